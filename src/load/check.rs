@@ -1,0 +1,132 @@
+//! The limits on a load, checked before any of it is issued.
+
+use super::{Geometry, Stream};
+use crate::units::{Bytes, show};
+use anyhow::{Context, Result, ensure};
+
+pub const QD_PER_THREAD_LIMIT: u32 = 4096;
+const QD_LIMIT: u32 = 65_536;
+pub const THREAD_LIMIT: u32 = 256;
+const SYNC_THREAD_LIMIT: u32 = 1024;
+pub const STREAM_LIMIT: usize = 64;
+const BLOCK_LIMIT: Bytes = Bytes::mib(64);
+pub const BUFFER_LIMIT: Bytes = Bytes::gib(4);
+const IOPS_RANGE: std::ops::RangeInclusive<f64> = 0.001..=1e9;
+
+/// `thread_per_io` is for the synchronous engine.
+pub fn check_load(streams: &[Stream], geometry: &Geometry, thread_per_io: bool) -> Result<()> {
+    ensure!(streams.len() <= STREAM_LIMIT, "{} streams are over the limit of {STREAM_LIMIT}", streams.len());
+    for stream in streams {
+        let checked = check_stream(stream, geometry, thread_per_io);
+        if streams.len() > 1 {
+            checked.with_context(|| format!("stream \"{}\"", stream.name))?
+        } else {
+            checked?
+        }
+    }
+    let sum = |of: fn(&Stream) -> u64| streams.iter().map(of).sum::<u64>();
+    let threads = sum(|stream| stream.threads.into());
+    ensure!(threads <= THREAD_LIMIT.into(), "{threads} threads are over the limit of {THREAD_LIMIT}");
+    let depth = sum(|stream| stream.depth().into());
+    ensure!(
+        !thread_per_io || depth <= SYNC_THREAD_LIMIT.into(),
+        "the synchronous engine takes a thread for each I/O in flight, and QD {depth} is over its limit of \
+         {SYNC_THREAD_LIMIT}; lower the QD"
+    );
+    let buffers = Bytes(sum(|stream| u64::from(stream.depth()) * stream.block.0));
+    ensure!(
+        buffers <= BUFFER_LIMIT,
+        "QD × block size needs {buffers} of buffers, over the limit of {BUFFER_LIMIT}; lower one of them"
+    );
+    ensure!(
+        streams.len() == 1 || !(streams.iter().any(|s| s.verify) && streams.iter().any(Stream::writes)),
+        "verifying needs one stream to own every write; use a single stream, or leave verify out"
+    );
+    Ok(())
+}
+
+fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Result<()> {
+    let (depth, threads, sector) = (stream.depth(), stream.threads, geometry.sector.0);
+    ensure!(threads <= THREAD_LIMIT, "{threads} threads are over the limit of {THREAD_LIMIT}");
+    ensure!(depth <= QD_LIMIT, "QD {depth} is over the limit of {}", show::grouped(QD_LIMIT));
+    ensure!(
+        depth >= threads,
+        "QD {depth} is the total over all threads, and leaves some of the {threads} with nothing to do; raise \
+         the QD to {threads} or use fewer threads"
+    );
+    ensure!(
+        depth.div_ceil(threads) <= QD_PER_THREAD_LIMIT,
+        "QD {depth} is over the limit of {QD_PER_THREAD_LIMIT} a thread; use {} threads or more",
+        depth.div_ceil(QD_PER_THREAD_LIMIT)
+    );
+    ensure!(stream.block <= BLOCK_LIMIT, "a block of {} is over the limit of {BLOCK_LIMIT}", stream.block);
+    let blocks = stream.sizes.iter().map(|size| size.block).chain([stream.block]);
+    for (what, size) in
+        blocks.map(|block| ("block size", block)).chain(stream.align.map(|a| ("alignment", a)))
+    {
+        let any_size = stream.buffered && !stream.verify;
+        ensure!(
+            size.0 > 0 && (any_size || size.0.is_multiple_of(sector)),
+            "the {what}, {} bytes, is not a multiple of the sector size, {sector} bytes; use {}",
+            size.0,
+            Bytes(size.0.max(1).next_multiple_of(sector)).exact()
+        );
+    }
+    if let Some(iops) = stream.rate_iops() {
+        ensure!(IOPS_RANGE.contains(&iops), "a rate of {} IOPS is outside 0.001 to 1G", show::count(iops));
+    }
+    let region = stream.region(geometry)?;
+    let workers = if thread_per_io { depth } else { threads };
+    let parts = if stream.partitioned() { u64::from(workers) } else { 1 };
+    ensure!(
+        region.len / parts >= stream.block.0,
+        "the region, {}, does not hold a block of {}{}; use a smaller block or a larger region",
+        Bytes(region.len),
+        stream.block,
+        if parts > 1 { format!(" for each of {parts} threads") } else { String::new() }
+    );
+    let regular = stream.sizes.is_empty() && stream.zones.is_empty() && stream.jumps.0 == 0.0;
+    let regular = regular && stream.align.is_none_or(|align| align == stream.block);
+    ensure!(
+        regular || !(stream.once || (stream.verify && stream.writes())),
+        "visiting each block once, as verified writes do, needs one block size at its own alignment, with no \
+         zones or jumps"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{geometry, stream};
+
+    #[test]
+    fn each_limit_is_refused_with_its_way_out() {
+        let cases = [
+            ("bs 512", "sector size, 4096 bytes; use 4k"),
+            ("bs 4000", "sector size, 4096 bytes"),
+            ("bs 0", "sector size"),
+            ("bs 128M", "limit of 64 MiB"),
+            ("qd 2, threads 4", "raise the QD to 4"),
+            ("qd 8192", "use 2 threads"),
+            ("qd 100k, threads 100", "limit of 65,536"),
+            ("threads 300", "limit of 256"),
+            ("qd 4096, bs 4M", "limit of 4 GiB"),
+            ("rate 5G", "outside"),
+            ("size 4k, bs 8k", "does not hold a block"),
+            ("offset 50%, size 60%", "runs past the end"),
+        ];
+        for (dials, expected) in cases {
+            let error = check_load(&[stream(dials)], &geometry(Bytes::gib(1), 4096), false).unwrap_err();
+            assert!(format!("{error:#}").contains(expected), "{dials}: {error:#}");
+        }
+    }
+
+    #[test]
+    fn an_unset_depth_follows_the_threads_and_the_rate() {
+        assert_eq!(
+            ["", "threads 4", "rate 1k", "rate 1k, qd 8"].map(|dials| stream(dials).depth()),
+            [1, 4, 256, 8]
+        );
+    }
+}

@@ -1,0 +1,117 @@
+//! The dials that the operator turns, and their clicks.
+
+use super::{Geometry, Pattern, QD_PER_THREAD_LIMIT, Stream, THREAD_LIMIT};
+use crate::units::{Bytes, Percent, Rate};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Dial {
+    Pattern,
+    Read,
+    Block,
+    Qd,
+    Threads,
+    Rate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Turn {
+    Up,
+    Down,
+}
+
+/// The next of 1, 1.2, 1.5, 2, 2.5… in the given direction.
+fn next_notch(value: f64, turn: Turn) -> f64 {
+    const NOTCHES: [f64; 12] = [1.0, 1.2, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0];
+    let decade = value.log10().floor() as i32;
+    let mut notches =
+        (decade - 1..=decade + 1).flat_map(|d| NOTCHES.map(|n| (n * 10f64.powi(d + 3)).round() / 1e3));
+    let next = match turn {
+        Turn::Up => notches.find(|notch| *notch > value * 1.001),
+        Turn::Down => notches.rfind(|notch| *notch < value * 0.999),
+    };
+    next.unwrap_or(value).max(value.min(1.0))
+}
+
+impl Dial {
+    pub const ALL: [Self; 6] = [Self::Pattern, Self::Read, Self::Block, Self::Qd, Self::Threads, Self::Rate];
+
+    pub fn show(self, stream: &Stream) -> (&'static str, String) {
+        match self {
+            Self::Pattern => ("pattern", stream.pattern.name().into()),
+            Self::Read => ("read", stream.read.to_string()),
+            Self::Block if stream.sizes.is_empty() => ("block", stream.block.to_string()),
+            Self::Block => ("block", "mixed".into()),
+            Self::Qd if stream.rate.is_some() => ("QD", format!("≤{}", stream.depth())),
+            Self::Qd => ("QD", stream.depth().to_string()),
+            Self::Threads => ("threads", stream.threads.to_string()),
+            Self::Rate => ("rate", stream.rate.map_or("unlimited".into(), |rate| rate.to_string())),
+        }
+    }
+
+    /// One click. `iops_now` is what the stream achieves, where a first rate starts from.
+    pub fn turn(self, stream: &mut Stream, turn: Turn, geometry: &Geometry, iops_now: f64) {
+        let up = turn == Turn::Up;
+        let doubled = |value: u64| if up { value * 2 } else { value / 2 };
+        match self {
+            Self::Pattern if stream.pattern == Pattern::Random => stream.pattern = Pattern::Sequential,
+            Self::Pattern => stream.pattern = Pattern::Random,
+            Self::Read => {
+                let tens = stream.read.0 / 10.0;
+                let next = if up { tens.floor() + 1.0 } else { tens.ceil() - 1.0 };
+                stream.read = Percent((next * 10.0).clamp(0.0, 100.0));
+            }
+            Self::Block => {
+                stream.block =
+                    Bytes(doubled(stream.block.0)).round_down(geometry.sector).max(geometry.sector);
+                stream.sizes.clear();
+            }
+            Self::Qd => {
+                let depth = (doubled(stream.depth().into()) as u32).max(1);
+                stream.qd = Some(depth);
+                stream.threads = stream.threads.min(depth);
+            }
+            Self::Threads => {
+                let threads = if up { stream.threads + 1 } else { stream.threads - 1 };
+                stream.threads = threads.clamp(stream.depth().div_ceil(QD_PER_THREAD_LIMIT), THREAD_LIMIT);
+                stream.qd = stream.qd.map(|depth| depth.max(stream.threads));
+            }
+            Self::Rate => {
+                stream.rate = match stream.rate {
+                    Some(Rate::Iops(iops)) => Some(Rate::Iops(next_notch(iops, turn))),
+                    Some(Rate::BytesPerS(bytes)) => Some(Rate::BytesPerS(next_notch(bytes, turn))),
+                    None if up => None,
+                    None => Some(Rate::Iops(next_notch((iops_now * 0.98).max(1.0), turn))),
+                };
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{geometry, stream};
+
+    fn turned(dials: &str, dial: Dial, turn: Turn) -> Stream {
+        let mut stream = stream(dials);
+        dial.turn(&mut stream, turn, &geometry(Bytes::gib(1), 4096), 318_000.0);
+        stream
+    }
+
+    #[test]
+    fn the_first_rate_is_just_under_what_the_drive_does() {
+        assert_eq!(turned("", Dial::Rate, Turn::Down).rate, Some(Rate::Iops(300_000.0)));
+        assert_eq!(turned("rate 90k", Dial::Rate, Turn::Up).rate, Some(Rate::Iops(100_000.0)));
+        assert_eq!(turned("rate 1", Dial::Rate, Turn::Down).rate, Some(Rate::Iops(1.0)));
+        assert_eq!(turned("", Dial::Rate, Turn::Up).rate, None);
+    }
+
+    #[test]
+    fn dials_stop_at_their_ends_and_keep_a_slot_for_each_thread() {
+        assert_eq!(turned("", Dial::Block, Turn::Down).block, Bytes(4096));
+        assert_eq!(turned("read 65", Dial::Read, Turn::Up).read, Percent(70.0));
+        assert_eq!(turned("qd 4, threads 4", Dial::Qd, Turn::Down).threads, 2);
+        assert_eq!(turned("qd 1", Dial::Threads, Turn::Up).depth(), 2);
+    }
+}

@@ -1,0 +1,168 @@
+//! A stream's settings by name. Flags, plans and the `:` prompt all come through here.
+
+use super::{Amount, Arrivals, Flush, Pattern, SizeShare, Stream, Zone};
+use crate::units::{Bytes, Extent, Nanos, Percent, Rate, parse_count, parse_number, parse_switch, text};
+use anyhow::{Result, anyhow, bail, ensure};
+
+const MIX_LIMIT: usize = 64;
+
+impl Stream {
+    #[rustfmt::skip]
+    pub const KEYS: &[&str] = &[
+        "pattern", "read", "bs", "qd", "threads", "rate", "arrivals", "entropy", "align", "zones", "jumps",
+        "once", "overlap", "think", "think_every", "dsync", "fdatasync", "fsync", "verify", "buffered",
+        "offset", "size", "bytes", "ios", "fills", "passes",
+    ];
+
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        let off = matches!(text::word(value).as_str(), "off" | "none" | "0");
+        match text::word(key).as_str() {
+            "pattern" => {
+                let (random, sequential) = (Pattern::Random, Pattern::Sequential);
+                let names =
+                    [("random", random), ("sequential", sequential), ("rand", random), ("seq", sequential)];
+                self.pattern = text::choose(value, "pattern", &names)?;
+            }
+            "read" => self.read = value.parse()?,
+            "bs" if value.contains('/') => self.set_sizes(parse_sizes(value)?),
+            "bs" => (self.block, self.sizes) = (value.parse()?, Vec::new()),
+            "qd" => self.qd = Some(parse_count(value)?),
+            "threads" => self.threads = parse_count(value)?,
+            "rate" => self.rate = Rate::parse_optional(value)?,
+            "arrivals" => {
+                let names = [("even", Arrivals::Even), ("poisson", Arrivals::Poisson)];
+                self.arrivals = text::choose(value, "kind of arrivals", &names)?;
+            }
+            "entropy" => self.entropy = value.parse()?,
+            "align" => self.align = (!off).then(|| value.parse()).transpose()?,
+            "zones" => self.zones = if off { Vec::new() } else { parse_zones(value)? },
+            "jumps" => self.jumps = value.parse()?,
+            "once" => self.once = parse_switch(value)?,
+            "overlap" => self.overlap = parse_switch(value)?,
+            "think" => self.think = (!off).then(|| Nanos::parse_positive(value)).transpose()?,
+            "think_every" => self.think_every = parse_count(value)?,
+            "dsync" => self.dsync = parse_switch(value)?,
+            call @ ("fdatasync" | "fsync") => {
+                let every = (!off).then(|| parse_count(value)).transpose()?;
+                self.flush = every.map(|every| Flush { every, metadata: call == "fsync" });
+            }
+            "verify" => self.verify = parse_switch(value)?,
+            "buffered" => self.buffered = parse_switch(value)?,
+            "offset" => self.offset = Some(value.parse()?),
+            "size" => self.size = Some(value.parse()?),
+            "bytes" | "ios" | "fills" | "passes" => self.amount = Some(Amount::parse(key, value)?),
+            _ => bail!("{} is no setting; {}", text::quoted(key), text::suggest(key, Self::KEYS)),
+        }
+        Ok(())
+    }
+
+    pub fn set_sizes(&mut self, sizes: Vec<SizeShare>) {
+        self.block = sizes.iter().map(|size| size.block).max().unwrap_or(self.block);
+        self.sizes = if sizes.iter().all(|size| size.block == self.block) { Vec::new() } else { sizes };
+    }
+
+    /// The settings that rebuild this stream: the main dials, and whatever else is not at its default.
+    pub fn settings(&self) -> Vec<(&'static str, String)> {
+        let sizes = self.sizes.iter().map(|size| format!("{}/{}", size.block.exact(), size.ios.0));
+        let zones = self.zones.iter().map(|zone| format!("{}/{}", zone.ios.0, zone.space.0));
+        let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(":"));
+        let on = |switch: bool| switch.then(|| "true".to_owned());
+        let flush = |metadata| self.flush.filter(|f| f.metadata == metadata).map(|f| f.every.to_string());
+        let amount = self.amount.map(|amount| match amount {
+            Amount::Bytes(bytes) => ("bytes", bytes.exact()),
+            Amount::Ios(ios) => ("ios", ios.to_string()),
+            Amount::Fills(fills) => ("fills", fills.to_string()),
+            Amount::Passes(passes) => ("passes", passes.to_string()),
+        });
+        [
+            ("pattern", Some(self.pattern.name().to_owned())),
+            ("read", Some(self.read.0.to_string())),
+            ("bs", list(sizes.collect()).or_else(|| Some(self.block.exact()))),
+            ("qd", Some(self.depth().to_string())),
+            ("threads", (self.threads > 1).then(|| self.threads.to_string())),
+            ("rate", self.rate.map(Rate::exact)),
+            ("arrivals", (self.arrivals == Arrivals::Poisson).then(|| "poisson".to_owned())),
+            ("entropy", (self.entropy < Percent::ALL).then(|| self.entropy.0.to_string())),
+            ("align", self.align.map(Bytes::exact)),
+            ("zones", list(zones.collect())),
+            ("jumps", (self.jumps > Percent::NONE).then(|| self.jumps.0.to_string())),
+            ("once", on(self.once)),
+            ("overlap", on(self.overlap)),
+            ("think", self.think.map(Nanos::exact)),
+            ("think_every", (self.think_every > 1).then(|| self.think_every.to_string())),
+            ("dsync", on(self.dsync)),
+            ("fdatasync", flush(false)),
+            ("fsync", flush(true)),
+            ("verify", on(self.verify)),
+            ("buffered", on(self.buffered)),
+            ("offset", self.offset.map(Extent::exact)),
+            ("size", self.size.map(Extent::exact)),
+        ]
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, value?)))
+        .chain(amount)
+        .collect()
+    }
+}
+
+impl Amount {
+    pub fn parse(key: &str, value: &str) -> Result<Self> {
+        let (amount, size) = match text::word(key).as_str() {
+            "passes" => (Self::Passes(parse_count(value)?), 1.0),
+            "ios" => parse_number(value).map(|ios| (Self::Ios(ios as u64), ios.floor()))?,
+            "fills" => parse_number(value).map(|fills| (Self::Fills(fills), fills))?,
+            _ => value.parse().map(|bytes: Bytes| (Self::Bytes(bytes), bytes.0 as f64))?,
+        };
+        ensure!(size > 0.0, "{} is no work at all", text::quoted(value));
+        Ok(amount)
+    }
+}
+
+fn pairs<'a>(value: &'a str, example: &str) -> Result<Vec<(&'a str, &'a str)>> {
+    ensure!(value.split(':').count() <= MIX_LIMIT, "a mix has at most {MIX_LIMIT} parts");
+    let malformed = || anyhow!("{} is not a list like {example}", text::quoted(value));
+    value.split(':').map(|pair| pair.split_once('/').ok_or_else(malformed)).collect()
+}
+
+fn ensure_whole(what: &str, shares: impl Iterator<Item = Percent>) -> Result<()> {
+    let total: f64 = shares.map(|share| share.0).sum();
+    ensure!((total - 100.0).abs() < 0.01, "the shares of {what} add up to {}, not 100%", Percent(total));
+    Ok(())
+}
+
+/// `4k/70:64k/30`
+fn parse_sizes(value: &str) -> Result<Vec<SizeShare>> {
+    let parse = |(block, ios): (&str, &str)| Ok(SizeShare { block: block.parse()?, ios: ios.parse()? });
+    let mut sizes = pairs(value, "4k/70:64k/30")?.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
+    ensure_whole("I/Os", sizes.iter().map(|size| size.ios))?;
+    sizes.retain(|size| size.ios > Percent::NONE);
+    Ok(sizes)
+}
+
+/// `50/5:30/15:20/80`
+fn parse_zones(value: &str) -> Result<Vec<Zone>> {
+    let parse = |(ios, space): (&str, &str)| Ok(Zone { ios: ios.parse()?, space: space.parse()? });
+    let zones = pairs(value, "50/5:30/15:20/80")?.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
+    ensure_whole("I/Os", zones.iter().map(|zone| zone.ios))?;
+    ensure_whole("space", zones.iter().map(|zone| zone.space))?;
+    Ok(zones)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_rebuild_the_stream() {
+        let original = crate::testing::stream(
+            "pattern seq, read 66.5, bs 512/10:4k/90, qd 9, threads 3, rate 2MiB/s, arrivals poisson, entropy 40, \
+             align 4k, zones 50/5:50/95, jumps 2, overlap on, think 3ms, think_every 7, dsync on, fsync 4, \
+             buffered on, offset 1M, size 10%, fills 0.5",
+        );
+        let mut rebuilt = Stream::default();
+        for (key, value) in original.settings() {
+            rebuilt.set(key, &value).unwrap();
+        }
+        assert_eq!(rebuilt, original);
+    }
+}

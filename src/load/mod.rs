@@ -1,0 +1,236 @@
+//! What to ask of a drive: streams of I/O, their dials and their limits.
+
+mod check;
+pub mod dial;
+mod keys;
+mod region;
+
+pub use check::{BUFFER_LIMIT, QD_PER_THREAD_LIMIT, STREAM_LIMIT, THREAD_LIMIT, check_load};
+pub use region::{Geometry, Region};
+
+use crate::units::{Bytes, Extent, Nanos, Percent, Rate, show};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pattern {
+    #[default]
+    Random,
+    Sequential,
+}
+
+impl Pattern {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Random => "random",
+            Self::Sequential => "sequential",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arrivals {
+    #[default]
+    Even,
+    Poisson,
+}
+
+/// One block size of a mix, with its share of the I/Os.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SizeShare {
+    pub block: Bytes,
+    pub ios: Percent,
+}
+
+/// The next `space` of the region, which takes `ios` of the random I/Os.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Zone {
+    pub ios: Percent,
+    pub space: Percent,
+}
+
+/// How much work a stream does before it stops.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Amount {
+    Bytes(Bytes),
+    Ios(u64),
+    /// As many bytes as the region holds, this many times.
+    Fills(f64),
+    /// Every byte of the region, this many times, with a short last block if need be.
+    Passes(u32),
+}
+
+/// A flush after every so many writes of each thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flush {
+    pub every: u32,
+    /// `fsync` rather than `fdatasync`.
+    pub metadata: bool,
+}
+
+/// One kind of I/O. A load is several streams at once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stream {
+    pub name: String,
+    pub pattern: Pattern,
+    pub read: Percent,
+    /// With `sizes`, the largest of them.
+    pub block: Bytes,
+    pub sizes: Vec<SizeShare>,
+    /// Left unset, it follows the threads and the rate: see [`Stream::depth`].
+    pub qd: Option<u32>,
+    pub threads: u32,
+    pub rate: Option<Rate>,
+    pub arrivals: Arrivals,
+    pub entropy: Percent,
+    pub align: Option<Bytes>,
+    pub zones: Vec<Zone>,
+    /// The share of a sequential stream's I/Os that jump to a random place.
+    pub jumps: Percent,
+    /// Random offsets visit each block once before any is visited again.
+    pub once: bool,
+    /// Each thread walks the whole region, not a part of its own.
+    pub overlap: bool,
+    pub think: Option<Nanos>,
+    pub think_every: u32,
+    pub dsync: bool,
+    pub flush: Option<Flush>,
+    pub verify: bool,
+    pub buffered: bool,
+    /// A part of the run's region.
+    pub offset: Option<Extent>,
+    pub size: Option<Extent>,
+    pub amount: Option<Amount>,
+    /// Stops this stream while the others go on.
+    pub duration: Option<Nanos>,
+}
+
+impl Default for Stream {
+    fn default() -> Self {
+        Self {
+            name: "main".into(),
+            pattern: Pattern::Random,
+            read: Percent::ALL,
+            block: Bytes::kib(4),
+            sizes: Vec::new(),
+            qd: None,
+            threads: 1,
+            rate: None,
+            arrivals: Arrivals::Even,
+            entropy: Percent::ALL,
+            align: None,
+            zones: Vec::new(),
+            jumps: Percent::NONE,
+            once: false,
+            overlap: false,
+            think: None,
+            think_every: 1,
+            dsync: false,
+            flush: None,
+            verify: false,
+            buffered: false,
+            offset: None,
+            size: None,
+            amount: None,
+            duration: None,
+        }
+    }
+}
+
+impl Stream {
+    const DEPTH_WITH_RATE: u64 = 256;
+
+    /// I/Os in flight over all threads; with a rate, the ceiling.
+    pub fn depth(&self) -> u32 {
+        let room = Bytes::gib(1).0 / self.block.0.max(1);
+        let usual = if self.rate.is_some() { Self::DEPTH_WITH_RATE.min(room) as u32 } else { 1 };
+        self.qd.unwrap_or(usual.max(self.threads))
+    }
+
+    pub fn writes(&self) -> bool {
+        self.read < Percent::ALL
+    }
+
+    pub fn reads(&self) -> bool {
+        self.read > Percent::NONE
+    }
+
+    pub fn mean_block_bytes(&self) -> f64 {
+        if self.sizes.is_empty() {
+            return self.block.0 as f64;
+        }
+        self.sizes.iter().map(|size| size.block.0 as f64 * size.ios.fraction()).sum()
+    }
+
+    pub fn smallest_block(&self) -> Bytes {
+        self.sizes.iter().map(|size| size.block).min().unwrap_or(self.block)
+    }
+
+    pub fn rate_iops(&self) -> Option<f64> {
+        self.rate.map(|rate| rate.iops(self.mean_block_bytes()))
+    }
+
+    /// Whether each thread keeps to a part of the region that is its own.
+    pub fn partitioned(&self) -> bool {
+        let ordered = self.pattern == Pattern::Sequential || self.once;
+        (ordered && !self.overlap) || (self.verify && self.writes())
+    }
+
+    /// The bytes that [`Stream::amount`] stands for.
+    pub fn amount_bytes(&self, geometry: &Geometry) -> Option<Bytes> {
+        let region = self.region(geometry).map_or(0, |region| region.len);
+        Some(Bytes(match self.amount? {
+            Amount::Bytes(bytes) => bytes.0,
+            Amount::Ios(ios) => (ios as f64 * self.mean_block_bytes()) as u64,
+            Amount::Fills(fills) => (fills * region as f64) as u64,
+            Amount::Passes(passes) => region.saturating_mul(passes.into()),
+        }))
+    }
+
+    /// Without depth and rate: `rand read 4k`.
+    pub fn shape(&self) -> String {
+        let pattern = if self.pattern == Pattern::Random { "rand" } else { "seq" };
+        let mix = match self.read.0 {
+            100.0 => "read".into(),
+            0.0 => "write".into(),
+            read => format!("{}/{}", show::trimmed(read), show::trimmed(100.0 - read)),
+        };
+        let block = match self.block {
+            _ if !self.sizes.is_empty() => "mixed sizes".into(),
+            block if !block.0.is_multiple_of(1024) => format!("{}B", block.0),
+            block => block.exact(),
+        };
+        format!("{pattern} {mix} {block}")
+    }
+
+    /// `rand read 4k QD 32`.
+    pub fn describe(&self) -> String {
+        let mut words = vec![self.shape()];
+        words.push(match self.rate {
+            Some(rate) if self.qd.is_none() => format!("at {rate}"),
+            Some(rate) => format!("at {rate} QD≤{}", self.depth()),
+            None => format!("QD {}", self.depth()),
+        });
+        let extras = [
+            (self.threads > 1, format!("{} thr", self.threads)),
+            (self.rate.is_some() && self.arrivals == Arrivals::Poisson, "poisson".into()),
+            (self.writes() && self.entropy < Percent::ALL, format!("entropy {}", self.entropy)),
+            (self.writes() && self.dsync, "dsync".into()),
+            (self.writes() && self.flush.is_some(), "flushed".into()),
+            (self.think.is_some(), format!("pause {}", self.think.unwrap_or_default())),
+        ];
+        words.extend(extras.into_iter().filter(|(shown, _)| *shown).map(|(_, word)| word));
+        words.join(" ")
+    }
+}
+
+pub fn describe(streams: &[Stream]) -> String {
+    match streams {
+        [] => "no load".into(),
+        [only] => only.describe(),
+        many => many.iter().map(|stream| stream.name.as_str()).collect::<Vec<_>>().join(" + "),
+    }
+}

@@ -1,0 +1,91 @@
+//! The part of a target that a load may touch.
+
+use super::Stream;
+use crate::units::{Bytes, Extent, show};
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Region {
+    #[serde(rename = "offset_bytes")]
+    pub start: u64,
+    #[serde(rename = "size_bytes")]
+    pub len: u64,
+}
+
+impl Region {
+    pub fn whole(size: Bytes) -> Self {
+        Self { start: 0, len: size.0 }
+    }
+
+    pub fn end(self) -> u64 {
+        self.start + self.len
+    }
+
+    #[inline]
+    pub fn holds(self, offset: u64, len: u64) -> bool {
+        offset >= self.start && len <= self.len && offset - self.start <= self.len - len
+    }
+
+    /// The part that an offset and a size name, cut to whole sectors.
+    pub fn narrow(self, offset: Option<Extent>, size: Option<Extent>, sector: Bytes) -> Result<Self> {
+        let whole = Bytes(self.len);
+        let start = match offset {
+            None => Bytes(0),
+            Some(Extent::Bytes(bytes)) => {
+                ensure!(
+                    bytes.0.is_multiple_of(sector.0),
+                    "the offset, {} bytes, is not a multiple of the sector size, {} bytes",
+                    bytes.0,
+                    sector.0
+                );
+                bytes
+            }
+            // On a page, or every 4 KiB write would straddle two.
+            Some(share) => share.of(whole).round_down(sector.max(Bytes::kib(4))),
+        };
+        ensure!(start < whole, "the offset, {start}, is not inside the {whole} that there are; lower it");
+        let room = Bytes(whole.0 - start.0);
+        let len = size.map_or(room, |size| size.of(whole));
+        ensure!(
+            len <= room,
+            "a size of {len} from offset {start} runs past the end, at {whole}; the most that fits is {}",
+            room.exact()
+        );
+        let len = len.round_down(sector);
+        ensure!(len.0 > 0, "the region is less than one sector of {} bytes; raise the size", sector.0);
+        Ok(Self { start: self.start + start.0, len: len.0 })
+    }
+
+    /// Part `index` of `count`, cut at multiples of `unit`. The last takes what is left over.
+    pub fn part(self, index: u32, count: u32, unit: u64) -> Self {
+        let units = u128::from(self.len / unit);
+        let edge = |n: u32| (units * u128::from(n) / u128::from(count)) as u64 * unit;
+        let end = if index + 1 == count { self.len } else { edge(index + 1) };
+        Self { start: self.start + edge(index), len: end - edge(index) }
+    }
+}
+
+impl fmt::Display for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", Bytes(self.len))?;
+        if self.start > 0 {
+            write!(f, " from byte {}", show::grouped(self.start))?;
+        }
+        Ok(())
+    }
+}
+
+/// What a load must fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    pub region: Region,
+    pub sector: Bytes,
+}
+
+impl Stream {
+    pub fn region(&self, geometry: &Geometry) -> Result<Region> {
+        geometry.region.narrow(self.offset, self.size, geometry.sector)
+    }
+}

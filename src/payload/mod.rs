@@ -1,0 +1,72 @@
+//! The bytes that are written: incompressible, never repeated, and stamped when they are to be verified.
+
+pub mod stamp;
+
+use crate::units::Percent;
+use rand_xoshiro::Xoshiro256PlusPlus;
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
+use std::hash::{BuildHasher, RandomState};
+
+/// Drives compress and deduplicate in units of this size.
+const CHUNK: usize = 4096;
+const LANES: usize = 4;
+
+/// A number that no other run has, whatever its `--seed`.
+pub fn unique() -> u64 {
+    RandomState::new().hash_one(0u8)
+}
+
+/// Each chunk is one page of random words plus fresh random keys. No compressor finds that relation, and it
+/// costs little more than a copy.
+pub struct Payload {
+    page: Box<[[u64; LANES]; CHUNK / 8 / LANES]>,
+    keys: Xoshiro256PlusPlus,
+    entropy: f64,
+}
+
+impl Payload {
+    pub fn new(entropy: Percent) -> Self {
+        let mut keys = Xoshiro256PlusPlus::seed_from_u64(unique());
+        let page = Box::new(std::array::from_fn(|_| std::array::from_fn(|_| keys.next_u64())));
+        Self { page, keys, entropy: entropy.fraction() }
+    }
+
+    pub fn fill(&mut self, buffer: &mut [u8]) {
+        for chunk in buffer.chunks_mut(CHUNK) {
+            // Even at no entropy each chunk starts with a word of its own, or deduplication would take it.
+            let random_bytes = ((chunk.len() as f64 * self.entropy) as usize).max(8).min(chunk.len());
+            let (random, zeros) = chunk.split_at_mut(random_bytes);
+            let keys: [u64; LANES] = std::array::from_fn(|_| self.keys.next_u64());
+            let (rows, tail) = random.as_chunks_mut::<{ 8 * LANES }>();
+            for (row, words) in rows.iter_mut().zip(self.page.iter()) {
+                for (lane, bytes) in row.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+                    *bytes = words[lane].wrapping_add(keys[lane]).to_le_bytes();
+                }
+            }
+            self.keys.fill_bytes(tail);
+            zeros.fill(0);
+        }
+    }
+}
+
+/// Whether a block reads as one that was never written: all zeros or all ones.
+pub fn is_blank(block: &[u8]) -> bool {
+    let start = &block[..block.len().min(512)];
+    matches!(start.first(), Some(0 | 0xff)) && start[1..] == start[..start.len() - 1]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::HashSet;
+
+    #[test]
+    fn no_chunk_repeats_or_looks_blank_at_any_entropy() {
+        let mut seen = HashSet::new();
+        for entropy in [100.0, 100.0, 50.0, 0.0] {
+            let mut data = vec![0; 1 << 22];
+            Payload::new(Percent(entropy)).fill(&mut data);
+            assert!(data.chunks(CHUNK).all(|chunk| !is_blank(chunk) && seen.insert(chunk.to_vec())));
+        }
+    }
+}

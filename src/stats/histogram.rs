@@ -1,0 +1,267 @@
+//! Latency histograms: 64 buckets to each doubling, with exact count, sum, least and greatest.
+//!
+//! A percentile is the middle of its bucket, so within 0.8% of the true value.
+
+use crate::units::Nanos;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+const BITS: u32 = 6;
+/// About 73 minutes. Longer times share the last bucket, and the maximum stays exact.
+const LONGEST_NS: u64 = (1 << 42) - 1;
+const BUCKETS: usize = bucket_of(LONGEST_NS) + 1;
+
+#[inline]
+const fn bucket_of(ns: u64) -> usize {
+    let ns = if ns > LONGEST_NS { LONGEST_NS } else { ns };
+    let shift = (ns | 1 << BITS).ilog2() - BITS;
+    ((shift as u64) << BITS) as usize + (ns >> shift) as usize
+}
+
+/// The least time in a bucket.
+fn floor_of(bucket: usize) -> u64 {
+    let shift = (bucket >> BITS).saturating_sub(1);
+    ((bucket - (shift << BITS)) as u64) << shift
+}
+
+/// Where a worker counts: fixed in size, so that recording never allocates.
+pub struct Recorder {
+    counts: Box<[u32; BUCKETS]>,
+    sum_ns: u64,
+    min_ns: u64,
+    max_ns: u64,
+}
+
+impl Default for Recorder {
+    fn default() -> Self {
+        Self { counts: Box::new([0; BUCKETS]), sum_ns: 0, min_ns: u64::MAX, max_ns: 0 }
+    }
+}
+
+impl Recorder {
+    #[inline]
+    pub fn record(&mut self, time: Nanos) {
+        self.counts[bucket_of(time.0)] += 1;
+        self.sum_ns = self.sum_ns.saturating_add(time.0);
+        self.min_ns = self.min_ns.min(time.0);
+        self.max_ns = self.max_ns.max(time.0);
+    }
+
+    /// Hands over what was recorded, and starts afresh.
+    pub fn take(&mut self) -> Histogram {
+        if self.min_ns > self.max_ns {
+            return Histogram::default();
+        }
+        let first = bucket_of(self.min_ns);
+        let used = &mut self.counts[first..=bucket_of(self.max_ns)];
+        let counts: Vec<u64> = used.iter_mut().map(|count| std::mem::take(count).into()).collect();
+        let (sum_ns, min_ns, max_ns) = (self.sum_ns.into(), self.min_ns, self.max_ns);
+        (self.sum_ns, self.min_ns, self.max_ns) = (0, u64::MAX, 0);
+        Histogram { count: counts.iter().sum(), sum_ns, min_ns, max_ns, first, counts }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Histogram {
+    count: u64,
+    sum_ns: u128,
+    min_ns: u64,
+    max_ns: u64,
+    first: usize,
+    /// From bucket `first` on. Empty where only the mean is known.
+    counts: Vec<u64>,
+}
+
+impl Histogram {
+    /// For the kernel's counters, which give a total time and no distribution.
+    pub fn mean_only(count: u64, total: Nanos) -> Self {
+        Self { count, sum_ns: total.0.into(), ..Self::default() }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub fn mean_ns(&self) -> Option<f64> {
+        (self.count > 0).then(|| self.sum_ns as f64 / self.count as f64)
+    }
+
+    pub fn min_ns(&self) -> Option<f64> {
+        (!self.counts.is_empty()).then_some(self.min_ns as f64)
+    }
+
+    pub fn max_ns(&self) -> Option<f64> {
+        (!self.counts.is_empty()).then_some(self.max_ns as f64)
+    }
+
+    /// `None` with too few samples for one to lie beyond the percentile.
+    pub fn percentile_ns(&self, percent: f64) -> Option<f64> {
+        let beyond = self.count as f64 * (100.0 - percent) / 100.0;
+        if beyond < 0.999_999 && percent > 50.0 {
+            return None;
+        }
+        let rank = self.count - (beyond + 1e-6) as u64;
+        let mut seen = 0;
+        let (low, high, _) = self.buckets().find(|(_, _, count)| {
+            seen += count;
+            seen >= rank
+        })?;
+        Some(((low + high - 1) as f64 / 2.0).clamp(self.min_ns as f64, self.max_ns as f64))
+    }
+
+    /// The share of samples that took `limit` or longer. The bucket that holds the limit counts pro rata.
+    pub fn share_over(&self, limit: Nanos) -> Option<f64> {
+        self.max_ns()?;
+        let over = self.buckets().map(|(low, high, count)| {
+            let (low, high) = (low.max(self.min_ns), high.min(self.max_ns.saturating_add(1)));
+            count as f64
+                * ((high as f64 - limit.0 as f64) / high.saturating_sub(low).max(1) as f64).clamp(0.0, 1.0)
+        });
+        Some(over.sum::<f64>() / self.count as f64)
+    }
+
+    /// Each bucket in use: its least time, the least of the next one, and its count.
+    pub fn buckets(&self) -> impl Iterator<Item = (u64, u64, u64)> {
+        let numbered = (self.first..).zip(&self.counts).filter(|(_, count)| **count > 0);
+        numbered.map(|(bucket, count)| (floor_of(bucket), floor_of(bucket + 1), *count))
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.sum_ns = self.sum_ns.saturating_add(other.sum_ns);
+        if other.counts.is_empty() {
+            return;
+        }
+        if self.counts.is_empty() {
+            (self.first, self.min_ns) = (other.first, other.min_ns);
+        }
+        if other.first < self.first {
+            self.counts.splice(0..0, std::iter::repeat_n(0, self.first - other.first));
+            self.first = other.first;
+        }
+        let start = other.first - self.first;
+        self.counts.resize(self.counts.len().max(start + other.counts.len()), 0);
+        for (mine, theirs) in self.counts[start..].iter_mut().zip(&other.counts) {
+            *mine = mine.saturating_add(*theirs);
+        }
+        self.min_ns = self.min_ns.min(other.min_ns);
+        self.max_ns = self.max_ns.max(other.max_ns);
+    }
+
+    /// The stored form, which docs/sessions.md describes.
+    pub fn pack(&self) -> Vec<u8> {
+        let mut packed = Vec::new();
+        if self.count == 0 {
+            return packed;
+        }
+        let mut put = |mut value: u128| {
+            while value >= 0x80 {
+                packed.push(value as u8 | 0x80);
+                value >>= 7;
+            }
+            packed.push(value as u8);
+        };
+        [self.count.into(), self.sum_ns, self.min_ns.into(), self.max_ns.into()]
+            .into_iter()
+            .for_each(&mut put);
+        for run in self.counts.chunk_by(|a, b| *a == 0 && *b == 0) {
+            put(run[0].into());
+            if run[0] == 0 {
+                put(run.len() as u128);
+            }
+        }
+        packed
+    }
+
+    /// `None` if the bytes are damaged.
+    pub fn unpack(packed: &[u8]) -> Option<Self> {
+        if packed.is_empty() {
+            return Some(Self::default());
+        }
+        let mut numbers = packed
+            .split_inclusive(|byte| byte & 0x80 == 0)
+            .map(|bytes| bytes.iter().rev().fold(0u128, |value, byte| value << 7 | u128::from(byte & 0x7f)));
+        let (count, sum_ns) = (u64::try_from(numbers.next()?).ok()?, numbers.next()?);
+        let (min_ns, max_ns) = (numbers.next()? as u64, numbers.next()? as u64);
+        let (first, mut counts, mut total) = (bucket_of(min_ns), Vec::new(), 0u64);
+        while let Some(number) = numbers.next() {
+            let run = if number == 0 { numbers.next()?.min(BUCKETS as u128) as usize } else { 1 };
+            total = total.checked_add(number as u64)?;
+            counts.extend(std::iter::repeat_n(number as u64, run));
+            (first + counts.len() <= BUCKETS).then_some(())?;
+        }
+        let whole = min_ns <= max_ns && (counts.is_empty() || total == count);
+        whole.then_some(Self { count, sum_ns, min_ns, max_ns, first, counts })
+    }
+}
+
+impl Serialize for Histogram {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(self.pack()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Histogram {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let packed = BASE64_STANDARD.decode(String::deserialize(deserializer)?).ok();
+        packed
+            .and_then(|bytes| Self::unpack(&bytes))
+            .ok_or_else(|| serde::de::Error::custom("a damaged histogram"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::histogram;
+    use proptest::{collection::vec, prelude::*};
+
+    fn times() -> impl Strategy<Value = Vec<u64>> {
+        vec((0u64..1000, 0u32..32).prop_map(|(value, shift)| value << shift), 1..400)
+    }
+
+    #[test]
+    fn a_percentile_needs_a_sample_beyond_it() {
+        assert_eq!(histogram(1..=500).percentile_ns(99.99), None);
+        assert_eq!(histogram(1..=999).percentile_ns(99.9), None);
+        assert!(histogram(1..=1000).percentile_ns(99.9).is_some());
+        assert!(histogram(1..=10_000).percentile_ns(99.99).is_some());
+        assert_eq!(histogram([]).percentile_ns(50.0), None);
+        assert_eq!(histogram([7000]).percentile_ns(50.0), Some(7000.0));
+    }
+
+    #[test]
+    fn a_share_over_a_limit_counts_the_limit_itself() {
+        let even = histogram((0..2000).map(|n| n * 1000));
+        assert!((even.share_over(Nanos::millis(1)).unwrap() - 0.5).abs() < 0.001);
+        assert_eq!(histogram([1_000_000]).share_over(Nanos::millis(1)), Some(1.0));
+        assert_eq!(histogram([999_999]).share_over(Nanos::millis(1)), Some(0.0));
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(256))]
+
+        #[test]
+        fn percentiles_agree_with_sorting(mut values in times(), percent in 1u32..100) {
+            let found = histogram(values.iter().copied()).percentile_ns(percent.into());
+            values.sort_unstable();
+            let exact = values[(values.len() * percent as usize).div_ceil(100) - 1] as f64;
+            prop_assert!(found.is_none_or(|found| (found - exact).abs() <= exact * 0.008), "{found:?} {exact}");
+        }
+
+        #[test]
+        fn merging_equals_recording_together(a in times(), b in times()) {
+            let mut merged = histogram(a.iter().copied());
+            merged.merge(&histogram(b.iter().copied()));
+            prop_assert_eq!(Histogram::unpack(&merged.pack()), Some(merged.clone()));
+            prop_assert_eq!(merged, histogram(a.into_iter().chain(b)));
+        }
+
+        #[test]
+        fn damaged_bytes_never_give_a_figure_outside_the_range(bytes in vec(any::<u8>(), 0..40)) {
+            if let Some(read) = Histogram::unpack(&bytes) {
+                prop_assert!(read.percentile_ns(50.0) <= read.max_ns());
+            }
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Totals over a stretch of time, and the figures that can be read from them by name.
+
+use super::{Gauges, Tally};
+use crate::units::{Nanos, Rate, Watts, parse_number, show, text};
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    pub span: Nanos,
+    pub streams: Vec<Tally>,
+    pub gauges: Gauges,
+}
+
+impl Totals {
+    pub fn stream_mut(&mut self, index: usize) -> &mut Tally {
+        if self.streams.len() <= index {
+            self.streams.resize_with(index + 1, Tally::default);
+        }
+        &mut self.streams[index]
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.span += other.span;
+        self.gauges.merge(&other.gauges);
+        other.streams.iter().enumerate().for_each(|(index, tally)| self.stream_mut(index).merge(tally));
+    }
+
+    /// Every stream together.
+    pub fn all(&self) -> Tally {
+        let mut all = Tally::default();
+        self.streams.iter().for_each(|tally| all.merge(tally));
+        all
+    }
+
+    /// One stream alone.
+    pub fn only(&self, index: usize) -> Self {
+        Self { streams: self.streams.get(index).cloned().into_iter().collect(), ..*self }
+    }
+
+    pub fn sum(&self, of: impl Fn(&Tally) -> u64) -> u64 {
+        self.streams.iter().map(of).fold(0, u64::saturating_add)
+    }
+
+    pub fn per_second(&self, count: u64) -> f64 {
+        if self.span == Nanos::ZERO { 0.0 } else { count as f64 / self.span.as_secs() }
+    }
+
+    pub fn iops(&self) -> f64 {
+        self.per_second(self.sum(Tally::ios))
+    }
+
+    pub fn bytes_per_s(&self) -> f64 {
+        self.per_second(self.sum(Tally::bytes))
+    }
+
+    /// I/Os in flight, weighted by time.
+    pub fn depth(&self) -> f64 {
+        self.per_second(self.sum(|tally| tally.depth_time.0)) / 1e9
+    }
+
+    /// Cores kept busy by the load's threads.
+    pub fn cores(&self) -> f64 {
+        self.per_second(self.sum(|tally| tally.cpu_time.0)) / 1e9
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Metric {
+    Iops,
+    Bandwidth,
+    Mean,
+    P50,
+    P90,
+    P99,
+    P99_9,
+    P99_99,
+    Max,
+    /// p99 from the due time.
+    ResponseP99,
+    FlushP99,
+    Watts,
+    IopsPerWatt,
+    BandwidthPerWatt,
+}
+
+impl Metric {
+    /// Each with its name in plans and its title.
+    const NAMES: [(Self, &str, &str); 14] = [
+        (Self::Iops, "iops", "IOPS"),
+        (Self::Bandwidth, "bandwidth", "bandwidth"),
+        (Self::Mean, "mean", "mean"),
+        (Self::P50, "p50", "p50"),
+        (Self::P90, "p90", "p90"),
+        (Self::P99, "p99", "p99"),
+        (Self::P99_9, "p99_9", "p99.9"),
+        (Self::P99_99, "p99_99", "p99.99"),
+        (Self::Max, "max", "max"),
+        (Self::ResponseP99, "response_p99", "p99 from due"),
+        (Self::FlushP99, "flush_p99", "flush p99"),
+        (Self::Watts, "watts", "power"),
+        (Self::IopsPerWatt, "iops_per_watt", "IOPS/W"),
+        (Self::BandwidthPerWatt, "bandwidth_per_watt", "MB/s/W"),
+    ];
+
+    pub fn parse(typed: &str) -> Result<Self> {
+        text::choose(&typed.replace('.', "_"), "metric", &Self::NAMES.map(|(metric, name, _)| (name, metric)))
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+
+    pub fn title(self) -> &'static str {
+        Self::NAMES[self as usize].2
+    }
+
+    pub fn is_latency(self) -> bool {
+        (Self::Mean as u8..=Self::FlushP99 as u8).contains(&(self as u8))
+    }
+
+    /// The unit of what [`Metric::of`] gives.
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Iops => "IOPS",
+            Self::Bandwidth => "B/s",
+            Self::Watts => "W",
+            Self::IopsPerWatt => "IOPS/W",
+            Self::BandwidthPerWatt => "B/s/W",
+            _ => "us",
+        }
+    }
+
+    pub fn of(self, totals: &Totals) -> Option<f64> {
+        let watts = totals.gauges.power_w.mean();
+        let per_watt = |work: f64| watts.filter(|watts| *watts > 0.0 && work > 0.0).map(|watts| work / watts);
+        let latency = || totals.all().both().latency;
+        let ns = match self {
+            Self::Iops => return Some(totals.iops()),
+            Self::Bandwidth => return Some(totals.bytes_per_s()),
+            Self::Watts => return watts,
+            Self::IopsPerWatt => return per_watt(totals.iops()),
+            Self::BandwidthPerWatt => return per_watt(totals.bytes_per_s()),
+            Self::Mean => latency().mean_ns(),
+            Self::P50 => latency().percentile_ns(50.0),
+            Self::P90 => latency().percentile_ns(90.0),
+            Self::P99 => latency().percentile_ns(99.0),
+            Self::P99_9 => latency().percentile_ns(99.9),
+            Self::P99_99 => latency().percentile_ns(99.99),
+            Self::Max => latency().max_ns(),
+            Self::ResponseP99 => totals.all().both().response.percentile_ns(99.0),
+            Self::FlushP99 => totals.all().flush.percentile_ns(99.0),
+        };
+        ns.map(|ns| ns / 1e3)
+    }
+
+    /// A limit on this metric, as a user writes it.
+    pub fn parse_value(self, typed: &str) -> Result<f64> {
+        Ok(match self {
+            Self::Watts => typed.parse::<Watts>()?.0,
+            Self::IopsPerWatt | Self::BandwidthPerWatt => parse_number(typed)?,
+            Self::Iops | Self::Bandwidth => match (self, typed.parse()?) {
+                (Self::Iops, Rate::Iops(value)) | (Self::Bandwidth, Rate::BytesPerS(value)) => value,
+                _ => bail!(
+                    "{} is in the wrong unit: IOPS look like 50k, bandwidth like 200MB/s",
+                    text::quoted(typed)
+                ),
+            },
+            _ if typed.trim().parse::<f64>().is_ok() => bail!("a latency needs its unit, like 500us or 2ms"),
+            _ => typed.parse::<Nanos>()?.0 as f64 / 1e3,
+        })
+    }
+
+    /// For a cell under the metric's title.
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::Iops | Self::IopsPerWatt => show::count(value),
+            Self::Bandwidth => show::bandwidth(value),
+            Self::Watts => Watts(value).to_string(),
+            Self::BandwidthPerWatt => show::digits3(value / 1e6),
+            _ => show::latency(value * 1e3),
+        }
+    }
+
+    /// For a sentence: `318k IOPS`, `p99 210 µs`.
+    pub fn phrase(self, value: f64) -> String {
+        match self {
+            Self::Bandwidth | Self::Watts => self.show(value),
+            _ if self.is_latency() => format!("{} {}", self.title(), self.show(value)),
+            _ => format!("{} {}", self.show(value), self.title()),
+        }
+    }
+
+    pub fn cell(self, totals: &Totals) -> String {
+        show::or_unknown(self.of(totals), |value| self.show(value))
+    }
+}

@@ -1,0 +1,121 @@
+//! The write cliff: a lasting fall to well under what the drive did until then.
+
+use crate::units::{Bytes, Nanos, show};
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cliff {
+    /// From the segment's start.
+    pub after: Nanos,
+    pub written: Bytes,
+    pub from_iops: f64,
+    /// Over the last half minute at most.
+    pub to_iops: f64,
+}
+
+impl Cliff {
+    pub fn describe(&self) -> String {
+        let (from, to) = (show::count(self.from_iops), show::count(self.to_iops));
+        format!("write cliff at {}, after {}: from {from} to {to} IOPS", self.after.clock(), self.written)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Second {
+    start: Nanos,
+    iops: f64,
+    written_before: u64,
+    ios_before: u64,
+}
+
+/// Fed a segment's seconds in turn.
+#[derive(Debug, Default)]
+pub struct CliffWatch {
+    recent: VecDeque<Second>,
+    elapsed: Nanos,
+    ios: u64,
+    written: u64,
+    pub cliff: Option<Cliff>,
+}
+
+impl CliffWatch {
+    const KEPT: usize = 30;
+    /// Seconds in a row that make a fall or a recovery lasting, so that a stall is no cliff.
+    const LASTING: usize = 5;
+    const FALLEN: f64 = 0.65;
+    const RECOVERED: f64 = 0.85;
+
+    pub fn push(&mut self, span: Nanos, ios: u64, written: u64) {
+        if span >= Nanos::millis(500) {
+            let iops = ios as f64 / span.as_secs();
+            self.recent.push_back(Second {
+                start: self.elapsed,
+                iops,
+                written_before: self.written,
+                ios_before: self.ios,
+            });
+            self.recent.drain(..self.recent.len().saturating_sub(Self::KEPT));
+        }
+        (self.elapsed, self.ios, self.written) =
+            (self.elapsed + span, self.ios + ios, self.written + written);
+        let Some(first) = self.recent.len().checked_sub(Self::LASTING) else { return };
+        let mut lately = self.recent.range(first..).map(|second| second.iops);
+        let level_before = |second: &Second| second.ios_before as f64 / second.start.as_secs();
+        match self.cliff {
+            Some(cliff) if lately.all(|iops| iops > cliff.from_iops * Self::RECOVERED) => self.cliff = None,
+            Some(_) => {}
+            None if self.recent[first].start < Nanos::secs(2) => {}
+            None => {
+                let level = level_before(&self.recent[first]);
+                if lately.all(|iops| iops > 0.0 && iops < level * Self::FALLEN) {
+                    // Back to where the fall began.
+                    let falling = self.recent.range(..=first).rev();
+                    let falling =
+                        falling.take_while(|s| s.start > Nanos::ZERO && s.iops < level * Self::RECOVERED);
+                    self.cliff = falling.last().map(|edge| Cliff {
+                        after: edge.start,
+                        written: Bytes(edge.written_before),
+                        from_iops: level_before(edge),
+                        to_iops: 0.0,
+                    });
+                }
+            }
+        }
+        if let Some(cliff) = &mut self.cliff {
+            let since: Vec<f64> =
+                self.recent.iter().filter(|s| s.start > cliff.after).map(|s| s.iops).collect();
+            cliff.to_iops = since.iter().sum::<f64>() / since.len().max(1) as f64;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn watched(stretches: &[(usize, u64)]) -> Option<Cliff> {
+        let mut watch = CliffWatch::default();
+        for &(seconds, iops) in stretches {
+            (0..seconds).for_each(|_| watch.push(Nanos::SECOND, iops, iops * 4096));
+        }
+        watch.cliff
+    }
+
+    #[test]
+    fn a_lasting_fall_is_a_cliff() {
+        let expected = Cliff {
+            after: Nanos::secs(30),
+            written: Bytes(30_000 * 4096),
+            from_iops: 1000.0,
+            to_iops: 250.0,
+        };
+        assert_eq!(watched(&[(30, 1000), (100, 250)]), Some(expected));
+    }
+
+    #[test]
+    fn a_stall_or_a_passing_dip_is_none() {
+        assert_eq!(watched(&[(30, 1000), (8, 0)]), None);
+        assert_eq!(watched(&[(30, 1000), (8, 300), (10, 1000)]), None);
+    }
+}

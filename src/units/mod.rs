@@ -1,0 +1,17 @@
+//! Quantities: their types, how users write them and how they are shown.
+
+mod number;
+mod rate;
+pub mod scale;
+pub mod show;
+mod size;
+pub mod text;
+mod time;
+
+pub use number::{Celsius, Percent, Watts, parse_count, parse_number, parse_switch};
+pub use rate::Rate;
+pub use size::{Bytes, Extent};
+pub use time::Nanos;
+
+#[cfg(test)]
+mod tests;
