@@ -1,0 +1,14 @@
+mod command;
+mod load;
+mod nvme;
+mod payload;
+mod record;
+mod stats;
+mod steady;
+mod sys;
+mod target;
+#[cfg(test)]
+mod testing;
+mod units;
+
+fn main() {}

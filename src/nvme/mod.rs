@@ -1,0 +1,88 @@
+//! NVMe admin commands, through nvme-cli. Its JSON changes with its version, so the binary pages are read.
+
+pub mod pages;
+
+use crate::sys::tool::{self, Failure};
+use crate::units::Nanos;
+use pages::{Identity, Namespace, Ocp, Smart};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+const TIME_LIMIT: Nanos = Nanos::secs(5);
+
+/// Set once nvme-cli is found to know only the command names of its version 3.
+static NEW_NAMES: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    PowerState = 0x02,
+    WriteCache = 0x06,
+    AutonomousPowerStates = 0x0c,
+}
+
+impl Feature {
+    /// The bits that hold the setting.
+    pub fn mask(self) -> u32 {
+        if self == Self::PowerState { 0x1f } else { 1 }
+    }
+}
+
+/// A namespace's node, which takes admin commands too.
+#[derive(Clone, Debug)]
+pub struct Nvme(pub PathBuf);
+
+impl Nvme {
+    fn run(&self, command: &str, options: &[&str], limit: Nanos) -> Result<Vec<u8>, Failure> {
+        let node = self.0.to_string_lossy();
+        tool::run("nvme", &[command.split(' ').collect(), vec![&*node], options.to_vec()].concat(), limit)
+    }
+
+    fn page<const LEN: usize>(&self, names: [&str; 2], options: &[&str]) -> Result<[u8; LEN], Failure> {
+        let renamed = NEW_NAMES.load(Ordering::Relaxed);
+        let bytes = self.run(names[usize::from(renamed)], options, TIME_LIMIT).or_else(|failure| {
+            let retry = matches!(failure, Failure::Failed(_)) && !renamed && names[0] != names[1];
+            let bytes =
+                retry.then(|| self.run(names[1], options, TIME_LIMIT).ok()).flatten().ok_or(failure)?;
+            NEW_NAMES.store(bytes.len() == LEN, Ordering::Relaxed);
+            Ok(bytes)
+        })?;
+        let wrong =
+            |bytes: Vec<u8>| Failure::Failed(format!("it printed {} bytes for a page of {LEN}", bytes.len()));
+        bytes.try_into().map_err(wrong)
+    }
+
+    pub fn smart(&self) -> Result<Smart, Failure> {
+        let page = self.page(["smart-log", "log smart"], &["--output-format=binary"])?;
+        Smart::decode(&page).ok_or_else(|| Failure::Failed("what it printed is no SMART page".into()))
+    }
+
+    pub fn identity(&self) -> Result<Identity, Failure> {
+        self.page(["id-ctrl", "id ctrl"], &["--output-format=binary"]).map(|page| Identity::decode(&page))
+    }
+
+    pub fn namespace(&self) -> Result<Namespace, Failure> {
+        self.page(["id-ns", "id ns"], &["--output-format=binary"]).map(|page| Namespace::decode(&page))
+    }
+
+    pub fn ocp(&self) -> Option<Ocp> {
+        Ocp::decode(&self.page(["get-log"; 2], &["--log-id=0xc0", "--log-len=512", "--raw-binary"]).ok()?)
+    }
+
+    /// Attached or not.
+    pub fn namespace_count(&self) -> Result<usize, Failure> {
+        let listed = self.run("list-ns", &["--all"], TIME_LIMIT)?;
+        Ok(String::from_utf8_lossy(&listed).lines().filter(|line| line.contains("]:")).count())
+    }
+
+    pub fn feature(&self, feature: Feature) -> Result<u32, Failure> {
+        let printed = self.run("get-feature", &[&format!("--feature-id={}", feature as u8)], TIME_LIMIT)?;
+        pages::feature_value(&String::from_utf8_lossy(&printed))
+            .ok_or_else(|| Failure::Failed("it printed no value for the feature".into()))
+    }
+
+    /// Never saved, so a power cycle undoes it too.
+    pub fn set_feature(&self, feature: Feature, value: u32) -> Result<(), Failure> {
+        let options = [&*format!("--feature-id={}", feature as u8), &*format!("--value={value}")];
+        self.run("set-feature", &options, TIME_LIMIT).map(drop)
+    }
+}

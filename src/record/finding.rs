@@ -1,0 +1,166 @@
+//! What a plan concluded.
+
+use crate::stats::Metric;
+use crate::steady::Window;
+use crate::units::{show, text};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: String,
+    pub message: String,
+    /// `None` where there is nothing to pass or fail.
+    pub passed: Option<bool>,
+    /// The preset or plan that asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<Table>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grid: Option<Grid>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tracks: Vec<Track>,
+    /// Figures for programs, which differ with the kind.
+    #[serde(flatten)]
+    pub data: Map<String, Value>,
+}
+
+impl Finding {
+    pub const DEPARTURE: &str = "departure";
+
+    pub fn new(kind: &str, message: impl AsRef<str>) -> Self {
+        Self { kind: kind.into(), message: text::plain(message.as_ref()), ..Self::default() }
+    }
+
+    /// A way in which the run left its method.
+    pub fn departure(code: &str, message: impl AsRef<str>) -> Self {
+        Self::new(Self::DEPARTURE, message).with("code", code)
+    }
+
+    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
+        self.data.insert(key.into(), serde_json::to_value(value).unwrap_or_default());
+        self
+    }
+
+    pub fn judged(self, passed: bool) -> Self {
+        Self { passed: Some(passed), ..self }
+    }
+
+    /// The word that goes before it.
+    pub fn tag(&self) -> &'static str {
+        match self.passed {
+            Some(true) => "PASS",
+            Some(false) => "FAIL",
+            None if self.kind == Self::DEPARTURE => "departure",
+            None => "finding",
+        }
+    }
+
+    pub fn as_table(&self) -> Option<Table> {
+        self.table.clone().or_else(|| self.grid.as_ref().map(Grid::table))
+    }
+}
+
+/// Figures as people read them. The first column names each row.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn new(columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { columns: columns.into_iter().map(Into::into).collect(), rows: Vec::new() }
+    }
+
+    /// Leaves out the columns in which nothing was measured.
+    pub fn without_empty_columns(mut self) -> Self {
+        for column in (1..self.columns.len()).rev() {
+            if self
+                .rows
+                .iter()
+                .all(|row| row.get(column).is_some_and(|cell| cell == show::UNKNOWN || cell.is_empty()))
+            {
+                self.columns.remove(column);
+                self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+            }
+        }
+        self
+    }
+}
+
+/// One metric over a two-way sweep.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grid {
+    pub metric: Metric,
+    pub unit: String,
+    pub row_dial: String,
+    pub column_dial: String,
+    pub rows: Vec<String>,
+    pub columns: Vec<String>,
+    pub values: Vec<Vec<Option<f64>>>,
+}
+
+impl Grid {
+    /// From points with their row and column, in the order in which they were swept.
+    pub fn of<'a>(
+        metric: Metric,
+        dials: [&str; 2],
+        points: impl IntoIterator<Item = ([&'a str; 2], Option<f64>)>,
+    ) -> Self {
+        let (row_dial, column_dial) = (dials[0].into(), dials[1].into());
+        let (mut rows, mut columns, mut values) = (Vec::<String>::new(), Vec::<String>::new(), Vec::new());
+        for ([row, column], value) in points {
+            let index = |names: &mut Vec<String>, name: &str| {
+                names.iter().position(|known| known == name).unwrap_or_else(|| {
+                    names.push(name.into());
+                    names.len() - 1
+                })
+            };
+            let (row, column) = (index(&mut rows, row), index(&mut columns, column));
+            values.resize(rows.len(), Vec::new());
+            values.iter_mut().for_each(|cells| cells.resize(columns.len(), None));
+            values[row][column] = value;
+        }
+        Self { metric, unit: metric.unit().into(), row_dial, column_dial, rows, columns, values }
+    }
+
+    /// Where a value lies among the grid's, from 0 to 1, on a logarithmic scale.
+    pub fn heat(&self, value: f64) -> f64 {
+        let known = self.values.iter().flatten().flatten().copied().filter(|value| *value > 0.0);
+        match crate::units::scale::bounds(known) {
+            Some((low, high)) if high > low => ((value.max(low) / low).ln() / (high / low).ln()).min(1.0),
+            _ => 0.5,
+        }
+    }
+
+    pub fn table(&self) -> Table {
+        let corner = format!("{} \\ {}", self.row_dial, self.column_dial);
+        let mut table = Table::new([corner].into_iter().chain(self.columns.iter().cloned()));
+        table.rows.extend(self.rows.iter().zip(&self.values).map(|(name, values)| {
+            let cells = values.iter().map(|value| show::or_unknown(*value, |value| self.metric.show(value)));
+            [name.clone()].into_iter().chain(cells).collect()
+        }));
+        table
+    }
+}
+
+/// A value followed from round to round.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Track {
+    pub name: String,
+    pub metric: Metric,
+    pub rounds: Vec<f64>,
+    pub window: Option<Window>,
+}
+
+impl Track {
+    pub fn new(name: String, metric: Metric, rounds: Vec<f64>) -> Self {
+        Self { name, metric, window: Window::of(&rounds), rounds }
+    }
+
+    pub fn is_steady(&self) -> bool {
+        self.window.is_some_and(|window| window.passes())
+    }
+}

@@ -1,0 +1,213 @@
+//! What happened. Screens, reports and the session file are all made from these.
+
+mod drive;
+mod finding;
+mod segment;
+
+pub use drive::{DriveInfo, Health, Link, Process, Sensor, Source, Sources};
+pub use finding::{Finding, Grid, Table, Track};
+pub use segment::{Action, Code, Ending, Goal, Interval, Place, Segment, SegmentId, Stop, Tick, Warning};
+
+use crate::load::Stream;
+use crate::steady::{Cliff, Judge, Round};
+use crate::target::TargetInfo;
+use crate::units::{Bytes, Nanos};
+use serde::{Deserialize, Serialize};
+
+/// Counters are taken this often.
+pub const TICK: Nanos = Nanos::millis(100);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// From the start of the session, on a clock that never jumps.
+    pub at: Nanos,
+    /// `None` for what concerns the whole session.
+    pub target: Option<usize>,
+    pub record: Record,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "data", rename_all = "snake_case")]
+pub enum Record {
+    Session(Box<SessionInfo>),
+    Status(Status),
+    Begin(Segment),
+    Tick(Tick),
+    Second(Interval),
+    Minute(Interval),
+    End(Ending),
+    Warnings {
+        segment: SegmentId,
+        warnings: Vec<Warning>,
+    },
+    Round {
+        segment: SegmentId,
+        round: Round,
+    },
+    Rejudged {
+        segment: SegmentId,
+        judge: Judge,
+    },
+    Cliff {
+        segment: SegmentId,
+        cliff: Option<Cliff>,
+    },
+    /// What a plan's repeated rounds follow.
+    Tracks(Vec<Track>),
+    Drive {
+        drive: usize,
+        info: Box<DriveInfo>,
+    },
+    Health {
+        drive: usize,
+        health: Box<Health>,
+    },
+    Sources(Sources),
+    Busiest(Vec<Process>),
+    Event(Event),
+    Finding(Box<Finding>),
+    Closed(Outcome),
+}
+
+impl Record {
+    pub fn event(kind: EventKind, message: impl AsRef<str>) -> Self {
+        Self::Event(Event { kind, message: crate::units::text::plain(message.as_ref()) })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EngineKind {
+    IoUring,
+    Sync,
+    Simulated,
+}
+
+impl EngineKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::IoUring => "io_uring",
+            Self::Sync => "sync",
+            Self::Simulated => "simulated",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: Option<String>,
+    pub kernel: Option<String>,
+    pub cpu: Option<String>,
+    pub cores: u32,
+    pub memory_bytes: Bytes,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SessionInfo {
+    pub id: String,
+    pub version: String,
+    /// The only use of the wall clock.
+    pub started_unix_s: i64,
+    pub command: Vec<String>,
+    pub title: String,
+    pub host: Host,
+    /// `None` when watching.
+    pub engine: Option<EngineKind>,
+    /// As `polled` or `sqpoll`.
+    pub engine_options: Vec<String>,
+    pub seed: u64,
+    pub shorten: f64,
+    /// Whether the run ends by itself.
+    pub has_end: bool,
+    pub in_turn: bool,
+    pub telemetry_interval: Option<Nanos>,
+    pub recording: Option<String>,
+    pub targets: Vec<TargetInfo>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Control {
+    /// For another target to finish.
+    #[default]
+    Waiting,
+    Hand,
+    Plan,
+    /// The operator has the dials, and the plan waits.
+    Taken,
+    Watching,
+    Done,
+    Failed,
+}
+
+/// Time and writing still to come, as far as they can be known beforehand.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    pub time: Nanos,
+    /// Bytes that steps move at whatever speed the drive has.
+    pub untimed_bytes: Bytes,
+    pub written_bytes: Bytes,
+    /// Steps write at whatever speed the drive has for this long.
+    pub writing_time: Nanos,
+    /// Some steps repeat or last until something happens, so this is the least.
+    pub open: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub title: String,
+    /// From 1.
+    pub step: usize,
+    pub steps: usize,
+    /// After the current step.
+    pub rest: Estimate,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub control: Control,
+    pub paused: bool,
+    pub writable: bool,
+    pub dials: Vec<Stream>,
+    pub progress: Option<Progress>,
+    /// When `--duration` runs out.
+    pub deadline: Option<Nanos>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    Note,
+    Info,
+    /// Something that the operator did.
+    Operator,
+    Steady,
+    Stall,
+    Throttle,
+    Critical,
+    Warning,
+    Error,
+}
+
+impl EventKind {
+    pub fn name(self) -> &'static str {
+        ["note", "info", "operator", "steady", "stall", "throttle", "critical", "warning", "error"]
+            [self as usize]
+    }
+
+    pub fn is_trouble(self) -> bool {
+        self as u8 >= Self::Stall as u8
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub kind: EventKind,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub exit_status: u8,
+    pub reason: String,
+}

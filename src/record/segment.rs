@@ -1,0 +1,155 @@
+//! Stretches of unchanged load, and what was counted in them.
+
+use crate::load::Stream;
+use crate::stats::Totals;
+use crate::steady::Rule;
+use crate::units::{Bytes, Nanos};
+use serde::{Deserialize, Serialize};
+
+/// A segment's place among its target's, from 0.
+pub type SegmentId = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Load,
+    Fill,
+    Purge,
+    Idle,
+    Warmup,
+    Pause,
+    Watch,
+}
+
+impl Action {
+    /// Whether its figures belong in the results.
+    pub fn is_measured(self) -> bool {
+        matches!(self, Self::Load | Self::Fill | Self::Idle | Self::Watch)
+    }
+
+    pub fn name(self) -> &'static str {
+        ["load", "fill", "purge", "idle", "warm-up", "pause", "watch"][self as usize]
+    }
+}
+
+/// Where in a plan a segment lies.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    /// Counts the plan's `[[step]]` tables.
+    pub block: usize,
+    /// The swept dials and their values here, outermost first.
+    pub sweep: Vec<(String, String)>,
+    /// From 1, where the steps are repeated.
+    pub round: Option<usize>,
+    pub precondition: bool,
+}
+
+/// What will end a segment, where that is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Goal {
+    pub duration: Option<Nanos>,
+    pub bytes: Option<Bytes>,
+    pub steady: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Segment {
+    pub id: SegmentId,
+    pub start: Nanos,
+    pub action: Action,
+    pub label: String,
+    pub streams: Vec<Stream>,
+    pub rule: Rule,
+    pub goal: Goal,
+    pub place: Option<Place>,
+}
+
+/// A tenth of a second on one target.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tick {
+    pub end: Nanos,
+    pub read_ios: u64,
+    pub write_ios: u64,
+    pub bytes: u64,
+    /// I/Os in flight, summed over the tick.
+    pub depth_us: u64,
+    /// The age of the oldest I/O in flight at its end.
+    pub oldest_us: u64,
+    /// I/Os that are due and not yet submitted.
+    pub backlog: u64,
+}
+
+impl Tick {
+    pub fn ios(&self) -> u64 {
+        self.read_ios.saturating_add(self.write_ios)
+    }
+}
+
+/// A second or a minute of one segment, cut short where the segment begins or ends.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Interval {
+    pub segment: SegmentId,
+    pub start: Nanos,
+    pub totals: Totals,
+}
+
+impl Interval {
+    pub fn end(&self) -> Nanos {
+        self.start + self.totals.span
+    }
+}
+
+/// Why a segment ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    /// Its time or its bytes were done.
+    Finished,
+    Steady,
+    GaveUp,
+    Backlog,
+    /// The operator turned a dial, or paused.
+    Changed,
+    Skipped,
+    /// The whole run was ended.
+    Stopped,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub segment: SegmentId,
+    pub stop: Stop,
+    pub totals: Totals,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    Unwritten,
+    Cached,
+    CpuBound,
+    BehindRate,
+    QdNotReached,
+    ForeignIo,
+    Scheduler,
+    Throttled,
+    CriticalWarning,
+    NotPreconditioned,
+    FallbackEngine,
+    Shortened,
+    Simulated,
+}
+
+impl Code {
+    pub fn name(self) -> String {
+        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: Code,
+    pub message: String,
+}

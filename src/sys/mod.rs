@@ -1,0 +1,68 @@
+//! What Linux says about block devices, and the outside programs that are asked.
+
+mod block;
+mod counters;
+pub mod hwmon;
+pub mod invoker;
+mod mounts;
+pub mod tool;
+pub mod usage;
+
+pub use block::Block;
+pub use counters::{CounterSource, Counters};
+pub use mounts::Stack;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// A one-line file of sysfs, unless it is missing or empty.
+pub fn attribute(path: impl AsRef<Path>) -> Option<String> {
+    let bytes = fs::read(path).ok()?;
+    let text = crate::units::text::plain(String::from_utf8_lossy(&bytes).trim_matches(|c: char| c <= ' '));
+    (!text.is_empty()).then_some(text)
+}
+
+/// What a folder holds, in order of name, with `nvme2` before `nvme10`.
+pub fn entries(folder: impl AsRef<Path>) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|e| e.path()).collect();
+    paths.sort_by_cached_key(|path| {
+        let name = file_name(path);
+        (
+            name.trim_end_matches(|c: char| !c.is_ascii_alphabetic()).chars().take(2).collect::<String>(),
+            name.len(),
+            name,
+        )
+    });
+    paths
+}
+
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// `0-3,8` as the kernel and `taskset` write it.
+pub fn parse_cpu_list(typed: &str) -> anyhow::Result<Vec<usize>> {
+    const LIMIT: usize = rustix::thread::CpuSet::MAX_CPU;
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        let (first, last): (usize, usize) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        (first <= last && last < LIMIT).then_some(first..=last)
+    };
+    let ranges: Option<Vec<_>> = typed.split(',').map(range).collect();
+    let cpus: Option<std::collections::BTreeSet<usize>> = ranges.map(|r| r.into_iter().flatten().collect());
+    cpus.map(Vec::from_iter).ok_or_else(|| {
+        let shown = crate::units::text::quoted(typed);
+        anyhow::anyhow!("{shown} is not a list of processors under {LIMIT}; write it like 0-3,8")
+    })
+}
+
+/// The processors that this process may run on.
+pub fn allowed_cpus() -> Vec<usize> {
+    let set = rustix::thread::sched_getaffinity(None).ok();
+    (0..rustix::thread::CpuSet::MAX_CPU).filter(|cpu| set.is_some_and(|set| set.is_set(*cpu))).collect()
+}
+
+pub fn cores() -> u32 {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
+}

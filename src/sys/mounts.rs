@@ -1,0 +1,96 @@
+//! From a path to its file system and the devices under that.
+
+use super::{Block, CounterSource, entries};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+pub(super) struct Mount {
+    pub point: PathBuf,
+    pub kind: String,
+    device: Option<Block>,
+    source: String,
+}
+
+/// Undoes the `\040` with which the kernel writes a space in a path.
+pub(super) fn unescape(field: &str) -> String {
+    [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")]
+        .iter()
+        .fold(field.to_owned(), |text, (code, character)| text.replace(code, character))
+}
+
+pub(super) fn block_at(node: impl AsRef<Path>) -> Option<Block> {
+    let meta = std::fs::metadata(node).ok().filter(|meta| meta.file_type().is_block_device())?;
+    Block::numbered(meta.rdev())
+}
+
+impl Mount {
+    pub fn all() -> Vec<Self> {
+        let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
+        let parse = |line: &str| {
+            let (before, after) = line.split_once(" - ")?;
+            let (before, mut after) = (before.split(' ').collect::<Vec<_>>(), after.split(' '));
+            Some(Self {
+                point: unescape(before.get(4)?).into(),
+                device: Block::at(format!("/sys/dev/block/{}", before.get(2)?)),
+                kind: after.next()?.into(),
+                source: unescape(after.next()?),
+            })
+        };
+        String::from_utf8_lossy(&table).lines().filter_map(parse).collect()
+    }
+
+    /// btrfs has no device number of its own, and may span several devices.
+    pub fn blocks(&self) -> Vec<Block> {
+        let named = || self.source.starts_with("/dev/").then(|| block_at(&self.source)).flatten();
+        let Some(block) = self.device.clone().or_else(named) else { return Vec::new() };
+        let members =
+            |fs: PathBuf| entries(fs.join("devices")).iter().filter_map(Block::at).collect::<Vec<_>>();
+        let pools = entries("/sys/fs/btrfs").into_iter().map(members);
+        pools
+            .filter(|_| self.kind == "btrfs")
+            .find(|pool| pool.contains(&block))
+            .unwrap_or_else(|| vec![block])
+    }
+}
+
+/// What lies under a target.
+#[derive(Clone, Debug, Default)]
+pub struct Stack {
+    pub file_system: Option<String>,
+    /// The device itself, or those that the file system is on.
+    pub top: Vec<Block>,
+    pub drives: Vec<Block>,
+}
+
+impl Stack {
+    pub fn of_device(block: &Block) -> Self {
+        Self { file_system: None, top: vec![block.clone()], drives: block.drives() }
+    }
+
+    pub fn of_path(path: &Path) -> Self {
+        let Ok(path) = path.canonicalize() else { return Self::default() };
+        // Of mounts on one point, the last is on top.
+        let covering = Mount::all().into_iter().filter(|mount| path.starts_with(&mount.point));
+        let mount = covering.max_by_key(|mount| mount.point.as_os_str().len());
+        let own = std::fs::metadata(&path).ok().and_then(|meta| Block::numbered(meta.dev()));
+        let top =
+            own.map(|block| vec![block]).or_else(|| mount.as_ref().map(Mount::blocks)).unwrap_or_default();
+        Self { file_system: mount.map(|mount| mount.kind), drives: Block::drives_of(&top), top }
+    }
+
+    /// Counters that see each of our I/Os once, and as much of other people's as can be had.
+    pub fn counters(&self) -> Option<CounterSource> {
+        match (self.drives.as_slice(), self.top.as_slice()) {
+            ([drive], _) => CounterSource::of(drive),
+            (_, [top]) => CounterSource::of(&top.disk()),
+            _ => None,
+        }
+    }
+
+    /// File systems that answer from memory even when asked for direct I/O.
+    pub fn is_memory_backed(&self) -> bool {
+        self.file_system
+            .as_deref()
+            .is_some_and(|fs| matches!(fs, "tmpfs" | "ramfs" | "zfs") || fs.starts_with("fuse"))
+    }
+}

@@ -1,0 +1,85 @@
+//! Who is using a device or file. For devices this gives the words; the kernel's exclusive open decides.
+
+use super::Block;
+use super::mounts::{Mount, block_at, unescape};
+use crate::units::text;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+fn swaps() -> Vec<String> {
+    let table = std::fs::read_to_string("/proc/swaps").unwrap_or_default();
+    table.lines().skip(1).filter_map(|line| line.split_whitespace().next()).map(unescape).collect()
+}
+
+fn loops() -> impl Iterator<Item = (Block, PathBuf)> {
+    Block::all().into_iter().filter_map(|block| {
+        let backing = std::fs::read_to_string(block.file("loop/backing_file")).ok()?;
+        Some((block, backing.trim_end_matches('\n').into()))
+    })
+}
+
+fn with_partitions(block: &Block) -> Vec<Block> {
+    [vec![block.clone()], block.partitions()].concat()
+}
+
+/// Uses that the kernel guards with an exclusive claim.
+pub fn claims(block: &Block) -> Vec<String> {
+    let mounts: Vec<_> = Mount::all().into_iter().map(|mount| (mount.blocks(), mount.point)).collect();
+    let swaps: Vec<_> = swaps().iter().filter_map(block_at).collect();
+    let mut uses = Vec::new();
+    for part in with_partitions(block) {
+        let name = part.name();
+        if let Some((_, point)) = mounts.iter().find(|(blocks, _)| blocks.contains(&part)) {
+            uses.push(format!("{name} is mounted on {}", text::plain(&point.to_string_lossy())));
+        }
+        if swaps.contains(&part) {
+            uses.push(format!("{name} is swap"));
+        }
+        uses.extend(part.linked("holders").iter().map(|holder| {
+            let kind = match holder.get("dm/uuid").unwrap_or_default().split('-').next() {
+                _ if holder.get("md/level").is_some() => "the md array",
+                Some("LVM") => "the LVM volume",
+                Some("CRYPT") => "the encrypted volume",
+                _ => "the device",
+            };
+            let alias = holder.get("dm/name").map(|alias| format!(" ({alias})")).unwrap_or_default();
+            format!("{name} is part of {kind} {}{alias}", holder.name())
+        }));
+    }
+    uses
+}
+
+/// Uses that the kernel does not guard: a loop device claims nothing.
+pub fn unclaimed(block: &Block) -> Vec<String> {
+    let overlapping = [with_partitions(block), vec![block.disk()]].concat();
+    let own_file = loops().find(|(device, _)| *device == block.disk()).map(|(_, file)| file);
+    let use_by = |(device, file): (Block, PathBuf)| {
+        if let Some(part) = block_at(&file).filter(|part| overlapping.contains(part)) {
+            return Some(format!("{} backs {}", part.name(), device.name()));
+        }
+        let twin = device != block.disk() && own_file.as_ref() == Some(&file);
+        claims(&device)
+            .into_iter()
+            .next()
+            .filter(|_| twin)
+            .map(|claim| format!("its file also backs {claim}"))
+    };
+    loops().filter_map(use_by).collect()
+}
+
+pub fn of_device(block: &Block) -> Vec<String> {
+    [claims(block), unclaimed(block)].concat()
+}
+
+pub fn of_file(file: &Metadata) -> Vec<String> {
+    let same = |path: &PathBuf| {
+        std::fs::metadata(path).is_ok_and(|m| (m.dev(), m.ino()) == (file.dev(), file.ino()))
+    };
+    let as_swap = swaps().into_iter().map(PathBuf::from).filter(same).map(|_| "it is swap".to_owned());
+    as_swap
+        .chain(
+            loops().filter(|(_, path)| same(path)).map(|(device, _)| format!("it backs {}", device.name())),
+        )
+        .collect()
+}

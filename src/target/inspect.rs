@@ -1,0 +1,173 @@
+//! From what the user typed to a target. Nothing here creates or changes anything.
+
+use super::{Body, Kind, Model, Origin, SIMULATED_SSD_SIZE, Target, TargetInfo, mark, output};
+use crate::load::Region;
+use crate::sys::{Block, Stack, file_name};
+use crate::units::{Bytes, Extent, text};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rustix::fs::{AtFlags, CWD, StatxFlags};
+use std::fs::{File, Metadata};
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+const SCRATCH_SIZE: Bytes = Bytes::gib(1);
+const NULL_SIZE: Bytes = Bytes::gib(4);
+
+/// `--offset` and `--size`.
+type Bounds = (Option<Extent>, Option<Extent>);
+
+impl Target {
+    pub fn inspect(typed: &Path, bounds: Bounds) -> Result<Self> {
+        let shown = text::plain(&typed.to_string_lossy());
+        let found = match shown.to_lowercase().trim().strip_prefix("sim:") {
+            Some(model) => simulated(text::choose(
+                model,
+                "simulated drive",
+                &[("ssd", Model::Ssd), ("null", Model::Null)],
+            )?),
+            None => match std::fs::metadata(typed) {
+                Ok(meta) => existing(typed.canonicalize()?, &meta, bounds),
+                Err(error) if error.kind() == ErrorKind::NotFound => missing(typed, bounds),
+                Err(error) => Err(anyhow!(text::cause(&error))),
+            },
+        };
+        let mut target = found.with_context(|| shown.clone())?;
+        let info = &mut target.info;
+        info.region =
+            info.region.narrow(bounds.0, bounds.1, info.sector_bytes).with_context(|| shown.clone())?;
+        Ok(target)
+    }
+
+    /// Opens an existing target, read-only.
+    pub fn open(&mut self) -> Result<()> {
+        if matches!(self.body, Body::Simulated(_) | Body::File(Origin::Scratch | Origin::New)) {
+            return Ok(());
+        }
+        let file = File::open(&self.path).map_err(|error| self.open_error(&error))?;
+        if let Body::File(origin) = &mut self.body {
+            // Judged again on the descriptor, in case the name has come to mean another file.
+            *origin = mark::origin(&file);
+        }
+        self.anchor = Some(file);
+        Ok(())
+    }
+
+    pub(super) fn open_error(&self, error: &std::io::Error) -> anyhow::Error {
+        let way_out = match error.kind() {
+            ErrorKind::PermissionDenied if !rustix::process::geteuid().is_root() => "; run it with sudo",
+            _ => "",
+        };
+        anyhow!("{}: {}{way_out}", self.info.path, text::cause(error))
+    }
+}
+
+fn target(path: PathBuf, name: String, body: Body, stack: Stack, size: Bytes, sector: Bytes) -> Target {
+    let drive = if let [only] = stack.drives.as_slice() { Some(only) } else { None };
+    let (kind, model, serial) = match &body {
+        Body::Device(block) => (Kind::Device, drive.and_then(Block::model), block.serial()),
+        Body::File(_) => (Kind::File, drive.and_then(Block::model), drive.and_then(Block::serial)),
+        Body::Simulated(Model::Ssd) => (Kind::Simulated, Some("Simulated SSD".into()), None),
+        Body::Simulated(Model::Null) => (Kind::Simulated, Some("Simulated null drive".into()), None),
+    };
+    let info = TargetInfo {
+        path: text::plain(&path.to_string_lossy()),
+        name: text::plain(&name),
+        kind,
+        size_bytes: size,
+        sector_bytes: sector,
+        model,
+        serial,
+        region: Region::whole(size),
+        file_system: stack.file_system.clone(),
+    };
+    Target { info, stack, path, body, anchor: None, permit: None }
+}
+
+fn simulated(model: Model) -> Result<Target> {
+    let (name, size) =
+        if model == Model::Ssd { ("sim:ssd", SIMULATED_SSD_SIZE) } else { ("sim:null", NULL_SIZE) };
+    Ok(target(name.into(), name.into(), Body::Simulated(model), Stack::default(), size, Bytes(512)))
+}
+
+fn existing(path: PathBuf, meta: &Metadata, bounds: Bounds) -> Result<Target> {
+    let kind = meta.file_type();
+    if kind.is_block_device() {
+        let block = Block::numbered(meta.rdev())
+            .context("No such device behind this name; `iodyno list` shows the drives")?;
+        let (name, stack, size, sector) =
+            (block.name(), Stack::of_device(&block), block.size(), block.sector());
+        ensure!(size.0 > 0, "the device is empty: it has no medium, or nothing is attached to it");
+        return Ok(target(path, name, Body::Device(block), stack, size, sector));
+    }
+    if kind.is_dir() {
+        output::refuse_dev(&path)?;
+        let size = size_to_create(bounds)?;
+        return Ok(file(path.clone(), &path, Origin::Scratch, size));
+    }
+    if !kind.is_file() {
+        let behind = |block: &Block| {
+            block.is_physical() && block.controllers().iter().any(|c| c.file_name() == path.file_name())
+        };
+        let namespaces: Vec<_> =
+            Block::all().iter().filter(|b| behind(b)).map(|b| b.node().display().to_string()).collect();
+        ensure!(
+            namespaces.is_empty(),
+            "this is a controller; give one of its namespaces: {}",
+            namespaces.join(", ")
+        );
+        bail!("this is not a block device, a file or a folder; `iodyno list` shows the drives");
+    }
+    let origin = File::open(&path).map_or(Origin::Foreign, |file| mark::origin(&file));
+    let wanted = size_to_create(bounds).ok().filter(|_| origin == Origin::Ours && bounds.1.is_some());
+    let size = Bytes(meta.len()).max(wanted.unwrap_or_default());
+    ensure!(
+        size.0 > 0,
+        "the file is empty; name one that does not exist yet, with --size, and it will be laid out"
+    );
+    Ok(file(path.clone(), &path, origin, size))
+}
+
+fn missing(typed: &Path, bounds: Bounds) -> Result<Target> {
+    let no_device = "No such device; `iodyno list` shows the drives";
+    let path = match output::resolve(typed) {
+        Ok(path) => path,
+        Err(_) if typed.starts_with("/dev") => bail!(no_device),
+        Err(error) => return Err(error),
+    };
+    let folder = path.parent().unwrap_or(&path).to_owned();
+    output::refuse_dev(&folder).map_err(|_| anyhow!(no_device))?;
+    ensure!(!path.is_symlink(), "this is a link to something that does not exist");
+    let device = Path::new("/dev").join(typed);
+    ensure!(
+        typed.is_absolute() || bounds.1.is_some() || !device.exists(),
+        "No such file; did you mean {}?",
+        device.display()
+    );
+    ensure!(bounds.1.is_some(), "No such file; to create it, give its size, as in --size 1G");
+    Ok(file(path, &folder, Origin::New, size_to_create(bounds)?))
+}
+
+fn size_to_create((offset, size): Bounds) -> Result<Bytes> {
+    let bytes = |extent| match extent {
+        Some(Extent::Percent(_)) => {
+            bail!("a file that does not exist yet has no percentages; give a size like 1G")
+        }
+        Some(Extent::Bytes(bytes)) => Ok(Some(bytes)),
+        None => Ok(None),
+    };
+    let offset = bytes(offset)?.unwrap_or_default();
+    Ok(Bytes(offset.0 + bytes(size)?.unwrap_or(SCRATCH_SIZE).0))
+}
+
+/// `present` is the file, or the folder that it will be in.
+fn file(path: PathBuf, present: &Path, origin: Origin, size: Bytes) -> Target {
+    let stack = Stack::of_path(present);
+    let stated = rustix::fs::statx(CWD, present, AtFlags::empty(), StatxFlags::DIOALIGN).ok();
+    let stated = stated.map(|stat| Bytes(stat.stx_dio_offset_align.into())).filter(|align| align.0 > 0);
+    // btrfs quietly buffers direct I/O that is finer than its own blocks.
+    let least = Bytes(if stack.file_system.as_deref() == Some("btrfs") { 4096 } else { 512 });
+    let sector = stated.or_else(|| stack.top.iter().map(Block::sector).max()).unwrap_or(least).max(least);
+    let name = if origin == Origin::Scratch { "scratch file".into() } else { file_name(&path) };
+    target(path, name, Body::File(origin), stack, size, sector)
+}

@@ -1,0 +1,120 @@
+//! What a load runs on: finding it, describing it, and guarding it.
+
+mod guard;
+mod inspect;
+mod layout;
+mod mark;
+pub mod output;
+mod purge;
+mod sample;
+mod settings;
+mod signature;
+
+pub use guard::{Consent, Handle, Intent, Refusal, WriteAt};
+pub use purge::{Purge, PurgeMethod};
+pub use settings::Settings;
+
+use crate::load::{Geometry, Region};
+use crate::sys::{Block, Stack};
+use crate::units::Bytes;
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::path::PathBuf;
+
+pub const TARGET_LIMIT: usize = 24;
+pub const SIMULATED_SSD_SIZE: Bytes = Bytes::gib(4);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Device,
+    File,
+    Simulated,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Model {
+    Ssd,
+    Null,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TargetInfo {
+    /// For a scratch file, which has no name, its folder.
+    pub path: String,
+    pub name: String,
+    pub kind: Kind,
+    pub size_bytes: Bytes,
+    pub sector_bytes: Bytes,
+    pub model: Option<String>,
+    pub serial: Option<String>,
+    pub region: Region,
+    pub file_system: Option<String>,
+}
+
+/// Whose a file is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Origin {
+    Scratch,
+    New,
+    /// Made by an earlier run, and changed by nothing else since.
+    Ours,
+    /// Made by an earlier run, then changed by something else.
+    Changed,
+    Foreign,
+}
+
+#[derive(Debug)]
+enum Body {
+    Device(Block),
+    File(Origin),
+    Simulated(Model),
+}
+
+#[derive(Debug)]
+pub struct Target {
+    pub info: TargetInfo,
+    pub stack: Stack,
+    path: PathBuf,
+    body: Body,
+    /// Read-only. Other descriptors are opened through it, so they reach the same inode whatever is renamed.
+    anchor: Option<File>,
+    permit: Option<guard::Permit>,
+}
+
+impl Target {
+    pub fn geometry(&self) -> Geometry {
+        Geometry { region: self.info.region, sector: self.info.sector_bytes }
+    }
+
+    pub fn model(&self) -> Option<Model> {
+        if let Body::Simulated(model) = self.body { Some(model) } else { None }
+    }
+
+    pub fn block(&self) -> Option<&Block> {
+        if let Body::Device(block) = &self.body { Some(block) } else { None }
+    }
+
+    /// Whether writing needs no permission: nothing on it is anybody else's.
+    pub fn is_own(&self) -> bool {
+        matches!(self.body, Body::Simulated(_) | Body::File(Origin::Scratch | Origin::New | Origin::Ours))
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.permit.is_some()
+    }
+
+    /// Whether a load on one would reach bytes of the other.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        match (&self.body, &other.body) {
+            (Body::Device(a), Body::Device(b)) => a == b || a.disk() == *b || *a == b.disk(),
+            (Body::File(Origin::Scratch), _) => false,
+            (Body::File(_), Body::File(_)) => self.path == other.path,
+            _ => false,
+        }
+    }
+
+    pub fn is_at(&self, path: &std::path::Path) -> bool {
+        output::resolve(path).is_ok_and(|path| path == self.path)
+    }
+}

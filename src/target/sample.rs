@@ -1,0 +1,47 @@
+//! Whether a target's blocks have ever been written.
+
+use super::{Body, Model, Target};
+use crate::payload::is_blank;
+use crate::units::Bytes;
+use rustix::fs::{Advice, SeekFrom};
+use std::num::NonZeroU64;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+const SAMPLES: u64 = 64;
+
+impl Target {
+    /// Whether a file's region has holes or extents that were only reserved. A device cannot say.
+    pub fn has_holes(&self) -> Option<bool> {
+        let (Body::File(_), Some(file), region) = (&self.body, &self.anchor, self.info.region) else {
+            return None;
+        };
+        // Cached pages would make reserved extents pass for data, and would answer buffered reads.
+        let _ = rustix::fs::fadvise(file, region.start, NonZeroU64::new(region.len), Advice::DontNeed);
+        rustix::fs::seek(file, SeekFrom::Hole(region.start)).ok().map(|hole| hole < region.end())
+    }
+
+    /// Asked before a run, by plans that fill only where they must.
+    pub fn looks_unwritten(&self) -> bool {
+        let region = self.info.region;
+        match (&self.body, self.anchor.as_ref().and_then(|_| self.handle(false, false).ok())) {
+            (Body::Simulated(model), _) => *model == Model::Ssd,
+            (Body::File(_), _) => self.has_holes() == Some(true),
+            (Body::Device(_), None) => true,
+            (Body::Device(_), Some(handle)) => {
+                let (sector, (tell, answer)) = (self.info.sector_bytes, std::sync::mpsc::channel());
+                // On a thread, since a dying drive may never answer.
+                std::thread::spawn(move || {
+                    let mut buffer = memmap2::MmapMut::map_anon(sector.0 as usize).ok()?;
+                    let blank = (0..SAMPLES).filter(|n| {
+                        let offset = region.start + Bytes(region.len / SAMPLES * n).round_down(sector).0;
+                        handle.file().is_some_and(|f| f.read_exact_at(&mut buffer, offset).is_ok())
+                            && is_blank(&buffer)
+                    });
+                    tell.send(blank.count() > 0).ok()
+                });
+                answer.recv_timeout(Duration::from_secs(10)).unwrap_or(false)
+            }
+        }
+    }
+}

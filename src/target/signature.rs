@@ -1,0 +1,57 @@
+//! Partition tables and file systems on a device, as util-linux finds them.
+
+use crate::sys::tool;
+use crate::units::{Nanos, text};
+use anyhow::{Result, anyhow};
+use serde::Deserialize;
+use std::collections::HashSet;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+#[derive(Deserialize)]
+struct Listing {
+    signatures: Vec<Signature>,
+}
+
+#[derive(Deserialize)]
+struct Signature {
+    #[serde(rename = "type")]
+    kind: String,
+    label: Option<String>,
+}
+
+/// An Atari partition table has no magic number, so random data can pass for one. A real one is mostly zeros.
+fn is_chance(signature: &Signature, device: &File) -> bool {
+    let mut sector = [0; 512];
+    let random = |sector: &[u8]| sector.iter().collect::<HashSet<_>>().len() > 180;
+    signature.kind == "atari" && device.read_exact_at(&mut sector, 0).is_ok() && random(&sector)
+}
+
+/// Names each signature. A probe that fails is an error: not knowing is not the same as finding nothing.
+pub(super) fn find(node: &Path, device: &File) -> Result<Vec<String>> {
+    let unknown =
+        |why: String| anyhow!("cannot tell whether it holds data, since wipefs (from util-linux) {why}");
+    let args = ["--no-act".as_ref(), "--json".as_ref(), node.as_os_str()];
+    let printed =
+        tool::run("wipefs", &args, Nanos::secs(20)).map_err(|failure| unknown(failure.to_string()))?;
+    // Older versions print nothing at all for a clean device.
+    if printed.is_empty() {
+        return Ok(Vec::new());
+    }
+    let listing: Listing = serde_json::from_str(&String::from_utf8_lossy(&printed))
+        .map_err(|_| unknown("printed something other than its list".into()))?;
+    let name = |signature: &Signature| match signature.label.as_deref() {
+        _ if matches!(signature.kind.as_str(), "dos" | "gpt" | "PMBR" | "atari" | "sun" | "sgi" | "mac") => {
+            format!("a partition table ({})", signature.kind)
+        }
+        Some(label) if !label.is_empty() => {
+            format!("{} {}", text::plain(&signature.kind), text::quoted(label))
+        }
+        _ => text::plain(&signature.kind),
+    };
+    let mut names: Vec<String> =
+        listing.signatures.iter().filter(|s| !is_chance(s, device)).map(name).collect();
+    names.dedup();
+    Ok(names)
+}
