@@ -1,4 +1,5 @@
 mod command;
+mod engine;
 mod load;
 mod nvme;
 mod payload;

@@ -1,0 +1,274 @@
+//! One job's I/Os: their buffers, their data, and the count of how they went.
+
+use super::arena::Arena;
+use super::issue::{Flight, Issuer};
+use super::job::Job;
+use super::port::{Completion, Io, Port, Request, Tag};
+use super::{Closing, Fault, FaultKind, Operation, Report};
+use crate::payload::{Payload, is_blank, stamp};
+use crate::record::TICK;
+use crate::stats::{Recorder, Side, Tally};
+use crate::units::Nanos;
+
+/// Reads looked at in each tick, to tell whether the drive holds anything there.
+const SAMPLES_PER_TICK: u64 = 16;
+const OFFSETS_PER_TICK: usize = 16;
+const RETRY_LIMIT: u8 = 100;
+
+#[derive(Default)]
+struct Meter {
+    bytes: u64,
+    latency: Recorder,
+    response: Recorder,
+}
+
+impl Meter {
+    fn take(&mut self) -> Side {
+        Side {
+            bytes: std::mem::take(&mut self.bytes),
+            latency: self.latency.take(),
+            response: self.response.take(),
+        }
+    }
+}
+
+pub struct Account {
+    pub issuer: Issuer,
+    /// `None` only once it has been given back.
+    arena: Option<Arena>,
+    payload: Payload,
+    flights: Vec<Flight>,
+    /// Used last in, first out, which keeps few buffers warm.
+    free: Vec<u16>,
+    /// Queued, and waiting to be told when they were sent.
+    unsent: Vec<u16>,
+    meters: [Meter; 2],
+    flushes: Recorder,
+    /// The plain counts of this tick.
+    tally: Tally,
+    faults: Vec<Fault>,
+    weighed_until: Nanos,
+    last_completion: Nanos,
+}
+
+impl Account {
+    pub fn new(job: Job, arena: Arena) -> Self {
+        Self {
+            arena: Some(arena),
+            payload: Payload::new(job.stream.entropy),
+            flights: vec![Flight::FREE; job.depth as usize],
+            free: (0..job.depth as u16).rev().collect(),
+            unsent: Vec::with_capacity(job.depth as usize),
+            meters: Default::default(),
+            flushes: Recorder::default(),
+            tally: Tally::default(),
+            faults: Vec::new(),
+            weighed_until: Nanos::ZERO,
+            last_completion: Nanos::ZERO,
+            issuer: Issuer::new(job),
+        }
+    }
+
+    pub fn attach(&self, port: &mut impl Port, bank: u16) {
+        self.arena.iter().for_each(|arena| port.attach(bank, arena, &self.issuer.job.handle));
+    }
+
+    pub fn in_flight(&self) -> u32 {
+        (self.flights.len() - self.free.len()) as u32
+    }
+
+    /// Adds to the depth over time. Called before every change in the count.
+    #[inline]
+    pub fn weigh(&mut self, now: Nanos) {
+        let sent = u64::from(self.in_flight()) - self.unsent.len() as u64;
+        self.tally.depth_time += Nanos((now - self.weighed_until).0 * sent);
+        self.weighed_until = self.weighed_until.max(now);
+    }
+
+    /// Queues up to `most` I/Os, and says how many.
+    #[inline]
+    pub fn issue<P: Port>(&mut self, port: &mut P, bank: u16, now: Nanos, most: u32) -> u32 {
+        for count in 0..most {
+            let Some(&slot) = self.free.last() else { return count };
+            let Some(flight) = self.issuer.next(now) else { return count };
+            self.flights[usize::from(slot)] = flight;
+            if flight.operation == Operation::Write && (P::TAKES_DATA || self.issuer.job.stream.verify) {
+                self.write_data(slot, &flight);
+            }
+            if !self.send(port, Tag { bank, slot }) {
+                self.fail(FaultKind::Outside, &flight, now);
+                return count;
+            }
+            self.free.pop();
+            self.unsent.push(slot);
+        }
+        most
+    }
+
+    fn write_data(&mut self, slot: u16, flight: &Flight) {
+        let Some(arena) = &self.arena else { return };
+        // SAFETY: the slot is free, so the kernel is not using it.
+        let bytes = unsafe { arena.buffer(slot, flight.len).bytes() };
+        self.payload.fill(bytes);
+        if let Some(pass) = self.issuer.pass() {
+            stamp::apply(bytes, flight.offset, self.issuer.job.ledger.stamp(pass));
+        }
+    }
+
+    #[inline]
+    fn send(&self, port: &mut impl Port, tag: Tag) -> bool {
+        let (flight, job) = (&self.flights[usize::from(tag.slot)], &self.issuer.job);
+        let request = match flight.operation {
+            Operation::Read => Some(Request::Read(flight.offset)),
+            Operation::Write => job
+                .handle
+                .allow_write(flight.offset, flight.len)
+                .map(|at| Request::Write { at, durable: job.stream.dsync }),
+            Operation::Flush => {
+                Some(Request::Flush { metadata: job.stream.flush.is_some_and(|flush| flush.metadata) })
+            }
+        };
+        let Some((request, arena)) = request.zip(self.arena.as_ref()) else { return false };
+        // SAFETY: the slot stays off the free list until it is reaped, and `drop` leaks an arena that is in use.
+        unsafe { port.submit(Io { tag, request, buffer: arena.buffer(tag.slot, flight.len) }) };
+        true
+    }
+
+    /// Starts the clock of all that was queued, now that their data is made.
+    #[inline]
+    pub fn sent(&mut self, now: Nanos) {
+        self.weigh(now);
+        self.unsent.drain(..).for_each(|slot| self.flights[usize::from(slot)].sent = now);
+    }
+
+    #[inline]
+    pub fn complete<P: Port>(&mut self, port: &mut P, done: Completion, now: Nanos) {
+        let slot = usize::from(done.tag.slot);
+        let flight = self.flights[slot];
+        if done.result != flight.len as i32 {
+            if self.retry(port, done) {
+                return;
+            }
+            self.fail(
+                if done.result < 0 { FaultKind::Errno(-done.result) } else { FaultKind::Short },
+                &flight,
+                now,
+            );
+        } else if flight.operation == Operation::Flush {
+            self.flushes.record(now - flight.sent);
+        } else {
+            let meter = &mut self.meters[usize::from(flight.operation == Operation::Write)];
+            meter.bytes += u64::from(flight.len);
+            meter.latency.record(now - flight.sent);
+            if self.issuer.is_paced() {
+                meter.response.record(now - flight.due);
+            }
+            let look = self.tally.sampled < SAMPLES_PER_TICK || self.issuer.job.stream.verify;
+            if P::RETURNS_DATA && look && flight.operation == Operation::Read {
+                self.look_at(done.tag.slot, &flight);
+            }
+        }
+        self.issuer.completed(&flight);
+        self.flights[slot].sent = Nanos::NEVER;
+        self.free.push(done.tag.slot);
+        self.last_completion = now;
+    }
+
+    /// The kernel may ask for an I/O to be sent again. Its clock keeps running.
+    #[cold]
+    fn retry(&mut self, port: &mut impl Port, done: Completion) -> bool {
+        let retries = &mut self.flights[usize::from(done.tag.slot)].retries;
+        *retries += 1;
+        matches!(-done.result, libc::EAGAIN | libc::EINTR)
+            && *retries <= RETRY_LIMIT
+            && self.send(port, done.tag)
+    }
+
+    #[cold]
+    pub fn fail(&mut self, kind: FaultKind, flight: &Flight, now: Nanos) {
+        self.tally.errors += 1;
+        self.note(kind, flight.operation, flight.offset);
+        if kind.is_fatal() {
+            self.issuer.stopped.get_or_insert(now);
+        }
+    }
+
+    fn note(&mut self, kind: FaultKind, operation: Operation, offset: u64) {
+        let full = self.faults.len() >= OFFSETS_PER_TICK;
+        match self.faults.iter_mut().rfind(|fault| full && (fault.kind, fault.operation) == (kind, operation))
+        {
+            Some(fault) => fault.count += 1,
+            None => self.faults.push(Fault { kind, operation, offset, count: 1 }),
+        }
+    }
+
+    fn look_at(&mut self, slot: u16, flight: &Flight) {
+        let Some(arena) = &self.arena else { return };
+        // SAFETY: the read has completed, and the slot has not been handed out again.
+        let bytes = unsafe { arena.buffer(slot, flight.len).bytes() };
+        self.tally.sampled += 1;
+        self.tally.blank += u64::from(is_blank(bytes));
+        if !self.issuer.job.stream.verify {
+            return;
+        }
+        let (ledger, mut first_damage) = (&self.issuer.job.ledger, None);
+        for (unit, offset) in bytes.as_chunks().0.iter().zip((flight.offset..).step_by(stamp::UNIT)) {
+            let pass =
+                self.issuer.passes().and_then(|own| own.pass_at(offset)).or_else(|| ledger.pass_at(offset));
+            let checked = stamp::check(unit, offset, pass.map(|pass| ledger.stamp(pass)));
+            self.tally.verified_bytes += if checked == Ok(false) { 0 } else { stamp::UNIT as u64 };
+            first_damage = first_damage.or(checked.err().map(|damage| (damage, offset)));
+        }
+        if let Some((damage, offset)) = first_damage {
+            self.tally.bad_blocks += 1;
+            self.note(FaultKind::Damage(damage), Operation::Read, offset);
+        }
+    }
+
+    /// What happened since the last report, which belongs to the tick that holds `within`.
+    pub fn report(&mut self, within: Nanos, now: Nanos, cpu_time: Nanos) -> Report {
+        let [read, write] = self.meters.each_mut().map(Meter::take);
+        let (job, (backlog, behind)) = (&self.issuer.job, self.issuer.backlog(now));
+        Report {
+            segment: job.segment,
+            worker: job.worker,
+            stream: job.stream_index,
+            tick: within.0 / TICK.0,
+            through: now,
+            tally: Tally {
+                read,
+                write,
+                flush: self.flushes.take(),
+                cpu_time,
+                ..std::mem::take(&mut self.tally)
+            },
+            oldest: now - self.flights.iter().map(|flight| flight.sent).min().unwrap_or(now),
+            backlog,
+            behind,
+            faults: std::mem::take(&mut self.faults),
+            closing: None,
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.issuer.stopped.is_some() && self.in_flight() == 0
+    }
+
+    pub fn closing(&mut self) -> Closing {
+        Closing {
+            end: self.issuer.end(self.last_completion),
+            done_bytes: self.issuer.job.done_bytes,
+            passes: self.issuer.passes().cloned(),
+            arena: if self.in_flight() == 0 { self.arena.take() } else { None },
+        }
+    }
+}
+
+impl Drop for Account {
+    /// Block I/O cannot be cancelled, so memory that the kernel may still write to is never freed.
+    fn drop(&mut self) {
+        if self.in_flight() > 0 {
+            std::mem::forget(self.arena.take());
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The I/O buffers of one job, in one mapping.
+
+use crate::units::Bytes;
+use memmap2::{Advice, MmapMut, MmapRaw};
+use std::io;
+
+const PAGE: usize = 4096;
+const HUGE_PAGE: usize = 2 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Buffer {
+    pub address: *mut u8,
+    pub len: u32,
+}
+
+impl Buffer {
+    /// # Safety
+    /// The arena must outlive the slice, and neither the kernel nor another slice may be using these bytes.
+    pub unsafe fn bytes<'a>(self) -> &'a mut [u8] {
+        // SAFETY: the range is inside the arena, and the caller vouches for the rest.
+        unsafe { std::slice::from_raw_parts_mut(self.address, self.len as usize) }
+    }
+}
+
+#[derive(Debug)]
+pub struct Arena {
+    map: MmapRaw,
+    stride: usize,
+}
+
+/// No buffer straddles a page that it need not.
+fn stride(block: Bytes) -> usize {
+    let block = block.0 as usize;
+    if block < PAGE { block.next_power_of_two() } else { block.next_multiple_of(PAGE) }
+}
+
+impl Arena {
+    /// `touch` takes the page faults now, and not inside the first I/Os' latency.
+    pub fn new(slots: u32, block: Bytes, touch: bool) -> io::Result<Self> {
+        let needed = slots as usize * stride(block);
+        // A huge page makes the buffers one run of memory, which the kernel maps and pins much faster.
+        let huge = touch && needed >= HUGE_PAGE / 8;
+        let mut map = MmapMut::map_anon(needed.next_multiple_of(if huge { HUGE_PAGE } else { PAGE }))?;
+        // SAFETY: no child uses these buffers. Shared with one, each page would be copied at its next write.
+        let _ = unsafe { libc::madvise(map.as_mut_ptr().cast(), map.len(), libc::MADV_DONTFORK) };
+        if huge {
+            let _ = map.advise(Advice::HugePage);
+        }
+        if touch {
+            map.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
+        }
+        Ok(Self { map: map.into(), stride: stride(block) })
+    }
+
+    /// Cuts the arena anew for another job, if it is large enough and not far too large.
+    pub fn refit(&mut self, slots: u32, block: Bytes) -> bool {
+        let needed = slots as usize * stride(block);
+        let fits = (needed..=needed.max(PAGE) * 8).contains(&self.map.len());
+        self.stride = if fits { stride(block) } else { self.stride };
+        fits
+    }
+
+    #[inline]
+    pub fn buffer(&self, slot: u16, len: u32) -> Buffer {
+        let start = usize::from(slot) * self.stride;
+        assert!(
+            len as usize <= self.stride && start + self.stride <= self.map.len(),
+            "a slot outside its arena"
+        );
+        Buffer { address: self.map.as_mut_ptr().wrapping_add(start), len }
+    }
+
+    pub fn whole(&self) -> libc::iovec {
+        libc::iovec { iov_base: self.map.as_mut_ptr().cast(), iov_len: self.map.len() }
+    }
+}

@@ -1,0 +1,70 @@
+//! The synchronous port: one blocking system call at a time, as most applications do I/O.
+
+use super::arena::Arena;
+use super::port::{Completion, Io, Port, Request};
+use crate::target::Handle;
+use crate::units::Nanos;
+use rustix::io::{Errno, ReadWriteFlags};
+use std::io::IoSlice;
+use std::sync::Arc;
+use std::time::Instant;
+
+pub struct Blocking {
+    epoch: Instant,
+    handles: Vec<Option<Arc<Handle>>>,
+    queued: Vec<Io>,
+    done: Vec<Completion>,
+}
+
+impl Blocking {
+    pub fn new(epoch: Instant) -> Self {
+        Self { epoch, handles: Vec::new(), queued: Vec::new(), done: Vec::new() }
+    }
+
+    fn perform(&self, io: Io) -> Result<usize, Errno> {
+        let file =
+            self.handles[usize::from(io.tag.bank)].as_deref().and_then(Handle::file).ok_or(Errno::BADF)?;
+        // SAFETY: `submit` was promised the buffer until its completion is reaped.
+        let bytes = unsafe { io.buffer.bytes() };
+        match io.request {
+            Request::Read(offset) => rustix::io::pread(file, bytes, offset),
+            Request::Write { at, durable: false } => rustix::io::pwrite(file, bytes, at.offset()),
+            Request::Write { at, durable: true } => {
+                rustix::io::pwritev2(file, &[IoSlice::new(bytes)], at.offset(), ReadWriteFlags::DSYNC)
+            }
+            Request::Flush { metadata: true } => rustix::fs::fsync(file).map(|()| 0),
+            Request::Flush { metadata: false } => rustix::fs::fdatasync(file).map(|()| 0),
+        }
+    }
+}
+
+impl Port for Blocking {
+    fn now(&self) -> Nanos {
+        self.epoch.elapsed().into()
+    }
+
+    fn attach(&mut self, bank: u16, _: &Arena, handle: &Arc<Handle>) {
+        self.handles.resize(self.handles.len().max(usize::from(bank) + 1), None);
+        self.handles[usize::from(bank)] = Some(handle.clone());
+    }
+
+    fn detach(&mut self, bank: u16) {
+        self.handles[usize::from(bank)] = None;
+    }
+
+    unsafe fn submit(&mut self, io: Io) {
+        self.queued.push(io);
+    }
+
+    fn exchange(&mut self, _: Nanos) -> std::io::Result<()> {
+        while let Some(io) = self.queued.pop() {
+            let result = self.perform(io).map_or_else(|errno| -errno.raw_os_error(), |moved| moved as i32);
+            self.done.push(Completion { tag: io.tag, result });
+        }
+        Ok(())
+    }
+
+    fn reap(&mut self, into: &mut Vec<Completion>) {
+        into.append(&mut self.done);
+    }
+}

@@ -1,0 +1,40 @@
+//! The port of `sim:null`: everything completes at once, so what is measured is iodyno itself.
+
+use super::port::{Completion, Io, Port};
+use crate::units::Nanos;
+use std::time::Instant;
+
+pub struct Null {
+    epoch: Instant,
+    done: Vec<Completion>,
+}
+
+impl Null {
+    pub fn new(epoch: Instant) -> Self {
+        Self { epoch, done: Vec::new() }
+    }
+}
+
+impl Port for Null {
+    const RETURNS_DATA: bool = false;
+
+    #[inline]
+    fn now(&self) -> Nanos {
+        self.epoch.elapsed().into()
+    }
+
+    #[inline]
+    unsafe fn submit(&mut self, io: Io) {
+        self.done.push(Completion { tag: io.tag, result: io.buffer.len as i32 });
+    }
+
+    #[inline]
+    fn exchange(&mut self, _: Nanos) -> std::io::Result<()> {
+        Ok(())
+    }
+
+    #[inline]
+    fn reap(&mut self, into: &mut Vec<Completion>) {
+        into.append(&mut self.done);
+    }
+}

@@ -1,0 +1,275 @@
+//! Where each I/O goes, and how large it is. Memory does not depend on the size of the drive.
+
+use super::shuffle::Shuffle;
+use crate::load::{Amount, Pattern, Region, Stream};
+use crate::units::Percent;
+use rand_xoshiro::{Xoshiro256PlusPlus, rand_core::Rng};
+
+pub type Random = Xoshiro256PlusPlus;
+
+/// Uniform in `0..count`.
+#[inline]
+pub fn below(random: &mut Random, count: u64) -> u64 {
+    ((u128::from(random.next_u64()) * u128::from(count)) >> 64) as u64
+}
+
+/// A share as a threshold for [`happens`].
+pub fn odds(share: Percent) -> u64 {
+    (share.fraction() * 2f64.powi(32)) as u64
+}
+
+#[inline]
+pub fn happens(random: &mut Random, odds: u64) -> bool {
+    random.next_u64() >> 32 < odds
+}
+
+/// Choices with their shares.
+struct Weighted<T>(Vec<(u64, T)>);
+
+impl<T: Copy> Weighted<T> {
+    fn new(choices: impl Iterator<Item = (Percent, T)>) -> Self {
+        let running = choices.scan(0.0, |sum, (share, choice)| {
+            *sum += share.0;
+            Some((odds(Percent(*sum)), choice))
+        });
+        Self(running.collect())
+    }
+
+    #[inline]
+    fn pick(&self, random: &mut Random) -> Option<T> {
+        let last = self.0.last()?;
+        let draw = random.next_u64() >> 32;
+        Some(self.0.iter().find(|(limit, _)| draw < *limit).unwrap_or(last).1)
+    }
+}
+
+/// A slice cut into blocks, in the order in which a pass takes them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Course {
+    pub slice: Region,
+    block: u64,
+    pub blocks: u64,
+    shuffle: Option<Shuffle>,
+}
+
+impl Course {
+    pub fn new(stream: &Stream, slice: Region, seed: u64) -> Self {
+        let block = stream.block.0;
+        let blocks = if covers(stream) { slice.len.div_ceil(block) } else { slice.len / block };
+        Self {
+            slice,
+            block,
+            blocks,
+            shuffle: (stream.pattern == Pattern::Random).then(|| Shuffle::new(blocks, seed)),
+        }
+    }
+
+    /// The offset and length of step `count`, which goes on from pass to pass.
+    pub fn at(&self, count: u64) -> (u64, u32) {
+        let place = count % self.blocks;
+        let within = self.shuffle.map_or(place, |shuffle| shuffle.block(place)) * self.block;
+        (self.slice.start + within, self.block.min(self.slice.len - within) as u32)
+    }
+
+    /// Where in a pass the byte at `offset` comes.
+    pub fn place_of(&self, offset: u64) -> Option<u64> {
+        let block =
+            offset.checked_sub(self.slice.start).filter(|within| *within < self.slice.len)? / self.block;
+        (block < self.blocks).then(|| self.shuffle.map_or(block, |shuffle| shuffle.place(block)))
+    }
+
+    /// The steps that moved so many bytes.
+    pub fn steps_in(&self, bytes: u64) -> u64 {
+        let pass = self.slice.len.min(self.blocks * self.block);
+        bytes / pass * self.blocks + (bytes % pass).div_ceil(self.block)
+    }
+}
+
+fn covers(stream: &Stream) -> bool {
+    matches!(stream.amount, Some(Amount::Passes(_)))
+}
+
+enum Walk {
+    /// One size anywhere: the common case, kept to a multiplication.
+    Uniform {
+        places: u64,
+    },
+    Random,
+    /// Reads and writes each keep their own place.
+    Sequential {
+        cursors: [u64; 2],
+        jump_odds: u64,
+        covers: bool,
+    },
+    Once {
+        course: Course,
+        count: u64,
+    },
+}
+
+/// Where a sequential walk has got to.
+#[derive(Clone, Copy, Debug)]
+pub struct Bookmark {
+    slice: Region,
+    cursors: [u64; 2],
+}
+
+pub struct Offsets {
+    slice: Region,
+    block: u32,
+    align: u64,
+    sizes: Weighted<u32>,
+    zones: Weighted<Region>,
+    walk: Walk,
+}
+
+impl Offsets {
+    /// Goes on as if `done_bytes` had been moved.
+    pub fn new(stream: &Stream, slice: Region, seed: u64, done_bytes: u64) -> Self {
+        let align = stream.align.unwrap_or(stream.smallest_block()).0;
+        let mut share_before = 0.0;
+        let zones = stream.zones.iter().map(|zone| {
+            let edge = |share: f64| ((slice.len as f64 * share) as u64).min(slice.len) / align * align;
+            let start = edge(share_before);
+            share_before += zone.space.fraction();
+            (zone.ios, Region { start, len: edge(share_before) - start })
+        });
+        let zones = Weighted::new(zones);
+        let walk = match stream.pattern {
+            Pattern::Sequential => {
+                let cursors = [done_bytes % slice.len; 2];
+                Walk::Sequential { cursors, jump_odds: odds(stream.jumps), covers: covers(stream) }
+            }
+            Pattern::Random if stream.once => {
+                let course = Course::new(stream, slice, seed);
+                Walk::Once { course, count: course.steps_in(done_bytes) }
+            }
+            Pattern::Random if stream.sizes.is_empty() && stream.zones.is_empty() => {
+                Walk::Uniform { places: (slice.len - stream.block.0) / align + 1 }
+            }
+            Pattern::Random => Walk::Random,
+        };
+        let sizes = Weighted::new(stream.sizes.iter().map(|size| (size.ios, size.block.0 as u32)));
+        Self { slice, block: stream.block.0 as u32, align, sizes, zones, walk }
+    }
+
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        let Walk::Sequential { cursors, .. } = self.walk else { return None };
+        Some(Bookmark { slice: self.slice, cursors })
+    }
+
+    /// Goes on from where another walk of the same slice stopped, so that turning a dial does not read or
+    /// write the same blocks again.
+    pub fn follow(&mut self, earlier: Bookmark) {
+        if let Walk::Sequential { cursors, .. } = &mut self.walk
+            && self.slice == earlier.slice
+        {
+            *cursors = earlier.cursors.map(|cursor| cursor.next_multiple_of(self.align));
+        }
+    }
+
+    #[inline]
+    pub fn next(&mut self, random: &mut Random, write: bool) -> (u64, u32) {
+        match self.walk {
+            Walk::Uniform { places } => (self.slice.start + below(random, places) * self.align, self.block),
+            _ => self.next_shaped(random, write),
+        }
+    }
+
+    fn next_shaped(&mut self, random: &mut Random, write: bool) -> (u64, u32) {
+        let mut len = u64::from(self.sizes.pick(random).unwrap_or(self.block));
+        let (slice, align) = (self.slice, self.align);
+        let anywhere = |random: &mut Random| {
+            let zone = self.zones.pick(random).unwrap_or(Region { start: 0, len: slice.len });
+            let within = zone.start + below(random, zone.len.saturating_sub(len) / align + 1) * align;
+            within.min((slice.len - len) / align * align)
+        };
+        let within = match &mut self.walk {
+            Walk::Once { course, count } => {
+                *count += 1;
+                return course.at(*count - 1);
+            }
+            Walk::Sequential { cursors, jump_odds, covers } => {
+                let cursor = &mut cursors[usize::from(write)];
+                if *jump_odds > 0 && happens(random, *jump_odds) {
+                    *cursor = anywhere(random);
+                }
+                match slice.len.saturating_sub(*cursor) {
+                    left if left >= len => {}
+                    left if left > 0 && *covers => len = left,
+                    _ => *cursor = 0,
+                }
+                std::mem::replace(cursor, (*cursor + len).next_multiple_of(align))
+            }
+            Walk::Random | Walk::Uniform { .. } => anywhere(random),
+        };
+        (slice.start + within, len as u32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::stream;
+    use proptest::prelude::*;
+    use rand_xoshiro::rand_core::SeedableRng;
+
+    fn drawn(settings: &str, slice: Region, count: usize) -> Vec<(u64, u32)> {
+        let (mut offsets, mut random) =
+            (Offsets::new(&stream(settings), slice, 1, 0), Random::seed_from_u64(1));
+        (0..count).map(|_| offsets.next(&mut random, false)).collect()
+    }
+
+    #[test]
+    fn a_122_tb_drive_is_covered_evenly() {
+        let slice = Region { start: 0, len: 122_880_000_000_000 };
+        let mut hundredths = [0f64; 100];
+        drawn("", slice, 200_000)
+            .iter()
+            .for_each(|(offset, _)| hundredths[(offset / (slice.len / 100)) as usize] += 1.0);
+        let chi_squared: f64 = hundredths.iter().map(|count| (count - 2000.0).powi(2) / 2000.0).sum();
+        assert!((50.0..160.0).contains(&chi_squared), "{chi_squared}");
+    }
+
+    #[test]
+    fn zones_sizes_and_jumps_get_their_shares() {
+        let slice = Region { start: 0, len: 100 << 24 };
+        let ios = drawn("bs 512/25:8k/75, align 4k, zones 50/5:30/15:20/80", slice, 100_000);
+        let share =
+            |of: &dyn Fn(&(u64, u32)) -> bool| (ios.iter().filter(|io| of(io)).count() as f64 / 1e3).round();
+        assert_eq!(
+            [share(&|io| io.0 < 5 << 24), share(&|io| io.0 >= 20 << 24), share(&|io| io.1 == 512)],
+            [50.0, 20.0, 25.0]
+        );
+        let walked = drawn("pattern seq, jumps 10", slice, 100_000);
+        assert_eq!(
+            (walked.windows(2).filter(|pair| pair[1].0 != pair[0].0 + 4096).count() as f64 / 1e3).round(),
+            10.0
+        );
+    }
+
+    #[test]
+    fn a_pass_covers_a_tail_shorter_than_a_block() {
+        let slice = Region { start: 4096, len: 20_480 };
+        for settings in ["pattern seq, bs 8k, passes 1", "once on, bs 8k, passes 1"] {
+            let mut ios = drawn(settings, slice, 3);
+            ios.sort_unstable();
+            assert_eq!(ios, [(4096, 8192), (12_288, 8192), (20_480, 4096)]);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(256))]
+
+        #[test]
+        fn offsets_are_aligned_and_inside(
+            start in 0u64..1 << 36, sectors in 16u64..5000, block in 1u64..=16, align in 1u64..40,
+            shape in prop::sample::select(vec!["", "pattern seq", "pattern seq, jumps 30, passes 1", "zones 90/1:10/99", "bs 512/50:8k/50"]),
+        ) {
+            let slice = Region { start: start * 512, len: sectors * 512 };
+            for (offset, len) in drawn(&format!("bs {}, align {}, {shape}", block * 512, align * 512), slice, 300) {
+                prop_assert!(slice.holds(offset, len.into()) && (offset - slice.start) % (align * 512) == 0);
+            }
+        }
+    }
+}

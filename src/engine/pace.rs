@@ -1,0 +1,97 @@
+//! When each I/O is due. The schedule does not wait for the drive.
+
+use super::offsets::Random;
+use crate::load::Arrivals;
+use crate::units::Nanos;
+use rand_xoshiro::rand_core::Rng;
+
+/// One worker's share of a stream's schedule: of even arrivals, every `workers`th.
+pub struct Schedule {
+    start: Nanos,
+    arrivals: Arrivals,
+    period_ns: f64,
+    /// Due times are counted in periods and not summed in time, so that no error builds up.
+    periods: f64,
+    due: Nanos,
+}
+
+impl Schedule {
+    pub fn new(iops: f64, arrivals: Arrivals, worker: u32, workers: u32) -> Self {
+        let periods = if arrivals == Arrivals::Even { f64::from(worker) / f64::from(workers) } else { 0.0 };
+        Self {
+            start: Nanos::ZERO,
+            arrivals,
+            period_ns: 1e9 * f64::from(workers) / iops,
+            periods,
+            due: Nanos::ZERO,
+        }
+    }
+
+    pub fn begin(&mut self, start: Nanos, random: &mut Random) {
+        self.start = start;
+        if self.arrivals == Arrivals::Poisson { self.advance(random) } else { self.set_due() }
+    }
+
+    fn set_due(&mut self) {
+        self.due = self.start + Nanos((self.periods * self.period_ns + 0.5) as u64);
+    }
+
+    #[inline]
+    pub fn due(&self) -> Nanos {
+        self.due
+    }
+
+    #[inline]
+    pub fn advance(&mut self, random: &mut Random) {
+        self.periods += match self.arrivals {
+            Arrivals::Even => 1.0,
+            Arrivals::Poisson => -(((random.next_u64() >> 11) + 1) as f64 / 2f64.powi(53)).ln(),
+        };
+        self.set_due();
+    }
+
+    /// I/Os overdue, which is a count and takes no memory. For Poisson arrivals it is the expected count.
+    pub fn backlog(&self, now: Nanos) -> u64 {
+        ((now - self.due).0 as f64 / self.period_ns) as u64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use rand_xoshiro::rand_core::SeedableRng;
+
+    fn due_times(iops: f64, arrivals: Arrivals, workers: u32, until: Nanos) -> Vec<u64> {
+        let (mut times, mut random) = (Vec::new(), Random::seed_from_u64(1));
+        for worker in 0..workers {
+            let mut schedule = Schedule::new(iops, arrivals, worker, workers);
+            schedule.begin(Nanos::ZERO, &mut random);
+            while schedule.due() < until {
+                times.push(schedule.due().0);
+                schedule.advance(&mut random);
+            }
+        }
+        times.sort_unstable();
+        times
+    }
+
+    #[test]
+    fn poisson_gaps_are_exponential() {
+        let times = due_times(10_000.0, Arrivals::Poisson, 3, Nanos::secs(10));
+        let longer_than_mean = times.windows(2).filter(|pair| pair[1] - pair[0] > 100_000).count();
+        assert!((times.len() as f64 / 1e5 - 1.0).abs() < 0.01);
+        assert!((longer_than_mean as f64 / times.len() as f64 - (-1f64).exp()).abs() < 0.01);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(64))]
+
+        #[test]
+        fn even_arrivals_are_exact_and_evenly_spread_over_any_threads(iops in 1u32..5000, workers in 1u32..17) {
+            let times = due_times(iops.into(), Arrivals::Even, workers, Nanos::secs(10));
+            prop_assert_eq!(times.len() as u32, iops * 10);
+            prop_assert!(times.windows(2).all(|pair| ((pair[1] - pair[0]) as f64 - 1e9 / f64::from(iops)).abs() < 2.0));
+        }
+    }
+}

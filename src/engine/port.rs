@@ -1,0 +1,71 @@
+//! What a worker needs of the world.
+
+use super::arena::{Arena, Buffer};
+use crate::target::{Handle, WriteAt};
+use crate::units::Nanos;
+use std::sync::Arc;
+
+/// Names an I/O while it is in flight: the job's place in its worker, and the slot in that job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tag {
+    pub bank: u16,
+    pub slot: u16,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Request {
+    Read(u64),
+    Write { at: WriteAt, durable: bool },
+    Flush { metadata: bool },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Io {
+    pub tag: Tag,
+    pub request: Request,
+    pub buffer: Buffer,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Completion {
+    pub tag: Tag,
+    /// Bytes moved, or a negated errno.
+    pub result: i32,
+}
+
+pub trait Port {
+    /// Whether reads return what the target holds, so that they can be looked at.
+    const RETURNS_DATA: bool = true;
+    /// Whether anything looks at what is written, verification aside.
+    const TAKES_DATA: bool = true;
+
+    fn now(&self) -> Nanos;
+
+    /// Gets ready for a job's I/Os.
+    fn attach(&mut self, _bank: u16, _arena: &Arena, _handle: &Arc<Handle>) {}
+
+    /// The job has nothing in flight, and will have no more.
+    fn detach(&mut self, _bank: u16) {}
+
+    /// Queues an I/O for the next [`Port::exchange`].
+    ///
+    /// # Safety
+    /// The buffer must stay mapped, and be touched by nothing else, until its completion has been reaped.
+    unsafe fn submit(&mut self, io: Io);
+
+    /// Sends what is queued, then waits at most `patience` for a completion. It may return early.
+    fn exchange(&mut self, patience: Nanos) -> std::io::Result<()>;
+
+    fn reap(&mut self, into: &mut Vec<Completion>);
+
+    /// Whether waiting means asking again and again.
+    fn polls(&self) -> bool {
+        false
+    }
+
+    /// Processor time that this thread has used.
+    fn cpu_time(&self) -> Nanos {
+        let used = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+        Nanos::secs(used.tv_sec as u64) + Nanos(used.tv_nsec as u64)
+    }
+}

@@ -1,0 +1,251 @@
+//! The io_uring port: one ring for each thread, with registered files and buffers where the kernel allows.
+
+use super::arena::Arena;
+use super::port::{Completion, Io, Port, Request, Tag};
+use super::worker::BATCH_RANGE;
+use crate::load::{Geometry, QD_PER_THREAD_LIMIT};
+use crate::target::Handle;
+use crate::units::{Nanos, text};
+use anyhow::{Result, anyhow, bail};
+use io_uring::types::{Fd, FsyncFlags, SubmitArgs, Timespec};
+use io_uring::{EnterFlags, IoUring, opcode, squeue};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::time::Instant;
+
+/// No wait is longer, so a change of load is never far off.
+pub const LONGEST_WAIT: Nanos = Nanos::millis(5);
+const REGISTERED_BANKS: usize = 16;
+const HEARTBEAT: u64 = u64::MAX;
+static HEARTBEAT_PERIOD: Timespec = Timespec::new().nsec(LONGEST_WAIT.0 as u32);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RingOptions {
+    pub poll: bool,
+    pub sqpoll: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Bank {
+    /// The descriptor, or its place in the ring's table.
+    file: i32,
+    file_registered: bool,
+    buffer_registered: bool,
+}
+
+pub struct Ring {
+    ring: IoUring,
+    options: RingOptions,
+    epoch: Instant,
+    banks: Vec<Bank>,
+    /// What did not fit the submission queue.
+    overflow: Vec<squeue::Entry>,
+    heartbeat_armed: bool,
+}
+
+impl Ring {
+    /// Must be called on the thread that will use the ring.
+    pub fn new(options: RingOptions, epoch: Instant) -> io::Result<Self> {
+        let build = |generation: u8| {
+            let mut builder = IoUring::builder();
+            builder.setup_cqsize(QD_PER_THREAD_LIMIT * 2);
+            let steps: [(bool, fn(&mut io_uring::Builder) -> &mut io_uring::Builder); 7] = [
+                (options.poll, |b| b.setup_iopoll()),
+                (options.sqpoll, |b| b.setup_sqpoll(100)),
+                (generation >= 1, |b| b.setup_submit_all()),
+                (generation >= 2 && !options.sqpoll, |b| b.setup_coop_taskrun().setup_taskrun_flag()),
+                (generation >= 3, |b| b.setup_single_issuer()),
+                (generation >= 4 && !options.sqpoll, |b| b.setup_defer_taskrun()),
+                (generation >= 5, |b| b.setup_no_sqarray()),
+            ];
+            steps.into_iter().filter(|(wanted, _)| *wanted).fold(&mut builder, |b, (_, step)| step(b));
+            builder.build(if options.sqpoll { 1024 } else { BATCH_RANGE.1 * 4 })
+        };
+        // The newest flag is dropped first.
+        let unknown_flag = |result: &io::Result<IoUring>| {
+            result.as_ref().is_err_and(|e| e.kind() == io::ErrorKind::InvalidInput)
+        };
+        let ring =
+            (1..=5).rev().map(build).find(|result| !unknown_flag(result)).unwrap_or_else(|| build(0))?;
+        if !ring.params().is_feature_ext_arg() {
+            return Err(io::Error::other("the kernel is older than 5.11"));
+        }
+        // Without these tables the I/Os still work, a little slower.
+        let _ = ring.submitter().register_files(&[-1; REGISTERED_BANKS]);
+        let _ = ring.submitter().register_buffers_sparse(REGISTERED_BANKS as u32);
+        Ok(Self { ring, options, epoch, banks: Vec::new(), overflow: Vec::new(), heartbeat_armed: false })
+    }
+
+    /// # Safety
+    /// Whatever the entry points to must stay valid until it completes.
+    #[inline]
+    unsafe fn push(&mut self, entry: &squeue::Entry) {
+        // SAFETY: passed on to the caller.
+        if unsafe { self.ring.submission().push(entry) }.is_err() {
+            self.overflow.push(entry.clone());
+        }
+    }
+
+    fn enter(&mut self, patience: Nanos) -> io::Result<usize> {
+        if self.options.poll || patience == Nanos::ZERO {
+            let queue = self.ring.submission();
+            let (queued, work) = (queue.len() as u32, queue.taskrun() || queue.cq_overflow());
+            drop(queue);
+            return match self.options {
+                RingOptions { sqpoll: true, .. } => self.ring.submit(),
+                RingOptions { poll: false, .. } if queued == 0 && !work => Ok(0),
+                // SAFETY: no argument is passed. GETEVENTS also runs the completions that were deferred.
+                _ => unsafe {
+                    self.ring.submitter().enter::<libc::sigset_t>(
+                        queued,
+                        0,
+                        EnterFlags::GETEVENTS.bits(),
+                        None,
+                    )
+                },
+            };
+        }
+        if patience < LONGEST_WAIT {
+            let limit = Timespec::new().nsec(patience.0 as u32);
+            return self.ring.submitter().submit_with_args(1, &SubmitArgs::new().timespec(&limit));
+        }
+        // One standing timer bounds many waits. Setting one for each would add to every I/O's latency.
+        if !std::mem::replace(&mut self.heartbeat_armed, true) {
+            // SAFETY: the period is a static.
+            unsafe { self.push(&opcode::Timeout::new(&HEARTBEAT_PERIOD).build().user_data(HEARTBEAT)) };
+        }
+        self.ring.submit_and_wait(1)
+    }
+}
+
+impl Port for Ring {
+    #[inline]
+    fn now(&self) -> Nanos {
+        self.epoch.elapsed().into()
+    }
+
+    fn attach(&mut self, bank: u16, arena: &Arena, handle: &Arc<Handle>) {
+        let (submitter, descriptor) = (self.ring.submitter(), handle.file().map_or(-1, AsRawFd::as_raw_fd));
+        let file_registered = submitter.register_files_update(bank.into(), &[descriptor]).is_ok();
+        // SAFETY: `detach` takes the arena out of the table before it is given up. Past the locked-memory limit
+        // this fails, and the buffers are used unregistered.
+        let buffer_registered =
+            unsafe { submitter.register_buffers_update(bank.into(), &[arena.whole()], None) }.is_ok();
+        self.banks.resize(self.banks.len().max(usize::from(bank) + 1), Bank::default());
+        let file = if file_registered { bank.into() } else { descriptor };
+        self.banks[usize::from(bank)] = Bank { file, file_registered, buffer_registered };
+    }
+
+    fn detach(&mut self, bank: u16) {
+        let (submitter, nothing) =
+            (self.ring.submitter(), libc::iovec { iov_base: std::ptr::null_mut(), iov_len: 0 });
+        let _ = submitter.register_files_update(bank.into(), &[-1]);
+        // SAFETY: an empty entry points to nothing.
+        let _ = unsafe { submitter.register_buffers_update(bank.into(), &[nothing], None) };
+    }
+
+    #[inline]
+    unsafe fn submit(&mut self, Io { tag, request, buffer }: Io) {
+        let bank = self.banks[usize::from(tag.bank)];
+        let (file, address, len) = (Fd(bank.file), buffer.address, buffer.len);
+        let flags = |durable| if durable { libc::RWF_DSYNC } else { 0 };
+        let entry = match (request, bank.buffer_registered) {
+            (Request::Read(offset), true) => {
+                opcode::ReadFixed::new(file, address, len, tag.bank).offset(offset).build()
+            }
+            (Request::Read(offset), false) => opcode::Read::new(file, address, len).offset(offset).build(),
+            (Request::Write { at, durable }, true) => opcode::WriteFixed::new(file, address, len, tag.bank)
+                .offset(at.offset())
+                .rw_flags(flags(durable))
+                .build(),
+            (Request::Write { at, durable }, false) => {
+                opcode::Write::new(file, address, len).offset(at.offset()).rw_flags(flags(durable)).build()
+            }
+            (Request::Flush { metadata }, _) => opcode::Fsync::new(file)
+                .flags(if metadata { FsyncFlags::empty() } else { FsyncFlags::DATASYNC })
+                .build(),
+        };
+        let fixed = if bank.file_registered { squeue::Flags::FIXED_FILE } else { squeue::Flags::empty() };
+        // SAFETY: the caller keeps the buffer until the completion.
+        unsafe { self.push(&entry.flags(fixed).user_data(u64::from(tag.bank) << 16 | u64::from(tag.slot))) };
+    }
+
+    #[inline]
+    fn exchange(&mut self, patience: Nanos) -> io::Result<()> {
+        for entry in std::mem::take(&mut self.overflow) {
+            // SAFETY: vouched for when it was first pushed.
+            unsafe { self.push(&entry) };
+        }
+        match self.enter(if self.overflow.is_empty() { patience } else { Nanos::ZERO }) {
+            // What was not taken stays queued, and goes with the next call, after reaping has made room.
+            Err(error)
+                if matches!(
+                    error.raw_os_error(),
+                    Some(libc::ETIME | libc::EINTR | libc::EAGAIN | libc::EBUSY)
+                ) =>
+            {
+                Ok(())
+            }
+            result => result.map(drop),
+        }
+    }
+
+    #[inline]
+    fn reap(&mut self, into: &mut Vec<Completion>) {
+        for entry in self.ring.completion() {
+            match entry.user_data() {
+                HEARTBEAT => self.heartbeat_armed = false,
+                data => into.push(Completion {
+                    tag: Tag { bank: (data >> 16) as u16, slot: data as u16 },
+                    result: entry.result(),
+                }),
+            }
+        }
+    }
+
+    fn polls(&self) -> bool {
+        self.options.poll
+    }
+}
+
+/// Why io_uring cannot be used here, if it cannot.
+pub fn probe_ring(options: RingOptions) -> Result<(), String> {
+    let Err(error) = Ring::new(options, Instant::now()) else { return Ok(()) };
+    let switch = crate::sys::attribute("/proc/sys/kernel/io_uring_disabled").filter(|value| value != "0");
+    Err(match (error.raw_os_error(), switch) {
+        (Some(libc::EPERM), Some(value)) => format!("the sysctl kernel.io_uring_disabled is {value}"),
+        (Some(libc::EPERM | libc::EACCES), _) => "a security policy blocks it, as in most containers".into(),
+        (Some(libc::ENOSYS), _) => "the kernel lacks it, or a container hides it".into(),
+        (Some(libc::ENOMEM), _) => "the locked-memory limit (ulimit -l) is too low for a ring".into(),
+        _ => text::cause(&error),
+    })
+}
+
+/// Polling can fail at the first I/O and not at setup, so this reads one sector.
+pub fn probe_polling(handle: &Arc<Handle>, geometry: &Geometry) -> Result<()> {
+    let failed = |error: io::Error| anyhow!(text::cause(&error));
+    let mut ring = Ring::new(RingOptions { poll: true, sqpoll: false }, Instant::now()).map_err(failed)?;
+    // Never freed, in case the read does not come back.
+    let arena = std::mem::ManuallyDrop::new(Arena::new(1, geometry.sector, true)?);
+    ring.attach(0, &arena, handle);
+    let buffer = arena.buffer(0, geometry.sector.0 as u32);
+    // SAFETY: the arena is never freed, and nothing else uses it.
+    unsafe {
+        ring.submit(Io {
+            tag: Tag { bank: 0, slot: 0 },
+            request: Request::Read(geometry.region.start),
+            buffer,
+        })
+    };
+    let mut done = Vec::new();
+    while done.is_empty() && ring.now() < Nanos::secs(5) {
+        ring.exchange(Nanos::ZERO).map_err(failed)?;
+        ring.reap(&mut done);
+    }
+    match done.first() {
+        Some(done) if done.result < 0 => Err(failed(io::Error::from_raw_os_error(-done.result))),
+        Some(_) => Ok(()),
+        None => bail!("a polled read did not come back"),
+    }
+}

@@ -1,0 +1,259 @@
+//! The model's timing: a controller, parallel dies and a write buffer in front of the flash.
+
+use super::Drive;
+use super::flash::Flash;
+use super::heat::{self, Heat};
+use crate::engine::offsets::{Random, below};
+use crate::engine::port::{Io, Request};
+use crate::load::Region;
+use crate::nvme::pages::{Ocp, PowerState, Smart};
+use crate::payload::stamp::{self, Stamp};
+use crate::record::{DriveInfo, Health, Sensor};
+use crate::target::SIMULATED_SSD_SIZE as SIZE;
+use crate::units::{Bytes, Celsius, Nanos, Watts};
+use rand_xoshiro::rand_core::SeedableRng;
+use std::collections::VecDeque;
+
+const PAGE: u64 = 4096;
+const SPARE: f64 = 0.25;
+const DIES: usize = 16;
+/// Mapped pages that one sensing of the flash reads.
+const PAGES_PER_SENSE: u32 = 4;
+const BUFFER_PAGES: usize = 1024;
+
+const HOST_NS: u64 = 9_000;
+const COMMAND_NS: u64 = 1_200;
+const LINK_BYTES_PER_US: u64 = 3_400;
+const SENSE_NS: u64 = 55_000;
+const PROGRAM_NS: u64 = 350_000;
+const ERASE_NS: u64 = 3_000_000;
+/// The longest that a read waits for a die to put a program aside.
+const SUSPEND_NS: u64 = 180_000;
+const SLEEP_AFTER: Nanos = Nanos::millis(200);
+const WAKE: Nanos = Nanos::millis(2);
+
+const SENSE_J: f64 = 20e-6;
+const PROGRAM_J: f64 = 165e-6;
+
+/// Each with its ceiling, and how many times longer flash operations take in it.
+const POWER_STATES: [(Watts, f64); 3] = [(Watts(12.0), 1.0), (Watts(7.0), 1.6), (Watts(4.5), 3.2)];
+
+/// Reads go ahead of a die's programs, and delay them.
+#[derive(Clone, Copy, Default)]
+struct Die {
+    reading_until: Nanos,
+    programming_until: Nanos,
+}
+
+pub struct Ssd {
+    flash: Flash,
+    heat: Heat,
+    random: Random,
+    dies: [Die; DIES],
+    next_die: usize,
+    /// When each page in the write buffer reaches the flash.
+    buffer: VecDeque<Nanos>,
+    link_free: Nanos,
+    quiet_since: Nanos,
+    power_state: usize,
+    slowdown: f64,
+    read_bytes: u64,
+    written_bytes: u64,
+    /// The model keeps no data, only which verified write each sector holds.
+    passes: Vec<u64>,
+    run: u64,
+    stamps: bool,
+}
+
+impl Ssd {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            flash: Flash::new((SIZE.0 / PAGE) as u32, SPARE),
+            heat: Heat::new(),
+            random: Random::seed_from_u64(seed),
+            dies: Default::default(),
+            next_die: 0,
+            buffer: VecDeque::new(),
+            link_free: Nanos::ZERO,
+            quiet_since: Nanos::ZERO,
+            power_state: 0,
+            slowdown: 1.0,
+            read_bytes: 0,
+            written_bytes: 0,
+            passes: Vec::new(),
+            run: 0,
+            stamps: false,
+        }
+    }
+
+    fn slowed(&self, ns: u64) -> Nanos {
+        Nanos((ns as f64 * self.slowdown) as u64)
+    }
+
+    fn sense(&mut self, now: Nanos, physical: u32) -> Nanos {
+        // Pages differ in how long they take, and now and then one must be read again.
+        let tries = if below(&mut self.random, 2000) == 0 { 5 } else { 1 };
+        let time = SENSE_NS + below(&mut self.random, SENSE_NS / 2);
+        let (time, suspend) = (self.slowed(time * tries), Nanos(below(&mut self.random, SUSPEND_NS)));
+        let die = &mut self.dies[(physical / PAGES_PER_SENSE) as usize % DIES];
+        let start = die.reading_until.max(if die.programming_until > now { now + suspend } else { now });
+        die.reading_until = start + time;
+        die.programming_until += if die.programming_until > now { time } else { Nanos::ZERO };
+        self.heat.spent_j += SENSE_J;
+        die.reading_until
+    }
+
+    fn read(&mut self, now: Nanos, pages: std::ops::Range<u32>) -> Nanos {
+        let (mut done, mut sensed) = (now, None);
+        for page in pages {
+            // A page that was never written is answered by the controller alone.
+            if let Some(physical) = self.flash.find(page).filter(|p| sensed != Some(p / PAGES_PER_SENSE)) {
+                sensed = Some(physical / PAGES_PER_SENSE);
+                done = done.max(self.sense(now, physical));
+            }
+        }
+        done
+    }
+
+    /// When the page has a place in the buffer, and when it is on the flash.
+    fn write(&mut self, now: Nanos, page: u32) -> (Nanos, Nanos) {
+        let full = self.buffer.len() == BUFFER_PAGES;
+        let taken = if full { self.buffer.pop_front().unwrap_or_default().max(now) } else { now };
+        let work = self.flash.write(page);
+        if work.erased_blocks > 0 {
+            let moving = u64::from(work.moved_pages) * (PROGRAM_NS + SENSE_NS / 2);
+            let each = self.slowed((moving + u64::from(work.erased_blocks) * ERASE_NS) / DIES as u64);
+            self.dies
+                .iter_mut()
+                .for_each(|die| die.programming_until = die.programming_until.max(taken) + each);
+        }
+        self.heat.spent_j += PROGRAM_J + f64::from(work.moved_pages) * (PROGRAM_J + SENSE_J / 4.0);
+        self.next_die = (self.next_die + 1) % DIES;
+        let time = PROGRAM_NS * 9 / 10 + below(&mut self.random, PROGRAM_NS / 5);
+        let (time, die) = (self.slowed(time), &mut self.dies[self.next_die]);
+        die.programming_until = die.programming_until.max(taken) + time;
+        self.buffer.push_back(die.programming_until);
+        (taken, die.programming_until)
+    }
+
+    fn keep(&mut self, offset: u64, bytes: &[u8]) {
+        if self.stamps && self.passes.is_empty() {
+            self.passes = vec![0; SIZE.0 as usize / stamp::UNIT];
+        }
+        for (unit, pass) in
+            bytes.as_chunks().0.iter().zip(self.passes.iter_mut().skip(offset as usize / stamp::UNIT))
+        {
+            let found = self.stamps.then(|| stamp::read(unit)).flatten();
+            (self.run, *pass) = found.map_or((self.run, 0), |stamp| (stamp.run, stamp.pass));
+        }
+    }
+
+    fn recall(&self, offset: u64, bytes: &mut [u8]) {
+        let len = if self.stamps { bytes.len() } else { bytes.len().min(stamp::UNIT) };
+        for (unit, offset) in bytes[..len].chunks_mut(stamp::UNIT).zip((offset..).step_by(stamp::UNIT)) {
+            unit.fill(if self.flash.find((offset / PAGE) as u32).is_some() { 0x5a } else { 0 });
+            if let Some(&pass) =
+                self.passes.get(offset as usize / stamp::UNIT).filter(|pass| self.stamps && **pass > 0)
+            {
+                stamp::apply(unit, offset, Stamp { run: self.run, pass });
+            }
+        }
+    }
+
+    pub fn purge(&mut self, region: Region) {
+        (region.start.div_ceil(PAGE)..region.end() / PAGE).for_each(|page| self.flash.trim(page as u32));
+        self.flash.erase_empty();
+        self.passes.clear();
+    }
+
+    pub fn set_power_state(&mut self, state: u8) {
+        self.power_state = usize::from(state).min(POWER_STATES.len() - 1);
+    }
+
+    pub fn info() -> DriveInfo {
+        let state = |(rated, _)| PowerState { rated_w: Some(rated), operational: true, exit_latency_us: 0 };
+        DriveInfo {
+            name: "sim:ssd".into(),
+            model: Some("Simulated SSD".into()),
+            size_bytes: SIZE,
+            sector_bytes: Bytes(512),
+            physical_sector_bytes: Some(Bytes(PAGE)),
+            warning_c: Some(heat::WARNING),
+            critical_c: Some(heat::CRITICAL),
+            power_states: POWER_STATES.map(state).into(),
+            ..DriveInfo::default()
+        }
+    }
+
+    pub fn health(&mut self) -> Health {
+        let temperature_c = Celsius((self.heat.temperature.0 * 10.0).round() / 10.0);
+        let smart = Smart {
+            temperature_c: Some(temperature_c),
+            spare_pct: 100,
+            spare_threshold_pct: 10,
+            read_bytes: self.read_bytes,
+            written_bytes: self.written_bytes,
+            throttle_count: self.heat.throttle_count,
+            throttle_s: self.heat.throttled.as_secs() as u64,
+            power_w: self.heat.read_meter(),
+            ..Smart::default()
+        };
+        let throttle_level = u8::from(self.heat.temperature > heat::WARNING);
+        let (warning_c, critical_c) = (Some(heat::WARNING), Some(heat::CRITICAL));
+        Health {
+            sensors: vec![Sensor { name: "Composite".into(), temperature_c, warning_c, critical_c }],
+            smart: Some(smart),
+            ocp: Some(Ocp {
+                media_written_bytes: self.flash.programmed_pages * PAGE,
+                throttle_count: 0,
+                throttle_level,
+            }),
+            power_state: Some(self.power_state as u8),
+        }
+    }
+}
+
+impl Drive for Ssd {
+    unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, i32) {
+        // SAFETY: the caller vouches for the buffer.
+        let (bytes, len) = (unsafe { io.buffer.bytes() }, u64::from(io.buffer.len));
+        let awake = if now > self.quiet_since + SLEEP_AFTER { now + WAKE } else { now };
+        self.link_free = self.link_free.max(awake) + Nanos(COMMAND_NS + len * 1000 / LINK_BYTES_PER_US);
+        let (start, pages) =
+            (self.link_free, |offset: u64| (offset / PAGE) as u32..(offset + len).div_ceil(PAGE) as u32);
+        let done = match io.request {
+            Request::Read(offset) => {
+                self.read_bytes += len;
+                self.recall(offset, bytes);
+                self.read(start, pages(offset))
+            }
+            Request::Write { at, durable } => {
+                let offset = at.offset();
+                self.written_bytes += len;
+                self.keep(offset, bytes);
+                // Part of a page is read, changed and written whole.
+                let start = if (offset | len) % PAGE == 0 { start } else { self.read(start, pages(offset)) };
+                let times = pages(offset).map(|page| self.write(start, page));
+                times.map(|(taken, safe)| if durable { safe } else { taken }).max().unwrap_or(start)
+            }
+            Request::Flush { .. } => {
+                self.dies.iter().map(|die| die.programming_until).fold(start, Nanos::max)
+            }
+        };
+        self.quiet_since = self.quiet_since.max(done);
+        (done + Nanos(HOST_NS + below(&mut self.random, HOST_NS / 4)), len as i32)
+    }
+
+    fn advance(&mut self, now: Nanos) {
+        self.heat.advance(now);
+        self.slowdown = self.heat.slowdown() * POWER_STATES[self.power_state].1;
+    }
+
+    fn expect_stamps(&mut self, stamps: bool) {
+        self.stamps = stamps;
+    }
+
+    fn as_ssd(&mut self) -> Option<&mut Ssd> {
+        Some(self)
+    }
+}

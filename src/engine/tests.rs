@@ -1,0 +1,166 @@
+//! The work loop against drives whose behaviour is known exactly, on a simulated clock.
+
+use super::port::{Io, Request};
+use super::sim::Drive;
+use super::*;
+use crate::stats::Totals;
+use crate::target::{Consent, Intent, Target};
+use crate::testing::stream;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+/// Serves each I/O by a rule.
+struct Scripted<F>(F);
+
+impl<F: FnMut(Nanos, Request, &mut [u8]) -> (Nanos, i32)> Drive for Scripted<F> {
+    unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, i32) {
+        // SAFETY: the caller vouches for the buffer.
+        self.0(now, io.request, unsafe { io.buffer.bytes() })
+    }
+}
+
+fn delayed(delay: Nanos) -> Simulator<impl Drive> {
+    Simulator::new(Scripted(move |now: Nanos, _, bytes: &mut [u8]| (now + delay, bytes.len() as i32)))
+}
+
+fn order(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> Order {
+    let mut target = Target::inspect("sim:ssd".as_ref(), (None, None)).unwrap();
+    target.admit(Intent::Write, &Consent::default()).unwrap();
+    let streams = vec![(stream(settings), target.handle(true, false).unwrap())];
+    let (geometry, ledger) = (target.geometry(), Arc::new(Ledger::new()));
+    Order { segment, streams, geometry, duration, resume: Vec::new(), rewind: false, seed: 1, ledger }
+}
+
+fn finish(engine: &mut impl Engine, mut workers: usize) -> Vec<Report> {
+    let mut reports = Vec::new();
+    while workers > 0 {
+        let seen = reports.len();
+        engine.collect(engine.now() + Nanos::SECOND, &mut reports);
+        workers -= reports[seen..].iter().filter(|report| report.closing.is_some()).count();
+    }
+    reports
+}
+
+fn run(mut engine: impl Engine, settings: &str, duration: Option<Nanos>) -> (Totals, Vec<Report>) {
+    let workers = engine.start(&order(0, settings, duration)).unwrap().workers;
+    let reports = finish(&mut engine, workers);
+    let span = reports.iter().filter_map(|report| Some(report.closing.as_ref()?.end)).max().unwrap();
+    let mut totals = Totals { span, ..Totals::default() };
+    reports.iter().for_each(|report| totals.stream_mut(0).merge(&report.tally));
+    (totals, reports)
+}
+
+#[test]
+fn a_known_delay_obeys_littles_law_when_the_depth_does_not_divide() {
+    let (totals, _) = run(delayed(Nanos::millis(20)), "qd 5, threads 4", Some(Nanos::secs(10)));
+    assert_eq!((totals.iops(), totals.depth(), totals.all().read.latency.mean_ns()), (250.0, 5.0, Some(2e7)));
+}
+
+#[test]
+fn rates_are_exact_down_to_three_a_second() {
+    for (settings, ios) in [("rate 3", 30), ("rate 1001, threads 3", 10_010), ("rate 4096kB/s", 10_000)] {
+        let (totals, _) = run(delayed(Nanos::millis(1)), settings, Some(Nanos::secs(10)));
+        assert_eq!((totals.all().ios(), totals.span), (ios, Nanos::secs(10)), "{settings}");
+    }
+}
+
+#[test]
+fn a_stall_shows_as_empty_ticks_and_in_the_time_from_due() {
+    let stall = Nanos::secs(30)..Nanos::secs(32);
+    let drive = Scripted(|now: Nanos, _, _: &mut [u8]| {
+        (if stall.contains(&now) { stall.end } else { now } + Nanos::micros(100), 4096)
+    });
+    let (totals, reports) = run(Simulator::new(drive), "rate 10k", Some(Nanos::secs(60)));
+    let read = totals.all().read;
+    assert_eq!(read.ios(), 600_000);
+    assert!(read.response.percentile_ns(99.0).unwrap() >= 1.3e9);
+    assert!(read.latency.percentile_ns(99.0).unwrap() < 101e3, "from submission the stall all but hides");
+    let empty: Vec<_> = reports.iter().filter(|report| report.tally.ios() == 0).collect();
+    assert!(empty.len() >= 19 && empty.iter().any(|r| r.oldest > Nanos::millis(1900) && r.backlog > 19_000));
+}
+
+#[test]
+fn a_rate_beyond_the_drive_builds_a_backlog_and_reports_what_was_done() {
+    let (totals, reports) = run(delayed(Nanos::millis(10)), "rate 1000, qd 2", Some(Nanos::secs(10)));
+    assert!((totals.iops() - 200.0).abs() < 1.0);
+    assert!(reports.iter().any(|report| report.backlog > 7900));
+}
+
+#[test]
+fn a_change_of_load_neither_drains_nor_mixes_segments() {
+    let mut engine = delayed(Nanos::millis(10));
+    engine.start(&order(0, "qd 8, read 0", None)).unwrap();
+    let mut reports = Vec::new();
+    engine.collect(Nanos::millis(995), &mut reports);
+    engine.start(&order(1, "qd 16, bs 8k", Some(Nanos::SECOND))).unwrap();
+    engine.collect(Nanos::millis(995), &mut reports);
+    assert_eq!(engine.in_flight(), 16, "eight old and eight new");
+    reports.extend(finish(&mut engine, 2));
+    let sum = |segment, of: fn(&Tally) -> u64| {
+        reports.iter().filter(|r| r.segment == segment).map(|r| of(&r.tally)).sum::<u64>()
+    };
+    assert_eq!((sum(0, |t| t.write.ios()), sum(0, |t| t.read.ios()), sum(1, |t| t.write.ios())), (800, 0, 0));
+}
+
+#[test]
+fn amounts_flushes_and_pauses_are_counted_exactly() {
+    let done = |settings| run(delayed(Nanos::millis(1)), settings, None).0;
+    assert_eq!(done("bytes 1M, qd 7, threads 3").all().bytes(), 1 << 20);
+    assert_eq!(done("pattern seq, bs 3M, passes 2, threads 3, read 0").all().bytes(), 8 << 30);
+    let flushed = done("read 0, ios 100, fdatasync 10");
+    assert_eq!((flushed.all().flush.count(), flushed.span), (10, Nanos::millis(110)));
+    assert_eq!(done("ios 5, think 1s").span, Nanos::millis(5005));
+    assert_eq!(done("ios 100, rate 50").span, Nanos::secs(2));
+}
+
+#[test]
+fn failed_ios_are_counted_apart_and_a_short_one_ends_the_job() {
+    let mut count = 0;
+    let drive = Scripted(|now: Nanos, _, _: &mut [u8]| {
+        count += 1;
+        let result = [4096, -libc::EIO, -libc::EAGAIN, 4096].get(count - 1).copied().unwrap_or(0);
+        (now + Nanos::millis(1), result)
+    });
+    let (totals, reports) = run(Simulator::new(drive), "", None);
+    let kinds: Vec<_> = reports.iter().flat_map(|report| &report.faults).map(|fault| fault.kind).collect();
+    assert_eq!(kinds, [FaultKind::Errno(libc::EIO), FaultKind::Short]);
+    assert_eq!(
+        (totals.all().ios(), totals.all().errors, totals.all().read.latency.max_ns()),
+        (2, 2, Some(2e6))
+    );
+}
+
+/// A drive that keeps its data, completes out of order, and drops the write whose number is given.
+fn verified(dropped: Option<u32>) -> Vec<Fault> {
+    let (media, mut writes) = (Rc::new(RefCell::new(vec![0u8; 64 << 10])), 0);
+    let drive = Scripted(move |now: Nanos, request, bytes: &mut [u8]| {
+        let mut media = media.borrow_mut();
+        match request {
+            Request::Read(offset) => bytes.copy_from_slice(&media[offset as usize..][..4096]),
+            Request::Write { at, .. } => {
+                writes += 1;
+                if dropped != Some(writes) {
+                    media[at.offset() as usize..][..4096].copy_from_slice(bytes);
+                }
+            }
+            Request::Flush { .. } => {}
+        }
+        (now + Nanos::micros(10 + u64::from(writes * 7919 % 500)), 4096)
+    });
+    let (totals, reports) =
+        run(Simulator::new(drive), "verify on, read 90, qd 32, threads 2, size 64k", Some(Nanos::SECOND));
+    assert!(totals.all().verified_bytes > totals.all().read.bytes / 10 * 9);
+    reports.into_iter().flat_map(|report| report.faults).collect()
+}
+
+#[test]
+fn more_in_flight_than_there_are_blocks_raises_no_false_alarm_and_a_lost_write_is_found() {
+    assert_eq!(verified(None), []);
+    let faults = verified(Some(500));
+    assert!(
+        !faults.is_empty()
+            && faults
+                .iter()
+                .all(|f| f.kind == FaultKind::Damage(Damage::Stale) && f.offset == faults[0].offset)
+    );
+}

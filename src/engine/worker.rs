@@ -1,0 +1,195 @@
+//! The work loop, as a step that never blocks: reap, account, issue.
+
+use super::account::Account;
+use super::issue::Flight;
+use super::offsets::Bookmark;
+use super::port::{Completion, Port};
+use super::{FaultKind, Report};
+use crate::load::QD_PER_THREAD_LIMIT;
+use crate::record::TICK;
+use crate::units::Nanos;
+
+/// A batch is a quarter of the free slots, within these. When the processor is the limit, slots pile up and
+/// batches grow; when the drive is, they stay small, so that it is never left waiting for a long one.
+pub const BATCH_RANGE: (u32, u32) = (4, 32);
+
+/// What the worker needs of whoever drives it.
+#[derive(Clone, Copy, Debug)]
+pub struct Next {
+    pub now: Nanos,
+    /// When to step again, unless a completion comes first.
+    pub wake: Nanos,
+    /// `wake` is a due time, and worth spinning for.
+    pub exact: bool,
+    pub in_flight: u32,
+    /// Something was reaped or issued.
+    pub worked: bool,
+}
+
+pub struct Worker {
+    /// The current job, the next, and earlier ones that still have I/Os in flight. The index is the bank.
+    accounts: Vec<Option<Box<Account>>>,
+    current: Option<usize>,
+    prepared: Option<usize>,
+    switch_at: Nanos,
+    tick_end: Nanos,
+    bookmark: Option<Bookmark>,
+    completions: Vec<Completion>,
+    cpu_reported: Nanos,
+    spun: Nanos,
+}
+
+impl Worker {
+    pub fn new() -> Self {
+        Self {
+            accounts: Vec::new(),
+            current: None,
+            prepared: None,
+            switch_at: Nanos::NEVER,
+            tick_end: Nanos::ZERO,
+            bookmark: None,
+            completions: Vec::with_capacity(QD_PER_THREAD_LIMIT as usize),
+            cpu_reported: Nanos::ZERO,
+            spun: Nanos::ZERO,
+        }
+    }
+
+    /// Takes the next job, or none, while the current one runs on.
+    pub fn prepare(&mut self, port: &mut impl Port, account: Option<Box<Account>>) {
+        // A job that was overtaken before it began still has to be closed.
+        self.switch(self.switch_at);
+        self.prepared = account.map(|account| {
+            let bank = self.accounts.iter().position(Option::is_none).unwrap_or(self.accounts.len());
+            self.accounts.resize_with(self.accounts.len().max(bank + 1), || None);
+            account.attach(port, bank as u16);
+            self.accounts[bank] = Some(account);
+            bank
+        });
+    }
+
+    /// Sets the instant at which the prepared job takes over.
+    pub fn start(&mut self, at: Nanos) {
+        self.switch_at = at;
+    }
+
+    fn switch(&mut self, now: Nanos) {
+        if now < self.switch_at || self.switch_at == Nanos::NEVER {
+            return;
+        }
+        let at = std::mem::replace(&mut self.switch_at, Nanos::NEVER);
+        if let Some(old) = self.current.and_then(|bank| self.accounts[bank].as_mut()) {
+            old.issuer.stopped.get_or_insert(at);
+            self.bookmark = old.issuer.bookmark();
+        }
+        self.current = self.prepared.take();
+        if let Some(new) = self.current.and_then(|bank| self.accounts[bank].as_mut()) {
+            new.issuer.begin(at, self.bookmark);
+        }
+    }
+
+    /// Time spent waiting without sleeping, which says nothing of how busy the load keeps the processor.
+    pub fn spun(&mut self, time: Nanos) {
+        self.spun += time;
+    }
+
+    fn cpu_since_report(&mut self, port: &impl Port) -> Nanos {
+        let before = std::mem::replace(&mut self.cpu_reported, port.cpu_time());
+        self.cpu_reported - before - std::mem::take(&mut self.spun)
+    }
+
+    #[cold]
+    fn end_tick(&mut self, port: &impl Port, now: Nanos, out: &mut impl FnMut(Report)) {
+        let (end, cpu) = (self.tick_end, self.cpu_since_report(port));
+        for (bank, account) in self.accounts.iter_mut().enumerate() {
+            if let Some(account) = account.as_mut().filter(|_| self.prepared != Some(bank)) {
+                account.weigh(end);
+                out(account.report(
+                    end - Nanos(1),
+                    now,
+                    if self.current == Some(bank) { cpu } else { Nanos::ZERO },
+                ));
+            }
+        }
+        self.tick_end = now.next_multiple(TICK);
+    }
+
+    #[cold]
+    fn close(&mut self, port: &mut impl Port, bank: usize, now: Nanos, out: &mut impl FnMut(Report)) {
+        let Some(mut account) = self.accounts[bank].take() else { return };
+        let current = self.current.take_if(|current| *current == bank).is_some();
+        let cpu = if self.current.is_none() { self.cpu_since_report(port) } else { Nanos::ZERO };
+        if current {
+            self.bookmark = account.issuer.bookmark();
+        }
+        port.detach(bank as u16);
+        out(Report { closing: Some(account.closing()), ..account.report(now, now, cpu) });
+    }
+
+    /// Ends every job, since the port has failed.
+    pub fn abort(&mut self, port: &mut impl Port, errno: i32, out: &mut impl FnMut(Report)) {
+        let now = port.now();
+        self.accounts
+            .iter_mut()
+            .flatten()
+            .for_each(|account| account.fail(FaultKind::Engine(errno), &Flight::FREE, now));
+        (0..self.accounts.len()).for_each(|bank| self.close(port, bank, now, out));
+    }
+
+    #[inline]
+    pub fn step<P: Port>(&mut self, port: &mut P, out: &mut impl FnMut(Report)) -> Next {
+        // Reaped before the clock is read, so that no I/O is timed as done before it was.
+        port.reap(&mut self.completions);
+        let mut now = port.now();
+        if now >= self.tick_end {
+            self.end_tick(port, now, out);
+        }
+        if now >= self.switch_at {
+            self.switch(now);
+        }
+        self.accounts.iter_mut().flatten().for_each(|account| account.weigh(now));
+        let mut worked = !self.completions.is_empty();
+        for done in self.completions.drain(..) {
+            if let Some(account) = &mut self.accounts[usize::from(done.tag.bank)] {
+                account.complete(port, done, now);
+            }
+        }
+        let mut in_flight: u32 = self.accounts.iter().flatten().map(|account| account.in_flight()).sum();
+        let (mut wake, mut exact) = (Nanos::NEVER, false);
+        if let Some(bank) = self.current
+            && let Some(account) = &mut self.accounts[bank]
+        {
+            account.issuer.keep_time(now, account.in_flight());
+            let room = if account.issuer.stopped.is_some() {
+                0
+            } else {
+                account.issuer.job.depth.saturating_sub(in_flight)
+            };
+            let batch = (room / 4).clamp(BATCH_RANGE.0, BATCH_RANGE.1).min(room);
+            let issued = account.issue(port, bank as u16, now, batch);
+            if issued > 0 {
+                now = port.now();
+                account.sent(now);
+                (in_flight, worked) = (in_flight + issued, true);
+            }
+            (wake, exact) = if issued == batch && issued < room {
+                (now, false)
+            } else {
+                account.issuer.wake(now, issued < room)
+            };
+        }
+        for bank in 0..self.accounts.len() {
+            if self.accounts[bank].as_ref().is_some_and(|account| account.is_finished()) {
+                self.close(port, bank, now, out);
+            }
+        }
+        let tick = if self.current.is_some() || in_flight > 0 { self.tick_end } else { Nanos::NEVER };
+        let chore = tick.min(self.switch_at);
+        Next {
+            now,
+            wake: wake.min(chore),
+            exact: exact || self.switch_at < wake.min(tick),
+            in_flight,
+            worked,
+        }
+    }
+}
