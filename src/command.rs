@@ -17,7 +17,8 @@ pub enum Command {
     Line(Focus, String),
     TogglePause,
     Note(String),
-    Skip,
+    /// The current step, or all that is left of its sweep.
+    Skip { sweep: bool },
     /// Gives the dials back to the plan.
     HandBack,
     /// What was typed at a [`Reply::Ask`].

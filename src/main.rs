@@ -1,6 +1,11 @@
 mod command;
 mod engine;
 mod load;
+mod plan;
+mod run;
+mod store;
+mod telemetry;
+mod timeline;
 mod nvme;
 mod payload;
 mod record;

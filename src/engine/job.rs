@@ -43,10 +43,10 @@ fn share(total: u64, rank: u32, count: u32) -> u64 {
 pub fn deal(order: &Order, thread_per_io: bool) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for (stream_index, (stream, handle)) in order.streams.iter().enumerate() {
-        let region = stream.region(&order.geometry)?;
         let count = if thread_per_io { stream.depth() } else { stream.threads };
         for rank in 0..count {
             let worker = jobs.len();
+            let region = stream.region_of_thread(&order.geometry, rank % stream.threads)?;
             let slice = if stream.partitioned() { region.part(rank, count, stream.block.0) } else { region };
             let done_bytes = order.resume.get(worker).copied().unwrap_or(0);
             let (block, unlimited) = (stream.smallest_block().0, Quota { bytes: u64::MAX, ios: u64::MAX });
@@ -57,6 +57,10 @@ pub fn deal(order: &Order, thread_per_io: bool) -> Result<Vec<Job>> {
                 }
                 (Some(Amount::Passes(passes)), _) if stream.partitioned() => {
                     Quota { bytes: slice.len.saturating_mul(passes.into()), ..unlimited }
+                }
+                (Some(Amount::Fills(fills)), _) => {
+                    let blocks = (fills * (region.len / block) as f64) as u64;
+                    Quota { bytes: share(blocks.max(1), rank, count).saturating_mul(block), ..unlimited }
                 }
                 (_, Some(bytes)) => Quota {
                     bytes: share(bytes.0.div_ceil(block).max(1), rank, count).saturating_mul(block),

@@ -75,7 +75,7 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
     if let Some(iops) = stream.rate_iops() {
         ensure!(IOPS_RANGE.contains(&iops), "a rate of {} IOPS is outside 0.001 to 1G", show::count(iops));
     }
-    let region = stream.region(geometry)?;
+    let region = stream.region_of_thread(geometry, threads - 1)?;
     let workers = if thread_per_io { depth } else { threads };
     let parts = if stream.partitioned() { u64::from(workers) } else { 1 };
     ensure!(
@@ -86,11 +86,12 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         if parts > 1 { format!(" for each of {parts} threads") } else { String::new() }
     );
     let regular = stream.sizes.is_empty() && stream.zones.is_empty() && stream.jumps.0 == 0.0;
+    let regular = regular && (stream.stride.is_none() || !stream.verify);
     let regular = regular && stream.align.is_none_or(|align| align == stream.block);
     ensure!(
         regular || !(stream.once || (stream.verify && stream.writes())),
         "visiting each block once, as verified writes do, needs one block size at its own alignment, with no \
-         zones or jumps"
+         zones, jumps or stride"
     );
     Ok(())
 }

@@ -11,7 +11,7 @@ impl Stream {
     pub const KEYS: &[&str] = &[
         "pattern", "read", "bs", "qd", "threads", "rate", "arrivals", "entropy", "align", "zones", "jumps",
         "once", "overlap", "think", "think_every", "dsync", "fdatasync", "fsync", "verify", "buffered",
-        "offset", "size", "bytes", "ios", "fills", "passes",
+        "offset", "size", "stride", "bytes", "ios", "fills", "passes",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -50,6 +50,7 @@ impl Stream {
             "buffered" => self.buffered = parse_switch(value)?,
             "offset" => self.offset = Some(value.parse()?),
             "size" => self.size = Some(value.parse()?),
+            "stride" => self.stride = Some(value.parse()?),
             "bytes" | "ios" | "fills" | "passes" => self.amount = Some(Amount::parse(key, value)?),
             _ => bail!("{} is no setting; {}", text::quoted(key), text::suggest(key, Self::KEYS)),
         }
@@ -97,6 +98,7 @@ impl Stream {
             ("buffered", on(self.buffered)),
             ("offset", self.offset.map(Extent::exact)),
             ("size", self.size.map(Extent::exact)),
+            ("stride", self.stride.map(Extent::exact)),
         ]
         .into_iter()
         .filter_map(|(key, value)| Some((key, value?)))

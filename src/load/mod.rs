@@ -103,6 +103,8 @@ pub struct Stream {
     /// A part of the run's region.
     pub offset: Option<Extent>,
     pub size: Option<Extent>,
+    /// Each thread's part starts this much further on than the one before.
+    pub stride: Option<Extent>,
     pub amount: Option<Amount>,
     /// Stops this stream while the others go on.
     pub duration: Option<Nanos>,
@@ -134,6 +136,7 @@ impl Default for Stream {
             buffered: false,
             offset: None,
             size: None,
+            stride: None,
             amount: None,
             duration: None,
         }
@@ -176,7 +179,7 @@ impl Stream {
     /// Whether each thread keeps to a part of the region that is its own.
     pub fn partitioned(&self) -> bool {
         let ordered = self.pattern == Pattern::Sequential || self.once;
-        (ordered && !self.overlap) || (self.verify && self.writes())
+        self.stride.is_none() && ((ordered && !self.overlap) || (self.verify && self.writes()))
     }
 
     /// The bytes that [`Stream::amount`] stands for.

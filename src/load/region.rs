@@ -86,6 +86,15 @@ pub struct Geometry {
 
 impl Stream {
     pub fn region(&self, geometry: &Geometry) -> Result<Region> {
-        geometry.region.narrow(self.offset, self.size, geometry.sector)
+        self.region_of_thread(geometry, 0)
+    }
+
+    pub fn region_of_thread(&self, geometry: &Geometry, thread: u32) -> Result<Region> {
+        let Geometry { region: whole, sector } = *geometry;
+        let first = whole.narrow(self.offset, self.size, sector)?;
+        let Some(stride) = self.stride else { return Ok(first) };
+        let shift = stride.of(Bytes(whole.len)).round_down(sector).0.saturating_mul(thread.into());
+        let offset = Bytes((first.start - whole.start).saturating_add(shift)).round_down(sector);
+        whole.narrow(Some(Extent::Bytes(offset)), self.size.map(|size| Extent::Bytes(size.of(Bytes(whole.len)))), sector)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A percentile is the middle of its bucket, so within 0.8% of the true value.
 
+use super::varint;
 use crate::units::Nanos;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -154,13 +155,7 @@ impl Histogram {
         if self.count == 0 {
             return packed;
         }
-        let mut put = |mut value: u128| {
-            while value >= 0x80 {
-                packed.push(value as u8 | 0x80);
-                value >>= 7;
-            }
-            packed.push(value as u8);
-        };
+        let mut put = |value: u128| varint::put(&mut packed, value);
         [self.count.into(), self.sum_ns, self.min_ns.into(), self.max_ns.into()]
             .into_iter()
             .for_each(&mut put);
@@ -174,20 +169,19 @@ impl Histogram {
     }
 
     /// `None` if the bytes are damaged.
-    pub fn unpack(packed: &[u8]) -> Option<Self> {
+    pub fn unpack(mut packed: &[u8]) -> Option<Self> {
         if packed.is_empty() {
             return Some(Self::default());
         }
-        let mut numbers = packed
-            .split_inclusive(|byte| byte & 0x80 == 0)
-            .map(|bytes| bytes.iter().rev().fold(0u128, |value, byte| value << 7 | u128::from(byte & 0x7f)));
-        let (count, sum_ns) = (u64::try_from(numbers.next()?).ok()?, numbers.next()?);
-        let (min_ns, max_ns) = (numbers.next()? as u64, numbers.next()? as u64);
-        let (first, mut counts, mut total) = (bucket_of(min_ns), Vec::new(), 0u64);
-        while let Some(number) = numbers.next() {
-            let run = if number == 0 { numbers.next()?.min(BUCKETS as u128) as usize } else { 1 };
-            total = total.checked_add(number as u64)?;
-            counts.extend(std::iter::repeat_n(number as u64, run));
+        let bytes = &mut packed;
+        let (count, sum_ns) = (varint::take(bytes)?, varint::take(bytes)?);
+        let (min_ns, max_ns) = (varint::take(bytes)?, varint::take(bytes)?);
+        let (first, mut counts, mut total) = (bucket_of(min_ns), Vec::with_capacity(bytes.len()), 0u64);
+        while !bytes.is_empty() {
+            let number = varint::take(bytes)?;
+            let run = if number == 0 { varint::take::<usize>(bytes)?.min(BUCKETS) } else { 1 };
+            total = total.checked_add(number)?;
+            counts.extend(std::iter::repeat_n(number, run));
             (first + counts.len() <= BUCKETS).then_some(())?;
         }
         let whole = min_ns <= max_ns && (counts.is_empty() || total == count);

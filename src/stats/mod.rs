@@ -4,6 +4,7 @@ mod gauge;
 mod histogram;
 mod metric;
 mod tally;
+pub mod varint;
 
 pub use gauge::{Gauge, Gauges};
 pub use histogram::{Histogram, Recorder};

@@ -9,7 +9,7 @@ pub mod tool;
 pub mod usage;
 
 pub use block::Block;
-pub use counters::{CounterSource, Counters};
+pub use counters::{CounterSource, Counters, Direction};
 pub use mounts::Stack;
 
 use std::fs;

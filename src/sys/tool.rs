@@ -62,7 +62,7 @@ pub fn run(name: &str, args: &[impl AsRef<OsStr>], limit: Nanos) -> Result<Vec<u
     let status = loop {
         match child.try_wait().map_err(failed)? {
             Some(status) => break status,
-            None if started.elapsed() < limit.into() => {
+            None if started.elapsed() < Duration::from(limit) => {
                 std::thread::sleep(
                     (started.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)),
                 );

@@ -24,7 +24,7 @@ impl Target {
     }
 
     /// `progress` is told the bytes written so far, and says whether to go on.
-    pub fn lay_out(&mut self, stamped: bool, progress: &mut dyn FnMut(Bytes) -> bool) -> Result<()> {
+    pub fn lay_out(&mut self, stamped: bool, progress: &mut dyn FnMut(&Self, Bytes) -> bool) -> Result<()> {
         let needed = self.layout_needed();
         if needed.0 == 0 {
             return Ok(());
@@ -41,7 +41,7 @@ impl Target {
         }
     }
 
-    fn write_out(&self, needed: Bytes, stamped: bool, progress: &mut dyn FnMut(Bytes) -> bool) -> Result<()> {
+    fn write_out(&self, needed: Bytes, stamped: bool, progress: &mut dyn FnMut(&Self, Bytes) -> bool) -> Result<()> {
         let file =
             self.permit.as_ref().and_then(|permit| permit.file(Intent::Write)).context("it is not open")?;
         let failed = |error: std::io::Error| anyhow!(text::cause(&error));
@@ -72,7 +72,7 @@ impl Target {
                 .unwrap_or(file)
                 .write_all_at(chunk, offset)
                 .map_err(failed)?;
-            if !progress(Bytes(offset + chunk.len() as u64 - start)) {
+            if !progress(self, Bytes(offset + chunk.len() as u64 - start)) {
                 bail!("interrupted");
             }
         }

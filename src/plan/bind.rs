@@ -1,0 +1,191 @@
+//! Fits a plan to a target and checks all of it, so that nothing is refused once it runs.
+
+use super::{Block, Flow, Plan, Search, SearchDial, SmallBlocks, Step};
+use crate::load::{Amount, Geometry, SizeShare, Stream, check_load};
+use crate::record::{Action, Finding};
+use crate::steady::SHORTEST_ROUND;
+use crate::units::{Bytes, Nanos, Rate, show};
+use anyhow::{Context, Result};
+use std::collections::HashSet;
+
+/// Under this, one late wake-up would look like a drive that cannot keep up.
+const SHORTEST_BACKLOG: Nanos = Nanos::millis(500);
+const SHORTEST_STEP: Nanos = Nanos::millis(1);
+/// How far a search with no stated end may go beyond its start.
+const SEARCH_REACH: u64 = 1 << 20;
+
+/// The target and the flags that shape a plan.
+#[derive(Clone, Copy, Debug)]
+pub struct Fit {
+    pub geometry: Geometry,
+    pub thread_per_io: bool,
+    /// `None` where threads cost no processor, as in the simulator.
+    pub cores: Option<u32>,
+    pub shorten: f64,
+    pub skip_precondition: bool,
+    /// The target looks unwritten, and may be written.
+    pub fill_unwritten: bool,
+}
+
+impl Plan {
+    pub fn fitted(&self, fit: &Fit) -> Result<Self> {
+        let (mut blocks, mut done, mut filled) = (Vec::new(), HashSet::new(), false);
+        let mut unprepared = HashSet::new();
+        for block in &self.blocks {
+            let does = |action| block.steps.iter().any(|step| step.action == action);
+            if block.only_if_unwritten && (filled || !fit.fill_unwritten) {
+                continue;
+            }
+            if block.precondition && fit.skip_precondition {
+                unprepared.insert(&block.plan);
+                continue;
+            }
+            if does(Action::Purge) {
+                done.clear();
+            }
+            if block.shared.as_ref().is_some_and(|name| !done.insert(name)) {
+                continue;
+            }
+            filled = does(Action::Fill) || (filled && !does(Action::Purge));
+            let mut block = block.clone().fitted(fit).with_context(|| block.origin.clone())?;
+            if unprepared.contains(&block.plan) {
+                let message = "not preconditioned: the purge, fills and settling were left out";
+                block.departures.push(Finding::departure("not_preconditioned", message));
+            }
+            blocks.push(block);
+        }
+        anyhow::ensure!(blocks.iter().any(|block| !block.steps.is_empty()), "nothing is left of the plan to run");
+        Ok(Self { blocks, title: self.title.clone(), ..Self::default() })
+    }
+}
+
+impl Block {
+    pub fn is_unprepared(&self) -> bool {
+        self.departures.iter().any(|departure| departure.data["code"] == "not_preconditioned")
+    }
+
+    fn depart(&mut self, code: &str, message: String) {
+        self.departures.push(Finding::departure(code, message));
+    }
+
+    fn fitted(mut self, fit: &Fit) -> Result<Self> {
+        self.only_if_unwritten = false;
+        self.fit_sector(fit.geometry.sector);
+        self.fit_threads(fit);
+        if fit.shorten > 1.0 {
+            self.steps.iter_mut().filter(|step| step.action != Action::Fill).for_each(|step| step.shorten(fit.shorten));
+            self.asks.iter_mut().for_each(|ask| ask.shorten(fit.shorten));
+            self.depart("shortened", format!("shortened: times and byte counts were divided by {}", show::trimmed(fit.shorten)));
+        }
+        for stream in self.steps.iter_mut().filter(|step| step.action == Action::Fill).flat_map(|step| &mut step.streams) {
+            // A fill's usual block and depth are not the user's words, so they give way on a tiny region.
+            let len = stream.region(&fit.geometry)?.len;
+            stream.block = stream.block.min(Bytes(len));
+            stream.qd = stream.qd.map(|qd| u64::from(qd).min(len / stream.block.0.max(1)).max(stream.threads.into()) as u32);
+        }
+        let check = |step: &Step| check_load(&step.streams, &fit.geometry, fit.thread_per_io);
+        if let (Flow::Search(search), [step]) = (&mut self.flow, self.steps.as_slice()) {
+            [1, search.from].into_iter().chain(search.to).try_for_each(|value| check(&search.trial(step, value)))?;
+            let doubled = (0..=SEARCH_REACH.ilog2()).map(|times| search.from << times);
+            search.to = search.to.or(doubled.take_while(|value| check(&search.trial(step, *value)).is_ok()).last());
+            return Ok(self);
+        }
+        if self.open_ended {
+            let usable = self.steps.iter().position(|step| check(step).is_err());
+            self.steps.truncate(usable.unwrap_or(usize::MAX).max(1));
+        }
+        self.steps.iter().try_for_each(|step| check(step).with_context(|| format!("step \"{}\"", step.label())))?;
+        Ok(self)
+    }
+
+    fn fit_sector(&mut self, sector: Bytes) {
+        let ragged = |stream: &Stream| {
+            let blocks = stream.sizes.iter().map(|size| size.block).chain([stream.block]);
+            blocks.into_iter().any(|block| !block.0.is_multiple_of(sector.0))
+        };
+        let affected = self.steps.iter().filter(|step| step.streams.iter().any(ragged)).count() as u64;
+        let up = |size: Bytes| Bytes(size.0.next_multiple_of(sector.0));
+        match self.small_blocks {
+            SmallBlocks::Skip if affected > 0 => {
+                let smallest = self.steps.iter().flat_map(|step| &step.streams).map(Stream::smallest_block).min();
+                self.steps.retain(|step| !step.streams.iter().any(ragged));
+                let (points, smallest) = (show::plural(affected, "point"), smallest.unwrap_or_default());
+                self.depart("points_dropped", format!("{points} left out, from {smallest} up: the sector is {sector}"));
+            }
+            SmallBlocks::RoundUp => {
+                for stream in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
+                    (stream.block, stream.align) = (up(stream.block), stream.align.map(up));
+                    stream.set_sizes(stream.sizes.iter().map(|size| SizeShare { block: up(size.block), ..*size }).collect());
+                }
+                if affected > 0 {
+                    self.depart("blocks_rounded", format!("block sizes were rounded up to the {sector} sector"));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn fit_threads(&mut self, fit: &Fit) {
+        let cores = fit.cores.filter(|_| !fit.thread_per_io).unwrap_or(u32::MAX);
+        let mut most_cut = None;
+        for step in &mut self.steps {
+            let Some(most) = step.max_threads else { continue };
+            for stream in &mut step.streams {
+                let wanted = most.min(stream.depth());
+                stream.threads = wanted.min(cores);
+                most_cut = most_cut.max((wanted > cores).then_some(wanted));
+            }
+        }
+        if let Some(wanted) = most_cut {
+            let kept = show::plural(cores.into(), "thread");
+            self.depart("fewer_threads", format!("fewer threads: {kept} and not {wanted}, one for each core, with the total QD unchanged"));
+        }
+    }
+}
+
+impl Step {
+    fn shorten(&mut self, by: f64) {
+        let shorter = |time: Nanos, least: Nanos| time.scaled(1.0 / by).max(least.min(time));
+        let fewer = |count: u64| ((count as f64 / by) as u64).max(1);
+        for time in [&mut self.duration, &mut self.warmup].into_iter().chain(self.streams.iter_mut().map(|s| &mut s.duration)) {
+            *time = time.map(|time| shorter(time, SHORTEST_STEP));
+        }
+        self.max_backlog = self.max_backlog.map(|time| shorter(time, SHORTEST_BACKLOG));
+        self.rule.round = shorter(self.rule.round, SHORTEST_ROUND);
+        self.rule.min_duration = shorter(self.rule.min_duration, Nanos::ZERO);
+        self.rule.min_fills /= by;
+        for amount in self.streams.iter_mut().filter_map(|stream| stream.amount.as_mut()) {
+            *amount = match *amount {
+                Amount::Bytes(bytes) => Amount::Bytes(Bytes(fewer(bytes.0))),
+                Amount::Ios(ios) => Amount::Ios(fewer(ios)),
+                Amount::Fills(fills) => Amount::Fills(fills / by),
+                // A pass that skipped most blocks would not be one.
+                passes @ Amount::Passes(_) => passes,
+            };
+        }
+    }
+}
+
+impl Search {
+    pub(super) fn shown(&self, value: u64) -> (&'static str, String) {
+        match self.dial {
+            SearchDial::Rate => ("rate", Rate::Iops(value as f64).to_string()),
+            SearchDial::Qd => ("qd", format!("QD {value}")),
+            SearchDial::Scale => ("scale", format!("{value}x")),
+        }
+    }
+
+    pub(super) fn trial(&self, step: &Step, value: u64) -> Step {
+        let mut trial = step.clone();
+        for stream in &mut trial.streams {
+            match self.dial {
+                SearchDial::Rate => stream.rate = Some(Rate::Iops(value as f64)),
+                SearchDial::Qd => (stream.qd, stream.threads) = (Some(value as u32), stream.threads.min(value as u32)),
+                SearchDial::Scale => stream.rate = stream.rate.map(|rate| rate.scaled(value as f64)),
+            }
+        }
+        let (dial, shown) = self.shown(value);
+        trial.sweep = vec![(dial.into(), shown)];
+        trial
+    }
+}

@@ -1,0 +1,137 @@
+//! How long steps take and how much they write, as far as that is known before they run.
+
+use super::{Block, Flow, Plan, Step};
+use crate::load::{Geometry, Stream};
+use crate::record::{Action, Estimate, Goal};
+use crate::steady::WINDOW;
+use crate::units::{Bytes, Nanos, show};
+
+impl Estimate {
+    pub fn plus(self, other: Self, times: u64) -> Self {
+        let sum = |mine: u64, theirs: u64| mine.saturating_add(theirs.saturating_mul(times)).min(Nanos::NEVER.0);
+        Self {
+            time: Nanos(sum(self.time.0, other.time.0)),
+            untimed_bytes: Bytes(sum(self.untimed_bytes.0, other.untimed_bytes.0)),
+            written_bytes: Bytes(sum(self.written_bytes.0, other.written_bytes.0)),
+            writing_time: Nanos(sum(self.writing_time.0, other.writing_time.0)),
+            open: self.open || other.open,
+        }
+    }
+
+    fn sum(parts: impl Iterator<Item = Self>) -> Self {
+        parts.fold(Self::default(), |sum, part| sum.plus(part, 1))
+    }
+
+    pub fn describe_time(&self) -> String {
+        let least = if self.open { "at least " } else { "" };
+        match (self.time, self.untimed_bytes) {
+            (time, Bytes(0)) => format!("{least}{time}"),
+            (Nanos::ZERO, bytes) => format!("{least}the time to move {bytes}"),
+            (time, bytes) => format!("{least}{time}, plus the time to move {bytes}"),
+        }
+    }
+
+    pub fn describe_writing(&self) -> String {
+        let least = if self.open { "at least " } else { "" };
+        match (self.written_bytes, self.writing_time) {
+            (Bytes(0), Nanos::ZERO) => "nothing".into(),
+            (bytes, Nanos::ZERO) => format!("{least}{bytes} ({} bytes)", show::grouped(bytes.0)),
+            (Bytes(0), time) => format!("what the drive takes in {least}{time}"),
+            (bytes, time) => format!("{bytes}, plus what the drive takes in {least}{time}"),
+        }
+    }
+}
+
+impl Step {
+    /// The time of the measured part, where it is known.
+    pub fn known_duration(&self, geometry: &Geometry) -> Option<Nanos> {
+        let own = |stream: &Stream| {
+            let paced = stream.amount_bytes(geometry).zip(stream.rate_iops());
+            let paced = paced.map(|(bytes, iops)| Nanos::from_secs(bytes.0 as f64 / stream.mean_block_bytes() / iops));
+            paced.into_iter().chain(stream.duration).chain(self.duration).min()
+        };
+        let longest = self.streams.iter().map(own).collect::<Option<Vec<_>>>().and_then(|times| times.into_iter().max());
+        longest.or(self.duration)
+    }
+
+    pub fn goal(&self, geometry: &Geometry) -> Goal {
+        let amounts = self.streams.iter().map(|stream| stream.amount_bytes(geometry).map(|bytes| bytes.0));
+        let bytes = amounts.into_iter().try_fold(0, |sum: u64, bytes| Some(sum.saturating_add(bytes?)));
+        Goal { duration: self.known_duration(geometry), bytes: bytes.filter(|sum| *sum > 0).map(Bytes), steady: self.until_steady }
+    }
+
+    pub fn estimate(&self, geometry: &Geometry) -> Estimate {
+        let least = self.until_steady.then(|| self.rule.round.scaled(WINDOW as f64).max(self.rule.min_duration));
+        let measured = self.known_duration(geometry).into_iter().chain(least).min();
+        let time = measured.unwrap_or_default() + self.warmup.unwrap_or_default();
+        let mut estimate = Estimate { time, open: self.until_steady || self.action == Action::Purge, ..Estimate::default() };
+        for stream in &self.streams {
+            let paced = stream.rate_iops().map(|iops| iops * stream.mean_block_bytes() * time.as_secs());
+            match paced.or(stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64)) {
+                Some(bytes) => {
+                    let written_bytes = Bytes((bytes * (1.0 - stream.read.fraction())).round() as u64);
+                    let untimed_bytes = Bytes(if measured.is_none() { bytes as u64 } else { 0 });
+                    estimate = estimate.plus(Estimate { written_bytes, untimed_bytes, ..Estimate::default() }, 1);
+                }
+                None if stream.writes() => estimate.writing_time = time,
+                None => {}
+            }
+        }
+        estimate
+    }
+}
+
+impl Block {
+    /// The rounds that it takes at the least.
+    pub fn least_rounds(&self) -> usize {
+        match self.flow {
+            Flow::Times(times) => times as usize,
+            Flow::UntilSteady { max_rounds, .. } => WINDOW.min(max_rounds),
+            Flow::Once | Flow::Search(_) => 1,
+        }
+    }
+
+    /// The steps that are sure to run, and their estimate, once so many are done.
+    pub(super) fn rest(&self, done: usize, geometry: &Geometry) -> (usize, Estimate) {
+        let count = self.steps.len().max(1);
+        let open = self.open_ended || matches!(self.flow, Flow::UntilSteady { .. } | Flow::Search(_));
+        let sure = if self.open_ended { 1 } else { self.steps.len() * self.least_rounds() };
+        let (left, start) = (sure.saturating_sub(done), done % count);
+        let each = |steps: &[Step]| Estimate::sum(steps.iter().map(|step| step.estimate(geometry)));
+        let this_round = each(self.steps.get(start..start + left % count).unwrap_or_default());
+        let whole_rounds = if left >= count { each(&self.steps) } else { Estimate::default() };
+        (left, Estimate { open, ..Estimate::default() }.plus(this_round, 1).plus(whole_rounds, (left / count) as u64))
+    }
+
+    /// The steps as a dry run lists them: a search by its first trial, an open sweep by its first hundred.
+    pub fn listed(&self) -> Vec<Step> {
+        match &self.flow {
+            Flow::Search(search) => self.steps.iter().map(|step| search.trial(step, search.from)).collect(),
+            _ => self.steps.iter().take(if self.open_ended { 100 } else { usize::MAX }).cloned().collect(),
+        }
+    }
+
+    /// How its steps are gone through, unless that is once each.
+    pub fn describe_flow(&self) -> Option<String> {
+        match &self.flow {
+            Flow::Once if self.open_ended => Some("goes on until its rates are not held".into()),
+            Flow::Once => None,
+            Flow::Times(times) => Some(format!("repeated {times} times")),
+            Flow::UntilSteady { max_rounds, .. } => Some(format!("repeated until steady, {max_rounds} rounds at most")),
+            Flow::Search(search) => Some(format!("searched from {}", search.shown(search.from).1)),
+        }
+    }
+}
+
+impl Plan {
+    pub fn estimate(&self, geometry: &Geometry) -> Estimate {
+        Estimate::sum(self.blocks.iter().map(|block| block.rest(0, geometry).1))
+    }
+
+    /// What is known beforehand to differ from the method.
+    pub fn departures(&self) -> Vec<&str> {
+        let mut seen = std::collections::HashSet::new();
+        let all = self.blocks.iter().flat_map(|block| &block.departures).map(|departure| departure.message.as_str());
+        all.filter(|message| seen.insert(*message)).collect()
+    }
+}

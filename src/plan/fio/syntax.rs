@@ -1,0 +1,100 @@
+//! A job file's lines: sections, comments, includes and variables.
+
+use super::options;
+use crate::plan::Inputs;
+use crate::plan::source::{INCLUDE_LIMIT, SIZE_LIMIT, Source, interpolate};
+use crate::units::text;
+use anyhow::{Context, Result, anyhow, ensure};
+use std::rc::Rc;
+
+const JOB_LIMIT: usize = 2000;
+const INCLUDED_FILES_LIMIT: usize = 5000;
+
+#[derive(Debug)]
+pub struct Setting {
+    /// Its main name, whichever alias was written.
+    pub key: String,
+    pub value: Option<String>,
+    pub origin: String,
+}
+
+/// A job, with what `[global]` had given by then.
+#[derive(Clone, Debug, Default)]
+pub struct Section {
+    pub name: String,
+    pub origin: String,
+    /// In order, with only the last of each key.
+    pub settings: Vec<Rc<Setting>>,
+}
+
+struct Reader<'a> {
+    inputs: &'a Inputs,
+    global: Section,
+    jobs: Vec<Section>,
+    /// `None` before the first section.
+    in_global: Option<bool>,
+    bytes: usize,
+    files: usize,
+}
+
+pub fn sections(source: &Source, inputs: &Inputs) -> Result<Vec<Section>> {
+    let mut reader = Reader { inputs, global: Section::default(), jobs: Vec::new(), in_global: None, bytes: 0, files: 0 };
+    reader.file(source, 0)?;
+    Ok(reader.jobs)
+}
+
+impl Reader<'_> {
+    fn file(&mut self, source: &Source, depth: usize) -> Result<()> {
+        (self.bytes, self.files) = (self.bytes + source.text.len(), self.files + 1);
+        ensure!(
+            self.bytes as u64 <= SIZE_LIMIT.0 && self.files <= INCLUDED_FILES_LIMIT,
+            "with its includes the job file is over the limit of {SIZE_LIMIT} or {INCLUDED_FILES_LIMIT} files"
+        );
+        for (number, line) in (1..).zip(source.text.lines()) {
+            let line = line.split([';', '#']).next().unwrap_or_default().trim();
+            if !line.is_empty() {
+                let origin = format!("{}, line {number}", source.name);
+                self.line(line, &origin, source, depth).context(origin)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn line(&mut self, line: &str, origin: &str, source: &Source, depth: usize) -> Result<()> {
+        let line = interpolate(line, |name| {
+            let value = self.inputs.parameter(name).map(str::to_owned).or_else(|| std::env::var(name).ok());
+            // The target comes from the command line, so its name need not be given twice.
+            let unused = ["filename", "directory"].iter().any(|key| line.to_lowercase().starts_with(key));
+            let name = text::plain(name);
+            value.or(unused.then(String::new)).ok_or_else(|| anyhow!("${{{name}}} is not set; export it, or add --set {name}=VALUE"))
+        })?;
+        self.bytes += line.len() / 8;
+        ensure!(self.bytes as u64 <= SIZE_LIMIT.0 * 2, "its variables take the job file over the limit of {SIZE_LIMIT}");
+        if let Some(name) = line.strip_prefix('[') {
+            let name = text::plain(name.strip_suffix(']').context("a section's name must end with ]")?.trim());
+            ensure!(self.jobs.len() < JOB_LIMIT, "there are more than the limit of {JOB_LIMIT} jobs");
+            self.in_global = Some(name.eq_ignore_ascii_case("global"));
+            if self.in_global == Some(false) {
+                self.jobs.push(Section { name, origin: origin.into(), ..self.global.clone() });
+            }
+            return Ok(());
+        }
+        if let Some((_, file)) = line.split_once(char::is_whitespace).filter(|(word, _)| word.eq_ignore_ascii_case("include")) {
+            ensure!(depth < INCLUDE_LIMIT, "includes nest deeper than the limit of {INCLUDE_LIMIT}");
+            let beside = source.path.with_file_name("").join(file.trim());
+            let path = if beside.exists() { beside } else { file.trim().into() };
+            ensure!(path.is_file(), "cannot include {}: there is no such file beside the job", text::quoted(file));
+            return self.file(&Source::read(&path)?, depth + 1);
+        }
+        let (key, value) = line.split_once('=').map_or((line.as_str(), None), |(key, value)| (key, Some(value.trim().to_owned())));
+        let section = match self.in_global {
+            Some(true) => Some(&mut self.global),
+            _ => self.jobs.last_mut(),
+        };
+        let section = section.context("an option stands before any section; put [global] or a job's [name] above it")?;
+        let key = options::main_name(key)?;
+        section.settings.retain(|setting| setting.key != key);
+        section.settings.push(Rc::new(Setting { key, value, origin: origin.into() }));
+        Ok(())
+    }
+}

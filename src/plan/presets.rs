@@ -1,0 +1,29 @@
+//! The plans that are built in. They are data, with no code of their own.
+
+use super::source::Source;
+use super::{Inputs, Plan};
+use crate::units::text;
+use anyhow::Result;
+
+macro_rules! presets {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../presets/", $name, ".toml")))),*] };
+}
+
+pub const ALL: &[(&str, &str)] = presets! {
+    "quick" "qd1" "block-sweep" "peak-read" "peak-write" "rate-ladder-read" "rate-ladder-write" "mixed"
+    "qd-size-grid" "qd-mix-grid" "entropy" "integrity" "power" "sync-write" "idle-wake" "qualify"
+    "snia-iops" "snia-throughput" "snia-latency" "snia-write-saturation" "act" "act-search" "jesd219"
+};
+
+/// Its proper name and its text.
+pub fn find(name: &str) -> Result<(&'static str, &'static str)> {
+    text::choose(name, "preset", &ALL.iter().map(|preset| (preset.0, *preset)).collect::<Vec<_>>())
+}
+
+pub(super) fn source(name: &str) -> Result<Source> {
+    find(name).map(|(name, text)| Source::new(&format!("{name}.toml"), text))
+}
+
+pub fn read(name: &str, inputs: &Inputs) -> Result<Plan> {
+    super::toml::read(&source(name)?, inputs, 0)
+}

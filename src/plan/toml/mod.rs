@@ -1,0 +1,194 @@
+//! Reads a plan in TOML. docs/plans.md describes the format.
+
+mod asks;
+mod node;
+mod step;
+mod sweep;
+
+use super::source::{INCLUDE_LIMIT, Source, interpolate};
+use super::{Block, Flow, Inputs, Plan, Search, SearchDial, SmallBlocks, presets};
+use crate::load::Stream;
+use crate::record::Action;
+use crate::stats::Metric;
+use crate::steady::{PATIENCE, WINDOW};
+use crate::units::{Percent, parse_count, parse_switch, text};
+use anyhow::{Result, anyhow, ensure};
+use node::{Node, Value};
+
+const PLAN_KEYS: &[&str] = &["title", "purpose", "takes", "write_cache", "telemetry", "params", "step"];
+#[rustfmt::skip]
+const BLOCK_KEYS: &[&str] = &[
+    "repeat", "track", "max_rounds", "search", "finding", "precondition", "shared", "only_if", "small_blocks",
+    "stop_after_missed",
+];
+const ROUND_LIMIT: u32 = 1000;
+/// Values that parameters may add to a plan.
+const FILL_IN_LIMIT: usize = 200_000;
+
+pub fn read(source: &Source, inputs: &Inputs, depth: usize) -> Result<Plan> {
+    let mut root = Node::parse(source)?;
+    root.allow_only(&[PLAN_KEYS])?;
+    let parameters = parameters(&root, inputs)?;
+    fill_in(&mut root, &parameters, &mut 0)?;
+    let words = |key| root.get(key).map(Node::text).transpose();
+    let is_off = |key| Ok::<_, anyhow::Error>(root.optional(key, parse_switch)? == Some(false));
+    let (write_cache_off, telemetry_off) = (is_off("write_cache")?, is_off("telemetry")?);
+    let mut plan = Plan {
+        title: words("title")?.unwrap_or_else(|| source.short_name()),
+        purpose: words("purpose")?.unwrap_or_default(),
+        takes: words("takes")?,
+        ..Plan::default()
+    };
+    let tables = root.get("step").map(Node::items).filter(|tables| !tables.is_empty());
+    for table in tables.ok_or_else(|| anyhow!("{}: the plan has no steps; each begins with a line [[step]]", source.name))? {
+        let first = plan.blocks.len();
+        if let Some(name) = table.get("preset") {
+            table.allow_only(&[&["preset"]])?;
+            ensure!(depth < INCLUDE_LIMIT, name.error(format!("presets nest deeper than the limit of {INCLUDE_LIMIT}")));
+            let included = read(&name.read(presets::source)?, inputs, depth + 1)?;
+            plan.blocks.extend(included.blocks);
+            plan.keys_set.extend(included.keys_set);
+        } else {
+            plan.blocks.push(Block { plan: source.short_name(), ..block(table, inputs)? });
+            note_keys(table, &mut plan);
+        }
+        for block in &mut plan.blocks[first..] {
+            block.write_cache_off |= write_cache_off;
+            block.telemetry_off |= telemetry_off;
+        }
+        plan.check_size().map_err(|error| table.error(error))?;
+    }
+    Ok(plan)
+}
+
+fn note_keys(table: &Node, plan: &mut Plan) {
+    for entry in table.entries().unwrap_or_default() {
+        match entry.key.as_str() {
+            "step" | "stream" => entry.items().iter().for_each(|inner| note_keys(inner, plan)),
+            key if Stream::KEYS.contains(&key) => drop(plan.keys_set.insert(key.into())),
+            _ => {}
+        }
+    }
+}
+
+/// The plan's defaults, less what `--set` replaces.
+fn parameters(root: &Node, inputs: &Inputs) -> Result<Vec<Node>> {
+    let declared = root.get("params").map_or(Ok(&[][..]), Node::entries)?;
+    let value = |default: &Node| match (inputs.parameter(&default.key), &default.value) {
+        (None, _) => default.clone(),
+        (Some(given), Value::List(_)) => {
+            let items = given.trim_matches(['[', ']']).split(',').map(|item| default.with_text(item.trim().trim_matches('"').into()));
+            let mut list = default.clone();
+            list.value = Value::List(items.collect());
+            list
+        }
+        (Some(given), _) => default.with_text(given.into()),
+    };
+    Ok(declared.iter().map(value).collect())
+}
+
+fn fill_in(node: &mut Node, parameters: &[Node], added: &mut usize) -> Result<()> {
+    let find = |name: &str| {
+        parameters.iter().find(|parameter| parameter.key == text::word(name)).ok_or_else(|| {
+            let known: Vec<&str> = parameters.iter().map(|parameter| parameter.key.as_str()).collect();
+            anyhow!("{} is not in [params]; {}", text::quoted(name), text::suggest(name, &known))
+        })
+    };
+    match &mut node.value {
+        Value::List(nodes) | Value::Table(nodes) => {
+            return nodes.iter_mut().filter(|node| node.key != "params").try_for_each(|node| fill_in(node, parameters, added));
+        }
+        Value::Text(text) if !text.contains("${") => return Ok(()),
+        Value::Text(_) => {}
+    }
+    let value = node.read(|text| match text.trim().strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
+        // Standing alone, a parameter may be a whole list.
+        Some(name) if !name.contains('}') => Ok(find(name)?.value.clone()),
+        _ => interpolate(text, |name| find(name)?.text()).map(Value::Text),
+    })?;
+    node.value = value;
+    let mut pending = vec![&mut *node];
+    let key = pending[0].key.clone();
+    while let Some(inner) = pending.pop() {
+        *added += 1;
+        match &mut inner.value {
+            Value::List(items) => pending.extend(items.iter_mut().map(|item| {
+                item.key.clone_from(&key);
+                item
+            })),
+            Value::Table(entries) => pending.extend(entries),
+            Value::Text(text) => *added += text.len() / 16,
+        }
+    }
+    ensure!(*added <= FILL_IN_LIMIT, node.error("the parameters make the plan too large; split it"));
+    Ok(())
+}
+
+fn block(table: &Node, inputs: &Inputs) -> Result<Block> {
+    table.allow_only(&[BLOCK_KEYS, step::KEYS, Stream::KEYS, &["preset"]])?;
+    let only_findings = table.entries()?.iter().all(|entry| entry.key == "finding") && table.get("finding").is_some();
+    let expanded = if only_findings { sweep::Expanded::default() } else { sweep::expand(table, inputs)? };
+    let (steps, open_ended) = (expanded.steps, expanded.open_ended);
+    let prepares = !steps.is_empty() && steps.iter().all(|step| matches!(step.action, Action::Purge | Action::Fill));
+    let small_blocks = [("refuse", SmallBlocks::Refuse), ("skip", SmallBlocks::Skip), ("round-up", SmallBlocks::RoundUp)];
+    let asks = table.get("finding").map_or(&[][..], Node::items).iter().map(|ask| asks::read(ask, &steps));
+    let rated = steps.iter().all(|step| step.streams.iter().any(|stream| stream.rate.is_some()));
+    ensure!(!open_ended || rated, table.error("a sweep without \"to\" ends when its rate is not held, so it needs a rate"));
+    Ok(Block {
+        origin: table.origin(),
+        flow: flow(table, &steps)?,
+        asks: asks.collect::<Result<_>>()?,
+        precondition: table.optional("precondition", parse_switch)?.unwrap_or(prepares),
+        shared: table.get("shared").map(Node::text).transpose()?,
+        only_if_unwritten: table.optional("only_if", |typed| text::choose(typed, "condition", &[("unwritten", ())]))?.is_some(),
+        small_blocks: table.optional("small_blocks", |typed| text::choose(typed, "choice", &small_blocks))?.unwrap_or_default(),
+        stop_after_missed: table.optional("stop_after_missed", parse_count)?.or(open_ended.then_some(2)),
+        open_ended,
+        steps,
+        ..Block::default()
+    })
+}
+
+fn flow(table: &Node, steps: &[super::Step]) -> Result<Flow> {
+    let rounds = |typed: &str| {
+        let count = parse_count(typed)?;
+        ensure!(count <= ROUND_LIMIT, "{count} rounds are over the limit of {ROUND_LIMIT}");
+        Ok(count)
+    };
+    let until_steady = table.optional("repeat", |typed| Ok(text::word(typed) == "until_steady"))? == Some(true);
+    if let Some(stray) = table.get("track").or(table.get("max_rounds")).filter(|_| !until_steady) {
+        return Err(stray.error("it needs repeat = \"until-steady\""));
+    }
+    match (table.get("search"), table.get("repeat")) {
+        (Some(search), Some(_)) => Err(search.error("a step cannot both search and repeat")),
+        (Some(search), None) => read_search(search, steps).map(Flow::Search),
+        (None, Some(_)) if until_steady => {
+            let track = |node: &Node| {
+                let metric = node.optional("metric", Metric::parse)?.unwrap_or(Metric::Iops);
+                Ok((asks::selector(node, &["metric"], steps)?, metric))
+            };
+            let tracks = match table.get("track") {
+                Some(listed) => listed.items().iter().map(track).collect::<Result<_>>()?,
+                None => vec![(Default::default(), Metric::Iops)],
+            };
+            let max_rounds = table.optional("max_rounds", rounds)?.map_or(WINDOW + PATIENCE, |count| count as usize);
+            Ok(Flow::UntilSteady { tracks, max_rounds })
+        }
+        (None, Some(times)) => times.read(|typed| rounds(typed).map_err(|e| anyhow!("{e}; or say \"until-steady\""))).map(Flow::Times),
+        (None, None) => Ok(Flow::Once),
+    }
+}
+
+fn read_search(node: &Node, steps: &[super::Step]) -> Result<Search> {
+    node.allow_only(&[&["dial", "from", "to", "within"]])?;
+    let dials = [("rate", SearchDial::Rate), ("qd", SearchDial::Qd), ("scale", SearchDial::Scale)];
+    let dial = node.required("dial")?.read(|typed| text::choose(typed, "dial to search", &dials))?;
+    let [step] = steps else { return Err(node.error("a search takes one step, with no sweep")) };
+    ensure!(step.action == Action::Load, node.error("only a load can be searched"));
+    let rated = step.streams.iter().any(|stream| stream.rate.is_some());
+    ensure!(dial != SearchDial::Scale || rated, node.error("scale multiplies rates, and this step has none"));
+    let (from, to) = (node.required("from")?.read(parse_count)?, node.optional("to", parse_count)?);
+    ensure!(to.is_none_or(|to| to >= from), node.error("\"to\" is under \"from\""));
+    let within = node.optional("within", str::parse)?.unwrap_or(Percent(2.0));
+    Ok(Search { dial, from: from.into(), to: to.map(u64::from), within })
+}

@@ -1,0 +1,112 @@
+//! Builds one step from the single values that reach it.
+
+use super::node::Node;
+use crate::load::{Amount, Pattern, Stream};
+use crate::plan::{Inputs, Step};
+use crate::record::Action;
+use crate::steady::Rule;
+use crate::units::{Bytes, Nanos, Percent, parse_count, parse_number, parse_switch, text};
+use anyhow::{Result, ensure};
+
+#[rustfmt::skip]
+pub const KEYS: &[&str] = &[
+    "action", "label", "duration", "warmup", "until_steady", "round", "min_fills", "min_duration", "max_backlog",
+    "max_threads", "scale", "read_back", "order", "stream", "step",
+];
+/// Those that hold values, and not more tables.
+pub const VALUE_KEYS: &[&str] = KEYS.split_at(KEYS.len() - 3).0;
+
+#[derive(Clone)]
+pub struct Setting {
+    /// `None` for the step, and so for all its streams.
+    pub stream: Option<usize>,
+    pub node: Node,
+}
+
+fn fill(base: &Stream) -> Stream {
+    Stream {
+        pattern: Pattern::Sequential,
+        read: Percent::NONE,
+        block: Bytes::kib(128),
+        qd: Some(32),
+        amount: Some(Amount::Passes(1)),
+        verify: base.verify,
+        buffered: base.buffered,
+        ..Stream::default()
+    }
+}
+
+pub fn build(table: &Node, settings: &[Setting], streams: usize, inputs: &Inputs) -> Result<Step> {
+    let of = |stream| settings.iter().filter(move |setting| setting.stream == stream).map(|setting| &setting.node);
+    let last = |key: &str| of(None).rfind(|node| node.key == key);
+    let actions = [("load", Action::Load), ("fill", Action::Fill), ("purge", Action::Purge), ("idle", Action::Idle)];
+    let action = last("action").map_or(Ok(Action::Load), |node| node.read(|typed| text::choose(typed, "action", &actions)))?;
+    let mut step = Step::new(action, Vec::new(), inputs.rule);
+    let (mut base, mut scale) = (if action == Action::Fill { fill(&inputs.base) } else { inputs.base.clone() }, 1.0);
+    for node in of(None) {
+        let time = || node.read(Nanos::parse_positive).map(Some);
+        match node.key.as_str() {
+            "action" => {}
+            "label" => step.label = Some(node.text()?).filter(|label| !label.is_empty()),
+            "duration" if action != Action::Purge => step.duration = time()?,
+            // What an outer step sets for its loads is nothing to the others.
+            _ if matches!(action, Action::Purge | Action::Idle) => {
+                ensure!(table.get(&node.key).is_none(), node.error(format!("it means nothing to a step that is {}", action.name())));
+            }
+            "warmup" => step.warmup = Some(node.read(str::parse)?).filter(|time| *time > Nanos::ZERO),
+            "until_steady" => step.until_steady = node.read(parse_switch)?,
+            "round" => step.rule.round = node.read(Rule::parse_round)?,
+            "min_fills" => step.rule.min_fills = node.read(parse_number)?,
+            "min_duration" => step.rule.min_duration = node.read(str::parse)?,
+            "max_backlog" => step.max_backlog = time()?,
+            "max_threads" => step.max_threads = Some(node.read(parse_count)?),
+            "scale" => scale = node.read(parse_number)?,
+            "read_back" => step.read_back = node.read(parse_switch)?,
+            key => node.read(|value| base.set(key, value))?,
+        }
+    }
+    if matches!(action, Action::Purge | Action::Idle) {
+        ensure!(action == Action::Purge || step.duration.is_some(), table.error("an idle step needs a duration"));
+        return Ok(step);
+    }
+    for index in 0..streams.max(1) {
+        let name = if streams > 1 { format!("stream{}", index + 1) } else { base.name.clone() };
+        let mut stream = Stream { name, ..base.clone() };
+        for node in of(Some(index)) {
+            match node.key.as_str() {
+                "name" => stream.name = node.text()?,
+                "duration" => stream.duration = Some(node.read(Nanos::parse_positive)?),
+                key => node.read(|value| stream.set(key, value))?,
+            }
+        }
+        stream.rate = stream.rate.map(|rate| rate.scaled(scale));
+        if action == Action::Fill {
+            ensure!(!stream.reads(), table.error("a fill only writes; for reads use a load step"));
+            stream.once = stream.pattern == Pattern::Random;
+        }
+        ensure!(step.streams.iter().all(|other| other.name != stream.name), table.error("two streams have one name"));
+        step.streams.push(stream);
+    }
+    if inputs.threads_given && step.max_threads.take().is_some() {
+        step.streams.iter_mut().for_each(|stream| stream.threads = stream.threads.min(stream.depth()));
+    }
+    if let Some(node) = last("min_duration").filter(|_| !step.until_steady) {
+        time_by_bytes(&mut step).ok_or_else(|| node.error("it needs until_steady, or one stream with a rate and bytes"))?;
+    }
+    let streams_end = step.streams.iter().all(|stream| stream.amount.is_some() || stream.duration.is_some());
+    ensure!(
+        step.duration.is_some() || step.until_steady || streams_end,
+        table.error("this step would never end; give it a duration, bytes, fills, or until_steady = true")
+    );
+    Ok(step)
+}
+
+/// So many bytes at a fixed rate are so much time, which is then kept between the least and the most.
+fn time_by_bytes(step: &mut Step) -> Option<()> {
+    let [stream] = step.streams.as_mut_slice() else { return None };
+    let Amount::Bytes(bytes) = stream.amount.take()? else { return None };
+    let time = Nanos::from_secs(bytes.0 as f64 / stream.mean_block_bytes() / stream.rate_iops()?);
+    let least = std::mem::take(&mut step.rule.min_duration);
+    step.duration = Some(time.min(step.duration.unwrap_or(Nanos::NEVER)).max(least));
+    Some(())
+}

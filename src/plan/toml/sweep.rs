@@ -1,0 +1,169 @@
+//! Expands a `[[step]]` table's lists, ranges and inner steps.
+
+use super::node::{Node, Value};
+use super::step::{self, Setting};
+use crate::load::{STREAM_LIMIT, Stream};
+use crate::plan::{Inputs, STEP_LIMIT, Step};
+use crate::units::{Bytes, Nanos, Rate, parse_number, show, text};
+use anyhow::{Result, ensure};
+
+/// Where a range with no end is cut. In steps of 10k IOPS it is far past any drive.
+const OPEN_RANGE_VALUES: usize = 2000;
+const NESTING_LIMIT: usize = 8;
+
+#[derive(Default)]
+pub struct Expanded {
+    pub steps: Vec<Step>,
+    pub open_ended: bool,
+}
+
+/// A swept key and its values.
+struct Axis {
+    name: String,
+    stream: Option<usize>,
+    values: Vec<Node>,
+}
+
+/// What inner steps inherit.
+#[derive(Clone, Default)]
+struct Scope {
+    settings: Vec<Setting>,
+    streams: usize,
+    sweep: Vec<(String, String)>,
+    depth: usize,
+}
+
+pub fn expand(table: &Node, inputs: &Inputs) -> Result<Expanded> {
+    let mut expanded = Expanded::default();
+    expand_into(table, Scope::default(), inputs, &mut expanded)?;
+    Ok(expanded)
+}
+
+fn expand_into(table: &Node, mut scope: Scope, inputs: &Inputs, out: &mut Expanded) -> Result<()> {
+    scope.depth += 1;
+    ensure!(scope.depth <= NESTING_LIMIT, table.error(format!("steps nest deeper than the limit of {NESTING_LIMIT}")));
+    let streams = table.get("stream").map_or(&[][..], Node::items);
+    ensure!(streams.len() <= STREAM_LIMIT, table.error(format!("it has more than the limit of {STREAM_LIMIT} streams")));
+    if !streams.is_empty() {
+        scope.settings.retain(|setting| setting.stream.is_none());
+        scope.streams = streams.len();
+    }
+    let is_setting = |node: &&Node| step::VALUE_KEYS.contains(&node.key.as_str()) || Stream::KEYS.contains(&node.key.as_str());
+    let mut given: Vec<(Option<usize>, &Node)> = table.entries()?.iter().filter(is_setting).map(|node| (None, node)).collect();
+    for (index, stream) in streams.iter().enumerate() {
+        stream.allow_only(&[Stream::KEYS, &["name", "duration"]])?;
+        given.extend(stream.entries()?.iter().map(|node| (Some(index), node)));
+    }
+    let mut axes = Vec::new();
+    for (stream, node) in given {
+        if let Value::Text(_) = node.value {
+            scope.settings.push(Setting { stream, node: node.clone() });
+            continue;
+        }
+        let owner = stream.map(|index| streams[index].get("name").map_or(Ok(format!("stream{}", index + 1)), Node::text));
+        let name = owner.transpose()?.map_or(node.key.clone(), |owner| format!("{owner}.{}", node.key));
+        axes.push(Axis { name, stream, values: values(node, &mut out.open_ended)? });
+    }
+    order(table, &mut axes)?;
+    let count = axes.iter().try_fold(1usize, |count, axis| count.checked_mul(axis.values.len())).unwrap_or(usize::MAX);
+    let too_many = || table.error(format!("the sweep expands to more than the limit of {STEP_LIMIT} steps; split it"));
+    ensure!(count <= STEP_LIMIT, too_many());
+    for point in 0..count {
+        let (mut scope, mut stride) = (scope.clone(), count);
+        for axis in &axes {
+            stride /= axis.values.len();
+            let node = &axis.values[point / stride % axis.values.len()];
+            scope.sweep.push((axis.name.clone(), shown(node)?));
+            scope.settings.push(Setting { stream: axis.stream, node: node.clone() });
+        }
+        let Some(inner) = table.get("step") else {
+            ensure!(out.steps.len() < STEP_LIMIT, too_many());
+            out.steps.push(Step { sweep: scope.sweep, ..step::build(table, &scope.settings, scope.streams, inputs)? });
+            continue;
+        };
+        ensure!(!inner.items().is_empty(), inner.error("the list is empty"));
+        for table in inner.items() {
+            table.allow_only(&[step::KEYS, Stream::KEYS])?;
+            expand_into(table, scope.clone(), inputs, out)?;
+        }
+    }
+    Ok(())
+}
+
+/// Outermost first: those that `order` names, then the rest as they stand in the file.
+fn order(table: &Node, axes: &mut [Axis]) -> Result<()> {
+    for named in table.get("order").map_or(&[][..], Node::items).iter().rev() {
+        let known: Vec<(&str, usize)> = axes.iter().enumerate().map(|(index, axis)| (axis.name.as_str(), index)).collect();
+        let index = named.read(|typed| text::choose(typed, "swept key of this step", &known))?;
+        axes[..=index].rotate_right(1);
+    }
+    Ok(())
+}
+
+/// A swept value as tables show it, however it was spelled.
+fn shown(node: &Node) -> Result<String> {
+    node.read(|typed| {
+        let mut stream = Stream::default();
+        Ok(match node.key.as_str() {
+            key if Stream::KEYS.contains(&key) => {
+                stream.set(key, typed)?;
+                match key {
+                    "bs" if stream.sizes.is_empty() => stream.block.to_string(),
+                    "read" => stream.read.to_string(),
+                    "entropy" => stream.entropy.to_string(),
+                    "rate" => stream.rate.map_or("unlimited".into(), |rate| rate.to_string()),
+                    "think" => stream.think.unwrap_or_default().to_string(),
+                    _ => stream.settings().into_iter().find(|(name, _)| *name == key).map_or(text::word(typed), |(_, value)| value),
+                }
+            }
+            _ => text::plain(typed.trim()),
+        })
+    })
+}
+
+fn values(node: &Node, open_ended: &mut bool) -> Result<Vec<Node>> {
+    let mut values = Vec::new();
+    for item in node.items() {
+        match item.value {
+            Value::Table(_) => values.extend(range(item, open_ended)?),
+            _ => values.push(item.clone()),
+        }
+        ensure!(values.len() <= STEP_LIMIT, node.error(format!("it has more than the limit of {STEP_LIMIT} values")));
+    }
+    ensure!(!values.is_empty(), node.error("the list is empty"));
+    Ok(values)
+}
+
+/// `{ from = "5k", to = "100k", step = "5k" }`, or with `factor`.
+fn range(node: &Node, open_ended: &mut bool) -> Result<Vec<Node>> {
+    node.allow_only(&[&["from", "to", "step", "factor"]])?;
+    let quantity = |typed: &str| {
+        Ok(match node.key.as_str() {
+            "bs" | "align" | "offset" | "size" | "bytes" => (typed.parse::<Bytes>()?.0 as f64, ""),
+            "think" | "duration" | "warmup" => (typed.parse::<Nanos>()?.0 as f64, "ns"),
+            "rate" => match typed.parse()? {
+                Rate::Iops(iops) => (iops, ""),
+                Rate::BytesPerS(bytes) => (bytes, "B/s"),
+            },
+            _ => (parse_number(typed.trim().trim_end_matches('%'))?, ""),
+        })
+    };
+    let (from, unit) = node.required("from")?.read(quantity)?;
+    let (to, step) = (node.optional("to", quantity)?, node.optional("step", quantity)?);
+    ensure!(to.iter().chain(&step).all(|(_, theirs)| *theirs == unit), node.error("the range mixes IOPS and bandwidth"));
+    let (to, falling) = (to.map(|(to, _)| to), to.is_some_and(|(to, _)| to < from));
+    let nth: Box<dyn Fn(f64) -> f64> = match (step, node.optional("factor", parse_number)?) {
+        (Some((step, _)), None) if step > 0.0 => Box::new(move |n| from + n * if falling { -step } else { step }),
+        (None, Some(factor)) if factor > 1.0 && from > 0.0 => Box::new(move |n| from * factor.powf(if falling { -n } else { n })),
+        _ => return Err(node.error("a range needs either a step above 0, or a factor above 1")),
+    };
+    *open_ended |= to.is_none();
+    let inside = |value: &f64| match to {
+        Some(to) if falling => *value >= to - 1e-9,
+        Some(to) => *value <= to * (1.0 + 1e-9),
+        None => *value <= from * 1e4,
+    };
+    let most = if to.is_some() { STEP_LIMIT + 1 } else { OPEN_RANGE_VALUES };
+    let spelled = |value: f64| node.with_text(format!("{}{unit}", show::trimmed(value.max(0.0))));
+    Ok((0..most).map(|n| nth(n as f64)).take_while(inside).map(spelled).collect())
+}

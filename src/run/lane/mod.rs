@@ -1,0 +1,317 @@
+//! One target's run: its engine, its gauges and its place in the plan. Lanes know nothing of each other.
+
+mod audit;
+mod errands;
+mod faults;
+mod operator;
+mod sensing;
+mod sequence;
+mod trust;
+mod vitals;
+
+pub use trust::Bench;
+pub use vitals::Vitals;
+
+use super::Polling;
+use super::book::{Book, Outbox};
+use crate::engine::{Engine, Ledger, Report};
+use crate::load::Stream;
+use crate::plan::{Assignment, DriveRecord, Measured, Pilot, Step};
+use crate::record::{Action, Control, EventKind, Record, SegmentId, Status, Stop, TICK};
+use crate::steady::Verdict;
+use crate::target::{Model, Settings, Target};
+use crate::telemetry::DrivePoller;
+use crate::units::{Nanos, show};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, mpsc::Receiver};
+
+/// How long I/Os in flight are waited for, with none completing. Mid-run it is past the driver's own 30 s.
+const DRAIN_ON_STOP: Nanos = Nanos::millis(1500);
+const DRAIN_AT_END: Nanos = Nanos::secs(10);
+const DRAIN_MID_RUN: Nanos = Nanos::secs(90);
+const STALL: Nanos = Nanos::SECOND;
+
+/// Whose a segment's result is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Owner {
+    Hand,
+    Task,
+    Nobody,
+}
+
+/// A segment that has not closed yet.
+struct Open {
+    owner: Owner,
+    /// Why it was told to end, and when.
+    halted: Option<(Stop, Nanos)>,
+    /// When it is to end, if it has a time.
+    until: Option<Nanos>,
+    /// That time is the end of the whole run.
+    last: bool,
+    until_steady: bool,
+    max_backlog: Option<Nanos>,
+    audit: audit::Audit,
+}
+
+/// A plan's step, which a pause or the operator can split into several segments.
+struct Task {
+    assignment: Assignment,
+    result: Measured,
+    resume: Vec<u64>,
+    over: bool,
+    leave_sweep: bool,
+}
+
+/// Why a lane ends.
+#[derive(Clone, Debug)]
+pub struct Finale {
+    pub stop: Stop,
+    pub reason: String,
+    since: Nanos,
+}
+
+/// What a lane is made of.
+pub struct Parts {
+    pub target: Target,
+    pub engine: Box<dyn Engine>,
+    pub pilot: Option<Pilot>,
+    pub hand: Step,
+    pub bench: Bench,
+    pub vitals: Vitals,
+    pub poller: Option<DrivePoller>,
+    pub polling: Polling,
+    /// A plan may not turn the sensors off, since `--max-temp` rests on them.
+    pub must_poll: bool,
+    pub duration: Option<Nanos>,
+    pub seed: u64,
+}
+
+pub struct Lane {
+    pub parts: Parts,
+    pub status: Status,
+    pub finale: Option<Finale>,
+    pub out: Outbox,
+    told: Option<Status>,
+    book: Book,
+    open: BTreeMap<SegmentId, Open>,
+    pub segments: usize,
+    task: Option<Task>,
+    read_back: Option<Stream>,
+    ledger: Ledger,
+    verified: bool,
+    faults: faults::Faults,
+    record: DriveRecord,
+    traffic: trust::Traffic,
+    counters: Option<crate::sys::CounterSource>,
+    settings: Arc<Mutex<Settings>>,
+    cache_off: bool,
+    power_state: Option<u8>,
+    errands: Vec<Receiver<errands::Errand>>,
+    reports: Vec<Report>,
+    /// When an I/O last completed, or none was waiting to.
+    moved: Nanos,
+    stalled: bool,
+    next_sense: Nanos,
+}
+
+impl Lane {
+    pub fn new(parts: Parts) -> Self {
+        Self {
+            status: Status::default(),
+            finale: None,
+            out: Outbox::new(),
+            told: None,
+            book: Book::default(),
+            open: BTreeMap::new(),
+            segments: 0,
+            task: None,
+            read_back: None,
+            ledger: Ledger::new(),
+            verified: false,
+            faults: faults::Faults::default(),
+            record: DriveRecord::default(),
+            traffic: Default::default(),
+            counters: parts.target.stack.counters(),
+            settings: Arc::default(),
+            cache_off: false,
+            power_state: None,
+            errands: Vec::new(),
+            reports: Vec::new(),
+            moved: Nanos::ZERO,
+            stalled: false,
+            next_sense: Nanos::ZERO,
+            parts,
+        }
+    }
+
+    pub fn now(&self) -> Nanos {
+        self.parts.engine.now()
+    }
+
+    pub fn has_own_clock(&self) -> bool {
+        self.parts.target.model() == Some(Model::Ssd)
+    }
+
+    pub fn is_over(&self) -> bool {
+        matches!(self.status.control, Control::Done | Control::Failed)
+    }
+
+    fn is_running(&self) -> bool {
+        !self.is_over() && self.status.control != Control::Waiting
+    }
+
+    fn emit(&mut self, record: Record) {
+        self.out.push((self.now(), record));
+    }
+
+    pub fn event(&mut self, kind: EventKind, message: impl AsRef<str>) {
+        self.emit(Record::event(kind, message));
+    }
+
+    pub fn start(&mut self) {
+        if self.status.control == Control::Waiting {
+            self.status.control = match (&self.parts.pilot, self.parts.hand.action) {
+                (Some(_), _) => Control::Plan,
+                (None, Action::Watch) => Control::Watching,
+                (None, _) => Control::Hand,
+            };
+        }
+    }
+
+    /// The next instant at which it has something to do, besides each tick.
+    pub fn wake(&self) -> Nanos {
+        let cuts = self.book.pages.iter().filter_map(|page| page.cut);
+        let timed = self.open.values().filter(|open| open.halted.is_none()).filter_map(|open| open.until);
+        cuts.chain(timed).filter(|at| *at > self.now()).min().unwrap_or(Nanos::NEVER)
+    }
+
+    /// Does all that is due. A lane with its own clock runs on to `until`.
+    pub fn advance(&mut self, until: Nanos) {
+        loop {
+            let starting = self.is_running() && self.open.is_empty();
+            let step = if starting { self.now() } else { until.min(self.now().next_multiple(TICK)).min(self.wake()) };
+            self.parts.engine.collect(step, &mut self.reports);
+            if self.is_running() {
+                self.take_reports();
+                self.take_errands();
+                self.keep_books();
+                self.check_ends();
+                self.close_segments(false);
+                self.go_on();
+            }
+            self.tell();
+            if !self.has_own_clock() || self.now() >= until || self.is_over() {
+                return;
+            }
+        }
+    }
+
+    fn tell(&mut self) {
+        let plan = self.parts.pilot.as_mut().map(Pilot::take_records).unwrap_or_default();
+        std::mem::take(&mut self.parts.vitals.news).into_iter().chain(plan).for_each(|record| self.emit(record));
+        self.status.writable = self.parts.target.is_writable();
+        if self.told.as_ref() != Some(&self.status) {
+            self.told = Some(self.status.clone());
+            self.emit(Record::Status(self.status.clone()));
+        }
+    }
+
+    fn take_reports(&mut self) {
+        for report in std::mem::take(&mut self.reports) {
+            let tally = &report.tally;
+            for (sum, side) in self.traffic.iter_mut().zip([&tally.read, &tally.write]) {
+                *sum = (sum.0 + side.ios(), sum.1 + side.bytes);
+            }
+            if tally.ios() + tally.errors + tally.flush.count() + tally.discards > 0 {
+                self.moved = self.moved.max(report.through);
+            }
+            let verifying = self.book.page(report.segment).and_then(|page| page.segment.streams.get(report.stream)).is_some_and(|s| s.verify);
+            self.record.count(tally, verifying);
+            for fault in &report.faults {
+                let Some(words) = self.faults.add(fault) else { continue };
+                if fault.kind.is_fatal() { self.fail(words) } else { self.event(EventKind::Error, words) }
+            }
+            self.book.take(report);
+        }
+    }
+
+    fn keep_books(&mut self) {
+        let (now, first) = (self.now(), self.out.len());
+        self.sense(false);
+        if self.book.advance(now, &mut self.out) == 0 {
+            return;
+        }
+        self.parts.vitals.notice_silence(now);
+        let fresh = || self.out[first..].iter().map(|(_, record)| record);
+        let tick = fresh().filter_map(|record| if let Record::Tick(tick) = record { Some(*tick) } else { None }).next_back();
+        if fresh().any(|record| matches!(record, Record::Second(_))) {
+            self.audit_live();
+        }
+        let Some(tick) = tick else { return };
+        let (oldest, silence) = (Nanos::micros(tick.oldest_us), tick.end - self.moved);
+        if !self.stalled && oldest >= STALL && silence >= STALL {
+            self.stalled = true;
+            self.event(EventKind::Stall, format!("stall: I/O is in flight and none has completed for {}", oldest.min(silence)));
+        } else if self.stalled && silence < STALL {
+            self.stalled = false;
+            self.event(EventKind::Info, "the stall is over");
+        }
+    }
+
+    /// The latest segment, unless it has been told to end.
+    fn active(&self) -> Option<(SegmentId, &Open)> {
+        self.open.last_key_value().filter(|(_, open)| open.halted.is_none()).map(|(id, open)| (*id, open))
+    }
+
+    fn check_ends(&mut self) {
+        let now = self.now();
+        if let Some((id, &Open { until, last, until_steady, max_backlog, .. })) = self.active()
+            && let Some(page) = self.book.page(id)
+        {
+            let verdict = page.settling.as_ref().map(|settling| settling.judge.verdict()).filter(|_| until_steady);
+            let timed_out = until.is_some_and(|until| now >= until);
+            match verdict {
+                Some(Verdict::Steady) => self.halt(Stop::Steady),
+                Some(Verdict::GaveUp) => self.halt(Stop::GaveUp),
+                _ if max_backlog.is_some_and(|limit| page.behind() >= limit) => self.halt(Stop::Backlog),
+                _ if timed_out && page.segment.action == Action::Warmup && !last => self.begin_task(true),
+                // Workers keep their own time, so this only starts the wait for them.
+                _ if timed_out && page.has_workers() && page.segment.action != Action::Warmup => {
+                    self.open.entry(id).and_modify(|open| open.halted = Some((Stop::Finished, now)));
+                }
+                _ if timed_out => self.halt(Stop::Finished),
+                _ => {}
+            }
+        }
+        let Some((_, &Open { halted: Some((_, since)), last, .. })) = self.open.last_key_value() else { return };
+        let overdue = match &self.finale {
+            Some(Finale { stop: Stop::Stopped | Stop::Failed, since, .. }) => now >= *since + DRAIN_ON_STOP,
+            _ => now >= since.max(self.moved) + if last { DRAIN_AT_END } else { DRAIN_MID_RUN },
+        };
+        if overdue && self.parts.engine.in_flight() > 0 {
+            let stuck = self.parts.engine.in_flight();
+            self.fail(format!("{} stuck in the drive or its driver, which does not answer", show::plural(stuck, "I/O") + if stuck == 1 { " is" } else { " are" }));
+            self.close_segments(true);
+        } else if overdue && now >= since + DRAIN_ON_STOP + DRAIN_ON_STOP {
+            self.close_segments(true);
+        }
+    }
+
+    /// Ends the run on this target. A failure outranks whatever was ending it already.
+    pub fn end(&mut self, stop: Stop, reason: impl Into<String>) {
+        let urgency = |stop| [Stop::Stopped, Stop::Failed].iter().position(|urgent| *urgent == stop);
+        if self.is_over() || self.finale.as_ref().is_some_and(|finale| urgency(finale.stop) >= urgency(stop)) {
+            return;
+        }
+        let since = self.finale.as_ref().filter(|finale| finale.stop == Stop::Stopped).map_or(self.now(), |finale| finale.since);
+        self.finale = Some(Finale { stop, reason: reason.into(), since });
+        self.read_back.take_if(|_| urgency(stop).is_some());
+        self.start();
+        self.halt(stop);
+    }
+
+    fn fail(&mut self, reason: String) {
+        self.event(EventKind::Error, &reason);
+        self.end(Stop::Failed, reason);
+    }
+}

@@ -1,0 +1,184 @@
+//! Turns sensor readings into gauges, records and events.
+
+use crate::nvme::pages::warning_words;
+use crate::record::{DriveInfo, EventKind, Health, Record, Source, Sources};
+use crate::stats::{Gauge, Gauges};
+use crate::units::{Celsius, Nanos, Watts};
+
+/// A whole reading is recorded this often, and whenever something that matters changes.
+const RECORD_INTERVAL: Nanos = Nanos::secs(10);
+/// Signs of throttling closer together than this are one spell.
+const THROTTLE_SPELL: Nanos = Nanos::secs(30);
+const METER_SILENCE: Nanos = Nanos::secs(5);
+
+#[derive(Default)]
+struct Drive {
+    info: Option<DriveInfo>,
+    first_media_errors: Option<u64>,
+    last: Health,
+    recorded: Option<Nanos>,
+    throttled: Option<Nanos>,
+}
+
+#[derive(Default)]
+pub struct Vitals {
+    drives: Vec<Drive>,
+    sources: Sources,
+    /// The user's meter, which goes before the drive's own.
+    meter: Option<Meter>,
+    told: Option<Sources>,
+    max_temp: Option<Celsius>,
+    /// Every warning bit that has been seen.
+    pub warnings_seen: u8,
+    pub readings: u64,
+    pub news: Vec<Record>,
+}
+
+struct Meter {
+    name: &'static str,
+    state: Source,
+    heard: Nanos,
+    interval: Nanos,
+    complained: Option<Nanos>,
+}
+
+impl Vitals {
+    pub fn new(sources: Sources, meter: Option<(&'static str, Nanos)>, max_temp: Option<Celsius>) -> Self {
+        let meter = meter.map(|(name, interval)| Meter { name, state: Source::Pending, heard: Nanos::ZERO, interval, complained: None });
+        let mut vitals = Self { sources, meter, max_temp, ..Self::default() };
+        vitals.tell_sources();
+        vitals
+    }
+
+    fn drive(&mut self, index: usize) -> &mut Drive {
+        self.drives.resize_with(self.drives.len().max(index + 1), Drive::default);
+        &mut self.drives[index]
+    }
+
+    pub fn info(&self, drive: usize) -> Option<&DriveInfo> {
+        self.drives.get(drive)?.info.as_ref()
+    }
+
+    /// Whether the first readings are all in.
+    pub fn is_acquainted(&self) -> bool {
+        let complete = |drive: &Drive| drive.last.smart.is_none() || drive.info.as_ref().is_some_and(|info| !info.power_states.is_empty());
+        self.sources.smart != Source::Pending && self.drives.iter().all(complete)
+    }
+
+    pub fn critical_warning(&self) -> u8 {
+        self.drives.iter().fold(0, |bits, drive| bits | drive.last.critical_warning())
+    }
+
+    pub fn throttled_since(&self, start: Nanos) -> bool {
+        self.drives.iter().any(|drive| drive.throttled > Some(start))
+    }
+
+    pub fn new_media_errors(&self) -> Option<u64> {
+        let grown = |drive: &Drive| Some(drive.last.smart.as_ref()?.media_errors.saturating_sub(drive.first_media_errors?));
+        self.drives.iter().filter_map(grown).reduce(u64::saturating_add)
+    }
+
+    fn tell_sources(&mut self) {
+        let power = self.meter.as_ref().map_or(&self.sources.power, |meter| &meter.state).clone();
+        let sources = Sources { power, ..self.sources.clone() };
+        if self.told.as_ref() == Some(&sources) {
+            return;
+        }
+        let was_blind = self.told.as_ref().is_some_and(|told| matches!(told.temperature, Source::Missing { .. }));
+        if self.max_temp.is_some() && !was_blind && matches!(sources.temperature, Source::Missing { .. }) {
+            self.news.push(Record::event(EventKind::Warning, format!("--max-temp cannot act: {}", sources.temperature.describe())));
+        }
+        if let Source::Missing { why, .. } = &sources.smart
+            && why.starts_with("nvme-cli")
+            && self.told.as_ref().is_none_or(|told| told.smart != sources.smart)
+        {
+            self.news.push(Record::event(EventKind::Warning, format!("SMART cannot be read: {why}")));
+        }
+        self.news.push(Record::Sources(sources.clone()));
+        self.told = Some(sources);
+    }
+
+    pub fn take_info(&mut self, drive: usize, info: DriveInfo) {
+        if self.drive(drive).info.replace(info.clone()).as_ref() != Some(&info) {
+            self.news.push(Record::Drive { drive, info: Box::new(info) });
+        }
+    }
+
+    /// Gives the gauges, and why the load must stop if the drive is too hot.
+    pub fn take_health(&mut self, now: Nanos, healths: Vec<Health>, sources: Sources) -> (Gauges, Option<String>) {
+        let mut gauges = Gauges::default();
+        let hottest = healths.iter().filter_map(Health::temperature).map(|reading| reading.0).reduce(f64::max);
+        gauges.temperature_c = hottest.map(Gauge::of).unwrap_or_default();
+        let watts: Option<f64> = healths.iter().map(|health| Some(health.power()?.0)).sum();
+        gauges.power_w = watts.filter(|_| self.meter.is_none() && !healths.is_empty()).map(Gauge::of).unwrap_or_default();
+        let too_hot = healths.iter().filter_map(|health| health.sensors.first()).find_map(|sensor| {
+            let (limit, whose) = self.max_temp.map(|limit| (limit, "--max-temp")).or(sensor.critical_c.map(|limit| (limit, "its critical limit")))?;
+            (sensor.temperature_c >= limit).then(|| format!("the drive is too hot: {} has reached {whose}, {limit}", sensor.temperature_c))
+        });
+        let several = healths.len() > 1;
+        healths.into_iter().enumerate().for_each(|(index, health)| self.compare(now, index, health, several));
+        (self.sources, self.readings) = (sources, self.readings + 1);
+        self.tell_sources();
+        (gauges, too_hot)
+    }
+
+    fn compare(&mut self, now: Nanos, index: usize, health: Health, named: bool) {
+        if health == Health::default() {
+            return;
+        }
+        self.warnings_seen |= health.critical_warning();
+        let drive = self.drive(index);
+        let (before, mut events) = (std::mem::replace(&mut drive.last, health.clone()), Vec::new());
+        let media_errors = |health: &Health| health.smart.as_ref().map(|smart| smart.media_errors);
+        drive.first_media_errors = drive.first_media_errors.or(media_errors(&health));
+        match (health.critical_warning() & !before.critical_warning(), before.critical_warning()) {
+            (0, old) if old != 0 && health.smart.is_some() && health.critical_warning() == 0 => {
+                events.push((EventKind::Info, "the critical warning has cleared".into()));
+            }
+            (0, _) => {}
+            (new, _) => events.push((EventKind::Critical, format!("critical warning: {}", warning_words(new)))),
+        }
+        if let Some((now, then)) = media_errors(&health).zip(media_errors(&before)).filter(|(now, then)| now > then) {
+            events.push((EventKind::Critical, format!("the drive's count of media errors rose from {then} to {now}")));
+        }
+        if health.throttled_since(&before) && drive.throttled.replace(now).is_none_or(|last| now > last + THROTTLE_SPELL) {
+            let at = health.temperature().map(|reading| format!(", at {reading}")).unwrap_or_default();
+            events.push((EventKind::Throttle, format!("the drive is throttling{at}")));
+        }
+        let changed = !events.is_empty() || health.power_state != before.power_state || health.smart.is_some() != before.smart.is_some();
+        let due = changed || drive.recorded.is_none_or(|then| now >= then + RECORD_INTERVAL);
+        drive.recorded = if due { Some(now) } else { drive.recorded };
+        let name = drive.info.as_ref().filter(|_| named).map(|info| format!("{}: ", info.name)).unwrap_or_default();
+        self.news.extend(due.then(|| Record::Health { drive: index, health: Box::new(health) }));
+        self.news.extend(events.into_iter().map(|(kind, message): (_, String)| Record::event(kind, format!("{name}{message}"))));
+    }
+
+    /// Records the last readings, for the summary's "after".
+    pub fn record_last(&mut self) {
+        let read = self.drives.iter().enumerate().filter(|(_, drive)| drive.last != Health::default());
+        self.news.extend(read.map(|(drive, known)| Record::Health { drive, health: Box::new(known.last.clone()) }));
+    }
+
+    pub fn take_power(&mut self, now: Nanos, reading: &Result<Watts, String>) {
+        let Some(meter) = &mut self.meter else { return };
+        match reading {
+            Ok(_) => (meter.state, meter.heard) = (Source::From(meter.name.into()), now),
+            Err(why) => {
+                // A meter that mixes words with its numbers would otherwise fill the list of events.
+                if meter.complained.is_none_or(|then| now > then + Nanos::MINUTE) || why.contains("ended") {
+                    meter.complained = Some(now);
+                    self.news.push(Record::event(EventKind::Warning, format!("{why}; power has a gap here")));
+                }
+                meter.state = Source::missing("the meter gives no reading", "see Events");
+            }
+        }
+        self.tell_sources();
+    }
+
+    pub fn notice_silence(&mut self, now: Nanos) {
+        let silent = |meter: &&Meter| !matches!(meter.state, Source::Missing { .. }) && now > meter.heard + meter.interval + METER_SILENCE;
+        if self.meter.as_ref().filter(silent).is_some() {
+            self.take_power(now, &Err("the power meter has gone silent; it must print, and flush, a line for each reading".into()));
+        }
+    }
+}

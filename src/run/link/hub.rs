@@ -1,0 +1,133 @@
+//! The run's end of the link. No screen can hold it up: one that falls behind is sent a fresh snapshot.
+
+use super::{GREETING, Message, address, peer, write_line};
+use crate::command::Reply;
+use crate::record::Entry;
+use crate::run::{Inbox, Input};
+use crate::timeline::Timeline;
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread;
+use std::time::Duration;
+
+pub type ClientId = u64;
+
+const QUEUE_LIMIT: usize = 5000;
+const CLIENT_LIMIT: usize = 16;
+const COMMAND_LIMIT: u64 = 1 << 16;
+
+struct Seat {
+    id: ClientId,
+    queue: Sender<Arc<Message>>,
+    queued: Arc<AtomicUsize>,
+    /// It has missed entries, or has only just joined.
+    behind: bool,
+    /// Closed when all that was queued has been written.
+    written: Receiver<()>,
+}
+
+impl Seat {
+    fn send(&self, message: Arc<Message>) {
+        self.queued.fetch_add(1, Ordering::Relaxed);
+        let _ = self.queue.send(message);
+    }
+
+    fn send_snapshot(&mut self, timeline: &Timeline) {
+        self.behind = false;
+        self.send(Arc::new(Message::Snapshot(Box::new(timeline.clone()))));
+    }
+}
+
+pub struct Hub {
+    seats: Vec<Seat>,
+    joined: ClientId,
+    inbox: Inbox,
+}
+
+impl Hub {
+    /// Where it cannot listen, the run still works; it only cannot be attached to.
+    pub fn new(id: &str, inbox: &Inbox) -> Self {
+        if let Ok(listener) = address(id).and_then(|address| UnixListener::bind_addr(&address)) {
+            let inbox = inbox.clone();
+            let _ = thread::Builder::new().name("iodyno-listen".into()).spawn(move || {
+                for mut stream in listener.incoming().map_while(Result::ok) {
+                    if peer(&stream).is_some_and(|user| user.is_root() || user == rustix::process::geteuid()) {
+                        inbox.send(Input::Joined(stream));
+                    } else {
+                        let _ = stream.set_nonblocking(true).and_then(|()| stream.write_all(b"refused\n"));
+                    }
+                }
+            });
+        }
+        Self { seats: Vec::new(), joined: 0, inbox: inbox.clone() }
+    }
+
+    pub fn join(&mut self, stream: UnixStream) {
+        let Some(incoming) = stream.try_clone().ok().filter(|_| self.seats.len() < CLIENT_LIMIT) else { return };
+        self.joined += 1;
+        let (id, inbox, queued) = (self.joined, self.inbox.clone(), Arc::<AtomicUsize>::default());
+        let ((queue, messages), (writing, written)) = (channel(), channel());
+        self.seats.push(Seat { id, queue, queued: queued.clone(), behind: true, written });
+        let _ = thread::Builder::new().name("iodyno-send".into()).spawn(move || {
+            let _writing = writing;
+            write_messages(&stream, &messages, &queued)
+        });
+        let _ = thread::Builder::new().name("iodyno-receive".into()).spawn(move || {
+            let (mut reader, mut line) = (BufReader::new(incoming), String::new());
+            while reader.by_ref().take(COMMAND_LIMIT).read_line(&mut line).is_ok() {
+                let Ok(command) = serde_json::from_str(&std::mem::take(&mut line)) else { break };
+                inbox.send(Input::Command(id, command));
+            }
+            inbox.send(Input::Left(id));
+        });
+    }
+
+    /// Says how many are left.
+    pub fn leave(&mut self, client: ClientId) -> usize {
+        self.seats.retain(|seat| seat.id != client);
+        self.seats.len()
+    }
+
+    pub fn reply(&self, client: ClientId, reply: Reply) {
+        let listening = self.seats.iter().find(|seat| seat.id == client && seat.queued.load(Ordering::Relaxed) < QUEUE_LIMIT);
+        listening.inspect(|seat| seat.send(Arc::new(Message::Reply(reply))));
+    }
+
+    pub fn broadcast(&mut self, entry: Entry) {
+        let message = Arc::new(Message::Entry(entry));
+        for seat in &mut self.seats {
+            seat.behind |= seat.queued.load(Ordering::Relaxed) >= QUEUE_LIMIT;
+            if !seat.behind {
+                seat.send(message.clone());
+            }
+        }
+    }
+
+    pub fn catch_up(&mut self, timeline: &Timeline) {
+        let ready = self.seats.iter_mut().filter(|seat| seat.behind && seat.queued.load(Ordering::Relaxed) == 0);
+        ready.for_each(|seat| seat.send_snapshot(timeline));
+    }
+
+    /// Gives each screen a moment to hear how it ended.
+    pub fn close(&mut self, timeline: &Timeline) {
+        self.seats.iter_mut().filter(|seat| seat.behind).for_each(|seat| seat.send_snapshot(timeline));
+        let written: Vec<_> = self.seats.drain(..).map(|seat| seat.written).collect();
+        written.iter().for_each(|written| drop(written.recv_timeout(Duration::from_secs(2))));
+    }
+}
+
+fn write_messages(stream: &UnixStream, messages: &Receiver<Arc<Message>>, queued: &AtomicUsize) -> std::io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, stream);
+    writeln!(out, "{GREETING}")?;
+    while let Ok(first) = messages.recv() {
+        for message in [first].into_iter().chain(messages.try_iter()) {
+            write_line(&mut out, &*message)?;
+            queued.fetch_sub(1, Ordering::Relaxed);
+        }
+        out.flush()?;
+    }
+    Ok(())
+}

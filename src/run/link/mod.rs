@@ -1,0 +1,42 @@
+//! How screens reach a run: lines of JSON over a Unix socket, between processes of one user.
+//!
+//! The socket is in the abstract namespace, so it needs no folder and leaves nothing behind.
+
+mod client;
+mod hub;
+
+pub use client::{Client, running};
+pub use hub::{ClientId, Hub};
+
+use crate::command::Reply;
+use crate::record::Entry;
+use crate::timeline::Timeline;
+use serde::{Deserialize, Serialize};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+
+const PREFIX: &str = "iodyno/";
+/// The first line. Both ends must be the same version, since the messages are not kept stable.
+const GREETING: &str = concat!("iodyno ", env!("CARGO_PKG_VERSION"));
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    /// All that has happened so far.
+    Snapshot(Box<Timeline>),
+    Entry(Entry),
+    Reply(Reply),
+}
+
+fn address(id: &str) -> std::io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("{PREFIX}{id}"))
+}
+
+/// The kernel's word on who is at the other end.
+fn peer(stream: &UnixStream) -> Option<rustix::process::Uid> {
+    rustix::net::sockopt::socket_peercred(stream).ok().map(|credentials| credentials.uid)
+}
+
+fn write_line(out: &mut impl std::io::Write, value: &impl Serialize) -> std::io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    out.write_all(b"\n")
+}

@@ -1,0 +1,69 @@
+//! Owns a session: commands in, records out.
+
+mod book;
+mod lane;
+pub mod link;
+mod session;
+mod settling;
+mod setup;
+mod steering;
+
+pub use session::{Inbox, Input, Session};
+pub use setup::{Prepared, Preview, preview};
+
+use crate::engine::RingOptions;
+use crate::plan::{Plan, Step};
+use crate::store::Destination;
+use crate::target::Consent;
+use crate::telemetry::MeterSource;
+use crate::units::{Celsius, Extent, Nanos};
+use std::path::PathBuf;
+
+#[derive(Clone, Debug)]
+pub enum Work {
+    /// A load for the operator to steer; or, with [`crate::record::Action::Watch`], somebody else's.
+    Hand(Step),
+    Plan(Plan),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EngineChoice {
+    Uring,
+    Sync,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Polling {
+    /// Each second under load, and seldom otherwise.
+    #[default]
+    Usual,
+    Every(Nanos),
+    Off,
+}
+
+/// All that the user asked for.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub targets: Vec<PathBuf>,
+    pub offset: Option<Extent>,
+    pub size: Option<Extent>,
+    pub work: Work,
+    pub duration: Option<Nanos>,
+    pub shorten: f64,
+    pub skip_precondition: bool,
+    pub in_turn: bool,
+    pub consent: Consent,
+    /// `None` lets io_uring give way where it is blocked.
+    pub engine: Option<EngineChoice>,
+    pub ring: RingOptions,
+    pub cpus: Option<Vec<usize>>,
+    pub seed: u64,
+    pub polling: Polling,
+    pub meter: Option<MeterSource>,
+    pub max_temp: Option<Celsius>,
+    pub id: String,
+    pub record: Option<Destination>,
+    /// Simulated drives keep to the wall clock, for somebody to watch.
+    pub on_screen: bool,
+    pub command: Vec<String>,
+}

@@ -1,0 +1,78 @@
+//! Judges one segment as it runs: its rounds, and its write cliff.
+
+use crate::record::{EventKind, Record, Segment, SegmentId};
+use crate::stats::Totals;
+use crate::steady::{Cliff, CliffWatch, Judge, PATIENCE, Rule, Trace, Verdict};
+use crate::units::{Nanos, show};
+
+/// When the past is judged again. More rounds than this cannot be drawn, and would be slow to send.
+const ROUND_LIMIT: u64 = 100_000;
+
+pub struct Settling {
+    segment: SegmentId,
+    trace: Trace,
+    pub judge: Judge,
+    /// Only where the load writes.
+    watch: Option<CliffWatch>,
+    told: Option<Cliff>,
+}
+
+impl Settling {
+    pub fn new(segment: &Segment, region_bytes: u64) -> Self {
+        let watch = segment.streams.iter().any(crate::load::Stream::writes).then(CliffWatch::default);
+        Self { segment: segment.id, trace: Trace::new(region_bytes), judge: Judge::new(segment.rule), watch, told: None }
+    }
+
+    pub fn cliff(&self) -> Option<Cliff> {
+        self.watch.as_ref()?.cliff
+    }
+
+    pub fn tick(&mut self, elapsed: Nanos, ios: u64, written_bytes: u64, out: &mut Vec<Record>) {
+        self.trace.push(elapsed, ios, written_bytes);
+        while let Some(round) = self.trace.round(self.judge.rounds.len(), self.judge.rule.round) {
+            let before = self.judge.verdict();
+            self.judge.push(round);
+            out.push(Record::Round { segment: self.segment, round });
+            let (count, average) = (self.judge.rounds.len(), self.judge.window().map_or(0.0, |window| window.average));
+            let news = match self.judge.verdict() {
+                now if now == before => None,
+                Verdict::Steady => Some(format!("steady at {} IOPS, after round {count}", show::count(average))),
+                Verdict::Left => Some(format!("left steady state in round {count}")),
+                Verdict::GaveUp => Some(format!("still not steady, {PATIENCE} rounds after a verdict became possible")),
+                Verdict::Waiting | Verdict::Unsteady => None,
+            };
+            out.extend(news.map(|news| Record::event(EventKind::Steady, news)));
+        }
+    }
+
+    /// `last` is for the segment's final second.
+    pub fn second(&mut self, totals: &Totals, last: bool, out: &mut Vec<Record>) {
+        let Some(watch) = &mut self.watch else { return };
+        watch.push(totals.span, totals.sum(|tally| tally.ios()), totals.sum(|tally| tally.write.bytes));
+        let changed = match (self.told, watch.cliff) {
+            (Some(told), Some(cliff)) => last || (cliff.to_iops / told.to_iops - 1.0).abs() > 0.03,
+            (None, None) => false,
+            (None, Some(cliff)) => {
+                out.push(Record::event(EventKind::Steady, cliff.describe()));
+                true
+            }
+            (Some(_), None) => {
+                out.push(Record::event(EventKind::Steady, "the drive has recovered, so that was no write cliff"));
+                true
+            }
+        };
+        if changed {
+            self.told = watch.cliff;
+            out.push(Record::Cliff { segment: self.segment, cliff: watch.cliff });
+        }
+    }
+
+    /// Judges the whole past again, in rounds of another length.
+    pub fn rejudge(&mut self, round: Nanos) -> anyhow::Result<Record> {
+        let least = Nanos(self.trace.elapsed().0 / ROUND_LIMIT);
+        anyhow::ensure!(round >= least, "after so long, a round must be at least {least}");
+        self.judge = Judge::new(Rule { round, ..self.judge.rule });
+        (0..).map_while(|index| self.trace.round(index, round)).for_each(|round| self.judge.push(round));
+        Ok(Record::Rejudged { segment: self.segment, judge: self.judge.clone() })
+    }
+}

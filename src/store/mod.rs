@@ -1,0 +1,18 @@
+//! The session file: SQLite in WAL mode, which survives `kill -9` and can be read while it is written.
+
+mod blob;
+pub mod folder;
+mod reader;
+mod writer;
+
+pub use reader::{Level, Reader};
+pub use writer::{Destination, Writer};
+
+/// "iody", in SQLite's header.
+const APPLICATION_ID: i32 = 0x696f_6479;
+const FORMAT: i32 = 1;
+
+/// The name of one of SQLite's side files.
+fn with_suffix(path: &std::path::Path, suffix: &str) -> std::path::PathBuf {
+    [path.as_os_str(), suffix.as_ref()].join("".as_ref()).into()
+}

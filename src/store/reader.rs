@@ -1,0 +1,170 @@
+//! Reads a session, finished or not. It changes nothing in it.
+
+use super::{APPLICATION_ID, FORMAT, blob, with_suffix};
+use crate::record::{Entry, Interval, Record, TICK, Tick};
+use crate::units::{Nanos, text};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Seconds,
+    Minutes,
+}
+
+impl Level {
+    fn table(self) -> &'static str {
+        if self == Self::Seconds { "seconds" } else { "minutes" }
+    }
+}
+
+pub struct Reader {
+    connection: Connection,
+    pub path: PathBuf,
+    /// Holds the copy that is read where the session's own folder cannot be written.
+    _copy: Option<tempfile::TempDir>,
+}
+
+const DAMAGED: &str = "the session is damaged or cut short; if it was copied, copy it again, with any -wal file beside it";
+
+fn plainly(error: rusqlite::Error) -> anyhow::Error {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => anyhow!(DAMAGED),
+        _ => anyhow!("the session cannot be read: {}", text::plain(&error.to_string())),
+    }
+}
+
+/// Judged from the header, so that SQLite is never pointed at a file that is not ours.
+fn check_header(path: &Path) -> Result<()> {
+    let failed = |error| anyhow!("{}; `iodyno sessions` lists the recordings", text::cause(&error));
+    ensure!(std::fs::metadata(path).map_err(failed)?.is_file(), "this is no file, so no iodyno session");
+    let mut header = Vec::new();
+    std::fs::File::open(path).and_then(|file| file.take(100).read_to_end(&mut header)).map_err(failed)?;
+    let word = |at: usize| Some(i32::from_be_bytes(*header.get(at..)?.first_chunk()?));
+    match (header.starts_with(b"SQLite format 3\0"), word(68), word(60)) {
+        (true, Some(APPLICATION_ID), Some(format)) if format > FORMAT => {
+            bail!("a newer iodyno recorded this session, in format {format}, and this one reads up to {FORMAT}; upgrade iodyno")
+        }
+        (true, Some(APPLICATION_ID), _) => Ok(()),
+        (true, None, _) => bail!(DAMAGED),
+        _ => bail!("this is not an iodyno session; `iodyno sessions` lists the recordings"),
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.execute_batch("PRAGMA trusted_schema = OFF; SELECT count(*) FROM sqlite_schema")?;
+    Ok(connection)
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self> {
+        let opened = check_header(path).and_then(|()| {
+            let path = path.canonicalize()?;
+            match connect(&path) {
+                // An unfinished session needs an index beside it, which a read-only folder cannot take.
+                Err(error) if matches!(error.sqlite_error_code(), Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly)) => {
+                    let folder = tempfile::tempdir()?;
+                    let copy = folder.path().join("session");
+                    for suffix in ["", "-wal", "-journal"].into_iter().filter(|suffix| with_suffix(&path, suffix).exists()) {
+                        let mut original = std::fs::File::open(with_suffix(&path, suffix))?;
+                        std::io::copy(&mut original, &mut std::fs::File::create(with_suffix(&copy, suffix))?)?;
+                    }
+                    Ok(Self { connection: Connection::open(&copy).map_err(plainly)?, path, _copy: Some(folder) })
+                }
+                connection => Ok(Self { connection: connection.map_err(plainly)?, path, _copy: None }),
+            }
+        });
+        opened.with_context(|| text::plain(&path.to_string_lossy()))
+    }
+
+    fn each(&self, sql: &str, values: impl rusqlite::Params, mut visit: impl FnMut(&Row<'_>) -> Result<()>) -> Result<()> {
+        let read = || {
+            let mut statement = self.connection.prepare_cached(sql).map_err(plainly)?;
+            let mut rows = statement.query(values).map_err(plainly)?;
+            while let Some(row) = rows.next().map_err(plainly)? {
+                visit(row).map_err(|error| error.downcast().map_or_else(|other| other, plainly))?;
+            }
+            anyhow::Ok(())
+        };
+        read().with_context(|| text::plain(&self.path.to_string_lossy()))
+    }
+
+    /// The time of the last thing recorded.
+    pub fn end(&self) -> Result<Nanos> {
+        let sql = "SELECT coalesce((SELECT max(tick) FROM ticks) * ?, 0), coalesce((SELECT max(end_ns) FROM seconds), 0),
+                          coalesce((SELECT at_ns FROM journal ORDER BY seq DESC LIMIT 1), 0)";
+        let mut end = 0;
+        self.each(sql, [TICK.0], |row| {
+            end = row.get::<_, u64>(0)?.max(row.get(1)?).max(row.get(2)?);
+            Ok(())
+        })?;
+        Ok(Nanos(end))
+    }
+
+    fn journal_entry(row: &Row<'_>) -> Result<Entry> {
+        let (kind, data) = (row.get_ref(3)?.as_str().context(DAMAGED)?, row.get_ref(4)?.as_str().context(DAMAGED)?);
+        let record = serde_json::from_str(&format!("{{\"kind\":\"{kind}\",\"data\":{data}}}")).map_err(|_| anyhow!(DAMAGED))?;
+        Ok(Entry { at: Nanos(row.get(1)?), target: row.get(2)?, record })
+    }
+
+    /// The first and last rows of the journal, which say what the session is and how it ended.
+    pub fn bookends(&self) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        let sql = "SELECT * FROM journal WHERE seq IN ((SELECT min(seq) FROM journal), (SELECT max(seq) FROM journal))";
+        self.each(sql, [], |row| Self::journal_entry(row).map(|entry| entries.push(entry)))?;
+        Ok(entries)
+    }
+
+    fn interval(row: &Row<'_>) -> Result<Interval> {
+        let (end, start) = (Nanos(row.get(1)?), Nanos(row.get(6)?));
+        let totals = row.get_ref(4)?.as_blob().ok().and_then(|bytes| blob::unpack(end - start, bytes));
+        Ok(Interval { segment: row.get(5)?, start, totals: totals.context(DAMAGED)? })
+    }
+
+    fn select(level: Level) -> String {
+        format!("SELECT seq, end_ns, target, '{0}', totals, segment, start_ns FROM {0}", level.table())
+    }
+
+    /// What was recorded after `span.start` and up to `span.end`, in order; or from the beginning, if `span.start`
+    /// is zero. Seconds and ticks come only after the times given, since minutes stand for the rest.
+    pub fn entries(&self, span: Range<Nanos>, seconds_after: Nanos, ticks_after: Nanos, mut visit: impl FnMut(Entry)) -> Result<()> {
+        let after = if span.start == Nanos::ZERO { -1 } else { span.start.0 as i64 };
+        // Only the numbers are sorted, so that no row's bulk passes through a temporary file.
+        let sql = format!(
+            "SELECT seq, at_ns, target, kind, data, 0, 0 FROM journal WHERE at_ns > ?1 AND at_ns <= ?2
+             UNION ALL {} WHERE seq IN (SELECT seq FROM minutes WHERE end_ns > ?1 AND end_ns <= ?2)
+             UNION ALL {} WHERE seq IN (SELECT seq FROM seconds WHERE end_ns > max(?1, ?3) AND end_ns <= ?2) ORDER BY 1",
+            Self::select(Level::Minutes),
+            Self::select(Level::Seconds)
+        );
+        self.each(&sql, params![after, span.end.0, seconds_after.0], |row| {
+            let interval = |wrap: fn(Interval) -> Record| {
+                anyhow::Ok(Entry { at: Nanos(row.get(1)?), target: row.get(2)?, record: wrap(Self::interval(row)?) })
+            };
+            let entry = match row.get_ref(3)?.as_str() {
+                Ok("seconds") => interval(Record::Second),
+                Ok("minutes") => interval(Record::Minute),
+                _ => Self::journal_entry(row),
+            };
+            entry.map(&mut visit)
+        })?;
+        let ticks = [span.start.max(ticks_after).0 / TICK.0, span.end.0 / TICK.0];
+        self.each("SELECT * FROM ticks WHERE tick > ? AND tick <= ? ORDER BY tick, target", ticks, |row| {
+            let end = Nanos(row.get::<_, u64>(1)?.saturating_mul(TICK.0));
+            let (read_ios, write_ios, bytes) = (row.get(2)?, row.get(3)?, row.get(4)?);
+            let tick = Tick { end, read_ios, write_ios, bytes, depth_us: row.get(5)?, oldest_us: row.get(6)?, backlog: row.get(7)? };
+            visit(Entry { at: end, target: row.get(0)?, record: Record::Tick(tick) });
+            Ok(())
+        })
+    }
+
+    /// One target's intervals that lie wholly within `span`.
+    pub fn intervals(&self, level: Level, target: usize, span: Range<Nanos>, mut visit: impl FnMut(Interval) -> Result<()>) -> Result<()> {
+        let sql = format!("{} WHERE end_ns BETWEEN ?1 AND ?2 AND start_ns >= ?1 AND target = ?3 ORDER BY end_ns", Self::select(level));
+        self.each(&sql, params![span.start.0, span.end.0, target], |row| visit(Self::interval(row)?))
+    }
+}

@@ -1,0 +1,222 @@
+//! One target's part of the timeline.
+
+use super::{Point, SECONDS_KEPT, TICKS_KEPT};
+use crate::record::{DriveInfo, Finding, Health, Process, Record, Segment, Source, Sources, Status, Stop, TICK, Tick, Track, Warning};
+use crate::stats::Totals;
+use crate::steady::{Cliff, Judge};
+use crate::target::TargetInfo;
+use crate::units::{Nanos, Watts};
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SegmentHistory {
+    pub segment: Segment,
+    /// So far, or in the end.
+    pub totals: Totals,
+    /// Its whole minutes, while it runs. A session opened part-way has these and only the latest seconds.
+    minutes: Totals,
+    pub stop: Option<Stop>,
+    pub warnings: Vec<Warning>,
+    pub judge: Judge,
+    pub cliff: Option<Cliff>,
+}
+
+impl SegmentHistory {
+    /// Its label, and its load where the label does not say that.
+    pub fn title(&self) -> String {
+        let (Segment { label, streams, place, .. }, load) = (&self.segment, crate::load::describe(&self.segment.streams));
+        let sweep = place.iter().flat_map(|place| &place.sweep).map(|(_, value)| format!(" {value}"));
+        match streams.len() {
+            1 if *label != load => format!("{label}: {load}"),
+            0 | 1 => label.clone(),
+            _ => [label.clone()].into_iter().chain(sweep).collect(),
+        }
+    }
+
+    pub fn rate_iops(&self) -> Option<f64> {
+        self.segment.streams.iter().map(crate::load::Stream::rate_iops).sum::<Option<f64>>().filter(|rate| *rate > 0.0)
+    }
+
+    pub fn depth(&self) -> u32 {
+        self.segment.streams.iter().map(crate::load::Stream::depth).sum()
+    }
+
+    pub fn writes(&self) -> bool {
+        self.segment.streams.iter().any(crate::load::Stream::writes)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DriveHistory {
+    pub info: DriveInfo,
+    pub first: Option<Health>,
+    pub last: Option<Health>,
+}
+
+impl DriveHistory {
+    pub fn write_amplification(&self) -> Option<f64> {
+        self.last.as_ref()?.write_amplification_since(self.first.as_ref()?)
+    }
+
+    /// The current power state and its ceiling.
+    pub fn rated_power(&self) -> Option<(u8, Watts)> {
+        let state = self.last.as_ref()?.power_state?;
+        Some((state, self.info.power_states.get(usize::from(state))?.rated_w?))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    pub info: TargetInfo,
+    pub status: Status,
+    pub segments: Vec<SegmentHistory>,
+    pub ticks: VecDeque<Tick>,
+    pub seconds: VecDeque<Point>,
+    pub minutes: Vec<Point>,
+    pub drives: Vec<DriveHistory>,
+    pub sources: Sources,
+    /// The source of measured power, which outlasts a meter that has died.
+    pub power_source: Option<String>,
+    pub findings: Vec<Finding>,
+    pub tracks: Vec<Track>,
+    pub busiest: Vec<Process>,
+}
+
+const DRIVE_LIMIT: usize = 1024;
+
+impl History {
+    pub(super) fn new(info: TargetInfo) -> Self {
+        Self {
+            info,
+            status: Status::default(),
+            segments: Vec::new(),
+            ticks: VecDeque::new(),
+            seconds: VecDeque::new(),
+            minutes: Vec::new(),
+            drives: Vec::new(),
+            sources: Sources::default(),
+            power_source: None,
+            findings: Vec::new(),
+            tracks: Vec::new(),
+            busiest: Vec::new(),
+        }
+    }
+
+    fn drive(&mut self, index: usize) -> &mut DriveHistory {
+        let index = index.min(DRIVE_LIMIT);
+        self.drives.resize_with(self.drives.len().max(index + 1), DriveHistory::default);
+        &mut self.drives[index]
+    }
+
+    fn edit(&mut self, segment: usize, change: impl FnOnce(&mut SegmentHistory)) {
+        self.segments.get_mut(segment).map(change);
+    }
+
+    pub(super) fn apply(&mut self, at: Nanos, record: Record) {
+        match record {
+            Record::Status(status) => self.status = status,
+            Record::Begin(segment) => self.segments.push(SegmentHistory {
+                judge: Judge::new(segment.rule),
+                segment,
+                totals: Totals::default(),
+                minutes: Totals::default(),
+                stop: None,
+                warnings: Vec::new(),
+                cliff: None,
+            }),
+            Record::Tick(tick) => {
+                self.ticks.push_back(tick);
+                self.ticks.drain(..self.ticks.partition_point(|old| old.end <= tick.end - TICKS_KEPT));
+            }
+            Record::Second(interval) => {
+                let point = Point::of(&interval);
+                self.seconds.insert(self.seconds.partition_point(|earlier| earlier.start <= point.start), point);
+                self.seconds.drain(..self.seconds.partition_point(|old| old.end <= at - SECONDS_KEPT));
+                self.edit(interval.segment, |segment| segment.totals.merge(&interval.totals));
+            }
+            Record::Minute(interval) => {
+                let point = Point::of(&interval);
+                self.minutes.insert(self.minutes.partition_point(|earlier| earlier.start <= point.start), point);
+                self.edit(interval.segment, |segment| {
+                    segment.minutes.merge(&interval.totals);
+                    segment.totals.clone_from(&segment.minutes);
+                });
+            }
+            Record::End(ending) => self.edit(ending.segment, |segment| {
+                (segment.totals, segment.minutes) = (ending.totals, Totals::default());
+                (segment.stop, segment.warnings) = (Some(ending.stop), ending.warnings);
+            }),
+            Record::Warnings { segment, warnings } => self.edit(segment, |segment| segment.warnings = warnings),
+            Record::Round { segment, round } => self.edit(segment, |segment| segment.judge.push(round)),
+            Record::Rejudged { segment, judge } => self.edit(segment, |segment| segment.judge = judge),
+            Record::Cliff { segment, cliff } => self.edit(segment, |segment| segment.cliff = cliff),
+            Record::Tracks(tracks) => self.tracks = tracks,
+            Record::Drive { drive, info } => self.drive(drive).info = *info,
+            Record::Health { drive, health } => {
+                let drive = self.drive(drive);
+                // SMART may come later than the first temperature.
+                if drive.first.as_ref().is_none_or(|first| first.smart.is_none() && health.smart.is_some()) {
+                    drive.first = Some((*health).clone());
+                }
+                drive.last = Some(*health);
+            }
+            Record::Sources(sources) => {
+                if let Source::From(name) = &sources.power {
+                    self.power_source = Some(name.clone());
+                }
+                self.sources = sources;
+            }
+            Record::Busiest(processes) => self.busiest = processes,
+            Record::Finding(finding) => self.findings.push(*finding),
+            Record::Session(_) | Record::Event(_) | Record::Closed(_) => {}
+        }
+    }
+
+    pub fn current(&self) -> Option<&SegmentHistory> {
+        self.segments.last()
+    }
+
+    pub fn measured(&self) -> impl DoubleEndedIterator<Item = &SegmentHistory> + Clone {
+        self.segments.iter().filter(|history| history.segment.action.is_measured())
+    }
+
+    /// The points that reach into `from..`: seconds where they are kept that far back, and otherwise minutes,
+    /// with the seconds that have no minute yet.
+    pub fn points(&self, from: Nanos, now: Nanos) -> Vec<&Point> {
+        let coarse = from + SECONDS_KEPT < now + Nanos::MINUTE;
+        let minutes = if coarse { &self.minutes[self.minutes.partition_point(|point| point.end <= from)..] } else { &[] };
+        let covered = minutes.last().map_or(from, |point| point.end);
+        minutes.iter().chain(self.seconds.iter().filter(|point| point.end > covered)).collect()
+    }
+
+    /// The latest value of a gauge, if it was read after `since`.
+    pub fn latest(&self, since: Nanos, of: impl Fn(&Point) -> Option<f32>) -> Option<f64> {
+        self.seconds.iter().rev().take_while(|point| point.end > since).find_map(of).map(f64::from)
+    }
+
+    /// Counters over the last second or so of the current segment, and the time that they cover.
+    pub fn last_second(&self) -> Option<(Tick, Nanos)> {
+        let start = self.current().filter(|current| current.stop.is_none())?.segment.start;
+        let whole = self.ticks.iter().rev().take(10).take_while(|tick| tick.end - TICK >= start).count();
+        let (mut sum, count) = (*self.ticks.back()?, whole.max(1));
+        for tick in self.ticks.iter().rev().take(count).skip(1) {
+            sum.read_ios += tick.read_ios;
+            sum.write_ios += tick.write_ios;
+            sum.bytes += tick.bytes;
+            sum.depth_us += tick.depth_us;
+        }
+        Some((sum, TICK.scaled(count as f64)))
+    }
+
+    pub fn iops_now(&self) -> f64 {
+        self.last_second().map_or(0.0, |(sum, span)| sum.ios() as f64 / span.as_secs())
+    }
+
+    /// The age of the oldest I/O, if none has completed for a while.
+    pub fn stall(&self) -> Option<Nanos> {
+        let last = self.last_second()?.0;
+        let silent = self.ticks.iter().rev().take(5).all(|tick| tick.ios() == 0);
+        Some(Nanos::micros(last.oldest_us)).filter(|age| silent && *age >= Nanos::millis(450))
+    }
+}

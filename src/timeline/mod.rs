@@ -1,0 +1,77 @@
+//! What happened, at any zoom, in bounded memory. Live, replay, attach and reports all read this, and differ
+//! only in where its records come from.
+
+mod history;
+mod playback;
+mod point;
+pub mod tables;
+
+pub use history::{DriveHistory, History, SegmentHistory};
+pub use playback::Playback;
+pub use point::{HEAT_BINS, Point};
+
+use crate::record::{Entry, Event, Outcome, Record, SessionInfo};
+use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
+
+/// How far back seconds are kept; minutes are kept for the whole run.
+pub const SECONDS_KEPT: Nanos = Nanos::secs(16 * 60);
+pub const TICKS_KEPT: Nanos = Nanos::secs(130);
+/// Past this many, the oldest give way on screen. The session file has them all.
+const EVENT_LIMIT: usize = 10_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moment {
+    pub at: Nanos,
+    pub target: Option<usize>,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timeline {
+    pub info: SessionInfo,
+    pub now: Nanos,
+    pub targets: Vec<History>,
+    pub events: Vec<Moment>,
+    /// `None` while the run goes on, or if its recording was cut off.
+    pub outcome: Option<Outcome>,
+}
+
+impl Timeline {
+    pub fn apply(&mut self, Entry { at, target, record }: Entry) {
+        self.now = self.now.max(at);
+        match record {
+            Record::Session(info) => {
+                self.targets = info.targets.iter().cloned().map(History::new).collect();
+                self.info = *info;
+            }
+            Record::Closed(outcome) => self.outcome = Some(outcome),
+            Record::Event(event) => {
+                if self.events.len() >= EVENT_LIMIT {
+                    let oldest = self.events.iter().position(|moment| moment.event.kind != crate::record::EventKind::Note);
+                    self.events.remove(oldest.unwrap_or(0));
+                }
+                self.events.push(Moment { at, target, event });
+            }
+            record => {
+                if let Some(history) = target.and_then(|target| self.targets.get_mut(target)) {
+                    history.apply(at, record);
+                }
+            }
+        }
+    }
+
+    /// The session's events and one target's.
+    pub fn events_of(&self, target: usize) -> impl DoubleEndedIterator<Item = &Moment> {
+        self.events.iter().filter(move |moment| moment.target.is_none_or(|own| own == target))
+    }
+
+    /// How old a sensor's last reading may be and still be shown as current.
+    pub fn freshness(&self) -> Nanos {
+        self.info.telemetry_interval.unwrap_or(Nanos::SECOND).scaled(2.0) + Nanos::secs(2)
+    }
+
+    pub fn is_watch(&self) -> bool {
+        self.info.engine.is_none()
+    }
+}

@@ -1,0 +1,63 @@
+//! A timeline as it stood at any instant of a recorded session.
+
+use super::{SECONDS_KEPT, TICKS_KEPT, Timeline};
+use crate::stats::Totals;
+use crate::store::{Level, Reader};
+use crate::units::{Nanos, text};
+use anyhow::{Result, ensure};
+use std::ops::Range;
+use std::path::Path;
+
+pub struct Playback {
+    pub reader: Reader,
+    /// As it stands at `timeline.now`.
+    pub timeline: Timeline,
+    pub end: Nanos,
+}
+
+impl Playback {
+    /// Opens a session at its end.
+    pub fn open(path: &Path) -> Result<Self> {
+        let reader = Reader::open(path)?;
+        let mut playback = Self { end: reader.end()?, reader, timeline: Timeline::default() };
+        playback.seek(playback.end)?;
+        let shown = text::plain(&path.to_string_lossy());
+        ensure!(!playback.timeline.targets.is_empty(), "{shown}: the session is empty: it was cut off before its run began");
+        Ok(playback)
+    }
+
+    /// Forward it reads only what is new. Backward it starts again from the minutes.
+    pub fn seek(&mut self, to: Nanos) -> Result<()> {
+        let to = to.min(self.end);
+        if to < self.timeline.now || self.timeline.now == Nanos::ZERO {
+            self.timeline = Timeline::default();
+        }
+        let timeline = &mut self.timeline;
+        let (seconds_after, ticks_after) = (to - SECONDS_KEPT - Nanos::SECOND, to - TICKS_KEPT - Nanos::SECOND);
+        self.reader.entries(timeline.now..to, seconds_after, ticks_after, |entry| timeline.apply(entry))?;
+        timeline.now = to;
+        Ok(())
+    }
+
+    /// Exact figures for the seconds that lie within a range, from their merged histograms.
+    pub fn range(&self, target: usize, span: Range<Nanos>) -> Result<Totals> {
+        let mut totals = Totals::default();
+        let mut add = |level, span| {
+            self.reader.intervals(level, target, span, |interval| {
+                totals.merge(&interval.totals);
+                Ok(())
+            })
+        };
+        // The last minute of a session that was cut off has no roll-up, so the range's last is read in seconds.
+        let last = (span.end.min(self.end) - Nanos::MINUTE).0 / Nanos::MINUTE.0 * Nanos::MINUTE.0;
+        let minutes = Nanos(span.start.0.next_multiple_of(Nanos::MINUTE.0))..Nanos(last);
+        if minutes.is_empty() {
+            add(Level::Seconds, span)?;
+        } else {
+            add(Level::Seconds, span.start..minutes.start)?;
+            add(Level::Minutes, minutes.clone())?;
+            add(Level::Seconds, minutes.end..span.end)?;
+        }
+        Ok(totals)
+    }
+}

@@ -1,0 +1,93 @@
+//! An interval, boiled down to what charts draw.
+
+use crate::record::{Interval, SegmentId};
+use crate::stats::{Gauge, Side, Tally};
+use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
+
+/// Ten to a decade, from 100 ns to 100 s.
+pub const HEAT_BINS: usize = 90;
+
+/// Single precision, since there is one for every minute of the run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub segment: SegmentId,
+    pub start: Nanos,
+    pub end: Nanos,
+    pub read_iops: f32,
+    pub write_iops: f32,
+    /// The least and greatest IOPS of its half seconds.
+    pub iops_range: (f32, f32),
+    pub bytes_per_s: f32,
+    pub depth: f32,
+    pub cores: f32,
+    pub flushes_per_s: f32,
+    pub discards_per_s: f32,
+    pub mean_ns: Option<f32>,
+    pub p50_ns: Option<f32>,
+    pub p99_ns: Option<f32>,
+    pub p99_9_ns: Option<f32>,
+    pub p99_99_ns: Option<f32>,
+    pub response_p99_ns: Option<f32>,
+    pub max_ns: Option<f32>,
+    pub temperature_c: Option<f32>,
+    pub power_w: Option<f32>,
+    pub host_cpu_pct: Option<f32>,
+    pub host_memory_pct: Option<f32>,
+    pub io_pressure_pct: Option<f32>,
+    /// The first latency bin in use, and each one's share of the I/Os from there: 255 is all of them, every 32
+    /// less is a tenth as many, and 0 is none.
+    pub heat: (u8, Vec<u8>),
+}
+
+impl Point {
+    pub fn of(interval: &Interval) -> Self {
+        let (totals, all) = (&interval.totals, interval.totals.all());
+        let (Side { latency, response, .. }, gauges) = (all.both(), totals.gauges);
+        let (rate, single) = (|count| totals.per_second(count) as f32, |value: Option<f64>| value.map(|value| value as f32));
+        let mean = |gauge: Gauge| single(gauge.mean());
+        let (low, high) = gauges.iops.range().unwrap_or((totals.iops(), totals.iops()));
+        let mut bins = [0u64; HEAT_BINS];
+        latency.buckets().for_each(|(low, _, count)| bins[Self::heat_bin(low as f64)] += count);
+        let used = bins.iter().position(|count| *count > 0).unwrap_or(0)..bins.iter().rposition(|count| *count > 0).map_or(0, |last| last + 1);
+        let level = |count: &u64| if *count == 0 { 0 } else { (255.0 + 32.0 * (*count as f64 / latency.count() as f64).log10()).max(1.0) as u8 };
+        Self {
+            segment: interval.segment,
+            start: interval.start,
+            end: interval.end(),
+            read_iops: rate(all.read.ios()),
+            write_iops: rate(all.write.ios()),
+            iops_range: (low as f32, high as f32),
+            bytes_per_s: rate(totals.sum(Tally::bytes)),
+            depth: totals.depth() as f32,
+            cores: totals.cores() as f32,
+            flushes_per_s: rate(all.flush.count()),
+            discards_per_s: rate(all.discards),
+            mean_ns: single(latency.mean_ns()),
+            p50_ns: single(latency.percentile_ns(50.0)),
+            p99_ns: single(latency.percentile_ns(99.0)),
+            p99_9_ns: single(latency.percentile_ns(99.9)),
+            p99_99_ns: single(latency.percentile_ns(99.99)),
+            response_p99_ns: single(response.percentile_ns(99.0)),
+            max_ns: single(latency.max_ns()),
+            temperature_c: mean(gauges.temperature_c),
+            power_w: mean(gauges.power_w),
+            host_cpu_pct: mean(gauges.host_cpu_pct),
+            host_memory_pct: mean(gauges.host_memory_pct),
+            io_pressure_pct: mean(gauges.io_pressure_pct),
+            heat: (used.start as u8, bins[used].iter().map(level).collect()),
+        }
+    }
+
+    pub fn iops(&self) -> f32 {
+        self.read_iops + self.write_iops
+    }
+
+    pub fn heat_bin(ns: f64) -> usize {
+        (((ns.max(1.0).log10() - 2.0) * 10.0) as usize).min(HEAT_BINS - 1)
+    }
+
+    pub fn heat_at(&self, bin: usize) -> u8 {
+        bin.checked_sub(self.heat.0.into()).and_then(|index| self.heat.1.get(index)).copied().unwrap_or(0)
+    }
+}
