@@ -18,7 +18,9 @@ pub enum Command {
     TogglePause,
     Note(String),
     /// The current step, or all that is left of its sweep.
-    Skip { sweep: bool },
+    Skip {
+        sweep: bool,
+    },
     /// Gives the dials back to the plan.
     HandBack,
     /// What was typed at a [`Reply::Ask`].

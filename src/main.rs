@@ -1,20 +1,28 @@
+//! iodyno, a dynamometer for drives. docs/architecture.md explains the layers.
+
+mod chart;
+mod cli;
 mod command;
 mod engine;
 mod load;
-mod plan;
-mod run;
-mod store;
-mod telemetry;
-mod timeline;
 mod nvme;
 mod payload;
+mod plan;
 mod record;
+mod report;
+mod run;
 mod stats;
 mod steady;
+mod store;
 mod sys;
 mod target;
+mod telemetry;
 #[cfg(test)]
 mod testing;
+mod timeline;
+mod tui;
 mod units;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    cli::main(std::env::args_os().collect()).into()
+}

@@ -6,7 +6,7 @@ mod keys;
 mod region;
 
 pub use check::{BUFFER_LIMIT, QD_PER_THREAD_LIMIT, STREAM_LIMIT, THREAD_LIMIT, check_load};
-pub use region::{Geometry, Region};
+pub use region::{Geometry, Region, written_region};
 
 use crate::units::{Bytes, Extent, Nanos, Percent, Rate, show};
 use serde::{Deserialize, Serialize};

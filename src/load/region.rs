@@ -95,6 +95,17 @@ impl Stream {
         let Some(stride) = self.stride else { return Ok(first) };
         let shift = stride.of(Bytes(whole.len)).round_down(sector).0.saturating_mul(thread.into());
         let offset = Bytes((first.start - whole.start).saturating_add(shift)).round_down(sector);
-        whole.narrow(Some(Extent::Bytes(offset)), self.size.map(|size| Extent::Bytes(size.of(Bytes(whole.len)))), sector)
+        whole.narrow(
+            Some(Extent::Bytes(offset)),
+            self.size.map(|size| Extent::Bytes(size.of(Bytes(whole.len)))),
+            sector,
+        )
     }
+}
+
+/// The bytes that make one fill for a load: the largest region that it writes to.
+pub fn written_region(streams: &[Stream], geometry: &Geometry) -> u64 {
+    let regions =
+        streams.iter().filter(|stream| stream.writes()).filter_map(|stream| stream.region(geometry).ok());
+    regions.map(|region| region.len).max().unwrap_or(geometry.region.len)
 }

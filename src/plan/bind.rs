@@ -54,7 +54,10 @@ impl Plan {
             }
             blocks.push(block);
         }
-        anyhow::ensure!(blocks.iter().any(|block| !block.steps.is_empty()), "nothing is left of the plan to run");
+        anyhow::ensure!(
+            blocks.iter().any(|block| !block.steps.is_empty()),
+            "nothing is left of the plan to run"
+        );
         Ok(Self { blocks, title: self.title.clone(), ..Self::default() })
     }
 }
@@ -73,28 +76,47 @@ impl Block {
         self.fit_sector(fit.geometry.sector);
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
-            self.steps.iter_mut().filter(|step| step.action != Action::Fill).for_each(|step| step.shorten(fit.shorten));
+            self.steps
+                .iter_mut()
+                .filter(|step| step.action != Action::Fill)
+                .for_each(|step| step.shorten(fit.shorten));
             self.asks.iter_mut().for_each(|ask| ask.shorten(fit.shorten));
-            self.depart("shortened", format!("shortened: times and byte counts were divided by {}", show::trimmed(fit.shorten)));
+            self.depart(
+                "shortened",
+                format!("shortened: times and byte counts were divided by {}", show::trimmed(fit.shorten)),
+            );
         }
-        for stream in self.steps.iter_mut().filter(|step| step.action == Action::Fill).flat_map(|step| &mut step.streams) {
+        for stream in self
+            .steps
+            .iter_mut()
+            .filter(|step| step.action == Action::Fill)
+            .flat_map(|step| &mut step.streams)
+        {
             // A fill's usual block and depth are not the user's words, so they give way on a tiny region.
             let len = stream.region(&fit.geometry)?.len;
             stream.block = stream.block.min(Bytes(len));
-            stream.qd = stream.qd.map(|qd| u64::from(qd).min(len / stream.block.0.max(1)).max(stream.threads.into()) as u32);
+            stream.qd = stream
+                .qd
+                .map(|qd| u64::from(qd).min(len / stream.block.0.max(1)).max(stream.threads.into()) as u32);
         }
         let check = |step: &Step| check_load(&step.streams, &fit.geometry, fit.thread_per_io);
         if let (Flow::Search(search), [step]) = (&mut self.flow, self.steps.as_slice()) {
-            [1, search.from].into_iter().chain(search.to).try_for_each(|value| check(&search.trial(step, value)))?;
+            [1, search.from]
+                .into_iter()
+                .chain(search.to)
+                .try_for_each(|value| check(&search.trial(step, value)))?;
             let doubled = (0..=SEARCH_REACH.ilog2()).map(|times| search.from << times);
-            search.to = search.to.or(doubled.take_while(|value| check(&search.trial(step, *value)).is_ok()).last());
+            search.to =
+                search.to.or(doubled.take_while(|value| check(&search.trial(step, *value)).is_ok()).last());
             return Ok(self);
         }
         if self.open_ended {
             let usable = self.steps.iter().position(|step| check(step).is_err());
             self.steps.truncate(usable.unwrap_or(usize::MAX).max(1));
         }
-        self.steps.iter().try_for_each(|step| check(step).with_context(|| format!("step \"{}\"", step.label())))?;
+        self.steps
+            .iter()
+            .try_for_each(|step| check(step).with_context(|| format!("step \"{}\"", step.label())))?;
         Ok(self)
     }
 
@@ -107,18 +129,31 @@ impl Block {
         let up = |size: Bytes| Bytes(size.0.next_multiple_of(sector.0));
         match self.small_blocks {
             SmallBlocks::Skip if affected > 0 => {
-                let smallest = self.steps.iter().flat_map(|step| &step.streams).map(Stream::smallest_block).min();
+                let smallest =
+                    self.steps.iter().flat_map(|step| &step.streams).map(Stream::smallest_block).min();
                 self.steps.retain(|step| !step.streams.iter().any(ragged));
                 let (points, smallest) = (show::plural(affected, "point"), smallest.unwrap_or_default());
-                self.depart("points_dropped", format!("{points} left out, from {smallest} up: the sector is {sector}"));
+                self.depart(
+                    "points_dropped",
+                    format!("{points} left out, from {smallest} up: the sector is {sector}"),
+                );
             }
             SmallBlocks::RoundUp => {
                 for stream in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
                     (stream.block, stream.align) = (up(stream.block), stream.align.map(up));
-                    stream.set_sizes(stream.sizes.iter().map(|size| SizeShare { block: up(size.block), ..*size }).collect());
+                    stream.set_sizes(
+                        stream
+                            .sizes
+                            .iter()
+                            .map(|size| SizeShare { block: up(size.block), ..*size })
+                            .collect(),
+                    );
                 }
                 if affected > 0 {
-                    self.depart("blocks_rounded", format!("block sizes were rounded up to the {sector} sector"));
+                    self.depart(
+                        "blocks_rounded",
+                        format!("block sizes were rounded up to the {sector} sector"),
+                    );
                 }
             }
             _ => {}
@@ -138,7 +173,12 @@ impl Block {
         }
         if let Some(wanted) = most_cut {
             let kept = show::plural(cores.into(), "thread");
-            self.depart("fewer_threads", format!("fewer threads: {kept} and not {wanted}, one for each core, with the total QD unchanged"));
+            self.depart(
+                "fewer_threads",
+                format!(
+                    "fewer threads: {kept} and not {wanted}, one for each core, with the total QD unchanged"
+                ),
+            );
         }
     }
 }
@@ -147,7 +187,10 @@ impl Step {
     fn shorten(&mut self, by: f64) {
         let shorter = |time: Nanos, least: Nanos| time.scaled(1.0 / by).max(least.min(time));
         let fewer = |count: u64| ((count as f64 / by) as u64).max(1);
-        for time in [&mut self.duration, &mut self.warmup].into_iter().chain(self.streams.iter_mut().map(|s| &mut s.duration)) {
+        for time in [&mut self.duration, &mut self.warmup]
+            .into_iter()
+            .chain(self.streams.iter_mut().map(|s| &mut s.duration))
+        {
             *time = time.map(|time| shorter(time, SHORTEST_STEP));
         }
         self.max_backlog = self.max_backlog.map(|time| shorter(time, SHORTEST_BACKLOG));
@@ -180,7 +223,9 @@ impl Search {
         for stream in &mut trial.streams {
             match self.dial {
                 SearchDial::Rate => stream.rate = Some(Rate::Iops(value as f64)),
-                SearchDial::Qd => (stream.qd, stream.threads) = (Some(value as u32), stream.threads.min(value as u32)),
+                SearchDial::Qd => {
+                    (stream.qd, stream.threads) = (Some(value as u32), stream.threads.min(value as u32))
+                }
                 SearchDial::Scale => stream.rate = stream.rate.map(|rate| rate.scaled(value as f64)),
             }
         }

@@ -8,7 +8,8 @@ use crate::units::{Bytes, Nanos, show};
 
 impl Estimate {
     pub fn plus(self, other: Self, times: u64) -> Self {
-        let sum = |mine: u64, theirs: u64| mine.saturating_add(theirs.saturating_mul(times)).min(Nanos::NEVER.0);
+        let sum =
+            |mine: u64, theirs: u64| mine.saturating_add(theirs.saturating_mul(times)).min(Nanos::NEVER.0);
         Self {
             time: Nanos(sum(self.time.0, other.time.0)),
             untimed_bytes: Bytes(sum(self.untimed_bytes.0, other.untimed_bytes.0)),
@@ -47,31 +48,44 @@ impl Step {
     pub fn known_duration(&self, geometry: &Geometry) -> Option<Nanos> {
         let own = |stream: &Stream| {
             let paced = stream.amount_bytes(geometry).zip(stream.rate_iops());
-            let paced = paced.map(|(bytes, iops)| Nanos::from_secs(bytes.0 as f64 / stream.mean_block_bytes() / iops));
+            let paced = paced
+                .map(|(bytes, iops)| Nanos::from_secs(bytes.0 as f64 / stream.mean_block_bytes() / iops));
             paced.into_iter().chain(stream.duration).chain(self.duration).min()
         };
-        let longest = self.streams.iter().map(own).collect::<Option<Vec<_>>>().and_then(|times| times.into_iter().max());
+        let longest = self
+            .streams
+            .iter()
+            .map(own)
+            .collect::<Option<Vec<_>>>()
+            .and_then(|times| times.into_iter().max());
         longest.or(self.duration)
     }
 
     pub fn goal(&self, geometry: &Geometry) -> Goal {
         let amounts = self.streams.iter().map(|stream| stream.amount_bytes(geometry).map(|bytes| bytes.0));
         let bytes = amounts.into_iter().try_fold(0, |sum: u64, bytes| Some(sum.saturating_add(bytes?)));
-        Goal { duration: self.known_duration(geometry), bytes: bytes.filter(|sum| *sum > 0).map(Bytes), steady: self.until_steady }
+        Goal {
+            duration: self.known_duration(geometry),
+            bytes: bytes.filter(|sum| *sum > 0).map(Bytes),
+            steady: self.until_steady,
+        }
     }
 
     pub fn estimate(&self, geometry: &Geometry) -> Estimate {
-        let least = self.until_steady.then(|| self.rule.round.scaled(WINDOW as f64).max(self.rule.min_duration));
+        let least =
+            self.until_steady.then(|| self.rule.round.scaled(WINDOW as f64).max(self.rule.min_duration));
         let measured = self.known_duration(geometry).into_iter().chain(least).min();
         let time = measured.unwrap_or_default() + self.warmup.unwrap_or_default();
-        let mut estimate = Estimate { time, open: self.until_steady || self.action == Action::Purge, ..Estimate::default() };
+        let mut estimate =
+            Estimate { time, open: self.until_steady || self.action == Action::Purge, ..Estimate::default() };
         for stream in &self.streams {
             let paced = stream.rate_iops().map(|iops| iops * stream.mean_block_bytes() * time.as_secs());
             match paced.or(stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64)) {
                 Some(bytes) => {
                     let written_bytes = Bytes((bytes * (1.0 - stream.read.fraction())).round() as u64);
                     let untimed_bytes = Bytes(if measured.is_none() { bytes as u64 } else { 0 });
-                    estimate = estimate.plus(Estimate { written_bytes, untimed_bytes, ..Estimate::default() }, 1);
+                    estimate =
+                        estimate.plus(Estimate { written_bytes, untimed_bytes, ..Estimate::default() }, 1);
                 }
                 None if stream.writes() => estimate.writing_time = time,
                 None => {}
@@ -100,7 +114,12 @@ impl Block {
         let each = |steps: &[Step]| Estimate::sum(steps.iter().map(|step| step.estimate(geometry)));
         let this_round = each(self.steps.get(start..start + left % count).unwrap_or_default());
         let whole_rounds = if left >= count { each(&self.steps) } else { Estimate::default() };
-        (left, Estimate { open, ..Estimate::default() }.plus(this_round, 1).plus(whole_rounds, (left / count) as u64))
+        (
+            left,
+            Estimate { open, ..Estimate::default() }
+                .plus(this_round, 1)
+                .plus(whole_rounds, (left / count) as u64),
+        )
     }
 
     /// The steps as a dry run lists them: a search by its first trial, an open sweep by its first hundred.
@@ -117,7 +136,9 @@ impl Block {
             Flow::Once if self.open_ended => Some("goes on until its rates are not held".into()),
             Flow::Once => None,
             Flow::Times(times) => Some(format!("repeated {times} times")),
-            Flow::UntilSteady { max_rounds, .. } => Some(format!("repeated until steady, {max_rounds} rounds at most")),
+            Flow::UntilSteady { max_rounds, .. } => {
+                Some(format!("repeated until steady, {max_rounds} rounds at most"))
+            }
             Flow::Search(search) => Some(format!("searched from {}", search.shown(search.from).1)),
         }
     }
@@ -131,7 +152,11 @@ impl Plan {
     /// What is known beforehand to differ from the method.
     pub fn departures(&self) -> Vec<&str> {
         let mut seen = std::collections::HashSet::new();
-        let all = self.blocks.iter().flat_map(|block| &block.departures).map(|departure| departure.message.as_str());
+        let all = self
+            .blocks
+            .iter()
+            .flat_map(|block| &block.departures)
+            .map(|departure| departure.message.as_str());
         all.filter(|message| seen.insert(*message)).collect()
     }
 }

@@ -32,7 +32,10 @@ impl Done {
 }
 
 fn toml_value(text: &str) -> String {
-    let bare = text == "true" || (text.parse::<f64>().is_ok() && text.len() < 16 && text.chars().all(|c| c.is_ascii_digit() || c == '.'));
+    let bare = text == "true"
+        || (text.parse::<f64>().is_ok()
+            && text.len() < 16
+            && text.chars().all(|c| c.is_ascii_digit() || c == '.'));
     if bare { text.into() } else { toml_text(text) }
 }
 
@@ -44,7 +47,9 @@ fn toml_text(text: &str) -> String {
 impl Export {
     /// Measured steps with the warm-up before each.
     fn with_warmups(&self) -> impl Iterator<Item = (&Done, Option<u64>)> {
-        let before = [None].into_iter().chain(self.steps.iter().map(|step| (step.action == Action::Warmup).then(|| step.millis())));
+        let before = [None]
+            .into_iter()
+            .chain(self.steps.iter().map(|step| (step.action == Action::Warmup).then(|| step.millis())));
         self.steps.iter().zip(before).filter(|(step, _)| step.action != Action::Warmup)
     }
 
@@ -52,7 +57,12 @@ impl Export {
         let mut out = format!("# {}\n", self.provenance);
         let region = self.geometry.region;
         if region.len < self.size.0 {
-            writeln!(out, "# It ran with --offset {} --size {}.", Bytes(region.start).exact(), Bytes(region.len).exact())?;
+            writeln!(
+                out,
+                "# It ran with --offset {} --size {}.",
+                Bytes(region.start).exact(),
+                Bytes(region.len).exact()
+            )?;
         }
         writeln!(out, "title = {}", toml_text(&self.title))?;
         for (step, warmup) in self.with_warmups() {
@@ -71,28 +81,44 @@ impl Export {
             for stream in &step.streams {
                 if step.streams.len() > 1 || stream.duration.is_some() {
                     writeln!(out, "\n[[step.stream]]\nname = {}", toml_text(&stream.name))?;
-                    stream.duration.iter().try_for_each(|own| writeln!(out, "duration = {}", toml_text(&own.exact())))?;
+                    stream
+                        .duration
+                        .iter()
+                        .try_for_each(|own| writeln!(out, "duration = {}", toml_text(&own.exact())))?;
                 }
-                stream.settings().iter().try_for_each(|(key, value)| writeln!(out, "{key} = {}", toml_value(value)))?;
+                stream
+                    .settings()
+                    .iter()
+                    .try_for_each(|(key, value)| writeln!(out, "{key} = {}", toml_value(value)))?;
             }
         }
         Ok(out)
     }
 
     pub fn fio(&self) -> Result<String, std::fmt::Error> {
-        let mut out = format!("; {}\n; Run it as: fio --filename=DEVICE_OR_FILE THIS_FILE\n", self.provenance);
+        let mut out =
+            format!("; {}\n; Run it as: fio --filename=DEVICE_OR_FILE THIS_FILE\n", self.provenance);
         if self.steps.iter().flat_map(|step| &step.streams).any(Stream::writes) {
             out += "; It WRITES, and fio does not ask first.\n";
         }
         out += "\n[global]\nioengine=io_uring\nthread\ngroup_reporting\nrandrepeat=0\nrefill_buffers\n";
         for (number, (step, warmup)) in (1..).zip(self.with_warmups()) {
             if step.streams.is_empty() {
-                let what = if step.action == Action::Purge { "purged".into() } else { format!("idle for {}", step.duration) };
+                let what = if step.action == Action::Purge {
+                    "purged".into()
+                } else {
+                    format!("idle for {}", step.duration)
+                };
                 writeln!(out, "\n; fio cannot do the same: the drive was {what} here.")?;
             }
             for (index, stream) in step.streams.iter().enumerate() {
-                let name = if step.streams.len() > 1 { stream.name.clone() } else { step.label.clone().unwrap_or_else(|| stream.describe()) };
-                let name: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(60).collect();
+                let name = if step.streams.len() > 1 {
+                    stream.name.clone()
+                } else {
+                    step.label.clone().unwrap_or_else(|| stream.describe())
+                };
+                let name: String =
+                    name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(60).collect();
                 writeln!(out, "\n[{number}-{name}]\n{}", if index == 0 { "stonewall" } else { "new_group" })?;
                 warmup.iter().try_for_each(|millis| writeln!(out, "ramp_time={millis}ms"))?;
                 self.fio_job(&mut out, step, stream)?;
@@ -112,14 +138,35 @@ impl Export {
             (rounded as u64).to_string()
         };
         let random = stream.pattern == Pattern::Random || stream.jumps > Percent::NONE;
-        let direction = if stream.reads() && stream.writes() { "rw" } else if stream.reads() { "read" } else { "write" };
+        let direction = if stream.reads() && stream.writes() {
+            "rw"
+        } else if stream.reads() {
+            "read"
+        } else {
+            "write"
+        };
         options.push(("rw", format!("{}{direction}", if random { "rand" } else { "" })));
         options.extend((direction == "rw").then(|| ("rwmixread", whole("the read share", stream.read.0))));
-        options.extend((stream.jumps > Percent::NONE).then(|| ("percentage_random", whole("the share of jumps", stream.jumps.0))));
-        let sizes: Vec<String> = stream.sizes.iter().map(|s| format!("{}/{}", s.block.exact(), whole("a size's share", s.ios.0))).collect();
-        options.push(if sizes.is_empty() { ("bs", stream.block.exact()) } else { ("bssplit", sizes.join(":")) });
+        options.extend(
+            (stream.jumps > Percent::NONE)
+                .then(|| ("percentage_random", whole("the share of jumps", stream.jumps.0))),
+        );
+        let sizes: Vec<String> = stream
+            .sizes
+            .iter()
+            .map(|s| format!("{}/{}", s.block.exact(), whole("a size's share", s.ios.0)))
+            .collect();
+        options.push(if sizes.is_empty() {
+            ("bs", stream.block.exact())
+        } else {
+            ("bssplit", sizes.join(":"))
+        });
         options.extend(stream.align.map(|align| ("blockalign", align.exact())));
-        let zones: String = stream.zones.iter().map(|z| format!(":{}/{}", whole("a zone's share", z.ios.0), whole("a zone", z.space.0))).collect();
+        let zones: String = stream
+            .zones
+            .iter()
+            .map(|z| format!(":{}/{}", whole("a zone's share", z.ios.0), whole("a zone", z.space.0)))
+            .collect();
         options.extend((!zones.is_empty()).then(|| ("random_distribution", format!("zoned{zones}"))));
         options.extend((random && !stream.once).then(|| ("norandommap", "1".into())));
         options.push(("direct", u8::from(!stream.buffered).to_string()));
@@ -130,25 +177,50 @@ impl Export {
                 Rate::Iops(iops) => ("rate_iops", iops),
                 Rate::BytesPerS(bytes) => ("rate", bytes),
             };
-            let shares = [stream.read.fraction(), 1.0 - stream.read.fraction()].into_iter().filter(|share| *share > 0.0);
-            options.push((key, shares.map(|share| whole("the rate of each thread", total * share / clones)).collect::<Vec<_>>().join(",")));
-            options.extend((stream.arrivals == Arrivals::Poisson).then(|| ("rate_process", "poisson".into())));
+            let shares = [stream.read.fraction(), 1.0 - stream.read.fraction()]
+                .into_iter()
+                .filter(|share| *share > 0.0);
+            options.push((
+                key,
+                shares
+                    .map(|share| whole("the rate of each thread", total * share / clones))
+                    .collect::<Vec<_>>()
+                    .join(","),
+            ));
+            options
+                .extend((stream.arrivals == Arrivals::Poisson).then(|| ("rate_process", "poisson".into())));
         }
         if stream.writes() && stream.entropy < Percent::ALL {
-            options.push(("buffer_compress_percentage", whole("the compressible share", 100.0 - stream.entropy.0)));
+            options.push((
+                "buffer_compress_percentage",
+                whole("the compressible share", 100.0 - stream.entropy.0),
+            ));
         }
         options.extend(stream.think.map(|think| ("thinktime", format!("{}us", think.0 / 1000))));
         options.extend(stream.think.map(|_| ("thinktime_blocks", stream.think_every.to_string())));
         options.extend(stream.dsync.then(|| ("sync", "dsync".into())));
-        options.extend(stream.flush.map(|flush| (if flush.metadata { "fsync" } else { "fdatasync" }, flush.every.to_string())));
+        options.extend(
+            stream
+                .flush
+                .map(|flush| (if flush.metadata { "fsync" } else { "fdatasync" }, flush.every.to_string())),
+        );
         let region = stream.region(&self.geometry).unwrap_or(self.geometry.region);
         let own = if stream.partitioned() { region.part(0, threads, stream.block.0) } else { region };
-        let next = if stream.partitioned() { Some(own.end()) } else { stream.region_of_thread(&self.geometry, 1).ok().map(|r| r.start) };
+        let next = if stream.partitioned() {
+            Some(own.end())
+        } else {
+            stream.region_of_thread(&self.geometry, 1).ok().map(|r| r.start)
+        };
         options.push(("offset", Bytes(own.start).exact()));
         options.push(("size", Bytes(own.len).exact()));
-        options.extend(next.filter(|next| threads > 1 && *next > own.start).map(|next| ("offset_increment", Bytes(next - own.start).exact())));
+        options.extend(
+            next.filter(|next| threads > 1 && *next > own.start)
+                .map(|next| ("offset_increment", Bytes(next - own.start).exact())),
+        );
         match (stream.amount.filter(|_| step.by_amount), stream.amount_bytes(&self.geometry)) {
-            (Some(Amount::Passes(passes)), _) if stream.partitioned() => options.push(("loops", passes.to_string())),
+            (Some(Amount::Passes(passes)), _) if stream.partitioned() => {
+                options.push(("loops", passes.to_string()))
+            }
             (Some(_), Some(bytes)) => options.push(("io_size", Bytes(bytes.0 / u64::from(threads)).exact())),
             _ => {
                 let millis = stream.duration.map_or(u64::MAX, |own| own.0 / 1_000_000).min(step.millis());
@@ -156,7 +228,8 @@ impl Export {
             }
         }
         unlike.extend(stream.rate.map(|_| "latency was also timed from when each I/O was due".into()));
-        unlike.extend(stream.verify.then(|| "blocks were verified, with stamps that fio does not read".into()));
+        unlike
+            .extend(stream.verify.then(|| "blocks were verified, with stamps that fio does not read".into()));
         unlike.iter().try_for_each(|what| writeln!(out, "; fio cannot do the same: {what}."))?;
         options.iter().try_for_each(|(key, value)| writeln!(out, "{key}={value}"))
     }

@@ -60,7 +60,9 @@ impl Inputs {
     /// A `--set` that nothing took is a typing error.
     pub fn check_all_used(&self) -> Result<()> {
         let asked = self.asked.borrow();
-        let Some((stray, _)) = self.parameters.iter().find(|(key, _)| !asked.contains(key)) else { return Ok(()) };
+        let Some((stray, _)) = self.parameters.iter().find(|(key, _)| !asked.contains(key)) else {
+            return Ok(());
+        };
         let known: Vec<&str> = asked.iter().map(String::as_str).collect();
         bail!("--set {} is no parameter of this plan; {}", text::quoted(stray), text::suggest(stray, &known))
     }
@@ -186,15 +188,26 @@ impl Step {
 }
 
 impl Plan {
+    pub fn of(step: Step) -> Self {
+        Self {
+            title: step.label(),
+            blocks: vec![Block { steps: vec![step], ..Block::default() }],
+            ..Self::default()
+        }
+    }
+
     pub fn from_file(path: &Path, inputs: &Inputs) -> Result<Self> {
-        let is_job = path.extension().is_some_and(|end| ["fio", "job", "ini"].iter().any(|job| end.eq_ignore_ascii_case(job)));
+        let is_job = path
+            .extension()
+            .is_some_and(|end| ["fio", "job", "ini"].iter().any(|job| end.eq_ignore_ascii_case(job)));
         let source = source::Source::read(path)?;
         if is_job { fio::read(source, inputs) } else { toml::read(&source, inputs, 0) }
     }
 
     /// Runs another plan after this one.
     pub fn append(&mut self, next: Self) -> Result<()> {
-        self.title = if self.blocks.is_empty() { next.title } else { format!("{}; {}", self.title, next.title) };
+        self.title =
+            if self.blocks.is_empty() { next.title } else { format!("{}; {}", self.title, next.title) };
         self.blocks.extend(next.blocks);
         self.notes.extend(next.notes);
         self.keys_set.extend(next.keys_set);
@@ -203,7 +216,10 @@ impl Plan {
 
     fn check_size(&self) -> Result<()> {
         let count = self.blocks.iter().map(|block| block.steps.len().max(1)).sum::<usize>();
-        ensure!(count <= STEP_LIMIT, "the plan expands to more than the limit of {STEP_LIMIT} steps; split it");
+        ensure!(
+            count <= STEP_LIMIT,
+            "the plan expands to more than the limit of {STEP_LIMIT} steps; split it"
+        );
         Ok(())
     }
 
@@ -214,7 +230,14 @@ impl Plan {
     /// The permission that it needs. A fill that is done only where allowed needs none until it is fitted.
     pub fn intent(&self) -> Option<Intent> {
         let sure = self.blocks.iter().filter(|block| !block.only_if_unwritten).flat_map(|block| &block.steps);
-        sure.filter_map(|step| if step.action == Action::Purge { Some(Intent::Purge) } else { step.writes().then_some(Intent::Write) }).max()
+        sure.filter_map(|step| {
+            if step.action == Action::Purge {
+                Some(Intent::Purge)
+            } else {
+                step.writes().then_some(Intent::Write)
+            }
+        })
+        .max()
     }
 
     pub fn fills_if_unwritten(&self) -> bool {

@@ -53,7 +53,8 @@ impl Search {
             (Some(low), None) => Some((low * 2).min(self.to.unwrap_or(low))).filter(|next| *next > low),
             (low, Some(high)) => {
                 let low = low.unwrap_or(0);
-                (high.saturating_sub(low) as f64 > (high as f64 * self.within.fraction()).max(1.0)).then_some(low.midpoint(high))
+                (high.saturating_sub(low) as f64 > (high as f64 * self.within.fraction()).max(1.0))
+                    .then_some(low.midpoint(high))
             }
         }
     }
@@ -62,7 +63,17 @@ impl Search {
 impl Pilot {
     pub fn new(plan: Plan, geometry: Geometry) -> Self {
         let estimates = plan.blocks.iter().map(|block| block.rest(0, &geometry)).collect();
-        Self { plan, geometry, estimates, index: 0, run: Run::default(), steps_done: 0, departures: Vec::new(), output: Vec::new(), stated_bytes: None }
+        Self {
+            plan,
+            geometry,
+            estimates,
+            index: 0,
+            run: Run::default(),
+            steps_done: 0,
+            departures: Vec::new(),
+            output: Vec::new(),
+            stated_bytes: None,
+        }
     }
 
     pub fn block(&self) -> Option<&Block> {
@@ -75,7 +86,11 @@ impl Pilot {
             let block = self.plan.blocks.get(self.index)?;
             let count = block.steps.len().max(1);
             let step = match &block.flow {
-                Flow::Search(search) => block.steps.first().zip(search.next(&self.run.trials)).map(|(step, value)| search.trial(step, value)),
+                Flow::Search(search) => block
+                    .steps
+                    .first()
+                    .zip(search.next(&self.run.trials))
+                    .map(|(step, value)| search.trial(step, value)),
                 _ => block.steps.get(self.run.done % count).cloned(),
             };
             let repeated = matches!(block.flow, Flow::Times(_) | Flow::UntilSteady { .. });
@@ -103,7 +118,8 @@ impl Pilot {
 
     fn publish(&mut self, mut finding: Finding) {
         finding.plan = self.block().map(|block| block.plan.clone());
-        self.stated_bytes = finding.data.get("verified_bytes").and_then(serde_json::Value::as_u64).or(self.stated_bytes);
+        self.stated_bytes =
+            finding.data.get("verified_bytes").and_then(serde_json::Value::as_u64).or(self.stated_bytes);
         let own = self.departures.iter().filter(|departure| departure.plan == finding.plan);
         let departures: Vec<&str> = own.map(|departure| departure.message.as_str()).collect();
         self.output.push(Record::Finding(Box::new(finding.with("departures", departures))));
@@ -123,7 +139,10 @@ impl Pilot {
     pub fn finish(&mut self, result: Measured, leave_block: bool, drive: &DriveRecord) {
         self.steps_done += 1;
         if result.stop == Stop::Skipped {
-            self.depart(Finding::departure("skipped", format!("the operator cut \"{}\" short", result.step.label())));
+            self.depart(Finding::departure(
+                "skipped",
+                format!("the operator cut \"{}\" short", result.step.label()),
+            ));
         }
         if result.step.until_steady && result.stop != Stop::Skipped {
             let finding = findings::steadiness(&result.step.label(), result.judge.as_ref(), result.stop);
@@ -132,9 +151,12 @@ impl Pilot {
         let Some(block) = self.plan.blocks.get(self.index) else { return };
         let run = &mut self.run;
         run.missed_in_a_row = if result.shortfall().is_some() { run.missed_in_a_row + 1 } else { 0 };
-        let outrun = block.stop_after_missed.is_some_and(|limit| run.missed_in_a_row >= limit || result.stop == Stop::Backlog);
+        let outrun = block
+            .stop_after_missed
+            .is_some_and(|limit| run.missed_in_a_row >= limit || result.stop == Stop::Backlog);
         if let Flow::Search(search) = &block.flow {
-            let failure = result.shortfall().or_else(|| block.asks.iter().find_map(|ask| ask.failure(&result)));
+            let failure =
+                result.shortfall().or_else(|| block.asks.iter().find_map(|ask| ask.failure(&result)));
             let value = search.next(&run.trials).unwrap_or_default();
             // Only the best trial's figures are kept, or the last if none has passed.
             if failure.is_none() || run.trials.iter().all(|(_, failure)| failure.is_some()) {
@@ -178,7 +200,10 @@ impl Pilot {
                 run.rounds.drain(..run.rounds.len().saturating_sub(WINDOW));
                 let latest = run.rounds.back().map_or(&[][..], Vec::as_slice);
                 let followed = tracks.iter().flat_map(|(selector, metric)| {
-                    latest.iter().filter(|r| r.step.action == Action::Load && selector.matches(&r.step)).map(move |r| (r, *metric))
+                    latest
+                        .iter()
+                        .filter(|r| r.step.action == Action::Load && selector.matches(&r.step))
+                        .map(move |r| (r, *metric))
                 });
                 let mut earlier = std::mem::take(&mut run.tracks).into_iter().map(|track| track.rounds);
                 run.tracks.extend(followed.map(|(result, metric): (&Measured, Metric)| {
@@ -202,10 +227,16 @@ impl Pilot {
                 self.judge_steadiness(findings::rounds(run.tracks), reached);
                 self.output.push(Record::Tracks(Vec::new()));
             }
-            Flow::Search(search) if !run.trials.is_empty() => self.publish(search_finding(search, &run.trials)),
+            Flow::Search(search) if !run.trials.is_empty() => {
+                self.publish(search_finding(search, &run.trials))
+            }
             _ => {}
         }
-        block.asks.iter().flat_map(|ask| ask.answer(&results, drive)).for_each(|finding| self.publish(finding));
+        block
+            .asks
+            .iter()
+            .flat_map(|ask| ask.answer(&results, drive))
+            .for_each(|finding| self.publish(finding));
         self.index += 1;
     }
 
@@ -235,8 +266,14 @@ impl Pilot {
     pub fn progress(&self) -> Option<Progress> {
         let here = self.block()?.rest(self.run.done + 1, &self.geometry);
         let later = self.estimates[self.index + 1..].iter();
-        let (left, rest) = later.fold(here, |(steps, sum), (more, estimate)| (steps + more, sum.plus(*estimate, 1)));
-        Some(Progress { title: self.plan.title.clone(), step: self.steps_done + 1, steps: self.steps_done + 1 + left, rest })
+        let (left, rest) =
+            later.fold(here, |(steps, sum), (more, estimate)| (steps + more, sum.plus(*estimate, 1)));
+        Some(Progress {
+            title: self.plan.title.clone(),
+            step: self.steps_done + 1,
+            steps: self.steps_done + 1 + left,
+            rest,
+        })
     }
 }
 
@@ -244,7 +281,9 @@ fn search_finding(search: &Search, trials: &[(u64, Option<String>)]) -> Finding 
     let best = trials.iter().filter(|(_, failure)| failure.is_none()).map(|(value, _)| *value).max();
     let (dial, tried) = (search.shown(1).0, show::plural(trials.len() as u64, "trial"));
     let message = match best {
-        Some(best) if Some(best) == search.to => format!("{} passes, and is the end of the search ({tried})", search.shown(best).1),
+        Some(best) if Some(best) == search.to => {
+            format!("{} passes, and is the end of the search ({tried})", search.shown(best).1)
+        }
         Some(best) => format!("the highest load that passes is {} ({tried})", search.shown(best).1),
         None => format!("no load passed ({tried})"),
     };
@@ -252,5 +291,8 @@ fn search_finding(search: &Search, trials: &[(u64, Option<String>)]) -> Finding 
     table.rows.extend(trials.iter().map(|(value, failure)| {
         vec![search.shown(*value).1, failure.as_ref().map_or("passed".into(), |why| format!("failed: {why}"))]
     }));
-    Finding { table: Some(table), ..Finding::new("search", message) }.judged(best.is_some()).with("dial", dial).with("value", best)
+    Finding { table: Some(table), ..Finding::new("search", message) }
+        .judged(best.is_some())
+        .with("dial", dial)
+        .with("value", best)
 }

@@ -24,11 +24,18 @@ impl Source {
         let name = path.to_string_lossy();
         let read = || {
             let (mut bytes, file) = (Vec::new(), std::fs::File::open(path));
-            file.and_then(|file| file.take(SIZE_LIMIT.0 + 1).read_to_end(&mut bytes)).map_err(|e| anyhow!(text::cause(&e)))?;
+            file.and_then(|file| file.take(SIZE_LIMIT.0 + 1).read_to_end(&mut bytes))
+                .map_err(|e| anyhow!(text::cause(&e)))?;
             ensure!(bytes.len() as u64 <= SIZE_LIMIT.0, "it is over the limit of {SIZE_LIMIT} for a plan");
             let (content, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-            let bad_line = content.lines().position(|line| line.contains('\0') || (malformed && line.contains('\u{fffd}')));
-            ensure!(bad_line.is_none(), "line {} is not UTF-8 text; save the file as UTF-8", bad_line.unwrap_or(0) + 1);
+            let bad_line = content
+                .lines()
+                .position(|line| line.contains('\0') || (malformed && line.contains('\u{fffd}')));
+            ensure!(
+                bad_line.is_none(),
+                "line {} is not UTF-8 text; save the file as UTF-8",
+                bad_line.unwrap_or(0) + 1
+            );
             Ok(Self { path: path.into(), ..Self::new(&name, &content) })
         };
         read().with_context(|| text::plain(&name))
@@ -43,7 +50,9 @@ impl Source {
 /// Replaces each `${name}`.
 pub fn interpolate(text: &str, mut value_of: impl FnMut(&str) -> Result<String>) -> Result<String> {
     let (mut done, mut rest) = (String::new(), text);
-    while let Some((before, (name, after))) = rest.split_once("${").and_then(|(a, b)| Some((a, b.split_once('}')?))) {
+    while let Some((before, (name, after))) =
+        rest.split_once("${").and_then(|(a, b)| Some((a, b.split_once('}')?)))
+    {
         done = done + before + &value_of(name.trim())?;
         ensure!(done.len() <= 1 << 16, "the value is too long once its variables are filled in");
         rest = after;

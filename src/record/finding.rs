@@ -1,5 +1,6 @@
 //! What a plan concluded.
 
+use super::Table;
 use crate::stats::Metric;
 use crate::steady::Window;
 use crate::units::{show, text};
@@ -59,34 +60,6 @@ impl Finding {
 
     pub fn as_table(&self) -> Option<Table> {
         self.table.clone().or_else(|| self.grid.as_ref().map(Grid::table))
-    }
-}
-
-/// Figures as people read them. The first column names each row.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Table {
-    pub columns: Vec<String>,
-    pub rows: Vec<Vec<String>>,
-}
-
-impl Table {
-    pub fn new(columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { columns: columns.into_iter().map(Into::into).collect(), rows: Vec::new() }
-    }
-
-    /// Leaves out the columns in which nothing was measured.
-    pub fn without_empty_columns(mut self) -> Self {
-        for column in (1..self.columns.len()).rev() {
-            if self
-                .rows
-                .iter()
-                .all(|row| row.get(column).is_some_and(|cell| cell == show::UNKNOWN || cell.is_empty()))
-            {
-                self.columns.remove(column);
-                self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
-            }
-        }
-        self
     }
 }
 

@@ -3,10 +3,12 @@
 mod drive;
 mod finding;
 mod segment;
+mod table;
 
 pub use drive::{DriveInfo, Health, Link, Process, Sensor, Source, Sources};
-pub use finding::{Finding, Grid, Table, Track};
+pub use finding::{Finding, Grid, Track};
 pub use segment::{Action, Code, Ending, Goal, Interval, Place, Segment, SegmentId, Stop, Tick, Warning};
+pub use table::Table;
 
 use crate::load::Stream;
 use crate::steady::{Cliff, Judge, Round};

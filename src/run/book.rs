@@ -60,20 +60,31 @@ impl Page {
     /// Its end, if it is over.
     fn end(&self, now: Nanos) -> Option<Nanos> {
         let ends: Vec<Nanos> = self.closings().map(|closing| Some(closing?.end)).collect::<Option<_>>()?;
-        ends.into_iter().chain(self.cut).reduce(if self.cut.is_some() { |_, cut| cut } else { Nanos::max }).filter(|end| *end <= now)
+        ends.into_iter()
+            .chain(self.cut)
+            .reduce(if self.cut.is_some() { |_, cut| cut } else { Nanos::max })
+            .filter(|end| *end <= now)
     }
 
     fn take_ticks(&mut self, through_tick: u64, end: Nanos, news: &mut Vec<Record>) {
         let later = self.ticks.split_off(&through_tick.saturating_add(1));
-        let (ios, written) = std::mem::replace(&mut self.ticks, later).values().fold((0, 0), |sum, tick| (sum.0 + tick.0, sum.1 + tick.1));
+        let (ios, written) = std::mem::replace(&mut self.ticks, later)
+            .values()
+            .fold((0, 0), |sum, tick| (sum.0 + tick.0, sum.1 + tick.1));
         self.half_second_ios += ios;
-        self.settling.iter_mut().for_each(|settling| settling.tick(end - self.segment.start, ios, written, news));
+        self.settling
+            .iter_mut()
+            .for_each(|settling| settling.tick(end - self.segment.start, ios, written, news));
     }
 
     /// Writes out what there is up to `end`, as one interval.
     fn write_second(&mut self, end: Nanos, last: bool, out: &mut Outbox, news: &mut Vec<Record>) {
         let (start, end) = (self.written_until(), end.max(self.written_until()));
-        let mut totals = Totals { span: end - start, streams: vec![Default::default(); self.totals.streams.len()], ..Totals::default() };
+        let mut totals = Totals {
+            span: end - start,
+            streams: vec![Default::default(); self.totals.streams.len()],
+            ..Totals::default()
+        };
         let later = if last { BTreeMap::new() } else { self.seconds.split_off(&(end.0 / Nanos::SECOND.0)) };
         let taken = std::mem::replace(&mut self.seconds, later);
         taken.values().for_each(|part| totals.merge(part));
@@ -103,9 +114,13 @@ impl Book {
         let start = segment.start;
         self.next_tick.get_or_insert(start.0 / TICK.0);
         self.pages.push(Page {
-            totals: Totals { streams: vec![Default::default(); segment.streams.len().max(1)], ..Totals::default() },
+            totals: Totals {
+                streams: vec![Default::default(); segment.streams.len().max(1)],
+                ..Totals::default()
+            },
             periods: Vec::new(),
-            settling: (workers > 0 && segment.action.is_measured()).then(|| Settling::new(&segment, region_bytes)),
+            settling: (workers > 0 && segment.action.is_measured())
+                .then(|| Settling::new(&segment, region_bytes)),
             cut: None,
             period,
             seats: (0..workers).map(|_| Seat { heard: start, behind: Nanos::ZERO, closing: None }).collect(),
@@ -136,8 +151,10 @@ impl Book {
         *counts = (counts.0 + tally.ios(), counts.1 + tally.write.bytes);
         page.seconds.entry(index / TICKS_PER_SECOND).or_default().stream_mut(report.stream).merge(tally);
         if let Some(period) = page.period {
-            let which = ((Nanos(report.tick * TICK.0 + TICK.0 / 2) - page.segment.start).0 / period.0) as usize;
-            page.periods.resize(page.periods.len().max(which + 1), Totals { span: period, ..Totals::default() });
+            let which =
+                ((Nanos(report.tick * TICK.0 + TICK.0 / 2) - page.segment.start).0 / period.0) as usize;
+            page.periods
+                .resize(page.periods.len().max(which + 1), Totals { span: period, ..Totals::default() });
             page.periods[which].stream_mut(report.stream).merge(tally);
         }
         let heard = if report.closing.is_some() { Nanos::NEVER } else { report.through };
@@ -151,18 +168,27 @@ impl Book {
 
     /// Writes out the ticks that every worker has finished with, and says how many.
     pub fn advance(&mut self, now: Nanos, out: &mut Outbox) -> u64 {
-        let heard = self.pages.iter().flat_map(|page| &page.seats).map(|seat| seat.heard).min().unwrap_or(now);
+        let heard =
+            self.pages.iter().flat_map(|page| &page.seats).map(|seat| seat.heard).min().unwrap_or(now);
         let Some(first) = self.next_tick else { return 0 };
         let (last, mut news) = ((heard.clamp(now - PATIENCE, now).0 / TICK.0).max(first), Vec::new());
         for index in first..last {
             let end = Nanos((index + 1) * TICK.0);
             let tick = self.ticks.remove(&index).unwrap_or_default();
             // A worker that has not been heard from is inside an I/O.
-            out.push((end, Record::Tick(Tick { end, oldest_us: tick.oldest_us.max((end - heard).0 / 1000), ..tick })));
-            for page in self.pages.iter_mut().filter(|page| page.segment.start < end && page.cut.is_none_or(|cut| end < cut)) {
+            out.push((
+                end,
+                Record::Tick(Tick { end, oldest_us: tick.oldest_us.max((end - heard).0 / 1000), ..tick }),
+            ));
+            for page in self
+                .pages
+                .iter_mut()
+                .filter(|page| page.segment.start < end && page.cut.is_none_or(|cut| end < cut))
+            {
                 page.take_ticks(index, end, &mut news);
                 if end.0.is_multiple_of(HALF_SECOND.0) {
-                    let iops = Gauge::of(std::mem::take(&mut page.half_second_ios) as f64 / HALF_SECOND.as_secs());
+                    let iops =
+                        Gauge::of(std::mem::take(&mut page.half_second_ios) as f64 / HALF_SECOND.as_secs());
                     if page.segment.start + HALF_SECOND <= end {
                         page.seconds.entry(index / TICKS_PER_SECOND).or_default().gauges.iops.merge(&iops);
                     }

@@ -92,7 +92,9 @@ impl Session {
         self.signal = self.signal.or(signal);
         let reason = match signal {
             Some(libc::SIGHUP) => "its terminal went away".into(),
-            Some(signal) => format!("stopped by {}", signal_hook::low_level::signal_name(signal).unwrap_or("a signal")),
+            Some(signal) => {
+                format!("stopped by {}", signal_hook::low_level::signal_name(signal).unwrap_or("a signal"))
+            }
             None => "stopped by the operator".to_owned(),
         };
         self.lanes.iter_mut().for_each(|lane| lane.end(Stop::Stopped, &reason));
@@ -100,7 +102,9 @@ impl Session {
 
     fn take(&mut self, input: Input) {
         match input {
-            Input::Reading(reading @ (Reading::Info { target, .. } | Reading::Drives { target, .. })) => self.lanes[target].take_reading(&reading),
+            Input::Reading(reading @ (Reading::Info { target, .. } | Reading::Drives { target, .. })) => {
+                self.lanes[target].take_reading(&reading)
+            }
             Input::Reading(reading) => self.lanes.iter_mut().for_each(|lane| lane.take_reading(&reading)),
             Input::Signal(signal) => self.stop(Some(signal)),
             Input::Joined(stream) => self.hub.join(stream),
@@ -125,7 +129,11 @@ impl Session {
             self.recording_failed(&why);
         }
         for (target, lane) in self.lanes.iter_mut().enumerate() {
-            self.entries.extend(lane.out.drain(..).map(|(at, record)| Entry { at, target: Some(target), record }));
+            self.entries.extend(lane.out.drain(..).map(|(at, record)| Entry {
+                at,
+                target: Some(target),
+                record,
+            }));
         }
         for entry in std::mem::take(&mut self.entries) {
             self.writer.iter_mut().for_each(|writer| writer.write(entry.clone(), self.unhurried));
@@ -137,7 +145,9 @@ impl Session {
     }
 
     fn recording_failed(&mut self, why: &str) {
-        let message = format!("recording has stopped: {why}. The load goes on, and what was recorded until now can be opened");
+        let message = format!(
+            "recording has stopped: {why}. The load goes on, and what was recorded until now can be opened"
+        );
         self.announce(Record::event(EventKind::Warning, message));
     }
 
@@ -167,8 +177,18 @@ impl Session {
                 continue;
             }
             let now = Nanos::from(self.epoch.elapsed());
-            let wake = self.lanes.iter().filter(|lane| !lane.has_own_clock()).map(Lane::wake).min().unwrap_or(Nanos::NEVER);
-            let next_tick = if now < AFTER_TICK { AFTER_TICK } else { (now - AFTER_TICK).next_multiple(TICK) + AFTER_TICK };
+            let wake = self
+                .lanes
+                .iter()
+                .filter(|lane| !lane.has_own_clock())
+                .map(Lane::wake)
+                .min()
+                .unwrap_or(Nanos::NEVER);
+            let next_tick = if now < AFTER_TICK {
+                AFTER_TICK
+            } else {
+                (now - AFTER_TICK).next_multiple(TICK) + AFTER_TICK
+            };
             thread::park_timeout((wake.min(next_tick) - now).into());
             // In whole ticks, so that a simulated drive does the same as when nobody watches; and a little at a
             // time, so that one that cannot keep up still hears the keys.
@@ -178,12 +198,17 @@ impl Session {
     }
 
     pub(super) fn close(&mut self, observer: &mut dyn FnMut(&Timeline, &Entry)) {
-        let hurried = self.lanes.iter().any(|lane| lane.finale.as_ref().is_some_and(|finale| matches!(finale.stop, Stop::Stopped | Stop::Failed)));
-        let (readings, waiting): (Vec<u64>, _) = (self.lanes.iter().map(|lane| lane.parts.vitals.readings).collect(), Instant::now());
+        let hurried = self.lanes.iter().any(|lane| {
+            lane.finale.as_ref().is_some_and(|finale| matches!(finale.stop, Stop::Stopped | Stop::Failed))
+        });
+        let (readings, waiting): (Vec<u64>, _) =
+            (self.lanes.iter().map(|lane| lane.parts.vitals.readings).collect(), Instant::now());
         // The summary wants the drive's state at the end, but not at any price.
         let patience = Duration::from_millis(if hurried { 400 } else { 2000 });
         while self.lanes.iter().zip(&readings).any(|(lane, at_end)| lane.awaits_reading(*at_end)) {
-            let Ok(input) = self.inputs.recv_timeout(patience.saturating_sub(waiting.elapsed())) else { break };
+            let Ok(input) = self.inputs.recv_timeout(patience.saturating_sub(waiting.elapsed())) else {
+                break;
+            };
             self.take(input);
         }
         self.lanes.iter_mut().for_each(Lane::leave);
@@ -204,14 +229,23 @@ impl Session {
 
     fn outcome(&self) -> Outcome {
         let failed_lane = self.lanes.iter().find(|lane| lane.status.control == Control::Failed);
-        let failed_finding = self.timeline.targets.iter().flat_map(|history| &history.findings).any(|finding| finding.passed == Some(false));
+        let failed_finding = self
+            .timeline
+            .targets
+            .iter()
+            .flat_map(|history| &history.findings)
+            .any(|finding| finding.passed == Some(false));
         let exit_status = match self.signal {
             Some(signal) => 128 + signal as u8,
             None if failed_lane.is_some() && self.lanes.iter().all(|lane| lane.segments == 0) => 2,
             None => u8::from(failed_lane.is_some() || failed_finding),
         };
         let named = |lane: &Lane| {
-            let name = if self.lanes.len() > 1 && failed_lane.is_some() { format!("{}: ", lane.parts.target.info.name) } else { String::new() };
+            let name = if self.lanes.len() > 1 && failed_lane.is_some() {
+                format!("{}: ", lane.parts.target.info.name)
+            } else {
+                String::new()
+            };
             Some(name + &lane.finale.as_ref()?.reason)
         };
         Outcome { exit_status, reason: failed_lane.or(self.lanes.last()).and_then(named).unwrap_or_default() }

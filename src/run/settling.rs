@@ -20,7 +20,13 @@ pub struct Settling {
 impl Settling {
     pub fn new(segment: &Segment, region_bytes: u64) -> Self {
         let watch = segment.streams.iter().any(crate::load::Stream::writes).then(CliffWatch::default);
-        Self { segment: segment.id, trace: Trace::new(region_bytes), judge: Judge::new(segment.rule), watch, told: None }
+        Self {
+            segment: segment.id,
+            trace: Trace::new(region_bytes),
+            judge: Judge::new(segment.rule),
+            watch,
+            told: None,
+        }
     }
 
     pub fn cliff(&self) -> Option<Cliff> {
@@ -33,12 +39,17 @@ impl Settling {
             let before = self.judge.verdict();
             self.judge.push(round);
             out.push(Record::Round { segment: self.segment, round });
-            let (count, average) = (self.judge.rounds.len(), self.judge.window().map_or(0.0, |window| window.average));
+            let (count, average) =
+                (self.judge.rounds.len(), self.judge.window().map_or(0.0, |window| window.average));
             let news = match self.judge.verdict() {
                 now if now == before => None,
-                Verdict::Steady => Some(format!("steady at {} IOPS, after round {count}", show::count(average))),
+                Verdict::Steady => {
+                    Some(format!("steady at {} IOPS, after round {count}", show::count(average)))
+                }
                 Verdict::Left => Some(format!("left steady state in round {count}")),
-                Verdict::GaveUp => Some(format!("still not steady, {PATIENCE} rounds after a verdict became possible")),
+                Verdict::GaveUp => {
+                    Some(format!("still not steady, {PATIENCE} rounds after a verdict became possible"))
+                }
                 Verdict::Waiting | Verdict::Unsteady => None,
             };
             out.extend(news.map(|news| Record::event(EventKind::Steady, news)));
@@ -57,7 +68,10 @@ impl Settling {
                 true
             }
             (Some(_), None) => {
-                out.push(Record::event(EventKind::Steady, "the drive has recovered, so that was no write cliff"));
+                out.push(Record::event(
+                    EventKind::Steady,
+                    "the drive has recovered, so that was no write cliff",
+                ));
                 true
             }
         };

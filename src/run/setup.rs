@@ -4,7 +4,9 @@ use super::lane::{Bench, Lane, Parts, Vitals};
 use super::link::Hub;
 use super::session::{Inbox, Input, Session};
 use super::{EngineChoice, Options, Polling, Work};
-use crate::engine::{Backend, Crew, Engine, Placement, RingOptions, Simulator, Ssd, Watcher, probe_polling, probe_ring};
+use crate::engine::{
+    Backend, Crew, Engine, Placement, RingOptions, Simulator, Ssd, Watcher, probe_polling, probe_ring,
+};
 use crate::load::{Stream, check_load};
 use crate::plan::{Fit, Pilot, Plan, Step};
 use crate::record::{Action, Code, EngineKind, EventKind, Record, SessionInfo, Source, Sources, Warning};
@@ -27,18 +29,35 @@ pub struct Preview {
 }
 
 pub(super) fn check_memory(streams: &[Stream], targets: usize) -> Result<()> {
-    let needed = Bytes(streams.iter().map(|stream| u64::from(stream.depth()).saturating_mul(stream.block.0)).fold(0, u64::saturating_add).saturating_mul(targets as u64));
+    let needed = Bytes(
+        streams
+            .iter()
+            .map(|stream| u64::from(stream.depth()).saturating_mul(stream.block.0))
+            .fold(0, u64::saturating_add)
+            .saturating_mul(targets as u64),
+    );
     // Asking takes time, which a turn of the dial should not wait for.
-    match (needed > Bytes::mib(256) && needed <= Bytes(crate::load::BUFFER_LIMIT.0 * targets as u64)).then(telemetry::available_memory).flatten() {
-        Some(free) if needed > free => bail!("the buffers need {needed}, and only {free} of memory is free; lower the QD or the block size"),
+    match (needed > Bytes::mib(256) && needed <= Bytes(crate::load::BUFFER_LIMIT.0 * targets as u64))
+        .then(telemetry::available_memory)
+        .flatten()
+    {
+        Some(free) if needed > free => bail!(
+            "the buffers need {needed}, and only {free} of memory is free; lower the QD or the block size"
+        ),
         _ => Ok(()),
     }
 }
 
 pub(super) fn check_engine(streams: &[Stream], target: &Target, ring: RingOptions) -> Result<()> {
     let unpollable = |stream: &Stream| stream.buffered || (stream.writes() && stream.flush.is_some());
-    ensure!(!ring.poll || !streams.iter().any(unpollable), "--poll needs direct I/O with no flushes; leave out one or the other");
-    ensure!(target.model() != Some(Model::Null) || !streams.iter().any(|s| s.verify), "sim:null keeps no data to verify; use sim:ssd or a file");
+    ensure!(
+        !ring.poll || !streams.iter().any(unpollable),
+        "--poll needs direct I/O with no flushes; leave out one or the other"
+    );
+    ensure!(
+        target.model() != Some(Model::Null) || !streams.iter().any(|s| s.verify),
+        "sim:null keeps no data to verify; use sim:ssd or a file"
+    );
     Ok(())
 }
 
@@ -46,7 +65,10 @@ pub(super) fn check_engine(streams: &[Stream], target: &Target, ring: RingOption
 fn choose_backend(options: &Options) -> Result<(Backend, Option<String>)> {
     let special = options.ring != RingOptions::default();
     if options.engine == Some(EngineChoice::Sync) {
-        ensure!(!special, "--poll and --sqpoll belong to io_uring; leave them out, or leave out --engine sync");
+        ensure!(
+            !special,
+            "--poll and --sqpoll belong to io_uring; leave them out, or leave out --engine sync"
+        );
         return Ok((Backend::Blocking, None));
     }
     match probe_ring(options.ring) {
@@ -58,12 +80,20 @@ fn choose_backend(options: &Options) -> Result<(Backend, Option<String>)> {
 }
 
 fn inspect(options: &Options) -> Result<Vec<Target>> {
-    ensure!(options.targets.len() <= TARGET_LIMIT, "{} targets are over the limit of {TARGET_LIMIT}", options.targets.len());
+    ensure!(
+        options.targets.len() <= TARGET_LIMIT,
+        "{} targets are over the limit of {TARGET_LIMIT}",
+        options.targets.len()
+    );
     let mut targets: Vec<Target> = Vec::new();
     for path in &options.targets {
         let target = Target::inspect(path, (options.offset, options.size))?;
         if let Some(twin) = targets.iter().find(|earlier| earlier.overlaps(&target)) {
-            bail!("{} and {} are the same target, or one is part of the other; give each once", twin.info.path, target.info.path);
+            bail!(
+                "{} and {} are the same target, or one is part of the other; give each once",
+                twin.info.path,
+                target.info.path
+            );
         }
         targets.push(target);
     }
@@ -78,24 +108,40 @@ fn fit(options: &Options, target: &Target, backend: Backend) -> Result<Option<Pl
         Work::Hand(step) => check_load(&step.streams, &geometry, thread_per_io).map(|()| (None, Some(step))),
         Work::Plan(plan) => {
             let may_write = target.is_own() || options.consent.allows_writes();
-            let fill_unwritten = plan.fills_if_unwritten() && may_write && target.layout_needed().0 == 0 && target.looks_unwritten();
-            let cores = (target.model() != Some(Model::Ssd)).then(|| options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32));
+            let fill_unwritten = plan.fills_if_unwritten()
+                && may_write
+                && target.layout_needed().0 == 0
+                && target.looks_unwritten();
+            let cores = (target.model() != Some(Model::Ssd))
+                .then(|| options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32));
             let Options { shorten, skip_precondition, .. } = *options;
-            plan.fitted(&Fit { geometry, thread_per_io, cores, shorten, skip_precondition, fill_unwritten }).map(|plan| (Some(plan), None))
+            plan.fitted(&Fit { geometry, thread_per_io, cores, shorten, skip_precondition, fill_unwritten })
+                .map(|plan| (Some(plan), None))
         }
     }
     .with_context(|| target.info.path.clone())?;
     let steps = || plan.iter().flat_map(Plan::steps).chain(hand);
     steps().try_for_each(|step| check_engine(&step.streams, target, options.ring))?;
-    let buffers = |step: &&Step| step.streams.iter().map(|stream| u64::from(stream.depth()) * stream.block.0).sum::<u64>();
-    steps().max_by_key(buffers).map_or(Ok(()), |step| check_memory(&step.streams, if options.in_turn { 1 } else { options.targets.len() }))?;
+    let buffers = |step: &&Step| {
+        step.streams.iter().map(|stream| u64::from(stream.depth()) * stream.block.0).sum::<u64>()
+    };
+    steps().max_by_key(buffers).map_or(Ok(()), |step| {
+        check_memory(&step.streams, if options.in_turn { 1 } else { options.targets.len() })
+    })?;
     Ok(plan)
 }
 
 /// Opens nothing and needs no permission.
 pub fn preview(options: &Options) -> Result<Vec<Preview>> {
-    let backend = if options.engine == Some(EngineChoice::Sync) { Backend::Blocking } else { Backend::Ring(options.ring) };
-    inspect(options)?.into_iter().map(|target| Ok(Preview { plan: fit(options, &target, backend)?, target })).collect()
+    let backend = if options.engine == Some(EngineChoice::Sync) {
+        Backend::Blocking
+    } else {
+        Backend::Ring(options.ring)
+    };
+    inspect(options)?
+        .into_iter()
+        .map(|target| Ok(Preview { plan: fit(options, &target, backend)?, target }))
+        .collect()
 }
 
 /// Checked, admitted and laid out.
@@ -123,8 +169,10 @@ impl Prepared {
         if !watching {
             targets.iter_mut().try_for_each(Target::open)?;
         }
-        let targets = targets.into_iter().map(|target| Ok(Preview { plan: fit(&options, &target, backend)?, target }));
-        let mut prepared = Self { targets: targets.collect::<Result<_>>()?, options, backend, fallback, writer: None };
+        let targets =
+            targets.into_iter().map(|target| Ok(Preview { plan: fit(&options, &target, backend)?, target }));
+        let mut prepared =
+            Self { targets: targets.collect::<Result<_>>()?, options, backend, fallback, writer: None };
         match if watching { prepared.open_recording() } else { prepared.make_ready(progress) } {
             Ok(()) => Ok(prepared),
             Err(error) => {
@@ -136,13 +184,20 @@ impl Prepared {
     }
 
     fn steps<'a>(work: &'a Work, plan: Option<&'a Plan>) -> impl Iterator<Item = &'a Step> {
-        plan.into_iter().flat_map(Plan::steps).chain(if let Work::Hand(step) = work { Some(step) } else { None })
+        plan.into_iter().flat_map(Plan::steps).chain(if let Work::Hand(step) = work {
+            Some(step)
+        } else {
+            None
+        })
     }
 
     fn open_recording(&mut self) -> Result<()> {
         let Some(destination) = self.options.record.clone() else { return Ok(()) };
         if let crate::store::Destination::File(path) = &destination {
-            ensure!(!self.targets.iter().any(|each| each.target.is_at(path)), "--record names the target itself; choose another file");
+            ensure!(
+                !self.targets.iter().any(|each| each.target.is_at(path)),
+                "--record names the target itself; choose another file"
+            );
         }
         let drives = self.targets.iter().flat_map(|each| each.target.stack.drives.clone()).collect();
         self.writer = Some(Writer::create(destination, drives)?);
@@ -151,7 +206,8 @@ impl Prepared {
 
     fn make_ready(&mut self, progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool) -> Result<()> {
         for Preview { target, plan } in self.targets.iter_mut().filter(|each| !each.target.is_own()) {
-            let writes = Self::steps(&self.options.work, plan.as_ref()).any(Step::writes).then_some(Intent::Write);
+            let writes =
+                Self::steps(&self.options.work, plan.as_ref()).any(Step::writes).then_some(Intent::Write);
             if let Some(intent) = plan.as_ref().and_then(Plan::intent).or(writes) {
                 target.admit(intent, &self.options.consent)?;
             }
@@ -160,15 +216,30 @@ impl Prepared {
         for Preview { target, plan } in &mut self.targets {
             let streams = || Self::steps(&self.options.work, plan.as_ref()).flat_map(|step| &step.streams);
             let (needed, direct) = (target.layout_needed(), streams().any(|stream| !stream.buffered));
-            if target.is_own() && (needed.0 > 0 || streams().any(Stream::writes) || plan.as_ref().and_then(Plan::intent).is_some()) {
+            if target.is_own()
+                && (needed.0 > 0
+                    || streams().any(Stream::writes)
+                    || plan.as_ref().and_then(Plan::intent).is_some())
+            {
                 target.admit(Intent::Purge, &self.options.consent)?;
             }
             let handle = target.handle(false, !direct)?;
-            target.lay_out(streams().any(|stream| stream.verify), &mut |target, done| progress(target, done, needed))?;
+            target.lay_out(streams().any(|stream| stream.verify), &mut |target, done| {
+                progress(target, done, needed)
+            })?;
             if self.options.ring.poll && target.model().is_none() {
-                let unpolled = target.stack.drives.iter().find(|drive| drive.paths().first().unwrap_or(drive).number("queue/io_poll") == Some(0));
-                let why = unpolled.map_or(Ok(()), |drive| Err(anyhow!("{} has no polled queues; NVMe gets them from the option nvme.poll_queues=N", drive.name())));
-                why.and_then(|()| probe_polling(&handle, &target.geometry())).with_context(|| format!("--poll does not work on {}", target.info.path))?;
+                let unpolled =
+                    target.stack.drives.iter().find(|drive| {
+                        drive.paths().first().unwrap_or(drive).number("queue/io_poll") == Some(0)
+                    });
+                let why = unpolled.map_or(Ok(()), |drive| {
+                    Err(anyhow!(
+                        "{} has no polled queues; NVMe gets them from the option nvme.poll_queues=N",
+                        drive.name()
+                    ))
+                });
+                why.and_then(|()| probe_polling(&handle, &target.geometry()))
+                    .with_context(|| format!("--poll does not work on {}", target.info.path))?;
             }
         }
         Ok(())
@@ -190,7 +261,8 @@ impl Prepared {
         // A disk that spins needs its scheduler.
         let in_the_way = |drive: &Block| {
             let name = drive.scheduler().filter(|name| name != "none")?;
-            (drive.number("queue/rotational") != Some(1) || !drive.is_physical()).then(|| (drive.name(), name))
+            (drive.number("queue/rotational") != Some(1) || !drive.is_physical())
+                .then(|| (drive.name(), name))
         };
         Bench {
             has_holes: target.has_holes(),
@@ -205,33 +277,64 @@ impl Prepared {
 
     fn engine(&self, index: usize, target: &Target, hand: &Step, epoch: Instant) -> Result<Box<dyn Engine>> {
         let allowed = sys::allowed_cpus();
-        let near = target.stack.drives.first().and_then(Block::local_cpus).map(|cpus| cpus.into_iter().filter(|cpu| allowed.contains(cpu)));
+        let near = target
+            .stack
+            .drives
+            .first()
+            .and_then(Block::local_cpus)
+            .map(|cpus| cpus.into_iter().filter(|cpu| allowed.contains(cpu)));
         let placement = match (&self.options.cpus, near.map(Vec::from_iter)) {
-            (Some(cpus), _) => Placement::Pinned(cpus.clone(), index * cpus.len() / self.targets.len().max(index + 1)),
+            (Some(cpus), _) => {
+                Placement::Pinned(cpus.clone(), index * cpus.len() / self.targets.len().max(index + 1))
+            }
             (None, Some(near)) if !near.is_empty() && near.len() < allowed.len() => Placement::Within(near),
             _ => Placement::Anywhere,
         };
         Ok(match target.model() {
             _ if hand.action == Action::Watch => {
-                let block = target.block().with_context(|| format!("{} is no block device; `iodyno list` shows what can be watched", target.info.path))?;
-                let source = CounterSource::of(block).with_context(|| format!("the kernel keeps no count for it; run: echo 1 > /sys/block/{}/queue/iostats", block.disk().name()))?;
+                let block = target.block().with_context(|| {
+                    format!(
+                        "{} is no block device; `iodyno list` shows what can be watched",
+                        target.info.path
+                    )
+                })?;
+                let source = CounterSource::of(block).with_context(|| {
+                    format!(
+                        "the kernel keeps no count for it; run: echo 1 > /sys/block/{}/queue/iostats",
+                        block.disk().name()
+                    )
+                })?;
                 Box::new(Watcher::new(source, epoch))
             }
-            Some(Model::Ssd) => Box::new(Simulator::new(Ssd::new(self.options.seed.wrapping_add(index as u64)))),
+            Some(Model::Ssd) => {
+                Box::new(Simulator::new(Ssd::new(self.options.seed.wrapping_add(index as u64))))
+            }
             Some(Model::Null) => Box::new(Crew::new(Backend::Null, placement, epoch)),
             None => Box::new(Crew::new(self.backend, placement, epoch)),
         })
     }
 
     fn vitals(&self, target: &Target) -> Vitals {
-        let all = |source: Source| Sources { temperature: source.clone(), power: source.clone(), smart: source };
+        let all =
+            |source: Source| Sources { temperature: source.clone(), power: source.clone(), smart: source };
         let sources = match self.options.polling {
             Polling::Off => all(Source::missing("telemetry is off", "leave out --telemetry-interval off")),
-            _ if target.stack.drives.is_empty() && target.model() != Some(Model::Ssd) => all(Source::missing("this target has no sensor", "")),
+            _ if target.stack.drives.is_empty() && target.model() != Some(Model::Ssd) => {
+                all(Source::missing("this target has no sensor", ""))
+            }
             _ => Sources::default(),
         };
-        let mut vitals = Vitals::new(sources, self.options.meter.as_ref().map(|meter| (meter.name(), self.meter_interval())), self.options.max_temp);
-        target.stack.drives.iter().enumerate().for_each(|(index, drive)| vitals.take_info(index, telemetry::describe_drive(drive)));
+        let mut vitals = Vitals::new(
+            sources,
+            self.options.meter.as_ref().map(|meter| (meter.name(), self.meter_interval())),
+            self.options.max_temp,
+        );
+        target
+            .stack
+            .drives
+            .iter()
+            .enumerate()
+            .for_each(|(index, drive)| vitals.take_info(index, telemetry::describe_drive(drive)));
         vitals
     }
 
@@ -281,13 +384,23 @@ impl Prepared {
         let outlet: Outlet = Arc::new(move |reading| sender.send(Input::Reading(reading)));
         let benches: Vec<Bench> = self.targets.iter().map(|each| self.bench(&each.target)).collect();
         let epoch = Instant::now();
-        let engines = self.targets.iter().enumerate().map(|(index, each)| self.engine(index, &each.target, &hand, epoch));
-        let engines = engines.collect::<Result<Vec<_>>>().inspect_err(|_| drop(self.writer.take().map(Writer::discard)))?;
+        let engines = self
+            .targets
+            .iter()
+            .enumerate()
+            .map(|(index, each)| self.engine(index, &each.target, &hand, epoch));
+        let engines = engines
+            .collect::<Result<Vec<_>>>()
+            .inspect_err(|_| drop(self.writer.take().map(Writer::discard)))?;
         let mut lanes = Vec::new();
-        for (index, ((Preview { target, plan }, engine), bench)) in std::mem::take(&mut self.targets).into_iter().zip(engines).zip(benches).enumerate() {
+        for (index, ((Preview { target, plan }, engine), bench)) in
+            std::mem::take(&mut self.targets).into_iter().zip(engines).zip(benches).enumerate()
+        {
             let polled = self.options.polling != Polling::Off && !target.stack.drives.is_empty();
             lanes.push(Lane::new(Parts {
-                poller: polled.then(|| DrivePoller::start(index, target.stack.drives.clone(), outlet.clone())).transpose()?,
+                poller: polled
+                    .then(|| DrivePoller::start(index, target.stack.drives.clone(), outlet.clone()))
+                    .transpose()?,
                 vitals: self.vitals(&target),
                 pilot: plan.map(|plan| Pilot::new(plan, target.geometry())),
                 hand: hand.clone(),
@@ -300,7 +413,8 @@ impl Prepared {
                 bench,
             }));
         }
-        let unhurried = !self.options.on_screen && self.options.meter.is_none() && lanes.iter().all(Lane::has_own_clock);
+        let unhurried =
+            !self.options.on_screen && self.options.meter.is_none() && lanes.iter().all(Lane::has_own_clock);
         if !unhurried {
             telemetry::watch_host(info.engine.is_none(), outlet.clone())?;
         }
@@ -317,7 +431,12 @@ impl Prepared {
             detached: !self.options.on_screen,
             signal: None,
             entries: Vec::new(),
-            _meter: self.options.meter.as_ref().map(|meter| Meter::start(meter, self.meter_interval(), outlet)).transpose()?,
+            _meter: self
+                .options
+                .meter
+                .as_ref()
+                .map(|meter| Meter::start(meter, self.meter_interval(), outlet))
+                .transpose()?,
             writer: self.writer,
         };
         session.open(info);

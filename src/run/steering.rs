@@ -25,11 +25,19 @@ pub enum Pending {
 
 /// `qd 24 bs 4 KiB` and `qd=24, bs=4k` are both two settings.
 fn settings(line: &str) -> Result<Vec<(String, String)>> {
-    let known: Vec<&str> = Stream::KEYS.iter().chain(ACTIONS).copied().filter(|key| !AMOUNTS.contains(key)).collect();
+    let known: Vec<&str> =
+        Stream::KEYS.iter().chain(ACTIONS).copied().filter(|key| !AMOUNTS.contains(key)).collect();
     let mut settings: Vec<(String, String)> = Vec::new();
-    for word in line.split(|c: char| c.is_whitespace() || c == '=').map(|word| word.trim_end_matches([',', ';'])).filter(|w| !w.is_empty()) {
+    for word in line
+        .split(|c: char| c.is_whitespace() || c == '=')
+        .map(|word| word.trim_end_matches([',', ';']))
+        .filter(|w| !w.is_empty())
+    {
         let key = text::word(word.trim_start_matches(['-', ':']));
-        let key = [("block", "bs"), ("depth", "qd"), ("iodepth", "qd")].iter().find(|(alias, _)| *alias == key).map_or(key, |(_, main)| (*main).into());
+        let key = [("block", "bs"), ("depth", "qd"), ("iodepth", "qd")]
+            .iter()
+            .find(|(alias, _)| *alias == key)
+            .map_or(key, |(_, main)| (*main).into());
         match settings.last_mut() {
             _ if known.contains(&key.as_str()) => settings.push((key, String::new())),
             Some((_, value)) => *value = format!("{value} {word}"),
@@ -44,7 +52,9 @@ fn settings(line: &str) -> Result<Vec<(String, String)>> {
 
 impl Session {
     pub(super) fn command(&mut self, client: ClientId, command: Command) {
-        let reply = self.carry_out(client, command).unwrap_or_else(|error| Some(Reply::Refused(text::plain(&format!("{error:#}")))));
+        let reply = self
+            .carry_out(client, command)
+            .unwrap_or_else(|error| Some(Reply::Refused(text::plain(&format!("{error:#}")))));
         reply.into_iter().for_each(|reply| self.reply(client, reply));
     }
 
@@ -64,10 +74,14 @@ impl Session {
         match command {
             Command::Turn(focus, dial, turn) => {
                 let lane = self.focused(focus)?;
-                let (mut streams, geometry) = (self.lanes[lane].dials(), self.lanes[lane].parts.target.geometry());
+                let (mut streams, geometry) =
+                    (self.lanes[lane].dials(), self.lanes[lane].parts.target.geometry());
                 self.lanes[lane].ensure_steerable()?;
                 let iops = self.iops_of(lane, focus.stream);
-                streams.get_mut(focus.stream).into_iter().for_each(|stream| dial.turn(stream, turn, &geometry, iops));
+                streams
+                    .get_mut(focus.stream)
+                    .into_iter()
+                    .for_each(|stream| dial.turn(stream, turn, &geometry, iops));
                 return self.change_load(client, lane, streams);
             }
             Command::Line(focus, line) => return self.line(client, focus, &line),
@@ -76,17 +90,28 @@ impl Session {
                 let paused = !self.live_lanes().any(|lane| lane.status.paused);
                 self.live_lanes().for_each(|lane| lane.set_paused(paused));
             }
-            Command::Note(note) => self.announce(Record::event(EventKind::Note, note.trim().chars().take(TEXT_LIMIT).collect::<String>())),
+            Command::Note(note) => self.announce(Record::event(
+                EventKind::Note,
+                note.trim().chars().take(TEXT_LIMIT).collect::<String>(),
+            )),
             Command::Skip { sweep } => {
-                ensure!(self.lanes.iter().any(|lane| lane.parts.pilot.is_some()), "there is no plan, so no step to skip");
+                ensure!(
+                    self.lanes.iter().any(|lane| lane.parts.pilot.is_some()),
+                    "there is no plan, so no step to skip"
+                );
                 self.live_lanes().try_for_each(|lane| lane.ensure_steerable())?;
                 self.live_lanes().for_each(|lane| lane.skip(sweep));
             }
             Command::HandBack => {
-                ensure!(self.live_lanes().any(|lane| lane.status.control == Control::Taken), "no plan is waiting for the dials");
+                ensure!(
+                    self.live_lanes().any(|lane| lane.status.control == Control::Taken),
+                    "no plan is waiting for the dials"
+                );
                 self.live_lanes().for_each(Lane::hand_back);
             }
-            Command::Answer(answer) => return self.answer(client, pending.context("nothing was asked")?, &answer),
+            Command::Answer(answer) => {
+                return self.answer(client, pending.context("nothing was asked")?, &answer);
+            }
             Command::Detach => self.detach(),
             Command::Stop(signal) => self.stop(signal),
         }
@@ -97,18 +122,29 @@ impl Session {
         let history = &self.timeline.targets[lane];
         let last = history.measured().rfind(|segment| segment.totals.iops() > 0.0);
         let alone = last.is_none_or(|segment| segment.segment.streams.len() == 1);
-        Some(history.iops_now()).filter(|now| alone && *now > 0.0).or(last.map(|segment| segment.totals.only(stream).iops())).unwrap_or(1000.0)
+        Some(history.iops_now())
+            .filter(|now| alone && *now > 0.0)
+            .or(last.map(|segment| segment.totals.only(stream).iops()))
+            .unwrap_or(1000.0)
     }
 
     fn line(&mut self, client: ClientId, focus: Focus, line: &str) -> Result<Option<Reply>> {
         ensure!(line.len() <= TEXT_LIMIT, "the line is over the limit of {TEXT_LIMIT} bytes");
         let (lane, settings) = (self.focused(focus)?, settings(line)?);
-        match settings.iter().find(|(key, _)| ACTIONS.contains(&key.as_str())).map(|(key, value)| (key.as_str(), value)) {
+        match settings
+            .iter()
+            .find(|(key, _)| ACTIONS.contains(&key.as_str()))
+            .map(|(key, value)| (key.as_str(), value))
+        {
             Some((key, _)) if settings.len() > 1 => bail!("give {key} on a line of its own"),
             Some(("stop", _)) => self.stop(None),
-            Some(("round", value)) => Rule::parse_round(value).and_then(|round| self.live_lanes().try_for_each(|lane| lane.set_round(round)))?,
+            Some(("round", value)) => Rule::parse_round(value)
+                .and_then(|round| self.live_lanes().try_for_each(|lane| lane.set_round(round)))?,
             Some((_, value)) => {
-                let state = parse_number(value).ok().filter(|n| n.fract() == 0.0 && *n < 32.0).context("a power state is a number from 0 to 31")? as u8;
+                let state = parse_number(value)
+                    .ok()
+                    .filter(|n| n.fract() == 0.0 && *n < 32.0)
+                    .context("a power state is a number from 0 to 31")? as u8;
                 let Some(risk) = self.lanes[lane].weigh_power_state(state)? else {
                     self.lanes[lane].set_power_state(state);
                     return Ok(None);
@@ -135,8 +171,13 @@ impl Session {
 
     /// Nothing changes anywhere until every target has taken the load and passed the guard.
     fn change_load(&mut self, client: ClientId, from: usize, streams: Vec<Stream>) -> Result<Option<Reply>> {
-        let same = |a: &[Stream], b: &[Stream]| a.iter().map(Stream::settings).eq(b.iter().map(Stream::settings));
-        if same(&streams, &self.lanes[from].dials()) && self.live_lanes().all(|lane| lane.status.control == Control::Plan || same(&streams, &lane.dials())) {
+        let same =
+            |a: &[Stream], b: &[Stream]| a.iter().map(Stream::settings).eq(b.iter().map(Stream::settings));
+        if same(&streams, &self.lanes[from].dials())
+            && self
+                .live_lanes()
+                .all(|lane| lane.status.control == Control::Plan || same(&streams, &lane.dials()))
+        {
             return Ok(None);
         }
         check_memory(&streams, self.live_lanes().count())?;
@@ -163,7 +204,8 @@ impl Session {
         match pending {
             Pending::Load { lane, streams } => {
                 let target = &mut self.lanes[lane].parts.target;
-                let consent = Consent::typed(target, answer).context("that is not the word, so nothing was changed")?;
+                let consent =
+                    Consent::typed(target, answer).context("that is not the word, so nothing was changed")?;
                 target.admit(Intent::Write, &consent)?;
                 self.lanes[lane].event(EventKind::Operator, "the operator allowed writing");
                 self.change_load(client, lane, streams)
@@ -184,7 +226,8 @@ mod tests {
     #[test]
     fn a_line_may_be_spaced_and_spelled_freely() {
         for line in ["qd 24 bs 4 KiB", " QD=24,  Block = 4 KiB", "--qd 24 --bs 4 KiB"] {
-            let read: Vec<_> = settings(line).unwrap().into_iter().map(|(key, value)| format!("{key}:{value}")).collect();
+            let read: Vec<_> =
+                settings(line).unwrap().into_iter().map(|(key, value)| format!("{key}:{value}")).collect();
             assert_eq!(read, ["qd: 24", "bs: 4 KiB"], "{line}");
         }
         assert!(settings("rat 5").unwrap_err().to_string().contains("did you mean \"rate\"?"));

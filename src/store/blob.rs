@@ -6,9 +6,32 @@ use crate::units::Nanos;
 
 /// In their stored order.
 fn fields(tally: &mut Tally) -> ([&mut u64; 10], [&mut Histogram; 5]) {
-    let Tally { read, write, flush, discards, errors, depth_time, cpu_time, sampled, blank, verified_bytes, bad_blocks } = tally;
+    let Tally {
+        read,
+        write,
+        flush,
+        discards,
+        errors,
+        depth_time,
+        cpu_time,
+        sampled,
+        blank,
+        verified_bytes,
+        bad_blocks,
+    } = tally;
     (
-        [&mut read.bytes, &mut write.bytes, discards, errors, &mut depth_time.0, &mut cpu_time.0, sampled, blank, verified_bytes, bad_blocks],
+        [
+            &mut read.bytes,
+            &mut write.bytes,
+            discards,
+            errors,
+            &mut depth_time.0,
+            &mut cpu_time.0,
+            sampled,
+            blank,
+            verified_bytes,
+            bad_blocks,
+        ],
         [&mut read.latency, &mut read.response, &mut write.latency, &mut write.response, flush],
     )
 }
@@ -19,7 +42,11 @@ pub fn pack(mut totals: Totals) -> Vec<u8> {
         put(&mut out, gauge.count);
         // One reading is its own least and greatest.
         let values = [gauge.sum, gauge.min, gauge.max];
-        out.extend(values[..if gauge.count > 1 { 3 } else { gauge.count as usize }].iter().flat_map(|value| value.to_le_bytes()));
+        out.extend(
+            values[..if gauge.count > 1 { 3 } else { gauge.count as usize }]
+                .iter()
+                .flat_map(|value| value.to_le_bytes()),
+        );
     }
     for (counts, histograms) in totals.streams.iter_mut().map(fields) {
         counts.into_iter().for_each(|count| put(&mut out, *count));
@@ -33,7 +60,9 @@ pub fn pack(mut totals: Totals) -> Vec<u8> {
 
 pub fn unpack(span: Nanos, mut bytes: &[u8]) -> Option<Totals> {
     let (mut totals, bytes) = (Totals { span, ..Totals::default() }, &mut bytes);
-    let real = |bytes: &mut &[u8]| Some(f64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?)).filter(|value| value.is_finite());
+    let real = |bytes: &mut &[u8]| {
+        Some(f64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?)).filter(|value| value.is_finite())
+    };
     for gauge in totals.gauges.each_mut() {
         *gauge = match take(bytes)? {
             0 => Gauge::default(),

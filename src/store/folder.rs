@@ -10,7 +10,9 @@ pub fn path() -> Result<PathBuf> {
     let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let home = || Invoker::find().and_then(Invoker::home).or_else(std::env::home_dir);
     let state = absolute("XDG_STATE_HOME").or_else(|| Some(home()?.join(".local/state")));
-    Ok(state.context("there is no home folder for recordings; give --record FILE or --no-record")?.join("iodyno"))
+    Ok(state
+        .context("there is no home folder for recordings; give --record FILE or --no-record")?
+        .join("iodyno"))
 }
 
 /// Oldest first: the names begin with the time in UTC.

@@ -28,7 +28,8 @@ pub struct Reader {
     _copy: Option<tempfile::TempDir>,
 }
 
-const DAMAGED: &str = "the session is damaged or cut short; if it was copied, copy it again, with any -wal file beside it";
+const DAMAGED: &str =
+    "the session is damaged or cut short; if it was copied, copy it again, with any -wal file beside it";
 
 fn plainly(error: rusqlite::Error) -> anyhow::Error {
     match error.sqlite_error_code() {
@@ -46,7 +47,9 @@ fn check_header(path: &Path) -> Result<()> {
     let word = |at: usize| Some(i32::from_be_bytes(*header.get(at..)?.first_chunk()?));
     match (header.starts_with(b"SQLite format 3\0"), word(68), word(60)) {
         (true, Some(APPLICATION_ID), Some(format)) if format > FORMAT => {
-            bail!("a newer iodyno recorded this session, in format {format}, and this one reads up to {FORMAT}; upgrade iodyno")
+            bail!(
+                "a newer iodyno recorded this session, in format {format}, and this one reads up to {FORMAT}; upgrade iodyno"
+            )
         }
         (true, Some(APPLICATION_ID), _) => Ok(()),
         (true, None, _) => bail!(DAMAGED),
@@ -55,7 +58,10 @@ fn check_header(path: &Path) -> Result<()> {
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    let connection = Connection::open_with_flags(
+        path,
+        OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+    )?;
     connection.execute_batch("PRAGMA trusted_schema = OFF; SELECT count(*) FROM sqlite_schema")?;
     Ok(connection)
 }
@@ -66,14 +72,29 @@ impl Reader {
             let path = path.canonicalize()?;
             match connect(&path) {
                 // An unfinished session needs an index beside it, which a read-only folder cannot take.
-                Err(error) if matches!(error.sqlite_error_code(), Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly)) => {
+                Err(error)
+                    if matches!(
+                        error.sqlite_error_code(),
+                        Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly)
+                    ) =>
+                {
                     let folder = tempfile::tempdir()?;
                     let copy = folder.path().join("session");
-                    for suffix in ["", "-wal", "-journal"].into_iter().filter(|suffix| with_suffix(&path, suffix).exists()) {
+                    for suffix in ["", "-wal", "-journal"]
+                        .into_iter()
+                        .filter(|suffix| with_suffix(&path, suffix).exists())
+                    {
                         let mut original = std::fs::File::open(with_suffix(&path, suffix))?;
-                        std::io::copy(&mut original, &mut std::fs::File::create(with_suffix(&copy, suffix))?)?;
+                        std::io::copy(
+                            &mut original,
+                            &mut std::fs::File::create(with_suffix(&copy, suffix))?,
+                        )?;
                     }
-                    Ok(Self { connection: Connection::open(&copy).map_err(plainly)?, path, _copy: Some(folder) })
+                    Ok(Self {
+                        connection: Connection::open(&copy).map_err(plainly)?,
+                        path,
+                        _copy: Some(folder),
+                    })
                 }
                 connection => Ok(Self { connection: connection.map_err(plainly)?, path, _copy: None }),
             }
@@ -81,7 +102,12 @@ impl Reader {
         opened.with_context(|| text::plain(&path.to_string_lossy()))
     }
 
-    fn each(&self, sql: &str, values: impl rusqlite::Params, mut visit: impl FnMut(&Row<'_>) -> Result<()>) -> Result<()> {
+    fn each(
+        &self,
+        sql: &str,
+        values: impl rusqlite::Params,
+        mut visit: impl FnMut(&Row<'_>) -> Result<()>,
+    ) -> Result<()> {
         let read = || {
             let mut statement = self.connection.prepare_cached(sql).map_err(plainly)?;
             let mut rows = statement.query(values).map_err(plainly)?;
@@ -106,8 +132,10 @@ impl Reader {
     }
 
     fn journal_entry(row: &Row<'_>) -> Result<Entry> {
-        let (kind, data) = (row.get_ref(3)?.as_str().context(DAMAGED)?, row.get_ref(4)?.as_str().context(DAMAGED)?);
-        let record = serde_json::from_str(&format!("{{\"kind\":\"{kind}\",\"data\":{data}}}")).map_err(|_| anyhow!(DAMAGED))?;
+        let (kind, data) =
+            (row.get_ref(3)?.as_str().context(DAMAGED)?, row.get_ref(4)?.as_str().context(DAMAGED)?);
+        let record = serde_json::from_str(&format!("{{\"kind\":\"{kind}\",\"data\":{data}}}"))
+            .map_err(|_| anyhow!(DAMAGED))?;
         Ok(Entry { at: Nanos(row.get(1)?), target: row.get(2)?, record })
     }
 
@@ -131,7 +159,13 @@ impl Reader {
 
     /// What was recorded after `span.start` and up to `span.end`, in order; or from the beginning, if `span.start`
     /// is zero. Seconds and ticks come only after the times given, since minutes stand for the rest.
-    pub fn entries(&self, span: Range<Nanos>, seconds_after: Nanos, ticks_after: Nanos, mut visit: impl FnMut(Entry)) -> Result<()> {
+    pub fn entries(
+        &self,
+        span: Range<Nanos>,
+        seconds_after: Nanos,
+        ticks_after: Nanos,
+        mut visit: impl FnMut(Entry),
+    ) -> Result<()> {
         let after = if span.start == Nanos::ZERO { -1 } else { span.start.0 as i64 };
         // Only the numbers are sorted, so that no row's bulk passes through a temporary file.
         let sql = format!(
@@ -143,7 +177,11 @@ impl Reader {
         );
         self.each(&sql, params![after, span.end.0, seconds_after.0], |row| {
             let interval = |wrap: fn(Interval) -> Record| {
-                anyhow::Ok(Entry { at: Nanos(row.get(1)?), target: row.get(2)?, record: wrap(Self::interval(row)?) })
+                anyhow::Ok(Entry {
+                    at: Nanos(row.get(1)?),
+                    target: row.get(2)?,
+                    record: wrap(Self::interval(row)?),
+                })
             };
             let entry = match row.get_ref(3)?.as_str() {
                 Ok("seconds") => interval(Record::Second),
@@ -156,15 +194,32 @@ impl Reader {
         self.each("SELECT * FROM ticks WHERE tick > ? AND tick <= ? ORDER BY tick, target", ticks, |row| {
             let end = Nanos(row.get::<_, u64>(1)?.saturating_mul(TICK.0));
             let (read_ios, write_ios, bytes) = (row.get(2)?, row.get(3)?, row.get(4)?);
-            let tick = Tick { end, read_ios, write_ios, bytes, depth_us: row.get(5)?, oldest_us: row.get(6)?, backlog: row.get(7)? };
+            let tick = Tick {
+                end,
+                read_ios,
+                write_ios,
+                bytes,
+                depth_us: row.get(5)?,
+                oldest_us: row.get(6)?,
+                backlog: row.get(7)?,
+            };
             visit(Entry { at: end, target: row.get(0)?, record: Record::Tick(tick) });
             Ok(())
         })
     }
 
     /// One target's intervals that lie wholly within `span`.
-    pub fn intervals(&self, level: Level, target: usize, span: Range<Nanos>, mut visit: impl FnMut(Interval) -> Result<()>) -> Result<()> {
-        let sql = format!("{} WHERE end_ns BETWEEN ?1 AND ?2 AND start_ns >= ?1 AND target = ?3 ORDER BY end_ns", Self::select(level));
+    pub fn intervals(
+        &self,
+        level: Level,
+        target: usize,
+        span: Range<Nanos>,
+        mut visit: impl FnMut(Interval) -> Result<()>,
+    ) -> Result<()> {
+        let sql = format!(
+            "{} WHERE end_ns BETWEEN ?1 AND ?2 AND start_ns >= ?1 AND target = ?3 ORDER BY end_ns",
+            Self::select(level)
+        );
         self.each(&sql, params![span.start.0, span.end.0, target], |row| visit(Self::interval(row)?))
     }
 }

@@ -41,7 +41,12 @@ impl Target {
         }
     }
 
-    fn write_out(&self, needed: Bytes, stamped: bool, progress: &mut dyn FnMut(&Self, Bytes) -> bool) -> Result<()> {
+    fn write_out(
+        &self,
+        needed: Bytes,
+        stamped: bool,
+        progress: &mut dyn FnMut(&Self, Bytes) -> bool,
+    ) -> Result<()> {
         let file =
             self.permit.as_ref().and_then(|permit| permit.file(Intent::Write)).context("it is not open")?;
         let failed = |error: std::io::Error| anyhow!(text::cause(&error));

@@ -11,7 +11,7 @@ mod settings;
 mod signature;
 
 pub use guard::{Consent, Handle, Intent, Refusal, WriteAt};
-pub use purge::{Purge, PurgeMethod};
+pub use purge::PurgeMethod;
 pub use settings::Settings;
 
 use crate::load::{Geometry, Region};
@@ -52,6 +52,12 @@ pub struct TargetInfo {
     pub file_system: Option<String>,
 }
 
+impl TargetInfo {
+    pub fn geometry(&self) -> Geometry {
+        Geometry { region: self.region, sector: self.sector_bytes }
+    }
+}
+
 /// Whose a file is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Origin {
@@ -84,7 +90,7 @@ pub struct Target {
 
 impl Target {
     pub fn geometry(&self) -> Geometry {
-        Geometry { region: self.info.region, sector: self.info.sector_bytes }
+        self.info.geometry()
     }
 
     pub fn model(&self) -> Option<Model> {

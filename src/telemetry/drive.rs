@@ -19,8 +19,13 @@ const RETRY_LIMIT: Duration = Duration::from_secs(300);
 pub fn describe_drive(drive: &Block) -> DriveInfo {
     let hardware = drive.hardware();
     let link = |which: &str| {
-        let speed = attribute(hardware.join(format!("{which}_link_speed"))).filter(|speed| speed.contains("GT/s"))?;
-        Some(format!("{} x{}", speed.trim_end_matches(" PCIe"), attribute(hardware.join(format!("{which}_link_width")))?))
+        let speed =
+            attribute(hardware.join(format!("{which}_link_speed"))).filter(|speed| speed.contains("GT/s"))?;
+        Some(format!(
+            "{} x{}",
+            speed.trim_end_matches(" PCIe"),
+            attribute(hardware.join(format!("{which}_link_width")))?
+        ))
     };
     DriveInfo {
         name: drive.name(),
@@ -34,7 +39,8 @@ pub fn describe_drive(drive: &Block) -> DriveInfo {
         link: link("current").zip(link("max")).map(|(now, best)| Link { now, best }),
         scheduler: drive.scheduler(),
         write_cache: drive.get("queue/write_cache"),
-        aspm: attribute(hardware.join("link/l1_aspm")).map(|on| if on == "1" { "L1 on" } else { "L1 off" }.into()),
+        aspm: attribute(hardware.join("link/l1_aspm"))
+            .map(|on| if on == "1" { "L1 on" } else { "L1 off" }.into()),
         ..DriveInfo::default()
     }
 }
@@ -55,7 +61,9 @@ struct Probe {
 fn why_not(failure: &Failure) -> (Source, bool) {
     match failure {
         Failure::Missing => (Source::missing("needs nvme-cli", "install the nvme-cli package"), false),
-        Failure::Failed(said) if !rustix::process::geteuid().is_root() && said.to_lowercase().contains("permi") => {
+        Failure::Failed(said)
+            if !rustix::process::geteuid().is_root() && said.to_lowercase().contains("permi") =>
+        {
             (Source::missing("needs root", "run it with sudo"), false)
         }
         failure => (Source::missing(format!("nvme-cli {failure}"), "it will be asked again"), true),
@@ -65,9 +73,19 @@ fn why_not(failure: &Failure) -> (Source, bool) {
 impl Probe {
     fn new(block: Block) -> Self {
         let (mut info, channels) = (describe_drive(&block), Channel::all(&block));
-        (info.warning_c, info.critical_c) = channels.first().map_or((None, None), |channel| (channel.warning, channel.critical));
+        (info.warning_c, info.critical_c) =
+            channels.first().map_or((None, None), |channel| (channel.warning, channel.critical));
         let blocked = (!block.is_nvme()).then(|| (Source::missing("not an NVMe drive", ""), None));
-        Self { block, info, channels, blocked, pause: Duration::from_secs(1), identified: false, has_ocp: true, power_state: None }
+        Self {
+            block,
+            info,
+            channels,
+            blocked,
+            pause: Duration::from_secs(1),
+            identified: false,
+            has_ocp: true,
+            power_state: None,
+        }
     }
 
     fn smart(&mut self) -> Option<Smart> {
@@ -76,7 +94,11 @@ impl Probe {
         }
         let smart = Nvme(self.block.node()).smart();
         self.pause = if smart.is_ok() { Duration::from_secs(1) } else { (self.pause * 2).min(RETRY_LIMIT) };
-        self.blocked = smart.as_ref().err().map(why_not).map(|(why, retry)| (why, retry.then(|| Instant::now() + self.pause)));
+        self.blocked = smart
+            .as_ref()
+            .err()
+            .map(why_not)
+            .map(|(why, retry)| (why, retry.then(|| Instant::now() + self.pause)));
         smart.ok()
     }
 
@@ -88,14 +110,22 @@ impl Probe {
             None => Some(absent.to_owned()),
             Some(value) => value.ok().map(|value| if value & 1 == 1 { "on" } else { "off" }.into()),
         };
-        self.info.write_cache = switch(identity.has_write_cache, Feature::WriteCache, "none").or(self.info.write_cache.take());
+        self.info.write_cache =
+            switch(identity.has_write_cache, Feature::WriteCache, "none").or(self.info.write_cache.take());
         self.info.apst = switch(identity.has_apst, Feature::AutonomousPowerStates, "not supported");
         (self.info.warning_c, self.info.critical_c) = (identity.warning, identity.critical);
         (self.info.power_states, self.identified) = (identity.power_states, true);
     }
 
     fn hwmon(&self) -> Vec<Sensor> {
-        let read = |c: &Channel| Some(Sensor { name: c.name.clone(), temperature_c: c.read()?, warning_c: c.warning, critical_c: c.critical });
+        let read = |c: &Channel| {
+            Some(Sensor {
+                name: c.name.clone(),
+                temperature_c: c.read()?,
+                warning_c: c.warning,
+                critical_c: c.critical,
+            })
+        };
         self.channels.iter().map_while(read).collect()
     }
 
@@ -104,19 +134,34 @@ impl Probe {
         let nvme = Nvme(self.block.node());
         let ocp = self.has_ocp.then(|| nvme.ocp()).flatten();
         self.has_ocp &= ocp.is_some() || self.identified;
-        if self.identified && self.power_state.is_none_or(|(_, read)| read.elapsed() >= POWER_STATE_INTERVAL) {
-            let state = nvme.feature(Feature::PowerState).ok().map(|value| (value & Feature::PowerState.mask()) as u8);
+        if self.identified && self.power_state.is_none_or(|(_, read)| read.elapsed() >= POWER_STATE_INTERVAL)
+        {
+            let state = nvme
+                .feature(Feature::PowerState)
+                .ok()
+                .map(|value| (value & Feature::PowerState.mask()) as u8);
             self.power_state = Some((state, Instant::now()));
         }
         let (warning_c, critical_c) = (self.info.warning_c, self.info.critical_c);
-        let composite = smart.temperature_c.map(|temperature_c| Sensor { name: "Composite".into(), temperature_c, warning_c, critical_c });
+        let composite = smart.temperature_c.map(|temperature_c| Sensor {
+            name: "Composite".into(),
+            temperature_c,
+            warning_c,
+            critical_c,
+        });
         let others = smart.sensors_c.iter().map(|&(number, temperature_c)| {
             let name = format!("Sensor {number}");
-            let warning_c = self.channels.iter().find(|channel| channel.name == name).and_then(|channel| channel.warning);
+            let warning_c =
+                self.channels.iter().find(|channel| channel.name == name).and_then(|channel| channel.warning);
             Sensor { name, temperature_c, warning_c, critical_c: None }
         });
         let sensors = composite.into_iter().chain(others).collect();
-        Health { sensors, smart: Some(smart), ocp, power_state: self.power_state.and_then(|(state, _)| state) }
+        Health {
+            sensors,
+            smart: Some(smart),
+            ocp,
+            power_state: self.power_state.and_then(|(state, _)| state),
+        }
     }
 
     fn sources(&self, health: &Health) -> Sources {
@@ -125,7 +170,9 @@ impl Probe {
             (Some(_), Some(_)) => smart.clone(),
             (Some(_), None) => Source::From("hwmon".into()),
             (None, None) if self.block.is_nvme() => smart.clone(),
-            (None, _) if self.block.name().starts_with("sd") => Source::missing("no sensor found", "for SATA, run: modprobe drivetemp"),
+            (None, _) if self.block.name().starts_with("sd") => {
+                Source::missing("no sensor found", "for SATA, run: modprobe drivetemp")
+            }
             (None, _) => Source::missing("this target has no sensor", ""),
         };
         let meter = "give --power-cmd or --power-sensor";
@@ -156,14 +203,17 @@ impl DrivePoller {
         std::thread::Builder::new().name("iodyno-drive".into()).spawn(move || {
             let (mut probes, mut interval, mut last) = (Vec::new(), None::<Nanos>, Instant::now());
             loop {
-                let wait = interval.map_or(Duration::MAX, |every| Duration::from(every).saturating_sub(last.elapsed()));
+                let wait = interval
+                    .map_or(Duration::MAX, |every| Duration::from(every).saturating_sub(last.elapsed()));
                 let first = match inbox.recv_timeout(wait) {
                     Err(RecvTimeoutError::Disconnected) => return,
                     received => received.unwrap_or(Request::Now),
                 };
                 // Requests that piled up behind a slow reading are answered by one.
                 let pending: Vec<Request> = [first].into_iter().chain(inbox.try_iter()).collect();
-                interval = pending.iter().fold(interval, |kept, request| if let Request::Every(new) = request { *new } else { kept });
+                interval = pending.iter().fold(interval, |kept, request| {
+                    if let Request::Every(new) = request { *new } else { kept }
+                });
                 if pending.iter().all(|request| matches!(request, Request::Every(_))) {
                     continue;
                 }
@@ -171,9 +221,13 @@ impl DrivePoller {
                 if probes.is_empty() {
                     probes.extend(drives.iter().cloned().map(Probe::new));
                     // nvme-cli may be slow, and a temperature need not wait for it.
-                    let healths: Vec<_> = probes.iter().map(|probe| Health { sensors: probe.hwmon(), ..Health::default() }).collect();
+                    let healths: Vec<_> = probes
+                        .iter()
+                        .map(|probe| Health { sensors: probe.hwmon(), ..Health::default() })
+                        .collect();
                     if healths.iter().any(|health| health.temperature().is_some()) {
-                        let sources = Sources { temperature: Source::From("hwmon".into()), ..Sources::default() };
+                        let sources =
+                            Sources { temperature: Source::From("hwmon".into()), ..Sources::default() };
                         outlet(Reading::Drives { target, healths, sources });
                     }
                 }
@@ -195,13 +249,22 @@ impl DrivePoller {
 fn poll(target: usize, probes: &mut [Probe], everything: bool, outlet: &Outlet) {
     let report = |probes: &mut [Probe]| {
         let healths: Vec<Health> = probes.iter_mut().map(Probe::read).collect();
-        let each: Vec<Sources> = probes.iter().zip(&healths).map(|(probe, health)| probe.sources(health)).collect();
+        let each: Vec<Sources> =
+            probes.iter().zip(&healths).map(|(probe, health)| probe.sources(health)).collect();
         let pick = |of: fn(&Sources) -> &Source, found: bool| {
             let sources = || each.iter().map(of);
-            sources().find(|source| source.name().is_some() == found).or(sources().next()).cloned().unwrap_or_default()
+            sources()
+                .find(|source| source.name().is_some() == found)
+                .or(sources().next())
+                .cloned()
+                .unwrap_or_default()
         };
         // One temperature is worth having, but power is known only if every drive measures it.
-        let sources = Sources { temperature: pick(|s| &s.temperature, true), power: pick(|s| &s.power, false), smart: pick(|s| &s.smart, true) };
+        let sources = Sources {
+            temperature: pick(|s| &s.temperature, true),
+            power: pick(|s| &s.power, false),
+            smart: pick(|s| &s.smart, true),
+        };
         outlet(Reading::Drives { target, healths, sources });
     };
     report(probes);

@@ -27,7 +27,10 @@ pub fn describe_host() -> Host {
     Host {
         name: System::host_name().ok().map(|name| text::plain(&name)),
         kernel: System::kernel_version().ok(),
-        cpu: system.as_ref().and_then(|system| system.cpus().first()).map(|cpu| text::plain(cpu.brand().trim())),
+        cpu: system
+            .as_ref()
+            .and_then(|system| system.cpus().first())
+            .map(|cpu| text::plain(cpu.brand().trim())),
         cores: crate::sys::cores(),
         memory_bytes: Bytes(system.map_or(0, |system| system.total_memory())),
     }
@@ -46,7 +49,11 @@ fn stalled_us() -> Option<f64> {
 }
 
 fn busiest(system: &mut System, span: Duration) -> Vec<Process> {
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks().with_disk_usage());
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::All,
+        true,
+        ProcessRefreshKind::nothing().without_tasks().with_disk_usage(),
+    );
     let rate = |bytes: u64| (bytes as f64 / span.as_secs_f64()).round();
     let processes = system.processes().values().map(|process| Process {
         pid: process.pid().as_u32(),
@@ -55,7 +62,8 @@ fn busiest(system: &mut System, span: Duration) -> Vec<Process> {
         write_bytes_per_s: rate(process.disk_usage().written_bytes),
     });
     let total = |process: &Process| process.read_bytes_per_s + process.write_bytes_per_s;
-    let mut busy: Vec<Process> = processes.filter(|process| total(process) > 0.0 && process.pid != std::process::id()).collect();
+    let mut busy: Vec<Process> =
+        processes.filter(|process| total(process) > 0.0 && process.pid != std::process::id()).collect();
     busy.sort_by(|a, b| total(b).total_cmp(&total(a)));
     busy.truncate(BUSIEST);
     busy
@@ -78,8 +86,11 @@ pub fn watch_host(with_processes: bool, outlet: Outlet) -> std::io::Result<()> {
             let before = std::mem::replace(&mut stalled, stalled_us());
             let sample = HostSample {
                 cpu_pct: f64::from(system.global_cpu_usage()).round(),
-                memory_pct: (system.used_memory() as f64 / system.total_memory().max(1) as f64 * 100.0).round(),
-                io_pressure_pct: stalled.zip(before).map(|(now, then)| ((now - then) / span.as_secs_f64() / 1e4).clamp(0.0, 100.0)),
+                memory_pct: (system.used_memory() as f64 / system.total_memory().max(1) as f64 * 100.0)
+                    .round(),
+                io_pressure_pct: stalled
+                    .zip(before)
+                    .map(|(now, then)| ((now - then) / span.as_secs_f64() / 1e4).clamp(0.0, 100.0)),
             };
             outlet(Reading::Host(sample)).then_some(())?;
             if with_processes && second % SECONDS_BETWEEN_LISTS == 1 {

@@ -27,7 +27,10 @@ impl MeterSource {
             name.starts_with("power") || name.starts_with("energy"),
             "--power-sensor {shown}: its name does not give its unit; use a hwmon power*_input (µW) or energy*_input (µJ)"
         );
-        ensure!(path.is_file() && micro(path).is_some(), "--power-sensor {shown}: no number can be read from it");
+        ensure!(
+            path.is_file() && micro(path).is_some(),
+            "--power-sensor {shown}: no number can be read from it"
+        );
         Ok(Self::Sensor(path.into()))
     }
 
@@ -47,10 +50,17 @@ impl Meter {
     pub fn start(source: &MeterSource, interval: Nanos, outlet: Outlet) -> Result<Self> {
         let thread = std::thread::Builder::new().name("iodyno-meter".into());
         match source.clone() {
-            MeterSource::Sensor(path) => Ok(thread.spawn(move || poll_sensor(&path, interval, &outlet)).map(|_| Self(None))?),
+            MeterSource::Sensor(path) => {
+                Ok(thread.spawn(move || poll_sensor(&path, interval, &outlet)).map(|_| Self(None))?)
+            }
             MeterSource::Command(line) => {
                 let mut command = Command::new("/bin/sh");
-                command.args(["-c", &line]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
+                command
+                    .args(["-c", &line])
+                    .stdin(Stdio::null())
+                    .stdout(Stdio::piped())
+                    .stderr(Stdio::null())
+                    .process_group(0);
                 let mut child = command.spawn().context("cannot start --power-cmd")?;
                 let output = child.stdout.take().context("--power-cmd has no output")?;
                 let meter = Self(Some(child));
@@ -100,7 +110,9 @@ fn poll_sensor(path: &Path, interval: Nanos, outlet: &Outlet) {
         let reading = match (value, earlier) {
             (None, _) => Some(Err("the power sensor gives no number".into())),
             (Some(watts), _) if !is_energy => Some(Ok(Watts(watts))),
-            (Some(joules), Some((then, at))) if joules >= then => Some(Ok(Watts((joules - then) / at.elapsed().as_secs_f64()))),
+            (Some(joules), Some((then, at))) if joules >= then => {
+                Some(Ok(Watts((joules - then) / at.elapsed().as_secs_f64())))
+            }
             // The first reading of a counter, or one after it wrapped, gives no power.
             (Some(_), _) => None,
         };

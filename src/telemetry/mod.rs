@@ -13,9 +13,17 @@ use crate::units::Watts;
 
 #[derive(Debug)]
 pub enum Reading {
-    Info { target: usize, drive: usize, info: Box<DriveInfo> },
+    Info {
+        target: usize,
+        drive: usize,
+        info: Box<DriveInfo>,
+    },
     /// One for each drive under the target, which is empty where nothing could be read.
-    Drives { target: usize, healths: Vec<Health>, sources: Sources },
+    Drives {
+        target: usize,
+        healths: Vec<Health>,
+        sources: Sources,
+    },
     /// From the user's meter, or why there is none just now.
     Power(Result<Watts, String>),
     Host(HostSample),

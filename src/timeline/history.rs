@@ -1,7 +1,10 @@
 //! One target's part of the timeline.
 
 use super::{Point, SECONDS_KEPT, TICKS_KEPT};
-use crate::record::{DriveInfo, Finding, Health, Process, Record, Segment, Source, Sources, Status, Stop, TICK, Tick, Track, Warning};
+use crate::record::{
+    DriveInfo, Finding, Health, Process, Record, Segment, Source, Sources, Status, Stop, TICK, Tick, Track,
+    Warning,
+};
 use crate::stats::Totals;
 use crate::steady::{Cliff, Judge};
 use crate::target::TargetInfo;
@@ -25,7 +28,8 @@ pub struct SegmentHistory {
 impl SegmentHistory {
     /// Its label, and its load where the label does not say that.
     pub fn title(&self) -> String {
-        let (Segment { label, streams, place, .. }, load) = (&self.segment, crate::load::describe(&self.segment.streams));
+        let (Segment { label, streams, place, .. }, load) =
+            (&self.segment, crate::load::describe(&self.segment.streams));
         let sweep = place.iter().flat_map(|place| &place.sweep).map(|(_, value)| format!(" {value}"));
         match streams.len() {
             1 if *label != load => format!("{label}: {load}"),
@@ -35,7 +39,12 @@ impl SegmentHistory {
     }
 
     pub fn rate_iops(&self) -> Option<f64> {
-        self.segment.streams.iter().map(crate::load::Stream::rate_iops).sum::<Option<f64>>().filter(|rate| *rate > 0.0)
+        self.segment
+            .streams
+            .iter()
+            .map(crate::load::Stream::rate_iops)
+            .sum::<Option<f64>>()
+            .filter(|rate| *rate > 0.0)
     }
 
     pub fn depth(&self) -> u32 {
@@ -131,13 +140,15 @@ impl History {
             }
             Record::Second(interval) => {
                 let point = Point::of(&interval);
-                self.seconds.insert(self.seconds.partition_point(|earlier| earlier.start <= point.start), point);
+                self.seconds
+                    .insert(self.seconds.partition_point(|earlier| earlier.start <= point.start), point);
                 self.seconds.drain(..self.seconds.partition_point(|old| old.end <= at - SECONDS_KEPT));
                 self.edit(interval.segment, |segment| segment.totals.merge(&interval.totals));
             }
             Record::Minute(interval) => {
                 let point = Point::of(&interval);
-                self.minutes.insert(self.minutes.partition_point(|earlier| earlier.start <= point.start), point);
+                self.minutes
+                    .insert(self.minutes.partition_point(|earlier| earlier.start <= point.start), point);
                 self.edit(interval.segment, |segment| {
                     segment.minutes.merge(&interval.totals);
                     segment.totals.clone_from(&segment.minutes);
@@ -147,7 +158,9 @@ impl History {
                 (segment.totals, segment.minutes) = (ending.totals, Totals::default());
                 (segment.stop, segment.warnings) = (Some(ending.stop), ending.warnings);
             }),
-            Record::Warnings { segment, warnings } => self.edit(segment, |segment| segment.warnings = warnings),
+            Record::Warnings { segment, warnings } => {
+                self.edit(segment, |segment| segment.warnings = warnings)
+            }
             Record::Round { segment, round } => self.edit(segment, |segment| segment.judge.push(round)),
             Record::Rejudged { segment, judge } => self.edit(segment, |segment| segment.judge = judge),
             Record::Cliff { segment, cliff } => self.edit(segment, |segment| segment.cliff = cliff),
@@ -185,7 +198,11 @@ impl History {
     /// with the seconds that have no minute yet.
     pub fn points(&self, from: Nanos, now: Nanos) -> Vec<&Point> {
         let coarse = from + SECONDS_KEPT < now + Nanos::MINUTE;
-        let minutes = if coarse { &self.minutes[self.minutes.partition_point(|point| point.end <= from)..] } else { &[] };
+        let minutes = if coarse {
+            &self.minutes[self.minutes.partition_point(|point| point.end <= from)..]
+        } else {
+            &[]
+        };
         let covered = minutes.last().map_or(from, |point| point.end);
         minutes.iter().chain(self.seconds.iter().filter(|point| point.end > covered)).collect()
     }

@@ -48,7 +48,10 @@ impl Timeline {
             Record::Closed(outcome) => self.outcome = Some(outcome),
             Record::Event(event) => {
                 if self.events.len() >= EVENT_LIMIT {
-                    let oldest = self.events.iter().position(|moment| moment.event.kind != crate::record::EventKind::Note);
+                    let oldest = self
+                        .events
+                        .iter()
+                        .position(|moment| moment.event.kind != crate::record::EventKind::Note);
                     self.events.remove(oldest.unwrap_or(0));
                 }
                 self.events.push(Moment { at, target, event });

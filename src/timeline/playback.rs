@@ -22,7 +22,10 @@ impl Playback {
         let mut playback = Self { end: reader.end()?, reader, timeline: Timeline::default() };
         playback.seek(playback.end)?;
         let shown = text::plain(&path.to_string_lossy());
-        ensure!(!playback.timeline.targets.is_empty(), "{shown}: the session is empty: it was cut off before its run began");
+        ensure!(
+            !playback.timeline.targets.is_empty(),
+            "{shown}: the session is empty: it was cut off before its run began"
+        );
         Ok(playback)
     }
 
@@ -33,7 +36,8 @@ impl Playback {
             self.timeline = Timeline::default();
         }
         let timeline = &mut self.timeline;
-        let (seconds_after, ticks_after) = (to - SECONDS_KEPT - Nanos::SECOND, to - TICKS_KEPT - Nanos::SECOND);
+        let (seconds_after, ticks_after) =
+            (to - SECONDS_KEPT - Nanos::SECOND, to - TICKS_KEPT - Nanos::SECOND);
         self.reader.entries(timeline.now..to, seconds_after, ticks_after, |entry| timeline.apply(entry))?;
         timeline.now = to;
         Ok(())

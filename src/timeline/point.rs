@@ -44,13 +44,21 @@ impl Point {
     pub fn of(interval: &Interval) -> Self {
         let (totals, all) = (&interval.totals, interval.totals.all());
         let (Side { latency, response, .. }, gauges) = (all.both(), totals.gauges);
-        let (rate, single) = (|count| totals.per_second(count) as f32, |value: Option<f64>| value.map(|value| value as f32));
+        let (rate, single) =
+            (|count| totals.per_second(count) as f32, |value: Option<f64>| value.map(|value| value as f32));
         let mean = |gauge: Gauge| single(gauge.mean());
         let (low, high) = gauges.iops.range().unwrap_or((totals.iops(), totals.iops()));
         let mut bins = [0u64; HEAT_BINS];
         latency.buckets().for_each(|(low, _, count)| bins[Self::heat_bin(low as f64)] += count);
-        let used = bins.iter().position(|count| *count > 0).unwrap_or(0)..bins.iter().rposition(|count| *count > 0).map_or(0, |last| last + 1);
-        let level = |count: &u64| if *count == 0 { 0 } else { (255.0 + 32.0 * (*count as f64 / latency.count() as f64).log10()).max(1.0) as u8 };
+        let used = bins.iter().position(|count| *count > 0).unwrap_or(0)
+            ..bins.iter().rposition(|count| *count > 0).map_or(0, |last| last + 1);
+        let level = |count: &u64| {
+            if *count == 0 {
+                0
+            } else {
+                (255.0 + 32.0 * (*count as f64 / latency.count() as f64).log10()).max(1.0) as u8
+            }
+        };
         Self {
             segment: interval.segment,
             start: interval.start,
@@ -85,9 +93,5 @@ impl Point {
 
     pub fn heat_bin(ns: f64) -> usize {
         (((ns.max(1.0).log10() - 2.0) * 10.0) as usize).min(HEAT_BINS - 1)
-    }
-
-    pub fn heat_at(&self, bin: usize) -> u8 {
-        bin.checked_sub(self.heat.0.into()).and_then(|index| self.heat.1.get(index)).copied().unwrap_or(0)
     }
 }

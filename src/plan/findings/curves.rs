@@ -7,11 +7,14 @@ use crate::stats::Metric::{self, *};
 use crate::units::{Percent, Rate, show};
 use serde_json::{Map, Value, json};
 
-const USUAL: [Metric; 11] = [Iops, Bandwidth, Mean, P50, P99, P99_9, P99_99, Max, Watts, IopsPerWatt, BandwidthPerWatt];
+const USUAL: [Metric; 11] =
+    [Iops, Bandwidth, Mean, P50, P99, P99_9, P99_99, Max, Watts, IopsPerWatt, BandwidthPerWatt];
 
 fn with_table(finding: Finding, points: &[&Measured], metrics: &[Metric]) -> Finding {
     let mut table = Table::new(["load"].into_iter().chain(metrics.iter().map(|metric| metric.title())));
-    let cells = |point: &&Measured| [point.name()].into_iter().chain(metrics.iter().map(|m| m.cell(&point.totals))).collect();
+    let cells = |point: &&Measured| {
+        [point.name()].into_iter().chain(metrics.iter().map(|m| m.cell(&point.totals))).collect()
+    };
     table.rows.extend(points.iter().map(cells));
     let figures = |point: &&Measured| {
         let key = |metric: &Metric| match metric {
@@ -22,13 +25,17 @@ fn with_table(finding: Finding, points: &[&Measured], metrics: &[Metric]) -> Fin
         let figures = metrics.iter().map(|metric| (key(metric), json!(metric.of(&point.totals))));
         [("load".into(), json!(point.name()))].into_iter().chain(figures).collect::<Map<String, Value>>()
     };
-    Finding { table: Some(table.without_empty_columns()), ..finding }.with("points", points.iter().map(figures).collect::<Vec<_>>())
+    Finding { table: Some(table.without_empty_columns()), ..finding }
+        .with("points", points.iter().map(figures).collect::<Vec<_>>())
 }
 
 pub fn table(points: &[Measured], metrics: &[Metric]) -> Finding {
-    let headline = if metrics.is_empty() { &[Iops, Bandwidth, P99][..] } else { &metrics[..metrics.len().min(3)] };
+    let headline =
+        if metrics.is_empty() { &[Iops, Bandwidth, P99][..] } else { &metrics[..metrics.len().min(3)] };
     let in_words = |point: &Measured| {
-        let figures = headline.iter().map(|m| m.of(&point.totals).map_or(format!("{} not measured", m.title()), |v| m.phrase(v)));
+        let figures = headline
+            .iter()
+            .map(|m| m.of(&point.totals).map_or(format!("{} not measured", m.title()), |v| m.phrase(v)));
         format!("{}: {}", point.name(), figures.collect::<Vec<_>>().join(", "))
     };
     let points: Vec<&Measured> = points.iter().collect();
@@ -40,7 +47,10 @@ pub fn table(points: &[Measured], metrics: &[Metric]) -> Finding {
 }
 
 /// Points that share a key, in the order in which the keys first come.
-fn grouped<'a, K: PartialEq>(points: &'a [Measured], key: impl Fn(&'a Measured) -> K) -> Vec<(K, Vec<&'a Measured>)> {
+fn grouped<'a, K: PartialEq>(
+    points: &'a [Measured],
+    key: impl Fn(&'a Measured) -> K,
+) -> Vec<(K, Vec<&'a Measured>)> {
     let mut groups: Vec<(K, Vec<&Measured>)> = Vec::new();
     for (key, point) in points.iter().map(|point| (key(point), point)) {
         match groups.iter_mut().rfind(|(known, _)| *known == key) {
@@ -53,7 +63,9 @@ fn grouped<'a, K: PartialEq>(points: &'a [Measured], key: impl Fn(&'a Measured) 
 
 /// The two innermost swept dials make each grid.
 pub fn grids(points: &[Measured], metric: Metric) -> Vec<Finding> {
-    let groups = grouped(points, |point| (&point.step.label, point.step.sweep.split_last_chunk::<2>().map(|(outer, _)| outer)));
+    let groups = grouped(points, |point| {
+        (&point.step.label, point.step.sweep.split_last_chunk::<2>().map(|(outer, _)| outer))
+    });
     let grid = |((label, outer), group): ((&Option<String>, Option<&[(String, String)]>), Vec<&Measured>)| {
         let [(row_dial, _), (column_dial, _)] = group[0].step.sweep.last_chunk()?;
         let cells = group.iter().filter_map(|point| {
@@ -61,9 +73,13 @@ pub fn grids(points: &[Measured], metric: Metric) -> Vec<Finding> {
             Some(([row.as_str(), column.as_str()], metric.of(&point.totals)))
         });
         let grid = Grid::of(metric, [row_dial, column_dial], cells);
-        let context = label.iter().cloned().chain(outer?.iter().map(|(dial, value)| format!("{dial} {value}")));
+        let context =
+            label.iter().cloned().chain(outer?.iter().map(|(dial, value)| format!("{dial} {value}")));
         let context: String = context.map(|part| format!(", {part}")).collect();
-        Some(Finding { grid: Some(grid), ..Finding::new("grid", format!("{} by {row_dial} and {column_dial}{context}", metric.title())) })
+        Some(Finding {
+            grid: Some(grid),
+            ..Finding::new("grid", format!("{} by {row_dial} and {column_dial}{context}", metric.title()))
+        })
     };
     groups.into_iter().filter_map(grid).collect()
 }
@@ -74,50 +90,84 @@ fn depth(point: &Measured) -> u32 {
 
 pub fn knees(points: &[Measured], within: Percent) -> Vec<Finding> {
     let curve = |point: &Measured| {
-        let others: Vec<_> = point.step.sweep.iter().filter(|(dial, _)| !dial.ends_with("qd")).cloned().collect();
+        let others: Vec<_> =
+            point.step.sweep.iter().filter(|(dial, _)| !dial.ends_with("qd")).cloned().collect();
         (point.step.streams.iter().map(Stream::shape).collect::<Vec<_>>().join(" + "), others)
     };
     let knee = |((shape, _), curve): ((String, _), Vec<&Measured>)| {
         let peak = curve.iter().map(|point| point.totals.iops()).fold(0.0, f64::max);
-        let knee = curve.iter().filter(|p| peak > 0.0 && p.totals.iops() >= peak * within.fraction()).min_by_key(|p| depth(p))?;
-        let figures = [Iops, Bandwidth, Mean, P99].into_iter().filter_map(|m| Some(m.phrase(m.of(&knee.totals)?)));
+        let knee = curve
+            .iter()
+            .filter(|p| peak > 0.0 && p.totals.iops() >= peak * within.fraction())
+            .min_by_key(|p| depth(p))?;
+        let figures =
+            [Iops, Bandwidth, Mean, P99].into_iter().filter_map(|m| Some(m.phrase(m.of(&knee.totals)?)));
         let message = format!(
             "{shape}: the knee is at QD {}, the lowest within {within} of the peak of {} IOPS: {}",
             depth(knee),
             show::count(peak),
             figures.collect::<Vec<_>>().join(", ")
         );
-        let finding = Finding::new("knee", message).with("qd", depth(knee)).with("iops", knee.totals.iops()).with("peak_iops", peak);
-        Some(with_table(finding.with("bytes_per_s", knee.totals.bytes_per_s()).with("load", shape), &curve, &USUAL))
+        let finding = Finding::new("knee", message)
+            .with("qd", depth(knee))
+            .with("iops", knee.totals.iops())
+            .with("peak_iops", peak);
+        Some(with_table(
+            finding.with("bytes_per_s", knee.totals.bytes_per_s()).with("load", shape),
+            &curve,
+            &USUAL,
+        ))
     };
     grouped(points, curve).into_iter().filter_map(knee).collect()
 }
 
 pub fn highest_rate(points: &[Measured]) -> Finding {
     let rate = |point: &Measured| point.step.streams.iter().filter_map(Stream::rate_iops).sum::<f64>();
-    let best = points.iter().filter(|point| point.shortfall().is_none()).max_by(|a, b| rate(a).total_cmp(&rate(b)));
+    let best =
+        points.iter().filter(|point| point.shortfall().is_none()).max_by(|a, b| rate(a).total_cmp(&rate(b)));
     let next = points.iter().find(|point| rate(point) > best.map_or(0.0, rate));
-    let next = next.and_then(|next| Some(format!("; at {}, {}", Rate::Iops(rate(next)), next.shortfall()?))).unwrap_or_default();
+    let next = next
+        .and_then(|next| Some(format!("; at {}, {}", Rate::Iops(rate(next)), next.shortfall()?)))
+        .unwrap_or_default();
     let message = match best {
-        Some(best) => format!("the highest rate held is {}, with p99 {}{next}", Rate::Iops(rate(best)), P99.cell(&best.totals)),
+        Some(best) => format!(
+            "the highest rate held is {}, with p99 {}{next}",
+            Rate::Iops(rate(best)),
+            P99.cell(&best.totals)
+        ),
         None => format!("no rate was held{next}"),
     };
     let metrics = [Iops, Mean, P50, P99, P99_9, P99_99, Max, ResponseP99, Watts, IopsPerWatt];
-    let mut finding = with_table(Finding::new("highest_rate", message), &points.iter().collect::<Vec<_>>(), &metrics);
+    let mut finding =
+        with_table(Finding::new("highest_rate", message), &points.iter().collect::<Vec<_>>(), &metrics);
     if let Some(table) = &mut finding.table {
         table.columns.push("held".into());
-        table.rows.iter_mut().zip(points).for_each(|(row, p)| row.push(if p.shortfall().is_none() { "yes" } else { "no" }.into()));
+        table
+            .rows
+            .iter_mut()
+            .zip(points)
+            .for_each(|(row, p)| row.push(if p.shortfall().is_none() { "yes" } else { "no" }.into()));
     }
     finding.with("rate_iops", best.map(rate))
 }
 
 pub fn ratio(points: &[Measured], ask: &Ratio) -> Finding {
-    let value = |selector: &Selector| ask.metric.of(&points.iter().find(|point| selector.matches(&point.step))?.totals);
+    let value = |selector: &Selector| {
+        ask.metric.of(&points.iter().find(|point| selector.matches(&point.step))?.totals)
+    };
     let Some((of, to)) = value(&ask.of).zip(value(&ask.to)).filter(|(_, to)| *to > 0.0) else {
-        return Finding::new("ratio", "not measured, since one of its two points is missing").with("ratio", None::<f64>);
+        return Finding::new("ratio", "not measured, since one of its two points is missing")
+            .with("ratio", None::<f64>);
     };
     let above = ask.above.map(|limit| of / to > limit);
-    let verdict = above.map(|above| format!("; {}", if above { &ask.then } else { &ask.otherwise })).unwrap_or_default();
-    let message = format!("{} against {}, or {} times{verdict}", ask.metric.phrase(of), ask.metric.show(to), show::digits3(of / to));
+    let verdict = above
+        .map(|above| format!("; {}", if above { &ask.then } else { &ask.otherwise }))
+        .unwrap_or_default();
+    let message = format!(
+        "{} against {}, or {} times{verdict}",
+        ask.metric.phrase(of),
+        ask.metric.show(to),
+        show::digits3(of / to)
+    );
     Finding::new("ratio", message).with("ratio", of / to).with("above", above)
 }

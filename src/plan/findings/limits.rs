@@ -36,17 +36,21 @@ impl Limits {
         let latency = totals.all().both().latency;
         let share = |&(time, limit): &(Nanos, Percent)| {
             let value = latency.share_over(time).map(|share| share * 100.0);
-            let (shown, passed) = (show::or_unknown(value, |pct| format!("{pct:.2}%")), value.is_some_and(|pct| pct < limit.0));
+            let (shown, passed) =
+                (show::or_unknown(value, |pct| format!("{pct:.2}%")), value.is_some_and(|pct| pct < limit.0));
             Check { title: format!("over {time}"), limit: format!("under {limit}"), value, shown, passed }
         };
-        let bounds = self.at_most.iter().map(|b| bound(b, true)).chain(self.at_least.iter().map(|b| bound(b, false)));
+        let bounds =
+            self.at_most.iter().map(|b| bound(b, true)).chain(self.at_least.iter().map(|b| bound(b, false)));
         bounds.chain(self.over.iter().map(share)).collect()
     }
 
     fn stretches<'a>(&self, point: &'a Measured) -> Vec<(String, &'a Totals)> {
         let unit = if self.every == Some(Nanos::secs(3600)) { "hour" } else { "period" };
         match self.every {
-            Some(_) if !point.periods.is_empty() => (1..).zip(&point.periods).map(|(n, totals)| (format!("{unit} {n}"), totals)).collect(),
+            Some(_) if !point.periods.is_empty() => {
+                (1..).zip(&point.periods).map(|(n, totals)| (format!("{unit} {n}"), totals)).collect()
+            }
             _ => vec![(point.name(), &point.totals)],
         }
     }
@@ -55,7 +59,11 @@ impl Limits {
         let mut breaches = Vec::new();
         for (name, totals) in self.stretches(point) {
             breaches.extend(self.checks(totals).into_iter().filter(|check| !check.passed).map(|check| {
-                let value = if check.value.is_some() { format!("is {}", check.shown) } else { "could not be measured".into() };
+                let value = if check.value.is_some() {
+                    format!("is {}", check.shown)
+                } else {
+                    "could not be measured".into()
+                };
                 format!("{name}: {} {value}, and must be {}", check.title, check.limit)
             }));
         }
@@ -63,21 +71,37 @@ impl Limits {
     }
 
     pub(super) fn judge(&self, points: &[Measured]) -> Finding {
-        let behind = points.iter().filter(|point| point.stop == Stop::Backlog).filter_map(|p| Some(format!("{}: {}", p.name(), p.shortfall()?)));
-        let breaches: Vec<String> = behind.chain(points.iter().flat_map(|point| self.breaches(point))).collect();
+        let behind = points
+            .iter()
+            .filter(|point| point.stop == Stop::Backlog)
+            .filter_map(|p| Some(format!("{}: {}", p.name(), p.shortfall()?)));
+        let breaches: Vec<String> =
+            behind.chain(points.iter().flat_map(|point| self.breaches(point))).collect();
         let limits = self.checks(&Totals::default());
-        let mut table = Table::new([String::new()].into_iter().chain(limits.iter().map(|check| check.title.clone())));
+        let mut table =
+            Table::new([String::new()].into_iter().chain(limits.iter().map(|check| check.title.clone())));
         let mut rows = Vec::new();
         for (name, totals) in points.iter().flat_map(|point| self.stretches(point)) {
             let checks = self.checks(totals);
             let passed = checks.iter().all(|check| check.passed);
             rows.push(serde_json::json!({"name": name, "values": checks.iter().map(|c| c.value).collect::<Vec<_>>(), "passed": passed}));
-            let cells = checks.into_iter().map(|check| check.shown).chain([if passed { "pass" } else { "FAIL" }.into()]);
+            let cells =
+                checks
+                    .into_iter()
+                    .map(|check| check.shown)
+                    .chain([if passed { "pass" } else { "FAIL" }.into()]);
             table.rows.push([name].into_iter().chain(cells).collect());
         }
         table.columns.push("result".into());
-        table.rows.push(["limit".into()].into_iter().chain(limits.iter().map(|check| check.limit.clone())).chain([String::new()]).collect());
-        let cut_short = points.iter().any(|point| matches!(point.stop, Stop::Skipped | Stop::Stopped | Stop::Failed));
+        table.rows.push(
+            ["limit".into()]
+                .into_iter()
+                .chain(limits.iter().map(|check| check.limit.clone()))
+                .chain([String::new()])
+                .collect(),
+        );
+        let cut_short =
+            points.iter().any(|point| matches!(point.stop, Stop::Skipped | Stop::Stopped | Stop::Failed));
         let message = match breaches.as_slice() {
             [] if cut_short => "within every limit so far, but cut short".into(),
             [] => "passed, within every limit".into(),

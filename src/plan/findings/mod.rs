@@ -45,9 +45,18 @@ impl Measured {
         let rated = self.step.streams.iter().any(|stream| stream.rate.is_some());
         if self.warnings.contains(&Code::BehindRate) {
             let asked: f64 = self.step.streams.iter().filter_map(Stream::rate_iops).sum();
-            let achieved = self.step.streams.iter().zip(&self.totals.streams).filter(|(stream, _)| stream.rate.is_some());
+            let achieved = self
+                .step
+                .streams
+                .iter()
+                .zip(&self.totals.streams)
+                .filter(|(stream, _)| stream.rate.is_some());
             let share = self.totals.per_second(achieved.map(|(_, tally)| tally.ios()).sum()) / asked;
-            return Some(if share < HELD { format!("it reached {} of its rate", show::percent(share)) } else { "a stream fell behind its rate".into() });
+            return Some(if share < HELD {
+                format!("it reached {} of its rate", show::percent(share))
+            } else {
+                "a stream fell behind its rate".into()
+            });
         }
         (rated && self.warnings.contains(&Code::CpuBound)).then(|| "the load generator was out of CPU".into())
     }
@@ -55,7 +64,11 @@ impl Measured {
     /// What tells it from the other points of its table.
     fn name(&self) -> String {
         match (&self.step.label, self.step.streams.as_slice()) {
-            (Some(label), [_, _, ..]) => self.step.sweep.iter().fold(label.clone(), |name, (dial, value)| format!("{name} {dial} {value}")),
+            (Some(label), [_, _, ..]) => self
+                .step
+                .sweep
+                .iter()
+                .fold(label.clone(), |name, (dial, value)| format!("{name} {dial} {value}")),
             (_, []) => self.step.label(),
             (_, streams) => load::describe(streams),
         }
@@ -63,7 +76,9 @@ impl Measured {
 
     /// As if it had only the named stream.
     fn narrowed(&self, stream: Option<&str>) -> Self {
-        let Some(index) = self.step.streams.iter().position(|s| Some(s.name.as_str()) == stream) else { return self.clone() };
+        let Some(index) = self.step.streams.iter().position(|s| Some(s.name.as_str()) == stream) else {
+            return self.clone();
+        };
         let periods = self.periods.iter().map(|period| period.only(index)).collect();
         Self { totals: self.totals.only(index), periods, ..self.clone() }
     }
@@ -116,7 +131,11 @@ impl Selector {
                 let mut set = stream.clone();
                 set.set(key, value).is_ok() && set.settings() == stream.settings()
             };
-            if key == "label" { step.label().eq_ignore_ascii_case(value) } else { step.streams.iter().any(has) }
+            if key == "label" {
+                step.label().eq_ignore_ascii_case(value)
+            } else {
+                step.streams.iter().any(has)
+            }
         })
     }
 }
@@ -171,8 +190,12 @@ impl Ask {
     }
 
     pub fn answer(&self, results: &[Measured], drive: &DriveRecord) -> Vec<Finding> {
-        let wanted = |result: &&Measured| matches!(result.step.action, Action::Load | Action::Idle | Action::Fill) && self.at.matches(&result.step);
-        let points: Vec<Measured> = results.iter().filter(wanted).map(|r| r.narrowed(self.stream.as_deref())).collect();
+        let wanted = |result: &&Measured| {
+            matches!(result.step.action, Action::Load | Action::Idle | Action::Fill)
+                && self.at.matches(&result.step)
+        };
+        let points: Vec<Measured> =
+            results.iter().filter(wanted).map(|r| r.narrowed(self.stream.as_deref())).collect();
         let findings = match &self.question {
             Question::Integrity => vec![verdicts::integrity(drive)],
             Question::Health => vec![verdicts::health(drive)],
@@ -192,7 +215,8 @@ impl Ask {
                 finding.message = format!("{title}: {}", finding.message);
             }
             if reads_nothing {
-                finding.message = format!("Invalid, since the blocks read were never written. {}", finding.message);
+                finding.message =
+                    format!("Invalid, since the blocks read were never written. {}", finding.message);
                 finding.passed = finding.passed.filter(|passed| !passed);
             }
             finding.with("valid", !reads_nothing)

@@ -26,30 +26,52 @@ pub fn read(source: Source, inputs: &Inputs) -> Result<Plan> {
     }
     for group in groups {
         let origin = group[0].origin.clone();
-        plan.blocks.push(Block { plan: source.short_name(), origin, steps: vec![step(group, inputs)?], ..Block::default() });
+        plan.blocks.push(Block {
+            plan: source.short_name(),
+            origin,
+            steps: vec![step(group, inputs)?],
+            ..Block::default()
+        });
     }
     plan.notes.extend(options::ignored(&source.name, &sections));
     let mut said = std::collections::HashSet::new();
     plan.notes.retain(|note| said.insert(note.clone()));
-    plan.keys_set = Stream::KEYS.iter().filter(|key| !["verify", "buffered"].contains(key)).map(|key| (*key).into()).collect();
+    plan.keys_set = Stream::KEYS
+        .iter()
+        .filter(|key| !["verify", "buffered"].contains(key))
+        .map(|key| (*key).into())
+        .collect();
     Ok(plan)
 }
 
 /// Jobs that run together.
 fn step(group: Vec<Job>, inputs: &Inputs) -> Result<Step> {
     let (origin, warmup) = (group[0].origin.clone(), group[0].ramp);
-    ensure!(group.len() <= STREAM_LIMIT, "{origin}: more than the limit of {STREAM_LIMIT} jobs run together; add stonewall");
+    ensure!(
+        group.len() <= STREAM_LIMIT,
+        "{origin}: more than the limit of {STREAM_LIMIT} jobs run together; add stonewall"
+    );
     if let Some(other) = group.iter().find(|job| job.ramp != warmup) {
         anyhow::bail!("{}: jobs that run together must have the same ramp_time here", other.origin);
     }
     let label = group.iter().map(|job| job.name.as_str()).collect::<Vec<_>>().join(" + ");
     let read_back = group.iter().any(|job| job.read_back);
     let mut streams: Vec<Stream> = group.into_iter().flat_map(|job| job.streams).collect();
-    let longest = streams.iter().map(|stream| stream.duration).collect::<Option<Vec<_>>>().and_then(|times| times.into_iter().max());
+    let longest = streams
+        .iter()
+        .map(|stream| stream.duration)
+        .collect::<Option<Vec<_>>>()
+        .and_then(|times| times.into_iter().max());
     for stream in &mut streams {
         stream.duration = stream.duration.filter(|time| Some(*time) != longest);
         stream.verify |= inputs.base.verify;
         stream.buffered |= inputs.base.buffered;
     }
-    Ok(Step { label: Some(label), warmup, duration: longest, read_back, ..Step::new(Action::Load, streams, inputs.rule) })
+    Ok(Step {
+        label: Some(label),
+        warmup,
+        duration: longest,
+        read_back,
+        ..Step::new(Action::Load, streams, inputs.rule)
+    })
 }

@@ -48,7 +48,10 @@ fn lists(list: &str, key: &str) -> bool {
 }
 
 fn paired(list: &'static str, key: &str) -> Option<&'static str> {
-    list.split_whitespace().filter_map(|entry| entry.split_once('=')).find(|(name, _)| *name == key).map(|(_, value)| value)
+    list.split_whitespace()
+        .filter_map(|entry| entry.split_once('='))
+        .find(|(name, _)| *name == key)
+        .map(|(_, value)| value)
 }
 
 pub fn main_name(written: &str) -> Result<String> {
@@ -56,24 +59,36 @@ pub fn main_name(written: &str) -> Result<String> {
     let key = paired(ALIASES, &word).unwrap_or(&word);
     let all = [FOLLOWED, IGNORED, TARGETS, COMMANDS, UNMATCHED];
     if !all.iter().any(|list| lists(list, key)) {
-        let known: Vec<&str> = all.iter().flat_map(|list| list.split_whitespace()).filter_map(|e| e.split('=').next()).collect();
-        let hint = Some(text::suggest(&word.chars().take(60).collect::<String>(), &known)).filter(|hint| hint.ends_with('?'));
-        bail!("{} is no fio option that iodyno knows; {}", text::quoted(written), hint.unwrap_or_else(|| "remove it".into()));
+        let known: Vec<&str> =
+            all.iter().flat_map(|list| list.split_whitespace()).filter_map(|e| e.split('=').next()).collect();
+        let hint = Some(text::suggest(&word.chars().take(60).collect::<String>(), &known))
+            .filter(|hint| hint.ends_with('?'));
+        bail!(
+            "{} is no fio option that iodyno knows; {}",
+            text::quoted(written),
+            hint.unwrap_or_else(|| "remove it".into())
+        );
     }
     Ok(key.into())
 }
 
 pub fn refuse_unmatched(section: &Section) -> Result<()> {
     let harmless = |key: &str, value: Option<&str>| value.is_some() && paired(UNMATCHED, key) == value;
-    match section.settings.iter().find(|s| lists(UNMATCHED, &s.key) && !harmless(&s.key, s.value.as_deref())) {
-        Some(setting) => bail!("{}: {} changes the load and has no equivalent here; remove it, or run this job with fio", setting.origin, setting.key),
+    match section.settings.iter().find(|s| lists(UNMATCHED, &s.key) && !harmless(&s.key, s.value.as_deref()))
+    {
+        Some(setting) => bail!(
+            "{}: {} changes the load and has no equivalent here; remove it, or run this job with fio",
+            setting.origin,
+            setting.key
+        ),
         None => Ok(()),
     }
 }
 
 /// A line for each kind of option that was passed over.
 pub fn ignored(file: &str, sections: &[Section]) -> Vec<String> {
-    let used: BTreeSet<&str> = sections.iter().flat_map(|section| &section.settings).map(|setting| setting.key.as_str()).collect();
+    let used: BTreeSet<&str> =
+        sections.iter().flat_map(|section| &section.settings).map(|setting| setting.key.as_str()).collect();
     let reasons = [
         (IGNORED, "ignored, since they only tune or log"),
         (TARGETS, "ignored, since every job runs on the target on the command line"),

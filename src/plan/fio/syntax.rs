@@ -38,7 +38,8 @@ struct Reader<'a> {
 }
 
 pub fn sections(source: &Source, inputs: &Inputs) -> Result<Vec<Section>> {
-    let mut reader = Reader { inputs, global: Section::default(), jobs: Vec::new(), in_global: None, bytes: 0, files: 0 };
+    let mut reader =
+        Reader { inputs, global: Section::default(), jobs: Vec::new(), in_global: None, bytes: 0, files: 0 };
     reader.file(source, 0)?;
     Ok(reader.jobs)
 }
@@ -66,12 +67,18 @@ impl Reader<'_> {
             // The target comes from the command line, so its name need not be given twice.
             let unused = ["filename", "directory"].iter().any(|key| line.to_lowercase().starts_with(key));
             let name = text::plain(name);
-            value.or(unused.then(String::new)).ok_or_else(|| anyhow!("${{{name}}} is not set; export it, or add --set {name}=VALUE"))
+            value
+                .or(unused.then(String::new))
+                .ok_or_else(|| anyhow!("${{{name}}} is not set; export it, or add --set {name}=VALUE"))
         })?;
         self.bytes += line.len() / 8;
-        ensure!(self.bytes as u64 <= SIZE_LIMIT.0 * 2, "its variables take the job file over the limit of {SIZE_LIMIT}");
+        ensure!(
+            self.bytes as u64 <= SIZE_LIMIT.0 * 2,
+            "its variables take the job file over the limit of {SIZE_LIMIT}"
+        );
         if let Some(name) = line.strip_prefix('[') {
-            let name = text::plain(name.strip_suffix(']').context("a section's name must end with ]")?.trim());
+            let name =
+                text::plain(name.strip_suffix(']').context("a section's name must end with ]")?.trim());
             ensure!(self.jobs.len() < JOB_LIMIT, "there are more than the limit of {JOB_LIMIT} jobs");
             self.in_global = Some(name.eq_ignore_ascii_case("global"));
             if self.in_global == Some(false) {
@@ -79,19 +86,28 @@ impl Reader<'_> {
             }
             return Ok(());
         }
-        if let Some((_, file)) = line.split_once(char::is_whitespace).filter(|(word, _)| word.eq_ignore_ascii_case("include")) {
+        if let Some((_, file)) =
+            line.split_once(char::is_whitespace).filter(|(word, _)| word.eq_ignore_ascii_case("include"))
+        {
             ensure!(depth < INCLUDE_LIMIT, "includes nest deeper than the limit of {INCLUDE_LIMIT}");
             let beside = source.path.with_file_name("").join(file.trim());
             let path = if beside.exists() { beside } else { file.trim().into() };
-            ensure!(path.is_file(), "cannot include {}: there is no such file beside the job", text::quoted(file));
+            ensure!(
+                path.is_file(),
+                "cannot include {}: there is no such file beside the job",
+                text::quoted(file)
+            );
             return self.file(&Source::read(&path)?, depth + 1);
         }
-        let (key, value) = line.split_once('=').map_or((line.as_str(), None), |(key, value)| (key, Some(value.trim().to_owned())));
+        let (key, value) = line
+            .split_once('=')
+            .map_or((line.as_str(), None), |(key, value)| (key, Some(value.trim().to_owned())));
         let section = match self.in_global {
             Some(true) => Some(&mut self.global),
             _ => self.jobs.last_mut(),
         };
-        let section = section.context("an option stands before any section; put [global] or a job's [name] above it")?;
+        let section = section
+            .context("an option stands before any section; put [global] or a job's [name] above it")?;
         let key = options::main_name(key)?;
         section.settings.retain(|setting| setting.key != key);
         section.settings.push(Rc::new(Setting { key, value, origin: origin.into() }));

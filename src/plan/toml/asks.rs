@@ -21,7 +21,10 @@ pub fn selector(node: &Node, besides: &[&str], steps: &[Step]) -> Result<Selecto
         }
         selector.0.push((entry.key.clone(), entry.text()?));
     }
-    ensure!(steps.iter().any(|step| selector.matches(step)), node.error("none of this step's points has these settings"));
+    ensure!(
+        steps.iter().any(|step| selector.matches(step)),
+        node.error("none of this step's points has these settings")
+    );
     Ok(selector)
 }
 
@@ -38,20 +41,37 @@ pub fn read(node: &Node, steps: &[Step]) -> Result<Ask> {
         ("health", &[]),
     ];
     node.entries()?;
-    let (kind, keys) = node.required("kind")?.read(|typed| text::choose(typed, "kind of finding", &kinds.map(|kind| (kind.0, kind))))?;
+    let (kind, keys) = node
+        .required("kind")?
+        .read(|typed| text::choose(typed, "kind of finding", &kinds.map(|kind| (kind.0, kind))))?;
     node.allow_only(&[COMMON, keys])?;
     let words = |key| node.get(key).map(Node::text).transpose();
     let metric = node.optional("metric", Metric::parse)?.unwrap_or(Metric::Iops);
-    let every_step = |has: fn(&Step) -> bool, lacking: &str| if steps.iter().any(has) { Ok(()) } else { Err(node.error(lacking)) };
+    let every_step = |has: fn(&Step) -> bool, lacking: &str| {
+        if steps.iter().any(has) { Ok(()) } else { Err(node.error(lacking)) }
+    };
     let question = match kind {
-        "table" => Question::Table(node.get("metrics").map_or(&[][..], Node::items).iter().map(|m| m.read(Metric::parse)).collect::<Result<_>>()?),
-        "grid" => every_step(|step| step.sweep.len() >= 2, "a grid needs two swept keys").map(|()| Question::Grid(metric))?,
+        "table" => Question::Table(
+            node.get("metrics")
+                .map_or(&[][..], Node::items)
+                .iter()
+                .map(|m| m.read(Metric::parse))
+                .collect::<Result<_>>()?,
+        ),
+        "grid" => every_step(|step| step.sweep.len() >= 2, "a grid needs two swept keys")
+            .map(|()| Question::Grid(metric))?,
         "knee" => {
-            every_step(|step| step.sweep.iter().any(|(dial, _)| dial.ends_with("qd")), "a knee needs a list for qd")?;
+            every_step(
+                |step| step.sweep.iter().any(|(dial, _)| dial.ends_with("qd")),
+                "a knee needs a list for qd",
+            )?;
             Question::Knee(node.optional("within", str::parse)?.unwrap_or(Percent(95.0)))
         }
         "highest_rate" => {
-            every_step(|step| step.streams.iter().any(|stream| stream.rate.is_some()), "the step has no rate")?;
+            every_step(
+                |step| step.streams.iter().any(|stream| stream.rate.is_some()),
+                "the step has no rate",
+            )?;
             Question::HighestRate
         }
         "limits" => Question::Limits(limits(node, steps)?),
@@ -67,13 +87,23 @@ pub fn read(node: &Node, steps: &[Step]) -> Result<Ask> {
         "integrity" => Question::Integrity,
         _ => Question::Health,
     };
-    ensure!(!steps.is_empty() || matches!(kind, "health" | "integrity"), node.error("it needs a load in the same step"));
-    let names: Vec<_> = steps.iter().take(100).flat_map(|step| &step.streams).map(|s| (s.name.as_str(), s.name.as_str())).collect();
+    ensure!(
+        !steps.is_empty() || matches!(kind, "health" | "integrity"),
+        node.error("it needs a load in the same step")
+    );
+    let names: Vec<_> = steps
+        .iter()
+        .take(100)
+        .flat_map(|step| &step.streams)
+        .map(|s| (s.name.as_str(), s.name.as_str()))
+        .collect();
     Ok(Ask {
         kind: words("name")?.unwrap_or_else(|| kind.into()),
         title: words("title")?,
         at: node.get("at").map(|at| selector(at, &[], steps)).transpose()?.unwrap_or_default(),
-        stream: node.optional("stream", |typed| text::choose(typed, "stream of this step", &names).map(str::to_owned))?,
+        stream: node.optional("stream", |typed| {
+            text::choose(typed, "stream of this step", &names).map(str::to_owned)
+        })?,
         question,
     })
 }
@@ -81,7 +111,11 @@ pub fn read(node: &Node, steps: &[Step]) -> Result<Ask> {
 fn limits(node: &Node, steps: &[Step]) -> Result<Limits> {
     let entries = |key| node.get(key).map_or(Ok(&[][..]), Node::entries);
     let bounds = |key| -> Result<Vec<(Metric, f64)>> {
-        let bound = |entry: &Node| entry.read(|value| Metric::parse(&entry.key).and_then(|metric| Ok((metric, metric.parse_value(value)?))));
+        let bound = |entry: &Node| {
+            entry.read(|value| {
+                Metric::parse(&entry.key).and_then(|metric| Ok((metric, metric.parse_value(value)?)))
+            })
+        };
         entries(key)?.iter().map(bound).collect()
     };
     let share = |entry: &Node| entry.read(|value| Ok((Nanos::parse_positive(&entry.key)?, value.parse()?)));
@@ -94,8 +128,12 @@ fn limits(node: &Node, steps: &[Step]) -> Result<Limits> {
     let count = limits.at_most.len() + limits.at_least.len() + limits.over.len();
     ensure!(count > 0, node.error("it sets no limit; add one like at_most = { p99 = \"1ms\" }"));
     if let Some(every) = limits.every {
-        let fits = |step: &Step| step.duration.is_some_and(|time| (1..=PERIOD_LIMIT).contains(&(time.0 / every.0)));
-        ensure!(steps.iter().all(fits), node.error(format!("\"every\" must go into the step's duration 1 to {PERIOD_LIMIT} times")));
+        let fits =
+            |step: &Step| step.duration.is_some_and(|time| (1..=PERIOD_LIMIT).contains(&(time.0 / every.0)));
+        ensure!(
+            steps.iter().all(fits),
+            node.error(format!("\"every\" must go into the step's duration 1 to {PERIOD_LIMIT} times"))
+        );
     }
     Ok(limits)
 }

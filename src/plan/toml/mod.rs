@@ -40,11 +40,16 @@ pub fn read(source: &Source, inputs: &Inputs, depth: usize) -> Result<Plan> {
         ..Plan::default()
     };
     let tables = root.get("step").map(Node::items).filter(|tables| !tables.is_empty());
-    for table in tables.ok_or_else(|| anyhow!("{}: the plan has no steps; each begins with a line [[step]]", source.name))? {
+    for table in tables
+        .ok_or_else(|| anyhow!("{}: the plan has no steps; each begins with a line [[step]]", source.name))?
+    {
         let first = plan.blocks.len();
         if let Some(name) = table.get("preset") {
             table.allow_only(&[&["preset"]])?;
-            ensure!(depth < INCLUDE_LIMIT, name.error(format!("presets nest deeper than the limit of {INCLUDE_LIMIT}")));
+            ensure!(
+                depth < INCLUDE_LIMIT,
+                name.error(format!("presets nest deeper than the limit of {INCLUDE_LIMIT}"))
+            );
             let included = read(&name.read(presets::source)?, inputs, depth + 1)?;
             plan.blocks.extend(included.blocks);
             plan.keys_set.extend(included.keys_set);
@@ -77,7 +82,10 @@ fn parameters(root: &Node, inputs: &Inputs) -> Result<Vec<Node>> {
     let value = |default: &Node| match (inputs.parameter(&default.key), &default.value) {
         (None, _) => default.clone(),
         (Some(given), Value::List(_)) => {
-            let items = given.trim_matches(['[', ']']).split(',').map(|item| default.with_text(item.trim().trim_matches('"').into()));
+            let items = given
+                .trim_matches(['[', ']'])
+                .split(',')
+                .map(|item| default.with_text(item.trim().trim_matches('"').into()));
             let mut list = default.clone();
             list.value = Value::List(items.collect());
             list
@@ -96,16 +104,20 @@ fn fill_in(node: &mut Node, parameters: &[Node], added: &mut usize) -> Result<()
     };
     match &mut node.value {
         Value::List(nodes) | Value::Table(nodes) => {
-            return nodes.iter_mut().filter(|node| node.key != "params").try_for_each(|node| fill_in(node, parameters, added));
+            return nodes
+                .iter_mut()
+                .filter(|node| node.key != "params")
+                .try_for_each(|node| fill_in(node, parameters, added));
         }
         Value::Text(text) if !text.contains("${") => return Ok(()),
         Value::Text(_) => {}
     }
-    let value = node.read(|text| match text.trim().strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
-        // Standing alone, a parameter may be a whole list.
-        Some(name) if !name.contains('}') => Ok(find(name)?.value.clone()),
-        _ => interpolate(text, |name| find(name)?.text()).map(Value::Text),
-    })?;
+    let value =
+        node.read(|text| match text.trim().strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
+            // Standing alone, a parameter may be a whole list.
+            Some(name) if !name.contains('}') => Ok(find(name)?.value.clone()),
+            _ => interpolate(text, |name| find(name)?.text()).map(Value::Text),
+        })?;
     node.value = value;
     let mut pending = vec![&mut *node];
     let key = pending[0].key.clone();
@@ -126,22 +138,32 @@ fn fill_in(node: &mut Node, parameters: &[Node], added: &mut usize) -> Result<()
 
 fn block(table: &Node, inputs: &Inputs) -> Result<Block> {
     table.allow_only(&[BLOCK_KEYS, step::KEYS, Stream::KEYS, &["preset"]])?;
-    let only_findings = table.entries()?.iter().all(|entry| entry.key == "finding") && table.get("finding").is_some();
+    let only_findings =
+        table.entries()?.iter().all(|entry| entry.key == "finding") && table.get("finding").is_some();
     let expanded = if only_findings { sweep::Expanded::default() } else { sweep::expand(table, inputs)? };
     let (steps, open_ended) = (expanded.steps, expanded.open_ended);
-    let prepares = !steps.is_empty() && steps.iter().all(|step| matches!(step.action, Action::Purge | Action::Fill));
-    let small_blocks = [("refuse", SmallBlocks::Refuse), ("skip", SmallBlocks::Skip), ("round-up", SmallBlocks::RoundUp)];
+    let prepares =
+        !steps.is_empty() && steps.iter().all(|step| matches!(step.action, Action::Purge | Action::Fill));
+    let small_blocks =
+        [("refuse", SmallBlocks::Refuse), ("skip", SmallBlocks::Skip), ("round-up", SmallBlocks::RoundUp)];
     let asks = table.get("finding").map_or(&[][..], Node::items).iter().map(|ask| asks::read(ask, &steps));
     let rated = steps.iter().all(|step| step.streams.iter().any(|stream| stream.rate.is_some()));
-    ensure!(!open_ended || rated, table.error("a sweep without \"to\" ends when its rate is not held, so it needs a rate"));
+    ensure!(
+        !open_ended || rated,
+        table.error("a sweep without \"to\" ends when its rate is not held, so it needs a rate")
+    );
     Ok(Block {
         origin: table.origin(),
         flow: flow(table, &steps)?,
         asks: asks.collect::<Result<_>>()?,
         precondition: table.optional("precondition", parse_switch)?.unwrap_or(prepares),
         shared: table.get("shared").map(Node::text).transpose()?,
-        only_if_unwritten: table.optional("only_if", |typed| text::choose(typed, "condition", &[("unwritten", ())]))?.is_some(),
-        small_blocks: table.optional("small_blocks", |typed| text::choose(typed, "choice", &small_blocks))?.unwrap_or_default(),
+        only_if_unwritten: table
+            .optional("only_if", |typed| text::choose(typed, "condition", &[("unwritten", ())]))?
+            .is_some(),
+        small_blocks: table
+            .optional("small_blocks", |typed| text::choose(typed, "choice", &small_blocks))?
+            .unwrap_or_default(),
         stop_after_missed: table.optional("stop_after_missed", parse_count)?.or(open_ended.then_some(2)),
         open_ended,
         steps,
@@ -155,7 +177,8 @@ fn flow(table: &Node, steps: &[super::Step]) -> Result<Flow> {
         ensure!(count <= ROUND_LIMIT, "{count} rounds are over the limit of {ROUND_LIMIT}");
         Ok(count)
     };
-    let until_steady = table.optional("repeat", |typed| Ok(text::word(typed) == "until_steady"))? == Some(true);
+    let until_steady =
+        table.optional("repeat", |typed| Ok(text::word(typed) == "until_steady"))? == Some(true);
     if let Some(stray) = table.get("track").or(table.get("max_rounds")).filter(|_| !until_steady) {
         return Err(stray.error("it needs repeat = \"until-steady\""));
     }
@@ -171,10 +194,13 @@ fn flow(table: &Node, steps: &[super::Step]) -> Result<Flow> {
                 Some(listed) => listed.items().iter().map(track).collect::<Result<_>>()?,
                 None => vec![(Default::default(), Metric::Iops)],
             };
-            let max_rounds = table.optional("max_rounds", rounds)?.map_or(WINDOW + PATIENCE, |count| count as usize);
+            let max_rounds =
+                table.optional("max_rounds", rounds)?.map_or(WINDOW + PATIENCE, |count| count as usize);
             Ok(Flow::UntilSteady { tracks, max_rounds })
         }
-        (None, Some(times)) => times.read(|typed| rounds(typed).map_err(|e| anyhow!("{e}; or say \"until-steady\""))).map(Flow::Times),
+        (None, Some(times)) => times
+            .read(|typed| rounds(typed).map_err(|e| anyhow!("{e}; or say \"until-steady\"")))
+            .map(Flow::Times),
         (None, None) => Ok(Flow::Once),
     }
 }

@@ -42,7 +42,11 @@ impl Reader {
         let nodes = entries.into_iter().map(|(key, value)| {
             let node = self.node(text::word(key.get_ref()), value)?;
             // Capitals and dashes do not tell keys apart here, as they do in TOML.
-            if seen.insert(node.key.clone()) { Ok(node) } else { Err(node.error("it is given twice, spelled two ways")) }
+            if seen.insert(node.key.clone()) {
+                Ok(node)
+            } else {
+                Err(node.error("it is given twice, spelled two ways"))
+            }
         });
         nodes.collect::<Result<_>>().map(Value::Table)
     }
@@ -51,13 +55,16 @@ impl Reader {
         let line = self.line(value.span().start);
         let value = match value.get_ref() {
             DeValue::String(text) => Value::Text(text.to_string()),
-            DeValue::Integer(number) => {
-                Value::Text(i128::from_str_radix(number.as_str(), number.radix()).map_or(number.to_string(), |n| n.to_string()))
-            }
+            DeValue::Integer(number) => Value::Text(
+                i128::from_str_radix(number.as_str(), number.radix())
+                    .map_or(number.to_string(), |n| n.to_string()),
+            ),
             DeValue::Float(number) => Value::Text(number.as_str().replace("e+", "e")),
             DeValue::Boolean(switch) => Value::Text(switch.to_string()),
             DeValue::Datetime(time) => Value::Text(time.to_string()),
-            DeValue::Array(items) => Value::List(items.iter().map(|item| self.node(key.clone(), item)).collect::<Result<_>>()?),
+            DeValue::Array(items) => {
+                Value::List(items.iter().map(|item| self.node(key.clone(), item)).collect::<Result<_>>()?)
+            }
             DeValue::Table(table) => self.table(table)?,
         };
         Ok(Node { key, value, file: self.file.clone(), line })
@@ -79,7 +86,12 @@ impl Node {
                 }
                 _ => "",
             };
-            anyhow!("{}, line {line}: {}, in {}{hint}", source.name, text::plain(error.message()), text::quoted(shown))
+            anyhow!(
+                "{}, line {line}: {}, in {}{hint}",
+                source.name,
+                text::plain(error.message()),
+                text::quoted(shown)
+            )
         })?;
         Ok(Self { key: String::new(), value: reader.table(table.get_ref())?, file: reader.file, line: 1 })
     }
@@ -117,11 +129,19 @@ impl Node {
     }
 
     pub fn entries(&self) -> Result<&[Self]> {
-        if let Value::Table(entries) = &self.value { Ok(entries) } else { Err(self.error("it takes a table of keys and values")) }
+        if let Value::Table(entries) = &self.value {
+            Ok(entries)
+        } else {
+            Err(self.error("it takes a table of keys and values"))
+        }
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
-        if let Value::Table(entries) = &self.value { entries.iter().find(|entry| entry.key == key) } else { None }
+        if let Value::Table(entries) = &self.value {
+            entries.iter().find(|entry| entry.key == key)
+        } else {
+            None
+        }
     }
 
     pub fn optional<T>(&self, key: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
@@ -137,10 +157,12 @@ impl Node {
         let known = known.concat();
         match self.entries()?.iter().find(|entry| !known.contains(&entry.key.as_str())) {
             None => Ok(()),
-            Some(stray) if FLAGS_ONLY.contains(&stray.key.as_str()) => {
-                Err(stray.error("a plan cannot grant permission, name a file or run a command; only the command line can"))
+            Some(stray) if FLAGS_ONLY.contains(&stray.key.as_str()) => Err(stray.error(
+                "a plan cannot grant permission, name a file or run a command; only the command line can",
+            )),
+            Some(stray) => {
+                Err(stray.error(format!("no such key here; {}", text::suggest(&stray.key, &known))))
             }
-            Some(stray) => Err(stray.error(format!("no such key here; {}", text::suggest(&stray.key, &known)))),
         }
     }
 }

@@ -37,12 +37,16 @@ fn fill(base: &Stream) -> Stream {
 }
 
 pub fn build(table: &Node, settings: &[Setting], streams: usize, inputs: &Inputs) -> Result<Step> {
-    let of = |stream| settings.iter().filter(move |setting| setting.stream == stream).map(|setting| &setting.node);
+    let of =
+        |stream| settings.iter().filter(move |setting| setting.stream == stream).map(|setting| &setting.node);
     let last = |key: &str| of(None).rfind(|node| node.key == key);
-    let actions = [("load", Action::Load), ("fill", Action::Fill), ("purge", Action::Purge), ("idle", Action::Idle)];
-    let action = last("action").map_or(Ok(Action::Load), |node| node.read(|typed| text::choose(typed, "action", &actions)))?;
+    let actions =
+        [("load", Action::Load), ("fill", Action::Fill), ("purge", Action::Purge), ("idle", Action::Idle)];
+    let action = last("action")
+        .map_or(Ok(Action::Load), |node| node.read(|typed| text::choose(typed, "action", &actions)))?;
     let mut step = Step::new(action, Vec::new(), inputs.rule);
-    let (mut base, mut scale) = (if action == Action::Fill { fill(&inputs.base) } else { inputs.base.clone() }, 1.0);
+    let (mut base, mut scale) =
+        (if action == Action::Fill { fill(&inputs.base) } else { inputs.base.clone() }, 1.0);
     for node in of(None) {
         let time = || node.read(Nanos::parse_positive).map(Some);
         match node.key.as_str() {
@@ -51,7 +55,10 @@ pub fn build(table: &Node, settings: &[Setting], streams: usize, inputs: &Inputs
             "duration" if action != Action::Purge => step.duration = time()?,
             // What an outer step sets for its loads is nothing to the others.
             _ if matches!(action, Action::Purge | Action::Idle) => {
-                ensure!(table.get(&node.key).is_none(), node.error(format!("it means nothing to a step that is {}", action.name())));
+                ensure!(
+                    table.get(&node.key).is_none(),
+                    node.error(format!("it means nothing to a step that is {}", action.name()))
+                );
             }
             "warmup" => step.warmup = Some(node.read(str::parse)?).filter(|time| *time > Nanos::ZERO),
             "until_steady" => step.until_steady = node.read(parse_switch)?,
@@ -66,7 +73,10 @@ pub fn build(table: &Node, settings: &[Setting], streams: usize, inputs: &Inputs
         }
     }
     if matches!(action, Action::Purge | Action::Idle) {
-        ensure!(action == Action::Purge || step.duration.is_some(), table.error("an idle step needs a duration"));
+        ensure!(
+            action == Action::Purge || step.duration.is_some(),
+            table.error("an idle step needs a duration")
+        );
         return Ok(step);
     }
     for index in 0..streams.max(1) {
@@ -84,14 +94,18 @@ pub fn build(table: &Node, settings: &[Setting], streams: usize, inputs: &Inputs
             ensure!(!stream.reads(), table.error("a fill only writes; for reads use a load step"));
             stream.once = stream.pattern == Pattern::Random;
         }
-        ensure!(step.streams.iter().all(|other| other.name != stream.name), table.error("two streams have one name"));
+        ensure!(
+            step.streams.iter().all(|other| other.name != stream.name),
+            table.error("two streams have one name")
+        );
         step.streams.push(stream);
     }
     if inputs.threads_given && step.max_threads.take().is_some() {
         step.streams.iter_mut().for_each(|stream| stream.threads = stream.threads.min(stream.depth()));
     }
     if let Some(node) = last("min_duration").filter(|_| !step.until_steady) {
-        time_by_bytes(&mut step).ok_or_else(|| node.error("it needs until_steady, or one stream with a rate and bytes"))?;
+        time_by_bytes(&mut step)
+            .ok_or_else(|| node.error("it needs until_steady, or one stream with a rate and bytes"))?;
     }
     let streams_end = step.streams.iter().all(|stream| stream.amount.is_some() || stream.duration.is_some());
     ensure!(

@@ -41,15 +41,24 @@ pub fn expand(table: &Node, inputs: &Inputs) -> Result<Expanded> {
 
 fn expand_into(table: &Node, mut scope: Scope, inputs: &Inputs, out: &mut Expanded) -> Result<()> {
     scope.depth += 1;
-    ensure!(scope.depth <= NESTING_LIMIT, table.error(format!("steps nest deeper than the limit of {NESTING_LIMIT}")));
+    ensure!(
+        scope.depth <= NESTING_LIMIT,
+        table.error(format!("steps nest deeper than the limit of {NESTING_LIMIT}"))
+    );
     let streams = table.get("stream").map_or(&[][..], Node::items);
-    ensure!(streams.len() <= STREAM_LIMIT, table.error(format!("it has more than the limit of {STREAM_LIMIT} streams")));
+    ensure!(
+        streams.len() <= STREAM_LIMIT,
+        table.error(format!("it has more than the limit of {STREAM_LIMIT} streams"))
+    );
     if !streams.is_empty() {
         scope.settings.retain(|setting| setting.stream.is_none());
         scope.streams = streams.len();
     }
-    let is_setting = |node: &&Node| step::VALUE_KEYS.contains(&node.key.as_str()) || Stream::KEYS.contains(&node.key.as_str());
-    let mut given: Vec<(Option<usize>, &Node)> = table.entries()?.iter().filter(is_setting).map(|node| (None, node)).collect();
+    let is_setting = |node: &&Node| {
+        step::VALUE_KEYS.contains(&node.key.as_str()) || Stream::KEYS.contains(&node.key.as_str())
+    };
+    let mut given: Vec<(Option<usize>, &Node)> =
+        table.entries()?.iter().filter(is_setting).map(|node| (None, node)).collect();
     for (index, stream) in streams.iter().enumerate() {
         stream.allow_only(&[Stream::KEYS, &["name", "duration"]])?;
         given.extend(stream.entries()?.iter().map(|node| (Some(index), node)));
@@ -60,13 +69,18 @@ fn expand_into(table: &Node, mut scope: Scope, inputs: &Inputs, out: &mut Expand
             scope.settings.push(Setting { stream, node: node.clone() });
             continue;
         }
-        let owner = stream.map(|index| streams[index].get("name").map_or(Ok(format!("stream{}", index + 1)), Node::text));
+        let owner = stream
+            .map(|index| streams[index].get("name").map_or(Ok(format!("stream{}", index + 1)), Node::text));
         let name = owner.transpose()?.map_or(node.key.clone(), |owner| format!("{owner}.{}", node.key));
         axes.push(Axis { name, stream, values: values(node, &mut out.open_ended)? });
     }
     order(table, &mut axes)?;
-    let count = axes.iter().try_fold(1usize, |count, axis| count.checked_mul(axis.values.len())).unwrap_or(usize::MAX);
-    let too_many = || table.error(format!("the sweep expands to more than the limit of {STEP_LIMIT} steps; split it"));
+    let count = axes
+        .iter()
+        .try_fold(1usize, |count, axis| count.checked_mul(axis.values.len()))
+        .unwrap_or(usize::MAX);
+    let too_many =
+        || table.error(format!("the sweep expands to more than the limit of {STEP_LIMIT} steps; split it"));
     ensure!(count <= STEP_LIMIT, too_many());
     for point in 0..count {
         let (mut scope, mut stride) = (scope.clone(), count);
@@ -78,7 +92,10 @@ fn expand_into(table: &Node, mut scope: Scope, inputs: &Inputs, out: &mut Expand
         }
         let Some(inner) = table.get("step") else {
             ensure!(out.steps.len() < STEP_LIMIT, too_many());
-            out.steps.push(Step { sweep: scope.sweep, ..step::build(table, &scope.settings, scope.streams, inputs)? });
+            out.steps.push(Step {
+                sweep: scope.sweep,
+                ..step::build(table, &scope.settings, scope.streams, inputs)?
+            });
             continue;
         };
         ensure!(!inner.items().is_empty(), inner.error("the list is empty"));
@@ -93,7 +110,8 @@ fn expand_into(table: &Node, mut scope: Scope, inputs: &Inputs, out: &mut Expand
 /// Outermost first: those that `order` names, then the rest as they stand in the file.
 fn order(table: &Node, axes: &mut [Axis]) -> Result<()> {
     for named in table.get("order").map_or(&[][..], Node::items).iter().rev() {
-        let known: Vec<(&str, usize)> = axes.iter().enumerate().map(|(index, axis)| (axis.name.as_str(), index)).collect();
+        let known: Vec<(&str, usize)> =
+            axes.iter().enumerate().map(|(index, axis)| (axis.name.as_str(), index)).collect();
         let index = named.read(|typed| text::choose(typed, "swept key of this step", &known))?;
         axes[..=index].rotate_right(1);
     }
@@ -113,7 +131,11 @@ fn shown(node: &Node) -> Result<String> {
                     "entropy" => stream.entropy.to_string(),
                     "rate" => stream.rate.map_or("unlimited".into(), |rate| rate.to_string()),
                     "think" => stream.think.unwrap_or_default().to_string(),
-                    _ => stream.settings().into_iter().find(|(name, _)| *name == key).map_or(text::word(typed), |(_, value)| value),
+                    _ => stream
+                        .settings()
+                        .into_iter()
+                        .find(|(name, _)| *name == key)
+                        .map_or(text::word(typed), |(_, value)| value),
                 }
             }
             _ => text::plain(typed.trim()),
@@ -128,7 +150,10 @@ fn values(node: &Node, open_ended: &mut bool) -> Result<Vec<Node>> {
             Value::Table(_) => values.extend(range(item, open_ended)?),
             _ => values.push(item.clone()),
         }
-        ensure!(values.len() <= STEP_LIMIT, node.error(format!("it has more than the limit of {STEP_LIMIT} values")));
+        ensure!(
+            values.len() <= STEP_LIMIT,
+            node.error(format!("it has more than the limit of {STEP_LIMIT} values"))
+        );
     }
     ensure!(!values.is_empty(), node.error("the list is empty"));
     Ok(values)
@@ -150,11 +175,18 @@ fn range(node: &Node, open_ended: &mut bool) -> Result<Vec<Node>> {
     };
     let (from, unit) = node.required("from")?.read(quantity)?;
     let (to, step) = (node.optional("to", quantity)?, node.optional("step", quantity)?);
-    ensure!(to.iter().chain(&step).all(|(_, theirs)| *theirs == unit), node.error("the range mixes IOPS and bandwidth"));
+    ensure!(
+        to.iter().chain(&step).all(|(_, theirs)| *theirs == unit),
+        node.error("the range mixes IOPS and bandwidth")
+    );
     let (to, falling) = (to.map(|(to, _)| to), to.is_some_and(|(to, _)| to < from));
     let nth: Box<dyn Fn(f64) -> f64> = match (step, node.optional("factor", parse_number)?) {
-        (Some((step, _)), None) if step > 0.0 => Box::new(move |n| from + n * if falling { -step } else { step }),
-        (None, Some(factor)) if factor > 1.0 && from > 0.0 => Box::new(move |n| from * factor.powf(if falling { -n } else { n })),
+        (Some((step, _)), None) if step > 0.0 => {
+            Box::new(move |n| from + n * if falling { -step } else { step })
+        }
+        (None, Some(factor)) if factor > 1.0 && from > 0.0 => {
+            Box::new(move |n| from * factor.powf(if falling { -n } else { n }))
+        }
         _ => return Err(node.error("a range needs either a step above 0, or a factor above 1")),
     };
     *open_ended |= to.is_none();

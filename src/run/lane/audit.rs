@@ -38,7 +38,12 @@ impl Lane {
             ours_at_start: self.traffic,
             kernel_earlier: None,
             critical_warning: self.parts.vitals.critical_warning(),
-            unprepared: self.parts.pilot.as_ref().and_then(|pilot| pilot.block()).is_some_and(|block| block.is_unprepared()),
+            unprepared: self
+                .parts
+                .pilot
+                .as_ref()
+                .and_then(|pilot| pilot.block())
+                .is_some_and(|block| block.is_unprepared()),
             told: Vec::new(),
         }
     }
@@ -49,7 +54,12 @@ impl Lane {
         }
         let grown = |now: Option<Counters>| Some(now?.since(&audit.kernel_at_start?));
         let kernel_now = self.kernel_counters().filter(|_| page.segment.action != Action::Watch);
-        let ours = [0, 1].map(|side| (self.traffic[side].0 - audit.ours_at_start[side].0, self.traffic[side].1 - audit.ours_at_start[side].1));
+        let ours = [0, 1].map(|side| {
+            (
+                self.traffic[side].0 - audit.ours_at_start[side].0,
+                self.traffic[side].1 - audit.ours_at_start[side].1,
+            )
+        });
         let drained = !running && page.cut.is_none() && page.closings().all(|closing| closing.is_some());
         let evidence = Evidence {
             served: grown(kernel_now),
@@ -70,7 +80,8 @@ impl Lane {
         }
         let Some(((id, open), page)) = self.active().zip(self.book.pages.last()) else { return };
         let ready = page.totals.span >= FIRST_LOOK;
-        let warnings = if ready { self.warnings(page, open, true) } else { self.parts.bench.standing.clone() };
+        let warnings =
+            if ready { self.warnings(page, open, true) } else { self.parts.bench.standing.clone() };
         let (kernel, critical_warning) = (self.kernel_counters(), self.parts.vitals.critical_warning());
         let Some(Open { audit, .. }) = self.open.get_mut(&id) else { return };
         (audit.kernel_earlier, audit.critical_warning) = (kernel, audit.critical_warning | critical_warning);

@@ -36,9 +36,13 @@ impl Lane {
             Errand::Purged(Ok((method, why_not))) => {
                 self.ledger.forget();
                 self.parts.bench.has_holes = self.parts.target.has_holes();
-                let finding = Finding::new("purge", method.describe()).with("method", method).with("true_purge", why_not.is_none());
+                let finding = Finding::new("purge", method.describe())
+                    .with("method", method)
+                    .with("true_purge", why_not.is_none());
                 self.emit(Record::Finding(Box::new(finding)));
-                why_not.into_iter().for_each(|why| self.depart("no_true_purge", format!("no true purge, since {why}: {}", method.describe())));
+                why_not.into_iter().for_each(|why| {
+                    self.depart("no_true_purge", format!("no true purge, since {why}: {}", method.describe()))
+                });
                 self.halt(Stop::Finished);
             }
             Errand::Purged(Err(error)) => self.fail(format!("{error:#}")),
@@ -47,12 +51,18 @@ impl Lane {
                 self.note(format!("power state {state} was set"));
                 self.parts.poller.iter().for_each(|poller| poller.read_now(true));
                 match self.status.control {
-                    Control::Plan => self.depart("power_state", "the operator changed the power state".into()),
-                    Control::Hand | Control::Taken => self.restart_hand().unwrap_or_else(|error| self.fail(format!("{error:#}"))),
+                    Control::Plan => {
+                        self.depart("power_state", "the operator changed the power state".into())
+                    }
+                    Control::Hand | Control::Taken => {
+                        self.restart_hand().unwrap_or_else(|error| self.fail(format!("{error:#}")))
+                    }
                     _ => {}
                 }
             }
-            Errand::PowerState(state, Err(error)) => self.event(EventKind::Warning, format!("power state {state} was not set: {error}")),
+            Errand::PowerState(state, Err(error)) => {
+                self.event(EventKind::Warning, format!("power state {state} was not set: {error}"))
+            }
         }
     }
 
@@ -90,14 +100,19 @@ impl Lane {
                     self.emit(Record::Finding(Box::new(Finding::new("write_cache", what))));
                     self.parts.poller.iter().for_each(|poller| poller.read_now(true));
                 }
-                Err(why) => self.depart("write_cache_on", format!("the write cache was left as it was, since {why}")),
+                Err(why) => {
+                    self.depart("write_cache_on", format!("the write cache was left as it was, since {why}"))
+                }
             }
         }
     }
 
     fn turn_cache_off(&mut self) -> Result<&'static str> {
         let target = &self.parts.target;
-        let drive = target.block().filter(|block| block.is_nvme()).context("the target is not a whole NVMe namespace")?;
+        let drive = target
+            .block()
+            .filter(|block| block.is_nvme())
+            .context("the target is not a whole NVMe namespace")?;
         ensure!(target.is_writable(), "writing to the drive was not allowed");
         if !Nvme(drive.node()).identity().map_err(|failure| anyhow!("nvme-cli {failure}"))?.has_write_cache {
             return Ok("the drive has no volatile write cache");
@@ -107,21 +122,39 @@ impl Lane {
     }
 
     fn nvme_drive(&self) -> Option<&Block> {
-        if let [drive] = self.parts.target.stack.drives.as_slice() { Some(drive).filter(|drive| drive.is_nvme()) } else { None }
+        if let [drive] = self.parts.target.stack.drives.as_slice() {
+            Some(drive).filter(|drive| drive.is_nvme())
+        } else {
+            None
+        }
     }
 
     /// Checks a power state, and says who else it would slow.
     pub fn weigh_power_state(&self, state: u8) -> Result<Option<String>> {
         let states = self.parts.vitals.info(0).map_or(&[][..], |info| &info.power_states);
-        ensure!(self.has_own_clock() || self.nvme_drive().is_some(), "{} is not on one NVMe drive, so it has no power state", self.parts.target.info.name);
-        ensure!(!states.is_empty(), "the drive's power states are unknown; that needs root, nvme-cli and telemetry");
+        ensure!(
+            self.has_own_clock() || self.nvme_drive().is_some(),
+            "{} is not on one NVMe drive, so it has no power state",
+            self.parts.target.info.name
+        );
+        ensure!(
+            !states.is_empty(),
+            "the drive's power states are unknown; that needs root, nvme-cli and telemetry"
+        );
         match states.get(usize::from(state)) {
             None => bail!("the drive has power states 0 to {}", states.len() - 1),
-            Some(known) => ensure!(known.operational, "power state {state} does no I/O; the drive would leave it at once"),
+            Some(known) => ensure!(
+                known.operational,
+                "power state {state} does no I/O; the drive would leave it at once"
+            ),
         }
-        let namespaces = self.nvme_drive().into_iter().flat_map(|drive| Block::all().into_iter().filter(|other| other.controllers() == drive.controllers()));
+        let namespaces = self.nvme_drive().into_iter().flat_map(|drive| {
+            Block::all().into_iter().filter(|other| other.controllers() == drive.controllers())
+        });
         let uses: Vec<String> = namespaces.flat_map(|namespace| usage::of_device(&namespace)).collect();
-        Ok((!uses.is_empty()).then(|| format!("The drive is in use ({}), and its power state slows all of that too.", uses.join("; "))))
+        Ok((!uses.is_empty()).then(|| {
+            format!("The drive is in use ({}), and its power state slows all of that too.", uses.join("; "))
+        }))
     }
 
     pub fn set_power_state(&mut self, state: u8) {

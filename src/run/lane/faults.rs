@@ -20,7 +20,9 @@ fn damage_name(damage: Damage) -> &'static str {
 }
 
 fn describe(kind: FaultKind, operation: Operation) -> String {
-    let (what, cause) = (["read", "write", "flush"][operation as usize], |code| text::cause(&std::io::Error::from_raw_os_error(code)));
+    let (what, cause) = (["read", "write", "flush"][operation as usize], |code| {
+        text::cause(&std::io::Error::from_raw_os_error(code))
+    });
     match kind {
         FaultKind::Errno(code) => format!("{what} failed: {} (errno {code})", cause(code)),
         FaultKind::Short => format!("short {what}: the drive was removed, or the target has shrunk"),
@@ -38,16 +40,24 @@ impl Faults {
             offsets.push(fault.offset);
         }
         *count += fault.count;
-        (*count == fault.count).then(|| format!("{}, at offset {}", describe(fault.kind, fault.operation), fault.offset))
+        (*count == fault.count)
+            .then(|| format!("{}, at offset {}", describe(fault.kind, fault.operation), fault.offset))
     }
 
     pub fn damage(&self) -> Vec<(&'static str, u64)> {
-        let each = self.0.iter().flat_map(|((kind, _), (_, offsets))| offsets.iter().map(move |offset| (*kind, *offset)));
-        each.filter_map(|(kind, offset)| if let FaultKind::Damage(damage) = kind { Some((damage_name(damage), offset)) } else { None }).collect()
+        let each = self
+            .0
+            .iter()
+            .flat_map(|((kind, _), (_, offsets))| offsets.iter().map(move |offset| (*kind, *offset)));
+        each.filter_map(|(kind, offset)| {
+            if let FaultKind::Damage(damage) = kind { Some((damage_name(damage), offset)) } else { None }
+        })
+        .collect()
     }
 
     pub fn finding(&self) -> Option<Finding> {
-        let errors: Vec<_> = self.0.iter().filter(|((kind, _), _)| !matches!(kind, FaultKind::Damage(_))).collect();
+        let errors: Vec<_> =
+            self.0.iter().filter(|((kind, _), _)| !matches!(kind, FaultKind::Damage(_))).collect();
         let ((kind, operation), _) = errors.iter().max_by_key(|(_, (count, _))| count)?;
         let total = show::plural(errors.iter().map(|(_, (count, _))| count).sum(), "I/O");
         let mut table = Table::new(["error", "count", "first offsets"]);
@@ -58,7 +68,12 @@ impl Faults {
             let errno = if let FaultKind::Errno(code) = kind { Some(code) } else { None };
             data.push(serde_json::json!({"error": describe(*kind, *operation), "errno": errno, "count": count, "offsets": offsets}));
         }
-        let message = format!("{total} failed, and count in no other figure; {}", describe(*kind, *operation));
-        Some(Finding { table: Some(table), ..Finding::new("io_errors", message) }.judged(false).with("errors", data))
+        let message =
+            format!("{total} failed, and count in no other figure; {}", describe(*kind, *operation));
+        Some(
+            Finding { table: Some(table), ..Finding::new("io_errors", message) }
+                .judged(false)
+                .with("errors", data),
+        )
     }
 }

@@ -189,7 +189,11 @@ impl Lane {
     pub fn advance(&mut self, until: Nanos) {
         loop {
             let starting = self.is_running() && self.open.is_empty();
-            let step = if starting { self.now() } else { until.min(self.now().next_multiple(TICK)).min(self.wake()) };
+            let step = if starting {
+                self.now()
+            } else {
+                until.min(self.now().next_multiple(TICK)).min(self.wake())
+            };
             self.parts.engine.collect(step, &mut self.reports);
             if self.is_running() {
                 self.take_reports();
@@ -208,7 +212,10 @@ impl Lane {
 
     fn tell(&mut self) {
         let plan = self.parts.pilot.as_mut().map(Pilot::take_records).unwrap_or_default();
-        std::mem::take(&mut self.parts.vitals.news).into_iter().chain(plan).for_each(|record| self.emit(record));
+        std::mem::take(&mut self.parts.vitals.news)
+            .into_iter()
+            .chain(plan)
+            .for_each(|record| self.emit(record));
         self.status.writable = self.parts.target.is_writable();
         if self.told.as_ref() != Some(&self.status) {
             self.told = Some(self.status.clone());
@@ -225,7 +232,11 @@ impl Lane {
             if tally.ios() + tally.errors + tally.flush.count() + tally.discards > 0 {
                 self.moved = self.moved.max(report.through);
             }
-            let verifying = self.book.page(report.segment).and_then(|page| page.segment.streams.get(report.stream)).is_some_and(|s| s.verify);
+            let verifying = self
+                .book
+                .page(report.segment)
+                .and_then(|page| page.segment.streams.get(report.stream))
+                .is_some_and(|s| s.verify);
             self.record.count(tally, verifying);
             for fault in &report.faults {
                 let Some(words) = self.faults.add(fault) else { continue };
@@ -243,7 +254,9 @@ impl Lane {
         }
         self.parts.vitals.notice_silence(now);
         let fresh = || self.out[first..].iter().map(|(_, record)| record);
-        let tick = fresh().filter_map(|record| if let Record::Tick(tick) = record { Some(*tick) } else { None }).next_back();
+        let tick = fresh()
+            .filter_map(|record| if let Record::Tick(tick) = record { Some(*tick) } else { None })
+            .next_back();
         if fresh().any(|record| matches!(record, Record::Second(_))) {
             self.audit_live();
         }
@@ -251,7 +264,10 @@ impl Lane {
         let (oldest, silence) = (Nanos::micros(tick.oldest_us), tick.end - self.moved);
         if !self.stalled && oldest >= STALL && silence >= STALL {
             self.stalled = true;
-            self.event(EventKind::Stall, format!("stall: I/O is in flight and none has completed for {}", oldest.min(silence)));
+            self.event(
+                EventKind::Stall,
+                format!("stall: I/O is in flight and none has completed for {}", oldest.min(silence)),
+            );
         } else if self.stalled && silence < STALL {
             self.stalled = false;
             self.event(EventKind::Info, "the stall is over");
@@ -268,7 +284,8 @@ impl Lane {
         if let Some((id, &Open { until, last, until_steady, max_backlog, .. })) = self.active()
             && let Some(page) = self.book.page(id)
         {
-            let verdict = page.settling.as_ref().map(|settling| settling.judge.verdict()).filter(|_| until_steady);
+            let verdict =
+                page.settling.as_ref().map(|settling| settling.judge.verdict()).filter(|_| until_steady);
             let timed_out = until.is_some_and(|until| now >= until);
             match verdict {
                 Some(Verdict::Steady) => self.halt(Stop::Steady),
@@ -283,14 +300,19 @@ impl Lane {
                 _ => {}
             }
         }
-        let Some((_, &Open { halted: Some((_, since)), last, .. })) = self.open.last_key_value() else { return };
+        let Some((_, &Open { halted: Some((_, since)), last, .. })) = self.open.last_key_value() else {
+            return;
+        };
         let overdue = match &self.finale {
             Some(Finale { stop: Stop::Stopped | Stop::Failed, since, .. }) => now >= *since + DRAIN_ON_STOP,
             _ => now >= since.max(self.moved) + if last { DRAIN_AT_END } else { DRAIN_MID_RUN },
         };
         if overdue && self.parts.engine.in_flight() > 0 {
             let stuck = self.parts.engine.in_flight();
-            self.fail(format!("{} stuck in the drive or its driver, which does not answer", show::plural(stuck, "I/O") + if stuck == 1 { " is" } else { " are" }));
+            self.fail(format!(
+                "{} stuck in the drive or its driver, which does not answer",
+                show::plural(stuck, "I/O") + if stuck == 1 { " is" } else { " are" }
+            ));
             self.close_segments(true);
         } else if overdue && now >= since + DRAIN_ON_STOP + DRAIN_ON_STOP {
             self.close_segments(true);
@@ -300,10 +322,15 @@ impl Lane {
     /// Ends the run on this target. A failure outranks whatever was ending it already.
     pub fn end(&mut self, stop: Stop, reason: impl Into<String>) {
         let urgency = |stop| [Stop::Stopped, Stop::Failed].iter().position(|urgent| *urgent == stop);
-        if self.is_over() || self.finale.as_ref().is_some_and(|finale| urgency(finale.stop) >= urgency(stop)) {
+        if self.is_over() || self.finale.as_ref().is_some_and(|finale| urgency(finale.stop) >= urgency(stop))
+        {
             return;
         }
-        let since = self.finale.as_ref().filter(|finale| finale.stop == Stop::Stopped).map_or(self.now(), |finale| finale.since);
+        let since = self
+            .finale
+            .as_ref()
+            .filter(|finale| finale.stop == Stop::Stopped)
+            .map_or(self.now(), |finale| finale.since);
         self.finale = Some(Finale { stop, reason: reason.into(), since });
         self.read_back.take_if(|_| urgency(stop).is_some());
         self.start();

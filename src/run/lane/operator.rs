@@ -38,7 +38,8 @@ impl Lane {
 
     /// The load has been checked, and has passed the guard.
     pub fn set_load(&mut self, streams: Vec<Stream>) -> Result<()> {
-        let (before, control) = (std::mem::replace(&mut self.parts.hand.streams, streams), self.status.control);
+        let (before, control) =
+            (std::mem::replace(&mut self.parts.hand.streams, streams), self.status.control);
         if let Err(error) = self.restart_hand() {
             self.parts.hand.streams = before;
             return Err(error);
@@ -81,7 +82,12 @@ impl Lane {
     }
 
     pub fn set_round(&mut self, round: Nanos) -> Result<()> {
-        let judged = self.book.pages.last_mut().and_then(|page| page.settling.as_mut()).map(|settling| settling.rejudge(round));
+        let judged = self
+            .book
+            .pages
+            .last_mut()
+            .and_then(|page| page.settling.as_mut())
+            .map(|settling| settling.rejudge(round));
         judged.transpose()?.into_iter().for_each(|record| self.emit(record));
         self.parts.hand.rule.round = round;
         self.note(format!("a round is now {round}"));

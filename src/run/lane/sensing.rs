@@ -13,13 +13,21 @@ const IDLE_INTERVAL: Nanos = Nanos::secs(10);
 
 impl Lane {
     fn sensor_interval(&self) -> Option<Nanos> {
-        let silenced = self.task.is_some() && self.parts.pilot.as_ref().and_then(|pilot| pilot.block()).is_some_and(|block| block.telemetry_off);
+        let silenced = self.task.is_some()
+            && self
+                .parts
+                .pilot
+                .as_ref()
+                .and_then(|pilot| pilot.block())
+                .is_some_and(|block| block.telemetry_off);
         let action = self.book.pages.last().map(|page| page.segment.action);
         match self.parts.polling {
             _ if silenced && !self.parts.must_poll => None,
             Polling::Off => None,
             Polling::Every(interval) => Some(interval),
-            Polling::Usual if matches!(action, None | Some(Action::Pause | Action::Watch)) => Some(IDLE_INTERVAL),
+            Polling::Usual if matches!(action, None | Some(Action::Pause | Action::Watch)) => {
+                Some(IDLE_INTERVAL)
+            }
             Polling::Usual => Some(Nanos::SECOND),
         }
     }
@@ -31,12 +39,20 @@ impl Lane {
             poller.every(interval.filter(|_| !self.is_over()));
             interval.inspect(|_| poller.read_now(false));
         }
-        let Some((interval, ssd)) = interval.filter(|_| change || now >= self.next_sense).zip(self.parts.engine.simulated_ssd()) else { return };
+        let Some((interval, ssd)) =
+            interval.filter(|_| change || now >= self.next_sense).zip(self.parts.engine.simulated_ssd())
+        else {
+            return;
+        };
         let (health, simulated) = (ssd.health(), Source::From("simulated".into()));
         self.next_sense = now.next_multiple(interval);
         self.parts.vitals.take_info(0, Ssd::info());
         // Its meter gives the mean since the last reading, which at a change is the last segment's.
-        self.take_health(vec![health], Sources { temperature: simulated.clone(), power: simulated.clone(), smart: simulated }, !change);
+        self.take_health(
+            vec![health],
+            Sources { temperature: simulated.clone(), power: simulated.clone(), smart: simulated },
+            !change,
+        );
     }
 
     fn add_gauges(&mut self, gauges: &Gauges) {
@@ -61,13 +77,16 @@ impl Lane {
             Reading::Info { drive, info, .. } => self.parts.vitals.take_info(*drive, (**info).clone()),
             Reading::Drives { healths, sources, .. } => {
                 // A drive reports the mean of the last second, which must all lie in this segment.
-                let settled = self.book.pages.last().is_some_and(|page| now >= page.segment.start + Nanos::SECOND);
+                let settled =
+                    self.book.pages.last().is_some_and(|page| now >= page.segment.start + Nanos::SECOND);
                 self.take_health(healths.clone(), sources.clone(), settled);
             }
             _ if !self.is_running() => {}
             Reading::Power(watts) => {
                 self.parts.vitals.take_power(now, watts);
-                watts.iter().for_each(|watts| self.add_gauges(&Gauges { power_w: Gauge::of(watts.0), ..Gauges::default() }));
+                watts.iter().for_each(|watts| {
+                    self.add_gauges(&Gauges { power_w: Gauge::of(watts.0), ..Gauges::default() })
+                });
             }
             Reading::Host(host) => self.add_gauges(&Gauges {
                 host_cpu_pct: Gauge::of(host.cpu_pct),
@@ -82,7 +101,9 @@ impl Lane {
     /// Whether a reading that was asked for when the lane ended is still to come.
     pub fn awaits_reading(&self, readings_at_end: u64) -> bool {
         let vitals = &self.parts.vitals;
-        self.parts.poller.is_some() && self.segments > 0 && (vitals.readings <= readings_at_end || !vitals.is_acquainted())
+        self.parts.poller.is_some()
+            && self.segments > 0
+            && (vitals.readings <= readings_at_end || !vitals.is_acquainted())
     }
 
     /// Puts the drive's settings back, and records how it was left.

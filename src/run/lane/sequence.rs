@@ -22,7 +22,8 @@ struct Role {
 impl Lane {
     fn order(&self, streams: &[Stream], duration: Option<Nanos>, resume: Vec<u64>) -> Result<Order> {
         let target = &self.parts.target;
-        let with_handle = |stream: &Stream| Ok((stream.clone(), target.handle(stream.writes(), stream.buffered)?));
+        let with_handle =
+            |stream: &Stream| Ok((stream.clone(), target.handle(stream.writes(), stream.buffered)?));
         Ok(Order {
             segment: self.segments,
             streams: streams.iter().map(with_handle).collect::<Result<_>>()?,
@@ -37,7 +38,12 @@ impl Lane {
 
     /// Starts a segment. One that is running is replaced at that instant, without draining.
     fn begin(&mut self, step: &Step, owner: Owner, role: Role) -> Result<()> {
-        let left = self.status.deadline.map(|deadline| deadline - self.now()).or(self.parts.duration).filter(|_| self.finale.is_none());
+        let left = self
+            .status
+            .deadline
+            .map(|deadline| deadline - self.now())
+            .or(self.parts.duration)
+            .filter(|_| self.finale.is_none());
         let duration = step.duration.into_iter().chain(left).min();
         if step.streams.iter().any(|stream| stream.writes() && !stream.verify) {
             self.ledger.forget();
@@ -68,19 +74,25 @@ impl Lane {
             label,
             streams: step.streams.clone(),
             rule: Rule { min_fills: if step.writes() { step.rule.min_fills } else { 0.0 }, ..step.rule },
-            goal: if owner == Owner::Hand { Goal { steady: step.until_steady, ..Goal::default() } } else { step.goal(&geometry) },
+            goal: if owner == Owner::Hand {
+                Goal { steady: step.until_steady, ..Goal::default() }
+            } else {
+                step.goal(&geometry)
+            },
             place: role.place,
         };
-        let region = step.streams.iter().filter(|s| s.writes()).filter_map(|s| s.region(&geometry).ok()).map(|r| r.len).max();
-        self.book.open(segment.clone(), started.workers, role.period, region.unwrap_or(geometry.region.len));
+        let region = crate::load::written_region(&step.streams, &geometry);
+        self.book.open(segment.clone(), started.workers, role.period, region);
         let (until, last) = (duration.map(|time| started.at + time), left.is_some() && duration == left);
         let (until_steady, max_backlog) = (step.until_steady, step.max_backlog);
-        self.open.insert(segment.id, Open { owner, halted: None, until, last, until_steady, max_backlog, audit });
+        self.open
+            .insert(segment.id, Open { owner, halted: None, until, last, until_steady, max_backlog, audit });
         if !step.streams.is_empty() {
             self.status.dials.clone_from(&step.streams);
         }
         self.verified |= step.streams.iter().any(|stream| stream.verify);
-        (self.segments, self.moved) = (self.segments + 1, self.moved.max(if self.stalled { Nanos::ZERO } else { started.at }));
+        (self.segments, self.moved) =
+            (self.segments + 1, self.moved.max(if self.stalled { Nanos::ZERO } else { started.at }));
         self.emit(Record::Begin(segment));
         self.sense(true);
         Ok(())
@@ -93,7 +105,10 @@ impl Lane {
     }
 
     pub(super) fn begin_hand(&mut self) -> Result<()> {
-        let step = Step { until_steady: self.parts.hand.until_steady && self.parts.pilot.is_none(), ..self.parts.hand.clone() };
+        let step = Step {
+            until_steady: self.parts.hand.until_steady && self.parts.pilot.is_none(),
+            ..self.parts.hand.clone()
+        };
         self.begin(&step, Owner::Hand, Role::default())
     }
 
@@ -101,7 +116,8 @@ impl Lane {
     pub(super) fn begin_task(&mut self, warmed: bool) {
         let Some(Task { assignment, result, resume, .. }) = &self.task else { return };
         let (mut step, done) = (assignment.step.clone(), result.totals.span);
-        let mut role = Role { place: Some(assignment.place.clone()), period: assignment.period, resume: resume.clone() };
+        let mut role =
+            Role { place: Some(assignment.place.clone()), period: assignment.period, resume: resume.clone() };
         if let Some(warmup) = step.warmup.filter(|_| !warmed && done == Nanos::ZERO) {
             step.streams.iter_mut().for_each(|stream| (stream.amount, stream.duration) = (None, None));
             let label = Some(format!("warm-up for {}", step.label.as_deref().unwrap_or("the next step")));
@@ -146,11 +162,17 @@ impl Lane {
         let out_of_time = open.last && open.until.is_some_and(|until| self.now() >= until);
         let stop = match (open.halted, &self.finale) {
             (_, Some(finale)) if finale.stop == Stop::Failed => Stop::Failed,
-            (None | Some((Stop::Finished, _)), _) if out_of_time && self.parts.pilot.is_some() => Stop::Stopped,
+            (None | Some((Stop::Finished, _)), _) if out_of_time && self.parts.pilot.is_some() => {
+                Stop::Stopped
+            }
             (halted, _) => halted.map_or(Stop::Finished, |(stop, _)| stop),
         };
-        page.closings().flatten().filter_map(|closing| closing.passes.clone()).for_each(|passes| self.ledger.add(passes));
-        let (judge, cliff) = page.settling.as_ref().map(|settling| (settling.judge.clone(), settling.cliff())).unzip();
+        page.closings()
+            .flatten()
+            .filter_map(|closing| closing.passes.clone())
+            .for_each(|passes| self.ledger.add(passes));
+        let (judge, cliff) =
+            page.settling.as_ref().map(|settling| (settling.judge.clone(), settling.cliff())).unzip();
         let done = matches!(stop, Stop::Finished | Stop::Steady | Stop::GaveUp);
         let mut wants_read_back = false;
         match (open.owner, &mut self.task) {
@@ -160,18 +182,29 @@ impl Lane {
                 result.periods.extend_from_slice(&page.periods);
                 result.warnings.extend(warnings.iter().map(|warning| warning.code));
                 (result.judge, result.cliff) = (judge, cliff.flatten().or(result.cliff));
-                task.resume = page.closings().map(|closing| closing.map_or(0, |closing| closing.done_bytes)).collect();
+                task.resume =
+                    page.closings().map(|closing| closing.map_or(0, |closing| closing.done_bytes)).collect();
                 if stop != Stop::Changed {
                     (result.stop, task.over, wants_read_back) = (stop, true, result.step.read_back);
                 }
             }
             (Owner::Hand, _) if stop != Stop::Changed && self.parts.pilot.is_none() => {
                 if open.until_steady {
-                    self.emit(Record::Finding(Box::new(plan::steadiness(&page.segment.label, judge.as_ref(), stop))));
+                    self.emit(Record::Finding(Box::new(plan::steadiness(
+                        &page.segment.label,
+                        judge.as_ref(),
+                        stop,
+                    ))));
                 }
                 wants_read_back = page.segment.streams.iter().all(|stream| !stream.reads());
-                let reasons = [(Stop::Steady, "steady state was reached"), (Stop::GaveUp, "steady state was not reached")];
-                reasons.into_iter().filter(|(which, _)| *which == stop).for_each(|(stop, reason)| self.end(stop, reason));
+                let reasons = [
+                    (Stop::Steady, "steady state was reached"),
+                    (Stop::GaveUp, "steady state was not reached"),
+                ];
+                reasons
+                    .into_iter()
+                    .filter(|(which, _)| *which == stop)
+                    .for_each(|(stop, reason)| self.end(stop, reason));
             }
             _ => {}
         }
@@ -186,10 +219,21 @@ impl Lane {
 
     /// Reads in the order in which the writes went, so that a pass that was cut short is still what is read.
     fn reading_back(&self, writer: &Stream, written: Bytes) -> Option<Stream> {
-        let region = writer.region(&self.parts.target.geometry()).ok().filter(|_| writer.verify && written.0 > 0)?;
+        let region =
+            writer.region(&self.parts.target.geometry()).ok().filter(|_| writer.verify && written.0 > 0)?;
         let amount = Some(if written.0 >= region.len { Amount::Passes(1) } else { Amount::Bytes(written) });
         let (once, qd) = (writer.pattern == Pattern::Random, Some(writer.depth()));
-        Some(Stream { read: Percent::ALL, rate: None, think: None, duration: None, overlap: false, once, qd, amount, ..writer.clone() })
+        Some(Stream {
+            read: Percent::ALL,
+            rate: None,
+            think: None,
+            duration: None,
+            overlap: false,
+            once,
+            qd,
+            amount,
+            ..writer.clone()
+        })
     }
 
     /// Starts whatever comes next, once all before it has closed.
@@ -207,7 +251,11 @@ impl Lane {
             } else if self.status.deadline.is_some_and(|deadline| self.now() >= deadline) {
                 self.end(Stop::Finished, "its duration is over");
             } else if self.status.paused {
-                self.begin_or_fail(&Step::new(Action::Pause, Vec::new(), rule), Owner::Nobody, Role::default());
+                self.begin_or_fail(
+                    &Step::new(Action::Pause, Vec::new(), rule),
+                    Owner::Nobody,
+                    Role::default(),
+                );
             } else if self.status.control != Control::Plan {
                 self.begin_hand().unwrap_or_else(|error| self.fail(format!("{error:#}")));
             } else if self.task.is_some() || self.take_task() {
@@ -220,7 +268,8 @@ impl Lane {
 
     fn refresh_record(&mut self) {
         let vitals = &self.parts.vitals;
-        (self.record.new_media_errors, self.record.critical_warning) = (vitals.new_media_errors(), vitals.warnings_seen);
+        (self.record.new_media_errors, self.record.critical_warning) =
+            (vitals.new_media_errors(), vitals.warnings_seen);
         self.record.damage = self.faults.damage();
     }
 
@@ -229,8 +278,12 @@ impl Lane {
         let Some(pilot) = &mut self.parts.pilot else { return false };
         let next = pilot.next(&self.record);
         self.status.progress = pilot.progress();
-        let new_task = |assignment: plan::Assignment| {
-            Task { result: Measured::new(assignment.step.clone()), assignment, resume: Vec::new(), over: false, leave_sweep: false }
+        let new_task = |assignment: plan::Assignment| Task {
+            result: Measured::new(assignment.step.clone()),
+            assignment,
+            resume: Vec::new(),
+            over: false,
+            leave_sweep: false,
         };
         self.task = next.map(new_task);
         self.set_write_cache();
@@ -252,10 +305,19 @@ impl Lane {
         self.refresh_record();
         let Some(finale) = self.finale.clone() else { return };
         if let Some(pilot) = &mut self.parts.pilot {
-            pilot.abandon(self.task.take().map(|task| Measured { stop: Stop::Stopped, ..task.result }), &finale.reason, &self.record);
+            pilot.abandon(
+                self.task.take().map(|task| Measured { stop: Stop::Stopped, ..task.result }),
+                &finale.reason,
+                &self.record,
+            );
         }
-        let stated = self.parts.pilot.as_ref().is_some_and(|pilot| pilot.verified_bytes_stated() == Some(self.record.verified_bytes));
-        let findings = [self.faults.finding(), (self.verified && !stated).then(|| plan::integrity(&self.record))];
+        let stated = self
+            .parts
+            .pilot
+            .as_ref()
+            .is_some_and(|pilot| pilot.verified_bytes_stated() == Some(self.record.verified_bytes));
+        let findings =
+            [self.faults.finding(), (self.verified && !stated).then(|| plan::integrity(&self.record))];
         findings.into_iter().flatten().for_each(|finding| self.emit(Record::Finding(Box::new(finding))));
         self.status.control = if finale.stop == Stop::Failed { Control::Failed } else { Control::Done };
         (self.status.paused, self.status.progress) = (false, None);

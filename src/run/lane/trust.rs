@@ -73,7 +73,11 @@ pub fn assess(bench: &Bench, streams: &[Stream], totals: &Totals, evidence: &Evi
             evidence.unprepared.then(|| "Preconditioning was left out, so the drive may be faster than it will be in service; run without --skip-precondition.".into()),
         ),
     ];
-    found.into_iter().filter_map(|(code, message)| Some(Warning { code, message: message? })).chain(bench.standing.clone()).collect()
+    found
+        .into_iter()
+        .filter_map(|(code, message)| Some(Warning { code, message: message? }))
+        .chain(bench.standing.clone())
+        .collect()
 }
 
 fn unwritten(bench: &Bench, all: &Tally) -> Option<String> {
@@ -90,7 +94,9 @@ fn unwritten(bench: &Bench, all: &Tally) -> Option<String> {
 
 fn cached(bench: &Bench, streams: &[Stream], all: &Tally, evidence: &Evidence) -> Option<String> {
     if let Some(kind) = bench.memory_backed.as_ref().filter(|_| !streams.is_empty()) {
-        return Some(format!("The file system ({kind}) answers from memory, so this measures memory and not a drive; use a device, or ext4 or XFS."));
+        return Some(format!(
+            "The file system ({kind}) answers from memory, so this measures memory and not a drive; use a device, or ext4 or XFS."
+        ));
     }
     if streams.iter().any(|stream| stream.buffered) {
         return Some("Buffered I/O goes through the page cache, so this measures memory as much as the drive; use direct I/O to measure the drive.".into());
@@ -151,13 +157,18 @@ fn foreign_io(bench: &Bench, streams: &[Stream], totals: &Totals, evidence: &Evi
     let (kernel, ours) = evidence.compared.filter(|_| totals.span >= LONG_ENOUGH)?;
     // The page cache reads ahead and writes back when it likes, and a journal records each durable write.
     let cached = streams.iter().any(|stream| stream.buffered);
-    let journalled = bench.is_file && streams.iter().any(|stream| stream.writes() && (stream.dsync || stream.flush.is_some() || bench.has_holes == Some(true)));
+    let journalled = bench.is_file
+        && streams.iter().any(|stream| {
+            stream.writes() && (stream.dsync || stream.flush.is_some() || bench.has_holes == Some(true))
+        });
     // The kernel splits our large I/Os, so its count alone proves nothing: there must be bytes to spare as well.
     let least_io = if streams.iter().any(|stream| stream.block > Bytes::kib(4)) { 4096 } else { 512 };
     let excess = |kernel: crate::sys::Direction, (ios, bytes): (u64, u64)| {
         (kernel.ios + kernel.merged).saturating_sub(ios).min(kernel.bytes.saturating_sub(bytes) / least_io)
     };
-    let foreign = totals.per_second(excess(kernel.read, ours[0]) + if journalled { 0 } else { excess(kernel.write, ours[1]) });
+    let foreign = totals.per_second(
+        excess(kernel.read, ours[0]) + if journalled { 0 } else { excess(kernel.write, ours[1]) },
+    );
     (!cached && foreign > FOREIGN_IOPS && foreign > totals.iops() * FOREIGN_SHARE).then(|| {
         format!(
             "Something else did about {} IOPS on this drive, which takes from these figures and adds to their tail; \
@@ -178,10 +189,17 @@ mod tests {
         (tally.read.latency, tally.read.bytes) = (histogram([8_000_000; 10_000]), 40_960_000);
         (tally.depth_time, tally.cpu_time, tally.sampled) = (Nanos::secs(79), Nanos::secs(8), 1600);
         let served = Some(kernel(10_000, 40_960_000));
-        let mut evidence = Evidence { served, compared: served.zip(Some([(10_000, 40_960_000), (0, 0)])), ..Evidence::default() };
+        let mut evidence = Evidence {
+            served,
+            compared: served.zip(Some([(10_000, 40_960_000), (0, 0)])),
+            ..Evidence::default()
+        };
         change(&mut bench, &mut tally, &mut evidence);
         let totals = Totals { span: Nanos::secs(10), streams: vec![tally], ..Totals::default() };
-        assess(&bench, &[stream(&format!("qd 8, {settings}"))], &totals, &evidence).iter().map(|warning| warning.code).collect()
+        assess(&bench, &[stream(&format!("qd 8, {settings}"))], &totals, &evidence)
+            .iter()
+            .map(|warning| warning.code)
+            .collect()
     }
 
     fn kernel(ios: u64, bytes: u64) -> Counters {
@@ -202,7 +220,10 @@ mod tests {
         assert_eq!(codes("rate 1020", |_, _, _| ()), [Code::BehindRate]);
         assert_eq!(codes("qd 32", |_, _, _| ()), [Code::QdNotReached]);
         assert_eq!(codes("", |_, _, evidence| others(evidence, 600, 600 * 4096)), [Code::ForeignIo]);
-        assert_eq!(codes("", |bench, _, _| bench.scheduler = Some(("sda".into(), "bfq".into()))), [Code::Scheduler]);
+        assert_eq!(
+            codes("", |bench, _, _| bench.scheduler = Some(("sda".into(), "bfq".into()))),
+            [Code::Scheduler]
+        );
         assert_eq!(codes("", |_, _, evidence| evidence.throttled = true), [Code::Throttled]);
         assert_eq!(codes("", |_, _, evidence| evidence.critical_warning = 4), [Code::CriticalWarning]);
         assert_eq!(codes("", |_, _, evidence| evidence.unprepared = true), [Code::NotPreconditioned]);
@@ -211,11 +232,19 @@ mod tests {
     #[test]
     fn near_misses_raise_nothing() {
         assert_eq!(codes("", |_, _, _| ()), []);
-        assert_eq!(codes("", |bench, tally, _| (bench.has_holes, tally.blank) = (Some(false), 1600)), [], "a file of zeros");
+        assert_eq!(
+            codes("", |bench, tally, _| (bench.has_holes, tally.blank) = (Some(false), 1600)),
+            [],
+            "a file of zeros"
+        );
         assert_eq!(codes("rate 1005, qd 256", |_, _, _| ()), [], "with a rate the depth is only a ceiling");
         assert_eq!(codes("rate 1030, arrivals poisson", |_, _, _| ()), [], "within chance");
         assert_eq!(codes("", |_, _, evidence| others(evidence, 450, 450 * 4096)), [], "under 5%");
         assert_eq!(codes("", |_, _, evidence| others(evidence, 70_000, 0)), [], "our own I/Os, split");
-        assert_eq!(codes("threads 2", |_, tally, _| tally.cpu_time = Nanos::millis(9800)), [], "half a core each");
+        assert_eq!(
+            codes("threads 2", |_, tally, _| tally.cpu_time = Nanos::millis(9800)),
+            [],
+            "half a core each"
+        );
     }
 }

@@ -44,7 +44,13 @@ struct Meter {
 
 impl Vitals {
     pub fn new(sources: Sources, meter: Option<(&'static str, Nanos)>, max_temp: Option<Celsius>) -> Self {
-        let meter = meter.map(|(name, interval)| Meter { name, state: Source::Pending, heard: Nanos::ZERO, interval, complained: None });
+        let meter = meter.map(|(name, interval)| Meter {
+            name,
+            state: Source::Pending,
+            heard: Nanos::ZERO,
+            interval,
+            complained: None,
+        });
         let mut vitals = Self { sources, meter, max_temp, ..Self::default() };
         vitals.tell_sources();
         vitals
@@ -61,7 +67,10 @@ impl Vitals {
 
     /// Whether the first readings are all in.
     pub fn is_acquainted(&self) -> bool {
-        let complete = |drive: &Drive| drive.last.smart.is_none() || drive.info.as_ref().is_some_and(|info| !info.power_states.is_empty());
+        let complete = |drive: &Drive| {
+            drive.last.smart.is_none()
+                || drive.info.as_ref().is_some_and(|info| !info.power_states.is_empty())
+        };
         self.sources.smart != Source::Pending && self.drives.iter().all(complete)
     }
 
@@ -74,7 +83,9 @@ impl Vitals {
     }
 
     pub fn new_media_errors(&self) -> Option<u64> {
-        let grown = |drive: &Drive| Some(drive.last.smart.as_ref()?.media_errors.saturating_sub(drive.first_media_errors?));
+        let grown = |drive: &Drive| {
+            Some(drive.last.smart.as_ref()?.media_errors.saturating_sub(drive.first_media_errors?))
+        };
         self.drives.iter().filter_map(grown).reduce(u64::saturating_add)
     }
 
@@ -84,9 +95,13 @@ impl Vitals {
         if self.told.as_ref() == Some(&sources) {
             return;
         }
-        let was_blind = self.told.as_ref().is_some_and(|told| matches!(told.temperature, Source::Missing { .. }));
+        let was_blind =
+            self.told.as_ref().is_some_and(|told| matches!(told.temperature, Source::Missing { .. }));
         if self.max_temp.is_some() && !was_blind && matches!(sources.temperature, Source::Missing { .. }) {
-            self.news.push(Record::event(EventKind::Warning, format!("--max-temp cannot act: {}", sources.temperature.describe())));
+            self.news.push(Record::event(
+                EventKind::Warning,
+                format!("--max-temp cannot act: {}", sources.temperature.describe()),
+            ));
         }
         if let Source::Missing { why, .. } = &sources.smart
             && why.starts_with("nvme-cli")
@@ -105,15 +120,27 @@ impl Vitals {
     }
 
     /// Gives the gauges, and why the load must stop if the drive is too hot.
-    pub fn take_health(&mut self, now: Nanos, healths: Vec<Health>, sources: Sources) -> (Gauges, Option<String>) {
+    pub fn take_health(
+        &mut self,
+        now: Nanos,
+        healths: Vec<Health>,
+        sources: Sources,
+    ) -> (Gauges, Option<String>) {
         let mut gauges = Gauges::default();
-        let hottest = healths.iter().filter_map(Health::temperature).map(|reading| reading.0).reduce(f64::max);
+        let hottest =
+            healths.iter().filter_map(Health::temperature).map(|reading| reading.0).reduce(f64::max);
         gauges.temperature_c = hottest.map(Gauge::of).unwrap_or_default();
         let watts: Option<f64> = healths.iter().map(|health| Some(health.power()?.0)).sum();
-        gauges.power_w = watts.filter(|_| self.meter.is_none() && !healths.is_empty()).map(Gauge::of).unwrap_or_default();
+        gauges.power_w =
+            watts.filter(|_| self.meter.is_none() && !healths.is_empty()).map(Gauge::of).unwrap_or_default();
         let too_hot = healths.iter().filter_map(|health| health.sensors.first()).find_map(|sensor| {
-            let (limit, whose) = self.max_temp.map(|limit| (limit, "--max-temp")).or(sensor.critical_c.map(|limit| (limit, "its critical limit")))?;
-            (sensor.temperature_c >= limit).then(|| format!("the drive is too hot: {} has reached {whose}, {limit}", sensor.temperature_c))
+            let (limit, whose) = self
+                .max_temp
+                .map(|limit| (limit, "--max-temp"))
+                .or(sensor.critical_c.map(|limit| (limit, "its critical limit")))?;
+            (sensor.temperature_c >= limit).then(|| {
+                format!("the drive is too hot: {} has reached {whose}, {limit}", sensor.temperature_c)
+            })
         });
         let several = healths.len() > 1;
         healths.into_iter().enumerate().for_each(|(index, health)| self.compare(now, index, health, several));
@@ -136,27 +163,45 @@ impl Vitals {
                 events.push((EventKind::Info, "the critical warning has cleared".into()));
             }
             (0, _) => {}
-            (new, _) => events.push((EventKind::Critical, format!("critical warning: {}", warning_words(new)))),
+            (new, _) => {
+                events.push((EventKind::Critical, format!("critical warning: {}", warning_words(new))))
+            }
         }
-        if let Some((now, then)) = media_errors(&health).zip(media_errors(&before)).filter(|(now, then)| now > then) {
-            events.push((EventKind::Critical, format!("the drive's count of media errors rose from {then} to {now}")));
+        if let Some((now, then)) =
+            media_errors(&health).zip(media_errors(&before)).filter(|(now, then)| now > then)
+        {
+            events.push((
+                EventKind::Critical,
+                format!("the drive's count of media errors rose from {then} to {now}"),
+            ));
         }
-        if health.throttled_since(&before) && drive.throttled.replace(now).is_none_or(|last| now > last + THROTTLE_SPELL) {
+        if health.throttled_since(&before)
+            && drive.throttled.replace(now).is_none_or(|last| now > last + THROTTLE_SPELL)
+        {
             let at = health.temperature().map(|reading| format!(", at {reading}")).unwrap_or_default();
             events.push((EventKind::Throttle, format!("the drive is throttling{at}")));
         }
-        let changed = !events.is_empty() || health.power_state != before.power_state || health.smart.is_some() != before.smart.is_some();
+        let changed = !events.is_empty()
+            || health.power_state != before.power_state
+            || health.smart.is_some() != before.smart.is_some();
         let due = changed || drive.recorded.is_none_or(|then| now >= then + RECORD_INTERVAL);
         drive.recorded = if due { Some(now) } else { drive.recorded };
-        let name = drive.info.as_ref().filter(|_| named).map(|info| format!("{}: ", info.name)).unwrap_or_default();
+        let name =
+            drive.info.as_ref().filter(|_| named).map(|info| format!("{}: ", info.name)).unwrap_or_default();
         self.news.extend(due.then(|| Record::Health { drive: index, health: Box::new(health) }));
-        self.news.extend(events.into_iter().map(|(kind, message): (_, String)| Record::event(kind, format!("{name}{message}"))));
+        self.news.extend(
+            events
+                .into_iter()
+                .map(|(kind, message): (_, String)| Record::event(kind, format!("{name}{message}"))),
+        );
     }
 
     /// Records the last readings, for the summary's "after".
     pub fn record_last(&mut self) {
         let read = self.drives.iter().enumerate().filter(|(_, drive)| drive.last != Health::default());
-        self.news.extend(read.map(|(drive, known)| Record::Health { drive, health: Box::new(known.last.clone()) }));
+        self.news.extend(
+            read.map(|(drive, known)| Record::Health { drive, health: Box::new(known.last.clone()) }),
+        );
     }
 
     pub fn take_power(&mut self, now: Nanos, reading: &Result<Watts, String>) {
@@ -176,9 +221,16 @@ impl Vitals {
     }
 
     pub fn notice_silence(&mut self, now: Nanos) {
-        let silent = |meter: &&Meter| !matches!(meter.state, Source::Missing { .. }) && now > meter.heard + meter.interval + METER_SILENCE;
+        let silent = |meter: &&Meter| {
+            !matches!(meter.state, Source::Missing { .. })
+                && now > meter.heard + meter.interval + METER_SILENCE
+        };
         if self.meter.as_ref().filter(silent).is_some() {
-            self.take_power(now, &Err("the power meter has gone silent; it must print, and flush, a line for each reading".into()));
+            self.take_power(
+                now,
+                &Err("the power meter has gone silent; it must print, and flush, a line for each reading"
+                    .into()),
+            );
         }
     }
 }

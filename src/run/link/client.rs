@@ -12,16 +12,26 @@ use std::os::unix::net::UnixStream;
 pub fn running() -> Vec<String> {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
     let id = |line: &str| Some(text::plain(line.split_once(" @")?.1.strip_prefix(PREFIX)?));
-    String::from_utf8_lossy(&table).lines().filter_map(id).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    String::from_utf8_lossy(&table)
+        .lines()
+        .filter_map(id)
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 pub struct Client(BufReader<UnixStream>);
 
 impl Client {
     pub fn connect(id: &str) -> Result<(Self, Timeline)> {
-        let stream = UnixStream::connect_addr(&address(id)?).ok().context("that session is not running; `iodyno replay` plays it back")?;
+        let stream = UnixStream::connect_addr(&address(id)?)
+            .ok()
+            .context("that session is not running; `iodyno replay` plays it back")?;
         let me = rustix::process::geteuid();
-        ensure!(me.is_root() || peer(&stream) == Some(me), "that run was started by another user; only they, or root, can attach");
+        ensure!(
+            me.is_root() || peer(&stream) == Some(me),
+            "that run was started by another user; only they, or root, can attach"
+        );
         Self::greet(stream)?.context("the run has just ended")
     }
 
@@ -31,7 +41,11 @@ impl Client {
         if !client.0.read_line(&mut line).is_ok_and(|read| read > 0) {
             return Ok(None);
         }
-        ensure!(line.trim() == GREETING, "that run is by {}, and this is {GREETING}; attach with the same version", text::quoted(&line));
+        ensure!(
+            line.trim() == GREETING,
+            "that run is by {}, and this is {GREETING}; attach with the same version",
+            text::quoted(&line)
+        );
         match client.receive() {
             Some(Message::Snapshot(timeline)) => Ok(Some((client, *timeline))),
             Some(_) => bail!("the run did not send its history"),

@@ -54,7 +54,8 @@ impl Hub {
             let inbox = inbox.clone();
             let _ = thread::Builder::new().name("iodyno-listen".into()).spawn(move || {
                 for mut stream in listener.incoming().map_while(Result::ok) {
-                    if peer(&stream).is_some_and(|user| user.is_root() || user == rustix::process::geteuid()) {
+                    if peer(&stream).is_some_and(|user| user.is_root() || user == rustix::process::geteuid())
+                    {
                         inbox.send(Input::Joined(stream));
                     } else {
                         let _ = stream.set_nonblocking(true).and_then(|()| stream.write_all(b"refused\n"));
@@ -66,7 +67,9 @@ impl Hub {
     }
 
     pub fn join(&mut self, stream: UnixStream) {
-        let Some(incoming) = stream.try_clone().ok().filter(|_| self.seats.len() < CLIENT_LIMIT) else { return };
+        let Some(incoming) = stream.try_clone().ok().filter(|_| self.seats.len() < CLIENT_LIMIT) else {
+            return;
+        };
         self.joined += 1;
         let (id, inbox, queued) = (self.joined, self.inbox.clone(), Arc::<AtomicUsize>::default());
         let ((queue, messages), (writing, written)) = (channel(), channel());
@@ -92,7 +95,10 @@ impl Hub {
     }
 
     pub fn reply(&self, client: ClientId, reply: Reply) {
-        let listening = self.seats.iter().find(|seat| seat.id == client && seat.queued.load(Ordering::Relaxed) < QUEUE_LIMIT);
+        let listening = self
+            .seats
+            .iter()
+            .find(|seat| seat.id == client && seat.queued.load(Ordering::Relaxed) < QUEUE_LIMIT);
         listening.inspect(|seat| seat.send(Arc::new(Message::Reply(reply))));
     }
 
@@ -107,7 +113,8 @@ impl Hub {
     }
 
     pub fn catch_up(&mut self, timeline: &Timeline) {
-        let ready = self.seats.iter_mut().filter(|seat| seat.behind && seat.queued.load(Ordering::Relaxed) == 0);
+        let ready =
+            self.seats.iter_mut().filter(|seat| seat.behind && seat.queued.load(Ordering::Relaxed) == 0);
         ready.for_each(|seat| seat.send_snapshot(timeline));
     }
 
@@ -119,7 +126,11 @@ impl Hub {
     }
 }
 
-fn write_messages(stream: &UnixStream, messages: &Receiver<Arc<Message>>, queued: &AtomicUsize) -> std::io::Result<()> {
+fn write_messages(
+    stream: &UnixStream,
+    messages: &Receiver<Arc<Message>>,
+    queued: &AtomicUsize,
+) -> std::io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, stream);
     writeln!(out, "{GREETING}")?;
     while let Ok(first) = messages.recv() {

@@ -1,0 +1,160 @@
+//! Charts, described once and drawn either in a terminal's cells or as SVG.
+
+mod cells;
+pub mod load;
+pub mod settling;
+pub mod time;
+
+use crate::units::scale::{self, Scale};
+use crate::units::show;
+use ratatui::style::{Color, Style};
+
+/// One colour for each meaning. All are mid-tones, which read on dark and on light; those that share a chart
+/// differ in more than red and green.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ink {
+    Read,
+    Write,
+    Median,
+    Tail,
+    FarTail,
+    Depth,
+    Heat,
+    Power,
+    Good,
+    Warn,
+    Bad,
+    Faint,
+    Plain,
+}
+
+impl Ink {
+    /// For telling drives or sessions apart, with the mark that does it without colour.
+    pub fn of_subject(index: usize) -> (Self, char) {
+        let inks = [Self::Read, Self::Write, Self::Tail, Self::Median, Self::FarTail, Self::Power];
+        (inks[index % inks.len()], char::from(b'A' + (index % 26) as u8))
+    }
+
+    pub fn style(self) -> Style {
+        let palette = [33, 166, 37, 135, 168, 68, 173, 136, 35, 172, 196, 244];
+        palette.get(self as usize).map_or(Style::new(), |index| Style::new().fg(Color::Indexed(*index)))
+    }
+
+    /// Its class in a report's style sheet.
+    pub fn class(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Axis {
+    pub scale: Scale,
+    pub labels: Vec<(f64, String)>,
+}
+
+impl Axis {
+    pub fn new(scale: Scale, label: impl Fn(f64) -> String) -> Self {
+        Self { labels: scale.ticks.iter().map(|tick| (*tick, label(*tick))).collect(), scale }
+    }
+
+    /// From zero to above the greatest value.
+    pub fn from_zero(
+        values: impl IntoIterator<Item = f64>,
+        steps: usize,
+        label: impl Fn(f64) -> String,
+    ) -> Self {
+        Self::new(
+            Scale::linear(0.0, scale::bounds(values).map_or(1.0, |(_, high)| high * 1.02), steps),
+            label,
+        )
+    }
+
+    pub fn latency(values_ns: impl IntoIterator<Item = f64>) -> Self {
+        let (low, high) = scale::bounds(values_ns).unwrap_or((1e4, 1e6));
+        Self::new(Scale::decades(low, high), show::round_latency)
+    }
+}
+
+/// A value, with the least and greatest that it stands for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Dot {
+    pub x: f64,
+    pub y: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Dot {
+    pub fn at(x: f64, y: f64) -> Self {
+        Self { x, y, low: y, high: y }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Line,
+    Dashed,
+    Area,
+    /// A line, with this character at each value.
+    Marked(char),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Series {
+    /// For the legend, which leaves out those with none.
+    pub name: String,
+    pub ink: Ink,
+    pub shape: Shape,
+    /// Unbroken stretches. Between them is a gap.
+    pub runs: Vec<Vec<Dot>>,
+}
+
+impl Series {
+    pub fn new(
+        name: impl Into<String>,
+        ink: Ink,
+        shape: Shape,
+        points: impl IntoIterator<Item = (f64, f64)>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            ink,
+            shape,
+            runs: vec![points.into_iter().map(|(x, y)| Dot::at(x, y)).collect()],
+        }
+    }
+
+    pub fn dots(&self) -> impl Iterator<Item = &Dot> {
+        self.runs.iter().flatten()
+    }
+}
+
+/// Words at a point; or, with no `y`, at the top of an upright line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Note {
+    pub x: f64,
+    pub y: Option<f64>,
+    pub text: String,
+    pub ink: Ink,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Chart {
+    pub x: Axis,
+    pub y: Axis,
+    /// Later ones are drawn over earlier ones.
+    pub series: Vec<Series>,
+    /// Earlier ones get the room for their words first.
+    pub notes: Vec<Note>,
+}
+
+impl Chart {
+    pub fn is_empty(&self) -> bool {
+        self.series.iter().all(|series| series.dots().next().is_none())
+    }
+}
+
+/// Every value that some series reach, for sizing an axis.
+fn reach(series: &[Series]) -> impl Iterator<Item = f64> {
+    series.iter().flat_map(Series::dots).flat_map(|dot| [dot.low, dot.high])
+}

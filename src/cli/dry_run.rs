@@ -1,0 +1,160 @@
+//! `--dry-run`: what would be done, with nothing touched.
+
+use super::{page, print_json};
+use crate::load;
+use crate::plan::{Block, Plan, Step};
+use crate::record::{Action, Table};
+use crate::report::json::StreamSettings;
+use crate::run::{Options, Preview, Work, preview};
+use crate::target::{Intent, TargetInfo};
+use crate::units::{Bytes, show};
+use anyhow::Result;
+use serde::Serialize;
+
+#[derive(Serialize)]
+struct Document<'a> {
+    schema: u32,
+    /// The first target's.
+    #[serde(flatten)]
+    first: Option<Outline<'a>>,
+    /// Each one's, where there are several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    targets: Vec<Outline<'a>>,
+}
+
+#[derive(Serialize)]
+struct Outline<'a> {
+    title: &'a str,
+    target: &'a TargetInfo,
+    steps: Vec<Listed<'a>>,
+    /// As far as they are known beforehand.
+    least_duration_s: f64,
+    least_written_bytes: Bytes,
+    departures: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    label: String,
+    action: Action,
+    duration_s: Option<f64>,
+    warmup_s: Option<f64>,
+    bytes: Option<Bytes>,
+    until_steady: bool,
+    repeat: Option<String>,
+    streams: Vec<StreamSettings<'a>>,
+}
+
+/// A plan as it would run on one target.
+struct Fitted {
+    preview: Preview,
+    plan: Plan,
+    listed: Vec<Vec<Step>>,
+}
+
+impl Fitted {
+    fn steps(&self) -> impl Iterator<Item = (&Block, usize, &Step)> {
+        self.plan.blocks.iter().zip(&self.listed).flat_map(|(block, steps)| {
+            steps.iter().enumerate().map(move |(index, step)| (block, index, step))
+        })
+    }
+
+    fn outline(&self) -> Outline<'_> {
+        let (target, geometry) = (&self.preview.target.info, self.preview.target.geometry());
+        let steps = self.steps().map(|(block, _, step)| Listed {
+            label: step.label(),
+            action: step.action,
+            duration_s: step.known_duration(&geometry).map(|time| time.as_secs()),
+            warmup_s: step.warmup.map(|time| time.as_secs()),
+            bytes: step.goal(&geometry).bytes,
+            until_steady: step.until_steady,
+            repeat: block.describe_flow(),
+            streams: step.streams.iter().map(StreamSettings::of).collect(),
+        });
+        let (estimate, departures) = (self.plan.estimate(&geometry), self.plan.departures());
+        Outline {
+            title: &self.plan.title,
+            target,
+            steps: steps.collect(),
+            least_duration_s: estimate.time.as_secs(),
+            least_written_bytes: estimate.written_bytes,
+            departures,
+        }
+    }
+
+    fn describe(&self, page: &mut crate::report::text::Page) {
+        let (target, geometry) = (&self.preview.target, self.preview.target.geometry());
+        page.gap();
+        page.line(format!("{}, on {} ({})", self.plan.title, target.info.path, geometry.region));
+        let mut table = Table::new(["#", "action", "label", "load", "ends", ""]);
+        for (number, (block, index, step)) in (1..).zip(self.steps()) {
+            let goal = step.goal(&geometry);
+            let ends = [
+                goal.steady.then(|| "when steady".into()),
+                goal.bytes.map(|bytes| bytes.to_string()),
+                goal.duration.map(|time| time.to_string()),
+            ];
+            let ends = ends.into_iter().flatten().collect::<Vec<String>>().join(" or ");
+            let load = step
+                .streams
+                .iter()
+                .map(|stream| load::describe(std::slice::from_ref(stream)))
+                .collect::<Vec<_>>()
+                .join(" + ");
+            let flow = block
+                .describe_flow()
+                .filter(|_| index == 0)
+                .map(|flow| format!("{} {flow}", if block.steps.len() > 1 { "from here," } else { "" }));
+            let remarks = step
+                .warmup
+                .map(|time| format!("after {time} of warm-up"))
+                .into_iter()
+                .chain(flow)
+                .collect::<Vec<_>>()
+                .join("; ");
+            table.rows.push(vec![
+                number.to_string(),
+                step.action.name().into(),
+                step.label.clone().unwrap_or_default(),
+                load,
+                ends,
+                remarks.trim().into(),
+            ]);
+        }
+        page.table(table.without_empty_columns());
+        let estimate = self.plan.estimate(&geometry);
+        page.line(format!("Time: {}", estimate.describe_time()));
+        page.line(format!("To be written: {}", estimate.describe_writing()));
+        if target.layout_needed().0 > 0 {
+            page.line(format!("The file would first be laid out: {}.", target.layout_needed()));
+        }
+        match self.plan.intent().filter(|_| !target.is_own()) {
+            Some(Intent::Purge) if target.block().is_some() => page.line(format!("It destroys data, and needs --allow-writes --erase {}", target.consent_word())),
+            Some(_) => page.line("It destroys data, and needs --allow-writes; a device that holds a signature needs --erase too."),
+            None => {}
+        }
+        self.plan.departures().iter().for_each(|departure| page.line(format!("departure: {departure}")));
+        page.line(format!(
+            "Nothing was touched: this was a dry run of {}.",
+            show::plural(self.steps().count() as u64, "step")
+        ));
+    }
+}
+
+pub fn print(options: &Options, as_json: bool) -> Result<u8> {
+    let fitted = preview(options)?.into_iter().map(|mut preview| {
+        let plan = preview.plan.take().unwrap_or_else(|| match &options.work {
+            Work::Hand(step) => Plan::of(Step { duration: options.duration, ..step.clone() }),
+            Work::Plan(plan) => plan.clone(),
+        });
+        Fitted { listed: plan.blocks.iter().map(Block::listed).collect(), plan, preview }
+    });
+    let fitted: Vec<Fitted> = fitted.collect();
+    if as_json {
+        let targets = fitted.iter().filter(|_| fitted.len() > 1).map(Fitted::outline).collect();
+        return print_json(&Document { schema: 1, first: fitted.first().map(Fitted::outline), targets });
+    }
+    let mut page = page();
+    fitted.iter().for_each(|each| each.describe(&mut page));
+    super::print(page.finish())
+}

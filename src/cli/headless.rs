@@ -1,0 +1,106 @@
+//! A run without a screen: progress on stderr, and the summary on stdout.
+
+use super::{page, print, print_json, say};
+use crate::record::{Entry, Record};
+use crate::report::json;
+use crate::stats::Metric;
+use crate::timeline::Timeline;
+use crate::units::{Celsius, show};
+use anyhow::Result;
+use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
+use std::time::{Duration, Instant};
+
+/// The summary at the end of a run shows this many steps; `report` shows them all.
+const STEPS_SHOWN: usize = 60;
+
+/// Writes from a thread, and drops lines rather than wait, so that a full pipe never holds up the run.
+pub struct Narrator {
+    lines: SyncSender<String>,
+    done: Receiver<()>,
+    started: Instant,
+    /// When each target's progress was last given.
+    told: Vec<Option<Instant>>,
+}
+
+impl Narrator {
+    pub fn start() -> std::io::Result<Self> {
+        let ((lines, queue), (writing, done)) = (sync_channel::<String>(256), channel());
+        std::thread::Builder::new().name("iodyno-stderr".into()).spawn(move || {
+            let _writing = writing;
+            queue.iter().for_each(say);
+        })?;
+        Ok(Self { lines, done, started: Instant::now(), told: Vec::new() })
+    }
+
+    pub fn tell(&mut self, timeline: &Timeline, entry: &Entry) {
+        let history = entry.target.map(|target| &timeline.targets[target]);
+        let words = match (&entry.record, history, entry.target) {
+            (Record::Event(event), ..) => format!("{}: {}", event.kind.name(), event.message),
+            (Record::Second(second), Some(history), Some(target)) if second.totals.span.as_secs() > 0.5 => {
+                // Seldom, once it is clear that the run is a long one.
+                let pause = Duration::from_millis(if self.started.elapsed() < Duration::from_secs(30) {
+                    900
+                } else {
+                    9900
+                });
+                self.told.resize(timeline.targets.len(), None);
+                if self.told[target].is_some_and(|then| then.elapsed() < pause) {
+                    return;
+                }
+                self.told[target] = Some(Instant::now());
+                let step = history.status.progress.as_ref().map(|at| {
+                    format!("step {}/{}{} ", at.step, at.steps, if at.rest.open { "+" } else { "" })
+                });
+                let latency = if timeline.is_watch() { Metric::Mean } else { Metric::P99 };
+                let figures = [Metric::Iops, Metric::Bandwidth, latency, Metric::Watts]
+                    .into_iter()
+                    .filter_map(|m| Some(m.phrase(m.of(&second.totals)?)));
+                let figures: Vec<String> = figures
+                    .chain(second.totals.gauges.temperature_c.mean().map(|mean| Celsius(mean).to_string()))
+                    .collect();
+                let title = show::or_unknown(history.segments.get(second.segment), |step| step.title());
+                format!("{}{title}: {}", step.unwrap_or_default(), figures.join(", "))
+            }
+            _ => return,
+        };
+        let name =
+            history.filter(|_| timeline.targets.len() > 1).map(|history| format!("{}: ", history.info.name));
+        let _ = self.lines.try_send(format!("{:>7}  {}{words}", entry.at.clock(), name.unwrap_or_default()));
+    }
+
+    pub fn finish(self) {
+        drop(self.lines);
+        let _ = self.done.recv_timeout(Duration::from_millis(500));
+    }
+}
+
+/// Prints the summary, and gives the run's exit status.
+pub fn summarise(timeline: &Timeline, as_json: bool) -> Result<u8> {
+    let recorded = timeline.info.recording.as_ref().map(|path| format!("Recorded in {path}"));
+    if as_json {
+        print_json(&json::summary(timeline))?;
+    } else {
+        let mut page = page();
+        page.session(timeline, STEPS_SHOWN);
+        page.comparison(&[timeline]);
+        page.gap();
+        recorded.iter().for_each(|line| page.line(line));
+        print(page.finish())?;
+    }
+    let Some(outcome) = &timeline.outcome else {
+        say(
+            "iodyno: the run's process ended without a word, as if killed; what it had recorded can be opened",
+        );
+        return Ok(1);
+    };
+    let failed = timeline
+        .targets
+        .iter()
+        .flat_map(|history| &history.findings)
+        .filter(|finding| finding.passed == Some(false));
+    if as_json {
+        failed.for_each(|finding| say(format!("FAIL: {}", finding.message)));
+        recorded.iter().for_each(say);
+    }
+    Ok(outcome.exit_status)
+}

@@ -1,0 +1,159 @@
+//! Starts a run: in this process when headless, and otherwise in one of its own, with this one as its screen.
+//!
+//! A process that has rings cannot fork away later, so the run is apart from the start. That is what lets it
+//! outlive the terminal, and keeps a stuck drive and a stuck terminal from hanging each other.
+
+use super::args::Output;
+use super::headless::{self, Narrator};
+use super::{REFUSED, print, say};
+use crate::run::link::Client;
+use crate::run::{Inbox, Input, Options, Prepared, Session};
+use crate::timeline::Timeline;
+use crate::tui::{self, Exit, Look, Role, View};
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::{net::UnixStream, process::ExitStatusExt};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+pub struct Launch<'a> {
+    pub arguments: &'a [OsString],
+    pub serve: bool,
+    pub look: Look,
+    pub view: View,
+}
+
+/// Whether it was started with the signal ignored, as under nohup.
+fn is_ignored(signal: i32) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+}
+
+/// Sends signals on to the session, and keeps the last for whoever asks before there is one.
+fn forward_signals(inbox: Inbox) -> Result<Arc<AtomicI32>> {
+    let caught = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ]
+        .into_iter()
+        .filter(|signal| *signal != SIGHUP || !is_ignored(SIGHUP));
+    let (mut signals, last) = (signal_hook::iterator::Signals::new(caught)?, Arc::new(AtomicI32::new(0)));
+    let noted = last.clone();
+    std::thread::Builder::new().name("iodyno-signals".into()).spawn(move || {
+        // A file that has grown too large is an error of that write, and no reason to stop.
+        for signal in signals.forever().filter(|signal| *signal != SIGXFSZ) {
+            noted.store(signal, Ordering::Relaxed);
+            inbox.send(Input::Signal(signal));
+        }
+    })?;
+    Ok(last)
+}
+
+/// The session, or the exit status if a signal came first.
+fn prepare(options: Options, first_screen: Option<UnixStream>) -> Result<Result<Session, u8>> {
+    let (inbox, inputs) = Inbox::new();
+    let (signal, mut bar) = (forward_signals(inbox.clone())?, None::<ProgressBar>);
+    let style =
+        ProgressStyle::with_template("{msg} [{bar:30}] {binary_bytes} of {binary_total_bytes}, {eta} left")?
+            .progress_chars("=> ");
+    let prepared = Prepared::new(options, &mut |target, done, needed| {
+        let message = format!("laying out {}", target.info.name);
+        if bar.is_none() && !std::io::stderr().is_terminal() {
+            say(format!("{message}: {needed}"));
+        }
+        bar.get_or_insert_with(|| ProgressBar::new(needed.0).with_style(style.clone()).with_message(message))
+            .set_position(done.0);
+        bar.take_if(|_| done >= needed).inspect(ProgressBar::finish_and_clear);
+        signal.load(Ordering::Relaxed) == 0
+    });
+    bar.inspect(ProgressBar::finish_and_clear);
+    match (prepared, signal.load(Ordering::Relaxed)) {
+        (Err(_), signal @ 1..) => Ok(Err(128 + signal as u8)),
+        (prepared, _) => {
+            first_screen.map(|stream| inbox.send(Input::Joined(stream)));
+            prepared?.start(&inbox, inputs).map(Ok)
+        }
+    }
+}
+
+impl Launch<'_> {
+    pub fn start(&self, output: &Output, options: impl FnOnce() -> Result<Options>) -> Result<u8> {
+        match (self.serve, output.is_headless()) {
+            (true, _) => serve(options()?),
+            (false, true) => {
+                let mut session = match prepare(options()?, None)? {
+                    Ok(session) => session,
+                    Err(status) => return Ok(status),
+                };
+                let mut narrator = Narrator::start()?;
+                session.run(&mut |timeline, entry| narrator.tell(timeline, entry));
+                narrator.finish();
+                headless::summarise(&session.timeline, output.json)
+            }
+            (false, false) => self.spawn(output.detach),
+        }
+    }
+
+    fn spawn(&self, detach: bool) -> Result<u8> {
+        let (ours, theirs) = UnixStream::pair()?;
+        // Until it is ready it shares this terminal, for its messages, its progress bar and Ctrl-C.
+        let mut child = std::process::Command::new(std::env::current_exe()?)
+            .arg("--serve")
+            .args(&self.arguments[1..])
+            .stdin(OwnedFd::from(theirs))
+            .spawn()
+            .context("cannot start the run's process")?;
+        let Some((client, timeline)) = Client::greet(ours)? else {
+            let status = child.wait()?;
+            return Ok(status
+                .code()
+                .or(status.signal().map(|signal| 128 + signal))
+                .map_or(REFUSED, |code| code as u8));
+        };
+        if detach {
+            client.sender()?(&crate::command::Command::Detach);
+            return detached(&timeline);
+        }
+        let status = show(client, timeline, Role::Owner, self.look, self.view)?;
+        // So that its files are closed when the prompt returns, unless it is stuck or detached.
+        (0..20)
+            .take_while(|_| matches!(child.try_wait(), Ok(None)))
+            .for_each(|_| std::thread::sleep(std::time::Duration::from_millis(10)));
+        Ok(status)
+    }
+}
+
+fn serve(options: Options) -> Result<u8> {
+    let screen = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    let mut session = match prepare(options, Some(screen))? {
+        Ok(session) => session,
+        Err(status) => return Ok(status),
+    };
+    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+    rustix::process::setsid()?;
+    [rustix::stdio::dup2_stdin(&null), rustix::stdio::dup2_stdout(&null), rustix::stdio::dup2_stderr(&null)]
+        .into_iter()
+        .collect::<Result<(), _>>()?;
+    session.run(&mut |_, _| ());
+    Ok(session.timeline.outcome.as_ref().map_or(0, |outcome| outcome.exit_status))
+}
+
+fn detached(timeline: &Timeline) -> Result<u8> {
+    let (info, mut page) = (&timeline.info, super::page());
+    page.line(format!("The run goes on. To come back: iodyno attach {}", info.id));
+    info.recording.iter().for_each(|path| page.line(format!("Recording to {path}")));
+    print(page.finish())
+}
+
+/// Puts a run on screen, and leaves its summary in the scrollback.
+pub fn show(client: Client, timeline: Timeline, role: Role, look: Look, view: View) -> Result<u8> {
+    let at_start = Timeline { info: timeline.info.clone(), ..Timeline::default() };
+    match tui::live(client, timeline, role, look, view)? {
+        Exit::Ended(timeline) => headless::summarise(&timeline, false),
+        Exit::Detached => detached(&at_start),
+        Exit::Left(signal) => Ok(128 + signal as u8),
+    }
+}

@@ -1,0 +1,100 @@
+//! The commands.
+
+mod args;
+mod drives;
+mod dry_run;
+mod generate;
+mod headless;
+mod launch;
+mod options;
+mod presets;
+mod sessions;
+
+use crate::report::text::Page;
+use crate::tui::{Look, View};
+use crate::units::text;
+use anyhow::Result;
+use args::{Cli, Command};
+use clap::{CommandFactory, Parser};
+use std::ffi::OsString;
+use std::io::{IsTerminal, Write};
+
+const REFUSED: u8 = 2;
+
+/// Gives the exit status.
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(&arguments) {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() => {
+            // It repeats what was typed, which may be anything.
+            error.to_string().lines().for_each(say);
+            return REFUSED;
+        }
+        Err(help) => return help.print().map_or(0, |()| 0),
+    };
+    dispatch(cli, &arguments).unwrap_or_else(|error| {
+        let closed = |cause: &(dyn std::error::Error + 'static)| cause.to_string().contains("Broken pipe");
+        if error.chain().any(closed) {
+            return 0;
+        }
+        say(format!("iodyno: {error:#}"));
+        REFUSED
+    })
+}
+
+fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
+    let look = Look::detect(cli.ascii);
+    let launch = |view| launch::Launch { arguments, serve: cli.serve, look, view };
+    match cli.command {
+        None if has_terminal() => drives::pick(look),
+        None => print(Cli::command().render_help().to_string()),
+        Some(Command::Run(run)) if run.plan.dry_run => {
+            dry_run::print(&options::of_run(&run, arguments)?, run.output.json)
+        }
+        Some(Command::Run(run)) => launch(View::Live).start(&run.output, || options::of_run(&run, arguments)),
+        Some(Command::Watch(watch)) => {
+            launch(View::Live).start(&watch.output, || options::of_watch(&watch, arguments))
+        }
+        Some(Command::Demo(demo)) => {
+            launch(View::Steady).start(&demo.output, || options::of_demo(&demo, arguments))
+        }
+        Some(Command::List { json }) => drives::list(json),
+        Some(Command::Presets { name }) => presets::print(name.as_deref()),
+        Some(Command::Sessions { json }) => sessions::list(json),
+        Some(Command::Replay { session }) => sessions::replay(session.as_deref(), look),
+        Some(Command::Attach { session }) => sessions::attach(session.as_deref(), look),
+        Some(Command::Report(report)) => sessions::report(&report),
+        Some(Command::Export { session, form }) => sessions::export(&session, form),
+        Some(Command::Generate { folder }) => generate::write(&folder).map(|()| 0),
+    }
+}
+
+fn has_terminal() -> bool {
+    std::io::stdout().is_terminal()
+}
+
+/// A line on stderr, which may be closed.
+fn say(line: impl AsRef<str>) {
+    let _ = writeln!(std::io::stderr(), "{}", text::plain(line.as_ref()));
+}
+
+/// A reader that has gone, as `head` does, is no failure.
+fn print(output: impl AsRef<str>) -> Result<u8> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(output.as_ref().as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            anyhow::bail!("cannot write the output: {}", text::cause(&error))
+        }
+        _ => Ok(0),
+    }
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<u8> {
+    print(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// As wide as the terminal, or as wide as it needs to be.
+fn page() -> Page {
+    let size = crossterm::terminal::window_size().ok().filter(|size| has_terminal() && size.columns > 0);
+    Page::new(size.map_or(usize::MAX / 2, |size| size.columns.into()))
+}

@@ -1,0 +1,264 @@
+//! The commands that work on recordings.
+
+use super::args::{Form, Report};
+use super::{has_terminal, launch, page, print, print_json, say};
+use crate::plan::export::{Done, Export};
+use crate::record::{Action, Record, SessionInfo, Stop, Table};
+use crate::report::{csv, html, json};
+use crate::run::link::{self, Client};
+use crate::store::{Reader, folder};
+use crate::target::output;
+use crate::timeline::{Playback, Timeline, tables};
+use crate::tui::{self, Exit, Look, Role, View};
+use crate::units::{Bytes, Nanos, show, text};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Serialize;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+
+const SESSION_LIMIT: usize = 26;
+
+/// A path, or the start of a name in the folder; with neither, the latest.
+fn find(typed: Option<&Path>) -> Result<PathBuf> {
+    if let Some(path) = typed.filter(|path| path.exists() || path.components().count() > 1) {
+        return Ok(path.into());
+    }
+    let (mut files, start) =
+        (folder::recordings()?, typed.map(|name| name.to_string_lossy()).unwrap_or_default());
+    files.retain(|file| crate::sys::file_name(file).starts_with(start.trim()));
+    match (typed, files.len()) {
+        (None, 0) => {
+            bail!("there are no recordings in {} yet; `iodyno run` makes one", folder::path()?.display())
+        }
+        (Some(path), 0) => Ok(path.into()),
+        (Some(_), 2..) => bail!("{} begins {} names; give more of it", text::quoted(&start), files.len()),
+        _ => Ok(files.swap_remove(files.len() - 1)),
+    }
+}
+
+/// What a session is, its length, and whether it was closed, without reading all of it.
+fn glance(path: &Path) -> Result<(SessionInfo, Nanos, bool)> {
+    let reader = Reader::open(path)?;
+    let bookends = reader.bookends()?;
+    let Some(Record::Session(info)) = bookends.first().map(|entry| entry.record.clone()) else {
+        bail!("the session is empty")
+    };
+    Ok((*info, reader.end()?, matches!(bookends.last().map(|entry| &entry.record), Some(Record::Closed(_)))))
+}
+
+#[derive(Default, Serialize)]
+struct Listed {
+    name: String,
+    path: String,
+    /// `running`, `complete`, `incomplete` or `unreadable`.
+    state: &'static str,
+    size_bytes: Bytes,
+    started_unix_s: Option<i64>,
+    duration_s: Option<f64>,
+    targets: Vec<String>,
+    title: String,
+}
+
+pub fn list(as_json: bool) -> Result<u8> {
+    let running = link::running();
+    let describe = |path: PathBuf| {
+        let name = text::plain(&path.file_stem().unwrap_or_default().to_string_lossy());
+        let file = Listed {
+            name,
+            path: path.to_string_lossy().into(),
+            size_bytes: Bytes(path.metadata().map_or(0, |meta| meta.len())),
+            ..Listed::default()
+        };
+        match glance(&path) {
+            Err(error) => Listed { state: "unreadable", title: error.root_cause().to_string(), ..file },
+            Ok((info, length, closed)) => Listed {
+                state: if closed {
+                    "complete"
+                } else if running.contains(&info.id) {
+                    "running"
+                } else {
+                    "incomplete"
+                },
+                started_unix_s: Some(info.started_unix_s),
+                duration_s: Some(length.as_secs()),
+                targets: info
+                    .targets
+                    .iter()
+                    .map(|t| t.model.iter().fold(t.name.clone(), |name, model| format!("{name} ({model})")))
+                    .collect(),
+                title: info.title,
+                ..file
+            },
+        }
+    };
+    let (listed, mut page): (Vec<Listed>, _) =
+        (folder::recordings()?.into_iter().map(describe).collect(), page());
+    if as_json {
+        return print_json(&listed);
+    }
+    let mut table = Table::new(["session", "started", "length", "size", "state", "drive", "what was run"]);
+    table.rows.extend(listed.into_iter().map(|each| {
+        let more = if each.targets.len() > 1 {
+            format!(" and {} more", each.targets.len() - 1)
+        } else {
+            String::new()
+        };
+        let (started, length) = (
+            show::or_unknown(each.started_unix_s, tables::date),
+            show::or_unknown(each.duration_s, |s| Nanos::from_secs(s).clock()),
+        );
+        vec![
+            each.name,
+            started,
+            length,
+            each.size_bytes.to_string(),
+            each.state.into(),
+            each.targets.first().cloned().unwrap_or_default() + &more,
+            each.title,
+        ]
+    }));
+    table.lines().filter(|_| !table.rows.is_empty()).for_each(|line| page.line(line));
+    page.line(format!(
+        "{} in {}",
+        show::plural(table.rows.len() as u64, "recording"),
+        folder::path()?.display()
+    ));
+    print(page.finish())
+}
+
+pub fn replay(session: Option<&Path>, look: Look) -> Result<u8> {
+    let path = find(session)?;
+    Reader::open(&path)?;
+    ensure!(has_terminal(), "replay needs a terminal; `iodyno report` prints a session without one");
+    Ok(match tui::replay(&path, look)? {
+        Exit::Left(signal @ 1..) => 128 + signal as u8,
+        _ => 0,
+    })
+}
+
+pub fn attach(session: Option<&Path>, look: Look) -> Result<u8> {
+    let mut running = link::running();
+    if let Some(typed) = session {
+        let id = if typed.exists() { glance(typed)?.0.id } else { typed.to_string_lossy().trim().into() };
+        running.retain(|running| running.starts_with(&id));
+        ensure!(
+            !running.is_empty(),
+            "{}: that session is not running; `iodyno replay` plays back one that has ended",
+            typed.display()
+        );
+    }
+    let mut refusal = anyhow!(
+        "no run is going; `iodyno sessions` lists the recordings, and `iodyno replay` plays the latest"
+    );
+    // The latest that this user may join.
+    for id in running.iter().rev() {
+        match Client::connect(id) {
+            Ok((client, timeline)) => {
+                ensure!(
+                    has_terminal(),
+                    "attach needs a terminal; `iodyno report` prints a running session without one"
+                );
+                return launch::show(client, timeline, Role::Attached, look, View::Live);
+            }
+            Err(error) => refusal = error,
+        }
+    }
+    Err(refusal)
+}
+
+/// An earlier report may be replaced, and nothing else.
+fn write_page(path: &Path, page: &str) -> Result<()> {
+    let mut opening = vec![0; html::OPENING.len()];
+    let is_file = path.symlink_metadata().is_ok_and(|meta| meta.is_file());
+    if is_file
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut opening)).is_ok()
+        && opening == html::OPENING.as_bytes()
+    {
+        let mut replacement = tempfile::NamedTempFile::new_in(output::resolve(path)?.with_file_name(""))?;
+        replacement.write_all(page.as_bytes())?;
+        replacement.as_file().set_permissions(path.metadata()?.permissions())?;
+        return Ok(replacement.persist(path).map(drop)?);
+    }
+    let mut file = output::create(path)?;
+    crate::sys::invoker::Invoker::find().inspect(|invoker| invoker.give(&file));
+    file.write_all(page.as_bytes())
+        .inspect_err(|_| drop(std::fs::remove_file(path)))
+        .map_err(|error| anyhow!("{}: {}", path.display(), text::cause(&error)))
+}
+
+pub fn report(flags: &Report) -> Result<u8> {
+    ensure!(
+        flags.sessions.len() <= SESSION_LIMIT,
+        "{} sessions are over the limit of {SESSION_LIMIT}",
+        flags.sessions.len()
+    );
+    let typed = flags
+        .sessions
+        .iter()
+        .map(|path| Some(path.as_path()))
+        .chain(flags.sessions.is_empty().then_some(None));
+    let sessions = typed.map(|typed| Playback::open(&find(typed)?)).collect::<Result<Vec<_>>>()?;
+    let timelines: Vec<&Timeline> = sessions.iter().map(|playback| &playback.timeline).collect();
+    if let Some(path) = &flags.html {
+        write_page(path, &html::page(&sessions)?).context("cannot write the report")?;
+        say(format!("Wrote {}", path.display()));
+        return Ok(0);
+    }
+    match timelines.as_slice() {
+        _ if flags.csv => csv::write(&sessions, flags.per_second, std::io::stdout().lock()).map(|()| 0),
+        [only] if flags.json => print_json(&json::summary(only)),
+        several if flags.json => print_json(&json::several(several)),
+        _ => {
+            let mut page = page();
+            timelines.iter().for_each(|timeline| page.session(timeline, usize::MAX));
+            page.comparison(&timelines);
+            print(page.finish())
+        }
+    }
+}
+
+pub fn export(session: &Path, form: Form) -> Result<u8> {
+    let timeline = Playback::open(&find(Some(session))?)?.timeline;
+    ensure!(!timeline.is_watch(), "this session only watched a load, so there is none of its own to repeat");
+    let history = &timeline.targets[0];
+    let ran = history
+        .segments
+        .iter()
+        .filter(|step| step.segment.action == Action::Purge || step.totals.span >= Nanos::millis(1));
+    let steps = ran.map(|step| {
+        let segment = &step.segment;
+        let usual =
+            [crate::load::describe(&segment.streams), segment.action.name().into()].contains(&segment.label);
+        let counted =
+            !segment.streams.is_empty() && segment.streams.iter().all(|stream| stream.amount.is_some());
+        let by_amount = counted
+            && step.stop == Some(Stop::Finished)
+            && segment
+                .goal
+                .bytes
+                .is_some_and(|goal| step.totals.sum(|t| t.bytes()) as f64 >= goal.0 as f64 * 0.99);
+        Done {
+            action: segment.action,
+            label: (!usual).then(|| segment.label.clone()),
+            streams: segment.streams.clone(),
+            duration: step.totals.span,
+            by_amount,
+        }
+    });
+    let export = Export {
+        title: format!("As on {}: {}", history.info.name, timeline.info.title),
+        provenance: text::plain(&format!(
+            "What iodyno did on {}, {}.",
+            tables::target(history),
+            tables::date(timeline.info.started_unix_s)
+        )),
+        geometry: history.info.geometry(),
+        size: history.info.size_bytes,
+        steps: steps.collect(),
+    };
+    ensure!(!export.steps.is_empty(), "nothing ran in this session, so there is nothing to repeat");
+    print(match form {
+        Form::Plan => export.plan()?,
+        Form::Fio => export.fio()?,
+    })
+}

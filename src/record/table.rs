@@ -1,0 +1,102 @@
+//! Figures as people read them.
+
+use crate::units::{show, text};
+use serde::{Deserialize, Serialize};
+use unicode_width::UnicodeWidthStr;
+
+const GAP: usize = 2;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn new(columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { columns: columns.into_iter().map(Into::into).collect(), rows: Vec::new() }
+    }
+
+    fn cells(&self, column: usize) -> impl Iterator<Item = &String> {
+        self.rows.iter().filter_map(move |row| row.get(column))
+    }
+
+    fn remove(&mut self, column: usize) {
+        self.columns.remove(column);
+        self.rows.iter_mut().filter(|row| column < row.len()).for_each(|row| drop(row.remove(column)));
+    }
+
+    /// Leaves out the columns in which nothing was measured.
+    pub fn without_empty_columns(mut self) -> Self {
+        for column in (1..self.columns.len()).rev() {
+            if self.cells(column).all(|cell| cell == show::UNKNOWN || cell.is_empty()) {
+                self.remove(column);
+            }
+        }
+        self
+    }
+
+    pub fn widths(&self) -> Vec<usize> {
+        let widest = |(column, title): (usize, &String)| {
+            self.cells(column).chain([title]).map(|cell| cell.width()).max().unwrap_or(0)
+        };
+        self.columns.iter().enumerate().map(widest).collect()
+    }
+
+    pub fn width(&self) -> usize {
+        self.widths().iter().map(|width| width + GAP).sum::<usize>().saturating_sub(GAP)
+    }
+
+    /// Gives up the named columns in turn until it fits, and then cuts the widest.
+    pub fn fitted(mut self, width: usize, expendable: &[&str]) -> Self {
+        for title in expendable {
+            if let Some(column) =
+                self.columns.iter().position(|known| known == title).filter(|_| self.width() > width)
+            {
+                self.remove(column);
+            }
+        }
+        if let Some((column, widest)) = self.widths().into_iter().enumerate().max_by_key(|(_, width)| *width)
+        {
+            let room = widest.saturating_sub(self.width().saturating_sub(width)).max(12);
+            self.rows
+                .iter_mut()
+                .filter_map(|row| row.get_mut(column))
+                .for_each(|cell| *cell = text::clipped(cell, room));
+        }
+        self
+    }
+
+    /// Figures line up on the right, and words on the left.
+    pub fn is_figures(&self, column: usize) -> bool {
+        let figure = |cell: &&String| {
+            cell.starts_with(|c: char| c.is_ascii_digit() || "+-–×≤".contains(c)) && cell.width() <= 14
+        };
+        let filled = || self.cells(column).filter(|cell| !cell.is_empty());
+        filled().filter(figure).count() * 2 >= filled().count()
+    }
+
+    /// The titles and then each row, as cells that are padded to line up and are safe to print.
+    pub fn padded(&self) -> Vec<Vec<String>> {
+        let layout: Vec<(usize, bool)> = self
+            .widths()
+            .into_iter()
+            .enumerate()
+            .map(|(column, width)| (width, self.is_figures(column)))
+            .collect();
+        let pad = |(column, (cell, (width, right))): (usize, (&String, &(usize, bool)))| {
+            let (cell, gap) = (text::plain(cell), " ".repeat(if column == 0 { 0 } else { GAP }));
+            let fill = " ".repeat(width.saturating_sub(cell.width()));
+            if *right { gap + &fill + &cell } else { gap + &cell + &fill }
+        };
+        [&self.columns]
+            .into_iter()
+            .chain(&self.rows)
+            .map(|row| row.iter().zip(&layout).enumerate().map(pad).collect())
+            .collect()
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = String> + use<> {
+        self.padded().into_iter().map(|cells| cells.concat().trim_end().to_owned())
+    }
+}

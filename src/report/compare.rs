@@ -1,0 +1,266 @@
+//! Targets side by side, from one session or several, matched by load.
+
+use crate::chart::load::{Curve, against_iops};
+use crate::chart::{Chart, Ink};
+use crate::load::{self, Stream};
+use crate::record::{Action, Table};
+use crate::stats::{Metric, Totals};
+use crate::steady::WINDOW;
+use crate::timeline::{History, SegmentHistory, Timeline, tables};
+use crate::units::show;
+use std::collections::HashMap;
+
+/// Durations further apart than this are flagged.
+const DURATION_RATIO: f64 = 1.2;
+
+pub struct Subject<'a> {
+    pub letter: char,
+    pub timeline: &'a Timeline,
+    pub history: &'a History,
+}
+
+pub struct Row {
+    pub load: String,
+    /// For each subject that ran it.
+    totals: Vec<Option<Totals>>,
+    threads: Vec<u32>,
+}
+
+impl Row {
+    pub fn values(&self, metric: Metric) -> Vec<Option<f64>> {
+        self.totals.iter().map(|totals| metric.of(totals.as_ref()?)).collect()
+    }
+}
+
+pub struct Comparison<'a> {
+    pub subjects: Vec<Subject<'a>>,
+    pub rows: Vec<Row>,
+    pub unlike: Vec<String>,
+}
+
+/// What makes two loads the same. Threads are left out, since presets fit them to the host.
+fn key(streams: &[Stream]) -> String {
+    let bare = |stream: &Stream| {
+        let rate = stream.rate_iops().map(crate::units::Rate::Iops);
+        Stream { qd: Some(stream.depth()), threads: 1, amount: None, buffered: false, rate, ..stream.clone() }
+            .settings()
+    };
+    format!("{:?}", streams.iter().map(bare).collect::<Vec<_>>())
+}
+
+fn prepares(step: &SegmentHistory) -> bool {
+    matches!(step.segment.action, Action::Purge | Action::Fill)
+        || step.segment.place.as_ref().is_some_and(|place| place.precondition)
+}
+
+fn preconditioning(history: &History) -> String {
+    let mut steps: Vec<String> = Vec::new();
+    steps.extend(history.segments.iter().filter(|step| prepares(step)).map(
+        |step| match step.segment.action {
+            Action::Fill => format!(
+                "fill x{:.0}",
+                step.totals.sum(|tally| tally.write.bytes) as f64 / history.info.region.len.max(1) as f64
+            ),
+            _ => step.segment.label.clone(),
+        },
+    ));
+    steps.dedup();
+    if steps.is_empty() { "none".into() } else { steps.join(", ") }
+}
+
+impl<'a> Comparison<'a> {
+    pub fn of(timelines: &[&'a Timeline]) -> Self {
+        let each = timelines
+            .iter()
+            .flat_map(|timeline| timeline.targets.iter().map(move |history| (*timeline, history)));
+        let subjects: Vec<_> = each
+            .enumerate()
+            .map(|(index, (timeline, history))| Subject {
+                letter: Ink::of_subject(index).1,
+                timeline,
+                history,
+            })
+            .collect();
+        let (mut rows, mut places) = (Vec::<Row>::new(), HashMap::new());
+        for (column, subject) in subjects.iter().enumerate() {
+            let mut runs: Vec<(usize, &SegmentHistory)> = Vec::new();
+            for step in subject.history.measured().filter(|step| !prepares(step) && step.totals.span.0 > 0) {
+                let row = *places.entry(key(&step.segment.streams)).or_insert(rows.len());
+                if row == rows.len() {
+                    let alone: Vec<Stream> = step
+                        .segment
+                        .streams
+                        .iter()
+                        .map(|s| Stream {
+                            threads: 1,
+                            qd: s.qd.or((s.threads > 1).then(|| s.depth())),
+                            ..s.clone()
+                        })
+                        .collect();
+                    let load = if alone.len() == 1 { load::describe(&alone) } else { step.title() };
+                    rows.push(Row { load, totals: vec![None; subjects.len()], threads: Vec::new() });
+                }
+                runs.push((row, step));
+            }
+            // A load that ran again and again counts by its last five, as the steady-state window does.
+            let mut counts = vec![0; rows.len()];
+            for (row, step) in runs.into_iter().rev() {
+                counts[row] += 1;
+                if counts[row] <= WINDOW {
+                    rows[row].totals[column].get_or_insert_default().merge(&step.totals);
+                    rows[row].threads.push(step.segment.streams.iter().map(|stream| stream.threads).sum());
+                }
+            }
+        }
+        let mut comparison = Self { subjects, rows, unlike: Vec::new() };
+        comparison.unlike = comparison.differences();
+        comparison
+    }
+
+    fn differences(&self) -> Vec<String> {
+        let differs = |what: &str, of: &dyn Fn(&Subject<'_>) -> String| {
+            let values: Vec<String> = self.subjects.iter().map(of).collect();
+            let listed: Vec<String> = self
+                .subjects
+                .iter()
+                .zip(&values)
+                .map(|(subject, value)| format!("{} {value}", subject.letter))
+                .collect();
+            values.iter().any(|value| *value != values[0]).then(|| format!("{what}: {}", listed.join("; ")))
+        };
+        let region = |subject: &Subject<'_>| match &subject.history.info {
+            info if info.region.len == info.size_bytes.0 && info.kind == crate::target::Kind::Device => {
+                "the whole device".into()
+            }
+            info => info.region.to_string(),
+        };
+        let uneven = |row: &&Row| {
+            let spans =
+                crate::units::scale::bounds(row.totals.iter().flatten().map(|totals| totals.span.as_secs()));
+            spans.is_some_and(|(short, long)| long > short * DURATION_RATIO)
+        };
+        let durations = self.rows.iter().find(uneven).map(|row| {
+            let each = self.subjects.iter().zip(&row.totals).filter_map(|(subject, totals)| {
+                Some(format!("{} {}", subject.letter, totals.as_ref()?.span))
+            });
+            format!(
+                "duration: {} ran for unlike times, as {}: {}",
+                show::plural(self.rows.iter().filter(uneven).count() as u64, "load"),
+                row.load,
+                each.collect::<Vec<_>>().join("; ")
+            )
+        });
+        let threads = self.rows.iter().find(|row| row.threads.iter().any(|count| *count != row.threads[0]));
+        let shared = self.rows.iter().any(|row| row.totals.iter().flatten().count() > 1);
+        [
+            differs("region", &region),
+            differs("preconditioning", &|subject| preconditioning(subject.history)),
+            durations,
+            differs("engine", &|subject| tables::engine(subject.timeline, subject.history)),
+            threads.map(|row| {
+                format!("threads: the same depth was spread over unlike numbers of them, as in {}", row.load)
+            }),
+            differs("shortening", &|subject| format!("{}x", show::trimmed(subject.timeline.info.shorten))),
+            differs("host", &|subject| tables::host(subject.timeline)),
+            differs("recording", &|subject| {
+                if subject.timeline.outcome.is_some() { "complete" } else { "incomplete" }.into()
+            }),
+            (!shared).then(|| "load: no two of them ran the same one".into()),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+
+    pub fn legend(&self) -> Table {
+        let mut table = Table::new(["", "target", "run", "started"]);
+        table.rows.extend(self.subjects.iter().map(|Subject { letter, timeline, history }| {
+            vec![
+                letter.to_string(),
+                tables::target(history),
+                timeline.info.title.clone(),
+                tables::date(timeline.info.started_unix_s),
+            ]
+        }));
+        table
+    }
+
+    /// Each figure with its difference from the first subject's. Many subjects go down the page and not across.
+    pub fn table(&self, metric: Metric) -> Table {
+        let cells = |row: &Row| {
+            let values = row.values(metric);
+            let change = |value: &Option<f64>| {
+                values[0].zip(*value).map_or(String::new(), |(first, value)| show::change(first, value))
+            };
+            values
+                .iter()
+                .map(|value| (show::or_unknown(*value, |value| metric.show(value)), change(value)))
+                .collect::<Vec<_>>()
+        };
+        if self.subjects.len() > 5 {
+            let mut table = Table::new(["load", "target", metric.title(), "against A"]);
+            for row in &self.rows {
+                let each = self.subjects.iter().zip(cells(row));
+                table.rows.extend(each.map(|(s, (value, change))| {
+                    vec![row.load.clone(), format!("{} {}", s.letter, s.history.info.name), value, change]
+                }));
+            }
+            return table;
+        }
+        let titles = self
+            .subjects
+            .iter()
+            .flat_map(|subject| [subject.letter.to_string(), format!("{} vs A", subject.letter)]);
+        let mut table = Table::new([metric.title().to_owned()].into_iter().chain(titles));
+        table.rows.extend(self.rows.iter().map(|row| {
+            [row.load.clone()]
+                .into_iter()
+                .chain(cells(row).into_iter().flat_map(<[String; 2]>::from))
+                .collect()
+        }));
+        table.columns.remove(2);
+        table.rows.iter_mut().for_each(|row| drop(row.remove(2)));
+        table
+    }
+
+    /// The figures worth a table: those that anybody measured.
+    pub fn metrics(&self) -> Vec<Metric> {
+        let all = [Metric::Iops, Metric::Bandwidth, Metric::Mean, Metric::P99, Metric::P99_9, Metric::Watts];
+        all.into_iter()
+            .filter(|metric| self.rows.iter().any(|row| row.values(*metric).iter().any(Option::is_some)))
+            .collect()
+    }
+
+    /// p99 against IOPS, overlaid, for each shape of load that has a curve in two subjects.
+    pub fn curves(&self) -> Vec<(String, Chart)> {
+        let curves: Vec<Vec<Curve<'_>>> =
+            self.subjects.iter().map(|subject| Curve::all(subject.history)).collect();
+        let mut seen = std::collections::HashSet::new();
+        let overlay = |shape: &String| {
+            let each = curves
+                .iter()
+                .enumerate()
+                .filter_map(|(index, own)| Some((index, own.iter().find(|curve| curve.shape == *shape)?)));
+            let series = each.map(|(index, curve)| {
+                let (ink, letter) = Ink::of_subject(index);
+                curve.series(
+                    &format!("{letter} {}", self.subjects[index].history.info.name),
+                    Metric::P99,
+                    ink,
+                    letter,
+                )
+            });
+            let series: Vec<_> = series.collect();
+            (series.len() > 1 && series.iter().any(|s| s.dots().count() > 1))
+                .then(|| (format!("{shape}: p99 against IOPS"), against_iops(series, Vec::new(), 5)))
+        };
+        curves
+            .iter()
+            .flatten()
+            .map(|curve| &curve.shape)
+            .filter(|shape| seen.insert(*shape))
+            .filter_map(overlay)
+            .take(12)
+            .collect()
+    }
+}

@@ -1,0 +1,121 @@
+//! A row for each segment and stream, or for each second of them.
+
+use super::json::{Figures, Latency};
+use crate::load::Stream;
+use crate::record::Action;
+use crate::stats::{Metric, Totals};
+use crate::store::Level;
+use crate::timeline::{Playback, SegmentHistory};
+use crate::units::{Nanos, text};
+use anyhow::Result;
+use std::io::Write;
+
+/// A spreadsheet would run a cell that starts like a formula.
+fn words(cell: &str) -> String {
+    let cell = text::plain(cell);
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+}
+
+fn real(value: Option<f64>) -> String {
+    value.map_or(String::new(), |value| ((value * 1e6).round() / 1e6).to_string())
+}
+
+struct Row<'a> {
+    playback: &'a Playback,
+    target: usize,
+    number: usize,
+    step: &'a SegmentHistory,
+}
+
+impl Row<'_> {
+    fn cells(&self, start: Nanos, totals: &Totals, stream: Option<&Stream>) -> Vec<(String, String)> {
+        let (timeline, segment) = (&self.playback.timeline, &self.step.segment);
+        let (info, figures) = (
+            &timeline.targets[self.target].info,
+            Figures::of(totals, stream.map_or(&[], std::slice::from_ref), segment.action == Action::Watch),
+        );
+        let of = |cell: fn(&Stream) -> String| stream.map(cell).unwrap_or_default();
+        let codes: Vec<String> = self.step.warnings.iter().map(|warning| warning.code.name()).collect();
+        let mut cells: Vec<(String, String)> = [
+            ("session", words(&timeline.info.id)),
+            ("target", words(&info.path)),
+            ("model", words(info.model.as_deref().unwrap_or_default())),
+            ("segment", self.number.to_string()),
+            ("label", words(&segment.label)),
+            ("action", segment.action.name().into()),
+            ("stream", of(|stream| words(&stream.name))),
+            ("start_s", real(Some(start.as_secs()))),
+            ("duration_s", real(Some(totals.span.as_secs()))),
+            ("pattern", of(|stream| stream.pattern.name().into())),
+            ("read_pct", of(|stream| stream.read.0.to_string())),
+            ("block_bytes", of(|stream| real(stream.sizes.is_empty().then_some(stream.block.0 as f64)))),
+            ("qd", of(|stream| stream.depth().to_string())),
+            ("threads", of(|stream| stream.threads.to_string())),
+            ("rate_iops", of(|stream| real(stream.rate_iops()))),
+            ("ios", figures.ios.to_string()),
+            ("iops", real(Some(figures.iops))),
+            ("bytes_per_s", real(Some(figures.bytes_per_s))),
+            ("errors", figures.errors.map_or(String::new(), |errors| errors.to_string())),
+            ("achieved_qd", real(Some(figures.achieved_qd))),
+            ("temperature_c", real(totals.gauges.temperature_c.mean())),
+            ("power_w", real(Metric::Watts.of(totals))),
+            ("warnings", codes.join(" ")),
+        ]
+        .map(|(name, cell)| (name.into(), cell))
+        .into();
+        for (side, figures) in [("read", figures.read), ("write", figures.write)] {
+            let counts =
+                [("ios", figures.ios as f64), ("iops", figures.iops), ("bytes_per_s", figures.bytes_per_s)];
+            cells.extend(counts.map(|(name, value)| (format!("{side}_{name}"), real(Some(value)))));
+            for (kind, Latency { min, mean, p50, p90, p99, p99_9, p99_99, max }) in
+                [("latency", figures.latency_us), ("response", figures.response_us.unwrap_or_default())]
+            {
+                let named = [
+                    ("min", min),
+                    ("mean", mean),
+                    ("p50", p50),
+                    ("p90", p90),
+                    ("p99", p99),
+                    ("p99_9", p99_9),
+                    ("p99_99", p99_99),
+                    ("max", max),
+                ];
+                cells.extend(named.map(|(name, value)| (format!("{side}_{kind}_{name}_us"), real(value))));
+            }
+        }
+        cells
+    }
+}
+
+pub fn write(sessions: &[Playback], by_second: bool, out: impl Write) -> Result<()> {
+    let (mut writer, mut titled) = (csv::Writer::from_writer(out), false);
+    let mut put = |row: &Row<'_>, start: Nanos, totals: &Totals| {
+        let streams = &row.step.segment.streams;
+        for index in 0..streams.len().max(1) {
+            let (titles, cells): (Vec<String>, Vec<String>) =
+                row.cells(start, &totals.only(index), streams.get(index)).into_iter().unzip();
+            let titles = (!std::mem::replace(&mut titled, true)).then_some(titles);
+            titles.into_iter().chain([cells]).try_for_each(|record| writer.write_record(record))?;
+        }
+        anyhow::Ok(())
+    };
+    for playback in sessions {
+        for (target, history) in playback.timeline.targets.iter().enumerate() {
+            let rows: Vec<Row<'_>> = (1..)
+                .zip(history.measured())
+                .map(|(number, step)| Row { playback, target, number, step })
+                .collect();
+            if !by_second {
+                rows.iter()
+                    .filter(|row| row.step.totals.span > Nanos::ZERO)
+                    .try_for_each(|row| put(row, row.step.segment.start, &row.step.totals))?;
+                continue;
+            }
+            playback.reader.intervals(Level::Seconds, target, Nanos::ZERO..playback.end, |second| {
+                let row = rows.binary_search_by_key(&second.segment, |row| row.step.segment.id).ok();
+                row.map_or(Ok(()), |row| put(&rows[row], second.start, &second.totals))
+            })?;
+        }
+    }
+    Ok(writer.flush()?)
+}

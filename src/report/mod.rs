@@ -1,0 +1,8 @@
+//! A session's results, for people and for programs.
+
+mod compare;
+pub mod csv;
+pub mod html;
+pub mod json;
+mod svg;
+pub mod text;

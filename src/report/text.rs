@@ -1,0 +1,183 @@
+//! The summary for a terminal.
+
+use super::compare::Comparison;
+use crate::record::{EventKind, Finding, Table};
+use crate::steady::Verdict;
+use crate::timeline::{History, Timeline, tables};
+use crate::units::{show, text};
+
+const EVENTS_SHOWN: usize = 20;
+
+/// Lines that are safe to print, whatever was in the session.
+pub struct Page {
+    lines: Vec<String>,
+    width: usize,
+}
+
+impl Page {
+    pub fn new(width: usize) -> Self {
+        Self { lines: Vec::new(), width }
+    }
+
+    pub fn line(&mut self, line: impl AsRef<str>) {
+        self.lines.push(text::plain(line.as_ref()));
+    }
+
+    pub fn gap(&mut self) {
+        if self.lines.last().is_some_and(|last| !last.is_empty()) {
+            self.line("");
+        }
+    }
+
+    pub fn table(&mut self, table: Table) {
+        self.lines.extend(
+            table
+                .fitted(self.width.saturating_sub(2), tables::EXPENDABLE)
+                .lines()
+                .map(|line| format!("  {line}")),
+        );
+    }
+
+    pub fn finish(self) -> String {
+        self.lines.join("\n").trim_end().to_owned() + "\n"
+    }
+
+    fn finding(&mut self, finding: &Finding) {
+        let table = finding.as_table();
+        table.iter().for_each(|_| self.gap());
+        let plan = finding.plan.as_ref().map(|plan| format!(" [{plan}]")).unwrap_or_default();
+        self.line(format!("{}{plan}: {}", finding.tag(), finding.message));
+        if let Some(table) = table {
+            self.table(table);
+            self.gap();
+        }
+    }
+
+    fn steps(&mut self, history: &History, most: usize) {
+        let count = history.measured().count();
+        match count.checked_sub(most).filter(|hidden| *hidden > 0) {
+            _ if count == 0 => return self.line("Nothing was measured."),
+            Some(_) => {
+                self.line(format!("The last {most} of {count} steps; `iodyno report` prints them all."))
+            }
+            None => {}
+        }
+        self.table(tables::steps(history, most).without_empty_columns());
+        self.gap();
+        for (number, step) in (1..).zip(history.measured()).skip(count.saturating_sub(most)) {
+            let verdict = match step.judge.verdict() {
+                _ if step.segment.goal.steady => None,
+                Verdict::Waiting => None,
+                Verdict::Steady => Some("steady"),
+                Verdict::Left => Some("no longer steady"),
+                Verdict::Unsteady | Verdict::GaveUp => Some("not steady"),
+            };
+            let settled = verdict.zip(step.judge.window()).map(|(verdict, window)| {
+                format!("{verdict} at {} IOPS ({})", show::count(window.average), window.describe())
+            });
+            step.cliff
+                .map(|cliff| cliff.describe())
+                .into_iter()
+                .chain(settled)
+                .for_each(|what| self.line(format!("step {number}: {what}")));
+        }
+    }
+
+    fn target(&mut self, timeline: &Timeline, index: usize, most: usize) {
+        let history = &timeline.targets[index];
+        self.gap();
+        self.line(format!("{}; {}", tables::target(history), tables::engine(timeline, history)));
+        if timeline.is_watch() {
+            self.line("The kernel's counters give mean latency only.");
+        }
+        self.gap();
+        self.steps(history, most);
+        history.findings.iter().for_each(|finding| self.finding(finding));
+        self.gap();
+        for (code, steps, message) in tables::warnings(history) {
+            self.line(format!("warning {} ({steps}): {message}", code.name()));
+        }
+        self.gap();
+        for drive in &history.drives {
+            let Some(mut table) = tables::smart(drive) else { continue };
+            table.columns = [&format!("SMART of {}", drive.info.name), "before", "after", "change"]
+                .map(String::from)
+                .into();
+            self.table(table);
+            self.gap();
+        }
+        if history.sources.temperature.name().is_none() {
+            self.line(format!("temperature: unknown: {}", history.sources.temperature.describe()));
+        }
+        self.line(format!("power: {}", tables::power(history)));
+    }
+
+    fn events(&mut self, timeline: &Timeline) {
+        let worth: Vec<_> = timeline
+            .events
+            .iter()
+            .filter(|moment| moment.event.kind.is_trouble() || moment.event.kind == EventKind::Note)
+            .collect();
+        self.gap();
+        for moment in worth.iter().take(EVENTS_SHOWN) {
+            let name = moment
+                .target
+                .filter(|_| timeline.targets.len() > 1)
+                .and_then(|target| timeline.targets.get(target));
+            let name = name.map(|history| format!("{}: ", history.info.name)).unwrap_or_default();
+            self.line(format!(
+                "{:>8}  {}: {name}{}",
+                moment.at.clock(),
+                moment.event.kind.name(),
+                moment.event.message
+            ));
+        }
+        if worth.len() > EVENTS_SHOWN {
+            self.line(format!(
+                "and {} more events, which `iodyno report --json` lists",
+                worth.len() - EVENTS_SHOWN
+            ));
+        }
+    }
+
+    /// `most` is the number of steps shown for each target.
+    pub fn session(&mut self, timeline: &Timeline, most: usize) {
+        self.gap();
+        self.line(format!("iodyno: {}, {}", timeline.info.title, tables::date(timeline.info.started_unix_s)));
+        (0..timeline.targets.len()).for_each(|index| self.target(timeline, index, most));
+        self.events(timeline);
+        self.gap();
+        self.line(match &timeline.outcome {
+            Some(outcome) => format!("Ended after {}: {}.", tables::time(timeline.now), outcome.reason),
+            None => format!(
+                "Incomplete: the recording stops at {}, before the run ended.",
+                tables::time(timeline.now)
+            ),
+        });
+    }
+
+    /// Nothing, unless there are two targets or more.
+    pub fn comparison(&mut self, timelines: &[&Timeline]) {
+        let comparison = Comparison::of(timelines);
+        if comparison.subjects.len() < 2 {
+            return;
+        }
+        self.gap();
+        self.line("Side by side");
+        self.table(comparison.legend());
+        self.gap();
+        comparison.unlike.iter().for_each(|difference| self.line(format!("unlike in {difference}")));
+        for metric in comparison.metrics() {
+            self.gap();
+            self.table(comparison.table(metric));
+        }
+        for (title, chart) in comparison.curves() {
+            self.gap();
+            self.line(title);
+            chart
+                .to_lines(self.width.clamp(40, 100) as u16 - 1, 16)
+                .into_iter()
+                .for_each(|line| self.line(line));
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! What each key does. Nothing here touches the terminal or the run.
+
+use super::{Prompt, PromptKind, Role, Ui, View, ZOOMS};
+use crate::command::Command;
+use crate::load::dial::{Dial, Turn};
+use crate::steady::SHORTEST_ROUND;
+use crate::timeline::Timeline;
+use crate::units::Nanos;
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+const TYPED_LIMIT: usize = 500;
+const PAGE: usize = 10;
+/// The lengths that `r` and `R` go through, in seconds.
+const ROUNDS: [u64; 11] = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    Send(Command),
+    Quit,
+    Interrupt,
+    Detach,
+    Suspend,
+    Redraw,
+    LookBack,
+    /// A key for the playback that is on screen.
+    Transport(KeyCode),
+}
+
+/// Gives what was typed, once Enter is pressed.
+pub fn edit(typed: &mut String, key: KeyEvent) -> Option<String> {
+    match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
+        (KeyCode::Enter, _) | (KeyCode::Char('j'), true) => return Some(std::mem::take(typed)),
+        (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => drop(typed.pop()),
+        (KeyCode::Char('u'), true) => typed.clear(),
+        (KeyCode::Char(c), false) if typed.len() < TYPED_LIMIT && !c.is_control() => typed.push(c),
+        _ => {}
+    }
+    None
+}
+
+impl Ui {
+    pub fn press(&mut self, key: KeyEvent, timeline: &Timeline, reviewing: bool) -> Option<Effect> {
+        self.notice = None;
+        let control = key.modifiers.contains(KeyModifiers::CONTROL);
+        match key.code {
+            KeyCode::Char('c') if control => {
+                return Some(if self.role == Role::Attached { Effect::Detach } else { Effect::Interrupt });
+            }
+            KeyCode::Char('z') if control => return Some(Effect::Suspend),
+            KeyCode::Char('l') if control => return Some(Effect::Redraw),
+            _ => {}
+        }
+        if let Some(prompt) = self.prompt.take() {
+            return self.answer(prompt, key, timeline);
+        }
+        if control || (std::mem::take(&mut self.help) && !matches!(key.code, KeyCode::Char('q' | '0'..='6')))
+        {
+            return None;
+        }
+        match key.code {
+            KeyCode::Char('q') => return self.quit(timeline),
+            code if self.navigate(code, timeline) => return None,
+            code if reviewing => return Some(Effect::Transport(code)),
+            _ => {}
+        }
+        self.steer(key.code, timeline)
+    }
+
+    fn ask(&mut self, kind: PromptKind) -> Option<Effect> {
+        self.prompt = Some(Prompt { kind, typed: String::new() });
+        None
+    }
+
+    fn quit(&mut self, timeline: &Timeline) -> Option<Effect> {
+        match self.role {
+            Role::Attached => Some(Effect::Detach),
+            Role::Owner if timeline.targets.iter().any(|history| history.status.progress.is_some()) => {
+                self.ask(PromptKind::Abandon)
+            }
+            Role::Owner | Role::Replay => Some(Effect::Quit),
+        }
+    }
+
+    fn answer(&mut self, mut prompt: Prompt, key: KeyEvent, timeline: &Timeline) -> Option<Effect> {
+        match (&prompt.kind, key.code) {
+            (PromptKind::Abandon, KeyCode::Char('y' | 'Y')) => return Some(Effect::Quit),
+            (PromptKind::Abandon, KeyCode::Char('d')) => return Some(Effect::Detach),
+            (PromptKind::Abandon, _) | (_, KeyCode::Esc) => return None,
+            _ => {}
+        }
+        let Some(typed) = edit(&mut prompt.typed, key) else {
+            self.prompt = Some(prompt);
+            return None;
+        };
+        match prompt.kind {
+            PromptKind::Confirm { .. } => Some(Command::Answer(typed)),
+            _ if typed.trim().is_empty() => None,
+            PromptKind::Line if ["q", "quit"].contains(&typed.trim()) => return self.quit(timeline),
+            PromptKind::Note => Some(Command::Note(typed)),
+            _ => Some(Command::Line(self.chosen(&timeline.targets[self.target]).0, typed)),
+        }
+        .map(Effect::Send)
+    }
+
+    /// Keys that only change what is looked at. Says whether this was one.
+    fn navigate(&mut self, code: KeyCode, timeline: &Timeline) -> bool {
+        let (targets, before) = (timeline.targets.len(), self.view);
+        let views = &View::ALL[usize::from(targets == 1)..];
+        let shifted = |by: usize| {
+            views[(views.iter().position(|view| *view == before).unwrap_or(0) + by) % views.len()]
+        };
+        match code {
+            KeyCode::Char(digit @ '0'..='6') => {
+                self.view =
+                    views.iter().copied().find(|view| *view as u8 + b'0' == digit as u8).unwrap_or(before)
+            }
+            KeyCode::Tab => self.view = shifted(1),
+            KeyCode::BackTab => self.view = shifted(views.len() - 1),
+            KeyCode::Char('?') => self.help = true,
+            KeyCode::Char('z') => self.zoom = (self.zoom + 1).min(ZOOMS.len()),
+            KeyCode::Char('Z') => self.zoom = self.zoom.min(whole_run(timeline)).saturating_sub(1),
+            KeyCode::Char('t') => self.target = (self.target + 1) % targets,
+            KeyCode::Down if before == View::Overview => self.target = (self.target + 1) % targets,
+            KeyCode::Up if before == View::Overview => self.target = (self.target + targets - 1) % targets,
+            KeyCode::Enter if before == View::Overview => self.view = View::Live,
+            KeyCode::Char('j') => self.scroll += 1,
+            KeyCode::Char('k') => self.scroll = self.scroll.saturating_sub(1),
+            KeyCode::PageDown => self.scroll += PAGE,
+            KeyCode::PageUp => self.scroll = self.scroll.saturating_sub(PAGE),
+            _ => return false,
+        }
+        // Windows longer than the run would only show it smaller.
+        if code == KeyCode::Char('z') && self.zoom >= whole_run(timeline) {
+            self.zoom = ZOOMS.len();
+        }
+        self.scroll = if self.view == before { self.scroll } else { 0 };
+        true
+    }
+
+    fn steer(&mut self, code: KeyCode, timeline: &Timeline) -> Option<Effect> {
+        let history = &timeline.targets[self.target];
+        let ((focus, chosen), dials) =
+            (self.chosen(history), Dial::ALL.len() * history.status.dials.len().max(1));
+        let at = focus.stream * Dial::ALL.len() + chosen as usize;
+        let mut turn = |dial: Dial, turn| {
+            self.dial = focus.stream * Dial::ALL.len() + dial as usize;
+            Command::Turn(focus, dial, turn)
+        };
+        let command = match code {
+            KeyCode::Up => turn(chosen, Turn::Up),
+            KeyCode::Down => turn(chosen, Turn::Down),
+            KeyCode::Char(']') => turn(Dial::Qd, Turn::Up),
+            KeyCode::Char('[') => turn(Dial::Qd, Turn::Down),
+            KeyCode::Char('+' | '=') => turn(Dial::Rate, Turn::Up),
+            KeyCode::Char('-' | '_') => turn(Dial::Rate, Turn::Down),
+            KeyCode::Char('u') => Command::Line(focus, "rate unlimited".into()),
+            KeyCode::Char(' ') => Command::TogglePause,
+            KeyCode::Char(key @ ('s' | 'S')) => Command::Skip { sweep: key == 'S' },
+            KeyCode::Char('h') => Command::HandBack,
+            KeyCode::Char(key @ ('r' | 'R')) => {
+                let (now, mut rounds) =
+                    (history.current()?.judge.rule.round, ROUNDS.into_iter().map(Nanos::secs));
+                let next = if key == 'R' {
+                    rounds.find(|round| *round > now)
+                } else {
+                    rounds.rfind(|round| *round < now)
+                };
+                Command::Line(focus, format!("round {}", next?.max(SHORTEST_ROUND).exact()))
+            }
+            KeyCode::Left | KeyCode::Right => {
+                self.dial = (at + if code == KeyCode::Left { dials - 1 } else { 1 }) % dials;
+                return None;
+            }
+            KeyCode::Char(':') => return self.ask(PromptKind::Line),
+            KeyCode::Char('n') => return self.ask(PromptKind::Note),
+            KeyCode::Char('d') => return Some(Effect::Detach),
+            KeyCode::Char('b') => return Some(Effect::LookBack),
+            _ => return None,
+        };
+        Some(Effect::Send(command))
+    }
+}
+
+/// The first zoom that is well beyond the run's length.
+fn whole_run(timeline: &Timeline) -> usize {
+    ZOOMS
+        .iter()
+        .position(|seconds| Nanos::secs(*seconds) > timeline.now.max(Nanos::secs(120)))
+        .unwrap_or(ZOOMS.len())
+}

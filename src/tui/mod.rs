@@ -1,0 +1,143 @@
+//! The screen. It reads a timeline, and sends commands.
+
+mod chrome;
+mod digits;
+mod keys;
+mod look;
+mod panel;
+pub mod picker;
+mod review;
+mod screen;
+mod terminal;
+mod views;
+
+pub use look::Look;
+pub use screen::{Exit, live, replay};
+
+use crate::command::Focus;
+use crate::load::dial::Dial;
+use crate::timeline::{History, Timeline};
+use crate::units::Nanos;
+use review::Review;
+use std::time::Instant;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    /// Every target at a glance, where there are several.
+    Overview,
+    Live,
+    Latency,
+    Curve,
+    Steady,
+    Drive,
+    Events,
+}
+
+impl View {
+    const ALL: [Self; 7] =
+        [Self::Overview, Self::Live, Self::Latency, Self::Curve, Self::Steady, Self::Drive, Self::Events];
+
+    fn name(self) -> &'static str {
+        ["All", "Live", "Latency", "Curve", "Steady", "Drive", "Events"][self as usize]
+    }
+}
+
+/// Windows of time, in seconds. Past the last is the whole run.
+const ZOOMS: [u64; 9] = [10, 30, 60, 120, 300, 900, 3600, 21_600, 86_400];
+
+#[derive(Clone, Debug, PartialEq)]
+enum PromptKind {
+    Line,
+    Note,
+    /// The run wants a word typed before it does something that cannot be undone.
+    Confirm {
+        risk: String,
+        word: String,
+    },
+    Abandon,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Prompt {
+    kind: PromptKind,
+    typed: String,
+}
+
+/// How the screen came to its run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Owner,
+    Attached,
+    Replay,
+}
+
+/// What the operator has chosen to look at.
+#[derive(Clone, Debug)]
+struct Ui {
+    role: Role,
+    look: Look,
+    view: View,
+    target: usize,
+    /// Counts on through the dials of each stream.
+    dial: usize,
+    zoom: usize,
+    scroll: usize,
+    help: bool,
+    prompt: Option<Prompt>,
+    notice: Option<(String, Instant)>,
+}
+
+impl Ui {
+    fn new(role: Role, look: Look, timeline: &Timeline, view: View) -> Self {
+        let view = if timeline.targets.len() > 1 { View::Overview } else { view };
+        Self {
+            role,
+            look,
+            view,
+            target: 0,
+            dial: Dial::Qd as usize,
+            zoom: 2,
+            scroll: 0,
+            help: false,
+            prompt: None,
+            notice: None,
+        }
+    }
+
+    fn window(&self) -> Option<Nanos> {
+        ZOOMS.get(self.zoom).map(|seconds| Nanos::secs(*seconds))
+    }
+
+    /// The chosen stream and dial, among those that the load has now.
+    fn chosen(&self, history: &History) -> (Focus, Dial) {
+        let stream = (self.dial / Dial::ALL.len()).min(history.status.dials.len().saturating_sub(1));
+        (Focus { target: self.target, stream }, Dial::ALL[self.dial % Dial::ALL.len()])
+    }
+
+    fn say(&mut self, notice: impl Into<String>) {
+        self.notice = Some((notice.into(), Instant::now()));
+    }
+}
+
+/// All that a frame is drawn from.
+#[derive(Clone, Copy)]
+struct Scene<'a> {
+    timeline: &'a Timeline,
+    ui: &'a Ui,
+    /// While looking back.
+    review: Option<&'a Review>,
+}
+
+impl<'a> Scene<'a> {
+    fn history(&self) -> &'a History {
+        &self.timeline.targets[self.ui.target]
+    }
+
+    /// A gauge's value now, if it was read lately.
+    fn latest(&self, of: impl Fn(&crate::timeline::Point) -> Option<f32>) -> Option<f64> {
+        self.history().latest(self.timeline.now - self.timeline.freshness(), of)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,182 @@
+//! The pieces that views are made of.
+
+use super::Scene;
+use crate::chart::time::Span as TimeSpan;
+use crate::chart::{Chart, Ink};
+use crate::record::Table;
+use crate::units::{Nanos, text};
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, BorderType, Paragraph, Wrap};
+
+pub fn inked(words: impl AsRef<str>, ink: Ink) -> Span<'static> {
+    Span::styled(text::plain(words.as_ref()), ink.style())
+}
+
+pub fn plain(words: impl AsRef<str>) -> Span<'static> {
+    inked(words, Ink::Plain)
+}
+
+pub fn faint(words: impl AsRef<str>) -> Span<'static> {
+    inked(words, Ink::Faint)
+}
+
+pub fn badge(words: &str, ink: Ink) -> Span<'static> {
+    inked(format!(" {words} "), ink).reversed().bold()
+}
+
+/// As many of the groups as fit, in order, with a gap between them.
+pub fn fitting(groups: impl IntoIterator<Item = Vec<Span<'static>>>, gap: &str, width: u16) -> Line<'static> {
+    let mut line = Line::default();
+    for group in groups.into_iter().filter(|group| !group.is_empty()) {
+        let first = line.spans.is_empty();
+        if !first
+            && line.width() + gap.len() + group.iter().map(Span::width).sum::<usize>() > usize::from(width)
+        {
+            break;
+        }
+        line.extend((!first).then(|| plain(gap)).into_iter().chain(group));
+    }
+    line
+}
+
+/// A named value.
+pub fn figure(name: &str, value: impl AsRef<str>, ink: Ink) -> Vec<Span<'static>> {
+    vec![inked(format!("{name} "), ink), inked(value, ink).bold()]
+}
+
+pub struct Panel {
+    top: Vec<Vec<Span<'static>>>,
+    bottom: Vec<Vec<Span<'static>>>,
+    border: Ink,
+}
+
+impl Panel {
+    pub fn new(title: impl AsRef<str>) -> Self {
+        Self { top: vec![vec![plain(title).bold()]], bottom: Vec::new(), border: Ink::Faint }
+    }
+
+    pub fn value(mut self, value: impl AsRef<str>, ink: Ink) -> Self {
+        self.top[0].extend([plain(" "), inked(value, ink).bold()]);
+        self
+    }
+
+    pub fn above(mut self, groups: impl IntoIterator<Item = Vec<Span<'static>>>) -> Self {
+        self.top.extend(groups);
+        self
+    }
+
+    pub fn below(mut self, groups: impl IntoIterator<Item = Vec<Span<'static>>>) -> Self {
+        self.bottom.extend(groups);
+        self
+    }
+
+    pub fn caption(self, words: impl AsRef<str>) -> Self {
+        self.below((!words.as_ref().is_empty()).then(|| vec![faint(words)]))
+    }
+
+    pub fn legend(self, chart: &Chart) -> Self {
+        let named = chart
+            .series
+            .iter()
+            .rev()
+            .filter(|series| !series.name.is_empty() && series.dots().next().is_some());
+        self.below(named.map(|series| {
+            let mark = if let crate::chart::Shape::Marked(mark) = series.shape { mark } else { '─' };
+            vec![inked(format!("{mark} {}", series.name), series.ink)]
+        }))
+    }
+
+    pub fn border(self, border: Ink) -> Self {
+        Self { border, ..self }
+    }
+
+    /// Gives the room inside it.
+    pub fn draw(self, frame: &mut Frame<'_>, area: Rect) -> Rect {
+        let title = |groups: Vec<Vec<Span<'static>>>| {
+            let mut line = fitting(groups, "  ", area.width.saturating_sub(4));
+            if !line.spans.is_empty() {
+                line.spans.insert(0, plain(" "));
+                line.spans.push(plain(" "));
+            }
+            line.fg(ratatui::style::Color::Reset)
+        };
+        let block = Block::bordered().border_type(BorderType::Rounded).border_style(self.border.style());
+        frame.render_widget(block.title(title(self.top)).title_bottom(title(self.bottom)), area);
+        inside(area)
+    }
+
+    pub fn chart(self, frame: &mut Frame<'_>, area: Rect, chart: &Chart) {
+        let room = self.draw(frame, area);
+        frame.render_widget(chart, room);
+    }
+
+    pub fn lines(self, frame: &mut Frame<'_>, area: Rect, lines: Vec<Line<'_>>) {
+        let room = padded(self.draw(frame, area));
+        frame.render_widget(Paragraph::new(lines).wrap(Wrap { trim: false }), room);
+    }
+
+    /// In place of a chart that would be empty.
+    pub fn words(self, frame: &mut Frame<'_>, area: Rect, words: impl AsRef<str>) {
+        self.lines(frame, area, vec![faint(words).into()]);
+    }
+}
+
+pub fn inside(area: Rect) -> Rect {
+    Block::bordered().inner(area)
+}
+
+pub fn padded(area: Rect) -> Rect {
+    area.inner(ratatui::layout::Margin::new(1, 0))
+}
+
+pub fn rows<const N: usize>(area: Rect, heights: [Constraint; N]) -> [Rect; N] {
+    Layout::vertical(heights).areas(area)
+}
+
+pub fn columns<const N: usize>(area: Rect, widths: [Constraint; N]) -> [Rect; N] {
+    Layout::horizontal(widths).areas(area)
+}
+
+/// The titles, then each row.
+pub fn table_lines(table: &Table) -> Vec<Line<'static>> {
+    let lines = table.lines().enumerate();
+    lines.map(|(index, line)| if index == 0 { faint(line) } else { plain(line) }.into()).collect()
+}
+
+pub fn fact_lines(facts: &[(&str, String)]) -> Vec<Line<'static>> {
+    let width = facts.iter().map(|(name, _)| name.len()).max().unwrap_or(0) + 2;
+    facts
+        .iter()
+        .map(|(name, value)| Line::from(vec![faint(format!("{name:width$}")), plain(value)]))
+        .collect()
+}
+
+pub fn bar(share: f64, width: usize, ink: Ink) -> Vec<Span<'static>> {
+    let full = (share.clamp(0.0, 1.0) * width as f64).round() as usize;
+    vec![inked("█".repeat(full), ink), faint("░".repeat(width - full)).dim()]
+}
+
+/// Steps for the y axis of a chart in a panel of this size.
+pub fn axis_steps(panel: Rect) -> usize {
+    usize::from(panel.height / 4).clamp(2, 6)
+}
+
+impl<'a> Scene<'a> {
+    /// The chosen window of time, cut to fit a panel.
+    pub fn span(&self, panel: Rect) -> TimeSpan<'a> {
+        self.span_of(self.ui.target, self.ui.window(), panel)
+    }
+
+    pub fn span_of(&self, target: usize, window: Option<Nanos>, panel: Rect) -> TimeSpan<'a> {
+        TimeSpan::recent(
+            self.timeline,
+            target,
+            window,
+            usize::from(Chart::plot_area(inside(panel)).width) * 2,
+            axis_steps(panel),
+        )
+    }
+}

@@ -1,0 +1,137 @@
+//! What a bare `iodyno` opens: a drive, then a load. It only builds the command line that does the same.
+
+use super::panel::{Panel, faint, inked, plain, rows, table_lines};
+use super::terminal::{Terminal, hear};
+use super::{Look, chrome, keys};
+use crate::chart::Ink;
+use crate::record::Table;
+use anyhow::Result;
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Text};
+
+/// Rows to choose from, under their titles.
+pub struct Menu {
+    pub title: String,
+    pub table: Table,
+}
+
+/// What choosing a row leads to.
+pub enum Outcome {
+    Menu(Menu),
+    Refused(String),
+    /// `arguments` are used only once the word has been typed.
+    Confirm {
+        risk: String,
+        word: String,
+        arguments: Vec<String>,
+    },
+    Run(Vec<String>),
+}
+
+struct Picker {
+    /// Each open menu, with its chosen row.
+    menus: Vec<(Menu, usize)>,
+    outcome: Option<Outcome>,
+    typed: String,
+}
+
+impl Picker {
+    fn draw(&self, frame: &mut Frame<'_>, look: Look) {
+        let Some((menu, chosen)) = self.menus.last() else { return };
+        let [head, list, note, _, foot] = rows(
+            frame.area(),
+            [Length(2), Length(menu.table.rows.len() as u16 + 3), Length(2), Fill(1), Length(1)],
+        );
+        frame.render_widget(
+            Line::from(vec![inked(" iodyno", Ink::Read).bold(), faint("  a dynamometer for drives")]),
+            head,
+        );
+        let room = Panel::new(&menu.title).draw(frame, list);
+        let mut lines = table_lines(
+            &menu.table.clone().fitted(room.width.saturating_sub(3).into(), &["sector", "serial", "takes"]),
+        );
+        for (index, line) in lines.iter_mut().enumerate() {
+            line.spans.insert(0, plain(if index == chosen + 1 { "▸ " } else { "  " }));
+            line.style = if index == chosen + 1 { Ink::Read.style().bold() } else { line.style };
+        }
+        lines.drain(1..1 + (chosen + 2).saturating_sub(room.height.max(2).into()));
+        frame.render_widget(Text::from(lines), room);
+        let hints = [("↑↓", " choose  "), ("Enter", " go on  "), ("Esc", " back  "), ("q", " quit")];
+        frame.render_widget(
+            Line::from_iter([plain(" ")].into_iter().chain(
+                hints.into_iter().flat_map(|(key, does)| [inked(key, Ink::Read).bold(), faint(does)]),
+            )),
+            foot,
+        );
+        match &self.outcome {
+            Some(Outcome::Refused(why)) => frame.render_widget(
+                ratatui::widgets::Paragraph::new(inked(why, Ink::Warn)).wrap(Default::default()),
+                super::panel::padded(note),
+            ),
+            Some(Outcome::Confirm { risk, word, .. }) => {
+                chrome::confirmation(frame, frame.area(), risk, word, &self.typed)
+            }
+            _ => {}
+        }
+        look.apply(frame.buffer_mut());
+    }
+
+    fn confirm(&mut self, key: KeyEvent) {
+        let answer = keys::edit(&mut self.typed, key);
+        self.outcome = match (self.outcome.take(), answer) {
+            _ if key.code == KeyCode::Esc => None,
+            (Some(Outcome::Confirm { word, arguments, .. }), Some(answer))
+                if answer.trim().eq_ignore_ascii_case(&word) =>
+            {
+                Some(Outcome::Run(arguments))
+            }
+            (_, Some(_)) => Some(Outcome::Refused("that is not the word, so nothing was changed".into())),
+            (asking, None) => asking,
+        };
+    }
+}
+
+/// `choose` is given the row chosen in each open menu. `None` if the user leaves.
+pub fn pick(
+    first: Menu,
+    look: Look,
+    mut choose: impl FnMut(&[usize]) -> Outcome,
+) -> Result<Option<Vec<String>>> {
+    let (mut terminal, mut picker) =
+        (Terminal::open()?, Picker { menus: vec![(first, 0)], outcome: None, typed: String::new() });
+    loop {
+        terminal.draw(|frame| picker.draw(frame, look))?;
+        let Some(key) = hear()? else { continue };
+        let confirming = matches!(picker.outcome, Some(Outcome::Confirm { .. }));
+        let Some((menu, chosen)) = picker.menus.last_mut() else { return Ok(None) };
+        let count = menu.table.rows.len();
+        match key.code {
+            KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return Ok(None),
+            _ if confirming => picker.confirm(key),
+            KeyCode::Char('q') => return Ok(None),
+            KeyCode::Down | KeyCode::Char('j') if key.modifiers.is_empty() => {
+                (*chosen, picker.outcome) = ((*chosen + 1) % count, None)
+            }
+            KeyCode::Up | KeyCode::Char('k') => {
+                (*chosen, picker.outcome) = ((*chosen + count - 1) % count, None)
+            }
+            KeyCode::Enter | KeyCode::Char('j') => {
+                let path: Vec<usize> = picker.menus.iter().map(|(_, chosen)| *chosen).collect();
+                (picker.outcome, picker.typed) = (Some(choose(&path)), String::new());
+            }
+            KeyCode::Esc | KeyCode::Left if picker.menus.len() > 1 => {
+                picker.outcome = picker.menus.pop().and(None)
+            }
+            KeyCode::Esc => return Ok(None),
+            _ => {}
+        }
+        match picker.outcome.take() {
+            Some(Outcome::Run(arguments)) => return Ok(Some(arguments)),
+            Some(Outcome::Menu(menu)) => picker.menus.push((menu, 0)),
+            other => picker.outcome = other,
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Looking at a recording: a cursor that plays, seeks and marks ranges, over a strip of the whole run.
+
+use super::panel::{badge, faint, figure, fitting, inked, padded, rows};
+use super::{Scene, Ui};
+use crate::chart::time::Span;
+use crate::chart::{Chart, Ink, Note};
+use crate::record::EventKind;
+use crate::stats::{Metric, Totals};
+use crate::timeline::{Playback, Timeline, tables};
+use crate::units::{Celsius, Nanos, show};
+use anyhow::Result;
+use crossterm::event::KeyCode;
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::Rect;
+use std::path::Path;
+
+const SPEEDS: [u32; 9] = [1, 2, 5, 10, 30, 60, 300, 900, 3600];
+/// A jump to a step lands this far into it, where its first figures are.
+const INTO_STEP: Nanos = Nanos::millis(1100);
+
+pub struct Review {
+    pub playback: Playback,
+    /// As it stood at the end, for the strip and for finding what comes next.
+    whole: Timeline,
+    pub playing: bool,
+    speed: usize,
+    mark: Option<Nanos>,
+    /// From the mark to the cursor.
+    pub range: Option<Totals>,
+}
+
+impl Review {
+    pub fn open(path: &Path) -> Result<Self> {
+        let playback = Playback::open(path)?;
+        Ok(Self {
+            whole: playback.timeline.clone(),
+            playback,
+            playing: false,
+            speed: 0,
+            mark: None,
+            range: None,
+        })
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.whole.outcome.is_some()
+    }
+
+    fn cursor(&self) -> Nanos {
+        self.playback.timeline.now
+    }
+
+    pub fn seek(&mut self, to: Nanos, target: usize) -> Result<()> {
+        self.playback.seek(to)?;
+        self.playing &= self.cursor() < self.playback.end;
+        let span = |mark: Nanos| mark.min(self.cursor())..mark.max(self.cursor());
+        self.range = self.mark.map(|mark| self.playback.range(target, span(mark))).transpose()?;
+        Ok(())
+    }
+
+    pub fn play(&mut self, elapsed: Nanos, target: usize) -> Result<()> {
+        if self.playing {
+            self.seek(self.cursor() + elapsed.scaled(SPEEDS[self.speed].into()), target)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn press(&mut self, code: KeyCode, ui: &Ui) -> Result<()> {
+        let (now, end) = (self.cursor(), self.playback.end);
+        let stride = Nanos(ui.window().unwrap_or(end).0 / 12).next_multiple(Nanos::SECOND) - Nanos::SECOND;
+        let (stride, on_second) =
+            (stride.max(Nanos::SECOND), |at: Nanos| at.next_multiple(Nanos::SECOND) - Nanos::SECOND);
+        let steps = self.whole.targets[ui.target]
+            .segments
+            .iter()
+            .map(|step| step.segment.start + step.totals.span.min(INTO_STEP));
+        let events = |notes: bool| {
+            self.whole
+                .events_of(ui.target)
+                .filter(move |m| !notes || m.event.kind == EventKind::Note)
+                .map(|m| m.at)
+        };
+        let jump = |what: &str, forward: bool, places: &mut dyn Iterator<Item = Nanos>| {
+            let found = if forward {
+                places.filter(|at| *at > now).min()
+            } else {
+                places.filter(|at| *at < now).max()
+            };
+            found.ok_or_else(|| format!("there is no {} {what}", if forward { "later" } else { "earlier" }))
+        };
+        let to = match code {
+            KeyCode::Left => Ok(on_second(now - stride)),
+            KeyCode::Right => Ok(on_second(now + stride)),
+            KeyCode::Char(',') => Ok(on_second(now - Nanos(1))),
+            KeyCode::Char('.') => Ok(now.next_multiple(Nanos::SECOND)),
+            KeyCode::Home | KeyCode::Char('g') => Ok(Nanos::ZERO),
+            KeyCode::End | KeyCode::Char('G') => Ok(end),
+            KeyCode::Char(key @ ('[' | ']')) => jump("step", key == ']', &mut steps.into_iter()),
+            KeyCode::Char(key @ ('e' | 'E')) => jump("event", key == 'e', &mut events(false)),
+            KeyCode::Char(key @ ('n' | 'N')) => jump("note", key == 'n', &mut events(true)),
+            other => return self.adjust(other, ui.target),
+        };
+        self.playing = false;
+        to.map_or_else(|why| anyhow::bail!(why), |to| self.seek(to, ui.target))
+    }
+
+    fn adjust(&mut self, code: KeyCode, target: usize) -> Result<()> {
+        let mut to = self.cursor();
+        match code {
+            KeyCode::Char(' ') => {
+                self.playing = !self.playing;
+                to = if to >= self.playback.end { Nanos::ZERO } else { to };
+            }
+            KeyCode::Char('+' | '=') | KeyCode::Up => self.speed = (self.speed + 1).min(SPEEDS.len() - 1),
+            KeyCode::Char('-' | '_') | KeyCode::Down => self.speed = self.speed.saturating_sub(1),
+            KeyCode::Char('m') => {
+                self.mark = self.mark.is_none().then(|| to.next_multiple(Nanos::SECOND) - Nanos::SECOND)
+            }
+            _ => {}
+        }
+        self.seek(to, target)
+    }
+
+    pub fn height(&self, screen: Rect) -> u16 {
+        (if screen.height >= 34 { 3 } else { 2 }) + u16::from(self.range.is_some())
+    }
+
+    pub fn draw(&self, frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+        let [strip, state, range] =
+            rows(padded(area), [Fill(1), Length(1), Length(self.range.is_some().into())]);
+        let mut chart =
+            Span::recent(&self.whole, scene.ui.target, None, usize::from(strip.width) * 2, 1).iops();
+        chart.series.retain(|series| series.ink != Ink::Faint);
+        chart.notes.retain(|note: &Note| note.ink != Ink::Faint);
+        frame.render_widget(&chart, strip);
+        let place = |at: Nanos| Rect {
+            x: strip.x
+                + (Chart::plot_area(strip).width.saturating_sub(1) as f64 * chart.x.scale.place(at.as_secs()))
+                    .round() as u16,
+            width: 1,
+            ..strip
+        };
+        for (at, ink) in
+            self.mark.map(|mark| (mark, Ink::Warn)).into_iter().chain([(self.cursor(), Ink::Plain)])
+        {
+            place(at).rows().for_each(|row| {
+                frame.render_widget(
+                    inked("┃", ink).patch_style(ratatui::style::Style::reset()).patch_style(ink.style()),
+                    row,
+                )
+            });
+        }
+        let transport =
+            badge(&format!("{} {}x", if self.playing { "▶" } else { "‖" }, SPEEDS[self.speed]), Ink::Read);
+        let position = vec![
+            inked(self.cursor().clock(), Ink::Plain),
+            faint(format!(" of {}", self.playback.end.clock())),
+        ];
+        let cut = (scene.ui.role == super::Role::Replay && !self.is_complete())
+            .then(|| inked("incomplete", Ink::Bad));
+        let last = scene.history().seconds.back().filter(|point| point.end + Nanos::secs(2) > self.cursor());
+        let gauges = [
+            last.map(|point| figure("IOPS", show::count(point.iops().into()), Ink::Read)),
+            last.and_then(|point| point.p99_ns).map(|ns| figure("p99", show::latency(ns.into()), Ink::Tail)),
+            last.map(|point| figure("QD", show::digits3(point.depth.into()), Ink::Depth)),
+            scene
+                .latest(|point| point.temperature_c)
+                .map(|degrees| vec![inked(Celsius(degrees).to_string(), Ink::Heat)]),
+            scene
+                .latest(|point| point.power_w)
+                .map(|watts| vec![inked(Metric::Watts.show(watts), Ink::Power)]),
+        ];
+        frame.render_widget(
+            fitting(
+                [vec![transport], position, cut.into_iter().collect()]
+                    .into_iter()
+                    .chain(gauges.into_iter().flatten()),
+                "  ",
+                state.width,
+            ),
+            state,
+        );
+        if let Some(totals) = &self.range {
+            let metrics = [
+                Metric::Iops,
+                Metric::P50,
+                Metric::P99,
+                Metric::P99_9,
+                Metric::Max,
+                Metric::P99_99,
+                Metric::Bandwidth,
+                Metric::Watts,
+            ];
+            let figures = metrics.into_iter().filter_map(|metric| {
+                Some(figure(metric.title(), metric.show(metric.of(totals)?), Ink::Plain))
+            });
+            frame.render_widget(
+                fitting(
+                    [vec![badge(&tables::time(totals.span), Ink::Warn)]].into_iter().chain(figures),
+                    "  ",
+                    range.width,
+                ),
+                range,
+            );
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! The loop that draws and listens, for a live run and for a replay.
+
+use super::keys::Effect;
+use super::review::Review;
+use super::terminal::{Heard, Terminal};
+use super::{Look, Prompt, PromptKind, Role, Scene, Ui, View, chrome};
+use crate::command::{Command, Reply};
+use crate::record::Record;
+use crate::run::link::{Client, Message};
+use crate::timeline::Timeline;
+use crate::units::Nanos;
+use anyhow::{Context, Result};
+use crossterm::event::{KeyCode, KeyModifiers};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+const FRAME: Duration = Duration::from_millis(250);
+const NOTICE_TIME: Duration = Duration::from_secs(8);
+/// After a signal, a terminal that takes no output is given up on.
+const STUCK_TERMINAL: Duration = Duration::from_millis(2500);
+/// For the run to close its session and put the drive's settings back.
+const CLOSING_TIME: Duration = Duration::from_secs(30);
+
+enum Wake {
+    Terminal(std::io::Result<Heard>),
+    Signal(i32),
+    Reply(Reply),
+    /// Something happened that should not wait for the next frame.
+    Changed,
+    RunGone,
+}
+
+pub enum Exit {
+    /// The run is over. With no outcome in the timeline, its process died.
+    Ended(Box<Timeline>),
+    Detached,
+    /// The terminal went away, or a signal ended a screen that does not own its run.
+    Left(i32),
+}
+
+type Send = Arc<dyn Fn(&Command) + std::marker::Send + Sync>;
+
+struct Screen {
+    ui: Ui,
+    timeline: Arc<Mutex<Timeline>>,
+    review: Option<Review>,
+    send: Send,
+    wakes: Receiver<Wake>,
+}
+
+fn lock(timeline: &Mutex<Timeline>) -> MutexGuard<'_, Timeline> {
+    timeline.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn live(mut client: Client, timeline: Timeline, role: Role, look: Look, view: View) -> Result<Exit> {
+    let (ui, (wake, wakes)) = (Ui::new(role, look, &timeline, view), channel());
+    let screen = Screen {
+        ui,
+        timeline: Arc::new(Mutex::new(timeline)),
+        review: None,
+        send: Arc::new(client.sender()?),
+        wakes,
+    };
+    let (shared, waker) = (screen.timeline.clone(), wake.clone());
+    std::thread::Builder::new().name("iodyno-link".into()).spawn(move || {
+        while let Some(message) = client.receive() {
+            match message {
+                Message::Snapshot(timeline) => *lock(&shared) = *timeline,
+                Message::Reply(reply) => drop(waker.send(Wake::Reply(reply))),
+                Message::Entry(entry) => {
+                    let turned = matches!(entry.record, Record::Status(_))
+                        && lock(&shared).targets.iter().all(|each| each.status.progress.is_none());
+                    lock(&shared).apply(entry);
+                    turned.then(|| waker.send(Wake::Changed));
+                }
+            }
+        }
+        waker.send(Wake::RunGone)
+    })?;
+    screen.run(&wake)
+}
+
+pub fn replay(path: &Path, look: Look) -> Result<Exit> {
+    let mut review = Review::open(path)?;
+    let (timeline, (wake, wakes)) = (review.playback.timeline.clone(), channel());
+    review.playing = true;
+    review.seek(Nanos::ZERO, 0)?;
+    let ui = Ui::new(Role::Replay, look, &timeline, View::Live);
+    Screen {
+        ui,
+        timeline: Arc::new(Mutex::new(timeline)),
+        review: Some(review),
+        send: Arc::new(|_| ()),
+        wakes,
+    }
+    .run(&wake)
+}
+
+impl Screen {
+    /// Signals and Ctrl-C reach the run from their own threads, since drawing may be stuck.
+    fn listen(&self, terminal: &Terminal, wake: &Sender<Wake>, restored: Arc<AtomicBool>) -> Result<()> {
+        let mut signals =
+            signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGCONT])?;
+        let (send, waker, owns) = (self.send.clone(), wake.clone(), self.ui.role == Role::Owner);
+        std::thread::Builder::new().name("iodyno-signals".into()).spawn(move || {
+            let mut endings = 0;
+            for signal in signals.forever() {
+                let _ = waker.send(Wake::Signal(signal));
+                if [SIGTSTP, SIGCONT].contains(&signal) {
+                    continue;
+                }
+                if owns && signal != SIGHUP {
+                    send(&Command::Stop(Some(signal)));
+                }
+                endings += 1;
+                std::thread::sleep(STUCK_TERMINAL);
+                if endings > 1 || !restored.load(Ordering::Relaxed) {
+                    let _ = crossterm::terminal::disable_raw_mode();
+                    signal_hook::low_level::exit(128 + signal);
+                }
+            }
+        })?;
+        let (waker, attached) = (wake.clone(), self.ui.role == Role::Attached);
+        terminal.listen(move |heard| match heard {
+            Ok(Some(key))
+                if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL && !attached =>
+            {
+                let _ = signal_hook::low_level::raise(SIGINT);
+            }
+            heard => drop(waker.send(Wake::Terminal(heard))),
+        })?;
+        Ok(())
+    }
+
+    fn run(mut self, wake: &Sender<Wake>) -> Result<Exit> {
+        let (mut terminal, restored) = (Terminal::open()?, Arc::new(AtomicBool::new(false)));
+        self.listen(&terminal, wake, restored.clone())?;
+        let early = self.interact(&mut terminal).unwrap_or(Some(Exit::Left(SIGHUP)));
+        drop(terminal);
+        restored.store(true, Ordering::Relaxed);
+        if let Some(exit) = early {
+            return Ok(exit);
+        }
+        let deadline = Instant::now() + CLOSING_TIME;
+        while lock(&self.timeline).outcome.is_none() {
+            match self.wakes.recv_timeout(Duration::from_millis(5)) {
+                Ok(Wake::RunGone) => break,
+                _ => anyhow::ensure!(
+                    Instant::now() < deadline,
+                    "the run does not answer; `iodyno sessions` shows whether it is still going"
+                ),
+            }
+        }
+        Ok(Exit::Ended(Box::new(std::mem::take(&mut *lock(&self.timeline)))))
+    }
+
+    /// `None` once the run is ending, and should be waited for.
+    fn interact(&mut self, terminal: &mut Terminal) -> std::io::Result<Option<Exit>> {
+        let mut drawn = Instant::now();
+        loop {
+            let elapsed = std::mem::replace(&mut drawn, Instant::now()).elapsed();
+            let played =
+                self.review.as_mut().map_or(Ok(()), |review| review.play(elapsed.into(), self.ui.target));
+            played.unwrap_or_else(|error| self.ui.say(format!("{error:#}")));
+            self.ui.notice.take_if(|(_, since)| since.elapsed() > NOTICE_TIME);
+            terminal.draw(|frame| {
+                // The lock is let go before the frame is written, so a stuck terminal does not stop the link.
+                let (live, review) = (lock(&self.timeline), self.review.as_ref());
+                chrome::draw(
+                    frame,
+                    Scene {
+                        timeline: review.map_or(&live, |review| &review.playback.timeline),
+                        ui: &self.ui,
+                        review,
+                    },
+                );
+            })?;
+            let mut next =
+                self.wakes.recv_timeout(FRAME.saturating_sub(drawn.elapsed()).max(FRAME / 10)).ok();
+            while let Some(wake) = next {
+                let effect = match wake {
+                    Wake::Terminal(heard) => heard?
+                        .and_then(|key| self.ui.press(key, &lock(&self.timeline), self.review.is_some())),
+                    Wake::Signal(SIGTSTP) => Some(Effect::Suspend),
+                    Wake::Signal(SIGCONT) => Some(Effect::Redraw),
+                    Wake::Signal(signal) => {
+                        return Ok(
+                            (signal == SIGHUP || self.ui.role != Role::Owner).then_some(Exit::Left(signal))
+                        );
+                    }
+                    Wake::Reply(Reply::Refused(why)) => {
+                        self.ui.notice.replace((why, Instant::now())).and(None)
+                    }
+                    Wake::Reply(Reply::Ask { risk, word }) => self
+                        .ui
+                        .prompt
+                        .replace(Prompt { kind: PromptKind::Confirm { risk, word }, typed: String::new() })
+                        .and(None),
+                    Wake::Changed => None,
+                    Wake::RunGone => {
+                        return Ok(Some(Exit::Ended(Box::new(std::mem::take(&mut *lock(&self.timeline))))));
+                    }
+                };
+                match effect {
+                    Some(Effect::Quit | Effect::Interrupt) if self.ui.role == Role::Replay => {
+                        return Ok(Some(Exit::Left(0)));
+                    }
+                    Some(Effect::Quit | Effect::Interrupt) => {
+                        return Ok((self.send)(&Command::Stop(None))).map(|()| None);
+                    }
+                    Some(Effect::Detach) => {
+                        return Ok((self.send)(&Command::Detach)).map(|()| Some(Exit::Detached));
+                    }
+                    Some(Effect::Send(command)) => (self.send)(&command),
+                    Some(Effect::Suspend) => terminal.suspend()?,
+                    Some(Effect::Redraw) => terminal.resume()?,
+                    Some(other) => {
+                        self.look_back(&other).unwrap_or_else(|error| self.ui.say(format!("{error:#}")))
+                    }
+                    None => {}
+                }
+                next = self.wakes.try_recv().ok();
+            }
+        }
+    }
+
+    fn look_back(&mut self, effect: &Effect) -> Result<()> {
+        match (effect, &mut self.review) {
+            (Effect::Transport(KeyCode::Esc | KeyCode::Char('b')), _) if self.ui.role != Role::Replay => {
+                self.review = None
+            }
+            (Effect::Transport(code), Some(review)) => review.press(*code, &self.ui)?,
+            _ => {
+                let path = lock(&self.timeline).info.recording.clone().context(
+                    "this run is not recorded, so there is nothing to go back through; z zooms out",
+                )?;
+                self.review = Some(Review::open(path.as_ref())?);
+            }
+        }
+        Ok(())
+    }
+}

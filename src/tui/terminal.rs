@@ -1,0 +1,105 @@
+//! The terminal: taken over, read on a thread, and given back on every way out.
+
+use anyhow::{Context, Result};
+use crossterm::event::{self, KeyEvent, KeyEventKind};
+use crossterm::{cursor, terminal};
+use ratatui::backend::CrosstermBackend;
+use std::io::{BufWriter, Stdout, stdout};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+pub struct Terminal {
+    screen: ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>,
+    reading: Arc<AtomicBool>,
+}
+
+/// `None` is a change of size.
+pub type Heard = Option<KeyEvent>;
+
+pub fn restore() {
+    let _ = terminal::disable_raw_mode();
+    let _ = crossterm::execute!(stdout(), terminal::LeaveAlternateScreen, cursor::Show);
+}
+
+fn take_over() -> std::io::Result<()> {
+    terminal::enable_raw_mode()?;
+    crossterm::execute!(
+        stdout(),
+        terminal::EnterAlternateScreen,
+        terminal::Clear(terminal::ClearType::All),
+        cursor::Hide
+    )
+}
+
+/// Waits for a key or a change of size.
+pub fn hear() -> std::io::Result<Heard> {
+    Ok(event::read()?.as_key_event().filter(|key| key.kind != KeyEventKind::Release))
+}
+
+impl Terminal {
+    pub fn open() -> Result<Self> {
+        let earlier = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            restore();
+            earlier(panic);
+        }));
+        // A frame goes out in one write, so that it never shows half drawn.
+        let screen =
+            ratatui::Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(1 << 18, stdout())));
+        let opened = screen
+            .map(|screen| Self { screen, reading: Arc::new(true.into()) })
+            .and_then(|terminal| take_over().map(|()| terminal));
+        opened.context("cannot take over the terminal; --headless runs without it")
+    }
+
+    /// Passes on keys from a thread, which hears them even while drawing is held up.
+    pub fn listen(
+        &self,
+        mut pass_on: impl FnMut(std::io::Result<Heard>) + Send + 'static,
+    ) -> std::io::Result<()> {
+        let reading = self.reading.clone();
+        let listen = move || {
+            while reading.load(Ordering::Relaxed) {
+                match event::poll(Duration::from_millis(200)) {
+                    Ok(ready) if ready && reading.load(Ordering::Relaxed) => pass_on(hear()),
+                    Ok(_) => {}
+                    Err(error) => return pass_on(Err(error)),
+                }
+            }
+        };
+        std::thread::Builder::new().name("iodyno-keys".into()).spawn(listen).map(drop)
+    }
+
+    pub fn draw(&mut self, draw: impl FnOnce(&mut ratatui::Frame<'_>)) -> std::io::Result<()> {
+        self.screen.draw(draw).map(drop)
+    }
+
+    /// Takes the terminal anew, after something else has had it.
+    pub fn resume(&mut self) -> std::io::Result<()> {
+        let _ = terminal::disable_raw_mode();
+        take_over()?;
+        // Forgetting the last frame makes the next one whole.
+        self.screen.swap_buffers();
+        self.screen.swap_buffers();
+        Ok(())
+    }
+
+    /// Ctrl-Z. The run is another process, and goes on.
+    pub fn suspend(&mut self) -> std::io::Result<()> {
+        restore();
+        signal_hook::low_level::raise(libc::SIGSTOP)?;
+        self.resume()
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.reading.store(false, Ordering::Relaxed);
+        restore();
+        // ratatui would otherwise print a complaint, and panic doing so, if the terminal has gone.
+        if self.screen.show_cursor().is_err() {
+            std::process::exit(128 + libc::SIGHUP);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The small panels: queue, temperature, power and settling. What is unknown says why, in little room.
+
+use super::steady;
+use crate::chart::Ink;
+use crate::record::Source;
+use crate::timeline::DriveHistory;
+use crate::tui::Scene;
+use crate::tui::panel::{Panel, columns, faint, inked};
+use crate::units::{Celsius, Watts, show};
+use ratatui::Frame;
+use ratatui::layout::Constraint::Fill;
+use ratatui::layout::Rect;
+
+pub fn watts(scene: Scene<'_>) -> Option<f64> {
+    scene.latest(|point| point.power_w).filter(|_| scene.history().sources.power.name().is_some())
+}
+
+fn rated(scene: Scene<'_>) -> Option<(u8, Watts)> {
+    scene.history().drives.first().and_then(DriveHistory::rated_power)
+}
+
+pub fn row(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+    let (sources, wide) = (&scene.history().sources, area.width >= 120);
+    let known =
+        [!matches!(sources.temperature, Source::Missing { .. }), scene.history().power_source.is_some()];
+    if known == [false, false] && rated(scene).is_none() {
+        let [queue_area, sensors, settling] =
+            columns(area, [Fill(if wide { 3 } else { 1 }), Fill(1), Fill(if wide { 2 } else { 1 })]);
+        queue(frame, queue_area, scene);
+        Panel::new("Temperature, power").words(frame, sensors, sources.temperature.describe());
+        return steady::gauge(frame, settling, scene);
+    }
+    let share = |known: bool| Fill(if known || !wide { 2 } else { 1 });
+    let [queue_area, heat, supply, settling] =
+        columns(area, [Fill(2), share(known[0]), share(known[1]), Fill(2)]);
+    queue(frame, queue_area, scene);
+    temperature(frame, heat, scene);
+    power(frame, supply, scene);
+    steady::gauge(frame, settling, scene);
+}
+
+fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+    let history = scene.history();
+    let step = history.current().filter(|step| step.depth() > 0);
+    let (last, asked) = (
+        history.last_second().map(|(sum, span)| sum.depth_us as f64 / 1e6 / span.as_secs()),
+        step.map(|step| step.depth()),
+    );
+    let achieved = show::or_unknown(last.or(step.map(|step| step.totals.depth())), show::digits3);
+    let ceiling = if step.is_some_and(|step| step.rate_iops().is_some()) { "≤" } else { "" };
+    let value = asked.map_or(achieved.clone(), |asked| format!("{achieved} of {ceiling}{asked}"));
+    let workers = scene
+        .latest(|point| Some(point.cores))
+        .filter(|cores| *cores > 0.0)
+        .map(|cores| format!("CPU {:.0}%", cores * 100.0));
+    let host = scene
+        .latest(|point| point.host_cpu_pct)
+        .map(|pct| format!("host{} {pct:.0}%", if workers.is_some() { "" } else { " CPU" }));
+    let panel = Panel::new("Queue")
+        .value(value, Ink::Depth)
+        .below([workers, host].map(|words| words.map(faint).into_iter().collect()));
+    panel.chart(frame, area, &scene.span(area).depth());
+}
+
+pub fn temperature(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+    let (history, chart) = (scene.history(), scene.span(area).temperature());
+    let title = if area.width >= 24 { "Temperature" } else { "Temp" };
+    let limit = history.drives.first().and_then(|drive| drive.info.warning_c);
+    match scene.latest(|point| point.temperature_c).map(Celsius) {
+        None if chart.is_empty() => Panel::new(title).words(
+            frame,
+            area,
+            history
+                .sources
+                .temperature
+                .name()
+                .map_or(history.sources.temperature.describe(), |_| "no reading yet".into()),
+        ),
+        now => {
+            let ink =
+                if now.zip(limit).is_some_and(|(now, limit)| now >= limit) { Ink::Bad } else { Ink::Heat };
+            let panel = Panel::new(title).value(show::or_unknown(now, |now| now.to_string()), ink);
+            panel
+                .caption(limit.map(|limit| format!("warns at {limit}")).unwrap_or_default())
+                .chart(frame, area, &chart);
+        }
+    }
+}
+
+pub fn power(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+    let (history, chart, now) = (scene.history(), scene.span(area).power(), watts(scene));
+    if now.is_none() && chart.is_empty() {
+        let why = if history.sources.power.name().is_some() {
+            "no reading yet".into()
+        } else {
+            history.sources.power.describe()
+        };
+        return match rated(scene) {
+            Some((state, ceiling)) => {
+                let ceiling = inked(format!("≤ {} W rated", show::trimmed(ceiling.0)), Ink::Power);
+                Panel::new("Power").lines(
+                    frame,
+                    area,
+                    vec![ceiling.into(), faint(format!("in PS{state}")).into(), faint(why).into()],
+                );
+            }
+            None => Panel::new("Power").words(frame, area, why),
+        };
+    }
+    let efficiency =
+        now.zip(super::live::speed(scene)).filter(|(watts, (iops, _))| *watts > 0.0 && *iops > 0.0);
+    let efficiency = efficiency.map(|(watts, (iops, bytes))| {
+        [
+            format!("{} kIOPS/W", show::digits3(iops / watts / 1e3)),
+            format!("{} MB/s/W", show::digits3(bytes / watts / 1e6)),
+        ]
+    });
+    let source = history.sources.power.name().map_or("no reading".into(), str::to_owned);
+    let panel = Panel::new("Power")
+        .value(show::or_unknown(now, |watts| Watts(watts).to_string()), Ink::Power)
+        .above([vec![faint(source)]]);
+    panel.below(efficiency.into_iter().flatten().map(|words| vec![faint(words)])).chart(frame, area, &chart);
+}

@@ -1,0 +1,28 @@
+//! One file for each view.
+
+mod curve;
+mod drive;
+mod events;
+mod gauges;
+pub mod help;
+mod latency;
+mod live;
+mod overview;
+mod steady;
+
+use super::{Scene, View};
+use ratatui::Frame;
+use ratatui::layout::Rect;
+
+pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+    let draw = match scene.ui.view {
+        View::Overview => overview::draw,
+        View::Live => live::draw,
+        View::Latency => latency::draw,
+        View::Curve => curve::draw,
+        View::Steady => steady::draw,
+        View::Drive => drive::draw,
+        View::Events => events::draw,
+    };
+    draw(frame, area, scene);
+}

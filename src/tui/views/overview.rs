@@ -1,0 +1,149 @@
+//! Several targets at a glance: which one lags?
+
+use crate::chart::Ink;
+use crate::chart::time::Span;
+use crate::record::{Code, Control, Table};
+use crate::timeline::{History, tables};
+use crate::tui::Scene;
+use crate::tui::panel::{Panel, inked, plain, rows, table_lines};
+use crate::units::{Celsius, Watts, show};
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::Rect;
+use ratatui::text::Text;
+
+/// Under this share of the others' median, on the same load, a target lags.
+const LAG: f64 = 0.85;
+
+fn lags(history: &History, all: &[History]) -> bool {
+    let load = |each: &'_ History| {
+        each.current().filter(|step| step.stop.is_none() && step.depth() > 0).map(|step| step.title())
+    };
+    let peers = all.iter().filter(|other| {
+        !std::ptr::eq(*other, history) && load(other).is_some() && load(other) == load(history)
+    });
+    let mut speeds: Vec<f64> = peers.map(History::iops_now).collect();
+    speeds.sort_by(f64::total_cmp);
+    speeds.get(speeds.len() / 2).is_some_and(|median| history.iops_now() < median * LAG)
+}
+
+fn state(history: &History, all: &[History]) -> (String, Ink) {
+    let warning = history
+        .current()
+        .and_then(|step| step.warnings.iter().find(|warning| warning.code != Code::Simulated));
+    match history.status.control {
+        Control::Failed => ("FAILED".into(), Ink::Bad),
+        Control::Done => ("done".into(), Ink::Faint),
+        Control::Waiting => ("waiting".into(), Ink::Faint),
+        _ if history.stall().is_some() => ("STALLED".into(), Ink::Bad),
+        _ if lags(history, all) => ("◂ lags".into(), Ink::Warn),
+        _ => (warning.map(|warning| warning.code.name()).unwrap_or_default(), Ink::Plain),
+    }
+}
+
+pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+    let (all, since) = (&scene.timeline.targets, scene.timeline.now - scene.timeline.freshness());
+    let mut table = Table::new([
+        "target",
+        "model",
+        "load",
+        "IOPS",
+        "bandwidth",
+        "QD",
+        "p50",
+        "p99",
+        "p99.9",
+        "temp",
+        "power",
+        "state",
+    ]);
+    let (mut total, mut inks) = ([0.0; 2], Vec::new());
+    for history in all {
+        let live = history
+            .last_second()
+            .map(|(sum, span)| [sum.ios(), sum.bytes].map(|count| count as f64 / span.as_secs()));
+        live.iter().for_each(|[iops, bytes]| total = [total[0] + iops, total[1] + bytes]);
+        let speed = live
+            .or(history.measured().next_back().map(|step| [step.totals.iops(), step.totals.bytes_per_s()]));
+        let (latest, (state, ink)) =
+            (|of: fn(&crate::timeline::Point) -> Option<f32>| history.latest(since, of), state(history, all));
+        let mut row = vec![
+            history.info.name.clone(),
+            history.info.model.clone().unwrap_or_default(),
+            history.current().map(|step| step.title()).unwrap_or_default(),
+        ];
+        row.extend([
+            show::or_unknown(speed, |[iops, _]| show::count(iops)),
+            show::or_unknown(speed, |[_, bytes]| show::bandwidth(bytes)),
+        ]);
+        row.push(show::or_unknown(latest(|p| Some(p.depth)), show::digits3));
+        row.extend(
+            [latest(|p| p.p50_ns), latest(|p| p.p99_ns), latest(|p| p.p99_9_ns)]
+                .map(|ns| show::or_unknown(ns, show::latency)),
+        );
+        row.push(show::or_unknown(latest(|p| p.temperature_c), |degrees| Celsius(degrees).to_string()));
+        row.extend([show::or_unknown(latest(|p| p.power_w), |watts| Watts(watts).to_string()), state]);
+        table.rows.push(row);
+        inks.push(ink);
+    }
+    let mut sum = vec![String::new(); table.columns.len()];
+    (sum[0], sum[3], sum[4]) = ("total".into(), show::count(total[0]), show::bandwidth(total[1]));
+    table.rows.push(sum);
+    let wanted = all.len() as u16 + 4;
+    let [top, bottom] =
+        rows(area, [Length(if wanted + 6 > area.height { area.height } else { wanted }), Fill(1)]);
+    let room = Panel::new("Targets").draw(frame, top);
+    let expendable = [&["model", "load"], tables::EXPENDABLE].concat();
+    let table = table.without_empty_columns().fitted(room.width.saturating_sub(3).into(), &expendable);
+    let mut lines = table_lines(&table);
+    for (index, line) in lines.iter_mut().enumerate() {
+        let chosen = index == scene.ui.target + 1;
+        line.spans.insert(0, if chosen { inked("▸ ", Ink::Read) } else { plain("  ") });
+        line.style = inks
+            .get(index.wrapping_sub(1))
+            .map_or(line.style.bold(), |ink| if chosen { ink.style().bold() } else { ink.style() });
+    }
+    // The titles and the total stay, and the rows between them scroll.
+    let visible = usize::from(room.height.saturating_sub(2)).clamp(1, all.len());
+    let first = (scene.ui.target + 1).saturating_sub(visible);
+    lines.drain(1 + first + visible..=all.len());
+    lines.drain(1..1 + first);
+    frame.render_widget(Text::from(lines), room);
+    let spare = room.width.saturating_sub(table.width() as u16 + 5);
+    for (row, target) in (1..room.height).zip(first..first + visible).filter(|_| spare >= 10) {
+        let mut chart =
+            Span::recent(scene.timeline, target, scene.ui.window(), usize::from(spare) * 2, 1).iops();
+        chart.notes.clear();
+        frame.render_widget(&chart, Rect::new(room.right() - spare - 1, room.y + row, spare, 1));
+    }
+    if !bottom.is_empty() {
+        overlay(frame, bottom, scene);
+    }
+}
+
+/// Every target's IOPS, with the chosen one on top.
+fn overlay(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+    let others = (0..scene.timeline.targets.len()).filter(|target| *target != scene.ui.target);
+    let charts: Vec<_> = others
+        .chain([scene.ui.target])
+        .map(|target| scene.span_of(target, scene.ui.window(), area).iops())
+        .collect();
+    let Some(mut chart) = charts.iter().max_by(|a, b| a.y.scale.high.total_cmp(&b.y.scale.high)).cloned()
+    else {
+        return;
+    };
+    let line = |each: &crate::chart::Chart| crate::chart::Series {
+        name: String::new(),
+        ink: Ink::Faint,
+        shape: crate::chart::Shape::Line,
+        ..each.series[1].clone()
+    };
+    chart.series = charts.iter().map(line).collect();
+    chart.series.iter_mut().take(1).for_each(|series| series.name = "the others".into());
+    chart
+        .series
+        .last_mut()
+        .into_iter()
+        .for_each(|series| (series.name, series.ink) = (scene.history().info.name.clone(), Ink::Read));
+    Panel::new("IOPS").legend(&chart).chart(frame, area, &chart);
+}

@@ -1,0 +1,232 @@
+//! Has it settled?
+
+use crate::chart::{Ink, settling};
+use crate::record::Track;
+use crate::stats::Metric;
+use crate::steady::{PATIENCE, RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Verdict, WINDOW, Window};
+use crate::timeline::SegmentHistory;
+use crate::tui::Scene;
+use crate::tui::panel::{Panel, axis_steps, badge, bar, columns, faint, inked, inside, plain, rows};
+use crate::units::{Bytes, Nanos, show};
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Span};
+
+fn judged<'a>(scene: Scene<'a>) -> Option<&'a SegmentHistory> {
+    scene.history().measured().rfind(|step| step.depth() > 0 || scene.timeline.is_watch())
+}
+
+/// Bytes written, and how many times that fills the region that they went to.
+fn written(scene: Scene<'_>, step: &SegmentHistory) -> (Bytes, f64) {
+    let (info, bytes) = (&scene.history().info, step.totals.sum(|tally| tally.write.bytes));
+    (
+        Bytes(bytes),
+        bytes as f64 / crate::load::written_region(&step.segment.streams, &info.geometry()).max(1) as f64,
+    )
+}
+
+/// The verdict in a word, and in a few more.
+fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, Ink, String) {
+    let (judge, average) = (&step.judge, step.judge.window().map_or(0.0, |window| window.average));
+    match judge.verdict() {
+        Verdict::Waiting => {
+            let fills = written(scene, step).1;
+            let lately = scene
+                .latest(|point| Some(point.bytes_per_s * point.write_iops / point.iops().max(1e-3)))
+                .unwrap_or(0.0);
+            let (what, wait) = judge.awaited(
+                step.totals.span,
+                fills,
+                lately * fills / written(scene, step).0.0.max(1) as f64,
+            );
+            let wait = wait
+                .filter(|_| step.stop.is_none())
+                .map(|wait| format!(", {} to go", (wait + Nanos::millis(500)).clock()));
+            ("waiting", Ink::Faint, what + &wait.unwrap_or_default())
+        }
+        Verdict::Steady => ("steady", Ink::Good, format!("at {} IOPS", show::count(average))),
+        Verdict::Left => (
+            "left steady state",
+            Ink::Warn,
+            format!("first steady in round {}", judge.first_steady_at.unwrap_or(0)),
+        ),
+        Verdict::Unsteady => (
+            "not steady",
+            Ink::Warn,
+            format!("gives up after round {}", judge.possible_at.unwrap_or(0) + PATIENCE),
+        ),
+        Verdict::GaveUp => (
+            "gave up",
+            Ink::Bad,
+            format!("not steady in {}", show::plural(judge.rounds.len() as u64, "round")),
+        ),
+    }
+}
+
+/// How far each criterion is from passing. A bar's middle is the limit.
+fn criteria(window: &Window, bar_width: usize) -> [Line<'static>; 2] {
+    let each = [
+        ("range", window.range_pct, RANGE_LIMIT_PCT, window.range_passes()),
+        ("slope", window.slope_pct, SLOPE_LIMIT_PCT, window.slope_passes()),
+    ];
+    each.map(|(name, value, limit, passes)| {
+        let (mark, ink) = if passes { ('✓', Ink::Good) } else { ('✗', Ink::Warn) };
+        let words = [faint(name), inked(format!("{value:>4.0}% of {limit} {mark}"), ink)];
+        let halves = [value / limit, value / limit - 1.0].map(|share| bar(share, bar_width / 2, ink));
+        let bars: Vec<Span<'_>> =
+            if bar_width > 1 { [vec![plain(" ")], halves.join(&faint("│"))].concat() } else { Vec::new() };
+        Line::from_iter(words.into_iter().chain(bars))
+    })
+}
+
+/// The small panel of the Live view.
+pub fn gauge(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+    let (bar_width, tracks) = (usize::from(area.width.saturating_sub(25)).min(24), &scene.history().tracks);
+    if let Some(track) = tracks.iter().find(|track| !track.is_steady()).or(tracks.first()) {
+        let lines = track
+            .window
+            .map_or(vec![faint(format!("{} of {WINDOW} rounds", track.rounds.len())).into()], |w| {
+                criteria(&w, bar_width).into()
+            });
+        return Panel::new("Rounds")
+            .value(track.rounds.len().to_string(), Ink::Plain)
+            .lines(frame, area, lines);
+    }
+    let Some(step) = judged(scene) else {
+        return Panel::new("Settling").words(frame, area, "no load to judge");
+    };
+    let ((word, ink, detail), waiting) = (verdict(scene, step), step.judge.verdict() == Verdict::Waiting);
+    let mut lines: Vec<Line<'_>> =
+        step.judge.window().iter().flat_map(|window| criteria(window, bar_width)).collect();
+    lines.insert(if waiting { 0 } else { lines.len() }, plain(detail).into());
+    lines.extend(step.cliff.map(|cliff| inked(cliff.describe(), Ink::Warn).into()));
+    let panel = if area.width >= 30 {
+        Panel::new("Settling").value(word, ink)
+    } else {
+        Panel::new(if waiting { "Settling" } else { word }).border(ink)
+    };
+    panel.caption(format!("{} rounds", step.judge.rule.round)).lines(frame, area, lines);
+}
+
+pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+    if !scene.history().tracks.is_empty() {
+        return tracks(frame, area, &scene.history().tracks);
+    }
+    let Some(step) = judged(scene) else {
+        return Panel::new("Steady state").words(
+            frame,
+            Rect { height: 3, ..area },
+            "There is no load to judge yet.",
+        );
+    };
+    let [top, bottom] = rows(area, [Fill(1), Length((area.height / 2).max(10))]);
+    let [left, right] = columns(bottom, [Fill(1), Length((area.width / 3).max(40))]);
+    let history = scene.history();
+    let points = history
+        .points(step.segment.start, scene.timeline.now)
+        .into_iter()
+        .filter(|point| point.segment == step.segment.id)
+        .collect();
+    let whole = crate::chart::time::Span::of_points(
+        scene.timeline,
+        scene.ui.target,
+        points,
+        usize::from(inside(top).width) * 2,
+        axis_steps(top),
+    )
+    .iops();
+    let now = show::or_unknown(super::live::speed(scene), |(iops, _)| show::count(iops));
+    Panel::new("IOPS")
+        .value(now, whole.series[1].ink)
+        .above([vec![faint(step.title())]])
+        .chart(frame, top, &whole);
+    let (track, panel) = (
+        Track::new(String::new(), Metric::Iops, step.judge.rounds.clone()),
+        Panel::new(format!("Rounds of {}", step.judge.rule.round)),
+    );
+    if track.rounds.is_empty() {
+        panel.words(
+            frame,
+            left,
+            "The first round is not over. Press r for shorter rounds; the past is judged again.",
+        );
+    } else {
+        let [all, close] = columns(
+            left,
+            [Fill(3), if left.width >= 100 && track.window.is_some() { Fill(2) } else { Length(0) }],
+        );
+        let chart = settling::rounds(&track, false, axis_steps(left));
+        panel.legend(&chart).chart(frame, all, &chart);
+        Panel::new("The window").chart(frame, close, &settling::rounds(&track, true, axis_steps(left)));
+    }
+    facts(frame, right, scene, step);
+}
+
+fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHistory) {
+    let ((word, ink, detail), (bytes, fills), judge) =
+        (verdict(scene, step), written(scene, step), &step.judge);
+    let mut lines =
+        vec![Line::from(vec![badge(&word.to_uppercase(), ink), plain(format!(" {detail}")).bold()])];
+    let spaced = |lines: &mut Vec<Line<'_>>| lines.extend((area.height >= 14).then(Line::default));
+    spaced(&mut lines);
+    match judge.window() {
+        Some(window) => lines.extend(criteria(&window, usize::from(area.width.saturating_sub(25)))),
+        None => lines.push(faint(format!("Steady is {WINDOW} rounds with a range within {RANGE_LIMIT_PCT}% and a slope within {SLOPE_LIMIT_PCT}%.")).into()),
+    }
+    spaced(&mut lines);
+    if bytes.0 > 0 {
+        let needed = if judge.rule.min_fills > 0.0 {
+            format!(" of {}", show::trimmed(judge.rule.min_fills))
+        } else {
+            String::new()
+        };
+        lines.push(vec![faint("fills "), plain(format!("{fills:.2}{needed}, {bytes} written"))].into());
+        lines.push(
+            step.cliff
+                .map_or(faint("no write cliff so far"), |cliff| inked(cliff.describe(), Ink::Warn))
+                .into(),
+        );
+    }
+    let amplification = scene.history().drives.first().and_then(|drive| drive.write_amplification());
+    lines.extend(amplification.map(|factor| {
+        vec![faint("write amplification "), plain(format!("{}x so far", show::digits3(factor)))].into()
+    }));
+    Panel::new("Verdict").lines(frame, area, lines);
+}
+
+/// A plan's repeated rounds: a row for each value that it follows.
+fn tracks(frame: &mut Frame<'_>, area: Rect, tracks: &[Track]) {
+    let shown = tracks.len().min(usize::from(area.height / 6).max(1));
+    let unsteady_first = tracks
+        .iter()
+        .filter(|track| shown == tracks.len() || !track.is_steady())
+        .chain(tracks.iter().filter(|track| track.is_steady()));
+    for (track, row) in unsteady_first.zip(Layout::vertical(vec![Fill(1); shown]).split(area).iter()) {
+        let [left, right] = columns(*row, [Fill(1), Length((area.width / 3).max(30))]);
+        let chart = settling::rounds(track, false, axis_steps(left));
+        Panel::new(&track.name)
+            .above([vec![faint(track.metric.title())]])
+            .legend(&chart)
+            .chart(frame, left, &chart);
+        let (word, ink) = if track.is_steady() { ("steady", Ink::Good) } else { ("not steady", Ink::Warn) };
+        match track.window {
+            Some(window) => {
+                let average = Line::from(vec![faint("average "), plain(track.metric.phrase(window.average))]);
+                let lines = criteria(&window, usize::from(right.width.saturating_sub(25)))
+                    .into_iter()
+                    .chain([average])
+                    .collect();
+                Panel::new(format!("Round {}", track.rounds.len()))
+                    .value(word, ink)
+                    .lines(frame, right, lines);
+            }
+            None => Panel::new("Waiting").words(
+                frame,
+                right,
+                format!("{} of {WINDOW} rounds", track.rounds.len()),
+            ),
+        }
+    }
+}
