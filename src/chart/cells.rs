@@ -104,9 +104,9 @@ impl Canvas<'_> {
         }
         for series in &self.chart.series {
             if let Shape::Marked(mark) = series.shape {
-                series.dots().for_each(|dot| {
-                    drop(buffer[self.cell_at(dot.x, dot.y)].set_char(mark).set_style(series.ink.style()))
-                });
+                for dot in series.dots() {
+                    buffer[self.cell_at(dot.x, dot.y)].set_char(mark).set_style(series.ink.style());
+                }
             }
         }
     }
@@ -121,9 +121,7 @@ impl Canvas<'_> {
                     let filled = self.cells
                         [usize::from(y - area.y) * usize::from(area.width) + usize::from(at.x - area.x)]
                     .owner;
-                    if filled.is_none_or(|(_, stroke)| !stroke)
-                        && !taken.iter().any(|words| words.contains((at.x, y).into()))
-                    {
+                    if filled.is_none() && !taken.iter().any(|words| words.contains((at.x, y).into())) {
                         buffer[(at.x, y)].set_char('┊').set_style(style);
                     }
                 }

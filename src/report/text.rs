@@ -66,7 +66,8 @@ impl Page {
         self.gap();
         for (number, step) in (1..).zip(history.measured()).skip(count.saturating_sub(most)) {
             let verdict = match step.judge.verdict() {
-                _ if step.segment.goal.steady => None,
+                // A plan says for itself what settled.
+                _ if step.segment.goal.steady || step.segment.place.is_some() => None,
                 Verdict::Waiting => None,
                 Verdict::Steady => Some("steady"),
                 Verdict::Left => Some("no longer steady"),

@@ -391,7 +391,7 @@ impl Prepared {
             .map(|(index, each)| self.engine(index, &each.target, &hand, epoch));
         let engines = engines
             .collect::<Result<Vec<_>>>()
-            .inspect_err(|_| drop(self.writer.take().map(Writer::discard)))?;
+            .inspect_err(|_| self.writer.take().into_iter().for_each(Writer::discard))?;
         let mut lanes = Vec::new();
         for (index, ((Preview { target, plan }, engine), bench)) in
             std::mem::take(&mut self.targets).into_iter().zip(engines).zip(benches).enumerate()

@@ -43,7 +43,7 @@ impl CliffWatch {
     const KEPT: usize = 30;
     /// Seconds in a row that make a fall or a recovery lasting, so that a stall is no cliff.
     const LASTING: usize = 5;
-    const FALLEN: f64 = 0.65;
+    const FALLEN: f64 = 0.7;
     const RECOVERED: f64 = 0.85;
 
     pub fn push(&mut self, span: Nanos, ios: u64, written: u64) {

@@ -27,7 +27,7 @@ pub fn draw(frame: &mut Frame<'_>, scene: Scene<'_>) {
             [format!("{} IOPS", show::count(scene.history().iops_now())), "too small; q quits".into()];
         frame.render_widget(ratatui::text::Text::from_iter(lines), area);
     } else {
-        let (progress, alert) = (progress(scene, area.width - 2), alert(scene));
+        let (progress, alert) = (progress(scene, area.width - 2), alert(scene, area.width - 2));
         let extra = |shown: bool| Length(shown.into());
         let transport = Length(scene.review.map_or(0, |review| review.height(area)));
         let [top, tabs_row, dial_row, plan_row, body, alert_row, review_rows, key_row] = rows(
@@ -252,10 +252,12 @@ fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
 }
 
 /// The one thing that most needs saying.
-fn alert(scene: Scene<'_>) -> Option<Line<'static>> {
+fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
     let (history, timeline) = (scene.history(), scene.timeline);
-    let line =
-        |tag: &str, ink, words: &str| Some(Line::from(vec![badge(tag, ink), plain(" "), inked(words, ink)]));
+    let line = |tag: &str, ink, words: &str| {
+        let words = crate::units::text::clipped(words, usize::from(width).saturating_sub(tag.len() + 3));
+        Some(Line::from(vec![badge(tag, ink), plain(" "), inked(words, ink)]))
+    };
     let trouble = timeline
         .events_of(scene.ui.target)
         .rev()

@@ -111,7 +111,9 @@ mod tests {
         for spare in [0.1, 0.25] {
             let (mut flash, mut random) = (Flash::new(PAGES, spare), Random::seed_from_u64(1));
             let mut fills = |count: u32| {
-                (0..PAGES * count).for_each(|_| drop(flash.write(below(&mut random, PAGES.into()) as u32)));
+                for _ in 0..PAGES * count {
+                    flash.write(below(&mut random, PAGES.into()) as u32);
+                }
                 flash.programmed_pages
             };
             let (before, after) = (fills(10), fills(2));

@@ -26,7 +26,7 @@ const COMMAND_NS: u64 = 1_200;
 const LINK_BYTES_PER_US: u64 = 3_400;
 const SENSE_NS: u64 = 55_000;
 const PROGRAM_NS: u64 = 350_000;
-const ERASE_NS: u64 = 3_000_000;
+const ERASE_NS: u64 = 15_000_000;
 /// The longest that a read waits for a die to put a program aside.
 const SUSPEND_NS: u64 = 180_000;
 const SLEEP_AFTER: Nanos = Nanos::millis(200);
@@ -121,7 +121,7 @@ impl Ssd {
         let taken = if full { self.buffer.pop_front().unwrap_or_default().max(now) } else { now };
         let work = self.flash.write(page);
         if work.erased_blocks > 0 {
-            let moving = u64::from(work.moved_pages) * (PROGRAM_NS + SENSE_NS / 2);
+            let moving = u64::from(work.moved_pages) * (PROGRAM_NS + SENSE_NS);
             let each = self.slowed((moving + u64::from(work.erased_blocks) * ERASE_NS) / DIES as u64);
             self.dies
                 .iter_mut()

@@ -144,7 +144,7 @@ fn behind_rate(stream: &Stream, tally: &Tally, span: Nanos, streams: usize, runn
 fn shallow(stream: &Stream, tally: &Tally, span: Nanos, streams: usize) -> Option<String> {
     let (asked, achieved) = (f64::from(stream.depth()), tally.depth_time.as_secs() / span.as_secs());
     let full_tilt = stream.rate.is_none() && stream.think.is_none() && !may_end_early(stream, streams);
-    (full_tilt && span >= LONG_ENOUGH && tally.ios() as f64 > asked * 10.0 && achieved < asked * 0.75).then(|| {
+    (full_tilt && span >= LONG_ENOUGH && tally.ios() as f64 > asked * 50.0 && achieved < asked * 0.75).then(|| {
         format!(
             "The queue held {} I/Os on average, not {asked}, as they completed faster than they could be issued; these \
              figures are for that lower depth. Use more threads.",

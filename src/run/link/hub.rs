@@ -122,7 +122,10 @@ impl Hub {
     pub fn close(&mut self, timeline: &Timeline) {
         self.seats.iter_mut().filter(|seat| seat.behind).for_each(|seat| seat.send_snapshot(timeline));
         let written: Vec<_> = self.seats.drain(..).map(|seat| seat.written).collect();
-        written.iter().for_each(|written| drop(written.recv_timeout(Duration::from_secs(2))));
+        let deadline = std::time::Instant::now() + Duration::from_secs(2);
+        for written in written {
+            let _ = written.recv_timeout(deadline.saturating_duration_since(std::time::Instant::now()));
+        }
     }
 }
 

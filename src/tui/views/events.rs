@@ -56,11 +56,12 @@ fn scrolled(
 }
 
 fn finding_lines(finding: &Finding, width: usize) -> Vec<Line<'static>> {
-    let ink = finding
-        .passed
-        .map_or(if finding.kind == Finding::DEPARTURE { Ink::Warn } else { Ink::Read }, |passed| {
+    let ink = finding.passed.map_or(
+        if finding.kind == Finding::DEPARTURE { Ink::Warn } else { Ink::Read },
+        |passed| {
             if passed { Ink::Good } else { Ink::Bad }
-        });
+        },
+    );
     let table = finding.as_table().map(|table| {
         table_lines(&table.fitted(width, tables::EXPENDABLE)).into_iter().chain([Line::default()])
     });

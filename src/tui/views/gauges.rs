@@ -24,10 +24,21 @@ pub fn row(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let known =
         [!matches!(sources.temperature, Source::Missing { .. }), scene.history().power_source.is_some()];
     if known == [false, false] && rated(scene).is_none() {
-        let [queue_area, sensors, settling] =
-            columns(area, [Fill(if wide { 3 } else { 1 }), Fill(1), Fill(if wide { 2 } else { 1 })]);
+        let [queue_area, sensors, settling] = columns(area, [Fill(1); 3]);
         queue(frame, queue_area, scene);
-        Panel::new("Temperature, power").words(frame, sensors, sources.temperature.describe());
+        let why = sources.temperature.describe();
+        match scene
+            .latest(|point| point.host_cpu_pct)
+            .filter(|_| usize::from(sensors.width) >= why.len() + 25)
+        {
+            Some(pct) => {
+                let panel = Panel::new("Host CPU")
+                    .value(format!("{pct:.0}%"), Ink::Depth)
+                    .caption(format!("temperature, power: {why}"));
+                panel.chart(frame, sensors, &scene.span(sensors).share("", |point| point.host_cpu_pct));
+            }
+            None => Panel::new("Temperature, power").words(frame, sensors, why),
+        }
         return steady::gauge(frame, settling, scene);
     }
     let share = |known: bool| Fill(if known || !wide { 2 } else { 1 });

@@ -43,7 +43,7 @@ fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, Ink, Strin
             );
             let wait = wait
                 .filter(|_| step.stop.is_none())
-                .map(|wait| format!(", {} to go", (wait + Nanos::millis(500)).clock()));
+                .map(|wait| format!(", {} left", (wait + Nanos::millis(500)).clock()));
             ("waiting", Ink::Faint, what + &wait.unwrap_or_default())
         }
         Verdict::Steady => ("steady", Ink::Good, format!("at {} IOPS", show::count(average))),

@@ -1,0 +1,106 @@
+//! The guard, on files.
+
+use crate::support::*;
+
+const BRIEF: &str = "--duration 0.2";
+
+fn precious(lab: &Lab) -> Vec<u8> {
+    lab.shell("head -c 4M /dev/urandom > precious; sync precious");
+    lab.read("precious")
+}
+
+#[test]
+fn no_route_changes_somebody_elses_file_without_permission() {
+    let lab = Lab::new();
+    let before = precious(&lab);
+    lab.write("purge.toml", "[[step]]\nduration = 0.1\n[[step]]\naction = 'purge'");
+    lab.write("sly.toml", "[[step]]\nread = 0\nduration = 1\nallow_writes = true");
+    lab.write("job.fio", "[w]\nrw=randwrite\nexec_prerun=touch ran\nallow_mounted_write=1");
+    lab.shell("ln -s precious link; iodyno run sim:ssd --duration 1 --record s.iodyno");
+    for flags in [
+        "--read 99",
+        "--preset integrity",
+        "--plan purge.toml",
+        "--plan job.fio",
+        "--read 0 --erase precious",
+    ] {
+        lab.refused(&format!("run link {flags}"), "--allow-writes");
+    }
+    lab.refused("run precious --plan sly.toml", "cannot grant permission");
+    lab.refused("run precious --size 8M", "past the end");
+    lab.refused("run precious --record link", "never overwritten");
+    lab.refused("run fresh --size 1M --record fresh", "the target itself");
+    lab.refused("run sim:ssd --record /dev/oops", "under /dev");
+    lab.refused("report s.iodyno --html precious", "never overwritten");
+    lab.refused("report s.iodyno --html s.iodyno", "never overwritten");
+    lab.iodyno("run precious --preset snia-iops --dry-run").exits(0);
+    lab.run("precious --preset quick --shorten 300");
+    assert!(lab.read("precious") == before && !lab.path("ran").exists() && !lab.path("fresh").exists());
+}
+
+#[test]
+fn writes_fills_and_purges_stay_inside_the_region() {
+    let lab = Lab::new();
+    let before = precious(&lab);
+    lab.write("all.toml", "[[step]]\naction = 'purge'\n[[step]]\naction = 'fill'\n[[step]]\nread = 0\nbs = '12k'\nqd = 5\nthreads = 3\npattern = ['random', 'sequential']\nduration = 0.2");
+    let summary = lab.run("precious --offset 1M --size 1028k --plan all.toml --allow-writes");
+    let (after, inside) = (lab.read("precious"), 1 << 20..(2 << 20) + 4096);
+    assert!(after[..inside.start] == before[..inside.start] && after[inside.end..] == before[inside.end..]);
+    assert!(
+        after[inside.clone()]
+            .chunks(4096)
+            .zip(before[inside].chunks(4096))
+            .all(|(now, then)| now != then && now != [0; 4096])
+    );
+    assert_eq!(
+        (&finding(&summary, "purge")["method"], departures(&summary)),
+        (&"punch_hole".into(), vec!["no_true_purge"])
+    );
+}
+
+#[test]
+fn its_own_file_is_known_again_until_something_else_changes_it() {
+    let lab = Lab::new();
+    lab.run(&format!("own --size 2M {BRIEF}"));
+    assert!(lab.read("own").chunks(4096).all(|block| block != [0; 4096]), "laid out");
+    if lab.iodyno(&format!("run own --read 0 {BRIEF}")).status != 0 {
+        // This file system keeps no extended attributes, so refusing is right.
+        return assert!(
+            rustix::fs::setxattr(lab.path("own"), "user.probe", b"1", rustix::fs::XattrFlags::empty())
+                .is_err()
+        );
+    }
+    lab.run(&format!("own --read 0 --size 3M {BRIEF}"));
+    assert_eq!(lab.read("own").len(), 3 << 20);
+    lab.shell("cp -a own copy; sleep 0.05; echo mine | dd of=own conv=notrunc status=none");
+    ["own", "copy"].iter().for_each(|name| lab.refused(&format!("run {name} --read 0"), "copied or changed"));
+}
+
+#[test]
+fn descriptors_are_read_only_until_a_load_writes() {
+    let lab = Lab::new();
+    precious(&lab);
+    let mut child = lab.start("run precious --rate 10 --duration 1h --allow-writes");
+    let modes = lab.shell(&format!("ls -l /proc/{}/fd | grep precious | cut -c1-4 | sort -u", child.id()));
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!(modes, "lr-x");
+}
+
+#[test]
+fn verify_passes_its_own_writes_and_names_a_flipped_bit_and_a_misplaced_block() {
+    let lab = Lab::new();
+    for flags in
+        ["--read 50 --qd 64 --threads 2", "--read 0 --bs 16k --qd 4", "--read 30 --qd 4 --engine sync"]
+    {
+        let summary = lab.run(&format!("data --size 256k --verify --duration 0.4 --allow-writes {flags}"));
+        assert_eq!(finding(&summary, "integrity")["passed"], true, "{flags}");
+    }
+    let mut data = lab.read("data");
+    data[70_000] ^= 4;
+    data.copy_within(4096..8192, 131_072);
+    lab.write("data", data);
+    let summary = lab.iodyno("run data --verify --pattern sequential --duration 0.4 --json").exits(1).json();
+    let expected =
+        serde_json::json!([{"kind": "corrupt", "offset": 69_632}, {"kind": "misplaced", "offset": 131_072}]);
+    assert_eq!(finding(&summary, "integrity")["damage"], expected);
+}

@@ -1,0 +1,16 @@
+//! The real binary, tested from outside.
+//!
+//! `cargo test` runs what needs nothing special. The rest is ignored by default: `tools` needs fio and zstd,
+//! `root` makes loop devices, and `vm` boots a machine with emulated NVMe drives, in which `guest` runs.
+
+mod docs;
+mod files;
+mod guest;
+mod loads;
+mod plans;
+mod root;
+mod screen;
+mod sessions;
+mod support;
+mod tools;
+mod vm;

@@ -1,0 +1,180 @@
+//! Plans and presets, run end to end.
+
+use crate::support::*;
+use serde_json::Value;
+
+fn run_plan(lab: &Lab, target: &str, plan: &str) -> Ran {
+    lab.write("plan.toml", plan);
+    lab.iodyno(&format!("run {target} --plan plan.toml --json"))
+}
+
+#[test]
+fn a_sweep_a_search_and_repeated_rounds_run_on_a_real_file() {
+    let plan = r#"
+        [[step]]
+        action = "fill"
+        passes = 2
+        [[step]]
+        label = "sweep"
+        qd = [1, 2, 4]
+        warmup = "50ms"
+        duration = "200ms"
+        finding = { kind = "knee" }
+        [[step]]
+        label = "search"
+        duration = "200ms"
+        search = { dial = "qd", from = 1, to = 4 }
+        finding = { kind = "limits", at_least = { iops = 1 } }
+        [[step]]
+        label = "rounds"
+        read = [100, 0]
+        rate = 50
+        duration = "200ms"
+        repeat = "until-steady"
+    "#;
+    let summary = run_plan(&Lab::new(), "--size 4M", plan).exits(0).json();
+    let depths = |label| {
+        segments(&summary)
+            .iter()
+            .filter(|s| s["label"] == label)
+            .map(|s| number(&s["streams"][0]["qd"]))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(segments(&summary)[0]["write"]["ios"], 64);
+    assert_eq!((depths("sweep"), depths("search")), (vec![1.0, 2.0, 4.0], vec![1.0, 2.0, 4.0]));
+    assert!(depths("sweep").contains(&number(&finding(&summary, "knee")["qd"])));
+    assert_eq!(finding(&summary, "search")["value"], 4);
+    assert_eq!(depths("rounds").len() as f64, number(&finding(&summary, "steady")["rounds"]) * 2.0);
+}
+
+#[test]
+fn a_search_finds_the_rate_that_a_full_depth_reaches() {
+    let plan = "[[step]]\naction='fill'\n[[step]]\nqd=256\nduration=1\n[[step]]\nduration=1\nsearch={dial='rate', from='20k'}";
+    let summary = run_plan(&Lab::new(), "sim:ssd", plan).exits(0).json();
+    assert_near(number(&finding(&summary, "search")["value"]), number(&segments(&summary)[1]["iops"]), 0.04);
+}
+
+#[test]
+fn limits_set_the_exit_status() {
+    let lab = Lab::new();
+    let plan =
+        |limit| format!("[[step]]\nread=0\nduration=1\nfinding={{kind='limits', at_most={{p99='{limit}'}}}}");
+    assert_eq!(finding(&run_plan(&lab, "sim:ssd", &plan("1s")).exits(0).json(), "limits")["passed"], true);
+    assert_eq!(finding(&run_plan(&lab, "sim:ssd", &plan("1us")).exits(1).json(), "limits")["passed"], false);
+}
+
+#[test]
+fn a_plan_is_checked_whole_before_its_first_io() {
+    let lab = Lab::new();
+    lab.shell("head -c 1M /dev/urandom > data");
+    let before = lab.read("data");
+    let ran = run_plan(
+        &lab,
+        "data --allow-writes",
+        "[[step]]\naction='fill'\n\n[[step]]\nbs=['4k', 1000]\nduration=1",
+    )
+    .exits(2);
+    assert!(ran.err.contains("plan.toml, line 4") && ran.err.contains("sector size"), "{}", ran.err);
+    assert!(lab.read("data") == before);
+}
+
+#[test]
+fn every_preset_runs_to_its_answer_on_the_simulator() {
+    let lab = Lab::new();
+    assert_eq!(lab.shell("iodyno presets | grep -cE '  (reads|destroys) '"), ANSWERS.len().to_string());
+    for (preset, answer) in ANSWERS {
+        let summary = lab.run(&format!("sim:ssd --size 512M --preset {preset} --shorten 2000 --seed 1"));
+        assert_eq!(finding(&summary, answer)["plan"], preset);
+        assert!(
+            departures(&summary).contains(&"shortened")
+                && warnings(&segments(&summary)[0]).contains(&"shortened")
+        );
+    }
+}
+
+#[test]
+fn the_snia_table_is_the_mean_of_its_window() {
+    let summary = Lab::new().run("sim:ssd --size 512M --preset snia-iops --shorten 1000 --seed 1");
+    let (grid, rounds) =
+        (&finding(&summary, "iops_table")["grid"]["values"], number(&finding(&summary, "steady")["rounds"]));
+    let is_point = |s: &&Value| {
+        s["streams"][0]["read_pct"] == 100
+            && s["streams"][0]["block_bytes"] == 4096
+            && s["round"].as_f64() > Some(rounds - 5.0)
+    };
+    let window: Vec<f64> =
+        segments(&summary).iter().filter(is_point).map(|segment| number(&segment["iops"])).collect();
+    assert_eq!((list(grid).len(), list(&grid[0]).len(), window.len()), (7, 8, 5));
+    assert_near(number(&grid[0][6]), window.iter().sum::<f64>() / 5.0, 0.001);
+}
+
+#[test]
+fn act_gives_each_hour_and_fails_a_drive_that_falls_behind() {
+    let lab = Lab::new();
+    assert_eq!(list(&finding(&lab.run("sim:ssd --preset act --shorten 3600"), "act")["rows"]).len(), 24);
+    let summary = lab.iodyno("run sim:ssd --preset act --set load=200 --shorten 3600 --json").exits(1).json();
+    assert_eq!(
+        (&finding(&summary, "act")["passed"], &segments(&summary)[1]["ended"]),
+        (&false.into(), &"backlog".into())
+    );
+}
+
+#[test]
+fn findings_say_when_they_rest_on_unwritten_or_unprepared_blocks() {
+    let lab = Lab::new();
+    lab.shell("truncate -s 16M sparse");
+    assert_eq!(finding(&lab.run("sparse --preset quick --shorten 300"), "table")["valid"], false);
+    let filled = lab.run("sparse --preset quick --shorten 300 --allow-writes");
+    assert_eq!(
+        (&finding(&filled, "table")["valid"], &segments(&filled)[0]["action"]),
+        (&true.into(), &"fill".into())
+    );
+    let hasty = lab.run("sim:ssd --preset qd1 --shorten 600 --skip-precondition");
+    assert!(segments(&hasty).len() == 4 && warnings(&segments(&hasty)[0]).contains(&"not_preconditioned"));
+    assert!(finding(&hasty, "table")["departures"].to_string().contains("not preconditioned"));
+}
+
+#[test]
+fn a_plan_saved_on_windows_reads_the_same() {
+    let lab = Lab::new();
+    let clean = "title = \"Détour\"\n[[step]]\nlabel = \"mélangé\"\nread = 70\nbs = \"4k\"\nqd = [1, 2]\nduration = \"90s\"\n";
+    let messy = "\u{feff}Title = 'Détour' \r\n\r\n[[Step]]\r\n  Label = 'mélangé'\r\n  READ = '70 %'\r\n  bs = '4 KiB'\r\n  QD = ['1', 2.0]\r\n  Duration = '1m 30s'";
+    lab.write("clean.toml", clean);
+    lab.write("messy.toml", messy);
+    lab.write("wide.toml", messy.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>());
+    let [clean, messy, wide] = ["clean", "messy", "wide"]
+        .map(|name| lab.iodyno(&format!("run sim:ssd --plan {name}.toml --dry-run --json")).exits(0).json());
+    assert!(
+        clean == messy
+            && clean == wide
+            && clean["steps"][1]["label"] == "mélangé"
+            && clean["steps"][1]["duration_s"] == 90.0
+    );
+}
+
+#[test]
+fn oversized_plans_are_refused_under_a_cap_on_memory_and_time() {
+    let lab = Lab::new();
+    let hundred = "{from=1, to=100, step=1}";
+    lab.write(
+        "product.toml",
+        format!("[[step]]\nduration=1\nqd={hundred}\nread={hundred}\nentropy={hundred}\nrate={hundred}"),
+    );
+    lab.write("range.toml", "[[step]]\nduration=1\nqd={from=1, to=1e15, step=1}");
+    lab.write("long.toml", "# padding\n".repeat(200_000));
+    lab.write("nested.toml", format!("a = {}", "[".repeat(500_000)));
+    lab.write("loop.fio", "[a]\ninclude loop.fio");
+    for (plan, words) in [
+        ("product.toml", "limit"),
+        ("range.toml", "limit"),
+        ("long.toml", "limit"),
+        ("/dev/zero", "limit"),
+        ("loop.fio", "limit"),
+        ("nested.toml", "line 1"),
+    ] {
+        let ran = lab
+            .try_shell(&format!("ulimit -v 400000 -t 10; exec iodyno run sim:ssd --plan {plan} --dry-run"))
+            .exits(2);
+        assert!(ran.err.contains(words), "{plan}: {}", ran.err);
+    }
+}

@@ -1,0 +1,227 @@
+//! The guard and the counts, on loop devices.
+
+use crate::support::*;
+
+/// A loop device on a file in the lab, with whatever must be undone before it is detached.
+struct Loop<'a> {
+    lab: &'a Lab,
+    path: String,
+}
+
+impl<'a> Loop<'a> {
+    fn new(lab: &'a Lab, options: &str) -> Self {
+        let script = format!(
+            "file=$(mktemp -p .); head -c 32M /dev/urandom > $file; dd if=/dev/zero of=$file bs=64k count=1 conv=notrunc status=none; losetup --find --show {options} $file"
+        );
+        Self { lab, path: lab.shell(&script) }
+    }
+
+    fn name(&self) -> &str {
+        self.path.trim_start_matches("/dev/")
+    }
+
+    /// Reads and writes, with those that were merged.
+    fn counts(&self) -> [f64; 2] {
+        let fields: Vec<f64> = self
+            .lab
+            .shell(&format!("cat /sys/block/{}/stat", self.name()))
+            .split_whitespace()
+            .map(|f| f.parse().unwrap())
+            .collect();
+        [fields[0] + fields[1], fields[4] + fields[5]]
+    }
+
+    #[track_caller]
+    fn is_spared(&self, arguments: &str, words: &str) {
+        let before = self.lab.checksum(&self.path);
+        self.lab.refused(arguments, words);
+        assert_eq!(self.lab.checksum(&self.path), before, "{arguments}");
+    }
+}
+
+impl Drop for Loop<'_> {
+    fn drop(&mut self) {
+        self.lab.try_shell(&format!("umount mnt; swapoff {0}; losetup -d {0}", self.path));
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_ios_reported_are_those_that_the_kernel_counted() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    for flags in [
+        "--qd 32",
+        "--read 70 --qd 5 --threads 4",
+        "--read 50 --qd 4 --engine sync",
+        "--read 30 --qd 16 --sqpoll",
+    ] {
+        let before = device.counts();
+        let summary = lab.run(&format!("{} {flags} --duration 2 --allow-writes", device.path));
+        let counted: f64 = device.counts().iter().zip(before).map(|(after, before)| after - before).sum();
+        assert_near(number(&segments(&summary)[0]["ios"]), counted, 0.005);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_device_needs_permission_and_one_with_a_signature_needs_its_id() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    let write = |flags: &str| format!("run {} --read 0 --duration 0.2 {flags}", device.path);
+    device.is_spared(&write(""), "--allow-writes");
+    device.is_spared(
+        &format!("run {} --preset snia-iops --allow-writes", device.path),
+        &format!("--erase {}", device.name()),
+    );
+    lab.shell(&format!("mkfs.ext4 -qF -L keep {}", device.path));
+    device.is_spared(&write("--allow-writes"), "ext4 \"keep\"");
+    device.is_spared(&write(&format!("--erase {}", device.name())), "--allow-writes");
+    device.is_spared(&write("--allow-writes --erase loop999"), "names none of the targets");
+    lab.shell(&format!("wipefs -aq {0}; echo 'label: gpt' | sfdisk -q {0} || true", device.path));
+    device.is_spared(&write("--allow-writes"), "partition table (gpt)");
+    lab.shell("mkdir bin; printf '#!/bin/sh\\nexit 1' > bin/wipefs; chmod +x bin/wipefs");
+    device.is_spared(&write("--allow-writes"), "cannot tell whether it holds data");
+    let before = lab.shell(&format!("rm bin/wipefs; cksum < {}", device.path));
+    lab.iodyno(&write(&format!("--allow-writes --erase {}", device.name()))).exits(0);
+    assert_ne!(lab.checksum(&device.path), before);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_device_in_use_is_never_written_whatever_the_flags() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "--partscan");
+    let write = |target: &str| {
+        format!("run {target} --read 0 --duration 0.2 --allow-writes --erase {}", device.name())
+    };
+    lab.shell(&format!(
+        "addpart {0} 1 2048 40960; mkfs.ext4 -qF {0}p1; mkdir mnt; mount -o ro {0}p1 mnt; ln -s {0} link",
+        device.path
+    ));
+    for target in [&device.path, &format!("{}p1", device.path), "link"] {
+        device.is_spared(&write(target), "p1 is mounted on");
+    }
+    device.is_spared(&write(&lab.shell(&format!("losetup -nO BACK-FILE {}", device.path))), "it backs loop");
+    lab.run("link --duration 0.2");
+    lab.shell(&format!("umount mnt; delpart {} 1", device.path));
+    let stacked = Loop { lab: &lab, path: lab.shell(&format!("losetup --find --show {}", device.path)) };
+    device.is_spared(&write("link"), &format!("backs {}", stacked.name()));
+    drop(stacked);
+    let mut first = lab.start("run link --read 0 --rate 1 --duration 1h --allow-writes");
+    lab.refused(&write("link"), "in use");
+    first.kill().and_then(|()| first.wait()).unwrap();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn random_data_that_passes_for_an_atari_table_is_no_signature() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    let mut sector: Vec<u8> = (0..512u32).map(|n| (n * 167 + n / 7) as u8).collect();
+    let table: [&[u8]; 5] =
+        [&65_536u32.to_be_bytes(), b"\x01GEM", &2u32.to_be_bytes(), &100u32.to_be_bytes(), &[0; 44]];
+    sector[450..510].copy_from_slice(&table.concat());
+    lab.write("sector", sector);
+    assert!(
+        lab.shell(&format!("dd if=sector of={0} conv=fsync status=none; wipefs --no-act {0}", device.path))
+            .contains("atari")
+    );
+    lab.run(&format!("{} --read 0 --duration 0.2 --allow-writes", device.path));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn sizes_under_the_sector_are_refused_and_a_purge_keeps_to_its_region() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "--sector-size 4096");
+    ["512", "4000"]
+        .iter()
+        .for_each(|size| device.is_spared(&format!("run {} --bs {size}", device.path), "sector size, 4096"));
+    let before = std::fs::read(&device.path).unwrap();
+    lab.write("purge.toml", "[[step]]\naction = 'purge'\n[[step]]\nduration = 0.2");
+    let summary = lab.run(&format!(
+        "{} --plan purge.toml --offset 4M --size 8M --allow-writes --erase {}",
+        device.path,
+        device.name()
+    ));
+    let after = std::fs::read(&device.path).unwrap();
+    assert!(
+        after[..4 << 20] == before[..4 << 20]
+            && after[12 << 20..] == before[12 << 20..]
+            && after[4 << 20..12 << 20].iter().all(|byte| *byte == 0)
+    );
+    assert!(
+        finding(&summary, "purge")["method"] == "discard"
+            && warnings(&segments(&summary)[0]).contains(&"unwritten")
+    );
+}
+
+#[test]
+#[ignore = "needs root and fio"]
+fn another_load_is_watched_within_five_percent_and_warned_of() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    let ours = |flags: &str| {
+        warnings(&segments(&lab.run(&format!("{} --rate 500 --duration 1 {flags}", device.path)))[0])
+            .contains(&"foreign_io")
+    };
+    assert!(!ours("") && !ours("--bs 4M --rate 60"));
+    let job = format!(
+        "exec fio --name=other --thread --filename={} --direct=1 --rw=randread --rate_iops=1000 --time_based --runtime=60 >/dev/null",
+        device.path
+    );
+    let (idle, mut fio) = (device.counts()[0], lab.command(&job).spawn().unwrap());
+    wait_until("fio is going", || device.counts()[0] > idle + 500.0);
+    let (watched, warned) = (lab.iodyno(&format!("watch {} --duration 5 --json", device.path)), ours(""));
+    fio.kill().and_then(|()| fio.wait()).unwrap();
+    let summary = watched.exits(0).json();
+    let latency = &segments(&summary)[0]["read"]["latency_us"];
+    assert_near(number(&segments(&summary)[0]["iops"]), 1000.0, 0.05);
+    assert!(warned && summary["engine"].is_null() && latency["mean"].is_number() && latency["p99"].is_null());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_full_recording_disk_stops_only_the_recording_and_a_read_only_one_opens() {
+    let lab = Lab::new();
+    let script = "mkdir small; mount -t tmpfs -o size=400k none small
+        iodyno run sim:null --rate 100 --duration 8 --json --record small/s.iodyno > run.json
+        mount -o remount,ro small; iodyno report small/s.iodyno --json > report.json";
+    lab.write("script", script);
+    lab.shell("unshare --mount bash -e script");
+    let [run, report] = ["run.json", "report.json"]
+        .map(|name| serde_json::from_slice::<serde_json::Value>(&lab.read(name)).unwrap());
+    assert!(has_event(&run, "warning", "disk is full") && number(&segments(&run)[0]["duration_s"]) >= 8.0);
+    assert_eq!((&report["complete"], &report["targets"][0]["path"]), (&false.into(), &"sim:null".into()));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn other_users_get_their_own_recordings_and_cannot_steer() {
+    let lab = Lab::new();
+    let home = tempfile::tempdir().unwrap();
+    let (home, nobody) = (home.path().display(), "setpriv --reuid 65534 --regid 65534 --clear-groups");
+    lab.shell(&format!("cp {IODYNO} {home}; chown 65534 {home}; SUDO_UID=65534 SUDO_GID=65534 XDG_STATE_HOME={home}/state iodyno run sim:ssd --duration 1"));
+    assert_eq!(lab.shell(&format!("find {home}/state -printf '%U\\n' | uniq -c | tr -s ' '")), "3 65534");
+    let limited = lab.shell(&format!("cd {home}; ulimit -l 8192; {nobody} ./iodyno run --size 8M --qd 512 --bs 1M --buffered --duration 0.3 --no-record --json"));
+    assert!(limited.contains("\"engine\": \"io_uring\""), "past the locked-memory limit it still runs");
+    let mut child = lab.start("run sim:null --rate 10 --duration 1h");
+    let id = lab.recorded("live.iodyno").unwrap()["session"]["id"].as_str().unwrap().to_owned();
+    let refusal = lab.try_shell(&format!("cd {home}; {nobody} ./iodyno attach {id}"));
+    let greeting = std::thread::spawn(move || {
+        use std::os::{linux::net::SocketAddrExt, unix::net};
+        let user = rustix::process::Uid::from_raw(65_534);
+        rustix::thread::set_thread_res_uid(user, user, user).unwrap();
+        std::io::read_to_string(
+            net::UnixStream::connect_addr(
+                &net::SocketAddr::from_abstract_name(format!("iodyno/{id}")).unwrap(),
+            )
+            .unwrap(),
+        )
+        .unwrap()
+    });
+    let greeting = greeting.join().unwrap();
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert!(refusal.exits(2).err.contains("another user") && greeting == "refused\n");
+}

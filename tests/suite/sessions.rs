@@ -1,0 +1,160 @@
+//! Recordings: what survives, what opens, and what is made of them.
+
+use crate::support::*;
+use serde_json::Value;
+use std::time::{Duration, Instant};
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+
+/// Whether all of `old` is in `new`, which may have more.
+fn keeps(new: &Value, old: &Value) -> bool {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| keeps(new, old)))
+        }
+        (Value::Array(new), Value::Array(old)) => {
+            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| keeps(new, old))
+        }
+        _ => new == old,
+    }
+}
+
+/// Never remake these two files: they stand for what users have stored.
+#[test]
+fn a_session_in_the_first_format_opens_whole() {
+    let lab = Lab::new();
+    let then: Value =
+        serde_json::from_slice(&std::fs::read(format!("{FIXTURES}/format-1.json")).unwrap()).unwrap();
+    let now = lab.recorded(&format!("{FIXTURES}/format-1.iodyno")).unwrap();
+    assert!(keeps(&now, &then), "{now:#}");
+    let seconds = lab.shell(&format!("iodyno report {FIXTURES}/format-1.iodyno --csv --per-second | awk -F, 'NR > 1 {{ ios += $16 }} END {{ print ios }}'"));
+    assert_eq!(
+        seconds.parse::<f64>().unwrap(),
+        segments(&then).iter().map(|segment| number(&segment["ios"])).sum::<f64>()
+    );
+}
+
+#[test]
+fn a_hundred_kills_each_lose_at_most_two_seconds() {
+    let kill = |lane: u64| {
+        let lab = Lab::new();
+        for round in 0..10 {
+            let name = format!("{round}.iodyno");
+            let mut child =
+                lab.spawn(&format!("run sim:null --rate 200 --duration 1h --json --record {name}"));
+            wait_until("it records", || lab.recorded(&name).is_some());
+            let (started, moment_ms) = (Instant::now(), (lane * 10 + round) * 7919 % 2900);
+            std::thread::sleep(Duration::from_millis(moment_ms));
+            let lived_s = started.elapsed().as_secs_f64();
+            child.kill().and_then(|()| child.wait()).unwrap();
+            let summary = lab.recorded(&name).expect("it opens");
+            let kept_s: f64 = segments(&summary).iter().map(|segment| number(&segment["duration_s"])).sum();
+            assert!(
+                summary["complete"] == false && kept_s >= lived_s - 2.0,
+                "kept {kept_s} s of {lived_s} s"
+            );
+        }
+    };
+    std::thread::scope(|scope| (0..10).for_each(|lane| drop(scope.spawn(move || kill(lane)))));
+}
+
+#[test]
+fn files_that_are_no_session_each_get_a_plain_message() {
+    let lab = Lab::new();
+    lab.run("sim:ssd --rate 100 --duration 90 --record s.iodyno");
+    let mut session = lab.read("s.iodyno");
+    lab.write("cut", &session[..session.len() / 2]);
+    session[63] = 9;
+    lab.write("newer", &session);
+    lab.write("text", "hello");
+    lab.write("empty", "");
+    for (name, words) in [
+        ("cut", "cut short"),
+        ("newer", "newer iodyno"),
+        ("text", "not an iodyno session"),
+        ("empty", "not an iodyno session"),
+        (".", "no file"),
+        ("absent", "No such file"),
+    ] {
+        lab.refused(&format!("report {name}"), words);
+    }
+}
+
+#[test]
+fn sessions_are_listed_and_the_latest_is_the_default() {
+    let lab = Lab::new();
+    let [first, second] = [1, 2].map(|qd| lab.run(&format!("sim:ssd --qd {qd} --duration 1")));
+    let listing = lab.shell("iodyno sessions");
+    assert!(
+        listing.contains("rand read 4k QD 2")
+            && listing.contains("Simulated SSD")
+            && listing.contains("2 recordings"),
+        "{listing}"
+    );
+    assert_eq!(
+        (lab.recorded(first["session"]["id"].as_str().unwrap()), lab.recorded("")),
+        (Some(first), Some(second))
+    );
+}
+
+#[test]
+fn labels_stay_text_in_a_page_a_spreadsheet_and_a_terminal() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "title = '</title><script>x</script>'\n[[step]]\nlabel = \"=cmd()<img src=x>\\u001b[2J,\\\"\"\nqd = [1, 2]\nduration = 2");
+    lab.run("sim:ssd --plan plan.toml --record s.iodyno");
+    let page =
+        lab.shell("iodyno report s.iodyno --html r.html; iodyno report s.iodyno --html r.html; cat r.html");
+    assert!(
+        page.contains("=cmd()&#60;img")
+            && !page.contains("<script")
+            && !page.contains("<img")
+            && !page.contains("://")
+    );
+    let sheet = lab.shell("iodyno report s.iodyno --csv");
+    let labels: Vec<String> =
+        csv::Reader::from_reader(sheet.as_bytes()).records().map(|row| row.unwrap()[4].into()).collect();
+    assert_eq!(labels, ["'=cmd()<img src=x>\u{fffd}[2J,\""; 2]);
+    assert!(
+        !lab.shell(
+            "iodyno report s.iodyno; iodyno export s.iodyno --as fio; iodyno export s.iodyno --as plan"
+        )
+        .contains('\x1b')
+    );
+}
+
+#[test]
+fn sessions_are_compared_by_load_and_flagged_where_unlike() {
+    let lab = Lab::new();
+    lab.write("a.toml", "[[step]]\naction = 'fill'\n[[step]]\nqd = [1, 4]\nduration = 1");
+    lab.write("b.toml", "[[step]]\nqd = [4, 1, 2]\nduration = 2");
+    let [a, b] = ["--plan a.toml --record a", "--plan b.toml --record b --size 1G"]
+        .map(|flags| lab.run(&format!("sim:ssd {flags}")));
+    let compared = lab.iodyno("report a b --json").exits(0).json();
+    assert_eq!(
+        list(&compared["comparison"][0]["iops"]),
+        [segments(&a)[1]["iops"].clone(), segments(&b)[1]["iops"].clone()]
+    );
+    let text = lab.shell("iodyno report a b");
+    ["unlike in region", "unlike in preconditioning", "unlike in duration", "B vs A", "p99 against IOPS"]
+        .iter()
+        .for_each(|words| assert!(text.contains(words), "{words}: {text}"));
+    assert!(!lab.shell("iodyno report a a").contains("unlike"));
+}
+
+#[test]
+fn an_exported_plan_repeats_the_session() {
+    let lab = Lab::new();
+    let original =
+        lab.run("sim:ssd --size 64M --preset act,jesd219 --shorten 36000 --seed 3 --record s.iodyno");
+    lab.shell("iodyno export s.iodyno --as plan > again.toml");
+    let again = lab.run("sim:ssd --size 64M --plan again.toml --seed 3");
+    let loads = |summary: &Value| {
+        segments(summary)
+            .iter()
+            .flat_map(|s| list(&s["streams"]))
+            .map(|s| s["settings"].clone())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(loads(&again), loads(&original));
+    assert_eq!(segments(&again)[1]["ios"], segments(&original)[1]["ios"]);
+}

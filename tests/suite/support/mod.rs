@@ -1,0 +1,232 @@
+//! A scratch folder to run iodyno in, and ways to read what it said.
+
+mod terminal;
+
+pub use terminal::Terminal;
+
+use serde_json::Value;
+use std::path::PathBuf;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+pub const IODYNO: &str = env!("CARGO_BIN_EXE_iodyno");
+/// Long enough for an emulated processor on a busy host. Nothing waits this long unless it has failed.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub struct Lab(tempfile::TempDir);
+
+pub struct Ran {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            status: output.status.code().unwrap_or(-1),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{}\n{}", self.err, self.out.chars().take(6000).collect::<String>());
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}: {}\n{}", self.out, self.err))
+    }
+}
+
+impl Lab {
+    /// Beside the build, since /tmp may be in memory and have no direct I/O.
+    pub fn new() -> Self {
+        Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    /// A shell in this folder, with `iodyno` on its PATH.
+    pub fn command(&self, script: &str) -> Command {
+        let mut command = Command::new("bash");
+        command
+            .args(["-c", script])
+            .current_dir(self.0.path())
+            .envs(self.environment())
+            .env_remove("SUDO_UID")
+            .stdin(Stdio::null());
+        command
+    }
+
+    fn environment(&self) -> [(&'static str, String); 2] {
+        let folder = std::path::Path::new(IODYNO).parent().unwrap().display();
+        let path = format!(
+            "{}:{folder}:{}:/usr/sbin:/sbin",
+            self.path("bin").display(),
+            std::env::var("PATH").unwrap()
+        );
+        [("PATH", path), ("XDG_STATE_HOME", self.path("state").display().to_string())]
+    }
+
+    pub fn try_shell(&self, script: &str) -> Ran {
+        self.command(script).output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        self.try_shell(&format!("set -e; {script}")).exits(0).out.trim().into()
+    }
+
+    pub fn iodyno(&self, arguments: &str) -> Ran {
+        self.try_shell(&format!("exec iodyno {arguments}"))
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Child {
+        self.command(&format!("exec iodyno {arguments}"))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    }
+
+    /// Starts a run that records to `live.iodyno`, and waits until its load is on.
+    pub fn start(&self, arguments: &str) -> Child {
+        let child = self.spawn(&format!("{arguments} --json --record live.iodyno"));
+        wait_until("the load is on", || {
+            self.recorded("live.iodyno").is_some_and(|summary| !segments(&summary).is_empty())
+        });
+        child
+    }
+
+    pub fn recorded(&self, name: &str) -> Option<Value> {
+        Some(self.iodyno(&format!("report {name} --json")))
+            .filter(|ran| ran.status == 0)
+            .map(|ran| ran.json())
+    }
+
+    /// The summary of a run that must succeed.
+    #[track_caller]
+    pub fn run(&self, arguments: &str) -> Value {
+        self.iodyno(&format!("run {arguments} --json")).exits(0).json()
+    }
+
+    #[track_caller]
+    pub fn refused(&self, arguments: &str, words: &str) {
+        let ran = self.iodyno(arguments).exits(2);
+        assert!(
+            ran.err.contains(words) && ran.out.is_empty(),
+            "iodyno {arguments}: expected {words:?} in {:?}",
+            ran.err
+        );
+    }
+
+    pub fn checksum(&self, path: &str) -> String {
+        self.shell(&format!("dd if={path} bs=1M iflag=direct status=none | cksum"))
+    }
+}
+
+pub fn finish(child: Child) -> Ran {
+    child.wait_with_output().unwrap().into()
+}
+
+pub fn signal(process: u32, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_raw(process as i32).unwrap(), signal).unwrap();
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !done() {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn segments(summary: &Value) -> &[Value] {
+    list(&summary["targets"][0]["segments"])
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+pub fn warnings(segment: &Value) -> Vec<&str> {
+    list(&segment["warnings"]).iter().filter_map(|warning| warning["code"].as_str()).collect()
+}
+
+#[track_caller]
+pub fn finding<'a>(summary: &'a Value, kind: &str) -> &'a Value {
+    let findings = &summary["targets"][0]["findings"];
+    list(findings)
+        .iter()
+        .find(|finding| finding["kind"] == kind)
+        .unwrap_or_else(|| panic!("no {kind} in {findings:#}"))
+}
+
+pub fn departures(summary: &Value) -> Vec<&str> {
+    list(&summary["targets"][0]["findings"]).iter().filter_map(|finding| finding["code"].as_str()).collect()
+}
+
+pub fn has_event(summary: &Value, kind: &str, words: &str) -> bool {
+    list(&summary["events"])
+        .iter()
+        .any(|event| event["kind"] == kind && event["message"].as_str().unwrap().contains(words))
+}
+
+#[track_caller]
+pub fn assert_near(value: f64, expected: f64, share: f64) {
+    assert!(
+        (value - expected).abs() <= expected.abs() * share,
+        "{value} is not within {}% of {expected}",
+        share * 100.0
+    );
+}
+
+/// Each preset, with the kind of finding that is its answer.
+pub const ANSWERS: [(&str, &str); 23] = [
+    ("quick", "table"),
+    ("qd1", "table"),
+    ("block-sweep", "small_write_penalty"),
+    ("peak-read", "knee"),
+    ("peak-write", "knee"),
+    ("rate-ladder-read", "highest_rate"),
+    ("rate-ladder-write", "highest_rate"),
+    ("mixed", "mixed_70_30"),
+    ("qd-size-grid", "grid"),
+    ("qd-mix-grid", "grid"),
+    ("entropy", "compression"),
+    ("integrity", "integrity"),
+    ("power", "power"),
+    ("sync-write", "durable_write"),
+    ("idle-wake", "wake_cost"),
+    ("qualify", "qualification"),
+    ("snia-iops", "iops_table"),
+    ("snia-throughput", "throughput"),
+    ("snia-latency", "mean_latency"),
+    ("snia-write-saturation", "cliff"),
+    ("act", "act"),
+    ("act-search", "search"),
+    ("jesd219", "table"),
+];
