@@ -390,6 +390,6 @@ fn what_changed(before: &SegmentHistory, now: &SegmentHistory) -> String {
         .into_iter()
         .filter(|dial| if *dial == Dial::Qd { old.qd != new.qd } else { dial.show(old) != dial.show(new) });
     Some(turned.map(words).collect::<Vec<_>>().join(" "))
-        .filter(|words| !words.is_empty())
+        .filter(|words| (1..=20).contains(&words.len()))
         .unwrap_or_else(|| now.segment.label.clone())
 }

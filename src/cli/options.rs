@@ -55,26 +55,15 @@ fn common(
         .filter(|word| *word != "--serve")
         .map(|word| text::plain(&word.to_string_lossy()));
     Ok(Options {
-        targets,
-        offset: None,
-        size: None,
-        work,
         duration: duration.or((!has_end && output.is_headless()).then_some(HEADLESS_DURATION)),
-        shorten: 1.0,
-        skip_precondition: false,
-        in_turn: false,
-        consent: Consent::default(),
-        engine: None,
-        ring: RingOptions::default(),
-        cpus: None,
         seed: unique & u64::from(u32::MAX),
         polling,
         meter: sensors.power_cmd.clone().map_or_else(sensor, |line| Ok(Some(MeterSource::Command(line))))?,
         max_temp: sensors.max_temp,
-        id,
         record: (!output.no_record).then_some(recording),
         on_screen: !output.is_headless(),
         command: ["iodyno".to_owned()].into_iter().chain(typed).collect(),
+        ..Options::new(targets, work, id)
     })
 }
 
@@ -87,12 +76,9 @@ fn work(run: &Run) -> Result<Work> {
             ("--shorten", flags.shorten > 1.0),
             ("--skip-precondition", flags.skip_precondition),
         ];
-        strays.iter().try_for_each(|(flag, given)| {
-            Ok::<_, anyhow::Error>(ensure!(
-                !given,
-                "{flag} is for plans; add --preset or --plan, or leave it out"
-            ))
-        })?;
+        for (flag, given) in strays {
+            ensure!(!given, "{flag} is for plans; add --preset or --plan, or leave it out");
+        }
         return Ok(Work::Hand(Step {
             until_steady: run.ending.until_steady,
             ..Step::new(Action::Load, vec![stream], run.ending.rule())
@@ -116,7 +102,11 @@ fn work(run: &Run) -> Result<Work> {
         .iter()
         .filter(|(key, _)| plan.keys_set.contains(*key))
         .map(|(key, _)| format!("--{key} applies only to steps that do not set {key} themselves"));
-    plan.notes.iter().cloned().chain(overruled).for_each(|note| say(format!("note: {note}")));
+    let cap = run
+        .ending
+        .duration
+        .map(|time| format!("--duration ends the whole run after {time}, wherever the plan has got to"));
+    plan.notes.iter().cloned().chain(overruled).chain(cap).for_each(|note| say(format!("note: {note}")));
     Ok(Work::Plan(plan))
 }
 

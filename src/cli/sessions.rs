@@ -199,6 +199,15 @@ pub fn report(flags: &Report) -> Result<u8> {
         .chain(flags.sessions.is_empty().then_some(None));
     let sessions = typed.map(|typed| Playback::open(&find(typed)?)).collect::<Result<Vec<_>>>()?;
     let timelines: Vec<&Timeline> = sessions.iter().map(|playback| &playback.timeline).collect();
+    let running = link::running();
+    for timeline in
+        timelines.iter().filter(|timeline| timeline.outcome.is_none() && running.contains(&timeline.info.id))
+    {
+        say(format!(
+            "note: this run is still going, so the report is of its start; to join it: iodyno attach {}",
+            timeline.info.id
+        ));
+    }
     if let Some(path) = &flags.html {
         write_page(path, &html::page(&sessions)?).context("cannot write the report")?;
         say(format!("Wrote {}", path.display()));

@@ -51,6 +51,7 @@ pub struct Issuer {
     until: Nanos,
     /// When issuing ended.
     pub stopped: Option<Nanos>,
+    overran: bool,
     /// I/Os left before the next pause for thought.
     burst: u64,
     thinking_until: Option<Nanos>,
@@ -78,6 +79,7 @@ impl Issuer {
             start: Nanos::ZERO,
             until: Nanos::NEVER,
             stopped: None,
+            overran: false,
             // Single I/Os each follow a pause, the first too, so that all of them find the drive idle.
             burst: match (stream.think, stream.think_every) {
                 (None, _) => u64::MAX,
@@ -120,7 +122,7 @@ impl Issuer {
     /// A job that kept to its schedule lasted as long as the schedule; any other, until its last completion.
     pub fn end(&self, last_completion: Nanos) -> Nanos {
         let stopped = self.stopped.unwrap_or(last_completion);
-        if self.is_paced() && last_completion <= stopped + self.grace(stopped) {
+        if self.is_paced() && !self.overran && last_completion <= stopped + self.grace(stopped) {
             stopped
         } else {
             stopped.max(last_completion)
@@ -137,9 +139,12 @@ impl Issuer {
     pub fn keep_time(&mut self, now: Nanos, in_flight: u32) {
         if now >= self.until && self.stopped.is_none() {
             let owed = self.schedule.as_ref().is_some_and(|schedule| schedule.due() < self.until);
+            // A late wake-up may finish the schedule, but time that a slow drive needed is counted.
+            let excusable = Nanos((self.until - self.start).0 / 200);
+            self.overran = if owed { now >= self.until + excusable } else { self.overran };
             self.stopped = (!owed || now >= self.until + self.grace(self.until)).then_some(self.until);
         }
-        if self.burst == 0 && in_flight == 0 && !self.is_spent() {
+        if self.burst == 0 && in_flight + self.flushes_due == 0 && !self.is_spent() {
             let think = self.job.stream.think.unwrap_or_default();
             if now >= *self.thinking_until.get_or_insert(now + think) {
                 (self.burst, self.thinking_until) = (self.job.stream.think_every.into(), None);

@@ -268,7 +268,7 @@ mod tests {
         ) {
             let slice = Region { start: start * 512, len: sectors * 512 };
             for (offset, len) in drawn(&format!("bs {}, align {}, {shape}", block * 512, align * 512), slice, 300) {
-                prop_assert!(slice.holds(offset, len.into()) && (offset - slice.start) % (align * 512) == 0);
+                prop_assert!(slice.holds(offset, len.into()) && (offset - slice.start).is_multiple_of(align * 512));
             }
         }
     }

@@ -50,7 +50,8 @@ impl Ring {
         let build = |generation: u8| {
             let mut builder = IoUring::builder();
             builder.setup_cqsize(QD_PER_THREAD_LIMIT * 2);
-            let steps: [(bool, fn(&mut io_uring::Builder) -> &mut io_uring::Builder); 7] = [
+            type Flag = fn(&mut io_uring::Builder) -> &mut io_uring::Builder;
+            let steps: [(bool, Flag); 7] = [
                 (options.poll, |b| b.setup_iopoll()),
                 (options.sqpoll, |b| b.setup_sqpoll(100)),
                 (generation >= 1, |b| b.setup_submit_all()),

@@ -223,6 +223,7 @@ impl Stream {
             (self.writes() && self.entropy < Percent::ALL, format!("entropy {}", self.entropy)),
             (self.writes() && self.dsync, "dsync".into()),
             (self.writes() && self.flush.is_some(), "flushed".into()),
+            (self.size.is_some(), format!("in {}", self.size.map(Extent::exact).unwrap_or_default())),
             (self.think.is_some(), format!("pause {}", self.think.unwrap_or_default())),
         ];
         words.extend(extras.into_iter().filter(|(shown, _)| *shown).map(|(_, word)| word));

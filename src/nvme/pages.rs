@@ -67,7 +67,7 @@ impl Smart {
 }
 
 fn measured_power(field: u64) -> Option<Watts> {
-    let (value, whole_drive) = (field & 0xffff, field >> 20 & 0xf == 0);
+    let (value, whole_drive) = (field & 0xffff, field >> 20 & 0x3f == 0);
     let per_watt = match field >> 16 & 3 {
         1 => 10_000.0,
         2 => 100.0,

@@ -2,7 +2,7 @@
 
 use crate::load::{Amount, Arrivals, Geometry, Pattern, Stream};
 use crate::record::Action;
-use crate::units::{Bytes, Nanos, Percent, Rate};
+use crate::units::{Bytes, Extent, Nanos, Percent, Rate};
 use std::fmt::Write;
 
 /// One segment, as it ran.
@@ -59,7 +59,7 @@ impl Export {
         if region.len < self.size.0 {
             writeln!(
                 out,
-                "# It ran with --offset {} --size {}.",
+                "# It ran with --offset {} --size {}. Its loads keep to that region; a purge does only with those flags.",
                 Bytes(region.start).exact(),
                 Bytes(region.len).exact()
             )?;
@@ -86,6 +86,11 @@ impl Export {
                         .iter()
                         .try_for_each(|own| writeln!(out, "duration = {}", toml_text(&own.exact())))?;
                 }
+                let own = stream.region(&self.geometry).ok().filter(|_| region.len < self.size.0);
+                let [offset, size] = [own.map(|own| own.start), own.map(|own| own.len)]
+                    .map(|bytes| bytes.map(|bytes| Extent::Bytes(Bytes(bytes))));
+                let stream =
+                    Stream { offset: offset.or(stream.offset), size: size.or(stream.size), ..stream.clone() };
                 stream
                     .settings()
                     .iter()

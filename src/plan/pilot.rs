@@ -246,6 +246,13 @@ impl Pilot {
             return;
         }
         self.depart(Finding::departure("unfinished", format!("the plan did not run to its end: {why}")));
+        // A script must not take a drive that was never judged for one that passed.
+        if self.plan.blocks[self.index..].iter().flat_map(|block| &block.asks).any(findings::Ask::is_verdict)
+        {
+            self.publish(
+                Finding::new("no_verdict", "the plan ended before it had judged the drive").judged(false),
+            );
+        }
         let first = self.output.len();
         let once = self.block().is_some_and(|block| matches!(block.flow, Flow::Once));
         if let Some(result) = cut.filter(|result| once && result.totals.span > Nanos::ZERO) {

@@ -17,7 +17,11 @@ pub struct Source {
 
 impl Source {
     pub fn new(name: &str, text: &str) -> Self {
-        Self { name: text::plain(name), path: name.into(), text: text.trim_start_matches('\u{feff}').into() }
+        Self {
+            name: text::plain(name),
+            path: name.into(),
+            text: text.replace("\r\n", "\n").replace('\r', "\n"),
+        }
     }
 
     pub fn read(path: &Path) -> Result<Self> {

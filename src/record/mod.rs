@@ -7,7 +7,9 @@ mod table;
 
 pub use drive::{DriveInfo, Health, Link, Process, Sensor, Source, Sources};
 pub use finding::{Finding, Grid, Track};
-pub use segment::{Action, Code, Ending, Goal, Interval, Place, Segment, SegmentId, Stop, Tick, Warning};
+pub use segment::{
+    Action, Code, Ending, Goal, Interval, Place, Segment, SegmentId, Stop, Swept, Tick, Warning,
+};
 pub use table::Table;
 
 use crate::load::Stream;

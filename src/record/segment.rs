@@ -32,13 +32,16 @@ impl Action {
     }
 }
 
+/// A swept dial, and its value as shown.
+pub type Swept = (String, String);
+
 /// Where in a plan a segment lies.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Place {
     /// Counts the plan's `[[step]]` tables.
     pub block: usize,
     /// The swept dials and their values here, outermost first.
-    pub sweep: Vec<(String, String)>,
+    pub sweep: Vec<Swept>,
     /// From 1, where the steps are repeated.
     pub round: Option<usize>,
     pub precondition: bool,

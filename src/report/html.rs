@@ -166,7 +166,8 @@ fn time_figures(playback: &Playback, target: usize) -> Result<Vec<Figure>> {
     let (timeline, mut seconds) = (&playback.timeline, Vec::new());
     if playback.end <= FINE_LIMIT {
         playback.reader.intervals(Level::Seconds, target, Nanos::ZERO..playback.end, |second| {
-            Ok(seconds.push(Point::of(&second)))
+            seconds.push(Point::of(&second));
+            Ok(())
         })?;
     }
     seconds.sort_by_key(|point| point.start);

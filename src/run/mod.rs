@@ -67,3 +67,31 @@ pub struct Options {
     pub on_screen: bool,
     pub command: Vec<String>,
 }
+
+impl Options {
+    /// Headless, unrecorded, and with no permission.
+    pub fn new(targets: Vec<PathBuf>, work: Work, id: String) -> Self {
+        Self {
+            targets,
+            offset: None,
+            size: None,
+            work,
+            duration: None,
+            shorten: 1.0,
+            skip_precondition: false,
+            in_turn: false,
+            consent: Consent::default(),
+            engine: None,
+            ring: RingOptions::default(),
+            cpus: None,
+            seed: 0,
+            polling: Polling::Usual,
+            meter: None,
+            max_temp: None,
+            id,
+            record: None,
+            on_screen: false,
+            command: Vec::new(),
+        }
+    }
+}

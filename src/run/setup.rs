@@ -13,7 +13,7 @@ use crate::record::{Action, Code, EngineKind, EventKind, Record, SessionInfo, So
 use crate::steady::Rule;
 use crate::store::Writer;
 use crate::sys::{self, Block, CounterSource};
-use crate::target::{Intent, Model, TARGET_LIMIT, Target};
+use crate::target::{Intent, Model, Refusal, TARGET_LIMIT, Target};
 use crate::telemetry::{self, DrivePoller, Meter, Outlet};
 use crate::timeline::Timeline;
 use crate::units::{Bytes, Nanos, show};
@@ -133,11 +133,7 @@ fn fit(options: &Options, target: &Target, backend: Backend) -> Result<Option<Pl
 
 /// Opens nothing and needs no permission.
 pub fn preview(options: &Options) -> Result<Vec<Preview>> {
-    let backend = if options.engine == Some(EngineChoice::Sync) {
-        Backend::Blocking
-    } else {
-        Backend::Ring(options.ring)
-    };
+    let backend = choose_backend(options)?.0;
     inspect(options)?
         .into_iter()
         .map(|target| Ok(Preview { plan: fit(options, &target, backend)?, target }))
@@ -158,7 +154,7 @@ impl Prepared {
     pub fn new(options: Options, progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool) -> Result<Self> {
         let watching = matches!(&options.work, Work::Hand(step) if step.action == Action::Watch);
         let mut targets = inspect(&options)?;
-        options.consent.check_ids(&targets)?;
+
         ensure!(
             options.meter.is_none() || targets.len() == 1 || options.in_turn,
             "one power meter cannot tell several targets apart; run them with --in-turn, or one at a time"
@@ -176,7 +172,7 @@ impl Prepared {
         match if watching { prepared.open_recording() } else { prepared.make_ready(progress) } {
             Ok(()) => Ok(prepared),
             Err(error) => {
-                prepared.writer.take().map(Writer::discard);
+                prepared.writer.take().into_iter().for_each(Writer::discard);
                 prepared.targets.iter().for_each(|each| each.target.abandon());
                 Err(error)
             }
@@ -205,13 +201,18 @@ impl Prepared {
     }
 
     fn make_ready(&mut self, progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool) -> Result<()> {
+        let ids = self.options.consent.check_ids(self.targets.iter().map(|each| &each.target));
         for Preview { target, plan } in self.targets.iter_mut().filter(|each| !each.target.is_own()) {
             let writes =
                 Self::steps(&self.options.work, plan.as_ref()).any(Step::writes).then_some(Intent::Write);
             if let Some(intent) = plan.as_ref().and_then(Plan::intent).or(writes) {
-                target.admit(intent, &self.options.consent)?;
+                match target.admit(intent, &self.options.consent) {
+                    Err(Refusal::NeedsConsent { .. }) if ids.is_err() => break,
+                    admitted => admitted?,
+                }
             }
         }
+        ids?;
         self.open_recording()?;
         for Preview { target, plan } in &mut self.targets {
             let streams = || Self::steps(&self.options.work, plan.as_ref()).flat_map(|step| &step.streams);

@@ -50,6 +50,7 @@ impl Writer {
                     }
                     // Leaves one file. This fails harmlessly while a reader has it open.
                     let _ = connection.execute_batch("ROLLBACK");
+                    let _ = connection.execute_batch("PRAGMA wal_checkpoint(FULL)");
                     let _ = connection.execute_batch("PRAGMA journal_mode = DELETE");
                 }
             }

@@ -23,7 +23,7 @@ impl Direction {
             ios: self.ios.saturating_sub(earlier.ios),
             merged: self.merged.saturating_sub(earlier.merged),
             bytes: self.bytes.saturating_sub(earlier.bytes),
-            time_ms: self.time_ms.wrapping_sub(earlier.time_ms),
+            time_ms: if self.ios < earlier.ios { 0 } else { self.time_ms.wrapping_sub(earlier.time_ms) },
         }
     }
 }
@@ -84,7 +84,9 @@ impl CounterSource {
 
     /// `None` once the device has gone.
     pub fn read(&self) -> Option<Counters> {
-        Counters::parse(&self.0.iter().map(|block| block.get("stat")).collect::<Option<Vec<_>>>()?)
+        // One path of several may go while the namespace stays.
+        let lines: Vec<String> = self.0.iter().filter_map(|block| block.get("stat")).collect();
+        Counters::parse(&lines).filter(|_| !lines.is_empty())
     }
 }
 

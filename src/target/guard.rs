@@ -37,9 +37,8 @@ impl Consent {
     }
 
     /// An ID that fits no device may mean that the names have moved, and that this is the wrong drive.
-    pub fn check_ids(&self, targets: &[Target]) -> Result<()> {
-        let ids: Vec<String> =
-            targets.iter().filter(|t| t.block().is_some()).map(Target::consent_word).collect();
+    pub fn check_ids<'a>(&self, targets: impl Iterator<Item = &'a Target>) -> Result<()> {
+        let ids: Vec<String> = targets.filter(|t| t.block().is_some()).map(Target::consent_word).collect();
         match self.erase.iter().find(|given| !ids.iter().any(|id| same_id(given, id))) {
             Some(stray) if !ids.is_empty() => bail!(
                 "--erase {} names none of the targets; check that this is the drive you mean. Its ID is its serial \
@@ -94,6 +93,11 @@ pub(super) struct Permit {
 }
 
 impl Permit {
+    /// Notes that all changes so far were iodyno's own.
+    pub(super) fn mark(&self) {
+        self.file.iter().filter(|_| self.marked).for_each(mark::set);
+    }
+
     /// The descriptor for laying out and purging.
     pub(super) fn file(&self, intent: Intent) -> Option<&File> {
         self.file.as_ref().filter(|_| intent <= self.intent)
@@ -102,9 +106,7 @@ impl Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        if let Some(file) = self.file.as_ref().filter(|_| self.marked) {
-            mark::set(file, false);
-        }
+        self.mark();
     }
 }
 
@@ -148,7 +150,7 @@ impl Target {
             Body::File(origin) => Some(self.admit_file(*origin, consent)?),
         };
         let marked = matches!(self.body, Body::File(Origin::New | Origin::Ours));
-        file.iter().filter(|_| marked).for_each(|file| mark::set(file, true));
+
         self.permit = Some(Permit { intent, file, marked });
         Ok(())
     }
@@ -174,7 +176,7 @@ impl Target {
         }
         if !self.is_own() && !consent.allow_writes {
             let whose = if origin == Origin::Changed {
-                "was copied or changed since iodyno wrote it"
+                "was copied or changed since iodyno last closed it"
             } else {
                 "was not created by iodyno"
             };

@@ -11,13 +11,13 @@ use std::os::unix::fs::FileExt;
 const CHUNK: Bytes = Bytes::mib(4);
 
 impl Target {
-    /// The bytes that the file still lacks.
+    /// The bytes of the region that the file still lacks.
     pub fn layout_needed(&self) -> Bytes {
         match self.body {
             Body::File(Origin::Scratch | Origin::New | Origin::Ours) => {
                 let present = self.anchor.as_ref().map_or_else(|| self.path.metadata(), File::metadata);
                 let present = present.ok().filter(|meta| meta.is_file()).map_or(0, |meta| meta.len());
-                Bytes(self.info.size_bytes.0.saturating_sub(present))
+                Bytes(self.info.size_bytes.0.saturating_sub(present.max(self.info.region.start)))
             }
             _ => Bytes(0),
         }
@@ -31,6 +31,7 @@ impl Target {
         }
         self.admit(Intent::Purge, &Consent::default())?;
         let written = self.write_out(needed, stamped, progress);
+        self.permit.iter().for_each(guard::Permit::mark);
         written.inspect_err(|_| self.abandon()).with_context(|| format!("cannot lay out {}", self.info.path))
     }
 

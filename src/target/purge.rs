@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::FallocateFlags;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
-use std::os::fd::AsRawFd;
+use std::os::{fd::AsRawFd, unix::fs::MetadataExt};
 
 const FORMAT_TIME_LIMIT: Nanos = Nanos::secs(3600);
 const BLKDISCARD: u32 = 0x1277;
@@ -70,7 +70,7 @@ impl Purge {
                     "a file cannot be formatted".into(),
                 )
             }
-            Some(block) => match formattable(block, region) {
+            Some(block) => match formattable(block, &file, region) {
                 Ok((id, namespace)) => {
                     return format(block, id, namespace).map(|()| (PurgeMethod::Format, None));
                 }
@@ -87,7 +87,10 @@ impl Purge {
     }
 }
 
-fn formattable(block: &Block, region: Region) -> Result<(u64, Namespace)> {
+fn formattable(block: &Block, claim: &File, region: Region) -> Result<(u64, Namespace)> {
+    // nvme-cli takes a name, and in a container that may be another drive's.
+    let named = block.node().metadata().map(|meta| meta.rdev()).ok();
+    ensure!(named == Some(claim.metadata()?.rdev()), "{} is not this device here", block.node().display());
     ensure!(
         !block.is_partition() && region == Region::whole(block.size()),
         "a format would reach beyond the region"

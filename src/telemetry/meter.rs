@@ -73,7 +73,7 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        self.0.take().map(tool::end_group);
+        self.0.take().into_iter().for_each(tool::end_group);
     }
 }
 

@@ -8,7 +8,7 @@ pub mod tables;
 
 pub use history::{DriveHistory, History, SegmentHistory};
 pub use playback::Playback;
-pub use point::{HEAT_BINS, Point};
+pub use point::{HEAT_BINS, Point, Reading};
 
 use crate::record::{Entry, Event, Outcome, Record, SessionInfo};
 use crate::units::Nanos;

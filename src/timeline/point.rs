@@ -40,6 +40,9 @@ pub struct Point {
     pub heat: (u8, Vec<u8>),
 }
 
+/// Picks one value out of a point.
+pub type Reading = fn(&Point) -> Option<f32>;
+
 impl Point {
     pub fn of(interval: &Interval) -> Self {
         let (totals, all) = (&interval.totals, interval.totals.all());

@@ -27,11 +27,7 @@ pub const EXPENDABLE: &[&str] = &[
 pub type Facts = Vec<(&'static str, String)>;
 
 pub fn time(span: Nanos) -> String {
-    if span < Nanos::secs(10) {
-        format!("{} s", show::digits3(span.as_secs()))
-    } else {
-        (span + Nanos::millis(500)).clock()
-    }
+    if span < Nanos::secs(10) { show::latency(span.0 as f64) } else { (span + Nanos::millis(500)).clock() }
 }
 
 /// The last `most` measured segments, each with its change from the one before.
@@ -45,11 +41,14 @@ pub fn steps(history: &History, most: usize) -> Table {
     let measured: Vec<&SegmentHistory> = history.measured().collect();
     for (index, step) in measured.iter().enumerate().skip(measured.len().saturating_sub(most)) {
         let (totals, counted) = (&step.totals, step.totals.span > Nanos::ZERO);
-        let before = index.checked_sub(1).map(|before| measured[before].totals.iops()).filter(|_| counted);
+        let before = index
+            .checked_sub(1)
+            .map(|before| measured[before])
+            .filter(|before| counted && before.segment.action == step.segment.action);
         let known = |cell: String| if counted { cell } else { UNKNOWN.into() };
         let mut row =
             vec![(index + 1).to_string(), step.title(), known(time(totals.span)), known(Iops.cell(totals))];
-        row.push(before.map_or(String::new(), |before| show::change(before, totals.iops())));
+        row.push(before.map_or(String::new(), |before| show::change(before.totals.iops(), totals.iops())));
         row.extend([Bandwidth.cell(totals), show::digits3(totals.depth())].map(known));
         // Merged once for the row, and not once for each cell.
         let merged = Totals { streams: vec![totals.all()], ..*totals };
@@ -173,8 +172,8 @@ pub fn smart(drive: &DriveHistory) -> Option<Table> {
         };
         table.rows.push(vec![name.into(), shown(then), shown(now), change]);
     };
-    let (percent, bytes): (fn(u64) -> String, fn(u64) -> String) =
-        (|pct| format!("{pct}%"), |bytes| show::capacity(bytes as f64));
+    let [percent, bytes]: [fn(u64) -> String; 2] =
+        [|pct| format!("{pct}%"), |bytes| show::capacity(bytes as f64)];
     row("wear", |smart| Some(smart.used_pct.into()), percent);
     row("spare", |smart| Some(smart.spare_pct.into()), percent);
     row("media errors", |smart| Some(smart.media_errors), show::grouped);

@@ -1,6 +1,6 @@
 //! What surrounds every view: the header, the dials, the plan's progress, alerts and the keys.
 
-use super::panel::{Panel, badge, bar, faint, figure, fitting, inked, plain, rows};
+use super::panel::{Panel, badge, bar, faint, figure, fitting, inked, padded, plain, rows};
 use super::{Prompt, PromptKind, Role, Scene, View, views};
 use crate::chart::Ink;
 use crate::load::dial::Dial;
@@ -14,7 +14,7 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Clear;
+use ratatui::widgets::{Clear, Paragraph, Wrap};
 
 const SMALLEST: (u16, u16) = (40, 10);
 /// How long trouble stays on the alert line.
@@ -57,6 +57,16 @@ pub fn draw(frame: &mut Frame<'_>, scene: Scene<'_>) {
         }
         views::draw(frame, body, scene);
         scene.review.inspect(|review| review.draw(frame, review_rows, scene));
+        if let Some((notice, _)) = &scene.ui.notice {
+            // It ends with the way out, so it takes as many rows as it needs.
+            let height = (notice.len() as u16 + 8).div_ceil(area.width).min(area.height / 2);
+            let place = Rect { y: area.bottom() - height, height, ..area };
+            frame.render_widget(Clear, place);
+            frame.render_widget(
+                Paragraph::new(inked(notice, Ink::Warn).bold()).wrap(Wrap { trim: true }),
+                padded(place),
+            );
+        }
         if scene.ui.help {
             views::help::draw(frame, area, scene);
         }
@@ -276,7 +286,11 @@ fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         return line(&moment.event.kind.name().to_uppercase(), Ink::Bad, &moment.event.message);
     }
     if history.status.paused {
-        return line("PAUSED", Ink::Warn, "no load; space goes on");
+        return line(
+            "PAUSED",
+            Ink::Warn,
+            if scene.review.is_some() { "no load" } else { "no load; space goes on" },
+        );
     }
     let warnings = history
         .current()?
@@ -303,14 +317,14 @@ fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
             faint(if typed.is_empty() { hint } else { "" }),
         ])
     };
-    match (&ui.prompt, &ui.notice) {
-        (Some(Prompt { kind: PromptKind::Line, typed }), _) => {
+    match &ui.prompt {
+        Some(Prompt { kind: PromptKind::Line, typed }) => {
             return typing(":", typed, "  qd 24, rate 50k, bs 128k, read 70, round 30s, ps 2, stop");
         }
-        (Some(Prompt { kind: PromptKind::Note, typed }), _) => {
+        Some(Prompt { kind: PromptKind::Note, typed }) => {
             return typing("note: ", typed, "  Enter keeps it, Esc drops it");
         }
-        (_, Some((notice, _))) => return inked(notice, Ink::Warn).bold().into(),
+
         _ => {}
     }
     let mut keys = match scene.review {
@@ -348,7 +362,10 @@ fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
         _ => {}
     }
     if scene.history().status.progress.is_some() && scene.review.is_none() {
-        keys.insert(0, ("s", "skip"));
+        keys.insert(
+            0,
+            if scene.history().status.control == Control::Taken { ("h", "hand back") } else { ("s", "skip") },
+        );
     }
     let leave = match (scene.review, ui.role) {
         (Some(_), Role::Owner | Role::Attached) => ("Esc", "live"),

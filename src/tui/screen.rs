@@ -74,7 +74,7 @@ pub fn live(mut client: Client, timeline: Timeline, role: Role, look: Look, view
                 Message::Entry(entry) => {
                     let turned = matches!(entry.record, Record::Status(_))
                         && lock(&shared).targets.iter().all(|each| each.status.progress.is_none());
-                    lock(&shared).apply(entry);
+                    lock(&shared).apply(*entry);
                     turned.then(|| waker.send(Wake::Changed));
                 }
             }
@@ -210,10 +210,12 @@ impl Screen {
                         return Ok(Some(Exit::Left(0)));
                     }
                     Some(Effect::Quit | Effect::Interrupt) => {
-                        return Ok((self.send)(&Command::Stop(None))).map(|()| None);
+                        (self.send)(&Command::Stop(None));
+                        return Ok(None);
                     }
                     Some(Effect::Detach) => {
-                        return Ok((self.send)(&Command::Detach)).map(|()| Some(Exit::Detached));
+                        (self.send)(&Command::Detach);
+                        return Ok(Some(Exit::Detached));
                     }
                     Some(Effect::Send(command)) => (self.send)(&command),
                     Some(Effect::Suspend) => terminal.suspend()?,

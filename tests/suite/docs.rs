@@ -1,1 +1,67 @@
+//! The manual against the product.
 
+use crate::support::*;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn page(name: &str) -> String {
+    std::fs::read_to_string(format!("{ROOT}/{name}")).unwrap()
+}
+
+/// Each fenced block, with its language.
+fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
+    page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
+}
+
+#[test]
+#[ignore = "needs sqlite3"]
+fn the_examples_run() {
+    let mut ran = 0;
+    for name in Lab::new().shell(&format!("cd {ROOT}; ls README.md docs/*.md")).lines() {
+        let lab = Lab::new();
+        for (language, text) in blocks(&page(name)) {
+            match language {
+                // The others need a real drive, or are what runs this test.
+                "sh" => ran += text.lines().filter(|line| line.starts_with("iodyno ")).map(|line| lab.shell(line)).count(),
+                "ini" => lab.write("job.fio", text),
+                "toml" => {
+                    lab.write("example.toml", text);
+                    assert!(!list(&lab.run("sim:ssd --plan example.toml --shorten 20")["targets"][0]["findings"]).is_empty());
+                }
+                "sql" => {
+                    lab.write("queries.sql", text);
+                    assert!(lab.shell("sqlite3 -bail a.iodyno < queries.sql").contains("rand write 4k QD 8|"));
+                }
+                _ => {}
+            }
+        }
+    }
+    assert!(ran >= 15, "only {ran} commands were found");
+}
+
+#[test]
+fn the_table_of_presets_is_the_programs_own() {
+    let table = page("docs/presets.md").replace(['`', '|', ' '], "");
+    for line in Lab::new().shell("iodyno presets").lines().skip(1).take(ANSWERS.len()) {
+        assert!(table.contains(&line.replace(' ', "")), "{line}");
+    }
+}
+
+#[test]
+fn imports_go_one_way_as_the_architecture_says() {
+    let architecture = page("docs/architecture.md");
+    let (_, layers) = blocks(&architecture).find(|(_, text)| text.starts_with("units")).unwrap();
+    let layer = |module: &str| layers.lines().position(|line| line.split("  ").next().unwrap().split(' ').any(|name| name == module));
+    let uses = Lab::new().shell(&format!("cd {ROOT}/src; grep -roE 'crate::[a-z]+' --include='*.rs' --exclude='test*.rs' | sort -u"));
+    for (file, used) in uses.lines().filter_map(|line| line.split_once(":crate::")) {
+        let own = file.split(['/', '.']).next().unwrap();
+        assert!(used == own || used == "testing" || layer(used).unwrap() < layer(own).unwrap(), "{file} uses {used}");
+    }
+}
+
+#[test]
+fn man_pages_and_completions_come_from_the_command_line() {
+    let lab = Lab::new();
+    lab.shell("iodyno generate out; bash -n out/completions/iodyno.bash");
+    assert_eq!(lab.shell("grep -l 'until.\\?-steady' out/man/iodyno-run.1 out/completions/* | wc -l"), "4");
+}

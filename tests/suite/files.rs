@@ -26,6 +26,8 @@ fn no_route_changes_somebody_elses_file_without_permission() {
     ] {
         lab.refused(&format!("run link {flags}"), "--allow-writes");
     }
+    lab.write("part.toml", "[[step]]\nsize = '1M'\n[[step.step]]\naction = 'purge'");
+    lab.refused("run precious --plan part.toml --allow-writes", "whole region");
     lab.refused("run precious --plan sly.toml", "cannot grant permission");
     lab.refused("run precious --size 8M", "past the end");
     lab.refused("run precious --record link", "never overwritten");
@@ -73,7 +75,11 @@ fn its_own_file_is_known_again_until_something_else_changes_it() {
     lab.run(&format!("own --read 0 --size 3M {BRIEF}"));
     assert_eq!(lab.read("own").len(), 3 << 20);
     lab.shell("cp -a own copy; sleep 0.05; echo mine | dd of=own conv=notrunc status=none");
-    ["own", "copy"].iter().for_each(|name| lab.refused(&format!("run {name} --read 0"), "copied or changed"));
+    let mut killed = lab.start("run killed --size 1M --read 0 --rate 10 --duration 1h");
+    killed.kill().and_then(|()| killed.wait()).unwrap();
+    ["own", "copy", "killed"]
+        .iter()
+        .for_each(|name| lab.refused(&format!("run {name} --read 0"), "copied or changed"));
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn the_simulator_goes_over_its_cliff_and_is_steady_only_after_its_fills() {
 #[test]
 fn heat_throttles_the_simulator_and_max_temp_stops_it() {
     let lab = Lab::new();
-    let hot = lab.run("sim:ssd --pattern sequential --bs 128k --read 0 --qd 8 --duration 4m");
+    let hot = lab.run("sim:ssd --pattern sequential --bs 128k --read 0 --qd 8 --duration 5m");
     assert!(has_event(&hot, "throttle", "throttling") && warnings(&segments(&hot)[0]).contains(&"throttled"));
     let stopped =
         lab.iodyno("run sim:ssd --read 0 --qd 8 --duration 4m --max-temp 45 --json").exits(1).json();

@@ -50,7 +50,7 @@ fn a_sweep_a_search_and_repeated_rounds_run_on_a_real_file() {
 #[test]
 fn a_search_finds_the_rate_that_a_full_depth_reaches() {
     let plan = "[[step]]\naction='fill'\n[[step]]\nqd=256\nduration=1\n[[step]]\nduration=1\nsearch={dial='rate', from='20k'}";
-    let summary = run_plan(&Lab::new(), "sim:ssd", plan).exits(0).json();
+    let summary = run_plan(&Lab::new(), "sim:ssd --seed 1", plan).exits(0).json();
     assert_near(number(&finding(&summary, "search")["value"]), number(&segments(&summary)[1]["iops"]), 0.04);
 }
 

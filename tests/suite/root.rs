@@ -185,7 +185,7 @@ fn another_load_is_watched_within_five_percent_and_warned_of() {
 #[ignore = "needs root"]
 fn a_full_recording_disk_stops_only_the_recording_and_a_read_only_one_opens() {
     let lab = Lab::new();
-    let script = "mkdir small; mount -t tmpfs -o size=400k none small
+    let script = "mkdir small; mount -t tmpfs -o size=250k none small
         iodyno run sim:null --rate 100 --duration 8 --json --record small/s.iodyno > run.json
         mount -o remount,ro small; iodyno report small/s.iodyno --json > report.json";
     lab.write("script", script);

@@ -147,7 +147,7 @@ fn an_exported_plan_repeats_the_session() {
     let original =
         lab.run("sim:ssd --size 64M --preset act,jesd219 --shorten 36000 --seed 3 --record s.iodyno");
     lab.shell("iodyno export s.iodyno --as plan > again.toml");
-    let again = lab.run("sim:ssd --size 64M --plan again.toml --seed 3");
+    let again = lab.run("sim:ssd --plan again.toml --seed 3");
     let loads = |summary: &Value| {
         segments(summary)
             .iter()
@@ -155,6 +155,9 @@ fn an_exported_plan_repeats_the_session() {
             .map(|s| s["settings"].clone())
             .collect::<Vec<_>>()
     };
-    assert_eq!(loads(&again), loads(&original));
+    assert!(
+        keeps(&loads(&again).into(), &loads(&original).into())
+            && loads(&again).iter().all(|load| load["size"] == "64M")
+    );
     assert_eq!(segments(&again)[1]["ios"], segments(&original)[1]["ios"]);
 }

@@ -34,6 +34,7 @@ const WAKE: Nanos = Nanos::millis(2);
 
 const SENSE_J: f64 = 20e-6;
 const PROGRAM_J: f64 = 165e-6;
+const ERASE_J: f64 = 5.5e-3;
 
 /// Each with its ceiling, and how many times longer flash operations take in it.
 const POWER_STATES: [(Watts, f64); 3] = [(Watts(12.0), 1.0), (Watts(7.0), 1.6), (Watts(4.5), 3.2)];
@@ -128,6 +129,7 @@ impl Ssd {
                 .for_each(|die| die.programming_until = die.programming_until.max(taken) + each);
         }
         self.heat.spent_j += PROGRAM_J + f64::from(work.moved_pages) * (PROGRAM_J + SENSE_J / 4.0);
+        self.heat.spent_j += f64::from(work.erased_blocks) * ERASE_J;
         self.next_die = (self.next_die + 1) % DIES;
         let time = PROGRAM_NS * 9 / 10 + below(&mut self.random, PROGRAM_NS / 5);
         let (time, die) = (self.slowed(time), &mut self.dies[self.next_die]);

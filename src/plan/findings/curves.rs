@@ -2,7 +2,7 @@
 
 use super::{Measured, Ratio, Selector};
 use crate::load::Stream;
-use crate::record::{Finding, Grid, Table};
+use crate::record::{Finding, Grid, Swept, Table};
 use crate::stats::Metric::{self, *};
 use crate::units::{Percent, Rate, show};
 use serde_json::{Map, Value, json};
@@ -66,7 +66,7 @@ pub fn grids(points: &[Measured], metric: Metric) -> Vec<Finding> {
     let groups = grouped(points, |point| {
         (&point.step.label, point.step.sweep.split_last_chunk::<2>().map(|(outer, _)| outer))
     });
-    let grid = |((label, outer), group): ((&Option<String>, Option<&[(String, String)]>), Vec<&Measured>)| {
+    let grid = |((label, outer), group): ((&Option<String>, Option<&[Swept]>), Vec<&Measured>)| {
         let [(row_dial, _), (column_dial, _)] = group[0].step.sweep.last_chunk()?;
         let cells = group.iter().filter_map(|point| {
             let [(_, row), (_, column)] = point.step.sweep.last_chunk()?;
@@ -102,8 +102,14 @@ pub fn knees(points: &[Measured], within: Percent) -> Vec<Finding> {
             .min_by_key(|p| depth(p))?;
         let figures =
             [Iops, Bandwidth, Mean, P99].into_iter().filter_map(|m| Some(m.phrase(m.of(&knee.totals)?)));
+        let rising = curve.iter().all(|point| depth(point) <= depth(knee));
+        let lead = if rising {
+            "still rising at the end of the sweep, so the knee is at or beyond"
+        } else {
+            "the knee is at"
+        };
         let message = format!(
-            "{shape}: the knee is at QD {}, the lowest within {within} of the peak of {} IOPS: {}",
+            "{shape}: {lead} QD {}, the lowest within {within} of the peak of {} IOPS: {}",
             depth(knee),
             show::count(peak),
             figures.collect::<Vec<_>>().join(", ")
@@ -111,7 +117,8 @@ pub fn knees(points: &[Measured], within: Percent) -> Vec<Finding> {
         let finding = Finding::new("knee", message)
             .with("qd", depth(knee))
             .with("iops", knee.totals.iops())
-            .with("peak_iops", peak);
+            .with("peak_iops", peak)
+            .with("still_rising", rising);
         Some(with_table(
             finding.with("bytes_per_s", knee.totals.bytes_per_s()).with("load", shape),
             &curve,

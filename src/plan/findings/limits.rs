@@ -104,7 +104,7 @@ impl Limits {
             points.iter().any(|point| matches!(point.stop, Stop::Skipped | Stop::Stopped | Stop::Failed));
         let message = match breaches.as_slice() {
             [] if cut_short => "within every limit so far, but cut short".into(),
-            [] => "passed, within every limit".into(),
+            [] => "within every limit".into(),
             [only] => format!("failed: {only}"),
             [first, more @ ..] => format!("failed: {first} (and {} more)", more.len()),
         };

@@ -173,6 +173,11 @@ pub struct Ask {
 }
 
 impl Ask {
+    /// Whether it passes or fails the drive.
+    pub fn is_verdict(&self) -> bool {
+        matches!(self.question, Question::Limits(_) | Question::Integrity | Question::Health)
+    }
+
     pub fn period(&self) -> Option<Nanos> {
         if let Question::Limits(limits) = &self.question { limits.every } else { None }
     }
@@ -217,7 +222,7 @@ impl Ask {
             if reads_nothing {
                 finding.message =
                     format!("Invalid, since the blocks read were never written. {}", finding.message);
-                finding.passed = finding.passed.filter(|passed| !passed);
+                finding.passed = finding.passed.map(|_| false);
             }
             finding.with("valid", !reads_nothing)
         };

@@ -124,10 +124,10 @@ fn fill_in(node: &mut Node, parameters: &[Node], added: &mut usize) -> Result<()
     while let Some(inner) = pending.pop() {
         *added += 1;
         match &mut inner.value {
-            Value::List(items) => pending.extend(items.iter_mut().map(|item| {
-                item.key.clone_from(&key);
-                item
-            })),
+            Value::List(items) => {
+                items.iter_mut().for_each(|item| item.key.clone_from(&key));
+                pending.extend(items);
+            }
             Value::Table(entries) => pending.extend(entries),
             Value::Text(text) => *added += text.len() / 16,
         }
@@ -184,7 +184,7 @@ fn flow(table: &Node, steps: &[super::Step]) -> Result<Flow> {
     }
     match (table.get("search"), table.get("repeat")) {
         (Some(search), Some(_)) => Err(search.error("a step cannot both search and repeat")),
-        (Some(search), None) => read_search(search, steps).map(Flow::Search),
+        (Some(search), None) => read_search(search, steps, table.get("finding").is_some()).map(Flow::Search),
         (None, Some(_)) if until_steady => {
             let track = |node: &Node| {
                 let metric = node.optional("metric", Metric::parse)?.unwrap_or(Metric::Iops);
@@ -205,12 +205,16 @@ fn flow(table: &Node, steps: &[super::Step]) -> Result<Flow> {
     }
 }
 
-fn read_search(node: &Node, steps: &[super::Step]) -> Result<Search> {
+fn read_search(node: &Node, steps: &[super::Step], judged: bool) -> Result<Search> {
     node.allow_only(&[&["dial", "from", "to", "within"]])?;
     let dials = [("rate", SearchDial::Rate), ("qd", SearchDial::Qd), ("scale", SearchDial::Scale)];
     let dial = node.required("dial")?.read(|typed| text::choose(typed, "dial to search", &dials))?;
     let [step] = steps else { return Err(node.error("a search takes one step, with no sweep")) };
     ensure!(step.action == Action::Load, node.error("only a load can be searched"));
+    ensure!(
+        dial != SearchDial::Qd || judged,
+        node.error("every depth would pass; add a finding of kind \"limits\"")
+    );
     let rated = step.streams.iter().any(|stream| stream.rate.is_some());
     ensure!(dial != SearchDial::Scale || rated, node.error("scale multiplies rates, and this step has none"));
     let (from, to) = (node.required("from")?.read(parse_count)?, node.optional("to", parse_count)?);

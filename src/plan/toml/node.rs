@@ -160,9 +160,20 @@ impl Node {
             Some(stray) if FLAGS_ONLY.contains(&stray.key.as_str()) => Err(stray.error(
                 "a plan cannot grant permission, name a file or run a command; only the command line can",
             )),
-            Some(stray) => {
-                Err(stray.error(format!("no such key here; {}", text::suggest(&stray.key, &known))))
-            }
+            Some(stray) => Err(stray
+                .error(format!("no such key here; {}", text::suggest(ours_for_fios(&stray.key), &known)))),
         }
     }
+}
+
+/// The slips of somebody used to fio.
+fn ours_for_fios(key: &str) -> &str {
+    let twins = [
+        ("iodepth", "qd"),
+        ("numjobs", "threads"),
+        ("runtime", "duration"),
+        ("ramp_time", "warmup"),
+        ("rw", "pattern"),
+    ];
+    twins.into_iter().find(|(theirs, _)| *theirs == key).map_or(key, |(_, ours)| ours)
 }

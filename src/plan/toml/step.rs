@@ -53,6 +53,11 @@ pub fn build(table: &Node, settings: &[Setting], streams: usize, inputs: &Inputs
             "action" => {}
             "label" => step.label = Some(node.text()?).filter(|label| !label.is_empty()),
             "duration" if action != Action::Purge => step.duration = time()?,
+            "offset" | "size" if action == Action::Purge => {
+                return Err(node.error(
+                    "a purge takes the run's whole region, which only --offset and --size can narrow",
+                ));
+            }
             // What an outer step sets for its loads is nothing to the others.
             _ if matches!(action, Action::Purge | Action::Idle) => {
                 ensure!(

@@ -36,6 +36,7 @@ const STALL: Nanos = Nanos::SECOND;
 enum Owner {
     Hand,
     Task,
+    ReadBack,
     Nobody,
 }
 
@@ -300,23 +301,36 @@ impl Lane {
                 _ => {}
             }
         }
-        let Some((_, &Open { halted: Some((_, since)), last, .. })) = self.open.last_key_value() else {
+        self.check_stuck(now);
+    }
+
+    /// Issued I/O cannot be cancelled, so it is waited for only so long.
+    fn check_stuck(&mut self, now: Nanos) {
+        let Some((_, open)) = self.open.last_key_value() else { return };
+        let deadline = match (&self.finale, open.halted) {
+            (Some(Finale { stop: Stop::Stopped | Stop::Failed, since, .. }), _) => *since + DRAIN_ON_STOP,
+            (_, Some((_, since))) => {
+                since.max(self.moved) + if open.last { DRAIN_AT_END } else { DRAIN_MID_RUN }
+            }
+            // A step that ends by its bytes would wait for ever.
+            (_, None) if self.stalled && open.until.is_none() && open.owner != Owner::Hand => {
+                self.moved + DRAIN_MID_RUN
+            }
+            _ => return,
+        };
+        if now < deadline {
             return;
-        };
-        let overdue = match &self.finale {
-            Some(Finale { stop: Stop::Stopped | Stop::Failed, since, .. }) => now >= *since + DRAIN_ON_STOP,
-            _ => now >= since.max(self.moved) + if last { DRAIN_AT_END } else { DRAIN_MID_RUN },
-        };
-        if overdue && self.parts.engine.in_flight() > 0 {
-            let stuck = self.parts.engine.in_flight();
-            self.fail(format!(
-                "{} stuck in the drive or its driver, which does not answer",
-                show::plural(stuck, "I/O") + if stuck == 1 { " is" } else { " are" }
-            ));
-            self.close_segments(true);
-        } else if overdue && now >= since + DRAIN_ON_STOP + DRAIN_ON_STOP {
-            self.close_segments(true);
         }
+        let stuck = self.parts.engine.in_flight();
+        // A deep queue that is still draining is only slow.
+        if stuck > 0 && now >= self.moved + STALL {
+            let verb = if stuck == 1 { "is" } else { "are" };
+            self.fail(format!(
+                "{} {verb} stuck in the drive or its driver, which does not answer",
+                show::plural(stuck, "I/O")
+            ));
+        }
+        self.close_segments(stuck > 0 || now >= deadline + STALL);
     }
 
     /// Ends the run on this target. A failure outranks whatever was ending it already.
@@ -333,6 +347,14 @@ impl Lane {
             .map_or(self.now(), |finale| finale.since);
         self.finale = Some(Finale { stop, reason: reason.into(), since });
         self.read_back.take_if(|_| urgency(stop).is_some());
+        if self.book.pages.last().is_some_and(|page| page.segment.action == Action::Purge)
+            && !self.errands.is_empty()
+        {
+            self.event(
+                EventKind::Warning,
+                "a purge cannot be called back: the drive may go on erasing for some minutes",
+            );
+        }
         self.start();
         self.halt(stop);
     }

@@ -66,7 +66,7 @@ impl Lane {
         }
         self.add_gauges(&gauges);
         let adds_load = self.parts.hand.action != Action::Watch || self.parts.must_poll;
-        if let Some(reason) = too_hot.filter(|_| self.is_running() && self.finale.is_none() && adds_load) {
+        if let Some(reason) = too_hot.filter(|_| self.segments > 0 && self.finale.is_none() && adds_load) {
             self.fail(reason);
         }
     }

@@ -173,7 +173,9 @@ impl Lane {
             .for_each(|passes| self.ledger.add(passes));
         let (judge, cliff) =
             page.settling.as_ref().map(|settling| (settling.judge.clone(), settling.cliff())).unzip();
-        let done = matches!(stop, Stop::Finished | Stop::Steady | Stop::GaveUp);
+        let hurried =
+            self.finale.as_ref().is_some_and(|finale| matches!(finale.stop, Stop::Stopped | Stop::Failed));
+        let done = !hurried && matches!(stop, Stop::Finished | Stop::Steady | Stop::GaveUp);
         let mut wants_read_back = false;
         match (open.owner, &mut self.task) {
             (Owner::Task, Some(task)) => {
@@ -187,6 +189,10 @@ impl Lane {
                 if stop != Stop::Changed {
                     (result.stop, task.over, wants_read_back) = (stop, true, result.step.read_back);
                 }
+            }
+            // Half a check is none, so it begins again.
+            (Owner::ReadBack, _) if stop == Stop::Changed && !hurried => {
+                self.read_back = page.segment.streams.first().cloned()
             }
             (Owner::Hand, _) if stop != Stop::Changed && self.parts.pilot.is_none() => {
                 if open.until_steady {
@@ -242,10 +248,10 @@ impl Lane {
             let rule = self.parts.hand.rule;
             if self.task.as_ref().is_some_and(|task| task.over) && self.read_back.is_none() {
                 self.finish_task();
-            } else if let Some(stream) = self.read_back.take() {
+            } else if let Some(stream) = self.read_back.take_if(|_| !self.status.paused) {
                 let mut step = Step::new(Action::Load, vec![stream], rule);
                 step.label = Some("read back".into());
-                self.begin_or_fail(&step, Owner::Nobody, Role::default());
+                self.begin_or_fail(&step, Owner::ReadBack, Role::default());
             } else if self.finale.is_some() {
                 self.conclude();
             } else if self.status.deadline.is_some_and(|deadline| self.now() >= deadline) {

@@ -103,7 +103,7 @@ impl Hub {
     }
 
     pub fn broadcast(&mut self, entry: Entry) {
-        let message = Arc::new(Message::Entry(entry));
+        let message = Arc::new(Message::Entry(Box::new(entry)));
         for seat in &mut self.seats {
             seat.behind |= seat.queued.load(Ordering::Relaxed) >= QUEUE_LIMIT;
             if !seat.behind {

@@ -23,7 +23,7 @@ const GREETING: &str = concat!("iodyno ", env!("CARGO_PKG_VERSION"));
 pub enum Message {
     /// All that has happened so far.
     Snapshot(Box<Timeline>),
-    Entry(Entry),
+    Entry(Box<Entry>),
     Reply(Reply),
 }
 

@@ -2,7 +2,7 @@
 
 use crate::chart::Ink;
 use crate::chart::load::Curve;
-use crate::record::{Grid, Table};
+use crate::record::{Grid, Swept, Table};
 use crate::stats::{Metric, Totals};
 use crate::steady::WINDOW;
 use crate::timeline::{History, SegmentHistory, tables};
@@ -24,7 +24,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let wanted = grids.first().map_or(0, |(_, grid)| grid.rows.len() as u16 + 3);
     let [top, rest] = rows(
         area,
-        [Length(if wanted + 9 > area.height && wanted > 0 { area.height } else { wanted }), Fill(1)],
+        [Length(if wanted + 8 > area.height && wanted > 0 { area.height } else { wanted }), Fill(1)],
     );
     let fits = grids.iter().map(|(_, grid)| grid.table().width() as u16 + 6).sum::<u16>() <= area.width;
     let places = columns(top, [Fill(1), if fits { Fill(1) } else { Length(0) }]);
@@ -40,7 +40,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 
 /// The latest two-way sweep so far. Where it is repeated, each cell is over its last five rounds.
 fn grids(history: &History) -> Vec<(String, Grid)> {
-    fn place(step: &SegmentHistory) -> Option<(usize, &[(String, String)], &[(String, String); 2])> {
+    fn place(step: &SegmentHistory) -> Option<(usize, &[Swept], &[Swept; 2])> {
         let place = step.segment.place.as_ref()?;
         place.sweep.split_last_chunk().map(|(outer, inner)| (place.block, outer, inner))
     }

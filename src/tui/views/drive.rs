@@ -155,7 +155,7 @@ fn charts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     gauges::power(frame, supply, scene);
     let [speed, cpu, memory] = columns(bottom, [Fill(2), Fill(1), Fill(1)]);
     super::live::iops(frame, speed, scene);
-    let shares: [(_, _, fn(&crate::timeline::Point) -> Option<f32>); 2] =
+    let shares: [(_, _, crate::timeline::Reading); 2] =
         [("Host CPU", cpu, |p| p.host_cpu_pct), ("Host memory", memory, |p| p.host_memory_pct)];
     for (title, place, of) in shares {
         match scene.latest(of) {

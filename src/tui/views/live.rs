@@ -17,8 +17,9 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let roomy = area.height >= 30 && area.width >= 110 && !scene.ui.look.ascii;
     let count = scene.history().measured().count() as u16;
     let table =
-        (count.max(if scene.timeline.is_watch() { 4 } else { 1 }) + 3).min(area.height * 3 / 10).max(4);
-    let small = if area.height >= 30 { area.height / 5 } else { 4 };
+        (count.max(if scene.timeline.is_watch() { 4 } else { 1 }) + 3).min(area.height * 3 / 10).max(4)
+            * u16::from(area.height >= 10);
+    let small = if area.height >= 14 { (area.height / 5).max(4) } else { 0 };
     let [headline, charts, small, table] =
         rows(area, [Length(if roomy { 4 } else { 0 }), Fill(1), Length(small), Length(table)]);
     if roomy {

@@ -17,8 +17,7 @@ const LAG: f64 = 0.85;
 
 fn lags(history: &History, all: &[History]) -> bool {
     let load = |each: &'_ History| {
-        each.current().filter(|step| step.stop.is_none() && step.depth() > 0).map(|step| step.title())
-    };
+        each.current().filter(|step| step.stop.is_none() && step.depth() > 0).map(|step| crate::load::describe(&step.segment.streams)) };
     let peers = all.iter().filter(|other| {
         !std::ptr::eq(*other, history) && load(other).is_some() && load(other) == load(history)
     });

@@ -40,7 +40,11 @@ impl Terminal {
             child: pair.slave.spawn_command(command).unwrap(),
             keys: pair.master.take_writer().unwrap(),
             master: pair.master,
-            emulator: Arc::new(Mutex::new(vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0))),
+            emulator: Arc::new(Mutex::new(vt100::Parser::new(
+                rows.try_into().unwrap(),
+                columns.try_into().unwrap(),
+                0,
+            ))),
             deaf: Arc::default(),
             received_bytes: Arc::default(),
         };

@@ -1,0 +1,153 @@
+//! The load generator: its speed, its cost and its timing.
+
+use crate::support::{Lab, number, segments};
+use crate::{Spread, setting};
+use serde_json::Value;
+
+const TUNED: &str =
+    "--fixedbufs --registerfiles --iodepth_batch_submit=32 --iodepth_batch_complete_max=32 --norandommap";
+/// The fastest found when the processor is the limit. It gives up measuring latency.
+const FASTEST: &str = "--fixedbufs --registerfiles --iodepth_batch_submit=32 --iodepth_batch_complete_max=32 --norandommap --nonvectored=1 --gtod_reduce=1";
+/// When the drive is the limit, large batches starve it.
+const UNBATCHED: &str = "--fixedbufs --registerfiles --norandommap --nonvectored=1";
+
+#[derive(Clone, Copy)]
+struct Trial {
+    iops: f64,
+    cpu_us_per_io: f64,
+    latency_us: f64,
+}
+
+fn seconds() -> f64 {
+    setting("SECONDS_EACH", 1.0)
+}
+
+fn iodyno(lab: &Lab, flags: &str) -> Trial {
+    let summary = lab.run(&format!("{flags} --duration {} --allow-writes", seconds()));
+    let segment = &segments(&summary)[0];
+    let (iops, side) =
+        (number(&segment["iops"]), if segment["write"]["ios"] == 0 { "read" } else { "write" });
+    Trial {
+        iops,
+        cpu_us_per_io: number(&segment["cpu_cores"]) * 1e6 / iops,
+        latency_us: number(&segment[side]["latency_us"]["mean"]),
+    }
+}
+
+fn fio(lab: &Lab, flags: &str) -> Trial {
+    let (program, millis) = (std::env::var("FIO").unwrap_or_else(|_| "fio".into()), seconds() * 1e3);
+    let printed = lab.shell(&format!(
+        "{program} --name=peer --thread --time_based --runtime={millis}ms --output-format=json {flags}"
+    ));
+    let job = &serde_json::from_str::<Value>(&printed[printed.find('{').unwrap()..]).unwrap()["jobs"][0];
+    let side = &job[if job["write"]["total_ios"] == 0 { "read" } else { "write" }];
+    let (iops, cores) = (number(&side["iops"]), (number(&job["usr_cpu"]) + number(&job["sys_cpu"])) / 100.0);
+    Trial { iops, cpu_us_per_io: cores * 1e6 / iops, latency_us: number(&side["lat_ns"]["mean"]) / 1e3 }
+}
+
+type Contender<'a> = (&'a str, &'a dyn Fn() -> Trial);
+
+/// Runs them in turn, starting with another each round, and sets the first against each of the others.
+fn contest(work: &str, contenders: &[Contender<'_>]) {
+    let mut trials = vec![Vec::new(); contenders.len()];
+    for round in 0..setting("PAIRS", 7.0) as usize {
+        (0..contenders.len())
+            .map(|turn| (turn + round) % contenders.len())
+            .for_each(|index| trials[index].push(contenders[index].1()));
+    }
+    println!("{work}");
+    for (index, ((name, _), own)) in contenders.iter().zip(&trials).enumerate() {
+        let of = |figure: fn(&Trial) -> f64| own.iter().map(figure).collect::<Spread>();
+        let ratio = |figure: fn(&Trial) -> f64| {
+            trials[0].iter().zip(own).map(|(ours, theirs)| figure(ours) / figure(theirs)).collect::<Spread>()
+        };
+        print!(
+            "  {name:<14}{:.1} kIOPS, {:.3} µs CPU an I/O, latency {:.1} µs",
+            of(|t| t.iops / 1e3),
+            of(|t| t.cpu_us_per_io).median(),
+            of(|t| t.latency_us).median()
+        );
+        println!(
+            "{}",
+            if index == 0 {
+                String::new()
+            } else {
+                format!(
+                    "; first/this: IOPS {}, CPU {:.2}",
+                    ratio(|t| t.iops),
+                    ratio(|t| t.cpu_us_per_io).median()
+                )
+            }
+        );
+    }
+}
+
+pub fn cpu_bound(lab: &Lab) {
+    println!("{}", lab.shell("truncate -s 1G sparse; ${FIO:-fio} --version"));
+    let peer = |tuning: &str| {
+        fio(
+            lab,
+            &format!("--filename=sparse --ioengine=io_uring --direct=1 --rw=randread --iodepth=128 {tuning}"),
+        )
+    };
+    let contenders: [Contender<'_>; 4] = [
+        ("iodyno", &|| iodyno(lab, "sparse --qd 128")),
+        ("fio as usual", &|| peer("")),
+        ("fio tuned", &|| peer(TUNED)),
+        ("fio, no timing", &|| peer(FASTEST)),
+    ];
+    contest("4 KiB random direct reads of a sparse file, QD 128", &contenders);
+}
+
+pub fn own_cost(lab: &Lab) {
+    let (one, two) = (|| iodyno(lab, "sim:null --qd 128"), || iodyno(lab, "sim:null --qd 256 --threads 2"));
+    let peer = || fio(lab, "--ioengine=null --size=4g --rw=randread --iodepth=128 --norandommap");
+    contest("no drive, QD 128", &[("iodyno", &one), ("fio null", &peer)]);
+    contest("no drive, QD 128 a thread", &[("two threads", &two), ("one thread", &one)]);
+    let made: Spread =
+        (0..5).map(|_| iodyno(lab, "sim:null --read 0 --bs 128k --qd 32").iops * 131_072.0 / 1e9).collect();
+    println!("write data made by one thread, 128 KiB at QD 32: {made:.1} GB/s");
+}
+
+pub fn device_bound(lab: &Lab) {
+    lab.run("written --size 1G --duration 0.1");
+    for (pattern, block, prefix) in [("random", "4k", "rand"), ("sequential", "128k", "")] {
+        for (way, read, qd) in [("read", 100), ("write", 0)]
+            .into_iter()
+            .flat_map(|(way, read)| [1, 8, 32, 128].map(|qd| (way, read, qd)))
+        {
+            let ours =
+                || iodyno(lab, &format!("written --pattern {pattern} --bs {block} --read {read} --qd {qd}"));
+            // Both must make new data for each write.
+            let peer = |tuning: &str| {
+                fio(
+                    lab,
+                    &format!(
+                        "--filename=written --ioengine=io_uring --direct=1 --refill_buffers --rw={prefix}{way} --bs={block} --iodepth={qd} {tuning}"
+                    ),
+                )
+            };
+            let contenders: [Contender<'_>; 3] =
+                [("iodyno", &ours), ("fio unbatched", &|| peer(UNBATCHED)), ("fio tuned", &|| peer(TUNED))];
+            contest(&format!("{pattern} {way} {block} QD {qd}"), &contenders[..if qd == 1 { 2 } else { 3 }]);
+        }
+    }
+}
+
+pub fn rates(lab: &Lab) {
+    for (target, rate) in [("--size 64M", 3), ("--size 64M", 2000), ("sim:null", 2000), ("sim:null", 300_000)]
+    {
+        let printed = lab.try_shell(&format!(
+            "TIMEFORMAT=%P; time iodyno run {target} --rate {rate} --duration 10 --json"
+        ));
+        let summary = printed.json();
+        let read = &segments(&summary)[0]["read"];
+        let late_us = number(&read["response_us"]["p50"]) - number(&read["latency_us"]["p50"]);
+        let cpu = printed.err.lines().last().unwrap();
+        println!(
+            "{rate} IOPS, {target}: {} I/Os of {}; the median from due is {late_us:.1} µs over that from submission; {cpu}% of a core",
+            read["ios"],
+            rate * 10
+        );
+    }
+}

@@ -1,0 +1,70 @@
+//! `cargo bench [-- NAME...]`: iodyno beside fio, in turn, on the same work in one run.
+//!
+//! `FIO` names the fio to use, `PAIRS` the turns of each, and `SECONDS_EACH` their length.
+
+mod generator;
+mod long_runs;
+#[allow(dead_code, reason = "the test suite uses the rest")]
+#[path = "../suite/support/mod.rs"]
+mod support;
+
+use support::Lab;
+
+type Benchmark = fn(&Lab);
+
+/// Each with whether it runs when none is named.
+const ALL: [(&str, Benchmark, bool); 9] = [
+    ("cpu", generator::cpu_bound, true),
+    ("null", generator::own_cost, true),
+    ("device", generator::device_bound, true),
+    ("rates", generator::rates, true),
+    ("screen", long_runs::screen, true),
+    ("memory", long_runs::memory, true),
+    ("day", |lab| long_runs::days(lab, 1, 2000), true),
+    ("ten-days", |lab| long_runs::days(lab, 10, 200), false),
+    ("soak", long_runs::soak, false),
+];
+
+fn setting(name: &str, default: f64) -> f64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
+}
+
+/// Some measurements, in order.
+struct Spread(Vec<f64>);
+
+impl FromIterator<f64> for Spread {
+    fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
+        let mut values = Vec::from_iter(values);
+        values.sort_by(f64::total_cmp);
+        Self(values)
+    }
+}
+
+impl Spread {
+    fn median(&self) -> f64 {
+        self.0[self.0.len() / 2].midpoint(self.0[(self.0.len() - 1) / 2])
+    }
+}
+
+impl std::fmt::Display for Spread {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let digits = f.precision().unwrap_or(2);
+        write!(
+            f,
+            "{:.digits$} ({:.digits$} to {:.digits$})",
+            self.median(),
+            self.0[0],
+            self.0[self.0.len() - 1]
+        )
+    }
+}
+
+fn main() {
+    let named: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    for (name, benchmark, usual) in ALL {
+        if named.iter().any(|word| word == name) || (named.is_empty() && usual) {
+            println!("\n== {name}");
+            benchmark(&Lab::new());
+        }
+    }
+}
