@@ -9,9 +9,9 @@ use crate::load::QD_PER_THREAD_LIMIT;
 use crate::record::TICK;
 use crate::units::Nanos;
 
-/// A batch is a quarter of the free slots, within these. When the processor is the limit, slots pile up and
-/// batches grow; when the drive is, they stay small, so that it is never left waiting for a long one.
-pub const BATCH_RANGE: (u32, u32) = (4, 32);
+/// A batch is half of the free slots, within these. When the processor is the limit, slots pile up and batches
+/// grow. None is over a quarter of the depth, so that the drive is never left waiting for a long one.
+pub const BATCH_RANGE: (u32, u32) = (8, 32);
 
 /// What the worker needs of whoever drives it.
 #[derive(Clone, Copy, Debug)]
@@ -164,7 +164,8 @@ impl Worker {
             } else {
                 account.issuer.job.depth.saturating_sub(in_flight)
             };
-            let batch = (room / 4).clamp(BATCH_RANGE.0, BATCH_RANGE.1).min(room);
+            let largest = (account.issuer.job.depth / 4).clamp(2, BATCH_RANGE.1);
+            let batch = (room / 2).max(BATCH_RANGE.0).min(largest).min(room);
             let issued = account.issue(port, bank as u16, now, batch);
             if issued > 0 {
                 now = port.now();

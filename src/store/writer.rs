@@ -50,7 +50,8 @@ impl Writer {
                     }
                     // Leaves one file. This fails harmlessly while a reader has it open.
                     let _ = connection.execute_batch("ROLLBACK");
-                    let _ = connection.execute_batch("PRAGMA wal_checkpoint(FULL)");
+                    let _ =
+                        connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(FULL)");
                     let _ = connection.execute_batch("PRAGMA journal_mode = DELETE");
                 }
             }
@@ -144,7 +145,8 @@ fn initialise(path: &Path, sync: bool) -> rusqlite::Result<Connection> {
          PRAGMA user_version = {FORMAT}; {} COMMIT;
          PRAGMA journal_mode = WAL; PRAGMA synchronous = {};",
         include_str!("schema.sql"),
-        if sync { "FULL" } else { "NORMAL" }
+        // Even a checkpoint's flush would stall the load on the drive under test.
+        if sync { "FULL" } else { "OFF" }
     ))?;
     Ok(connection)
 }

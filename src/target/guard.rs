@@ -232,7 +232,10 @@ impl Target {
         if write && self.permit.is_none() {
             bail!("{} is read-only; add --allow-writes to write to it", self.info.path);
         }
-        let open = |anchor| reopen(anchor, write, if buffered { 0 } else { libc::O_DIRECT });
+        let flags = if buffered { 0 } else { libc::O_DIRECT };
+        // Keeping the time of access costs every read, but only a file's owner may ask not to.
+        let open =
+            |anchor| reopen(anchor, write, flags | libc::O_NOATIME).or_else(|_| reopen(anchor, write, flags));
         let file = self.anchor.as_ref().map(open).transpose().map_err(|error| match error.kind() {
             io::ErrorKind::InvalidInput => anyhow!(
                 "{}: this file system has no direct I/O; add --buffered to measure through the page cache",

@@ -49,7 +49,7 @@ pub fn steps(history: &History, most: usize) -> Table {
         let mut row =
             vec![(index + 1).to_string(), step.title(), known(time(totals.span)), known(Iops.cell(totals))];
         row.push(before.map_or(String::new(), |before| show::change(before.totals.iops(), totals.iops())));
-        row.extend([Bandwidth.cell(totals), show::digits3(totals.depth())].map(known));
+        row.extend([Bandwidth.cell(totals), show::depth(totals.depth())].map(known));
         // Merged once for the row, and not once for each cell.
         let merged = Totals { streams: vec![totals.all()], ..*totals };
         row.extend(metrics.map(|metric| metric.cell(&merged)));

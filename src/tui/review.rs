@@ -164,7 +164,7 @@ impl Review {
         let gauges = [
             last.map(|point| figure("IOPS", show::count(point.iops().into()), Ink::Read)),
             last.and_then(|point| point.p99_ns).map(|ns| figure("p99", show::latency(ns.into()), Ink::Tail)),
-            last.map(|point| figure("QD", show::digits3(point.depth.into()), Ink::Depth)),
+            last.map(|point| figure("QD", show::depth(point.depth.into()), Ink::Depth)),
             scene
                 .latest(|point| point.temperature_c)
                 .map(|degrees| vec![inked(Celsius(degrees).to_string(), Ink::Heat)]),

@@ -45,6 +45,11 @@ pub fn round_count(value: f64) -> String {
     in_thousands(value, COUNTS, trimmed3)
 }
 
+/// I/Os in flight, where a thousandth of one is as good as none.
+pub fn depth(value: f64) -> String {
+    if value < 0.1 { format!("{value:.3}") } else { digits3(value) }
+}
+
 pub fn latency(ns: f64) -> String {
     in_thousands(ns, TIMES, digits3)
 }

@@ -62,7 +62,7 @@ fn contest(work: &str, contenders: &[Contender<'_>]) {
             trials[0].iter().zip(own).map(|(ours, theirs)| figure(ours) / figure(theirs)).collect::<Spread>()
         };
         print!(
-            "  {name:<14}{:.1} kIOPS, {:.3} µs CPU an I/O, latency {:.1} µs",
+            "  {name:<16}{:.1} kIOPS, {:.3} µs CPU an I/O, latency {:.1} µs",
             of(|t| t.iops / 1e3),
             of(|t| t.cpu_us_per_io).median(),
             of(|t| t.latency_us).median()

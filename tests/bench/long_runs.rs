@@ -135,7 +135,7 @@ pub fn soak(lab: &Lab) {
         "r",
         "R",
         "nnote\r",
-        "?",
+        "??",
         ":qd 4 threads 2 bs 4k rate 2k\r",
         ":read 50\r",
         ":read 100\r",

@@ -22,15 +22,25 @@ fn the_examples_run() {
         for (language, text) in blocks(&page(name)) {
             match language {
                 // The others need a real drive, or are what runs this test.
-                "sh" => ran += text.lines().filter(|line| line.starts_with("iodyno ")).map(|line| lab.shell(line)).count(),
+                "sh" => {
+                    for line in text.lines().filter(|line| line.starts_with("iodyno ")) {
+                        lab.shell(line);
+                        ran += 1;
+                    }
+                }
                 "ini" => lab.write("job.fio", text),
                 "toml" => {
                     lab.write("example.toml", text);
-                    assert!(!list(&lab.run("sim:ssd --plan example.toml --shorten 20")["targets"][0]["findings"]).is_empty());
+                    assert!(
+                        !list(&lab.run("sim:ssd --plan example.toml --shorten 20")["targets"][0]["findings"])
+                            .is_empty()
+                    );
                 }
                 "sql" => {
                     lab.write("queries.sql", text);
-                    assert!(lab.shell("sqlite3 -bail a.iodyno < queries.sql").contains("rand write 4k QD 8|"));
+                    assert!(
+                        lab.shell("sqlite3 -bail a.iodyno < queries.sql").contains("rand write 4k QD 8|")
+                    );
                 }
                 _ => {}
             }
@@ -51,11 +61,18 @@ fn the_table_of_presets_is_the_programs_own() {
 fn imports_go_one_way_as_the_architecture_says() {
     let architecture = page("docs/architecture.md");
     let (_, layers) = blocks(&architecture).find(|(_, text)| text.starts_with("units")).unwrap();
-    let layer = |module: &str| layers.lines().position(|line| line.split("  ").next().unwrap().split(' ').any(|name| name == module));
-    let uses = Lab::new().shell(&format!("cd {ROOT}/src; grep -roE 'crate::[a-z]+' --include='*.rs' --exclude='test*.rs' | sort -u"));
+    let layer = |module: &str| {
+        layers.lines().position(|line| line.split("  ").next().unwrap().split(' ').any(|name| name == module))
+    };
+    let uses = Lab::new().shell(&format!(
+        "cd {ROOT}/src; grep -roE 'crate::[a-z]+' --include='*.rs' --exclude='test*.rs' | sort -u"
+    ));
     for (file, used) in uses.lines().filter_map(|line| line.split_once(":crate::")) {
         let own = file.split(['/', '.']).next().unwrap();
-        assert!(used == own || used == "testing" || layer(used).unwrap() < layer(own).unwrap(), "{file} uses {used}");
+        assert!(
+            used == own || used == "testing" || layer(used).unwrap() < layer(own).unwrap(),
+            "{file} uses {used}"
+        );
     }
 }
 

@@ -57,7 +57,7 @@ fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         history.last_second().map(|(sum, span)| sum.depth_us as f64 / 1e6 / span.as_secs()),
         step.map(|step| step.depth()),
     );
-    let achieved = show::or_unknown(last.or(step.map(|step| step.totals.depth())), show::digits3);
+    let achieved = show::or_unknown(last.or(step.map(|step| step.totals.depth())), show::depth);
     let ceiling = if step.is_some_and(|step| step.rate_iops().is_some()) { "≤" } else { "" };
     let value = asked.map_or(achieved.clone(), |asked| format!("{achieved} of {ceiling}{asked}"));
     let workers = scene

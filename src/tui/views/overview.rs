@@ -17,7 +17,10 @@ const LAG: f64 = 0.85;
 
 fn lags(history: &History, all: &[History]) -> bool {
     let load = |each: &'_ History| {
-        each.current().filter(|step| step.stop.is_none() && step.depth() > 0).map(|step| crate::load::describe(&step.segment.streams)) };
+        each.current()
+            .filter(|step| step.stop.is_none() && step.depth() > 0)
+            .map(|step| crate::load::describe(&step.segment.streams))
+    };
     let peers = all.iter().filter(|other| {
         !std::ptr::eq(*other, history) && load(other).is_some() && load(other) == load(history)
     });
@@ -75,7 +78,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
             show::or_unknown(speed, |[iops, _]| show::count(iops)),
             show::or_unknown(speed, |[_, bytes]| show::bandwidth(bytes)),
         ]);
-        row.push(show::or_unknown(latest(|p| Some(p.depth)), show::digits3));
+        row.push(show::or_unknown(latest(|p| Some(p.depth)), show::depth));
         row.extend(
             [latest(|p| p.p50_ns), latest(|p| p.p99_ns), latest(|p| p.p99_9_ns)]
                 .map(|ns| show::or_unknown(ns, show::latency)),

@@ -10,6 +10,7 @@ const QUIET: &str = "--telemetry-interval off";
 fn a_delay_of_20_ms_at_depth_8_reads_as_that() {
     let lab = lab();
     map(&lab, &delayed(20));
+    lab.refused(&format!("run {MAPPED} --poll"), "--poll does not work");
     let summary = lab.run(&format!("{MAPPED} --qd 8 --duration 5 {QUIET}"));
     let (segment, median_us) =
         (&segments(&summary)[0], number(&segments(&summary)[0]["read"]["latency_us"]["p50"]));
@@ -52,11 +53,15 @@ fn a_stall_shows_as_empty_seconds_an_event_and_in_the_time_from_due() {
 #[ignore = "runs in the virtual machine"]
 fn a_device_that_never_answers_is_left_with_its_ios_counted_and_watch_sees_it() {
     let lab = lab();
+    // dm-delay does not count what it holds back, so the load goes through a device that does.
     map(&lab, &delayed(600_000));
-    let mut terminal = Terminal::open(&lab, &format!("run {MAPPED} --qd 4 --record s.iodyno {QUIET}"));
+    lab.shell(&format!(
+        "dmsetup create --noudevsync top --table '0 32768 linear {MAPPED} 0'; dmsetup mknodes"
+    ));
+    let mut terminal = Terminal::open(&lab, &format!("run /dev/mapper/top --qd 4 --record s.iodyno {QUIET}"));
     terminal.expect("STALL");
     assert!(has_event(
-        &lab.iodyno(&format!("watch {MAPPED} --duration 3 --json {QUIET}")).exits(0).json(),
+        &lab.iodyno(&format!("watch /dev/mapper/top --duration 3 --json {QUIET}")).exits(0).json(),
         "stall",
         "in flight"
     ));

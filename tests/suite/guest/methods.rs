@@ -125,6 +125,5 @@ fn polled_and_pinned_io_is_counted_as_the_kernel_counts_it() {
         let ios = number(&segments(&summary)[0]["ios"]);
         assert!(ios > 0.0 && (reads() - before - ios).abs() <= 1.0, "{flags}");
     }
-    map(&lab, &delayed(0));
-    lab.refused(&format!("run {MAPPED} --poll"), "--poll does not work");
+    assert_eq!(lab.shell("cat /sys/block/nvme0n1/queue/io_poll"), "1");
 }

@@ -1,0 +1,136 @@
+//! Checks the work against the targets and the host, and changes nothing.
+
+use crate::engine::{Backend, RingOptions, probe_ring};
+use crate::load::{Stream, check_load};
+use crate::plan::{Fit, Plan, Step};
+use crate::run::{EngineChoice, Options, Work};
+use crate::sys::{self, Block};
+use crate::target::{Model, TARGET_LIMIT, Target};
+use crate::telemetry;
+use crate::units::Bytes;
+use anyhow::{Context, Result, bail, ensure};
+
+/// A target with what would be done to it.
+pub struct Preview {
+    pub target: Target,
+    pub plan: Option<Plan>,
+}
+
+pub fn check_memory(streams: &[Stream], targets: usize) -> Result<()> {
+    let needed = Bytes(
+        streams
+            .iter()
+            .map(|stream| u64::from(stream.depth()).saturating_mul(stream.block.0))
+            .fold(0, u64::saturating_add)
+            .saturating_mul(targets as u64),
+    );
+    // Asking takes time, which a turn of the dial should not wait for.
+    match (needed > Bytes::mib(256) && needed <= Bytes(crate::load::BUFFER_LIMIT.0 * targets as u64))
+        .then(telemetry::available_memory)
+        .flatten()
+    {
+        Some(free) if needed > free => bail!(
+            "the buffers need {needed}, and only {free} of memory is free; lower the QD or the block size"
+        ),
+        _ => Ok(()),
+    }
+}
+
+pub fn check_engine(streams: &[Stream], target: &Target, ring: RingOptions) -> Result<()> {
+    let unpollable = |stream: &Stream| stream.buffered || (stream.writes() && stream.flush.is_some());
+    ensure!(
+        !ring.poll || !streams.iter().any(unpollable),
+        "--poll needs direct I/O with no flushes; leave out one or the other"
+    );
+    ensure!(
+        target.model() != Some(Model::Null) || !streams.iter().any(|s| s.verify),
+        "sim:null keeps no data to verify; use sim:ssd or a file"
+    );
+    Ok(())
+}
+
+/// The backend for real targets, and why it is not io_uring if that was not by choice.
+pub(super) fn choose_backend(options: &Options) -> Result<(Backend, Option<String>)> {
+    let special = options.ring != RingOptions::default();
+    if options.engine == Some(EngineChoice::Sync) {
+        ensure!(
+            !special,
+            "--poll and --sqpoll belong to io_uring; leave them out, or leave out --engine sync"
+        );
+        return Ok((Backend::Blocking, None));
+    }
+    match probe_ring(options.ring) {
+        Ok(()) => Ok((Backend::Ring(options.ring), None)),
+        Err(why) if special => bail!("io_uring with --poll or --sqpoll is not available: {why}"),
+        Err(why) if options.engine.is_some() => bail!("io_uring is not available: {why}; use --engine sync"),
+        Err(why) => Ok((Backend::Blocking, Some(why))),
+    }
+}
+
+pub(super) fn inspect(options: &Options) -> Result<Vec<Target>> {
+    ensure!(
+        options.targets.len() <= TARGET_LIMIT,
+        "{} targets are over the limit of {TARGET_LIMIT}",
+        options.targets.len()
+    );
+    let mut targets: Vec<Target> = Vec::new();
+    for path in &options.targets {
+        let target = Target::inspect(path, (options.offset, options.size))?;
+        if let Some(twin) = targets.iter().find(|earlier| earlier.overlaps(&target)) {
+            bail!(
+                "{} and {} are the same target, or one is part of the other; give each once",
+                twin.info.path,
+                target.info.path
+            );
+        }
+        targets.push(target);
+    }
+    Ok(targets)
+}
+
+/// Checks the work against one target, and gives the plan as it will run there.
+pub(super) fn fit(options: &Options, target: &Target, backend: Backend) -> Result<Option<Plan>> {
+    let (geometry, real) = (target.geometry(), target.model().is_none());
+    let thread_per_io = real && backend == Backend::Blocking;
+    let (plan, hand) = match &options.work {
+        Work::Hand(step) => check_load(&step.streams, &geometry, thread_per_io).map(|()| (None, Some(step))),
+        Work::Plan(plan) => {
+            let may_write = target.is_own() || options.consent.allows_writes();
+            let fill_unwritten = plan.fills_if_unwritten()
+                && may_write
+                && target.layout_needed().0 == 0
+                && target.looks_unwritten();
+            let cores = (target.model() != Some(Model::Ssd))
+                .then(|| options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32));
+            let Options { shorten, skip_precondition, .. } = *options;
+            plan.fitted(&Fit { geometry, thread_per_io, cores, shorten, skip_precondition, fill_unwritten })
+                .map(|plan| (Some(plan), None))
+        }
+    }
+    .with_context(|| target.info.path.clone())?;
+    let steps = || plan.iter().flat_map(Plan::steps).chain(hand);
+    steps().try_for_each(|step| check_engine(&step.streams, target, options.ring))?;
+    let buffers = |step: &&Step| {
+        step.streams.iter().map(|stream| u64::from(stream.depth()) * stream.block.0).sum::<u64>()
+    };
+    steps().max_by_key(buffers).map_or(Ok(()), |step| {
+        check_memory(&step.streams, if options.in_turn { 1 } else { options.targets.len() })
+    })?;
+    Ok(plan)
+}
+
+/// Why a target's completions cannot be polled, where its drive says so.
+pub(super) fn unpolled(target: &Target) -> Option<String> {
+    let lacks = |drive: &&Block| drive.paths().first().unwrap_or(drive).number("queue/io_poll") == Some(0);
+    let drive = target.stack.drives.iter().find(lacks)?;
+    Some(format!("{} has no polled queues (NVMe gets them from the option nvme.poll_queues=N)", drive.name()))
+}
+
+/// Opens nothing and needs no permission.
+pub fn preview(options: &Options) -> Result<Vec<Preview>> {
+    let backend = choose_backend(options)?.0;
+    inspect(options)?
+        .into_iter()
+        .map(|target| Ok(Preview { plan: fit(options, &target, backend)?, target }))
+        .collect()
+}

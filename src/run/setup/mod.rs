@@ -1,0 +1,117 @@
+//! From options to a session. Everything that can be refused is refused here, before the first I/O.
+
+mod check;
+mod start;
+
+pub use check::{Preview, check_engine, check_memory, preview};
+
+use super::{Options, Work};
+use crate::engine::{Backend, RingOptions, probe_polling};
+use crate::load::Stream;
+use crate::plan::{Plan, Step};
+use crate::record::Action;
+use crate::store::Writer;
+use crate::target::{Intent, Refusal, Target};
+use crate::units::Bytes;
+use anyhow::{Context, Result, ensure};
+use check::{choose_backend, fit, inspect, unpolled};
+
+/// Checked, admitted and laid out.
+pub struct Prepared {
+    options: Options,
+    targets: Vec<Preview>,
+    backend: Backend,
+    fallback: Option<String>,
+    writer: Option<Writer>,
+}
+
+impl Prepared {
+    /// `progress` is told of each file that is laid out: the bytes done and needed. It says whether to go on.
+    pub fn new(options: Options, progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool) -> Result<Self> {
+        let watching = matches!(&options.work, Work::Hand(step) if step.action == Action::Watch);
+        let mut targets = inspect(&options)?;
+
+        ensure!(
+            options.meter.is_none() || targets.len() == 1 || options.in_turn,
+            "one power meter cannot tell several targets apart; run them with --in-turn, or one at a time"
+        );
+        let real = !watching && targets.iter().any(|target| target.model().is_none());
+        ensure!(real || options.ring == RingOptions::default(), "--poll and --sqpoll need a real target");
+        let (backend, fallback) = if real { choose_backend(&options)? } else { (Backend::Null, None) };
+        if !watching {
+            targets.iter_mut().try_for_each(Target::open)?;
+        }
+        let targets =
+            targets.into_iter().map(|target| Ok(Preview { plan: fit(&options, &target, backend)?, target }));
+        let mut prepared =
+            Self { targets: targets.collect::<Result<_>>()?, options, backend, fallback, writer: None };
+        match if watching { prepared.open_recording() } else { prepared.make_ready(progress) } {
+            Ok(()) => Ok(prepared),
+            Err(error) => {
+                prepared.writer.take().into_iter().for_each(Writer::discard);
+                prepared.targets.iter().for_each(|each| each.target.abandon());
+                Err(error)
+            }
+        }
+    }
+
+    fn steps<'a>(work: &'a Work, plan: Option<&'a Plan>) -> impl Iterator<Item = &'a Step> {
+        plan.into_iter().flat_map(Plan::steps).chain(if let Work::Hand(step) = work {
+            Some(step)
+        } else {
+            None
+        })
+    }
+
+    fn open_recording(&mut self) -> Result<()> {
+        let Some(destination) = self.options.record.clone() else { return Ok(()) };
+        if let crate::store::Destination::File(path) = &destination {
+            ensure!(
+                !self.targets.iter().any(|each| each.target.is_at(path)),
+                "--record names the target itself; choose another file"
+            );
+        }
+        let drives = self.targets.iter().flat_map(|each| each.target.stack.drives.clone()).collect();
+        self.writer = Some(Writer::create(destination, drives)?);
+        Ok(())
+    }
+
+    fn make_ready(&mut self, progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool) -> Result<()> {
+        let ids = self.options.consent.check_ids(self.targets.iter().map(|each| &each.target));
+        for Preview { target, plan } in self.targets.iter_mut().filter(|each| !each.target.is_own()) {
+            let writes =
+                Self::steps(&self.options.work, plan.as_ref()).any(Step::writes).then_some(Intent::Write);
+            if let Some(intent) = plan.as_ref().and_then(Plan::intent).or(writes) {
+                match target.admit(intent, &self.options.consent) {
+                    Err(Refusal::NeedsConsent { .. }) if ids.is_err() => break,
+                    admitted => admitted?,
+                }
+            }
+        }
+        ids?;
+        self.open_recording()?;
+        for Preview { target, plan } in &mut self.targets {
+            let streams = || Self::steps(&self.options.work, plan.as_ref()).flat_map(|step| &step.streams);
+            let (needed, direct) = (target.layout_needed(), streams().any(|stream| !stream.buffered));
+            if target.is_own()
+                && (needed.0 > 0
+                    || streams().any(Stream::writes)
+                    || plan.as_ref().and_then(Plan::intent).is_some())
+            {
+                target.admit(Intent::Purge, &self.options.consent)?;
+            }
+            let handle = target.handle(false, !direct)?;
+            target.lay_out(streams().any(|stream| stream.verify), &mut |target, done| {
+                progress(target, done, needed)
+            })?;
+            if self.options.ring.poll && target.model().is_none() {
+                let refusal = || {
+                    let why = unpolled(target).map(|why| format!(", as {why}")).unwrap_or_default();
+                    format!("--poll does not work on {}{why}", target.info.path)
+                };
+                probe_polling(&handle, &target.geometry()).with_context(refusal)?;
+            }
+        }
+        Ok(())
+    }
+}
