@@ -66,7 +66,8 @@ pub fn grids(points: &[Measured], metric: Metric) -> Vec<Finding> {
     let groups = grouped(points, |point| {
         (&point.step.label, point.step.sweep.split_last_chunk::<2>().map(|(outer, _)| outer))
     });
-    let grid = |((label, outer), group): ((&Option<String>, Option<&[Swept]>), Vec<&Measured>)| {
+    let grid = |((label, outer), group): ((&Option<String>, Option<&[Swept]>), _)| {
+        let group: Vec<&Measured> = group;
         let [(row_dial, _), (column_dial, _)] = group[0].step.sweep.last_chunk()?;
         let cells = group.iter().filter_map(|point| {
             let [(_, row), (_, column)] = point.step.sweep.last_chunk()?;
