@@ -10,6 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 const TIME_LIMIT: Nanos = Nanos::secs(5);
 
+/// Through a namespace's node nvme-cli would name that namespace, and a drive refuses that for its own features.
+pub const ALL_NAMESPACES: &str = "--namespace-id=0xffffffff";
+
 /// Set once nvme-cli is found to know only the command names of its version 3.
 static NEW_NAMES: AtomicBool = AtomicBool::new(false);
 
@@ -82,7 +85,8 @@ impl Nvme {
 
     /// Never saved, so a power cycle undoes it too.
     pub fn set_feature(&self, feature: Feature, value: u32) -> Result<(), Failure> {
-        let options = [&*format!("--feature-id={}", feature as u8), &*format!("--value={value}")];
+        let options =
+            [&*format!("--feature-id={}", feature as u8), &*format!("--value={value}"), ALL_NAMESPACES];
         self.run("set-feature", &options, TIME_LIMIT).map(drop)
     }
 }

@@ -1,6 +1,6 @@
 //! A drive's settings that a run changes, and puts back.
 
-use crate::nvme::{Feature, Nvme};
+use crate::nvme::{ALL_NAMESPACES, Feature, Nvme};
 use crate::sys::Block;
 use anyhow::{Result, anyhow};
 
@@ -32,7 +32,7 @@ impl Settings {
             let failure =
                 nvme.set_feature(feature, value).err().filter(|_| nvme.feature(feature) != Ok(value))?;
             Some(format!(
-                "a setting could not be put back, as nvme-cli {failure}; run: nvme set-feature {} --feature-id={} --value={value}",
+                "a setting could not be put back, as nvme-cli {failure}; run: nvme set-feature {} --feature-id={} --value={value} {ALL_NAMESPACES}",
                 nvme.0.display(),
                 feature as u8
             ))

@@ -48,6 +48,12 @@ fn gauges_and_faults() {
 
 #[test]
 #[ignore = "boots a virtual machine"]
-fn presets_and_polling() {
-    boot("--kernel 6.1", "guest::methods");
+fn methods_and_polling() {
+    boot("--kernel 6.1", "guest::methods --skip every_preset");
+}
+
+#[test]
+#[ignore = "boots a virtual machine, and is too slow for .ci/run"]
+fn every_preset() {
+    boot("--kernel 6.1", "guest::methods::every_preset");
 }

@@ -122,7 +122,7 @@ pub(super) fn fit(options: &Options, target: &Target, backend: Backend) -> Resul
 /// Why a target's completions cannot be polled, where its drive says so.
 pub(super) fn unpolled(target: &Target) -> Option<String> {
     let lacks = |drive: &&Block| drive.paths().first().unwrap_or(drive).number("queue/io_poll") == Some(0);
-    let drive = target.stack.drives.iter().find(lacks)?;
+    let drive = target.stack.drives.iter().chain(&target.stack.top).find(lacks)?;
     Some(format!("{} has no polled queues (NVMe gets them from the option nvme.poll_queues=N)", drive.name()))
 }
 

@@ -10,7 +10,7 @@ const QUIET: &str = "--telemetry-interval off";
 fn a_delay_of_20_ms_at_depth_8_reads_as_that() {
     let lab = lab();
     map(&lab, &delayed(20));
-    lab.refused(&format!("run {MAPPED} --poll"), "--poll does not work");
+
     let summary = lab.run(&format!("{MAPPED} --qd 8 --duration 5 {QUIET}"));
     let (segment, median_us) =
         (&segments(&summary)[0], number(&segments(&summary)[0]["read"]["latency_us"]["p50"]));

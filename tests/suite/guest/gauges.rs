@@ -67,6 +67,7 @@ fn a_clean_run_has_no_warning_and_a_scheduler_is_one() {
     assert_eq!(warnings(&segments(&scheduled)[0]), ["scheduler"]);
     let in_memory = lab.run("/dev/shm --size 4M --rate 20 --duration 0.5");
     assert!(warnings(&segments(&in_memory)[0]).contains(&"cached"));
+    lab.refused("run /dev/shm --size 1M --poll --duration 0.1", "--poll does not work");
     lab.shell("mount -t ramfs none /mnt");
     lab.refused("run /mnt --size 1M", "--buffered");
 }

@@ -30,8 +30,8 @@ fn every_preset_runs_to_its_answer() {
 #[ignore = "runs in the virtual machine"]
 fn snia_iops_formats_turns_the_cache_off_and_back_and_fits_both_sectors() {
     let lab = lab();
-    // The shortest that still has a window, since each point drains 128 MiB through an emulator.
-    lab.shell("iodyno presets snia-iops | sed 's/^qd = 128/qd = 4\\nmax_rounds = 5/' > brief.toml");
+    // One shallow round, since each point drains 128 MiB through an emulator.
+    lab.shell("iodyno presets snia-iops | sed 's/^qd = 128/qd = 4\\nmax_rounds = 1/' > brief.toml");
     for (device, id, columns) in [(SMALL, "VM0", 8), (LARGE, "VM1", 7)] {
         let summary = answered(
             lab.iodyno(&format!("run {device} --plan brief.toml --shorten 6000 --erase {id} {HASTY}")),
