@@ -29,7 +29,7 @@ fn lab() -> Lab {
 fn map(lab: &Lab, table: &str) {
     lab.shell(&format!(
         "modprobe -a dm-delay dm-flakey dm-zero dm-crypt
-         if [ -e /dev/mapper/test ]; then dmsetup reload test --table '{table}'; dmsetup resume --noudevsync --nolockfs test
+         if dmsetup info test >/dev/null 2>&1; then dmsetup reload test --table '{table}'; dmsetup resume --noudevsync --nolockfs test
          else dmsetup create --noudevsync test --table '{table}'; dmsetup mknodes; fi"
     ));
 }
