@@ -20,13 +20,10 @@ impl<'a> Curve<'a> {
     /// The one that ran last comes last.
     pub fn all(history: &'a History) -> Vec<Self> {
         let mut curves: Vec<Self> = Vec::new();
-        let prepares =
-            |step: &SegmentHistory| step.segment.place.as_ref().is_some_and(|place| place.precondition);
-        for step in history
-            .measured()
-            .rev()
-            .filter(|step| step.segment.action == Action::Load && step.totals.iops() > 0.0 && !prepares(step))
-        {
+
+        for step in history.measured().rev().filter(|step| {
+            step.segment.action == Action::Load && step.totals.iops() > 0.0 && !step.prepares()
+        }) {
             // A dial that was only passing through says little.
             if step.segment.place.is_none() && step.totals.span < Nanos::millis(400) {
                 continue;

@@ -4,7 +4,7 @@ use super::findings::{self, DriveRecord, Measured};
 use super::{Block, Flow, Plan, Search, Step};
 use crate::load::Geometry;
 use crate::record::{Action, Estimate, Finding, Place, Progress, Record, Stop, Table, Track};
-use crate::stats::Metric;
+use crate::stats::{Metric, Totals};
 use crate::steady::WINDOW;
 use crate::units::{Nanos, show};
 use std::collections::VecDeque;
@@ -136,7 +136,8 @@ impl Pilot {
     }
 
     /// Takes the result of the step that [`Pilot::next`] gave. `leave_block` skips the rest of its table.
-    pub fn finish(&mut self, result: Measured, leave_block: bool, drive: &DriveRecord) {
+    pub fn finish(&mut self, mut result: Measured, leave_block: bool, drive: &DriveRecord) {
+        result.periods.iter_mut().chain([&mut result.totals]).for_each(Totals::compact);
         self.steps_done += 1;
         if result.stop == Stop::Skipped {
             self.depart(Finding::departure(

@@ -48,14 +48,9 @@ fn key(streams: &[Stream]) -> String {
     format!("{:?}", streams.iter().map(bare).collect::<Vec<_>>())
 }
 
-fn prepares(step: &SegmentHistory) -> bool {
-    matches!(step.segment.action, Action::Purge | Action::Fill)
-        || step.segment.place.as_ref().is_some_and(|place| place.precondition)
-}
-
 fn preconditioning(history: &History) -> String {
     let mut steps: Vec<String> = Vec::new();
-    steps.extend(history.segments.iter().filter(|step| prepares(step)).map(
+    steps.extend(history.segments.iter().filter(|step| step.prepares()).map(
         |step| match step.segment.action {
             Action::Fill => format!(
                 "fill x{:.0}",
@@ -84,7 +79,7 @@ impl<'a> Comparison<'a> {
         let (mut rows, mut places) = (Vec::<Row>::new(), HashMap::new());
         for (column, subject) in subjects.iter().enumerate() {
             let mut runs: Vec<(usize, &SegmentHistory)> = Vec::new();
-            for step in subject.history.measured().filter(|step| !prepares(step) && step.totals.span.0 > 0) {
+            for step in subject.history.measured().filter(|step| !step.prepares() && step.totals.span.0 > 0) {
                 let row = *places.entry(key(&step.segment.streams)).or_insert(rows.len());
                 if row == rows.len() {
                     let alone: Vec<Stream> = step

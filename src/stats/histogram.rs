@@ -2,6 +2,7 @@
 //!
 //! A percentile is the middle of its bucket, so within 0.8% of the true value.
 
+use super::counts::{self, Counts};
 use super::varint;
 use crate::units::Nanos;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -58,7 +59,7 @@ impl Recorder {
         let counts: Vec<u64> = used.iter_mut().map(|count| std::mem::take(count).into()).collect();
         let (sum_ns, min_ns, max_ns) = (self.sum_ns.into(), self.min_ns, self.max_ns);
         (self.sum_ns, self.min_ns, self.max_ns) = (0, u64::MAX, 0);
-        Histogram { count: counts.iter().sum(), sum_ns, min_ns, max_ns, first, counts }
+        Histogram { count: counts.iter().sum(), sum_ns, min_ns, max_ns, first, counts: Counts::Plain(counts) }
     }
 }
 
@@ -70,7 +71,7 @@ pub struct Histogram {
     max_ns: u64,
     first: usize,
     /// From bucket `first` on. Empty where only the mean is known.
-    counts: Vec<u64>,
+    counts: Counts,
 }
 
 impl Histogram {
@@ -123,8 +124,11 @@ impl Histogram {
 
     /// Each bucket in use: its least time, the least of the next one, and its count.
     pub fn buckets(&self) -> impl Iterator<Item = (u64, u64, u64)> {
-        let numbered = (self.first..).zip(&self.counts).filter(|(_, count)| **count > 0);
-        numbered.map(|(bucket, count)| (floor_of(bucket), floor_of(bucket + 1), *count))
+        let counts = self.counts.plain();
+        (0..counts.len()).filter_map(move |index| {
+            let (bucket, count) = (self.first + index, counts[index]);
+            (count > 0).then(|| (floor_of(bucket), floor_of(bucket + 1), count))
+        })
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -133,37 +137,37 @@ impl Histogram {
         if other.counts.is_empty() {
             return;
         }
-        if self.counts.is_empty() {
+        let (mut counts, added) = (std::mem::take(&mut self.counts).into_plain(), other.counts.plain());
+        if counts.is_empty() {
             (self.first, self.min_ns) = (other.first, other.min_ns);
         }
         if other.first < self.first {
-            self.counts.splice(0..0, std::iter::repeat_n(0, self.first - other.first));
+            counts.splice(0..0, std::iter::repeat_n(0, self.first - other.first));
             self.first = other.first;
         }
         let start = other.first - self.first;
-        self.counts.resize(self.counts.len().max(start + other.counts.len()), 0);
-        for (mine, theirs) in self.counts[start..].iter_mut().zip(&other.counts) {
+        counts.resize(counts.len().max(start + added.len()), 0);
+        for (mine, theirs) in counts[start..].iter_mut().zip(added.iter()) {
             *mine = mine.saturating_add(*theirs);
         }
+        self.counts = Counts::Plain(counts);
         self.min_ns = self.min_ns.min(other.min_ns);
         self.max_ns = self.max_ns.max(other.max_ns);
+    }
+
+    /// For one that is kept and seldom read. It changes no figure.
+    pub fn compact(&mut self) {
+        self.counts.compact();
     }
 
     /// The stored form, which docs/sessions.md describes.
     pub fn pack(&self) -> Vec<u8> {
         let mut packed = Vec::new();
-        if self.count == 0 {
-            return packed;
-        }
-        let mut put = |value: u128| varint::put(&mut packed, value);
-        [self.count.into(), self.sum_ns, self.min_ns.into(), self.max_ns.into()]
-            .into_iter()
-            .for_each(&mut put);
-        for run in self.counts.chunk_by(|a, b| *a == 0 && *b == 0) {
-            put(run[0].into());
-            if run[0] == 0 {
-                put(run.len() as u128);
+        if self.count > 0 {
+            for value in [self.count.into(), self.sum_ns, self.min_ns.into(), self.max_ns.into()] {
+                varint::put(&mut packed, value);
             }
+            self.counts.pack_into(&mut packed);
         }
         packed
     }
@@ -176,16 +180,11 @@ impl Histogram {
         let bytes = &mut packed;
         let (count, sum_ns) = (varint::take(bytes)?, varint::take(bytes)?);
         let (min_ns, max_ns) = (varint::take(bytes)?, varint::take(bytes)?);
-        let (first, mut counts, mut total) = (bucket_of(min_ns), Vec::with_capacity(bytes.len()), 0u64);
-        while !bytes.is_empty() {
-            let number = varint::take(bytes)?;
-            let run = if number == 0 { varint::take::<usize>(bytes)?.min(BUCKETS) } else { 1 };
-            total = total.checked_add(number)?;
-            counts.extend(std::iter::repeat_n(number, run));
-            (first + counts.len() <= BUCKETS).then_some(())?;
-        }
+        let first = bucket_of(min_ns);
+        let counts = counts::unpack(bytes, BUCKETS - first)?;
+        let total = counts.iter().try_fold(0u64, |total, count| total.checked_add(*count))?;
         let whole = min_ns <= max_ns && (counts.is_empty() || total == count);
-        whole.then_some(Self { count, sum_ns, min_ns, max_ns, first, counts })
+        whole.then_some(Self { count, sum_ns, min_ns, max_ns, first, counts: Counts::Plain(counts) })
     }
 }
 
@@ -198,9 +197,10 @@ impl Serialize for Histogram {
 impl<'de> Deserialize<'de> for Histogram {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let packed = BASE64_STANDARD.decode(String::deserialize(deserializer)?).ok();
-        packed
-            .and_then(|bytes| Self::unpack(&bytes))
-            .ok_or_else(|| serde::de::Error::custom("a damaged histogram"))
+        let histogram = packed.and_then(|bytes| Self::unpack(&bytes));
+        let mut histogram = histogram.ok_or_else(|| serde::de::Error::custom("a damaged histogram"))?;
+        histogram.compact();
+        Ok(histogram)
     }
 }
 
@@ -244,9 +244,11 @@ mod tests {
         }
 
         #[test]
-        fn merging_equals_recording_together(a in times(), b in times()) {
-            let mut merged = histogram(a.iter().copied());
-            merged.merge(&histogram(b.iter().copied()));
+        fn merging_equals_recording_together(a in times(), b in times(), compacted: [bool; 2]) {
+            let mut both = [&a, &b].map(|times| histogram(times.iter().copied()));
+            both.iter_mut().zip(compacted).filter(|(_, compacted)| *compacted).for_each(|(each, _)| each.compact());
+            let [mut merged, other] = both;
+            merged.merge(&other);
             prop_assert_eq!(Histogram::unpack(&merged.pack()), Some(merged.clone()));
             prop_assert_eq!(merged, histogram(a.into_iter().chain(b)));
         }

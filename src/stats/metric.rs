@@ -1,69 +1,9 @@
-//! Totals over a stretch of time, and the figures that can be read from them by name.
+//! The figures that can be read from totals by name.
 
-use super::{Gauges, Tally};
+use super::Totals;
 use crate::units::{Nanos, Rate, Watts, parse_number, show, text};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Totals {
-    pub span: Nanos,
-    pub streams: Vec<Tally>,
-    pub gauges: Gauges,
-}
-
-impl Totals {
-    pub fn stream_mut(&mut self, index: usize) -> &mut Tally {
-        if self.streams.len() <= index {
-            self.streams.resize_with(index + 1, Tally::default);
-        }
-        &mut self.streams[index]
-    }
-
-    pub fn merge(&mut self, other: &Self) {
-        self.span += other.span;
-        self.gauges.merge(&other.gauges);
-        other.streams.iter().enumerate().for_each(|(index, tally)| self.stream_mut(index).merge(tally));
-    }
-
-    /// Every stream together.
-    pub fn all(&self) -> Tally {
-        let mut all = Tally::default();
-        self.streams.iter().for_each(|tally| all.merge(tally));
-        all
-    }
-
-    /// One stream alone.
-    pub fn only(&self, index: usize) -> Self {
-        Self { streams: self.streams.get(index).cloned().into_iter().collect(), ..*self }
-    }
-
-    pub fn sum(&self, of: impl Fn(&Tally) -> u64) -> u64 {
-        self.streams.iter().map(of).fold(0, u64::saturating_add)
-    }
-
-    pub fn per_second(&self, count: u64) -> f64 {
-        if self.span == Nanos::ZERO { 0.0 } else { count as f64 / self.span.as_secs() }
-    }
-
-    pub fn iops(&self) -> f64 {
-        self.per_second(self.sum(Tally::ios))
-    }
-
-    pub fn bytes_per_s(&self) -> f64 {
-        self.per_second(self.sum(Tally::bytes))
-    }
-
-    /// I/Os in flight, weighted by time.
-    pub fn depth(&self) -> f64 {
-        self.per_second(self.sum(|tally| tally.depth_time.0)) / 1e9
-    }
-
-    /// Cores kept busy by the load's threads.
-    pub fn cores(&self) -> f64 {
-        self.per_second(self.sum(|tally| tally.cpu_time.0)) / 1e9
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -117,7 +57,18 @@ impl Metric {
     }
 
     pub fn is_latency(self) -> bool {
-        (Self::Mean as u8..=Self::FlushP99 as u8).contains(&(self as u8))
+        self.unit() == "us"
+    }
+
+    /// The fewest samples that it exists for: one must lie beyond a percentile.
+    pub fn least_samples(self) -> u64 {
+        match self {
+            Self::P90 => 10,
+            Self::P99 | Self::ResponseP99 | Self::FlushP99 => 100,
+            Self::P99_9 => 1000,
+            Self::P99_99 => 10_000,
+            _ => 1,
+        }
     }
 
     /// The unit of what [`Metric::of`] gives.

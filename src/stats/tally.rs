@@ -53,6 +53,12 @@ impl Tally {
         self.read.bytes.saturating_add(self.write.bytes)
     }
 
+    /// In the order in which they are stored.
+    pub fn histograms_mut(&mut self) -> [&mut Histogram; 5] {
+        let Self { read, write, flush, .. } = self;
+        [&mut read.latency, &mut read.response, &mut write.latency, &mut write.response, flush]
+    }
+
     /// Reads and writes together.
     pub fn both(&self) -> Side {
         let mut both = self.read.clone();

@@ -5,35 +5,19 @@ use crate::stats::{Gauge, Histogram, Tally, Totals};
 use crate::units::Nanos;
 
 /// In their stored order.
-fn fields(tally: &mut Tally) -> ([&mut u64; 10], [&mut Histogram; 5]) {
-    let Tally {
-        read,
-        write,
-        flush,
-        discards,
-        errors,
-        depth_time,
-        cpu_time,
-        sampled,
-        blank,
-        verified_bytes,
-        bad_blocks,
-    } = tally;
-    (
-        [
-            &mut read.bytes,
-            &mut write.bytes,
-            discards,
-            errors,
-            &mut depth_time.0,
-            &mut cpu_time.0,
-            sampled,
-            blank,
-            verified_bytes,
-            bad_blocks,
-        ],
-        [&mut read.latency, &mut read.response, &mut write.latency, &mut write.response, flush],
-    )
+fn counts(tally: &mut Tally) -> [&mut u64; 10] {
+    [
+        &mut tally.read.bytes,
+        &mut tally.write.bytes,
+        &mut tally.discards,
+        &mut tally.errors,
+        &mut tally.depth_time.0,
+        &mut tally.cpu_time.0,
+        &mut tally.sampled,
+        &mut tally.blank,
+        &mut tally.verified_bytes,
+        &mut tally.bad_blocks,
+    ]
 }
 
 pub fn pack(mut totals: Totals) -> Vec<u8> {
@@ -48,9 +32,9 @@ pub fn pack(mut totals: Totals) -> Vec<u8> {
                 .flat_map(|value| value.to_le_bytes()),
         );
     }
-    for (counts, histograms) in totals.streams.iter_mut().map(fields) {
-        counts.into_iter().for_each(|count| put(&mut out, *count));
-        for packed in histograms.map(|histogram| histogram.pack()) {
+    for tally in &mut totals.streams {
+        counts(tally).into_iter().for_each(|count| put(&mut out, *count));
+        for packed in tally.histograms_mut().map(|histogram| histogram.pack()) {
             put(&mut out, packed.len() as u64);
             out.extend(packed);
         }
@@ -71,11 +55,11 @@ pub fn unpack(span: Nanos, mut bytes: &[u8]) -> Option<Totals> {
         };
     }
     while !bytes.is_empty() {
-        let (counts, histograms) = fields(totals.stream_mut(totals.streams.len()));
-        for count in counts {
+        let tally = totals.stream_mut(totals.streams.len());
+        for count in counts(tally) {
             *count = take(bytes)?;
         }
-        for histogram in histograms {
+        for histogram in tally.histograms_mut() {
             let len = take(bytes)?;
             *histogram = Histogram::unpack(bytes.split_off(..len)?)?;
         }

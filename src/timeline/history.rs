@@ -2,8 +2,8 @@
 
 use super::{Point, SECONDS_KEPT, TICKS_KEPT};
 use crate::record::{
-    DriveInfo, Finding, Health, Process, Record, Segment, Source, Sources, Status, Stop, TICK, Tick, Track,
-    Warning,
+    Action, DriveInfo, Finding, Health, Process, Record, Segment, Source, Sources, Status, Stop, TICK, Tick,
+    Track, Warning,
 };
 use crate::stats::Totals;
 use crate::steady::{Cliff, Judge};
@@ -45,6 +45,12 @@ impl SegmentHistory {
             .map(crate::load::Stream::rate_iops)
             .sum::<Option<f64>>()
             .filter(|rate| *rate > 0.0)
+    }
+
+    /// Whether it only made the drive ready for what was measured.
+    pub fn prepares(&self) -> bool {
+        matches!(self.segment.action, Action::Purge | Action::Fill)
+            || self.segment.place.as_ref().is_some_and(|place| place.precondition)
     }
 
     pub fn depth(&self) -> u32 {
@@ -157,6 +163,10 @@ impl History {
             Record::End(ending) => self.edit(ending.segment, |segment| {
                 (segment.totals, segment.minutes) = (ending.totals, Totals::default());
                 (segment.stop, segment.warnings) = (Some(ending.stop), ending.warnings);
+                // This much stays in memory for every step of the run.
+                segment.totals.compact();
+                segment.segment.streams.shrink_to_fit();
+                segment.warnings.shrink_to_fit();
             }),
             Record::Warnings { segment, warnings } => {
                 self.edit(segment, |segment| segment.warnings = warnings)

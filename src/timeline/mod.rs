@@ -64,6 +64,14 @@ impl Timeline {
         }
     }
 
+    /// A copy that says when things happened, without the steps' histograms.
+    pub fn outline(&self) -> Self {
+        let mut outline = self.clone();
+        let steps = outline.targets.iter_mut().flat_map(|history| &mut history.segments);
+        steps.for_each(|step| (step.totals.streams, step.warnings) = Default::default());
+        outline
+    }
+
     /// The session's events and one target's.
     pub fn events_of(&self, target: usize) -> impl DoubleEndedIterator<Item = &Moment> {
         self.events.iter().filter(move |moment| moment.target.is_none_or(|own| own == target))

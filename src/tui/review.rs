@@ -33,14 +33,8 @@ pub struct Review {
 impl Review {
     pub fn open(path: &Path) -> Result<Self> {
         let playback = Playback::open(path)?;
-        Ok(Self {
-            whole: playback.timeline.clone(),
-            playback,
-            playing: false,
-            speed: 0,
-            mark: None,
-            range: None,
-        })
+        let whole = playback.timeline.outline();
+        Ok(Self { whole, playback, playing: false, speed: 0, mark: None, range: None })
     }
 
     pub fn is_complete(&self) -> bool {

@@ -1,0 +1,71 @@
+//! All that one target did over a stretch of time.
+
+use super::{Gauges, Histogram, Tally};
+use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    pub span: Nanos,
+    pub streams: Vec<Tally>,
+    pub gauges: Gauges,
+}
+
+impl Totals {
+    pub fn stream_mut(&mut self, index: usize) -> &mut Tally {
+        if self.streams.len() <= index {
+            self.streams.resize_with(index + 1, Tally::default);
+        }
+        &mut self.streams[index]
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.span += other.span;
+        self.gauges.merge(&other.gauges);
+        other.streams.iter().enumerate().for_each(|(index, tally)| self.stream_mut(index).merge(tally));
+    }
+
+    /// For totals that are final, and are kept for the rest of the run.
+    pub fn compact(&mut self) {
+        self.streams.shrink_to_fit();
+        self.streams.iter_mut().flat_map(Tally::histograms_mut).for_each(Histogram::compact);
+    }
+
+    /// Every stream together.
+    pub fn all(&self) -> Tally {
+        let mut all = Tally::default();
+        self.streams.iter().for_each(|tally| all.merge(tally));
+        all
+    }
+
+    /// One stream alone.
+    pub fn only(&self, index: usize) -> Self {
+        Self { streams: self.streams.get(index).cloned().into_iter().collect(), ..*self }
+    }
+
+    pub fn sum(&self, of: impl Fn(&Tally) -> u64) -> u64 {
+        self.streams.iter().map(of).fold(0, u64::saturating_add)
+    }
+
+    pub fn per_second(&self, count: u64) -> f64 {
+        if self.span == Nanos::ZERO { 0.0 } else { count as f64 / self.span.as_secs() }
+    }
+
+    pub fn iops(&self) -> f64 {
+        self.per_second(self.sum(Tally::ios))
+    }
+
+    pub fn bytes_per_s(&self) -> f64 {
+        self.per_second(self.sum(Tally::bytes))
+    }
+
+    /// I/Os in flight, weighted by time.
+    pub fn depth(&self) -> f64 {
+        self.per_second(self.sum(|tally| tally.depth_time.0)) / 1e9
+    }
+
+    /// Cores kept busy by the load's threads.
+    pub fn cores(&self) -> f64 {
+        self.per_second(self.sum(|tally| tally.cpu_time.0)) / 1e9
+    }
+}
