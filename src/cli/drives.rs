@@ -1,13 +1,8 @@
-//! `iodyno list`, and the picker.
+//! `iodyno list`.
 
-use super::presets::{self, Preset};
 use super::{page, print, print_json};
-use crate::plan::Inputs;
 use crate::record::Table;
 use crate::sys::{Block, hwmon::Channel, usage};
-use crate::target::{Consent, Refusal, Target};
-use crate::tui::Look;
-use crate::tui::picker::{self, Menu, Outcome};
 use crate::units::{Bytes, Celsius, show};
 use anyhow::Result;
 use serde::Serialize;
@@ -16,20 +11,9 @@ use std::time::{Duration, Instant};
 /// A dying drive may never answer for its temperature.
 const SENSOR_PATIENCE: Duration = Duration::from_secs(1);
 
-/// Name, purpose and flags. None writes.
-const LOADS: [(&str, &str, &[&str]); 3] = [
-    ("random", "Random 4 KiB reads, to steer with the keys", &[]),
-    (
-        "sequential",
-        "Sequential 128 KiB reads, to steer with the keys",
-        &["--pattern", "sequential", "--bs", "128k", "--qd", "8"],
-    ),
-    ("fixed rate", "Random reads at 1,000 IOPS, to step with + and -", &["--rate", "1k"]),
-];
-
 #[derive(Serialize)]
-struct Drive {
-    path: String,
+pub struct Drive {
+    pub path: String,
     name: String,
     model: Option<String>,
     serial: Option<String>,
@@ -41,7 +25,7 @@ struct Drive {
 }
 
 /// Real drives first, NVMe before the rest.
-fn drives() -> Vec<Drive> {
+pub fn drives() -> Vec<Drive> {
     let mut blocks = Block::all();
     blocks.retain(|block| {
         block.size().0 > 0 && block.number("hidden") != Some(1) && !block.name().starts_with("ram")
@@ -68,7 +52,7 @@ fn drives() -> Vec<Drive> {
     blocks.iter().zip(answers).map(drive).collect()
 }
 
-fn table(drives: &[Drive]) -> Table {
+pub fn table(drives: &[Drive]) -> Table {
     let known = |text: &Option<String>| show::or_unknown(text.clone(), |text| text);
     let row = |drive: &Drive| {
         let uses = if drive.used_by.is_empty() {
@@ -104,77 +88,4 @@ pub fn list(json: bool) -> Result<u8> {
         table(&drives).lines().for_each(|line| page.line(line));
     }
     print(page.finish())
-}
-
-/// Asks the guard, with no permission, what running a preset there would risk.
-fn weigh(path: &str, preset: &Preset, arguments: Vec<String>) -> Result<Outcome> {
-    let mut target = Target::inspect(path.as_ref(), (None, None))?;
-    let Some(intent) =
-        crate::plan::presets::read(preset.name, &Inputs::default())?.intent().filter(|_| !target.is_own())
-    else {
-        return Ok(Outcome::Run(arguments));
-    };
-    target.open()?;
-    let (word, Err(refusal)) = (target.consent_word(), target.admit(intent, &Consent::default())) else {
-        return Ok(Outcome::Run(arguments));
-    };
-    let Refusal::NeedsConsent { risk, .. } = refusal else { return Err(refusal.into()) };
-    Ok(Outcome::Confirm {
-        risk,
-        arguments: [arguments, vec!["--allow-writes".into(), format!("--erase={word}")]].concat(),
-        word,
-    })
-}
-
-pub fn pick(look: Look) -> Result<u8> {
-    let (drives, presets) = (drives(), presets::all()?);
-    let mut targets = table(&drives);
-    let extra =
-        |name: &str, what: &str, size: &str| [name, what, "", size, "", "", ""].map(String::from).into();
-    targets.rows.insert(0, extra("scratch file", "here, gone at exit", "1 GiB"));
-    targets.rows.push(extra("sim:ssd", "a simulated SSD", "4 GiB"));
-    let paths: Vec<&str> =
-        ["."].into_iter().chain(drives.iter().map(|drive| drive.path.as_str())).chain(["sim:ssd"]).collect();
-    let choose = |chosen: &[usize]| {
-        let path = paths[chosen[0]];
-        let command =
-            |flags: &[&str]| ["run", path].iter().chain(flags).map(|word| (*word).to_owned()).collect();
-        let outcome = match chosen.get(1) {
-            Some(&load) if load < LOADS.len() => Ok(Outcome::Run(command(LOADS[load].2))),
-            Some(&row) => weigh(
-                path,
-                &presets[row - LOADS.len()],
-                command(&["--preset", presets[row - LOADS.len()].name]),
-            ),
-            None => Target::inspect(path.as_ref(), (None, None))
-                .and_then(|mut target| target.open().map(|()| target))
-                .map(|target| {
-                    let loads = LOADS.iter().map(|(name, purpose, _)| {
-                        [name, "reads", purpose, "until q"].map(String::from).into()
-                    });
-                    let table = Table {
-                        rows: loads.chain(presets.iter().map(Preset::row)).collect(),
-                        ..Table::new(["load", "data", "purpose", "takes"])
-                    };
-                    Outcome::Menu(Menu { title: format!("What to run on {}", target.info.name), table })
-                }),
-        };
-        outcome.unwrap_or_else(|error| Outcome::Refused(format!("{error:#}")))
-    };
-    let Some(arguments) = picker::pick(
-        Menu { title: "Choose a drive".into(), table: targets.without_empty_columns() },
-        look,
-        choose,
-    )?
-    else {
-        return Ok(0);
-    };
-    super::say(format!("iodyno {}", arguments.join(" ")));
-    Ok(super::main(
-        ["iodyno".into()]
-            .into_iter()
-            .chain(arguments.into_iter().map(Into::into))
-            .chain(look.ascii.then(|| "--ascii".into()))
-            .collect(),
-    ))
 }

@@ -5,6 +5,7 @@
 
 use super::args::Output;
 use super::headless::{self, Narrator};
+use super::signals::Signals;
 use super::{REFUSED, print, say};
 use crate::run::link::Client;
 use crate::run::{Inbox, Input, Options, Prepared, Session};
@@ -12,13 +13,10 @@ use crate::timeline::Timeline;
 use crate::tui::{self, Exit, Look, Role, View};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::{net::UnixStream, process::ExitStatusExt};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, Ordering};
 
 pub struct Launch<'a> {
     pub arguments: &'a [OsString],
@@ -27,35 +25,10 @@ pub struct Launch<'a> {
     pub view: View,
 }
 
-/// Whether it was started with the signal ignored, as under nohup.
-fn is_ignored(signal: i32) -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
-}
-
-/// Sends signals on to the session, and keeps the last for whoever asks before there is one.
-fn forward_signals(inbox: Inbox) -> Result<Arc<AtomicI32>> {
-    let caught = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ]
-        .into_iter()
-        .filter(|signal| *signal != SIGHUP || !is_ignored(SIGHUP));
-    let (mut signals, last) = (signal_hook::iterator::Signals::new(caught)?, Arc::new(AtomicI32::new(0)));
-    let noted = last.clone();
-    std::thread::Builder::new().name("iodyno-signals".into()).spawn(move || {
-        // A file that has grown too large is an error of that write, and no reason to stop.
-        for signal in signals.forever().filter(|signal| *signal != SIGXFSZ) {
-            noted.store(signal, Ordering::Relaxed);
-            inbox.send(Input::Signal(signal));
-        }
-    })?;
-    Ok(last)
-}
-
 /// The session, or the exit status if a signal came first.
 fn prepare(options: Options, first_screen: Option<UnixStream>) -> Result<Result<Session, u8>> {
     let (inbox, inputs) = Inbox::new();
-    let (signal, mut bar) = (forward_signals(inbox.clone())?, None::<ProgressBar>);
+    let (signals, mut bar) = (Signals::forward(inbox.clone())?, None::<ProgressBar>);
     let style =
         ProgressStyle::with_template("{msg} [{bar:30}] {binary_bytes} of {binary_total_bytes}, {eta} left")?
             .progress_chars("=> ");
@@ -67,11 +40,12 @@ fn prepare(options: Options, first_screen: Option<UnixStream>) -> Result<Result<
         bar.get_or_insert_with(|| ProgressBar::new(needed.0).with_style(style.clone()).with_message(message))
             .set_position(done.0);
         bar.take_if(|_| done >= needed).inspect(ProgressBar::finish_and_clear);
-        signal.load(Ordering::Relaxed) == 0
+        signals.exit_status().is_none()
     });
     bar.inspect(ProgressBar::finish_and_clear);
-    match (prepared, signal.load(Ordering::Relaxed)) {
-        (Err(_), signal @ 1..) => Ok(Err(128 + signal as u8)),
+    signals.hand_over();
+    match (prepared, signals.exit_status()) {
+        (Err(_), Some(status)) => Ok(Err(status)),
         (prepared, _) => {
             first_screen.map(|stream| inbox.send(Input::Joined(stream)));
             prepared?.start(&inbox, inputs).map(Ok)

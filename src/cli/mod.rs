@@ -7,8 +7,10 @@ mod generate;
 mod headless;
 mod launch;
 mod options;
+mod pick;
 mod presets;
 mod sessions;
+mod signals;
 
 use crate::report::text::Page;
 use crate::tui::{Look, View};
@@ -46,7 +48,7 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
     let look = Look::detect(cli.ascii);
     let launch = |view| launch::Launch { arguments, serve: cli.serve, look, view };
     match cli.command {
-        None if has_terminal() => drives::pick(look),
+        None if has_terminal() => pick::pick(look),
         None => print(Cli::command().render_help().to_string()),
         Some(Command::Run(run)) if run.plan.dry_run => {
             dry_run::print(&options::of_run(&run, arguments)?, run.output.json)

@@ -24,6 +24,14 @@ pub enum Feature {
 }
 
 impl Feature {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PowerState => "power state",
+            Self::WriteCache => "write cache",
+            Self::AutonomousPowerStates => "APST",
+        }
+    }
+
     /// The bits that hold the setting.
     pub fn mask(self) -> u32 {
         if self == Self::PowerState { 0x1f } else { 1 }

@@ -119,6 +119,13 @@ pub enum Stop {
     Failed,
 }
 
+impl Stop {
+    /// Whether the run is being cut short, so that nothing more is begun or waited for.
+    pub fn is_abrupt(self) -> bool {
+        matches!(self, Self::Stopped | Self::Failed)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     pub segment: SegmentId,

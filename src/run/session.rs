@@ -19,6 +19,9 @@ use std::time::{Duration, Instant};
 
 /// Workers report just after each tick, so the books are done a little later.
 const AFTER_TICK: Nanos = Nanos::millis(7);
+/// How long a drive's settings are waited for: from a stop, which must take under 3 s in all; or at the end.
+const RESTORE_ON_STOP: Nanos = Nanos::millis(2400);
+const RESTORE_AT_END: Nanos = Nanos::secs(12);
 
 pub enum Input {
     Reading(Reading),
@@ -198,9 +201,10 @@ impl Session {
     }
 
     pub(super) fn close(&mut self, observer: &mut dyn FnMut(&Timeline, &Entry)) {
-        let hurried = self.lanes.iter().any(|lane| {
-            lane.finale.as_ref().is_some_and(|finale| matches!(finale.stop, Stop::Stopped | Stop::Failed))
-        });
+        let last =
+            self.lanes.iter().filter_map(|lane| lane.finale.as_ref()).max_by_key(|finale| finale.since);
+        let hurried_since = last.filter(|finale| finale.stop.is_abrupt()).map(|finale| finale.since);
+        let hurried = hurried_since.is_some();
         let (readings, waiting): (Vec<u64>, _) =
             (self.lanes.iter().map(|lane| lane.parts.vitals.readings).collect(), Instant::now());
         // The summary wants the drive's state at the end, but not at any price.
@@ -211,7 +215,11 @@ impl Session {
             };
             self.take(input);
         }
-        self.lanes.iter_mut().for_each(Lane::leave);
+        let deadline = match hurried_since {
+            Some(since) => self.epoch + Duration::from(since + RESTORE_ON_STOP),
+            None => Instant::now() + Duration::from(RESTORE_AT_END),
+        };
+        self.lanes.iter_mut().for_each(|lane| lane.leave(deadline));
         self.publish(observer);
         let outcome = self.outcome();
         self.announce(Record::Closed(outcome));

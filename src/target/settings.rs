@@ -1,48 +1,125 @@
 //! A drive's settings that a run changes, and puts back.
+//!
+//! A dying drive can hold a command for ever, so nothing here is called on the session's thread but
+//! [`Settings::close`] and [`Settings::not_restored`].
 
 use crate::nvme::{ALL_NAMESPACES, Feature, Nvme};
 use crate::sys::Block;
-use anyhow::{Result, anyhow};
+use crate::sys::tool::Failure;
+use anyhow::{Result, anyhow, ensure};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Debug)]
+struct Original {
+    nvme: Nvme,
+    feature: Feature,
+    value: u32,
+    /// Why the last try at putting it back failed.
+    failure: Option<Failure>,
+}
+
+impl Original {
+    fn put_back(&self) -> Result<(), Failure> {
+        let Self { nvme, feature, value, .. } = self;
+        // A command that failed may still have taken effect.
+        nvme.set_feature(*feature, *value)
+            .or_else(|failure| if nvme.feature(*feature) == Ok(*value) { Ok(()) } else { Err(failure) })
+    }
+
+    fn by_hand(&self) -> String {
+        let what = match &self.failure {
+            Some(failure) => format!("could not be put back, as nvme-cli {failure}"),
+            None => "may not have been put back, as nvme-cli has not answered".into(),
+        };
+        format!(
+            "the drive's {} {what}; run: nvme set-feature {} --feature-id={} --value={} {ALL_NAMESPACES}",
+            self.feature.name(),
+            self.nvme.0.display(),
+            self.feature as u8,
+            self.value
+        )
+    }
+}
 
 #[derive(Debug, Default)]
+struct Changes {
+    originals: Vec<Original>,
+    closed: bool,
+}
+
+/// Those of one drive.
+#[derive(Debug, Default)]
 pub struct Settings {
-    originals: Vec<(Nvme, Feature, u32)>,
+    /// Held across commands, so that putting back never overtakes a change.
+    turn: Mutex<()>,
+    /// Never held across a command.
+    changes: Mutex<Changes>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Settings {
-    pub fn change(&mut self, drive: &Block, feature: Feature, value: u32) -> Result<()> {
-        let (nvme, refused) = (Nvme(drive.node()), |failure| anyhow!("nvme-cli {failure}"));
+    pub fn change(&self, drive: &Block, feature: Feature, value: u32) -> Result<()> {
+        let (_turn, nvme, refused) =
+            (lock(&self.turn), Nvme(drive.node()), |failure| anyhow!("nvme-cli {failure}"));
         let current = nvme.feature(feature).map_err(refused)?;
         let wanted = current & !feature.mask() | value;
         if wanted == current {
             return Ok(());
         }
         // Noted first: a command that timed out may still have taken effect.
-        if !self.originals.iter().any(|(known, changed, _)| known.0 == nvme.0 && *changed == feature) {
-            self.originals.push((nvme.clone(), feature, current));
+        let mut changes = lock(&self.changes);
+        ensure!(!changes.closed, "the run is ending");
+        if changes.originals.iter().all(|original| original.feature != feature) {
+            changes.originals.push(Original { nvme: nvme.clone(), feature, value: current, failure: None });
         }
+        drop(changes);
         nvme.set_feature(feature, wanted).map_err(refused)
     }
 
-    /// Puts back one feature or all. Says what could not be, and how to do it by hand.
-    pub fn restore(&mut self, only: Option<Feature>) -> Vec<String> {
-        let chosen =
-            self.originals.extract_if(.., |(_, feature, _)| only.is_none_or(|only| only == *feature));
-        let put_back = |(nvme, feature, value): (Nvme, Feature, u32)| {
-            let failure =
-                nvme.set_feature(feature, value).err().filter(|_| nvme.feature(feature) != Ok(value))?;
-            Some(format!(
-                "a setting could not be put back, as nvme-cli {failure}; run: nvme set-feature {} --feature-id={} --value={value} {ALL_NAMESPACES}",
-                nvme.0.display(),
-                feature as u8
-            ))
-        };
-        chosen.filter_map(put_back).collect()
+    /// If it cannot, it says so, and how to do it by hand.
+    pub fn restore(&self, feature: Feature) -> Result<(), String> {
+        let _turn = lock(&self.turn);
+        let original = lock(&self.changes).originals.iter().find(|each| each.feature == feature).cloned();
+        let Some(mut original) = original else { return Ok(()) };
+        original.failure = original.put_back().err();
+        let originals = &mut lock(&self.changes).originals;
+        originals.retain(|each| each.feature != feature);
+        if original.failure.is_none() {
+            return Ok(());
+        }
+        originals.push(original.clone());
+        Err(original.by_hand())
+    }
+
+    /// Allows no more changes, and starts putting everything back.
+    pub fn close(self: &Arc<Self>) {
+        let mut changes = lock(&self.changes);
+        changes.closed = true;
+        for original in &mut changes.originals {
+            let (settings, feature) = (self.clone(), original.feature);
+            let spawned = std::thread::Builder::new().spawn(move || settings.restore(feature));
+            original.failure = spawned.err().map(|error| Failure::Failed(error.to_string()));
+        }
+    }
+
+    /// After [`Settings::close`]: a sentence for each setting that is not back by the deadline.
+    pub fn not_restored(&self, deadline: Instant) -> Vec<String> {
+        let awaited = || lock(&self.changes).originals.iter().any(|original| original.failure.is_none());
+        while awaited() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        lock(&self.changes).originals.iter().map(Original::by_hand).collect()
     }
 }
 
+/// For a panic, after which nothing calls [`Settings::close`].
 impl Drop for Settings {
     fn drop(&mut self) {
-        self.restore(None);
+        let changes = lock(&self.changes);
+        changes.originals.iter().filter(|_| !changes.closed).for_each(|original| drop(original.put_back()));
     }
 }

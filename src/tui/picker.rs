@@ -102,6 +102,7 @@ pub fn pick(
 ) -> Result<Option<Vec<String>>> {
     let (mut terminal, mut picker) =
         (Terminal::open()?, Picker { menus: vec![(first, 0)], outcome: None, typed: String::new() });
+    terminal.leave_on_signals()?;
     loop {
         terminal.draw(|frame| picker.draw(frame, look))?;
         let Some(key) = hear()? else { continue };
@@ -110,6 +111,7 @@ pub fn pick(
         let count = menu.table.rows.len();
         match key.code {
             KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return Ok(None),
+            KeyCode::Char('z') if key.modifiers == KeyModifiers::CONTROL => terminal.suspend()?,
             _ if confirming => picker.confirm(key),
             KeyCode::Char('q') => return Ok(None),
             KeyCode::Down | KeyCode::Char('j') if key.modifiers.is_empty() => {

@@ -43,6 +43,8 @@ impl Terminal {
         std::panic::set_hook(Box::new(move |panic| {
             restore();
             earlier(panic);
+            // Whichever thread it was, the screen cannot go on. A run is another process, and is not harmed.
+            std::process::exit(101);
         }));
         // A frame goes out in one write, so that it never shows half drawn.
         let screen =
@@ -51,6 +53,19 @@ impl Terminal {
             .map(|screen| Self { screen, reading: Arc::new(true.into()) })
             .and_then(|terminal| take_over().map(|()| terminal));
         opened.context("cannot take over the terminal; --headless runs without it")
+    }
+
+    /// For a screen with nothing to finish first.
+    pub fn leave_on_signals(&self) -> std::io::Result<()> {
+        let mut signals =
+            signal_hook::iterator::Signals::new([libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM])?;
+        let leave = move || {
+            if let Some(signal) = signals.forever().next() {
+                restore();
+                signal_hook::low_level::exit(128 + signal);
+            }
+        };
+        std::thread::Builder::new().name("iodyno-signals".into()).spawn(leave).map(drop)
     }
 
     /// Passes on keys from a thread, which hears them even while drawing is held up.
@@ -101,5 +116,35 @@ impl Drop for Terminal {
         if self.screen.show_cursor().is_err() {
             std::process::exit(128 + libc::SIGHUP);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Terminal;
+    use portable_pty::{CommandBuilder, PtySize};
+    use std::io::Read;
+
+    const CHILD: &str = "IODYNO_PANIC";
+
+    /// It runs itself again, on a pseudo-terminal.
+    #[test]
+    fn a_panic_on_any_thread_gives_the_terminal_back_before_its_message() {
+        if std::env::var_os(CHILD).is_some() {
+            let _terminal = Terminal::open().unwrap();
+            let _ = std::thread::spawn(|| panic!("on purpose")).join();
+            std::process::exit(0);
+        }
+        let pair = portable_pty::native_pty_system().openpty(PtySize::default()).unwrap();
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["--nocapture", "a_panic_on_any_thread"]);
+        command.env(CHILD, "1");
+        let (mut child, mut printed) = (pair.slave.spawn_command(command).unwrap(), Vec::new());
+        drop(pair.slave);
+        let _ = pair.master.try_clone_reader().unwrap().read_to_end(&mut printed);
+        let printed = String::from_utf8_lossy(&printed);
+        let order = ["\x1b[?1049h", "\x1b[?1049l", "on purpose"].map(|mark| printed.find(mark).expect(mark));
+        assert!(order.is_sorted() && child.wait().unwrap().exit_code() == 101, "{printed:?}");
+        assert!(format!("{:?}", pair.master.get_termios().unwrap().local_flags).contains("ICANON"));
     }
 }

@@ -100,8 +100,7 @@ impl Limits {
                 .chain([String::new()])
                 .collect(),
         );
-        let cut_short =
-            points.iter().any(|point| matches!(point.stop, Stop::Skipped | Stop::Stopped | Stop::Failed));
+        let cut_short = points.iter().any(|point| point.stop == Stop::Skipped || point.stop.is_abrupt());
         let message = match breaches.as_slice() {
             [] if cut_short => "within every limit so far, but cut short".into(),
             [] => "within every limit".into(),

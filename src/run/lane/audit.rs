@@ -38,12 +38,7 @@ impl Lane {
             ours_at_start: self.traffic,
             kernel_earlier: None,
             critical_warning: self.parts.vitals.critical_warning(),
-            unprepared: self
-                .parts
-                .pilot
-                .as_ref()
-                .and_then(|pilot| pilot.block())
-                .is_some_and(|block| block.is_unprepared()),
+            unprepared: self.block().is_some_and(|block| block.is_unprepared()),
             told: Vec::new(),
         }
     }

@@ -4,13 +4,26 @@ use super::Lane;
 use crate::nvme::{Feature, Nvme};
 use crate::record::{Control, EventKind, Finding, Record, Stop};
 use crate::sys::{Block, usage};
-use crate::target::PurgeMethod;
+use crate::target::{PurgeMethod, Settings};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use std::sync::PoisonError;
 
 pub enum Errand {
     Purged(Result<(PurgeMethod, Option<String>)>),
     PowerState(u8, Result<()>),
+    CacheOff(Result<&'static str>),
+    CacheBack(Result<(), String>),
+}
+
+/// The drive's volatile write cache, which a plan may want off.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Cache {
+    #[default]
+    AsFound,
+    /// No step begins until this is over.
+    Changing,
+    Off,
+    /// With the reason.
+    LeftOn(String),
 }
 
 impl Lane {
@@ -44,6 +57,20 @@ impl Lane {
                     self.depart("no_true_purge", format!("no true purge, since {why}: {}", method.describe()))
                 });
                 self.halt(Stop::Finished);
+            }
+            Errand::CacheOff(Ok(what)) => {
+                self.cache = Cache::Off;
+                self.emit(Record::Finding(Box::new(Finding::new("write_cache", what))));
+                self.parts.poller.iter().for_each(|poller| poller.read_now(true));
+            }
+            Errand::CacheOff(Err(why)) => {
+                self.cache = Cache::LeftOn(why.to_string());
+                self.set_write_cache();
+            }
+            Errand::CacheBack(restored) => {
+                self.cache = Cache::AsFound;
+                restored.unwrap_or_else(|failure| self.event(EventKind::Error, failure));
+                self.parts.poller.iter().for_each(|poller| poller.read_now(true));
             }
             Errand::Purged(Err(error)) => self.fail(format!("{error:#}")),
             Errand::PowerState(state, Ok(())) => {
@@ -81,44 +108,37 @@ impl Lane {
         }
     }
 
-    pub(super) fn restore_settings(&mut self, only: Option<Feature>) {
-        let failures = self.settings.lock().unwrap_or_else(PoisonError::into_inner).restore(only);
-        failures.into_iter().for_each(|failure| self.event(EventKind::Error, failure));
-    }
-
     /// Turns the cache off for the plans that ask, and back afterwards. This falls between two steps.
     pub(super) fn set_write_cache(&mut self) {
-        let block = self.parts.pilot.as_ref().and_then(|pilot| pilot.block()).filter(|_| self.task.is_some());
-        let wanted = block.is_some_and(|block| block.write_cache_off) && self.parts.target.model().is_none();
-        if !wanted && std::mem::take(&mut self.cache_off) {
-            self.restore_settings(Some(Feature::WriteCache));
-        }
-        if wanted && !self.cache_off {
-            match self.turn_cache_off() {
-                Ok(what) => {
-                    self.cache_off = true;
-                    self.emit(Record::Finding(Box::new(Finding::new("write_cache", what))));
-                    self.parts.poller.iter().for_each(|poller| poller.read_now(true));
+        let wanted =
+            self.block().is_some_and(|block| block.write_cache_off) && self.parts.target.model().is_none();
+        let settings = self.settings.clone();
+        match (wanted, &self.cache) {
+            (true, Cache::AsFound) => match self.writable_namespace() {
+                Ok(drive) => {
+                    self.cache = Cache::Changing;
+                    self.send_on_errand(move || Errand::CacheOff(turn_cache_off(&settings, &drive)));
                 }
-                Err(why) => {
-                    self.depart("write_cache_on", format!("the write cache was left as it was, since {why}"))
-                }
+                Err(why) => self.errand_done(Errand::CacheOff(Err(why))),
+            },
+            (true, Cache::LeftOn(why)) => {
+                self.depart("write_cache_on", format!("the write cache was left as it was, since {why}"))
             }
+            // A change that failed may have taken effect all the same.
+            (false, Cache::Off | Cache::LeftOn(_)) => {
+                self.cache = Cache::Changing;
+                self.send_on_errand(move || Errand::CacheBack(settings.restore(Feature::WriteCache)));
+            }
+            _ => {}
         }
     }
 
-    fn turn_cache_off(&mut self) -> Result<&'static str> {
+    fn writable_namespace(&self) -> Result<Block> {
         let target = &self.parts.target;
-        let drive = target
-            .block()
-            .filter(|block| block.is_nvme())
-            .context("the target is not a whole NVMe namespace")?;
+        let drive = target.block().filter(|block| block.is_nvme());
+        let drive = drive.context("the target is not a whole NVMe namespace")?;
         ensure!(target.is_writable(), "writing to the drive was not allowed");
-        if !Nvme(drive.node()).identity().map_err(|failure| anyhow!("nvme-cli {failure}"))?.has_write_cache {
-            return Ok("the drive has no volatile write cache");
-        }
-        self.settings.lock().unwrap_or_else(PoisonError::into_inner).change(drive, Feature::WriteCache, 0)?;
-        Ok("the volatile write cache was off for the test")
+        Ok(drive.clone())
     }
 
     fn nvme_drive(&self) -> Option<&Block> {
@@ -163,9 +183,16 @@ impl Lane {
             self.errand_done(Errand::PowerState(state, Ok(())));
         } else if let Some((drive, settings)) = self.nvme_drive().cloned().zip(Some(self.settings.clone())) {
             self.send_on_errand(move || {
-                let mut settings = settings.lock().unwrap_or_else(PoisonError::into_inner);
                 Errand::PowerState(state, settings.change(&drive, Feature::PowerState, state.into()))
             });
         }
     }
+}
+
+fn turn_cache_off(settings: &Settings, drive: &Block) -> Result<&'static str> {
+    if !Nvme(drive.node()).identity().map_err(|failure| anyhow!("nvme-cli {failure}"))?.has_write_cache {
+        return Ok("the drive has no volatile write cache");
+    }
+    settings.change(drive, Feature::WriteCache, 0)?;
+    Ok("the volatile write cache was off for the test")
 }

@@ -16,14 +16,14 @@ use super::Polling;
 use super::book::{Book, Outbox};
 use crate::engine::{Engine, Ledger, Report};
 use crate::load::Stream;
-use crate::plan::{Assignment, DriveRecord, Measured, Pilot, Step};
+use crate::plan::{self, Assignment, DriveRecord, Measured, Pilot, Step};
 use crate::record::{Action, Control, EventKind, Record, SegmentId, Status, Stop, TICK};
 use crate::steady::Verdict;
 use crate::target::{Model, Settings, Target};
 use crate::telemetry::DrivePoller;
 use crate::units::{Nanos, show};
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, mpsc::Receiver};
+use std::sync::{Arc, mpsc::Receiver};
 
 /// How long I/Os in flight are waited for, with none completing. Mid-run it is past the driver's own 30 s.
 const DRAIN_ON_STOP: Nanos = Nanos::millis(1500);
@@ -68,7 +68,7 @@ struct Task {
 pub struct Finale {
     pub stop: Stop,
     pub reason: String,
-    since: Nanos,
+    pub since: Nanos,
 }
 
 /// What a lane is made of.
@@ -104,8 +104,8 @@ pub struct Lane {
     record: DriveRecord,
     traffic: trust::Traffic,
     counters: Option<crate::sys::CounterSource>,
-    settings: Arc<Mutex<Settings>>,
-    cache_off: bool,
+    settings: Arc<Settings>,
+    cache: errands::Cache,
     power_state: Option<u8>,
     errands: Vec<Receiver<errands::Errand>>,
     reports: Vec<Report>,
@@ -134,7 +134,7 @@ impl Lane {
             traffic: Default::default(),
             counters: parts.target.stack.counters(),
             settings: Arc::default(),
-            cache_off: false,
+            cache: errands::Cache::default(),
             power_state: None,
             errands: Vec::new(),
             reports: Vec::new(),
@@ -159,6 +159,11 @@ impl Lane {
 
     fn is_running(&self) -> bool {
         !self.is_over() && self.status.control != Control::Waiting
+    }
+
+    /// The plan's table that is being run.
+    fn block(&self) -> Option<&plan::Block> {
+        self.parts.pilot.as_ref().filter(|_| self.task.is_some())?.block()
     }
 
     fn emit(&mut self, record: Record) {
@@ -308,7 +313,7 @@ impl Lane {
     fn check_stuck(&mut self, now: Nanos) {
         let Some((_, open)) = self.open.last_key_value() else { return };
         let deadline = match (&self.finale, open.halted) {
-            (Some(Finale { stop: Stop::Stopped | Stop::Failed, since, .. }), _) => *since + DRAIN_ON_STOP,
+            (Some(finale), _) if finale.stop.is_abrupt() => finale.since + DRAIN_ON_STOP,
             (_, Some((_, since))) => {
                 since.max(self.moved) + if open.last { DRAIN_AT_END } else { DRAIN_MID_RUN }
             }
@@ -346,7 +351,7 @@ impl Lane {
             .filter(|finale| finale.stop == Stop::Stopped)
             .map_or(self.now(), |finale| finale.since);
         self.finale = Some(Finale { stop, reason: reason.into(), since });
-        self.read_back.take_if(|_| urgency(stop).is_some());
+        self.read_back.take_if(|_| stop.is_abrupt());
         if self.book.pages.last().is_some_and(|page| page.segment.action == Action::Purge)
             && !self.errands.is_empty()
         {

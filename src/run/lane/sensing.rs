@@ -2,24 +2,19 @@
 
 use super::Lane;
 use crate::engine::Ssd;
-use crate::record::{Action, Health, Record, Source, Sources};
+use crate::record::{Action, EventKind, Health, Record, Source, Sources};
 use crate::run::Polling;
 use crate::stats::{Gauge, Gauges};
 use crate::telemetry::Reading;
 use crate::units::Nanos;
+use std::time::Instant;
 
 /// Reading a sensor wakes a drive, which warms one that would otherwise sleep.
 const IDLE_INTERVAL: Nanos = Nanos::secs(10);
 
 impl Lane {
     fn sensor_interval(&self) -> Option<Nanos> {
-        let silenced = self.task.is_some()
-            && self
-                .parts
-                .pilot
-                .as_ref()
-                .and_then(|pilot| pilot.block())
-                .is_some_and(|block| block.telemetry_off);
+        let silenced = self.block().is_some_and(|block| block.telemetry_off);
         let action = self.book.pages.last().map(|page| page.segment.action);
         match self.parts.polling {
             _ if silenced && !self.parts.must_poll => None,
@@ -106,9 +101,11 @@ impl Lane {
             && (vitals.readings <= readings_at_end || !vitals.is_acquainted())
     }
 
-    /// Puts the drive's settings back, and records how it was left.
-    pub fn leave(&mut self) {
-        self.restore_settings(None);
+    /// Waits until the deadline for the drive's settings to be back, and records how it was left.
+    pub fn leave(&mut self, deadline: Instant) {
+        for failure in self.settings.not_restored(deadline) {
+            self.event(EventKind::Error, failure);
+        }
         self.parts.vitals.record_last();
         self.tell();
     }

@@ -1,5 +1,6 @@
 //! Begins and ends a lane's segments, in the order that the plan or the operator gives.
 
+use super::errands::Cache;
 use super::{Lane, Open, Owner, Task};
 use crate::engine::Order;
 use crate::load::{Amount, Pattern, Stream};
@@ -173,8 +174,7 @@ impl Lane {
             .for_each(|passes| self.ledger.add(passes));
         let (judge, cliff) =
             page.settling.as_ref().map(|settling| (settling.judge.clone(), settling.cliff())).unzip();
-        let hurried =
-            self.finale.as_ref().is_some_and(|finale| matches!(finale.stop, Stop::Stopped | Stop::Failed));
+        let hurried = self.finale.as_ref().is_some_and(|finale| finale.stop.is_abrupt());
         let done = !hurried && matches!(stop, Stop::Finished | Stop::Steady | Stop::GaveUp);
         let mut wants_read_back = false;
         match (open.owner, &mut self.task) {
@@ -246,7 +246,9 @@ impl Lane {
     pub(super) fn go_on(&mut self) {
         while self.open.is_empty() && !self.is_over() {
             let rule = self.parts.hand.rule;
-            if self.task.as_ref().is_some_and(|task| task.over) && self.read_back.is_none() {
+            if self.cache == Cache::Changing && self.finale.is_none() {
+                return;
+            } else if self.task.as_ref().is_some_and(|task| task.over) && self.read_back.is_none() {
                 self.finish_task();
             } else if let Some(stream) = self.read_back.take_if(|_| !self.status.paused) {
                 let mut step = Step::new(Action::Load, vec![stream], rule);
@@ -264,9 +266,9 @@ impl Lane {
                 );
             } else if self.status.control != Control::Plan {
                 self.begin_hand().unwrap_or_else(|error| self.fail(format!("{error:#}")));
-            } else if self.task.is_some() || self.take_task() {
+            } else if self.task.is_some() {
                 self.begin_task(false);
-            } else {
+            } else if !self.take_task() {
                 self.end(Stop::Finished, "the plan is done");
             }
         }
@@ -292,7 +294,9 @@ impl Lane {
             leave_sweep: false,
         };
         self.task = next.map(new_task);
-        self.set_write_cache();
+        if self.task.is_some() {
+            self.set_write_cache();
+        }
         self.task.is_some()
     }
 
@@ -300,7 +304,7 @@ impl Lane {
         self.refresh_record();
         let Some((task, pilot)) = self.task.take().zip(self.parts.pilot.as_mut()) else { return };
         // A step that the end of the run cut short still counts for what it measured, but decides nothing.
-        let cut = self.finale.as_ref().filter(|_| matches!(task.result.stop, Stop::Stopped | Stop::Failed));
+        let cut = self.finale.as_ref().filter(|_| task.result.stop.is_abrupt());
         match cut {
             Some(finale) => pilot.abandon(Some(task.result), &finale.reason, &self.record),
             None => pilot.finish(task.result, task.leave_sweep, &self.record),
@@ -327,7 +331,7 @@ impl Lane {
         findings.into_iter().flatten().for_each(|finding| self.emit(Record::Finding(Box::new(finding))));
         self.status.control = if finale.stop == Stop::Failed { Control::Failed } else { Control::Done };
         (self.status.paused, self.status.progress) = (false, None);
-        self.set_write_cache();
+        self.settings.close();
         self.sense(true);
     }
 }

@@ -47,7 +47,9 @@ impl Client {
             text::quoted(&line)
         );
         match client.receive() {
-            Some(Message::Snapshot(timeline)) => Ok(Some((client, *timeline))),
+            Some(Message::Snapshot(timeline)) if !timeline.targets.is_empty() => {
+                Ok(Some((client, *timeline)))
+            }
             Some(_) => bail!("the run did not send its history"),
             None => Ok(None),
         }

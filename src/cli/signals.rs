@@ -1,0 +1,66 @@
+//! Signals to a run's process.
+
+use super::say;
+use crate::run::{Inbox, Input};
+use anyhow::Result;
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::time::Duration;
+
+/// For the checks before a run to notice a signal and tidy up. They wait on the target, which may be dead.
+const CHECKS_PATIENCE: Duration = Duration::from_millis(2500);
+
+#[derive(Default)]
+pub struct Signals {
+    last: AtomicI32,
+    prepared: AtomicBool,
+}
+
+/// Whether it was started with the signal ignored, as under nohup.
+fn is_ignored(signal: i32) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+}
+
+impl Signals {
+    /// Sends signals on to the session, and keeps the last for whoever asks before there is one.
+    pub fn forward(inbox: Inbox) -> Result<Arc<Self>> {
+        let caught = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ].into_iter();
+        let caught = caught.filter(|signal| *signal != SIGHUP || !is_ignored(SIGHUP));
+        let (mut arriving, signals) = (signal_hook::iterator::Signals::new(caught)?, Arc::<Self>::default());
+        let shared = signals.clone();
+        std::thread::Builder::new().name("iodyno-signals".into()).spawn(move || {
+            // A file that has grown too large is an error of that write, and no reason to stop.
+            for signal in arriving.forever().filter(|signal| *signal != SIGXFSZ) {
+                shared.last.store(signal, Ordering::Relaxed);
+                inbox.send(Input::Signal(signal));
+                shared.give_up_on_checks(signal);
+            }
+        })?;
+        Ok(signals)
+    }
+
+    fn give_up_on_checks(&self, signal: i32) {
+        if self.prepared.load(Ordering::Relaxed) {
+            return;
+        }
+        std::thread::sleep(CHECKS_PATIENCE);
+        if !self.prepared.load(Ordering::Relaxed) {
+            say("iodyno: stopped before the run began, while waiting for a target that does not answer");
+            signal_hook::low_level::exit(128 + signal);
+        }
+    }
+
+    /// From here on the session deals with signals.
+    pub fn hand_over(&self) {
+        self.prepared.store(true, Ordering::Relaxed);
+    }
+
+    /// The exit status, if a signal has come.
+    pub fn exit_status(&self) -> Option<u8> {
+        Some(self.last.load(Ordering::Relaxed)).filter(|signal| *signal > 0).map(|signal| 128 + signal as u8)
+    }
+}
