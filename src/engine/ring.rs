@@ -216,6 +216,9 @@ pub fn probe_ring(options: RingOptions) -> Result<(), String> {
     let switch = crate::sys::attribute("/proc/sys/kernel/io_uring_disabled").filter(|value| value != "0");
     Err(match (error.raw_os_error(), switch) {
         (Some(libc::EPERM), Some(value)) => format!("the sysctl kernel.io_uring_disabled is {value}"),
+        (Some(libc::EPERM), _) if options.sqpoll && probe_ring(RingOptions::default()).is_ok() => {
+            "before Linux 5.13, --sqpoll needs root".into()
+        }
         (Some(libc::EPERM | libc::EACCES), _) => "a security policy blocks it, as in most containers".into(),
         (Some(libc::ENOSYS), _) => "the kernel lacks it, or a container hides it".into(),
         (Some(libc::ENOMEM), _) => "the locked-memory limit (ulimit -l) is too low for a ring".into(),

@@ -64,7 +64,7 @@ impl Engine for Watcher {
             latency: Histogram::mean_only(side.ios, side.time()),
             response: Histogram::default(),
         });
-        let completed = grown.read.ios + grown.write.ios + grown.discard.ios + grown.flush.ios;
+        let completed = grown.read.ios + grown.write.ios + grown.discard.ios;
         if completed > 0 || grown.in_flight == 0 {
             watch.moved_at = now;
         }

@@ -48,18 +48,22 @@ impl Nvme {
         tool::run("nvme", &[command.split(' ').collect(), vec![&*node], options.to_vec()].concat(), limit)
     }
 
-    fn page<const LEN: usize>(&self, names: [&str; 2], options: &[&str]) -> Result<[u8; LEN], Failure> {
+    /// `names` are the command's in nvme-cli 2 and 3.
+    fn ask(&self, names: [&str; 2], options: &[&str]) -> Result<Vec<u8>, Failure> {
         let renamed = NEW_NAMES.load(Ordering::Relaxed);
-        let bytes = self.run(names[usize::from(renamed)], options, TIME_LIMIT).or_else(|failure| {
+        self.run(names[usize::from(renamed)], options, TIME_LIMIT).or_else(|failure| {
             let retry = matches!(failure, Failure::Failed(_)) && !renamed && names[0] != names[1];
             let bytes =
                 retry.then(|| self.run(names[1], options, TIME_LIMIT).ok()).flatten().ok_or(failure)?;
-            NEW_NAMES.store(bytes.len() == LEN, Ordering::Relaxed);
+            NEW_NAMES.store(matches!(bytes.len(), 512 | 4096), Ordering::Relaxed);
             Ok(bytes)
-        })?;
+        })
+    }
+
+    fn page<const LEN: usize>(&self, names: [&str; 2], options: &[&str]) -> Result<[u8; LEN], Failure> {
         let wrong =
             |bytes: Vec<u8>| Failure::Failed(format!("it printed {} bytes for a page of {LEN}", bytes.len()));
-        bytes.try_into().map_err(wrong)
+        self.ask(names, options)?.try_into().map_err(wrong)
     }
 
     pub fn smart(&self) -> Result<Smart, Failure> {
@@ -75,13 +79,20 @@ impl Nvme {
         self.page(["id-ns", "id ns"], &["--output-format=binary"]).map(|page| Namespace::decode(&page))
     }
 
-    pub fn ocp(&self) -> Option<Ocp> {
-        Ocp::decode(&self.page(["get-log"; 2], &["--log-id=0xc0", "--log-len=512", "--raw-binary"]).ok()?)
+    /// `uuid_index` is 0, unless the drive has several logs under this number.
+    pub fn ocp(&self, uuid_index: u8) -> Option<Ocp> {
+        let options =
+            ["--log-id=0xc0", "--log-len=512", "--raw-binary", &format!("--uuid-index={uuid_index}")];
+        Ocp::decode(&self.page(["get-log"; 2], &options).ok()?)
+    }
+
+    pub fn ocp_uuid_index(&self) -> Option<u8> {
+        Ocp::uuid_index(&self.page(["id-uuid", "id uuid"], &["--output-format=binary"]).ok()?)
     }
 
     /// Attached or not.
     pub fn namespace_count(&self) -> Result<usize, Failure> {
-        let listed = self.run("list-ns", &["--all"], TIME_LIMIT)?;
+        let listed = self.ask(["list-ns", "id ns-list"], &["--all"])?;
         Ok(String::from_utf8_lossy(&listed).lines().filter(|line| line.contains("]:")).count())
     }
 

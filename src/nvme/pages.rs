@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 const DATA_UNIT_BYTES: u64 = 512_000;
 const OCP_GUID: u128 = 0xafd5_14c9_7c6f_4f9c_a4f2_bfea_2810_afc5;
+const OCP_UUID: u128 = 0xc194_d55b_e094_4794_a21d_2999_8f56_be6f;
 
 /// A little-endian number of up to 16 bytes, which stops at the largest `u64`.
 fn number(page: &[u8], at: usize, len: usize) -> u64 {
@@ -107,6 +108,7 @@ pub struct Identity {
     pub power_states: Vec<PowerState>,
     pub has_apst: bool,
     pub has_write_cache: bool,
+    pub has_uuid_list: bool,
     pub can_format: bool,
     /// A format or an erase reaches every namespace.
     pub formats_all: bool,
@@ -128,6 +130,7 @@ impl Identity {
             power_states: page[2048..3072].chunks(32).take(usize::from(page[263]) + 1).map(state).collect(),
             has_apst: page[265] & 1 == 1,
             has_write_cache: page[525] & 1 == 1,
+            has_uuid_list: page[97] & 2 != 0,
             can_format: page[256] & 2 != 0,
             formats_all: page[524] & 3 != 0,
             namespace_limit: number(page, 516, 4),
@@ -168,6 +171,12 @@ pub struct Ocp {
 }
 
 impl Ocp {
+    /// The place of the OCP's UUID in a drive's list, whose entries count from 1.
+    pub fn uuid_index(list: &[u8; 4096]) -> Option<u8> {
+        let mut entries = (0..).zip(list.chunks(32)).skip(1);
+        entries.find(|(_, entry)| entry[16..] == OCP_UUID.to_be_bytes()).map(|(index, _)| index)
+    }
+
     /// `None` where C0 is some vendor's own log.
     pub fn decode(page: &[u8; 512]) -> Option<Self> {
         (page[496..] == OCP_GUID.to_le_bytes()).then(|| Self {
@@ -219,6 +228,9 @@ mod tests {
         let decoded = Ocp::decode(&page(&[(1, &[1]), (96, &[4, 2]), (496, &guid)]));
         assert_eq!(decoded, Some(Ocp { media_written_bytes: 256, throttle_count: 4, throttle_level: 2 }));
         assert_eq!(Ocp::decode(&page(&[(1, &[1])])), None);
+        let uuid =
+            [0xc1, 0x94, 0xd5, 0x5b, 0xe0, 0x94, 0x47, 0x94, 0xa2, 0x1d, 0x29, 0x99, 0x8f, 0x56, 0xbe, 0x6f];
+        assert_eq!([48, 80, 0].map(|at| Ocp::uuid_index(&page(&[(at, &uuid)]))), [Some(1), Some(2), None]);
     }
 
     #[test]

@@ -89,7 +89,9 @@ impl Page {
         self.gap();
         self.line(format!("{}; {}", tables::target(history), tables::engine(timeline, history)));
         if timeline.is_watch() {
-            self.line("The kernel's counters give mean latency only.");
+            self.line(
+                "The kernel's counters give mean latency only, and count an empty flush as a write too.",
+            );
         }
         self.gap();
         self.steps(history, most);

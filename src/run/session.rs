@@ -6,7 +6,7 @@ use super::steering::Pending;
 use crate::command::{Command, Reply};
 use crate::engine::RingOptions;
 use crate::record::{Control, Entry, EventKind, Outcome, Record, SessionInfo, Stop, TICK};
-use crate::store::Writer;
+use crate::store::{Trouble, Writer};
 use crate::target::Consent;
 use crate::telemetry::{Meter, Reading};
 use crate::timeline::Timeline;
@@ -128,8 +128,8 @@ impl Session {
     }
 
     fn publish(&mut self, observer: &mut dyn FnMut(&Timeline, &Entry)) {
-        if let Some(why) = self.writer.as_mut().and_then(Writer::failure) {
-            self.recording_failed(&why);
+        if let Some(trouble) = self.writer.as_mut().and_then(Writer::trouble) {
+            self.warn_of(trouble);
         }
         for (target, lane) in self.lanes.iter_mut().enumerate() {
             self.entries.extend(lane.out.drain(..).map(|(at, record)| Entry {
@@ -147,10 +147,11 @@ impl Session {
         self.hub.catch_up(&self.timeline);
     }
 
-    fn recording_failed(&mut self, why: &str) {
-        let message = format!(
-            "recording has stopped: {why}. The load goes on, and what was recorded until now can be opened"
-        );
+    fn warn_of(&mut self, trouble: Trouble) {
+        let message = match trouble {
+            Trouble::Stopped(why) => format!("recording has stopped: {why}. The load goes on, and what was recorded until now can be opened"),
+            Trouble::Split => "another program was reading the recording, so its end is in the -wal file beside it; copy the two together".into(),
+        };
         self.announce(Record::event(EventKind::Warning, message));
     }
 
@@ -225,11 +226,11 @@ impl Session {
         self.announce(Record::Closed(outcome));
         // The file is whole before any screen hears that the run is over.
         let closed = self.entries.pop();
-        let failure = self.writer.take().zip(closed.clone()).and_then(|(mut writer, closed)| {
+        let troubles = self.writer.take().zip(closed.clone()).map(|(mut writer, closed)| {
             writer.write(closed, self.unhurried);
             writer.close(Duration::from_secs(if hurried { 1 } else { 30 }))
         });
-        failure.into_iter().for_each(|why| self.recording_failed(&why));
+        troubles.into_iter().flatten().for_each(|trouble| self.warn_of(trouble));
         self.entries.extend(closed);
         self.publish(observer);
         self.hub.close(&self.timeline);

@@ -1,12 +1,14 @@
 //! The session file: SQLite in WAL mode, which survives `kill -9` and can be read while it is written.
 
 mod blob;
+mod create;
 pub mod folder;
 mod reader;
 mod writer;
 
+pub use create::Destination;
 pub use reader::{Level, Reader};
-pub use writer::{Destination, Writer};
+pub use writer::{Trouble, Writer};
 
 /// "iody", in SQLite's header.
 const APPLICATION_ID: i32 = 0x696f_6479;

@@ -5,6 +5,7 @@ use crate::record::{Entry, Interval, Record, TICK, Tick};
 use crate::units::{Nanos, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
+use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -26,6 +27,8 @@ pub struct Reader {
     pub path: PathBuf,
     /// Holds the copy that is read where the session's own folder cannot be written.
     _copy: Option<tempfile::TempDir>,
+    /// Closing any descriptor of a file drops all of this process's locks on it, another reader's too.
+    _header: File,
 }
 
 const DAMAGED: &str =
@@ -39,11 +42,11 @@ fn plainly(error: rusqlite::Error) -> anyhow::Error {
 }
 
 /// Judged from the header, so that SQLite is never pointed at a file that is not ours.
-fn check_header(path: &Path) -> Result<()> {
+fn check_header(path: &Path) -> Result<File> {
     let failed = |error| anyhow!("{}; `iodyno sessions` lists the recordings", text::cause(&error));
     ensure!(std::fs::metadata(path).map_err(failed)?.is_file(), "this is no file, so no iodyno session");
-    let mut header = Vec::new();
-    std::fs::File::open(path).and_then(|file| file.take(100).read_to_end(&mut header)).map_err(failed)?;
+    let (file, mut header) = (File::open(path).map_err(failed)?, Vec::new());
+    (&file).take(100).read_to_end(&mut header).map_err(failed)?;
     let word = |at: usize| Some(i32::from_be_bytes(*header.get(at..)?.first_chunk()?));
     match (header.starts_with(b"SQLite format 3\0"), word(68), word(60)) {
         (true, Some(APPLICATION_ID), Some(format)) if format > FORMAT => {
@@ -51,7 +54,7 @@ fn check_header(path: &Path) -> Result<()> {
                 "a newer iodyno recorded this session, in format {format}, and this one reads up to {FORMAT}; upgrade iodyno"
             )
         }
-        (true, Some(APPLICATION_ID), _) => Ok(()),
+        (true, Some(APPLICATION_ID), _) => Ok(file),
         (true, None, _) => bail!(DAMAGED),
         _ => bail!("this is not an iodyno session; `iodyno sessions` lists the recordings"),
     }
@@ -66,11 +69,24 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
+fn connect_to_copy(path: &Path) -> Result<(Connection, tempfile::TempDir)> {
+    let folder = tempfile::tempdir()?;
+    let copy = folder.path().join("session");
+    for suffix in ["", "-wal", "-journal"].into_iter().filter(|suffix| with_suffix(path, suffix).exists()) {
+        // Not `fs::copy`, which would carry a read-only mode over.
+        std::io::copy(
+            &mut File::open(with_suffix(path, suffix))?,
+            &mut File::create(with_suffix(&copy, suffix))?,
+        )?;
+    }
+    Ok((Connection::open(&copy).map_err(plainly)?, folder))
+}
+
 impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
-        let opened = check_header(path).and_then(|()| {
+        let opened = check_header(path).and_then(|header| {
             let path = path.canonicalize()?;
-            match connect(&path) {
+            let (connection, copy) = match connect(&path) {
                 // An unfinished session needs an index beside it, which a read-only folder cannot take.
                 Err(error)
                     if matches!(
@@ -78,26 +94,11 @@ impl Reader {
                         Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly)
                     ) =>
                 {
-                    let folder = tempfile::tempdir()?;
-                    let copy = folder.path().join("session");
-                    for suffix in ["", "-wal", "-journal"]
-                        .into_iter()
-                        .filter(|suffix| with_suffix(&path, suffix).exists())
-                    {
-                        let mut original = std::fs::File::open(with_suffix(&path, suffix))?;
-                        std::io::copy(
-                            &mut original,
-                            &mut std::fs::File::create(with_suffix(&copy, suffix))?,
-                        )?;
-                    }
-                    Ok(Self {
-                        connection: Connection::open(&copy).map_err(plainly)?,
-                        path,
-                        _copy: Some(folder),
-                    })
+                    connect_to_copy(&path).map(|(connection, folder)| (connection, Some(folder)))?
                 }
-                connection => Ok(Self { connection: connection.map_err(plainly)?, path, _copy: None }),
-            }
+                connection => (connection.map_err(plainly)?, None),
+            };
+            Ok(Self { connection, path, _copy: copy, _header: header })
         });
         opened.with_context(|| text::plain(&path.to_string_lossy()))
     }

@@ -1,14 +1,13 @@
 //! Writes a session on a thread of its own, so that a slow or full disk never holds up the run.
 
-use super::{APPLICATION_ID, FORMAT, blob, folder, with_suffix};
+use super::blob;
+use super::create::{Destination, open};
 use crate::record::{Entry, Record, TICK};
 use crate::stats::Metric;
-use crate::sys::{Block, Stack, invoker::Invoker};
-use crate::target::output;
-use crate::units::text;
-use anyhow::{Context, Result, anyhow, ensure};
-use rusqlite::{Connection, OpenFlags, params};
-use std::path::{Path, PathBuf};
+use crate::sys::Block;
+use anyhow::{Context, Result};
+use rusqlite::{Connection, params};
+use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError, channel, sync_channel};
 use std::time::{Duration, Instant};
 
@@ -19,10 +18,11 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
 const QUEUE: usize = 4096;
 
 #[derive(Clone, Debug)]
-pub enum Destination {
-    File(PathBuf),
-    /// A new file of this name, in the folder for recordings.
-    Folder(String),
+pub enum Trouble {
+    /// Recording has stopped, for this reason.
+    Stopped(String),
+    /// Another program was in the middle of reading, so the last of it is in the `-wal` file alone.
+    Split,
 }
 
 pub struct Writer {
@@ -30,15 +30,15 @@ pub struct Writer {
     /// It lies on a drive that is being measured.
     pub on_target: bool,
     queue: Option<SyncSender<Entry>>,
-    /// Why recording stopped. Closed when the thread is done.
-    failures: Receiver<String>,
+    /// Closed when the thread is done.
+    troubles: Receiver<Trouble>,
     overrun: bool,
 }
 
 impl Writer {
     /// `measured` are the drives under test, on which commits are not synced.
     pub fn create(destination: Destination, measured: Vec<Block>) -> Result<Self> {
-        let ((queue, entries), (created, result), (failed, failures)) =
+        let ((queue, entries), (created, result), (tell, troubles)) =
             (sync_channel(QUEUE), channel(), channel());
         std::thread::Builder::new().name("iodyno-store".into()).spawn(move || {
             match open(&destination, &measured) {
@@ -46,18 +46,16 @@ impl Writer {
                 Ok((connection, path, on_target)) => {
                     let _ = created.send(Ok((path, on_target)));
                     if let Err(error) = write_all(&connection, &entries) {
-                        let _ = failed.send(error.to_string());
+                        let _ = tell.send(Trouble::Stopped(error.to_string()));
                     }
-                    // Leaves one file. This fails harmlessly while a reader has it open.
-                    let _ = connection.execute_batch("ROLLBACK");
-                    let _ =
-                        connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(FULL)");
-                    let _ = connection.execute_batch("PRAGMA journal_mode = DELETE");
+                    if fold(&connection) == Ok(false) {
+                        let _ = tell.send(Trouble::Split);
+                    }
                 }
             }
         })?;
         let (path, on_target) = result.recv()?.context("cannot record")?;
-        Ok(Self { path, on_target, queue: Some(queue), failures, overrun: false })
+        Ok(Self { path, on_target, queue: Some(queue), troubles, overrun: false })
     }
 
     /// `wait` is for a simulated clock, which can run faster than any disk.
@@ -71,21 +69,23 @@ impl Writer {
     }
 
     /// Why recording has stopped, once.
-    pub fn failure(&mut self) -> Option<String> {
-        let overrun = std::mem::take(&mut self.overrun).then(|| "its disk does not keep up".into());
-        overrun.or_else(|| self.failures.try_recv().ok())
+    pub fn trouble(&mut self) -> Option<Trouble> {
+        let overrun =
+            std::mem::take(&mut self.overrun).then(|| Trouble::Stopped("its disk does not keep up".into()));
+        overrun.or_else(|| self.troubles.try_recv().ok())
     }
 
     /// Says what went wrong, if anything did.
-    pub fn close(mut self, patience: Duration) -> Option<String> {
+    pub fn close(mut self, patience: Duration) -> Vec<Trouble> {
         self.queue = None;
-        let deadline = Instant::now() + patience;
-        let mut failure = None;
+        let (deadline, mut troubles) = (Instant::now() + patience, Vec::new());
         loop {
-            match self.failures.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-                Ok(why) => failure = Some(why),
-                Err(RecvTimeoutError::Timeout) => return failure.or(Some("its disk does not answer".into())),
-                Err(RecvTimeoutError::Disconnected) => return failure,
+            match self.troubles.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(trouble) => troubles.push(trouble),
+                Err(RecvTimeoutError::Timeout) if troubles.is_empty() => {
+                    return vec![Trouble::Stopped("its disk does not answer".into())];
+                }
+                Err(_) => return troubles,
             }
         }
     }
@@ -96,59 +96,6 @@ impl Writer {
         self.close(Duration::from_secs(2));
         let _ = std::fs::remove_file(path);
     }
-}
-
-fn open(destination: &Destination, measured: &[Block]) -> Result<(Connection, PathBuf, bool)> {
-    let invoker = Invoker::find();
-    let path = match destination {
-        Destination::File(path) => {
-            output::resolve(path).with_context(|| text::plain(&path.to_string_lossy()))?
-        }
-        Destination::Folder(name) => {
-            let folder = folder::path()?;
-            let made = invoker
-                .map_or(Ok(()), Invoker::become_on_this_thread)
-                .and_then(|()| std::fs::create_dir_all(&folder));
-            made.map_err(|e| {
-                anyhow!("{}: {}; give --record FILE or --no-record", folder.display(), text::cause(&e))
-            })?;
-            folder.canonicalize()?.join(name).with_extension(folder::EXTENSION)
-        }
-    };
-    // SQLite would overwrite these without asking.
-    for side in ["-wal", "-shm", "-journal"].map(|end| with_suffix(&path, end)) {
-        ensure!(
-            side.symlink_metadata().is_err(),
-            "{} exists already, and is never overwritten; choose another name",
-            side.display()
-        );
-    }
-    let file = output::create(&path)?;
-    invoker.inspect(|invoker| invoker.give(&file));
-    drop(file);
-    let on_target = Stack::of_path(&path).drives.iter().any(|drive| measured.contains(drive));
-    let connection = initialise(&path, !on_target).inspect_err(|_| drop(std::fs::remove_file(&path)));
-    let way_out =
-        |error| anyhow!("{}: {error}; give --record FILE on another disk, or --no-record", path.display());
-    Ok((connection.map_err(way_out)?, path, on_target))
-}
-
-fn initialise(path: &Path, sync: bool) -> rusqlite::Result<Connection> {
-    let flags =
-        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
-    let connection = Connection::open_with_flags(path, flags)?;
-    // A reader that lingers must not hold up a checkpoint or the close.
-    connection.busy_timeout(Duration::from_millis(100))?;
-    // The schema goes in before WAL is on, so that the main file alone is a session from the start.
-    connection.execute_batch(&format!(
-        "PRAGMA page_size = 8192; PRAGMA synchronous = OFF; BEGIN; PRAGMA application_id = {APPLICATION_ID};
-         PRAGMA user_version = {FORMAT}; {} COMMIT;
-         PRAGMA journal_mode = WAL; PRAGMA synchronous = {};",
-        include_str!("schema.sql"),
-        // Even a checkpoint's flush would stall the load on the drive under test.
-        if sync { "FULL" } else { "OFF" }
-    ))?;
-    Ok(connection)
 }
 
 fn write_all(connection: &Connection, entries: &Receiver<Entry>) -> rusqlite::Result<()> {
@@ -171,6 +118,19 @@ fn write_all(connection: &Connection, entries: &Receiver<Entry>) -> rusqlite::Re
         }
     }
     Ok(())
+}
+
+/// Moves the log into the main file, and says whether all of it went.
+fn fold(connection: &Connection) -> rusqlite::Result<bool> {
+    let _ = connection.execute_batch("ROLLBACK");
+    connection.busy_timeout(Duration::from_millis(400))?;
+    connection.execute_batch("PRAGMA synchronous = FULL")?;
+    // Being held up by a reader is reported in the row, and is no error.
+    let blocked: bool = connection.query_row("PRAGMA wal_checkpoint(FULL)", [], |row| row.get(0))?;
+    connection.busy_timeout(Duration::ZERO)?;
+    // Leaves one file. With an idle reader this fails, and the side files that stay hold nothing new.
+    let _ = connection.execute_batch("PRAGMA journal_mode = DELETE");
+    Ok(!blocked)
 }
 
 fn insert(connection: &Connection, seq: i64, Entry { at, target, record }: Entry) -> rusqlite::Result<usize> {

@@ -2,6 +2,7 @@
 
 use super::Block;
 use crate::units::Nanos;
+use std::cell::RefCell;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Direction {
@@ -68,7 +69,18 @@ impl Counters {
 }
 
 #[derive(Clone, Debug)]
-pub struct CounterSource(Vec<Block>);
+pub struct CounterSource {
+    /// Each with its last line, so that the sum does not fall when one path of several goes.
+    blocks: Vec<(Block, RefCell<String>)>,
+    /// The drives below, for a partition or a stacked device, which has no count of flushes.
+    flushed: Vec<Self>,
+}
+
+/// Until Linux 6.5, device mapper counted whatever its `iostats` switch said.
+fn stacks_always_count() -> bool {
+    let release = rustix::system::uname().release().to_string_lossy().into_owned();
+    release.split('.').take(2).map(|number| number.parse().unwrap_or(0)).lt([6u32, 5])
+}
 
 impl CounterSource {
     /// `None` where the kernel keeps no count.
@@ -76,23 +88,54 @@ impl CounterSource {
         // Older kernels count a multipath namespace's I/O only on its paths.
         let paths = block.paths();
         let blocks = if paths.is_empty() { vec![block.clone()] } else { paths };
-        // Stacked devices count whatever this switch says.
-        let counts =
-            |b: &Block| b.disk().number("queue/iostats") != Some(0) || !b.disk().linked("slaves").is_empty();
-        blocks.iter().all(counts).then_some(Self(blocks))
+        let counts = |disk: Block| {
+            disk.number("queue/iostats") != Some(0)
+                || (!disk.linked("slaves").is_empty() && stacks_always_count())
+        };
+        blocks.iter().map(Block::disk).all(counts).then(|| Self {
+            blocks: blocks.into_iter().map(|block| (block, RefCell::default())).collect(),
+            flushed: block.drives().iter().filter(|drive| *drive != block).filter_map(Self::of).collect(),
+        })
     }
 
     /// `None` once the device has gone.
     pub fn read(&self) -> Option<Counters> {
-        // One path of several may go while the namespace stays.
-        let lines: Vec<String> = self.0.iter().filter_map(|block| block.get("stat")).collect();
-        Counters::parse(&lines).filter(|_| !lines.is_empty())
+        let present =
+            self.blocks.iter().filter_map(|(block, last)| Some(last.replace(block.get("stat")?))).count();
+        let lines: Vec<String> = self.blocks.iter().map(|(_, last)| last.borrow().clone()).collect();
+        let mut counters = Counters::parse(&lines).filter(|_| present > 0)?;
+        for below in self.flushed.iter().filter_map(Self::read) {
+            counters.flush.ios += below.flush.ios;
+            counters.flush.time_ms = counters.flush.time_ms.wrapping_add(below.flush.time_ms);
+        }
+        Some(counters)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_partition_has_its_disks_flushes_and_a_lost_path_keeps_its_count() {
+        let root = tempfile::tempdir().unwrap();
+        let block = |name: &str, stat: &str| {
+            std::fs::create_dir(root.path().join(name)).unwrap();
+            std::fs::write(root.path().join(name).join("stat"), stat).unwrap();
+            Block::at(root.path().join(name)).unwrap()
+        };
+        let disk = block("sda", "9 0 0 0 0 0 0 0 0 0 0 0 0 0 0 7 3");
+        let part = block("sda/sda1", "4 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0");
+        std::fs::write(part.file("partition"), "1").unwrap();
+        let counted = CounterSource::of(&part).unwrap().read().unwrap();
+        assert_eq!((counted.read.ios, counted.flush.ios), (4, 7));
+
+        let blocks = [disk, part.clone()].map(|path| (path, RefCell::default())).into();
+        let paths = CounterSource { blocks, flushed: Vec::new() };
+        assert_eq!(paths.read().unwrap().read.ios, 13);
+        std::fs::remove_file(part.file("stat")).unwrap();
+        assert_eq!(paths.read().unwrap().read.ios, 13);
+    }
 
     #[test]
     fn times_survive_the_wrap_at_32_bits() {

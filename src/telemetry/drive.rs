@@ -54,7 +54,8 @@ struct Probe {
     blocked: Option<(Source, Option<Instant>)>,
     pause: Duration,
     identified: bool,
-    has_ocp: bool,
+    /// The UUID index under which it has the OCP log.
+    ocp_index: Option<u8>,
     power_state: Option<(Option<u8>, Instant)>,
 }
 
@@ -83,7 +84,7 @@ impl Probe {
             blocked,
             pause: Duration::from_secs(1),
             identified: false,
-            has_ocp: true,
+            ocp_index: Some(0),
             power_state: None,
         }
     }
@@ -113,6 +114,9 @@ impl Probe {
         self.info.write_cache =
             switch(identity.has_write_cache, Feature::WriteCache, "none").or(self.info.write_cache.take());
         self.info.apst = switch(identity.has_apst, Feature::AutonomousPowerStates, "not supported");
+        if self.ocp_index.is_none() && identity.has_uuid_list {
+            self.ocp_index = nvme.ocp_uuid_index().filter(|index| nvme.ocp(*index).is_some());
+        }
         (self.info.warning_c, self.info.critical_c) = (identity.warning, identity.critical);
         (self.info.power_states, self.identified) = (identity.power_states, true);
     }
@@ -132,8 +136,8 @@ impl Probe {
     fn read(&mut self) -> Health {
         let Some(smart) = self.smart() else { return Health { sensors: self.hwmon(), ..Health::default() } };
         let nvme = Nvme(self.block.node());
-        let ocp = self.has_ocp.then(|| nvme.ocp()).flatten();
-        self.has_ocp &= ocp.is_some() || self.identified;
+        let ocp = self.ocp_index.and_then(|index| nvme.ocp(index));
+        self.ocp_index.take_if(|_| ocp.is_none() && !self.identified);
         if self.identified && self.power_state.is_none_or(|(_, read)| read.elapsed() >= POWER_STATE_INTERVAL)
         {
             let state = nvme

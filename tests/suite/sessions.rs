@@ -161,3 +161,13 @@ fn an_exported_plan_repeats_the_session() {
     );
     assert_eq!(segments(&again)[1]["ios"], segments(&original)[1]["ios"]);
 }
+
+#[test]
+fn a_reader_in_mid_query_at_the_end_is_named_and_nothing_is_lost() {
+    let lab = Lab::new();
+    let child = lab.start("run sim:null --rate 100 --duration 8");
+    let reader = rusqlite::Connection::open(lab.path("live.iodyno")).unwrap();
+    reader.execute_batch("BEGIN; SELECT count(*) FROM journal").unwrap();
+    assert!(has_event(&finish(child).exits(0).json(), "warning", "-wal file"));
+    assert_eq!(lab.recorded("live.iodyno").unwrap()["complete"], true);
+}

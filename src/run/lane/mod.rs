@@ -235,7 +235,9 @@ impl Lane {
             for (sum, side) in self.traffic.iter_mut().zip([&tally.read, &tally.write]) {
                 *sum = (sum.0 + side.ios(), sum.1 + side.bytes);
             }
-            if tally.ios() + tally.errors + tally.flush.count() + tally.discards > 0 {
+            // The flushes that are watched may be a neighbouring partition's. A device's own count as writes too.
+            let flushes = if self.parts.hand.action == Action::Watch { 0 } else { tally.flush.count() };
+            if tally.ios() + tally.errors + flushes + tally.discards > 0 {
                 self.moved = self.moved.max(report.through);
             }
             let verifying = self

@@ -173,7 +173,11 @@ fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         ("I/O pressure", pressure),
         ("writes", rate(|p| p.write_iops)),
     ];
-    Panel::new("Besides reads").lines(frame, left, crate::tui::panel::fact_lines(&facts));
+    Panel::new("Besides reads").caption("flushes: whole drive").lines(
+        frame,
+        left,
+        crate::tui::panel::fact_lines(&facts),
+    );
     let mut table = crate::record::Table::new(["process", "pid", "read", "write"]);
     let busiest = scene.history().busiest.iter();
     table.rows.extend(busiest.map(|p| {

@@ -1,0 +1,71 @@
+//! Makes a session's file, where it overwrites nothing and belongs to the right user.
+
+use super::{APPLICATION_ID, FORMAT, folder, with_suffix};
+use crate::sys::{Block, Stack, invoker::Invoker};
+use crate::target::output;
+use crate::units::text;
+use anyhow::{Context, Result, anyhow, ensure};
+use rusqlite::{Connection, OpenFlags};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub enum Destination {
+    File(PathBuf),
+    /// A new file of this name, in the folder for recordings.
+    Folder(String),
+}
+
+/// With its path, and whether it lies on one of the `measured` drives.
+pub(super) fn open(destination: &Destination, measured: &[Block]) -> Result<(Connection, PathBuf, bool)> {
+    let invoker = Invoker::find();
+    let path = match destination {
+        Destination::File(path) => {
+            output::resolve(path).with_context(|| text::plain(&path.to_string_lossy()))?
+        }
+        Destination::Folder(name) => {
+            let folder = folder::path()?;
+            let made = invoker
+                .map_or(Ok(()), Invoker::become_on_this_thread)
+                .and_then(|()| std::fs::create_dir_all(&folder));
+            made.map_err(|e| {
+                anyhow!("{}: {}; give --record FILE or --no-record", folder.display(), text::cause(&e))
+            })?;
+            folder.canonicalize()?.join(name).with_extension(folder::EXTENSION)
+        }
+    };
+    // SQLite would overwrite these without asking.
+    for side in ["-wal", "-shm", "-journal"].map(|end| with_suffix(&path, end)) {
+        ensure!(
+            side.symlink_metadata().is_err(),
+            "{} exists already, and is never overwritten; choose another name",
+            side.display()
+        );
+    }
+    let file = output::create(&path)?;
+    invoker.inspect(|invoker| invoker.give(&file));
+    drop(file);
+    let on_target = Stack::of_path(&path).drives.iter().any(|drive| measured.contains(drive));
+    let connection = initialise(&path, !on_target).inspect_err(|_| drop(std::fs::remove_file(&path)));
+    let way_out =
+        |error| anyhow!("{}: {error}; give --record FILE on another disk, or --no-record", path.display());
+    Ok((connection.map_err(way_out)?, path, on_target))
+}
+
+fn initialise(path: &Path, sync: bool) -> rusqlite::Result<Connection> {
+    let flags =
+        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
+    let connection = Connection::open_with_flags(path, flags)?;
+    // A reader that lingers must not hold up a checkpoint or the close.
+    connection.busy_timeout(Duration::from_millis(100))?;
+    // The schema goes in before WAL is on, so that the main file alone is a session from the start.
+    connection.execute_batch(&format!(
+        "PRAGMA page_size = 8192; PRAGMA synchronous = OFF; BEGIN; PRAGMA application_id = {APPLICATION_ID};
+         PRAGMA user_version = {FORMAT}; {} COMMIT;
+         PRAGMA journal_mode = WAL; PRAGMA synchronous = {};",
+        include_str!("schema.sql"),
+        // Even a checkpoint's flush would stall the load on the drive under test.
+        if sync { "FULL" } else { "OFF" }
+    ))?;
+    Ok(connection)
+}
