@@ -128,6 +128,9 @@ impl Fitted {
         if target.layout_needed().0 > 0 {
             page.line(format!("The file would first be laid out: {}.", target.layout_needed()));
         }
+        if target.layout_needed().0 == 0 && target.has_holes() == Some(true) && self.plan.intent().is_none() {
+            page.line("The file has holes, so reads of it would measure nothing; write it first.");
+        }
         match self.plan.intent().filter(|_| !target.is_own()) {
             Some(Intent::Purge) if target.block().is_some() => page.line(format!("It destroys data, and needs --allow-writes --erase {}", target.consent_word())),
             Some(_) => page.line("It destroys data, and needs --allow-writes; a device that holds a signature needs --erase too."),

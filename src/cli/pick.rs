@@ -4,7 +4,7 @@ use super::drives::{drives, table};
 use super::presets::{self, Preset};
 use crate::plan::Inputs;
 use crate::record::Table;
-use crate::target::{Consent, Refusal, Target};
+use crate::target::{Bounds, Consent, Refusal, Target};
 use crate::tui::Look;
 use crate::tui::picker::{self, Menu, Outcome};
 use anyhow::Result;
@@ -23,7 +23,7 @@ const LOADS: [(&str, &str, &[&str]); 3] = [
 
 /// Asks the guard, with no permission, what running a preset there would risk.
 fn weigh(path: &str, preset: &Preset, arguments: Vec<String>) -> Result<Outcome> {
-    let mut target = Target::inspect(path.as_ref(), (None, None))?;
+    let mut target = Target::inspect(path.as_ref(), Bounds::default())?;
     let Some(intent) =
         crate::plan::presets::read(preset.name, &Inputs::default())?.intent().filter(|_| !target.is_own())
     else {
@@ -61,7 +61,7 @@ pub fn pick(look: Look) -> Result<u8> {
                 &presets[row - LOADS.len()],
                 command(&["--preset", presets[row - LOADS.len()].name]),
             ),
-            None => Target::inspect(path.as_ref(), (None, None))
+            None => Target::inspect(path.as_ref(), Bounds::default())
                 .and_then(|mut target| target.open().map(|()| target))
                 .map(|target| {
                     let loads = LOADS.iter().map(|(name, purpose, _)| {

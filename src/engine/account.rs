@@ -125,7 +125,10 @@ impl Account {
                 .allow_write(flight.offset, flight.len)
                 .map(|at| Request::Write { at, durable: job.stream.dsync }),
             Operation::Flush => {
-                Some(Request::Flush { metadata: job.stream.flush.is_some_and(|flush| flush.metadata) })
+                let last = self.issuer.stopped.is_some();
+                Some(Request::Flush {
+                    metadata: last || job.stream.flush.is_some_and(|flush| flush.metadata),
+                })
             }
         };
         let Some((request, arena)) = request.zip(self.arena.as_ref()) else { return false };

@@ -57,6 +57,7 @@ pub struct Issuer {
     thinking_until: Option<Nanos>,
     writes_since_flush: u32,
     flushes_due: u32,
+    owes_last_flush: bool,
 }
 
 impl Issuer {
@@ -89,6 +90,7 @@ impl Issuer {
             thinking_until: None,
             writes_since_flush: 0,
             flushes_due: 0,
+            owes_last_flush: false,
             job,
         }
     }
@@ -155,6 +157,13 @@ impl Issuer {
         if self.is_spent() && !flushing && due <= now {
             self.stopped.get_or_insert(due);
         }
+    }
+
+    /// For a job that has stopped by itself: whether to issue the flush that ends it, once every write is in.
+    pub fn take_last_flush(&mut self, in_flight: u32) -> bool {
+        let due = in_flight == 0 && std::mem::take(&mut self.owes_last_flush);
+        self.flushes_due = due.into();
+        due
     }
 
     fn is_spent(&self) -> bool {
@@ -226,6 +235,7 @@ impl Issuer {
         if let Some(verifying) = self.verifying.as_mut().filter(|_| flight.operation != Operation::Flush) {
             verifying.busy.remove(&flight.offset);
         }
+        self.owes_last_flush |= self.job.stream.end_fsync && flight.operation == Operation::Write;
         if let Some(flush) = self.job.stream.flush.filter(|_| flight.operation == Operation::Write) {
             self.writes_since_flush = (self.writes_since_flush + 1) % flush.every;
             self.flushes_due += u32::from(self.writes_since_flush == 0);

@@ -4,7 +4,7 @@ use super::port::{Io, Request};
 use super::sim::Drive;
 use super::*;
 use crate::stats::Totals;
-use crate::target::{Consent, Intent, Target};
+use crate::target::{Bounds, Consent, Intent, Target};
 use crate::testing::stream;
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -24,7 +24,7 @@ fn delayed(delay: Nanos) -> Simulator<impl Drive> {
 }
 
 fn order(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> Order {
-    let mut target = Target::inspect("sim:ssd".as_ref(), (None, None)).unwrap();
+    let mut target = Target::inspect("sim:ssd".as_ref(), Bounds::default()).unwrap();
     target.admit(Intent::Write, &Consent::default()).unwrap();
     let streams = vec![(stream(settings), target.handle(true, false).unwrap())];
     let (geometry, ledger) = (target.geometry(), Arc::new(Ledger::new()));
@@ -109,6 +109,10 @@ fn amounts_flushes_and_pauses_are_counted_exactly() {
     assert_eq!(done("pattern seq, bs 3M, passes 2, threads 3, read 0").all().bytes(), 8 << 30);
     let flushed = done("read 0, ios 100, fdatasync 10");
     assert_eq!((flushed.all().flush.count(), flushed.span), (10, Nanos::millis(110)));
+    let closed = done("read 0, ios 8, qd 4, threads 2, end_fsync on");
+    assert_eq!((closed.all().flush.count(), closed.span), (2, Nanos::millis(3)));
+    let timed = run(delayed(Nanos::millis(1)), "read 0, end_fsync on", Some(Nanos::millis(50))).0;
+    assert_eq!((timed.all().flush.count(), timed.span), (1, Nanos::millis(51)));
     assert_eq!(done("ios 5, think 1s").span, Nanos::millis(5005));
     assert_eq!(done("ios 100, rate 50").span, Nanos::secs(2));
 }

@@ -158,9 +158,10 @@ impl Worker {
         if let Some(bank) = self.current
             && let Some(account) = &mut self.accounts[bank]
         {
-            account.issuer.keep_time(now, account.in_flight());
+            let own_in_flight = account.in_flight();
+            account.issuer.keep_time(now, own_in_flight);
             let room = if account.issuer.stopped.is_some() {
-                0
+                account.issuer.take_last_flush(own_in_flight).into()
             } else {
                 account.issuer.job.depth.saturating_sub(in_flight)
             };

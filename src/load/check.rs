@@ -10,8 +10,13 @@ pub const THREAD_LIMIT: u32 = 256;
 const SYNC_THREAD_LIMIT: u32 = 1024;
 pub const STREAM_LIMIT: usize = 64;
 const BLOCK_LIMIT: Bytes = Bytes::mib(64);
-pub const BUFFER_LIMIT: Bytes = Bytes::gib(4);
+const BUFFER_LIMIT: Bytes = Bytes::gib(4);
 const IOPS_RANGE: std::ops::RangeInclusive<f64> = 0.001..=1e9;
+
+pub fn buffer_bytes(streams: &[Stream]) -> Bytes {
+    let each = streams.iter().map(|stream| stream.block.0.saturating_mul(stream.depth().into()));
+    Bytes(each.fold(0, u64::saturating_add))
+}
 
 /// `thread_per_io` is for the synchronous engine.
 pub fn check_load(streams: &[Stream], geometry: &Geometry, thread_per_io: bool) -> Result<()> {
@@ -33,7 +38,7 @@ pub fn check_load(streams: &[Stream], geometry: &Geometry, thread_per_io: bool) 
         "the synchronous engine takes a thread for each I/O in flight, and QD {depth} is over its limit of \
          {SYNC_THREAD_LIMIT}; lower the QD"
     );
-    let buffers = Bytes(sum(|stream| u64::from(stream.depth()) * stream.block.0));
+    let buffers = buffer_bytes(streams);
     ensure!(
         buffers <= BUFFER_LIMIT,
         "QD × block size needs {buffers} of buffers, over the limit of {BUFFER_LIMIT}; lower one of them"

@@ -10,8 +10,8 @@ impl Stream {
     #[rustfmt::skip]
     pub const KEYS: &[&str] = &[
         "pattern", "read", "bs", "qd", "threads", "rate", "arrivals", "entropy", "align", "zones", "jumps",
-        "once", "overlap", "think", "think_every", "dsync", "fdatasync", "fsync", "verify", "buffered",
-        "offset", "size", "stride", "bytes", "ios", "fills", "passes",
+        "once", "overlap", "think", "think_every", "dsync", "fdatasync", "fsync", "end_fsync", "verify",
+        "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -46,6 +46,7 @@ impl Stream {
                 let every = (!off).then(|| parse_count(value)).transpose()?;
                 self.flush = every.map(|every| Flush { every, metadata: call == "fsync" });
             }
+            "end_fsync" => self.end_fsync = parse_switch(value)?,
             "verify" => self.verify = parse_switch(value)?,
             "buffered" => self.buffered = parse_switch(value)?,
             "offset" => self.offset = Some(value.parse()?),
@@ -94,6 +95,7 @@ impl Stream {
             ("dsync", on(self.dsync)),
             ("fdatasync", flush(false)),
             ("fsync", flush(true)),
+            ("end_fsync", on(self.end_fsync)),
             ("verify", on(self.verify)),
             ("buffered", on(self.buffered)),
             ("offset", self.offset.map(Extent::exact)),
@@ -159,7 +161,7 @@ mod tests {
         let original = crate::testing::stream(
             "pattern seq, read 66.5, bs 512/10:4k/90, qd 9, threads 3, rate 2MiB/s, arrivals poisson, entropy 40, \
              align 4k, zones 50/5:50/95, jumps 2, overlap on, think 3ms, think_every 7, dsync on, fsync 4, \
-             buffered on, offset 1M, size 10%, fills 0.5",
+             end_fsync on, buffered on, offset 1M, size 10%, fills 0.5",
         );
         let mut rebuilt = Stream::default();
         for (key, value) in original.settings() {

@@ -5,7 +5,7 @@ pub mod dial;
 mod keys;
 mod region;
 
-pub use check::{BUFFER_LIMIT, QD_PER_THREAD_LIMIT, STREAM_LIMIT, THREAD_LIMIT, check_load};
+pub use check::{QD_PER_THREAD_LIMIT, STREAM_LIMIT, THREAD_LIMIT, buffer_bytes, check_load};
 pub use region::{Geometry, Region, written_region};
 
 use crate::units::{Bytes, Extent, Nanos, Percent, Rate, show};
@@ -98,6 +98,8 @@ pub struct Stream {
     pub think_every: u32,
     pub dsync: bool,
     pub flush: Option<Flush>,
+    /// Each thread that wrote ends with an `fsync`, which counts in the step's time.
+    pub end_fsync: bool,
     pub verify: bool,
     pub buffered: bool,
     /// A part of the run's region.
@@ -132,6 +134,7 @@ impl Default for Stream {
             think_every: 1,
             dsync: false,
             flush: None,
+            end_fsync: false,
             verify: false,
             buffered: false,
             offset: None,
@@ -159,6 +162,10 @@ impl Stream {
 
     pub fn reads(&self) -> bool {
         self.read > Percent::NONE
+    }
+
+    pub fn flushes(&self) -> bool {
+        self.writes() && (self.flush.is_some() || self.end_fsync)
     }
 
     pub fn mean_block_bytes(&self) -> f64 {

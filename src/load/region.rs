@@ -89,6 +89,17 @@ impl Stream {
         self.region_of_thread(geometry, 0)
     }
 
+    /// Where its last thread's part ends, if that is given in bytes alone.
+    pub fn reach(&self) -> Option<Bytes> {
+        let bytes = |extent| match extent {
+            None => Some(0),
+            Some(Extent::Bytes(bytes)) => Some(bytes.0),
+            Some(Extent::Percent(_)) => None,
+        };
+        let shift = bytes(self.stride)?.checked_mul((self.threads - 1).into())?;
+        bytes(self.offset)?.checked_add(shift)?.checked_add(bytes(Some(self.size?))?).map(Bytes)
+    }
+
     pub fn region_of_thread(&self, geometry: &Geometry, thread: u32) -> Result<Region> {
         let Geometry { region: whole, sector } = *geometry;
         let first = whole.narrow(self.offset, self.size, sector)?;

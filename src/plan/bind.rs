@@ -114,9 +114,13 @@ impl Block {
             let usable = self.steps.iter().position(|step| check(step).is_err());
             self.steps.truncate(usable.unwrap_or(usize::MAX).max(1));
         }
-        self.steps
-            .iter()
-            .try_for_each(|step| check(step).with_context(|| format!("step \"{}\"", step.label())))?;
+        // Rounds are judged together, so one of them alone may have too few I/Os.
+        let asks = || self.asks.iter().filter(|_| matches!(self.flow, Flow::Once));
+        for step in &self.steps {
+            let checked =
+                check(step).and_then(|()| asks().try_for_each(|ask| ask.check(step, &fit.geometry)));
+            checked.with_context(|| format!("step \"{}\"", step.label()))?;
+        }
         Ok(self)
     }
 

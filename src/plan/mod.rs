@@ -19,7 +19,7 @@ use crate::record::{Action, Finding};
 use crate::stats::Metric;
 use crate::steady::Rule;
 use crate::target::Intent;
-use crate::units::{Nanos, Percent, text};
+use crate::units::{Bytes, Nanos, Percent, text};
 use anyhow::{Result, bail, ensure};
 use findings::{Ask, Selector};
 use std::cell::RefCell;
@@ -238,6 +238,13 @@ impl Plan {
             }
         })
         .max()
+    }
+
+    /// The size of a file to make for it, where every stream gives its own, as in most fio jobs.
+    pub fn file_size(&self) -> Option<Bytes> {
+        let reaches: Option<Vec<Bytes>> =
+            self.steps().flat_map(|step| &step.streams).map(Stream::reach).collect();
+        reaches?.into_iter().max()
     }
 
     pub fn fills_if_unwritten(&self) -> bool {

@@ -324,6 +324,7 @@ fn errors_name_the_file_line_and_key() {
             "needs its unit",
         ),
         ("p.toml", "[[step]]\nduration = 1\npower_cmd = 'x'", "cannot grant permission"),
+        ("j.fio", "[a]\n[b]\nstartdelay=5", "line 2: a startdelay unlike"),
         ("j.fio", "[a]\nrw=randtrim", "j.fio, line 2: rw"),
         ("j.fio", "[a]\n\niodeph=4", "did you mean \"iodepth\"?"),
         ("j.fio", "[a]\nsteadystate=iops:1%", "line 2: steadystate changes the load"),
@@ -333,6 +334,34 @@ fn errors_name_the_file_line_and_key() {
         let error = format!("{:#}", read(name, text).unwrap_err());
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn a_limit_that_could_never_be_measured_is_refused_beforehand() {
+    let checked = |load: &str, metric: &str| {
+        let text =
+            format!("[[step]]\nduration=10\n{load}\nfinding={{kind='limits', at_most={{{metric}='1ms'}}}}");
+        read("p.toml", &text).unwrap().fitted(&fit(512, 2)).map(drop).map_err(|error| format!("{error:#}"))
+    };
+    assert!(
+        checked("rate=999", "p99_99")
+            .unwrap_err()
+            .contains("needs 10,000 I/Os, and there would be only 9990")
+    );
+    assert!(checked("ios=99", "p99").unwrap_err().contains("needs 100 I/Os"));
+    assert!(checked("", "response_p99").unwrap_err().contains("needs a rate"));
+    assert!(checked("read=0", "flush_p99").unwrap_err().contains("needs fdatasync"));
+    assert_eq!([checked("rate=1000", "p99_99"), checked("", "p99_99")], [Ok(()), Ok(())]);
+}
+
+#[test]
+fn a_job_sizes_its_file_and_a_shared_delay_is_waited_once() {
+    let job =
+        "[global]\nstartdelay=2\nsize=4m\n[a]\nnumjobs=3\noffset=1m\noffset_increment=8m\n[b]\nstonewall";
+    let plan = read("j.fio", job).unwrap();
+    assert_eq!(outline(&plan), ["idle", "seq read 4k QD 3 3 thr in 4M", "seq read 4k QD 1 in 4M"]);
+    assert_eq!(plan.file_size(), Some(Bytes::mib(21)));
+    assert_eq!(read("j.fio", "[a]\nsize=4m\n[b]\nsize=50%").unwrap().file_size(), None);
 }
 
 #[test]

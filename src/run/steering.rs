@@ -3,7 +3,7 @@
 use super::lane::Lane;
 use super::link::ClientId;
 use super::session::Session;
-use super::setup::check_memory;
+use super::setup::{check_engine, check_memory};
 use crate::command::{Command, Focus, Reply};
 use crate::load::{Stream, check_load};
 use crate::record::{Control, EventKind, Record};
@@ -180,13 +180,14 @@ impl Session {
         {
             return Ok(None);
         }
-        check_memory(&streams, self.live_lanes().count())?;
+        let targets = self.live_lanes().count();
         let (consent, writes) = (self.consent.clone(), streams.iter().any(Stream::writes));
         for (index, lane) in self.lanes.iter_mut().enumerate().filter(|(_, lane)| lane.finale.is_none()) {
             lane.ensure_steerable()?;
             let target = &mut lane.parts.target;
             check_load(&streams, &target.geometry(), lane.parts.bench.thread_per_io)?;
-            super::setup::check_engine(&streams, target, self.ring)?;
+            check_memory(&streams, targets)?;
+            check_engine(&streams, target, self.ring)?;
             match if writes { target.admit(Intent::Write, &consent) } else { Ok(()) } {
                 Ok(()) => {}
                 Err(Refusal::Never(error)) => return Err(error),

@@ -14,8 +14,20 @@ use std::path::{Path, PathBuf};
 const SCRATCH_SIZE: Bytes = Bytes::gib(1);
 const NULL_SIZE: Bytes = Bytes::gib(4);
 
-/// `--offset` and `--size`.
-type Bounds = (Option<Extent>, Option<Extent>);
+/// The region that was asked for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bounds {
+    pub offset: Option<Extent>,
+    pub size: Option<Extent>,
+    /// What the work needs, which stands in for the size of a file that iodyno makes.
+    pub needed: Option<Bytes>,
+}
+
+impl Bounds {
+    fn has_size(self) -> bool {
+        self.size.is_some() || self.needed.is_some()
+    }
+}
 
 impl Target {
     pub fn inspect(typed: &Path, bounds: Bounds) -> Result<Self> {
@@ -34,8 +46,10 @@ impl Target {
         };
         let mut target = found.with_context(|| shown.clone())?;
         let info = &mut target.info;
-        info.region =
-            info.region.narrow(bounds.0, bounds.1, info.sector_bytes).with_context(|| shown.clone())?;
+        info.region = info
+            .region
+            .narrow(bounds.offset, bounds.size, info.sector_bytes)
+            .with_context(|| shown.clone())?;
         Ok(target)
     }
 
@@ -79,6 +93,7 @@ fn target(path: PathBuf, name: String, body: Body, stack: Stack, size: Bytes, se
         model,
         serial,
         region: Region::whole(size),
+        scratch: matches!(body, Body::File(Origin::Scratch)),
         file_system: stack.file_system.clone(),
     };
     Target { info, stack, path, body, anchor: None, permit: None }
@@ -119,7 +134,7 @@ fn existing(path: PathBuf, meta: &Metadata, bounds: Bounds) -> Result<Target> {
         bail!("this is not a block device, a file or a folder; `iodyno list` shows the drives");
     }
     let origin = File::open(&path).map_or(Origin::Foreign, |file| mark::origin(&file));
-    let wanted = size_to_create(bounds).ok().filter(|_| origin == Origin::Ours && bounds.1.is_some());
+    let wanted = size_to_create(bounds).ok().filter(|_| origin == Origin::Ours && bounds.has_size());
     let size = Bytes(meta.len()).max(wanted.unwrap_or_default());
     ensure!(
         size.0 > 0,
@@ -140,15 +155,15 @@ fn missing(typed: &Path, bounds: Bounds) -> Result<Target> {
     ensure!(!path.is_symlink(), "this is a link to something that does not exist");
     let device = Path::new("/dev").join(typed);
     ensure!(
-        typed.is_absolute() || bounds.1.is_some() || !device.exists(),
+        typed.is_absolute() || bounds.size.is_some() || !device.exists(),
         "No such file; did you mean {}?",
         device.display()
     );
-    ensure!(bounds.1.is_some(), "No such file; to create it, give its size, as in --size 1G");
+    ensure!(bounds.has_size(), "No such file; to create it, give its size, as in --size 1G");
     Ok(file(path, &folder, Origin::New, size_to_create(bounds)?))
 }
 
-fn size_to_create((offset, size): Bounds) -> Result<Bytes> {
+fn size_to_create(Bounds { offset, size, needed }: Bounds) -> Result<Bytes> {
     let bytes = |extent| match extent {
         Some(Extent::Percent(_)) => {
             bail!("a file that does not exist yet has no percentages; give a size like 1G")
@@ -157,7 +172,7 @@ fn size_to_create((offset, size): Bounds) -> Result<Bytes> {
         None => Ok(None),
     };
     let offset = bytes(offset)?.unwrap_or_default();
-    Ok(Bytes(offset.0 + bytes(size)?.unwrap_or(SCRATCH_SIZE).0))
+    Ok(Bytes(offset.0.saturating_add(bytes(size)?.or(needed).unwrap_or(SCRATCH_SIZE).0)))
 }
 
 /// `present` is the file, or the folder that it will be in.

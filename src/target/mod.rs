@@ -11,6 +11,7 @@ mod settings;
 mod signature;
 
 pub use guard::{Consent, Handle, Intent, Refusal, WriteAt};
+pub use inspect::Bounds;
 pub use purge::PurgeMethod;
 pub use settings::Settings;
 
@@ -42,8 +43,11 @@ pub enum Model {
 pub struct TargetInfo {
     /// For a scratch file, which has no name, its folder.
     pub path: String,
+    /// Short, and unlike that of the session's other targets.
     pub name: String,
     pub kind: Kind,
+    #[serde(default)]
+    pub scratch: bool,
     pub size_bytes: Bytes,
     pub sector_bytes: Bytes,
     pub model: Option<String>,

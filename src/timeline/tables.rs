@@ -223,11 +223,7 @@ pub fn engine(timeline: &Timeline, history: &History) -> String {
 /// The target in a line.
 pub fn target(history: &History) -> String {
     let info = &history.info;
-    let place = if info.name == "scratch file" {
-        format!("scratch file in {}", info.path)
-    } else {
-        info.path.clone()
-    };
+    let place = if info.scratch { format!("scratch file in {}", info.path) } else { info.path.clone() };
     let region = (Bytes(info.region.len + info.sector_bytes.0) <= info.size_bytes)
         .then(|| format!("region {}", info.region));
     let parts = [

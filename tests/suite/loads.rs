@@ -154,6 +154,10 @@ fn several_targets_run_together_or_in_turn() {
         list(&lab.run(&format!("{} --rate 10 --duration 0.5", ["sim:null"; 24].join(" ")))["targets"]).len(),
         24
     );
+    let summary = lab.run("sim:null sim:null . state --size 1M --duration 0.1");
+    let names: Vec<_> =
+        list(&summary["targets"]).iter().map(|target| target["name"].as_str().unwrap()).collect();
+    assert!(names[..2] == ["sim:null #1", "sim:null #2"] && names[3].ends_with("/state"), "{names:?}");
     lab.refused(&format!("run {}", ["sim:null"; 25].join(" ")), "limit of 24");
 }
 

@@ -124,6 +124,8 @@ fn findings_say_when_they_rest_on_unwritten_or_unprepared_blocks() {
     let lab = Lab::new();
     lab.shell("truncate -s 16M sparse");
     assert_eq!(finding(&lab.run("sparse --preset quick --shorten 300"), "table")["valid"], false);
+    let foreseen = |flags: &str| lab.shell(&format!("iodyno run sparse --preset quick --dry-run {flags}"));
+    assert!(foreseen("").contains("has holes") && foreseen("--allow-writes").contains("written: 16 MiB"));
     let filled = lab.run("sparse --preset quick --shorten 300 --allow-writes");
     assert_eq!(
         (&finding(&filled, "table")["valid"], &segments(&filled)[0]["action"]),
@@ -177,4 +179,19 @@ fn oversized_plans_are_refused_under_a_cap_on_memory_and_time() {
             .exits(2);
         assert!(ran.err.contains(words), "{plan}: {}", ran.err);
     }
+}
+
+#[test]
+fn a_fio_job_gives_its_size_to_a_new_file_and_to_a_scratch_file() {
+    let lab = Lab::new();
+    lab.write("job.fio", "[a]\nrw=write\nbs=64k\nsize=3m\nend_fsync=1");
+    for target in ["", "new"] {
+        let summary = lab.run(&format!("{target} --plan job.fio"));
+        let segment = &segments(&summary)[0];
+        assert_eq!(
+            [&summary["targets"][0]["size_bytes"], &segment["ios"], &segment["flushes"]],
+            [3 << 20, 48, 1]
+        );
+    }
+    assert_eq!(lab.read("new").len(), 3 << 20);
 }

@@ -51,6 +51,7 @@ fn a_job_does_the_same_ios_here_as_in_fio() {
         ),
         ("[a]\nrw=write\nsize=1m\nnumjobs=4\noffset_increment=2m\nio_size=3m\nruntime=60", 0.0),
         ("[a]\nrw=randwrite\nsize=1m\nverify=crc32c\nverify_state_save=0\ndirect=1", 0.0),
+        ("[a]\nrw=write\nsize=1m\nend_fsync=1\nstartdelay=200ms", 0.0),
         ("[a]\nkb_base=1000\nbs=4KiB\nsize=1MiB\nnumber_ios=100", 0.0),
         (
             "[a]\nrw=randrw\nrwmixread=90\nrate_iops=200,100\nnumjobs=2\ntime_based\nruntime=3\nramp_time=500ms",

@@ -1,9 +1,12 @@
 //! Pass or fail against stated limits.
 
 use super::Measured;
+use crate::load::{Geometry, Stream};
+use crate::plan::Step;
 use crate::record::{Finding, Stop, Table};
 use crate::stats::{Metric, Totals};
 use crate::units::{Nanos, Percent, show};
+use anyhow::{Result, ensure};
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -43,6 +46,37 @@ impl Limits {
         let bounds =
             self.at_most.iter().map(|b| bound(b, true)).chain(self.at_least.iter().map(|b| bound(b, false)));
         bounds.chain(self.over.iter().map(share)).collect()
+    }
+
+    /// Refuses a limit that this step could never measure, since it would fail whatever the drive did.
+    pub(super) fn check(&self, step: &Step, streams: &[&Stream], geometry: &Geometry) -> Result<()> {
+        let time = self.every.or(step.known_duration(geometry));
+        let most_ios = |stream: &&Stream| {
+            let paced = stream.rate_iops().zip(time).map(|(iops, time)| (iops * time.as_secs()).ceil());
+            let counted = stream
+                .amount_bytes(geometry)
+                .map(|bytes| (bytes.0 as f64 / stream.mean_block_bytes()).ceil());
+            paced.into_iter().chain(counted).fold(f64::INFINITY, f64::min)
+        };
+        let ios: f64 = streams.iter().map(most_ios).sum();
+        for (metric, _) in self.at_most.iter().chain(&self.at_least).filter(|(metric, _)| metric.is_latency())
+        {
+            let (name, least) = (metric.name(), metric.least_samples());
+            ensure!(
+                *metric != Metric::ResponseP99 || streams.iter().any(|stream| stream.rate.is_some()),
+                "the limit on {name} needs a rate"
+            );
+            ensure!(
+                *metric != Metric::FlushP99 || streams.iter().any(|stream| stream.flushes()),
+                "the limit on {name} needs fdatasync or fsync"
+            );
+            ensure!(
+                ios >= least as f64,
+                "the limit on {name} needs {}, and there would be only {ios}; run it for longer, or limit a lower percentile",
+                show::plural(least, "I/O")
+            );
+        }
+        Ok(())
     }
 
     fn stretches<'a>(&self, point: &'a Measured) -> Vec<(String, &'a Totals)> {

@@ -8,11 +8,12 @@ pub use limits::Limits;
 pub use verdicts::{integrity, rounds, steadiness};
 
 use super::Step;
-use crate::load::{self, Stream};
+use crate::load::{self, Geometry, Stream};
 use crate::record::{Action, Code, Finding, Stop};
 use crate::stats::{Metric, Tally, Totals};
 use crate::steady::{Cliff, Judge};
 use crate::units::{Nanos, Percent, show};
+use anyhow::Result;
 use std::collections::BTreeSet;
 
 /// The share of a rate that must be achieved for it to count as held.
@@ -185,6 +186,18 @@ impl Ask {
     pub fn shorten(&mut self, by: f64) {
         if let Question::Limits(Limits { every: Some(every), .. }) = &mut self.question {
             *every = every.scaled(1.0 / by).max(Nanos::millis(1));
+        }
+    }
+
+    /// Refuses a question that this step could never answer.
+    pub fn check(&self, step: &Step, geometry: &Geometry) -> Result<()> {
+        let Question::Limits(limits) = &self.question else { return Ok(()) };
+        let named = |stream: &&Stream| self.stream.as_ref().is_none_or(|name| *name == stream.name);
+        let streams: Vec<&Stream> = step.streams.iter().filter(named).collect();
+        if streams.is_empty() || !self.at.matches(step) {
+            Ok(())
+        } else {
+            limits.check(step, &streams, geometry)
         }
     }
 

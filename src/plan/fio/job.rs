@@ -11,6 +11,8 @@ pub struct Job {
     pub name: String,
     pub origin: String,
     pub stonewall: bool,
+    /// Counted from the start of the whole file.
+    pub delay: Option<Nanos>,
     pub ramp: Option<Nanos>,
     pub read_back: bool,
     pub streams: Vec<Stream>,
@@ -29,6 +31,12 @@ impl Job {
             name,
             origin: section.origin.clone(),
             stonewall: values.flag("stonewall")?.unwrap_or(false),
+            delay: values
+                .read("startdelay", |_, typed| {
+                    ensure!(!typed.contains(['-', ':']), "a range has no equivalent here; give one time");
+                    Ok(())
+                })
+                .and_then(|_| values.time("startdelay", Nanos::SECOND))?,
             ramp: values.time("ramp_time", Nanos::SECOND)?,
             read_back: verifies
                 && values.flag("do_verify")?.unwrap_or(true)
@@ -108,6 +116,7 @@ fn common(values: &Values<'_>) -> Result<Stream> {
         think_every: values.count("thinktime_blocks")?.unwrap_or(1).max(1),
         dsync: values.read("sync", |_, typed| text::choose(typed, "kind of sync", &syncs))?.unwrap_or(false),
         flush: flush("fsync", true)?.or(flush("fdatasync", false)?),
+        end_fsync: values.flag("end_fsync")?.unwrap_or(false),
         verify: values
             .read("verify", |_, typed| Ok(!["0", "none", "null"].contains(&text::word(typed).as_str())))?
             .unwrap_or(false),

@@ -24,6 +24,10 @@ pub fn read(source: Source, inputs: &Inputs) -> Result<Plan> {
             _ => groups.push(vec![job]),
         }
     }
+    if let Some(wait) = first_wait(&groups, inputs)? {
+        let origin = groups[0][0].origin.clone();
+        plan.blocks.push(Block { plan: source.short_name(), origin, steps: vec![wait], ..Block::default() });
+    }
     for group in groups {
         let origin = group[0].origin.clone();
         plan.blocks.push(Block {
@@ -42,6 +46,19 @@ pub fn read(source: Source, inputs: &Inputs) -> Result<Plan> {
         .map(|key| (*key).into())
         .collect();
     Ok(plan)
+}
+
+/// fio counts `startdelay` from its own start, so after the first jobs a delay no longer than theirs is over.
+fn first_wait(groups: &[Vec<Job>], inputs: &Inputs) -> Result<Option<Step>> {
+    let delay = groups[0][0].delay;
+    let staggered = groups[0].iter().find(|job| job.delay != delay);
+    if let Some(job) = staggered.or(groups.iter().flatten().find(|job| job.delay > delay)) {
+        anyhow::bail!(
+            "{}: a startdelay unlike the first job's has no equivalent here; give all jobs the same one",
+            job.origin
+        );
+    }
+    Ok(delay.map(|_| Step { duration: delay, ..Step::new(Action::Idle, Vec::new(), inputs.rule) }))
 }
 
 /// Jobs that run together.

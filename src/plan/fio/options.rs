@@ -14,7 +14,8 @@ const ALIASES: &str = "readwrite=rw blocksize=bs ba=blockalign io_limit=io_size 
 const FOLLOWED: &str = "name rw ioengine direct buffered iodepth bs bssplit bsrange blockalign size io_size \
     number_ios numjobs runtime time_based ramp_time stonewall norandommap rwmixread rwmixwrite loops rate \
     rate_iops rate_process verify do_verify percentage_random random_distribution offset offset_increment \
-    thinktime thinktime_blocks fsync fdatasync sync buffer_compress_percentage zero_buffers kb_base filesize";
+    thinktime thinktime_blocks fsync fdatasync sync buffer_compress_percentage zero_buffers kb_base filesize \
+    end_fsync startdelay";
 
 const IGNORED: &str = "description group_reporting new_group thread randrepeat allrandrepeat randseed \
     random_generator refill_buffers scramble_buffers invalidate fadvise_hint fallocate overwrite unlink \
@@ -35,7 +36,7 @@ const TARGETS: &str = "filename directory filename_format unique_filename";
 const COMMANDS: &str = "exec_prerun exec_postrun";
 
 /// Refused, unless set to the value after `=`, which changes nothing.
-const UNMATCHED: &str = "nrfiles=1 startdelay=0 end_fsync=0 fsync_on_close=0 exitall=0 dedupe_percentage=0 \
+const UNMATCHED: &str = "nrfiles=1 fsync_on_close=0 exitall=0 dedupe_percentage=0 \
     trim_percentage=0 fill_device=0 bs_unaligned=0 file_append=0 pre_read=0 create_only=0 verify_only=0 \
     atomic=0 serialize_overlap=0 write_barrier=0 zonemode=none rw_sequencer=sequential prio=0 prioclass=0 \
     rate_min=0 rate_iops_min=0 max_latency=0 latency_target=0 verify_backlog=0 flow=0 steadystate wait_for \

@@ -55,13 +55,15 @@ impl Reader<'_> {
             let line = line.split([';', '#']).next().unwrap_or_default().trim();
             if !line.is_empty() {
                 let origin = format!("{}, line {number}", source.name);
-                self.line(line, &origin, source, depth).context(origin)?;
+                let included = self.line(line, &origin, source, depth).context(origin)?;
+                included.iter().try_for_each(|included| self.file(included, depth + 1))?;
             }
         }
         Ok(())
     }
 
-    fn line(&mut self, line: &str, origin: &str, source: &Source, depth: usize) -> Result<()> {
+    /// Gives the file to read next, if the line includes one.
+    fn line(&mut self, line: &str, origin: &str, source: &Source, depth: usize) -> Result<Option<Source>> {
         let line = interpolate(line, |name| {
             let value = self.inputs.parameter(name).map(str::to_owned).or_else(|| std::env::var(name).ok());
             // The target comes from the command line, so its name need not be given twice.
@@ -84,12 +86,15 @@ impl Reader<'_> {
             if self.in_global == Some(false) {
                 self.jobs.push(Section { name, origin: origin.into(), ..self.global.clone() });
             }
-            return Ok(());
+            return Ok(None);
         }
         if let Some((_, file)) =
             line.split_once(char::is_whitespace).filter(|(word, _)| word.eq_ignore_ascii_case("include"))
         {
-            ensure!(depth < INCLUDE_LIMIT, "includes nest deeper than the limit of {INCLUDE_LIMIT}");
+            ensure!(
+                depth < INCLUDE_LIMIT,
+                "includes nest deeper than the limit of {INCLUDE_LIMIT}; does a file include itself?"
+            );
             let beside = source.path.with_file_name("").join(file.trim());
             let path = if beside.exists() { beside } else { file.trim().into() };
             ensure!(
@@ -97,7 +102,7 @@ impl Reader<'_> {
                 "cannot include {}: there is no such file beside the job",
                 text::quoted(file)
             );
-            return self.file(&Source::read(&path)?, depth + 1);
+            return Source::read(&path).map(Some);
         }
         let (key, value) = line
             .split_once('=')
@@ -111,6 +116,6 @@ impl Reader<'_> {
         let key = options::main_name(key)?;
         section.settings.retain(|setting| setting.key != key);
         section.settings.push(Rc::new(Setting { key, value, origin: origin.into() }));
-        Ok(())
+        Ok(None)
     }
 }

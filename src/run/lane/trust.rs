@@ -159,7 +159,7 @@ fn foreign_io(bench: &Bench, streams: &[Stream], totals: &Totals, evidence: &Evi
     let cached = streams.iter().any(|stream| stream.buffered);
     let journalled = bench.is_file
         && streams.iter().any(|stream| {
-            stream.writes() && (stream.dsync || stream.flush.is_some() || bench.has_holes == Some(true))
+            stream.writes() && (stream.dsync || stream.flushes() || bench.has_holes == Some(true))
         });
     // The kernel splits our large I/Os, so its count alone proves nothing: there must be bytes to spare as well.
     let least_io = if streams.iter().any(|stream| stream.block > Bytes::kib(4)) { 4096 } else { 512 };

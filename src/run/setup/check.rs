@@ -1,11 +1,11 @@
 //! Checks the work against the targets and the host, and changes nothing.
 
 use crate::engine::{Backend, RingOptions, probe_ring};
-use crate::load::{Stream, check_load};
-use crate::plan::{Fit, Plan, Step};
+use crate::load::{Stream, buffer_bytes, check_load};
+use crate::plan::{Fit, Plan};
 use crate::run::{EngineChoice, Options, Work};
 use crate::sys::{self, Block};
-use crate::target::{Model, TARGET_LIMIT, Target};
+use crate::target::{Bounds, Model, TARGET_LIMIT, Target};
 use crate::telemetry;
 use crate::units::Bytes;
 use anyhow::{Context, Result, bail, ensure};
@@ -16,19 +16,11 @@ pub struct Preview {
     pub plan: Option<Plan>,
 }
 
+/// For a load that has passed [`check_load`], on so many targets at once.
 pub fn check_memory(streams: &[Stream], targets: usize) -> Result<()> {
-    let needed = Bytes(
-        streams
-            .iter()
-            .map(|stream| u64::from(stream.depth()).saturating_mul(stream.block.0))
-            .fold(0, u64::saturating_add)
-            .saturating_mul(targets as u64),
-    );
+    let needed = Bytes(buffer_bytes(streams).0 * targets as u64);
     // Asking takes time, which a turn of the dial should not wait for.
-    match (needed > Bytes::mib(256) && needed <= Bytes(crate::load::BUFFER_LIMIT.0 * targets as u64))
-        .then(telemetry::available_memory)
-        .flatten()
-    {
+    match (needed > Bytes::mib(256)).then(telemetry::available_memory).flatten() {
         Some(free) if needed > free => bail!(
             "the buffers need {needed}, and only {free} of memory is free; lower the QD or the block size"
         ),
@@ -37,7 +29,7 @@ pub fn check_memory(streams: &[Stream], targets: usize) -> Result<()> {
 }
 
 pub fn check_engine(streams: &[Stream], target: &Target, ring: RingOptions) -> Result<()> {
-    let unpollable = |stream: &Stream| stream.buffered || (stream.writes() && stream.flush.is_some());
+    let unpollable = |stream: &Stream| stream.buffered || stream.flushes();
     ensure!(
         !ring.poll || !streams.iter().any(unpollable),
         "--poll needs direct I/O with no flushes; leave out one or the other"
@@ -73,9 +65,10 @@ pub(super) fn inspect(options: &Options) -> Result<Vec<Target>> {
         "{} targets are over the limit of {TARGET_LIMIT}",
         options.targets.len()
     );
+    let needed = if let Work::Plan(plan) = &options.work { plan.file_size() } else { None };
     let mut targets: Vec<Target> = Vec::new();
     for path in &options.targets {
-        let target = Target::inspect(path, (options.offset, options.size))?;
+        let target = Target::inspect(path, Bounds { offset: options.offset, size: options.size, needed })?;
         if let Some(twin) = targets.iter().find(|earlier| earlier.overlaps(&target)) {
             bail!(
                 "{} and {} are the same target, or one is part of the other; give each once",
@@ -85,7 +78,20 @@ pub(super) fn inspect(options: &Options) -> Result<Vec<Target>> {
         }
         targets.push(target);
     }
+    tell_apart(&mut targets);
     Ok(targets)
+}
+
+/// Targets of one name go by their paths, or failing that by their places on the command line.
+fn tell_apart(targets: &mut [Target]) {
+    let given: Vec<_> = targets.iter().map(|target| target.info.clone()).collect();
+    for (number, Target { info, .. }) in (1..).zip(targets) {
+        if given.iter().filter(|other| other.path == info.path).count() > 1 {
+            info.name = format!("{} #{number}", info.name);
+        } else if given.iter().filter(|other| other.name == info.name).count() > 1 {
+            info.name.clone_from(&info.path);
+        }
+    }
 }
 
 /// Checks the work against one target, and gives the plan as it will run there.
@@ -110,10 +116,7 @@ pub(super) fn fit(options: &Options, target: &Target, backend: Backend) -> Resul
     .with_context(|| target.info.path.clone())?;
     let steps = || plan.iter().flat_map(Plan::steps).chain(hand);
     steps().try_for_each(|step| check_engine(&step.streams, target, options.ring))?;
-    let buffers = |step: &&Step| {
-        step.streams.iter().map(|stream| u64::from(stream.depth()) * stream.block.0).sum::<u64>()
-    };
-    steps().max_by_key(buffers).map_or(Ok(()), |step| {
+    steps().max_by_key(|step| buffer_bytes(&step.streams)).map_or(Ok(()), |step| {
         check_memory(&step.streams, if options.in_turn { 1 } else { options.targets.len() })
     })?;
     Ok(plan)
@@ -126,11 +129,15 @@ pub(super) fn unpolled(target: &Target) -> Option<String> {
     Some(format!("{} has no polled queues (NVMe gets them from the option nvme.poll_queues=N)", drive.name()))
 }
 
-/// Opens nothing and needs no permission.
+/// Needs no permission, and opens no device.
 pub fn preview(options: &Options) -> Result<Vec<Preview>> {
     let backend = choose_backend(options)?.0;
-    inspect(options)?
-        .into_iter()
-        .map(|target| Ok(Preview { plan: fit(options, &target, backend)?, target }))
-        .collect()
+    let preview = |mut target: Target| {
+        // Whether a file has holes decides whether it is filled first. One that cannot be read is taken to have none.
+        if target.block().is_none() {
+            let _ = target.open();
+        }
+        Ok(Preview { plan: fit(options, &target, backend)?, target })
+    };
+    inspect(options)?.into_iter().map(preview).collect()
 }
