@@ -3,12 +3,10 @@
 use super::{Axis, Chart, Ink, Note, Series, Shape, reach};
 use crate::load::Stream;
 use crate::record::Action;
-use crate::stats::{Histogram, Metric, Totals};
+use crate::stats::{Histogram, KNEE_SHARE, Knee, Metric, Totals};
 use crate::timeline::{History, SegmentHistory};
 use crate::units::scale::Scale;
 use crate::units::{Nanos, show};
-
-const KNEE_SHARE: f64 = 0.95;
 
 /// The steps of one shape of load, each depth or rate once, as it last ran.
 pub struct Curve<'a> {
@@ -54,8 +52,8 @@ impl<'a> Curve<'a> {
     /// The lowest depth within 95% of the peak, once a deeper one has shown that there is no more to be had.
     pub fn knee(&self) -> Option<&'a SegmentHistory> {
         let depths: Vec<_> = self.steps.iter().copied().filter(|step| step.rate_iops().is_none()).collect();
-        let peak = depths.iter().map(|step| step.totals.iops()).fold(0.0, f64::max);
-        depths.split_last()?.1.iter().copied().find(|step| step.totals.iops() >= peak * KNEE_SHARE)
+        let knee = Knee::of(&depths, KNEE_SHARE, |step| (step.depth(), step.totals.iops()))?;
+        (!knee.still_rising).then_some(knee.point)
     }
 
     /// Rates and depths are joined apart.

@@ -36,8 +36,21 @@ impl Ink {
     }
 
     pub fn style(self) -> Style {
-        let palette = [33, 166, 37, 135, 168, 68, 173, 136, 35, 172, 196, 244];
-        palette.get(self as usize).map_or(Style::new(), |index| Style::new().fg(Color::Indexed(*index)))
+        Style::new().fg(Color::Indexed(match self {
+            Self::Read => 33,
+            Self::Write => 166,
+            Self::Median => 37,
+            Self::Tail => 135,
+            Self::FarTail => 168,
+            Self::Depth => 68,
+            Self::Heat => 173,
+            Self::Power => 136,
+            Self::Good => 35,
+            Self::Warn => 172,
+            Self::Bad => 196,
+            Self::Faint => 244,
+            Self::Plain => return Style::new(),
+        }))
     }
 
     /// Its class in a report's style sheet.

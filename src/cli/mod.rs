@@ -3,12 +3,14 @@
 mod args;
 mod drives;
 mod dry_run;
+mod export;
 mod generate;
 mod headless;
 mod launch;
 mod options;
 mod pick;
 mod presets;
+mod report;
 mod sessions;
 mod signals;
 
@@ -65,8 +67,8 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
         Some(Command::Sessions { json }) => sessions::list(json),
         Some(Command::Replay { session }) => sessions::replay(session.as_deref(), look),
         Some(Command::Attach { session }) => sessions::attach(session.as_deref(), look),
-        Some(Command::Report(report)) => sessions::report(&report),
-        Some(Command::Export { session, form }) => sessions::export(&session, form),
+        Some(Command::Report(report)) => report::report(&report),
+        Some(Command::Export { session, form }) => export::export(&session, form),
         Some(Command::Generate { folder }) => generate::write(&folder).map(|()| 0),
     }
 }

@@ -1,25 +1,18 @@
-//! The commands that work on recordings.
+//! Finding and listing sessions, and putting one on screen.
 
-use super::args::{Form, Report};
-use super::{has_terminal, launch, page, print, print_json, say};
-use crate::plan::export::{Done, Export};
-use crate::record::{Action, Record, SessionInfo, Stop, Table};
-use crate::report::{csv, html, json};
+use super::{has_terminal, launch, page, print, print_json};
+use crate::record::{Record, SessionInfo, Table};
 use crate::run::link::{self, Client};
 use crate::store::{Reader, folder};
-use crate::target::output;
-use crate::timeline::{Playback, Timeline, tables};
+use crate::timeline::tables;
 use crate::tui::{self, Exit, Look, Role, View};
 use crate::units::{Bytes, Nanos, show, text};
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::Serialize;
-use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-const SESSION_LIMIT: usize = 26;
-
 /// A path, or the start of a name in the folder; with neither, the latest.
-fn find(typed: Option<&Path>) -> Result<PathBuf> {
+pub fn find(typed: Option<&Path>) -> Result<PathBuf> {
     if let Some(path) = typed.filter(|path| path.exists() || path.components().count() > 1) {
         return Ok(path.into());
     }
@@ -164,110 +157,4 @@ pub fn attach(session: Option<&Path>, look: Look) -> Result<u8> {
         }
     }
     Err(refusal)
-}
-
-/// An earlier report may be replaced, and nothing else.
-fn write_page(path: &Path, page: &str) -> Result<()> {
-    let mut opening = vec![0; html::OPENING.len()];
-    let is_file = path.symlink_metadata().is_ok_and(|meta| meta.is_file());
-    if is_file
-        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut opening)).is_ok()
-        && opening == html::OPENING.as_bytes()
-    {
-        let mut replacement = tempfile::NamedTempFile::new_in(output::resolve(path)?.with_file_name(""))?;
-        replacement.write_all(page.as_bytes())?;
-        replacement.as_file().set_permissions(path.metadata()?.permissions())?;
-        return Ok(replacement.persist(path).map(drop)?);
-    }
-    let mut file = output::create(path)?;
-    crate::sys::invoker::Invoker::find().inspect(|invoker| invoker.give(&file));
-    file.write_all(page.as_bytes())
-        .inspect_err(|_| drop(std::fs::remove_file(path)))
-        .map_err(|error| anyhow!("{}: {}", path.display(), text::cause(&error)))
-}
-
-pub fn report(flags: &Report) -> Result<u8> {
-    ensure!(
-        flags.sessions.len() <= SESSION_LIMIT,
-        "{} sessions are over the limit of {SESSION_LIMIT}",
-        flags.sessions.len()
-    );
-    let typed = flags
-        .sessions
-        .iter()
-        .map(|path| Some(path.as_path()))
-        .chain(flags.sessions.is_empty().then_some(None));
-    let sessions = typed.map(|typed| Playback::open(&find(typed)?)).collect::<Result<Vec<_>>>()?;
-    let timelines: Vec<&Timeline> = sessions.iter().map(|playback| &playback.timeline).collect();
-    let running = link::running();
-    for timeline in
-        timelines.iter().filter(|timeline| timeline.outcome.is_none() && running.contains(&timeline.info.id))
-    {
-        say(format!(
-            "note: this run is still going, so the report is of its start; to join it: iodyno attach {}",
-            timeline.info.id
-        ));
-    }
-    if let Some(path) = &flags.html {
-        write_page(path, &html::page(&sessions)?).context("cannot write the report")?;
-        say(format!("Wrote {}", path.display()));
-        return Ok(0);
-    }
-    match timelines.as_slice() {
-        _ if flags.csv => csv::write(&sessions, flags.per_second, std::io::stdout().lock()).map(|()| 0),
-        [only] if flags.json => print_json(&json::summary(only)),
-        several if flags.json => print_json(&json::several(several)),
-        _ => {
-            let mut page = page();
-            timelines.iter().for_each(|timeline| page.session(timeline, usize::MAX));
-            page.comparison(&timelines);
-            print(page.finish())
-        }
-    }
-}
-
-pub fn export(session: &Path, form: Form) -> Result<u8> {
-    let timeline = Playback::open(&find(Some(session))?)?.timeline;
-    ensure!(!timeline.is_watch(), "this session only watched a load, so there is none of its own to repeat");
-    let history = &timeline.targets[0];
-    let ran = history
-        .segments
-        .iter()
-        .filter(|step| step.segment.action == Action::Purge || step.totals.span >= Nanos::millis(1));
-    let steps = ran.map(|step| {
-        let segment = &step.segment;
-        let usual =
-            [crate::load::describe(&segment.streams), segment.action.name().into()].contains(&segment.label);
-        let counted =
-            !segment.streams.is_empty() && segment.streams.iter().all(|stream| stream.amount.is_some());
-        let by_amount = counted
-            && step.stop == Some(Stop::Finished)
-            && segment
-                .goal
-                .bytes
-                .is_some_and(|goal| step.totals.sum(|t| t.bytes()) as f64 >= goal.0 as f64 * 0.99);
-        Done {
-            action: segment.action,
-            label: (!usual).then(|| segment.label.clone()),
-            streams: segment.streams.clone(),
-            duration: step.totals.span,
-            by_amount,
-        }
-    });
-    let export = Export {
-        title: format!("As on {}: {}", history.info.name, timeline.info.title),
-        provenance: text::plain(&format!(
-            "What iodyno did on {}, {}.",
-            tables::target(history),
-            tables::date(timeline.info.started_unix_s)
-        )),
-        geometry: history.info.geometry(),
-        size: history.info.size_bytes,
-        steps: steps.collect(),
-    };
-    ensure!(!export.steps.is_empty(), "nothing ran in this session, so there is nothing to repeat");
-    print(match form {
-        Form::Plan => export.plan()?,
-        Form::Fio => export.fio()?,
-    })
 }

@@ -11,6 +11,7 @@ mod null;
 mod offsets;
 mod pace;
 mod port;
+mod probe;
 mod ring;
 mod shuffle;
 mod sim;
@@ -19,7 +20,8 @@ mod worker;
 
 pub use crew::{Backend, Crew, Placement};
 pub use ledger::{Ledger, Passes};
-pub use ring::{RingOptions, probe_polling, probe_ring};
+pub use probe::{probe_polling, probe_ring};
+pub use ring::RingOptions;
 pub use sim::{Simulator, Ssd};
 pub use watch::Watcher;
 

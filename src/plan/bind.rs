@@ -1,10 +1,10 @@
 //! Fits a plan to a target and checks all of it, so that nothing is refused once it runs.
 
-use super::{Block, Flow, Plan, Search, SearchDial, SmallBlocks, Step};
+use super::{Block, Flow, Plan, SmallBlocks, Step};
 use crate::load::{Amount, Geometry, SizeShare, Stream, check_load};
 use crate::record::{Action, Finding};
 use crate::steady::SHORTEST_ROUND;
-use crate::units::{Bytes, Nanos, Rate, show};
+use crate::units::{Bytes, Nanos, show};
 use anyhow::{Context, Result};
 use std::collections::HashSet;
 
@@ -210,31 +210,5 @@ impl Step {
                 passes @ Amount::Passes(_) => passes,
             };
         }
-    }
-}
-
-impl Search {
-    pub(super) fn shown(&self, value: u64) -> (&'static str, String) {
-        match self.dial {
-            SearchDial::Rate => ("rate", Rate::Iops(value as f64).to_string()),
-            SearchDial::Qd => ("qd", format!("QD {value}")),
-            SearchDial::Scale => ("scale", format!("{value}x")),
-        }
-    }
-
-    pub(super) fn trial(&self, step: &Step, value: u64) -> Step {
-        let mut trial = step.clone();
-        for stream in &mut trial.streams {
-            match self.dial {
-                SearchDial::Rate => stream.rate = Some(Rate::Iops(value as f64)),
-                SearchDial::Qd => {
-                    (stream.qd, stream.threads) = (Some(value as u32), stream.threads.min(value as u32))
-                }
-                SearchDial::Scale => stream.rate = stream.rate.map(|rate| rate.scaled(value as f64)),
-            }
-        }
-        let (dial, shown) = self.shown(value);
-        trial.sweep = vec![(dial.into(), shown)];
-        trial
     }
 }

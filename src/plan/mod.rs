@@ -7,6 +7,7 @@ mod findings;
 mod fio;
 mod pilot;
 pub mod presets;
+mod search;
 mod source;
 mod toml;
 
@@ -19,9 +20,10 @@ use crate::record::{Action, Finding};
 use crate::stats::Metric;
 use crate::steady::Rule;
 use crate::target::Intent;
-use crate::units::{Bytes, Nanos, Percent, text};
+use crate::units::{Bytes, Nanos, text};
 use anyhow::{Result, bail, ensure};
 use findings::{Ask, Selector};
+use search::{Search, SearchDial};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -114,22 +116,6 @@ pub enum Flow {
         max_rounds: usize,
     },
     Search(Search),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Search {
-    dial: SearchDial,
-    from: u64,
-    /// Found when the plan is fitted, if the author gave none.
-    to: Option<u64>,
-    within: Percent,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum SearchDial {
-    Rate,
-    Qd,
-    Scale,
 }
 
 /// What becomes of a block size under the target's sector.

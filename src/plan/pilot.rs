@@ -1,12 +1,13 @@
 //! Follows a fitted plan: says which step is next, and draws the findings as the results come in.
 
 use super::findings::{self, DriveRecord, Measured};
-use super::{Block, Flow, Plan, Search, Step};
+use super::search::Trial;
+use super::{Block, Flow, Plan, Step};
 use crate::load::Geometry;
-use crate::record::{Action, Estimate, Finding, Place, Progress, Record, Stop, Table, Track};
+use crate::record::{Action, Estimate, Finding, Place, Progress, Record, Stop, Track};
 use crate::stats::{Metric, Totals};
 use crate::steady::WINDOW;
-use crate::units::{Nanos, show};
+use crate::units::Nanos;
 use std::collections::VecDeque;
 
 /// A step to run now.
@@ -26,8 +27,7 @@ struct Run {
     rounds: VecDeque<Vec<Measured>>,
     tracks: Vec<Track>,
     missed_in_a_row: u32,
-    /// Each value tried, and why it failed if it did.
-    trials: Vec<(u64, Option<String>)>,
+    trials: Vec<Trial>,
 }
 
 pub struct Pilot {
@@ -41,23 +41,6 @@ pub struct Pilot {
     departures: Vec<Finding>,
     output: Vec<Record>,
     stated_bytes: Option<u64>,
-}
-
-impl Search {
-    /// Doubles until one fails, then halves the gap.
-    fn next(&self, trials: &[(u64, Option<String>)]) -> Option<u64> {
-        let passed = trials.iter().filter(|(_, failure)| failure.is_none()).map(|(value, _)| *value).max();
-        let failed = trials.iter().filter(|(_, failure)| failure.is_some()).map(|(value, _)| *value).min();
-        match (passed, failed) {
-            (None, None) => Some(self.from),
-            (Some(low), None) => Some((low * 2).min(self.to.unwrap_or(low))).filter(|next| *next > low),
-            (low, Some(high)) => {
-                let low = low.unwrap_or(0);
-                (high.saturating_sub(low) as f64 > (high as f64 * self.within.fraction()).max(1.0))
-                    .then_some(low.midpoint(high))
-            }
-        }
-    }
 }
 
 impl Pilot {
@@ -228,9 +211,7 @@ impl Pilot {
                 self.judge_steadiness(findings::rounds(run.tracks), reached);
                 self.output.push(Record::Tracks(Vec::new()));
             }
-            Flow::Search(search) if !run.trials.is_empty() => {
-                self.publish(search_finding(search, &run.trials))
-            }
+            Flow::Search(search) if !run.trials.is_empty() => self.publish(search.finding(&run.trials)),
             _ => {}
         }
         block
@@ -283,24 +264,4 @@ impl Pilot {
             rest,
         })
     }
-}
-
-fn search_finding(search: &Search, trials: &[(u64, Option<String>)]) -> Finding {
-    let best = trials.iter().filter(|(_, failure)| failure.is_none()).map(|(value, _)| *value).max();
-    let (dial, tried) = (search.shown(1).0, show::plural(trials.len() as u64, "trial"));
-    let message = match best {
-        Some(best) if Some(best) == search.to => {
-            format!("{} passes, and is the end of the search ({tried})", search.shown(best).1)
-        }
-        Some(best) => format!("the highest load that passes is {} ({tried})", search.shown(best).1),
-        None => format!("no load passed ({tried})"),
-    };
-    let mut table = Table::new([dial, "result"]);
-    table.rows.extend(trials.iter().map(|(value, failure)| {
-        vec![search.shown(*value).1, failure.as_ref().map_or("passed".into(), |why| format!("failed: {why}"))]
-    }));
-    Finding { table: Some(table), ..Finding::new("search", message) }
-        .judged(best.is_some())
-        .with("dial", dial)
-        .with("value", best)
 }

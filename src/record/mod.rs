@@ -195,12 +195,21 @@ pub enum EventKind {
 
 impl EventKind {
     pub fn name(self) -> &'static str {
-        ["note", "info", "operator", "steady", "stall", "throttle", "critical", "warning", "error"]
-            [self as usize]
+        match self {
+            Self::Note => "note",
+            Self::Info => "info",
+            Self::Operator => "operator",
+            Self::Steady => "steady",
+            Self::Stall => "stall",
+            Self::Throttle => "throttle",
+            Self::Critical => "critical",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        }
     }
 
     pub fn is_trouble(self) -> bool {
-        self as u8 >= Self::Stall as u8
+        !matches!(self, Self::Note | Self::Info | Self::Operator | Self::Steady)
     }
 }
 

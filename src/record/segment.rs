@@ -28,7 +28,15 @@ impl Action {
     }
 
     pub fn name(self) -> &'static str {
-        ["load", "fill", "purge", "idle", "warm-up", "pause", "watch"][self as usize]
+        match self {
+            Self::Load => "load",
+            Self::Fill => "fill",
+            Self::Purge => "purge",
+            Self::Idle => "idle",
+            Self::Warmup => "warm-up",
+            Self::Pause => "pause",
+            Self::Watch => "watch",
+        }
     }
 }
 

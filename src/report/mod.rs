@@ -4,5 +4,4 @@ mod compare;
 pub mod csv;
 pub mod html;
 pub mod json;
-mod svg;
 pub mod text;

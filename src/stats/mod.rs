@@ -3,6 +3,7 @@
 mod counts;
 mod gauge;
 mod histogram;
+mod knee;
 mod metric;
 mod tally;
 mod totals;
@@ -10,6 +11,7 @@ pub mod varint;
 
 pub use gauge::{Gauge, Gauges};
 pub use histogram::{Histogram, Recorder};
+pub use knee::{KNEE_SHARE, Knee};
 pub use metric::Metric;
 pub use tally::{Side, Tally};
 pub use totals::Totals;

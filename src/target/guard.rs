@@ -3,7 +3,7 @@
 //! Only [`Target::admit`] makes a [`Permit`]. Only a permit gives a descriptor that can write, and an engine
 //! can only be handed a write as a [`WriteAt`], which is inside the permitted region.
 
-use super::{Body, Origin, Target, mark, signature};
+use super::{Body, Consent, Origin, Target, mark, signature};
 use crate::load::Region;
 use crate::sys::{Block, usage};
 use crate::units::text;
@@ -13,47 +13,6 @@ use std::io;
 use std::os::{fd::AsRawFd, unix::fs::OpenOptionsExt};
 use std::sync::Arc;
 use std::time::Duration;
-
-/// What the user said, by flag or by typing. Plans and job files have no way to make one.
-#[derive(Clone, Debug, Default)]
-pub struct Consent {
-    allow_writes: bool,
-    erase: Vec<String>,
-}
-
-impl Consent {
-    pub fn from_flags(allow_writes: bool, erase: &[String]) -> Self {
-        Self { allow_writes, erase: erase.to_vec() }
-    }
-
-    /// `None` unless the answer is the word that this target asks for.
-    pub fn typed(target: &Target, answer: &str) -> Option<Self> {
-        same_id(answer, &target.consent_word())
-            .then(|| Self { allow_writes: true, erase: vec![answer.into()] })
-    }
-
-    pub fn allows_writes(&self) -> bool {
-        self.allow_writes
-    }
-
-    /// An ID that fits no device may mean that the names have moved, and that this is the wrong drive.
-    pub fn check_ids<'a>(&self, targets: impl Iterator<Item = &'a Target>) -> Result<()> {
-        let ids: Vec<String> = targets.filter(|t| t.block().is_some()).map(Target::consent_word).collect();
-        match self.erase.iter().find(|given| !ids.iter().any(|id| same_id(given, id))) {
-            Some(stray) if !ids.is_empty() => bail!(
-                "--erase {} names none of the targets; check that this is the drive you mean. Its ID is its serial \
-                 number, or its kernel name if it has none: {}",
-                text::quoted(stray),
-                ids.join(", ")
-            ),
-            _ => Ok(()),
-        }
-    }
-}
-
-fn same_id(given: &str, id: &str) -> bool {
-    given.trim().trim_start_matches("/dev/").eq_ignore_ascii_case(id)
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Intent {
@@ -174,7 +133,7 @@ impl Target {
         if !uses.is_empty() {
             return Err(self.in_use(&uses));
         }
-        if !self.is_own() && !consent.allow_writes {
+        if !self.is_own() && !consent.allows_writes() {
             let whose = if origin == Origin::Changed {
                 "was copied or changed since iodyno last closed it"
             } else {
@@ -195,11 +154,11 @@ impl Target {
         if block.number("ro") == Some(1) {
             return Err(anyhow!("{path} is read-only to the kernel; `blockdev --setrw` changes that").into());
         }
-        let claim = self.claim(block, consent.allow_writes)?;
+        let claim = self.claim(block, consent.allows_writes())?;
         let found = signature::find(&self.path, &claim)
             .map_err(|error| anyhow!("{path}: {error}; nothing was written"))?;
         let needs_id = intent == Intent::Purge || !found.is_empty();
-        if consent.allow_writes && (!needs_id || consent.erase.iter().any(|given| same_id(given, &id))) {
+        if consent.allows_writes() && (!needs_id || consent.names(&id)) {
             return Ok(claim);
         }
         let risk = match (found.is_empty(), intent) {
@@ -208,7 +167,7 @@ impl Target {
             (true, Intent::Write) => format!("Writing would destroy whatever is on {path}."),
         };
         let erase = format!("--erase {}", if id.contains(' ') { format!("'{id}'") } else { id });
-        let flags = [(!consent.allow_writes).then_some("--allow-writes"), needs_id.then_some(&erase)];
+        let flags = [(!consent.allows_writes()).then_some("--allow-writes"), needs_id.then_some(&erase)];
         Err(Refusal::NeedsConsent { risk, flags: flags.into_iter().flatten().collect::<Vec<_>>().join(" ") })
     }
 

@@ -1,5 +1,6 @@
 //! What a load runs on: finding it, describing it, and guarding it.
 
+mod consent;
 mod guard;
 mod inspect;
 mod layout;
@@ -10,7 +11,8 @@ mod sample;
 mod settings;
 mod signature;
 
-pub use guard::{Consent, Handle, Intent, Refusal, WriteAt};
+pub use consent::Consent;
+pub use guard::{Handle, Intent, Refusal, WriteAt};
 pub use inspect::Bounds;
 pub use purge::PurgeMethod;
 pub use settings::Settings;

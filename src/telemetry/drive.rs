@@ -1,13 +1,11 @@
 //! A drive's gauges: from nvme-cli where it can be asked, and otherwise from hwmon.
 
-use super::{Outlet, Reading};
 use crate::nvme::pages::Smart;
 use crate::nvme::{Feature, Nvme};
 use crate::record::{DriveInfo, Health, Link, Sensor, Source, Sources};
 use crate::sys::tool::Failure;
 use crate::sys::{Block, attribute, hwmon::Channel};
-use crate::units::{Bytes, Nanos};
-use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use crate::units::Bytes;
 use std::time::{Duration, Instant};
 
 /// The power state is one more command to the drive, so it is read this seldom, and when asked.
@@ -46,9 +44,9 @@ pub fn describe_drive(drive: &Block) -> DriveInfo {
 }
 
 /// One drive, and what has been learned of how to read it.
-struct Probe {
+pub(super) struct Probe {
     block: Block,
-    info: DriveInfo,
+    pub info: DriveInfo,
     channels: Vec<Channel>,
     /// Why nvme-cli is not being asked, and when to try it again.
     blocked: Option<(Source, Option<Instant>)>,
@@ -72,7 +70,7 @@ fn why_not(failure: &Failure) -> (Source, bool) {
 }
 
 impl Probe {
-    fn new(block: Block) -> Self {
+    pub fn new(block: Block) -> Self {
         let (mut info, channels) = (describe_drive(&block), Channel::all(&block));
         (info.warning_c, info.critical_c) =
             channels.first().map_or((None, None), |channel| (channel.warning, channel.critical));
@@ -103,7 +101,16 @@ impl Probe {
         smart.ok()
     }
 
-    /// Reads what is asked only once, or only when a setting may have changed.
+    /// Reads what is asked only once, or `again` when a setting may have changed. Says whether it learned anything.
+    pub fn learn(&mut self, again: bool) -> bool {
+        let due = self.blocked.is_none() && (again || !self.identified);
+        if due {
+            self.identify();
+            self.power_state = None;
+        }
+        due && self.identified
+    }
+
     fn identify(&mut self) {
         let nvme = Nvme(self.block.node());
         let Ok(identity) = nvme.identity() else { return };
@@ -121,7 +128,7 @@ impl Probe {
         (self.info.power_states, self.identified) = (identity.power_states, true);
     }
 
-    fn hwmon(&self) -> Vec<Sensor> {
+    pub fn hwmon(&self) -> Vec<Sensor> {
         let read = |c: &Channel| {
             Some(Sensor {
                 name: c.name.clone(),
@@ -133,7 +140,7 @@ impl Probe {
         self.channels.iter().map_while(read).collect()
     }
 
-    fn read(&mut self) -> Health {
+    pub fn read(&mut self) -> Health {
         let Some(smart) = self.smart() else { return Health { sensors: self.hwmon(), ..Health::default() } };
         let nvme = Nvme(self.block.node());
         let ocp = self.ocp_index.and_then(|index| nvme.ocp(index));
@@ -168,7 +175,7 @@ impl Probe {
         }
     }
 
-    fn sources(&self, health: &Health) -> Sources {
+    pub fn sources(&self, health: &Health) -> Sources {
         let smart = self.blocked.as_ref().map_or(Source::From("nvme-cli".into()), |(why, _)| why.clone());
         let temperature = match (health.temperature(), &health.smart) {
             (Some(_), Some(_)) => smart.clone(),
@@ -186,101 +193,5 @@ impl Probe {
             (None, _) => Source::missing("the drive does not measure it", meter),
         };
         Sources { temperature, power, smart }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Request {
-    Every(Option<Nanos>),
-    Now,
-    /// A setting has changed.
-    Everything,
-}
-
-/// Reads the drives under one target. Its thread ends when this is dropped.
-pub struct DrivePoller(Sender<Request>);
-
-impl DrivePoller {
-    /// It reads nothing until it is told to.
-    pub fn start(target: usize, drives: Vec<Block>, outlet: Outlet) -> std::io::Result<Self> {
-        let (requests, inbox) = channel();
-        std::thread::Builder::new().name("iodyno-drive".into()).spawn(move || {
-            let (mut probes, mut interval, mut last) = (Vec::new(), None::<Nanos>, Instant::now());
-            loop {
-                let wait = interval
-                    .map_or(Duration::MAX, |every| Duration::from(every).saturating_sub(last.elapsed()));
-                let first = match inbox.recv_timeout(wait) {
-                    Err(RecvTimeoutError::Disconnected) => return,
-                    received => received.unwrap_or(Request::Now),
-                };
-                // Requests that piled up behind a slow reading are answered by one.
-                let pending: Vec<Request> = [first].into_iter().chain(inbox.try_iter()).collect();
-                interval = pending.iter().fold(interval, |kept, request| {
-                    if let Request::Every(new) = request { *new } else { kept }
-                });
-                if pending.iter().all(|request| matches!(request, Request::Every(_))) {
-                    continue;
-                }
-                last = Instant::now();
-                if probes.is_empty() {
-                    probes.extend(drives.iter().cloned().map(Probe::new));
-                    // nvme-cli may be slow, and a temperature need not wait for it.
-                    let healths: Vec<_> = probes
-                        .iter()
-                        .map(|probe| Health { sensors: probe.hwmon(), ..Health::default() })
-                        .collect();
-                    if healths.iter().any(|health| health.temperature().is_some()) {
-                        let sources =
-                            Sources { temperature: Source::From("hwmon".into()), ..Sources::default() };
-                        outlet(Reading::Drives { target, healths, sources });
-                    }
-                }
-                poll(target, &mut probes, pending.contains(&Request::Everything), &outlet);
-            }
-        })?;
-        Ok(Self(requests))
-    }
-
-    pub fn every(&self, interval: Option<Nanos>) {
-        let _ = self.0.send(Request::Every(interval));
-    }
-
-    pub fn read_now(&self, settings_changed: bool) {
-        let _ = self.0.send(if settings_changed { Request::Everything } else { Request::Now });
-    }
-}
-
-fn poll(target: usize, probes: &mut [Probe], everything: bool, outlet: &Outlet) {
-    let report = |probes: &mut [Probe]| {
-        let healths: Vec<Health> = probes.iter_mut().map(Probe::read).collect();
-        let each: Vec<Sources> =
-            probes.iter().zip(&healths).map(|(probe, health)| probe.sources(health)).collect();
-        let pick = |of: fn(&Sources) -> &Source, found: bool| {
-            let sources = || each.iter().map(of);
-            sources()
-                .find(|source| source.name().is_some() == found)
-                .or(sources().next())
-                .cloned()
-                .unwrap_or_default()
-        };
-        // One temperature is worth having, but power is known only if every drive measures it.
-        let sources = Sources {
-            temperature: pick(|s| &s.temperature, true),
-            power: pick(|s| &s.power, false),
-            smart: pick(|s| &s.smart, true),
-        };
-        outlet(Reading::Drives { target, healths, sources });
-    };
-    report(probes);
-    let mut learned = false;
-    for (drive, probe) in probes.iter_mut().enumerate() {
-        if probe.blocked.is_none() && (everything || !probe.identified) {
-            probe.identify();
-            (probe.power_state, learned) = (None, learned || probe.identified);
-        }
-        outlet(Reading::Info { target, drive, info: Box::new(probe.info.clone()) });
-    }
-    if learned {
-        report(probes);
     }
 }

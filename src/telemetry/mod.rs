@@ -3,10 +3,12 @@
 mod drive;
 mod host;
 mod meter;
+mod poller;
 
-pub use drive::{DrivePoller, describe_drive};
+pub use drive::describe_drive;
 pub use host::{HostSample, available_memory, describe_host, watch_host};
 pub use meter::{Meter, MeterSource};
+pub use poller::DrivePoller;
 
 use crate::record::{DriveInfo, Health, Process, Sources};
 use crate::units::Watts;

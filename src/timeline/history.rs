@@ -1,6 +1,6 @@
 //! One target's part of the timeline.
 
-use super::{Point, SECONDS_KEPT, TICKS_KEPT};
+use super::{Point, Reading, SECONDS_KEPT, TICKS_KEPT};
 use crate::record::{
     Action, DriveInfo, Finding, Health, Process, Record, Segment, Source, Sources, Status, Stop, TICK, Tick,
     Track, Warning,
@@ -218,7 +218,7 @@ impl History {
     }
 
     /// The latest value of a gauge, if it was read after `since`.
-    pub fn latest(&self, since: Nanos, of: impl Fn(&Point) -> Option<f32>) -> Option<f64> {
+    pub fn latest(&self, since: Nanos, of: Reading) -> Option<f64> {
         self.seconds.iter().rev().take_while(|point| point.end > since).find_map(of).map(f64::from)
     }
 

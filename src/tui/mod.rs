@@ -16,7 +16,7 @@ pub use screen::{Exit, live, replay};
 
 use crate::command::Focus;
 use crate::load::dial::Dial;
-use crate::timeline::{History, Timeline};
+use crate::timeline::{History, Reading, Timeline};
 use crate::units::Nanos;
 use review::Review;
 use std::time::Instant;
@@ -134,7 +134,7 @@ impl<'a> Scene<'a> {
     }
 
     /// A gauge's value now, if it was read lately.
-    fn latest(&self, of: impl Fn(&crate::timeline::Point) -> Option<f32>) -> Option<f64> {
+    fn latest(&self, of: Reading) -> Option<f64> {
         self.history().latest(self.timeline.now - self.timeline.freshness(), of)
     }
 }

@@ -180,3 +180,7 @@ impl<'a> Scene<'a> {
         )
     }
 }
+
+pub fn centred(area: Rect, width: u16, height: u16) -> Rect {
+    area.centered(Constraint::Length(width.min(area.width)), Constraint::Length(height.min(area.height)))
+}

@@ -3,6 +3,7 @@
 use super::{Measured, Ratio, Selector};
 use crate::load::Stream;
 use crate::record::{Finding, Grid, Swept, Table};
+use crate::stats::Knee;
 use crate::stats::Metric::{self, *};
 use crate::units::{Percent, Rate, show};
 use serde_json::{Map, Value, json};
@@ -96,14 +97,11 @@ pub fn knees(points: &[Measured], within: Percent) -> Vec<Finding> {
         (point.step.streams.iter().map(Stream::shape).collect::<Vec<_>>().join(" + "), others)
     };
     let knee = |((shape, _), curve): ((String, _), Vec<&Measured>)| {
-        let peak = curve.iter().map(|point| point.totals.iops()).fold(0.0, f64::max);
-        let knee = curve
-            .iter()
-            .filter(|p| peak > 0.0 && p.totals.iops() >= peak * within.fraction())
-            .min_by_key(|p| depth(p))?;
+        let Knee { point: knee, peak_iops: peak, still_rising: rising } =
+            Knee::of(&curve, within, |point| (depth(point), point.totals.iops()))?;
         let figures =
             [Iops, Bandwidth, Mean, P99].into_iter().filter_map(|m| Some(m.phrase(m.of(&knee.totals)?)));
-        let rising = curve.iter().all(|point| depth(point) <= depth(knee));
+
         let lead = if rising {
             "still rising at the end of the sweep, so the knee is at or beyond"
         } else {

@@ -4,8 +4,8 @@ use super::node::Node;
 use crate::load::Stream;
 use crate::plan::Step;
 use crate::plan::findings::{Ask, Limits, Question, Ratio, Selector};
-use crate::stats::Metric;
-use crate::units::{Nanos, Percent, parse_number, text};
+use crate::stats::{KNEE_SHARE, Metric};
+use crate::units::{Nanos, parse_number, text};
 use anyhow::{Result, ensure};
 
 const COMMON: &[&str] = &["kind", "name", "title", "at", "stream"];
@@ -65,7 +65,7 @@ pub fn read(node: &Node, steps: &[Step]) -> Result<Ask> {
                 |step| step.sweep.iter().any(|(dial, _)| dial.ends_with("qd")),
                 "a knee needs a list for qd",
             )?;
-            Question::Knee(node.optional("within", str::parse)?.unwrap_or(Percent(95.0)))
+            Question::Knee(node.optional("within", str::parse)?.unwrap_or(KNEE_SHARE))
         }
         "highest_rate" => {
             every_step(

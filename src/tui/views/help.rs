@@ -2,8 +2,7 @@
 
 use crate::chart::Ink;
 use crate::tui::Scene;
-use crate::tui::chrome::centred;
-use crate::tui::panel::{Panel, inked, plain};
+use crate::tui::panel::{Panel, centred, inked, plain};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;

@@ -3,7 +3,7 @@
 use super::gauges;
 use crate::chart::Ink;
 use crate::stats::Metric;
-use crate::timeline::{Point, tables};
+use crate::timeline::{Point, Reading, tables};
 use crate::tui::panel::{Panel, columns, faint, figure, inked, padded, plain, rows, table_lines};
 use crate::tui::{Scene, digits};
 use crate::units::{Celsius, show};
@@ -61,8 +61,7 @@ fn last_point<'a>(scene: Scene<'a>) -> Option<&'a Point> {
 
 fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let (speed, point) = (speed(scene), last_point(scene));
-    let latency =
-        |of: fn(&Point) -> Option<f32>| show::or_unknown(point.and_then(of), |ns| show::latency(ns.into()));
+    let latency = |of: Reading| show::or_unknown(point.and_then(of), |ns| show::latency(ns.into()));
     let flow = if scene
         .history()
         .current()
@@ -111,7 +110,7 @@ pub fn iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 
 fn latency(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let (chart, point) = (scene.span(area).latency(), last_point(scene));
-    let named = |name, ink, of: fn(&Point) -> Option<f32>| {
+    let named = |name, ink, of: Reading| {
         figure(name, show::or_unknown(point.and_then(of), |ns| show::latency(ns.into())), ink)
     };
     let due = point

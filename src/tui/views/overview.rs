@@ -3,7 +3,7 @@
 use crate::chart::Ink;
 use crate::chart::time::Span;
 use crate::record::{Code, Control, Table};
-use crate::timeline::{History, tables};
+use crate::timeline::{History, Reading, tables};
 use crate::tui::Scene;
 use crate::tui::panel::{Panel, inked, plain, rows, table_lines};
 use crate::units::{Celsius, Watts, show};
@@ -67,8 +67,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         live.iter().for_each(|[iops, bytes]| total = [total[0] + iops, total[1] + bytes]);
         let speed = live
             .or(history.measured().next_back().map(|step| [step.totals.iops(), step.totals.bytes_per_s()]));
-        let (latest, (state, ink)) =
-            (|of: fn(&crate::timeline::Point) -> Option<f32>| history.latest(since, of), state(history, all));
+        let (latest, (state, ink)) = (|of: Reading| history.latest(since, of), state(history, all));
         let mut row = vec![
             history.info.name.clone(),
             history.info.model.clone().unwrap_or_default(),

@@ -1,105 +1,12 @@
-//! What was done in a session, as a plan or an fio job that does it again.
+//! As an fio job, with a comment on whatever fio cannot do the same.
 
-use crate::load::{Amount, Arrivals, Geometry, Pattern, Stream};
+use super::{Done, Export};
+use crate::load::{Amount, Arrivals, Pattern, Stream};
 use crate::record::Action;
-use crate::units::{Bytes, Extent, Nanos, Percent, Rate};
+use crate::units::{Bytes, Percent, Rate};
 use std::fmt::Write;
 
-/// One segment, as it ran.
-pub struct Done {
-    pub action: Action,
-    /// Unless it is only the load in words.
-    pub label: Option<String>,
-    pub streams: Vec<Stream>,
-    pub duration: Nanos,
-    /// It ended by moving its streams' amounts, and not by the clock.
-    pub by_amount: bool,
-}
-
-pub struct Export {
-    pub title: String,
-    /// Where and when it ran, in a line.
-    pub provenance: String,
-    pub geometry: Geometry,
-    pub size: Bytes,
-    pub steps: Vec<Done>,
-}
-
-impl Done {
-    fn millis(&self) -> u64 {
-        ((self.duration.0 + 500_000) / 1_000_000).max(1)
-    }
-}
-
-fn toml_value(text: &str) -> String {
-    let bare = text == "true"
-        || (text.parse::<f64>().is_ok()
-            && text.len() < 16
-            && text.chars().all(|c| c.is_ascii_digit() || c == '.'));
-    if bare { text.into() } else { toml_text(text) }
-}
-
-/// `${` would call for a parameter.
-fn toml_text(text: &str) -> String {
-    toml::Value::from(text.replace("${", "$ {")).to_string()
-}
-
 impl Export {
-    /// Measured steps with the warm-up before each.
-    fn with_warmups(&self) -> impl Iterator<Item = (&Done, Option<u64>)> {
-        let before = [None]
-            .into_iter()
-            .chain(self.steps.iter().map(|step| (step.action == Action::Warmup).then(|| step.millis())));
-        self.steps.iter().zip(before).filter(|(step, _)| step.action != Action::Warmup)
-    }
-
-    pub fn plan(&self) -> Result<String, std::fmt::Error> {
-        let mut out = format!("# {}\n", self.provenance);
-        let region = self.geometry.region;
-        if region.len < self.size.0 {
-            writeln!(
-                out,
-                "# It ran with --offset {} --size {}. Its loads keep to that region; a purge does only with those flags.",
-                Bytes(region.start).exact(),
-                Bytes(region.len).exact()
-            )?;
-        }
-        writeln!(out, "title = {}", toml_text(&self.title))?;
-        for (step, warmup) in self.with_warmups() {
-            out += "\n[[step]]\n";
-            let time = |millis| toml_text(&Nanos::millis(millis).exact());
-            match step.action {
-                Action::Load => {}
-                Action::Pause => out += "action = \"idle\"\n",
-                action => writeln!(out, "action = \"{}\"", action.name())?,
-            }
-            step.label.iter().try_for_each(|label| writeln!(out, "label = {}", toml_text(label)))?;
-            warmup.iter().try_for_each(|millis| writeln!(out, "warmup = {}", time(*millis)))?;
-            if !step.by_amount && step.action != Action::Purge {
-                writeln!(out, "duration = {}", time(step.millis()))?;
-            }
-            for stream in &step.streams {
-                if step.streams.len() > 1 || stream.duration.is_some() {
-                    writeln!(out, "\n[[step.stream]]\nname = {}", toml_text(&stream.name))?;
-                    stream
-                        .duration
-                        .iter()
-                        .try_for_each(|own| writeln!(out, "duration = {}", toml_text(&own.exact())))?;
-                }
-                let own = stream.region(&self.geometry).ok().filter(|_| region.len < self.size.0);
-                let [offset, size] = [own.map(|own| own.start), own.map(|own| own.len)]
-                    .map(|bytes| bytes.map(|bytes| Extent::Bytes(Bytes(bytes))));
-                let stream =
-                    Stream { offset: offset.or(stream.offset), size: size.or(stream.size), ..stream.clone() };
-                stream
-                    .settings()
-                    .iter()
-                    .try_for_each(|(key, value)| writeln!(out, "{key} = {}", toml_value(value)))?;
-            }
-        }
-        Ok(out)
-    }
-
     pub fn fio(&self) -> Result<String, std::fmt::Error> {
         let mut out =
             format!("; {}\n; Run it as: fio --filename=DEVICE_OR_FILE THIS_FILE\n", self.provenance);

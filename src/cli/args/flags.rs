@@ -1,174 +1,12 @@
-//! The command line's definition. Help, man pages and completions all come from it.
+//! The groups of flags that `run` is made of, some of which other commands share.
 
 use crate::load::Stream;
 use crate::run::{EngineChoice, Polling};
 use crate::steady::Rule;
 use crate::units::{Celsius, Extent, Nanos, parse_number, text};
 use anyhow::{Result, ensure};
-use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::Args;
 use std::path::PathBuf;
-
-const ABOUT: &str = "A dynamometer for drives: put a load on, turn the dials, read the gauges.
-
-Examples:
-  iodyno                                  pick a drive, then a load
-  iodyno run                              a live load on a scratch file here
-  sudo iodyno run /dev/nvme0n1            the same on a drive, read-only
-  iodyno demo                             a simulated SSD going over its write cliff
-  iodyno report A.iodyno B.iodyno         two sessions side by side";
-
-const RUN_ABOUT: &str = "Runs a load, live. Nothing is written to a target without permission.
-
-Examples:
-  iodyno run --qd 32                      random 4 KiB reads of a scratch file
-  iodyno run /dev/nvme0n1 --rate 50k      latency at a fixed rate
-  iodyno run /dev/nvme0n1 --preset peak-read
-  iodyno run /dev/nvme0n1 --read 0 --qd 64 --until-steady --allow-writes
-  iodyno run test.dat --size 8G --plan job.fio --json";
-
-const UNITS: &str = "Sizes are binary in any spelling (4k, 4KiB, 4096). Counts are decimal (10k). In a bandwidth, MB/s is 10^6 \
-and MiB/s is 2^20. Times look like 500ms, 90s, 5m or 1h30m.
-
-Exit status: 0 done; 1 it ran and failed; 2 refused, or nothing could run; 128+N after signal N.";
-
-const TEMPLATE: &str = "{about-with-newline}\n{usage-heading} {usage}\n\n{all-args}{after-help}";
-
-#[derive(Debug, Parser)]
-#[command(name = "iodyno", version, about = ABOUT, after_help = UNITS, help_template = TEMPLATE, args_override_self = true)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Option<Command>,
-
-    /// Draw with ASCII only, for serial consoles
-    #[arg(long, global = true, help_heading = "Screen")]
-    pub ascii: bool,
-
-    /// This process is the run behind a screen, which is at the other end of its standard input
-    #[arg(long, hide = true)]
-    pub serve: bool,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum Command {
-    /// Runs a load, live
-    #[command(long_about = RUN_ABOUT, after_help = UNITS, help_template = TEMPLATE, next_line_help = false, args_override_self = true)]
-    Run(Box<Run>),
-    /// Shows and records somebody else's load, adding none
-    Watch(Watch),
-    /// Lists drives: model, size, sector, temperature, and what uses each
-    List {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
-    /// Shows the simulated SSD going over its write cliff into steady state
-    Demo(Demo),
-    /// Lists the presets, or prints one as a plan to edit
-    Presets { name: Option<String> },
-    /// Lists recordings
-    Sessions {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
-    /// Plays a session back; the latest by default
-    Replay {
-        /// A file, or a name from `iodyno sessions`
-        session: Option<PathBuf>,
-    },
-    /// Joins a running session, keys and all
-    Attach {
-        /// A file, or a name from `iodyno sessions`
-        session: Option<PathBuf>,
-    },
-    /// Prints a session's summary; several sessions are compared
-    Report(Report),
-    /// Prints what a session did, as a plan or an fio job
-    Export {
-        /// A file, or a name from `iodyno sessions`
-        session: PathBuf,
-        /// The form to print
-        #[arg(long = "as", value_name = "FORM", ignore_case = true)]
-        form: Form,
-    },
-    /// Writes man pages and shell completions into a folder
-    Generate {
-        #[arg(value_hint = ValueHint::DirPath)]
-        folder: PathBuf,
-    },
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum Form {
-    Plan,
-    Fio,
-}
-
-#[derive(Debug, Args)]
-pub struct Report {
-    /// Files, or names from `iodyno sessions`; the latest by default
-    #[arg(value_name = "SESSION")]
-    pub sessions: Vec<PathBuf>,
-    /// Print JSON
-    #[arg(long, group = "form")]
-    pub json: bool,
-    /// Print CSV, with a row for each segment and stream
-    #[arg(long, group = "form")]
-    pub csv: bool,
-    /// With --csv, a row for each second
-    #[arg(long, requires = "csv")]
-    pub per_second: bool,
-    /// Write one HTML file that needs no network
-    #[arg(long, group = "form", value_name = "FILE")]
-    pub html: Option<PathBuf>,
-}
-
-#[derive(Debug, Args)]
-pub struct Watch {
-    /// A block device
-    pub device: PathBuf,
-    #[command(flatten)]
-    pub ending: Ending,
-    #[command(flatten)]
-    pub output: Output,
-    #[command(flatten)]
-    pub sensors: Sensors,
-}
-
-#[derive(Debug, Args)]
-pub struct Demo {
-    /// How long it runs
-    #[arg(long, value_name = "TIME", default_value = "130s", value_parser = Nanos::parse_positive)]
-    pub duration: Nanos,
-    /// Seed for the model and the offsets
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    pub seed: u64,
-    #[command(flatten)]
-    pub output: Output,
-}
-
-#[derive(Debug, Args)]
-pub struct Run {
-    /// Block devices, files, folders, sim:ssd or sim:null [default: a 1 GiB scratch file here]
-    #[arg(value_name = "TARGET")]
-    pub targets: Vec<PathBuf>,
-    #[command(flatten)]
-    pub load: Load,
-    #[command(flatten)]
-    pub region: Region,
-    #[command(flatten)]
-    pub ending: Ending,
-    #[command(flatten)]
-    pub plan: PlanFlags,
-    #[command(flatten)]
-    pub permission: Permission,
-    #[command(flatten)]
-    pub output: Output,
-    #[command(flatten)]
-    pub engine: Engine,
-    #[command(flatten)]
-    pub sensors: Sensors,
-}
 
 /// Checked by the same code that reads plans, and kept as text until then.
 fn setting(key: &'static str) -> impl Fn(&str) -> Result<String> + Clone + Send + Sync {
@@ -222,30 +60,23 @@ pub struct Load {
 impl Load {
     /// The flags that were given, under their names in plans.
     pub fn given(&self) -> Vec<(&'static str, &str)> {
-        let Self { pattern, read, bs, qd, threads, rate, arrivals, entropy, align, fdatasync, .. } = self;
-        let values =
-            [pattern, read, bs, qd, threads, rate, arrivals, entropy, align, fdatasync].map(Option::as_deref);
-        let switches = [self.dsync, self.verify, self.buffered].map(|on| on.then_some("true"));
-        let names = [
-            "pattern",
-            "read",
-            "bs",
-            "qd",
-            "threads",
-            "rate",
-            "arrivals",
-            "entropy",
-            "align",
-            "fdatasync",
-            "dsync",
-            "verify",
-            "buffered",
+        let on = |switch: bool| switch.then_some("true");
+        let flags = [
+            ("pattern", self.pattern.as_deref()),
+            ("read", self.read.as_deref()),
+            ("bs", self.bs.as_deref()),
+            ("qd", self.qd.as_deref()),
+            ("threads", self.threads.as_deref()),
+            ("rate", self.rate.as_deref()),
+            ("arrivals", self.arrivals.as_deref()),
+            ("entropy", self.entropy.as_deref()),
+            ("align", self.align.as_deref()),
+            ("fdatasync", self.fdatasync.as_deref()),
+            ("dsync", on(self.dsync)),
+            ("verify", on(self.verify)),
+            ("buffered", on(self.buffered)),
         ];
-        names
-            .into_iter()
-            .zip(values.into_iter().chain(switches))
-            .filter_map(|(name, value)| Some((name, value?)))
-            .collect()
+        flags.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 }
 

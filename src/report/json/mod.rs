@@ -1,11 +1,18 @@
 //! The summary as JSON. Scripts rely on these names: add to them, and rename none.
 
-use super::compare::Comparison;
+mod figures;
+mod several;
+mod stream;
+
+pub(super) use figures::{Figures, Latency};
+pub use several::several;
+pub use stream::StreamSettings;
+
 use crate::load::Stream;
 use crate::record::{
     Action, DriveInfo, EngineKind, EventKind, Finding, Health, Host, Sources, Stop, Warning,
 };
-use crate::stats::{Histogram, Side, Totals};
+use crate::stats::Metric;
 use crate::steady::Verdict;
 use crate::target::TargetInfo;
 use crate::timeline::{History, SegmentHistory, Timeline};
@@ -121,45 +128,6 @@ struct Cliff {
     to_iops: f64,
 }
 
-/// A stream as it was asked for.
-#[derive(Serialize)]
-pub struct StreamSettings<'a> {
-    name: &'a str,
-    pattern: &'static str,
-    read_pct: serde_json::Number,
-    /// `None` for a mix of sizes.
-    block_bytes: Option<Bytes>,
-    qd: u32,
-    threads: u32,
-    rate_iops: Option<serde_json::Number>,
-    entropy_pct: serde_json::Number,
-    /// All of them, as a plan would give them.
-    settings: serde_json::Map<String, serde_json::Value>,
-}
-
-/// `70` and not `70.0`, for readers that tell integers from reals.
-fn number(value: f64) -> serde_json::Number {
-    serde_json::Number::from_f64(value)
-        .filter(|_| value.fract() != 0.0)
-        .unwrap_or_else(|| (value as u64).into())
-}
-
-impl<'a> StreamSettings<'a> {
-    pub fn of(stream: &'a Stream) -> Self {
-        Self {
-            name: &stream.name,
-            pattern: stream.pattern.name(),
-            read_pct: number(stream.read.0),
-            block_bytes: stream.sizes.is_empty().then_some(stream.block),
-            qd: stream.depth(),
-            threads: stream.threads,
-            rate_iops: stream.rate_iops().map(number),
-            entropy_pct: number(stream.entropy.0),
-            settings: stream.settings().into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
-        }
-    }
-}
-
 #[derive(Serialize)]
 struct MeasuredStream<'a> {
     #[serde(flatten)]
@@ -168,87 +136,7 @@ struct MeasuredStream<'a> {
     figures: Figures,
 }
 
-#[derive(Serialize)]
-pub(super) struct Figures {
-    pub ios: u64,
-    pub iops: f64,
-    pub bytes_per_s: f64,
-    /// The kernel's counters do not have these.
-    pub errors: Option<u64>,
-    pub achieved_qd: f64,
-    pub read: Direction,
-    pub write: Direction,
-    flushes: u64,
-    flush_latency_us: Option<Latency>,
-    discards: u64,
-}
-
-#[derive(Serialize)]
-pub(super) struct Direction {
-    pub ios: u64,
-    pub iops: f64,
-    pub bytes_per_s: f64,
-    pub latency_us: Latency,
-    pub response_us: Option<Latency>,
-}
-
-#[derive(Clone, Copy, Default, Serialize)]
-pub(super) struct Latency {
-    pub min: Option<f64>,
-    pub mean: Option<f64>,
-    pub p50: Option<f64>,
-    pub p90: Option<f64>,
-    pub p99: Option<f64>,
-    pub p99_9: Option<f64>,
-    pub p99_99: Option<f64>,
-    pub max: Option<f64>,
-}
-
-impl Latency {
-    fn of(histogram: &Histogram) -> Self {
-        let us = |ns: Option<f64>| ns.map(|ns| ns.round() / 1e3);
-        let [p50, p90, p99, p99_9, p99_99] =
-            [50.0, 90.0, 99.0, 99.9, 99.99].map(|percent| us(histogram.percentile_ns(percent)));
-        Self {
-            min: us(histogram.min_ns()),
-            mean: us(histogram.mean_ns()),
-            p50,
-            p90,
-            p99,
-            p99_9,
-            p99_99,
-            max: us(histogram.max_ns()),
-        }
-    }
-}
-
-impl Figures {
-    pub fn of(totals: &Totals, streams: &[Stream], watched: bool) -> Self {
-        let (all, rated) = (totals.all(), streams.iter().any(|stream| stream.rate.is_some()));
-        let direction = |side: &Side| Direction {
-            ios: side.ios(),
-            iops: totals.per_second(side.ios()),
-            bytes_per_s: totals.per_second(side.bytes),
-            latency_us: Latency::of(&side.latency),
-            response_us: rated.then(|| Latency::of(&side.response)),
-        };
-        Self {
-            ios: all.ios(),
-            iops: totals.iops(),
-            bytes_per_s: totals.bytes_per_s(),
-            errors: (!watched).then_some(all.errors),
-            achieved_qd: totals.depth(),
-            read: direction(&all.read),
-            write: direction(&all.write),
-            flushes: all.flush.count(),
-            flush_latency_us: (all.flush.count() > 0).then(|| Latency::of(&all.flush)),
-            discards: all.discards,
-        }
-    }
-}
-
 fn segment<'a>(history: &'a History, step: &'a SegmentHistory) -> Segment<'a> {
-    use crate::stats::Metric;
     let (segment, totals, judge) = (&step.segment, &step.totals, &step.judge);
     let (gauges, window, watched) = (totals.gauges, judge.window(), segment.action == Action::Watch);
     let stream = |(index, stream): (usize, &'a Stream)| MeasuredStream {
@@ -337,38 +225,5 @@ pub fn summary(timeline: &Timeline) -> Summary<'_> {
         },
         targets: timeline.targets.iter().map(target).collect(),
         events: events.collect(),
-    }
-}
-
-#[derive(Serialize)]
-pub struct Several<'a> {
-    schema: u32,
-    sessions: Vec<Summary<'a>>,
-    /// Each thing in which the sessions differ, besides their drives.
-    unlike: Vec<String>,
-    comparison: Vec<Matched>,
-}
-
-/// One load, with a value for each target of each session in turn.
-#[derive(Serialize)]
-struct Matched {
-    load: String,
-    iops: Vec<Option<f64>>,
-    p99_us: Vec<Option<f64>>,
-}
-
-pub fn several<'a>(timelines: &[&'a Timeline]) -> Several<'a> {
-    use crate::stats::Metric;
-    let comparison = Comparison::of(timelines);
-    let matched = comparison.rows.iter().map(|row| Matched {
-        load: row.load.clone(),
-        iops: row.values(Metric::Iops),
-        p99_us: row.values(Metric::P99),
-    });
-    Several {
-        schema: SCHEMA,
-        sessions: timelines.iter().map(|timeline| summary(timeline)).collect(),
-        comparison: matched.collect(),
-        unlike: comparison.unlike,
     }
 }

@@ -1,60 +1,25 @@
 //! One page that needs no network and runs no script. The template escapes all text.
 
+mod figures;
+mod sheet;
+mod svg;
+
+use figures::{HALF, time_figures, track_figures};
+use sheet::Sheet;
+use svg::Figure;
+
 use super::compare::Comparison;
-use super::svg::Figure;
 use crate::chart::load::{Curve, distribution};
-use crate::chart::{settling, time::Span};
-use crate::record::{Action, Finding, Grid, Table, Track};
+use crate::record::{Action, Finding, Table, Track};
 use crate::stats::Metric;
-use crate::store::Level;
-use crate::timeline::{History, Playback, Point, SegmentHistory, Timeline, tables};
-use crate::units::{Nanos, show};
+use crate::timeline::{History, Playback, SegmentHistory, Timeline, tables};
+use crate::units::show;
 use anyhow::Result;
 use askama::Template;
 
 /// How a report is known again, so that one may be replaced and nothing else.
 pub const OPENING: &str = "<!doctype html>\n<!-- iodyno report -->";
-const WIDE: u32 = 1040;
-const HALF: u32 = 510;
-/// Up to this long, the time charts are drawn from seconds.
-const FINE_LIMIT: Nanos = Nanos::secs(4 * 3600);
 const HISTOGRAM_LIMIT: usize = 64;
-
-struct Cell {
-    text: String,
-    class: &'static str,
-    /// For a heat map, in percent.
-    heat: Option<u8>,
-}
-
-struct Sheet {
-    titles: Vec<Cell>,
-    rows: Vec<Vec<Cell>>,
-}
-
-impl From<Table> for Sheet {
-    fn from(table: Table) -> Self {
-        let classes: Vec<_> = (0..table.columns.len())
-            .map(|column| if table.is_figures(column) { "figure" } else { "words" })
-            .collect();
-        let cells = |row: Vec<String>| {
-            row.into_iter().zip(&classes).map(|(text, class)| Cell { text, class, heat: None }).collect()
-        };
-        Self { titles: cells(table.columns), rows: table.rows.into_iter().map(cells).collect() }
-    }
-}
-
-impl From<&Grid> for Sheet {
-    fn from(grid: &Grid) -> Self {
-        let mut sheet = Self::from(grid.table());
-        for (cells, values) in sheet.rows.iter_mut().zip(&grid.values) {
-            cells.iter_mut().skip(1).zip(values).for_each(|(cell, value)| {
-                cell.heat = value.map(|value| (4.0 + grid.heat(value) * 56.0) as u8)
-            });
-        }
-        sheet
-    }
-}
 
 struct Card {
     tag: &'static str,
@@ -101,25 +66,6 @@ struct Report {
     parts: Vec<Part>,
 }
 
-fn track_figures(track: &Track) -> Vec<Figure> {
-    let name = format!(
-        "{}, {}",
-        track.name,
-        if track.metric == Metric::Bandwidth { "bytes/s" } else { track.metric.title() }
-    );
-    let all =
-        Figure::new(format!("Convergence by round: {name}"), &settling::rounds(track, false, 4), HALF, 220);
-    let close = |window: crate::steady::Window| {
-        Figure::new(
-            format!("The window: {}", window.describe()),
-            &settling::rounds(track, true, 4),
-            HALF,
-            220,
-        )
-    };
-    [all].into_iter().chain(track.window.map(close)).filter(|_| !track.rounds.is_empty()).collect()
-}
-
 fn card(finding: &Finding) -> Card {
     Card {
         tag: finding.tag(),
@@ -160,33 +106,6 @@ fn facts(timeline: &Timeline, history: &History) -> Vec<(&'static str, tables::F
             ("Host", host),
         ])
         .collect()
-}
-
-fn time_figures(playback: &Playback, target: usize) -> Result<Vec<Figure>> {
-    let (timeline, mut seconds) = (&playback.timeline, Vec::new());
-    if playback.end <= FINE_LIMIT {
-        playback.reader.intervals(Level::Seconds, target, Nanos::ZERO..playback.end, |second| {
-            seconds.push(Point::of(&second));
-            Ok(())
-        })?;
-    }
-    seconds.sort_by_key(|point| point.start);
-    let points = if seconds.is_empty() {
-        timeline.targets[target].points(Nanos::ZERO, timeline.now)
-    } else {
-        seconds.iter().collect()
-    };
-    let span = Span::of_points(timeline, target, points, WIDE as usize - 84, 4);
-    let charts = [
-        ("IOPS", span.iops(), 250),
-        ("Latency", span.latency(), 250),
-        ("Temperature", span.temperature(), 130),
-        ("Power", span.power(), 130),
-    ];
-    let measured = charts
-        .into_iter()
-        .filter(|(_, chart, _)| chart.series.last().is_some_and(|series| series.dots().next().is_some()));
-    Ok(measured.map(|(title, chart, height)| Figure::new(title, &chart, WIDE, height)).collect())
 }
 
 fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Part> {

@@ -1,0 +1,155 @@
+//! Each quantity against time.
+
+use super::{Reduce, Span};
+use crate::chart::{Axis, Chart, Dot, Ink, Series, Shape, reach};
+use crate::timeline::{Point, Reading, SegmentHistory};
+use crate::units::scale::{self, Scale};
+use crate::units::{Nanos, show};
+
+impl Span<'_> {
+    fn chart(&self, series: Vec<Series>, y: Axis, with_words: bool) -> Chart {
+        Chart { x: self.x_axis(), y, series, notes: self.notes(with_words) }
+    }
+
+    /// What each segment asked for, as a level line.
+    fn asked(&self, name: &str, of: impl Fn(&SegmentHistory) -> Option<f64>) -> Series {
+        let ends = self.segments().skip(1).map(|(_, next)| next.segment.start).chain([self.timeline.now]);
+        let level = |((_, each), end): ((usize, &SegmentHistory), Nanos)| {
+            let y = of(each)?;
+            Some(vec![
+                Dot::at(each.segment.start.as_secs().max(self.start), y),
+                Dot::at(end.as_secs().min(self.end), y),
+            ])
+        };
+        let runs: Vec<_> = self.segments().zip(ends).filter_map(level).collect();
+        Series {
+            name: if runs.is_empty() { "" } else { name }.into(),
+            ink: Ink::Faint,
+            shape: Shape::Dashed,
+            runs,
+        }
+    }
+
+    pub fn iops(&self) -> Chart {
+        let (reads, writes) =
+            (self.points.iter().any(|p| p.read_iops > 0.0), self.points.iter().any(|p| p.write_iops > 0.0));
+        let writes = writes || self.history().ticks.back().is_some_and(|tick| tick.write_ios > 0);
+        let total = |p: &Point| (p.iops(), p.iops_range.0.min(p.iops()), p.iops_range.1.max(p.iops()));
+        let (name, ink) = if writes && !reads {
+            ("writes", Ink::Write)
+        } else {
+            (if writes { "all" } else { "reads" }, Ink::Read)
+        };
+        let mut series = vec![self.rate(name, ink, Shape::Area, |tick| tick.ios() as f64, total)];
+        if reads && writes {
+            let mut own = self.rate(
+                "writes",
+                Ink::Write,
+                Shape::Area,
+                |tick| tick.write_ios as f64,
+                |p| (p.write_iops, p.write_iops, p.write_iops),
+            );
+            own.runs = own
+                .runs
+                .iter()
+                .flat_map(|run| run.split(|dot| dot.high == 0.0))
+                .filter(|run| !run.is_empty())
+                .map(Vec::from)
+                .collect();
+            series.push(own);
+        }
+        // A rate far out of reach would flatten what was achieved.
+        let top = scale::bounds(reach(&series)).map_or(0.0, |(_, high)| high);
+        series.insert(0, self.asked("asked", |each| each.rate_iops().filter(|rate| *rate < top * 3.0)));
+        self.chart(series.clone(), Axis::from_zero(reach(&series), self.steps, show::round_count), true)
+    }
+
+    pub fn latency(&self) -> Chart {
+        type Line = (&'static str, Ink, Reading);
+        let lines: &[Line] = match self.timeline.is_watch() {
+            true => &[("mean", Ink::Median, |p| p.mean_ns)],
+            false => &[
+                ("max", Ink::Faint, |p| p.max_ns),
+                ("p99 from due", Ink::Warn, |p| p.response_p99_ns.filter(|due| Some(due / 1.5) > p.p99_ns)),
+                ("p99.9", Ink::FarTail, |p| p.p99_9_ns),
+                ("p99", Ink::Tail, |p| p.p99_ns),
+                ("p50", Ink::Median, |p| p.p50_ns),
+            ],
+        };
+        let series = lines
+            .iter()
+            .map(|(name, ink, of)| self.series(name, *ink, Shape::Line, self.of(of), Nanos(1), Reduce::Last));
+        let series: Vec<Series> = series.filter(|series| !series.runs.is_empty()).collect();
+        let y = Axis::latency(reach(&series).filter(|ns| *ns > 0.0));
+        self.chart(series, y, false)
+    }
+
+    pub fn depth(&self) -> Chart {
+        let asked = self.asked("asked", |each| {
+            Some(f64::from(each.depth())).filter(|depth| *depth > 0.0 && each.rate_iops().is_none())
+        });
+        let achieved = self.series(
+            "achieved",
+            Ink::Depth,
+            Shape::Area,
+            self.of(|p| Some(p.depth)),
+            Nanos::ZERO,
+            Reduce::Mean,
+        );
+        let series = vec![asked, achieved];
+        self.chart(series.clone(), Axis::from_zero(reach(&series), self.steps, show::round_count), false)
+    }
+
+    /// Readings may be far apart, but where one is missing there is a gap.
+    fn sensor(&self, name: &str, ink: Ink, of: Reading) -> Vec<Series> {
+        let reach = self.timeline.info.telemetry_interval.unwrap_or(Nanos::SECOND).scaled(1.5);
+        vec![self.series(name, ink, Shape::Area, self.of(of), reach, Reduce::Mean)]
+    }
+
+    pub fn temperature(&self) -> Chart {
+        let mut series = self.sensor("temperature", Ink::Heat, |p| p.temperature_c);
+        let (low, high) = scale::bounds(reach(&series)).unwrap_or((30.0, 40.0));
+        let y = Axis::new(
+            Scale::linear((low / 10.0 - 0.3).floor() * 10.0, (high / 10.0 + 0.1).ceil() * 10.0, self.steps),
+            |c| format!("{c:.0} °C"),
+        );
+        let limit = self
+            .history()
+            .drives
+            .first()
+            .and_then(|drive| drive.info.warning_c)
+            .filter(|limit| limit.0 <= y.scale.high);
+        series.splice(
+            0..0,
+            limit.map(|limit| {
+                Series::new(
+                    "warning limit",
+                    Ink::Warn,
+                    Shape::Dashed,
+                    [(self.start, limit.0), (self.end, limit.0)],
+                )
+            }),
+        );
+        self.chart(series, y, false)
+    }
+
+    pub fn power(&self) -> Chart {
+        let series = self.sensor("power", Ink::Power, |p| p.power_w);
+        self.chart(
+            series.clone(),
+            Axis::from_zero(reach(&series), self.steps, |watts| format!("{} W", show::trimmed(watts))),
+            false,
+        )
+    }
+
+    /// A share of the host, from 0 to 100%.
+    pub fn share(&self, name: &str, of: Reading) -> Chart {
+        let series =
+            vec![self.series(name, Ink::Depth, Shape::Area, self.of(of), Nanos::millis(1500), Reduce::Mean)];
+        self.chart(
+            series,
+            Axis::new(Scale::linear(0.0, 100.0, self.steps), |pct| format!("{pct:.0}%")),
+            false,
+        )
+    }
+}

@@ -1,0 +1,190 @@
+//! Charts against time. Where a column stands for many points it keeps their least and greatest, so that a
+//! stall cannot vanish.
+
+mod gauges;
+mod notes;
+
+use super::{Axis, Dot, Ink, Series, Shape};
+use crate::record::TICK;
+use crate::timeline::{History, Point, SegmentHistory, TICKS_KEPT, Timeline};
+use crate::units::Nanos;
+use crate::units::scale::{self, Scale};
+
+/// A stretch of one target's history, cut into columns.
+pub struct Span<'a> {
+    timeline: &'a Timeline,
+    target: usize,
+    pub points: Vec<&'a Point>,
+    /// In seconds. The start is negative until the run is as long as the window.
+    pub start: f64,
+    pub end: f64,
+    columns: usize,
+    /// Labelled back from "now", and not from the start of the run.
+    relative: bool,
+    /// The y axes get about this many steps.
+    pub steps: usize,
+}
+
+struct Sample {
+    start: Nanos,
+    end: Nanos,
+    dot: (f64, f64, f64),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reduce {
+    Mean,
+    /// Percentiles are never averaged: the line takes the last, and the spread has the rest.
+    Last,
+}
+
+impl<'a> Span<'a> {
+    /// The last `length` up to now, or with `None` the whole run.
+    pub fn recent(
+        timeline: &'a Timeline,
+        target: usize,
+        length: Option<Nanos>,
+        columns: usize,
+        steps: usize,
+    ) -> Self {
+        let (now, columns) = (timeline.now.as_secs(), columns.max(2));
+        let width = length.map_or(now.max(10.0), Nanos::as_secs);
+        // Moving by whole cells keeps the picture still, and the terminal's traffic low.
+        let cell = width / (columns - 1) as f64 * 2.0;
+        let end = if length.is_some() { (now / cell).ceil() * cell } else { width };
+        let points = timeline.targets[target].points(Nanos::from_secs(end - width), timeline.now);
+        Self { timeline, target, points, start: end - width, end, columns, relative: length.is_some(), steps }
+    }
+
+    pub fn of_points(
+        timeline: &'a Timeline,
+        target: usize,
+        points: Vec<&'a Point>,
+        columns: usize,
+        steps: usize,
+    ) -> Self {
+        let (start, end) =
+            scale::bounds(points.iter().flat_map(|point| [point.start.as_secs(), point.end.as_secs()]))
+                .unwrap_or((0.0, 1.0));
+        Self {
+            timeline,
+            target,
+            points,
+            start: start.floor(),
+            end: end.max(start + 1.0),
+            columns: columns.max(2),
+            relative: false,
+            steps,
+        }
+    }
+
+    fn history(&self) -> &'a History {
+        &self.timeline.targets[self.target]
+    }
+
+    pub fn x_axis(&self) -> Axis {
+        let step =
+            scale::time_step(Nanos::from_secs(self.end - self.start), (self.columns as u64 / 26).clamp(2, 8))
+                .as_secs();
+        let ticks: Vec<f64> = match self.relative {
+            true => (0..=((self.end - self.start) / step + 1e-6) as u32)
+                .rev()
+                .map(|n| self.end - f64::from(n) * step)
+                .collect(),
+            false => ((self.start / step).ceil() as u64..=(self.end / step) as u64)
+                .map(|n| n as f64 * step)
+                .collect(),
+        };
+        Axis::new(Scale::exact(self.start, self.end, ticks), |at| {
+            match Nanos::from_secs((self.end - at).round()) {
+                _ if !self.relative => Nanos::from_secs(at).clock(),
+                Nanos::ZERO => "now".into(),
+                ago if ago < Nanos::secs(120) => format!("-{} s", ago.as_secs()),
+                ago => format!("-{ago}"),
+            }
+        })
+    }
+
+    /// `reach` is how far apart two samples may be and still be joined.
+    fn series(
+        &self,
+        name: &str,
+        ink: Ink,
+        shape: Shape,
+        samples: impl Iterator<Item = Sample>,
+        reach: Nanos,
+        reduce: Reduce,
+    ) -> Series {
+        let column = (self.end - self.start) / (self.columns - 1) as f64;
+        let (mut runs, mut weight, mut last_end) = (Vec::<Vec<Dot>>::new(), 0.0, None::<Nanos>);
+        let snap = |at: Nanos| self.start + ((at.as_secs() - self.start) / column).round().max(0.0) * column;
+        for Sample { start, end, dot: (y, low, high) } in
+            samples.filter(|sample| sample.end.as_secs() >= self.start)
+        {
+            let (x, span) = (snap(end), (end - start).as_secs().max(1e-9));
+            if last_end.replace(end).is_none_or(|last| start > last + reach.max(Nanos::from_secs(column))) {
+                runs.push(vec![Dot { x: snap(start), y, low, high }]);
+                weight = 0.0;
+            }
+            let Some(run) = runs.last_mut() else { continue };
+            match run.last_mut().filter(|dot| dot.x == x) {
+                Some(dot) => {
+                    weight += span;
+                    let y = if reduce == Reduce::Mean { dot.y + (y - dot.y) * span / weight } else { y };
+                    *dot = Dot { x, y, low: dot.low.min(low), high: dot.high.max(high) };
+                }
+                None => {
+                    // A value holds for its whole interval, so it begins where that does.
+                    let held = Some(snap(start) + column)
+                        .filter(|from| *from < x - column / 2.0 && reach == Nanos::ZERO);
+                    run.extend(held.into_iter().chain([x]).map(|x| Dot { x, y, low, high }));
+                    weight = span;
+                }
+            }
+        }
+        Series { name: name.into(), ink, shape, runs }
+    }
+
+    fn of(&self, of: impl Fn(&Point) -> Option<f32>) -> impl Iterator<Item = Sample> {
+        self.points.iter().filter_map(move |point| {
+            of(point).map(f64::from).map(|y| Sample { start: point.start, end: point.end, dot: (y, y, y) })
+        })
+    }
+
+    /// Ticks, each smoothed over the few before it; or, past the time that they are kept, points.
+    fn rate(
+        &self,
+        name: &str,
+        ink: Ink,
+        shape: Shape,
+        of_tick: fn(&crate::record::Tick) -> f64,
+        of_point: fn(&Point) -> (f32, f32, f32),
+    ) -> Series {
+        let ticks = &self.history().ticks;
+        if !self.relative || self.end - self.start > (TICKS_KEPT - Nanos::secs(5)).as_secs() {
+            // A sliver at a segment's edge holds too few I/Os to give a rate.
+            let long = self.points.iter().filter(|point| point.end - point.start >= Nanos::millis(20));
+            let samples = long.map(|point| (point, of_point(point))).map(|(point, (y, low, high))| Sample {
+                start: point.start,
+                end: point.end,
+                dot: (y.into(), low.into(), high.into()),
+            });
+            return self.series(name, ink, shape, samples, Nanos::ZERO, Reduce::Mean);
+        }
+        let samples = ticks.iter().enumerate().map(|(index, tick)| {
+            let last = |count: usize| ticks.range((index + 1).saturating_sub(count)..=index);
+            let few = last(3).map(|tick| tick.ios()).sum::<u64>() < 150 && tick.oldest_us < 200_000;
+            let over = last(if few { 10 } else { 3 });
+            let y = over.clone().map(of_tick).sum::<f64>() / (over.len() as f64 * TICK.as_secs());
+            Sample { start: tick.end - TICK, end: tick.end, dot: (y, y, y) }
+        });
+        self.series(name, ink, shape, samples, Nanos::ZERO, Reduce::Mean)
+    }
+
+    fn segments(&self) -> impl DoubleEndedIterator<Item = (usize, &'a SegmentHistory)> + Clone {
+        let segments = &self.history().segments;
+        let first =
+            segments.partition_point(|each| each.segment.start.as_secs() <= self.start).saturating_sub(1);
+        segments.iter().enumerate().skip(first)
+    }
+}

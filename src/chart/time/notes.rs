@@ -1,0 +1,71 @@
+//! What is marked on a time chart: events, cliffs, and where each step began.
+
+use super::Span;
+use crate::chart::{Ink, Note};
+use crate::load::dial::Dial;
+use crate::record::{Action, EventKind};
+use crate::timeline::SegmentHistory;
+use crate::units::Nanos;
+
+/// Past this many in view, steps get no line of their own.
+const STEP_LINES_LIMIT: usize = 40;
+
+impl Span<'_> {
+    /// Events, and where each step began. Only one chart of a stack needs the words.
+    pub(super) fn notes(&self, with_words: bool) -> Vec<Note> {
+        let note = |at: Nanos, text: String, ink| Note {
+            x: at.as_secs(),
+            y: None,
+            text: if with_words { text } else { String::new() },
+            ink,
+        };
+        let events = self
+            .timeline
+            .events_of(self.target)
+            .rev()
+            .take_while(|moment| moment.at.as_secs() >= self.start)
+            .filter_map(|moment| match moment.event.kind {
+                EventKind::Note => Some(note(moment.at, moment.event.message.clone(), Ink::Plain)),
+                kind @ (EventKind::Throttle | EventKind::Stall) => {
+                    Some(note(moment.at, kind.name().into(), Ink::Warn))
+                }
+                kind @ (EventKind::Critical | EventKind::Error) => {
+                    Some(note(moment.at, kind.name().into(), Ink::Bad))
+                }
+                _ => None,
+            });
+        let cliffs = self.segments().filter_map(|(_, each)| {
+            Some(note(each.segment.start + each.cliff?.after, "cliff".into(), Ink::Warn))
+        });
+        let (all, few) =
+            (&self.history().segments, self.segments().count() <= STEP_LINES_LIMIT.min(self.columns / 6));
+        let steps = self.segments().rev().filter(|(index, _)| few && *index > 0);
+        let steps = steps
+            .map(|(index, each)| note(each.segment.start, what_changed(&all[index - 1], each), Ink::Faint));
+        events
+            .take(100)
+            .chain(cliffs)
+            .chain(steps)
+            .filter(|note| (self.start..=self.end).contains(&note.x))
+            .collect()
+    }
+}
+
+/// The dials that differ, or else the step's name.
+fn what_changed(before: &SegmentHistory, now: &SegmentHistory) -> String {
+    let ([old], [new], Action::Load) =
+        (before.segment.streams.as_slice(), now.segment.streams.as_slice(), now.segment.action)
+    else {
+        return now.segment.label.clone();
+    };
+    let words = |dial: Dial| match dial.show(new) {
+        (name @ ("QD" | "read" | "threads"), value) => format!("{name} {value}"),
+        (_, value) => value,
+    };
+    let turned = Dial::ALL
+        .into_iter()
+        .filter(|dial| if *dial == Dial::Qd { old.qd != new.qd } else { dial.show(old) != dial.show(new) });
+    Some(turned.map(words).collect::<Vec<_>>().join(" "))
+        .filter(|words| (1..=20).contains(&words.len()))
+        .unwrap_or_else(|| now.segment.label.clone())
+}

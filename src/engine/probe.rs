@@ -1,0 +1,56 @@
+//! Whether io_uring, and polling, work here; and if not, why.
+
+use super::arena::Arena;
+use super::port::{Io, Port, Request, Tag};
+use super::ring::{Ring, RingOptions};
+use crate::load::Geometry;
+use crate::target::Handle;
+use crate::units::{Nanos, text};
+use anyhow::{Result, anyhow, bail};
+use std::io;
+use std::sync::Arc;
+use std::time::Instant;
+
+/// Why io_uring cannot be used here, if it cannot.
+pub fn probe_ring(options: RingOptions) -> Result<(), String> {
+    let Err(error) = Ring::new(options, Instant::now()) else { return Ok(()) };
+    let switch = crate::sys::attribute("/proc/sys/kernel/io_uring_disabled").filter(|value| value != "0");
+    Err(match (error.raw_os_error(), switch) {
+        (Some(libc::EPERM), Some(value)) => format!("the sysctl kernel.io_uring_disabled is {value}"),
+        (Some(libc::EPERM), _) if options.sqpoll && probe_ring(RingOptions::default()).is_ok() => {
+            "before Linux 5.13, --sqpoll needs root".into()
+        }
+        (Some(libc::EPERM | libc::EACCES), _) => "a security policy blocks it, as in most containers".into(),
+        (Some(libc::ENOSYS), _) => "the kernel lacks it, or a container hides it".into(),
+        (Some(libc::ENOMEM), _) => "the locked-memory limit (ulimit -l) is too low for a ring".into(),
+        _ => text::cause(&error),
+    })
+}
+
+/// Polling can fail at the first I/O and not at setup, so this reads one sector.
+pub fn probe_polling(handle: &Arc<Handle>, geometry: &Geometry) -> Result<()> {
+    let failed = |error: io::Error| anyhow!(text::cause(&error));
+    let mut ring = Ring::new(RingOptions { poll: true, sqpoll: false }, Instant::now()).map_err(failed)?;
+    // Never freed, in case the read does not come back.
+    let arena = std::mem::ManuallyDrop::new(Arena::new(1, geometry.sector, true)?);
+    ring.attach(0, &arena, handle);
+    let buffer = arena.buffer(0, geometry.sector.0 as u32);
+    // SAFETY: the arena is never freed, and nothing else uses it.
+    unsafe {
+        ring.submit(Io {
+            tag: Tag { bank: 0, slot: 0 },
+            request: Request::Read(geometry.region.start),
+            buffer,
+        })
+    };
+    let mut done = Vec::new();
+    while done.is_empty() && ring.now() < Nanos::secs(5) {
+        ring.exchange(Nanos::ZERO).map_err(failed)?;
+        ring.reap(&mut done);
+    }
+    match done.first() {
+        Some(done) if done.result < 0 => Err(failed(io::Error::from_raw_os_error(-done.result))),
+        Some(_) => Ok(()),
+        None => bail!("a polled read did not come back"),
+    }
+}

@@ -1,0 +1,44 @@
+//! What was done in a session, as a plan or an fio job that does it again.
+
+mod fio;
+mod toml;
+
+use crate::load::{Geometry, Stream};
+use crate::record::Action;
+use crate::units::{Bytes, Nanos};
+
+/// One segment, as it ran.
+pub struct Done {
+    pub action: Action,
+    /// Unless it is only the load in words.
+    pub label: Option<String>,
+    pub streams: Vec<Stream>,
+    pub duration: Nanos,
+    /// It ended by moving its streams' amounts, and not by the clock.
+    pub by_amount: bool,
+}
+
+pub struct Export {
+    pub title: String,
+    /// Where and when it ran, in a line.
+    pub provenance: String,
+    pub geometry: Geometry,
+    pub size: Bytes,
+    pub steps: Vec<Done>,
+}
+
+impl Done {
+    fn millis(&self) -> u64 {
+        ((self.duration.0 + 500_000) / 1_000_000).max(1)
+    }
+}
+
+impl Export {
+    /// Measured steps with the warm-up before each.
+    fn with_warmups(&self) -> impl Iterator<Item = (&Done, Option<u64>)> {
+        let before = [None]
+            .into_iter()
+            .chain(self.steps.iter().map(|step| (step.action == Action::Warmup).then(|| step.millis())));
+        self.steps.iter().zip(before).filter(|(step, _)| step.action != Action::Warmup)
+    }
+}

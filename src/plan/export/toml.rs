@@ -1,0 +1,69 @@
+//! As a plan.
+
+use super::Export;
+use crate::load::Stream;
+use crate::record::Action;
+use crate::units::{Bytes, Extent, Nanos};
+use std::fmt::Write;
+
+fn toml_value(text: &str) -> String {
+    let bare = text == "true"
+        || (text.parse::<f64>().is_ok()
+            && text.len() < 16
+            && text.chars().all(|c| c.is_ascii_digit() || c == '.'));
+    if bare { text.into() } else { toml_text(text) }
+}
+
+/// `${` would call for a parameter.
+fn toml_text(text: &str) -> String {
+    toml::Value::from(text.replace("${", "$ {")).to_string()
+}
+
+impl Export {
+    pub fn plan(&self) -> Result<String, std::fmt::Error> {
+        let mut out = format!("# {}\n", self.provenance);
+        let region = self.geometry.region;
+        if region.len < self.size.0 {
+            writeln!(
+                out,
+                "# It ran with --offset {} --size {}. Its loads keep to that region; a purge does only with those flags.",
+                Bytes(region.start).exact(),
+                Bytes(region.len).exact()
+            )?;
+        }
+        writeln!(out, "title = {}", toml_text(&self.title))?;
+        for (step, warmup) in self.with_warmups() {
+            out += "\n[[step]]\n";
+            let time = |millis| toml_text(&Nanos::millis(millis).exact());
+            match step.action {
+                Action::Load => {}
+                Action::Pause => out += "action = \"idle\"\n",
+                action => writeln!(out, "action = \"{}\"", action.name())?,
+            }
+            step.label.iter().try_for_each(|label| writeln!(out, "label = {}", toml_text(label)))?;
+            warmup.iter().try_for_each(|millis| writeln!(out, "warmup = {}", time(*millis)))?;
+            if !step.by_amount && step.action != Action::Purge {
+                writeln!(out, "duration = {}", time(step.millis()))?;
+            }
+            for stream in &step.streams {
+                if step.streams.len() > 1 || stream.duration.is_some() {
+                    writeln!(out, "\n[[step.stream]]\nname = {}", toml_text(&stream.name))?;
+                    stream
+                        .duration
+                        .iter()
+                        .try_for_each(|own| writeln!(out, "duration = {}", toml_text(&own.exact())))?;
+                }
+                let own = stream.region(&self.geometry).ok().filter(|_| region.len < self.size.0);
+                let [offset, size] = [own.map(|own| own.start), own.map(|own| own.len)]
+                    .map(|bytes| bytes.map(|bytes| Extent::Bytes(Bytes(bytes))));
+                let stream =
+                    Stream { offset: offset.or(stream.offset), size: size.or(stream.size), ..stream.clone() };
+                stream
+                    .settings()
+                    .iter()
+                    .try_for_each(|(key, value)| writeln!(out, "{key} = {}", toml_value(value)))?;
+            }
+        }
+        Ok(out)
+    }
+}

@@ -1,0 +1,38 @@
+//! What the tests of plans share.
+
+mod methods;
+mod readers;
+
+use super::*;
+use crate::load::Amount;
+use crate::testing::geometry;
+use crate::units::Bytes;
+
+fn fit(sector_bytes: u64, cores: u32) -> Fit {
+    let geometry = geometry(Bytes::gib(1024), sector_bytes);
+    Fit {
+        geometry,
+        thread_per_io: false,
+        cores: Some(cores),
+        shorten: 1.0,
+        skip_precondition: false,
+        fill_unwritten: false,
+    }
+}
+
+/// Each step in words.
+fn outline(plan: &Plan) -> Vec<String> {
+    let words = |step: &Step| match (step.action, step.streams.first().and_then(|stream| stream.amount)) {
+        (Action::Fill, Some(Amount::Passes(passes))) => format!("fill {} x{passes}", step.streams[0].shape()),
+        (Action::Load, _) if step.until_steady => "settle".into(),
+        (Action::Load, _) => step
+            .streams
+            .iter()
+            .map(Stream::describe)
+            .chain(step.duration.map(|time| format!("for {time}")))
+            .collect::<Vec<_>>()
+            .join(", "),
+        (action, _) => action.name().into(),
+    };
+    plan.steps().map(words).collect()
+}

@@ -1,0 +1,62 @@
+//! The charts of a report that take more than a line to choose.
+
+use super::svg::Figure;
+use crate::chart::{settling, time::Span};
+use crate::record::Track;
+use crate::stats::Metric;
+use crate::store::Level;
+use crate::timeline::{Playback, Point};
+use crate::units::Nanos;
+use anyhow::Result;
+
+const WIDE: u32 = 1040;
+pub(super) const HALF: u32 = 510;
+
+/// Up to this long, the time charts are drawn from seconds.
+const FINE_LIMIT: Nanos = Nanos::secs(4 * 3600);
+
+pub(super) fn track_figures(track: &Track) -> Vec<Figure> {
+    let name = format!(
+        "{}, {}",
+        track.name,
+        if track.metric == Metric::Bandwidth { "bytes/s" } else { track.metric.title() }
+    );
+    let all =
+        Figure::new(format!("Convergence by round: {name}"), &settling::rounds(track, false, 4), HALF, 220);
+    let close = |window: crate::steady::Window| {
+        Figure::new(
+            format!("The window: {}", window.describe()),
+            &settling::rounds(track, true, 4),
+            HALF,
+            220,
+        )
+    };
+    [all].into_iter().chain(track.window.map(close)).filter(|_| !track.rounds.is_empty()).collect()
+}
+
+pub(super) fn time_figures(playback: &Playback, target: usize) -> Result<Vec<Figure>> {
+    let (timeline, mut seconds) = (&playback.timeline, Vec::new());
+    if playback.end <= FINE_LIMIT {
+        playback.reader.intervals(Level::Seconds, target, Nanos::ZERO..playback.end, |second| {
+            seconds.push(Point::of(&second));
+            Ok(())
+        })?;
+    }
+    seconds.sort_by_key(|point| point.start);
+    let points = if seconds.is_empty() {
+        timeline.targets[target].points(Nanos::ZERO, timeline.now)
+    } else {
+        seconds.iter().collect()
+    };
+    let span = Span::of_points(timeline, target, points, WIDE as usize - 84, 4);
+    let charts = [
+        ("IOPS", span.iops(), 250),
+        ("Latency", span.latency(), 250),
+        ("Temperature", span.temperature(), 130),
+        ("Power", span.power(), 130),
+    ];
+    let measured = charts
+        .into_iter()
+        .filter(|(_, chart, _)| chart.series.last().is_some_and(|series| series.dots().next().is_some()));
+    Ok(measured.map(|(title, chart, height)| Figure::new(title, &chart, WIDE, height)).collect())
+}

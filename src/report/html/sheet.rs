@@ -1,0 +1,39 @@
+//! A table, as the template draws it.
+
+use crate::record::{Grid, Table};
+
+pub(super) struct Cell {
+    pub text: String,
+    pub class: &'static str,
+    /// For a heat map, in percent.
+    pub heat: Option<u8>,
+}
+
+pub(super) struct Sheet {
+    pub titles: Vec<Cell>,
+    pub rows: Vec<Vec<Cell>>,
+}
+
+impl From<Table> for Sheet {
+    fn from(table: Table) -> Self {
+        let classes: Vec<_> = (0..table.columns.len())
+            .map(|column| if table.is_figures(column) { "figure" } else { "words" })
+            .collect();
+        let cells = |row: Vec<String>| {
+            row.into_iter().zip(&classes).map(|(text, class)| Cell { text, class, heat: None }).collect()
+        };
+        Self { titles: cells(table.columns), rows: table.rows.into_iter().map(cells).collect() }
+    }
+}
+
+impl From<&Grid> for Sheet {
+    fn from(grid: &Grid) -> Self {
+        let mut sheet = Self::from(grid.table());
+        for (cells, values) in sheet.rows.iter_mut().zip(&grid.values) {
+            cells.iter_mut().skip(1).zip(values).for_each(|(cell, value)| {
+                cell.heat = value.map(|value| (4.0 + grid.heat(value) * 56.0) as u8)
+            });
+        }
+        sheet
+    }
+}

@@ -1,0 +1,84 @@
+//! The counts, rates and latencies that every segment and stream has.
+
+use crate::load::Stream;
+use crate::stats::{Histogram, Side, Totals};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Figures {
+    pub ios: u64,
+    pub iops: f64,
+    pub bytes_per_s: f64,
+    /// The kernel's counters do not have these.
+    pub errors: Option<u64>,
+    pub achieved_qd: f64,
+    pub read: Direction,
+    pub write: Direction,
+    flushes: u64,
+    flush_latency_us: Option<Latency>,
+    discards: u64,
+}
+
+#[derive(Serialize)]
+pub struct Direction {
+    pub ios: u64,
+    pub iops: f64,
+    pub bytes_per_s: f64,
+    pub latency_us: Latency,
+    pub response_us: Option<Latency>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Latency {
+    pub min: Option<f64>,
+    pub mean: Option<f64>,
+    pub p50: Option<f64>,
+    pub p90: Option<f64>,
+    pub p99: Option<f64>,
+    pub p99_9: Option<f64>,
+    pub p99_99: Option<f64>,
+    pub max: Option<f64>,
+}
+
+impl Latency {
+    fn of(histogram: &Histogram) -> Self {
+        let us = |ns: Option<f64>| ns.map(|ns| ns.round() / 1e3);
+        let [p50, p90, p99, p99_9, p99_99] =
+            [50.0, 90.0, 99.0, 99.9, 99.99].map(|percent| us(histogram.percentile_ns(percent)));
+        Self {
+            min: us(histogram.min_ns()),
+            mean: us(histogram.mean_ns()),
+            p50,
+            p90,
+            p99,
+            p99_9,
+            p99_99,
+            max: us(histogram.max_ns()),
+        }
+    }
+}
+
+impl Figures {
+    pub fn of(totals: &Totals, streams: &[Stream], watched: bool) -> Self {
+        let (all, rated) = (totals.all(), streams.iter().any(|stream| stream.rate.is_some()));
+        let direction = |side: &Side| Direction {
+            ios: side.ios(),
+            iops: totals.per_second(side.ios()),
+            bytes_per_s: totals.per_second(side.bytes),
+            latency_us: Latency::of(&side.latency),
+            response_us: rated.then(|| Latency::of(&side.response)),
+        };
+        Self {
+            ios: all.ios(),
+            iops: totals.iops(),
+            bytes_per_s: totals.bytes_per_s(),
+            errors: (!watched).then_some(all.errors),
+            achieved_qd: totals.depth(),
+            read: direction(&all.read),
+            write: direction(&all.write),
+            flushes: all.flush.count(),
+            flush_latency_us: (all.flush.count() > 0).then(|| Latency::of(&all.flush)),
+            discards: all.discards,
+        }
+    }
+}

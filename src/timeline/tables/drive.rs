@@ -1,0 +1,86 @@
+//! A drive's facts, and its SMART before and after.
+
+use super::Facts;
+use crate::nvme::pages::{Smart, warning_words};
+use crate::record::{Health, Table};
+use crate::timeline::DriveHistory;
+use crate::units::show::{self};
+
+pub fn drive(drive: &DriveHistory) -> Facts {
+    let info = &drive.info;
+    let physical = info
+        .physical_sector_bytes
+        .filter(|size| *size != info.sector_bytes)
+        .map(|size| format!(", {size} physical"));
+    let metadata =
+        info.metadata_bytes.filter(|bytes| *bytes > 0).map(|bytes| format!(" + {bytes} B metadata"));
+    let link = info.link.as_ref().map(|link| {
+        if link.now == link.best {
+            format!("{}, its best", link.now)
+        } else {
+            format!("{}, at best {}", link.now, link.best)
+        }
+    });
+    let facts = [
+        ("model", info.model.clone()),
+        ("serial", info.serial.clone()),
+        ("firmware", info.firmware.clone()),
+        ("capacity", Some(format!("{} ({})", show::capacity(info.size_bytes.0 as f64), info.size_bytes))),
+        (
+            "sector",
+            Some(format!(
+                "{}{}{}",
+                info.sector_bytes,
+                metadata.unwrap_or_default(),
+                physical.unwrap_or_default()
+            )),
+        ),
+        ("PCIe link", link),
+        ("scheduler", info.scheduler.clone()),
+        ("write cache", info.write_cache.clone()),
+        ("APST", info.apst.clone()),
+        ("ASPM", info.aspm.clone()),
+    ];
+    let unknown: Vec<&str> =
+        facts.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| *name).collect();
+    let known = facts.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    known.chain((!unknown.is_empty()).then(|| ("unknown", unknown.join(", ")))).collect()
+}
+
+/// SMART at the start and now.
+pub fn smart(drive: &DriveHistory) -> Option<Table> {
+    let (first, last): (&Health, &Health) = drive.first.as_ref().zip(drive.last.as_ref())?;
+    let (before, after) = first.smart.as_ref().zip(last.smart.as_ref())?;
+    let mut table = Table::new(["SMART", "at start", "now", "change"]);
+    let mut row = |name: &str, of: fn(&Smart) -> Option<u64>, shown: fn(u64) -> String| {
+        let Some((then, now)) = of(before).zip(of(after)) else { return };
+        let change = if now == then {
+            String::new()
+        } else {
+            format!("{}{}", if now > then { "+" } else { "-" }, shown(now.abs_diff(then)))
+        };
+        table.rows.push(vec![name.into(), shown(then), shown(now), change]);
+    };
+    let [percent, bytes]: [fn(u64) -> String; 2] =
+        [|pct| format!("{pct}%"), |bytes| show::capacity(bytes as f64)];
+    row("wear", |smart| Some(smart.used_pct.into()), percent);
+    row("spare", |smart| Some(smart.spare_pct.into()), percent);
+    row("media errors", |smart| Some(smart.media_errors), show::grouped);
+    row("data written", |smart| Some(smart.written_bytes), bytes);
+    row("data read", |smart| Some(smart.read_bytes), bytes);
+    row("throttled", |smart| Some(smart.throttle_s), |seconds| format!("{} s", show::grouped(seconds)));
+    row("logged errors", |smart| Some(smart.error_log_entries), show::grouped);
+    row("energy", |smart| smart.energy_wh, |energy| format!("{} Wh", show::grouped(energy)));
+    row("power-on", |smart| Some(smart.power_on_hours), |hours| format!("{} h", show::grouped(hours)));
+    let bits = |smart: &Smart| {
+        if smart.critical_warning == 0 { "none".into() } else { format!("{:#04x}", smart.critical_warning) }
+    };
+    table
+        .rows
+        .insert(0, vec!["warning".into(), bits(before), bits(after), warning_words(after.critical_warning)]);
+    let amplification = drive
+        .write_amplification()
+        .map(|factor| ["write amp.", "", &format!("{}x", show::digits3(factor)), ""].map(String::from));
+    table.rows.splice(5..5, amplification.map(Vec::from));
+    Some(table)
+}

@@ -1,0 +1,35 @@
+//! The tables that the screen, the summary and the report all show.
+
+mod drive;
+mod phrases;
+mod steps;
+
+pub use drive::{drive, smart};
+pub use phrases::{date, engine, host, power, target};
+pub use steps::{latency, steps, warnings};
+
+use crate::units::Nanos;
+use crate::units::show::{self};
+
+/// Columns given up, in this order, where the terminal is narrow.
+pub const EXPENDABLE: &[&str] = &[
+    "MB/s/W",
+    "mean",
+    "p99.99",
+    "IOPS/W",
+    "max",
+    "QD",
+    "flush p99",
+    "p99 from due",
+    "bandwidth",
+    "p99.9",
+    "power",
+    "temp",
+    "time",
+];
+
+pub type Facts = Vec<(&'static str, String)>;
+
+pub fn time(span: Nanos) -> String {
+    if span < Nanos::secs(10) { show::latency(span.0 as f64) } else { (span + Nanos::millis(500)).clock() }
+}

@@ -1,0 +1,67 @@
+//! The target, the engine, the host and the date, each in a line.
+
+use crate::timeline::{DriveHistory, History, Timeline};
+use crate::units::Bytes;
+use crate::units::show::{self, UNKNOWN};
+
+/// Where the watts come from, or what stands in for them.
+pub fn power(history: &History) -> String {
+    let rated = history.drives.first().and_then(DriveHistory::rated_power);
+    match (&history.power_source, rated) {
+        (Some(source), _) if source == "simulated" => "simulated".into(),
+        (Some(source), _) => format!("measured by the {source}"),
+        (None, Some((state, ceiling))) => format!("not measured; ≤ {ceiling} rated in power state {state}"),
+        (None, None) => format!("unknown: {}", history.sources.power.describe()),
+    }
+}
+
+pub fn engine(timeline: &Timeline, history: &History) -> String {
+    let Some(engine) = timeline.info.engine else { return "kernel counters".into() };
+    let buffered = history.status.dials.iter().any(|stream| stream.buffered);
+    match history.info.kind {
+        crate::target::Kind::Simulated => "simulated".into(),
+        _ => [engine.name(), if buffered { "buffered" } else { "direct" }]
+            .into_iter()
+            .chain(timeline.info.engine_options.iter().map(String::as_str))
+            .collect::<Vec<_>>()
+            .join(" "),
+    }
+}
+
+/// The target in a line.
+pub fn target(history: &History) -> String {
+    let info = &history.info;
+    let place = if info.scratch { format!("scratch file in {}", info.path) } else { info.path.clone() };
+    let region = (Bytes(info.region.len + info.sector_bytes.0) <= info.size_bytes)
+        .then(|| format!("region {}", info.region));
+    let parts = [
+        Some(place),
+        info.model.clone(),
+        Some(info.size_bytes.to_string()),
+        region,
+        Some(format!("{} sectors", info.sector_bytes)),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+pub fn host(timeline: &Timeline) -> String {
+    let host = &timeline.info.host;
+    let parts = [
+        host.name.clone(),
+        host.cpu.clone(),
+        Some(show::plural(host.cores.into(), "core")),
+        Some(host.memory_bytes.to_string()),
+    ];
+    parts
+        .into_iter()
+        .flatten()
+        .chain(host.kernel.iter().map(|kernel| format!("Linux {kernel}")))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+/// In UTC, so that it reads the same wherever it is opened.
+pub fn date(unix_s: i64) -> String {
+    jiff::Timestamp::from_second(unix_s)
+        .map_or(UNKNOWN.into(), |time| time.strftime("%Y-%m-%d %H:%M UTC").to_string())
+}

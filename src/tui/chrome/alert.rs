@@ -1,0 +1,55 @@
+//! The line that speaks only when something is wrong.
+
+use crate::chart::Ink;
+use crate::record::{Code, Control, EventKind};
+use crate::tui::Scene;
+use crate::tui::panel::{badge, inked, plain};
+use crate::units::{Nanos, show};
+use ratatui::text::Line;
+
+/// How long trouble stays on the alert line.
+const ALERT_TIME: Nanos = Nanos::secs(10);
+
+/// The one thing that most needs saying.
+pub(super) fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
+    let (history, timeline) = (scene.history(), scene.timeline);
+    let line = |tag: &str, ink, words: &str| {
+        let words = crate::units::text::clipped(words, usize::from(width).saturating_sub(tag.len() + 3));
+        Some(Line::from(vec![badge(tag, ink), plain(" "), inked(words, ink)]))
+    };
+    let trouble = timeline
+        .events_of(scene.ui.target)
+        .rev()
+        .take(50)
+        .find(|moment| moment.event.kind.is_trouble() && moment.event.kind != EventKind::Stall);
+    let trouble = trouble
+        .filter(|moment| timeline.now < moment.at + ALERT_TIME || history.status.control == Control::Failed);
+    if let Some(age) = history.stall() {
+        return line(
+            "STALL",
+            Ink::Bad,
+            &format!("nothing has completed; the oldest I/O is {} old", show::latency(age.0 as f64)),
+        );
+    }
+    if let Some(moment) = trouble {
+        return line(&moment.event.kind.name().to_uppercase(), Ink::Bad, &moment.event.message);
+    }
+    if history.status.paused {
+        return line(
+            "PAUSED",
+            Ink::Warn,
+            if scene.review.is_some() { "no load" } else { "no load; space goes on" },
+        );
+    }
+    let warnings = history
+        .current()?
+        .warnings
+        .iter()
+        .filter(|warning| warning.code != Code::Simulated)
+        .collect::<Vec<_>>();
+    line(
+        &warnings.iter().map(|warning| warning.code.name()).collect::<Vec<_>>().join(" "),
+        Ink::Warn,
+        &warnings.first()?.message,
+    )
+}

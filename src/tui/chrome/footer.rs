@@ -1,0 +1,82 @@
+//! The bottom row: the keys that matter here, or what is being typed.
+
+use crate::chart::Ink;
+use crate::record::Control;
+use crate::tui::panel::{faint, fitting, inked, plain};
+use crate::tui::{Prompt, PromptKind, Role, Scene, View};
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+
+pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
+    let ui = scene.ui;
+    let typing = |lead: &str, typed: &str, hint: &str| {
+        let tail: String =
+            typed.chars().skip(typed.chars().count().saturating_sub(usize::from(width) - 10)).collect();
+        Line::from(vec![
+            inked(lead, Ink::Read).bold(),
+            plain(tail),
+            plain("█"),
+            faint(if typed.is_empty() { hint } else { "" }),
+        ])
+    };
+    match &ui.prompt {
+        Some(Prompt { kind: PromptKind::Line, typed }) => {
+            return typing(":", typed, "  qd 24, rate 50k, bs 128k, read 70, round 30s, ps 2, stop");
+        }
+        Some(Prompt { kind: PromptKind::Note, typed }) => {
+            return typing("note: ", typed, "  Enter keeps it, Esc drops it");
+        }
+
+        _ => {}
+    }
+    let mut keys = match scene.review {
+        Some(_) => vec![
+            ("space", "play"),
+            ("←→", "seek"),
+            ("- +", "speed"),
+            ("[ ]", "step"),
+            ("e E", "event"),
+            ("m", "mark"),
+            ("z Z", "zoom"),
+        ],
+        None if scene.timeline.is_watch() => {
+            vec![("z Z", "zoom"), ("n", "note"), ("b", "look back"), ("d", "detach")]
+        }
+        None => vec![
+            ("←→", "dial"),
+            ("↑↓", "turn"),
+            ("[ ]", "QD"),
+            ("- +", "rate"),
+            (":", "exact"),
+            ("space", "pause"),
+            ("n", "note"),
+            ("z Z", "zoom"),
+            ("b", "look back"),
+            ("d", "detach"),
+        ],
+    };
+    match ui.view {
+        View::Overview => drop(
+            keys.splice(..if scene.review.is_none() { 2 } else { 0 }, [("↑↓", "choose"), ("Enter", "open")]),
+        ),
+        View::Steady if scene.review.is_none() => keys.insert(0, ("r R", "round")),
+        View::Events | View::Drive => keys.insert(0, ("j k", "scroll")),
+        _ => {}
+    }
+    if scene.history().status.progress.is_some() && scene.review.is_none() {
+        keys.insert(
+            0,
+            if scene.history().status.control == Control::Taken { ("h", "hand back") } else { ("s", "skip") },
+        );
+    }
+    let leave = match (scene.review, ui.role) {
+        (Some(_), Role::Owner | Role::Attached) => ("Esc", "live"),
+        (_, Role::Attached) => ("q", "detach"),
+        _ => ("q", "quit"),
+    };
+    let key = |(key, does): (&str, &str)| vec![inked(key, Ink::Read).bold(), faint(format!(" {does}"))];
+    let last = fitting([("?", "help"), leave].map(key), "  ", width);
+    let mut line = fitting(keys.into_iter().map(key), "  ", width - last.width() as u16 - 2);
+    line.extend([plain("  ")].into_iter().chain(last.spans));
+    line
+}

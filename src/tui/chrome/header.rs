@@ -1,0 +1,121 @@
+//! The top rows: what is running on what, the views, and the dials.
+
+use crate::chart::Ink;
+use crate::load::dial::Dial;
+use crate::record::{Code, EventKind};
+use crate::target::Kind;
+use crate::timeline::tables;
+use crate::tui::panel::{badge, faint, fitting, inked, plain};
+use crate::tui::{Role, Scene, View};
+use crate::units::show;
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+
+pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
+    let (timeline, history) = (scene.timeline, scene.history());
+    let all = scene.ui.view == View::Overview;
+    let shown = || timeline.targets.iter().filter(|each| all || std::ptr::eq(*each, history));
+    let is_writing = |each: &crate::timeline::History| {
+        each.current().is_some_and(|step| {
+            step.stop.is_none() && (step.writes() || step.segment.action == crate::record::Action::Purge)
+        })
+    };
+    let access = match () {
+        () if timeline.is_watch() => faint("watching"),
+        () if shown().any(is_writing) => badge("WRITING", Ink::Write),
+        () if shown().any(|each| each.status.writable && each.info.kind == Kind::Device) => {
+            inked("writes allowed", Ink::Write)
+        }
+        () => inked("read-only", Ink::Good),
+    };
+    let lost = timeline
+        .events
+        .iter()
+        .rev()
+        .any(|moment| moment.target.is_none() && moment.event.kind == EventKind::Warning);
+    let recording = match (scene.review, scene.ui.role) {
+        (Some(_), Role::Replay) => badge("REPLAY", Ink::Read),
+        (Some(_), _) => badge("LOOKING BACK", Ink::Read),
+        _ if timeline.info.recording.is_none() || lost => faint("not recording"),
+        _ => inked("● REC", Ink::Bad),
+    };
+    let seconds = timeline.now.as_secs() as u64;
+    let clock = plain(format!("{:02}:{:02}:{:02} ", seconds / 3600, seconds / 60 % 60, seconds % 60));
+    let simulated =
+        shown().any(|each| each.info.kind == Kind::Simulated).then(|| badge("SIMULATED", Ink::Tail));
+    let right =
+        fitting([simulated, Some(access), Some(recording), Some(clock)].map(Vec::from_iter), "  ", u16::MAX);
+    let (info, count) = (&history.info, timeline.targets.len());
+    let name = if all {
+        format!("{count} targets")
+    } else if count > 1 {
+        format!("{} ({}/{count})", info.name, scene.ui.target + 1)
+    } else {
+        info.name.clone()
+    };
+    let size = if info.kind == Kind::Device {
+        show::capacity(info.size_bytes.0 as f64)
+    } else {
+        info.size_bytes.to_string()
+    };
+    let real = info.kind != Kind::Simulated;
+    let details = [
+        info.model.clone().filter(|_| !all && real),
+        (!all).then_some(size),
+        real.then(|| tables::engine(timeline, history)),
+    ];
+    let left = [vec![inked(" iodyno", Ink::Read).bold(), plain("  "), plain(name).bold()]]
+        .into_iter()
+        .chain(details.map(|detail| detail.map(faint).into_iter().collect()));
+    let room = row.width.saturating_sub(right.width() as u16 + 1);
+    frame.render_widget(fitting(left, "  ", room), Rect { width: room, ..row });
+    frame.render_widget(right.right_aligned(), Rect { x: room, width: row.width - room, ..row });
+}
+
+pub(super) fn tabs(scene: Scene<'_>, width: u16) -> Line<'static> {
+    let warnings =
+        tables::warnings(scene.history()).iter().filter(|(code, ..)| *code != Code::Simulated).count();
+    let tab = |view: View| {
+        let name = if view == scene.ui.view {
+            inked(view.name(), Ink::Read).bold().underlined()
+        } else {
+            plain(view.name())
+        };
+        let count =
+            (view == View::Events && warnings > 0).then(|| inked(format!(" ({warnings})"), Ink::Warn));
+        [faint(format!("{} ", view as u8)), name].into_iter().chain(count).collect()
+    };
+    let window =
+        vec![faint(scene.ui.window().map_or("zoom: whole run".into(), |window| format!("zoom: {window}")))];
+    let views =
+        View::ALL.into_iter().filter(|view| *view != View::Overview || scene.timeline.targets.len() > 1);
+    fitting(views.map(tab).chain([window]), if width < 90 { "  " } else { "   " }, width)
+}
+
+pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {
+    let (status, (focus, chosen)) = (&scene.history().status, scene.ui.chosen(scene.history()));
+    let Some(stream) = status.dials.get(focus.stream) else {
+        let watching = "somebody else's load, from the kernel's counters: mean latency only";
+        return faint(if scene.timeline.is_watch() { watching } else { "no load yet" }).into();
+    };
+    let dial = |dial: Dial| {
+        let (name, value) = dial.show(stream);
+        let ink = if dial == Dial::Read && stream.writes() { Ink::Write } else { Ink::Plain };
+        // On a narrow screen these two speak for themselves.
+        let name = if width < 90 && matches!(dial, Dial::Pattern | Dial::Block) && status.dials.len() > 1 {
+            String::new()
+        } else {
+            format!("{name} ")
+        };
+        match dial == chosen && scene.review.is_none() {
+            true => vec![inked(format!("▸{name}{value}◂"), Ink::Read).reversed().bold()],
+            false => vec![faint(format!(" {name}")), inked(value, ink).bold(), plain(" ")],
+        }
+    };
+    let which = (status.dials.len() > 1)
+        .then(|| vec![plain(format!("{}/{} {} ", focus.stream + 1, status.dials.len(), stream.name))]);
+    let gap = if width < 90 { "" } else { " " };
+    fitting(which.into_iter().chain(Dial::ALL.map(dial)), gap, u16::MAX)
+}

@@ -1,0 +1,89 @@
+//! How far a plan or a timed run has got, and what is left.
+
+use crate::chart::Ink;
+use crate::record::{Control, Estimate};
+use crate::stats::Tally;
+use crate::tui::Scene;
+use crate::tui::panel::{badge, bar, faint, figure, fitting, inked, plain};
+use crate::units::{Bytes, Nanos};
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+
+pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
+    let (history, now) = (scene.history(), scene.timeline.now);
+    let (status, bar_width) = (&history.status, usize::from(width / 8));
+    let Some((progress, step)) = status.progress.as_ref().zip(history.current()) else {
+        let (deadline, start) = status
+            .deadline
+            .zip(history.segments.first().map(|first| first.segment.start))
+            .filter(|(deadline, _)| *deadline > now)?;
+        let share = (now - start).as_secs() / (deadline - start).as_secs();
+        return Some(fitting(
+            [bar(share, bar_width, Ink::Read), vec![plain(format!("{} left", (deadline - now).clock()))]],
+            "  ",
+            width,
+        ));
+    };
+    let (goal, moved, speed) = (step.segment.goal, step.totals.sum(Tally::bytes), step.totals.bytes_per_s());
+    let by_time = goal.duration.map(|time| {
+        ((now - step.segment.start).as_secs() / time.as_secs(), time - (now - step.segment.start))
+    });
+    let by_bytes = goal.bytes.filter(|_| speed > 0.0).map(|bytes| {
+        (moved as f64 / bytes.0 as f64, Nanos::from_secs(bytes.0.saturating_sub(moved) as f64 / speed))
+    });
+    let here = by_time.into_iter().chain(by_bytes).min_by_key(|(_, left)| *left);
+    let Estimate { time, untimed_bytes, written_bytes, writing_time, open } = progress.rest;
+    // What depends on the drive's speed is reckoned at the speed that it has now.
+    let later = if speed > 0.0 { time + Nanos::from_secs(untimed_bytes.0 as f64 / speed) } else { time };
+    let (left, write_speed) = (
+        here.map_or(Nanos::ZERO, |(_, left)| left),
+        step.totals.per_second(step.totals.sum(|tally| tally.write.bytes)),
+    );
+    let to_write =
+        Bytes(written_bytes.0.saturating_add((write_speed * (left + writing_time).as_secs()) as u64));
+    let least = if open || here.is_none() {
+        "at least "
+    } else if untimed_bytes.0 > 0 || by_time.is_none() {
+        "about "
+    } else {
+        ""
+    };
+    let round = step
+        .segment
+        .place
+        .as_ref()
+        .and_then(|place| place.round)
+        .map(|round| format!(", round {round}"))
+        .unwrap_or_default();
+    let more = if open || (writing_time > Nanos::ZERO && write_speed == 0.0) { "+" } else { "" };
+    let groups = match status.control {
+        Control::Taken => vec![
+            vec![badge("YOU HAVE THE DIALS", Ink::Warn)],
+            figure("h", "", Ink::Read).into_iter().chain([plain("hands them back to the plan")]).collect(),
+        ],
+        _ => vec![
+            vec![
+                plain(format!(
+                    "step {}/{}{}{round}",
+                    progress.step,
+                    progress.steps,
+                    if open { "+" } else { "" }
+                ))
+                .bold(),
+            ],
+            bar(here.map_or(0.0, |(share, _)| share), bar_width, Ink::Read),
+            vec![plain(if (left + later) == Nanos::ZERO && goal.steady {
+                "until steady".into()
+            } else {
+                format!("{least}{} left", (left + later).clock())
+            })],
+            (to_write.0 > 0)
+                .then(|| inked(format!("{to_write}{more} to write"), Ink::Write))
+                .into_iter()
+                .collect(),
+            vec![faint(&progress.title)],
+            vec![faint(&step.segment.label)],
+        ],
+    };
+    Some(fitting(groups, "  ", width))
+}
