@@ -65,7 +65,7 @@ fn imports_go_one_way_as_the_architecture_says() {
         layers.lines().position(|line| line.split("  ").next().unwrap().split(' ').any(|name| name == module))
     };
     let uses = Lab::new().shell(&format!(
-        "cd {ROOT}/src; grep -roE 'crate::[a-z]+' --include='*.rs' --exclude='test*.rs' | sort -u"
+        "cd {ROOT}/src; grep -roE 'crate::[a-z]+' --include='*.rs' --exclude='test*.rs' --exclude-dir=tests | sort -u"
     ));
     for (file, used) in uses.lines().filter_map(|line| line.split_once(":crate::")) {
         let own = file.split(['/', '.']).next().unwrap();

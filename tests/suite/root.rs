@@ -89,6 +89,24 @@ fn a_device_needs_permission_and_one_with_a_signature_needs_its_id() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_signal_is_heeded_while_the_checks_wait_on_the_device() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    lab.shell(
+        "mkdir bin; printf '#!/bin/sh\\necho $$ > asked; exec sleep 15' > bin/wipefs; chmod +x bin/wipefs",
+    );
+    let (before, child) =
+        (lab.checksum(&device.path), lab.spawn(&format!("run {} --read 0 --allow-writes", device.path)));
+    wait_until("it asks", || lab.path("asked").exists());
+    signal(child.id(), rustix::process::Signal::TERM);
+    assert!(
+        finish(child).exits(143).err.contains("before the run began") && lab.checksum(&device.path) == before
+    );
+    lab.try_shell("kill $(cat asked)");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_device_in_use_is_never_written_whatever_the_flags() {
     let lab = Lab::new();
     let device = Loop::new(&lab, "--partscan");

@@ -71,6 +71,28 @@ fn the_read_dial_cannot_pass_the_guard_without_the_typed_word() {
 }
 
 #[test]
+fn a_screen_that_attaches_meets_the_same_guard() {
+    let lab = Lab::new();
+    lab.shell("head -c 1M /dev/urandom > precious");
+    let (before, child) = (lab.read("precious"), lab.start("run precious --rate 500 --duration 1h"));
+    let mut terminal = Terminal::open(&lab, "attach live.iodyno");
+    terminal.expect("read-only").press(":read 0\r").expect("Are you sure?").press("yes\r");
+    terminal.expect("nothing was changed").wait(0.3).press(":stop\r").exits(0);
+    assert!(finish(child).status == 0 && lab.read("precious") == before);
+}
+
+#[test]
+fn a_rate_beyond_the_drive_shows_its_backlog_and_takes_no_memory() {
+    let lab = Lab::new();
+    let mut terminal = Terminal::open(&lab, "run sim:null --rate 1G");
+    terminal.expect("backlog").expect("behind_rate");
+    let peak_kib =
+        lab.shell(&format!("awk '/VmHWM/ {{print $2}}' /proc/$(pgrep -P {})/status", terminal.process()));
+    terminal.press("q").exits(0);
+    assert!(peak_kib.parse::<u32>().unwrap() < 40 << 10, "{peak_kib} KiB");
+}
+
+#[test]
 fn the_operator_can_skip_take_the_dials_and_hand_them_back() {
     let lab = Lab::new();
     lab.write("plan.toml", "[[step]]\nrate = [100, 200, 300]\nduration = '1h'");
@@ -133,6 +155,9 @@ fn the_terminal_is_given_back_on_every_way_out() {
     let mut terminal = open();
     signal(terminal.expect("Steps").process(), Signal::TERM);
     terminal.exits(143).expect("Recorded in");
+    let mut picker = Terminal::open(&lab, "");
+    signal(picker.expect("Choose a drive").process(), Signal::TERM);
+    picker.exits(143);
     let mut terminal = open();
     let run = lab.shell(&format!(
         "cat /proc/{0}/task/{0}/children || pgrep -P {0}",

@@ -78,9 +78,11 @@ proptest! {
         let mut script: Vec<_> = [line(0, "read 50")].into_iter().chain(commands(&keys)).flat_map(|(at, command)| [(at, command), (at, Command::Answer(answer.clone()))]).collect();
         script.push((script.last().unwrap().0 + Nanos::millis(200), Command::Stop(None)));
         let [offset, size] = [256, 512].map(|kib| Some(Extent::Bytes(Bytes::kib(kib))));
-        rehearse(Options { offset, size, consent: Consent::from_flags(allowed, &[]), ..by_hand(file.path(), "rate 2000, qd 4", 60) }, script);
+        let session = rehearse(Options { offset, size, consent: Consent::from_flags(allowed, &[]), ..by_hand(file.path(), "rate 2000, qd 4", 60) }, script);
         let after = std::fs::read(&file).unwrap();
         prop_assert!(after.len() == before.len() && after[..256 << 10] == before[..256 << 10] && after[768 << 10..] == before[768 << 10..]);
-        prop_assert!(allowed || after == before);
+        let steps = &live_at(&session, Nanos::NEVER).targets[0].segments;
+        let wrote = steps.iter().any(|step| step.totals.all().write.ios() > 0);
+        prop_assert!(wrote == (after != before) && (allowed || !wrote));
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{LARGE, MAPPED, SMALL, lab, map};
 use crate::support::*;
+use rustix::process::Signal;
 use serde_json::Value;
 
 fn drive(summary: &Value) -> &Value {
@@ -102,7 +103,7 @@ fn a_critical_warning_raised_mid_run_becomes_an_event() {
     wait_until("it is noticed", || {
         has_event(&lab.recorded("live.iodyno").unwrap(), "critical", "reliability is degraded")
     });
-    signal(child.id(), rustix::process::Signal::INT);
+    signal(child.id(), Signal::INT);
     let summary = finish(child).exits(130).json();
     std::fs::write(&request, "0").unwrap();
     wait_until("it is cleared", || !std::path::Path::new(&request).exists());
@@ -138,7 +139,14 @@ fn files_find_their_drives_through_every_kind_of_stack() {
     ));
     assert_eq!(under("/dev/md0", "mkfs.ext4 -F"), "VM0 VM1");
     lab.refused(&format!("run {LARGE} {}", forced("VM1")), "md array md0");
-    lab.shell("mdadm -qS /dev/md0");
+    lab.shell(&format!("mdadm -qS /dev/md0; wipefs -aq {SMALL} {LARGE}"));
+    let lvm = |command: &str| lab.shell(&format!("DM_DISABLE_UDEV=1 lvm {command} -qq --devices {SMALL}"));
+    lvm(&format!("vgcreate group {SMALL}"));
+    lvm("lvcreate --name volume --size 16M --zero n group");
+    assert_eq!(under("/dev/mapper/group-volume", "mkfs.ext4 -F"), "VM0");
+    lab.refused(&format!("run {SMALL} {}", forced("VM0")), "the LVM volume");
+    lvm("vgchange --activate n group");
+    lab.refused(&format!("run {SMALL} --read 0 --allow-writes"), "LVM2_member");
     assert_eq!(under(SMALL, &format!("mkfs.btrfs -f --mixed -d single -m single {LARGE}")), "VM0 VM1");
 }
 
@@ -161,14 +169,59 @@ fn a_user_without_root_gets_temperatures_and_is_told_how_to_get_the_rest() {
 
 #[test]
 #[ignore = "runs in the virtual machine"]
-fn an_nvme_that_hangs_or_prints_rubbish_holds_up_nothing() {
-    let lab = lab();
-    for script in ["sleep 600", "yes | head -c 512", "echo nonsense"] {
+fn an_nvme_that_hangs_or_prints_rubbish_is_named_and_holds_up_nothing() {
+    for (script, cause) in [
+        ("sleep 600", "did not answer"),
+        ("yes | head -c 512", "no SMART page"),
+        ("echo nonsense", "9 bytes"),
+    ] {
+        let lab = lab();
         shim(&lab, script);
-        let summary = lab.run(&format!("{SMALL} --rate 20 --duration 2"));
+        let child = lab.start(&format!("run {SMALL} --rate 20 --duration 10m"));
+        wait_until(cause, || has_event(&lab.recorded("live.iodyno").unwrap(), "warning", cause));
+        signal(child.id(), Signal::TERM);
+        let summary = finish(child).exits(143).json();
         assert!(temperature(&summary) == 50.0 && drive(&summary)["after"]["smart"].is_null(), "{script}");
-        assert_near(number(&segments(&summary)[0]["ios"]), 40.0, 0.2);
+        assert_near(number(&segments(&summary)[0]["iops"]), 20.0, 0.2);
     }
+}
+
+#[test]
+#[ignore = "runs in the virtual machine"]
+fn the_write_cache_is_put_back_after_a_signal_or_else_the_command_for_that_is_given() {
+    let cache_is_on = |lab: &Lab| lab.shell(&format!("nvme get-feature {SMALL} -f 6")).ends_with('1');
+    for hangs in [false, true] {
+        let lab = lab();
+        lab.write("plan.toml", "write_cache = 'off'\n[[step]]\nread = 0\nrate = 10\nduration = '1h'");
+        shim(&lab, &format!("[ -e hang ] && exec sleep 600; exec {} \"$@\"", lab.shell("command -v nvme")));
+        let child =
+            lab.start(&format!("run {SMALL} --plan plan.toml --allow-writes --telemetry-interval off"));
+        assert!(!cache_is_on(&lab));
+        lab.write(if hangs { "hang" } else { "answer" }, "");
+        signal(child.id(), Signal::TERM);
+        let summary = finish(child).exits(143).json();
+        assert_eq!(lab.recorded("live.iodyno").unwrap()["complete"], true);
+        if hangs {
+            let advice = list(&summary["events"])
+                .iter()
+                .find_map(|event| event["message"].as_str()?.split_once("run: "));
+            assert!(advice.unwrap().0.contains("write cache may not have been put back"));
+            lab.shell(&format!("rm hang; {}", advice.unwrap().1));
+        }
+        wait_until("the cache is on", || cache_is_on(&lab));
+    }
+}
+
+#[test]
+#[ignore = "runs in the virtual machine"]
+fn a_recording_on_the_drive_under_test_is_said_once() {
+    let lab = lab();
+    lab.shell(&format!("modprobe ext4; mkfs.ext4 -qF {SMALL}; mount {SMALL} /mnt"));
+    let said = |target: &str, name: &str| {
+        let summary = lab.run(&format!("{target} --rate 10 --duration 1.5 --record /mnt/{name}"));
+        summary["events"].to_string().matches("on the drive under test").count()
+    };
+    assert_eq!([said(SMALL, "a"), said(LARGE, "b")], [1, 0]);
 }
 
 /// QEMU measures no power and has one power state, so these come from pages built to the documented layout.
@@ -199,7 +252,7 @@ fn measured_power_is_shown_and_a_power_state_is_put_back() {
         .expect("▸ PS1");
     assert_eq!(lab.read("state.txt"), b"1\n");
     terminal.press("q").exits(0);
-    assert_eq!(lab.read("state.txt"), b"0\n");
+    wait_until("the state is back", || lab.read("state.txt") == b"0\n");
     let power = segments(&lab.recorded("s.iodyno").unwrap())[0]["power_w"].clone();
     assert_eq!((&power["max"], &power["source"]), (&12.34.into(), &"drive".into()));
 }
