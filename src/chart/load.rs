@@ -67,6 +67,26 @@ impl<'a> Curve<'a> {
         Series { name: name.into(), ink, shape: Shape::Marked(mark), runs: runs.collect() }
     }
 
+    /// IOPS against depth, where the knee is the bend. Each depth gets an equal share of the axis.
+    pub fn by_depth(&self, steps: usize) -> Chart {
+        let depths: Vec<_> = self.steps.iter().filter(|step| step.rate_iops().is_none()).collect();
+        let points = (0..).zip(&depths).map(|(place, step)| (f64::from(place), step.totals.iops()));
+        let series = vec![Series::new("IOPS", Ink::Read, Shape::Marked('●'), points)];
+        let places = (0..depths.len()).map(|place| place as f64).collect();
+        let x = Axis::new(Scale::exact(-0.3, depths.len() as f64 - 0.7, places), |place| {
+            depths[place as usize].depth().to_string()
+        });
+        let knee =
+            self.knee().and_then(|knee| depths.iter().position(|step| step.segment.id == knee.segment.id));
+        let note = |place| Note { x: place as f64, y: None, text: "knee".into(), ink: Ink::Good };
+        Chart {
+            x,
+            y: Axis::from_zero(reach(&series), steps, show::round_count),
+            series,
+            notes: knee.map(note).into_iter().collect(),
+        }
+    }
+
     pub fn chart(&self, steps: usize) -> Chart {
         let lines = [
             ("p99.9", Metric::P99_9, Ink::FarTail, '▲'),
@@ -153,7 +173,7 @@ pub fn distribution(totals: &Totals, bins: usize) -> Chart {
         Shape::Line,
         both.min_ns().map(|least| (least, 0.0)).into_iter().chain(cumulative),
     ));
-    let labels = ["0%", "90%", "99%", "99.9%", "99.99%", "5 9s"];
+    let labels = ["0%", "90%", "99%", "99.9%", "99.99%", "99.999"];
     Chart {
         x,
         y: Axis::new(Scale::linear(0.0, NINES, 5), |nines| labels[(nines as usize).min(5)].into()),

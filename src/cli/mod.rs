@@ -99,6 +99,5 @@ fn print_json(value: &impl serde::Serialize) -> Result<u8> {
 
 /// As wide as the terminal, or as wide as it needs to be.
 fn page() -> Page {
-    let size = crossterm::terminal::window_size().ok().filter(|size| has_terminal() && size.columns > 0);
-    Page::new(size.map_or(usize::MAX / 2, |size| size.columns.into()))
+    Page::new(if has_terminal() { crate::tui::columns().into() } else { usize::MAX / 2 })
 }

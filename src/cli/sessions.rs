@@ -86,6 +86,9 @@ pub fn list(as_json: bool) -> Result<u8> {
     };
     let (listed, mut page): (Vec<Listed>, _) =
         (folder::recordings()?.into_iter().map(describe).collect(), page());
+    let elsewhere = running.iter().filter(|id| listed.iter().all(|each| each.name != **id));
+    let elsewhere: Vec<String> =
+        elsewhere.map(|id| format!("Running, but not recorded here: iodyno attach {id}")).collect();
     if as_json {
         return print_json(&listed);
     }
@@ -116,6 +119,7 @@ pub fn list(as_json: bool) -> Result<u8> {
         show::plural(table.rows.len() as u64, "recording"),
         folder::path()?.display()
     ));
+    elsewhere.iter().for_each(|line| page.line(line));
     print(page.finish())
 }
 

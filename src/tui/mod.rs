@@ -13,6 +13,7 @@ mod views;
 
 pub use look::Look;
 pub use screen::{Exit, live, replay};
+pub use terminal::columns;
 
 use crate::command::Focus;
 use crate::load::dial::Dial;

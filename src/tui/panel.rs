@@ -146,12 +146,26 @@ pub fn table_lines(table: &Table) -> Vec<Line<'static>> {
     lines.map(|(index, line)| if index == 0 { faint(line) } else { plain(line) }.into()).collect()
 }
 
-pub fn fact_lines(facts: &[(&str, String)]) -> Vec<Line<'static>> {
-    let width = facts.iter().map(|(name, _)| name.len()).max().unwrap_or(0) + 2;
-    facts
-        .iter()
-        .map(|(name, value)| Line::from(vec![faint(format!("{name:width$}")), plain(value)]))
-        .collect()
+/// Words that wrap under themselves, and not under what leads them.
+pub fn hanging(lead: Vec<Span<'static>>, words: &str, width: u16) -> Vec<Line<'static>> {
+    let indent = lead.iter().map(Span::width).sum::<usize>();
+    let leads = [lead].into_iter().chain(std::iter::repeat(vec![plain(" ".repeat(indent))]));
+    let parts = textwrap::wrap(words, usize::from(width).saturating_sub(indent).max(8));
+    leads.zip(parts).map(|(lead, part)| Line::from_iter(lead.into_iter().chain([plain(part)]))).collect()
+}
+
+/// For a panel of this size.
+pub fn fact_lines(facts: &[(&str, String)], panel: Rect) -> Vec<Line<'static>> {
+    let width =
+        facts.iter().map(|(name, _)| name.len()).max().unwrap_or(0) + 1 + usize::from(panel.width >= 44);
+    let lines = |(name, value): &(&str, String)| {
+        hanging(vec![faint(format!("{name:width$}"))], value, text_width(panel))
+    };
+    facts.iter().flat_map(lines).collect()
+}
+
+pub fn text_width(panel: Rect) -> u16 {
+    padded(inside(panel)).width
 }
 
 pub fn bar(share: f64, width: usize, ink: Ink) -> Vec<Span<'static>> {

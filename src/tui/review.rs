@@ -13,6 +13,7 @@ use crossterm::event::KeyCode;
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Rect;
+use std::cell::RefCell;
 use std::path::Path;
 
 const SPEEDS: [u32; 9] = [1, 2, 5, 10, 30, 60, 300, 900, 3600];
@@ -23,6 +24,8 @@ pub struct Review {
     pub playback: Playback,
     /// As it stood at the end, for the strip and for finding what comes next.
     whole: Timeline,
+    /// With the target and width that it is for. It is made from every minute of the run, so it is kept.
+    strip: RefCell<Option<((usize, u16), Chart)>>,
     pub playing: bool,
     speed: usize,
     mark: Option<Nanos>,
@@ -34,7 +37,15 @@ impl Review {
     pub fn open(path: &Path) -> Result<Self> {
         let playback = Playback::open(path)?;
         let whole = playback.timeline.outline();
-        Ok(Self { whole, playback, playing: false, speed: 0, mark: None, range: None })
+        Ok(Self {
+            whole,
+            playback,
+            strip: RefCell::default(),
+            playing: false,
+            speed: 0,
+            mark: None,
+            range: None,
+        })
     }
 
     pub fn is_complete(&self) -> bool {
@@ -121,13 +132,22 @@ impl Review {
         (if screen.height >= 34 { 3 } else { 2 }) + u16::from(self.range.is_some())
     }
 
+    fn strip(&self, target: usize, width: u16) -> Chart {
+        let mut kept = self.strip.borrow_mut();
+        kept.take_if(|(drawn_for, _)| *drawn_for != (target, width));
+        let (_, chart) = kept.get_or_insert_with(|| {
+            let mut chart = Span::recent(&self.whole, target, None, usize::from(width) * 2, 1).iops();
+            chart.series.retain(|series| series.ink != Ink::Faint);
+            chart.notes.retain(|note: &Note| note.ink != Ink::Faint);
+            ((target, width), chart)
+        });
+        chart.clone()
+    }
+
     pub fn draw(&self, frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         let [strip, state, range] =
             rows(padded(area), [Fill(1), Length(1), Length(self.range.is_some().into())]);
-        let mut chart =
-            Span::recent(&self.whole, scene.ui.target, None, usize::from(strip.width) * 2, 1).iops();
-        chart.series.retain(|series| series.ink != Ink::Faint);
-        chart.notes.retain(|note: &Note| note.ink != Ink::Faint);
+        let chart = self.strip(scene.ui.target, strip.width);
         frame.render_widget(&chart, strip);
         let place = |at: Nanos| Rect {
             x: strip.x

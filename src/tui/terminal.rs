@@ -4,10 +4,15 @@ use anyhow::{Context, Result};
 use crossterm::event::{self, KeyEvent, KeyEventKind};
 use crossterm::{cursor, terminal};
 use ratatui::backend::CrosstermBackend;
+use ratatui::layout::Rect;
+use ratatui::{TerminalOptions, Viewport};
 use std::io::{BufWriter, Stdout, stdout};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+
+/// A serial console gives its size as 0 by 0 until somebody sets it.
+const UNSTATED_SIZE: Rect = Rect::new(0, 0, 80, 24);
 
 pub struct Terminal {
     screen: ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>,
@@ -17,7 +22,15 @@ pub struct Terminal {
 /// `None` is a change of size.
 pub type Heard = Option<KeyEvent>;
 
-pub fn restore() {
+fn stated_size() -> Option<terminal::WindowSize> {
+    terminal::window_size().ok().filter(|size| size.columns > 0 && size.rows > 0)
+}
+
+pub fn columns() -> u16 {
+    stated_size().map_or(UNSTATED_SIZE.width, |size| size.columns)
+}
+
+fn restore() {
     let _ = terminal::disable_raw_mode();
     let _ = crossterm::execute!(stdout(), terminal::LeaveAlternateScreen, cursor::Show);
 }
@@ -46,9 +59,11 @@ impl Terminal {
             // Whichever thread it was, the screen cannot go on. A run is another process, and is not harmed.
             std::process::exit(101);
         }));
+        let viewport =
+            if stated_size().is_some() { Viewport::Fullscreen } else { Viewport::Fixed(UNSTATED_SIZE) };
         // A frame goes out in one write, so that it never shows half drawn.
-        let screen =
-            ratatui::Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(1 << 18, stdout())));
+        let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 18, stdout()));
+        let screen = ratatui::Terminal::with_options(backend, TerminalOptions { viewport });
         let opened = screen
             .map(|screen| Self { screen, reading: Arc::new(true.into()) })
             .and_then(|terminal| take_over().map(|()| terminal));

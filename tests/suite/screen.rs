@@ -181,6 +181,19 @@ fn ctrl_z_and_a_one_cell_terminal_leave_the_run_going() {
 }
 
 #[test]
+fn a_console_that_states_no_size_is_taken_for_80_by_24() {
+    let lab = Lab::new();
+    lab.shell("mkdir bin");
+    lab.write("bin/iodyno", format!("#!/bin/sh\nstty rows 0 cols 0; exec {IODYNO} \"$@\""));
+    lab.shell("chmod +x bin/iodyno");
+    Terminal::sized(&lab, "run sim:null --rate 100", 80, 24)
+        .expect("Steps")
+        .expect("q quit")
+        .press("q")
+        .exits(0);
+}
+
+#[test]
 fn a_terminal_that_stops_reading_holds_up_neither_the_load_nor_ctrl_c() {
     let lab = Lab::new();
     let mut terminal = Terminal::open(&lab, "run sim:null --rate 100 --record s.iodyno");

@@ -12,6 +12,7 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
+use std::collections::BTreeSet;
 
 pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
     let (timeline, history) = (scene.timeline, scene.history());
@@ -75,8 +76,8 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
 }
 
 pub(super) fn tabs(scene: Scene<'_>, width: u16) -> Line<'static> {
-    let warnings =
-        tables::warnings(scene.history()).iter().filter(|(code, ..)| *code != Code::Simulated).count();
+    let codes = scene.history().measured().flat_map(|step| &step.warnings).map(|warning| warning.code);
+    let warnings = codes.filter(|code| *code != Code::Simulated).collect::<BTreeSet<_>>().len();
     let tab = |view: View| {
         let name = if view == scene.ui.view {
             inked(view.name(), Ink::Read).bold().underlined()
@@ -100,6 +101,8 @@ pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {
         let watching = "somebody else's load, from the kernel's counters: mean latency only";
         return faint(if scene.timeline.is_watch() { watching } else { "no load yet" }).into();
     };
+    // In ASCII the arrows would read as "over" and "under".
+    let (open, close) = if scene.ui.look.ascii { ('[', ']') } else { ('▸', '◂') };
     let dial = |dial: Dial| {
         let (name, value) = dial.show(stream);
         let ink = if dial == Dial::Read && stream.writes() { Ink::Write } else { Ink::Plain };
@@ -110,7 +113,7 @@ pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {
             format!("{name} ")
         };
         match dial == chosen && scene.review.is_none() {
-            true => vec![inked(format!("▸{name}{value}◂"), Ink::Read).reversed().bold()],
+            true => vec![inked(format!("{open}{name}{value}{close}"), Ink::Read).reversed().bold()],
             false => vec![faint(format!(" {name}")), inked(value, ink).bold(), plain(" ")],
         }
     };

@@ -2,9 +2,12 @@
 
 use super::gauges;
 use crate::chart::Ink;
+use crate::record::Table;
 use crate::timeline::{DriveHistory, tables};
 use crate::tui::Scene;
-use crate::tui::panel::{Panel, bar, columns, fact_lines, faint, inked, plain, rows, table_lines};
+use crate::tui::panel::{
+    Panel, bar, columns, fact_lines, faint, inked, plain, rows, table_lines, text_width,
+};
 use crate::units::show;
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -14,23 +17,58 @@ use ratatui::text::Line;
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let history = scene.history();
-    // With several drives under the target, j and k go through them.
-    let which = scene.ui.scroll % history.drives.len().max(1);
-    let (drive, large) = (history.drives.get(which), area.height >= 30 && area.width >= 140);
-    let [top, bottom] = rows(
-        area,
-        if large { [Length(15), Fill(1)] } else { [Length((area.height * 3 / 5).min(14)), Fill(1)] },
-    );
-    let [identity, health, sensor_area, state_area] = if large {
+    let (drive, large) = (history.drives.get(chosen(scene)), area.height >= 30 && area.width >= 140);
+    let Some((drive, smart)) = drive.and_then(|drive| Some((drive, tables::smart(drive)?))) else {
+        return without_smart(frame, area, scene, drive);
+    };
+    let [top, bottom] = rows(area, [Length(if large { 15 } else { (area.height * 3 / 5).min(14) }), Fill(1)]);
+    let [identity_area, health_area, sensor_area, state_area] = if large {
         columns(top, [Fill(1); 4])
     } else {
         let ([a, b], [c, d]) =
-            (columns(top, [Fill(1), Length((area.width / 2).max(44))]), columns(bottom, [Fill(1); 2]));
+            (columns(top, [Fill(1), Length((area.width / 2).max(40))]), columns(bottom, [Fill(1); 2]));
         [a, b, c, d]
     };
+    identity(frame, identity_area, scene, Some(drive));
+    health(frame, health_area, drive, smart);
+    sensors(frame, sensor_area, scene, Some(drive));
+    power_states(frame, state_area, scene, drive);
+    if large {
+        charts(frame, bottom, scene);
+    }
+}
+
+/// With several drives under the target, j and k go through them.
+fn chosen(scene: Scene<'_>) -> usize {
+    scene.ui.scroll % scene.history().drives.len().max(1)
+}
+
+/// What is missing takes one panel, and the charts get the room.
+fn without_smart(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Option<&DriveHistory>) {
+    let history = scene.history();
+    let [top, bottom] = rows(area, [Length((area.height * 3 / 5).min(12)), Fill(1)]);
+    let [left, right] = columns(top, [Fill(1); 2]);
+    identity(frame, left, scene, drive);
+    let sensed = history.sources.temperature.name().and(drive).and_then(|drive| drive.last.as_ref());
+    let height = sensed.map_or(0, |health| (health.sensors.len() as u16 + 2).min(right.height / 2));
+    let [sensor_area, rest] = rows(right, [Length(height), Fill(1)]);
+    sensors(frame, sensor_area, scene, drive);
+    let sources = [
+        ("SMART", &history.sources.smart),
+        ("temperature", &history.sources.temperature),
+        ("power", &history.sources.power),
+    ];
+    let missing = sources.into_iter().filter(|(_, source)| source.name().is_none());
+    let facts: Vec<_> = missing.map(|(name, source)| (name, source.describe())).collect();
+    Panel::new("Not measured").lines(frame, rest, fact_lines(&facts, rest));
+    charts(frame, bottom, scene);
+}
+
+fn identity(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Option<&DriveHistory>) {
+    let history = scene.history();
     let title = match drive {
         Some(drive) if history.drives.len() > 1 => {
-            format!("{} ({} of {}: j, k)", drive.info.name, which + 1, history.drives.len())
+            format!("{} ({} of {}: j, k)", drive.info.name, chosen(scene) + 1, history.drives.len())
         }
         _ => drive.map_or(&history.info.name, |drive| &drive.info.name).clone(),
     };
@@ -43,32 +81,19 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let host = host.map(|(name, pct)| {
         vec![faint(format!("{name} ")), plain(show::or_unknown(pct, |pct| format!("{pct:.0}%")))]
     });
-    Panel::new(title).below(host).lines(frame, identity, fact_lines(&facts));
-    match drive.and_then(tables::smart) {
-        Some(mut table) => {
-            table.columns[0].clear();
-            let mut lines = table_lines(&table.fitted(health.width.saturating_sub(4).into(), &["at start"]));
-            lines
-                .iter_mut()
-                .skip(1)
-                .take(1)
-                .filter(|_| drive.and_then(|d| d.last.as_ref()).is_some_and(|h| h.critical_warning() != 0))
-                .for_each(|line| line.style = Ink::Bad.style().bold());
-            let caption =
-                if drive.and_then(|drive| drive.last.as_ref()).is_some_and(|last| last.ocp.is_none()) {
-                    "write amp. needs an OCP log"
-                } else {
-                    ""
-                };
-            Panel::new("SMART").caption(caption).lines(frame, health, lines);
-        }
-        None => Panel::new("SMART").words(frame, health, history.sources.smart.describe()),
+    Panel::new(title).below(host).lines(frame, area, fact_lines(&facts, area));
+}
+
+fn health(frame: &mut Frame<'_>, area: Rect, drive: &DriveHistory, mut smart: Table) {
+    smart.columns[0].clear();
+    let mut lines = table_lines(&smart.fitted(text_width(area).into(), &["at start"]));
+    if drive.last.as_ref().is_some_and(|last| last.critical_warning() != 0) {
+        lines[1].style = Ink::Bad.style().bold();
     }
-    sensors(frame, sensor_area, scene, drive);
-    power_states(frame, state_area, scene, drive);
-    if large {
-        charts(frame, bottom, scene);
-    }
+    let no_log = drive.last.as_ref().is_some_and(|last| last.ocp.is_none());
+    Panel::new("SMART")
+        .caption(if no_log { "write amp. needs an OCP log" } else { "" })
+        .lines(frame, area, lines);
 }
 
 fn sensors(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Option<&DriveHistory>) {
@@ -114,12 +139,9 @@ fn sensors(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Option<&D
     }
 }
 
-fn power_states(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Option<&DriveHistory>) {
-    let (states, current) = (
-        drive.map_or(&[][..], |drive| &drive.info.power_states),
-        drive.and_then(|drive| drive.last.as_ref()?.power_state),
-    );
-    let mut lines = vec![Line::from(vec![faint("power "), plain(tables::power(scene.history()))])];
+fn power_states(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: &DriveHistory) {
+    let (states, current) = (&drive.info.power_states, drive.last.as_ref().and_then(|last| last.power_state));
+    let mut lines = fact_lines(&[("power", tables::power(scene.history()))], area);
     lines.extend(
         (0u8..)
             .zip(states)
@@ -149,11 +171,17 @@ fn power_states(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Opti
 fn charts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let history = scene.history();
     let sensing = [history.sources.temperature.name().is_some(), history.power_source.is_some()];
-    let [top, bottom] = rows(area, [if sensing == [false; 2] { Length(0) } else { Fill(3) }, Fill(2)]);
+    let heights = match (sensing == [false; 2], area.height < 16) {
+        (true, _) => [Length(0), Fill(1)],
+        (false, true) => [Fill(1), Length(0)],
+        (false, false) => [Fill(3), Fill(2)],
+    };
+    let [top, bottom] = rows(area, heights);
     let [heat, supply] = columns(top, sensing.map(|known| if known { Fill(1) } else { Length(0) }));
     gauges::temperature(frame, heat, scene);
     gauges::power(frame, supply, scene);
-    let [speed, cpu, memory] = columns(bottom, [Fill(2), Fill(1), Fill(1)]);
+    let [speed, cpu, memory] =
+        columns(bottom, [Fill(2), Fill(1), if area.width >= 120 { Fill(1) } else { Length(0) }]);
     super::live::iops(frame, speed, scene);
     let shares: [(_, _, crate::timeline::Reading); 2] =
         [("Host CPU", cpu, |p| p.host_cpu_pct), ("Host memory", memory, |p| p.host_memory_pct)];

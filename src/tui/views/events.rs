@@ -4,7 +4,9 @@ use crate::chart::Ink;
 use crate::record::{EventKind, Finding};
 use crate::timeline::tables;
 use crate::tui::Scene;
-use crate::tui::panel::{Panel, columns, faint, inked, padded, plain, rows, table_lines};
+use crate::tui::panel::{
+    Panel, columns, faint, hanging, inked, padded, plain, rows, table_lines, text_width,
+};
 use crate::units::Nanos;
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -14,31 +16,40 @@ use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Wrap};
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let (history, width) = (scene.history(), usize::from(area.width.saturating_sub(4)).max(1));
+    let history = scene.history();
     let warning = |(code, steps, message): (crate::record::Code, String, String)| {
-        Line::from(vec![inked(code.name(), Ink::Warn).bold(), faint(format!(" {steps}  ")), plain(message)])
+        let lead = vec![inked(code.name(), Ink::Warn).bold(), faint(format!(" {steps}  "))];
+        if area.width >= 120 {
+            return hanging(lead, &message, text_width(area));
+        }
+        [lead.into()].into_iter().chain(hanging(vec![plain("  ")], &message, text_width(area))).collect()
     };
-    let mut trust: Vec<Line<'_>> = tables::warnings(history).into_iter().map(warning).collect();
+    let mut trust: Vec<Line<'_>> = tables::warnings(history).into_iter().flat_map(warning).collect();
     if trust.is_empty() {
-        trust.push(
-            inked("✓ No warnings: nothing was found that would make these figures false.", Ink::Good).into(),
+        trust.push(inked("✓ No warnings: nothing found makes these figures false.", Ink::Good).into());
+    }
+    let heights = [
+        (trust.len() as u16 + 2).min(area.height * 3 / 5),
+        if area.height >= 36 { area.height / 4 } else { 0 },
+    ];
+    let [top, run, rest] = rows(area, [Length(heights[0]), Length(heights[1]), Fill(1)]);
+    if !run.is_empty() {
+        Panel::new("IOPS over the whole run").chart(
+            frame,
+            run,
+            &scene.span_of(scene.ui.target, None, run).iops(),
         );
     }
-    let trust_height = trust.iter().map(|line| (line.width() + 8).div_ceil(width)).sum::<usize>() as u16 + 2;
-    let [top, rest] = rows(area, [Length(trust_height.min(area.height * 3 / 5)), Fill(1)]);
     Panel::new("Can these numbers be trusted?").lines(frame, top, trust);
     let [left, right] = match (history.findings.is_empty(), area.width >= 160) {
         (true, _) => [Rect::ZERO, rest],
         (false, true) => columns(rest, [Fill(3), Fill(2)]),
         (false, false) => rows(rest, [Fill(3), Fill(2)]),
     };
-    let findings = history
-        .findings
-        .iter()
-        .rev()
-        .flat_map(|finding| finding_lines(finding, left.width.saturating_sub(4).into()));
+    let findings =
+        history.findings.iter().rev().flat_map(|finding| finding_lines(finding, text_width(left).into()));
     scrolled(frame, left, Panel::new("Findings"), findings, scene.ui.scroll);
-    scrolled(frame, right, Panel::new("Events"), log(scene), scene.ui.scroll);
+    scrolled(frame, right, Panel::new("Events"), log(scene, text_width(right)), scene.ui.scroll);
 }
 
 /// A list that is shorter than the scroll stays at its end.
@@ -72,13 +83,9 @@ fn finding_lines(finding: &Finding, width: usize) -> Vec<Line<'static>> {
 }
 
 /// Events and steps together, newest first.
-fn log(scene: Scene<'_>) -> impl Iterator<Item = Line<'static>> {
-    let line = |at: Nanos, kind: &str, ink, words: &str| {
-        Line::from(vec![
-            faint(format!("{:>7}  ", at.clock())),
-            inked(format!("{kind:<9}"), ink),
-            plain(words),
-        ])
+fn log(scene: Scene<'_>, width: u16) -> impl Iterator<Item = Line<'static>> {
+    let line = move |at: Nanos, kind: &str, ink, words: &str| {
+        hanging(vec![faint(format!("{:>7}  ", at.clock())), inked(format!("{kind:<9}"), ink)], words, width)
     };
     let (mut events, mut steps) = (
         scene.timeline.events_of(scene.ui.target).rev().peekable(),
@@ -104,5 +111,5 @@ fn log(scene: Scene<'_>) -> impl Iterator<Item = Line<'static>> {
             line(moment.at, moment.event.kind.name(), ink, &moment.event.message)
         })
     };
-    ending.into_iter().chain(std::iter::from_fn(next))
+    ending.into_iter().chain(std::iter::from_fn(next)).flatten()
 }

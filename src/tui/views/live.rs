@@ -4,7 +4,7 @@ use super::gauges;
 use crate::chart::Ink;
 use crate::stats::Metric;
 use crate::timeline::{Point, Reading, tables};
-use crate::tui::panel::{Panel, columns, faint, figure, inked, padded, plain, rows, table_lines};
+use crate::tui::panel::{Panel, columns, fact_lines, faint, figure, inked, padded, plain, rows, table_lines};
 use crate::tui::{Scene, digits};
 use crate::units::{Celsius, show};
 use ratatui::Frame;
@@ -172,11 +172,7 @@ fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         ("I/O pressure", pressure),
         ("writes", rate(|p| p.write_iops)),
     ];
-    Panel::new("Besides reads").caption("flushes: whole drive").lines(
-        frame,
-        left,
-        crate::tui::panel::fact_lines(&facts),
-    );
+    Panel::new("Besides reads").caption("flushes: whole drive").lines(frame, left, fact_lines(&facts, left));
     let mut table = crate::record::Table::new(["process", "pid", "read", "write"]);
     let busiest = scene.history().busiest.iter();
     table.rows.extend(busiest.map(|p| {

@@ -1,12 +1,14 @@
 //! Has it settled?
 
 use crate::chart::{Ink, settling};
-use crate::record::Track;
+use crate::record::{Table, Track};
 use crate::stats::Metric;
-use crate::steady::{PATIENCE, RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Verdict, WINDOW, Window};
+use crate::steady::{Judge, PATIENCE, RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Verdict, WINDOW, Window};
 use crate::timeline::SegmentHistory;
 use crate::tui::Scene;
-use crate::tui::panel::{Panel, axis_steps, badge, bar, columns, faint, inked, inside, plain, rows};
+use crate::tui::panel::{
+    Panel, axis_steps, badge, bar, columns, faint, inked, inside, plain, rows, table_lines,
+};
 use crate::units::{Bytes, Nanos, show};
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -157,7 +159,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
             left,
             [Fill(3), if left.width >= 100 && track.window.is_some() { Fill(2) } else { Length(0) }],
         );
-        let chart = settling::rounds(&track, false, axis_steps(left));
+        // From zero, a few rows could not show the band.
+        let chart = settling::rounds(&track, left.height < 14 && track.window.is_some(), axis_steps(left));
         panel.legend(&chart).chart(frame, all, &chart);
         Panel::new("The window").chart(frame, close, &settling::rounds(&track, true, axis_steps(left)));
     }
@@ -193,7 +196,22 @@ fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHist
     lines.extend(amplification.map(|factor| {
         vec![faint("write amplification "), plain(format!("{}x so far", show::digits3(factor)))].into()
     }));
+    lines.push(Line::default());
+    let room = usize::from(area.height).saturating_sub(lines.len() + 4);
+    lines.extend(
+        table_lines(&last_rounds(judge, room)).into_iter().filter(|_| room.min(judge.rounds.len()) >= 2),
+    );
     Panel::new("Verdict").lines(frame, area, lines);
+}
+
+fn last_rounds(judge: &Judge, most: usize) -> Table {
+    let (count, mut table) = (judge.rounds.len(), Table::new(["round", "IOPS", "from the window's average"]));
+    table.rows.extend((1..).zip(&judge.rounds).skip(count.saturating_sub(most)).map(|(number, iops)| {
+        let window = judge.window().filter(|_| number + WINDOW > count);
+        let change = window.map(|window| show::change(window.average, *iops));
+        vec![number.to_string(), show::count(*iops), change.unwrap_or_default()]
+    }));
+    table.without_empty_columns()
 }
 
 /// A plan's repeated rounds: a row for each value that it follows.
