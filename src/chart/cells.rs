@@ -113,7 +113,8 @@ impl Canvas<'_> {
 
     fn notes(&self, buffer: &mut Buffer, with_words: bool) {
         let (area, mut taken) = (self.area, Vec::<Rect>::new());
-        for note in &self.chart.notes {
+        // In a small chart, a line for each step would crowd out the data.
+        for note in self.chart.notes.iter().filter(|note| with_words || note.ink != Ink::Faint) {
             let at = self.cell_at(note.x, note.y.unwrap_or(f64::MAX));
             let style = note.ink.style().remove_modifier(Modifier::DIM);
             if note.y.is_none() {

@@ -150,7 +150,9 @@ pub fn table_lines(table: &Table) -> Vec<Line<'static>> {
 pub fn hanging(lead: Vec<Span<'static>>, words: &str, width: u16) -> Vec<Line<'static>> {
     let indent = lead.iter().map(Span::width).sum::<usize>();
     let leads = [lead].into_iter().chain(std::iter::repeat(vec![plain(" ".repeat(indent))]));
-    let parts = textwrap::wrap(words, usize::from(width).saturating_sub(indent).max(8));
+    // Not at hyphens, which would cut a flag in two.
+    let room = textwrap::Options::new(usize::from(width).saturating_sub(indent).max(8));
+    let parts = textwrap::wrap(words, room.word_splitter(textwrap::WordSplitter::NoHyphenation));
     leads.zip(parts).map(|(lead, part)| Line::from_iter(lead.into_iter().chain([plain(part)]))).collect()
 }
 

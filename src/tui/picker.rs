@@ -1,6 +1,6 @@
 //! What a bare `iodyno` opens: a drive, then a load. It only builds the command line that does the same.
 
-use super::panel::{Panel, faint, inked, plain, rows, table_lines};
+use super::panel::{Panel, faint, inked, padded, plain, rows, table_lines};
 use super::terminal::{Terminal, hear};
 use super::{Look, chrome, keys};
 use crate::chart::Ink;
@@ -10,7 +10,8 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::style::Stylize;
-use ratatui::text::{Line, Text};
+use ratatui::text::{Line, Span, Text};
+use ratatui::widgets::{Paragraph, Wrap};
 
 /// Rows to choose from, under their titles.
 pub struct Menu {
@@ -49,10 +50,12 @@ impl Picker {
             Line::from(vec![inked(" iodyno", Ink::Read).bold(), faint("  a dynamometer for drives")]),
             head,
         );
-        let room = Panel::new(&menu.title).draw(frame, list);
-        let mut lines = table_lines(
-            &menu.table.clone().fitted(room.width.saturating_sub(3).into(), &["sector", "serial", "takes"]),
-        );
+        let room = Panel::new(&menu.title)
+            .caption(format!("{} of {}", chosen + 1, menu.table.rows.len()))
+            .draw(frame, list);
+        let table =
+            menu.table.clone().fitted(room.width.saturating_sub(3).into(), &["sector", "serial", "takes"]);
+        let mut lines = table_lines(&table);
         for (index, line) in lines.iter_mut().enumerate() {
             line.spans.insert(0, plain(if index == chosen + 1 { "▸ " } else { "  " }));
             line.style = if index == chosen + 1 { Ink::Read.style().bold() } else { line.style };
@@ -66,15 +69,25 @@ impl Picker {
             )),
             foot,
         );
+        let say = |frame: &mut Frame<'_>, words: Span<'_>| {
+            frame.render_widget(Paragraph::new(words).wrap(Wrap::default()), padded(note))
+        };
         match &self.outcome {
-            Some(Outcome::Refused(why)) => frame.render_widget(
-                ratatui::widgets::Paragraph::new(inked(why, Ink::Warn)).wrap(Default::default()),
-                super::panel::padded(note),
-            ),
+            Some(Outcome::Refused(why)) => say(frame, inked(why, Ink::Warn)),
             Some(Outcome::Confirm { risk, word, .. }) => {
                 chrome::confirmation(frame, frame.area(), risk, word, &self.typed)
             }
-            _ => {}
+            _ => {
+                // What did not fit the chosen row.
+                let cells = menu.table.columns.iter().zip(&menu.table.rows[*chosen]);
+                let lost = cells.filter(|(_, cell)| !cell.is_empty() && !table.rows[*chosen].contains(cell));
+                say(
+                    frame,
+                    faint(
+                        lost.map(|(title, cell)| format!("{title}: {cell}")).collect::<Vec<_>>().join("; "),
+                    ),
+                );
+            }
         }
         look.apply(frame.buffer_mut());
     }

@@ -218,19 +218,33 @@ impl Prepared {
             writer: self.writer,
         };
         session.open(info);
-        for lane in session.lanes.iter_mut().filter(|_| self.options.ring.poll) {
-            // Older kernels take such I/O all the same.
-            if let Some(why) = unpolled(&lane.parts.target) {
-                lane.event(
-                    EventKind::Warning,
-                    format!("{why}, so in spite of --poll its completions come by interrupt"),
-                );
-            }
-        }
-        if session.writer.as_ref().is_some_and(|writer| writer.on_target) {
-            let message = "the recording is on the drive under test, so its writes may show in the tail; --record FILE puts it elsewhere";
-            session.announce(Record::event(EventKind::Info, message));
-        }
+        say_caveats(&mut session);
         Ok(session)
+    }
+}
+
+/// What is known from the start to colour the figures, said once.
+fn say_caveats(session: &mut Session) {
+    for lane in session.lanes.iter_mut().filter(|_| session.ring.poll) {
+        // Older kernels take such I/O all the same.
+        if let Some(why) = unpolled(&lane.parts.target) {
+            lane.event(
+                EventKind::Warning,
+                format!("{why}, so in spite of --poll its completions come by interrupt"),
+            );
+        }
+    }
+    if session.writer.as_ref().is_some_and(|writer| writer.on_target) {
+        let message = "the recording is on the drive under test, so its writes may show in the tail; --record FILE puts it elsewhere";
+        session.announce(Record::event(EventKind::Info, message));
+    }
+    let drives: Vec<&Block> = session.lanes.iter().flat_map(|lane| &lane.parts.target.stack.drives).collect();
+    let shared = drives.iter().find(|drive| drives.iter().filter(|other| other == drive).count() > 1);
+    if let Some(drive) = shared.filter(|_| !session.timeline.info.in_turn) {
+        let message = format!(
+            "several targets are on {}, so they share its speed and each sees the others as foreign I/O; --in-turn measures each alone",
+            drive.name()
+        );
+        session.announce(Record::event(EventKind::Info, message));
     }
 }

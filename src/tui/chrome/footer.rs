@@ -60,7 +60,8 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
             keys.splice(..if scene.review.is_none() { 2 } else { 0 }, [("↑↓", "choose"), ("Enter", "open")]),
         ),
         View::Steady if scene.review.is_none() => keys.insert(0, ("r R", "round")),
-        View::Events | View::Drive => keys.insert(0, ("j k", "scroll")),
+        View::Events => keys.insert(0, ("j k", "scroll")),
+        View::Drive if scene.history().drives.len() > 1 => keys.insert(0, ("j k", "drive")),
         _ => {}
     }
     if scene.history().status.progress.is_some() && scene.review.is_none() {

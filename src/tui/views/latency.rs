@@ -2,9 +2,11 @@
 
 use crate::chart::load::distribution;
 use crate::chart::{Chart, Ink};
+use crate::record::Table;
 use crate::timeline::{HEAT_BINS, Point, tables};
 use crate::tui::Scene;
 use crate::tui::panel::{Panel, columns, faint, inside, rows, table_lines};
+use crate::units::show;
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Rect;
@@ -29,21 +31,27 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         );
     };
     let table = tables::latency(totals);
+    if scene.timeline.is_watch() {
+        return means(frame, area, scene, table);
+    }
     let [top, bottom] =
         rows(area, [Fill(1), Length((area.height / 2).max(12).min(area.height.saturating_sub(5)))]);
     let [left, right] = columns(bottom, [Fill(1), Length((table.width() as u16 + 4).max(24))]);
     Panel::new("Percentiles").caption(tables::time(totals.span)).lines(frame, right, table_lines(&table));
-    if scene.timeline.is_watch() {
-        Panel::new("Mean latency").chart(frame, top, &scene.span(top).latency());
-        return Panel::new("Distribution").words(
-            frame,
-            left,
-            "The kernel's counters give only a mean. For the tail, put a load on with `iodyno run`.",
-        );
-    }
     heat_map(frame, top, scene);
     let chart = distribution(totals, usize::from(Chart::plot_area(inside(left)).width) * 2);
     Panel::new("Distribution").above([vec![faint(title)]]).legend(&chart).chart(frame, left, &chart);
+}
+
+fn means(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, mut table: Table) {
+    table.rows.retain(|row| row[1..].iter().any(|cell| cell != show::UNKNOWN));
+    let [top, bottom] = rows(area, [Fill(1), Length(table.rows.len() as u16 + 3)]);
+    Panel::new("Mean latency").chart(frame, top, &scene.span(top).latency());
+    Panel::new("So far").caption("the kernel keeps only a mean; `iodyno run` measures the tail").lines(
+        frame,
+        bottom,
+        table_lines(&table),
+    );
 }
 
 /// Which of `count` steps a level falls in.

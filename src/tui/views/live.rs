@@ -101,7 +101,8 @@ pub fn iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let ink = chart.series.get(1).map_or(Ink::Read, |series| series.ink);
     let backlog = scene.history().last_second().map(|(sum, _)| sum.backlog).filter(|backlog| *backlog > 1);
     let panel = Panel::new("IOPS").value(show::or_unknown(speed, |(iops, _)| show::count(iops)), ink);
-    let panel = panel.above(backlog.map(|count| figure("backlog", show::count(count as f64), Ink::Bad)));
+    let panel =
+        panel.above(backlog.map(|count| figure("backlog", show::round_count(count as f64), Ink::Bad)));
     panel
         .above(speed.map(|(_, bytes)| vec![inked(show::bandwidth(bytes), ink).bold()]))
         .legend(&chart)

@@ -68,14 +68,16 @@ fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, Ink, Strin
 }
 
 /// How far each criterion is from passing. A bar's middle is the limit.
-fn criteria(window: &Window, bar_width: usize) -> [Line<'static>; 2] {
+fn criteria(window: &Window, panel: Rect) -> [Line<'static>; 2] {
+    let (bar_width, of) =
+        (usize::from(panel.width.saturating_sub(25)).min(40), if panel.width < 22 { "/" } else { " of " });
     let each = [
         ("range", window.range_pct, RANGE_LIMIT_PCT, window.range_passes()),
         ("slope", window.slope_pct, SLOPE_LIMIT_PCT, window.slope_passes()),
     ];
     each.map(|(name, value, limit, passes)| {
         let (mark, ink) = if passes { ('✓', Ink::Good) } else { ('✗', Ink::Warn) };
-        let words = [faint(name), inked(format!("{value:>4.0}% of {limit} {mark}"), ink)];
+        let words = [faint(name), inked(format!("{value:>4.0}%{of}{limit} {mark}"), ink)];
         let halves = [value / limit, value / limit - 1.0].map(|share| bar(share, bar_width / 2, ink));
         let bars: Vec<Span<'_>> =
             if bar_width > 1 { [vec![plain(" ")], halves.join(&faint("│"))].concat() } else { Vec::new() };
@@ -85,12 +87,12 @@ fn criteria(window: &Window, bar_width: usize) -> [Line<'static>; 2] {
 
 /// The small panel of the Live view.
 pub fn gauge(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let (bar_width, tracks) = (usize::from(area.width.saturating_sub(25)).min(24), &scene.history().tracks);
+    let tracks = &scene.history().tracks;
     if let Some(track) = tracks.iter().find(|track| !track.is_steady()).or(tracks.first()) {
         let lines = track
             .window
             .map_or(vec![faint(format!("{} of {WINDOW} rounds", track.rounds.len())).into()], |w| {
-                criteria(&w, bar_width).into()
+                criteria(&w, area).into()
             });
         return Panel::new("Rounds")
             .value(track.rounds.len().to_string(), Ink::Plain)
@@ -101,7 +103,7 @@ pub fn gauge(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     };
     let ((word, ink, detail), waiting) = (verdict(scene, step), step.judge.verdict() == Verdict::Waiting);
     let mut lines: Vec<Line<'_>> =
-        step.judge.window().iter().flat_map(|window| criteria(window, bar_width)).collect();
+        step.judge.window().iter().flat_map(|window| criteria(window, area)).collect();
     lines.insert(if waiting { 0 } else { lines.len() }, plain(detail).into());
     lines.extend(step.cliff.map(|cliff| inked(cliff.describe(), Ink::Warn).into()));
     let panel = if area.width >= 30 {
@@ -175,7 +177,7 @@ fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHist
     let spaced = |lines: &mut Vec<Line<'_>>| lines.extend((area.height >= 14).then(Line::default));
     spaced(&mut lines);
     match judge.window() {
-        Some(window) => lines.extend(criteria(&window, usize::from(area.width.saturating_sub(25)))),
+        Some(window) => lines.extend(criteria(&window, area)),
         None => lines.push(faint(format!("Steady is {WINDOW} rounds with a range within {RANGE_LIMIT_PCT}% and a slope within {SLOPE_LIMIT_PCT}%.")).into()),
     }
     spaced(&mut lines);
@@ -199,13 +201,15 @@ fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHist
     lines.push(Line::default());
     let room = usize::from(area.height).saturating_sub(lines.len() + 4);
     lines.extend(
-        table_lines(&last_rounds(judge, room)).into_iter().filter(|_| room.min(judge.rounds.len()) >= 2),
+        table_lines(&last_rounds(judge, room))
+            .into_iter()
+            .filter(|_| room >= WINDOW && judge.rounds.len() > 1),
     );
     Panel::new("Verdict").lines(frame, area, lines);
 }
 
 fn last_rounds(judge: &Judge, most: usize) -> Table {
-    let (count, mut table) = (judge.rounds.len(), Table::new(["round", "IOPS", "from the window's average"]));
+    let (count, mut table) = (judge.rounds.len(), Table::new(["round", "IOPS", "off average"]));
     table.rows.extend((1..).zip(&judge.rounds).skip(count.saturating_sub(most)).map(|(number, iops)| {
         let window = judge.window().filter(|_| number + WINDOW > count);
         let change = window.map(|window| show::change(window.average, *iops));
@@ -232,10 +236,7 @@ fn tracks(frame: &mut Frame<'_>, area: Rect, tracks: &[Track]) {
         match track.window {
             Some(window) => {
                 let average = Line::from(vec![faint("average "), plain(track.metric.phrase(window.average))]);
-                let lines = criteria(&window, usize::from(right.width.saturating_sub(25)))
-                    .into_iter()
-                    .chain([average])
-                    .collect();
+                let lines = criteria(&window, right).into_iter().chain([average]).collect();
                 Panel::new(format!("Round {}", track.rounds.len()))
                     .value(word, ink)
                     .lines(frame, right, lines);
