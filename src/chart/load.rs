@@ -56,6 +56,11 @@ impl<'a> Curve<'a> {
         (!knee.still_rising).then_some(knee.point)
     }
 
+    /// `QD 32, 318k IOPS`.
+    pub fn describe_knee(&self) -> Option<String> {
+        self.knee().map(|step| format!("QD {}, {} IOPS", step.depth(), show::count(step.totals.iops())))
+    }
+
     /// Rates and depths are joined apart.
     pub fn series(&self, name: &str, metric: Metric, ink: Ink, mark: char) -> Series {
         let dot =

@@ -117,7 +117,9 @@ fn serve(options: Options) -> Result<u8> {
 
 fn detached(timeline: &Timeline) -> Result<u8> {
     let (info, mut page) = (&timeline.info, super::page());
-    page.line(format!("The run goes on. To come back: iodyno attach {}", info.id));
+    // The name that `report` will take too, once the run is over.
+    let name = info.recording.as_ref().filter(|path| !path.contains(&info.id)).unwrap_or(&info.id);
+    page.line(format!("The run goes on. To come back: iodyno attach {name}"));
     info.recording.iter().for_each(|path| page.line(format!("Recording to {path}")));
     print(page.finish())
 }

@@ -6,11 +6,13 @@ mod dry_run;
 mod export;
 mod generate;
 mod headless;
+mod hints;
 mod launch;
 mod options;
 mod pick;
 mod presets;
 mod report;
+mod running;
 mod sessions;
 mod signals;
 
@@ -31,7 +33,10 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => {
             // It repeats what was typed, which may be anything.
-            error.to_string().lines().for_each(say);
+            hints::for_usage(&error)
+                .map_or_else(|| error.to_string(), |hint| format!("iodyno: {hint}"))
+                .lines()
+                .for_each(say);
             return REFUSED;
         }
         Err(help) => return help.print().map_or(0, |()| 0),
@@ -66,7 +71,8 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
         Some(Command::Presets { name }) => presets::print(name.as_deref()),
         Some(Command::Sessions { json }) => sessions::list(json),
         Some(Command::Replay { session }) => sessions::replay(session.as_deref(), look),
-        Some(Command::Attach { session }) => sessions::attach(session.as_deref(), look),
+        Some(Command::Attach { session }) => running::attach(session.as_deref(), look),
+        Some(Command::Stop { session }) => running::stop(session.as_deref()),
         Some(Command::Report(report)) => report::report(&report),
         Some(Command::Export { session, form }) => export::export(&session, form),
         Some(Command::Generate { folder }) => generate::write(&folder).map(|()| 0),

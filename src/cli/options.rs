@@ -1,7 +1,7 @@
 //! From flags to what a run needs, with the contradictions among them refused.
 
 use super::args::{Demo, Output, Run, Sensors, Watch};
-use super::{has_terminal, say};
+use super::{has_terminal, hints, say};
 use crate::engine::RingOptions;
 use crate::load::Stream;
 use crate::plan::{Inputs, Plan, Step, presets};
@@ -70,7 +70,8 @@ fn common(
 fn work(run: &Run) -> Result<Work> {
     let (flags, given, mut stream) = (&run.plan, run.load.given(), Stream::default());
     given.iter().try_for_each(|(key, value)| stream.set(key, value))?;
-    if flags.plan.is_none() && flags.preset.is_empty() {
+    if flags.plan.is_empty() && flags.preset.is_empty() {
+        run.targets.iter().try_for_each(|target| hints::refuse_plan_as_target(target))?;
         let strays = [
             ("--set", !flags.set.is_empty()),
             ("--shorten", flags.shorten > 1.0),
@@ -90,8 +91,9 @@ fn work(run: &Run) -> Result<Work> {
     );
     let inputs =
         Inputs::new(stream, given.iter().any(|(key, _)| *key == "threads"), run.ending.rule(), &flags.set)?;
-    let mut plan =
-        flags.plan.as_deref().map_or(Ok(Plan::default()), |path| Plan::from_file(path, &inputs))?;
+    hints::refuse_swapped(flags)?;
+    let mut plan = Plan::default();
+    flags.plan.iter().try_for_each(|path| plan.append(Plan::from_file(path, &inputs)?))?;
     flags
         .preset
         .iter()
@@ -106,7 +108,11 @@ fn work(run: &Run) -> Result<Work> {
         .ending
         .duration
         .map(|time| format!("--duration ends the whole run after {time}, wherever the plan has got to"));
-    plan.notes.iter().cloned().chain(overruled).chain(cap).for_each(|note| say(format!("note: {note}")));
+    plan.notes.extend(overruled.chain(cap).collect::<Vec<_>>());
+    // They become the session's first events, which a headless run prints anyway.
+    if flags.dry_run || !run.output.is_headless() {
+        plan.notes.iter().for_each(|note| say(format!("note: {note}")));
+    }
     Ok(Work::Plan(plan))
 }
 

@@ -1,13 +1,13 @@
-//! Finding and listing sessions, and putting one on screen.
+//! Finding, listing and replaying recordings.
 
-use super::{has_terminal, launch, page, print, print_json};
+use super::{has_terminal, page, print, print_json};
 use crate::record::{Record, SessionInfo, Table};
-use crate::run::link::{self, Client};
+use crate::run::link::{self};
 use crate::store::{Reader, folder};
 use crate::timeline::tables;
-use crate::tui::{self, Exit, Look, Role, View};
+use crate::tui::{self, Exit, Look};
 use crate::units::{Bytes, Nanos, show, text};
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
@@ -29,14 +29,20 @@ pub fn find(typed: Option<&Path>) -> Result<PathBuf> {
     }
 }
 
-/// What a session is, its length, and whether it was closed, without reading all of it.
-fn glance(path: &Path) -> Result<(SessionInfo, Nanos, bool)> {
+/// What a session is and how it ended, without reading all of it.
+pub struct Glance {
+    pub info: SessionInfo,
+    length: Nanos,
+    exit_status: Option<u8>,
+}
+
+pub fn glance(path: &Path) -> Result<Glance> {
     let reader = Reader::open(path)?;
-    let bookends = reader.bookends()?;
-    let Some(Record::Session(info)) = bookends.first().map(|entry| entry.record.clone()) else {
-        bail!("the session is empty")
-    };
-    Ok((*info, reader.end()?, matches!(bookends.last().map(|entry| &entry.record), Some(Record::Closed(_)))))
+    let mut bookends = reader.bookends()?.into_iter().map(|entry| entry.record);
+    let Some(Record::Session(info)) = bookends.next() else { bail!("the session is empty") };
+    let exit_status =
+        if let Some(Record::Closed(outcome)) = bookends.next() { Some(outcome.exit_status) } else { None };
+    Ok(Glance { info: *info, length: reader.end()?, exit_status })
 }
 
 #[derive(Default, Serialize)]
@@ -45,6 +51,7 @@ struct Listed {
     path: String,
     /// `running`, `complete`, `incomplete` or `unreadable`.
     state: &'static str,
+    exit_status: Option<u8>,
     size_bytes: Bytes,
     started_unix_s: Option<i64>,
     duration_s: Option<f64>,
@@ -64,8 +71,9 @@ pub fn list(as_json: bool) -> Result<u8> {
         };
         match glance(&path) {
             Err(error) => Listed { state: "unreadable", title: error.root_cause().to_string(), ..file },
-            Ok((info, length, closed)) => Listed {
-                state: if closed {
+            Ok(Glance { info, length, exit_status }) => Listed {
+                exit_status,
+                state: if exit_status.is_some() {
                     "complete"
                 } else if running.contains(&info.id) {
                     "running"
@@ -108,7 +116,7 @@ pub fn list(as_json: bool) -> Result<u8> {
             started,
             length,
             each.size_bytes.to_string(),
-            each.state.into(),
+            if matches!(each.exit_status, Some(1 | 2)) { "FAILED" } else { each.state }.into(),
             each.targets.first().cloned().unwrap_or_default() + &more,
             each.title,
         ]
@@ -131,34 +139,4 @@ pub fn replay(session: Option<&Path>, look: Look) -> Result<u8> {
         Exit::Left(signal @ 1..) => 128 + signal as u8,
         _ => 0,
     })
-}
-
-pub fn attach(session: Option<&Path>, look: Look) -> Result<u8> {
-    let mut running = link::running();
-    if let Some(typed) = session {
-        let id = if typed.exists() { glance(typed)?.0.id } else { typed.to_string_lossy().trim().into() };
-        running.retain(|running| running.starts_with(&id));
-        ensure!(
-            !running.is_empty(),
-            "{}: that session is not running; `iodyno replay` plays back one that has ended",
-            typed.display()
-        );
-    }
-    let mut refusal = anyhow!(
-        "no run is going; `iodyno sessions` lists the recordings, and `iodyno replay` plays the latest"
-    );
-    // The latest that this user may join.
-    for id in running.iter().rev() {
-        match Client::connect(id) {
-            Ok((client, timeline)) => {
-                ensure!(
-                    has_terminal(),
-                    "attach needs a terminal; `iodyno report` prints a running session without one"
-                );
-                return launch::show(client, timeline, Role::Attached, look, View::Live);
-            }
-            Err(error) => refusal = error,
-        }
-    }
-    Err(refusal)
 }

@@ -29,6 +29,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 pub const STEP_LIMIT: usize = 10_000;
+const JOB_ENDINGS: &[&str] = &["fio", "job", "ini"];
 
 /// What the command line gives a plan.
 #[derive(Debug, Default)]
@@ -173,6 +174,10 @@ impl Step {
     }
 }
 
+fn ends_in(path: &Path, endings: &[&str]) -> bool {
+    path.extension().is_some_and(|end| endings.iter().any(|known| end.eq_ignore_ascii_case(known)))
+}
+
 impl Plan {
     pub fn of(step: Step) -> Self {
         Self {
@@ -182,12 +187,13 @@ impl Plan {
         }
     }
 
+    pub fn is_named_like_one(path: &Path) -> bool {
+        ends_in(path, JOB_ENDINGS) || ends_in(path, &["toml"])
+    }
+
     pub fn from_file(path: &Path, inputs: &Inputs) -> Result<Self> {
-        let is_job = path
-            .extension()
-            .is_some_and(|end| ["fio", "job", "ini"].iter().any(|job| end.eq_ignore_ascii_case(job)));
         let source = source::Source::read(path)?;
-        if is_job { fio::read(source, inputs) } else { toml::read(&source, inputs, 0) }
+        if ends_in(path, JOB_ENDINGS) { fio::read(source, inputs) } else { toml::read(&source, inputs, 0) }
     }
 
     /// Runs another plan after this one.

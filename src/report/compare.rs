@@ -2,12 +2,12 @@
 
 use crate::chart::load::{Curve, against_iops};
 use crate::chart::{Chart, Ink};
-use crate::load::{self, Stream};
+use crate::load::{self, Geometry, Stream};
 use crate::record::{Action, Table};
 use crate::stats::{Metric, Totals};
 use crate::steady::WINDOW;
 use crate::timeline::{History, SegmentHistory, Timeline, tables};
-use crate::units::show;
+use crate::units::{Rate, show};
 use std::collections::HashMap;
 
 /// Durations further apart than this are flagged.
@@ -17,6 +17,13 @@ pub struct Subject<'a> {
     pub letter: char,
     pub timeline: &'a Timeline,
     pub history: &'a History,
+}
+
+impl Subject<'_> {
+    fn name(&self) -> String {
+        let info = &self.history.info;
+        format!("{} {}", self.letter, if info.scratch { &info.path } else { &info.name })
+    }
 }
 
 pub struct Row {
@@ -38,14 +45,31 @@ pub struct Comparison<'a> {
     pub unlike: Vec<String>,
 }
 
-/// What makes two loads the same. Threads are left out, since presets fit them to the host.
+/// A stream without what makes no different load: how its offsets are dealt out, and a part that is the whole.
+fn essence(stream: &Stream, geometry: &Geometry) -> Stream {
+    let whole =
+        stream.stride.is_none() && stream.region(geometry).is_ok_and(|region| region == geometry.region);
+    let (offset, size) = if whole { (None, None) } else { (stream.offset, stream.size) };
+    // Threads go too, since presets fit them to the host.
+    let qd = stream.qd.or((stream.threads > 1).then(|| stream.depth()));
+    Stream {
+        qd,
+        threads: 1,
+        amount: None,
+        buffered: false,
+        once: false,
+        overlap: false,
+        offset,
+        size,
+        ..stream.clone()
+    }
+}
+
+/// The same for two loads that are the same, however their rates were spelled.
 fn key(streams: &[Stream]) -> String {
-    let bare = |stream: &Stream| {
-        let rate = stream.rate_iops().map(crate::units::Rate::Iops);
-        Stream { qd: Some(stream.depth()), threads: 1, amount: None, buffered: false, rate, ..stream.clone() }
-            .settings()
-    };
-    format!("{:?}", streams.iter().map(bare).collect::<Vec<_>>())
+    let settings =
+        |stream: &Stream| Stream { rate: stream.rate_iops().map(Rate::Iops), ..stream.clone() }.settings();
+    format!("{:?}", streams.iter().map(settings).collect::<Vec<_>>())
 }
 
 fn preconditioning(history: &History) -> String {
@@ -80,18 +104,11 @@ impl<'a> Comparison<'a> {
         for (column, subject) in subjects.iter().enumerate() {
             let mut runs: Vec<(usize, &SegmentHistory)> = Vec::new();
             for step in subject.history.measured().filter(|step| !step.prepares() && step.totals.span.0 > 0) {
-                let row = *places.entry(key(&step.segment.streams)).or_insert(rows.len());
+                let geometry = subject.history.info.geometry();
+                let alone: Vec<Stream> =
+                    step.segment.streams.iter().map(|stream| essence(stream, &geometry)).collect();
+                let row = *places.entry(key(&alone)).or_insert(rows.len());
                 if row == rows.len() {
-                    let alone: Vec<Stream> = step
-                        .segment
-                        .streams
-                        .iter()
-                        .map(|s| Stream {
-                            threads: 1,
-                            qd: s.qd.or((s.threads > 1).then(|| s.depth())),
-                            ..s.clone()
-                        })
-                        .collect();
                     let load = if alone.len() == 1 { load::describe(&alone) } else { step.title() };
                     rows.push(Row { load, totals: vec![None; subjects.len()], threads: Vec::new() });
                 }
@@ -181,7 +198,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// Each figure with its difference from the first subject's. Many subjects go down the page and not across.
-    pub fn table(&self, metric: Metric) -> Table {
+    fn table(&self, metric: Metric) -> Table {
         let cells = |row: &Row| {
             let values = row.values(metric);
             let change = |value: &Option<f64>| {
@@ -196,9 +213,9 @@ impl<'a> Comparison<'a> {
             let mut table = Table::new(["load", "target", metric.title(), "against A"]);
             for row in &self.rows {
                 let each = self.subjects.iter().zip(cells(row));
-                table.rows.extend(each.map(|(s, (value, change))| {
-                    vec![row.load.clone(), format!("{} {}", s.letter, s.history.info.name), value, change]
-                }));
+                table
+                    .rows
+                    .extend(each.map(|(s, (value, change))| vec![row.load.clone(), s.name(), value, change]));
             }
             return table;
         }
@@ -218,12 +235,25 @@ impl<'a> Comparison<'a> {
         table
     }
 
-    /// The figures worth a table: those that anybody measured.
-    pub fn metrics(&self) -> Vec<Metric> {
+    /// The knees, and then each figure that anybody measured.
+    pub fn tables(&self) -> Vec<Table> {
         let all = [Metric::Iops, Metric::Bandwidth, Metric::Mean, Metric::P99, Metric::P99_9, Metric::Watts];
-        all.into_iter()
-            .filter(|metric| self.rows.iter().any(|row| row.values(*metric).iter().any(Option::is_some)))
-            .collect()
+        let measured = all
+            .into_iter()
+            .filter(|metric| self.rows.iter().any(|row| row.values(*metric).iter().any(Option::is_some)));
+        let tables = [self.knees()].into_iter().chain(measured.map(|metric| self.table(metric)));
+        tables.filter(|table| !table.rows.is_empty()).collect()
+    }
+
+    fn knees(&self) -> Table {
+        let knees = self.subjects.iter().flat_map(|subject| {
+            let row =
+                |curve: Curve<'_>| Some(vec![curve.shape.clone(), subject.name(), curve.describe_knee()?]);
+            Curve::all(subject.history).into_iter().filter_map(row)
+        });
+        let mut rows: Vec<_> = knees.collect();
+        rows.sort_by(|a, b| a[0].cmp(&b[0]));
+        Table { rows, ..Table::new(["load", "target", "knee"]) }
     }
 
     /// p99 against IOPS, overlaid, for each shape of load that has a curve in two subjects.
@@ -238,12 +268,7 @@ impl<'a> Comparison<'a> {
                 .filter_map(|(index, own)| Some((index, own.iter().find(|curve| curve.shape == *shape)?)));
             let series = each.map(|(index, curve)| {
                 let (ink, letter) = Ink::of_subject(index);
-                curve.series(
-                    &format!("{letter} {}", self.subjects[index].history.info.name),
-                    Metric::P99,
-                    ink,
-                    letter,
-                )
+                curve.series(&self.subjects[index].name(), Metric::P99, ink, letter)
             });
             let series: Vec<_> = series.collect();
             (series.len() > 1 && series.iter().any(|s| s.dots().count() > 1))

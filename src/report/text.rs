@@ -1,12 +1,14 @@
 //! The summary for a terminal.
 
 use super::compare::Comparison;
+use crate::chart::load::Curve;
 use crate::record::{EventKind, Finding, Table};
 use crate::steady::Verdict;
 use crate::timeline::{History, Timeline, tables};
 use crate::units::{show, text};
 
 const EVENTS_SHOWN: usize = 20;
+const PARTS_SHOWN: usize = 24;
 
 /// Lines that are safe to print, whatever was in the session.
 pub struct Page {
@@ -64,6 +66,22 @@ impl Page {
         }
         self.table(tables::steps(history, most).without_empty_columns());
         self.gap();
+        match tables::parts(history) {
+            parts if parts.rows.is_empty() => {}
+            parts if parts.rows.len() <= PARTS_SHOWN => self.table(parts),
+            _ => self.line("`iodyno report` with --html or --csv has each stream's reads and writes apart."),
+        }
+        self.gap();
+        // A plan asks for its own.
+        for curve in Curve::all(history)
+            .iter()
+            .filter(|_| history.findings.iter().all(|finding| finding.plan.is_none()))
+        {
+            curve
+                .describe_knee()
+                .iter()
+                .for_each(|knee| self.line(format!("{}: the knee is at {knee}", curve.shape)));
+        }
         for (number, step) in (1..).zip(history.measured()).skip(count.saturating_sub(most)) {
             let verdict = match step.judge.verdict() {
                 // A plan says for itself what settled.
@@ -170,9 +188,9 @@ impl Page {
         self.table(comparison.legend());
         self.gap();
         comparison.unlike.iter().for_each(|difference| self.line(format!("unlike in {difference}")));
-        for metric in comparison.metrics() {
+        for table in comparison.tables() {
             self.gap();
-            self.table(comparison.table(metric));
+            self.table(table);
         }
         for (title, chart) in comparison.curves() {
             self.gap();

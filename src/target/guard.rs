@@ -8,7 +8,7 @@ use crate::load::Region;
 use crate::sys::{Block, usage};
 use crate::units::text;
 use anyhow::{Result, anyhow, bail};
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::os::{fd::AsRawFd, unix::fs::OpenOptionsExt};
 use std::sync::Arc;
@@ -104,6 +104,7 @@ impl Target {
                     _ => super::output::create(&self.path)?,
                 };
                 self.anchor = Some(reopen(&file, false, 0).map_err(|error| self.open_error(&error))?);
+                let _ = self.anchor()?.try_lock();
                 Some(file)
             }
             Body::File(origin) => Some(self.admit_file(*origin, consent)?),
@@ -133,7 +134,14 @@ impl Target {
         if !uses.is_empty() {
             return Err(self.in_use(&uses));
         }
+        // Held to the end of the run, as a device's exclusive open is. Not every file system has locks.
+        if matches!(self.anchor()?.try_lock(), Err(TryLockError::WouldBlock)) {
+            return Err(self.in_use(&[
+                "another program has locked it; if that is iodyno, `iodyno attach` shows the run".into(),
+            ]));
+        }
         if !self.is_own() && !consent.allows_writes() {
+            let _ = self.anchor()?.unlock();
             let whose = if origin == Origin::Changed {
                 "was copied or changed since iodyno last closed it"
             } else {

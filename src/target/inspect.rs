@@ -145,6 +145,7 @@ fn existing(path: PathBuf, meta: &Metadata, bounds: Bounds) -> Result<Target> {
 
 fn missing(typed: &Path, bounds: Bounds) -> Result<Target> {
     let no_device = "No such device; `iodyno list` shows the drives";
+    ensure!(!typed.to_string_lossy().ends_with('/'), "No such folder; make it first");
     let path = match output::resolve(typed) {
         Ok(path) => path,
         Err(_) if typed.starts_with("/dev") => bail!(no_device),

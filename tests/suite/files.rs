@@ -76,6 +76,7 @@ fn its_own_file_is_known_again_until_something_else_changes_it() {
     assert_eq!(lab.read("own").len(), 3 << 20);
     lab.shell("cp -a own copy; sleep 0.05; echo mine | dd of=own conv=notrunc status=none");
     let mut killed = lab.start("run killed --size 1M --read 0 --rate 10 --duration 1h");
+    lab.refused("run killed --read 0 --allow-writes", "has locked it");
     killed.kill().and_then(|()| killed.wait()).unwrap();
     ["own", "copy", "killed"]
         .iter()

@@ -193,6 +193,12 @@ fn bad_flags_are_refused_with_their_cause() {
         ("run --size 900T", "is free"),
         ("watch sim:ssd", "No such device"),
         ("attach nothing", "not running"),
+        ("run absent/ --size 1M", "No such folder"),
+        ("run sim:ssd --iodepth=4", "takes --qd"),
+        ("run sim:ssd --qd 1,2,4", "goes in a plan"),
+        ("run sim:ssd --plan quick", "--preset quick"),
+        ("run sim:ssd --preset mine.toml", "--plan mine.toml"),
+        ("job.fio", "run TARGET --plan job.fio"),
     ];
     cases.iter().for_each(|(arguments, words)| lab.refused(arguments, words));
     assert_eq!(lab.shell("find . -type f"), "", "a refusal leaves nothing behind");

@@ -195,3 +195,17 @@ fn a_fio_job_gives_its_size_to_a_new_file_and_to_a_scratch_file() {
     }
     assert_eq!(lab.read("new").len(), 3 << 20);
 }
+
+#[test]
+fn job_files_run_in_turn_and_the_summary_has_each_job_and_what_was_ignored() {
+    let lab = Lab::new();
+    lab.write("a.fio", "[global]\nfilename=/dev/sdz\nsize=1m\n[reader]\n[writer]\nrw=write");
+    lab.write("b.fio", "[mix]\nrw=randrw\nsize=1m\ndirect=1");
+    lab.refused("run a.fio", "--plan a.fio");
+    let summary = lab.run("--plan a.fio --plan b.fio");
+    assert!(segments(&summary).len() == 2 && has_event(&summary, "info", "filename=/dev/sdz"));
+    let text = lab.shell("iodyno report | tr -s ' '");
+    for words in ["1 reader reads", "1 writer writes", "2 reads", "2 writes", "direct and buffered"] {
+        assert!(text.contains(words), "{words}: {text}");
+    }
+}

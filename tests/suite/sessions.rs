@@ -138,6 +138,12 @@ fn sessions_are_compared_by_load_and_flagged_where_unlike() {
     ["unlike in region", "unlike in preconditioning", "unlike in duration", "B vs A", "p99 against IOPS"]
         .iter()
         .for_each(|words| assert!(text.contains(words), "{words}: {text}"));
+    lab.write("c.toml", "[[step]]\naction = 'fill'\n[[step]]\nqd = [1, 256, 512]\nduration = 0.2");
+    let knees = lab.shell("iodyno run sim:ssd sim:ssd --size 64M --plan c.toml | tr -s ' '");
+    assert!(
+        knees.contains("rand read 4k: the knee is at QD 256") && knees.contains("B sim:ssd #2 QD 256"),
+        "{knees}"
+    );
     assert!(!lab.shell("iodyno report a a").contains("unlike"));
 }
 
@@ -170,4 +176,25 @@ fn a_reader_in_mid_query_at_the_end_is_named_and_nothing_is_lost() {
     reader.execute_batch("BEGIN; SELECT count(*) FROM journal").unwrap();
     assert!(has_event(&finish(child).exits(0).json(), "warning", "-wal file"));
     assert_eq!(lab.recorded("live.iodyno").unwrap()["complete"], true);
+}
+
+#[test]
+fn a_fio_job_is_matched_with_the_same_load_from_flags() {
+    let lab = Lab::new();
+    lab.write(
+        "job.fio",
+        "[a]\nrw=randread\nioengine=libaio\niodepth=4\nnumjobs=2\nsize=64m\ntime_based\nruntime=1",
+    );
+    lab.run("sim:ssd --size 64M --plan job.fio --record a");
+    lab.run("sim:ssd --size 64M --qd 8 --duration 1 --record b");
+    assert_eq!(list(&lab.iodyno("report a b --json").exits(0).json()["comparison"]).len(), 1);
+}
+
+#[test]
+fn stop_ends_a_detached_plan_and_the_list_shows_that_it_has_no_verdict() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "[[step]]\nrate = 100\nduration = '1h'\nfinding = { kind = 'health' }");
+    let id = lab.shell("iodyno run sim:null --plan plan.toml --detach | sed -n 's/.*iodyno attach //p'");
+    assert!(lab.iodyno(&format!("stop {id}")).exits(1).out.contains("stopped by the operator"));
+    assert!(lab.shell("iodyno sessions").contains("FAILED"));
 }

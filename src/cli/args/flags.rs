@@ -4,13 +4,20 @@ use crate::load::Stream;
 use crate::run::{EngineChoice, Polling};
 use crate::steady::Rule;
 use crate::units::{Celsius, Extent, Nanos, parse_number, text};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use std::path::PathBuf;
 
 /// Checked by the same code that reads plans, and kept as text until then.
 fn setting(key: &'static str) -> impl Fn(&str) -> Result<String> + Clone + Send + Sync {
-    move |typed| Stream::default().set(key, typed).map(|()| typed.into())
+    move |typed| match Stream::default().set(key, typed) {
+        Ok(()) => Ok(typed.into()),
+        Err(error) if typed.contains(',') => {
+            bail!("{error}. A sweep over several values goes in a plan: see --plan")
+        }
+        Err(error) if key == "pattern" => bail!("{error} (for writes, add --read 0)"),
+        Err(error) => Err(error),
+    }
 }
 
 #[derive(Debug, Args)]
@@ -132,9 +139,9 @@ pub struct PlanFlags {
     /// Presets to run in turn; `iodyno presets` lists them
     #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',')]
     pub preset: Vec<String>,
-    /// A plan in TOML, or a .fio job
+    /// A plan in TOML, or a .fio job; given again, they run in turn
     #[arg(long, value_name = "FILE", conflicts_with = "preset")]
-    pub plan: Option<PathBuf>,
+    pub plan: Vec<PathBuf>,
     /// Set one of the plan's parameters
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,

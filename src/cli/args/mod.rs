@@ -2,9 +2,9 @@
 
 mod flags;
 
-pub use flags::{Output, Sensors};
+pub use flags::{Output, PlanFlags, Sensors};
 
-use flags::{Ending, Engine, Load, Permission, PlanFlags, Region};
+use flags::{Ending, Engine, Load, Permission, Region};
 
 use crate::units::Nanos;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
@@ -81,6 +81,11 @@ pub enum Command {
     /// Joins a running session, keys and all
     Attach {
         /// A file, or a name from `iodyno sessions`
+        session: Option<PathBuf>,
+    },
+    /// Ends a running session, and prints its summary
+    Stop {
+        /// A file, or a name from `iodyno sessions`; needed only if several are running
         session: Option<PathBuf>,
     },
     /// Prints a session's summary; several sessions are compared

@@ -1,6 +1,5 @@
 //! One fio job as streams: its clones are threads, and their totals are its depth and rate.
 
-use super::options;
 use super::shapes::directions;
 use super::syntax::Section;
 use super::value::Values;
@@ -21,7 +20,6 @@ pub struct Job {
 
 impl Job {
     pub fn read(section: &Section, notes: &mut Vec<String>) -> Result<Self> {
-        options::refuse_unmatched(section)?;
         let values = Values::new(section)?;
         let name =
             values.read("name", |_, typed| Ok(text::plain(typed)))?.unwrap_or_else(|| section.name.clone());

@@ -16,6 +16,7 @@ use job::Job;
 pub fn read(source: Source, inputs: &Inputs) -> Result<Plan> {
     let sections = syntax::sections(&source, inputs)?;
     ensure!(!sections.is_empty(), "{}: it has no job; each begins with a line like [name]", source.name);
+    options::refuse_unmatched(&sections)?;
     let mut plan = Plan { title: source.short_name(), ..Plan::default() };
     let mut groups: Vec<Vec<Job>> = Vec::new();
     for section in &sections {

@@ -73,17 +73,21 @@ pub fn main_name(written: &str) -> Result<String> {
     Ok(key.into())
 }
 
-pub fn refuse_unmatched(section: &Section) -> Result<()> {
+/// Names them all, so that a job is mended in one go.
+pub fn refuse_unmatched(sections: &[Section]) -> Result<()> {
     let harmless = |key: &str, value: Option<&str>| value.is_some() && paired(UNMATCHED, key) == value;
-    match section.settings.iter().find(|s| lists(UNMATCHED, &s.key) && !harmless(&s.key, s.value.as_deref()))
-    {
-        Some(setting) => bail!(
-            "{}: {} changes the load and has no equivalent here; remove it, or run this job with fio",
-            setting.origin,
-            setting.key
-        ),
-        None => Ok(()),
-    }
+    let settings = sections.iter().flat_map(|section| &section.settings);
+    let mut seen = BTreeSet::new();
+    let mut unmatched = settings
+        .filter(|s| lists(UNMATCHED, &s.key) && !harmless(&s.key, s.value.as_deref()) && seen.insert(&s.key));
+    let Some(first) = unmatched.next() else { return Ok(()) };
+    let others: String =
+        unmatched.map(|setting| format!(". So does {}: {}", setting.origin, setting.key)).collect();
+    bail!(
+        "{}: {} changes the load and has no equivalent here; remove it, or run this job with fio{others}",
+        first.origin,
+        first.key
+    )
 }
 
 /// A line for each kind of option that was passed over.
@@ -92,12 +96,22 @@ pub fn ignored(file: &str, sections: &[Section]) -> Vec<String> {
         sections.iter().flat_map(|section| &section.settings).map(|setting| setting.key.as_str()).collect();
     let reasons = [
         (IGNORED, "ignored, since they only tune or log"),
-        (TARGETS, "ignored, since every job runs on the target on the command line"),
         (COMMANDS, "ignored, since a job file never runs a command"),
     ];
     let line = |(list, reason): (&str, &str)| {
         let keys: Vec<&str> = used.iter().copied().filter(|key| lists(list, key)).collect();
         (!keys.is_empty()).then(|| format!("{file}: {reason}: {}", keys.join(", ")))
     };
-    reasons.into_iter().filter_map(line).collect()
+    let named =
+        sections.iter().flat_map(|section| &section.settings).filter(|setting| lists(TARGETS, &setting.key));
+    let named: BTreeSet<String> = named
+        .map(|setting| {
+            text::quoted(&format!("{}={}", setting.key, setting.value.as_deref().unwrap_or_default()))
+        })
+        .collect();
+    let target = (!named.is_empty()).then(|| {
+        let named = named.into_iter().take(4).collect::<Vec<_>>().join(", ");
+        format!("{file}: ignored: {named}. All jobs run on the TARGET of `iodyno run TARGET`, or without one on a scratch file")
+    });
+    target.into_iter().chain(reasons.into_iter().filter_map(line)).collect()
 }

@@ -4,10 +4,11 @@ use super::options;
 use crate::plan::Inputs;
 use crate::plan::source::{INCLUDE_LIMIT, SIZE_LIMIT, Source, interpolate};
 use crate::units::text;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::rc::Rc;
 
 const JOB_LIMIT: usize = 2000;
+const UNSET_LISTED: usize = 30;
 const INCLUDED_FILES_LIMIT: usize = 5000;
 
 #[derive(Debug)]
@@ -35,13 +36,30 @@ struct Reader<'a> {
     in_global: Option<bool>,
     bytes: usize,
     files: usize,
+    /// Variables that have no value, each with where it is first used.
+    unset: Vec<(String, String)>,
 }
 
 pub fn sections(source: &Source, inputs: &Inputs) -> Result<Vec<Section>> {
-    let mut reader =
-        Reader { inputs, global: Section::default(), jobs: Vec::new(), in_global: None, bytes: 0, files: 0 };
-    reader.file(source, 0)?;
-    Ok(reader.jobs)
+    let mut reader = Reader {
+        inputs,
+        global: Section::default(),
+        jobs: Vec::new(),
+        in_global: None,
+        bytes: 0,
+        files: 0,
+        unset: Vec::new(),
+    };
+    let read = reader.file(source, 0);
+    if let Some((_, origin)) = reader.unset.first() {
+        let each = |form: fn(&str) -> String, gap| {
+            reader.unset.iter().map(|(name, _)| form(name)).collect::<Vec<_>>().join(gap)
+        };
+        let (names, flags) =
+            (each(|name| format!("${{{name}}}"), ", "), each(|name| format!("--set {name}=VALUE"), " "));
+        bail!("{origin}: there is no value for {names}; export each, or add {flags}");
+    }
+    read.map(|()| reader.jobs)
 }
 
 impl Reader<'_> {
@@ -68,10 +86,15 @@ impl Reader<'_> {
             let value = self.inputs.parameter(name).map(str::to_owned).or_else(|| std::env::var(name).ok());
             // The target comes from the command line, so its name need not be given twice.
             let unused = ["filename", "directory"].iter().any(|key| line.to_lowercase().starts_with(key));
-            let name = text::plain(name);
-            value
-                .or(unused.then(String::new))
-                .ok_or_else(|| anyhow!("${{{name}}} is not set; export it, or add --set {name}=VALUE"))
+            let name = text::clipped(&text::plain(name), 60);
+            if value.is_none()
+                && !unused
+                && self.unset.len() < UNSET_LISTED
+                && self.unset.iter().all(|(known, _)| *known != name)
+            {
+                self.unset.push((name, origin.into()));
+            }
+            Ok(value.unwrap_or_default())
         })?;
         self.bytes += line.len() / 8;
         ensure!(

@@ -39,6 +39,13 @@ fn errors_name_the_file_line_and_key() {
         ),
         ("p.toml", "[[step]]\nduration = 1\npower_cmd = 'x'", "cannot grant permission"),
         ("j.fio", "[a]\n[b]\nstartdelay=5", "line 2: a startdelay unlike"),
+        (
+            "j.fio",
+            "[a]\nsize=${UNSET_A}\nbs=${UNSET_B}",
+            "line 2: there is no value for ${UNSET_A}, ${UNSET_B};",
+        ),
+        ("j.fio", "[a]\nrate_min=1\n[b]\nnrfiles=2", "So does j.fio, line 4: nrfiles"),
+        ("p.toml", "[[step]]\nduration=1\nfinding={kind='limits', at_most={p99.9='1ms'}}", "as in p99_9"),
         ("j.fio", "[a]\nrw=randtrim", "j.fio, line 2: rw"),
         ("j.fio", "[a]\n\niodeph=4", "did you mean \"iodepth\"?"),
         ("j.fio", "[a]\nsteadystate=iops:1%", "line 2: steadystate changes the load"),

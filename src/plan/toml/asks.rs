@@ -40,7 +40,7 @@ pub fn read(node: &Node, steps: &[Step]) -> Result<Ask> {
         ("integrity", &[]),
         ("health", &[]),
     ];
-    node.entries()?;
+    node.entries().map_err(|_| node.error("it takes a table, as in finding = { kind = \"knee\" }"))?;
     let (kind, keys) = node
         .required("kind")?
         .read(|typed| text::choose(typed, "kind of finding", &kinds.map(|kind| (kind.0, kind))))?;
@@ -112,6 +112,10 @@ fn limits(node: &Node, steps: &[Step]) -> Result<Limits> {
     let entries = |key| node.get(key).map_or(Ok(&[][..]), Node::entries);
     let bounds = |key| -> Result<Vec<(Metric, f64)>> {
         let bound = |entry: &Node| {
+            ensure!(
+                entry.entries().is_err(),
+                entry.error("a dot splits a key in TOML; use an underscore, as in p99_9")
+            );
             entry.read(|value| {
                 Metric::parse(&entry.key).and_then(|metric| Ok((metric, metric.parse_value(value)?)))
             })

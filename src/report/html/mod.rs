@@ -42,6 +42,7 @@ struct Part {
     facts: Vec<(&'static str, tables::Facts)>,
     time: Vec<Figure>,
     steps: Sheet,
+    parts: Sheet,
     curves: Vec<Figure>,
     histograms: Vec<Figure>,
     histograms_note: String,
@@ -182,6 +183,7 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Part
         facts: facts(timeline, history),
         time: time_figures(playback, target)?,
         steps: tables::steps(history, usize::MAX).without_empty_columns().into(),
+        parts: tables::parts(history).into(),
         curves: Curve::all(history)
             .iter()
             .filter(|curve| curve.steps.len() > 1)
@@ -215,7 +217,7 @@ pub fn page(sessions: &[Playback]) -> Result<String> {
     let parts = parts.collect::<Result<Vec<_>>>()?;
     let compared = comparison.map(|comparison| Compared {
         legend: comparison.legend().into(),
-        sheets: comparison.metrics().into_iter().map(|metric| comparison.table(metric).into()).collect(),
+        sheets: comparison.tables().into_iter().map(Sheet::from).collect(),
         figures: comparison
             .curves()
             .iter()

@@ -134,9 +134,10 @@ fn behind_rate(stream: &Stream, tally: &Tally, span: Nanos, streams: usize, runn
     (due - done > (due * 0.01).max(f64::from(stream.threads)) + chance + in_flight).then(|| {
         format!(
             "Only {} of the {} asked were done, so I/Os queued up, which latency from the due time shows and latency \
-             from submission hides; lower the rate, or raise the QD ceiling or the threads.",
+             from submission hides; lower the rate, or raise the QD ceiling or the threads.{}",
             show::count(done / seconds),
-            Rate::Iops(rate)
+            Rate::Iops(rate),
+            if rate >= 2e7 { " A bandwidth is written like 100MB/s." } else { "" }
         )
     })
 }

@@ -218,6 +218,9 @@ impl Prepared {
             writer: self.writer,
         };
         session.open(info);
+        if let Work::Plan(plan) = &self.options.work {
+            plan.notes.iter().for_each(|note| session.announce(Record::event(EventKind::Info, note)));
+        }
         say_caveats(&mut session);
         Ok(session)
     }

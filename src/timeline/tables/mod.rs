@@ -6,7 +6,7 @@ mod steps;
 
 pub use drive::{drive, smart};
 pub use phrases::{date, engine, host, power, target};
-pub use steps::{latency, steps, warnings};
+pub use steps::{latency, parts, steps, warnings};
 
 use crate::units::Nanos;
 use crate::units::show::{self};

@@ -17,10 +17,15 @@ pub fn power(history: &History) -> String {
 
 pub fn engine(timeline: &Timeline, history: &History) -> String {
     let Some(engine) = timeline.info.engine else { return "kernel counters".into() };
-    let buffered = history.status.dials.iter().any(|stream| stream.buffered);
+    let streams = || history.segments.iter().flat_map(|step| &step.segment.streams);
+    let path = match [false, true].map(|buffered| streams().any(|stream| stream.buffered == buffered)) {
+        [true, true] => "direct and buffered",
+        [false, true] => "buffered",
+        [_, false] => "direct",
+    };
     match history.info.kind {
         crate::target::Kind::Simulated => "simulated".into(),
-        _ => [engine.name(), if buffered { "buffered" } else { "direct" }]
+        _ => [engine.name(), path]
             .into_iter()
             .chain(timeline.info.engine_options.iter().map(String::as_str))
             .collect::<Vec<_>>()

@@ -2,7 +2,7 @@
 
 use super::time;
 use crate::record::{Code, Table};
-use crate::stats::{Histogram, Metric, Totals};
+use crate::stats::{Histogram, Metric, Tally, Totals};
 use crate::timeline::{History, SegmentHistory};
 use crate::units::show::{self, UNKNOWN, or_unknown};
 use crate::units::{Celsius, Nanos};
@@ -40,6 +40,37 @@ pub fn steps(history: &History, most: usize) -> Table {
         table.rows.push(row);
     }
     table
+}
+
+/// The steps that are more than one thing, with a row for each stream's reads and for its writes.
+pub fn parts(history: &History) -> Table {
+    use Metric::*;
+    let metrics = [Iops, Bandwidth, Mean, P50, P99, P99_9, P99_99, Max, ResponseP99];
+    let mut table = Table::new(["#", "stream", "I/O"].into_iter().chain(metrics.map(Metric::title)));
+    for (number, step) in (1..).zip(history.measured()) {
+        let mut rows = Vec::new();
+        for (index, tally) in step.totals.streams.iter().enumerate() {
+            let name = step
+                .segment
+                .streams
+                .get(index)
+                .filter(|_| step.segment.streams.len() > 1)
+                .map(|stream| &stream.name);
+            for (way, side) in [("reads", &tally.read), ("writes", &tally.write)]
+                .into_iter()
+                .filter(|(_, side)| side.ios() > 0)
+            {
+                let alone =
+                    Totals { streams: vec![Tally { read: side.clone(), ..Tally::default() }], ..step.totals };
+                let lead = [number.to_string(), name.cloned().unwrap_or_default(), way.into()];
+                rows.push(lead.into_iter().chain(metrics.map(|metric| metric.cell(&alone))).collect());
+            }
+        }
+        if rows.len() > 1 {
+            table.rows.append(&mut rows);
+        }
+    }
+    table.without_empty_columns()
 }
 
 /// Reads and writes apart, from submission and from the due time.

@@ -147,12 +147,8 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let [left, right] =
         columns(area, [Fill(1), Length(if area.width >= 120 { table.width() as u16 + 4 } else { 0 })]);
     let (chart, knee) = (curve.chart(axis_steps(left) + 2), curve.knee());
-    let verdict = match knee {
-        Some(step) => figure(
-            "knee",
-            format!("QD {}, {} IOPS", step.depth(), show::count(step.totals.iops())),
-            Ink::Good,
-        ),
+    let verdict = match curve.describe_knee() {
+        Some(words) => figure("knee", words, Ink::Good),
         None => vec![faint("no knee yet: ] goes deeper")],
     };
     Panel::new("Latency against IOPS")

@@ -1,0 +1,56 @@
+//! The commands that reach a run while it goes on.
+
+use super::sessions::glance;
+use super::{has_terminal, headless, launch};
+use crate::command::Command;
+use crate::run::link::{self, Client, Message};
+use crate::tui::{Look, Role, View};
+use anyhow::{Result, ensure};
+use std::path::Path;
+
+/// The runs that a file or the start of a name stands for, or else all; oldest first, and at least one.
+fn find(session: Option<&Path>) -> Result<Vec<String>> {
+    let mut running = link::running();
+    if let Some(typed) = session {
+        let id = if typed.exists() { glance(typed)?.info.id } else { typed.to_string_lossy().trim().into() };
+        running.retain(|running| running.starts_with(&id));
+        ensure!(
+            !running.is_empty(),
+            "{}: that session is not running; `iodyno replay` plays back one that has ended",
+            typed.display()
+        );
+    }
+    ensure!(
+        !running.is_empty(),
+        "no run is going; `iodyno sessions` lists the recordings, and `iodyno replay` plays the latest"
+    );
+    Ok(running)
+}
+
+pub fn attach(session: Option<&Path>, look: Look) -> Result<u8> {
+    // The latest that this user may join.
+    let running = find(session)?;
+    let mut tries = running.iter().rev().map(|id| Client::connect(id));
+    let (client, timeline) = tries.find(Result::is_ok).unwrap_or_else(|| Client::connect(&running[0]))?;
+    ensure!(
+        has_terminal(),
+        "attach needs a terminal; without one, `iodyno report` prints a running session and `iodyno stop` ends it"
+    );
+    launch::show(client, timeline, Role::Attached, look, View::Live)
+}
+
+pub fn stop(session: Option<&Path>) -> Result<u8> {
+    let running = find(session)?;
+    ensure!(running.len() == 1, "several runs are going; name one of {}", running.join(", "));
+    let (mut client, mut timeline) = Client::connect(&running[0])?;
+    client.sender()?(&Command::Stop(None));
+    while timeline.outcome.is_none() {
+        match client.receive() {
+            Some(Message::Snapshot(whole)) => timeline = *whole,
+            Some(Message::Entry(entry)) => timeline.apply(*entry),
+            Some(Message::Reply(_)) => {}
+            None => break,
+        }
+    }
+    headless::summarise(&timeline, false)
+}
