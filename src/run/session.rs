@@ -206,11 +206,10 @@ impl Session {
             self.lanes.iter().filter_map(|lane| lane.finale.as_ref()).max_by_key(|finale| finale.since);
         let hurried_since = last.filter(|finale| finale.stop.is_abrupt()).map(|finale| finale.since);
         let hurried = hurried_since.is_some();
-        let (readings, waiting): (Vec<u64>, _) =
-            (self.lanes.iter().map(|lane| lane.parts.vitals.readings).collect(), Instant::now());
+        let waiting = Instant::now();
         // The summary wants the drive's state at the end, but not at any price.
         let patience = Duration::from_millis(if hurried { 400 } else { 2000 });
-        while self.lanes.iter().zip(&readings).any(|(lane, at_end)| lane.awaits_reading(*at_end)) {
+        while self.lanes.iter().any(Lane::awaits_reading) {
             let Ok(input) = self.inputs.recv_timeout(patience.saturating_sub(waiting.elapsed())) else {
                 break;
             };

@@ -80,6 +80,9 @@ impl Node {
             let shown = source.text.lines().nth(line - 1).unwrap_or_default();
             let hint = match shown.split_once('=').map(|(_, value)| value.trim()) {
                 _ if source.text.contains("[global]") => "; if this is a fio job, end its name in .fio",
+                _ if shown.contains('\u{a0}') => {
+                    "; the line has a no-break space, which only looks like a space"
+                }
                 Some(value) if value.contains(['“', '”', '‘', '’']) => "; use straight quotes",
                 Some(value) if !value.contains('"') && value.contains(char::is_alphabetic) => {
                     "; words and values with units go in quotes, as in bs = \"4k\""

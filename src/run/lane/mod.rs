@@ -103,6 +103,7 @@ pub struct Lane {
     moved: Nanos,
     stalled: bool,
     next_sense: Nanos,
+    readings_at_end: u64,
 }
 
 impl Lane {
@@ -131,6 +132,7 @@ impl Lane {
             moved: Nanos::ZERO,
             stalled: false,
             next_sense: Nanos::ZERO,
+            readings_at_end: 0,
             parts,
         }
     }

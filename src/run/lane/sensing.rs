@@ -94,11 +94,11 @@ impl Lane {
     }
 
     /// Whether a reading that was asked for when the lane ended is still to come.
-    pub fn awaits_reading(&self, readings_at_end: u64) -> bool {
+    pub fn awaits_reading(&self) -> bool {
         let vitals = &self.parts.vitals;
         self.parts.poller.is_some()
             && self.segments > 0
-            && (vitals.readings <= readings_at_end || !vitals.is_acquainted())
+            && (vitals.readings <= self.readings_at_end || !vitals.is_acquainted())
     }
 
     /// Waits until the deadline for the drive's settings to be back, and records how it was left.

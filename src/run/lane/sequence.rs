@@ -235,6 +235,7 @@ impl Lane {
         self.status.control = if finale.stop == Stop::Failed { Control::Failed } else { Control::Done };
         (self.status.paused, self.status.progress) = (false, None);
         self.settings.close();
+        self.readings_at_end = self.parts.vitals.readings;
         self.sense(true);
     }
 }
