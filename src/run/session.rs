@@ -22,6 +22,9 @@ const AFTER_TICK: Nanos = Nanos::millis(7);
 /// How long a drive's settings are waited for: from a stop, which must take under 3 s in all; or at the end.
 const RESTORE_ON_STOP: Nanos = Nanos::millis(2400);
 const RESTORE_AT_END: Nanos = Nanos::secs(12);
+/// The same for the recording.
+const CLOSE_ON_STOP: Nanos = Nanos::millis(2900);
+const CLOSE_AT_END: Nanos = Nanos::secs(30);
 
 pub enum Input {
     Reading(Reading),
@@ -205,10 +208,9 @@ impl Session {
         let last =
             self.lanes.iter().filter_map(|lane| lane.finale.as_ref()).max_by_key(|finale| finale.since);
         let hurried_since = last.filter(|finale| finale.stop.is_abrupt()).map(|finale| finale.since);
-        let hurried = hurried_since.is_some();
         let waiting = Instant::now();
         // The summary wants the drive's state at the end, but not at any price.
-        let patience = Duration::from_millis(if hurried { 400 } else { 2000 });
+        let patience = Duration::from_millis(if hurried_since.is_some() { 400 } else { 2000 });
         while self.lanes.iter().any(Lane::awaits_reading) {
             let Ok(input) = self.inputs.recv_timeout(patience.saturating_sub(waiting.elapsed())) else {
                 break;
@@ -227,7 +229,9 @@ impl Session {
         let closed = self.entries.pop();
         let troubles = self.writer.take().zip(closed.clone()).map(|(mut writer, closed)| {
             writer.write(closed, self.unhurried);
-            writer.close(Duration::from_secs(if hurried { 1 } else { 30 }))
+            let left =
+                |since: Nanos| (since + CLOSE_ON_STOP - self.epoch.elapsed().into()).max(Nanos::millis(500));
+            writer.close(hurried_since.map_or(CLOSE_AT_END, left).into())
         });
         troubles.into_iter().flatten().for_each(|trouble| self.warn_of(trouble));
         self.entries.extend(closed);
