@@ -170,7 +170,8 @@ impl Reader {
         let after = if span.start == Nanos::ZERO { -1 } else { span.start.0 as i64 };
         // Only the numbers are sorted, so that no row's bulk passes through a temporary file.
         let sql = format!(
-            "SELECT seq, at_ns, target, kind, data, 0, 0 FROM journal WHERE at_ns > ?1 AND at_ns <= ?2
+            "SELECT seq, at_ns, target, kind, data, 0, 0 FROM journal
+             WHERE seq IN (SELECT seq FROM journal WHERE at_ns > ?1 AND at_ns <= ?2)
              UNION ALL {} WHERE seq IN (SELECT seq FROM minutes WHERE end_ns > ?1 AND end_ns <= ?2)
              UNION ALL {} WHERE seq IN (SELECT seq FROM seconds WHERE end_ns > max(?1, ?3) AND end_ns <= ?2) ORDER BY 1",
             Self::select(Level::Minutes),

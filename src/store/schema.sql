@@ -7,6 +7,7 @@ CREATE TABLE journal (
     kind TEXT NOT NULL,
     data TEXT NOT NULL
 );
+CREATE INDEX journal_by_time ON journal (at_ns);
 
 CREATE TABLE ticks (
     target INTEGER NOT NULL,
