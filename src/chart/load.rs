@@ -49,10 +49,14 @@ impl<'a> Curve<'a> {
             .map_or(format!("QD {}", step.depth()), |rate| format!("at {}", show::round_count(rate)))
     }
 
+    /// The steps that have no rate.
+    fn depths(&self) -> Vec<&'a SegmentHistory> {
+        self.steps.iter().copied().filter(|step| step.rate_iops().is_none()).collect()
+    }
+
     /// The lowest depth within 95% of the peak, once a deeper one has shown that there is no more to be had.
     pub fn knee(&self) -> Option<&'a SegmentHistory> {
-        let depths: Vec<_> = self.steps.iter().copied().filter(|step| step.rate_iops().is_none()).collect();
-        let knee = Knee::of(&depths, KNEE_SHARE, |step| (step.depth(), step.totals.iops()))?;
+        let knee = Knee::of(&self.depths(), KNEE_SHARE, |step| (step.depth(), step.totals.iops()))?;
         (!knee.still_rising).then_some(knee.point)
     }
 
@@ -74,7 +78,7 @@ impl<'a> Curve<'a> {
 
     /// IOPS against depth, where the knee is the bend. Each depth gets an equal share of the axis.
     pub fn by_depth(&self, steps: usize) -> Chart {
-        let depths: Vec<_> = self.steps.iter().filter(|step| step.rate_iops().is_none()).collect();
+        let depths = self.depths();
         let points = (0..).zip(&depths).map(|(place, step)| (f64::from(place), step.totals.iops()));
         let series = vec![Series::new("IOPS", Ink::Read, Shape::Marked('●'), points)];
         let places = (0..depths.len()).map(|place| place as f64).collect();

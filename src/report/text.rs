@@ -72,11 +72,7 @@ impl Page {
             _ => self.line("`iodyno report` with --html or --csv has each stream's reads and writes apart."),
         }
         self.gap();
-        // A plan asks for its own.
-        for curve in Curve::all(history)
-            .iter()
-            .filter(|_| history.findings.iter().all(|finding| finding.plan.is_none()))
-        {
+        for curve in if history.has_plan_findings() { Vec::new() } else { Curve::all(history) } {
             curve
                 .describe_knee()
                 .iter()

@@ -180,13 +180,14 @@ impl Session {
         {
             return Ok(None);
         }
-        let targets = self.live_lanes().count();
+        // The buffers are the same on every target, so free memory is asked for once.
+        let mut targets = Some(self.live_lanes().count());
         let (consent, writes) = (self.consent.clone(), streams.iter().any(Stream::writes));
         for (index, lane) in self.lanes.iter_mut().enumerate().filter(|(_, lane)| lane.finale.is_none()) {
             lane.ensure_steerable()?;
             let target = &mut lane.parts.target;
             check_load(&streams, &target.geometry(), lane.parts.bench.thread_per_io)?;
-            check_memory(&streams, targets)?;
+            targets.take().map_or(Ok(()), |targets| check_memory(&streams, targets))?;
             check_engine(&streams, target, self.ring)?;
             match if writes { target.admit(Intent::Write, &consent) } else { Ok(()) } {
                 Ok(()) => {}

@@ -14,6 +14,7 @@ pub use mounts::Stack;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// A one-line file of sysfs, unless it is missing or empty.
 pub fn attribute(path: impl AsRef<Path>) -> Option<String> {
@@ -65,4 +66,9 @@ pub fn allowed_cpus() -> Vec<usize> {
 
 pub fn cores() -> u32 {
     std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
+}
+
+/// Another thread's panic is no reason for this one to stop too.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

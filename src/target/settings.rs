@@ -4,10 +4,10 @@
 //! [`Settings::close`] and [`Settings::not_restored`].
 
 use crate::nvme::{ALL_NAMESPACES, Feature, Nvme};
-use crate::sys::Block;
 use crate::sys::tool::Failure;
+use crate::sys::{Block, lock};
 use anyhow::{Result, anyhow, ensure};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Debug)]
@@ -55,10 +55,6 @@ pub struct Settings {
     turn: Mutex<()>,
     /// Never held across a command.
     changes: Mutex<Changes>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Settings {

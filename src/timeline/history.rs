@@ -200,6 +200,11 @@ impl History {
         self.segments.last()
     }
 
+    /// Whether a plan has drawn its own conclusions, so that a report need not.
+    pub fn has_plan_findings(&self) -> bool {
+        self.findings.iter().any(|finding| finding.plan.is_some())
+    }
+
     pub fn measured(&self) -> impl DoubleEndedIterator<Item = &SegmentHistory> + Clone {
         self.segments.iter().filter(|history| history.segment.action.is_measured())
     }

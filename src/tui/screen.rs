@@ -7,6 +7,7 @@ use super::{Look, Prompt, PromptKind, Role, Scene, Ui, View, chrome};
 use crate::command::{Command, Reply};
 use crate::record::Record;
 use crate::run::link::{Client, Message};
+use crate::sys::lock;
 use crate::timeline::Timeline;
 use crate::units::Nanos;
 use anyhow::{Context, Result};
@@ -15,7 +16,7 @@ use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 const FRAME: Duration = Duration::from_millis(250);
@@ -50,10 +51,6 @@ struct Screen {
     review: Option<Review>,
     send: Send,
     wakes: Receiver<Wake>,
-}
-
-fn lock(timeline: &Mutex<Timeline>) -> MutexGuard<'_, Timeline> {
-    timeline.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn live(mut client: Client, timeline: Timeline, role: Role, look: Look, view: View) -> Result<Exit> {

@@ -126,7 +126,7 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Part
     };
     let fastest = loads()
         .max_by(|a, b| a.1.totals.iops().total_cmp(&b.1.totals.iops()))
-        .filter(|_| history.findings.iter().all(|f| f.plan.is_none()));
+        .filter(|_| !history.has_plan_findings());
     let figures = [Metric::Iops, Metric::Bandwidth, Metric::Mean, Metric::P99, Metric::P99_9, Metric::Watts];
     let headline = fastest
         .iter()

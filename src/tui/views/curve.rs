@@ -163,7 +163,8 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         .filter(|(_, step)| knee.is_some_and(|knee| knee.segment.id == step.segment.id));
     marked.for_each(|(line, _)| line.style = Ink::Good.style().bold());
     let spare = right.height.saturating_sub(lines.len() as u16 + 2);
-    let by_depth = Some(curve.by_depth(4)).filter(|chart| spare >= 10 && chart.series[0].dots().count() > 1);
+    let by_depth =
+        (spare >= 10).then(|| curve.by_depth(4)).filter(|chart| chart.series[0].dots().count() > 1);
     let [right, below] = rows(right, [Fill(1), Length(if by_depth.is_some() { spare } else { 0 })]);
     by_depth.iter().for_each(|chart| Panel::new("IOPS against queue depth").chart(frame, below, chart));
     lines.drain(1..1 + curve.steps.len().saturating_sub(right.height.saturating_sub(3).into()));
