@@ -18,7 +18,9 @@ pub fn rounds(track: &Track, close_up: bool, steps: usize) -> Chart {
         |from: usize| (1..).zip(&track.rounds).skip(from).map(|(number, value)| (f64::from(number), *value));
     let shape = if count - first <= MARKED_LIMIT { Shape::Marked('●') } else { Shape::Line };
     let mut series = vec![Series::new("rounds", Ink::Read, shape, numbered(first))];
-    if let Some(window) = track.window {
+    if let Some(window) = track.window
+        && count >= WINDOW
+    {
         let (start, end) = ((count - WINDOW + 1) as f64, count as f64);
         let level = |y: f64| vec![Dot::at(start, y), Dot::at(end, y)];
         // The rule limits the range, so the band is centred on the middle of that and not on the average.

@@ -1,7 +1,7 @@
 //! A run without a screen: progress on stderr, and the summary on stdout.
 
 use super::{page, print, print_json, say};
-use crate::record::{Entry, Record};
+use crate::record::{Entry, Record, Verdict};
 use crate::report::json;
 use crate::stats::Metric;
 use crate::timeline::Timeline;
@@ -93,14 +93,15 @@ pub fn summarise(timeline: &Timeline, as_json: bool) -> Result<u8> {
         );
         return Ok(1);
     };
-    let failed = timeline
-        .targets
-        .iter()
-        .flat_map(|history| &history.findings)
-        .filter(|finding| finding.passed == Some(false));
     if as_json {
-        failed.for_each(|finding| say(format!("FAIL: {}", finding.message)));
-        recorded.iter().for_each(say);
+        for finding in timeline.targets.iter().flat_map(|history| &history.findings) {
+            if finding.verdict().is_some_and(|verdict| verdict != Verdict::Pass) {
+                say(format!("{}: {}", finding.tag(), finding.message));
+            }
+        }
+        if let Some(recorded) = recorded {
+            say(recorded);
+        }
     }
     Ok(outcome.exit_status)
 }

@@ -4,7 +4,7 @@ use super::drives::{drives, table};
 use super::presets::{self, Preset};
 use crate::plan::Inputs;
 use crate::record::Table;
-use crate::target::{Bounds, Consent, Refusal, Target};
+use crate::target::{Bounds, Refusal, Target};
 use crate::tui::Look;
 use crate::tui::picker::{self, Menu, Outcome};
 use anyhow::Result;
@@ -30,7 +30,7 @@ fn weigh(path: &str, preset: &Preset, arguments: Vec<String>) -> Result<Outcome>
         return Ok(Outcome::Run(arguments));
     };
     target.open()?;
-    let (word, Err(refusal)) = (target.consent_word(), target.admit(intent, &Consent::default())) else {
+    let (word, Err(refusal)) = (target.consent_word(), target.admit(intent)) else {
         return Ok(Outcome::Run(arguments));
     };
     let Refusal::NeedsConsent { risk, .. } = refusal else { return Err(refusal.into()) };

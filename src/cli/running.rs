@@ -30,8 +30,13 @@ fn find(session: Option<&Path>) -> Result<Vec<String>> {
 pub fn attach(session: Option<&Path>, look: Look) -> Result<u8> {
     // The latest that this user may join.
     let running = find(session)?;
-    let mut tries = running.iter().rev().map(|id| Client::connect(id));
-    let (client, timeline) = tries.find(Result::is_ok).unwrap_or_else(|| Client::connect(&running[0]))?;
+    let mut joined = Client::connect(&running[running.len() - 1], None);
+    for id in running.iter().rev().skip(1) {
+        if joined.is_err() {
+            joined = Client::connect(id, None);
+        }
+    }
+    let (client, timeline) = joined?;
     ensure!(
         has_terminal(),
         "attach needs a terminal; without one, `iodyno report` prints a running session and `iodyno stop` ends it"
@@ -42,9 +47,9 @@ pub fn attach(session: Option<&Path>, look: Look) -> Result<u8> {
 pub fn stop(session: Option<&Path>) -> Result<u8> {
     let running = find(session)?;
     ensure!(running.len() == 1, "several runs are going; name one of {}", running.join(", "));
-    let (mut client, mut timeline) = Client::connect(&running[0])?;
-    client.sender()?(&Command::Stop(None));
+    let (mut client, mut timeline) = Client::connect(&running[0], Some(&Command::Stop(None)))?;
     while timeline.outcome.is_none() {
+        ensure!(!client.is_silent(), "{}; it will stop as soon as it runs again", link::FROZEN);
         match client.receive() {
             Some(Message::Snapshot(whole)) => timeline = *whole,
             Some(Message::Entry(entry)) => timeline.apply(*entry),

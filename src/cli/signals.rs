@@ -3,7 +3,7 @@
 use super::say;
 use crate::run::{Inbox, Input};
 use anyhow::Result;
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use libc::SIGXFSZ;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::Duration;
@@ -17,19 +17,10 @@ pub struct Signals {
     prepared: AtomicBool,
 }
 
-/// Whether it was started with the signal ignored, as under nohup.
-fn is_ignored(signal: i32) -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
-}
-
 impl Signals {
     /// Sends signals on to the session, and keeps the last for whoever asks before there is one.
     pub fn forward(inbox: Inbox) -> Result<Arc<Self>> {
-        let caught = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ].into_iter();
-        let caught = caught.filter(|signal| *signal != SIGHUP || !is_ignored(SIGHUP));
+        let caught = crate::sys::signals::ending().into_iter().chain([SIGXFSZ]);
         let (mut arriving, signals) = (signal_hook::iterator::Signals::new(caught)?, Arc::<Self>::default());
         let shared = signals.clone();
         std::thread::Builder::new().name("iodyno-signals".into()).spawn(move || {

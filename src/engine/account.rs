@@ -5,9 +5,9 @@ use super::issue::{Flight, Issuer};
 use super::job::Job;
 use super::port::{Completion, Io, Port, Request, Tag};
 use super::{Closing, Fault, FaultKind, Operation, Report};
-use crate::payload::{Payload, is_blank, stamp};
-use crate::record::TICK;
-use crate::stats::{Recorder, Side, Tally};
+use crate::payload::stamp::{self, Expected};
+use crate::payload::{Payload, is_blank};
+use crate::stats::{DepthTime, Recorder, Side, Tally};
 use crate::units::Nanos;
 
 /// Reads looked at in each tick, to tell whether the drive holds anything there.
@@ -47,6 +47,8 @@ pub struct Account {
     /// The plain counts of this tick.
     tally: Tally,
     faults: Vec<Fault>,
+    /// I/Os in flight, summed over this tick.
+    depth_ns: u64,
     weighed_until: Nanos,
     last_completion: Nanos,
 }
@@ -63,6 +65,7 @@ impl Account {
             flushes: Recorder::default(),
             tally: Tally::default(),
             faults: Vec::new(),
+            depth_ns: 0,
             weighed_until: Nanos::ZERO,
             last_completion: Nanos::ZERO,
             issuer: Issuer::new(job),
@@ -81,7 +84,7 @@ impl Account {
     #[inline]
     pub fn weigh(&mut self, now: Nanos) {
         let sent = u64::from(self.in_flight()) - self.unsent.len() as u64;
-        self.tally.depth_time += Nanos((now - self.weighed_until).0 * sent);
+        self.depth_ns = self.depth_ns.saturating_add((now - self.weighed_until).0.saturating_mul(sent));
         self.weighed_until = self.weighed_until.max(now);
     }
 
@@ -111,7 +114,7 @@ impl Account {
         let bytes = unsafe { arena.buffer(slot, flight.len).bytes() };
         self.payload.fill(bytes);
         if let Some(pass) = self.issuer.pass() {
-            stamp::apply(bytes, flight.offset, self.issuer.job.ledger.stamp(pass));
+            stamp::apply(bytes, flight.offset, self.issuer.job.written.stamp(pass));
         }
     }
 
@@ -214,11 +217,19 @@ impl Account {
         if !self.issuer.job.stream.verify {
             return;
         }
-        let (ledger, mut first_damage) = (&self.issuer.job.ledger, None);
+        let written = &self.issuer.job.written;
+        // Its own writes are in blocks of the size of this read.
+        let own_pass = self.issuer.passes().and_then(|own| own.pass_at(flight.offset));
+        let (mut expected, mut expected_until) = match own_pass {
+            Some(pass) => (Expected::Stamp(written.stamp(pass)), u64::MAX),
+            None => written.expected_at(flight.offset),
+        };
+        let mut first_damage = None;
         for (unit, offset) in bytes.as_chunks().0.iter().zip((flight.offset..).step_by(stamp::UNIT)) {
-            let pass =
-                self.issuer.passes().and_then(|own| own.pass_at(offset)).or_else(|| ledger.pass_at(offset));
-            let checked = stamp::check(unit, offset, pass.map(|pass| ledger.stamp(pass)));
+            if offset >= expected_until {
+                (expected, expected_until) = written.expected_at(offset);
+            }
+            let checked = stamp::check(unit, offset, expected);
             self.tally.verified_bytes += if checked == Ok(false) { 0 } else { stamp::UNIT as u64 };
             first_damage = first_damage.or(checked.err().map(|damage| (damage, offset)));
         }
@@ -228,7 +239,7 @@ impl Account {
         }
     }
 
-    /// What happened since the last report, which belongs to the tick that holds `within`.
+    /// What happened since the last report, which belongs to the tick and the period that hold `within`.
     pub fn report(&mut self, within: Nanos, now: Nanos, cpu_time: Nanos) -> Report {
         let [read, write] = self.meters.each_mut().map(Meter::take);
         let (job, (backlog, behind)) = (&self.issuer.job, self.issuer.backlog(now));
@@ -236,13 +247,14 @@ impl Account {
             segment: job.segment,
             worker: job.worker,
             stream: job.stream_index,
-            tick: within.0 / TICK.0,
+            at: within,
             through: now,
             tally: Tally {
                 read,
                 write,
                 flush: self.flushes.take(),
                 cpu_time,
+                depth_time: DepthTime::of(Nanos(std::mem::take(&mut self.depth_ns))),
                 ..std::mem::take(&mut self.tally)
             },
             oldest: now - self.flights.iter().map(|flight| flight.sent).min().unwrap_or(now),
@@ -260,6 +272,7 @@ impl Account {
     pub fn closing(&mut self) -> Closing {
         Closing {
             end: self.issuer.end(self.last_completion),
+            ended_by: self.issuer.ended_by(),
             done_bytes: self.issuer.job.done_bytes,
             passes: self.issuer.passes().cloned(),
             arena: if self.in_flight() == 0 { self.arena.take() } else { None },

@@ -1,9 +1,9 @@
 //! Decides what a job does next, and when.
 
 use super::job::Job;
-use super::offsets::{Bookmark, Course, Offsets, Random, happens, odds};
+use super::offsets::{BlockOrder, Bookmark, Offsets, Random, happens, odds};
 use super::pace::Schedule;
-use super::{Operation, Passes};
+use super::{EndedBy, Operation, Passes};
 use crate::units::Nanos;
 use rand_xoshiro::rand_core::SeedableRng;
 use std::collections::HashSet;
@@ -64,14 +64,18 @@ impl Issuer {
     pub fn new(job: Job) -> Self {
         let stream = &job.stream;
         let verifying = (stream.verify && stream.writes()).then(|| {
-            let course = Course::new(stream, job.slice, job.course_seed);
-            let done = if stream.reads() { 0 } else { course.steps_in(job.done_bytes) };
-            let passes = Passes { course, first_pass: job.ledger.next_pass(), steps: done..done };
+            let order = BlockOrder::new(stream, job.slice, job.order_seed);
+            let done = if stream.reads() { 0 } else { order.steps_in(job.done_bytes) };
+            let passes = Passes { order, first_pass: job.written.next_pass(), steps: done..done };
             Verifying { passes, busy: HashSet::with_capacity(job.depth as usize * 4), held: None }
         });
+        let mut offsets = Offsets::new(stream, job.slice, job.order_seed, job.done_bytes);
+        if let Some(blocks) = job.retrace {
+            offsets.retrace(blocks.order, blocks.order.steps_in(job.done_bytes));
+        }
         Self {
             random: Random::seed_from_u64(job.seed),
-            offsets: Offsets::new(stream, job.slice, job.course_seed, job.done_bytes),
+            offsets,
             write_odds: (1 << 32) - odds(stream.read),
             schedule: stream
                 .rate_iops()
@@ -129,6 +133,24 @@ impl Issuer {
         } else {
             stopped.max(last_completion)
         }
+    }
+
+    /// For a job that has stopped.
+    pub fn ended_by(&self) -> EndedBy {
+        if self.is_spent() {
+            EndedBy::Work
+        } else if self.stopped >= Some(self.until) {
+            EndedBy::Time
+        } else {
+            EndedBy::Request
+        }
+    }
+
+    /// When the next of its step's periods ends, of any length that is counted.
+    pub fn period_end(&self, now: Nanos) -> Nanos {
+        let elapsed = self.job.elapsed + (now - self.start);
+        let ends = self.job.periods.iter().map(|length| elapsed.next_multiple(*length));
+        ends.min().map_or(Nanos::NEVER, |end| self.start + end - self.job.elapsed)
     }
 
     /// The count of I/Os that are overdue, and how late the first is.
@@ -213,7 +235,7 @@ impl Issuer {
         let Verifying { passes, busy, held } = self.verifying.as_mut()?;
         let write = held.take().unwrap_or(write);
         let place = if write {
-            passes.course.at(passes.steps.end)
+            passes.order.at(passes.steps.end)
         } else {
             self.offsets.next(&mut self.random, false)
         };

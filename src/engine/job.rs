@@ -1,6 +1,6 @@
 //! A load, dealt out among workers.
 
-use super::{Ledger, Order};
+use super::{LoadSpec, WrittenBlocks, WrittenRanges};
 use crate::load::{Amount, Region, Stream};
 use crate::record::SegmentId;
 use crate::target::Handle;
@@ -23,10 +23,16 @@ pub struct Job {
     pub done_bytes: u64,
     pub rewind: bool,
     /// Fixed for the run, so that passes keep their order from step to step.
-    pub course_seed: u64,
+    pub order_seed: u64,
     pub seed: u64,
     pub handle: Arc<Handle>,
-    pub ledger: Arc<Ledger>,
+    /// Empty unless it verifies.
+    pub written: WrittenRanges,
+    /// The blocks to read, where it reads back another job's writes.
+    pub retrace: Option<WrittenBlocks>,
+    pub periods: Vec<Nanos>,
+    /// How long its step ran before this segment.
+    pub elapsed: Nanos,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,17 +46,17 @@ fn share(total: u64, rank: u32, count: u32) -> u64 {
     total / u64::from(count) + u64::from(u64::from(rank) < total % u64::from(count))
 }
 
-pub fn deal(order: &Order, thread_per_io: bool) -> Result<Vec<Job>> {
+pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
-    for (stream_index, (stream, handle)) in order.streams.iter().enumerate() {
+    for (stream_index, (stream, handle)) in load.streams.iter().enumerate() {
         let count = if thread_per_io { stream.depth() } else { stream.threads };
         for rank in 0..count {
             let worker = jobs.len();
-            let region = stream.region_of_thread(&order.geometry, rank % stream.threads)?;
+            let region = stream.region_of_thread(&load.geometry, rank % stream.threads)?;
             let slice = if stream.partitioned() { region.part(rank, count, stream.block.0) } else { region };
-            let done_bytes = order.resume.get(worker).copied().unwrap_or(0);
+            let done_bytes = load.resume.done_bytes.get(worker).copied().unwrap_or(0);
             let (block, unlimited) = (stream.smallest_block().0, Quota { bytes: u64::MAX, ios: u64::MAX });
-            let quota = match (stream.amount, stream.amount_bytes(&order.geometry)) {
+            let mut quota = match (stream.amount, stream.amount_bytes(&load.geometry)) {
                 (Some(Amount::Ios(ios)), _) => {
                     let done = (done_bytes as f64 / stream.mean_block_bytes()).round() as u64;
                     Quota { ios: share(ios, rank, count).saturating_sub(done), ..unlimited }
@@ -68,8 +74,16 @@ pub fn deal(order: &Order, thread_per_io: bool) -> Result<Vec<Job>> {
                 },
                 (_, None) => unlimited,
             };
+            let retrace = load.retrace.get(worker).copied();
+            if let Some(blocks) = retrace {
+                quota = Quota {
+                    ios: blocks.count.saturating_sub(blocks.order.steps_in(done_bytes)),
+                    ..unlimited
+                };
+            }
+            let slice = retrace.map_or(slice, |blocks| blocks.order.slice);
             jobs.push(Job {
-                segment: order.segment,
+                segment: load.segment,
                 worker,
                 stream_index,
                 stream: stream.clone(),
@@ -77,13 +91,16 @@ pub fn deal(order: &Order, thread_per_io: bool) -> Result<Vec<Job>> {
                 depth: share(stream.depth().into(), rank, count) as u32,
                 slice,
                 quota,
-                duration: order.duration.into_iter().chain(stream.duration).min(),
+                duration: load.duration.into_iter().chain(stream.duration).min(),
                 done_bytes,
-                rewind: order.rewind,
-                course_seed: order.seed.wrapping_add(worker as u64).wrapping_mul(0x2545_f491_4f6c_dd1d),
-                seed: order.seed ^ (order.segment as u64) << 32 ^ (worker as u64) << 16,
+                rewind: load.rewind,
+                order_seed: load.seed.wrapping_add(worker as u64).wrapping_mul(0x2545_f491_4f6c_dd1d),
+                seed: load.seed ^ (load.segment as u64) << 32 ^ (worker as u64) << 16,
                 handle: handle.clone(),
-                ledger: order.ledger.clone(),
+                written: load.written.within(if stream.verify { slice } else { Region::default() }),
+                retrace,
+                periods: load.periods.clone(),
+                elapsed: load.resume.elapsed,
             });
         }
     }

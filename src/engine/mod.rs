@@ -3,13 +3,12 @@
 mod account;
 mod arena;
 mod blocking;
-mod crew;
 mod issue;
 mod job;
-mod ledger;
 mod null;
 mod offsets;
 mod pace;
+mod pool;
 mod port;
 mod probe;
 mod ring;
@@ -17,13 +16,16 @@ mod shuffle;
 mod sim;
 mod watch;
 mod worker;
+mod written;
 
-pub use crew::{Backend, Crew, Placement};
-pub use ledger::{Ledger, Passes};
+pub use pool::{Backend, Placement, WorkerPool};
 pub use probe::{probe_polling, probe_ring};
 pub use ring::RingOptions;
 pub use sim::{Simulator, Ssd};
 pub use watch::Watcher;
+pub use written::{Passes, WrittenBlocks, WrittenRanges};
+#[cfg(test)]
+pub use {port::Io, port::Request, sim::Drive};
 
 use crate::load::{Geometry, Stream};
 use crate::payload::stamp::Damage;
@@ -31,13 +33,23 @@ use crate::record::SegmentId;
 use crate::stats::Tally;
 use crate::target::Handle;
 use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
+/// What a run needs of a real drive's workers, of a simulator, or of the kernel's counters when it only watches.
 pub trait Engine {
     fn now(&self) -> Nanos;
 
+    /// Whether its time passes only in [`Engine::collect`], and not by the wall clock.
+    fn has_own_clock(&self) -> bool {
+        false
+    }
+
     /// Replaces the load, without draining: I/Os in flight still count for the segment that issued them.
-    fn start(&mut self, order: &Order) -> anyhow::Result<Started>;
+    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<Started>;
+
+    /// Issues no more. Each worker reports its closing once its I/Os are in.
+    fn stop(&mut self);
 
     /// Hands over what the workers have reported. A simulator first runs on to `until`, or until a worker
     /// finishes.
@@ -45,23 +57,33 @@ pub trait Engine {
 
     fn in_flight(&self) -> u64;
 
-    fn simulated_ssd(&mut self) -> Option<&mut Ssd> {
-        None
-    }
+    /// Lets go of its workers, even those that are stuck. Nothing more is started or collected.
+    fn shut_down(&mut self) {}
 }
 
-/// A load to run. With no streams, it stops the one before.
-pub struct Order {
+/// How far a step had got when a pause or a dial interrupted it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resume {
+    pub elapsed: Nanos,
+    /// For each worker.
+    pub done_bytes: Vec<u64>,
+}
+
+/// A load to run. With no streams, it only marks the instant at which a segment begins.
+pub struct LoadSpec<'a> {
     pub segment: SegmentId,
     pub streams: Vec<(Stream, Arc<Handle>)>,
     pub geometry: Geometry,
     pub duration: Option<Nanos>,
-    /// The bytes that each worker did before a pause.
-    pub resume: Vec<u64>,
+    pub resume: Resume,
     /// Sequential streams begin at the start, and not where the last load left off.
     pub rewind: bool,
     pub seed: u64,
-    pub ledger: Arc<Ledger>,
+    pub written: &'a WrittenRanges,
+    /// For a load that reads back: the blocks that each worker is to read.
+    pub retrace: Vec<WrittenBlocks>,
+    /// Workers also report at the end of each period of these lengths.
+    pub periods: Vec<Nanos>,
 }
 
 pub struct Started {
@@ -69,13 +91,14 @@ pub struct Started {
     pub workers: usize,
 }
 
-/// What one worker did for one segment in one tick.
+/// What one worker did for one segment since its last report.
 #[derive(Debug, Default)]
 pub struct Report {
     pub segment: SegmentId,
     pub worker: usize,
     pub stream: usize,
-    pub tick: u64,
+    /// An instant within the tick, and the period, in which all of it happened.
+    pub at: Nanos,
     /// The worker has nothing more to say about the time before this.
     pub through: Nanos,
     pub tally: Tally,
@@ -88,9 +111,21 @@ pub struct Report {
     pub closing: Option<Closing>,
 }
 
+/// Why a worker stopped issuing. Of several workers, the greatest speaks for their segment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum EndedBy {
+    /// It did all its bytes or I/Os.
+    Work,
+    Time,
+    /// It was stopped, replaced or failed before either.
+    #[default]
+    Request,
+}
+
 #[derive(Debug, Default)]
 pub struct Closing {
     pub end: Nanos,
+    pub ended_by: EndedBy,
     pub done_bytes: u64,
     pub passes: Option<Passes>,
     /// Goes back to be reused, since unmapping is too slow for a worker.

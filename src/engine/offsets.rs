@@ -4,6 +4,7 @@ use super::shuffle::Shuffle;
 use crate::load::{Amount, Pattern, Region, Stream};
 use crate::units::Percent;
 use rand_xoshiro::{Xoshiro256PlusPlus, rand_core::Rng};
+use serde::{Deserialize, Serialize};
 
 pub type Random = Xoshiro256PlusPlus;
 
@@ -44,15 +45,15 @@ impl<T: Copy> Weighted<T> {
 }
 
 /// A slice cut into blocks, in the order in which a pass takes them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Course {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlockOrder {
     pub slice: Region,
     block: u64,
     pub blocks: u64,
     shuffle: Option<Shuffle>,
 }
 
-impl Course {
+impl BlockOrder {
     pub fn new(stream: &Stream, slice: Region, seed: u64) -> Self {
         let block = stream.block.0;
         let blocks = if covers(stream) { slice.len.div_ceil(block) } else { slice.len / block };
@@ -76,6 +77,18 @@ impl Course {
         let block =
             offset.checked_sub(self.slice.start).filter(|within| *within < self.slice.len)? / self.block;
         (block < self.blocks).then(|| self.shuffle.map_or(block, |shuffle| shuffle.place(block)))
+    }
+
+    /// Where the block that holds the byte at `offset` ends.
+    pub fn block_end(&self, offset: u64) -> u64 {
+        self.slice.start + ((offset - self.slice.start) / self.block + 1) * self.block
+    }
+
+    /// The bytes that the first so many steps of a pass move. The slice's last block may be short.
+    pub fn bytes_in(&self, steps: u64) -> u64 {
+        let lacking = (self.blocks * self.block).saturating_sub(self.slice.len);
+        let has_last_block = self.place_of(self.slice.end() - 1).is_some_and(|place| place < steps);
+        steps * self.block - if has_last_block { lacking } else { 0 }
     }
 
     /// The steps that moved so many bytes.
@@ -102,7 +115,7 @@ enum Walk {
         covers: bool,
     },
     Once {
-        course: Course,
+        order: BlockOrder,
         count: u64,
     },
 }
@@ -137,12 +150,15 @@ impl Offsets {
         let zones = Weighted::new(zones);
         let walk = match stream.pattern {
             Pattern::Sequential => {
-                let cursors = [done_bytes % slice.len; 2];
+                // Unless it covers the slice, a lap leaves out a last block that is short.
+                let order = BlockOrder::new(stream, slice, seed);
+                let lap = if stream.sizes.is_empty() { order.bytes_in(order.blocks) } else { slice.len };
+                let cursors = [(done_bytes % lap.max(1)).next_multiple_of(align); 2];
                 Walk::Sequential { cursors, jump_odds: odds(stream.jumps), covers: covers(stream) }
             }
             Pattern::Random if stream.once => {
-                let course = Course::new(stream, slice, seed);
-                Walk::Once { course, count: course.steps_in(done_bytes) }
+                let order = BlockOrder::new(stream, slice, seed);
+                Walk::Once { order, count: order.steps_in(done_bytes) }
             }
             Pattern::Random if stream.sizes.is_empty() && stream.zones.is_empty() => {
                 Walk::Uniform { places: (slice.len - stream.block.0) / align + 1 }
@@ -151,6 +167,11 @@ impl Offsets {
         };
         let sizes = Weighted::new(stream.sizes.iter().map(|size| (size.ios, size.block.0 as u32)));
         Self { slice, block: stream.block.0 as u32, align, sizes, zones, walk }
+    }
+
+    /// Takes the blocks of another job's order, from the step given.
+    pub fn retrace(&mut self, order: BlockOrder, count: u64) {
+        self.walk = Walk::Once { order, count };
     }
 
     pub fn bookmark(&self) -> Option<Bookmark> {
@@ -185,9 +206,9 @@ impl Offsets {
             within.min((slice.len - len) / align * align)
         };
         let within = match &mut self.walk {
-            Walk::Once { course, count } => {
+            Walk::Once { order, count } => {
                 *count += 1;
-                return course.at(*count - 1);
+                return order.at(*count - 1);
             }
             Walk::Sequential { cursors, jump_odds, covers } => {
                 let cursor = &mut cursors[usize::from(write)];

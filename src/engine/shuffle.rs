@@ -1,9 +1,11 @@
 //! A seeded order that visits each block once, and can be run backwards, with no table.
 
+use serde::{Deserialize, Serialize};
+
 const ROUNDS: u64 = 4;
 
 /// A Feistel network over the next power of four, applied again until it lands in range.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shuffle {
     count: u64,
     half_bits: u32,

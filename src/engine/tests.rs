@@ -1,13 +1,12 @@
 //! The work loop against drives whose behaviour is known exactly, on a simulated clock.
 
-use super::port::{Io, Request};
-use super::sim::Drive;
 use super::*;
 use crate::stats::Totals;
-use crate::target::{Bounds, Consent, Intent, Target};
+use crate::target::{Bounds, Intent, Target};
 use crate::testing::stream;
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 /// Serves each I/O by a rule.
 struct Scripted<F>(F);
@@ -19,16 +18,32 @@ impl<F: FnMut(Nanos, Request, &mut [u8]) -> (Nanos, i32)> Drive for Scripted<F> 
     }
 }
 
-fn delayed(delay: Nanos) -> Simulator<impl Drive> {
-    Simulator::new(Scripted(move |now: Nanos, _, bytes: &mut [u8]| (now + delay, bytes.len() as i32)))
+fn simulator<D: Drive>(drive: D) -> Simulator<D> {
+    Simulator::new(Rc::new(RefCell::new(drive)))
 }
 
-fn order(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> Order {
+static NOTHING_WRITTEN: LazyLock<WrittenRanges> = LazyLock::new(WrittenRanges::new);
+
+fn delayed(delay: Nanos) -> Simulator<impl Drive> {
+    simulator(Scripted(move |now: Nanos, _, bytes: &mut [u8]| (now + delay, bytes.len() as i32)))
+}
+
+fn load(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> LoadSpec<'static> {
     let mut target = Target::inspect("sim:ssd".as_ref(), Bounds::default()).unwrap();
-    target.admit(Intent::Write, &Consent::default()).unwrap();
+    target.admit(Intent::Write).unwrap();
     let streams = vec![(stream(settings), target.handle(true, false).unwrap())];
-    let (geometry, ledger) = (target.geometry(), Arc::new(Ledger::new()));
-    Order { segment, streams, geometry, duration, resume: Vec::new(), rewind: false, seed: 1, ledger }
+    LoadSpec {
+        segment,
+        streams,
+        geometry: target.geometry(),
+        duration,
+        resume: Resume::default(),
+        rewind: false,
+        seed: 1,
+        written: &NOTHING_WRITTEN,
+        retrace: Vec::new(),
+        periods: Vec::new(),
+    }
 }
 
 fn finish(engine: &mut impl Engine, mut workers: usize) -> Vec<Report> {
@@ -42,7 +57,7 @@ fn finish(engine: &mut impl Engine, mut workers: usize) -> Vec<Report> {
 }
 
 fn run(mut engine: impl Engine, settings: &str, duration: Option<Nanos>) -> (Totals, Vec<Report>) {
-    let workers = engine.start(&order(0, settings, duration)).unwrap().workers;
+    let workers = engine.start(&load(0, settings, duration)).unwrap().workers;
     let reports = finish(&mut engine, workers);
     let span = reports.iter().filter_map(|report| Some(report.closing.as_ref()?.end)).max().unwrap();
     let mut totals = Totals { span, ..Totals::default() };
@@ -70,7 +85,7 @@ fn a_stall_shows_as_empty_ticks_and_in_the_time_from_due() {
     let drive = Scripted(|now: Nanos, _, _: &mut [u8]| {
         (if stall.contains(&now) { stall.end } else { now } + Nanos::micros(100), 4096)
     });
-    let (totals, reports) = run(Simulator::new(drive), "rate 10k", Some(Nanos::secs(60)));
+    let (totals, reports) = run(simulator(drive), "rate 10k", Some(Nanos::secs(60)));
     let read = totals.all().read;
     assert_eq!(read.ios(), 600_000);
     assert!(read.response.percentile_ns(99.0).unwrap() >= 1.3e9);
@@ -89,10 +104,10 @@ fn a_rate_beyond_the_drive_builds_a_backlog_and_reports_what_was_done() {
 #[test]
 fn a_change_of_load_neither_drains_nor_mixes_segments() {
     let mut engine = delayed(Nanos::millis(10));
-    engine.start(&order(0, "qd 8, read 0", None)).unwrap();
+    engine.start(&load(0, "qd 8, read 0", None)).unwrap();
     let mut reports = Vec::new();
     engine.collect(Nanos::millis(995), &mut reports);
-    engine.start(&order(1, "qd 16, bs 8k", Some(Nanos::SECOND))).unwrap();
+    engine.start(&load(1, "qd 16, bs 8k", Some(Nanos::SECOND))).unwrap();
     engine.collect(Nanos::millis(995), &mut reports);
     assert_eq!(engine.in_flight(), 16, "eight old and eight new");
     reports.extend(finish(&mut engine, 2));
@@ -125,7 +140,7 @@ fn failed_ios_are_counted_apart_and_a_short_one_ends_the_job() {
         let result = [4096, -libc::EIO, -libc::EAGAIN, 4096].get(count - 1).copied().unwrap_or(0);
         (now + Nanos::millis(1), result)
     });
-    let (totals, reports) = run(Simulator::new(drive), "", None);
+    let (totals, reports) = run(simulator(drive), "", None);
     let kinds: Vec<_> = reports.iter().flat_map(|report| &report.faults).map(|fault| fault.kind).collect();
     assert_eq!(kinds, [FaultKind::Errno(libc::EIO), FaultKind::Short]);
     assert_eq!(
@@ -152,7 +167,7 @@ fn verified(dropped: Option<u32>) -> Vec<Fault> {
         (now + Nanos::micros(10 + u64::from(writes * 7919 % 500)), 4096)
     });
     let (totals, reports) =
-        run(Simulator::new(drive), "verify on, read 90, qd 32, threads 2, size 64k", Some(Nanos::SECOND));
+        run(simulator(drive), "verify on, read 90, qd 32, threads 2, size 64k", Some(Nanos::SECOND));
     assert!(totals.all().verified_bytes > totals.all().read.bytes / 10 * 9);
     reports.into_iter().flat_map(|report| report.faults).collect()
 }

@@ -1,8 +1,8 @@
 //! Somebody else's load, read from the kernel's counters. It adds none.
 
-use super::{Closing, Engine, Fault, FaultKind, Operation, Order, Report, Started};
+use super::{Closing, Engine, Fault, FaultKind, LoadSpec, Operation, Report, Started};
 use crate::record::{SegmentId, TICK};
-use crate::stats::{Histogram, Side, Tally};
+use crate::stats::{DepthTime, Histogram, Side, Tally};
 use crate::sys::{CounterSource, Counters};
 use crate::units::Nanos;
 use std::time::Instant;
@@ -33,20 +33,20 @@ impl Engine for Watcher {
         self.epoch.elapsed().into()
     }
 
-    /// Any order with streams means "watch"; what they say does not matter.
-    fn start(&mut self, order: &Order) -> anyhow::Result<Started> {
+    /// It watches, whatever the load says.
+    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<Started> {
         let at = self.now();
-        match &mut self.watch {
-            Some(watch) => watch.until = at,
-            None if order.streams.is_empty() => {}
-            None => {
-                let (counters, until) =
-                    (self.source.read().unwrap_or_default(), at + order.duration.unwrap_or(Nanos::NEVER));
-                self.watch =
-                    Some(Watch { segment: order.segment, until, read_at: at, counters, moved_at: at });
-            }
+        let counters = self.source.read().unwrap_or_default();
+        let until = at + load.duration.unwrap_or(Nanos::NEVER);
+        self.watch = Some(Watch { segment: load.segment, until, read_at: at, counters, moved_at: at });
+        Ok(Started { at, workers: 1 })
+    }
+
+    fn stop(&mut self) {
+        let now = self.now();
+        if let Some(watch) = &mut self.watch {
+            watch.until = now;
         }
-        Ok(Started { at, workers: order.streams.len() })
     }
 
     fn collect(&mut self, _: Nanos, into: &mut Vec<Report>) {
@@ -73,7 +73,7 @@ impl Engine for Watcher {
             write: writes,
             flush: Histogram::mean_only(grown.flush.ios, grown.flush.time()),
             discards: grown.discard.ios,
-            depth_time: grown.read.time() + grown.write.time(),
+            depth_time: DepthTime::of(grown.read.time() + grown.write.time()),
             ..Tally::default()
         };
         let gone =
@@ -81,7 +81,7 @@ impl Engine for Watcher {
         let over = now >= watch.until || read.is_none();
         into.push(Report {
             segment: watch.segment,
-            tick: std::mem::replace(&mut watch.read_at, now).0 / TICK.0,
+            at: std::mem::replace(&mut watch.read_at, now),
             through: now,
             tally,
             oldest: now - watch.moved_at,
@@ -89,7 +89,9 @@ impl Engine for Watcher {
             closing: over.then(|| Closing { end: now, ..Closing::default() }),
             ..Report::default()
         });
-        self.watch.take_if(|_| over);
+        if over {
+            self.watch = None;
+        }
     }
 
     fn in_flight(&self) -> u64 {

@@ -33,6 +33,8 @@ pub struct Worker {
     prepared: Option<usize>,
     switch_at: Nanos,
     tick_end: Nanos,
+    /// The end of the tick, or of a period if that comes first.
+    report_at: Nanos,
     bookmark: Option<Bookmark>,
     completions: Vec<Completion>,
     cpu_reported: Nanos,
@@ -47,6 +49,7 @@ impl Worker {
             prepared: None,
             switch_at: Nanos::NEVER,
             tick_end: Nanos::ZERO,
+            report_at: Nanos::ZERO,
             bookmark: None,
             completions: Vec::with_capacity(QD_PER_THREAD_LIMIT as usize),
             cpu_reported: Nanos::ZERO,
@@ -84,6 +87,7 @@ impl Worker {
         self.current = self.prepared.take();
         if let Some(new) = self.current.and_then(|bank| self.accounts[bank].as_mut()) {
             new.issuer.begin(at, self.bookmark);
+            self.report_at = self.report_at.min(new.issuer.period_end(at));
         }
     }
 
@@ -98,19 +102,27 @@ impl Worker {
     }
 
     #[cold]
-    fn end_tick(&mut self, port: &impl Port, now: Nanos, out: &mut impl FnMut(Report)) {
-        let (end, cpu) = (self.tick_end, self.cpu_since_report(port));
-        for (bank, account) in self.accounts.iter_mut().enumerate() {
-            if let Some(account) = account.as_mut().filter(|_| self.prepared != Some(bank)) {
-                account.weigh(end);
-                out(account.report(
-                    end - Nanos(1),
-                    now,
-                    if self.current == Some(bank) { cpu } else { Nanos::ZERO },
-                ));
-            }
-        }
+    fn report(&mut self, port: &impl Port, now: Nanos, out: &mut impl FnMut(Report)) {
+        let end = self.report_at;
+        let ends_tick = now >= self.tick_end;
+        let cpu = self.cpu_since_report(port);
         self.tick_end = now.next_multiple(TICK);
+        self.report_at = self.tick_end;
+        for (bank, account) in self.accounts.iter_mut().enumerate() {
+            let Some(account) = account else { continue };
+            if self.prepared == Some(bank) {
+                continue;
+            }
+            account.weigh(end);
+            let own_cpu = if self.current == Some(bank) { cpu } else { Nanos::ZERO };
+            let mut report = account.report(end - Nanos(1), now, own_cpu);
+            if !ends_tick {
+                // A tick's backlog is the one at its end, and not the sum of several.
+                report.backlog = 0;
+            }
+            out(report);
+            self.report_at = self.report_at.min(account.issuer.period_end(now));
+        }
     }
 
     #[cold]
@@ -140,8 +152,8 @@ impl Worker {
         // Reaped before the clock is read, so that no I/O is timed as done before it was.
         port.reap(&mut self.completions);
         let mut now = port.now();
-        if now >= self.tick_end {
-            self.end_tick(port, now, out);
+        if now >= self.report_at {
+            self.report(port, now, out);
         }
         if now >= self.switch_at {
             self.switch(now);
@@ -184,7 +196,7 @@ impl Worker {
                 self.close(port, bank, now, out);
             }
         }
-        let tick = if self.current.is_some() || in_flight > 0 { self.tick_end } else { Nanos::NEVER };
+        let tick = if self.current.is_some() || in_flight > 0 { self.report_at } else { Nanos::NEVER };
         let chore = tick.min(self.switch_at);
         Next {
             now,

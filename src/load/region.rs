@@ -28,6 +28,10 @@ impl Region {
         offset >= self.start && len <= self.len && offset - self.start <= self.len - len
     }
 
+    pub fn overlaps(self, other: Self) -> bool {
+        self.start < other.end() && other.start < self.end()
+    }
+
     /// The part that an offset and a size name, cut to whole sectors.
     pub fn narrow(self, offset: Option<Extent>, size: Option<Extent>, sector: Bytes) -> Result<Self> {
         let whole = Bytes(self.len);

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 const TIME_LIMIT: Nanos = Nanos::secs(5);
 
 /// Through a namespace's node nvme-cli would name that namespace, and a drive refuses that for its own features.
-pub const ALL_NAMESPACES: &str = "--namespace-id=0xffffffff";
+const ALL_NAMESPACES: &str = "--namespace-id=0xffffffff";
 
 /// Set once nvme-cli is found to know only the command names of its version 3.
 static NEW_NAMES: AtomicBool = AtomicBool::new(false);
@@ -103,9 +103,17 @@ impl Nvme {
     }
 
     /// Never saved, so a power cycle undoes it too.
+    pub fn set_feature_arguments(&self, feature: Feature, value: u32) -> Vec<String> {
+        vec![
+            "set-feature".into(),
+            self.0.to_string_lossy().into_owned(),
+            format!("--feature-id={}", feature as u8),
+            format!("--value={value}"),
+            ALL_NAMESPACES.into(),
+        ]
+    }
+
     pub fn set_feature(&self, feature: Feature, value: u32) -> Result<(), Failure> {
-        let options =
-            [&*format!("--feature-id={}", feature as u8), &*format!("--value={value}"), ALL_NAMESPACES];
-        self.run("set-feature", &options, TIME_LIMIT).map(drop)
+        tool::run("nvme", &self.set_feature_arguments(feature, value), TIME_LIMIT).map(drop)
     }
 }

@@ -24,6 +24,18 @@ pub struct Stamp {
     pub pass: u64,
 }
 
+/// What a run knows of a sector that it is about to check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expected {
+    /// The run has not stamped it. An earlier run may have.
+    Unknown,
+    Stamp(Stamp),
+    /// The run stamped it, and may since have written over it without a stamp.
+    StampOrNone(Stamp),
+    /// The run may have written over a part of it, so it cannot be checked.
+    Anything,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Damage {
@@ -55,20 +67,24 @@ pub fn read(unit: &[u8; UNIT]) -> Option<Stamp> {
         .then(|| Stamp { run: get(unit, Field::Run), pass: get(unit, Field::Pass) })
 }
 
-/// Checks a unit read at `offset`, against the write known to have reached it, if one is.
-/// `Ok(false)` means that there was nothing to check.
-pub fn check(unit: &[u8; UNIT], offset: u64, expected: Option<Stamp>) -> Result<bool, Damage> {
+/// Checks a unit read at `offset`. `Ok(false)` means that there was nothing to check.
+pub fn check(unit: &[u8; UNIT], offset: u64, expected: Expected) -> Result<bool, Damage> {
     // A few flipped bits in the magic word must not pass a block off as somebody else's.
-    if (get(unit, Field::Magic) ^ MAGIC).count_ones() > 4 {
+    let is_stamped = (get(unit, Field::Magic) ^ MAGIC).count_ones() <= 4;
+    let wanted = match expected {
         // What was there before is back, or was never replaced.
-        return if expected.is_some() { Err(Damage::Stale) } else { Ok(false) };
-    }
+        Expected::Stamp(_) if !is_stamped => return Err(Damage::Stale),
+        Expected::Anything => return Ok(false),
+        _ if !is_stamped => return Ok(false),
+        Expected::Stamp(stamp) | Expected::StampOrNone(stamp) => Some(stamp),
+        Expected::Unknown => None,
+    };
     let found = Stamp { run: get(unit, Field::Run), pass: get(unit, Field::Pass) };
     if get(unit, Field::Checksum) != xxh3_64(&unit[8..]) {
         Err(Damage::Corrupt)
     } else if get(unit, Field::Offset) != offset {
         Err(Damage::Misplaced)
-    } else if expected.is_some_and(|expected| found.run != expected.run || found.pass < expected.pass) {
+    } else if wanted.is_some_and(|wanted| found != wanted) {
         Err(Damage::Stale)
     } else {
         Ok(true)
@@ -92,17 +108,20 @@ mod tests {
         for bit in 0..UNIT * 8 {
             let mut unit = stamped();
             unit[bit / 8] ^= 1 << (bit % 8);
-            assert_eq!(check(&unit, 8192, None), Err(Damage::Corrupt), "bit {bit}");
+            assert_eq!(check(&unit, 8192, Expected::Unknown), Err(Damage::Corrupt), "bit {bit}");
         }
     }
 
     #[test]
     fn place_and_age_are_checked() {
-        assert_eq!(check(&stamped(), 8192, Some(STAMP)), Ok(true));
-        assert_eq!(check(&stamped(), 4096, Some(STAMP)), Err(Damage::Misplaced));
-        assert_eq!(check(&stamped(), 8192, Some(Stamp { pass: 3, ..STAMP })), Err(Damage::Stale));
-        assert_eq!(check(&stamped(), 8192, Some(Stamp { run: 8, ..STAMP })), Err(Damage::Stale));
-        assert_eq!(check(&[0; UNIT], 0, Some(STAMP)), Err(Damage::Stale));
-        assert_eq!(check(&[0; UNIT], 0, None), Ok(false));
+        assert_eq!(check(&stamped(), 8192, Expected::Stamp(STAMP)), Ok(true));
+        assert_eq!(check(&stamped(), 4096, Expected::Stamp(STAMP)), Err(Damage::Misplaced));
+        assert_eq!(check(&stamped(), 8192, Expected::Stamp(Stamp { pass: 3, ..STAMP })), Err(Damage::Stale));
+        assert_eq!(check(&stamped(), 8192, Expected::Stamp(Stamp { run: 8, ..STAMP })), Err(Damage::Stale));
+        assert_eq!(check(&[0; UNIT], 0, Expected::Stamp(STAMP)), Err(Damage::Stale));
+        assert_eq!(check(&[0; UNIT], 0, Expected::Unknown), Ok(false));
+        assert_eq!(check(&[0; UNIT], 0, Expected::StampOrNone(STAMP)), Ok(false));
+        let later = Expected::StampOrNone(Stamp { pass: 3, ..STAMP });
+        assert_eq!(check(&stamped(), 8192, later), Err(Damage::Stale));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Block, Flow, Plan, SmallBlocks, Step};
 use crate::load::{Amount, Geometry, SizeShare, Stream, check_load};
-use crate::record::{Action, Finding};
+use crate::record::{Action, Departure, Finding};
 use crate::steady::SHORTEST_ROUND;
 use crate::units::{Bytes, Nanos, show};
 use anyhow::{Context, Result};
@@ -34,23 +34,26 @@ impl Plan {
         for block in &self.blocks {
             let does = |action| block.steps.iter().any(|step| step.action == action);
             if block.only_if_unwritten && (filled || !fit.fill_unwritten) {
+                blocks.extend(block.left_out());
                 continue;
             }
             if block.precondition && fit.skip_precondition {
                 unprepared.insert(&block.plan);
+                blocks.extend(block.left_out());
                 continue;
             }
             if does(Action::Purge) {
                 done.clear();
             }
             if block.shared.as_ref().is_some_and(|name| !done.insert(name)) {
+                blocks.extend(block.left_out());
                 continue;
             }
             filled = does(Action::Fill) || (filled && !does(Action::Purge));
             let mut block = block.clone().fitted(fit).with_context(|| block.origin.clone())?;
             if unprepared.contains(&block.plan) {
                 let message = "not preconditioned: the purge, fills and settling were left out";
-                block.departures.push(Finding::departure("not_preconditioned", message));
+                block.departures.push(Finding::departure(Departure::NotPreconditioned, message));
             }
             blocks.push(block);
         }
@@ -64,10 +67,21 @@ impl Plan {
 
 impl Block {
     pub fn is_unprepared(&self) -> bool {
-        self.departures.iter().any(|departure| departure.data["code"] == "not_preconditioned")
+        self.departures
+            .iter()
+            .any(|departure| departure.departure_code() == Some(Departure::NotPreconditioned))
     }
 
-    fn depart(&mut self, code: &str, message: String) {
+    /// What stays of a table that is not run: the verdicts that it asked for, which are then not judged.
+    fn left_out(&self) -> Option<Self> {
+        let specs: Vec<_> = self.specs.iter().filter(|spec| spec.is_verdict()).cloned().collect();
+        if specs.is_empty() {
+            return None;
+        }
+        Some(Self { plan: self.plan.clone(), specs, left_out: true, ..Self::default() })
+    }
+
+    fn depart(&mut self, code: Departure, message: String) {
         self.departures.push(Finding::departure(code, message));
     }
 
@@ -80,9 +94,9 @@ impl Block {
                 .iter_mut()
                 .filter(|step| step.action != Action::Fill)
                 .for_each(|step| step.shorten(fit.shorten));
-            self.asks.iter_mut().for_each(|ask| ask.shorten(fit.shorten));
+            self.specs.iter_mut().for_each(|spec| spec.shorten(fit.shorten));
             self.depart(
-                "shortened",
+                Departure::Shortened,
                 format!("shortened: times and byte counts were divided by {}", show::trimmed(fit.shorten)),
             );
         }
@@ -115,10 +129,10 @@ impl Block {
             self.steps.truncate(usable.unwrap_or(usize::MAX).max(1));
         }
         // Rounds are judged together, so one of them alone may have too few I/Os.
-        let asks = || self.asks.iter().filter(|_| matches!(self.flow, Flow::Once));
+        let specs = || self.specs.iter().filter(|_| matches!(self.flow, Flow::Once));
         for step in &self.steps {
             let checked =
-                check(step).and_then(|()| asks().try_for_each(|ask| ask.check(step, &fit.geometry)));
+                check(step).and_then(|()| specs().try_for_each(|spec| spec.check(step, &fit.geometry)));
             checked.with_context(|| format!("step \"{}\"", step.label()))?;
         }
         Ok(self)
@@ -138,7 +152,7 @@ impl Block {
                 self.steps.retain(|step| !step.streams.iter().any(ragged));
                 let (points, smallest) = (show::plural(affected, "point"), smallest.unwrap_or_default());
                 self.depart(
-                    "points_dropped",
+                    Departure::PointsDropped,
                     format!("{points} left out, from {smallest} up: the sector is {sector}"),
                 );
             }
@@ -155,7 +169,7 @@ impl Block {
                 }
                 if affected > 0 {
                     self.depart(
-                        "blocks_rounded",
+                        Departure::BlocksRounded,
                         format!("block sizes were rounded up to the {sector} sector"),
                     );
                 }
@@ -178,7 +192,7 @@ impl Block {
         if let Some(wanted) = most_cut {
             let kept = show::plural(cores.into(), "thread");
             self.depart(
-                "fewer_threads",
+                Departure::FewerThreads,
                 format!(
                     "fewer threads: {kept} and not {wanted}, one for each core, with the total QD unchanged"
                 ),

@@ -1,19 +1,19 @@
 //! Plans: read from TOML or fio job files, fitted to a target, then followed step by step.
 
 mod bind;
+mod cursor;
 mod estimate;
 pub mod export;
 mod findings;
 mod fio;
-mod pilot;
 pub mod presets;
 mod search;
 mod source;
 mod toml;
 
 pub use bind::Fit;
-pub use findings::{DriveRecord, Measured, integrity, steadiness};
-pub use pilot::{Assignment, Pilot};
+pub use cursor::{Assignment, PlanCursor};
+pub use findings::{DriveRecord, Integrity, SegmentResult, integrity, steadiness};
 
 use crate::load::{self, Stream};
 use crate::record::{Action, Finding};
@@ -22,8 +22,9 @@ use crate::steady::Rule;
 use crate::target::Intent;
 use crate::units::{Bytes, Nanos, text};
 use anyhow::{Result, bail, ensure};
-use findings::{Ask, Selector};
+use findings::{FindingSpec, Selector};
 use search::{Search, SearchDial};
+use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -93,7 +94,7 @@ pub struct Block {
     pub origin: String,
     pub steps: Vec<Step>,
     pub flow: Flow,
-    asks: Vec<Ask>,
+    specs: Vec<FindingSpec>,
     pub precondition: bool,
     /// Done once for all the plans of a run that name it, until the next purge.
     shared: Option<String>,
@@ -105,6 +106,8 @@ pub struct Block {
     pub write_cache_off: bool,
     pub telemetry_off: bool,
     departures: Vec<Finding>,
+    /// Its steps were dropped when the plan was fitted.
+    left_out: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -128,7 +131,7 @@ enum SmallBlocks {
     RoundUp,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub label: Option<String>,
     pub action: Action,
@@ -171,6 +174,24 @@ impl Step {
 
     pub fn writes(&self) -> bool {
         self.streams.iter().any(Stream::writes)
+    }
+
+    pub fn verifies(&self) -> bool {
+        self.streams.iter().any(|stream| stream.verify)
+    }
+
+    /// Whether it checks data, which asks for a verdict on integrity. Stamping alone does not.
+    pub fn checks_data(&self) -> bool {
+        self.streams.iter().any(|stream| stream.verify && (stream.reads() || self.read_back))
+    }
+
+    /// The permission that it needs.
+    pub fn intent(&self) -> Option<Intent> {
+        if self.action == Action::Purge {
+            Some(Intent::Purge)
+        } else {
+            self.writes().then_some(Intent::Write)
+        }
     }
 }
 
@@ -222,14 +243,7 @@ impl Plan {
     /// The permission that it needs. A fill that is done only where allowed needs none until it is fitted.
     pub fn intent(&self) -> Option<Intent> {
         let sure = self.blocks.iter().filter(|block| !block.only_if_unwritten).flat_map(|block| &block.steps);
-        sure.filter_map(|step| {
-            if step.action == Action::Purge {
-                Some(Intent::Purge)
-            } else {
-                step.writes().then_some(Intent::Write)
-            }
-        })
-        .max()
+        sure.filter_map(Step::intent).max()
     }
 
     /// The size of a file to make for it, where every stream gives its own, as in most fio jobs.

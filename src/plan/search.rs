@@ -1,11 +1,21 @@
 //! A search for the highest load that passes.
 
 use super::Step;
-use crate::record::{Finding, Table};
+use crate::record::{Evidence, Finding, Table, Verdict};
 use crate::units::{Percent, Rate, show};
 
-/// A value that was tried, and why it failed if it did.
-pub type Trial = (u64, Option<String>);
+/// A value that was tried, and how it did.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub value: u64,
+    pub evidence: Evidence,
+}
+
+impl Trial {
+    pub fn passed(&self) -> bool {
+        self.evidence.verdict() == Verdict::Pass
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Search {
@@ -24,7 +34,7 @@ pub enum SearchDial {
 }
 
 fn highest_passed(trials: &[Trial]) -> Option<u64> {
-    trials.iter().filter(|(_, failure)| failure.is_none()).map(|(value, _)| *value).max()
+    trials.iter().filter(|trial| trial.passed()).map(|trial| trial.value).max()
 }
 
 impl Search {
@@ -55,7 +65,7 @@ impl Search {
     /// Doubles until one fails, then halves the gap.
     pub fn next(&self, trials: &[Trial]) -> Option<u64> {
         let passed = highest_passed(trials);
-        let failed = trials.iter().filter(|(_, failure)| failure.is_some()).map(|(value, _)| *value).min();
+        let failed = trials.iter().filter(|trial| !trial.passed()).map(|trial| trial.value).min();
         match (passed, failed) {
             (None, None) => Some(self.from),
             (Some(low), None) => Some((low * 2).min(self.to.unwrap_or(low))).filter(|next| *next > low),
@@ -69,23 +79,44 @@ impl Search {
 
     pub fn finding(&self, trials: &[Trial]) -> Finding {
         let best = highest_passed(trials);
-        let (dial, tried) = (self.shown(1).0, show::plural(trials.len() as u64, "trial"));
-        let message = match best {
+        let dial = self.shown(1).0;
+        let mut table = Table::new([dial, "result"]);
+        let mut evidence = Evidence::default();
+        if self.next(trials).is_some() {
+            evidence.gap("the search was cut short");
+        }
+        for trial in trials {
+            let shown = self.shown(trial.value).1;
+            let reason = trial.evidence.reason().unwrap_or_default();
+            let result = match trial.evidence.verdict() {
+                Verdict::Pass => "passed".into(),
+                Verdict::Fail => format!("failed: {reason}"),
+                Verdict::NotJudged => {
+                    evidence.gap(format!("the trial at {shown} was not judged: {reason}"));
+                    format!("not judged: {reason}")
+                }
+            };
+            table.rows.push(vec![shown, result]);
+        }
+        let tried = show::plural(trials.len() as u64, "trial");
+        let all_failed = trials.iter().all(|trial| trial.evidence.verdict() == Verdict::Fail);
+        if best.is_some() {
+            evidence.met();
+        } else if all_failed && self.next(trials).is_none() {
+            evidence.fail("no load passed");
+        }
+        let mut message = match best {
             Some(best) if Some(best) == self.to => {
                 format!("{} passes, and is the end of the search ({tried})", self.shown(best).1)
             }
             Some(best) => format!("the highest load that passes is {} ({tried})", self.shown(best).1),
             None => format!("no load passed ({tried})"),
         };
-        let mut table = Table::new([dial, "result"]);
-        table.rows.extend(trials.iter().map(|(value, failure)| {
-            vec![
-                self.shown(*value).1,
-                failure.as_ref().map_or("passed".into(), |why| format!("failed: {why}")),
-            ]
-        }));
+        if evidence.verdict() == Verdict::NotJudged {
+            message += &format!(", but {}", evidence.reason().unwrap_or_default());
+        }
         Finding { table: Some(table), ..Finding::new("search", message) }
-            .judged(best.is_some())
+            .judged(&evidence)
             .with("dial", dial)
             .with("value", best)
     }

@@ -1,18 +1,38 @@
 //! What a plan concluded.
 
-use super::Table;
+use super::{Evidence, Judgement, Table, Verdict};
 use crate::stats::Metric;
 use crate::steady::Window;
 use crate::units::{show, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+/// A way in which a run left its method.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Departure {
+    Shortened,
+    NotPreconditioned,
+    PointsDropped,
+    BlocksRounded,
+    FewerThreads,
+    NoTruePurge,
+    WriteCacheOn,
+    WriteCacheOff,
+    NotSteady,
+    Skipped,
+    Paused,
+    Operator,
+    PowerState,
+    Unfinished,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: String,
     pub message: String,
-    /// `None` where there is nothing to pass or fail.
-    pub passed: Option<bool>,
+    #[serde(flatten)]
+    pub judgement: Judgement,
     /// The preset or plan that asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<String>,
@@ -29,14 +49,23 @@ pub struct Finding {
 
 impl Finding {
     pub const DEPARTURE: &str = "departure";
+    const NO_VERDICT: &str = "no_verdict";
 
     pub fn new(kind: &str, message: impl AsRef<str>) -> Self {
         Self { kind: kind.into(), message: text::plain(message.as_ref()), ..Self::default() }
     }
 
-    /// A way in which the run left its method.
-    pub fn departure(code: &str, message: impl AsRef<str>) -> Self {
+    pub fn departure(code: Departure, message: impl AsRef<str>) -> Self {
         Self::new(Self::DEPARTURE, message).with("code", code)
+    }
+
+    pub fn departure_code(&self) -> Option<Departure> {
+        Departure::deserialize(self.data.get("code")?).ok()
+    }
+
+    /// Stands for the verdicts that a run never came to.
+    pub fn no_verdict(why: impl AsRef<str>) -> Self {
+        Self::new(Self::NO_VERDICT, why.as_ref()).judged(&Evidence::of_gap(why.as_ref()))
     }
 
     pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
@@ -44,15 +73,25 @@ impl Finding {
         self
     }
 
-    pub fn judged(self, passed: bool) -> Self {
-        Self { passed: Some(passed), ..self }
+    pub fn judged(self, evidence: &Evidence) -> Self {
+        Self { judgement: Judgement::of(evidence), ..self }
+    }
+
+    /// `None` where there is nothing to pass or fail.
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.judgement.verdict()
+    }
+
+    /// Gives a verdict to a finding that was stored without one.
+    pub fn migrate(&mut self) {
+        let otherwise = if self.kind == Self::NO_VERDICT { Verdict::NotJudged } else { Verdict::Fail };
+        self.judgement.migrate(otherwise);
     }
 
     /// The word that goes before it.
     pub fn tag(&self) -> &'static str {
-        match self.passed {
-            Some(true) => "PASS",
-            Some(false) => "FAIL",
+        match self.verdict() {
+            Some(verdict) => verdict.word(),
             None if self.kind == Self::DEPARTURE => "departure",
             None => "finding",
         }

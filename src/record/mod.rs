@@ -4,13 +4,15 @@ mod drive;
 mod finding;
 mod segment;
 mod table;
+mod verdict;
 
 pub use drive::{DriveInfo, Health, Link, Process, Sensor, Source, Sources};
-pub use finding::{Finding, Grid, Track};
+pub use finding::{Departure, Finding, Grid, Track};
 pub use segment::{
     Action, Code, Ending, Goal, Interval, Place, Segment, SegmentId, Stop, Swept, Tick, Warning,
 };
 pub use table::Table;
+pub use verdict::{Evidence, Judgement, Verdict};
 
 use crate::load::Stream;
 use crate::steady::{Cliff, Judge, Round};
@@ -70,6 +72,8 @@ pub enum Record {
     Busiest(Vec<Process>),
     Event(Event),
     Finding(Box<Finding>),
+    /// Only ever seen live: nothing after it is recorded.
+    RecordingStopped,
     Closed(Outcome),
 }
 
@@ -135,13 +139,21 @@ pub enum Control {
     /// For another target to finish.
     #[default]
     Waiting,
-    Hand,
+    #[serde(rename = "hand")]
+    Manual,
     Plan,
     /// The operator has the dials, and the plan waits.
-    Taken,
+    #[serde(rename = "taken")]
+    Overridden,
     Watching,
     Done,
     Failed,
+}
+
+impl Control {
+    pub fn is_over(self) -> bool {
+        matches!(self, Self::Done | Self::Failed)
+    }
 }
 
 /// Time and writing still to come, as far as they can be known beforehand.
@@ -176,6 +188,9 @@ pub struct Status {
     pub progress: Option<Progress>,
     /// When `--duration` runs out.
     pub deadline: Option<Nanos>,
+    /// The kinds of verdict that are still to come, so that a run that is killed is known to lack them.
+    #[serde(default)]
+    pub awaited: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -132,6 +132,11 @@ impl Stop {
     pub fn is_abrupt(self) -> bool {
         matches!(self, Self::Stopped | Self::Failed)
     }
+
+    /// Whether a step ended before it had done what the plan asked.
+    pub fn is_cut_short(self) -> bool {
+        self == Self::Skipped || self.is_abrupt()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -151,6 +156,7 @@ pub enum Code {
     BehindRate,
     QdNotReached,
     ForeignIo,
+    HostBusy,
     Scheduler,
     Throttled,
     CriticalWarning,

@@ -3,7 +3,7 @@
 use super::compare::Comparison;
 use crate::chart::load::Curve;
 use crate::record::{EventKind, Finding, Table};
-use crate::steady::Verdict;
+use crate::steady::Steadiness;
 use crate::timeline::{History, Timeline, tables};
 use crate::units::{show, text};
 
@@ -79,13 +79,13 @@ impl Page {
                 .for_each(|knee| self.line(format!("{}: the knee is at {knee}", curve.shape)));
         }
         for (number, step) in (1..).zip(history.measured()).skip(count.saturating_sub(most)) {
-            let verdict = match step.judge.verdict() {
+            let verdict = match step.judge.steadiness() {
                 // A plan says for itself what settled.
                 _ if step.segment.goal.steady || step.segment.place.is_some() => None,
-                Verdict::Waiting => None,
-                Verdict::Steady => Some("steady"),
-                Verdict::Left => Some("no longer steady"),
-                Verdict::Unsteady | Verdict::GaveUp => Some("not steady"),
+                Steadiness::Waiting => None,
+                Steadiness::Steady => Some("steady"),
+                Steadiness::Left => Some("no longer steady"),
+                Steadiness::Unsteady | Steadiness::GaveUp => Some("not steady"),
             };
             let settled = verdict.zip(step.judge.window()).map(|(verdict, window)| {
                 format!("{verdict} at {} IOPS ({})", show::count(window.average), window.describe())
@@ -109,7 +109,9 @@ impl Page {
         }
         self.gap();
         self.steps(history, most);
-        history.findings.iter().for_each(|finding| self.finding(finding));
+        for finding in history.all_findings().iter() {
+            self.finding(finding);
+        }
         self.gap();
         for (code, steps, message) in tables::warnings(history) {
             self.line(format!("warning {} ({steps}): {message}", code.name()));
@@ -127,6 +129,9 @@ impl Page {
             self.line(format!("temperature: unknown: {}", history.sources.temperature.describe()));
         }
         self.line(format!("power: {}", tables::power(history)));
+        if let Some(verdict) = history.verdict() {
+            self.line(format!("verdict: {}", verdict.word()));
+        }
     }
 
     fn events(&mut self, timeline: &Timeline) {

@@ -1,23 +1,47 @@
 //! Owns a session: commands in, records out.
+//!
+//! [`setup`] checks the options and builds a [`Session`], which holds a [`target_run::TargetRun`] for each target.
+//! In that, the [`sequencer`] decides what happens next, and each other part owns one kind of state: the
+//! [`aggregator`] the figures, the [`verifier`] what the target must hold, [`sensors`] the readings, [`settings`]
+//! the claims on the controller, [`checks`] the warnings and the [`watchdog`] the waiting. Screens reach the session
+//! through [`link`], and [`steering`] carries out their commands.
 
-mod book;
-mod lane;
+mod aggregator;
+mod checks;
+mod conclusions;
+mod line;
 pub mod link;
+mod screens;
+mod segment_stats;
+mod sensors;
+mod sequencer;
 mod session;
+mod settings;
 mod settling;
 mod setup;
+mod simulated;
+#[cfg(test)]
+mod simulation;
 mod steering;
+mod target_run;
+mod verifier;
+mod vitals;
+mod watchdog;
 
 pub use session::{Inbox, Input, Session};
 pub use setup::{Prepared, Preview, preview};
 
 use crate::engine::RingOptions;
 use crate::plan::{Plan, Step};
+use crate::record::Record;
 use crate::store::Destination;
 use crate::target::Consent;
 use crate::telemetry::MeterSource;
 use crate::units::{Celsius, Extent, Nanos};
 use std::path::PathBuf;
+
+/// Records with their times.
+type Outbox = Vec<(Nanos, Record)>;
 
 #[derive(Clone, Debug)]
 pub enum Work {

@@ -1,30 +1,30 @@
-//! The loop that owns a run: it takes what comes in, moves the lanes on, and sends out what happened.
+//! The loop that owns a run: it takes what comes in, moves the targets on, and sends out what happened.
 
-use super::lane::Lane;
 use super::link::{ClientId, Hub};
-use super::steering::Pending;
+use super::screens::{Aftermath, Screens};
+use super::sequencer::{Event, StopReason};
+use super::steering::{Outcome as Steered, Steering};
+use super::target_run::TargetRun;
 use crate::command::{Command, Reply};
-use crate::engine::RingOptions;
-use crate::record::{Control, Entry, EventKind, Outcome, Record, SessionInfo, Stop, TICK};
+use crate::record::{Control, Entry, EventKind, Outcome, Record, SessionInfo, TICK, Verdict};
 use crate::store::{Trouble, Writer};
-use crate::target::Consent;
-use crate::telemetry::{Meter, Reading};
+use crate::target::Model;
+use crate::telemetry::{HostStops, Meter, Reading};
 use crate::timeline::Timeline;
-use crate::units::Nanos;
-use std::collections::HashMap;
+use crate::units::{Nanos, text};
+use std::ops::Range;
 use std::os::unix::net::UnixStream;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-/// Workers report just after each tick, so the books are done a little later.
+/// Workers report just after each tick, so their reports are collected a little later.
 const AFTER_TICK: Nanos = Nanos::millis(7);
-/// How long a drive's settings are waited for: from a stop, which must take under 3 s in all; or at the end.
-const RESTORE_ON_STOP: Nanos = Nanos::millis(2400);
-const RESTORE_AT_END: Nanos = Nanos::secs(12);
-/// The same for the recording.
+/// How long the recording is waited for: from a stop, which must take under 3 s in all; or at the end.
 const CLOSE_ON_STOP: Nanos = Nanos::millis(2900);
 const CLOSE_AT_END: Nanos = Nanos::secs(30);
+/// Past this many waiting, whoever sends one waits too.
+const INPUT_LIMIT: usize = 1024;
 
 pub enum Input {
     Reading(Reading),
@@ -36,12 +36,12 @@ pub enum Input {
 
 /// Reaches the session from any thread.
 #[derive(Clone)]
-pub struct Inbox(Sender<Input>, Thread);
+pub struct Inbox(SyncSender<Input>, Thread);
 
 impl Inbox {
     /// For a session that will run on the calling thread.
     pub fn new() -> (Self, Receiver<Input>) {
-        let (sender, receiver) = channel();
+        let (sender, receiver) = sync_channel(INPUT_LIMIT);
         (Self(sender, thread::current()), receiver)
     }
 
@@ -53,213 +53,266 @@ impl Inbox {
     }
 }
 
+/// Sees each entry just after the timeline has.
+pub type Observer<'a> = &'a mut dyn FnMut(&Timeline, &Entry);
+
+/// A session's ties to the world outside it.
+pub struct Surroundings {
+    pub inputs: Receiver<Input>,
+    pub hub: Hub,
+    pub writer: Option<Writer>,
+    pub epoch: Instant,
+    /// `None` with only simulated drives and nobody watching: then the clock runs as fast as it can.
+    pub host_stops: Option<HostStops>,
+    /// Reads for as long as it is kept.
+    pub _meter: Option<Meter>,
+}
+
 pub struct Session {
     pub timeline: Timeline,
-    pub(super) lanes: Vec<Lane>,
-    pub(super) consent: Consent,
-    pub(super) ring: RingOptions,
-    pub(super) pending: HashMap<ClientId, Pending>,
-    pub(super) writer: Option<Writer>,
-    pub(super) hub: Hub,
-    pub(super) inputs: Receiver<Input>,
-    pub(super) epoch: Instant,
-    /// Only simulated drives, and nobody watching: the clock runs as fast as it can.
-    pub(super) unhurried: bool,
-    /// Nobody is expected to be looking.
-    pub(super) detached: bool,
-    pub(super) signal: Option<i32>,
-    pub(super) entries: Vec<Entry>,
-    pub(super) _meter: Option<Meter>,
+    runs: Vec<TargetRun>,
+    steering: Steering,
+    screens: Screens,
+    world: Surroundings,
+    signal: Option<i32>,
+    entries: Vec<Entry>,
 }
 
 impl Session {
-    pub(super) fn announce(&mut self, record: Record) {
-        let at = self.lanes.iter().map(Lane::now).max().unwrap_or_default().max(self.timeline.now);
-        self.entries.push(Entry { at, target: None, record });
-    }
-
-    /// The first record, which says what the session is.
-    pub(super) fn open(&mut self, info: SessionInfo) {
-        self.entries.push(Entry { at: Nanos::ZERO, target: None, record: Record::Session(Box::new(info)) });
-        self.publish(&mut |_, _| ());
-    }
-
-    pub(super) fn reply(&mut self, client: ClientId, reply: Reply) {
-        self.hub.reply(client, reply);
-    }
-
-    pub(super) fn detach(&mut self) {
-        if !std::mem::replace(&mut self.detached, true) {
-            self.announce(Record::event(EventKind::Operator, "detached"));
+    /// `notes` are said once, at the beginning.
+    pub(super) fn new(
+        info: SessionInfo,
+        notes: Vec<String>,
+        runs: Vec<TargetRun>,
+        steering: Steering,
+        on_screen: bool,
+        world: Surroundings,
+    ) -> Self {
+        let screens = Screens::new(on_screen, info.has_end);
+        let first = Entry { at: Nanos::ZERO, target: None, record: Record::Session(Box::new(info)) };
+        let timeline = Timeline::default();
+        let mut session =
+            Self { timeline, runs, steering, screens, world, signal: None, entries: vec![first] };
+        // Each target's first status goes out with it, so that a run that is killed at once says what it owed.
+        session.publish(&mut |_, _| ());
+        for note in notes {
+            session.announce(Record::event(EventKind::Info, note));
         }
+        session
     }
 
-    pub(super) fn stop(&mut self, signal: Option<i32>) {
-        self.signal = self.signal.or(signal);
-        let reason = match signal {
-            Some(libc::SIGHUP) => "its terminal went away".into(),
-            Some(signal) => {
-                format!("stopped by {}", signal_hook::low_level::signal_name(signal).unwrap_or("a signal"))
-            }
-            None => "stopped by the operator".to_owned(),
-        };
-        self.lanes.iter_mut().for_each(|lane| lane.end(Stop::Stopped, &reason));
-    }
-
-    fn take(&mut self, input: Input) {
-        match input {
-            Input::Reading(reading @ (Reading::Info { target, .. } | Reading::Drives { target, .. })) => {
-                self.lanes[target].take_reading(&reading)
-            }
-            Input::Reading(reading) => self.lanes.iter_mut().for_each(|lane| lane.take_reading(&reading)),
-            Input::Signal(signal) => self.stop(Some(signal)),
-            Input::Joined(stream) => self.hub.join(stream),
-            Input::Command(client, command) => self.command(client, command),
-            Input::Left(client) => {
-                self.pending.remove(&client);
-                if self.hub.leave(client) > 0 {
-                    return;
-                }
-                // Nothing may go on for ever unseen, unless that was asked for.
-                if self.timeline.info.has_end {
-                    self.lanes.iter_mut().for_each(Lane::hand_back);
-                } else if !self.detached {
-                    self.stop(Some(libc::SIGHUP));
-                }
-            }
-        }
-    }
-
-    fn publish(&mut self, observer: &mut dyn FnMut(&Timeline, &Entry)) {
-        if let Some(trouble) = self.writer.as_mut().and_then(Writer::trouble) {
-            self.warn_of(trouble);
-        }
-        for (target, lane) in self.lanes.iter_mut().enumerate() {
-            self.entries.extend(lane.out.drain(..).map(|(at, record)| Entry {
-                at,
-                target: Some(target),
-                record,
-            }));
-        }
-        for entry in std::mem::take(&mut self.entries) {
-            self.writer.iter_mut().for_each(|writer| writer.write(entry.clone(), self.unhurried));
-            self.timeline.apply(entry.clone());
-            observer(&self.timeline, &entry);
-            self.hub.broadcast(entry);
-        }
-        self.hub.catch_up(&self.timeline);
-    }
-
-    fn warn_of(&mut self, trouble: Trouble) {
-        let message = match trouble {
-            Trouble::Stopped(why) => format!("recording has stopped: {why}. The load goes on, and what was recorded until now can be opened"),
-            Trouble::Split => "another program was reading the recording, so its end is in the -wal file beside it; copy the two together".into(),
-        };
-        self.announce(Record::event(EventKind::Warning, message));
-    }
-
-    /// Does all that is due, with simulated drives run on to `until`. `false` once every lane is over.
-    pub(super) fn step(&mut self, until: Nanos, observer: &mut dyn FnMut(&Timeline, &Entry)) -> bool {
-        while let Ok(input) = self.inputs.try_recv() {
-            self.take(input);
-        }
-        let mut free = true;
-        for lane in self.lanes.iter_mut().filter(|lane| !lane.is_over()) {
-            if free {
-                lane.start();
-            }
-            lane.advance(until);
-            free &= !self.timeline.info.in_turn || (lane.is_over() && !lane.has_own_clock());
-        }
-        self.publish(observer);
-        !self.lanes.iter().all(Lane::is_over)
-    }
-
-    /// Runs to the end. `observer` sees each entry just after the timeline has.
-    pub fn run(&mut self, observer: &mut dyn FnMut(&Timeline, &Entry)) {
+    /// Runs to the end.
+    pub fn run(&mut self, observer: Observer<'_>) {
         let mut until = Nanos::ZERO;
         while self.step(until, observer) {
-            if self.unhurried {
-                until += TICK;
-                continue;
-            }
-            let now = Nanos::from(self.epoch.elapsed());
-            let wake = self
-                .lanes
-                .iter()
-                .filter(|lane| !lane.has_own_clock())
-                .map(Lane::wake)
-                .min()
-                .unwrap_or(Nanos::NEVER);
-            let next_tick = if now < AFTER_TICK {
-                AFTER_TICK
+            if self.world.host_stops.is_some() {
+                until = self.sleep(until);
+            } else if self.must_wait_for_recording() {
+                thread::park_timeout(Duration::from_millis(5));
             } else {
-                (now - AFTER_TICK).next_multiple(TICK) + AFTER_TICK
-            };
-            thread::park_timeout((wake.min(next_tick) - now).into());
-            // In whole ticks, so that a simulated drive does the same as when nobody watches; and a little at a
-            // time, so that one that cannot keep up still hears the keys.
-            until = (Nanos::from(self.epoch.elapsed()).next_multiple(TICK) - TICK).min(until + TICK + TICK);
+                until += TICK;
+            }
         }
         self.close(observer);
     }
 
-    pub(super) fn close(&mut self, observer: &mut dyn FnMut(&Timeline, &Entry)) {
-        let last =
-            self.lanes.iter().filter_map(|lane| lane.finale.as_ref()).max_by_key(|finale| finale.since);
-        let hurried_since = last.filter(|finale| finale.stop.is_abrupt()).map(|finale| finale.since);
-        let waiting = Instant::now();
-        // The summary wants the drive's state at the end, but not at any price.
-        let patience = Duration::from_millis(if hurried_since.is_some() { 400 } else { 2000 });
-        while self.lanes.iter().any(Lane::awaits_reading) {
-            let Ok(input) = self.inputs.recv_timeout(patience.saturating_sub(waiting.elapsed())) else {
-                break;
-            };
+    /// A simulated clock can run faster than any disk.
+    fn must_wait_for_recording(&self) -> bool {
+        let is_stopping =
+            self.runs.iter().any(|run| run.sequencer().hurried_since().is_some() && !run.is_over());
+        !is_stopping && self.world.writer.as_ref().is_some_and(Writer::is_backed_up)
+    }
+
+    /// Waits for the next thing that is due, and says how far simulated drives may then run.
+    fn sleep(&mut self, until: Nanos) -> Nanos {
+        let now = Nanos::from(self.world.epoch.elapsed());
+        let next_tick =
+            if now < AFTER_TICK { AFTER_TICK } else { (now - AFTER_TICK).next_multiple(TICK) + AFTER_TICK };
+        let real = self.runs.iter().filter(|run| !run.has_own_clock());
+        let wake = real.map(TargetRun::wake).fold(next_tick, Nanos::min);
+        thread::park_timeout((wake - now).into());
+        // In whole ticks, so that a simulated drive does the same as when nobody watches; and a little at a time,
+        // so that one that cannot keep up still hears the keys.
+        (Nanos::from(self.world.epoch.elapsed()).next_multiple(TICK) - TICK).min(until + TICK + TICK)
+    }
+
+    /// Does all that is due, with simulated drives run on to `until`. `false` once every target is done.
+    pub(super) fn step(&mut self, until: Nanos, observer: Observer<'_>) -> bool {
+        let inputs: Vec<Input> = self.world.inputs.try_iter().take(INPUT_LIMIT).collect();
+        for input in inputs {
             self.take(input);
         }
-        let deadline = match hurried_since {
-            Some(since) => self.epoch + Duration::from(since + RESTORE_ON_STOP),
-            None => Instant::now() + Duration::from(RESTORE_AT_END),
-        };
-        self.lanes.iter_mut().for_each(|lane| lane.leave(deadline));
+        let mut may_begin = true;
+        for index in 0..self.runs.len() {
+            if self.runs[index].is_over() {
+                continue;
+            }
+            // Asked before each target, so that none of them closes a segment without knowing.
+            for stop in self.world.host_stops.as_ref().map(HostStops::take).unwrap_or_default() {
+                self.host_stopped(&stop);
+            }
+            let run = &mut self.runs[index];
+            if may_begin {
+                run.handle(Event::TurnBegins);
+            }
+            run.advance(until);
+            // The next simulated drive's clock has yet to reach this one's.
+            may_begin &= !self.timeline.info.in_turn || (run.is_over() && !run.has_own_clock());
+        }
+        self.publish(observer);
+        !self.runs.iter().all(TargetRun::is_over)
+    }
+
+    pub(super) fn host_stopped(&mut self, stop: &Range<Nanos>) {
+        for run in &mut self.runs {
+            // The simulated drive's clock stands still too.
+            if run.target.model() != Some(Model::Ssd) {
+                run.take_host_stop(stop);
+            }
+        }
+    }
+
+    pub(super) fn screen_joined(&mut self, screen: ClientId) {
+        self.screens.join(screen);
+    }
+
+    fn take(&mut self, input: Input) {
+        match input {
+            Input::Reading(reading) => {
+                for run in &mut self.runs {
+                    run.take_reading(&reading);
+                }
+            }
+            Input::Signal(signal) => self.stop(Some(signal)),
+            Input::Joined(stream) => {
+                if let Some(screen) = self.world.hub.join(stream) {
+                    self.screen_joined(screen);
+                }
+            }
+            Input::Command(screen, command) => self.carry_out(screen, command),
+            Input::Left(screen) => {
+                self.steering.withdraw_question(screen);
+                self.world.hub.leave(screen);
+                match self.screens.leave(screen) {
+                    Aftermath::Nothing => {}
+                    Aftermath::Stop => self.stop(Some(libc::SIGHUP)),
+                    Aftermath::CarryOn => {
+                        for run in &mut self.runs {
+                            run.handle(Event::HandBack);
+                            run.handle(Event::Pause(false));
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn carry_out(&mut self, screen: ClientId, command: Command) {
+        match self.steering.carry_out(screen, command, &mut self.runs, &self.timeline) {
+            Ok(Steered::Done) => {}
+            Ok(Steered::Ask { risk, word }) => self.world.hub.reply(screen, Reply::Ask { risk, word }),
+            Ok(Steered::Note(note)) => self.announce(Record::event(EventKind::Note, note)),
+            Ok(Steered::Detach) => {
+                if self.screens.detach(screen) {
+                    self.announce(Record::event(EventKind::Operator, "detached"));
+                }
+            }
+            Ok(Steered::Stop(signal)) => self.stop(signal),
+            Err(error) => self.world.hub.reply(screen, Reply::Refused(text::plain(&format!("{error:#}")))),
+        }
+    }
+
+    fn stop(&mut self, signal: Option<i32>) {
+        self.signal = self.signal.or(signal);
+        for run in &mut self.runs {
+            run.handle(Event::End(signal.map_or(StopReason::Operator, StopReason::Signal)));
+        }
+    }
+
+    fn announce(&mut self, record: Record) {
+        let at = self.runs.iter().map(TargetRun::now).fold(self.timeline.now, Nanos::max);
+        self.entries.push(Entry { at, target: None, record });
+    }
+
+    fn publish(&mut self, observer: Observer<'_>) {
+        while let Some(trouble) = self.world.writer.as_mut().and_then(Writer::trouble) {
+            self.tell_of(&trouble);
+        }
+        for (target, run) in self.runs.iter_mut().enumerate() {
+            for (at, record) in run.out.drain(..) {
+                self.entries.push(Entry { at, target: Some(target), record });
+            }
+        }
+        for entry in std::mem::take(&mut self.entries) {
+            if let Some(writer) = &mut self.world.writer {
+                writer.write(entry.clone());
+            }
+            self.timeline.apply(entry.clone());
+            observer(&self.timeline, &entry);
+            self.world.hub.broadcast(entry);
+        }
+        self.world.hub.catch_up(&self.timeline);
+    }
+
+    fn tell_of(&mut self, trouble: &Trouble) {
+        let kind = if matches!(trouble, Trouble::HeldUp(_)) { EventKind::Info } else { EventKind::Warning };
+        self.announce(Record::event(kind, trouble.to_string()));
+        if matches!(trouble, Trouble::Stopped(_)) {
+            self.announce(Record::RecordingStopped);
+        }
+    }
+
+    pub(super) fn close(&mut self, observer: Observer<'_>) {
+        if let Some(writer) = &mut self.world.writer {
+            writer.end_gap();
+        }
         self.publish(observer);
         let outcome = self.outcome();
         self.announce(Record::Closed(outcome));
         // The file is whole before any screen hears that the run is over.
-        let closed = self.entries.pop();
-        let troubles = self.writer.take().zip(closed.clone()).map(|(mut writer, closed)| {
-            writer.write(closed, self.unhurried);
-            let left =
-                |since: Nanos| (since + CLOSE_ON_STOP - self.epoch.elapsed().into()).max(Nanos::millis(500));
-            writer.close(hurried_since.map_or(CLOSE_AT_END, left).into())
-        });
-        troubles.into_iter().flatten().for_each(|trouble| self.warn_of(trouble));
-        self.entries.extend(closed);
+        if let Some(mut writer) = self.world.writer.take()
+            && let Some(closed) = self.entries.pop()
+        {
+            writer.write(closed.clone());
+            for trouble in writer.close(self.patience_with_recording().into()) {
+                self.tell_of(&trouble);
+            }
+            self.entries.push(closed);
+        }
         self.publish(observer);
-        self.hub.close(&self.timeline);
+        self.world.hub.close(&self.timeline);
+    }
+
+    fn patience_with_recording(&self) -> Nanos {
+        let stops = self
+            .runs
+            .iter()
+            .filter(|run| run.sequencer().control() != Control::Failed || self.signal.is_some());
+        let Some(waited) = stops.filter_map(|run| Some(run.now() - run.sequencer().hurried_since()?)).min()
+        else {
+            return CLOSE_AT_END;
+        };
+        (CLOSE_ON_STOP - waited).max(Nanos::millis(500))
     }
 
     fn outcome(&self) -> Outcome {
-        let failed_lane = self.lanes.iter().find(|lane| lane.status.control == Control::Failed);
-        let failed_finding = self
-            .timeline
-            .targets
-            .iter()
-            .flat_map(|history| &history.findings)
-            .any(|finding| finding.passed == Some(false));
+        let is_trouble = |run: &&TargetRun| {
+            matches!(run.sequencer().ending(), Some(StopReason::Failed(_) | StopReason::Refused(_)))
+        };
+        let troubled = self.runs.iter().find(is_trouble);
+        let worst = self.timeline.targets.iter().filter_map(|history| history.verdict()).max();
         let exit_status = match self.signal {
-            Some(signal) => 128 + signal as u8,
-            None if failed_lane.is_some() && self.lanes.iter().all(|lane| lane.segments == 0) => 2,
-            None => u8::from(failed_lane.is_some() || failed_finding),
+            Some(signal) => 128 + (signal & 0x7f) as u8,
+            None if troubled.is_some() && !self.runs.iter().any(TargetRun::has_begun) => 2,
+            None => u8::from(worst > Some(Verdict::Pass)),
         };
-        let named = |lane: &Lane| {
-            let name = if self.lanes.len() > 1 && failed_lane.is_some() {
-                format!("{}: ", lane.parts.target.info.name)
-            } else {
-                String::new()
-            };
-            Some(name + &lane.finale.as_ref()?.reason)
-        };
-        Outcome { exit_status, reason: failed_lane.or(self.lanes.last()).and_then(named).unwrap_or_default() }
+        let ending = troubled.or(self.runs.last()).and_then(|run| run.sequencer().ending());
+        let mut reason = ending.map(StopReason::to_string).unwrap_or_default();
+        if let Some(run) = troubled
+            && self.runs.len() > 1
+        {
+            reason = format!("{}: {reason}", run.target.info.name);
+        }
+        Outcome { exit_status, reason }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::record::{EventKind, Record, Segment, SegmentId};
 use crate::stats::Totals;
-use crate::steady::{Cliff, CliffWatch, Judge, PATIENCE, Rule, Trace, Verdict};
+use crate::steady::{Cliff, CliffWatch, Judge, PATIENCE, Rule, Steadiness, Trace};
 use crate::units::{Nanos, show};
 
 /// When the past is judged again. More rounds than this cannot be drawn, and would be slow to send.
@@ -36,21 +36,21 @@ impl Settling {
     pub fn tick(&mut self, elapsed: Nanos, ios: u64, written_bytes: u64, out: &mut Vec<Record>) {
         self.trace.push(elapsed, ios, written_bytes);
         while let Some(round) = self.trace.round(self.judge.rounds.len(), self.judge.rule.round) {
-            let before = self.judge.verdict();
+            let before = self.judge.steadiness();
             self.judge.push(round);
             out.push(Record::Round { segment: self.segment, round });
             let (count, average) =
                 (self.judge.rounds.len(), self.judge.window().map_or(0.0, |window| window.average));
-            let news = match self.judge.verdict() {
+            let news = match self.judge.steadiness() {
                 now if now == before => None,
-                Verdict::Steady => {
+                Steadiness::Steady => {
                     Some(format!("steady at {} IOPS, after round {count}", show::count(average)))
                 }
-                Verdict::Left => Some(format!("left steady state in round {count}")),
-                Verdict::GaveUp => {
+                Steadiness::Left => Some(format!("left steady state in round {count}")),
+                Steadiness::GaveUp => {
                     Some(format!("still not steady, {PATIENCE} rounds after a verdict became possible"))
                 }
-                Verdict::Waiting | Verdict::Unsteady => None,
+                Steadiness::Waiting | Steadiness::Unsteady => None,
             };
             out.extend(news.map(|news| Record::event(EventKind::Steady, news)));
         }

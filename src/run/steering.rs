@@ -1,238 +1,330 @@
-//! Carries out a screen's commands, on every target alike.
+//! Carries out a screen's commands, on every target alike. It owns the questions that wait for a typed word.
 
-use super::lane::Lane;
+use super::line;
 use super::link::ClientId;
-use super::session::Session;
+use super::sequencer::Event;
 use super::setup::{check_engine, check_memory};
-use crate::command::{Command, Focus, Reply};
+use super::target_run::TargetRun;
+use crate::command::{Command, Focus};
+use crate::engine::RingOptions;
 use crate::load::{Stream, check_load};
-use crate::record::{Control, EventKind, Record};
+use crate::record::{Action, Control, EventKind};
 use crate::steady::Rule;
+use crate::sys::{Block, usage};
 use crate::target::{Consent, Intent, Refusal};
+use crate::timeline::{History, Timeline};
 use crate::units::{parse_number, text};
 use anyhow::{Context, Result, bail, ensure};
+use std::collections::HashMap;
 
 const TEXT_LIMIT: usize = 1000;
-const ACTIONS: &[&str] = &["ps", "round", "stop"];
-/// These end a plan's step, and a load that is steered by hand has no end of its own.
-const AMOUNTS: &[&str] = &["bytes", "ios", "fills", "passes"];
+const WRONG_WORD: &str = "that is not the word, so nothing was changed";
 
-/// A command that waits for a typed word.
-pub enum Pending {
-    Load { lane: usize, streams: Vec<Stream> },
-    PowerState { lane: usize, state: u8 },
+/// What is left for the session to do.
+pub enum Outcome {
+    Done,
+    /// The command waits until `word` is typed.
+    Ask {
+        risk: String,
+        word: String,
+    },
+    Note(String),
+    Detach,
+    Stop(Option<i32>),
 }
 
-/// `qd 24 bs 4 KiB` and `qd=24, bs=4k` are both two settings.
-fn settings(line: &str) -> Result<Vec<(String, String)>> {
-    let known: Vec<&str> =
-        Stream::KEYS.iter().chain(ACTIONS).copied().filter(|key| !AMOUNTS.contains(key)).collect();
-    let mut settings: Vec<(String, String)> = Vec::new();
-    for word in line
-        .split(|c: char| c.is_whitespace() || c == '=')
-        .map(|word| word.trim_end_matches([',', ';']))
-        .filter(|w| !w.is_empty())
-    {
-        let key = text::word(word.trim_start_matches(['-', ':']));
-        let key = [("block", "bs"), ("depth", "qd"), ("iodepth", "qd")]
-            .iter()
-            .find(|(alias, _)| *alias == key)
-            .map_or(key, |(_, main)| (*main).into());
-        match settings.last_mut() {
-            _ if known.contains(&key.as_str()) => settings.push((key, String::new())),
-            Some((_, value)) => *value = format!("{value} {word}"),
-            None => bail!("{} is no dial; {}", text::quoted(word), text::suggest(&key, &known)),
+/// A command that waits for a typed word, about one target.
+enum Question {
+    Load { target: usize, streams: Vec<Stream> },
+    Resume { target: usize },
+    PowerState { target: usize, state: u8 },
+}
+
+pub struct Steering {
+    ring: RingOptions,
+    questions: HashMap<ClientId, Question>,
+}
+
+/// The targets that are not ending, with their places.
+fn live(runs: &mut [TargetRun]) -> impl Iterator<Item = (usize, &mut TargetRun)> {
+    runs.iter_mut().enumerate().filter(|(_, run)| run.sequencer().ending().is_none())
+}
+
+fn tell_all(runs: &mut [TargetRun], event: &Event) {
+    for (_, run) in live(runs) {
+        run.handle(event.clone());
+    }
+}
+
+/// The target on screen, or the first that is still going if that one is not.
+fn focused(runs: &[TargetRun], focus: Focus) -> Result<usize> {
+    let is_going = |index: &usize| runs.get(*index).is_some_and(|run| run.sequencer().ending().is_none());
+    [focus.target].into_iter().chain(0..runs.len()).find(is_going).context("the run is ending")
+}
+
+fn ensure_steerable(runs: &mut [TargetRun]) -> Result<()> {
+    for (_, run) in live(runs) {
+        ensure!(
+            run.sequencer().manual().action != Action::Watch,
+            "watching adds no load, so there is none to steer"
+        );
+        let is_purging =
+            run.sequencer().open_segments().iter().any(|segment| segment.step.action == Action::Purge);
+        ensure!(!is_purging, "a purge cannot be interrupted; wait for it to end");
+    }
+    Ok(())
+}
+
+/// What one stream achieves, where a first rate starts from.
+fn iops_of(history: &History, stream: usize) -> f64 {
+    let last = history.measured().rfind(|segment| segment.totals.iops() > 0.0);
+    let is_alone = last.is_none_or(|segment| segment.segment.streams.len() == 1);
+    if is_alone && history.iops_now() > 0.0 {
+        return history.iops_now();
+    }
+    last.map_or(1000.0, |segment| segment.totals.only(stream).iops())
+}
+
+/// The question to ask before a target is written, if there is one.
+fn pass_guard(run: &mut TargetRun) -> Result<Option<Outcome>> {
+    match run.admit_writes() {
+        Ok(()) => Ok(None),
+        Err(Refusal::Never(error)) => Err(error),
+        Err(Refusal::NeedsConsent { risk, .. }) => {
+            Ok(Some(Outcome::Ask { risk, word: run.target.consent_word() }))
         }
     }
-    if let Some((key, _)) = settings.iter().find(|(key, value)| value.is_empty() && key != "stop") {
-        bail!("{key} needs a value, as in: qd 24, rate 50k, bs 128k, read 70");
-    }
-    Ok(settings)
 }
 
-impl Session {
-    pub(super) fn command(&mut self, client: ClientId, command: Command) {
-        let reply = self
-            .carry_out(client, command)
-            .unwrap_or_else(|error| Some(Reply::Refused(text::plain(&format!("{error:#}")))));
-        reply.into_iter().for_each(|reply| self.reply(client, reply));
+fn take_consent(run: &mut TargetRun, answer: &str) -> Result<()> {
+    let consent = Consent::typed(&run.target, answer).context(WRONG_WORD)?;
+    run.target.set_consent(consent);
+    run.target.admit(Intent::Write)?;
+    run.note(EventKind::Operator, "the operator allowed writing");
+    Ok(())
+}
+
+/// Checks a power state, and says who else it would slow.
+fn weigh_power_state(run: &TargetRun, state: u8) -> Result<Option<String>> {
+    ensure!(
+        run.has_controller(),
+        "{} is not on one NVMe drive, so it has no power state",
+        run.target.info.name
+    );
+    let states = run.sensors.vitals.info(0).map_or(&[][..], |info| &info.power_states);
+    ensure!(
+        !states.is_empty(),
+        "the drive's power states are unknown; that needs root, nvme-cli and telemetry"
+    );
+    let Some(known) = states.get(usize::from(state)) else {
+        bail!("the drive has power states 0 to {}", states.len() - 1);
+    };
+    ensure!(known.operational, "power state {state} does no I/O; the drive would leave it at once");
+    let mut uses = Vec::new();
+    for drive in run.target.stack.drives.iter().filter(|drive| drive.is_nvme()) {
+        for namespace in Block::all() {
+            if namespace.controllers() == drive.controllers() {
+                uses.extend(usage::of_device(&namespace));
+            }
+        }
+    }
+    if uses.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(format!("The drive is in use ({}), and its power state slows all of that too.", uses.join("; "))))
+}
+
+impl Steering {
+    pub fn new(ring: RingOptions) -> Self {
+        Self { ring, questions: HashMap::new() }
     }
 
-    fn live_lanes(&mut self) -> impl Iterator<Item = &mut Lane> {
-        self.lanes.iter_mut().filter(|lane| lane.finale.is_none())
+    pub fn withdraw_question(&mut self, screen: ClientId) {
+        self.questions.remove(&screen);
     }
 
-    /// The lane on screen, or the first that is still going if that one is not.
-    fn focused(&self, focus: Focus) -> Result<usize> {
-        let going = |index: &usize| self.lanes.get(*index).is_some_and(|lane| lane.finale.is_none());
-        [focus.target].into_iter().chain(0..self.lanes.len()).find(going).context("the run is ending")
-    }
-
-    fn carry_out(&mut self, client: ClientId, command: Command) -> Result<Option<Reply>> {
+    pub fn carry_out(
+        &mut self,
+        screen: ClientId,
+        command: Command,
+        runs: &mut [TargetRun],
+        timeline: &Timeline,
+    ) -> Result<Outcome> {
         // Anything but an answer withdraws the question.
-        let pending = self.pending.remove(&client);
+        let question = self.questions.remove(&screen);
         match command {
             Command::Turn(focus, dial, turn) => {
-                let lane = self.focused(focus)?;
-                let (mut streams, geometry) =
-                    (self.lanes[lane].dials(), self.lanes[lane].parts.target.geometry());
-                self.lanes[lane].ensure_steerable()?;
-                let iops = self.iops_of(lane, focus.stream);
-                streams
-                    .get_mut(focus.stream)
-                    .into_iter()
-                    .for_each(|stream| dial.turn(stream, turn, &geometry, iops));
-                return self.change_load(client, lane, streams);
+                let target = focused(runs, focus)?;
+                ensure_steerable(runs)?;
+                let mut streams = runs[target].dials();
+                if let Some(stream) = streams.get_mut(focus.stream) {
+                    let iops = iops_of(&timeline.targets[target], focus.stream);
+                    dial.turn(stream, turn, &runs[target].target.geometry(), iops);
+                }
+                self.change_load(screen, runs, target, streams)
             }
-            Command::Line(focus, line) => return self.line(client, focus, &line),
+            Command::Line(focus, line) => self.line(screen, runs, focus, &line),
             Command::TogglePause => {
-                self.live_lanes().try_for_each(|lane| lane.ensure_steerable())?;
-                let paused = !self.live_lanes().any(|lane| lane.status.paused);
-                self.live_lanes().for_each(|lane| lane.set_paused(paused));
+                ensure_steerable(runs)?;
+                if live(runs).any(|(_, run)| run.sequencer().is_paused()) {
+                    return self.resume(screen, runs);
+                }
+                tell_all(runs, &Event::Pause(true));
+                Ok(Outcome::Done)
             }
-            Command::Note(note) => self.announce(Record::event(
-                EventKind::Note,
-                note.trim().chars().take(TEXT_LIMIT).collect::<String>(),
-            )),
             Command::Skip { sweep } => {
-                ensure!(
-                    self.lanes.iter().any(|lane| lane.parts.pilot.is_some()),
-                    "there is no plan, so no step to skip"
-                );
-                self.live_lanes().try_for_each(|lane| lane.ensure_steerable())?;
-                self.live_lanes().for_each(|lane| lane.skip(sweep));
+                ensure!(runs.iter().any(TargetRun::has_plan), "there is no plan, so no step to skip");
+                ensure_steerable(runs)?;
+                tell_all(runs, &Event::Skip { sweep });
+                Ok(Outcome::Done)
             }
             Command::HandBack => {
-                ensure!(
-                    self.live_lanes().any(|lane| lane.status.control == Control::Taken),
-                    "no plan is waiting for the dials"
-                );
-                self.live_lanes().for_each(Lane::hand_back);
+                let is_overridden =
+                    live(runs).any(|(_, run)| run.sequencer().control() == Control::Overridden);
+                ensure!(is_overridden, "no plan is waiting for the dials");
+                tell_all(runs, &Event::HandBack);
+                Ok(Outcome::Done)
             }
             Command::Answer(answer) => {
-                return self.answer(client, pending.context("nothing was asked")?, &answer);
+                self.answer(screen, runs, question.context("nothing was asked")?, &answer)
             }
-            Command::Detach => self.detach(),
-            Command::Stop(signal) => self.stop(signal),
+            Command::Note(note) => Ok(Outcome::Note(note.trim().chars().take(TEXT_LIMIT).collect())),
+            Command::Detach => Ok(Outcome::Detach),
+            Command::Stop(signal) => Ok(Outcome::Stop(signal)),
         }
-        Ok(None)
     }
 
-    fn iops_of(&self, lane: usize, stream: usize) -> f64 {
-        let history = &self.timeline.targets[lane];
-        let last = history.measured().rfind(|segment| segment.totals.iops() > 0.0);
-        let alone = last.is_none_or(|segment| segment.segment.streams.len() == 1);
-        Some(history.iops_now())
-            .filter(|now| alone && *now > 0.0)
-            .or(last.map(|segment| segment.totals.only(stream).iops()))
-            .unwrap_or(1000.0)
-    }
-
-    fn line(&mut self, client: ClientId, focus: Focus, line: &str) -> Result<Option<Reply>> {
+    fn line(
+        &mut self,
+        screen: ClientId,
+        runs: &mut [TargetRun],
+        focus: Focus,
+        line: &str,
+    ) -> Result<Outcome> {
         ensure!(line.len() <= TEXT_LIMIT, "the line is over the limit of {TEXT_LIMIT} bytes");
-        let (lane, settings) = (self.focused(focus)?, settings(line)?);
-        match settings
-            .iter()
-            .find(|(key, _)| ACTIONS.contains(&key.as_str()))
-            .map(|(key, value)| (key.as_str(), value))
-        {
-            Some((key, _)) if settings.len() > 1 => bail!("give {key} on a line of its own"),
-            Some(("stop", _)) => self.stop(None),
-            Some(("round", value)) => Rule::parse_round(value)
-                .and_then(|round| self.live_lanes().try_for_each(|lane| lane.set_round(round)))?,
-            Some((_, value)) => {
-                let state = parse_number(value)
-                    .ok()
-                    .filter(|n| n.fract() == 0.0 && *n < 32.0)
-                    .context("a power state is a number from 0 to 31")? as u8;
-                let Some(risk) = self.lanes[lane].weigh_power_state(state)? else {
-                    self.lanes[lane].set_power_state(state);
-                    return Ok(None);
-                };
-                self.pending.insert(client, Pending::PowerState { lane, state });
-                return Ok(Some(Reply::Ask { risk, word: "yes".into() }));
-            }
-            None => {
-                self.lanes[lane].ensure_steerable()?;
-                let mut streams = self.lanes[lane].dials();
-                let stream = streams.get_mut(focus.stream).context("there is no such stream")?;
-                settings.iter().try_for_each(|(key, value)| stream.set(key, value))?;
-                // The one that was typed stands, and the other makes room for it.
-                match ["qd", "threads"].map(|dial| settings.iter().any(|(key, _)| key == dial)) {
-                    [true, false] => stream.threads = stream.threads.min(stream.depth()),
-                    [false, true] => stream.qd = stream.qd.map(|depth| depth.max(stream.threads)),
-                    _ => {}
+        let target = focused(runs, focus)?;
+        let settings = line::settings(line)?;
+        if let Some((key, value)) = settings.iter().find(|(key, _)| line::ACTIONS.contains(&key.as_str())) {
+            ensure!(settings.len() == 1, "give {key} on a line of its own");
+            return match key.as_str() {
+                "stop" => Ok(Outcome::Stop(None)),
+                "round" => {
+                    let round = Rule::parse_round(value)?;
+                    for (_, run) in live(runs) {
+                        run.set_round(round)?;
+                    }
+                    Ok(Outcome::Done)
                 }
-                return self.change_load(client, lane, streams);
-            }
+                _ => self.power_state(screen, runs, target, value),
+            };
         }
-        Ok(None)
+        ensure_steerable(runs)?;
+        let mut streams = runs[target].dials();
+        let stream = streams.get_mut(focus.stream).context("there is no such stream")?;
+        for (key, value) in &settings {
+            stream.set(key, value)?;
+        }
+        // The one that was typed stands, and the other makes room for it.
+        let was_typed = |dial: &str| settings.iter().any(|(key, _)| key == dial);
+        if was_typed("qd") && !was_typed("threads") {
+            stream.threads = stream.threads.min(stream.depth());
+        } else if was_typed("threads") && !was_typed("qd") {
+            stream.qd = stream.qd.map(|depth| depth.max(stream.threads));
+        }
+        self.change_load(screen, runs, target, streams)
+    }
+
+    fn power_state(
+        &mut self,
+        screen: ClientId,
+        runs: &mut [TargetRun],
+        target: usize,
+        typed: &str,
+    ) -> Result<Outcome> {
+        let number = parse_number(typed).ok().filter(|number| number.fract() == 0.0 && *number < 32.0);
+        let state = number.context("a power state is a number from 0 to 31")? as u8;
+        let Some(risk) = weigh_power_state(&runs[target], state)? else {
+            runs[target].set_power_state(state);
+            return Ok(Outcome::Done);
+        };
+        self.questions.insert(screen, Question::PowerState { target, state });
+        Ok(Outcome::Ask { risk, word: "yes".into() })
     }
 
     /// Nothing changes anywhere until every target has taken the load and passed the guard.
-    fn change_load(&mut self, client: ClientId, from: usize, streams: Vec<Stream>) -> Result<Option<Reply>> {
-        let same =
-            |a: &[Stream], b: &[Stream]| a.iter().map(Stream::settings).eq(b.iter().map(Stream::settings));
-        if same(&streams, &self.lanes[from].dials())
-            && self
-                .live_lanes()
-                .all(|lane| lane.status.control == Control::Plan || same(&streams, &lane.dials()))
+    fn change_load(
+        &mut self,
+        screen: ClientId,
+        runs: &mut [TargetRun],
+        from: usize,
+        streams: Vec<Stream>,
+    ) -> Result<Outcome> {
+        let has_load = |run: &TargetRun| {
+            streams.iter().map(Stream::settings).eq(run.dials().iter().map(Stream::settings))
+        };
+        if has_load(&runs[from])
+            && live(runs).all(|(_, run)| run.sequencer().control() == Control::Plan || has_load(run))
         {
-            return Ok(None);
+            return Ok(Outcome::Done);
         }
-        // The buffers are the same on every target, so free memory is asked for once.
-        let mut targets = Some(self.live_lanes().count());
-        let (consent, writes) = (self.consent.clone(), streams.iter().any(Stream::writes));
-        for (index, lane) in self.lanes.iter_mut().enumerate().filter(|(_, lane)| lane.finale.is_none()) {
-            lane.ensure_steerable()?;
-            let target = &mut lane.parts.target;
-            check_load(&streams, &target.geometry(), lane.parts.bench.thread_per_io)?;
-            targets.take().map_or(Ok(()), |targets| check_memory(&streams, targets))?;
-            check_engine(&streams, target, self.ring)?;
-            match if writes { target.admit(Intent::Write, &consent) } else { Ok(()) } {
-                Ok(()) => {}
-                Err(Refusal::Never(error)) => return Err(error),
-                Err(Refusal::NeedsConsent { risk, .. }) => {
-                    self.pending.insert(client, Pending::Load { lane: index, streams });
-                    return Ok(Some(Reply::Ask { risk, word: target.consent_word() }));
+        ensure_steerable(runs)?;
+        for (_, run) in live(runs) {
+            check_load(&streams, &run.target.geometry(), run.checks.facts.thread_per_io)?;
+            check_engine(&streams, &run.target, self.ring)?;
+        }
+        check_memory(&streams, live(runs).count())?;
+        if streams.iter().any(Stream::writes) {
+            for (target, run) in live(runs) {
+                if let Some(ask) = pass_guard(run)? {
+                    self.questions.insert(screen, Question::Load { target, streams });
+                    return Ok(ask);
                 }
             }
         }
-        self.live_lanes().try_for_each(|lane| lane.set_load(streams.clone()))?;
-        Ok(None)
+        for (_, run) in live(runs) {
+            run.set_load(streams.clone())?;
+        }
+        Ok(Outcome::Done)
     }
 
-    fn answer(&mut self, client: ClientId, pending: Pending, answer: &str) -> Result<Option<Reply>> {
-        match pending {
-            Pending::Load { lane, streams } => {
-                let target = &mut self.lanes[lane].parts.target;
-                let consent =
-                    Consent::typed(target, answer).context("that is not the word, so nothing was changed")?;
-                target.admit(Intent::Write, &consent)?;
-                self.lanes[lane].event(EventKind::Operator, "the operator allowed writing");
-                self.change_load(client, lane, streams)
-            }
-            Pending::PowerState { lane, state } => {
-                ensure!(text::word(answer) == "yes", "that is not the word, so nothing was changed");
-                self.lanes[lane].set_power_state(state);
-                Ok(None)
+    /// The operator's own load is asked about. A plan's step that the guard refuses ends the plan.
+    fn resume(&mut self, screen: ClientId, runs: &mut [TargetRun]) -> Result<Outcome> {
+        for (target, run) in live(runs) {
+            let is_manual = matches!(run.sequencer().control(), Control::Manual | Control::Overridden);
+            if is_manual
+                && run.sequencer().manual().writes()
+                && let Some(ask) = pass_guard(run)?
+            {
+                self.questions.insert(screen, Question::Resume { target });
+                return Ok(ask);
             }
         }
+        tell_all(runs, &Event::Pause(false));
+        Ok(Outcome::Done)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::settings;
-
-    #[test]
-    fn a_line_may_be_spaced_and_spelled_freely() {
-        for line in ["qd 24 bs 4 KiB", " QD=24,  Block = 4 KiB", "--qd 24 --bs 4 KiB"] {
-            let read: Vec<_> =
-                settings(line).unwrap().into_iter().map(|(key, value)| format!("{key}:{value}")).collect();
-            assert_eq!(read, ["qd: 24", "bs: 4 KiB"], "{line}");
+    fn answer(
+        &mut self,
+        screen: ClientId,
+        runs: &mut [TargetRun],
+        question: Question,
+        answer: &str,
+    ) -> Result<Outcome> {
+        match question {
+            Question::Load { target, streams } => {
+                take_consent(&mut runs[target], answer)?;
+                self.change_load(screen, runs, target, streams)
+            }
+            Question::Resume { target } => {
+                take_consent(&mut runs[target], answer)?;
+                self.resume(screen, runs)
+            }
+            Question::PowerState { target, state } => {
+                ensure!(text::word(answer) == "yes", WRONG_WORD);
+                ensure!(runs[target].sequencer().ending().is_none(), "the run is ending");
+                runs[target].set_power_state(state);
+                Ok(Outcome::Done)
+            }
         }
-        assert!(settings("rat 5").unwrap_err().to_string().contains("did you mean \"rate\"?"));
-        assert!(settings("qd").unwrap_err().to_string().contains("needs a value"));
     }
 }

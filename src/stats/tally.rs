@@ -26,6 +26,24 @@ impl Side {
     }
 }
 
+/// I/Os in flight, summed over time. At the deepest queue, an integer would overflow in three days.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct DepthTime {
+    pub ns: f64,
+}
+
+impl DepthTime {
+    pub fn of(time: Nanos) -> Self {
+        Self { ns: time.0 as f64 }
+    }
+
+    /// The mean depth over a stretch of time.
+    pub fn over(self, span: Nanos) -> f64 {
+        if span == Nanos::ZERO { 0.0 } else { self.ns / 1e9 / span.as_secs() }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     pub read: Side,
@@ -33,8 +51,7 @@ pub struct Tally {
     pub flush: Histogram,
     pub discards: u64,
     pub errors: u64,
-    /// I/Os in flight, summed over time.
-    pub depth_time: Nanos,
+    pub depth_time: DepthTime,
     /// Processor time of the stream's threads, less what they spent waiting for a due time.
     pub cpu_time: Nanos,
     /// Reads whose data was looked at, and those of them that held nothing.
@@ -70,7 +87,7 @@ impl Tally {
         self.read.merge(&other.read);
         self.write.merge(&other.write);
         self.flush.merge(&other.flush);
-        self.depth_time += other.depth_time;
+        self.depth_time.ns += other.depth_time.ns;
         self.cpu_time += other.cpu_time;
         for (mine, theirs) in [
             (&mut self.discards, other.discards),
@@ -82,5 +99,20 @@ impl Tally {
         ] {
             *mine = mine.saturating_add(theirs);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_deepest_queue_keeps_its_depth_over_a_month() {
+        let day = Tally { depth_time: DepthTime::of(Nanos::secs(86_400 * 65_536)), ..Tally::default() };
+        let mut month = Tally::default();
+        for _ in 0..30 {
+            month.merge(&day);
+        }
+        assert_eq!(month.depth_time.over(Nanos::secs(30 * 86_400)).round(), 65_536.0);
     }
 }

@@ -99,7 +99,7 @@ pub struct Round {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Steadiness {
     /// Too few rounds, fills or minutes to say.
     Waiting,
     Unsteady,
@@ -130,7 +130,7 @@ impl Judge {
         if count >= WINDOW && long_enough && round.fills >= self.rule.min_fills {
             self.possible_at.get_or_insert(count);
         }
-        if self.verdict() == Verdict::Steady {
+        if self.steadiness() == Steadiness::Steady {
             self.first_steady_at.get_or_insert(count);
         }
     }
@@ -139,13 +139,13 @@ impl Judge {
         Window::of(&self.rounds)
     }
 
-    pub fn verdict(&self) -> Verdict {
+    pub fn steadiness(&self) -> Steadiness {
         match self.possible_at {
-            None => Verdict::Waiting,
-            Some(_) if self.window().is_some_and(|window| window.passes()) => Verdict::Steady,
-            Some(_) if self.first_steady_at.is_some() => Verdict::Left,
-            Some(since) if self.rounds.len() >= since + PATIENCE => Verdict::GaveUp,
-            Some(_) => Verdict::Unsteady,
+            None => Steadiness::Waiting,
+            Some(_) if self.window().is_some_and(|window| window.passes()) => Steadiness::Steady,
+            Some(_) if self.first_steady_at.is_some() => Steadiness::Left,
+            Some(since) if self.rounds.len() >= since + PATIENCE => Steadiness::GaveUp,
+            Some(_) => Steadiness::Unsteady,
         }
     }
 
@@ -202,19 +202,19 @@ mod tests {
     fn flat_is_not_steady_before_the_fills() {
         let mut judge = Judge::new(Rule::default());
         (0..40).for_each(|_| judge.push(Round { iops: 100.0, fills: 0.02 }));
-        assert_eq!(judge.verdict(), Verdict::Waiting);
+        assert_eq!(judge.steadiness(), Steadiness::Waiting);
         let (what, wait) = judge.awaited(Nanos::secs(2400), 0.02, 0.001);
         assert_eq!((what.as_str(), wait), ("flat, 0.02 of 2 fills", Some(Nanos::secs(1980))));
         judge.push(Round { iops: 100.0, fills: 2.0 });
-        assert_eq!(judge.verdict(), Verdict::Steady);
+        assert_eq!(judge.steadiness(), Steadiness::Steady);
     }
 
     #[test]
     fn leaving_giving_up_and_stalling_are_told_apart() {
-        assert_eq!(judged(&[9., 9., 9., 9., 9., 2.]).verdict(), Verdict::Left);
+        assert_eq!(judged(&[9., 9., 9., 9., 9., 2.]).steadiness(), Steadiness::Left);
         let swings: Vec<f64> = (0..30).map(|n| f64::from(1 + n % 2)).collect();
-        assert_eq!(judged(&swings[..29]).verdict(), Verdict::Unsteady);
-        assert_eq!(judged(&swings).verdict(), Verdict::GaveUp);
-        assert_eq!(judged(&[0.0; 5]).verdict(), Verdict::Unsteady);
+        assert_eq!(judged(&swings[..29]).steadiness(), Steadiness::Unsteady);
+        assert_eq!(judged(&swings).steadiness(), Steadiness::GaveUp);
+        assert_eq!(judged(&[0.0; 5]).steadiness(), Steadiness::Unsteady);
     }
 }

@@ -1,17 +1,17 @@
 //! An interval's totals as one compact value. docs/sessions.md gives the layout.
 
 use crate::stats::varint::{put, take};
-use crate::stats::{Gauge, Histogram, Tally, Totals};
+use crate::stats::{DepthTime, Gauge, Histogram, Tally, Totals};
 use crate::units::Nanos;
 
 /// In their stored order.
-fn counts(tally: &mut Tally) -> [&mut u64; 10] {
+fn counts<'a>(tally: &'a mut Tally, depth_ns: &'a mut u64) -> [&'a mut u64; 10] {
     [
         &mut tally.read.bytes,
         &mut tally.write.bytes,
         &mut tally.discards,
         &mut tally.errors,
-        &mut tally.depth_time.0,
+        depth_ns,
         &mut tally.cpu_time.0,
         &mut tally.sampled,
         &mut tally.blank,
@@ -33,7 +33,11 @@ pub fn pack(mut totals: Totals) -> Vec<u8> {
         );
     }
     for tally in &mut totals.streams {
-        counts(tally).into_iter().for_each(|count| put(&mut out, *count));
+        // A row is a minute at most, so this fits.
+        let mut depth_ns = tally.depth_time.ns as u64;
+        for count in counts(tally, &mut depth_ns) {
+            put(&mut out, *count);
+        }
         for packed in tally.histograms_mut().map(|histogram| histogram.pack()) {
             put(&mut out, packed.len() as u64);
             out.extend(packed);
@@ -56,9 +60,11 @@ pub fn unpack(span: Nanos, mut bytes: &[u8]) -> Option<Totals> {
     }
     while !bytes.is_empty() {
         let tally = totals.stream_mut(totals.streams.len());
-        for count in counts(tally) {
+        let mut depth_ns = 0;
+        for count in counts(tally, &mut depth_ns) {
             *count = take(bytes)?;
         }
+        tally.depth_time = DepthTime::of(Nanos(depth_ns));
         for histogram in tally.histograms_mut() {
             let len = take(bytes)?;
             *histogram = Histogram::unpack(bytes.split_off(..len)?)?;

@@ -1,6 +1,6 @@
 //! Makes a session's file, where it overwrites nothing and belongs to the right user.
 
-use super::{APPLICATION_ID, FORMAT, folder, with_suffix};
+use super::{APPLICATION_ID, FORMAT, folder, mapping, side_files};
 use crate::sys::{Block, Stack, invoker::Invoker};
 use crate::target::output;
 use crate::units::text;
@@ -34,8 +34,7 @@ pub(super) fn open(destination: &Destination, measured: &[Block]) -> Result<(Con
             folder.canonicalize()?.join(name).with_extension(folder::EXTENSION)
         }
     };
-    // SQLite would overwrite these without asking.
-    for side in ["-wal", "-shm", "-journal"].map(|end| with_suffix(&path, end)) {
+    for side in side_files(&path) {
         ensure!(
             side.symlink_metadata().is_err(),
             "{} exists already, and is never overwritten; choose another name",
@@ -46,13 +45,22 @@ pub(super) fn open(destination: &Destination, measured: &[Block]) -> Result<(Con
     invoker.inspect(|invoker| invoker.give(&file));
     drop(file);
     let on_target = Stack::of_path(&path).drives.iter().any(|drive| measured.contains(drive));
-    let connection = initialise(&path, !on_target).inspect_err(|_| drop(std::fs::remove_file(&path)));
+    let connection = initialise(&path, !on_target).inspect_err(|_| remove(&path));
     let way_out =
         |error| anyhow!("{}: {error}; give --record FILE on another disk, or --no-record", path.display());
     Ok((connection.map_err(way_out)?, path, on_target))
 }
 
+/// Only for a session that this process has just made, with its side files.
+pub(super) fn remove(path: &Path) {
+    let _ = std::fs::remove_file(path);
+    for side in side_files(path) {
+        let _ = std::fs::remove_file(side);
+    }
+}
+
 fn initialise(path: &Path, sync: bool) -> rusqlite::Result<Connection> {
+    mapping::reserve_before_mapping();
     let flags =
         OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
     let connection = Connection::open_with_flags(path, flags)?;
@@ -62,7 +70,7 @@ fn initialise(path: &Path, sync: bool) -> rusqlite::Result<Connection> {
     connection.execute_batch(&format!(
         "PRAGMA page_size = 8192; PRAGMA synchronous = OFF; BEGIN; PRAGMA application_id = {APPLICATION_ID};
          PRAGMA user_version = {FORMAT}; {} COMMIT;
-         PRAGMA journal_mode = WAL; PRAGMA synchronous = {};",
+         PRAGMA journal_mode = WAL; PRAGMA synchronous = {}; SELECT count(*) FROM journal;",
         include_str!("schema.sql"),
         // Even a checkpoint's flush would stall the load on the drive under test.
         if sync { "FULL" } else { "OFF" }

@@ -3,7 +3,9 @@
 mod blob;
 mod create;
 pub mod folder;
+mod mapping;
 mod reader;
+mod thinning;
 mod writer;
 
 pub use create::Destination;
@@ -13,6 +15,11 @@ pub use writer::{Trouble, Writer};
 /// "iody", in SQLite's header.
 const APPLICATION_ID: i32 = 0x696f_6479;
 const FORMAT: i32 = 1;
+
+/// The files that SQLite keeps beside a session, and would overwrite or remove without asking.
+pub fn side_files(path: &std::path::Path) -> [std::path::PathBuf; 3] {
+    ["-wal", "-shm", "-journal"].map(|suffix| with_suffix(path, suffix))
+}
 
 /// The name of one of SQLite's side files.
 fn with_suffix(path: &std::path::Path, suffix: &str) -> std::path::PathBuf {

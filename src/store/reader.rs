@@ -1,6 +1,6 @@
 //! Reads a session, finished or not. It changes nothing in it.
 
-use super::{APPLICATION_ID, FORMAT, blob, with_suffix};
+use super::{APPLICATION_ID, FORMAT, blob, mapping, with_suffix};
 use crate::record::{Entry, Interval, Record, TICK, Tick};
 use crate::units::{Nanos, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -61,6 +61,7 @@ fn check_header(path: &Path) -> Result<File> {
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    mapping::reserve_before_mapping();
     let connection = Connection::open_with_flags(
         path,
         OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
@@ -210,7 +211,7 @@ impl Reader {
         })
     }
 
-    /// One target's intervals that lie wholly within `span`.
+    /// One target's intervals that lie within `span`. A segment's last may run on for a sliver after its second.
     pub fn intervals(
         &self,
         level: Level,
@@ -218,10 +219,16 @@ impl Reader {
         span: Range<Nanos>,
         mut visit: impl FnMut(Interval) -> Result<()>,
     ) -> Result<()> {
+        let sliver = if span.end.0.is_multiple_of(Nanos::SECOND.0) { TICK - Nanos(1) } else { Nanos::ZERO };
         let sql = format!(
-            "{} WHERE end_ns BETWEEN ?1 AND ?2 AND start_ns >= ?1 AND target = ?3 ORDER BY end_ns",
+            "{} WHERE end_ns BETWEEN ?1 AND ?4 AND start_ns >= ?1 AND (start_ns < ?2 OR end_ns = ?2) AND target = ?3
+             ORDER BY end_ns",
             Self::select(level)
         );
-        self.each(&sql, params![span.start.0, span.end.0, target], |row| visit(Self::interval(row)?))
+        self.each(
+            &sql,
+            params![span.start.0, span.end.0, target, (span.end + sliver).min(Nanos::NEVER).0],
+            |row| visit(Self::interval(row)?),
+        )
     }
 }

@@ -1,86 +1,161 @@
 //! Writes a session on a thread of its own, so that a slow or full disk never holds up the run.
 
 use super::blob;
-use super::create::{Destination, open};
+use super::create::{self, Destination};
+use super::thinning::Thinning;
 use crate::record::{Entry, Record, TICK};
 use crate::stats::Metric;
 use crate::sys::Block;
+use crate::units::Nanos;
 use anyhow::{Context, Result};
 use rusqlite::{Connection, params};
+use std::fmt;
+use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError, channel, sync_channel};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, channel, sync_channel};
 use std::time::{Duration, Instant};
 
 const COMMIT_INTERVAL: Duration = Duration::from_millis(500);
 /// Users copy the main file alone, so it must not fall far behind.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
-/// Some minutes of records for one target.
-const QUEUE: usize = 4096;
+/// A commit that takes this long is worth an event.
+const HELD_UP: Duration = Duration::from_secs(5);
+/// Entries waiting for the disk. Under the first figure all is well. The second is two minutes of the most targets,
+/// and past it the detail is thinned out. The third takes hours to reach, and ends the recording.
+const BACKED_UP: usize = 4096;
+const THIN_OUT: usize = 32_768;
+const QUEUE_LIMIT: usize = 65_536;
 
 #[derive(Clone, Debug)]
 pub enum Trouble {
+    /// The disk took this long over a commit.
+    HeldUp(Nanos),
+    /// Ticks were dropped and seconds were merged.
+    Gap(Range<Nanos>),
     /// Recording has stopped, for this reason.
     Stopped(String),
     /// Another program was in the middle of reading, so the last of it is in the `-wal` file alone.
     Split,
 }
 
+impl fmt::Display for Trouble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::HeldUp(time) => write!(f, "the recording stalled for {time}, and has gone on from where it was"),
+            Self::Gap(span) => write!(
+                f,
+                "the recording has a gap in its detail from {} to {}, as its disk stalled: there are no ticks, and \
+                 seconds are merged. The totals are whole",
+                span.start.clock(),
+                span.end.clock()
+            ),
+            Self::Stopped(why) => write!(
+                f,
+                "recording has stopped: {why}. The load goes on, and what was recorded until now can be opened"
+            ),
+            Self::Split => f.write_str(
+                "another program was reading the recording, so its end is in the -wal file beside it; copy the two \
+                 together",
+            ),
+        }
+    }
+}
+
 pub struct Writer {
     pub path: PathBuf,
     /// It lies on a drive that is being measured.
     pub on_target: bool,
-    queue: Option<SyncSender<Entry>>,
+    /// `None` once recording has stopped.
+    queue: Option<Sender<Entry>>,
+    queued: Arc<AtomicUsize>,
+    thinning: Option<Thinning>,
     /// Closed when the thread is done.
     troubles: Receiver<Trouble>,
-    overrun: bool,
+    own_trouble: Option<Trouble>,
 }
 
 impl Writer {
     /// `measured` are the drives under test, on which commits are not synced.
     pub fn create(destination: Destination, measured: Vec<Block>) -> Result<Self> {
-        let ((queue, entries), (created, result), (tell, troubles)) =
-            (sync_channel(QUEUE), channel(), channel());
+        let (queue, entries) = channel();
+        let (created, result) = sync_channel(1);
+        let (tell, troubles) = sync_channel(16);
+        let queued = Arc::<AtomicUsize>::default();
+        let waiting = queued.clone();
         std::thread::Builder::new().name("iodyno-store".into()).spawn(move || {
-            match open(&destination, &measured) {
-                Err(error) => drop(created.send(Err(error))),
-                Ok((connection, path, on_target)) => {
-                    let _ = created.send(Ok((path, on_target)));
-                    if let Err(error) = write_all(&connection, &entries) {
-                        let _ = tell.send(Trouble::Stopped(error.to_string()));
-                    }
-                    if fold(&connection) == Ok(false) {
-                        let _ = tell.send(Trouble::Split);
-                    }
-                }
+            let (connection, path, on_target) = match create::open(&destination, &measured) {
+                Ok(opened) => opened,
+                Err(error) => return drop(created.send(Err(error))),
+            };
+            let _ = created.send(Ok((path, on_target)));
+            if let Err(error) = write_all(&connection, entries, &waiting, &tell) {
+                let _ = tell.send(Trouble::Stopped(error.to_string()));
+            }
+            if fold(&connection) == Ok(false) {
+                let _ = tell.send(Trouble::Split);
             }
         })?;
         let (path, on_target) = result.recv()?.context("cannot record")?;
-        Ok(Self { path, on_target, queue: Some(queue), troubles, overrun: false })
+        Ok(Self { path, on_target, queue: Some(queue), queued, thinning: None, troubles, own_trouble: None })
     }
 
-    /// `wait` is for a simulated clock, which can run faster than any disk.
-    pub fn write(&mut self, entry: Entry, wait: bool) {
-        let Some(queue) = &self.queue else { return };
-        if wait {
-            let _ = queue.send(entry);
-        } else if let Err(TrySendError::Full(_)) = queue.try_send(entry) {
-            (self.queue, self.overrun) = (None, true);
+    pub fn is_backed_up(&self) -> bool {
+        self.queue.is_some() && self.queued.load(Ordering::Relaxed) >= BACKED_UP
+    }
+
+    /// Never waits.
+    pub fn write(&mut self, entry: Entry) {
+        if !self.is_backed_up() {
+            self.end_gap();
+        } else if self.thinning.is_none() && self.queued.load(Ordering::Relaxed) >= THIN_OUT {
+            self.thinning = Some(Thinning::new(entry.at));
+        }
+        let Some(thinning) = &mut self.thinning else { return self.send(entry) };
+        for kept in thinning.take(entry) {
+            self.send(kept);
         }
     }
 
-    /// Why recording has stopped, once.
+    /// Goes back to recording every detail.
+    pub fn end_gap(&mut self) {
+        let Some(thinning) = self.thinning.take() else { return };
+        self.own_trouble.get_or_insert(Trouble::Gap(thinning.span.clone()));
+        for kept in thinning.finish() {
+            self.send(kept);
+        }
+    }
+
+    fn send(&mut self, entry: Entry) {
+        let Some(queue) = &self.queue else { return };
+        if self.queued.fetch_add(1, Ordering::Relaxed) >= QUEUE_LIMIT {
+            self.own_trouble = Some(Trouble::Stopped("its disk does not keep up".into()));
+            self.queue = None;
+        } else if queue.send(entry).is_err() {
+            self.queue = None;
+        }
+    }
+
+    /// Each is given once.
     pub fn trouble(&mut self) -> Option<Trouble> {
-        let overrun =
-            std::mem::take(&mut self.overrun).then(|| Trouble::Stopped("its disk does not keep up".into()));
-        overrun.or_else(|| self.troubles.try_recv().ok())
+        let trouble = self.own_trouble.take().or_else(|| self.troubles.try_recv().ok());
+        if matches!(trouble, Some(Trouble::Stopped(_))) {
+            self.queue = None;
+            self.thinning = None;
+        }
+        trouble
     }
 
     /// Says what went wrong, if anything did.
     pub fn close(mut self, patience: Duration) -> Vec<Trouble> {
         self.queue = None;
-        let (deadline, mut troubles) = (Instant::now() + patience, Vec::new());
+        let deadline = Instant::now() + patience;
+        let mut troubles = Vec::new();
         loop {
             match self.troubles.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                // It is too late to record that, and nothing was lost.
+                Ok(Trouble::HeldUp(_)) => {}
                 Ok(trouble) => troubles.push(trouble),
                 Err(RecvTimeoutError::Timeout) if troubles.is_empty() => {
                     return vec![Trouble::Stopped("its disk does not answer".into())];
@@ -94,27 +169,38 @@ impl Writer {
     pub fn discard(self) {
         let path = self.path.clone();
         self.close(Duration::from_secs(2));
-        let _ = std::fs::remove_file(path);
+        create::remove(&path);
     }
 }
 
-fn write_all(connection: &Connection, entries: &Receiver<Entry>) -> rusqlite::Result<()> {
-    let (mut seq, mut checkpointed) = (0i64, None::<Instant>);
+fn write_all(
+    connection: &Connection,
+    entries: Receiver<Entry>,
+    queued: &AtomicUsize,
+    tell: &SyncSender<Trouble>,
+) -> rusqlite::Result<()> {
+    let mut seq = 0i64;
+    let mut checkpointed = None::<Instant>;
     while let Ok(first) = entries.recv() {
         // The first commit comes at once, so that the file says what it is however soon the run is killed.
-        let deadline = Instant::now() + if seq == 0 { Duration::ZERO } else { COMMIT_INTERVAL };
-        let more = std::iter::from_fn(|| {
-            entries.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok()
-        });
+        let deadline = Instant::now() + if seq == 0 { Duration::from_millis(10) } else { COMMIT_INTERVAL };
         connection.execute_batch("BEGIN")?;
-        for entry in [first].into_iter().chain(more) {
+        let mut next = Some(first);
+        while let Some(entry) = next {
+            queued.fetch_sub(1, Ordering::Relaxed);
             seq += i64::from(!matches!(entry.record, Record::Tick(_)));
             insert(connection, seq, entry)?;
+            let left = deadline.checked_duration_since(Instant::now());
+            next = left.and_then(|left| entries.recv_timeout(left).ok());
         }
+        let committing = Instant::now();
         connection.execute_batch("COMMIT")?;
         if checkpointed.is_none_or(|then| then.elapsed() >= CHECKPOINT_INTERVAL) {
             connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
             checkpointed = Some(Instant::now());
+        }
+        if committing.elapsed() >= HELD_UP {
+            let _ = tell.try_send(Trouble::HeldUp(committing.elapsed().into()));
         }
     }
     Ok(())

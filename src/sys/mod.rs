@@ -1,13 +1,16 @@
 //! What Linux says about block devices, and the outside programs that are asked.
 
+mod background;
 mod block;
 mod counters;
 pub mod hwmon;
 pub mod invoker;
 mod mounts;
+pub mod signals;
 pub mod tool;
 pub mod usage;
 
+pub use background::Background;
 pub use block::Block;
 pub use counters::{CounterSource, Counters, Direction};
 pub use mounts::Stack;

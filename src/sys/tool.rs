@@ -42,6 +42,27 @@ pub fn end_group(mut child: Child) {
     let _ = std::thread::Builder::new().spawn(move || child.wait());
 }
 
+/// A command that runs once this process has gone, however it went, unless it is disarmed first.
+pub struct Undo(Child);
+
+impl Undo {
+    /// A shell waits on a pipe that only this process holds, and the kernel closes that when the process ends.
+    pub fn arm(name: &str, args: &[String]) -> Option<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell
+            .args(["-c", "trap '' HUP INT TERM; read -r _; exec \"$@\"", "iodyno-undo"])
+            .arg(find(name)?)
+            .args(args);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        shell.process_group(0).spawn().ok().map(Self)
+    }
+
+    pub fn disarm(mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 /// Takes what a pipe holds, without waiting for whoever else has it open.
 fn drain(pipe: Option<impl Read + AsFd>) -> Vec<u8> {
     let mut bytes = Vec::new();

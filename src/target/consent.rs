@@ -1,6 +1,7 @@
 //! Permission, which only a flag or a typed word can give.
 
 use super::Target;
+use crate::sys::Block;
 use crate::units::text;
 use anyhow::{Result, bail};
 
@@ -18,33 +19,56 @@ impl Consent {
 
     /// `None` unless the answer is the word that this target asks for.
     pub fn typed(target: &Target, answer: &str) -> Option<Self> {
-        same_id(answer, &target.consent_word())
-            .then(|| Self { allow_writes: true, erase: vec![answer.into()] })
+        let typed = Self { allow_writes: true, erase: vec![answer.into()] };
+        typed.names(target).then_some(typed)
     }
 
     pub fn allows_writes(&self) -> bool {
         self.allow_writes
     }
 
-    pub(super) fn names(&self, id: &str) -> bool {
-        self.erase.iter().any(|given| same_id(given, id))
+    pub(super) fn names(&self, target: &Target) -> bool {
+        self.erase.iter().any(|given| target.answers_to(given))
     }
 
     /// An ID that fits no device may mean that the names have moved, and that this is the wrong drive.
     pub fn check_ids<'a>(&self, targets: impl Iterator<Item = &'a Target>) -> Result<()> {
-        let ids: Vec<String> = targets.filter(|t| t.block().is_some()).map(Target::consent_word).collect();
-        match self.erase.iter().find(|given| !ids.iter().any(|id| same_id(given, id))) {
-            Some(stray) if !ids.is_empty() => bail!(
-                "--erase {} names none of the targets; check that this is the drive you mean. Its ID is its serial \
-                 number, or its kernel name if it has none: {}",
-                text::quoted(stray),
-                ids.join(", ")
-            ),
-            _ => Ok(()),
+        let devices: Vec<&Target> = targets.filter(|target| target.block().is_some()).collect();
+        for given in &self.erase {
+            if !devices.is_empty() && !devices.iter().any(|device| device.answers_to(given)) {
+                let ids: Vec<String> = devices.iter().map(|device| device.consent_word()).collect();
+                bail!(
+                    "--erase {} names none of the targets; check that this is the drive and the partition that you \
+                     mean. Their IDs are: {}",
+                    text::quoted(given),
+                    ids.join(", ")
+                );
+            }
         }
+        Ok(())
     }
 }
 
-fn same_id(given: &str, id: &str) -> bool {
-    given.trim().trim_start_matches("/dev/").eq_ignore_ascii_case(id)
+/// A serial number is shared by all of a drive's namespaces and partitions, so the ID says which one it is.
+fn device_id(block: &Block) -> String {
+    let Some(serial) = block.serial() else { return block.name() };
+    let namespace = block.disk().number("nsid").map(|number| format!("n{number}"));
+    let partition = block.number("partition").map(|number| format!("p{number}"));
+    let part: String = namespace.into_iter().chain(partition).collect();
+    format!("{serial}:{}", if part.is_empty() { "disk" } else { &part })
+}
+
+impl Target {
+    /// What `--erase` takes and the screen asks for.
+    pub fn consent_word(&self) -> String {
+        self.block().map_or_else(|| "write".into(), device_id)
+    }
+
+    /// A bare serial number stands for every part of its drive.
+    fn answers_to(&self, given: &str) -> bool {
+        let given = given.trim().trim_start_matches("/dev/");
+        let serial = self.block().and_then(Block::serial);
+        given.eq_ignore_ascii_case(&self.consent_word())
+            || serial.is_some_and(|serial| given.eq_ignore_ascii_case(&serial))
+    }
 }

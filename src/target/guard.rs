@@ -2,19 +2,24 @@
 //!
 //! Only [`Target::admit`] makes a [`Permit`]. Only a permit gives a descriptor that can write, and an engine
 //! can only be handed a write as a [`WriteAt`], which is inside the permitted region.
+//!
+//! A permit holds descriptors, and no opinion: each time that writing begins, every check is made again.
+//! [`Target::begin_writing`] makes those that cannot hang, and [`Target::poll_signatures`] the one that can.
 
 use super::{Body, Consent, Origin, Target, mark, signature};
 use crate::load::Region;
-use crate::sys::{Block, usage};
+use crate::sys::{Background, Block, usage};
 use crate::units::text;
 use anyhow::{Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::{fd::AsRawFd, unix::fs::OpenOptionsExt};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Intent {
     Write,
     Purge,
@@ -48,24 +53,16 @@ pub(super) struct Permit {
     intent: Intent,
     /// Open for writing; on a device, exclusively, so that nothing can mount it meanwhile.
     file: Option<File>,
-    marked: bool,
+    /// For direct and for buffered writes. They stay open, since closing one would look like another program's.
+    handles: [Option<Arc<Handle>>; 2],
+    /// A search for signatures that is under way.
+    probe: Option<Background<Vec<String>>>,
 }
 
 impl Permit {
-    /// Notes that all changes so far were iodyno's own.
-    pub(super) fn mark(&self) {
-        self.file.iter().filter(|_| self.marked).for_each(mark::set);
-    }
-
     /// The descriptor for laying out and purging.
     pub(super) fn file(&self, intent: Intent) -> Option<&File> {
-        self.file.as_ref().filter(|_| intent <= self.intent)
-    }
-}
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        self.mark();
+        if intent <= self.intent { self.file.as_ref() } else { None }
     }
 }
 
@@ -78,41 +75,110 @@ pub(super) fn reopen(file: &File, write: bool, flags: i32) -> io::Result<File> {
 }
 
 impl Target {
-    /// What `--erase` takes and the screen asks for.
-    pub fn consent_word(&self) -> String {
-        self.block().map_or_else(|| "write".into(), |block| block.serial().unwrap_or_else(|| block.name()))
+    /// What the user has said about this target. It is weighed afresh at each check.
+    pub fn set_consent(&mut self, consent: Consent) {
+        self.consent = consent;
     }
 
-    /// Lets writing begin, or says why not. For a file that does not exist yet, this creates it.
-    pub fn admit(&mut self, intent: Intent, consent: &Consent) -> Result<(), Refusal> {
-        if self.permit.as_ref().is_some_and(|permit| permit.intent >= intent) {
+    /// Makes every check, and gives the target a permit. For a file that does not exist yet, this creates it.
+    pub fn admit(&mut self, intent: Intent) -> Result<(), Refusal> {
+        if matches!(self.body, Body::File(Origin::Scratch | Origin::New)) && self.anchor.is_none() {
+            let file = self.create()?;
+            self.permit = Some(Permit { intent, file: Some(file), handles: [None, None], probe: None });
             return Ok(());
         }
-        self.permit = None;
-        let file = match &self.body {
-            Body::Simulated(_) => None,
-            Body::Device(block) => Some(self.admit_device(block, intent, consent)?),
-            Body::File(origin @ (Origin::Scratch | Origin::New)) if self.anchor.is_none() => {
-                let file = match origin {
-                    Origin::Scratch => tempfile::tempfile_in(&self.path).map_err(|error| {
-                        anyhow!(
-                            "cannot make a scratch file in {}: {}; name another folder",
-                            self.info.path,
-                            text::cause(&error)
-                        )
-                    })?,
-                    _ => super::output::create(&self.path)?,
-                };
-                self.anchor = Some(reopen(&file, false, 0).map_err(|error| self.open_error(&error))?);
-                let _ = self.anchor()?.try_lock();
-                Some(file)
+        self.check_at_once()?;
+        let mut opened = None;
+        match &self.body {
+            Body::Simulated(_) => {}
+            Body::File(_) if self.permit.is_some() => {}
+            Body::File(_) => {
+                opened = Some(reopen(self.anchor()?, true, 0).map_err(|error| self.open_error(&error))?)
             }
-            Body::File(origin) => Some(self.admit_file(*origin, consent)?),
-        };
-        let marked = matches!(self.body, Body::File(Origin::New | Origin::Ours));
-
-        self.permit = Some(Permit { intent, file, marked });
+            Body::Device(block) => {
+                if self.permit.is_none() {
+                    opened = Some(self.claim(block, self.consent.allows_writes())?);
+                }
+                let found = signature::find(&self.path, self.anchor()?);
+                self.weigh_signatures(intent, found)?;
+            }
+        }
+        match &mut self.permit {
+            Some(permit) => permit.intent = permit.intent.max(intent),
+            None => self.permit = Some(Permit { intent, file: opened, handles: [None, None], probe: None }),
+        }
         Ok(())
+    }
+
+    /// Searches an admitted device again, for data that has come since. Ask until it is ready.
+    pub fn poll_signatures(&mut self, intent: Intent) -> Poll<Result<(), Refusal>> {
+        // Its ID allows whatever is found.
+        if self.block().is_none() || self.consent.names(self) {
+            return Poll::Ready(Ok(()));
+        }
+        let path = self.path.clone();
+        let (Some(permit), Some(anchor)) = (&mut self.permit, &self.anchor) else {
+            return Poll::Ready(Ok(()));
+        };
+        let probe = permit.probe.get_or_insert_with(|| {
+            let device = anchor.try_clone();
+            Background::start(move || signature::find(&path, &device?))
+        });
+        let Some(found) = probe.poll() else { return Poll::Pending };
+        permit.probe = None;
+        Poll::Ready(self.weigh_signatures(intent, found))
+    }
+
+    /// Called each time just before the target is changed, with [`Target::end_writing`] once the change is all in.
+    pub fn begin_writing(&mut self, intent: Intent) -> Result<(), Refusal> {
+        if self.permit.as_ref().is_none_or(|permit| permit.intent < intent) {
+            self.admit(intent)?;
+        }
+        self.check_at_once()?;
+        if let Some(ownership) = &mut self.ownership {
+            ownership.writing_begins();
+        }
+        Ok(())
+    }
+
+    pub fn end_writing(&mut self) {
+        if let Some(ownership) = &mut self.ownership {
+            ownership.writing_ended();
+        }
+    }
+
+    fn create(&mut self) -> Result<File> {
+        let is_scratch = matches!(self.body, Body::File(Origin::Scratch));
+        let file = if is_scratch {
+            tempfile::tempfile_in(&self.path).map_err(|error| {
+                anyhow!(
+                    "cannot make a scratch file in {}: {}; name another folder",
+                    self.info.path,
+                    text::cause(&error)
+                )
+            })?
+        } else {
+            super::output::create(&self.path)?
+        };
+        let anchor = reopen(&file, false, 0).map_err(|error| self.open_error(&error))?;
+        let _ = anchor.try_lock();
+        if !is_scratch {
+            self.ownership = Some(mark::Ownership::watch(&anchor)?);
+        }
+        self.anchor = Some(anchor);
+        Ok(file)
+    }
+
+    /// The checks that send nothing to the drive.
+    pub fn check_at_once(&mut self) -> Result<(), Refusal> {
+        if self.ownership.as_mut().is_some_and(|ownership| !ownership.holds()) {
+            self.body = Body::File(Origin::Changed);
+        }
+        match &self.body {
+            Body::Simulated(_) => Ok(()),
+            Body::File(origin) => self.check_file(*origin),
+            Body::Device(block) => self.check_device(block),
+        }
     }
 
     fn anchor(&self) -> Result<&File> {
@@ -129,32 +195,38 @@ impl Target {
         .into()
     }
 
-    fn admit_file(&self, origin: Origin, consent: &Consent) -> Result<File, Refusal> {
-        let uses = usage::of_file(&self.anchor()?.metadata().map_err(|error| self.open_error(&error))?);
+    fn check_file(&self, origin: Origin) -> Result<(), Refusal> {
+        let path = &self.info.path;
+        let metadata = self.anchor()?.metadata().map_err(|error| self.open_error(&error))?;
+        let uses = usage::of_file(&metadata);
         if !uses.is_empty() {
             return Err(self.in_use(&uses));
         }
+        if !self.is_own() && metadata.len() < self.info.region.end() {
+            return Err(anyhow!("{path} has shrunk since it was opened; start the run again").into());
+        }
         // Held to the end of the run, as a device's exclusive open is. Not every file system has locks.
         if matches!(self.anchor()?.try_lock(), Err(TryLockError::WouldBlock)) {
-            return Err(self.in_use(&[
-                "another program has locked it; if that is iodyno, `iodyno attach` shows the run".into(),
-            ]));
+            let who = "another program has locked it; if that is iodyno, `iodyno attach` shows the run";
+            return Err(self.in_use(&[who.into()]));
         }
-        if !self.is_own() && !consent.allows_writes() {
+        if self.is_own() || self.consent.allows_writes() {
+            return Ok(());
+        }
+        if self.permit.is_none() {
             let _ = self.anchor()?.unlock();
-            let whose = if origin == Origin::Changed {
-                "was copied or changed since iodyno last closed it"
-            } else {
-                "was not created by iodyno"
-            };
-            let risk = format!("{} {whose}, and writing would destroy what it holds.", self.info.path);
-            return Err(Refusal::NeedsConsent { risk, flags: "--allow-writes".into() });
         }
-        Ok(reopen(self.anchor()?, true, 0).map_err(|error| self.open_error(&error))?)
+        let whose = match origin {
+            Origin::Changed if self.ownership.is_some() => "was changed by another program during this run",
+            Origin::Changed => "was copied or changed since iodyno last closed it",
+            _ => "was not created by iodyno",
+        };
+        let risk = format!("{path} {whose}, and writing would destroy what it holds.");
+        Err(Refusal::NeedsConsent { risk, flags: "--allow-writes".into() })
     }
 
-    fn admit_device(&self, block: &Block, intent: Intent, consent: &Consent) -> Result<File, Refusal> {
-        let (path, id) = (&self.info.path, self.consent_word());
+    fn check_device(&self, block: &Block) -> Result<(), Refusal> {
+        let path = &self.info.path;
         let loops = usage::unclaimed(block);
         if !loops.is_empty() {
             return Err(self.in_use(&loops));
@@ -162,21 +234,34 @@ impl Target {
         if block.number("ro") == Some(1) {
             return Err(anyhow!("{path} is read-only to the kernel; `blockdev --setrw` changes that").into());
         }
-        let claim = self.claim(block, consent.allows_writes())?;
-        let found = signature::find(&self.path, &claim)
-            .map_err(|error| anyhow!("{path}: {error}; nothing was written"))?;
+        let same_size = block.size() == self.info.size_bytes && block.sector() == self.info.sector_bytes;
+        if !same_size || block.serial() != self.info.serial {
+            return Err(anyhow!("{path} is no longer the device that was opened; start the run again").into());
+        }
+        Ok(())
+    }
+
+    fn weigh_signatures(&self, intent: Intent, found: Result<Vec<String>>) -> Result<(), Refusal> {
+        let path = &self.info.path;
+        let found = found.map_err(|error| anyhow!("{path}: {error}; nothing was written"))?;
         let needs_id = intent == Intent::Purge || !found.is_empty();
-        if consent.allows_writes() && (!needs_id || consent.names(&id)) {
-            return Ok(claim);
+        if self.consent.allows_writes() && (!needs_id || self.consent.names(self)) {
+            return Ok(());
         }
         let risk = match (found.is_empty(), intent) {
             (false, _) => format!("{path} holds {}, which writing would destroy.", found.join(" and ")),
             (true, Intent::Purge) => format!("A purge would erase {path}."),
             (true, Intent::Write) => format!("Writing would destroy whatever is on {path}."),
         };
-        let erase = format!("--erase {}", if id.contains(' ') { format!("'{id}'") } else { id });
-        let flags = [(!consent.allows_writes()).then_some("--allow-writes"), needs_id.then_some(&erase)];
-        Err(Refusal::NeedsConsent { risk, flags: flags.into_iter().flatten().collect::<Vec<_>>().join(" ") })
+        let mut flags = Vec::new();
+        if !self.consent.allows_writes() {
+            flags.push("--allow-writes".to_owned());
+        }
+        if needs_id {
+            let id = self.consent_word();
+            flags.push(if id.contains(' ') { format!("--erase '{id}'") } else { format!("--erase {id}") });
+        }
+        Err(Refusal::NeedsConsent { risk, flags: flags.join(" ") })
     }
 
     /// Asks the kernel for the device alone. udev holds one for a moment after each change, hence the retries.
@@ -195,10 +280,28 @@ impl Target {
     }
 
     /// A descriptor for a stream. It is read-only unless the stream writes, which needs the permit.
-    pub fn handle(&self, write: bool, buffered: bool) -> Result<Arc<Handle>> {
-        if write && self.permit.is_none() {
-            bail!("{} is read-only; add --allow-writes to write to it", self.info.path);
+    pub fn handle(&mut self, write: bool, buffered: bool) -> Result<Arc<Handle>> {
+        if !write {
+            return self.open_handle(false, buffered);
         }
+        let Some(permit) = &self.permit else {
+            bail!("{} is read-only; add --allow-writes to write to it", self.info.path);
+        };
+        if let Some(handle) = &permit.handles[usize::from(buffered)] {
+            return Ok(handle.clone());
+        }
+        let handle = self.open_handle(true, buffered)?;
+        if let Some(permit) = &mut self.permit {
+            permit.handles[usize::from(buffered)] = Some(handle.clone());
+        }
+        Ok(handle)
+    }
+
+    pub(super) fn reader(&self) -> Result<Arc<Handle>> {
+        self.open_handle(false, false)
+    }
+
+    fn open_handle(&self, write: bool, buffered: bool) -> Result<Arc<Handle>> {
         let flags = if buffered { 0 } else { libc::O_DIRECT };
         // Keeping the time of access costs every read, but only a file's owner may ask not to.
         let open =

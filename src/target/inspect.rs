@@ -1,6 +1,6 @@
 //! From what the user typed to a target. Nothing here creates or changes anything.
 
-use super::{Body, Kind, Model, Origin, SIMULATED_SSD_SIZE, Target, TargetInfo, mark, output};
+use super::{Body, Consent, Kind, Model, Origin, SIMULATED_SSD_SIZE, Target, TargetInfo, mark, output};
 use crate::load::Region;
 use crate::sys::{Block, Stack, file_name};
 use crate::units::{Bytes, Extent, text};
@@ -60,8 +60,11 @@ impl Target {
         }
         let file = File::open(&self.path).map_err(|error| self.open_error(&error))?;
         if let Body::File(origin) = &mut self.body {
+            // Watched first, so that no change falls between the two.
+            let ownership = mark::Ownership::watch(&file)?;
             // Judged again on the descriptor, in case the name has come to mean another file.
             *origin = mark::origin(&file);
+            self.ownership = (*origin == Origin::Ours).then_some(ownership);
         }
         self.anchor = Some(file);
         Ok(())
@@ -96,7 +99,17 @@ fn target(path: PathBuf, name: String, body: Body, stack: Stack, size: Bytes, se
         scratch: matches!(body, Body::File(Origin::Scratch)),
         file_system: stack.file_system.clone(),
     };
-    Target { info, stack, path, body, anchor: None, permit: None }
+    Target {
+        info,
+        stack,
+        path,
+        body,
+        anchor: None,
+        ownership: None,
+        consent: Consent::default(),
+        permit: None,
+        stamped_layout: None,
+    }
 }
 
 fn simulated(model: Model) -> Result<Target> {

@@ -1,12 +1,13 @@
 //! Writes out a file that iodyno makes, since reading a hole measures nothing.
 
-use super::{Body, Consent, Intent, Origin, Target, guard};
+use super::{Body, Intent, Origin, Target};
+use crate::load::Region;
 use crate::payload::{Payload, stamp};
 use crate::units::{Bytes, Percent, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::FallocateFlags;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 const CHUNK: Bytes = Bytes::mib(4);
 
@@ -29,25 +30,30 @@ impl Target {
         if needed.0 == 0 {
             return Ok(());
         }
-        self.admit(Intent::Purge, &Consent::default())?;
+        self.begin_writing(Intent::Purge)?;
         let written = self.write_out(needed, stamped, progress);
-        self.permit.iter().for_each(guard::Permit::mark);
+        self.end_writing();
         written.inspect_err(|_| self.abandon()).with_context(|| format!("cannot lay out {}", self.info.path))
     }
 
-    /// Removes a file that was made for a run that never started.
-    pub fn abandon(&self) {
-        if matches!(self.body, Body::File(Origin::New)) && self.permit.is_some() {
+    /// Removes a file that was made for a run that never started, unless it has become somebody else's.
+    pub fn abandon(&mut self) {
+        let inode = |meta: std::fs::Metadata| (meta.dev(), meta.ino());
+        let made = self.anchor.as_ref().and_then(|file| file.metadata().ok()).map(inode);
+        let is_same_file = made.is_some() && made == self.path.symlink_metadata().ok().map(inode);
+        let is_unchanged = self.ownership.as_mut().is_some_and(|ownership| ownership.holds());
+        if matches!(self.body, Body::File(Origin::New)) && is_same_file && is_unchanged {
             let _ = std::fs::remove_file(&self.path);
         }
     }
 
     fn write_out(
-        &self,
+        &mut self,
         needed: Bytes,
         stamped: bool,
         progress: &mut dyn FnMut(&Self, Bytes) -> bool,
     ) -> Result<()> {
+        let direct = self.handle(true, false).ok();
         let file =
             self.permit.as_ref().and_then(|permit| permit.file(Intent::Write)).context("it is not open")?;
         let failed = |error: std::io::Error| anyhow!(text::cause(&error));
@@ -62,26 +68,27 @@ impl Target {
         let start = Bytes(end - needed.0).round_down(self.info.sector_bytes).0;
         // Only a hint, for long extents.
         let _ = rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, start, end - start);
-        let direct = guard::reopen(file, true, libc::O_DIRECT).ok();
         let mut buffer = memmap2::MmapMut::map_anon(CHUNK.0 as usize)?;
-        let (mut payload, run) = (Payload::new(Percent::ALL), crate::payload::unique());
+        let mut payload = Payload::new(Percent::ALL);
+        let layout_stamp = stamp::Stamp { run: crate::payload::unique(), pass: 0 };
         for offset in (start..end).step_by(CHUNK.0 as usize) {
             let chunk = &mut buffer[..CHUNK.0.min(end - offset) as usize];
             payload.fill(chunk);
             if stamped {
-                stamp::apply(chunk, offset, stamp::Stamp { run, pass: 0 });
+                stamp::apply(chunk, offset, layout_stamp);
             }
             let aligned = (chunk.len() as u64).is_multiple_of(self.info.sector_bytes.0);
-            direct
-                .as_ref()
-                .filter(|_| aligned)
-                .unwrap_or(file)
-                .write_all_at(chunk, offset)
-                .map_err(failed)?;
+            let through = match direct.as_ref().and_then(|handle| handle.file()) {
+                Some(direct) if aligned => direct,
+                _ => file,
+            };
+            through.write_all_at(chunk, offset).map_err(failed)?;
             if !progress(self, Bytes(offset + chunk.len() as u64 - start)) {
                 bail!("interrupted");
             }
         }
-        file.sync_all().map_err(failed)
+        file.sync_all().map_err(failed)?;
+        self.stamped_layout = stamped.then_some((Region { start, len: end - start }, layout_stamp));
+        Ok(())
     }
 }

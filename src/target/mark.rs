@@ -1,32 +1,85 @@
-//! How a file that iodyno made is known again: an extended attribute with its inode and last change.
+//! How a file that iodyno made is known to be still its own: within a run, and from one run to the next.
 //!
-//! A copy has another inode, and a file that anything else wrote to has another time, so both need permission.
-//! So does one whose run was killed while it wrote, since nothing says who has written to it since.
+//! Between runs an extended attribute holds its inode and last change. A copy has another inode, and a file that
+//! anything else wrote to has another time, so both need permission. So does one whose run was killed while it
+//! wrote, since nothing says who has written to it since.
 
 use super::Origin;
-use rustix::fs::{XattrFlags, fgetxattr, fsetxattr};
+use rustix::fs::{XattrFlags, fgetxattr, fsetxattr, inotify};
 use std::fs::File;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 
 const NAME: &str = "user.iodyno";
 
-fn value(file: &File) -> Option<String> {
+fn version(file: &File) -> Option<String> {
     file.metadata().ok().map(|meta| format!("{} {}.{}", meta.ino(), meta.mtime(), meta.mtime_nsec()))
 }
 
 pub(super) fn origin(file: &File) -> Origin {
     let mut stored = [0; 64];
     let Ok(len) = fgetxattr(file, NAME, &mut stored[..]) else { return Origin::Foreign };
-    if value(file).is_some_and(|value| value.as_bytes() == &stored[..len]) {
+    if version(file).is_some_and(|version| version.as_bytes() == &stored[..len]) {
         Origin::Ours
     } else {
         Origin::Changed
     }
 }
 
-/// Where the file system has no such attributes, the file needs permission next time.
-pub(super) fn set(file: &File) {
-    if let Some(value) = value(file) {
-        let _ = fsetxattr(file, NAME, value.as_bytes(), XattrFlags::empty());
+/// Tells a run's own changes to its file from anybody else's.
+///
+/// While the run does not write, the file's time shows them. While it does, only the kernel can: it says when a
+/// descriptor that could write is closed, and the run keeps its own open to the end.
+#[derive(Debug)]
+pub(super) struct Ownership {
+    file: File,
+    /// The file as the run last left it. `None` while the run writes.
+    left_as: Option<String>,
+    /// `None` where the kernel has no watch to spare.
+    closed_writers: Option<OwnedFd>,
+    lost: bool,
+}
+
+impl Ownership {
+    pub fn watch(file: &File) -> std::io::Result<Self> {
+        let watch = || {
+            let events = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK)?;
+            let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+            inotify::add_watch(&events, path, inotify::WatchFlags::CLOSE_WRITE).map(|_| events)
+        };
+        Ok(Self {
+            closed_writers: watch().ok(),
+            left_as: version(file),
+            file: file.try_clone()?,
+            lost: false,
+        })
+    }
+
+    /// Looks again. Once lost, the file stays lost.
+    pub fn holds(&mut self) -> bool {
+        if let Some(events) = &self.closed_writers {
+            self.lost |= rustix::io::ioctl_fionread(events) != Ok(0);
+        }
+        self.lost |= self.left_as.is_some() && self.left_as != version(&self.file);
+        !self.lost
+    }
+
+    pub fn writing_begins(&mut self) {
+        self.holds();
+        self.left_as = None;
+    }
+
+    /// Marks the file, if every change so far was the run's own. Where the file system has no extended attributes,
+    /// the file needs permission next time.
+    pub fn writing_ended(&mut self) {
+        if self.left_as.is_some() {
+            return;
+        }
+        self.left_as = version(&self.file);
+        if self.holds()
+            && let Some(version) = &self.left_as
+        {
+            let _ = fsetxattr(&self.file, NAME, version.as_bytes(), XattrFlags::empty());
+        }
     }
 }

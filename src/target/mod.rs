@@ -1,6 +1,11 @@
 //! What a load runs on: finding it, describing it, and guarding it.
+//!
+//! [`inspect`] turns a name into a [`Target`]. Every change to one passes [`guard`], on the user's [`consent`] or
+//! because [`mark`] shows the file to be iodyno's own. A drive's settings belong to its [`controller`].
 
+mod admin;
 mod consent;
+mod controller;
 mod guard;
 mod inspect;
 mod layout;
@@ -8,16 +13,17 @@ mod mark;
 pub mod output;
 mod purge;
 mod sample;
-mod settings;
 mod signature;
 
+pub use admin::{AdminCommand, AdminReply, ControllerAdmin, NvmeAdmin};
 pub use consent::Consent;
+pub use controller::{Controller, SettingState, TargetIndex};
 pub use guard::{Handle, Intent, Refusal, WriteAt};
 pub use inspect::Bounds;
-pub use purge::PurgeMethod;
-pub use settings::Settings;
+pub use purge::{DevicePurger, Purge, PurgeMethod, Purged, Purger};
 
 use crate::load::{Geometry, Region};
+use crate::payload::stamp::Stamp;
 use crate::sys::{Block, Stack};
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
@@ -91,7 +97,12 @@ pub struct Target {
     body: Body,
     /// Read-only. Other descriptors are opened through it, so they reach the same inode whatever is renamed.
     anchor: Option<File>,
+    /// For a named file that is iodyno's own, or was when it was opened.
+    ownership: Option<mark::Ownership>,
+    consent: Consent,
     permit: Option<guard::Permit>,
+    /// What this run laid out with stamps.
+    pub stamped_layout: Option<(Region, Stamp)>,
 }
 
 impl Target {
@@ -126,6 +137,7 @@ impl Target {
         }
     }
 
+    /// Whether it has this path, or would once it is made.
     pub fn is_at(&self, path: &std::path::Path) -> bool {
         output::resolve(path).is_ok_and(|path| path == self.path)
     }

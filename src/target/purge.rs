@@ -3,7 +3,7 @@
 use super::{Body, Intent, Target};
 use crate::load::Region;
 use crate::nvme::{Nvme, pages::Namespace};
-use crate::sys::{Block, tool};
+use crate::sys::{Background, Block, tool};
 use crate::units::{Nanos, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::FallocateFlags;
@@ -36,7 +36,38 @@ impl PurgeMethod {
     }
 }
 
-/// A purge that has passed the guard. It can take minutes, so it is run on a thread of its own.
+#[derive(Clone, Debug)]
+pub struct Purged {
+    pub method: PurgeMethod,
+    /// Why it is no true purge, if it is not.
+    pub shortfall: Option<String>,
+}
+
+/// Carries out a purge, which can take minutes, so neither call waits.
+pub trait Purger {
+    fn start(&mut self, purge: Purge);
+
+    /// How the last purge went, once.
+    fn poll(&mut self) -> Option<Result<Purged>>;
+}
+
+/// For a real device or a file.
+#[derive(Default)]
+pub struct DevicePurger(Option<Background<Purged>>);
+
+impl Purger for DevicePurger {
+    fn start(&mut self, purge: Purge) {
+        self.0 = Some(Background::start(|| purge.run()));
+    }
+
+    fn poll(&mut self) -> Option<Result<Purged>> {
+        let result = self.0.as_ref()?.poll()?;
+        self.0 = None;
+        Some(result)
+    }
+}
+
+/// A purge that has passed the guard.
 pub struct Purge {
     file: Option<File>,
     block: Option<Block>,
@@ -55,10 +86,13 @@ impl Target {
 }
 
 impl Purge {
-    /// The method used, and why it is no true purge if it is not.
-    pub fn run(self) -> Result<(PurgeMethod, Option<String>)> {
+    pub fn region(&self) -> Region {
+        self.region
+    }
+
+    fn run(self) -> Result<Purged> {
         let Self { file: Some(file), block, region } = self else {
-            return Ok((PurgeMethod::Simulated, None));
+            return Ok(Purged { method: PurgeMethod::Simulated, shortfall: None });
         };
         let (method, done, why) = match &block {
             None => {
@@ -72,15 +106,16 @@ impl Purge {
             }
             Some(block) => match formattable(block, &file, region) {
                 Ok((id, namespace)) => {
-                    return format(block, id, namespace).map(|()| (PurgeMethod::Format, None));
+                    return format(block, id, namespace)
+                        .map(|()| Purged { method: PurgeMethod::Format, shortfall: None });
                 }
                 Err(why) => (PurgeMethod::Discard, discard(&file, region), why.to_string()),
             },
         };
         match done {
-            Ok(()) => Ok((method, Some(why))),
+            Ok(()) => Ok(Purged { method, shortfall: Some(why) }),
             Err(error) if error.raw_os_error() == Some(libc::EOPNOTSUPP) => {
-                Ok((PurgeMethod::None, Some(why)))
+                Ok(Purged { method: PurgeMethod::None, shortfall: Some(why) })
             }
             Err(error) => bail!("the purge failed: {}", text::cause(&error)),
         }

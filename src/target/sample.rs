@@ -24,7 +24,7 @@ impl Target {
     /// Asked before a run, by plans that fill only where they must.
     pub fn looks_unwritten(&self) -> bool {
         let region = self.info.region;
-        match (&self.body, self.anchor.as_ref().and_then(|_| self.handle(false, false).ok())) {
+        match (&self.body, self.anchor.as_ref().and_then(|_| self.reader().ok())) {
             (Body::Simulated(model), _) => *model == Model::Ssd,
             (Body::File(_), _) => self.has_holes() == Some(true),
             (Body::Device(_), None) => true,

@@ -4,28 +4,53 @@ mod drive;
 mod host;
 mod meter;
 mod poller;
+mod stops;
 
 pub use drive::describe_drive;
 pub use host::{HostSample, available_memory, describe_host, watch_host};
 pub use meter::{Meter, MeterSource};
 pub use poller::DrivePoller;
+pub use stops::HostStops;
 
 use crate::record::{DriveInfo, Health, Process, Sources};
-use crate::units::Watts;
+use crate::units::{Nanos, Watts};
+
+/// Counts the requests for a reading, so that an answer is known to be no older than its question.
+pub type Ticket = u64;
 
 #[derive(Debug)]
-pub enum Reading {
+pub enum DriveReading {
     Info {
-        target: usize,
         drive: usize,
         info: Box<DriveInfo>,
     },
-    /// One for each drive under the target, which is empty where nothing could be read.
-    Drives {
-        target: usize,
+    Health {
+        /// One for each drive under the target, which is empty where nothing could be read.
         healths: Vec<Health>,
         sources: Sources,
+        /// The drive's power is its mean over this time, up to now.
+        power_span: Nanos,
     },
+    /// All that was asked up to this request has been given.
+    Answered(Ticket),
+}
+
+/// The sensors of the drives under one target, real or simulated. No call waits.
+pub trait DriveSensors {
+    fn read_every(&mut self, interval: Option<Nanos>);
+
+    /// `settings_changed` has the drive's settings read again too.
+    fn read_now(&mut self, ticket: Ticket, settings_changed: bool);
+
+    /// A segment is about to end. Sensors that cost nothing to read close their mean here.
+    fn segment_ends(&mut self) {}
+
+    fn poll(&mut self, now: Nanos) -> Option<DriveReading>;
+}
+
+/// What concerns every target alike.
+#[derive(Debug)]
+pub enum Reading {
     /// From the user's meter, or why there is none just now.
     Power(Result<Watts, String>),
     Host(HostSample),

@@ -1,102 +1,137 @@
 //! Reads the drives under a target, on a thread and on a schedule.
 
 use super::drive::Probe;
-use super::{Outlet, Reading};
+use super::{DriveReading, DriveSensors, Ticket};
 use crate::record::{Health, Source, Sources};
-use crate::sys::Block;
+use crate::sys::{Block, lock};
 use crate::units::Nanos;
-use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Request {
-    Every(Option<Nanos>),
-    Now,
-    /// A setting has changed.
-    Everything,
+const READING_LIMIT: usize = 64;
+
+/// What is wanted of the thread. Requests that pile up behind a slow reading are answered by one.
+#[derive(Clone, Copy, Debug, Default)]
+struct Wanted {
+    interval: Option<Nanos>,
+    ticket: Ticket,
+    settings_changed: bool,
 }
 
 /// Reads the drives under one target. Its thread ends when this is dropped.
-pub struct DrivePoller(Sender<Request>);
+pub struct DrivePoller {
+    wanted: Arc<Mutex<Wanted>>,
+    wake: SyncSender<()>,
+    readings: Receiver<DriveReading>,
+}
 
 impl DrivePoller {
-    /// It reads nothing until it is told to.
-    pub fn start(target: usize, drives: Vec<Block>, outlet: Outlet) -> std::io::Result<Self> {
-        let (requests, inbox) = channel();
-        std::thread::Builder::new().name("iodyno-drive".into()).spawn(move || {
-            let (mut probes, mut interval, mut last) = (Vec::new(), None::<Nanos>, Instant::now());
-            loop {
-                let wait = interval
-                    .map_or(Duration::MAX, |every| Duration::from(every).saturating_sub(last.elapsed()));
-                let first = match inbox.recv_timeout(wait) {
-                    Err(RecvTimeoutError::Disconnected) => return,
-                    received => received.unwrap_or(Request::Now),
-                };
-                // Requests that piled up behind a slow reading are answered by one.
-                let pending: Vec<Request> = [first].into_iter().chain(inbox.try_iter()).collect();
-                interval = pending.iter().fold(interval, |kept, request| {
-                    if let Request::Every(new) = request { *new } else { kept }
-                });
-                if pending.iter().all(|request| matches!(request, Request::Every(_))) {
-                    continue;
-                }
-                last = Instant::now();
-                if probes.is_empty() {
-                    probes.extend(drives.iter().cloned().map(Probe::new));
-                    // nvme-cli may be slow, and a temperature need not wait for it.
-                    let healths: Vec<_> = probes
-                        .iter()
-                        .map(|probe| Health { sensors: probe.hwmon(), ..Health::default() })
-                        .collect();
-                    if healths.iter().any(|health| health.temperature().is_some()) {
-                        let sources =
-                            Sources { temperature: Source::From("hwmon".into()), ..Sources::default() };
-                        outlet(Reading::Drives { target, healths, sources });
-                    }
-                }
-                poll(target, &mut probes, pending.contains(&Request::Everything), &outlet);
-            }
-        })?;
-        Ok(Self(requests))
-    }
-
-    pub fn every(&self, interval: Option<Nanos>) {
-        let _ = self.0.send(Request::Every(interval));
-    }
-
-    pub fn read_now(&self, settings_changed: bool) {
-        let _ = self.0.send(if settings_changed { Request::Everything } else { Request::Now });
+    /// It reads nothing until it is told to, and wakes the calling thread with each reading.
+    pub fn start(drives: Vec<Block>) -> std::io::Result<Self> {
+        let wanted = Arc::<Mutex<Wanted>>::default();
+        let (wake, woken) = sync_channel(1);
+        let (sender, readings) = sync_channel(READING_LIMIT);
+        let (shared, caller) = (wanted.clone(), std::thread::current());
+        let give = move |reading| {
+            let _ = sender.send(reading);
+            caller.unpark();
+        };
+        std::thread::Builder::new()
+            .name("iodyno-drive".into())
+            .spawn(move || serve(&drives, &shared, &woken, &give))?;
+        Ok(Self { wanted, wake, readings })
     }
 }
 
-fn poll(target: usize, probes: &mut [Probe], everything: bool, outlet: &Outlet) {
-    let report = |probes: &mut [Probe]| {
-        let healths: Vec<Health> = probes.iter_mut().map(Probe::read).collect();
-        let each: Vec<Sources> =
-            probes.iter().zip(&healths).map(|(probe, health)| probe.sources(health)).collect();
-        let pick = |of: fn(&Sources) -> &Source, found: bool| {
-            let sources = || each.iter().map(of);
-            sources()
-                .find(|source| source.name().is_some() == found)
-                .or(sources().next())
-                .cloned()
-                .unwrap_or_default()
+impl DriveSensors for DrivePoller {
+    fn read_every(&mut self, interval: Option<Nanos>) {
+        lock(&self.wanted).interval = interval;
+        let _ = self.wake.try_send(());
+    }
+
+    fn read_now(&mut self, ticket: Ticket, settings_changed: bool) {
+        let mut wanted = lock(&self.wanted);
+        wanted.ticket = ticket;
+        wanted.settings_changed |= settings_changed;
+        let _ = self.wake.try_send(());
+    }
+
+    fn poll(&mut self, _: Nanos) -> Option<DriveReading> {
+        self.readings.try_recv().ok()
+    }
+}
+
+fn serve(drives: &[Block], wanted: &Mutex<Wanted>, woken: &Receiver<()>, give: &dyn Fn(DriveReading)) {
+    let mut probes = Vec::new();
+    let mut read_at = Instant::now();
+    let mut answered = 0;
+    loop {
+        let interval = lock(wanted).interval;
+        let wait =
+            interval.map_or(Duration::MAX, |every| Duration::from(every).saturating_sub(read_at.elapsed()));
+        let is_due = match woken.recv_timeout(wait) {
+            Ok(()) => false,
+            Err(RecvTimeoutError::Timeout) => true,
+            Err(RecvTimeoutError::Disconnected) => return,
         };
-        // One temperature is worth having, but power is known only if every drive measures it.
-        let sources = Sources {
-            temperature: pick(|s| &s.temperature, true),
-            power: pick(|s| &s.power, false),
-            smart: pick(|s| &s.smart, true),
-        };
-        outlet(Reading::Drives { target, healths, sources });
+        let mut request = lock(wanted);
+        let ticket = request.ticket;
+        let settings_changed = std::mem::take(&mut request.settings_changed);
+        drop(request);
+        if !is_due && ticket == answered {
+            continue;
+        }
+        read_at = Instant::now();
+        if probes.is_empty() {
+            probes.extend(drives.iter().cloned().map(Probe::new));
+            // nvme-cli may be slow, and a temperature need not wait for it.
+            if let Some(reading) = read_hwmon(&probes) {
+                give(reading);
+            }
+        }
+        give(read_health(&mut probes));
+        let mut learned = false;
+        for (drive, probe) in probes.iter_mut().enumerate() {
+            learned |= probe.learn(settings_changed);
+            give(DriveReading::Info { drive, info: Box::new(probe.info.clone()) });
+        }
+        if learned {
+            give(read_health(&mut probes));
+        }
+        give(DriveReading::Answered(ticket));
+        answered = ticket;
+    }
+}
+
+fn read_hwmon(probes: &[Probe]) -> Option<DriveReading> {
+    let healths: Vec<_> =
+        probes.iter().map(|probe| Health { sensors: probe.hwmon(), ..Health::default() }).collect();
+    if healths.iter().all(|health| health.temperature().is_none()) {
+        return None;
+    }
+    let sources = Sources { temperature: Source::From("hwmon".into()), ..Sources::default() };
+    Some(DriveReading::Health { healths, sources, power_span: Nanos::SECOND })
+}
+
+fn read_health(probes: &mut [Probe]) -> DriveReading {
+    let healths: Vec<Health> = probes.iter_mut().map(Probe::read).collect();
+    let each: Vec<Sources> =
+        probes.iter().zip(&healths).map(|(probe, health)| probe.sources(health)).collect();
+    let pick = |of: fn(&Sources) -> &Source, found: bool| {
+        let sources = || each.iter().map(of);
+        sources()
+            .find(|source| source.name().is_some() == found)
+            .or(sources().next())
+            .cloned()
+            .unwrap_or_default()
     };
-    report(probes);
-    let mut learned = false;
-    for (drive, probe) in probes.iter_mut().enumerate() {
-        learned |= probe.learn(everything);
-        outlet(Reading::Info { target, drive, info: Box::new(probe.info.clone()) });
-    }
-    if learned {
-        report(probes);
-    }
+    // One temperature is worth having, but power is known only if every drive measures it.
+    let sources = Sources {
+        temperature: pick(|s| &s.temperature, true),
+        power: pick(|s| &s.power, false),
+        smart: pick(|s| &s.smart, true),
+    };
+    // An NVMe drive reports the mean of the last second.
+    DriveReading::Health { healths, sources, power_span: Nanos::SECOND }
 }

@@ -2,14 +2,15 @@
 
 use super::{Point, Reading, SECONDS_KEPT, TICKS_KEPT};
 use crate::record::{
-    Action, DriveInfo, Finding, Health, Process, Record, Segment, Source, Sources, Status, Stop, TICK, Tick,
-    Track, Warning,
+    Action, Control, Departure, DriveInfo, Finding, Health, Process, Record, Segment, Source, Sources,
+    Status, Stop, TICK, Tick, Track, Verdict, Warning,
 };
 use crate::stats::Totals;
 use crate::steady::{Cliff, Judge};
 use crate::target::TargetInfo;
 use crate::units::{Nanos, Watts};
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::collections::VecDeque;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -191,9 +192,46 @@ impl History {
                 self.sources = sources;
             }
             Record::Busiest(processes) => self.busiest = processes,
-            Record::Finding(finding) => self.findings.push(*finding),
-            Record::Session(_) | Record::Event(_) | Record::Closed(_) => {}
+            Record::Finding(mut finding) => {
+                finding.migrate();
+                self.findings.push(*finding);
+            }
+            Record::Session(_) | Record::Event(_) | Record::RecordingStopped | Record::Closed(_) => {}
         }
+    }
+
+    /// The worst of its findings' verdicts. `None` where none was asked for, and nothing went wrong.
+    pub fn verdict(&self) -> Option<Verdict> {
+        if self.status.control == Control::Failed {
+            return Some(Verdict::Fail);
+        }
+        // That one step settled says nothing for a plan that did not go through.
+        let went_through = !self.findings.iter().any(|finding| {
+            let code = finding.departure_code();
+            matches!(code, Some(Departure::NotSteady | Departure::Skipped | Departure::Unfinished))
+        });
+        let mut worst = None;
+        for finding in self.all_findings().iter() {
+            if went_through || finding.verdict() != Some(Verdict::Pass) || finding.tracks.is_empty() {
+                worst = worst.max(finding.verdict());
+            }
+        }
+        worst
+    }
+
+    /// Its findings; and where the run has not ended, one that stands for the verdicts that it still lacks.
+    pub fn all_findings(&self) -> Cow<'_, [Finding]> {
+        let has_passed = self.findings.iter().any(|finding| finding.verdict() == Some(Verdict::Pass));
+        if self.status.control.is_over() || (self.status.awaited.is_empty() && !has_passed) {
+            return Cow::Borrowed(&self.findings);
+        }
+        let why = match self.status.awaited.as_slice() {
+            [] => "the recording stops before the end of the run".into(),
+            kinds => format!("the recording stops before the run had judged: {}", kinds.join(", ")),
+        };
+        let mut findings = self.findings.clone();
+        findings.push(Finding::no_verdict(why));
+        Cow::Owned(findings)
     }
 
     pub fn current(&self) -> Option<&SegmentHistory> {

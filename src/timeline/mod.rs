@@ -35,6 +35,7 @@ pub struct Timeline {
     pub events: Vec<Moment>,
     /// `None` while the run goes on, or if its recording was cut off.
     pub outcome: Option<Outcome>,
+    pub recording_stopped: bool,
 }
 
 impl Timeline {
@@ -46,6 +47,7 @@ impl Timeline {
                 self.info = *info;
             }
             Record::Closed(outcome) => self.outcome = Some(outcome),
+            Record::RecordingStopped => self.recording_stopped = true,
             Record::Event(event) => {
                 if self.events.len() >= EVENT_LIMIT {
                     let oldest = self

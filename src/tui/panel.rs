@@ -3,7 +3,7 @@
 use super::Scene;
 use crate::chart::time::Span as TimeSpan;
 use crate::chart::{Chart, Ink};
-use crate::record::Table;
+use crate::record::{Table, Verdict};
 use crate::units::{Nanos, text};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -199,4 +199,12 @@ impl<'a> Scene<'a> {
 
 pub fn centred(area: Rect, width: u16, height: u16) -> Rect {
     area.centered(Constraint::Length(width.min(area.width)), Constraint::Length(height.min(area.height)))
+}
+
+pub fn verdict_ink(verdict: Verdict) -> Ink {
+    match verdict {
+        Verdict::Pass => Ink::Good,
+        Verdict::NotJudged => Ink::Warn,
+        Verdict::Fail => Ink::Bad,
+    }
 }

@@ -6,16 +6,16 @@ use super::terminal::{Heard, Terminal};
 use super::{Look, Prompt, PromptKind, Role, Scene, Ui, View, chrome};
 use crate::command::{Command, Reply};
 use crate::record::Record;
-use crate::run::link::{Client, Message};
-use crate::sys::lock;
+use crate::run::link::{Client, FROZEN, Message, SILENCE_LIMIT};
+use crate::sys::{lock, signals};
 use crate::timeline::Timeline;
 use crate::units::Nanos;
 use anyhow::{Context, Result};
 use crossterm::event::{KeyCode, KeyModifiers};
-use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGTSTP};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -23,8 +23,8 @@ const FRAME: Duration = Duration::from_millis(250);
 const NOTICE_TIME: Duration = Duration::from_secs(8);
 /// After a signal, a terminal that takes no output is given up on.
 const STUCK_TERMINAL: Duration = Duration::from_millis(2500);
-/// For the run to close its session and put the drive's settings back.
-const CLOSING_TIME: Duration = Duration::from_secs(30);
+/// Past this many waiting, more are dropped: the terminal is stuck.
+const WAKE_LIMIT: usize = 4096;
 
 enum Wake {
     Terminal(std::io::Result<Heard>),
@@ -54,7 +54,7 @@ struct Screen {
 }
 
 pub fn live(mut client: Client, timeline: Timeline, role: Role, look: Look, view: View) -> Result<Exit> {
-    let (ui, (wake, wakes)) = (Ui::new(role, look, &timeline, view), channel());
+    let (ui, (wake, wakes)) = (Ui::new(role, look, &timeline, view), sync_channel(WAKE_LIMIT));
     let screen = Screen {
         ui,
         timeline: Arc::new(Mutex::new(timeline)),
@@ -67,12 +67,14 @@ pub fn live(mut client: Client, timeline: Timeline, role: Role, look: Look, view
         while let Some(message) = client.receive() {
             match message {
                 Message::Snapshot(timeline) => *lock(&shared) = *timeline,
-                Message::Reply(reply) => drop(waker.send(Wake::Reply(reply))),
+                Message::Reply(reply) => drop(waker.try_send(Wake::Reply(reply))),
                 Message::Entry(entry) => {
                     let turned = matches!(entry.record, Record::Status(_))
                         && lock(&shared).targets.iter().all(|each| each.status.progress.is_none());
                     lock(&shared).apply(*entry);
-                    turned.then(|| waker.send(Wake::Changed));
+                    if turned {
+                        let _ = waker.try_send(Wake::Changed);
+                    }
                 }
             }
         }
@@ -83,7 +85,7 @@ pub fn live(mut client: Client, timeline: Timeline, role: Role, look: Look, view
 
 pub fn replay(path: &Path, look: Look) -> Result<Exit> {
     let mut review = Review::open(path)?;
-    let (timeline, (wake, wakes)) = (review.playback.timeline.clone(), channel());
+    let (timeline, (wake, wakes)) = (review.playback.timeline.clone(), sync_channel(WAKE_LIMIT));
     review.playing = true;
     review.seek(Nanos::ZERO, 0)?;
     let ui = Ui::new(Role::Replay, look, &timeline, View::Live);
@@ -99,14 +101,15 @@ pub fn replay(path: &Path, look: Look) -> Result<Exit> {
 
 impl Screen {
     /// Signals and Ctrl-C reach the run from their own threads, since drawing may be stuck.
-    fn listen(&self, terminal: &Terminal, wake: &Sender<Wake>, restored: Arc<AtomicBool>) -> Result<()> {
-        let mut signals =
-            signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGCONT])?;
+    fn listen(&self, terminal: &Terminal, wake: &SyncSender<Wake>, restored: Arc<AtomicBool>) -> Result<()> {
+        let mut signals = signal_hook::iterator::Signals::new(
+            signals::ending().into_iter().chain([SIGHUP, SIGTSTP, SIGCONT]),
+        )?;
         let (send, waker, owns) = (self.send.clone(), wake.clone(), self.ui.role == Role::Owner);
         std::thread::Builder::new().name("iodyno-signals".into()).spawn(move || {
             let mut endings = 0;
             for signal in signals.forever() {
-                let _ = waker.send(Wake::Signal(signal));
+                let _ = waker.try_send(Wake::Signal(signal));
                 if [SIGTSTP, SIGCONT].contains(&signal) {
                     continue;
                 }
@@ -128,12 +131,12 @@ impl Screen {
             {
                 let _ = signal_hook::low_level::raise(SIGINT);
             }
-            heard => drop(waker.send(Wake::Terminal(heard))),
+            heard => drop(waker.try_send(Wake::Terminal(heard))),
         })?;
         Ok(())
     }
 
-    fn run(mut self, wake: &Sender<Wake>) -> Result<Exit> {
+    fn run(mut self, wake: &SyncSender<Wake>) -> Result<Exit> {
         let (mut terminal, restored) = (Terminal::open()?, Arc::new(AtomicBool::new(false)));
         self.listen(&terminal, wake, restored.clone())?;
         let early = self.interact(&mut terminal).unwrap_or(Some(Exit::Left(SIGHUP)));
@@ -142,15 +145,19 @@ impl Screen {
         if let Some(exit) = early {
             return Ok(exit);
         }
-        let deadline = Instant::now() + CLOSING_TIME;
+        let mut heard = (lock(&self.timeline).now, Instant::now());
         while lock(&self.timeline).outcome.is_none() {
-            match self.wakes.recv_timeout(Duration::from_millis(5)) {
-                Ok(Wake::RunGone) => break,
-                _ => anyhow::ensure!(
-                    Instant::now() < deadline,
-                    "the run does not answer; `iodyno sessions` shows whether it is still going"
-                ),
+            if let Ok(Wake::RunGone) = self.wakes.recv_timeout(Duration::from_millis(5)) {
+                break;
             }
+            let now = lock(&self.timeline).now;
+            if now != heard.0 {
+                heard = (now, Instant::now());
+            }
+            anyhow::ensure!(
+                heard.1.elapsed() < SILENCE_LIMIT,
+                "{FROZEN}; it will stop as soon as it runs again"
+            );
         }
         Ok(Exit::Ended(Box::new(std::mem::take(&mut *lock(&self.timeline)))))
     }

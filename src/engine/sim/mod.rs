@@ -10,10 +10,12 @@ use super::account::Account;
 use super::arena::Arena;
 use super::port::{Completion, Io, Port, Tag};
 use super::worker::Worker;
-use super::{Engine, Order, Report, Started, job};
+use super::{Engine, LoadSpec, Report, Started, job};
 use crate::units::Nanos;
+use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::rc::Rc;
 
 /// What the workers run against: the model, or in tests a drive with a known delay.
 pub trait Drive {
@@ -29,8 +31,9 @@ pub trait Drive {
     /// The next load's reads and writes carry stamps.
     fn expect_stamps(&mut self, _stamps: bool) {}
 
-    fn as_ssd(&mut self) -> Option<&mut Ssd> {
-        None
+    /// When time that has reached `now` goes on. It is later only where a test stops the host.
+    fn host_resumes(&self, now: Nanos) -> Nanos {
+        now
     }
 }
 
@@ -72,7 +75,8 @@ impl<D: Drive> Port for SimPort<'_, D> {
 }
 
 pub struct Simulator<D> {
-    drive: D,
+    /// Shared with whatever reads its sensors and changes its settings.
+    drive: Rc<RefCell<D>>,
     workers: Vec<(Worker, Pending)>,
     /// When each worker next has something to do.
     wakes: Vec<Nanos>,
@@ -80,8 +84,19 @@ pub struct Simulator<D> {
 }
 
 impl<D: Drive> Simulator<D> {
-    pub fn new(drive: D) -> Self {
+    pub fn new(drive: Rc<RefCell<D>>) -> Self {
         Self { drive, workers: Vec::new(), wakes: Vec::new(), now: Nanos::ZERO }
+    }
+
+    fn hand_out(&mut self, accounts: Vec<Account>) {
+        let drive = &mut *self.drive.borrow_mut();
+        self.workers.resize_with(self.workers.len().max(accounts.len()), || (Worker::new(), Pending::new()));
+        let mut accounts = accounts.into_iter().map(Box::new);
+        for (worker, pending) in &mut self.workers {
+            worker.prepare(&mut SimPort { drive, pending, now: self.now }, accounts.next());
+            worker.start(self.now);
+        }
+        self.wakes = vec![self.now; self.workers.len()];
     }
 }
 
@@ -90,48 +105,55 @@ impl<D: Drive> Engine for Simulator<D> {
         self.now
     }
 
-    fn start(&mut self, order: &Order) -> anyhow::Result<Started> {
-        let equip = |job: job::Job| {
-            Arena::new(job.depth, job.stream.block, false).map(|arena| Box::new(Account::new(job, arena)))
-        };
-        let accounts = job::deal(order, false)?.into_iter().map(equip).collect::<Result<Vec<_>, _>>()?;
-        let count = accounts.len();
-        if count > 0 {
-            self.drive.expect_stamps(order.streams.iter().any(|(stream, _)| stream.verify));
+    fn has_own_clock(&self) -> bool {
+        true
+    }
+
+    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<Started> {
+        let mut accounts = Vec::new();
+        for job in job::deal(load, false)? {
+            let arena = Arena::new(job.depth, job.stream.block, false)?;
+            accounts.push(Account::new(job, arena));
         }
-        self.workers.resize_with(self.workers.len().max(count), || (Worker::new(), Pending::new()));
-        let mut accounts = accounts.into_iter();
-        for (worker, pending) in &mut self.workers {
-            worker.prepare(&mut SimPort { drive: &mut self.drive, pending, now: self.now }, accounts.next());
-            worker.start(self.now);
+        let workers = accounts.len();
+        if workers > 0 {
+            self.drive.borrow_mut().expect_stamps(load.streams.iter().any(|(stream, _)| stream.verify));
         }
-        self.wakes = vec![self.now; self.workers.len()];
-        Ok(Started { at: self.now, workers: count })
+        self.hand_out(accounts);
+        Ok(Started { at: self.now, workers })
+    }
+
+    fn stop(&mut self) {
+        self.hand_out(Vec::new());
     }
 
     fn collect(&mut self, until: Nanos, into: &mut Vec<Report>) {
+        let drive = &mut *self.drive.borrow_mut();
+        self.now = drive.host_resumes(self.now);
         let mut until = until.max(self.now);
-        while let Some((index, &wake)) =
-            self.wakes.iter().enumerate().min_by_key(|(_, wake)| **wake).filter(|(_, wake)| **wake <= until)
+        while let Some((index, &wake)) = self.wakes.iter().enumerate().min_by_key(|(_, wake)| **wake)
+            && wake <= until
         {
             self.now = self.now.max(wake);
             let (worker, pending) = &mut self.workers[index];
-            let next =
-                worker.step(&mut SimPort { drive: &mut self.drive, pending, now: self.now }, &mut |report| {
-                    until = if report.closing.is_some() { self.now } else { until };
-                    into.push(report);
-                });
+            let next = worker.step(&mut SimPort { drive, pending, now: self.now }, &mut |report| {
+                if report.closing.is_some() {
+                    until = self.now;
+                }
+                into.push(report);
+            });
             self.wakes[index] = pending.peek().map_or(next.wake, |first| next.wake.min(first.0.0));
         }
         self.now = until;
-        self.drive.advance(until);
+        drive.advance(until);
     }
 
     fn in_flight(&self) -> u64 {
         self.workers.iter().map(|(_, pending)| pending.len() as u64).sum()
     }
 
-    fn simulated_ssd(&mut self) -> Option<&mut Ssd> {
-        self.drive.as_ssd()
+    fn shut_down(&mut self) {
+        self.workers.clear();
+        self.wakes.clear();
     }
 }

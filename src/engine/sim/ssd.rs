@@ -168,6 +168,10 @@ impl Ssd {
         self.passes.clear();
     }
 
+    pub fn power_state(&self) -> u8 {
+        self.power_state as u8
+    }
+
     pub fn set_power_state(&mut self, state: u8) {
         self.power_state = usize::from(state).min(POWER_STATES.len() - 1);
     }
@@ -253,9 +257,5 @@ impl Drive for Ssd {
 
     fn expect_stamps(&mut self, stamps: bool) {
         self.stamps = stamps;
-    }
-
-    fn as_ssd(&mut self) -> Option<&mut Ssd> {
-        Some(self)
     }
 }

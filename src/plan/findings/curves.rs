@@ -1,6 +1,6 @@
 //! Findings about the shape of a sweep: tables, grids, knees and ratios.
 
-use super::{Measured, Ratio, Selector};
+use super::{Ratio, Selector, StepResult};
 use crate::load::Stream;
 use crate::record::{Finding, Grid, Swept, Table};
 use crate::stats::Knee;
@@ -11,13 +11,13 @@ use serde_json::{Map, Value, json};
 const USUAL: [Metric; 11] =
     [Iops, Bandwidth, Mean, P50, P99, P99_9, P99_99, Max, Watts, IopsPerWatt, BandwidthPerWatt];
 
-fn with_table(finding: Finding, points: &[&Measured], metrics: &[Metric]) -> Finding {
+fn with_table(finding: Finding, points: &[&StepResult], metrics: &[Metric]) -> Finding {
     let mut table = Table::new(["load"].into_iter().chain(metrics.iter().map(|metric| metric.title())));
-    let cells = |point: &&Measured| {
+    let cells = |point: &&StepResult| {
         [point.name()].into_iter().chain(metrics.iter().map(|m| m.cell(&point.totals))).collect()
     };
     table.rows.extend(points.iter().map(cells));
-    let figures = |point: &&Measured| {
+    let figures = |point: &&StepResult| {
         let key = |metric: &Metric| match metric {
             Bandwidth => "bytes_per_s".into(),
             latency if latency.is_latency() => format!("{}_us", latency.name()),
@@ -30,16 +30,16 @@ fn with_table(finding: Finding, points: &[&Measured], metrics: &[Metric]) -> Fin
         .with("points", points.iter().map(figures).collect::<Vec<_>>())
 }
 
-pub fn table(points: &[Measured], metrics: &[Metric]) -> Finding {
+pub fn table(points: &[StepResult], metrics: &[Metric]) -> Finding {
     let headline =
         if metrics.is_empty() { &[Iops, Bandwidth, P99][..] } else { &metrics[..metrics.len().min(3)] };
-    let in_words = |point: &Measured| {
+    let in_words = |point: &StepResult| {
         let figures = headline
             .iter()
             .map(|m| m.of(&point.totals).map_or(format!("{} not measured", m.title()), |v| m.phrase(v)));
         format!("{}: {}", point.name(), figures.collect::<Vec<_>>().join(", "))
     };
-    let points: Vec<&Measured> = points.iter().collect();
+    let points: Vec<&StepResult> = points.iter().collect();
     let message = match points.as_slice() {
         few @ ([_] | [_, _]) => few.iter().map(|point| in_words(point)).collect::<Vec<_>>().join("; "),
         many => show::plural(many.len() as u64, "point"),
@@ -49,10 +49,10 @@ pub fn table(points: &[Measured], metrics: &[Metric]) -> Finding {
 
 /// Points that share a key, in the order in which the keys first come.
 fn grouped<'a, K: PartialEq>(
-    points: &'a [Measured],
-    key: impl Fn(&'a Measured) -> K,
-) -> Vec<(K, Vec<&'a Measured>)> {
-    let mut groups: Vec<(K, Vec<&Measured>)> = Vec::new();
+    points: &'a [StepResult],
+    key: impl Fn(&'a StepResult) -> K,
+) -> Vec<(K, Vec<&'a StepResult>)> {
+    let mut groups: Vec<(K, Vec<&StepResult>)> = Vec::new();
     for (key, point) in points.iter().map(|point| (key(point), point)) {
         match groups.iter_mut().rfind(|(known, _)| *known == key) {
             Some((_, group)) => group.push(point),
@@ -63,12 +63,12 @@ fn grouped<'a, K: PartialEq>(
 }
 
 /// The two innermost swept dials make each grid.
-pub fn grids(points: &[Measured], metric: Metric) -> Vec<Finding> {
+pub fn grids(points: &[StepResult], metric: Metric) -> Vec<Finding> {
     let groups = grouped(points, |point| {
         (&point.step.label, point.step.sweep.split_last_chunk::<2>().map(|(outer, _)| outer))
     });
     let grid = |((label, outer), group): ((&Option<String>, Option<&[Swept]>), _)| {
-        let group: Vec<&Measured> = group;
+        let group: Vec<&StepResult> = group;
         let [(row_dial, _), (column_dial, _)] = group[0].step.sweep.last_chunk()?;
         let cells = group.iter().filter_map(|point| {
             let [(_, row), (_, column)] = point.step.sweep.last_chunk()?;
@@ -86,17 +86,17 @@ pub fn grids(points: &[Measured], metric: Metric) -> Vec<Finding> {
     groups.into_iter().filter_map(grid).collect()
 }
 
-fn depth(point: &Measured) -> u32 {
+fn depth(point: &StepResult) -> u32 {
     point.step.streams.iter().map(Stream::depth).sum()
 }
 
-pub fn knees(points: &[Measured], within: Percent) -> Vec<Finding> {
-    let curve = |point: &Measured| {
+pub fn knees(points: &[StepResult], within: Percent) -> Vec<Finding> {
+    let curve = |point: &StepResult| {
         let others: Vec<_> =
             point.step.sweep.iter().filter(|(dial, _)| !dial.ends_with("qd")).cloned().collect();
         (point.step.streams.iter().map(Stream::shape).collect::<Vec<_>>().join(" + "), others)
     };
-    let knee = |((shape, _), curve): ((String, _), Vec<&Measured>)| {
+    let knee = |((shape, _), curve): ((String, _), Vec<&StepResult>)| {
         let Knee { point: knee, peak_iops: peak, still_rising: rising } =
             Knee::of(&curve, within, |point| (depth(point), point.totals.iops()))?;
         let figures =
@@ -127,8 +127,8 @@ pub fn knees(points: &[Measured], within: Percent) -> Vec<Finding> {
     grouped(points, curve).into_iter().filter_map(knee).collect()
 }
 
-pub fn highest_rate(points: &[Measured]) -> Finding {
-    let rate = |point: &Measured| point.step.streams.iter().filter_map(Stream::rate_iops).sum::<f64>();
+pub fn highest_rate(points: &[StepResult]) -> Finding {
+    let rate = |point: &StepResult| point.step.streams.iter().filter_map(Stream::rate_iops).sum::<f64>();
     let best =
         points.iter().filter(|point| point.shortfall().is_none()).max_by(|a, b| rate(a).total_cmp(&rate(b)));
     let next = points.iter().find(|point| rate(point) > best.map_or(0.0, rate));
@@ -157,22 +157,22 @@ pub fn highest_rate(points: &[Measured]) -> Finding {
     finding.with("rate_iops", best.map(rate))
 }
 
-pub fn ratio(points: &[Measured], ask: &Ratio) -> Finding {
+pub fn ratio(points: &[StepResult], spec: &Ratio) -> Finding {
     let value = |selector: &Selector| {
-        ask.metric.of(&points.iter().find(|point| selector.matches(&point.step))?.totals)
+        spec.metric.of(&points.iter().find(|point| selector.matches(&point.step))?.totals)
     };
-    let Some((of, to)) = value(&ask.of).zip(value(&ask.to)).filter(|(_, to)| *to > 0.0) else {
+    let Some((of, to)) = value(&spec.of).zip(value(&spec.to)).filter(|(_, to)| *to > 0.0) else {
         return Finding::new("ratio", "not measured, since one of its two points is missing")
             .with("ratio", None::<f64>);
     };
-    let above = ask.above.map(|limit| of / to > limit);
+    let above = spec.above.map(|limit| of / to > limit);
     let verdict = above
-        .map(|above| format!("; {}", if above { &ask.then } else { &ask.otherwise }))
+        .map(|above| format!("; {}", if above { &spec.then } else { &spec.otherwise }))
         .unwrap_or_default();
     let message = format!(
         "{} against {}, or {} times{verdict}",
-        ask.metric.phrase(of),
-        ask.metric.show(to),
+        spec.metric.phrase(of),
+        spec.metric.show(to),
         show::digits3(of / to)
     );
     Finding::new("ratio", message).with("ratio", of / to).with("above", above)

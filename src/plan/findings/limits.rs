@@ -1,12 +1,15 @@
 //! Pass or fail against stated limits.
 
-use super::Measured;
+use super::StepResult;
 use crate::load::{Geometry, Stream};
 use crate::plan::Step;
-use crate::record::{Finding, Stop, Table};
+use crate::record::{Code, Evidence, Finding, Stop, Table, Verdict};
 use crate::stats::{Metric, Totals};
 use crate::units::{Nanos, Percent, show};
 use anyhow::{Result, ensure};
+
+/// The share of a step for which iodyno may have been stopped, where every limit was met all the same.
+const STOP_TOLERATED: f64 = 0.01;
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -27,8 +30,22 @@ struct Check {
     passed: bool,
 }
 
+/// A part of a step over which the limits must hold.
+struct Stretch<'a> {
+    name: String,
+    totals: &'a Totals,
+    kind: StretchKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum StretchKind {
+    Step,
+    Period,
+    /// The last period, with all that came after it.
+    Ending,
+}
+
 impl Limits {
-    /// A figure that could not be measured has not met its limit.
     fn checks(&self, totals: &Totals) -> Vec<Check> {
         let bound = |&(metric, limit): &(Metric, f64), most: bool| {
             let value = metric.of(totals);
@@ -48,7 +65,7 @@ impl Limits {
         bounds.chain(self.over.iter().map(share)).collect()
     }
 
-    /// Refuses a limit that this step could never measure, since it would fail whatever the drive did.
+    /// Refuses a limit that this step could never measure, since it could not pass whatever the drive did.
     pub(super) fn check(&self, step: &Step, streams: &[&Stream], geometry: &Geometry) -> Result<()> {
         let time = self.every.or(step.known_duration(geometry));
         let most_ios = |stream: &&Stream| {
@@ -79,69 +96,138 @@ impl Limits {
         Ok(())
     }
 
-    fn stretches<'a>(&self, point: &'a Measured) -> Vec<(String, &'a Totals)> {
-        let unit = if self.every == Some(Nanos::secs(3600)) { "hour" } else { "period" };
-        match self.every {
-            Some(_) if !point.periods.is_empty() => {
-                (1..).zip(&point.periods).map(|(n, totals)| (format!("{unit} {n}"), totals)).collect()
-            }
-            _ => vec![(point.name(), &point.totals)],
-        }
-    }
-
-    pub(super) fn breaches(&self, point: &Measured) -> Vec<String> {
-        let mut breaches = Vec::new();
-        for (name, totals) in self.stretches(point) {
-            breaches.extend(self.checks(totals).into_iter().filter(|check| !check.passed).map(|check| {
-                let value = if check.value.is_some() {
-                    format!("is {}", check.shown)
-                } else {
-                    "could not be measured".into()
-                };
-                format!("{name}: {} {value}, and must be {}", check.title, check.limit)
-            }));
-        }
-        breaches
-    }
-
-    pub(super) fn judge(&self, points: &[Measured]) -> Finding {
-        let behind = points
-            .iter()
-            .filter(|point| point.stop == Stop::Backlog)
-            .filter_map(|p| Some(format!("{}: {}", p.name(), p.shortfall()?)));
-        let breaches: Vec<String> =
-            behind.chain(points.iter().flat_map(|point| self.breaches(point))).collect();
-        let limits = self.checks(&Totals::default());
-        let mut table =
-            Table::new([String::new()].into_iter().chain(limits.iter().map(|check| check.title.clone())));
-        let mut rows = Vec::new();
-        for (name, totals) in points.iter().flat_map(|point| self.stretches(point)) {
-            let checks = self.checks(totals);
-            let passed = checks.iter().all(|check| check.passed);
-            rows.push(serde_json::json!({"name": name, "values": checks.iter().map(|c| c.value).collect::<Vec<_>>(), "passed": passed}));
-            let cells =
-                checks
-                    .into_iter()
-                    .map(|check| check.shown)
-                    .chain([if passed { "pass" } else { "FAIL" }.into()]);
-            table.rows.push([name].into_iter().chain(cells).collect());
-        }
-        table.columns.push("result".into());
-        table.rows.push(
-            ["limit".into()]
-                .into_iter()
-                .chain(limits.iter().map(|check| check.limit.clone()))
-                .chain([String::new()])
-                .collect(),
-        );
-        let cut_short = points.iter().any(|point| point.stop == Stop::Skipped || point.stop.is_abrupt());
-        let message = match breaches.as_slice() {
-            [] if cut_short => "within every limit so far, but cut short".into(),
-            [] => "within every limit".into(),
-            [only] => format!("failed: {only}"),
-            [first, more @ ..] => format!("failed: {first} (and {} more)", more.len()),
+    fn stretches<'a>(&self, point: &'a StepResult) -> Vec<Stretch<'a>> {
+        let series = point.periods.iter().find(|series| Some(series.length) == self.every);
+        let Some(series) = series.filter(|series| !series.whole.is_empty()) else {
+            return vec![Stretch { name: point.name(), totals: &point.totals, kind: StretchKind::Step }];
         };
-        let passed = Some(breaches.is_empty()).filter(|passed| !(*passed && cut_short));
-        Finding { table: Some(table), passed, ..Finding::new("limits", message) }.with("rows", rows)
+        let unit = if series.length == Nanos::secs(3600) { "hour" } else { "period" };
+        let mut stretches = Vec::new();
+        for (number, totals) in (1..).zip(&series.whole) {
+            stretches.push(Stretch { name: format!("{unit} {number}"), totals, kind: StretchKind::Period });
+        }
+        for totals in &series.endings {
+            let name = format!("the last {unit}, to the end of the step");
+            stretches.push(Stretch { name, totals, kind: StretchKind::Ending });
+        }
+        stretches
+    }
+
+    /// Checks a stretch, of one stream if that is given.
+    fn weigh_stretch(
+        &self,
+        point: &StepResult,
+        stream: Option<usize>,
+        stretch: &Stretch<'_>,
+    ) -> (Vec<Check>, Evidence) {
+        let checks = match stream {
+            Some(index) => self.checks(&stretch.totals.only(index)),
+            None => self.checks(stretch.totals),
+        };
+        let mut evidence = Evidence::default();
+        for Check { title, limit, value, shown, passed } in &checks {
+            if *passed {
+                evidence.met();
+            } else if value.is_some() {
+                evidence.fail(format!("{}: {title} is {shown}, and must be {limit}", stretch.name));
+            } else {
+                evidence.gap(format!("{}: {title} could not be measured, and must be {limit}", stretch.name));
+            }
+        }
+        if stretch.kind != StretchKind::Step
+            && let Some(missed) = point.missed_rate_in(stretch.totals)
+        {
+            evidence.fail(format!("{}: {missed}", stretch.name));
+        }
+        if stretch.kind != StretchKind::Period && point.stop.is_cut_short() {
+            // The rest of the stretch might have made up for it.
+            evidence.doubt(format!("{} was cut short", point.name()));
+        }
+        (checks, evidence)
+    }
+
+    /// The stretches that are worth a row. An ending is one only where it says more than the periods do.
+    fn rows(&self, point: &StepResult, stream: Option<usize>) -> Vec<(String, Vec<Check>, Evidence)> {
+        let mut rows = Vec::new();
+        let mut worst = Verdict::Pass;
+        for stretch in self.stretches(point) {
+            let (checks, evidence) = self.weigh_stretch(point, stream, &stretch);
+            if stretch.kind == StretchKind::Ending && evidence.verdict() <= worst {
+                continue;
+            }
+            worst = worst.max(evidence.verdict());
+            rows.push((stretch.name, checks, evidence));
+        }
+        rows
+    }
+
+    /// All the evidence on one step. A limit holds only at the load that was asked, so every stream's rate counts.
+    pub(super) fn weigh(&self, point: &StepResult, stream: Option<usize>) -> Evidence {
+        let name = point.name();
+        let mut evidence = Evidence::default();
+        let missed = point.missed_rate().map(|missed| format!("{name}: {missed}"));
+        // A backlog ended the step, so it comes first; a rate that was only missed comes after the limits.
+        let (before, after) = if point.stop == Stop::Backlog { (missed, None) } else { (None, missed) };
+        if let Some(backlog) = before {
+            evidence.fail(backlog);
+        }
+        for (_, _, of_row) in self.rows(point, stream) {
+            evidence.add(of_row);
+        }
+        if let Some(missed) = after {
+            evidence.fail(missed);
+        }
+        let stopped = point.host_stopped;
+        let stop_matters =
+            evidence.verdict() != Verdict::Pass || stopped > point.totals.span.scaled(STOP_TOLERATED);
+        if stopped > Nanos::ZERO && stop_matters {
+            evidence.doubt(format!("{name}: the host kept iodyno from running for {stopped}"));
+        }
+        if point.warnings.contains(&Code::Unwritten) {
+            evidence.gap(format!("{name}: the blocks read were never written"));
+        }
+        let errors = point.totals.sum(|tally| tally.errors);
+        if errors > 0 {
+            evidence.fail(format!("{name}: {} failed", show::plural(errors, "I/O")));
+        }
+        evidence
+    }
+
+    /// Each point comes with the one stream that is judged, if it is not all of them.
+    pub(super) fn judge(&self, points: &[(&StepResult, Option<usize>)], missing: Evidence) -> Finding {
+        let limits = self.checks(&Totals::default());
+        let titles = limits.iter().map(|check| check.title.as_str());
+        let mut table = Table::new([""].into_iter().chain(titles).chain(["result"]));
+        let mut rows = Vec::new();
+        let mut evidence = Evidence::default();
+        for &(point, stream) in points {
+            let of_point = self.weigh(point, stream);
+            let of_rows = self.rows(point, stream);
+            let is_whole_step = of_rows.len() == 1;
+            for (name, checks, of_row) in of_rows {
+                let verdict =
+                    if is_whole_step { of_point.verdict() } else { of_row.verdict().min(of_point.verdict()) };
+                let values: Vec<Option<f64>> = checks.iter().map(|check| check.value).collect();
+                let passed = verdict == Verdict::Pass;
+                rows.push(
+                    serde_json::json!({"name": name, "values": values, "passed": passed, "verdict": verdict}),
+                );
+                let mut cells = vec![name];
+                cells.extend(checks.into_iter().map(|check| check.shown));
+                cells.push(if passed { "pass" } else { verdict.word() }.into());
+                table.rows.push(cells);
+            }
+            evidence.add(of_point);
+        }
+        evidence.add(missing);
+        let stated = limits.iter().map(|check| check.limit.as_str());
+        table.rows.push(["limit"].into_iter().chain(stated).chain([""]).map(String::from).collect());
+        let reason = evidence.reason().unwrap_or_default();
+        let message = match evidence.verdict() {
+            Verdict::Pass => "within every limit".into(),
+            Verdict::NotJudged => reason,
+            Verdict::Fail => format!("failed: {reason}"),
+        };
+        Finding { table: Some(table), ..Finding::new("limits", message) }.judged(&evidence).with("rows", rows)
     }
 }

@@ -1,17 +1,44 @@
 //! Findings about the drive itself: whether it settled, kept its data and stayed well.
 
-use super::{DriveRecord, Measured};
+use super::StepResult;
 use crate::nvme::pages::warning_words;
-use crate::record::{Finding, Stop, Table, Track};
+use crate::record::{Evidence, Finding, Stop, Table, Track, Verdict};
 use crate::stats::Metric;
-use crate::steady::{Judge, PATIENCE, Verdict, WINDOW};
+use crate::steady::{Judge, PATIENCE, Steadiness, WINDOW};
 use crate::units::{Bytes, show};
 
 /// With no error in n bits, the rate is under this many in n, at 95% confidence.
 const RULE_OF_THREE: f64 = 3.0;
 const ENTERPRISE_LIMIT: f64 = 1e-16;
 
-/// On one load that ran until steady. It fails only by giving up: running out of time decides nothing.
+/// What verifying has shown so far.
+#[derive(Clone, Debug, Default)]
+pub struct Integrity {
+    pub verified_bytes: u64,
+    /// Read by a verifying load, and found to have no stamp.
+    pub unstamped_bytes: u64,
+    pub bad_blocks: u64,
+    /// The first bad blocks: what was wrong, and at which byte.
+    pub damage: Vec<(&'static str, u64)>,
+    /// What was to be checked and was not.
+    pub gaps: Vec<String>,
+    /// Nothing has been checked since the last verified writes.
+    pub has_unread_writes: bool,
+}
+
+/// What the whole run has seen of the drive so far.
+#[derive(Clone, Debug, Default)]
+pub struct DriveRecord {
+    pub errors: u64,
+    pub integrity: Integrity,
+    /// As far as SMART has been read.
+    pub new_media_errors: Option<u64>,
+    pub critical_warning: u8,
+    /// Why SMART is not known from before the first I/O until now, if it is not.
+    pub smart_gap: Option<String>,
+}
+
+/// On one load that ran until steady. Only a load that settled has a verdict here.
 pub fn steadiness(label: &str, judge: Option<&Judge>, stop: Stop) -> Finding {
     let rounds = judge.map_or(Vec::new(), |judge| judge.rounds.clone());
     let (count, window) = (show::plural(rounds.len() as u64, "round"), judge.and_then(Judge::window));
@@ -22,21 +49,28 @@ pub fn steadiness(label: &str, judge: Option<&Judge>, stop: Stop) -> Finding {
         _ if stop == Stop::GaveUp => {
             format!("not steady; gave up {PATIENCE} rounds after a verdict became possible")
         }
-        _ if judge.is_none_or(|judge| judge.verdict() == Verdict::Waiting) => {
+        _ if judge.is_none_or(|judge| judge.steadiness() == Steadiness::Waiting) => {
             format!("ended after {count}, before a verdict on steady state was possible")
         }
         _ => format!("not steady after {count}"),
     };
-    let passed = matches!(stop, Stop::Steady | Stop::GaveUp).then_some(reached);
-    let finding = Finding { passed, ..Finding::new("steady", format!("{label}: {message}{excursions}")) };
+    let finding = passed_if(reached, Finding::new("steady", format!("{label}: {message}{excursions}")));
     let finding = finding.with("reached", reached).with("rounds", rounds.len());
     Finding { tracks: vec![Track::new(label.into(), Metric::Iops, rounds)], ..finding }
 }
 
+fn passed_if(reached: bool, finding: Finding) -> Finding {
+    if !reached {
+        return finding;
+    }
+    let mut evidence = Evidence::default();
+    evidence.met();
+    finding.judged(&evidence)
+}
+
 /// On steps that were repeated in rounds.
-pub fn rounds(tracks: Vec<Track>) -> Finding {
-    let (count, reached) =
-        (tracks.first().map_or(0, |track| track.rounds.len()), tracks.iter().all(Track::is_steady));
+pub fn rounds(tracks: Vec<Track>, reached: bool) -> Finding {
+    let count = tracks.first().map_or(0, |track| track.rounds.len());
     let window = format!("results are over rounds {} to {count}", count.saturating_sub(WINDOW) + 1);
     let message = format!(
         "{} after {}; {window}",
@@ -57,13 +91,12 @@ pub fn rounds(tracks: Vec<Track>) -> Finding {
             .chain(figures.unwrap_or_else(|| [show::UNKNOWN; 3].map(String::from)))
             .collect()
     }));
-    Finding { table: Some(table), tracks, ..Finding::new("steady", message) }
-        .judged(reached)
+    passed_if(reached, Finding { table: Some(table), tracks, ..Finding::new("steady", message) })
         .with("reached", reached)
         .with("rounds", count)
 }
 
-pub fn cliff(point: &Measured) -> Finding {
+pub fn cliff(point: &StepResult) -> Finding {
     let written = Bytes(point.totals.sum(|tally| tally.write.bytes));
     let message = point.cliff.map_or("no write cliff was seen".into(), |cliff| cliff.describe());
     Finding::new("cliff", format!("{message}; {written} written in {}", point.totals.span))
@@ -73,86 +106,105 @@ pub fn cliff(point: &Measured) -> Finding {
         .with("to_iops", point.cliff.map(|cliff| cliff.to_iops))
 }
 
-pub fn integrity(drive: &DriveRecord) -> Finding {
-    let (checked, faults) = (Bytes(drive.verified_bytes), drive.bad_blocks + drive.errors);
-    let (bits, unchecked) = (checked.0 as f64 * 8.0, Bytes(drive.read_bytes.saturating_sub(checked.0)));
-    let (rate, bound) = (
-        (bits > 0.0).then(|| faults as f64 / bits),
-        (bits > 0.0 && faults == 0).then(|| RULE_OF_THREE / bits),
-    );
-    let mut message = match (bound, faults) {
-        (Some(bound), _) => format!(
-            "{checked} read back with no error, which puts the error rate under {bound:.1e} a bit at 95% confidence; the \
-             enterprise limit, 1 in 10^16, {}",
-            if bound <= ENTERPRISE_LIMIT {
-                "is met".into()
-            } else {
-                format!("would take {} to show", show::capacity(RULE_OF_THREE / ENTERPRISE_LIMIT / 8.0))
-            }
-        ),
-        (None, 0) => "nothing was verified, since no block that carries a stamp was read".into(),
-        (None, _) => {
-            let first = drive
-                .damage
-                .first()
-                .map(|(what, offset)| format!("; the first is {what} at offset {offset}"));
-            let rate = rate.map(|rate| {
-                format!(", or {rate:.1e} errors a bit against the enterprise limit of 1 in 10^16")
-            });
-            let counts = format!(
-                "{} and {}",
-                show::plural(drive.bad_blocks, "bad block"),
-                show::plural(drive.errors, "I/O error")
-            );
-            format!(
-                "{counts} in {checked} read back{}{}",
-                rate.unwrap_or_default(),
-                first.unwrap_or_default()
-            )
-        }
+/// What so many bytes with no error say of the error rate.
+fn describe_bound(checked: Bytes, bound: f64) -> String {
+    let against_limit = if bound <= ENTERPRISE_LIMIT {
+        "is met".into()
+    } else {
+        format!("would take {} to show", show::capacity(RULE_OF_THREE / ENTERPRISE_LIMIT / 8.0))
     };
-    if unchecked.0 > 0 && checked.0 > 0 {
-        message += &format!("; another {unchecked} read had no stamp to check");
+    format!(
+        "{checked} read back with no error, which puts the error rate under {bound:.1e} a bit at 95% confidence; the \
+         enterprise limit, 1 in 10^16, {against_limit}"
+    )
+}
+
+/// `evidence` holds what the caller knows to be missing.
+pub fn integrity(drive: &DriveRecord, mut evidence: Evidence) -> Finding {
+    let found = &drive.integrity;
+    let checked = Bytes(found.verified_bytes);
+    let faults = found.bad_blocks + drive.errors;
+    let bits = checked.0 as f64 * 8.0;
+    let rate = (bits > 0.0).then(|| faults as f64 / bits);
+    for gap in &found.gaps {
+        evidence.gap(gap);
+    }
+    if checked.0 > 0 {
+        evidence.met();
+    } else {
+        evidence.gap("no block that carries a stamp was read");
+    }
+    let counts = format!(
+        "{} and {}",
+        show::plural(found.bad_blocks, "bad block"),
+        show::plural(drive.errors, "I/O error")
+    );
+    if faults > 0 {
+        evidence.fail(&counts);
+    }
+    let reason = evidence.reason().unwrap_or_default();
+    let mut message = match evidence.verdict() {
+        Verdict::Pass => describe_bound(checked, RULE_OF_THREE / bits),
+        Verdict::NotJudged if checked.0 == 0 => format!("nothing was verified, since {reason}"),
+        Verdict::NotJudged => format!("{checked} read back with no error, but {reason}"),
+        Verdict::Fail => format!("{counts} in {checked} read back"),
+    };
+    if let Some(rate) = rate.filter(|rate| *rate > 0.0) {
+        message += &format!(", or {rate:.1e} errors a bit against the enterprise limit of 1 in 10^16");
+    }
+    if let Some((what, offset)) = found.damage.first() {
+        message += &format!("; the first is {what} at offset {offset}");
+    }
+    if found.unstamped_bytes > 0 && evidence.verdict() != Verdict::NotJudged {
+        message += &format!("; another {} read had no stamp to check", Bytes(found.unstamped_bytes));
     }
     let mut table = Table::new(["bad block", "offset in bytes"]);
-    table.rows.extend(drive.damage.iter().map(|(what, offset)| vec![(*what).into(), offset.to_string()]));
-    let damage: Vec<_> = drive
-        .damage
-        .iter()
-        .map(|(what, offset)| serde_json::json!({"kind": what, "offset": offset}))
-        .collect();
-    let (passed, table) =
-        ((checked.0 > 0 || faults > 0).then_some(faults == 0), (!damage.is_empty()).then_some(table));
-    Finding { passed, table, ..Finding::new("integrity", message) }
+    let mut damage = Vec::new();
+    for (what, offset) in &found.damage {
+        table.rows.push(vec![(*what).into(), offset.to_string()]);
+        damage.push(serde_json::json!({"kind": what, "offset": offset}));
+    }
+    Finding { table: (!damage.is_empty()).then_some(table), ..Finding::new("integrity", message) }
+        .judged(&evidence)
         .with("verified_bytes", checked)
-        .with("bad_blocks", drive.bad_blocks)
+        .with("unstamped_bytes", found.unstamped_bytes)
+        .with("bad_blocks", found.bad_blocks)
         .with("errors_per_bit", rate)
-        .with("bound_per_bit", bound)
+        .with("bound_per_bit", (bits > 0.0 && faults == 0).then(|| RULE_OF_THREE / bits))
         .with("damage", damage)
 }
 
-pub fn health(drive: &DriveRecord) -> Finding {
+/// `evidence` holds what the caller knows to be missing.
+pub fn health(drive: &DriveRecord, mut evidence: Evidence) -> Finding {
     let counts = [
         (drive.errors, "I/O error"),
-        (drive.bad_blocks, "bad block"),
+        (drive.integrity.bad_blocks, "bad block"),
         (drive.new_media_errors.unwrap_or(0), "new media error"),
     ];
-    let mut faults: Vec<String> = counts
-        .into_iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, what)| show::plural(count, what))
-        .collect();
-    faults.extend(
-        (drive.critical_warning != 0)
-            .then(|| format!("a critical warning ({})", warning_words(drive.critical_warning))),
-    );
-    let message = match (faults.is_empty(), drive.new_media_errors) {
-        (false, _) => format!("failed, with {}", faults.join(", ")),
-        (true, Some(_)) => "no I/O error, bad block, new media error or critical warning".into(),
-        (true, None) => {
-            "no I/O error or bad block; SMART could not be read, so media errors and warnings are unknown"
-                .into()
+    let mut faults = Vec::new();
+    for (count, what) in counts {
+        if count > 0 {
+            faults.push(show::plural(count, what));
         }
+    }
+    if drive.critical_warning != 0 {
+        faults.push(format!("a critical warning ({})", warning_words(drive.critical_warning)));
+    }
+    if !faults.is_empty() {
+        evidence.fail(faults.join(", "));
+    }
+    match &drive.smart_gap {
+        Some(why) => evidence.gap(format!("{why}, so media errors and warnings are unknown")),
+        None => evidence.met(),
+    }
+    for gap in &drive.integrity.gaps {
+        evidence.gap(gap);
+    }
+    let reason = evidence.reason().unwrap_or_default();
+    let message = match evidence.verdict() {
+        Verdict::Pass => "no I/O error, bad block, new media error or critical warning".into(),
+        Verdict::NotJudged => format!("no I/O error or bad block, but {reason}"),
+        Verdict::Fail => format!("failed, with {reason}"),
     };
-    Finding::new("health", message).judged(faults.is_empty()).with("new_media_errors", drive.new_media_errors)
+    Finding::new("health", message).judged(&evidence).with("new_media_errors", drive.new_media_errors)
 }

@@ -134,7 +134,7 @@ fn is_refused_or_sound(plan: Result<Plan>) -> bool {
     plan.and_then(|plan| plan.fitted(&fit)).ok().is_none_or(|plan| {
         let sound = plan.estimate(&fit.geometry).time <= Nanos::NEVER
             && plan.blocks.iter().flat_map(Block::listed).all(|step| !step.label().is_empty());
-        sound && Pilot::new(plan, fit.geometry).next(&DriveRecord::default()).is_some()
+        sound && PlanCursor::new(plan, fit.geometry).next(&DriveRecord::default()).is_some()
     })
 }
 

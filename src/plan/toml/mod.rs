@@ -1,7 +1,7 @@
 //! Reads a plan in TOML. docs/plans.md describes the format.
 
-mod asks;
 mod node;
+mod specs;
 mod step;
 mod sweep;
 
@@ -146,7 +146,8 @@ fn block(table: &Node, inputs: &Inputs) -> Result<Block> {
         !steps.is_empty() && steps.iter().all(|step| matches!(step.action, Action::Purge | Action::Fill));
     let small_blocks =
         [("refuse", SmallBlocks::Refuse), ("skip", SmallBlocks::Skip), ("round-up", SmallBlocks::RoundUp)];
-    let asks = table.get("finding").map_or(&[][..], Node::items).iter().map(|ask| asks::read(ask, &steps));
+    let specs =
+        table.get("finding").map_or(&[][..], Node::items).iter().map(|spec| specs::read(spec, &steps));
     let rated = steps.iter().all(|step| step.streams.iter().any(|stream| stream.rate.is_some()));
     ensure!(
         !open_ended || rated,
@@ -155,7 +156,7 @@ fn block(table: &Node, inputs: &Inputs) -> Result<Block> {
     Ok(Block {
         origin: table.origin(),
         flow: flow(table, &steps)?,
-        asks: asks.collect::<Result<_>>()?,
+        specs: specs.collect::<Result<_>>()?,
         precondition: table.optional("precondition", parse_switch)?.unwrap_or(prepares),
         shared: table.get("shared").map(Node::text).transpose()?,
         only_if_unwritten: table
@@ -188,7 +189,7 @@ fn flow(table: &Node, steps: &[super::Step]) -> Result<Flow> {
         (None, Some(_)) if until_steady => {
             let track = |node: &Node| {
                 let metric = node.optional("metric", Metric::parse)?.unwrap_or(Metric::Iops);
-                Ok((asks::selector(node, &["metric"], steps)?, metric))
+                Ok((specs::selector(node, &["metric"], steps)?, metric))
             };
             let tracks = match table.get("track") {
                 Some(listed) => listed.items().iter().map(track).collect::<Result<_>>()?,

@@ -140,8 +140,9 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Part
             .events_of(target)
             .map(|m| vec![m.at.clock(), m.event.kind.name().into(), m.event.message.clone()]),
     );
+    let all_findings = history.all_findings();
     let (departures, findings): (Vec<&Finding>, Vec<&Finding>) =
-        history.findings.iter().partition(|finding| finding.kind == Finding::DEPARTURE);
+        all_findings.iter().partition(|finding| finding.kind == Finding::DEPARTURE);
     let smart = history.drives.iter().filter_map(tables::smart).map(|table| Table {
         columns: ["SMART", "before", "after", "change"].map(String::from).into(),
         ..table

@@ -10,14 +10,15 @@ pub use stream::StreamSettings;
 
 use crate::load::Stream;
 use crate::record::{
-    Action, DriveInfo, EngineKind, EventKind, Finding, Health, Host, Sources, Stop, Warning,
+    Action, DriveInfo, EngineKind, EventKind, Finding, Health, Host, Sources, Stop, Verdict, Warning,
 };
 use crate::stats::Metric;
-use crate::steady::Verdict;
+use crate::steady::Steadiness;
 use crate::target::TargetInfo;
 use crate::timeline::{History, SegmentHistory, Timeline};
 use crate::units::{Bytes, Watts};
 use serde::Serialize;
+use std::borrow::Cow;
 
 const SCHEMA: u32 = 1;
 
@@ -59,7 +60,8 @@ struct Target<'a> {
     #[serde(flatten)]
     info: &'a TargetInfo,
     segments: Vec<Segment<'a>>,
-    findings: &'a [Finding],
+    verdict: Option<Verdict>,
+    findings: Cow<'a, [Finding]>,
     drives: Vec<Drive<'a>>,
     sources: &'a Sources,
 }
@@ -164,7 +166,7 @@ fn segment<'a>(history: &'a History, step: &'a SegmentHistory) -> Segment<'a> {
         bytes_per_s_per_watt: Metric::BandwidthPerWatt.of(totals),
         cpu_cores: Some(totals.cores()).filter(|cores| *cores > 0.0),
         steady: (!judge.rounds.is_empty()).then(|| Steady {
-            reached: judge.verdict() == Verdict::Steady,
+            reached: judge.steadiness() == Steadiness::Steady,
             rounds: &judge.rounds,
             average: window.map(|window| window.average),
             range_pct: window.map(|window| window.range_pct),
@@ -195,7 +197,14 @@ fn target(history: &History) -> Target<'_> {
     // A segment that was cut off before its first second has no figures, which is not the same as zeros.
     let counted = history.measured().filter(|step| step.stop.is_some() || step.totals.span.0 > 0);
     let (segments, drives) = (counted.map(|step| segment(history, step)).collect(), drives.collect());
-    Target { info: &history.info, segments, findings: &history.findings, drives, sources: &history.sources }
+    Target {
+        info: &history.info,
+        segments,
+        verdict: history.verdict(),
+        findings: history.all_findings(),
+        drives,
+        sources: &history.sources,
+    }
 }
 
 pub fn summary(timeline: &Timeline) -> Summary<'_> {

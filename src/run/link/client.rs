@@ -5,8 +5,10 @@ use crate::command::Command;
 use crate::timeline::Timeline;
 use crate::units::text;
 use anyhow::{Context, Result, bail, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 /// The sessions that are running on this machine, oldest first.
 pub fn running() -> Vec<String> {
@@ -20,10 +22,15 @@ pub fn running() -> Vec<String> {
         .collect()
 }
 
+/// A run sends something every tick, so one that is silent for this long is frozen.
+pub const SILENCE_LIMIT: Duration = Duration::from_secs(5);
+pub const FROZEN: &str = "the run does not answer, as if its process were stopped or frozen";
+
 pub struct Client(BufReader<UnixStream>);
 
 impl Client {
-    pub fn connect(id: &str) -> Result<(Self, Timeline)> {
+    /// `first` is sent before anything is waited for, so that a frozen run gets it when it goes on.
+    pub fn connect(id: &str, first: Option<&Command>) -> Result<(Self, Timeline)> {
         let stream = UnixStream::connect_addr(&address(id)?)
             .ok()
             .context("that session is not running; `iodyno replay` plays it back")?;
@@ -32,12 +39,33 @@ impl Client {
             me.is_root() || peer(&stream) == Some(me),
             "that run was started by another user; only they, or root, can attach"
         );
-        Self::greet(stream)?.context("the run has just ended")
+        if let Some(command) = first {
+            let _ = write_line(&mut &stream, command);
+        }
+        let client = Self(BufReader::with_capacity(1 << 16, stream));
+        match first {
+            _ if !client.is_silent() => {}
+            Some(_) => bail!("{FROZEN}; it will stop as soon as it runs again"),
+            None => bail!("{FROZEN}; `kill -CONT` lets a stopped one go on"),
+        }
+        client.hear_greeting()?.context("the run has just ended")
+    }
+
+    /// Waits for the run to say something, and says whether it did not.
+    pub fn is_silent(&self) -> bool {
+        let limit = Timespec { tv_sec: SILENCE_LIMIT.as_secs() as i64, tv_nsec: 0 };
+        let mut socket = [PollFd::new(self.0.get_ref(), PollFlags::IN)];
+        self.0.buffer().is_empty() && poll(&mut socket, Some(&limit)) == Ok(0)
     }
 
     /// Waits for the run to begin. `None` if it ends first.
     pub fn greet(stream: UnixStream) -> Result<Option<(Self, Timeline)>> {
-        let (mut client, mut line) = (Self(BufReader::with_capacity(1 << 16, stream)), String::new());
+        Self(BufReader::with_capacity(1 << 16, stream)).hear_greeting()
+    }
+
+    fn hear_greeting(self) -> Result<Option<(Self, Timeline)>> {
+        let mut client = self;
+        let mut line = String::new();
         if !client.0.read_line(&mut line).is_ok_and(|read| read > 0) {
             return Ok(None);
         }
@@ -65,7 +93,7 @@ impl Client {
     /// Sends commands from another thread. A run that has gone takes none, which its screen learns by itself.
     pub fn sender(&self) -> Result<impl Fn(&Command) + Send + Sync + use<>> {
         let stream = self.0.get_ref().try_clone()?;
-        stream.set_write_timeout(Some(std::time::Duration::from_secs(1)))?;
+        stream.set_write_timeout(Some(Duration::from_secs(1)))?;
         Ok(move |command: &Command| {
             let mut line = Vec::new();
             let _ = write_line(&mut line, command).and_then(|()| (&stream).write_all(&line));

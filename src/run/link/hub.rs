@@ -19,7 +19,7 @@ const QUEUE_LIMIT: usize = 5000;
 const CLIENT_LIMIT: usize = 16;
 const COMMAND_LIMIT: u64 = 1 << 16;
 
-struct Seat {
+struct Subscriber {
     id: ClientId,
     queue: Sender<Arc<Message>>,
     queued: Arc<AtomicUsize>,
@@ -29,7 +29,7 @@ struct Seat {
     written: Receiver<()>,
 }
 
-impl Seat {
+impl Subscriber {
     fn send(&self, message: Arc<Message>) {
         self.queued.fetch_add(1, Ordering::Relaxed);
         let _ = self.queue.send(message);
@@ -42,38 +42,41 @@ impl Seat {
 }
 
 pub struct Hub {
-    seats: Vec<Seat>,
+    subscribers: Vec<Subscriber>,
     joined: ClientId,
     inbox: Inbox,
 }
 
 impl Hub {
-    /// Where it cannot listen, the run still works; it only cannot be attached to.
-    pub fn new(id: &str, inbox: &Inbox) -> Self {
-        if let Ok(listener) = address(id).and_then(|address| UnixListener::bind_addr(&address)) {
-            let inbox = inbox.clone();
-            let _ = thread::Builder::new().name("iodyno-listen".into()).spawn(move || {
-                for mut stream in listener.incoming().map_while(Result::ok) {
-                    if peer(&stream).is_some_and(|user| user.is_root() || user == rustix::process::geteuid())
-                    {
-                        inbox.send(Input::Joined(stream));
-                    } else {
-                        let _ = stream.set_nonblocking(true).and_then(|()| stream.write_all(b"refused\n"));
-                    }
-                }
-            });
-        }
-        Self { seats: Vec::new(), joined: 0, inbox: inbox.clone() }
+    pub fn new(inbox: &Inbox) -> Self {
+        Self { subscribers: Vec::new(), joined: 0, inbox: inbox.clone() }
     }
 
-    pub fn join(&mut self, stream: UnixStream) {
-        let Some(incoming) = stream.try_clone().ok().filter(|_| self.seats.len() < CLIENT_LIMIT) else {
-            return;
-        };
+    /// Where it cannot listen, the run still works; it only cannot be attached to.
+    pub fn listen(&self, id: &str) {
+        let Ok(listener) = address(id).and_then(|address| UnixListener::bind_addr(&address)) else { return };
+        let inbox = self.inbox.clone();
+        let _ = thread::Builder::new().name("iodyno-listen".into()).spawn(move || {
+            for mut stream in listener.incoming().map_while(Result::ok) {
+                if peer(&stream).is_some_and(|user| user.is_root() || user == rustix::process::geteuid()) {
+                    inbox.send(Input::Joined(stream));
+                } else {
+                    let _ = stream.set_nonblocking(true).and_then(|()| stream.write_all(b"refused\n"));
+                }
+            }
+        });
+    }
+
+    /// `None` if there is no room for another.
+    pub fn join(&mut self, stream: UnixStream) -> Option<ClientId> {
+        if self.subscribers.len() >= CLIENT_LIMIT {
+            return None;
+        }
+        let incoming = stream.try_clone().ok()?;
         self.joined += 1;
         let (id, inbox, queued) = (self.joined, self.inbox.clone(), Arc::<AtomicUsize>::default());
         let ((queue, messages), (writing, written)) = (channel(), channel());
-        self.seats.push(Seat { id, queue, queued: queued.clone(), behind: true, written });
+        self.subscribers.push(Subscriber { id, queue, queued: queued.clone(), behind: true, written });
         let _ = thread::Builder::new().name("iodyno-send".into()).spawn(move || {
             let _writing = writing;
             write_messages(&stream, &messages, &queued)
@@ -86,42 +89,45 @@ impl Hub {
             }
             inbox.send(Input::Left(id));
         });
+        Some(id)
     }
 
-    /// Says how many are left.
-    pub fn leave(&mut self, client: ClientId) -> usize {
-        self.seats.retain(|seat| seat.id != client);
-        self.seats.len()
+    pub fn leave(&mut self, client: ClientId) {
+        self.subscribers.retain(|subscriber| subscriber.id != client);
     }
 
     pub fn reply(&self, client: ClientId, reply: Reply) {
-        let listening = self
-            .seats
-            .iter()
-            .find(|seat| seat.id == client && seat.queued.load(Ordering::Relaxed) < QUEUE_LIMIT);
-        listening.inspect(|seat| seat.send(Arc::new(Message::Reply(reply))));
+        let listening = self.subscribers.iter().find(|subscriber| {
+            subscriber.id == client && subscriber.queued.load(Ordering::Relaxed) < QUEUE_LIMIT
+        });
+        listening.inspect(|subscriber| subscriber.send(Arc::new(Message::Reply(reply))));
     }
 
     pub fn broadcast(&mut self, entry: Entry) {
         let message = Arc::new(Message::Entry(Box::new(entry)));
-        for seat in &mut self.seats {
-            seat.behind |= seat.queued.load(Ordering::Relaxed) >= QUEUE_LIMIT;
-            if !seat.behind {
-                seat.send(message.clone());
+        for subscriber in &mut self.subscribers {
+            subscriber.behind |= subscriber.queued.load(Ordering::Relaxed) >= QUEUE_LIMIT;
+            if !subscriber.behind {
+                subscriber.send(message.clone());
             }
         }
     }
 
     pub fn catch_up(&mut self, timeline: &Timeline) {
-        let ready =
-            self.seats.iter_mut().filter(|seat| seat.behind && seat.queued.load(Ordering::Relaxed) == 0);
-        ready.for_each(|seat| seat.send_snapshot(timeline));
+        let ready = self
+            .subscribers
+            .iter_mut()
+            .filter(|subscriber| subscriber.behind && subscriber.queued.load(Ordering::Relaxed) == 0);
+        ready.for_each(|subscriber| subscriber.send_snapshot(timeline));
     }
 
     /// Gives each screen a moment to hear how it ended.
     pub fn close(&mut self, timeline: &Timeline) {
-        self.seats.iter_mut().filter(|seat| seat.behind).for_each(|seat| seat.send_snapshot(timeline));
-        let written: Vec<_> = self.seats.drain(..).map(|seat| seat.written).collect();
+        self.subscribers
+            .iter_mut()
+            .filter(|subscriber| subscriber.behind)
+            .for_each(|subscriber| subscriber.send_snapshot(timeline));
+        let written: Vec<_> = self.subscribers.drain(..).map(|subscriber| subscriber.written).collect();
         let deadline = std::time::Instant::now() + Duration::from_secs(2);
         for written in written {
             let _ = written.recv_timeout(deadline.saturating_duration_since(std::time::Instant::now()));

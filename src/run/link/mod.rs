@@ -5,7 +5,7 @@
 mod client;
 mod hub;
 
-pub use client::{Client, running};
+pub use client::{Client, FROZEN, SILENCE_LIMIT, running};
 pub use hub::{ClientId, Hub};
 
 use crate::command::Reply;

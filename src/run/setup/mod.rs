@@ -4,6 +4,8 @@ mod check;
 mod start;
 
 pub use check::{Preview, check_engine, check_memory, preview};
+#[cfg(test)]
+pub use start::Devices;
 
 use super::{Options, Work};
 use crate::engine::{Backend, RingOptions, probe_polling};
@@ -38,8 +40,11 @@ impl Prepared {
         let real = !watching && targets.iter().any(|target| target.model().is_none());
         ensure!(real || options.ring == RingOptions::default(), "--poll and --sqpoll need a real target");
         let (backend, fallback) = if real { choose_backend(&options)? } else { (Backend::Null, None) };
-        if !watching {
-            targets.iter_mut().try_for_each(Target::open)?;
+        for target in &mut targets {
+            target.set_consent(options.consent.clone());
+            if !watching {
+                target.open()?;
+            }
         }
         let targets =
             targets.into_iter().map(|target| Ok(Preview { plan: fit(&options, &target, backend)?, target }));
@@ -48,8 +53,12 @@ impl Prepared {
         match if watching { prepared.open_recording() } else { prepared.make_ready(progress) } {
             Ok(()) => Ok(prepared),
             Err(error) => {
-                prepared.writer.take().into_iter().for_each(Writer::discard);
-                prepared.targets.iter().for_each(|each| each.target.abandon());
+                if let Some(writer) = prepared.writer.take() {
+                    writer.discard();
+                }
+                for each in &mut prepared.targets {
+                    each.target.abandon();
+                }
                 Err(error)
             }
         }
@@ -70,6 +79,13 @@ impl Prepared {
                 !self.targets.iter().any(|each| each.target.is_at(path)),
                 "--record names the target itself; choose another file"
             );
+            for side in crate::store::side_files(path) {
+                ensure!(
+                    !self.targets.iter().any(|each| each.target.is_at(&side)),
+                    "the recording would keep its log in {}, which is the target; choose another name for one of them",
+                    side.display()
+                );
+            }
         }
         let drives = self.targets.iter().flat_map(|each| each.target.stack.drives.clone()).collect();
         self.writer = Some(Writer::create(destination, drives)?);
@@ -82,7 +98,7 @@ impl Prepared {
             let writes =
                 Self::steps(&self.options.work, plan.as_ref()).any(Step::writes).then_some(Intent::Write);
             if let Some(intent) = plan.as_ref().and_then(Plan::intent).or(writes) {
-                match target.admit(intent, &self.options.consent) {
+                match target.admit(intent) {
                     Err(Refusal::NeedsConsent { .. }) if ids.is_err() => break,
                     admitted => admitted?,
                 }
@@ -98,7 +114,7 @@ impl Prepared {
                     || streams().any(Stream::writes)
                     || plan.as_ref().and_then(Plan::intent).is_some())
             {
-                target.admit(Intent::Purge, &self.options.consent)?;
+                target.admit(Intent::Purge)?;
             }
             let handle = target.handle(false, !direct)?;
             target.lay_out(streams().any(|stream| stream.verify), &mut |target, done| {

@@ -1,28 +1,78 @@
-//! Builds a lane for each prepared target, and the session around them.
+//! Builds a run for each prepared target, and the session around them.
 
 use super::Prepared;
 use super::check::{Preview, unpolled};
-use crate::engine::{Backend, Crew, Engine, Placement, Simulator, Ssd, Watcher};
+use crate::engine::{Backend, Engine, Placement, Simulator, Ssd, Watcher, WorkerPool};
 use crate::load::Stream;
-use crate::plan::{Pilot, Step};
-use crate::record::{Action, Code, EngineKind, EventKind, Record, SessionInfo, Source, Sources, Warning};
-use crate::run::lane::{Bench, Lane, Parts, Vitals};
+use crate::plan::{PlanCursor, Step};
+use crate::record::{Action, Code, EngineKind, EventKind, SessionInfo, Source, Sources, Warning};
+use crate::run::checks::{Checks, TargetFacts};
 use crate::run::link::Hub;
+use crate::run::sensors::Sensors;
+use crate::run::sequencer::Sequencer;
+use crate::run::session::Surroundings;
+use crate::run::settings::{DriveSettings, SharedController};
+use crate::run::simulated::{SimulatedAdmin, SimulatedPurger, SimulatedSensors};
+use crate::run::steering::Steering;
+use crate::run::target_run::{Parts, TargetRun};
+use crate::run::vitals::Vitals;
 use crate::run::{Inbox, Input, Polling, Session, Work};
 use crate::steady::Rule;
-use crate::store::Writer;
 use crate::sys::{self, Block, CounterSource};
-use crate::target::{Model, Target};
-use crate::telemetry::{self, DrivePoller, Meter, Outlet};
-use crate::timeline::Timeline;
+use crate::target::{Controller, DevicePurger, Model, NvmeAdmin, Purger, Target};
+use crate::telemetry::{self, DrivePoller, DriveSensors, HostStops, Meter, Outlet};
 use crate::units::{Nanos, show};
 use anyhow::{Context, Result};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
+/// All that a run knows of the drive behind a target, whether that is real or simulated.
+pub struct Devices {
+    pub engine: Box<dyn Engine>,
+    pub sensors: Option<Box<dyn DriveSensors>>,
+    pub controller: Option<SharedController>,
+    /// The target is a whole NVMe namespace.
+    pub is_namespace: bool,
+    pub purger: Box<dyn Purger>,
+    pub counters: Option<CounterSource>,
+}
+
+impl Devices {
+    fn of_simulated_ssd(seed: u64) -> Self {
+        let ssd = Rc::new(RefCell::new(Ssd::new(seed)));
+        Self {
+            engine: Box::new(Simulator::new(ssd.clone())),
+            sensors: Some(Box::new(SimulatedSensors::new(ssd.clone()))),
+            controller: Some(Rc::new(RefCell::new(Controller::new(Box::new(SimulatedAdmin::new(
+                ssd.clone(),
+            )))))),
+            is_namespace: true,
+            purger: Box::new(SimulatedPurger::new(ssd)),
+            counters: None,
+        }
+    }
+}
+
+/// By their folders in sysfs.
+type Controllers = HashMap<Vec<PathBuf>, SharedController>;
+
+/// The controller under a target that lies on one NVMe drive.
+fn controller_of(target: &Target, known: &mut Controllers) -> Option<SharedController> {
+    let [drive] = target.stack.drives.as_slice() else { return None };
+    if !drive.is_nvme() {
+        return None;
+    }
+    let new = || Rc::new(RefCell::new(Controller::new(Box::new(NvmeAdmin::new(drive)))));
+    Some(known.entry(drive.controllers()).or_insert_with(new).clone())
+}
+
 impl Prepared {
-    fn bench(&self, target: &Target) -> Bench {
+    fn facts(&self, target: &Target) -> TargetFacts {
         let warning = |code, message: String| Warning { code, message };
         let standing = [
             self.fallback.as_ref().filter(|_| target.model().is_none()).map(|why| {
@@ -41,7 +91,7 @@ impl Prepared {
             (drive.number("queue/rotational") != Some(1) || !drive.is_physical())
                 .then(|| (drive.name(), name))
         };
-        Bench {
+        TargetFacts {
             has_holes: target.has_holes(),
             is_file: target.stack.file_system.is_some(),
             memory_backed: target.stack.file_system.clone().filter(|_| target.stack.is_memory_backed()),
@@ -83,11 +133,28 @@ impl Prepared {
                 })?;
                 Box::new(Watcher::new(source, epoch))
             }
-            Some(Model::Ssd) => {
-                Box::new(Simulator::new(Ssd::new(self.options.seed.wrapping_add(index as u64))))
-            }
-            Some(Model::Null) => Box::new(Crew::new(Backend::Null, placement, epoch)),
-            None => Box::new(Crew::new(self.backend, placement, epoch)),
+            Some(_) => Box::new(WorkerPool::new(Backend::Null, placement, epoch)),
+            None => Box::new(WorkerPool::new(self.backend, placement, epoch)),
+        })
+    }
+
+    fn devices(&self, index: usize, epoch: Instant, controllers: &mut Controllers) -> Result<Devices> {
+        let target = &self.targets[index].target;
+        let manual = self.manual_load();
+        if target.model() == Some(Model::Ssd) && manual.action != Action::Watch {
+            return Ok(Devices::of_simulated_ssd(self.options.seed.wrapping_add(index as u64)));
+        }
+        let mut sensors: Option<Box<dyn DriveSensors>> = None;
+        if !target.stack.drives.is_empty() {
+            sensors = Some(Box::new(DrivePoller::start(target.stack.drives.clone())?));
+        }
+        Ok(Devices {
+            engine: self.engine(index, target, &manual, epoch)?,
+            sensors,
+            controller: controller_of(target, controllers),
+            is_namespace: target.block().is_some_and(Block::is_nvme),
+            purger: Box::new(DevicePurger::default()),
+            counters: target.stack.counters(),
         })
     }
 
@@ -106,12 +173,9 @@ impl Prepared {
             self.options.meter.as_ref().map(|meter| (meter.name(), self.meter_interval())),
             self.options.max_temp,
         );
-        target
-            .stack
-            .drives
-            .iter()
-            .enumerate()
-            .for_each(|(index, drive)| vitals.take_info(index, telemetry::describe_drive(drive)));
+        for (index, drive) in target.stack.drives.iter().enumerate() {
+            vitals.take_info(index, telemetry::describe_drive(drive));
+        }
         vitals
     }
 
@@ -152,102 +216,128 @@ impl Prepared {
         }
     }
 
-    /// Starts the session's clock. It must run on the calling thread.
-    pub fn start(mut self, inbox: &Inbox, inputs: Receiver<Input>) -> Result<Session> {
-        let hand = match &self.options.work {
+    /// With a plan, where the dials start from until a step has run.
+    fn manual_load(&self) -> Step {
+        match &self.options.work {
             Work::Hand(step) => step.clone(),
             Work::Plan(_) => Step::new(Action::Load, vec![Stream::default()], Rule::default()),
-        };
-        let (info, sender) = (self.describe(&hand), inbox.clone());
-        let outlet: Outlet = Arc::new(move |reading| sender.send(Input::Reading(reading)));
-        let benches: Vec<Bench> = self.targets.iter().map(|each| self.bench(&each.target)).collect();
-        let epoch = Instant::now();
-        let engines = self
-            .targets
-            .iter()
-            .enumerate()
-            .map(|(index, each)| self.engine(index, &each.target, &hand, epoch));
-        let engines = engines
-            .collect::<Result<Vec<_>>>()
-            .inspect_err(|_| self.writer.take().into_iter().for_each(Writer::discard))?;
-        let mut lanes = Vec::new();
-        for (index, ((Preview { target, plan }, engine), bench)) in
-            std::mem::take(&mut self.targets).into_iter().zip(engines).zip(benches).enumerate()
-        {
-            let polled = self.options.polling != Polling::Off && !target.stack.drives.is_empty();
-            lanes.push(Lane::new(Parts {
-                poller: polled
-                    .then(|| DrivePoller::start(index, target.stack.drives.clone(), outlet.clone()))
-                    .transpose()?,
-                vitals: self.vitals(&target),
-                pilot: plan.map(|plan| Pilot::new(plan, target.geometry())),
-                hand: hand.clone(),
-                polling: self.options.polling,
-                must_poll: self.options.max_temp.is_some(),
-                duration: self.options.duration,
-                seed: self.options.seed,
-                target,
-                engine,
-                bench,
-            }));
         }
-        let unhurried =
-            !self.options.on_screen && self.options.meter.is_none() && lanes.iter().all(Lane::has_own_clock);
-        if !unhurried {
-            telemetry::watch_host(info.engine.is_none(), outlet.clone())?;
-        }
-        let mut session = Session {
-            timeline: Timeline::default(),
-            lanes,
-            consent: self.options.consent.clone(),
-            ring: self.options.ring,
-            pending: Default::default(),
-            hub: Hub::new(&info.id, inbox),
-            inputs,
-            epoch,
-            unhurried,
-            detached: !self.options.on_screen,
-            signal: None,
-            entries: Vec::new(),
-            _meter: self
-                .options
-                .meter
-                .as_ref()
-                .map(|meter| Meter::start(meter, self.meter_interval(), outlet))
-                .transpose()?,
-            writer: self.writer,
-        };
-        session.open(info);
-        if let Work::Plan(plan) = &self.options.work {
-            plan.notes.iter().for_each(|note| session.announce(Record::event(EventKind::Info, note)));
-        }
-        say_caveats(&mut session);
-        Ok(session)
     }
-}
 
-/// What is known from the start to colour the figures, said once.
-fn say_caveats(session: &mut Session) {
-    for lane in session.lanes.iter_mut().filter(|_| session.ring.poll) {
-        // Older kernels take such I/O all the same.
-        if let Some(why) = unpolled(&lane.parts.target) {
-            lane.event(
-                EventKind::Warning,
-                format!("{why}, so in spite of --poll its completions come by interrupt"),
-            );
+    /// What is known from the start to colour the figures.
+    fn notes(&self) -> Vec<String> {
+        let mut notes =
+            if let Work::Plan(plan) = &self.options.work { plan.notes.clone() } else { Vec::new() };
+        if self.writer.as_ref().is_some_and(|writer| writer.on_target) {
+            notes.push("the recording is on the drive under test, so its writes may show in the tail; --record FILE puts it elsewhere".into());
+        }
+        let drives: Vec<&Block> = self.targets.iter().flat_map(|each| &each.target.stack.drives).collect();
+        let shared = drives.iter().find(|drive| drives.iter().filter(|other| other == drive).count() > 1);
+        if let Some(drive) = shared
+            && !self.options.in_turn
+        {
+            notes.push(format!(
+                "several targets are on {}, so they share its speed and each sees the others as foreign I/O; --in-turn measures each alone",
+                drive.name()
+            ));
+        }
+        notes
+    }
+
+    /// Starts the session's clock. It must run on the calling thread.
+    pub fn start(mut self, inbox: &Inbox, inputs: Receiver<Input>) -> Result<Session> {
+        let facts = self.all_facts();
+        let epoch = Instant::now();
+        match self.connect(inbox, inputs, epoch) {
+            Ok((devices, world)) => Ok(self.assemble(facts, devices, world)),
+            Err(error) => {
+                if let Some(writer) = self.writer.take() {
+                    writer.discard();
+                }
+                Err(error)
+            }
         }
     }
-    if session.writer.as_ref().is_some_and(|writer| writer.on_target) {
-        let message = "the recording is on the drive under test, so its writes may show in the tail; --record FILE puts it elsewhere";
-        session.announce(Record::event(EventKind::Info, message));
+
+    /// Asking a file for its holes takes time, so this comes before the clock starts.
+    pub fn all_facts(&self) -> Vec<TargetFacts> {
+        self.targets.iter().map(|each| self.facts(&each.target)).collect()
     }
-    let drives: Vec<&Block> = session.lanes.iter().flat_map(|lane| &lane.parts.target.stack.drives).collect();
-    let shared = drives.iter().find(|drive| drives.iter().filter(|other| other == drive).count() > 1);
-    if let Some(drive) = shared.filter(|_| !session.timeline.info.in_turn) {
-        let message = format!(
-            "several targets are on {}, so they share its speed and each sees the others as foreign I/O; --in-turn measures each alone",
-            drive.name()
-        );
-        session.announce(Record::event(EventKind::Info, message));
+
+    /// Starts the threads that the session listens to.
+    fn connect(
+        &self,
+        inbox: &Inbox,
+        inputs: Receiver<Input>,
+        epoch: Instant,
+    ) -> Result<(Vec<Devices>, Surroundings)> {
+        let mut controllers = Controllers::new();
+        let mut devices = Vec::new();
+        for index in 0..self.targets.len() {
+            devices.push(self.devices(index, epoch, &mut controllers)?);
+        }
+        let sender = inbox.clone();
+        let outlet: Outlet = Arc::new(move |reading| sender.send(Input::Reading(reading)));
+        let is_all_simulated = devices.iter().all(|each| each.engine.has_own_clock());
+        let mut host_stops = None;
+        if self.options.on_screen || self.options.meter.is_some() || !is_all_simulated {
+            telemetry::watch_host(self.manual_load().action == Action::Watch, outlet.clone())?;
+            host_stops = Some(HostStops::start(epoch)?);
+        }
+        let meter =
+            self.options.meter.as_ref().map(|meter| Meter::start(meter, self.meter_interval(), outlet));
+        let hub = Hub::new(inbox);
+        hub.listen(&self.options.id);
+        Ok((
+            devices,
+            Surroundings { inputs, hub, writer: None, epoch, host_stops, _meter: meter.transpose()? },
+        ))
+    }
+
+    /// `facts` and `devices` have one entry for each target.
+    pub fn assemble(
+        mut self,
+        facts: Vec<TargetFacts>,
+        devices: Vec<Devices>,
+        mut world: Surroundings,
+    ) -> Session {
+        let manual = self.manual_load();
+        let info = self.describe(&manual);
+        let notes = self.notes();
+        let options = self.options.clone();
+        let mut runs = Vec::new();
+        for ((Preview { target, plan }, facts), devices) in
+            std::mem::take(&mut self.targets).into_iter().zip(facts).zip(devices)
+        {
+            let drives = if options.polling == Polling::Off { None } else { devices.sensors };
+            let mut run = TargetRun::new(Parts {
+                engine: devices.engine,
+                sensors: Sensors::new(
+                    drives,
+                    self.vitals(&target),
+                    options.polling,
+                    options.max_temp.is_some(),
+                ),
+                settings: DriveSettings::new(devices.controller, runs.len(), devices.is_namespace),
+                purger: devices.purger,
+                checks: Checks::new(facts, devices.counters),
+                sequencer: Sequencer::new(manual.clone(), plan.is_some(), options.duration),
+                cursor: plan.map(|plan| PlanCursor::new(plan, target.geometry())),
+                seed: options.seed,
+                target,
+            });
+            // Older kernels take such I/O all the same.
+            if options.ring.poll
+                && let Some(why) = unpolled(&run.target)
+            {
+                run.note(
+                    EventKind::Warning,
+                    format!("{why}, so in spite of --poll its completions come by interrupt"),
+                );
+            }
+            runs.push(run);
+        }
+        world.writer = self.writer;
+        Session::new(info, notes, runs, Steering::new(options.ring), options.on_screen, world)
     }
 }

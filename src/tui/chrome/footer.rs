@@ -67,7 +67,11 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
     if scene.history().status.progress.is_some() && scene.review.is_none() {
         keys.insert(
             0,
-            if scene.history().status.control == Control::Taken { ("h", "hand back") } else { ("s", "skip") },
+            if scene.history().status.control == Control::Overridden {
+                ("h", "hand back")
+            } else {
+                ("s", "skip")
+            },
         );
     }
     let leave = match (scene.review, ui.role) {

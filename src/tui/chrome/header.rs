@@ -2,7 +2,7 @@
 
 use crate::chart::Ink;
 use crate::load::dial::Dial;
-use crate::record::{Code, EventKind};
+use crate::record::Code;
 use crate::target::Kind;
 use crate::timeline::tables;
 use crate::tui::panel::{badge, faint, fitting, inked, plain};
@@ -31,15 +31,10 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
         }
         () => inked("read-only", Ink::Good),
     };
-    let lost = timeline
-        .events
-        .iter()
-        .rev()
-        .any(|moment| moment.target.is_none() && moment.event.kind == EventKind::Warning);
     let recording = match (scene.review, scene.ui.role) {
         (Some(_), Role::Replay) => badge("REPLAY", Ink::Read),
         (Some(_), _) => badge("LOOKING BACK", Ink::Read),
-        _ if timeline.info.recording.is_none() || lost => faint("not recording"),
+        _ if timeline.info.recording.is_none() || timeline.recording_stopped => faint("not recording"),
         _ => inked("● REC", Ink::Bad),
     };
     let seconds = timeline.now.as_secs() as u64;

@@ -57,7 +57,7 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         .unwrap_or_default();
     let more = if open || (writing_time > Nanos::ZERO && write_speed == 0.0) { "+" } else { "" };
     let groups = match status.control {
-        Control::Taken => vec![
+        Control::Overridden => vec![
             vec![badge("YOU HAVE THE DIALS", Ink::Warn)],
             figure("h", "", Ink::Read).into_iter().chain([plain("hands them back to the plan")]).collect(),
         ],

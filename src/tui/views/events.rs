@@ -5,7 +5,7 @@ use crate::record::{EventKind, Finding};
 use crate::timeline::tables;
 use crate::tui::Scene;
 use crate::tui::panel::{
-    Panel, columns, faint, hanging, inked, padded, plain, rows, table_lines, text_width,
+    Panel, columns, faint, hanging, inked, padded, plain, rows, table_lines, text_width, verdict_ink,
 };
 use crate::units::Nanos;
 use ratatui::Frame;
@@ -67,12 +67,11 @@ fn scrolled(
 }
 
 fn finding_lines(finding: &Finding, width: usize) -> Vec<Line<'static>> {
-    let ink = finding.passed.map_or(
-        if finding.kind == Finding::DEPARTURE { Ink::Warn } else { Ink::Read },
-        |passed| {
-            if passed { Ink::Good } else { Ink::Bad }
-        },
-    );
+    let ink = match finding.verdict() {
+        Some(verdict) => verdict_ink(verdict),
+        None if finding.kind == Finding::DEPARTURE => Ink::Warn,
+        None => Ink::Read,
+    };
     let table = finding.as_table().map(|table| {
         table_lines(&table.fitted(width, tables::EXPENDABLE)).into_iter().chain([Line::default()])
     });

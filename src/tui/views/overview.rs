@@ -5,7 +5,7 @@ use crate::chart::time::Span;
 use crate::record::{Code, Control, Table};
 use crate::timeline::{History, Reading, tables};
 use crate::tui::Scene;
-use crate::tui::panel::{Panel, inked, plain, rows, table_lines};
+use crate::tui::panel::{Panel, inked, plain, rows, table_lines, verdict_ink};
 use crate::units::{Celsius, Watts, show};
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -35,7 +35,10 @@ fn state(history: &History, all: &[History]) -> (String, Ink) {
         .and_then(|step| step.warnings.iter().find(|warning| warning.code != Code::Simulated));
     match history.status.control {
         Control::Failed => ("FAILED".into(), Ink::Bad),
-        Control::Done => ("done".into(), Ink::Faint),
+        Control::Done => match history.verdict() {
+            Some(verdict) => (verdict.word().into(), verdict_ink(verdict)),
+            None => ("done".into(), Ink::Faint),
+        },
         Control::Waiting => ("waiting".into(), Ink::Faint),
         _ if history.stall().is_some() => ("STALLED".into(), Ink::Bad),
         _ if lags(history, all) => ("◂ lags".into(), Ink::Warn),

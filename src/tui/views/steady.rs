@@ -3,7 +3,7 @@
 use crate::chart::{Ink, settling};
 use crate::record::{Table, Track};
 use crate::stats::Metric;
-use crate::steady::{Judge, PATIENCE, RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Verdict, WINDOW, Window};
+use crate::steady::{Judge, PATIENCE, RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, WINDOW, Window};
 use crate::timeline::SegmentHistory;
 use crate::tui::Scene;
 use crate::tui::panel::{
@@ -32,8 +32,8 @@ fn written(scene: Scene<'_>, step: &SegmentHistory) -> (Bytes, f64) {
 /// The verdict in a word, and in a few more.
 fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, Ink, String) {
     let (judge, average) = (&step.judge, step.judge.window().map_or(0.0, |window| window.average));
-    match judge.verdict() {
-        Verdict::Waiting => {
+    match judge.steadiness() {
+        Steadiness::Waiting => {
             let fills = written(scene, step).1;
             let lately = scene
                 .latest(|point| Some(point.bytes_per_s * point.write_iops / point.iops().max(1e-3)))
@@ -48,18 +48,18 @@ fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, Ink, Strin
                 .map(|wait| format!(", {} left", (wait + Nanos::millis(500)).clock()));
             ("waiting", Ink::Faint, what + &wait.unwrap_or_default())
         }
-        Verdict::Steady => ("steady", Ink::Good, format!("at {} IOPS", show::count(average))),
-        Verdict::Left => (
+        Steadiness::Steady => ("steady", Ink::Good, format!("at {} IOPS", show::count(average))),
+        Steadiness::Left => (
             "left steady state",
             Ink::Warn,
             format!("first steady in round {}", judge.first_steady_at.unwrap_or(0)),
         ),
-        Verdict::Unsteady => (
+        Steadiness::Unsteady => (
             "not steady",
             Ink::Warn,
             format!("gives up after round {}", judge.possible_at.unwrap_or(0) + PATIENCE),
         ),
-        Verdict::GaveUp => (
+        Steadiness::GaveUp => (
             "gave up",
             Ink::Bad,
             format!("not steady in {}", show::plural(judge.rounds.len() as u64, "round")),
@@ -101,7 +101,8 @@ pub fn gauge(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let Some(step) = judged(scene) else {
         return Panel::new("Settling").words(frame, area, "no load to judge");
     };
-    let ((word, ink, detail), waiting) = (verdict(scene, step), step.judge.verdict() == Verdict::Waiting);
+    let ((word, ink, detail), waiting) =
+        (verdict(scene, step), step.judge.steadiness() == Steadiness::Waiting);
     let mut lines: Vec<Line<'_>> =
         step.judge.window().iter().flat_map(|window| criteria(window, area)).collect();
     lines.insert(if waiting { 0 } else { lines.len() }, plain(detail).into());

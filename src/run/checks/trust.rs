@@ -12,12 +12,37 @@ const FOREIGN_IOPS: f64 = 50.0;
 /// Shorter segments say too little about the processor or the kernel's counters.
 const LONG_ENOUGH: Nanos = Nanos::millis(250);
 
-/// I/Os and bytes: reads, then writes.
-pub type Traffic = [(u64, u64); 2];
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Moved {
+    ios: u64,
+    bytes: u64,
+}
+
+/// Our own I/O.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traffic {
+    read: Moved,
+    write: Moved,
+}
+
+impl Traffic {
+    pub fn add(&mut self, tally: &Tally) {
+        for (sum, side) in [(&mut self.read, &tally.read), (&mut self.write, &tally.write)] {
+            sum.ios += side.ios();
+            sum.bytes += side.bytes;
+        }
+    }
+
+    pub fn since(&self, earlier: &Self) -> Self {
+        let grown =
+            |now: Moved, then: Moved| Moved { ios: now.ios - then.ios, bytes: now.bytes - then.bytes };
+        Self { read: grown(self.read, earlier.read), write: grown(self.write, earlier.write) }
+    }
+}
 
 /// What is known of the target for the whole run.
 #[derive(Clone, Debug, Default)]
-pub struct Bench {
+pub struct TargetFacts {
     /// `None` for a device, which cannot say.
     pub has_holes: Option<bool>,
     pub is_file: bool,
@@ -32,58 +57,70 @@ pub struct Bench {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Evidence {
+pub struct Observed {
     /// The kernel's count over at least the whole segment.
     pub served: Option<Counters>,
     /// The kernel's count over some time, and ours over at least that time.
     pub compared: Option<(Counters, Traffic)>,
     pub throttled: bool,
     pub critical_warning: u8,
+    /// Time in which iodyno itself did not run.
+    pub host_stopped: Nanos,
     pub unprepared: bool,
     /// It is still running, with I/Os in flight.
     pub running: bool,
 }
 
-pub fn assess(bench: &Bench, streams: &[Stream], totals: &Totals, evidence: &Evidence) -> Vec<Warning> {
+pub fn assess(facts: &TargetFacts, streams: &[Stream], totals: &Totals, observed: &Observed) -> Vec<Warning> {
     let (all, loaded) = (totals.all(), !streams.is_empty());
     let each = || streams.iter().zip(&totals.streams);
-    let unwritten = unwritten(bench, &all);
+    let unwritten = unwritten(facts, &all);
     let found = [
-        (Code::Cached, cached(bench, streams, &all, evidence).filter(|_| unwritten.is_none() || bench.memory_backed.is_some())),
+        (Code::Cached, cached(facts, streams, &all, observed).filter(|_| unwritten.is_none() || facts.memory_backed.is_some())),
         (Code::Unwritten, unwritten),
-        (Code::CpuBound, cpu_bound(bench, streams, totals)),
-        (Code::BehindRate, each().find_map(|(stream, tally)| behind_rate(stream, tally, totals.span, streams.len(), evidence.running))),
+        (Code::CpuBound, cpu_bound(facts, streams, totals)),
+        (Code::BehindRate, each().find_map(|(stream, tally)| behind_rate(stream, tally, totals.span, streams.len(), observed.running))),
         (Code::QdNotReached, each().find_map(|(stream, tally)| shallow(stream, tally, totals.span, streams.len()))),
-        (Code::ForeignIo, foreign_io(bench, streams, totals, evidence).filter(|_| loaded)),
+        (Code::ForeignIo, foreign_io(facts, streams, totals, observed).filter(|_| loaded)),
+        (Code::HostBusy, host_busy(observed.host_stopped)),
         (
             Code::Scheduler,
-            bench.scheduler.as_ref().filter(|_| loaded).map(|(drive, name)| {
+            facts.scheduler.as_ref().filter(|_| loaded).map(|(drive, name)| {
                 format!("The {name} scheduler reorders and delays I/O, which adds latency and caps IOPS; run: echo none > /sys/block/{drive}/queue/scheduler")
             }),
         ),
-        (Code::Throttled, evidence.throttled.then(|| "The drive slowed itself to shed heat, so these figures are under what it can do; improve its airflow.".into())),
+        (Code::Throttled, observed.throttled.then(|| "The drive slowed itself to shed heat, so these figures are under what it can do; improve its airflow.".into())),
         (
             Code::CriticalWarning,
-            (evidence.critical_warning != 0).then(|| {
-                format!("The drive reports a critical warning ({}), so it may not perform as a healthy one; see the Drive view.", warning_words(evidence.critical_warning))
+            (observed.critical_warning != 0).then(|| {
+                format!("The drive reports a critical warning ({}), so it may not perform as a healthy one; see the Drive view.", warning_words(observed.critical_warning))
             }),
         ),
         (
             Code::NotPreconditioned,
-            evidence.unprepared.then(|| "Preconditioning was left out, so the drive may be faster than it will be in service; run without --skip-precondition.".into()),
+            observed.unprepared.then(|| "Preconditioning was left out, so the drive may be faster than it will be in service; run without --skip-precondition.".into()),
         ),
     ];
     found
         .into_iter()
         .filter_map(|(code, message)| Some(Warning { code, message: message? }))
-        .chain(bench.standing.clone())
+        .chain(facts.standing.clone())
         .collect()
 }
 
-fn unwritten(bench: &Bench, all: &Tally) -> Option<String> {
+fn host_busy(stopped: Nanos) -> Option<String> {
+    (stopped > Nanos::ZERO).then(|| {
+        format!(
+            "The host kept iodyno from running for {stopped}. That time is in these latencies and rates, and is not the \
+             drive's; run it again without stopping it."
+        )
+    })
+}
+
+fn unwritten(facts: &TargetFacts, all: &Tally) -> Option<String> {
     let share = all.blank as f64 / all.sampled.max(1) as f64;
     // In a file without holes, zeros were written like any other data.
-    (share > 0.05 && bench.has_holes != Some(false)).then(|| {
+    (share > 0.05 && facts.has_holes != Some(false)).then(|| {
         format!(
             "{:.0}% of the blocks sampled were never written. Such reads do not reach the media, so they look far too \
              fast; write the region first.",
@@ -92,8 +129,8 @@ fn unwritten(bench: &Bench, all: &Tally) -> Option<String> {
     })
 }
 
-fn cached(bench: &Bench, streams: &[Stream], all: &Tally, evidence: &Evidence) -> Option<String> {
-    if let Some(kind) = bench.memory_backed.as_ref().filter(|_| !streams.is_empty()) {
+fn cached(facts: &TargetFacts, streams: &[Stream], all: &Tally, observed: &Observed) -> Option<String> {
+    if let Some(kind) = facts.memory_backed.as_ref().filter(|_| !streams.is_empty()) {
         return Some(format!(
             "The file system ({kind}) answers from memory, so this measures memory and not a drive; use a device, or ext4 or XFS."
         ));
@@ -101,19 +138,19 @@ fn cached(bench: &Bench, streams: &[Stream], all: &Tally, evidence: &Evidence) -
     if streams.iter().any(|stream| stream.buffered) {
         return Some("Buffered I/O goes through the page cache, so this measures memory as much as the drive; use direct I/O to measure the drive.".into());
     }
-    let share = evidence.served?.read.bytes as f64 / all.read.bytes as f64;
+    let share = observed.served?.read.bytes as f64 / all.read.bytes as f64;
     (all.read.ios() >= 100 && share < 0.5).then(|| {
         format!("Only {:.0}% of the bytes read came from the drive, so a cache is flattering the figures; use the device itself.", share * 100.0)
     })
 }
 
-fn cpu_bound(bench: &Bench, streams: &[Stream], totals: &Totals) -> Option<String> {
+fn cpu_bound(facts: &TargetFacts, streams: &[Stream], totals: &Totals) -> Option<String> {
     let busy = |(stream, tally): (&Stream, &Tally)| {
-        let threads = if bench.thread_per_io { stream.depth() } else { stream.threads };
+        let threads = if facts.thread_per_io { stream.depth() } else { stream.threads };
         tally.cpu_time.as_secs() / totals.span.as_secs() / f64::from(threads)
     };
     let busiest = streams.iter().zip(&totals.streams).map(busy).fold(0.0, f64::max);
-    let host_is_full = totals.cores() > 0.8 * f64::from(bench.cores);
+    let host_is_full = totals.cores() > 0.8 * f64::from(facts.cores);
     (totals.span >= LONG_ENOUGH && !streams.is_empty() && (busiest > 0.85 || host_is_full)).then(|| {
         let remedy = if host_is_full { "more threads need a host with more cores" } else { "use more threads" };
         format!("The load generator was out of CPU ({} cores busy), so the drive may be faster than this shows; {remedy}.", show::digits3(totals.cores()))
@@ -130,7 +167,7 @@ fn behind_rate(stream: &Stream, tally: &Tally, span: Nanos, streams: usize, runn
     let seconds = stream.duration.map_or(span, |own| own.min(span)).as_secs();
     let (due, done) = (rate * seconds, (tally.ios() + tally.errors) as f64);
     let chance = if stream.arrivals == crate::load::Arrivals::Poisson { 4.0 * due.sqrt() } else { 0.0 };
-    let in_flight = if running { tally.depth_time.as_secs() / seconds } else { 0.0 };
+    let in_flight = if running { tally.depth_time.over(Nanos::from_secs(seconds)) } else { 0.0 };
     (due - done > (due * 0.01).max(f64::from(stream.threads)) + chance + in_flight).then(|| {
         format!(
             "Only {} of the {} asked were done, so I/Os queued up, which latency from the due time shows and latency \
@@ -143,7 +180,7 @@ fn behind_rate(stream: &Stream, tally: &Tally, span: Nanos, streams: usize, runn
 }
 
 fn shallow(stream: &Stream, tally: &Tally, span: Nanos, streams: usize) -> Option<String> {
-    let (asked, achieved) = (f64::from(stream.depth()), tally.depth_time.as_secs() / span.as_secs());
+    let (asked, achieved) = (f64::from(stream.depth()), tally.depth_time.over(span));
     let full_tilt = stream.rate.is_none() && stream.think.is_none() && !may_end_early(stream, streams);
     (full_tilt && span >= LONG_ENOUGH && tally.ios() as f64 > asked * 50.0 && achieved < asked * 0.75).then(|| {
         format!(
@@ -154,21 +191,26 @@ fn shallow(stream: &Stream, tally: &Tally, span: Nanos, streams: usize) -> Optio
     })
 }
 
-fn foreign_io(bench: &Bench, streams: &[Stream], totals: &Totals, evidence: &Evidence) -> Option<String> {
-    let (kernel, ours) = evidence.compared.filter(|_| totals.span >= LONG_ENOUGH)?;
+fn foreign_io(
+    facts: &TargetFacts,
+    streams: &[Stream],
+    totals: &Totals,
+    observed: &Observed,
+) -> Option<String> {
+    let (kernel, ours) = observed.compared.filter(|_| totals.span >= LONG_ENOUGH)?;
     // The page cache reads ahead and writes back when it likes, and a journal records each durable write.
     let cached = streams.iter().any(|stream| stream.buffered);
-    let journalled = bench.is_file
+    let journalled = facts.is_file
         && streams.iter().any(|stream| {
-            stream.writes() && (stream.dsync || stream.flushes() || bench.has_holes == Some(true))
+            stream.writes() && (stream.dsync || stream.flushes() || facts.has_holes == Some(true))
         });
     // The kernel splits our large I/Os, so its count alone proves nothing: there must be bytes to spare as well.
     let least_io = if streams.iter().any(|stream| stream.block > Bytes::kib(4)) { 4096 } else { 512 };
-    let excess = |kernel: crate::sys::Direction, (ios, bytes): (u64, u64)| {
+    let excess = |kernel: crate::sys::Direction, Moved { ios, bytes }| {
         (kernel.ios + kernel.merged).saturating_sub(ios).min(kernel.bytes.saturating_sub(bytes) / least_io)
     };
     let foreign = totals.per_second(
-        excess(kernel.read, ours[0]) + if journalled { 0 } else { excess(kernel.write, ours[1]) },
+        excess(kernel.read, ours.read) + if journalled { 0 } else { excess(kernel.write, ours.write) },
     );
     (!cached && foreign > FOREIGN_IOPS && foreign > totals.iops() * FOREIGN_SHARE).then(|| {
         format!(
@@ -182,22 +224,25 @@ fn foreign_io(bench: &Bench, streams: &[Stream], totals: &Totals, evidence: &Evi
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::stats::DepthTime;
     use crate::testing::{histogram, stream};
 
     /// Ten seconds of 1,000 reads a second at QD 8, on a quiet machine.
-    fn codes(settings: &str, change: impl FnOnce(&mut Bench, &mut Tally, &mut Evidence)) -> Vec<Code> {
-        let (mut bench, mut tally) = (Bench { cores: 8, ..Bench::default() }, Tally::default());
+    fn codes(settings: &str, change: impl FnOnce(&mut TargetFacts, &mut Tally, &mut Observed)) -> Vec<Code> {
+        let (mut facts, mut tally) = (TargetFacts { cores: 8, ..TargetFacts::default() }, Tally::default());
         (tally.read.latency, tally.read.bytes) = (histogram([8_000_000; 10_000]), 40_960_000);
-        (tally.depth_time, tally.cpu_time, tally.sampled) = (Nanos::secs(79), Nanos::secs(8), 1600);
+        (tally.depth_time, tally.cpu_time, tally.sampled) =
+            (DepthTime::of(Nanos::secs(79)), Nanos::secs(8), 1600);
         let served = Some(kernel(10_000, 40_960_000));
-        let mut evidence = Evidence {
+        let mut observed = Observed {
             served,
-            compared: served.zip(Some([(10_000, 40_960_000), (0, 0)])),
-            ..Evidence::default()
+            compared: served
+                .zip(Some(Traffic { read: Moved { ios: 10_000, bytes: 40_960_000 }, ..Traffic::default() })),
+            ..Observed::default()
         };
-        change(&mut bench, &mut tally, &mut evidence);
+        change(&mut facts, &mut tally, &mut observed);
         let totals = Totals { span: Nanos::secs(10), streams: vec![tally], ..Totals::default() };
-        assess(&bench, &[stream(&format!("qd 8, {settings}"))], &totals, &evidence)
+        assess(&facts, &[stream(&format!("qd 8, {settings}"))], &totals, &observed)
             .iter()
             .map(|warning| warning.code)
             .collect()
@@ -207,41 +252,42 @@ mod tests {
         Counters::parse(&[format!("{ios} 0 {}", bytes / 512)]).unwrap()
     }
 
-    fn others(evidence: &mut Evidence, ios: u64, bytes: u64) {
-        evidence.compared.as_mut().unwrap().0 = kernel(10_000 + ios, 40_960_000 + bytes);
+    fn others(observed: &mut Observed, ios: u64, bytes: u64) {
+        observed.compared.as_mut().unwrap().0 = kernel(10_000 + ios, 40_960_000 + bytes);
     }
 
     #[test]
     fn each_warning_is_raised_alone_by_its_cause() {
         assert_eq!(codes("", |_, tally, _| tally.blank = 800), [Code::Unwritten]);
         assert_eq!(codes("buffered on", |_, _, _| ()), [Code::Cached]);
-        assert_eq!(codes("", |bench, _, _| bench.memory_backed = Some("tmpfs".into())), [Code::Cached]);
-        assert_eq!(codes("", |_, _, evidence| evidence.served = Some(kernel(10, 40_960))), [Code::Cached]);
+        assert_eq!(codes("", |facts, _, _| facts.memory_backed = Some("tmpfs".into())), [Code::Cached]);
+        assert_eq!(codes("", |_, _, observed| observed.served = Some(kernel(10, 40_960))), [Code::Cached]);
         assert_eq!(codes("", |_, tally, _| tally.cpu_time = Nanos::millis(9800)), [Code::CpuBound]);
         assert_eq!(codes("rate 1020", |_, _, _| ()), [Code::BehindRate]);
         assert_eq!(codes("qd 32", |_, _, _| ()), [Code::QdNotReached]);
-        assert_eq!(codes("", |_, _, evidence| others(evidence, 600, 600 * 4096)), [Code::ForeignIo]);
+        assert_eq!(codes("", |_, _, observed| others(observed, 600, 600 * 4096)), [Code::ForeignIo]);
         assert_eq!(
-            codes("", |bench, _, _| bench.scheduler = Some(("sda".into(), "bfq".into()))),
+            codes("", |facts, _, _| facts.scheduler = Some(("sda".into(), "bfq".into()))),
             [Code::Scheduler]
         );
-        assert_eq!(codes("", |_, _, evidence| evidence.throttled = true), [Code::Throttled]);
-        assert_eq!(codes("", |_, _, evidence| evidence.critical_warning = 4), [Code::CriticalWarning]);
-        assert_eq!(codes("", |_, _, evidence| evidence.unprepared = true), [Code::NotPreconditioned]);
+        assert_eq!(codes("", |_, _, observed| observed.host_stopped = Nanos::SECOND), [Code::HostBusy]);
+        assert_eq!(codes("", |_, _, observed| observed.throttled = true), [Code::Throttled]);
+        assert_eq!(codes("", |_, _, observed| observed.critical_warning = 4), [Code::CriticalWarning]);
+        assert_eq!(codes("", |_, _, observed| observed.unprepared = true), [Code::NotPreconditioned]);
     }
 
     #[test]
     fn near_misses_raise_nothing() {
         assert_eq!(codes("", |_, _, _| ()), []);
         assert_eq!(
-            codes("", |bench, tally, _| (bench.has_holes, tally.blank) = (Some(false), 1600)),
+            codes("", |facts, tally, _| (facts.has_holes, tally.blank) = (Some(false), 1600)),
             [],
             "a file of zeros"
         );
         assert_eq!(codes("rate 1005, qd 256", |_, _, _| ()), [], "with a rate the depth is only a ceiling");
         assert_eq!(codes("rate 1030, arrivals poisson", |_, _, _| ()), [], "within chance");
-        assert_eq!(codes("", |_, _, evidence| others(evidence, 450, 450 * 4096)), [], "under 5%");
-        assert_eq!(codes("", |_, _, evidence| others(evidence, 70_000, 0)), [], "our own I/Os, split");
+        assert_eq!(codes("", |_, _, observed| others(observed, 450, 450 * 4096)), [], "under 5%");
+        assert_eq!(codes("", |_, _, observed| others(observed, 70_000, 0)), [], "our own I/Os, split");
         assert_eq!(
             codes("threads 2", |_, tally, _| tally.cpu_time = Nanos::millis(9800)),
             [],

@@ -8,18 +8,20 @@ use super::null::Null;
 use super::port::Port;
 use super::ring::{LONGEST_WAIT, Ring, RingOptions};
 use super::worker::Worker;
-use super::{Engine, Order, Report, Started};
+use super::{Engine, LoadSpec, Report, Started};
 use crate::units::{Bytes, Nanos, text};
 use anyhow::{Result, anyhow};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, TryRecvError, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, TryRecvError, channel, sync_channel};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 /// Waking from sleep is tens of microseconds late, so the last of the way to a due time is spun.
 const SPIN: Nanos = Nanos::micros(60);
+/// Reports that may wait to be collected: over a second of them from the most threads. Then workers wait too.
+const REPORT_LIMIT: usize = 16_384;
 const MAIL_INTERVAL: Nanos = Nanos::micros(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +54,7 @@ impl Placement {
     }
 }
 
-enum Mail {
+enum Message {
     /// The sender is dropped when the worker is ready.
     Prepare(Option<Box<Account>>, Sender<()>),
     Start(Nanos),
@@ -64,25 +66,25 @@ enum Mail {
 struct InFlight(AtomicU32);
 
 struct Member {
-    mail: Sender<Mail>,
+    mail: Sender<Message>,
     in_flight: Arc<InFlight>,
 }
 
-pub struct Crew {
+pub struct WorkerPool {
     backend: Backend,
     placement: Placement,
     epoch: Instant,
     /// Woken when a worker finishes.
     owner: Thread,
     members: Vec<Member>,
-    reports: (Sender<Report>, Receiver<Report>),
+    reports: (SyncSender<Box<Report>>, Receiver<Box<Report>>),
     open_jobs: usize,
     spare: Vec<Arena>,
 }
 
-impl Crew {
+impl WorkerPool {
     pub fn new(backend: Backend, placement: Placement, epoch: Instant) -> Self {
-        let (owner, reports) = (thread::current(), channel());
+        let (owner, reports) = (thread::current(), sync_channel(REPORT_LIMIT));
         Self {
             backend,
             placement,
@@ -95,7 +97,7 @@ impl Crew {
         }
     }
 
-    fn hire(&mut self) -> std::io::Result<()> {
+    fn spawn_worker(&mut self) -> std::io::Result<()> {
         let ((mail, mailbox), (ready, is_ready)) = (channel(), channel());
         let (index, in_flight) = (self.members.len(), Arc::<InFlight>::default());
         let (backend, placement, epoch) = (self.backend, self.placement.clone(), self.epoch);
@@ -121,7 +123,7 @@ impl Crew {
     }
 
     /// Made here, since no worker may do anything so slow, but on the worker's processor, for its memory.
-    fn equip(&mut self, job: Job) -> Result<Box<Account>> {
+    fn prepare(&mut self, job: Job) -> Result<Box<Account>> {
         let (depth, block) = (job.depth, job.stream.block);
         self.placement.apply(job.worker);
         let arena = match self.spare.iter_mut().position(|arena| arena.refit(depth, block)) {
@@ -136,40 +138,53 @@ impl Crew {
         };
         Ok(Box::new(Account::new(job, arena)))
     }
+
+    /// Gives the first workers a job each and the others none, and says at what instant they all change.
+    fn hand_out(&mut self, accounts: Vec<Box<Account>>) -> Nanos {
+        let workers = accounts.len();
+        let mut accounts = accounts.into_iter();
+        let (busy, all_ready) = channel();
+        for member in &self.members {
+            let _ = member.mail.send(Message::Prepare(accounts.next(), busy.clone()));
+        }
+        drop(busy);
+        // A worker that is stuck in the kernel is not waited for.
+        let _ = all_ready.recv_timeout(Duration::from_millis(if self.open_jobs > 0 { 25 } else { 1000 }));
+        // Far enough ahead for every worker to hear of it first.
+        let busy_lead = if self.open_jobs > 0 { LONGEST_WAIT } else { Nanos::ZERO };
+        let at = self.now() + busy_lead + Nanos::micros(1000 + 20 * workers as u64);
+        for member in &self.members {
+            let _ = member.mail.send(Message::Start(at));
+        }
+        self.open_jobs += workers;
+        at
+    }
 }
 
-impl Engine for Crew {
+impl Engine for WorkerPool {
     fn now(&self) -> Nanos {
         self.epoch.elapsed().into()
     }
 
-    fn start(&mut self, order: &Order) -> Result<Started> {
-        let jobs = job::deal(order, self.backend == Backend::Blocking)?;
+    fn start(&mut self, load: &LoadSpec<'_>) -> Result<Started> {
+        let jobs = job::deal(load, self.backend == Backend::Blocking)?;
         let workers = jobs.len();
         while self.members.len() < workers {
             let number = self.members.len() + 1;
-            self.hire().map_err(|error| {
+            self.spawn_worker().map_err(|error| {
                 anyhow!("cannot start thread {number}: {}; use fewer", text::cause(&error))
             })?;
         }
         let home = sched_getaffinity(None)?;
-        let accounts: Result<Vec<_>> = jobs.into_iter().map(|job| self.equip(job)).collect();
+        let accounts: Result<Vec<_>> = jobs.into_iter().map(|job| self.prepare(job)).collect();
         sched_setaffinity(None, &home)?;
-        let (mut accounts, (busy, all_ready)) = (accounts?.into_iter(), channel());
-        self.members
-            .iter()
-            .for_each(|member| drop(member.mail.send(Mail::Prepare(accounts.next(), busy.clone()))));
-        drop(busy);
-        // A worker that is stuck in the kernel is not waited for.
-        let _ = all_ready.recv_timeout(Duration::from_millis(if self.open_jobs > 0 { 25 } else { 1000 }));
-        // Far enough ahead for every worker to hear of it first, so that all change at one instant.
-        let lead = if self.open_jobs > 0 { LONGEST_WAIT } else { Nanos::ZERO }
-            + Nanos::micros(1000 + 20 * workers as u64);
-        let at = self.now() + lead;
-        self.members.iter().for_each(|member| drop(member.mail.send(Mail::Start(at))));
-        self.open_jobs += workers;
+        let at = self.hand_out(accounts?);
         self.spare.clear();
         Ok(Started { at, workers })
+    }
+
+    fn stop(&mut self) {
+        self.hand_out(Vec::new());
     }
 
     fn collect(&mut self, _: Nanos, into: &mut Vec<Report>) {
@@ -178,21 +193,28 @@ impl Engine for Crew {
                 self.open_jobs -= 1;
                 self.spare.extend(closing.arena.take());
             }
-            into.push(report);
+            into.push(*report);
         }
     }
 
     fn in_flight(&self) -> u64 {
         self.members.iter().map(|member| u64::from(member.in_flight.0.load(Ordering::Relaxed))).sum()
     }
+
+    fn shut_down(&mut self) {
+        // A worker ends when its mailbox closes, and one that is reporting must not wait for a reader.
+        self.members.clear();
+        self.reports = sync_channel(0);
+        self.spare.clear();
+    }
 }
 
-/// A worker thread's ties to its crew. It is never joined: it may be stuck on a drive.
+/// A worker thread's ties to its pool. It is never joined: it may be stuck on a drive.
 struct Post {
-    mailbox: Receiver<Mail>,
+    mailbox: Receiver<Message>,
     ready: Sender<std::io::Result<()>>,
     in_flight: Arc<InFlight>,
-    reports: Sender<Report>,
+    reports: SyncSender<Box<Report>>,
     owner: Thread,
 }
 
@@ -205,15 +227,15 @@ impl Post {
         let _ = self.ready.send(Ok(()));
         let mut out = |report: Report| {
             let urgent = report.closing.is_some();
-            let _ = self.reports.send(report);
+            let _ = self.reports.send(Box::new(report));
             if urgent {
                 self.owner.unpark();
             }
         };
         let (mut worker, mut mail_at, mut spinning_since) = (Worker::new(), Nanos::ZERO, None);
         let deliver = |worker: &mut Worker, port: &mut P, mail| match mail {
-            Mail::Prepare(account, _ready) => worker.prepare(port, account),
-            Mail::Start(at) => worker.start(at),
+            Message::Prepare(account, _ready) => worker.prepare(port, account),
+            Message::Start(at) => worker.start(at),
         };
         loop {
             let next = worker.step(&mut port, &mut out);

@@ -2,7 +2,7 @@
 
 use crate::engine::{Fault, FaultKind, Operation};
 use crate::payload::stamp::Damage;
-use crate::record::{Finding, Table};
+use crate::record::{Evidence, Finding, Table};
 use crate::units::{show, text};
 use std::collections::BTreeMap;
 
@@ -44,6 +44,12 @@ impl Faults {
             .then(|| format!("{}, at offset {}", describe(fault.kind, fault.operation), fault.offset))
     }
 
+    /// I/Os that failed.
+    pub fn errors(&self) -> u64 {
+        let failed = self.0.iter().filter(|((kind, _), _)| !matches!(kind, FaultKind::Damage(_)));
+        failed.map(|(_, (count, _))| count).sum()
+    }
+
     pub fn damage(&self) -> Vec<(&'static str, u64)> {
         let each = self
             .0
@@ -59,7 +65,7 @@ impl Faults {
         let errors: Vec<_> =
             self.0.iter().filter(|((kind, _), _)| !matches!(kind, FaultKind::Damage(_))).collect();
         let ((kind, operation), _) = errors.iter().max_by_key(|(_, (count, _))| count)?;
-        let total = show::plural(errors.iter().map(|(_, (count, _))| count).sum(), "I/O");
+        let total = show::plural(self.errors(), "I/O");
         let mut table = Table::new(["error", "count", "first offsets"]);
         let mut data = Vec::new();
         for ((kind, operation), (count, offsets)) in errors.iter().copied() {
@@ -72,7 +78,7 @@ impl Faults {
             format!("{total} failed, and count in no other figure; {}", describe(*kind, *operation));
         Some(
             Finding { table: Some(table), ..Finding::new("io_errors", message) }
-                .judged(false)
+                .judged(&Evidence::of_failure(format!("{total} failed")))
                 .with("errors", data),
         )
     }

@@ -3,7 +3,7 @@
 use super::node::Node;
 use crate::load::Stream;
 use crate::plan::Step;
-use crate::plan::findings::{Ask, Limits, Question, Ratio, Selector};
+use crate::plan::findings::{FindingSpec, Limits, Question, Ratio, Selector};
 use crate::stats::{KNEE_SHARE, Metric};
 use crate::units::{Nanos, parse_number, text};
 use anyhow::{Result, ensure};
@@ -28,7 +28,7 @@ pub fn selector(node: &Node, besides: &[&str], steps: &[Step]) -> Result<Selecto
     Ok(selector)
 }
 
-pub fn read(node: &Node, steps: &[Step]) -> Result<Ask> {
+pub fn read(node: &Node, steps: &[Step]) -> Result<FindingSpec> {
     let kinds: [(&str, &[&str]); 9] = [
         ("table", &["metrics"]),
         ("grid", &["metric"]),
@@ -97,7 +97,7 @@ pub fn read(node: &Node, steps: &[Step]) -> Result<Ask> {
         .flat_map(|step| &step.streams)
         .map(|s| (s.name.as_str(), s.name.as_str()))
         .collect();
-    Ok(Ask {
+    Ok(FindingSpec {
         kind: words("name")?.unwrap_or_else(|| kind.into()),
         title: words("title")?,
         at: node.get("at").map(|at| selector(at, &[], steps)).transpose()?.unwrap_or_default(),

@@ -30,7 +30,6 @@ pub struct Vitals {
     max_temp: Option<Celsius>,
     /// Every warning bit that has been seen.
     pub warnings_seen: u8,
-    pub readings: u64,
     pub news: Vec<Record>,
 }
 
@@ -63,15 +62,6 @@ impl Vitals {
 
     pub fn info(&self, drive: usize) -> Option<&DriveInfo> {
         self.drives.get(drive)?.info.as_ref()
-    }
-
-    /// Whether the first readings are all in.
-    pub fn is_acquainted(&self) -> bool {
-        let complete = |drive: &Drive| {
-            drive.last.smart.is_none()
-                || drive.info.as_ref().is_some_and(|info| !info.power_states.is_empty())
-        };
-        self.sources.smart != Source::Pending && self.drives.iter().all(complete)
     }
 
     pub fn critical_warning(&self) -> u8 {
@@ -144,7 +134,7 @@ impl Vitals {
         });
         let several = healths.len() > 1;
         healths.into_iter().enumerate().for_each(|(index, health)| self.compare(now, index, health, several));
-        (self.sources, self.readings) = (sources, self.readings + 1);
+        self.sources = sources;
         self.tell_sources();
         (gauges, too_hot)
     }

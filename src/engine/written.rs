@@ -1,0 +1,183 @@
+//! What each range of a target must hold, after all that the run has written.
+//!
+//! Verified writes go in passes over a fixed order of blocks, so a count of steps says which pass each block
+//! holds. Memory grows with the number of segments, and not with the size of the drive.
+
+use super::offsets::BlockOrder;
+use crate::load::Region;
+use crate::payload::stamp::{Expected, Stamp};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// One worker's verified writes in one segment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Passes {
+    pub(super) order: BlockOrder,
+    pub(super) first_pass: u64,
+    /// The steps of the order that were taken.
+    pub(super) steps: Range<u64>,
+}
+
+/// The blocks that one worker wrote: the first so many of its order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WrittenBlocks {
+    pub order: BlockOrder,
+    pub count: u64,
+}
+
+impl WrittenBlocks {
+    pub fn bytes(&self) -> u64 {
+        self.order.bytes_in(self.count)
+    }
+}
+
+impl Passes {
+    pub(super) fn pass_of_step(&self, step: u64) -> u64 {
+        self.first_pass + step / self.order.blocks
+    }
+
+    /// The pass that last wrote the byte at `offset`.
+    pub(super) fn pass_at(&self, offset: u64) -> Option<u64> {
+        let place = self.order.place_of(offset)?;
+        let last = self.steps.end.checked_sub(place + 1)? / self.order.blocks * self.order.blocks + place;
+        (last >= self.steps.start).then(|| self.pass_of_step(last))
+    }
+
+    /// With the steps that it went on from, which the same step wrote before a pause.
+    pub fn blocks(&self) -> WrittenBlocks {
+        WrittenBlocks { order: self.order, count: self.steps.end.min(self.order.blocks) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Layer {
+    Verified(Passes),
+    /// A new file's contents, which all have one stamp.
+    LaidOut(Region, Stamp),
+    /// Any sector here may have been replaced by one with no stamp.
+    Unstamped(Region),
+    /// Any part of a sector here may have been replaced.
+    Torn(Region),
+}
+
+impl Layer {
+    fn region(&self) -> Region {
+        match self {
+            Self::Verified(passes) => passes.order.slice,
+            Self::LaidOut(region, _) | Self::Unstamped(region) | Self::Torn(region) => *region,
+        }
+    }
+
+    /// Whether nothing of an older layer shows through it.
+    fn hides(&self, older: &Self) -> bool {
+        match self {
+            Self::Verified(Passes { order, steps, .. }) if steps.end - steps.start >= order.blocks => {
+                let covered = Region { start: order.slice.start, len: order.bytes_in(order.blocks) };
+                let same_blocks = matches!(older, Self::Verified(passes) if passes.order == *order);
+                same_blocks || covered.holds(older.region().start, older.region().len)
+            }
+            _ => self == older,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct WrittenRanges {
+    run: u64,
+    next_pass: u64,
+    /// Oldest first.
+    layers: Vec<Layer>,
+    overflowed: bool,
+}
+
+impl WrittenRanges {
+    /// Partial passes by one thread each. Past this, the oldest are forgotten.
+    const LAYER_LIMIT: usize = 16_384;
+
+    pub fn new() -> Self {
+        Self { run: crate::payload::unique(), next_pass: 1, layers: Vec::new(), overflowed: false }
+    }
+
+    pub(super) fn next_pass(&self) -> u64 {
+        self.next_pass
+    }
+
+    pub(super) fn stamp(&self, pass: u64) -> Stamp {
+        Stamp { run: self.run, pass }
+    }
+
+    /// Whether some blocks can no longer be told from stale ones.
+    pub fn has_overflowed(&self) -> bool {
+        self.overflowed
+    }
+
+    /// All that one worker needs, so that it does not search through the others' writes.
+    pub(super) fn within(&self, slice: Region) -> Self {
+        let layers = self.layers.iter().filter(|layer| layer.region().overlaps(slice));
+        Self { layers: layers.cloned().collect(), ..*self }
+    }
+
+    /// What the sector at `offset` must hold, and the offset up to which the same is true.
+    pub(super) fn expected_at(&self, offset: u64) -> (Expected, u64) {
+        let mut until = u64::MAX;
+        let mut overwritten = false;
+        for layer in self.layers.iter().rev() {
+            let region = layer.region();
+            if offset < region.start {
+                until = until.min(region.start);
+            }
+            if !region.holds(offset, 1) {
+                continue;
+            }
+            until = until.min(region.end());
+            let stamp = match layer {
+                Layer::Verified(passes) => {
+                    until = until.min(passes.order.block_end(offset));
+                    passes.pass_at(offset).map(|pass| self.stamp(pass))
+                }
+                Layer::LaidOut(_, stamp) => Some(*stamp),
+                Layer::Unstamped(_) => {
+                    overwritten = true;
+                    None
+                }
+                Layer::Torn(_) => return (Expected::Anything, until),
+            };
+            match stamp {
+                Some(stamp) if overwritten => return (Expected::StampOrNone(stamp), until),
+                Some(stamp) => return (Expected::Stamp(stamp), until),
+                None => {}
+            }
+        }
+        (Expected::Unknown, until)
+    }
+
+    fn add(&mut self, layer: Layer) {
+        self.layers.retain(|older| !layer.hides(older));
+        self.layers.push(layer);
+        if self.layers.len() > Self::LAYER_LIMIT {
+            self.layers.remove(0);
+            self.overflowed = true;
+        }
+    }
+
+    pub fn add_verified(&mut self, passes: Passes) {
+        self.next_pass = self.next_pass.max(passes.pass_of_step(passes.steps.end) + 1);
+        if !passes.steps.is_empty() {
+            self.add(Layer::Verified(passes));
+        }
+    }
+
+    pub fn add_layout(&mut self, region: Region, stamp: Stamp) {
+        self.add(Layer::LaidOut(region, stamp));
+    }
+
+    /// `whole_sectors` says that no write began or ended within a sector.
+    pub fn add_unstamped(&mut self, region: Region, whole_sectors: bool) {
+        self.add(if whole_sectors { Layer::Unstamped(region) } else { Layer::Torn(region) });
+    }
+
+    /// After a purge, which may leave zeros, the old data or older data still.
+    pub fn forget(&mut self) {
+        self.layers.clear();
+    }
+}

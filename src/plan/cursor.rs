@@ -1,0 +1,408 @@
+//! Follows a fitted plan: says which step is next, and draws the findings as the results come in.
+//!
+//! Its caller goes round [`PlanCursor::next`], [`PlanCursor::add_segment`] and [`PlanCursor::finish_step`]. A
+//! table's findings are drawn in the `next` that follows its last step, or else by [`PlanCursor::abandon`].
+
+use super::findings::{self, DriveRecord, FindingSpec, Question, SegmentResult, StepResult};
+use super::search::Trial;
+use super::{Block, Flow, Plan, Step};
+use crate::load::Geometry;
+use crate::record::{Action, Departure, Estimate, Evidence, Finding, Place, Progress, Record, Stop, Track};
+use crate::steady::WINDOW;
+use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+
+/// A step to run now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub step: Step,
+    pub place: Place,
+    /// Figures are wanted for each stretch of these lengths.
+    pub periods: Vec<Nanos>,
+    pub write_cache_off: bool,
+}
+
+/// How far the current table has got.
+#[derive(Default)]
+struct BlockProgress {
+    done: usize,
+    /// The last rounds, each with a result for every step taken.
+    rounds: VecDeque<Vec<StepResult>>,
+    tracks: Vec<Track>,
+    /// The latest round, from 1, in which a step was cut short.
+    spoiled_round: Option<usize>,
+    missed_in_a_row: u32,
+    trials: Vec<Trial>,
+    end: Option<BlockEnd>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum BlockEnd {
+    Complete,
+    /// Its rates were not held, so the higher ones are not tried.
+    Outrun,
+    CutShort,
+}
+
+impl BlockProgress {
+    fn is_steady(&self) -> bool {
+        let rounds = self.tracks.first().map_or(0, |track| track.rounds.len());
+        let window_is_whole = self.spoiled_round.is_none_or(|round| round + WINDOW <= rounds);
+        window_is_whole && self.tracks.iter().all(Track::is_steady)
+    }
+}
+
+pub struct PlanCursor {
+    plan: Plan,
+    geometry: Geometry,
+    /// What each table takes, worked out once.
+    estimates: Vec<(usize, Estimate)>,
+    /// Each kind of verdict, with the last table that asks for it.
+    verdict_kinds: Vec<(String, usize)>,
+    index: usize,
+    progress: BlockProgress,
+    current: Option<StepResult>,
+    steps_done: usize,
+    /// The first step that the operator skipped.
+    skipped: Option<String>,
+    departures: Vec<Finding>,
+    output: Vec<Record>,
+    stated_integrity: bool,
+}
+
+impl Block {
+    /// The kinds of finding by which it passes or fails a drive.
+    fn verdict_kinds(&self) -> Vec<&str> {
+        let verdicts = self.specs.iter().filter(|spec| spec.is_verdict());
+        let mut kinds: Vec<&str> = verdicts.map(|spec| spec.kind.as_str()).collect();
+        if matches!(self.flow, Flow::Search(_)) {
+            kinds.push("search");
+        }
+        if self.steps.iter().any(Step::checks_data) {
+            kinds.push("integrity");
+        }
+        kinds
+    }
+
+    fn asks_health(&self) -> bool {
+        self.specs.iter().any(|spec| matches!(spec.question, Question::Health))
+    }
+}
+
+impl PlanCursor {
+    pub fn new(plan: Plan, geometry: Geometry) -> Self {
+        let mut verdict_kinds: Vec<(String, usize)> = Vec::new();
+        for (index, block) in plan.blocks.iter().enumerate() {
+            for kind in block.verdict_kinds() {
+                verdict_kinds.retain(|(known, _)| known != kind);
+                verdict_kinds.push((kind.into(), index));
+            }
+        }
+        Self {
+            estimates: plan.blocks.iter().map(|block| block.rest(0, &geometry)).collect(),
+            verdict_kinds,
+            plan,
+            geometry,
+            index: 0,
+            progress: BlockProgress::default(),
+            current: None,
+            steps_done: 0,
+            skipped: None,
+            departures: Vec::new(),
+            output: Vec::new(),
+            stated_integrity: false,
+        }
+    }
+
+    pub fn block(&self) -> Option<&Block> {
+        self.plan.blocks.get(self.index)
+    }
+
+    /// The kinds of verdict that the rest of the plan asks for.
+    pub fn awaited(&self) -> Vec<String> {
+        let to_come = self.verdict_kinds.iter().filter(|(_, last)| *last >= self.index);
+        to_come.map(|(kind, _)| kind.clone()).collect()
+    }
+
+    /// Whether SMART must be read before [`PlanCursor::next`]: to begin a verdict on health, or to give one.
+    pub fn needs_smart(&self) -> bool {
+        let rest = &self.plan.blocks[self.index..];
+        if self.steps_done == 0 {
+            return rest.iter().any(Block::asks_health);
+        }
+        if self.progress.end.is_none() {
+            return false;
+        }
+        let without_steps = rest.iter().skip(1).take_while(|block| block.steps.is_empty());
+        rest.iter().take(1).chain(without_steps).any(Block::asks_health)
+    }
+
+    /// The next step, or `None` when the plan is over.
+    pub fn next(&mut self, drive: &DriveRecord) -> Option<Assignment> {
+        loop {
+            for departure in self.block()?.departures.clone() {
+                self.note_departure(departure);
+            }
+            if let Some(assignment) = self.next_in_block() {
+                self.current = Some(StepResult::new(assignment.step.clone()));
+                return Some(assignment);
+            }
+            self.close_block(drive);
+        }
+    }
+
+    fn next_in_block(&self) -> Option<Assignment> {
+        let block = self.block()?;
+        if block.steps.is_empty() || self.progress.end.is_some() {
+            return None;
+        }
+        let step = match &block.flow {
+            Flow::Search(search) => search.trial(&block.steps[0], search.next(&self.progress.trials)?),
+            _ => block.steps[self.progress.done % block.steps.len()].clone(),
+        };
+        let repeated = matches!(block.flow, Flow::Times(_) | Flow::UntilSteady { .. });
+        let place = Place {
+            block: self.index,
+            sweep: step.sweep.clone(),
+            round: repeated.then_some(self.progress.done / block.steps.len() + 1),
+            precondition: block.precondition,
+        };
+        let mut periods: Vec<Nanos> = block.specs.iter().filter_map(FindingSpec::period).collect();
+        periods.sort_unstable();
+        periods.dedup();
+        Some(Assignment { step, place, periods, write_cache_off: block.write_cache_off })
+    }
+
+    pub fn add_segment(&mut self, segment: SegmentResult) {
+        if let Some(result) = &mut self.current {
+            result.add(segment);
+        }
+    }
+
+    pub fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
+        self.note_departure(Finding::departure(code, message));
+    }
+
+    /// Once for each plan.
+    fn note_departure(&mut self, mut departure: Finding) {
+        departure.plan = self.block().or(self.plan.blocks.last()).map(|block| block.plan.clone());
+        if !self.departures.contains(&departure) {
+            self.departures.push(departure.clone());
+            self.output.push(Record::Finding(Box::new(departure)));
+        }
+    }
+
+    fn publish(&mut self, mut finding: Finding) {
+        finding.plan = self.block().map(|block| block.plan.clone());
+        let own = self.departures.iter().filter(|departure| departure.plan == finding.plan);
+        let departures: Vec<&str> = own.map(|departure| departure.message.as_str()).collect();
+        self.output.push(Record::Finding(Box::new(finding.with("departures", departures))));
+    }
+
+    /// Whether a finding has stated the run's integrity since the last call.
+    pub fn take_stated_integrity(&mut self) -> bool {
+        std::mem::take(&mut self.stated_integrity)
+    }
+
+    /// Findings and tracks since the last call.
+    pub fn take_records(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.output)
+    }
+
+    /// Ends the step that [`PlanCursor::next`] gave. `leave_block` skips the rest of its table.
+    pub fn finish_step(&mut self, stop: Stop, leave_block: bool) {
+        let Some(mut result) = self.current.take() else { return };
+        if stop.is_abrupt() && result.totals.span == Nanos::ZERO {
+            self.progress.end = Some(BlockEnd::CutShort);
+            return;
+        }
+        result.close(stop);
+        self.steps_done += 1;
+        let label = result.step.label();
+        if stop == Stop::Skipped {
+            self.depart(Departure::Skipped, format!("the operator cut \"{label}\" short"));
+            self.skipped.get_or_insert_with(|| label.clone());
+        }
+        if result.step.until_steady && !stop.is_cut_short() {
+            let finding = findings::steadiness(&label, result.judge.as_ref(), stop);
+            self.publish_steadiness(finding, stop == Stop::Steady);
+        }
+        let Some(block) = self.plan.blocks.get(self.index) else { return };
+        let progress = &mut self.progress;
+        if result.shortfall().is_none() {
+            progress.missed_in_a_row = 0;
+        } else if !stop.is_cut_short() {
+            progress.missed_in_a_row += 1;
+        }
+        if stop.is_cut_short() {
+            progress.spoiled_round = Some(progress.done / block.steps.len() + 1);
+        }
+        let outrun = block
+            .stop_after_missed
+            .is_some_and(|limit| progress.missed_in_a_row >= limit || stop == Stop::Backlog);
+        if let Flow::Search(search) = &block.flow {
+            let value = search.next(&progress.trials).unwrap_or_default();
+            let trial = Trial { value, evidence: weigh_trial(block, &result) };
+            // Only the best trial's figures are kept, or the last if none has passed.
+            if trial.passed() || !progress.trials.iter().any(Trial::passed) {
+                progress.rounds = [vec![result]].into();
+            }
+            progress.trials.push(trial);
+        } else {
+            match progress.rounds.back_mut() {
+                Some(round) if !progress.done.is_multiple_of(block.steps.len()) => round.push(result),
+                _ => progress.rounds.push_back(vec![result]),
+            }
+        }
+        progress.done += 1;
+        let round_is_over = progress.done.is_multiple_of(block.steps.len());
+        if round_is_over && !stop.is_abrupt() && self.end_round() {
+            self.progress.end = Some(BlockEnd::Complete);
+        } else if leave_block || stop.is_abrupt() {
+            self.progress.end = Some(BlockEnd::CutShort);
+        } else if outrun {
+            self.progress.end = Some(BlockEnd::Outrun);
+        }
+    }
+
+    /// A method that does not settle has been departed from, but nothing has failed.
+    fn publish_steadiness(&mut self, finding: Finding, reached: bool) {
+        if !reached {
+            self.depart(Departure::NotSteady, "steady state was not reached");
+        }
+        self.publish(finding);
+    }
+
+    /// Says whether the table is over.
+    fn end_round(&mut self) -> bool {
+        let block = &self.plan.blocks[self.index];
+        let progress = &mut self.progress;
+        let rounds_done = progress.done / block.steps.len();
+        match &block.flow {
+            Flow::Once => true,
+            Flow::Search(search) => search.next(&progress.trials).is_none(),
+            Flow::Times(times) => {
+                progress.rounds = [findings::merged(progress.rounds.make_contiguous())].into();
+                rounds_done >= *times as usize
+            }
+            Flow::UntilSteady { tracks, max_rounds } => {
+                progress.rounds.drain(..progress.rounds.len().saturating_sub(WINDOW));
+                let latest = progress.rounds.back().map_or(&[][..], Vec::as_slice);
+                let mut earlier = std::mem::take(&mut progress.tracks).into_iter();
+                for (selector, metric) in tracks {
+                    for result in latest {
+                        if result.step.action != Action::Load || !selector.matches(&result.step) {
+                            continue;
+                        }
+                        let mut rounds = earlier.next().map(|track| track.rounds).unwrap_or_default();
+                        rounds.push(metric.of(&result.totals).unwrap_or_default());
+                        progress.tracks.push(Track::new(
+                            crate::load::describe(&result.step.streams),
+                            *metric,
+                            rounds,
+                        ));
+                    }
+                }
+                self.output.push(Record::Tracks(progress.tracks.clone()));
+                rounds_done >= *max_rounds || progress.is_steady()
+            }
+        }
+    }
+
+    fn close_block(&mut self, drive: &DriveRecord) {
+        let mut progress = std::mem::take(&mut self.progress);
+        let Some(block) = self.block().cloned() else { return };
+        let results = findings::merged(progress.rounds.make_contiguous());
+        match &block.flow {
+            Flow::UntilSteady { .. } if !progress.tracks.is_empty() => {
+                let reached = progress.is_steady();
+                self.publish_steadiness(
+                    findings::rounds(std::mem::take(&mut progress.tracks), reached),
+                    reached,
+                );
+                self.output.push(Record::Tracks(Vec::new()));
+            }
+            Flow::Search(search) if !progress.trials.is_empty() => {
+                self.publish(search.finding(&progress.trials))
+            }
+            _ => {}
+        }
+        // An open sweep has no last step: being outrun is how it ends.
+        let ran_out = block.open_ended && progress.end == Some(BlockEnd::Outrun);
+        let unrun = if ran_out { &[] } else { block.steps.get(progress.done..).unwrap_or_default() };
+        let is_repeated = !matches!(block.flow, Flow::Once);
+        for spec in &block.specs {
+            let about_whole_run = matches!(spec.question, Question::Health);
+            let missing = match &self.skipped {
+                _ if block.left_out => Some("the step that asks for it was left out".to_owned()),
+                Some(label) if about_whole_run => Some(format!("\"{label}\" was skipped")),
+                _ if is_repeated && progress.end != Some(BlockEnd::Complete) => {
+                    Some("the step's repeats were cut short".to_owned())
+                }
+                _ if about_whole_run && progress.spoiled_round.is_some() => {
+                    Some("the step was cut short".to_owned())
+                }
+                _ => None,
+            };
+            for finding in spec.answer(&results, unrun, missing.as_deref(), drive) {
+                self.publish(finding);
+            }
+            self.stated_integrity |= matches!(spec.question, Question::Integrity);
+        }
+        self.index += 1;
+    }
+
+    /// Ends the plan early. What was measured of the current table is still tabulated.
+    pub fn abandon(&mut self, why: &str, drive: &DriveRecord) {
+        if self.progress.end == Some(BlockEnd::Complete) {
+            self.close_block(drive);
+        }
+        if self.block().is_none() {
+            return;
+        }
+        self.depart(Departure::Unfinished, format!("the plan did not run to its end: {why}"));
+        // A script must not take a drive that was never judged for one that passed.
+        let awaited = self.awaited();
+        if !awaited.is_empty() {
+            self.publish(Finding::no_verdict(format!(
+                "the plan ended before it had judged: {}",
+                awaited.join(", ")
+            )));
+        }
+        let mut results = self.progress.rounds.iter().flatten();
+        if results.any(|result| result.totals.span > Nanos::ZERO) {
+            self.close_block(drive);
+        }
+        self.index = self.plan.blocks.len();
+    }
+
+    pub fn progress(&self) -> Option<Progress> {
+        let (mut steps_left, mut rest) = self.block()?.rest(self.progress.done + 1, &self.geometry);
+        for (steps, estimate) in &self.estimates[self.index + 1..] {
+            steps_left += steps;
+            rest = rest.plus(*estimate, 1);
+        }
+        let step = self.steps_done + 1;
+        Some(Progress { title: self.plan.title.clone(), step, steps: step + steps_left, rest })
+    }
+}
+
+/// A trial passes if it holds its rates and meets its table's limits.
+fn weigh_trial(block: &Block, result: &StepResult) -> Evidence {
+    if result.stop.is_cut_short() {
+        return Evidence::of_gap("it was cut short");
+    }
+    let mut evidence = Evidence::default();
+    match result.shortfall() {
+        Some(shortfall) => evidence.fail(shortfall),
+        None => evidence.met(),
+    }
+    for spec in &block.specs {
+        evidence.add(spec.weigh(result).unwrap_or_default());
+    }
+    if result.host_stopped > Nanos::ZERO && evidence.reason().is_some() {
+        evidence.doubt(format!("the host kept iodyno from running for {}", result.host_stopped));
+    }
+    evidence
+}

@@ -1,0 +1,72 @@
+//! The findings that one target's run owes: its plan's, and those that no plan asks for in so many words.
+
+use super::checks::Faults;
+use super::segment_stats::SegmentStats;
+use super::sequencer::StopReason;
+use super::verifier::{Unstated, Verifier};
+use super::vitals::Vitals;
+use crate::plan::{self, DriveRecord, Step};
+use crate::record::{Evidence, Finding, Stop};
+use crate::steady::Judge;
+use crate::units::Bytes;
+
+pub fn drive_record(
+    verifier: &Verifier,
+    faults: &Faults,
+    vitals: &Vitals,
+    smart_gap: Option<String>,
+) -> DriveRecord {
+    let mut integrity = verifier.integrity();
+    integrity.damage = faults.damage();
+    DriveRecord {
+        errors: faults.errors(),
+        integrity,
+        new_media_errors: vitals.new_media_errors(),
+        critical_warning: vitals.warnings_seen,
+        smart_gap,
+    }
+}
+
+/// What verifying has shown, unless a plan's finding has said it all.
+pub fn integrity(verifier: &Verifier, drive: &DriveRecord) -> Option<Finding> {
+    match verifier.unstated() {
+        Unstated::Nothing => None,
+        Unstated::Stamping => {
+            let message = "nothing was verified: the blocks were stamped, for a later run to check";
+            let finding = plan::integrity(drive, Evidence::default());
+            Some(
+                Finding { data: finding.data, ..Finding::new("integrity", message) }
+                    .with("verified_bytes", Bytes(0)),
+            )
+        }
+        Unstated::Verdict => Some(plan::integrity(drive, Evidence::default())),
+    }
+}
+
+/// The verdict that `--until-steady` asks for, on the load that ran last.
+pub struct SteadyGoal {
+    label: String,
+    judge: Option<Judge>,
+}
+
+impl SteadyGoal {
+    pub fn of(manual: &Step) -> Option<Self> {
+        manual.until_steady.then(|| Self { label: manual.label(), judge: None })
+    }
+
+    pub fn segment_ended(&mut self, stats: &SegmentStats) {
+        self.label.clone_from(&stats.segment.label);
+        self.judge = stats.settling.as_ref().map(|settling| settling.judge.clone());
+    }
+
+    /// It fails only by giving up. `--duration` is the user's own limit on the wait, and decides nothing.
+    pub fn finding(&self, reason: &StopReason) -> Finding {
+        let finding = |stop| plan::steadiness(&self.label, self.judge.as_ref(), stop);
+        match reason {
+            StopReason::Steady => finding(Stop::Steady),
+            StopReason::NotSteady => finding(Stop::GaveUp).judged(&Evidence::of_failure(reason.to_string())),
+            StopReason::DurationOver => finding(Stop::Finished),
+            _ => finding(Stop::Stopped).judged(&Evidence::of_gap(reason.to_string())),
+        }
+    }
+}

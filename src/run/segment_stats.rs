@@ -1,0 +1,232 @@
+//! One segment's figures while it runs, and the rows of seconds and minutes that are cut from them.
+
+use super::Outbox;
+use super::settling::Settling;
+use crate::engine::{Closing, EndedBy, Report};
+use crate::record::{Interval, Record, Segment, TICK};
+use crate::stats::{Gauge, Gauges, Periods, Totals};
+use crate::units::Nanos;
+use std::collections::BTreeMap;
+
+const TICKS_PER_SECOND: u64 = Nanos::SECOND.0 / TICK.0;
+const HALF_SECOND: Nanos = Nanos::millis(500);
+
+struct WorkerState {
+    stream: usize,
+    /// It has nothing more to say about the time before this.
+    heard: Nanos,
+    behind: Nanos,
+    closing: Option<Closing>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct TickCounts {
+    ios: u64,
+    written_bytes: u64,
+}
+
+pub struct SegmentStats {
+    pub segment: Segment,
+    /// Of the rows that have been written.
+    pub totals: Totals,
+    pub periods: Vec<Periods>,
+    pub settling: Option<Settling>,
+    /// Set where its end is not its workers' to say: it has none, or was replaced.
+    pub ends_at: Option<Nanos>,
+    pub host_stopped: Nanos,
+    /// How long its step ran before it.
+    step_elapsed: Nanos,
+    workers: Vec<WorkerState>,
+    ticks: BTreeMap<u64, TickCounts>,
+    seconds: BTreeMap<u64, Totals>,
+    minute: Interval,
+    half_second_ios: u64,
+}
+
+impl SegmentStats {
+    pub fn new(segment: Segment, workers: usize, region_bytes: u64) -> Self {
+        let start = segment.start;
+        let worker = |_| WorkerState { stream: 0, heard: start, behind: Nanos::ZERO, closing: None };
+        let is_judged = workers > 0 && segment.action.is_measured();
+        Self {
+            totals: Totals {
+                streams: vec![Default::default(); segment.streams.len().max(1)],
+                ..Totals::default()
+            },
+            periods: Vec::new(),
+            settling: is_judged.then(|| Settling::new(&segment, region_bytes)),
+            ends_at: None,
+            host_stopped: Nanos::ZERO,
+            step_elapsed: Nanos::ZERO,
+            workers: (0..workers).map(worker).collect(),
+            ticks: BTreeMap::new(),
+            seconds: BTreeMap::new(),
+            minute: Interval { segment: segment.id, start, totals: Totals::default() },
+            half_second_ios: 0,
+            segment,
+        }
+    }
+
+    /// Periods count from the beginning of the step, which ran for `elapsed` before this segment.
+    pub fn count_periods(&mut self, lengths: &[Nanos], elapsed: Nanos, time_left: Nanos) {
+        self.periods = lengths.iter().map(|length| Periods::new(*length, elapsed + time_left)).collect();
+        self.step_elapsed = elapsed;
+    }
+
+    /// How late the most overdue I/O is.
+    pub fn behind(&self) -> Nanos {
+        self.workers.iter().map(|worker| worker.behind).max().unwrap_or_default()
+    }
+
+    pub fn has_workers(&self) -> bool {
+        !self.workers.is_empty()
+    }
+
+    /// The instant up to which every worker has reported.
+    pub fn heard(&self) -> Nanos {
+        self.workers.iter().map(|worker| worker.heard).min().unwrap_or(Nanos::NEVER)
+    }
+
+    /// One for each worker, once all have closed.
+    pub fn closings(&self) -> Option<Vec<&Closing>> {
+        self.workers.iter().map(|worker| worker.closing.as_ref()).collect()
+    }
+
+    pub fn ended_by(&self) -> EndedBy {
+        let closings = self.closings().unwrap_or_default();
+        closings.iter().map(|closing| closing.ended_by).max().unwrap_or(EndedBy::Request)
+    }
+
+    /// How long each stream ran, for a segment that is closed.
+    pub fn stream_times(&self) -> Vec<Nanos> {
+        let mut times = vec![Nanos::ZERO; self.segment.streams.len()];
+        for worker in &self.workers {
+            let end = worker.closing.as_ref().map_or(Nanos::NEVER, |closing| closing.end);
+            if let Some(time) = times.get_mut(worker.stream) {
+                *time = (end - self.segment.start).min(self.totals.span).max(*time);
+            }
+        }
+        times
+    }
+
+    /// Its end, once all of its I/Os are in.
+    pub fn end(&self) -> Option<Nanos> {
+        let mut last = None;
+        for worker in &self.workers {
+            last = last.max(Some(worker.closing.as_ref()?.end));
+        }
+        self.ends_at.or(last)
+    }
+
+    /// `tick` is the one that it counts in, which is later than its own if it came late.
+    pub fn add_report(&mut self, tick: u64, report: Report) {
+        let counts = self.ticks.entry(tick).or_default();
+        counts.ios += report.tally.ios();
+        counts.written_bytes += report.tally.write.bytes;
+        self.seconds
+            .entry(tick / TICKS_PER_SECOND)
+            .or_default()
+            .stream_mut(report.stream)
+            .merge(&report.tally);
+        let elapsed = self.step_elapsed + (report.at - self.segment.start);
+        for series in &mut self.periods {
+            series.at(elapsed).stream_mut(report.stream).merge(&report.tally);
+        }
+        let heard = if report.closing.is_some() { Nanos::NEVER } else { report.through };
+        self.workers[report.worker] =
+            WorkerState { stream: report.stream, heard, behind: report.behind, closing: report.closing };
+    }
+
+    pub fn add_gauges(&mut self, now: Nanos, gauges: &Gauges) {
+        self.seconds.entry(now.0 / Nanos::SECOND.0).or_default().gauges.merge(gauges);
+        let elapsed = self.step_elapsed + (now - self.segment.start);
+        for series in &mut self.periods {
+            series.at(elapsed - Nanos(1)).gauges.merge(gauges);
+        }
+    }
+
+    /// Every worker has finished with this tick.
+    pub fn end_tick(&mut self, tick: u64, out: &mut Outbox, news: &mut Vec<Record>) {
+        let end = Nanos((tick + 1) * TICK.0);
+        if self.segment.start < end && self.ends_at.is_none_or(|own| end < own) {
+            self.take_ticks(tick, end, news);
+            if end.0.is_multiple_of(HALF_SECOND.0) {
+                let iops = std::mem::take(&mut self.half_second_ios) as f64 / HALF_SECOND.as_secs();
+                if self.segment.start + HALF_SECOND <= end {
+                    self.seconds
+                        .entry(tick / TICKS_PER_SECOND)
+                        .or_default()
+                        .gauges
+                        .iops
+                        .merge(&Gauge::of(iops));
+                }
+            }
+        }
+        self.write_seconds(end.min(self.ends_at.or(self.end()).unwrap_or(Nanos::NEVER)), out, news);
+    }
+
+    /// Writes out all that is left.
+    pub fn close(&mut self, end: Nanos, out: &mut Outbox, news: &mut Vec<Record>) {
+        let mut end = end.max(self.segment.start);
+        // Workers that were not heard from for a while may name an end for which rows are already written.
+        if self.totals.span > Nanos::ZERO && end <= self.written_until() {
+            end = self.written_until() + TICK;
+        }
+        self.take_ticks(u64::MAX, end, news);
+        self.write_seconds(end, out, news);
+        let has_ios = self.seconds.values().any(|part| part.sum(|tally| tally.ios() + tally.errors) > 0);
+        if end > self.written_until() || has_ios {
+            self.write_row(end.max(self.written_until() + Nanos(1)), true, out, news);
+        }
+    }
+
+    fn written_until(&self) -> Nanos {
+        self.segment.start + self.totals.span
+    }
+
+    fn take_ticks(&mut self, through_tick: u64, end: Nanos, news: &mut Vec<Record>) {
+        let later = self.ticks.split_off(&through_tick.saturating_add(1));
+        let mut sum = TickCounts::default();
+        for counts in std::mem::replace(&mut self.ticks, later).into_values() {
+            sum.ios += counts.ios;
+            sum.written_bytes += counts.written_bytes;
+        }
+        self.half_second_ios += sum.ios;
+        if let Some(settling) = &mut self.settling {
+            settling.tick(end - self.segment.start, sum.ios, sum.written_bytes, news);
+        }
+    }
+
+    /// Writes the seconds that ended a tick or more before `reached`. A segment that ends sooner than that after a
+    /// second keeps the sliver in that row, since the I/Os that drain would make a spike of a row so short.
+    fn write_seconds(&mut self, reached: Nanos, out: &mut Outbox, news: &mut Vec<Record>) {
+        loop {
+            let second_end = self.written_until().next_multiple(Nanos::SECOND);
+            if second_end + TICK > reached {
+                return;
+            }
+            self.write_row(second_end, false, out, news);
+        }
+    }
+
+    fn write_row(&mut self, end: Nanos, is_last: bool, out: &mut Outbox, news: &mut Vec<Record>) {
+        let start = self.written_until();
+        let streams = vec![Default::default(); self.totals.streams.len()];
+        let mut totals = Totals { span: end - start, streams, ..Totals::default() };
+        let later =
+            if is_last { BTreeMap::new() } else { self.seconds.split_off(&(end.0 / Nanos::SECOND.0)) };
+        for part in std::mem::replace(&mut self.seconds, later).values() {
+            totals.merge(part);
+        }
+        if let Some(settling) = &mut self.settling {
+            settling.second(&totals, is_last, news);
+        }
+        self.totals.merge(&totals);
+        self.minute.totals.merge(&totals);
+        out.push((end, Record::Second(Interval { segment: self.segment.id, start, totals })));
+        if is_last || end.0.is_multiple_of(Nanos::MINUTE.0) {
+            let next = Interval { segment: self.segment.id, start: end, totals: Totals::default() };
+            out.push((end, Record::Minute(std::mem::replace(&mut self.minute, next))));
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! When a target's sensors are read, and whether a reading is recent enough to judge by.
+
+use super::Polling;
+use super::vitals::Vitals;
+use crate::record::Action;
+use crate::stats::{Gauge, Gauges};
+use crate::telemetry::{DriveReading, DriveSensors, Ticket};
+use crate::units::Nanos;
+
+/// Reading a sensor wakes a drive, which warms one that would otherwise sleep.
+const IDLE_INTERVAL: Nanos = Nanos::secs(10);
+/// For a reading that a verdict needs. Each of its commands may take 5 s.
+const VERDICT_PATIENCE: Nanos = Nanos::secs(30);
+
+/// What one reading of the drives gave.
+pub struct Sensed {
+    pub gauges: Gauges,
+    /// Why the load must stop, if it must.
+    pub too_hot: Option<String>,
+}
+
+pub struct Sensors {
+    /// `None` where there is nothing to read, or telemetry is off.
+    drives: Option<Box<dyn DriveSensors>>,
+    pub vitals: Vitals,
+    polling: Polling,
+    /// A plan may not turn the sensors off, since `--max-temp` rests on them.
+    pub must_poll: bool,
+    asked: Ticket,
+    answered: Ticket,
+    /// The latest reading had SMART from every drive.
+    has_smart: bool,
+    /// A reading for a verdict that is under way, and when it was asked for.
+    awaited: Option<(Ticket, Nanos)>,
+    /// Whether SMART was read before the first I/O, once that has been tried.
+    has_baseline: Option<bool>,
+}
+
+impl Sensors {
+    pub fn new(
+        drives: Option<Box<dyn DriveSensors>>,
+        vitals: Vitals,
+        polling: Polling,
+        must_poll: bool,
+    ) -> Self {
+        Self {
+            drives,
+            vitals,
+            polling,
+            must_poll,
+            asked: 0,
+            answered: 0,
+            has_smart: false,
+            awaited: None,
+            has_baseline: None,
+        }
+    }
+
+    /// Sets the pace for a segment, and reads at its beginning. `silenced` is a plan's wish for no readings.
+    pub fn segment_begins(&mut self, action: Action, silenced: bool) {
+        let interval = match self.polling {
+            _ if silenced && !self.must_poll => None,
+            Polling::Off => None,
+            Polling::Every(interval) => Some(interval),
+            Polling::Usual if matches!(action, Action::Pause | Action::Watch) => Some(IDLE_INTERVAL),
+            Polling::Usual => Some(Nanos::SECOND),
+        };
+        if let Some(drives) = &mut self.drives {
+            drives.read_every(interval);
+        }
+        if interval.is_some() {
+            self.read_now(false);
+        }
+    }
+
+    pub fn segment_ends(&mut self) {
+        if let Some(drives) = &mut self.drives {
+            drives.segment_ends();
+        }
+    }
+
+    pub fn read_now(&mut self, settings_changed: bool) {
+        if let Some(drives) = &mut self.drives {
+            self.asked += 1;
+            drives.read_now(self.asked, settings_changed);
+        }
+    }
+
+    /// Reads once more, for the summary's "after".
+    pub fn read_last(&mut self) {
+        if let Some(drives) = &mut self.drives {
+            drives.read_every(None);
+        }
+        self.read_now(false);
+    }
+
+    pub fn is_up_to_date(&self) -> bool {
+        self.answered == self.asked
+    }
+
+    /// Takes the next reading that has come. `segment_start` is that of the latest segment.
+    pub fn poll(&mut self, now: Nanos, segment_start: Nanos) -> Option<Sensed> {
+        loop {
+            match self.drives.as_mut()?.poll(now)? {
+                DriveReading::Info { drive, info } => self.vitals.take_info(drive, *info),
+                DriveReading::Answered(ticket) => self.answered = ticket,
+                DriveReading::Health { healths, sources, power_span } => {
+                    self.has_smart = healths.iter().all(|health| health.smart.is_some());
+                    let (mut gauges, too_hot) = self.vitals.take_health(now, healths, sources);
+                    // A mean that reaches back into the last segment is not this one's.
+                    if now < segment_start + power_span {
+                        gauges.power_w = Gauge::default();
+                    }
+                    return Some(Sensed { gauges, too_hot });
+                }
+            }
+        }
+    }
+
+    /// Asks for a reading that a verdict on health needs. The first is the one that the later are compared with.
+    pub fn ask_for_smart(&mut self, now: Nanos) {
+        self.read_now(false);
+        self.awaited = Some((self.asked, now));
+    }
+
+    pub fn awaits_smart(&self, now: Nanos) -> bool {
+        self.awaited.is_some_and(|(ticket, since)| self.answered < ticket && now < since + VERDICT_PATIENCE)
+    }
+
+    /// Why SMART is not known from before the first I/O until now, if it is not.
+    pub fn take_smart_gap(&mut self) -> Option<String> {
+        let Some((ticket, _)) = self.awaited.take() else {
+            return Some("SMART was not read at the end".into());
+        };
+        let is_read = self.answered >= ticket && self.has_smart;
+        let has_baseline = *self.has_baseline.get_or_insert(is_read);
+        if !is_read {
+            Some("SMART could not be read".into())
+        } else if !has_baseline {
+            Some("SMART could not be read before the load began".into())
+        } else {
+            None
+        }
+    }
+}

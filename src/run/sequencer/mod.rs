@@ -1,0 +1,575 @@
+//! Decides what one target does next: which segment begins, when it ends, and when the run is over.
+//!
+//! It is a pure state machine. [`Sequencer::handle`] takes an [`Event`] and the time, and gives [`Action`]s for
+//! somebody else to carry out. It has no clock, file or thread, and all of its state can be saved.
+//!
+//! Whenever nothing is running, [`Sequencer::go_on`] looks at that state afresh. So an operator's key needs only to
+//! change the state and stop the load, whatever phase it finds.
+
+mod messages;
+mod step;
+mod stop_reason;
+
+pub use messages::{Action, Event, Needs, Purpose, ReadBack, SegmentSpec};
+pub use stop_reason::StopReason;
+
+use crate::engine::{EndedBy, Resume};
+use crate::load::Stream;
+use crate::plan::Step;
+use crate::record::{self, Control, Departure, EventKind, SegmentId, Stop};
+use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
+use step::StepProgress;
+
+/// Segments that may be replaced and still have I/Os in flight. Past this, a new load waits for them.
+const OPEN_LIMIT: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    /// For its turn.
+    Waiting,
+    ChoosingStep,
+    ChoosingReadBack,
+    Preparing(Needs),
+    Starting(Box<OpenSegment>),
+    /// The last of the open segments is issuing.
+    Running,
+    /// No open segment issues any more.
+    Draining,
+    Closing,
+    Done,
+}
+
+/// A segment that has begun, and whose I/Os are not all in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenSegment {
+    pub id: SegmentId,
+    pub purpose: Purpose,
+    pub step: Step,
+    duration: Option<Nanos>,
+    /// When its time is up.
+    until: Option<Nanos>,
+    /// That time is the end of the whole run, and not its own.
+    ends_run: bool,
+    /// Why it was told to end.
+    stop: Option<Stop>,
+}
+
+impl OpenSegment {
+    fn has_workers(&self) -> bool {
+        !self.step.streams.is_empty() || self.step.action == record::Action::Watch
+    }
+
+    fn is_cut_by_deadline(&self, now: Nanos, ended_by: EndedBy) -> bool {
+        self.ends_run && ended_by != EndedBy::Work && self.until.is_some_and(|until| now >= until)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum ReadBackState {
+    NotOwed,
+    Owed,
+    Reading(ReadBack, Resume),
+}
+
+/// How long the I/Os in flight are worth waiting for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Wait {
+    /// The segment has a time of its own, or an operator to end it.
+    #[default]
+    Unlimited,
+    /// The segment ends only by its work, which a drive that hangs would never finish.
+    ForWork,
+    MidRun,
+    AtEnd,
+    Hurried,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sequencer {
+    phase: Phase,
+    has_plan: bool,
+    /// The operator has taken the dials from the plan.
+    overridden: bool,
+    paused: bool,
+    /// The load on the dials.
+    manual: Step,
+    step: Option<StepProgress>,
+    read_back: ReadBackState,
+    write_cache_off: bool,
+    /// Oldest first.
+    open: Vec<OpenSegment>,
+    duration: Option<Nanos>,
+    /// Known once the first segment has begun.
+    deadline: Option<Nanos>,
+    ending: Option<StopReason>,
+    /// When it was told to end at once.
+    hurried_since: Option<Nanos>,
+}
+
+impl Sequencer {
+    /// With a plan, `manual` is only where the dials start from.
+    pub fn new(manual: Step, has_plan: bool, duration: Option<Nanos>) -> Self {
+        Self {
+            phase: Phase::Waiting,
+            has_plan,
+            overridden: false,
+            paused: false,
+            manual: Step { read_back: !has_plan, ..manual },
+            step: None,
+            read_back: ReadBackState::NotOwed,
+            write_cache_off: false,
+            open: Vec::new(),
+            duration,
+            deadline: None,
+            ending: None,
+            hurried_since: None,
+        }
+    }
+
+    pub fn phase(&self) -> &Phase {
+        &self.phase
+    }
+
+    pub fn control(&self) -> Control {
+        match self.phase {
+            Phase::Waiting => Control::Waiting,
+            Phase::Done if matches!(self.ending, Some(StopReason::Failed(_))) => Control::Failed,
+            Phase::Done => Control::Done,
+            _ if self.overridden => Control::Overridden,
+            _ if self.has_plan => Control::Plan,
+            _ if self.manual.action == record::Action::Watch => Control::Watching,
+            _ => Control::Manual,
+        }
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.paused
+    }
+
+    pub fn manual(&self) -> &Step {
+        &self.manual
+    }
+
+    pub fn deadline(&self) -> Option<Nanos> {
+        self.deadline
+    }
+
+    pub fn ending(&self) -> Option<&StopReason> {
+        self.ending.as_ref()
+    }
+
+    pub fn hurried_since(&self) -> Option<Nanos> {
+        self.hurried_since
+    }
+
+    pub fn open_segments(&self) -> &[OpenSegment] {
+        &self.open
+    }
+
+    /// The segment that is issuing.
+    pub fn running(&self) -> Option<&OpenSegment> {
+        if self.phase == Phase::Running { self.open.last() } else { None }
+    }
+
+    /// When it next needs [`Event::Timer`].
+    pub fn wake(&self) -> Option<Nanos> {
+        self.running()?.until
+    }
+
+    pub fn wait(&self) -> Wait {
+        let Some(last) = self.open.last() else { return Wait::Unlimited };
+        let has_operator = last.purpose == Purpose::Manual && !last.step.until_steady;
+        match self.phase {
+            _ if self.hurried_since.is_some() => Wait::Hurried,
+            Phase::Draining if last.ends_run => Wait::AtEnd,
+            Phase::Draining => Wait::MidRun,
+            _ if last.until.is_none() && last.has_workers() && !has_operator => Wait::ForWork,
+            _ => Wait::Unlimited,
+        }
+    }
+
+    /// Why a segment ended, as its record says.
+    pub fn stop_of(&self, segment: &OpenSegment, now: Nanos, ended_by: EndedBy) -> Stop {
+        if matches!(self.ending, Some(StopReason::Failed(_))) {
+            return Stop::Failed;
+        }
+        match segment.stop {
+            Some(stop @ (Stop::Steady | Stop::GaveUp | Stop::Backlog)) => stop,
+            // Otherwise it had done all that it was to do before the order reached it.
+            Some(stop @ (Stop::Changed | Stop::Stopped)) if ended_by == EndedBy::Request => stop,
+            _ if self.has_plan && segment.is_cut_by_deadline(now, ended_by) => Stop::Stopped,
+            _ => Stop::Finished,
+        }
+    }
+
+    pub fn handle(&mut self, now: Nanos, event: Event) -> Vec<Action> {
+        let mut actions = Vec::new();
+        let out = &mut actions;
+        match (event, &self.phase) {
+            (_, Phase::Done) => {}
+            (Event::End(reason), _) => self.end(now, reason, out),
+            (Event::Closed, Phase::Closing) => self.phase = Phase::Done,
+            (_, Phase::Closing) => {}
+            (Event::TurnBegins, Phase::Waiting) => self.go_on(now, None, out),
+            (Event::StepChosen(chosen), Phase::ChoosingStep) => {
+                match chosen {
+                    Some(assignment) => {
+                        self.write_cache_off = assignment.write_cache_off;
+                        self.step = Some(StepProgress::new(*assignment));
+                    }
+                    None => self.set_ending(now, StopReason::PlanDone),
+                }
+                self.go_on(now, None, out);
+            }
+            (Event::ReadBackChosen(chosen), Phase::ChoosingReadBack) => {
+                self.read_back = match chosen {
+                    Some(read_back) => ReadBackState::Reading(*read_back, Resume::default()),
+                    None => ReadBackState::NotOwed,
+                };
+                self.go_on(now, None, out);
+            }
+            (Event::Prepared, &Phase::Preparing(needs)) => self.go_on(now, Some(needs), out),
+            (Event::Started { segment, at }, Phase::Starting(_)) => self.started(segment, at),
+            (Event::Timer, Phase::Running) => self.keep_time(now, out),
+            (Event::GoalReached(stop), Phase::Running) => self.stop_load(stop, out),
+            (
+                Event::SegmentEnded { segment, span, ended_by, done_bytes },
+                Phase::Running | Phase::Draining,
+            ) => {
+                self.segment_ended(now, segment, ended_by, Resume { elapsed: span, done_bytes }, out);
+            }
+            _ if self.ending.is_some() => {}
+            (Event::Pause(paused), _) => self.pause(paused, out),
+            (Event::Skip { sweep }, _) => self.skip(sweep, out),
+            (Event::SetLoad(streams), _) => self.set_load(now, streams, out),
+            (Event::SetRound(round), _) => self.manual.rule.round = round,
+            (Event::HandBack, _) => self.hand_back(out),
+            (Event::PowerStateChanged, _) => self.power_state_changed(now, out),
+            // An answer that an order to end has overtaken.
+            _ => {}
+        }
+        actions
+    }
+
+    /// Asks for whatever comes next. No segment is open. `prepared` is what the target was made ready for just now.
+    fn go_on(&mut self, now: Nanos, prepared: Option<Needs>, out: &mut Vec<Action>) {
+        let step_is_over = self.step.as_ref().is_none_or(|step| step.stop.is_some());
+        // A plan between two steps is asked first, since it may be done.
+        let is_between_steps = self.follows_plan() && step_is_over;
+        if self.deadline.is_some_and(|deadline| now >= deadline) && !is_between_steps {
+            self.set_ending(now, StopReason::DurationOver);
+        }
+        self.cut_step_if_ending();
+        if self.read_back == ReadBackState::NotOwed
+            && let Some(progress) = self.step.take_if(|step| step.stop.is_some())
+            && let Some(stop) = progress.stop
+        {
+            let step = Box::new(progress.assignment.step);
+            out.push(Action::FinishStep { step, stop, leave_sweep: progress.leave_sweep });
+        }
+        let is_past_deadline = self.deadline.is_some_and(|deadline| now >= deadline);
+        let spec = match (&self.read_back, &self.ending, &self.step) {
+            (_, None, _) if self.paused && !is_past_deadline => SegmentSpec::new(
+                Purpose::Pause,
+                Step::new(record::Action::Pause, Vec::new(), self.manual.rule),
+            ),
+            (_, None, _) if !self.follows_plan() => SegmentSpec::new(Purpose::Manual, self.manual.clone()),
+            (ReadBackState::Owed, ..) => {
+                return self.ask(Phase::ChoosingReadBack, Action::FetchReadBack, out);
+            }
+            (ReadBackState::Reading(read_back, resume), ..) => self.read_back_segment(read_back, resume),
+            (_, Some(reason), _) => return self.ask(Phase::Closing, Action::Conclude(reason.clone()), out),
+            (_, _, Some(step)) => step.next_segment(),
+            (_, _, None) => return self.ask(Phase::ChoosingStep, Action::FetchStep, out),
+        };
+        let needs = Needs { intent: spec.step.intent(), write_cache_off: self.write_cache_off };
+        if prepared == Some(needs) {
+            self.start(now, spec, out);
+        } else {
+            self.ask(Phase::Preparing(needs), Action::Prepare(needs), out);
+        }
+    }
+
+    fn ask(&mut self, phase: Phase, action: Action, out: &mut Vec<Action>) {
+        self.phase = phase;
+        out.push(action);
+    }
+
+    fn follows_plan(&self) -> bool {
+        self.has_plan && !self.overridden
+    }
+
+    fn read_back_segment(&self, read_back: &ReadBack, resume: &Resume) -> SegmentSpec {
+        let mut step = Step::new(record::Action::Load, vec![read_back.stream.clone()], self.manual.rule);
+        step.label = Some("read back".into());
+        let mut spec = SegmentSpec::new(Purpose::ReadBack, step);
+        spec.retrace.clone_from(&read_back.blocks);
+        spec.resume = resume.clone();
+        spec
+    }
+
+    fn start(&mut self, now: Nanos, mut spec: SegmentSpec, out: &mut Vec<Action>) {
+        let run_time_left = match self.deadline {
+            None => self.duration,
+            Some(deadline) if now < deadline && self.ending.is_none() => Some(deadline - now),
+            // Only a read-back begins this late, and it takes as long as it takes.
+            Some(_) => None,
+        };
+        let longest_stream =
+            spec.step.streams.iter().map(|stream| stream.duration.unwrap_or(Nanos::NEVER)).max();
+        let own_time = spec.duration.unwrap_or(Nanos::NEVER).min(longest_stream.unwrap_or(Nanos::NEVER));
+        let ends_run = run_time_left.is_some_and(|left| left < own_time);
+        if ends_run {
+            spec.duration = run_time_left;
+        } else if own_time < Nanos::NEVER {
+            spec.duration = Some(own_time);
+        }
+        if let Some(step) = &mut self.step {
+            step.warmed_up = false;
+        }
+        let segment = OpenSegment {
+            id: 0,
+            purpose: spec.purpose,
+            step: spec.step.clone(),
+            duration: spec.duration,
+            until: None,
+            ends_run,
+            stop: None,
+        };
+        self.ask(Phase::Starting(Box::new(segment)), Action::Start(Box::new(spec)), out);
+    }
+
+    fn started(&mut self, id: SegmentId, at: Nanos) {
+        let Phase::Starting(segment) = std::mem::replace(&mut self.phase, Phase::Running) else { return };
+        if let Some(replaced) = self.open.last_mut() {
+            replaced.stop.get_or_insert(Stop::Changed);
+        }
+        self.deadline = self.deadline.or(self.duration.map(|duration| at + duration));
+        self.open.push(OpenSegment { id, until: segment.duration.map(|duration| at + duration), ..*segment });
+    }
+
+    /// Goes from the running segment to another, with no gap where that is safe.
+    fn switch_to(&mut self, now: Nanos, spec: SegmentSpec, out: &mut Vec<Action>) {
+        if self.phase != Phase::Running {
+            return;
+        }
+        let steps = || self.open.iter().map(|segment| &segment.step).chain([&spec.step]);
+        // What a verified read must find is known only once every earlier write is in.
+        let must_drain = steps().any(Step::verifies) && steps().any(Step::writes);
+        let is_out_of_time = self.deadline.is_some_and(|deadline| now >= deadline);
+        if must_drain || is_out_of_time || self.open.len() >= OPEN_LIMIT {
+            self.stop_load(Stop::Changed, out);
+        } else {
+            self.start(now, spec, out);
+        }
+    }
+
+    fn stop_load(&mut self, stop: Stop, out: &mut Vec<Action>) {
+        if self.phase == Phase::Running
+            && let Some(segment) = self.open.last_mut()
+        {
+            segment.stop = Some(stop);
+            self.ask(Phase::Draining, Action::StopLoad, out);
+        }
+    }
+
+    fn keep_time(&mut self, now: Nanos, out: &mut Vec<Action>) {
+        let Some(segment) = self.open.last() else { return };
+        if segment.until.is_none_or(|until| now < until) {
+            return;
+        }
+        match (segment.purpose, &mut self.step) {
+            (Purpose::WarmUp, Some(step)) if !segment.ends_run => {
+                step.warmed_up = true;
+                let measured = step.next_segment();
+                self.switch_to(now, measured, out);
+            }
+            // Workers keep their own time, so this only starts the wait for them.
+            (purpose, _) if purpose != Purpose::WarmUp && segment.has_workers() => {
+                self.phase = Phase::Draining
+            }
+            _ => {
+                self.warn_if_purging(out);
+                self.stop_load(Stop::Finished, out);
+            }
+        }
+    }
+
+    fn segment_ended(
+        &mut self,
+        now: Nanos,
+        id: SegmentId,
+        ended_by: EndedBy,
+        done: Resume,
+        out: &mut Vec<Action>,
+    ) {
+        let Some(index) = self.open.iter().position(|segment| segment.id == id) else { return };
+        if index + 1 == self.open.len() {
+            self.phase = Phase::Draining;
+        }
+        let segment = self.open.remove(index);
+        let stop = self.stop_of(&segment, now, ended_by);
+        match (segment.purpose, &mut self.step, &mut self.read_back) {
+            (Purpose::Step, Some(step), _) => {
+                step.resume = Resume { elapsed: step.resume.elapsed + done.elapsed, ..done };
+                let stop = if stop == Stop::Changed && step.is_out_of_time() { Stop::Finished } else { stop };
+                if step.stop.is_none() && stop != Stop::Changed && !stop.is_cut_short() {
+                    step.stop = Some(stop);
+                    if step.assignment.step.read_back {
+                        self.read_back = ReadBackState::Owed;
+                    }
+                }
+            }
+            (Purpose::ReadBack, _, ReadBackState::Reading(..)) if stop == Stop::Finished => {
+                self.read_back = ReadBackState::Owed;
+                out.push(Action::ReadBackDone);
+            }
+            (Purpose::ReadBack, _, ReadBackState::Reading(_, resume)) if stop == Stop::Changed => {
+                *resume = done
+            }
+            (Purpose::ReadBack, ..) => self.read_back = ReadBackState::NotOwed,
+            (Purpose::Manual, ..) if stop == Stop::Steady => self.set_ending(now, StopReason::Steady),
+            (Purpose::Manual, ..) if stop == Stop::GaveUp => self.set_ending(now, StopReason::NotSteady),
+            _ => {}
+        }
+        if segment.is_cut_by_deadline(now, ended_by) {
+            self.set_ending(now, StopReason::DurationOver);
+        }
+        if self.open.is_empty() {
+            self.go_on(now, None, out);
+        }
+    }
+
+    fn set_ending(&mut self, now: Nanos, reason: StopReason) {
+        if self.ending.as_ref().is_some_and(|ending| ending.urgency() >= reason.urgency()) {
+            return;
+        }
+        if reason.is_abrupt() {
+            self.hurried_since.get_or_insert(now);
+        } else if self.ending.is_none() && !self.has_plan {
+            self.read_back = ReadBackState::Owed;
+        }
+        self.paused = false;
+        self.ending = Some(reason);
+    }
+
+    /// With the run ending, the step that is under way will not be finished.
+    fn cut_step_if_ending(&mut self) {
+        let Some(reason) = &self.ending else { return };
+        if let Some(step) = &mut self.step
+            && step.stop.is_none()
+        {
+            step.stop = Some(reason.stop());
+            // Reading needs no permission, and may show what became of the data.
+            if matches!(reason, StopReason::Refused(_)) && step.assignment.step.read_back {
+                self.read_back = ReadBackState::Owed;
+            }
+        }
+        if reason.is_abrupt() {
+            self.read_back = ReadBackState::NotOwed;
+        }
+    }
+
+    fn end(&mut self, now: Nanos, reason: StopReason, out: &mut Vec<Action>) {
+        if self.phase == Phase::Closing {
+            // The findings stand. Only the waiting is cut short.
+            if reason.is_abrupt() {
+                self.hurried_since.get_or_insert(now);
+            }
+            return;
+        }
+        let stop = reason.stop();
+        self.set_ending(now, reason);
+        if let Phase::Starting(segment) = &self.phase {
+            if segment.purpose == Purpose::ReadBack {
+                self.read_back = ReadBackState::NotOwed;
+            }
+            self.phase = Phase::Running;
+        }
+        if self.open.is_empty() {
+            self.go_on(now, None, out);
+        } else {
+            self.warn_if_purging(out);
+            self.stop_load(stop, out);
+        }
+    }
+
+    fn warn_if_purging(&self, out: &mut Vec<Action>) {
+        if self.running().is_some_and(|segment| segment.step.action == record::Action::Purge) {
+            let warning = "a purge cannot be called back: the drive may go on erasing for some minutes";
+            out.push(Action::Note(EventKind::Warning, warning.into()));
+        }
+    }
+
+    fn pause(&mut self, paused: bool, out: &mut Vec<Action>) {
+        if self.paused == paused {
+            return;
+        }
+        self.paused = paused;
+        out.push(Action::Note(EventKind::Operator, if paused { "paused" } else { "resumed" }.into()));
+        if self.control() == Control::Plan {
+            out.push(Action::Depart(
+                Departure::Paused,
+                "the operator paused the plan, which lets the drive recover",
+            ));
+        }
+        self.stop_load(Stop::Changed, out);
+    }
+
+    fn skip(&mut self, sweep: bool, out: &mut Vec<Action>) {
+        let Some(step) = &mut self.step else { return };
+        if step.stop == Some(Stop::Skipped) {
+            return;
+        }
+        step.stop = Some(Stop::Skipped);
+        step.leave_sweep = sweep;
+        self.read_back = ReadBackState::NotOwed;
+        let what = if sweep { "the sweep from " } else { "" };
+        out.push(Action::Note(
+            EventKind::Operator,
+            format!("skipped {what}\"{}\"", step.assignment.step.label()),
+        ));
+        if self.follows_plan() {
+            self.stop_load(Stop::Changed, out);
+        }
+    }
+
+    fn set_load(&mut self, now: Nanos, streams: Vec<Stream>, out: &mut Vec<Action>) {
+        self.manual.streams = streams;
+        let takes_from_plan = self.control() == Control::Plan;
+        self.overridden |= takes_from_plan;
+        self.restart_manual(now, out);
+        if takes_from_plan {
+            out.push(Action::Note(EventKind::Operator, "the operator took the dials; the plan waits".into()));
+            out.push(Action::Depart(Departure::Operator, "the operator took the dials for a while"));
+        }
+    }
+
+    fn restart_manual(&mut self, now: Nanos, out: &mut Vec<Action>) {
+        if !self.paused {
+            self.switch_to(now, SegmentSpec::new(Purpose::Manual, self.manual.clone()), out);
+        }
+    }
+
+    fn hand_back(&mut self, out: &mut Vec<Action>) {
+        if self.overridden {
+            self.overridden = false;
+            out.push(Action::Note(EventKind::Operator, "the dials were handed back to the plan".into()));
+            self.stop_load(Stop::Changed, out);
+        }
+    }
+
+    fn power_state_changed(&mut self, now: Nanos, out: &mut Vec<Action>) {
+        if self.has_plan {
+            out.push(Action::Depart(Departure::PowerState, "the operator changed the power state"));
+        }
+        // A new segment, so that each state has its own figures.
+        if matches!(self.control(), Control::Manual | Control::Overridden) {
+            self.restart_manual(now, out);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,59 @@
+//! Why a target's run ends.
+
+use crate::record::Stop;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StopReason {
+    PlanDone,
+    DurationOver,
+    Steady,
+    NotSteady,
+    /// The guard or the host would not let a load begin. That says nothing of the drive.
+    Refused(String),
+    Operator,
+    Signal(i32),
+    /// The drive failed, overheated, hung or went away.
+    Failed(String),
+}
+
+impl StopReason {
+    /// A reason gives way only to a more urgent one.
+    pub fn urgency(&self) -> u8 {
+        match self {
+            Self::PlanDone | Self::DurationOver | Self::Steady | Self::NotSteady => 0,
+            Self::Refused(_) => 1,
+            Self::Operator | Self::Signal(_) => 2,
+            Self::Failed(_) => 3,
+        }
+    }
+
+    /// Whether nothing more is begun, not even a read-back.
+    pub fn is_abrupt(&self) -> bool {
+        matches!(self, Self::Operator | Self::Signal(_) | Self::Failed(_))
+    }
+
+    /// How it ends a step that is not done.
+    pub fn stop(&self) -> Stop {
+        if matches!(self, Self::Failed(_)) { Stop::Failed } else { Stop::Stopped }
+    }
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::PlanDone => f.write_str("the plan is done"),
+            Self::DurationOver => f.write_str("its duration is over"),
+            Self::Steady => f.write_str("steady state was reached"),
+            Self::NotSteady => f.write_str("steady state was not reached"),
+            Self::Refused(why) | Self::Failed(why) => f.write_str(why),
+            Self::Operator => f.write_str("stopped by the operator"),
+            Self::Signal(libc::SIGHUP) => f.write_str("its terminal went away"),
+            Self::Signal(signal) => match signal_hook::low_level::signal_name(*signal) {
+                Some(name) => write!(f, "stopped by {name}"),
+                None => write!(f, "stopped by signal {signal}"),
+            },
+        }
+    }
+}

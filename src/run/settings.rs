@@ -1,0 +1,219 @@
+//! One target's claim on its controller's settings, and what it has to tell of them.
+
+use crate::nvme::Feature;
+use crate::record::{Departure, EventKind, Finding, Record};
+use crate::target::{Controller, SettingState, TargetIndex};
+use std::cell::RefCell;
+use std::rc::Rc;
+
+pub type SharedController = Rc<RefCell<Controller>>;
+
+#[derive(Debug)]
+pub enum SettingNews {
+    Record(Record),
+    Departure(Departure, String),
+    CacheChanged,
+    PowerStateSet(u8),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum CacheClaim {
+    None,
+    Asked,
+    /// With how often the controller had been overruled by then.
+    Holding(u32),
+    /// It is being read again, before the run says that it was off.
+    Checking(u32),
+    Releasing,
+}
+
+pub struct DriveSettings {
+    /// `None` unless the target lies on one drive that has settings.
+    controller: Option<SharedController>,
+    target: TargetIndex,
+    /// Only a whole namespace may turn the cache off: under anything less lies somebody else's data.
+    is_namespace: bool,
+    cache: CacheClaim,
+    /// The last that the operator set, on any target of the controller.
+    power_state: Option<u8>,
+    asked_power_state: Option<u8>,
+    pub news: Vec<SettingNews>,
+}
+
+impl DriveSettings {
+    pub fn new(controller: Option<SharedController>, target: TargetIndex, is_namespace: bool) -> Self {
+        if let Some(controller) = &controller {
+            controller.borrow_mut().join(target);
+        }
+        let cache = CacheClaim::None;
+        Self {
+            controller,
+            target,
+            is_namespace,
+            cache,
+            power_state: None,
+            asked_power_state: None,
+            news: Vec::new(),
+        }
+    }
+
+    pub fn has_controller(&self) -> bool {
+        self.controller.is_some()
+    }
+
+    pub fn power_state(&self) -> Option<u8> {
+        self.power_state
+    }
+
+    pub fn set_power_state(&mut self, state: u8) {
+        if let Some(controller) = &self.controller {
+            controller.borrow_mut().set_power_state(state);
+            self.asked_power_state = Some(state);
+        }
+    }
+
+    pub fn poll(&mut self) {
+        let Some(shared) = self.controller.clone() else { return };
+        let mut controller = shared.borrow_mut();
+        controller.poll();
+        match controller.state(Feature::PowerState) {
+            SettingState::Held(state) => {
+                let state = state as u8;
+                if self.asked_power_state.take().is_some() || self.power_state != Some(state) {
+                    self.power_state = Some(state);
+                    self.news.push(SettingNews::PowerStateSet(state));
+                }
+            }
+            SettingState::Refused(why) => {
+                if let Some(state) = self.asked_power_state.take() {
+                    self.note(EventKind::Warning, format!("power state {state} was not set: {why}"));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether another target has turned the cache off under this one.
+    pub fn is_cache_off_unasked(&self) -> bool {
+        self.cache == CacheClaim::None
+            && self.controller.as_ref().is_some_and(|each| each.borrow().has_turned_cache_off())
+    }
+
+    /// Says whether the cache is off, or known to stay as it is. Ask until it says so.
+    pub fn turn_cache_off(&mut self, is_writable: bool) -> bool {
+        let (Some(shared), true) = (self.controller.clone(), self.is_namespace) else {
+            return self.leave_cache("the target is not a whole NVMe namespace");
+        };
+        if !is_writable {
+            return self.leave_cache("writing to the drive was not allowed");
+        }
+        let mut controller = shared.borrow_mut();
+        if !matches!(self.cache, CacheClaim::Asked | CacheClaim::Holding(_)) {
+            controller.hold_cache_off(self.target, true);
+            self.cache = CacheClaim::Asked;
+        }
+        controller.poll();
+        match controller.state(Feature::WriteCache) {
+            SettingState::Changing => return false,
+            SettingState::Refused(why) => return self.leave_cache(&why),
+            _ => {}
+        }
+        if self.cache == CacheClaim::Asked {
+            self.cache = CacheClaim::Holding(controller.times_cache_overruled());
+            self.news.push(SettingNews::CacheChanged);
+        }
+        true
+    }
+
+    fn leave_cache(&mut self, why: &str) -> bool {
+        let message = format!("the write cache was left as it was, since {why}");
+        self.news.push(SettingNews::Departure(Departure::WriteCacheOn, message));
+        true
+    }
+
+    /// Says whether this target no longer holds the cache off. Ask until it says so. In a `hurry`, the cache is not
+    /// read again first.
+    pub fn release_cache(&mut self, hurry: bool) -> bool {
+        let Some(shared) = self.controller.clone() else { return true };
+        let mut controller = shared.borrow_mut();
+        loop {
+            controller.poll();
+            let state = controller.state(Feature::WriteCache);
+            match self.cache {
+                CacheClaim::None => return true,
+                CacheClaim::Holding(overruled) => {
+                    if !hurry {
+                        controller.check_cache();
+                    }
+                    self.cache = CacheClaim::Checking(overruled);
+                }
+                CacheClaim::Checking(_) if state == SettingState::Changing && !hurry => return false,
+                CacheClaim::Releasing if state == SettingState::Changing => return false,
+                CacheClaim::Asked | CacheClaim::Checking(_) => {
+                    if let CacheClaim::Checking(overruled) = self.cache {
+                        self.tell_of_cache(&state, controller.times_cache_overruled() > overruled);
+                    }
+                    controller.hold_cache_off(self.target, false);
+                    self.cache = CacheClaim::Releasing;
+                }
+                CacheClaim::Releasing => {
+                    if let Some(failure) = controller.describe_not_restored(Feature::WriteCache) {
+                        self.note(EventKind::Error, failure);
+                    }
+                    self.cache = CacheClaim::None;
+                    self.news.push(SettingNews::CacheChanged);
+                }
+            }
+        }
+    }
+
+    fn tell_of_cache(&mut self, state: &SettingState, was_overruled: bool) {
+        let finding =
+            |message| SettingNews::Record(Record::Finding(Box::new(Finding::new("write_cache", message))));
+        let departure = |message| SettingNews::Departure(Departure::WriteCacheOn, message);
+        self.news.push(match state {
+            _ if was_overruled => {
+                departure("something else turned the write cache on during the test".into())
+            }
+            SettingState::Absent => finding("the drive has no volatile write cache"),
+            SettingState::Refused(why) => {
+                departure(format!("the write cache is not known to have stayed off, since {why}"))
+            }
+            _ => finding("the volatile write cache was off for the test"),
+        });
+    }
+
+    /// Gives up its claims, and says whether all that nobody else needs is back. Ask until it says so.
+    pub fn leave(&mut self, hurry: bool) -> bool {
+        let Some(shared) = self.controller.clone() else { return true };
+        if self.cache != CacheClaim::Releasing {
+            self.release_cache(hurry);
+        }
+        if matches!(self.cache, CacheClaim::Checking(_)) {
+            return false;
+        }
+        let mut controller = shared.borrow_mut();
+        controller.leave(self.target);
+        controller.poll();
+        let is_changing = |feature| controller.state(feature) == SettingState::Changing;
+        controller.has_users() || !(is_changing(Feature::WriteCache) || is_changing(Feature::PowerState))
+    }
+
+    /// After [`DriveSettings::leave`], says what is not back.
+    pub fn close(&mut self) {
+        self.leave(true);
+        let Some(shared) = self.controller.take() else { return };
+        let controller = shared.borrow();
+        for feature in [Feature::WriteCache, Feature::PowerState] {
+            if !controller.has_users()
+                && let Some(failure) = controller.describe_not_restored(feature)
+            {
+                self.note(EventKind::Error, failure);
+            }
+        }
+    }
+
+    fn note(&mut self, kind: EventKind, message: String) {
+        self.news.push(SettingNews::Record(Record::event(kind, message)));
+    }
+}

@@ -1,0 +1,124 @@
+//! `sim:ssd`'s sensors, settings and purge, behind the same traits as a real drive's.
+
+use crate::engine::Ssd;
+use crate::nvme::Feature;
+use crate::record::{Source, Sources};
+use crate::target::{AdminCommand, AdminReply, ControllerAdmin, Purge, PurgeMethod, Purged, Purger};
+use crate::telemetry::{DriveReading, DriveSensors, Ticket};
+use crate::units::Nanos;
+use anyhow::Result;
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+pub type SharedSsd = Rc<RefCell<Ssd>>;
+
+pub struct SimulatedSensors {
+    ssd: SharedSsd,
+    interval: Option<Nanos>,
+    read_at: Option<Nanos>,
+    is_due: bool,
+    ticket: Ticket,
+    readings: VecDeque<DriveReading>,
+}
+
+impl SimulatedSensors {
+    pub fn new(ssd: SharedSsd) -> Self {
+        Self { ssd, interval: None, read_at: None, is_due: false, ticket: 0, readings: VecDeque::new() }
+    }
+
+    fn read(&mut self, now: Nanos) {
+        if self.read_at.is_none() {
+            self.readings.push_back(DriveReading::Info { drive: 0, info: Box::new(Ssd::info()) });
+        }
+        let source = Source::From("simulated".into());
+        self.readings.push_back(DriveReading::Health {
+            healths: vec![self.ssd.borrow_mut().health()],
+            sources: Sources { temperature: source.clone(), power: source.clone(), smart: source },
+            // Its meter gives the mean since the last reading.
+            power_span: now - self.read_at.unwrap_or_default(),
+        });
+        self.readings.push_back(DriveReading::Answered(self.ticket));
+        self.read_at = Some(now);
+    }
+}
+
+impl DriveSensors for SimulatedSensors {
+    fn read_every(&mut self, interval: Option<Nanos>) {
+        self.interval = interval;
+    }
+
+    fn read_now(&mut self, ticket: Ticket, _: bool) {
+        self.ticket = ticket;
+        self.is_due = true;
+    }
+
+    fn segment_ends(&mut self) {
+        self.is_due |= self.interval.is_some();
+    }
+
+    fn poll(&mut self, now: Nanos) -> Option<DriveReading> {
+        let next = self.interval.zip(self.read_at).map(|(interval, last)| last.next_multiple(interval));
+        if std::mem::take(&mut self.is_due) || next.is_some_and(|next| now >= next) {
+            self.read(now);
+        }
+        self.readings.pop_front()
+    }
+}
+
+pub struct SimulatedAdmin {
+    ssd: SharedSsd,
+    reply: Option<AdminReply>,
+}
+
+impl SimulatedAdmin {
+    pub fn new(ssd: SharedSsd) -> Self {
+        Self { ssd, reply: None }
+    }
+}
+
+impl ControllerAdmin for SimulatedAdmin {
+    fn send(&mut self, command: AdminCommand) {
+        let mut ssd = self.ssd.borrow_mut();
+        self.reply = Some(Ok(match command {
+            AdminCommand::Read(Feature::PowerState) => Some(ssd.power_state().into()),
+            AdminCommand::Change { feature: Feature::PowerState, value, .. }
+            | AdminCommand::Restore { feature: Feature::PowerState, original: value } => {
+                ssd.set_power_state(value as u8);
+                Some(value)
+            }
+            _ => None,
+        }));
+    }
+
+    fn poll(&mut self) -> Option<AdminReply> {
+        self.reply.take()
+    }
+
+    fn command_line(&self, _: Feature, _: u32) -> String {
+        "nothing, since the drive is simulated".into()
+    }
+}
+
+pub struct SimulatedPurger {
+    ssd: SharedSsd,
+    is_done: bool,
+}
+
+impl SimulatedPurger {
+    pub fn new(ssd: SharedSsd) -> Self {
+        Self { ssd, is_done: false }
+    }
+}
+
+impl Purger for SimulatedPurger {
+    fn start(&mut self, purge: Purge) {
+        self.ssd.borrow_mut().purge(purge.region());
+        self.is_done = true;
+    }
+
+    fn poll(&mut self) -> Option<Result<Purged>> {
+        std::mem::take(&mut self.is_done)
+            .then_some(Ok(Purged { method: PurgeMethod::Simulated, shortfall: None }))
+    }
+}

@@ -1,0 +1,722 @@
+//! One target's run. It tells the sequencer what has happened and carries out what that decides.
+//!
+//! It keeps no decisions of its own: each part owns its state, and this only passes things between them.
+//! Targets know nothing of each other, except through a controller that they share.
+
+use super::Outbox;
+use super::aggregator::Aggregator;
+use super::checks::Checks;
+use super::conclusions::{self, SteadyGoal};
+use super::segment_stats::SegmentStats;
+use super::sensors::Sensors;
+use super::sequencer::{Action, Event, Needs, Phase, Purpose, SegmentSpec, Sequencer, StopReason};
+use super::settings::{DriveSettings, SettingNews};
+use super::verifier::{Unstated, Verifier};
+use super::watchdog::Watchdog;
+use crate::engine::{Engine, LoadSpec, Report};
+use crate::load::{self, Stream};
+use crate::plan::{Block, PlanCursor, SegmentResult};
+use crate::record::{self, Control, Departure, Ending, EventKind, Finding, Goal, Record, Segment, SegmentId};
+use crate::record::{Status, Stop, TICK};
+use crate::stats::{Gauge, Gauges};
+use crate::steady::{Rule, Steadiness};
+use crate::target::{Intent, Purged, Purger, Refusal, Target};
+use crate::telemetry::Reading;
+use crate::units::Nanos;
+use anyhow::Result;
+use std::ops::Range;
+use std::task::Poll;
+
+/// How long the last reading and the drive's settings are waited for. A stop must take under 3 s in all.
+const READ_ON_STOP: Nanos = Nanos::millis(400);
+const READ_AT_END: Nanos = Nanos::secs(2);
+const RESTORE_ON_STOP: Nanos = Nanos::millis(2400);
+const RESTORE_AT_END: Nanos = Nanos::secs(25);
+
+/// What a run is made of. The first four stand for the drive, real or simulated.
+pub struct Parts {
+    pub engine: Box<dyn Engine>,
+    pub sensors: Sensors,
+    pub settings: DriveSettings,
+    pub purger: Box<dyn Purger>,
+    pub target: Target,
+    pub checks: Checks,
+    pub sequencer: Sequencer,
+    pub cursor: Option<PlanCursor>,
+    pub seed: u64,
+}
+
+pub struct TargetRun {
+    pub target: Target,
+    pub sensors: Sensors,
+    pub checks: Checks,
+    pub out: Outbox,
+    sequencer: Sequencer,
+    cursor: Option<PlanCursor>,
+    engine: Box<dyn Engine>,
+    settings: DriveSettings,
+    purger: Box<dyn Purger>,
+    aggregator: Aggregator,
+    verifier: Verifier,
+    watchdog: Watchdog,
+    steady_goal: Option<SteadyGoal>,
+    seed: u64,
+    segments_begun: usize,
+    /// Nothing else has had time to put data on the target since the last segment wrote to it.
+    has_just_written: bool,
+    closing_since: Nanos,
+    status: Status,
+    told: Option<Status>,
+}
+
+impl TargetRun {
+    pub fn new(parts: Parts) -> Self {
+        let Parts { engine, sensors, settings, purger, target, checks, sequencer, cursor, seed } = parts;
+        let mut run = Self {
+            verifier: Verifier::new(target.stamped_layout),
+            steady_goal: SteadyGoal::of(sequencer.manual()),
+            out: Outbox::new(),
+            aggregator: Aggregator::default(),
+            watchdog: Watchdog::default(),
+            segments_begun: 0,
+            has_just_written: false,
+            closing_since: Nanos::ZERO,
+            status: Status::default(),
+            told: None,
+            target,
+            sensors,
+            checks,
+            sequencer,
+            cursor,
+            engine,
+            settings,
+            purger,
+            seed,
+        };
+        run.tell();
+        run
+    }
+
+    pub fn now(&self) -> Nanos {
+        self.engine.now()
+    }
+
+    pub fn has_own_clock(&self) -> bool {
+        self.engine.has_own_clock()
+    }
+
+    pub fn sequencer(&self) -> &Sequencer {
+        &self.sequencer
+    }
+
+    pub fn is_over(&self) -> bool {
+        *self.sequencer.phase() == Phase::Done
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.segments_begun > 0
+    }
+
+    pub fn has_plan(&self) -> bool {
+        self.cursor.is_some()
+    }
+
+    pub fn has_controller(&self) -> bool {
+        self.settings.has_controller()
+    }
+
+    /// The load that the dials start from: a plan's step, without its ends.
+    pub fn dials(&self) -> Vec<Stream> {
+        let shows_plan = self.sequencer.control() == Control::Plan && !self.status.dials.is_empty();
+        let streams = if shows_plan { &self.status.dials } else { &self.sequencer.manual().streams };
+        streams.iter().map(|stream| Stream { amount: None, duration: None, ..stream.clone() }).collect()
+    }
+
+    /// The next instant at which it has something to do, besides each tick.
+    pub fn wake(&self) -> Nanos {
+        let now = self.now();
+        let wakes = self.sequencer.wake().into_iter().chain(self.aggregator.wake(now));
+        wakes.filter(|wake| *wake > now).min().unwrap_or(Nanos::NEVER)
+    }
+
+    pub fn note(&mut self, kind: EventKind, message: impl AsRef<str>) {
+        self.emit(Record::event(kind, message));
+    }
+
+    /// A load that cannot begin ends the run.
+    pub fn handle(&mut self, event: Event) {
+        if let Err(error) = self.try_handle(event) {
+            self.refuse(&error);
+        }
+    }
+
+    /// Makes the guard's checks for a load that the operator has asked for.
+    pub fn admit_writes(&mut self) -> Result<(), Refusal> {
+        // Searching a device would disturb the load, and all that it could find is being written over.
+        if self.sequencer.running().is_some_and(|segment| segment.step.writes()) {
+            return self.target.check_at_once();
+        }
+        self.target.admit(Intent::Write)
+    }
+
+    /// If the load cannot begin, the one before it goes on.
+    pub fn set_load(&mut self, streams: Vec<Stream>) -> Result<()> {
+        let before = self.sequencer.clone();
+        if let Err(error) = self.try_handle(Event::SetLoad(streams.clone())) {
+            self.sequencer = before;
+            return Err(error);
+        }
+        self.status.dials = streams;
+        Ok(())
+    }
+
+    pub fn set_round(&mut self, round: Nanos) -> Result<()> {
+        if let Some(settling) = self.aggregator.latest_mut().and_then(|stats| stats.settling.as_mut()) {
+            let rejudged = settling.rejudge(round)?;
+            self.emit(rejudged);
+        }
+        self.handle(Event::SetRound(round));
+        self.note(EventKind::Operator, format!("a round is now {round}"));
+        Ok(())
+    }
+
+    pub fn set_power_state(&mut self, state: u8) {
+        self.settings.set_power_state(state);
+    }
+
+    pub fn take_reading(&mut self, reading: &Reading) {
+        if matches!(self.sequencer.phase(), Phase::Waiting | Phase::Done) {
+            return;
+        }
+        let mut gauges = Gauges::default();
+        match reading {
+            Reading::Power(watts) => {
+                self.sensors.vitals.take_power(self.engine.now(), watts);
+                gauges.power_w = watts.as_ref().map(|watts| Gauge::of(watts.0)).unwrap_or_default();
+            }
+            Reading::Host(host) => {
+                gauges.host_cpu_pct = Gauge::of(host.cpu_pct);
+                gauges.host_memory_pct = Gauge::of(host.memory_pct);
+                gauges.io_pressure_pct = host.io_pressure_pct.map(Gauge::of).unwrap_or_default();
+            }
+            Reading::Busiest(processes) => return self.emit(Record::Busiest(processes.clone())),
+        }
+        self.add_gauges(&gauges);
+    }
+
+    /// iodyno did not run for this time.
+    pub fn take_host_stop(&mut self, stop: &Range<Nanos>) {
+        if matches!(self.sequencer.phase(), Phase::Waiting | Phase::Done) {
+            return;
+        }
+        self.aggregator.add_host_stop(stop);
+        let time = stop.end - stop.start;
+        let message = format!("the host kept iodyno from running for {time}; that time is not the drive's");
+        self.note(EventKind::Warning, message);
+    }
+
+    /// Does all that is due. A target with its own clock runs on to `until`.
+    pub fn advance(&mut self, until: Nanos) {
+        if !self.has_own_clock() {
+            self.collect(until);
+        }
+        self.poll();
+        while self.has_own_clock() && self.now() < until && !self.is_over() {
+            self.collect(until.min(self.now().next_multiple(TICK)).min(self.wake()));
+            self.poll();
+        }
+    }
+
+    fn emit(&mut self, record: Record) {
+        self.out.push((self.now(), record));
+    }
+
+    fn block(&self) -> Option<&Block> {
+        self.cursor.as_ref()?.block()
+    }
+
+    fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
+        if let Some(cursor) = &mut self.cursor {
+            cursor.depart(code, message);
+        }
+    }
+
+    fn fail(&mut self, why: String) {
+        self.note(EventKind::Error, &why);
+        self.handle(Event::End(StopReason::Failed(why)));
+    }
+
+    fn refuse(&mut self, error: &anyhow::Error) {
+        let why = format!("{error:#}");
+        self.note(EventKind::Error, &why);
+        self.handle(Event::End(StopReason::Refused(why)));
+    }
+
+    // What the sequencer asks for.
+
+    fn try_handle(&mut self, event: Event) -> Result<()> {
+        for action in self.sequencer.handle(self.now(), event) {
+            match action {
+                Action::FetchStep => {
+                    if self.cursor.as_ref().is_some_and(PlanCursor::needs_smart) {
+                        self.sensors.ask_for_smart(self.engine.now());
+                    }
+                }
+                Action::FetchReadBack => {
+                    let direct = self.target.handle(false, false).is_ok();
+                    let read_back = self.verifier.next_read_back(&self.target.geometry(), direct);
+                    self.handle(Event::ReadBackChosen(read_back.map(Box::new)));
+                }
+                // `answer_sequencer` works at it for as long as that phase lasts.
+                Action::Prepare(_) => {}
+                Action::Start(spec) => self.start(*spec).inspect_err(|_| self.end_writing_if_idle())?,
+                Action::StopLoad => self.stop_load(),
+                Action::ReadBackDone => self.verifier.read_back_done(),
+                Action::FinishStep { step, stop, leave_sweep } => {
+                    self.verifier.step_ended(&step, stop.is_cut_short());
+                    if let Some(cursor) = &mut self.cursor {
+                        cursor.finish_step(stop, leave_sweep);
+                    }
+                }
+                Action::Note(kind, message) => self.note(kind, message),
+                Action::Depart(code, message) => self.depart(code, message),
+                Action::Conclude(reason) => self.conclude(&reason),
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the sequencer the answer that it waits for, if that is ready, and says whether it was.
+    fn answer_sequencer(&mut self) -> bool {
+        match *self.sequencer.phase() {
+            Phase::ChoosingStep => self.choose_step(),
+            Phase::Preparing(needs) => self.prepare(needs),
+            Phase::Closing => self.close(),
+            _ => false,
+        }
+    }
+
+    fn choose_step(&mut self) -> bool {
+        if self.sensors.awaits_smart(self.now()) {
+            return false;
+        }
+        let smart_gap = self.sensors.take_smart_gap();
+        let drive =
+            conclusions::drive_record(&self.verifier, &self.checks.faults, &self.sensors.vitals, smart_gap);
+        let Some(cursor) = &mut self.cursor else { return false };
+        let assignment = cursor.next(&drive);
+        self.status.progress = cursor.progress();
+        if cursor.take_stated_integrity() {
+            self.verifier.stated();
+        }
+        self.handle(Event::StepChosen(assignment.map(Box::new)));
+        true
+    }
+
+    fn prepare(&mut self, needs: Needs) -> bool {
+        let cache_is_ready = if needs.write_cache_off && self.target.model().is_none() {
+            self.settings.turn_cache_off(self.target.is_writable())
+        } else {
+            self.settings.release_cache(false)
+        };
+        if !cache_is_ready {
+            return false;
+        }
+        let searched = match needs.intent {
+            Some(intent) if !self.has_just_written => self.target.poll_signatures(intent),
+            _ => Poll::Ready(Ok(())),
+        };
+        match searched {
+            Poll::Pending => return false,
+            Poll::Ready(Ok(())) => self.handle(Event::Prepared),
+            Poll::Ready(Err(refusal)) => self.refuse(&refusal.into()),
+        }
+        true
+    }
+
+    /// Every segment begins here, so every write passes the guard here.
+    fn start(&mut self, spec: SegmentSpec) -> Result<()> {
+        let SegmentSpec { purpose, step, duration, place, periods, resume, retrace } = spec;
+        if let Some(intent) = step.intent() {
+            self.target.begin_writing(intent)?;
+        }
+        let purge = if step.action == record::Action::Purge { Some(self.target.purge()?) } else { None };
+        let mut streams = Vec::new();
+        for stream in &step.streams {
+            streams.push((stream.clone(), self.target.handle(stream.writes(), stream.buffered)?));
+        }
+        let id = self.segments_begun;
+        let geometry = self.target.geometry();
+        let elapsed = resume.elapsed;
+        let baseline =
+            self.checks.baseline(&self.sensors.vitals, self.block().is_some_and(Block::is_unprepared));
+        let started = self.engine.start(&LoadSpec {
+            segment: id,
+            streams,
+            geometry,
+            // A warm-up is ended by the load that follows it, so that the queue need not empty between them.
+            duration: if purpose == Purpose::WarmUp { None } else { duration },
+            resume,
+            rewind: step.streams.iter().any(|stream| stream.amount.is_some()),
+            seed: self.seed,
+            written: self.verifier.written(),
+            retrace,
+            periods: periods.clone(),
+        })?;
+        let is_manual = purpose == Purpose::Manual;
+        let segment = Segment {
+            id,
+            start: started.at,
+            action: step.action,
+            label: match self.settings.power_state() {
+                Some(state) if is_manual => format!("PS{state}"),
+                _ => step.label(),
+            },
+            streams: step.streams.clone(),
+            rule: Rule { min_fills: if step.writes() { step.rule.min_fills } else { 0.0 }, ..step.rule },
+            goal: if is_manual {
+                Goal { steady: step.until_steady, ..Goal::default() }
+            } else {
+                step.goal(&geometry)
+            },
+            place,
+        };
+        let mut stats = SegmentStats::new(
+            segment.clone(),
+            started.workers,
+            load::written_region(&step.streams, &geometry),
+        );
+        stats.count_periods(&periods, elapsed, step.duration.unwrap_or_default());
+        self.segments_begun += 1;
+        self.has_just_written = step.intent().is_some();
+        self.aggregator.open(stats);
+        self.checks.segment_begins(id, baseline);
+        self.verifier.segment_begins(&step, &geometry);
+        self.watchdog.segment_begins();
+        self.sensors.segment_begins(step.action, self.block().is_some_and(|block| block.telemetry_off));
+        if !step.streams.is_empty() {
+            self.status.dials = step.streams;
+        }
+        if let Some(purge) = purge {
+            self.purger.start(purge);
+        }
+        self.emit(Record::Begin(segment));
+        self.handle(Event::Started { segment: id, at: started.at });
+        Ok(())
+    }
+
+    fn stop_load(&mut self) {
+        let now = self.now();
+        match self.aggregator.latest_mut() {
+            Some(stats) if !stats.has_workers() => stats.ends_at = Some(now.max(stats.segment.start)),
+            _ => self.engine.stop(),
+        }
+    }
+
+    fn end_writing_if_idle(&mut self) {
+        if self.sequencer.open_segments().iter().all(|segment| segment.step.intent().is_none()) {
+            self.target.end_writing();
+        }
+    }
+
+    fn conclude(&mut self, reason: &StopReason) {
+        self.closing_since = self.now();
+        self.engine.shut_down();
+        self.aggregator.finish(&mut self.out);
+        if !self.has_plan() {
+            let manual = self.sequencer.manual();
+            let has_end = manual.until_steady || self.sequencer.deadline().is_some() || !self.has_begun();
+            self.verifier.step_ended(manual, has_end && reason.is_abrupt());
+        }
+        let smart_gap = Some("the run ended before SMART was read again".into());
+        let drive =
+            conclusions::drive_record(&self.verifier, &self.checks.faults, &self.sensors.vitals, smart_gap);
+        if let Some(cursor) = &mut self.cursor {
+            cursor.abandon(&reason.to_string(), &drive);
+            if cursor.take_stated_integrity() {
+                self.verifier.stated();
+            }
+        }
+        self.take_plan_records();
+        let mut findings = Vec::new();
+        findings.extend(self.steady_goal.take().map(|goal| goal.finding(reason)));
+        findings.extend(self.checks.faults.finding());
+        findings.extend(conclusions::integrity(&self.verifier, &drive));
+        if let StopReason::Refused(why) = reason {
+            findings.push(Finding::no_verdict(format!("a load could not begin: {why}")));
+        }
+        for finding in findings {
+            self.emit(Record::Finding(Box::new(finding)));
+        }
+        self.verifier.stated();
+        self.status.progress = None;
+        if self.has_begun() {
+            self.sensors.read_last();
+        }
+    }
+
+    fn close(&mut self) -> bool {
+        let now = self.now();
+        let hurried_since = self.sequencer.hurried_since();
+        let (read_by, restore_by) = match hurried_since {
+            Some(since) => (self.closing_since + READ_ON_STOP, since + RESTORE_ON_STOP),
+            None => (self.closing_since + READ_AT_END, self.closing_since + RESTORE_AT_END),
+        };
+        let is_restored = self.settings.leave(hurried_since.is_some());
+        if (!is_restored && now < restore_by) || (!self.sensors.is_up_to_date() && now < read_by) {
+            return false;
+        }
+        self.settings.close();
+        self.take_setting_news();
+        self.sensors.vitals.record_last();
+        self.handle(Event::Closed);
+        true
+    }
+
+    // What has happened.
+
+    fn collect(&mut self, until: Nanos) {
+        let mut reports = Vec::new();
+        self.engine.collect(until, &mut reports);
+        self.watchdog.look(self.engine.now());
+        for report in reports {
+            self.take_report(report);
+        }
+    }
+
+    fn take_report(&mut self, report: Report) {
+        let Some(stats) = self.aggregator.segment(report.segment) else { return };
+        let tally = &report.tally;
+        // The flushes that are watched may be a neighbouring partition's. A device's own count as writes too.
+        let flushes = if stats.segment.action == record::Action::Watch { 0 } else { tally.flush.count() };
+        if tally.ios() + tally.errors + flushes + tally.discards > 0 {
+            self.watchdog.io_completed();
+        }
+        if let Some(stream) = stats.segment.streams.get(report.stream) {
+            self.verifier.add_report(stream, tally);
+        }
+        self.checks.add_report(tally);
+        for fault in &report.faults {
+            match self.checks.faults.add(fault) {
+                Some(words) if fault.kind.is_fatal() => self.fail(words),
+                Some(words) => self.note(EventKind::Error, words),
+                None => {}
+            }
+        }
+        self.aggregator.add_report(report);
+    }
+
+    fn poll(&mut self) {
+        self.take_sensors();
+        self.keep_time();
+        loop {
+            self.settings.poll();
+            self.take_setting_news();
+            self.take_sensors();
+            self.take_purge();
+            if !self.close_finished_segment() && !self.answer_sequencer() {
+                break;
+            }
+        }
+        self.give_up_if_stuck();
+        self.tell();
+    }
+
+    fn keep_time(&mut self) {
+        let now = self.now();
+        let first_new = self.out.len();
+        if let Some(tick) = self.aggregator.advance(now, &mut self.out) {
+            self.sensors.vitals.notice_silence(now);
+            if let Some(event) = self.watchdog.weigh_tick(&tick) {
+                self.emit(event);
+            }
+        }
+        if self.out[first_new..].iter().any(|(_, record)| matches!(record, Record::Second(_))) {
+            self.review_second();
+        }
+        if let Some(stop) = self.goal_reached() {
+            self.handle(Event::GoalReached(stop));
+        }
+        self.handle(Event::Timer);
+    }
+
+    fn review_second(&mut self) {
+        if self.checks.is_drive_gone() && self.sequencer.hurried_since().is_none() {
+            self.fail("the drive has been removed".into());
+        }
+        let (Some(running), Some(stats)) = (self.sequencer.running(), self.aggregator.latest()) else {
+            return;
+        };
+        let segment = running.id;
+        if let Some(warnings) = self.checks.review(stats, &self.sensors.vitals) {
+            self.emit(Record::Warnings { segment, warnings });
+        }
+    }
+
+    fn goal_reached(&self) -> Option<Stop> {
+        let step = &self.sequencer.running()?.step;
+        let stats = self.aggregator.latest()?;
+        match stats.settling.as_ref()?.judge.steadiness() {
+            Steadiness::Steady if step.until_steady => Some(Stop::Steady),
+            Steadiness::GaveUp if step.until_steady => Some(Stop::GaveUp),
+            _ if step.max_backlog.is_some_and(|limit| stats.behind() >= limit) => Some(Stop::Backlog),
+            _ => None,
+        }
+    }
+
+    fn add_gauges(&mut self, gauges: &Gauges) {
+        let now = self.now();
+        if let Some(stats) = self.aggregator.latest_mut() {
+            stats.add_gauges(now, gauges);
+        }
+    }
+
+    fn take_sensors(&mut self) {
+        let segment_start = self.aggregator.latest().map_or(Nanos::ZERO, |stats| stats.segment.start);
+        while let Some(sensed) = self.sensors.poll(self.engine.now(), segment_start) {
+            self.add_gauges(&sensed.gauges);
+            let adds_load = self.sequencer.control() != Control::Watching || self.sensors.must_poll;
+            let may_stop =
+                self.sequencer.hurried_since().is_none() && !self.sequencer.open_segments().is_empty();
+            if let Some(why) = sensed.too_hot
+                && adds_load
+                && may_stop
+            {
+                self.fail(why);
+            }
+        }
+    }
+
+    fn take_setting_news(&mut self) {
+        for news in std::mem::take(&mut self.settings.news) {
+            match news {
+                SettingNews::Record(record) => self.emit(record),
+                SettingNews::Departure(code, message) => self.depart(code, message),
+                SettingNews::CacheChanged if self.sequencer.ending().is_none() => self.sensors.read_now(true),
+                SettingNews::CacheChanged => {}
+                SettingNews::PowerStateSet(state) => {
+                    self.note(EventKind::Operator, format!("power state {state} was set"));
+                    self.sensors.read_now(true);
+                    self.handle(Event::PowerStateChanged);
+                }
+            }
+        }
+        let runs_step = self.sequencer.running().is_some_and(|segment| segment.purpose == Purpose::Step);
+        if runs_step && self.settings.is_cache_off_unasked() {
+            self.depart(
+                Departure::WriteCacheOff,
+                "another target on the same drive had its write cache turned off",
+            );
+        }
+    }
+
+    fn take_purge(&mut self) {
+        if self.sequencer.running().is_none() {
+            return;
+        }
+        match self.purger.poll() {
+            Some(Ok(Purged { method, shortfall })) => {
+                self.verifier.purged();
+                self.checks.facts.has_holes = self.target.has_holes();
+                let finding = Finding::new("purge", method.describe()).with("method", method);
+                self.emit(Record::Finding(Box::new(finding.with("true_purge", shortfall.is_none()))));
+                if let Some(why) = shortfall {
+                    self.depart(
+                        Departure::NoTruePurge,
+                        format!("no true purge, since {why}: {}", method.describe()),
+                    );
+                }
+                self.handle(Event::GoalReached(Stop::Finished));
+            }
+            Some(Err(error)) => self.fail(format!("{error:#}")),
+            None => {}
+        }
+    }
+
+    fn close_finished_segment(&mut self) -> bool {
+        let Some(id) = self.aggregator.finished(self.now()) else { return false };
+        self.close_segment(id);
+        true
+    }
+
+    fn give_up_if_stuck(&mut self) {
+        let Some(give_up) = self.watchdog.check(self.sequencer.wait(), self.engine.in_flight()) else {
+            return;
+        };
+        if let Some(why) = give_up.failure {
+            self.fail(why);
+        }
+        while let Some(oldest) = self.sequencer.open_segments().first() {
+            self.close_segment(oldest.id);
+        }
+    }
+
+    fn close_segment(&mut self, id: SegmentId) {
+        self.sensors.segment_ends();
+        self.take_sensors();
+        let now = self.now();
+        let open = self.sequencer.open_segments().iter().find(|segment| segment.id == id).cloned();
+        let (Some(open), Some(mut stats)) = (open, self.aggregator.close(id, now, &mut self.out)) else {
+            return;
+        };
+        let ended_by = stats.ended_by();
+        let stop = self.sequencer.stop_of(&open, now, ended_by);
+        let warnings = self.checks.segment_ended(&stats, &self.sensors.vitals);
+        self.verifier.segment_ended(&open.step, &stats);
+        match (open.purpose, &mut self.cursor, &mut self.steady_goal) {
+            (Purpose::Step, Some(cursor), _) => cursor.add_segment(SegmentResult {
+                totals: stats.totals.clone(),
+                periods: std::mem::take(&mut stats.periods),
+                stream_times: stats.stream_times(),
+                host_stopped: stats.host_stopped,
+                warnings: warnings.iter().map(|warning| warning.code).collect(),
+                judge: stats.settling.as_ref().map(|settling| settling.judge.clone()),
+                cliff: stats.settling.as_ref().and_then(|settling| settling.cliff()),
+            }),
+            (Purpose::Manual, _, Some(goal)) => goal.segment_ended(&stats),
+            _ => {}
+        }
+        let done_bytes =
+            stats.closings().unwrap_or_default().iter().map(|closing| closing.done_bytes).collect();
+        let span = stats.totals.span;
+        self.emit(Record::End(Ending { segment: id, stop, totals: stats.totals, warnings }));
+        self.handle(Event::SegmentEnded { segment: id, span, ended_by, done_bytes });
+        self.end_writing_if_idle();
+    }
+
+    fn take_plan_records(&mut self) {
+        for record in self.cursor.as_mut().map(PlanCursor::take_records).unwrap_or_default() {
+            self.emit(record);
+        }
+    }
+
+    /// Sends out the parts' news, and the status if that has changed.
+    fn tell(&mut self) {
+        for record in std::mem::take(&mut self.sensors.vitals.news) {
+            self.emit(record);
+        }
+        self.take_plan_records();
+        self.status.control = self.sequencer.control();
+        self.status.paused = self.sequencer.is_paused();
+        self.status.writable = self.target.is_writable();
+        self.status.deadline = self.sequencer.deadline();
+        self.status.awaited = self.awaited_verdicts();
+        if self.told.as_ref() != Some(&self.status) {
+            self.told = Some(self.status.clone());
+            self.emit(Record::Status(self.status.clone()));
+        }
+    }
+
+    fn awaited_verdicts(&self) -> Vec<String> {
+        let mut kinds = self.cursor.as_ref().map(PlanCursor::awaited).unwrap_or_default();
+        if self.steady_goal.is_some() {
+            kinds.push("steady".into());
+        }
+        let will_verify = self.sequencer.ending().is_none() && self.sequencer.manual().checks_data();
+        let is_verifying = will_verify || self.verifier.unstated() == Unstated::Verdict;
+        if is_verifying && !kinds.iter().any(|kind| kind == "integrity") {
+            kinds.push("integrity".into());
+        }
+        kinds
+    }
+}

@@ -1,0 +1,193 @@
+//! Keeps track of what the target must hold, what is still to be read back, and what verifying has shown.
+
+use super::segment_stats::SegmentStats;
+use super::sequencer::ReadBack;
+use crate::engine::{WrittenBlocks, WrittenRanges};
+use crate::load::{Amount, Geometry, Pattern, Region, Stream};
+use crate::payload::stamp::{self, Stamp};
+use crate::plan::{Integrity, Step};
+use crate::stats::Tally;
+use crate::units::{Bytes, Percent};
+use std::collections::VecDeque;
+
+const GAP_LIMIT: usize = 16;
+
+/// What the run's last finding must say of integrity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unstated {
+    Nothing,
+    /// Blocks were stamped for a later run to check.
+    Stamping,
+    Verdict,
+}
+
+pub struct Verifier {
+    written: WrittenRanges,
+    /// Each with the stream that wrote it.
+    owed: VecDeque<ReadBack>,
+    found: Integrity,
+    /// Of the unstamped bytes, those that a load read for no other purpose than to check them.
+    unchecked_bytes: u64,
+    unstated: Unstated,
+    has_stated: bool,
+}
+
+impl Verifier {
+    pub fn new(stamped_layout: Option<(Region, Stamp)>) -> Self {
+        let mut written = WrittenRanges::new();
+        if let Some((region, stamp)) = stamped_layout {
+            written.add_layout(region, stamp);
+        }
+        Self {
+            written,
+            owed: VecDeque::new(),
+            found: Integrity::default(),
+            unchecked_bytes: 0,
+            unstated: Unstated::Nothing,
+            has_stated: false,
+        }
+    }
+
+    pub fn written(&self) -> &WrittenRanges {
+        &self.written
+    }
+
+    pub fn unstated(&self) -> Unstated {
+        self.unstated
+    }
+
+    /// A plan's finding has said all that is known so far.
+    pub fn stated(&mut self) {
+        self.unstated = Unstated::Nothing;
+        self.has_stated = true;
+    }
+
+    fn note_asked(&mut self, step: &Step) {
+        if step.checks_data() {
+            self.unstated = Unstated::Verdict;
+        } else if step.verifies() && !self.has_stated {
+            self.unstated = self.unstated.max(Unstated::Stamping);
+        }
+    }
+
+    pub fn segment_begins(&mut self, step: &Step, geometry: &Geometry) {
+        self.note_asked(step);
+        for stream in step.streams.iter().filter(|stream| stream.writes() && !stream.verify) {
+            let blocks = stream.sizes.iter().map(|size| size.block);
+            let mut sizes = blocks.chain([stream.block]).chain(stream.align);
+            let whole_sectors = sizes.all(|size| size.0.is_multiple_of(stamp::UNIT as u64));
+            for thread in 0..if stream.stride.is_some() { stream.threads } else { 1 } {
+                let region = stream.region_of_thread(geometry, thread).unwrap_or(geometry.region);
+                self.written.add_unstamped(region, whole_sectors);
+            }
+        }
+    }
+
+    pub fn add_report(&mut self, stream: &Stream, tally: &Tally) {
+        if !stream.verify {
+            return;
+        }
+        let unstamped = tally.read.bytes.saturating_sub(tally.verified_bytes);
+        self.found.verified_bytes += tally.verified_bytes;
+        self.found.bad_blocks += tally.bad_blocks;
+        self.found.unstamped_bytes += unstamped;
+        // A mixed load also reads the blocks that it has not written yet.
+        if !stream.writes() {
+            self.unchecked_bytes += unstamped;
+        }
+    }
+
+    pub fn segment_ended(&mut self, step: &Step, stats: &SegmentStats) {
+        let Some(stream) = step.streams.iter().find(|stream| stream.verify) else { return };
+        let mut blocks = Vec::new();
+        for closing in stats.closings().unwrap_or_default() {
+            if let Some(passes) = &closing.passes {
+                blocks.push(passes.blocks());
+                self.written.add_verified(passes.clone());
+            }
+        }
+        let has_written = blocks.iter().any(|each| each.count > 0);
+        if stats.totals.sum(|tally| tally.verified_bytes) > 0 {
+            self.found.has_unread_writes = false;
+        } else if has_written {
+            self.found.has_unread_writes = true;
+        }
+        if has_written && step.read_back {
+            self.owe(stream, blocks);
+        } else if stream.writes() && stats.closings().is_none() {
+            self.add_gap("some writes were still in flight at the end".into());
+        }
+    }
+
+    /// Segments that went through the same blocks in the same order are read back once, as far as any of them got.
+    fn owe(&mut self, writer: &Stream, blocks: Vec<WrittenBlocks>) {
+        let has_same_orders = |owed: &&mut ReadBack| {
+            owed.blocks.iter().map(|each| each.order).eq(blocks.iter().map(|each| each.order))
+        };
+        match self.owed.iter_mut().find(has_same_orders) {
+            Some(owed) => {
+                for (earlier, later) in owed.blocks.iter_mut().zip(&blocks) {
+                    earlier.count = earlier.count.max(later.count);
+                }
+            }
+            None => self.owed.push_back(ReadBack { stream: writer.clone(), blocks }),
+        }
+    }
+
+    pub fn purged(&mut self) {
+        self.written.forget();
+    }
+
+    /// `direct` says that the target takes direct I/O. Through the page cache, a read-back would check memory.
+    pub fn next_read_back(&self, geometry: &Geometry, direct: bool) -> Option<ReadBack> {
+        let ReadBack { stream: writer, blocks } = self.owed.front()?;
+        let bytes: u64 = blocks.iter().map(WrittenBlocks::bytes).sum();
+        let is_whole_region = writer.region(geometry).is_ok_and(|region| bytes >= region.len);
+        let stream = Stream {
+            read: Percent::ALL,
+            rate: None,
+            think: None,
+            duration: None,
+            overlap: false,
+            buffered: writer.buffered && !direct,
+            once: writer.pattern == Pattern::Random,
+            qd: Some(writer.depth()),
+            amount: Some(if is_whole_region { Amount::Passes(1) } else { Amount::Bytes(Bytes(bytes)) }),
+            ..writer.clone()
+        };
+        Some(ReadBack { stream, blocks: blocks.clone() })
+    }
+
+    pub fn read_back_done(&mut self) {
+        self.owed.pop_front();
+    }
+
+    /// A step, or a load that was steered by hand, will not be run or read back any further.
+    pub fn step_ended(&mut self, step: &Step, cut_short: bool) {
+        if cut_short && step.verifies() {
+            self.note_asked(step);
+            self.add_gap(format!("\"{}\" was cut short", step.label()));
+        }
+        if !self.owed.is_empty() {
+            self.owed.clear();
+            self.add_gap(format!("what \"{}\" wrote was not all read back", step.label()));
+        }
+    }
+
+    fn add_gap(&mut self, gap: String) {
+        if self.found.gaps.len() < GAP_LIMIT {
+            self.found.gaps.push(gap);
+        }
+    }
+
+    pub fn integrity(&self) -> Integrity {
+        let mut found = self.found.clone();
+        if self.unchecked_bytes > 0 && found.verified_bytes > 0 {
+            found.gaps.push(format!("{} that was to be checked had no stamp", Bytes(self.unchecked_bytes)));
+        }
+        if self.written.has_overflowed() {
+            found.gaps.push("too many partial passes were written to remember them all".into());
+        }
+        found
+    }
+}

@@ -1,0 +1,98 @@
+//! Notices a drive that has stalled, and decides when to stop waiting for it. Issued I/O cannot be cancelled.
+//!
+//! It counts only the time in which the run was there to see an I/O complete, so a host that stops the process
+//! does not make a sound drive look stuck.
+
+use super::sequencer::Wait;
+use crate::record::{EventKind, Record, Tick};
+use crate::units::{Nanos, show};
+
+const STALL: Nanos = Nanos::SECOND;
+/// A run looks every tick. Of a longer gap, only this much counts.
+const LONGEST_LOOK: Nanos = Nanos::millis(300);
+const DRAIN_ON_STOP: Nanos = Nanos::millis(1500);
+/// With no I/O completing. Mid-run it is past the driver's own 30 s.
+const DRAIN_AT_END: Nanos = Nanos::secs(10);
+const DRAIN_MID_RUN: Nanos = Nanos::secs(90);
+
+/// The open segments are to be closed without the rest of their I/Os.
+#[derive(Debug, PartialEq, Eq)]
+pub struct GiveUp {
+    /// `None` for a deep queue that was still draining when the run was stopped.
+    pub failure: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Watchdog {
+    looked_at: Nanos,
+    /// Since an I/O last completed, or a segment began.
+    silence: Nanos,
+    wait: Wait,
+    /// Since `wait` last changed.
+    waited: Nanos,
+    stalled: bool,
+}
+
+impl Watchdog {
+    pub fn look(&mut self, now: Nanos) {
+        let watched = (now - self.looked_at).min(LONGEST_LOOK);
+        self.looked_at = now;
+        self.silence += watched;
+        self.waited += watched;
+    }
+
+    pub fn io_completed(&mut self) {
+        self.silence = Nanos::ZERO;
+    }
+
+    pub fn segment_begins(&mut self) {
+        if !self.stalled {
+            self.silence = Nanos::ZERO;
+        }
+    }
+
+    /// An event, when a stall begins or ends.
+    pub fn weigh_tick(&mut self, tick: &Tick) -> Option<Record> {
+        let stalled_for = Nanos::micros(tick.oldest_us).min(self.silence);
+        if !self.stalled && stalled_for >= STALL {
+            self.stalled = true;
+            let message = format!("stall: I/O is in flight and none has completed for {stalled_for}");
+            return Some(Record::event(EventKind::Stall, message));
+        }
+        if self.stalled && self.silence < STALL {
+            self.stalled = false;
+            return Some(Record::event(EventKind::Info, "the stall is over"));
+        }
+        None
+    }
+
+    pub fn check(&mut self, wait: Wait, in_flight: u64) -> Option<GiveUp> {
+        if self.wait != wait {
+            self.wait = wait;
+            self.waited = Nanos::ZERO;
+        }
+        let (waited, limit) = match wait {
+            Wait::Hurried => (self.waited, DRAIN_ON_STOP),
+            Wait::AtEnd => (self.waited.min(self.silence), DRAIN_AT_END),
+            Wait::MidRun => (self.waited.min(self.silence), DRAIN_MID_RUN),
+            Wait::ForWork if self.stalled => (self.silence, DRAIN_MID_RUN),
+            Wait::ForWork | Wait::Unlimited => return None,
+        };
+        // With nothing in flight, the workers' last reports are on their way.
+        if waited < limit + if in_flight == 0 { STALL } else { Nanos::ZERO } {
+            return None;
+        }
+        let failure = if in_flight > 0 && self.silence >= STALL {
+            let verb = if in_flight == 1 { "is" } else { "are" };
+            Some(format!(
+                "{} {verb} stuck in the drive or its driver, which does not answer",
+                show::plural(in_flight, "I/O")
+            ))
+        } else if wait == Wait::Hurried {
+            None
+        } else {
+            Some("a thread of the load is stuck in the kernel, and does not answer".into())
+        };
+        Some(GiveUp { failure })
+    }
+}

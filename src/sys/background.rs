@@ -1,0 +1,36 @@
+//! Work that may never return, such as a command to a dying drive, done on a thread of its own.
+
+use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
+
+pub struct Background<T>(Receiver<anyhow::Result<T>>);
+
+impl<T: Send + 'static> Background<T> {
+    /// The calling thread is woken when the work is done.
+    pub fn start(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> Self {
+        let (done, result) = sync_channel(1);
+        let (not_begun, caller) = (done.clone(), std::thread::current());
+        let spawned = std::thread::Builder::new().name("iodyno-admin".into()).spawn(move || {
+            let _ = done.send(work());
+            caller.unpark();
+        });
+        if let Err(error) = spawned {
+            let _ = not_begun.send(Err(anyhow::anyhow!("cannot start a thread: {error}")));
+        }
+        Self(result)
+    }
+
+    /// `None` while it goes on.
+    pub fn poll(&self) -> Option<anyhow::Result<T>> {
+        match self.0.try_recv() {
+            Ok(result) => Some(result),
+            Err(TryRecvError::Empty) => None,
+            Err(TryRecvError::Disconnected) => Some(Err(anyhow::anyhow!("its thread ended with no answer"))),
+        }
+    }
+}
+
+impl<T> std::fmt::Debug for Background<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Background")
+    }
+}

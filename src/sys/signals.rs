@@ -1,0 +1,21 @@
+//! The signals that would end the process, and that it can catch and go on from.
+
+use libc::{SIGABRT, SIGALRM, SIGHUP, SIGINT, SIGIO, SIGPROF, SIGPWR, SIGQUIT, SIGSYS, SIGTERM, SIGTRAP};
+use libc::{SIGSTKFLT, SIGUSR1, SIGUSR2, SIGVTALRM, SIGXCPU};
+
+/// Whether the process was started with the signal ignored, as under nohup.
+fn is_ignored(signal: i32) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+}
+
+pub fn ending() -> Vec<i32> {
+    let mut signals = vec![SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGXCPU, SIGIO, SIGPWR];
+    signals.retain(|signal| !is_ignored(*signal));
+    // A shell starts its background jobs with the first two ignored, and they must stop a load all the same.
+    signals.extend([SIGINT, SIGQUIT, SIGTERM, SIGSTKFLT, SIGSYS, SIGTRAP, SIGABRT]);
+    signals.extend(libc::SIGRTMIN()..=libc::SIGRTMAX());
+    signals
+}
