@@ -1,0 +1,227 @@
+//! A drive that holds its data, goes wrong on cue, and keeps its own account of what it was asked to do.
+//!
+//! That account shares no code with the verifier, so the two can be held against each other.
+
+use super::dice::Dice;
+use crate::engine::{Drive, Io, Request};
+use crate::load::Region;
+use crate::payload::stamp::{self, UNIT};
+use crate::units::Nanos;
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    LostWrite,
+    MisplacedWrite,
+    CorruptWrite,
+    /// A read gives what the blocks held before their last write.
+    StaleRead,
+    /// The drive counts a media error, and no I/O fails.
+    MediaError,
+    Error,
+    Stall,
+    Hang,
+}
+
+impl Fault {
+    pub const ALL: [Self; 8] = [
+        Self::LostWrite,
+        Self::MisplacedWrite,
+        Self::CorruptWrite,
+        Self::StaleRead,
+        Self::MediaError,
+        Self::Error,
+        Self::Stall,
+        Self::Hang,
+    ];
+
+    fn can_strike(self, request: Request) -> bool {
+        match self {
+            Self::LostWrite | Self::MisplacedWrite | Self::CorruptWrite => {
+                matches!(request, Request::Write { .. })
+            }
+            Self::StaleRead => matches!(request, Request::Read(_)),
+            Self::MediaError | Self::Error | Self::Stall | Self::Hang => true,
+        }
+    }
+}
+
+pub const STALL: Nanos = Nanos::secs(2);
+
+/// Counts the segments that had workers, from 0.
+pub type LoadIndex = usize;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Sector {
+    /// This run put a stamp there, and nothing has replaced it.
+    is_stamped: bool,
+    /// A load without stamps has run since, so the run cannot know that the stamp should still be there.
+    is_doubtful: bool,
+    /// The verifying load that wrote it, until a verifying load reads it.
+    unread_from: Option<LoadIndex>,
+}
+
+/// What the drive has seen.
+#[derive(Debug, Default)]
+pub struct Account {
+    pub ios: u64,
+    pub writes: u64,
+    pub last_io: Nanos,
+    pub wrote_outside: bool,
+    pub struck: Vec<(Fault, LoadIndex)>,
+    /// A verifying read was given something other than what the run had put there.
+    pub gave_damage: bool,
+    /// A verifying read met a sector that rightly has no stamp.
+    pub gave_unstamped: bool,
+    pub media_errors: u64,
+    pub loads_with_cache_on: BTreeSet<LoadIndex>,
+}
+
+pub struct FaultyDrive {
+    pub account: Account,
+    pub frozen_until: Nanos,
+    region: Region,
+    media: Vec<u8>,
+    /// What a sound drive would hold.
+    truth: Vec<u8>,
+    before_last_write: Vec<u8>,
+    sectors: Vec<Sector>,
+    /// Each strikes the first I/O that it can, from its time on.
+    faults: Vec<(Nanos, Fault)>,
+    loads: usize,
+    is_verifying: bool,
+    cache_is_on: Rc<Cell<bool>>,
+    dice: Dice,
+}
+
+impl FaultyDrive {
+    pub fn new(
+        contents: Vec<u8>,
+        region: Region,
+        faults: Vec<(Nanos, Fault)>,
+        cache_is_on: Rc<Cell<bool>>,
+        dice: Dice,
+    ) -> Self {
+        let laid_out = |unit| Sector { is_stamped: stamp::read(unit).is_some(), ..Sector::default() };
+        Self {
+            account: Account::default(),
+            frozen_until: Nanos::ZERO,
+            region,
+            sectors: contents.as_chunks().0.iter().map(laid_out).collect(),
+            truth: contents.clone(),
+            before_last_write: contents.clone(),
+            media: contents,
+            faults,
+            loads: 0,
+            is_verifying: false,
+            cache_is_on,
+            dice,
+        }
+    }
+
+    /// The loads that wrote something that was never read afterwards.
+    pub fn loads_with_unread_writes(&self) -> BTreeSet<LoadIndex> {
+        self.sectors.iter().filter_map(|sector| sector.unread_from).collect()
+    }
+
+    pub fn purge(&mut self, region: Region) {
+        self.account.writes += 1;
+        self.account.wrote_outside |= !self.region.holds(region.start, region.len);
+        let bytes = region.start as usize..region.end() as usize;
+        self.sectors[bytes.start / UNIT..bytes.end / UNIT].fill(Sector::default());
+        self.media[bytes.clone()].fill(0);
+        self.truth[bytes].fill(0);
+    }
+
+    fn write(&mut self, offset: usize, data: &mut [u8], fault: Option<Fault>) {
+        self.account.writes += 1;
+        self.account.wrote_outside |= !self.region.holds(offset as u64, data.len() as u64);
+        if !self.is_verifying {
+            // The simulator makes no data for such writes.
+            data.fill(1 + self.dice.below(200) as u8);
+        }
+        let bytes = offset..offset + data.len();
+        self.before_last_write[bytes.clone()].copy_from_slice(&self.media[bytes.clone()]);
+        self.truth[bytes.clone()].copy_from_slice(data);
+        let unread_from = self.is_verifying.then_some(self.loads - 1);
+        self.sectors[bytes.start / UNIT..bytes.end / UNIT].fill(Sector {
+            is_stamped: self.is_verifying,
+            is_doubtful: false,
+            unread_from,
+        });
+        match fault {
+            Some(Fault::LostWrite) => {}
+            Some(Fault::MisplacedWrite) => {
+                let elsewhere = (offset + UNIT) % (self.media.len() - data.len() + UNIT);
+                self.media[elsewhere..][..data.len()].copy_from_slice(data);
+            }
+            _ => self.media[bytes].copy_from_slice(data),
+        }
+        if fault == Some(Fault::CorruptWrite) {
+            self.media[offset + self.dice.below(data.len() as u64) as usize] ^= 1 << self.dice.below(8);
+        }
+    }
+
+    fn read(&mut self, offset: usize, data: &mut [u8], fault: Option<Fault>) {
+        let source = if fault == Some(Fault::StaleRead) { &self.before_last_write } else { &self.media };
+        data.copy_from_slice(&source[offset..][..data.len()]);
+        if !self.is_verifying {
+            return;
+        }
+        for (given, at) in data.as_chunks::<UNIT>().0.iter().zip((offset..).step_by(UNIT)) {
+            let sector = &mut self.sectors[at / UNIT];
+            sector.unread_from = None;
+            let may_be_overwritten = sector.is_doubtful && stamp::read(given).is_none();
+            self.account.gave_unstamped |= !sector.is_stamped;
+            self.account.gave_damage |=
+                sector.is_stamped && !may_be_overwritten && given[..] != self.truth[at..][..UNIT];
+        }
+    }
+}
+
+impl Drive for FaultyDrive {
+    unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, i32) {
+        // SAFETY: the caller vouches for the buffer.
+        let data = unsafe { io.buffer.bytes() };
+        let load = self.loads - 1;
+        let due = self.faults.iter().position(|(from, fault)| *from <= now && fault.can_strike(io.request));
+        let fault = due.map(|index| self.faults.remove(index).1);
+        self.account.struck.extend(fault.map(|fault| (fault, load)));
+        self.account.last_io = now;
+        if self.cache_is_on.get() {
+            self.account.loads_with_cache_on.insert(load);
+        }
+        // Uneven, so that I/Os complete out of order.
+        let mut done = now + Nanos::micros(1000 + self.dice.below(3000));
+        match fault {
+            Some(Fault::Error) => return (done, -libc::EIO),
+            Some(Fault::Hang) => return (Nanos::NEVER, 0),
+            Some(Fault::Stall) => done += STALL,
+            Some(Fault::MediaError) => self.account.media_errors += 1,
+            _ => {}
+        }
+        match io.request {
+            Request::Read(offset) => self.read(offset as usize, data, fault),
+            Request::Write { at, .. } => self.write(at.offset() as usize, data, fault),
+            Request::Flush { .. } => return (done, 0),
+        }
+        self.account.ios += 1;
+        (done, data.len() as i32)
+    }
+
+    fn expect_stamps(&mut self, stamps: bool) {
+        self.loads += 1;
+        self.is_verifying = stamps;
+        if !stamps {
+            for sector in &mut self.sectors {
+                sector.is_doubtful = true;
+            }
+        }
+    }
+
+    fn host_resumes(&self, now: Nanos) -> Nanos {
+        now.max(self.frozen_until)
+    }
+}

@@ -1,0 +1,243 @@
+//! What must be true of every run, whatever was done to it.
+
+use super::Aftermath;
+use super::drive::{Account, Fault, FaultyDrive};
+use super::scenario::{Happening, Scenario, Table, Work};
+use crate::record::{Action, Control, Departure, Record, Stop, TICK, Verdict};
+use crate::stats::{Tally, Totals};
+use crate::timeline::{History, SegmentHistory, Timeline};
+use crate::units::Nanos;
+
+/// One target's side of a run that has ended.
+struct Target<'a> {
+    scenario: &'a Scenario,
+    index: usize,
+    history: &'a History,
+    drive: &'a FaultyDrive,
+    account: &'a Account,
+    /// The segments that had workers, as the drive counts them.
+    loads: Vec<&'a SegmentHistory>,
+}
+
+fn asks_verdict(scenario: &Scenario) -> bool {
+    match &scenario.work {
+        Work::Plan { tables, .. } => tables.iter().any(|table| table.asks_verdict),
+        Work::Manual { settings, .. } => settings.contains("verify true"),
+    }
+}
+
+pub fn hold_at_any_time(scenario: &Scenario, timeline: &Timeline) {
+    for history in &timeline.targets {
+        let verdict = history.verdict();
+        assert!(verdict != Some(Verdict::Pass) || history.status.control.is_over(), "a pass before the end");
+        // An operator who turns verifying off before any has run has taken the question back.
+        let is_taken_back = matches!(scenario.work, Work::Manual { .. }) && history.segments.is_empty();
+        let has_verified =
+            history.segments.iter().any(|each| each.segment.streams.iter().any(|stream| stream.verify));
+        let is_asked =
+            asks_verdict(scenario) && !is_taken_back && (has_verified || !scenario.tables().is_empty());
+        assert!(verdict.is_some() || !is_asked, "a verdict was asked for, and there is no word of it");
+    }
+}
+
+pub fn hold_at_the_end(scenario: &Scenario, aftermath: &Aftermath) {
+    assert!(aftermath.hardware.cache_is_on.get(), "the write cache was left off");
+    assert_eq!(aftermath.hardware.power_state.get(), 0, "the power state was not put back");
+    for (index, history) in aftermath.timeline.targets.iter().enumerate() {
+        let drive = aftermath.drives[index].borrow();
+        let loads = history.segments.iter().filter(|each| !each.segment.streams.is_empty()).collect();
+        let target = Target { scenario, index, history, drive: &drive, account: &drive.account, loads };
+        assert!(!target.account.wrote_outside, "a write fell outside the region");
+        if let Some(orphaned_at) = aftermath.orphaned_at {
+            assert!(target.account.last_io <= orphaned_at, "an endless load outlived its owner");
+        }
+        target.nothing_wrong_passes();
+        target.a_pass_covers_all_that_was_asked();
+        target.a_sound_drive_does_not_fail();
+        target.an_undisturbed_run_does_all_of_its_work();
+        target.the_cache_was_off_where_that_is_claimed();
+        target.the_figures_add_up(aftermath);
+    }
+    let worst = aftermath.timeline.targets.iter().filter_map(History::verdict).max();
+    let exit_status = aftermath.timeline.outcome.as_ref().unwrap().exit_status;
+    assert!(
+        exit_status > 2 || (exit_status == 0) == (worst <= Some(Verdict::Pass)),
+        "exit {exit_status} for {worst:?}"
+    );
+}
+
+impl Target<'_> {
+    fn has_struck(&self, fault: Fault) -> bool {
+        self.account.struck.iter().any(|(struck, _)| *struck == fault)
+    }
+
+    /// The table of a step's segment or its warm-up.
+    fn table_of(&self, load: usize) -> Option<&Table> {
+        Some(&self.scenario.tables()[self.loads[load].segment.place.as_ref()?.block])
+    }
+
+    fn departs(&self, code: Departure) -> bool {
+        self.history.findings.iter().any(|finding| finding.departure_code() == Some(code))
+    }
+
+    /// It was stopped while I/Os were stalled, so their results were never seen.
+    fn gave_up_on_ios(&self) -> bool {
+        let is_abrupt = self.history.segments.iter().any(|each| each.stop.is_some_and(Stop::is_abrupt));
+        self.has_struck(Fault::Hang) || (is_abrupt && self.has_struck(Fault::Stall))
+    }
+
+    fn nothing_wrong_passes(&self) {
+        let verdict = self.history.verdict();
+        let is_wrong = self.account.gave_damage || self.has_struck(Fault::Error);
+        if is_wrong && !self.gave_up_on_ios() {
+            assert_eq!(verdict, Some(Verdict::Fail), "damage or an error: {:?}", self.history.findings);
+        }
+        if is_wrong || self.has_struck(Fault::Hang) {
+            assert_ne!(verdict, Some(Verdict::Pass), "damage, an error or a hang passed");
+        }
+    }
+
+    fn a_pass_covers_all_that_was_asked(&self) {
+        if self.history.verdict() != Some(Verdict::Pass) {
+            return;
+        }
+        for load in self.drive.loads_with_unread_writes() {
+            let is_owed = self.scenario.tables().is_empty()
+                || self.table_of(load).is_some_and(|table| table.reads_back);
+            assert!(!is_owed, "it passed, and what load {load} wrote was not all read back");
+        }
+        for &(fault, load) in &self.account.struck {
+            let is_limited = self.table_of(load).is_some_and(|table| table.limited_for.is_some());
+            // The limit on two streams is on one of them.
+            let is_judged = is_limited
+                && self.loads[load].segment.action == Action::Load
+                && self.loads[load].segment.streams.len() == 1;
+            assert!(fault != Fault::Stall || !is_judged, "a stall passed a limit on latency");
+        }
+        for (block, table) in self.scenario.tables().iter().enumerate() {
+            assert!(!table.is_impossible, "a rate that was missed passed");
+            if table.asks_health {
+                assert!(self.scenario.targets[self.index].has_smart, "health passed without SMART");
+                let is_planned = |(fault, load): &(Fault, usize)| {
+                    *fault == Fault::MediaError && self.table_of(*load).is_some()
+                };
+                assert!(!self.account.struck.iter().any(is_planned), "health passed over a media error");
+            }
+            let Some(each) = table.limited_for else { continue };
+            let is_its_own = |step: &&SegmentHistory| {
+                step.segment.place.as_ref().is_some_and(|place| place.block == block)
+            };
+            let measured: u64 =
+                self.history.measured().filter(is_its_own).map(|step| step.totals.span.0).sum();
+            assert!(measured >= each.0 * table.steps as u64, "limits passed on a part of their time");
+        }
+    }
+
+    fn is_sound(&self) -> bool {
+        self.account.struck.is_empty() && !self.scenario.tables().iter().any(|table| table.is_impossible)
+    }
+
+    fn a_sound_drive_does_not_fail(&self) {
+        // A load that never settles fails `--until-steady`, whatever the drive.
+        let gave_up = self.history.segments.iter().any(|each| each.stop == Some(Stop::GaveUp));
+        if self.is_sound() && !gave_up {
+            assert_ne!(
+                self.history.verdict(),
+                Some(Verdict::Fail),
+                "a sound drive failed: {:?}",
+                self.history.findings
+            );
+        }
+        let is_stopped = self.scenario.script.iter().any(|(_, each)| matches!(each, Happening::HostStops(_)));
+        let is_stalled = self.has_struck(Fault::Stall) || self.has_struck(Fault::Hang);
+        assert!(
+            !is_stopped || is_stalled || self.history.status.control != Control::Failed,
+            "a stop was blamed on the drive"
+        );
+    }
+
+    fn an_undisturbed_run_does_all_of_its_work(&self) {
+        let tables = self.scenario.tables();
+        let runs_to_its_end = tables.is_empty() == self.scenario.duration.is_some();
+        if !self.scenario.is_undisturbed || !runs_to_its_end || !self.is_sound() {
+            return;
+        }
+        let steps = self
+            .history
+            .segments
+            .iter()
+            .filter(|each| each.segment.place.is_some() && each.segment.action != Action::Warmup);
+        assert_eq!(
+            steps.count(),
+            tables.iter().map(|table| table.steps).sum::<usize>(),
+            "steps were left out"
+        );
+        for load in &self.loads {
+            let only_writes = load.segment.streams.iter().all(|stream| !stream.reads());
+            assert!(!only_writes || load.totals.all().write.ios() > 0, "a permitted write did not happen");
+        }
+        let lacks_smart =
+            !self.scenario.targets[self.index].has_smart && tables.iter().any(|table| table.asks_health);
+        let has_checked = self.history.segments.iter().any(|each| each.totals.all().verified_bytes > 0);
+        let has_verified = self.loads.iter().any(|load| load.segment.streams[0].verify);
+        if asks_verdict(self.scenario)
+            && !self.account.gave_unstamped
+            && !lacks_smart
+            && has_checked == has_verified
+        {
+            assert_eq!(self.history.verdict(), Some(Verdict::Pass), "{:?}", self.history.findings);
+        }
+    }
+
+    fn the_cache_was_off_where_that_is_claimed(&self) {
+        if matches!(self.scenario.work, Work::Plan { cache_off: true, .. })
+            && !self.departs(Departure::WriteCacheOn)
+        {
+            for &load in &self.account.loads_with_cache_on {
+                assert!(
+                    self.table_of(load).is_none(),
+                    "the cache was on in load {load}, and no departure says so"
+                );
+            }
+        }
+    }
+
+    fn the_figures_add_up(&self, aftermath: &Aftermath) {
+        let count = self.history.segments.len();
+        let mut seconds = vec![Totals::default(); count];
+        let mut minutes = vec![Totals::default(); count];
+        let mut tick_ios = 0;
+        for entry in aftermath.entries.iter().filter(|entry| entry.target == Some(self.index)) {
+            let (row, sum) = match &entry.record {
+                Record::Second(row) => (row, &mut seconds[row.segment]),
+                Record::Minute(row) => (row, &mut minutes[row.segment]),
+                Record::Tick(tick) => {
+                    tick_ios += tick.ios();
+                    continue;
+                }
+                _ => continue,
+            };
+            assert!(row.totals.span > Nanos::ZERO, "a row of no length");
+            assert_eq!(
+                row.start,
+                self.history.segments[row.segment].segment.start + sum.span,
+                "rows do not meet"
+            );
+            sum.merge(&row.totals);
+        }
+        let figures = |totals: &Totals| (totals.span, totals.sum(Tally::ios), totals.sum(Tally::bytes));
+        let mut free_from = Nanos::ZERO;
+        for (id, each) in self.history.segments.iter().enumerate() {
+            assert!(each.stop.is_some(), "segment {id} never ended");
+            assert_eq!(figures(&seconds[id]), figures(&each.totals), "the seconds of segment {id}");
+            assert_eq!(figures(&minutes[id]), figures(&each.totals), "the minutes of segment {id}");
+            assert!(each.segment.start + TICK >= free_from, "segment {id} overlaps the one before");
+            free_from = each.segment.start + each.totals.span;
+        }
+        let segment_ios: u64 = self.history.segments.iter().map(|each| each.totals.sum(Tally::ios)).sum();
+        assert_eq!(tick_ios, segment_ios, "ticks against segments");
+        if !self.gave_up_on_ios() {
+            assert_eq!(segment_ios, self.account.ios, "the run's count against the drive's");
+        }
+    }
+}

@@ -1,0 +1,306 @@
+//! From a seed to a run: its work, its targets, their faults, and what is done to it meanwhile.
+
+use super::dice::Dice;
+use super::drive::Fault;
+use crate::command::{Command, Focus};
+use crate::load::dial::{Dial, Turn};
+use crate::run::link::ClientId;
+use crate::units::Nanos;
+
+pub const OWNER: ClientId = 1;
+const VISITOR: ClientId = 2;
+pub const TARGET_KIB: u64 = 256;
+
+/// One table of a plan, and what the invariants need to know of it.
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    pub toml: String,
+    pub steps: usize,
+    pub writes: bool,
+    pub reads_back: bool,
+    pub asks_verdict: bool,
+    /// Each of its steps has limits, which hold only if it runs for this long.
+    pub limited_for: Option<Nanos>,
+    /// Its limit is at a rate that the drive cannot reach.
+    pub is_impossible: bool,
+    pub asks_health: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Work {
+    Plan { tables: Vec<Table>, cache_off: bool },
+    Manual { settings: String, until_steady: bool },
+}
+
+#[derive(Clone, Debug)]
+pub struct TargetSpec {
+    /// It was there before the run, and is somebody else's.
+    pub is_foreign: bool,
+    pub has_smart: bool,
+    pub faults: Vec<(Nanos, Fault)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Happening {
+    Command(ClientId, Command),
+    Signal(i32),
+    Joins(ClientId),
+    Leaves(ClientId),
+    HostStops(Nanos),
+    /// Another program writes to this target's file.
+    Intrusion(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub work: Work,
+    pub targets: Vec<TargetSpec>,
+    pub allow_writes: bool,
+    pub in_turn: bool,
+    pub duration: Option<Nanos>,
+    /// The run's region, in KiB.
+    pub offset_kib: u64,
+    pub size_kib: u64,
+    /// The clock starts here, so that some runs cross a minute.
+    pub start: Nanos,
+    pub admin_delay: Nanos,
+    pub changes_fail: bool,
+    /// In order of time, from the start.
+    pub script: Vec<(Nanos, Happening)>,
+    /// Nothing in the script but screens that come and go.
+    pub is_undisturbed: bool,
+}
+
+fn millis(dice: &mut Dice, least: u64, most: u64) -> Nanos {
+    Nanos::millis(least + dice.below(most - least))
+}
+
+/// Keys and values that fit every region.
+fn shape(dice: &mut Dice) -> Vec<(&'static str, String)> {
+    let threads = dice.pick(&[1, 1, 2, 3]);
+    let mut keys = vec![
+        ("pattern", dice.pick(&["random", "sequential"]).to_owned()),
+        ("bs", dice.pick(&["512", "4k", "4k", "12k"]).to_owned()),
+        ("threads", threads.to_string()),
+        ("qd", (threads + dice.below(4)).to_string()),
+    ];
+    if dice.chance(30) {
+        keys.push(("offset", dice.pick(&["0", "16k", "50k"]).to_owned()));
+        keys.push(("size", dice.pick(&["40k", "64k", "70k"]).to_owned()));
+    }
+    if dice.chance(25) {
+        keys.push(("rate", "200".into()));
+    }
+    keys
+}
+
+fn toml_of(keys: &[(&str, String)]) -> String {
+    keys.iter().map(|(key, value)| format!("{key} = '{value}'\n")).collect()
+}
+
+fn ending(dice: &mut Dice) -> (&'static str, String) {
+    match dice.below(4) {
+        0 => ("passes", dice.pick(&["1", "2"]).to_owned()),
+        1 => ("ios", (1 + dice.below(300)).to_string()),
+        _ => ("duration", millis(dice, 20, 1300).exact()),
+    }
+}
+
+fn load_table(dice: &mut Dice) -> Table {
+    let mut keys = shape(dice);
+    let read = dice.pick(&[0, 0, 50, 100]);
+    let verify = dice.chance(70);
+    let reads_back = verify && read < 100 && dice.chance(75);
+    keys.extend([
+        ("read", read.to_string()),
+        ("verify", verify.to_string()),
+        ("read_back", reads_back.to_string()),
+    ]);
+    keys.push(ending(dice));
+    if dice.chance(35) {
+        keys.push(("warmup", millis(dice, 10, 500).exact()));
+    }
+    if dice.chance(10) {
+        keys.push(dice.pick(&[("fdatasync", "7".into()), ("end_fsync", "on".into())]));
+    }
+    let mut toml = toml_of(&keys);
+    if reads_back && dice.chance(50) {
+        toml += "finding = { kind = 'integrity' }\n";
+    }
+    let asks_verdict = verify && (read > 0 || reads_back);
+    Table { toml, steps: 1, writes: read < 100, reads_back, asks_verdict, ..Table::default() }
+}
+
+fn limits_table(dice: &mut Dice) -> Table {
+    let duration = millis(dice, 500, 1400);
+    let is_impossible = dice.chance(15);
+    let read = dice.pick(&[100, 100, 30]);
+    let mut toml = format!("duration = '{}'\nread = {read}\n", duration.exact());
+    let mut steps = 1;
+    if is_impossible {
+        toml += "rate = 2000\nqd = 2\nfinding = { kind = 'limits', at_most = { max = '1s' } }\n";
+    } else if dice.chance(30) {
+        toml += "finding = { kind = 'limits', stream = 'paced', at_most = { max = '1s' } }\n";
+        toml += "[[step.stream]]\nname = 'paced'\nrate = 300\n[[step.stream]]\nqd = 2\nbs = '8k'\nduration = '300ms'\n";
+    } else {
+        let every = dice.pick(&["250ms", "330ms", "500ms"]);
+        steps = 2;
+        toml += "rate = 400\nqd = [8, 16]\n";
+        toml += &format!("warmup = '{}ms'\n", dice.pick(&[0, 35]));
+        toml += &format!(
+            "finding = {{ kind = 'limits', every = '{every}', at_least = {{ iops = 345 }}, at_most = {{ max = '1s' }} }}\n"
+        );
+    }
+    Table {
+        toml,
+        steps,
+        writes: read < 100,
+        asks_verdict: true,
+        limited_for: Some(duration),
+        is_impossible,
+        ..Table::default()
+    }
+}
+
+fn table(dice: &mut Dice) -> Table {
+    let plain = |toml: &str, writes| Table { toml: toml.into(), steps: 1, writes, ..Table::default() };
+    match dice.below(20) {
+        0 => plain("action = 'purge'\n", true),
+        1 => plain("action = 'idle'\nduration = '150ms'\n", false),
+        2 | 3 => plain("action = 'fill'\nbs = '12k'\nqd = 3\nverify = true\n", true),
+        4..9 => limits_table(dice),
+        _ => load_table(dice),
+    }
+}
+
+fn work(dice: &mut Dice) -> Work {
+    if dice.chance(30) {
+        let mut keys = shape(dice);
+        keys.push(("read", dice.pick(&["0", "50", "100"]).into()));
+        keys.push(("verify", dice.chance(60).to_string()));
+        let settings: Vec<String> = keys.iter().map(|(key, value)| format!("{key} {value}")).collect();
+        return Work::Manual { settings: settings.join(", "), until_steady: dice.chance(15) };
+    }
+    let mut tables: Vec<Table> = (0..1 + dice.below(4)).map(|_| table(dice)).collect();
+    if dice.chance(20) {
+        let toml = "finding = { kind = 'health' }\n".into();
+        tables.push(Table { toml, asks_verdict: true, asks_health: true, ..Table::default() });
+    }
+    Work::Plan { tables, cache_off: dice.chance(30) }
+}
+
+fn key(dice: &mut Dice, targets: usize) -> Command {
+    let focus = Focus { target: dice.below(targets as u64) as usize, stream: 0 };
+    let lines = [
+        "read 0",
+        "read 50",
+        "read 100",
+        "verify on",
+        "verify off",
+        "bs 8k",
+        "offset 0 size 100%",
+        "ps 1",
+        "ps 2",
+    ];
+    match dice.below(20) {
+        0..6 => Command::TogglePause,
+        6..8 => Command::Skip { sweep: dice.chance(40) },
+        8..11 => Command::HandBack,
+        11..14 => Command::Turn(
+            focus,
+            dice.pick(&[Dial::Qd, Dial::Pattern, Dial::Threads]),
+            dice.pick(&[Turn::Up, Turn::Down]),
+        ),
+        _ => Command::Line(focus, dice.pick(&lines).into()),
+    }
+}
+
+fn disturbances(dice: &mut Dice, targets: usize) -> Vec<(Nanos, Happening)> {
+    let mut script = Vec::new();
+    let mut at = Nanos::ZERO;
+    for _ in 0..1 + dice.below(8) {
+        // Some come in the same instant.
+        if dice.chance(80) {
+            at += millis(dice, 1, 700);
+        }
+        let happening = match dice.below(40) {
+            0 => Happening::Signal(libc::SIGUSR1),
+            1 => Happening::Command(OWNER, Command::Stop(None)),
+            2 | 3 => Happening::HostStops(dice.pick(&[Nanos::millis(300), Nanos::secs(3), Nanos::secs(95)])),
+            4..8 => Happening::Intrusion(dice.below(targets as u64) as usize),
+            _ => Happening::Command(OWNER, key(dice, targets)),
+        };
+        let may_ask = matches!(happening, Happening::Command(..));
+        script.push((at, happening));
+        if may_ask && dice.chance(40) {
+            script
+                .push((at, Happening::Command(OWNER, Command::Answer(dice.pick(&["write", "yes"]).into()))));
+        }
+    }
+    script
+}
+
+impl Scenario {
+    pub fn new(dice: &mut Dice) -> Self {
+        let work = work(dice);
+        let start = dice.pick(&[Nanos::ZERO, Nanos::millis(37), Nanos::secs(58)]);
+        let mut targets = Vec::new();
+        for _ in 0..dice.pick(&[1, 1, 2, 3]) {
+            let fault_count = dice.pick(&[0, 0, 1, 1, 3]);
+            let faults =
+                (0..fault_count).map(|_| (start + millis(dice, 0, 1500), dice.pick(&Fault::ALL))).collect();
+            targets.push(TargetSpec { is_foreign: dice.chance(25), has_smart: dice.chance(85), faults });
+        }
+        let is_manual = matches!(work, Work::Manual { .. });
+        let duration = dice.chance(if is_manual { 65 } else { 10 }).then(|| millis(dice, 50, 2500));
+        let is_undisturbed = dice.chance(30);
+        let mut scenario = Self {
+            script: if is_undisturbed { Vec::new() } else { disturbances(dice, targets.len()) },
+            work,
+            targets,
+            allow_writes: dice.chance(45),
+            in_turn: false,
+            duration,
+            offset_kib: dice.pick(&[0, 64]),
+            size_kib: dice.pick(&[128, 150, 192]),
+            start,
+            admin_delay: dice.pick(&[Nanos::ZERO, Nanos::millis(30), Nanos::millis(250)]),
+            changes_fail: dice.chance(10),
+            is_undisturbed,
+        };
+        scenario.in_turn = scenario.has_end() && dice.chance(25);
+        scenario.add_screens(dice);
+        scenario
+    }
+
+    /// Every screen leaves in the end, so a run that has an end must reach it by itself.
+    fn add_screens(&mut self, dice: &mut Dice) {
+        let owner_leaves = self.script.last().map_or(Nanos::ZERO, |(at, _)| *at) + millis(dice, 1, 1500);
+        if dice.chance(20) {
+            self.script.push((owner_leaves, Happening::Command(OWNER, Command::Detach)));
+            if !self.has_end() {
+                self.script.push((owner_leaves + Nanos::SECOND, Happening::Signal(libc::SIGTERM)));
+            }
+        }
+        self.script.push((owner_leaves, Happening::Leaves(OWNER)));
+        if dice.chance(40) {
+            let joins = owner_leaves.scaled(0.5);
+            let leaves = joins + millis(dice, 1, 1500);
+            self.script.push((joins, Happening::Joins(VISITOR)));
+            self.script.push((leaves, Happening::Command(VISITOR, Command::Detach)));
+            self.script.push((leaves, Happening::Leaves(VISITOR)));
+        }
+        self.script.sort_by_key(|(at, _)| *at);
+    }
+
+    pub fn has_end(&self) -> bool {
+        self.duration.is_some() || !matches!(self.work, Work::Manual { until_steady: false, .. })
+    }
+
+    pub fn tables(&self) -> &[Table] {
+        match &self.work {
+            Work::Plan { tables, .. } => tables,
+            Work::Manual { .. } => &[],
+        }
+    }
+}
