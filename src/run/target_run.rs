@@ -65,6 +65,8 @@ pub struct TargetRun {
     /// Nothing else has had time to put data on the target since the last segment wrote to it.
     has_just_written: bool,
     closing_since: Nanos,
+    /// Time in which iodyno did not run since the run began to end, which the closing is given back.
+    stopped_while_ending: Nanos,
     status: Status,
     told: Option<Status>,
 }
@@ -81,6 +83,7 @@ impl TargetRun {
             segments_begun: 0,
             has_just_written: false,
             closing_since: Nanos::ZERO,
+            stopped_while_ending: Nanos::ZERO,
             status: Status::default(),
             told: None,
             target,
@@ -211,6 +214,9 @@ impl TargetRun {
         }
         self.aggregator.add_host_stop(stop);
         let time = stop.end - stop.start;
+        if self.sequencer.ending().is_some() {
+            self.stopped_while_ending += time;
+        }
         let message = format!("the host kept iodyno from running for {time}; that time is not the drive's");
         self.note(EventKind::Warning, message);
     }
@@ -456,7 +462,7 @@ impl TargetRun {
     }
 
     fn close(&mut self) -> bool {
-        let now = self.now();
+        let now = self.now() - self.stopped_while_ending;
         let hurried_since = self.sequencer.hurried_since();
         let (read_by, restore_by) = match hurried_since {
             Some(since) => (self.closing_since + READ_ON_STOP, since + RESTORE_ON_STOP),

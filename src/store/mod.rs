@@ -4,6 +4,7 @@ mod blob;
 mod create;
 pub mod folder;
 mod mapping;
+mod plausible;
 mod reader;
 mod thinning;
 mod writer;

@@ -1,5 +1,6 @@
 //! Reads a session, finished or not. It changes nothing in it.
 
+use super::plausible::{is_plausible, is_time};
 use super::{APPLICATION_ID, FORMAT, blob, mapping, with_suffix};
 use crate::record::{Entry, Interval, Record, TICK, Tick};
 use crate::units::{Nanos, text};
@@ -130,6 +131,7 @@ impl Reader {
             end = row.get::<_, u64>(0)?.max(row.get(1)?).max(row.get(2)?);
             Ok(())
         })?;
+        ensure!(is_time(Nanos(end)), DAMAGED);
         Ok(Nanos(end))
     }
 
@@ -138,7 +140,9 @@ impl Reader {
             (row.get_ref(3)?.as_str().context(DAMAGED)?, row.get_ref(4)?.as_str().context(DAMAGED)?);
         let record = serde_json::from_str(&format!("{{\"kind\":\"{kind}\",\"data\":{data}}}"))
             .map_err(|_| anyhow!(DAMAGED))?;
-        Ok(Entry { at: Nanos(row.get(1)?), target: row.get(2)?, record })
+        let entry = Entry { at: Nanos(row.get(1)?), target: row.get(2)?, record };
+        ensure!(is_plausible(&entry), DAMAGED);
+        Ok(entry)
     }
 
     /// The first and last rows of the journal, which say what the session is and how it ended.
@@ -151,6 +155,7 @@ impl Reader {
 
     fn interval(row: &Row<'_>) -> Result<Interval> {
         let (end, start) = (Nanos(row.get(1)?), Nanos(row.get(6)?));
+        ensure!(start <= end, DAMAGED);
         let totals = row.get_ref(4)?.as_blob().ok().and_then(|bytes| blob::unpack(end - start, bytes));
         Ok(Interval { segment: row.get(5)?, start, totals: totals.context(DAMAGED)? })
     }

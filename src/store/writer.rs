@@ -270,3 +270,46 @@ fn insert(connection: &Connection, seq: i64, Entry { at, target, record }: Entry
         .prepare_cached(&format!("INSERT INTO {table} VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"))?
         .execute(row)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{Interval, Tick};
+    use crate::stats::Totals;
+
+    #[test]
+    fn an_hour_with_no_disk_keeps_every_byte_counted_and_marks_the_gap() {
+        let (queue, entries) = channel();
+        let (_tell, troubles) = sync_channel(1);
+        let queued = Arc::<AtomicUsize>::default();
+        let mut writer = Writer {
+            path: PathBuf::new(),
+            on_target: false,
+            queue: Some(queue),
+            queued: queued.clone(),
+            thinning: None,
+            troubles,
+            own_trouble: None,
+        };
+        for second in 0..3600 {
+            let at = Nanos::secs(second + 1);
+            let mut totals = Totals { span: Nanos::SECOND, ..Totals::default() };
+            totals.stream_mut(0).read.bytes = 1;
+            for target in (0..24).map(Some) {
+                let row = Interval { segment: 0, start: Nanos::secs(second), totals: totals.clone() };
+                writer.write(Entry { at, target, record: Record::Second(row) });
+                for _ in 0..10 {
+                    writer.write(Entry { at, target, record: Record::Tick(Tick::default()) });
+                }
+            }
+        }
+        assert!(writer.trouble().is_none() && queued.swap(0, Ordering::Relaxed) <= THIN_OUT);
+        writer.write(Entry { at: Nanos::secs(3600), target: Some(0), record: Record::Tick(Tick::default()) });
+        assert!(matches!(writer.trouble(), Some(Trouble::Gap(span)) if span.end == Nanos::secs(3600)));
+        let bytes = entries.try_iter().map(|entry| match entry.record {
+            Record::Second(row) => row.totals.all().bytes(),
+            _ => 0,
+        });
+        assert_eq!(bytes.sum::<u64>(), 24 * 3600);
+    }
+}

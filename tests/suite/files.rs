@@ -1,6 +1,7 @@
 //! The guard, on files.
 
 use crate::support::*;
+use rustix::process::Signal;
 
 const BRIEF: &str = "--duration 0.2";
 
@@ -32,6 +33,9 @@ fn no_route_changes_somebody_elses_file_without_permission() {
     lab.refused("run precious --size 8M", "past the end");
     lab.refused("run precious --record link", "never overwritten");
     lab.refused("run fresh --size 1M --record fresh", "the target itself");
+    for side in ["wal", "shm", "journal"] {
+        lab.refused(&format!("run fresh-{side} --size 1M --record fresh"), "which is the target");
+    }
     lab.refused("run sim:ssd --record /dev/oops", "under /dev");
     lab.refused("report s.iodyno --html precious", "never overwritten");
     lab.refused("report s.iodyno --html s.iodyno", "never overwritten");
@@ -65,13 +69,9 @@ fn its_own_file_is_known_again_until_something_else_changes_it() {
     let lab = Lab::new();
     lab.run(&format!("own --size 2M {BRIEF}"));
     assert!(lab.read("own").chunks(4096).all(|block| block != [0; 4096]), "laid out");
-    if lab.iodyno(&format!("run own --read 0 {BRIEF}")).status != 0 {
-        // This file system keeps no extended attributes, so refusing is right.
-        return assert!(
-            rustix::fs::setxattr(lab.path("own"), "user.probe", b"1", rustix::fs::XattrFlags::empty())
-                .is_err()
-        );
-    }
+    let probe = rustix::fs::setxattr(lab.path("own"), "user.probe", b"1", rustix::fs::XattrFlags::empty());
+    probe.expect("these tests need a build folder whose file system keeps extended attributes");
+    lab.run(&format!("own --read 0 {BRIEF}"));
     lab.run(&format!("own --read 0 --size 3M {BRIEF}"));
     assert_eq!(lab.read("own").len(), 3 << 20);
     lab.shell("cp -a own copy; sleep 0.05; echo mine | dd of=own conv=notrunc status=none");
@@ -81,6 +81,52 @@ fn its_own_file_is_known_again_until_something_else_changes_it() {
     ["own", "copy", "killed"]
         .iter()
         .for_each(|name| lab.refused(&format!("run {name} --read 0"), "copied or changed"));
+}
+
+#[test]
+fn its_own_file_is_lost_if_another_program_changes_it_during_a_run() {
+    for read in [100, 0] {
+        let lab = Lab::new();
+        precious(&lab);
+        let child = lab.start(&format!("run own --size 4M --read {read} --rate 1 --duration 1h"));
+        lab.shell("cp precious own");
+        signal(child.id(), Signal::INT);
+        finish(child).exits(130);
+        let before = lab.read("own");
+        lab.refused("run own --read 0", "copied or changed");
+        assert!(lab.read("own") == before);
+    }
+}
+
+#[test]
+fn a_dial_and_a_resume_ask_before_they_write_to_a_file_that_has_changed() {
+    for (read, keys) in [(100, " :read 0\r"), (0, " ")] {
+        let lab = Lab::new();
+        let before = precious(&lab);
+        let mut terminal =
+            Terminal::open(&lab, &format!("run own --size 4M --read {read} --rate 200 --record s.iodyno"));
+        terminal.expect("at 200 IOPS").press(" ").expect("PAUSED").wait(0.3);
+        lab.shell("cp precious own");
+        terminal.press(keys).expect("changed by another program").wait(0.3);
+        assert!(lab.read("own") == before);
+        terminal.press("write\r");
+        wait_until("the permitted writes happen", || lab.read("own") != before);
+        terminal.press("q").exits(0);
+    }
+}
+
+#[test]
+fn a_later_step_and_a_later_turn_do_not_write_to_a_file_that_has_changed() {
+    let lab = Lab::new();
+    let before = precious(&lab);
+    lab.write("plan.toml", "[[step]]\nrate = 10\nduration = 4\n[[step]]\naction = 'fill'");
+    let child = lab.start("run first second --size 4M --plan plan.toml --in-turn");
+    signal(child.id(), Signal::STOP);
+    lab.shell("cp precious first; cp precious second");
+    signal(child.id(), Signal::CONT);
+    let summary = finish(child).exits(1).json();
+    assert!(lab.read("first") == before && lab.read("second") == before);
+    assert!(verdict(&summary) == "not_judged" && has_event(&summary, "error", "--allow-writes"));
 }
 
 #[test]

@@ -3,11 +3,6 @@
 use crate::support::*;
 use serde_json::Value;
 
-fn run_plan(lab: &Lab, target: &str, plan: &str) -> Ran {
-    lab.write("plan.toml", plan);
-    lab.iodyno(&format!("run {target} --plan plan.toml --json"))
-}
-
 #[test]
 fn a_sweep_a_search_and_repeated_rounds_run_on_a_real_file() {
     let plan = r#"
@@ -32,7 +27,7 @@ fn a_sweep_a_search_and_repeated_rounds_run_on_a_real_file() {
         duration = "200ms"
         repeat = "until-steady"
     "#;
-    let summary = run_plan(&Lab::new(), "--size 4M", plan).exits(0).json();
+    let summary = Lab::new().run_plan("--size 4M", plan).exits(0).json();
     let depths = |label| {
         segments(&summary)
             .iter()
@@ -42,15 +37,31 @@ fn a_sweep_a_search_and_repeated_rounds_run_on_a_real_file() {
     };
     assert_eq!(segments(&summary)[0]["write"]["ios"], 64);
     assert_eq!((depths("sweep"), depths("search")), (vec![1.0, 2.0, 4.0], vec![1.0, 2.0, 4.0]));
-    assert!(depths("sweep").contains(&number(&finding(&summary, "knee")["qd"])));
+    let sweep: Vec<f64> =
+        segments(&summary).iter().filter(|s| s["label"] == "sweep").map(|s| number(&s["iops"])).collect();
+    let peak = sweep.iter().copied().fold(0.0, f64::max);
+    let first_near_peak = sweep.iter().position(|iops| *iops >= peak * 0.95).unwrap();
+    assert_eq!(number(&finding(&summary, "knee")["qd"]), depths("sweep")[first_near_peak]);
     assert_eq!(finding(&summary, "search")["value"], 4);
     assert_eq!(depths("rounds").len() as f64, number(&finding(&summary, "steady")["rounds"]) * 2.0);
+}
+
+/// With a rate as its ceiling, a sweep is flat from the first depth that reaches the rate. One read of the simulated
+/// drive takes about 80 µs, so QD 4 does under 50k IOPS and QD 8 does more.
+#[test]
+fn the_knee_is_the_depth_that_littles_law_gives() {
+    let plan = "[[step]]\naction='fill'\n[[step]]\nrate='55k'\nqd=[1, 2, 4, 8, 16, 32]\nduration=1\nfinding={kind='knee'}";
+    let summary = Lab::new().run_plan("sim:ssd --size 256M --seed 1", plan).exits(0).json();
+    assert_eq!(
+        (&finding(&summary, "knee")["qd"], &finding(&summary, "knee")["still_rising"]),
+        (&8.into(), &false.into())
+    );
 }
 
 #[test]
 fn a_search_finds_the_rate_that_a_full_depth_reaches() {
     let plan = "[[step]]\naction='fill'\n[[step]]\nqd=256\nduration=1\n[[step]]\nduration=1\nsearch={dial='rate', from='20k'}";
-    let summary = run_plan(&Lab::new(), "sim:ssd --seed 1", plan).exits(0).json();
+    let summary = Lab::new().run_plan("sim:ssd --seed 1", plan).exits(0).json();
     assert_near(number(&finding(&summary, "search")["value"]), number(&segments(&summary)[1]["iops"]), 0.04);
 }
 
@@ -59,8 +70,8 @@ fn limits_set_the_exit_status() {
     let lab = Lab::new();
     let plan =
         |limit| format!("[[step]]\nread=0\nduration=1\nfinding={{kind='limits', at_most={{p99='{limit}'}}}}");
-    assert_eq!(finding(&run_plan(&lab, "sim:ssd", &plan("1s")).exits(0).json(), "limits")["passed"], true);
-    assert_eq!(finding(&run_plan(&lab, "sim:ssd", &plan("1us")).exits(1).json(), "limits")["passed"], false);
+    assert_eq!(finding(&lab.run_plan("sim:ssd", &plan("1s")).exits(0).json(), "limits")["passed"], true);
+    assert_eq!(finding(&lab.run_plan("sim:ssd", &plan("1us")).exits(1).json(), "limits")["passed"], false);
 }
 
 #[test]
@@ -68,12 +79,9 @@ fn a_plan_is_checked_whole_before_its_first_io() {
     let lab = Lab::new();
     lab.shell("head -c 1M /dev/urandom > data");
     let before = lab.read("data");
-    let ran = run_plan(
-        &lab,
-        "data --allow-writes",
-        "[[step]]\naction='fill'\n\n[[step]]\nbs=['4k', 1000]\nduration=1",
-    )
-    .exits(2);
+    let ran = lab
+        .run_plan("data --allow-writes", "[[step]]\naction='fill'\n\n[[step]]\nbs=['4k', 1000]\nduration=1")
+        .exits(2);
     assert!(ran.err.contains("plan.toml, line 4") && ran.err.contains("sector size"), "{}", ran.err);
     assert!(lab.read("data") == before);
 }

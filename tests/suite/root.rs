@@ -243,3 +243,50 @@ fn other_users_get_their_own_recordings_and_cannot_steer() {
     child.kill().and_then(|()| child.wait()).unwrap();
     assert!(refusal.exits(2).err.contains("another user") && greeting == "refused\n");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn data_that_appears_on_a_device_during_a_run_is_not_written_over() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    lab.shell("truncate -s 8M image; mkfs.ext4 -q image");
+    lab.write("plan.toml", "[[step]]\nrate = 10\nduration = 4\n[[step]]\naction = 'fill'");
+    let child = lab.start(&format!("run {} --plan plan.toml --allow-writes", device.path));
+    signal(child.id(), rustix::process::Signal::STOP);
+    lab.shell(&format!("dd if=image of={} bs=1M oflag=direct status=none", device.path));
+    let before = lab.checksum(&device.path);
+    signal(child.id(), rustix::process::Signal::CONT);
+    assert!(has_event(&finish(child).exits(1).json(), "error", "holds ext4"));
+    assert_eq!(lab.checksum(&device.path), before);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_recording_goes_on_after_its_disk_has_stalled() {
+    let lab = Lab::new();
+    let script = "truncate -s 64M image; mkfs.ext4 -q image; mkdir disk; mount -o loop image disk
+        iodyno run $(yes sim:null | head -24) --rate 5 --duration 24 --json --record disk/s.iodyno > /dev/null &
+        until iodyno report disk/s.iodyno > /dev/null; do sleep 0.2; done
+        fsfreeze -f disk; sleep 18; fsfreeze -u disk; wait $!; cp disk/s.iodyno .";
+    lab.write("script", script);
+    lab.shell("unshare --mount bash -e script");
+    let summary = lab.closed();
+    let ios: f64 = list(&summary["targets"]).iter().map(|target| number(&target["segments"][0]["ios"])).sum();
+    assert_eq!(lab.query("s.iodyno", "SELECT sum(read_ios) FROM ticks") as f64, ios);
+    assert!(has_event(&summary, "info", "the recording stalled"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_nearly_full_disk_with_small_blocks_gives_a_message_and_no_crash() {
+    let lab = Lab::new();
+    let script = "truncate -s 16M image; mkfs.ext4 -q -m0 -b 1024 image; mkdir disk; mount -o loop image disk
+        dd if=/dev/zero of=disk/filler bs=1k conv=fsync 2> /dev/null
+        for _ in $(seq 24); do
+            iodyno run sim:null --rate 10 --duration 0.1 --record disk/s.iodyno > /dev/null 2>> said; echo $?
+            rm -f disk/s.iodyno*; truncate -s -8K disk/filler; sync -f disk
+        done";
+    lab.write("script", script);
+    assert_eq!(lab.shell("unshare --mount bash script | sort -u"), "0\n2");
+    assert!(String::from_utf8_lossy(&lab.read("said")).contains("--record FILE on another disk"));
+}

@@ -2,15 +2,7 @@
 
 use crate::support::*;
 use rustix::process::Signal;
-use serde_json::Value;
 use std::sync::atomic::Ordering;
-
-fn closed(lab: &Lab) -> Value {
-    wait_until("the session is closed", || {
-        lab.recorded("s.iodyno").is_some_and(|summary| summary["complete"] == true)
-    });
-    lab.recorded("s.iodyno").unwrap()
-}
 
 #[test]
 fn keys_step_depth_and_rate_and_the_recording_holds_each_step() {
@@ -34,7 +26,7 @@ fn keys_step_depth_and_rate_and_the_recording_holds_each_step() {
         .press(":qd lots\r")
         .expect("does not start with a number");
     terminal.press("q").exits(0).expect("at 250 IOPS").expect("Recorded in");
-    let summary = closed(&lab);
+    let summary = lab.closed();
     let dials: Vec<_> = segments(&summary)
         .iter()
         .map(|s| (number(&s["streams"][0]["qd"]), s["streams"][0]["rate_iops"].as_f64()))
@@ -107,7 +99,7 @@ fn the_operator_can_skip_take_the_dials_and_hand_them_back() {
         .press("h")
         .expect("step 2/3");
     terminal.wait(0.5).press("q").expect("Abandon the plan?").press("n").wait(0.2).press("qy").exits(0);
-    let summary = closed(&lab);
+    let summary = lab.closed();
     let rates: Vec<_> =
         segments(&summary).iter().map(|segment| number(&segment["streams"][0]["rate_iops"])).collect();
     assert_eq!(
@@ -130,11 +122,11 @@ fn a_run_with_an_end_outlives_its_terminal_and_one_without_does_not() {
         .exits(0)
         .expect("The run goes on");
     Terminal::open(&lab, "attach s.iodyno").expect("at 150 IOPS").press(":stop\r").exits(0);
-    assert_eq!(segments(&closed(&lab)).len(), 3);
+    assert_eq!(segments(&lab.closed()).len(), 3);
     let lab = Lab::new();
     let mut endless = Terminal::open(&lab, "run sim:null --rate 100 --record s.iodyno");
     signal(endless.expect("at 100 IOPS").process(), Signal::HUP);
-    assert_eq!(closed(&lab)["session"]["ended_because"], "its terminal went away");
+    assert_eq!(lab.closed()["session"]["ended_because"], "its terminal went away");
 }
 
 #[test]
@@ -144,7 +136,7 @@ fn detach_returns_the_prompt_and_the_run_finishes() {
         lab.shell("iodyno run sim:null --rate 100 --duration 2 --detach --record s.iodyno")
             .contains("iodyno attach")
     );
-    assert_near(number(&segments(&closed(&lab))[0]["ios"]), 200.0, 0.05);
+    assert_near(number(&segments(&lab.closed())[0]["ios"]), 200.0, 0.05);
 }
 
 #[test]
@@ -200,7 +192,7 @@ fn a_terminal_that_stops_reading_holds_up_neither_the_load_nor_ctrl_c() {
     terminal.expect("Steps").deaf.store(true, Ordering::Relaxed);
     (0..40).for_each(|_| assert!(!terminal.press("\x0c").wait(0.05).is_cooked()));
     assert_eq!(terminal.press("\x03").status(), 130);
-    assert_near(number(&segments(&closed(&lab))[0]["iops"]), 100.0, 0.1);
+    assert_near(number(&segments(&lab.closed())[0]["iops"]), 100.0, 0.1);
 }
 
 #[test]

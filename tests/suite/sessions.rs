@@ -198,3 +198,21 @@ fn stop_ends_a_detached_plan_and_the_list_shows_that_it_has_no_verdict() {
     assert!(lab.iodyno(&format!("stop {id}")).exits(1).out.contains("stopped by the operator"));
     assert!(lab.shell("iodyno sessions").contains("FAILED"));
 }
+
+#[test]
+fn ticks_seconds_and_minutes_agree_to_the_last_io() {
+    let lab = Lab::new();
+    let summary = lab.run("--size 4M --rate 1000 --duration 1.05 --record s.iodyno");
+    for table in ["ticks", "seconds", "minutes"] {
+        let ios = lab.query("s.iodyno", &format!("SELECT sum(read_ios) FROM {table}"));
+        assert_eq!(segments(&summary)[0]["ios"], ios, "{table}");
+    }
+}
+
+#[test]
+fn a_change_of_load_on_the_second_leaves_no_sliver_of_a_row() {
+    let lab = Lab::new();
+    lab.run_plan("sim:ssd --record s.iodyno", "[[step]]\nqd = 32\nwarmup = 2\nduration = 2").exits(0);
+    assert_eq!(lab.query("s.iodyno", "SELECT count(*) FROM seconds"), 4);
+    assert!(lab.query("s.iodyno", "SELECT min(end_ns - start_ns) FROM seconds") >= 1_000_000_000);
+}

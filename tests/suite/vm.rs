@@ -53,6 +53,12 @@ fn methods_and_polling() {
 }
 
 #[test]
+#[ignore = "boots a virtual machine"]
+fn namespaces_of_one_controller() {
+    boot("--sibling", "guest::namespaces");
+}
+
+#[test]
 #[ignore = "boots a virtual machine, and is too slow for .ci/run"]
 fn every_preset() {
     boot("--kernel 6.1", "guest::methods::every_preset");

@@ -1,5 +1,6 @@
 //! Screens and keys against real sessions, run in this process.
 
+mod damage;
 mod operators;
 mod pictures;
 

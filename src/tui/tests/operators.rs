@@ -2,8 +2,9 @@
 
 use super::{by_hand, drawn, line, live_at, rehearse, ui};
 use crate::command::Command;
+use crate::plan::{Inputs, Plan};
 use crate::report::json;
-use crate::run::Options;
+use crate::run::{Options, Work};
 use crate::store::Destination;
 use crate::target::Consent;
 use crate::testing::seeded;
@@ -71,18 +72,29 @@ proptest! {
     }
 
     #[test]
-    fn no_keys_change_a_byte_without_permission_or_outside_the_region(keys in operator(0..80), allowed: bool, answer in "yes|y|writ|") {
-        let file = tempfile::NamedTempFile::new_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap();
+    fn keys_write_only_with_permission_and_inside_the_region(keys in operator(0..80), allowed: bool, has_plan: bool, answer in "yes|y|writ||write") {
+        let folder = tempfile::tempdir_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap();
+        let (file, plan) = (folder.path().join("data"), folder.path().join("plan.toml"));
         let before: Vec<u8> = (0..1 << 20).map(|n: u32| (n % 251) as u8).collect();
         std::fs::write(&file, &before).unwrap();
-        let mut script: Vec<_> = [line(0, "read 50")].into_iter().chain(commands(&keys)).flat_map(|(at, command)| [(at, command), (at, Command::Answer(answer.clone()))]).collect();
-        script.push((script.last().unwrap().0 + Nanos::millis(200), Command::Stop(None)));
+        std::fs::write(&plan, "[[step]]\nrate = 2000\nqd = { from = 1, to = 20, step = 1 }\nduration = 60").unwrap();
+        // The first change comes alone, so that its writes have time to happen.
+        let mut script = vec![line(0, "read 0"), (Nanos::ZERO, Command::Answer(answer.clone()))];
+        for (at, command) in commands(&keys) {
+            script.extend([command, Command::Answer(answer.clone())].map(|command| (at + Nanos::millis(500), command)));
+        }
+        script.push((script.last().unwrap().0 + Nanos::millis(700), Command::Stop(None)));
         let [offset, size] = [256, 512].map(|kib| Some(Extent::Bytes(Bytes::kib(kib))));
-        let session = rehearse(Options { offset, size, consent: Consent::from_flags(allowed, &[]), ..by_hand(file.path(), "rate 2000, qd 4", 60) }, script);
+        let mut options = Options { offset, size, consent: Consent::from_flags(allowed, &[]), ..by_hand(&file, "rate 2000, qd 4", 60) };
+        if has_plan {
+            options.work = Work::Plan(Plan::from_file(&plan, &Inputs::default()).unwrap());
+        }
+        let session = rehearse(options, script);
         let after = std::fs::read(&file).unwrap();
         prop_assert!(after.len() == before.len() && after[..256 << 10] == before[..256 << 10] && after[768 << 10..] == before[768 << 10..]);
         let steps = &live_at(&session, Nanos::NEVER).targets[0].segments;
-        let wrote = steps.iter().any(|step| step.totals.all().write.ios() > 0);
-        prop_assert!(wrote == (after != before) && (allowed || !wrote));
+        let is_permitted = allowed || answer == "write";
+        prop_assert_eq!(steps.iter().any(|step| step.totals.all().write.ios() > 0), is_permitted);
+        prop_assert_eq!(after != before, is_permitted);
     }
 }

@@ -3,6 +3,7 @@
 mod faults;
 mod gauges;
 mod methods;
+mod namespaces;
 
 use crate::support::Lab;
 

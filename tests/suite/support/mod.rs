@@ -137,6 +137,24 @@ impl Lab {
         );
     }
 
+    /// The summary of `s.iodyno`, once its run has ended.
+    pub fn closed(&self) -> Value {
+        wait_until("the session is closed", || {
+            self.recorded("s.iodyno").is_some_and(|summary| summary["complete"] == true)
+        });
+        self.recorded("s.iodyno").unwrap()
+    }
+
+    pub fn run_plan(&self, target: &str, plan: &str) -> Ran {
+        self.write("plan.toml", plan);
+        self.iodyno(&format!("run {target} --plan plan.toml --json"))
+    }
+
+    /// The first column of a query on a session.
+    pub fn query(&self, session: &str, sql: &str) -> i64 {
+        rusqlite::Connection::open(self.path(session)).unwrap().query_row(sql, [], |row| row.get(0)).unwrap()
+    }
+
     pub fn checksum(&self, path: &str) -> String {
         self.shell(&format!("dd if={path} bs=1M iflag=direct status=none | cksum"))
     }
@@ -183,6 +201,10 @@ pub fn finding<'a>(summary: &'a Value, kind: &str) -> &'a Value {
         .iter()
         .find(|finding| finding["kind"] == kind)
         .unwrap_or_else(|| panic!("no {kind} in {findings:#}"))
+}
+
+pub fn verdict(summary: &Value) -> &Value {
+    &summary["targets"][0]["verdict"]
 }
 
 pub fn departures(summary: &Value) -> Vec<&str> {

@@ -1,0 +1,35 @@
+//! Refuses what no run could have recorded, so that a damaged session is named before anything is made of it.
+
+use crate::record::{Entry, Record};
+use crate::steady::Rule;
+use crate::target::TargetInfo;
+use crate::units::{Bytes, Nanos};
+
+/// Ten times the longest time that can be asked for.
+const LONGEST: Nanos = Nanos::secs(36_500 * 86_400);
+const LARGEST_SECTOR: Bytes = Bytes::gib(1);
+
+pub fn is_time(time: Nanos) -> bool {
+    time <= LONGEST
+}
+
+fn is_rule(rule: &Rule) -> bool {
+    rule.round > Nanos::ZERO && is_time(rule.round) && is_time(rule.min_duration)
+}
+
+fn is_target(target: &TargetInfo) -> bool {
+    let end = target.region.start.checked_add(target.region.len);
+    (Bytes(1)..=LARGEST_SECTOR).contains(&target.sector_bytes)
+        && end.is_some_and(|end| end <= target.size_bytes.0)
+}
+
+pub fn is_plausible(entry: &Entry) -> bool {
+    let record_is = match &entry.record {
+        Record::Session(info) => info.targets.iter().all(is_target),
+        Record::Begin(segment) => is_time(segment.start) && is_rule(&segment.rule),
+        Record::Rejudged { judge, .. } => is_rule(&judge.rule),
+        Record::End(ending) => is_time(ending.totals.span),
+        _ => true,
+    };
+    record_is && is_time(entry.at)
+}
