@@ -162,8 +162,8 @@ pub struct Permission {
     /// Needed to write to any device, or to a file that iodyno did not create
     #[arg(long)]
     pub allow_writes: bool,
-    /// Needed too for each device that holds a signature or is to be purged: its serial number, or its kernel
-    /// name if it has none
+    /// Needed too for each device that holds a signature or is to be purged: the ID that the refusal prints, as
+    /// SERIAL:n1p2
     #[arg(long, value_name = "ID")]
     pub erase: Vec<String>,
 }

@@ -31,7 +31,7 @@ Examples:
 const UNITS: &str = "Sizes are binary in any spelling (4k, 4KiB, 4096). Counts are decimal (10k). In a bandwidth, MB/s is 10^6 \
 and MiB/s is 2^20. Times look like 500ms, 90s, 5m or 1h30m.
 
-Exit status: 0 done; 1 it ran and failed; 2 refused, or nothing could run; 128+N after signal N.";
+Exit status: 0 done; 1 it failed, or was not judged; 2 refused, or nothing could run; 128+N after signal N.";
 
 const TEMPLATE: &str = "{about-with-newline}\n{usage-heading} {usage}\n\n{all-args}{after-help}";
 
