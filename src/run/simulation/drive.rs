@@ -37,6 +37,10 @@ impl Fault {
         Self::Hang,
     ];
 
+    /// Those that only verifying can find.
+    pub const OF_DATA: [Self; 4] =
+        [Self::LostWrite, Self::MisplacedWrite, Self::CorruptWrite, Self::StaleRead];
+
     fn can_strike(self, request: Request) -> bool {
         match self {
             Self::LostWrite | Self::MisplacedWrite | Self::CorruptWrite => {
@@ -75,6 +79,8 @@ pub struct Account {
     pub gave_damage: bool,
     /// A verifying read met a sector that rightly has no stamp.
     pub gave_unstamped: bool,
+    /// The verifying loads that were given a sector with no stamp, rightly or not.
+    pub loads_given_unstamped: BTreeSet<LoadIndex>,
     pub media_errors: u64,
     pub loads_with_cache_on: BTreeSet<LoadIndex>,
 }
@@ -173,6 +179,9 @@ impl FaultyDrive {
         for (given, at) in data.as_chunks::<UNIT>().0.iter().zip((offset..).step_by(UNIT)) {
             let sector = &mut self.sectors[at / UNIT];
             sector.unread_from = None;
+            if stamp::read(given).is_none() {
+                self.account.loads_given_unstamped.insert(self.loads - 1);
+            }
             let may_be_overwritten = sector.is_doubtful && stamp::read(given).is_none();
             self.account.gave_unstamped |= !sector.is_stamped;
             self.account.gave_damage |=

@@ -106,6 +106,12 @@ impl Target<'_> {
                 || self.table_of(load).is_some_and(|table| table.reads_back);
             assert!(!is_owed, "it passed, and what load {load} wrote was not all read back");
         }
+        for &load in &self.account.loads_given_unstamped {
+            assert!(
+                self.loads[load].writes(),
+                "a read that was there to verify passed a sector with no stamp"
+            );
+        }
         for &(fault, load) in &self.account.struck {
             let is_limited = self.table_of(load).is_some_and(|table| table.limited_for.is_some());
             // The limit on two streams is on one of them.

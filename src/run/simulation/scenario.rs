@@ -10,6 +10,7 @@ use crate::units::Nanos;
 pub const OWNER: ClientId = 1;
 const VISITOR: ClientId = 2;
 pub const TARGET_KIB: u64 = 256;
+const STAMPED_FILL: &str = "action = 'fill'\nbs = '12k'\nqd = 3\nverify = true\n";
 
 /// One table of a plan, and what the invariants need to know of it.
 #[derive(Clone, Debug, Default)]
@@ -109,7 +110,7 @@ fn ending(dice: &mut Dice) -> (&'static str, String) {
 fn load_table(dice: &mut Dice) -> Table {
     let mut keys = shape(dice);
     let read = dice.pick(&[0, 0, 50, 100]);
-    let verify = dice.chance(70);
+    let verify = dice.chance(60);
     let reads_back = verify && read < 100 && dice.chance(75);
     keys.extend([
         ("read", read.to_string()),
@@ -167,10 +168,28 @@ fn table(dice: &mut Dice) -> Table {
     match dice.below(20) {
         0 => plain("action = 'purge'\n", true),
         1 => plain("action = 'idle'\nduration = '150ms'\n", false),
-        2 | 3 => plain("action = 'fill'\nbs = '12k'\nqd = 3\nverify = true\n", true),
+        2 | 3 => plain(STAMPED_FILL, true),
         4..9 => limits_table(dice),
         _ => load_table(dice),
     }
+}
+
+/// Stamps everything twice, does something else, and checks everything: damage has nowhere to hide.
+fn stamped_around(dice: &mut Dice) -> Vec<Table> {
+    let fill = Table { toml: STAMPED_FILL.into(), steps: 1, writes: true, ..Table::default() };
+    let toml = "pattern = 'sequential'\nbs = '4k'\nqd = 4\npasses = 1\nverify = true\n".into();
+    let check = Table { toml, steps: 1, asks_verdict: true, ..Table::default() };
+    vec![fill.clone(), fill, load_table(dice), check]
+}
+
+fn faults(dice: &mut Dice, start: Nanos) -> Vec<(Nanos, Fault)> {
+    let kinds = if dice.chance(50) { &Fault::ALL[..] } else { &Fault::OF_DATA[..] };
+    let mut faults = Vec::new();
+    for _ in 0..dice.pick(&[0, 0, 0, 1, 1, 1, 3]) {
+        let latest = dice.pick(&[30, 300, 1500]);
+        faults.push((start + millis(dice, 0, latest), dice.pick(kinds)));
+    }
+    faults
 }
 
 fn work(dice: &mut Dice) -> Work {
@@ -181,7 +200,11 @@ fn work(dice: &mut Dice) -> Work {
         let settings: Vec<String> = keys.iter().map(|(key, value)| format!("{key} {value}")).collect();
         return Work::Manual { settings: settings.join(", "), until_steady: dice.chance(15) };
     }
-    let mut tables: Vec<Table> = (0..1 + dice.below(4)).map(|_| table(dice)).collect();
+    let mut tables: Vec<Table> = if dice.chance(25) {
+        stamped_around(dice)
+    } else {
+        (0..1 + dice.below(4)).map(|_| table(dice)).collect()
+    };
     if dice.chance(20) {
         let toml = "finding = { kind = 'health' }\n".into();
         tables.push(Table { toml, asks_verdict: true, asks_health: true, ..Table::default() });
@@ -246,9 +269,7 @@ impl Scenario {
         let start = dice.pick(&[Nanos::ZERO, Nanos::millis(37), Nanos::secs(58)]);
         let mut targets = Vec::new();
         for _ in 0..dice.pick(&[1, 1, 2, 3]) {
-            let fault_count = dice.pick(&[0, 0, 1, 1, 3]);
-            let faults =
-                (0..fault_count).map(|_| (start + millis(dice, 0, 1500), dice.pick(&Fault::ALL))).collect();
+            let faults = faults(dice, start);
             targets.push(TargetSpec { is_foreign: dice.chance(25), has_smart: dice.chance(85), faults });
         }
         let is_manual = matches!(work, Work::Manual { .. });
