@@ -25,6 +25,8 @@ pub fn geometry(size: Bytes, sector_bytes: u64) -> Geometry {
 
 pub fn histogram(times_ns: impl IntoIterator<Item = u64>) -> Histogram {
     let mut recorder = Recorder::default();
-    times_ns.into_iter().for_each(|ns| recorder.record(Nanos(ns)));
+    for ns in times_ns {
+        recorder.record(Nanos(ns));
+    }
     recorder.take()
 }

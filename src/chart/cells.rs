@@ -82,11 +82,9 @@ impl Canvas<'_> {
 
     fn draw(&mut self, index: usize, series: &Series) {
         for run in &series.runs {
-            run.iter()
-                .take(1)
-                .chain(run)
-                .zip(run)
-                .for_each(|(from, to)| self.stroke(index, series.shape, from, to));
+            for (from, to) in run.iter().take(1).chain(run).zip(run) {
+                self.stroke(index, series.shape, from, to);
+            }
         }
     }
 
@@ -147,7 +145,10 @@ impl Canvas<'_> {
                     .take(if note.y.is_some() || right + width > area.right() { 2 } else { 1 })
                     .map(move |x| Rect::new(x, y, width, 1))
             });
-            if let Some(spot) = spots.into_iter().find(free).filter(|_| with_words && width > 0) {
+            if with_words
+                && width > 0
+                && let Some(spot) = spots.into_iter().find(free)
+            {
                 buffer.set_string(spot.x, spot.y, words, style);
                 taken.push(spot);
             }
@@ -156,7 +157,9 @@ impl Canvas<'_> {
 
     fn y_axis(&self, buffer: &mut Buffer) {
         let (area, faint) = (self.area, Ink::Faint.style());
-        (area.top()..area.bottom()).for_each(|y| buffer.set_string(area.x - 1, y, "│", faint));
+        for y in area.top()..area.bottom() {
+            buffer.set_string(area.x - 1, y, "│", faint);
+        }
         let mut below = u16::MAX;
         // The top label goes on whatever else must give way.
         for (index, (value, label)) in self.chart.y.labels.iter().enumerate() {
@@ -218,7 +221,9 @@ impl Widget for &Chart {
             return;
         }
         let mut canvas = Canvas { chart: self, area, cells: vec![Cell::default(); area.area() as usize] };
-        self.series.iter().enumerate().for_each(|(index, series)| canvas.draw(index, series));
+        for (index, series) in self.series.iter().enumerate() {
+            canvas.draw(index, series);
+        }
         canvas.paint(buffer);
         canvas.notes(buffer, area != whole);
         if area != whole {

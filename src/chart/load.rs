@@ -34,7 +34,9 @@ impl<'a> Curve<'a> {
                 None => curves.push(Self { shape, steps: vec![step] }),
             }
         }
-        curves.iter_mut().for_each(|curve| curve.steps.sort_by_key(|step| Self::push_of(step)));
+        for curve in &mut curves {
+            curve.steps.sort_by_key(|step| Self::push_of(step));
+        }
         curves.reverse();
         curves
     }
@@ -112,7 +114,7 @@ impl<'a> Curve<'a> {
             };
             Note {
                 x: step.totals.iops(),
-                y: Metric::P50.of(&step.totals).map(|us| us * 1e3).filter(|_| !is_knee),
+                y: if is_knee { None } else { Metric::P50.of(&step.totals).map(|us| us * 1e3) },
                 text,
                 ink,
             }
@@ -144,7 +146,9 @@ pub fn distribution(totals: &Totals, bins: usize) -> Chart {
         for (low, high, count) in histogram.buckets() {
             let [first, last] =
                 [low, high - 1].map(|ns| ((x.scale.place(ns as f64) * bins as f64) as usize).min(bins - 1));
-            counts[first..=last].iter_mut().for_each(|bin| *bin += count as f64 / (last - first + 1) as f64);
+            for bin in &mut counts[first..=last] {
+                *bin += count as f64 / (last - first + 1) as f64;
+            }
         }
         (name.to_owned(), ink, counts)
     };

@@ -57,9 +57,11 @@ pub fn rounds(track: &Track, close_up: bool, steps: usize) -> Chart {
         Metric::Bandwidth => show::round_bandwidth(value).replace(' ', "").replace("B/s", ""),
         _ => show::round_count(value),
     };
-    let y = match scale::bounds(reach(&series)).filter(|_| close_up) {
-        Some((low, high)) => Axis::new(Scale::linear((low * 0.97).max(0.0), high * 1.03, steps), label),
-        None => Axis::from_zero(reach(&series), steps, label),
+    let y = match scale::bounds(reach(&series)) {
+        Some((low, high)) if close_up => {
+            Axis::new(Scale::linear((low * 0.97).max(0.0), high * 1.03, steps), label)
+        }
+        _ => Axis::from_zero(reach(&series), steps, label),
     };
     let (low, high) = ((first + 1) as f64, count.max(WINDOW) as f64);
     let ticks = Scale::linear(low, high, 8)

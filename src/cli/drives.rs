@@ -85,7 +85,9 @@ pub fn list(json: bool) -> Result<u8> {
     if drives.is_empty() {
         page.line("No drives were found. `iodyno run` works on a scratch file, and `iodyno demo` on a simulated drive.");
     } else {
-        table(&drives).lines().for_each(|line| page.line(line));
+        for line in table(&drives).lines() {
+            page.line(line);
+        }
     }
     print(page.finish())
 }

@@ -101,10 +101,9 @@ impl Fitted {
                 .map(|stream| load::describe(std::slice::from_ref(stream)))
                 .collect::<Vec<_>>()
                 .join(" + ");
-            let flow = block
-                .describe_flow()
-                .filter(|_| index == 0)
-                .map(|flow| format!("{} {flow}", if block.steps.len() > 1 { "from here," } else { "" }));
+            let flow = if index == 0 { block.describe_flow() } else { None };
+            let flow =
+                flow.map(|flow| format!("{} {flow}", if block.steps.len() > 1 { "from here," } else { "" }));
             let remarks = step
                 .warmup
                 .map(|time| format!("after {time} of warm-up"))
@@ -131,12 +130,15 @@ impl Fitted {
         if target.layout_needed().0 == 0 && target.has_holes() == Some(true) && self.plan.intent().is_none() {
             page.line("The file has holes, so reads of it would measure nothing; write it first.");
         }
-        match self.plan.intent().filter(|_| !target.is_own()) {
+        match self.plan.intent() { _ if target.is_own() => {}
+
             Some(Intent::Purge) if target.block().is_some() => page.line(format!("It destroys data, and needs --allow-writes --erase {}", target.consent_word())),
             Some(_) => page.line("It destroys data, and needs --allow-writes; a device that holds a signature needs --erase too."),
             None => {}
         }
-        self.plan.departures().iter().for_each(|departure| page.line(format!("departure: {departure}")));
+        for departure in &self.plan.departures() {
+            page.line(format!("departure: {departure}"));
+        }
         page.line(format!(
             "Nothing was touched: this was a dry run of {}.",
             show::plural(self.steps().count() as u64, "step")
@@ -154,10 +156,13 @@ pub fn print(options: &Options, as_json: bool) -> Result<u8> {
     });
     let fitted: Vec<Fitted> = fitted.collect();
     if as_json {
-        let targets = fitted.iter().filter(|_| fitted.len() > 1).map(Fitted::outline).collect();
+        let targets =
+            if fitted.len() > 1 { fitted.iter().map(Fitted::outline).collect() } else { Vec::new() };
         return print_json(&Document { schema: 1, first: fitted.first().map(Fitted::outline), targets });
     }
     let mut page = page();
-    fitted.iter().for_each(|each| each.describe(&mut page));
+    for each in &fitted {
+        each.describe(&mut page);
+    }
     super::print(page.finish())
 }

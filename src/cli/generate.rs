@@ -9,12 +9,15 @@ use std::path::Path;
 pub fn write(folder: &Path) -> Result<()> {
     let (man, completions) = (folder.join("man"), folder.join("completions"));
     let write_all = || {
-        [&man, &completions].into_iter().try_for_each(std::fs::create_dir_all)?;
+        for folder in [&man, &completions] {
+            std::fs::create_dir_all(folder)?;
+        }
         clap_mangen::generate_to(Cli::command().disable_help_subcommand(true), &man)?;
         let shells = [Shell::Bash, Shell::Zsh, Shell::Fish].into_iter();
-        shells
-            .map(|shell| clap_complete::generate_to(shell, &mut Cli::command(), "iodyno", &completions))
-            .try_for_each(|written| written.map(drop))
+        for shell in shells {
+            clap_complete::generate_to(shell, &mut Cli::command(), "iodyno", &completions)?;
+        }
+        std::io::Result::Ok(())
     };
     write_all().with_context(|| format!("cannot write to {}", folder.display()))
 }

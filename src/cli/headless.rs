@@ -27,7 +27,9 @@ impl Narrator {
         let ((lines, queue), (writing, done)) = (sync_channel::<String>(256), channel());
         std::thread::Builder::new().name("iodyno-stderr".into()).spawn(move || {
             let _writing = writing;
-            queue.iter().for_each(say);
+            for line in queue {
+                say(line);
+            }
         })?;
         Ok(Self { lines, done, started: Instant::now(), told: Vec::new() })
     }
@@ -63,9 +65,8 @@ impl Narrator {
             }
             _ => return,
         };
-        let name =
-            history.filter(|_| timeline.targets.len() > 1).map(|history| format!("{}: ", history.info.name));
-        let _ = self.lines.try_send(format!("{:>7}  {}{words}", entry.at.clock(), name.unwrap_or_default()));
+        let name = timeline.prefix_for(entry.target);
+        let _ = self.lines.try_send(format!("{:>7}  {}{words}", entry.at.clock(), name));
     }
 
     pub fn finish(self) {
@@ -84,7 +85,9 @@ pub fn summarise(timeline: &Timeline, as_json: bool) -> Result<u8> {
         page.session(timeline, STEPS_SHOWN);
         page.comparison(&[timeline]);
         page.gap();
-        recorded.iter().for_each(|line| page.line(line));
+        if let Some(line) = &recorded {
+            page.line(line);
+        }
         print(page.finish())?;
     }
     let Some(outcome) = &timeline.outcome else {

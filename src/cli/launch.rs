@@ -39,15 +39,23 @@ fn prepare(options: Options, first_screen: Option<UnixStream>) -> Result<Result<
         }
         bar.get_or_insert_with(|| ProgressBar::new(needed.0).with_style(style.clone()).with_message(message))
             .set_position(done.0);
-        bar.take_if(|_| done >= needed).inspect(ProgressBar::finish_and_clear);
+        if done >= needed
+            && let Some(bar) = bar.take()
+        {
+            bar.finish_and_clear();
+        }
         signals.exit_status().is_none()
     });
-    bar.inspect(ProgressBar::finish_and_clear);
+    if let Some(bar) = bar {
+        bar.finish_and_clear();
+    }
     signals.hand_over();
     match (prepared, signals.exit_status()) {
         (Err(_), Some(status)) => Ok(Err(status)),
         (prepared, _) => {
-            first_screen.map(|stream| inbox.send(Input::Joined(stream)));
+            if let Some(stream) = first_screen {
+                inbox.send(Input::Joined(stream));
+            }
             prepared?.start(&inbox, inputs).map(Ok)
         }
     }
@@ -93,9 +101,12 @@ impl Launch<'_> {
         }
         let status = show(client, timeline, Role::Owner, self.look, self.view)?;
         // So that its files are closed when the prompt returns, unless it is stuck or detached.
-        (0..20)
-            .take_while(|_| matches!(child.try_wait(), Ok(None)))
-            .for_each(|_| std::thread::sleep(std::time::Duration::from_millis(10)));
+        for _ in 0..20 {
+            if !matches!(child.try_wait(), Ok(None)) {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
         Ok(status)
     }
 }
@@ -120,7 +131,9 @@ fn detached(timeline: &Timeline) -> Result<u8> {
     // The name that `report` will take too, once the run is over.
     let name = info.recording.as_ref().filter(|path| !path.contains(&info.id)).unwrap_or(&info.id);
     page.line(format!("The run goes on. To come back: iodyno attach {name}"));
-    info.recording.iter().for_each(|path| page.line(format!("Recording to {path}")));
+    if let Some(path) = &info.recording {
+        page.line(format!("Recording to {path}"));
+    }
     print(page.finish())
 }
 

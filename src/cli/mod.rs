@@ -33,10 +33,11 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => {
             // It repeats what was typed, which may be anything.
-            hints::for_usage(&error)
-                .map_or_else(|| error.to_string(), |hint| format!("iodyno: {hint}"))
-                .lines()
-                .for_each(say);
+            let message =
+                hints::for_usage(&error).map_or_else(|| error.to_string(), |hint| format!("iodyno: {hint}"));
+            for line in message.lines() {
+                say(line);
+            }
             return REFUSED;
         }
         Err(help) => return help.print().map_or(0, |()| 0),

@@ -69,9 +69,13 @@ fn common(
 
 fn work(run: &Run) -> Result<Work> {
     let (flags, given, mut stream) = (&run.plan, run.load.given(), Stream::default());
-    given.iter().try_for_each(|(key, value)| stream.set(key, value))?;
+    for (key, value) in &given {
+        stream.set(key, value)?;
+    }
     if flags.plan.is_empty() && flags.preset.is_empty() {
-        run.targets.iter().try_for_each(|target| hints::refuse_plan_as_target(target))?;
+        for target in &run.targets {
+            hints::refuse_plan_as_target(target)?;
+        }
         let strays = [
             ("--set", !flags.set.is_empty()),
             ("--shorten", flags.shorten > 1.0),
@@ -93,12 +97,12 @@ fn work(run: &Run) -> Result<Work> {
         Inputs::new(stream, given.iter().any(|(key, _)| *key == "threads"), run.ending.rule(), &flags.set)?;
     hints::refuse_swapped(flags)?;
     let mut plan = Plan::default();
-    flags.plan.iter().try_for_each(|path| plan.append(Plan::from_file(path, &inputs)?))?;
-    flags
-        .preset
-        .iter()
-        .filter(|name| !name.trim().is_empty())
-        .try_for_each(|name| plan.append(presets::read(name, &inputs)?))?;
+    for path in &flags.plan {
+        plan.append(Plan::from_file(path, &inputs)?)?;
+    }
+    for name in flags.preset.iter().filter(|name| !name.trim().is_empty()) {
+        plan.append(presets::read(name, &inputs)?)?;
+    }
     inputs.check_all_used()?;
     let overruled = given
         .iter()
@@ -111,7 +115,9 @@ fn work(run: &Run) -> Result<Work> {
     plan.notes.extend(overruled.chain(cap).collect::<Vec<_>>());
     // They become the session's first events, which a headless run prints anyway.
     if flags.dry_run || !run.output.is_headless() {
-        plan.notes.iter().for_each(|note| say(format!("note: {note}")));
+        for note in &plan.notes {
+            say(format!("note: {note}"));
+        }
     }
     Ok(Work::Plan(plan))
 }

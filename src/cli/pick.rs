@@ -24,10 +24,9 @@ const LOADS: [(&str, &str, &[&str]); 3] = [
 /// Asks the guard, with no permission, what running a preset there would risk.
 fn weigh(path: &str, preset: &Preset, arguments: Vec<String>) -> Result<Outcome> {
     let mut target = Target::inspect(path.as_ref(), Bounds::default())?;
-    let Some(intent) =
-        crate::plan::presets::read(preset.name, &Inputs::default())?.intent().filter(|_| !target.is_own())
-    else {
-        return Ok(Outcome::Run(arguments));
+    let intent = match crate::plan::presets::read(preset.name, &Inputs::default())?.intent() {
+        Some(intent) if !target.is_own() => intent,
+        _ => return Ok(Outcome::Run(arguments)),
     };
     target.open()?;
     let (word, Err(refusal)) = (target.consent_word(), target.admit(intent)) else {

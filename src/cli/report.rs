@@ -67,7 +67,9 @@ pub fn report(flags: &Report) -> Result<u8> {
         several if flags.json => print_json(&json::several(several)),
         _ => {
             let mut page = page();
-            timelines.iter().for_each(|timeline| page.session(timeline, usize::MAX));
+            for timeline in &timelines {
+                page.session(timeline, usize::MAX);
+            }
             page.comparison(&timelines);
             print(page.finish())
         }

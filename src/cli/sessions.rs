@@ -121,13 +121,19 @@ pub fn list(as_json: bool) -> Result<u8> {
             each.title,
         ]
     }));
-    table.lines().filter(|_| !table.rows.is_empty()).for_each(|line| page.line(line));
+    if !table.rows.is_empty() {
+        for line in table.lines() {
+            page.line(line);
+        }
+    }
     page.line(format!(
         "{} in {}",
         show::plural(table.rows.len() as u64, "recording"),
         folder::path()?.display()
     ));
-    elsewhere.iter().for_each(|line| page.line(line));
+    for line in &elsewhere {
+        page.line(line);
+    }
     print(page.finish())
 }
 

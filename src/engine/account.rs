@@ -73,7 +73,9 @@ impl Account {
     }
 
     pub fn attach(&self, port: &mut impl Port, bank: u16) {
-        self.arena.iter().for_each(|arena| port.attach(bank, arena, &self.issuer.job.handle));
+        if let Some(arena) = &self.arena {
+            port.attach(bank, arena, &self.issuer.job.handle);
+        }
     }
 
     pub fn in_flight(&self) -> u32 {
@@ -144,7 +146,9 @@ impl Account {
     #[inline]
     pub fn sent(&mut self, now: Nanos) {
         self.weigh(now);
-        self.unsent.drain(..).for_each(|slot| self.flights[usize::from(slot)].sent = now);
+        for slot in self.unsent.drain(..) {
+            self.flights[usize::from(slot)].sent = now;
+        }
     }
 
     #[inline]

@@ -47,7 +47,9 @@ impl Arena {
             let _ = map.advise(Advice::HugePage);
         }
         if touch {
-            map.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
+            for byte in map.iter_mut().step_by(PAGE) {
+                *byte = 1;
+            }
         }
         Ok(Self { map: map.into(), stride: stride(block) })
     }

@@ -102,8 +102,13 @@ impl Issuer {
     pub fn begin(&mut self, start: Nanos, earlier: Option<Bookmark>) {
         self.start = start;
         self.until = self.job.duration.map_or(Nanos::NEVER, |duration| start + duration);
-        self.schedule.iter_mut().for_each(|schedule| schedule.begin(start, &mut self.random));
-        if let Some(earlier) = earlier.filter(|_| !self.job.rewind && self.job.done_bytes == 0) {
+        if let Some(schedule) = &mut self.schedule {
+            schedule.begin(start, &mut self.random);
+        }
+        if !self.job.rewind
+            && self.job.done_bytes == 0
+            && let Some(earlier) = earlier
+        {
             self.offsets.follow(earlier);
         }
     }
@@ -155,8 +160,10 @@ impl Issuer {
 
     /// The count of I/Os that are overdue, and how late the first is.
     pub fn backlog(&self, now: Nanos) -> (u64, Nanos) {
-        let schedule = self.schedule.as_ref().filter(|_| self.stopped.is_none());
-        schedule.map_or((0, Nanos::ZERO), |schedule| (schedule.backlog(now), now - schedule.due()))
+        match &self.schedule {
+            Some(schedule) if self.stopped.is_none() => (schedule.backlog(now), now - schedule.due()),
+            _ => (0, Nanos::ZERO),
+        }
     }
 
     /// Notes that the job's time is up, or that a pause for thought begins or ends.
@@ -165,13 +172,16 @@ impl Issuer {
             let owed = self.schedule.as_ref().is_some_and(|schedule| schedule.due() < self.until);
             // A late wake-up may finish the schedule, but time that a slow drive needed is counted.
             let excusable = Nanos((self.until - self.start).0 / 200);
-            self.overran = if owed { now >= self.until + excusable } else { self.overran };
+            if owed {
+                self.overran = now >= self.until + excusable;
+            }
             self.stopped = (!owed || now >= self.until + self.grace(self.until)).then_some(self.until);
         }
         if self.burst == 0 && in_flight + self.flushes_due == 0 && !self.is_spent() {
             let think = self.job.stream.think.unwrap_or_default();
             if now >= *self.thinking_until.get_or_insert(now + think) {
-                (self.burst, self.thinking_until) = (self.job.stream.think_every.into(), None);
+                self.burst = self.job.stream.think_every.into();
+                self.thinking_until = None;
             }
         }
         let due = self.schedule.as_ref().map_or(now, Schedule::due);
@@ -223,7 +233,9 @@ impl Issuer {
             None => (write, self.offsets.next(&mut self.random, write)),
             Some(_) => self.next_verified(write)?,
         };
-        self.schedule.iter_mut().for_each(|schedule| schedule.advance(&mut self.random));
+        if let Some(schedule) = &mut self.schedule {
+            schedule.advance(&mut self.random);
+        }
         self.job.done_bytes += u64::from(len);
         self.job.quota.ios -= 1;
         self.burst -= 1;
@@ -254,11 +266,15 @@ impl Issuer {
 
     #[inline]
     pub fn completed(&mut self, flight: &Flight) {
-        if let Some(verifying) = self.verifying.as_mut().filter(|_| flight.operation != Operation::Flush) {
+        if flight.operation != Operation::Flush
+            && let Some(verifying) = &mut self.verifying
+        {
             verifying.busy.remove(&flight.offset);
         }
         self.owes_last_flush |= self.job.stream.end_fsync && flight.operation == Operation::Write;
-        if let Some(flush) = self.job.stream.flush.filter(|_| flight.operation == Operation::Write) {
+        if flight.operation == Operation::Write
+            && let Some(flush) = self.job.stream.flush
+        {
             self.writes_since_flush = (self.writes_since_flush + 1) % flush.every;
             self.flushes_due += u32::from(self.writes_since_flush == 0);
         }

@@ -245,9 +245,9 @@ mod tests {
     fn a_122_tb_drive_is_covered_evenly() {
         let slice = Region { start: 0, len: 122_880_000_000_000 };
         let mut hundredths = [0f64; 100];
-        drawn("", slice, 200_000)
-            .iter()
-            .for_each(|(offset, _)| hundredths[(offset / (slice.len / 100)) as usize] += 1.0);
+        for (offset, _) in &drawn("", slice, 200_000) {
+            hundredths[(offset / (slice.len / 100)) as usize] += 1.0;
+        }
         let chi_squared: f64 = hundredths.iter().map(|count| (count - 2000.0).powi(2) / 2000.0).sum();
         assert!((50.0..160.0).contains(&chi_squared), "{chi_squared}");
     }

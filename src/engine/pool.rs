@@ -46,7 +46,11 @@ impl Placement {
         let mut set = CpuSet::new();
         match self {
             Self::Anywhere => return,
-            Self::Within(cpus) => cpus.iter().for_each(|cpu| set.set(*cpu)),
+            Self::Within(cpus) => {
+                for cpu in cpus {
+                    set.set(*cpu);
+                }
+            }
             Self::Pinned(cpus, first) => set.set(cpus[(first + worker) % cpus.len()]),
         }
         // The list was checked against the processors allowed.
@@ -123,7 +127,7 @@ impl WorkerPool {
     }
 
     /// Made here, since no worker may do anything so slow, but on the worker's processor, for its memory.
-    fn prepare(&mut self, job: Job) -> Result<Box<Account>> {
+    fn prepare(&mut self, job: Job) -> Result<Account> {
         let (depth, block) = (job.depth, job.stream.block);
         self.placement.apply(job.worker);
         let arena = match self.spare.iter_mut().position(|arena| arena.refit(depth, block)) {
@@ -136,13 +140,13 @@ impl WorkerPool {
                 )
             })?,
         };
-        Ok(Box::new(Account::new(job, arena)))
+        Ok(Account::new(job, arena))
     }
 
     /// Gives the first workers a job each and the others none, and says at what instant they all change.
-    fn hand_out(&mut self, accounts: Vec<Box<Account>>) -> Nanos {
+    fn hand_out(&mut self, accounts: Vec<Account>) -> Nanos {
         let workers = accounts.len();
-        let mut accounts = accounts.into_iter();
+        let mut accounts = accounts.into_iter().map(Box::new);
         let (busy, all_ready) = channel();
         for member in &self.members {
             let _ = member.mail.send(Message::Prepare(accounts.next(), busy.clone()));

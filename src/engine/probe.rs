@@ -41,7 +41,7 @@ pub fn probe_polling(handle: &Arc<Handle>, geometry: &Geometry) -> Result<()> {
             tag: Tag { bank: 0, slot: 0 },
             request: Request::Read(geometry.region.start),
             buffer,
-        })
+        });
     };
     let mut done = Vec::new();
     while done.is_empty() && ring.now() < Nanos::secs(5) {

@@ -27,7 +27,9 @@ impl Shuffle {
         loop {
             let (mut left, mut right) = (value >> self.half_bits, value & ((1 << self.half_bits) - 1));
             for step in 0..ROUNDS {
-                (left, right) = (right, left ^ self.scramble(right, round_at(step)));
+                let mixed = left ^ self.scramble(right, round_at(step));
+                left = right;
+                right = mixed;
             }
             // Ending swapped makes the same rounds, in reverse, the inverse.
             value = right << self.half_bits | left;

@@ -61,7 +61,9 @@ fn run(mut engine: impl Engine, settings: &str, duration: Option<Nanos>) -> (Tot
     let reports = finish(&mut engine, workers);
     let span = reports.iter().filter_map(|report| Some(report.closing.as_ref()?.end)).max().unwrap();
     let mut totals = Totals { span, ..Totals::default() };
-    reports.iter().for_each(|report| totals.stream_mut(0).merge(&report.tally));
+    for report in &reports {
+        totals.stream_mut(0).merge(&report.tally);
+    }
     (totals, reports)
 }
 

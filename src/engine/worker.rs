@@ -140,11 +140,12 @@ impl Worker {
     /// Ends every job, since the port has failed.
     pub fn abort(&mut self, port: &mut impl Port, errno: i32, out: &mut impl FnMut(Report)) {
         let now = port.now();
-        self.accounts
-            .iter_mut()
-            .flatten()
-            .for_each(|account| account.fail(FaultKind::Engine(errno), &Flight::FREE, now));
-        (0..self.accounts.len()).for_each(|bank| self.close(port, bank, now, out));
+        for account in self.accounts.iter_mut().flatten() {
+            account.fail(FaultKind::Engine(errno), &Flight::FREE, now);
+        }
+        for bank in 0..self.accounts.len() {
+            self.close(port, bank, now, out);
+        }
     }
 
     #[inline]
@@ -158,7 +159,9 @@ impl Worker {
         if now >= self.switch_at {
             self.switch(now);
         }
-        self.accounts.iter_mut().flatten().for_each(|account| account.weigh(now));
+        for account in self.accounts.iter_mut().flatten() {
+            account.weigh(now);
+        }
         let mut worked = !self.completions.is_empty();
         for done in self.completions.drain(..) {
             if let Some(account) = &mut self.accounts[usize::from(done.tag.bank)] {
@@ -166,7 +169,8 @@ impl Worker {
             }
         }
         let mut in_flight: u32 = self.accounts.iter().flatten().map(|account| account.in_flight()).sum();
-        let (mut wake, mut exact) = (Nanos::NEVER, false);
+        let mut wake = Nanos::NEVER;
+        let mut exact = false;
         if let Some(bank) = self.current
             && let Some(account) = &mut self.accounts[bank]
         {
@@ -183,13 +187,16 @@ impl Worker {
             if issued > 0 {
                 now = port.now();
                 account.sent(now);
-                (in_flight, worked) = (in_flight + issued, true);
+                in_flight += issued;
+                worked = true;
             }
-            (wake, exact) = if issued == batch && issued < room {
-                (now, false)
+            if issued == batch && issued < room {
+                wake = now;
             } else {
-                account.issuer.wake(now, issued < room)
-            };
+                let (at, is_due_time) = account.issuer.wake(now, issued < room);
+                wake = at;
+                exact = is_due_time;
+            }
         }
         for bank in 0..self.accounts.len() {
             if self.accounts[bank].as_ref().is_some_and(|account| account.is_finished()) {

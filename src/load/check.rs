@@ -24,9 +24,9 @@ pub fn check_load(streams: &[Stream], geometry: &Geometry, thread_per_io: bool) 
     for stream in streams {
         let checked = check_stream(stream, geometry, thread_per_io);
         if streams.len() > 1 {
-            checked.with_context(|| format!("stream \"{}\"", stream.name))?
+            checked.with_context(|| format!("stream \"{}\"", stream.name))?;
         } else {
-            checked?
+            checked?;
         }
     }
     let sum = |of: fn(&Stream) -> u64| streams.iter().map(of).sum::<u64>();

@@ -200,7 +200,9 @@ mod tests {
 
     fn page<const LEN: usize>(fields: &[(usize, &[u8])]) -> [u8; LEN] {
         let mut page = [0; LEN];
-        fields.iter().for_each(|(at, bytes)| page[*at..at + bytes.len()].copy_from_slice(bytes));
+        for (at, bytes) in fields {
+            page[*at..at + bytes.len()].copy_from_slice(bytes);
+        }
         page
     }
 

@@ -90,11 +90,12 @@ impl Block {
         self.fit_sector(fit.geometry.sector);
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
-            self.steps
-                .iter_mut()
-                .filter(|step| step.action != Action::Fill)
-                .for_each(|step| step.shorten(fit.shorten));
-            self.specs.iter_mut().for_each(|spec| spec.shorten(fit.shorten));
+            for step in self.steps.iter_mut().filter(|step| step.action != Action::Fill) {
+                step.shorten(fit.shorten);
+            }
+            for spec in &mut self.specs {
+                spec.shorten(fit.shorten);
+            }
             self.depart(
                 Departure::Shortened,
                 format!("shortened: times and byte counts were divided by {}", show::trimmed(fit.shorten)),
@@ -115,10 +116,9 @@ impl Block {
         }
         let check = |step: &Step| check_load(&step.streams, &fit.geometry, fit.thread_per_io);
         if let (Flow::Search(search), [step]) = (&mut self.flow, self.steps.as_slice()) {
-            [1, search.from]
-                .into_iter()
-                .chain(search.to)
-                .try_for_each(|value| check(&search.trial(step, value)))?;
+            for value in [1, search.from].into_iter().chain(search.to) {
+                check(&search.trial(step, value))?;
+            }
             let doubled = (0..=SEARCH_REACH.ilog2()).map(|times| search.from << times);
             search.to =
                 search.to.or(doubled.take_while(|value| check(&search.trial(step, *value)).is_ok()).last());
@@ -129,11 +129,13 @@ impl Block {
             self.steps.truncate(usable.unwrap_or(usize::MAX).max(1));
         }
         // Rounds are judged together, so one of them alone may have too few I/Os.
-        let specs = || self.specs.iter().filter(|_| matches!(self.flow, Flow::Once));
+        let specs = if matches!(self.flow, Flow::Once) { self.specs.as_slice() } else { &[] };
         for step in &self.steps {
-            let checked =
-                check(step).and_then(|()| specs().try_for_each(|spec| spec.check(step, &fit.geometry)));
-            checked.with_context(|| format!("step \"{}\"", step.label()))?;
+            let place = || format!("step \"{}\"", step.label());
+            check(step).with_context(place)?;
+            for spec in specs {
+                spec.check(step, &fit.geometry).with_context(place)?;
+            }
         }
         Ok(self)
     }
@@ -158,7 +160,8 @@ impl Block {
             }
             SmallBlocks::RoundUp => {
                 for stream in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
-                    (stream.block, stream.align) = (up(stream.block), stream.align.map(up));
+                    stream.block = up(stream.block);
+                    stream.align = stream.align.map(up);
                     stream.set_sizes(
                         stream
                             .sizes
@@ -179,7 +182,7 @@ impl Block {
     }
 
     fn fit_threads(&mut self, fit: &Fit) {
-        let cores = fit.cores.filter(|_| !fit.thread_per_io).unwrap_or(u32::MAX);
+        let cores = if fit.thread_per_io { u32::MAX } else { fit.cores.unwrap_or(u32::MAX) };
         let mut most_cut = None;
         for step in &mut self.steps {
             let Some(most) = step.max_threads else { continue };

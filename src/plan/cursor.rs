@@ -324,7 +324,7 @@ impl PlanCursor {
                 self.output.push(Record::Tracks(Vec::new()));
             }
             Flow::Search(search) if !progress.trials.is_empty() => {
-                self.publish(search.finding(&progress.trials))
+                self.publish(search.finding(&progress.trials));
             }
             _ => {}
         }

@@ -52,7 +52,8 @@ impl Search {
             match self.dial {
                 SearchDial::Rate => stream.rate = Some(Rate::Iops(value as f64)),
                 SearchDial::Qd => {
-                    (stream.qd, stream.threads) = (Some(value as u32), stream.threads.min(value as u32))
+                    stream.qd = Some(value as u32);
+                    stream.threads = stream.threads.min(value as u32);
                 }
                 SearchDial::Scale => stream.rate = stream.rate.map(|rate| rate.scaled(value as f64)),
             }

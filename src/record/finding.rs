@@ -132,7 +132,9 @@ impl Grid {
             };
             let (row, column) = (index(&mut rows, row), index(&mut columns, column));
             values.resize(rows.len(), Vec::new());
-            values.iter_mut().for_each(|cells| cells.resize(columns.len(), None));
+            for cells in &mut values {
+                cells.resize(columns.len(), None);
+            }
             values[row][column] = value;
         }
         Self { metric, unit: metric.unit().into(), row_dial, column_dial, rows, columns, values }

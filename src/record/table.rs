@@ -23,7 +23,9 @@ impl Table {
 
     fn remove(&mut self, column: usize) {
         self.columns.remove(column);
-        self.rows.iter_mut().filter(|row| column < row.len()).for_each(|row| drop(row.remove(column)));
+        for row in self.rows.iter_mut().filter(|row| column < row.len()) {
+            row.remove(column);
+        }
     }
 
     /// Leaves out the columns in which nothing was measured.
@@ -50,8 +52,8 @@ impl Table {
     /// Gives up the named columns in turn until it fits, and then cuts the widest.
     pub fn fitted(mut self, width: usize, expendable: &[&str]) -> Self {
         for title in expendable {
-            if let Some(column) =
-                self.columns.iter().position(|known| known == title).filter(|_| self.width() > width)
+            if self.width() > width
+                && let Some(column) = self.columns.iter().position(|known| known == title)
             {
                 self.remove(column);
             }
@@ -59,10 +61,9 @@ impl Table {
         if let Some((column, widest)) = self.widths().into_iter().enumerate().max_by_key(|(_, width)| *width)
         {
             let room = widest.saturating_sub(self.width().saturating_sub(width)).max(12);
-            self.rows
-                .iter_mut()
-                .filter_map(|row| row.get_mut(column))
-                .for_each(|cell| *cell = text::clipped(cell, room));
+            for cell in self.rows.iter_mut().filter_map(|row| row.get_mut(column)) {
+                *cell = text::clipped(cell, room);
+            }
         }
         self
     }

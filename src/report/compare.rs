@@ -231,7 +231,9 @@ impl<'a> Comparison<'a> {
                 .collect()
         }));
         table.columns.remove(2);
-        table.rows.iter_mut().for_each(|row| drop(row.remove(2)));
+        for row in &mut table.rows {
+            row.remove(2);
+        }
         table
     }
 

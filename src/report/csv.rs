@@ -95,7 +95,9 @@ pub fn write(sessions: &[Playback], by_second: bool, out: impl Write) -> Result<
             let (titles, cells): (Vec<String>, Vec<String>) =
                 row.cells(start, &totals.only(index), streams.get(index)).into_iter().unzip();
             let titles = (!std::mem::replace(&mut titled, true)).then_some(titles);
-            titles.into_iter().chain([cells]).try_for_each(|record| writer.write_record(record))?;
+            for record in titles.into_iter().chain([cells]) {
+                writer.write_record(record)?;
+            }
         }
         anyhow::Ok(())
     };
@@ -106,9 +108,9 @@ pub fn write(sessions: &[Playback], by_second: bool, out: impl Write) -> Result<
                 .map(|(number, step)| Row { playback, target, number, step })
                 .collect();
             if !by_second {
-                rows.iter()
-                    .filter(|row| row.step.totals.span > Nanos::ZERO)
-                    .try_for_each(|row| put(row, row.step.segment.start, &row.step.totals))?;
+                for row in rows.iter().filter(|row| row.step.totals.span > Nanos::ZERO) {
+                    put(row, row.step.segment.start, &row.step.totals)?;
+                }
                 continue;
             }
             playback.reader.intervals(Level::Seconds, target, Nanos::ZERO..playback.end, |second| {

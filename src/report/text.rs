@@ -46,7 +46,9 @@ impl Page {
 
     fn finding(&mut self, finding: &Finding) {
         let table = finding.as_table();
-        table.iter().for_each(|_| self.gap());
+        if table.is_some() {
+            self.gap();
+        }
         let plan = finding.plan.as_ref().map(|plan| format!(" [{plan}]")).unwrap_or_default();
         self.line(format!("{}{plan}: {}", finding.tag(), finding.message));
         if let Some(table) = table {
@@ -60,7 +62,7 @@ impl Page {
         match count.checked_sub(most).filter(|hidden| *hidden > 0) {
             _ if count == 0 => return self.line("Nothing was measured."),
             Some(_) => {
-                self.line(format!("The last {most} of {count} steps; `iodyno report` prints them all."))
+                self.line(format!("The last {most} of {count} steps; `iodyno report` prints them all."));
             }
             None => {}
         }
@@ -73,10 +75,9 @@ impl Page {
         }
         self.gap();
         for curve in if history.has_plan_findings() { Vec::new() } else { Curve::all(history) } {
-            curve
-                .describe_knee()
-                .iter()
-                .for_each(|knee| self.line(format!("{}: the knee is at {knee}", curve.shape)));
+            if let Some(knee) = curve.describe_knee() {
+                self.line(format!("{}: the knee is at {knee}", curve.shape));
+            }
         }
         for (number, step) in (1..).zip(history.measured()).skip(count.saturating_sub(most)) {
             let verdict = match step.judge.steadiness() {
@@ -90,11 +91,9 @@ impl Page {
             let settled = verdict.zip(step.judge.window()).map(|(verdict, window)| {
                 format!("{verdict} at {} IOPS ({})", show::count(window.average), window.describe())
             });
-            step.cliff
-                .map(|cliff| cliff.describe())
-                .into_iter()
-                .chain(settled)
-                .for_each(|what| self.line(format!("step {number}: {what}")));
+            for what in step.cliff.map(|cliff| cliff.describe()).into_iter().chain(settled) {
+                self.line(format!("step {number}: {what}"));
+            }
         }
     }
 
@@ -142,11 +141,7 @@ impl Page {
             .collect();
         self.gap();
         for moment in worth.iter().take(EVENTS_SHOWN) {
-            let name = moment
-                .target
-                .filter(|_| timeline.targets.len() > 1)
-                .and_then(|target| timeline.targets.get(target));
-            let name = name.map(|history| format!("{}: ", history.info.name)).unwrap_or_default();
+            let name = timeline.prefix_for(moment.target);
             self.line(format!(
                 "{:>8}  {}: {name}{}",
                 moment.at.clock(),
@@ -166,7 +161,9 @@ impl Page {
     pub fn session(&mut self, timeline: &Timeline, most: usize) {
         self.gap();
         self.line(format!("iodyno: {}, {}", timeline.info.title, tables::date(timeline.info.started_unix_s)));
-        (0..timeline.targets.len()).for_each(|index| self.target(timeline, index, most));
+        for index in 0..timeline.targets.len() {
+            self.target(timeline, index, most);
+        }
         self.events(timeline);
         self.gap();
         self.line(match &timeline.outcome {
@@ -188,7 +185,9 @@ impl Page {
         self.line("Side by side");
         self.table(comparison.legend());
         self.gap();
-        comparison.unlike.iter().for_each(|difference| self.line(format!("unlike in {difference}")));
+        for difference in &comparison.unlike {
+            self.line(format!("unlike in {difference}"));
+        }
         for table in comparison.tables() {
             self.gap();
             self.table(table);
@@ -196,10 +195,9 @@ impl Page {
         for (title, chart) in comparison.curves() {
             self.gap();
             self.line(title);
-            chart
-                .to_lines(self.width.clamp(40, 100) as u16 - 1, 16)
-                .into_iter()
-                .for_each(|line| self.line(line));
+            for line in chart.to_lines(self.width.clamp(40, 100) as u16 - 1, 16) {
+                self.line(line);
+            }
         }
     }
 }

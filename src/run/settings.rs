@@ -1,7 +1,7 @@
 //! One target's claim on its controller's settings, and what it has to tell of them.
 
 use crate::nvme::Feature;
-use crate::record::{Departure, EventKind, Finding, Record};
+use crate::record::{Departure, EventKind};
 use crate::target::{Controller, SettingState, TargetIndex};
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -10,7 +10,8 @@ pub type SharedController = Rc<RefCell<Controller>>;
 
 #[derive(Debug)]
 pub enum SettingNews {
-    Record(Record),
+    Finding(&'static str),
+    Event(EventKind, String),
     Departure(Departure, String),
     CacheChanged,
     PowerStateSet(u8),
@@ -168,8 +169,7 @@ impl DriveSettings {
     }
 
     fn tell_of_cache(&mut self, state: &SettingState, was_overruled: bool) {
-        let finding =
-            |message| SettingNews::Record(Record::Finding(Box::new(Finding::new("write_cache", message))));
+        let finding = SettingNews::Finding;
         let departure = |message| SettingNews::Departure(Departure::WriteCacheOn, message);
         self.news.push(match state {
             _ if was_overruled => {
@@ -214,6 +214,6 @@ impl DriveSettings {
     }
 
     fn note(&mut self, kind: EventKind, message: String) {
-        self.news.push(SettingNews::Record(Record::event(kind, message)));
+        self.news.push(SettingNews::Event(kind, message));
     }
 }

@@ -86,7 +86,9 @@ impl Settling {
         let least = Nanos(self.trace.elapsed().0 / ROUND_LIMIT);
         anyhow::ensure!(round >= least, "after so long, a round must be at least {least}");
         self.judge = Judge::new(Rule { round, ..self.judge.rule });
-        (0..).map_while(|index| self.trace.round(index, round)).for_each(|round| self.judge.push(round));
+        while let Some(next) = self.trace.round(self.judge.rounds.len(), round) {
+            self.judge.push(next);
+        }
         Ok(Record::Rejudged { segment: self.segment, judge: self.judge.clone() })
     }
 }

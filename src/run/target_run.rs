@@ -596,7 +596,10 @@ impl TargetRun {
     fn take_setting_news(&mut self) {
         for news in std::mem::take(&mut self.settings.news) {
             match news {
-                SettingNews::Record(record) => self.emit(record),
+                SettingNews::Finding(message) => {
+                    self.emit(Record::Finding(Box::new(Finding::new("write_cache", message))))
+                }
+                SettingNews::Event(kind, message) => self.note(kind, message),
                 SettingNews::Departure(code, message) => self.depart(code, message),
                 SettingNews::CacheChanged if self.sequencer.ending().is_none() => self.sensors.read_now(true),
                 SettingNews::CacheChanged => {}

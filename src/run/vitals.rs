@@ -121,8 +121,9 @@ impl Vitals {
             healths.iter().filter_map(Health::temperature).map(|reading| reading.0).reduce(f64::max);
         gauges.temperature_c = hottest.map(Gauge::of).unwrap_or_default();
         let watts: Option<f64> = healths.iter().map(|health| Some(health.power()?.0)).sum();
-        gauges.power_w =
-            watts.filter(|_| self.meter.is_none() && !healths.is_empty()).map(Gauge::of).unwrap_or_default();
+        if self.meter.is_none() && !healths.is_empty() {
+            gauges.power_w = watts.map(Gauge::of).unwrap_or_default();
+        }
         let too_hot = healths.iter().filter_map(|health| health.sensors.first()).find_map(|sensor| {
             let (limit, whose) = self
                 .max_temp
@@ -133,7 +134,9 @@ impl Vitals {
             })
         });
         let several = healths.len() > 1;
-        healths.into_iter().enumerate().for_each(|(index, health)| self.compare(now, index, health, several));
+        for (index, health) in healths.into_iter().enumerate() {
+            self.compare(now, index, health, several);
+        }
         self.sources = sources;
         self.tell_sources();
         (gauges, too_hot)
@@ -154,7 +157,7 @@ impl Vitals {
             }
             (0, _) => {}
             (new, _) => {
-                events.push((EventKind::Critical, format!("critical warning: {}", warning_words(new))))
+                events.push((EventKind::Critical, format!("critical warning: {}", warning_words(new))));
             }
         }
         if let Some((now, then)) =
@@ -175,9 +178,13 @@ impl Vitals {
             || health.power_state != before.power_state
             || health.smart.is_some() != before.smart.is_some();
         let due = changed || drive.recorded.is_none_or(|then| now >= then + RECORD_INTERVAL);
-        drive.recorded = if due { Some(now) } else { drive.recorded };
-        let name =
-            drive.info.as_ref().filter(|_| named).map(|info| format!("{}: ", info.name)).unwrap_or_default();
+        if due {
+            drive.recorded = Some(now);
+        }
+        let name = match &drive.info {
+            Some(info) if named => format!("{}: ", info.name),
+            _ => String::new(),
+        };
         self.news.extend(due.then(|| Record::Health { drive: index, health: Box::new(health) }));
         self.news.extend(
             events
@@ -197,7 +204,10 @@ impl Vitals {
     pub fn take_power(&mut self, now: Nanos, reading: &Result<Watts, String>) {
         let Some(meter) = &mut self.meter else { return };
         match reading {
-            Ok(_) => (meter.state, meter.heard) = (Source::From(meter.name.into()), now),
+            Ok(_) => {
+                meter.state = Source::From(meter.name.into());
+                meter.heard = now;
+            }
             Err(why) => {
                 // A meter that mixes words with its numbers would otherwise fill the list of events.
                 if meter.complained.is_none_or(|then| now > then + Nanos::MINUTE) || why.contains("ended") {

@@ -57,6 +57,8 @@ impl Gauges {
 
     pub fn merge(&mut self, other: &Self) {
         let mut other = *other;
-        self.each_mut().into_iter().zip(other.each_mut()).for_each(|(mine, theirs)| mine.merge(theirs));
+        for (mine, theirs) in self.each_mut().into_iter().zip(other.each_mut()) {
+            mine.merge(theirs);
+        }
     }
 }

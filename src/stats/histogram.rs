@@ -58,7 +58,9 @@ impl Recorder {
         let used = &mut self.counts[first..=bucket_of(self.max_ns)];
         let counts: Vec<u64> = used.iter_mut().map(|count| std::mem::take(count).into()).collect();
         let (sum_ns, min_ns, max_ns) = (self.sum_ns.into(), self.min_ns, self.max_ns);
-        (self.sum_ns, self.min_ns, self.max_ns) = (0, u64::MAX, 0);
+        self.sum_ns = 0;
+        self.min_ns = u64::MAX;
+        self.max_ns = 0;
         Histogram { count: counts.iter().sum(), sum_ns, min_ns, max_ns, first, counts: Counts::Plain(counts) }
     }
 }
@@ -139,7 +141,8 @@ impl Histogram {
         }
         let (mut counts, added) = (std::mem::take(&mut self.counts).into_plain(), other.counts.plain());
         if counts.is_empty() {
-            (self.first, self.min_ns) = (other.first, other.min_ns);
+            self.first = other.first;
+            self.min_ns = other.min_ns;
         }
         if other.first < self.first {
             counts.splice(0..0, std::iter::repeat_n(0, self.first - other.first));
@@ -233,31 +236,33 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(256))]
+            #![proptest_config(crate::testing::seeded(256))]
 
-        #[test]
-        fn percentiles_agree_with_sorting(mut values in times(), percent in 1u32..100) {
-            let found = histogram(values.iter().copied()).percentile_ns(percent.into());
-            values.sort_unstable();
-            let exact = values[(values.len() * percent as usize).div_ceil(100) - 1] as f64;
-            prop_assert!(found.is_none_or(|found| (found - exact).abs() <= exact * 0.008), "{found:?} {exact}");
-        }
+            #[test]
+            fn percentiles_agree_with_sorting(mut values in times(), percent in 1u32..100) {
+                let found = histogram(values.iter().copied()).percentile_ns(percent.into());
+                values.sort_unstable();
+                let exact = values[(values.len() * percent as usize).div_ceil(100) - 1] as f64;
+                prop_assert!(found.is_none_or(|found| (found - exact).abs() <= exact * 0.008), "{found:?} {exact}");
+            }
 
-        #[test]
-        fn merging_equals_recording_together(a in times(), b in times(), compacted: [bool; 2]) {
-            let mut both = [&a, &b].map(|times| histogram(times.iter().copied()));
-            both.iter_mut().zip(compacted).filter(|(_, compacted)| *compacted).for_each(|(each, _)| each.compact());
-            let [mut merged, other] = both;
-            merged.merge(&other);
-            prop_assert_eq!(Histogram::unpack(&merged.pack()), Some(merged.clone()));
-            prop_assert_eq!(merged, histogram(a.into_iter().chain(b)));
-        }
+            #[test]
+            fn merging_equals_recording_together(a in times(), b in times(), compacted: [bool; 2]) {
+                let mut both = [&a, &b].map(|times| histogram(times.iter().copied()));
+                for (each, _) in both.iter_mut().zip(compacted).filter(|(_, compacted)| *compacted) {
+    each.compact();
+    }
+                let [mut merged, other] = both;
+                merged.merge(&other);
+                prop_assert_eq!(Histogram::unpack(&merged.pack()), Some(merged.clone()));
+                prop_assert_eq!(merged, histogram(a.into_iter().chain(b)));
+            }
 
-        #[test]
-        fn damaged_bytes_never_give_a_figure_outside_the_range(bytes in vec(any::<u8>(), 0..40)) {
-            if let Some(read) = Histogram::unpack(&bytes) {
-                prop_assert!(read.percentile_ns(50.0) <= read.max_ns());
+            #[test]
+            fn damaged_bytes_never_give_a_figure_outside_the_range(bytes in vec(any::<u8>(), 0..40)) {
+                if let Some(read) = Histogram::unpack(&bytes) {
+                    prop_assert!(read.percentile_ns(50.0) <= read.max_ns());
+                }
             }
         }
-    }
 }

@@ -1,6 +1,6 @@
 //! All that one target did over a stretch of time.
 
-use super::{Gauges, Histogram, Tally};
+use super::{Gauges, Tally};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
@@ -22,19 +22,25 @@ impl Totals {
     pub fn merge(&mut self, other: &Self) {
         self.span += other.span;
         self.gauges.merge(&other.gauges);
-        other.streams.iter().enumerate().for_each(|(index, tally)| self.stream_mut(index).merge(tally));
+        for (index, tally) in other.streams.iter().enumerate() {
+            self.stream_mut(index).merge(tally);
+        }
     }
 
     /// For totals that are final, and are kept for the rest of the run.
     pub fn compact(&mut self) {
         self.streams.shrink_to_fit();
-        self.streams.iter_mut().flat_map(Tally::histograms_mut).for_each(Histogram::compact);
+        for histogram in self.streams.iter_mut().flat_map(Tally::histograms_mut) {
+            histogram.compact();
+        }
     }
 
     /// Every stream together.
     pub fn all(&self) -> Tally {
         let mut all = Tally::default();
-        self.streams.iter().for_each(|tally| all.merge(tally));
+        for tally in &self.streams {
+            all.merge(tally);
+        }
         all
     }
 

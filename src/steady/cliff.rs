@@ -57,8 +57,9 @@ impl CliffWatch {
             });
             self.recent.drain(..self.recent.len().saturating_sub(Self::KEPT));
         }
-        (self.elapsed, self.ios, self.written) =
-            (self.elapsed + span, self.ios + ios, self.written + written);
+        self.elapsed += span;
+        self.ios += ios;
+        self.written += written;
         let Some(first) = self.recent.len().checked_sub(Self::LASTING) else { return };
         let mut lately = self.recent.range(first..).map(|second| second.iops);
         let level_before = |second: &Second| second.ios_before as f64 / second.start.as_secs();
@@ -97,7 +98,9 @@ mod tests {
     fn watched(stretches: &[(usize, u64)]) -> Option<Cliff> {
         let mut watch = CliffWatch::default();
         for &(seconds, iops) in stretches {
-            (0..seconds).for_each(|_| watch.push(Nanos::SECOND, iops, iops * 4096));
+            for _ in 0..seconds {
+                watch.push(Nanos::SECOND, iops, iops * 4096);
+            }
         }
         watch.cliff
     }

@@ -175,7 +175,9 @@ mod tests {
 
     fn judged(rounds: &[f64]) -> Judge {
         let mut judge = Judge::new(Rule { min_fills: 0.0, ..Rule::default() });
-        rounds.iter().for_each(|&iops| judge.push(Round { iops, fills: 0.0 }));
+        for &iops in rounds {
+            judge.push(Round { iops, fills: 0.0 });
+        }
         judge
     }
 
@@ -201,7 +203,9 @@ mod tests {
     #[test]
     fn flat_is_not_steady_before_the_fills() {
         let mut judge = Judge::new(Rule::default());
-        (0..40).for_each(|_| judge.push(Round { iops: 100.0, fills: 0.02 }));
+        for _ in 0..40 {
+            judge.push(Round { iops: 100.0, fills: 0.02 });
+        }
         assert_eq!(judge.steadiness(), Steadiness::Waiting);
         let (what, wait) = judge.awaited(Nanos::secs(2400), 0.02, 0.001);
         assert_eq!((what.as_str(), wait), ("flat, 0.02 of 2 fills", Some(Nanos::secs(1980))));

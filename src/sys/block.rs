@@ -52,7 +52,10 @@ impl Block {
 
     /// The disk that holds a partition; a disk is its own.
     pub fn disk(&self) -> Self {
-        self.0.parent().filter(|_| self.is_partition()).map_or_else(|| self.clone(), |disk| Self(disk.into()))
+        match self.0.parent() {
+            Some(disk) if self.is_partition() => Self(disk.into()),
+            _ => self.clone(),
+        }
     }
 
     pub fn partitions(&self) -> Vec<Self> {

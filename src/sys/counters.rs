@@ -103,7 +103,10 @@ impl CounterSource {
         let present =
             self.blocks.iter().filter_map(|(block, last)| Some(last.replace(block.get("stat")?))).count();
         let lines: Vec<String> = self.blocks.iter().map(|(_, last)| last.borrow().clone()).collect();
-        let mut counters = Counters::parse(&lines).filter(|_| present > 0)?;
+        if present == 0 {
+            return None;
+        }
+        let mut counters = Counters::parse(&lines)?;
         for below in self.flushed.iter().filter_map(Self::read) {
             counters.flush.ios += below.flush.ios;
             counters.flush.time_ms = counters.flush.time_ms.wrapping_add(below.flush.time_ms);

@@ -45,11 +45,11 @@ impl Mount {
         let Some(block) = self.device.clone().or_else(named) else { return Vec::new() };
         let members =
             |fs: PathBuf| entries(fs.join("devices")).iter().filter_map(Block::at).collect::<Vec<_>>();
-        let pools = entries("/sys/fs/btrfs").into_iter().map(members);
-        pools
-            .filter(|_| self.kind == "btrfs")
-            .find(|pool| pool.contains(&block))
-            .unwrap_or_else(|| vec![block])
+        if self.kind != "btrfs" {
+            return vec![block];
+        }
+        let mut pools = entries("/sys/fs/btrfs").into_iter().map(members);
+        pools.find(|pool| pool.contains(&block)).unwrap_or_else(|| vec![block])
     }
 }
 

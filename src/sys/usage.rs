@@ -59,11 +59,10 @@ pub fn unclaimed(block: &Block) -> Vec<String> {
             return Some(format!("{} backs {}", part.name(), device.name()));
         }
         let twin = device != block.disk() && own_file.as_ref() == Some(&file);
-        claims(&device)
-            .into_iter()
-            .next()
-            .filter(|_| twin)
-            .map(|claim| format!("its file also backs {claim}"))
+        if !twin {
+            return None;
+        }
+        claims(&device).first().map(|claim| format!("its file also backs {claim}"))
     };
     loops().filter_map(use_by).collect()
 }

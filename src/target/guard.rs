@@ -93,7 +93,7 @@ impl Target {
             Body::Simulated(_) => {}
             Body::File(_) if self.permit.is_some() => {}
             Body::File(_) => {
-                opened = Some(reopen(self.anchor()?, true, 0).map_err(|error| self.open_error(&error))?)
+                opened = Some(reopen(self.anchor()?, true, 0).map_err(|error| self.open_error(&error))?);
             }
             Body::Device(block) => {
                 if self.permit.is_none() {

@@ -147,7 +147,7 @@ fn existing(path: PathBuf, meta: &Metadata, bounds: Bounds) -> Result<Target> {
         bail!("this is not a block device, a file or a folder; `iodyno list` shows the drives");
     }
     let origin = File::open(&path).map_or(Origin::Foreign, |file| mark::origin(&file));
-    let wanted = size_to_create(bounds).ok().filter(|_| origin == Origin::Ours && bounds.has_size());
+    let wanted = if origin == Origin::Ours && bounds.has_size() { size_to_create(bounds).ok() } else { None };
     let size = Bytes(meta.len()).max(wanted.unwrap_or_default());
     ensure!(
         size.0 > 0,

@@ -130,8 +130,8 @@ fn formattable(block: &Block, claim: &File, region: Region) -> Result<(u64, Name
         !block.is_partition() && region == Region::whole(block.size()),
         "a format would reach beyond the region"
     );
-    let id =
-        block.number("nsid").filter(|_| block.is_nvme()).context("only NVMe namespaces are formatted")?;
+    let id = if block.is_nvme() { block.number("nsid") } else { None };
+    let id = id.context("only NVMe namespaces are formatted")?;
     let (nvme, unasked) = (Nvme(block.node()), |failure| anyhow!("nvme-cli {failure}"));
     let identity = nvme.identity().map_err(unasked)?;
     ensure!(identity.can_format, "the drive has no format command");

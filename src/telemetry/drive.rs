@@ -72,8 +72,10 @@ fn why_not(failure: &Failure) -> (Source, bool) {
 impl Probe {
     pub fn new(block: Block) -> Self {
         let (mut info, channels) = (describe_drive(&block), Channel::all(&block));
-        (info.warning_c, info.critical_c) =
-            channels.first().map_or((None, None), |channel| (channel.warning, channel.critical));
+        if let Some(channel) = channels.first() {
+            info.warning_c = channel.warning;
+            info.critical_c = channel.critical;
+        }
         let blocked = (!block.is_nvme()).then(|| (Source::missing("not an NVMe drive", ""), None));
         Self {
             block,
@@ -124,8 +126,10 @@ impl Probe {
         if self.ocp_index.is_none() && identity.has_uuid_list {
             self.ocp_index = nvme.ocp_uuid_index().filter(|index| nvme.ocp(*index).is_some());
         }
-        (self.info.warning_c, self.info.critical_c) = (identity.warning, identity.critical);
-        (self.info.power_states, self.identified) = (identity.power_states, true);
+        self.info.warning_c = identity.warning;
+        self.info.critical_c = identity.critical;
+        self.info.power_states = identity.power_states;
+        self.identified = true;
     }
 
     pub fn hwmon(&self) -> Vec<Sensor> {
@@ -144,7 +148,9 @@ impl Probe {
         let Some(smart) = self.smart() else { return Health { sensors: self.hwmon(), ..Health::default() } };
         let nvme = Nvme(self.block.node());
         let ocp = self.ocp_index.and_then(|index| nvme.ocp(index));
-        self.ocp_index.take_if(|_| ocp.is_none() && !self.identified);
+        if ocp.is_none() && !self.identified {
+            self.ocp_index = None;
+        }
         if self.identified && self.power_state.is_none_or(|(_, read)| read.elapsed() >= POWER_STATE_INTERVAL)
         {
             let state = nvme

@@ -20,10 +20,10 @@ pub struct HostSample {
 
 pub fn describe_host() -> Host {
     let mut system = System::new().ok();
-    system.iter_mut().for_each(|system| {
+    if let Some(system) = &mut system {
         system.refresh_cpu_list(CpuRefreshKind::nothing());
         system.refresh_memory();
-    });
+    }
     Host {
         name: System::host_name().ok().map(|name| text::plain(&name)),
         kernel: System::kernel_version().ok(),

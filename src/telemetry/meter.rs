@@ -73,7 +73,9 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(tool::end_group);
+        if let Some(child) = self.0.take() {
+            tool::end_group(child);
+        }
     }
 }
 
@@ -83,7 +85,10 @@ fn read_lines(mut output: impl BufRead, outlet: &Outlet) {
         let typed = String::from_utf8_lossy(&line).into_owned();
         line.clear();
         let watts = typed.parse::<Watts>();
-        watts.iter().for_each(|watts| (sum, count) = (sum + watts.0, count + 1.0));
+        if let Ok(watts) = &watts {
+            sum += watts.0;
+            count += 1.0;
+        }
         if typed.trim().is_empty() || sent.is_some_and(|sent| sent.elapsed() < BATCH) {
             continue;
         }

@@ -126,7 +126,9 @@ impl History {
     }
 
     fn edit(&mut self, segment: usize, change: impl FnOnce(&mut SegmentHistory)) {
-        self.segments.get_mut(segment).map(change);
+        if let Some(history) = self.segments.get_mut(segment) {
+            change(history);
+        }
     }
 
     pub(super) fn apply(&mut self, at: Nanos, record: Record) {
@@ -162,15 +164,17 @@ impl History {
                 });
             }
             Record::End(ending) => self.edit(ending.segment, |segment| {
-                (segment.totals, segment.minutes) = (ending.totals, Totals::default());
-                (segment.stop, segment.warnings) = (Some(ending.stop), ending.warnings);
+                segment.totals = ending.totals;
+                segment.minutes = Totals::default();
+                segment.stop = Some(ending.stop);
+                segment.warnings = ending.warnings;
                 // This much stays in memory for every step of the run.
                 segment.totals.compact();
                 segment.segment.streams.shrink_to_fit();
                 segment.warnings.shrink_to_fit();
             }),
             Record::Warnings { segment, warnings } => {
-                self.edit(segment, |segment| segment.warnings = warnings)
+                self.edit(segment, |segment| segment.warnings = warnings);
             }
             Record::Round { segment, round } => self.edit(segment, |segment| segment.judge.push(round)),
             Record::Rejudged { segment, judge } => self.edit(segment, |segment| segment.judge = judge),

@@ -70,13 +70,24 @@ impl Timeline {
     pub fn outline(&self) -> Self {
         let mut outline = self.clone();
         let steps = outline.targets.iter_mut().flat_map(|history| &mut history.segments);
-        steps.for_each(|step| (step.totals.streams, step.warnings) = Default::default());
+        for step in steps {
+            step.totals.streams = Vec::new();
+            step.warnings = Vec::new();
+        }
         outline
     }
 
     /// The session's events and one target's.
     pub fn events_of(&self, target: usize) -> impl DoubleEndedIterator<Item = &Moment> {
         self.events.iter().filter(move |moment| moment.target.is_none_or(|own| own == target))
+    }
+
+    /// What goes before a line about one target, where there are several to tell apart.
+    pub fn prefix_for(&self, target: Option<usize>) -> String {
+        match target.and_then(|target| self.targets.get(target)) {
+            Some(history) if self.targets.len() > 1 => format!("{}: ", history.info.name),
+            _ => String::new(),
+        }
     }
 
     /// How old a sensor's last reading may be and still be shown as current.

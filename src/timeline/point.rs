@@ -52,7 +52,9 @@ impl Point {
         let mean = |gauge: Gauge| single(gauge.mean());
         let (low, high) = gauges.iops.range().unwrap_or((totals.iops(), totals.iops()));
         let mut bins = [0u64; HEAT_BINS];
-        latency.buckets().for_each(|(low, _, count)| bins[Self::heat_bin(low as f64)] += count);
+        for (low, _, count) in latency.buckets() {
+            bins[Self::heat_bin(low as f64)] += count;
+        }
         let used = bins.iter().position(|count| *count > 0).unwrap_or(0)
             ..bins.iter().rposition(|count| *count > 0).map_or(0, |last| last + 1);
         let level = |count: &u64| {

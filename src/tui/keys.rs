@@ -112,7 +112,7 @@ impl Ui {
         match code {
             KeyCode::Char(digit @ '0'..='6') => {
                 self.view =
-                    views.iter().copied().find(|view| *view as u8 + b'0' == digit as u8).unwrap_or(before)
+                    views.iter().copied().find(|view| *view as u8 + b'0' == digit as u8).unwrap_or(before);
             }
             KeyCode::Tab => self.view = shifted(1),
             KeyCode::BackTab => self.view = shifted(views.len() - 1),

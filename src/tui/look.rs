@@ -24,7 +24,8 @@ impl Look {
         }
         for cell in &mut buffer.content {
             if !self.colour {
-                (cell.fg, cell.bg) = (Color::Reset, Color::Reset);
+                cell.fg = Color::Reset;
+                cell.bg = Color::Reset;
             }
             if self.ascii && !cell.symbol().is_ascii() {
                 cell.set_char(cell.symbol().chars().next().map_or('?', ascii));

@@ -70,12 +70,12 @@ impl Picker {
             foot,
         );
         let say = |frame: &mut Frame<'_>, words: Span<'_>| {
-            frame.render_widget(Paragraph::new(words).wrap(Wrap::default()), padded(note))
+            frame.render_widget(Paragraph::new(words).wrap(Wrap::default()), padded(note));
         };
         match &self.outcome {
             Some(Outcome::Refused(why)) => say(frame, inked(why, Ink::Warn)),
             Some(Outcome::Confirm { risk, word, .. }) => {
-                chrome::confirmation(frame, frame.area(), risk, word, &self.typed)
+                chrome::confirmation(frame, frame.area(), risk, word, &self.typed);
             }
             _ => {
                 // What did not fit the chosen row.
@@ -128,17 +128,20 @@ pub fn pick(
             _ if confirming => picker.confirm(key),
             KeyCode::Char('q') => return Ok(None),
             KeyCode::Down | KeyCode::Char('j') if key.modifiers.is_empty() => {
-                (*chosen, picker.outcome) = ((*chosen + 1) % count, None)
+                *chosen = (*chosen + 1) % count;
+                picker.outcome = None;
             }
             KeyCode::Up | KeyCode::Char('k') => {
-                (*chosen, picker.outcome) = ((*chosen + count - 1) % count, None)
+                *chosen = (*chosen + count - 1) % count;
+                picker.outcome = None;
             }
             KeyCode::Enter | KeyCode::Char('j') => {
                 let path: Vec<usize> = picker.menus.iter().map(|(_, chosen)| *chosen).collect();
-                (picker.outcome, picker.typed) = (Some(choose(&path)), String::new());
+                picker.outcome = Some(choose(&path));
+                picker.typed.clear();
             }
             KeyCode::Esc | KeyCode::Left if picker.menus.len() > 1 => {
-                picker.outcome = picker.menus.pop().and(None)
+                picker.outcome = picker.menus.pop().and(None);
             }
             KeyCode::Esc => return Ok(None),
             _ => {}

@@ -121,7 +121,7 @@ impl Review {
             KeyCode::Char('+' | '=') | KeyCode::Up => self.speed = (self.speed + 1).min(SPEEDS.len() - 1),
             KeyCode::Char('-' | '_') | KeyCode::Down => self.speed = self.speed.saturating_sub(1),
             KeyCode::Char('m') => {
-                self.mark = self.mark.is_none().then(|| to.next_multiple(Nanos::SECOND) - Nanos::SECOND)
+                self.mark = self.mark.is_none().then(|| to.next_multiple(Nanos::SECOND) - Nanos::SECOND);
             }
             _ => {}
         }
@@ -159,12 +159,12 @@ impl Review {
         for (at, ink) in
             self.mark.map(|mark| (mark, Ink::Warn)).into_iter().chain([(self.cursor(), Ink::Plain)])
         {
-            place(at).rows().for_each(|row| {
+            for row in place(at).rows() {
                 frame.render_widget(
                     inked("┃", ink).patch_style(ratatui::style::Style::reset()).patch_style(ink.style()),
                     row,
-                )
-            });
+                );
+            }
         }
         let transport =
             badge(&format!("{} {}x", if self.playing { "▶" } else { "‖" }, SPEEDS[self.speed]), Ink::Read);

@@ -225,7 +225,7 @@ impl Screen {
                     Some(Effect::Suspend) => terminal.suspend()?,
                     Some(Effect::Redraw) => terminal.resume()?,
                     Some(other) => {
-                        self.look_back(&other).unwrap_or_else(|error| self.ui.say(format!("{error:#}")))
+                        self.look_back(&other).unwrap_or_else(|error| self.ui.say(format!("{error:#}")));
                     }
                     None => {}
                 }
@@ -237,7 +237,7 @@ impl Screen {
     fn look_back(&mut self, effect: &Effect) -> Result<()> {
         match (effect, &mut self.review) {
             (Effect::Transport(KeyCode::Esc | KeyCode::Char('b')), _) if self.ui.role != Role::Replay => {
-                self.review = None
+                self.review = None;
             }
             (Effect::Transport(code), Some(review)) => review.press(*code, &self.ui)?,
             _ => {

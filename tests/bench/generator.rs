@@ -51,9 +51,9 @@ type Contender<'a> = (&'a str, &'a dyn Fn() -> Trial);
 fn contest(work: &str, contenders: &[Contender<'_>]) {
     let mut trials = vec![Vec::new(); contenders.len()];
     for round in 0..setting("PAIRS", 7.0) as usize {
-        (0..contenders.len())
-            .map(|turn| (turn + round) % contenders.len())
-            .for_each(|index| trials[index].push(contenders[index].1()));
+        for index in (0..contenders.len()).map(|turn| (turn + round) % contenders.len()) {
+            trials[index].push(contenders[index].1());
+        }
     }
     println!("{work}");
     for (index, ((name, _), own)) in contenders.iter().zip(&trials).enumerate() {

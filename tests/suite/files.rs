@@ -78,9 +78,9 @@ fn its_own_file_is_known_again_until_something_else_changes_it() {
     let mut killed = lab.start("run killed --size 1M --read 0 --rate 10 --duration 1h");
     lab.refused("run killed --read 0 --allow-writes", "has locked it");
     killed.kill().and_then(|()| killed.wait()).unwrap();
-    ["own", "copy", "killed"]
-        .iter()
-        .for_each(|name| lab.refused(&format!("run {name} --read 0"), "copied or changed"));
+    for name in &["own", "copy", "killed"] {
+        lab.refused(&format!("run {name} --read 0"), "copied or changed");
+    }
 }
 
 #[test]

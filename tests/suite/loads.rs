@@ -200,6 +200,8 @@ fn bad_flags_are_refused_with_their_cause() {
         ("run sim:ssd --preset mine.toml", "--plan mine.toml"),
         ("job.fio", "run TARGET --plan job.fio"),
     ];
-    cases.iter().for_each(|(arguments, words)| lab.refused(arguments, words));
+    for (arguments, words) in &cases {
+        lab.refused(arguments, words);
+    }
     assert_eq!(lab.shell("find . -type f"), "", "a refusal leaves nothing behind");
 }

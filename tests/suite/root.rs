@@ -153,9 +153,9 @@ fn random_data_that_passes_for_an_atari_table_is_no_signature() {
 fn sizes_under_the_sector_are_refused_and_a_purge_keeps_to_its_region() {
     let lab = Lab::new();
     let device = Loop::new(&lab, "--sector-size 4096");
-    ["512", "4000"]
-        .iter()
-        .for_each(|size| device.is_spared(&format!("run {} --bs {size}", device.path), "sector size, 4096"));
+    for size in &["512", "4000"] {
+        device.is_spared(&format!("run {} --bs {size}", device.path), "sector size, 4096");
+    }
     let before = std::fs::read(&device.path).unwrap();
     lab.write("purge.toml", "[[step]]\naction = 'purge'\n[[step]]\nduration = 0.2");
     let summary = lab.run(&format!(

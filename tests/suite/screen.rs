@@ -34,7 +34,9 @@ fn keys_step_depth_and_rate_and_the_recording_holds_each_step() {
     assert_eq!(dials, [(1.0, None), (2.0, None), (24.0, None), (24.0, Some(200.0)), (24.0, Some(250.0))]);
     for (segment, (qd, rate)) in segments(&summary).iter().zip(dials) {
         assert!(number(&segment["ios"]) > 0.0 && number(&segment["achieved_qd"]) <= qd * 1.5);
-        rate.into_iter().for_each(|rate| assert_near(number(&segment["iops"]), rate, 0.1));
+        if let Some(rate) = rate {
+            assert_near(number(&segment["iops"]), rate, 0.1);
+        }
     }
     let gaps = segments(&summary).windows(2).map(|pair| {
         number(&pair[1]["start_s"]) - number(&pair[0]["start_s"]) - number(&pair[0]["duration_s"])
@@ -190,7 +192,9 @@ fn a_terminal_that_stops_reading_holds_up_neither_the_load_nor_ctrl_c() {
     let lab = Lab::new();
     let mut terminal = Terminal::open(&lab, "run sim:null --rate 100 --record s.iodyno");
     terminal.expect("Steps").deaf.store(true, Ordering::Relaxed);
-    (0..40).for_each(|_| assert!(!terminal.press("\x0c").wait(0.05).is_cooked()));
+    for _ in 0..40 {
+        assert!(!terminal.press("\x0c").wait(0.05).is_cooked());
+    }
     assert_eq!(terminal.press("\x03").status(), 130);
     assert_near(number(&segments(&lab.closed())[0]["iops"]), 100.0, 0.1);
 }

@@ -55,7 +55,11 @@ fn a_hundred_kills_each_lose_at_most_two_seconds() {
             );
         }
     };
-    std::thread::scope(|scope| (0..10).for_each(|lane| drop(scope.spawn(move || kill(lane)))));
+    std::thread::scope(|scope| {
+        for lane in 0..10 {
+            scope.spawn(move || kill(lane));
+        }
+    });
 }
 
 #[test]
@@ -135,9 +139,11 @@ fn sessions_are_compared_by_load_and_flagged_where_unlike() {
         [segments(&a)[1]["iops"].clone(), segments(&b)[1]["iops"].clone()]
     );
     let text = lab.shell("iodyno report a b");
-    ["unlike in region", "unlike in preconditioning", "unlike in duration", "B vs A", "p99 against IOPS"]
-        .iter()
-        .for_each(|words| assert!(text.contains(words), "{words}: {text}"));
+    for words in
+        &["unlike in region", "unlike in preconditioning", "unlike in duration", "B vs A", "p99 against IOPS"]
+    {
+        assert!(text.contains(words), "{words}: {text}");
+    }
     lab.write("c.toml", "[[step]]\naction = 'fill'\n[[step]]\nqd = [1, 256, 512]\nduration = 0.2");
     let knees = lab.shell("iodyno run sim:ssd sim:ssd --size 64M --plan c.toml | tr -s ' '");
     assert!(

@@ -84,9 +84,10 @@ fn fio_repeats_an_exported_session() {
         lab.shell("iodyno export s.iodyno --as fio | tee job.fio")
             .contains("; fio cannot do the same: the drive was idle")
     );
-    by_fio(&lab, "job.fio").into_iter().zip(ours).for_each(|(theirs, ours)| assert_near(theirs, ours, 0.08));
-    by_iodyno(&lab.run("data --plan job.fio --allow-writes"))
-        .into_iter()
-        .zip(ours)
-        .for_each(|(again, ours)| assert_near(again, ours, 0.08));
+    for (theirs, ours) in by_fio(&lab, "job.fio").into_iter().zip(ours) {
+        assert_near(theirs, ours, 0.08);
+    }
+    for (again, ours) in by_iodyno(&lab.run("data --plan job.fio --allow-writes")).into_iter().zip(ours) {
+        assert_near(again, ours, 0.08);
+    }
 }

@@ -66,15 +66,16 @@ impl Span<'_> {
 
     pub fn latency(&self) -> Chart {
         type Line = (&'static str, Ink, Reading);
-        let lines: &[Line] = match self.timeline.is_watch() {
-            true => &[("mean", Ink::Median, |p| p.mean_ns)],
-            false => &[
+        let lines: &[Line] = if self.timeline.is_watch() {
+            &[("mean", Ink::Median, |p| p.mean_ns)]
+        } else {
+            &[
                 ("max", Ink::Faint, |p| p.max_ns),
                 ("p99 from due", Ink::Warn, |p| p.response_p99_ns.filter(|due| Some(due / 1.5) > p.p99_ns)),
                 ("p99.9", Ink::FarTail, |p| p.p99_9_ns),
                 ("p99", Ink::Tail, |p| p.p99_ns),
                 ("p50", Ink::Median, |p| p.p50_ns),
-            ],
+            ]
         };
         let series = lines
             .iter()

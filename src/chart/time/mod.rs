@@ -86,14 +86,13 @@ impl<'a> Span<'a> {
         let step =
             scale::time_step(Nanos::from_secs(self.end - self.start), (self.columns as u64 / 26).clamp(2, 8))
                 .as_secs();
-        let ticks: Vec<f64> = match self.relative {
-            true => (0..=((self.end - self.start) / step + 1e-6) as u32)
+        let ticks: Vec<f64> = if self.relative {
+            (0..=((self.end - self.start) / step + 1e-6) as u32)
                 .rev()
                 .map(|n| self.end - f64::from(n) * step)
-                .collect(),
-            false => ((self.start / step).ceil() as u64..=(self.end / step) as u64)
-                .map(|n| n as f64 * step)
-                .collect(),
+                .collect()
+        } else {
+            ((self.start / step).ceil() as u64..=(self.end / step) as u64).map(|n| n as f64 * step).collect()
         };
         Axis::new(Scale::exact(self.start, self.end, ticks), |at| {
             match Nanos::from_secs((self.end - at).round()) {

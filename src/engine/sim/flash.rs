@@ -42,7 +42,8 @@ impl Flash {
     pub fn trim(&mut self, page: u32) {
         if let Some(old) = self.find(page) {
             self.valid[(old / PAGES_PER_BLOCK) as usize] -= 1;
-            (self.logical_of[old as usize], self.physical_of[page as usize]) = (UNMAPPED, UNMAPPED);
+            self.logical_of[old as usize] = UNMAPPED;
+            self.physical_of[page as usize] = UNMAPPED;
         }
     }
 
@@ -59,7 +60,8 @@ impl Flash {
     fn program(&mut self, page: u32) {
         self.trim(page);
         let (physical, block) = (self.next_page, (self.next_page / PAGES_PER_BLOCK) as usize);
-        (self.physical_of[page as usize], self.logical_of[physical as usize]) = (physical, page);
+        self.physical_of[page as usize] = physical;
+        self.logical_of[physical as usize] = page;
         self.valid[block] += 1;
         self.programmed_pages += 1;
         self.next_page += 1;

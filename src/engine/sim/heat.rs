@@ -47,7 +47,9 @@ impl Heat {
             self.throttle_count += u64::from(!was_hot);
             self.throttled += span;
         }
-        (self.updated, self.metered) = (now, (self.metered.0 + joules, self.metered.1 + span));
+        self.updated = now;
+        self.metered.0 += joules;
+        self.metered.1 += span;
     }
 
     /// How many times longer each flash operation takes.

@@ -124,9 +124,9 @@ impl Ssd {
         if work.erased_blocks > 0 {
             let moving = u64::from(work.moved_pages) * (PROGRAM_NS + SENSE_NS);
             let each = self.slowed((moving + u64::from(work.erased_blocks) * ERASE_NS) / DIES as u64);
-            self.dies
-                .iter_mut()
-                .for_each(|die| die.programming_until = die.programming_until.max(taken) + each);
+            for die in &mut self.dies {
+                die.programming_until = die.programming_until.max(taken) + each;
+            }
         }
         self.heat.spent_j += PROGRAM_J + f64::from(work.moved_pages) * (PROGRAM_J + SENSE_J / 4.0);
         self.heat.spent_j += f64::from(work.erased_blocks) * ERASE_J;
@@ -145,8 +145,13 @@ impl Ssd {
         for (unit, pass) in
             bytes.as_chunks().0.iter().zip(self.passes.iter_mut().skip(offset as usize / stamp::UNIT))
         {
-            let found = self.stamps.then(|| stamp::read(unit)).flatten();
-            (self.run, *pass) = found.map_or((self.run, 0), |stamp| (stamp.run, stamp.pass));
+            *pass = 0;
+            if self.stamps
+                && let Some(stamp) = stamp::read(unit)
+            {
+                self.run = stamp.run;
+                *pass = stamp.pass;
+            }
         }
     }
 
@@ -163,7 +168,9 @@ impl Ssd {
     }
 
     pub fn purge(&mut self, region: Region) {
-        (region.start.div_ceil(PAGE)..region.end() / PAGE).for_each(|page| self.flash.trim(page as u32));
+        for page in region.start.div_ceil(PAGE)..region.end() / PAGE {
+            self.flash.trim(page as u32);
+        }
         self.flash.erase_empty();
         self.passes.clear();
     }

@@ -32,7 +32,9 @@ impl Export {
                 let name: String =
                     name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(60).collect();
                 writeln!(out, "\n[{number}-{name}]\n{}", if index == 0 { "stonewall" } else { "new_group" })?;
-                warmup.iter().try_for_each(|millis| writeln!(out, "ramp_time={millis}ms"))?;
+                if let Some(millis) = &warmup {
+                    writeln!(out, "ramp_time={millis}ms")?;
+                }
                 self.fio_job(&mut out, step, stream)?;
             }
         }
@@ -130,9 +132,10 @@ impl Export {
             next.filter(|next| threads > 1 && *next > own.start)
                 .map(|next| ("offset_increment", Bytes(next - own.start).exact())),
         );
-        match (stream.amount.filter(|_| step.by_amount), stream.amount_bytes(&self.geometry)) {
+        let amount = if step.by_amount { stream.amount } else { None };
+        match (amount, stream.amount_bytes(&self.geometry)) {
             (Some(Amount::Passes(passes)), _) if stream.partitioned() => {
-                options.push(("loops", passes.to_string()))
+                options.push(("loops", passes.to_string()));
             }
             (Some(_), Some(bytes)) => options.push(("io_size", Bytes(bytes.0 / u64::from(threads)).exact())),
             _ => {
@@ -143,7 +146,12 @@ impl Export {
         unlike.extend(stream.rate.map(|_| "latency was also timed from when each I/O was due".into()));
         unlike
             .extend(stream.verify.then(|| "blocks were verified, with stamps that fio does not read".into()));
-        unlike.iter().try_for_each(|what| writeln!(out, "; fio cannot do the same: {what}."))?;
-        options.iter().try_for_each(|(key, value)| writeln!(out, "{key}={value}"))
+        for what in &unlike {
+            writeln!(out, "; fio cannot do the same: {what}.")?;
+        }
+        for (key, value) in &options {
+            writeln!(out, "{key}={value}")?;
+        }
+        Ok(())
     }
 }

@@ -40,28 +40,30 @@ impl Export {
                 Action::Pause => out += "action = \"idle\"\n",
                 action => writeln!(out, "action = \"{}\"", action.name())?,
             }
-            step.label.iter().try_for_each(|label| writeln!(out, "label = {}", toml_text(label)))?;
-            warmup.iter().try_for_each(|millis| writeln!(out, "warmup = {}", time(*millis)))?;
+            if let Some(label) = &step.label {
+                writeln!(out, "label = {}", toml_text(label))?;
+            }
+            if let Some(millis) = &warmup {
+                writeln!(out, "warmup = {}", time(*millis))?;
+            }
             if !step.by_amount && step.action != Action::Purge {
                 writeln!(out, "duration = {}", time(step.millis()))?;
             }
             for stream in &step.streams {
                 if step.streams.len() > 1 || stream.duration.is_some() {
                     writeln!(out, "\n[[step.stream]]\nname = {}", toml_text(&stream.name))?;
-                    stream
-                        .duration
-                        .iter()
-                        .try_for_each(|own| writeln!(out, "duration = {}", toml_text(&own.exact())))?;
+                    if let Some(own) = &stream.duration {
+                        writeln!(out, "duration = {}", toml_text(&own.exact()))?;
+                    }
                 }
-                let own = stream.region(&self.geometry).ok().filter(|_| region.len < self.size.0);
+                let own = if region.len < self.size.0 { stream.region(&self.geometry).ok() } else { None };
                 let [offset, size] = [own.map(|own| own.start), own.map(|own| own.len)]
                     .map(|bytes| bytes.map(|bytes| Extent::Bytes(Bytes(bytes))));
                 let stream =
                     Stream { offset: offset.or(stream.offset), size: size.or(stream.size), ..stream.clone() };
-                stream
-                    .settings()
-                    .iter()
-                    .try_for_each(|(key, value)| writeln!(out, "{key} = {}", toml_value(value)))?;
+                for (key, value) in &stream.settings() {
+                    writeln!(out, "{key} = {}", toml_value(value))?;
+                }
             }
         }
         Ok(out)

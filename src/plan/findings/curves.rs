@@ -148,11 +148,9 @@ pub fn highest_rate(points: &[StepResult]) -> Finding {
         with_table(Finding::new("highest_rate", message), &points.iter().collect::<Vec<_>>(), &metrics);
     if let Some(table) = &mut finding.table {
         table.columns.push("held".into());
-        table
-            .rows
-            .iter_mut()
-            .zip(points)
-            .for_each(|(row, p)| row.push(if p.shortfall().is_none() { "yes" } else { "no" }.into()));
+        for (row, p) in table.rows.iter_mut().zip(points) {
+            row.push(if p.shortfall().is_none() { "yes" } else { "no" }.into());
+        }
     }
     finding.with("rate_iops", best.map(rate))
 }

@@ -136,7 +136,9 @@ fn common(values: &Values<'_>) -> Result<Stream> {
 /// `runtime` alone is a cap: without `time_based` a job also ends when its size is done.
 fn set_ends(values: &Values<'_>, streams: &mut [Stream]) -> Result<()> {
     let runtime = values.time("runtime", Nanos::SECOND)?;
-    streams.iter_mut().for_each(|stream| stream.duration = runtime);
+    for stream in streams.iter_mut() {
+        stream.duration = runtime;
+    }
     if runtime.is_some() && values.flag("time_based")? == Some(true) {
         return Ok(());
     }

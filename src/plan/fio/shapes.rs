@@ -23,10 +23,9 @@ fn size_mix(values: &Values<'_>, key: &str, typed: &str) -> Result<Vec<SizeShare
         given == 100.0 || (given < 100.0 && blanks > 0) || (parts.len() == 1),
         "the shares add up to {given}, not 100"
     );
-    let share = |given_here: Option<Percent>| {
-        given_here
-            .filter(|_| parts.len() > 1)
-            .unwrap_or(Percent((100.0 - given).max(1.0) / blanks.max(1) as f64))
+    let share = |given_here: Option<Percent>| match given_here {
+        Some(share) if parts.len() > 1 => share,
+        _ => Percent((100.0 - given).max(1.0) / blanks.max(1) as f64),
     };
     Ok(parts
         .iter()
@@ -67,7 +66,8 @@ pub(super) fn directions(values: &Values<'_>, base: Stream) -> Result<Vec<Stream
         if let Some(jumps) =
             randoms[side].filter(|share| base.pattern == Pattern::Random && *share < Percent::ALL)
         {
-            (stream.pattern, stream.jumps) = (Pattern::Sequential, jumps);
+            stream.pattern = Pattern::Sequential;
+            stream.jumps = jumps;
         }
         let regular = stream.sizes.is_empty()
             && stream.zones.is_empty()

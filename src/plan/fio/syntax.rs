@@ -64,7 +64,8 @@ pub fn sections(source: &Source, inputs: &Inputs) -> Result<Vec<Section>> {
 
 impl Reader<'_> {
     fn file(&mut self, source: &Source, depth: usize) -> Result<()> {
-        (self.bytes, self.files) = (self.bytes + source.text.len(), self.files + 1);
+        self.bytes += source.text.len();
+        self.files += 1;
         ensure!(
             self.bytes as u64 <= SIZE_LIMIT.0 && self.files <= INCLUDED_FILES_LIMIT,
             "with its includes the job file is over the limit of {SIZE_LIMIT} or {INCLUDED_FILES_LIMIT} files"
@@ -74,7 +75,9 @@ impl Reader<'_> {
             if !line.is_empty() {
                 let origin = format!("{}, line {number}", source.name);
                 let included = self.line(line, &origin, source, depth).context(origin)?;
-                included.iter().try_for_each(|included| self.file(included, depth + 1))?;
+                if let Some(included) = &included {
+                    self.file(included, depth + 1)?;
+                }
             }
         }
         Ok(())

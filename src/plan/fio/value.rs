@@ -103,9 +103,12 @@ impl<'a> Values<'a> {
     }
 
     pub fn extent(&self, key: &str) -> Result<Option<Extent>> {
-        let parse = |key: &str, typed: &str| match typed.contains('%') {
-            true => self.percent(key, typed).map(Extent::Percent),
-            false => self.number(key, typed).map(|bytes| Extent::Bytes(Bytes(bytes))),
+        let parse = |key: &str, typed: &str| {
+            if typed.contains('%') {
+                self.percent(key, typed).map(Extent::Percent)
+            } else {
+                self.number(key, typed).map(|bytes| Extent::Bytes(Bytes(bytes)))
+            }
         };
         // To fio, zero is the same as not given.
         Ok(self.read(key, parse)?.filter(|extent| extent.of(Bytes::gib(1)).0 > 0))

@@ -7,7 +7,9 @@ use crate::units::Bytes;
 
 fn presets_on(names: &str, fit: &Fit) -> Plan {
     let mut plan = Plan::default();
-    names.split(',').for_each(|name| plan.append(presets::read(name, &Inputs::default()).unwrap()).unwrap());
+    for name in names.split(',') {
+        plan.append(presets::read(name, &Inputs::default()).unwrap()).unwrap();
+    }
     plan.fitted(fit).unwrap()
 }
 
@@ -254,9 +256,9 @@ fn departures_are_stated_and_the_depth_is_kept() {
         (49, "rand read 1M QD 128 2 thr, for 1 s")
     );
     let said = plan.departures().join("\n");
-    ["7 points left out", "fewer threads", "shortened", "not preconditioned"]
-        .iter()
-        .for_each(|words| assert!(said.contains(words), "{said}"));
+    for words in &["7 points left out", "fewer threads", "shortened", "not preconditioned"] {
+        assert!(said.contains(words), "{said}");
+    }
     let asked = Inputs::new(Stream { threads: 8, ..Stream::default() }, true, Rule::default(), &[]).unwrap();
     assert_eq!(
         outline(&presets::read("snia-iops", &asked).unwrap().fitted(&fit(512, 2)).unwrap())[2],

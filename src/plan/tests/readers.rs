@@ -98,9 +98,9 @@ fn fio_jobs_mean_what_they_mean_to_fio() {
         ]
     );
     assert!(plan.steps().flat_map(|step| &step.streams).all(|stream| stream.buffered && stream.overlap));
-    ["reads \"4KiB\" as 4,000", "synchronous engine", "never runs a command"]
-        .iter()
-        .for_each(|words| assert!(plan.notes.join("\n").contains(words)));
+    for words in &["reads \"4KiB\" as 4,000", "synchronous engine", "never runs a command"] {
+        assert!(plan.notes.join("\n").contains(words));
+    }
     let jumpy =
         read("j.fio", "[a]\nrw=randwrite\npercentage_random=0,2,0\nthinktime=50\nsize=100%%\nloops=2")
             .unwrap()
@@ -119,11 +119,8 @@ fn fio_jobs_mean_what_they_mean_to_fio() {
 /// Lines of real keys with hostile values.
 fn lines(keys: &'static str, values: &'static str) -> impl Strategy<Value = String> {
     let (keys, values): (Vec<_>, Vec<_>) = (keys.split(' ').collect(), values.split('|').collect());
-    let line = (prop::sample::select(keys), prop::sample::select(values)).prop_map(|(key, value)| match key
-        .starts_with('[')
-    {
-        true => format!("{key}\n"),
-        false => format!("{key}={value}\n"),
+    let line = (prop::sample::select(keys), prop::sample::select(values)).prop_map(|(key, value)| {
+        if key.starts_with('[') { format!("{key}\n") } else { format!("{key}={value}\n") }
     });
     prop::collection::vec(line, 0..7).prop_map(|lines| lines.concat())
 }

@@ -69,7 +69,11 @@ pub fn read(source: &Source, inputs: &Inputs, depth: usize) -> Result<Plan> {
 fn note_keys(table: &Node, plan: &mut Plan) {
     for entry in table.entries().unwrap_or_default() {
         match entry.key.as_str() {
-            "step" | "stream" => entry.items().iter().for_each(|inner| note_keys(inner, plan)),
+            "step" | "stream" => {
+                for inner in entry.items() {
+                    note_keys(inner, plan);
+                }
+            }
             key if Stream::KEYS.contains(&key) => drop(plan.keys_set.insert(key.into())),
             _ => {}
         }
@@ -104,10 +108,10 @@ fn fill_in(node: &mut Node, parameters: &[Node], added: &mut usize) -> Result<()
     };
     match &mut node.value {
         Value::List(nodes) | Value::Table(nodes) => {
-            return nodes
-                .iter_mut()
-                .filter(|node| node.key != "params")
-                .try_for_each(|node| fill_in(node, parameters, added));
+            for node in nodes.iter_mut().filter(|node| node.key != "params") {
+                fill_in(node, parameters, added)?;
+            }
+            return Ok(());
         }
         Value::Text(text) if !text.contains("${") => return Ok(()),
         Value::Text(_) => {}
@@ -125,7 +129,9 @@ fn fill_in(node: &mut Node, parameters: &[Node], added: &mut usize) -> Result<()
         *added += 1;
         match &mut inner.value {
             Value::List(items) => {
-                items.iter_mut().for_each(|item| item.key.clone_from(&key));
+                for item in items.iter_mut() {
+                    item.key.clone_from(&key);
+                }
                 pending.extend(items);
             }
             Value::Table(entries) => pending.extend(entries),
@@ -180,7 +186,7 @@ fn flow(table: &Node, steps: &[super::Step]) -> Result<Flow> {
     };
     let until_steady =
         table.optional("repeat", |typed| Ok(text::word(typed) == "until_steady"))? == Some(true);
-    if let Some(stray) = table.get("track").or(table.get("max_rounds")).filter(|_| !until_steady) {
+    if !until_steady && let Some(stray) = table.get("track").or(table.get("max_rounds")) {
         return Err(stray.error("it needs repeat = \"until-steady\""));
     }
     match (table.get("search"), table.get("repeat")) {

@@ -106,9 +106,13 @@ pub fn build(table: &Node, settings: &[Setting], streams: usize, inputs: &Inputs
         step.streams.push(stream);
     }
     if inputs.threads_given && step.max_threads.take().is_some() {
-        step.streams.iter_mut().for_each(|stream| stream.threads = stream.threads.min(stream.depth()));
+        for stream in &mut step.streams {
+            stream.threads = stream.threads.min(stream.depth());
+        }
     }
-    if let Some(node) = last("min_duration").filter(|_| !step.until_steady) {
+    if !step.until_steady
+        && let Some(node) = last("min_duration")
+    {
         time_by_bytes(&mut step)
             .ok_or_else(|| node.error("it needs until_steady, or one stream with a rate and bytes"))?;
     }

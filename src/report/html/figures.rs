@@ -31,7 +31,10 @@ pub(super) fn track_figures(track: &Track) -> Vec<Figure> {
             220,
         )
     };
-    [all].into_iter().chain(track.window.map(close)).filter(|_| !track.rounds.is_empty()).collect()
+    if track.rounds.is_empty() {
+        return Vec::new();
+    }
+    [all].into_iter().chain(track.window.map(close)).collect()
 }
 
 pub(super) fn time_figures(playback: &Playback, target: usize) -> Result<Vec<Figure>> {

@@ -124,9 +124,11 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Part
     let histogram = |(number, step): &(usize, &SegmentHistory)| {
         Figure::new(format!("{number}. {}", step.title()), &distribution(&step.totals, 150), HALF, 200)
     };
-    let fastest = loads()
-        .max_by(|a, b| a.1.totals.iops().total_cmp(&b.1.totals.iops()))
-        .filter(|_| !history.has_plan_findings());
+    let fastest = if history.has_plan_findings() {
+        None
+    } else {
+        loads().max_by(|a, b| a.1.totals.iops().total_cmp(&b.1.totals.iops()))
+    };
     let figures = [Metric::Iops, Metric::Bandwidth, Metric::Mean, Metric::P99, Metric::P99_9, Metric::Watts];
     let headline = fastest
         .iter()

@@ -30,9 +30,9 @@ impl From<&Grid> for Sheet {
     fn from(grid: &Grid) -> Self {
         let mut sheet = Self::from(grid.table());
         for (cells, values) in sheet.rows.iter_mut().zip(&grid.values) {
-            cells.iter_mut().skip(1).zip(values).for_each(|(cell, value)| {
-                cell.heat = value.map(|value| (4.0 + grid.heat(value) * 56.0) as u8)
-            });
+            for (cell, value) in cells.iter_mut().skip(1).zip(values) {
+                cell.heat = value.map(|value| (4.0 + grid.heat(value) * 56.0) as u8);
+            }
         }
         sheet
     }

@@ -41,7 +41,9 @@ impl Figure {
         let mut figure =
             Self { title: title.into(), width, height, paths: Vec::new(), words: Vec::new(), legend };
         figure.axes(chart);
-        chart.series.iter().for_each(|series| figure.series(chart, series));
+        for series in &chart.series {
+            figure.series(chart, series);
+        }
         figure.notes(chart);
         figure
     }
@@ -131,7 +133,9 @@ impl Figure {
                         (row - y).abs() < LINE_HEIGHT - 1.0 && left < *to && left + width > *from
                     })
             };
-            if let Some(y) = rows.into_iter().find(free).filter(|_| width > 0.0) {
+            if width > 0.0
+                && let Some(y) = rows.into_iter().find(free)
+            {
                 taken.push((left, left + width + 4.0, y));
                 self.say(format!("{} halo", note.ink.class()), left, y, &words);
             }

@@ -21,9 +21,10 @@ pub struct StreamSettings<'a> {
 
 /// `70` and not `70.0`, for readers that tell integers from reals.
 fn number(value: f64) -> serde_json::Number {
-    serde_json::Number::from_f64(value)
-        .filter(|_| value.fract() != 0.0)
-        .unwrap_or_else(|| (value as u64).into())
+    match serde_json::Number::from_f64(value) {
+        Some(number) if value.fract() != 0.0 => number,
+        _ => (value as u64).into(),
+    }
 }
 
 impl<'a> StreamSettings<'a> {

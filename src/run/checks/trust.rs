@@ -12,6 +12,11 @@ const FOREIGN_IOPS: f64 = 50.0;
 /// Shorter segments say too little about the processor or the kernel's counters.
 const LONG_ENOUGH: Nanos = Nanos::millis(250);
 
+const THROTTLED: &str =
+    "The drive slowed itself to shed heat, so these figures are under what it can do; improve its airflow.";
+const NOT_PRECONDITIONED: &str = "Preconditioning was left out, so the drive may be faster than it will be in service; run \
+                                  without --skip-precondition.";
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Moved {
     ios: u64,
@@ -72,40 +77,55 @@ pub struct Observed {
 }
 
 pub fn assess(facts: &TargetFacts, streams: &[Stream], totals: &Totals, observed: &Observed) -> Vec<Warning> {
-    let (all, loaded) = (totals.all(), !streams.is_empty());
+    let all = totals.all();
     let each = || streams.iter().zip(&totals.streams);
+    let mut warnings = Vec::new();
+    let mut warn =
+        |code, message: Option<String>| warnings.extend(message.map(|message| Warning { code, message }));
     let unwritten = unwritten(facts, &all);
-    let found = [
-        (Code::Cached, cached(facts, streams, &all, observed).filter(|_| unwritten.is_none() || facts.memory_backed.is_some())),
-        (Code::Unwritten, unwritten),
-        (Code::CpuBound, cpu_bound(facts, streams, totals)),
-        (Code::BehindRate, each().find_map(|(stream, tally)| behind_rate(stream, tally, totals.span, streams.len(), observed.running))),
-        (Code::QdNotReached, each().find_map(|(stream, tally)| shallow(stream, tally, totals.span, streams.len()))),
-        (Code::ForeignIo, foreign_io(facts, streams, totals, observed).filter(|_| loaded)),
-        (Code::HostBusy, host_busy(observed.host_stopped)),
-        (
-            Code::Scheduler,
-            facts.scheduler.as_ref().filter(|_| loaded).map(|(drive, name)| {
-                format!("The {name} scheduler reorders and delays I/O, which adds latency and caps IOPS; run: echo none > /sys/block/{drive}/queue/scheduler")
-            }),
-        ),
-        (Code::Throttled, observed.throttled.then(|| "The drive slowed itself to shed heat, so these figures are under what it can do; improve its airflow.".into())),
-        (
-            Code::CriticalWarning,
-            (observed.critical_warning != 0).then(|| {
-                format!("The drive reports a critical warning ({}), so it may not perform as a healthy one; see the Drive view.", warning_words(observed.critical_warning))
-            }),
-        ),
-        (
-            Code::NotPreconditioned,
-            observed.unprepared.then(|| "Preconditioning was left out, so the drive may be faster than it will be in service; run without --skip-precondition.".into()),
-        ),
-    ];
-    found
-        .into_iter()
-        .filter_map(|(code, message)| Some(Warning { code, message: message? }))
-        .chain(facts.standing.clone())
-        .collect()
+    // Reads of holes do not reach the drive either, and that is the better explanation.
+    if unwritten.is_none() || facts.memory_backed.is_some() {
+        warn(Code::Cached, cached(facts, streams, &all, observed));
+    }
+    warn(Code::Unwritten, unwritten);
+    warn(Code::CpuBound, cpu_bound(facts, streams, totals));
+    warn(
+        Code::BehindRate,
+        each().find_map(|(stream, tally)| {
+            behind_rate(stream, tally, totals.span, streams.len(), observed.running)
+        }),
+    );
+    warn(
+        Code::QdNotReached,
+        each().find_map(|(stream, tally)| shallow(stream, tally, totals.span, streams.len())),
+    );
+    warn(Code::HostBusy, host_busy(observed.host_stopped));
+    if !streams.is_empty() {
+        warn(Code::ForeignIo, foreign_io(facts, streams, totals, observed));
+        warn(Code::Scheduler, scheduler(facts));
+    }
+    warn(Code::Throttled, observed.throttled.then(|| THROTTLED.into()));
+    warn(Code::CriticalWarning, critical_warning(observed.critical_warning));
+    warn(Code::NotPreconditioned, observed.unprepared.then(|| NOT_PRECONDITIONED.into()));
+    warnings.extend_from_slice(&facts.standing);
+    warnings
+}
+
+fn scheduler(facts: &TargetFacts) -> Option<String> {
+    let (drive, name) = facts.scheduler.as_ref()?;
+    Some(format!(
+        "The {name} scheduler reorders and delays I/O, which adds latency and caps IOPS; run: echo none > \
+         /sys/block/{drive}/queue/scheduler"
+    ))
+}
+
+fn critical_warning(bits: u8) -> Option<String> {
+    (bits != 0).then(|| {
+        format!(
+            "The drive reports a critical warning ({}), so it may not perform as a healthy one; see the Drive view.",
+            warning_words(bits)
+        )
+    })
 }
 
 fn host_busy(stopped: Nanos) -> Option<String> {
@@ -130,7 +150,9 @@ fn unwritten(facts: &TargetFacts, all: &Tally) -> Option<String> {
 }
 
 fn cached(facts: &TargetFacts, streams: &[Stream], all: &Tally, observed: &Observed) -> Option<String> {
-    if let Some(kind) = facts.memory_backed.as_ref().filter(|_| !streams.is_empty()) {
+    if !streams.is_empty()
+        && let Some(kind) = &facts.memory_backed
+    {
         return Some(format!(
             "The file system ({kind}) answers from memory, so this measures memory and not a drive; use a device, or ext4 or XFS."
         ));
@@ -163,7 +185,10 @@ fn may_end_early(stream: &Stream, streams: usize) -> bool {
 }
 
 fn behind_rate(stream: &Stream, tally: &Tally, span: Nanos, streams: usize, running: bool) -> Option<String> {
-    let rate = stream.rate_iops().filter(|_| stream.amount.is_none() || streams == 1)?;
+    if stream.amount.is_some() && streams > 1 {
+        return None;
+    }
+    let rate = stream.rate_iops()?;
     let seconds = stream.duration.map_or(span, |own| own.min(span)).as_secs();
     let (due, done) = (rate * seconds, (tally.ios() + tally.errors) as f64);
     let chance = if stream.arrivals == crate::load::Arrivals::Poisson { 4.0 * due.sqrt() } else { 0.0 };
@@ -197,7 +222,10 @@ fn foreign_io(
     totals: &Totals,
     observed: &Observed,
 ) -> Option<String> {
-    let (kernel, ours) = observed.compared.filter(|_| totals.span >= LONG_ENOUGH)?;
+    if totals.span < LONG_ENOUGH {
+        return None;
+    }
+    let (kernel, ours) = observed.compared?;
     // The page cache reads ahead and writes back when it likes, and a journal records each durable write.
     let cached = streams.iter().any(|stream| stream.buffered);
     let journalled = facts.is_file
@@ -230,9 +258,11 @@ mod tests {
     /// Ten seconds of 1,000 reads a second at QD 8, on a quiet machine.
     fn codes(settings: &str, change: impl FnOnce(&mut TargetFacts, &mut Tally, &mut Observed)) -> Vec<Code> {
         let (mut facts, mut tally) = (TargetFacts { cores: 8, ..TargetFacts::default() }, Tally::default());
-        (tally.read.latency, tally.read.bytes) = (histogram([8_000_000; 10_000]), 40_960_000);
-        (tally.depth_time, tally.cpu_time, tally.sampled) =
-            (DepthTime::of(Nanos::secs(79)), Nanos::secs(8), 1600);
+        tally.read.latency = histogram([8_000_000; 10_000]);
+        tally.read.bytes = 40_960_000;
+        tally.depth_time = DepthTime::of(Nanos::secs(79));
+        tally.cpu_time = Nanos::secs(8);
+        tally.sampled = 1600;
         let served = Some(kernel(10_000, 40_960_000));
         let mut observed = Observed {
             served,
@@ -280,7 +310,10 @@ mod tests {
     fn near_misses_raise_nothing() {
         assert_eq!(codes("", |_, _, _| ()), []);
         assert_eq!(
-            codes("", |facts, tally, _| (facts.has_holes, tally.blank) = (Some(false), 1600)),
+            codes("", |facts, tally, _| {
+                facts.has_holes = Some(false);
+                tally.blank = 1600;
+            }),
             [],
             "a file of zeros"
         );

@@ -118,15 +118,16 @@ impl Hub {
             .subscribers
             .iter_mut()
             .filter(|subscriber| subscriber.behind && subscriber.queued.load(Ordering::Relaxed) == 0);
-        ready.for_each(|subscriber| subscriber.send_snapshot(timeline));
+        for subscriber in ready {
+            subscriber.send_snapshot(timeline);
+        }
     }
 
     /// Gives each screen a moment to hear how it ended.
     pub fn close(&mut self, timeline: &Timeline) {
-        self.subscribers
-            .iter_mut()
-            .filter(|subscriber| subscriber.behind)
-            .for_each(|subscriber| subscriber.send_snapshot(timeline));
+        for subscriber in self.subscribers.iter_mut().filter(|subscriber| subscriber.behind) {
+            subscriber.send_snapshot(timeline);
+        }
         let written: Vec<_> = self.subscribers.drain(..).map(|subscriber| subscriber.written).collect();
         let deadline = std::time::Instant::now() + Duration::from_secs(2);
         for written in written {

@@ -69,7 +69,7 @@ impl OpenSegment {
 enum ReadBackState {
     NotOwed,
     Owed,
-    Reading(ReadBack, Resume),
+    Reading(Box<ReadBack>, Resume),
 }
 
 /// How long the I/Os in flight are worth waiting for.
@@ -224,7 +224,7 @@ impl Sequencer {
             }
             (Event::ReadBackChosen(chosen), Phase::ChoosingReadBack) => {
                 self.read_back = match chosen {
-                    Some(read_back) => ReadBackState::Reading(*read_back, Resume::default()),
+                    Some(read_back) => ReadBackState::Reading(read_back, Resume::default()),
                     None => ReadBackState::NotOwed,
                 };
                 self.go_on(now, None, out);
@@ -387,7 +387,7 @@ impl Sequencer {
             }
             // Workers keep their own time, so this only starts the wait for them.
             (purpose, _) if purpose != Purpose::WarmUp && segment.has_workers() => {
-                self.phase = Phase::Draining
+                self.phase = Phase::Draining;
             }
             _ => {
                 self.warn_if_purging(out);
@@ -426,7 +426,7 @@ impl Sequencer {
                 out.push(Action::ReadBackDone);
             }
             (Purpose::ReadBack, _, ReadBackState::Reading(_, resume)) if stop == Stop::Changed => {
-                *resume = done
+                *resume = done;
             }
             (Purpose::ReadBack, ..) => self.read_back = ReadBackState::NotOwed,
             (Purpose::Manual, ..) if stop == Stop::Steady => self.set_ending(now, StopReason::Steady),

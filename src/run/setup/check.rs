@@ -115,7 +115,9 @@ pub(super) fn fit(options: &Options, target: &Target, backend: Backend) -> Resul
     }
     .with_context(|| target.info.path.clone())?;
     let steps = || plan.iter().flat_map(Plan::steps).chain(hand);
-    steps().try_for_each(|step| check_engine(&step.streams, target, options.ring))?;
+    for step in steps() {
+        check_engine(&step.streams, target, options.ring)?;
+    }
     steps().max_by_key(|step| buffer_bytes(&step.streams)).map_or(Ok(()), |step| {
         check_memory(&step.streams, if options.in_turn { 1 } else { options.targets.len() })
     })?;

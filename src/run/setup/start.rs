@@ -73,18 +73,29 @@ fn controller_of(target: &Target, known: &mut Controllers) -> Option<SharedContr
 
 impl Prepared {
     fn facts(&self, target: &Target) -> TargetFacts {
-        let warning = |code, message: String| Warning { code, message };
-        let standing = [
-            self.fallback.as_ref().filter(|_| target.model().is_none()).map(|why| {
-                let message = format!("io_uring is not available ({why}), so each I/O in flight takes a thread, which costs more CPU and adds latency; allow io_uring to avoid that.");
-                warning(Code::FallbackEngine, message)
-            }),
-            (self.options.shorten > 1.0).then(|| {
-                let by = show::trimmed(self.options.shorten);
-                warning(Code::Shortened, format!("The plan was shortened {by} times, so the drive may not have settled; run without --shorten for figures to quote."))
-            }),
-            target.model().map(|_| warning(Code::Simulated, "This drive is simulated, so its figures say nothing of any real one; give a device or a file to measure one.".into())),
-        ];
+        let mut standing = Vec::new();
+        if target.model().is_none()
+            && let Some(why) = &self.fallback
+        {
+            let message = format!(
+                "io_uring is not available ({why}), so each I/O in flight takes a thread, which costs more CPU and adds \
+                 latency; allow io_uring to avoid that."
+            );
+            standing.push(Warning { code: Code::FallbackEngine, message });
+        }
+        if self.options.shorten > 1.0 {
+            let message = format!(
+                "The plan was shortened {} times, so the drive may not have settled; run without --shorten for figures to \
+                 quote.",
+                show::trimmed(self.options.shorten)
+            );
+            standing.push(Warning { code: Code::Shortened, message });
+        }
+        if target.model().is_some() {
+            let message = "This drive is simulated, so its figures say nothing of any real one; give a device or a file to \
+                           measure one.";
+            standing.push(Warning { code: Code::Simulated, message: message.into() });
+        }
         // A disk that spins needs its scheduler.
         let in_the_way = |drive: &Block| {
             let name = drive.scheduler().filter(|name| name != "none")?;
@@ -94,11 +105,15 @@ impl Prepared {
         TargetFacts {
             has_holes: target.has_holes(),
             is_file: target.stack.file_system.is_some(),
-            memory_backed: target.stack.file_system.clone().filter(|_| target.stack.is_memory_backed()),
+            memory_backed: if target.stack.is_memory_backed() {
+                target.stack.file_system.clone()
+            } else {
+                None
+            },
             scheduler: target.stack.drives.iter().find_map(in_the_way),
             cores: self.options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32),
             thread_per_io: target.model().is_none() && self.backend == Backend::Blocking,
-            standing: standing.into_iter().flatten().collect(),
+            standing,
         }
     }
 

@@ -50,12 +50,8 @@ pub fn parts(history: &History) -> Table {
     for (number, step) in (1..).zip(history.measured()) {
         let mut rows = Vec::new();
         for (index, tally) in step.totals.streams.iter().enumerate() {
-            let name = step
-                .segment
-                .streams
-                .get(index)
-                .filter(|_| step.segment.streams.len() > 1)
-                .map(|stream| &stream.name);
+            let streams = &step.segment.streams;
+            let name = if streams.len() > 1 { streams.get(index).map(|stream| &stream.name) } else { None };
             for (way, side) in [("reads", &tally.read), ("writes", &tally.write)]
                 .into_iter()
                 .filter(|(_, side)| side.ios() > 0)

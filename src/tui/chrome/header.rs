@@ -58,7 +58,7 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
     };
     let real = info.kind != Kind::Simulated;
     let details = [
-        info.model.clone().filter(|_| !all && real),
+        if real && !all { info.model.clone() } else { None },
         (!all).then_some(size),
         real.then(|| tables::engine(timeline, history)),
     ];
@@ -107,9 +107,10 @@ pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {
         } else {
             format!("{name} ")
         };
-        match dial == chosen && scene.review.is_none() {
-            true => vec![inked(format!("{open}{name}{value}{close}"), Ink::Read).reversed().bold()],
-            false => vec![faint(format!(" {name}")), inked(value, ink).bold(), plain(" ")],
+        if dial == chosen && scene.review.is_none() {
+            vec![inked(format!("{open}{name}{value}{close}"), Ink::Read).reversed().bold()]
+        } else {
+            vec![faint(format!(" {name}")), inked(value, ink).bold(), plain(" ")]
         }
     };
     let which = (status.dials.len() > 1)

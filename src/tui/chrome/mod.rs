@@ -57,9 +57,9 @@ pub fn draw(frame: &mut Frame<'_>, scene: Scene<'_>) {
             (alert, alert_row),
         ];
         for (line, row) in lines.into_iter().chain([(Some(footer(scene, area.width - 1)), key_row)]) {
-            line.into_iter().for_each(|line| {
-                frame.render_widget(line, Rect { x: row.x + 1, width: row.width - 1, ..row })
-            });
+            if let Some(line) = line {
+                frame.render_widget(line, Rect { x: row.x + 1, width: row.width - 1, ..row });
+            }
         }
         views::draw(frame, body, scene);
         scene.review.inspect(|review| review.draw(frame, review_rows, scene));
@@ -76,7 +76,9 @@ pub fn draw(frame: &mut Frame<'_>, scene: Scene<'_>) {
         if scene.ui.help {
             views::help::draw(frame, area, scene);
         }
-        scene.ui.prompt.iter().for_each(|prompt| dialog(frame, area, prompt));
+        if let Some(prompt) = &scene.ui.prompt {
+            dialog(frame, area, prompt);
+        }
     }
     scene.ui.look.apply(frame.buffer_mut());
 }

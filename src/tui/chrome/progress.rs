@@ -28,7 +28,8 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
     let by_time = goal.duration.map(|time| {
         ((now - step.segment.start).as_secs() / time.as_secs(), time - (now - step.segment.start))
     });
-    let by_bytes = goal.bytes.filter(|_| speed > 0.0).map(|bytes| {
+    let goal_bytes = if speed > 0.0 { goal.bytes } else { None };
+    let by_bytes = goal_bytes.map(|bytes| {
         (moved as f64 / bytes.0 as f64, Nanos::from_secs(bytes.0.saturating_sub(moved) as f64 / speed))
     });
     let here = by_time.into_iter().chain(by_bytes).min_by_key(|(_, left)| *left);

@@ -33,16 +33,18 @@ fn rehearse(options: Options, mut script: Vec<(Nanos, Command)>) -> (Timeline, V
     let (start, mut entries) = (session.timeline.clone(), Vec::new());
     session.run(&mut |timeline, entry| {
         entries.push(entry.clone());
-        script
-            .extract_if(.., |(at, _)| *at <= timeline.now)
-            .for_each(|(_, command)| assert!(inbox.send(Input::Command(0, command))));
+        for (_, command) in script.extract_if(.., |(at, _)| *at <= timeline.now) {
+            assert!(inbox.send(Input::Command(0, command)));
+        }
     });
     (start, entries)
 }
 
 fn live_at((start, entries): &(Timeline, Vec<Entry>), now: Nanos) -> Timeline {
     let mut timeline = start.clone();
-    entries.iter().filter(|entry| entry.at <= now).for_each(|entry| timeline.apply(entry.clone()));
+    for entry in entries.iter().filter(|entry| entry.at <= now) {
+        timeline.apply(entry.clone());
+    }
     Timeline { now: if now == Nanos::NEVER { timeline.now } else { now }, ..timeline }
 }
 

@@ -48,7 +48,7 @@ fn every_view_has_its_picture_and_no_size_panics() {
             let ui = Ui {
                 zoom,
                 help: zoom == 0,
-                prompt: Some(asking.clone()).filter(|_| zoom == 9),
+                prompt: (zoom == 9).then(|| asking.clone()),
                 ..ui(timeline, view)
             };
             for size in [0, 1, 39, 40, 41, 79, 121, 500]
@@ -125,6 +125,8 @@ fn a_one_second_gap_in_a_day_stays_visible_and_a_range_is_exact() {
     let range = review.playback.range(0, Nanos::secs(1007)..Nanos::secs(31_013)).unwrap();
     assert_eq!((range.span, range.all().ios()), (Nanos::secs(30_006), 30_006 * 20));
     let ui = Ui { role: Role::Replay, zoom: 4, ..ui(&review.playback.timeline, View::Live) };
-    "g]]m]".chars().chain(['.'; 90]).for_each(|key| review.press(KeyCode::Char(key), &ui).unwrap());
+    for key in "g]]m]".chars().chain(['.'; 90]) {
+        review.press(KeyCode::Char(key), &ui).unwrap();
+    }
     snapshots("replay", &review.playback.timeline, &ui, Some(&review));
 }

@@ -28,11 +28,9 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     );
     let fits = grids.iter().map(|(_, grid)| grid.table().width() as u16 + 6).sum::<u16>() <= area.width;
     let places = columns(top, [Fill(1), if fits { Fill(1) } else { Length(0) }]);
-    grids
-        .iter()
-        .zip(places)
-        .filter(|(_, place)| !place.is_empty())
-        .for_each(|((context, grid), place)| heat_grid(frame, place, context, grid));
+    for ((context, grid), place) in grids.iter().zip(places).filter(|(_, place)| !place.is_empty()) {
+        heat_grid(frame, place, context, grid);
+    }
     if !rest.is_empty() {
         curve(frame, rest, scene);
     }
@@ -61,7 +59,9 @@ fn grids(history: &History) -> Vec<(String, Grid)> {
     }
     let window = |rounds: &[&Totals]| {
         let mut merged = Totals::default();
-        rounds.iter().rev().take(WINDOW).for_each(|totals| merged.merge(totals));
+        for totals in rounds.iter().rev().take(WINDOW) {
+            merged.merge(totals);
+        }
         merged
     };
     let cells: Vec<_> = cells.iter().map(|(key, rounds)| (*key, window(rounds))).collect();
@@ -112,12 +112,9 @@ fn heat_grid(frame: &mut Frame<'_>, area: Rect, context: &str, grid: &Grid) {
 fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let curves = Curve::all(scene.history());
     // A load that has only just begun has no curve, and the one before it is still worth seeing.
-    let Some(curve) = curves
-        .iter()
-        .rfind(|curve| curve.steps.len() > 1)
-        .filter(|_| curves.last().is_some_and(|last| last.steps[0].segment.place.is_some()))
-        .or(curves.last())
-    else {
+    let follows_plan = curves.last().is_some_and(|last| last.steps[0].segment.place.is_some());
+    let last_sweep = if follows_plan { curves.iter().rfind(|curve| curve.steps.len() > 1) } else { None };
+    let Some(curve) = last_sweep.or(curves.last()) else {
         let words = if scene.timeline.is_watch() {
             "A curve needs a load to step; `iodyno run` gives one."
         } else {
@@ -161,12 +158,16 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         .skip(1)
         .zip(&curve.steps)
         .filter(|(_, step)| knee.is_some_and(|knee| knee.segment.id == step.segment.id));
-    marked.for_each(|(line, _)| line.style = Ink::Good.style().bold());
+    for (line, _) in marked {
+        line.style = Ink::Good.style().bold();
+    }
     let spare = right.height.saturating_sub(lines.len() as u16 + 2);
     let by_depth =
         (spare >= 10).then(|| curve.by_depth(4)).filter(|chart| chart.series[0].dots().count() > 1);
     let [right, below] = rows(right, [Fill(1), Length(if by_depth.is_some() { spare } else { 0 })]);
-    by_depth.iter().for_each(|chart| Panel::new("IOPS against queue depth").chart(frame, below, chart));
+    if let Some(chart) = &by_depth {
+        Panel::new("IOPS against queue depth").chart(frame, below, chart);
+    }
     lines.drain(1..1 + curve.steps.len().saturating_sub(right.height.saturating_sub(3).into()));
     Panel::new("Points").caption("knee: lowest QD within 95% of the peak").lines(frame, right, lines);
 }

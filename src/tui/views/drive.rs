@@ -129,7 +129,8 @@ fn sensors(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Option<&D
         )
     };
     let panel = Panel::new("Sensors");
-    match source.name().filter(|_| !sensors.is_empty()) {
+    let source_name = if sensors.is_empty() { None } else { source.name() };
+    match source_name {
         Some(name) => panel.above([vec![faint(name)]]).caption("limits: warning/critical").lines(
             frame,
             area,

@@ -12,7 +12,8 @@ use ratatui::layout::Constraint::Fill;
 use ratatui::layout::Rect;
 
 pub fn watts(scene: Scene<'_>) -> Option<f64> {
-    scene.latest(|point| point.power_w).filter(|_| scene.history().sources.power.name().is_some())
+    let is_measured = scene.history().sources.power.name().is_some();
+    if is_measured { scene.latest(|point| point.power_w) } else { None }
 }
 
 fn rated(scene: Scene<'_>) -> Option<(u8, Watts)> {
@@ -27,10 +28,9 @@ pub fn row(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         let [queue_area, sensors, settling] = columns(area, [Fill(1); 3]);
         queue(frame, queue_area, scene);
         let why = sources.temperature.describe();
-        match scene
-            .latest(|point| point.host_cpu_pct)
-            .filter(|_| usize::from(sensors.width) >= why.len() + 25)
-        {
+        let has_room = usize::from(sensors.width) >= why.len() + 25;
+        let host_cpu = if has_room { scene.latest(|point| point.host_cpu_pct) } else { None };
+        match host_cpu {
             Some(pct) => {
                 let panel = Panel::new("Host CPU")
                     .value(format!("{pct:.0}%"), Ink::Depth)

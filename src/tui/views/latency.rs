@@ -74,11 +74,10 @@ fn heat_map(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         series: Vec::new(),
         notes: Vec::new(),
     };
-    let key: Vec<Span<'static>> = match fine {
-        true => {
-            PALETTE.iter().map(|index| Span::styled("█", Style::new().fg(Color::Indexed(*index)))).collect()
-        }
-        false => SHADES.iter().map(|shade| Span::raw(shade.to_string())).collect(),
+    let key: Vec<Span<'static>> = if fine {
+        PALETTE.iter().map(|index| Span::styled("█", Style::new().fg(Color::Indexed(*index)))).collect()
+    } else {
+        SHADES.iter().map(|shade| Span::raw(shade.to_string())).collect()
     };
     let legend = [faint("share of I/Os: 0.001% ")].into_iter().chain(key).chain([faint(" 100%")]).collect();
     Panel::new("Latency over time").below([legend]).chart(frame, area, &axes);
@@ -89,11 +88,9 @@ fn heat_map(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         let mut levels = [0u8; HEAT_BINS];
         // The greatest share of any point in the column, so that a brief tail is not washed out.
         for point in span.points[first..].iter().take_while(|point| point.start.as_secs() < to) {
-            levels
-                .iter_mut()
-                .skip(point.heat.0.into())
-                .zip(&point.heat.1)
-                .for_each(|(level, theirs)| *level = (*level).max(*theirs));
+            for (level, theirs) in levels.iter_mut().skip(point.heat.0.into()).zip(&point.heat.1) {
+                *level = (*level).max(*theirs);
+            }
         }
         let level_of = |half: u16| {
             let [low, high] =

@@ -75,13 +75,14 @@ fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         ("IOPS", show::or_unknown(speed, |(iops, _)| show::count(iops)), flow),
         ("bandwidth", show::or_unknown(speed, |(_, bytes)| show::bandwidth(bytes)), flow),
     ];
-    figures.extend(match scene.timeline.is_watch() {
-        true => vec![("mean latency", latency(|p| p.mean_ns), Ink::Median)],
-        false => vec![
+    figures.extend(if scene.timeline.is_watch() {
+        vec![("mean latency", latency(|p| p.mean_ns), Ink::Median)]
+    } else {
+        vec![
             ("p50", latency(|p| p.p50_ns), Ink::Median),
             ("p99", latency(|p| p.p99_ns), Ink::Tail),
             ("p99.9", latency(|p| p.p99_9_ns), Ink::FarTail),
-        ],
+        ]
     });
     figures.extend(
         scene
@@ -117,11 +118,12 @@ fn latency(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let due = point
         .and_then(|point| point.response_p99_ns)
         .map(|ns| figure("p99 from due", show::latency(ns.into()), Ink::Warn));
-    let panel = match scene.timeline.is_watch() {
-        true => Panel::new("Latency")
+    let panel = if scene.timeline.is_watch() {
+        Panel::new("Latency")
             .above([named("mean", Ink::Median, |p| p.mean_ns)])
-            .caption("the kernel keeps no percentiles"),
-        false => Panel::new("Latency")
+            .caption("the kernel keeps no percentiles")
+    } else {
+        Panel::new("Latency")
             .above(
                 [named("p50", Ink::Median, |p| p.p50_ns), named("p99", Ink::Tail, |p| p.p99_ns)]
                     .into_iter()
@@ -131,12 +133,12 @@ fn latency(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
                 named("p99.9", Ink::FarTail, |p| p.p99_9_ns),
                 named("max", Ink::Faint, |p| p.max_ns),
                 named("p99.99", Ink::Faint, |p| p.p99_99_ns),
-            ]),
+            ])
     };
     if chart.is_empty() {
-        panel.words(frame, area, "Latency appears after the first second of I/O.")
+        panel.words(frame, area, "Latency appears after the first second of I/O.");
     } else {
-        panel.chart(frame, area, &chart)
+        panel.chart(frame, area, &chart);
     }
 }
 
@@ -186,8 +188,8 @@ fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     }));
     let panel = Panel::new("Busiest processes").caption("on any drive");
     if table.rows.is_empty() {
-        panel.words(frame, right, "None is doing I/O, of those that this user may see.")
+        panel.words(frame, right, "None is doing I/O, of those that this user may see.");
     } else {
-        panel.lines(frame, right, table_lines(&table))
+        panel.lines(frame, right, table_lines(&table));
     }
 }

@@ -67,7 +67,9 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         let live = history
             .last_second()
             .map(|(sum, span)| [sum.ios(), sum.bytes].map(|count| count as f64 / span.as_secs()));
-        live.iter().for_each(|[iops, bytes]| total = [total[0] + iops, total[1] + bytes]);
+        if let Some([iops, bytes]) = &live {
+            total = [total[0] + iops, total[1] + bytes];
+        }
         let speed = live
             .or(history.measured().next_back().map(|step| [step.totals.iops(), step.totals.bytes_per_s()]));
         let (latest, (state, ink)) = (|of: Reading| history.latest(since, of), state(history, all));
@@ -91,7 +93,9 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         inks.push(ink);
     }
     let mut sum = vec![String::new(); table.columns.len()];
-    (sum[0], sum[3], sum[4]) = ("total".into(), show::count(total[0]), show::bandwidth(total[1]));
+    sum[0] = "total".into();
+    sum[3] = show::count(total[0]);
+    sum[4] = show::bandwidth(total[1]);
     table.rows.push(sum);
     let wanted = all.len() as u16 + 4;
     let [top, bottom] =
@@ -114,7 +118,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     lines.drain(1..1 + first);
     frame.render_widget(Text::from(lines), room);
     let spare = room.width.saturating_sub(table.width() as u16 + 5);
-    for (row, target) in (1..room.height).zip(first..first + visible).filter(|_| spare >= 10) {
+    let charted = if spare >= 10 { visible } else { 0 };
+    for (row, target) in (1..room.height).zip(first..first + charted) {
         let mut chart =
             Span::recent(scene.timeline, target, scene.ui.window(), usize::from(spare) * 2, 1).iops();
         chart.notes.clear();
@@ -143,11 +148,12 @@ fn overlay(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         ..each.series[1].clone()
     };
     chart.series = charts.iter().map(line).collect();
-    chart.series.iter_mut().take(1).for_each(|series| series.name = "the others".into());
-    chart
-        .series
-        .last_mut()
-        .into_iter()
-        .for_each(|series| (series.name, series.ink) = (scene.history().info.name.clone(), Ink::Read));
+    for series in chart.series.iter_mut().take(1) {
+        series.name = "the others".into();
+    }
+    if let Some(series) = chart.series.last_mut() {
+        series.name.clone_from(&scene.history().info.name);
+        series.ink = Ink::Read;
+    }
     Panel::new("IOPS").legend(&chart).chart(frame, area, &chart);
 }

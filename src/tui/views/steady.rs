@@ -43,9 +43,8 @@ fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, Ink, Strin
                 fills,
                 lately * fills / written(scene, step).0.0.max(1) as f64,
             );
-            let wait = wait
-                .filter(|_| step.stop.is_none())
-                .map(|wait| format!(", {} left", (wait + Nanos::millis(500)).clock()));
+            let wait = if step.stop.is_none() { wait } else { None };
+            let wait = wait.map(|wait| format!(", {} left", (wait + Nanos::millis(500)).clock()));
             ("waiting", Ink::Faint, what + &wait.unwrap_or_default())
         }
         Steadiness::Steady => ("steady", Ink::Good, format!("at {} IOPS", show::count(average))),
@@ -201,18 +200,16 @@ fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHist
     }));
     lines.push(Line::default());
     let room = usize::from(area.height).saturating_sub(lines.len() + 4);
-    lines.extend(
-        table_lines(&last_rounds(judge, room))
-            .into_iter()
-            .filter(|_| room >= WINDOW && judge.rounds.len() > 1),
-    );
+    if room >= WINDOW && judge.rounds.len() > 1 {
+        lines.extend(table_lines(&last_rounds(judge, room)));
+    }
     Panel::new("Verdict").lines(frame, area, lines);
 }
 
 fn last_rounds(judge: &Judge, most: usize) -> Table {
     let (count, mut table) = (judge.rounds.len(), Table::new(["round", "IOPS", "off average"]));
     table.rows.extend((1..).zip(&judge.rounds).skip(count.saturating_sub(most)).map(|(number, iops)| {
-        let window = judge.window().filter(|_| number + WINDOW > count);
+        let window = if number + WINDOW > count { judge.window() } else { None };
         let change = window.map(|window| show::change(window.average, *iops));
         vec![number.to_string(), show::count(*iops), change.unwrap_or_default()]
     }));

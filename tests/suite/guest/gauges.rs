@@ -232,7 +232,8 @@ fn measured_power_is_shown_and_a_power_state_is_put_back() {
     lab.shell(&format!("nvme smart-log {SMALL} -o binary > smart; nvme id-ctrl {SMALL} -o binary > identity; echo 0 > state.txt"));
     let (mut smart, mut identity) = (lab.read("smart"), lab.read("identity"));
     smart[240..244].copy_from_slice(&0x0002_04d2u32.to_le_bytes());
-    (identity[263], identity[2080]) = (1, 200);
+    identity[263] = 1;
+    identity[2080] = 200;
     lab.write("smart", smart);
     lab.write("identity", identity);
     shim(

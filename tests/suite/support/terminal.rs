@@ -31,10 +31,9 @@ impl Terminal {
             ["bash", "-c", &format!("exec iodyno {arguments}")].map(Into::into).into(),
         );
         command.cwd(lab.0.path());
-        lab.environment()
-            .into_iter()
-            .chain([("TERM", "xterm-256color".into())])
-            .for_each(|(name, value)| command.env(name, value));
+        for (name, value) in lab.environment().into_iter().chain([("TERM", "xterm-256color".into())]) {
+            command.env(name, value);
+        }
         command.env_remove("SUDO_UID");
         let terminal = Self {
             child: pair.slave.spawn_command(command).unwrap(),
