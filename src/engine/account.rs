@@ -51,6 +51,7 @@ pub struct Account {
     depth_ns: u64,
     weighed_until: Nanos,
     last_completion: Nanos,
+    late_ios: u64,
 }
 
 impl Account {
@@ -68,6 +69,7 @@ impl Account {
             depth_ns: 0,
             weighed_until: Nanos::ZERO,
             last_completion: Nanos::ZERO,
+            late_ios: 0,
             issuer: Issuer::new(job),
         }
     }
@@ -172,6 +174,7 @@ impl Account {
             meter.latency.record(now - flight.sent);
             if self.issuer.is_paced() {
                 meter.response.record(now - flight.due);
+                self.late_ios += u64::from(self.issuer.is_late(now));
             }
             let look = self.tally.sampled < SAMPLES_PER_TICK || self.issuer.job.stream.verify;
             if P::RETURNS_DATA && look && flight.operation == Operation::Read {
@@ -277,6 +280,8 @@ impl Account {
         Closing {
             end: self.issuer.end(self.last_completion),
             ended_by: self.issuer.ended_by(),
+            issued_until: self.issuer.issued_until().unwrap_or(self.last_completion),
+            late_ios: self.late_ios,
             done_bytes: self.issuer.job.done_bytes,
             passes: self.issuer.passes().cloned(),
             arena: if self.in_flight() == 0 { self.arena.take() } else { None },

@@ -51,6 +51,8 @@ pub struct Issuer {
     until: Nanos,
     /// When issuing ended.
     pub stopped: Option<Nanos>,
+    /// When it had issued all of its amount.
+    spent_at: Option<Nanos>,
     overran: bool,
     /// I/Os left before the next pause for thought.
     burst: u64,
@@ -84,6 +86,7 @@ impl Issuer {
             start: Nanos::ZERO,
             until: Nanos::NEVER,
             stopped: None,
+            spent_at: None,
             overran: false,
             // Single I/Os each follow a pause, the first too, so that all of them find the drive idle.
             burst: match (stream.think, stream.think_every) {
@@ -140,6 +143,17 @@ impl Issuer {
         }
     }
 
+    /// `None` while it still issues.
+    pub fn issued_until(&self) -> Option<Nanos> {
+        Some(self.stopped?.max(self.spent_at.unwrap_or_default()))
+    }
+
+    /// Whether an I/O that completes now was left over from a rate that the drive did not keep up with.
+    #[inline]
+    pub fn is_late(&self, now: Nanos) -> bool {
+        self.issued_until().is_some_and(|until| now > until + self.grace(until))
+    }
+
     /// For a job that has stopped.
     pub fn ended_by(&self) -> EndedBy {
         if self.is_spent() {
@@ -188,6 +202,9 @@ impl Issuer {
         let flushing = self.flushes_due > 0 || (in_flight > 0 && self.job.stream.flush.is_some());
         if self.is_spent() && !flushing && due <= now {
             self.stopped.get_or_insert(due);
+        }
+        if self.is_spent() {
+            self.spent_at.get_or_insert(now);
         }
     }
 

@@ -61,7 +61,9 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                     let done = (done_bytes as f64 / stream.mean_block_bytes()).round() as u64;
                     Quota { ios: share(ios, rank, count).saturating_sub(done), ..unlimited }
                 }
-                (Some(Amount::Passes(passes)), _) if stream.partitioned() => {
+                (Some(Amount::Passes(passes)), _)
+                    if stream.partitioned() || stream.overlap || stream.stride.is_some() =>
+                {
                     Quota { bytes: slice.len.saturating_mul(passes.into()), ..unlimited }
                 }
                 (Some(Amount::Fills(fills)), _) => {

@@ -126,6 +126,10 @@ pub enum EndedBy {
 pub struct Closing {
     pub end: Nanos,
     pub ended_by: EndedBy,
+    /// With a rate, when its last I/O was due or was issued, whichever is later.
+    pub issued_until: Nanos,
+    /// With a rate, the I/Os that completed too long after that to have kept to it.
+    pub late_ios: u64,
     pub done_bytes: u64,
     pub passes: Option<Passes>,
     /// Goes back to be reused, since unmapping is too slow for a worker.

@@ -1,7 +1,7 @@
 //! Where each I/O goes, and how large it is. Memory does not depend on the size of the drive.
 
 use super::shuffle::Shuffle;
-use crate::load::{Amount, Pattern, Region, Stream};
+use crate::load::{Pattern, Region, Stream};
 use crate::units::Percent;
 use rand_xoshiro::{Xoshiro256PlusPlus, rand_core::Rng};
 use serde::{Deserialize, Serialize};
@@ -56,7 +56,7 @@ pub struct BlockOrder {
 impl BlockOrder {
     pub fn new(stream: &Stream, slice: Region, seed: u64) -> Self {
         let block = stream.block.0;
-        let blocks = if covers(stream) { slice.len.div_ceil(block) } else { slice.len / block };
+        let blocks = if stream.counts_passes() { slice.len.div_ceil(block) } else { slice.len / block };
         Self {
             slice,
             block,
@@ -96,10 +96,6 @@ impl BlockOrder {
         let pass = self.slice.len.min(self.blocks * self.block);
         bytes / pass * self.blocks + (bytes % pass).div_ceil(self.block)
     }
-}
-
-fn covers(stream: &Stream) -> bool {
-    matches!(stream.amount, Some(Amount::Passes(_)))
 }
 
 enum Walk {
@@ -154,9 +150,9 @@ impl Offsets {
                 let order = BlockOrder::new(stream, slice, seed);
                 let lap = if stream.sizes.is_empty() { order.bytes_in(order.blocks) } else { slice.len };
                 let cursors = [(done_bytes % lap.max(1)).next_multiple_of(align); 2];
-                Walk::Sequential { cursors, jump_odds: odds(stream.jumps), covers: covers(stream) }
+                Walk::Sequential { cursors, jump_odds: odds(stream.jumps), covers: stream.counts_passes() }
             }
-            Pattern::Random if stream.once => {
+            Pattern::Random if stream.visits_once() => {
                 let order = BlockOrder::new(stream, slice, seed);
                 Walk::Once { order, count: order.steps_in(done_bytes) }
             }

@@ -1,7 +1,7 @@
 //! The limits on a load, checked before any of it is issued.
 
-use super::{Geometry, Stream};
-use crate::units::{Bytes, show};
+use super::{Geometry, Pattern, Stream};
+use crate::units::{Bytes, Percent, show};
 use anyhow::{Context, Result, ensure};
 
 pub const QD_PER_THREAD_LIMIT: u32 = 4096;
@@ -90,13 +90,24 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         stream.block,
         if parts > 1 { format!(" for each of {parts} threads") } else { String::new() }
     );
-    let regular = stream.sizes.is_empty() && stream.zones.is_empty() && stream.jumps.0 == 0.0;
-    let regular = regular && (stream.stride.is_none() || !stream.verify);
-    let regular = regular && stream.align.is_none_or(|align| align == stream.block);
+    let regular = stream.has_regular_blocks() && (stream.stride.is_none() || !stream.verify);
     ensure!(
         regular || !(stream.once || (stream.verify && stream.writes())),
         "visiting each block once, as verified writes do, needs one block size at its own alignment, with no \
          zones, jumps or stride"
+    );
+    let align = stream.align.unwrap_or(stream.smallest_block()).0;
+    let leaves_no_gap = stream
+        .sizes
+        .iter()
+        .map(|size| size.block)
+        .chain([stream.block])
+        .all(|size| size.0.is_multiple_of(align));
+    let is_unbroken = stream.pattern == Pattern::Sequential && stream.jumps == Percent::NONE && leaves_no_gap;
+    ensure!(
+        !stream.verify || !stream.counts_passes() || stream.has_regular_blocks() || is_unbroken,
+        "a verifying pass must visit every byte, and with these sizes, zones, jumps or alignment it would not; use one \
+         block size, or end the step by bytes or time"
     );
     Ok(())
 }
@@ -119,6 +130,7 @@ mod tests {
             ("threads 300", "limit of 256"),
             ("qd 4096, bs 4M", "limit of 4 GiB"),
             ("rate 5G", "outside"),
+            ("verify on, passes 1, zones 90/10:10/90", "must visit every byte"),
             ("size 4k, bs 8k", "does not hold a block"),
             ("offset 50%, size 60%", "runs past the end"),
         ];

@@ -183,9 +183,24 @@ impl Stream {
         self.rate.map(|rate| rate.iops(self.mean_block_bytes()))
     }
 
+    /// Whether all its I/Os are one size, at their own alignment, anywhere in the region.
+    pub fn has_regular_blocks(&self) -> bool {
+        let is_aligned = self.align.is_none_or(|align| align == self.block);
+        is_aligned && self.sizes.is_empty() && self.zones.is_empty() && self.jumps == Percent::NONE
+    }
+
+    pub fn counts_passes(&self) -> bool {
+        matches!(self.amount, Some(Amount::Passes(_)))
+    }
+
+    /// Whether its random offsets visit each block once in each pass. Drawn freely, they would miss a third.
+    pub fn visits_once(&self) -> bool {
+        self.once || (self.counts_passes() && self.has_regular_blocks())
+    }
+
     /// Whether each thread keeps to a part of the region that is its own.
     pub fn partitioned(&self) -> bool {
-        let ordered = self.pattern == Pattern::Sequential || self.once;
+        let ordered = self.pattern == Pattern::Sequential || self.visits_once();
         self.stride.is_none() && ((ordered && !self.overlap) || (self.verify && self.writes()))
     }
 
@@ -196,7 +211,14 @@ impl Stream {
             Amount::Bytes(bytes) => bytes.0,
             Amount::Ios(ios) => (ios as f64 * self.mean_block_bytes()) as u64,
             Amount::Fills(fills) => (fills * region as f64) as u64,
-            Amount::Passes(passes) => region.saturating_mul(passes.into()),
+            Amount::Passes(passes) => {
+                let walkers = if self.stride.is_some() || (self.overlap && !self.partitioned()) {
+                    self.threads
+                } else {
+                    1
+                };
+                region.saturating_mul(passes.into()).saturating_mul(walkers.into())
+            }
         }))
     }
 

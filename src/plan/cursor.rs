@@ -230,17 +230,19 @@ impl PlanCursor {
         }
         let Some(block) = self.plan.blocks.get(self.index) else { return };
         let progress = &mut self.progress;
+        // Only the drive's own shortfall is a reason not to try higher rates.
+        let tells_of_drive = !stop.is_cut_short() && !result.is_spoiled_by_host();
         if result.shortfall().is_none() {
             progress.missed_in_a_row = 0;
-        } else if !stop.is_cut_short() {
+        } else if tells_of_drive {
             progress.missed_in_a_row += 1;
         }
         if stop.is_cut_short() {
             progress.spoiled_round = Some(progress.done / block.steps.len() + 1);
         }
-        let outrun = block
-            .stop_after_missed
-            .is_some_and(|limit| progress.missed_in_a_row >= limit || stop == Stop::Backlog);
+        let outrun = block.stop_after_missed.is_some_and(|limit| {
+            progress.missed_in_a_row >= limit || (stop == Stop::Backlog && tells_of_drive)
+        });
         if let Flow::Search(search) = &block.flow {
             let value = search.next(&progress.trials).unwrap_or_default();
             let trial = Trial { value, evidence: weigh_trial(block, &result) };

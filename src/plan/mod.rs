@@ -13,7 +13,7 @@ mod toml;
 
 pub use bind::Fit;
 pub use cursor::{Assignment, PlanCursor};
-pub use findings::{DriveRecord, Integrity, SegmentResult, integrity, steadiness};
+pub use findings::{DriveRecord, Integrity, SegmentResult, StreamRun, integrity, steadiness};
 
 use crate::load::{self, Stream};
 use crate::record::{Action, Finding};

@@ -3,6 +3,7 @@
 use super::Outbox;
 use super::settling::Settling;
 use crate::engine::{Closing, EndedBy, Report};
+use crate::plan::StreamRun;
 use crate::record::{Interval, Record, Segment, TICK};
 use crate::stats::{Gauge, Gauges, Periods, Totals};
 use crate::units::Nanos;
@@ -97,16 +98,19 @@ impl SegmentStats {
         closings.iter().map(|closing| closing.ended_by).max().unwrap_or(EndedBy::Request)
     }
 
-    /// How long each stream ran, for a segment that is closed.
-    pub fn stream_times(&self) -> Vec<Nanos> {
-        let mut times = vec![Nanos::ZERO; self.segment.streams.len()];
+    /// For a segment that is closed.
+    pub fn stream_runs(&self) -> Vec<StreamRun> {
+        let mut runs = vec![StreamRun::default(); self.segment.streams.len()];
+        let since_start = |instant: Nanos| (instant - self.segment.start).min(self.totals.span);
         for worker in &self.workers {
-            let end = worker.closing.as_ref().map_or(Nanos::NEVER, |closing| closing.end);
-            if let Some(time) = times.get_mut(worker.stream) {
-                *time = (end - self.segment.start).min(self.totals.span).max(*time);
-            }
+            let Some(run) = runs.get_mut(worker.stream) else { continue };
+            let closing = worker.closing.as_ref();
+            run.time = run.time.max(since_start(closing.map_or(Nanos::NEVER, |closing| closing.end)));
+            run.issuing =
+                run.issuing.max(since_start(closing.map_or(Nanos::NEVER, |closing| closing.issued_until)));
+            run.late_ios += closing.map_or(0, |closing| closing.late_ios);
         }
-        times
+        runs
     }
 
     /// Its end, once all of its I/Os are in.

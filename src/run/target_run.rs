@@ -279,7 +279,7 @@ impl TargetRun {
                 Action::StopLoad => self.stop_load(),
                 Action::ReadBackDone => self.verifier.read_back_done(),
                 Action::FinishStep { step, stop, leave_sweep } => {
-                    self.verifier.step_ended(&step, stop.is_cut_short());
+                    self.verifier.step_ended(&step, stop.is_cut_short() || stop == Stop::Backlog);
                     if let Some(cursor) = &mut self.cursor {
                         cursor.finish_step(stop, leave_sweep);
                     }
@@ -428,6 +428,7 @@ impl TargetRun {
     fn conclude(&mut self, reason: &StopReason) {
         self.closing_since = self.now();
         self.engine.shut_down();
+        self.target.close();
         self.aggregator.finish(&mut self.out);
         if !self.has_plan() {
             let manual = self.sequencer.manual();
@@ -597,7 +598,7 @@ impl TargetRun {
         for news in std::mem::take(&mut self.settings.news) {
             match news {
                 SettingNews::Finding(message) => {
-                    self.emit(Record::Finding(Box::new(Finding::new("write_cache", message))))
+                    self.emit(Record::Finding(Box::new(Finding::new("write_cache", message))));
                 }
                 SettingNews::Event(kind, message) => self.note(kind, message),
                 SettingNews::Departure(code, message) => self.depart(code, message),
@@ -671,12 +672,12 @@ impl TargetRun {
         let ended_by = stats.ended_by();
         let stop = self.sequencer.stop_of(&open, now, ended_by);
         let warnings = self.checks.segment_ended(&stats, &self.sensors.vitals);
-        self.verifier.segment_ended(&open.step, &stats);
+        self.verifier.segment_ended(&open.step, &stats, &self.target.geometry());
         match (open.purpose, &mut self.cursor, &mut self.steady_goal) {
             (Purpose::Step, Some(cursor), _) => cursor.add_segment(SegmentResult {
                 totals: stats.totals.clone(),
                 periods: std::mem::take(&mut stats.periods),
-                stream_times: stats.stream_times(),
+                streams: stats.stream_runs(),
                 host_stopped: stats.host_stopped,
                 warnings: warnings.iter().map(|warning| warning.code).collect(),
                 judge: stats.settling.as_ref().map(|settling| settling.judge.clone()),

@@ -25,11 +25,19 @@ pub struct Verifier {
     written: WrittenRanges,
     /// Each with the stream that wrote it.
     owed: VecDeque<ReadBack>,
+    /// Where verified writes went, and no verifying load has read since.
+    unread: Vec<Region>,
     found: Integrity,
     /// Of the unstamped bytes, those that a load read for no other purpose than to check them.
     unchecked_bytes: u64,
     unstated: Unstated,
     has_stated: bool,
+}
+
+/// One region, or with a stride one for each thread.
+fn regions_of(stream: &Stream, geometry: &Geometry) -> Vec<Region> {
+    let count = if stream.stride.is_some() { stream.threads } else { 1 };
+    (0..count).map(|thread| stream.region_of_thread(geometry, thread).unwrap_or(geometry.region)).collect()
 }
 
 impl Verifier {
@@ -41,6 +49,7 @@ impl Verifier {
         Self {
             written,
             owed: VecDeque::new(),
+            unread: Vec::new(),
             found: Integrity::default(),
             unchecked_bytes: 0,
             unstated: Unstated::Nothing,
@@ -76,8 +85,7 @@ impl Verifier {
             let blocks = stream.sizes.iter().map(|size| size.block);
             let mut sizes = blocks.chain([stream.block]).chain(stream.align);
             let whole_sectors = sizes.all(|size| size.0.is_multiple_of(stamp::UNIT as u64));
-            for thread in 0..if stream.stride.is_some() { stream.threads } else { 1 } {
-                let region = stream.region_of_thread(geometry, thread).unwrap_or(geometry.region);
+            for region in regions_of(stream, geometry) {
                 self.written.add_unstamped(region, whole_sectors);
             }
         }
@@ -97,7 +105,7 @@ impl Verifier {
         }
     }
 
-    pub fn segment_ended(&mut self, step: &Step, stats: &SegmentStats) {
+    pub fn segment_ended(&mut self, step: &Step, stats: &SegmentStats, geometry: &Geometry) {
         let Some(stream) = step.streams.iter().find(|stream| stream.verify) else { return };
         let mut blocks = Vec::new();
         for closing in stats.closings().unwrap_or_default() {
@@ -107,10 +115,14 @@ impl Verifier {
             }
         }
         let has_written = blocks.iter().any(|each| each.count > 0);
-        if stats.totals.sum(|tally| tally.verified_bytes) > 0 {
-            self.found.has_unread_writes = false;
-        } else if has_written {
-            self.found.has_unread_writes = true;
+        for (stream, tally) in step.streams.iter().zip(&stats.totals.streams) {
+            for region in regions_of(stream, geometry) {
+                if tally.verified_bytes > 0 {
+                    self.unread.retain(|unread| !unread.overlaps(region));
+                } else if has_written && !self.unread.contains(&region) {
+                    self.unread.push(region);
+                }
+            }
         }
         if has_written && step.read_back {
             self.owe(stream, blocks);
@@ -164,8 +176,9 @@ impl Verifier {
 
     /// A step, or a load that was steered by hand, will not be run or read back any further.
     pub fn step_ended(&mut self, step: &Step, cut_short: bool) {
+        // A step may have had no segment at all.
+        self.note_asked(step);
         if cut_short && step.verifies() {
-            self.note_asked(step);
             self.add_gap(format!("\"{}\" was cut short", step.label()));
         }
         if !self.owed.is_empty() {
@@ -181,7 +194,7 @@ impl Verifier {
     }
 
     pub fn integrity(&self) -> Integrity {
-        let mut found = self.found.clone();
+        let mut found = Integrity { has_unread_writes: !self.unread.is_empty(), ..self.found.clone() };
         if self.unchecked_bytes > 0 && found.verified_bytes > 0 {
             found.gaps.push(format!("{} that was to be checked had no stamp", Bytes(self.unchecked_bytes)));
         }

@@ -14,6 +14,6 @@ pub use gauge::{Gauge, Gauges};
 pub use histogram::{Histogram, Recorder};
 pub use knee::{KNEE_SHARE, Knee};
 pub use metric::Metric;
-pub use periods::Periods;
+pub use periods::{Period, Periods};
 pub use tally::{DepthTime, Side, Tally};
 pub use totals::Totals;

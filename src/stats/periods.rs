@@ -3,14 +3,21 @@
 use super::Totals;
 use crate::units::Nanos;
 
+#[derive(Clone, Debug, Default)]
+pub struct Period {
+    pub totals: Totals,
+    /// The streams that came to their own end before it did.
+    pub ended_streams: Vec<usize>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Periods {
     pub length: Nanos,
     /// Once it is closed, the whole periods only.
-    pub whole: Vec<Totals>,
+    pub whole: Vec<Period>,
     /// What came after the last whole period, such as the I/Os in flight at the end, together with that period.
     /// Alone it could be too short to judge.
-    pub endings: Vec<Totals>,
+    pub endings: Vec<Period>,
     /// All that comes later than this many periods is counted as one.
     limit: usize,
 }
@@ -27,36 +34,39 @@ impl Periods {
         if self.whole.len() <= index {
             // Periods come in order, so the last is now as good as final.
             if let Some(last) = self.whole.last_mut() {
-                last.compact();
+                last.totals.compact();
             }
-            self.whole.resize_with(index + 1, Totals::default);
+            self.whole.resize_with(index + 1, Period::default);
         }
-        &mut self.whole[index]
+        &mut self.whole[index].totals
     }
 
     /// Adds another segment of the same step.
     pub fn merge(&mut self, other: &Self) {
-        self.whole.resize_with(self.whole.len().max(other.whole.len()), Totals::default);
+        self.whole.resize_with(self.whole.len().max(other.whole.len()), Period::default);
         for (period, more) in self.whole.iter_mut().zip(&other.whole) {
-            period.merge(more);
+            period.totals.merge(&more.totals);
         }
     }
 
-    /// For a step that lasted `span`, and was to last `duration`.
-    pub fn close(&mut self, span: Nanos, duration: Nanos) {
+    /// For a step that lasted `span`, and was to last `duration`. `stream_ends` are each stream's own.
+    pub fn close(&mut self, span: Nanos, duration: Nanos, stream_ends: &[Nanos]) {
+        let ended_before =
+            |end: Nanos| (0..stream_ends.len()).filter(|index| stream_ends[*index] < end).collect();
         let count = (span.min(duration).0 / self.length.0) as usize;
-        self.whole.resize_with(self.whole.len().max(count), Totals::default);
+        self.whole.resize_with(self.whole.len().max(count), Period::default);
         let later = self.whole.split_off(count);
-        for period in &mut self.whole {
-            period.span = self.length;
-            period.compact();
+        for (number, period) in (1..).zip(&mut self.whole) {
+            period.totals.span = self.length;
+            period.totals.compact();
+            period.ended_streams = ended_before(Nanos(self.length.0 * number));
         }
-        let Some(mut ending) = self.whole.last().cloned() else { return };
+        let Some(mut totals) = self.whole.last().map(|last| last.totals.clone()) else { return };
         for part in &later {
-            ending.merge(part);
+            totals.merge(&part.totals);
         }
-        ending.span = span - Nanos(self.length.0 * (count as u64 - 1));
-        self.endings.push(ending);
+        totals.span = span - Nanos(self.length.0 * (count as u64 - 1));
+        self.endings.push(Period { totals, ended_streams: ended_before(span) });
     }
 
     /// Adds a later round of the same step. Both are closed.

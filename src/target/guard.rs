@@ -147,6 +147,14 @@ impl Target {
         }
     }
 
+    /// The run will write no more.
+    pub fn close(&mut self) {
+        self.end_writing();
+        if let Some(ownership) = &mut self.ownership {
+            ownership.close();
+        }
+    }
+
     fn create(&mut self) -> Result<File> {
         let is_scratch = matches!(self.body, Body::File(Origin::Scratch));
         let file = if is_scratch {

@@ -5,6 +5,7 @@
 //! wrote, since nothing says who has written to it since.
 
 use super::Origin;
+use crate::sys::usage;
 use rustix::fs::{XattrFlags, fgetxattr, fsetxattr, inotify};
 use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -37,6 +38,7 @@ pub(super) struct Ownership {
     left_as: Option<String>,
     /// `None` where the kernel has no watch to spare.
     closed_writers: Option<OwnedFd>,
+    has_written: bool,
     lost: bool,
 }
 
@@ -51,6 +53,7 @@ impl Ownership {
             closed_writers: watch().ok(),
             left_as: version(file),
             file: file.try_clone()?,
+            has_written: false,
             lost: false,
         })
     }
@@ -64,9 +67,18 @@ impl Ownership {
         !self.lost
     }
 
+    /// At the end of the run, takes the mark off if a writer is still there that may have written under cover of ours.
+    pub fn close(&mut self) {
+        if self.has_written && (!self.holds() || usage::has_other_writer(&self.file)) {
+            self.lost = true;
+            let _ = fsetxattr(&self.file, NAME, b"changed", XattrFlags::REPLACE);
+        }
+    }
+
     pub fn writing_begins(&mut self) {
         self.holds();
         self.left_as = None;
+        self.has_written = true;
     }
 
     /// Marks the file, if every change so far was the run's own. Where the file system has no extended attributes,

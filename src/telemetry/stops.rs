@@ -7,11 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-const BEAT: Duration = Duration::from_millis(50);
+const BEAT: Duration = Duration::from_millis(10);
 /// A gap between beats this long is a stop, whatever its cause: a debugger, a frozen cgroup, a paused machine.
 const SURE_STOP: Nanos = Nanos::SECOND;
 /// A gap this long is one if SIGCONT came with it.
-const SIGNALLED_STOP: Nanos = Nanos::millis(100);
+const SIGNALLED_STOP: Nanos = Nanos::millis(20);
+/// How long after the gap its handler may run.
+const SIGNAL_DELAY: Nanos = Nanos::millis(100);
 
 struct Beats {
     epoch: Instant,
@@ -34,7 +36,7 @@ impl Beats {
         }
         if self.continued.swap(false, Ordering::Relaxed)
             && let Some(gap) = self.suspect.take()
-            && now < gap.end + SIGNALLED_STOP
+            && now < gap.end + SIGNAL_DELAY
         {
             self.stops.push(gap);
         }

@@ -99,6 +99,18 @@ fn its_own_file_is_lost_if_another_program_changes_it_during_a_run() {
 }
 
 #[test]
+fn its_own_file_is_lost_to_a_writer_that_keeps_it_open_to_the_end() {
+    let lab = Lab::new();
+    lab.run(&format!("own --size 4M {BRIEF}"));
+    let mut writer = std::fs::File::options().write(true).open(lab.path("own")).unwrap();
+    let child = lab.start("run own --read 0 --rate 20 --offset 2M --duration 1h");
+    std::io::Write::write_all(&mut writer, b"precious").unwrap();
+    signal(child.id(), Signal::INT);
+    finish(child).exits(130);
+    lab.refused("run own --read 0", "copied or changed");
+}
+
+#[test]
 fn a_dial_and_a_resume_ask_before_they_write_to_a_file_that_has_changed() {
     for (read, keys) in [(100, " :read 0\r"), (0, " ")] {
         let lab = Lab::new();

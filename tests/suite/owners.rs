@@ -67,6 +67,21 @@ fn time_in_which_it_was_stopped_is_the_hosts_and_judges_nothing() {
 }
 
 #[test]
+fn a_brief_stop_is_named_too_and_a_table_that_rests_on_it_is_invalid() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "[[step]]\nrate = 100\nduration = 4\nfinding = { kind = 'table' }");
+    let child = lab.start("run sim:null --plan plan.toml");
+    signal(child.id(), Signal::STOP);
+    std::thread::sleep(std::time::Duration::from_millis(60));
+    signal(child.id(), Signal::CONT);
+    let summary = finish(child).exits(0).json();
+    assert!(
+        finding(&summary, "table")["valid"] == false
+            && warnings(&segments(&summary)[0]).contains(&"host_busy")
+    );
+}
+
+#[test]
 fn q_and_stop_give_up_on_a_frozen_run_which_stops_once_it_thaws() {
     let lab = Lab::new();
     let mut terminal = Terminal::open(&lab, "run sim:null --rate 100 --duration 1h --record s.iodyno");

@@ -157,3 +157,60 @@ fn what_is_cut_short_or_left_out_is_not_judged() {
     }
     assert!(verdict(&run("--duration 1", "[[step]]\nduration = 2".into()).exits(0).json()).is_null());
 }
+
+#[test]
+fn a_verifying_pass_finds_one_bad_sector_in_whatever_order_it_reads() {
+    let lab = Lab::new();
+    lab.run_plan("data --size 4M", "[[step]]\naction = 'fill'\nverify = true").exits(0);
+    put(&lab, "data", (3 << 20) + (900 << 10) + 100, b"damage");
+    let threads = "pattern = 'sequential'\nthreads = 4\nqd = 4";
+    for keys in [
+        "qd = 8".into(),
+        format!("{threads}\noverlap = true"),
+        format!("{threads}\nsize = '1M'\nstride = '1M'"),
+    ] {
+        for seed in 0..4 {
+            let plan = format!("[[step]]\nverify = true\npasses = 1\n{keys}");
+            assert_eq!(
+                verdict(&lab.run_plan(&format!("data --seed {seed}"), &plan).exits(1).json()),
+                "fail",
+                "{keys}"
+            );
+        }
+    }
+}
+
+#[test]
+fn integrity_is_not_judged_on_a_fill_that_fell_behind_or_a_region_that_was_never_read() {
+    let fill = "[[step]]\naction = 'fill'\nverify = true\n";
+    let finding = "finding = { kind = 'integrity' }";
+    for plan in [
+        format!("{fill}rate = '10GB/s'\nmax_backlog = '10ms'\nread_back = true\n{finding}"),
+        format!(
+            "{fill}size = '8M'\n{fill}offset = '8M'\n[[step]]\noffset = '8M'\nverify = true\npasses = 1\n{finding}"
+        ),
+    ] {
+        assert_eq!(verdict(&Lab::new().run_plan("sim:ssd --size 256M", &plan).exits(1).json()), "not_judged");
+    }
+}
+
+#[test]
+fn repeats_and_a_deep_queue_do_not_hide_a_missed_rate() {
+    let plan = "[[step]]\naction = 'fill'\n[[step]]\nbs = '8M'\nqd = 64\nrate = 600\nduration = '200ms'\nrepeat = 5\nfinding = { kind = 'limits', at_most = { max = '10s' } }";
+    assert_eq!(verdict(&Lab::new().run_plan("sim:ssd --size 256M", plan).exits(1).json()), "fail");
+}
+
+#[test]
+fn a_stream_that_ends_early_and_a_closing_flush_do_not_miss_a_rate() {
+    let lab = Lab::new();
+    for every in ["", ", every = '1s'"] {
+        let limits =
+            format!("finding = {{ kind = 'limits', stream = 'brief', at_least = {{ iops = 990 }}{every} }}");
+        let plan = format!(
+            "[[step]]\nread = 0\nrate = 1000\nduration = 6\n{limits}\n[[step.stream]]\nname = 'brief'\nduration = 2.5\n[[step.stream]]"
+        );
+        assert_eq!(verdict(&lab.run_plan("sim:ssd", &plan).exits(0).json()), "pass");
+    }
+    let plan = "[[step]]\nread = 0\nbs = '1M'\nrate = 150\nduration = '20ms'\nend_fsync = true\nfinding = { kind = 'limits', at_most = { p50 = '1s' } }";
+    assert_eq!(verdict(&lab.run_plan("sim:ssd", plan).exits(0).json()), "pass");
+}

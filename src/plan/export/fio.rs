@@ -82,7 +82,7 @@ impl Export {
             .map(|z| format!(":{}/{}", whole("a zone's share", z.ios.0), whole("a zone", z.space.0)))
             .collect();
         options.extend((!zones.is_empty()).then(|| ("random_distribution", format!("zoned{zones}"))));
-        options.extend((random && !stream.once).then(|| ("norandommap", "1".into())));
+        options.extend((random && !stream.visits_once()).then(|| ("norandommap", "1".into())));
         options.push(("direct", u8::from(!stream.buffered).to_string()));
         options.push(("numjobs", threads.to_string()));
         options.push(("iodepth", whole("the depth of each thread", f64::from(stream.depth()) / clones)));

@@ -4,12 +4,9 @@ use super::StepResult;
 use crate::load::{Geometry, Stream};
 use crate::plan::Step;
 use crate::record::{Code, Evidence, Finding, Stop, Table, Verdict};
-use crate::stats::{Metric, Totals};
+use crate::stats::{Metric, Period, Totals};
 use crate::units::{Nanos, Percent, show};
 use anyhow::{Result, ensure};
-
-/// The share of a step for which iodyno may have been stopped, where every limit was met all the same.
-const STOP_TOLERATED: f64 = 0.01;
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -31,9 +28,11 @@ struct Check {
 }
 
 /// A part of a step over which the limits must hold.
-struct Stretch<'a> {
+struct Stretch {
     name: String,
-    totals: &'a Totals,
+    /// Of the stream that is judged, or of all.
+    totals: Totals,
+    missed_rate: Option<String>,
     kind: StretchKind,
 }
 
@@ -41,7 +40,7 @@ struct Stretch<'a> {
 enum StretchKind {
     Step,
     Period,
-    /// The last period, with all that came after it.
+    /// What the whole periods leave out, together with enough before it to judge.
     Ending,
 }
 
@@ -96,34 +95,48 @@ impl Limits {
         Ok(())
     }
 
-    fn stretches<'a>(&self, point: &'a StepResult) -> Vec<Stretch<'a>> {
-        let series = point.periods.iter().find(|series| Some(series.length) == self.every);
-        let Some(series) = series.filter(|series| !series.whole.is_empty()) else {
-            return vec![Stretch { name: point.name(), totals: &point.totals, kind: StretchKind::Step }];
+    /// `stream` is the one that is judged, if it is not all of them.
+    fn stretches(&self, point: &StepResult, stream: Option<usize>) -> Vec<Stretch> {
+        let whole_step = |kind| {
+            let totals = stream.map_or_else(|| point.totals.clone(), |index| point.totals_of(index));
+            Stretch { name: point.name(), totals, missed_rate: None, kind }
         };
+        let Some(series) = point.periods.iter().find(|series| Some(series.length) == self.every) else {
+            return vec![whole_step(StretchKind::Step)];
+        };
+        let ran_through = |period: &Period| stream.is_none_or(|index| !period.ended_streams.contains(&index));
+        let totals_in =
+            |period: &Period| stream.map_or_else(|| period.totals.clone(), |index| period.totals.only(index));
         let unit = if series.length == Nanos::secs(3600) { "hour" } else { "period" };
         let mut stretches = Vec::new();
-        for (number, totals) in (1..).zip(&series.whole) {
-            stretches.push(Stretch { name: format!("{unit} {number}"), totals, kind: StretchKind::Period });
+        for (number, period) in (1..).zip(&series.whole) {
+            if ran_through(period) {
+                let missed_rate = point.missed_rate_in(period);
+                let name = format!("{unit} {number}");
+                stretches.push(Stretch {
+                    name,
+                    totals: totals_in(period),
+                    missed_rate,
+                    kind: StretchKind::Period,
+                });
+            }
         }
-        for totals in &series.endings {
-            let name = format!("the last {unit}, to the end of the step");
-            stretches.push(Stretch { name, totals, kind: StretchKind::Ending });
+        if stretches.is_empty() {
+            return vec![whole_step(StretchKind::Step)];
+        }
+        for ending in &series.endings {
+            stretches.push(if ran_through(ending) {
+                let name = format!("the last {unit}, to the end of the step");
+                Stretch { name, totals: totals_in(ending), missed_rate: None, kind: StretchKind::Ending }
+            } else {
+                whole_step(StretchKind::Ending)
+            });
         }
         stretches
     }
 
-    /// Checks a stretch, of one stream if that is given.
-    fn weigh_stretch(
-        &self,
-        point: &StepResult,
-        stream: Option<usize>,
-        stretch: &Stretch<'_>,
-    ) -> (Vec<Check>, Evidence) {
-        let checks = match stream {
-            Some(index) => self.checks(&stretch.totals.only(index)),
-            None => self.checks(stretch.totals),
-        };
+    fn weigh_stretch(&self, point: &StepResult, stretch: &Stretch) -> (Vec<Check>, Evidence) {
+        let checks = self.checks(&stretch.totals);
         let mut evidence = Evidence::default();
         for Check { title, limit, value, shown, passed } in &checks {
             if *passed {
@@ -134,9 +147,7 @@ impl Limits {
                 evidence.gap(format!("{}: {title} could not be measured, and must be {limit}", stretch.name));
             }
         }
-        if stretch.kind != StretchKind::Step
-            && let Some(missed) = point.missed_rate_in(stretch.totals)
-        {
+        if let Some(missed) = &stretch.missed_rate {
             evidence.fail(format!("{}: {missed}", stretch.name));
         }
         if stretch.kind != StretchKind::Period && point.stop.is_cut_short() {
@@ -150,8 +161,8 @@ impl Limits {
     fn rows(&self, point: &StepResult, stream: Option<usize>) -> Vec<(String, Vec<Check>, Evidence)> {
         let mut rows = Vec::new();
         let mut worst = Verdict::Pass;
-        for stretch in self.stretches(point) {
-            let (checks, evidence) = self.weigh_stretch(point, stream, &stretch);
+        for stretch in self.stretches(point, stream) {
+            let (checks, evidence) = self.weigh_stretch(point, &stretch);
             if stretch.kind == StretchKind::Ending && evidence.verdict() <= worst {
                 continue;
             }
@@ -178,8 +189,7 @@ impl Limits {
             evidence.fail(missed);
         }
         let stopped = point.host_stopped;
-        let stop_matters =
-            evidence.verdict() != Verdict::Pass || stopped > point.totals.span.scaled(STOP_TOLERATED);
+        let stop_matters = evidence.verdict() != Verdict::Pass || point.is_spoiled_by_host();
         if stopped > Nanos::ZERO && stop_matters {
             evidence.doubt(format!("{name}: the host kept iodyno from running for {stopped}"));
         }

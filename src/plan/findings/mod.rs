@@ -9,7 +9,7 @@ mod result;
 mod verdicts;
 
 pub use limits::Limits;
-pub use result::{SegmentResult, StepResult, merged};
+pub use result::{SegmentResult, StepResult, StreamRun, merged};
 pub use verdicts::{DriveRecord, Integrity, integrity, rounds, steadiness};
 
 use super::Step;
@@ -113,7 +113,7 @@ impl FindingSpec {
     /// How one result stands against its limits, if it has any.
     pub fn weigh(&self, result: &StepResult) -> Option<Evidence> {
         let Question::Limits(limits) = &self.question else { return None };
-        Some(limits.weigh(result, self.stream_index(&result.step)))
+        self.covers(&result.step).then(|| limits.weigh(result, self.stream_index(&result.step)))
     }
 
     /// `unrun` are the table's steps that were to run and did not. `missing` says why else the results fall short
@@ -134,6 +134,13 @@ impl FindingSpec {
             evidence.gap(format!("\"{}\" was not run", step.label()));
         }
         let reads_nothing = covered.iter().any(|result| result.warnings.contains(&Code::Unwritten));
+        let invalid_since = if reads_nothing {
+            Some("the blocks read were never written")
+        } else if covered.iter().any(|result| result.is_spoiled_by_host()) {
+            Some("the host kept iodyno from running for a part of it")
+        } else {
+            None
+        };
         let mut points = Vec::new();
         for result in &covered {
             points.push(match self.stream_index(&result.step) {
@@ -144,7 +151,7 @@ impl FindingSpec {
         let mut findings = match &self.question {
             Question::Integrity => {
                 if drive.integrity.has_unread_writes {
-                    evidence.gap("the last verified writes were never read; add read_back = true");
+                    evidence.gap("some verified writes were never read; add read_back = true");
                 }
                 vec![verdicts::integrity(drive, evidence)]
             }
@@ -168,11 +175,12 @@ impl FindingSpec {
                 finding.message = format!("{title}: {}", finding.message);
             }
             // A verdict has weighed this already.
-            if reads_nothing && !self.is_verdict() {
-                finding.message =
-                    format!("Invalid, since the blocks read were never written. {}", finding.message);
+            if let Some(why) = invalid_since
+                && !self.is_verdict()
+            {
+                finding.message = format!("Invalid, since {why}. {}", finding.message);
             }
-            finding.data.insert("valid".into(), (!reads_nothing).into());
+            finding.data.insert("valid".into(), invalid_since.is_none().into());
         }
         findings
     }

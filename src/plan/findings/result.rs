@@ -3,7 +3,7 @@
 use crate::load::{self, Arrivals, Stream};
 use crate::plan::Step;
 use crate::record::{Code, Stop};
-use crate::stats::{Periods, Tally, Totals};
+use crate::stats::{Period, Periods, Tally, Totals};
 use crate::steady::{Cliff, Judge};
 use crate::units::{Nanos, show};
 use std::collections::BTreeSet;
@@ -11,13 +11,35 @@ use std::collections::BTreeSet;
 /// The share of a rate that may be missing while it still counts as held.
 const RATE_TOLERANCE: f64 = 0.01;
 
+/// The share of a step for which iodyno may have been stopped, where that does no visible harm.
+const STOP_TOLERATED: f64 = 0.01;
+/// An I/O counts where it completes, which may be this long after it was due.
+const CARRIED_OVER: Nanos = Nanos::millis(100);
+
+/// How one stream went, which may have ended before its step did.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StreamRun {
+    pub time: Nanos,
+    /// The part of that time in which I/Os fell due.
+    pub issuing: Nanos,
+    /// I/Os that completed well after that.
+    pub late_ios: u64,
+}
+
+fn add_runs(sums: &mut [StreamRun], more: &[StreamRun]) {
+    for (sum, run) in sums.iter_mut().zip(more) {
+        sum.time += run.time;
+        sum.issuing += run.issuing;
+        sum.late_ios += run.late_ios;
+    }
+}
+
 /// One segment's part of a step.
 #[derive(Debug)]
 pub struct SegmentResult {
     pub totals: Totals,
     pub periods: Vec<Periods>,
-    /// How long each stream ran.
-    pub stream_times: Vec<Nanos>,
+    pub streams: Vec<StreamRun>,
     pub host_stopped: Nanos,
     pub warnings: Vec<Code>,
     pub judge: Option<Judge>,
@@ -36,8 +58,9 @@ pub struct StepResult {
     pub cliff: Option<Cliff>,
     /// Time in which iodyno itself did not run.
     pub host_stopped: Nanos,
-    stream_times: Vec<Nanos>,
+    streams: Vec<StreamRun>,
     segments: u32,
+    rounds: u32,
 }
 
 impl StepResult {
@@ -50,8 +73,9 @@ impl StepResult {
             judge: None,
             cliff: None,
             host_stopped: Nanos::ZERO,
-            stream_times: vec![Nanos::ZERO; step.streams.len()],
+            streams: vec![StreamRun::default(); step.streams.len()],
             segments: 0,
+            rounds: 1,
             step,
         }
     }
@@ -65,9 +89,7 @@ impl StepResult {
                 series.merge(more);
             }
         }
-        for (sum, time) in self.stream_times.iter_mut().zip(segment.stream_times) {
-            *sum += time;
-        }
+        add_runs(&mut self.streams, &segment.streams);
         self.host_stopped += segment.host_stopped;
         self.warnings.extend(segment.warnings);
         self.judge = segment.judge;
@@ -79,8 +101,10 @@ impl StepResult {
     pub fn close(&mut self, stop: Stop) {
         self.stop = stop;
         self.totals.compact();
+        let stream_ends: Vec<Nanos> =
+            (0..self.streams.len()).map(|index| self.own_time(index).unwrap_or(Nanos::NEVER)).collect();
         for series in &mut self.periods {
-            series.close(self.totals.span, self.step.duration.unwrap_or(Nanos::NEVER));
+            series.close(self.totals.span, self.step.duration.unwrap_or(Nanos::NEVER), &stream_ends);
         }
     }
 
@@ -94,29 +118,45 @@ impl StepResult {
                 series.append(more);
             }
         }
-        for (sum, time) in self.stream_times.iter_mut().zip(&later.stream_times) {
-            *sum += *time;
-        }
+        add_runs(&mut self.streams, &later.streams);
         self.host_stopped += later.host_stopped;
         self.warnings.extend(&later.warnings);
         self.segments += later.segments;
+        self.rounds += later.rounds;
         if !self.stop.is_cut_short() && later.stop != Stop::Finished {
             self.stop = later.stop;
         }
     }
 
+    /// How long a stream ran, if it has an end of its own and others may have run on.
+    fn own_time(&self, index: usize) -> Option<Nanos> {
+        let stream = &self.step.streams[index];
+        let has_own_end = stream.amount.is_some() || stream.duration.is_some();
+        (has_own_end && self.streams.len() > 1).then_some(self.streams[index].time)
+    }
+
+    /// One stream's figures, over its own time.
+    pub fn totals_of(&self, index: usize) -> Totals {
+        Totals { span: self.own_time(index).unwrap_or(self.totals.span), ..self.totals.only(index) }
+    }
+
+    /// Whether iodyno was stopped for so much of it that its figures are not the drive's.
+    pub fn is_spoiled_by_host(&self) -> bool {
+        self.host_stopped > self.totals.span.scaled(STOP_TOLERATED)
+    }
+
     /// The share of its rate that a stream reached, if that is too little. `allowance` is the time by which it
-    /// may be behind, besides the tolerance.
-    fn share_if_missed(&self, stream: &Stream, tally: &Tally, time: Nanos, allowance: Nanos) -> Option<f64> {
+    /// may be behind, where that is more than the tolerance.
+    fn share_if_missed(&self, stream: &Stream, done: u64, time: Nanos, allowance: Nanos) -> Option<f64> {
         let rate = stream.rate_iops()?;
         let due = rate * time.as_secs();
-        let done = (tally.ios() + tally.errors) as f64;
-        // Each thread may be one short at the end of a segment, and a pause waits for the queue to empty.
-        let pauses = f64::from(self.segments.saturating_sub(1));
-        let at_ends = f64::from(stream.threads) * (pauses + 1.0) + f64::from(stream.depth()) * pauses;
+        // Each thread may be one short at the end of a segment, and a pause catches I/Os in flight.
+        let pauses = f64::from(self.segments.saturating_sub(self.rounds));
+        let in_flight = f64::from(stream.depth()).min(rate * CARRIED_OVER.as_secs());
+        let at_ends = f64::from(stream.threads * self.segments) + in_flight * pauses;
         let by_chance = if stream.arrivals == Arrivals::Poisson { 5.0 * due.sqrt() } else { 0.0 };
         let tolerated = (due * RATE_TOLERANCE).max(at_ends).max(rate * allowance.as_secs()) + by_chance;
-        (due - done > tolerated).then(|| done / due)
+        (due - done as f64 > tolerated).then(|| done as f64 / due)
     }
 
     fn describe_miss(&self, stream: &Stream, share: f64) -> String {
@@ -131,25 +171,22 @@ impl StepResult {
         }
         // What was in flight or due when a step was cut short is no sign of a slow drive.
         let allowance = if self.stop.is_cut_short() { Nanos::SECOND } else { Nanos::ZERO };
-        for (index, (stream, tally)) in self.step.streams.iter().zip(&self.totals.streams).enumerate() {
-            if let Some(share) = self.share_if_missed(stream, tally, self.stream_times[index], allowance) {
+        for ((stream, tally), run) in self.step.streams.iter().zip(&self.totals.streams).zip(&self.streams) {
+            let in_time = (tally.ios() + tally.errors).saturating_sub(run.late_ios);
+            if let Some(share) = self.share_if_missed(stream, in_time, run.issuing, allowance) {
                 return Some(self.describe_miss(stream, share));
             }
         }
         None
     }
 
-    /// The same within one period, for the streams that run through the whole step.
-    pub fn missed_rate_in(&self, period: &Totals) -> Option<String> {
-        // An I/O counts in the period in which it completes, which may be the one after it was due.
-        const CARRIED_OVER: Nanos = Nanos::millis(100);
-        let idle = Tally::default();
+    /// The same within one period, for the streams that ran through it.
+    pub fn missed_rate_in(&self, period: &Period) -> Option<String> {
         for (index, stream) in self.step.streams.iter().enumerate() {
-            if stream.amount.is_some() || stream.duration.is_some() {
-                continue;
-            }
-            let tally = period.streams.get(index).unwrap_or(&idle);
-            if let Some(share) = self.share_if_missed(stream, tally, period.span, CARRIED_OVER) {
+            let done = period.totals.streams.get(index).map_or(0, |tally| tally.ios() + tally.errors);
+            if !period.ended_streams.contains(&index)
+                && let Some(share) = self.share_if_missed(stream, done, period.totals.span, CARRIED_OVER)
+            {
                 return Some(self.describe_miss(stream, share));
             }
         }
@@ -164,6 +201,9 @@ impl StepResult {
 
     /// Why its rates do not count as held, if they do not.
     pub fn shortfall(&self) -> Option<String> {
+        if self.is_spoiled_by_host() {
+            return Some(format!("the host kept iodyno from running for {}", self.host_stopped));
+        }
         if let Some(missed) = self.missed_rate() {
             return Some(missed);
         }
@@ -190,15 +230,12 @@ impl StepResult {
 
     /// With the figures of one stream alone. The others' rates are then unknown to it.
     pub fn only(&self, index: usize) -> Self {
-        let mut totals = self.totals.clone();
-        for (other, tally) in totals.streams.iter_mut().enumerate() {
-            if other != index {
-                *tally = Tally::default();
-            }
-        }
-        let mut stream_times = vec![Nanos::ZERO; self.stream_times.len()];
-        stream_times[index] = self.stream_times[index];
-        Self { totals, stream_times, periods: Vec::new(), ..self.clone() }
+        let mut totals = self.totals_of(index);
+        // The stream keeps its place, so that it still lines up with its settings.
+        totals.streams.splice(0..0, vec![Tally::default(); index]);
+        let mut streams = vec![StreamRun::default(); self.streams.len()];
+        streams[index] = self.streams[index];
+        Self { totals, streams, periods: Vec::new(), ..self.clone() }
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Integrity {
     pub damage: Vec<(&'static str, u64)>,
     /// What was to be checked and was not.
     pub gaps: Vec<String>,
-    /// Nothing has been checked since the last verified writes.
+    /// Some region has not been read at all since verified writes went to it.
     pub has_unread_writes: bool,
 }
 

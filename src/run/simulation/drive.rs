@@ -94,6 +94,8 @@ pub struct FaultyDrive {
     truth: Vec<u8>,
     before_last_write: Vec<u8>,
     sectors: Vec<Sector>,
+    /// Each sector that each verifying load has read.
+    checked: BTreeSet<(LoadIndex, usize)>,
     /// Each strikes the first I/O that it can, from its time on.
     faults: Vec<(Nanos, Fault)>,
     loads: usize,
@@ -116,6 +118,7 @@ impl FaultyDrive {
             frozen_until: Nanos::ZERO,
             region,
             sectors: contents.as_chunks().0.iter().map(laid_out).collect(),
+            checked: BTreeSet::new(),
             truth: contents.clone(),
             before_last_write: contents.clone(),
             media: contents,
@@ -130,6 +133,10 @@ impl FaultyDrive {
     /// The loads that wrote something that was never read afterwards.
     pub fn loads_with_unread_writes(&self) -> BTreeSet<LoadIndex> {
         self.sectors.iter().filter_map(|sector| sector.unread_from).collect()
+    }
+
+    pub fn sectors_checked_by(&self, load: LoadIndex) -> impl Iterator<Item = usize> {
+        self.checked.range((load, 0)..(load + 1, 0)).map(|(_, sector)| *sector)
     }
 
     pub fn purge(&mut self, region: Region) {
@@ -179,6 +186,7 @@ impl FaultyDrive {
         for (given, at) in data.as_chunks::<UNIT>().0.iter().zip((offset..).step_by(UNIT)) {
             let sector = &mut self.sectors[at / UNIT];
             sector.unread_from = None;
+            self.checked.insert((self.loads - 1, at / UNIT));
             if stamp::read(given).is_none() {
                 self.account.loads_given_unstamped.insert(self.loads - 1);
             }

@@ -7,6 +7,7 @@ use crate::record::{Action, Control, Departure, Record, Stop, TICK, Verdict};
 use crate::stats::{Tally, Totals};
 use crate::timeline::{History, SegmentHistory, Timeline};
 use crate::units::Nanos;
+use std::collections::BTreeSet;
 
 /// One target's side of a run that has ended.
 struct Target<'a> {
@@ -31,11 +32,10 @@ pub fn hold_at_any_time(scenario: &Scenario, timeline: &Timeline) {
         let verdict = history.verdict();
         assert!(verdict != Some(Verdict::Pass) || history.status.control.is_over(), "a pass before the end");
         // An operator who turns verifying off before any has run has taken the question back.
-        let is_taken_back = matches!(scenario.work, Work::Manual { .. }) && history.segments.is_empty();
         let has_verified =
             history.segments.iter().any(|each| each.segment.streams.iter().any(|stream| stream.verify));
-        let is_asked =
-            asks_verdict(scenario) && !is_taken_back && (has_verified || !scenario.tables().is_empty());
+        let is_taken_back = !has_verified && history.status.dials.first().is_some_and(|dials| !dials.verify);
+        let is_asked = asks_verdict(scenario) && !(scenario.tables().is_empty() && is_taken_back);
         assert!(verdict.is_some() || !is_asked, "a verdict was asked for, and there is no word of it");
     }
 }
@@ -110,6 +110,20 @@ impl Target<'_> {
             assert!(
                 self.loads[load].writes(),
                 "a read that was there to verify passed a sector with no stamp"
+            );
+        }
+        for (block, table) in self.scenario.tables().iter().enumerate() {
+            let is_its_own = |load: &usize| {
+                self.loads[*load].segment.place.as_ref().is_some_and(|place| place.block == block)
+            };
+            let checked: BTreeSet<usize> = (0..self.loads.len())
+                .filter(is_its_own)
+                .flat_map(|load| self.drive.sectors_checked_by(load))
+                .collect();
+            let region_sectors = self.scenario.size_kib as usize * 2;
+            assert!(
+                !table.checks_everything || checked.len() == region_sectors,
+                "a pass left some sectors out"
             );
         }
         for &(fault, load) in &self.account.struck {

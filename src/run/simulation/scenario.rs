@@ -25,6 +25,8 @@ pub struct Table {
     /// Its limit is at a rate that the drive cannot reach.
     pub is_impossible: bool,
     pub asks_health: bool,
+    /// It is a verifying pass over the whole region.
+    pub checks_everything: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -139,6 +141,8 @@ fn limits_table(dice: &mut Dice) -> Table {
     let mut toml = format!("duration = '{}'\nread = {read}\n", duration.exact());
     let mut steps = 1;
     if is_impossible {
+        steps = dice.pick(&[1, 3]);
+        toml += &format!("repeat = {steps}\n");
         toml += "rate = 2000\nqd = 2\nfinding = { kind = 'limits', at_most = { max = '1s' } }\n";
     } else if dice.chance(30) {
         toml += "finding = { kind = 'limits', stream = 'paced', at_most = { max = '1s' } }\n";
@@ -177,8 +181,12 @@ fn table(dice: &mut Dice) -> Table {
 /// Stamps everything twice, does something else, and checks everything: damage has nowhere to hide.
 fn stamped_around(dice: &mut Dice) -> Vec<Table> {
     let fill = Table { toml: STAMPED_FILL.into(), steps: 1, writes: true, ..Table::default() };
-    let toml = "pattern = 'sequential'\nbs = '4k'\nqd = 4\npasses = 1\nverify = true\n".into();
-    let check = Table { toml, steps: 1, asks_verdict: true, ..Table::default() };
+    let pattern = dice.pick(&["sequential", "random"]);
+    let overlap = dice.chance(30);
+    let toml = format!(
+        "pattern = '{pattern}'\nbs = '4k'\nqd = 4\nthreads = 2\noverlap = {overlap}\npasses = 1\nverify = true\n"
+    );
+    let check = Table { toml, steps: 1, asks_verdict: true, checks_everything: true, ..Table::default() };
     vec![fill.clone(), fill, load_table(dice), check]
 }
 
