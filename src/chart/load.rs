@@ -138,7 +138,7 @@ pub fn against_iops(series: Vec<Series>, notes: Vec<Note>, steps: usize) -> Char
 pub fn distribution(totals: &Totals, bins: usize) -> Chart {
     const NINES: f64 = 5.0;
     let (all, bins) = (totals.all(), bins.max(2));
-    let both = all.both().latency;
+    let both = all.combined().latency;
     let x = Axis::latency(both.min_ns().into_iter().chain(both.max_ns()));
     // The axis belongs to the cumulative curve. The bars only show shape, with the tallest near the top.
     let bars = |name: &str, ink, histogram: &Histogram| {
@@ -152,7 +152,10 @@ pub fn distribution(totals: &Totals, bins: usize) -> Chart {
         }
         (name.to_owned(), ink, counts)
     };
-    let sides = [bars("reads", Ink::Read, &all.read.latency), bars("writes", Ink::Write, &all.write.latency)];
+    let sides = [
+        bars("reads", Ink::Read, &all.operations.read.latency),
+        bars("writes", Ink::Write, &all.operations.write.latency),
+    ];
     let tallest =
         sides.iter().flat_map(|(_, _, counts)| counts).fold(1.0, |tallest: f64, count| tallest.max(*count));
     let mut series: Vec<Series> = Vec::new();

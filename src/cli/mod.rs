@@ -43,8 +43,7 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
         Err(help) => return help.print().map_or(0, |()| 0),
     };
     dispatch(cli, &arguments).unwrap_or_else(|error| {
-        let closed = |cause: &(dyn std::error::Error + 'static)| cause.to_string().contains("Broken pipe");
-        if error.chain().any(closed) {
+        if is_broken_pipe(&error) {
             return 0;
         }
         say(format!("iodyno: {error:#}"));
@@ -78,6 +77,14 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
         Some(Command::Export { session, form }) => export::export(&session, form),
         Some(Command::Generate { folder }) => generate::write(&folder).map(|()| 0),
     }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    let io_error = match error.downcast_ref::<csv::Error>().map(csv::Error::kind) {
+        Some(csv::ErrorKind::Io(error)) => Some(error),
+        _ => error.downcast_ref::<std::io::Error>(),
+    };
+    io_error.is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }
 
 fn has_terminal() -> bool {

@@ -4,7 +4,7 @@ use super::args::{Demo, Output, Run, Sensors, Watch};
 use super::{has_terminal, hints, say};
 use crate::engine::RingOptions;
 use crate::load::Stream;
-use crate::plan::{Inputs, Plan, Step, presets};
+use crate::plan::{Inputs, Plan, Step};
 use crate::record::Action;
 use crate::run::{Options, Polling, Work};
 use crate::steady::Rule;
@@ -101,7 +101,7 @@ fn work(run: &Run) -> Result<Work> {
         plan.append(Plan::from_file(path, &inputs)?)?;
     }
     for name in flags.preset.iter().filter(|name| !name.trim().is_empty()) {
-        plan.append(presets::read(name, &inputs)?)?;
+        plan.append(Plan::from_preset(name, &inputs)?)?;
     }
     inputs.check_all_used()?;
     let overruled = given

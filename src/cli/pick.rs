@@ -24,7 +24,7 @@ const LOADS: [(&str, &str, &[&str]); 3] = [
 /// Asks the guard, with no permission, what running a preset there would risk.
 fn weigh(path: &str, preset: &Preset, arguments: Vec<String>) -> Result<Outcome> {
     let mut target = Target::inspect(path.as_ref(), Bounds::default())?;
-    let intent = match crate::plan::presets::read(preset.name, &Inputs::default())?.intent() {
+    let intent = match crate::plan::Plan::from_preset(preset.name, &Inputs::default())?.intent() {
         Some(intent) if !target.is_own() => intent,
         _ => return Ok(Outcome::Run(arguments)),
     };

@@ -1,6 +1,6 @@
 //! `iodyno presets`.
 
-use crate::plan::{Inputs, presets};
+use crate::plan::{Inputs, Plan, presets};
 use crate::record::Table;
 use anyhow::Result;
 
@@ -13,7 +13,7 @@ pub struct Preset {
 
 pub fn all() -> Result<Vec<Preset>> {
     let describe = |(name, _): &(&'static str, &str)| {
-        let plan = presets::read(name, &Inputs::default())?;
+        let plan = Plan::from_preset(name, &Inputs::default())?;
         Ok(Preset {
             name,
             destroys: plan.intent().is_some(),

@@ -1,7 +1,8 @@
 //! The synchronous port: one blocking system call at a time, as most applications do I/O.
 
-use super::arena::Arena;
-use super::port::{Completion, Io, Port, Request};
+use super::IoError;
+use super::backend::{Completion, Io, Port, Request};
+use super::buffers::Arena;
 use crate::target::Handle;
 use crate::units::Nanos;
 use rustix::io::{Errno, ReadWriteFlags};
@@ -58,7 +59,10 @@ impl Port for Blocking {
 
     fn exchange(&mut self, _: Nanos) -> std::io::Result<()> {
         while let Some(io) = self.queued.pop() {
-            let result = self.perform(io).map_or_else(|errno| -errno.raw_os_error(), |moved| moved as i32);
+            let result = self
+                .perform(io)
+                .map(|moved| moved as u32)
+                .map_err(|errno| IoError::Errno(errno.raw_os_error()));
             self.done.push(Completion { tag: io.tag, result });
         }
         Ok(())

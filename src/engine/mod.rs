@@ -1,19 +1,26 @@
-//! Puts a load on a target. Pacing and accounting are written once, in [`worker`], over a [`port::Port`].
+//! Puts a load on a target.
+//!
+//! A load is dealt out as one [`job`] for each worker. A [`worker`] runs its jobs in a step that never blocks: its
+//! [`job_state`] holds the buffers and the counts, [`issue`] decides whether to issue, and [`source`] chooses each
+//! I/O. The I/Os go through a [`backend`]: io_uring in [`ring`], system calls in [`blocking`], or nothing in
+//! [`null`]. [`pool`] runs workers on threads, [`sim`] runs them on a model's clock, and [`watch`] only reads the
+//! kernel's counters. All three are an [`Engine`].
 
-mod account;
-mod arena;
+mod backend;
 mod blocking;
+mod buffers;
 mod issue;
 mod job;
+mod job_state;
 mod null;
 mod offsets;
 mod pace;
 mod pool;
-mod port;
 mod probe;
 mod ring;
 mod shuffle;
 mod sim;
+mod source;
 mod watch;
 mod worker;
 mod written;
@@ -25,9 +32,9 @@ pub use sim::{Simulator, Ssd};
 pub use watch::Watcher;
 pub use written::{Passes, WrittenBlocks, WrittenRanges};
 #[cfg(test)]
-pub use {port::Io, port::Request, sim::Drive};
+pub use {backend::Io, backend::IoResult, backend::Request, sim::Drive};
 
-use crate::load::{Geometry, Stream};
+use crate::load::{Geometry, Operation, Stream};
 use crate::payload::stamp::Damage;
 use crate::record::SegmentId;
 use crate::stats::Tally;
@@ -47,6 +54,13 @@ pub trait Engine {
 
     /// Replaces the load, without draining: I/Os in flight still count for the segment that issued them.
     fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<Started>;
+
+    /// Gives a paced stream another rate within its segment. `stream` is its place in the load.
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "every change of rate that a user can make is a new segment")
+    )]
+    fn retune(&mut self, _stream: usize, _iops: f64) {}
 
     /// Issues no more. Each worker reports its closing once its I/Os are in.
     fn stop(&mut self);
@@ -133,19 +147,37 @@ pub struct Closing {
     pub done_bytes: u64,
     pub passes: Option<Passes>,
     /// Goes back to be reused, since unmapping is too slow for a worker.
-    arena: Option<arena::Arena>,
+    arena: Option<buffers::Arena>,
 }
 
+/// What is sent to the drive. A flush moves no data, and is not counted among the I/Os.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Operation {
-    Read,
-    Write,
+pub enum IoKind {
+    Data(Operation),
     Flush,
+}
+
+impl IoKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Data(operation) => operation.name(),
+            Self::Flush => "flush",
+        }
+    }
+}
+
+/// Why the kernel or the drive refused an I/O.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum IoError {
+    Errno(i32),
+    /// The status code type in the high byte, and the status code in the low.
+    #[cfg_attr(not(test), expect(dead_code, reason = "the block layer turns every status into an errno"))]
+    NvmeStatus(u16),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FaultKind {
-    Errno(i32),
+    Failed(IoError),
     /// Fewer bytes than were asked for, as a drive that was pulled gives.
     Short,
     Damage(Damage),
@@ -158,18 +190,12 @@ pub enum FaultKind {
 impl FaultKind {
     /// Whether there is no point in going on.
     pub fn is_fatal(self) -> bool {
+        use libc::{EINVAL, ENODEV, ENOSPC, ENXIO, EOPNOTSUPP, EPERM, EROFS};
         match self {
-            Self::Errno(code) => [
-                libc::ENODEV,
-                libc::ENXIO,
-                libc::ENOSPC,
-                libc::EINVAL,
-                libc::EPERM,
-                libc::EROFS,
-                libc::EOPNOTSUPP,
-            ]
-            .contains(&code),
-            Self::Damage(_) => false,
+            Self::Failed(IoError::Errno(code)) => {
+                matches!(code, ENODEV | ENXIO | ENOSPC | EINVAL | EPERM | EROFS | EOPNOTSUPP)
+            }
+            Self::Failed(IoError::NvmeStatus(_)) | Self::Damage(_) => false,
             Self::Short | Self::Engine(_) | Self::Outside => true,
         }
     }
@@ -178,7 +204,7 @@ impl FaultKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub kind: FaultKind,
-    pub operation: Operation,
+    pub io_kind: IoKind,
     /// Of the first.
     pub offset: u64,
     pub count: u64,

@@ -1,6 +1,6 @@
 //! The port of `sim:null`: everything completes at once, so what is measured is iodyno itself.
 
-use super::port::{Completion, Io, Port};
+use super::backend::{Completion, Io, Port};
 use crate::units::Nanos;
 use std::time::Instant;
 
@@ -25,7 +25,7 @@ impl Port for Null {
 
     #[inline]
     unsafe fn submit(&mut self, io: Io) {
-        self.done.push(Completion { tag: io.tag, result: io.buffer.len as i32 });
+        self.done.push(Completion { tag: io.tag, result: Ok(io.buffer.len) });
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! Where each I/O goes, and how large it is. Memory does not depend on the size of the drive.
 
 use super::shuffle::Shuffle;
-use crate::load::{Pattern, Region, Stream};
+use crate::load::{Operation, Pattern, PerOperation, Region, Stream};
 use crate::units::Percent;
 use rand_xoshiro::{Xoshiro256PlusPlus, rand_core::Rng};
 use serde::{Deserialize, Serialize};
@@ -104,9 +104,9 @@ enum Walk {
         places: u64,
     },
     Random,
-    /// Reads and writes each keep their own place.
+    /// Each operation keeps its own place.
     Sequential {
-        cursors: [u64; 2],
+        cursors: PerOperation<u64>,
         jump_odds: u64,
         covers: bool,
     },
@@ -120,7 +120,7 @@ enum Walk {
 #[derive(Clone, Copy, Debug)]
 pub struct Bookmark {
     slice: Region,
-    cursors: [u64; 2],
+    cursors: PerOperation<u64>,
 }
 
 pub struct Offsets {
@@ -149,7 +149,7 @@ impl Offsets {
                 // Unless it covers the slice, a lap leaves out a last block that is short.
                 let order = BlockOrder::new(stream, slice, seed);
                 let lap = if stream.sizes.is_empty() { order.bytes_in(order.blocks) } else { slice.len };
-                let cursors = [(done_bytes % lap.max(1)).next_multiple_of(align); 2];
+                let cursors = PerOperation::from_fn(|_| (done_bytes % lap.max(1)).next_multiple_of(align));
                 Walk::Sequential { cursors, jump_odds: odds(stream.jumps), covers: stream.counts_passes() }
             }
             Pattern::Random if stream.visits_once() => {
@@ -181,19 +181,20 @@ impl Offsets {
         if let Walk::Sequential { cursors, .. } = &mut self.walk
             && self.slice == earlier.slice
         {
-            *cursors = earlier.cursors.map(|cursor| cursor.next_multiple_of(self.align));
+            *cursors =
+                PerOperation::from_fn(|operation| earlier.cursors[operation].next_multiple_of(self.align));
         }
     }
 
     #[inline]
-    pub fn next(&mut self, random: &mut Random, write: bool) -> (u64, u32) {
+    pub fn next(&mut self, random: &mut Random, operation: Operation) -> (u64, u32) {
         match self.walk {
             Walk::Uniform { places } => (self.slice.start + below(random, places) * self.align, self.block),
-            _ => self.next_shaped(random, write),
+            _ => self.next_shaped(random, operation),
         }
     }
 
-    fn next_shaped(&mut self, random: &mut Random, write: bool) -> (u64, u32) {
+    fn next_shaped(&mut self, random: &mut Random, operation: Operation) -> (u64, u32) {
         let mut len = u64::from(self.sizes.pick(random).unwrap_or(self.block));
         let (slice, align) = (self.slice, self.align);
         let anywhere = |random: &mut Random| {
@@ -207,7 +208,7 @@ impl Offsets {
                 return order.at(*count - 1);
             }
             Walk::Sequential { cursors, jump_odds, covers } => {
-                let cursor = &mut cursors[usize::from(write)];
+                let cursor = &mut cursors[operation];
                 if *jump_odds > 0 && happens(random, *jump_odds) {
                     *cursor = anywhere(random);
                 }
@@ -234,7 +235,7 @@ mod tests {
     fn drawn(settings: &str, slice: Region, count: usize) -> Vec<(u64, u32)> {
         let (mut offsets, mut random) =
             (Offsets::new(&stream(settings), slice, 1, 0), Random::seed_from_u64(1));
-        (0..count).map(|_| offsets.next(&mut random, false)).collect()
+        (0..count).map(|_| offsets.next(&mut random, Operation::Read)).collect()
     }
 
     #[test]

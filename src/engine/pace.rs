@@ -9,6 +9,7 @@ use rand_xoshiro::rand_core::Rng;
 pub struct Schedule {
     start: Nanos,
     arrivals: Arrivals,
+    workers: u32,
     period_ns: f64,
     /// Due times are counted in periods and not summed in time, so that no error builds up.
     periods: f64,
@@ -21,6 +22,7 @@ impl Schedule {
         Self {
             start: Nanos::ZERO,
             arrivals,
+            workers,
             period_ns: 1e9 * f64::from(workers) / iops,
             periods,
             due: Nanos::ZERO,
@@ -30,6 +32,14 @@ impl Schedule {
     pub fn begin(&mut self, start: Nanos, random: &mut Random) {
         self.start = start;
         if self.arrivals == Arrivals::Poisson { self.advance(random) } else { self.set_due() }
+    }
+
+    /// The next I/O keeps its due time, unless the new rate would have it sooner.
+    pub fn retune(&mut self, now: Nanos, iops: f64) {
+        self.period_ns = 1e9 * f64::from(self.workers) / iops;
+        self.start = self.due.min(now + Nanos(self.period_ns as u64));
+        self.periods = 0.0;
+        self.set_due();
     }
 
     fn set_due(&mut self) {

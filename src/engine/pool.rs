@@ -1,11 +1,11 @@
 //! Workers on threads, in real time.
 
-use super::account::Account;
-use super::arena::Arena;
+use super::backend::Port;
 use super::blocking::Blocking;
+use super::buffers::Arena;
 use super::job::{self, Job};
+use super::job_state::Account;
 use super::null::Null;
-use super::port::Port;
 use super::ring::{LONGEST_WAIT, Ring, RingOptions};
 use super::worker::Worker;
 use super::{Engine, LoadSpec, Report, Started};
@@ -62,6 +62,10 @@ enum Message {
     /// The sender is dropped when the worker is ready.
     Prepare(Option<Box<Account>>, Sender<()>),
     Start(Nanos),
+    Retune {
+        stream: usize,
+        iops: f64,
+    },
 }
 
 /// On a cache line of its own, since its worker writes it at every step.
@@ -187,6 +191,12 @@ impl Engine for WorkerPool {
         Ok(Started { at, workers })
     }
 
+    fn retune(&mut self, stream: usize, iops: f64) {
+        for member in &self.members {
+            let _ = member.mail.send(Message::Retune { stream, iops });
+        }
+    }
+
     fn stop(&mut self) {
         self.hand_out(Vec::new());
     }
@@ -240,6 +250,7 @@ impl Post {
         let deliver = |worker: &mut Worker, port: &mut P, mail| match mail {
             Message::Prepare(account, _ready) => worker.prepare(port, account),
             Message::Start(at) => worker.start(at),
+            Message::Retune { stream, iops } => worker.retune(port.now(), stream, iops),
         };
         loop {
             let next = worker.step(&mut port, &mut out);

@@ -1,7 +1,8 @@
 //! Whether io_uring, and polling, work here; and if not, why.
 
-use super::arena::Arena;
-use super::port::{Io, Port, Request, Tag};
+use super::IoError;
+use super::backend::{Completion, Io, Port, Request, Tag};
+use super::buffers::Arena;
 use super::ring::{Ring, RingOptions};
 use crate::load::Geometry;
 use crate::target::Handle;
@@ -49,7 +50,9 @@ pub fn probe_polling(handle: &Arc<Handle>, geometry: &Geometry) -> Result<()> {
         ring.reap(&mut done);
     }
     match done.first() {
-        Some(done) if done.result < 0 => Err(failed(io::Error::from_raw_os_error(-done.result))),
+        Some(Completion { result: Err(IoError::Errno(code)), .. }) => {
+            Err(failed(io::Error::from_raw_os_error(*code)))
+        }
         Some(_) => Ok(()),
         None => bail!("a polled read did not come back"),
     }

@@ -1,7 +1,8 @@
 //! The io_uring port: one ring for each thread, with registered files and buffers where the kernel allows.
 
-use super::arena::Arena;
-use super::port::{Completion, Io, Port, Request, Tag};
+use super::IoError;
+use super::backend::{Completion, Io, Port, Request, Tag};
+use super::buffers::Arena;
 use super::worker::BATCH_RANGE;
 use crate::load::QD_PER_THREAD_LIMIT;
 use crate::target::Handle;
@@ -198,7 +199,7 @@ impl Port for Ring {
                 HEARTBEAT => self.heartbeat_armed = false,
                 data => into.push(Completion {
                     tag: Tag { bank: (data >> 16) as u16, slot: data as u16 },
-                    result: entry.result(),
+                    result: u32::try_from(entry.result()).map_err(|_| IoError::Errno(-entry.result())),
                 }),
             }
         }

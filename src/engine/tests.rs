@@ -11,8 +11,8 @@ use std::sync::LazyLock;
 /// Serves each I/O by a rule.
 struct Scripted<F>(F);
 
-impl<F: FnMut(Nanos, Request, &mut [u8]) -> (Nanos, i32)> Drive for Scripted<F> {
-    unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, i32) {
+impl<F: FnMut(Nanos, Request, &mut [u8]) -> (Nanos, IoResult)> Drive for Scripted<F> {
+    unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, IoResult) {
         // SAFETY: the caller vouches for the buffer.
         self.0(now, io.request, unsafe { io.buffer.bytes() })
     }
@@ -25,7 +25,7 @@ fn simulator<D: Drive>(drive: D) -> Simulator<D> {
 static NOTHING_WRITTEN: LazyLock<WrittenRanges> = LazyLock::new(WrittenRanges::new);
 
 fn delayed(delay: Nanos) -> Simulator<impl Drive> {
-    simulator(Scripted(move |now: Nanos, _, bytes: &mut [u8]| (now + delay, bytes.len() as i32)))
+    simulator(Scripted(move |now: Nanos, _, bytes: &mut [u8]| (now + delay, Ok(bytes.len() as u32))))
 }
 
 fn load(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> LoadSpec<'static> {
@@ -70,7 +70,10 @@ fn run(mut engine: impl Engine, settings: &str, duration: Option<Nanos>) -> (Tot
 #[test]
 fn a_known_delay_obeys_littles_law_when_the_depth_does_not_divide() {
     let (totals, _) = run(delayed(Nanos::millis(20)), "qd 5, threads 4", Some(Nanos::secs(10)));
-    assert_eq!((totals.iops(), totals.depth(), totals.all().read.latency.mean_ns()), (250.0, 5.0, Some(2e7)));
+    assert_eq!(
+        (totals.iops(), totals.depth(), totals.all().operations.read.latency.mean_ns()),
+        (250.0, 5.0, Some(2e7))
+    );
 }
 
 #[test]
@@ -82,13 +85,32 @@ fn rates_are_exact_down_to_three_a_second() {
 }
 
 #[test]
+fn a_rate_can_be_retuned_within_a_segment() {
+    let mut engine = delayed(Nanos::micros(100));
+    engine.start(&load(0, "rate 1000, threads 2", Some(Nanos::secs(3)))).unwrap();
+    let mut reports = Vec::new();
+    for (second, iops) in [(1, 3000.0), (2, 10.0)] {
+        engine.collect(Nanos::secs(second), &mut reports);
+        engine.retune(0, iops);
+    }
+    reports.extend(finish(&mut engine, 2));
+    for (second, asked) in [(0, 1000), (1, 3000), (2, 10)] {
+        let in_second = reports.iter().filter(|report| report.at.0 / Nanos::SECOND.0 == second);
+        assert!(
+            in_second.map(|report| report.tally.ios()).sum::<u64>().abs_diff(asked) <= 3,
+            "second {second}"
+        );
+    }
+}
+
+#[test]
 fn a_stall_shows_as_empty_ticks_and_in_the_time_from_due() {
     let stall = Nanos::secs(30)..Nanos::secs(32);
     let drive = Scripted(|now: Nanos, _, _: &mut [u8]| {
-        (if stall.contains(&now) { stall.end } else { now } + Nanos::micros(100), 4096)
+        (if stall.contains(&now) { stall.end } else { now } + Nanos::micros(100), Ok(4096))
     });
     let (totals, reports) = run(simulator(drive), "rate 10k", Some(Nanos::secs(60)));
-    let read = totals.all().read;
+    let read = totals.all().operations.read;
     assert_eq!(read.ios(), 600_000);
     assert!(read.response.percentile_ns(99.0).unwrap() >= 1.3e9);
     assert!(read.latency.percentile_ns(99.0).unwrap() < 101e3, "from submission the stall all but hides");
@@ -116,7 +138,14 @@ fn a_change_of_load_neither_drains_nor_mixes_segments() {
     let sum = |segment, of: fn(&Tally) -> u64| {
         reports.iter().filter(|r| r.segment == segment).map(|r| of(&r.tally)).sum::<u64>()
     };
-    assert_eq!((sum(0, |t| t.write.ios()), sum(0, |t| t.read.ios()), sum(1, |t| t.write.ios())), (800, 0, 0));
+    assert_eq!(
+        (
+            sum(0, |t| t.operations.write.ios()),
+            sum(0, |t| t.operations.read.ios()),
+            sum(1, |t| t.operations.write.ios())
+        ),
+        (800, 0, 0)
+    );
 }
 
 #[test]
@@ -136,18 +165,21 @@ fn amounts_flushes_and_pauses_are_counted_exactly() {
 
 #[test]
 fn failed_ios_are_counted_apart_and_a_short_one_ends_the_job() {
+    const BROKEN: IoError = IoError::Errno(libc::EIO);
+    const UNREADABLE: IoError = IoError::NvmeStatus(0x281);
     let mut count = 0;
     let drive = Scripted(|now: Nanos, _, _: &mut [u8]| {
         count += 1;
-        let result = [4096, -libc::EIO, -libc::EAGAIN, 4096].get(count - 1).copied().unwrap_or(0);
+        let results = [Ok(4096), Err(BROKEN), Err(UNREADABLE), Err(IoError::Errno(libc::EAGAIN)), Ok(4096)];
+        let result = results.get(count - 1).copied().unwrap_or(Ok(0));
         (now + Nanos::millis(1), result)
     });
     let (totals, reports) = run(simulator(drive), "", None);
     let kinds: Vec<_> = reports.iter().flat_map(|report| &report.faults).map(|fault| fault.kind).collect();
-    assert_eq!(kinds, [FaultKind::Errno(libc::EIO), FaultKind::Short]);
+    assert_eq!(kinds, [FaultKind::Failed(BROKEN), FaultKind::Failed(UNREADABLE), FaultKind::Short]);
     assert_eq!(
-        (totals.all().ios(), totals.all().errors, totals.all().read.latency.max_ns()),
-        (2, 2, Some(2e6))
+        (totals.all().ios(), totals.all().errors, totals.all().operations.read.latency.max_ns()),
+        (2, 3, Some(2e6))
     );
 }
 
@@ -166,11 +198,11 @@ fn verified(dropped: Option<u32>) -> Vec<Fault> {
             }
             Request::Flush { .. } => {}
         }
-        (now + Nanos::micros(10 + u64::from(writes * 7919 % 500)), 4096)
+        (now + Nanos::micros(10 + u64::from(writes * 7919 % 500)), Ok(4096))
     });
     let (totals, reports) =
         run(simulator(drive), "verify on, read 90, qd 32, threads 2, size 64k", Some(Nanos::SECOND));
-    assert!(totals.all().verified_bytes > totals.all().read.bytes / 10 * 9);
+    assert!(totals.all().verified_bytes > totals.all().operations.read.bytes / 10 * 9);
     reports.into_iter().flat_map(|report| report.faults).collect()
 }
 

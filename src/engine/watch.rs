@@ -1,9 +1,10 @@
 //! Somebody else's load, read from the kernel's counters. It adds none.
 
-use super::{Closing, Engine, Fault, FaultKind, LoadSpec, Operation, Report, Started};
+use super::{Closing, Engine, Fault, FaultKind, IoError, IoKind, LoadSpec, Report, Started};
+use crate::load::{Operation, PerOperation};
 use crate::record::{SegmentId, TICK};
 use crate::stats::{DepthTime, Histogram, Side, Tally};
-use crate::sys::{CounterSource, Counters};
+use crate::sys::{CounterSource, Counters, Direction};
 use crate::units::Nanos;
 use std::time::Instant;
 
@@ -59,25 +60,28 @@ impl Engine for Watcher {
         let grown = read
             .map(|counters| counters.since(&std::mem::replace(&mut watch.counters, counters)))
             .unwrap_or_default();
-        let [reads, writes] = [grown.read, grown.write].map(|side| Side {
+        let stats_of = |side: Direction| Side {
             bytes: side.bytes,
             latency: Histogram::mean_only(side.ios, side.time()),
             response: Histogram::default(),
-        });
+        };
         let completed = grown.read.ios + grown.write.ios + grown.discard.ios;
         if completed > 0 || grown.in_flight == 0 {
             watch.moved_at = now;
         }
         let tally = Tally {
-            read: reads,
-            write: writes,
+            operations: PerOperation { read: stats_of(grown.read), write: stats_of(grown.write) },
             flush: Histogram::mean_only(grown.flush.ios, grown.flush.time()),
             discards: grown.discard.ios,
             depth_time: DepthTime::of(grown.read.time() + grown.write.time()),
             ..Tally::default()
         };
-        let gone =
-            Fault { kind: FaultKind::Errno(libc::ENODEV), operation: Operation::Read, offset: 0, count: 1 };
+        let gone = Fault {
+            kind: FaultKind::Failed(IoError::Errno(libc::ENODEV)),
+            io_kind: IoKind::Data(Operation::Read),
+            offset: 0,
+            count: 1,
+        };
         let over = now >= watch.until || read.is_none();
         into.push(Report {
             segment: watch.segment,

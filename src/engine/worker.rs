@@ -1,9 +1,9 @@
 //! The work loop, as a step that never blocks: reap, account, issue.
 
-use super::account::Account;
-use super::issue::Flight;
+use super::backend::{Completion, Port};
+use super::issue::{Flight, Wake};
+use super::job_state::Account;
 use super::offsets::Bookmark;
-use super::port::{Completion, Port};
 use super::{FaultKind, Report};
 use crate::load::QD_PER_THREAD_LIMIT;
 use crate::record::TICK;
@@ -82,12 +82,20 @@ impl Worker {
         let at = std::mem::replace(&mut self.switch_at, Nanos::NEVER);
         if let Some(old) = self.current.and_then(|bank| self.accounts[bank].as_mut()) {
             old.issuer.stopped.get_or_insert(at);
-            self.bookmark = old.issuer.bookmark();
+            self.bookmark = old.issuer.source.bookmark();
         }
         self.current = self.prepared.take();
         if let Some(new) = self.current.and_then(|bank| self.accounts[bank].as_mut()) {
             new.issuer.begin(at, self.bookmark);
             self.report_at = self.report_at.min(new.issuer.period_end(at));
+        }
+    }
+
+    pub fn retune(&mut self, now: Nanos, stream: usize, iops: f64) {
+        if let Some(account) = self.current.and_then(|bank| self.accounts[bank].as_mut())
+            && account.issuer.job.stream_index == stream
+        {
+            account.issuer.source.retune(now, iops);
         }
     }
 
@@ -131,7 +139,7 @@ impl Worker {
         let current = self.current.take_if(|current| *current == bank).is_some();
         let cpu = if self.current.is_none() { self.cpu_since_report(port) } else { Nanos::ZERO };
         if current {
-            self.bookmark = account.issuer.bookmark();
+            self.bookmark = account.issuer.source.bookmark();
         }
         port.detach(bank as u16);
         out(Report { closing: Some(account.closing()), ..account.report(now, now, cpu) });
@@ -169,8 +177,7 @@ impl Worker {
             }
         }
         let mut in_flight: u32 = self.accounts.iter().flatten().map(|account| account.in_flight()).sum();
-        let mut wake = Nanos::NEVER;
-        let mut exact = false;
+        let mut wake = Wake::about(Nanos::NEVER);
         if let Some(bank) = self.current
             && let Some(account) = &mut self.accounts[bank]
         {
@@ -190,13 +197,8 @@ impl Worker {
                 in_flight += issued;
                 worked = true;
             }
-            if issued == batch && issued < room {
-                wake = now;
-            } else {
-                let (at, is_due_time) = account.issuer.wake(now, issued < room);
-                wake = at;
-                exact = is_due_time;
-            }
+            let has_more = issued == batch && issued < room;
+            wake = if has_more { Wake::about(now) } else { account.issuer.wake(now, issued < room) };
         }
         for bank in 0..self.accounts.len() {
             if self.accounts[bank].as_ref().is_some_and(|account| account.is_finished()) {
@@ -207,8 +209,8 @@ impl Worker {
         let chore = tick.min(self.switch_at);
         Next {
             now,
-            wake: wake.min(chore),
-            exact: exact || self.switch_at < wake.min(tick),
+            wake: wake.at.min(chore),
+            exact: wake.is_due_time || self.switch_at < wake.at.min(tick),
             in_flight,
             worked,
         }

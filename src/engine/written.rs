@@ -49,6 +49,12 @@ impl Passes {
     }
 }
 
+/// What a sector must hold, and the offset up to which the same is true.
+pub(super) struct Expectation {
+    pub holds: Expected,
+    pub until: u64,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Layer {
     Verified(Passes),
@@ -117,8 +123,7 @@ impl WrittenRanges {
         Self { layers: layers.cloned().collect(), ..*self }
     }
 
-    /// What the sector at `offset` must hold, and the offset up to which the same is true.
-    pub(super) fn expected_at(&self, offset: u64) -> (Expected, u64) {
+    pub(super) fn expected_at(&self, offset: u64) -> Expectation {
         let mut until = u64::MAX;
         let mut overwritten = false;
         for layer in self.layers.iter().rev() {
@@ -140,15 +145,17 @@ impl WrittenRanges {
                     overwritten = true;
                     None
                 }
-                Layer::Torn(_) => return (Expected::Anything, until),
+                Layer::Torn(_) => return Expectation { holds: Expected::Anything, until },
             };
             match stamp {
-                Some(stamp) if overwritten => return (Expected::StampOrNone(stamp), until),
-                Some(stamp) => return (Expected::Stamp(stamp), until),
+                Some(stamp) if overwritten => {
+                    return Expectation { holds: Expected::StampOrNone(stamp), until };
+                }
+                Some(stamp) => return Expectation { holds: Expected::Stamp(stamp), until },
                 None => {}
             }
         }
-        (Expected::Unknown, until)
+        Expectation { holds: Expected::Unknown, until }
     }
 
     fn add(&mut self, layer: Layer) {

@@ -3,9 +3,11 @@
 mod check;
 pub mod dial;
 mod keys;
+mod operation;
 mod region;
 
 pub use check::{QD_PER_THREAD_LIMIT, STREAM_LIMIT, THREAD_LIMIT, buffer_bytes, check_load};
+pub use operation::{Operation, PerOperation};
 pub use region::{Geometry, Region, written_region};
 
 use crate::units::{Bytes, Extent, Nanos, Percent, Rate, show};
@@ -156,12 +158,29 @@ impl Stream {
         self.qd.unwrap_or(usual.max(self.threads))
     }
 
+    /// Of its I/Os.
+    pub fn share(&self, operation: Operation) -> Percent {
+        match operation {
+            Operation::Read => self.read,
+            Operation::Write => Percent(Percent::ALL.0 - self.read.0),
+        }
+    }
+
+    pub fn does(&self, operation: Operation) -> bool {
+        self.share(operation) > Percent::NONE
+    }
+
+    /// Whether it needs permission.
+    pub fn changes_target(&self) -> bool {
+        Operation::ALL.into_iter().any(|operation| operation.changes_target() && self.does(operation))
+    }
+
     pub fn writes(&self) -> bool {
-        self.read < Percent::ALL
+        self.does(Operation::Write)
     }
 
     pub fn reads(&self) -> bool {
-        self.read > Percent::NONE
+        self.does(Operation::Read)
     }
 
     pub fn flushes(&self) -> bool {

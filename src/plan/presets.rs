@@ -1,7 +1,6 @@
 //! The plans that are built in. They are data, with no code of their own.
 
 use super::source::Source;
-use super::{Inputs, Plan};
 use crate::units::text;
 use anyhow::Result;
 
@@ -22,8 +21,4 @@ pub fn find(name: &str) -> Result<(&'static str, &'static str)> {
 
 pub(super) fn source(name: &str) -> Result<Source> {
     find(name).map(|(name, text)| Source::new(&format!("{name}.toml"), text))
-}
-
-pub fn read(name: &str, inputs: &Inputs) -> Result<Plan> {
-    super::toml::read(&source(name)?, inputs, 0)
 }

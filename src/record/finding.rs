@@ -25,6 +25,9 @@ pub enum Departure {
     Operator,
     PowerState,
     Unfinished,
+    /// One that a later version has added.
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +36,9 @@ pub struct Finding {
     pub message: String,
     #[serde(flatten)]
     pub judgement: Judgement,
+    /// For a departure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<Departure>,
     /// The preset or plan that asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<String>,
@@ -56,11 +62,7 @@ impl Finding {
     }
 
     pub fn departure(code: Departure, message: impl AsRef<str>) -> Self {
-        Self::new(Self::DEPARTURE, message).with("code", code)
-    }
-
-    pub fn departure_code(&self) -> Option<Departure> {
-        Departure::deserialize(self.data.get("code")?).ok()
+        Self { code: Some(code), ..Self::new(Self::DEPARTURE, message) }
     }
 
     /// Stands for the verdicts that a run never came to.

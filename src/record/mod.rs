@@ -32,8 +32,9 @@ pub struct Entry {
     pub record: Record,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::VariantNames)]
 #[serde(tag = "kind", content = "data", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Record {
     Session(Box<SessionInfo>),
     Status(Status),
@@ -193,11 +194,11 @@ pub struct Status {
     pub awaited: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum EventKind {
     Note,
-    Info,
     /// Something that the operator did.
     Operator,
     Steady,
@@ -206,21 +207,14 @@ pub enum EventKind {
     Critical,
     Warning,
     Error,
+    /// Also any kind that a later version has added.
+    #[serde(other)]
+    Info,
 }
 
 impl EventKind {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Note => "note",
-            Self::Info => "info",
-            Self::Operator => "operator",
-            Self::Steady => "steady",
-            Self::Stall => "stall",
-            Self::Throttle => "throttle",
-            Self::Critical => "critical",
-            Self::Warning => "warning",
-            Self::Error => "error",
-        }
+        self.into()
     }
 
     pub fn is_trouble(self) -> bool {

@@ -78,7 +78,8 @@ fn preconditioning(history: &History) -> String {
         |step| match step.segment.action {
             Action::Fill => format!(
                 "fill x{:.0}",
-                step.totals.sum(|tally| tally.write.bytes) as f64 / history.info.region.len.max(1) as f64
+                step.totals.sum(|tally| tally.operations.write.bytes) as f64
+                    / history.info.region.len.max(1) as f64
             ),
             _ => step.segment.label.clone(),
         },

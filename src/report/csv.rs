@@ -35,7 +35,7 @@ impl Row<'_> {
             Figures::of(totals, stream.map_or(&[], std::slice::from_ref), segment.action == Action::Watch),
         );
         let of = |cell: fn(&Stream) -> String| stream.map(cell).unwrap_or_default();
-        let codes: Vec<String> = self.step.warnings.iter().map(|warning| warning.code.name()).collect();
+        let codes: Vec<String> = self.step.warnings.iter().map(|warning| warning.code.to_string()).collect();
         let mut cells: Vec<(String, String)> = [
             ("session", words(&timeline.info.id)),
             ("target", words(&info.path)),
@@ -63,7 +63,8 @@ impl Row<'_> {
         ]
         .map(|(name, cell)| (name.into(), cell))
         .into();
-        for (side, figures) in [("read", figures.read), ("write", figures.write)] {
+        for (operation, figures) in figures.operations.iter() {
+            let side = operation.name();
             let counts =
                 [("ios", figures.ios as f64), ("iops", figures.iops), ("bytes_per_s", figures.bytes_per_s)];
             cells.extend(counts.map(|(name, value)| (format!("{side}_{name}"), real(Some(value)))));

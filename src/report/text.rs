@@ -113,7 +113,7 @@ impl Page {
         }
         self.gap();
         for (code, steps, message) in tables::warnings(history) {
-            self.line(format!("warning {} ({steps}): {message}", code.name()));
+            self.line(format!("warning {} ({steps}): {message}", code));
         }
         self.gap();
         for drive in &history.drives {

@@ -55,8 +55,8 @@ impl Aggregator {
         // What comes too late for its tick goes in the next, and is never lost.
         let index = (report.at.0 / TICK.0).max(self.next_tick.unwrap_or(0));
         let tick = self.ticks.entry(index).or_default();
-        tick.read_ios += report.tally.read.ios();
-        tick.write_ios += report.tally.write.ios();
+        tick.read_ios += report.tally.operations.read.ios();
+        tick.write_ios += report.tally.operations.write.ios();
         tick.bytes += report.tally.bytes();
         tick.depth_us += (report.tally.depth_time.ns / 1e3) as u64;
         tick.oldest_us = tick.oldest_us.max(report.oldest.0 / 1000);

@@ -126,7 +126,7 @@ impl SegmentStats {
     pub fn add_report(&mut self, tick: u64, report: Report) {
         let counts = self.ticks.entry(tick).or_default();
         counts.ios += report.tally.ios();
-        counts.written_bytes += report.tally.write.bytes;
+        counts.written_bytes += report.tally.operations.write.bytes;
         self.seconds
             .entry(tick / TICKS_PER_SECOND)
             .or_default()

@@ -104,7 +104,8 @@ impl Sensors {
             match self.drives.as_mut()?.poll(now)? {
                 DriveReading::Info { drive, info } => self.vitals.take_info(drive, *info),
                 DriveReading::Answered(ticket) => self.answered = ticket,
-                DriveReading::Health { healths, sources, power_span } => {
+                DriveReading::Health { healths, sources, smart_failure, power_span } => {
+                    self.vitals.take_smart_failure(smart_failure);
                     self.has_smart = healths.iter().all(|health| health.smart.is_some());
                     let (mut gauges, too_hot) = self.vitals.take_health(now, healths, sources);
                     // A mean that reaches back into the last segment is not this one's.

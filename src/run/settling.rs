@@ -59,7 +59,11 @@ impl Settling {
     /// `last` is for the segment's final second.
     pub fn second(&mut self, totals: &Totals, last: bool, out: &mut Vec<Record>) {
         let Some(watch) = &mut self.watch else { return };
-        watch.push(totals.span, totals.sum(|tally| tally.ios()), totals.sum(|tally| tally.write.bytes));
+        watch.push(
+            totals.span,
+            totals.sum(|tally| tally.ios()),
+            totals.sum(|tally| tally.operations.write.bytes),
+        );
         let changed = match (self.told, watch.cliff) {
             (Some(told), Some(cliff)) => last || (cliff.to_iops / told.to_iops - 1.0).abs() > 0.03,
             (None, None) => false,

@@ -35,6 +35,7 @@ impl SimulatedSensors {
         self.readings.push_back(DriveReading::Health {
             healths: vec![self.ssd.borrow_mut().health()],
             sources: Sources { temperature: source.clone(), power: source.clone(), smart: source },
+            smart_failure: None,
             // Its meter gives the mean since the last reading.
             power_span: now - self.read_at.unwrap_or_default(),
         });

@@ -273,7 +273,7 @@ impl Steering {
             check_engine(&streams, &run.target, self.ring)?;
         }
         check_memory(&streams, live(runs).count())?;
-        if streams.iter().any(Stream::writes) {
+        if streams.iter().any(Stream::changes_target) {
             for (target, run) in live(runs) {
                 if let Some(ask) = pass_guard(run)? {
                     self.questions.insert(screen, Question::Load { target, streams });
@@ -292,7 +292,7 @@ impl Steering {
         for (target, run) in live(runs) {
             let is_manual = matches!(run.sequencer().control(), Control::Manual | Control::Overridden);
             if is_manual
-                && run.sequencer().manual().writes()
+                && run.sequencer().manual().intent().is_some()
                 && let Some(ask) = pass_guard(run)?
             {
                 self.questions.insert(screen, Question::Resume { target });

@@ -156,7 +156,7 @@ impl TargetRun {
     /// Makes the guard's checks for a load that the operator has asked for.
     pub fn admit_writes(&mut self) -> Result<(), Refusal> {
         // Searching a device would disturb the load, and all that it could find is being written over.
-        if self.sequencer.running().is_some_and(|segment| segment.step.writes()) {
+        if self.sequencer.running().is_some_and(|segment| segment.step.intent().is_some()) {
             return self.target.check_at_once();
         }
         self.target.admit(Intent::Write)
@@ -349,7 +349,7 @@ impl TargetRun {
         let purge = if step.action == record::Action::Purge { Some(self.target.purge()?) } else { None };
         let mut streams = Vec::new();
         for stream in &step.streams {
-            streams.push((stream.clone(), self.target.handle(stream.writes(), stream.buffered)?));
+            streams.push((stream.clone(), self.target.handle(stream.changes_target(), stream.buffered)?));
         }
         let id = self.segments_begun;
         let geometry = self.target.geometry();

@@ -81,7 +81,7 @@ impl Verifier {
 
     pub fn segment_begins(&mut self, step: &Step, geometry: &Geometry) {
         self.note_asked(step);
-        for stream in step.streams.iter().filter(|stream| stream.writes() && !stream.verify) {
+        for stream in step.streams.iter().filter(|stream| stream.changes_target() && !stream.verify) {
             let blocks = stream.sizes.iter().map(|size| size.block);
             let mut sizes = blocks.chain([stream.block]).chain(stream.align);
             let whole_sectors = sizes.all(|size| size.0.is_multiple_of(stamp::UNIT as u64));
@@ -95,7 +95,7 @@ impl Verifier {
         if !stream.verify {
             return;
         }
-        let unstamped = tally.read.bytes.saturating_sub(tally.verified_bytes);
+        let unstamped = tally.operations.read.bytes.saturating_sub(tally.verified_bytes);
         self.found.verified_bytes += tally.verified_bytes;
         self.found.bad_blocks += tally.bad_blocks;
         self.found.unstamped_bytes += unstamped;

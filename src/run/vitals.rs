@@ -3,6 +3,7 @@
 use crate::nvme::pages::warning_words;
 use crate::record::{DriveInfo, EventKind, Health, Record, Source, Sources};
 use crate::stats::{Gauge, Gauges};
+use crate::telemetry::MeterFailure;
 use crate::units::{Celsius, Nanos, Watts};
 
 /// A whole reading is recorded this often, and whenever something that matters changes.
@@ -28,6 +29,7 @@ pub struct Vitals {
     meter: Option<Meter>,
     told: Option<Sources>,
     max_temp: Option<Celsius>,
+    smart_failure: Option<String>,
     /// Every warning bit that has been seen.
     pub warnings_seen: u8,
     pub news: Vec<Record>,
@@ -93,14 +95,18 @@ impl Vitals {
                 format!("--max-temp cannot act: {}", sources.temperature.describe()),
             ));
         }
-        if let Source::Missing { why, .. } = &sources.smart
-            && why.starts_with("nvme-cli")
-            && self.told.as_ref().is_none_or(|told| told.smart != sources.smart)
+        self.news.push(Record::Sources(sources.clone()));
+        self.told = Some(sources);
+    }
+
+    /// Says so once, each time that the reason changes.
+    pub fn take_smart_failure(&mut self, failure: Option<String>) {
+        if failure != self.smart_failure
+            && let Some(why) = &failure
         {
             self.news.push(Record::event(EventKind::Warning, format!("SMART cannot be read: {why}")));
         }
-        self.news.push(Record::Sources(sources.clone()));
-        self.told = Some(sources);
+        self.smart_failure = failure;
     }
 
     pub fn take_info(&mut self, drive: usize, info: DriveInfo) {
@@ -201,7 +207,7 @@ impl Vitals {
         );
     }
 
-    pub fn take_power(&mut self, now: Nanos, reading: &Result<Watts, String>) {
+    pub fn take_power(&mut self, now: Nanos, reading: &Result<Watts, MeterFailure>) {
         let Some(meter) = &mut self.meter else { return };
         match reading {
             Ok(_) => {
@@ -210,7 +216,9 @@ impl Vitals {
             }
             Err(why) => {
                 // A meter that mixes words with its numbers would otherwise fill the list of events.
-                if meter.complained.is_none_or(|then| now > then + Nanos::MINUTE) || why.contains("ended") {
+                if meter.complained.is_none_or(|then| now > then + Nanos::MINUTE)
+                    || *why == MeterFailure::CommandEnded
+                {
                     meter.complained = Some(now);
                     self.news.push(Record::event(EventKind::Warning, format!("{why}; power has a gap here")));
                 }
@@ -226,11 +234,7 @@ impl Vitals {
                 && now > meter.heard + meter.interval + METER_SILENCE
         };
         if self.meter.as_ref().filter(silent).is_some() {
-            self.take_power(
-                now,
-                &Err("the power meter has gone silent; it must print, and flush, a line for each reading"
-                    .into()),
-            );
+            self.take_power(now, &Err(MeterFailure::Silent));
         }
     }
 }

@@ -37,6 +37,7 @@ impl Gauge {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Gauges {
     /// IOPS over each half second, whose least shows a stall at any zoom.
     pub iops: Gauge,
@@ -49,8 +50,7 @@ pub struct Gauges {
 }
 
 impl Gauges {
-    /// In the order in which they are stored.
-    pub fn each_mut(&mut self) -> [&mut Gauge; 6] {
+    fn each_mut(&mut self) -> [&mut Gauge; 6] {
         let Self { iops, temperature_c, power_w, host_cpu_pct, host_memory_pct, io_pressure_pct } = self;
         [iops, temperature_c, power_w, host_cpu_pct, host_memory_pct, io_pressure_pct]
     }

@@ -57,7 +57,10 @@ impl Metric {
     }
 
     pub fn is_latency(self) -> bool {
-        self.unit() == "us"
+        !matches!(
+            self,
+            Self::Iops | Self::Bandwidth | Self::Watts | Self::IopsPerWatt | Self::BandwidthPerWatt
+        )
     }
 
     /// The fewest samples that it exists for: one must lie beyond a percentile.
@@ -86,7 +89,7 @@ impl Metric {
     pub fn of(self, totals: &Totals) -> Option<f64> {
         let watts = totals.gauges.power_w.mean();
         let per_watt = |work: f64| watts.filter(|watts| *watts > 0.0 && work > 0.0).map(|watts| work / watts);
-        let latency = || totals.all().both().latency;
+        let latency = || totals.all().combined().latency;
         let ns = match self {
             Self::Iops => return Some(totals.iops()),
             Self::Bandwidth => return Some(totals.bytes_per_s()),
@@ -100,7 +103,7 @@ impl Metric {
             Self::P99_9 => latency().percentile_ns(99.9),
             Self::P99_99 => latency().percentile_ns(99.99),
             Self::Max => latency().max_ns(),
-            Self::ResponseP99 => totals.all().both().response.percentile_ns(99.0),
+            Self::ResponseP99 => totals.all().combined().response.percentile_ns(99.0),
             Self::FlushP99 => totals.all().flush.percentile_ns(99.0),
         };
         ns.map(|ns| ns / 1e3)

@@ -1,10 +1,11 @@
 //! What one stream did over some stretch of time.
 
 use super::Histogram;
+use crate::load::PerOperation;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
-/// Reads or writes that succeeded.
+/// The I/Os of one operation that succeeded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Side {
     pub bytes: u64,
@@ -45,9 +46,10 @@ impl DepthTime {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Tally {
-    pub read: Side,
-    pub write: Side,
+    #[serde(flatten)]
+    pub operations: PerOperation<Side>,
     pub flush: Histogram,
     pub discards: u64,
     pub errors: u64,
@@ -63,29 +65,35 @@ pub struct Tally {
 
 impl Tally {
     pub fn ios(&self) -> u64 {
-        self.read.ios().saturating_add(self.write.ios())
+        self.operations.iter().map(|(_, stats)| stats.ios()).fold(0, u64::saturating_add)
     }
 
     pub fn bytes(&self) -> u64 {
-        self.read.bytes.saturating_add(self.write.bytes)
+        self.operations.iter().map(|(_, stats)| stats.bytes).fold(0, u64::saturating_add)
     }
 
-    /// In the order in which they are stored.
-    pub fn histograms_mut(&mut self) -> [&mut Histogram; 5] {
-        let Self { read, write, flush, .. } = self;
-        [&mut read.latency, &mut read.response, &mut write.latency, &mut write.response, flush]
+    /// For figures that are final.
+    pub fn compact(&mut self) {
+        for stats in self.operations.values_mut() {
+            stats.latency.compact();
+            stats.response.compact();
+        }
+        self.flush.compact();
     }
 
-    /// Reads and writes together.
-    pub fn both(&self) -> Side {
-        let mut both = self.read.clone();
-        both.merge(&self.write);
-        both
+    /// Every operation together.
+    pub fn combined(&self) -> Side {
+        let mut combined = Side::default();
+        for (_, stats) in self.operations.iter() {
+            combined.merge(stats);
+        }
+        combined
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.read.merge(&other.read);
-        self.write.merge(&other.write);
+        for (operation, stats) in other.operations.iter() {
+            self.operations[operation].merge(stats);
+        }
         self.flush.merge(&other.flush);
         self.depth_time.ns += other.depth_time.ns;
         self.cpu_time += other.cpu_time;

@@ -30,8 +30,8 @@ impl Totals {
     /// For totals that are final, and are kept for the rest of the run.
     pub fn compact(&mut self) {
         self.streams.shrink_to_fit();
-        for histogram in self.streams.iter_mut().flat_map(Tally::histograms_mut) {
-            histogram.compact();
+        for tally in &mut self.streams {
+            tally.compact();
         }
     }
 

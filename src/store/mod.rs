@@ -1,12 +1,16 @@
 //! The session file: SQLite in WAL mode, which survives `kill -9` and can be read while it is written.
+//!
+//! [`create`] makes the file and [`writer`] fills it from a thread, [`thinning`] what it keeps if the disk stalls.
+//! [`reader`] reads any format: [`totals`] holds the current one's figures, and [`format1`] the first one's.
 
-mod blob;
 mod create;
 pub mod folder;
+mod format1;
 mod mapping;
 mod plausible;
 mod reader;
 mod thinning;
+mod totals;
 mod writer;
 
 pub use create::Destination;
@@ -15,7 +19,8 @@ pub use writer::{Trouble, Writer};
 
 /// "iody", in SQLite's header.
 const APPLICATION_ID: i32 = 0x696f_6479;
-const FORMAT: i32 = 1;
+/// What is written. It changes only if an older reader would misread a session, and not for what it can skip.
+const FORMAT: i32 = 2;
 
 /// The files that SQLite keeps beside a session, and would overwrite or remove without asking.
 pub fn side_files(path: &std::path::Path) -> [std::path::PathBuf; 3] {

@@ -1,7 +1,7 @@
 //! Reads a session, finished or not. It changes nothing in it.
 
 use super::plausible::{is_plausible, is_time};
-use super::{APPLICATION_ID, FORMAT, blob, mapping, with_suffix};
+use super::{APPLICATION_ID, FORMAT, format1, mapping, totals, with_suffix};
 use crate::record::{Entry, Interval, Record, TICK, Tick};
 use crate::units::{Nanos, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -10,6 +10,7 @@ use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use strum::VariantNames;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
@@ -26,6 +27,7 @@ impl Level {
 pub struct Reader {
     connection: Connection,
     pub path: PathBuf,
+    format: i32,
     /// Holds the copy that is read where the session's own folder cannot be written.
     _copy: Option<tempfile::TempDir>,
     /// Closing any descriptor of a file drops all of this process's locks on it, another reader's too.
@@ -42,8 +44,8 @@ fn plainly(error: rusqlite::Error) -> anyhow::Error {
     }
 }
 
-/// Judged from the header, so that SQLite is never pointed at a file that is not ours.
-fn check_header(path: &Path) -> Result<File> {
+/// Gives the file and its format. Judged from the header, so that SQLite is never pointed at a file that is not ours.
+fn check_header(path: &Path) -> Result<(File, i32)> {
     let failed = |error| anyhow!("{}; `iodyno sessions` lists the recordings", text::cause(&error));
     ensure!(std::fs::metadata(path).map_err(failed)?.is_file(), "this is no file, so no iodyno session");
     let (file, mut header) = (File::open(path).map_err(failed)?, Vec::new());
@@ -55,7 +57,7 @@ fn check_header(path: &Path) -> Result<File> {
                 "a newer iodyno recorded this session, in format {format}, and this one reads up to {FORMAT}; upgrade iodyno"
             )
         }
-        (true, Some(APPLICATION_ID), _) => Ok(file),
+        (true, Some(APPLICATION_ID), Some(format)) => Ok((file, format)),
         (true, None, _) => bail!(DAMAGED),
         _ => bail!("this is not an iodyno session; `iodyno sessions` lists the recordings"),
     }
@@ -86,7 +88,7 @@ fn connect_to_copy(path: &Path) -> Result<(Connection, tempfile::TempDir)> {
 
 impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
-        let opened = check_header(path).and_then(|header| {
+        let opened = check_header(path).and_then(|(header, format)| {
             let path = path.canonicalize()?;
             let (connection, copy) = match connect(&path) {
                 // An unfinished session needs an index beside it, which a read-only folder cannot take.
@@ -100,7 +102,7 @@ impl Reader {
                 }
                 connection => (connection.map_err(plainly)?, None),
             };
-            Ok(Self { connection, path, _copy: copy, _header: header })
+            Ok(Self { connection, path, format, _copy: copy, _header: header })
         });
         opened.with_context(|| text::plain(&path.to_string_lossy()))
     }
@@ -135,28 +137,33 @@ impl Reader {
         Ok(Nanos(end))
     }
 
-    fn journal_entry(row: &Row<'_>) -> Result<Entry> {
+    /// `None` for a kind that a later version has added.
+    fn journal_entry(&self, row: &Row<'_>) -> Result<Option<Entry>> {
         let (kind, data) =
             (row.get_ref(3)?.as_str().context(DAMAGED)?, row.get_ref(4)?.as_str().context(DAMAGED)?);
+        if self.format > 1 && !Record::VARIANTS.contains(&kind) {
+            return Ok(None);
+        }
         let record = serde_json::from_str(&format!("{{\"kind\":\"{kind}\",\"data\":{data}}}"))
             .map_err(|_| anyhow!(DAMAGED))?;
         let entry = Entry { at: Nanos(row.get(1)?), target: row.get(2)?, record };
         ensure!(is_plausible(&entry), DAMAGED);
-        Ok(entry)
+        Ok(Some(entry))
     }
 
     /// The first and last rows of the journal, which say what the session is and how it ended.
     pub fn bookends(&self) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         let sql = "SELECT * FROM journal WHERE seq IN ((SELECT min(seq) FROM journal), (SELECT max(seq) FROM journal))";
-        self.each(sql, [], |row| Self::journal_entry(row).map(|entry| entries.push(entry)))?;
+        self.each(sql, [], |row| self.journal_entry(row).map(|entry| entries.extend(entry)))?;
         Ok(entries)
     }
 
-    fn interval(row: &Row<'_>) -> Result<Interval> {
+    fn interval(&self, row: &Row<'_>) -> Result<Interval> {
         let (end, start) = (Nanos(row.get(1)?), Nanos(row.get(6)?));
         ensure!(start <= end, DAMAGED);
-        let totals = row.get_ref(4)?.as_blob().ok().and_then(|bytes| blob::unpack(end - start, bytes));
+        let unpack = if self.format == 1 { format1::unpack } else { totals::unpack };
+        let totals = row.get_ref(4)?.as_blob().ok().and_then(|bytes| unpack(end - start, bytes));
         Ok(Interval { segment: row.get(5)?, start, totals: totals.context(DAMAGED)? })
     }
 
@@ -188,15 +195,18 @@ impl Reader {
                 anyhow::Ok(Entry {
                     at: Nanos(row.get(1)?),
                     target: row.get(2)?,
-                    record: wrap(Self::interval(row)?),
+                    record: wrap(self.interval(row)?),
                 })
             };
             let entry = match row.get_ref(3)?.as_str() {
-                Ok("seconds") => interval(Record::Second),
-                Ok("minutes") => interval(Record::Minute),
-                _ => Self::journal_entry(row),
+                Ok("seconds") => Some(interval(Record::Second)?),
+                Ok("minutes") => Some(interval(Record::Minute)?),
+                _ => self.journal_entry(row)?,
             };
-            entry.map(&mut visit)
+            if let Some(entry) = entry {
+                visit(entry);
+            }
+            Ok(())
         })?;
         let ticks = [span.start.max(ticks_after).0 / TICK.0, span.end.0 / TICK.0];
         self.each("SELECT * FROM ticks WHERE tick > ? AND tick <= ? ORDER BY tick, target", ticks, |row| {
@@ -233,7 +243,7 @@ impl Reader {
         self.each(
             &sql,
             params![span.start.0, span.end.0, target, (span.end + sliver).min(Nanos::NEVER).0],
-            |row| visit(Self::interval(row)?),
+            |row| visit(self.interval(row)?),
         )
     }
 }

@@ -1,4 +1,4 @@
--- Format 1. Times are nanoseconds from the session's start. `seq` gives the order of rows across tables.
+-- Format 2, which has the tables of format 1. Times are nanoseconds from the session's start. `seq` gives the order of rows across tables.
 
 CREATE TABLE journal (
     seq INTEGER PRIMARY KEY,

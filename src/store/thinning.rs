@@ -58,7 +58,7 @@ mod tests {
     fn a_minute_and_a_half_become_three_rows_with_the_same_totals() {
         let interval = |start: u64, seconds: u64| {
             let mut totals = Totals { span: Nanos::secs(seconds), ..Totals::default() };
-            totals.stream_mut(0).read.bytes = 4096 * seconds;
+            totals.stream_mut(0).operations.read.bytes = 4096 * seconds;
             Interval { segment: 0, start: Nanos::secs(start), totals }
         };
         let mut thinning = Thinning::new(Nanos::ZERO);

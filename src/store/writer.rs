@@ -1,8 +1,8 @@
 //! Writes a session on a thread of its own, so that a slow or full disk never holds up the run.
 
-use super::blob;
 use super::create::{self, Destination};
 use super::thinning::Thinning;
+use super::totals;
 use crate::record::{Entry, Record, TICK};
 use crate::stats::Metric;
 use crate::sys::Block;
@@ -249,7 +249,8 @@ fn insert(connection: &Connection, seq: i64, Entry { at, target, record }: Entry
     let [p50, p99, max, watts] =
         [Metric::P50, Metric::P99, Metric::Max, Metric::Watts].map(|metric| metric.of(&totals));
     let (all, celsius) = (totals.all(), totals.gauges.temperature_c.mean());
-    let (reads, writes, blob) = (all.read.ios(), all.write.ios(), blob::pack(totals));
+    let (reads, writes, blob) =
+        (all.operations.read.ios(), all.operations.write.ios(), totals::pack(&totals));
     let row = params![
         seq,
         target,
@@ -294,7 +295,7 @@ mod tests {
         for second in 0..3600 {
             let at = Nanos::secs(second + 1);
             let mut totals = Totals { span: Nanos::SECOND, ..Totals::default() };
-            totals.stream_mut(0).read.bytes = 1;
+            totals.stream_mut(0).operations.read.bytes = 1;
             for target in (0..24).map(Some) {
                 let row = Interval { segment: 0, start: Nanos::secs(second), totals: totals.clone() };
                 writer.write(Entry { at, target, record: Record::Second(row) });

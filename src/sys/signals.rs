@@ -5,10 +5,8 @@ use libc::{SIGSTKFLT, SIGUSR1, SIGUSR2, SIGVTALRM, SIGXCPU};
 
 /// Whether the process was started with the signal ignored, as under nohup.
 fn is_ignored(signal: i32) -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    let status = procfs::process::Process::myself().and_then(|process| process.status());
+    status.is_ok_and(|status| status.sigign >> (signal - 1) & 1 == 1)
 }
 
 pub fn ending() -> Vec<i32> {

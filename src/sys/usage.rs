@@ -1,12 +1,13 @@
 //! Who is using a device or file. For devices this gives the words; the kernel's exclusive open decides.
 
+use super::Block;
 use super::mounts::{Mount, block_at, unescape};
-use super::{Block, entries, file_name};
 use crate::units::text;
+use procfs::process::{FDPermissions, FDTarget, all_processes};
 use std::fs::{File, Metadata};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 fn swaps() -> Vec<String> {
     let table = std::fs::read_to_string("/proc/swaps").unwrap_or_default();
@@ -88,29 +89,18 @@ pub fn of_file(file: &Metadata) -> Vec<String> {
 pub fn has_other_writer(file: &File) -> bool {
     // By name, since asking for the inode behind somebody's descriptor could wait on a dead server.
     let Ok(name) = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())) else { return false };
-    for process in entries("/proc") {
-        let pid = file_name(&process).parse::<u32>();
-        if pid.is_err() || pid == Ok(std::process::id()) {
+    let me = std::process::id() as i32;
+    for process in all_processes().into_iter().flatten().flatten() {
+        // Between fork and exec, a child holds all of this process's descriptors.
+        if process.pid == me || process.stat().is_ok_and(|stat| stat.ppid == me) {
             continue;
         }
-        for descriptor in std::fs::read_dir(process.join("fd")).into_iter().flatten().flatten() {
-            let is_the_file = std::fs::read_link(descriptor.path()).is_ok_and(|path| path == name);
-            // The link's own mode says how the descriptor was opened.
-            if is_the_file
-                && descriptor.metadata().is_ok_and(|link| link.mode() & 0o200 != 0)
-                && !is_our_child(&process)
-            {
+        for descriptor in process.fd().into_iter().flatten().flatten() {
+            let is_the_file = matches!(&descriptor.target, FDTarget::Path(path) if *path == name);
+            if is_the_file && descriptor.mode().contains(FDPermissions::WRITE) {
                 return true;
             }
         }
     }
     false
-}
-
-/// Between fork and exec, a child holds all of this process's descriptors.
-fn is_our_child(process: &Path) -> bool {
-    let status = std::fs::read_to_string(process.join("status")).unwrap_or_default();
-    status.lines().any(|line| {
-        line.strip_prefix("PPid:").is_some_and(|parent| parent.trim().parse() == Ok(std::process::id()))
-    })
 }

@@ -132,6 +132,14 @@ impl Probe {
         self.identified = true;
     }
 
+    /// Why SMART was not read, where it is worth asking again.
+    pub fn passing_failure(&self) -> Option<String> {
+        match &self.blocked {
+            Some((Source::Missing { why, .. }, Some(_))) => Some(why.clone()),
+            _ => None,
+        }
+    }
+
     pub fn hwmon(&self) -> Vec<Sensor> {
         let read = |c: &Channel| {
             Some(Sensor {

@@ -3,6 +3,7 @@
 use super::{Outlet, Reading};
 use crate::record::{Host, Process};
 use crate::units::{Bytes, text};
+use procfs::{Current, IoPressure};
 use std::time::{Duration, Instant};
 use sysinfo::{CpuRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
@@ -45,7 +46,7 @@ pub fn available_memory() -> Option<Bytes> {
 }
 
 fn stalled_us() -> Option<f64> {
-    std::fs::read_to_string("/proc/pressure/io").ok()?.lines().next()?.rsplit_once("total=")?.1.parse().ok()
+    IoPressure::current().ok().map(|pressure| pressure.some.total as f64)
 }
 
 fn busiest(system: &mut System, span: Duration) -> Vec<Process> {

@@ -39,6 +39,30 @@ impl MeterSource {
     }
 }
 
+/// Why there is no reading of power.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MeterFailure {
+    NotWatts(String),
+    CommandEnded,
+    SensorUnreadable,
+    Silent,
+}
+
+impl std::fmt::Display for MeterFailure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::NotWatts(line) => {
+                write!(f, "the power meter printed {}, which is not watts", text::quoted(line))
+            }
+            Self::CommandEnded => f.write_str("the power meter's command has ended"),
+            Self::SensorUnreadable => f.write_str("the power sensor gives no number"),
+            Self::Silent => f.write_str(
+                "the power meter has gone silent; it must print, and flush, a line for each reading",
+            ),
+        }
+    }
+}
+
 fn micro(path: &Path) -> Option<f64> {
     attribute(path)?.parse::<u64>().ok().map(|micro| micro as f64 / 1e6)
 }
@@ -94,7 +118,7 @@ fn read_lines(mut output: impl BufRead, outlet: &Outlet) {
         }
         let reading = match watts {
             Ok(_) => Ok(Watts(std::mem::take(&mut sum) / std::mem::take(&mut count))),
-            Err(_) => Err(format!("the power meter printed {}, which is not watts", text::quoted(&typed))),
+            Err(_) => Err(MeterFailure::NotWatts(typed)),
         };
         sent = Some(Instant::now());
         if !outlet(Reading::Power(reading)) {
@@ -104,7 +128,7 @@ fn read_lines(mut output: impl BufRead, outlet: &Outlet) {
     if count > 0.0 {
         outlet(Reading::Power(Ok(Watts(sum / count))));
     }
-    outlet(Reading::Power(Err("the power meter's command has ended".into())));
+    outlet(Reading::Power(Err(MeterFailure::CommandEnded)));
 }
 
 fn poll_sensor(path: &Path, interval: Nanos, outlet: &Outlet) {
@@ -113,7 +137,7 @@ fn poll_sensor(path: &Path, interval: Nanos, outlet: &Outlet) {
         let value = micro(path);
         let earlier = std::mem::replace(&mut before, value.map(|value| (value, Instant::now())));
         let reading = match (value, earlier) {
-            (None, _) => Some(Err("the power sensor gives no number".into())),
+            (None, _) => Some(Err(MeterFailure::SensorUnreadable)),
             (Some(watts), _) if !is_energy => Some(Ok(Watts(watts))),
             (Some(joules), Some((then, at))) if joules >= then => {
                 Some(Ok(Watts((joules - then) / at.elapsed().as_secs_f64())))

@@ -8,7 +8,7 @@ mod stops;
 
 pub use drive::describe_drive;
 pub use host::{HostSample, available_memory, describe_host, watch_host};
-pub use meter::{Meter, MeterSource};
+pub use meter::{Meter, MeterFailure, MeterSource};
 pub use poller::DrivePoller;
 pub use stops::HostStops;
 
@@ -28,6 +28,8 @@ pub enum DriveReading {
         /// One for each drive under the target, which is empty where nothing could be read.
         healths: Vec<Health>,
         sources: Sources,
+        /// Why nvme-cli, which is there and may be used, gave no SMART.
+        smart_failure: Option<String>,
         /// The drive's power is its mean over this time, up to now.
         power_span: Nanos,
     },
@@ -52,7 +54,7 @@ pub trait DriveSensors {
 #[derive(Debug)]
 pub enum Reading {
     /// From the user's meter, or why there is none just now.
-    Power(Result<Watts, String>),
+    Power(Result<Watts, MeterFailure>),
     Host(HostSample),
     Busiest(Vec<Process>),
 }

@@ -111,7 +111,7 @@ fn read_hwmon(probes: &[Probe]) -> Option<DriveReading> {
         return None;
     }
     let sources = Sources { temperature: Source::From("hwmon".into()), ..Sources::default() };
-    Some(DriveReading::Health { healths, sources, power_span: Nanos::SECOND })
+    Some(DriveReading::Health { healths, sources, smart_failure: None, power_span: Nanos::SECOND })
 }
 
 fn read_health(probes: &mut [Probe]) -> DriveReading {
@@ -132,6 +132,7 @@ fn read_health(probes: &mut [Probe]) -> DriveReading {
         power: pick(|s| &s.power, false),
         smart: pick(|s| &s.smart, true),
     };
+    let smart_failure = probes.iter().find_map(Probe::passing_failure);
     // An NVMe drive reports the mean of the last second.
-    DriveReading::Health { healths, sources, power_span: Nanos::SECOND }
+    DriveReading::Health { healths, sources, smart_failure, power_span: Nanos::SECOND }
 }

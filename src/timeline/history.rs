@@ -211,7 +211,7 @@ impl History {
         }
         // That one step settled says nothing for a plan that did not go through.
         let went_through = !self.findings.iter().any(|finding| {
-            let code = finding.departure_code();
+            let code = finding.code;
             matches!(code, Some(Departure::NotSteady | Departure::Skipped | Departure::Unfinished))
         });
         let mut worst = None;

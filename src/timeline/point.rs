@@ -46,7 +46,7 @@ pub type Reading = fn(&Point) -> Option<f32>;
 impl Point {
     pub fn of(interval: &Interval) -> Self {
         let (totals, all) = (&interval.totals, interval.totals.all());
-        let (Side { latency, response, .. }, gauges) = (all.both(), totals.gauges);
+        let (Side { latency, response, .. }, gauges) = (all.combined(), totals.gauges);
         let (rate, single) =
             (|count| totals.per_second(count) as f32, |value: Option<f64>| value.map(|value| value as f32));
         let mean = |gauge: Gauge| single(gauge.mean());
@@ -68,8 +68,8 @@ impl Point {
             segment: interval.segment,
             start: interval.start,
             end: interval.end(),
-            read_iops: rate(all.read.ios()),
-            write_iops: rate(all.write.ios()),
+            read_iops: rate(all.operations.read.ios()),
+            write_iops: rate(all.operations.write.ios()),
             iops_range: (low as f32, high as f32),
             bytes_per_s: rate(totals.sum(Tally::bytes)),
             depth: totals.depth() as f32,

@@ -134,6 +134,15 @@ impl<'a> Scene<'a> {
         &self.timeline.targets[self.ui.target]
     }
 
+    /// IOPS and bytes a second: now, or over the last step once that has ended.
+    fn speed(&self) -> Option<(f64, f64)> {
+        if let Some((sum, span)) = self.history().last_second() {
+            return Some((sum.ios() as f64 / span.as_secs(), sum.bytes as f64 / span.as_secs()));
+        }
+        let ended = self.history().current().filter(|step| step.stop.is_some())?;
+        Some((ended.totals.iops(), ended.totals.bytes_per_s()))
+    }
+
     /// A gauge's value now, if it was read lately.
     fn latest(&self, of: Reading) -> Option<f64> {
         self.history().latest(self.timeline.now - self.timeline.freshness(), of)

@@ -19,19 +19,46 @@ fn keeps(new: &Value, old: &Value) -> bool {
     }
 }
 
-/// Never remake these two files: they stand for what users have stored.
+/// Never remake these files: they stand for what users have stored.
 #[test]
-fn a_session_in_the_first_format_opens_whole() {
+fn a_session_in_each_released_format_opens_whole() {
     let lab = Lab::new();
-    let then: Value =
-        serde_json::from_slice(&std::fs::read(format!("{FIXTURES}/format-1.json")).unwrap()).unwrap();
-    let now = lab.recorded(&format!("{FIXTURES}/format-1.iodyno")).unwrap();
-    assert!(keeps(&now, &then), "{now:#}");
-    let seconds = lab.shell(&format!("iodyno report {FIXTURES}/format-1.iodyno --csv --per-second | awk -F, 'NR > 1 {{ ios += $16 }} END {{ print ios }}'"));
-    assert_eq!(
-        seconds.parse::<f64>().unwrap(),
-        segments(&then).iter().map(|segment| number(&segment["ios"])).sum::<f64>()
-    );
+    for format in [1, 2] {
+        let fixture = format!("{FIXTURES}/format-{format}");
+        let then: Value = serde_json::from_slice(&std::fs::read(format!("{fixture}.json")).unwrap()).unwrap();
+        let now = lab.recorded(&format!("{fixture}.iodyno")).unwrap();
+        assert!(keeps(&now, &then), "{now:#}");
+        let sum_ios = "awk -F, 'NR > 1 { ios += $16 } END { print ios }'";
+        let seconds = lab.shell(&format!("iodyno report {fixture}.iodyno --csv --per-second | {sum_ios}"));
+        let ios: f64 = segments(&then).iter().map(|segment| number(&segment["ios"])).sum();
+        assert_eq!(seconds.parse::<f64>().unwrap(), ios);
+    }
+}
+
+#[test]
+fn what_a_later_version_adds_to_a_session_is_skipped() {
+    let lab = Lab::new();
+    let mut summary = lab.run("sim:ssd --read 50 --duration 3 --record s.iodyno");
+    let seconds = lab.shell("iodyno report s.iodyno --csv --per-second");
+    // The totals get field 99, a number, and field 100, three bytes.
+    let additions = "
+        CREATE TABLE captured (at_ns INTEGER, ios BLOB);
+        ALTER TABLE ticks ADD COLUMN trim_ios INTEGER DEFAULT 7;
+        ALTER TABLE seconds ADD COLUMN trim_ios INTEGER DEFAULT 7;
+        UPDATE seconds SET totals = unhex(hex(totals) || '98062AA20603616263');
+        UPDATE minutes SET totals = unhex(hex(totals) || '98062AA20603616263');
+        UPDATE journal SET data = json_set(data, '$.totals.streams[0].trim', json('{\"bytes\": 1}'),
+                                                 '$.warnings[0].code', 'capped') WHERE kind = 'end';
+        UPDATE journal SET seq = seq + 1000 WHERE kind = 'closed';
+        INSERT INTO journal VALUES (900, 1000, 0, 'spike', '{\"worst_us\": 9}');";
+    rusqlite::Connection::open(lab.path("s.iodyno")).unwrap().execute_batch(additions).unwrap();
+    summary["targets"][0]["segments"][0]["warnings"][0]["code"] = "other".into();
+    assert_eq!(lab.recorded("s.iodyno").unwrap(), summary);
+    let code = warnings(&segments(&summary)[0]).join(" ");
+    let numbers =
+        |sheet: &str| -> Vec<f64> { sheet.split([',', '\n']).filter_map(|cell| cell.parse().ok()).collect() };
+    let again = lab.shell("iodyno report s.iodyno --csv --per-second");
+    assert!(again.contains(&code) && numbers(&again) == numbers(&seconds));
 }
 
 #[test]

@@ -6,9 +6,9 @@ mod ssd;
 
 pub use ssd::Ssd;
 
-use super::account::Account;
-use super::arena::Arena;
-use super::port::{Completion, Io, Port, Tag};
+use super::backend::{Completion, Io, IoResult, Port, Tag};
+use super::buffers::Arena;
+use super::job_state::Account;
 use super::worker::Worker;
 use super::{Engine, LoadSpec, Report, Started, job};
 use crate::units::Nanos;
@@ -23,7 +23,7 @@ pub trait Drive {
     ///
     /// # Safety
     /// The buffer must be the drive's alone for the length of the call.
-    unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, i32);
+    unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, IoResult);
 
     /// Time has passed.
     fn advance(&mut self, _now: Nanos) {}
@@ -37,7 +37,7 @@ pub trait Drive {
     }
 }
 
-type Pending = BinaryHeap<Reverse<(Nanos, Tag, i32)>>;
+type Pending = BinaryHeap<Reverse<(Nanos, Tag, IoResult)>>;
 
 struct SimPort<'a, D> {
     drive: &'a mut D,
@@ -121,6 +121,13 @@ impl<D: Drive> Engine for Simulator<D> {
         }
         self.hand_out(accounts);
         Ok(Started { at: self.now, workers })
+    }
+
+    fn retune(&mut self, stream: usize, iops: f64) {
+        for (worker, _) in &mut self.workers {
+            worker.retune(self.now, stream, iops);
+        }
+        self.wakes.fill(self.now);
     }
 
     fn stop(&mut self) {

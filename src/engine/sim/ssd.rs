@@ -3,8 +3,8 @@
 use super::Drive;
 use super::flash::Flash;
 use super::heat::{self, Heat};
+use crate::engine::backend::{Io, IoResult, Request};
 use crate::engine::offsets::{Random, below};
-use crate::engine::port::{Io, Request};
 use crate::load::Region;
 use crate::nvme::pages::{Ocp, PowerState, Smart};
 use crate::payload::stamp::{self, Stamp};
@@ -227,7 +227,7 @@ impl Ssd {
 }
 
 impl Drive for Ssd {
-    unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, i32) {
+    unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, IoResult) {
         // SAFETY: the caller vouches for the buffer.
         let (bytes, len) = (unsafe { io.buffer.bytes() }, u64::from(io.buffer.len));
         let awake = if now > self.quiet_since + SLEEP_AFTER { now + WAKE } else { now };
@@ -254,7 +254,7 @@ impl Drive for Ssd {
             }
         };
         self.quiet_since = self.quiet_since.max(done);
-        (done + Nanos(HOST_NS + below(&mut self.random, HOST_NS / 4)), len as i32)
+        (done + Nanos(HOST_NS + below(&mut self.random, HOST_NS / 4)), Ok(io.buffer.len))
     }
 
     fn advance(&mut self, now: Nanos) {

@@ -52,7 +52,7 @@ impl Limits {
             let limit = format!("at {} {}", if most { "most" } else { "least" }, metric.show(limit));
             Check { title: metric.title().into(), limit, value, shown: metric.cell(totals), passed }
         };
-        let latency = totals.all().both().latency;
+        let latency = totals.all().combined().latency;
         let share = |&(time, limit): &(Nanos, Percent)| {
             let value = latency.share_over(time).map(|share| share * 100.0);
             let (shown, passed) =

@@ -97,7 +97,7 @@ pub fn rounds(tracks: Vec<Track>, reached: bool) -> Finding {
 }
 
 pub fn cliff(point: &StepResult) -> Finding {
-    let written = Bytes(point.totals.sum(|tally| tally.write.bytes));
+    let written = Bytes(point.totals.sum(|tally| tally.operations.write.bytes));
     let message = point.cliff.map_or("no write cliff was seen".into(), |cliff| cliff.describe());
     Finding::new("cliff", format!("{message}; {written} written in {}", point.totals.span))
         .with("at_s", point.cliff.map(|cliff| cliff.after.as_secs()))

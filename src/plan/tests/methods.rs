@@ -1,14 +1,15 @@
 //! Every preset's steps against its method.
 
 use super::{fit, outline};
-use crate::load::Amount;
+use crate::load::{Amount, Stream};
 use crate::plan::*;
-use crate::units::Bytes;
+use crate::steady::Rule;
+use crate::units::{Bytes, Nanos};
 
 fn presets_on(names: &str, fit: &Fit) -> Plan {
     let mut plan = Plan::default();
     for name in names.split(',') {
-        plan.append(presets::read(name, &Inputs::default()).unwrap()).unwrap();
+        plan.append(Plan::from_preset(name, &Inputs::default()).unwrap()).unwrap();
     }
     plan.fitted(fit).unwrap()
 }
@@ -189,7 +190,7 @@ fn the_ladders_climb_without_end_and_keep_each_rung_between_30_s_and_5_min() {
 fn act_scales_its_three_streams_and_rounds_reads_up_to_the_sector() {
     let inputs = Inputs::new(Stream::default(), false, Rule::default(), &["Load = 3".into()]).unwrap();
     for (sector, block) in [(512, 1536), (4096, 4096)] {
-        let plan = presets::read("act", &inputs).unwrap().fitted(&fit(sector, 2)).unwrap();
+        let plan = Plan::from_preset("act", &inputs).unwrap().fitted(&fit(sector, 2)).unwrap();
         let step = plan.steps().last().unwrap();
         let streams: Vec<_> = step
             .streams
@@ -261,7 +262,7 @@ fn departures_are_stated_and_the_depth_is_kept() {
     }
     let asked = Inputs::new(Stream { threads: 8, ..Stream::default() }, true, Rule::default(), &[]).unwrap();
     assert_eq!(
-        outline(&presets::read("snia-iops", &asked).unwrap().fitted(&fit(512, 2)).unwrap())[2],
+        outline(&Plan::from_preset("snia-iops", &asked).unwrap().fitted(&fit(512, 2)).unwrap())[2],
         "rand read 1M QD 128 8 thr, for 1 min"
     );
 }

@@ -4,7 +4,8 @@ mod methods;
 mod readers;
 
 use super::*;
-use crate::load::Amount;
+use crate::load::{Amount, Stream};
+use crate::record::Action;
 use crate::testing::geometry;
 use crate::units::Bytes;
 

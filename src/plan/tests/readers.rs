@@ -5,6 +5,8 @@ use crate::load::{Amount, Pattern};
 use crate::plan::source::Source;
 use crate::plan::*;
 use crate::units::Bytes;
+use crate::units::Nanos;
+use anyhow::Result;
 use proptest::prelude::*;
 
 fn read(name: &str, text: &str) -> Result<Plan> {

@@ -181,7 +181,7 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Part
             .collect(),
         warnings: tables::warnings(history)
             .into_iter()
-            .map(|(code, steps, message)| (code.name(), steps, message))
+            .map(|(code, steps, message)| (code.to_string(), steps, message))
             .collect(),
         facts: facts(timeline, history),
         time: time_figures(playback, target)?,

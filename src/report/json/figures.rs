@@ -1,6 +1,6 @@
 //! The counts, rates and latencies that every segment and stream has.
 
-use crate::load::Stream;
+use crate::load::{PerOperation, Stream};
 use crate::stats::{Histogram, Side, Totals};
 use serde::Serialize;
 
@@ -12,14 +12,14 @@ pub struct Figures {
     /// The kernel's counters do not have these.
     pub errors: Option<u64>,
     pub achieved_qd: f64,
-    pub read: Direction,
-    pub write: Direction,
+    #[serde(flatten)]
+    pub operations: PerOperation<Direction>,
     flushes: u64,
     flush_latency_us: Option<Latency>,
     discards: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Direction {
     pub ios: u64,
     pub iops: f64,
@@ -74,8 +74,7 @@ impl Figures {
             bytes_per_s: totals.bytes_per_s(),
             errors: (!watched).then_some(all.errors),
             achieved_qd: totals.depth(),
-            read: direction(&all.read),
-            write: direction(&all.write),
+            operations: PerOperation::from_fn(|operation| direction(&all.operations[operation])),
             flushes: all.flush.count(),
             flush_latency_us: (all.flush.count() > 0).then(|| Latency::of(&all.flush)),
             discards: all.discards,

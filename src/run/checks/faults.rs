@@ -1,6 +1,6 @@
 //! Failed I/Os and bad blocks: counted by kind, with their first offsets.
 
-use crate::engine::{Fault, FaultKind, Operation};
+use crate::engine::{Fault, FaultKind, IoError, IoKind};
 use crate::payload::stamp::Damage;
 use crate::record::{Evidence, Finding, Table};
 use crate::units::{show, text};
@@ -9,7 +9,13 @@ use std::collections::BTreeMap;
 const OFFSETS_KEPT: usize = 16;
 
 #[derive(Default)]
-pub struct Faults(BTreeMap<(FaultKind, Operation), (u64, Vec<u64>)>);
+struct Occurrences {
+    count: u64,
+    first_offsets: Vec<u64>,
+}
+
+#[derive(Default)]
+pub struct Faults(BTreeMap<(FaultKind, IoKind), Occurrences>);
 
 fn damage_name(damage: Damage) -> &'static str {
     match damage {
@@ -19,12 +25,14 @@ fn damage_name(damage: Damage) -> &'static str {
     }
 }
 
-fn describe(kind: FaultKind, operation: Operation) -> String {
-    let (what, cause) = (["read", "write", "flush"][operation as usize], |code| {
-        text::cause(&std::io::Error::from_raw_os_error(code))
-    });
+fn describe(kind: FaultKind, io_kind: IoKind) -> String {
+    let what = io_kind.name();
+    let cause = |code| text::cause(&std::io::Error::from_raw_os_error(code));
     match kind {
-        FaultKind::Errno(code) => format!("{what} failed: {} (errno {code})", cause(code)),
+        FaultKind::Failed(IoError::Errno(code)) => format!("{what} failed: {} (errno {code})", cause(code)),
+        FaultKind::Failed(IoError::NvmeStatus(status)) => {
+            format!("{what} failed with NVMe status {status:#05x}")
+        }
         FaultKind::Short => format!("short {what}: the drive was removed, or the target has shrunk"),
         FaultKind::Damage(damage) => format!("{} block", damage_name(damage)),
         FaultKind::Engine(code) => format!("io_uring failed: {}", cause(code)),
@@ -33,53 +41,54 @@ fn describe(kind: FaultKind, operation: Operation) -> String {
 }
 
 impl Faults {
-    /// Words for the first fault of each kind.
+    /// Gives words for the first fault of each kind.
     pub fn add(&mut self, fault: &Fault) -> Option<String> {
-        let (count, offsets) = self.0.entry((fault.kind, fault.operation)).or_default();
-        if offsets.len() < OFFSETS_KEPT && !offsets.contains(&fault.offset) {
-            offsets.push(fault.offset);
+        let seen = self.0.entry((fault.kind, fault.io_kind)).or_default();
+        let is_first = seen.count == 0;
+        seen.count += fault.count;
+        if seen.first_offsets.len() < OFFSETS_KEPT && !seen.first_offsets.contains(&fault.offset) {
+            seen.first_offsets.push(fault.offset);
         }
-        *count += fault.count;
-        (*count == fault.count)
-            .then(|| format!("{}, at offset {}", describe(fault.kind, fault.operation), fault.offset))
+        is_first.then(|| format!("{}, at offset {}", describe(fault.kind, fault.io_kind), fault.offset))
+    }
+
+    fn failed(&self) -> impl Iterator<Item = (&(FaultKind, IoKind), &Occurrences)> {
+        self.0.iter().filter(|((kind, _), _)| !matches!(kind, FaultKind::Damage(_)))
     }
 
     /// I/Os that failed.
     pub fn errors(&self) -> u64 {
-        let failed = self.0.iter().filter(|((kind, _), _)| !matches!(kind, FaultKind::Damage(_)));
-        failed.map(|(_, (count, _))| count).sum()
+        self.failed().map(|(_, seen)| seen.count).sum()
     }
 
+    /// The first bad blocks: what was wrong, and at which byte.
     pub fn damage(&self) -> Vec<(&'static str, u64)> {
-        let each = self
-            .0
-            .iter()
-            .flat_map(|((kind, _), (_, offsets))| offsets.iter().map(move |offset| (*kind, *offset)));
-        each.filter_map(|(kind, offset)| {
-            if let FaultKind::Damage(damage) = kind { Some((damage_name(damage), offset)) } else { None }
-        })
-        .collect()
+        let mut found = Vec::new();
+        for ((kind, _), seen) in &self.0 {
+            if let FaultKind::Damage(damage) = kind {
+                found.extend(seen.first_offsets.iter().map(|offset| (damage_name(*damage), *offset)));
+            }
+        }
+        found
     }
 
+    /// `None` if no I/O failed.
     pub fn finding(&self) -> Option<Finding> {
-        let errors: Vec<_> =
-            self.0.iter().filter(|((kind, _), _)| !matches!(kind, FaultKind::Damage(_))).collect();
-        let ((kind, operation), _) = errors.iter().max_by_key(|(_, (count, _))| count)?;
-        let total = show::plural(self.errors(), "I/O");
+        let (&(commonest, its_io), _) = self.failed().max_by_key(|(_, seen)| seen.count)?;
         let mut table = Table::new(["error", "count", "first offsets"]);
         let mut data = Vec::new();
-        for ((kind, operation), (count, offsets)) in errors.iter().copied() {
-            let first: Vec<String> = offsets.iter().take(3).map(u64::to_string).collect();
-            table.rows.push(vec![describe(*kind, *operation), show::grouped(*count), first.join(", ")]);
-            let errno = if let FaultKind::Errno(code) = kind { Some(code) } else { None };
-            data.push(serde_json::json!({"error": describe(*kind, *operation), "errno": errno, "count": count, "offsets": offsets}));
+        for (&(kind, io_kind), Occurrences { count, first_offsets }) in self.failed() {
+            let error = describe(kind, io_kind);
+            let errno = if let FaultKind::Failed(IoError::Errno(code)) = kind { Some(code) } else { None };
+            data.push(
+                serde_json::json!({"error": error, "errno": errno, "count": count, "offsets": first_offsets}),
+            );
+            let first: Vec<String> = first_offsets.iter().take(3).map(u64::to_string).collect();
+            table.rows.push(vec![error, show::grouped(*count), first.join(", ")]);
         }
-        let message =
-            format!("{total} failed, and count in no other figure; {}", describe(*kind, *operation));
-        Some(
-            Finding { table: Some(table), ..Finding::new("io_errors", message) }
-                .judged(&Evidence::of_failure(format!("{total} failed")))
-                .with("errors", data),
-        )
+        let failed = format!("{} failed", show::plural(self.errors(), "I/O"));
+        let message = format!("{failed}, and count in no other figure; {}", describe(commonest, its_io));
+        let finding = Finding { table: Some(table), ..Finding::new("io_errors", message) };
+        Some(finding.judged(&Evidence::of_failure(failed)).with("errors", data))
     }
 }

@@ -1,6 +1,6 @@
 //! Whether a segment's figures can be trusted. A false alarm is a fault too, so each test errs toward silence.
 
-use crate::load::Stream;
+use crate::load::{PerOperation, Stream};
 use crate::nvme::pages::warning_words;
 use crate::record::{Code, Warning};
 use crate::stats::{Tally, Totals};
@@ -25,23 +25,21 @@ pub struct Moved {
 
 /// Our own I/O.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Traffic {
-    read: Moved,
-    write: Moved,
-}
+pub struct Traffic(PerOperation<Moved>);
 
 impl Traffic {
     pub fn add(&mut self, tally: &Tally) {
-        for (sum, side) in [(&mut self.read, &tally.read), (&mut self.write, &tally.write)] {
-            sum.ios += side.ios();
-            sum.bytes += side.bytes;
+        for (operation, stats) in tally.operations.iter() {
+            self.0[operation].ios += stats.ios();
+            self.0[operation].bytes += stats.bytes;
         }
     }
 
     pub fn since(&self, earlier: &Self) -> Self {
-        let grown =
-            |now: Moved, then: Moved| Moved { ios: now.ios - then.ios, bytes: now.bytes - then.bytes };
-        Self { read: grown(self.read, earlier.read), write: grown(self.write, earlier.write) }
+        Self(PerOperation::from_fn(|operation| Moved {
+            ios: self.0[operation].ios - earlier.0[operation].ios,
+            bytes: self.0[operation].bytes - earlier.0[operation].bytes,
+        }))
     }
 }
 
@@ -160,8 +158,8 @@ fn cached(facts: &TargetFacts, streams: &[Stream], all: &Tally, observed: &Obser
     if streams.iter().any(|stream| stream.buffered) {
         return Some("Buffered I/O goes through the page cache, so this measures memory as much as the drive; use direct I/O to measure the drive.".into());
     }
-    let share = observed.served?.read.bytes as f64 / all.read.bytes as f64;
-    (all.read.ios() >= 100 && share < 0.5).then(|| {
+    let share = observed.served?.read.bytes as f64 / all.operations.read.bytes as f64;
+    (all.operations.read.ios() >= 100 && share < 0.5).then(|| {
         format!("Only {:.0}% of the bytes read came from the drive, so a cache is flattering the figures; use the device itself.", share * 100.0)
     })
 }
@@ -238,7 +236,7 @@ fn foreign_io(
         (kernel.ios + kernel.merged).saturating_sub(ios).min(kernel.bytes.saturating_sub(bytes) / least_io)
     };
     let foreign = totals.per_second(
-        excess(kernel.read, ours.read) + if journalled { 0 } else { excess(kernel.write, ours.write) },
+        excess(kernel.read, ours.0.read) + if journalled { 0 } else { excess(kernel.write, ours.0.write) },
     );
     (!cached && foreign > FOREIGN_IOPS && foreign > totals.iops() * FOREIGN_SHARE).then(|| {
         format!(
@@ -258,16 +256,18 @@ mod tests {
     /// Ten seconds of 1,000 reads a second at QD 8, on a quiet machine.
     fn codes(settings: &str, change: impl FnOnce(&mut TargetFacts, &mut Tally, &mut Observed)) -> Vec<Code> {
         let (mut facts, mut tally) = (TargetFacts { cores: 8, ..TargetFacts::default() }, Tally::default());
-        tally.read.latency = histogram([8_000_000; 10_000]);
-        tally.read.bytes = 40_960_000;
+        tally.operations.read.latency = histogram([8_000_000; 10_000]);
+        tally.operations.read.bytes = 40_960_000;
         tally.depth_time = DepthTime::of(Nanos::secs(79));
         tally.cpu_time = Nanos::secs(8);
         tally.sampled = 1600;
         let served = Some(kernel(10_000, 40_960_000));
         let mut observed = Observed {
             served,
-            compared: served
-                .zip(Some(Traffic { read: Moved { ios: 10_000, bytes: 40_960_000 }, ..Traffic::default() })),
+            compared: served.zip(Some(Traffic(PerOperation {
+                read: Moved { ios: 10_000, bytes: 40_960_000 },
+                write: Moved::default(),
+            }))),
             ..Observed::default()
         };
         change(&mut facts, &mut tally, &mut observed);

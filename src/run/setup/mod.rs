@@ -95,8 +95,7 @@ impl Prepared {
     fn make_ready(&mut self, progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool) -> Result<()> {
         let ids = self.options.consent.check_ids(self.targets.iter().map(|each| &each.target));
         for Preview { target, plan } in self.targets.iter_mut().filter(|each| !each.target.is_own()) {
-            let writes =
-                Self::steps(&self.options.work, plan.as_ref()).any(Step::writes).then_some(Intent::Write);
+            let writes = Self::steps(&self.options.work, plan.as_ref()).filter_map(Step::intent).max();
             if let Some(intent) = plan.as_ref().and_then(Plan::intent).or(writes) {
                 match target.admit(intent) {
                     Err(Refusal::NeedsConsent { .. }) if ids.is_err() => break,
@@ -111,7 +110,7 @@ impl Prepared {
             let (needed, direct) = (target.layout_needed(), streams().any(|stream| !stream.buffered));
             if target.is_own()
                 && (needed.0 > 0
-                    || streams().any(Stream::writes)
+                    || streams().any(Stream::changes_target)
                     || plan.as_ref().and_then(Plan::intent).is_some())
             {
                 target.admit(Intent::Purge)?;

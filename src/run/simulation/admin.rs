@@ -101,7 +101,12 @@ impl DriveSensors for SlowSensors {
         let at = self.hardware.answer_time();
         self.readings.push_back((
             at,
-            DriveReading::Health { healths, sources: Sources::default(), power_span: Nanos::ZERO },
+            DriveReading::Health {
+                healths,
+                sources: Sources::default(),
+                smart_failure: None,
+                power_span: Nanos::ZERO,
+            },
         ));
         self.readings.push_back((at, DriveReading::Answered(ticket)));
     }

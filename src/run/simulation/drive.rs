@@ -3,7 +3,7 @@
 //! That account shares no code with the verifier, so the two can be held against each other.
 
 use super::dice::Dice;
-use crate::engine::{Drive, Io, Request};
+use crate::engine::{Drive, Io, IoError, IoResult, Request};
 use crate::load::Region;
 use crate::payload::stamp::{self, UNIT};
 use crate::units::Nanos;
@@ -199,7 +199,7 @@ impl FaultyDrive {
 }
 
 impl Drive for FaultyDrive {
-    unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, i32) {
+    unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, IoResult) {
         // SAFETY: the caller vouches for the buffer.
         let data = unsafe { io.buffer.bytes() };
         let load = self.loads - 1;
@@ -213,8 +213,10 @@ impl Drive for FaultyDrive {
         // Uneven, so that I/Os complete out of order.
         let mut done = now + Nanos::micros(1000 + self.dice.below(3000));
         match fault {
-            Some(Fault::Error) => return (done, -libc::EIO),
-            Some(Fault::Hang) => return (Nanos::NEVER, 0),
+            Some(Fault::Error) => {
+                return (done, Err(self.dice.pick(&[IoError::Errno(libc::EIO), IoError::NvmeStatus(0x281)])));
+            }
+            Some(Fault::Hang) => return (Nanos::NEVER, Ok(0)),
             Some(Fault::Stall) => done += STALL,
             Some(Fault::MediaError) => self.account.media_errors += 1,
             _ => {}
@@ -222,10 +224,10 @@ impl Drive for FaultyDrive {
         match io.request {
             Request::Read(offset) => self.read(offset as usize, data, fault),
             Request::Write { at, .. } => self.write(at.offset() as usize, data, fault),
-            Request::Flush { .. } => return (done, 0),
+            Request::Flush { .. } => return (done, Ok(0)),
         }
         self.account.ios += 1;
-        (done, data.len() as i32)
+        (done, Ok(io.buffer.len))
     }
 
     fn expect_stamps(&mut self, stamps: bool) {

@@ -77,7 +77,7 @@ impl Target<'_> {
     }
 
     fn departs(&self, code: Departure) -> bool {
-        self.history.findings.iter().any(|finding| finding.departure_code() == Some(code))
+        self.history.findings.iter().any(|finding| finding.code == Some(code))
     }
 
     /// It was stopped while I/Os were stalled, so their results were never seen.
@@ -194,7 +194,10 @@ impl Target<'_> {
         );
         for load in &self.loads {
             let only_writes = load.segment.streams.iter().all(|stream| !stream.reads());
-            assert!(!only_writes || load.totals.all().write.ios() > 0, "a permitted write did not happen");
+            assert!(
+                !only_writes || load.totals.all().operations.write.ios() > 0,
+                "a permitted write did not happen"
+            );
         }
         let lacks_smart =
             !self.scenario.targets[self.index].has_smart && tables.iter().any(|table| table.asks_health);

@@ -2,7 +2,7 @@
 
 use super::time;
 use crate::record::{Code, Table};
-use crate::stats::{Histogram, Metric, Tally, Totals};
+use crate::stats::{Histogram, Metric, Totals};
 use crate::timeline::{History, SegmentHistory};
 use crate::units::show::{self, UNKNOWN, or_unknown};
 use crate::units::{Celsius, Nanos};
@@ -52,13 +52,11 @@ pub fn parts(history: &History) -> Table {
         for (index, tally) in step.totals.streams.iter().enumerate() {
             let streams = &step.segment.streams;
             let name = if streams.len() > 1 { streams.get(index).map(|stream| &stream.name) } else { None };
-            for (way, side) in [("reads", &tally.read), ("writes", &tally.write)]
-                .into_iter()
-                .filter(|(_, side)| side.ios() > 0)
-            {
-                let alone =
-                    Totals { streams: vec![Tally { read: side.clone(), ..Tally::default() }], ..step.totals };
-                let lead = [number.to_string(), name.cloned().unwrap_or_default(), way.into()];
+            for (operation, stats) in tally.operations.iter().filter(|(_, stats)| stats.ios() > 0) {
+                let mut alone = Totals { streams: Vec::new(), ..step.totals };
+                alone.stream_mut(0).operations[operation] = stats.clone();
+                let lead =
+                    [number.to_string(), name.cloned().unwrap_or_default(), format!("{}s", operation.name())];
                 rows.push(lead.into_iter().chain(metrics.map(|metric| metric.cell(&alone))).collect());
             }
         }
@@ -72,15 +70,16 @@ pub fn parts(history: &History) -> Table {
 /// Reads and writes apart, from submission and from the due time.
 pub fn latency(totals: &Totals) -> Table {
     let all = totals.all();
-    let columns = [
-        ("read", &all.read.latency),
-        ("write", &all.write.latency),
-        ("read, due", &all.read.response),
-        ("write, due", &all.write.response),
-        ("flush", &all.flush),
-    ];
-    let columns: Vec<_> = columns.into_iter().filter(|(_, histogram)| histogram.count() > 0).collect();
-    let mut table = Table::new([""].into_iter().chain(columns.iter().map(|(name, _)| *name)));
+    let mut columns = Vec::new();
+    for (operation, stats) in all.operations.iter() {
+        columns.push((operation.name().to_owned(), &stats.latency));
+    }
+    for (operation, stats) in all.operations.iter() {
+        columns.push((format!("{}, due", operation.name()), &stats.response));
+    }
+    columns.push(("flush".into(), &all.flush));
+    columns.retain(|(_, histogram)| histogram.count() > 0);
+    let mut table = Table::new([""].into_iter().chain(columns.iter().map(|(name, _)| name.as_str())));
     let mut row = |name: &str, cell: &dyn Fn(&Histogram) -> String| {
         table.rows.push(
             [name.into()].into_iter().chain(columns.iter().map(|(_, histogram)| cell(histogram))).collect(),

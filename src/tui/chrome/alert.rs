@@ -48,7 +48,7 @@ pub(super) fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         .filter(|warning| warning.code != Code::Simulated)
         .collect::<Vec<_>>();
     line(
-        &warnings.iter().map(|warning| warning.code.name()).collect::<Vec<_>>().join(" "),
+        &warnings.iter().map(|warning| warning.code.to_string()).collect::<Vec<_>>().join(" "),
         Ink::Warn,
         &warnings.first()?.message,
     )

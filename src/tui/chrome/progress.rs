@@ -38,7 +38,7 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
     let later = if speed > 0.0 { time + Nanos::from_secs(untimed_bytes.0 as f64 / speed) } else { time };
     let (left, write_speed) = (
         here.map_or(Nanos::ZERO, |(_, left)| left),
-        step.totals.per_second(step.totals.sum(|tally| tally.write.bytes)),
+        step.totals.per_second(step.totals.sum(|tally| tally.operations.write.bytes)),
     );
     let to_write =
         Bytes(written_bytes.0.saturating_add((write_speed * (left + writing_time).as_secs()) as u64));

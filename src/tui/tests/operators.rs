@@ -94,7 +94,7 @@ proptest! {
         prop_assert!(after.len() == before.len() && after[..256 << 10] == before[..256 << 10] && after[768 << 10..] == before[768 << 10..]);
         let steps = &live_at(&session, Nanos::NEVER).targets[0].segments;
         let is_permitted = allowed || answer == "write";
-        prop_assert_eq!(steps.iter().any(|step| step.totals.all().write.ios() > 0), is_permitted);
+        prop_assert_eq!(steps.iter().any(|step| step.totals.all().operations.write.ios() > 0), is_permitted);
         prop_assert_eq!(after != before, is_permitted);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{by_hand, drawn, line, live_at, rehearse, ui};
 use crate::command::Command;
-use crate::plan::{Inputs, presets};
+use crate::plan::{Inputs, Plan};
 use crate::record::Entry;
 use crate::run::{Options, Work};
 use crate::store::Destination;
@@ -68,7 +68,7 @@ fn every_view_has_its_picture_and_no_size_panics() {
 fn steady_state_grids_and_the_overview_have_their_pictures() {
     let settling = live_at(&rehearse(by_hand("sim:ssd", "read 0, qd 32", 131), Vec::new()), Nanos::secs(130));
     snapshots("steady", &settling, &ui(&settling, View::Steady), None);
-    let work = Work::Plan(presets::read("snia-iops", &Inputs::default()).unwrap());
+    let work = Work::Plan(Plan::from_preset("snia-iops", &Inputs::default()).unwrap());
     let options = Options {
         work,
         shorten: 600.0,

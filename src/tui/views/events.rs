@@ -18,7 +18,7 @@ use ratatui::widgets::{Paragraph, Wrap};
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let history = scene.history();
     let warning = |(code, steps, message): (crate::record::Code, String, String)| {
-        let lead = vec![inked(code.name(), Ink::Warn).bold(), faint(format!(" {steps}  "))];
+        let lead = vec![inked(code.to_string(), Ink::Warn).bold(), faint(format!(" {steps}  "))];
         if area.width >= 120 {
             return hanging(lead, &message, text_width(area));
         }

@@ -118,8 +118,7 @@ pub fn power(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
             None => Panel::new("Power").words(frame, area, why),
         };
     }
-    let efficiency =
-        now.zip(super::live::speed(scene)).filter(|(watts, (iops, _))| *watts > 0.0 && *iops > 0.0);
+    let efficiency = now.zip(scene.speed()).filter(|(watts, (iops, _))| *watts > 0.0 && *iops > 0.0);
     let efficiency = efficiency.map(|(watts, (iops, bytes))| {
         [
             format!("{} kIOPS/W", show::digits3(iops / watts / 1e3)),

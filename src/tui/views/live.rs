@@ -32,21 +32,6 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     if scene.timeline.is_watch() { others(frame, table, scene) } else { steps(frame, table, scene) }
 }
 
-/// IOPS and bytes a second: now, or over the last step once that has ended.
-pub fn speed(scene: Scene<'_>) -> Option<(f64, f64)> {
-    let live = scene
-        .history()
-        .last_second()
-        .map(|(sum, span)| (sum.ios() as f64 / span.as_secs(), sum.bytes as f64 / span.as_secs()));
-    live.or_else(|| {
-        scene
-            .history()
-            .current()
-            .filter(|step| step.stop.is_some())
-            .map(|step| (step.totals.iops(), step.totals.bytes_per_s()))
-    })
-}
-
 /// The last second that is long enough to have percentiles.
 fn last_point<'a>(scene: Scene<'a>) -> Option<&'a Point> {
     let mut recent = scene
@@ -60,7 +45,7 @@ fn last_point<'a>(scene: Scene<'a>) -> Option<&'a Point> {
 }
 
 fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let (speed, point) = (speed(scene), last_point(scene));
+    let (speed, point) = (scene.speed(), last_point(scene));
     let latency = |of: Reading| show::or_unknown(point.and_then(of), |ns| show::latency(ns.into()));
     let flow = if scene
         .history()
@@ -98,7 +83,7 @@ fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 }
 
 pub fn iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let (chart, speed) = (scene.span(area).iops(), speed(scene));
+    let (chart, speed) = (scene.span(area).iops(), scene.speed());
     let ink = chart.series.get(1).map_or(Ink::Read, |series| series.ink);
     let backlog = scene.history().last_second().map(|(sum, _)| sum.backlog).filter(|backlog| *backlog > 1);
     let panel = Panel::new("IOPS").value(show::or_unknown(speed, |(iops, _)| show::count(iops)), ink);

@@ -42,7 +42,7 @@ fn state(history: &History, all: &[History]) -> (String, Ink) {
         Control::Waiting => ("waiting".into(), Ink::Faint),
         _ if history.stall().is_some() => ("STALLED".into(), Ink::Bad),
         _ if lags(history, all) => ("◂ lags".into(), Ink::Warn),
-        _ => (warning.map(|warning| warning.code.name()).unwrap_or_default(), Ink::Plain),
+        _ => (warning.map(|warning| warning.code.to_string()).unwrap_or_default(), Ink::Plain),
     }
 }
 

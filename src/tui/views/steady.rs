@@ -22,7 +22,7 @@ fn judged<'a>(scene: Scene<'a>) -> Option<&'a SegmentHistory> {
 
 /// Bytes written, and how many times that fills the region that they went to.
 fn written(scene: Scene<'_>, step: &SegmentHistory) -> (Bytes, f64) {
-    let (info, bytes) = (&scene.history().info, step.totals.sum(|tally| tally.write.bytes));
+    let (info, bytes) = (&scene.history().info, step.totals.sum(|tally| tally.operations.write.bytes));
     (
         Bytes(bytes),
         bytes as f64 / crate::load::written_region(&step.segment.streams, &info.geometry()).max(1) as f64,
@@ -141,7 +141,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         axis_steps(top),
     )
     .iops();
-    let now = show::or_unknown(super::live::speed(scene), |(iops, _)| show::count(iops));
+    let now = show::or_unknown(scene.speed(), |(iops, _)| show::count(iops));
     Panel::new("IOPS")
         .value(now, whole.series[1].ink)
         .above([vec![faint(step.title())]])

@@ -1,10 +1,12 @@
 //! One job's I/Os: their buffers, their data, and the count of how they went.
 
-use super::arena::Arena;
+use super::backend::{Completion, Io, Port, Request, Tag};
+use super::buffers::Arena;
 use super::issue::{Flight, Issuer};
 use super::job::Job;
-use super::port::{Completion, Io, Port, Request, Tag};
-use super::{Closing, Fault, FaultKind, Operation, Report};
+use super::written::Expectation;
+use super::{Closing, Fault, FaultKind, IoError, IoKind, Report};
+use crate::load::{Operation, PerOperation};
 use crate::payload::stamp::{self, Expected};
 use crate::payload::{Payload, is_blank};
 use crate::stats::{DepthTime, Recorder, Side, Tally};
@@ -42,7 +44,7 @@ pub struct Account {
     free: Vec<u16>,
     /// Queued, and waiting to be told when they were sent.
     unsent: Vec<u16>,
-    meters: [Meter; 2],
+    meters: PerOperation<Meter>,
     flushes: Recorder,
     /// The plain counts of this tick.
     tally: Tally,
@@ -99,7 +101,9 @@ impl Account {
             let Some(&slot) = self.free.last() else { return count };
             let Some(flight) = self.issuer.next(now) else { return count };
             self.flights[usize::from(slot)] = flight;
-            if flight.operation == Operation::Write && (P::TAKES_DATA || self.issuer.job.stream.verify) {
+            if flight.kind == IoKind::Data(Operation::Write)
+                && (P::TAKES_DATA || self.issuer.job.stream.verify)
+            {
                 self.write_data(slot, &flight);
             }
             if !self.send(port, Tag { bank, slot }) {
@@ -125,13 +129,13 @@ impl Account {
     #[inline]
     fn send(&self, port: &mut impl Port, tag: Tag) -> bool {
         let (flight, job) = (&self.flights[usize::from(tag.slot)], &self.issuer.job);
-        let request = match flight.operation {
-            Operation::Read => Some(Request::Read(flight.offset)),
-            Operation::Write => job
+        let request = match flight.kind {
+            IoKind::Data(Operation::Read) => Some(Request::Read(flight.offset)),
+            IoKind::Data(Operation::Write) => job
                 .handle
                 .allow_write(flight.offset, flight.len)
                 .map(|at| Request::Write { at, durable: job.stream.dsync }),
-            Operation::Flush => {
+            IoKind::Flush => {
                 let last = self.issuer.stopped.is_some();
                 Some(Request::Flush {
                     metadata: last || job.stream.flush.is_some_and(|flush| flush.metadata),
@@ -157,28 +161,23 @@ impl Account {
     pub fn complete<P: Port>(&mut self, port: &mut P, done: Completion, now: Nanos) {
         let slot = usize::from(done.tag.slot);
         let flight = self.flights[slot];
-        if done.result != flight.len as i32 {
-            if self.retry(port, done) {
-                return;
-            }
-            self.fail(
-                if done.result < 0 { FaultKind::Errno(-done.result) } else { FaultKind::Short },
-                &flight,
-                now,
-            );
-        } else if flight.operation == Operation::Flush {
-            self.flushes.record(now - flight.sent);
-        } else {
-            let meter = &mut self.meters[usize::from(flight.operation == Operation::Write)];
-            meter.bytes += u64::from(flight.len);
-            meter.latency.record(now - flight.sent);
-            if self.issuer.is_paced() {
-                meter.response.record(now - flight.due);
-                self.late_ios += u64::from(self.issuer.is_late(now));
-            }
-            let look = self.tally.sampled < SAMPLES_PER_TICK || self.issuer.job.stream.verify;
-            if P::RETURNS_DATA && look && flight.operation == Operation::Read {
-                self.look_at(done.tag.slot, &flight);
+        match (done.result, flight.kind) {
+            (Err(_), _) if self.retry(port, done) => return,
+            (Err(error), _) => self.fail(FaultKind::Failed(error), &flight, now),
+            (Ok(moved), _) if moved != flight.len => self.fail(FaultKind::Short, &flight, now),
+            (Ok(_), IoKind::Flush) => self.flushes.record(now - flight.sent),
+            (Ok(_), IoKind::Data(operation)) => {
+                let meter = &mut self.meters[operation];
+                meter.bytes += u64::from(flight.len);
+                meter.latency.record(now - flight.sent);
+                if self.issuer.is_paced() {
+                    meter.response.record(now - flight.due);
+                    self.late_ios += u64::from(self.issuer.is_late(now));
+                }
+                let is_wanted = self.tally.sampled < SAMPLES_PER_TICK || self.issuer.job.stream.verify;
+                if P::RETURNS_DATA && is_wanted && operation == Operation::Read {
+                    self.look_at(done.tag.slot, &flight);
+                }
             }
         }
         self.issuer.completed(&flight);
@@ -192,7 +191,7 @@ impl Account {
     fn retry(&mut self, port: &mut impl Port, done: Completion) -> bool {
         let retries = &mut self.flights[usize::from(done.tag.slot)].retries;
         *retries += 1;
-        matches!(-done.result, libc::EAGAIN | libc::EINTR)
+        matches!(done.result, Err(IoError::Errno(libc::EAGAIN | libc::EINTR)))
             && *retries <= RETRY_LIMIT
             && self.send(port, done.tag)
     }
@@ -200,18 +199,17 @@ impl Account {
     #[cold]
     pub fn fail(&mut self, kind: FaultKind, flight: &Flight, now: Nanos) {
         self.tally.errors += 1;
-        self.note(kind, flight.operation, flight.offset);
+        self.note(kind, flight.kind, flight.offset);
         if kind.is_fatal() {
             self.issuer.stopped.get_or_insert(now);
         }
     }
 
-    fn note(&mut self, kind: FaultKind, operation: Operation, offset: u64) {
+    fn note(&mut self, kind: FaultKind, io_kind: IoKind, offset: u64) {
         let full = self.faults.len() >= OFFSETS_PER_TICK;
-        match self.faults.iter_mut().rfind(|fault| full && (fault.kind, fault.operation) == (kind, operation))
-        {
+        match self.faults.iter_mut().rfind(|fault| full && fault.kind == kind && fault.io_kind == io_kind) {
             Some(fault) => fault.count += 1,
-            None => self.faults.push(Fault { kind, operation, offset, count: 1 }),
+            None => self.faults.push(Fault { kind, io_kind, offset, count: 1 }),
         }
     }
 
@@ -226,29 +224,29 @@ impl Account {
         }
         let written = &self.issuer.job.written;
         // Its own writes are in blocks of the size of this read.
-        let own_pass = self.issuer.passes().and_then(|own| own.pass_at(flight.offset));
-        let (mut expected, mut expected_until) = match own_pass {
-            Some(pass) => (Expected::Stamp(written.stamp(pass)), u64::MAX),
+        let own_pass = self.issuer.source.passes().and_then(|own| own.pass_at(flight.offset));
+        let mut expected = match own_pass {
+            Some(pass) => Expectation { holds: Expected::Stamp(written.stamp(pass)), until: u64::MAX },
             None => written.expected_at(flight.offset),
         };
         let mut first_damage = None;
         for (unit, offset) in bytes.as_chunks().0.iter().zip((flight.offset..).step_by(stamp::UNIT)) {
-            if offset >= expected_until {
-                (expected, expected_until) = written.expected_at(offset);
+            if offset >= expected.until {
+                expected = written.expected_at(offset);
             }
-            let checked = stamp::check(unit, offset, expected);
+            let checked = stamp::check(unit, offset, expected.holds);
             self.tally.verified_bytes += if checked == Ok(false) { 0 } else { stamp::UNIT as u64 };
             first_damage = first_damage.or(checked.err().map(|damage| (damage, offset)));
         }
         if let Some((damage, offset)) = first_damage {
             self.tally.bad_blocks += 1;
-            self.note(FaultKind::Damage(damage), Operation::Read, offset);
+            self.note(FaultKind::Damage(damage), IoKind::Data(Operation::Read), offset);
         }
     }
 
     /// What happened since the last report, which belongs to the tick and the period that hold `within`.
     pub fn report(&mut self, within: Nanos, now: Nanos, cpu_time: Nanos) -> Report {
-        let [read, write] = self.meters.each_mut().map(Meter::take);
+        let operations = PerOperation::from_fn(|operation| self.meters[operation].take());
         let (job, (backlog, behind)) = (&self.issuer.job, self.issuer.backlog(now));
         Report {
             segment: job.segment,
@@ -257,8 +255,7 @@ impl Account {
             at: within,
             through: now,
             tally: Tally {
-                read,
-                write,
+                operations,
                 flush: self.flushes.take(),
                 cpu_time,
                 depth_time: DepthTime::of(Nanos(std::mem::take(&mut self.depth_ns))),
@@ -283,7 +280,7 @@ impl Account {
             issued_until: self.issuer.issued_until().unwrap_or(self.last_completion),
             late_ios: self.late_ios,
             done_bytes: self.issuer.job.done_bytes,
-            passes: self.issuer.passes().cloned(),
+            passes: self.issuer.source.passes().cloned(),
             arena: if self.in_flight() == 0 { self.arena.take() } else { None },
         }
     }

@@ -1,6 +1,7 @@
-//! What a worker needs of the world.
+//! What a worker needs of the kernel, or of whatever stands in for it.
 
-use super::arena::{Arena, Buffer};
+use super::IoError;
+use super::buffers::{Arena, Buffer};
 use crate::target::{Handle, WriteAt};
 use crate::units::Nanos;
 use std::sync::Arc;
@@ -26,11 +27,13 @@ pub struct Io {
     pub buffer: Buffer,
 }
 
+/// The bytes that were moved.
+pub type IoResult = Result<u32, IoError>;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Completion {
     pub tag: Tag,
-    /// Bytes moved, or a negated errno.
-    pub result: i32,
+    pub result: IoResult,
 }
 
 pub trait Port {

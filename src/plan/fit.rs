@@ -67,9 +67,7 @@ impl Plan {
 
 impl Block {
     pub fn is_unprepared(&self) -> bool {
-        self.departures
-            .iter()
-            .any(|departure| departure.departure_code() == Some(Departure::NotPreconditioned))
+        self.departures.iter().any(|departure| departure.code == Some(Departure::NotPreconditioned))
     }
 
     /// What stays of a table that is not run: the verdicts that it asked for, which are then not judged.

@@ -1,0 +1,172 @@
+//! Where a job's I/Os come from: what each one does, where it goes, and when it is due.
+//!
+//! The issuer draws from this and knows none of the three, so another way to choose I/Os is added here alone.
+
+use super::Passes;
+use super::job::Job;
+use super::offsets::{BlockOrder, Bookmark, Offsets, Random, odds};
+use super::pace::Schedule;
+use crate::load::{Operation, Stream};
+use crate::units::Nanos;
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
+use std::collections::HashSet;
+
+#[derive(Clone, Copy, Debug)]
+pub struct ChosenIo {
+    pub operation: Operation,
+    pub offset: u64,
+    pub len: u32,
+}
+
+/// The shares of a stream's operations, as thresholds for a 32-bit draw. Reads take what is left.
+struct OperationMix(Vec<(u64, Operation)>);
+
+impl OperationMix {
+    fn of(stream: &Stream) -> Self {
+        let mut thresholds = Vec::new();
+        let mut sum = 0;
+        for operation in Operation::ALL {
+            if operation != Operation::Read && stream.does(operation) {
+                sum += odds(stream.share(operation));
+                thresholds.push((sum, operation));
+            }
+        }
+        Self(thresholds)
+    }
+
+    #[inline]
+    fn pick(&self, random: &mut Random) -> Operation {
+        if self.0.is_empty() {
+            return Operation::Read;
+        }
+        let draw = random.next_u64() >> 32;
+        self.0
+            .iter()
+            .find(|(threshold, _)| draw < *threshold)
+            .map_or(Operation::Read, |(_, operation)| *operation)
+    }
+}
+
+/// Verified writes, and the blocks that are in flight. No block is in flight twice, so what a read must find is
+/// never in doubt.
+struct VerifiedWrites {
+    passes: Passes,
+    busy: HashSet<u64>,
+    /// What was drawn for an I/O whose block was busy.
+    held: Option<Operation>,
+}
+
+pub struct IoSource {
+    random: Random,
+    mix: OperationMix,
+    offsets: Offsets,
+    /// `None` for a stream with no rate, whose next I/O is always due.
+    schedule: Option<Schedule>,
+    verified: Option<VerifiedWrites>,
+}
+
+impl IoSource {
+    pub fn new(job: &Job) -> Self {
+        let stream = &job.stream;
+        let mut offsets = Offsets::new(stream, job.slice, job.order_seed, job.done_bytes);
+        if let Some(blocks) = job.retrace {
+            offsets.retrace(blocks.order, blocks.order.steps_in(job.done_bytes));
+        }
+        let verified = (stream.verify && stream.writes()).then(|| {
+            let order = BlockOrder::new(stream, job.slice, job.order_seed);
+            let done = if stream.reads() { 0 } else { order.steps_in(job.done_bytes) };
+            let passes = Passes { order, first_pass: job.written.next_pass(), steps: done..done };
+            VerifiedWrites { passes, busy: HashSet::with_capacity(job.depth as usize * 4), held: None }
+        });
+        Self {
+            random: Random::seed_from_u64(job.seed),
+            mix: OperationMix::of(stream),
+            offsets,
+            schedule: stream
+                .rate_iops()
+                .map(|iops| Schedule::new(iops, stream.arrivals, job.rank.0, job.rank.1)),
+            verified,
+        }
+    }
+
+    /// `earlier` is where a sequential stream is to go on from.
+    pub fn begin(&mut self, start: Nanos, earlier: Option<Bookmark>) {
+        if let Some(schedule) = &mut self.schedule {
+            schedule.begin(start, &mut self.random);
+        }
+        if let Some(earlier) = earlier {
+            self.offsets.follow(earlier);
+        }
+    }
+
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        self.offsets.bookmark()
+    }
+
+    pub fn passes(&self) -> Option<&Passes> {
+        self.verified.as_ref().map(|verified| &verified.passes)
+    }
+
+    /// When the next I/O is due. `None` without a rate.
+    #[inline]
+    pub fn due(&self) -> Option<Nanos> {
+        self.schedule.as_ref().map(Schedule::due)
+    }
+
+    /// How many I/Os are overdue.
+    pub fn backlog(&self, now: Nanos) -> u64 {
+        self.schedule.as_ref().map_or(0, |schedule| schedule.backlog(now))
+    }
+
+    /// `iops` is the whole stream's. A stream with no rate keeps none.
+    pub fn retune(&mut self, now: Nanos, iops: f64) {
+        if let Some(schedule) = &mut self.schedule {
+            schedule.retune(now, iops);
+        }
+    }
+
+    /// Whether the next I/O must wait for one that is in flight.
+    pub fn is_blocked(&self) -> bool {
+        self.verified.as_ref().is_some_and(|verified| verified.held.is_some())
+    }
+
+    /// `None` while it is blocked.
+    #[inline]
+    pub fn next(&mut self) -> Option<ChosenIo> {
+        let operation = self.mix.pick(&mut self.random);
+        let chosen = if self.verified.is_some() {
+            self.next_verified(operation)?
+        } else {
+            let (offset, len) = self.offsets.next(&mut self.random, operation);
+            ChosenIo { operation, offset, len }
+        };
+        if let Some(schedule) = &mut self.schedule {
+            schedule.advance(&mut self.random);
+        }
+        Some(chosen)
+    }
+
+    fn next_verified(&mut self, drawn: Operation) -> Option<ChosenIo> {
+        let VerifiedWrites { passes, busy, held } = self.verified.as_mut()?;
+        let operation = held.take().unwrap_or(drawn);
+        let (offset, len) = match operation {
+            Operation::Write => passes.order.at(passes.steps.end),
+            Operation::Read => self.offsets.next(&mut self.random, operation),
+        };
+        if !busy.insert(offset) {
+            *held = Some(operation);
+            return None;
+        }
+        if operation == Operation::Write {
+            passes.steps.end += 1;
+        }
+        Some(ChosenIo { operation, offset, len })
+    }
+
+    #[inline]
+    pub fn completed(&mut self, offset: u64) {
+        if let Some(verified) = &mut self.verified {
+            verified.busy.remove(&offset);
+        }
+    }
+}

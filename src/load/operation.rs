@@ -1,0 +1,74 @@
+//! What an I/O does to a range of blocks. A new operation begins here, and the compiler then finds the rest.
+
+use serde::{Deserialize, Serialize};
+use std::ops::{Index, IndexMut};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Operation {
+    Read,
+    Write,
+}
+
+impl Operation {
+    pub const ALL: [Self; 2] = [Self::Read, Self::Write];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+        }
+    }
+
+    /// Whether it needs permission.
+    pub fn changes_target(self) -> bool {
+        match self {
+            Self::Read => false,
+            Self::Write => true,
+        }
+    }
+}
+
+/// One value for each operation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PerOperation<T: Default> {
+    pub read: T,
+    pub write: T,
+}
+
+impl<T: Default> PerOperation<T> {
+    pub fn from_fn(mut value: impl FnMut(Operation) -> T) -> Self {
+        Self { read: value(Operation::Read), write: value(Operation::Write) }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Operation, &T)> {
+        Operation::ALL.into_iter().map(|operation| (operation, &self[operation]))
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        let Self { read, write } = self;
+        [read, write].into_iter()
+    }
+}
+
+impl<T: Default> Index<Operation> for PerOperation<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, operation: Operation) -> &T {
+        match operation {
+            Operation::Read => &self.read,
+            Operation::Write => &self.write,
+        }
+    }
+}
+
+impl<T: Default> IndexMut<Operation> for PerOperation<T> {
+    #[inline]
+    fn index_mut(&mut self, operation: Operation) -> &mut T {
+        match operation {
+            Operation::Read => &mut self.read,
+            Operation::Write => &mut self.write,
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! A whole plan, however it was written.
+
+use super::step::Step;
+use super::table::Block;
+use crate::load::Stream;
+use crate::target::Intent;
+use crate::units::Bytes;
+use anyhow::{Result, ensure};
+use std::collections::BTreeSet;
+
+pub const STEP_LIMIT: usize = 10_000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub title: String,
+    pub purpose: String,
+    /// How long it takes, in the author's words.
+    pub takes: Option<String>,
+    pub blocks: Vec<Block>,
+    /// Said once before the run: what was ignored, or read in a surprising way.
+    pub notes: Vec<String>,
+    /// The load settings that its steps give.
+    pub keys_set: BTreeSet<String>,
+}
+
+impl Plan {
+    pub fn of(step: Step) -> Self {
+        Self {
+            title: step.label(),
+            blocks: vec![Block { steps: vec![step], ..Block::default() }],
+            ..Self::default()
+        }
+    }
+
+    /// Runs another plan after this one.
+    pub fn append(&mut self, next: Self) -> Result<()> {
+        self.title =
+            if self.blocks.is_empty() { next.title } else { format!("{}; {}", self.title, next.title) };
+        self.blocks.extend(next.blocks);
+        self.notes.extend(next.notes);
+        self.keys_set.extend(next.keys_set);
+        self.check_size()
+    }
+
+    pub(super) fn check_size(&self) -> Result<()> {
+        let count = self.blocks.iter().map(|block| block.steps.len().max(1)).sum::<usize>();
+        ensure!(
+            count <= STEP_LIMIT,
+            "the plan expands to more than the limit of {STEP_LIMIT} steps; split it"
+        );
+        Ok(())
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.blocks.iter().flat_map(|block| &block.steps)
+    }
+
+    /// The permission that it needs. A fill that is done only where allowed needs none until it is fitted.
+    pub fn intent(&self) -> Option<Intent> {
+        let sure = self.blocks.iter().filter(|block| !block.only_if_unwritten).flat_map(|block| &block.steps);
+        sure.filter_map(Step::intent).max()
+    }
+
+    /// The size of a file to make for it, where every stream gives its own, as in most fio jobs.
+    pub fn file_size(&self) -> Option<Bytes> {
+        let reaches: Option<Vec<Bytes>> =
+            self.steps().flat_map(|step| &step.streams).map(Stream::reach).collect();
+        reaches?.into_iter().max()
+    }
+
+    pub fn fills_if_unwritten(&self) -> bool {
+        self.blocks.iter().any(|block| block.only_if_unwritten)
+    }
+}

@@ -1,0 +1,72 @@
+//! One step: a load, a fill, a purge or a rest, and what ends it.
+
+use crate::load::{self, Stream};
+use crate::record::Action;
+use crate::steady::Rule;
+use crate::target::Intent;
+use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub label: Option<String>,
+    pub action: Action,
+    pub streams: Vec<Stream>,
+    pub sweep: Vec<(String, String)>,
+    pub warmup: Option<Nanos>,
+    pub duration: Option<Nanos>,
+    pub until_steady: bool,
+    pub rule: Rule,
+    pub max_backlog: Option<Nanos>,
+    /// Ends by reading back what it wrote.
+    pub read_back: bool,
+    /// Threads that may be cut to the host's cores.
+    pub max_threads: Option<u32>,
+}
+
+impl Step {
+    pub fn new(action: Action, streams: Vec<Stream>, rule: Rule) -> Self {
+        Self {
+            label: None,
+            action,
+            streams,
+            sweep: Vec::new(),
+            warmup: None,
+            duration: None,
+            until_steady: false,
+            rule,
+            max_backlog: None,
+            read_back: false,
+            max_threads: None,
+        }
+    }
+
+    pub fn label(&self) -> String {
+        self.label.clone().unwrap_or_else(|| match self.action {
+            Action::Load => load::describe(&self.streams),
+            action => action.name().into(),
+        })
+    }
+
+    pub fn writes(&self) -> bool {
+        self.streams.iter().any(Stream::writes)
+    }
+
+    pub fn verifies(&self) -> bool {
+        self.streams.iter().any(|stream| stream.verify)
+    }
+
+    /// Whether it checks data, which asks for a verdict on integrity. Stamping alone does not.
+    pub fn checks_data(&self) -> bool {
+        self.streams.iter().any(|stream| stream.verify && (stream.reads() || self.read_back))
+    }
+
+    /// The permission that it needs.
+    pub fn intent(&self) -> Option<Intent> {
+        if self.action == Action::Purge {
+            Some(Intent::Purge)
+        } else {
+            self.streams.iter().any(Stream::changes_target).then_some(Intent::Write)
+        }
+    }
+}

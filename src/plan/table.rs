@@ -1,0 +1,53 @@
+//! One `[[step]]` table of a plan: its steps, how they repeat, and the findings that it asks for.
+
+use super::findings::{FindingSpec, Selector};
+use super::search::Search;
+use super::step::Step;
+use crate::record::Finding;
+use crate::stats::Metric;
+
+/// One `[[step]]` table, with its sweeps expanded.
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    /// The preset or file that it comes from.
+    pub plan: String,
+    /// File and line, for messages.
+    pub origin: String,
+    pub steps: Vec<Step>,
+    pub flow: Flow,
+    pub(super) specs: Vec<FindingSpec>,
+    pub precondition: bool,
+    /// Done once for all the plans of a run that name it, until the next purge.
+    pub(super) shared: Option<String>,
+    pub(super) only_if_unwritten: bool,
+    pub(super) small_blocks: SmallBlocks,
+    /// A sweep with no last value, which runs until its rates are not held.
+    pub open_ended: bool,
+    pub(super) stop_after_missed: Option<u32>,
+    pub write_cache_off: bool,
+    pub telemetry_off: bool,
+    pub(super) departures: Vec<Finding>,
+    /// Its steps were dropped when the plan was fitted.
+    pub(super) left_out: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Flow {
+    #[default]
+    Once,
+    Times(u32),
+    UntilSteady {
+        tracks: Vec<(Selector, Metric)>,
+        max_rounds: usize,
+    },
+    Search(Search),
+}
+
+/// What becomes of a block size under the target's sector.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum SmallBlocks {
+    #[default]
+    Refuse,
+    Skip,
+    RoundUp,
+}

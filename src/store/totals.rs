@@ -1,0 +1,172 @@
+//! An interval's totals as format 2 stores them: a Protocol Buffers message, which docs/sessions.md describes.
+//!
+//! A new figure takes a number that has never been used. Older readers then skip it, and older sessions read as
+//! having none of it.
+
+use crate::load::PerOperation;
+use crate::stats::{DepthTime, Gauge, Gauges, Histogram, Side, Tally, Totals};
+use crate::units::Nanos;
+use prost::Message;
+
+#[derive(Message)]
+struct StoredTotals {
+    #[prost(message, repeated, tag = "1")]
+    streams: Vec<StoredStream>,
+    #[prost(message, tag = "2")]
+    iops: Option<StoredGauge>,
+    #[prost(message, tag = "3")]
+    temperature_c: Option<StoredGauge>,
+    #[prost(message, tag = "4")]
+    power_w: Option<StoredGauge>,
+    #[prost(message, tag = "5")]
+    host_cpu_pct: Option<StoredGauge>,
+    #[prost(message, tag = "6")]
+    host_memory_pct: Option<StoredGauge>,
+    #[prost(message, tag = "7")]
+    io_pressure_pct: Option<StoredGauge>,
+}
+
+#[derive(Message)]
+struct StoredGauge {
+    #[prost(uint32, tag = "1")]
+    count: u32,
+    #[prost(double, tag = "2")]
+    sum: f64,
+    /// Left out for one reading, which is its own least and greatest.
+    #[prost(double, optional, tag = "3")]
+    min: Option<f64>,
+    #[prost(double, optional, tag = "4")]
+    max: Option<f64>,
+}
+
+#[derive(Message)]
+struct StoredStream {
+    #[prost(message, tag = "1")]
+    read: Option<StoredOperation>,
+    #[prost(message, tag = "2")]
+    write: Option<StoredOperation>,
+    #[prost(bytes, tag = "3")]
+    flush_latency: Vec<u8>,
+    #[prost(uint64, tag = "4")]
+    discards: u64,
+    #[prost(uint64, tag = "5")]
+    errors: u64,
+    #[prost(uint64, tag = "6")]
+    depth_ns: u64,
+    #[prost(uint64, tag = "7")]
+    cpu_ns: u64,
+    #[prost(uint64, tag = "8")]
+    sampled: u64,
+    #[prost(uint64, tag = "9")]
+    blank: u64,
+    #[prost(uint64, tag = "10")]
+    verified_bytes: u64,
+    #[prost(uint64, tag = "11")]
+    bad_blocks: u64,
+}
+
+#[derive(Message)]
+struct StoredOperation {
+    #[prost(uint64, tag = "1")]
+    bytes: u64,
+    #[prost(bytes, tag = "2")]
+    latency: Vec<u8>,
+    #[prost(bytes, tag = "3")]
+    response: Vec<u8>,
+}
+
+pub fn pack(totals: &Totals) -> Vec<u8> {
+    let Gauges { iops, temperature_c, power_w, host_cpu_pct, host_memory_pct, io_pressure_pct } =
+        totals.gauges;
+    let stored = StoredTotals {
+        streams: totals.streams.iter().map(pack_stream).collect(),
+        iops: pack_gauge(iops),
+        temperature_c: pack_gauge(temperature_c),
+        power_w: pack_gauge(power_w),
+        host_cpu_pct: pack_gauge(host_cpu_pct),
+        host_memory_pct: pack_gauge(host_memory_pct),
+        io_pressure_pct: pack_gauge(io_pressure_pct),
+    };
+    stored.encode_to_vec()
+}
+
+fn pack_gauge(Gauge { count, sum, min, max }: Gauge) -> Option<StoredGauge> {
+    match count {
+        0 => None,
+        1 => Some(StoredGauge { count, sum, min: None, max: None }),
+        _ => Some(StoredGauge { count, sum, min: Some(min), max: Some(max) }),
+    }
+}
+
+fn pack_stream(tally: &Tally) -> StoredStream {
+    let PerOperation { read, write } = &tally.operations;
+    StoredStream {
+        read: pack_operation(read),
+        write: pack_operation(write),
+        flush_latency: tally.flush.pack(),
+        discards: tally.discards,
+        errors: tally.errors,
+        // A row is a minute at most, so this fits.
+        depth_ns: tally.depth_time.ns as u64,
+        cpu_ns: tally.cpu_time.0,
+        sampled: tally.sampled,
+        blank: tally.blank,
+        verified_bytes: tally.verified_bytes,
+        bad_blocks: tally.bad_blocks,
+    }
+}
+
+fn pack_operation(stats: &Side) -> Option<StoredOperation> {
+    if *stats == Side::default() {
+        return None;
+    }
+    Some(StoredOperation {
+        bytes: stats.bytes,
+        latency: stats.latency.pack(),
+        response: stats.response.pack(),
+    })
+}
+
+/// `None` if the bytes are damaged.
+pub fn unpack(span: Nanos, bytes: &[u8]) -> Option<Totals> {
+    let stored = StoredTotals::decode(bytes).ok()?;
+    let gauges = Gauges {
+        iops: unpack_gauge(stored.iops)?,
+        temperature_c: unpack_gauge(stored.temperature_c)?,
+        power_w: unpack_gauge(stored.power_w)?,
+        host_cpu_pct: unpack_gauge(stored.host_cpu_pct)?,
+        host_memory_pct: unpack_gauge(stored.host_memory_pct)?,
+        io_pressure_pct: unpack_gauge(stored.io_pressure_pct)?,
+    };
+    let streams = stored.streams.into_iter().map(unpack_stream).collect::<Option<_>>()?;
+    Some(Totals { span, streams, gauges })
+}
+
+fn unpack_gauge(stored: Option<StoredGauge>) -> Option<Gauge> {
+    let StoredGauge { count, sum, min, max } = stored.unwrap_or_default();
+    let gauge = Gauge { count, sum, min: min.unwrap_or(sum), max: max.unwrap_or(sum) };
+    [gauge.sum, gauge.min, gauge.max].into_iter().all(f64::is_finite).then_some(gauge)
+}
+
+fn unpack_stream(stored: StoredStream) -> Option<Tally> {
+    Some(Tally {
+        operations: PerOperation {
+            read: unpack_operation(stored.read)?,
+            write: unpack_operation(stored.write)?,
+        },
+        flush: Histogram::unpack(&stored.flush_latency)?,
+        discards: stored.discards,
+        errors: stored.errors,
+        depth_time: DepthTime::of(Nanos(stored.depth_ns)),
+        cpu_time: Nanos(stored.cpu_ns),
+        sampled: stored.sampled,
+        blank: stored.blank,
+        verified_bytes: stored.verified_bytes,
+        bad_blocks: stored.bad_blocks,
+    })
+}
+
+fn unpack_operation(stored: Option<StoredOperation>) -> Option<Side> {
+    let StoredOperation { bytes, latency, response } = stored.unwrap_or_default();
+    Some(Side { bytes, latency: Histogram::unpack(&latency)?, response: Histogram::unpack(&response)? })
+}
