@@ -1,7 +1,7 @@
 //! Builders that unit tests share.
 
 use crate::load::{Geometry, Region, Stream};
-use crate::stats::{Histogram, Recorder};
+use crate::stats::{Histogram, HistogramRecorder};
 use crate::units::{Bytes, Nanos};
 use proptest::test_runner::{Config, RngSeed};
 
@@ -24,7 +24,7 @@ pub fn geometry(size: Bytes, sector_bytes: u64) -> Geometry {
 }
 
 pub fn histogram(times_ns: impl IntoIterator<Item = u64>) -> Histogram {
-    let mut recorder = Recorder::default();
+    let mut recorder = HistogramRecorder::default();
     for ns in times_ns {
         recorder.record(Nanos(ns));
     }

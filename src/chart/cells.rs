@@ -1,6 +1,6 @@
 //! Draws a chart in a terminal, with braille dots: two across and four down in each cell.
 
-use super::{Chart, Dot, Ink, Series, Shape};
+use super::{Chart, ColorRole, Series, SeriesPoint, SeriesStyle};
 use crate::units::text;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -13,19 +13,19 @@ const AXIS_WIDTH: u16 = 7;
 const BITS: [[u8; 2]; 4] = [[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]];
 
 #[derive(Clone, Copy, Default)]
-struct Cell {
+struct BrailleCell {
     dots: u8,
     /// The series that drew here last, and whether it drew more than its fill.
     owner: Option<(usize, bool)>,
 }
 
-struct Canvas<'a> {
+struct BrailleCanvas<'a> {
     chart: &'a Chart,
     area: Rect,
-    cells: Vec<Cell>,
+    cells: Vec<BrailleCell>,
 }
 
-impl Canvas<'_> {
+impl BrailleCanvas<'_> {
     fn column(&self, x: f64) -> i32 {
         (self.chart.x.scale.place(x) * f64::from(self.area.width * 2 - 1)).round() as i32
     }
@@ -50,7 +50,7 @@ impl Canvas<'_> {
         }
     }
 
-    fn stroke(&mut self, index: usize, shape: Shape, from: &Dot, to: &Dot) {
+    fn stroke(&mut self, index: usize, shape: SeriesStyle, from: &SeriesPoint, to: &SeriesPoint) {
         let (first, last, start, end) =
             (self.column(from.x), self.column(to.x), self.row(from.y), self.row(to.y));
         let (count, floor) = ((last - first).abs(), i32::from(self.area.height) * 4 - 1);
@@ -69,12 +69,12 @@ impl Canvas<'_> {
             } else {
                 (row, row)
             };
-            if shape != Shape::Dashed || column % 4 < 2 {
+            if shape != SeriesStyle::Dashed || column % 4 < 2 {
                 self.upright(index, column, (before + (row - before).signum(), row), true);
                 self.upright(index, column, spread, true);
             }
             // Filled only up to the least, so that a dip is a hole.
-            if shape == Shape::Area && spread.1 < floor {
+            if shape == SeriesStyle::Area && spread.1 < floor {
                 self.upright(index, column, (spread.1, floor), false);
             }
         }
@@ -101,7 +101,7 @@ impl Canvas<'_> {
                 .set_style(style);
         }
         for series in &self.chart.series {
-            if let Shape::Marked(mark) = series.shape {
+            if let SeriesStyle::Marked(mark) = series.shape {
                 for dot in series.dots() {
                     buffer[self.cell_at(dot.x, dot.y)].set_char(mark).set_style(series.ink.style());
                 }
@@ -112,7 +112,7 @@ impl Canvas<'_> {
     fn notes(&self, buffer: &mut Buffer, with_words: bool) {
         let (area, mut taken) = (self.area, Vec::<Rect>::new());
         // In a small chart, a line for each step would crowd out the data.
-        for note in self.chart.notes.iter().filter(|note| with_words || note.ink != Ink::Faint) {
+        for note in self.chart.notes.iter().filter(|note| with_words || note.ink != ColorRole::Faint) {
             let at = self.cell_at(note.x, note.y.unwrap_or(f64::MAX));
             let style = note.ink.style().remove_modifier(Modifier::DIM);
             if note.y.is_none() {
@@ -156,7 +156,7 @@ impl Canvas<'_> {
     }
 
     fn y_axis(&self, buffer: &mut Buffer) {
-        let (area, faint) = (self.area, Ink::Faint.style());
+        let (area, faint) = (self.area, ColorRole::Faint.style());
         for y in area.top()..area.bottom() {
             buffer.set_string(area.x - 1, y, "│", faint);
         }
@@ -186,7 +186,7 @@ impl Canvas<'_> {
             let x =
                 self.cell_at(*value, 0.0).x.saturating_sub(width / 2).min(area.right().saturating_sub(width));
             if x + width < right && x + 3 >= area.x {
-                buffer.set_string(x, area.bottom(), label, Ink::Faint.style());
+                buffer.set_string(x, area.bottom(), label, ColorRole::Faint.style());
                 right = x - 1;
             }
         }
@@ -220,7 +220,8 @@ impl Widget for &Chart {
         if area.is_empty() || area.width > 8000 || area.height > 4000 {
             return;
         }
-        let mut canvas = Canvas { chart: self, area, cells: vec![Cell::default(); area.area() as usize] };
+        let mut canvas =
+            BrailleCanvas { chart: self, area, cells: vec![BrailleCell::default(); area.area() as usize] };
         for (index, series) in self.series.iter().enumerate() {
             canvas.draw(index, series);
         }

@@ -1,26 +1,26 @@
 //! Latency against load, and its distribution.
 
-use super::{Axis, Chart, Ink, Note, Series, Shape, reach};
+use super::{Axis, Chart, ChartNote, ColorRole, Series, SeriesStyle, reach};
 use crate::load::Stream;
-use crate::record::Action;
+use crate::record::SegmentKind;
 use crate::stats::{Histogram, KNEE_SHARE, Knee, Metric, Totals};
-use crate::timeline::{History, SegmentHistory};
+use crate::timeline::{SegmentHistory, TargetHistory};
 use crate::units::scale::Scale;
 use crate::units::{Nanos, show};
 
 /// The steps of one shape of load, each depth or rate once, as it last ran.
-pub struct Curve<'a> {
+pub struct LoadCurve<'a> {
     pub shape: String,
     pub steps: Vec<&'a SegmentHistory>,
 }
 
-impl<'a> Curve<'a> {
+impl<'a> LoadCurve<'a> {
     /// The one that ran last comes last.
-    pub fn all(history: &'a History) -> Vec<Self> {
+    pub fn all(history: &'a TargetHistory) -> Vec<Self> {
         let mut curves: Vec<Self> = Vec::new();
 
         for step in history.measured().rev().filter(|step| {
-            step.segment.action == Action::Load && step.totals.iops() > 0.0 && !step.prepares()
+            step.segment.action == SegmentKind::Load && step.totals.iops() > 0.0 && !step.prepares()
         }) {
             // A dial that was only passing through says little.
             if step.segment.place.is_none() && step.totals.span < Nanos::millis(400) {
@@ -68,28 +68,29 @@ impl<'a> Curve<'a> {
     }
 
     /// Rates and depths are joined apart.
-    pub fn series(&self, name: &str, metric: Metric, ink: Ink, mark: char) -> Series {
-        let dot =
-            |step: &&SegmentHistory| Some(super::Dot::at(step.totals.iops(), metric.of(&step.totals)? * 1e3));
+    pub fn series(&self, name: &str, metric: Metric, ink: ColorRole, mark: char) -> Series {
+        let dot = |step: &&SegmentHistory| {
+            Some(super::SeriesPoint::at(step.totals.iops(), metric.of(&step.totals)? * 1e3))
+        };
         let runs = self
             .steps
             .chunk_by(|a, b| a.rate_iops().is_some() == b.rate_iops().is_some())
             .map(|run| run.iter().filter_map(dot).collect());
-        Series { name: name.into(), ink, shape: Shape::Marked(mark), runs: runs.collect() }
+        Series { name: name.into(), ink, shape: SeriesStyle::Marked(mark), runs: runs.collect() }
     }
 
     /// IOPS against depth, where the knee is the bend. Each depth gets an equal share of the axis.
     pub fn by_depth(&self, steps: usize) -> Chart {
         let depths = self.depths();
         let points = (0..).zip(&depths).map(|(place, step)| (f64::from(place), step.totals.iops()));
-        let series = vec![Series::new("IOPS", Ink::Read, Shape::Marked('●'), points)];
+        let series = vec![Series::new("IOPS", ColorRole::Read, SeriesStyle::Marked('●'), points)];
         let places = (0..depths.len()).map(|place| place as f64).collect();
         let x = Axis::new(Scale::exact(-0.3, depths.len() as f64 - 0.7, places), |place| {
             depths[place as usize].depth().to_string()
         });
         let knee =
             self.knee().and_then(|knee| depths.iter().position(|step| step.segment.id == knee.segment.id));
-        let note = |place| Note { x: place as f64, y: None, text: "knee".into(), ink: Ink::Good };
+        let note = |place| ChartNote { x: place as f64, y: None, text: "knee".into(), ink: ColorRole::Good };
         Chart {
             x,
             y: Axis::from_zero(reach(&series), steps, show::round_count),
@@ -100,26 +101,26 @@ impl<'a> Curve<'a> {
 
     pub fn chart(&self, steps: usize) -> Chart {
         let lines = [
-            ("p99.9", Metric::P99_9, Ink::FarTail, '▲'),
-            ("p99", Metric::P99, Ink::Tail, '■'),
-            ("p50", Metric::P50, Ink::Median, '●'),
+            ("p99.9", Metric::P99_9, ColorRole::FarTail, '▲'),
+            ("p99", Metric::P99, ColorRole::Tail, '■'),
+            ("p50", Metric::P50, ColorRole::Median, '●'),
         ];
         let knee = self.knee();
         let note = |step: &&SegmentHistory| {
             let is_knee = knee.is_some_and(|knee| knee.segment.id == step.segment.id);
             let (text, ink) = if is_knee {
-                (format!("knee: {}", Self::name_of(step)), Ink::Good)
+                (format!("knee: {}", Self::name_of(step)), ColorRole::Good)
             } else {
-                (Self::name_of(step), Ink::Faint)
+                (Self::name_of(step), ColorRole::Faint)
             };
-            Note {
+            ChartNote {
                 x: step.totals.iops(),
                 y: if is_knee { None } else { Metric::P50.of(&step.totals).map(|us| us * 1e3) },
                 text,
                 ink,
             }
         };
-        let mut notes: Vec<Note> = self.steps.iter().map(note).collect();
+        let mut notes: Vec<ChartNote> = self.steps.iter().map(note).collect();
         notes.sort_by_key(|note| note.y.is_some());
         against_iops(
             lines.map(|(name, metric, ink, mark)| self.series(name, metric, ink, mark)).into(),
@@ -129,7 +130,7 @@ impl<'a> Curve<'a> {
     }
 }
 
-pub fn against_iops(series: Vec<Series>, notes: Vec<Note>, steps: usize) -> Chart {
+pub fn against_iops(series: Vec<Series>, notes: Vec<ChartNote>, steps: usize) -> Chart {
     let x = Axis::from_zero(series.iter().flat_map(Series::dots).map(|dot| dot.x), steps, show::round_count);
     Chart { x, y: Axis::latency(reach(&series)), series, notes }
 }
@@ -153,8 +154,8 @@ pub fn distribution(totals: &Totals, bins: usize) -> Chart {
         (name.to_owned(), ink, counts)
     };
     let sides = [
-        bars("reads", Ink::Read, &all.operations.read.latency),
-        bars("writes", Ink::Write, &all.operations.write.latency),
+        bars("reads", ColorRole::Read, &all.operations.read.latency),
+        bars("writes", ColorRole::Write, &all.operations.write.latency),
     ];
     let tallest =
         sides.iter().flat_map(|(_, _, counts)| counts).fold(1.0, |tallest: f64, count| tallest.max(*count));
@@ -167,14 +168,14 @@ pub fn distribution(totals: &Totals, bins: usize) -> Chart {
             .iter()
             .enumerate()
             .map(|(bin, count)| {
-                super::Dot::at(x.scale.value((bin as f64 + 0.5) / bins as f64), height(*count))
+                super::SeriesPoint::at(x.scale.value((bin as f64 + 0.5) / bins as f64), height(*count))
             })
             .collect();
         let runs = dots.split(|dot| dot.y == 0.0).filter(|run| !run.is_empty()).map(Vec::from).collect();
         series.push(Series {
             name,
             ink,
-            shape: if series.is_empty() { Shape::Area } else { Shape::Line },
+            shape: if series.is_empty() { SeriesStyle::Area } else { SeriesStyle::Line },
             runs,
         });
     }
@@ -185,8 +186,8 @@ pub fn distribution(totals: &Totals, bins: usize) -> Chart {
     });
     series.push(Series::new(
         "cumulative",
-        Ink::Plain,
-        Shape::Line,
+        ColorRole::Plain,
+        SeriesStyle::Line,
         both.min_ns().map(|least| (least, 0.0)).into_iter().chain(cumulative),
     ));
     let labels = ["0%", "90%", "99%", "99.9%", "99.99%", "99.999"];

@@ -12,7 +12,7 @@ use ratatui::style::{Color, Style};
 /// One colour for each meaning. All are mid-tones, which read on dark and on light; those that share a chart
 /// differ in more than red and green.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ink {
+pub enum ColorRole {
     Read,
     Write,
     Median,
@@ -28,7 +28,7 @@ pub enum Ink {
     Plain,
 }
 
-impl Ink {
+impl ColorRole {
     /// For telling drives or sessions apart, with the mark that does it without colour.
     pub fn of_subject(index: usize) -> (Self, char) {
         let inks = [Self::Read, Self::Write, Self::Tail, Self::Median, Self::FarTail, Self::Power];
@@ -90,21 +90,21 @@ impl Axis {
 
 /// A value, with the least and greatest that it stands for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Dot {
+pub struct SeriesPoint {
     pub x: f64,
     pub y: f64,
     pub low: f64,
     pub high: f64,
 }
 
-impl Dot {
+impl SeriesPoint {
     pub fn at(x: f64, y: f64) -> Self {
         Self { x, y, low: y, high: y }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
+pub enum SeriesStyle {
     Line,
     Dashed,
     Area,
@@ -116,39 +116,39 @@ pub enum Shape {
 pub struct Series {
     /// For the legend, which leaves out those with none.
     pub name: String,
-    pub ink: Ink,
-    pub shape: Shape,
+    pub ink: ColorRole,
+    pub shape: SeriesStyle,
     /// Unbroken stretches. Between them is a gap.
-    pub runs: Vec<Vec<Dot>>,
+    pub runs: Vec<Vec<SeriesPoint>>,
 }
 
 impl Series {
     pub fn new(
         name: impl Into<String>,
-        ink: Ink,
-        shape: Shape,
+        ink: ColorRole,
+        shape: SeriesStyle,
         points: impl IntoIterator<Item = (f64, f64)>,
     ) -> Self {
         Self {
             name: name.into(),
             ink,
             shape,
-            runs: vec![points.into_iter().map(|(x, y)| Dot::at(x, y)).collect()],
+            runs: vec![points.into_iter().map(|(x, y)| SeriesPoint::at(x, y)).collect()],
         }
     }
 
-    pub fn dots(&self) -> impl Iterator<Item = &Dot> {
+    pub fn dots(&self) -> impl Iterator<Item = &SeriesPoint> {
         self.runs.iter().flatten()
     }
 }
 
 /// Words at a point; or, with no `y`, at the top of an upright line.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Note {
+pub struct ChartNote {
     pub x: f64,
     pub y: Option<f64>,
     pub text: String,
-    pub ink: Ink,
+    pub ink: ColorRole,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -158,7 +158,7 @@ pub struct Chart {
     /// Later ones are drawn over earlier ones.
     pub series: Vec<Series>,
     /// Earlier ones get the room for their words first.
-    pub notes: Vec<Note>,
+    pub notes: Vec<ChartNote>,
 }
 
 impl Chart {

@@ -1,7 +1,7 @@
 //! Rounds against the steady-state rule.
 
-use super::{Axis, Chart, Dot, Ink, Series, Shape, reach};
-use crate::record::Track;
+use super::{Axis, Chart, ColorRole, Series, SeriesPoint, SeriesStyle, reach};
+use crate::record::TrackedMetric;
 use crate::stats::Metric;
 use crate::steady::{RANGE_LIMIT_PCT, WINDOW};
 use crate::units::scale::{self, Scale};
@@ -11,46 +11,46 @@ use crate::units::show;
 const MARKED_LIMIT: usize = 60;
 
 /// Every round from the first; or, `close_up`, the last few.
-pub fn rounds(track: &Track, close_up: bool, steps: usize) -> Chart {
+pub fn rounds(track: &TrackedMetric, close_up: bool, steps: usize) -> Chart {
     let count = track.rounds.len();
     let first = if close_up { count.saturating_sub(WINDOW + 2) } else { 0 };
     let numbered =
         |from: usize| (1..).zip(&track.rounds).skip(from).map(|(number, value)| (f64::from(number), *value));
-    let shape = if count - first <= MARKED_LIMIT { Shape::Marked('●') } else { Shape::Line };
-    let mut series = vec![Series::new("rounds", Ink::Read, shape, numbered(first))];
+    let shape = if count - first <= MARKED_LIMIT { SeriesStyle::Marked('●') } else { SeriesStyle::Line };
+    let mut series = vec![Series::new("rounds", ColorRole::Read, shape, numbered(first))];
     if let Some(window) = track.window
         && count >= WINDOW
     {
         let (start, end) = ((count - WINDOW + 1) as f64, count as f64);
-        let level = |y: f64| vec![Dot::at(start, y), Dot::at(end, y)];
+        let level = |y: f64| vec![SeriesPoint::at(start, y), SeriesPoint::at(end, y)];
         // The rule limits the range, so the band is centred on the middle of that and not on the average.
         let (low, high) = scale::bounds(track.rounds[count - WINDOW..].iter().copied()).unwrap_or_default();
         let edges = [-1.0, 1.0]
             .map(|side| level((low + high) / 2.0 + side * window.average * RANGE_LIMIT_PCT / 200.0));
         let band = Series {
             name: "allowed range".into(),
-            ink: Ink::Faint,
-            shape: Shape::Dashed,
+            ink: ColorRole::Faint,
+            shape: SeriesStyle::Dashed,
             runs: edges.into(),
         };
         let fitted = Series::new(
             "fitted line",
-            Ink::Tail,
-            Shape::Line,
+            ColorRole::Tail,
+            SeriesStyle::Line,
             [(start, window.fitted(0.0)), (end, window.fitted(4.0))],
         );
         let average = Series::new(
             "average",
-            Ink::Median,
-            Shape::Dashed,
+            ColorRole::Median,
+            SeriesStyle::Dashed,
             [(start, window.average), (end, window.average)],
         );
         series.splice(
             0..0,
             [band, average, fitted].into_iter().filter(|line| close_up || line.name != "average"),
         );
-        let ink = if window.passes() { Ink::Good } else { Ink::Warn };
-        series.push(Series::new("window", ink, Shape::Marked('◆'), numbered(count - WINDOW)));
+        let ink = if window.passes() { ColorRole::Good } else { ColorRole::Warn };
+        series.push(Series::new("window", ink, SeriesStyle::Marked('◆'), numbered(count - WINDOW)));
     }
     let label = |value: f64| match track.metric {
         metric if metric.is_latency() => show::round_latency(value * 1e3),

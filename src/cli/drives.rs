@@ -2,7 +2,7 @@
 
 use super::{page, print, print_json};
 use crate::record::Table;
-use crate::sys::{Block, hwmon::Channel, usage};
+use crate::sys::{BlockDevice, hwmon::HwmonChannel, usage};
 use crate::units::{Bytes, Celsius, show};
 use anyhow::Result;
 use serde::Serialize;
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 const SENSOR_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
-pub struct Drive {
+pub struct ListedDrive {
     pub path: String,
     name: String,
     model: Option<String>,
@@ -25,20 +25,20 @@ pub struct Drive {
 }
 
 /// Real drives first, NVMe before the rest.
-pub fn drives() -> Vec<Drive> {
-    let mut blocks = Block::all();
+pub fn drives() -> Vec<ListedDrive> {
+    let mut blocks = BlockDevice::all();
     blocks.retain(|block| {
         block.size().0 > 0 && block.number("hidden") != Some(1) && !block.name().starts_with("ram")
     });
     blocks.sort_by_key(|block| (!block.is_nvme(), !block.is_physical()));
-    let ask = |block: &Block| {
+    let ask = |block: &BlockDevice| {
         let ((tell, answer), block) = (std::sync::mpsc::channel(), block.clone());
         let _ = std::thread::Builder::new()
-            .spawn(move || tell.send(Channel::all(&block).first().and_then(Channel::read)));
+            .spawn(move || tell.send(HwmonChannel::all(&block).first().and_then(HwmonChannel::read)));
         answer
     };
     let (answers, asked): (Vec<_>, _) = (blocks.iter().map(ask).collect(), Instant::now());
-    let drive = |(block, answer): (&Block, std::sync::mpsc::Receiver<_>)| Drive {
+    let drive = |(block, answer): (&BlockDevice, std::sync::mpsc::Receiver<_>)| ListedDrive {
         path: block.node().to_string_lossy().into(),
         name: block.name(),
         model: block.model().or_else(|| block.get("dm/name")),
@@ -52,9 +52,9 @@ pub fn drives() -> Vec<Drive> {
     blocks.iter().zip(answers).map(drive).collect()
 }
 
-pub fn table(drives: &[Drive]) -> Table {
+pub fn table(drives: &[ListedDrive]) -> Table {
     let known = |text: &Option<String>| show::or_unknown(text.clone(), |text| text);
-    let row = |drive: &Drive| {
+    let row = |drive: &ListedDrive| {
         let uses = if drive.used_by.is_empty() {
             "nothing".into()
         } else {

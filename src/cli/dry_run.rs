@@ -2,31 +2,31 @@
 
 use super::{page, print_json};
 use crate::load;
-use crate::plan::{Block, Plan, Step};
-use crate::record::{Action, Table};
+use crate::plan::{Plan, Step, StepTable};
+use crate::record::{SegmentKind, Table};
 use crate::report::json::StreamSettings;
-use crate::run::{Options, Preview, Work, preview};
-use crate::target::{Intent, TargetInfo};
+use crate::run::{PlannedTarget, RunOptions, Work, preview};
+use crate::target::{TargetInfo, WriteIntent};
 use crate::units::{Bytes, show};
 use anyhow::Result;
 use serde::Serialize;
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct DryRunJson<'a> {
     schema: u32,
     /// The first target's.
     #[serde(flatten)]
-    first: Option<Outline<'a>>,
+    first: Option<TargetOutline<'a>>,
     /// Each one's, where there are several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    targets: Vec<Outline<'a>>,
+    targets: Vec<TargetOutline<'a>>,
 }
 
 #[derive(Serialize)]
-struct Outline<'a> {
+struct TargetOutline<'a> {
     title: &'a str,
     target: &'a TargetInfo,
-    steps: Vec<Listed<'a>>,
+    steps: Vec<ListedStep<'a>>,
     /// As far as they are known beforehand.
     least_duration_s: f64,
     least_written_bytes: Bytes,
@@ -34,9 +34,9 @@ struct Outline<'a> {
 }
 
 #[derive(Serialize)]
-struct Listed<'a> {
+struct ListedStep<'a> {
     label: String,
-    action: Action,
+    action: SegmentKind,
     duration_s: Option<f64>,
     warmup_s: Option<f64>,
     bytes: Option<Bytes>,
@@ -46,22 +46,22 @@ struct Listed<'a> {
 }
 
 /// A plan as it would run on one target.
-struct Fitted {
-    preview: Preview,
+struct DryRun {
+    preview: PlannedTarget,
     plan: Plan,
     listed: Vec<Vec<Step>>,
 }
 
-impl Fitted {
-    fn steps(&self) -> impl Iterator<Item = (&Block, usize, &Step)> {
-        self.plan.blocks.iter().zip(&self.listed).flat_map(|(block, steps)| {
+impl DryRun {
+    fn steps(&self) -> impl Iterator<Item = (&StepTable, usize, &Step)> {
+        self.plan.tables.iter().zip(&self.listed).flat_map(|(block, steps)| {
             steps.iter().enumerate().map(move |(index, step)| (block, index, step))
         })
     }
 
-    fn outline(&self) -> Outline<'_> {
+    fn outline(&self) -> TargetOutline<'_> {
         let (target, geometry) = (&self.preview.target.info, self.preview.target.geometry());
-        let steps = self.steps().map(|(block, _, step)| Listed {
+        let steps = self.steps().map(|(block, _, step)| ListedStep {
             label: step.label(),
             action: step.action,
             duration_s: step.known_duration(&geometry).map(|time| time.as_secs()),
@@ -72,7 +72,7 @@ impl Fitted {
             streams: step.streams.iter().map(StreamSettings::of).collect(),
         });
         let (estimate, departures) = (self.plan.estimate(&geometry), self.plan.departures());
-        Outline {
+        TargetOutline {
             title: &self.plan.title,
             target,
             steps: steps.collect(),
@@ -82,7 +82,7 @@ impl Fitted {
         }
     }
 
-    fn describe(&self, page: &mut crate::report::text::Page) {
+    fn describe(&self, page: &mut crate::report::text::TextPage) {
         let (target, geometry) = (&self.preview.target, self.preview.target.geometry());
         page.gap();
         page.line(format!("{}, on {} ({})", self.plan.title, target.info.path, geometry.region));
@@ -132,7 +132,7 @@ impl Fitted {
         }
         match self.plan.intent() { _ if target.is_own() => {}
 
-            Some(Intent::Purge) if target.block().is_some() => page.line(format!("It destroys data, and needs --allow-writes --erase {}", target.consent_word())),
+            Some(WriteIntent::Purge) if target.device().is_some() => page.line(format!("It destroys data, and needs --allow-writes --erase {}", target.consent_word())),
             Some(_) => page.line("It destroys data, and needs --allow-writes; a device that holds a signature needs --erase too."),
             None => {}
         }
@@ -146,19 +146,19 @@ impl Fitted {
     }
 }
 
-pub fn print(options: &Options, as_json: bool) -> Result<u8> {
+pub fn print(options: &RunOptions, as_json: bool) -> Result<u8> {
     let fitted = preview(options)?.into_iter().map(|mut preview| {
         let plan = preview.plan.take().unwrap_or_else(|| match &options.work {
-            Work::Hand(step) => Plan::of(Step { duration: options.duration, ..step.clone() }),
+            Work::Manual(step) => Plan::of(Step { duration: options.duration, ..step.clone() }),
             Work::Plan(plan) => plan.clone(),
         });
-        Fitted { listed: plan.blocks.iter().map(Block::listed).collect(), plan, preview }
+        DryRun { listed: plan.tables.iter().map(StepTable::listed).collect(), plan, preview }
     });
-    let fitted: Vec<Fitted> = fitted.collect();
+    let fitted: Vec<DryRun> = fitted.collect();
     if as_json {
         let targets =
-            if fitted.len() > 1 { fitted.iter().map(Fitted::outline).collect() } else { Vec::new() };
-        return print_json(&Document { schema: 1, first: fitted.first().map(Fitted::outline), targets });
+            if fitted.len() > 1 { fitted.iter().map(DryRun::outline).collect() } else { Vec::new() };
+        return print_json(&DryRunJson { schema: 1, first: fitted.first().map(DryRun::outline), targets });
     }
     let mut page = page();
     for each in &fitted {

@@ -1,23 +1,23 @@
 //! `iodyno export`.
 
-use super::args::Form;
+use super::args::ExportFormat;
 use super::print;
 use super::sessions::find;
-use crate::plan::export::{Done, Export};
-use crate::record::{Action, Stop};
+use crate::plan::export::{Export, ExportedStep};
+use crate::record::{SegmentKind, SegmentStop};
 use crate::timeline::{Playback, tables};
 use crate::units::{Nanos, text};
 use anyhow::{Result, ensure};
 use std::path::Path;
 
-pub fn export(session: &Path, form: Form) -> Result<u8> {
+pub fn export(session: &Path, form: ExportFormat) -> Result<u8> {
     let timeline = Playback::open(&find(Some(session))?)?.timeline;
     ensure!(!timeline.is_watch(), "this session only watched a load, so there is none of its own to repeat");
     let history = &timeline.targets[0];
     let ran = history
         .segments
         .iter()
-        .filter(|step| step.segment.action == Action::Purge || step.totals.span >= Nanos::millis(1));
+        .filter(|step| step.segment.action == SegmentKind::Purge || step.totals.span >= Nanos::millis(1));
     let steps = ran.map(|step| {
         let segment = &step.segment;
         let usual =
@@ -25,12 +25,12 @@ pub fn export(session: &Path, form: Form) -> Result<u8> {
         let counted =
             !segment.streams.is_empty() && segment.streams.iter().all(|stream| stream.amount.is_some());
         let by_amount = counted
-            && step.stop == Some(Stop::Finished)
+            && step.stop == Some(SegmentStop::Finished)
             && segment
                 .goal
                 .bytes
                 .is_some_and(|goal| step.totals.sum(|t| t.bytes()) as f64 >= goal.0 as f64 * 0.99);
-        Done {
+        ExportedStep {
             action: segment.action,
             label: (!usual).then(|| segment.label.clone()),
             streams: segment.streams.clone(),
@@ -51,7 +51,7 @@ pub fn export(session: &Path, form: Form) -> Result<u8> {
     };
     ensure!(!export.steps.is_empty(), "nothing ran in this session, so there is nothing to repeat");
     print(match form {
-        Form::Plan => export.plan()?,
-        Form::Fio => export.fio()?,
+        ExportFormat::Plan => export.plan()?,
+        ExportFormat::Fio => export.fio()?,
     })
 }

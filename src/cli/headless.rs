@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 const STEPS_SHOWN: usize = 60;
 
 /// Writes from a thread, and drops lines rather than wait, so that a full pipe never holds up the run.
-pub struct Narrator {
+pub struct ProgressPrinter {
     lines: SyncSender<String>,
     done: Receiver<()>,
     started: Instant,
@@ -22,7 +22,7 @@ pub struct Narrator {
     told: Vec<Option<Instant>>,
 }
 
-impl Narrator {
+impl ProgressPrinter {
     pub fn start() -> std::io::Result<Self> {
         let ((lines, queue), (writing, done)) = (sync_channel::<String>(256), channel());
         std::thread::Builder::new().name("iodyno-stderr".into()).spawn(move || {

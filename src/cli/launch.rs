@@ -3,14 +3,14 @@
 //! A process that has rings cannot fork away later, so the run is apart from the start. That is what lets it
 //! outlive the terminal, and keeps a stuck drive and a stuck terminal from hanging each other.
 
-use super::args::Output;
-use super::headless::{self, Narrator};
+use super::args::OutputFlags;
+use super::headless::{self, ProgressPrinter};
 use super::signals::Signals;
 use super::{REFUSED, print, say};
-use crate::run::link::Client;
-use crate::run::{Inbox, Input, Options, Prepared, Session};
+use crate::run::link::RunClient;
+use crate::run::{Inbox, PreparedRun, RunOptions, Session, SessionInput};
 use crate::timeline::Timeline;
-use crate::tui::{self, Exit, Look, Role, View};
+use crate::tui::{self, Appearance, ScreenExit, ScreenRole, View};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::ffi::OsString;
@@ -18,21 +18,21 @@ use std::io::IsTerminal;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::{net::UnixStream, process::ExitStatusExt};
 
-pub struct Launch<'a> {
+pub struct Launcher<'a> {
     pub arguments: &'a [OsString],
     pub serve: bool,
-    pub look: Look,
+    pub look: Appearance,
     pub view: View,
 }
 
 /// The session, or the exit status if a signal came first.
-fn prepare(options: Options, first_screen: Option<UnixStream>) -> Result<Result<Session, u8>> {
+fn prepare(options: RunOptions, first_screen: Option<UnixStream>) -> Result<Result<Session, u8>> {
     let (inbox, inputs) = Inbox::new();
     let (signals, mut bar) = (Signals::forward(inbox.clone())?, None::<ProgressBar>);
     let style =
         ProgressStyle::with_template("{msg} [{bar:30}] {binary_bytes} of {binary_total_bytes}, {eta} left")?
             .progress_chars("=> ");
-    let prepared = Prepared::new(options, &mut |target, done, needed| {
+    let prepared = PreparedRun::new(options, &mut |target, done, needed| {
         let message = format!("laying out {}", target.info.name);
         if bar.is_none() && !std::io::stderr().is_terminal() {
             say(format!("{message}: {needed}"));
@@ -54,15 +54,15 @@ fn prepare(options: Options, first_screen: Option<UnixStream>) -> Result<Result<
         (Err(_), Some(status)) => Ok(Err(status)),
         (prepared, _) => {
             if let Some(stream) = first_screen {
-                inbox.send(Input::Joined(stream));
+                inbox.send(SessionInput::Joined(stream));
             }
             prepared?.start(&inbox, inputs).map(Ok)
         }
     }
 }
 
-impl Launch<'_> {
-    pub fn start(&self, output: &Output, options: impl FnOnce() -> Result<Options>) -> Result<u8> {
+impl Launcher<'_> {
+    pub fn start(&self, output: &OutputFlags, options: impl FnOnce() -> Result<RunOptions>) -> Result<u8> {
         match (self.serve, output.is_headless()) {
             (true, _) => serve(options()?),
             (false, true) => {
@@ -70,7 +70,7 @@ impl Launch<'_> {
                     Ok(session) => session,
                     Err(status) => return Ok(status),
                 };
-                let mut narrator = Narrator::start()?;
+                let mut narrator = ProgressPrinter::start()?;
                 session.run(&mut |timeline, entry| narrator.tell(timeline, entry));
                 narrator.finish();
                 headless::summarise(&session.timeline, output.json)
@@ -88,7 +88,7 @@ impl Launch<'_> {
             .stdin(OwnedFd::from(theirs))
             .spawn()
             .context("cannot start the run's process")?;
-        let Some((client, timeline)) = Client::greet(ours)? else {
+        let Some((client, timeline)) = RunClient::greet(ours)? else {
             let status = child.wait()?;
             return Ok(status
                 .code()
@@ -99,7 +99,7 @@ impl Launch<'_> {
             client.sender()?(&crate::command::Command::Detach);
             return detached(&timeline);
         }
-        let status = show(client, timeline, Role::Owner, self.look, self.view)?;
+        let status = show(client, timeline, ScreenRole::Owner, self.look, self.view)?;
         // So that its files are closed when the prompt returns, unless it is stuck or detached.
         for _ in 0..20 {
             if !matches!(child.try_wait(), Ok(None)) {
@@ -111,7 +111,7 @@ impl Launch<'_> {
     }
 }
 
-fn serve(options: Options) -> Result<u8> {
+fn serve(options: RunOptions) -> Result<u8> {
     let screen = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let mut session = match prepare(options, Some(screen))? {
         Ok(session) => session,
@@ -138,11 +138,17 @@ fn detached(timeline: &Timeline) -> Result<u8> {
 }
 
 /// Puts a run on screen, and leaves its summary in the scrollback.
-pub fn show(client: Client, timeline: Timeline, role: Role, look: Look, view: View) -> Result<u8> {
+pub fn show(
+    client: RunClient,
+    timeline: Timeline,
+    role: ScreenRole,
+    look: Appearance,
+    view: View,
+) -> Result<u8> {
     let at_start = Timeline { info: timeline.info.clone(), ..Timeline::default() };
     match tui::live(client, timeline, role, look, view)? {
-        Exit::Ended(timeline) => headless::summarise(&timeline, false),
-        Exit::Detached => detached(&at_start),
-        Exit::Left(signal) => Ok(128 + signal as u8),
+        ScreenExit::Ended(timeline) => headless::summarise(&timeline, false),
+        ScreenExit::Detached => detached(&at_start),
+        ScreenExit::Left(signal) => Ok(128 + signal as u8),
     }
 }

@@ -16,11 +16,11 @@ mod running;
 mod sessions;
 mod signals;
 
-use crate::report::text::Page;
-use crate::tui::{Look, View};
+use crate::report::text::TextPage;
+use crate::tui::{Appearance, View};
 use crate::units::text;
 use anyhow::Result;
-use args::{Cli, Command};
+use args::{Cli, CliCommand};
 use clap::{CommandFactory, Parser};
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
@@ -52,30 +52,32 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
 }
 
 fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
-    let look = Look::detect(cli.ascii);
-    let launch = |view| launch::Launch { arguments, serve: cli.serve, look, view };
+    let look = Appearance::detect(cli.ascii);
+    let launch = |view| launch::Launcher { arguments, serve: cli.serve, look, view };
     match cli.command {
         None if has_terminal() => pick::pick(look),
         None => print(Cli::command().render_help().to_string()),
-        Some(Command::Run(run)) if run.plan.dry_run => {
+        Some(CliCommand::Run(run)) if run.plan.dry_run => {
             dry_run::print(&options::of_run(&run, arguments)?, run.output.json)
         }
-        Some(Command::Run(run)) => launch(View::Live).start(&run.output, || options::of_run(&run, arguments)),
-        Some(Command::Watch(watch)) => {
+        Some(CliCommand::Run(run)) => {
+            launch(View::Live).start(&run.output, || options::of_run(&run, arguments))
+        }
+        Some(CliCommand::Watch(watch)) => {
             launch(View::Live).start(&watch.output, || options::of_watch(&watch, arguments))
         }
-        Some(Command::Demo(demo)) => {
+        Some(CliCommand::Demo(demo)) => {
             launch(View::Steady).start(&demo.output, || options::of_demo(&demo, arguments))
         }
-        Some(Command::List { json }) => drives::list(json),
-        Some(Command::Presets { name }) => presets::print(name.as_deref()),
-        Some(Command::Sessions { json }) => sessions::list(json),
-        Some(Command::Replay { session }) => sessions::replay(session.as_deref(), look),
-        Some(Command::Attach { session }) => running::attach(session.as_deref(), look),
-        Some(Command::Stop { session }) => running::stop(session.as_deref()),
-        Some(Command::Report(report)) => report::report(&report),
-        Some(Command::Export { session, form }) => export::export(&session, form),
-        Some(Command::Generate { folder }) => generate::write(&folder).map(|()| 0),
+        Some(CliCommand::List { json }) => drives::list(json),
+        Some(CliCommand::Presets { name }) => presets::print(name.as_deref()),
+        Some(CliCommand::Sessions { json }) => sessions::list(json),
+        Some(CliCommand::Replay { session }) => sessions::replay(session.as_deref(), look),
+        Some(CliCommand::Attach { session }) => running::attach(session.as_deref(), look),
+        Some(CliCommand::Stop { session }) => running::stop(session.as_deref()),
+        Some(CliCommand::Report(report)) => report::report(&report),
+        Some(CliCommand::Export { session, form }) => export::export(&session, form),
+        Some(CliCommand::Generate { folder }) => generate::write(&folder).map(|()| 0),
     }
 }
 
@@ -112,6 +114,6 @@ fn print_json(value: &impl serde::Serialize) -> Result<u8> {
 }
 
 /// As wide as the terminal, or as wide as it needs to be.
-fn page() -> Page {
-    Page::new(if has_terminal() { crate::tui::columns().into() } else { usize::MAX / 2 })
+fn page() -> TextPage {
+    TextPage::new(if has_terminal() { crate::tui::columns().into() } else { usize::MAX / 2 })
 }

@@ -1,17 +1,17 @@
 //! From flags to what a run needs, with the contradictions among them refused.
 
-use super::args::{Demo, Output, Run, Sensors, Watch};
+use super::args::{DemoArgs, OutputFlags, RunArgs, SensorFlags, WatchArgs};
 use super::{has_terminal, hints, say};
 use crate::engine::RingOptions;
 use crate::load::Stream;
-use crate::plan::{Inputs, Plan, Step};
-use crate::record::Action;
-use crate::run::{Options, Polling, Work};
-use crate::steady::Rule;
-use crate::store::Destination;
+use crate::plan::{Plan, PlanInputs, Step};
+use crate::record::SegmentKind;
+use crate::run::{RunOptions, SensorPolling, Work};
+use crate::steady::SteadyRule;
+use crate::store::RecordingPath;
 use crate::sys;
 use crate::target::Consent;
-use crate::telemetry::MeterSource;
+use crate::telemetry::PowerMeterSource;
 use crate::units::{Nanos, Percent, text};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
@@ -19,7 +19,7 @@ use std::path::PathBuf;
 
 const HEADLESS_DURATION: Nanos = Nanos::secs(10);
 
-impl Output {
+impl OutputFlags {
     pub fn is_headless(&self) -> bool {
         !self.detach && (self.headless || self.json || !has_terminal())
     }
@@ -30,44 +30,48 @@ fn common(
     targets: Vec<PathBuf>,
     work: Work,
     duration: Option<Nanos>,
-    output: &Output,
-    sensors: &Sensors,
+    output: &OutputFlags,
+    sensors: &SensorFlags,
     arguments: &[OsString],
-) -> Result<Options> {
-    let has_end = duration.is_some() || !matches!(&work, Work::Hand(step) if !step.until_steady);
+) -> Result<RunOptions> {
+    let has_end = duration.is_some() || !matches!(&work, Work::Manual(step) if !step.until_steady);
     ensure!(
         has_end || !output.detach,
         "--detach needs a run that has an end; add --duration, --until-steady, --preset or --plan"
     );
     let polling = sensors.telemetry_interval.unwrap_or_default();
     ensure!(
-        polling != Polling::Off || sensors.max_temp.is_none(),
+        polling != SensorPolling::Off || sensors.max_temp.is_none(),
         "--max-temp needs the sensors, and --telemetry-interval is off; leave out one of them"
     );
-    let sensor = || sensors.power_sensor.as_deref().map(MeterSource::sensor).transpose();
+    let sensor = || sensors.power_sensor.as_deref().map(PowerMeterSource::sensor).transpose();
     let unique = crate::payload::unique();
     // Sorts by time, and is still unlike that of a run begun in the same instant.
     let id = format!("{}{:03x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"), unique >> 52);
-    let recording = output.record.clone().map_or_else(|| Destination::Folder(id.clone()), Destination::File);
+    let recording =
+        output.record.clone().map_or_else(|| RecordingPath::Folder(id.clone()), RecordingPath::File);
     let typed = arguments
         .iter()
         .skip(1)
         .filter(|word| *word != "--serve")
         .map(|word| text::plain(&word.to_string_lossy()));
-    Ok(Options {
+    Ok(RunOptions {
         duration: duration.or((!has_end && output.is_headless()).then_some(HEADLESS_DURATION)),
         seed: unique & u64::from(u32::MAX),
         polling,
-        meter: sensors.power_cmd.clone().map_or_else(sensor, |line| Ok(Some(MeterSource::Command(line))))?,
+        meter: sensors
+            .power_cmd
+            .clone()
+            .map_or_else(sensor, |line| Ok(Some(PowerMeterSource::Command(line))))?,
         max_temp: sensors.max_temp,
         record: (!output.no_record).then_some(recording),
         on_screen: !output.is_headless(),
         command: ["iodyno".to_owned()].into_iter().chain(typed).collect(),
-        ..Options::new(targets, work, id)
+        ..RunOptions::new(targets, work, id)
     })
 }
 
-fn work(run: &Run) -> Result<Work> {
+fn work(run: &RunArgs) -> Result<Work> {
     let (flags, given, mut stream) = (&run.plan, run.load.given(), Stream::default());
     for (key, value) in &given {
         stream.set(key, value)?;
@@ -84,17 +88,21 @@ fn work(run: &Run) -> Result<Work> {
         for (flag, given) in strays {
             ensure!(!given, "{flag} is for plans; add --preset or --plan, or leave it out");
         }
-        return Ok(Work::Hand(Step {
+        return Ok(Work::Manual(Step {
             until_steady: run.ending.until_steady,
-            ..Step::new(Action::Load, vec![stream], run.ending.rule())
+            ..Step::new(SegmentKind::Load, vec![stream], run.ending.rule())
         }));
     }
     ensure!(
         !run.ending.until_steady,
         "--until-steady is for a single load; in a plan, give a step until_steady = true"
     );
-    let inputs =
-        Inputs::new(stream, given.iter().any(|(key, _)| *key == "threads"), run.ending.rule(), &flags.set)?;
+    let inputs = PlanInputs::new(
+        stream,
+        given.iter().any(|(key, _)| *key == "threads"),
+        run.ending.rule(),
+        &flags.set,
+    )?;
     hints::refuse_swapped(flags)?;
     let mut plan = Plan::default();
     for path in &flags.plan {
@@ -122,10 +130,11 @@ fn work(run: &Run) -> Result<Work> {
     Ok(Work::Plan(plan))
 }
 
-pub fn of_run(run: &Run, arguments: &[OsString]) -> Result<Options> {
+pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
     let targets = if run.targets.is_empty() { vec![".".into()] } else { run.targets.clone() };
     let common = common(targets, work(run)?, run.ending.duration, &run.output, &run.sensors, arguments)?;
-    let endless = common.duration.is_none() && matches!(&common.work, Work::Hand(step) if !step.until_steady);
+    let endless =
+        common.duration.is_none() && matches!(&common.work, Work::Manual(step) if !step.until_steady);
     ensure!(
         !(run.region.in_turn && endless),
         "--in-turn needs each turn to end; add --duration, --until-steady, --preset or --plan"
@@ -140,7 +149,7 @@ pub fn of_run(run: &Run, arguments: &[OsString]) -> Result<Options> {
             allowed.iter().map(usize::to_string).collect::<Vec<_>>().join(",")
         );
     }
-    Ok(Options {
+    Ok(RunOptions {
         offset: run.region.offset,
         size: run.region.size,
         shorten: run.plan.shorten,
@@ -155,10 +164,10 @@ pub fn of_run(run: &Run, arguments: &[OsString]) -> Result<Options> {
     })
 }
 
-pub fn of_watch(watch: &Watch, arguments: &[OsString]) -> Result<Options> {
+pub fn of_watch(watch: &WatchArgs, arguments: &[OsString]) -> Result<RunOptions> {
     let step = Step {
         until_steady: watch.ending.until_steady,
-        ..Step::new(Action::Watch, Vec::new(), watch.ending.rule())
+        ..Step::new(SegmentKind::Watch, Vec::new(), watch.ending.rule())
     };
     ensure!(
         watch.device.exists(),
@@ -167,7 +176,7 @@ pub fn of_watch(watch: &Watch, arguments: &[OsString]) -> Result<Options> {
     );
     common(
         vec![watch.device.clone()],
-        Work::Hand(step),
+        Work::Manual(step),
         watch.ending.duration,
         &watch.output,
         &watch.sensors,
@@ -175,16 +184,20 @@ pub fn of_watch(watch: &Watch, arguments: &[OsString]) -> Result<Options> {
     )
 }
 
-pub fn of_demo(demo: &Demo, arguments: &[OsString]) -> Result<Options> {
+pub fn of_demo(demo: &DemoArgs, arguments: &[OsString]) -> Result<RunOptions> {
     let writes = Stream { read: Percent::NONE, qd: Some(32), ..Stream::default() };
-    let step = Step::new(Action::Load, vec![writes], Rule { round: Nanos::secs(5), ..Rule::default() });
+    let step = Step::new(
+        SegmentKind::Load,
+        vec![writes],
+        SteadyRule { round: Nanos::secs(5), ..SteadyRule::default() },
+    );
     let common = common(
         vec!["sim:ssd".into()],
-        Work::Hand(step),
+        Work::Manual(step),
         Some(demo.duration),
         &demo.output,
-        &Sensors::default(),
+        &SensorFlags::default(),
         arguments,
     )?;
-    Ok(Options { seed: demo.seed, ..common })
+    Ok(RunOptions { seed: demo.seed, ..common })
 }

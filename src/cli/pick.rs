@@ -1,12 +1,12 @@
 //! What a bare `iodyno` offers: the drives, and what can be run on each.
 
 use super::drives::{drives, table};
-use super::presets::{self, Preset};
-use crate::plan::Inputs;
+use super::presets::{self, ListedPreset};
+use crate::plan::PlanInputs;
 use crate::record::Table;
-use crate::target::{Bounds, Refusal, Target};
-use crate::tui::Look;
-use crate::tui::picker::{self, Menu, Outcome};
+use crate::target::{Refusal, RequestedRegion, Target};
+use crate::tui::Appearance;
+use crate::tui::picker::{self, Menu, PickOutcome};
 use anyhow::Result;
 use std::os::unix::process::CommandExt;
 
@@ -22,25 +22,25 @@ const LOADS: [(&str, &str, &[&str]); 3] = [
 ];
 
 /// Asks the guard, with no permission, what running a preset there would risk.
-fn weigh(path: &str, preset: &Preset, arguments: Vec<String>) -> Result<Outcome> {
-    let mut target = Target::inspect(path.as_ref(), Bounds::default())?;
-    let intent = match crate::plan::Plan::from_preset(preset.name, &Inputs::default())?.intent() {
+fn weigh(path: &str, preset: &ListedPreset, arguments: Vec<String>) -> Result<PickOutcome> {
+    let mut target = Target::inspect(path.as_ref(), RequestedRegion::default())?;
+    let intent = match crate::plan::Plan::from_preset(preset.name, &PlanInputs::default())?.intent() {
         Some(intent) if !target.is_own() => intent,
-        _ => return Ok(Outcome::Run(arguments)),
+        _ => return Ok(PickOutcome::Run(arguments)),
     };
     target.open()?;
     let (word, Err(refusal)) = (target.consent_word(), target.admit(intent)) else {
-        return Ok(Outcome::Run(arguments));
+        return Ok(PickOutcome::Run(arguments));
     };
     let Refusal::NeedsConsent { risk, .. } = refusal else { return Err(refusal.into()) };
-    Ok(Outcome::Confirm {
+    Ok(PickOutcome::Confirm {
         risk,
         arguments: [arguments, vec!["--allow-writes".into(), format!("--erase={word}")]].concat(),
         word,
     })
 }
 
-pub fn pick(look: Look) -> Result<u8> {
+pub fn pick(look: Appearance) -> Result<u8> {
     let (drives, presets) = (drives(), presets::all()?);
     let mut targets = table(&drives);
     let extra =
@@ -54,26 +54,26 @@ pub fn pick(look: Look) -> Result<u8> {
         let command =
             |flags: &[&str]| ["run", path].iter().chain(flags).map(|word| (*word).to_owned()).collect();
         let outcome = match chosen.get(1) {
-            Some(&load) if load < LOADS.len() => Ok(Outcome::Run(command(LOADS[load].2))),
+            Some(&load) if load < LOADS.len() => Ok(PickOutcome::Run(command(LOADS[load].2))),
             Some(&row) => weigh(
                 path,
                 &presets[row - LOADS.len()],
                 command(&["--preset", presets[row - LOADS.len()].name]),
             ),
-            None => Target::inspect(path.as_ref(), Bounds::default())
+            None => Target::inspect(path.as_ref(), RequestedRegion::default())
                 .and_then(|mut target| target.open().map(|()| target))
                 .map(|target| {
                     let loads = LOADS.iter().map(|(name, purpose, _)| {
                         [name, "reads", purpose, "until q"].map(String::from).into()
                     });
                     let table = Table {
-                        rows: loads.chain(presets.iter().map(Preset::row)).collect(),
+                        rows: loads.chain(presets.iter().map(ListedPreset::row)).collect(),
                         ..Table::new(["load", "data", "purpose", "takes"])
                     };
-                    Outcome::Menu(Menu { title: format!("What to run on {}", target.info.name), table })
+                    PickOutcome::Menu(Menu { title: format!("What to run on {}", target.info.name), table })
                 }),
         };
-        outcome.unwrap_or_else(|error| Outcome::Refused(format!("{error:#}")))
+        outcome.unwrap_or_else(|error| PickOutcome::Refused(format!("{error:#}")))
     };
     let Some(arguments) = picker::pick(
         Menu { title: "Choose a drive".into(), table: targets.without_empty_columns() },

@@ -1,20 +1,20 @@
 //! `iodyno presets`.
 
-use crate::plan::{Inputs, Plan, presets};
+use crate::plan::{Plan, PlanInputs, presets};
 use crate::record::Table;
 use anyhow::Result;
 
-pub struct Preset {
+pub struct ListedPreset {
     pub name: &'static str,
     pub purpose: String,
     pub destroys: bool,
     pub takes: String,
 }
 
-pub fn all() -> Result<Vec<Preset>> {
+pub fn all() -> Result<Vec<ListedPreset>> {
     let describe = |(name, _): &(&'static str, &str)| {
-        let plan = Plan::from_preset(name, &Inputs::default())?;
-        Ok(Preset {
+        let plan = Plan::from_preset(name, &PlanInputs::default())?;
+        Ok(ListedPreset {
             name,
             destroys: plan.intent().is_some(),
             purpose: plan.purpose,
@@ -24,7 +24,7 @@ pub fn all() -> Result<Vec<Preset>> {
     presets::ALL.iter().map(describe).collect()
 }
 
-impl Preset {
+impl ListedPreset {
     pub fn row(&self) -> Vec<String> {
         vec![
             self.name.into(),
@@ -40,7 +40,7 @@ pub fn print(name: Option<&str>) -> Result<u8> {
         return super::print(presets::find(name)?.1);
     }
     let table = Table {
-        rows: all()?.iter().map(Preset::row).collect(),
+        rows: all()?.iter().map(ListedPreset::row).collect(),
         ..Table::new(["preset", "data", "purpose", "takes"])
     };
     let notes = "\n\nThose that only read fill an unwritten target first, if writes are allowed. Preconditioning is two fills and\n\

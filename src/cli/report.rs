@@ -1,6 +1,6 @@
 //! `iodyno report`.
 
-use super::args::Report;
+use super::args::ReportArgs;
 use super::sessions::find;
 use super::{page, print, print_json, say};
 use crate::report::{csv, html, json};
@@ -28,13 +28,13 @@ fn write_page(path: &Path, page: &str) -> Result<()> {
         return Ok(replacement.persist(path).map(drop)?);
     }
     let mut file = output::create(path)?;
-    crate::sys::invoker::Invoker::find().inspect(|invoker| invoker.give(&file));
+    crate::sys::sudo_user::SudoUser::find().inspect(|invoker| invoker.give(&file));
     file.write_all(page.as_bytes())
         .inspect_err(|_| drop(std::fs::remove_file(path)))
         .map_err(|error| anyhow!("{}: {}", path.display(), text::cause(&error)))
 }
 
-pub fn report(flags: &Report) -> Result<u8> {
+pub fn report(flags: &ReportArgs) -> Result<u8> {
     ensure!(
         flags.sessions.len() <= SESSION_LIMIT,
         "{} sessions are over the limit of {SESSION_LIMIT}",

@@ -3,9 +3,9 @@
 use super::{has_terminal, page, print, print_json};
 use crate::record::{Record, SessionInfo, Table};
 use crate::run::link::{self};
-use crate::store::{Reader, folder};
+use crate::store::{SessionReader, folder};
 use crate::timeline::tables;
-use crate::tui::{self, Exit, Look};
+use crate::tui::{self, Appearance, ScreenExit};
 use crate::units::{Bytes, Nanos, show, text};
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
@@ -30,23 +30,23 @@ pub fn find(typed: Option<&Path>) -> Result<PathBuf> {
 }
 
 /// What a session is and how it ended, without reading all of it.
-pub struct Glance {
+pub struct SessionOverview {
     pub info: SessionInfo,
     length: Nanos,
     exit_status: Option<u8>,
 }
 
-pub fn glance(path: &Path) -> Result<Glance> {
-    let reader = Reader::open(path)?;
+pub fn overview(path: &Path) -> Result<SessionOverview> {
+    let reader = SessionReader::open(path)?;
     let mut bookends = reader.bookends()?.into_iter().map(|entry| entry.record);
     let Some(Record::Session(info)) = bookends.next() else { bail!("the session is empty") };
     let exit_status =
         if let Some(Record::Closed(outcome)) = bookends.next() { Some(outcome.exit_status) } else { None };
-    Ok(Glance { info: *info, length: reader.end()?, exit_status })
+    Ok(SessionOverview { info: *info, length: reader.end()?, exit_status })
 }
 
 #[derive(Default, Serialize)]
-struct Listed {
+struct ListedSession {
     name: String,
     path: String,
     /// `running`, `complete`, `incomplete` or `unreadable`.
@@ -63,15 +63,17 @@ pub fn list(as_json: bool) -> Result<u8> {
     let running = link::running();
     let describe = |path: PathBuf| {
         let name = text::plain(&path.file_stem().unwrap_or_default().to_string_lossy());
-        let file = Listed {
+        let file = ListedSession {
             name,
             path: path.to_string_lossy().into(),
             size_bytes: Bytes(path.metadata().map_or(0, |meta| meta.len())),
-            ..Listed::default()
+            ..ListedSession::default()
         };
-        match glance(&path) {
-            Err(error) => Listed { state: "unreadable", title: error.root_cause().to_string(), ..file },
-            Ok(Glance { info, length, exit_status }) => Listed {
+        match overview(&path) {
+            Err(error) => {
+                ListedSession { state: "unreadable", title: error.root_cause().to_string(), ..file }
+            }
+            Ok(SessionOverview { info, length, exit_status }) => ListedSession {
                 exit_status,
                 state: if exit_status.is_some() {
                     "complete"
@@ -92,7 +94,7 @@ pub fn list(as_json: bool) -> Result<u8> {
             },
         }
     };
-    let (listed, mut page): (Vec<Listed>, _) =
+    let (listed, mut page): (Vec<ListedSession>, _) =
         (folder::recordings()?.into_iter().map(describe).collect(), page());
     let elsewhere = running.iter().filter(|id| listed.iter().all(|each| each.name != **id));
     let elsewhere: Vec<String> =
@@ -137,12 +139,12 @@ pub fn list(as_json: bool) -> Result<u8> {
     print(page.finish())
 }
 
-pub fn replay(session: Option<&Path>, look: Look) -> Result<u8> {
+pub fn replay(session: Option<&Path>, look: Appearance) -> Result<u8> {
     let path = find(session)?;
-    Reader::open(&path)?;
+    SessionReader::open(&path)?;
     ensure!(has_terminal(), "replay needs a terminal; `iodyno report` prints a session without one");
     Ok(match tui::replay(&path, look)? {
-        Exit::Left(signal @ 1..) => 128 + signal as u8,
+        ScreenExit::Left(signal @ 1..) => 128 + signal as u8,
         _ => 0,
     })
 }

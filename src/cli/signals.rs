@@ -1,7 +1,7 @@
 //! Signals to a run's process.
 
 use super::say;
-use crate::run::{Inbox, Input};
+use crate::run::{Inbox, SessionInput};
 use anyhow::Result;
 use libc::SIGXFSZ;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ impl Signals {
             // A file that has grown too large is an error of that write, and no reason to stop.
             for signal in arriving.forever().filter(|signal| *signal != SIGXFSZ) {
                 shared.last.store(signal, Ordering::Relaxed);
-                inbox.send(Input::Signal(signal));
+                inbox.send(SessionInput::Signal(signal));
                 shared.give_up_on_checks(signal);
             }
         })?;

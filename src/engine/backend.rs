@@ -1,20 +1,20 @@
 //! What a worker needs of the kernel, or of whatever stands in for it.
 
 use super::IoError;
-use super::buffers::{Arena, Buffer};
-use crate::target::{Handle, WriteAt};
+use super::buffers::{Buffer, BufferPool};
+use crate::target::{TargetHandle, WriteAt};
 use crate::units::Nanos;
 use std::sync::Arc;
 
 /// Names an I/O while it is in flight: the job's place in its worker, and the slot in that job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Tag {
-    pub bank: u16,
+pub struct IoTag {
+    pub job_slot: u16,
     pub slot: u16,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Request {
+pub enum IoRequest {
     Read(u64),
     Write { at: WriteAt, durable: bool },
     Flush { metadata: bool },
@@ -22,8 +22,8 @@ pub enum Request {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Io {
-    pub tag: Tag,
-    pub request: Request,
+    pub tag: IoTag,
+    pub request: IoRequest,
     pub buffer: Buffer,
 }
 
@@ -32,11 +32,11 @@ pub type IoResult = Result<u32, IoError>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Completion {
-    pub tag: Tag,
+    pub tag: IoTag,
     pub result: IoResult,
 }
 
-pub trait Port {
+pub trait Backend {
     /// Whether reads return what the target holds, so that they can be looked at.
     const RETURNS_DATA: bool = true;
     /// Whether anything looks at what is written, verification aside.
@@ -45,7 +45,7 @@ pub trait Port {
     fn now(&self) -> Nanos;
 
     /// Gets ready for a job's I/Os.
-    fn attach(&mut self, _bank: u16, _arena: &Arena, _handle: &Arc<Handle>) {}
+    fn attach(&mut self, _bank: u16, _arena: &BufferPool, _handle: &Arc<TargetHandle>) {}
 
     /// The job has nothing in flight, and will have no more.
     fn detach(&mut self, _bank: u16) {}

@@ -1,50 +1,52 @@
 //! The synchronous port: one blocking system call at a time, as most applications do I/O.
 
 use super::IoError;
-use super::backend::{Completion, Io, Port, Request};
-use super::buffers::Arena;
-use crate::target::Handle;
+use super::backend::{Backend, Completion, Io, IoRequest};
+use super::buffers::BufferPool;
+use crate::target::TargetHandle;
 use crate::units::Nanos;
 use rustix::io::{Errno, ReadWriteFlags};
 use std::io::IoSlice;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub struct Blocking {
+pub struct BlockingBackend {
     epoch: Instant,
-    handles: Vec<Option<Arc<Handle>>>,
+    handles: Vec<Option<Arc<TargetHandle>>>,
     queued: Vec<Io>,
     done: Vec<Completion>,
 }
 
-impl Blocking {
+impl BlockingBackend {
     pub fn new(epoch: Instant) -> Self {
         Self { epoch, handles: Vec::new(), queued: Vec::new(), done: Vec::new() }
     }
 
     fn perform(&self, io: Io) -> Result<usize, Errno> {
-        let file =
-            self.handles[usize::from(io.tag.bank)].as_deref().and_then(Handle::file).ok_or(Errno::BADF)?;
+        let file = self.handles[usize::from(io.tag.job_slot)]
+            .as_deref()
+            .and_then(TargetHandle::file)
+            .ok_or(Errno::BADF)?;
         // SAFETY: `submit` was promised the buffer until its completion is reaped.
         let bytes = unsafe { io.buffer.bytes() };
         match io.request {
-            Request::Read(offset) => rustix::io::pread(file, bytes, offset),
-            Request::Write { at, durable: false } => rustix::io::pwrite(file, bytes, at.offset()),
-            Request::Write { at, durable: true } => {
+            IoRequest::Read(offset) => rustix::io::pread(file, bytes, offset),
+            IoRequest::Write { at, durable: false } => rustix::io::pwrite(file, bytes, at.offset()),
+            IoRequest::Write { at, durable: true } => {
                 rustix::io::pwritev2(file, &[IoSlice::new(bytes)], at.offset(), ReadWriteFlags::DSYNC)
             }
-            Request::Flush { metadata: true } => rustix::fs::fsync(file).map(|()| 0),
-            Request::Flush { metadata: false } => rustix::fs::fdatasync(file).map(|()| 0),
+            IoRequest::Flush { metadata: true } => rustix::fs::fsync(file).map(|()| 0),
+            IoRequest::Flush { metadata: false } => rustix::fs::fdatasync(file).map(|()| 0),
         }
     }
 }
 
-impl Port for Blocking {
+impl Backend for BlockingBackend {
     fn now(&self) -> Nanos {
         self.epoch.elapsed().into()
     }
 
-    fn attach(&mut self, bank: u16, _: &Arena, handle: &Arc<Handle>) {
+    fn attach(&mut self, bank: u16, _: &BufferPool, handle: &Arc<TargetHandle>) {
         self.handles.resize(self.handles.len().max(usize::from(bank) + 1), None);
         self.handles[usize::from(bank)] = Some(handle.clone());
     }

@@ -23,7 +23,7 @@ impl Buffer {
 }
 
 #[derive(Debug)]
-pub struct Arena {
+pub struct BufferPool {
     map: MmapRaw,
     stride: usize,
 }
@@ -34,7 +34,7 @@ fn stride(block: Bytes) -> usize {
     if block < PAGE { block.next_power_of_two() } else { block.next_multiple_of(PAGE) }
 }
 
-impl Arena {
+impl BufferPool {
     /// `touch` takes the page faults now, and not inside the first I/Os' latency.
     pub fn new(slots: u32, block: Bytes, touch: bool) -> io::Result<Self> {
         let needed = slots as usize * stride(block);

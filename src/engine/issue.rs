@@ -1,7 +1,7 @@
 //! Decides whether a job issues now: it keeps the job's time and amount, its pauses for thought and its flushes.
 
 use super::job::Job;
-use super::offsets::Bookmark;
+use super::offsets::SequentialPosition;
 use super::source::IoSource;
 use super::{EndedBy, IoKind};
 use crate::load::Operation;
@@ -9,7 +9,7 @@ use crate::units::Nanos;
 
 /// An I/O, from the moment it is chosen until it completes.
 #[derive(Clone, Copy, Debug)]
-pub struct Flight {
+pub struct PendingIo {
     pub kind: IoKind,
     pub offset: u64,
     pub len: u32,
@@ -19,7 +19,7 @@ pub struct Flight {
     pub sent: Nanos,
 }
 
-impl Flight {
+impl PendingIo {
     /// A flush that has not been sent, which also fills the slots that are free.
     pub const FREE: Self =
         Self { kind: IoKind::Flush, offset: 0, len: 0, retries: 0, due: Nanos::ZERO, sent: Nanos::NEVER };
@@ -27,13 +27,13 @@ impl Flight {
 
 /// When the issuer next has something to do, if no completion comes first.
 #[derive(Clone, Copy, Debug)]
-pub struct Wake {
+pub struct WakeTime {
     pub at: Nanos,
     /// An I/O falls due then, which is worth spinning for.
     pub is_due_time: bool,
 }
 
-impl Wake {
+impl WakeTime {
     pub fn about(at: Nanos) -> Self {
         Self { at, is_due_time: false }
     }
@@ -80,7 +80,7 @@ impl Issuer {
         }
     }
 
-    pub fn begin(&mut self, start: Nanos, earlier: Option<Bookmark>) {
+    pub fn begin(&mut self, start: Nanos, earlier: Option<SequentialPosition>) {
         self.start = start;
         self.until = self.job.duration.map_or(Nanos::NEVER, |duration| start + duration);
         let has_own_place = self.job.rewind || self.job.done_bytes > 0;
@@ -184,28 +184,28 @@ impl Issuer {
         self.job.done_bytes >= self.job.quota.bytes || self.job.quota.ios == 0
     }
 
-    pub fn wake(&self, now: Nanos, has_room: bool) -> Wake {
+    pub fn wake(&self, now: Nanos, has_room: bool) -> WakeTime {
         if self.stopped.is_some() {
-            return Wake::about(Nanos::NEVER);
+            return WakeTime::about(Nanos::NEVER);
         }
         let end = if now < self.until { self.until } else { self.until + self.grace(self.until) };
         if let Some(resume) = self.thinking_until {
-            return Wake::about(resume.min(end));
+            return WakeTime::about(resume.min(end));
         }
         let can_issue = has_room && !self.source.is_blocked() && self.burst > 0;
         match self.source.due() {
             Some(due) if can_issue && due < self.until => {
-                Wake { at: if self.is_spent() && due <= now { end } else { due }, is_due_time: true }
+                WakeTime { at: if self.is_spent() && due <= now { end } else { due }, is_due_time: true }
             }
-            _ => Wake::about(end),
+            _ => WakeTime::about(end),
         }
     }
 
     #[inline]
-    pub fn next(&mut self, now: Nanos) -> Option<Flight> {
+    pub fn next(&mut self, now: Nanos) -> Option<PendingIo> {
         if self.flushes_due > 0 {
             self.flushes_due -= 1;
-            return Some(Flight::FREE);
+            return Some(PendingIo::FREE);
         }
         let due = self.source.due().unwrap_or(now);
         if due > now || due >= self.until || self.burst == 0 || self.is_spent() {
@@ -215,12 +215,12 @@ impl Issuer {
         self.job.done_bytes += u64::from(chosen.len);
         self.job.quota.ios -= 1;
         self.burst -= 1;
-        Some(Flight {
+        Some(PendingIo {
             kind: IoKind::Data(chosen.operation),
             offset: chosen.offset,
             len: chosen.len,
             due,
-            ..Flight::FREE
+            ..PendingIo::FREE
         })
     }
 
@@ -230,7 +230,7 @@ impl Issuer {
     }
 
     #[inline]
-    pub fn completed(&mut self, io: &Flight) {
+    pub fn completed(&mut self, io: &PendingIo) {
         let IoKind::Data(operation) = io.kind else { return };
         self.source.completed(io.offset);
         if operation != Operation::Write {

@@ -1,9 +1,9 @@
 //! A load, dealt out among workers.
 
 use super::{LoadSpec, WrittenBlocks, WrittenRanges};
-use crate::load::{Amount, Region, Stream};
+use crate::load::{Region, Stream, WorkAmount};
 use crate::record::SegmentId;
-use crate::target::Handle;
+use crate::target::TargetHandle;
 use crate::units::Nanos;
 use anyhow::Result;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub struct Job {
     /// Fixed for the run, so that passes keep their order from step to step.
     pub order_seed: u64,
     pub seed: u64,
-    pub handle: Arc<Handle>,
+    pub handle: Arc<TargetHandle>,
     /// Empty unless it verifies.
     pub written: WrittenRanges,
     /// The blocks to read, where it reads back another job's writes.
@@ -57,16 +57,16 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
             let done_bytes = load.resume.done_bytes.get(worker).copied().unwrap_or(0);
             let (block, unlimited) = (stream.smallest_block().0, Quota { bytes: u64::MAX, ios: u64::MAX });
             let mut quota = match (stream.amount, stream.amount_bytes(&load.geometry)) {
-                (Some(Amount::Ios(ios)), _) => {
+                (Some(WorkAmount::Ios(ios)), _) => {
                     let done = (done_bytes as f64 / stream.mean_block_bytes()).round() as u64;
                     Quota { ios: share(ios, rank, count).saturating_sub(done), ..unlimited }
                 }
-                (Some(Amount::Passes(passes)), _)
+                (Some(WorkAmount::Passes(passes)), _)
                     if stream.partitioned() || stream.overlap || stream.stride.is_some() =>
                 {
                     Quota { bytes: slice.len.saturating_mul(passes.into()), ..unlimited }
                 }
-                (Some(Amount::Fills(fills)), _) => {
+                (Some(WorkAmount::Fills(fills)), _) => {
                     let blocks = (fills * (region.len / block) as f64) as u64;
                     Quota { bytes: share(blocks.max(1), rank, count).saturating_mul(block), ..unlimited }
                 }

@@ -1,15 +1,15 @@
 //! One job's I/Os: their buffers, their data, and the count of how they went.
 
-use super::backend::{Completion, Io, Port, Request, Tag};
-use super::buffers::Arena;
-use super::issue::{Flight, Issuer};
+use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
+use super::buffers::BufferPool;
+use super::issue::{Issuer, PendingIo};
 use super::job::Job;
 use super::written::Expectation;
-use super::{Closing, Fault, FaultKind, IoError, IoKind, Report};
+use super::{Fault, FaultKind, IoError, IoKind, JobEnd, WorkerReport};
 use crate::load::{Operation, PerOperation};
-use crate::payload::stamp::{self, Expected};
+use crate::payload::stamp::{self, ExpectedStamp};
 use crate::payload::{Payload, is_blank};
-use crate::stats::{DepthTime, Recorder, Side, Tally};
+use crate::stats::{DepthTime, HistogramRecorder, OperationStats, StreamStats};
 use crate::units::Nanos;
 
 /// Reads looked at in each tick, to tell whether the drive holds anything there.
@@ -18,15 +18,15 @@ const OFFSETS_PER_TICK: usize = 16;
 const RETRY_LIMIT: u8 = 100;
 
 #[derive(Default)]
-struct Meter {
+struct OperationRecorder {
     bytes: u64,
-    latency: Recorder,
-    response: Recorder,
+    latency: HistogramRecorder,
+    response: HistogramRecorder,
 }
 
-impl Meter {
-    fn take(&mut self) -> Side {
-        Side {
+impl OperationRecorder {
+    fn take(&mut self) -> OperationStats {
+        OperationStats {
             bytes: std::mem::take(&mut self.bytes),
             latency: self.latency.take(),
             response: self.response.take(),
@@ -34,79 +34,79 @@ impl Meter {
     }
 }
 
-pub struct Account {
+pub struct JobState {
     pub issuer: Issuer,
     /// `None` only once it has been given back.
-    arena: Option<Arena>,
+    arena: Option<BufferPool>,
     payload: Payload,
-    flights: Vec<Flight>,
+    pending: Vec<PendingIo>,
     /// Used last in, first out, which keeps few buffers warm.
     free: Vec<u16>,
     /// Queued, and waiting to be told when they were sent.
     unsent: Vec<u16>,
-    meters: PerOperation<Meter>,
-    flushes: Recorder,
+    recorders: PerOperation<OperationRecorder>,
+    flushes: HistogramRecorder,
     /// The plain counts of this tick.
-    tally: Tally,
+    tally: StreamStats,
     faults: Vec<Fault>,
     /// I/Os in flight, summed over this tick.
     depth_ns: u64,
-    weighed_until: Nanos,
+    depth_counted_until: Nanos,
     last_completion: Nanos,
     late_ios: u64,
 }
 
-impl Account {
-    pub fn new(job: Job, arena: Arena) -> Self {
+impl JobState {
+    pub fn new(job: Job, arena: BufferPool) -> Self {
         Self {
             arena: Some(arena),
             payload: Payload::new(job.stream.entropy),
-            flights: vec![Flight::FREE; job.depth as usize],
+            pending: vec![PendingIo::FREE; job.depth as usize],
             free: (0..job.depth as u16).rev().collect(),
             unsent: Vec::with_capacity(job.depth as usize),
-            meters: Default::default(),
-            flushes: Recorder::default(),
-            tally: Tally::default(),
+            recorders: Default::default(),
+            flushes: HistogramRecorder::default(),
+            tally: StreamStats::default(),
             faults: Vec::new(),
             depth_ns: 0,
-            weighed_until: Nanos::ZERO,
+            depth_counted_until: Nanos::ZERO,
             last_completion: Nanos::ZERO,
             late_ios: 0,
             issuer: Issuer::new(job),
         }
     }
 
-    pub fn attach(&self, port: &mut impl Port, bank: u16) {
+    pub fn attach(&self, port: &mut impl Backend, bank: u16) {
         if let Some(arena) = &self.arena {
             port.attach(bank, arena, &self.issuer.job.handle);
         }
     }
 
     pub fn in_flight(&self) -> u32 {
-        (self.flights.len() - self.free.len()) as u32
+        (self.pending.len() - self.free.len()) as u32
     }
 
     /// Adds to the depth over time. Called before every change in the count.
     #[inline]
-    pub fn weigh(&mut self, now: Nanos) {
+    pub fn add_depth_time(&mut self, now: Nanos) {
         let sent = u64::from(self.in_flight()) - self.unsent.len() as u64;
-        self.depth_ns = self.depth_ns.saturating_add((now - self.weighed_until).0.saturating_mul(sent));
-        self.weighed_until = self.weighed_until.max(now);
+        self.depth_ns = self.depth_ns.saturating_add((now - self.depth_counted_until).0.saturating_mul(sent));
+        self.depth_counted_until = self.depth_counted_until.max(now);
     }
 
     /// Queues up to `most` I/Os, and says how many.
     #[inline]
-    pub fn issue<P: Port>(&mut self, port: &mut P, bank: u16, now: Nanos, most: u32) -> u32 {
+    pub fn issue<P: Backend>(&mut self, port: &mut P, bank: u16, now: Nanos, most: u32) -> u32 {
         for count in 0..most {
             let Some(&slot) = self.free.last() else { return count };
             let Some(flight) = self.issuer.next(now) else { return count };
-            self.flights[usize::from(slot)] = flight;
+            self.pending[usize::from(slot)] = flight;
             if flight.kind == IoKind::Data(Operation::Write)
                 && (P::TAKES_DATA || self.issuer.job.stream.verify)
             {
                 self.write_data(slot, &flight);
             }
-            if !self.send(port, Tag { bank, slot }) {
+            if !self.send(port, IoTag { job_slot: bank, slot }) {
                 self.fail(FaultKind::Outside, &flight, now);
                 return count;
             }
@@ -116,7 +116,7 @@ impl Account {
         most
     }
 
-    fn write_data(&mut self, slot: u16, flight: &Flight) {
+    fn write_data(&mut self, slot: u16, flight: &PendingIo) {
         let Some(arena) = &self.arena else { return };
         // SAFETY: the slot is free, so the kernel is not using it.
         let bytes = unsafe { arena.buffer(slot, flight.len).bytes() };
@@ -127,17 +127,17 @@ impl Account {
     }
 
     #[inline]
-    fn send(&self, port: &mut impl Port, tag: Tag) -> bool {
-        let (flight, job) = (&self.flights[usize::from(tag.slot)], &self.issuer.job);
+    fn send(&self, port: &mut impl Backend, tag: IoTag) -> bool {
+        let (flight, job) = (&self.pending[usize::from(tag.slot)], &self.issuer.job);
         let request = match flight.kind {
-            IoKind::Data(Operation::Read) => Some(Request::Read(flight.offset)),
+            IoKind::Data(Operation::Read) => Some(IoRequest::Read(flight.offset)),
             IoKind::Data(Operation::Write) => job
                 .handle
                 .allow_write(flight.offset, flight.len)
-                .map(|at| Request::Write { at, durable: job.stream.dsync }),
+                .map(|at| IoRequest::Write { at, durable: job.stream.dsync }),
             IoKind::Flush => {
                 let last = self.issuer.stopped.is_some();
-                Some(Request::Flush {
+                Some(IoRequest::Flush {
                     metadata: last || job.stream.flush.is_some_and(|flush| flush.metadata),
                 })
             }
@@ -151,23 +151,23 @@ impl Account {
     /// Starts the clock of all that was queued, now that their data is made.
     #[inline]
     pub fn sent(&mut self, now: Nanos) {
-        self.weigh(now);
+        self.add_depth_time(now);
         for slot in self.unsent.drain(..) {
-            self.flights[usize::from(slot)].sent = now;
+            self.pending[usize::from(slot)].sent = now;
         }
     }
 
     #[inline]
-    pub fn complete<P: Port>(&mut self, port: &mut P, done: Completion, now: Nanos) {
+    pub fn complete<P: Backend>(&mut self, port: &mut P, done: Completion, now: Nanos) {
         let slot = usize::from(done.tag.slot);
-        let flight = self.flights[slot];
+        let flight = self.pending[slot];
         match (done.result, flight.kind) {
             (Err(_), _) if self.retry(port, done) => return,
             (Err(error), _) => self.fail(FaultKind::Failed(error), &flight, now),
             (Ok(moved), _) if moved != flight.len => self.fail(FaultKind::Short, &flight, now),
             (Ok(_), IoKind::Flush) => self.flushes.record(now - flight.sent),
             (Ok(_), IoKind::Data(operation)) => {
-                let meter = &mut self.meters[operation];
+                let meter = &mut self.recorders[operation];
                 meter.bytes += u64::from(flight.len);
                 meter.latency.record(now - flight.sent);
                 if self.issuer.is_paced() {
@@ -176,20 +176,20 @@ impl Account {
                 }
                 let is_wanted = self.tally.sampled < SAMPLES_PER_TICK || self.issuer.job.stream.verify;
                 if P::RETURNS_DATA && is_wanted && operation == Operation::Read {
-                    self.look_at(done.tag.slot, &flight);
+                    self.check_read_data(done.tag.slot, &flight);
                 }
             }
         }
         self.issuer.completed(&flight);
-        self.flights[slot].sent = Nanos::NEVER;
+        self.pending[slot].sent = Nanos::NEVER;
         self.free.push(done.tag.slot);
         self.last_completion = now;
     }
 
     /// The kernel may ask for an I/O to be sent again. Its clock keeps running.
     #[cold]
-    fn retry(&mut self, port: &mut impl Port, done: Completion) -> bool {
-        let retries = &mut self.flights[usize::from(done.tag.slot)].retries;
+    fn retry(&mut self, port: &mut impl Backend, done: Completion) -> bool {
+        let retries = &mut self.pending[usize::from(done.tag.slot)].retries;
         *retries += 1;
         matches!(done.result, Err(IoError::Errno(libc::EAGAIN | libc::EINTR)))
             && *retries <= RETRY_LIMIT
@@ -197,7 +197,7 @@ impl Account {
     }
 
     #[cold]
-    pub fn fail(&mut self, kind: FaultKind, flight: &Flight, now: Nanos) {
+    pub fn fail(&mut self, kind: FaultKind, flight: &PendingIo, now: Nanos) {
         self.tally.errors += 1;
         self.note(kind, flight.kind, flight.offset);
         if kind.is_fatal() {
@@ -213,7 +213,7 @@ impl Account {
         }
     }
 
-    fn look_at(&mut self, slot: u16, flight: &Flight) {
+    fn check_read_data(&mut self, slot: u16, flight: &PendingIo) {
         let Some(arena) = &self.arena else { return };
         // SAFETY: the read has completed, and the slot has not been handed out again.
         let bytes = unsafe { arena.buffer(slot, flight.len).bytes() };
@@ -226,7 +226,7 @@ impl Account {
         // Its own writes are in blocks of the size of this read.
         let own_pass = self.issuer.source.passes().and_then(|own| own.pass_at(flight.offset));
         let mut expected = match own_pass {
-            Some(pass) => Expectation { holds: Expected::Stamp(written.stamp(pass)), until: u64::MAX },
+            Some(pass) => Expectation { holds: ExpectedStamp::Stamp(written.stamp(pass)), until: u64::MAX },
             None => written.expected_at(flight.offset),
         };
         let mut first_damage = None;
@@ -245,27 +245,27 @@ impl Account {
     }
 
     /// What happened since the last report, which belongs to the tick and the period that hold `within`.
-    pub fn report(&mut self, within: Nanos, now: Nanos, cpu_time: Nanos) -> Report {
-        let operations = PerOperation::from_fn(|operation| self.meters[operation].take());
+    pub fn report(&mut self, within: Nanos, now: Nanos, cpu_time: Nanos) -> WorkerReport {
+        let operations = PerOperation::from_fn(|operation| self.recorders[operation].take());
         let (job, (backlog, behind)) = (&self.issuer.job, self.issuer.backlog(now));
-        Report {
+        WorkerReport {
             segment: job.segment,
             worker: job.worker,
             stream: job.stream_index,
             at: within,
             through: now,
-            tally: Tally {
+            tally: StreamStats {
                 operations,
                 flush: self.flushes.take(),
                 cpu_time,
                 depth_time: DepthTime::of(Nanos(std::mem::take(&mut self.depth_ns))),
                 ..std::mem::take(&mut self.tally)
             },
-            oldest: now - self.flights.iter().map(|flight| flight.sent).min().unwrap_or(now),
+            oldest: now - self.pending.iter().map(|flight| flight.sent).min().unwrap_or(now),
             backlog,
             behind,
             faults: std::mem::take(&mut self.faults),
-            closing: None,
+            job_end: None,
         }
     }
 
@@ -273,8 +273,8 @@ impl Account {
         self.issuer.stopped.is_some() && self.in_flight() == 0
     }
 
-    pub fn closing(&mut self) -> Closing {
-        Closing {
+    pub fn closing(&mut self) -> JobEnd {
+        JobEnd {
             end: self.issuer.end(self.last_completion),
             ended_by: self.issuer.ended_by(),
             issued_until: self.issuer.issued_until().unwrap_or(self.last_completion),
@@ -286,7 +286,7 @@ impl Account {
     }
 }
 
-impl Drop for Account {
+impl Drop for JobState {
     /// Block I/O cannot be cancelled, so memory that the kernel may still write to is never freed.
     fn drop(&mut self) {
         if self.in_flight() > 0 {

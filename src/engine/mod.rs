@@ -25,20 +25,20 @@ mod watch;
 mod worker;
 mod written;
 
-pub use pool::{Backend, Placement, WorkerPool};
+pub use pool::{BackendKind, CpuPlacement, WorkerPool};
 pub use probe::{probe_polling, probe_ring};
 pub use ring::RingOptions;
-pub use sim::{Simulator, Ssd};
-pub use watch::Watcher;
-pub use written::{Passes, WrittenBlocks, WrittenRanges};
+pub use sim::{Simulator, SsdModel};
+pub use watch::CounterWatcher;
+pub use written::{VerifiedPasses, WrittenBlocks, WrittenRanges};
 #[cfg(test)]
-pub use {backend::Io, backend::IoResult, backend::Request, sim::Drive};
+pub use {backend::Io, backend::IoRequest, backend::IoResult, sim::SimulatedDrive};
 
 use crate::load::{Geometry, Operation, Stream};
 use crate::payload::stamp::Damage;
 use crate::record::SegmentId;
-use crate::stats::Tally;
-use crate::target::Handle;
+use crate::stats::StreamStats;
+use crate::target::TargetHandle;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -53,7 +53,7 @@ pub trait Engine {
     }
 
     /// Replaces the load, without draining: I/Os in flight still count for the segment that issued them.
-    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<Started>;
+    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<LoadStart>;
 
     /// Gives a paced stream another rate within its segment. `stream` is its place in the load.
     #[cfg_attr(
@@ -67,7 +67,7 @@ pub trait Engine {
 
     /// Hands over what the workers have reported. A simulator first runs on to `until`, or until a worker
     /// finishes.
-    fn collect(&mut self, until: Nanos, into: &mut Vec<Report>);
+    fn collect(&mut self, until: Nanos, into: &mut Vec<WorkerReport>);
 
     fn in_flight(&self) -> u64;
 
@@ -77,7 +77,7 @@ pub trait Engine {
 
 /// How far a step had got when a pause or a dial interrupted it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Resume {
+pub struct ResumePoint {
     pub elapsed: Nanos,
     /// For each worker.
     pub done_bytes: Vec<u64>,
@@ -86,10 +86,10 @@ pub struct Resume {
 /// A load to run. With no streams, it only marks the instant at which a segment begins.
 pub struct LoadSpec<'a> {
     pub segment: SegmentId,
-    pub streams: Vec<(Stream, Arc<Handle>)>,
+    pub streams: Vec<(Stream, Arc<TargetHandle>)>,
     pub geometry: Geometry,
     pub duration: Option<Nanos>,
-    pub resume: Resume,
+    pub resume: ResumePoint,
     /// Sequential streams begin at the start, and not where the last load left off.
     pub rewind: bool,
     pub seed: u64,
@@ -100,14 +100,14 @@ pub struct LoadSpec<'a> {
     pub periods: Vec<Nanos>,
 }
 
-pub struct Started {
+pub struct LoadStart {
     pub at: Nanos,
     pub workers: usize,
 }
 
 /// What one worker did for one segment since its last report.
 #[derive(Debug, Default)]
-pub struct Report {
+pub struct WorkerReport {
     pub segment: SegmentId,
     pub worker: usize,
     pub stream: usize,
@@ -115,14 +115,14 @@ pub struct Report {
     pub at: Nanos,
     /// The worker has nothing more to say about the time before this.
     pub through: Nanos,
-    pub tally: Tally,
+    pub tally: StreamStats,
     pub oldest: Nanos,
     pub backlog: u64,
     /// How late the first I/O of the backlog is.
     pub behind: Nanos,
     pub faults: Vec<Fault>,
     /// In a worker's last report on a segment.
-    pub closing: Option<Closing>,
+    pub job_end: Option<JobEnd>,
 }
 
 /// Why a worker stopped issuing. Of several workers, the greatest speaks for their segment.
@@ -137,7 +137,7 @@ pub enum EndedBy {
 }
 
 #[derive(Debug, Default)]
-pub struct Closing {
+pub struct JobEnd {
     pub end: Nanos,
     pub ended_by: EndedBy,
     /// With a rate, when its last I/O was due or was issued, whichever is later.
@@ -145,9 +145,9 @@ pub struct Closing {
     /// With a rate, the I/Os that completed too long after that to have kept to it.
     pub late_ios: u64,
     pub done_bytes: u64,
-    pub passes: Option<Passes>,
+    pub passes: Option<VerifiedPasses>,
     /// Goes back to be reused, since unmapping is too slow for a worker.
-    arena: Option<buffers::Arena>,
+    arena: Option<buffers::BufferPool>,
 }
 
 /// What is sent to the drive. A flush moves no data, and is not counted among the I/Os.

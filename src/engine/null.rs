@@ -1,21 +1,21 @@
 //! The port of `sim:null`: everything completes at once, so what is measured is iodyno itself.
 
-use super::backend::{Completion, Io, Port};
+use super::backend::{Backend, Completion, Io};
 use crate::units::Nanos;
 use std::time::Instant;
 
-pub struct Null {
+pub struct NullBackend {
     epoch: Instant,
     done: Vec<Completion>,
 }
 
-impl Null {
+impl NullBackend {
     pub fn new(epoch: Instant) -> Self {
         Self { epoch, done: Vec::new() }
     }
 }
 
-impl Port for Null {
+impl Backend for NullBackend {
     const RETURNS_DATA: bool = false;
 
     #[inline]

@@ -25,9 +25,9 @@ pub fn happens(random: &mut Random, odds: u64) -> bool {
 }
 
 /// Choices with their shares.
-struct Weighted<T>(Vec<(u64, T)>);
+struct WeightedChoice<T>(Vec<(u64, T)>);
 
-impl<T: Copy> Weighted<T> {
+impl<T: Copy> WeightedChoice<T> {
     fn new(choices: impl Iterator<Item = (Percent, T)>) -> Self {
         let running = choices.scan(0.0, |sum, (share, choice)| {
             *sum += share.0;
@@ -98,7 +98,7 @@ impl BlockOrder {
     }
 }
 
-enum Walk {
+enum OffsetPattern {
     /// One size anywhere: the common case, kept to a multiplication.
     Uniform {
         places: u64,
@@ -118,21 +118,21 @@ enum Walk {
 
 /// Where a sequential walk has got to.
 #[derive(Clone, Copy, Debug)]
-pub struct Bookmark {
+pub struct SequentialPosition {
     slice: Region,
     cursors: PerOperation<u64>,
 }
 
-pub struct Offsets {
+pub struct OffsetGenerator {
     slice: Region,
     block: u32,
     align: u64,
-    sizes: Weighted<u32>,
-    zones: Weighted<Region>,
-    walk: Walk,
+    sizes: WeightedChoice<u32>,
+    zones: WeightedChoice<Region>,
+    walk: OffsetPattern,
 }
 
-impl Offsets {
+impl OffsetGenerator {
     /// Goes on as if `done_bytes` had been moved.
     pub fn new(stream: &Stream, slice: Region, seed: u64, done_bytes: u64) -> Self {
         let align = stream.align.unwrap_or(stream.smallest_block()).0;
@@ -143,42 +143,46 @@ impl Offsets {
             share_before += zone.space.fraction();
             (zone.ios, Region { start, len: edge(share_before) - start })
         });
-        let zones = Weighted::new(zones);
+        let zones = WeightedChoice::new(zones);
         let walk = match stream.pattern {
             Pattern::Sequential => {
                 // Unless it covers the slice, a lap leaves out a last block that is short.
                 let order = BlockOrder::new(stream, slice, seed);
                 let lap = if stream.sizes.is_empty() { order.bytes_in(order.blocks) } else { slice.len };
                 let cursors = PerOperation::from_fn(|_| (done_bytes % lap.max(1)).next_multiple_of(align));
-                Walk::Sequential { cursors, jump_odds: odds(stream.jumps), covers: stream.counts_passes() }
+                OffsetPattern::Sequential {
+                    cursors,
+                    jump_odds: odds(stream.jumps),
+                    covers: stream.counts_passes(),
+                }
             }
             Pattern::Random if stream.visits_once() => {
                 let order = BlockOrder::new(stream, slice, seed);
-                Walk::Once { order, count: order.steps_in(done_bytes) }
+                OffsetPattern::Once { order, count: order.steps_in(done_bytes) }
             }
             Pattern::Random if stream.sizes.is_empty() && stream.zones.is_empty() => {
-                Walk::Uniform { places: (slice.len - stream.block.0) / align + 1 }
+                OffsetPattern::Uniform { places: (slice.len - stream.block.0) / align + 1 }
             }
-            Pattern::Random => Walk::Random,
+            Pattern::Random => OffsetPattern::Random,
         };
-        let sizes = Weighted::new(stream.sizes.iter().map(|size| (size.ios, size.block.0 as u32)));
+        let sizes = WeightedChoice::new(stream.sizes.iter().map(|size| (size.ios, size.block.0 as u32)));
         Self { slice, block: stream.block.0 as u32, align, sizes, zones, walk }
     }
 
     /// Takes the blocks of another job's order, from the step given.
     pub fn retrace(&mut self, order: BlockOrder, count: u64) {
-        self.walk = Walk::Once { order, count };
+        self.walk = OffsetPattern::Once { order, count };
     }
 
-    pub fn bookmark(&self) -> Option<Bookmark> {
-        let Walk::Sequential { cursors, .. } = self.walk else { return None };
-        Some(Bookmark { slice: self.slice, cursors })
+    pub fn bookmark(&self) -> Option<SequentialPosition> {
+        let OffsetPattern::Sequential { cursors, .. } = self.walk else { return None };
+        Some(SequentialPosition { slice: self.slice, cursors })
     }
 
     /// Goes on from where another walk of the same slice stopped, so that turning a dial does not read or
     /// write the same blocks again.
-    pub fn follow(&mut self, earlier: Bookmark) {
-        if let Walk::Sequential { cursors, .. } = &mut self.walk
+    pub fn follow(&mut self, earlier: SequentialPosition) {
+        if let OffsetPattern::Sequential { cursors, .. } = &mut self.walk
             && self.slice == earlier.slice
         {
             *cursors =
@@ -189,7 +193,9 @@ impl Offsets {
     #[inline]
     pub fn next(&mut self, random: &mut Random, operation: Operation) -> (u64, u32) {
         match self.walk {
-            Walk::Uniform { places } => (self.slice.start + below(random, places) * self.align, self.block),
+            OffsetPattern::Uniform { places } => {
+                (self.slice.start + below(random, places) * self.align, self.block)
+            }
             _ => self.next_shaped(random, operation),
         }
     }
@@ -203,11 +209,11 @@ impl Offsets {
             within.min((slice.len - len) / align * align)
         };
         let within = match &mut self.walk {
-            Walk::Once { order, count } => {
+            OffsetPattern::Once { order, count } => {
                 *count += 1;
                 return order.at(*count - 1);
             }
-            Walk::Sequential { cursors, jump_odds, covers } => {
+            OffsetPattern::Sequential { cursors, jump_odds, covers } => {
                 let cursor = &mut cursors[operation];
                 if *jump_odds > 0 && happens(random, *jump_odds) {
                     *cursor = anywhere(random);
@@ -219,7 +225,7 @@ impl Offsets {
                 }
                 std::mem::replace(cursor, (*cursor + len).next_multiple_of(align))
             }
-            Walk::Random | Walk::Uniform { .. } => anywhere(random),
+            OffsetPattern::Random | OffsetPattern::Uniform { .. } => anywhere(random),
         };
         (slice.start + within, len as u32)
     }
@@ -234,7 +240,7 @@ mod tests {
 
     fn drawn(settings: &str, slice: Region, count: usize) -> Vec<(u64, u32)> {
         let (mut offsets, mut random) =
-            (Offsets::new(&stream(settings), slice, 1, 0), Random::seed_from_u64(1));
+            (OffsetGenerator::new(&stream(settings), slice, 1, 0), Random::seed_from_u64(1));
         (0..count).map(|_| offsets.next(&mut random, Operation::Read)).collect()
     }
 

@@ -6,7 +6,7 @@ use crate::units::Nanos;
 use rand_xoshiro::rand_core::Rng;
 
 /// One worker's share of a stream's schedule: of even arrivals, every `workers`th.
-pub struct Schedule {
+pub struct RateSchedule {
     start: Nanos,
     arrivals: Arrivals,
     workers: u32,
@@ -16,7 +16,7 @@ pub struct Schedule {
     due: Nanos,
 }
 
-impl Schedule {
+impl RateSchedule {
     pub fn new(iops: f64, arrivals: Arrivals, worker: u32, workers: u32) -> Self {
         let periods = if arrivals == Arrivals::Even { f64::from(worker) / f64::from(workers) } else { 0.0 };
         Self {
@@ -75,7 +75,7 @@ mod tests {
     fn due_times(iops: f64, arrivals: Arrivals, workers: u32, until: Nanos) -> Vec<u64> {
         let (mut times, mut random) = (Vec::new(), Random::seed_from_u64(1));
         for worker in 0..workers {
-            let mut schedule = Schedule::new(iops, arrivals, worker, workers);
+            let mut schedule = RateSchedule::new(iops, arrivals, worker, workers);
             schedule.begin(Nanos::ZERO, &mut random);
             while schedule.due() < until {
                 times.push(schedule.due().0);

@@ -1,14 +1,14 @@
 //! Workers on threads, in real time.
 
-use super::backend::Port;
-use super::blocking::Blocking;
-use super::buffers::Arena;
+use super::backend::Backend;
+use super::blocking::BlockingBackend;
+use super::buffers::BufferPool;
 use super::job::{self, Job};
-use super::job_state::Account;
-use super::null::Null;
-use super::ring::{LONGEST_WAIT, Ring, RingOptions};
+use super::job_state::JobState;
+use super::null::NullBackend;
+use super::ring::{LONGEST_WAIT, RingBackend, RingOptions};
 use super::worker::Worker;
-use super::{Engine, LoadSpec, Report, Started};
+use super::{Engine, LoadSpec, LoadStart, WorkerReport};
 use crate::units::{Bytes, Nanos, text};
 use anyhow::{Result, anyhow};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -22,17 +22,17 @@ use std::time::{Duration, Instant};
 const SPIN: Nanos = Nanos::micros(60);
 /// Reports that may wait to be collected: over a second of them from the most threads. Then workers wait too.
 const REPORT_LIMIT: usize = 16_384;
-const MAIL_INTERVAL: Nanos = Nanos::micros(250);
+const MESSAGE_INTERVAL: Nanos = Nanos::micros(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backend {
+pub enum BackendKind {
     Ring(RingOptions),
     Blocking,
     Null,
 }
 
 #[derive(Clone, Debug, Default)]
-pub enum Placement {
+pub enum CpuPlacement {
     #[default]
     Anywhere,
     /// Free to move among these processors.
@@ -41,7 +41,7 @@ pub enum Placement {
     Pinned(Vec<usize>, usize),
 }
 
-impl Placement {
+impl CpuPlacement {
     fn apply(&self, worker: usize) {
         let mut set = CpuSet::new();
         match self {
@@ -58,9 +58,9 @@ impl Placement {
     }
 }
 
-enum Message {
+enum WorkerMessage {
     /// The sender is dropped when the worker is ready.
-    Prepare(Option<Box<Account>>, Sender<()>),
+    Prepare(Option<Box<JobState>>, Sender<()>),
     Start(Nanos),
     Retune {
         stream: usize,
@@ -71,34 +71,34 @@ enum Message {
 /// On a cache line of its own, since its worker writes it at every step.
 #[derive(Default)]
 #[repr(align(128))]
-struct InFlight(AtomicU32);
+struct InFlightCount(AtomicU32);
 
-struct Member {
-    mail: Sender<Message>,
-    in_flight: Arc<InFlight>,
+struct WorkerHandle {
+    messages: Sender<WorkerMessage>,
+    in_flight: Arc<InFlightCount>,
 }
 
 pub struct WorkerPool {
-    backend: Backend,
-    placement: Placement,
+    backend: BackendKind,
+    placement: CpuPlacement,
     epoch: Instant,
     /// Woken when a worker finishes.
     owner: Thread,
-    members: Vec<Member>,
-    reports: (SyncSender<Box<Report>>, Receiver<Box<Report>>),
+    workers: Vec<WorkerHandle>,
+    reports: (SyncSender<Box<WorkerReport>>, Receiver<Box<WorkerReport>>),
     open_jobs: usize,
-    spare: Vec<Arena>,
+    spare: Vec<BufferPool>,
 }
 
 impl WorkerPool {
-    pub fn new(backend: Backend, placement: Placement, epoch: Instant) -> Self {
+    pub fn new(backend: BackendKind, placement: CpuPlacement, epoch: Instant) -> Self {
         let (owner, reports) = (thread::current(), sync_channel(REPORT_LIMIT));
         Self {
             backend,
             placement,
             epoch,
             owner,
-            members: Vec::new(),
+            workers: Vec::new(),
             reports,
             open_jobs: 0,
             spare: Vec::new(),
@@ -107,9 +107,9 @@ impl WorkerPool {
 
     fn spawn_worker(&mut self) -> std::io::Result<()> {
         let ((mail, mailbox), (ready, is_ready)) = (channel(), channel());
-        let (index, in_flight) = (self.members.len(), Arc::<InFlight>::default());
+        let (index, in_flight) = (self.workers.len(), Arc::<InFlightCount>::default());
         let (backend, placement, epoch) = (self.backend, self.placement.clone(), self.epoch);
-        let post = Post {
+        let post = WorkerThread {
             mailbox,
             ready,
             in_flight: in_flight.clone(),
@@ -120,23 +120,23 @@ impl WorkerPool {
             placement.apply(index);
             let _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1));
             match backend {
-                Backend::Ring(options) => post.serve(Ring::new(options, epoch)),
-                Backend::Blocking => post.serve(Ok(Blocking::new(epoch))),
-                Backend::Null => post.serve(Ok(Null::new(epoch))),
+                BackendKind::Ring(options) => post.serve(RingBackend::new(options, epoch)),
+                BackendKind::Blocking => post.serve(Ok(BlockingBackend::new(epoch))),
+                BackendKind::Null => post.serve(Ok(NullBackend::new(epoch))),
             }
         })?;
         is_ready.recv().map_err(std::io::Error::other)??;
-        self.members.push(Member { mail, in_flight });
+        self.workers.push(WorkerHandle { messages: mail, in_flight });
         Ok(())
     }
 
     /// Made here, since no worker may do anything so slow, but on the worker's processor, for its memory.
-    fn prepare(&mut self, job: Job) -> Result<Account> {
+    fn prepare(&mut self, job: Job) -> Result<JobState> {
         let (depth, block) = (job.depth, job.stream.block);
         self.placement.apply(job.worker);
         let arena = match self.spare.iter_mut().position(|arena| arena.refit(depth, block)) {
             Some(index) => self.spare.swap_remove(index),
-            None => Arena::new(depth, block, true).map_err(|error| {
+            None => BufferPool::new(depth, block, true).map_err(|error| {
                 let size = Bytes(u64::from(depth) * block.0);
                 anyhow!(
                     "cannot get {size} of buffers: {}; lower the QD or the block size",
@@ -144,16 +144,16 @@ impl WorkerPool {
                 )
             })?,
         };
-        Ok(Account::new(job, arena))
+        Ok(JobState::new(job, arena))
     }
 
     /// Gives the first workers a job each and the others none, and says at what instant they all change.
-    fn hand_out(&mut self, accounts: Vec<Account>) -> Nanos {
+    fn hand_out(&mut self, accounts: Vec<JobState>) -> Nanos {
         let workers = accounts.len();
         let mut accounts = accounts.into_iter().map(Box::new);
         let (busy, all_ready) = channel();
-        for member in &self.members {
-            let _ = member.mail.send(Message::Prepare(accounts.next(), busy.clone()));
+        for member in &self.workers {
+            let _ = member.messages.send(WorkerMessage::Prepare(accounts.next(), busy.clone()));
         }
         drop(busy);
         // A worker that is stuck in the kernel is not waited for.
@@ -161,8 +161,8 @@ impl WorkerPool {
         // Far enough ahead for every worker to hear of it first.
         let busy_lead = if self.open_jobs > 0 { LONGEST_WAIT } else { Nanos::ZERO };
         let at = self.now() + busy_lead + Nanos::micros(1000 + 20 * workers as u64);
-        for member in &self.members {
-            let _ = member.mail.send(Message::Start(at));
+        for member in &self.workers {
+            let _ = member.messages.send(WorkerMessage::Start(at));
         }
         self.open_jobs += workers;
         at
@@ -174,11 +174,11 @@ impl Engine for WorkerPool {
         self.epoch.elapsed().into()
     }
 
-    fn start(&mut self, load: &LoadSpec<'_>) -> Result<Started> {
-        let jobs = job::deal(load, self.backend == Backend::Blocking)?;
+    fn start(&mut self, load: &LoadSpec<'_>) -> Result<LoadStart> {
+        let jobs = job::deal(load, self.backend == BackendKind::Blocking)?;
         let workers = jobs.len();
-        while self.members.len() < workers {
-            let number = self.members.len() + 1;
+        while self.workers.len() < workers {
+            let number = self.workers.len() + 1;
             self.spawn_worker().map_err(|error| {
                 anyhow!("cannot start thread {number}: {}; use fewer", text::cause(&error))
             })?;
@@ -188,12 +188,12 @@ impl Engine for WorkerPool {
         sched_setaffinity(None, &home)?;
         let at = self.hand_out(accounts?);
         self.spare.clear();
-        Ok(Started { at, workers })
+        Ok(LoadStart { at, workers })
     }
 
     fn retune(&mut self, stream: usize, iops: f64) {
-        for member in &self.members {
-            let _ = member.mail.send(Message::Retune { stream, iops });
+        for member in &self.workers {
+            let _ = member.messages.send(WorkerMessage::Retune { stream, iops });
         }
     }
 
@@ -201,9 +201,9 @@ impl Engine for WorkerPool {
         self.hand_out(Vec::new());
     }
 
-    fn collect(&mut self, _: Nanos, into: &mut Vec<Report>) {
+    fn collect(&mut self, _: Nanos, into: &mut Vec<WorkerReport>) {
         for mut report in self.reports.1.try_iter() {
-            if let Some(closing) = &mut report.closing {
+            if let Some(closing) = &mut report.job_end {
                 self.open_jobs -= 1;
                 self.spare.extend(closing.arena.take());
             }
@@ -212,35 +212,35 @@ impl Engine for WorkerPool {
     }
 
     fn in_flight(&self) -> u64 {
-        self.members.iter().map(|member| u64::from(member.in_flight.0.load(Ordering::Relaxed))).sum()
+        self.workers.iter().map(|member| u64::from(member.in_flight.0.load(Ordering::Relaxed))).sum()
     }
 
     fn shut_down(&mut self) {
         // A worker ends when its mailbox closes, and one that is reporting must not wait for a reader.
-        self.members.clear();
+        self.workers.clear();
         self.reports = sync_channel(0);
         self.spare.clear();
     }
 }
 
 /// A worker thread's ties to its pool. It is never joined: it may be stuck on a drive.
-struct Post {
-    mailbox: Receiver<Message>,
+struct WorkerThread {
+    mailbox: Receiver<WorkerMessage>,
     ready: Sender<std::io::Result<()>>,
-    in_flight: Arc<InFlight>,
-    reports: SyncSender<Box<Report>>,
+    in_flight: Arc<InFlightCount>,
+    reports: SyncSender<Box<WorkerReport>>,
     owner: Thread,
 }
 
-impl Post {
-    fn serve<P: Port>(self, port: std::io::Result<P>) {
+impl WorkerThread {
+    fn serve<P: Backend>(self, port: std::io::Result<P>) {
         let mut port = match port {
             Ok(port) => port,
             Err(error) => return drop(self.ready.send(Err(error))),
         };
         let _ = self.ready.send(Ok(()));
-        let mut out = |report: Report| {
-            let urgent = report.closing.is_some();
+        let mut out = |report: WorkerReport| {
+            let urgent = report.job_end.is_some();
             let _ = self.reports.send(Box::new(report));
             if urgent {
                 self.owner.unpark();
@@ -248,9 +248,9 @@ impl Post {
         };
         let (mut worker, mut mail_at, mut spinning_since) = (Worker::new(), Nanos::ZERO, None);
         let deliver = |worker: &mut Worker, port: &mut P, mail| match mail {
-            Message::Prepare(account, _ready) => worker.prepare(port, account),
-            Message::Start(at) => worker.start(at),
-            Message::Retune { stream, iops } => worker.retune(port.now(), stream, iops),
+            WorkerMessage::Prepare(account, _ready) => worker.prepare(port, account),
+            WorkerMessage::Start(at) => worker.start(at),
+            WorkerMessage::Retune { stream, iops } => worker.retune(port.now(), stream, iops),
         };
         loop {
             let next = worker.step(&mut port, &mut out);
@@ -273,8 +273,8 @@ impl Post {
             if let Err(error) = port.exchange(patience) {
                 return worker.abort(&mut port, error.raw_os_error().unwrap_or(libc::EIO), &mut out);
             }
-            if next.now >= mail_at || patience >= MAIL_INTERVAL {
-                mail_at = next.now + MAIL_INTERVAL;
+            if next.now >= mail_at || patience >= MESSAGE_INTERVAL {
+                mail_at = next.now + MESSAGE_INTERVAL;
                 match self.mailbox.try_recv() {
                     Ok(mail) => deliver(&mut worker, &mut port, mail),
                     Err(TryRecvError::Empty) => {}

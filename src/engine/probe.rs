@@ -1,11 +1,11 @@
 //! Whether io_uring, and polling, work here; and if not, why.
 
 use super::IoError;
-use super::backend::{Completion, Io, Port, Request, Tag};
-use super::buffers::Arena;
-use super::ring::{Ring, RingOptions};
+use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
+use super::buffers::BufferPool;
+use super::ring::{RingBackend, RingOptions};
 use crate::load::Geometry;
-use crate::target::Handle;
+use crate::target::TargetHandle;
 use crate::units::{Nanos, text};
 use anyhow::{Result, anyhow, bail};
 use std::io;
@@ -14,7 +14,7 @@ use std::time::Instant;
 
 /// Why io_uring cannot be used here, if it cannot.
 pub fn probe_ring(options: RingOptions) -> Result<(), String> {
-    let Err(error) = Ring::new(options, Instant::now()) else { return Ok(()) };
+    let Err(error) = RingBackend::new(options, Instant::now()) else { return Ok(()) };
     let switch = crate::sys::attribute("/proc/sys/kernel/io_uring_disabled").filter(|value| value != "0");
     Err(match (error.raw_os_error(), switch) {
         (Some(libc::EPERM), Some(value)) => format!("the sysctl kernel.io_uring_disabled is {value}"),
@@ -29,18 +29,19 @@ pub fn probe_ring(options: RingOptions) -> Result<(), String> {
 }
 
 /// Polling can fail at the first I/O and not at setup, so this reads one sector.
-pub fn probe_polling(handle: &Arc<Handle>, geometry: &Geometry) -> Result<()> {
+pub fn probe_polling(handle: &Arc<TargetHandle>, geometry: &Geometry) -> Result<()> {
     let failed = |error: io::Error| anyhow!(text::cause(&error));
-    let mut ring = Ring::new(RingOptions { poll: true, sqpoll: false }, Instant::now()).map_err(failed)?;
+    let mut ring =
+        RingBackend::new(RingOptions { poll: true, sqpoll: false }, Instant::now()).map_err(failed)?;
     // Never freed, in case the read does not come back.
-    let arena = std::mem::ManuallyDrop::new(Arena::new(1, geometry.sector, true)?);
+    let arena = std::mem::ManuallyDrop::new(BufferPool::new(1, geometry.sector, true)?);
     ring.attach(0, &arena, handle);
     let buffer = arena.buffer(0, geometry.sector.0 as u32);
     // SAFETY: the arena is never freed, and nothing else uses it.
     unsafe {
         ring.submit(Io {
-            tag: Tag { bank: 0, slot: 0 },
-            request: Request::Read(geometry.region.start),
+            tag: IoTag { job_slot: 0, slot: 0 },
+            request: IoRequest::Read(geometry.region.start),
             buffer,
         });
     };

@@ -1,11 +1,11 @@
 //! The io_uring port: one ring for each thread, with registered files and buffers where the kernel allows.
 
 use super::IoError;
-use super::backend::{Completion, Io, Port, Request, Tag};
-use super::buffers::Arena;
+use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
+use super::buffers::BufferPool;
 use super::worker::BATCH_RANGE;
 use crate::load::QD_PER_THREAD_LIMIT;
-use crate::target::Handle;
+use crate::target::TargetHandle;
 use crate::units::Nanos;
 use io_uring::types::{Fd, FsyncFlags, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, opcode, squeue};
@@ -16,7 +16,7 @@ use std::time::Instant;
 
 /// No wait is longer, so a change of load is never far off.
 pub const LONGEST_WAIT: Nanos = Nanos::millis(5);
-const REGISTERED_BANKS: usize = 16;
+const REGISTERED_JOBS: usize = 16;
 const HEARTBEAT: u64 = u64::MAX;
 static HEARTBEAT_PERIOD: Timespec = Timespec::new().nsec(LONGEST_WAIT.0 as u32);
 
@@ -27,31 +27,31 @@ pub struct RingOptions {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Bank {
+struct JobSlot {
     /// The descriptor, or its place in the ring's table.
     file: i32,
     file_registered: bool,
     buffer_registered: bool,
 }
 
-pub struct Ring {
+pub struct RingBackend {
     ring: IoUring,
     options: RingOptions,
     epoch: Instant,
-    banks: Vec<Bank>,
+    job_slots: Vec<JobSlot>,
     /// What did not fit the submission queue.
     overflow: Vec<squeue::Entry>,
     heartbeat_armed: bool,
 }
 
-impl Ring {
+impl RingBackend {
     /// Must be called on the thread that will use the ring.
     pub fn new(options: RingOptions, epoch: Instant) -> io::Result<Self> {
         let build = |generation: u8| {
             let mut builder = IoUring::builder();
             builder.setup_cqsize(QD_PER_THREAD_LIMIT * 2);
-            type Flag = fn(&mut io_uring::Builder) -> &mut io_uring::Builder;
-            let steps: [(bool, Flag); 7] = [
+            type SetupFlag = fn(&mut io_uring::Builder) -> &mut io_uring::Builder;
+            let steps: [(bool, SetupFlag); 7] = [
                 (options.poll, |b| b.setup_iopoll()),
                 (options.sqpoll, |b| b.setup_sqpoll(100)),
                 (generation >= 1, |b| b.setup_submit_all()),
@@ -73,9 +73,9 @@ impl Ring {
             return Err(io::Error::other("the kernel is older than 5.11"));
         }
         // Without these tables the I/Os still work, a little slower.
-        let _ = ring.submitter().register_files(&[-1; REGISTERED_BANKS]);
-        let _ = ring.submitter().register_buffers_sparse(REGISTERED_BANKS as u32);
-        Ok(Self { ring, options, epoch, banks: Vec::new(), overflow: Vec::new(), heartbeat_armed: false })
+        let _ = ring.submitter().register_files(&[-1; REGISTERED_JOBS]);
+        let _ = ring.submitter().register_buffers_sparse(REGISTERED_JOBS as u32);
+        Ok(Self { ring, options, epoch, job_slots: Vec::new(), overflow: Vec::new(), heartbeat_armed: false })
     }
 
     /// # Safety
@@ -120,22 +120,22 @@ impl Ring {
     }
 }
 
-impl Port for Ring {
+impl Backend for RingBackend {
     #[inline]
     fn now(&self) -> Nanos {
         self.epoch.elapsed().into()
     }
 
-    fn attach(&mut self, bank: u16, arena: &Arena, handle: &Arc<Handle>) {
+    fn attach(&mut self, bank: u16, arena: &BufferPool, handle: &Arc<TargetHandle>) {
         let (submitter, descriptor) = (self.ring.submitter(), handle.file().map_or(-1, AsRawFd::as_raw_fd));
         let file_registered = submitter.register_files_update(bank.into(), &[descriptor]).is_ok();
         // SAFETY: `detach` takes the arena out of the table before it is given up. Past the locked-memory limit
         // this fails, and the buffers are used unregistered.
         let buffer_registered =
             unsafe { submitter.register_buffers_update(bank.into(), &[arena.whole()], None) }.is_ok();
-        self.banks.resize(self.banks.len().max(usize::from(bank) + 1), Bank::default());
+        self.job_slots.resize(self.job_slots.len().max(usize::from(bank) + 1), JobSlot::default());
         let file = if file_registered { bank.into() } else { descriptor };
-        self.banks[usize::from(bank)] = Bank { file, file_registered, buffer_registered };
+        self.job_slots[usize::from(bank)] = JobSlot { file, file_registered, buffer_registered };
     }
 
     fn detach(&mut self, bank: u16) {
@@ -148,28 +148,32 @@ impl Port for Ring {
 
     #[inline]
     unsafe fn submit(&mut self, Io { tag, request, buffer }: Io) {
-        let bank = self.banks[usize::from(tag.bank)];
+        let bank = self.job_slots[usize::from(tag.job_slot)];
         let (file, address, len) = (Fd(bank.file), buffer.address, buffer.len);
         let flags = |durable| if durable { libc::RWF_DSYNC } else { 0 };
         let entry = match (request, bank.buffer_registered) {
-            (Request::Read(offset), true) => {
-                opcode::ReadFixed::new(file, address, len, tag.bank).offset(offset).build()
+            (IoRequest::Read(offset), true) => {
+                opcode::ReadFixed::new(file, address, len, tag.job_slot).offset(offset).build()
             }
-            (Request::Read(offset), false) => opcode::Read::new(file, address, len).offset(offset).build(),
-            (Request::Write { at, durable }, true) => opcode::WriteFixed::new(file, address, len, tag.bank)
-                .offset(at.offset())
-                .rw_flags(flags(durable))
-                .build(),
-            (Request::Write { at, durable }, false) => {
+            (IoRequest::Read(offset), false) => opcode::Read::new(file, address, len).offset(offset).build(),
+            (IoRequest::Write { at, durable }, true) => {
+                opcode::WriteFixed::new(file, address, len, tag.job_slot)
+                    .offset(at.offset())
+                    .rw_flags(flags(durable))
+                    .build()
+            }
+            (IoRequest::Write { at, durable }, false) => {
                 opcode::Write::new(file, address, len).offset(at.offset()).rw_flags(flags(durable)).build()
             }
-            (Request::Flush { metadata }, _) => opcode::Fsync::new(file)
+            (IoRequest::Flush { metadata }, _) => opcode::Fsync::new(file)
                 .flags(if metadata { FsyncFlags::empty() } else { FsyncFlags::DATASYNC })
                 .build(),
         };
         let fixed = if bank.file_registered { squeue::Flags::FIXED_FILE } else { squeue::Flags::empty() };
         // SAFETY: the caller keeps the buffer until the completion.
-        unsafe { self.push(&entry.flags(fixed).user_data(u64::from(tag.bank) << 16 | u64::from(tag.slot))) };
+        unsafe {
+            self.push(&entry.flags(fixed).user_data(u64::from(tag.job_slot) << 16 | u64::from(tag.slot)))
+        };
     }
 
     #[inline]
@@ -198,7 +202,7 @@ impl Port for Ring {
             match entry.user_data() {
                 HEARTBEAT => self.heartbeat_armed = false,
                 data => into.push(Completion {
-                    tag: Tag { bank: (data >> 16) as u16, slot: data as u16 },
+                    tag: IoTag { job_slot: (data >> 16) as u16, slot: data as u16 },
                     result: u32::try_from(entry.result()).map_err(|_| IoError::Errno(-entry.result())),
                 }),
             }

@@ -2,10 +2,10 @@
 //!
 //! The issuer draws from this and knows none of the three, so another way to choose I/Os is added here alone.
 
-use super::Passes;
+use super::VerifiedPasses;
 use super::job::Job;
-use super::offsets::{BlockOrder, Bookmark, Offsets, Random, odds};
-use super::pace::Schedule;
+use super::offsets::{BlockOrder, OffsetGenerator, Random, SequentialPosition, odds};
+use super::pace::RateSchedule;
 use crate::load::{Operation, Stream};
 use crate::units::Nanos;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
@@ -50,7 +50,7 @@ impl OperationMix {
 /// Verified writes, and the blocks that are in flight. No block is in flight twice, so what a read must find is
 /// never in doubt.
 struct VerifiedWrites {
-    passes: Passes,
+    passes: VerifiedPasses,
     busy: HashSet<u64>,
     /// What was drawn for an I/O whose block was busy.
     held: Option<Operation>,
@@ -59,23 +59,23 @@ struct VerifiedWrites {
 pub struct IoSource {
     random: Random,
     mix: OperationMix,
-    offsets: Offsets,
+    offsets: OffsetGenerator,
     /// `None` for a stream with no rate, whose next I/O is always due.
-    schedule: Option<Schedule>,
+    schedule: Option<RateSchedule>,
     verified: Option<VerifiedWrites>,
 }
 
 impl IoSource {
     pub fn new(job: &Job) -> Self {
         let stream = &job.stream;
-        let mut offsets = Offsets::new(stream, job.slice, job.order_seed, job.done_bytes);
+        let mut offsets = OffsetGenerator::new(stream, job.slice, job.order_seed, job.done_bytes);
         if let Some(blocks) = job.retrace {
             offsets.retrace(blocks.order, blocks.order.steps_in(job.done_bytes));
         }
         let verified = (stream.verify && stream.writes()).then(|| {
             let order = BlockOrder::new(stream, job.slice, job.order_seed);
             let done = if stream.reads() { 0 } else { order.steps_in(job.done_bytes) };
-            let passes = Passes { order, first_pass: job.written.next_pass(), steps: done..done };
+            let passes = VerifiedPasses { order, first_pass: job.written.next_pass(), steps: done..done };
             VerifiedWrites { passes, busy: HashSet::with_capacity(job.depth as usize * 4), held: None }
         });
         Self {
@@ -84,13 +84,13 @@ impl IoSource {
             offsets,
             schedule: stream
                 .rate_iops()
-                .map(|iops| Schedule::new(iops, stream.arrivals, job.rank.0, job.rank.1)),
+                .map(|iops| RateSchedule::new(iops, stream.arrivals, job.rank.0, job.rank.1)),
             verified,
         }
     }
 
     /// `earlier` is where a sequential stream is to go on from.
-    pub fn begin(&mut self, start: Nanos, earlier: Option<Bookmark>) {
+    pub fn begin(&mut self, start: Nanos, earlier: Option<SequentialPosition>) {
         if let Some(schedule) = &mut self.schedule {
             schedule.begin(start, &mut self.random);
         }
@@ -99,18 +99,18 @@ impl IoSource {
         }
     }
 
-    pub fn bookmark(&self) -> Option<Bookmark> {
+    pub fn bookmark(&self) -> Option<SequentialPosition> {
         self.offsets.bookmark()
     }
 
-    pub fn passes(&self) -> Option<&Passes> {
+    pub fn passes(&self) -> Option<&VerifiedPasses> {
         self.verified.as_ref().map(|verified| &verified.passes)
     }
 
     /// When the next I/O is due. `None` without a rate.
     #[inline]
     pub fn due(&self) -> Option<Nanos> {
-        self.schedule.as_ref().map(Schedule::due)
+        self.schedule.as_ref().map(RateSchedule::due)
     }
 
     /// How many I/Os are overdue.

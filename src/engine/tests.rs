@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::stats::Totals;
-use crate::target::{Bounds, Intent, Target};
+use crate::target::{RequestedRegion, Target, WriteIntent};
 use crate::testing::stream;
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -11,33 +11,33 @@ use std::sync::LazyLock;
 /// Serves each I/O by a rule.
 struct Scripted<F>(F);
 
-impl<F: FnMut(Nanos, Request, &mut [u8]) -> (Nanos, IoResult)> Drive for Scripted<F> {
+impl<F: FnMut(Nanos, IoRequest, &mut [u8]) -> (Nanos, IoResult)> SimulatedDrive for Scripted<F> {
     unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, IoResult) {
         // SAFETY: the caller vouches for the buffer.
         self.0(now, io.request, unsafe { io.buffer.bytes() })
     }
 }
 
-fn simulator<D: Drive>(drive: D) -> Simulator<D> {
+fn simulator<D: SimulatedDrive>(drive: D) -> Simulator<D> {
     Simulator::new(Rc::new(RefCell::new(drive)))
 }
 
 static NOTHING_WRITTEN: LazyLock<WrittenRanges> = LazyLock::new(WrittenRanges::new);
 
-fn delayed(delay: Nanos) -> Simulator<impl Drive> {
+fn delayed(delay: Nanos) -> Simulator<impl SimulatedDrive> {
     simulator(Scripted(move |now: Nanos, _, bytes: &mut [u8]| (now + delay, Ok(bytes.len() as u32))))
 }
 
 fn load(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> LoadSpec<'static> {
-    let mut target = Target::inspect("sim:ssd".as_ref(), Bounds::default()).unwrap();
-    target.admit(Intent::Write).unwrap();
+    let mut target = Target::inspect("sim:ssd".as_ref(), RequestedRegion::default()).unwrap();
+    target.admit(WriteIntent::Write).unwrap();
     let streams = vec![(stream(settings), target.handle(true, false).unwrap())];
     LoadSpec {
         segment,
         streams,
         geometry: target.geometry(),
         duration,
-        resume: Resume::default(),
+        resume: ResumePoint::default(),
         rewind: false,
         seed: 1,
         written: &NOTHING_WRITTEN,
@@ -46,20 +46,20 @@ fn load(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> LoadSpec
     }
 }
 
-fn finish(engine: &mut impl Engine, mut workers: usize) -> Vec<Report> {
+fn finish(engine: &mut impl Engine, mut workers: usize) -> Vec<WorkerReport> {
     let mut reports = Vec::new();
     while workers > 0 {
         let seen = reports.len();
         engine.collect(engine.now() + Nanos::SECOND, &mut reports);
-        workers -= reports[seen..].iter().filter(|report| report.closing.is_some()).count();
+        workers -= reports[seen..].iter().filter(|report| report.job_end.is_some()).count();
     }
     reports
 }
 
-fn run(mut engine: impl Engine, settings: &str, duration: Option<Nanos>) -> (Totals, Vec<Report>) {
+fn run(mut engine: impl Engine, settings: &str, duration: Option<Nanos>) -> (Totals, Vec<WorkerReport>) {
     let workers = engine.start(&load(0, settings, duration)).unwrap().workers;
     let reports = finish(&mut engine, workers);
-    let span = reports.iter().filter_map(|report| Some(report.closing.as_ref()?.end)).max().unwrap();
+    let span = reports.iter().filter_map(|report| Some(report.job_end.as_ref()?.end)).max().unwrap();
     let mut totals = Totals { span, ..Totals::default() };
     for report in &reports {
         totals.stream_mut(0).merge(&report.tally);
@@ -135,7 +135,7 @@ fn a_change_of_load_neither_drains_nor_mixes_segments() {
     engine.collect(Nanos::millis(995), &mut reports);
     assert_eq!(engine.in_flight(), 16, "eight old and eight new");
     reports.extend(finish(&mut engine, 2));
-    let sum = |segment, of: fn(&Tally) -> u64| {
+    let sum = |segment, of: fn(&StreamStats) -> u64| {
         reports.iter().filter(|r| r.segment == segment).map(|r| of(&r.tally)).sum::<u64>()
     };
     assert_eq!(
@@ -189,14 +189,14 @@ fn verified(dropped: Option<u32>) -> Vec<Fault> {
     let drive = Scripted(move |now: Nanos, request, bytes: &mut [u8]| {
         let mut media = media.borrow_mut();
         match request {
-            Request::Read(offset) => bytes.copy_from_slice(&media[offset as usize..][..4096]),
-            Request::Write { at, .. } => {
+            IoRequest::Read(offset) => bytes.copy_from_slice(&media[offset as usize..][..4096]),
+            IoRequest::Write { at, .. } => {
                 writes += 1;
                 if dropped != Some(writes) {
                     media[at.offset() as usize..][..4096].copy_from_slice(bytes);
                 }
             }
-            Request::Flush { .. } => {}
+            IoRequest::Flush { .. } => {}
         }
         (now + Nanos::micros(10 + u64::from(writes * 7919 % 500)), Ok(4096))
     });

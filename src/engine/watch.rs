@@ -1,46 +1,46 @@
 //! Somebody else's load, read from the kernel's counters. It adds none.
 
-use super::{Closing, Engine, Fault, FaultKind, IoError, IoKind, LoadSpec, Report, Started};
+use super::{Engine, Fault, FaultKind, IoError, IoKind, JobEnd, LoadSpec, LoadStart, WorkerReport};
 use crate::load::{Operation, PerOperation};
 use crate::record::{SegmentId, TICK};
-use crate::stats::{DepthTime, Histogram, Side, Tally};
-use crate::sys::{CounterSource, Counters, Direction};
+use crate::stats::{DepthTime, Histogram, OperationStats, StreamStats};
+use crate::sys::{CounterSource, KernelCounters, OperationCounters};
 use crate::units::Nanos;
 use std::time::Instant;
 
-pub struct Watcher {
+pub struct CounterWatcher {
     source: CounterSource,
     epoch: Instant,
-    watch: Option<Watch>,
+    watch: Option<WatchState>,
 }
 
-struct Watch {
+struct WatchState {
     segment: SegmentId,
     until: Nanos,
     read_at: Nanos,
-    counters: Counters,
+    counters: KernelCounters,
     /// When the device was last idle or completed something.
     moved_at: Nanos,
 }
 
-impl Watcher {
+impl CounterWatcher {
     pub fn new(source: CounterSource, epoch: Instant) -> Self {
         Self { source, epoch, watch: None }
     }
 }
 
-impl Engine for Watcher {
+impl Engine for CounterWatcher {
     fn now(&self) -> Nanos {
         self.epoch.elapsed().into()
     }
 
     /// It watches, whatever the load says.
-    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<Started> {
+    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<LoadStart> {
         let at = self.now();
         let counters = self.source.read().unwrap_or_default();
         let until = at + load.duration.unwrap_or(Nanos::NEVER);
-        self.watch = Some(Watch { segment: load.segment, until, read_at: at, counters, moved_at: at });
-        Ok(Started { at, workers: 1 })
+        self.watch = Some(WatchState { segment: load.segment, until, read_at: at, counters, moved_at: at });
+        Ok(LoadStart { at, workers: 1 })
     }
 
     fn stop(&mut self) {
@@ -50,7 +50,7 @@ impl Engine for Watcher {
         }
     }
 
-    fn collect(&mut self, _: Nanos, into: &mut Vec<Report>) {
+    fn collect(&mut self, _: Nanos, into: &mut Vec<WorkerReport>) {
         let now = self.now();
         let Some(watch) = self.watch.as_mut().filter(|w| now >= w.read_at.next_multiple(TICK).min(w.until))
         else {
@@ -60,7 +60,7 @@ impl Engine for Watcher {
         let grown = read
             .map(|counters| counters.since(&std::mem::replace(&mut watch.counters, counters)))
             .unwrap_or_default();
-        let stats_of = |side: Direction| Side {
+        let stats_of = |side: OperationCounters| OperationStats {
             bytes: side.bytes,
             latency: Histogram::mean_only(side.ios, side.time()),
             response: Histogram::default(),
@@ -69,12 +69,12 @@ impl Engine for Watcher {
         if completed > 0 || grown.in_flight == 0 {
             watch.moved_at = now;
         }
-        let tally = Tally {
+        let tally = StreamStats {
             operations: PerOperation { read: stats_of(grown.read), write: stats_of(grown.write) },
             flush: Histogram::mean_only(grown.flush.ios, grown.flush.time()),
             discards: grown.discard.ios,
             depth_time: DepthTime::of(grown.read.time() + grown.write.time()),
-            ..Tally::default()
+            ..StreamStats::default()
         };
         let gone = Fault {
             kind: FaultKind::Failed(IoError::Errno(libc::ENODEV)),
@@ -83,15 +83,15 @@ impl Engine for Watcher {
             count: 1,
         };
         let over = now >= watch.until || read.is_none();
-        into.push(Report {
+        into.push(WorkerReport {
             segment: watch.segment,
             at: std::mem::replace(&mut watch.read_at, now),
             through: now,
             tally,
             oldest: now - watch.moved_at,
             faults: read.is_none().then_some(gone).into_iter().collect(),
-            closing: over.then(|| Closing { end: now, ..Closing::default() }),
-            ..Report::default()
+            job_end: over.then(|| JobEnd { end: now, ..JobEnd::default() }),
+            ..WorkerReport::default()
         });
         if over {
             self.watch = None;

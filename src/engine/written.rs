@@ -5,13 +5,13 @@
 
 use super::offsets::BlockOrder;
 use crate::load::Region;
-use crate::payload::stamp::{Expected, Stamp};
+use crate::payload::stamp::{ExpectedStamp, Stamp};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// One worker's verified writes in one segment.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Passes {
+pub struct VerifiedPasses {
     pub(super) order: BlockOrder,
     pub(super) first_pass: u64,
     /// The steps of the order that were taken.
@@ -31,7 +31,7 @@ impl WrittenBlocks {
     }
 }
 
-impl Passes {
+impl VerifiedPasses {
     pub(super) fn pass_of_step(&self, step: u64) -> u64 {
         self.first_pass + step / self.order.blocks
     }
@@ -51,13 +51,13 @@ impl Passes {
 
 /// What a sector must hold, and the offset up to which the same is true.
 pub(super) struct Expectation {
-    pub holds: Expected,
+    pub holds: ExpectedStamp,
     pub until: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Layer {
-    Verified(Passes),
+enum WriteLayer {
+    Verified(VerifiedPasses),
     /// A new file's contents, which all have one stamp.
     LaidOut(Region, Stamp),
     /// Any sector here may have been replaced by one with no stamp.
@@ -66,7 +66,7 @@ enum Layer {
     Torn(Region),
 }
 
-impl Layer {
+impl WriteLayer {
     fn region(&self) -> Region {
         match self {
             Self::Verified(passes) => passes.order.slice,
@@ -77,7 +77,9 @@ impl Layer {
     /// Whether nothing of an older layer shows through it.
     fn hides(&self, older: &Self) -> bool {
         match self {
-            Self::Verified(Passes { order, steps, .. }) if steps.end - steps.start >= order.blocks => {
+            Self::Verified(VerifiedPasses { order, steps, .. })
+                if steps.end - steps.start >= order.blocks =>
+            {
                 let covered = Region { start: order.slice.start, len: order.bytes_in(order.blocks) };
                 let same_blocks = matches!(older, Self::Verified(passes) if passes.order == *order);
                 same_blocks || covered.holds(older.region().start, older.region().len)
@@ -92,7 +94,7 @@ pub struct WrittenRanges {
     run: u64,
     next_pass: u64,
     /// Oldest first.
-    layers: Vec<Layer>,
+    layers: Vec<WriteLayer>,
     overflowed: bool,
 }
 
@@ -136,29 +138,29 @@ impl WrittenRanges {
             }
             until = until.min(region.end());
             let stamp = match layer {
-                Layer::Verified(passes) => {
+                WriteLayer::Verified(passes) => {
                     until = until.min(passes.order.block_end(offset));
                     passes.pass_at(offset).map(|pass| self.stamp(pass))
                 }
-                Layer::LaidOut(_, stamp) => Some(*stamp),
-                Layer::Unstamped(_) => {
+                WriteLayer::LaidOut(_, stamp) => Some(*stamp),
+                WriteLayer::Unstamped(_) => {
                     overwritten = true;
                     None
                 }
-                Layer::Torn(_) => return Expectation { holds: Expected::Anything, until },
+                WriteLayer::Torn(_) => return Expectation { holds: ExpectedStamp::Anything, until },
             };
             match stamp {
                 Some(stamp) if overwritten => {
-                    return Expectation { holds: Expected::StampOrNone(stamp), until };
+                    return Expectation { holds: ExpectedStamp::StampOrNone(stamp), until };
                 }
-                Some(stamp) => return Expectation { holds: Expected::Stamp(stamp), until },
+                Some(stamp) => return Expectation { holds: ExpectedStamp::Stamp(stamp), until },
                 None => {}
             }
         }
-        Expectation { holds: Expected::Unknown, until }
+        Expectation { holds: ExpectedStamp::Unknown, until }
     }
 
-    fn add(&mut self, layer: Layer) {
+    fn add(&mut self, layer: WriteLayer) {
         self.layers.retain(|older| !layer.hides(older));
         self.layers.push(layer);
         if self.layers.len() > Self::LAYER_LIMIT {
@@ -167,20 +169,20 @@ impl WrittenRanges {
         }
     }
 
-    pub fn add_verified(&mut self, passes: Passes) {
+    pub fn add_verified(&mut self, passes: VerifiedPasses) {
         self.next_pass = self.next_pass.max(passes.pass_of_step(passes.steps.end) + 1);
         if !passes.steps.is_empty() {
-            self.add(Layer::Verified(passes));
+            self.add(WriteLayer::Verified(passes));
         }
     }
 
     pub fn add_layout(&mut self, region: Region, stamp: Stamp) {
-        self.add(Layer::LaidOut(region, stamp));
+        self.add(WriteLayer::LaidOut(region, stamp));
     }
 
     /// `whole_sectors` says that no write began or ended within a sector.
     pub fn add_unstamped(&mut self, region: Region, whole_sectors: bool) {
-        self.add(if whole_sectors { Layer::Unstamped(region) } else { Layer::Torn(region) });
+        self.add(if whole_sectors { WriteLayer::Unstamped(region) } else { WriteLayer::Torn(region) });
     }
 
     /// After a purge, which may leave zeros, the old data or older data still.

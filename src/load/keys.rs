@@ -1,7 +1,9 @@
 //! A stream's settings by name. Flags, plans and the `:` prompt all come through here.
 
-use super::{Amount, Arrivals, Flush, Pattern, SizeShare, Stream, Zone};
-use crate::units::{Bytes, Extent, Nanos, Percent, Rate, parse_count, parse_number, parse_switch, text};
+use super::{Arrivals, FlushPolicy, Pattern, SizeShare, Stream, WorkAmount, Zone};
+use crate::units::{
+    Bytes, Nanos, Percent, Rate, SizeOrPercent, parse_count, parse_number, parse_switch, text,
+};
 use anyhow::{Result, anyhow, bail, ensure};
 
 const MIX_LIMIT: usize = 64;
@@ -44,7 +46,7 @@ impl Stream {
             "dsync" => self.dsync = parse_switch(value)?,
             call @ ("fdatasync" | "fsync") => {
                 let every = (!off).then(|| parse_count(value)).transpose()?;
-                self.flush = every.map(|every| Flush { every, metadata: call == "fsync" });
+                self.flush = every.map(|every| FlushPolicy { every, metadata: call == "fsync" });
             }
             "end_fsync" => self.end_fsync = parse_switch(value)?,
             "verify" => self.verify = parse_switch(value)?,
@@ -52,7 +54,7 @@ impl Stream {
             "offset" => self.offset = Some(value.parse()?),
             "size" => self.size = Some(value.parse()?),
             "stride" => self.stride = Some(value.parse()?),
-            "bytes" | "ios" | "fills" | "passes" => self.amount = Some(Amount::parse(key, value)?),
+            "bytes" | "ios" | "fills" | "passes" => self.amount = Some(WorkAmount::parse(key, value)?),
             _ => bail!("{} is no setting; {}", text::quoted(key), text::suggest(key, Self::KEYS)),
         }
         Ok(())
@@ -71,10 +73,10 @@ impl Stream {
         let on = |switch: bool| switch.then(|| "true".to_owned());
         let flush = |metadata| self.flush.filter(|f| f.metadata == metadata).map(|f| f.every.to_string());
         let amount = self.amount.map(|amount| match amount {
-            Amount::Bytes(bytes) => ("bytes", bytes.exact()),
-            Amount::Ios(ios) => ("ios", ios.to_string()),
-            Amount::Fills(fills) => ("fills", fills.to_string()),
-            Amount::Passes(passes) => ("passes", passes.to_string()),
+            WorkAmount::Bytes(bytes) => ("bytes", bytes.exact()),
+            WorkAmount::Ios(ios) => ("ios", ios.to_string()),
+            WorkAmount::Fills(fills) => ("fills", fills.to_string()),
+            WorkAmount::Passes(passes) => ("passes", passes.to_string()),
         });
         [
             ("pattern", Some(self.pattern.name().to_owned())),
@@ -98,9 +100,9 @@ impl Stream {
             ("end_fsync", on(self.end_fsync)),
             ("verify", on(self.verify)),
             ("buffered", on(self.buffered)),
-            ("offset", self.offset.map(Extent::exact)),
-            ("size", self.size.map(Extent::exact)),
-            ("stride", self.stride.map(Extent::exact)),
+            ("offset", self.offset.map(SizeOrPercent::exact)),
+            ("size", self.size.map(SizeOrPercent::exact)),
+            ("stride", self.stride.map(SizeOrPercent::exact)),
         ]
         .into_iter()
         .filter_map(|(key, value)| Some((key, value?)))
@@ -109,7 +111,7 @@ impl Stream {
     }
 }
 
-impl Amount {
+impl WorkAmount {
     pub fn parse(key: &str, value: &str) -> Result<Self> {
         let (amount, size) = match text::word(key).as_str() {
             "passes" => (Self::Passes(parse_count(value)?), 1.0),

@@ -10,7 +10,7 @@ pub use check::{QD_PER_THREAD_LIMIT, STREAM_LIMIT, THREAD_LIMIT, buffer_bytes, c
 pub use operation::{Operation, PerOperation};
 pub use region::{Geometry, Region, written_region};
 
-use crate::units::{Bytes, Extent, Nanos, Percent, Rate, show};
+use crate::units::{Bytes, Nanos, Percent, Rate, SizeOrPercent, show};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ pub struct Zone {
 /// How much work a stream does before it stops.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Amount {
+pub enum WorkAmount {
     Bytes(Bytes),
     Ios(u64),
     /// As many bytes as the region holds, this many times.
@@ -66,7 +66,7 @@ pub enum Amount {
 
 /// A flush after every so many writes of each thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Flush {
+pub struct FlushPolicy {
     pub every: u32,
     /// `fsync` rather than `fdatasync`.
     pub metadata: bool,
@@ -99,17 +99,17 @@ pub struct Stream {
     pub think: Option<Nanos>,
     pub think_every: u32,
     pub dsync: bool,
-    pub flush: Option<Flush>,
+    pub flush: Option<FlushPolicy>,
     /// Each thread that wrote ends with an `fsync`, which counts in the step's time.
     pub end_fsync: bool,
     pub verify: bool,
     pub buffered: bool,
     /// A part of the run's region.
-    pub offset: Option<Extent>,
-    pub size: Option<Extent>,
+    pub offset: Option<SizeOrPercent>,
+    pub size: Option<SizeOrPercent>,
     /// Each thread's part starts this much further on than the one before.
-    pub stride: Option<Extent>,
-    pub amount: Option<Amount>,
+    pub stride: Option<SizeOrPercent>,
+    pub amount: Option<WorkAmount>,
     /// Stops this stream while the others go on.
     pub duration: Option<Nanos>,
 }
@@ -209,7 +209,7 @@ impl Stream {
     }
 
     pub fn counts_passes(&self) -> bool {
-        matches!(self.amount, Some(Amount::Passes(_)))
+        matches!(self.amount, Some(WorkAmount::Passes(_)))
     }
 
     /// Whether its random offsets visit each block once in each pass. Drawn freely, they would miss a third.
@@ -227,10 +227,10 @@ impl Stream {
     pub fn amount_bytes(&self, geometry: &Geometry) -> Option<Bytes> {
         let region = self.region(geometry).map_or(0, |region| region.len);
         Some(Bytes(match self.amount? {
-            Amount::Bytes(bytes) => bytes.0,
-            Amount::Ios(ios) => (ios as f64 * self.mean_block_bytes()) as u64,
-            Amount::Fills(fills) => (fills * region as f64) as u64,
-            Amount::Passes(passes) => {
+            WorkAmount::Bytes(bytes) => bytes.0,
+            WorkAmount::Ios(ios) => (ios as f64 * self.mean_block_bytes()) as u64,
+            WorkAmount::Fills(fills) => (fills * region as f64) as u64,
+            WorkAmount::Passes(passes) => {
                 let walkers = if self.stride.is_some() || (self.overlap && !self.partitioned()) {
                     self.threads
                 } else {
@@ -271,7 +271,7 @@ impl Stream {
             (self.writes() && self.entropy < Percent::ALL, format!("entropy {}", self.entropy)),
             (self.writes() && self.dsync, "dsync".into()),
             (self.writes() && self.flush.is_some(), "flushed".into()),
-            (self.size.is_some(), format!("in {}", self.size.map(Extent::exact).unwrap_or_default())),
+            (self.size.is_some(), format!("in {}", self.size.map(SizeOrPercent::exact).unwrap_or_default())),
             (self.think.is_some(), format!("pause {}", self.think.unwrap_or_default())),
         ];
         words.extend(extras.into_iter().filter(|(shown, _)| *shown).map(|(_, word)| word));

@@ -1,7 +1,7 @@
 //! The part of a target that a load may touch.
 
 use super::Stream;
-use crate::units::{Bytes, Extent, show};
+use crate::units::{Bytes, SizeOrPercent, show};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -33,11 +33,16 @@ impl Region {
     }
 
     /// The part that an offset and a size name, cut to whole sectors.
-    pub fn narrow(self, offset: Option<Extent>, size: Option<Extent>, sector: Bytes) -> Result<Self> {
+    pub fn narrow(
+        self,
+        offset: Option<SizeOrPercent>,
+        size: Option<SizeOrPercent>,
+        sector: Bytes,
+    ) -> Result<Self> {
         let whole = Bytes(self.len);
         let start = match offset {
             None => Bytes(0),
-            Some(Extent::Bytes(bytes)) => {
+            Some(SizeOrPercent::Bytes(bytes)) => {
                 ensure!(
                     bytes.0.is_multiple_of(sector.0),
                     "the offset, {} bytes, is not a multiple of the sector size, {} bytes",
@@ -97,8 +102,8 @@ impl Stream {
     pub fn reach(&self) -> Option<Bytes> {
         let bytes = |extent| match extent {
             None => Some(0),
-            Some(Extent::Bytes(bytes)) => Some(bytes.0),
-            Some(Extent::Percent(_)) => None,
+            Some(SizeOrPercent::Bytes(bytes)) => Some(bytes.0),
+            Some(SizeOrPercent::Percent(_)) => None,
         };
         let shift = bytes(self.stride)?.checked_mul((self.threads - 1).into())?;
         bytes(self.offset)?.checked_add(shift)?.checked_add(bytes(Some(self.size?))?).map(Bytes)
@@ -111,8 +116,8 @@ impl Stream {
         let shift = stride.of(Bytes(whole.len)).round_down(sector).0.saturating_mul(thread.into());
         let offset = Bytes((first.start - whole.start).saturating_add(shift)).round_down(sector);
         whole.narrow(
-            Some(Extent::Bytes(offset)),
-            self.size.map(|size| Extent::Bytes(size.of(Bytes(whole.len)))),
+            Some(SizeOrPercent::Bytes(offset)),
+            self.size.map(|size| SizeOrPercent::Bytes(size.of(Bytes(whole.len)))),
             sector,
         )
     }

@@ -2,9 +2,9 @@
 
 pub mod pages;
 
-use crate::sys::tool::{self, Failure};
+use crate::sys::tool::{self, ToolFailure};
 use crate::units::Nanos;
-use pages::{Identity, Namespace, Ocp, Smart};
+use pages::{ControllerIdentity, NamespaceFormat, OcpLog, SmartLog};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -40,19 +40,19 @@ impl Feature {
 
 /// A namespace's node, which takes admin commands too.
 #[derive(Clone, Debug)]
-pub struct Nvme(pub PathBuf);
+pub struct NvmeCli(pub PathBuf);
 
-impl Nvme {
-    fn run(&self, command: &str, options: &[&str], limit: Nanos) -> Result<Vec<u8>, Failure> {
+impl NvmeCli {
+    fn run(&self, command: &str, options: &[&str], limit: Nanos) -> Result<Vec<u8>, ToolFailure> {
         let node = self.0.to_string_lossy();
         tool::run("nvme", &[command.split(' ').collect(), vec![&*node], options.to_vec()].concat(), limit)
     }
 
     /// `names` are the command's in nvme-cli 2 and 3.
-    fn ask(&self, names: [&str; 2], options: &[&str]) -> Result<Vec<u8>, Failure> {
+    fn ask(&self, names: [&str; 2], options: &[&str]) -> Result<Vec<u8>, ToolFailure> {
         let renamed = NEW_NAMES.load(Ordering::Relaxed);
         self.run(names[usize::from(renamed)], options, TIME_LIMIT).or_else(|failure| {
-            let retry = matches!(failure, Failure::Failed(_)) && !renamed && names[0] != names[1];
+            let retry = matches!(failure, ToolFailure::Failed(_)) && !renamed && names[0] != names[1];
             let bytes =
                 retry.then(|| self.run(names[1], options, TIME_LIMIT).ok()).flatten().ok_or(failure)?;
             NEW_NAMES.store(matches!(bytes.len(), 512 | 4096), Ordering::Relaxed);
@@ -60,46 +60,48 @@ impl Nvme {
         })
     }
 
-    fn page<const LEN: usize>(&self, names: [&str; 2], options: &[&str]) -> Result<[u8; LEN], Failure> {
-        let wrong =
-            |bytes: Vec<u8>| Failure::Failed(format!("it printed {} bytes for a page of {LEN}", bytes.len()));
+    fn page<const LEN: usize>(&self, names: [&str; 2], options: &[&str]) -> Result<[u8; LEN], ToolFailure> {
+        let wrong = |bytes: Vec<u8>| {
+            ToolFailure::Failed(format!("it printed {} bytes for a page of {LEN}", bytes.len()))
+        };
         self.ask(names, options)?.try_into().map_err(wrong)
     }
 
-    pub fn smart(&self) -> Result<Smart, Failure> {
+    pub fn smart(&self) -> Result<SmartLog, ToolFailure> {
         let page = self.page(["smart-log", "log smart"], &["--output-format=binary"])?;
-        Smart::decode(&page).ok_or_else(|| Failure::Failed("what it printed is no SMART page".into()))
+        SmartLog::decode(&page).ok_or_else(|| ToolFailure::Failed("what it printed is no SMART page".into()))
     }
 
-    pub fn identity(&self) -> Result<Identity, Failure> {
-        self.page(["id-ctrl", "id ctrl"], &["--output-format=binary"]).map(|page| Identity::decode(&page))
+    pub fn identity(&self) -> Result<ControllerIdentity, ToolFailure> {
+        self.page(["id-ctrl", "id ctrl"], &["--output-format=binary"])
+            .map(|page| ControllerIdentity::decode(&page))
     }
 
-    pub fn namespace(&self) -> Result<Namespace, Failure> {
-        self.page(["id-ns", "id ns"], &["--output-format=binary"]).map(|page| Namespace::decode(&page))
+    pub fn namespace(&self) -> Result<NamespaceFormat, ToolFailure> {
+        self.page(["id-ns", "id ns"], &["--output-format=binary"]).map(|page| NamespaceFormat::decode(&page))
     }
 
     /// `uuid_index` is 0, unless the drive has several logs under this number.
-    pub fn ocp(&self, uuid_index: u8) -> Option<Ocp> {
+    pub fn ocp(&self, uuid_index: u8) -> Option<OcpLog> {
         let options =
             ["--log-id=0xc0", "--log-len=512", "--raw-binary", &format!("--uuid-index={uuid_index}")];
-        Ocp::decode(&self.page(["get-log"; 2], &options).ok()?)
+        OcpLog::decode(&self.page(["get-log"; 2], &options).ok()?)
     }
 
     pub fn ocp_uuid_index(&self) -> Option<u8> {
-        Ocp::uuid_index(&self.page(["id-uuid", "id uuid"], &["--output-format=binary"]).ok()?)
+        OcpLog::uuid_index(&self.page(["id-uuid", "id uuid"], &["--output-format=binary"]).ok()?)
     }
 
     /// Attached or not.
-    pub fn namespace_count(&self) -> Result<usize, Failure> {
+    pub fn namespace_count(&self) -> Result<usize, ToolFailure> {
         let listed = self.ask(["list-ns", "id ns-list"], &["--all"])?;
         Ok(String::from_utf8_lossy(&listed).lines().filter(|line| line.contains("]:")).count())
     }
 
-    pub fn feature(&self, feature: Feature) -> Result<u32, Failure> {
+    pub fn feature(&self, feature: Feature) -> Result<u32, ToolFailure> {
         let printed = self.run("get-feature", &[&format!("--feature-id={}", feature as u8)], TIME_LIMIT)?;
         pages::feature_value(&String::from_utf8_lossy(&printed))
-            .ok_or_else(|| Failure::Failed("it printed no value for the feature".into()))
+            .ok_or_else(|| ToolFailure::Failed("it printed no value for the feature".into()))
     }
 
     /// Never saved, so a power cycle undoes it too.
@@ -113,7 +115,7 @@ impl Nvme {
         ]
     }
 
-    pub fn set_feature(&self, feature: Feature, value: u32) -> Result<(), Failure> {
+    pub fn set_feature(&self, feature: Feature, value: u32) -> Result<(), ToolFailure> {
         tool::run("nvme", &self.set_feature_arguments(feature, value), TIME_LIMIT).map(drop)
     }
 }

@@ -18,7 +18,7 @@ fn kelvin(page: &[u8], at: usize) -> Option<Celsius> {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Smart {
+pub struct SmartLog {
     pub critical_warning: u8,
     pub temperature_c: Option<Celsius>,
     /// Each with its number, from 1.
@@ -40,7 +40,7 @@ pub struct Smart {
     pub power_w: Option<Watts>,
 }
 
-impl Smart {
+impl SmartLog {
     /// `None` for bytes that no drive would give.
     pub fn decode(page: &[u8; 512]) -> Option<Self> {
         let counter = |at| number(page, at, 16);
@@ -102,7 +102,7 @@ pub struct PowerState {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Identity {
+pub struct ControllerIdentity {
     pub warning: Option<Celsius>,
     pub critical: Option<Celsius>,
     pub power_states: Vec<PowerState>,
@@ -115,7 +115,7 @@ pub struct Identity {
     pub namespace_limit: u64,
 }
 
-impl Identity {
+impl ControllerIdentity {
     pub fn decode(page: &[u8; 4096]) -> Self {
         let state = |bytes: &[u8]| PowerState {
             rated_w: Some(number(bytes, 0, 2))
@@ -140,7 +140,7 @@ impl Identity {
 
 /// What a format must keep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Namespace {
+pub struct NamespaceFormat {
     pub format: u8,
     pub sector_bytes: u64,
     pub inline_metadata: bool,
@@ -148,7 +148,7 @@ pub struct Namespace {
     pub protection_first: bool,
 }
 
-impl Namespace {
+impl NamespaceFormat {
     pub fn decode(page: &[u8; 4096]) -> Self {
         let (flbas, dps) = (page[26], page[29]);
         let format = flbas & 0xf | (flbas >> 5 & 3) << 4;
@@ -164,13 +164,13 @@ impl Namespace {
 
 /// The OCP datacentre log, C0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ocp {
+pub struct OcpLog {
     pub media_written_bytes: u64,
     pub throttle_count: u8,
     pub throttle_level: u8,
 }
 
-impl Ocp {
+impl OcpLog {
     /// The place of the OCP's UUID in a drive's list, whose entries count from 1.
     pub fn uuid_index(list: &[u8; 4096]) -> Option<u8> {
         let mut entries = (0..).zip(list.chunks(32)).skip(1);
@@ -208,7 +208,7 @@ mod tests {
 
     #[test]
     fn measured_power_needs_a_scale_a_value_and_the_whole_drive() {
-        let power = |field: u32| Smart::decode(&page(&[(240, &field.to_le_bytes())])).unwrap().power_w;
+        let power = |field: u32| SmartLog::decode(&page(&[(240, &field.to_le_bytes())])).unwrap().power_w;
         assert_eq!(power(0x0002_04d2), Some(Watts(12.34)));
         assert_eq!(power(0x0001_04d2), Some(Watts(0.1234)));
         assert_eq!([0, 0x0000_04d2, 0x0002_0000, 0x0012_04d2].map(power), [None; 4]);
@@ -217,28 +217,32 @@ mod tests {
     #[test]
     fn absent_sensors_are_left_out_and_rubbish_is_no_page() {
         let smart =
-            Smart::decode(&page(&[(1, &[0x43, 1]), (202, &[0x50, 1]), (48, &[2]), (220, &[3])])).unwrap();
+            SmartLog::decode(&page(&[(1, &[0x43, 1]), (202, &[0x50, 1]), (48, &[2]), (220, &[3])])).unwrap();
         assert_eq!((smart.temperature_c, smart.sensors_c), (Some(Celsius(50.0)), vec![(2, Celsius(63.0))]));
         assert_eq!((smart.written_bytes, smart.throttle_count, smart.energy_wh), (1_024_000, 3, None));
-        assert_eq!(Smart::decode(&[b'y'; 512]), None);
+        assert_eq!(SmartLog::decode(&[b'y'; 512]), None);
     }
 
     #[test]
     fn the_ocp_log_counts_only_with_its_guid() {
         let guid =
             [0xc5, 0xaf, 0x10, 0x28, 0xea, 0xbf, 0xf2, 0xa4, 0x9c, 0x4f, 0x6f, 0x7c, 0xc9, 0x14, 0xd5, 0xaf];
-        let decoded = Ocp::decode(&page(&[(1, &[1]), (96, &[4, 2]), (496, &guid)]));
-        assert_eq!(decoded, Some(Ocp { media_written_bytes: 256, throttle_count: 4, throttle_level: 2 }));
-        assert_eq!(Ocp::decode(&page(&[(1, &[1])])), None);
+        let decoded = OcpLog::decode(&page(&[(1, &[1]), (96, &[4, 2]), (496, &guid)]));
+        assert_eq!(decoded, Some(OcpLog { media_written_bytes: 256, throttle_count: 4, throttle_level: 2 }));
+        assert_eq!(OcpLog::decode(&page(&[(1, &[1])])), None);
         let uuid =
             [0xc1, 0x94, 0xd5, 0x5b, 0xe0, 0x94, 0x47, 0x94, 0xa2, 0x1d, 0x29, 0x99, 0x8f, 0x56, 0xbe, 0x6f];
-        assert_eq!([48, 80, 0].map(|at| Ocp::uuid_index(&page(&[(at, &uuid)]))), [Some(1), Some(2), None]);
+        assert_eq!([48, 80, 0].map(|at| OcpLog::uuid_index(&page(&[(at, &uuid)]))), [Some(1), Some(2), None]);
     }
 
     #[test]
     fn power_states_follow_their_scale_bit() {
-        let identity =
-            Identity::decode(&page(&[(263, &[1]), (2048, &[0xc4, 9]), (2080, &[50, 0, 0, 3]), (524, &[2])]));
+        let identity = ControllerIdentity::decode(&page(&[
+            (263, &[1]),
+            (2048, &[0xc4, 9]),
+            (2080, &[50, 0, 0, 3]),
+            (524, &[2]),
+        ]));
         let states: Vec<_> =
             identity.power_states.iter().map(|state| (state.rated_w, state.operational)).collect();
         assert_eq!(states, [(Some(Watts(25.0)), true), (Some(Watts(0.005)), false)]);
@@ -260,10 +264,10 @@ mod tests {
         #[test]
         fn any_bytes_decode_to_bounded_values(bytes in vec(any::<u8>(), 4096)) {
             let mut page: [u8; 4096] = bytes.try_into().unwrap();
-            prop_assert!(Identity::decode(&page).power_states.len() <= 32);
-            prop_assert!(Namespace::decode(&page).format < 64);
+            prop_assert!(ControllerIdentity::decode(&page).power_states.len() <= 32);
+            prop_assert!(NamespaceFormat::decode(&page).format < 64);
             page[132..144].fill(0);
-            let smart = Smart::decode(page.first_chunk().unwrap()).unwrap();
+            let smart = SmartLog::decode(page.first_chunk().unwrap()).unwrap();
             prop_assert!(smart.power_w.is_none_or(|power| power.0 <= 655.35));
         }
     }

@@ -8,7 +8,7 @@ const MAGIC: u64 = u64::from_le_bytes(*b"iodyno\0\x01");
 
 /// The header's little-endian words. The checksum covers all that follows it.
 #[derive(Clone, Copy)]
-enum Field {
+enum StampField {
     Checksum,
     Magic,
     Offset,
@@ -26,7 +26,7 @@ pub struct Stamp {
 
 /// What a run knows of a sector that it is about to check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Expected {
+pub enum ExpectedStamp {
     /// The run has not stamped it. An earlier run may have.
     Unknown,
     Stamp(Stamp),
@@ -44,45 +44,45 @@ pub enum Damage {
     Stale,
 }
 
-fn get(unit: &[u8; UNIT], field: Field) -> u64 {
+fn get(unit: &[u8; UNIT], field: StampField) -> u64 {
     u64::from_le_bytes(unit.as_chunks().0[field as usize])
 }
 
-fn put(unit: &mut [u8; UNIT], field: Field, value: u64) {
+fn put(unit: &mut [u8; UNIT], field: StampField, value: u64) {
     unit.as_chunks_mut().0[field as usize] = value.to_le_bytes();
 }
 
 pub fn apply(buffer: &mut [u8], offset: u64, stamp: Stamp) {
     for (unit, offset) in buffer.as_chunks_mut::<UNIT>().0.iter_mut().zip((offset..).step_by(UNIT)) {
-        put(unit, Field::Magic, MAGIC);
-        put(unit, Field::Offset, offset);
-        put(unit, Field::Run, stamp.run);
-        put(unit, Field::Pass, stamp.pass);
-        put(unit, Field::Checksum, xxh3_64(&unit[8..]));
+        put(unit, StampField::Magic, MAGIC);
+        put(unit, StampField::Offset, offset);
+        put(unit, StampField::Run, stamp.run);
+        put(unit, StampField::Pass, stamp.pass);
+        put(unit, StampField::Checksum, xxh3_64(&unit[8..]));
     }
 }
 
 pub fn read(unit: &[u8; UNIT]) -> Option<Stamp> {
-    (get(unit, Field::Magic) == MAGIC)
-        .then(|| Stamp { run: get(unit, Field::Run), pass: get(unit, Field::Pass) })
+    (get(unit, StampField::Magic) == MAGIC)
+        .then(|| Stamp { run: get(unit, StampField::Run), pass: get(unit, StampField::Pass) })
 }
 
 /// Checks a unit read at `offset`. `Ok(false)` means that there was nothing to check.
-pub fn check(unit: &[u8; UNIT], offset: u64, expected: Expected) -> Result<bool, Damage> {
+pub fn check(unit: &[u8; UNIT], offset: u64, expected: ExpectedStamp) -> Result<bool, Damage> {
     // A few flipped bits in the magic word must not pass a block off as somebody else's.
-    let is_stamped = (get(unit, Field::Magic) ^ MAGIC).count_ones() <= 4;
+    let is_stamped = (get(unit, StampField::Magic) ^ MAGIC).count_ones() <= 4;
     let wanted = match expected {
         // What was there before is back, or was never replaced.
-        Expected::Stamp(_) if !is_stamped => return Err(Damage::Stale),
-        Expected::Anything => return Ok(false),
+        ExpectedStamp::Stamp(_) if !is_stamped => return Err(Damage::Stale),
+        ExpectedStamp::Anything => return Ok(false),
         _ if !is_stamped => return Ok(false),
-        Expected::Stamp(stamp) | Expected::StampOrNone(stamp) => Some(stamp),
-        Expected::Unknown => None,
+        ExpectedStamp::Stamp(stamp) | ExpectedStamp::StampOrNone(stamp) => Some(stamp),
+        ExpectedStamp::Unknown => None,
     };
-    let found = Stamp { run: get(unit, Field::Run), pass: get(unit, Field::Pass) };
-    if get(unit, Field::Checksum) != xxh3_64(&unit[8..]) {
+    let found = Stamp { run: get(unit, StampField::Run), pass: get(unit, StampField::Pass) };
+    if get(unit, StampField::Checksum) != xxh3_64(&unit[8..]) {
         Err(Damage::Corrupt)
-    } else if get(unit, Field::Offset) != offset {
+    } else if get(unit, StampField::Offset) != offset {
         Err(Damage::Misplaced)
     } else if wanted.is_some_and(|wanted| found != wanted) {
         Err(Damage::Stale)
@@ -108,20 +108,26 @@ mod tests {
         for bit in 0..UNIT * 8 {
             let mut unit = stamped();
             unit[bit / 8] ^= 1 << (bit % 8);
-            assert_eq!(check(&unit, 8192, Expected::Unknown), Err(Damage::Corrupt), "bit {bit}");
+            assert_eq!(check(&unit, 8192, ExpectedStamp::Unknown), Err(Damage::Corrupt), "bit {bit}");
         }
     }
 
     #[test]
     fn place_and_age_are_checked() {
-        assert_eq!(check(&stamped(), 8192, Expected::Stamp(STAMP)), Ok(true));
-        assert_eq!(check(&stamped(), 4096, Expected::Stamp(STAMP)), Err(Damage::Misplaced));
-        assert_eq!(check(&stamped(), 8192, Expected::Stamp(Stamp { pass: 3, ..STAMP })), Err(Damage::Stale));
-        assert_eq!(check(&stamped(), 8192, Expected::Stamp(Stamp { run: 8, ..STAMP })), Err(Damage::Stale));
-        assert_eq!(check(&[0; UNIT], 0, Expected::Stamp(STAMP)), Err(Damage::Stale));
-        assert_eq!(check(&[0; UNIT], 0, Expected::Unknown), Ok(false));
-        assert_eq!(check(&[0; UNIT], 0, Expected::StampOrNone(STAMP)), Ok(false));
-        let later = Expected::StampOrNone(Stamp { pass: 3, ..STAMP });
+        assert_eq!(check(&stamped(), 8192, ExpectedStamp::Stamp(STAMP)), Ok(true));
+        assert_eq!(check(&stamped(), 4096, ExpectedStamp::Stamp(STAMP)), Err(Damage::Misplaced));
+        assert_eq!(
+            check(&stamped(), 8192, ExpectedStamp::Stamp(Stamp { pass: 3, ..STAMP })),
+            Err(Damage::Stale)
+        );
+        assert_eq!(
+            check(&stamped(), 8192, ExpectedStamp::Stamp(Stamp { run: 8, ..STAMP })),
+            Err(Damage::Stale)
+        );
+        assert_eq!(check(&[0; UNIT], 0, ExpectedStamp::Stamp(STAMP)), Err(Damage::Stale));
+        assert_eq!(check(&[0; UNIT], 0, ExpectedStamp::Unknown), Ok(false));
+        assert_eq!(check(&[0; UNIT], 0, ExpectedStamp::StampOrNone(STAMP)), Ok(false));
+        let later = ExpectedStamp::StampOrNone(Stamp { pass: 3, ..STAMP });
         assert_eq!(check(&stamped(), 8192, later), Err(Damage::Stale));
     }
 }

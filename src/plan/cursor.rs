@@ -3,11 +3,14 @@
 //! Its caller goes round [`PlanCursor::next`], [`PlanCursor::add_segment`] and [`PlanCursor::finish_step`]. A
 //! table's findings are drawn in the `next` that follows its last step, or else by [`PlanCursor::abandon`].
 
-use super::findings::{self, DriveRecord, FindingSpec, Question, SegmentResult, StepResult};
+use super::findings::{self, DriveEvidence, FindingKind, FindingSpec, SegmentResult, StepResult};
 use super::search::Trial;
-use super::{Block, Flow, Plan, Step};
+use super::{Plan, Repetition, Step, StepTable};
 use crate::load::Geometry;
-use crate::record::{Action, Departure, Estimate, Evidence, Finding, Place, Progress, Record, Stop, Track};
+use crate::record::{
+    Departure, Evidence, Finding, PlanEstimate, PlanPosition, PlanProgress, Record, SegmentKind, SegmentStop,
+    TrackedMetric,
+};
 use crate::steady::WINDOW;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
@@ -15,9 +18,9 @@ use std::collections::VecDeque;
 
 /// A step to run now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Assignment {
+pub struct NextStep {
     pub step: Step,
-    pub place: Place,
+    pub place: PlanPosition,
     /// Figures are wanted for each stretch of these lengths.
     pub periods: Vec<Nanos>,
     pub write_cache_off: bool,
@@ -25,31 +28,31 @@ pub struct Assignment {
 
 /// How far the current table has got.
 #[derive(Default)]
-struct BlockProgress {
+struct TableProgress {
     done: usize,
     /// The last rounds, each with a result for every step taken.
     rounds: VecDeque<Vec<StepResult>>,
-    tracks: Vec<Track>,
+    tracks: Vec<TrackedMetric>,
     /// The latest round, from 1, in which a step was cut short.
     spoiled_round: Option<usize>,
     missed_in_a_row: u32,
     trials: Vec<Trial>,
-    end: Option<BlockEnd>,
+    end: Option<TableEnd>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum BlockEnd {
+enum TableEnd {
     Complete,
     /// Its rates were not held, so the higher ones are not tried.
     Outrun,
     CutShort,
 }
 
-impl BlockProgress {
+impl TableProgress {
     fn is_steady(&self) -> bool {
         let rounds = self.tracks.first().map_or(0, |track| track.rounds.len());
         let window_is_whole = self.spoiled_round.is_none_or(|round| round + WINDOW <= rounds);
-        window_is_whole && self.tracks.iter().all(Track::is_steady)
+        window_is_whole && self.tracks.iter().all(TrackedMetric::is_steady)
     }
 }
 
@@ -57,11 +60,11 @@ pub struct PlanCursor {
     plan: Plan,
     geometry: Geometry,
     /// What each table takes, worked out once.
-    estimates: Vec<(usize, Estimate)>,
+    estimates: Vec<(usize, PlanEstimate)>,
     /// Each kind of verdict, with the last table that asks for it.
     verdict_kinds: Vec<(String, usize)>,
     index: usize,
-    progress: BlockProgress,
+    progress: TableProgress,
     current: Option<StepResult>,
     steps_done: usize,
     /// The first step that the operator skipped.
@@ -71,12 +74,12 @@ pub struct PlanCursor {
     stated_integrity: bool,
 }
 
-impl Block {
+impl StepTable {
     /// The kinds of finding by which it passes or fails a drive.
     fn verdict_kinds(&self) -> Vec<&str> {
         let verdicts = self.specs.iter().filter(|spec| spec.is_verdict());
         let mut kinds: Vec<&str> = verdicts.map(|spec| spec.kind.as_str()).collect();
-        if matches!(self.flow, Flow::Search(_)) {
+        if matches!(self.flow, Repetition::Search(_)) {
             kinds.push("search");
         }
         if self.steps.iter().any(Step::checks_data) {
@@ -86,26 +89,26 @@ impl Block {
     }
 
     fn asks_health(&self) -> bool {
-        self.specs.iter().any(|spec| matches!(spec.question, Question::Health))
+        self.specs.iter().any(|spec| matches!(spec.question, FindingKind::Health))
     }
 }
 
 impl PlanCursor {
     pub fn new(plan: Plan, geometry: Geometry) -> Self {
         let mut verdict_kinds: Vec<(String, usize)> = Vec::new();
-        for (index, block) in plan.blocks.iter().enumerate() {
+        for (index, block) in plan.tables.iter().enumerate() {
             for kind in block.verdict_kinds() {
                 verdict_kinds.retain(|(known, _)| known != kind);
                 verdict_kinds.push((kind.into(), index));
             }
         }
         Self {
-            estimates: plan.blocks.iter().map(|block| block.rest(0, &geometry)).collect(),
+            estimates: plan.tables.iter().map(|block| block.rest(0, &geometry)).collect(),
             verdict_kinds,
             plan,
             geometry,
             index: 0,
-            progress: BlockProgress::default(),
+            progress: TableProgress::default(),
             current: None,
             steps_done: 0,
             skipped: None,
@@ -115,8 +118,8 @@ impl PlanCursor {
         }
     }
 
-    pub fn block(&self) -> Option<&Block> {
-        self.plan.blocks.get(self.index)
+    pub fn table(&self) -> Option<&StepTable> {
+        self.plan.tables.get(self.index)
     }
 
     /// The kinds of verdict that the rest of the plan asks for.
@@ -127,42 +130,42 @@ impl PlanCursor {
 
     /// Whether SMART must be read before [`PlanCursor::next`]: to begin a verdict on health, or to give one.
     pub fn needs_smart(&self) -> bool {
-        let rest = &self.plan.blocks[self.index..];
+        let rest = &self.plan.tables[self.index..];
         if self.steps_done == 0 {
-            return rest.iter().any(Block::asks_health);
+            return rest.iter().any(StepTable::asks_health);
         }
         if self.progress.end.is_none() {
             return false;
         }
         let without_steps = rest.iter().skip(1).take_while(|block| block.steps.is_empty());
-        rest.iter().take(1).chain(without_steps).any(Block::asks_health)
+        rest.iter().take(1).chain(without_steps).any(StepTable::asks_health)
     }
 
     /// The next step, or `None` when the plan is over.
-    pub fn next(&mut self, drive: &DriveRecord) -> Option<Assignment> {
+    pub fn next(&mut self, drive: &DriveEvidence) -> Option<NextStep> {
         loop {
-            for departure in self.block()?.departures.clone() {
+            for departure in self.table()?.departures.clone() {
                 self.note_departure(departure);
             }
-            if let Some(assignment) = self.next_in_block() {
+            if let Some(assignment) = self.next_in_table() {
                 self.current = Some(StepResult::new(assignment.step.clone()));
                 return Some(assignment);
             }
-            self.close_block(drive);
+            self.close_table(drive);
         }
     }
 
-    fn next_in_block(&self) -> Option<Assignment> {
-        let block = self.block()?;
+    fn next_in_table(&self) -> Option<NextStep> {
+        let block = self.table()?;
         if block.steps.is_empty() || self.progress.end.is_some() {
             return None;
         }
         let step = match &block.flow {
-            Flow::Search(search) => search.trial(&block.steps[0], search.next(&self.progress.trials)?),
+            Repetition::Search(search) => search.trial(&block.steps[0], search.next(&self.progress.trials)?),
             _ => block.steps[self.progress.done % block.steps.len()].clone(),
         };
-        let repeated = matches!(block.flow, Flow::Times(_) | Flow::UntilSteady { .. });
-        let place = Place {
+        let repeated = matches!(block.flow, Repetition::Times(_) | Repetition::UntilSteady { .. });
+        let place = PlanPosition {
             block: self.index,
             sweep: step.sweep.clone(),
             round: repeated.then_some(self.progress.done / block.steps.len() + 1),
@@ -171,7 +174,7 @@ impl PlanCursor {
         let mut periods: Vec<Nanos> = block.specs.iter().filter_map(FindingSpec::period).collect();
         periods.sort_unstable();
         periods.dedup();
-        Some(Assignment { step, place, periods, write_cache_off: block.write_cache_off })
+        Some(NextStep { step, place, periods, write_cache_off: block.write_cache_off })
     }
 
     pub fn add_segment(&mut self, segment: SegmentResult) {
@@ -186,7 +189,7 @@ impl PlanCursor {
 
     /// Once for each plan.
     fn note_departure(&mut self, mut departure: Finding) {
-        departure.plan = self.block().or(self.plan.blocks.last()).map(|block| block.plan.clone());
+        departure.plan = self.table().or(self.plan.tables.last()).map(|block| block.plan.clone());
         if !self.departures.contains(&departure) {
             self.departures.push(departure.clone());
             self.output.push(Record::Finding(Box::new(departure)));
@@ -194,7 +197,7 @@ impl PlanCursor {
     }
 
     fn publish(&mut self, mut finding: Finding) {
-        finding.plan = self.block().map(|block| block.plan.clone());
+        finding.plan = self.table().map(|block| block.plan.clone());
         let own = self.departures.iter().filter(|departure| departure.plan == finding.plan);
         let departures: Vec<&str> = own.map(|departure| departure.message.as_str()).collect();
         self.output.push(Record::Finding(Box::new(finding.with("departures", departures))));
@@ -211,24 +214,24 @@ impl PlanCursor {
     }
 
     /// Ends the step that [`PlanCursor::next`] gave. `leave_block` skips the rest of its table.
-    pub fn finish_step(&mut self, stop: Stop, leave_block: bool) {
+    pub fn finish_step(&mut self, stop: SegmentStop, leave_block: bool) {
         let Some(mut result) = self.current.take() else { return };
         if stop.is_abrupt() && result.totals.span == Nanos::ZERO {
-            self.progress.end = Some(BlockEnd::CutShort);
+            self.progress.end = Some(TableEnd::CutShort);
             return;
         }
         result.close(stop);
         self.steps_done += 1;
         let label = result.step.label();
-        if stop == Stop::Skipped {
+        if stop == SegmentStop::Skipped {
             self.depart(Departure::Skipped, format!("the operator cut \"{label}\" short"));
             self.skipped.get_or_insert_with(|| label.clone());
         }
         if result.step.until_steady && !stop.is_cut_short() {
             let finding = findings::steadiness(&label, result.judge.as_ref(), stop);
-            self.publish_steadiness(finding, stop == Stop::Steady);
+            self.publish_steadiness(finding, stop == SegmentStop::Steady);
         }
-        let Some(block) = self.plan.blocks.get(self.index) else { return };
+        let Some(block) = self.plan.tables.get(self.index) else { return };
         let progress = &mut self.progress;
         // Only the drive's own shortfall is a reason not to try higher rates.
         let tells_of_drive = !stop.is_cut_short() && !result.is_spoiled_by_host();
@@ -241,9 +244,9 @@ impl PlanCursor {
             progress.spoiled_round = Some(progress.done / block.steps.len() + 1);
         }
         let outrun = block.stop_after_missed.is_some_and(|limit| {
-            progress.missed_in_a_row >= limit || (stop == Stop::Backlog && tells_of_drive)
+            progress.missed_in_a_row >= limit || (stop == SegmentStop::Backlog && tells_of_drive)
         });
-        if let Flow::Search(search) = &block.flow {
+        if let Repetition::Search(search) = &block.flow {
             let value = search.next(&progress.trials).unwrap_or_default();
             let trial = Trial { value, evidence: weigh_trial(block, &result) };
             // Only the best trial's figures are kept, or the last if none has passed.
@@ -260,11 +263,11 @@ impl PlanCursor {
         progress.done += 1;
         let round_is_over = progress.done.is_multiple_of(block.steps.len());
         if round_is_over && !stop.is_abrupt() && self.end_round() {
-            self.progress.end = Some(BlockEnd::Complete);
+            self.progress.end = Some(TableEnd::Complete);
         } else if leave_block || stop.is_abrupt() {
-            self.progress.end = Some(BlockEnd::CutShort);
+            self.progress.end = Some(TableEnd::CutShort);
         } else if outrun {
-            self.progress.end = Some(BlockEnd::Outrun);
+            self.progress.end = Some(TableEnd::Outrun);
         }
     }
 
@@ -278,28 +281,28 @@ impl PlanCursor {
 
     /// Says whether the table is over.
     fn end_round(&mut self) -> bool {
-        let block = &self.plan.blocks[self.index];
+        let block = &self.plan.tables[self.index];
         let progress = &mut self.progress;
         let rounds_done = progress.done / block.steps.len();
         match &block.flow {
-            Flow::Once => true,
-            Flow::Search(search) => search.next(&progress.trials).is_none(),
-            Flow::Times(times) => {
+            Repetition::Once => true,
+            Repetition::Search(search) => search.next(&progress.trials).is_none(),
+            Repetition::Times(times) => {
                 progress.rounds = [findings::merged(progress.rounds.make_contiguous())].into();
                 rounds_done >= *times as usize
             }
-            Flow::UntilSteady { tracks, max_rounds } => {
+            Repetition::UntilSteady { tracks, max_rounds } => {
                 progress.rounds.drain(..progress.rounds.len().saturating_sub(WINDOW));
                 let latest = progress.rounds.back().map_or(&[][..], Vec::as_slice);
                 let mut earlier = std::mem::take(&mut progress.tracks).into_iter();
                 for (selector, metric) in tracks {
                     for result in latest {
-                        if result.step.action != Action::Load || !selector.matches(&result.step) {
+                        if result.step.action != SegmentKind::Load || !selector.matches(&result.step) {
                             continue;
                         }
                         let mut rounds = earlier.next().map(|track| track.rounds).unwrap_or_default();
                         rounds.push(metric.of(&result.totals).unwrap_or_default());
-                        progress.tracks.push(Track::new(
+                        progress.tracks.push(TrackedMetric::new(
                             crate::load::describe(&result.step.streams),
                             *metric,
                             rounds,
@@ -312,12 +315,12 @@ impl PlanCursor {
         }
     }
 
-    fn close_block(&mut self, drive: &DriveRecord) {
+    fn close_table(&mut self, drive: &DriveEvidence) {
         let mut progress = std::mem::take(&mut self.progress);
-        let Some(block) = self.block().cloned() else { return };
+        let Some(block) = self.table().cloned() else { return };
         let results = findings::merged(progress.rounds.make_contiguous());
         match &block.flow {
-            Flow::UntilSteady { .. } if !progress.tracks.is_empty() => {
+            Repetition::UntilSteady { .. } if !progress.tracks.is_empty() => {
                 let reached = progress.is_steady();
                 self.publish_steadiness(
                     findings::rounds(std::mem::take(&mut progress.tracks), reached),
@@ -325,21 +328,21 @@ impl PlanCursor {
                 );
                 self.output.push(Record::Tracks(Vec::new()));
             }
-            Flow::Search(search) if !progress.trials.is_empty() => {
+            Repetition::Search(search) if !progress.trials.is_empty() => {
                 self.publish(search.finding(&progress.trials));
             }
             _ => {}
         }
         // An open sweep has no last step: being outrun is how it ends.
-        let ran_out = block.open_ended && progress.end == Some(BlockEnd::Outrun);
+        let ran_out = block.open_ended && progress.end == Some(TableEnd::Outrun);
         let unrun = if ran_out { &[] } else { block.steps.get(progress.done..).unwrap_or_default() };
-        let is_repeated = !matches!(block.flow, Flow::Once);
+        let is_repeated = !matches!(block.flow, Repetition::Once);
         for spec in &block.specs {
-            let about_whole_run = matches!(spec.question, Question::Health);
+            let about_whole_run = matches!(spec.question, FindingKind::Health);
             let missing = match &self.skipped {
                 _ if block.left_out => Some("the step that asks for it was left out".to_owned()),
                 Some(label) if about_whole_run => Some(format!("\"{label}\" was skipped")),
-                _ if is_repeated && progress.end != Some(BlockEnd::Complete) => {
+                _ if is_repeated && progress.end != Some(TableEnd::Complete) => {
                     Some("the step's repeats were cut short".to_owned())
                 }
                 _ if about_whole_run && progress.spoiled_round.is_some() => {
@@ -350,17 +353,17 @@ impl PlanCursor {
             for finding in spec.answer(&results, unrun, missing.as_deref(), drive) {
                 self.publish(finding);
             }
-            self.stated_integrity |= matches!(spec.question, Question::Integrity);
+            self.stated_integrity |= matches!(spec.question, FindingKind::Integrity);
         }
         self.index += 1;
     }
 
     /// Ends the plan early. What was measured of the current table is still tabulated.
-    pub fn abandon(&mut self, why: &str, drive: &DriveRecord) {
-        if self.progress.end == Some(BlockEnd::Complete) {
-            self.close_block(drive);
+    pub fn abandon(&mut self, why: &str, drive: &DriveEvidence) {
+        if self.progress.end == Some(TableEnd::Complete) {
+            self.close_table(drive);
         }
-        if self.block().is_none() {
+        if self.table().is_none() {
             return;
         }
         self.depart(Departure::Unfinished, format!("the plan did not run to its end: {why}"));
@@ -374,24 +377,24 @@ impl PlanCursor {
         }
         let mut results = self.progress.rounds.iter().flatten();
         if results.any(|result| result.totals.span > Nanos::ZERO) {
-            self.close_block(drive);
+            self.close_table(drive);
         }
-        self.index = self.plan.blocks.len();
+        self.index = self.plan.tables.len();
     }
 
-    pub fn progress(&self) -> Option<Progress> {
-        let (mut steps_left, mut rest) = self.block()?.rest(self.progress.done + 1, &self.geometry);
+    pub fn progress(&self) -> Option<PlanProgress> {
+        let (mut steps_left, mut rest) = self.table()?.rest(self.progress.done + 1, &self.geometry);
         for (steps, estimate) in &self.estimates[self.index + 1..] {
             steps_left += steps;
             rest = rest.plus(*estimate, 1);
         }
         let step = self.steps_done + 1;
-        Some(Progress { title: self.plan.title.clone(), step, steps: step + steps_left, rest })
+        Some(PlanProgress { title: self.plan.title.clone(), step, steps: step + steps_left, rest })
     }
 }
 
 /// A trial passes if it holds its rates and meets its table's limits.
-fn weigh_trial(block: &Block, result: &StepResult) -> Evidence {
+fn weigh_trial(block: &StepTable, result: &StepResult) -> Evidence {
     if result.stop.is_cut_short() {
         return Evidence::of_gap("it was cut short");
     }

@@ -1,9 +1,9 @@
 //! A whole plan, however it was written.
 
 use super::step::Step;
-use super::table::Block;
+use super::table::StepTable;
 use crate::load::Stream;
-use crate::target::Intent;
+use crate::target::WriteIntent;
 use crate::units::Bytes;
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
@@ -16,7 +16,7 @@ pub struct Plan {
     pub purpose: String,
     /// How long it takes, in the author's words.
     pub takes: Option<String>,
-    pub blocks: Vec<Block>,
+    pub tables: Vec<StepTable>,
     /// Said once before the run: what was ignored, or read in a surprising way.
     pub notes: Vec<String>,
     /// The load settings that its steps give.
@@ -27,7 +27,7 @@ impl Plan {
     pub fn of(step: Step) -> Self {
         Self {
             title: step.label(),
-            blocks: vec![Block { steps: vec![step], ..Block::default() }],
+            tables: vec![StepTable { steps: vec![step], ..StepTable::default() }],
             ..Self::default()
         }
     }
@@ -35,15 +35,15 @@ impl Plan {
     /// Runs another plan after this one.
     pub fn append(&mut self, next: Self) -> Result<()> {
         self.title =
-            if self.blocks.is_empty() { next.title } else { format!("{}; {}", self.title, next.title) };
-        self.blocks.extend(next.blocks);
+            if self.tables.is_empty() { next.title } else { format!("{}; {}", self.title, next.title) };
+        self.tables.extend(next.tables);
         self.notes.extend(next.notes);
         self.keys_set.extend(next.keys_set);
         self.check_size()
     }
 
     pub(super) fn check_size(&self) -> Result<()> {
-        let count = self.blocks.iter().map(|block| block.steps.len().max(1)).sum::<usize>();
+        let count = self.tables.iter().map(|block| block.steps.len().max(1)).sum::<usize>();
         ensure!(
             count <= STEP_LIMIT,
             "the plan expands to more than the limit of {STEP_LIMIT} steps; split it"
@@ -52,12 +52,12 @@ impl Plan {
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.blocks.iter().flat_map(|block| &block.steps)
+        self.tables.iter().flat_map(|block| &block.steps)
     }
 
     /// The permission that it needs. A fill that is done only where allowed needs none until it is fitted.
-    pub fn intent(&self) -> Option<Intent> {
-        let sure = self.blocks.iter().filter(|block| !block.only_if_unwritten).flat_map(|block| &block.steps);
+    pub fn intent(&self) -> Option<WriteIntent> {
+        let sure = self.tables.iter().filter(|block| !block.only_if_unwritten).flat_map(|block| &block.steps);
         sure.filter_map(Step::intent).max()
     }
 
@@ -69,6 +69,6 @@ impl Plan {
     }
 
     pub fn fills_if_unwritten(&self) -> bool {
-        self.blocks.iter().any(|block| block.only_if_unwritten)
+        self.tables.iter().any(|block| block.only_if_unwritten)
     }
 }

@@ -1,12 +1,12 @@
 //! How long steps take and how much they write, as far as that is known before they run.
 
-use super::{Block, Flow, Plan, Step};
+use super::{Plan, Repetition, Step, StepTable};
 use crate::load::{Geometry, Stream};
-use crate::record::{Action, Estimate, Goal};
+use crate::record::{PlanEstimate, SegmentGoal, SegmentKind};
 use crate::steady::WINDOW;
 use crate::units::{Bytes, Nanos, show};
 
-impl Estimate {
+impl PlanEstimate {
     pub fn plus(self, other: Self, times: u64) -> Self {
         let sum =
             |mine: u64, theirs: u64| mine.saturating_add(theirs.saturating_mul(times)).min(Nanos::NEVER.0);
@@ -61,31 +61,34 @@ impl Step {
         longest.or(self.duration)
     }
 
-    pub fn goal(&self, geometry: &Geometry) -> Goal {
+    pub fn goal(&self, geometry: &Geometry) -> SegmentGoal {
         let amounts = self.streams.iter().map(|stream| stream.amount_bytes(geometry).map(|bytes| bytes.0));
         let bytes = amounts.into_iter().try_fold(0, |sum: u64, bytes| Some(sum.saturating_add(bytes?)));
-        Goal {
+        SegmentGoal {
             duration: self.known_duration(geometry),
             bytes: bytes.filter(|sum| *sum > 0).map(Bytes),
             steady: self.until_steady,
         }
     }
 
-    pub fn estimate(&self, geometry: &Geometry) -> Estimate {
+    pub fn estimate(&self, geometry: &Geometry) -> PlanEstimate {
         let least =
             self.until_steady.then(|| self.rule.round.scaled(WINDOW as f64).max(self.rule.min_duration));
         let measured = self.known_duration(geometry).into_iter().chain(least).min();
         let time = measured.unwrap_or_default() + self.warmup.unwrap_or_default();
-        let mut estimate =
-            Estimate { time, open: self.until_steady || self.action == Action::Purge, ..Estimate::default() };
+        let mut estimate = PlanEstimate {
+            time,
+            open: self.until_steady || self.action == SegmentKind::Purge,
+            ..PlanEstimate::default()
+        };
         for stream in &self.streams {
             let paced = stream.rate_iops().map(|iops| iops * stream.mean_block_bytes() * time.as_secs());
             match paced.or(stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64)) {
                 Some(bytes) => {
                     let written_bytes = Bytes((bytes * (1.0 - stream.read.fraction())).round() as u64);
                     let untimed_bytes = Bytes(if measured.is_none() { bytes as u64 } else { 0 });
-                    estimate =
-                        estimate.plus(Estimate { written_bytes, untimed_bytes, ..Estimate::default() }, 1);
+                    estimate = estimate
+                        .plus(PlanEstimate { written_bytes, untimed_bytes, ..PlanEstimate::default() }, 1);
                 }
                 None if stream.writes() => estimate.writing_time = time,
                 None => {}
@@ -95,28 +98,29 @@ impl Step {
     }
 }
 
-impl Block {
+impl StepTable {
     /// The rounds that it takes at the least.
     pub fn least_rounds(&self) -> usize {
         match self.flow {
-            Flow::Times(times) => times as usize,
-            Flow::UntilSteady { max_rounds, .. } => WINDOW.min(max_rounds),
-            Flow::Once | Flow::Search(_) => 1,
+            Repetition::Times(times) => times as usize,
+            Repetition::UntilSteady { max_rounds, .. } => WINDOW.min(max_rounds),
+            Repetition::Once | Repetition::Search(_) => 1,
         }
     }
 
     /// The steps that are sure to run, and their estimate, once so many are done.
-    pub(super) fn rest(&self, done: usize, geometry: &Geometry) -> (usize, Estimate) {
+    pub(super) fn rest(&self, done: usize, geometry: &Geometry) -> (usize, PlanEstimate) {
         let count = self.steps.len().max(1);
-        let open = self.open_ended || matches!(self.flow, Flow::UntilSteady { .. } | Flow::Search(_));
+        let open =
+            self.open_ended || matches!(self.flow, Repetition::UntilSteady { .. } | Repetition::Search(_));
         let sure = if self.open_ended { 1 } else { self.steps.len() * self.least_rounds() };
         let (left, start) = (sure.saturating_sub(done), done % count);
-        let each = |steps: &[Step]| Estimate::sum(steps.iter().map(|step| step.estimate(geometry)));
+        let each = |steps: &[Step]| PlanEstimate::sum(steps.iter().map(|step| step.estimate(geometry)));
         let this_round = each(self.steps.get(start..start + left % count).unwrap_or_default());
-        let whole_rounds = if left >= count { each(&self.steps) } else { Estimate::default() };
+        let whole_rounds = if left >= count { each(&self.steps) } else { PlanEstimate::default() };
         (
             left,
-            Estimate { open, ..Estimate::default() }
+            PlanEstimate { open, ..PlanEstimate::default() }
                 .plus(this_round, 1)
                 .plus(whole_rounds, (left / count) as u64),
         )
@@ -125,7 +129,9 @@ impl Block {
     /// The steps as a dry run lists them: a search by its first trial, an open sweep by its first hundred.
     pub fn listed(&self) -> Vec<Step> {
         match &self.flow {
-            Flow::Search(search) => self.steps.iter().map(|step| search.trial(step, search.from)).collect(),
+            Repetition::Search(search) => {
+                self.steps.iter().map(|step| search.trial(step, search.from)).collect()
+            }
             _ => self.steps.iter().take(if self.open_ended { 100 } else { usize::MAX }).cloned().collect(),
         }
     }
@@ -133,27 +139,27 @@ impl Block {
     /// How its steps are gone through, unless that is once each.
     pub fn describe_flow(&self) -> Option<String> {
         match &self.flow {
-            Flow::Once if self.open_ended => Some("goes on until its rates are not held".into()),
-            Flow::Once => None,
-            Flow::Times(times) => Some(format!("repeated {times} times")),
-            Flow::UntilSteady { max_rounds, .. } => {
+            Repetition::Once if self.open_ended => Some("goes on until its rates are not held".into()),
+            Repetition::Once => None,
+            Repetition::Times(times) => Some(format!("repeated {times} times")),
+            Repetition::UntilSteady { max_rounds, .. } => {
                 Some(format!("repeated until steady, {max_rounds} rounds at most"))
             }
-            Flow::Search(search) => Some(format!("searched from {}", search.shown(search.from).1)),
+            Repetition::Search(search) => Some(format!("searched from {}", search.shown(search.from).1)),
         }
     }
 }
 
 impl Plan {
-    pub fn estimate(&self, geometry: &Geometry) -> Estimate {
-        Estimate::sum(self.blocks.iter().map(|block| block.rest(0, geometry).1))
+    pub fn estimate(&self, geometry: &Geometry) -> PlanEstimate {
+        PlanEstimate::sum(self.tables.iter().map(|block| block.rest(0, geometry).1))
     }
 
     /// What is known beforehand to differ from the method.
     pub fn departures(&self) -> Vec<&str> {
         let mut seen = std::collections::HashSet::new();
         let all = self
-            .blocks
+            .tables
             .iter()
             .flat_map(|block| &block.departures)
             .map(|departure| departure.message.as_str());

@@ -1,8 +1,8 @@
 //! Fits a plan to a target and checks all of it, so that nothing is refused once it runs.
 
-use super::{Block, Flow, Plan, SmallBlocks, Step};
-use crate::load::{Amount, Geometry, SizeShare, Stream, check_load};
-use crate::record::{Action, Departure, Finding};
+use super::{Plan, Repetition, SmallBlockPolicy, Step, StepTable};
+use crate::load::{Geometry, SizeShare, Stream, WorkAmount, check_load};
+use crate::record::{Departure, Finding, SegmentKind};
 use crate::steady::SHORTEST_ROUND;
 use crate::units::{Bytes, Nanos, show};
 use anyhow::{Context, Result};
@@ -16,7 +16,7 @@ const SEARCH_REACH: u64 = 1 << 20;
 
 /// The target and the flags that shape a plan.
 #[derive(Clone, Copy, Debug)]
-pub struct Fit {
+pub struct FitContext {
     pub geometry: Geometry,
     pub thread_per_io: bool,
     /// `None` where threads cost no processor, as in the simulator.
@@ -28,10 +28,10 @@ pub struct Fit {
 }
 
 impl Plan {
-    pub fn fitted(&self, fit: &Fit) -> Result<Self> {
+    pub fn fitted(&self, fit: &FitContext) -> Result<Self> {
         let (mut blocks, mut done, mut filled) = (Vec::new(), HashSet::new(), false);
         let mut unprepared = HashSet::new();
-        for block in &self.blocks {
+        for block in &self.tables {
             let does = |action| block.steps.iter().any(|step| step.action == action);
             if block.only_if_unwritten && (filled || !fit.fill_unwritten) {
                 blocks.extend(block.left_out());
@@ -42,14 +42,14 @@ impl Plan {
                 blocks.extend(block.left_out());
                 continue;
             }
-            if does(Action::Purge) {
+            if does(SegmentKind::Purge) {
                 done.clear();
             }
             if block.shared.as_ref().is_some_and(|name| !done.insert(name)) {
                 blocks.extend(block.left_out());
                 continue;
             }
-            filled = does(Action::Fill) || (filled && !does(Action::Purge));
+            filled = does(SegmentKind::Fill) || (filled && !does(SegmentKind::Purge));
             let mut block = block.clone().fitted(fit).with_context(|| block.origin.clone())?;
             if unprepared.contains(&block.plan) {
                 let message = "not preconditioned: the purge, fills and settling were left out";
@@ -61,11 +61,11 @@ impl Plan {
             blocks.iter().any(|block| !block.steps.is_empty()),
             "nothing is left of the plan to run"
         );
-        Ok(Self { blocks, title: self.title.clone(), ..Self::default() })
+        Ok(Self { tables: blocks, title: self.title.clone(), ..Self::default() })
     }
 }
 
-impl Block {
+impl StepTable {
     pub fn is_unprepared(&self) -> bool {
         self.departures.iter().any(|departure| departure.code == Some(Departure::NotPreconditioned))
     }
@@ -83,12 +83,12 @@ impl Block {
         self.departures.push(Finding::departure(code, message));
     }
 
-    fn fitted(mut self, fit: &Fit) -> Result<Self> {
+    fn fitted(mut self, fit: &FitContext) -> Result<Self> {
         self.only_if_unwritten = false;
         self.fit_sector(fit.geometry.sector);
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
-            for step in self.steps.iter_mut().filter(|step| step.action != Action::Fill) {
+            for step in self.steps.iter_mut().filter(|step| step.action != SegmentKind::Fill) {
                 step.shorten(fit.shorten);
             }
             for spec in &mut self.specs {
@@ -102,7 +102,7 @@ impl Block {
         for stream in self
             .steps
             .iter_mut()
-            .filter(|step| step.action == Action::Fill)
+            .filter(|step| step.action == SegmentKind::Fill)
             .flat_map(|step| &mut step.streams)
         {
             // A fill's usual block and depth are not the user's words, so they give way on a tiny region.
@@ -113,7 +113,7 @@ impl Block {
                 .map(|qd| u64::from(qd).min(len / stream.block.0.max(1)).max(stream.threads.into()) as u32);
         }
         let check = |step: &Step| check_load(&step.streams, &fit.geometry, fit.thread_per_io);
-        if let (Flow::Search(search), [step]) = (&mut self.flow, self.steps.as_slice()) {
+        if let (Repetition::Search(search), [step]) = (&mut self.flow, self.steps.as_slice()) {
             for value in [1, search.from].into_iter().chain(search.to) {
                 check(&search.trial(step, value))?;
             }
@@ -127,7 +127,7 @@ impl Block {
             self.steps.truncate(usable.unwrap_or(usize::MAX).max(1));
         }
         // Rounds are judged together, so one of them alone may have too few I/Os.
-        let specs = if matches!(self.flow, Flow::Once) { self.specs.as_slice() } else { &[] };
+        let specs = if matches!(self.flow, Repetition::Once) { self.specs.as_slice() } else { &[] };
         for step in &self.steps {
             let place = || format!("step \"{}\"", step.label());
             check(step).with_context(place)?;
@@ -146,7 +146,7 @@ impl Block {
         let affected = self.steps.iter().filter(|step| step.streams.iter().any(ragged)).count() as u64;
         let up = |size: Bytes| Bytes(size.0.next_multiple_of(sector.0));
         match self.small_blocks {
-            SmallBlocks::Skip if affected > 0 => {
+            SmallBlockPolicy::Skip if affected > 0 => {
                 let smallest =
                     self.steps.iter().flat_map(|step| &step.streams).map(Stream::smallest_block).min();
                 self.steps.retain(|step| !step.streams.iter().any(ragged));
@@ -156,7 +156,7 @@ impl Block {
                     format!("{points} left out, from {smallest} up: the sector is {sector}"),
                 );
             }
-            SmallBlocks::RoundUp => {
+            SmallBlockPolicy::RoundUp => {
                 for stream in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
                     stream.block = up(stream.block);
                     stream.align = stream.align.map(up);
@@ -179,7 +179,7 @@ impl Block {
         }
     }
 
-    fn fit_threads(&mut self, fit: &Fit) {
+    fn fit_threads(&mut self, fit: &FitContext) {
         let cores = if fit.thread_per_io { u32::MAX } else { fit.cores.unwrap_or(u32::MAX) };
         let mut most_cut = None;
         for step in &mut self.steps {
@@ -218,11 +218,11 @@ impl Step {
         self.rule.min_fills /= by;
         for amount in self.streams.iter_mut().filter_map(|stream| stream.amount.as_mut()) {
             *amount = match *amount {
-                Amount::Bytes(bytes) => Amount::Bytes(Bytes(fewer(bytes.0))),
-                Amount::Ios(ios) => Amount::Ios(fewer(ios)),
-                Amount::Fills(fills) => Amount::Fills(fills / by),
+                WorkAmount::Bytes(bytes) => WorkAmount::Bytes(Bytes(fewer(bytes.0))),
+                WorkAmount::Ios(ios) => WorkAmount::Ios(fewer(ios)),
+                WorkAmount::Fills(fills) => WorkAmount::Fills(fills / by),
                 // A pass that skipped most blocks would not be one.
-                passes @ Amount::Passes(_) => passes,
+                passes @ WorkAmount::Passes(_) => passes,
             };
         }
     }

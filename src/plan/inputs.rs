@@ -1,25 +1,25 @@
 //! What the command line gives a plan.
 
 use crate::load::Stream;
-use crate::steady::Rule;
+use crate::steady::SteadyRule;
 use crate::units::text;
 use anyhow::{Result, bail};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 #[derive(Debug, Default)]
-pub struct Inputs {
+pub struct PlanInputs {
     /// Load flags: where each load step starts from.
     pub base: Stream,
     pub threads_given: bool,
-    pub rule: Rule,
+    pub rule: SteadyRule,
     parameters: Vec<(String, String)>,
     /// The names that the plans asked for.
     asked: RefCell<BTreeSet<String>>,
 }
 
-impl Inputs {
-    pub fn new(base: Stream, threads_given: bool, rule: Rule, assignments: &[String]) -> Result<Self> {
+impl PlanInputs {
+    pub fn new(base: Stream, threads_given: bool, rule: SteadyRule, assignments: &[String]) -> Result<Self> {
         let split = |assignment: &String| match assignment.split_once('=') {
             Some((key, value)) => Ok((text::word(key), value.trim().to_owned())),
             None => bail!("--set {} has no value; write it like --set load=3", text::quoted(assignment)),

@@ -20,15 +20,15 @@ mod step;
 mod table;
 mod toml;
 
-pub use cursor::{Assignment, PlanCursor};
+pub use cursor::{NextStep, PlanCursor};
 pub use definition::{Plan, STEP_LIMIT};
-pub use findings::{DriveRecord, Integrity, SegmentResult, StreamRun, integrity, steadiness};
-pub use fit::Fit;
-pub use inputs::Inputs;
+pub use findings::{DriveEvidence, IntegrityCounts, SegmentResult, StreamRun, integrity, steadiness};
+pub use fit::FitContext;
+pub use inputs::PlanInputs;
 use search::{Search, SearchDial};
 pub use step::Step;
-use table::SmallBlocks;
-pub use table::{Block, Flow};
+use table::SmallBlockPolicy;
+pub use table::{Repetition, StepTable};
 
 #[cfg(test)]
 mod tests;

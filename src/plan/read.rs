@@ -1,7 +1,7 @@
 //! Reads a plan from a file or a preset, by the reader that its kind needs.
 
-use super::source::Source;
-use super::{Inputs, Plan, fio, presets, toml};
+use super::source::PlanSource;
+use super::{Plan, PlanInputs, fio, presets, toml};
 use anyhow::Result;
 use std::path::Path;
 
@@ -16,12 +16,12 @@ impl Plan {
         ends_in(path, JOB_ENDINGS) || ends_in(path, &["toml"])
     }
 
-    pub fn from_file(path: &Path, inputs: &Inputs) -> Result<Self> {
-        let source = Source::read(path)?;
+    pub fn from_file(path: &Path, inputs: &PlanInputs) -> Result<Self> {
+        let source = PlanSource::read(path)?;
         if ends_in(path, JOB_ENDINGS) { fio::read(source, inputs) } else { toml::read(&source, inputs, 0) }
     }
 
-    pub fn from_preset(name: &str, inputs: &Inputs) -> Result<Self> {
+    pub fn from_preset(name: &str, inputs: &PlanInputs) -> Result<Self> {
         toml::read(&presets::source(name)?, inputs, 0)
     }
 }

@@ -1,22 +1,22 @@
 //! One step: a load, a fill, a purge or a rest, and what ends it.
 
 use crate::load::{self, Stream};
-use crate::record::Action;
-use crate::steady::Rule;
-use crate::target::Intent;
+use crate::record::SegmentKind;
+use crate::steady::SteadyRule;
+use crate::target::WriteIntent;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub label: Option<String>,
-    pub action: Action,
+    pub action: SegmentKind,
     pub streams: Vec<Stream>,
     pub sweep: Vec<(String, String)>,
     pub warmup: Option<Nanos>,
     pub duration: Option<Nanos>,
     pub until_steady: bool,
-    pub rule: Rule,
+    pub rule: SteadyRule,
     pub max_backlog: Option<Nanos>,
     /// Ends by reading back what it wrote.
     pub read_back: bool,
@@ -25,7 +25,7 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn new(action: Action, streams: Vec<Stream>, rule: Rule) -> Self {
+    pub fn new(action: SegmentKind, streams: Vec<Stream>, rule: SteadyRule) -> Self {
         Self {
             label: None,
             action,
@@ -43,7 +43,7 @@ impl Step {
 
     pub fn label(&self) -> String {
         self.label.clone().unwrap_or_else(|| match self.action {
-            Action::Load => load::describe(&self.streams),
+            SegmentKind::Load => load::describe(&self.streams),
             action => action.name().into(),
         })
     }
@@ -62,11 +62,11 @@ impl Step {
     }
 
     /// The permission that it needs.
-    pub fn intent(&self) -> Option<Intent> {
-        if self.action == Action::Purge {
-            Some(Intent::Purge)
+    pub fn intent(&self) -> Option<WriteIntent> {
+        if self.action == SegmentKind::Purge {
+            Some(WriteIntent::Purge)
         } else {
-            self.streams.iter().any(Stream::changes_target).then_some(Intent::Write)
+            self.streams.iter().any(Stream::changes_target).then_some(WriteIntent::Write)
         }
     }
 }

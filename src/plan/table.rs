@@ -1,6 +1,6 @@
 //! One `[[step]]` table of a plan: its steps, how they repeat, and the findings that it asks for.
 
-use super::findings::{FindingSpec, Selector};
+use super::findings::{FindingSpec, StepSelector};
 use super::search::Search;
 use super::step::Step;
 use crate::record::Finding;
@@ -8,19 +8,19 @@ use crate::stats::Metric;
 
 /// One `[[step]]` table, with its sweeps expanded.
 #[derive(Clone, Debug, Default)]
-pub struct Block {
+pub struct StepTable {
     /// The preset or file that it comes from.
     pub plan: String,
     /// File and line, for messages.
     pub origin: String,
     pub steps: Vec<Step>,
-    pub flow: Flow,
+    pub flow: Repetition,
     pub(super) specs: Vec<FindingSpec>,
     pub precondition: bool,
     /// Done once for all the plans of a run that name it, until the next purge.
     pub(super) shared: Option<String>,
     pub(super) only_if_unwritten: bool,
-    pub(super) small_blocks: SmallBlocks,
+    pub(super) small_blocks: SmallBlockPolicy,
     /// A sweep with no last value, which runs until its rates are not held.
     pub open_ended: bool,
     pub(super) stop_after_missed: Option<u32>,
@@ -32,12 +32,12 @@ pub struct Block {
 }
 
 #[derive(Clone, Debug, Default)]
-pub enum Flow {
+pub enum Repetition {
     #[default]
     Once,
     Times(u32),
     UntilSteady {
-        tracks: Vec<(Selector, Metric)>,
+        tracks: Vec<(StepSelector, Metric)>,
         max_rounds: usize,
     },
     Search(Search),
@@ -45,7 +45,7 @@ pub enum Flow {
 
 /// What becomes of a block size under the target's sector.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum SmallBlocks {
+pub(super) enum SmallBlockPolicy {
     #[default]
     Refuse,
     Skip,

@@ -1,11 +1,11 @@
 //! The drive's side of the story.
 
-use crate::nvme::pages::{Ocp, PowerState, Smart};
+use crate::nvme::pages::{OcpLog, PowerState, SmartLog};
 use crate::units::{Bytes, Celsius, Watts};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Link {
+pub struct PcieLink {
     pub now: String,
     pub best: String,
 }
@@ -21,7 +21,7 @@ pub struct DriveInfo {
     pub sector_bytes: Bytes,
     pub physical_sector_bytes: Option<Bytes>,
     pub metadata_bytes: Option<u64>,
-    pub link: Option<Link>,
+    pub link: Option<PcieLink>,
     pub scheduler: Option<String>,
     pub write_cache: Option<String>,
     pub apst: Option<String>,
@@ -32,7 +32,7 @@ pub struct DriveInfo {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sensor {
+pub struct TemperatureSensor {
     pub name: String,
     pub temperature_c: Celsius,
     pub warning_c: Option<Celsius>,
@@ -41,15 +41,15 @@ pub struct Sensor {
 
 /// One reading of a drive.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Health {
+pub struct DriveHealth {
     /// The first is the drive's overall temperature.
-    pub sensors: Vec<Sensor>,
-    pub smart: Option<Smart>,
-    pub ocp: Option<Ocp>,
+    pub sensors: Vec<TemperatureSensor>,
+    pub smart: Option<SmartLog>,
+    pub ocp: Option<OcpLog>,
     pub power_state: Option<u8>,
 }
 
-impl Health {
+impl DriveHealth {
     pub fn temperature(&self) -> Option<Celsius> {
         self.sensors.first().map(|sensor| sensor.temperature_c)
     }
@@ -82,7 +82,7 @@ impl Health {
 /// Where a gauge comes from, or why there is none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum GaugeSource {
     #[default]
     Pending,
     From(String),
@@ -92,7 +92,7 @@ pub enum Source {
     },
 }
 
-impl Source {
+impl GaugeSource {
     pub fn missing(why: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::Missing { why: why.into(), remedy: remedy.into() }
     }
@@ -112,16 +112,16 @@ impl Source {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sources {
-    pub temperature: Source,
+pub struct GaugeSources {
+    pub temperature: GaugeSource,
     /// Of measured power: `command`, `sensor`, `drive` or `simulated`.
-    pub power: Source,
-    pub smart: Source,
+    pub power: GaugeSource,
+    pub smart: GaugeSource,
 }
 
 /// A process that does I/O, on any drive: the kernel does not say which.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Process {
+pub struct BusyProcess {
     pub pid: u32,
     pub name: String,
     pub read_bytes_per_s: f64,

@@ -2,7 +2,7 @@
 
 use super::{Evidence, Judgement, Table, Verdict};
 use crate::stats::Metric;
-use crate::steady::Window;
+use crate::steady::SteadyWindow;
 use crate::units::{show, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -45,9 +45,9 @@ pub struct Finding {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table: Option<Table>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub grid: Option<Grid>,
+    pub grid: Option<SweepGrid>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub tracks: Vec<Track>,
+    pub tracks: Vec<TrackedMetric>,
     /// Figures for programs, which differ with the kind.
     #[serde(flatten)]
     pub data: Map<String, Value>,
@@ -100,13 +100,13 @@ impl Finding {
     }
 
     pub fn as_table(&self) -> Option<Table> {
-        self.table.clone().or_else(|| self.grid.as_ref().map(Grid::table))
+        self.table.clone().or_else(|| self.grid.as_ref().map(SweepGrid::table))
     }
 }
 
 /// One metric over a two-way sweep.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Grid {
+pub struct SweepGrid {
     pub metric: Metric,
     pub unit: String,
     pub row_dial: String,
@@ -116,7 +116,7 @@ pub struct Grid {
     pub values: Vec<Vec<Option<f64>>>,
 }
 
-impl Grid {
+impl SweepGrid {
     /// From points with their row and column, in the order in which they were swept.
     pub fn of<'a>(
         metric: Metric,
@@ -164,16 +164,16 @@ impl Grid {
 
 /// A value followed from round to round.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Track {
+pub struct TrackedMetric {
     pub name: String,
     pub metric: Metric,
     pub rounds: Vec<f64>,
-    pub window: Option<Window>,
+    pub window: Option<SteadyWindow>,
 }
 
-impl Track {
+impl TrackedMetric {
     pub fn new(name: String, metric: Metric, rounds: Vec<f64>) -> Self {
-        Self { name, metric, window: Window::of(&rounds), rounds }
+        Self { name, metric, window: SteadyWindow::of(&rounds), rounds }
     }
 
     pub fn is_steady(&self) -> bool {

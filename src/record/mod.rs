@@ -6,16 +6,19 @@ mod segment;
 mod table;
 mod verdict;
 
-pub use drive::{DriveInfo, Health, Link, Process, Sensor, Source, Sources};
-pub use finding::{Departure, Finding, Grid, Track};
+pub use drive::{
+    BusyProcess, DriveHealth, DriveInfo, GaugeSource, GaugeSources, PcieLink, TemperatureSensor,
+};
+pub use finding::{Departure, Finding, SweepGrid, TrackedMetric};
 pub use segment::{
-    Action, Code, Ending, Goal, Interval, Place, Segment, SegmentId, Stop, Swept, Tick, Warning,
+    Interval, PlanPosition, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind, SegmentStop,
+    SweptValue, Tick, Warning, WarningCode,
 };
 pub use table::Table;
 pub use verdict::{Evidence, Judgement, Verdict};
 
 use crate::load::Stream;
-use crate::steady::{Cliff, Judge, Round};
+use crate::steady::{Round, SteadyJudge, WriteCliff};
 use crate::target::TargetInfo;
 use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
@@ -37,12 +40,12 @@ pub struct Entry {
 #[strum(serialize_all = "snake_case")]
 pub enum Record {
     Session(Box<SessionInfo>),
-    Status(Status),
+    Status(TargetStatus),
     Begin(Segment),
     Tick(Tick),
     Second(Interval),
     Minute(Interval),
-    End(Ending),
+    End(SegmentEnd),
     Warnings {
         segment: SegmentId,
         warnings: Vec<Warning>,
@@ -53,29 +56,29 @@ pub enum Record {
     },
     Rejudged {
         segment: SegmentId,
-        judge: Judge,
+        judge: SteadyJudge,
     },
     Cliff {
         segment: SegmentId,
-        cliff: Option<Cliff>,
+        cliff: Option<WriteCliff>,
     },
     /// What a plan's repeated rounds follow.
-    Tracks(Vec<Track>),
+    Tracks(Vec<TrackedMetric>),
     Drive {
         drive: usize,
         info: Box<DriveInfo>,
     },
     Health {
         drive: usize,
-        health: Box<Health>,
+        health: Box<DriveHealth>,
     },
-    Sources(Sources),
-    Busiest(Vec<Process>),
+    Sources(GaugeSources),
+    Busiest(Vec<BusyProcess>),
     Event(Event),
     Finding(Box<Finding>),
     /// Only ever seen live: nothing after it is recorded.
     RecordingStopped,
-    Closed(Outcome),
+    Closed(SessionOutcome),
 }
 
 impl Record {
@@ -103,7 +106,7 @@ impl EngineKind {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Host {
+pub struct HostInfo {
     pub name: Option<String>,
     pub kernel: Option<String>,
     pub cpu: Option<String>,
@@ -119,7 +122,7 @@ pub struct SessionInfo {
     pub started_unix_s: i64,
     pub command: Vec<String>,
     pub title: String,
-    pub host: Host,
+    pub host: HostInfo,
     /// `None` when watching.
     pub engine: Option<EngineKind>,
     /// As `polled` or `sqpoll`.
@@ -136,7 +139,7 @@ pub struct SessionInfo {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Control {
+pub enum RunState {
     /// For another target to finish.
     #[default]
     Waiting,
@@ -151,7 +154,7 @@ pub enum Control {
     Failed,
 }
 
-impl Control {
+impl RunState {
     pub fn is_over(self) -> bool {
         matches!(self, Self::Done | Self::Failed)
     }
@@ -159,7 +162,7 @@ impl Control {
 
 /// Time and writing still to come, as far as they can be known beforehand.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Estimate {
+pub struct PlanEstimate {
     pub time: Nanos,
     /// Bytes that steps move at whatever speed the drive has.
     pub untimed_bytes: Bytes,
@@ -171,22 +174,22 @@ pub struct Estimate {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Progress {
+pub struct PlanProgress {
     pub title: String,
     /// From 1.
     pub step: usize,
     pub steps: usize,
     /// After the current step.
-    pub rest: Estimate,
+    pub rest: PlanEstimate,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Status {
-    pub control: Control,
+pub struct TargetStatus {
+    pub control: RunState,
     pub paused: bool,
     pub writable: bool,
     pub dials: Vec<Stream>,
-    pub progress: Option<Progress>,
+    pub progress: Option<PlanProgress>,
     /// When `--duration` runs out.
     pub deadline: Option<Nanos>,
     /// The kinds of verdict that are still to come, so that a run that is killed is known to lack them.
@@ -229,7 +232,7 @@ pub struct Event {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct SessionOutcome {
     pub exit_status: u8,
     pub reason: String,
 }

@@ -2,7 +2,7 @@
 
 use crate::load::Stream;
 use crate::stats::Totals;
-use crate::steady::Rule;
+use crate::steady::SteadyRule;
 use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ pub type SegmentId = usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Action {
+pub enum SegmentKind {
     Load,
     Fill,
     Purge,
@@ -21,7 +21,7 @@ pub enum Action {
     Watch,
 }
 
-impl Action {
+impl SegmentKind {
     /// Whether its figures belong in the results.
     pub fn is_measured(self) -> bool {
         matches!(self, Self::Load | Self::Fill | Self::Idle | Self::Watch)
@@ -41,15 +41,15 @@ impl Action {
 }
 
 /// A swept dial, and its value as shown.
-pub type Swept = (String, String);
+pub type SweptValue = (String, String);
 
 /// Where in a plan a segment lies.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Place {
+pub struct PlanPosition {
     /// Counts the plan's `[[step]]` tables.
     pub block: usize,
     /// The swept dials and their values here, outermost first.
-    pub sweep: Vec<Swept>,
+    pub sweep: Vec<SweptValue>,
     /// From 1, where the steps are repeated.
     pub round: Option<usize>,
     pub precondition: bool,
@@ -57,7 +57,7 @@ pub struct Place {
 
 /// What will end a segment, where that is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Goal {
+pub struct SegmentGoal {
     pub duration: Option<Nanos>,
     pub bytes: Option<Bytes>,
     pub steady: bool,
@@ -67,12 +67,12 @@ pub struct Goal {
 pub struct Segment {
     pub id: SegmentId,
     pub start: Nanos,
-    pub action: Action,
+    pub action: SegmentKind,
     pub label: String,
     pub streams: Vec<Stream>,
-    pub rule: Rule,
-    pub goal: Goal,
-    pub place: Option<Place>,
+    pub rule: SteadyRule,
+    pub goal: SegmentGoal,
+    pub place: Option<PlanPosition>,
 }
 
 /// A tenth of a second on one target.
@@ -113,7 +113,7 @@ impl Interval {
 /// Why a segment ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stop {
+pub enum SegmentStop {
     /// Its time or its bytes were done.
     Finished,
     Steady,
@@ -127,7 +127,7 @@ pub enum Stop {
     Failed,
 }
 
-impl Stop {
+impl SegmentStop {
     /// Whether the run is being cut short, so that nothing more is begun or waited for.
     pub fn is_abrupt(self) -> bool {
         matches!(self, Self::Stopped | Self::Failed)
@@ -140,9 +140,9 @@ impl Stop {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
+pub struct SegmentEnd {
     pub segment: SegmentId,
-    pub stop: Stop,
+    pub stop: SegmentStop,
     pub totals: Totals,
     pub warnings: Vec<Warning>,
 }
@@ -150,7 +150,7 @@ pub struct Ending {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Code {
+pub enum WarningCode {
     Unwritten,
     Cached,
     CpuBound,
@@ -172,6 +172,6 @@ pub enum Code {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Warning {
-    pub code: Code,
+    pub code: WarningCode,
     pub message: String,
 }

@@ -1,47 +1,47 @@
 //! Targets side by side, from one session or several, matched by load.
 
-use crate::chart::load::{Curve, against_iops};
-use crate::chart::{Chart, Ink};
+use crate::chart::load::{LoadCurve, against_iops};
+use crate::chart::{Chart, ColorRole};
 use crate::load::{self, Geometry, Stream};
-use crate::record::{Action, Table};
+use crate::record::{SegmentKind, Table};
 use crate::stats::{Metric, Totals};
 use crate::steady::WINDOW;
-use crate::timeline::{History, SegmentHistory, Timeline, tables};
+use crate::timeline::{SegmentHistory, TargetHistory, Timeline, tables};
 use crate::units::{Rate, show};
 use std::collections::HashMap;
 
 /// Durations further apart than this are flagged.
 const DURATION_RATIO: f64 = 1.2;
 
-pub struct Subject<'a> {
+pub struct ComparedTarget<'a> {
     pub letter: char,
     pub timeline: &'a Timeline,
-    pub history: &'a History,
+    pub history: &'a TargetHistory,
 }
 
-impl Subject<'_> {
+impl ComparedTarget<'_> {
     fn name(&self) -> String {
         let info = &self.history.info;
         format!("{} {}", self.letter, if info.scratch { &info.path } else { &info.name })
     }
 }
 
-pub struct Row {
+pub struct ComparedLoad {
     pub load: String,
     /// For each subject that ran it.
     totals: Vec<Option<Totals>>,
     threads: Vec<u32>,
 }
 
-impl Row {
+impl ComparedLoad {
     pub fn values(&self, metric: Metric) -> Vec<Option<f64>> {
         self.totals.iter().map(|totals| metric.of(totals.as_ref()?)).collect()
     }
 }
 
 pub struct Comparison<'a> {
-    pub subjects: Vec<Subject<'a>>,
-    pub rows: Vec<Row>,
+    pub subjects: Vec<ComparedTarget<'a>>,
+    pub rows: Vec<ComparedLoad>,
     pub unlike: Vec<String>,
 }
 
@@ -72,11 +72,11 @@ fn key(streams: &[Stream]) -> String {
     format!("{:?}", streams.iter().map(settings).collect::<Vec<_>>())
 }
 
-fn preconditioning(history: &History) -> String {
+fn preconditioning(history: &TargetHistory) -> String {
     let mut steps: Vec<String> = Vec::new();
     steps.extend(history.segments.iter().filter(|step| step.prepares()).map(
         |step| match step.segment.action {
-            Action::Fill => format!(
+            SegmentKind::Fill => format!(
                 "fill x{:.0}",
                 step.totals.sum(|tally| tally.operations.write.bytes) as f64
                     / history.info.region.len.max(1) as f64
@@ -95,13 +95,13 @@ impl<'a> Comparison<'a> {
             .flat_map(|timeline| timeline.targets.iter().map(move |history| (*timeline, history)));
         let subjects: Vec<_> = each
             .enumerate()
-            .map(|(index, (timeline, history))| Subject {
-                letter: Ink::of_subject(index).1,
+            .map(|(index, (timeline, history))| ComparedTarget {
+                letter: ColorRole::of_subject(index).1,
                 timeline,
                 history,
             })
             .collect();
-        let (mut rows, mut places) = (Vec::<Row>::new(), HashMap::new());
+        let (mut rows, mut places) = (Vec::<ComparedLoad>::new(), HashMap::new());
         for (column, subject) in subjects.iter().enumerate() {
             let mut runs: Vec<(usize, &SegmentHistory)> = Vec::new();
             for step in subject.history.measured().filter(|step| !step.prepares() && step.totals.span.0 > 0) {
@@ -111,7 +111,7 @@ impl<'a> Comparison<'a> {
                 let row = *places.entry(key(&alone)).or_insert(rows.len());
                 if row == rows.len() {
                     let load = if alone.len() == 1 { load::describe(&alone) } else { step.title() };
-                    rows.push(Row { load, totals: vec![None; subjects.len()], threads: Vec::new() });
+                    rows.push(ComparedLoad { load, totals: vec![None; subjects.len()], threads: Vec::new() });
                 }
                 runs.push((row, step));
             }
@@ -131,7 +131,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn differences(&self) -> Vec<String> {
-        let differs = |what: &str, of: &dyn Fn(&Subject<'_>) -> String| {
+        let differs = |what: &str, of: &dyn Fn(&ComparedTarget<'_>) -> String| {
             let values: Vec<String> = self.subjects.iter().map(of).collect();
             let listed: Vec<String> = self
                 .subjects
@@ -141,13 +141,15 @@ impl<'a> Comparison<'a> {
                 .collect();
             values.iter().any(|value| *value != values[0]).then(|| format!("{what}: {}", listed.join("; ")))
         };
-        let region = |subject: &Subject<'_>| match &subject.history.info {
-            info if info.region.len == info.size_bytes.0 && info.kind == crate::target::Kind::Device => {
+        let region = |subject: &ComparedTarget<'_>| match &subject.history.info {
+            info if info.region.len == info.size_bytes.0
+                && info.kind == crate::target::TargetKind::Device =>
+            {
                 "the whole device".into()
             }
             info => info.region.to_string(),
         };
-        let uneven = |row: &&Row| {
+        let uneven = |row: &&ComparedLoad| {
             let spans =
                 crate::units::scale::bounds(row.totals.iter().flatten().map(|totals| totals.span.as_secs()));
             spans.is_some_and(|(short, long)| long > short * DURATION_RATIO)
@@ -187,7 +189,7 @@ impl<'a> Comparison<'a> {
 
     pub fn legend(&self) -> Table {
         let mut table = Table::new(["", "target", "run", "started"]);
-        table.rows.extend(self.subjects.iter().map(|Subject { letter, timeline, history }| {
+        table.rows.extend(self.subjects.iter().map(|ComparedTarget { letter, timeline, history }| {
             vec![
                 letter.to_string(),
                 tables::target(history),
@@ -200,7 +202,7 @@ impl<'a> Comparison<'a> {
 
     /// Each figure with its difference from the first subject's. Many subjects go down the page and not across.
     fn table(&self, metric: Metric) -> Table {
-        let cells = |row: &Row| {
+        let cells = |row: &ComparedLoad| {
             let values = row.values(metric);
             let change = |value: &Option<f64>| {
                 values[0].zip(*value).map_or(String::new(), |(first, value)| show::change(first, value))
@@ -250,9 +252,10 @@ impl<'a> Comparison<'a> {
 
     fn knees(&self) -> Table {
         let knees = self.subjects.iter().flat_map(|subject| {
-            let row =
-                |curve: Curve<'_>| Some(vec![curve.shape.clone(), subject.name(), curve.describe_knee()?]);
-            Curve::all(subject.history).into_iter().filter_map(row)
+            let row = |curve: LoadCurve<'_>| {
+                Some(vec![curve.shape.clone(), subject.name(), curve.describe_knee()?])
+            };
+            LoadCurve::all(subject.history).into_iter().filter_map(row)
         });
         let mut rows: Vec<_> = knees.collect();
         rows.sort_by(|a, b| a[0].cmp(&b[0]));
@@ -261,8 +264,8 @@ impl<'a> Comparison<'a> {
 
     /// p99 against IOPS, overlaid, for each shape of load that has a curve in two subjects.
     pub fn curves(&self) -> Vec<(String, Chart)> {
-        let curves: Vec<Vec<Curve<'_>>> =
-            self.subjects.iter().map(|subject| Curve::all(subject.history)).collect();
+        let curves: Vec<Vec<LoadCurve<'_>>> =
+            self.subjects.iter().map(|subject| LoadCurve::all(subject.history)).collect();
         let mut seen = std::collections::HashSet::new();
         let overlay = |shape: &String| {
             let each = curves
@@ -270,7 +273,7 @@ impl<'a> Comparison<'a> {
                 .enumerate()
                 .filter_map(|(index, own)| Some((index, own.iter().find(|curve| curve.shape == *shape)?)));
             let series = each.map(|(index, curve)| {
-                let (ink, letter) = Ink::of_subject(index);
+                let (ink, letter) = ColorRole::of_subject(index);
                 curve.series(&self.subjects[index].name(), Metric::P99, ink, letter)
             });
             let series: Vec<_> = series.collect();

@@ -1,10 +1,10 @@
 //! A row for each segment and stream, or for each second of them.
 
-use super::json::{Figures, Latency};
+use super::json::{Figures, LatencyFigures};
 use crate::load::Stream;
-use crate::record::Action;
+use crate::record::SegmentKind;
 use crate::stats::{Metric, Totals};
-use crate::store::Level;
+use crate::store::Resolution;
 use crate::timeline::{Playback, SegmentHistory};
 use crate::units::{Nanos, text};
 use anyhow::Result;
@@ -20,19 +20,23 @@ fn real(value: Option<f64>) -> String {
     value.map_or(String::new(), |value| ((value * 1e6).round() / 1e6).to_string())
 }
 
-struct Row<'a> {
+struct CsvRow<'a> {
     playback: &'a Playback,
     target: usize,
     number: usize,
     step: &'a SegmentHistory,
 }
 
-impl Row<'_> {
+impl CsvRow<'_> {
     fn cells(&self, start: Nanos, totals: &Totals, stream: Option<&Stream>) -> Vec<(String, String)> {
         let (timeline, segment) = (&self.playback.timeline, &self.step.segment);
         let (info, figures) = (
             &timeline.targets[self.target].info,
-            Figures::of(totals, stream.map_or(&[], std::slice::from_ref), segment.action == Action::Watch),
+            Figures::of(
+                totals,
+                stream.map_or(&[], std::slice::from_ref),
+                segment.action == SegmentKind::Watch,
+            ),
         );
         let of = |cell: fn(&Stream) -> String| stream.map(cell).unwrap_or_default();
         let codes: Vec<String> = self.step.warnings.iter().map(|warning| warning.code.to_string()).collect();
@@ -68,7 +72,7 @@ impl Row<'_> {
             let counts =
                 [("ios", figures.ios as f64), ("iops", figures.iops), ("bytes_per_s", figures.bytes_per_s)];
             cells.extend(counts.map(|(name, value)| (format!("{side}_{name}"), real(Some(value)))));
-            for (kind, Latency { min, mean, p50, p90, p99, p99_9, p99_99, max }) in
+            for (kind, LatencyFigures { min, mean, p50, p90, p99, p99_9, p99_99, max }) in
                 [("latency", figures.latency_us), ("response", figures.response_us.unwrap_or_default())]
             {
                 let named = [
@@ -90,7 +94,7 @@ impl Row<'_> {
 
 pub fn write(sessions: &[Playback], by_second: bool, out: impl Write) -> Result<()> {
     let (mut writer, mut titled) = (csv::Writer::from_writer(out), false);
-    let mut put = |row: &Row<'_>, start: Nanos, totals: &Totals| {
+    let mut put = |row: &CsvRow<'_>, start: Nanos, totals: &Totals| {
         let streams = &row.step.segment.streams;
         for index in 0..streams.len().max(1) {
             let (titles, cells): (Vec<String>, Vec<String>) =
@@ -104,9 +108,9 @@ pub fn write(sessions: &[Playback], by_second: bool, out: impl Write) -> Result<
     };
     for playback in sessions {
         for (target, history) in playback.timeline.targets.iter().enumerate() {
-            let rows: Vec<Row<'_>> = (1..)
+            let rows: Vec<CsvRow<'_>> = (1..)
                 .zip(history.measured())
-                .map(|(number, step)| Row { playback, target, number, step })
+                .map(|(number, step)| CsvRow { playback, target, number, step })
                 .collect();
             if !by_second {
                 for row in rows.iter().filter(|row| row.step.totals.span > Nanos::ZERO) {
@@ -114,7 +118,7 @@ pub fn write(sessions: &[Playback], by_second: bool, out: impl Write) -> Result<
                 }
                 continue;
             }
-            playback.reader.intervals(Level::Seconds, target, Nanos::ZERO..playback.end, |second| {
+            playback.reader.intervals(Resolution::Seconds, target, Nanos::ZERO..playback.end, |second| {
                 let row = rows.binary_search_by_key(&second.segment, |row| row.step.segment.id).ok();
                 row.map_or(Ok(()), |row| put(&rows[row], second.start, &second.totals))
             })?;

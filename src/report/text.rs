@@ -1,22 +1,22 @@
 //! The summary for a terminal.
 
 use super::compare::Comparison;
-use crate::chart::load::Curve;
+use crate::chart::load::LoadCurve;
 use crate::record::{EventKind, Finding, Table};
 use crate::steady::Steadiness;
-use crate::timeline::{History, Timeline, tables};
+use crate::timeline::{TargetHistory, Timeline, tables};
 use crate::units::{show, text};
 
 const EVENTS_SHOWN: usize = 20;
 const PARTS_SHOWN: usize = 24;
 
 /// Lines that are safe to print, whatever was in the session.
-pub struct Page {
+pub struct TextPage {
     lines: Vec<String>,
     width: usize,
 }
 
-impl Page {
+impl TextPage {
     pub fn new(width: usize) -> Self {
         Self { lines: Vec::new(), width }
     }
@@ -57,7 +57,7 @@ impl Page {
         }
     }
 
-    fn steps(&mut self, history: &History, most: usize) {
+    fn steps(&mut self, history: &TargetHistory, most: usize) {
         let count = history.measured().count();
         match count.checked_sub(most).filter(|hidden| *hidden > 0) {
             _ if count == 0 => return self.line("Nothing was measured."),
@@ -74,7 +74,7 @@ impl Page {
             _ => self.line("`iodyno report` with --html or --csv has each stream's reads and writes apart."),
         }
         self.gap();
-        for curve in if history.has_plan_findings() { Vec::new() } else { Curve::all(history) } {
+        for curve in if history.has_plan_findings() { Vec::new() } else { LoadCurve::all(history) } {
             if let Some(knee) = curve.describe_knee() {
                 self.line(format!("{}: the knee is at {knee}", curve.shape));
             }

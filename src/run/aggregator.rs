@@ -2,7 +2,7 @@
 
 use super::Outbox;
 use super::segment_stats::SegmentStats;
-use crate::engine::Report;
+use crate::engine::WorkerReport;
 use crate::record::{Record, SegmentId, TICK, Tick};
 use crate::units::Nanos;
 use std::collections::BTreeMap;
@@ -48,7 +48,7 @@ impl Aggregator {
         self.open.iter().filter_map(SegmentStats::end).filter(|end| *end > now).min()
     }
 
-    pub fn add_report(&mut self, report: Report) {
+    pub fn add_report(&mut self, report: WorkerReport) {
         let Some(stats) = self.open.iter_mut().find(|stats| stats.segment.id == report.segment) else {
             return;
         };

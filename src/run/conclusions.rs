@@ -2,23 +2,23 @@
 
 use super::checks::Faults;
 use super::segment_stats::SegmentStats;
+use super::sensor_log::SensorLog;
 use super::sequencer::StopReason;
-use super::verifier::{Unstated, Verifier};
-use super::vitals::Vitals;
-use crate::plan::{self, DriveRecord, Step};
-use crate::record::{Evidence, Finding, Stop};
-use crate::steady::Judge;
+use super::verifier::{OwedFinding, Verifier};
+use crate::plan::{self, DriveEvidence, Step};
+use crate::record::{Evidence, Finding, SegmentStop};
+use crate::steady::SteadyJudge;
 use crate::units::Bytes;
 
 pub fn drive_record(
     verifier: &Verifier,
     faults: &Faults,
-    vitals: &Vitals,
+    vitals: &SensorLog,
     smart_gap: Option<String>,
-) -> DriveRecord {
+) -> DriveEvidence {
     let mut integrity = verifier.integrity();
     integrity.damage = faults.damage();
-    DriveRecord {
+    DriveEvidence {
         errors: faults.errors(),
         integrity,
         new_media_errors: vitals.new_media_errors(),
@@ -28,10 +28,10 @@ pub fn drive_record(
 }
 
 /// What verifying has shown, unless a plan's finding has said it all.
-pub fn integrity(verifier: &Verifier, drive: &DriveRecord) -> Option<Finding> {
+pub fn integrity(verifier: &Verifier, drive: &DriveEvidence) -> Option<Finding> {
     match verifier.unstated() {
-        Unstated::Nothing => None,
-        Unstated::Stamping => {
+        OwedFinding::Nothing => None,
+        OwedFinding::Stamping => {
             let message = "nothing was verified: the blocks were stamped, for a later run to check";
             let finding = plan::integrity(drive, Evidence::default());
             Some(
@@ -39,14 +39,14 @@ pub fn integrity(verifier: &Verifier, drive: &DriveRecord) -> Option<Finding> {
                     .with("verified_bytes", Bytes(0)),
             )
         }
-        Unstated::Verdict => Some(plan::integrity(drive, Evidence::default())),
+        OwedFinding::Verdict => Some(plan::integrity(drive, Evidence::default())),
     }
 }
 
 /// The verdict that `--until-steady` asks for, on the load that ran last.
 pub struct SteadyGoal {
     label: String,
-    judge: Option<Judge>,
+    judge: Option<SteadyJudge>,
 }
 
 impl SteadyGoal {
@@ -56,17 +56,19 @@ impl SteadyGoal {
 
     pub fn segment_ended(&mut self, stats: &SegmentStats) {
         self.label.clone_from(&stats.segment.label);
-        self.judge = stats.settling.as_ref().map(|settling| settling.judge.clone());
+        self.judge = stats.steady.as_ref().map(|settling| settling.judge.clone());
     }
 
     /// It fails only by giving up. `--duration` is the user's own limit on the wait, and decides nothing.
     pub fn finding(&self, reason: &StopReason) -> Finding {
         let finding = |stop| plan::steadiness(&self.label, self.judge.as_ref(), stop);
         match reason {
-            StopReason::Steady => finding(Stop::Steady),
-            StopReason::NotSteady => finding(Stop::GaveUp).judged(&Evidence::of_failure(reason.to_string())),
-            StopReason::DurationOver => finding(Stop::Finished),
-            _ => finding(Stop::Stopped).judged(&Evidence::of_gap(reason.to_string())),
+            StopReason::Steady => finding(SegmentStop::Steady),
+            StopReason::NotSteady => {
+                finding(SegmentStop::GaveUp).judged(&Evidence::of_failure(reason.to_string()))
+            }
+            StopReason::DurationOver => finding(SegmentStop::Finished),
+            _ => finding(SegmentStop::Stopped).judged(&Evidence::of_gap(reason.to_string())),
         }
     }
 }

@@ -13,31 +13,31 @@ mod line;
 pub mod link;
 mod screens;
 mod segment_stats;
+mod sensor_log;
 mod sensors;
 mod sequencer;
 mod session;
 mod settings;
-mod settling;
 mod setup;
 mod simulated;
 #[cfg(test)]
 mod simulation;
+mod steady_tracker;
 mod steering;
 mod target_run;
 mod verifier;
-mod vitals;
 mod watchdog;
 
-pub use session::{Inbox, Input, Session};
-pub use setup::{Prepared, Preview, preview};
+pub use session::{Inbox, Session, SessionInput};
+pub use setup::{PlannedTarget, PreparedRun, preview};
 
 use crate::engine::RingOptions;
 use crate::plan::{Plan, Step};
 use crate::record::Record;
-use crate::store::Destination;
+use crate::store::RecordingPath;
 use crate::target::Consent;
-use crate::telemetry::MeterSource;
-use crate::units::{Celsius, Extent, Nanos};
+use crate::telemetry::PowerMeterSource;
+use crate::units::{Celsius, Nanos, SizeOrPercent};
 use std::path::PathBuf;
 
 /// Records with their times.
@@ -46,7 +46,7 @@ type Outbox = Vec<(Nanos, Record)>;
 #[derive(Clone, Debug)]
 pub enum Work {
     /// A load for the operator to steer; or, with [`crate::record::Action::Watch`], somebody else's.
-    Hand(Step),
+    Manual(Step),
     Plan(Plan),
 }
 
@@ -57,7 +57,7 @@ pub enum EngineChoice {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Polling {
+pub enum SensorPolling {
     /// Each second under load, and seldom otherwise.
     #[default]
     Usual,
@@ -67,10 +67,10 @@ pub enum Polling {
 
 /// All that the user asked for.
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct RunOptions {
     pub targets: Vec<PathBuf>,
-    pub offset: Option<Extent>,
-    pub size: Option<Extent>,
+    pub offset: Option<SizeOrPercent>,
+    pub size: Option<SizeOrPercent>,
     pub work: Work,
     pub duration: Option<Nanos>,
     pub shorten: f64,
@@ -82,17 +82,17 @@ pub struct Options {
     pub ring: RingOptions,
     pub cpus: Option<Vec<usize>>,
     pub seed: u64,
-    pub polling: Polling,
-    pub meter: Option<MeterSource>,
+    pub polling: SensorPolling,
+    pub meter: Option<PowerMeterSource>,
     pub max_temp: Option<Celsius>,
     pub id: String,
-    pub record: Option<Destination>,
+    pub record: Option<RecordingPath>,
     /// Simulated drives keep to the wall clock, for somebody to watch.
     pub on_screen: bool,
     pub command: Vec<String>,
 }
 
-impl Options {
+impl RunOptions {
     /// Headless, unrecorded, and with no permission.
     pub fn new(targets: Vec<PathBuf>, work: Work, id: String) -> Self {
         Self {
@@ -109,7 +109,7 @@ impl Options {
             ring: RingOptions::default(),
             cpus: None,
             seed: 0,
-            polling: Polling::Usual,
+            polling: SensorPolling::Usual,
             meter: None,
             max_temp: None,
             id,

@@ -14,7 +14,7 @@ enum Owner {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Aftermath {
+pub enum AfterLeaving {
     Nothing,
     /// The run has no end of its own, and has lost its owner.
     Stop,
@@ -53,14 +53,14 @@ impl Screens {
         is_owner
     }
 
-    pub fn leave(&mut self, screen: ClientId) -> Aftermath {
+    pub fn leave(&mut self, screen: ClientId) -> AfterLeaving {
         self.present.remove(&screen);
         if !self.run_has_end && self.owner == Owner::Screen(screen) {
-            Aftermath::Stop
+            AfterLeaving::Stop
         } else if self.run_has_end && self.present.is_empty() {
-            Aftermath::CarryOn
+            AfterLeaving::CarryOn
         } else {
-            Aftermath::Nothing
+            AfterLeaving::Nothing
         }
     }
 }

@@ -1,8 +1,8 @@
 //! One segment's figures while it runs, and the rows of seconds and minutes that are cut from them.
 
 use super::Outbox;
-use super::settling::Settling;
-use crate::engine::{Closing, EndedBy, Report};
+use super::steady_tracker::SteadyTracker;
+use crate::engine::{EndedBy, JobEnd, WorkerReport};
 use crate::plan::StreamRun;
 use crate::record::{Interval, Record, Segment, TICK};
 use crate::stats::{Gauge, Gauges, Periods, Totals};
@@ -17,7 +17,7 @@ struct WorkerState {
     /// It has nothing more to say about the time before this.
     heard: Nanos,
     behind: Nanos,
-    closing: Option<Closing>,
+    closing: Option<JobEnd>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -31,7 +31,7 @@ pub struct SegmentStats {
     /// Of the rows that have been written.
     pub totals: Totals,
     pub periods: Vec<Periods>,
-    pub settling: Option<Settling>,
+    pub steady: Option<SteadyTracker>,
     /// Set where its end is not its workers' to say: it has none, or was replaced.
     pub ends_at: Option<Nanos>,
     pub host_stopped: Nanos,
@@ -55,7 +55,7 @@ impl SegmentStats {
                 ..Totals::default()
             },
             periods: Vec::new(),
-            settling: is_judged.then(|| Settling::new(&segment, region_bytes)),
+            steady: is_judged.then(|| SteadyTracker::new(&segment, region_bytes)),
             ends_at: None,
             host_stopped: Nanos::ZERO,
             step_elapsed: Nanos::ZERO,
@@ -89,12 +89,12 @@ impl SegmentStats {
     }
 
     /// One for each worker, once all have closed.
-    pub fn closings(&self) -> Option<Vec<&Closing>> {
+    pub fn job_ends(&self) -> Option<Vec<&JobEnd>> {
         self.workers.iter().map(|worker| worker.closing.as_ref()).collect()
     }
 
     pub fn ended_by(&self) -> EndedBy {
-        let closings = self.closings().unwrap_or_default();
+        let closings = self.job_ends().unwrap_or_default();
         closings.iter().map(|closing| closing.ended_by).max().unwrap_or(EndedBy::Request)
     }
 
@@ -123,7 +123,7 @@ impl SegmentStats {
     }
 
     /// `tick` is the one that it counts in, which is later than its own if it came late.
-    pub fn add_report(&mut self, tick: u64, report: Report) {
+    pub fn add_report(&mut self, tick: u64, report: WorkerReport) {
         let counts = self.ticks.entry(tick).or_default();
         counts.ios += report.tally.ios();
         counts.written_bytes += report.tally.operations.write.bytes;
@@ -136,9 +136,9 @@ impl SegmentStats {
         for series in &mut self.periods {
             series.at(elapsed).stream_mut(report.stream).merge(&report.tally);
         }
-        let heard = if report.closing.is_some() { Nanos::NEVER } else { report.through };
+        let heard = if report.job_end.is_some() { Nanos::NEVER } else { report.through };
         self.workers[report.worker] =
-            WorkerState { stream: report.stream, heard, behind: report.behind, closing: report.closing };
+            WorkerState { stream: report.stream, heard, behind: report.behind, closing: report.job_end };
     }
 
     pub fn add_gauges(&mut self, now: Nanos, gauges: &Gauges) {
@@ -196,7 +196,7 @@ impl SegmentStats {
             sum.written_bytes += counts.written_bytes;
         }
         self.half_second_ios += sum.ios;
-        if let Some(settling) = &mut self.settling {
+        if let Some(settling) = &mut self.steady {
             settling.tick(end - self.segment.start, sum.ios, sum.written_bytes, news);
         }
     }
@@ -222,7 +222,7 @@ impl SegmentStats {
         for part in std::mem::replace(&mut self.seconds, later).values() {
             totals.merge(part);
         }
-        if let Some(settling) = &mut self.settling {
+        if let Some(settling) = &mut self.steady {
             settling.second(&totals, is_last, news);
         }
         self.totals.merge(&totals);

@@ -1,10 +1,10 @@
 //! When a target's sensors are read, and whether a reading is recent enough to judge by.
 
-use super::Polling;
-use super::vitals::Vitals;
-use crate::record::Action;
+use super::SensorPolling;
+use super::sensor_log::SensorLog;
+use crate::record::SegmentKind;
 use crate::stats::{Gauge, Gauges};
-use crate::telemetry::{DriveReading, DriveSensors, Ticket};
+use crate::telemetry::{DriveReading, DriveSensors, ReadingTicket};
 use crate::units::Nanos;
 
 /// Reading a sensor wakes a drive, which warms one that would otherwise sleep.
@@ -13,7 +13,7 @@ const IDLE_INTERVAL: Nanos = Nanos::secs(10);
 const VERDICT_PATIENCE: Nanos = Nanos::secs(30);
 
 /// What one reading of the drives gave.
-pub struct Sensed {
+pub struct SensorSample {
     pub gauges: Gauges,
     /// Why the load must stop, if it must.
     pub too_hot: Option<String>,
@@ -22,16 +22,16 @@ pub struct Sensed {
 pub struct Sensors {
     /// `None` where there is nothing to read, or telemetry is off.
     drives: Option<Box<dyn DriveSensors>>,
-    pub vitals: Vitals,
-    polling: Polling,
+    pub log: SensorLog,
+    polling: SensorPolling,
     /// A plan may not turn the sensors off, since `--max-temp` rests on them.
     pub must_poll: bool,
-    asked: Ticket,
-    answered: Ticket,
+    asked: ReadingTicket,
+    answered: ReadingTicket,
     /// The latest reading had SMART from every drive.
     has_smart: bool,
     /// A reading for a verdict that is under way, and when it was asked for.
-    awaited: Option<(Ticket, Nanos)>,
+    awaited: Option<(ReadingTicket, Nanos)>,
     /// Whether SMART was read before the first I/O, once that has been tried.
     has_baseline: Option<bool>,
 }
@@ -39,13 +39,13 @@ pub struct Sensors {
 impl Sensors {
     pub fn new(
         drives: Option<Box<dyn DriveSensors>>,
-        vitals: Vitals,
-        polling: Polling,
+        vitals: SensorLog,
+        polling: SensorPolling,
         must_poll: bool,
     ) -> Self {
         Self {
             drives,
-            vitals,
+            log: vitals,
             polling,
             must_poll,
             asked: 0,
@@ -57,13 +57,15 @@ impl Sensors {
     }
 
     /// Sets the pace for a segment, and reads at its beginning. `silenced` is a plan's wish for no readings.
-    pub fn segment_begins(&mut self, action: Action, silenced: bool) {
+    pub fn segment_begins(&mut self, action: SegmentKind, silenced: bool) {
         let interval = match self.polling {
             _ if silenced && !self.must_poll => None,
-            Polling::Off => None,
-            Polling::Every(interval) => Some(interval),
-            Polling::Usual if matches!(action, Action::Pause | Action::Watch) => Some(IDLE_INTERVAL),
-            Polling::Usual => Some(Nanos::SECOND),
+            SensorPolling::Off => None,
+            SensorPolling::Every(interval) => Some(interval),
+            SensorPolling::Usual if matches!(action, SegmentKind::Pause | SegmentKind::Watch) => {
+                Some(IDLE_INTERVAL)
+            }
+            SensorPolling::Usual => Some(Nanos::SECOND),
         };
         if let Some(drives) = &mut self.drives {
             drives.read_every(interval);
@@ -99,20 +101,20 @@ impl Sensors {
     }
 
     /// Takes the next reading that has come. `segment_start` is that of the latest segment.
-    pub fn poll(&mut self, now: Nanos, segment_start: Nanos) -> Option<Sensed> {
+    pub fn poll(&mut self, now: Nanos, segment_start: Nanos) -> Option<SensorSample> {
         loop {
             match self.drives.as_mut()?.poll(now)? {
-                DriveReading::Info { drive, info } => self.vitals.take_info(drive, *info),
+                DriveReading::Info { drive, info } => self.log.take_info(drive, *info),
                 DriveReading::Answered(ticket) => self.answered = ticket,
                 DriveReading::Health { healths, sources, smart_failure, power_span } => {
-                    self.vitals.take_smart_failure(smart_failure);
+                    self.log.take_smart_failure(smart_failure);
                     self.has_smart = healths.iter().all(|health| health.smart.is_some());
-                    let (mut gauges, too_hot) = self.vitals.take_health(now, healths, sources);
+                    let (mut gauges, too_hot) = self.log.take_health(now, healths, sources);
                     // A mean that reaches back into the last segment is not this one's.
                     if now < segment_start + power_span {
                         gauges.power_w = Gauge::default();
                     }
-                    return Some(Sensed { gauges, too_hot });
+                    return Some(SensorSample { gauges, too_hot });
                 }
             }
         }

@@ -1,15 +1,15 @@
 //! The loop that owns a run: it takes what comes in, moves the targets on, and sends out what happened.
 
-use super::link::{ClientId, Hub};
-use super::screens::{Aftermath, Screens};
-use super::sequencer::{Event, StopReason};
-use super::steering::{Outcome as Steered, Steering};
+use super::link::{ClientId, ScreenServer};
+use super::screens::{AfterLeaving, Screens};
+use super::sequencer::{SequencerEvent, StopReason};
+use super::steering::{CommandOutcome as Steered, Steering};
 use super::target_run::TargetRun;
 use crate::command::{Command, Reply};
-use crate::record::{Control, Entry, EventKind, Outcome, Record, SessionInfo, TICK, Verdict};
-use crate::store::{Trouble, Writer};
-use crate::target::Model;
-use crate::telemetry::{HostStops, Meter, Reading};
+use crate::record::{Entry, EventKind, Record, RunState, SessionInfo, SessionOutcome, TICK, Verdict};
+use crate::store::{RecordingTrouble, SessionWriter};
+use crate::target::SimulatedModel;
+use crate::telemetry::{HostStopDetector, PowerMeter, SharedReading};
 use crate::timeline::Timeline;
 use crate::units::{Nanos, text};
 use std::ops::Range;
@@ -26,8 +26,8 @@ const CLOSE_AT_END: Nanos = Nanos::secs(30);
 /// Past this many waiting, whoever sends one waits too.
 const INPUT_LIMIT: usize = 1024;
 
-pub enum Input {
-    Reading(Reading),
+pub enum SessionInput {
+    Reading(SharedReading),
     Signal(i32),
     Joined(UnixStream),
     Command(ClientId, Command),
@@ -36,17 +36,17 @@ pub enum Input {
 
 /// Reaches the session from any thread.
 #[derive(Clone)]
-pub struct Inbox(SyncSender<Input>, Thread);
+pub struct Inbox(SyncSender<SessionInput>, Thread);
 
 impl Inbox {
     /// For a session that will run on the calling thread.
-    pub fn new() -> (Self, Receiver<Input>) {
+    pub fn new() -> (Self, Receiver<SessionInput>) {
         let (sender, receiver) = sync_channel(INPUT_LIMIT);
         (Self(sender, thread::current()), receiver)
     }
 
     /// `false` once the session is over.
-    pub fn send(&self, input: Input) -> bool {
+    pub fn send(&self, input: SessionInput) -> bool {
         let sent = self.0.send(input).is_ok();
         self.1.unpark();
         sent
@@ -57,15 +57,15 @@ impl Inbox {
 pub type Observer<'a> = &'a mut dyn FnMut(&Timeline, &Entry);
 
 /// A session's ties to the world outside it.
-pub struct Surroundings {
-    pub inputs: Receiver<Input>,
-    pub hub: Hub,
-    pub writer: Option<Writer>,
+pub struct SessionConnections {
+    pub inputs: Receiver<SessionInput>,
+    pub server: ScreenServer,
+    pub writer: Option<SessionWriter>,
     pub epoch: Instant,
     /// `None` with only simulated drives and nobody watching: then the clock runs as fast as it can.
-    pub host_stops: Option<HostStops>,
+    pub host_stops: Option<HostStopDetector>,
     /// Reads for as long as it is kept.
-    pub _meter: Option<Meter>,
+    pub _meter: Option<PowerMeter>,
 }
 
 pub struct Session {
@@ -73,7 +73,7 @@ pub struct Session {
     runs: Vec<TargetRun>,
     steering: Steering,
     screens: Screens,
-    world: Surroundings,
+    connections: SessionConnections,
     signal: Option<i32>,
     entries: Vec<Entry>,
 }
@@ -86,13 +86,20 @@ impl Session {
         runs: Vec<TargetRun>,
         steering: Steering,
         on_screen: bool,
-        world: Surroundings,
+        world: SessionConnections,
     ) -> Self {
         let screens = Screens::new(on_screen, info.has_end);
         let first = Entry { at: Nanos::ZERO, target: None, record: Record::Session(Box::new(info)) };
         let timeline = Timeline::default();
-        let mut session =
-            Self { timeline, runs, steering, screens, world, signal: None, entries: vec![first] };
+        let mut session = Self {
+            timeline,
+            runs,
+            steering,
+            screens,
+            connections: world,
+            signal: None,
+            entries: vec![first],
+        };
         // Each target's first status goes out with it, so that a run that is killed at once says what it owed.
         session.publish(&mut |_, _| ());
         for note in notes {
@@ -105,7 +112,7 @@ impl Session {
     pub fn run(&mut self, observer: Observer<'_>) {
         let mut until = Nanos::ZERO;
         while self.step(until, observer) {
-            if self.world.host_stops.is_some() {
+            if self.connections.host_stops.is_some() {
                 until = self.sleep(until);
             } else if self.must_wait_for_recording() {
                 thread::park_timeout(Duration::from_millis(5));
@@ -120,12 +127,12 @@ impl Session {
     fn must_wait_for_recording(&self) -> bool {
         let is_stopping =
             self.runs.iter().any(|run| run.sequencer().hurried_since().is_some() && !run.is_over());
-        !is_stopping && self.world.writer.as_ref().is_some_and(Writer::is_backed_up)
+        !is_stopping && self.connections.writer.as_ref().is_some_and(SessionWriter::is_backed_up)
     }
 
     /// Waits for the next thing that is due, and says how far simulated drives may then run.
     fn sleep(&mut self, until: Nanos) -> Nanos {
-        let now = Nanos::from(self.world.epoch.elapsed());
+        let now = Nanos::from(self.connections.epoch.elapsed());
         let next_tick =
             if now < AFTER_TICK { AFTER_TICK } else { (now - AFTER_TICK).next_multiple(TICK) + AFTER_TICK };
         let real = self.runs.iter().filter(|run| !run.has_own_clock());
@@ -133,12 +140,12 @@ impl Session {
         thread::park_timeout((wake - now).into());
         // In whole ticks, so that a simulated drive does the same as when nobody watches; and a little at a time,
         // so that one that cannot keep up still hears the keys.
-        (Nanos::from(self.world.epoch.elapsed()).next_multiple(TICK) - TICK).min(until + TICK + TICK)
+        (Nanos::from(self.connections.epoch.elapsed()).next_multiple(TICK) - TICK).min(until + TICK + TICK)
     }
 
     /// Does all that is due, with simulated drives run on to `until`. `false` once every target is done.
     pub(super) fn step(&mut self, until: Nanos, observer: Observer<'_>) -> bool {
-        let inputs: Vec<Input> = self.world.inputs.try_iter().take(INPUT_LIMIT).collect();
+        let inputs: Vec<SessionInput> = self.connections.inputs.try_iter().take(INPUT_LIMIT).collect();
         for input in inputs {
             self.take(input);
         }
@@ -148,12 +155,12 @@ impl Session {
                 continue;
             }
             // Asked before each target, so that none of them closes a segment without knowing.
-            for stop in self.world.host_stops.as_ref().map(HostStops::take).unwrap_or_default() {
+            for stop in self.connections.host_stops.as_ref().map(HostStopDetector::take).unwrap_or_default() {
                 self.host_stopped(&stop);
             }
             let run = &mut self.runs[index];
             if may_begin {
-                run.handle(Event::TurnBegins);
+                run.handle(SequencerEvent::TurnBegins);
             }
             run.advance(until);
             // The next simulated drive's clock has yet to reach this one's.
@@ -166,7 +173,7 @@ impl Session {
     pub(super) fn host_stopped(&mut self, stop: &Range<Nanos>) {
         for run in &mut self.runs {
             // The simulated drive's clock stands still too.
-            if run.target.model() != Some(Model::Ssd) {
+            if run.target.model() != Some(SimulatedModel::Ssd) {
                 run.take_host_stop(stop);
             }
         }
@@ -176,30 +183,30 @@ impl Session {
         self.screens.join(screen);
     }
 
-    fn take(&mut self, input: Input) {
+    fn take(&mut self, input: SessionInput) {
         match input {
-            Input::Reading(reading) => {
+            SessionInput::Reading(reading) => {
                 for run in &mut self.runs {
                     run.take_reading(&reading);
                 }
             }
-            Input::Signal(signal) => self.stop(Some(signal)),
-            Input::Joined(stream) => {
-                if let Some(screen) = self.world.hub.join(stream) {
+            SessionInput::Signal(signal) => self.stop(Some(signal)),
+            SessionInput::Joined(stream) => {
+                if let Some(screen) = self.connections.server.join(stream) {
                     self.screen_joined(screen);
                 }
             }
-            Input::Command(screen, command) => self.carry_out(screen, command),
-            Input::Left(screen) => {
+            SessionInput::Command(screen, command) => self.carry_out(screen, command),
+            SessionInput::Left(screen) => {
                 self.steering.withdraw_question(screen);
-                self.world.hub.leave(screen);
+                self.connections.server.leave(screen);
                 match self.screens.leave(screen) {
-                    Aftermath::Nothing => {}
-                    Aftermath::Stop => self.stop(Some(libc::SIGHUP)),
-                    Aftermath::CarryOn => {
+                    AfterLeaving::Nothing => {}
+                    AfterLeaving::Stop => self.stop(Some(libc::SIGHUP)),
+                    AfterLeaving::CarryOn => {
                         for run in &mut self.runs {
-                            run.handle(Event::HandBack);
-                            run.handle(Event::Pause(false));
+                            run.handle(SequencerEvent::HandBack);
+                            run.handle(SequencerEvent::Pause(false));
                         }
                     }
                 }
@@ -210,7 +217,9 @@ impl Session {
     fn carry_out(&mut self, screen: ClientId, command: Command) {
         match self.steering.carry_out(screen, command, &mut self.runs, &self.timeline) {
             Ok(Steered::Done) => {}
-            Ok(Steered::Ask { risk, word }) => self.world.hub.reply(screen, Reply::Ask { risk, word }),
+            Ok(Steered::Ask { risk, word }) => {
+                self.connections.server.reply(screen, Reply::Ask { risk, word })
+            }
             Ok(Steered::Note(note)) => self.announce(Record::event(EventKind::Note, note)),
             Ok(Steered::Detach) => {
                 if self.screens.detach(screen) {
@@ -218,14 +227,16 @@ impl Session {
                 }
             }
             Ok(Steered::Stop(signal)) => self.stop(signal),
-            Err(error) => self.world.hub.reply(screen, Reply::Refused(text::plain(&format!("{error:#}")))),
+            Err(error) => {
+                self.connections.server.reply(screen, Reply::Refused(text::plain(&format!("{error:#}"))))
+            }
         }
     }
 
     fn stop(&mut self, signal: Option<i32>) {
         self.signal = self.signal.or(signal);
         for run in &mut self.runs {
-            run.handle(Event::End(signal.map_or(StopReason::Operator, StopReason::Signal)));
+            run.handle(SequencerEvent::End(signal.map_or(StopReason::Operator, StopReason::Signal)));
         }
     }
 
@@ -235,7 +246,7 @@ impl Session {
     }
 
     fn publish(&mut self, observer: Observer<'_>) {
-        while let Some(trouble) = self.world.writer.as_mut().and_then(Writer::trouble) {
+        while let Some(trouble) = self.connections.writer.as_mut().and_then(SessionWriter::trouble) {
             self.tell_of(&trouble);
         }
         for (target, run) in self.runs.iter_mut().enumerate() {
@@ -244,33 +255,34 @@ impl Session {
             }
         }
         for entry in std::mem::take(&mut self.entries) {
-            if let Some(writer) = &mut self.world.writer {
+            if let Some(writer) = &mut self.connections.writer {
                 writer.write(entry.clone());
             }
             self.timeline.apply(entry.clone());
             observer(&self.timeline, &entry);
-            self.world.hub.broadcast(entry);
+            self.connections.server.broadcast(entry);
         }
-        self.world.hub.catch_up(&self.timeline);
+        self.connections.server.catch_up(&self.timeline);
     }
 
-    fn tell_of(&mut self, trouble: &Trouble) {
-        let kind = if matches!(trouble, Trouble::HeldUp(_)) { EventKind::Info } else { EventKind::Warning };
+    fn tell_of(&mut self, trouble: &RecordingTrouble) {
+        let kind =
+            if matches!(trouble, RecordingTrouble::HeldUp(_)) { EventKind::Info } else { EventKind::Warning };
         self.announce(Record::event(kind, trouble.to_string()));
-        if matches!(trouble, Trouble::Stopped(_)) {
+        if matches!(trouble, RecordingTrouble::Stopped(_)) {
             self.announce(Record::RecordingStopped);
         }
     }
 
     pub(super) fn close(&mut self, observer: Observer<'_>) {
-        if let Some(writer) = &mut self.world.writer {
+        if let Some(writer) = &mut self.connections.writer {
             writer.end_gap();
         }
         self.publish(observer);
         let outcome = self.outcome();
         self.announce(Record::Closed(outcome));
         // The file is whole before any screen hears that the run is over.
-        if let Some(mut writer) = self.world.writer.take()
+        if let Some(mut writer) = self.connections.writer.take()
             && let Some(closed) = self.entries.pop()
         {
             writer.write(closed.clone());
@@ -280,14 +292,14 @@ impl Session {
             self.entries.push(closed);
         }
         self.publish(observer);
-        self.world.hub.close(&self.timeline);
+        self.connections.server.close(&self.timeline);
     }
 
     fn patience_with_recording(&self) -> Nanos {
         let stops = self
             .runs
             .iter()
-            .filter(|run| run.sequencer().control() != Control::Failed || self.signal.is_some());
+            .filter(|run| run.sequencer().control() != RunState::Failed || self.signal.is_some());
         let Some(waited) = stops.filter_map(|run| Some(run.now() - run.sequencer().hurried_since()?)).min()
         else {
             return CLOSE_AT_END;
@@ -295,7 +307,7 @@ impl Session {
         (CLOSE_ON_STOP - waited).max(Nanos::millis(500))
     }
 
-    fn outcome(&self) -> Outcome {
+    fn outcome(&self) -> SessionOutcome {
         let is_trouble = |run: &&TargetRun| {
             matches!(run.sequencer().ending(), Some(StopReason::Failed(_) | StopReason::Refused(_)))
         };
@@ -313,6 +325,6 @@ impl Session {
         {
             reason = format!("{}: {reason}", run.target.info.name);
         }
-        Outcome { exit_status, reason }
+        SessionOutcome { exit_status, reason }
     }
 }

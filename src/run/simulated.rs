@@ -1,24 +1,24 @@
 //! `sim:ssd`'s sensors, settings and purge, behind the same traits as a real drive's.
 
-use crate::engine::Ssd;
+use crate::engine::SsdModel;
 use crate::nvme::Feature;
-use crate::record::{Source, Sources};
+use crate::record::{GaugeSource, GaugeSources};
 use crate::target::{AdminCommand, AdminReply, ControllerAdmin, Purge, PurgeMethod, Purged, Purger};
-use crate::telemetry::{DriveReading, DriveSensors, Ticket};
+use crate::telemetry::{DriveReading, DriveSensors, ReadingTicket};
 use crate::units::Nanos;
 use anyhow::Result;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-pub type SharedSsd = Rc<RefCell<Ssd>>;
+pub type SharedSsd = Rc<RefCell<SsdModel>>;
 
 pub struct SimulatedSensors {
     ssd: SharedSsd,
     interval: Option<Nanos>,
     read_at: Option<Nanos>,
     is_due: bool,
-    ticket: Ticket,
+    ticket: ReadingTicket,
     readings: VecDeque<DriveReading>,
 }
 
@@ -29,12 +29,12 @@ impl SimulatedSensors {
 
     fn read(&mut self, now: Nanos) {
         if self.read_at.is_none() {
-            self.readings.push_back(DriveReading::Info { drive: 0, info: Box::new(Ssd::info()) });
+            self.readings.push_back(DriveReading::Info { drive: 0, info: Box::new(SsdModel::info()) });
         }
-        let source = Source::From("simulated".into());
+        let source = GaugeSource::From("simulated".into());
         self.readings.push_back(DriveReading::Health {
             healths: vec![self.ssd.borrow_mut().health()],
-            sources: Sources { temperature: source.clone(), power: source.clone(), smart: source },
+            sources: GaugeSources { temperature: source.clone(), power: source.clone(), smart: source },
             smart_failure: None,
             // Its meter gives the mean since the last reading.
             power_span: now - self.read_at.unwrap_or_default(),
@@ -49,7 +49,7 @@ impl DriveSensors for SimulatedSensors {
         self.interval = interval;
     }
 
-    fn read_now(&mut self, ticket: Ticket, _: bool) {
+    fn read_now(&mut self, ticket: ReadingTicket, _: bool) {
         self.ticket = ticket;
         self.is_due = true;
     }

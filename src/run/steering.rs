@@ -2,17 +2,17 @@
 
 use super::line;
 use super::link::ClientId;
-use super::sequencer::Event;
+use super::sequencer::SequencerEvent;
 use super::setup::{check_engine, check_memory};
 use super::target_run::TargetRun;
 use crate::command::{Command, Focus};
 use crate::engine::RingOptions;
 use crate::load::{Stream, check_load};
-use crate::record::{Action, Control, EventKind};
-use crate::steady::Rule;
-use crate::sys::{Block, usage};
-use crate::target::{Consent, Intent, Refusal};
-use crate::timeline::{History, Timeline};
+use crate::record::{EventKind, RunState, SegmentKind};
+use crate::steady::SteadyRule;
+use crate::sys::{BlockDevice, usage};
+use crate::target::{Consent, Refusal, WriteIntent};
+use crate::timeline::{TargetHistory, Timeline};
 use crate::units::{parse_number, text};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::HashMap;
@@ -21,7 +21,7 @@ const TEXT_LIMIT: usize = 1000;
 const WRONG_WORD: &str = "that is not the word, so nothing was changed";
 
 /// What is left for the session to do.
-pub enum Outcome {
+pub enum CommandOutcome {
     Done,
     /// The command waits until `word` is typed.
     Ask {
@@ -34,7 +34,7 @@ pub enum Outcome {
 }
 
 /// A command that waits for a typed word, about one target.
-enum Question {
+enum PendingQuestion {
     Load { target: usize, streams: Vec<Stream> },
     Resume { target: usize },
     PowerState { target: usize, state: u8 },
@@ -42,7 +42,7 @@ enum Question {
 
 pub struct Steering {
     ring: RingOptions,
-    questions: HashMap<ClientId, Question>,
+    questions: HashMap<ClientId, PendingQuestion>,
 }
 
 /// The targets that are not ending, with their places.
@@ -50,7 +50,7 @@ fn live(runs: &mut [TargetRun]) -> impl Iterator<Item = (usize, &mut TargetRun)>
     runs.iter_mut().enumerate().filter(|(_, run)| run.sequencer().ending().is_none())
 }
 
-fn tell_all(runs: &mut [TargetRun], event: &Event) {
+fn tell_all(runs: &mut [TargetRun], event: &SequencerEvent) {
     for (_, run) in live(runs) {
         run.handle(event.clone());
     }
@@ -65,18 +65,18 @@ fn focused(runs: &[TargetRun], focus: Focus) -> Result<usize> {
 fn ensure_steerable(runs: &mut [TargetRun]) -> Result<()> {
     for (_, run) in live(runs) {
         ensure!(
-            run.sequencer().manual().action != Action::Watch,
+            run.sequencer().manual().action != SegmentKind::Watch,
             "watching adds no load, so there is none to steer"
         );
         let is_purging =
-            run.sequencer().open_segments().iter().any(|segment| segment.step.action == Action::Purge);
+            run.sequencer().open_segments().iter().any(|segment| segment.step.action == SegmentKind::Purge);
         ensure!(!is_purging, "a purge cannot be interrupted; wait for it to end");
     }
     Ok(())
 }
 
 /// What one stream achieves, where a first rate starts from.
-fn iops_of(history: &History, stream: usize) -> f64 {
+fn iops_of(history: &TargetHistory, stream: usize) -> f64 {
     let last = history.measured().rfind(|segment| segment.totals.iops() > 0.0);
     let is_alone = last.is_none_or(|segment| segment.segment.streams.len() == 1);
     if is_alone && history.iops_now() > 0.0 {
@@ -86,12 +86,12 @@ fn iops_of(history: &History, stream: usize) -> f64 {
 }
 
 /// The question to ask before a target is written, if there is one.
-fn pass_guard(run: &mut TargetRun) -> Result<Option<Outcome>> {
+fn pass_guard(run: &mut TargetRun) -> Result<Option<CommandOutcome>> {
     match run.admit_writes() {
         Ok(()) => Ok(None),
         Err(Refusal::Never(error)) => Err(error),
         Err(Refusal::NeedsConsent { risk, .. }) => {
-            Ok(Some(Outcome::Ask { risk, word: run.target.consent_word() }))
+            Ok(Some(CommandOutcome::Ask { risk, word: run.target.consent_word() }))
         }
     }
 }
@@ -99,7 +99,7 @@ fn pass_guard(run: &mut TargetRun) -> Result<Option<Outcome>> {
 fn take_consent(run: &mut TargetRun, answer: &str) -> Result<()> {
     let consent = Consent::typed(&run.target, answer).context(WRONG_WORD)?;
     run.target.set_consent(consent);
-    run.target.admit(Intent::Write)?;
+    run.target.admit(WriteIntent::Write)?;
     run.note(EventKind::Operator, "the operator allowed writing");
     Ok(())
 }
@@ -111,7 +111,7 @@ fn weigh_power_state(run: &TargetRun, state: u8) -> Result<Option<String>> {
         "{} is not on one NVMe drive, so it has no power state",
         run.target.info.name
     );
-    let states = run.sensors.vitals.info(0).map_or(&[][..], |info| &info.power_states);
+    let states = run.sensors.log.info(0).map_or(&[][..], |info| &info.power_states);
     ensure!(
         !states.is_empty(),
         "the drive's power states are unknown; that needs root, nvme-cli and telemetry"
@@ -122,7 +122,7 @@ fn weigh_power_state(run: &TargetRun, state: u8) -> Result<Option<String>> {
     ensure!(known.operational, "power state {state} does no I/O; the drive would leave it at once");
     let mut uses = Vec::new();
     for drive in run.target.stack.drives.iter().filter(|drive| drive.is_nvme()) {
-        for namespace in Block::all() {
+        for namespace in BlockDevice::all() {
             if namespace.controllers() == drive.controllers() {
                 uses.extend(usage::of_device(&namespace));
             }
@@ -149,7 +149,7 @@ impl Steering {
         command: Command,
         runs: &mut [TargetRun],
         timeline: &Timeline,
-    ) -> Result<Outcome> {
+    ) -> Result<CommandOutcome> {
         // Anything but an answer withdraws the question.
         let question = self.questions.remove(&screen);
         match command {
@@ -169,28 +169,28 @@ impl Steering {
                 if live(runs).any(|(_, run)| run.sequencer().is_paused()) {
                     return self.resume(screen, runs);
                 }
-                tell_all(runs, &Event::Pause(true));
-                Ok(Outcome::Done)
+                tell_all(runs, &SequencerEvent::Pause(true));
+                Ok(CommandOutcome::Done)
             }
             Command::Skip { sweep } => {
                 ensure!(runs.iter().any(TargetRun::has_plan), "there is no plan, so no step to skip");
                 ensure_steerable(runs)?;
-                tell_all(runs, &Event::Skip { sweep });
-                Ok(Outcome::Done)
+                tell_all(runs, &SequencerEvent::Skip { sweep });
+                Ok(CommandOutcome::Done)
             }
             Command::HandBack => {
                 let is_overridden =
-                    live(runs).any(|(_, run)| run.sequencer().control() == Control::Overridden);
+                    live(runs).any(|(_, run)| run.sequencer().control() == RunState::Overridden);
                 ensure!(is_overridden, "no plan is waiting for the dials");
-                tell_all(runs, &Event::HandBack);
-                Ok(Outcome::Done)
+                tell_all(runs, &SequencerEvent::HandBack);
+                Ok(CommandOutcome::Done)
             }
             Command::Answer(answer) => {
                 self.answer(screen, runs, question.context("nothing was asked")?, &answer)
             }
-            Command::Note(note) => Ok(Outcome::Note(note.trim().chars().take(TEXT_LIMIT).collect())),
-            Command::Detach => Ok(Outcome::Detach),
-            Command::Stop(signal) => Ok(Outcome::Stop(signal)),
+            Command::Note(note) => Ok(CommandOutcome::Note(note.trim().chars().take(TEXT_LIMIT).collect())),
+            Command::Detach => Ok(CommandOutcome::Detach),
+            Command::Stop(signal) => Ok(CommandOutcome::Stop(signal)),
         }
     }
 
@@ -200,20 +200,20 @@ impl Steering {
         runs: &mut [TargetRun],
         focus: Focus,
         line: &str,
-    ) -> Result<Outcome> {
+    ) -> Result<CommandOutcome> {
         ensure!(line.len() <= TEXT_LIMIT, "the line is over the limit of {TEXT_LIMIT} bytes");
         let target = focused(runs, focus)?;
         let settings = line::settings(line)?;
         if let Some((key, value)) = settings.iter().find(|(key, _)| line::ACTIONS.contains(&key.as_str())) {
             ensure!(settings.len() == 1, "give {key} on a line of its own");
             return match key.as_str() {
-                "stop" => Ok(Outcome::Stop(None)),
+                "stop" => Ok(CommandOutcome::Stop(None)),
                 "round" => {
-                    let round = Rule::parse_round(value)?;
+                    let round = SteadyRule::parse_round(value)?;
                     for (_, run) in live(runs) {
                         run.set_round(round)?;
                     }
-                    Ok(Outcome::Done)
+                    Ok(CommandOutcome::Done)
                 }
                 _ => self.power_state(screen, runs, target, value),
             };
@@ -240,15 +240,15 @@ impl Steering {
         runs: &mut [TargetRun],
         target: usize,
         typed: &str,
-    ) -> Result<Outcome> {
+    ) -> Result<CommandOutcome> {
         let number = parse_number(typed).ok().filter(|number| number.fract() == 0.0 && *number < 32.0);
         let state = number.context("a power state is a number from 0 to 31")? as u8;
         let Some(risk) = weigh_power_state(&runs[target], state)? else {
             runs[target].set_power_state(state);
-            return Ok(Outcome::Done);
+            return Ok(CommandOutcome::Done);
         };
-        self.questions.insert(screen, Question::PowerState { target, state });
-        Ok(Outcome::Ask { risk, word: "yes".into() })
+        self.questions.insert(screen, PendingQuestion::PowerState { target, state });
+        Ok(CommandOutcome::Ask { risk, word: "yes".into() })
     }
 
     /// Nothing changes anywhere until every target has taken the load and passed the guard.
@@ -258,14 +258,14 @@ impl Steering {
         runs: &mut [TargetRun],
         from: usize,
         streams: Vec<Stream>,
-    ) -> Result<Outcome> {
+    ) -> Result<CommandOutcome> {
         let has_load = |run: &TargetRun| {
             streams.iter().map(Stream::settings).eq(run.dials().iter().map(Stream::settings))
         };
         if has_load(&runs[from])
-            && live(runs).all(|(_, run)| run.sequencer().control() == Control::Plan || has_load(run))
+            && live(runs).all(|(_, run)| run.sequencer().control() == RunState::Plan || has_load(run))
         {
-            return Ok(Outcome::Done);
+            return Ok(CommandOutcome::Done);
         }
         ensure_steerable(runs)?;
         for (_, run) in live(runs) {
@@ -276,7 +276,7 @@ impl Steering {
         if streams.iter().any(Stream::changes_target) {
             for (target, run) in live(runs) {
                 if let Some(ask) = pass_guard(run)? {
-                    self.questions.insert(screen, Question::Load { target, streams });
+                    self.questions.insert(screen, PendingQuestion::Load { target, streams });
                     return Ok(ask);
                 }
             }
@@ -284,46 +284,46 @@ impl Steering {
         for (_, run) in live(runs) {
             run.set_load(streams.clone())?;
         }
-        Ok(Outcome::Done)
+        Ok(CommandOutcome::Done)
     }
 
     /// The operator's own load is asked about. A plan's step that the guard refuses ends the plan.
-    fn resume(&mut self, screen: ClientId, runs: &mut [TargetRun]) -> Result<Outcome> {
+    fn resume(&mut self, screen: ClientId, runs: &mut [TargetRun]) -> Result<CommandOutcome> {
         for (target, run) in live(runs) {
-            let is_manual = matches!(run.sequencer().control(), Control::Manual | Control::Overridden);
+            let is_manual = matches!(run.sequencer().control(), RunState::Manual | RunState::Overridden);
             if is_manual
                 && run.sequencer().manual().intent().is_some()
                 && let Some(ask) = pass_guard(run)?
             {
-                self.questions.insert(screen, Question::Resume { target });
+                self.questions.insert(screen, PendingQuestion::Resume { target });
                 return Ok(ask);
             }
         }
-        tell_all(runs, &Event::Pause(false));
-        Ok(Outcome::Done)
+        tell_all(runs, &SequencerEvent::Pause(false));
+        Ok(CommandOutcome::Done)
     }
 
     fn answer(
         &mut self,
         screen: ClientId,
         runs: &mut [TargetRun],
-        question: Question,
+        question: PendingQuestion,
         answer: &str,
-    ) -> Result<Outcome> {
+    ) -> Result<CommandOutcome> {
         match question {
-            Question::Load { target, streams } => {
+            PendingQuestion::Load { target, streams } => {
                 take_consent(&mut runs[target], answer)?;
                 self.change_load(screen, runs, target, streams)
             }
-            Question::Resume { target } => {
+            PendingQuestion::Resume { target } => {
                 take_consent(&mut runs[target], answer)?;
                 self.resume(screen, runs)
             }
-            Question::PowerState { target, state } => {
+            PendingQuestion::PowerState { target, state } => {
                 ensure!(text::word(answer) == "yes", WRONG_WORD);
                 ensure!(runs[target].sequencer().ending().is_none(), "the run is ending");
                 runs[target].set_power_state(state);
-                Ok(Outcome::Done)
+                Ok(CommandOutcome::Done)
             }
         }
     }

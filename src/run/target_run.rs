@@ -9,19 +9,23 @@ use super::checks::Checks;
 use super::conclusions::{self, SteadyGoal};
 use super::segment_stats::SegmentStats;
 use super::sensors::Sensors;
-use super::sequencer::{Action, Event, Needs, Phase, Purpose, SegmentSpec, Sequencer, StopReason};
+use super::sequencer::{
+    Phase, Preconditions, SegmentPurpose, SegmentSpec, Sequencer, SequencerAction, SequencerEvent, StopReason,
+};
 use super::settings::{DriveSettings, SettingNews};
-use super::verifier::{Unstated, Verifier};
+use super::verifier::{OwedFinding, Verifier};
 use super::watchdog::Watchdog;
-use crate::engine::{Engine, LoadSpec, Report};
+use crate::engine::{Engine, LoadSpec, WorkerReport};
 use crate::load::{self, Stream};
-use crate::plan::{Block, PlanCursor, SegmentResult};
-use crate::record::{self, Control, Departure, Ending, EventKind, Finding, Goal, Record, Segment, SegmentId};
-use crate::record::{Status, Stop, TICK};
+use crate::plan::{PlanCursor, SegmentResult, StepTable};
+use crate::record::{
+    self, Departure, EventKind, Finding, Record, RunState, Segment, SegmentEnd, SegmentGoal, SegmentId,
+};
+use crate::record::{SegmentStop, TICK, TargetStatus};
 use crate::stats::{Gauge, Gauges};
-use crate::steady::{Rule, Steadiness};
-use crate::target::{Intent, Purged, Purger, Refusal, Target};
-use crate::telemetry::Reading;
+use crate::steady::{Steadiness, SteadyRule};
+use crate::target::{Purged, Purger, Refusal, Target, WriteIntent};
+use crate::telemetry::SharedReading;
 use crate::units::Nanos;
 use anyhow::Result;
 use std::ops::Range;
@@ -34,7 +38,7 @@ const RESTORE_ON_STOP: Nanos = Nanos::millis(2400);
 const RESTORE_AT_END: Nanos = Nanos::secs(25);
 
 /// What a run is made of. The first four stand for the drive, real or simulated.
-pub struct Parts {
+pub struct TargetRunParts {
     pub engine: Box<dyn Engine>,
     pub sensors: Sensors,
     pub settings: DriveSettings,
@@ -67,13 +71,14 @@ pub struct TargetRun {
     closing_since: Nanos,
     /// Time in which iodyno did not run since the run began to end, which the closing is given back.
     stopped_while_ending: Nanos,
-    status: Status,
-    told: Option<Status>,
+    status: TargetStatus,
+    told: Option<TargetStatus>,
 }
 
 impl TargetRun {
-    pub fn new(parts: Parts) -> Self {
-        let Parts { engine, sensors, settings, purger, target, checks, sequencer, cursor, seed } = parts;
+    pub fn new(parts: TargetRunParts) -> Self {
+        let TargetRunParts { engine, sensors, settings, purger, target, checks, sequencer, cursor, seed } =
+            parts;
         let mut run = Self {
             verifier: Verifier::new(target.stamped_layout),
             steady_goal: SteadyGoal::of(sequencer.manual()),
@@ -84,7 +89,7 @@ impl TargetRun {
             has_just_written: false,
             closing_since: Nanos::ZERO,
             stopped_while_ending: Nanos::ZERO,
-            status: Status::default(),
+            status: TargetStatus::default(),
             told: None,
             target,
             sensors,
@@ -130,7 +135,7 @@ impl TargetRun {
 
     /// The load that the dials start from: a plan's step, without its ends.
     pub fn dials(&self) -> Vec<Stream> {
-        let shows_plan = self.sequencer.control() == Control::Plan && !self.status.dials.is_empty();
+        let shows_plan = self.sequencer.control() == RunState::Plan && !self.status.dials.is_empty();
         let streams = if shows_plan { &self.status.dials } else { &self.sequencer.manual().streams };
         streams.iter().map(|stream| Stream { amount: None, duration: None, ..stream.clone() }).collect()
     }
@@ -147,7 +152,7 @@ impl TargetRun {
     }
 
     /// A load that cannot begin ends the run.
-    pub fn handle(&mut self, event: Event) {
+    pub fn handle(&mut self, event: SequencerEvent) {
         if let Err(error) = self.try_handle(event) {
             self.refuse(&error);
         }
@@ -159,13 +164,13 @@ impl TargetRun {
         if self.sequencer.running().is_some_and(|segment| segment.step.intent().is_some()) {
             return self.target.check_at_once();
         }
-        self.target.admit(Intent::Write)
+        self.target.admit(WriteIntent::Write)
     }
 
     /// If the load cannot begin, the one before it goes on.
     pub fn set_load(&mut self, streams: Vec<Stream>) -> Result<()> {
         let before = self.sequencer.clone();
-        if let Err(error) = self.try_handle(Event::SetLoad(streams.clone())) {
+        if let Err(error) = self.try_handle(SequencerEvent::SetLoad(streams.clone())) {
             self.sequencer = before;
             return Err(error);
         }
@@ -174,11 +179,11 @@ impl TargetRun {
     }
 
     pub fn set_round(&mut self, round: Nanos) -> Result<()> {
-        if let Some(settling) = self.aggregator.latest_mut().and_then(|stats| stats.settling.as_mut()) {
+        if let Some(settling) = self.aggregator.latest_mut().and_then(|stats| stats.steady.as_mut()) {
             let rejudged = settling.rejudge(round)?;
             self.emit(rejudged);
         }
-        self.handle(Event::SetRound(round));
+        self.handle(SequencerEvent::SetRound(round));
         self.note(EventKind::Operator, format!("a round is now {round}"));
         Ok(())
     }
@@ -187,22 +192,22 @@ impl TargetRun {
         self.settings.set_power_state(state);
     }
 
-    pub fn take_reading(&mut self, reading: &Reading) {
+    pub fn take_reading(&mut self, reading: &SharedReading) {
         if matches!(self.sequencer.phase(), Phase::Waiting | Phase::Done) {
             return;
         }
         let mut gauges = Gauges::default();
         match reading {
-            Reading::Power(watts) => {
-                self.sensors.vitals.take_power(self.engine.now(), watts);
+            SharedReading::Power(watts) => {
+                self.sensors.log.take_power(self.engine.now(), watts);
                 gauges.power_w = watts.as_ref().map(|watts| Gauge::of(watts.0)).unwrap_or_default();
             }
-            Reading::Host(host) => {
+            SharedReading::Host(host) => {
                 gauges.host_cpu_pct = Gauge::of(host.cpu_pct);
                 gauges.host_memory_pct = Gauge::of(host.memory_pct);
                 gauges.io_pressure_pct = host.io_pressure_pct.map(Gauge::of).unwrap_or_default();
             }
-            Reading::Busiest(processes) => return self.emit(Record::Busiest(processes.clone())),
+            SharedReading::Busiest(processes) => return self.emit(Record::Busiest(processes.clone())),
         }
         self.add_gauges(&gauges);
     }
@@ -237,8 +242,8 @@ impl TargetRun {
         self.out.push((self.now(), record));
     }
 
-    fn block(&self) -> Option<&Block> {
-        self.cursor.as_ref()?.block()
+    fn table(&self) -> Option<&StepTable> {
+        self.cursor.as_ref()?.table()
     }
 
     fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
@@ -249,44 +254,46 @@ impl TargetRun {
 
     fn fail(&mut self, why: String) {
         self.note(EventKind::Error, &why);
-        self.handle(Event::End(StopReason::Failed(why)));
+        self.handle(SequencerEvent::End(StopReason::Failed(why)));
     }
 
     fn refuse(&mut self, error: &anyhow::Error) {
         let why = format!("{error:#}");
         self.note(EventKind::Error, &why);
-        self.handle(Event::End(StopReason::Refused(why)));
+        self.handle(SequencerEvent::End(StopReason::Refused(why)));
     }
 
     // What the sequencer asks for.
 
-    fn try_handle(&mut self, event: Event) -> Result<()> {
+    fn try_handle(&mut self, event: SequencerEvent) -> Result<()> {
         for action in self.sequencer.handle(self.now(), event) {
             match action {
-                Action::FetchStep => {
+                SequencerAction::FetchStep => {
                     if self.cursor.as_ref().is_some_and(PlanCursor::needs_smart) {
                         self.sensors.ask_for_smart(self.engine.now());
                     }
                 }
-                Action::FetchReadBack => {
+                SequencerAction::FetchReadBack => {
                     let direct = self.target.handle(false, false).is_ok();
                     let read_back = self.verifier.next_read_back(&self.target.geometry(), direct);
-                    self.handle(Event::ReadBackChosen(read_back.map(Box::new)));
+                    self.handle(SequencerEvent::ReadBackChosen(read_back.map(Box::new)));
                 }
                 // `answer_sequencer` works at it for as long as that phase lasts.
-                Action::Prepare(_) => {}
-                Action::Start(spec) => self.start(*spec).inspect_err(|_| self.end_writing_if_idle())?,
-                Action::StopLoad => self.stop_load(),
-                Action::ReadBackDone => self.verifier.read_back_done(),
-                Action::FinishStep { step, stop, leave_sweep } => {
-                    self.verifier.step_ended(&step, stop.is_cut_short() || stop == Stop::Backlog);
+                SequencerAction::Prepare(_) => {}
+                SequencerAction::Start(spec) => {
+                    self.start(*spec).inspect_err(|_| self.end_writing_if_idle())?
+                }
+                SequencerAction::StopLoad => self.stop_load(),
+                SequencerAction::ReadBackDone => self.verifier.read_back_done(),
+                SequencerAction::FinishStep { step, stop, leave_sweep } => {
+                    self.verifier.step_ended(&step, stop.is_cut_short() || stop == SegmentStop::Backlog);
                     if let Some(cursor) = &mut self.cursor {
                         cursor.finish_step(stop, leave_sweep);
                     }
                 }
-                Action::Note(kind, message) => self.note(kind, message),
-                Action::Depart(code, message) => self.depart(code, message),
-                Action::Conclude(reason) => self.conclude(&reason),
+                SequencerAction::Note(kind, message) => self.note(kind, message),
+                SequencerAction::Depart(code, message) => self.depart(code, message),
+                SequencerAction::Conclude(reason) => self.conclude(&reason),
             }
         }
         Ok(())
@@ -308,18 +315,18 @@ impl TargetRun {
         }
         let smart_gap = self.sensors.take_smart_gap();
         let drive =
-            conclusions::drive_record(&self.verifier, &self.checks.faults, &self.sensors.vitals, smart_gap);
+            conclusions::drive_record(&self.verifier, &self.checks.faults, &self.sensors.log, smart_gap);
         let Some(cursor) = &mut self.cursor else { return false };
         let assignment = cursor.next(&drive);
         self.status.progress = cursor.progress();
         if cursor.take_stated_integrity() {
             self.verifier.stated();
         }
-        self.handle(Event::StepChosen(assignment.map(Box::new)));
+        self.handle(SequencerEvent::StepChosen(assignment.map(Box::new)));
         true
     }
 
-    fn prepare(&mut self, needs: Needs) -> bool {
+    fn prepare(&mut self, needs: Preconditions) -> bool {
         let cache_is_ready = if needs.write_cache_off && self.target.model().is_none() {
             self.settings.turn_cache_off(self.target.is_writable())
         } else {
@@ -334,7 +341,7 @@ impl TargetRun {
         };
         match searched {
             Poll::Pending => return false,
-            Poll::Ready(Ok(())) => self.handle(Event::Prepared),
+            Poll::Ready(Ok(())) => self.handle(SequencerEvent::Prepared),
             Poll::Ready(Err(refusal)) => self.refuse(&refusal.into()),
         }
         true
@@ -346,7 +353,7 @@ impl TargetRun {
         if let Some(intent) = step.intent() {
             self.target.begin_writing(intent)?;
         }
-        let purge = if step.action == record::Action::Purge { Some(self.target.purge()?) } else { None };
+        let purge = if step.action == record::SegmentKind::Purge { Some(self.target.purge()?) } else { None };
         let mut streams = Vec::new();
         for stream in &step.streams {
             streams.push((stream.clone(), self.target.handle(stream.changes_target(), stream.buffered)?));
@@ -355,13 +362,13 @@ impl TargetRun {
         let geometry = self.target.geometry();
         let elapsed = resume.elapsed;
         let baseline =
-            self.checks.baseline(&self.sensors.vitals, self.block().is_some_and(Block::is_unprepared));
+            self.checks.baseline(&self.sensors.log, self.table().is_some_and(StepTable::is_unprepared));
         let started = self.engine.start(&LoadSpec {
             segment: id,
             streams,
             geometry,
             // A warm-up is ended by the load that follows it, so that the queue need not empty between them.
-            duration: if purpose == Purpose::WarmUp { None } else { duration },
+            duration: if purpose == SegmentPurpose::WarmUp { None } else { duration },
             resume,
             rewind: step.streams.iter().any(|stream| stream.amount.is_some()),
             seed: self.seed,
@@ -369,7 +376,7 @@ impl TargetRun {
             retrace,
             periods: periods.clone(),
         })?;
-        let is_manual = purpose == Purpose::Manual;
+        let is_manual = purpose == SegmentPurpose::Manual;
         let segment = Segment {
             id,
             start: started.at,
@@ -379,9 +386,12 @@ impl TargetRun {
                 _ => step.label(),
             },
             streams: step.streams.clone(),
-            rule: Rule { min_fills: if step.writes() { step.rule.min_fills } else { 0.0 }, ..step.rule },
+            rule: SteadyRule {
+                min_fills: if step.writes() { step.rule.min_fills } else { 0.0 },
+                ..step.rule
+            },
             goal: if is_manual {
-                Goal { steady: step.until_steady, ..Goal::default() }
+                SegmentGoal { steady: step.until_steady, ..SegmentGoal::default() }
             } else {
                 step.goal(&geometry)
             },
@@ -399,7 +409,7 @@ impl TargetRun {
         self.checks.segment_begins(id, baseline);
         self.verifier.segment_begins(&step, &geometry);
         self.watchdog.segment_begins();
-        self.sensors.segment_begins(step.action, self.block().is_some_and(|block| block.telemetry_off));
+        self.sensors.segment_begins(step.action, self.table().is_some_and(|block| block.telemetry_off));
         if !step.streams.is_empty() {
             self.status.dials = step.streams;
         }
@@ -407,7 +417,7 @@ impl TargetRun {
             self.purger.start(purge);
         }
         self.emit(Record::Begin(segment));
-        self.handle(Event::Started { segment: id, at: started.at });
+        self.handle(SequencerEvent::Started { segment: id, at: started.at });
         Ok(())
     }
 
@@ -437,7 +447,7 @@ impl TargetRun {
         }
         let smart_gap = Some("the run ended before SMART was read again".into());
         let drive =
-            conclusions::drive_record(&self.verifier, &self.checks.faults, &self.sensors.vitals, smart_gap);
+            conclusions::drive_record(&self.verifier, &self.checks.faults, &self.sensors.log, smart_gap);
         if let Some(cursor) = &mut self.cursor {
             cursor.abandon(&reason.to_string(), &drive);
             if cursor.take_stated_integrity() {
@@ -475,8 +485,8 @@ impl TargetRun {
         }
         self.settings.close();
         self.take_setting_news();
-        self.sensors.vitals.record_last();
-        self.handle(Event::Closed);
+        self.sensors.log.record_last();
+        self.handle(SequencerEvent::Closed);
         true
     }
 
@@ -491,11 +501,12 @@ impl TargetRun {
         }
     }
 
-    fn take_report(&mut self, report: Report) {
+    fn take_report(&mut self, report: WorkerReport) {
         let Some(stats) = self.aggregator.segment(report.segment) else { return };
         let tally = &report.tally;
         // The flushes that are watched may be a neighbouring partition's. A device's own count as writes too.
-        let flushes = if stats.segment.action == record::Action::Watch { 0 } else { tally.flush.count() };
+        let flushes =
+            if stats.segment.action == record::SegmentKind::Watch { 0 } else { tally.flush.count() };
         if tally.ios() + tally.errors + flushes + tally.discards > 0 {
             self.watchdog.io_completed();
         }
@@ -533,7 +544,7 @@ impl TargetRun {
         let now = self.now();
         let first_new = self.out.len();
         if let Some(tick) = self.aggregator.advance(now, &mut self.out) {
-            self.sensors.vitals.notice_silence(now);
+            self.sensors.log.notice_silence(now);
             if let Some(event) = self.watchdog.weigh_tick(&tick) {
                 self.emit(event);
             }
@@ -542,9 +553,9 @@ impl TargetRun {
             self.review_second();
         }
         if let Some(stop) = self.goal_reached() {
-            self.handle(Event::GoalReached(stop));
+            self.handle(SequencerEvent::GoalReached(stop));
         }
-        self.handle(Event::Timer);
+        self.handle(SequencerEvent::Timer);
     }
 
     fn review_second(&mut self) {
@@ -555,18 +566,18 @@ impl TargetRun {
             return;
         };
         let segment = running.id;
-        if let Some(warnings) = self.checks.review(stats, &self.sensors.vitals) {
+        if let Some(warnings) = self.checks.review(stats, &self.sensors.log) {
             self.emit(Record::Warnings { segment, warnings });
         }
     }
 
-    fn goal_reached(&self) -> Option<Stop> {
+    fn goal_reached(&self) -> Option<SegmentStop> {
         let step = &self.sequencer.running()?.step;
         let stats = self.aggregator.latest()?;
-        match stats.settling.as_ref()?.judge.steadiness() {
-            Steadiness::Steady if step.until_steady => Some(Stop::Steady),
-            Steadiness::GaveUp if step.until_steady => Some(Stop::GaveUp),
-            _ if step.max_backlog.is_some_and(|limit| stats.behind() >= limit) => Some(Stop::Backlog),
+        match stats.steady.as_ref()?.judge.steadiness() {
+            Steadiness::Steady if step.until_steady => Some(SegmentStop::Steady),
+            Steadiness::GaveUp if step.until_steady => Some(SegmentStop::GaveUp),
+            _ if step.max_backlog.is_some_and(|limit| stats.behind() >= limit) => Some(SegmentStop::Backlog),
             _ => None,
         }
     }
@@ -582,7 +593,7 @@ impl TargetRun {
         let segment_start = self.aggregator.latest().map_or(Nanos::ZERO, |stats| stats.segment.start);
         while let Some(sensed) = self.sensors.poll(self.engine.now(), segment_start) {
             self.add_gauges(&sensed.gauges);
-            let adds_load = self.sequencer.control() != Control::Watching || self.sensors.must_poll;
+            let adds_load = self.sequencer.control() != RunState::Watching || self.sensors.must_poll;
             let may_stop =
                 self.sequencer.hurried_since().is_none() && !self.sequencer.open_segments().is_empty();
             if let Some(why) = sensed.too_hot
@@ -607,11 +618,12 @@ impl TargetRun {
                 SettingNews::PowerStateSet(state) => {
                     self.note(EventKind::Operator, format!("power state {state} was set"));
                     self.sensors.read_now(true);
-                    self.handle(Event::PowerStateChanged);
+                    self.handle(SequencerEvent::PowerStateChanged);
                 }
             }
         }
-        let runs_step = self.sequencer.running().is_some_and(|segment| segment.purpose == Purpose::Step);
+        let runs_step =
+            self.sequencer.running().is_some_and(|segment| segment.purpose == SegmentPurpose::Step);
         if runs_step && self.settings.is_cache_off_unasked() {
             self.depart(
                 Departure::WriteCacheOff,
@@ -636,7 +648,7 @@ impl TargetRun {
                         format!("no true purge, since {why}: {}", method.describe()),
                     );
                 }
-                self.handle(Event::GoalReached(Stop::Finished));
+                self.handle(SequencerEvent::GoalReached(SegmentStop::Finished));
             }
             Some(Err(error)) => self.fail(format!("{error:#}")),
             None => {}
@@ -671,26 +683,26 @@ impl TargetRun {
         };
         let ended_by = stats.ended_by();
         let stop = self.sequencer.stop_of(&open, now, ended_by);
-        let warnings = self.checks.segment_ended(&stats, &self.sensors.vitals);
+        let warnings = self.checks.segment_ended(&stats, &self.sensors.log);
         self.verifier.segment_ended(&open.step, &stats, &self.target.geometry());
         match (open.purpose, &mut self.cursor, &mut self.steady_goal) {
-            (Purpose::Step, Some(cursor), _) => cursor.add_segment(SegmentResult {
+            (SegmentPurpose::Step, Some(cursor), _) => cursor.add_segment(SegmentResult {
                 totals: stats.totals.clone(),
                 periods: std::mem::take(&mut stats.periods),
                 streams: stats.stream_runs(),
                 host_stopped: stats.host_stopped,
                 warnings: warnings.iter().map(|warning| warning.code).collect(),
-                judge: stats.settling.as_ref().map(|settling| settling.judge.clone()),
-                cliff: stats.settling.as_ref().and_then(|settling| settling.cliff()),
+                judge: stats.steady.as_ref().map(|settling| settling.judge.clone()),
+                cliff: stats.steady.as_ref().and_then(|settling| settling.cliff()),
             }),
-            (Purpose::Manual, _, Some(goal)) => goal.segment_ended(&stats),
+            (SegmentPurpose::Manual, _, Some(goal)) => goal.segment_ended(&stats),
             _ => {}
         }
         let done_bytes =
-            stats.closings().unwrap_or_default().iter().map(|closing| closing.done_bytes).collect();
+            stats.job_ends().unwrap_or_default().iter().map(|closing| closing.done_bytes).collect();
         let span = stats.totals.span;
-        self.emit(Record::End(Ending { segment: id, stop, totals: stats.totals, warnings }));
-        self.handle(Event::SegmentEnded { segment: id, span, ended_by, done_bytes });
+        self.emit(Record::End(SegmentEnd { segment: id, stop, totals: stats.totals, warnings }));
+        self.handle(SequencerEvent::SegmentEnded { segment: id, span, ended_by, done_bytes });
         self.end_writing_if_idle();
     }
 
@@ -702,7 +714,7 @@ impl TargetRun {
 
     /// Sends out the parts' news, and the status if that has changed.
     fn tell(&mut self) {
-        for record in std::mem::take(&mut self.sensors.vitals.news) {
+        for record in std::mem::take(&mut self.sensors.log.news) {
             self.emit(record);
         }
         self.take_plan_records();
@@ -723,7 +735,7 @@ impl TargetRun {
             kinds.push("steady".into());
         }
         let will_verify = self.sequencer.ending().is_none() && self.sequencer.manual().checks_data();
-        let is_verifying = will_verify || self.verifier.unstated() == Unstated::Verdict;
+        let is_verifying = will_verify || self.verifier.unstated() == OwedFinding::Verdict;
         if is_verifying && !kinds.iter().any(|kind| kind == "integrity") {
             kinds.push("integrity".into());
         }

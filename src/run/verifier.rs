@@ -3,10 +3,10 @@
 use super::segment_stats::SegmentStats;
 use super::sequencer::ReadBack;
 use crate::engine::{WrittenBlocks, WrittenRanges};
-use crate::load::{Amount, Geometry, Pattern, Region, Stream};
+use crate::load::{Geometry, Pattern, Region, Stream, WorkAmount};
 use crate::payload::stamp::{self, Stamp};
-use crate::plan::{Integrity, Step};
-use crate::stats::Tally;
+use crate::plan::{IntegrityCounts, Step};
+use crate::stats::StreamStats;
 use crate::units::{Bytes, Percent};
 use std::collections::VecDeque;
 
@@ -14,7 +14,7 @@ const GAP_LIMIT: usize = 16;
 
 /// What the run's last finding must say of integrity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Unstated {
+pub enum OwedFinding {
     Nothing,
     /// Blocks were stamped for a later run to check.
     Stamping,
@@ -27,10 +27,10 @@ pub struct Verifier {
     owed: VecDeque<ReadBack>,
     /// Where verified writes went, and no verifying load has read since.
     unread: Vec<Region>,
-    found: Integrity,
+    found: IntegrityCounts,
     /// Of the unstamped bytes, those that a load read for no other purpose than to check them.
     unchecked_bytes: u64,
-    unstated: Unstated,
+    unstated: OwedFinding,
     has_stated: bool,
 }
 
@@ -50,9 +50,9 @@ impl Verifier {
             written,
             owed: VecDeque::new(),
             unread: Vec::new(),
-            found: Integrity::default(),
+            found: IntegrityCounts::default(),
             unchecked_bytes: 0,
-            unstated: Unstated::Nothing,
+            unstated: OwedFinding::Nothing,
             has_stated: false,
         }
     }
@@ -61,21 +61,21 @@ impl Verifier {
         &self.written
     }
 
-    pub fn unstated(&self) -> Unstated {
+    pub fn unstated(&self) -> OwedFinding {
         self.unstated
     }
 
     /// A plan's finding has said all that is known so far.
     pub fn stated(&mut self) {
-        self.unstated = Unstated::Nothing;
+        self.unstated = OwedFinding::Nothing;
         self.has_stated = true;
     }
 
     fn note_asked(&mut self, step: &Step) {
         if step.checks_data() {
-            self.unstated = Unstated::Verdict;
+            self.unstated = OwedFinding::Verdict;
         } else if step.verifies() && !self.has_stated {
-            self.unstated = self.unstated.max(Unstated::Stamping);
+            self.unstated = self.unstated.max(OwedFinding::Stamping);
         }
     }
 
@@ -91,7 +91,7 @@ impl Verifier {
         }
     }
 
-    pub fn add_report(&mut self, stream: &Stream, tally: &Tally) {
+    pub fn add_report(&mut self, stream: &Stream, tally: &StreamStats) {
         if !stream.verify {
             return;
         }
@@ -108,7 +108,7 @@ impl Verifier {
     pub fn segment_ended(&mut self, step: &Step, stats: &SegmentStats, geometry: &Geometry) {
         let Some(stream) = step.streams.iter().find(|stream| stream.verify) else { return };
         let mut blocks = Vec::new();
-        for closing in stats.closings().unwrap_or_default() {
+        for closing in stats.job_ends().unwrap_or_default() {
             if let Some(passes) = &closing.passes {
                 blocks.push(passes.blocks());
                 self.written.add_verified(passes.clone());
@@ -126,7 +126,7 @@ impl Verifier {
         }
         if has_written && step.read_back {
             self.owe(stream, blocks);
-        } else if stream.writes() && stats.closings().is_none() {
+        } else if stream.writes() && stats.job_ends().is_none() {
             self.add_gap("some writes were still in flight at the end".into());
         }
     }
@@ -164,7 +164,11 @@ impl Verifier {
             buffered: writer.buffered && !direct,
             once: writer.pattern == Pattern::Random,
             qd: Some(writer.depth()),
-            amount: Some(if is_whole_region { Amount::Passes(1) } else { Amount::Bytes(Bytes(bytes)) }),
+            amount: Some(if is_whole_region {
+                WorkAmount::Passes(1)
+            } else {
+                WorkAmount::Bytes(Bytes(bytes))
+            }),
             ..writer.clone()
         };
         Some(ReadBack { stream, blocks: blocks.clone() })
@@ -193,8 +197,8 @@ impl Verifier {
         }
     }
 
-    pub fn integrity(&self) -> Integrity {
-        let mut found = Integrity { has_unread_writes: !self.unread.is_empty(), ..self.found.clone() };
+    pub fn integrity(&self) -> IntegrityCounts {
+        let mut found = IntegrityCounts { has_unread_writes: !self.unread.is_empty(), ..self.found.clone() };
         if self.unchecked_bytes > 0 && found.verified_bytes > 0 {
             found.gaps.push(format!("{} that was to be checked had no stamp", Bytes(self.unchecked_bytes)));
         }

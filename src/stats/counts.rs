@@ -4,25 +4,25 @@ use super::varint;
 use std::borrow::Cow;
 
 #[derive(Clone, Debug)]
-pub enum Counts {
+pub enum BucketCounts {
     Plain(Vec<u64>),
     /// Each count as a varint, and each run of zeros as a 0 and its length. About a tenth of the size.
     Packed(Box<[u8]>),
 }
 
-impl Default for Counts {
+impl Default for BucketCounts {
     fn default() -> Self {
         Self::Plain(Vec::new())
     }
 }
 
-impl PartialEq for Counts {
+impl PartialEq for BucketCounts {
     fn eq(&self, other: &Self) -> bool {
         self.plain() == other.plain()
     }
 }
 
-impl Counts {
+impl BucketCounts {
     pub fn is_empty(&self) -> bool {
         match self {
             Self::Plain(counts) => counts.is_empty(),

@@ -2,7 +2,7 @@
 //!
 //! A percentile is the middle of its bucket, so within 0.8% of the true value.
 
-use super::counts::{self, Counts};
+use super::counts::{self, BucketCounts};
 use super::varint;
 use crate::units::Nanos;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -27,20 +27,20 @@ fn floor_of(bucket: usize) -> u64 {
 }
 
 /// Where a worker counts: fixed in size, so that recording never allocates.
-pub struct Recorder {
+pub struct HistogramRecorder {
     counts: Box<[u32; BUCKETS]>,
     sum_ns: u64,
     min_ns: u64,
     max_ns: u64,
 }
 
-impl Default for Recorder {
+impl Default for HistogramRecorder {
     fn default() -> Self {
         Self { counts: Box::new([0; BUCKETS]), sum_ns: 0, min_ns: u64::MAX, max_ns: 0 }
     }
 }
 
-impl Recorder {
+impl HistogramRecorder {
     #[inline]
     pub fn record(&mut self, time: Nanos) {
         self.counts[bucket_of(time.0)] += 1;
@@ -61,7 +61,14 @@ impl Recorder {
         self.sum_ns = 0;
         self.min_ns = u64::MAX;
         self.max_ns = 0;
-        Histogram { count: counts.iter().sum(), sum_ns, min_ns, max_ns, first, counts: Counts::Plain(counts) }
+        Histogram {
+            count: counts.iter().sum(),
+            sum_ns,
+            min_ns,
+            max_ns,
+            first,
+            counts: BucketCounts::Plain(counts),
+        }
     }
 }
 
@@ -73,7 +80,7 @@ pub struct Histogram {
     max_ns: u64,
     first: usize,
     /// From bucket `first` on. Empty where only the mean is known.
-    counts: Counts,
+    counts: BucketCounts,
 }
 
 impl Histogram {
@@ -153,7 +160,7 @@ impl Histogram {
         for (mine, theirs) in counts[start..].iter_mut().zip(added.iter()) {
             *mine = mine.saturating_add(*theirs);
         }
-        self.counts = Counts::Plain(counts);
+        self.counts = BucketCounts::Plain(counts);
         self.min_ns = self.min_ns.min(other.min_ns);
         self.max_ns = self.max_ns.max(other.max_ns);
     }
@@ -187,7 +194,7 @@ impl Histogram {
         let counts = counts::unpack(bytes, BUCKETS - first)?;
         let total = counts.iter().try_fold(0u64, |total, count| total.checked_add(*count))?;
         let whole = min_ns <= max_ns && (counts.is_empty() || total == count);
-        whole.then_some(Self { count, sum_ns, min_ns, max_ns, first, counts: Counts::Plain(counts) })
+        whole.then_some(Self { count, sum_ns, min_ns, max_ns, first, counts: BucketCounts::Plain(counts) })
     }
 }
 

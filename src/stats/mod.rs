@@ -6,14 +6,14 @@ mod histogram;
 mod knee;
 mod metric;
 mod periods;
-mod tally;
+mod stream_stats;
 mod totals;
 pub mod varint;
 
 pub use gauge::{Gauge, Gauges};
-pub use histogram::{Histogram, Recorder};
+pub use histogram::{Histogram, HistogramRecorder};
 pub use knee::{KNEE_SHARE, Knee};
 pub use metric::Metric;
 pub use periods::{Period, Periods};
-pub use tally::{DepthTime, Side, Tally};
+pub use stream_stats::{DepthTime, OperationStats, StreamStats};
 pub use totals::Totals;

@@ -1,20 +1,20 @@
 //! All that one target did over a stretch of time.
 
-use super::{Gauges, Tally};
+use super::{Gauges, StreamStats};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
     pub span: Nanos,
-    pub streams: Vec<Tally>,
+    pub streams: Vec<StreamStats>,
     pub gauges: Gauges,
 }
 
 impl Totals {
-    pub fn stream_mut(&mut self, index: usize) -> &mut Tally {
+    pub fn stream_mut(&mut self, index: usize) -> &mut StreamStats {
         if self.streams.len() <= index {
-            self.streams.resize_with(index + 1, Tally::default);
+            self.streams.resize_with(index + 1, StreamStats::default);
         }
         &mut self.streams[index]
     }
@@ -36,8 +36,8 @@ impl Totals {
     }
 
     /// Every stream together.
-    pub fn all(&self) -> Tally {
-        let mut all = Tally::default();
+    pub fn all(&self) -> StreamStats {
+        let mut all = StreamStats::default();
         for tally in &self.streams {
             all.merge(tally);
         }
@@ -49,7 +49,7 @@ impl Totals {
         Self { streams: self.streams.get(index).cloned().into_iter().collect(), ..*self }
     }
 
-    pub fn sum(&self, of: impl Fn(&Tally) -> u64) -> u64 {
+    pub fn sum(&self, of: impl Fn(&StreamStats) -> u64) -> u64 {
         self.streams.iter().map(of).fold(0, u64::saturating_add)
     }
 
@@ -58,11 +58,11 @@ impl Totals {
     }
 
     pub fn iops(&self) -> f64 {
-        self.per_second(self.sum(Tally::ios))
+        self.per_second(self.sum(StreamStats::ios))
     }
 
     pub fn bytes_per_s(&self) -> f64 {
-        self.per_second(self.sum(Tally::bytes))
+        self.per_second(self.sum(StreamStats::bytes))
     }
 
     /// I/Os in flight, weighted by time.

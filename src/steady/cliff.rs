@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cliff {
+pub struct WriteCliff {
     /// From the segment's start.
     pub after: Nanos,
     pub written: Bytes,
@@ -14,7 +14,7 @@ pub struct Cliff {
     pub to_iops: f64,
 }
 
-impl Cliff {
+impl WriteCliff {
     pub fn describe(&self) -> String {
         let (from, to) = (show::count(self.from_iops), show::count(self.to_iops));
         format!("write cliff at {}, after {}: from {from} to {to} IOPS", self.after.clock(), self.written)
@@ -22,7 +22,7 @@ impl Cliff {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Second {
+struct WrittenSecond {
     start: Nanos,
     iops: f64,
     written_before: u64,
@@ -31,15 +31,15 @@ struct Second {
 
 /// Fed a segment's seconds in turn.
 #[derive(Debug, Default)]
-pub struct CliffWatch {
-    recent: VecDeque<Second>,
+pub struct CliffDetector {
+    recent: VecDeque<WrittenSecond>,
     elapsed: Nanos,
     ios: u64,
     written: u64,
-    pub cliff: Option<Cliff>,
+    pub cliff: Option<WriteCliff>,
 }
 
-impl CliffWatch {
+impl CliffDetector {
     const KEPT: usize = 30;
     /// Seconds in a row that make a fall or a recovery lasting, so that a stall is no cliff.
     const LASTING: usize = 5;
@@ -49,7 +49,7 @@ impl CliffWatch {
     pub fn push(&mut self, span: Nanos, ios: u64, written: u64) {
         if span >= Nanos::millis(500) {
             let iops = ios as f64 / span.as_secs();
-            self.recent.push_back(Second {
+            self.recent.push_back(WrittenSecond {
                 start: self.elapsed,
                 iops,
                 written_before: self.written,
@@ -62,7 +62,7 @@ impl CliffWatch {
         self.written += written;
         let Some(first) = self.recent.len().checked_sub(Self::LASTING) else { return };
         let mut lately = self.recent.range(first..).map(|second| second.iops);
-        let level_before = |second: &Second| second.ios_before as f64 / second.start.as_secs();
+        let level_before = |second: &WrittenSecond| second.ios_before as f64 / second.start.as_secs();
         match self.cliff {
             Some(cliff) if lately.all(|iops| iops > cliff.from_iops * Self::RECOVERED) => self.cliff = None,
             Some(_) => {}
@@ -74,7 +74,7 @@ impl CliffWatch {
                     let falling = self.recent.range(..=first).rev();
                     let falling =
                         falling.take_while(|s| s.start > Nanos::ZERO && s.iops < level * Self::RECOVERED);
-                    self.cliff = falling.last().map(|edge| Cliff {
+                    self.cliff = falling.last().map(|edge| WriteCliff {
                         after: edge.start,
                         written: Bytes(edge.written_before),
                         from_iops: level_before(edge),
@@ -95,8 +95,8 @@ impl CliffWatch {
 mod tests {
     use super::*;
 
-    fn watched(stretches: &[(usize, u64)]) -> Option<Cliff> {
-        let mut watch = CliffWatch::default();
+    fn watched(stretches: &[(usize, u64)]) -> Option<WriteCliff> {
+        let mut watch = CliffDetector::default();
         for &(seconds, iops) in stretches {
             for _ in 0..seconds {
                 watch.push(Nanos::SECOND, iops, iops * 4096);
@@ -107,7 +107,7 @@ mod tests {
 
     #[test]
     fn a_lasting_fall_is_a_cliff() {
-        let expected = Cliff {
+        let expected = WriteCliff {
             after: Nanos::secs(30),
             written: Bytes(30_000 * 4096),
             from_iops: 1000.0,

@@ -3,8 +3,8 @@
 mod cliff;
 mod trace;
 
-pub use cliff::{Cliff, CliffWatch};
-pub use trace::Trace;
+pub use cliff::{CliffDetector, WriteCliff};
+pub use trace::WorkOverTime;
 
 use crate::units::{Nanos, show};
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ pub const SHORTEST_ROUND: Nanos = Nanos::millis(100);
 
 /// The last five rounds, measured against the rule.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Window {
+pub struct SteadyWindow {
     pub average: f64,
     /// Of the least-squares line, for each round.
     pub slope: f64,
@@ -27,7 +27,7 @@ pub struct Window {
     pub slope_pct: f64,
 }
 
-impl Window {
+impl SteadyWindow {
     pub fn of(rounds: &[f64]) -> Option<Self> {
         let last: &[f64; WINDOW] = rounds.last_chunk()?;
         let average = last.iter().sum::<f64>() / WINDOW as f64;
@@ -70,20 +70,20 @@ impl Window {
 
 /// What must have happened before flat counts as steady.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rule {
+pub struct SteadyRule {
     pub round: Nanos,
     /// Only for a load that writes: a fresh drive is flat before its cliff.
     pub min_fills: f64,
     pub min_duration: Nanos,
 }
 
-impl Default for Rule {
+impl Default for SteadyRule {
     fn default() -> Self {
         Self { round: Nanos::MINUTE, min_fills: 2.0, min_duration: Nanos::ZERO }
     }
 }
 
-impl Rule {
+impl SteadyRule {
     pub fn parse_round(typed: &str) -> anyhow::Result<Nanos> {
         let round = typed.parse()?;
         anyhow::ensure!(round >= SHORTEST_ROUND, "a round lasts at least {SHORTEST_ROUND}");
@@ -110,16 +110,16 @@ pub enum Steadiness {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Judge {
-    pub rule: Rule,
+pub struct SteadyJudge {
+    pub rule: SteadyRule,
     pub rounds: Vec<f64>,
     /// The first round, from 1, after which a verdict was possible.
     pub possible_at: Option<usize>,
     pub first_steady_at: Option<usize>,
 }
 
-impl Judge {
-    pub fn new(rule: Rule) -> Self {
+impl SteadyJudge {
+    pub fn new(rule: SteadyRule) -> Self {
         Self { rule, rounds: Vec::new(), possible_at: None, first_steady_at: None }
     }
 
@@ -135,8 +135,8 @@ impl Judge {
         }
     }
 
-    pub fn window(&self) -> Option<Window> {
-        Window::of(&self.rounds)
+    pub fn window(&self) -> Option<SteadyWindow> {
+        SteadyWindow::of(&self.rounds)
     }
 
     pub fn steadiness(&self) -> Steadiness {
@@ -151,7 +151,7 @@ impl Judge {
 
     /// What a verdict still waits for, and for about how long if that can be told.
     pub fn awaited(&self, elapsed: Nanos, fills: f64, fills_per_s: f64) -> (String, Option<Nanos>) {
-        let Rule { round, min_fills, min_duration } = self.rule;
+        let SteadyRule { round, min_fills, min_duration } = self.rule;
         let flat = if self.window().is_some_and(|window| window.passes()) { "flat, " } else { "" };
         let for_rounds = round.scaled(WINDOW as f64).max(min_duration) - elapsed;
         if fills < min_fills {
@@ -173,8 +173,8 @@ impl Judge {
 mod tests {
     use super::*;
 
-    fn judged(rounds: &[f64]) -> Judge {
-        let mut judge = Judge::new(Rule { min_fills: 0.0, ..Rule::default() });
+    fn judged(rounds: &[f64]) -> SteadyJudge {
+        let mut judge = SteadyJudge::new(SteadyRule { min_fills: 0.0, ..SteadyRule::default() });
         for &iops in rounds {
             judge.push(Round { iops, fills: 0.0 });
         }
@@ -202,7 +202,7 @@ mod tests {
 
     #[test]
     fn flat_is_not_steady_before_the_fills() {
-        let mut judge = Judge::new(Rule::default());
+        let mut judge = SteadyJudge::new(SteadyRule::default());
         for _ in 0..40 {
             judge.push(Round { iops: 100.0, fills: 0.02 });
         }

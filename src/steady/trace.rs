@@ -4,7 +4,7 @@ use super::Round;
 use crate::units::Nanos;
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Knot {
+struct WorkSoFar {
     elapsed: Nanos,
     ios: f64,
     written_bytes: f64,
@@ -12,19 +12,19 @@ struct Knot {
 
 /// Bounded: when it is full, the older half loses every second knot.
 #[derive(Debug)]
-pub struct Trace {
-    knots: Vec<Knot>,
+pub struct WorkOverTime {
+    knots: Vec<WorkSoFar>,
     region_bytes: f64,
 }
 
-impl Trace {
+impl WorkOverTime {
     const KNOT_LIMIT: usize = 1 << 15;
 
     pub fn new(region_bytes: u64) -> Self {
-        Self { knots: vec![Knot::default()], region_bytes: region_bytes.max(1) as f64 }
+        Self { knots: vec![WorkSoFar::default()], region_bytes: region_bytes.max(1) as f64 }
     }
 
-    fn last(&self) -> Knot {
+    fn last(&self) -> WorkSoFar {
         self.knots.last().copied().unwrap_or_default()
     }
 
@@ -46,17 +46,17 @@ impl Trace {
             });
         }
         let (ios, written_bytes) = (last.ios + ios as f64, last.written_bytes + written_bytes as f64);
-        self.knots.push(Knot { elapsed: elapsed.max(last.elapsed), ios, written_bytes });
+        self.knots.push(WorkSoFar { elapsed: elapsed.max(last.elapsed), ios, written_bytes });
     }
 
-    fn at(&self, elapsed: Nanos) -> Knot {
+    fn at(&self, elapsed: Nanos) -> WorkSoFar {
         let after = self.knots.partition_point(|knot| knot.elapsed <= elapsed);
         let (Some(low), Some(high)) = (self.knots.get(after.wrapping_sub(1)), self.knots.get(after)) else {
             return self.last();
         };
         let along = (elapsed - low.elapsed).0 as f64 / (high.elapsed - low.elapsed).0 as f64;
         let between = |low: f64, high: f64| low + (high - low) * along;
-        Knot {
+        WorkSoFar {
             elapsed,
             ios: between(low.ios, high.ios),
             written_bytes: between(low.written_bytes, high.written_bytes),
@@ -80,12 +80,12 @@ mod tests {
 
     #[test]
     fn a_day_is_cut_into_rounds_of_any_length_in_bounded_memory() {
-        let mut trace = Trace::new(4096 * 1000);
+        let mut trace = WorkOverTime::new(4096 * 1000);
         for tick in 1..=864_000 {
             let ios = if tick <= 36_000 { 100 } else { 25 };
             trace.push(Nanos::millis(100 * tick), ios, ios * 4096);
         }
-        assert!(trace.knots.len() <= Trace::KNOT_LIMIT);
+        assert!(trace.knots.len() <= WorkOverTime::KNOT_LIMIT);
         let hours: Vec<Round> = (0..).map_while(|n| trace.round(n, Nanos::secs(3600))).collect();
         assert_eq!(hours.len(), 24);
         assert!((hours[0].iops - 1000.0).abs() < 2.0 && (hours[1].iops - 250.0).abs() < 2.0, "{hours:?}");

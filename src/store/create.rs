@@ -1,7 +1,7 @@
 //! Makes a session's file, where it overwrites nothing and belongs to the right user.
 
 use super::{APPLICATION_ID, FORMAT, folder, mapping, side_files};
-use crate::sys::{Block, Stack, invoker::Invoker};
+use crate::sys::{BlockDevice, StorageStack, sudo_user::SudoUser};
 use crate::target::output;
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,23 +10,26 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
-pub enum Destination {
+pub enum RecordingPath {
     File(PathBuf),
     /// A new file of this name, in the folder for recordings.
     Folder(String),
 }
 
 /// With its path, and whether it lies on one of the `measured` drives.
-pub(super) fn open(destination: &Destination, measured: &[Block]) -> Result<(Connection, PathBuf, bool)> {
-    let invoker = Invoker::find();
+pub(super) fn open(
+    destination: &RecordingPath,
+    measured: &[BlockDevice],
+) -> Result<(Connection, PathBuf, bool)> {
+    let invoker = SudoUser::find();
     let path = match destination {
-        Destination::File(path) => {
+        RecordingPath::File(path) => {
             output::resolve(path).with_context(|| text::plain(&path.to_string_lossy()))?
         }
-        Destination::Folder(name) => {
+        RecordingPath::Folder(name) => {
             let folder = folder::path()?;
             let made = invoker
-                .map_or(Ok(()), Invoker::become_on_this_thread)
+                .map_or(Ok(()), SudoUser::become_on_this_thread)
                 .and_then(|()| std::fs::create_dir_all(&folder));
             made.map_err(|e| {
                 anyhow!("{}: {}; give --record FILE or --no-record", folder.display(), text::cause(&e))
@@ -44,7 +47,7 @@ pub(super) fn open(destination: &Destination, measured: &[Block]) -> Result<(Con
     let file = output::create(&path)?;
     invoker.inspect(|invoker| invoker.give(&file));
     drop(file);
-    let on_target = Stack::of_path(&path).drives.iter().any(|drive| measured.contains(drive));
+    let on_target = StorageStack::of_path(&path).drives.iter().any(|drive| measured.contains(drive));
     let connection = initialise(&path, !on_target).inspect_err(|_| remove(&path));
     let way_out =
         |error| anyhow!("{}: {error}; give --record FILE on another disk, or --no-record", path.display());

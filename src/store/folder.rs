@@ -1,6 +1,6 @@
 //! Where recordings go when the user does not say.
 
-use crate::sys::{entries, invoker::Invoker};
+use crate::sys::{entries, sudo_user::SudoUser};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 
@@ -8,7 +8,7 @@ pub const EXTENSION: &str = "iodyno";
 
 pub fn path() -> Result<PathBuf> {
     let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let home = || Invoker::find().and_then(Invoker::home).or_else(std::env::home_dir);
+    let home = || SudoUser::find().and_then(SudoUser::home).or_else(std::env::home_dir);
     let state = absolute("XDG_STATE_HOME").or_else(|| Some(home()?.join(".local/state")));
     Ok(state
         .context("there is no home folder for recordings; give --record FILE or --no-record")?

@@ -2,7 +2,7 @@
 //! layout, which never changes.
 
 use crate::stats::varint::take;
-use crate::stats::{DepthTime, Gauge, Histogram, Tally, Totals};
+use crate::stats::{DepthTime, Gauge, Histogram, StreamStats, Totals};
 use crate::units::Nanos;
 
 /// `None` if the bytes are damaged.
@@ -21,7 +21,7 @@ pub fn unpack(span: Nanos, mut bytes: &[u8]) -> Option<Totals> {
     Some(totals)
 }
 
-fn read_stream(bytes: &mut &[u8], tally: &mut Tally) -> Option<()> {
+fn read_stream(bytes: &mut &[u8], tally: &mut StreamStats) -> Option<()> {
     tally.operations.read.bytes = take(bytes)?;
     tally.operations.write.bytes = take(bytes)?;
     tally.discards = take(bytes)?;

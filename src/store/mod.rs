@@ -13,9 +13,9 @@ mod thinning;
 mod totals;
 mod writer;
 
-pub use create::Destination;
-pub use reader::{Level, Reader};
-pub use writer::{Trouble, Writer};
+pub use create::RecordingPath;
+pub use reader::{Resolution, SessionReader};
+pub use writer::{RecordingTrouble, SessionWriter};
 
 /// "iody", in SQLite's header.
 const APPLICATION_ID: i32 = 0x696f_6479;

@@ -1,7 +1,7 @@
 //! Refuses what no run could have recorded, so that a damaged session is named before anything is made of it.
 
 use crate::record::{Entry, Record};
-use crate::steady::Rule;
+use crate::steady::SteadyRule;
 use crate::target::TargetInfo;
 use crate::units::{Bytes, Nanos};
 
@@ -13,7 +13,7 @@ pub fn is_time(time: Nanos) -> bool {
     time <= LONGEST
 }
 
-fn is_rule(rule: &Rule) -> bool {
+fn is_rule(rule: &SteadyRule) -> bool {
     rule.round > Nanos::ZERO && is_time(rule.round) && is_time(rule.min_duration)
 }
 

@@ -13,18 +13,18 @@ use std::path::{Path, PathBuf};
 use strum::VariantNames;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Level {
+pub enum Resolution {
     Seconds,
     Minutes,
 }
 
-impl Level {
+impl Resolution {
     fn table(self) -> &'static str {
         if self == Self::Seconds { "seconds" } else { "minutes" }
     }
 }
 
-pub struct Reader {
+pub struct SessionReader {
     connection: Connection,
     pub path: PathBuf,
     format: i32,
@@ -86,7 +86,7 @@ fn connect_to_copy(path: &Path) -> Result<(Connection, tempfile::TempDir)> {
     Ok((Connection::open(&copy).map_err(plainly)?, folder))
 }
 
-impl Reader {
+impl SessionReader {
     pub fn open(path: &Path) -> Result<Self> {
         let opened = check_header(path).and_then(|(header, format)| {
             let path = path.canonicalize()?;
@@ -167,7 +167,7 @@ impl Reader {
         Ok(Interval { segment: row.get(5)?, start, totals: totals.context(DAMAGED)? })
     }
 
-    fn select(level: Level) -> String {
+    fn select(level: Resolution) -> String {
         format!("SELECT seq, end_ns, target, '{0}', totals, segment, start_ns FROM {0}", level.table())
     }
 
@@ -187,8 +187,8 @@ impl Reader {
              WHERE seq IN (SELECT seq FROM journal WHERE at_ns > ?1 AND at_ns <= ?2)
              UNION ALL {} WHERE seq IN (SELECT seq FROM minutes WHERE end_ns > ?1 AND end_ns <= ?2)
              UNION ALL {} WHERE seq IN (SELECT seq FROM seconds WHERE end_ns > max(?1, ?3) AND end_ns <= ?2) ORDER BY 1",
-            Self::select(Level::Minutes),
-            Self::select(Level::Seconds)
+            Self::select(Resolution::Minutes),
+            Self::select(Resolution::Seconds)
         );
         self.each(&sql, params![after, span.end.0, seconds_after.0], |row| {
             let interval = |wrap: fn(Interval) -> Record| {
@@ -229,7 +229,7 @@ impl Reader {
     /// One target's intervals that lie within `span`. A segment's last may run on for a sliver after its second.
     pub fn intervals(
         &self,
-        level: Level,
+        level: Resolution,
         target: usize,
         span: Range<Nanos>,
         mut visit: impl FnMut(Interval) -> Result<()>,

@@ -4,7 +4,7 @@
 //! having none of it.
 
 use crate::load::PerOperation;
-use crate::stats::{DepthTime, Gauge, Gauges, Histogram, Side, Tally, Totals};
+use crate::stats::{DepthTime, Gauge, Gauges, Histogram, OperationStats, StreamStats, Totals};
 use crate::units::Nanos;
 use prost::Message;
 
@@ -98,7 +98,7 @@ fn pack_gauge(Gauge { count, sum, min, max }: Gauge) -> Option<StoredGauge> {
     }
 }
 
-fn pack_stream(tally: &Tally) -> StoredStream {
+fn pack_stream(tally: &StreamStats) -> StoredStream {
     let PerOperation { read, write } = &tally.operations;
     StoredStream {
         read: pack_operation(read),
@@ -116,8 +116,8 @@ fn pack_stream(tally: &Tally) -> StoredStream {
     }
 }
 
-fn pack_operation(stats: &Side) -> Option<StoredOperation> {
-    if *stats == Side::default() {
+fn pack_operation(stats: &OperationStats) -> Option<StoredOperation> {
+    if *stats == OperationStats::default() {
         return None;
     }
     Some(StoredOperation {
@@ -148,8 +148,8 @@ fn unpack_gauge(stored: Option<StoredGauge>) -> Option<Gauge> {
     [gauge.sum, gauge.min, gauge.max].into_iter().all(f64::is_finite).then_some(gauge)
 }
 
-fn unpack_stream(stored: StoredStream) -> Option<Tally> {
-    Some(Tally {
+fn unpack_stream(stored: StoredStream) -> Option<StreamStats> {
+    Some(StreamStats {
         operations: PerOperation {
             read: unpack_operation(stored.read)?,
             write: unpack_operation(stored.write)?,
@@ -166,7 +166,11 @@ fn unpack_stream(stored: StoredStream) -> Option<Tally> {
     })
 }
 
-fn unpack_operation(stored: Option<StoredOperation>) -> Option<Side> {
+fn unpack_operation(stored: Option<StoredOperation>) -> Option<OperationStats> {
     let StoredOperation { bytes, latency, response } = stored.unwrap_or_default();
-    Some(Side { bytes, latency: Histogram::unpack(&latency)?, response: Histogram::unpack(&response)? })
+    Some(OperationStats {
+        bytes,
+        latency: Histogram::unpack(&latency)?,
+        response: Histogram::unpack(&response)?,
+    })
 }

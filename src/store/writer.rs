@@ -1,11 +1,11 @@
 //! Writes a session on a thread of its own, so that a slow or full disk never holds up the run.
 
-use super::create::{self, Destination};
+use super::create::{self, RecordingPath};
 use super::thinning::Thinning;
 use super::totals;
 use crate::record::{Entry, Record, TICK};
 use crate::stats::Metric;
-use crate::sys::Block;
+use crate::sys::BlockDevice;
 use crate::units::Nanos;
 use anyhow::{Context, Result};
 use rusqlite::{Connection, params};
@@ -29,7 +29,7 @@ const THIN_OUT: usize = 32_768;
 const QUEUE_LIMIT: usize = 65_536;
 
 #[derive(Clone, Debug)]
-pub enum Trouble {
+pub enum RecordingTrouble {
     /// The disk took this long over a commit.
     HeldUp(Nanos),
     /// Ticks were dropped and seconds were merged.
@@ -40,7 +40,7 @@ pub enum Trouble {
     Split,
 }
 
-impl fmt::Display for Trouble {
+impl fmt::Display for RecordingTrouble {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::HeldUp(time) => write!(f, "the recording stalled for {time}, and has gone on from where it was"),
@@ -63,7 +63,7 @@ impl fmt::Display for Trouble {
     }
 }
 
-pub struct Writer {
+pub struct SessionWriter {
     pub path: PathBuf,
     /// It lies on a drive that is being measured.
     pub on_target: bool,
@@ -72,13 +72,13 @@ pub struct Writer {
     queued: Arc<AtomicUsize>,
     thinning: Option<Thinning>,
     /// Closed when the thread is done.
-    troubles: Receiver<Trouble>,
-    own_trouble: Option<Trouble>,
+    troubles: Receiver<RecordingTrouble>,
+    own_trouble: Option<RecordingTrouble>,
 }
 
-impl Writer {
+impl SessionWriter {
     /// `measured` are the drives under test, on which commits are not synced.
-    pub fn create(destination: Destination, measured: Vec<Block>) -> Result<Self> {
+    pub fn create(destination: RecordingPath, measured: Vec<BlockDevice>) -> Result<Self> {
         let (queue, entries) = channel();
         let (created, result) = sync_channel(1);
         let (tell, troubles) = sync_channel(16);
@@ -91,10 +91,10 @@ impl Writer {
             };
             let _ = created.send(Ok((path, on_target)));
             if let Err(error) = write_all(&connection, entries, &waiting, &tell) {
-                let _ = tell.send(Trouble::Stopped(error.to_string()));
+                let _ = tell.send(RecordingTrouble::Stopped(error.to_string()));
             }
             if fold(&connection) == Ok(false) {
-                let _ = tell.send(Trouble::Split);
+                let _ = tell.send(RecordingTrouble::Split);
             }
         })?;
         let (path, on_target) = result.recv()?.context("cannot record")?;
@@ -121,7 +121,7 @@ impl Writer {
     /// Goes back to recording every detail.
     pub fn end_gap(&mut self) {
         let Some(thinning) = self.thinning.take() else { return };
-        self.own_trouble.get_or_insert(Trouble::Gap(thinning.span.clone()));
+        self.own_trouble.get_or_insert(RecordingTrouble::Gap(thinning.span.clone()));
         for kept in thinning.finish() {
             self.send(kept);
         }
@@ -130,7 +130,7 @@ impl Writer {
     fn send(&mut self, entry: Entry) {
         let Some(queue) = &self.queue else { return };
         if self.queued.fetch_add(1, Ordering::Relaxed) >= QUEUE_LIMIT {
-            self.own_trouble = Some(Trouble::Stopped("its disk does not keep up".into()));
+            self.own_trouble = Some(RecordingTrouble::Stopped("its disk does not keep up".into()));
             self.queue = None;
         } else if queue.send(entry).is_err() {
             self.queue = None;
@@ -138,9 +138,9 @@ impl Writer {
     }
 
     /// Each is given once.
-    pub fn trouble(&mut self) -> Option<Trouble> {
+    pub fn trouble(&mut self) -> Option<RecordingTrouble> {
         let trouble = self.own_trouble.take().or_else(|| self.troubles.try_recv().ok());
-        if matches!(trouble, Some(Trouble::Stopped(_))) {
+        if matches!(trouble, Some(RecordingTrouble::Stopped(_))) {
             self.queue = None;
             self.thinning = None;
         }
@@ -148,17 +148,17 @@ impl Writer {
     }
 
     /// Says what went wrong, if anything did.
-    pub fn close(mut self, patience: Duration) -> Vec<Trouble> {
+    pub fn close(mut self, patience: Duration) -> Vec<RecordingTrouble> {
         self.queue = None;
         let deadline = Instant::now() + patience;
         let mut troubles = Vec::new();
         loop {
             match self.troubles.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 // It is too late to record that, and nothing was lost.
-                Ok(Trouble::HeldUp(_)) => {}
+                Ok(RecordingTrouble::HeldUp(_)) => {}
                 Ok(trouble) => troubles.push(trouble),
                 Err(RecvTimeoutError::Timeout) if troubles.is_empty() => {
-                    return vec![Trouble::Stopped("its disk does not answer".into())];
+                    return vec![RecordingTrouble::Stopped("its disk does not answer".into())];
                 }
                 Err(_) => return troubles,
             }
@@ -177,7 +177,7 @@ fn write_all(
     connection: &Connection,
     entries: Receiver<Entry>,
     queued: &AtomicUsize,
-    tell: &SyncSender<Trouble>,
+    tell: &SyncSender<RecordingTrouble>,
 ) -> rusqlite::Result<()> {
     let mut seq = 0i64;
     let mut checkpointed = None::<Instant>;
@@ -200,7 +200,7 @@ fn write_all(
             checkpointed = Some(Instant::now());
         }
         if committing.elapsed() >= HELD_UP {
-            let _ = tell.try_send(Trouble::HeldUp(committing.elapsed().into()));
+            let _ = tell.try_send(RecordingTrouble::HeldUp(committing.elapsed().into()));
         }
     }
     Ok(())
@@ -283,7 +283,7 @@ mod tests {
         let (queue, entries) = channel();
         let (_tell, troubles) = sync_channel(1);
         let queued = Arc::<AtomicUsize>::default();
-        let mut writer = Writer {
+        let mut writer = SessionWriter {
             path: PathBuf::new(),
             on_target: false,
             queue: Some(queue),
@@ -306,7 +306,9 @@ mod tests {
         }
         assert!(writer.trouble().is_none() && queued.swap(0, Ordering::Relaxed) <= THIN_OUT);
         writer.write(Entry { at: Nanos::secs(3600), target: Some(0), record: Record::Tick(Tick::default()) });
-        assert!(matches!(writer.trouble(), Some(Trouble::Gap(span)) if span.end == Nanos::secs(3600)));
+        assert!(
+            matches!(writer.trouble(), Some(RecordingTrouble::Gap(span)) if span.end == Nanos::secs(3600))
+        );
         let bytes = entries.try_iter().map(|entry| match entry.record {
             Record::Second(row) => row.totals.all().bytes(),
             _ => 0,

@@ -5,9 +5,9 @@ use crate::units::Bytes;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Block(PathBuf);
+pub struct BlockDevice(PathBuf);
 
-impl Block {
+impl BlockDevice {
     pub fn at(path: impl AsRef<Path>) -> Option<Self> {
         path.as_ref().canonicalize().ok().map(Self)
     }

@@ -1,11 +1,11 @@
 //! The kernel's own count of a device's I/O, as its Documentation/block/stat describes it.
 
-use super::Block;
+use super::BlockDevice;
 use crate::units::Nanos;
 use std::cell::RefCell;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Direction {
+pub struct OperationCounters {
     pub ios: u64,
     /// I/Os that were joined to another, and so are missing from `ios`.
     pub merged: u64,
@@ -14,7 +14,7 @@ pub struct Direction {
     time_ms: u32,
 }
 
-impl Direction {
+impl OperationCounters {
     pub fn time(&self) -> Nanos {
         Nanos::millis(self.time_ms.into())
     }
@@ -30,15 +30,15 @@ impl Direction {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counters {
-    pub read: Direction,
-    pub write: Direction,
-    pub discard: Direction,
-    pub flush: Direction,
+pub struct KernelCounters {
+    pub read: OperationCounters,
+    pub write: OperationCounters,
+    pub discard: OperationCounters,
+    pub flush: OperationCounters,
     pub in_flight: u64,
 }
 
-impl Counters {
+impl KernelCounters {
     /// Sums one line for each path. Sectors here are always 512 bytes.
     pub fn parse(lines: &[String]) -> Option<Self> {
         let mut fields = [0u64; 17];
@@ -47,13 +47,14 @@ impl Counters {
                 *sum = sum.wrapping_add(field.parse().ok()?);
             }
         }
-        let at = |first: usize| Direction {
+        let at = |first: usize| OperationCounters {
             ios: fields[first],
             merged: fields[first + 1],
             bytes: fields[first + 2].saturating_mul(512),
             time_ms: fields[first + 3] as u32,
         };
-        let flush = Direction { ios: fields[15], time_ms: fields[16] as u32, ..Direction::default() };
+        let flush =
+            OperationCounters { ios: fields[15], time_ms: fields[16] as u32, ..OperationCounters::default() };
         Some(Self { read: at(0), write: at(4), discard: at(11), flush, in_flight: fields[8] })
     }
 
@@ -71,7 +72,7 @@ impl Counters {
 #[derive(Clone, Debug)]
 pub struct CounterSource {
     /// Each with its last line, so that the sum does not fall when one path of several goes.
-    blocks: Vec<(Block, RefCell<String>)>,
+    blocks: Vec<(BlockDevice, RefCell<String>)>,
     /// The drives below, for a partition or a stacked device, which has no count of flushes.
     flushed: Vec<Self>,
 }
@@ -84,29 +85,29 @@ fn stacks_always_count() -> bool {
 
 impl CounterSource {
     /// `None` where the kernel keeps no count.
-    pub fn of(block: &Block) -> Option<Self> {
+    pub fn of(block: &BlockDevice) -> Option<Self> {
         // Older kernels count a multipath namespace's I/O only on its paths.
         let paths = block.paths();
         let blocks = if paths.is_empty() { vec![block.clone()] } else { paths };
-        let counts = |disk: Block| {
+        let counts = |disk: BlockDevice| {
             disk.number("queue/iostats") != Some(0)
                 || (!disk.linked("slaves").is_empty() && stacks_always_count())
         };
-        blocks.iter().map(Block::disk).all(counts).then(|| Self {
+        blocks.iter().map(BlockDevice::disk).all(counts).then(|| Self {
             blocks: blocks.into_iter().map(|block| (block, RefCell::default())).collect(),
             flushed: block.drives().iter().filter(|drive| *drive != block).filter_map(Self::of).collect(),
         })
     }
 
     /// `None` once the device has gone.
-    pub fn read(&self) -> Option<Counters> {
+    pub fn read(&self) -> Option<KernelCounters> {
         let present =
             self.blocks.iter().filter_map(|(block, last)| Some(last.replace(block.get("stat")?))).count();
         let lines: Vec<String> = self.blocks.iter().map(|(_, last)| last.borrow().clone()).collect();
         if present == 0 {
             return None;
         }
-        let mut counters = Counters::parse(&lines)?;
+        let mut counters = KernelCounters::parse(&lines)?;
         for below in self.flushed.iter().filter_map(Self::read) {
             counters.flush.ios += below.flush.ios;
             counters.flush.time_ms = counters.flush.time_ms.wrapping_add(below.flush.time_ms);
@@ -125,7 +126,7 @@ mod tests {
         let block = |name: &str, stat: &str| {
             std::fs::create_dir(root.path().join(name)).unwrap();
             std::fs::write(root.path().join(name).join("stat"), stat).unwrap();
-            Block::at(root.path().join(name)).unwrap()
+            BlockDevice::at(root.path().join(name)).unwrap()
         };
         let disk = block("sda", "9 0 0 0 0 0 0 0 0 0 0 0 0 0 0 7 3");
         let part = block("sda/sda1", "4 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0");
@@ -142,7 +143,7 @@ mod tests {
 
     #[test]
     fn times_survive_the_wrap_at_32_bits() {
-        let read = |line: &str| Counters::parse(&[line.to_owned()]).unwrap();
+        let read = |line: &str| KernelCounters::parse(&[line.to_owned()]).unwrap();
         let before = read("10 1 80 4294967290 0 0 0 0 0 0 0 0 0 0 0 0 0");
         let grown = read("30 2 240 4 5 0 8 1 3 0 0 7 0 64 2 9 6").since(&before);
         assert_eq!((grown.read.ios, grown.read.bytes, grown.read.time()), (20, 81_920, Nanos::millis(10)));

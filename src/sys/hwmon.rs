@@ -1,11 +1,11 @@
 //! A drive's temperatures as the kernel gives them to any user.
 
-use super::{Block, attribute, entries, file_name};
+use super::{BlockDevice, attribute, entries, file_name};
 use crate::units::Celsius;
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Channel {
+pub struct HwmonChannel {
     pub name: String,
     pub warning: Option<Celsius>,
     pub critical: Option<Celsius>,
@@ -18,9 +18,9 @@ fn celsius(path: PathBuf) -> Option<Celsius> {
     (-100.0..300.0).contains(&degrees).then_some(Celsius(degrees))
 }
 
-impl Channel {
+impl HwmonChannel {
     /// Reads the limits, which is done once: every read sends the drive a command.
-    pub fn all(drive: &Block) -> Vec<Self> {
+    pub fn all(drive: &BlockDevice) -> Vec<Self> {
         let places = drive.controllers().into_iter().chain([drive.hardware().join("hwmon")]);
         let is_monitor = |path: &PathBuf| path.join("temp1_input").exists();
         let Some(monitor) =
@@ -57,7 +57,7 @@ mod tests {
         for (name, value) in [("input", "38000\n"), ("max", "65261850\n"), ("crit", "70000\n")] {
             std::fs::write(monitor.join(format!("temp1_{name}")), value).unwrap();
         }
-        let channels = Channel::all(&Block::at(root.path().join("sda")).unwrap());
+        let channels = HwmonChannel::all(&BlockDevice::at(root.path().join("sda")).unwrap());
         let read: Vec<_> = channels.iter().map(|c| (c.read(), c.warning, c.critical)).collect();
         assert_eq!(read, [(Some(Celsius(38.0)), None, Some(Celsius(70.0)))]);
     }

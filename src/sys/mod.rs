@@ -4,16 +4,16 @@ mod background;
 mod block;
 mod counters;
 pub mod hwmon;
-pub mod invoker;
 mod mounts;
 pub mod signals;
+pub mod sudo_user;
 pub mod tool;
 pub mod usage;
 
 pub use background::Background;
-pub use block::Block;
-pub use counters::{CounterSource, Counters, Direction};
-pub use mounts::Stack;
+pub use block::BlockDevice;
+pub use counters::{CounterSource, KernelCounters, OperationCounters};
+pub use mounts::StorageStack;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,13 +1,13 @@
 //! From a path to its file system and the devices under that.
 
-use super::{Block, CounterSource, entries};
+use super::{BlockDevice, CounterSource, entries};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 pub(super) struct Mount {
     pub point: PathBuf,
     pub kind: String,
-    device: Option<Block>,
+    device: Option<BlockDevice>,
     source: String,
 }
 
@@ -18,9 +18,9 @@ pub(super) fn unescape(field: &str) -> String {
         .fold(field.to_owned(), |text, (code, character)| text.replace(code, character))
 }
 
-pub(super) fn block_at(node: impl AsRef<Path>) -> Option<Block> {
+pub(super) fn block_at(node: impl AsRef<Path>) -> Option<BlockDevice> {
     let meta = std::fs::metadata(node).ok().filter(|meta| meta.file_type().is_block_device())?;
-    Block::numbered(meta.rdev())
+    BlockDevice::numbered(meta.rdev())
 }
 
 impl Mount {
@@ -31,7 +31,7 @@ impl Mount {
             let (before, mut after) = (before.split(' ').collect::<Vec<_>>(), after.split(' '));
             Some(Self {
                 point: unescape(before.get(4)?).into(),
-                device: Block::at(format!("/sys/dev/block/{}", before.get(2)?)),
+                device: BlockDevice::at(format!("/sys/dev/block/{}", before.get(2)?)),
                 kind: after.next()?.into(),
                 source: unescape(after.next()?),
             })
@@ -40,11 +40,11 @@ impl Mount {
     }
 
     /// btrfs has no device number of its own, and may span several devices.
-    pub fn blocks(&self) -> Vec<Block> {
+    pub fn blocks(&self) -> Vec<BlockDevice> {
         let named = || self.source.starts_with("/dev/").then(|| block_at(&self.source)).flatten();
         let Some(block) = self.device.clone().or_else(named) else { return Vec::new() };
         let members =
-            |fs: PathBuf| entries(fs.join("devices")).iter().filter_map(Block::at).collect::<Vec<_>>();
+            |fs: PathBuf| entries(fs.join("devices")).iter().filter_map(BlockDevice::at).collect::<Vec<_>>();
         if self.kind != "btrfs" {
             return vec![block];
         }
@@ -55,15 +55,15 @@ impl Mount {
 
 /// What lies under a target.
 #[derive(Clone, Debug, Default)]
-pub struct Stack {
+pub struct StorageStack {
     pub file_system: Option<String>,
     /// The device itself, or those that the file system is on.
-    pub top: Vec<Block>,
-    pub drives: Vec<Block>,
+    pub top: Vec<BlockDevice>,
+    pub drives: Vec<BlockDevice>,
 }
 
-impl Stack {
-    pub fn of_device(block: &Block) -> Self {
+impl StorageStack {
+    pub fn of_device(block: &BlockDevice) -> Self {
         Self { file_system: None, top: vec![block.clone()], drives: block.drives() }
     }
 
@@ -72,10 +72,10 @@ impl Stack {
         // Of mounts on one point, the last is on top.
         let covering = Mount::all().into_iter().filter(|mount| path.starts_with(&mount.point));
         let mount = covering.max_by_key(|mount| mount.point.as_os_str().len());
-        let own = std::fs::metadata(&path).ok().and_then(|meta| Block::numbered(meta.dev()));
+        let own = std::fs::metadata(&path).ok().and_then(|meta| BlockDevice::numbered(meta.dev()));
         let top =
             own.map(|block| vec![block]).or_else(|| mount.as_ref().map(Mount::blocks)).unwrap_or_default();
-        Self { file_system: mount.map(|mount| mount.kind), drives: Block::drives_of(&top), top }
+        Self { file_system: mount.map(|mount| mount.kind), drives: BlockDevice::drives_of(&top), top }
     }
 
     /// Counters that see each of our I/Os once, and as much of other people's as can be had.

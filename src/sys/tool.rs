@@ -10,14 +10,14 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Failure {
+pub enum ToolFailure {
     Missing,
     TimedOut(Nanos),
     /// With the first line of what it said.
     Failed(String),
 }
 
-impl std::fmt::Display for Failure {
+impl std::fmt::Display for ToolFailure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Missing => f.write_str("is not installed"),
@@ -43,9 +43,9 @@ pub fn end_group(mut child: Child) {
 }
 
 /// A command that runs once this process has gone, however it went, unless it is disarmed first.
-pub struct Undo(Child);
+pub struct UndoOnExit(Child);
 
-impl Undo {
+impl UndoOnExit {
     /// A shell waits on a pipe that only this process holds, and the kernel closes that when the process ends.
     pub fn arm(name: &str, args: &[String]) -> Option<Self> {
         let mut shell = Command::new("/bin/sh");
@@ -73,9 +73,9 @@ fn drain(pipe: Option<impl Read + AsFd>) -> Vec<u8> {
 }
 
 /// What the program printed, which must fit a pipe's 64 KiB.
-pub fn run(name: &str, args: &[impl AsRef<OsStr>], limit: Nanos) -> Result<Vec<u8>, Failure> {
-    let failed = |error: std::io::Error| Failure::Failed(text::cause(&error));
-    let mut command = Command::new(find(name).ok_or(Failure::Missing)?);
+pub fn run(name: &str, args: &[impl AsRef<OsStr>], limit: Nanos) -> Result<Vec<u8>, ToolFailure> {
+    let failed = |error: std::io::Error| ToolFailure::Failed(text::cause(&error));
+    let mut command = Command::new(find(name).ok_or(ToolFailure::Missing)?);
     command.args(args).env("LC_ALL", "C").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // In a group of its own, so that Ctrl-C cannot stop a setting from being put back.
     let mut child = command.process_group(0).spawn().map_err(failed)?;
@@ -90,7 +90,7 @@ pub fn run(name: &str, args: &[impl AsRef<OsStr>], limit: Nanos) -> Result<Vec<u
             }
             None => {
                 end_group(child);
-                return Err(Failure::TimedOut(limit));
+                return Err(ToolFailure::TimedOut(limit));
             }
         }
     };
@@ -99,7 +99,7 @@ pub fn run(name: &str, args: &[impl AsRef<OsStr>], limit: Nanos) -> Result<Vec<u
     }
     let said = String::from_utf8_lossy(&drain(child.stderr.take())).into_owned();
     let line = said.lines().next().map(|line| text::plain(line).chars().take(200).collect());
-    Err(Failure::Failed(line.unwrap_or_else(|| status.to_string())))
+    Err(ToolFailure::Failed(line.unwrap_or_else(|| status.to_string())))
 }
 
 #[cfg(test)]
@@ -110,8 +110,8 @@ mod tests {
     fn each_way_to_fail_is_told_apart() {
         let shell = |script: &str, limit| run("sh", &["-c", script], limit);
         assert_eq!(shell("printf ok", Nanos::MINUTE), Ok(b"ok".to_vec()));
-        assert_eq!(shell("echo no >&2; exit 1", Nanos::MINUTE), Err(Failure::Failed("no".into())));
-        assert_eq!(shell("yes", Nanos::millis(50)), Err(Failure::TimedOut(Nanos::millis(50))));
-        assert_eq!(run("no-such-program", &[""], Nanos::MINUTE), Err(Failure::Missing));
+        assert_eq!(shell("echo no >&2; exit 1", Nanos::MINUTE), Err(ToolFailure::Failed("no".into())));
+        assert_eq!(shell("yes", Nanos::millis(50)), Err(ToolFailure::TimedOut(Nanos::millis(50))));
+        assert_eq!(run("no-such-program", &[""], Nanos::MINUTE), Err(ToolFailure::Missing));
     }
 }

@@ -1,6 +1,6 @@
 //! Who is using a device or file. For devices this gives the words; the kernel's exclusive open decides.
 
-use super::Block;
+use super::BlockDevice;
 use super::mounts::{Mount, block_at, unescape};
 use crate::units::text;
 use procfs::process::{FDPermissions, FDTarget, all_processes};
@@ -14,19 +14,19 @@ fn swaps() -> Vec<String> {
     table.lines().skip(1).filter_map(|line| line.split_whitespace().next()).map(unescape).collect()
 }
 
-fn loops() -> impl Iterator<Item = (Block, PathBuf)> {
-    Block::all().into_iter().filter_map(|block| {
+fn loops() -> impl Iterator<Item = (BlockDevice, PathBuf)> {
+    BlockDevice::all().into_iter().filter_map(|block| {
         let backing = std::fs::read_to_string(block.file("loop/backing_file")).ok()?;
         Some((block, backing.trim_end_matches('\n').into()))
     })
 }
 
-fn with_partitions(block: &Block) -> Vec<Block> {
+fn with_partitions(block: &BlockDevice) -> Vec<BlockDevice> {
     [vec![block.clone()], block.partitions()].concat()
 }
 
 /// Uses that the kernel guards with an exclusive claim.
-pub fn claims(block: &Block) -> Vec<String> {
+pub fn claims(block: &BlockDevice) -> Vec<String> {
     let mounts: Vec<_> = Mount::all().into_iter().map(|mount| (mount.blocks(), mount.point)).collect();
     let swaps: Vec<_> = swaps().iter().filter_map(block_at).collect();
     let mut uses = Vec::new();
@@ -53,10 +53,10 @@ pub fn claims(block: &Block) -> Vec<String> {
 }
 
 /// Uses that the kernel does not guard: a loop device claims nothing.
-pub fn unclaimed(block: &Block) -> Vec<String> {
+pub fn unclaimed(block: &BlockDevice) -> Vec<String> {
     let overlapping = [with_partitions(block), vec![block.disk()]].concat();
     let own_file = loops().find(|(device, _)| *device == block.disk()).map(|(_, file)| file);
-    let use_by = |(device, file): (Block, PathBuf)| {
+    let use_by = |(device, file): (BlockDevice, PathBuf)| {
         if let Some(part) = block_at(&file).filter(|part| overlapping.contains(part)) {
             return Some(format!("{} backs {}", part.name(), device.name()));
         }
@@ -69,7 +69,7 @@ pub fn unclaimed(block: &Block) -> Vec<String> {
     loops().filter_map(use_by).collect()
 }
 
-pub fn of_device(block: &Block) -> Vec<String> {
+pub fn of_device(block: &BlockDevice) -> Vec<String> {
     [claims(block), unclaimed(block)].concat()
 }
 

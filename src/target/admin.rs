@@ -1,8 +1,8 @@
 //! Commands that read and change a controller's settings, and how they reach a real one.
 
-use crate::nvme::{Feature, Nvme};
-use crate::sys::tool::{self, Undo};
-use crate::sys::{Background, Block};
+use crate::nvme::{Feature, NvmeCli};
+use crate::sys::tool::{self, UndoOnExit};
+use crate::sys::{Background, BlockDevice};
 use anyhow::{Result, anyhow};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,19 +28,19 @@ pub trait ControllerAdmin {
 
 /// Through nvme-cli.
 pub struct NvmeAdmin {
-    nvme: Nvme,
+    nvme: NvmeCli,
     running: Option<(AdminCommand, Background<Option<u32>>)>,
     /// For each setting that is changed, what puts it back if this process dies.
-    undos: Vec<(Feature, Undo)>,
+    undos: Vec<(Feature, UndoOnExit)>,
 }
 
 impl NvmeAdmin {
-    pub fn new(namespace: &Block) -> Self {
-        Self { nvme: Nvme(namespace.node()), running: None, undos: Vec::new() }
+    pub fn new(namespace: &BlockDevice) -> Self {
+        Self { nvme: NvmeCli(namespace.node()), running: None, undos: Vec::new() }
     }
 }
 
-fn carry_out(nvme: &Nvme, command: AdminCommand) -> Result<Option<u32>, tool::Failure> {
+fn carry_out(nvme: &NvmeCli, command: AdminCommand) -> Result<Option<u32>, tool::ToolFailure> {
     match command {
         AdminCommand::Read(Feature::WriteCache) if !nvme.identity()?.has_write_cache => Ok(None),
         AdminCommand::Read(feature) => nvme.feature(feature).map(Some),
@@ -57,7 +57,7 @@ impl ControllerAdmin for NvmeAdmin {
     fn send(&mut self, command: AdminCommand) {
         if let AdminCommand::Change { feature, original, .. } = command
             && self.undos.iter().all(|(changed, _)| *changed != feature)
-            && let Some(undo) = Undo::arm("nvme", &self.nvme.set_feature_arguments(feature, original))
+            && let Some(undo) = UndoOnExit::arm("nvme", &self.nvme.set_feature_arguments(feature, original))
         {
             self.undos.push((feature, undo));
         }

@@ -1,7 +1,7 @@
 //! Permission, which only a flag or a typed word can give.
 
 use super::Target;
-use crate::sys::Block;
+use crate::sys::BlockDevice;
 use crate::units::text;
 use anyhow::{Result, bail};
 
@@ -33,7 +33,7 @@ impl Consent {
 
     /// An ID that fits no device may mean that the names have moved, and that this is the wrong drive.
     pub fn check_ids<'a>(&self, targets: impl Iterator<Item = &'a Target>) -> Result<()> {
-        let devices: Vec<&Target> = targets.filter(|target| target.block().is_some()).collect();
+        let devices: Vec<&Target> = targets.filter(|target| target.device().is_some()).collect();
         for given in &self.erase {
             if !devices.is_empty() && !devices.iter().any(|device| device.answers_to(given)) {
                 let ids: Vec<String> = devices.iter().map(|device| device.consent_word()).collect();
@@ -50,7 +50,7 @@ impl Consent {
 }
 
 /// A serial number is shared by all of a drive's namespaces and partitions, so the ID says which one it is.
-fn device_id(block: &Block) -> String {
+fn device_id(block: &BlockDevice) -> String {
     let Some(serial) = block.serial() else { return block.name() };
     let namespace = block.disk().number("nsid").map(|number| format!("n{number}"));
     let partition = block.number("partition").map(|number| format!("p{number}"));
@@ -61,13 +61,13 @@ fn device_id(block: &Block) -> String {
 impl Target {
     /// What `--erase` takes and the screen asks for.
     pub fn consent_word(&self) -> String {
-        self.block().map_or_else(|| "write".into(), device_id)
+        self.device().map_or_else(|| "write".into(), device_id)
     }
 
     /// A bare serial number stands for every part of its drive.
     fn answers_to(&self, given: &str) -> bool {
         let given = given.trim().trim_start_matches("/dev/");
-        let serial = self.block().and_then(Block::serial);
+        let serial = self.device().and_then(BlockDevice::serial);
         given.eq_ignore_ascii_case(&self.consent_word())
             || serial.is_some_and(|serial| given.eq_ignore_ascii_case(&serial))
     }

@@ -26,7 +26,7 @@ pub enum SettingState {
 }
 
 #[derive(Debug)]
-struct Setting {
+struct ControllerSetting {
     feature: Feature,
     /// Only the feature's own bits.
     wanted: Option<u32>,
@@ -42,7 +42,7 @@ struct Setting {
     times_overruled: u32,
 }
 
-impl Setting {
+impl ControllerSetting {
     fn new(feature: Feature) -> Self {
         Self {
             feature,
@@ -108,8 +108,8 @@ impl Setting {
 
 pub struct Controller {
     admin: Box<dyn ControllerAdmin>,
-    write_cache: Setting,
-    power_state: Setting,
+    write_cache: ControllerSetting,
+    power_state: ControllerSetting,
     under_way: Option<AdminCommand>,
     /// The targets on it that have not ended.
     users: BTreeSet<TargetIndex>,
@@ -121,15 +121,15 @@ impl Controller {
     pub fn new(admin: Box<dyn ControllerAdmin>) -> Self {
         Self {
             admin,
-            write_cache: Setting::new(Feature::WriteCache),
-            power_state: Setting::new(Feature::PowerState),
+            write_cache: ControllerSetting::new(Feature::WriteCache),
+            power_state: ControllerSetting::new(Feature::PowerState),
             under_way: None,
             users: BTreeSet::new(),
             cache_holders: BTreeSet::new(),
         }
     }
 
-    fn setting(&self, feature: Feature) -> &Setting {
+    fn setting(&self, feature: Feature) -> &ControllerSetting {
         if feature == Feature::WriteCache { &self.write_cache } else { &self.power_state }
     }
 

@@ -6,9 +6,9 @@
 //! A permit holds descriptors, and no opinion: each time that writing begins, every check is made again.
 //! [`Target::begin_writing`] makes those that cannot hang, and [`Target::poll_signatures`] the one that can.
 
-use super::{Body, Consent, Origin, Target, mark, signature};
+use super::{Consent, FileOrigin, Target, TargetBacking, mark, signature};
 use crate::load::Region;
-use crate::sys::{Background, Block, usage};
+use crate::sys::{Background, BlockDevice, usage};
 use crate::units::text;
 use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Intent {
+pub enum WriteIntent {
     Write,
     Purge,
 }
@@ -49,19 +49,19 @@ impl From<Refusal> for anyhow::Error {
 }
 
 #[derive(Debug)]
-pub(super) struct Permit {
-    intent: Intent,
+pub(super) struct WritePermit {
+    intent: WriteIntent,
     /// Open for writing; on a device, exclusively, so that nothing can mount it meanwhile.
     file: Option<File>,
     /// For direct and for buffered writes. They stay open, since closing one would look like another program's.
-    handles: [Option<Arc<Handle>>; 2],
+    handles: [Option<Arc<TargetHandle>>; 2],
     /// A search for signatures that is under way.
     probe: Option<Background<Vec<String>>>,
 }
 
-impl Permit {
+impl WritePermit {
     /// The descriptor for laying out and purging.
-    pub(super) fn file(&self, intent: Intent) -> Option<&File> {
+    pub(super) fn file(&self, intent: WriteIntent) -> Option<&File> {
         if intent <= self.intent { self.file.as_ref() } else { None }
     }
 }
@@ -81,21 +81,23 @@ impl Target {
     }
 
     /// Makes every check, and gives the target a permit. For a file that does not exist yet, this creates it.
-    pub fn admit(&mut self, intent: Intent) -> Result<(), Refusal> {
-        if matches!(self.body, Body::File(Origin::Scratch | Origin::New)) && self.anchor.is_none() {
+    pub fn admit(&mut self, intent: WriteIntent) -> Result<(), Refusal> {
+        if matches!(self.backing, TargetBacking::File(FileOrigin::Scratch | FileOrigin::New))
+            && self.anchor.is_none()
+        {
             let file = self.create()?;
-            self.permit = Some(Permit { intent, file: Some(file), handles: [None, None], probe: None });
+            self.permit = Some(WritePermit { intent, file: Some(file), handles: [None, None], probe: None });
             return Ok(());
         }
         self.check_at_once()?;
         let mut opened = None;
-        match &self.body {
-            Body::Simulated(_) => {}
-            Body::File(_) if self.permit.is_some() => {}
-            Body::File(_) => {
+        match &self.backing {
+            TargetBacking::Simulated(_) => {}
+            TargetBacking::File(_) if self.permit.is_some() => {}
+            TargetBacking::File(_) => {
                 opened = Some(reopen(self.anchor()?, true, 0).map_err(|error| self.open_error(&error))?);
             }
-            Body::Device(block) => {
+            TargetBacking::Device(block) => {
                 if self.permit.is_none() {
                     opened = Some(self.claim(block, self.consent.allows_writes())?);
                 }
@@ -105,15 +107,17 @@ impl Target {
         }
         match &mut self.permit {
             Some(permit) => permit.intent = permit.intent.max(intent),
-            None => self.permit = Some(Permit { intent, file: opened, handles: [None, None], probe: None }),
+            None => {
+                self.permit = Some(WritePermit { intent, file: opened, handles: [None, None], probe: None })
+            }
         }
         Ok(())
     }
 
     /// Searches an admitted device again, for data that has come since. Ask until it is ready.
-    pub fn poll_signatures(&mut self, intent: Intent) -> Poll<Result<(), Refusal>> {
+    pub fn poll_signatures(&mut self, intent: WriteIntent) -> Poll<Result<(), Refusal>> {
         // Its ID allows whatever is found.
-        if self.block().is_none() || self.consent.names(self) {
+        if self.device().is_none() || self.consent.names(self) {
             return Poll::Ready(Ok(()));
         }
         let path = self.path.clone();
@@ -130,7 +134,7 @@ impl Target {
     }
 
     /// Called each time just before the target is changed, with [`Target::end_writing`] once the change is all in.
-    pub fn begin_writing(&mut self, intent: Intent) -> Result<(), Refusal> {
+    pub fn begin_writing(&mut self, intent: WriteIntent) -> Result<(), Refusal> {
         if self.permit.as_ref().is_none_or(|permit| permit.intent < intent) {
             self.admit(intent)?;
         }
@@ -156,7 +160,7 @@ impl Target {
     }
 
     fn create(&mut self) -> Result<File> {
-        let is_scratch = matches!(self.body, Body::File(Origin::Scratch));
+        let is_scratch = matches!(self.backing, TargetBacking::File(FileOrigin::Scratch));
         let file = if is_scratch {
             tempfile::tempfile_in(&self.path).map_err(|error| {
                 anyhow!(
@@ -171,7 +175,7 @@ impl Target {
         let anchor = reopen(&file, false, 0).map_err(|error| self.open_error(&error))?;
         let _ = anchor.try_lock();
         if !is_scratch {
-            self.ownership = Some(mark::Ownership::watch(&anchor)?);
+            self.ownership = Some(mark::FileOwnership::watch(&anchor)?);
         }
         self.anchor = Some(anchor);
         Ok(file)
@@ -180,12 +184,12 @@ impl Target {
     /// The checks that send nothing to the drive.
     pub fn check_at_once(&mut self) -> Result<(), Refusal> {
         if self.ownership.as_mut().is_some_and(|ownership| !ownership.holds()) {
-            self.body = Body::File(Origin::Changed);
+            self.backing = TargetBacking::File(FileOrigin::Changed);
         }
-        match &self.body {
-            Body::Simulated(_) => Ok(()),
-            Body::File(origin) => self.check_file(*origin),
-            Body::Device(block) => self.check_device(block),
+        match &self.backing {
+            TargetBacking::Simulated(_) => Ok(()),
+            TargetBacking::File(origin) => self.check_file(*origin),
+            TargetBacking::Device(block) => self.check_device(block),
         }
     }
 
@@ -203,7 +207,7 @@ impl Target {
         .into()
     }
 
-    fn check_file(&self, origin: Origin) -> Result<(), Refusal> {
+    fn check_file(&self, origin: FileOrigin) -> Result<(), Refusal> {
         let path = &self.info.path;
         let metadata = self.anchor()?.metadata().map_err(|error| self.open_error(&error))?;
         let uses = usage::of_file(&metadata);
@@ -225,15 +229,17 @@ impl Target {
             let _ = self.anchor()?.unlock();
         }
         let whose = match origin {
-            Origin::Changed if self.ownership.is_some() => "was changed by another program during this run",
-            Origin::Changed => "was copied or changed since iodyno last closed it",
+            FileOrigin::Changed if self.ownership.is_some() => {
+                "was changed by another program during this run"
+            }
+            FileOrigin::Changed => "was copied or changed since iodyno last closed it",
             _ => "was not created by iodyno",
         };
         let risk = format!("{path} {whose}, and writing would destroy what it holds.");
         Err(Refusal::NeedsConsent { risk, flags: "--allow-writes".into() })
     }
 
-    fn check_device(&self, block: &Block) -> Result<(), Refusal> {
+    fn check_device(&self, block: &BlockDevice) -> Result<(), Refusal> {
         let path = &self.info.path;
         let loops = usage::unclaimed(block);
         if !loops.is_empty() {
@@ -249,17 +255,17 @@ impl Target {
         Ok(())
     }
 
-    fn weigh_signatures(&self, intent: Intent, found: Result<Vec<String>>) -> Result<(), Refusal> {
+    fn weigh_signatures(&self, intent: WriteIntent, found: Result<Vec<String>>) -> Result<(), Refusal> {
         let path = &self.info.path;
         let found = found.map_err(|error| anyhow!("{path}: {error}; nothing was written"))?;
-        let needs_id = intent == Intent::Purge || !found.is_empty();
+        let needs_id = intent == WriteIntent::Purge || !found.is_empty();
         if self.consent.allows_writes() && (!needs_id || self.consent.names(self)) {
             return Ok(());
         }
         let risk = match (found.is_empty(), intent) {
             (false, _) => format!("{path} holds {}, which writing would destroy.", found.join(" and ")),
-            (true, Intent::Purge) => format!("A purge would erase {path}."),
-            (true, Intent::Write) => format!("Writing would destroy whatever is on {path}."),
+            (true, WriteIntent::Purge) => format!("A purge would erase {path}."),
+            (true, WriteIntent::Write) => format!("Writing would destroy whatever is on {path}."),
         };
         let mut flags = Vec::new();
         if !self.consent.allows_writes() {
@@ -273,7 +279,7 @@ impl Target {
     }
 
     /// Asks the kernel for the device alone. udev holds one for a moment after each change, hence the retries.
-    fn claim(&self, block: &Block, write: bool) -> Result<File, Refusal> {
+    fn claim(&self, block: &BlockDevice, write: bool) -> Result<File, Refusal> {
         for _ in 0..10 {
             match reopen(self.anchor()?, write, libc::O_EXCL) {
                 Ok(claim) => return Ok(claim),
@@ -288,7 +294,7 @@ impl Target {
     }
 
     /// A descriptor for a stream. It is read-only unless the stream writes, which needs the permit.
-    pub fn handle(&mut self, write: bool, buffered: bool) -> Result<Arc<Handle>> {
+    pub fn handle(&mut self, write: bool, buffered: bool) -> Result<Arc<TargetHandle>> {
         if !write {
             return self.open_handle(false, buffered);
         }
@@ -305,11 +311,11 @@ impl Target {
         Ok(handle)
     }
 
-    pub(super) fn reader(&self) -> Result<Arc<Handle>> {
+    pub(super) fn reader(&self) -> Result<Arc<TargetHandle>> {
         self.open_handle(false, false)
     }
 
-    fn open_handle(&self, write: bool, buffered: bool) -> Result<Arc<Handle>> {
+    fn open_handle(&self, write: bool, buffered: bool) -> Result<Arc<TargetHandle>> {
         let flags = if buffered { 0 } else { libc::O_DIRECT };
         // Keeping the time of access costs every read, but only a file's owner may ask not to.
         let open =
@@ -321,13 +327,16 @@ impl Target {
             ),
             _ => self.open_error(&error),
         })?;
-        Ok(Arc::new(Handle { file, writable: if write { self.info.region } else { Region::default() } }))
+        Ok(Arc::new(TargetHandle {
+            file,
+            writable: if write { self.info.region } else { Region::default() },
+        }))
     }
 }
 
 /// What an engine does I/O through. Simulated targets have no file.
 #[derive(Debug)]
-pub struct Handle {
+pub struct TargetHandle {
     file: Option<File>,
     writable: Region,
 }
@@ -342,7 +351,7 @@ impl WriteAt {
     }
 }
 
-impl Handle {
+impl TargetHandle {
     pub fn file(&self) -> Option<&File> {
         self.file.as_ref()
     }

@@ -1,9 +1,12 @@
 //! From what the user typed to a target. Nothing here creates or changes anything.
 
-use super::{Body, Consent, Kind, Model, Origin, SIMULATED_SSD_SIZE, Target, TargetInfo, mark, output};
+use super::{
+    Consent, FileOrigin, SIMULATED_SSD_SIZE, SimulatedModel, Target, TargetBacking, TargetInfo, TargetKind,
+    mark, output,
+};
 use crate::load::Region;
-use crate::sys::{Block, Stack, file_name};
-use crate::units::{Bytes, Extent, text};
+use crate::sys::{BlockDevice, StorageStack, file_name};
+use crate::units::{Bytes, SizeOrPercent, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::{AtFlags, CWD, StatxFlags};
 use std::fs::{File, Metadata};
@@ -16,27 +19,27 @@ const NULL_SIZE: Bytes = Bytes::gib(4);
 
 /// The region that was asked for.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Bounds {
-    pub offset: Option<Extent>,
-    pub size: Option<Extent>,
+pub struct RequestedRegion {
+    pub offset: Option<SizeOrPercent>,
+    pub size: Option<SizeOrPercent>,
     /// What the work needs, which stands in for the size of a file that iodyno makes.
     pub needed: Option<Bytes>,
 }
 
-impl Bounds {
+impl RequestedRegion {
     fn has_size(self) -> bool {
         self.size.is_some() || self.needed.is_some()
     }
 }
 
 impl Target {
-    pub fn inspect(typed: &Path, bounds: Bounds) -> Result<Self> {
+    pub fn inspect(typed: &Path, bounds: RequestedRegion) -> Result<Self> {
         let shown = text::plain(&typed.to_string_lossy());
         let found = match shown.to_lowercase().trim().strip_prefix("sim:") {
             Some(model) => simulated(text::choose(
                 model,
                 "simulated drive",
-                &[("ssd", Model::Ssd), ("null", Model::Null)],
+                &[("ssd", SimulatedModel::Ssd), ("null", SimulatedModel::Null)],
             )?),
             None => match std::fs::metadata(typed) {
                 Ok(meta) => existing(typed.canonicalize()?, &meta, bounds),
@@ -55,16 +58,19 @@ impl Target {
 
     /// Opens an existing target, read-only.
     pub fn open(&mut self) -> Result<()> {
-        if matches!(self.body, Body::Simulated(_) | Body::File(Origin::Scratch | Origin::New)) {
+        if matches!(
+            self.backing,
+            TargetBacking::Simulated(_) | TargetBacking::File(FileOrigin::Scratch | FileOrigin::New)
+        ) {
             return Ok(());
         }
         let file = File::open(&self.path).map_err(|error| self.open_error(&error))?;
-        if let Body::File(origin) = &mut self.body {
+        if let TargetBacking::File(origin) = &mut self.backing {
             // Watched first, so that no change falls between the two.
-            let ownership = mark::Ownership::watch(&file)?;
+            let ownership = mark::FileOwnership::watch(&file)?;
             // Judged again on the descriptor, in case the name has come to mean another file.
             *origin = mark::origin(&file);
-            self.ownership = (*origin == Origin::Ours).then_some(ownership);
+            self.ownership = (*origin == FileOrigin::Ours).then_some(ownership);
         }
         self.anchor = Some(file);
         Ok(())
@@ -79,13 +85,28 @@ impl Target {
     }
 }
 
-fn target(path: PathBuf, name: String, body: Body, stack: Stack, size: Bytes, sector: Bytes) -> Target {
+fn target(
+    path: PathBuf,
+    name: String,
+    body: TargetBacking,
+    stack: StorageStack,
+    size: Bytes,
+    sector: Bytes,
+) -> Target {
     let drive = if let [only] = stack.drives.as_slice() { Some(only) } else { None };
     let (kind, model, serial) = match &body {
-        Body::Device(block) => (Kind::Device, drive.and_then(Block::model), block.serial()),
-        Body::File(_) => (Kind::File, drive.and_then(Block::model), drive.and_then(Block::serial)),
-        Body::Simulated(Model::Ssd) => (Kind::Simulated, Some("Simulated SSD".into()), None),
-        Body::Simulated(Model::Null) => (Kind::Simulated, Some("Simulated null drive".into()), None),
+        TargetBacking::Device(block) => {
+            (TargetKind::Device, drive.and_then(BlockDevice::model), block.serial())
+        }
+        TargetBacking::File(_) => {
+            (TargetKind::File, drive.and_then(BlockDevice::model), drive.and_then(BlockDevice::serial))
+        }
+        TargetBacking::Simulated(SimulatedModel::Ssd) => {
+            (TargetKind::Simulated, Some("Simulated SSD".into()), None)
+        }
+        TargetBacking::Simulated(SimulatedModel::Null) => {
+            (TargetKind::Simulated, Some("Simulated null drive".into()), None)
+        }
     };
     let info = TargetInfo {
         path: text::plain(&path.to_string_lossy()),
@@ -96,14 +117,14 @@ fn target(path: PathBuf, name: String, body: Body, stack: Stack, size: Bytes, se
         model,
         serial,
         region: Region::whole(size),
-        scratch: matches!(body, Body::File(Origin::Scratch)),
+        scratch: matches!(body, TargetBacking::File(FileOrigin::Scratch)),
         file_system: stack.file_system.clone(),
     };
     Target {
         info,
         stack,
         path,
-        body,
+        backing: body,
         anchor: None,
         ownership: None,
         consent: Consent::default(),
@@ -112,33 +133,40 @@ fn target(path: PathBuf, name: String, body: Body, stack: Stack, size: Bytes, se
     }
 }
 
-fn simulated(model: Model) -> Result<Target> {
+fn simulated(model: SimulatedModel) -> Result<Target> {
     let (name, size) =
-        if model == Model::Ssd { ("sim:ssd", SIMULATED_SSD_SIZE) } else { ("sim:null", NULL_SIZE) };
-    Ok(target(name.into(), name.into(), Body::Simulated(model), Stack::default(), size, Bytes(512)))
+        if model == SimulatedModel::Ssd { ("sim:ssd", SIMULATED_SSD_SIZE) } else { ("sim:null", NULL_SIZE) };
+    Ok(target(
+        name.into(),
+        name.into(),
+        TargetBacking::Simulated(model),
+        StorageStack::default(),
+        size,
+        Bytes(512),
+    ))
 }
 
-fn existing(path: PathBuf, meta: &Metadata, bounds: Bounds) -> Result<Target> {
+fn existing(path: PathBuf, meta: &Metadata, bounds: RequestedRegion) -> Result<Target> {
     let kind = meta.file_type();
     if kind.is_block_device() {
-        let block = Block::numbered(meta.rdev())
+        let block = BlockDevice::numbered(meta.rdev())
             .context("No such device behind this name; `iodyno list` shows the drives")?;
         let (name, stack, size, sector) =
-            (block.name(), Stack::of_device(&block), block.size(), block.sector());
+            (block.name(), StorageStack::of_device(&block), block.size(), block.sector());
         ensure!(size.0 > 0, "the device is empty: it has no medium, or nothing is attached to it");
-        return Ok(target(path, name, Body::Device(block), stack, size, sector));
+        return Ok(target(path, name, TargetBacking::Device(block), stack, size, sector));
     }
     if kind.is_dir() {
         output::refuse_dev(&path)?;
         let size = size_to_create(bounds)?;
-        return Ok(file(path.clone(), &path, Origin::Scratch, size));
+        return Ok(file(path.clone(), &path, FileOrigin::Scratch, size));
     }
     if !kind.is_file() {
-        let behind = |block: &Block| {
+        let behind = |block: &BlockDevice| {
             block.is_physical() && block.controllers().iter().any(|c| c.file_name() == path.file_name())
         };
         let namespaces: Vec<_> =
-            Block::all().iter().filter(|b| behind(b)).map(|b| b.node().display().to_string()).collect();
+            BlockDevice::all().iter().filter(|b| behind(b)).map(|b| b.node().display().to_string()).collect();
         ensure!(
             namespaces.is_empty(),
             "this is a controller; give one of its namespaces: {}",
@@ -146,8 +174,9 @@ fn existing(path: PathBuf, meta: &Metadata, bounds: Bounds) -> Result<Target> {
         );
         bail!("this is not a block device, a file or a folder; `iodyno list` shows the drives");
     }
-    let origin = File::open(&path).map_or(Origin::Foreign, |file| mark::origin(&file));
-    let wanted = if origin == Origin::Ours && bounds.has_size() { size_to_create(bounds).ok() } else { None };
+    let origin = File::open(&path).map_or(FileOrigin::Foreign, |file| mark::origin(&file));
+    let wanted =
+        if origin == FileOrigin::Ours && bounds.has_size() { size_to_create(bounds).ok() } else { None };
     let size = Bytes(meta.len()).max(wanted.unwrap_or_default());
     ensure!(
         size.0 > 0,
@@ -156,7 +185,7 @@ fn existing(path: PathBuf, meta: &Metadata, bounds: Bounds) -> Result<Target> {
     Ok(file(path.clone(), &path, origin, size))
 }
 
-fn missing(typed: &Path, bounds: Bounds) -> Result<Target> {
+fn missing(typed: &Path, bounds: RequestedRegion) -> Result<Target> {
     let no_device = "No such device; `iodyno list` shows the drives";
     ensure!(!typed.to_string_lossy().ends_with('/'), "No such folder; make it first");
     let path = match output::resolve(typed) {
@@ -174,15 +203,15 @@ fn missing(typed: &Path, bounds: Bounds) -> Result<Target> {
         device.display()
     );
     ensure!(bounds.has_size(), "No such file; to create it, give its size, as in --size 1G");
-    Ok(file(path, &folder, Origin::New, size_to_create(bounds)?))
+    Ok(file(path, &folder, FileOrigin::New, size_to_create(bounds)?))
 }
 
-fn size_to_create(Bounds { offset, size, needed }: Bounds) -> Result<Bytes> {
+fn size_to_create(RequestedRegion { offset, size, needed }: RequestedRegion) -> Result<Bytes> {
     let bytes = |extent| match extent {
-        Some(Extent::Percent(_)) => {
+        Some(SizeOrPercent::Percent(_)) => {
             bail!("a file that does not exist yet has no percentages; give a size like 1G")
         }
-        Some(Extent::Bytes(bytes)) => Ok(Some(bytes)),
+        Some(SizeOrPercent::Bytes(bytes)) => Ok(Some(bytes)),
         None => Ok(None),
     };
     let offset = bytes(offset)?.unwrap_or_default();
@@ -190,13 +219,14 @@ fn size_to_create(Bounds { offset, size, needed }: Bounds) -> Result<Bytes> {
 }
 
 /// `present` is the file, or the folder that it will be in.
-fn file(path: PathBuf, present: &Path, origin: Origin, size: Bytes) -> Target {
-    let stack = Stack::of_path(present);
+fn file(path: PathBuf, present: &Path, origin: FileOrigin, size: Bytes) -> Target {
+    let stack = StorageStack::of_path(present);
     let stated = rustix::fs::statx(CWD, present, AtFlags::empty(), StatxFlags::DIOALIGN).ok();
     let stated = stated.map(|stat| Bytes(stat.stx_dio_offset_align.into())).filter(|align| align.0 > 0);
     // btrfs quietly buffers direct I/O that is finer than its own blocks.
     let least = Bytes(if stack.file_system.as_deref() == Some("btrfs") { 4096 } else { 512 });
-    let sector = stated.or_else(|| stack.top.iter().map(Block::sector).max()).unwrap_or(least).max(least);
-    let name = if origin == Origin::Scratch { "scratch file".into() } else { file_name(&path) };
-    target(path, name, Body::File(origin), stack, size, sector)
+    let sector =
+        stated.or_else(|| stack.top.iter().map(BlockDevice::sector).max()).unwrap_or(least).max(least);
+    let name = if origin == FileOrigin::Scratch { "scratch file".into() } else { file_name(&path) };
+    target(path, name, TargetBacking::File(origin), stack, size, sector)
 }

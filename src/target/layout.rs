@@ -1,6 +1,6 @@
 //! Writes out a file that iodyno makes, since reading a hole measures nothing.
 
-use super::{Body, Intent, Origin, Target};
+use super::{FileOrigin, Target, TargetBacking, WriteIntent};
 use crate::load::Region;
 use crate::payload::{Payload, stamp};
 use crate::units::{Bytes, Percent, text};
@@ -14,8 +14,8 @@ const CHUNK: Bytes = Bytes::mib(4);
 impl Target {
     /// The bytes of the region that the file still lacks.
     pub fn layout_needed(&self) -> Bytes {
-        match self.body {
-            Body::File(Origin::Scratch | Origin::New | Origin::Ours) => {
+        match self.backing {
+            TargetBacking::File(FileOrigin::Scratch | FileOrigin::New | FileOrigin::Ours) => {
                 let present = self.anchor.as_ref().map_or_else(|| self.path.metadata(), File::metadata);
                 let present = present.ok().filter(|meta| meta.is_file()).map_or(0, |meta| meta.len());
                 Bytes(self.info.size_bytes.0.saturating_sub(present.max(self.info.region.start)))
@@ -30,7 +30,7 @@ impl Target {
         if needed.0 == 0 {
             return Ok(());
         }
-        self.begin_writing(Intent::Purge)?;
+        self.begin_writing(WriteIntent::Purge)?;
         let written = self.write_out(needed, stamped, progress);
         self.end_writing();
         written.inspect_err(|_| self.abandon()).with_context(|| format!("cannot lay out {}", self.info.path))
@@ -42,7 +42,7 @@ impl Target {
         let made = self.anchor.as_ref().and_then(|file| file.metadata().ok()).map(inode);
         let is_same_file = made.is_some() && made == self.path.symlink_metadata().ok().map(inode);
         let is_unchanged = self.ownership.as_mut().is_some_and(|ownership| ownership.holds());
-        if matches!(self.body, Body::File(Origin::New)) && is_same_file && is_unchanged {
+        if matches!(self.backing, TargetBacking::File(FileOrigin::New)) && is_same_file && is_unchanged {
             let _ = std::fs::remove_file(&self.path);
         }
     }
@@ -54,8 +54,11 @@ impl Target {
         progress: &mut dyn FnMut(&Self, Bytes) -> bool,
     ) -> Result<()> {
         let direct = self.handle(true, false).ok();
-        let file =
-            self.permit.as_ref().and_then(|permit| permit.file(Intent::Write)).context("it is not open")?;
+        let file = self
+            .permit
+            .as_ref()
+            .and_then(|permit| permit.file(WriteIntent::Write))
+            .context("it is not open")?;
         let failed = |error: std::io::Error| anyhow!(text::cause(&error));
         let space = rustix::fs::fstatvfs(file)?;
         let free = Bytes(space.f_bavail.saturating_mul(space.f_frsize));

@@ -4,7 +4,7 @@
 //! anything else wrote to has another time, so both need permission. So does one whose run was killed while it
 //! wrote, since nothing says who has written to it since.
 
-use super::Origin;
+use super::FileOrigin;
 use crate::sys::usage;
 use rustix::fs::{XattrFlags, fgetxattr, fsetxattr, inotify};
 use std::fs::File;
@@ -17,13 +17,13 @@ fn version(file: &File) -> Option<String> {
     file.metadata().ok().map(|meta| format!("{} {}.{}", meta.ino(), meta.mtime(), meta.mtime_nsec()))
 }
 
-pub(super) fn origin(file: &File) -> Origin {
+pub(super) fn origin(file: &File) -> FileOrigin {
     let mut stored = [0; 64];
-    let Ok(len) = fgetxattr(file, NAME, &mut stored[..]) else { return Origin::Foreign };
+    let Ok(len) = fgetxattr(file, NAME, &mut stored[..]) else { return FileOrigin::Foreign };
     if version(file).is_some_and(|version| version.as_bytes() == &stored[..len]) {
-        Origin::Ours
+        FileOrigin::Ours
     } else {
-        Origin::Changed
+        FileOrigin::Changed
     }
 }
 
@@ -32,7 +32,7 @@ pub(super) fn origin(file: &File) -> Origin {
 /// While the run does not write, the file's time shows them. While it does, only the kernel can: it says when a
 /// descriptor that could write is closed, and the run keeps its own open to the end.
 #[derive(Debug)]
-pub(super) struct Ownership {
+pub(super) struct FileOwnership {
     file: File,
     /// The file as the run last left it. `None` while the run writes.
     left_as: Option<String>,
@@ -42,7 +42,7 @@ pub(super) struct Ownership {
     lost: bool,
 }
 
-impl Ownership {
+impl FileOwnership {
     pub fn watch(file: &File) -> std::io::Result<Self> {
         let watch = || {
             let events = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK)?;

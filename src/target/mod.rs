@@ -18,13 +18,13 @@ mod signature;
 pub use admin::{AdminCommand, AdminReply, ControllerAdmin, NvmeAdmin};
 pub use consent::Consent;
 pub use controller::{Controller, SettingState, TargetIndex};
-pub use guard::{Handle, Intent, Refusal, WriteAt};
-pub use inspect::Bounds;
+pub use guard::{Refusal, TargetHandle, WriteAt, WriteIntent};
+pub use inspect::RequestedRegion;
 pub use purge::{DevicePurger, Purge, PurgeMethod, Purged, Purger};
 
 use crate::load::{Geometry, Region};
 use crate::payload::stamp::Stamp;
-use crate::sys::{Block, Stack};
+use crate::sys::{BlockDevice, StorageStack};
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -35,14 +35,14 @@ pub const SIMULATED_SSD_SIZE: Bytes = Bytes::gib(4);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum TargetKind {
     Device,
     File,
     Simulated,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Model {
+pub enum SimulatedModel {
     Ssd,
     Null,
 }
@@ -53,7 +53,7 @@ pub struct TargetInfo {
     pub path: String,
     /// Short, and unlike that of the session's other targets.
     pub name: String,
-    pub kind: Kind,
+    pub kind: TargetKind,
     #[serde(default)]
     pub scratch: bool,
     pub size_bytes: Bytes,
@@ -72,7 +72,7 @@ impl TargetInfo {
 
 /// Whose a file is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Origin {
+enum FileOrigin {
     Scratch,
     New,
     /// Made by an earlier run, and changed by nothing else since.
@@ -83,24 +83,24 @@ enum Origin {
 }
 
 #[derive(Debug)]
-enum Body {
-    Device(Block),
-    File(Origin),
-    Simulated(Model),
+enum TargetBacking {
+    Device(BlockDevice),
+    File(FileOrigin),
+    Simulated(SimulatedModel),
 }
 
 #[derive(Debug)]
 pub struct Target {
     pub info: TargetInfo,
-    pub stack: Stack,
+    pub stack: StorageStack,
     path: PathBuf,
-    body: Body,
+    backing: TargetBacking,
     /// Read-only. Other descriptors are opened through it, so they reach the same inode whatever is renamed.
     anchor: Option<File>,
     /// For a named file that is iodyno's own, or was when it was opened.
-    ownership: Option<mark::Ownership>,
+    ownership: Option<mark::FileOwnership>,
     consent: Consent,
-    permit: Option<guard::Permit>,
+    permit: Option<guard::WritePermit>,
     /// What this run laid out with stamps.
     pub stamped_layout: Option<(Region, Stamp)>,
 }
@@ -110,17 +110,21 @@ impl Target {
         self.info.geometry()
     }
 
-    pub fn model(&self) -> Option<Model> {
-        if let Body::Simulated(model) = self.body { Some(model) } else { None }
+    pub fn model(&self) -> Option<SimulatedModel> {
+        if let TargetBacking::Simulated(model) = self.backing { Some(model) } else { None }
     }
 
-    pub fn block(&self) -> Option<&Block> {
-        if let Body::Device(block) = &self.body { Some(block) } else { None }
+    pub fn device(&self) -> Option<&BlockDevice> {
+        if let TargetBacking::Device(block) = &self.backing { Some(block) } else { None }
     }
 
     /// Whether writing needs no permission: nothing on it is anybody else's.
     pub fn is_own(&self) -> bool {
-        matches!(self.body, Body::Simulated(_) | Body::File(Origin::Scratch | Origin::New | Origin::Ours))
+        matches!(
+            self.backing,
+            TargetBacking::Simulated(_)
+                | TargetBacking::File(FileOrigin::Scratch | FileOrigin::New | FileOrigin::Ours)
+        )
     }
 
     pub fn is_writable(&self) -> bool {
@@ -129,10 +133,12 @@ impl Target {
 
     /// Whether a load on one would reach bytes of the other.
     pub fn overlaps(&self, other: &Self) -> bool {
-        match (&self.body, &other.body) {
-            (Body::Device(a), Body::Device(b)) => a == b || a.disk() == *b || *a == b.disk(),
-            (Body::File(Origin::Scratch), _) => false,
-            (Body::File(_), Body::File(_)) => self.path == other.path,
+        match (&self.backing, &other.backing) {
+            (TargetBacking::Device(a), TargetBacking::Device(b)) => {
+                a == b || a.disk() == *b || *a == b.disk()
+            }
+            (TargetBacking::File(FileOrigin::Scratch), _) => false,
+            (TargetBacking::File(_), TargetBacking::File(_)) => self.path == other.path,
             _ => false,
         }
     }

@@ -1,9 +1,9 @@
 //! Returns a region to its unwritten state, by the strongest method that touches nothing else.
 
-use super::{Body, Intent, Target};
+use super::{Target, TargetBacking, WriteIntent};
 use crate::load::Region;
-use crate::nvme::{Nvme, pages::Namespace};
-use crate::sys::{Background, Block, tool};
+use crate::nvme::{NvmeCli, pages::NamespaceFormat};
+use crate::sys::{Background, BlockDevice, tool};
 use crate::units::{Nanos, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::FallocateFlags;
@@ -70,18 +70,18 @@ impl Purger for DevicePurger {
 /// A purge that has passed the guard.
 pub struct Purge {
     file: Option<File>,
-    block: Option<Block>,
+    block: Option<BlockDevice>,
     region: Region,
 }
 
 impl Target {
     pub fn purge(&self) -> Result<Purge> {
         let permit = self.permit.as_ref().context("purging was not allowed")?;
-        let file = match self.body {
-            Body::Simulated(_) => None,
-            _ => Some(permit.file(Intent::Purge).context("purging was not allowed")?.try_clone()?),
+        let file = match self.backing {
+            TargetBacking::Simulated(_) => None,
+            _ => Some(permit.file(WriteIntent::Purge).context("purging was not allowed")?.try_clone()?),
         };
-        Ok(Purge { file, block: self.block().cloned(), region: self.info.region })
+        Ok(Purge { file, block: self.device().cloned(), region: self.info.region })
     }
 }
 
@@ -122,7 +122,7 @@ impl Purge {
     }
 }
 
-fn formattable(block: &Block, claim: &File, region: Region) -> Result<(u64, Namespace)> {
+fn formattable(block: &BlockDevice, claim: &File, region: Region) -> Result<(u64, NamespaceFormat)> {
     // nvme-cli takes a name, and in a container that may be another drive's.
     let named = block.node().metadata().map(|meta| meta.rdev()).ok();
     ensure!(named == Some(claim.metadata()?.rdev()), "{} is not this device here", block.node().display());
@@ -132,7 +132,7 @@ fn formattable(block: &Block, claim: &File, region: Region) -> Result<(u64, Name
     );
     let id = if block.is_nvme() { block.number("nsid") } else { None };
     let id = id.context("only NVMe namespaces are formatted")?;
-    let (nvme, unasked) = (Nvme(block.node()), |failure| anyhow!("nvme-cli {failure}"));
+    let (nvme, unasked) = (NvmeCli(block.node()), |failure| anyhow!("nvme-cli {failure}"));
     let identity = nvme.identity().map_err(unasked)?;
     ensure!(identity.can_format, "the drive has no format command");
     let alone = || identity.namespace_limit == 1 || nvme.namespace_count() == Ok(1);
@@ -146,7 +146,7 @@ fn formattable(block: &Block, claim: &File, region: Region) -> Result<(u64, Name
 }
 
 /// Forced, because our own claim on the device looks like a use to nvme-cli. The claim is the check.
-fn format(block: &Block, id: u64, keep: Namespace) -> Result<()> {
+fn format(block: &BlockDevice, id: u64, keep: NamespaceFormat) -> Result<()> {
     let args = [
         "format".into(),
         block.node().to_string_lossy().into_owned(),

@@ -1,6 +1,6 @@
 //! Whether a target's blocks have ever been written.
 
-use super::{Body, Model, Target};
+use super::{SimulatedModel, Target, TargetBacking};
 use crate::payload::is_blank;
 use crate::units::Bytes;
 use rustix::fs::{Advice, SeekFrom};
@@ -13,7 +13,8 @@ const SAMPLES: u64 = 64;
 impl Target {
     /// Whether a file's region has holes or extents that were only reserved. A device cannot say.
     pub fn has_holes(&self) -> Option<bool> {
-        let (Body::File(_), Some(file), region) = (&self.body, &self.anchor, self.info.region) else {
+        let (TargetBacking::File(_), Some(file), region) = (&self.backing, &self.anchor, self.info.region)
+        else {
             return None;
         };
         // Cached pages would make reserved extents pass for data, and would answer buffered reads.
@@ -24,11 +25,11 @@ impl Target {
     /// Asked before a run, by plans that fill only where they must.
     pub fn looks_unwritten(&self) -> bool {
         let region = self.info.region;
-        match (&self.body, self.anchor.as_ref().and_then(|_| self.reader().ok())) {
-            (Body::Simulated(model), _) => *model == Model::Ssd,
-            (Body::File(_), _) => self.has_holes() == Some(true),
-            (Body::Device(_), None) => true,
-            (Body::Device(_), Some(handle)) => {
+        match (&self.backing, self.anchor.as_ref().and_then(|_| self.reader().ok())) {
+            (TargetBacking::Simulated(model), _) => *model == SimulatedModel::Ssd,
+            (TargetBacking::File(_), _) => self.has_holes() == Some(true),
+            (TargetBacking::Device(_), None) => true,
+            (TargetBacking::Device(_), Some(handle)) => {
                 let (sector, (tell, answer)) = (self.info.sector_bytes, std::sync::mpsc::channel());
                 // On a thread, since a dying drive may never answer.
                 std::thread::spawn(move || {

@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 #[derive(Deserialize)]
-struct Listing {
+struct WipefsListing {
     signatures: Vec<Signature>,
 }
 
@@ -39,7 +39,7 @@ pub(super) fn find(node: &Path, device: &File) -> Result<Vec<String>> {
     if printed.is_empty() {
         return Ok(Vec::new());
     }
-    let listing: Listing = serde_json::from_str(&String::from_utf8_lossy(&printed))
+    let listing: WipefsListing = serde_json::from_str(&String::from_utf8_lossy(&printed))
         .map_err(|_| unknown("printed something other than its list".into()))?;
     let name = |signature: &Signature| match signature.label.as_deref() {
         _ if matches!(signature.kind.as_str(), "dos" | "gpt" | "PMBR" | "atari" | "sun" | "sgi" | "mac") => {

@@ -1,10 +1,10 @@
 //! A drive's gauges: from nvme-cli where it can be asked, and otherwise from hwmon.
 
-use crate::nvme::pages::Smart;
-use crate::nvme::{Feature, Nvme};
-use crate::record::{DriveInfo, Health, Link, Sensor, Source, Sources};
-use crate::sys::tool::Failure;
-use crate::sys::{Block, attribute, hwmon::Channel};
+use crate::nvme::pages::SmartLog;
+use crate::nvme::{Feature, NvmeCli};
+use crate::record::{DriveHealth, DriveInfo, GaugeSource, GaugeSources, PcieLink, TemperatureSensor};
+use crate::sys::tool::ToolFailure;
+use crate::sys::{BlockDevice, attribute, hwmon::HwmonChannel};
 use crate::units::Bytes;
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ const POWER_STATE_INTERVAL: Duration = Duration::from_secs(10);
 const RETRY_LIMIT: Duration = Duration::from_secs(300);
 
 /// What sysfs tells any user, without a command to the drive.
-pub fn describe_drive(drive: &Block) -> DriveInfo {
+pub fn describe_drive(drive: &BlockDevice) -> DriveInfo {
     let hardware = drive.hardware();
     let link = |which: &str| {
         let speed =
@@ -34,7 +34,7 @@ pub fn describe_drive(drive: &Block) -> DriveInfo {
         sector_bytes: drive.sector(),
         physical_sector_bytes: drive.number("queue/physical_block_size").map(Bytes),
         metadata_bytes: drive.number("metadata_bytes"),
-        link: link("current").zip(link("max")).map(|(now, best)| Link { now, best }),
+        link: link("current").zip(link("max")).map(|(now, best)| PcieLink { now, best }),
         scheduler: drive.scheduler(),
         write_cache: drive.get("queue/write_cache"),
         aspm: attribute(hardware.join("link/l1_aspm"))
@@ -44,12 +44,12 @@ pub fn describe_drive(drive: &Block) -> DriveInfo {
 }
 
 /// One drive, and what has been learned of how to read it.
-pub(super) struct Probe {
-    block: Block,
+pub(super) struct DriveReader {
+    block: BlockDevice,
     pub info: DriveInfo,
-    channels: Vec<Channel>,
+    channels: Vec<HwmonChannel>,
     /// Why nvme-cli is not being asked, and when to try it again.
-    blocked: Option<(Source, Option<Instant>)>,
+    blocked: Option<(GaugeSource, Option<Instant>)>,
     pause: Duration,
     identified: bool,
     /// The UUID index under which it has the OCP log.
@@ -57,26 +57,28 @@ pub(super) struct Probe {
     power_state: Option<(Option<u8>, Instant)>,
 }
 
-fn why_not(failure: &Failure) -> (Source, bool) {
+fn why_not(failure: &ToolFailure) -> (GaugeSource, bool) {
     match failure {
-        Failure::Missing => (Source::missing("needs nvme-cli", "install the nvme-cli package"), false),
-        Failure::Failed(said)
+        ToolFailure::Missing => {
+            (GaugeSource::missing("needs nvme-cli", "install the nvme-cli package"), false)
+        }
+        ToolFailure::Failed(said)
             if !rustix::process::geteuid().is_root() && said.to_lowercase().contains("permi") =>
         {
-            (Source::missing("needs root", "run it with sudo"), false)
+            (GaugeSource::missing("needs root", "run it with sudo"), false)
         }
-        failure => (Source::missing(format!("nvme-cli {failure}"), "it will be asked again"), true),
+        failure => (GaugeSource::missing(format!("nvme-cli {failure}"), "it will be asked again"), true),
     }
 }
 
-impl Probe {
-    pub fn new(block: Block) -> Self {
-        let (mut info, channels) = (describe_drive(&block), Channel::all(&block));
+impl DriveReader {
+    pub fn new(block: BlockDevice) -> Self {
+        let (mut info, channels) = (describe_drive(&block), HwmonChannel::all(&block));
         if let Some(channel) = channels.first() {
             info.warning_c = channel.warning;
             info.critical_c = channel.critical;
         }
-        let blocked = (!block.is_nvme()).then(|| (Source::missing("not an NVMe drive", ""), None));
+        let blocked = (!block.is_nvme()).then(|| (GaugeSource::missing("not an NVMe drive", ""), None));
         Self {
             block,
             info,
@@ -89,11 +91,11 @@ impl Probe {
         }
     }
 
-    fn smart(&mut self) -> Option<Smart> {
+    fn smart(&mut self) -> Option<SmartLog> {
         if self.blocked.as_ref().is_some_and(|(_, retry)| retry.is_none_or(|at| Instant::now() < at)) {
             return None;
         }
-        let smart = Nvme(self.block.node()).smart();
+        let smart = NvmeCli(self.block.node()).smart();
         self.pause = if smart.is_ok() { Duration::from_secs(1) } else { (self.pause * 2).min(RETRY_LIMIT) };
         self.blocked = smart
             .as_ref()
@@ -114,7 +116,7 @@ impl Probe {
     }
 
     fn identify(&mut self) {
-        let nvme = Nvme(self.block.node());
+        let nvme = NvmeCli(self.block.node());
         let Ok(identity) = nvme.identity() else { return };
         let switch = |has: bool, feature, absent: &str| match has.then(|| nvme.feature(feature)) {
             None => Some(absent.to_owned()),
@@ -135,14 +137,14 @@ impl Probe {
     /// Why SMART was not read, where it is worth asking again.
     pub fn passing_failure(&self) -> Option<String> {
         match &self.blocked {
-            Some((Source::Missing { why, .. }, Some(_))) => Some(why.clone()),
+            Some((GaugeSource::Missing { why, .. }, Some(_))) => Some(why.clone()),
             _ => None,
         }
     }
 
-    pub fn hwmon(&self) -> Vec<Sensor> {
-        let read = |c: &Channel| {
-            Some(Sensor {
+    pub fn hwmon(&self) -> Vec<TemperatureSensor> {
+        let read = |c: &HwmonChannel| {
+            Some(TemperatureSensor {
                 name: c.name.clone(),
                 temperature_c: c.read()?,
                 warning_c: c.warning,
@@ -152,9 +154,11 @@ impl Probe {
         self.channels.iter().map_while(read).collect()
     }
 
-    pub fn read(&mut self) -> Health {
-        let Some(smart) = self.smart() else { return Health { sensors: self.hwmon(), ..Health::default() } };
-        let nvme = Nvme(self.block.node());
+    pub fn read(&mut self) -> DriveHealth {
+        let Some(smart) = self.smart() else {
+            return DriveHealth { sensors: self.hwmon(), ..DriveHealth::default() };
+        };
+        let nvme = NvmeCli(self.block.node());
         let ocp = self.ocp_index.and_then(|index| nvme.ocp(index));
         if ocp.is_none() && !self.identified {
             self.ocp_index = None;
@@ -168,7 +172,7 @@ impl Probe {
             self.power_state = Some((state, Instant::now()));
         }
         let (warning_c, critical_c) = (self.info.warning_c, self.info.critical_c);
-        let composite = smart.temperature_c.map(|temperature_c| Sensor {
+        let composite = smart.temperature_c.map(|temperature_c| TemperatureSensor {
             name: "Composite".into(),
             temperature_c,
             warning_c,
@@ -178,10 +182,10 @@ impl Probe {
             let name = format!("Sensor {number}");
             let warning_c =
                 self.channels.iter().find(|channel| channel.name == name).and_then(|channel| channel.warning);
-            Sensor { name, temperature_c, warning_c, critical_c: None }
+            TemperatureSensor { name, temperature_c, warning_c, critical_c: None }
         });
         let sensors = composite.into_iter().chain(others).collect();
-        Health {
+        DriveHealth {
             sensors,
             smart: Some(smart),
             ocp,
@@ -189,23 +193,24 @@ impl Probe {
         }
     }
 
-    pub fn sources(&self, health: &Health) -> Sources {
-        let smart = self.blocked.as_ref().map_or(Source::From("nvme-cli".into()), |(why, _)| why.clone());
+    pub fn sources(&self, health: &DriveHealth) -> GaugeSources {
+        let smart =
+            self.blocked.as_ref().map_or(GaugeSource::From("nvme-cli".into()), |(why, _)| why.clone());
         let temperature = match (health.temperature(), &health.smart) {
             (Some(_), Some(_)) => smart.clone(),
-            (Some(_), None) => Source::From("hwmon".into()),
+            (Some(_), None) => GaugeSource::From("hwmon".into()),
             (None, None) if self.block.is_nvme() => smart.clone(),
             (None, _) if self.block.name().starts_with("sd") => {
-                Source::missing("no sensor found", "for SATA, run: modprobe drivetemp")
+                GaugeSource::missing("no sensor found", "for SATA, run: modprobe drivetemp")
             }
-            (None, _) => Source::missing("this target has no sensor", ""),
+            (None, _) => GaugeSource::missing("this target has no sensor", ""),
         };
         let meter = "give --power-cmd or --power-sensor";
         let power = match (health.power(), &health.smart) {
-            (Some(_), _) => Source::From("drive".into()),
+            (Some(_), _) => GaugeSource::From("drive".into()),
             (None, None) if self.block.is_nvme() => smart.clone(),
-            (None, _) => Source::missing("the drive does not measure it", meter),
+            (None, _) => GaugeSource::missing("the drive does not measure it", meter),
         };
-        Sources { temperature, power, smart }
+        GaugeSources { temperature, power, smart }
     }
 }

@@ -1,7 +1,7 @@
 //! The machine around the drive, from sysinfo.
 
-use super::{Outlet, Reading};
-use crate::record::{Host, Process};
+use super::{ReadingSink, SharedReading};
+use crate::record::{BusyProcess, HostInfo};
 use crate::units::{Bytes, text};
 use procfs::{Current, IoPressure};
 use std::time::{Duration, Instant};
@@ -19,13 +19,13 @@ pub struct HostSample {
     pub io_pressure_pct: Option<f64>,
 }
 
-pub fn describe_host() -> Host {
+pub fn describe_host() -> HostInfo {
     let mut system = System::new().ok();
     if let Some(system) = &mut system {
         system.refresh_cpu_list(CpuRefreshKind::nothing());
         system.refresh_memory();
     }
-    Host {
+    HostInfo {
         name: System::host_name().ok().map(|name| text::plain(&name)),
         kernel: System::kernel_version().ok(),
         cpu: system
@@ -49,21 +49,21 @@ fn stalled_us() -> Option<f64> {
     IoPressure::current().ok().map(|pressure| pressure.some.total as f64)
 }
 
-fn busiest(system: &mut System, span: Duration) -> Vec<Process> {
+fn busiest(system: &mut System, span: Duration) -> Vec<BusyProcess> {
     system.refresh_processes_specifics(
         ProcessesToUpdate::All,
         true,
         ProcessRefreshKind::nothing().without_tasks().with_disk_usage(),
     );
     let rate = |bytes: u64| (bytes as f64 / span.as_secs_f64()).round();
-    let processes = system.processes().values().map(|process| Process {
+    let processes = system.processes().values().map(|process| BusyProcess {
         pid: process.pid().as_u32(),
         name: text::plain(&process.name().to_string_lossy()),
         read_bytes_per_s: rate(process.disk_usage().read_bytes),
         write_bytes_per_s: rate(process.disk_usage().written_bytes),
     });
-    let total = |process: &Process| process.read_bytes_per_s + process.write_bytes_per_s;
-    let mut busy: Vec<Process> =
+    let total = |process: &BusyProcess| process.read_bytes_per_s + process.write_bytes_per_s;
+    let mut busy: Vec<BusyProcess> =
         processes.filter(|process| total(process) > 0.0 && process.pid != std::process::id()).collect();
     busy.sort_by(|a, b| total(b).total_cmp(&total(a)));
     busy.truncate(BUSIEST);
@@ -71,7 +71,7 @@ fn busiest(system: &mut System, span: Duration) -> Vec<Process> {
 }
 
 /// Reads the host each second until the run is over.
-pub fn watch_host(with_processes: bool, outlet: Outlet) -> std::io::Result<()> {
+pub fn watch_host(with_processes: bool, outlet: ReadingSink) -> std::io::Result<()> {
     let watch = move || {
         let mut system = System::new().ok()?;
         system.refresh_cpu_usage();
@@ -93,10 +93,10 @@ pub fn watch_host(with_processes: bool, outlet: Outlet) -> std::io::Result<()> {
                     .zip(before)
                     .map(|(now, then)| ((now - then) / span.as_secs_f64() / 1e4).clamp(0.0, 100.0)),
             };
-            outlet(Reading::Host(sample)).then_some(())?;
+            outlet(SharedReading::Host(sample)).then_some(())?;
             if with_processes && second % SECONDS_BETWEEN_LISTS == 1 {
                 let span = std::mem::replace(&mut listed_at, Instant::now()).elapsed();
-                outlet(Reading::Busiest(busiest(&mut system, span)));
+                outlet(SharedReading::Busiest(busiest(&mut system, span)));
             }
         }
         Some(())

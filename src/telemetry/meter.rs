@@ -1,6 +1,6 @@
 //! The user's own power meter: a command that prints watts, or a hwmon sensor on the slot.
 
-use super::{Outlet, Reading};
+use super::{ReadingSink, SharedReading};
 use crate::sys::{attribute, file_name, tool};
 use crate::units::{Nanos, Watts, text};
 use anyhow::{Context, Result, ensure};
@@ -15,12 +15,12 @@ const LINE_LIMIT: u64 = 1024;
 const BATCH: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug)]
-pub enum MeterSource {
+pub enum PowerMeterSource {
     Command(String),
     Sensor(PathBuf),
 }
 
-impl MeterSource {
+impl PowerMeterSource {
     pub fn sensor(path: &Path) -> Result<Self> {
         let (name, shown) = (file_name(path), text::plain(&path.to_string_lossy()));
         ensure!(
@@ -68,16 +68,16 @@ fn micro(path: &Path) -> Option<f64> {
 }
 
 /// Ends the meter's command when dropped.
-pub struct Meter(Option<Child>);
+pub struct PowerMeter(Option<Child>);
 
-impl Meter {
-    pub fn start(source: &MeterSource, interval: Nanos, outlet: Outlet) -> Result<Self> {
+impl PowerMeter {
+    pub fn start(source: &PowerMeterSource, interval: Nanos, outlet: ReadingSink) -> Result<Self> {
         let thread = std::thread::Builder::new().name("iodyno-meter".into());
         match source.clone() {
-            MeterSource::Sensor(path) => {
+            PowerMeterSource::Sensor(path) => {
                 Ok(thread.spawn(move || poll_sensor(&path, interval, &outlet)).map(|_| Self(None))?)
             }
-            MeterSource::Command(line) => {
+            PowerMeterSource::Command(line) => {
                 let mut command = Command::new("/bin/sh");
                 command
                     .args(["-c", &line])
@@ -95,7 +95,7 @@ impl Meter {
     }
 }
 
-impl Drop for Meter {
+impl Drop for PowerMeter {
     fn drop(&mut self) {
         if let Some(child) = self.0.take() {
             tool::end_group(child);
@@ -103,7 +103,7 @@ impl Drop for Meter {
     }
 }
 
-fn read_lines(mut output: impl BufRead, outlet: &Outlet) {
+fn read_lines(mut output: impl BufRead, outlet: &ReadingSink) {
     let (mut line, mut sum, mut count, mut sent) = (Vec::new(), 0.0, 0.0, None::<Instant>);
     while output.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line).is_ok_and(|read| read > 0) {
         let typed = String::from_utf8_lossy(&line).into_owned();
@@ -121,17 +121,17 @@ fn read_lines(mut output: impl BufRead, outlet: &Outlet) {
             Err(_) => Err(MeterFailure::NotWatts(typed)),
         };
         sent = Some(Instant::now());
-        if !outlet(Reading::Power(reading)) {
+        if !outlet(SharedReading::Power(reading)) {
             return;
         }
     }
     if count > 0.0 {
-        outlet(Reading::Power(Ok(Watts(sum / count))));
+        outlet(SharedReading::Power(Ok(Watts(sum / count))));
     }
-    outlet(Reading::Power(Err(MeterFailure::CommandEnded)));
+    outlet(SharedReading::Power(Err(MeterFailure::CommandEnded)));
 }
 
-fn poll_sensor(path: &Path, interval: Nanos, outlet: &Outlet) {
+fn poll_sensor(path: &Path, interval: Nanos, outlet: &ReadingSink) {
     let (is_energy, mut before) = (file_name(path).starts_with("energy"), None::<(f64, Instant)>);
     loop {
         let value = micro(path);
@@ -145,7 +145,7 @@ fn poll_sensor(path: &Path, interval: Nanos, outlet: &Outlet) {
             // The first reading of a counter, or one after it wrapped, gives no power.
             (Some(_), _) => None,
         };
-        if reading.is_some_and(|reading| !outlet(Reading::Power(reading))) {
+        if reading.is_some_and(|reading| !outlet(SharedReading::Power(reading))) {
             return;
         }
         std::thread::sleep(interval.into());

@@ -8,15 +8,15 @@ mod stops;
 
 pub use drive::describe_drive;
 pub use host::{HostSample, available_memory, describe_host, watch_host};
-pub use meter::{Meter, MeterFailure, MeterSource};
+pub use meter::{MeterFailure, PowerMeter, PowerMeterSource};
 pub use poller::DrivePoller;
-pub use stops::HostStops;
+pub use stops::HostStopDetector;
 
-use crate::record::{DriveInfo, Health, Process, Sources};
+use crate::record::{BusyProcess, DriveHealth, DriveInfo, GaugeSources};
 use crate::units::{Nanos, Watts};
 
 /// Counts the requests for a reading, so that an answer is known to be no older than its question.
-pub type Ticket = u64;
+pub type ReadingTicket = u64;
 
 #[derive(Debug)]
 pub enum DriveReading {
@@ -26,15 +26,15 @@ pub enum DriveReading {
     },
     Health {
         /// One for each drive under the target, which is empty where nothing could be read.
-        healths: Vec<Health>,
-        sources: Sources,
+        healths: Vec<DriveHealth>,
+        sources: GaugeSources,
         /// Why nvme-cli, which is there and may be used, gave no SMART.
         smart_failure: Option<String>,
         /// The drive's power is its mean over this time, up to now.
         power_span: Nanos,
     },
     /// All that was asked up to this request has been given.
-    Answered(Ticket),
+    Answered(ReadingTicket),
 }
 
 /// The sensors of the drives under one target, real or simulated. No call waits.
@@ -42,7 +42,7 @@ pub trait DriveSensors {
     fn read_every(&mut self, interval: Option<Nanos>);
 
     /// `settings_changed` has the drive's settings read again too.
-    fn read_now(&mut self, ticket: Ticket, settings_changed: bool);
+    fn read_now(&mut self, ticket: ReadingTicket, settings_changed: bool);
 
     /// A segment is about to end. Sensors that cost nothing to read close their mean here.
     fn segment_ends(&mut self) {}
@@ -52,12 +52,12 @@ pub trait DriveSensors {
 
 /// What concerns every target alike.
 #[derive(Debug)]
-pub enum Reading {
+pub enum SharedReading {
     /// From the user's meter, or why there is none just now.
     Power(Result<Watts, MeterFailure>),
     Host(HostSample),
-    Busiest(Vec<Process>),
+    Busiest(Vec<BusyProcess>),
 }
 
 /// Hands a reading to the run. `false` once the run is over.
-pub type Outlet = std::sync::Arc<dyn Fn(Reading) -> bool + Send + Sync>;
+pub type ReadingSink = std::sync::Arc<dyn Fn(SharedReading) -> bool + Send + Sync>;

@@ -1,9 +1,9 @@
 //! Reads the drives under a target, on a thread and on a schedule.
 
-use super::drive::Probe;
-use super::{DriveReading, DriveSensors, Ticket};
-use crate::record::{Health, Source, Sources};
-use crate::sys::{Block, lock};
+use super::drive::DriveReader;
+use super::{DriveReading, DriveSensors, ReadingTicket};
+use crate::record::{DriveHealth, GaugeSource, GaugeSources};
+use crate::sys::{BlockDevice, lock};
 use crate::units::Nanos;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
@@ -13,23 +13,23 @@ const READING_LIMIT: usize = 64;
 
 /// What is wanted of the thread. Requests that pile up behind a slow reading are answered by one.
 #[derive(Clone, Copy, Debug, Default)]
-struct Wanted {
+struct PollRequest {
     interval: Option<Nanos>,
-    ticket: Ticket,
+    ticket: ReadingTicket,
     settings_changed: bool,
 }
 
 /// Reads the drives under one target. Its thread ends when this is dropped.
 pub struct DrivePoller {
-    wanted: Arc<Mutex<Wanted>>,
+    wanted: Arc<Mutex<PollRequest>>,
     wake: SyncSender<()>,
     readings: Receiver<DriveReading>,
 }
 
 impl DrivePoller {
     /// It reads nothing until it is told to, and wakes the calling thread with each reading.
-    pub fn start(drives: Vec<Block>) -> std::io::Result<Self> {
-        let wanted = Arc::<Mutex<Wanted>>::default();
+    pub fn start(drives: Vec<BlockDevice>) -> std::io::Result<Self> {
+        let wanted = Arc::<Mutex<PollRequest>>::default();
         let (wake, woken) = sync_channel(1);
         let (sender, readings) = sync_channel(READING_LIMIT);
         let (shared, caller) = (wanted.clone(), std::thread::current());
@@ -50,7 +50,7 @@ impl DriveSensors for DrivePoller {
         let _ = self.wake.try_send(());
     }
 
-    fn read_now(&mut self, ticket: Ticket, settings_changed: bool) {
+    fn read_now(&mut self, ticket: ReadingTicket, settings_changed: bool) {
         let mut wanted = lock(&self.wanted);
         wanted.ticket = ticket;
         wanted.settings_changed |= settings_changed;
@@ -62,7 +62,12 @@ impl DriveSensors for DrivePoller {
     }
 }
 
-fn serve(drives: &[Block], wanted: &Mutex<Wanted>, woken: &Receiver<()>, give: &dyn Fn(DriveReading)) {
+fn serve(
+    drives: &[BlockDevice],
+    wanted: &Mutex<PollRequest>,
+    woken: &Receiver<()>,
+    give: &dyn Fn(DriveReading),
+) {
     let mut probes = Vec::new();
     let mut read_at = Instant::now();
     let mut answered = 0;
@@ -84,7 +89,7 @@ fn serve(drives: &[Block], wanted: &Mutex<Wanted>, woken: &Receiver<()>, give: &
         }
         read_at = Instant::now();
         if probes.is_empty() {
-            probes.extend(drives.iter().cloned().map(Probe::new));
+            probes.extend(drives.iter().cloned().map(DriveReader::new));
             // nvme-cli may be slow, and a temperature need not wait for it.
             if let Some(reading) = read_hwmon(&probes) {
                 give(reading);
@@ -104,21 +109,21 @@ fn serve(drives: &[Block], wanted: &Mutex<Wanted>, woken: &Receiver<()>, give: &
     }
 }
 
-fn read_hwmon(probes: &[Probe]) -> Option<DriveReading> {
+fn read_hwmon(probes: &[DriveReader]) -> Option<DriveReading> {
     let healths: Vec<_> =
-        probes.iter().map(|probe| Health { sensors: probe.hwmon(), ..Health::default() }).collect();
+        probes.iter().map(|probe| DriveHealth { sensors: probe.hwmon(), ..DriveHealth::default() }).collect();
     if healths.iter().all(|health| health.temperature().is_none()) {
         return None;
     }
-    let sources = Sources { temperature: Source::From("hwmon".into()), ..Sources::default() };
+    let sources = GaugeSources { temperature: GaugeSource::From("hwmon".into()), ..GaugeSources::default() };
     Some(DriveReading::Health { healths, sources, smart_failure: None, power_span: Nanos::SECOND })
 }
 
-fn read_health(probes: &mut [Probe]) -> DriveReading {
-    let healths: Vec<Health> = probes.iter_mut().map(Probe::read).collect();
-    let each: Vec<Sources> =
+fn read_health(probes: &mut [DriveReader]) -> DriveReading {
+    let healths: Vec<DriveHealth> = probes.iter_mut().map(DriveReader::read).collect();
+    let each: Vec<GaugeSources> =
         probes.iter().zip(&healths).map(|(probe, health)| probe.sources(health)).collect();
-    let pick = |of: fn(&Sources) -> &Source, found: bool| {
+    let pick = |of: fn(&GaugeSources) -> &GaugeSource, found: bool| {
         let sources = || each.iter().map(of);
         sources()
             .find(|source| source.name().is_some() == found)
@@ -127,12 +132,12 @@ fn read_health(probes: &mut [Probe]) -> DriveReading {
             .unwrap_or_default()
     };
     // One temperature is worth having, but power is known only if every drive measures it.
-    let sources = Sources {
+    let sources = GaugeSources {
         temperature: pick(|s| &s.temperature, true),
         power: pick(|s| &s.power, false),
         smart: pick(|s| &s.smart, true),
     };
-    let smart_failure = probes.iter().find_map(Probe::passing_failure);
+    let smart_failure = probes.iter().find_map(DriveReader::passing_failure);
     // An NVMe drive reports the mean of the last second.
     DriveReading::Health { healths, sources, smart_failure, power_span: Nanos::SECOND }
 }

@@ -15,7 +15,7 @@ const SIGNALLED_STOP: Nanos = Nanos::millis(20);
 /// How long after the gap its handler may run.
 const SIGNAL_DELAY: Nanos = Nanos::millis(100);
 
-struct Beats {
+struct Heartbeat {
     epoch: Instant,
     last: Nanos,
     continued: Arc<AtomicBool>,
@@ -24,7 +24,7 @@ struct Beats {
     stops: Vec<Range<Nanos>>,
 }
 
-impl Beats {
+impl Heartbeat {
     fn beat(&mut self) {
         let now = Nanos::from(self.epoch.elapsed());
         let gap = std::mem::replace(&mut self.last, now)..now;
@@ -44,14 +44,14 @@ impl Beats {
 }
 
 /// Its thread ends when this is dropped.
-pub struct HostStops(Arc<Mutex<Beats>>);
+pub struct HostStopDetector(Arc<Mutex<Heartbeat>>);
 
-impl HostStops {
+impl HostStopDetector {
     pub fn start(epoch: Instant) -> std::io::Result<Self> {
         let continued = Arc::<AtomicBool>::default();
         signal_hook::flag::register(libc::SIGCONT, continued.clone())?;
         let beats =
-            Beats { epoch, last: epoch.elapsed().into(), continued, suspect: None, stops: Vec::new() };
+            Heartbeat { epoch, last: epoch.elapsed().into(), continued, suspect: None, stops: Vec::new() };
         let beats = Arc::new(Mutex::new(beats));
         let weak = Arc::downgrade(&beats);
         // The session's own thread cannot tell a stop from its own waiting.

@@ -1,12 +1,12 @@
 //! One target's part of the timeline.
 
-use super::{Point, Reading, SECONDS_KEPT, TICKS_KEPT};
+use super::{IntervalPoint, PointValue, SECONDS_KEPT, TICKS_KEPT};
 use crate::record::{
-    Action, Control, Departure, DriveInfo, Finding, Health, Process, Record, Segment, Source, Sources,
-    Status, Stop, TICK, Tick, Track, Verdict, Warning,
+    BusyProcess, Departure, DriveHealth, DriveInfo, Finding, GaugeSource, GaugeSources, Record, RunState,
+    Segment, SegmentKind, SegmentStop, TICK, TargetStatus, Tick, TrackedMetric, Verdict, Warning,
 };
 use crate::stats::Totals;
-use crate::steady::{Cliff, Judge};
+use crate::steady::{SteadyJudge, WriteCliff};
 use crate::target::TargetInfo;
 use crate::units::{Nanos, Watts};
 use serde::{Deserialize, Serialize};
@@ -20,10 +20,10 @@ pub struct SegmentHistory {
     pub totals: Totals,
     /// Its whole minutes, while it runs. A session opened part-way has these and only the latest seconds.
     minutes: Totals,
-    pub stop: Option<Stop>,
+    pub stop: Option<SegmentStop>,
     pub warnings: Vec<Warning>,
-    pub judge: Judge,
-    pub cliff: Option<Cliff>,
+    pub judge: SteadyJudge,
+    pub cliff: Option<WriteCliff>,
 }
 
 impl SegmentHistory {
@@ -50,7 +50,7 @@ impl SegmentHistory {
 
     /// Whether it only made the drive ready for what was measured.
     pub fn prepares(&self) -> bool {
-        matches!(self.segment.action, Action::Purge | Action::Fill)
+        matches!(self.segment.action, SegmentKind::Purge | SegmentKind::Fill)
             || self.segment.place.as_ref().is_some_and(|place| place.precondition)
     }
 
@@ -66,8 +66,8 @@ impl SegmentHistory {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DriveHistory {
     pub info: DriveInfo,
-    pub first: Option<Health>,
-    pub last: Option<Health>,
+    pub first: Option<DriveHealth>,
+    pub last: Option<DriveHealth>,
 }
 
 impl DriveHistory {
@@ -83,35 +83,35 @@ impl DriveHistory {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct History {
+pub struct TargetHistory {
     pub info: TargetInfo,
-    pub status: Status,
+    pub status: TargetStatus,
     pub segments: Vec<SegmentHistory>,
     pub ticks: VecDeque<Tick>,
-    pub seconds: VecDeque<Point>,
-    pub minutes: Vec<Point>,
+    pub seconds: VecDeque<IntervalPoint>,
+    pub minutes: Vec<IntervalPoint>,
     pub drives: Vec<DriveHistory>,
-    pub sources: Sources,
+    pub sources: GaugeSources,
     /// The source of measured power, which outlasts a meter that has died.
     pub power_source: Option<String>,
     pub findings: Vec<Finding>,
-    pub tracks: Vec<Track>,
-    pub busiest: Vec<Process>,
+    pub tracks: Vec<TrackedMetric>,
+    pub busiest: Vec<BusyProcess>,
 }
 
 const DRIVE_LIMIT: usize = 1024;
 
-impl History {
+impl TargetHistory {
     pub(super) fn new(info: TargetInfo) -> Self {
         Self {
             info,
-            status: Status::default(),
+            status: TargetStatus::default(),
             segments: Vec::new(),
             ticks: VecDeque::new(),
             seconds: VecDeque::new(),
             minutes: Vec::new(),
             drives: Vec::new(),
-            sources: Sources::default(),
+            sources: GaugeSources::default(),
             power_source: None,
             findings: Vec::new(),
             tracks: Vec::new(),
@@ -135,7 +135,7 @@ impl History {
         match record {
             Record::Status(status) => self.status = status,
             Record::Begin(segment) => self.segments.push(SegmentHistory {
-                judge: Judge::new(segment.rule),
+                judge: SteadyJudge::new(segment.rule),
                 segment,
                 totals: Totals::default(),
                 minutes: Totals::default(),
@@ -148,14 +148,14 @@ impl History {
                 self.ticks.drain(..self.ticks.partition_point(|old| old.end <= tick.end - TICKS_KEPT));
             }
             Record::Second(interval) => {
-                let point = Point::of(&interval);
+                let point = IntervalPoint::of(&interval);
                 self.seconds
                     .insert(self.seconds.partition_point(|earlier| earlier.start <= point.start), point);
                 self.seconds.drain(..self.seconds.partition_point(|old| old.end <= at - SECONDS_KEPT));
                 self.edit(interval.segment, |segment| segment.totals.merge(&interval.totals));
             }
             Record::Minute(interval) => {
-                let point = Point::of(&interval);
+                let point = IntervalPoint::of(&interval);
                 self.minutes
                     .insert(self.minutes.partition_point(|earlier| earlier.start <= point.start), point);
                 self.edit(interval.segment, |segment| {
@@ -190,7 +190,7 @@ impl History {
                 drive.last = Some(*health);
             }
             Record::Sources(sources) => {
-                if let Source::From(name) = &sources.power {
+                if let GaugeSource::From(name) = &sources.power {
                     self.power_source = Some(name.clone());
                 }
                 self.sources = sources;
@@ -206,7 +206,7 @@ impl History {
 
     /// The worst of its findings' verdicts. `None` where none was asked for, and nothing went wrong.
     pub fn verdict(&self) -> Option<Verdict> {
-        if self.status.control == Control::Failed {
+        if self.status.control == RunState::Failed {
             return Some(Verdict::Fail);
         }
         // That one step settled says nothing for a plan that did not go through.
@@ -253,7 +253,7 @@ impl History {
 
     /// The points that reach into `from..`: seconds where they are kept that far back, and otherwise minutes,
     /// with the seconds that have no minute yet.
-    pub fn points(&self, from: Nanos, now: Nanos) -> Vec<&Point> {
+    pub fn points(&self, from: Nanos, now: Nanos) -> Vec<&IntervalPoint> {
         let coarse = from + SECONDS_KEPT < now + Nanos::MINUTE;
         let minutes = if coarse {
             &self.minutes[self.minutes.partition_point(|point| point.end <= from)..]
@@ -265,7 +265,7 @@ impl History {
     }
 
     /// The latest value of a gauge, if it was read after `since`.
-    pub fn latest(&self, since: Nanos, of: Reading) -> Option<f64> {
+    pub fn latest(&self, since: Nanos, of: PointValue) -> Option<f64> {
         self.seconds.iter().rev().take_while(|point| point.end > since).find_map(of).map(f64::from)
     }
 

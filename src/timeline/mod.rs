@@ -6,11 +6,11 @@ mod playback;
 mod point;
 pub mod tables;
 
-pub use history::{DriveHistory, History, SegmentHistory};
+pub use history::{DriveHistory, SegmentHistory, TargetHistory};
 pub use playback::Playback;
-pub use point::{HEAT_BINS, Point, Reading};
+pub use point::{HEAT_BINS, IntervalPoint, PointValue};
 
-use crate::record::{Entry, Event, Outcome, Record, SessionInfo};
+use crate::record::{Entry, Event, Record, SessionInfo, SessionOutcome};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,7 @@ pub const TICKS_KEPT: Nanos = Nanos::secs(130);
 const EVENT_LIMIT: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Moment {
+pub struct TimedEvent {
     pub at: Nanos,
     pub target: Option<usize>,
     pub event: Event,
@@ -31,10 +31,10 @@ pub struct Moment {
 pub struct Timeline {
     pub info: SessionInfo,
     pub now: Nanos,
-    pub targets: Vec<History>,
-    pub events: Vec<Moment>,
+    pub targets: Vec<TargetHistory>,
+    pub events: Vec<TimedEvent>,
     /// `None` while the run goes on, or if its recording was cut off.
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<SessionOutcome>,
     pub recording_stopped: bool,
 }
 
@@ -43,7 +43,7 @@ impl Timeline {
         self.now = self.now.max(at);
         match record {
             Record::Session(info) => {
-                self.targets = info.targets.iter().cloned().map(History::new).collect();
+                self.targets = info.targets.iter().cloned().map(TargetHistory::new).collect();
                 self.info = *info;
             }
             Record::Closed(outcome) => self.outcome = Some(outcome),
@@ -56,7 +56,7 @@ impl Timeline {
                         .position(|moment| moment.event.kind != crate::record::EventKind::Note);
                     self.events.remove(oldest.unwrap_or(0));
                 }
-                self.events.push(Moment { at, target, event });
+                self.events.push(TimedEvent { at, target, event });
             }
             record => {
                 if let Some(history) = target.and_then(|target| self.targets.get_mut(target)) {
@@ -78,7 +78,7 @@ impl Timeline {
     }
 
     /// The session's events and one target's.
-    pub fn events_of(&self, target: usize) -> impl DoubleEndedIterator<Item = &Moment> {
+    pub fn events_of(&self, target: usize) -> impl DoubleEndedIterator<Item = &TimedEvent> {
         self.events.iter().filter(move |moment| moment.target.is_none_or(|own| own == target))
     }
 

@@ -2,14 +2,14 @@
 
 use super::{SECONDS_KEPT, TICKS_KEPT, Timeline};
 use crate::stats::Totals;
-use crate::store::{Level, Reader};
+use crate::store::{Resolution, SessionReader};
 use crate::units::{Nanos, text};
 use anyhow::{Result, ensure};
 use std::ops::Range;
 use std::path::Path;
 
 pub struct Playback {
-    pub reader: Reader,
+    pub reader: SessionReader,
     /// As it stands at `timeline.now`.
     pub timeline: Timeline,
     pub end: Nanos,
@@ -18,7 +18,7 @@ pub struct Playback {
 impl Playback {
     /// Opens a session at its end.
     pub fn open(path: &Path) -> Result<Self> {
-        let reader = Reader::open(path)?;
+        let reader = SessionReader::open(path)?;
         let mut playback = Self { end: reader.end()?, reader, timeline: Timeline::default() };
         playback.seek(playback.end)?;
         let shown = text::plain(&path.to_string_lossy());
@@ -56,11 +56,11 @@ impl Playback {
         let last = (span.end.min(self.end) - Nanos::MINUTE).0 / Nanos::MINUTE.0 * Nanos::MINUTE.0;
         let minutes = Nanos(span.start.0.next_multiple_of(Nanos::MINUTE.0))..Nanos(last);
         if minutes.is_empty() {
-            add(Level::Seconds, span)?;
+            add(Resolution::Seconds, span)?;
         } else {
-            add(Level::Seconds, span.start..minutes.start)?;
-            add(Level::Minutes, minutes.clone())?;
-            add(Level::Seconds, minutes.end..span.end)?;
+            add(Resolution::Seconds, span.start..minutes.start)?;
+            add(Resolution::Minutes, minutes.clone())?;
+            add(Resolution::Seconds, minutes.end..span.end)?;
         }
         Ok(totals)
     }

@@ -1,7 +1,7 @@
 //! An interval, boiled down to what charts draw.
 
 use crate::record::{Interval, SegmentId};
-use crate::stats::{Gauge, Side, Tally};
+use crate::stats::{Gauge, OperationStats, StreamStats};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ pub const HEAT_BINS: usize = 90;
 
 /// Single precision, since there is one for every minute of the run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Point {
+pub struct IntervalPoint {
     pub segment: SegmentId,
     pub start: Nanos,
     pub end: Nanos,
@@ -41,12 +41,12 @@ pub struct Point {
 }
 
 /// Picks one value out of a point.
-pub type Reading = fn(&Point) -> Option<f32>;
+pub type PointValue = fn(&IntervalPoint) -> Option<f32>;
 
-impl Point {
+impl IntervalPoint {
     pub fn of(interval: &Interval) -> Self {
         let (totals, all) = (&interval.totals, interval.totals.all());
-        let (Side { latency, response, .. }, gauges) = (all.combined(), totals.gauges);
+        let (OperationStats { latency, response, .. }, gauges) = (all.combined(), totals.gauges);
         let (rate, single) =
             (|count| totals.per_second(count) as f32, |value: Option<f64>| value.map(|value| value as f32));
         let mean = |gauge: Gauge| single(gauge.mean());
@@ -71,7 +71,7 @@ impl Point {
             read_iops: rate(all.operations.read.ios()),
             write_iops: rate(all.operations.write.ios()),
             iops_range: (low as f32, high as f32),
-            bytes_per_s: rate(totals.sum(Tally::bytes)),
+            bytes_per_s: rate(totals.sum(StreamStats::bytes)),
             depth: totals.depth() as f32,
             cores: totals.cores() as f32,
             flushes_per_s: rate(all.flush.count()),

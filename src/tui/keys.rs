@@ -1,6 +1,6 @@
 //! What each key does. Nothing here touches the terminal or the run.
 
-use super::{Prompt, PromptKind, Role, Ui, View, ZOOMS};
+use super::{Prompt, PromptKind, ScreenRole, UiState, View, ZOOMS};
 use crate::command::Command;
 use crate::load::dial::{Dial, Turn};
 use crate::steady::SHORTEST_ROUND;
@@ -14,7 +14,7 @@ const PAGE: usize = 10;
 const ROUNDS: [u64; 11] = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800];
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Effect {
+pub enum KeyEffect {
     Send(Command),
     Quit,
     Interrupt,
@@ -38,16 +38,20 @@ pub fn edit(typed: &mut String, key: KeyEvent) -> Option<String> {
     None
 }
 
-impl Ui {
-    pub fn press(&mut self, key: KeyEvent, timeline: &Timeline, reviewing: bool) -> Option<Effect> {
+impl UiState {
+    pub fn press(&mut self, key: KeyEvent, timeline: &Timeline, reviewing: bool) -> Option<KeyEffect> {
         self.notice = None;
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         match key.code {
             KeyCode::Char('c') if control => {
-                return Some(if self.role == Role::Attached { Effect::Detach } else { Effect::Interrupt });
+                return Some(if self.role == ScreenRole::Attached {
+                    KeyEffect::Detach
+                } else {
+                    KeyEffect::Interrupt
+                });
             }
-            KeyCode::Char('z') if control => return Some(Effect::Suspend),
-            KeyCode::Char('l') if control => return Some(Effect::Redraw),
+            KeyCode::Char('z') if control => return Some(KeyEffect::Suspend),
+            KeyCode::Char('l') if control => return Some(KeyEffect::Redraw),
             _ => {}
         }
         if let Some(prompt) = self.prompt.take() {
@@ -60,31 +64,31 @@ impl Ui {
         match key.code {
             KeyCode::Char('q') => return self.quit(timeline),
             code if self.navigate(code, timeline) => return None,
-            code if reviewing => return Some(Effect::Transport(code)),
+            code if reviewing => return Some(KeyEffect::Transport(code)),
             _ => {}
         }
         self.steer(key.code, timeline)
     }
 
-    fn ask(&mut self, kind: PromptKind) -> Option<Effect> {
+    fn ask(&mut self, kind: PromptKind) -> Option<KeyEffect> {
         self.prompt = Some(Prompt { kind, typed: String::new() });
         None
     }
 
-    fn quit(&mut self, timeline: &Timeline) -> Option<Effect> {
+    fn quit(&mut self, timeline: &Timeline) -> Option<KeyEffect> {
         match self.role {
-            Role::Attached => Some(Effect::Detach),
-            Role::Owner if timeline.targets.iter().any(|history| history.status.progress.is_some()) => {
+            ScreenRole::Attached => Some(KeyEffect::Detach),
+            ScreenRole::Owner if timeline.targets.iter().any(|history| history.status.progress.is_some()) => {
                 self.ask(PromptKind::Abandon)
             }
-            Role::Owner | Role::Replay => Some(Effect::Quit),
+            ScreenRole::Owner | ScreenRole::Replay => Some(KeyEffect::Quit),
         }
     }
 
-    fn answer(&mut self, mut prompt: Prompt, key: KeyEvent, timeline: &Timeline) -> Option<Effect> {
+    fn answer(&mut self, mut prompt: Prompt, key: KeyEvent, timeline: &Timeline) -> Option<KeyEffect> {
         match (&prompt.kind, key.code) {
-            (PromptKind::Abandon, KeyCode::Char('y' | 'Y')) => return Some(Effect::Quit),
-            (PromptKind::Abandon, KeyCode::Char('d')) => return Some(Effect::Detach),
+            (PromptKind::Abandon, KeyCode::Char('y' | 'Y')) => return Some(KeyEffect::Quit),
+            (PromptKind::Abandon, KeyCode::Char('d')) => return Some(KeyEffect::Detach),
             (PromptKind::Abandon, _) | (_, KeyCode::Esc) => return None,
             _ => {}
         }
@@ -99,7 +103,7 @@ impl Ui {
             PromptKind::Note => Some(Command::Note(typed)),
             _ => Some(Command::Line(self.chosen(&timeline.targets[self.target]).0, typed)),
         }
-        .map(Effect::Send)
+        .map(KeyEffect::Send)
     }
 
     /// Keys that only change what is looked at. Says whether this was one.
@@ -137,7 +141,7 @@ impl Ui {
         true
     }
 
-    fn steer(&mut self, code: KeyCode, timeline: &Timeline) -> Option<Effect> {
+    fn steer(&mut self, code: KeyCode, timeline: &Timeline) -> Option<KeyEffect> {
         let history = &timeline.targets[self.target];
         let ((focus, chosen), dials) =
             (self.chosen(history), Dial::ALL.len() * history.status.dials.len().max(1));
@@ -173,11 +177,11 @@ impl Ui {
             }
             KeyCode::Char(':') => return self.ask(PromptKind::Line),
             KeyCode::Char('n') => return self.ask(PromptKind::Note),
-            KeyCode::Char('d') => return Some(Effect::Detach),
-            KeyCode::Char('b') => return Some(Effect::LookBack),
+            KeyCode::Char('d') => return Some(KeyEffect::Detach),
+            KeyCode::Char('b') => return Some(KeyEffect::LookBack),
             _ => return None,
         };
-        Some(Effect::Send(command))
+        Some(KeyEffect::Send(command))
     }
 }
 

@@ -1,25 +1,25 @@
 //! The screen. It reads a timeline, and sends commands.
 
+mod appearance;
 mod chrome;
 mod digits;
 mod keys;
-mod look;
 mod panel;
 pub mod picker;
-mod review;
+mod replay;
 mod screen;
 mod terminal;
 mod views;
 
-pub use look::Look;
-pub use screen::{Exit, live, replay};
+pub use appearance::Appearance;
+pub use screen::{ScreenExit, live, replay};
 pub use terminal::columns;
 
 use crate::command::Focus;
 use crate::load::dial::Dial;
-use crate::timeline::{History, Reading, Timeline};
+use crate::timeline::{PointValue, TargetHistory, Timeline};
 use crate::units::Nanos;
-use review::Review;
+use replay::ReplayState;
 use std::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +66,7 @@ struct Prompt {
 
 /// How the screen came to its run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum ScreenRole {
     Owner,
     Attached,
     Replay,
@@ -74,9 +74,9 @@ pub enum Role {
 
 /// What the operator has chosen to look at.
 #[derive(Clone, Debug)]
-struct Ui {
-    role: Role,
-    look: Look,
+struct UiState {
+    role: ScreenRole,
+    look: Appearance,
     view: View,
     target: usize,
     /// Counts on through the dials of each stream.
@@ -88,8 +88,8 @@ struct Ui {
     notice: Option<(String, Instant)>,
 }
 
-impl Ui {
-    fn new(role: Role, look: Look, timeline: &Timeline, view: View) -> Self {
+impl UiState {
+    fn new(role: ScreenRole, look: Appearance, timeline: &Timeline, view: View) -> Self {
         let view = if timeline.targets.len() > 1 { View::Overview } else { view };
         Self {
             role,
@@ -110,7 +110,7 @@ impl Ui {
     }
 
     /// The chosen stream and dial, among those that the load has now.
-    fn chosen(&self, history: &History) -> (Focus, Dial) {
+    fn chosen(&self, history: &TargetHistory) -> (Focus, Dial) {
         let stream = (self.dial / Dial::ALL.len()).min(history.status.dials.len().saturating_sub(1));
         (Focus { target: self.target, stream }, Dial::ALL[self.dial % Dial::ALL.len()])
     }
@@ -124,13 +124,13 @@ impl Ui {
 #[derive(Clone, Copy)]
 struct Scene<'a> {
     timeline: &'a Timeline,
-    ui: &'a Ui,
+    ui: &'a UiState,
     /// While looking back.
-    review: Option<&'a Review>,
+    review: Option<&'a ReplayState>,
 }
 
 impl<'a> Scene<'a> {
-    fn history(&self) -> &'a History {
+    fn history(&self) -> &'a TargetHistory {
         &self.timeline.targets[self.ui.target]
     }
 
@@ -144,7 +144,7 @@ impl<'a> Scene<'a> {
     }
 
     /// A gauge's value now, if it was read lately.
-    fn latest(&self, of: Reading) -> Option<f64> {
+    fn latest(&self, of: PointValue) -> Option<f64> {
         self.history().latest(self.timeline.now - self.timeline.freshness(), of)
     }
 }

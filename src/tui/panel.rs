@@ -1,8 +1,8 @@
 //! The pieces that views are made of.
 
 use super::Scene;
-use crate::chart::time::Span as TimeSpan;
-use crate::chart::{Chart, Ink};
+use crate::chart::time::TimeWindow as TimeSpan;
+use crate::chart::{Chart, ColorRole};
 use crate::record::{Table, Verdict};
 use crate::units::{Nanos, text};
 use ratatui::Frame;
@@ -11,19 +11,19 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Paragraph, Wrap};
 
-pub fn inked(words: impl AsRef<str>, ink: Ink) -> Span<'static> {
+pub fn inked(words: impl AsRef<str>, ink: ColorRole) -> Span<'static> {
     Span::styled(text::plain(words.as_ref()), ink.style())
 }
 
 pub fn plain(words: impl AsRef<str>) -> Span<'static> {
-    inked(words, Ink::Plain)
+    inked(words, ColorRole::Plain)
 }
 
 pub fn faint(words: impl AsRef<str>) -> Span<'static> {
-    inked(words, Ink::Faint)
+    inked(words, ColorRole::Faint)
 }
 
-pub fn badge(words: &str, ink: Ink) -> Span<'static> {
+pub fn badge(words: &str, ink: ColorRole) -> Span<'static> {
     inked(format!(" {words} "), ink).reversed().bold()
 }
 
@@ -43,22 +43,22 @@ pub fn fitting(groups: impl IntoIterator<Item = Vec<Span<'static>>>, gap: &str, 
 }
 
 /// A named value.
-pub fn figure(name: &str, value: impl AsRef<str>, ink: Ink) -> Vec<Span<'static>> {
+pub fn figure(name: &str, value: impl AsRef<str>, ink: ColorRole) -> Vec<Span<'static>> {
     vec![inked(format!("{name} "), ink), inked(value, ink).bold()]
 }
 
 pub struct Panel {
     top: Vec<Vec<Span<'static>>>,
     bottom: Vec<Vec<Span<'static>>>,
-    border: Ink,
+    border: ColorRole,
 }
 
 impl Panel {
     pub fn new(title: impl AsRef<str>) -> Self {
-        Self { top: vec![vec![plain(title).bold()]], bottom: Vec::new(), border: Ink::Faint }
+        Self { top: vec![vec![plain(title).bold()]], bottom: Vec::new(), border: ColorRole::Faint }
     }
 
-    pub fn value(mut self, value: impl AsRef<str>, ink: Ink) -> Self {
+    pub fn value(mut self, value: impl AsRef<str>, ink: ColorRole) -> Self {
         self.top[0].extend([plain(" "), inked(value, ink).bold()]);
         self
     }
@@ -84,12 +84,12 @@ impl Panel {
             .rev()
             .filter(|series| !series.name.is_empty() && series.dots().next().is_some());
         self.below(named.map(|series| {
-            let mark = if let crate::chart::Shape::Marked(mark) = series.shape { mark } else { '─' };
+            let mark = if let crate::chart::SeriesStyle::Marked(mark) = series.shape { mark } else { '─' };
             vec![inked(format!("{mark} {}", series.name), series.ink)]
         }))
     }
 
-    pub fn border(self, border: Ink) -> Self {
+    pub fn border(self, border: ColorRole) -> Self {
         Self { border, ..self }
     }
 
@@ -170,7 +170,7 @@ pub fn text_width(panel: Rect) -> u16 {
     padded(inside(panel)).width
 }
 
-pub fn bar(share: f64, width: usize, ink: Ink) -> Vec<Span<'static>> {
+pub fn bar(share: f64, width: usize, ink: ColorRole) -> Vec<Span<'static>> {
     let full = (share.clamp(0.0, 1.0) * width as f64).round() as usize;
     vec![inked("█".repeat(full), ink), faint("░".repeat(width - full)).dim()]
 }
@@ -201,10 +201,10 @@ pub fn centred(area: Rect, width: u16, height: u16) -> Rect {
     area.centered(Constraint::Length(width.min(area.width)), Constraint::Length(height.min(area.height)))
 }
 
-pub fn verdict_ink(verdict: Verdict) -> Ink {
+pub fn verdict_ink(verdict: Verdict) -> ColorRole {
     match verdict {
-        Verdict::Pass => Ink::Good,
-        Verdict::NotJudged => Ink::Warn,
-        Verdict::Fail => Ink::Bad,
+        Verdict::Pass => ColorRole::Good,
+        Verdict::NotJudged => ColorRole::Warn,
+        Verdict::Fail => ColorRole::Bad,
     }
 }

@@ -2,8 +2,8 @@
 
 use super::panel::{Panel, faint, inked, padded, plain, rows, table_lines};
 use super::terminal::{Terminal, hear};
-use super::{Look, chrome, keys};
-use crate::chart::Ink;
+use super::{Appearance, chrome, keys};
+use crate::chart::ColorRole;
 use crate::record::Table;
 use anyhow::Result;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -20,7 +20,7 @@ pub struct Menu {
 }
 
 /// What choosing a row leads to.
-pub enum Outcome {
+pub enum PickOutcome {
     Menu(Menu),
     Refused(String),
     /// `arguments` are used only once the word has been typed.
@@ -35,19 +35,19 @@ pub enum Outcome {
 struct Picker {
     /// Each open menu, with its chosen row.
     menus: Vec<(Menu, usize)>,
-    outcome: Option<Outcome>,
+    outcome: Option<PickOutcome>,
     typed: String,
 }
 
 impl Picker {
-    fn draw(&self, frame: &mut Frame<'_>, look: Look) {
+    fn draw(&self, frame: &mut Frame<'_>, look: Appearance) {
         let Some((menu, chosen)) = self.menus.last() else { return };
         let [head, list, note, _, foot] = rows(
             frame.area(),
             [Length(2), Length(menu.table.rows.len() as u16 + 3), Length(2), Fill(1), Length(1)],
         );
         frame.render_widget(
-            Line::from(vec![inked(" iodyno", Ink::Read).bold(), faint("  a dynamometer for drives")]),
+            Line::from(vec![inked(" iodyno", ColorRole::Read).bold(), faint("  a dynamometer for drives")]),
             head,
         );
         let room = Panel::new(&menu.title)
@@ -58,14 +58,14 @@ impl Picker {
         let mut lines = table_lines(&table);
         for (index, line) in lines.iter_mut().enumerate() {
             line.spans.insert(0, plain(if index == chosen + 1 { "▸ " } else { "  " }));
-            line.style = if index == chosen + 1 { Ink::Read.style().bold() } else { line.style };
+            line.style = if index == chosen + 1 { ColorRole::Read.style().bold() } else { line.style };
         }
         lines.drain(1..1 + (chosen + 2).saturating_sub(room.height.max(2).into()));
         frame.render_widget(Text::from(lines), room);
         let hints = [("↑↓", " choose  "), ("Enter", " go on  "), ("Esc", " back  "), ("q", " quit")];
         frame.render_widget(
             Line::from_iter([plain(" ")].into_iter().chain(
-                hints.into_iter().flat_map(|(key, does)| [inked(key, Ink::Read).bold(), faint(does)]),
+                hints.into_iter().flat_map(|(key, does)| [inked(key, ColorRole::Read).bold(), faint(does)]),
             )),
             foot,
         );
@@ -73,8 +73,8 @@ impl Picker {
             frame.render_widget(Paragraph::new(words).wrap(Wrap::default()), padded(note));
         };
         match &self.outcome {
-            Some(Outcome::Refused(why)) => say(frame, inked(why, Ink::Warn)),
-            Some(Outcome::Confirm { risk, word, .. }) => {
+            Some(PickOutcome::Refused(why)) => say(frame, inked(why, ColorRole::Warn)),
+            Some(PickOutcome::Confirm { risk, word, .. }) => {
                 chrome::confirmation(frame, frame.area(), risk, word, &self.typed);
             }
             _ => {
@@ -96,12 +96,12 @@ impl Picker {
         let answer = keys::edit(&mut self.typed, key);
         self.outcome = match (self.outcome.take(), answer) {
             _ if key.code == KeyCode::Esc => None,
-            (Some(Outcome::Confirm { word, arguments, .. }), Some(answer))
+            (Some(PickOutcome::Confirm { word, arguments, .. }), Some(answer))
                 if answer.trim().eq_ignore_ascii_case(&word) =>
             {
-                Some(Outcome::Run(arguments))
+                Some(PickOutcome::Run(arguments))
             }
-            (_, Some(_)) => Some(Outcome::Refused("that is not the word, so nothing was changed".into())),
+            (_, Some(_)) => Some(PickOutcome::Refused("that is not the word, so nothing was changed".into())),
             (asking, None) => asking,
         };
     }
@@ -110,8 +110,8 @@ impl Picker {
 /// `choose` is given the row chosen in each open menu. `None` if the user leaves.
 pub fn pick(
     first: Menu,
-    look: Look,
-    mut choose: impl FnMut(&[usize]) -> Outcome,
+    look: Appearance,
+    mut choose: impl FnMut(&[usize]) -> PickOutcome,
 ) -> Result<Option<Vec<String>>> {
     let (mut terminal, mut picker) =
         (Terminal::open()?, Picker { menus: vec![(first, 0)], outcome: None, typed: String::new() });
@@ -119,7 +119,7 @@ pub fn pick(
     loop {
         terminal.draw(|frame| picker.draw(frame, look))?;
         let Some(key) = hear()? else { continue };
-        let confirming = matches!(picker.outcome, Some(Outcome::Confirm { .. }));
+        let confirming = matches!(picker.outcome, Some(PickOutcome::Confirm { .. }));
         let Some((menu, chosen)) = picker.menus.last_mut() else { return Ok(None) };
         let count = menu.table.rows.len();
         match key.code {
@@ -147,8 +147,8 @@ pub fn pick(
             _ => {}
         }
         match picker.outcome.take() {
-            Some(Outcome::Run(arguments)) => return Ok(Some(arguments)),
-            Some(Outcome::Menu(menu)) => picker.menus.push((menu, 0)),
+            Some(PickOutcome::Run(arguments)) => return Ok(Some(arguments)),
+            Some(PickOutcome::Menu(menu)) => picker.menus.push((menu, 0)),
             other => picker.outcome = other,
         }
     }

@@ -1,12 +1,12 @@
 //! The loop that draws and listens, for a live run and for a replay.
 
-use super::keys::Effect;
-use super::review::Review;
-use super::terminal::{Heard, Terminal};
-use super::{Look, Prompt, PromptKind, Role, Scene, Ui, View, chrome};
+use super::keys::KeyEffect;
+use super::replay::ReplayState;
+use super::terminal::{Terminal, TerminalInput};
+use super::{Appearance, Prompt, PromptKind, Scene, ScreenRole, UiState, View, chrome};
 use crate::command::{Command, Reply};
 use crate::record::Record;
-use crate::run::link::{Client, FROZEN, Message, SILENCE_LIMIT};
+use crate::run::link::{FROZEN, RunClient, RunMessage, SILENCE_LIMIT};
 use crate::sys::{lock, signals};
 use crate::timeline::Timeline;
 use crate::units::Nanos;
@@ -26,8 +26,8 @@ const STUCK_TERMINAL: Duration = Duration::from_millis(2500);
 /// Past this many waiting, more are dropped: the terminal is stuck.
 const WAKE_LIMIT: usize = 4096;
 
-enum Wake {
-    Terminal(std::io::Result<Heard>),
+enum ScreenEvent {
+    Terminal(std::io::Result<TerminalInput>),
     Signal(i32),
     Reply(Reply),
     /// Something happened that should not wait for the next frame.
@@ -35,7 +35,7 @@ enum Wake {
     RunGone,
 }
 
-pub enum Exit {
+pub enum ScreenExit {
     /// The run is over. With no outcome in the timeline, its process died.
     Ended(Box<Timeline>),
     Detached,
@@ -43,18 +43,24 @@ pub enum Exit {
     Left(i32),
 }
 
-type Send = Arc<dyn Fn(&Command) + std::marker::Send + Sync>;
+type CommandSender = Arc<dyn Fn(&Command) + std::marker::Send + Sync>;
 
 struct Screen {
-    ui: Ui,
+    ui: UiState,
     timeline: Arc<Mutex<Timeline>>,
-    review: Option<Review>,
-    send: Send,
-    wakes: Receiver<Wake>,
+    review: Option<ReplayState>,
+    send: CommandSender,
+    wakes: Receiver<ScreenEvent>,
 }
 
-pub fn live(mut client: Client, timeline: Timeline, role: Role, look: Look, view: View) -> Result<Exit> {
-    let (ui, (wake, wakes)) = (Ui::new(role, look, &timeline, view), sync_channel(WAKE_LIMIT));
+pub fn live(
+    mut client: RunClient,
+    timeline: Timeline,
+    role: ScreenRole,
+    look: Appearance,
+    view: View,
+) -> Result<ScreenExit> {
+    let (ui, (wake, wakes)) = (UiState::new(role, look, &timeline, view), sync_channel(WAKE_LIMIT));
     let screen = Screen {
         ui,
         timeline: Arc::new(Mutex::new(timeline)),
@@ -66,29 +72,29 @@ pub fn live(mut client: Client, timeline: Timeline, role: Role, look: Look, view
     std::thread::Builder::new().name("iodyno-link".into()).spawn(move || {
         while let Some(message) = client.receive() {
             match message {
-                Message::Snapshot(timeline) => *lock(&shared) = *timeline,
-                Message::Reply(reply) => drop(waker.try_send(Wake::Reply(reply))),
-                Message::Entry(entry) => {
+                RunMessage::Snapshot(timeline) => *lock(&shared) = *timeline,
+                RunMessage::Reply(reply) => drop(waker.try_send(ScreenEvent::Reply(reply))),
+                RunMessage::Entry(entry) => {
                     let turned = matches!(entry.record, Record::Status(_))
                         && lock(&shared).targets.iter().all(|each| each.status.progress.is_none());
                     lock(&shared).apply(*entry);
                     if turned {
-                        let _ = waker.try_send(Wake::Changed);
+                        let _ = waker.try_send(ScreenEvent::Changed);
                     }
                 }
             }
         }
-        waker.send(Wake::RunGone)
+        waker.send(ScreenEvent::RunGone)
     })?;
     screen.run(&wake)
 }
 
-pub fn replay(path: &Path, look: Look) -> Result<Exit> {
-    let mut review = Review::open(path)?;
+pub fn replay(path: &Path, look: Appearance) -> Result<ScreenExit> {
+    let mut review = ReplayState::open(path)?;
     let (timeline, (wake, wakes)) = (review.playback.timeline.clone(), sync_channel(WAKE_LIMIT));
     review.playing = true;
     review.seek(Nanos::ZERO, 0)?;
-    let ui = Ui::new(Role::Replay, look, &timeline, View::Live);
+    let ui = UiState::new(ScreenRole::Replay, look, &timeline, View::Live);
     Screen {
         ui,
         timeline: Arc::new(Mutex::new(timeline)),
@@ -101,15 +107,20 @@ pub fn replay(path: &Path, look: Look) -> Result<Exit> {
 
 impl Screen {
     /// Signals and Ctrl-C reach the run from their own threads, since drawing may be stuck.
-    fn listen(&self, terminal: &Terminal, wake: &SyncSender<Wake>, restored: Arc<AtomicBool>) -> Result<()> {
+    fn listen(
+        &self,
+        terminal: &Terminal,
+        wake: &SyncSender<ScreenEvent>,
+        restored: Arc<AtomicBool>,
+    ) -> Result<()> {
         let mut signals = signal_hook::iterator::Signals::new(
             signals::ending().into_iter().chain([SIGHUP, SIGTSTP, SIGCONT]),
         )?;
-        let (send, waker, owns) = (self.send.clone(), wake.clone(), self.ui.role == Role::Owner);
+        let (send, waker, owns) = (self.send.clone(), wake.clone(), self.ui.role == ScreenRole::Owner);
         std::thread::Builder::new().name("iodyno-signals".into()).spawn(move || {
             let mut endings = 0;
             for signal in signals.forever() {
-                let _ = waker.try_send(Wake::Signal(signal));
+                let _ = waker.try_send(ScreenEvent::Signal(signal));
                 if [SIGTSTP, SIGCONT].contains(&signal) {
                     continue;
                 }
@@ -124,22 +135,22 @@ impl Screen {
                 }
             }
         })?;
-        let (waker, attached) = (wake.clone(), self.ui.role == Role::Attached);
+        let (waker, attached) = (wake.clone(), self.ui.role == ScreenRole::Attached);
         terminal.listen(move |heard| match heard {
             Ok(Some(key))
                 if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL && !attached =>
             {
                 let _ = signal_hook::low_level::raise(SIGINT);
             }
-            heard => drop(waker.try_send(Wake::Terminal(heard))),
+            heard => drop(waker.try_send(ScreenEvent::Terminal(heard))),
         })?;
         Ok(())
     }
 
-    fn run(mut self, wake: &SyncSender<Wake>) -> Result<Exit> {
+    fn run(mut self, wake: &SyncSender<ScreenEvent>) -> Result<ScreenExit> {
         let (mut terminal, restored) = (Terminal::open()?, Arc::new(AtomicBool::new(false)));
         self.listen(&terminal, wake, restored.clone())?;
-        let early = self.interact(&mut terminal).unwrap_or(Some(Exit::Left(SIGHUP)));
+        let early = self.interact(&mut terminal).unwrap_or(Some(ScreenExit::Left(SIGHUP)));
         drop(terminal);
         restored.store(true, Ordering::Relaxed);
         if let Some(exit) = early {
@@ -147,7 +158,7 @@ impl Screen {
         }
         let mut heard = (lock(&self.timeline).now, Instant::now());
         while lock(&self.timeline).outcome.is_none() {
-            if let Ok(Wake::RunGone) = self.wakes.recv_timeout(Duration::from_millis(5)) {
+            if let Ok(ScreenEvent::RunGone) = self.wakes.recv_timeout(Duration::from_millis(5)) {
                 break;
             }
             let now = lock(&self.timeline).now;
@@ -159,11 +170,11 @@ impl Screen {
                 "{FROZEN}; it will stop as soon as it runs again"
             );
         }
-        Ok(Exit::Ended(Box::new(std::mem::take(&mut *lock(&self.timeline)))))
+        Ok(ScreenExit::Ended(Box::new(std::mem::take(&mut *lock(&self.timeline)))))
     }
 
     /// `None` once the run is ending, and should be waited for.
-    fn interact(&mut self, terminal: &mut Terminal) -> std::io::Result<Option<Exit>> {
+    fn interact(&mut self, terminal: &mut Terminal) -> std::io::Result<Option<ScreenExit>> {
         let mut drawn = Instant::now();
         loop {
             let elapsed = std::mem::replace(&mut drawn, Instant::now()).elapsed();
@@ -187,43 +198,44 @@ impl Screen {
                 self.wakes.recv_timeout(FRAME.saturating_sub(drawn.elapsed()).max(FRAME / 10)).ok();
             while let Some(wake) = next {
                 let effect = match wake {
-                    Wake::Terminal(heard) => heard?
+                    ScreenEvent::Terminal(heard) => heard?
                         .and_then(|key| self.ui.press(key, &lock(&self.timeline), self.review.is_some())),
-                    Wake::Signal(SIGTSTP) => Some(Effect::Suspend),
-                    Wake::Signal(SIGCONT) => Some(Effect::Redraw),
-                    Wake::Signal(signal) => {
-                        return Ok(
-                            (signal == SIGHUP || self.ui.role != Role::Owner).then_some(Exit::Left(signal))
-                        );
+                    ScreenEvent::Signal(SIGTSTP) => Some(KeyEffect::Suspend),
+                    ScreenEvent::Signal(SIGCONT) => Some(KeyEffect::Redraw),
+                    ScreenEvent::Signal(signal) => {
+                        return Ok((signal == SIGHUP || self.ui.role != ScreenRole::Owner)
+                            .then_some(ScreenExit::Left(signal)));
                     }
-                    Wake::Reply(Reply::Refused(why)) => {
+                    ScreenEvent::Reply(Reply::Refused(why)) => {
                         self.ui.notice.replace((why, Instant::now())).and(None)
                     }
-                    Wake::Reply(Reply::Ask { risk, word }) => self
+                    ScreenEvent::Reply(Reply::Ask { risk, word }) => self
                         .ui
                         .prompt
                         .replace(Prompt { kind: PromptKind::Confirm { risk, word }, typed: String::new() })
                         .and(None),
-                    Wake::Changed => None,
-                    Wake::RunGone => {
-                        return Ok(Some(Exit::Ended(Box::new(std::mem::take(&mut *lock(&self.timeline))))));
+                    ScreenEvent::Changed => None,
+                    ScreenEvent::RunGone => {
+                        return Ok(Some(ScreenExit::Ended(Box::new(std::mem::take(&mut *lock(
+                            &self.timeline,
+                        ))))));
                     }
                 };
                 match effect {
-                    Some(Effect::Quit | Effect::Interrupt) if self.ui.role == Role::Replay => {
-                        return Ok(Some(Exit::Left(0)));
+                    Some(KeyEffect::Quit | KeyEffect::Interrupt) if self.ui.role == ScreenRole::Replay => {
+                        return Ok(Some(ScreenExit::Left(0)));
                     }
-                    Some(Effect::Quit | Effect::Interrupt) => {
+                    Some(KeyEffect::Quit | KeyEffect::Interrupt) => {
                         (self.send)(&Command::Stop(None));
                         return Ok(None);
                     }
-                    Some(Effect::Detach) => {
+                    Some(KeyEffect::Detach) => {
                         (self.send)(&Command::Detach);
-                        return Ok(Some(Exit::Detached));
+                        return Ok(Some(ScreenExit::Detached));
                     }
-                    Some(Effect::Send(command)) => (self.send)(&command),
-                    Some(Effect::Suspend) => terminal.suspend()?,
-                    Some(Effect::Redraw) => terminal.resume()?,
+                    Some(KeyEffect::Send(command)) => (self.send)(&command),
+                    Some(KeyEffect::Suspend) => terminal.suspend()?,
+                    Some(KeyEffect::Redraw) => terminal.resume()?,
                     Some(other) => {
                         self.look_back(&other).unwrap_or_else(|error| self.ui.say(format!("{error:#}")));
                     }
@@ -234,17 +246,19 @@ impl Screen {
         }
     }
 
-    fn look_back(&mut self, effect: &Effect) -> Result<()> {
+    fn look_back(&mut self, effect: &KeyEffect) -> Result<()> {
         match (effect, &mut self.review) {
-            (Effect::Transport(KeyCode::Esc | KeyCode::Char('b')), _) if self.ui.role != Role::Replay => {
+            (KeyEffect::Transport(KeyCode::Esc | KeyCode::Char('b')), _)
+                if self.ui.role != ScreenRole::Replay =>
+            {
                 self.review = None;
             }
-            (Effect::Transport(code), Some(review)) => review.press(*code, &self.ui)?,
+            (KeyEffect::Transport(code), Some(review)) => review.press(*code, &self.ui)?,
             _ => {
                 let path = lock(&self.timeline).info.recording.clone().context(
                     "this run is not recorded, so there is nothing to go back through; z zooms out",
                 )?;
-                self.review = Some(Review::open(path.as_ref())?);
+                self.review = Some(ReplayState::open(path.as_ref())?);
             }
         }
         Ok(())

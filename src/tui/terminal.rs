@@ -20,7 +20,7 @@ pub struct Terminal {
 }
 
 /// `None` is a change of size.
-pub type Heard = Option<KeyEvent>;
+pub type TerminalInput = Option<KeyEvent>;
 
 fn stated_size() -> Option<terminal::WindowSize> {
     terminal::window_size().ok().filter(|size| size.columns > 0 && size.rows > 0)
@@ -46,7 +46,7 @@ fn take_over() -> std::io::Result<()> {
 }
 
 /// Waits for a key or a change of size.
-pub fn hear() -> std::io::Result<Heard> {
+pub fn hear() -> std::io::Result<TerminalInput> {
     Ok(event::read()?.as_key_event().filter(|key| key.kind != KeyEventKind::Release))
 }
 
@@ -86,7 +86,7 @@ impl Terminal {
     /// Passes on keys from a thread, which hears them even while drawing is held up.
     pub fn listen(
         &self,
-        mut pass_on: impl FnMut(std::io::Result<Heard>) + Send + 'static,
+        mut pass_on: impl FnMut(std::io::Result<TerminalInput>) + Send + 'static,
     ) -> std::io::Result<()> {
         let reading = self.reading.clone();
         let listen = move || {

@@ -10,7 +10,7 @@ mod time;
 
 pub use number::{Celsius, Percent, Watts, parse_count, parse_number, parse_switch};
 pub use rate::Rate;
-pub use size::{Bytes, Extent};
+pub use size::{Bytes, SizeOrPercent};
 pub use time::Nanos;
 
 #[cfg(test)]

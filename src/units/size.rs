@@ -65,12 +65,12 @@ impl fmt::Display for Bytes {
 /// A size, or a share of one that is not known yet.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Extent {
+pub enum SizeOrPercent {
     Bytes(Bytes),
     Percent(Percent),
 }
 
-impl Extent {
+impl SizeOrPercent {
     pub fn of(self, whole: Bytes) -> Bytes {
         match self {
             Self::Bytes(bytes) => bytes,
@@ -89,7 +89,7 @@ impl Extent {
     }
 }
 
-impl FromStr for Extent {
+impl FromStr for SizeOrPercent {
     type Err = anyhow::Error;
 
     fn from_str(typed: &str) -> Result<Self> {

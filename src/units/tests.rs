@@ -77,7 +77,7 @@ proptest! {
 
     #[test]
     fn no_text_panics_a_parser(typed in "[0-9.eE+ _a-zµ%/,°-]{0,12}|\\PC{0,8}") {
-        let _ = (typed.parse::<Extent>(), typed.parse::<Celsius>(), typed.parse::<Watts>(), parse_count(&typed));
+        let _ = (typed.parse::<SizeOrPercent>(), typed.parse::<Celsius>(), typed.parse::<Watts>(), parse_count(&typed));
         prop_assert!(typed.parse::<Nanos>().ok().is_none_or(|time| time < Nanos::NEVER));
         prop_assert!(typed.parse::<Rate>().ok().is_none_or(|rate| rate.iops(512.0) > 0.0));
     }

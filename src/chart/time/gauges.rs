@@ -1,12 +1,12 @@
 //! Each quantity against time.
 
-use super::{Reduce, Span};
-use crate::chart::{Axis, Chart, Dot, Ink, Series, Shape, reach};
-use crate::timeline::{Point, Reading, SegmentHistory};
+use super::{ColumnSummary, TimeWindow};
+use crate::chart::{Axis, Chart, ColorRole, Series, SeriesPoint, SeriesStyle, reach};
+use crate::timeline::{IntervalPoint, PointValue, SegmentHistory};
 use crate::units::scale::{self, Scale};
 use crate::units::{Nanos, show};
 
-impl Span<'_> {
+impl TimeWindow<'_> {
     fn chart(&self, series: Vec<Series>, y: Axis, with_words: bool) -> Chart {
         Chart { x: self.x_axis(), y, series, notes: self.notes(with_words) }
     }
@@ -17,15 +17,15 @@ impl Span<'_> {
         let level = |((_, each), end): ((usize, &SegmentHistory), Nanos)| {
             let y = of(each)?;
             Some(vec![
-                Dot::at(each.segment.start.as_secs().max(self.start), y),
-                Dot::at(end.as_secs().min(self.end), y),
+                SeriesPoint::at(each.segment.start.as_secs().max(self.start), y),
+                SeriesPoint::at(end.as_secs().min(self.end), y),
             ])
         };
         let runs: Vec<_> = self.segments().zip(ends).filter_map(level).collect();
         Series {
             name: if runs.is_empty() { "" } else { name }.into(),
-            ink: Ink::Faint,
-            shape: Shape::Dashed,
+            ink: ColorRole::Faint,
+            shape: SeriesStyle::Dashed,
             runs,
         }
     }
@@ -34,18 +34,19 @@ impl Span<'_> {
         let (reads, writes) =
             (self.points.iter().any(|p| p.read_iops > 0.0), self.points.iter().any(|p| p.write_iops > 0.0));
         let writes = writes || self.history().ticks.back().is_some_and(|tick| tick.write_ios > 0);
-        let total = |p: &Point| (p.iops(), p.iops_range.0.min(p.iops()), p.iops_range.1.max(p.iops()));
+        let total =
+            |p: &IntervalPoint| (p.iops(), p.iops_range.0.min(p.iops()), p.iops_range.1.max(p.iops()));
         let (name, ink) = if writes && !reads {
-            ("writes", Ink::Write)
+            ("writes", ColorRole::Write)
         } else {
-            (if writes { "all" } else { "reads" }, Ink::Read)
+            (if writes { "all" } else { "reads" }, ColorRole::Read)
         };
-        let mut series = vec![self.rate(name, ink, Shape::Area, |tick| tick.ios() as f64, total)];
+        let mut series = vec![self.rate(name, ink, SeriesStyle::Area, |tick| tick.ios() as f64, total)];
         if reads && writes {
             let mut own = self.rate(
                 "writes",
-                Ink::Write,
-                Shape::Area,
+                ColorRole::Write,
+                SeriesStyle::Area,
                 |tick| tick.write_ios as f64,
                 |p| (p.write_iops, p.write_iops, p.write_iops),
             );
@@ -65,21 +66,23 @@ impl Span<'_> {
     }
 
     pub fn latency(&self) -> Chart {
-        type Line = (&'static str, Ink, Reading);
-        let lines: &[Line] = if self.timeline.is_watch() {
-            &[("mean", Ink::Median, |p| p.mean_ns)]
+        type GaugeLine = (&'static str, ColorRole, PointValue);
+        let lines: &[GaugeLine] = if self.timeline.is_watch() {
+            &[("mean", ColorRole::Median, |p| p.mean_ns)]
         } else {
             &[
-                ("max", Ink::Faint, |p| p.max_ns),
-                ("p99 from due", Ink::Warn, |p| p.response_p99_ns.filter(|due| Some(due / 1.5) > p.p99_ns)),
-                ("p99.9", Ink::FarTail, |p| p.p99_9_ns),
-                ("p99", Ink::Tail, |p| p.p99_ns),
-                ("p50", Ink::Median, |p| p.p50_ns),
+                ("max", ColorRole::Faint, |p| p.max_ns),
+                ("p99 from due", ColorRole::Warn, |p| {
+                    p.response_p99_ns.filter(|due| Some(due / 1.5) > p.p99_ns)
+                }),
+                ("p99.9", ColorRole::FarTail, |p| p.p99_9_ns),
+                ("p99", ColorRole::Tail, |p| p.p99_ns),
+                ("p50", ColorRole::Median, |p| p.p50_ns),
             ]
         };
-        let series = lines
-            .iter()
-            .map(|(name, ink, of)| self.series(name, *ink, Shape::Line, self.of(of), Nanos(1), Reduce::Last));
+        let series = lines.iter().map(|(name, ink, of)| {
+            self.series(name, *ink, SeriesStyle::Line, self.of(of), Nanos(1), ColumnSummary::Last)
+        });
         let series: Vec<Series> = series.filter(|series| !series.runs.is_empty()).collect();
         let y = Axis::latency(reach(&series).filter(|ns| *ns > 0.0));
         self.chart(series, y, false)
@@ -91,24 +94,24 @@ impl Span<'_> {
         });
         let achieved = self.series(
             "achieved",
-            Ink::Depth,
-            Shape::Area,
+            ColorRole::Depth,
+            SeriesStyle::Area,
             self.of(|p| Some(p.depth)),
             Nanos::ZERO,
-            Reduce::Mean,
+            ColumnSummary::Mean,
         );
         let series = vec![asked, achieved];
         self.chart(series.clone(), Axis::from_zero(reach(&series), self.steps, show::round_count), false)
     }
 
     /// Readings may be far apart, but where one is missing there is a gap.
-    fn sensor(&self, name: &str, ink: Ink, of: Reading) -> Vec<Series> {
+    fn sensor(&self, name: &str, ink: ColorRole, of: PointValue) -> Vec<Series> {
         let reach = self.timeline.info.telemetry_interval.unwrap_or(Nanos::SECOND).scaled(1.5);
-        vec![self.series(name, ink, Shape::Area, self.of(of), reach, Reduce::Mean)]
+        vec![self.series(name, ink, SeriesStyle::Area, self.of(of), reach, ColumnSummary::Mean)]
     }
 
     pub fn temperature(&self) -> Chart {
-        let mut series = self.sensor("temperature", Ink::Heat, |p| p.temperature_c);
+        let mut series = self.sensor("temperature", ColorRole::Heat, |p| p.temperature_c);
         let (low, high) = scale::bounds(reach(&series)).unwrap_or((30.0, 40.0));
         let y = Axis::new(
             Scale::linear((low / 10.0 - 0.3).floor() * 10.0, (high / 10.0 + 0.1).ceil() * 10.0, self.steps),
@@ -125,8 +128,8 @@ impl Span<'_> {
             limit.map(|limit| {
                 Series::new(
                     "warning limit",
-                    Ink::Warn,
-                    Shape::Dashed,
+                    ColorRole::Warn,
+                    SeriesStyle::Dashed,
                     [(self.start, limit.0), (self.end, limit.0)],
                 )
             }),
@@ -135,7 +138,7 @@ impl Span<'_> {
     }
 
     pub fn power(&self) -> Chart {
-        let series = self.sensor("power", Ink::Power, |p| p.power_w);
+        let series = self.sensor("power", ColorRole::Power, |p| p.power_w);
         self.chart(
             series.clone(),
             Axis::from_zero(reach(&series), self.steps, |watts| format!("{} W", show::trimmed(watts))),
@@ -144,9 +147,15 @@ impl Span<'_> {
     }
 
     /// A share of the host, from 0 to 100%.
-    pub fn share(&self, name: &str, of: Reading) -> Chart {
-        let series =
-            vec![self.series(name, Ink::Depth, Shape::Area, self.of(of), Nanos::millis(1500), Reduce::Mean)];
+    pub fn share(&self, name: &str, of: PointValue) -> Chart {
+        let series = vec![self.series(
+            name,
+            ColorRole::Depth,
+            SeriesStyle::Area,
+            self.of(of),
+            Nanos::millis(1500),
+            ColumnSummary::Mean,
+        )];
         self.chart(
             series,
             Axis::new(Scale::linear(0.0, 100.0, self.steps), |pct| format!("{pct:.0}%")),

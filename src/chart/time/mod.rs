@@ -4,17 +4,17 @@
 mod gauges;
 mod notes;
 
-use super::{Axis, Dot, Ink, Series, Shape};
+use super::{Axis, ColorRole, Series, SeriesPoint, SeriesStyle};
 use crate::record::TICK;
-use crate::timeline::{History, Point, SegmentHistory, TICKS_KEPT, Timeline};
+use crate::timeline::{IntervalPoint, SegmentHistory, TICKS_KEPT, TargetHistory, Timeline};
 use crate::units::Nanos;
 use crate::units::scale::{self, Scale};
 
 /// A stretch of one target's history, cut into columns.
-pub struct Span<'a> {
+pub struct TimeWindow<'a> {
     timeline: &'a Timeline,
     target: usize,
-    pub points: Vec<&'a Point>,
+    pub points: Vec<&'a IntervalPoint>,
     /// In seconds. The start is negative until the run is as long as the window.
     pub start: f64,
     pub end: f64,
@@ -25,20 +25,20 @@ pub struct Span<'a> {
     pub steps: usize,
 }
 
-struct Sample {
+struct TimeSample {
     start: Nanos,
     end: Nanos,
     dot: (f64, f64, f64),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reduce {
+enum ColumnSummary {
     Mean,
     /// Percentiles are never averaged: the line takes the last, and the spread has the rest.
     Last,
 }
 
-impl<'a> Span<'a> {
+impl<'a> TimeWindow<'a> {
     /// The last `length` up to now, or with `None` the whole run.
     pub fn recent(
         timeline: &'a Timeline,
@@ -59,7 +59,7 @@ impl<'a> Span<'a> {
     pub fn of_points(
         timeline: &'a Timeline,
         target: usize,
-        points: Vec<&'a Point>,
+        points: Vec<&'a IntervalPoint>,
         columns: usize,
         steps: usize,
     ) -> Self {
@@ -78,7 +78,7 @@ impl<'a> Span<'a> {
         }
     }
 
-    fn history(&self) -> &'a History {
+    fn history(&self) -> &'a TargetHistory {
         &self.timeline.targets[self.target]
     }
 
@@ -108,35 +108,36 @@ impl<'a> Span<'a> {
     fn series(
         &self,
         name: &str,
-        ink: Ink,
-        shape: Shape,
-        samples: impl Iterator<Item = Sample>,
+        ink: ColorRole,
+        shape: SeriesStyle,
+        samples: impl Iterator<Item = TimeSample>,
         reach: Nanos,
-        reduce: Reduce,
+        reduce: ColumnSummary,
     ) -> Series {
         let column = (self.end - self.start) / (self.columns - 1) as f64;
-        let (mut runs, mut weight, mut last_end) = (Vec::<Vec<Dot>>::new(), 0.0, None::<Nanos>);
+        let (mut runs, mut weight, mut last_end) = (Vec::<Vec<SeriesPoint>>::new(), 0.0, None::<Nanos>);
         let snap = |at: Nanos| self.start + ((at.as_secs() - self.start) / column).round().max(0.0) * column;
-        for Sample { start, end, dot: (y, low, high) } in
+        for TimeSample { start, end, dot: (y, low, high) } in
             samples.filter(|sample| sample.end.as_secs() >= self.start)
         {
             let (x, span) = (snap(end), (end - start).as_secs().max(1e-9));
             if last_end.replace(end).is_none_or(|last| start > last + reach.max(Nanos::from_secs(column))) {
-                runs.push(vec![Dot { x: snap(start), y, low, high }]);
+                runs.push(vec![SeriesPoint { x: snap(start), y, low, high }]);
                 weight = 0.0;
             }
             let Some(run) = runs.last_mut() else { continue };
             match run.last_mut().filter(|dot| dot.x == x) {
                 Some(dot) => {
                     weight += span;
-                    let y = if reduce == Reduce::Mean { dot.y + (y - dot.y) * span / weight } else { y };
-                    *dot = Dot { x, y, low: dot.low.min(low), high: dot.high.max(high) };
+                    let y =
+                        if reduce == ColumnSummary::Mean { dot.y + (y - dot.y) * span / weight } else { y };
+                    *dot = SeriesPoint { x, y, low: dot.low.min(low), high: dot.high.max(high) };
                 }
                 None => {
                     // A value holds for its whole interval, so it begins where that does.
                     let held = Some(snap(start) + column)
                         .filter(|from| *from < x - column / 2.0 && reach == Nanos::ZERO);
-                    run.extend(held.into_iter().chain([x]).map(|x| Dot { x, y, low, high }));
+                    run.extend(held.into_iter().chain([x]).map(|x| SeriesPoint { x, y, low, high }));
                     weight = span;
                 }
             }
@@ -144,9 +145,13 @@ impl<'a> Span<'a> {
         Series { name: name.into(), ink, shape, runs }
     }
 
-    fn of(&self, of: impl Fn(&Point) -> Option<f32>) -> impl Iterator<Item = Sample> {
+    fn of(&self, of: impl Fn(&IntervalPoint) -> Option<f32>) -> impl Iterator<Item = TimeSample> {
         self.points.iter().filter_map(move |point| {
-            of(point).map(f64::from).map(|y| Sample { start: point.start, end: point.end, dot: (y, y, y) })
+            of(point).map(f64::from).map(|y| TimeSample {
+                start: point.start,
+                end: point.end,
+                dot: (y, y, y),
+            })
         })
     }
 
@@ -154,30 +159,28 @@ impl<'a> Span<'a> {
     fn rate(
         &self,
         name: &str,
-        ink: Ink,
-        shape: Shape,
+        ink: ColorRole,
+        shape: SeriesStyle,
         of_tick: fn(&crate::record::Tick) -> f64,
-        of_point: fn(&Point) -> (f32, f32, f32),
+        of_point: fn(&IntervalPoint) -> (f32, f32, f32),
     ) -> Series {
         let ticks = &self.history().ticks;
         if !self.relative || self.end - self.start > (TICKS_KEPT - Nanos::secs(5)).as_secs() {
             // A sliver at a segment's edge holds too few I/Os to give a rate.
             let long = self.points.iter().filter(|point| point.end - point.start >= Nanos::millis(20));
-            let samples = long.map(|point| (point, of_point(point))).map(|(point, (y, low, high))| Sample {
-                start: point.start,
-                end: point.end,
-                dot: (y.into(), low.into(), high.into()),
+            let samples = long.map(|point| (point, of_point(point))).map(|(point, (y, low, high))| {
+                TimeSample { start: point.start, end: point.end, dot: (y.into(), low.into(), high.into()) }
             });
-            return self.series(name, ink, shape, samples, Nanos::ZERO, Reduce::Mean);
+            return self.series(name, ink, shape, samples, Nanos::ZERO, ColumnSummary::Mean);
         }
         let samples = ticks.iter().enumerate().map(|(index, tick)| {
             let last = |count: usize| ticks.range((index + 1).saturating_sub(count)..=index);
             let few = last(3).map(|tick| tick.ios()).sum::<u64>() < 150 && tick.oldest_us < 200_000;
             let over = last(if few { 10 } else { 3 });
             let y = over.clone().map(of_tick).sum::<f64>() / (over.len() as f64 * TICK.as_secs());
-            Sample { start: tick.end - TICK, end: tick.end, dot: (y, y, y) }
+            TimeSample { start: tick.end - TICK, end: tick.end, dot: (y, y, y) }
         });
-        self.series(name, ink, shape, samples, Nanos::ZERO, Reduce::Mean)
+        self.series(name, ink, shape, samples, Nanos::ZERO, ColumnSummary::Mean)
     }
 
     fn segments(&self) -> impl DoubleEndedIterator<Item = (usize, &'a SegmentHistory)> + Clone {

@@ -1,19 +1,19 @@
 //! What is marked on a time chart: events, cliffs, and where each step began.
 
-use super::Span;
-use crate::chart::{Ink, Note};
+use super::TimeWindow;
+use crate::chart::{ChartNote, ColorRole};
 use crate::load::dial::Dial;
-use crate::record::{Action, EventKind};
+use crate::record::{EventKind, SegmentKind};
 use crate::timeline::SegmentHistory;
 use crate::units::Nanos;
 
 /// Past this many in view, steps get no line of their own.
 const STEP_LINES_LIMIT: usize = 40;
 
-impl Span<'_> {
+impl TimeWindow<'_> {
     /// Events, and where each step began. Only one chart of a stack needs the words.
-    pub(super) fn notes(&self, with_words: bool) -> Vec<Note> {
-        let note = |at: Nanos, text: String, ink| Note {
+    pub(super) fn notes(&self, with_words: bool) -> Vec<ChartNote> {
+        let note = |at: Nanos, text: String, ink| ChartNote {
             x: at.as_secs(),
             y: None,
             text: if with_words { text } else { String::new() },
@@ -25,23 +25,24 @@ impl Span<'_> {
             .rev()
             .take_while(|moment| moment.at.as_secs() >= self.start)
             .filter_map(|moment| match moment.event.kind {
-                EventKind::Note => Some(note(moment.at, moment.event.message.clone(), Ink::Plain)),
+                EventKind::Note => Some(note(moment.at, moment.event.message.clone(), ColorRole::Plain)),
                 kind @ (EventKind::Throttle | EventKind::Stall) => {
-                    Some(note(moment.at, kind.name().into(), Ink::Warn))
+                    Some(note(moment.at, kind.name().into(), ColorRole::Warn))
                 }
                 kind @ (EventKind::Critical | EventKind::Error) => {
-                    Some(note(moment.at, kind.name().into(), Ink::Bad))
+                    Some(note(moment.at, kind.name().into(), ColorRole::Bad))
                 }
                 _ => None,
             });
         let cliffs = self.segments().filter_map(|(_, each)| {
-            Some(note(each.segment.start + each.cliff?.after, "cliff".into(), Ink::Warn))
+            Some(note(each.segment.start + each.cliff?.after, "cliff".into(), ColorRole::Warn))
         });
         let (all, few) =
             (&self.history().segments, self.segments().count() <= STEP_LINES_LIMIT.min(self.columns / 6));
         let steps = self.segments().rev().filter(|(index, _)| few && *index > 0);
-        let steps = steps
-            .map(|(index, each)| note(each.segment.start, what_changed(&all[index - 1], each), Ink::Faint));
+        let steps = steps.map(|(index, each)| {
+            note(each.segment.start, what_changed(&all[index - 1], each), ColorRole::Faint)
+        });
         events
             .take(100)
             .chain(cliffs)
@@ -53,7 +54,7 @@ impl Span<'_> {
 
 /// The dials that differ, or else the step's name.
 fn what_changed(before: &SegmentHistory, now: &SegmentHistory) -> String {
-    let ([old], [new], Action::Load) =
+    let ([old], [new], SegmentKind::Load) =
         (before.segment.streams.as_slice(), now.segment.streams.as_slice(), now.segment.action)
     else {
         return now.segment.label.clone();

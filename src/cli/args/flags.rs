@@ -1,9 +1,9 @@
 //! The groups of flags that `run` is made of, some of which other commands share.
 
 use crate::load::Stream;
-use crate::run::{EngineChoice, Polling};
-use crate::steady::Rule;
-use crate::units::{Celsius, Extent, Nanos, parse_number, text};
+use crate::run::{EngineChoice, SensorPolling};
+use crate::steady::SteadyRule;
+use crate::units::{Celsius, Nanos, SizeOrPercent, parse_number, text};
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ fn setting(key: &'static str) -> impl Fn(&str) -> Result<String> + Clone + Send 
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Load")]
-pub struct Load {
+pub struct LoadFlags {
     /// random or sequential; sequential threads each get their own region [default: random]
     #[arg(long, value_parser = setting("pattern"))]
     pattern: Option<String>,
@@ -64,7 +64,7 @@ pub struct Load {
     buffered: bool,
 }
 
-impl Load {
+impl LoadFlags {
     /// The flags that were given, under their names in plans.
     pub fn given(&self) -> Vec<(&'static str, &str)> {
         let on = |switch: bool| switch.then_some("true");
@@ -89,13 +89,13 @@ impl Load {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Region")]
-pub struct Region {
+pub struct RegionFlags {
     /// Size of the region, also as a percentage; the size of a file to create [default: all]
     #[arg(long, value_name = "SIZE")]
-    pub size: Option<Extent>,
+    pub size: Option<SizeOrPercent>,
     /// Start of the region, also as a percentage [default: 0]
     #[arg(long, value_name = "SIZE")]
-    pub offset: Option<Extent>,
+    pub offset: Option<SizeOrPercent>,
     /// Run several targets one after another, as for cloud volumes that share a cap
     #[arg(long)]
     pub in_turn: bool,
@@ -103,7 +103,7 @@ pub struct Region {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Ending")]
-pub struct Ending {
+pub struct EndFlags {
     /// End after this long [default: at q; 10s when headless and nothing else ends the run]
     #[arg(long, value_name = "TIME", value_parser = Nanos::parse_positive, allow_negative_numbers = true)]
     pub duration: Option<Nanos>,
@@ -111,7 +111,7 @@ pub struct Ending {
     #[arg(long)]
     pub until_steady: bool,
     /// Length of a round, for steady state
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = Rule::parse_round)]
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = SteadyRule::parse_round)]
     round: Nanos,
     /// No verdict of steady before a load that writes has written its region N times
     #[arg(long, value_name = "N", default_value = "2", value_parser = parse_number)]
@@ -121,9 +121,9 @@ pub struct Ending {
     min_duration: Nanos,
 }
 
-impl Ending {
-    pub fn rule(&self) -> Rule {
-        Rule { round: self.round, min_fills: self.min_fills, min_duration: self.min_duration }
+impl EndFlags {
+    pub fn rule(&self) -> SteadyRule {
+        SteadyRule { round: self.round, min_fills: self.min_fills, min_duration: self.min_duration }
     }
 }
 
@@ -158,7 +158,7 @@ pub struct PlanFlags {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Permission")]
-pub struct Permission {
+pub struct PermissionFlags {
     /// Needed to write to any device, or to a file that iodyno did not create
     #[arg(long)]
     pub allow_writes: bool,
@@ -170,7 +170,7 @@ pub struct Permission {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
-pub struct Output {
+pub struct OutputFlags {
     /// Record here, never overwriting [default: a new file under $XDG_STATE_HOME/iodyno]
     #[arg(long, value_name = "FILE")]
     pub record: Option<PathBuf>,
@@ -190,7 +190,7 @@ pub struct Output {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Engine")]
-pub struct Engine {
+pub struct EngineFlags {
     /// uring, or sync for a thread for each I/O in flight [default: uring, or sync where that is blocked]
     #[arg(long, value_name = "KIND", value_parser = parse_engine)]
     pub engine: Option<EngineChoice>,
@@ -213,21 +213,21 @@ fn parse_engine(typed: &str) -> Result<EngineChoice> {
     text::choose(typed, "engine", &[("uring", uring), ("sync", sync), ("io_uring", uring)])
 }
 
-fn parse_polling(typed: &str) -> Result<Polling> {
+fn parse_polling(typed: &str) -> Result<SensorPolling> {
     if ["off", "none", "0"].contains(&text::word(typed).as_str()) {
-        return Ok(Polling::Off);
+        return Ok(SensorPolling::Off);
     }
     let interval = typed.parse()?;
     ensure!(interval >= crate::record::TICK, "the least is {}; \"off\" stops polling", crate::record::TICK);
-    Ok(Polling::Every(interval))
+    Ok(SensorPolling::Every(interval))
 }
 
 #[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Sensors")]
-pub struct Sensors {
+pub struct SensorFlags {
     /// How often the drive's sensors are read, or off [default: 1s; 10s when paused or watching]
     #[arg(long, value_name = "TIME|off", value_parser = parse_polling)]
-    pub telemetry_interval: Option<Polling>,
+    pub telemetry_interval: Option<SensorPolling>,
     /// A long-running command that prints watts, one reading a line
     #[arg(long, value_name = "CMD")]
     pub power_cmd: Option<String>,

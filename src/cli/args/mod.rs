@@ -2,9 +2,9 @@
 
 mod flags;
 
-pub use flags::{Output, PlanFlags, Sensors};
+pub use flags::{OutputFlags, PlanFlags, SensorFlags};
 
-use flags::{Ending, Engine, Load, Permission, Region};
+use flags::{EndFlags, EngineFlags, LoadFlags, PermissionFlags, RegionFlags};
 
 use crate::units::Nanos;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
@@ -39,7 +39,7 @@ const TEMPLATE: &str = "{about-with-newline}\n{usage-heading} {usage}\n\n{all-ar
 #[command(name = "iodyno", version, about = ABOUT, after_help = UNITS, help_template = TEMPLATE, args_override_self = true)]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Option<Command>,
+    pub command: Option<CliCommand>,
 
     /// Draw with ASCII only, for serial consoles
     #[arg(long, global = true, help_heading = "Screen")]
@@ -51,12 +51,12 @@ pub struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
-pub enum Command {
+pub enum CliCommand {
     /// Runs a load, live
     #[command(long_about = RUN_ABOUT, after_help = UNITS, help_template = TEMPLATE, next_line_help = false, args_override_self = true)]
-    Run(Box<Run>),
+    Run(Box<RunArgs>),
     /// Shows and records somebody else's load, adding none
-    Watch(Watch),
+    Watch(WatchArgs),
     /// Lists drives: model, size, sector, temperature, and what uses each
     List {
         /// Print JSON
@@ -64,7 +64,7 @@ pub enum Command {
         json: bool,
     },
     /// Shows the simulated SSD going over its write cliff into steady state
-    Demo(Demo),
+    Demo(DemoArgs),
     /// Lists the presets, or prints one as a plan to edit
     Presets { name: Option<String> },
     /// Lists recordings
@@ -89,14 +89,14 @@ pub enum Command {
         session: Option<PathBuf>,
     },
     /// Prints a session's summary; several sessions are compared
-    Report(Report),
+    Report(ReportArgs),
     /// Prints what a session did, as a plan or an fio job
     Export {
         /// A file, or a name from `iodyno sessions`
         session: PathBuf,
         /// The form to print
         #[arg(long = "as", value_name = "FORM", ignore_case = true)]
-        form: Form,
+        form: ExportFormat,
     },
     /// Writes man pages and shell completions into a folder
     Generate {
@@ -106,13 +106,13 @@ pub enum Command {
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum Form {
+pub enum ExportFormat {
     Plan,
     Fio,
 }
 
 #[derive(Debug, Args)]
-pub struct Report {
+pub struct ReportArgs {
     /// Files, or names from `iodyno sessions`; the latest by default
     #[arg(value_name = "SESSION")]
     pub sessions: Vec<PathBuf>,
@@ -131,19 +131,19 @@ pub struct Report {
 }
 
 #[derive(Debug, Args)]
-pub struct Watch {
+pub struct WatchArgs {
     /// A block device
     pub device: PathBuf,
     #[command(flatten)]
-    pub ending: Ending,
+    pub ending: EndFlags,
     #[command(flatten)]
-    pub output: Output,
+    pub output: OutputFlags,
     #[command(flatten)]
-    pub sensors: Sensors,
+    pub sensors: SensorFlags,
 }
 
 #[derive(Debug, Args)]
-pub struct Demo {
+pub struct DemoArgs {
     /// How long it runs
     #[arg(long, value_name = "TIME", default_value = "130s", value_parser = Nanos::parse_positive)]
     pub duration: Nanos,
@@ -151,28 +151,28 @@ pub struct Demo {
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
     #[command(flatten)]
-    pub output: Output,
+    pub output: OutputFlags,
 }
 
 #[derive(Debug, Args)]
-pub struct Run {
+pub struct RunArgs {
     /// Block devices, files, folders, sim:ssd or sim:null [default: a 1 GiB scratch file here]
     #[arg(value_name = "TARGET")]
     pub targets: Vec<PathBuf>,
     #[command(flatten)]
-    pub load: Load,
+    pub load: LoadFlags,
     #[command(flatten)]
-    pub region: Region,
+    pub region: RegionFlags,
     #[command(flatten)]
-    pub ending: Ending,
+    pub ending: EndFlags,
     #[command(flatten)]
     pub plan: PlanFlags,
     #[command(flatten)]
-    pub permission: Permission,
+    pub permission: PermissionFlags,
     #[command(flatten)]
-    pub output: Output,
+    pub output: OutputFlags,
     #[command(flatten)]
-    pub engine: Engine,
+    pub engine: EngineFlags,
     #[command(flatten)]
-    pub sensors: Sensors,
+    pub sensors: SensorFlags,
 }

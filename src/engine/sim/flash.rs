@@ -7,12 +7,12 @@ const NOT_FULL: u16 = 1 << 14;
 
 /// What one write set off.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Collection {
+pub struct GarbageCollection {
     pub moved_pages: u32,
     pub erased_blocks: u32,
 }
 
-pub struct Flash {
+pub struct FlashModel {
     physical_of: Vec<u32>,
     logical_of: Vec<u32>,
     valid: Vec<u16>,
@@ -21,7 +21,7 @@ pub struct Flash {
     pub programmed_pages: u64,
 }
 
-impl Flash {
+impl FlashModel {
     /// `spare` is the room beyond the capacity, as a share of it.
     pub fn new(pages: u32, spare: f64) -> Self {
         let blocks = (f64::from(pages) * (1.0 + spare)) as u32 / PAGES_PER_BLOCK;
@@ -72,8 +72,8 @@ impl Flash {
         }
     }
 
-    pub fn write(&mut self, page: u32) -> Collection {
-        let mut work = Collection::default();
+    pub fn write(&mut self, page: u32) -> GarbageCollection {
+        let mut work = GarbageCollection::default();
         self.program(page);
         while self.free.len() < 2 {
             let fewest = self.valid.iter().copied().min().unwrap_or_default();
@@ -86,7 +86,7 @@ impl Flash {
             }
             self.valid[victim as usize] = NOT_FULL;
             self.free.push(victim);
-            work = Collection {
+            work = GarbageCollection {
                 moved_pages: work.moved_pages + u32::from(fewest),
                 erased_blocks: work.erased_blocks + 1,
             };
@@ -111,7 +111,7 @@ mod tests {
     fn write_amplification_agrees_with_the_analytical_result_for_greedy_collection() {
         const PAGES: u32 = 1 << 18;
         for spare in [0.1, 0.25] {
-            let (mut flash, mut random) = (Flash::new(PAGES, spare), Random::seed_from_u64(1));
+            let (mut flash, mut random) = (FlashModel::new(PAGES, spare), Random::seed_from_u64(1));
             let mut fills = |count: u32| {
                 for _ in 0..PAGES * count {
                     flash.write(below(&mut random, PAGES.into()) as u32);
@@ -130,7 +130,7 @@ mod tests {
 
     #[test]
     fn sequential_writes_move_nothing() {
-        let mut flash = Flash::new(1 << 14, 0.25);
+        let mut flash = FlashModel::new(1 << 14, 0.25);
         assert_eq!((0..4u32 << 14).map(|n| flash.write(n % (1 << 14)).moved_pages).sum::<u32>(), 0);
     }
 }

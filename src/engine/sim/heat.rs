@@ -9,7 +9,7 @@ const AMBIENT: Celsius = Celsius(30.0);
 const DEGREES_PER_WATT: f64 = 4.4;
 const TIME_CONSTANT_S: f64 = 45.0;
 
-pub struct Heat {
+pub struct ThermalModel {
     pub temperature: Celsius,
     pub throttle_count: u64,
     pub throttled: Nanos,
@@ -20,7 +20,7 @@ pub struct Heat {
     metered: (f64, Nanos),
 }
 
-impl Heat {
+impl ThermalModel {
     pub fn new() -> Self {
         let temperature = Celsius(AMBIENT.0 + IDLE.0 * DEGREES_PER_WATT);
         Self {

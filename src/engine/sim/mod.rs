@@ -4,13 +4,13 @@ mod flash;
 mod heat;
 mod ssd;
 
-pub use ssd::Ssd;
+pub use ssd::SsdModel;
 
-use super::backend::{Completion, Io, IoResult, Port, Tag};
-use super::buffers::Arena;
-use super::job_state::Account;
+use super::backend::{Backend, Completion, Io, IoResult, IoTag};
+use super::buffers::BufferPool;
+use super::job_state::JobState;
 use super::worker::Worker;
-use super::{Engine, LoadSpec, Report, Started, job};
+use super::{Engine, LoadSpec, LoadStart, WorkerReport, job};
 use crate::units::Nanos;
 use std::cell::RefCell;
 use std::cmp::Reverse;
@@ -18,7 +18,7 @@ use std::collections::BinaryHeap;
 use std::rc::Rc;
 
 /// What the workers run against: the model, or in tests a drive with a known delay.
-pub trait Drive {
+pub trait SimulatedDrive {
     /// When the I/O completes, and with what result.
     ///
     /// # Safety
@@ -37,15 +37,15 @@ pub trait Drive {
     }
 }
 
-type Pending = BinaryHeap<Reverse<(Nanos, Tag, IoResult)>>;
+type PendingCompletions = BinaryHeap<Reverse<(Nanos, IoTag, IoResult)>>;
 
-struct SimPort<'a, D> {
+struct SimulatedBackend<'a, D> {
     drive: &'a mut D,
-    pending: &'a mut Pending,
+    pending: &'a mut PendingCompletions,
     now: Nanos,
 }
 
-impl<D: Drive> Port for SimPort<'_, D> {
+impl<D: SimulatedDrive> Backend for SimulatedBackend<'_, D> {
     const TAKES_DATA: bool = false;
 
     fn now(&self) -> Nanos {
@@ -77,30 +77,32 @@ impl<D: Drive> Port for SimPort<'_, D> {
 pub struct Simulator<D> {
     /// Shared with whatever reads its sensors and changes its settings.
     drive: Rc<RefCell<D>>,
-    workers: Vec<(Worker, Pending)>,
+    workers: Vec<(Worker, PendingCompletions)>,
     /// When each worker next has something to do.
     wakes: Vec<Nanos>,
     now: Nanos,
 }
 
-impl<D: Drive> Simulator<D> {
+impl<D: SimulatedDrive> Simulator<D> {
     pub fn new(drive: Rc<RefCell<D>>) -> Self {
         Self { drive, workers: Vec::new(), wakes: Vec::new(), now: Nanos::ZERO }
     }
 
-    fn hand_out(&mut self, accounts: Vec<Account>) {
+    fn hand_out(&mut self, accounts: Vec<JobState>) {
         let drive = &mut *self.drive.borrow_mut();
-        self.workers.resize_with(self.workers.len().max(accounts.len()), || (Worker::new(), Pending::new()));
+        self.workers.resize_with(self.workers.len().max(accounts.len()), || {
+            (Worker::new(), PendingCompletions::new())
+        });
         let mut accounts = accounts.into_iter().map(Box::new);
         for (worker, pending) in &mut self.workers {
-            worker.prepare(&mut SimPort { drive, pending, now: self.now }, accounts.next());
+            worker.prepare(&mut SimulatedBackend { drive, pending, now: self.now }, accounts.next());
             worker.start(self.now);
         }
         self.wakes = vec![self.now; self.workers.len()];
     }
 }
 
-impl<D: Drive> Engine for Simulator<D> {
+impl<D: SimulatedDrive> Engine for Simulator<D> {
     fn now(&self) -> Nanos {
         self.now
     }
@@ -109,18 +111,18 @@ impl<D: Drive> Engine for Simulator<D> {
         true
     }
 
-    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<Started> {
+    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<LoadStart> {
         let mut accounts = Vec::new();
         for job in job::deal(load, false)? {
-            let arena = Arena::new(job.depth, job.stream.block, false)?;
-            accounts.push(Account::new(job, arena));
+            let arena = BufferPool::new(job.depth, job.stream.block, false)?;
+            accounts.push(JobState::new(job, arena));
         }
         let workers = accounts.len();
         if workers > 0 {
             self.drive.borrow_mut().expect_stamps(load.streams.iter().any(|(stream, _)| stream.verify));
         }
         self.hand_out(accounts);
-        Ok(Started { at: self.now, workers })
+        Ok(LoadStart { at: self.now, workers })
     }
 
     fn retune(&mut self, stream: usize, iops: f64) {
@@ -134,7 +136,7 @@ impl<D: Drive> Engine for Simulator<D> {
         self.hand_out(Vec::new());
     }
 
-    fn collect(&mut self, until: Nanos, into: &mut Vec<Report>) {
+    fn collect(&mut self, until: Nanos, into: &mut Vec<WorkerReport>) {
         let drive = &mut *self.drive.borrow_mut();
         self.now = drive.host_resumes(self.now);
         let mut until = until.max(self.now);
@@ -143,8 +145,8 @@ impl<D: Drive> Engine for Simulator<D> {
         {
             self.now = self.now.max(wake);
             let (worker, pending) = &mut self.workers[index];
-            let next = worker.step(&mut SimPort { drive, pending, now: self.now }, &mut |report| {
-                if report.closing.is_some() {
+            let next = worker.step(&mut SimulatedBackend { drive, pending, now: self.now }, &mut |report| {
+                if report.job_end.is_some() {
                     until = self.now;
                 }
                 into.push(report);

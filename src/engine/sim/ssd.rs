@@ -1,14 +1,14 @@
 //! The model's timing: a controller, parallel dies and a write buffer in front of the flash.
 
-use super::Drive;
-use super::flash::Flash;
-use super::heat::{self, Heat};
-use crate::engine::backend::{Io, IoResult, Request};
+use super::SimulatedDrive;
+use super::flash::FlashModel;
+use super::heat::{self, ThermalModel};
+use crate::engine::backend::{Io, IoRequest, IoResult};
 use crate::engine::offsets::{Random, below};
 use crate::load::Region;
-use crate::nvme::pages::{Ocp, PowerState, Smart};
+use crate::nvme::pages::{OcpLog, PowerState, SmartLog};
 use crate::payload::stamp::{self, Stamp};
-use crate::record::{DriveInfo, Health, Sensor};
+use crate::record::{DriveHealth, DriveInfo, TemperatureSensor};
 use crate::target::SIMULATED_SSD_SIZE as SIZE;
 use crate::units::{Bytes, Celsius, Nanos, Watts};
 use rand_xoshiro::rand_core::SeedableRng;
@@ -46,9 +46,9 @@ struct Die {
     programming_until: Nanos,
 }
 
-pub struct Ssd {
-    flash: Flash,
-    heat: Heat,
+pub struct SsdModel {
+    flash: FlashModel,
+    heat: ThermalModel,
     random: Random,
     dies: [Die; DIES],
     next_die: usize,
@@ -66,11 +66,11 @@ pub struct Ssd {
     stamps: bool,
 }
 
-impl Ssd {
+impl SsdModel {
     pub fn new(seed: u64) -> Self {
         Self {
-            flash: Flash::new((SIZE.0 / PAGE) as u32, SPARE),
-            heat: Heat::new(),
+            flash: FlashModel::new((SIZE.0 / PAGE) as u32, SPARE),
+            heat: ThermalModel::new(),
             random: Random::seed_from_u64(seed),
             dies: Default::default(),
             next_die: 0,
@@ -198,9 +198,9 @@ impl Ssd {
         }
     }
 
-    pub fn health(&mut self) -> Health {
+    pub fn health(&mut self) -> DriveHealth {
         let temperature_c = Celsius((self.heat.temperature.0 * 10.0).round() / 10.0);
-        let smart = Smart {
+        let smart = SmartLog {
             temperature_c: Some(temperature_c),
             spare_pct: 100,
             spare_threshold_pct: 10,
@@ -209,14 +209,19 @@ impl Ssd {
             throttle_count: self.heat.throttle_count,
             throttle_s: self.heat.throttled.as_secs() as u64,
             power_w: self.heat.read_meter(),
-            ..Smart::default()
+            ..SmartLog::default()
         };
         let throttle_level = u8::from(self.heat.temperature > heat::WARNING);
         let (warning_c, critical_c) = (Some(heat::WARNING), Some(heat::CRITICAL));
-        Health {
-            sensors: vec![Sensor { name: "Composite".into(), temperature_c, warning_c, critical_c }],
+        DriveHealth {
+            sensors: vec![TemperatureSensor {
+                name: "Composite".into(),
+                temperature_c,
+                warning_c,
+                critical_c,
+            }],
             smart: Some(smart),
-            ocp: Some(Ocp {
+            ocp: Some(OcpLog {
                 media_written_bytes: self.flash.programmed_pages * PAGE,
                 throttle_count: 0,
                 throttle_level,
@@ -226,7 +231,7 @@ impl Ssd {
     }
 }
 
-impl Drive for Ssd {
+impl SimulatedDrive for SsdModel {
     unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, IoResult) {
         // SAFETY: the caller vouches for the buffer.
         let (bytes, len) = (unsafe { io.buffer.bytes() }, u64::from(io.buffer.len));
@@ -235,12 +240,12 @@ impl Drive for Ssd {
         let (start, pages) =
             (self.link_free, |offset: u64| (offset / PAGE) as u32..(offset + len).div_ceil(PAGE) as u32);
         let done = match io.request {
-            Request::Read(offset) => {
+            IoRequest::Read(offset) => {
                 self.read_bytes += len;
                 self.recall(offset, bytes);
                 self.read(start, pages(offset))
             }
-            Request::Write { at, durable } => {
+            IoRequest::Write { at, durable } => {
                 let offset = at.offset();
                 self.written_bytes += len;
                 self.keep(offset, bytes);
@@ -249,7 +254,7 @@ impl Drive for Ssd {
                 let times = pages(offset).map(|page| self.write(start, page));
                 times.map(|(taken, safe)| if durable { safe } else { taken }).max().unwrap_or(start)
             }
-            Request::Flush { .. } => {
+            IoRequest::Flush { .. } => {
                 self.dies.iter().map(|die| die.programming_until).fold(start, Nanos::max)
             }
         };

@@ -1,8 +1,8 @@
 //! As an fio job, with a comment on whatever fio cannot do the same.
 
-use super::{Done, Export};
-use crate::load::{Amount, Arrivals, Pattern, Stream};
-use crate::record::Action;
+use super::{Export, ExportedStep};
+use crate::load::{Arrivals, Pattern, Stream, WorkAmount};
+use crate::record::SegmentKind;
 use crate::units::{Bytes, Percent, Rate};
 use std::fmt::Write;
 
@@ -16,7 +16,7 @@ impl Export {
         out += "\n[global]\nioengine=io_uring\nthread\ngroup_reporting\nrandrepeat=0\nrefill_buffers\n";
         for (number, (step, warmup)) in (1..).zip(self.with_warmups()) {
             if step.streams.is_empty() {
-                let what = if step.action == Action::Purge {
+                let what = if step.action == SegmentKind::Purge {
                     "purged".into()
                 } else {
                     format!("idle for {}", step.duration)
@@ -41,7 +41,7 @@ impl Export {
         Ok(out)
     }
 
-    fn fio_job(&self, out: &mut String, step: &Done, stream: &Stream) -> std::fmt::Result {
+    fn fio_job(&self, out: &mut String, step: &ExportedStep, stream: &Stream) -> std::fmt::Result {
         let (mut options, mut unlike) = (Vec::<(&str, String)>::new(), Vec::<String>::new());
         let (threads, clones) = (stream.threads, f64::from(stream.threads));
         let mut whole = |what: &str, value: f64| {
@@ -134,7 +134,7 @@ impl Export {
         );
         let amount = if step.by_amount { stream.amount } else { None };
         match (amount, stream.amount_bytes(&self.geometry)) {
-            (Some(Amount::Passes(passes)), _) if stream.partitioned() => {
+            (Some(WorkAmount::Passes(passes)), _) if stream.partitioned() => {
                 options.push(("loops", passes.to_string()));
             }
             (Some(_), Some(bytes)) => options.push(("io_size", Bytes(bytes.0 / u64::from(threads)).exact())),

@@ -4,12 +4,12 @@ mod fio;
 mod toml;
 
 use crate::load::{Geometry, Stream};
-use crate::record::Action;
+use crate::record::SegmentKind;
 use crate::units::{Bytes, Nanos};
 
 /// One segment, as it ran.
-pub struct Done {
-    pub action: Action,
+pub struct ExportedStep {
+    pub action: SegmentKind,
     /// Unless it is only the load in words.
     pub label: Option<String>,
     pub streams: Vec<Stream>,
@@ -24,10 +24,10 @@ pub struct Export {
     pub provenance: String,
     pub geometry: Geometry,
     pub size: Bytes,
-    pub steps: Vec<Done>,
+    pub steps: Vec<ExportedStep>,
 }
 
-impl Done {
+impl ExportedStep {
     fn millis(&self) -> u64 {
         ((self.duration.0 + 500_000) / 1_000_000).max(1)
     }
@@ -35,10 +35,10 @@ impl Done {
 
 impl Export {
     /// Measured steps with the warm-up before each.
-    fn with_warmups(&self) -> impl Iterator<Item = (&Done, Option<u64>)> {
+    fn with_warmups(&self) -> impl Iterator<Item = (&ExportedStep, Option<u64>)> {
         let before = [None]
             .into_iter()
-            .chain(self.steps.iter().map(|step| (step.action == Action::Warmup).then(|| step.millis())));
-        self.steps.iter().zip(before).filter(|(step, _)| step.action != Action::Warmup)
+            .chain(self.steps.iter().map(|step| (step.action == SegmentKind::Warmup).then(|| step.millis())));
+        self.steps.iter().zip(before).filter(|(step, _)| step.action != SegmentKind::Warmup)
     }
 }

@@ -2,8 +2,8 @@
 
 use super::Export;
 use crate::load::Stream;
-use crate::record::Action;
-use crate::units::{Bytes, Extent, Nanos};
+use crate::record::SegmentKind;
+use crate::units::{Bytes, Nanos, SizeOrPercent};
 use std::fmt::Write;
 
 fn toml_value(text: &str) -> String {
@@ -36,8 +36,8 @@ impl Export {
             out += "\n[[step]]\n";
             let time = |millis| toml_text(&Nanos::millis(millis).exact());
             match step.action {
-                Action::Load => {}
-                Action::Pause => out += "action = \"idle\"\n",
+                SegmentKind::Load => {}
+                SegmentKind::Pause => out += "action = \"idle\"\n",
                 action => writeln!(out, "action = \"{}\"", action.name())?,
             }
             if let Some(label) = &step.label {
@@ -46,7 +46,7 @@ impl Export {
             if let Some(millis) = &warmup {
                 writeln!(out, "warmup = {}", time(*millis))?;
             }
-            if !step.by_amount && step.action != Action::Purge {
+            if !step.by_amount && step.action != SegmentKind::Purge {
                 writeln!(out, "duration = {}", time(step.millis()))?;
             }
             for stream in &step.streams {
@@ -58,7 +58,7 @@ impl Export {
                 }
                 let own = if region.len < self.size.0 { stream.region(&self.geometry).ok() } else { None };
                 let [offset, size] = [own.map(|own| own.start), own.map(|own| own.len)]
-                    .map(|bytes| bytes.map(|bytes| Extent::Bytes(Bytes(bytes))));
+                    .map(|bytes| bytes.map(|bytes| SizeOrPercent::Bytes(Bytes(bytes))));
                 let stream =
                     Stream { offset: offset.or(stream.offset), size: size.or(stream.size), ..stream.clone() };
                 for (key, value) in &stream.settings() {

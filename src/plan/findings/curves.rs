@@ -1,8 +1,8 @@
 //! Findings about the shape of a sweep: tables, grids, knees and ratios.
 
-use super::{Ratio, Selector, StepResult};
+use super::{RatioSpec, StepResult, StepSelector};
 use crate::load::Stream;
-use crate::record::{Finding, Grid, Swept, Table};
+use crate::record::{Finding, SweepGrid, SweptValue, Table};
 use crate::stats::Knee;
 use crate::stats::Metric::{self, *};
 use crate::units::{Percent, Rate, show};
@@ -67,14 +67,14 @@ pub fn grids(points: &[StepResult], metric: Metric) -> Vec<Finding> {
     let groups = grouped(points, |point| {
         (&point.step.label, point.step.sweep.split_last_chunk::<2>().map(|(outer, _)| outer))
     });
-    let grid = |((label, outer), group): ((&Option<String>, Option<&[Swept]>), _)| {
+    let grid = |((label, outer), group): ((&Option<String>, Option<&[SweptValue]>), _)| {
         let group: Vec<&StepResult> = group;
         let [(row_dial, _), (column_dial, _)] = group[0].step.sweep.last_chunk()?;
         let cells = group.iter().filter_map(|point| {
             let [(_, row), (_, column)] = point.step.sweep.last_chunk()?;
             Some(([row.as_str(), column.as_str()], metric.of(&point.totals)))
         });
-        let grid = Grid::of(metric, [row_dial, column_dial], cells);
+        let grid = SweepGrid::of(metric, [row_dial, column_dial], cells);
         let context =
             label.iter().cloned().chain(outer?.iter().map(|(dial, value)| format!("{dial} {value}")));
         let context: String = context.map(|part| format!(", {part}")).collect();
@@ -155,8 +155,8 @@ pub fn highest_rate(points: &[StepResult]) -> Finding {
     finding.with("rate_iops", best.map(rate))
 }
 
-pub fn ratio(points: &[StepResult], spec: &Ratio) -> Finding {
-    let value = |selector: &Selector| {
+pub fn ratio(points: &[StepResult], spec: &RatioSpec) -> Finding {
+    let value = |selector: &StepSelector| {
         spec.metric.of(&points.iter().find(|point| selector.matches(&point.step))?.totals)
     };
     let Some((of, to)) = value(&spec.of).zip(value(&spec.to)).filter(|(_, to)| *to > 0.0) else {

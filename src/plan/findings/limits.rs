@@ -3,7 +3,7 @@
 use super::StepResult;
 use crate::load::{Geometry, Stream};
 use crate::plan::Step;
-use crate::record::{Code, Evidence, Finding, Stop, Table, Verdict};
+use crate::record::{Evidence, Finding, SegmentStop, Table, Verdict, WarningCode};
 use crate::stats::{Metric, Period, Totals};
 use crate::units::{Nanos, Percent, show};
 use anyhow::{Result, ensure};
@@ -19,7 +19,7 @@ pub struct Limits {
 }
 
 /// One limit applied to one stretch.
-struct Check {
+struct LimitCheck {
     title: String,
     limit: String,
     value: Option<f64>,
@@ -45,19 +45,25 @@ enum StretchKind {
 }
 
 impl Limits {
-    fn checks(&self, totals: &Totals) -> Vec<Check> {
+    fn checks(&self, totals: &Totals) -> Vec<LimitCheck> {
         let bound = |&(metric, limit): &(Metric, f64), most: bool| {
             let value = metric.of(totals);
             let passed = value.is_some_and(|value| if most { value <= limit } else { value >= limit });
             let limit = format!("at {} {}", if most { "most" } else { "least" }, metric.show(limit));
-            Check { title: metric.title().into(), limit, value, shown: metric.cell(totals), passed }
+            LimitCheck { title: metric.title().into(), limit, value, shown: metric.cell(totals), passed }
         };
         let latency = totals.all().combined().latency;
         let share = |&(time, limit): &(Nanos, Percent)| {
             let value = latency.share_over(time).map(|share| share * 100.0);
             let (shown, passed) =
                 (show::or_unknown(value, |pct| format!("{pct:.2}%")), value.is_some_and(|pct| pct < limit.0));
-            Check { title: format!("over {time}"), limit: format!("under {limit}"), value, shown, passed }
+            LimitCheck {
+                title: format!("over {time}"),
+                limit: format!("under {limit}"),
+                value,
+                shown,
+                passed,
+            }
         };
         let bounds =
             self.at_most.iter().map(|b| bound(b, true)).chain(self.at_least.iter().map(|b| bound(b, false)));
@@ -135,10 +141,10 @@ impl Limits {
         stretches
     }
 
-    fn weigh_stretch(&self, point: &StepResult, stretch: &Stretch) -> (Vec<Check>, Evidence) {
+    fn weigh_stretch(&self, point: &StepResult, stretch: &Stretch) -> (Vec<LimitCheck>, Evidence) {
         let checks = self.checks(&stretch.totals);
         let mut evidence = Evidence::default();
-        for Check { title, limit, value, shown, passed } in &checks {
+        for LimitCheck { title, limit, value, shown, passed } in &checks {
             if *passed {
                 evidence.met();
             } else if value.is_some() {
@@ -158,7 +164,7 @@ impl Limits {
     }
 
     /// The stretches that are worth a row. An ending is one only where it says more than the periods do.
-    fn rows(&self, point: &StepResult, stream: Option<usize>) -> Vec<(String, Vec<Check>, Evidence)> {
+    fn rows(&self, point: &StepResult, stream: Option<usize>) -> Vec<(String, Vec<LimitCheck>, Evidence)> {
         let mut rows = Vec::new();
         let mut worst = Verdict::Pass;
         for stretch in self.stretches(point, stream) {
@@ -178,7 +184,8 @@ impl Limits {
         let mut evidence = Evidence::default();
         let missed = point.missed_rate().map(|missed| format!("{name}: {missed}"));
         // A backlog ended the step, so it comes first; a rate that was only missed comes after the limits.
-        let (before, after) = if point.stop == Stop::Backlog { (missed, None) } else { (None, missed) };
+        let (before, after) =
+            if point.stop == SegmentStop::Backlog { (missed, None) } else { (None, missed) };
         if let Some(backlog) = before {
             evidence.fail(backlog);
         }
@@ -193,7 +200,7 @@ impl Limits {
         if stopped > Nanos::ZERO && stop_matters {
             evidence.doubt(format!("{name}: the host kept iodyno from running for {stopped}"));
         }
-        if point.warnings.contains(&Code::Unwritten) {
+        if point.warnings.contains(&WarningCode::Unwritten) {
             evidence.gap(format!("{name}: the blocks read were never written"));
         }
         let errors = point.totals.sum(|tally| tally.errors);

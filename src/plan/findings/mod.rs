@@ -10,20 +10,20 @@ mod verdicts;
 
 pub use limits::Limits;
 pub use result::{SegmentResult, StepResult, StreamRun, merged};
-pub use verdicts::{DriveRecord, Integrity, integrity, rounds, steadiness};
+pub use verdicts::{DriveEvidence, IntegrityCounts, integrity, rounds, steadiness};
 
 use super::Step;
 use crate::load::{Geometry, Stream};
-use crate::record::{Code, Evidence, Finding};
+use crate::record::{Evidence, Finding, WarningCode};
 use crate::stats::Metric;
 use crate::units::{Nanos, Percent};
 use anyhow::Result;
 
 /// Settings, or a label, that a step must have. With none, it takes every step.
 #[derive(Clone, Debug, Default)]
-pub struct Selector(pub Vec<(String, String)>);
+pub struct StepSelector(pub Vec<(String, String)>);
 
-impl Selector {
+impl StepSelector {
     pub fn matches(&self, step: &Step) -> bool {
         self.0.iter().all(|(key, value)| {
             let has = |stream: &Stream| {
@@ -40,23 +40,23 @@ impl Selector {
 }
 
 #[derive(Clone, Debug)]
-pub struct Ratio {
+pub struct RatioSpec {
     pub metric: Metric,
-    pub of: Selector,
-    pub to: Selector,
+    pub of: StepSelector,
+    pub to: StepSelector,
     pub above: Option<f64>,
     pub then: String,
     pub otherwise: String,
 }
 
 #[derive(Clone, Debug)]
-pub enum Question {
+pub enum FindingKind {
     Table(Vec<Metric>),
     Grid(Metric),
     Knee(Percent),
     HighestRate,
     Limits(Limits),
-    Ratio(Ratio),
+    Ratio(RatioSpec),
     Cliff,
     Integrity,
     Health,
@@ -66,30 +66,30 @@ pub enum Question {
 pub struct FindingSpec {
     pub kind: String,
     pub title: Option<String>,
-    pub at: Selector,
+    pub at: StepSelector,
     pub stream: Option<String>,
-    pub question: Question,
+    pub question: FindingKind,
 }
 
 impl FindingSpec {
     /// Whether it passes or fails the drive.
     pub fn is_verdict(&self) -> bool {
-        matches!(self.question, Question::Limits(_) | Question::Integrity | Question::Health)
+        matches!(self.question, FindingKind::Limits(_) | FindingKind::Integrity | FindingKind::Health)
     }
 
     pub fn period(&self) -> Option<Nanos> {
-        if let Question::Limits(limits) = &self.question { limits.every } else { None }
+        if let FindingKind::Limits(limits) = &self.question { limits.every } else { None }
     }
 
     pub fn shorten(&mut self, by: f64) {
-        if let Question::Limits(Limits { every: Some(every), .. }) = &mut self.question {
+        if let FindingKind::Limits(Limits { every: Some(every), .. }) = &mut self.question {
             *every = every.scaled(1.0 / by).max(Nanos::millis(1));
         }
     }
 
     /// Refuses a question that this step could never answer.
     pub fn check(&self, step: &Step, geometry: &Geometry) -> Result<()> {
-        let Question::Limits(limits) = &self.question else { return Ok(()) };
+        let FindingKind::Limits(limits) = &self.question else { return Ok(()) };
         let named = |stream: &&Stream| self.stream.as_ref().is_none_or(|name| *name == stream.name);
         let streams: Vec<&Stream> = step.streams.iter().filter(named).collect();
         if streams.is_empty() || !self.at.matches(step) {
@@ -112,7 +112,7 @@ impl FindingSpec {
 
     /// How one result stands against its limits, if it has any.
     pub fn weigh(&self, result: &StepResult) -> Option<Evidence> {
-        let Question::Limits(limits) = &self.question else { return None };
+        let FindingKind::Limits(limits) = &self.question else { return None };
         self.covers(&result.step).then(|| limits.weigh(result, self.stream_index(&result.step)))
     }
 
@@ -123,7 +123,7 @@ impl FindingSpec {
         results: &[StepResult],
         unrun: &[Step],
         missing: Option<&str>,
-        drive: &DriveRecord,
+        drive: &DriveEvidence,
     ) -> Vec<Finding> {
         let covered: Vec<&StepResult> = results.iter().filter(|result| self.covers(&result.step)).collect();
         let mut evidence = Evidence::default();
@@ -133,7 +133,7 @@ impl FindingSpec {
         if let Some(step) = unrun.iter().find(|step| self.covers(step)) {
             evidence.gap(format!("\"{}\" was not run", step.label()));
         }
-        let reads_nothing = covered.iter().any(|result| result.warnings.contains(&Code::Unwritten));
+        let reads_nothing = covered.iter().any(|result| result.warnings.contains(&WarningCode::Unwritten));
         let invalid_since = if reads_nothing {
             Some("the blocks read were never written")
         } else if covered.iter().any(|result| result.is_spoiled_by_host()) {
@@ -149,25 +149,25 @@ impl FindingSpec {
             });
         }
         let mut findings = match &self.question {
-            Question::Integrity => {
+            FindingKind::Integrity => {
                 if drive.integrity.has_unread_writes {
                     evidence.gap("some verified writes were never read; add read_back = true");
                 }
                 vec![verdicts::integrity(drive, evidence)]
             }
-            Question::Health => vec![verdicts::health(drive, evidence)],
-            Question::Limits(limits) => {
+            FindingKind::Health => vec![verdicts::health(drive, evidence)],
+            FindingKind::Limits(limits) => {
                 let points: Vec<_> =
                     covered.iter().map(|each| (*each, self.stream_index(&each.step))).collect();
                 vec![limits.judge(&points, evidence)]
             }
             _ if points.is_empty() => Vec::new(),
-            Question::Table(metrics) => vec![curves::table(&points, metrics)],
-            Question::Grid(metric) => curves::grids(&points, *metric),
-            Question::Knee(within) => curves::knees(&points, *within),
-            Question::HighestRate => vec![curves::highest_rate(&points)],
-            Question::Ratio(ratio) => vec![curves::ratio(&points, ratio)],
-            Question::Cliff => points.iter().map(verdicts::cliff).collect(),
+            FindingKind::Table(metrics) => vec![curves::table(&points, metrics)],
+            FindingKind::Grid(metric) => curves::grids(&points, *metric),
+            FindingKind::Knee(within) => curves::knees(&points, *within),
+            FindingKind::HighestRate => vec![curves::highest_rate(&points)],
+            FindingKind::Ratio(ratio) => vec![curves::ratio(&points, ratio)],
+            FindingKind::Cliff => points.iter().map(verdicts::cliff).collect(),
         };
         for finding in &mut findings {
             finding.kind.clone_from(&self.kind);

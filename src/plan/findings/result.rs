@@ -2,9 +2,9 @@
 
 use crate::load::{self, Arrivals, Stream};
 use crate::plan::Step;
-use crate::record::{Code, Stop};
-use crate::stats::{Period, Periods, Tally, Totals};
-use crate::steady::{Cliff, Judge};
+use crate::record::{SegmentStop, WarningCode};
+use crate::stats::{Period, Periods, StreamStats, Totals};
+use crate::steady::{SteadyJudge, WriteCliff};
 use crate::units::{Nanos, show};
 use std::collections::BTreeSet;
 
@@ -41,9 +41,9 @@ pub struct SegmentResult {
     pub periods: Vec<Periods>,
     pub streams: Vec<StreamRun>,
     pub host_stopped: Nanos,
-    pub warnings: Vec<Code>,
-    pub judge: Option<Judge>,
-    pub cliff: Option<Cliff>,
+    pub warnings: Vec<WarningCode>,
+    pub judge: Option<SteadyJudge>,
+    pub cliff: Option<WriteCliff>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,10 +52,10 @@ pub struct StepResult {
     pub totals: Totals,
     /// One series for each length of period that a limit asks for.
     pub periods: Vec<Periods>,
-    pub stop: Stop,
-    pub warnings: BTreeSet<Code>,
-    pub judge: Option<Judge>,
-    pub cliff: Option<Cliff>,
+    pub stop: SegmentStop,
+    pub warnings: BTreeSet<WarningCode>,
+    pub judge: Option<SteadyJudge>,
+    pub cliff: Option<WriteCliff>,
     /// Time in which iodyno itself did not run.
     pub host_stopped: Nanos,
     streams: Vec<StreamRun>,
@@ -68,7 +68,7 @@ impl StepResult {
         Self {
             totals: Totals::default(),
             periods: Vec::new(),
-            stop: Stop::Finished,
+            stop: SegmentStop::Finished,
             warnings: BTreeSet::new(),
             judge: None,
             cliff: None,
@@ -98,7 +98,7 @@ impl StepResult {
     }
 
     /// No more segments will be added.
-    pub fn close(&mut self, stop: Stop) {
+    pub fn close(&mut self, stop: SegmentStop) {
         self.stop = stop;
         self.totals.compact();
         let stream_ends: Vec<Nanos> =
@@ -123,7 +123,7 @@ impl StepResult {
         self.warnings.extend(&later.warnings);
         self.segments += later.segments;
         self.rounds += later.rounds;
-        if !self.stop.is_cut_short() && later.stop != Stop::Finished {
+        if !self.stop.is_cut_short() && later.stop != SegmentStop::Finished {
             self.stop = later.stop;
         }
     }
@@ -166,7 +166,7 @@ impl StepResult {
 
     /// Words for the first stream that did not keep to its rate over the whole step.
     pub fn missed_rate(&self) -> Option<String> {
-        if self.stop == Stop::Backlog {
+        if self.stop == SegmentStop::Backlog {
             return Some(format!("it fell {} behind its rate", self.step.max_backlog.unwrap_or_default()));
         }
         // What was in flight or due when a step was cut short is no sign of a slow drive.
@@ -196,7 +196,7 @@ impl StepResult {
     /// Whether the load generator, and not the drive, may be what held a rate back.
     pub fn is_cpu_bound(&self) -> bool {
         let paced = self.step.streams.iter().any(|stream| stream.rate.is_some());
-        paced && self.warnings.contains(&Code::CpuBound)
+        paced && self.warnings.contains(&WarningCode::CpuBound)
     }
 
     /// Why its rates do not count as held, if they do not.
@@ -232,7 +232,7 @@ impl StepResult {
     pub fn only(&self, index: usize) -> Self {
         let mut totals = self.totals_of(index);
         // The stream keeps its place, so that it still lines up with its settings.
-        totals.streams.splice(0..0, vec![Tally::default(); index]);
+        totals.streams.splice(0..0, vec![StreamStats::default(); index]);
         let mut streams = vec![StreamRun::default(); self.streams.len()];
         streams[index] = self.streams[index];
         Self { totals, streams, periods: Vec::new(), ..self.clone() }

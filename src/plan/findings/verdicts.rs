@@ -2,9 +2,9 @@
 
 use super::StepResult;
 use crate::nvme::pages::warning_words;
-use crate::record::{Evidence, Finding, Stop, Table, Track, Verdict};
+use crate::record::{Evidence, Finding, SegmentStop, Table, TrackedMetric, Verdict};
 use crate::stats::Metric;
-use crate::steady::{Judge, PATIENCE, Steadiness, WINDOW};
+use crate::steady::{PATIENCE, Steadiness, SteadyJudge, WINDOW};
 use crate::units::{Bytes, show};
 
 /// With no error in n bits, the rate is under this many in n, at 95% confidence.
@@ -13,7 +13,7 @@ const ENTERPRISE_LIMIT: f64 = 1e-16;
 
 /// What verifying has shown so far.
 #[derive(Clone, Debug, Default)]
-pub struct Integrity {
+pub struct IntegrityCounts {
     pub verified_bytes: u64,
     /// Read by a verifying load, and found to have no stamp.
     pub unstamped_bytes: u64,
@@ -28,9 +28,9 @@ pub struct Integrity {
 
 /// What the whole run has seen of the drive so far.
 #[derive(Clone, Debug, Default)]
-pub struct DriveRecord {
+pub struct DriveEvidence {
     pub errors: u64,
-    pub integrity: Integrity,
+    pub integrity: IntegrityCounts,
     /// As far as SMART has been read.
     pub new_media_errors: Option<u64>,
     pub critical_warning: u8,
@@ -39,14 +39,14 @@ pub struct DriveRecord {
 }
 
 /// On one load that ran until steady. Only a load that settled has a verdict here.
-pub fn steadiness(label: &str, judge: Option<&Judge>, stop: Stop) -> Finding {
+pub fn steadiness(label: &str, judge: Option<&SteadyJudge>, stop: SegmentStop) -> Finding {
     let rounds = judge.map_or(Vec::new(), |judge| judge.rounds.clone());
-    let (count, window) = (show::plural(rounds.len() as u64, "round"), judge.and_then(Judge::window));
+    let (count, window) = (show::plural(rounds.len() as u64, "round"), judge.and_then(SteadyJudge::window));
     let excursions = window.map(|window| format!(" ({})", window.describe())).unwrap_or_default();
-    let reached = stop == Stop::Steady;
+    let reached = stop == SegmentStop::Steady;
     let message = match window {
         Some(window) if reached => format!("steady at {} IOPS after {count}", show::count(window.average)),
-        _ if stop == Stop::GaveUp => {
+        _ if stop == SegmentStop::GaveUp => {
             format!("not steady; gave up {PATIENCE} rounds after a verdict became possible")
         }
         _ if judge.is_none_or(|judge| judge.steadiness() == Steadiness::Waiting) => {
@@ -56,7 +56,7 @@ pub fn steadiness(label: &str, judge: Option<&Judge>, stop: Stop) -> Finding {
     };
     let finding = passed_if(reached, Finding::new("steady", format!("{label}: {message}{excursions}")));
     let finding = finding.with("reached", reached).with("rounds", rounds.len());
-    Finding { tracks: vec![Track::new(label.into(), Metric::Iops, rounds)], ..finding }
+    Finding { tracks: vec![TrackedMetric::new(label.into(), Metric::Iops, rounds)], ..finding }
 }
 
 fn passed_if(reached: bool, finding: Finding) -> Finding {
@@ -69,7 +69,7 @@ fn passed_if(reached: bool, finding: Finding) -> Finding {
 }
 
 /// On steps that were repeated in rounds.
-pub fn rounds(tracks: Vec<Track>, reached: bool) -> Finding {
+pub fn rounds(tracks: Vec<TrackedMetric>, reached: bool) -> Finding {
     let count = tracks.first().map_or(0, |track| track.rounds.len());
     let window = format!("results are over rounds {} to {count}", count.saturating_sub(WINDOW) + 1);
     let message = format!(
@@ -120,7 +120,7 @@ fn describe_bound(checked: Bytes, bound: f64) -> String {
 }
 
 /// `evidence` holds what the caller knows to be missing.
-pub fn integrity(drive: &DriveRecord, mut evidence: Evidence) -> Finding {
+pub fn integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
     let found = &drive.integrity;
     let checked = Bytes(found.verified_bytes);
     let faults = found.bad_blocks + drive.errors;
@@ -175,7 +175,7 @@ pub fn integrity(drive: &DriveRecord, mut evidence: Evidence) -> Finding {
 }
 
 /// `evidence` holds what the caller knows to be missing.
-pub fn health(drive: &DriveRecord, mut evidence: Evidence) -> Finding {
+pub fn health(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
     let counts = [
         (drive.errors, "I/O error"),
         (drive.integrity.bad_blocks, "bad block"),

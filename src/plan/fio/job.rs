@@ -1,13 +1,13 @@
 //! One fio job as streams: its clones are threads, and their totals are its depth and rate.
 
 use super::shapes::directions;
-use super::syntax::Section;
-use super::value::Values;
-use crate::load::{Amount, Arrivals, Flush, Pattern, Stream};
-use crate::units::{Bytes, Extent, Nanos, Percent, text};
+use super::syntax::FioSection;
+use super::value::FioValues;
+use crate::load::{Arrivals, FlushPolicy, Pattern, Stream, WorkAmount};
+use crate::units::{Bytes, Nanos, Percent, SizeOrPercent, text};
 use anyhow::{Result, bail, ensure};
 
-pub struct Job {
+pub struct FioJob {
     pub name: String,
     pub origin: String,
     pub stonewall: bool,
@@ -18,9 +18,9 @@ pub struct Job {
     pub streams: Vec<Stream>,
 }
 
-impl Job {
-    pub fn read(section: &Section, notes: &mut Vec<String>) -> Result<Self> {
-        let values = Values::new(section)?;
+impl FioJob {
+    pub fn read(section: &FioSection, notes: &mut Vec<String>) -> Result<Self> {
+        let values = FioValues::new(section)?;
         let name =
             values.read("name", |_, typed| Ok(text::plain(typed)))?.unwrap_or_else(|| section.name.clone());
         let mut streams = directions(&values, Stream { name: name.clone(), ..common(&values)? })?;
@@ -48,7 +48,7 @@ impl Job {
 }
 
 /// What reads and writes have in common.
-fn common(values: &Values<'_>) -> Result<Stream> {
+fn common(values: &FioValues<'_>) -> Result<Stream> {
     let random = |read| (Pattern::Random, read);
     let sequential = |read| (Pattern::Sequential, read);
     let (reads, writes) = (Some(Percent::ALL), Some(Percent::NONE));
@@ -88,7 +88,7 @@ fn common(values: &Values<'_>) -> Result<Stream> {
     };
     let flush = |key, metadata| {
         Ok::<_, anyhow::Error>(
-            values.count(key)?.filter(|every| *every > 0).map(|every| Flush { every, metadata }),
+            values.count(key)?.filter(|every| *every > 0).map(|every| FlushPolicy { every, metadata }),
         )
     };
     let syncs = [("0", false), ("none", false), ("1", true), ("sync", true), ("dsync", true)];
@@ -134,7 +134,7 @@ fn common(values: &Values<'_>) -> Result<Stream> {
 }
 
 /// `runtime` alone is a cap: without `time_based` a job also ends when its size is done.
-fn set_ends(values: &Values<'_>, streams: &mut [Stream]) -> Result<()> {
+fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Result<()> {
     let runtime = values.time("runtime", Nanos::SECOND)?;
     for stream in streams.iter_mut() {
         stream.duration = runtime;
@@ -159,13 +159,15 @@ fn set_ends(values: &Values<'_>, streams: &mut [Stream]) -> Result<()> {
     for (stream, share) in streams.iter_mut().zip(shares) {
         let clones = f64::from(stream.threads) * share;
         let fit = |ios: u32| {
-            stream.size.is_none_or(|size| !matches!(size, Extent::Bytes(b) if (b.0 as f64) < f64::from(ios) * stream.mean_block_bytes()))
+            stream.size.is_none_or(|size| !matches!(size, SizeOrPercent::Bytes(b) if (b.0 as f64) < f64::from(ios) * stream.mean_block_bytes()))
         };
         stream.amount = Some(match (ios.filter(|ios| fit(*ios)), io_size) {
-            (Some(ios), _) => Amount::Ios((f64::from(ios) * clones * loops) as u64),
-            (None, Some(Extent::Bytes(bytes))) => Amount::Bytes(Bytes((bytes.0 as f64 * clones) as u64)),
-            (None, Some(Extent::Percent(share))) => Amount::Fills(share.fraction() * clones),
-            (None, None) => Amount::Fills(clones * loops),
+            (Some(ios), _) => WorkAmount::Ios((f64::from(ios) * clones * loops) as u64),
+            (None, Some(SizeOrPercent::Bytes(bytes))) => {
+                WorkAmount::Bytes(Bytes((bytes.0 as f64 * clones) as u64))
+            }
+            (None, Some(SizeOrPercent::Percent(share))) => WorkAmount::Fills(share.fraction() * clones),
+            (None, None) => WorkAmount::Fills(clones * loops),
         });
     }
     Ok(())

@@ -6,21 +6,21 @@ mod shapes;
 mod syntax;
 mod value;
 
-use super::source::Source;
-use super::{Block, Inputs, Plan, Step};
+use super::source::PlanSource;
+use super::{Plan, PlanInputs, Step, StepTable};
 use crate::load::{STREAM_LIMIT, Stream};
-use crate::record::Action;
+use crate::record::SegmentKind;
 use anyhow::{Result, ensure};
-use job::Job;
+use job::FioJob;
 
-pub fn read(source: Source, inputs: &Inputs) -> Result<Plan> {
+pub fn read(source: PlanSource, inputs: &PlanInputs) -> Result<Plan> {
     let sections = syntax::sections(&source, inputs)?;
     ensure!(!sections.is_empty(), "{}: it has no job; each begins with a line like [name]", source.name);
     options::refuse_unmatched(&sections)?;
     let mut plan = Plan { title: source.short_name(), ..Plan::default() };
-    let mut groups: Vec<Vec<Job>> = Vec::new();
+    let mut groups: Vec<Vec<FioJob>> = Vec::new();
     for section in &sections {
-        let job = Job::read(section, &mut plan.notes)?;
+        let job = FioJob::read(section, &mut plan.notes)?;
         match groups.last_mut() {
             Some(group) if !job.stonewall => group.push(job),
             _ => groups.push(vec![job]),
@@ -28,15 +28,20 @@ pub fn read(source: Source, inputs: &Inputs) -> Result<Plan> {
     }
     if let Some(wait) = first_wait(&groups, inputs)? {
         let origin = groups[0][0].origin.clone();
-        plan.blocks.push(Block { plan: source.short_name(), origin, steps: vec![wait], ..Block::default() });
+        plan.tables.push(StepTable {
+            plan: source.short_name(),
+            origin,
+            steps: vec![wait],
+            ..StepTable::default()
+        });
     }
     for group in groups {
         let origin = group[0].origin.clone();
-        plan.blocks.push(Block {
+        plan.tables.push(StepTable {
             plan: source.short_name(),
             origin,
             steps: vec![step(group, inputs)?],
-            ..Block::default()
+            ..StepTable::default()
         });
     }
     plan.notes.extend(options::ignored(&source.name, &sections));
@@ -51,7 +56,7 @@ pub fn read(source: Source, inputs: &Inputs) -> Result<Plan> {
 }
 
 /// fio counts `startdelay` from its own start, so after the first jobs a delay no longer than theirs is over.
-fn first_wait(groups: &[Vec<Job>], inputs: &Inputs) -> Result<Option<Step>> {
+fn first_wait(groups: &[Vec<FioJob>], inputs: &PlanInputs) -> Result<Option<Step>> {
     let delay = groups[0][0].delay;
     let staggered = groups[0].iter().find(|job| job.delay != delay);
     if let Some(job) = staggered.or(groups.iter().flatten().find(|job| job.delay > delay)) {
@@ -60,11 +65,11 @@ fn first_wait(groups: &[Vec<Job>], inputs: &Inputs) -> Result<Option<Step>> {
             job.origin
         );
     }
-    Ok(delay.map(|_| Step { duration: delay, ..Step::new(Action::Idle, Vec::new(), inputs.rule) }))
+    Ok(delay.map(|_| Step { duration: delay, ..Step::new(SegmentKind::Idle, Vec::new(), inputs.rule) }))
 }
 
 /// Jobs that run together.
-fn step(group: Vec<Job>, inputs: &Inputs) -> Result<Step> {
+fn step(group: Vec<FioJob>, inputs: &PlanInputs) -> Result<Step> {
     let (origin, warmup) = (group[0].origin.clone(), group[0].ramp);
     ensure!(
         group.len() <= STREAM_LIMIT,
@@ -91,6 +96,6 @@ fn step(group: Vec<Job>, inputs: &Inputs) -> Result<Step> {
         warmup,
         duration: longest,
         read_back,
-        ..Step::new(Action::Load, streams, inputs.rule)
+        ..Step::new(SegmentKind::Load, streams, inputs.rule)
     })
 }

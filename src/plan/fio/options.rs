@@ -1,6 +1,6 @@
 //! Which of fio's options are followed, which only tune or log, and which have no equivalent.
 
-use super::syntax::Section;
+use super::syntax::FioSection;
 use crate::units::text;
 use anyhow::{Result, bail};
 use std::collections::BTreeSet;
@@ -74,7 +74,7 @@ pub fn main_name(written: &str) -> Result<String> {
 }
 
 /// Names them all, so that a job is mended in one go.
-pub fn refuse_unmatched(sections: &[Section]) -> Result<()> {
+pub fn refuse_unmatched(sections: &[FioSection]) -> Result<()> {
     let harmless = |key: &str, value: Option<&str>| value.is_some() && paired(UNMATCHED, key) == value;
     let settings = sections.iter().flat_map(|section| &section.settings);
     let mut seen = BTreeSet::new();
@@ -91,7 +91,7 @@ pub fn refuse_unmatched(sections: &[Section]) -> Result<()> {
 }
 
 /// A line for each kind of option that was passed over.
-pub fn ignored(file: &str, sections: &[Section]) -> Vec<String> {
+pub fn ignored(file: &str, sections: &[FioSection]) -> Vec<String> {
     let used: BTreeSet<&str> =
         sections.iter().flat_map(|section| &section.settings).map(|setting| setting.key.as_str()).collect();
     let reasons = [

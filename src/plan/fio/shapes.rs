@@ -1,12 +1,12 @@
 //! A job's block sizes and rates, which fio gives for reads and for writes.
 
-use super::value::Values;
+use super::value::FioValues;
 use crate::load::{Pattern, SizeShare, Stream};
 use crate::units::{Bytes, Percent, Rate};
 use anyhow::{Context, Result, ensure};
 
 /// `4k/70:64k/30`, where shares left blank divide the rest.
-fn size_mix(values: &Values<'_>, key: &str, typed: &str) -> Result<Vec<SizeShare>> {
+fn size_mix(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<SizeShare>> {
     ensure!(typed.split(':').count() <= 64, "a mix has at most 64 parts");
     let part = |part: &str| {
         let (block, share) = part.split_once('/').unwrap_or((part, ""));
@@ -35,7 +35,7 @@ fn size_mix(values: &Values<'_>, key: &str, typed: &str) -> Result<Vec<SizeShare
 }
 
 /// `4k-16k`: every multiple of the least, equally often.
-fn size_range(values: &Values<'_>, key: &str, typed: &str) -> Result<Vec<SizeShare>> {
+fn size_range(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<SizeShare>> {
     let (low, high) = typed.split_once(['-', ':']).context("a range looks like 4k-16k")?;
     let (low, high) = (values.number(key, low)?, values.number(key, high)?);
     let count = high
@@ -46,7 +46,7 @@ fn size_range(values: &Values<'_>, key: &str, typed: &str) -> Result<Vec<SizeSha
 }
 
 /// fio's rates are for each direction and override the mix, so a mixed job with a rate is two streams.
-pub(super) fn directions(values: &Values<'_>, base: Stream) -> Result<Vec<Stream>> {
+pub(super) fn directions(values: &FioValues<'_>, base: Stream) -> Result<Vec<Stream>> {
     let number = |key| values.by_direction(key, |key, typed| values.number(key, typed));
     let (blocks, aligns, iops, bandwidths) =
         (number("bs")?, number("blockalign")?, number("rate_iops")?, number("rate")?);

@@ -1,8 +1,8 @@
 //! A job file's lines: sections, comments, includes and variables.
 
 use super::options;
-use crate::plan::Inputs;
-use crate::plan::source::{INCLUDE_LIMIT, SIZE_LIMIT, Source, interpolate};
+use crate::plan::PlanInputs;
+use crate::plan::source::{INCLUDE_LIMIT, PlanSource, SIZE_LIMIT, interpolate};
 use crate::units::text;
 use anyhow::{Context, Result, bail, ensure};
 use std::rc::Rc;
@@ -12,7 +12,7 @@ const UNSET_LISTED: usize = 30;
 const INCLUDED_FILES_LIMIT: usize = 5000;
 
 #[derive(Debug)]
-pub struct Setting {
+pub struct FioOption {
     /// Its main name, whichever alias was written.
     pub key: String,
     pub value: Option<String>,
@@ -21,17 +21,17 @@ pub struct Setting {
 
 /// A job, with what `[global]` had given by then.
 #[derive(Clone, Debug, Default)]
-pub struct Section {
+pub struct FioSection {
     pub name: String,
     pub origin: String,
     /// In order, with only the last of each key.
-    pub settings: Vec<Rc<Setting>>,
+    pub settings: Vec<Rc<FioOption>>,
 }
 
-struct Reader<'a> {
-    inputs: &'a Inputs,
-    global: Section,
-    jobs: Vec<Section>,
+struct JobFileReader<'a> {
+    inputs: &'a PlanInputs,
+    global: FioSection,
+    jobs: Vec<FioSection>,
     /// `None` before the first section.
     in_global: Option<bool>,
     bytes: usize,
@@ -40,10 +40,10 @@ struct Reader<'a> {
     unset: Vec<(String, String)>,
 }
 
-pub fn sections(source: &Source, inputs: &Inputs) -> Result<Vec<Section>> {
-    let mut reader = Reader {
+pub fn sections(source: &PlanSource, inputs: &PlanInputs) -> Result<Vec<FioSection>> {
+    let mut reader = JobFileReader {
         inputs,
-        global: Section::default(),
+        global: FioSection::default(),
         jobs: Vec::new(),
         in_global: None,
         bytes: 0,
@@ -62,8 +62,8 @@ pub fn sections(source: &Source, inputs: &Inputs) -> Result<Vec<Section>> {
     read.map(|()| reader.jobs)
 }
 
-impl Reader<'_> {
-    fn file(&mut self, source: &Source, depth: usize) -> Result<()> {
+impl JobFileReader<'_> {
+    fn file(&mut self, source: &PlanSource, depth: usize) -> Result<()> {
         self.bytes += source.text.len();
         self.files += 1;
         ensure!(
@@ -84,7 +84,13 @@ impl Reader<'_> {
     }
 
     /// Gives the file to read next, if the line includes one.
-    fn line(&mut self, line: &str, origin: &str, source: &Source, depth: usize) -> Result<Option<Source>> {
+    fn line(
+        &mut self,
+        line: &str,
+        origin: &str,
+        source: &PlanSource,
+        depth: usize,
+    ) -> Result<Option<PlanSource>> {
         let line = interpolate(line, |name| {
             let value = self.inputs.parameter(name).map(str::to_owned).or_else(|| std::env::var(name).ok());
             // The target comes from the command line, so its name need not be given twice.
@@ -110,7 +116,7 @@ impl Reader<'_> {
             ensure!(self.jobs.len() < JOB_LIMIT, "there are more than the limit of {JOB_LIMIT} jobs");
             self.in_global = Some(name.eq_ignore_ascii_case("global"));
             if self.in_global == Some(false) {
-                self.jobs.push(Section { name, origin: origin.into(), ..self.global.clone() });
+                self.jobs.push(FioSection { name, origin: origin.into(), ..self.global.clone() });
             }
             return Ok(None);
         }
@@ -128,7 +134,7 @@ impl Reader<'_> {
                 "cannot include {}: there is no such file beside the job",
                 text::quoted(file)
             );
-            return Source::read(&path).map(Some);
+            return PlanSource::read(&path).map(Some);
         }
         let (key, value) = line
             .split_once('=')
@@ -141,7 +147,7 @@ impl Reader<'_> {
             .context("an option stands before any section; put [global] or a job's [name] above it")?;
         let key = options::main_name(key)?;
         section.settings.retain(|setting| setting.key != key);
-        section.settings.push(Rc::new(Setting { key, value, origin: origin.into() }));
+        section.settings.push(Rc::new(FioOption { key, value, origin: origin.into() }));
         Ok(None)
     }
 }

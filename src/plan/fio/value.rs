@@ -1,13 +1,13 @@
 //! Values as fio reads them, which is not always as they look.
 
-use super::syntax::{Section, Setting};
-use crate::units::{Bytes, Extent, Nanos, Percent, show, text};
+use super::syntax::{FioOption, FioSection};
+use crate::units::{Bytes, Nanos, Percent, SizeOrPercent, show, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::cell::RefCell;
 
 /// One job's options.
-pub struct Values<'a> {
-    section: &'a Section,
+pub struct FioValues<'a> {
+    section: &'a FioSection,
     /// Where fio's reading is surely not what the author meant.
     pub surprises: RefCell<Vec<String>>,
     decimal: bool,
@@ -28,8 +28,8 @@ fn split(typed: &str) -> Result<(u64, String)> {
     Ok((number, body[end..].into()))
 }
 
-impl<'a> Values<'a> {
-    pub fn new(section: &'a Section) -> Result<Self> {
+impl<'a> FioValues<'a> {
+    pub fn new(section: &'a FioSection) -> Result<Self> {
         let mut values = Self { section, surprises: RefCell::default(), decimal: false };
         let base = values
             .read("kb_base", |_, typed| text::choose(typed, "base", &[("1024", false), ("1000", true)]))?;
@@ -38,7 +38,7 @@ impl<'a> Values<'a> {
     }
 
     /// The last given of some keys.
-    pub fn last(&self, keys: &[&str]) -> Option<&'a Setting> {
+    pub fn last(&self, keys: &[&str]) -> Option<&'a FioOption> {
         self.section
             .settings
             .iter()
@@ -102,12 +102,12 @@ impl<'a> Values<'a> {
         Ok(Percent(share as f64))
     }
 
-    pub fn extent(&self, key: &str) -> Result<Option<Extent>> {
+    pub fn extent(&self, key: &str) -> Result<Option<SizeOrPercent>> {
         let parse = |key: &str, typed: &str| {
             if typed.contains('%') {
-                self.percent(key, typed).map(Extent::Percent)
+                self.percent(key, typed).map(SizeOrPercent::Percent)
             } else {
-                self.number(key, typed).map(|bytes| Extent::Bytes(Bytes(bytes)))
+                self.number(key, typed).map(|bytes| SizeOrPercent::Bytes(Bytes(bytes)))
             }
         };
         // To fio, zero is the same as not given.

@@ -1,15 +1,15 @@
 //! Every preset's steps against its method.
 
 use super::{fit, outline};
-use crate::load::{Amount, Stream};
+use crate::load::{Stream, WorkAmount};
 use crate::plan::*;
-use crate::steady::Rule;
+use crate::steady::SteadyRule;
 use crate::units::{Bytes, Nanos};
 
-fn presets_on(names: &str, fit: &Fit) -> Plan {
+fn presets_on(names: &str, fit: &FitContext) -> Plan {
     let mut plan = Plan::default();
     for name in names.split(',') {
-        plan.append(Plan::from_preset(name, &Inputs::default()).unwrap()).unwrap();
+        plan.append(Plan::from_preset(name, &PlanInputs::default()).unwrap()).unwrap();
     }
     plan.fitted(fit).unwrap()
 }
@@ -71,10 +71,11 @@ fn the_snia_presets_follow_their_method() {
     assert_eq!(preset("snia-throughput"), [throughput("128k"), throughput("1M")].concat());
     assert_eq!(preset("snia-write-saturation"), ["purge", "rand write 4k QD 128 4 thr, for 24 h"]);
     let all = presets_on("snia-iops,snia-throughput,snia-latency,snia-write-saturation", &fit(512, 64));
-    assert!(all.blocks.iter().all(|block| block.write_cache_off));
-    assert_eq!(all.steps().last().unwrap().streams[0].amount, Some(Amount::Fills(4.0)));
-    let tracked = all.blocks.iter().flat_map(|block| {
-        let tracks = if let Flow::UntilSteady { tracks, .. } = &block.flow { tracks.as_slice() } else { &[] };
+    assert!(all.tables.iter().all(|block| block.write_cache_off));
+    assert_eq!(all.steps().last().unwrap().streams[0].amount, Some(WorkAmount::Fills(4.0)));
+    let tracked = all.tables.iter().flat_map(|block| {
+        let tracks =
+            if let Repetition::UntilSteady { tracks, .. } = &block.flow { tracks.as_slice() } else { &[] };
         tracks.iter().flat_map(|(at, metric)| {
             block
                 .steps
@@ -160,7 +161,7 @@ fn the_reviewers_presets_follow_their_method() {
         preset("idle-wake"),
         ["10 ms", "100 ms", "1 s", "10 s"].map(|pause| format!("rand read 4k QD 1 pause {pause}"))
     );
-    assert!(presets_on("idle-wake", &fit(512, 64)).blocks.iter().all(|block| block.telemetry_off));
+    assert!(presets_on("idle-wake", &fit(512, 64)).tables.iter().all(|block| block.telemetry_off));
 }
 
 #[test]
@@ -168,7 +169,7 @@ fn the_ladders_climb_without_end_and_keep_each_rung_between_30_s_and_5_min() {
     for (name, prepared) in [("rate-ladder-read", 0), ("rate-ladder-write", 2)] {
         let plan = presets_on(name, &fit(512, 64));
         let (block, rungs): (_, Vec<_>) = (
-            &plan.blocks[prepared],
+            &plan.tables[prepared],
             (1..=20).map(|n| n * 5000).chain((11..=90).map(|n| n * 10_000)).collect(),
         );
         assert!(block.open_ended && block.stop_after_missed == Some(2) && block.listed().len() == 100);
@@ -188,7 +189,8 @@ fn the_ladders_climb_without_end_and_keep_each_rung_between_30_s_and_5_min() {
 
 #[test]
 fn act_scales_its_three_streams_and_rounds_reads_up_to_the_sector() {
-    let inputs = Inputs::new(Stream::default(), false, Rule::default(), &["Load = 3".into()]).unwrap();
+    let inputs =
+        PlanInputs::new(Stream::default(), false, SteadyRule::default(), &["Load = 3".into()]).unwrap();
     for (sector, block) in [(512, 1536), (4096, 4096)] {
         let plan = Plan::from_preset("act", &inputs).unwrap().fitted(&fit(sector, 2)).unwrap();
         let step = plan.steps().last().unwrap();
@@ -206,7 +208,7 @@ fn act_scales_its_three_streams_and_rounds_reads_up_to_the_sector() {
             (Some(Bytes(sector)), 1, Some(Nanos::secs(86_400)))
         );
     }
-    let first_trial = &presets_on("act-search", &fit(512, 2)).blocks[1].listed()[0];
+    let first_trial = &presets_on("act-search", &fit(512, 2)).tables[1].listed()[0];
     assert_eq!(
         (first_trial.streams[0].rate_iops(), first_trial.duration),
         (Some(300_000.0), Some(Nanos::secs(3600)))
@@ -251,7 +253,8 @@ fn presets_share_preconditioning_until_a_purge() {
 
 #[test]
 fn departures_are_stated_and_the_depth_is_kept() {
-    let plan = presets_on("snia-iops", &Fit { shorten: 60.0, skip_precondition: true, ..fit(4096, 2) });
+    let plan =
+        presets_on("snia-iops", &FitContext { shorten: 60.0, skip_precondition: true, ..fit(4096, 2) });
     assert_eq!(
         (outline(&plan).len(), outline(&plan)[0].as_str()),
         (49, "rand read 1M QD 128 2 thr, for 1 s")
@@ -260,7 +263,8 @@ fn departures_are_stated_and_the_depth_is_kept() {
     for words in &["7 points left out", "fewer threads", "shortened", "not preconditioned"] {
         assert!(said.contains(words), "{said}");
     }
-    let asked = Inputs::new(Stream { threads: 8, ..Stream::default() }, true, Rule::default(), &[]).unwrap();
+    let asked = PlanInputs::new(Stream { threads: 8, ..Stream::default() }, true, SteadyRule::default(), &[])
+        .unwrap();
     assert_eq!(
         outline(&Plan::from_preset("snia-iops", &asked).unwrap().fitted(&fit(512, 2)).unwrap())[2],
         "rand read 1M QD 128 8 thr, for 1 min"

@@ -4,14 +4,14 @@ mod methods;
 mod readers;
 
 use super::*;
-use crate::load::{Amount, Stream};
-use crate::record::Action;
+use crate::load::{Stream, WorkAmount};
+use crate::record::SegmentKind;
 use crate::testing::geometry;
 use crate::units::Bytes;
 
-fn fit(sector_bytes: u64, cores: u32) -> Fit {
+fn fit(sector_bytes: u64, cores: u32) -> FitContext {
     let geometry = geometry(Bytes::gib(1024), sector_bytes);
-    Fit {
+    FitContext {
         geometry,
         thread_per_io: false,
         cores: Some(cores),
@@ -24,9 +24,11 @@ fn fit(sector_bytes: u64, cores: u32) -> Fit {
 /// Each step in words.
 fn outline(plan: &Plan) -> Vec<String> {
     let words = |step: &Step| match (step.action, step.streams.first().and_then(|stream| stream.amount)) {
-        (Action::Fill, Some(Amount::Passes(passes))) => format!("fill {} x{passes}", step.streams[0].shape()),
-        (Action::Load, _) if step.until_steady => "settle".into(),
-        (Action::Load, _) => step
+        (SegmentKind::Fill, Some(WorkAmount::Passes(passes))) => {
+            format!("fill {} x{passes}", step.streams[0].shape())
+        }
+        (SegmentKind::Load, _) if step.until_steady => "settle".into(),
+        (SegmentKind::Load, _) => step
             .streams
             .iter()
             .map(Stream::describe)

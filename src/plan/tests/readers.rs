@@ -1,8 +1,8 @@
 //! Plans and job files: what they mean, and how they are refused.
 
 use super::{fit, outline};
-use crate::load::{Amount, Pattern};
-use crate::plan::source::Source;
+use crate::load::{Pattern, WorkAmount};
+use crate::plan::source::PlanSource;
 use crate::plan::*;
 use crate::units::Bytes;
 use crate::units::Nanos;
@@ -10,7 +10,7 @@ use anyhow::Result;
 use proptest::prelude::*;
 
 fn read(name: &str, text: &str) -> Result<Plan> {
-    let (source, inputs) = (Source::new(name, text), Inputs::default());
+    let (source, inputs) = (PlanSource::new(name, text), PlanInputs::default());
     if name.ends_with(".fio") { fio::read(source, &inputs) } else { toml::read(&source, &inputs, 0) }
 }
 
@@ -106,7 +106,7 @@ fn fio_jobs_mean_what_they_mean_to_fio() {
     let jumpy =
         read("j.fio", "[a]\nrw=randwrite\npercentage_random=0,2,0\nthinktime=50\nsize=100%%\nloops=2")
             .unwrap()
-            .blocks
+            .tables
             .remove(0)
             .steps
             .remove(0)
@@ -114,7 +114,7 @@ fn fio_jobs_mean_what_they_mean_to_fio() {
             .remove(0);
     assert_eq!(
         (jumpy.pattern, jumpy.jumps.0, jumpy.think, jumpy.amount),
-        (Pattern::Sequential, 2.0, Some(Nanos::micros(50)), Some(Amount::Fills(2.0)))
+        (Pattern::Sequential, 2.0, Some(Nanos::micros(50)), Some(WorkAmount::Fills(2.0)))
     );
 }
 
@@ -129,11 +129,11 @@ fn lines(keys: &'static str, values: &'static str) -> impl Strategy<Value = Stri
 
 /// A plan is refused, or else it can be estimated, listed and begun.
 fn is_refused_or_sound(plan: Result<Plan>) -> bool {
-    let fit = Fit { shorten: 7.0, ..fit(512, 2) };
+    let fit = FitContext { shorten: 7.0, ..fit(512, 2) };
     plan.and_then(|plan| plan.fitted(&fit)).ok().is_none_or(|plan| {
         let sound = plan.estimate(&fit.geometry).time <= Nanos::NEVER
-            && plan.blocks.iter().flat_map(Block::listed).all(|step| !step.label().is_empty());
-        sound && PlanCursor::new(plan, fit.geometry).next(&DriveRecord::default()).is_some()
+            && plan.tables.iter().flat_map(StepTable::listed).all(|step| !step.label().is_empty());
+        sound && PlanCursor::new(plan, fit.geometry).next(&DriveEvidence::default()).is_some()
     })
 }
 

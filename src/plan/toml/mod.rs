@@ -5,15 +5,15 @@ mod specs;
 mod step;
 mod sweep;
 
-use super::source::{INCLUDE_LIMIT, Source, interpolate};
-use super::{Block, Flow, Inputs, Plan, Search, SearchDial, SmallBlocks, presets};
+use super::source::{INCLUDE_LIMIT, PlanSource, interpolate};
+use super::{Plan, PlanInputs, Repetition, Search, SearchDial, SmallBlockPolicy, StepTable, presets};
 use crate::load::Stream;
-use crate::record::Action;
+use crate::record::SegmentKind;
 use crate::stats::Metric;
 use crate::steady::{PATIENCE, WINDOW};
 use crate::units::{Percent, parse_count, parse_switch, text};
 use anyhow::{Result, anyhow, ensure};
-use node::{Node, Value};
+use node::{TomlNode, TomlValue};
 
 const PLAN_KEYS: &[&str] = &["title", "purpose", "takes", "write_cache", "telemetry", "params", "step"];
 #[rustfmt::skip]
@@ -25,12 +25,12 @@ const ROUND_LIMIT: u32 = 1000;
 /// Values that parameters may add to a plan.
 const FILL_IN_LIMIT: usize = 200_000;
 
-pub fn read(source: &Source, inputs: &Inputs, depth: usize) -> Result<Plan> {
-    let mut root = Node::parse(source)?;
+pub fn read(source: &PlanSource, inputs: &PlanInputs, depth: usize) -> Result<Plan> {
+    let mut root = TomlNode::parse(source)?;
     root.allow_only(&[PLAN_KEYS])?;
     let parameters = parameters(&root, inputs)?;
     fill_in(&mut root, &parameters, &mut 0)?;
-    let words = |key| root.get(key).map(Node::text).transpose();
+    let words = |key| root.get(key).map(TomlNode::text).transpose();
     let is_off = |key| Ok::<_, anyhow::Error>(root.optional(key, parse_switch)? == Some(false));
     let (write_cache_off, telemetry_off) = (is_off("write_cache")?, is_off("telemetry")?);
     let mut plan = Plan {
@@ -39,11 +39,11 @@ pub fn read(source: &Source, inputs: &Inputs, depth: usize) -> Result<Plan> {
         takes: words("takes")?,
         ..Plan::default()
     };
-    let tables = root.get("step").map(Node::items).filter(|tables| !tables.is_empty());
+    let tables = root.get("step").map(TomlNode::items).filter(|tables| !tables.is_empty());
     for table in tables
         .ok_or_else(|| anyhow!("{}: the plan has no steps; each begins with a line [[step]]", source.name))?
     {
-        let first = plan.blocks.len();
+        let first = plan.tables.len();
         if let Some(name) = table.get("preset") {
             table.allow_only(&[&["preset"]])?;
             ensure!(
@@ -51,13 +51,13 @@ pub fn read(source: &Source, inputs: &Inputs, depth: usize) -> Result<Plan> {
                 name.error(format!("presets nest deeper than the limit of {INCLUDE_LIMIT}"))
             );
             let included = read(&name.read(presets::source)?, inputs, depth + 1)?;
-            plan.blocks.extend(included.blocks);
+            plan.tables.extend(included.tables);
             plan.keys_set.extend(included.keys_set);
         } else {
-            plan.blocks.push(Block { plan: source.short_name(), ..block(table, inputs)? });
+            plan.tables.push(StepTable { plan: source.short_name(), ..block(table, inputs)? });
             note_keys(table, &mut plan);
         }
-        for block in &mut plan.blocks[first..] {
+        for block in &mut plan.tables[first..] {
             block.write_cache_off |= write_cache_off;
             block.telemetry_off |= telemetry_off;
         }
@@ -66,7 +66,7 @@ pub fn read(source: &Source, inputs: &Inputs, depth: usize) -> Result<Plan> {
     Ok(plan)
 }
 
-fn note_keys(table: &Node, plan: &mut Plan) {
+fn note_keys(table: &TomlNode, plan: &mut Plan) {
     for entry in table.entries().unwrap_or_default() {
         match entry.key.as_str() {
             "step" | "stream" => {
@@ -81,17 +81,17 @@ fn note_keys(table: &Node, plan: &mut Plan) {
 }
 
 /// The plan's defaults, less what `--set` replaces.
-fn parameters(root: &Node, inputs: &Inputs) -> Result<Vec<Node>> {
-    let declared = root.get("params").map_or(Ok(&[][..]), Node::entries)?;
-    let value = |default: &Node| match (inputs.parameter(&default.key), &default.value) {
+fn parameters(root: &TomlNode, inputs: &PlanInputs) -> Result<Vec<TomlNode>> {
+    let declared = root.get("params").map_or(Ok(&[][..]), TomlNode::entries)?;
+    let value = |default: &TomlNode| match (inputs.parameter(&default.key), &default.value) {
         (None, _) => default.clone(),
-        (Some(given), Value::List(_)) => {
+        (Some(given), TomlValue::List(_)) => {
             let items = given
                 .trim_matches(['[', ']'])
                 .split(',')
                 .map(|item| default.with_text(item.trim().trim_matches('"').into()));
             let mut list = default.clone();
-            list.value = Value::List(items.collect());
+            list.value = TomlValue::List(items.collect());
             list
         }
         (Some(given), _) => default.with_text(given.into()),
@@ -99,7 +99,7 @@ fn parameters(root: &Node, inputs: &Inputs) -> Result<Vec<Node>> {
     Ok(declared.iter().map(value).collect())
 }
 
-fn fill_in(node: &mut Node, parameters: &[Node], added: &mut usize) -> Result<()> {
+fn fill_in(node: &mut TomlNode, parameters: &[TomlNode], added: &mut usize) -> Result<()> {
     let find = |name: &str| {
         parameters.iter().find(|parameter| parameter.key == text::word(name)).ok_or_else(|| {
             let known: Vec<&str> = parameters.iter().map(|parameter| parameter.key.as_str()).collect();
@@ -107,20 +107,20 @@ fn fill_in(node: &mut Node, parameters: &[Node], added: &mut usize) -> Result<()
         })
     };
     match &mut node.value {
-        Value::List(nodes) | Value::Table(nodes) => {
+        TomlValue::List(nodes) | TomlValue::Table(nodes) => {
             for node in nodes.iter_mut().filter(|node| node.key != "params") {
                 fill_in(node, parameters, added)?;
             }
             return Ok(());
         }
-        Value::Text(text) if !text.contains("${") => return Ok(()),
-        Value::Text(_) => {}
+        TomlValue::Text(text) if !text.contains("${") => return Ok(()),
+        TomlValue::Text(_) => {}
     }
     let value =
         node.read(|text| match text.trim().strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
             // Standing alone, a parameter may be a whole list.
             Some(name) if !name.contains('}') => Ok(find(name)?.value.clone()),
-            _ => interpolate(text, |name| find(name)?.text()).map(Value::Text),
+            _ => interpolate(text, |name| find(name)?.text()).map(TomlValue::Text),
         })?;
     node.value = value;
     let mut pending = vec![&mut *node];
@@ -128,43 +128,47 @@ fn fill_in(node: &mut Node, parameters: &[Node], added: &mut usize) -> Result<()
     while let Some(inner) = pending.pop() {
         *added += 1;
         match &mut inner.value {
-            Value::List(items) => {
+            TomlValue::List(items) => {
                 for item in items.iter_mut() {
                     item.key.clone_from(&key);
                 }
                 pending.extend(items);
             }
-            Value::Table(entries) => pending.extend(entries),
-            Value::Text(text) => *added += text.len() / 16,
+            TomlValue::Table(entries) => pending.extend(entries),
+            TomlValue::Text(text) => *added += text.len() / 16,
         }
     }
     ensure!(*added <= FILL_IN_LIMIT, node.error("the parameters make the plan too large; split it"));
     Ok(())
 }
 
-fn block(table: &Node, inputs: &Inputs) -> Result<Block> {
+fn block(table: &TomlNode, inputs: &PlanInputs) -> Result<StepTable> {
     table.allow_only(&[BLOCK_KEYS, step::KEYS, Stream::KEYS, &["preset"]])?;
     let only_findings =
         table.entries()?.iter().all(|entry| entry.key == "finding") && table.get("finding").is_some();
-    let expanded = if only_findings { sweep::Expanded::default() } else { sweep::expand(table, inputs)? };
+    let expanded =
+        if only_findings { sweep::ExpandedSteps::default() } else { sweep::expand(table, inputs)? };
     let (steps, open_ended) = (expanded.steps, expanded.open_ended);
-    let prepares =
-        !steps.is_empty() && steps.iter().all(|step| matches!(step.action, Action::Purge | Action::Fill));
-    let small_blocks =
-        [("refuse", SmallBlocks::Refuse), ("skip", SmallBlocks::Skip), ("round-up", SmallBlocks::RoundUp)];
+    let prepares = !steps.is_empty()
+        && steps.iter().all(|step| matches!(step.action, SegmentKind::Purge | SegmentKind::Fill));
+    let small_blocks = [
+        ("refuse", SmallBlockPolicy::Refuse),
+        ("skip", SmallBlockPolicy::Skip),
+        ("round-up", SmallBlockPolicy::RoundUp),
+    ];
     let specs =
-        table.get("finding").map_or(&[][..], Node::items).iter().map(|spec| specs::read(spec, &steps));
+        table.get("finding").map_or(&[][..], TomlNode::items).iter().map(|spec| specs::read(spec, &steps));
     let rated = steps.iter().all(|step| step.streams.iter().any(|stream| stream.rate.is_some()));
     ensure!(
         !open_ended || rated,
         table.error("a sweep without \"to\" ends when its rate is not held, so it needs a rate")
     );
-    Ok(Block {
+    Ok(StepTable {
         origin: table.origin(),
         flow: flow(table, &steps)?,
         specs: specs.collect::<Result<_>>()?,
         precondition: table.optional("precondition", parse_switch)?.unwrap_or(prepares),
-        shared: table.get("shared").map(Node::text).transpose()?,
+        shared: table.get("shared").map(TomlNode::text).transpose()?,
         only_if_unwritten: table
             .optional("only_if", |typed| text::choose(typed, "condition", &[("unwritten", ())]))?
             .is_some(),
@@ -174,11 +178,11 @@ fn block(table: &Node, inputs: &Inputs) -> Result<Block> {
         stop_after_missed: table.optional("stop_after_missed", parse_count)?.or(open_ended.then_some(2)),
         open_ended,
         steps,
-        ..Block::default()
+        ..StepTable::default()
     })
 }
 
-fn flow(table: &Node, steps: &[super::Step]) -> Result<Flow> {
+fn flow(table: &TomlNode, steps: &[super::Step]) -> Result<Repetition> {
     let rounds = |typed: &str| {
         let count = parse_count(typed)?;
         ensure!(count <= ROUND_LIMIT, "{count} rounds are over the limit of {ROUND_LIMIT}");
@@ -191,9 +195,11 @@ fn flow(table: &Node, steps: &[super::Step]) -> Result<Flow> {
     }
     match (table.get("search"), table.get("repeat")) {
         (Some(search), Some(_)) => Err(search.error("a step cannot both search and repeat")),
-        (Some(search), None) => read_search(search, steps, table.get("finding").is_some()).map(Flow::Search),
+        (Some(search), None) => {
+            read_search(search, steps, table.get("finding").is_some()).map(Repetition::Search)
+        }
         (None, Some(_)) if until_steady => {
-            let track = |node: &Node| {
+            let track = |node: &TomlNode| {
                 let metric = node.optional("metric", Metric::parse)?.unwrap_or(Metric::Iops);
                 Ok((specs::selector(node, &["metric"], steps)?, metric))
             };
@@ -203,21 +209,21 @@ fn flow(table: &Node, steps: &[super::Step]) -> Result<Flow> {
             };
             let max_rounds =
                 table.optional("max_rounds", rounds)?.map_or(WINDOW + PATIENCE, |count| count as usize);
-            Ok(Flow::UntilSteady { tracks, max_rounds })
+            Ok(Repetition::UntilSteady { tracks, max_rounds })
         }
         (None, Some(times)) => times
             .read(|typed| rounds(typed).map_err(|e| anyhow!("{e}; or say \"until-steady\"")))
-            .map(Flow::Times),
-        (None, None) => Ok(Flow::Once),
+            .map(Repetition::Times),
+        (None, None) => Ok(Repetition::Once),
     }
 }
 
-fn read_search(node: &Node, steps: &[super::Step], judged: bool) -> Result<Search> {
+fn read_search(node: &TomlNode, steps: &[super::Step], judged: bool) -> Result<Search> {
     node.allow_only(&[&["dial", "from", "to", "within"]])?;
     let dials = [("rate", SearchDial::Rate), ("qd", SearchDial::Qd), ("scale", SearchDial::Scale)];
     let dial = node.required("dial")?.read(|typed| text::choose(typed, "dial to search", &dials))?;
     let [step] = steps else { return Err(node.error("a search takes one step, with no sweep")) };
-    ensure!(step.action == Action::Load, node.error("only a load can be searched"));
+    ensure!(step.action == SegmentKind::Load, node.error("only a load can be searched"));
     ensure!(
         dial != SearchDial::Qd || judged,
         node.error("every depth would pass; add a finding of kind \"limits\"")

@@ -1,6 +1,6 @@
 //! A plan's TOML as a tree of text that knows its lines. A value means the same quoted or bare.
 
-use crate::plan::source::Source;
+use crate::plan::source::PlanSource;
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::rc::Rc;
@@ -10,32 +10,32 @@ use toml::de::{DeTable, DeValue};
 const TEXT_LIMIT: usize = 2000;
 
 #[derive(Clone, Debug)]
-pub enum Value {
+pub enum TomlValue {
     Text(String),
-    List(Vec<Node>),
-    Table(Vec<Node>),
+    List(Vec<TomlNode>),
+    Table(Vec<TomlNode>),
 }
 
 #[derive(Clone, Debug)]
-pub struct Node {
+pub struct TomlNode {
     /// As it is compared. The items of a list have the list's.
     pub key: String,
-    pub value: Value,
+    pub value: TomlValue,
     file: Rc<str>,
     line: usize,
 }
 
-struct Reader {
+struct NodeBuilder {
     file: Rc<str>,
     line_ends: Vec<usize>,
 }
 
-impl Reader {
+impl NodeBuilder {
     fn line(&self, byte: usize) -> usize {
         self.line_ends.partition_point(|end| *end < byte) + 1
     }
 
-    fn table(&self, table: &DeTable<'_>) -> Result<Value> {
+    fn table(&self, table: &DeTable<'_>) -> Result<TomlValue> {
         let mut entries: Vec<_> = table.iter().collect();
         entries.sort_by_key(|(key, _)| key.span().start);
         let mut seen = std::collections::HashSet::new();
@@ -48,33 +48,33 @@ impl Reader {
                 Err(node.error("it is given twice, spelled two ways"))
             }
         });
-        nodes.collect::<Result<_>>().map(Value::Table)
+        nodes.collect::<Result<_>>().map(TomlValue::Table)
     }
 
-    fn node(&self, key: String, value: &Spanned<DeValue<'_>>) -> Result<Node> {
+    fn node(&self, key: String, value: &Spanned<DeValue<'_>>) -> Result<TomlNode> {
         let line = self.line(value.span().start);
         let value = match value.get_ref() {
-            DeValue::String(text) => Value::Text(text.to_string()),
-            DeValue::Integer(number) => Value::Text(
+            DeValue::String(text) => TomlValue::Text(text.to_string()),
+            DeValue::Integer(number) => TomlValue::Text(
                 i128::from_str_radix(number.as_str(), number.radix())
                     .map_or(number.to_string(), |n| n.to_string()),
             ),
-            DeValue::Float(number) => Value::Text(number.as_str().replace("e+", "e")),
-            DeValue::Boolean(switch) => Value::Text(switch.to_string()),
-            DeValue::Datetime(time) => Value::Text(time.to_string()),
+            DeValue::Float(number) => TomlValue::Text(number.as_str().replace("e+", "e")),
+            DeValue::Boolean(switch) => TomlValue::Text(switch.to_string()),
+            DeValue::Datetime(time) => TomlValue::Text(time.to_string()),
             DeValue::Array(items) => {
-                Value::List(items.iter().map(|item| self.node(key.clone(), item)).collect::<Result<_>>()?)
+                TomlValue::List(items.iter().map(|item| self.node(key.clone(), item)).collect::<Result<_>>()?)
             }
             DeValue::Table(table) => self.table(table)?,
         };
-        Ok(Node { key, value, file: self.file.clone(), line })
+        Ok(TomlNode { key, value, file: self.file.clone(), line })
     }
 }
 
-impl Node {
-    pub fn parse(source: &Source) -> Result<Self> {
+impl TomlNode {
+    pub fn parse(source: &PlanSource) -> Result<Self> {
         let line_ends = source.text.match_indices('\n').map(|(at, _)| at).collect();
-        let reader = Reader { file: source.name.as_str().into(), line_ends };
+        let reader = NodeBuilder { file: source.name.as_str().into(), line_ends };
         let table = DeTable::parse(&source.text).map_err(|error| {
             let line = reader.line(error.span().map_or(0, |span| span.start));
             let shown = source.text.lines().nth(line - 1).unwrap_or_default();
@@ -112,12 +112,12 @@ impl Node {
     }
 
     pub fn with_text(&self, text: String) -> Self {
-        Self { value: Value::Text(text), key: self.key.clone(), file: self.file.clone(), line: self.line }
+        Self { value: TomlValue::Text(text), key: self.key.clone(), file: self.file.clone(), line: self.line }
     }
 
     /// Reads a single value, and says where it stood if that fails.
     pub fn read<T>(&self, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-        let Value::Text(text) = &self.value else { bail!(self.error("it takes a single value")) };
+        let TomlValue::Text(text) = &self.value else { bail!(self.error("it takes a single value")) };
         ensure!(text.len() <= TEXT_LIMIT, self.error(format!("it is over the limit of {TEXT_LIMIT} bytes")));
         parse(text).with_context(|| self.place())
     }
@@ -128,11 +128,11 @@ impl Node {
 
     /// The items of a list; anything else is a list of itself.
     pub fn items(&self) -> &[Self] {
-        if let Value::List(items) = &self.value { items } else { std::slice::from_ref(self) }
+        if let TomlValue::List(items) = &self.value { items } else { std::slice::from_ref(self) }
     }
 
     pub fn entries(&self) -> Result<&[Self]> {
-        if let Value::Table(entries) = &self.value {
+        if let TomlValue::Table(entries) = &self.value {
             Ok(entries)
         } else {
             Err(self.error("it takes a table of keys and values"))
@@ -140,7 +140,7 @@ impl Node {
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
-        if let Value::Table(entries) = &self.value {
+        if let TomlValue::Table(entries) = &self.value {
             entries.iter().find(|entry| entry.key == key)
         } else {
             None

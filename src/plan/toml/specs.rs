@@ -1,9 +1,9 @@
 //! Reads the findings that a step asks for.
 
-use super::node::Node;
+use super::node::TomlNode;
 use crate::load::Stream;
 use crate::plan::Step;
-use crate::plan::findings::{FindingSpec, Limits, Question, Ratio, Selector};
+use crate::plan::findings::{FindingKind, FindingSpec, Limits, RatioSpec, StepSelector};
 use crate::stats::{KNEE_SHARE, Metric};
 use crate::units::{Nanos, parse_number, text};
 use anyhow::{Result, ensure};
@@ -12,9 +12,9 @@ const COMMON: &[&str] = &["kind", "name", "title", "at", "stream"];
 const PERIOD_LIMIT: u64 = 10_000;
 
 /// Picks out steps by their settings or label. One that picks none is a mistake.
-pub fn selector(node: &Node, besides: &[&str], steps: &[Step]) -> Result<Selector> {
+pub fn selector(node: &TomlNode, besides: &[&str], steps: &[Step]) -> Result<StepSelector> {
     node.allow_only(&[Stream::KEYS, &["label"], besides])?;
-    let mut selector = Selector::default();
+    let mut selector = StepSelector::default();
     for entry in node.entries()?.iter().filter(|entry| !besides.contains(&entry.key.as_str())) {
         if entry.key != "label" {
             entry.read(|value| Stream::default().set(&entry.key, value))?;
@@ -28,7 +28,7 @@ pub fn selector(node: &Node, besides: &[&str], steps: &[Step]) -> Result<Selecto
     Ok(selector)
 }
 
-pub fn read(node: &Node, steps: &[Step]) -> Result<FindingSpec> {
+pub fn read(node: &TomlNode, steps: &[Step]) -> Result<FindingSpec> {
     let kinds: [(&str, &[&str]); 9] = [
         ("table", &["metrics"]),
         ("grid", &["metric"]),
@@ -45,37 +45,37 @@ pub fn read(node: &Node, steps: &[Step]) -> Result<FindingSpec> {
         .required("kind")?
         .read(|typed| text::choose(typed, "kind of finding", &kinds.map(|kind| (kind.0, kind))))?;
     node.allow_only(&[COMMON, keys])?;
-    let words = |key| node.get(key).map(Node::text).transpose();
+    let words = |key| node.get(key).map(TomlNode::text).transpose();
     let metric = node.optional("metric", Metric::parse)?.unwrap_or(Metric::Iops);
     let every_step = |has: fn(&Step) -> bool, lacking: &str| {
         if steps.iter().any(has) { Ok(()) } else { Err(node.error(lacking)) }
     };
     let question = match kind {
-        "table" => Question::Table(
+        "table" => FindingKind::Table(
             node.get("metrics")
-                .map_or(&[][..], Node::items)
+                .map_or(&[][..], TomlNode::items)
                 .iter()
                 .map(|m| m.read(Metric::parse))
                 .collect::<Result<_>>()?,
         ),
         "grid" => every_step(|step| step.sweep.len() >= 2, "a grid needs two swept keys")
-            .map(|()| Question::Grid(metric))?,
+            .map(|()| FindingKind::Grid(metric))?,
         "knee" => {
             every_step(
                 |step| step.sweep.iter().any(|(dial, _)| dial.ends_with("qd")),
                 "a knee needs a list for qd",
             )?;
-            Question::Knee(node.optional("within", str::parse)?.unwrap_or(KNEE_SHARE))
+            FindingKind::Knee(node.optional("within", str::parse)?.unwrap_or(KNEE_SHARE))
         }
         "highest_rate" => {
             every_step(
                 |step| step.streams.iter().any(|stream| stream.rate.is_some()),
                 "the step has no rate",
             )?;
-            Question::HighestRate
+            FindingKind::HighestRate
         }
-        "limits" => Question::Limits(limits(node, steps)?),
-        "ratio" => Question::Ratio(Ratio {
+        "limits" => FindingKind::Limits(limits(node, steps)?),
+        "ratio" => FindingKind::Ratio(RatioSpec {
             metric,
             of: selector(node.required("of")?, &[], steps)?,
             to: selector(node.required("to")?, &[], steps)?,
@@ -83,9 +83,9 @@ pub fn read(node: &Node, steps: &[Step]) -> Result<FindingSpec> {
             then: words("then")?.unwrap_or_default(),
             otherwise: words("otherwise")?.unwrap_or_default(),
         }),
-        "cliff" => Question::Cliff,
-        "integrity" => Question::Integrity,
-        _ => Question::Health,
+        "cliff" => FindingKind::Cliff,
+        "integrity" => FindingKind::Integrity,
+        _ => FindingKind::Health,
     };
     ensure!(
         !steps.is_empty() || matches!(kind, "health" | "integrity"),
@@ -108,10 +108,10 @@ pub fn read(node: &Node, steps: &[Step]) -> Result<FindingSpec> {
     })
 }
 
-fn limits(node: &Node, steps: &[Step]) -> Result<Limits> {
-    let entries = |key| node.get(key).map_or(Ok(&[][..]), Node::entries);
+fn limits(node: &TomlNode, steps: &[Step]) -> Result<Limits> {
+    let entries = |key| node.get(key).map_or(Ok(&[][..]), TomlNode::entries);
     let bounds = |key| -> Result<Vec<(Metric, f64)>> {
-        let bound = |entry: &Node| {
+        let bound = |entry: &TomlNode| {
             ensure!(
                 entry.entries().is_err(),
                 entry.error("a dot splits a key in TOML; use an underscore, as in p99_9")
@@ -122,7 +122,8 @@ fn limits(node: &Node, steps: &[Step]) -> Result<Limits> {
         };
         entries(key)?.iter().map(bound).collect()
     };
-    let share = |entry: &Node| entry.read(|value| Ok((Nanos::parse_positive(&entry.key)?, value.parse()?)));
+    let share =
+        |entry: &TomlNode| entry.read(|value| Ok((Nanos::parse_positive(&entry.key)?, value.parse()?)));
     let limits = Limits {
         at_most: bounds("at_most")?,
         at_least: bounds("at_least")?,

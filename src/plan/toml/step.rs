@@ -1,10 +1,10 @@
 //! Builds one step from the single values that reach it.
 
-use super::node::Node;
-use crate::load::{Amount, Pattern, Stream};
-use crate::plan::{Inputs, Step};
-use crate::record::Action;
-use crate::steady::Rule;
+use super::node::TomlNode;
+use crate::load::{Pattern, Stream, WorkAmount};
+use crate::plan::{PlanInputs, Step};
+use crate::record::SegmentKind;
+use crate::steady::SteadyRule;
 use crate::units::{Bytes, Nanos, Percent, parse_count, parse_number, parse_switch, text};
 use anyhow::{Result, ensure};
 
@@ -17,10 +17,10 @@ pub const KEYS: &[&str] = &[
 pub const VALUE_KEYS: &[&str] = KEYS.split_at(KEYS.len() - 3).0;
 
 #[derive(Clone)]
-pub struct Setting {
+pub struct StepSetting {
     /// `None` for the step, and so for all its streams.
     pub stream: Option<usize>,
-    pub node: Node,
+    pub node: TomlNode,
 }
 
 fn fill(base: &Stream) -> Stream {
@@ -29,37 +29,46 @@ fn fill(base: &Stream) -> Stream {
         read: Percent::NONE,
         block: Bytes::kib(128),
         qd: Some(32),
-        amount: Some(Amount::Passes(1)),
+        amount: Some(WorkAmount::Passes(1)),
         verify: base.verify,
         buffered: base.buffered,
         ..Stream::default()
     }
 }
 
-pub fn build(table: &Node, settings: &[Setting], streams: usize, inputs: &Inputs) -> Result<Step> {
+pub fn build(
+    table: &TomlNode,
+    settings: &[StepSetting],
+    streams: usize,
+    inputs: &PlanInputs,
+) -> Result<Step> {
     let of =
         |stream| settings.iter().filter(move |setting| setting.stream == stream).map(|setting| &setting.node);
     let last = |key: &str| of(None).rfind(|node| node.key == key);
-    let actions =
-        [("load", Action::Load), ("fill", Action::Fill), ("purge", Action::Purge), ("idle", Action::Idle)];
+    let actions = [
+        ("load", SegmentKind::Load),
+        ("fill", SegmentKind::Fill),
+        ("purge", SegmentKind::Purge),
+        ("idle", SegmentKind::Idle),
+    ];
     let action = last("action")
-        .map_or(Ok(Action::Load), |node| node.read(|typed| text::choose(typed, "action", &actions)))?;
+        .map_or(Ok(SegmentKind::Load), |node| node.read(|typed| text::choose(typed, "action", &actions)))?;
     let mut step = Step::new(action, Vec::new(), inputs.rule);
     let (mut base, mut scale) =
-        (if action == Action::Fill { fill(&inputs.base) } else { inputs.base.clone() }, 1.0);
+        (if action == SegmentKind::Fill { fill(&inputs.base) } else { inputs.base.clone() }, 1.0);
     for node in of(None) {
         let time = || node.read(Nanos::parse_positive).map(Some);
         match node.key.as_str() {
             "action" => {}
             "label" => step.label = Some(node.text()?).filter(|label| !label.is_empty()),
-            "duration" if action != Action::Purge => step.duration = time()?,
-            "offset" | "size" if action == Action::Purge => {
+            "duration" if action != SegmentKind::Purge => step.duration = time()?,
+            "offset" | "size" if action == SegmentKind::Purge => {
                 return Err(node.error(
                     "a purge takes the run's whole region, which only --offset and --size can narrow",
                 ));
             }
             // What an outer step sets for its loads is nothing to the others.
-            _ if matches!(action, Action::Purge | Action::Idle) => {
+            _ if matches!(action, SegmentKind::Purge | SegmentKind::Idle) => {
                 ensure!(
                     table.get(&node.key).is_none(),
                     node.error(format!("it means nothing to a step that is {}", action.name()))
@@ -67,7 +76,7 @@ pub fn build(table: &Node, settings: &[Setting], streams: usize, inputs: &Inputs
             }
             "warmup" => step.warmup = Some(node.read(str::parse)?).filter(|time| *time > Nanos::ZERO),
             "until_steady" => step.until_steady = node.read(parse_switch)?,
-            "round" => step.rule.round = node.read(Rule::parse_round)?,
+            "round" => step.rule.round = node.read(SteadyRule::parse_round)?,
             "min_fills" => step.rule.min_fills = node.read(parse_number)?,
             "min_duration" => step.rule.min_duration = node.read(str::parse)?,
             "max_backlog" => step.max_backlog = time()?,
@@ -77,9 +86,9 @@ pub fn build(table: &Node, settings: &[Setting], streams: usize, inputs: &Inputs
             key => node.read(|value| base.set(key, value))?,
         }
     }
-    if matches!(action, Action::Purge | Action::Idle) {
+    if matches!(action, SegmentKind::Purge | SegmentKind::Idle) {
         ensure!(
-            action == Action::Purge || step.duration.is_some(),
+            action == SegmentKind::Purge || step.duration.is_some(),
             table.error("an idle step needs a duration")
         );
         return Ok(step);
@@ -95,7 +104,7 @@ pub fn build(table: &Node, settings: &[Setting], streams: usize, inputs: &Inputs
             }
         }
         stream.rate = stream.rate.map(|rate| rate.scaled(scale));
-        if action == Action::Fill {
+        if action == SegmentKind::Fill {
             ensure!(!stream.reads(), table.error("a fill only writes; for reads use a load step"));
             stream.once = stream.pattern == Pattern::Random;
         }
@@ -127,7 +136,7 @@ pub fn build(table: &Node, settings: &[Setting], streams: usize, inputs: &Inputs
 /// So many bytes at a fixed rate are so much time, which is then kept between the least and the most.
 fn time_by_bytes(step: &mut Step) -> Option<()> {
     let [stream] = step.streams.as_mut_slice() else { return None };
-    let Amount::Bytes(bytes) = stream.amount.take()? else { return None };
+    let WorkAmount::Bytes(bytes) = stream.amount.take()? else { return None };
     let time = Nanos::from_secs(bytes.0 as f64 / stream.mean_block_bytes() / stream.rate_iops()?);
     let least = std::mem::take(&mut step.rule.min_duration);
     step.duration = Some(time.min(step.duration.unwrap_or(Nanos::NEVER)).max(least));

@@ -1,9 +1,9 @@
 //! Expands a `[[step]]` table's lists, ranges and inner steps.
 
-use super::node::{Node, Value};
-use super::step::{self, Setting};
+use super::node::{TomlNode, TomlValue};
+use super::step::{self, StepSetting};
 use crate::load::{STREAM_LIMIT, Stream};
-use crate::plan::{Inputs, STEP_LIMIT, Step};
+use crate::plan::{PlanInputs, STEP_LIMIT, Step};
 use crate::units::{Bytes, Nanos, Rate, parse_number, show, text};
 use anyhow::{Result, ensure};
 
@@ -12,40 +12,45 @@ const OPEN_RANGE_VALUES: usize = 2000;
 const NESTING_LIMIT: usize = 8;
 
 #[derive(Default)]
-pub struct Expanded {
+pub struct ExpandedSteps {
     pub steps: Vec<Step>,
     pub open_ended: bool,
 }
 
 /// A swept key and its values.
-struct Axis {
+struct SweepAxis {
     name: String,
     stream: Option<usize>,
-    values: Vec<Node>,
+    values: Vec<TomlNode>,
 }
 
 /// What inner steps inherit.
 #[derive(Clone, Default)]
-struct Scope {
-    settings: Vec<Setting>,
+struct SweepScope {
+    settings: Vec<StepSetting>,
     streams: usize,
     sweep: Vec<(String, String)>,
     depth: usize,
 }
 
-pub fn expand(table: &Node, inputs: &Inputs) -> Result<Expanded> {
-    let mut expanded = Expanded::default();
-    expand_into(table, Scope::default(), inputs, &mut expanded)?;
+pub fn expand(table: &TomlNode, inputs: &PlanInputs) -> Result<ExpandedSteps> {
+    let mut expanded = ExpandedSteps::default();
+    expand_into(table, SweepScope::default(), inputs, &mut expanded)?;
     Ok(expanded)
 }
 
-fn expand_into(table: &Node, mut scope: Scope, inputs: &Inputs, out: &mut Expanded) -> Result<()> {
+fn expand_into(
+    table: &TomlNode,
+    mut scope: SweepScope,
+    inputs: &PlanInputs,
+    out: &mut ExpandedSteps,
+) -> Result<()> {
     scope.depth += 1;
     ensure!(
         scope.depth <= NESTING_LIMIT,
         table.error(format!("steps nest deeper than the limit of {NESTING_LIMIT}"))
     );
-    let streams = table.get("stream").map_or(&[][..], Node::items);
+    let streams = table.get("stream").map_or(&[][..], TomlNode::items);
     ensure!(
         streams.len() <= STREAM_LIMIT,
         table.error(format!("it has more than the limit of {STREAM_LIMIT} streams"))
@@ -54,10 +59,10 @@ fn expand_into(table: &Node, mut scope: Scope, inputs: &Inputs, out: &mut Expand
         scope.settings.retain(|setting| setting.stream.is_none());
         scope.streams = streams.len();
     }
-    let is_setting = |node: &&Node| {
+    let is_setting = |node: &&TomlNode| {
         step::VALUE_KEYS.contains(&node.key.as_str()) || Stream::KEYS.contains(&node.key.as_str())
     };
-    let mut given: Vec<(Option<usize>, &Node)> =
+    let mut given: Vec<(Option<usize>, &TomlNode)> =
         table.entries()?.iter().filter(is_setting).map(|node| (None, node)).collect();
     for (index, stream) in streams.iter().enumerate() {
         stream.allow_only(&[Stream::KEYS, &["name", "duration"]])?;
@@ -65,14 +70,15 @@ fn expand_into(table: &Node, mut scope: Scope, inputs: &Inputs, out: &mut Expand
     }
     let mut axes = Vec::new();
     for (stream, node) in given {
-        if let Value::Text(_) = node.value {
-            scope.settings.push(Setting { stream, node: node.clone() });
+        if let TomlValue::Text(_) = node.value {
+            scope.settings.push(StepSetting { stream, node: node.clone() });
             continue;
         }
-        let owner = stream
-            .map(|index| streams[index].get("name").map_or(Ok(format!("stream{}", index + 1)), Node::text));
+        let owner = stream.map(|index| {
+            streams[index].get("name").map_or(Ok(format!("stream{}", index + 1)), TomlNode::text)
+        });
         let name = owner.transpose()?.map_or(node.key.clone(), |owner| format!("{owner}.{}", node.key));
-        axes.push(Axis { name, stream, values: values(node, &mut out.open_ended)? });
+        axes.push(SweepAxis { name, stream, values: values(node, &mut out.open_ended)? });
     }
     order(table, &mut axes)?;
     let count = axes
@@ -88,7 +94,7 @@ fn expand_into(table: &Node, mut scope: Scope, inputs: &Inputs, out: &mut Expand
             stride /= axis.values.len();
             let node = &axis.values[point / stride % axis.values.len()];
             scope.sweep.push((axis.name.clone(), shown(node)?));
-            scope.settings.push(Setting { stream: axis.stream, node: node.clone() });
+            scope.settings.push(StepSetting { stream: axis.stream, node: node.clone() });
         }
         let Some(inner) = table.get("step") else {
             ensure!(out.steps.len() < STEP_LIMIT, too_many());
@@ -108,8 +114,8 @@ fn expand_into(table: &Node, mut scope: Scope, inputs: &Inputs, out: &mut Expand
 }
 
 /// Outermost first: those that `order` names, then the rest as they stand in the file.
-fn order(table: &Node, axes: &mut [Axis]) -> Result<()> {
-    for named in table.get("order").map_or(&[][..], Node::items).iter().rev() {
+fn order(table: &TomlNode, axes: &mut [SweepAxis]) -> Result<()> {
+    for named in table.get("order").map_or(&[][..], TomlNode::items).iter().rev() {
         let known: Vec<(&str, usize)> =
             axes.iter().enumerate().map(|(index, axis)| (axis.name.as_str(), index)).collect();
         let index = named.read(|typed| text::choose(typed, "swept key of this step", &known))?;
@@ -119,7 +125,7 @@ fn order(table: &Node, axes: &mut [Axis]) -> Result<()> {
 }
 
 /// A swept value as tables show it, however it was spelled.
-fn shown(node: &Node) -> Result<String> {
+fn shown(node: &TomlNode) -> Result<String> {
     node.read(|typed| {
         let mut stream = Stream::default();
         Ok(match node.key.as_str() {
@@ -143,11 +149,11 @@ fn shown(node: &Node) -> Result<String> {
     })
 }
 
-fn values(node: &Node, open_ended: &mut bool) -> Result<Vec<Node>> {
+fn values(node: &TomlNode, open_ended: &mut bool) -> Result<Vec<TomlNode>> {
     let mut values = Vec::new();
     for item in node.items() {
         match item.value {
-            Value::Table(_) => values.extend(range(item, open_ended)?),
+            TomlValue::Table(_) => values.extend(range(item, open_ended)?),
             _ => values.push(item.clone()),
         }
         ensure!(
@@ -160,7 +166,7 @@ fn values(node: &Node, open_ended: &mut bool) -> Result<Vec<Node>> {
 }
 
 /// `{ from = "5k", to = "100k", step = "5k" }`, or with `factor`.
-fn range(node: &Node, open_ended: &mut bool) -> Result<Vec<Node>> {
+fn range(node: &TomlNode, open_ended: &mut bool) -> Result<Vec<TomlNode>> {
     node.allow_only(&[&["from", "to", "step", "factor"]])?;
     let quantity = |typed: &str| {
         Ok(match node.key.as_str() {

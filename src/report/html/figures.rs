@@ -1,11 +1,11 @@
 //! The charts of a report that take more than a line to choose.
 
-use super::svg::Figure;
-use crate::chart::{settling, time::Span};
-use crate::record::Track;
+use super::svg::SvgFigure;
+use crate::chart::{settling, time::TimeWindow};
+use crate::record::TrackedMetric;
 use crate::stats::Metric;
-use crate::store::Level;
-use crate::timeline::{Playback, Point};
+use crate::store::Resolution;
+use crate::timeline::{IntervalPoint, Playback};
 use crate::units::Nanos;
 use anyhow::Result;
 
@@ -15,16 +15,20 @@ pub(super) const HALF: u32 = 510;
 /// Up to this long, the time charts are drawn from seconds.
 const FINE_LIMIT: Nanos = Nanos::secs(4 * 3600);
 
-pub(super) fn track_figures(track: &Track) -> Vec<Figure> {
+pub(super) fn track_figures(track: &TrackedMetric) -> Vec<SvgFigure> {
     let name = format!(
         "{}, {}",
         track.name,
         if track.metric == Metric::Bandwidth { "bytes/s" } else { track.metric.title() }
     );
-    let all =
-        Figure::new(format!("Convergence by round: {name}"), &settling::rounds(track, false, 4), HALF, 220);
-    let close = |window: crate::steady::Window| {
-        Figure::new(
+    let all = SvgFigure::new(
+        format!("Convergence by round: {name}"),
+        &settling::rounds(track, false, 4),
+        HALF,
+        220,
+    );
+    let close = |window: crate::steady::SteadyWindow| {
+        SvgFigure::new(
             format!("The window: {}", window.describe()),
             &settling::rounds(track, true, 4),
             HALF,
@@ -37,11 +41,11 @@ pub(super) fn track_figures(track: &Track) -> Vec<Figure> {
     [all].into_iter().chain(track.window.map(close)).collect()
 }
 
-pub(super) fn time_figures(playback: &Playback, target: usize) -> Result<Vec<Figure>> {
+pub(super) fn time_figures(playback: &Playback, target: usize) -> Result<Vec<SvgFigure>> {
     let (timeline, mut seconds) = (&playback.timeline, Vec::new());
     if playback.end <= FINE_LIMIT {
-        playback.reader.intervals(Level::Seconds, target, Nanos::ZERO..playback.end, |second| {
-            seconds.push(Point::of(&second));
+        playback.reader.intervals(Resolution::Seconds, target, Nanos::ZERO..playback.end, |second| {
+            seconds.push(IntervalPoint::of(&second));
             Ok(())
         })?;
     }
@@ -51,7 +55,7 @@ pub(super) fn time_figures(playback: &Playback, target: usize) -> Result<Vec<Fig
     } else {
         seconds.iter().collect()
     };
-    let span = Span::of_points(timeline, target, points, WIDE as usize - 84, 4);
+    let span = TimeWindow::of_points(timeline, target, points, WIDE as usize - 84, 4);
     let charts = [
         ("IOPS", span.iops(), 250),
         ("Latency", span.latency(), 250),
@@ -61,5 +65,5 @@ pub(super) fn time_figures(playback: &Playback, target: usize) -> Result<Vec<Fig
     let measured = charts
         .into_iter()
         .filter(|(_, chart, _)| chart.series.last().is_some_and(|series| series.dots().next().is_some()));
-    Ok(measured.map(|(title, chart, height)| Figure::new(title, &chart, WIDE, height)).collect())
+    Ok(measured.map(|(title, chart, height)| SvgFigure::new(title, &chart, WIDE, height)).collect())
 }

@@ -5,14 +5,14 @@ mod sheet;
 mod svg;
 
 use figures::{HALF, time_figures, track_figures};
-use sheet::Sheet;
-use svg::Figure;
+use sheet::HtmlTable;
+use svg::SvgFigure;
 
 use super::compare::Comparison;
-use crate::chart::load::{Curve, distribution};
-use crate::record::{Action, Finding, Table, Track};
+use crate::chart::load::{LoadCurve, distribution};
+use crate::record::{Finding, SegmentKind, Table, TrackedMetric};
 use crate::stats::Metric;
-use crate::timeline::{History, Playback, SegmentHistory, Timeline, tables};
+use crate::timeline::{Playback, SegmentHistory, TargetHistory, Timeline, tables};
 use crate::units::show;
 use anyhow::Result;
 use askama::Template;
@@ -21,63 +21,63 @@ use askama::Template;
 pub const OPENING: &str = "<!doctype html>\n<!-- iodyno report -->";
 const HISTOGRAM_LIMIT: usize = 64;
 
-struct Card {
+struct FindingCard {
     tag: &'static str,
     message: String,
     plan: String,
-    sheet: Option<Sheet>,
-    figures: Vec<Figure>,
+    sheet: Option<HtmlTable>,
+    figures: Vec<SvgFigure>,
 }
 
-struct Part {
+struct TargetSection {
     heading: String,
     subheading: String,
     simulated: bool,
     incomplete: bool,
     headline: Vec<(&'static str, String)>,
     headline_load: String,
-    findings: Vec<Card>,
+    findings: Vec<FindingCard>,
     departures: Vec<String>,
     warnings: Vec<(String, String, String)>,
     facts: Vec<(&'static str, tables::Facts)>,
-    time: Vec<Figure>,
-    steps: Sheet,
-    parts: Sheet,
-    curves: Vec<Figure>,
-    histograms: Vec<Figure>,
+    time: Vec<SvgFigure>,
+    steps: HtmlTable,
+    parts: HtmlTable,
+    curves: Vec<SvgFigure>,
+    histograms: Vec<SvgFigure>,
     histograms_note: String,
-    settling: Vec<Figure>,
-    smart: Vec<Sheet>,
-    events: Option<Sheet>,
+    settling: Vec<SvgFigure>,
+    smart: Vec<HtmlTable>,
+    events: Option<HtmlTable>,
 }
 
-struct Compared {
-    legend: Sheet,
+struct ComparisonSection {
+    legend: HtmlTable,
     unlike: Vec<String>,
-    sheets: Vec<Sheet>,
-    figures: Vec<Figure>,
+    sheets: Vec<HtmlTable>,
+    figures: Vec<SvgFigure>,
 }
 
 #[derive(Template)]
 #[template(path = "report.html")]
-struct Report {
+struct HtmlReport {
     title: String,
     version: &'static str,
-    compared: Option<Compared>,
-    parts: Vec<Part>,
+    compared: Option<ComparisonSection>,
+    parts: Vec<TargetSection>,
 }
 
-fn card(finding: &Finding) -> Card {
-    Card {
+fn card(finding: &Finding) -> FindingCard {
+    FindingCard {
         tag: finding.tag(),
         message: finding.message.clone(),
         plan: finding.plan.clone().unwrap_or_default(),
-        sheet: finding.grid.as_ref().map(Sheet::from).or(finding.table.clone().map(Sheet::from)),
+        sheet: finding.grid.as_ref().map(HtmlTable::from).or(finding.table.clone().map(HtmlTable::from)),
         figures: finding.tracks.iter().flat_map(track_figures).collect(),
     }
 }
 
-fn facts(timeline: &Timeline, history: &History) -> Vec<(&'static str, tables::Facts)> {
+fn facts(timeline: &Timeline, history: &TargetHistory) -> Vec<(&'static str, tables::Facts)> {
     let info = &timeline.info;
     let drives = history.drives.iter().map(|drive| {
         ("Drive", [("name", drive.info.name.clone())].into_iter().chain(tables::drive(drive)).collect())
@@ -109,11 +109,11 @@ fn facts(timeline: &Timeline, history: &History) -> Vec<(&'static str, tables::F
         .collect()
 }
 
-fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Part> {
+fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<TargetSection> {
     let (timeline, history) = (&playback.timeline, &playback.timeline.targets[target]);
     let loads = || {
         (1..).zip(history.measured()).filter(|(_, step): &(usize, &SegmentHistory)| {
-            step.segment.action != Action::Fill && step.totals.iops() > 0.0
+            step.segment.action != SegmentKind::Fill && step.totals.iops() > 0.0
         })
     };
     let mut seen = std::collections::HashSet::new();
@@ -122,7 +122,7 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Part
     distinct.retain(|(_, step)| !timeline.is_watch() && seen.insert(step.title()));
     let omitted = distinct.len().saturating_sub(HISTOGRAM_LIMIT);
     let histogram = |(number, step): &(usize, &SegmentHistory)| {
-        Figure::new(format!("{number}. {}", step.title()), &distribution(&step.totals, 150), HALF, 200)
+        SvgFigure::new(format!("{number}. {}", step.title()), &distribution(&step.totals, 150), HALF, 200)
     };
     let fastest = if history.has_plan_findings() {
         None
@@ -149,7 +149,7 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Part
         columns: ["SMART", "before", "after", "change"].map(String::from).into(),
         ..table
     });
-    Ok(Part {
+    Ok(TargetSection {
         heading: letter.map(|letter| format!("{letter}: ")).unwrap_or_default()
             + history.info.model.as_ref().unwrap_or(&history.info.name),
         subheading: format!(
@@ -158,7 +158,7 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Part
             history.info.path,
             tables::date(timeline.info.started_unix_s)
         ),
-        simulated: history.info.kind == crate::target::Kind::Simulated,
+        simulated: history.info.kind == crate::target::TargetKind::Simulated,
         incomplete: timeline.outcome.is_none(),
         headline: headline.collect(),
         headline_load: fastest
@@ -187,10 +187,10 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Part
         time: time_figures(playback, target)?,
         steps: tables::steps(history, usize::MAX).without_empty_columns().into(),
         parts: tables::parts(history).into(),
-        curves: Curve::all(history)
+        curves: LoadCurve::all(history)
             .iter()
             .filter(|curve| curve.steps.len() > 1)
-            .map(|c| Figure::new(format!("{}: latency against IOPS", c.shape), &c.chart(5), HALF, 300))
+            .map(|c| SvgFigure::new(format!("{}: latency against IOPS", c.shape), &c.chart(5), HALF, 300))
             .collect(),
         histograms: distinct.iter().take(HISTOGRAM_LIMIT).rev().map(histogram).collect(),
         histograms_note: if omitted > 0 {
@@ -200,10 +200,14 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Part
         },
         settling: judged
             .flat_map(|(number, step)| {
-                track_figures(&Track::new(format!("step {number}"), Metric::Iops, step.judge.rounds.clone()))
+                track_figures(&TrackedMetric::new(
+                    format!("step {number}"),
+                    Metric::Iops,
+                    step.judge.rounds.clone(),
+                ))
             })
             .collect(),
-        smart: smart.map(Sheet::from).collect(),
+        smart: smart.map(HtmlTable::from).collect(),
         events: (!events.rows.is_empty()).then(|| events.into()),
     })
 }
@@ -218,16 +222,16 @@ pub fn page(sessions: &[Playback]) -> Result<String> {
         part(playback, target, comparison.as_ref().map(|c| c.subjects[index].letter))
     });
     let parts = parts.collect::<Result<Vec<_>>>()?;
-    let compared = comparison.map(|comparison| Compared {
+    let compared = comparison.map(|comparison| ComparisonSection {
         legend: comparison.legend().into(),
-        sheets: comparison.tables().into_iter().map(Sheet::from).collect(),
+        sheets: comparison.tables().into_iter().map(HtmlTable::from).collect(),
         figures: comparison
             .curves()
             .iter()
-            .map(|(title, chart)| Figure::new(title, chart, HALF, 300))
+            .map(|(title, chart)| SvgFigure::new(title, chart, HALF, 300))
             .collect(),
         unlike: comparison.unlike,
     });
     let title = parts.iter().map(|part| part.heading.as_str()).collect::<Vec<_>>().join(", ");
-    Ok(Report { title, version: env!("CARGO_PKG_VERSION"), compared, parts }.render()?)
+    Ok(HtmlReport { title, version: env!("CARGO_PKG_VERSION"), compared, parts }.render()?)
 }

@@ -1,6 +1,6 @@
 //! Lays a chart out for the report's SVG. Colours are classes, so that one drawing serves light and dark.
 
-use crate::chart::{Chart, Dot, Series, Shape};
+use crate::chart::{Chart, Series, SeriesPoint, SeriesStyle};
 use crate::units::text;
 use std::fmt::Write;
 
@@ -11,29 +11,29 @@ const BOTTOM: f64 = 24.0;
 const LETTER_WIDTH: f64 = 6.2;
 const LINE_HEIGHT: f64 = 13.0;
 
-pub struct Path {
+pub struct SvgPath {
     pub class: String,
     pub data: String,
 }
 
-pub struct Words {
+pub struct SvgText {
     pub class: String,
     pub x: i32,
     pub y: i32,
     pub text: String,
 }
 
-pub struct Figure {
+pub struct SvgFigure {
     pub title: String,
     pub width: u32,
     pub height: u32,
-    pub paths: Vec<Path>,
-    pub words: Vec<Words>,
+    pub paths: Vec<SvgPath>,
+    pub words: Vec<SvgText>,
     /// Class and name.
     pub legend: Vec<(String, String)>,
 }
 
-impl Figure {
+impl SvgFigure {
     pub fn new(title: impl Into<String>, chart: &Chart, width: u32, height: u32) -> Self {
         let named =
             chart.series.iter().filter(|series| !series.name.is_empty() && series.dots().next().is_some());
@@ -57,11 +57,11 @@ impl Figure {
     }
 
     fn path(&mut self, class: String, data: String) {
-        self.paths.extend((!data.is_empty()).then_some(Path { class, data }));
+        self.paths.extend((!data.is_empty()).then_some(SvgPath { class, data }));
     }
 
     fn say(&mut self, class: String, x: f64, y: f64, text: &str) {
-        self.words.push(Words { class, x: x.round() as i32, y: y.round() as i32, text: text.into() });
+        self.words.push(SvgText { class, x: x.round() as i32, y: y.round() as i32, text: text.into() });
     }
 
     fn axes(&mut self, chart: &Chart) {
@@ -82,7 +82,7 @@ impl Figure {
 
     fn series(&mut self, chart: &Chart, series: &Series) {
         let (ink, floor) = (series.ink.class(), f64::from(self.height) - BOTTOM);
-        let through = |run: &[Dot], y: fn(&Dot) -> f64| -> String {
+        let through = |run: &[SeriesPoint], y: fn(&SeriesPoint) -> f64| -> String {
             run.iter()
                 .map(|dot| format!("{:.1} {:.1} ", self.x(chart, dot.x), self.y(chart, y(dot))))
                 .collect()
@@ -91,7 +91,7 @@ impl Figure {
             (String::new(), String::new(), String::new(), String::new());
         for run in series.runs.iter().filter(|run| !run.is_empty()) {
             let _ = write!(line, "M{}h0", through(run, |dot| dot.y));
-            if series.shape == Shape::Area {
+            if series.shape == SeriesStyle::Area {
                 let _ = write!(
                     area,
                     "M{:.1} {floor} {}V{floor}Z",
@@ -102,14 +102,14 @@ impl Figure {
             for dot in run {
                 let (x, low, high) = (self.x(chart, dot.x), self.y(chart, dot.low), self.y(chart, dot.high));
                 let _ = if low - high > 1.5 { write!(spread, "M{x:.1} {low:.1}V{high:.1}") } else { Ok(()) };
-                let _ = if matches!(series.shape, Shape::Marked(_)) {
+                let _ = if matches!(series.shape, SeriesStyle::Marked(_)) {
                     write!(marks, "M{x:.1} {low:.1}h0")
                 } else {
                     Ok(())
                 };
             }
         }
-        let stroke = if series.shape == Shape::Dashed { "line dashed" } else { "line" };
+        let stroke = if series.shape == SeriesStyle::Dashed { "line dashed" } else { "line" };
         for (class, data) in [("area", area), ("spread", spread), (stroke, line), ("marks", marks)] {
             self.path(format!("{ink} {class}"), data);
         }

@@ -1,7 +1,7 @@
 //! The counts, rates and latencies that every segment and stream has.
 
 use crate::load::{PerOperation, Stream};
-use crate::stats::{Histogram, Side, Totals};
+use crate::stats::{Histogram, OperationStats, Totals};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -13,23 +13,23 @@ pub struct Figures {
     pub errors: Option<u64>,
     pub achieved_qd: f64,
     #[serde(flatten)]
-    pub operations: PerOperation<Direction>,
+    pub operations: PerOperation<OperationFigures>,
     flushes: u64,
-    flush_latency_us: Option<Latency>,
+    flush_latency_us: Option<LatencyFigures>,
     discards: u64,
 }
 
 #[derive(Default, Serialize)]
-pub struct Direction {
+pub struct OperationFigures {
     pub ios: u64,
     pub iops: f64,
     pub bytes_per_s: f64,
-    pub latency_us: Latency,
-    pub response_us: Option<Latency>,
+    pub latency_us: LatencyFigures,
+    pub response_us: Option<LatencyFigures>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Latency {
+pub struct LatencyFigures {
     pub min: Option<f64>,
     pub mean: Option<f64>,
     pub p50: Option<f64>,
@@ -40,7 +40,7 @@ pub struct Latency {
     pub max: Option<f64>,
 }
 
-impl Latency {
+impl LatencyFigures {
     fn of(histogram: &Histogram) -> Self {
         let us = |ns: Option<f64>| ns.map(|ns| ns.round() / 1e3);
         let [p50, p90, p99, p99_9, p99_99] =
@@ -61,12 +61,12 @@ impl Latency {
 impl Figures {
     pub fn of(totals: &Totals, streams: &[Stream], watched: bool) -> Self {
         let (all, rated) = (totals.all(), streams.iter().any(|stream| stream.rate.is_some()));
-        let direction = |side: &Side| Direction {
+        let direction = |side: &OperationStats| OperationFigures {
             ios: side.ios(),
             iops: totals.per_second(side.ios()),
             bytes_per_s: totals.per_second(side.bytes),
-            latency_us: Latency::of(&side.latency),
-            response_us: rated.then(|| Latency::of(&side.response)),
+            latency_us: LatencyFigures::of(&side.latency),
+            response_us: rated.then(|| LatencyFigures::of(&side.response)),
         };
         Self {
             ios: all.ios(),
@@ -76,7 +76,7 @@ impl Figures {
             achieved_qd: totals.depth(),
             operations: PerOperation::from_fn(|operation| direction(&all.operations[operation])),
             flushes: all.flush.count(),
-            flush_latency_us: (all.flush.count() > 0).then(|| Latency::of(&all.flush)),
+            flush_latency_us: (all.flush.count() > 0).then(|| LatencyFigures::of(&all.flush)),
             discards: all.discards,
         }
     }

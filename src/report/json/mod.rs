@@ -4,18 +4,19 @@ mod figures;
 mod several;
 mod stream;
 
-pub(super) use figures::{Figures, Latency};
+pub(super) use figures::{Figures, LatencyFigures};
 pub use several::several;
 pub use stream::StreamSettings;
 
 use crate::load::Stream;
 use crate::record::{
-    Action, DriveInfo, EngineKind, EventKind, Finding, Health, Host, Sources, Stop, Verdict, Warning,
+    DriveHealth, DriveInfo, EngineKind, EventKind, Finding, GaugeSources, HostInfo, SegmentKind, SegmentStop,
+    Verdict, Warning,
 };
 use crate::stats::Metric;
 use crate::steady::Steadiness;
 use crate::target::TargetInfo;
-use crate::timeline::{History, SegmentHistory, Timeline};
+use crate::timeline::{SegmentHistory, TargetHistory, Timeline};
 use crate::units::{Bytes, Watts};
 use serde::Serialize;
 use std::borrow::Cow;
@@ -27,13 +28,13 @@ pub struct Summary<'a> {
     schema: u32,
     complete: bool,
     engine: Option<EngineKind>,
-    session: Session<'a>,
-    targets: Vec<Target<'a>>,
-    events: Vec<Event<'a>>,
+    session: SessionJson<'a>,
+    targets: Vec<TargetJson<'a>>,
+    events: Vec<EventJson<'a>>,
 }
 
 #[derive(Serialize)]
-struct Session<'a> {
+struct SessionJson<'a> {
     id: &'a str,
     version: &'a str,
     started: Option<String>,
@@ -41,14 +42,14 @@ struct Session<'a> {
     command: &'a [String],
     seed: u64,
     shorten: f64,
-    host: &'a Host,
+    host: &'a HostInfo,
     recording: Option<&'a str>,
     exit_status: Option<u8>,
     ended_because: Option<&'a str>,
 }
 
 #[derive(Serialize)]
-struct Event<'a> {
+struct EventJson<'a> {
     at_s: f64,
     target: Option<usize>,
     kind: EventKind,
@@ -56,63 +57,63 @@ struct Event<'a> {
 }
 
 #[derive(Serialize)]
-struct Target<'a> {
+struct TargetJson<'a> {
     #[serde(flatten)]
     info: &'a TargetInfo,
-    segments: Vec<Segment<'a>>,
+    segments: Vec<SegmentJson<'a>>,
     verdict: Option<Verdict>,
     findings: Cow<'a, [Finding]>,
-    drives: Vec<Drive<'a>>,
-    sources: &'a Sources,
+    drives: Vec<DriveJson<'a>>,
+    sources: &'a GaugeSources,
 }
 
 #[derive(Serialize)]
-struct Drive<'a> {
+struct DriveJson<'a> {
     #[serde(flatten)]
     info: &'a DriveInfo,
-    before: Option<&'a Health>,
-    after: Option<&'a Health>,
+    before: Option<&'a DriveHealth>,
+    after: Option<&'a DriveHealth>,
     write_amplification: Option<f64>,
     rated_power_w: Option<Watts>,
 }
 
 #[derive(Serialize)]
-struct Segment<'a> {
+struct SegmentJson<'a> {
     label: &'a str,
-    action: Action,
+    action: SegmentKind,
     start_s: f64,
     duration_s: f64,
     #[serde(flatten)]
     figures: Figures,
-    streams: Vec<MeasuredStream<'a>>,
-    temperature_c: Option<Temperature>,
-    power_w: Option<Power<'a>>,
+    streams: Vec<StreamJson<'a>>,
+    temperature_c: Option<TemperatureJson>,
+    power_w: Option<PowerJson<'a>>,
     iops_per_watt: Option<f64>,
     bytes_per_s_per_watt: Option<f64>,
     cpu_cores: Option<f64>,
-    steady: Option<Steady<'a>>,
-    cliff: Option<Cliff>,
+    steady: Option<SteadyJson<'a>>,
+    cliff: Option<CliffJson>,
     round: Option<usize>,
-    ended: Option<Stop>,
+    ended: Option<SegmentStop>,
     warnings: &'a [Warning],
 }
 
 #[derive(Serialize)]
-struct Temperature {
+struct TemperatureJson {
     min: f64,
     mean: f64,
     max: f64,
 }
 
 #[derive(Serialize)]
-struct Power<'a> {
+struct PowerJson<'a> {
     mean: f64,
     max: f64,
     source: Option<&'a str>,
 }
 
 #[derive(Serialize)]
-struct Steady<'a> {
+struct SteadyJson<'a> {
     reached: bool,
     rounds: &'a [f64],
     average: Option<f64>,
@@ -123,7 +124,7 @@ struct Steady<'a> {
 }
 
 #[derive(Serialize)]
-struct Cliff {
+struct CliffJson {
     at_s: f64,
     after_bytes: Bytes,
     from_iops: f64,
@@ -131,33 +132,33 @@ struct Cliff {
 }
 
 #[derive(Serialize)]
-struct MeasuredStream<'a> {
+struct StreamJson<'a> {
     #[serde(flatten)]
     settings: StreamSettings<'a>,
     #[serde(flatten)]
     figures: Figures,
 }
 
-fn segment<'a>(history: &'a History, step: &'a SegmentHistory) -> Segment<'a> {
+fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentHistory) -> SegmentJson<'a> {
     let (segment, totals, judge) = (&step.segment, &step.totals, &step.judge);
-    let (gauges, window, watched) = (totals.gauges, judge.window(), segment.action == Action::Watch);
-    let stream = |(index, stream): (usize, &'a Stream)| MeasuredStream {
+    let (gauges, window, watched) = (totals.gauges, judge.window(), segment.action == SegmentKind::Watch);
+    let stream = |(index, stream): (usize, &'a Stream)| StreamJson {
         settings: StreamSettings::of(stream),
         figures: Figures::of(&totals.only(index), std::slice::from_ref(stream), false),
     };
-    Segment {
+    SegmentJson {
         label: &segment.label,
         action: segment.action,
         start_s: segment.start.as_secs(),
         duration_s: totals.span.as_secs(),
         figures: Figures::of(totals, &segment.streams, watched),
         streams: segment.streams.iter().enumerate().map(stream).collect(),
-        temperature_c: gauges.temperature_c.mean().map(|mean| Temperature {
+        temperature_c: gauges.temperature_c.mean().map(|mean| TemperatureJson {
             min: gauges.temperature_c.min,
             mean,
             max: gauges.temperature_c.max,
         }),
-        power_w: gauges.power_w.mean().map(|mean| Power {
+        power_w: gauges.power_w.mean().map(|mean| PowerJson {
             mean,
             max: gauges.power_w.max,
             source: history.power_source.as_deref(),
@@ -165,7 +166,7 @@ fn segment<'a>(history: &'a History, step: &'a SegmentHistory) -> Segment<'a> {
         iops_per_watt: Metric::IopsPerWatt.of(totals),
         bytes_per_s_per_watt: Metric::BandwidthPerWatt.of(totals),
         cpu_cores: Some(totals.cores()).filter(|cores| *cores > 0.0),
-        steady: (!judge.rounds.is_empty()).then(|| Steady {
+        steady: (!judge.rounds.is_empty()).then(|| SteadyJson {
             reached: judge.steadiness() == Steadiness::Steady,
             rounds: &judge.rounds,
             average: window.map(|window| window.average),
@@ -174,7 +175,7 @@ fn segment<'a>(history: &'a History, step: &'a SegmentHistory) -> Segment<'a> {
             round_s: judge.rule.round.as_secs(),
             first_steady_round: judge.first_steady_at,
         }),
-        cliff: step.cliff.map(|c| Cliff {
+        cliff: step.cliff.map(|c| CliffJson {
             at_s: c.after.as_secs(),
             after_bytes: c.written,
             from_iops: c.from_iops,
@@ -186,8 +187,8 @@ fn segment<'a>(history: &'a History, step: &'a SegmentHistory) -> Segment<'a> {
     }
 }
 
-fn target(history: &History) -> Target<'_> {
-    let drives = history.drives.iter().map(|drive| Drive {
+fn target(history: &TargetHistory) -> TargetJson<'_> {
+    let drives = history.drives.iter().map(|drive| DriveJson {
         info: &drive.info,
         before: drive.first.as_ref(),
         after: drive.last.as_ref(),
@@ -197,7 +198,7 @@ fn target(history: &History) -> Target<'_> {
     // A segment that was cut off before its first second has no figures, which is not the same as zeros.
     let counted = history.measured().filter(|step| step.stop.is_some() || step.totals.span.0 > 0);
     let (segments, drives) = (counted.map(|step| segment(history, step)).collect(), drives.collect());
-    Target {
+    TargetJson {
         info: &history.info,
         segments,
         verdict: history.verdict(),
@@ -209,7 +210,7 @@ fn target(history: &History) -> Target<'_> {
 
 pub fn summary(timeline: &Timeline) -> Summary<'_> {
     let (info, outcome) = (&timeline.info, timeline.outcome.as_ref());
-    let events = timeline.events.iter().map(|m| Event {
+    let events = timeline.events.iter().map(|m| EventJson {
         at_s: m.at.as_secs(),
         target: m.target,
         kind: m.event.kind,
@@ -219,7 +220,7 @@ pub fn summary(timeline: &Timeline) -> Summary<'_> {
         schema: SCHEMA,
         complete: outcome.is_some(),
         engine: info.engine,
-        session: Session {
+        session: SessionJson {
             id: &info.id,
             version: &info.version,
             started: jiff::Timestamp::from_second(info.started_unix_s).ok().map(|time| time.to_string()),

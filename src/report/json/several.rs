@@ -7,30 +7,30 @@ use crate::timeline::Timeline;
 use serde::Serialize;
 
 #[derive(Serialize)]
-pub struct Several<'a> {
+pub struct ComparisonJson<'a> {
     schema: u32,
     sessions: Vec<Summary<'a>>,
     /// Each thing in which the sessions differ, besides their drives.
     unlike: Vec<String>,
-    comparison: Vec<Matched>,
+    comparison: Vec<ComparedLoadJson>,
 }
 
 /// One load, with a value for each target of each session in turn.
 #[derive(Serialize)]
-struct Matched {
+struct ComparedLoadJson {
     load: String,
     iops: Vec<Option<f64>>,
     p99_us: Vec<Option<f64>>,
 }
 
-pub fn several<'a>(timelines: &[&'a Timeline]) -> Several<'a> {
+pub fn several<'a>(timelines: &[&'a Timeline]) -> ComparisonJson<'a> {
     let comparison = Comparison::of(timelines);
-    let matched = comparison.rows.iter().map(|row| Matched {
+    let matched = comparison.rows.iter().map(|row| ComparedLoadJson {
         load: row.load.clone(),
         iops: row.values(Metric::Iops),
         p99_us: row.values(Metric::P99),
     });
-    Several {
+    ComparisonJson {
         schema: SCHEMA,
         sessions: timelines.iter().map(|timeline| summary(timeline)).collect(),
         comparison: matched.collect(),

@@ -10,26 +10,26 @@ pub use faults::Faults;
 pub use trust::TargetFacts;
 
 use super::segment_stats::SegmentStats;
-use super::vitals::Vitals;
-use crate::record::{Action, Code, SegmentId, Warning};
-use crate::stats::Tally;
-use crate::sys::{CounterSource, Counters};
+use super::sensor_log::SensorLog;
+use crate::record::{SegmentId, SegmentKind, Warning, WarningCode};
+use crate::stats::StreamStats;
+use crate::sys::{CounterSource, KernelCounters};
 use crate::units::Nanos;
 use std::collections::BTreeMap;
-use trust::{Observed, Traffic};
+use trust::{Observations, OwnTraffic};
 
 /// Before this, a running segment has shown too little.
 const FIRST_LOOK: Nanos = Nanos::millis(1500);
 
 /// The counts from which one segment's are taken.
 pub struct Baseline {
-    kernel_at_start: Option<Counters>,
-    ours_at_start: Traffic,
+    kernel_at_start: Option<KernelCounters>,
+    ours_at_start: OwnTraffic,
     /// Read at an instant for which all our own I/O has since been reported.
-    kernel_earlier: Option<Counters>,
+    kernel_earlier: Option<KernelCounters>,
     critical_warning: u8,
     unprepared: bool,
-    told: Vec<Code>,
+    told: Vec<WarningCode>,
 }
 
 pub struct Checks {
@@ -38,7 +38,7 @@ pub struct Checks {
     /// `None` where the kernel does not count the target's I/O.
     counters: Option<CounterSource>,
     /// All of our own I/O so far.
-    traffic: Traffic,
+    traffic: OwnTraffic,
     baselines: BTreeMap<SegmentId, Baseline>,
 }
 
@@ -48,12 +48,12 @@ impl Checks {
             facts,
             faults: Faults::default(),
             counters,
-            traffic: Traffic::default(),
+            traffic: OwnTraffic::default(),
             baselines: BTreeMap::new(),
         }
     }
 
-    fn kernel_counters(&self) -> Option<Counters> {
+    fn kernel_counters(&self) -> Option<KernelCounters> {
         self.counters.as_ref()?.read()
     }
 
@@ -62,7 +62,7 @@ impl Checks {
     }
 
     /// Taken before a segment's first I/O. `unprepared` says that its plan's preconditioning was left out.
-    pub fn baseline(&self, vitals: &Vitals, unprepared: bool) -> Baseline {
+    pub fn baseline(&self, vitals: &SensorLog, unprepared: bool) -> Baseline {
         Baseline {
             kernel_at_start: self.kernel_counters(),
             ours_at_start: self.traffic,
@@ -81,7 +81,7 @@ impl Checks {
         self.baselines.insert(id, baseline);
     }
 
-    pub fn add_report(&mut self, tally: &Tally) {
+    pub fn add_report(&mut self, tally: &StreamStats) {
         self.traffic.add(tally);
     }
 
@@ -89,17 +89,18 @@ impl Checks {
         &self,
         stats: &SegmentStats,
         baseline: &Baseline,
-        vitals: &Vitals,
+        vitals: &SensorLog,
         running: bool,
     ) -> Vec<Warning> {
         if !stats.segment.action.is_measured() {
             return self.facts.standing.clone();
         }
-        let grown = |now: Option<Counters>| Some(now?.since(&baseline.kernel_at_start?));
-        let kernel_now = if stats.segment.action == Action::Watch { None } else { self.kernel_counters() };
-        let drained = !running && stats.ends_at.is_none() && stats.closings().is_some();
+        let grown = |now: Option<KernelCounters>| Some(now?.since(&baseline.kernel_at_start?));
+        let kernel_now =
+            if stats.segment.action == SegmentKind::Watch { None } else { self.kernel_counters() };
+        let drained = !running && stats.ends_at.is_none() && stats.job_ends().is_some();
         let kernel_compared = grown(if drained { kernel_now } else { baseline.kernel_earlier });
-        let observed = Observed {
+        let observed = Observations {
             served: grown(kernel_now),
             compared: kernel_compared.map(|kernel| (kernel, self.traffic.since(&baseline.ours_at_start))),
             throttled: vitals.throttled_since(stats.segment.start),
@@ -112,7 +113,7 @@ impl Checks {
     }
 
     /// A running segment's warnings, if they have changed, so that the screen warns while there is time to act.
-    pub fn review(&mut self, stats: &SegmentStats, vitals: &Vitals) -> Option<Vec<Warning>> {
+    pub fn review(&mut self, stats: &SegmentStats, vitals: &SensorLog) -> Option<Vec<Warning>> {
         let baseline = self.baselines.get(&stats.segment.id)?;
         let warnings = if stats.totals.span >= FIRST_LOOK {
             self.warnings(stats, baseline, vitals, true)
@@ -123,7 +124,7 @@ impl Checks {
         let baseline = self.baselines.get_mut(&stats.segment.id)?;
         baseline.kernel_earlier = kernel;
         baseline.critical_warning |= vitals.critical_warning();
-        let codes: Vec<Code> = warnings.iter().map(|warning| warning.code).collect();
+        let codes: Vec<WarningCode> = warnings.iter().map(|warning| warning.code).collect();
         if baseline.told == codes {
             return None;
         }
@@ -131,7 +132,7 @@ impl Checks {
         Some(warnings)
     }
 
-    pub fn segment_ended(&mut self, stats: &SegmentStats, vitals: &Vitals) -> Vec<Warning> {
+    pub fn segment_ended(&mut self, stats: &SegmentStats, vitals: &SensorLog) -> Vec<Warning> {
         match self.baselines.remove(&stats.segment.id) {
             Some(baseline) => self.warnings(stats, &baseline, vitals, false),
             None => Vec::new(),

@@ -2,9 +2,9 @@
 
 use crate::load::{PerOperation, Stream};
 use crate::nvme::pages::warning_words;
-use crate::record::{Code, Warning};
-use crate::stats::{Tally, Totals};
-use crate::sys::Counters;
+use crate::record::{Warning, WarningCode};
+use crate::stats::{StreamStats, Totals};
+use crate::sys::KernelCounters;
 use crate::units::{Bytes, Nanos, Rate, show};
 
 const FOREIGN_SHARE: f64 = 0.05;
@@ -18,17 +18,17 @@ const NOT_PRECONDITIONED: &str = "Preconditioning was left out, so the drive may
                                   without --skip-precondition.";
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Moved {
+pub struct IoCount {
     ios: u64,
     bytes: u64,
 }
 
 /// Our own I/O.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Traffic(PerOperation<Moved>);
+pub struct OwnTraffic(PerOperation<IoCount>);
 
-impl Traffic {
-    pub fn add(&mut self, tally: &Tally) {
+impl OwnTraffic {
+    pub fn add(&mut self, tally: &StreamStats) {
         for (operation, stats) in tally.operations.iter() {
             self.0[operation].ios += stats.ios();
             self.0[operation].bytes += stats.bytes;
@@ -36,7 +36,7 @@ impl Traffic {
     }
 
     pub fn since(&self, earlier: &Self) -> Self {
-        Self(PerOperation::from_fn(|operation| Moved {
+        Self(PerOperation::from_fn(|operation| IoCount {
             ios: self.0[operation].ios - earlier.0[operation].ios,
             bytes: self.0[operation].bytes - earlier.0[operation].bytes,
         }))
@@ -60,11 +60,11 @@ pub struct TargetFacts {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Observed {
+pub struct Observations {
     /// The kernel's count over at least the whole segment.
-    pub served: Option<Counters>,
+    pub served: Option<KernelCounters>,
     /// The kernel's count over some time, and ours over at least that time.
-    pub compared: Option<(Counters, Traffic)>,
+    pub compared: Option<(KernelCounters, OwnTraffic)>,
     pub throttled: bool,
     pub critical_warning: u8,
     /// Time in which iodyno itself did not run.
@@ -74,7 +74,12 @@ pub struct Observed {
     pub running: bool,
 }
 
-pub fn assess(facts: &TargetFacts, streams: &[Stream], totals: &Totals, observed: &Observed) -> Vec<Warning> {
+pub fn assess(
+    facts: &TargetFacts,
+    streams: &[Stream],
+    totals: &Totals,
+    observed: &Observations,
+) -> Vec<Warning> {
     let all = totals.all();
     let each = || streams.iter().zip(&totals.streams);
     let mut warnings = Vec::new();
@@ -83,28 +88,28 @@ pub fn assess(facts: &TargetFacts, streams: &[Stream], totals: &Totals, observed
     let unwritten = unwritten(facts, &all);
     // Reads of holes do not reach the drive either, and that is the better explanation.
     if unwritten.is_none() || facts.memory_backed.is_some() {
-        warn(Code::Cached, cached(facts, streams, &all, observed));
+        warn(WarningCode::Cached, cached(facts, streams, &all, observed));
     }
-    warn(Code::Unwritten, unwritten);
-    warn(Code::CpuBound, cpu_bound(facts, streams, totals));
+    warn(WarningCode::Unwritten, unwritten);
+    warn(WarningCode::CpuBound, cpu_bound(facts, streams, totals));
     warn(
-        Code::BehindRate,
+        WarningCode::BehindRate,
         each().find_map(|(stream, tally)| {
             behind_rate(stream, tally, totals.span, streams.len(), observed.running)
         }),
     );
     warn(
-        Code::QdNotReached,
+        WarningCode::QdNotReached,
         each().find_map(|(stream, tally)| shallow(stream, tally, totals.span, streams.len())),
     );
-    warn(Code::HostBusy, host_busy(observed.host_stopped));
+    warn(WarningCode::HostBusy, host_busy(observed.host_stopped));
     if !streams.is_empty() {
-        warn(Code::ForeignIo, foreign_io(facts, streams, totals, observed));
-        warn(Code::Scheduler, scheduler(facts));
+        warn(WarningCode::ForeignIo, foreign_io(facts, streams, totals, observed));
+        warn(WarningCode::Scheduler, scheduler(facts));
     }
-    warn(Code::Throttled, observed.throttled.then(|| THROTTLED.into()));
-    warn(Code::CriticalWarning, critical_warning(observed.critical_warning));
-    warn(Code::NotPreconditioned, observed.unprepared.then(|| NOT_PRECONDITIONED.into()));
+    warn(WarningCode::Throttled, observed.throttled.then(|| THROTTLED.into()));
+    warn(WarningCode::CriticalWarning, critical_warning(observed.critical_warning));
+    warn(WarningCode::NotPreconditioned, observed.unprepared.then(|| NOT_PRECONDITIONED.into()));
     warnings.extend_from_slice(&facts.standing);
     warnings
 }
@@ -135,7 +140,7 @@ fn host_busy(stopped: Nanos) -> Option<String> {
     })
 }
 
-fn unwritten(facts: &TargetFacts, all: &Tally) -> Option<String> {
+fn unwritten(facts: &TargetFacts, all: &StreamStats) -> Option<String> {
     let share = all.blank as f64 / all.sampled.max(1) as f64;
     // In a file without holes, zeros were written like any other data.
     (share > 0.05 && facts.has_holes != Some(false)).then(|| {
@@ -147,7 +152,12 @@ fn unwritten(facts: &TargetFacts, all: &Tally) -> Option<String> {
     })
 }
 
-fn cached(facts: &TargetFacts, streams: &[Stream], all: &Tally, observed: &Observed) -> Option<String> {
+fn cached(
+    facts: &TargetFacts,
+    streams: &[Stream],
+    all: &StreamStats,
+    observed: &Observations,
+) -> Option<String> {
     if !streams.is_empty()
         && let Some(kind) = &facts.memory_backed
     {
@@ -165,7 +175,7 @@ fn cached(facts: &TargetFacts, streams: &[Stream], all: &Tally, observed: &Obser
 }
 
 fn cpu_bound(facts: &TargetFacts, streams: &[Stream], totals: &Totals) -> Option<String> {
-    let busy = |(stream, tally): (&Stream, &Tally)| {
+    let busy = |(stream, tally): (&Stream, &StreamStats)| {
         let threads = if facts.thread_per_io { stream.depth() } else { stream.threads };
         tally.cpu_time.as_secs() / totals.span.as_secs() / f64::from(threads)
     };
@@ -182,7 +192,13 @@ fn may_end_early(stream: &Stream, streams: usize) -> bool {
     streams > 1 && (stream.amount.is_some() || stream.duration.is_some())
 }
 
-fn behind_rate(stream: &Stream, tally: &Tally, span: Nanos, streams: usize, running: bool) -> Option<String> {
+fn behind_rate(
+    stream: &Stream,
+    tally: &StreamStats,
+    span: Nanos,
+    streams: usize,
+    running: bool,
+) -> Option<String> {
     if stream.amount.is_some() && streams > 1 {
         return None;
     }
@@ -202,7 +218,7 @@ fn behind_rate(stream: &Stream, tally: &Tally, span: Nanos, streams: usize, runn
     })
 }
 
-fn shallow(stream: &Stream, tally: &Tally, span: Nanos, streams: usize) -> Option<String> {
+fn shallow(stream: &Stream, tally: &StreamStats, span: Nanos, streams: usize) -> Option<String> {
     let (asked, achieved) = (f64::from(stream.depth()), tally.depth_time.over(span));
     let full_tilt = stream.rate.is_none() && stream.think.is_none() && !may_end_early(stream, streams);
     (full_tilt && span >= LONG_ENOUGH && tally.ios() as f64 > asked * 50.0 && achieved < asked * 0.75).then(|| {
@@ -218,7 +234,7 @@ fn foreign_io(
     facts: &TargetFacts,
     streams: &[Stream],
     totals: &Totals,
-    observed: &Observed,
+    observed: &Observations,
 ) -> Option<String> {
     if totals.span < LONG_ENOUGH {
         return None;
@@ -232,7 +248,7 @@ fn foreign_io(
         });
     // The kernel splits our large I/Os, so its count alone proves nothing: there must be bytes to spare as well.
     let least_io = if streams.iter().any(|stream| stream.block > Bytes::kib(4)) { 4096 } else { 512 };
-    let excess = |kernel: crate::sys::Direction, Moved { ios, bytes }| {
+    let excess = |kernel: crate::sys::OperationCounters, IoCount { ios, bytes }| {
         (kernel.ios + kernel.merged).saturating_sub(ios).min(kernel.bytes.saturating_sub(bytes) / least_io)
     };
     let foreign = totals.per_second(
@@ -254,21 +270,25 @@ mod tests {
     use crate::testing::{histogram, stream};
 
     /// Ten seconds of 1,000 reads a second at QD 8, on a quiet machine.
-    fn codes(settings: &str, change: impl FnOnce(&mut TargetFacts, &mut Tally, &mut Observed)) -> Vec<Code> {
-        let (mut facts, mut tally) = (TargetFacts { cores: 8, ..TargetFacts::default() }, Tally::default());
+    fn codes(
+        settings: &str,
+        change: impl FnOnce(&mut TargetFacts, &mut StreamStats, &mut Observations),
+    ) -> Vec<WarningCode> {
+        let (mut facts, mut tally) =
+            (TargetFacts { cores: 8, ..TargetFacts::default() }, StreamStats::default());
         tally.operations.read.latency = histogram([8_000_000; 10_000]);
         tally.operations.read.bytes = 40_960_000;
         tally.depth_time = DepthTime::of(Nanos::secs(79));
         tally.cpu_time = Nanos::secs(8);
         tally.sampled = 1600;
         let served = Some(kernel(10_000, 40_960_000));
-        let mut observed = Observed {
+        let mut observed = Observations {
             served,
-            compared: served.zip(Some(Traffic(PerOperation {
-                read: Moved { ios: 10_000, bytes: 40_960_000 },
-                write: Moved::default(),
+            compared: served.zip(Some(OwnTraffic(PerOperation {
+                read: IoCount { ios: 10_000, bytes: 40_960_000 },
+                write: IoCount::default(),
             }))),
-            ..Observed::default()
+            ..Observations::default()
         };
         change(&mut facts, &mut tally, &mut observed);
         let totals = Totals { span: Nanos::secs(10), streams: vec![tally], ..Totals::default() };
@@ -278,32 +298,41 @@ mod tests {
             .collect()
     }
 
-    fn kernel(ios: u64, bytes: u64) -> Counters {
-        Counters::parse(&[format!("{ios} 0 {}", bytes / 512)]).unwrap()
+    fn kernel(ios: u64, bytes: u64) -> KernelCounters {
+        KernelCounters::parse(&[format!("{ios} 0 {}", bytes / 512)]).unwrap()
     }
 
-    fn others(observed: &mut Observed, ios: u64, bytes: u64) {
+    fn others(observed: &mut Observations, ios: u64, bytes: u64) {
         observed.compared.as_mut().unwrap().0 = kernel(10_000 + ios, 40_960_000 + bytes);
     }
 
     #[test]
     fn each_warning_is_raised_alone_by_its_cause() {
-        assert_eq!(codes("", |_, tally, _| tally.blank = 800), [Code::Unwritten]);
-        assert_eq!(codes("buffered on", |_, _, _| ()), [Code::Cached]);
-        assert_eq!(codes("", |facts, _, _| facts.memory_backed = Some("tmpfs".into())), [Code::Cached]);
-        assert_eq!(codes("", |_, _, observed| observed.served = Some(kernel(10, 40_960))), [Code::Cached]);
-        assert_eq!(codes("", |_, tally, _| tally.cpu_time = Nanos::millis(9800)), [Code::CpuBound]);
-        assert_eq!(codes("rate 1020", |_, _, _| ()), [Code::BehindRate]);
-        assert_eq!(codes("qd 32", |_, _, _| ()), [Code::QdNotReached]);
-        assert_eq!(codes("", |_, _, observed| others(observed, 600, 600 * 4096)), [Code::ForeignIo]);
+        assert_eq!(codes("", |_, tally, _| tally.blank = 800), [WarningCode::Unwritten]);
+        assert_eq!(codes("buffered on", |_, _, _| ()), [WarningCode::Cached]);
+        assert_eq!(
+            codes("", |facts, _, _| facts.memory_backed = Some("tmpfs".into())),
+            [WarningCode::Cached]
+        );
+        assert_eq!(
+            codes("", |_, _, observed| observed.served = Some(kernel(10, 40_960))),
+            [WarningCode::Cached]
+        );
+        assert_eq!(codes("", |_, tally, _| tally.cpu_time = Nanos::millis(9800)), [WarningCode::CpuBound]);
+        assert_eq!(codes("rate 1020", |_, _, _| ()), [WarningCode::BehindRate]);
+        assert_eq!(codes("qd 32", |_, _, _| ()), [WarningCode::QdNotReached]);
+        assert_eq!(codes("", |_, _, observed| others(observed, 600, 600 * 4096)), [WarningCode::ForeignIo]);
         assert_eq!(
             codes("", |facts, _, _| facts.scheduler = Some(("sda".into(), "bfq".into()))),
-            [Code::Scheduler]
+            [WarningCode::Scheduler]
         );
-        assert_eq!(codes("", |_, _, observed| observed.host_stopped = Nanos::SECOND), [Code::HostBusy]);
-        assert_eq!(codes("", |_, _, observed| observed.throttled = true), [Code::Throttled]);
-        assert_eq!(codes("", |_, _, observed| observed.critical_warning = 4), [Code::CriticalWarning]);
-        assert_eq!(codes("", |_, _, observed| observed.unprepared = true), [Code::NotPreconditioned]);
+        assert_eq!(
+            codes("", |_, _, observed| observed.host_stopped = Nanos::SECOND),
+            [WarningCode::HostBusy]
+        );
+        assert_eq!(codes("", |_, _, observed| observed.throttled = true), [WarningCode::Throttled]);
+        assert_eq!(codes("", |_, _, observed| observed.critical_warning = 4), [WarningCode::CriticalWarning]);
+        assert_eq!(codes("", |_, _, observed| observed.unprepared = true), [WarningCode::NotPreconditioned]);
     }
 
     #[test]

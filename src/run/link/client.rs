@@ -1,6 +1,6 @@
 //! A screen's end of the link.
 
-use super::{GREETING, Message, PREFIX, address, peer, write_line};
+use super::{GREETING, PREFIX, RunMessage, address, peer, write_line};
 use crate::command::Command;
 use crate::timeline::Timeline;
 use crate::units::text;
@@ -26,9 +26,9 @@ pub fn running() -> Vec<String> {
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(5);
 pub const FROZEN: &str = "the run does not answer, as if its process were stopped or frozen";
 
-pub struct Client(BufReader<UnixStream>);
+pub struct RunClient(BufReader<UnixStream>);
 
-impl Client {
+impl RunClient {
     /// `first` is sent before anything is waited for, so that a frozen run gets it when it goes on.
     pub fn connect(id: &str, first: Option<&Command>) -> Result<(Self, Timeline)> {
         let stream = UnixStream::connect_addr(&address(id)?)
@@ -75,7 +75,7 @@ impl Client {
             text::quoted(&line)
         );
         match client.receive() {
-            Some(Message::Snapshot(timeline)) if !timeline.targets.is_empty() => {
+            Some(RunMessage::Snapshot(timeline)) if !timeline.targets.is_empty() => {
                 Ok(Some((client, *timeline)))
             }
             Some(_) => bail!("the run did not send its history"),
@@ -84,7 +84,7 @@ impl Client {
     }
 
     /// `None` once the run has gone.
-    pub fn receive(&mut self) -> Option<Message> {
+    pub fn receive(&mut self) -> Option<RunMessage> {
         let mut line = String::new();
         self.0.read_line(&mut line).ok()?;
         serde_json::from_str(&line).ok()

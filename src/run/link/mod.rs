@@ -3,10 +3,10 @@
 //! The socket is in the abstract namespace, so it needs no folder and leaves nothing behind.
 
 mod client;
-mod hub;
+mod server;
 
-pub use client::{Client, FROZEN, SILENCE_LIMIT, running};
-pub use hub::{ClientId, Hub};
+pub use client::{FROZEN, RunClient, SILENCE_LIMIT, running};
+pub use server::{ClientId, ScreenServer};
 
 use crate::command::Reply;
 use crate::record::Entry;
@@ -20,7 +20,7 @@ const PREFIX: &str = "iodyno/";
 const GREETING: &str = concat!("iodyno ", env!("CARGO_PKG_VERSION"));
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Message {
+pub enum RunMessage {
     /// All that has happened so far.
     Snapshot(Box<Timeline>),
     Entry(Box<Entry>),

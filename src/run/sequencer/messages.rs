@@ -1,22 +1,22 @@
 //! What the sequencer is told, and what it asks for.
 
 use super::StopReason;
-use crate::engine::{EndedBy, Resume, WrittenBlocks};
+use crate::engine::{EndedBy, ResumePoint, WrittenBlocks};
 use crate::load::Stream;
-use crate::plan::{Assignment, Step};
-use crate::record::{Departure, EventKind, Place, SegmentId, Stop};
-use crate::target::Intent;
+use crate::plan::{NextStep, Step};
+use crate::record::{Departure, EventKind, PlanPosition, SegmentId, SegmentStop};
+use crate::target::WriteIntent;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Event {
+pub enum SequencerEvent {
     /// The targets before this one are done, or it need not wait for them.
     TurnBegins,
     /// Time has passed.
     Timer,
     /// Answers [`Action::FetchStep`]. `None` ends the plan.
-    StepChosen(Option<Box<Assignment>>),
+    StepChosen(Option<Box<NextStep>>),
     /// Answers [`Action::FetchReadBack`]. `None` once all that is owed has been read.
     ReadBackChosen(Option<Box<ReadBack>>),
     /// Answers [`Action::Prepare`].
@@ -27,7 +27,7 @@ pub enum Event {
         at: Nanos,
     },
     /// The running segment has settled, given up, fallen too far behind or finished its purge.
-    GoalReached(Stop),
+    GoalReached(SegmentStop),
     /// All of a segment's I/Os are in.
     SegmentEnded {
         segment: SegmentId,
@@ -51,10 +51,10 @@ pub enum Event {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Action {
+pub enum SequencerAction {
     FetchStep,
     FetchReadBack,
-    Prepare(Needs),
+    Prepare(Preconditions),
     /// Any segment that is running is replaced at that instant, without draining.
     Start(Box<SegmentSpec>),
     StopLoad,
@@ -62,7 +62,7 @@ pub enum Action {
     ReadBackDone,
     FinishStep {
         step: Box<Step>,
-        stop: Stop,
+        stop: SegmentStop,
         leave_sweep: bool,
     },
     Note(EventKind, String),
@@ -73,14 +73,14 @@ pub enum Action {
 
 /// What must be true of the target before a segment begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Needs {
-    pub intent: Option<Intent>,
+pub struct Preconditions {
+    pub intent: Option<WriteIntent>,
     pub write_cache_off: bool,
 }
 
 /// Whose a segment's result is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Purpose {
+pub enum SegmentPurpose {
     Manual,
     Pause,
     WarmUp,
@@ -90,26 +90,26 @@ pub enum Purpose {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SegmentSpec {
-    pub purpose: Purpose,
+    pub purpose: SegmentPurpose,
     /// With only the time that it has left.
     pub step: Step,
     /// The step's time, or the run's if that is shorter.
     pub duration: Option<Nanos>,
-    pub place: Option<Place>,
+    pub place: Option<PlanPosition>,
     pub periods: Vec<Nanos>,
-    pub resume: Resume,
+    pub resume: ResumePoint,
     pub retrace: Vec<WrittenBlocks>,
 }
 
 impl SegmentSpec {
-    pub fn new(purpose: Purpose, step: Step) -> Self {
+    pub fn new(purpose: SegmentPurpose, step: Step) -> Self {
         Self {
             purpose,
             duration: step.duration,
             step,
             place: None,
             periods: Vec::new(),
-            resume: Resume::default(),
+            resume: ResumePoint::default(),
             retrace: Vec::new(),
         }
     }

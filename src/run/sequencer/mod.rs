@@ -10,13 +10,13 @@ mod messages;
 mod step;
 mod stop_reason;
 
-pub use messages::{Action, Event, Needs, Purpose, ReadBack, SegmentSpec};
+pub use messages::{Preconditions, ReadBack, SegmentPurpose, SegmentSpec, SequencerAction, SequencerEvent};
 pub use stop_reason::StopReason;
 
-use crate::engine::{EndedBy, Resume};
+use crate::engine::{EndedBy, ResumePoint};
 use crate::load::Stream;
 use crate::plan::Step;
-use crate::record::{self, Control, Departure, EventKind, SegmentId, Stop};
+use crate::record::{self, Departure, EventKind, RunState, SegmentId, SegmentStop};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use step::StepProgress;
@@ -30,7 +30,7 @@ pub enum Phase {
     Waiting,
     ChoosingStep,
     ChoosingReadBack,
-    Preparing(Needs),
+    Preparing(Preconditions),
     Starting(Box<OpenSegment>),
     /// The last of the open segments is issuing.
     Running,
@@ -44,7 +44,7 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OpenSegment {
     pub id: SegmentId,
-    pub purpose: Purpose,
+    pub purpose: SegmentPurpose,
     pub step: Step,
     duration: Option<Nanos>,
     /// When its time is up.
@@ -52,12 +52,12 @@ pub struct OpenSegment {
     /// That time is the end of the whole run, and not its own.
     ends_run: bool,
     /// Why it was told to end.
-    stop: Option<Stop>,
+    stop: Option<SegmentStop>,
 }
 
 impl OpenSegment {
     fn has_workers(&self) -> bool {
-        !self.step.streams.is_empty() || self.step.action == record::Action::Watch
+        !self.step.streams.is_empty() || self.step.action == record::SegmentKind::Watch
     }
 
     fn is_cut_by_deadline(&self, now: Nanos, ended_by: EndedBy) -> bool {
@@ -69,12 +69,12 @@ impl OpenSegment {
 enum ReadBackState {
     NotOwed,
     Owed,
-    Reading(Box<ReadBack>, Resume),
+    Reading(Box<ReadBack>, ResumePoint),
 }
 
 /// How long the I/Os in flight are worth waiting for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Wait {
+pub enum IoWait {
     /// The segment has a time of its own, or an operator to end it.
     #[default]
     Unlimited,
@@ -131,15 +131,15 @@ impl Sequencer {
         &self.phase
     }
 
-    pub fn control(&self) -> Control {
+    pub fn control(&self) -> RunState {
         match self.phase {
-            Phase::Waiting => Control::Waiting,
-            Phase::Done if matches!(self.ending, Some(StopReason::Failed(_))) => Control::Failed,
-            Phase::Done => Control::Done,
-            _ if self.overridden => Control::Overridden,
-            _ if self.has_plan => Control::Plan,
-            _ if self.manual.action == record::Action::Watch => Control::Watching,
-            _ => Control::Manual,
+            Phase::Waiting => RunState::Waiting,
+            Phase::Done if matches!(self.ending, Some(StopReason::Failed(_))) => RunState::Failed,
+            Phase::Done => RunState::Done,
+            _ if self.overridden => RunState::Overridden,
+            _ if self.has_plan => RunState::Plan,
+            _ if self.manual.action == record::SegmentKind::Watch => RunState::Watching,
+            _ => RunState::Manual,
         }
     }
 
@@ -177,42 +177,44 @@ impl Sequencer {
         self.running()?.until
     }
 
-    pub fn wait(&self) -> Wait {
-        let Some(last) = self.open.last() else { return Wait::Unlimited };
-        let has_operator = last.purpose == Purpose::Manual && !last.step.until_steady;
+    pub fn wait(&self) -> IoWait {
+        let Some(last) = self.open.last() else { return IoWait::Unlimited };
+        let has_operator = last.purpose == SegmentPurpose::Manual && !last.step.until_steady;
         match self.phase {
-            _ if self.hurried_since.is_some() => Wait::Hurried,
-            Phase::Draining if last.ends_run => Wait::AtEnd,
-            Phase::Draining => Wait::MidRun,
-            _ if last.until.is_none() && last.has_workers() && !has_operator => Wait::ForWork,
-            _ => Wait::Unlimited,
+            _ if self.hurried_since.is_some() => IoWait::Hurried,
+            Phase::Draining if last.ends_run => IoWait::AtEnd,
+            Phase::Draining => IoWait::MidRun,
+            _ if last.until.is_none() && last.has_workers() && !has_operator => IoWait::ForWork,
+            _ => IoWait::Unlimited,
         }
     }
 
     /// Why a segment ended, as its record says.
-    pub fn stop_of(&self, segment: &OpenSegment, now: Nanos, ended_by: EndedBy) -> Stop {
+    pub fn stop_of(&self, segment: &OpenSegment, now: Nanos, ended_by: EndedBy) -> SegmentStop {
         if matches!(self.ending, Some(StopReason::Failed(_))) {
-            return Stop::Failed;
+            return SegmentStop::Failed;
         }
         match segment.stop {
-            Some(stop @ (Stop::Steady | Stop::GaveUp | Stop::Backlog)) => stop,
+            Some(stop @ (SegmentStop::Steady | SegmentStop::GaveUp | SegmentStop::Backlog)) => stop,
             // Otherwise it had done all that it was to do before the order reached it.
-            Some(stop @ (Stop::Changed | Stop::Stopped)) if ended_by == EndedBy::Request => stop,
-            _ if self.has_plan && segment.is_cut_by_deadline(now, ended_by) => Stop::Stopped,
-            _ => Stop::Finished,
+            Some(stop @ (SegmentStop::Changed | SegmentStop::Stopped)) if ended_by == EndedBy::Request => {
+                stop
+            }
+            _ if self.has_plan && segment.is_cut_by_deadline(now, ended_by) => SegmentStop::Stopped,
+            _ => SegmentStop::Finished,
         }
     }
 
-    pub fn handle(&mut self, now: Nanos, event: Event) -> Vec<Action> {
+    pub fn handle(&mut self, now: Nanos, event: SequencerEvent) -> Vec<SequencerAction> {
         let mut actions = Vec::new();
         let out = &mut actions;
         match (event, &self.phase) {
             (_, Phase::Done) => {}
-            (Event::End(reason), _) => self.end(now, reason, out),
-            (Event::Closed, Phase::Closing) => self.phase = Phase::Done,
+            (SequencerEvent::End(reason), _) => self.end(now, reason, out),
+            (SequencerEvent::Closed, Phase::Closing) => self.phase = Phase::Done,
             (_, Phase::Closing) => {}
-            (Event::TurnBegins, Phase::Waiting) => self.go_on(now, None, out),
-            (Event::StepChosen(chosen), Phase::ChoosingStep) => {
+            (SequencerEvent::TurnBegins, Phase::Waiting) => self.go_on(now, None, out),
+            (SequencerEvent::StepChosen(chosen), Phase::ChoosingStep) => {
                 match chosen {
                     Some(assignment) => {
                         self.write_cache_off = assignment.write_cache_off;
@@ -222,30 +224,30 @@ impl Sequencer {
                 }
                 self.go_on(now, None, out);
             }
-            (Event::ReadBackChosen(chosen), Phase::ChoosingReadBack) => {
+            (SequencerEvent::ReadBackChosen(chosen), Phase::ChoosingReadBack) => {
                 self.read_back = match chosen {
-                    Some(read_back) => ReadBackState::Reading(read_back, Resume::default()),
+                    Some(read_back) => ReadBackState::Reading(read_back, ResumePoint::default()),
                     None => ReadBackState::NotOwed,
                 };
                 self.go_on(now, None, out);
             }
-            (Event::Prepared, &Phase::Preparing(needs)) => self.go_on(now, Some(needs), out),
-            (Event::Started { segment, at }, Phase::Starting(_)) => self.started(segment, at),
-            (Event::Timer, Phase::Running) => self.keep_time(now, out),
-            (Event::GoalReached(stop), Phase::Running) => self.stop_load(stop, out),
+            (SequencerEvent::Prepared, &Phase::Preparing(needs)) => self.go_on(now, Some(needs), out),
+            (SequencerEvent::Started { segment, at }, Phase::Starting(_)) => self.started(segment, at),
+            (SequencerEvent::Timer, Phase::Running) => self.keep_time(now, out),
+            (SequencerEvent::GoalReached(stop), Phase::Running) => self.stop_load(stop, out),
             (
-                Event::SegmentEnded { segment, span, ended_by, done_bytes },
+                SequencerEvent::SegmentEnded { segment, span, ended_by, done_bytes },
                 Phase::Running | Phase::Draining,
             ) => {
-                self.segment_ended(now, segment, ended_by, Resume { elapsed: span, done_bytes }, out);
+                self.segment_ended(now, segment, ended_by, ResumePoint { elapsed: span, done_bytes }, out);
             }
             _ if self.ending.is_some() => {}
-            (Event::Pause(paused), _) => self.pause(paused, out),
-            (Event::Skip { sweep }, _) => self.skip(sweep, out),
-            (Event::SetLoad(streams), _) => self.set_load(now, streams, out),
-            (Event::SetRound(round), _) => self.manual.rule.round = round,
-            (Event::HandBack, _) => self.hand_back(out),
-            (Event::PowerStateChanged, _) => self.power_state_changed(now, out),
+            (SequencerEvent::Pause(paused), _) => self.pause(paused, out),
+            (SequencerEvent::Skip { sweep }, _) => self.skip(sweep, out),
+            (SequencerEvent::SetLoad(streams), _) => self.set_load(now, streams, out),
+            (SequencerEvent::SetRound(round), _) => self.manual.rule.round = round,
+            (SequencerEvent::HandBack, _) => self.hand_back(out),
+            (SequencerEvent::PowerStateChanged, _) => self.power_state_changed(now, out),
             // An answer that an order to end has overtaken.
             _ => {}
         }
@@ -253,7 +255,7 @@ impl Sequencer {
     }
 
     /// Asks for whatever comes next. No segment is open. `prepared` is what the target was made ready for just now.
-    fn go_on(&mut self, now: Nanos, prepared: Option<Needs>, out: &mut Vec<Action>) {
+    fn go_on(&mut self, now: Nanos, prepared: Option<Preconditions>, out: &mut Vec<SequencerAction>) {
         let step_is_over = self.step.as_ref().is_none_or(|step| step.stop.is_some());
         // A plan between two steps is asked first, since it may be done.
         let is_between_steps = self.follows_plan() && step_is_over;
@@ -266,32 +268,36 @@ impl Sequencer {
             && let Some(stop) = progress.stop
         {
             let step = Box::new(progress.assignment.step);
-            out.push(Action::FinishStep { step, stop, leave_sweep: progress.leave_sweep });
+            out.push(SequencerAction::FinishStep { step, stop, leave_sweep: progress.leave_sweep });
         }
         let is_past_deadline = self.deadline.is_some_and(|deadline| now >= deadline);
         let spec = match (&self.read_back, &self.ending, &self.step) {
             (_, None, _) if self.paused && !is_past_deadline => SegmentSpec::new(
-                Purpose::Pause,
-                Step::new(record::Action::Pause, Vec::new(), self.manual.rule),
+                SegmentPurpose::Pause,
+                Step::new(record::SegmentKind::Pause, Vec::new(), self.manual.rule),
             ),
-            (_, None, _) if !self.follows_plan() => SegmentSpec::new(Purpose::Manual, self.manual.clone()),
+            (_, None, _) if !self.follows_plan() => {
+                SegmentSpec::new(SegmentPurpose::Manual, self.manual.clone())
+            }
             (ReadBackState::Owed, ..) => {
-                return self.ask(Phase::ChoosingReadBack, Action::FetchReadBack, out);
+                return self.ask(Phase::ChoosingReadBack, SequencerAction::FetchReadBack, out);
             }
             (ReadBackState::Reading(read_back, resume), ..) => self.read_back_segment(read_back, resume),
-            (_, Some(reason), _) => return self.ask(Phase::Closing, Action::Conclude(reason.clone()), out),
+            (_, Some(reason), _) => {
+                return self.ask(Phase::Closing, SequencerAction::Conclude(reason.clone()), out);
+            }
             (_, _, Some(step)) => step.next_segment(),
-            (_, _, None) => return self.ask(Phase::ChoosingStep, Action::FetchStep, out),
+            (_, _, None) => return self.ask(Phase::ChoosingStep, SequencerAction::FetchStep, out),
         };
-        let needs = Needs { intent: spec.step.intent(), write_cache_off: self.write_cache_off };
+        let needs = Preconditions { intent: spec.step.intent(), write_cache_off: self.write_cache_off };
         if prepared == Some(needs) {
             self.start(now, spec, out);
         } else {
-            self.ask(Phase::Preparing(needs), Action::Prepare(needs), out);
+            self.ask(Phase::Preparing(needs), SequencerAction::Prepare(needs), out);
         }
     }
 
-    fn ask(&mut self, phase: Phase, action: Action, out: &mut Vec<Action>) {
+    fn ask(&mut self, phase: Phase, action: SequencerAction, out: &mut Vec<SequencerAction>) {
         self.phase = phase;
         out.push(action);
     }
@@ -300,16 +306,16 @@ impl Sequencer {
         self.has_plan && !self.overridden
     }
 
-    fn read_back_segment(&self, read_back: &ReadBack, resume: &Resume) -> SegmentSpec {
-        let mut step = Step::new(record::Action::Load, vec![read_back.stream.clone()], self.manual.rule);
+    fn read_back_segment(&self, read_back: &ReadBack, resume: &ResumePoint) -> SegmentSpec {
+        let mut step = Step::new(record::SegmentKind::Load, vec![read_back.stream.clone()], self.manual.rule);
         step.label = Some("read back".into());
-        let mut spec = SegmentSpec::new(Purpose::ReadBack, step);
+        let mut spec = SegmentSpec::new(SegmentPurpose::ReadBack, step);
         spec.retrace.clone_from(&read_back.blocks);
         spec.resume = resume.clone();
         spec
     }
 
-    fn start(&mut self, now: Nanos, mut spec: SegmentSpec, out: &mut Vec<Action>) {
+    fn start(&mut self, now: Nanos, mut spec: SegmentSpec, out: &mut Vec<SequencerAction>) {
         let run_time_left = match self.deadline {
             None => self.duration,
             Some(deadline) if now < deadline && self.ending.is_none() => Some(deadline - now),
@@ -337,20 +343,20 @@ impl Sequencer {
             ends_run,
             stop: None,
         };
-        self.ask(Phase::Starting(Box::new(segment)), Action::Start(Box::new(spec)), out);
+        self.ask(Phase::Starting(Box::new(segment)), SequencerAction::Start(Box::new(spec)), out);
     }
 
     fn started(&mut self, id: SegmentId, at: Nanos) {
         let Phase::Starting(segment) = std::mem::replace(&mut self.phase, Phase::Running) else { return };
         if let Some(replaced) = self.open.last_mut() {
-            replaced.stop.get_or_insert(Stop::Changed);
+            replaced.stop.get_or_insert(SegmentStop::Changed);
         }
         self.deadline = self.deadline.or(self.duration.map(|duration| at + duration));
         self.open.push(OpenSegment { id, until: segment.duration.map(|duration| at + duration), ..*segment });
     }
 
     /// Goes from the running segment to another, with no gap where that is safe.
-    fn switch_to(&mut self, now: Nanos, spec: SegmentSpec, out: &mut Vec<Action>) {
+    fn switch_to(&mut self, now: Nanos, spec: SegmentSpec, out: &mut Vec<SequencerAction>) {
         if self.phase != Phase::Running {
             return;
         }
@@ -359,39 +365,39 @@ impl Sequencer {
         let must_drain = steps().any(Step::verifies) && steps().any(Step::writes);
         let is_out_of_time = self.deadline.is_some_and(|deadline| now >= deadline);
         if must_drain || is_out_of_time || self.open.len() >= OPEN_LIMIT {
-            self.stop_load(Stop::Changed, out);
+            self.stop_load(SegmentStop::Changed, out);
         } else {
             self.start(now, spec, out);
         }
     }
 
-    fn stop_load(&mut self, stop: Stop, out: &mut Vec<Action>) {
+    fn stop_load(&mut self, stop: SegmentStop, out: &mut Vec<SequencerAction>) {
         if self.phase == Phase::Running
             && let Some(segment) = self.open.last_mut()
         {
             segment.stop = Some(stop);
-            self.ask(Phase::Draining, Action::StopLoad, out);
+            self.ask(Phase::Draining, SequencerAction::StopLoad, out);
         }
     }
 
-    fn keep_time(&mut self, now: Nanos, out: &mut Vec<Action>) {
+    fn keep_time(&mut self, now: Nanos, out: &mut Vec<SequencerAction>) {
         let Some(segment) = self.open.last() else { return };
         if segment.until.is_none_or(|until| now < until) {
             return;
         }
         match (segment.purpose, &mut self.step) {
-            (Purpose::WarmUp, Some(step)) if !segment.ends_run => {
+            (SegmentPurpose::WarmUp, Some(step)) if !segment.ends_run => {
                 step.warmed_up = true;
                 let measured = step.next_segment();
                 self.switch_to(now, measured, out);
             }
             // Workers keep their own time, so this only starts the wait for them.
-            (purpose, _) if purpose != Purpose::WarmUp && segment.has_workers() => {
+            (purpose, _) if purpose != SegmentPurpose::WarmUp && segment.has_workers() => {
                 self.phase = Phase::Draining;
             }
             _ => {
                 self.warn_if_purging(out);
-                self.stop_load(Stop::Finished, out);
+                self.stop_load(SegmentStop::Finished, out);
             }
         }
     }
@@ -401,8 +407,8 @@ impl Sequencer {
         now: Nanos,
         id: SegmentId,
         ended_by: EndedBy,
-        done: Resume,
-        out: &mut Vec<Action>,
+        done: ResumePoint,
+        out: &mut Vec<SequencerAction>,
     ) {
         let Some(index) = self.open.iter().position(|segment| segment.id == id) else { return };
         if index + 1 == self.open.len() {
@@ -411,26 +417,36 @@ impl Sequencer {
         let segment = self.open.remove(index);
         let stop = self.stop_of(&segment, now, ended_by);
         match (segment.purpose, &mut self.step, &mut self.read_back) {
-            (Purpose::Step, Some(step), _) => {
-                step.resume = Resume { elapsed: step.resume.elapsed + done.elapsed, ..done };
-                let stop = if stop == Stop::Changed && step.is_out_of_time() { Stop::Finished } else { stop };
-                if step.stop.is_none() && stop != Stop::Changed && !stop.is_cut_short() {
+            (SegmentPurpose::Step, Some(step), _) => {
+                step.resume = ResumePoint { elapsed: step.resume.elapsed + done.elapsed, ..done };
+                let stop = if stop == SegmentStop::Changed && step.is_out_of_time() {
+                    SegmentStop::Finished
+                } else {
+                    stop
+                };
+                if step.stop.is_none() && stop != SegmentStop::Changed && !stop.is_cut_short() {
                     step.stop = Some(stop);
                     if step.assignment.step.read_back {
                         self.read_back = ReadBackState::Owed;
                     }
                 }
             }
-            (Purpose::ReadBack, _, ReadBackState::Reading(..)) if stop == Stop::Finished => {
+            (SegmentPurpose::ReadBack, _, ReadBackState::Reading(..)) if stop == SegmentStop::Finished => {
                 self.read_back = ReadBackState::Owed;
-                out.push(Action::ReadBackDone);
+                out.push(SequencerAction::ReadBackDone);
             }
-            (Purpose::ReadBack, _, ReadBackState::Reading(_, resume)) if stop == Stop::Changed => {
+            (SegmentPurpose::ReadBack, _, ReadBackState::Reading(_, resume))
+                if stop == SegmentStop::Changed =>
+            {
                 *resume = done;
             }
-            (Purpose::ReadBack, ..) => self.read_back = ReadBackState::NotOwed,
-            (Purpose::Manual, ..) if stop == Stop::Steady => self.set_ending(now, StopReason::Steady),
-            (Purpose::Manual, ..) if stop == Stop::GaveUp => self.set_ending(now, StopReason::NotSteady),
+            (SegmentPurpose::ReadBack, ..) => self.read_back = ReadBackState::NotOwed,
+            (SegmentPurpose::Manual, ..) if stop == SegmentStop::Steady => {
+                self.set_ending(now, StopReason::Steady)
+            }
+            (SegmentPurpose::Manual, ..) if stop == SegmentStop::GaveUp => {
+                self.set_ending(now, StopReason::NotSteady)
+            }
             _ => {}
         }
         if segment.is_cut_by_deadline(now, ended_by) {
@@ -471,7 +487,7 @@ impl Sequencer {
         }
     }
 
-    fn end(&mut self, now: Nanos, reason: StopReason, out: &mut Vec<Action>) {
+    fn end(&mut self, now: Nanos, reason: StopReason, out: &mut Vec<SequencerAction>) {
         if self.phase == Phase::Closing {
             // The findings stand. Only the waiting is cut short.
             if reason.is_abrupt() {
@@ -482,7 +498,7 @@ impl Sequencer {
         let stop = reason.stop();
         self.set_ending(now, reason);
         if let Phase::Starting(segment) = &self.phase {
-            if segment.purpose == Purpose::ReadBack {
+            if segment.purpose == SegmentPurpose::ReadBack {
                 self.read_back = ReadBackState::NotOwed;
             }
             self.phase = Phase::Running;
@@ -495,77 +511,86 @@ impl Sequencer {
         }
     }
 
-    fn warn_if_purging(&self, out: &mut Vec<Action>) {
-        if self.running().is_some_and(|segment| segment.step.action == record::Action::Purge) {
+    fn warn_if_purging(&self, out: &mut Vec<SequencerAction>) {
+        if self.running().is_some_and(|segment| segment.step.action == record::SegmentKind::Purge) {
             let warning = "a purge cannot be called back: the drive may go on erasing for some minutes";
-            out.push(Action::Note(EventKind::Warning, warning.into()));
+            out.push(SequencerAction::Note(EventKind::Warning, warning.into()));
         }
     }
 
-    fn pause(&mut self, paused: bool, out: &mut Vec<Action>) {
+    fn pause(&mut self, paused: bool, out: &mut Vec<SequencerAction>) {
         if self.paused == paused {
             return;
         }
         self.paused = paused;
-        out.push(Action::Note(EventKind::Operator, if paused { "paused" } else { "resumed" }.into()));
-        if self.control() == Control::Plan {
-            out.push(Action::Depart(
+        out.push(SequencerAction::Note(
+            EventKind::Operator,
+            if paused { "paused" } else { "resumed" }.into(),
+        ));
+        if self.control() == RunState::Plan {
+            out.push(SequencerAction::Depart(
                 Departure::Paused,
                 "the operator paused the plan, which lets the drive recover",
             ));
         }
-        self.stop_load(Stop::Changed, out);
+        self.stop_load(SegmentStop::Changed, out);
     }
 
-    fn skip(&mut self, sweep: bool, out: &mut Vec<Action>) {
+    fn skip(&mut self, sweep: bool, out: &mut Vec<SequencerAction>) {
         let Some(step) = &mut self.step else { return };
-        if step.stop == Some(Stop::Skipped) {
+        if step.stop == Some(SegmentStop::Skipped) {
             return;
         }
-        step.stop = Some(Stop::Skipped);
+        step.stop = Some(SegmentStop::Skipped);
         step.leave_sweep = sweep;
         self.read_back = ReadBackState::NotOwed;
         let what = if sweep { "the sweep from " } else { "" };
-        out.push(Action::Note(
+        out.push(SequencerAction::Note(
             EventKind::Operator,
             format!("skipped {what}\"{}\"", step.assignment.step.label()),
         ));
         if self.follows_plan() {
-            self.stop_load(Stop::Changed, out);
+            self.stop_load(SegmentStop::Changed, out);
         }
     }
 
-    fn set_load(&mut self, now: Nanos, streams: Vec<Stream>, out: &mut Vec<Action>) {
+    fn set_load(&mut self, now: Nanos, streams: Vec<Stream>, out: &mut Vec<SequencerAction>) {
         self.manual.streams = streams;
-        let takes_from_plan = self.control() == Control::Plan;
+        let takes_from_plan = self.control() == RunState::Plan;
         self.overridden |= takes_from_plan;
         self.restart_manual(now, out);
         if takes_from_plan {
-            out.push(Action::Note(EventKind::Operator, "the operator took the dials; the plan waits".into()));
-            out.push(Action::Depart(Departure::Operator, "the operator took the dials for a while"));
+            out.push(SequencerAction::Note(
+                EventKind::Operator,
+                "the operator took the dials; the plan waits".into(),
+            ));
+            out.push(SequencerAction::Depart(Departure::Operator, "the operator took the dials for a while"));
         }
     }
 
-    fn restart_manual(&mut self, now: Nanos, out: &mut Vec<Action>) {
+    fn restart_manual(&mut self, now: Nanos, out: &mut Vec<SequencerAction>) {
         if !self.paused {
-            self.switch_to(now, SegmentSpec::new(Purpose::Manual, self.manual.clone()), out);
+            self.switch_to(now, SegmentSpec::new(SegmentPurpose::Manual, self.manual.clone()), out);
         }
     }
 
-    fn hand_back(&mut self, out: &mut Vec<Action>) {
+    fn hand_back(&mut self, out: &mut Vec<SequencerAction>) {
         if self.overridden {
             self.overridden = false;
-            out.push(Action::Note(EventKind::Operator, "the dials were handed back to the plan".into()));
-            self.stop_load(Stop::Changed, out);
+            out.push(SequencerAction::Note(
+                EventKind::Operator,
+                "the dials were handed back to the plan".into(),
+            ));
+            self.stop_load(SegmentStop::Changed, out);
         }
     }
 
-    fn power_state_changed(&mut self, now: Nanos, out: &mut Vec<Action>) {
+    fn power_state_changed(&mut self, now: Nanos, out: &mut Vec<SequencerAction>) {
         if self.has_plan {
-            out.push(Action::Depart(Departure::PowerState, "the operator changed the power state"));
+            out.push(SequencerAction::Depart(Departure::PowerState, "the operator changed the power state"));
         }
         // A new segment, so that each state has its own figures.
-        if matches!(self.control(), Control::Manual | Control::Overridden) {
+        if matches!(self.control(), RunState::Manual | RunState::Overridden) {
             self.restart_manual(now, out);
         }
     }

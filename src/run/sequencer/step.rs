@@ -1,26 +1,26 @@
 //! How far a plan's step has got. Pauses and dials cut it into segments, and each goes on from the last.
 
-use super::{Purpose, SegmentSpec};
-use crate::engine::Resume;
-use crate::plan::{Assignment, Step};
-use crate::record::{Action, Stop};
+use super::{SegmentPurpose, SegmentSpec};
+use crate::engine::ResumePoint;
+use crate::plan::{NextStep, Step};
+use crate::record::{SegmentKind, SegmentStop};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepProgress {
-    pub assignment: Assignment,
-    pub resume: Resume,
+    pub assignment: NextStep,
+    pub resume: ResumePoint,
     /// Its warm-up has just run, with nothing else since.
     pub warmed_up: bool,
     /// Why it is over, once it is.
-    pub stop: Option<Stop>,
+    pub stop: Option<SegmentStop>,
     pub leave_sweep: bool,
 }
 
 impl StepProgress {
-    pub fn new(assignment: Assignment) -> Self {
-        Self { assignment, resume: Resume::default(), warmed_up: false, stop: None, leave_sweep: false }
+    pub fn new(assignment: NextStep) -> Self {
+        Self { assignment, resume: ResumePoint::default(), warmed_up: false, stop: None, leave_sweep: false }
     }
 
     pub fn is_out_of_time(&self) -> bool {
@@ -32,13 +32,13 @@ impl StepProgress {
         let mut step = self.assignment.step.clone();
         let elapsed = self.resume.elapsed;
         let mut spec = if step.warmup.is_some() && !self.warmed_up && elapsed == Nanos::ZERO {
-            SegmentSpec::new(Purpose::WarmUp, warm_up_for(step))
+            SegmentSpec::new(SegmentPurpose::WarmUp, warm_up_for(step))
         } else {
             step.duration = step.duration.map(|time| time - elapsed);
             for stream in &mut step.streams {
                 stream.duration = stream.duration.map(|time| time - elapsed);
             }
-            let mut spec = SegmentSpec::new(Purpose::Step, step);
+            let mut spec = SegmentSpec::new(SegmentPurpose::Step, step);
             spec.periods.clone_from(&self.assignment.periods);
             spec.resume = self.resume.clone();
             spec
@@ -49,7 +49,7 @@ impl StepProgress {
 }
 
 fn warm_up_for(step: Step) -> Step {
-    let mut warm_up = Step::new(Action::Warmup, step.streams, step.rule);
+    let mut warm_up = Step::new(SegmentKind::Warmup, step.streams, step.rule);
     for stream in &mut warm_up.streams {
         stream.amount = None;
         stream.duration = None;

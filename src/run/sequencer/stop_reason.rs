@@ -1,6 +1,6 @@
 //! Why a target's run ends.
 
-use crate::record::Stop;
+use crate::record::SegmentStop;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -35,8 +35,8 @@ impl StopReason {
     }
 
     /// How it ends a step that is not done.
-    pub fn stop(&self) -> Stop {
-        if matches!(self, Self::Failed(_)) { Stop::Failed } else { Stop::Stopped }
+    pub fn stop(&self) -> SegmentStop {
+        if matches!(self, Self::Failed(_)) { SegmentStop::Failed } else { SegmentStop::Stopped }
     }
 }
 

@@ -1,9 +1,9 @@
 //! The sequencer alone: events in, actions out.
 
 use super::*;
-use crate::plan::Assignment;
-use crate::record::Place;
-use crate::steady::Rule;
+use crate::plan::NextStep;
+use crate::record::PlanPosition;
+use crate::steady::SteadyRule;
 use crate::testing::stream;
 
 /// Answers at once all that a target would, and keeps the segments that were asked for.
@@ -13,11 +13,11 @@ struct Script {
     steps: Vec<Step>,
     owes_read_back: bool,
     started: Vec<SegmentSpec>,
-    finished: Vec<Stop>,
+    finished: Vec<SegmentStop>,
 }
 
 fn load(settings: &str) -> Step {
-    Step::new(record::Action::Load, vec![stream(settings)], Rule::default())
+    Step::new(record::SegmentKind::Load, vec![stream(settings)], SteadyRule::default())
 }
 
 fn timed(settings: &str, seconds: u64) -> Step {
@@ -36,52 +36,52 @@ impl Script {
             started: Vec::new(),
             finished: Vec::new(),
         };
-        script.tell(Event::TurnBegins);
+        script.tell(SequencerEvent::TurnBegins);
         script
     }
 
     /// The sequencer is saved and restored before every event.
-    fn tell(&mut self, event: Event) {
+    fn tell(&mut self, event: SequencerEvent) {
         self.sequencer = serde_json::from_str(&serde_json::to_string(&self.sequencer).unwrap()).unwrap();
         for action in self.sequencer.handle(self.now, event) {
             match action {
-                Action::FetchStep => {
-                    let assign = |step| Assignment {
+                SequencerAction::FetchStep => {
+                    let assign = |step| NextStep {
                         step,
-                        place: Place::default(),
+                        place: PlanPosition::default(),
                         periods: Vec::new(),
                         write_cache_off: false,
                     };
                     let next = self.steps.pop().map(assign).map(Box::new);
-                    self.tell(Event::StepChosen(next));
+                    self.tell(SequencerEvent::StepChosen(next));
                 }
-                Action::FetchReadBack => {
+                SequencerAction::FetchReadBack => {
                     let read_back = Box::new(ReadBack { stream: stream("verify on"), blocks: Vec::new() });
-                    self.tell(Event::ReadBackChosen(self.owes_read_back.then_some(read_back)));
+                    self.tell(SequencerEvent::ReadBackChosen(self.owes_read_back.then_some(read_back)));
                 }
-                Action::ReadBackDone => self.owes_read_back = false,
-                Action::Prepare(_) => self.tell(Event::Prepared),
-                Action::Start(spec) => {
+                SequencerAction::ReadBackDone => self.owes_read_back = false,
+                SequencerAction::Prepare(_) => self.tell(SequencerEvent::Prepared),
+                SequencerAction::Start(spec) => {
                     self.started.push(*spec);
-                    self.tell(Event::Started { segment: self.started.len() - 1, at: self.now });
+                    self.tell(SequencerEvent::Started { segment: self.started.len() - 1, at: self.now });
                 }
-                Action::FinishStep { stop, .. } => self.finished.push(stop),
-                Action::Conclude(_) => self.tell(Event::Closed),
-                Action::StopLoad | Action::Note(..) | Action::Depart(..) => {}
+                SequencerAction::FinishStep { stop, .. } => self.finished.push(stop),
+                SequencerAction::Conclude(_) => self.tell(SequencerEvent::Closed),
+                SequencerAction::StopLoad | SequencerAction::Note(..) | SequencerAction::Depart(..) => {}
             }
         }
     }
 
     /// The oldest open segment ends after so many seconds, once `event` has come.
-    fn ends(&mut self, seconds: u64, event: Event, ended_by: EndedBy) {
+    fn ends(&mut self, seconds: u64, event: SequencerEvent, ended_by: EndedBy) {
         let span = Nanos::secs(seconds);
         self.now += span;
         self.tell(event);
         let segment = self.sequencer.open_segments()[0].id;
-        self.tell(Event::SegmentEnded { segment, span, ended_by, done_bytes: vec![seconds * 4096] });
+        self.tell(SequencerEvent::SegmentEnded { segment, span, ended_by, done_bytes: vec![seconds * 4096] });
     }
 
-    fn purposes(&self) -> Vec<Purpose> {
+    fn purposes(&self) -> Vec<SegmentPurpose> {
         self.started.iter().map(|spec| spec.purpose).collect()
     }
 }
@@ -89,18 +89,18 @@ impl Script {
 #[test]
 fn a_paused_step_and_a_paused_read_back_go_on_from_where_they_were() {
     let mut script = Script::of_plan(vec![Step { read_back: true, ..timed("read 0, verify on", 10) }], None);
-    script.ends(4, Event::Pause(true), EndedBy::Request);
-    script.ends(60, Event::Pause(false), EndedBy::Request);
-    script.ends(6, Event::Timer, EndedBy::Time);
-    script.ends(1, Event::Pause(true), EndedBy::Request);
-    script.ends(60, Event::Pause(false), EndedBy::Request);
-    script.ends(2, Event::Timer, EndedBy::Work);
-    use Purpose::{Pause, ReadBack, Step as Measured};
+    script.ends(4, SequencerEvent::Pause(true), EndedBy::Request);
+    script.ends(60, SequencerEvent::Pause(false), EndedBy::Request);
+    script.ends(6, SequencerEvent::Timer, EndedBy::Time);
+    script.ends(1, SequencerEvent::Pause(true), EndedBy::Request);
+    script.ends(60, SequencerEvent::Pause(false), EndedBy::Request);
+    script.ends(2, SequencerEvent::Timer, EndedBy::Work);
+    use SegmentPurpose::{Pause, ReadBack, Step as Measured};
     assert_eq!(script.purposes(), [Measured, Pause, Measured, ReadBack, Pause, ReadBack]);
     assert_eq!(script.started[2].duration, Some(Nanos::secs(6)));
     assert_eq!(script.started[2].resume.done_bytes, [4 * 4096]);
     assert_eq!(script.started[5].resume.done_bytes, [4096]);
-    assert_eq!(script.finished, [Stop::Finished]);
+    assert_eq!(script.finished, [SegmentStop::Finished]);
     assert_eq!(script.sequencer.ending(), Some(&StopReason::PlanDone));
 }
 
@@ -110,20 +110,21 @@ fn a_warm_up_is_replaced_without_a_gap_unless_it_verifies_its_writes() {
         let mut script =
             Script::of_plan(vec![Step { warmup: Some(Nanos::SECOND), ..timed(settings, 5) }], None);
         script.now = Nanos::SECOND;
-        script.tell(Event::Timer);
+        script.tell(SequencerEvent::Timer);
         assert_eq!(*script.sequencer.phase(), phase);
-        script.ends(0, Event::Timer, EndedBy::Request);
-        assert_eq!(script.purposes(), [Purpose::WarmUp, Purpose::Step]);
+        script.ends(0, SequencerEvent::Timer, EndedBy::Request);
+        assert_eq!(script.purposes(), [SegmentPurpose::WarmUp, SegmentPurpose::Step]);
     }
 }
 
 #[test]
 fn a_duration_cuts_a_longer_step_and_not_one_of_its_own_length() {
-    for (seconds, stop, reason) in
-        [(5, Stop::Finished, StopReason::PlanDone), (6, Stop::Stopped, StopReason::DurationOver)]
-    {
+    for (seconds, stop, reason) in [
+        (5, SegmentStop::Finished, StopReason::PlanDone),
+        (6, SegmentStop::Stopped, StopReason::DurationOver),
+    ] {
         let mut script = Script::of_plan(vec![timed("", seconds)], Some(Nanos::secs(5)));
-        script.ends(5, Event::Timer, EndedBy::Time);
+        script.ends(5, SequencerEvent::Timer, EndedBy::Time);
         assert_eq!(script.finished, [stop]);
         assert_eq!(script.sequencer.ending(), Some(&reason));
     }
@@ -133,9 +134,9 @@ fn a_duration_cuts_a_longer_step_and_not_one_of_its_own_length() {
 fn a_failure_outranks_a_stop_and_nothing_begins_after_either() {
     let mut script =
         Script::of_plan(vec![Step { read_back: true, ..timed("read 0, verify on", 5) }, timed("", 5)], None);
-    script.tell(Event::End(StopReason::Operator));
-    script.tell(Event::End(StopReason::Failed("too hot".into())));
-    script.ends(1, Event::End(StopReason::Signal(libc::SIGINT)), EndedBy::Request);
-    assert_eq!(script.purposes(), [Purpose::Step]);
-    assert_eq!(script.sequencer.control(), Control::Failed);
+    script.tell(SequencerEvent::End(StopReason::Operator));
+    script.tell(SequencerEvent::End(StopReason::Failed("too hot".into())));
+    script.ends(1, SequencerEvent::End(StopReason::Signal(libc::SIGINT)), EndedBy::Request);
+    assert_eq!(script.purposes(), [SegmentPurpose::Step]);
+    assert_eq!(script.sequencer.control(), RunState::Failed);
 }

@@ -1,17 +1,17 @@
 //! Checks the work against the targets and the host, and changes nothing.
 
-use crate::engine::{Backend, RingOptions, probe_ring};
+use crate::engine::{BackendKind, RingOptions, probe_ring};
 use crate::load::{Stream, buffer_bytes, check_load};
-use crate::plan::{Fit, Plan};
-use crate::run::{EngineChoice, Options, Work};
-use crate::sys::{self, Block};
-use crate::target::{Bounds, Model, TARGET_LIMIT, Target};
+use crate::plan::{FitContext, Plan};
+use crate::run::{EngineChoice, RunOptions, Work};
+use crate::sys::{self, BlockDevice};
+use crate::target::{RequestedRegion, SimulatedModel, TARGET_LIMIT, Target};
 use crate::telemetry;
 use crate::units::Bytes;
 use anyhow::{Context, Result, bail, ensure};
 
 /// A target with what would be done to it.
-pub struct Preview {
+pub struct PlannedTarget {
     pub target: Target,
     pub plan: Option<Plan>,
 }
@@ -35,31 +35,31 @@ pub fn check_engine(streams: &[Stream], target: &Target, ring: RingOptions) -> R
         "--poll needs direct I/O with no flushes; leave out one or the other"
     );
     ensure!(
-        target.model() != Some(Model::Null) || !streams.iter().any(|s| s.verify),
+        target.model() != Some(SimulatedModel::Null) || !streams.iter().any(|s| s.verify),
         "sim:null keeps no data to verify; use sim:ssd or a file"
     );
     Ok(())
 }
 
 /// The backend for real targets, and why it is not io_uring if that was not by choice.
-pub(super) fn choose_backend(options: &Options) -> Result<(Backend, Option<String>)> {
+pub(super) fn choose_backend(options: &RunOptions) -> Result<(BackendKind, Option<String>)> {
     let special = options.ring != RingOptions::default();
     if options.engine == Some(EngineChoice::Sync) {
         ensure!(
             !special,
             "--poll and --sqpoll belong to io_uring; leave them out, or leave out --engine sync"
         );
-        return Ok((Backend::Blocking, None));
+        return Ok((BackendKind::Blocking, None));
     }
     match probe_ring(options.ring) {
-        Ok(()) => Ok((Backend::Ring(options.ring), None)),
+        Ok(()) => Ok((BackendKind::Ring(options.ring), None)),
         Err(why) if special => bail!("io_uring with --poll or --sqpoll is not available: {why}"),
         Err(why) if options.engine.is_some() => bail!("io_uring is not available: {why}; use --engine sync"),
-        Err(why) => Ok((Backend::Blocking, Some(why))),
+        Err(why) => Ok((BackendKind::Blocking, Some(why))),
     }
 }
 
-pub(super) fn inspect(options: &Options) -> Result<Vec<Target>> {
+pub(super) fn inspect(options: &RunOptions) -> Result<Vec<Target>> {
     ensure!(
         options.targets.len() <= TARGET_LIMIT,
         "{} targets are over the limit of {TARGET_LIMIT}",
@@ -68,7 +68,8 @@ pub(super) fn inspect(options: &Options) -> Result<Vec<Target>> {
     let needed = if let Work::Plan(plan) = &options.work { plan.file_size() } else { None };
     let mut targets: Vec<Target> = Vec::new();
     for path in &options.targets {
-        let target = Target::inspect(path, Bounds { offset: options.offset, size: options.size, needed })?;
+        let target =
+            Target::inspect(path, RequestedRegion { offset: options.offset, size: options.size, needed })?;
         if let Some(twin) = targets.iter().find(|earlier| earlier.overlaps(&target)) {
             bail!(
                 "{} and {} are the same target, or one is part of the other; give each once",
@@ -95,22 +96,31 @@ fn tell_apart(targets: &mut [Target]) {
 }
 
 /// Checks the work against one target, and gives the plan as it will run there.
-pub(super) fn fit(options: &Options, target: &Target, backend: Backend) -> Result<Option<Plan>> {
+pub(super) fn fit(options: &RunOptions, target: &Target, backend: BackendKind) -> Result<Option<Plan>> {
     let (geometry, real) = (target.geometry(), target.model().is_none());
-    let thread_per_io = real && backend == Backend::Blocking;
+    let thread_per_io = real && backend == BackendKind::Blocking;
     let (plan, hand) = match &options.work {
-        Work::Hand(step) => check_load(&step.streams, &geometry, thread_per_io).map(|()| (None, Some(step))),
+        Work::Manual(step) => {
+            check_load(&step.streams, &geometry, thread_per_io).map(|()| (None, Some(step)))
+        }
         Work::Plan(plan) => {
             let may_write = target.is_own() || options.consent.allows_writes();
             let fill_unwritten = plan.fills_if_unwritten()
                 && may_write
                 && target.layout_needed().0 == 0
                 && target.looks_unwritten();
-            let cores = (target.model() != Some(Model::Ssd))
+            let cores = (target.model() != Some(SimulatedModel::Ssd))
                 .then(|| options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32));
-            let Options { shorten, skip_precondition, .. } = *options;
-            plan.fitted(&Fit { geometry, thread_per_io, cores, shorten, skip_precondition, fill_unwritten })
-                .map(|plan| (Some(plan), None))
+            let RunOptions { shorten, skip_precondition, .. } = *options;
+            plan.fitted(&FitContext {
+                geometry,
+                thread_per_io,
+                cores,
+                shorten,
+                skip_precondition,
+                fill_unwritten,
+            })
+            .map(|plan| (Some(plan), None))
         }
     }
     .with_context(|| target.info.path.clone())?;
@@ -126,20 +136,21 @@ pub(super) fn fit(options: &Options, target: &Target, backend: Backend) -> Resul
 
 /// Why a target's completions cannot be polled, where its drive says so.
 pub(super) fn unpolled(target: &Target) -> Option<String> {
-    let lacks = |drive: &&Block| drive.paths().first().unwrap_or(drive).number("queue/io_poll") == Some(0);
+    let lacks =
+        |drive: &&BlockDevice| drive.paths().first().unwrap_or(drive).number("queue/io_poll") == Some(0);
     let drive = target.stack.drives.iter().chain(&target.stack.top).find(lacks)?;
     Some(format!("{} has no polled queues (NVMe gets them from the option nvme.poll_queues=N)", drive.name()))
 }
 
 /// Needs no permission, and opens no device.
-pub fn preview(options: &Options) -> Result<Vec<Preview>> {
+pub fn preview(options: &RunOptions) -> Result<Vec<PlannedTarget>> {
     let backend = choose_backend(options)?.0;
     let preview = |mut target: Target| {
         // Whether a file has holes decides whether it is filled first. One that cannot be read is taken to have none.
-        if target.block().is_none() {
+        if target.device().is_none() {
             let _ = target.open();
         }
-        Ok(Preview { plan: fit(options, &target, backend)?, target })
+        Ok(PlannedTarget { plan: fit(options, &target, backend)?, target })
     };
     inspect(options)?.into_iter().map(preview).collect()
 }

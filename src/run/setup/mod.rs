@@ -3,34 +3,34 @@
 mod check;
 mod start;
 
-pub use check::{Preview, check_engine, check_memory, preview};
+pub use check::{PlannedTarget, check_engine, check_memory, preview};
 #[cfg(test)]
-pub use start::Devices;
+pub use start::DriveInterfaces;
 
-use super::{Options, Work};
-use crate::engine::{Backend, RingOptions, probe_polling};
+use super::{RunOptions, Work};
+use crate::engine::{BackendKind, RingOptions, probe_polling};
 use crate::load::Stream;
 use crate::plan::{Plan, Step};
-use crate::record::Action;
-use crate::store::Writer;
-use crate::target::{Intent, Refusal, Target};
+use crate::record::SegmentKind;
+use crate::store::SessionWriter;
+use crate::target::{Refusal, Target, WriteIntent};
 use crate::units::Bytes;
 use anyhow::{Context, Result, ensure};
 use check::{choose_backend, fit, inspect, unpolled};
 
 /// Checked, admitted and laid out.
-pub struct Prepared {
-    options: Options,
-    targets: Vec<Preview>,
-    backend: Backend,
+pub struct PreparedRun {
+    options: RunOptions,
+    targets: Vec<PlannedTarget>,
+    backend: BackendKind,
     fallback: Option<String>,
-    writer: Option<Writer>,
+    writer: Option<SessionWriter>,
 }
 
-impl Prepared {
+impl PreparedRun {
     /// `progress` is told of each file that is laid out: the bytes done and needed. It says whether to go on.
-    pub fn new(options: Options, progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool) -> Result<Self> {
-        let watching = matches!(&options.work, Work::Hand(step) if step.action == Action::Watch);
+    pub fn new(options: RunOptions, progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool) -> Result<Self> {
+        let watching = matches!(&options.work, Work::Manual(step) if step.action == SegmentKind::Watch);
         let mut targets = inspect(&options)?;
 
         ensure!(
@@ -39,15 +39,16 @@ impl Prepared {
         );
         let real = !watching && targets.iter().any(|target| target.model().is_none());
         ensure!(real || options.ring == RingOptions::default(), "--poll and --sqpoll need a real target");
-        let (backend, fallback) = if real { choose_backend(&options)? } else { (Backend::Null, None) };
+        let (backend, fallback) = if real { choose_backend(&options)? } else { (BackendKind::Null, None) };
         for target in &mut targets {
             target.set_consent(options.consent.clone());
             if !watching {
                 target.open()?;
             }
         }
-        let targets =
-            targets.into_iter().map(|target| Ok(Preview { plan: fit(&options, &target, backend)?, target }));
+        let targets = targets
+            .into_iter()
+            .map(|target| Ok(PlannedTarget { plan: fit(&options, &target, backend)?, target }));
         let mut prepared =
             Self { targets: targets.collect::<Result<_>>()?, options, backend, fallback, writer: None };
         match if watching { prepared.open_recording() } else { prepared.make_ready(progress) } {
@@ -65,7 +66,7 @@ impl Prepared {
     }
 
     fn steps<'a>(work: &'a Work, plan: Option<&'a Plan>) -> impl Iterator<Item = &'a Step> {
-        plan.into_iter().flat_map(Plan::steps).chain(if let Work::Hand(step) = work {
+        plan.into_iter().flat_map(Plan::steps).chain(if let Work::Manual(step) = work {
             Some(step)
         } else {
             None
@@ -74,7 +75,7 @@ impl Prepared {
 
     fn open_recording(&mut self) -> Result<()> {
         let Some(destination) = self.options.record.clone() else { return Ok(()) };
-        if let crate::store::Destination::File(path) = &destination {
+        if let crate::store::RecordingPath::File(path) = &destination {
             ensure!(
                 !self.targets.iter().any(|each| each.target.is_at(path)),
                 "--record names the target itself; choose another file"
@@ -88,13 +89,13 @@ impl Prepared {
             }
         }
         let drives = self.targets.iter().flat_map(|each| each.target.stack.drives.clone()).collect();
-        self.writer = Some(Writer::create(destination, drives)?);
+        self.writer = Some(SessionWriter::create(destination, drives)?);
         Ok(())
     }
 
     fn make_ready(&mut self, progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool) -> Result<()> {
         let ids = self.options.consent.check_ids(self.targets.iter().map(|each| &each.target));
-        for Preview { target, plan } in self.targets.iter_mut().filter(|each| !each.target.is_own()) {
+        for PlannedTarget { target, plan } in self.targets.iter_mut().filter(|each| !each.target.is_own()) {
             let writes = Self::steps(&self.options.work, plan.as_ref()).filter_map(Step::intent).max();
             if let Some(intent) = plan.as_ref().and_then(Plan::intent).or(writes) {
                 match target.admit(intent) {
@@ -105,7 +106,7 @@ impl Prepared {
         }
         ids?;
         self.open_recording()?;
-        for Preview { target, plan } in &mut self.targets {
+        for PlannedTarget { target, plan } in &mut self.targets {
             let streams = || Self::steps(&self.options.work, plan.as_ref()).flat_map(|step| &step.streams);
             let (needed, direct) = (target.layout_needed(), streams().any(|stream| !stream.buffered));
             if target.is_own()
@@ -113,7 +114,7 @@ impl Prepared {
                     || streams().any(Stream::changes_target)
                     || plan.as_ref().and_then(Plan::intent).is_some())
             {
-                target.admit(Intent::Purge)?;
+                target.admit(WriteIntent::Purge)?;
             }
             let handle = target.handle(false, !direct)?;
             target.lay_out(streams().any(|stream| stream.verify), &mut |target, done| {

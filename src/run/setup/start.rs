@@ -1,26 +1,28 @@
 //! Builds a run for each prepared target, and the session around them.
 
-use super::Prepared;
-use super::check::{Preview, unpolled};
-use crate::engine::{Backend, Engine, Placement, Simulator, Ssd, Watcher, WorkerPool};
+use super::PreparedRun;
+use super::check::{PlannedTarget, unpolled};
+use crate::engine::{BackendKind, CounterWatcher, CpuPlacement, Engine, Simulator, SsdModel, WorkerPool};
 use crate::load::Stream;
 use crate::plan::{PlanCursor, Step};
-use crate::record::{Action, Code, EngineKind, EventKind, SessionInfo, Source, Sources, Warning};
+use crate::record::{
+    EngineKind, EventKind, GaugeSource, GaugeSources, SegmentKind, SessionInfo, Warning, WarningCode,
+};
 use crate::run::checks::{Checks, TargetFacts};
-use crate::run::link::Hub;
+use crate::run::link::ScreenServer;
+use crate::run::sensor_log::SensorLog;
 use crate::run::sensors::Sensors;
 use crate::run::sequencer::Sequencer;
-use crate::run::session::Surroundings;
+use crate::run::session::SessionConnections;
 use crate::run::settings::{DriveSettings, SharedController};
 use crate::run::simulated::{SimulatedAdmin, SimulatedPurger, SimulatedSensors};
 use crate::run::steering::Steering;
-use crate::run::target_run::{Parts, TargetRun};
-use crate::run::vitals::Vitals;
-use crate::run::{Inbox, Input, Polling, Session, Work};
-use crate::steady::Rule;
-use crate::sys::{self, Block, CounterSource};
-use crate::target::{Controller, DevicePurger, Model, NvmeAdmin, Purger, Target};
-use crate::telemetry::{self, DrivePoller, DriveSensors, HostStops, Meter, Outlet};
+use crate::run::target_run::{TargetRun, TargetRunParts};
+use crate::run::{Inbox, SensorPolling, Session, SessionInput, Work};
+use crate::steady::SteadyRule;
+use crate::sys::{self, BlockDevice, CounterSource};
+use crate::target::{Controller, DevicePurger, NvmeAdmin, Purger, SimulatedModel, Target};
+use crate::telemetry::{self, DrivePoller, DriveSensors, HostStopDetector, PowerMeter, ReadingSink};
 use crate::units::{Nanos, show};
 use anyhow::{Context, Result};
 use std::cell::RefCell;
@@ -32,7 +34,7 @@ use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
 /// All that a run knows of the drive behind a target, whether that is real or simulated.
-pub struct Devices {
+pub struct DriveInterfaces {
     pub engine: Box<dyn Engine>,
     pub sensors: Option<Box<dyn DriveSensors>>,
     pub controller: Option<SharedController>,
@@ -42,9 +44,9 @@ pub struct Devices {
     pub counters: Option<CounterSource>,
 }
 
-impl Devices {
+impl DriveInterfaces {
     fn of_simulated_ssd(seed: u64) -> Self {
-        let ssd = Rc::new(RefCell::new(Ssd::new(seed)));
+        let ssd = Rc::new(RefCell::new(SsdModel::new(seed)));
         Self {
             engine: Box::new(Simulator::new(ssd.clone())),
             sensors: Some(Box::new(SimulatedSensors::new(ssd.clone()))),
@@ -71,7 +73,7 @@ fn controller_of(target: &Target, known: &mut Controllers) -> Option<SharedContr
     Some(known.entry(drive.controllers()).or_insert_with(new).clone())
 }
 
-impl Prepared {
+impl PreparedRun {
     fn facts(&self, target: &Target) -> TargetFacts {
         let mut standing = Vec::new();
         if target.model().is_none()
@@ -81,7 +83,7 @@ impl Prepared {
                 "io_uring is not available ({why}), so each I/O in flight takes a thread, which costs more CPU and adds \
                  latency; allow io_uring to avoid that."
             );
-            standing.push(Warning { code: Code::FallbackEngine, message });
+            standing.push(Warning { code: WarningCode::FallbackEngine, message });
         }
         if self.options.shorten > 1.0 {
             let message = format!(
@@ -89,15 +91,15 @@ impl Prepared {
                  quote.",
                 show::trimmed(self.options.shorten)
             );
-            standing.push(Warning { code: Code::Shortened, message });
+            standing.push(Warning { code: WarningCode::Shortened, message });
         }
         if target.model().is_some() {
             let message = "This drive is simulated, so its figures say nothing of any real one; give a device or a file to \
                            measure one.";
-            standing.push(Warning { code: Code::Simulated, message: message.into() });
+            standing.push(Warning { code: WarningCode::Simulated, message: message.into() });
         }
         // A disk that spins needs its scheduler.
-        let in_the_way = |drive: &Block| {
+        let in_the_way = |drive: &BlockDevice| {
             let name = drive.scheduler().filter(|name| name != "none")?;
             (drive.number("queue/rotational") != Some(1) || !drive.is_physical())
                 .then(|| (drive.name(), name))
@@ -112,7 +114,7 @@ impl Prepared {
             },
             scheduler: target.stack.drives.iter().find_map(in_the_way),
             cores: self.options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32),
-            thread_per_io: target.model().is_none() && self.backend == Backend::Blocking,
+            thread_per_io: target.model().is_none() && self.backend == BackendKind::Blocking,
             standing,
         }
     }
@@ -123,18 +125,20 @@ impl Prepared {
             .stack
             .drives
             .first()
-            .and_then(Block::local_cpus)
+            .and_then(BlockDevice::local_cpus)
             .map(|cpus| cpus.into_iter().filter(|cpu| allowed.contains(cpu)));
         let placement = match (&self.options.cpus, near.map(Vec::from_iter)) {
             (Some(cpus), _) => {
-                Placement::Pinned(cpus.clone(), index * cpus.len() / self.targets.len().max(index + 1))
+                CpuPlacement::Pinned(cpus.clone(), index * cpus.len() / self.targets.len().max(index + 1))
             }
-            (None, Some(near)) if !near.is_empty() && near.len() < allowed.len() => Placement::Within(near),
-            _ => Placement::Anywhere,
+            (None, Some(near)) if !near.is_empty() && near.len() < allowed.len() => {
+                CpuPlacement::Within(near)
+            }
+            _ => CpuPlacement::Anywhere,
         };
         Ok(match target.model() {
-            _ if hand.action == Action::Watch => {
-                let block = target.block().with_context(|| {
+            _ if hand.action == SegmentKind::Watch => {
+                let block = target.device().with_context(|| {
                     format!(
                         "{} is no block device; `iodyno list` shows what can be watched",
                         target.info.path
@@ -146,44 +150,54 @@ impl Prepared {
                         block.disk().name()
                     )
                 })?;
-                Box::new(Watcher::new(source, epoch))
+                Box::new(CounterWatcher::new(source, epoch))
             }
-            Some(_) => Box::new(WorkerPool::new(Backend::Null, placement, epoch)),
+            Some(_) => Box::new(WorkerPool::new(BackendKind::Null, placement, epoch)),
             None => Box::new(WorkerPool::new(self.backend, placement, epoch)),
         })
     }
 
-    fn devices(&self, index: usize, epoch: Instant, controllers: &mut Controllers) -> Result<Devices> {
+    fn devices(
+        &self,
+        index: usize,
+        epoch: Instant,
+        controllers: &mut Controllers,
+    ) -> Result<DriveInterfaces> {
         let target = &self.targets[index].target;
         let manual = self.manual_load();
-        if target.model() == Some(Model::Ssd) && manual.action != Action::Watch {
-            return Ok(Devices::of_simulated_ssd(self.options.seed.wrapping_add(index as u64)));
+        if target.model() == Some(SimulatedModel::Ssd) && manual.action != SegmentKind::Watch {
+            return Ok(DriveInterfaces::of_simulated_ssd(self.options.seed.wrapping_add(index as u64)));
         }
         let mut sensors: Option<Box<dyn DriveSensors>> = None;
         if !target.stack.drives.is_empty() {
             sensors = Some(Box::new(DrivePoller::start(target.stack.drives.clone())?));
         }
-        Ok(Devices {
+        Ok(DriveInterfaces {
             engine: self.engine(index, target, &manual, epoch)?,
             sensors,
             controller: controller_of(target, controllers),
-            is_namespace: target.block().is_some_and(Block::is_nvme),
+            is_namespace: target.device().is_some_and(BlockDevice::is_nvme),
             purger: Box::new(DevicePurger::default()),
             counters: target.stack.counters(),
         })
     }
 
-    fn vitals(&self, target: &Target) -> Vitals {
-        let all =
-            |source: Source| Sources { temperature: source.clone(), power: source.clone(), smart: source };
-        let sources = match self.options.polling {
-            Polling::Off => all(Source::missing("telemetry is off", "leave out --telemetry-interval off")),
-            _ if target.stack.drives.is_empty() && target.model() != Some(Model::Ssd) => {
-                all(Source::missing("this target has no sensor", ""))
-            }
-            _ => Sources::default(),
+    fn vitals(&self, target: &Target) -> SensorLog {
+        let all = |source: GaugeSource| GaugeSources {
+            temperature: source.clone(),
+            power: source.clone(),
+            smart: source,
         };
-        let mut vitals = Vitals::new(
+        let sources = match self.options.polling {
+            SensorPolling::Off => {
+                all(GaugeSource::missing("telemetry is off", "leave out --telemetry-interval off"))
+            }
+            _ if target.stack.drives.is_empty() && target.model() != Some(SimulatedModel::Ssd) => {
+                all(GaugeSource::missing("this target has no sensor", ""))
+            }
+            _ => GaugeSources::default(),
+        };
+        let mut vitals = SensorLog::new(
             sources,
             self.options.meter.as_ref().map(|meter| (meter.name(), self.meter_interval())),
             self.options.max_temp,
@@ -195,16 +209,16 @@ impl Prepared {
     }
 
     fn meter_interval(&self) -> Nanos {
-        if let Polling::Every(interval) = self.options.polling { interval } else { Nanos::SECOND }
+        if let SensorPolling::Every(interval) = self.options.polling { interval } else { Nanos::SECOND }
     }
 
     fn describe(&self, hand: &Step) -> SessionInfo {
         let options = &self.options;
         let engine = match self.backend {
-            _ if hand.action == Action::Watch => None,
-            Backend::Ring(_) => Some(EngineKind::IoUring),
-            Backend::Blocking => Some(EngineKind::Sync),
-            Backend::Null => Some(EngineKind::Simulated),
+            _ if hand.action == SegmentKind::Watch => None,
+            BackendKind::Ring(_) => Some(EngineKind::IoUring),
+            BackendKind::Blocking => Some(EngineKind::Sync),
+            BackendKind::Null => Some(EngineKind::Simulated),
         };
         let polled = options.ring.poll && self.targets.iter().all(|each| unpolled(&each.target).is_none());
         let switches = [(polled, "polled"), (options.ring.sqpoll, "sqpoll")];
@@ -222,8 +236,8 @@ impl Prepared {
             has_end: options.duration.is_some() || hand.until_steady || matches!(options.work, Work::Plan(_)),
             in_turn: options.in_turn,
             telemetry_interval: match options.polling {
-                Polling::Off => None,
-                Polling::Usual if engine.is_none() => Some(Nanos::secs(10)),
+                SensorPolling::Off => None,
+                SensorPolling::Usual if engine.is_none() => Some(Nanos::secs(10)),
                 _ => Some(self.meter_interval()),
             },
             recording: self.writer.as_ref().map(|writer| writer.path.to_string_lossy().into_owned()),
@@ -234,8 +248,8 @@ impl Prepared {
     /// With a plan, where the dials start from until a step has run.
     fn manual_load(&self) -> Step {
         match &self.options.work {
-            Work::Hand(step) => step.clone(),
-            Work::Plan(_) => Step::new(Action::Load, vec![Stream::default()], Rule::default()),
+            Work::Manual(step) => step.clone(),
+            Work::Plan(_) => Step::new(SegmentKind::Load, vec![Stream::default()], SteadyRule::default()),
         }
     }
 
@@ -246,7 +260,8 @@ impl Prepared {
         if self.writer.as_ref().is_some_and(|writer| writer.on_target) {
             notes.push("the recording is on the drive under test, so its writes may show in the tail; --record FILE puts it elsewhere".into());
         }
-        let drives: Vec<&Block> = self.targets.iter().flat_map(|each| &each.target.stack.drives).collect();
+        let drives: Vec<&BlockDevice> =
+            self.targets.iter().flat_map(|each| &each.target.stack.drives).collect();
         let shared = drives.iter().find(|drive| drives.iter().filter(|other| other == drive).count() > 1);
         if let Some(drive) = shared
             && !self.options.in_turn
@@ -260,7 +275,7 @@ impl Prepared {
     }
 
     /// Starts the session's clock. It must run on the calling thread.
-    pub fn start(mut self, inbox: &Inbox, inputs: Receiver<Input>) -> Result<Session> {
+    pub fn start(mut self, inbox: &Inbox, inputs: Receiver<SessionInput>) -> Result<Session> {
         let facts = self.all_facts();
         let epoch = Instant::now();
         match self.connect(inbox, inputs, epoch) {
@@ -283,29 +298,36 @@ impl Prepared {
     fn connect(
         &self,
         inbox: &Inbox,
-        inputs: Receiver<Input>,
+        inputs: Receiver<SessionInput>,
         epoch: Instant,
-    ) -> Result<(Vec<Devices>, Surroundings)> {
+    ) -> Result<(Vec<DriveInterfaces>, SessionConnections)> {
         let mut controllers = Controllers::new();
         let mut devices = Vec::new();
         for index in 0..self.targets.len() {
             devices.push(self.devices(index, epoch, &mut controllers)?);
         }
         let sender = inbox.clone();
-        let outlet: Outlet = Arc::new(move |reading| sender.send(Input::Reading(reading)));
+        let outlet: ReadingSink = Arc::new(move |reading| sender.send(SessionInput::Reading(reading)));
         let is_all_simulated = devices.iter().all(|each| each.engine.has_own_clock());
         let mut host_stops = None;
         if self.options.on_screen || self.options.meter.is_some() || !is_all_simulated {
-            telemetry::watch_host(self.manual_load().action == Action::Watch, outlet.clone())?;
-            host_stops = Some(HostStops::start(epoch)?);
+            telemetry::watch_host(self.manual_load().action == SegmentKind::Watch, outlet.clone())?;
+            host_stops = Some(HostStopDetector::start(epoch)?);
         }
         let meter =
-            self.options.meter.as_ref().map(|meter| Meter::start(meter, self.meter_interval(), outlet));
-        let hub = Hub::new(inbox);
+            self.options.meter.as_ref().map(|meter| PowerMeter::start(meter, self.meter_interval(), outlet));
+        let hub = ScreenServer::new(inbox);
         hub.listen(&self.options.id);
         Ok((
             devices,
-            Surroundings { inputs, hub, writer: None, epoch, host_stops, _meter: meter.transpose()? },
+            SessionConnections {
+                inputs,
+                server: hub,
+                writer: None,
+                epoch,
+                host_stops,
+                _meter: meter.transpose()?,
+            },
         ))
     }
 
@@ -313,19 +335,19 @@ impl Prepared {
     pub fn assemble(
         mut self,
         facts: Vec<TargetFacts>,
-        devices: Vec<Devices>,
-        mut world: Surroundings,
+        devices: Vec<DriveInterfaces>,
+        mut world: SessionConnections,
     ) -> Session {
         let manual = self.manual_load();
         let info = self.describe(&manual);
         let notes = self.notes();
         let options = self.options.clone();
         let mut runs = Vec::new();
-        for ((Preview { target, plan }, facts), devices) in
+        for ((PlannedTarget { target, plan }, facts), devices) in
             std::mem::take(&mut self.targets).into_iter().zip(facts).zip(devices)
         {
-            let drives = if options.polling == Polling::Off { None } else { devices.sensors };
-            let mut run = TargetRun::new(Parts {
+            let drives = if options.polling == SensorPolling::Off { None } else { devices.sensors };
+            let mut run = TargetRun::new(TargetRunParts {
                 engine: devices.engine,
                 sensors: Sensors::new(
                     drives,

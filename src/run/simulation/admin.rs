@@ -2,10 +2,10 @@
 
 use super::drive::FaultyDrive;
 use crate::nvme::Feature;
-use crate::nvme::pages::{PowerState, Smart};
-use crate::record::{DriveInfo, Health, Sources};
+use crate::nvme::pages::{PowerState, SmartLog};
+use crate::record::{DriveHealth, DriveInfo, GaugeSources};
 use crate::target::{AdminCommand, AdminReply, ControllerAdmin, Purge, PurgeMethod, Purged, Purger};
-use crate::telemetry::{DriveReading, DriveSensors, Ticket};
+use crate::telemetry::{DriveReading, DriveSensors, ReadingTicket};
 use crate::units::Nanos;
 use anyhow::{Result, anyhow};
 use std::cell::{Cell, RefCell};
@@ -95,15 +95,15 @@ impl SlowSensors {
 impl DriveSensors for SlowSensors {
     fn read_every(&mut self, _: Option<Nanos>) {}
 
-    fn read_now(&mut self, ticket: Ticket, _: bool) {
-        let smart = Smart { media_errors: self.drive.borrow().account.media_errors, ..Smart::default() };
-        let healths = vec![Health { smart: self.has_smart.then_some(smart), ..Health::default() }];
+    fn read_now(&mut self, ticket: ReadingTicket, _: bool) {
+        let smart = SmartLog { media_errors: self.drive.borrow().log.media_errors, ..SmartLog::default() };
+        let healths = vec![DriveHealth { smart: self.has_smart.then_some(smart), ..DriveHealth::default() }];
         let at = self.hardware.answer_time();
         self.readings.push_back((
             at,
             DriveReading::Health {
                 healths,
-                sources: Sources::default(),
+                sources: GaugeSources::default(),
                 smart_failure: None,
                 power_span: Nanos::ZERO,
             },

@@ -3,7 +3,7 @@
 //! That account shares no code with the verifier, so the two can be held against each other.
 
 use super::dice::Dice;
-use crate::engine::{Drive, Io, IoError, IoResult, Request};
+use crate::engine::{Io, IoError, IoRequest, IoResult, SimulatedDrive};
 use crate::load::Region;
 use crate::payload::stamp::{self, UNIT};
 use crate::units::Nanos;
@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum InjectedFault {
     LostWrite,
     MisplacedWrite,
     CorruptWrite,
@@ -25,7 +25,7 @@ pub enum Fault {
     Hang,
 }
 
-impl Fault {
+impl InjectedFault {
     pub const ALL: [Self; 8] = [
         Self::LostWrite,
         Self::MisplacedWrite,
@@ -41,12 +41,12 @@ impl Fault {
     pub const OF_DATA: [Self; 4] =
         [Self::LostWrite, Self::MisplacedWrite, Self::CorruptWrite, Self::StaleRead];
 
-    fn can_strike(self, request: Request) -> bool {
+    fn can_strike(self, request: IoRequest) -> bool {
         match self {
             Self::LostWrite | Self::MisplacedWrite | Self::CorruptWrite => {
-                matches!(request, Request::Write { .. })
+                matches!(request, IoRequest::Write { .. })
             }
-            Self::StaleRead => matches!(request, Request::Read(_)),
+            Self::StaleRead => matches!(request, IoRequest::Read(_)),
             Self::MediaError | Self::Error | Self::Stall | Self::Hang => true,
         }
     }
@@ -69,12 +69,12 @@ struct Sector {
 
 /// What the drive has seen.
 #[derive(Debug, Default)]
-pub struct Account {
+pub struct DriveLog {
     pub ios: u64,
     pub writes: u64,
     pub last_io: Nanos,
     pub wrote_outside: bool,
-    pub struck: Vec<(Fault, LoadIndex)>,
+    pub struck: Vec<(InjectedFault, LoadIndex)>,
     /// A verifying read was given something other than what the run had put there.
     pub gave_damage: bool,
     /// A verifying read met a sector that rightly has no stamp.
@@ -86,7 +86,7 @@ pub struct Account {
 }
 
 pub struct FaultyDrive {
-    pub account: Account,
+    pub log: DriveLog,
     pub frozen_until: Nanos,
     region: Region,
     media: Vec<u8>,
@@ -97,7 +97,7 @@ pub struct FaultyDrive {
     /// Each sector that each verifying load has read.
     checked: BTreeSet<(LoadIndex, usize)>,
     /// Each strikes the first I/O that it can, from its time on.
-    faults: Vec<(Nanos, Fault)>,
+    faults: Vec<(Nanos, InjectedFault)>,
     loads: usize,
     is_verifying: bool,
     cache_is_on: Rc<Cell<bool>>,
@@ -108,13 +108,13 @@ impl FaultyDrive {
     pub fn new(
         contents: Vec<u8>,
         region: Region,
-        faults: Vec<(Nanos, Fault)>,
+        faults: Vec<(Nanos, InjectedFault)>,
         cache_is_on: Rc<Cell<bool>>,
         dice: Dice,
     ) -> Self {
         let laid_out = |unit| Sector { is_stamped: stamp::read(unit).is_some(), ..Sector::default() };
         Self {
-            account: Account::default(),
+            log: DriveLog::default(),
             frozen_until: Nanos::ZERO,
             region,
             sectors: contents.as_chunks().0.iter().map(laid_out).collect(),
@@ -140,17 +140,17 @@ impl FaultyDrive {
     }
 
     pub fn purge(&mut self, region: Region) {
-        self.account.writes += 1;
-        self.account.wrote_outside |= !self.region.holds(region.start, region.len);
+        self.log.writes += 1;
+        self.log.wrote_outside |= !self.region.holds(region.start, region.len);
         let bytes = region.start as usize..region.end() as usize;
         self.sectors[bytes.start / UNIT..bytes.end / UNIT].fill(Sector::default());
         self.media[bytes.clone()].fill(0);
         self.truth[bytes].fill(0);
     }
 
-    fn write(&mut self, offset: usize, data: &mut [u8], fault: Option<Fault>) {
-        self.account.writes += 1;
-        self.account.wrote_outside |= !self.region.holds(offset as u64, data.len() as u64);
+    fn write(&mut self, offset: usize, data: &mut [u8], fault: Option<InjectedFault>) {
+        self.log.writes += 1;
+        self.log.wrote_outside |= !self.region.holds(offset as u64, data.len() as u64);
         if !self.is_verifying {
             // The simulator makes no data for such writes.
             data.fill(1 + self.dice.below(200) as u8);
@@ -165,20 +165,21 @@ impl FaultyDrive {
             unread_from,
         });
         match fault {
-            Some(Fault::LostWrite) => {}
-            Some(Fault::MisplacedWrite) => {
+            Some(InjectedFault::LostWrite) => {}
+            Some(InjectedFault::MisplacedWrite) => {
                 let elsewhere = (offset + UNIT) % (self.media.len() - data.len() + UNIT);
                 self.media[elsewhere..][..data.len()].copy_from_slice(data);
             }
             _ => self.media[bytes].copy_from_slice(data),
         }
-        if fault == Some(Fault::CorruptWrite) {
+        if fault == Some(InjectedFault::CorruptWrite) {
             self.media[offset + self.dice.below(data.len() as u64) as usize] ^= 1 << self.dice.below(8);
         }
     }
 
-    fn read(&mut self, offset: usize, data: &mut [u8], fault: Option<Fault>) {
-        let source = if fault == Some(Fault::StaleRead) { &self.before_last_write } else { &self.media };
+    fn read(&mut self, offset: usize, data: &mut [u8], fault: Option<InjectedFault>) {
+        let source =
+            if fault == Some(InjectedFault::StaleRead) { &self.before_last_write } else { &self.media };
         data.copy_from_slice(&source[offset..][..data.len()]);
         if !self.is_verifying {
             return;
@@ -188,45 +189,45 @@ impl FaultyDrive {
             sector.unread_from = None;
             self.checked.insert((self.loads - 1, at / UNIT));
             if stamp::read(given).is_none() {
-                self.account.loads_given_unstamped.insert(self.loads - 1);
+                self.log.loads_given_unstamped.insert(self.loads - 1);
             }
             let may_be_overwritten = sector.is_doubtful && stamp::read(given).is_none();
-            self.account.gave_unstamped |= !sector.is_stamped;
-            self.account.gave_damage |=
+            self.log.gave_unstamped |= !sector.is_stamped;
+            self.log.gave_damage |=
                 sector.is_stamped && !may_be_overwritten && given[..] != self.truth[at..][..UNIT];
         }
     }
 }
 
-impl Drive for FaultyDrive {
+impl SimulatedDrive for FaultyDrive {
     unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, IoResult) {
         // SAFETY: the caller vouches for the buffer.
         let data = unsafe { io.buffer.bytes() };
         let load = self.loads - 1;
         let due = self.faults.iter().position(|(from, fault)| *from <= now && fault.can_strike(io.request));
         let fault = due.map(|index| self.faults.remove(index).1);
-        self.account.struck.extend(fault.map(|fault| (fault, load)));
-        self.account.last_io = now;
+        self.log.struck.extend(fault.map(|fault| (fault, load)));
+        self.log.last_io = now;
         if self.cache_is_on.get() {
-            self.account.loads_with_cache_on.insert(load);
+            self.log.loads_with_cache_on.insert(load);
         }
         // Uneven, so that I/Os complete out of order.
         let mut done = now + Nanos::micros(1000 + self.dice.below(3000));
         match fault {
-            Some(Fault::Error) => {
+            Some(InjectedFault::Error) => {
                 return (done, Err(self.dice.pick(&[IoError::Errno(libc::EIO), IoError::NvmeStatus(0x281)])));
             }
-            Some(Fault::Hang) => return (Nanos::NEVER, Ok(0)),
-            Some(Fault::Stall) => done += STALL,
-            Some(Fault::MediaError) => self.account.media_errors += 1,
+            Some(InjectedFault::Hang) => return (Nanos::NEVER, Ok(0)),
+            Some(InjectedFault::Stall) => done += STALL,
+            Some(InjectedFault::MediaError) => self.log.media_errors += 1,
             _ => {}
         }
         match io.request {
-            Request::Read(offset) => self.read(offset as usize, data, fault),
-            Request::Write { at, .. } => self.write(at.offset() as usize, data, fault),
-            Request::Flush { .. } => return (done, Ok(0)),
+            IoRequest::Read(offset) => self.read(offset as usize, data, fault),
+            IoRequest::Write { at, .. } => self.write(at.offset() as usize, data, fault),
+            IoRequest::Flush { .. } => return (done, Ok(0)),
         }
-        self.account.ios += 1;
+        self.log.ios += 1;
         (done, Ok(io.buffer.len))
     }
 

@@ -1,11 +1,11 @@
 //! What must be true of every run, whatever was done to it.
 
-use super::Aftermath;
-use super::drive::{Account, Fault, FaultyDrive};
-use super::scenario::{Happening, Scenario, Table, Work};
-use crate::record::{Action, Control, Departure, Record, Stop, TICK, Verdict};
-use crate::stats::{Tally, Totals};
-use crate::timeline::{History, SegmentHistory, Timeline};
+use super::EndedRun;
+use super::drive::{DriveLog, FaultyDrive, InjectedFault};
+use super::scenario::{Scenario, ScriptEvent, Table, Work};
+use crate::record::{Departure, Record, RunState, SegmentKind, SegmentStop, TICK, Verdict};
+use crate::stats::{StreamStats, Totals};
+use crate::timeline::{SegmentHistory, TargetHistory, Timeline};
 use crate::units::Nanos;
 use std::collections::BTreeSet;
 
@@ -13,9 +13,9 @@ use std::collections::BTreeSet;
 struct Target<'a> {
     scenario: &'a Scenario,
     index: usize,
-    history: &'a History,
+    history: &'a TargetHistory,
     drive: &'a FaultyDrive,
-    account: &'a Account,
+    account: &'a DriveLog,
     /// The segments that had workers, as the drive counts them.
     loads: Vec<&'a SegmentHistory>,
 }
@@ -40,13 +40,13 @@ pub fn hold_at_any_time(scenario: &Scenario, timeline: &Timeline) {
     }
 }
 
-pub fn hold_at_the_end(scenario: &Scenario, aftermath: &Aftermath) {
+pub fn hold_at_the_end(scenario: &Scenario, aftermath: &EndedRun) {
     assert!(aftermath.hardware.cache_is_on.get(), "the write cache was left off");
     assert_eq!(aftermath.hardware.power_state.get(), 0, "the power state was not put back");
     for (index, history) in aftermath.timeline.targets.iter().enumerate() {
         let drive = aftermath.drives[index].borrow();
         let loads = history.segments.iter().filter(|each| !each.segment.streams.is_empty()).collect();
-        let target = Target { scenario, index, history, drive: &drive, account: &drive.account, loads };
+        let target = Target { scenario, index, history, drive: &drive, account: &drive.log, loads };
         assert!(!target.account.wrote_outside, "a write fell outside the region");
         if let Some(orphaned_at) = aftermath.orphaned_at {
             assert!(target.account.last_io <= orphaned_at, "an endless load outlived its owner");
@@ -58,7 +58,7 @@ pub fn hold_at_the_end(scenario: &Scenario, aftermath: &Aftermath) {
         target.the_cache_was_off_where_that_is_claimed();
         target.the_figures_add_up(aftermath);
     }
-    let worst = aftermath.timeline.targets.iter().filter_map(History::verdict).max();
+    let worst = aftermath.timeline.targets.iter().filter_map(TargetHistory::verdict).max();
     let exit_status = aftermath.timeline.outcome.as_ref().unwrap().exit_status;
     assert!(
         exit_status > 2 || (exit_status == 0) == (worst <= Some(Verdict::Pass)),
@@ -67,7 +67,7 @@ pub fn hold_at_the_end(scenario: &Scenario, aftermath: &Aftermath) {
 }
 
 impl Target<'_> {
-    fn has_struck(&self, fault: Fault) -> bool {
+    fn has_struck(&self, fault: InjectedFault) -> bool {
         self.account.struck.iter().any(|(struck, _)| *struck == fault)
     }
 
@@ -82,17 +82,18 @@ impl Target<'_> {
 
     /// It was stopped while I/Os were stalled, so their results were never seen.
     fn gave_up_on_ios(&self) -> bool {
-        let is_abrupt = self.history.segments.iter().any(|each| each.stop.is_some_and(Stop::is_abrupt));
-        self.has_struck(Fault::Hang) || (is_abrupt && self.has_struck(Fault::Stall))
+        let is_abrupt =
+            self.history.segments.iter().any(|each| each.stop.is_some_and(SegmentStop::is_abrupt));
+        self.has_struck(InjectedFault::Hang) || (is_abrupt && self.has_struck(InjectedFault::Stall))
     }
 
     fn nothing_wrong_passes(&self) {
         let verdict = self.history.verdict();
-        let is_wrong = self.account.gave_damage || self.has_struck(Fault::Error);
+        let is_wrong = self.account.gave_damage || self.has_struck(InjectedFault::Error);
         if is_wrong && !self.gave_up_on_ios() {
             assert_eq!(verdict, Some(Verdict::Fail), "damage or an error: {:?}", self.history.findings);
         }
-        if is_wrong || self.has_struck(Fault::Hang) {
+        if is_wrong || self.has_struck(InjectedFault::Hang) {
             assert_ne!(verdict, Some(Verdict::Pass), "damage, an error or a hang passed");
         }
     }
@@ -130,16 +131,16 @@ impl Target<'_> {
             let is_limited = self.table_of(load).is_some_and(|table| table.limited_for.is_some());
             // The limit on two streams is on one of them.
             let is_judged = is_limited
-                && self.loads[load].segment.action == Action::Load
+                && self.loads[load].segment.action == SegmentKind::Load
                 && self.loads[load].segment.streams.len() == 1;
-            assert!(fault != Fault::Stall || !is_judged, "a stall passed a limit on latency");
+            assert!(fault != InjectedFault::Stall || !is_judged, "a stall passed a limit on latency");
         }
         for (block, table) in self.scenario.tables().iter().enumerate() {
             assert!(!table.is_impossible, "a rate that was missed passed");
             if table.asks_health {
                 assert!(self.scenario.targets[self.index].has_smart, "health passed without SMART");
-                let is_planned = |(fault, load): &(Fault, usize)| {
-                    *fault == Fault::MediaError && self.table_of(*load).is_some()
+                let is_planned = |(fault, load): &(InjectedFault, usize)| {
+                    *fault == InjectedFault::MediaError && self.table_of(*load).is_some()
                 };
                 assert!(!self.account.struck.iter().any(is_planned), "health passed over a media error");
             }
@@ -159,7 +160,7 @@ impl Target<'_> {
 
     fn a_sound_drive_does_not_fail(&self) {
         // A load that never settles fails `--until-steady`, whatever the drive.
-        let gave_up = self.history.segments.iter().any(|each| each.stop == Some(Stop::GaveUp));
+        let gave_up = self.history.segments.iter().any(|each| each.stop == Some(SegmentStop::GaveUp));
         if self.is_sound() && !gave_up {
             assert_ne!(
                 self.history.verdict(),
@@ -168,10 +169,11 @@ impl Target<'_> {
                 self.history.findings
             );
         }
-        let is_stopped = self.scenario.script.iter().any(|(_, each)| matches!(each, Happening::HostStops(_)));
-        let is_stalled = self.has_struck(Fault::Stall) || self.has_struck(Fault::Hang);
+        let is_stopped =
+            self.scenario.script.iter().any(|(_, each)| matches!(each, ScriptEvent::HostStops(_)));
+        let is_stalled = self.has_struck(InjectedFault::Stall) || self.has_struck(InjectedFault::Hang);
         assert!(
-            !is_stopped || is_stalled || self.history.status.control != Control::Failed,
+            !is_stopped || is_stalled || self.history.status.control != RunState::Failed,
             "a stop was blamed on the drive"
         );
     }
@@ -186,7 +188,7 @@ impl Target<'_> {
             .history
             .segments
             .iter()
-            .filter(|each| each.segment.place.is_some() && each.segment.action != Action::Warmup);
+            .filter(|each| each.segment.place.is_some() && each.segment.action != SegmentKind::Warmup);
         assert_eq!(
             steps.count(),
             tables.iter().map(|table| table.steps).sum::<usize>(),
@@ -225,7 +227,7 @@ impl Target<'_> {
         }
     }
 
-    fn the_figures_add_up(&self, aftermath: &Aftermath) {
+    fn the_figures_add_up(&self, aftermath: &EndedRun) {
         let count = self.history.segments.len();
         let mut seconds = vec![Totals::default(); count];
         let mut minutes = vec![Totals::default(); count];
@@ -248,7 +250,8 @@ impl Target<'_> {
             );
             sum.merge(&row.totals);
         }
-        let figures = |totals: &Totals| (totals.span, totals.sum(Tally::ios), totals.sum(Tally::bytes));
+        let figures =
+            |totals: &Totals| (totals.span, totals.sum(StreamStats::ios), totals.sum(StreamStats::bytes));
         let mut free_from = Nanos::ZERO;
         for (id, each) in self.history.segments.iter().enumerate() {
             assert!(each.stop.is_some(), "segment {id} never ended");
@@ -257,7 +260,8 @@ impl Target<'_> {
             assert!(each.segment.start + TICK >= free_from, "segment {id} overlaps the one before");
             free_from = each.segment.start + each.totals.span;
         }
-        let segment_ios: u64 = self.history.segments.iter().map(|each| each.totals.sum(Tally::ios)).sum();
+        let segment_ios: u64 =
+            self.history.segments.iter().map(|each| each.totals.sum(StreamStats::ios)).sum();
         assert_eq!(tick_ios, segment_ios, "ticks against segments");
         if !self.gave_up_on_ios() {
             assert_eq!(segment_ios, self.account.ios, "the run's count against the drive's");

@@ -12,22 +12,22 @@ mod drive;
 mod invariants;
 mod scenario;
 
-use super::link::Hub;
-use super::session::Surroundings;
-use super::setup::Devices;
-use super::{Inbox, Input, Options, Prepared, Session};
+use super::link::ScreenServer;
+use super::session::SessionConnections;
+use super::setup::DriveInterfaces;
+use super::{Inbox, PreparedRun, RunOptions, Session, SessionInput};
 use crate::command::Command;
 use crate::engine::{Engine, Simulator};
-use crate::plan::{Inputs, Plan, Step};
-use crate::record::{Action, Entry, Record, TICK};
-use crate::steady::Rule;
+use crate::plan::{Plan, PlanInputs, Step};
+use crate::record::{Entry, Record, SegmentKind, TICK};
+use crate::steady::SteadyRule;
 use crate::target::{Consent, Controller};
 use crate::timeline::Timeline;
-use crate::units::{Bytes, Extent, Nanos};
+use crate::units::{Bytes, Nanos, SizeOrPercent};
 use admin::{Hardware, SharedDrive, SlowAdmin, SlowPurger, SlowSensors};
 use dice::Dice;
 use drive::FaultyDrive;
-use scenario::{Happening, OWNER, Scenario, TARGET_KIB, Work};
+use scenario::{OWNER, Scenario, ScriptEvent, TARGET_KIB, Work};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -41,7 +41,7 @@ const USUAL_SEEDS: Range<u64> = 0..400;
 const LONGEST_RUN: Nanos = Nanos::secs(1500);
 
 /// All that there is to know of a run that has ended.
-struct Aftermath {
+struct EndedRun {
     timeline: Timeline,
     entries: Vec<Entry>,
     drives: Vec<SharedDrive>,
@@ -54,12 +54,12 @@ fn target_paths(scenario: &Scenario, folder: &Path) -> Vec<PathBuf> {
     (0..scenario.targets.len()).map(|index| folder.join(format!("target{index}"))).collect()
 }
 
-fn options(scenario: &Scenario, folder: &Path, seed: u64) -> Options {
+fn options(scenario: &Scenario, folder: &Path, seed: u64) -> RunOptions {
     let work = match &scenario.work {
         Work::Manual { settings, until_steady } => {
-            let rule = Rule { round: Nanos::millis(200), min_fills: 0.0, ..Rule::default() };
-            let step = Step::new(Action::Load, vec![crate::testing::stream(settings)], rule);
-            super::Work::Hand(Step { until_steady: *until_steady, ..step })
+            let rule = SteadyRule { round: Nanos::millis(200), min_fills: 0.0, ..SteadyRule::default() };
+            let step = Step::new(SegmentKind::Load, vec![crate::testing::stream(settings)], rule);
+            super::Work::Manual(Step { until_steady: *until_steady, ..step })
         }
         Work::Plan { tables, cache_off } => {
             let mut toml = String::from(if *cache_off { "write_cache = 'off'\n" } else { "" });
@@ -67,23 +67,23 @@ fn options(scenario: &Scenario, folder: &Path, seed: u64) -> Options {
                 toml += &format!("[[step]]\n{}", table.toml);
             }
             std::fs::write(folder.join("plan.toml"), toml).unwrap();
-            super::Work::Plan(Plan::from_file(&folder.join("plan.toml"), &Inputs::default()).unwrap())
+            super::Work::Plan(Plan::from_file(&folder.join("plan.toml"), &PlanInputs::default()).unwrap())
         }
     };
-    Options {
-        offset: Some(Extent::Bytes(Bytes::kib(scenario.offset_kib))),
-        size: Some(Extent::Bytes(Bytes::kib(scenario.size_kib))),
+    RunOptions {
+        offset: Some(SizeOrPercent::Bytes(Bytes::kib(scenario.offset_kib))),
+        size: Some(SizeOrPercent::Bytes(Bytes::kib(scenario.size_kib))),
         duration: scenario.duration,
         in_turn: scenario.in_turn,
         consent: Consent::from_flags(scenario.allow_writes, &[]),
         on_screen: true,
         seed,
-        ..Options::new(target_paths(scenario, folder), work, String::new())
+        ..RunOptions::new(target_paths(scenario, folder), work, String::new())
     }
 }
 
 /// A session in the middle of its run, and the hands that work on it.
-struct Bench {
+struct Harness {
     session: Session,
     inbox: Inbox,
     paths: Vec<PathBuf>,
@@ -97,8 +97,8 @@ struct Bench {
     entries: Vec<Entry>,
 }
 
-impl Bench {
-    fn new(scenario: &Scenario, prepared: Prepared, paths: Vec<PathBuf>, dice: &mut Dice) -> Self {
+impl Harness {
+    fn new(scenario: &Scenario, prepared: PreparedRun, paths: Vec<PathBuf>, dice: &mut Dice) -> Self {
         let hardware = Hardware {
             clock: Rc::new(Cell::new(scenario.start)),
             delay: scenario.admin_delay,
@@ -122,7 +122,7 @@ impl Bench {
             let drive = Rc::new(RefCell::new(drive));
             let mut engine = Simulator::new(drive.clone());
             engine.collect(scenario.start, &mut Vec::new());
-            devices.push(Devices {
+            devices.push(DriveInterfaces {
                 engine: Box::new(engine),
                 sensors: Some(Box::new(SlowSensors::new(hardware.clone(), drive.clone(), spec.has_smart))),
                 controller: Some(controller.clone()),
@@ -134,9 +134,9 @@ impl Bench {
         }
         let (inbox, inputs) = Inbox::new();
         let epoch = std::time::Instant::now();
-        let world = Surroundings {
+        let world = SessionConnections {
             inputs,
-            hub: Hub::new(&inbox),
+            server: ScreenServer::new(&inbox),
             writer: None,
             epoch,
             host_stops: None,
@@ -163,21 +163,21 @@ impl Bench {
         self.hardware.clock.get()
     }
 
-    fn make_happen(&mut self, scenario: &Scenario, happening: Happening) {
+    fn make_happen(&mut self, scenario: &Scenario, happening: ScriptEvent) {
         match happening {
-            Happening::Command(screen, command) => {
+            ScriptEvent::Command(screen, command) => {
                 self.has_detached |= screen == OWNER && command == Command::Detach;
-                self.inbox.send(Input::Command(screen, command));
+                self.inbox.send(SessionInput::Command(screen, command));
             }
-            Happening::Signal(signal) => drop(self.inbox.send(Input::Signal(signal))),
-            Happening::Joins(screen) => self.session.screen_joined(screen),
-            Happening::Leaves(screen) => {
+            ScriptEvent::Signal(signal) => drop(self.inbox.send(SessionInput::Signal(signal))),
+            ScriptEvent::Joins(screen) => self.session.screen_joined(screen),
+            ScriptEvent::Leaves(screen) => {
                 if screen == OWNER && !self.has_detached && !scenario.has_end() {
                     self.orphaned_at = Some(self.now());
                 }
-                self.inbox.send(Input::Left(screen));
+                self.inbox.send(SessionInput::Left(screen));
             }
-            Happening::HostStops(time) => {
+            ScriptEvent::HostStops(time) => {
                 let stop = self.now()..self.now() + time;
                 for drive in &self.drives {
                     drive.borrow_mut().frozen_until = stop.end;
@@ -185,7 +185,7 @@ impl Bench {
                 self.hardware.clock.set(stop.end);
                 self.session.host_stopped(&stop);
             }
-            Happening::Intrusion(target) => {
+            ScriptEvent::Intrusion(target) => {
                 let file = std::fs::File::options().write(true).open(&self.paths[target]).unwrap();
                 file.write_all_at(b"mine", 0).unwrap();
                 self.is_own[target] = false;
@@ -205,7 +205,7 @@ impl Bench {
                     self.has_consent[target] = true;
                 }
                 Record::Begin(segment)
-                    if segment.action == Action::Purge || segment.streams.iter().any(|s| s.writes()) =>
+                    if segment.action == SegmentKind::Purge || segment.streams.iter().any(|s| s.writes()) =>
                 {
                     assert!(
                         self.is_own[target] || self.has_consent[target],
@@ -220,7 +220,7 @@ impl Bench {
         goes_on
     }
 
-    fn run(mut self, scenario: &Scenario) -> Aftermath {
+    fn run(mut self, scenario: &Scenario) -> EndedRun {
         let mut script: VecDeque<_> = scenario.script.iter().cloned().collect();
         let mut stopped_for = Nanos::ZERO;
         let mut goes_on = self.step(scenario, false);
@@ -230,8 +230,8 @@ impl Bench {
             if due > self.now() {
                 self.hardware.clock.set(due.min(self.now().next_multiple(TICK)));
             } else if let Some((_, happening)) = script.pop_front() {
-                typed_word = happening == Happening::Command(OWNER, Command::Answer("write".into()));
-                if let Happening::HostStops(time) = happening {
+                typed_word = happening == ScriptEvent::Command(OWNER, Command::Answer("write".into()));
+                if let ScriptEvent::HostStops(time) = happening {
                     stopped_for += time;
                 }
                 self.make_happen(scenario, happening);
@@ -241,7 +241,7 @@ impl Bench {
         }
         self.session.close(&mut |_, entry| self.entries.push(entry.clone()));
         for (target, spec) in scenario.targets.iter().enumerate() {
-            let is_untouched = self.drives[target].borrow().account.writes == 0;
+            let is_untouched = self.drives[target].borrow().log.writes == 0;
             assert!(
                 is_untouched || !spec.is_foreign || self.has_consent[target],
                 "somebody else's data was changed"
@@ -254,7 +254,7 @@ impl Bench {
             );
         }
         let Self { session, entries, drives, hardware, orphaned_at, .. } = self;
-        Aftermath { timeline: session.timeline, entries, drives, hardware, orphaned_at }
+        EndedRun { timeline: session.timeline, entries, drives, hardware, orphaned_at }
     }
 }
 
@@ -269,14 +269,17 @@ fn simulate(scenario: &Scenario, seed: u64, dice: &mut Dice) {
     }
     let options = options(scenario, folder.path(), seed);
     let writes = match &options.work {
-        super::Work::Hand(step) => step.writes(),
+        super::Work::Manual(step) => step.writes(),
         super::Work::Plan(_) => scenario.tables().iter().any(|table| table.writes),
     };
     let must_refuse = writes && !scenario.allow_writes && scenario.targets.iter().any(|spec| spec.is_foreign);
-    match Prepared::new(options, &mut |_, _, _| true) {
+    match PreparedRun::new(options, &mut |_, _, _| true) {
         Ok(prepared) => {
             assert!(!must_refuse, "a run that writes to somebody else's file was let in");
-            invariants::hold_at_the_end(scenario, &Bench::new(scenario, prepared, paths, dice).run(scenario));
+            invariants::hold_at_the_end(
+                scenario,
+                &Harness::new(scenario, prepared, paths, dice).run(scenario),
+            );
         }
         Err(error) => assert!(must_refuse, "{error:#}"),
     }

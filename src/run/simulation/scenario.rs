@@ -1,7 +1,7 @@
 //! From a seed to a run: its work, its targets, their faults, and what is done to it meanwhile.
 
 use super::dice::Dice;
-use super::drive::Fault;
+use super::drive::InjectedFault;
 use crate::command::{Command, Focus};
 use crate::load::dial::{Dial, Turn};
 use crate::run::link::ClientId;
@@ -40,11 +40,11 @@ pub struct TargetSpec {
     /// It was there before the run, and is somebody else's.
     pub is_foreign: bool,
     pub has_smart: bool,
-    pub faults: Vec<(Nanos, Fault)>,
+    pub faults: Vec<(Nanos, InjectedFault)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Happening {
+pub enum ScriptEvent {
     Command(ClientId, Command),
     Signal(i32),
     Joins(ClientId),
@@ -69,7 +69,7 @@ pub struct Scenario {
     pub admin_delay: Nanos,
     pub changes_fail: bool,
     /// In order of time, from the start.
-    pub script: Vec<(Nanos, Happening)>,
+    pub script: Vec<(Nanos, ScriptEvent)>,
     /// Nothing in the script but screens that come and go.
     pub is_undisturbed: bool,
 }
@@ -190,8 +190,8 @@ fn stamped_around(dice: &mut Dice) -> Vec<Table> {
     vec![fill.clone(), fill, load_table(dice), check]
 }
 
-fn faults(dice: &mut Dice, start: Nanos) -> Vec<(Nanos, Fault)> {
-    let kinds = if dice.chance(50) { &Fault::ALL[..] } else { &Fault::OF_DATA[..] };
+fn faults(dice: &mut Dice, start: Nanos) -> Vec<(Nanos, InjectedFault)> {
+    let kinds = if dice.chance(50) { &InjectedFault::ALL[..] } else { &InjectedFault::OF_DATA[..] };
     let mut faults = Vec::new();
     for _ in 0..dice.pick(&[0, 0, 0, 1, 1, 1, 3]) {
         let latest = dice.pick(&[30, 300, 1500]);
@@ -246,7 +246,7 @@ fn key(dice: &mut Dice, targets: usize) -> Command {
     }
 }
 
-fn disturbances(dice: &mut Dice, targets: usize) -> Vec<(Nanos, Happening)> {
+fn disturbances(dice: &mut Dice, targets: usize) -> Vec<(Nanos, ScriptEvent)> {
     let mut script = Vec::new();
     let mut at = Nanos::ZERO;
     for _ in 0..1 + dice.below(8) {
@@ -255,17 +255,21 @@ fn disturbances(dice: &mut Dice, targets: usize) -> Vec<(Nanos, Happening)> {
             at += millis(dice, 1, 700);
         }
         let happening = match dice.below(40) {
-            0 => Happening::Signal(libc::SIGUSR1),
-            1 => Happening::Command(OWNER, Command::Stop(None)),
-            2 | 3 => Happening::HostStops(dice.pick(&[Nanos::millis(300), Nanos::secs(3), Nanos::secs(95)])),
-            4..8 => Happening::Intrusion(dice.below(targets as u64) as usize),
-            _ => Happening::Command(OWNER, key(dice, targets)),
+            0 => ScriptEvent::Signal(libc::SIGUSR1),
+            1 => ScriptEvent::Command(OWNER, Command::Stop(None)),
+            2 | 3 => {
+                ScriptEvent::HostStops(dice.pick(&[Nanos::millis(300), Nanos::secs(3), Nanos::secs(95)]))
+            }
+            4..8 => ScriptEvent::Intrusion(dice.below(targets as u64) as usize),
+            _ => ScriptEvent::Command(OWNER, key(dice, targets)),
         };
-        let may_ask = matches!(happening, Happening::Command(..));
+        let may_ask = matches!(happening, ScriptEvent::Command(..));
         script.push((at, happening));
         if may_ask && dice.chance(40) {
-            script
-                .push((at, Happening::Command(OWNER, Command::Answer(dice.pick(&["write", "yes"]).into()))));
+            script.push((
+                at,
+                ScriptEvent::Command(OWNER, Command::Answer(dice.pick(&["write", "yes"]).into())),
+            ));
         }
     }
     script
@@ -306,18 +310,18 @@ impl Scenario {
     fn add_screens(&mut self, dice: &mut Dice) {
         let owner_leaves = self.script.last().map_or(Nanos::ZERO, |(at, _)| *at) + millis(dice, 1, 1500);
         if dice.chance(20) {
-            self.script.push((owner_leaves, Happening::Command(OWNER, Command::Detach)));
+            self.script.push((owner_leaves, ScriptEvent::Command(OWNER, Command::Detach)));
             if !self.has_end() {
-                self.script.push((owner_leaves + Nanos::SECOND, Happening::Signal(libc::SIGTERM)));
+                self.script.push((owner_leaves + Nanos::SECOND, ScriptEvent::Signal(libc::SIGTERM)));
             }
         }
-        self.script.push((owner_leaves, Happening::Leaves(OWNER)));
+        self.script.push((owner_leaves, ScriptEvent::Leaves(OWNER)));
         if dice.chance(40) {
             let joins = owner_leaves.scaled(0.5);
             let leaves = joins + millis(dice, 1, 1500);
-            self.script.push((joins, Happening::Joins(VISITOR)));
-            self.script.push((leaves, Happening::Command(VISITOR, Command::Detach)));
-            self.script.push((leaves, Happening::Leaves(VISITOR)));
+            self.script.push((joins, ScriptEvent::Joins(VISITOR)));
+            self.script.push((leaves, ScriptEvent::Command(VISITOR, Command::Detach)));
+            self.script.push((leaves, ScriptEvent::Leaves(VISITOR)));
         }
         self.script.sort_by_key(|(at, _)| *at);
     }

@@ -1,8 +1,8 @@
 //! A drive's facts, and its SMART before and after.
 
 use super::Facts;
-use crate::nvme::pages::{Smart, warning_words};
-use crate::record::{Health, Table};
+use crate::nvme::pages::{SmartLog, warning_words};
+use crate::record::{DriveHealth, Table};
 use crate::timeline::DriveHistory;
 use crate::units::show::{self};
 
@@ -49,10 +49,10 @@ pub fn drive(drive: &DriveHistory) -> Facts {
 
 /// SMART at the start and now.
 pub fn smart(drive: &DriveHistory) -> Option<Table> {
-    let (first, last): (&Health, &Health) = drive.first.as_ref().zip(drive.last.as_ref())?;
+    let (first, last): (&DriveHealth, &DriveHealth) = drive.first.as_ref().zip(drive.last.as_ref())?;
     let (before, after) = first.smart.as_ref().zip(last.smart.as_ref())?;
     let mut table = Table::new(["SMART", "at start", "now", "change"]);
-    let mut row = |name: &str, of: fn(&Smart) -> Option<u64>, shown: fn(u64) -> String| {
+    let mut row = |name: &str, of: fn(&SmartLog) -> Option<u64>, shown: fn(u64) -> String| {
         let Some((then, now)) = of(before).zip(of(after)) else { return };
         let change = if now == then {
             String::new()
@@ -72,7 +72,7 @@ pub fn smart(drive: &DriveHistory) -> Option<Table> {
     row("logged errors", |smart| Some(smart.error_log_entries), show::grouped);
     row("energy", |smart| smart.energy_wh, |energy| format!("{} Wh", show::grouped(energy)));
     row("power-on", |smart| Some(smart.power_on_hours), |hours| format!("{} h", show::grouped(hours)));
-    let bits = |smart: &Smart| {
+    let bits = |smart: &SmartLog| {
         if smart.critical_warning == 0 { "none".into() } else { format!("{:#04x}", smart.critical_warning) }
     };
     table

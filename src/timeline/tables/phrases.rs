@@ -1,11 +1,11 @@
 //! The target, the engine, the host and the date, each in a line.
 
-use crate::timeline::{DriveHistory, History, Timeline};
+use crate::timeline::{DriveHistory, TargetHistory, Timeline};
 use crate::units::Bytes;
 use crate::units::show::{self, UNKNOWN};
 
 /// Where the watts come from, or what stands in for them.
-pub fn power(history: &History) -> String {
+pub fn power(history: &TargetHistory) -> String {
     let rated = history.drives.first().and_then(DriveHistory::rated_power);
     match (&history.power_source, rated) {
         (Some(source), _) if source == "simulated" => "simulated".into(),
@@ -15,7 +15,7 @@ pub fn power(history: &History) -> String {
     }
 }
 
-pub fn engine(timeline: &Timeline, history: &History) -> String {
+pub fn engine(timeline: &Timeline, history: &TargetHistory) -> String {
     let Some(engine) = timeline.info.engine else { return "kernel counters".into() };
     let streams = || history.segments.iter().flat_map(|step| &step.segment.streams);
     let path = match [false, true].map(|buffered| streams().any(|stream| stream.buffered == buffered)) {
@@ -24,7 +24,7 @@ pub fn engine(timeline: &Timeline, history: &History) -> String {
         [_, false] => "direct",
     };
     match history.info.kind {
-        crate::target::Kind::Simulated => "simulated".into(),
+        crate::target::TargetKind::Simulated => "simulated".into(),
         _ => [engine.name(), path]
             .into_iter()
             .chain(timeline.info.engine_options.iter().map(String::as_str))
@@ -34,7 +34,7 @@ pub fn engine(timeline: &Timeline, history: &History) -> String {
 }
 
 /// The target in a line.
-pub fn target(history: &History) -> String {
+pub fn target(history: &TargetHistory) -> String {
     let info = &history.info;
     let place = if info.scratch { format!("scratch file in {}", info.path) } else { info.path.clone() };
     let region = (Bytes(info.region.len + info.sector_bytes.0) <= info.size_bytes)

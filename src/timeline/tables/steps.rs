@@ -1,14 +1,14 @@
 //! The steps' figures and warnings.
 
 use super::time;
-use crate::record::{Code, Table};
+use crate::record::{Table, WarningCode};
 use crate::stats::{Histogram, Metric, Totals};
-use crate::timeline::{History, SegmentHistory};
+use crate::timeline::{SegmentHistory, TargetHistory};
 use crate::units::show::{self, UNKNOWN, or_unknown};
 use crate::units::{Celsius, Nanos};
 
 /// The last `most` measured segments, each with its change from the one before.
-pub fn steps(history: &History, most: usize) -> Table {
+pub fn steps(history: &TargetHistory, most: usize) -> Table {
     use Metric::*;
     let metrics = [Mean, P50, P99, P99_9, P99_99, Max, ResponseP99, FlushP99];
     let titles = ["#", "load", "time", "IOPS", "change", "bandwidth", "QD"]
@@ -43,7 +43,7 @@ pub fn steps(history: &History, most: usize) -> Table {
 }
 
 /// The steps that are more than one thing, with a row for each stream's reads and for its writes.
-pub fn parts(history: &History) -> Table {
+pub fn parts(history: &TargetHistory) -> Table {
     use Metric::*;
     let metrics = [Iops, Bandwidth, Mean, P50, P99, P99_9, P99_99, Max, ResponseP99];
     let mut table = Table::new(["#", "stream", "I/O"].into_iter().chain(metrics.map(Metric::title)));
@@ -96,8 +96,8 @@ pub fn latency(totals: &Totals) -> Table {
 }
 
 /// Each warning once, with its latest words and the steps that have it.
-pub fn warnings(history: &History) -> Vec<(Code, String, String)> {
-    let mut found = std::collections::BTreeMap::<Code, (Vec<usize>, &str)>::new();
+pub fn warnings(history: &TargetHistory) -> Vec<(WarningCode, String, String)> {
+    let mut found = std::collections::BTreeMap::<WarningCode, (Vec<usize>, &str)>::new();
     for (number, step) in (1..).zip(history.measured()) {
         for warning in &step.warnings {
             let (numbers, message) = found.entry(warning.code).or_default();

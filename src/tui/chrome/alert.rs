@@ -1,7 +1,7 @@
 //! The line that speaks only when something is wrong.
 
-use crate::chart::Ink;
-use crate::record::{Code, Control, EventKind};
+use crate::chart::ColorRole;
+use crate::record::{EventKind, RunState, WarningCode};
 use crate::tui::Scene;
 use crate::tui::panel::{badge, inked, plain};
 use crate::units::{Nanos, show};
@@ -23,21 +23,21 @@ pub(super) fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         .take(50)
         .find(|moment| moment.event.kind.is_trouble() && moment.event.kind != EventKind::Stall);
     let trouble = trouble
-        .filter(|moment| timeline.now < moment.at + ALERT_TIME || history.status.control == Control::Failed);
+        .filter(|moment| timeline.now < moment.at + ALERT_TIME || history.status.control == RunState::Failed);
     if let Some(age) = history.stall() {
         return line(
             "STALL",
-            Ink::Bad,
+            ColorRole::Bad,
             &format!("nothing has completed; the oldest I/O is {} old", show::latency(age.0 as f64)),
         );
     }
     if let Some(moment) = trouble {
-        return line(&moment.event.kind.name().to_uppercase(), Ink::Bad, &moment.event.message);
+        return line(&moment.event.kind.name().to_uppercase(), ColorRole::Bad, &moment.event.message);
     }
     if history.status.paused {
         return line(
             "PAUSED",
-            Ink::Warn,
+            ColorRole::Warn,
             if scene.review.is_some() { "no load" } else { "no load; space goes on" },
         );
     }
@@ -45,11 +45,11 @@ pub(super) fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         .current()?
         .warnings
         .iter()
-        .filter(|warning| warning.code != Code::Simulated)
+        .filter(|warning| warning.code != WarningCode::Simulated)
         .collect::<Vec<_>>();
     line(
         &warnings.iter().map(|warning| warning.code.to_string()).collect::<Vec<_>>().join(" "),
-        Ink::Warn,
+        ColorRole::Warn,
         &warnings.first()?.message,
     )
 }

@@ -1,6 +1,6 @@
 //! Questions that must be answered before anything else.
 
-use crate::chart::Ink;
+use crate::chart::ColorRole;
 use crate::tui::panel::{Panel, centred, inked, plain};
 use crate::tui::{Prompt, PromptKind};
 use ratatui::Frame;
@@ -13,7 +13,7 @@ use ratatui::widgets::Clear;
 pub fn confirmation(frame: &mut Frame<'_>, area: Rect, risk: &str, word: &str, typed: &str) {
     let asking: Vec<Span<'_>> = vec![
         plain("Type "),
-        inked(word, Ink::Bad).bold(),
+        inked(word, ColorRole::Bad).bold(),
         plain(" and press Enter to go ahead. Esc changes nothing."),
     ];
     let lines = vec![
@@ -26,7 +26,7 @@ pub fn confirmation(frame: &mut Frame<'_>, area: Rect, risk: &str, word: &str, t
     let width = area.width.min(72);
     let place = centred(area, width, 8 + (risk.len() as u16 + 8) / width.saturating_sub(4).max(1));
     frame.render_widget(Clear, place);
-    Panel::new("Are you sure?").border(Ink::Bad).lines(frame, place, lines);
+    Panel::new("Are you sure?").border(ColorRole::Bad).lines(frame, place, lines);
 }
 
 pub(super) fn dialog(frame: &mut Frame<'_>, area: Rect, prompt: &Prompt) {
@@ -38,9 +38,9 @@ pub(super) fn dialog(frame: &mut Frame<'_>, area: Rect, prompt: &Prompt) {
             let place = centred(area, 40, 5);
             frame.render_widget(Clear, place);
             let lines = choices.map(|(key, does)| {
-                Line::from(vec![inked(key, Ink::Read).bold(), plain(format!("  {does}"))])
+                Line::from(vec![inked(key, ColorRole::Read).bold(), plain(format!("  {does}"))])
             });
-            Panel::new("Abandon the plan?").border(Ink::Warn).lines(frame, place, lines.into());
+            Panel::new("Abandon the plan?").border(ColorRole::Warn).lines(frame, place, lines.into());
         }
         PromptKind::Line | PromptKind::Note => {}
     }

@@ -1,9 +1,9 @@
 //! The bottom row: the keys that matter here, or what is being typed.
 
-use crate::chart::Ink;
-use crate::record::Control;
+use crate::chart::ColorRole;
+use crate::record::RunState;
 use crate::tui::panel::{faint, fitting, inked, plain};
-use crate::tui::{Prompt, PromptKind, Role, Scene, View};
+use crate::tui::{Prompt, PromptKind, Scene, ScreenRole, View};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
@@ -13,7 +13,7 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
         let tail: String =
             typed.chars().skip(typed.chars().count().saturating_sub(usize::from(width) - 10)).collect();
         Line::from(vec![
-            inked(lead, Ink::Read).bold(),
+            inked(lead, ColorRole::Read).bold(),
             plain(tail),
             plain("█"),
             faint(if typed.is_empty() { hint } else { "" }),
@@ -67,7 +67,7 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
     if scene.history().status.progress.is_some() && scene.review.is_none() {
         keys.insert(
             0,
-            if scene.history().status.control == Control::Overridden {
+            if scene.history().status.control == RunState::Overridden {
                 ("h", "hand back")
             } else {
                 ("s", "skip")
@@ -75,11 +75,11 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
         );
     }
     let leave = match (scene.review, ui.role) {
-        (Some(_), Role::Owner | Role::Attached) => ("Esc", "live"),
-        (_, Role::Attached) => ("q", "detach"),
+        (Some(_), ScreenRole::Owner | ScreenRole::Attached) => ("Esc", "live"),
+        (_, ScreenRole::Attached) => ("q", "detach"),
         _ => ("q", "quit"),
     };
-    let key = |(key, does): (&str, &str)| vec![inked(key, Ink::Read).bold(), faint(format!(" {does}"))];
+    let key = |(key, does): (&str, &str)| vec![inked(key, ColorRole::Read).bold(), faint(format!(" {does}"))];
     let last = fitting([("?", "help"), leave].map(key), "  ", width);
     let mut line = fitting(keys.into_iter().map(key), "  ", width - last.width() as u16 - 2);
     line.extend([plain("  ")].into_iter().chain(last.spans));

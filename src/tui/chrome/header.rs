@@ -1,12 +1,12 @@
 //! The top rows: what is running on what, the views, and the dials.
 
-use crate::chart::Ink;
+use crate::chart::ColorRole;
 use crate::load::dial::Dial;
-use crate::record::Code;
-use crate::target::Kind;
+use crate::record::WarningCode;
+use crate::target::TargetKind;
 use crate::timeline::tables;
 use crate::tui::panel::{badge, faint, fitting, inked, plain};
-use crate::tui::{Role, Scene, View};
+use crate::tui::{Scene, ScreenRole, View};
 use crate::units::show;
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -18,29 +18,30 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
     let (timeline, history) = (scene.timeline, scene.history());
     let all = scene.ui.view == View::Overview;
     let shown = || timeline.targets.iter().filter(|each| all || std::ptr::eq(*each, history));
-    let is_writing = |each: &crate::timeline::History| {
+    let is_writing = |each: &crate::timeline::TargetHistory| {
         each.current().is_some_and(|step| {
-            step.stop.is_none() && (step.writes() || step.segment.action == crate::record::Action::Purge)
+            step.stop.is_none() && (step.writes() || step.segment.action == crate::record::SegmentKind::Purge)
         })
     };
     let access = match () {
         () if timeline.is_watch() => faint("watching"),
-        () if shown().any(is_writing) => badge("WRITING", Ink::Write),
-        () if shown().any(|each| each.status.writable && each.info.kind == Kind::Device) => {
-            inked("writes allowed", Ink::Write)
+        () if shown().any(is_writing) => badge("WRITING", ColorRole::Write),
+        () if shown().any(|each| each.status.writable && each.info.kind == TargetKind::Device) => {
+            inked("writes allowed", ColorRole::Write)
         }
-        () => inked("read-only", Ink::Good),
+        () => inked("read-only", ColorRole::Good),
     };
     let recording = match (scene.review, scene.ui.role) {
-        (Some(_), Role::Replay) => badge("REPLAY", Ink::Read),
-        (Some(_), _) => badge("LOOKING BACK", Ink::Read),
+        (Some(_), ScreenRole::Replay) => badge("REPLAY", ColorRole::Read),
+        (Some(_), _) => badge("LOOKING BACK", ColorRole::Read),
         _ if timeline.info.recording.is_none() || timeline.recording_stopped => faint("not recording"),
-        _ => inked("● REC", Ink::Bad),
+        _ => inked("● REC", ColorRole::Bad),
     };
     let seconds = timeline.now.as_secs() as u64;
     let clock = plain(format!("{:02}:{:02}:{:02} ", seconds / 3600, seconds / 60 % 60, seconds % 60));
-    let simulated =
-        shown().any(|each| each.info.kind == Kind::Simulated).then(|| badge("SIMULATED", Ink::Tail));
+    let simulated = shown()
+        .any(|each| each.info.kind == TargetKind::Simulated)
+        .then(|| badge("SIMULATED", ColorRole::Tail));
     let right =
         fitting([simulated, Some(access), Some(recording), Some(clock)].map(Vec::from_iter), "  ", u16::MAX);
     let (info, count) = (&history.info, timeline.targets.len());
@@ -51,18 +52,18 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
     } else {
         info.name.clone()
     };
-    let size = if info.kind == Kind::Device {
+    let size = if info.kind == TargetKind::Device {
         show::capacity(info.size_bytes.0 as f64)
     } else {
         info.size_bytes.to_string()
     };
-    let real = info.kind != Kind::Simulated;
+    let real = info.kind != TargetKind::Simulated;
     let details = [
         if real && !all { info.model.clone() } else { None },
         (!all).then_some(size),
         real.then(|| tables::engine(timeline, history)),
     ];
-    let left = [vec![inked(" iodyno", Ink::Read).bold(), plain("  "), plain(name).bold()]]
+    let left = [vec![inked(" iodyno", ColorRole::Read).bold(), plain("  "), plain(name).bold()]]
         .into_iter()
         .chain(details.map(|detail| detail.map(faint).into_iter().collect()));
     let room = row.width.saturating_sub(right.width() as u16 + 1);
@@ -72,15 +73,15 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
 
 pub(super) fn tabs(scene: Scene<'_>, width: u16) -> Line<'static> {
     let codes = scene.history().measured().flat_map(|step| &step.warnings).map(|warning| warning.code);
-    let warnings = codes.filter(|code| *code != Code::Simulated).collect::<BTreeSet<_>>().len();
+    let warnings = codes.filter(|code| *code != WarningCode::Simulated).collect::<BTreeSet<_>>().len();
     let tab = |view: View| {
         let name = if view == scene.ui.view {
-            inked(view.name(), Ink::Read).bold().underlined()
+            inked(view.name(), ColorRole::Read).bold().underlined()
         } else {
             plain(view.name())
         };
         let count =
-            (view == View::Events && warnings > 0).then(|| inked(format!(" ({warnings})"), Ink::Warn));
+            (view == View::Events && warnings > 0).then(|| inked(format!(" ({warnings})"), ColorRole::Warn));
         [faint(format!("{} ", view as u8)), name].into_iter().chain(count).collect()
     };
     let window =
@@ -100,7 +101,7 @@ pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {
     let (open, close) = if scene.ui.look.ascii { ('[', ']') } else { ('▸', '◂') };
     let dial = |dial: Dial| {
         let (name, value) = dial.show(stream);
-        let ink = if dial == Dial::Read && stream.writes() { Ink::Write } else { Ink::Plain };
+        let ink = if dial == Dial::Read && stream.writes() { ColorRole::Write } else { ColorRole::Plain };
         // On a narrow screen these two speak for themselves.
         let name = if width < 90 && matches!(dial, Dial::Pattern | Dial::Block) && status.dials.len() > 1 {
             String::new()
@@ -108,7 +109,7 @@ pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {
             format!("{name} ")
         };
         if dial == chosen && scene.review.is_none() {
-            vec![inked(format!("{open}{name}{value}{close}"), Ink::Read).reversed().bold()]
+            vec![inked(format!("{open}{name}{value}{close}"), ColorRole::Read).reversed().bold()]
         } else {
             vec![faint(format!(" {name}")), inked(value, ink).bold(), plain(" ")]
         }

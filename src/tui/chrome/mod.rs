@@ -16,7 +16,7 @@ use progress::progress;
 
 use super::panel::{inked, padded, rows};
 use super::{Scene, views};
-use crate::chart::Ink;
+use crate::chart::ColorRole;
 use crate::units::show;
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -69,7 +69,7 @@ pub fn draw(frame: &mut Frame<'_>, scene: Scene<'_>) {
             let place = Rect { y: area.bottom() - height, height, ..area };
             frame.render_widget(Clear, place);
             frame.render_widget(
-                Paragraph::new(inked(notice, Ink::Warn).bold()).wrap(Wrap { trim: true }),
+                Paragraph::new(inked(notice, ColorRole::Warn).bold()).wrap(Wrap { trim: true }),
                 padded(place),
             );
         }

@@ -1,8 +1,8 @@
 //! How far a plan or a timed run has got, and what is left.
 
-use crate::chart::Ink;
-use crate::record::{Control, Estimate};
-use crate::stats::Tally;
+use crate::chart::ColorRole;
+use crate::record::{PlanEstimate, RunState};
+use crate::stats::StreamStats;
 use crate::tui::Scene;
 use crate::tui::panel::{badge, bar, faint, figure, fitting, inked, plain};
 use crate::units::{Bytes, Nanos};
@@ -19,12 +19,16 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
             .filter(|(deadline, _)| *deadline > now)?;
         let share = (now - start).as_secs() / (deadline - start).as_secs();
         return Some(fitting(
-            [bar(share, bar_width, Ink::Read), vec![plain(format!("{} left", (deadline - now).clock()))]],
+            [
+                bar(share, bar_width, ColorRole::Read),
+                vec![plain(format!("{} left", (deadline - now).clock()))],
+            ],
             "  ",
             width,
         ));
     };
-    let (goal, moved, speed) = (step.segment.goal, step.totals.sum(Tally::bytes), step.totals.bytes_per_s());
+    let (goal, moved, speed) =
+        (step.segment.goal, step.totals.sum(StreamStats::bytes), step.totals.bytes_per_s());
     let by_time = goal.duration.map(|time| {
         ((now - step.segment.start).as_secs() / time.as_secs(), time - (now - step.segment.start))
     });
@@ -33,7 +37,7 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         (moved as f64 / bytes.0 as f64, Nanos::from_secs(bytes.0.saturating_sub(moved) as f64 / speed))
     });
     let here = by_time.into_iter().chain(by_bytes).min_by_key(|(_, left)| *left);
-    let Estimate { time, untimed_bytes, written_bytes, writing_time, open } = progress.rest;
+    let PlanEstimate { time, untimed_bytes, written_bytes, writing_time, open } = progress.rest;
     // What depends on the drive's speed is reckoned at the speed that it has now.
     let later = if speed > 0.0 { time + Nanos::from_secs(untimed_bytes.0 as f64 / speed) } else { time };
     let (left, write_speed) = (
@@ -58,9 +62,12 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         .unwrap_or_default();
     let more = if open || (writing_time > Nanos::ZERO && write_speed == 0.0) { "+" } else { "" };
     let groups = match status.control {
-        Control::Overridden => vec![
-            vec![badge("YOU HAVE THE DIALS", Ink::Warn)],
-            figure("h", "", Ink::Read).into_iter().chain([plain("hands them back to the plan")]).collect(),
+        RunState::Overridden => vec![
+            vec![badge("YOU HAVE THE DIALS", ColorRole::Warn)],
+            figure("h", "", ColorRole::Read)
+                .into_iter()
+                .chain([plain("hands them back to the plan")])
+                .collect(),
         ],
         _ => vec![
             vec![
@@ -72,14 +79,14 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
                 ))
                 .bold(),
             ],
-            bar(here.map_or(0.0, |(share, _)| share), bar_width, Ink::Read),
+            bar(here.map_or(0.0, |(share, _)| share), bar_width, ColorRole::Read),
             vec![plain(if (left + later) == Nanos::ZERO && goal.steady {
                 "until steady".into()
             } else {
                 format!("{least}{} left", (left + later).clock())
             })],
             (to_write.0 > 0)
-                .then(|| inked(format!("{to_write}{more} to write"), Ink::Write))
+                .then(|| inked(format!("{to_write}{more} to write"), ColorRole::Write))
                 .into_iter()
                 .collect(),
             vec![faint(&progress.title)],

@@ -1,10 +1,10 @@
 //! A session that has been damaged gives a message or a picture, and never a panic.
 
 use super::{drawn, rehearse, ui};
-use crate::plan::{Inputs, Plan};
+use crate::plan::{Plan, PlanInputs};
 use crate::report::{csv, html, json, text};
-use crate::run::{Options, Work};
-use crate::store::Destination;
+use crate::run::{RunOptions, Work};
+use crate::store::RecordingPath;
 use crate::timeline::Playback;
 use crate::tui::{Scene, View};
 use serde_json::{Value, json};
@@ -46,7 +46,7 @@ fn show_in_every_way(path: &Path) {
     let Ok(playback) = Playback::open(path) else { return };
     let timeline = &playback.timeline;
     serde_json::to_string(&json::summary(timeline)).unwrap();
-    let mut page = text::Page::new(100);
+    let mut page = text::TextPage::new(100);
     page.session(timeline, usize::MAX);
     page.comparison(&[timeline, timeline]);
     for view in View::ALL {
@@ -62,9 +62,9 @@ fn no_spoiled_value_in_a_session_panics_a_report_or_a_view() {
     let folder = tempfile::tempdir().unwrap();
     let (plan, path) = (folder.path().join("plan.toml"), folder.path().join("session"));
     std::fs::write(&plan, PLAN).unwrap();
-    let work = Work::Plan(Plan::from_file(&plan, &Inputs::default()).unwrap());
-    let options = Options::new(vec!["sim:ssd".into()], work, format!("test-{}", crate::payload::unique()));
-    rehearse(Options { record: Some(Destination::File(path.clone())), ..options }, Vec::new());
+    let work = Work::Plan(Plan::from_file(&plan, &PlanInputs::default()).unwrap());
+    let options = RunOptions::new(vec!["sim:ssd".into()], work, format!("test-{}", crate::payload::unique()));
+    rehearse(RunOptions { record: Some(RecordingPath::File(path.clone())), ..options }, Vec::new());
     let session = rusqlite::Connection::open(&path).unwrap();
     session.execute_batch("PRAGMA synchronous = OFF").unwrap();
     // Without its end, so that the views show it as running.

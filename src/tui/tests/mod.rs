@@ -7,34 +7,37 @@ mod pictures;
 use super::*;
 use crate::command::Command;
 use crate::plan::Step;
-use crate::record::{Action, Entry};
-use crate::run::{Inbox, Input, Options, Prepared, Work};
-use crate::steady::Rule;
+use crate::record::{Entry, SegmentKind};
+use crate::run::{Inbox, PreparedRun, RunOptions, SessionInput, Work};
+use crate::steady::SteadyRule;
 use crate::testing::stream;
 use ratatui::backend::TestBackend;
 
-const PLAIN: Look = Look { colour: true, ascii: false };
+const PLAIN: Appearance = Appearance { colour: true, ascii: false };
 
-fn by_hand(target: impl Into<std::path::PathBuf>, settings: &str, seconds: u64) -> Options {
-    let step =
-        Step::new(Action::Load, vec![stream(settings)], Rule { round: Nanos::secs(5), ..Rule::default() });
+fn by_hand(target: impl Into<std::path::PathBuf>, settings: &str, seconds: u64) -> RunOptions {
+    let step = Step::new(
+        SegmentKind::Load,
+        vec![stream(settings)],
+        SteadyRule { round: Nanos::secs(5), ..SteadyRule::default() },
+    );
     let id = format!("test-{}", crate::payload::unique());
-    Options {
+    RunOptions {
         duration: Some(Nanos::secs(seconds)),
         seed: 1,
-        ..Options::new(vec![target.into()], Work::Hand(step), id)
+        ..RunOptions::new(vec![target.into()], Work::Manual(step), id)
     }
 }
 
 /// Runs a session with commands at given times, and gives how it began and all that followed.
-fn rehearse(options: Options, mut script: Vec<(Nanos, Command)>) -> (Timeline, Vec<Entry>) {
+fn rehearse(options: RunOptions, mut script: Vec<(Nanos, Command)>) -> (Timeline, Vec<Entry>) {
     let (inbox, inputs) = Inbox::new();
-    let mut session = Prepared::new(options, &mut |_, _, _| true).unwrap().start(&inbox, inputs).unwrap();
+    let mut session = PreparedRun::new(options, &mut |_, _, _| true).unwrap().start(&inbox, inputs).unwrap();
     let (start, mut entries) = (session.timeline.clone(), Vec::new());
     session.run(&mut |timeline, entry| {
         entries.push(entry.clone());
         for (_, command) in script.extract_if(.., |(at, _)| *at <= timeline.now) {
-            assert!(inbox.send(Input::Command(0, command)));
+            assert!(inbox.send(SessionInput::Command(0, command)));
         }
     });
     (start, entries)
@@ -52,8 +55,8 @@ fn line(seconds: u64, typed: &str) -> (Nanos, Command) {
     (Nanos::secs(seconds), Command::Line(Focus::default(), typed.into()))
 }
 
-fn ui(timeline: &Timeline, view: View) -> Ui {
-    Ui { view, ..Ui::new(Role::Owner, PLAIN, timeline, view) }
+fn ui(timeline: &Timeline, view: View) -> UiState {
+    UiState { view, ..UiState::new(ScreenRole::Owner, PLAIN, timeline, view) }
 }
 
 fn drawn(scene: Scene<'_>, (width, height): (u16, u16)) -> TestBackend {

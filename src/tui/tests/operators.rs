@@ -2,16 +2,16 @@
 
 use super::{by_hand, drawn, line, live_at, rehearse, ui};
 use crate::command::Command;
-use crate::plan::{Inputs, Plan};
+use crate::plan::{Plan, PlanInputs};
 use crate::report::json;
-use crate::run::{Options, Work};
-use crate::store::Destination;
+use crate::run::{RunOptions, Work};
+use crate::store::RecordingPath;
 use crate::target::Consent;
 use crate::testing::seeded;
 use crate::timeline::Playback;
-use crate::tui::keys::Effect;
+use crate::tui::keys::KeyEffect;
 use crate::tui::*;
-use crate::units::{Bytes, Extent};
+use crate::units::{Bytes, SizeOrPercent};
 use crossterm::event::KeyCode;
 use proptest::prelude::*;
 
@@ -42,7 +42,7 @@ fn commands(keys: &[(u64, String)]) -> Vec<(Nanos, Command)> {
                 code(key).unwrap_or(KeyCode::Char(key))
             }
         }) {
-            if let Some(Effect::Send(command)) = ui.press(key.into(), &timeline, false) {
+            if let Some(KeyEffect::Send(command)) = ui.press(key.into(), &timeline, false) {
                 script.push((at, command));
             }
         }
@@ -57,14 +57,14 @@ proptest! {
     fn replay_gives_the_summary_and_the_screens_that_were_live(keys in operator(0..40_000), seconds in 1u64..1300, looks in prop::array::uniform4(0.0..1.0)) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("session");
-        let options = Options { record: Some(Destination::File(path.clone())), ..by_hand("sim:ssd", "rate 100, qd 4", seconds) };
+        let options = RunOptions { record: Some(RecordingPath::File(path.clone())), ..by_hand("sim:ssd", "rate 100, qd 4", seconds) };
         let (session, mut playback) = (rehearse(options, commands(&keys)), Playback::open(&path).unwrap());
         let summary = |timeline: &Timeline| serde_json::to_string(&json::summary(timeline)).unwrap();
         prop_assert_eq!(summary(&playback.timeline), summary(&live_at(&session, Nanos::NEVER)));
         for (now, zoom) in looks.map(|share| playback.end.scaled(share)).into_iter().zip([0, 2, 5, 9]) {
             playback.seek(now).unwrap();
             let live = live_at(&session, now);
-            for ui in View::ALL.map(|view| Ui { zoom, ..ui(&live, view) }) {
+            for ui in View::ALL.map(|view| UiState { zoom, ..ui(&live, view) }) {
                 let [then, again] = [&live, &playback.timeline].map(|timeline| drawn(Scene { timeline, ui: &ui, review: None }, (150, 40)));
                 prop_assert!(then == again, "{then}\n{again}");
             }
@@ -84,10 +84,10 @@ proptest! {
             script.extend([command, Command::Answer(answer.clone())].map(|command| (at + Nanos::millis(500), command)));
         }
         script.push((script.last().unwrap().0 + Nanos::millis(700), Command::Stop(None)));
-        let [offset, size] = [256, 512].map(|kib| Some(Extent::Bytes(Bytes::kib(kib))));
-        let mut options = Options { offset, size, consent: Consent::from_flags(allowed, &[]), ..by_hand(&file, "rate 2000, qd 4", 60) };
+        let [offset, size] = [256, 512].map(|kib| Some(SizeOrPercent::Bytes(Bytes::kib(kib))));
+        let mut options = RunOptions { offset, size, consent: Consent::from_flags(allowed, &[]), ..by_hand(&file, "rate 2000, qd 4", 60) };
         if has_plan {
-            options.work = Work::Plan(Plan::from_file(&plan, &Inputs::default()).unwrap());
+            options.work = Work::Plan(Plan::from_file(&plan, &PlanInputs::default()).unwrap());
         }
         let session = rehearse(options, script);
         let after = std::fs::read(&file).unwrap();

@@ -2,15 +2,15 @@
 
 use super::{by_hand, drawn, line, live_at, rehearse, ui};
 use crate::command::Command;
-use crate::plan::{Inputs, Plan};
+use crate::plan::{Plan, PlanInputs};
 use crate::record::Entry;
-use crate::run::{Options, Work};
-use crate::store::Destination;
+use crate::run::{RunOptions, Work};
+use crate::store::RecordingPath;
 use crate::tui::*;
-use crate::units::{Bytes, Extent};
+use crate::units::{Bytes, SizeOrPercent};
 use crossterm::event::KeyCode;
 
-fn snapshots(name: &str, timeline: &Timeline, ui: &Ui, review: Option<&Review>) {
+fn snapshots(name: &str, timeline: &Timeline, ui: &UiState, review: Option<&ReplayState>) {
     for size in [(80, 24), (200, 50)] {
         insta::with_settings!({snapshot_path => "../../../tests/snapshots", prepend_module_to_snapshot => false, omit_expression => true}, {
             insta::assert_snapshot!(format!("{name}-{}x{}", size.0, size.1), drawn(Scene { timeline, ui, review }, size));
@@ -23,8 +23,8 @@ fn stepped() -> (Timeline, Vec<Entry>) {
     let depths = (1..=6).map(|step| line(20 + step * 6, &format!("qd {}", 2 << step)));
     let script = [line(20, "pattern random read 100 bs 4k qd 2"), note].into_iter().chain(depths).collect();
     rehearse(
-        Options {
-            size: Some(Extent::Bytes(Bytes::gib(1))),
+        RunOptions {
+            size: Some(SizeOrPercent::Bytes(Bytes::gib(1))),
             ..by_hand("sim:ssd", "pattern seq, read 0, bs 128k, qd 8", 63)
         },
         script,
@@ -38,14 +38,14 @@ fn every_view_has_its_picture_and_no_size_panics() {
     for view in [View::Live, View::Latency, View::Curve, View::Drive, View::Events] {
         snapshots(&view.name().to_lowercase(), &timeline, &ui(&timeline, view), None);
     }
-    snapshots("help", &timeline, &Ui { help: true, ..ui(&timeline, View::Live) }, None);
+    snapshots("help", &timeline, &UiState { help: true, ..ui(&timeline, View::Live) }, None);
     let asking = Prompt {
         kind: PromptKind::Confirm { risk: "Writing would destroy it.".into(), word: "write".into() },
         typed: "wr".into(),
     };
     for timeline in [&timeline, &live_at(&session, Nanos::ZERO), &session.0] {
         for (view, zoom) in View::ALL.into_iter().zip([0, 2, 9].into_iter().cycle()) {
-            let ui = Ui {
+            let ui = UiState {
                 zoom,
                 help: zoom == 0,
                 prompt: (zoom == 9).then(|| asking.clone()),
@@ -68,17 +68,17 @@ fn every_view_has_its_picture_and_no_size_panics() {
 fn steady_state_grids_and_the_overview_have_their_pictures() {
     let settling = live_at(&rehearse(by_hand("sim:ssd", "read 0, qd 32", 131), Vec::new()), Nanos::secs(130));
     snapshots("steady", &settling, &ui(&settling, View::Steady), None);
-    let work = Work::Plan(Plan::from_preset("snia-iops", &Inputs::default()).unwrap());
-    let options = Options {
+    let work = Work::Plan(Plan::from_preset("snia-iops", &PlanInputs::default()).unwrap());
+    let options = RunOptions {
         work,
         shorten: 600.0,
-        size: Some(Extent::Bytes(Bytes::mib(512))),
+        size: Some(SizeOrPercent::Bytes(Bytes::mib(512))),
         ..by_hand("sim:ssd", "", 48)
     };
     let snia = live_at(&rehearse(options, Vec::new()), Nanos::secs(44));
     snapshots("grid", &snia, &ui(&snia, View::Curve), None);
     snapshots("rounds", &snia, &ui(&snia, View::Steady), None);
-    let options = Options { targets: vec!["sim:ssd".into(); 3], ..by_hand("sim:ssd", "read 0, qd 8", 11) };
+    let options = RunOptions { targets: vec!["sim:ssd".into(); 3], ..by_hand("sim:ssd", "read 0, qd 8", 11) };
     let slowed = (Nanos::secs(5), Command::Line(Focus { target: 1, stream: 0 }, "ps 2".into()));
     let three = live_at(&rehearse(options, vec![slowed]), Nanos::secs(10));
     snapshots("overview", &three, &ui(&three, View::Overview), None);
@@ -93,7 +93,7 @@ fn steady_state_grids_and_the_overview_have_their_pictures() {
 fn ascii_and_no_colour_leave_nothing_else() {
     let timeline = live_at(&stepped(), Nanos::secs(62));
     for view in View::ALL {
-        let ui = Ui { look: Look { colour: false, ascii: true }, ..ui(&timeline, view) };
+        let ui = UiState { look: Appearance { colour: false, ascii: true }, ..ui(&timeline, view) };
         let screen = drawn(Scene { timeline: &timeline, ui: &ui, review: None }, (160, 45));
         assert!(screen.buffer().content.iter().all(|cell| cell.symbol().is_ascii()
             && cell.fg == Default::default()
@@ -110,21 +110,21 @@ fn ascii_and_no_colour_leave_nothing_else() {
 fn a_one_second_gap_in_a_day_stays_visible_and_a_range_is_exact() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("day");
-    let options = Options {
-        record: Some(Destination::File(path.clone())),
-        polling: crate::run::Polling::Off,
+    let options = RunOptions {
+        record: Some(RecordingPath::File(path.clone())),
+        polling: crate::run::SensorPolling::Off,
         ..by_hand("sim:ssd", "rate 20", 86_400)
     };
     rehearse(
         options,
         [40_000_300, 40_001_300].map(|millis| (Nanos::millis(millis), Command::TogglePause)).into(),
     );
-    let mut review = Review::open(&path).unwrap();
-    let chart = crate::chart::time::Span::recent(&review.playback.timeline, 0, None, 60, 2).iops();
+    let mut review = ReplayState::open(&path).unwrap();
+    let chart = crate::chart::time::TimeWindow::recent(&review.playback.timeline, 0, None, 60, 2).iops();
     assert_eq!(chart.series[1].dots().filter(|dot| dot.low == 0.0).count(), 1);
     let range = review.playback.range(0, Nanos::secs(1007)..Nanos::secs(31_013)).unwrap();
     assert_eq!((range.span, range.all().ios()), (Nanos::secs(30_006), 30_006 * 20));
-    let ui = Ui { role: Role::Replay, zoom: 4, ..ui(&review.playback.timeline, View::Live) };
+    let ui = UiState { role: ScreenRole::Replay, zoom: 4, ..ui(&review.playback.timeline, View::Live) };
     for key in "g]]m]".chars().chain(['.'; 90]) {
         review.press(KeyCode::Char(key), &ui).unwrap();
     }

@@ -1,11 +1,11 @@
 //! Where is the knee?
 
-use crate::chart::Ink;
-use crate::chart::load::Curve;
-use crate::record::{Grid, Swept, Table};
+use crate::chart::ColorRole;
+use crate::chart::load::LoadCurve;
+use crate::record::{SweepGrid, SweptValue, Table};
 use crate::stats::{Metric, Totals};
 use crate::steady::WINDOW;
-use crate::timeline::{History, SegmentHistory, tables};
+use crate::timeline::{SegmentHistory, TargetHistory, tables};
 use crate::tui::Scene;
 use crate::tui::panel::{Panel, axis_steps, columns, faint, figure, padded, plain, rows, table_lines};
 use crate::units::show;
@@ -37,8 +37,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 }
 
 /// The latest two-way sweep so far. Where it is repeated, each cell is over its last five rounds.
-fn grids(history: &History) -> Vec<(String, Grid)> {
-    fn place(step: &SegmentHistory) -> Option<(usize, &[Swept], &[Swept; 2])> {
+fn grids(history: &TargetHistory) -> Vec<(String, SweepGrid)> {
+    fn place(step: &SegmentHistory) -> Option<(usize, &[SweptValue], &[SweptValue; 2])> {
         let place = step.segment.place.as_ref()?;
         place.sweep.split_last_chunk().map(|(outer, inner)| (place.block, outer, inner))
     }
@@ -69,7 +69,7 @@ fn grids(history: &History) -> Vec<(String, Grid)> {
     let grid = |metric: Metric| {
         (
             context.clone(),
-            Grid::of(
+            SweepGrid::of(
                 metric,
                 [row_dial, column_dial],
                 cells.iter().map(|(key, totals)| (*key, metric.of(totals))),
@@ -79,7 +79,7 @@ fn grids(history: &History) -> Vec<(String, Grid)> {
     [Metric::Iops, Metric::P99].map(grid).into()
 }
 
-fn heat_grid(frame: &mut Frame<'_>, area: Rect, context: &str, grid: &Grid) {
+fn heat_grid(frame: &mut Frame<'_>, area: Rect, context: &str, grid: &SweepGrid) {
     let title = format!("{} by {} and {}", grid.metric.title(), grid.row_dial, grid.column_dial);
     let room = Panel::new(title).caption(context).draw(frame, area);
     let mut table = grid.table();
@@ -110,7 +110,7 @@ fn heat_grid(frame: &mut Frame<'_>, area: Rect, context: &str, grid: &Grid) {
 }
 
 fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let curves = Curve::all(scene.history());
+    let curves = LoadCurve::all(scene.history());
     // A load that has only just begun has no curve, and the one before it is still worth seeing.
     let follows_plan = curves.last().is_some_and(|last| last.steps[0].segment.place.is_some());
     let last_sweep = if follows_plan { curves.iter().rfind(|curve| curve.steps.len() > 1) } else { None };
@@ -132,7 +132,7 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         let figures = [Metric::Bandwidth, Metric::P50, Metric::P99, Metric::P99_9, Metric::IopsPerWatt]
             .map(|metric| metric.cell(&step.totals));
         [
-            Curve::name_of(step),
+            LoadCurve::name_of(step),
             show::count(step.totals.iops()),
             format!("{:.0}%", step.totals.iops() / peak * 100.0),
         ]
@@ -145,7 +145,7 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         columns(area, [Fill(1), Length(if area.width >= 120 { table.width() as u16 + 4 } else { 0 })]);
     let (chart, knee) = (curve.chart(axis_steps(left) + 2), curve.knee());
     let verdict = match curve.describe_knee() {
-        Some(words) => figure("knee", words, Ink::Good),
+        Some(words) => figure("knee", words, ColorRole::Good),
         None => vec![faint("no knee yet: ] goes deeper")],
     };
     Panel::new("Latency against IOPS")
@@ -159,7 +159,7 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         .zip(&curve.steps)
         .filter(|(_, step)| knee.is_some_and(|knee| knee.segment.id == step.segment.id));
     for (line, _) in marked {
-        line.style = Ink::Good.style().bold();
+        line.style = ColorRole::Good.style().bold();
     }
     let spare = right.height.saturating_sub(lines.len() as u16 + 2);
     let by_depth =

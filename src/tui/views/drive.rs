@@ -1,7 +1,7 @@
 //! How is the drive?
 
 use super::gauges;
-use crate::chart::Ink;
+use crate::chart::ColorRole;
 use crate::record::Table;
 use crate::timeline::{DriveHistory, tables};
 use crate::tui::Scene;
@@ -88,7 +88,7 @@ fn health(frame: &mut Frame<'_>, area: Rect, drive: &DriveHistory, mut smart: Ta
     smart.columns[0].clear();
     let mut lines = table_lines(&smart.fitted(text_width(area).into(), &["at start"]));
     if drive.last.as_ref().is_some_and(|last| last.critical_warning() != 0) {
-        lines[1].style = Ink::Bad.style().bold();
+        lines[1].style = ColorRole::Bad.style().bold();
     }
     let no_log = drive.last.as_ref().is_some_and(|last| last.ocp.is_none());
     Panel::new("SMART")
@@ -101,9 +101,9 @@ fn sensors(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Option<&D
         &scene.history().sources.temperature,
         drive.and_then(|drive| drive.last.as_ref()).map_or(&[][..], |health| &health.sensors),
     );
-    let line = |sensor: &crate::record::Sensor| {
+    let line = |sensor: &crate::record::TemperatureSensor| {
         let (reading, limit) = (sensor.temperature_c, sensor.warning_c.or(sensor.critical_c));
-        let ink = if limit.is_some_and(|limit| reading >= limit) { Ink::Bad } else { Ink::Heat };
+        let ink = if limit.is_some_and(|limit| reading >= limit) { ColorRole::Bad } else { ColorRole::Heat };
         let limits = [sensor.warning_c, sensor.critical_c]
             .into_iter()
             .flatten()
@@ -157,7 +157,7 @@ fn power_states(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: &Dri
                 };
                 let words = format!("PS{number}  {ceiling}{idle}");
                 if current == Some(number) {
-                    inked(format!("▸ {words}"), Ink::Power).bold()
+                    inked(format!("▸ {words}"), ColorRole::Power).bold()
                 } else {
                     plain(format!("  {words}"))
                 }
@@ -184,11 +184,11 @@ fn charts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let [speed, cpu, memory] =
         columns(bottom, [Fill(2), Fill(1), if area.width >= 120 { Fill(1) } else { Length(0) }]);
     super::live::iops(frame, speed, scene);
-    let shares: [(_, _, crate::timeline::Reading); 2] =
+    let shares: [(_, _, crate::timeline::PointValue); 2] =
         [("Host CPU", cpu, |p| p.host_cpu_pct), ("Host memory", memory, |p| p.host_memory_pct)];
     for (title, place, of) in shares {
         match scene.latest(of) {
-            Some(pct) => Panel::new(title).value(format!("{pct:.0}%"), Ink::Depth).chart(
+            Some(pct) => Panel::new(title).value(format!("{pct:.0}%"), ColorRole::Depth).chart(
                 frame,
                 place,
                 &scene.span(place).share(title, of),

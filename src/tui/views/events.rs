@@ -1,6 +1,6 @@
 //! What happened, and can I trust these numbers?
 
-use crate::chart::Ink;
+use crate::chart::ColorRole;
 use crate::record::{EventKind, Finding};
 use crate::timeline::tables;
 use crate::tui::Scene;
@@ -17,8 +17,8 @@ use ratatui::widgets::{Paragraph, Wrap};
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let history = scene.history();
-    let warning = |(code, steps, message): (crate::record::Code, String, String)| {
-        let lead = vec![inked(code.to_string(), Ink::Warn).bold(), faint(format!(" {steps}  "))];
+    let warning = |(code, steps, message): (crate::record::WarningCode, String, String)| {
+        let lead = vec![inked(code.to_string(), ColorRole::Warn).bold(), faint(format!(" {steps}  "))];
         if area.width >= 120 {
             return hanging(lead, &message, text_width(area));
         }
@@ -26,7 +26,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     };
     let mut trust: Vec<Line<'_>> = tables::warnings(history).into_iter().flat_map(warning).collect();
     if trust.is_empty() {
-        trust.push(inked("✓ No warnings: nothing found makes these figures false.", Ink::Good).into());
+        trust.push(inked("✓ No warnings: nothing found makes these figures false.", ColorRole::Good).into());
     }
     let heights = [
         (trust.len() as u16 + 2).min(area.height * 3 / 5),
@@ -69,8 +69,8 @@ fn scrolled(
 fn finding_lines(finding: &Finding, width: usize) -> Vec<Line<'static>> {
     let ink = match finding.verdict() {
         Some(verdict) => verdict_ink(verdict),
-        None if finding.kind == Finding::DEPARTURE => Ink::Warn,
-        None => Ink::Read,
+        None if finding.kind == Finding::DEPARTURE => ColorRole::Warn,
+        None => ColorRole::Read,
     };
     let table = finding.as_table().map(|table| {
         table_lines(&table.fitted(width, tables::EXPENDABLE)).into_iter().chain([Line::default()])
@@ -94,18 +94,20 @@ fn log(scene: Scene<'_>, width: u16) -> impl Iterator<Item = Line<'static>> {
         .timeline
         .outcome
         .as_ref()
-        .map(|outcome| line(scene.timeline.now, "end", Ink::Plain, &outcome.reason));
+        .map(|outcome| line(scene.timeline.now, "end", ColorRole::Plain, &outcome.reason));
     let next = move || {
         if events.peek().map(|moment| moment.at) < steps.peek().map(|step| step.segment.start) {
-            return steps.next().map(|step| line(step.segment.start, "step", Ink::Faint, &step.title()));
+            return steps
+                .next()
+                .map(|step| line(step.segment.start, "step", ColorRole::Faint, &step.title()));
         }
         events.next().map(|moment| {
             let ink = match moment.event.kind {
-                EventKind::Critical | EventKind::Error => Ink::Bad,
-                kind if kind.is_trouble() => Ink::Warn,
-                EventKind::Note => Ink::Read,
-                EventKind::Steady => Ink::Good,
-                _ => Ink::Faint,
+                EventKind::Critical | EventKind::Error => ColorRole::Bad,
+                kind if kind.is_trouble() => ColorRole::Warn,
+                EventKind::Note => ColorRole::Read,
+                EventKind::Steady => ColorRole::Good,
+                _ => ColorRole::Faint,
             };
             line(moment.at, moment.event.kind.name(), ink, &moment.event.message)
         })

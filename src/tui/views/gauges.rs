@@ -1,8 +1,8 @@
 //! The small panels: queue, temperature, power and settling. What is unknown says why, in little room.
 
 use super::steady;
-use crate::chart::Ink;
-use crate::record::Source;
+use crate::chart::ColorRole;
+use crate::record::GaugeSource;
 use crate::timeline::DriveHistory;
 use crate::tui::Scene;
 use crate::tui::panel::{Panel, columns, faint, inked};
@@ -23,7 +23,7 @@ fn rated(scene: Scene<'_>) -> Option<(u8, Watts)> {
 pub fn row(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let (sources, wide) = (&scene.history().sources, area.width >= 120);
     let known =
-        [!matches!(sources.temperature, Source::Missing { .. }), scene.history().power_source.is_some()];
+        [!matches!(sources.temperature, GaugeSource::Missing { .. }), scene.history().power_source.is_some()];
     if known == [false, false] && rated(scene).is_none() {
         let [queue_area, sensors, settling] = columns(area, [Fill(1); 3]);
         queue(frame, queue_area, scene);
@@ -33,7 +33,7 @@ pub fn row(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         match host_cpu {
             Some(pct) => {
                 let panel = Panel::new("Host CPU")
-                    .value(format!("{pct:.0}%"), Ink::Depth)
+                    .value(format!("{pct:.0}%"), ColorRole::Depth)
                     .caption(format!("temperature, power: {why}"));
                 panel.chart(frame, sensors, &scene.span(sensors).share("", |point| point.host_cpu_pct));
             }
@@ -68,7 +68,7 @@ fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         .latest(|point| point.host_cpu_pct)
         .map(|pct| format!("host{} {pct:.0}%", if workers.is_some() { "" } else { " CPU" }));
     let panel = Panel::new("Queue")
-        .value(value, Ink::Depth)
+        .value(value, ColorRole::Depth)
         .below([workers, host].map(|words| words.map(faint).into_iter().collect()));
     panel.chart(frame, area, &scene.span(area).depth());
 }
@@ -88,8 +88,11 @@ pub fn temperature(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
                 .map_or(history.sources.temperature.describe(), |_| "no reading yet".into()),
         ),
         now => {
-            let ink =
-                if now.zip(limit).is_some_and(|(now, limit)| now >= limit) { Ink::Bad } else { Ink::Heat };
+            let ink = if now.zip(limit).is_some_and(|(now, limit)| now >= limit) {
+                ColorRole::Bad
+            } else {
+                ColorRole::Heat
+            };
             let panel = Panel::new(title).value(show::or_unknown(now, |now| now.to_string()), ink);
             panel
                 .caption(limit.map(|limit| format!("warns at {limit}")).unwrap_or_default())
@@ -108,7 +111,7 @@ pub fn power(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         };
         return match rated(scene) {
             Some((state, ceiling)) => {
-                let ceiling = inked(format!("≤ {} W rated", show::trimmed(ceiling.0)), Ink::Power);
+                let ceiling = inked(format!("≤ {} W rated", show::trimmed(ceiling.0)), ColorRole::Power);
                 Panel::new("Power").lines(
                     frame,
                     area,
@@ -127,7 +130,7 @@ pub fn power(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     });
     let source = history.sources.power.name().map_or("no reading".into(), str::to_owned);
     let panel = Panel::new("Power")
-        .value(show::or_unknown(now, |watts| Watts(watts).to_string()), Ink::Power)
+        .value(show::or_unknown(now, |watts| Watts(watts).to_string()), ColorRole::Power)
         .above([vec![faint(source)]]);
     panel.below(efficiency.into_iter().flatten().map(|words| vec![faint(words)])).chart(frame, area, &chart);
 }

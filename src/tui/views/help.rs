@@ -1,6 +1,6 @@
 //! The keys.
 
-use crate::chart::Ink;
+use crate::chart::ColorRole;
 use crate::tui::Scene;
 use crate::tui::panel::{Panel, centred, inked, plain};
 use ratatui::Frame;
@@ -45,12 +45,15 @@ const LOOKING: &[(&str, &str)] = &[
 
 pub(in crate::tui) fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let line = |(keys, does): &(&str, &str)| {
-        Line::from(vec![inked(format!("{keys:<11}"), Ink::Read).bold(), plain(does)])
+        Line::from(vec![inked(format!("{keys:<11}"), ColorRole::Read).bold(), plain(does)])
     };
     let own = if scene.review.is_some() { PLAYBACK } else { STEERING };
     let lines: Vec<_> =
         own.iter().map(line).chain([Line::default()]).chain(LOOKING.iter().map(line)).collect();
     let place = centred(area, 78, lines.len() as u16 + 2);
     frame.render_widget(Clear, place);
-    Panel::new("Help: keys").border(Ink::Read).caption("any key closes this").lines(frame, place, lines);
+    Panel::new("Help: keys")
+        .border(ColorRole::Read)
+        .caption("any key closes this")
+        .lines(frame, place, lines);
 }

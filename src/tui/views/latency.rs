@@ -1,9 +1,9 @@
 //! Where is the tail?
 
 use crate::chart::load::distribution;
-use crate::chart::{Chart, Ink};
+use crate::chart::{Chart, ColorRole};
 use crate::record::Table;
-use crate::timeline::{HEAT_BINS, Point, tables};
+use crate::timeline::{HEAT_BINS, IntervalPoint, tables};
 use crate::tui::Scene;
 use crate::tui::panel::{Panel, columns, faint, inside, rows, table_lines};
 use crate::units::show;
@@ -95,7 +95,8 @@ fn heat_map(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         let level_of = |half: u16| {
             let [low, high] =
                 [half, half + 1].map(|edge| axes.y.scale.value(f64::from(edge) / f64::from(plot.height * 2)));
-            levels[Point::heat_bin(low * 1.001)..=Point::heat_bin((high * 0.999).max(low * 1.001))]
+            levels[IntervalPoint::heat_bin(low * 1.001)
+                ..=IntervalPoint::heat_bin((high * 0.999).max(low * 1.001))]
                 .iter()
                 .copied()
                 .max()
@@ -113,7 +114,7 @@ fn heat_map(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
                 [None, None] => cell,
                 _ if !fine => cell
                     .set_char(SHADES[grade(upper.max(lower), SHADES.len()).unwrap_or(0)])
-                    .set_style(Ink::Median.style()),
+                    .set_style(ColorRole::Median.style()),
                 [Some(upper), lower] => {
                     cell.set_char('▀').set_fg(upper).set_bg(lower.unwrap_or(Color::Reset))
                 }

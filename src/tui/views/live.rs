@@ -1,9 +1,9 @@
 //! What is the drive doing now, and what did my last change do?
 
 use super::gauges;
-use crate::chart::Ink;
+use crate::chart::ColorRole;
 use crate::stats::Metric;
-use crate::timeline::{Point, Reading, tables};
+use crate::timeline::{IntervalPoint, PointValue, tables};
 use crate::tui::panel::{Panel, columns, fact_lines, faint, figure, inked, padded, plain, rows, table_lines};
 use crate::tui::{Scene, digits};
 use crate::units::{Celsius, show};
@@ -33,7 +33,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 }
 
 /// The last second that is long enough to have percentiles.
-fn last_point<'a>(scene: Scene<'a>) -> Option<&'a Point> {
+fn last_point<'a>(scene: Scene<'a>) -> Option<&'a IntervalPoint> {
     let mut recent = scene
         .history()
         .seconds
@@ -46,35 +46,35 @@ fn last_point<'a>(scene: Scene<'a>) -> Option<&'a Point> {
 
 fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let (speed, point) = (scene.speed(), last_point(scene));
-    let latency = |of: Reading| show::or_unknown(point.and_then(of), |ns| show::latency(ns.into()));
+    let latency = |of: PointValue| show::or_unknown(point.and_then(of), |ns| show::latency(ns.into()));
     let flow = if scene
         .history()
         .current()
         .is_some_and(|step| step.writes() && !step.segment.streams.iter().any(|s| s.reads()))
     {
-        Ink::Write
+        ColorRole::Write
     } else {
-        Ink::Read
+        ColorRole::Read
     };
     let mut figures = vec![
         ("IOPS", show::or_unknown(speed, |(iops, _)| show::count(iops)), flow),
         ("bandwidth", show::or_unknown(speed, |(_, bytes)| show::bandwidth(bytes)), flow),
     ];
     figures.extend(if scene.timeline.is_watch() {
-        vec![("mean latency", latency(|p| p.mean_ns), Ink::Median)]
+        vec![("mean latency", latency(|p| p.mean_ns), ColorRole::Median)]
     } else {
         vec![
-            ("p50", latency(|p| p.p50_ns), Ink::Median),
-            ("p99", latency(|p| p.p99_ns), Ink::Tail),
-            ("p99.9", latency(|p| p.p99_9_ns), Ink::FarTail),
+            ("p50", latency(|p| p.p50_ns), ColorRole::Median),
+            ("p99", latency(|p| p.p99_ns), ColorRole::Tail),
+            ("p99.9", latency(|p| p.p99_9_ns), ColorRole::FarTail),
         ]
     });
     figures.extend(
         scene
             .latest(|p| p.temperature_c)
-            .map(|degrees| ("temperature", Celsius(degrees).to_string(), Ink::Heat)),
+            .map(|degrees| ("temperature", Celsius(degrees).to_string(), ColorRole::Heat)),
     );
-    figures.extend(gauges::watts(scene).map(|watts| ("power", Metric::Watts.show(watts), Ink::Power)));
+    figures.extend(gauges::watts(scene).map(|watts| ("power", Metric::Watts.show(watts), ColorRole::Power)));
     let places = Layout::horizontal(vec![Fill(1); figures.len()]).split(padded(padded(area)));
     for ((name, value, ink), place) in figures.into_iter().zip(places.iter()) {
         let lines = digits::large(&value).map(|row| Line::from(inked(row, ink).bold()));
@@ -84,11 +84,11 @@ fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 
 pub fn iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let (chart, speed) = (scene.span(area).iops(), scene.speed());
-    let ink = chart.series.get(1).map_or(Ink::Read, |series| series.ink);
+    let ink = chart.series.get(1).map_or(ColorRole::Read, |series| series.ink);
     let backlog = scene.history().last_second().map(|(sum, _)| sum.backlog).filter(|backlog| *backlog > 1);
     let panel = Panel::new("IOPS").value(show::or_unknown(speed, |(iops, _)| show::count(iops)), ink);
     let panel =
-        panel.above(backlog.map(|count| figure("backlog", show::round_count(count as f64), Ink::Bad)));
+        panel.above(backlog.map(|count| figure("backlog", show::round_count(count as f64), ColorRole::Bad)));
     panel
         .above(speed.map(|(_, bytes)| vec![inked(show::bandwidth(bytes), ink).bold()]))
         .legend(&chart)
@@ -97,27 +97,27 @@ pub fn iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 
 fn latency(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let (chart, point) = (scene.span(area).latency(), last_point(scene));
-    let named = |name, ink, of: Reading| {
+    let named = |name, ink, of: PointValue| {
         figure(name, show::or_unknown(point.and_then(of), |ns| show::latency(ns.into())), ink)
     };
     let due = point
         .and_then(|point| point.response_p99_ns)
-        .map(|ns| figure("p99 from due", show::latency(ns.into()), Ink::Warn));
+        .map(|ns| figure("p99 from due", show::latency(ns.into()), ColorRole::Warn));
     let panel = if scene.timeline.is_watch() {
         Panel::new("Latency")
-            .above([named("mean", Ink::Median, |p| p.mean_ns)])
+            .above([named("mean", ColorRole::Median, |p| p.mean_ns)])
             .caption("the kernel keeps no percentiles")
     } else {
         Panel::new("Latency")
             .above(
-                [named("p50", Ink::Median, |p| p.p50_ns), named("p99", Ink::Tail, |p| p.p99_ns)]
+                [named("p50", ColorRole::Median, |p| p.p50_ns), named("p99", ColorRole::Tail, |p| p.p99_ns)]
                     .into_iter()
                     .chain(due),
             )
             .below([
-                named("p99.9", Ink::FarTail, |p| p.p99_9_ns),
-                named("max", Ink::Faint, |p| p.max_ns),
-                named("p99.99", Ink::Faint, |p| p.p99_99_ns),
+                named("p99.9", ColorRole::FarTail, |p| p.p99_9_ns),
+                named("max", ColorRole::Faint, |p| p.max_ns),
+                named("p99.99", ColorRole::Faint, |p| p.p99_99_ns),
             ])
     };
     if chart.is_empty() {
@@ -139,7 +139,7 @@ fn steps(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         .then(|| lines.len() - 1);
     for (index, line) in lines.iter_mut().enumerate() {
         let current = running == Some(index);
-        line.spans.insert(0, if current { inked("▸ ", Ink::Read) } else { plain("  ") });
+        line.spans.insert(0, if current { inked("▸ ", ColorRole::Read) } else { plain("  ") });
         line.style = if current { line.style.bold() } else { line.style };
     }
     frame.render_widget(Text::from(lines), room);
@@ -148,7 +148,7 @@ fn steps(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 /// What may explain a stutter in a load that is not ours.
 fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let [left, right] = columns(area, [Fill(2), Fill(3)]);
-    let rate = |of: fn(&Point) -> f32| {
+    let rate = |of: fn(&IntervalPoint) -> f32| {
         show::or_unknown(last_point(scene), |point| format!("{}/s", show::round_count(of(point).into())))
     };
     let pressure = scene

@@ -1,9 +1,9 @@
 //! Several targets at a glance: which one lags?
 
-use crate::chart::Ink;
-use crate::chart::time::Span;
-use crate::record::{Code, Control, Table};
-use crate::timeline::{History, Reading, tables};
+use crate::chart::ColorRole;
+use crate::chart::time::TimeWindow;
+use crate::record::{RunState, Table, WarningCode};
+use crate::timeline::{PointValue, TargetHistory, tables};
 use crate::tui::Scene;
 use crate::tui::panel::{Panel, inked, plain, rows, table_lines, verdict_ink};
 use crate::units::{Celsius, Watts, show};
@@ -15,8 +15,8 @@ use ratatui::text::Text;
 /// Under this share of the others' median, on the same load, a target lags.
 const LAG: f64 = 0.85;
 
-fn lags(history: &History, all: &[History]) -> bool {
-    let load = |each: &'_ History| {
+fn lags(history: &TargetHistory, all: &[TargetHistory]) -> bool {
+    let load = |each: &'_ TargetHistory| {
         each.current()
             .filter(|step| step.stop.is_none() && step.depth() > 0)
             .map(|step| crate::load::describe(&step.segment.streams))
@@ -24,25 +24,25 @@ fn lags(history: &History, all: &[History]) -> bool {
     let peers = all.iter().filter(|other| {
         !std::ptr::eq(*other, history) && load(other).is_some() && load(other) == load(history)
     });
-    let mut speeds: Vec<f64> = peers.map(History::iops_now).collect();
+    let mut speeds: Vec<f64> = peers.map(TargetHistory::iops_now).collect();
     speeds.sort_by(f64::total_cmp);
     speeds.get(speeds.len() / 2).is_some_and(|median| history.iops_now() < median * LAG)
 }
 
-fn state(history: &History, all: &[History]) -> (String, Ink) {
+fn state(history: &TargetHistory, all: &[TargetHistory]) -> (String, ColorRole) {
     let warning = history
         .current()
-        .and_then(|step| step.warnings.iter().find(|warning| warning.code != Code::Simulated));
+        .and_then(|step| step.warnings.iter().find(|warning| warning.code != WarningCode::Simulated));
     match history.status.control {
-        Control::Failed => ("FAILED".into(), Ink::Bad),
-        Control::Done => match history.verdict() {
+        RunState::Failed => ("FAILED".into(), ColorRole::Bad),
+        RunState::Done => match history.verdict() {
             Some(verdict) => (verdict.word().into(), verdict_ink(verdict)),
-            None => ("done".into(), Ink::Faint),
+            None => ("done".into(), ColorRole::Faint),
         },
-        Control::Waiting => ("waiting".into(), Ink::Faint),
-        _ if history.stall().is_some() => ("STALLED".into(), Ink::Bad),
-        _ if lags(history, all) => ("◂ lags".into(), Ink::Warn),
-        _ => (warning.map(|warning| warning.code.to_string()).unwrap_or_default(), Ink::Plain),
+        RunState::Waiting => ("waiting".into(), ColorRole::Faint),
+        _ if history.stall().is_some() => ("STALLED".into(), ColorRole::Bad),
+        _ if lags(history, all) => ("◂ lags".into(), ColorRole::Warn),
+        _ => (warning.map(|warning| warning.code.to_string()).unwrap_or_default(), ColorRole::Plain),
     }
 }
 
@@ -72,7 +72,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         }
         let speed = live
             .or(history.measured().next_back().map(|step| [step.totals.iops(), step.totals.bytes_per_s()]));
-        let (latest, (state, ink)) = (|of: Reading| history.latest(since, of), state(history, all));
+        let (latest, (state, ink)) = (|of: PointValue| history.latest(since, of), state(history, all));
         let mut row = vec![
             history.info.name.clone(),
             history.info.model.clone().unwrap_or_default(),
@@ -106,7 +106,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let mut lines = table_lines(&table);
     for (index, line) in lines.iter_mut().enumerate() {
         let chosen = index == scene.ui.target + 1;
-        line.spans.insert(0, if chosen { inked("▸ ", Ink::Read) } else { plain("  ") });
+        line.spans.insert(0, if chosen { inked("▸ ", ColorRole::Read) } else { plain("  ") });
         line.style = inks
             .get(index.wrapping_sub(1))
             .map_or(line.style.bold(), |ink| if chosen { ink.style().bold() } else { ink.style() });
@@ -121,7 +121,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let charted = if spare >= 10 { visible } else { 0 };
     for (row, target) in (1..room.height).zip(first..first + charted) {
         let mut chart =
-            Span::recent(scene.timeline, target, scene.ui.window(), usize::from(spare) * 2, 1).iops();
+            TimeWindow::recent(scene.timeline, target, scene.ui.window(), usize::from(spare) * 2, 1).iops();
         chart.notes.clear();
         frame.render_widget(&chart, Rect::new(room.right() - spare - 1, room.y + row, spare, 1));
     }
@@ -143,8 +143,8 @@ fn overlay(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     };
     let line = |each: &crate::chart::Chart| crate::chart::Series {
         name: String::new(),
-        ink: Ink::Faint,
-        shape: crate::chart::Shape::Line,
+        ink: ColorRole::Faint,
+        shape: crate::chart::SeriesStyle::Line,
         ..each.series[1].clone()
     };
     chart.series = charts.iter().map(line).collect();
@@ -153,7 +153,7 @@ fn overlay(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     }
     if let Some(series) = chart.series.last_mut() {
         series.name.clone_from(&scene.history().info.name);
-        series.ink = Ink::Read;
+        series.ink = ColorRole::Read;
     }
     Panel::new("IOPS").legend(&chart).chart(frame, area, &chart);
 }

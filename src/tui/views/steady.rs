@@ -1,9 +1,11 @@
 //! Has it settled?
 
-use crate::chart::{Ink, settling};
-use crate::record::{Table, Track};
+use crate::chart::{ColorRole, settling};
+use crate::record::{Table, TrackedMetric};
 use crate::stats::Metric;
-use crate::steady::{Judge, PATIENCE, RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, WINDOW, Window};
+use crate::steady::{
+    PATIENCE, RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, SteadyJudge, SteadyWindow, WINDOW,
+};
 use crate::timeline::SegmentHistory;
 use crate::tui::Scene;
 use crate::tui::panel::{
@@ -30,7 +32,7 @@ fn written(scene: Scene<'_>, step: &SegmentHistory) -> (Bytes, f64) {
 }
 
 /// The verdict in a word, and in a few more.
-fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, Ink, String) {
+fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, ColorRole, String) {
     let (judge, average) = (&step.judge, step.judge.window().map_or(0.0, |window| window.average));
     match judge.steadiness() {
         Steadiness::Waiting => {
@@ -45,29 +47,29 @@ fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, Ink, Strin
             );
             let wait = if step.stop.is_none() { wait } else { None };
             let wait = wait.map(|wait| format!(", {} left", (wait + Nanos::millis(500)).clock()));
-            ("waiting", Ink::Faint, what + &wait.unwrap_or_default())
+            ("waiting", ColorRole::Faint, what + &wait.unwrap_or_default())
         }
-        Steadiness::Steady => ("steady", Ink::Good, format!("at {} IOPS", show::count(average))),
+        Steadiness::Steady => ("steady", ColorRole::Good, format!("at {} IOPS", show::count(average))),
         Steadiness::Left => (
             "left steady state",
-            Ink::Warn,
+            ColorRole::Warn,
             format!("first steady in round {}", judge.first_steady_at.unwrap_or(0)),
         ),
         Steadiness::Unsteady => (
             "not steady",
-            Ink::Warn,
+            ColorRole::Warn,
             format!("gives up after round {}", judge.possible_at.unwrap_or(0) + PATIENCE),
         ),
         Steadiness::GaveUp => (
             "gave up",
-            Ink::Bad,
+            ColorRole::Bad,
             format!("not steady in {}", show::plural(judge.rounds.len() as u64, "round")),
         ),
     }
 }
 
 /// How far each criterion is from passing. A bar's middle is the limit.
-fn criteria(window: &Window, panel: Rect) -> [Line<'static>; 2] {
+fn criteria(window: &SteadyWindow, panel: Rect) -> [Line<'static>; 2] {
     let (bar_width, of) =
         (usize::from(panel.width.saturating_sub(25)).min(40), if panel.width < 22 { "/" } else { " of " });
     let each = [
@@ -75,7 +77,7 @@ fn criteria(window: &Window, panel: Rect) -> [Line<'static>; 2] {
         ("slope", window.slope_pct, SLOPE_LIMIT_PCT, window.slope_passes()),
     ];
     each.map(|(name, value, limit, passes)| {
-        let (mark, ink) = if passes { ('✓', Ink::Good) } else { ('✗', Ink::Warn) };
+        let (mark, ink) = if passes { ('✓', ColorRole::Good) } else { ('✗', ColorRole::Warn) };
         let words = [faint(name), inked(format!("{value:>4.0}%{of}{limit} {mark}"), ink)];
         let halves = [value / limit, value / limit - 1.0].map(|share| bar(share, bar_width / 2, ink));
         let bars: Vec<Span<'_>> =
@@ -94,7 +96,7 @@ pub fn gauge(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
                 criteria(&w, area).into()
             });
         return Panel::new("Rounds")
-            .value(track.rounds.len().to_string(), Ink::Plain)
+            .value(track.rounds.len().to_string(), ColorRole::Plain)
             .lines(frame, area, lines);
     }
     let Some(step) = judged(scene) else {
@@ -105,7 +107,7 @@ pub fn gauge(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let mut lines: Vec<Line<'_>> =
         step.judge.window().iter().flat_map(|window| criteria(window, area)).collect();
     lines.insert(if waiting { 0 } else { lines.len() }, plain(detail).into());
-    lines.extend(step.cliff.map(|cliff| inked(cliff.describe(), Ink::Warn).into()));
+    lines.extend(step.cliff.map(|cliff| inked(cliff.describe(), ColorRole::Warn).into()));
     let panel = if area.width >= 30 {
         Panel::new("Settling").value(word, ink)
     } else {
@@ -133,7 +135,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         .into_iter()
         .filter(|point| point.segment == step.segment.id)
         .collect();
-    let whole = crate::chart::time::Span::of_points(
+    let whole = crate::chart::time::TimeWindow::of_points(
         scene.timeline,
         scene.ui.target,
         points,
@@ -147,7 +149,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         .above([vec![faint(step.title())]])
         .chart(frame, top, &whole);
     let (track, panel) = (
-        Track::new(String::new(), Metric::Iops, step.judge.rounds.clone()),
+        TrackedMetric::new(String::new(), Metric::Iops, step.judge.rounds.clone()),
         Panel::new(format!("Rounds of {}", step.judge.rule.round)),
     );
     if track.rounds.is_empty() {
@@ -190,7 +192,7 @@ fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHist
         lines.push(vec![faint("fills "), plain(format!("{fills:.2}{needed}, {bytes} written"))].into());
         lines.push(
             step.cliff
-                .map_or(faint("no write cliff so far"), |cliff| inked(cliff.describe(), Ink::Warn))
+                .map_or(faint("no write cliff so far"), |cliff| inked(cliff.describe(), ColorRole::Warn))
                 .into(),
         );
     }
@@ -206,7 +208,7 @@ fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHist
     Panel::new("Verdict").lines(frame, area, lines);
 }
 
-fn last_rounds(judge: &Judge, most: usize) -> Table {
+fn last_rounds(judge: &SteadyJudge, most: usize) -> Table {
     let (count, mut table) = (judge.rounds.len(), Table::new(["round", "IOPS", "off average"]));
     table.rows.extend((1..).zip(&judge.rounds).skip(count.saturating_sub(most)).map(|(number, iops)| {
         let window = if number + WINDOW > count { judge.window() } else { None };
@@ -217,7 +219,7 @@ fn last_rounds(judge: &Judge, most: usize) -> Table {
 }
 
 /// A plan's repeated rounds: a row for each value that it follows.
-fn tracks(frame: &mut Frame<'_>, area: Rect, tracks: &[Track]) {
+fn tracks(frame: &mut Frame<'_>, area: Rect, tracks: &[TrackedMetric]) {
     let shown = tracks.len().min(usize::from(area.height / 6).max(1));
     let unsteady_first = tracks
         .iter()
@@ -230,7 +232,8 @@ fn tracks(frame: &mut Frame<'_>, area: Rect, tracks: &[Track]) {
             .above([vec![faint(track.metric.title())]])
             .legend(&chart)
             .chart(frame, left, &chart);
-        let (word, ink) = if track.is_steady() { ("steady", Ink::Good) } else { ("not steady", Ink::Warn) };
+        let (word, ink) =
+            if track.is_steady() { ("steady", ColorRole::Good) } else { ("not steady", ColorRole::Warn) };
         match track.window {
             Some(window) => {
                 let average = Line::from(vec![faint("average "), plain(track.metric.phrase(window.average))]);

@@ -94,14 +94,14 @@ fn a_speed_that_changes_is_unsteady_and_then_steady() {
     let lab = lab();
     map(&lab, &delayed(20));
     let child =
-        lab.start(&format!("run {MAPPED} --qd 4 --round 2s --min-duration 16s --until-steady {QUIET}"));
+        lab.start(&format!("run {MAPPED} --qd 4 --round 2s --min-duration 24s --until-steady {QUIET}"));
     wait_until("five rounds", || {
         list(&segments(&lab.recorded("live.iodyno").unwrap())[0]["steady"]["rounds"]).len() >= 4
     });
     map(&lab, &delayed(100));
     let summary = finish(child).exits(0).json();
     let steady = &segments(&summary)[0]["steady"];
-    assert!(steady["reached"] == true && list(&steady["rounds"]).len() >= 9, "{steady}");
+    assert!(steady["reached"] == true && list(&steady["rounds"]).len() >= 12, "{steady}");
     assert_near(number(&steady["average"]), 39.0, 0.15);
 }
 

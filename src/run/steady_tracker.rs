@@ -2,34 +2,34 @@
 
 use crate::record::{EventKind, Record, Segment, SegmentId};
 use crate::stats::Totals;
-use crate::steady::{Cliff, CliffWatch, Judge, PATIENCE, Rule, Steadiness, Trace};
+use crate::steady::{CliffDetector, PATIENCE, Steadiness, SteadyJudge, SteadyRule, WorkOverTime, WriteCliff};
 use crate::units::{Nanos, show};
 
 /// When the past is judged again. More rounds than this cannot be drawn, and would be slow to send.
 const ROUND_LIMIT: u64 = 100_000;
 
-pub struct Settling {
+pub struct SteadyTracker {
     segment: SegmentId,
-    trace: Trace,
-    pub judge: Judge,
+    trace: WorkOverTime,
+    pub judge: SteadyJudge,
     /// Only where the load writes.
-    watch: Option<CliffWatch>,
-    told: Option<Cliff>,
+    watch: Option<CliffDetector>,
+    told: Option<WriteCliff>,
 }
 
-impl Settling {
+impl SteadyTracker {
     pub fn new(segment: &Segment, region_bytes: u64) -> Self {
-        let watch = segment.streams.iter().any(crate::load::Stream::writes).then(CliffWatch::default);
+        let watch = segment.streams.iter().any(crate::load::Stream::writes).then(CliffDetector::default);
         Self {
             segment: segment.id,
-            trace: Trace::new(region_bytes),
-            judge: Judge::new(segment.rule),
+            trace: WorkOverTime::new(region_bytes),
+            judge: SteadyJudge::new(segment.rule),
             watch,
             told: None,
         }
     }
 
-    pub fn cliff(&self) -> Option<Cliff> {
+    pub fn cliff(&self) -> Option<WriteCliff> {
         self.watch.as_ref()?.cliff
     }
 
@@ -89,7 +89,7 @@ impl Settling {
     pub fn rejudge(&mut self, round: Nanos) -> anyhow::Result<Record> {
         let least = Nanos(self.trace.elapsed().0 / ROUND_LIMIT);
         anyhow::ensure!(round >= least, "after so long, a round must be at least {least}");
-        self.judge = Judge::new(Rule { round, ..self.judge.rule });
+        self.judge = SteadyJudge::new(SteadyRule { round, ..self.judge.rule });
         while let Some(next) = self.trace.round(self.judge.rounds.len(), round) {
             self.judge.push(next);
         }

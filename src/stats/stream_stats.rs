@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// The I/Os of one operation that succeeded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Side {
+pub struct OperationStats {
     pub bytes: u64,
     /// Submitted to completed.
     pub latency: Histogram,
@@ -15,7 +15,7 @@ pub struct Side {
     pub response: Histogram,
 }
 
-impl Side {
+impl OperationStats {
     pub fn ios(&self) -> u64 {
         self.latency.count()
     }
@@ -47,9 +47,9 @@ impl DepthTime {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Tally {
+pub struct StreamStats {
     #[serde(flatten)]
-    pub operations: PerOperation<Side>,
+    pub operations: PerOperation<OperationStats>,
     pub flush: Histogram,
     pub discards: u64,
     pub errors: u64,
@@ -63,7 +63,7 @@ pub struct Tally {
     pub bad_blocks: u64,
 }
 
-impl Tally {
+impl StreamStats {
     pub fn ios(&self) -> u64 {
         self.operations.iter().map(|(_, stats)| stats.ios()).fold(0, u64::saturating_add)
     }
@@ -82,8 +82,8 @@ impl Tally {
     }
 
     /// Every operation together.
-    pub fn combined(&self) -> Side {
-        let mut combined = Side::default();
+    pub fn combined(&self) -> OperationStats {
+        let mut combined = OperationStats::default();
         for (_, stats) in self.operations.iter() {
             combined.merge(stats);
         }
@@ -116,8 +116,9 @@ mod tests {
 
     #[test]
     fn the_deepest_queue_keeps_its_depth_over_a_month() {
-        let day = Tally { depth_time: DepthTime::of(Nanos::secs(86_400 * 65_536)), ..Tally::default() };
-        let mut month = Tally::default();
+        let day =
+            StreamStats { depth_time: DepthTime::of(Nanos::secs(86_400 * 65_536)), ..StreamStats::default() };
+        let mut month = StreamStats::default();
         for _ in 0..30 {
             month.merge(&day);
         }

@@ -1,7 +1,7 @@
 //! Turns sensor readings into gauges, records and events.
 
 use crate::nvme::pages::warning_words;
-use crate::record::{DriveInfo, EventKind, Health, Record, Source, Sources};
+use crate::record::{DriveHealth, DriveInfo, EventKind, GaugeSource, GaugeSources, Record};
 use crate::stats::{Gauge, Gauges};
 use crate::telemetry::MeterFailure;
 use crate::units::{Celsius, Nanos, Watts};
@@ -13,21 +13,21 @@ const THROTTLE_SPELL: Nanos = Nanos::secs(30);
 const METER_SILENCE: Nanos = Nanos::secs(5);
 
 #[derive(Default)]
-struct Drive {
+struct DriveReadings {
     info: Option<DriveInfo>,
     first_media_errors: Option<u64>,
-    last: Health,
+    last: DriveHealth,
     recorded: Option<Nanos>,
     throttled: Option<Nanos>,
 }
 
 #[derive(Default)]
-pub struct Vitals {
-    drives: Vec<Drive>,
-    sources: Sources,
+pub struct SensorLog {
+    drives: Vec<DriveReadings>,
+    sources: GaugeSources,
     /// The user's meter, which goes before the drive's own.
-    meter: Option<Meter>,
-    told: Option<Sources>,
+    meter: Option<MeterState>,
+    told: Option<GaugeSources>,
     max_temp: Option<Celsius>,
     smart_failure: Option<String>,
     /// Every warning bit that has been seen.
@@ -35,19 +35,23 @@ pub struct Vitals {
     pub news: Vec<Record>,
 }
 
-struct Meter {
+struct MeterState {
     name: &'static str,
-    state: Source,
+    state: GaugeSource,
     heard: Nanos,
     interval: Nanos,
     complained: Option<Nanos>,
 }
 
-impl Vitals {
-    pub fn new(sources: Sources, meter: Option<(&'static str, Nanos)>, max_temp: Option<Celsius>) -> Self {
-        let meter = meter.map(|(name, interval)| Meter {
+impl SensorLog {
+    pub fn new(
+        sources: GaugeSources,
+        meter: Option<(&'static str, Nanos)>,
+        max_temp: Option<Celsius>,
+    ) -> Self {
+        let meter = meter.map(|(name, interval)| MeterState {
             name,
-            state: Source::Pending,
+            state: GaugeSource::Pending,
             heard: Nanos::ZERO,
             interval,
             complained: None,
@@ -57,8 +61,8 @@ impl Vitals {
         vitals
     }
 
-    fn drive(&mut self, index: usize) -> &mut Drive {
-        self.drives.resize_with(self.drives.len().max(index + 1), Drive::default);
+    fn drive(&mut self, index: usize) -> &mut DriveReadings {
+        self.drives.resize_with(self.drives.len().max(index + 1), DriveReadings::default);
         &mut self.drives[index]
     }
 
@@ -75,7 +79,7 @@ impl Vitals {
     }
 
     pub fn new_media_errors(&self) -> Option<u64> {
-        let grown = |drive: &Drive| {
+        let grown = |drive: &DriveReadings| {
             Some(drive.last.smart.as_ref()?.media_errors.saturating_sub(drive.first_media_errors?))
         };
         self.drives.iter().filter_map(grown).reduce(u64::saturating_add)
@@ -83,13 +87,14 @@ impl Vitals {
 
     fn tell_sources(&mut self) {
         let power = self.meter.as_ref().map_or(&self.sources.power, |meter| &meter.state).clone();
-        let sources = Sources { power, ..self.sources.clone() };
+        let sources = GaugeSources { power, ..self.sources.clone() };
         if self.told.as_ref() == Some(&sources) {
             return;
         }
         let was_blind =
-            self.told.as_ref().is_some_and(|told| matches!(told.temperature, Source::Missing { .. }));
-        if self.max_temp.is_some() && !was_blind && matches!(sources.temperature, Source::Missing { .. }) {
+            self.told.as_ref().is_some_and(|told| matches!(told.temperature, GaugeSource::Missing { .. }));
+        if self.max_temp.is_some() && !was_blind && matches!(sources.temperature, GaugeSource::Missing { .. })
+        {
             self.news.push(Record::event(
                 EventKind::Warning,
                 format!("--max-temp cannot act: {}", sources.temperature.describe()),
@@ -119,12 +124,12 @@ impl Vitals {
     pub fn take_health(
         &mut self,
         now: Nanos,
-        healths: Vec<Health>,
-        sources: Sources,
+        healths: Vec<DriveHealth>,
+        sources: GaugeSources,
     ) -> (Gauges, Option<String>) {
         let mut gauges = Gauges::default();
         let hottest =
-            healths.iter().filter_map(Health::temperature).map(|reading| reading.0).reduce(f64::max);
+            healths.iter().filter_map(DriveHealth::temperature).map(|reading| reading.0).reduce(f64::max);
         gauges.temperature_c = hottest.map(Gauge::of).unwrap_or_default();
         let watts: Option<f64> = healths.iter().map(|health| Some(health.power()?.0)).sum();
         if self.meter.is_none() && !healths.is_empty() {
@@ -148,14 +153,14 @@ impl Vitals {
         (gauges, too_hot)
     }
 
-    fn compare(&mut self, now: Nanos, index: usize, health: Health, named: bool) {
-        if health == Health::default() {
+    fn compare(&mut self, now: Nanos, index: usize, health: DriveHealth, named: bool) {
+        if health == DriveHealth::default() {
             return;
         }
         self.warnings_seen |= health.critical_warning();
         let drive = self.drive(index);
         let (before, mut events) = (std::mem::replace(&mut drive.last, health.clone()), Vec::new());
-        let media_errors = |health: &Health| health.smart.as_ref().map(|smart| smart.media_errors);
+        let media_errors = |health: &DriveHealth| health.smart.as_ref().map(|smart| smart.media_errors);
         drive.first_media_errors = drive.first_media_errors.or(media_errors(&health));
         match (health.critical_warning() & !before.critical_warning(), before.critical_warning()) {
             (0, old) if old != 0 && health.smart.is_some() && health.critical_warning() == 0 => {
@@ -201,7 +206,7 @@ impl Vitals {
 
     /// Records the last readings, for the summary's "after".
     pub fn record_last(&mut self) {
-        let read = self.drives.iter().enumerate().filter(|(_, drive)| drive.last != Health::default());
+        let read = self.drives.iter().enumerate().filter(|(_, drive)| drive.last != DriveHealth::default());
         self.news.extend(
             read.map(|(drive, known)| Record::Health { drive, health: Box::new(known.last.clone()) }),
         );
@@ -211,7 +216,7 @@ impl Vitals {
         let Some(meter) = &mut self.meter else { return };
         match reading {
             Ok(_) => {
-                meter.state = Source::From(meter.name.into());
+                meter.state = GaugeSource::From(meter.name.into());
                 meter.heard = now;
             }
             Err(why) => {
@@ -222,15 +227,15 @@ impl Vitals {
                     meter.complained = Some(now);
                     self.news.push(Record::event(EventKind::Warning, format!("{why}; power has a gap here")));
                 }
-                meter.state = Source::missing("the meter gives no reading", "see Events");
+                meter.state = GaugeSource::missing("the meter gives no reading", "see Events");
             }
         }
         self.tell_sources();
     }
 
     pub fn notice_silence(&mut self, now: Nanos) {
-        let silent = |meter: &&Meter| {
-            !matches!(meter.state, Source::Missing { .. })
+        let silent = |meter: &&MeterState| {
+            !matches!(meter.state, GaugeSource::Missing { .. })
                 && now > meter.heard + meter.interval + METER_SILENCE
         };
         if self.meter.as_ref().filter(silent).is_some() {

@@ -1,9 +1,9 @@
 //! Looking at a recording: a cursor that plays, seeks and marks ranges, over a strip of the whole run.
 
 use super::panel::{badge, faint, figure, fitting, inked, padded, rows};
-use super::{Scene, Ui};
-use crate::chart::time::Span;
-use crate::chart::{Chart, Ink, Note};
+use super::{Scene, UiState};
+use crate::chart::time::TimeWindow;
+use crate::chart::{Chart, ChartNote, ColorRole};
 use crate::record::EventKind;
 use crate::stats::{Metric, Totals};
 use crate::timeline::{Playback, Timeline, tables};
@@ -20,7 +20,7 @@ const SPEEDS: [u32; 9] = [1, 2, 5, 10, 30, 60, 300, 900, 3600];
 /// A jump to a step lands this far into it, where its first figures are.
 const INTO_STEP: Nanos = Nanos::millis(1100);
 
-pub struct Review {
+pub struct ReplayState {
     pub playback: Playback,
     /// As it stood at the end, for the strip and for finding what comes next.
     whole: Timeline,
@@ -33,7 +33,7 @@ pub struct Review {
     pub range: Option<Totals>,
 }
 
-impl Review {
+impl ReplayState {
     pub fn open(path: &Path) -> Result<Self> {
         let playback = Playback::open(path)?;
         let whole = playback.timeline.outline();
@@ -72,7 +72,7 @@ impl Review {
         }
     }
 
-    pub fn press(&mut self, code: KeyCode, ui: &Ui) -> Result<()> {
+    pub fn press(&mut self, code: KeyCode, ui: &UiState) -> Result<()> {
         let (now, end) = (self.cursor(), self.playback.end);
         let stride = Nanos(ui.window().unwrap_or(end).0 / 12).next_multiple(Nanos::SECOND) - Nanos::SECOND;
         let (stride, on_second) =
@@ -136,9 +136,9 @@ impl Review {
         let mut kept = self.strip.borrow_mut();
         kept.take_if(|(drawn_for, _)| *drawn_for != (target, width));
         let (_, chart) = kept.get_or_insert_with(|| {
-            let mut chart = Span::recent(&self.whole, target, None, usize::from(width) * 2, 1).iops();
-            chart.series.retain(|series| series.ink != Ink::Faint);
-            chart.notes.retain(|note: &Note| note.ink != Ink::Faint);
+            let mut chart = TimeWindow::recent(&self.whole, target, None, usize::from(width) * 2, 1).iops();
+            chart.series.retain(|series| series.ink != ColorRole::Faint);
+            chart.notes.retain(|note: &ChartNote| note.ink != ColorRole::Faint);
             ((target, width), chart)
         });
         chart.clone()
@@ -156,8 +156,11 @@ impl Review {
             width: 1,
             ..strip
         };
-        for (at, ink) in
-            self.mark.map(|mark| (mark, Ink::Warn)).into_iter().chain([(self.cursor(), Ink::Plain)])
+        for (at, ink) in self
+            .mark
+            .map(|mark| (mark, ColorRole::Warn))
+            .into_iter()
+            .chain([(self.cursor(), ColorRole::Plain)])
         {
             for row in place(at).rows() {
                 frame.render_widget(
@@ -166,25 +169,28 @@ impl Review {
                 );
             }
         }
-        let transport =
-            badge(&format!("{} {}x", if self.playing { "▶" } else { "‖" }, SPEEDS[self.speed]), Ink::Read);
+        let transport = badge(
+            &format!("{} {}x", if self.playing { "▶" } else { "‖" }, SPEEDS[self.speed]),
+            ColorRole::Read,
+        );
         let position = vec![
-            inked(self.cursor().clock(), Ink::Plain),
+            inked(self.cursor().clock(), ColorRole::Plain),
             faint(format!(" of {}", self.playback.end.clock())),
         ];
-        let cut = (scene.ui.role == super::Role::Replay && !self.is_complete())
-            .then(|| inked("incomplete", Ink::Bad));
+        let cut = (scene.ui.role == super::ScreenRole::Replay && !self.is_complete())
+            .then(|| inked("incomplete", ColorRole::Bad));
         let last = scene.history().seconds.back().filter(|point| point.end + Nanos::secs(2) > self.cursor());
         let gauges = [
-            last.map(|point| figure("IOPS", show::count(point.iops().into()), Ink::Read)),
-            last.and_then(|point| point.p99_ns).map(|ns| figure("p99", show::latency(ns.into()), Ink::Tail)),
-            last.map(|point| figure("QD", show::depth(point.depth.into()), Ink::Depth)),
+            last.map(|point| figure("IOPS", show::count(point.iops().into()), ColorRole::Read)),
+            last.and_then(|point| point.p99_ns)
+                .map(|ns| figure("p99", show::latency(ns.into()), ColorRole::Tail)),
+            last.map(|point| figure("QD", show::depth(point.depth.into()), ColorRole::Depth)),
             scene
                 .latest(|point| point.temperature_c)
-                .map(|degrees| vec![inked(Celsius(degrees).to_string(), Ink::Heat)]),
+                .map(|degrees| vec![inked(Celsius(degrees).to_string(), ColorRole::Heat)]),
             scene
                 .latest(|point| point.power_w)
-                .map(|watts| vec![inked(Metric::Watts.show(watts), Ink::Power)]),
+                .map(|watts| vec![inked(Metric::Watts.show(watts), ColorRole::Power)]),
         ];
         frame.render_widget(
             fitting(
@@ -208,11 +214,11 @@ impl Review {
                 Metric::Watts,
             ];
             let figures = metrics.into_iter().filter_map(|metric| {
-                Some(figure(metric.title(), metric.show(metric.of(totals)?), Ink::Plain))
+                Some(figure(metric.title(), metric.show(metric.of(totals)?), ColorRole::Plain))
             });
             frame.render_widget(
                 fitting(
-                    [vec![badge(&tables::time(totals.span), Ink::Warn)]].into_iter().chain(figures),
+                    [vec![badge(&tables::time(totals.span), ColorRole::Warn)]].into_iter().chain(figures),
                     "  ",
                     range.width,
                 ),

@@ -1,9 +1,9 @@
 //! The run's end of the link. No screen can hold it up: one that falls behind is sent a fresh snapshot.
 
-use super::{GREETING, Message, address, peer, write_line};
+use super::{GREETING, RunMessage, address, peer, write_line};
 use crate::command::Reply;
 use crate::record::Entry;
-use crate::run::{Inbox, Input};
+use crate::run::{Inbox, SessionInput};
 use crate::timeline::Timeline;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -21,7 +21,7 @@ const COMMAND_LIMIT: u64 = 1 << 16;
 
 struct Subscriber {
     id: ClientId,
-    queue: Sender<Arc<Message>>,
+    queue: Sender<Arc<RunMessage>>,
     queued: Arc<AtomicUsize>,
     /// It has missed entries, or has only just joined.
     behind: bool,
@@ -30,24 +30,24 @@ struct Subscriber {
 }
 
 impl Subscriber {
-    fn send(&self, message: Arc<Message>) {
+    fn send(&self, message: Arc<RunMessage>) {
         self.queued.fetch_add(1, Ordering::Relaxed);
         let _ = self.queue.send(message);
     }
 
     fn send_snapshot(&mut self, timeline: &Timeline) {
         self.behind = false;
-        self.send(Arc::new(Message::Snapshot(Box::new(timeline.clone()))));
+        self.send(Arc::new(RunMessage::Snapshot(Box::new(timeline.clone()))));
     }
 }
 
-pub struct Hub {
+pub struct ScreenServer {
     subscribers: Vec<Subscriber>,
     joined: ClientId,
     inbox: Inbox,
 }
 
-impl Hub {
+impl ScreenServer {
     pub fn new(inbox: &Inbox) -> Self {
         Self { subscribers: Vec::new(), joined: 0, inbox: inbox.clone() }
     }
@@ -59,7 +59,7 @@ impl Hub {
         let _ = thread::Builder::new().name("iodyno-listen".into()).spawn(move || {
             for mut stream in listener.incoming().map_while(Result::ok) {
                 if peer(&stream).is_some_and(|user| user.is_root() || user == rustix::process::geteuid()) {
-                    inbox.send(Input::Joined(stream));
+                    inbox.send(SessionInput::Joined(stream));
                 } else {
                     let _ = stream.set_nonblocking(true).and_then(|()| stream.write_all(b"refused\n"));
                 }
@@ -85,9 +85,9 @@ impl Hub {
             let (mut reader, mut line) = (BufReader::new(incoming), String::new());
             while reader.by_ref().take(COMMAND_LIMIT).read_line(&mut line).is_ok() {
                 let Ok(command) = serde_json::from_str(&std::mem::take(&mut line)) else { break };
-                inbox.send(Input::Command(id, command));
+                inbox.send(SessionInput::Command(id, command));
             }
-            inbox.send(Input::Left(id));
+            inbox.send(SessionInput::Left(id));
         });
         Some(id)
     }
@@ -100,11 +100,11 @@ impl Hub {
         let listening = self.subscribers.iter().find(|subscriber| {
             subscriber.id == client && subscriber.queued.load(Ordering::Relaxed) < QUEUE_LIMIT
         });
-        listening.inspect(|subscriber| subscriber.send(Arc::new(Message::Reply(reply))));
+        listening.inspect(|subscriber| subscriber.send(Arc::new(RunMessage::Reply(reply))));
     }
 
     pub fn broadcast(&mut self, entry: Entry) {
-        let message = Arc::new(Message::Entry(Box::new(entry)));
+        let message = Arc::new(RunMessage::Entry(Box::new(entry)));
         for subscriber in &mut self.subscribers {
             subscriber.behind |= subscriber.queued.load(Ordering::Relaxed) >= QUEUE_LIMIT;
             if !subscriber.behind {
@@ -138,7 +138,7 @@ impl Hub {
 
 fn write_messages(
     stream: &UnixStream,
-    messages: &Receiver<Arc<Message>>,
+    messages: &Receiver<Arc<RunMessage>>,
     queued: &AtomicUsize,
 ) -> std::io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, stream);

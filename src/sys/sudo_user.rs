@@ -6,12 +6,12 @@ use rustix::process::{Gid, Uid};
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Invoker {
+pub struct SudoUser {
     uid: Uid,
     gid: Gid,
 }
 
-impl Invoker {
+impl SudoUser {
     /// `None` unless this is root by way of sudo.
     pub fn find() -> Option<Self> {
         let id = |name| std::env::var(name).ok()?.parse::<u32>().ok().filter(|id| *id != u32::MAX);

@@ -4,12 +4,12 @@ use ratatui::buffer::Buffer;
 use ratatui::style::Color;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Look {
+pub struct Appearance {
     pub colour: bool,
     pub ascii: bool,
 }
 
-impl Look {
+impl Appearance {
     pub fn detect(ascii: bool) -> Self {
         let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let term = set("TERM").unwrap_or_default();
