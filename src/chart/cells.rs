@@ -51,9 +51,12 @@ impl BrailleCanvas<'_> {
     }
 
     fn stroke(&mut self, index: usize, shape: SeriesStyle, from: &SeriesPoint, to: &SeriesPoint) {
-        let (first, last, start, end) =
-            (self.column(from.x), self.column(to.x), self.row(from.y), self.row(to.y));
-        let (count, floor) = ((last - first).abs(), i32::from(self.area.height) * 4 - 1);
+        let first = self.column(from.x);
+        let last = self.column(to.x);
+        let start = self.row(from.y);
+        let end = self.row(to.y);
+        let count = (last - first).abs();
+        let floor = i32::from(self.area.height) * 4 - 1;
         let row_at = |step: i32| {
             if count == 0 {
                 end
@@ -62,7 +65,8 @@ impl BrailleCanvas<'_> {
             }
         };
         for step in count.min(1)..=count {
-            let (column, row) = (first + step * (last - first).signum(), row_at(step));
+            let column = first + step * (last - first).signum();
+            let row = row_at(step);
             let before = if step > 1 { row_at(step - 1) } else { start };
             let spread = if step == count {
                 (self.row(to.high).min(row), self.row(to.low).max(row))
@@ -110,7 +114,8 @@ impl BrailleCanvas<'_> {
     }
 
     fn notes(&self, buffer: &mut Buffer, with_words: bool) {
-        let (area, mut taken) = (self.area, Vec::<Rect>::new());
+        let area = self.area;
+        let mut taken = Vec::<Rect>::new();
         // In a small chart, a line for each step would crowd out the data.
         for note in self.chart.notes.iter().filter(|note| with_words || note.ink != ColorRole::Faint) {
             let at = self.cell_at(note.x, note.y.unwrap_or(f64::MAX));
@@ -126,8 +131,9 @@ impl BrailleCanvas<'_> {
                 }
             }
             let words = text::clipped(&note.text, usize::from(area.width / 2).min(40));
-            let (width, right, left) =
-                (words.width() as u16, at.x + 1, at.x.saturating_sub(words.width() as u16));
+            let width = words.width() as u16;
+            let right = at.x + 1;
+            let left = at.x.saturating_sub(words.width() as u16);
             let rows = match note.y {
                 Some(_) => [at.y.saturating_sub(1), at.y + 1],
                 None => [area.y, area.y + u16::from(area.height > 6)],
@@ -156,7 +162,8 @@ impl BrailleCanvas<'_> {
     }
 
     fn y_axis(&self, buffer: &mut Buffer) {
-        let (area, faint) = (self.area, ColorRole::Faint.style());
+        let area = self.area;
+        let faint = ColorRole::Faint.style();
         for y in area.top()..area.bottom() {
             buffer.set_string(area.x - 1, y, "│", faint);
         }
@@ -180,7 +187,8 @@ impl BrailleCanvas<'_> {
     }
 
     fn x_axis(&self, buffer: &mut Buffer) {
-        let (area, mut right) = (self.area, self.area.right() + 1);
+        let area = self.area;
+        let mut right = self.area.right() + 1;
         for (value, label) in self.chart.x.labels.iter().rev() {
             let width = label.width() as u16;
             let x =

@@ -138,7 +138,8 @@ pub fn against_iops(series: Vec<Series>, notes: Vec<ChartNote>, steps: usize) ->
 /// Reads and writes as histograms with a logarithmic count, under their cumulative curve in nines.
 pub fn distribution(totals: &Totals, bins: usize) -> Chart {
     const NINES: f64 = 5.0;
-    let (all, bins) = (totals.all(), bins.max(2));
+    let all = totals.all();
+    let bins = bins.max(2);
     let both = all.combined().latency;
     let x = Axis::latency(both.min_ns().into_iter().chain(both.max_ns()));
     // The axis belongs to the cumulative curve. The bars only show shape, with the tallest near the top.

@@ -21,7 +21,8 @@ pub fn rounds(track: &TrackedMetric, close_up: bool, steps: usize) -> Chart {
     if let Some(window) = track.window
         && count >= WINDOW
     {
-        let (start, end) = ((count - WINDOW + 1) as f64, count as f64);
+        let start = (count - WINDOW + 1) as f64;
+        let end = count as f64;
         let level = |y: f64| vec![SeriesPoint::at(start, y), SeriesPoint::at(end, y)];
         // The rule limits the range, so the band is centred on the middle of that and not on the average.
         let (low, high) = scale::bounds(track.rounds[count - WINDOW..].iter().copied()).unwrap_or_default();
@@ -63,7 +64,8 @@ pub fn rounds(track: &TrackedMetric, close_up: bool, steps: usize) -> Chart {
         }
         _ => Axis::from_zero(reach(&series), steps, label),
     };
-    let (low, high) = ((first + 1) as f64, count.max(WINDOW) as f64);
+    let low = (first + 1) as f64;
+    let high = count.max(WINDOW) as f64;
     let ticks = Scale::linear(low, high, 8)
         .ticks
         .into_iter()

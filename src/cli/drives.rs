@@ -32,7 +32,8 @@ pub fn drives() -> Vec<ListedDrive> {
     });
     blocks.sort_by_key(|block| (!block.is_nvme(), !block.is_physical()));
     let ask = |block: &BlockDevice| {
-        let ((tell, answer), block) = (std::sync::mpsc::channel(), block.clone());
+        let (tell, answer) = std::sync::mpsc::channel();
+        let block = block.clone();
         let _ = std::thread::Builder::new()
             .spawn(move || tell.send(HwmonChannel::all(&block).first().and_then(HwmonChannel::read)));
         answer
@@ -78,7 +79,8 @@ pub fn table(drives: &[ListedDrive]) -> Table {
 }
 
 pub fn list(json: bool) -> Result<u8> {
-    let (drives, mut page) = (drives(), page());
+    let drives = drives();
+    let mut page = page();
     if json {
         return print_json(&drives);
     }

@@ -60,7 +60,8 @@ impl DryRun {
     }
 
     fn outline(&self) -> TargetOutline<'_> {
-        let (target, geometry) = (&self.preview.target.info, self.preview.target.geometry());
+        let target = &self.preview.target.info;
+        let geometry = self.preview.target.geometry();
         let steps = self.steps().map(|(block, _, step)| ListedStep {
             label: step.label(),
             action: step.action,
@@ -71,7 +72,8 @@ impl DryRun {
             repeat: block.describe_flow(),
             streams: step.streams.iter().map(StreamSettings::of).collect(),
         });
-        let (estimate, departures) = (self.plan.estimate(&geometry), self.plan.departures());
+        let estimate = self.plan.estimate(&geometry);
+        let departures = self.plan.departures();
         TargetOutline {
             title: &self.plan.title,
             target,
@@ -83,7 +85,8 @@ impl DryRun {
     }
 
     fn describe(&self, page: &mut crate::report::text::TextPage) {
-        let (target, geometry) = (&self.preview.target, self.preview.target.geometry());
+        let target = &self.preview.target;
+        let geometry = self.preview.target.geometry();
         page.gap();
         page.line(format!("{}, on {} ({})", self.plan.title, target.info.path, geometry.region));
         let mut table = Table::new(["#", "action", "label", "load", "ends", ""]);

@@ -7,7 +7,8 @@ use clap_complete::Shell;
 use std::path::Path;
 
 pub fn write(folder: &Path) -> Result<()> {
-    let (man, completions) = (folder.join("man"), folder.join("completions"));
+    let man = folder.join("man");
+    let completions = folder.join("completions");
     let write_all = || {
         for folder in [&man, &completions] {
             std::fs::create_dir_all(folder)?;

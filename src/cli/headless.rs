@@ -24,7 +24,8 @@ pub struct ProgressPrinter {
 
 impl ProgressPrinter {
     pub fn start() -> std::io::Result<Self> {
-        let ((lines, queue), (writing, done)) = (sync_channel::<String>(256), channel());
+        let (lines, queue) = sync_channel::<String>(256);
+        let (writing, done) = channel();
         std::thread::Builder::new().name("iodyno-stderr".into()).spawn(move || {
             let _writing = writing;
             for line in queue {

@@ -28,7 +28,8 @@ pub struct Launcher<'a> {
 /// The session, or the exit status if a signal came first.
 fn prepare(options: RunOptions, first_screen: Option<UnixStream>) -> Result<Result<Session, u8>> {
     let (inbox, inputs) = Inbox::new();
-    let (signals, mut bar) = (Signals::forward(inbox.clone())?, None::<ProgressBar>);
+    let signals = Signals::forward(inbox.clone())?;
+    let mut bar = None::<ProgressBar>;
     let style =
         ProgressStyle::with_template("{msg} [{bar:30}] {binary_bytes} of {binary_total_bytes}, {eta} left")?
             .progress_chars("=> ");
@@ -127,7 +128,8 @@ fn serve(options: RunOptions) -> Result<u8> {
 }
 
 fn detached(timeline: &Timeline) -> Result<u8> {
-    let (info, mut page) = (&timeline.info, super::page());
+    let info = &timeline.info;
+    let mut page = super::page();
     // The name that `report` will take too, once the run is over.
     let name = info.recording.as_ref().filter(|path| !path.contains(&info.id)).unwrap_or(&info.id);
     page.line(format!("The run goes on. To come back: iodyno attach {name}"));

@@ -72,7 +72,9 @@ fn common(
 }
 
 fn work(run: &RunArgs) -> Result<Work> {
-    let (flags, given, mut stream) = (&run.plan, run.load.given(), Stream::default());
+    let flags = &run.plan;
+    let given = run.load.given();
+    let mut stream = Stream::default();
     for (key, value) in &given {
         stream.set(key, value)?;
     }
@@ -139,10 +141,8 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
         !(run.region.in_turn && endless),
         "--in-turn needs each turn to end; add --duration, --until-steady, --preset or --plan"
     );
-    let (cpus, allowed) = (
-        run.engine.cpus.as_deref().map(sys::parse_cpu_list).transpose().context("--cpus")?,
-        sys::allowed_cpus(),
-    );
+    let cpus = run.engine.cpus.as_deref().map(sys::parse_cpu_list).transpose().context("--cpus")?;
+    let allowed = sys::allowed_cpus();
     if let Some(stray) = cpus.iter().flatten().find(|cpu| !allowed.contains(cpu)) {
         anyhow::bail!(
             "--cpus: processor {stray} is not among those that this process may use: {}",

@@ -41,7 +41,8 @@ fn weigh(path: &str, preset: &ListedPreset, arguments: Vec<String>) -> Result<Pi
 }
 
 pub fn pick(look: Appearance) -> Result<u8> {
-    let (drives, presets) = (drives(), presets::all()?);
+    let drives = drives();
+    let presets = presets::all()?;
     let mut targets = table(&drives);
     let extra =
         |name: &str, what: &str, size: &str| [name, what, "", size, "", "", ""].map(String::from).into();

@@ -16,8 +16,8 @@ pub fn find(typed: Option<&Path>) -> Result<PathBuf> {
     if let Some(path) = typed.filter(|path| path.exists() || path.components().count() > 1) {
         return Ok(path.into());
     }
-    let (mut files, start) =
-        (folder::recordings()?, typed.map(|name| name.to_string_lossy()).unwrap_or_default());
+    let mut files = folder::recordings()?;
+    let start = typed.map(|name| name.to_string_lossy()).unwrap_or_default();
     files.retain(|file| crate::sys::file_name(file).starts_with(start.trim()));
     match (typed, files.len()) {
         (None, 0) => {
@@ -109,10 +109,8 @@ pub fn list(as_json: bool) -> Result<u8> {
         } else {
             String::new()
         };
-        let (started, length) = (
-            show::or_unknown(each.started_unix_s, tables::date),
-            show::or_unknown(each.duration_s, |s| Nanos::from_secs(s).clock()),
-        );
+        let started = show::or_unknown(each.started_unix_s, tables::date);
+        let length = show::or_unknown(each.duration_s, |s| Nanos::from_secs(s).clock());
         vec![
             each.name,
             started,

@@ -21,7 +21,8 @@ impl Signals {
     /// Sends signals on to the session, and keeps the last for whoever asks before there is one.
     pub fn forward(inbox: Inbox) -> Result<Arc<Self>> {
         let caught = crate::sys::signals::ending().into_iter().chain([SIGXFSZ]);
-        let (mut arriving, signals) = (signal_hook::iterator::Signals::new(caught)?, Arc::<Self>::default());
+        let mut arriving = signal_hook::iterator::Signals::new(caught)?;
+        let signals = Arc::<Self>::default();
         let shared = signals.clone();
         std::thread::Builder::new().name("iodyno-signals".into()).spawn(move || {
             // A file that has grown too large is an error of that write, and no reason to stop.

@@ -46,13 +46,13 @@ impl Backend for BlockingBackend {
         self.epoch.elapsed().into()
     }
 
-    fn attach(&mut self, bank: u16, _: &BufferPool, handle: &Arc<TargetHandle>) {
-        self.handles.resize(self.handles.len().max(usize::from(bank) + 1), None);
-        self.handles[usize::from(bank)] = Some(handle.clone());
+    fn attach(&mut self, job_slot: u16, _: &BufferPool, handle: &Arc<TargetHandle>) {
+        self.handles.resize(self.handles.len().max(usize::from(job_slot) + 1), None);
+        self.handles[usize::from(job_slot)] = Some(handle.clone());
     }
 
-    fn detach(&mut self, bank: u16) {
-        self.handles[usize::from(bank)] = None;
+    fn detach(&mut self, job_slot: u16) {
+        self.handles[usize::from(job_slot)] = None;
     }
 
     unsafe fn submit(&mut self, io: Io) {

@@ -55,7 +55,8 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
             let region = stream.region_of_thread(&load.geometry, rank % stream.threads)?;
             let slice = if stream.partitioned() { region.part(rank, count, stream.block.0) } else { region };
             let done_bytes = load.resume.done_bytes.get(worker).copied().unwrap_or(0);
-            let (block, unlimited) = (stream.smallest_block().0, Quota { bytes: u64::MAX, ios: u64::MAX });
+            let block = stream.smallest_block().0;
+            let unlimited = Quota { bytes: u64::MAX, ios: u64::MAX };
             let mut quota = match (stream.amount, stream.amount_bytes(&load.geometry)) {
                 (Some(WorkAmount::Ios(ios)), _) => {
                     let done = (done_bytes as f64 / stream.mean_block_bytes()).round() as u64;

@@ -37,7 +37,7 @@ impl OperationRecorder {
 pub struct JobState {
     pub issuer: Issuer,
     /// `None` only once it has been given back.
-    arena: Option<BufferPool>,
+    buffers: Option<BufferPool>,
     payload: Payload,
     pending: Vec<PendingIo>,
     /// Used last in, first out, which keeps few buffers warm.
@@ -57,9 +57,9 @@ pub struct JobState {
 }
 
 impl JobState {
-    pub fn new(job: Job, arena: BufferPool) -> Self {
+    pub fn new(job: Job, buffers: BufferPool) -> Self {
         Self {
-            arena: Some(arena),
+            buffers: Some(buffers),
             payload: Payload::new(job.stream.entropy),
             pending: vec![PendingIo::FREE; job.depth as usize],
             free: (0..job.depth as u16).rev().collect(),
@@ -76,9 +76,9 @@ impl JobState {
         }
     }
 
-    pub fn attach(&self, port: &mut impl Backend, bank: u16) {
-        if let Some(arena) = &self.arena {
-            port.attach(bank, arena, &self.issuer.job.handle);
+    pub fn attach(&self, backend: &mut impl Backend, job_slot: u16) {
+        if let Some(buffers) = &self.buffers {
+            backend.attach(job_slot, buffers, &self.issuer.job.handle);
         }
     }
 
@@ -96,18 +96,18 @@ impl JobState {
 
     /// Queues up to `most` I/Os, and says how many.
     #[inline]
-    pub fn issue<P: Backend>(&mut self, port: &mut P, bank: u16, now: Nanos, most: u32) -> u32 {
+    pub fn issue<P: Backend>(&mut self, backend: &mut P, job_slot: u16, now: Nanos, most: u32) -> u32 {
         for count in 0..most {
             let Some(&slot) = self.free.last() else { return count };
-            let Some(flight) = self.issuer.next(now) else { return count };
-            self.pending[usize::from(slot)] = flight;
-            if flight.kind == IoKind::Data(Operation::Write)
+            let Some(pending) = self.issuer.next(now) else { return count };
+            self.pending[usize::from(slot)] = pending;
+            if pending.kind == IoKind::Data(Operation::Write)
                 && (P::TAKES_DATA || self.issuer.job.stream.verify)
             {
-                self.write_data(slot, &flight);
+                self.write_data(slot, &pending);
             }
-            if !self.send(port, IoTag { job_slot: bank, slot }) {
-                self.fail(FaultKind::Outside, &flight, now);
+            if !self.send(backend, IoTag { job_slot: job_slot, slot }) {
+                self.fail(FaultKind::Outside, &pending, now);
                 return count;
             }
             self.free.pop();
@@ -116,24 +116,25 @@ impl JobState {
         most
     }
 
-    fn write_data(&mut self, slot: u16, flight: &PendingIo) {
-        let Some(arena) = &self.arena else { return };
+    fn write_data(&mut self, slot: u16, pending: &PendingIo) {
+        let Some(buffers) = &self.buffers else { return };
         // SAFETY: the slot is free, so the kernel is not using it.
-        let bytes = unsafe { arena.buffer(slot, flight.len).bytes() };
+        let bytes = unsafe { buffers.buffer(slot, pending.len).bytes() };
         self.payload.fill(bytes);
         if let Some(pass) = self.issuer.pass() {
-            stamp::apply(bytes, flight.offset, self.issuer.job.written.stamp(pass));
+            stamp::apply(bytes, pending.offset, self.issuer.job.written.stamp(pass));
         }
     }
 
     #[inline]
-    fn send(&self, port: &mut impl Backend, tag: IoTag) -> bool {
-        let (flight, job) = (&self.pending[usize::from(tag.slot)], &self.issuer.job);
-        let request = match flight.kind {
-            IoKind::Data(Operation::Read) => Some(IoRequest::Read(flight.offset)),
+    fn send(&self, backend: &mut impl Backend, tag: IoTag) -> bool {
+        let pending = &self.pending[usize::from(tag.slot)];
+        let job = &self.issuer.job;
+        let request = match pending.kind {
+            IoKind::Data(Operation::Read) => Some(IoRequest::Read(pending.offset)),
             IoKind::Data(Operation::Write) => job
                 .handle
-                .allow_write(flight.offset, flight.len)
+                .allow_write(pending.offset, pending.len)
                 .map(|at| IoRequest::Write { at, durable: job.stream.dsync }),
             IoKind::Flush => {
                 let last = self.issuer.stopped.is_some();
@@ -142,9 +143,9 @@ impl JobState {
                 })
             }
         };
-        let Some((request, arena)) = request.zip(self.arena.as_ref()) else { return false };
+        let Some((request, buffers)) = request.zip(self.buffers.as_ref()) else { return false };
         // SAFETY: the slot stays off the free list until it is reaped, and `drop` leaks an arena that is in use.
-        unsafe { port.submit(Io { tag, request, buffer: arena.buffer(tag.slot, flight.len) }) };
+        unsafe { backend.submit(Io { tag, request, buffer: buffers.buffer(tag.slot, pending.len) }) };
         true
     }
 
@@ -158,29 +159,29 @@ impl JobState {
     }
 
     #[inline]
-    pub fn complete<P: Backend>(&mut self, port: &mut P, done: Completion, now: Nanos) {
+    pub fn complete<P: Backend>(&mut self, backend: &mut P, done: Completion, now: Nanos) {
         let slot = usize::from(done.tag.slot);
-        let flight = self.pending[slot];
-        match (done.result, flight.kind) {
-            (Err(_), _) if self.retry(port, done) => return,
-            (Err(error), _) => self.fail(FaultKind::Failed(error), &flight, now),
-            (Ok(moved), _) if moved != flight.len => self.fail(FaultKind::Short, &flight, now),
-            (Ok(_), IoKind::Flush) => self.flushes.record(now - flight.sent),
+        let pending = self.pending[slot];
+        match (done.result, pending.kind) {
+            (Err(_), _) if self.retry(backend, done) => return,
+            (Err(error), _) => self.fail(FaultKind::Failed(error), &pending, now),
+            (Ok(moved), _) if moved != pending.len => self.fail(FaultKind::Short, &pending, now),
+            (Ok(_), IoKind::Flush) => self.flushes.record(now - pending.sent),
             (Ok(_), IoKind::Data(operation)) => {
-                let meter = &mut self.recorders[operation];
-                meter.bytes += u64::from(flight.len);
-                meter.latency.record(now - flight.sent);
+                let recorder = &mut self.recorders[operation];
+                recorder.bytes += u64::from(pending.len);
+                recorder.latency.record(now - pending.sent);
                 if self.issuer.is_paced() {
-                    meter.response.record(now - flight.due);
+                    recorder.response.record(now - pending.due);
                     self.late_ios += u64::from(self.issuer.is_late(now));
                 }
                 let is_wanted = self.tally.sampled < SAMPLES_PER_TICK || self.issuer.job.stream.verify;
                 if P::RETURNS_DATA && is_wanted && operation == Operation::Read {
-                    self.check_read_data(done.tag.slot, &flight);
+                    self.check_read_data(done.tag.slot, &pending);
                 }
             }
         }
-        self.issuer.completed(&flight);
+        self.issuer.completed(&pending);
         self.pending[slot].sent = Nanos::NEVER;
         self.free.push(done.tag.slot);
         self.last_completion = now;
@@ -188,18 +189,18 @@ impl JobState {
 
     /// The kernel may ask for an I/O to be sent again. Its clock keeps running.
     #[cold]
-    fn retry(&mut self, port: &mut impl Backend, done: Completion) -> bool {
+    fn retry(&mut self, backend: &mut impl Backend, done: Completion) -> bool {
         let retries = &mut self.pending[usize::from(done.tag.slot)].retries;
         *retries += 1;
         matches!(done.result, Err(IoError::Errno(libc::EAGAIN | libc::EINTR)))
             && *retries <= RETRY_LIMIT
-            && self.send(port, done.tag)
+            && self.send(backend, done.tag)
     }
 
     #[cold]
-    pub fn fail(&mut self, kind: FaultKind, flight: &PendingIo, now: Nanos) {
+    pub fn fail(&mut self, kind: FaultKind, pending: &PendingIo, now: Nanos) {
         self.tally.errors += 1;
-        self.note(kind, flight.kind, flight.offset);
+        self.note(kind, pending.kind, pending.offset);
         if kind.is_fatal() {
             self.issuer.stopped.get_or_insert(now);
         }
@@ -213,10 +214,10 @@ impl JobState {
         }
     }
 
-    fn check_read_data(&mut self, slot: u16, flight: &PendingIo) {
-        let Some(arena) = &self.arena else { return };
+    fn check_read_data(&mut self, slot: u16, pending: &PendingIo) {
+        let Some(buffers) = &self.buffers else { return };
         // SAFETY: the read has completed, and the slot has not been handed out again.
-        let bytes = unsafe { arena.buffer(slot, flight.len).bytes() };
+        let bytes = unsafe { buffers.buffer(slot, pending.len).bytes() };
         self.tally.sampled += 1;
         self.tally.blank += u64::from(is_blank(bytes));
         if !self.issuer.job.stream.verify {
@@ -224,13 +225,13 @@ impl JobState {
         }
         let written = &self.issuer.job.written;
         // Its own writes are in blocks of the size of this read.
-        let own_pass = self.issuer.source.passes().and_then(|own| own.pass_at(flight.offset));
+        let own_pass = self.issuer.source.passes().and_then(|own| own.pass_at(pending.offset));
         let mut expected = match own_pass {
             Some(pass) => Expectation { holds: ExpectedStamp::Stamp(written.stamp(pass)), until: u64::MAX },
-            None => written.expected_at(flight.offset),
+            None => written.expected_at(pending.offset),
         };
         let mut first_damage = None;
-        for (unit, offset) in bytes.as_chunks().0.iter().zip((flight.offset..).step_by(stamp::UNIT)) {
+        for (unit, offset) in bytes.as_chunks().0.iter().zip((pending.offset..).step_by(stamp::UNIT)) {
             if offset >= expected.until {
                 expected = written.expected_at(offset);
             }
@@ -247,7 +248,8 @@ impl JobState {
     /// What happened since the last report, which belongs to the tick and the period that hold `within`.
     pub fn report(&mut self, within: Nanos, now: Nanos, cpu_time: Nanos) -> WorkerReport {
         let operations = PerOperation::from_fn(|operation| self.recorders[operation].take());
-        let (job, (backlog, behind)) = (&self.issuer.job, self.issuer.backlog(now));
+        let job = &self.issuer.job;
+        let (backlog, behind) = self.issuer.backlog(now);
         WorkerReport {
             segment: job.segment,
             worker: job.worker,
@@ -261,7 +263,7 @@ impl JobState {
                 depth_time: DepthTime::of(Nanos(std::mem::take(&mut self.depth_ns))),
                 ..std::mem::take(&mut self.tally)
             },
-            oldest: now - self.pending.iter().map(|flight| flight.sent).min().unwrap_or(now),
+            oldest: now - self.pending.iter().map(|pending| pending.sent).min().unwrap_or(now),
             backlog,
             behind,
             faults: std::mem::take(&mut self.faults),
@@ -273,7 +275,7 @@ impl JobState {
         self.issuer.stopped.is_some() && self.in_flight() == 0
     }
 
-    pub fn closing(&mut self) -> JobEnd {
+    pub fn job_end(&mut self) -> JobEnd {
         JobEnd {
             end: self.issuer.end(self.last_completion),
             ended_by: self.issuer.ended_by(),
@@ -281,7 +283,7 @@ impl JobState {
             late_ios: self.late_ios,
             done_bytes: self.issuer.job.done_bytes,
             passes: self.issuer.source.passes().cloned(),
-            arena: if self.in_flight() == 0 { self.arena.take() } else { None },
+            buffers: if self.in_flight() == 0 { self.buffers.take() } else { None },
         }
     }
 }
@@ -290,7 +292,7 @@ impl Drop for JobState {
     /// Block I/O cannot be cancelled, so memory that the kernel may still write to is never freed.
     fn drop(&mut self) {
         if self.in_flight() > 0 {
-            std::mem::forget(self.arena.take());
+            std::mem::forget(self.buffers.take());
         }
     }
 }

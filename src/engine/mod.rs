@@ -147,7 +147,7 @@ pub struct JobEnd {
     pub done_bytes: u64,
     pub passes: Option<VerifiedPasses>,
     /// Goes back to be reused, since unmapping is too slow for a worker.
-    arena: Option<buffers::BufferPool>,
+    buffers: Option<buffers::BufferPool>,
 }
 
 /// What is sent to the drive. A flush moves no data, and is not counted among the I/Os.

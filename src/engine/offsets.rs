@@ -202,7 +202,8 @@ impl OffsetGenerator {
 
     fn next_shaped(&mut self, random: &mut Random, operation: Operation) -> (u64, u32) {
         let mut len = u64::from(self.sizes.pick(random).unwrap_or(self.block));
-        let (slice, align) = (self.slice, self.align);
+        let slice = self.slice;
+        let align = self.align;
         let anywhere = |random: &mut Random| {
             let zone = self.zones.pick(random).unwrap_or(Region { start: 0, len: slice.len });
             let within = zone.start + below(random, zone.len.saturating_sub(len) / align + 1) * align;
@@ -239,8 +240,8 @@ mod tests {
     use rand_xoshiro::rand_core::SeedableRng;
 
     fn drawn(settings: &str, slice: Region, count: usize) -> Vec<(u64, u32)> {
-        let (mut offsets, mut random) =
-            (OffsetGenerator::new(&stream(settings), slice, 1, 0), Random::seed_from_u64(1));
+        let mut offsets = OffsetGenerator::new(&stream(settings), slice, 1, 0);
+        let mut random = Random::seed_from_u64(1);
         (0..count).map(|_| offsets.next(&mut random, Operation::Read)).collect()
     }
 

@@ -73,7 +73,8 @@ mod tests {
     use rand_xoshiro::rand_core::SeedableRng;
 
     fn due_times(iops: f64, arrivals: Arrivals, workers: u32, until: Nanos) -> Vec<u64> {
-        let (mut times, mut random) = (Vec::new(), Random::seed_from_u64(1));
+        let mut times = Vec::new();
+        let mut random = Random::seed_from_u64(1);
         for worker in 0..workers {
             let mut schedule = RateSchedule::new(iops, arrivals, worker, workers);
             schedule.begin(Nanos::ZERO, &mut random);

@@ -92,7 +92,8 @@ pub struct WorkerPool {
 
 impl WorkerPool {
     pub fn new(backend: BackendKind, placement: CpuPlacement, epoch: Instant) -> Self {
-        let (owner, reports) = (thread::current(), sync_channel(REPORT_LIMIT));
+        let owner = thread::current();
+        let reports = sync_channel(REPORT_LIMIT);
         Self {
             backend,
             placement,
@@ -106,9 +107,13 @@ impl WorkerPool {
     }
 
     fn spawn_worker(&mut self) -> std::io::Result<()> {
-        let ((mail, mailbox), (ready, is_ready)) = (channel(), channel());
-        let (index, in_flight) = (self.workers.len(), Arc::<InFlightCount>::default());
-        let (backend, placement, epoch) = (self.backend, self.placement.clone(), self.epoch);
+        let (mail, mailbox) = channel();
+        let (ready, is_ready) = channel();
+        let index = self.workers.len();
+        let in_flight = Arc::<InFlightCount>::default();
+        let backend = self.backend;
+        let placement = self.placement.clone();
+        let epoch = self.epoch;
         let post = WorkerThread {
             mailbox,
             ready,
@@ -132,9 +137,10 @@ impl WorkerPool {
 
     /// Made here, since no worker may do anything so slow, but on the worker's processor, for its memory.
     fn prepare(&mut self, job: Job) -> Result<JobState> {
-        let (depth, block) = (job.depth, job.stream.block);
+        let depth = job.depth;
+        let block = job.stream.block;
         self.placement.apply(job.worker);
-        let arena = match self.spare.iter_mut().position(|arena| arena.refit(depth, block)) {
+        let buffers = match self.spare.iter_mut().position(|buffers| buffers.refit(depth, block)) {
             Some(index) => self.spare.swap_remove(index),
             None => BufferPool::new(depth, block, true).map_err(|error| {
                 let size = Bytes(u64::from(depth) * block.0);
@@ -144,16 +150,16 @@ impl WorkerPool {
                 )
             })?,
         };
-        Ok(JobState::new(job, arena))
+        Ok(JobState::new(job, buffers))
     }
 
     /// Gives the first workers a job each and the others none, and says at what instant they all change.
-    fn hand_out(&mut self, accounts: Vec<JobState>) -> Nanos {
-        let workers = accounts.len();
-        let mut accounts = accounts.into_iter().map(Box::new);
+    fn hand_out(&mut self, states: Vec<JobState>) -> Nanos {
+        let workers = states.len();
+        let mut states = states.into_iter().map(Box::new);
         let (busy, all_ready) = channel();
-        for member in &self.workers {
-            let _ = member.messages.send(WorkerMessage::Prepare(accounts.next(), busy.clone()));
+        for worker in &self.workers {
+            let _ = worker.messages.send(WorkerMessage::Prepare(states.next(), busy.clone()));
         }
         drop(busy);
         // A worker that is stuck in the kernel is not waited for.
@@ -161,8 +167,8 @@ impl WorkerPool {
         // Far enough ahead for every worker to hear of it first.
         let busy_lead = if self.open_jobs > 0 { LONGEST_WAIT } else { Nanos::ZERO };
         let at = self.now() + busy_lead + Nanos::micros(1000 + 20 * workers as u64);
-        for member in &self.workers {
-            let _ = member.messages.send(WorkerMessage::Start(at));
+        for worker in &self.workers {
+            let _ = worker.messages.send(WorkerMessage::Start(at));
         }
         self.open_jobs += workers;
         at
@@ -184,16 +190,16 @@ impl Engine for WorkerPool {
             })?;
         }
         let home = sched_getaffinity(None)?;
-        let accounts: Result<Vec<_>> = jobs.into_iter().map(|job| self.prepare(job)).collect();
+        let states: Result<Vec<_>> = jobs.into_iter().map(|job| self.prepare(job)).collect();
         sched_setaffinity(None, &home)?;
-        let at = self.hand_out(accounts?);
+        let at = self.hand_out(states?);
         self.spare.clear();
         Ok(LoadStart { at, workers })
     }
 
     fn retune(&mut self, stream: usize, iops: f64) {
-        for member in &self.workers {
-            let _ = member.messages.send(WorkerMessage::Retune { stream, iops });
+        for worker in &self.workers {
+            let _ = worker.messages.send(WorkerMessage::Retune { stream, iops });
         }
     }
 
@@ -203,16 +209,16 @@ impl Engine for WorkerPool {
 
     fn collect(&mut self, _: Nanos, into: &mut Vec<WorkerReport>) {
         for mut report in self.reports.1.try_iter() {
-            if let Some(closing) = &mut report.job_end {
+            if let Some(job_end) = &mut report.job_end {
                 self.open_jobs -= 1;
-                self.spare.extend(closing.arena.take());
+                self.spare.extend(job_end.buffers.take());
             }
             into.push(*report);
         }
     }
 
     fn in_flight(&self) -> u64 {
-        self.workers.iter().map(|member| u64::from(member.in_flight.0.load(Ordering::Relaxed))).sum()
+        self.workers.iter().map(|worker| u64::from(worker.in_flight.0.load(Ordering::Relaxed))).sum()
     }
 
     fn shut_down(&mut self) {
@@ -246,9 +252,11 @@ impl WorkerThread {
                 self.owner.unpark();
             }
         };
-        let (mut worker, mut mail_at, mut spinning_since) = (Worker::new(), Nanos::ZERO, None);
+        let mut worker = Worker::new();
+        let mut mail_at = Nanos::ZERO;
+        let mut spinning_since = None;
         let deliver = |worker: &mut Worker, port: &mut P, mail| match mail {
-            WorkerMessage::Prepare(account, _ready) => worker.prepare(port, account),
+            WorkerMessage::Prepare(state, _ready) => worker.prepare(port, state),
             WorkerMessage::Start(at) => worker.start(at),
             WorkerMessage::Retune { stream, iops } => worker.retune(port.now(), stream, iops),
         };

@@ -34,9 +34,9 @@ pub fn probe_polling(handle: &Arc<TargetHandle>, geometry: &Geometry) -> Result<
     let mut ring =
         RingBackend::new(RingOptions { poll: true, sqpoll: false }, Instant::now()).map_err(failed)?;
     // Never freed, in case the read does not come back.
-    let arena = std::mem::ManuallyDrop::new(BufferPool::new(1, geometry.sector, true)?);
-    ring.attach(0, &arena, handle);
-    let buffer = arena.buffer(0, geometry.sector.0 as u32);
+    let buffers = std::mem::ManuallyDrop::new(BufferPool::new(1, geometry.sector, true)?);
+    ring.attach(0, &buffers, handle);
+    let buffer = buffers.buffer(0, geometry.sector.0 as u32);
     // SAFETY: the arena is never freed, and nothing else uses it.
     unsafe {
         ring.submit(Io {

@@ -91,7 +91,8 @@ impl RingBackend {
     fn enter(&mut self, patience: Nanos) -> io::Result<usize> {
         if self.options.poll || patience == Nanos::ZERO {
             let queue = self.ring.submission();
-            let (queued, work) = (queue.len() as u32, queue.taskrun() || queue.cq_overflow());
+            let queued = queue.len() as u32;
+            let work = queue.taskrun() || queue.cq_overflow();
             drop(queue);
             return match self.options {
                 RingOptions { sqpoll: true, .. } => self.ring.submit(),
@@ -126,32 +127,35 @@ impl Backend for RingBackend {
         self.epoch.elapsed().into()
     }
 
-    fn attach(&mut self, bank: u16, arena: &BufferPool, handle: &Arc<TargetHandle>) {
-        let (submitter, descriptor) = (self.ring.submitter(), handle.file().map_or(-1, AsRawFd::as_raw_fd));
-        let file_registered = submitter.register_files_update(bank.into(), &[descriptor]).is_ok();
+    fn attach(&mut self, job_slot: u16, buffers: &BufferPool, handle: &Arc<TargetHandle>) {
+        let submitter = self.ring.submitter();
+        let descriptor = handle.file().map_or(-1, AsRawFd::as_raw_fd);
+        let file_registered = submitter.register_files_update(job_slot.into(), &[descriptor]).is_ok();
         // SAFETY: `detach` takes the arena out of the table before it is given up. Past the locked-memory limit
         // this fails, and the buffers are used unregistered.
         let buffer_registered =
-            unsafe { submitter.register_buffers_update(bank.into(), &[arena.whole()], None) }.is_ok();
-        self.job_slots.resize(self.job_slots.len().max(usize::from(bank) + 1), JobSlot::default());
-        let file = if file_registered { bank.into() } else { descriptor };
-        self.job_slots[usize::from(bank)] = JobSlot { file, file_registered, buffer_registered };
+            unsafe { submitter.register_buffers_update(job_slot.into(), &[buffers.whole()], None) }.is_ok();
+        self.job_slots.resize(self.job_slots.len().max(usize::from(job_slot) + 1), JobSlot::default());
+        let file = if file_registered { job_slot.into() } else { descriptor };
+        self.job_slots[usize::from(job_slot)] = JobSlot { file, file_registered, buffer_registered };
     }
 
-    fn detach(&mut self, bank: u16) {
-        let (submitter, nothing) =
-            (self.ring.submitter(), libc::iovec { iov_base: std::ptr::null_mut(), iov_len: 0 });
-        let _ = submitter.register_files_update(bank.into(), &[-1]);
+    fn detach(&mut self, job_slot: u16) {
+        let submitter = self.ring.submitter();
+        let nothing = libc::iovec { iov_base: std::ptr::null_mut(), iov_len: 0 };
+        let _ = submitter.register_files_update(job_slot.into(), &[-1]);
         // SAFETY: an empty entry points to nothing.
-        let _ = unsafe { submitter.register_buffers_update(bank.into(), &[nothing], None) };
+        let _ = unsafe { submitter.register_buffers_update(job_slot.into(), &[nothing], None) };
     }
 
     #[inline]
     unsafe fn submit(&mut self, Io { tag, request, buffer }: Io) {
-        let bank = self.job_slots[usize::from(tag.job_slot)];
-        let (file, address, len) = (Fd(bank.file), buffer.address, buffer.len);
+        let job_slot = self.job_slots[usize::from(tag.job_slot)];
+        let file = Fd(job_slot.file);
+        let address = buffer.address;
+        let len = buffer.len;
         let flags = |durable| if durable { libc::RWF_DSYNC } else { 0 };
-        let entry = match (request, bank.buffer_registered) {
+        let entry = match (request, job_slot.buffer_registered) {
             (IoRequest::Read(offset), true) => {
                 opcode::ReadFixed::new(file, address, len, tag.job_slot).offset(offset).build()
             }
@@ -169,7 +173,7 @@ impl Backend for RingBackend {
                 .flags(if metadata { FsyncFlags::empty() } else { FsyncFlags::DATASYNC })
                 .build(),
         };
-        let fixed = if bank.file_registered { squeue::Flags::FIXED_FILE } else { squeue::Flags::empty() };
+        let fixed = if job_slot.file_registered { squeue::Flags::FIXED_FILE } else { squeue::Flags::empty() };
         // SAFETY: the caller keeps the buffer until the completion.
         unsafe {
             self.push(&entry.flags(fixed).user_data(u64::from(tag.job_slot) << 16 | u64::from(tag.slot)))

@@ -25,7 +25,8 @@ impl Shuffle {
 
     fn walk(&self, mut value: u64, round_at: impl Fn(u64) -> u64) -> u64 {
         loop {
-            let (mut left, mut right) = (value >> self.half_bits, value & ((1 << self.half_bits) - 1));
+            let mut left = value >> self.half_bits;
+            let mut right = value & ((1 << self.half_bits) - 1);
             for step in 0..ROUNDS {
                 let mixed = left ^ self.scramble(right, round_at(step));
                 left = right;

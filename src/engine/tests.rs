@@ -185,7 +185,8 @@ fn failed_ios_are_counted_apart_and_a_short_one_ends_the_job() {
 
 /// A drive that keeps its data, completes out of order, and drops the write whose number is given.
 fn verified(dropped: Option<u32>) -> Vec<Fault> {
-    let (media, mut writes) = (Rc::new(RefCell::new(vec![0u8; 64 << 10])), 0);
+    let media = Rc::new(RefCell::new(vec![0u8; 64 << 10]));
+    let mut writes = 0;
     let drive = Scripted(move |now: Nanos, request, bytes: &mut [u8]| {
         let mut media = media.borrow_mut();
         match request {

@@ -58,15 +58,15 @@ impl Worker {
     }
 
     /// Takes the next job, or none, while the current one runs on.
-    pub fn prepare(&mut self, port: &mut impl Backend, account: Option<Box<JobState>>) {
+    pub fn prepare(&mut self, backend: &mut impl Backend, state: Option<Box<JobState>>) {
         // A job that was overtaken before it began still has to be closed.
         self.switch(self.switch_at);
-        self.prepared = account.map(|account| {
-            let bank = self.jobs.iter().position(Option::is_none).unwrap_or(self.jobs.len());
-            self.jobs.resize_with(self.jobs.len().max(bank + 1), || None);
-            account.attach(port, bank as u16);
-            self.jobs[bank] = Some(account);
-            bank
+        self.prepared = state.map(|state| {
+            let job_slot = self.jobs.iter().position(Option::is_none).unwrap_or(self.jobs.len());
+            self.jobs.resize_with(self.jobs.len().max(job_slot + 1), || None);
+            state.attach(backend, job_slot as u16);
+            self.jobs[job_slot] = Some(state);
+            job_slot
         });
     }
 
@@ -80,22 +80,22 @@ impl Worker {
             return;
         }
         let at = std::mem::replace(&mut self.switch_at, Nanos::NEVER);
-        if let Some(old) = self.current.and_then(|bank| self.jobs[bank].as_mut()) {
+        if let Some(old) = self.current.and_then(|job_slot| self.jobs[job_slot].as_mut()) {
             old.issuer.stopped.get_or_insert(at);
             self.bookmark = old.issuer.source.bookmark();
         }
         self.current = self.prepared.take();
-        if let Some(new) = self.current.and_then(|bank| self.jobs[bank].as_mut()) {
+        if let Some(new) = self.current.and_then(|job_slot| self.jobs[job_slot].as_mut()) {
             new.issuer.begin(at, self.bookmark);
             self.report_at = self.report_at.min(new.issuer.period_end(at));
         }
     }
 
     pub fn retune(&mut self, now: Nanos, stream: usize, iops: f64) {
-        if let Some(account) = self.current.and_then(|bank| self.jobs[bank].as_mut())
-            && account.issuer.job.stream_index == stream
+        if let Some(state) = self.current.and_then(|job_slot| self.jobs[job_slot].as_mut())
+            && state.issuer.job.stream_index == stream
         {
-            account.issuer.source.retune(now, iops);
+            state.issuer.source.retune(now, iops);
         }
     }
 
@@ -104,111 +104,111 @@ impl Worker {
         self.spun += time;
     }
 
-    fn cpu_since_report(&mut self, port: &impl Backend) -> Nanos {
-        let before = std::mem::replace(&mut self.cpu_reported, port.cpu_time());
+    fn cpu_since_report(&mut self, backend: &impl Backend) -> Nanos {
+        let before = std::mem::replace(&mut self.cpu_reported, backend.cpu_time());
         self.cpu_reported - before - std::mem::take(&mut self.spun)
     }
 
     #[cold]
-    fn report(&mut self, port: &impl Backend, now: Nanos, out: &mut impl FnMut(WorkerReport)) {
+    fn report(&mut self, backend: &impl Backend, now: Nanos, out: &mut impl FnMut(WorkerReport)) {
         let end = self.report_at;
         let ends_tick = now >= self.tick_end;
-        let cpu = self.cpu_since_report(port);
+        let cpu = self.cpu_since_report(backend);
         self.tick_end = now.next_multiple(TICK);
         self.report_at = self.tick_end;
-        for (bank, account) in self.jobs.iter_mut().enumerate() {
-            let Some(account) = account else { continue };
-            if self.prepared == Some(bank) {
+        for (job_slot, state) in self.jobs.iter_mut().enumerate() {
+            let Some(state) = state else { continue };
+            if self.prepared == Some(job_slot) {
                 continue;
             }
-            account.add_depth_time(end);
-            let own_cpu = if self.current == Some(bank) { cpu } else { Nanos::ZERO };
-            let mut report = account.report(end - Nanos(1), now, own_cpu);
+            state.add_depth_time(end);
+            let own_cpu = if self.current == Some(job_slot) { cpu } else { Nanos::ZERO };
+            let mut report = state.report(end - Nanos(1), now, own_cpu);
             if !ends_tick {
                 // A tick's backlog is the one at its end, and not the sum of several.
                 report.backlog = 0;
             }
             out(report);
-            self.report_at = self.report_at.min(account.issuer.period_end(now));
+            self.report_at = self.report_at.min(state.issuer.period_end(now));
         }
     }
 
     #[cold]
     fn close(
         &mut self,
-        port: &mut impl Backend,
-        bank: usize,
+        backend: &mut impl Backend,
+        job_slot: usize,
         now: Nanos,
         out: &mut impl FnMut(WorkerReport),
     ) {
-        let Some(mut account) = self.jobs[bank].take() else { return };
-        let current = self.current.take_if(|current| *current == bank).is_some();
-        let cpu = if self.current.is_none() { self.cpu_since_report(port) } else { Nanos::ZERO };
+        let Some(mut state) = self.jobs[job_slot].take() else { return };
+        let current = self.current.take_if(|current| *current == job_slot).is_some();
+        let cpu = if self.current.is_none() { self.cpu_since_report(backend) } else { Nanos::ZERO };
         if current {
-            self.bookmark = account.issuer.source.bookmark();
+            self.bookmark = state.issuer.source.bookmark();
         }
-        port.detach(bank as u16);
-        out(WorkerReport { job_end: Some(account.closing()), ..account.report(now, now, cpu) });
+        backend.detach(job_slot as u16);
+        out(WorkerReport { job_end: Some(state.job_end()), ..state.report(now, now, cpu) });
     }
 
     /// Ends every job, since the port has failed.
-    pub fn abort(&mut self, port: &mut impl Backend, errno: i32, out: &mut impl FnMut(WorkerReport)) {
-        let now = port.now();
-        for account in self.jobs.iter_mut().flatten() {
-            account.fail(FaultKind::Engine(errno), &PendingIo::FREE, now);
+    pub fn abort(&mut self, backend: &mut impl Backend, errno: i32, out: &mut impl FnMut(WorkerReport)) {
+        let now = backend.now();
+        for state in self.jobs.iter_mut().flatten() {
+            state.fail(FaultKind::Engine(errno), &PendingIo::FREE, now);
         }
-        for bank in 0..self.jobs.len() {
-            self.close(port, bank, now, out);
+        for job_slot in 0..self.jobs.len() {
+            self.close(backend, job_slot, now, out);
         }
     }
 
     #[inline]
-    pub fn step<P: Backend>(&mut self, port: &mut P, out: &mut impl FnMut(WorkerReport)) -> WorkerStatus {
+    pub fn step<P: Backend>(&mut self, backend: &mut P, out: &mut impl FnMut(WorkerReport)) -> WorkerStatus {
         // Reaped before the clock is read, so that no I/O is timed as done before it was.
-        port.reap(&mut self.completions);
-        let mut now = port.now();
+        backend.reap(&mut self.completions);
+        let mut now = backend.now();
         if now >= self.report_at {
-            self.report(port, now, out);
+            self.report(backend, now, out);
         }
         if now >= self.switch_at {
             self.switch(now);
         }
-        for account in self.jobs.iter_mut().flatten() {
-            account.add_depth_time(now);
+        for state in self.jobs.iter_mut().flatten() {
+            state.add_depth_time(now);
         }
         let mut worked = !self.completions.is_empty();
         for done in self.completions.drain(..) {
-            if let Some(account) = &mut self.jobs[usize::from(done.tag.job_slot)] {
-                account.complete(port, done, now);
+            if let Some(state) = &mut self.jobs[usize::from(done.tag.job_slot)] {
+                state.complete(backend, done, now);
             }
         }
-        let mut in_flight: u32 = self.jobs.iter().flatten().map(|account| account.in_flight()).sum();
+        let mut in_flight: u32 = self.jobs.iter().flatten().map(|state| state.in_flight()).sum();
         let mut wake = WakeTime::about(Nanos::NEVER);
-        if let Some(bank) = self.current
-            && let Some(account) = &mut self.jobs[bank]
+        if let Some(job_slot) = self.current
+            && let Some(state) = &mut self.jobs[job_slot]
         {
-            let own_in_flight = account.in_flight();
-            account.issuer.keep_time(now, own_in_flight);
-            let room = if account.issuer.stopped.is_some() {
-                account.issuer.take_last_flush(own_in_flight).into()
+            let own_in_flight = state.in_flight();
+            state.issuer.keep_time(now, own_in_flight);
+            let room = if state.issuer.stopped.is_some() {
+                state.issuer.take_last_flush(own_in_flight).into()
             } else {
-                account.issuer.job.depth.saturating_sub(in_flight)
+                state.issuer.job.depth.saturating_sub(in_flight)
             };
-            let largest = (account.issuer.job.depth / 4).clamp(2, BATCH_RANGE.1);
+            let largest = (state.issuer.job.depth / 4).clamp(2, BATCH_RANGE.1);
             let batch = (room / 2).max(BATCH_RANGE.0).min(largest).min(room);
-            let issued = account.issue(port, bank as u16, now, batch);
+            let issued = state.issue(backend, job_slot as u16, now, batch);
             if issued > 0 {
-                now = port.now();
-                account.sent(now);
+                now = backend.now();
+                state.sent(now);
                 in_flight += issued;
                 worked = true;
             }
             let has_more = issued == batch && issued < room;
-            wake = if has_more { WakeTime::about(now) } else { account.issuer.wake(now, issued < room) };
+            wake = if has_more { WakeTime::about(now) } else { state.issuer.wake(now, issued < room) };
         }
-        for bank in 0..self.jobs.len() {
-            if self.jobs[bank].as_ref().is_some_and(|account| account.is_finished()) {
-                self.close(port, bank, now, out);
+        for job_slot in 0..self.jobs.len() {
+            if self.jobs[job_slot].as_ref().is_some_and(|state| state.is_finished()) {
+                self.close(backend, job_slot, now, out);
             }
         }
         let tick = if self.current.is_some() || in_flight > 0 { self.report_at } else { Nanos::NEVER };

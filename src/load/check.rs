@@ -51,7 +51,9 @@ pub fn check_load(streams: &[Stream], geometry: &Geometry, thread_per_io: bool) 
 }
 
 fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Result<()> {
-    let (depth, threads, sector) = (stream.depth(), stream.threads, geometry.sector.0);
+    let depth = stream.depth();
+    let threads = stream.threads;
+    let sector = geometry.sector.0;
     ensure!(threads <= THREAD_LIMIT, "{threads} threads are over the limit of {THREAD_LIMIT}");
     ensure!(depth <= QD_LIMIT, "QD {depth} is over the limit of {}", show::grouped(QD_LIMIT));
     ensure!(

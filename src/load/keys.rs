@@ -20,7 +20,8 @@ impl Stream {
         let off = matches!(text::word(value).as_str(), "off" | "none" | "0");
         match text::word(key).as_str() {
             "pattern" => {
-                let (random, sequential) = (Pattern::Random, Pattern::Sequential);
+                let random = Pattern::Random;
+                let sequential = Pattern::Sequential;
                 let names =
                     [("random", random), ("sequential", sequential), ("rand", random), ("seq", sequential)];
                 self.pattern = text::choose(value, "pattern", &names)?;

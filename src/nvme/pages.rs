@@ -68,7 +68,8 @@ impl SmartLog {
 }
 
 fn measured_power(field: u64) -> Option<Watts> {
-    let (value, whole_drive) = (field & 0xffff, field >> 20 & 0x3f == 0);
+    let value = field & 0xffff;
+    let whole_drive = field >> 20 & 0x3f == 0;
     let per_watt = match field >> 16 & 3 {
         1 => 10_000.0,
         2 => 100.0,
@@ -150,7 +151,8 @@ pub struct NamespaceFormat {
 
 impl NamespaceFormat {
     pub fn decode(page: &[u8; 4096]) -> Self {
-        let (flbas, dps) = (page[26], page[29]);
+        let flbas = page[26];
+        let dps = page[29];
         let format = flbas & 0xf | (flbas >> 5 & 3) << 4;
         Self {
             format,

@@ -96,14 +96,14 @@ impl StepTable {
 impl PlanCursor {
     pub fn new(plan: Plan, geometry: Geometry) -> Self {
         let mut verdict_kinds: Vec<(String, usize)> = Vec::new();
-        for (index, block) in plan.tables.iter().enumerate() {
-            for kind in block.verdict_kinds() {
+        for (index, table) in plan.tables.iter().enumerate() {
+            for kind in table.verdict_kinds() {
                 verdict_kinds.retain(|(known, _)| known != kind);
                 verdict_kinds.push((kind.into(), index));
             }
         }
         Self {
-            estimates: plan.tables.iter().map(|block| block.rest(0, &geometry)).collect(),
+            estimates: plan.tables.iter().map(|table| table.rest(0, &geometry)).collect(),
             verdict_kinds,
             plan,
             geometry,
@@ -137,7 +137,7 @@ impl PlanCursor {
         if self.progress.end.is_none() {
             return false;
         }
-        let without_steps = rest.iter().skip(1).take_while(|block| block.steps.is_empty());
+        let without_steps = rest.iter().skip(1).take_while(|table| table.steps.is_empty());
         rest.iter().take(1).chain(without_steps).any(StepTable::asks_health)
     }
 
@@ -156,25 +156,25 @@ impl PlanCursor {
     }
 
     fn next_in_table(&self) -> Option<NextStep> {
-        let block = self.table()?;
-        if block.steps.is_empty() || self.progress.end.is_some() {
+        let table = self.table()?;
+        if table.steps.is_empty() || self.progress.end.is_some() {
             return None;
         }
-        let step = match &block.flow {
-            Repetition::Search(search) => search.trial(&block.steps[0], search.next(&self.progress.trials)?),
-            _ => block.steps[self.progress.done % block.steps.len()].clone(),
+        let step = match &table.flow {
+            Repetition::Search(search) => search.trial(&table.steps[0], search.next(&self.progress.trials)?),
+            _ => table.steps[self.progress.done % table.steps.len()].clone(),
         };
-        let repeated = matches!(block.flow, Repetition::Times(_) | Repetition::UntilSteady { .. });
+        let repeated = matches!(table.flow, Repetition::Times(_) | Repetition::UntilSteady { .. });
         let place = PlanPosition {
             block: self.index,
             sweep: step.sweep.clone(),
-            round: repeated.then_some(self.progress.done / block.steps.len() + 1),
-            precondition: block.precondition,
+            round: repeated.then_some(self.progress.done / table.steps.len() + 1),
+            precondition: table.precondition,
         };
-        let mut periods: Vec<Nanos> = block.specs.iter().filter_map(FindingSpec::period).collect();
+        let mut periods: Vec<Nanos> = table.specs.iter().filter_map(FindingSpec::period).collect();
         periods.sort_unstable();
         periods.dedup();
-        Some(NextStep { step, place, periods, write_cache_off: block.write_cache_off })
+        Some(NextStep { step, place, periods, write_cache_off: table.write_cache_off })
     }
 
     pub fn add_segment(&mut self, segment: SegmentResult) {
@@ -189,7 +189,7 @@ impl PlanCursor {
 
     /// Once for each plan.
     fn note_departure(&mut self, mut departure: Finding) {
-        departure.plan = self.table().or(self.plan.tables.last()).map(|block| block.plan.clone());
+        departure.plan = self.table().or(self.plan.tables.last()).map(|table| table.plan.clone());
         if !self.departures.contains(&departure) {
             self.departures.push(departure.clone());
             self.output.push(Record::Finding(Box::new(departure)));
@@ -197,7 +197,7 @@ impl PlanCursor {
     }
 
     fn publish(&mut self, mut finding: Finding) {
-        finding.plan = self.table().map(|block| block.plan.clone());
+        finding.plan = self.table().map(|table| table.plan.clone());
         let own = self.departures.iter().filter(|departure| departure.plan == finding.plan);
         let departures: Vec<&str> = own.map(|departure| departure.message.as_str()).collect();
         self.output.push(Record::Finding(Box::new(finding.with("departures", departures))));
@@ -214,7 +214,7 @@ impl PlanCursor {
     }
 
     /// Ends the step that [`PlanCursor::next`] gave. `leave_block` skips the rest of its table.
-    pub fn finish_step(&mut self, stop: SegmentStop, leave_block: bool) {
+    pub fn finish_step(&mut self, stop: SegmentStop, leave_table: bool) {
         let Some(mut result) = self.current.take() else { return };
         if stop.is_abrupt() && result.totals.span == Nanos::ZERO {
             self.progress.end = Some(TableEnd::CutShort);
@@ -231,7 +231,7 @@ impl PlanCursor {
             let finding = findings::steadiness(&label, result.judge.as_ref(), stop);
             self.publish_steadiness(finding, stop == SegmentStop::Steady);
         }
-        let Some(block) = self.plan.tables.get(self.index) else { return };
+        let Some(table) = self.plan.tables.get(self.index) else { return };
         let progress = &mut self.progress;
         // Only the drive's own shortfall is a reason not to try higher rates.
         let tells_of_drive = !stop.is_cut_short() && !result.is_spoiled_by_host();
@@ -241,14 +241,14 @@ impl PlanCursor {
             progress.missed_in_a_row += 1;
         }
         if stop.is_cut_short() {
-            progress.spoiled_round = Some(progress.done / block.steps.len() + 1);
+            progress.spoiled_round = Some(progress.done / table.steps.len() + 1);
         }
-        let outrun = block.stop_after_missed.is_some_and(|limit| {
+        let outrun = table.stop_after_missed.is_some_and(|limit| {
             progress.missed_in_a_row >= limit || (stop == SegmentStop::Backlog && tells_of_drive)
         });
-        if let Repetition::Search(search) = &block.flow {
+        if let Repetition::Search(search) = &table.flow {
             let value = search.next(&progress.trials).unwrap_or_default();
-            let trial = Trial { value, evidence: weigh_trial(block, &result) };
+            let trial = Trial { value, evidence: weigh_trial(table, &result) };
             // Only the best trial's figures are kept, or the last if none has passed.
             if trial.passed() || !progress.trials.iter().any(Trial::passed) {
                 progress.rounds = [vec![result]].into();
@@ -256,15 +256,15 @@ impl PlanCursor {
             progress.trials.push(trial);
         } else {
             match progress.rounds.back_mut() {
-                Some(round) if !progress.done.is_multiple_of(block.steps.len()) => round.push(result),
+                Some(round) if !progress.done.is_multiple_of(table.steps.len()) => round.push(result),
                 _ => progress.rounds.push_back(vec![result]),
             }
         }
         progress.done += 1;
-        let round_is_over = progress.done.is_multiple_of(block.steps.len());
+        let round_is_over = progress.done.is_multiple_of(table.steps.len());
         if round_is_over && !stop.is_abrupt() && self.end_round() {
             self.progress.end = Some(TableEnd::Complete);
-        } else if leave_block || stop.is_abrupt() {
+        } else if leave_table || stop.is_abrupt() {
             self.progress.end = Some(TableEnd::CutShort);
         } else if outrun {
             self.progress.end = Some(TableEnd::Outrun);
@@ -281,10 +281,10 @@ impl PlanCursor {
 
     /// Says whether the table is over.
     fn end_round(&mut self) -> bool {
-        let block = &self.plan.tables[self.index];
+        let table = &self.plan.tables[self.index];
         let progress = &mut self.progress;
-        let rounds_done = progress.done / block.steps.len();
-        match &block.flow {
+        let rounds_done = progress.done / table.steps.len();
+        match &table.flow {
             Repetition::Once => true,
             Repetition::Search(search) => search.next(&progress.trials).is_none(),
             Repetition::Times(times) => {
@@ -317,9 +317,9 @@ impl PlanCursor {
 
     fn close_table(&mut self, drive: &DriveEvidence) {
         let mut progress = std::mem::take(&mut self.progress);
-        let Some(block) = self.table().cloned() else { return };
+        let Some(table) = self.table().cloned() else { return };
         let results = findings::merged(progress.rounds.make_contiguous());
-        match &block.flow {
+        match &table.flow {
             Repetition::UntilSteady { .. } if !progress.tracks.is_empty() => {
                 let reached = progress.is_steady();
                 self.publish_steadiness(
@@ -334,13 +334,13 @@ impl PlanCursor {
             _ => {}
         }
         // An open sweep has no last step: being outrun is how it ends.
-        let ran_out = block.open_ended && progress.end == Some(TableEnd::Outrun);
-        let unrun = if ran_out { &[] } else { block.steps.get(progress.done..).unwrap_or_default() };
-        let is_repeated = !matches!(block.flow, Repetition::Once);
-        for spec in &block.specs {
+        let ran_out = table.open_ended && progress.end == Some(TableEnd::Outrun);
+        let unrun = if ran_out { &[] } else { table.steps.get(progress.done..).unwrap_or_default() };
+        let is_repeated = !matches!(table.flow, Repetition::Once);
+        for spec in &table.specs {
             let about_whole_run = matches!(spec.question, FindingKind::Health);
             let missing = match &self.skipped {
-                _ if block.left_out => Some("the step that asks for it was left out".to_owned()),
+                _ if table.left_out => Some("the step that asks for it was left out".to_owned()),
                 Some(label) if about_whole_run => Some(format!("\"{label}\" was skipped")),
                 _ if is_repeated && progress.end != Some(TableEnd::Complete) => {
                     Some("the step's repeats were cut short".to_owned())
@@ -394,7 +394,7 @@ impl PlanCursor {
 }
 
 /// A trial passes if it holds its rates and meets its table's limits.
-fn weigh_trial(block: &StepTable, result: &StepResult) -> Evidence {
+fn weigh_trial(table: &StepTable, result: &StepResult) -> Evidence {
     if result.stop.is_cut_short() {
         return Evidence::of_gap("it was cut short");
     }
@@ -403,7 +403,7 @@ fn weigh_trial(block: &StepTable, result: &StepResult) -> Evidence {
         Some(shortfall) => evidence.fail(shortfall),
         None => evidence.met(),
     }
-    for spec in &block.specs {
+    for spec in &table.specs {
         evidence.add(spec.weigh(result).unwrap_or_default());
     }
     if result.host_stopped > Nanos::ZERO && evidence.reason().is_some() {

@@ -43,7 +43,7 @@ impl Plan {
     }
 
     pub(super) fn check_size(&self) -> Result<()> {
-        let count = self.tables.iter().map(|block| block.steps.len().max(1)).sum::<usize>();
+        let count = self.tables.iter().map(|table| table.steps.len().max(1)).sum::<usize>();
         ensure!(
             count <= STEP_LIMIT,
             "the plan expands to more than the limit of {STEP_LIMIT} steps; split it"
@@ -52,12 +52,12 @@ impl Plan {
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.tables.iter().flat_map(|block| &block.steps)
+        self.tables.iter().flat_map(|table| &table.steps)
     }
 
     /// The permission that it needs. A fill that is done only where allowed needs none until it is fitted.
     pub fn intent(&self) -> Option<WriteIntent> {
-        let sure = self.tables.iter().filter(|block| !block.only_if_unwritten).flat_map(|block| &block.steps);
+        let sure = self.tables.iter().filter(|table| !table.only_if_unwritten).flat_map(|table| &table.steps);
         sure.filter_map(Step::intent).max()
     }
 
@@ -69,6 +69,6 @@ impl Plan {
     }
 
     pub fn fills_if_unwritten(&self) -> bool {
-        self.tables.iter().any(|block| block.only_if_unwritten)
+        self.tables.iter().any(|table| table.only_if_unwritten)
     }
 }

@@ -114,7 +114,8 @@ impl StepTable {
         let open =
             self.open_ended || matches!(self.flow, Repetition::UntilSteady { .. } | Repetition::Search(_));
         let sure = if self.open_ended { 1 } else { self.steps.len() * self.least_rounds() };
-        let (left, start) = (sure.saturating_sub(done), done % count);
+        let left = sure.saturating_sub(done);
+        let start = done % count;
         let each = |steps: &[Step]| PlanEstimate::sum(steps.iter().map(|step| step.estimate(geometry)));
         let this_round = each(self.steps.get(start..start + left % count).unwrap_or_default());
         let whole_rounds = if left >= count { each(&self.steps) } else { PlanEstimate::default() };

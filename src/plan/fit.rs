@@ -29,7 +29,9 @@ pub struct FitContext {
 
 impl Plan {
     pub fn fitted(&self, fit: &FitContext) -> Result<Self> {
-        let (mut blocks, mut done, mut filled) = (Vec::new(), HashSet::new(), false);
+        let mut blocks = Vec::new();
+        let mut done = HashSet::new();
+        let mut filled = false;
         let mut unprepared = HashSet::new();
         for block in &self.tables {
             let does = |action| block.steps.iter().any(|step| step.action == action);
@@ -150,7 +152,8 @@ impl StepTable {
                 let smallest =
                     self.steps.iter().flat_map(|step| &step.streams).map(Stream::smallest_block).min();
                 self.steps.retain(|step| !step.streams.iter().any(ragged));
-                let (points, smallest) = (show::plural(affected, "point"), smallest.unwrap_or_default());
+                let points = show::plural(affected, "point");
+                let smallest = smallest.unwrap_or_default();
                 self.depart(
                     Departure::PointsDropped,
                     format!("{points} left out, from {smallest} up: the sector is {sector}"),

@@ -27,7 +27,8 @@ impl PlanSource {
     pub fn read(path: &Path) -> Result<Self> {
         let name = path.to_string_lossy();
         let read = || {
-            let (mut bytes, file) = (Vec::new(), std::fs::File::open(path));
+            let mut bytes = Vec::new();
+            let file = std::fs::File::open(path);
             file.and_then(|file| file.take(SIZE_LIMIT.0 + 1).read_to_end(&mut bytes))
                 .map_err(|e| anyhow!(text::cause(&e)))?;
             ensure!(bytes.len() as u64 <= SIZE_LIMIT.0, "it is over the limit of {SIZE_LIMIT} for a plan");
@@ -53,7 +54,8 @@ impl PlanSource {
 
 /// Replaces each `${name}`.
 pub fn interpolate(text: &str, mut value_of: impl FnMut(&str) -> Result<String>) -> Result<String> {
-    let (mut done, mut rest) = (String::new(), text);
+    let mut done = String::new();
+    let mut rest = text;
     while let Some((before, (name, after))) =
         rest.split_once("${").and_then(|(a, b)| Some((a, b.split_once('}')?)))
     {

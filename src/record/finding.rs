@@ -123,8 +123,11 @@ impl SweepGrid {
         dials: [&str; 2],
         points: impl IntoIterator<Item = ([&'a str; 2], Option<f64>)>,
     ) -> Self {
-        let (row_dial, column_dial) = (dials[0].into(), dials[1].into());
-        let (mut rows, mut columns, mut values) = (Vec::<String>::new(), Vec::<String>::new(), Vec::new());
+        let row_dial = dials[0].into();
+        let column_dial = dials[1].into();
+        let mut rows = Vec::<String>::new();
+        let mut columns = Vec::<String>::new();
+        let mut values = Vec::new();
         for ([row, column], value) in points {
             let index = |names: &mut Vec<String>, name: &str| {
                 names.iter().position(|known| known == name).unwrap_or_else(|| {
@@ -132,7 +135,8 @@ impl SweepGrid {
                     names.len() - 1
                 })
             };
-            let (row, column) = (index(&mut rows, row), index(&mut columns, column));
+            let row = index(&mut rows, row);
+            let column = index(&mut columns, column);
             values.resize(rows.len(), Vec::new());
             for cells in &mut values {
                 cells.resize(columns.len(), None);

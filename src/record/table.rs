@@ -86,7 +86,8 @@ impl Table {
             .map(|(column, width)| (width, self.is_figures(column)))
             .collect();
         let pad = |(column, (cell, (width, right))): (usize, (&String, &(usize, bool)))| {
-            let (cell, gap) = (text::plain(cell), " ".repeat(if column == 0 { 0 } else { GAP }));
+            let cell = text::plain(cell);
+            let gap = " ".repeat(if column == 0 { 0 } else { GAP });
             let fill = " ".repeat(width.saturating_sub(cell.width()));
             if *right { gap + &fill + &cell } else { gap + &cell + &fill }
         };

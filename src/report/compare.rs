@@ -101,7 +101,8 @@ impl<'a> Comparison<'a> {
                 history,
             })
             .collect();
-        let (mut rows, mut places) = (Vec::<ComparedLoad>::new(), HashMap::new());
+        let mut rows = Vec::<ComparedLoad>::new();
+        let mut places = HashMap::new();
         for (column, subject) in subjects.iter().enumerate() {
             let mut runs: Vec<(usize, &SegmentHistory)> = Vec::new();
             for step in subject.history.measured().filter(|step| !step.prepares() && step.totals.span.0 > 0) {

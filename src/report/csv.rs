@@ -29,14 +29,13 @@ struct CsvRow<'a> {
 
 impl CsvRow<'_> {
     fn cells(&self, start: Nanos, totals: &Totals, stream: Option<&Stream>) -> Vec<(String, String)> {
-        let (timeline, segment) = (&self.playback.timeline, &self.step.segment);
-        let (info, figures) = (
-            &timeline.targets[self.target].info,
-            Figures::of(
-                totals,
-                stream.map_or(&[], std::slice::from_ref),
-                segment.action == SegmentKind::Watch,
-            ),
+        let timeline = &self.playback.timeline;
+        let segment = &self.step.segment;
+        let info = &timeline.targets[self.target].info;
+        let figures = Figures::of(
+            totals,
+            stream.map_or(&[], std::slice::from_ref),
+            segment.action == SegmentKind::Watch,
         );
         let of = |cell: fn(&Stream) -> String| stream.map(cell).unwrap_or_default();
         let codes: Vec<String> = self.step.warnings.iter().map(|warning| warning.code.to_string()).collect();
@@ -93,7 +92,8 @@ impl CsvRow<'_> {
 }
 
 pub fn write(sessions: &[Playback], by_second: bool, out: impl Write) -> Result<()> {
-    let (mut writer, mut titled) = (csv::Writer::from_writer(out), false);
+    let mut writer = csv::Writer::from_writer(out);
+    let mut titled = false;
     let mut put = |row: &CsvRow<'_>, start: Nanos, totals: &Totals| {
         let streams = &row.step.segment.streams;
         for index in 0..streams.len().max(1) {

@@ -13,7 +13,7 @@ use crate::units::Bytes;
 pub fn drive_record(
     verifier: &Verifier,
     faults: &Faults,
-    vitals: &SensorLog,
+    sensor_log: &SensorLog,
     smart_gap: Option<String>,
 ) -> DriveEvidence {
     let mut integrity = verifier.integrity();
@@ -21,8 +21,8 @@ pub fn drive_record(
     DriveEvidence {
         errors: faults.errors(),
         integrity,
-        new_media_errors: vitals.new_media_errors(),
-        critical_warning: vitals.warnings_seen,
+        new_media_errors: sensor_log.new_media_errors(),
+        critical_warning: sensor_log.warnings_seen,
         smart_gap,
     }
 }
@@ -56,7 +56,7 @@ impl SteadyGoal {
 
     pub fn segment_ended(&mut self, stats: &SegmentStats) {
         self.label.clone_from(&stats.segment.label);
-        self.judge = stats.steady.as_ref().map(|settling| settling.judge.clone());
+        self.judge = stats.steady.as_ref().map(|steady| steady.judge.clone());
     }
 
     /// It fails only by giving up. `--duration` is the user's own limit on the wait, and decides nothing.

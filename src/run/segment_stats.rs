@@ -17,7 +17,7 @@ struct WorkerState {
     /// It has nothing more to say about the time before this.
     heard: Nanos,
     behind: Nanos,
-    closing: Option<JobEnd>,
+    job_end: Option<JobEnd>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,7 +47,7 @@ pub struct SegmentStats {
 impl SegmentStats {
     pub fn new(segment: Segment, workers: usize, region_bytes: u64) -> Self {
         let start = segment.start;
-        let worker = |_| WorkerState { stream: 0, heard: start, behind: Nanos::ZERO, closing: None };
+        let worker = |_| WorkerState { stream: 0, heard: start, behind: Nanos::ZERO, job_end: None };
         let is_judged = workers > 0 && segment.action.is_measured();
         Self {
             totals: Totals {
@@ -90,12 +90,12 @@ impl SegmentStats {
 
     /// One for each worker, once all have closed.
     pub fn job_ends(&self) -> Option<Vec<&JobEnd>> {
-        self.workers.iter().map(|worker| worker.closing.as_ref()).collect()
+        self.workers.iter().map(|worker| worker.job_end.as_ref()).collect()
     }
 
     pub fn ended_by(&self) -> EndedBy {
         let closings = self.job_ends().unwrap_or_default();
-        closings.iter().map(|closing| closing.ended_by).max().unwrap_or(EndedBy::Request)
+        closings.iter().map(|job_end| job_end.ended_by).max().unwrap_or(EndedBy::Request)
     }
 
     /// For a segment that is closed.
@@ -104,11 +104,11 @@ impl SegmentStats {
         let since_start = |instant: Nanos| (instant - self.segment.start).min(self.totals.span);
         for worker in &self.workers {
             let Some(run) = runs.get_mut(worker.stream) else { continue };
-            let closing = worker.closing.as_ref();
-            run.time = run.time.max(since_start(closing.map_or(Nanos::NEVER, |closing| closing.end)));
+            let job_end = worker.job_end.as_ref();
+            run.time = run.time.max(since_start(job_end.map_or(Nanos::NEVER, |job_end| job_end.end)));
             run.issuing =
-                run.issuing.max(since_start(closing.map_or(Nanos::NEVER, |closing| closing.issued_until)));
-            run.late_ios += closing.map_or(0, |closing| closing.late_ios);
+                run.issuing.max(since_start(job_end.map_or(Nanos::NEVER, |job_end| job_end.issued_until)));
+            run.late_ios += job_end.map_or(0, |job_end| job_end.late_ios);
         }
         runs
     }
@@ -117,7 +117,7 @@ impl SegmentStats {
     pub fn end(&self) -> Option<Nanos> {
         let mut last = None;
         for worker in &self.workers {
-            last = last.max(Some(worker.closing.as_ref()?.end));
+            last = last.max(Some(worker.job_end.as_ref()?.end));
         }
         self.ends_at.or(last)
     }
@@ -138,7 +138,7 @@ impl SegmentStats {
         }
         let heard = if report.job_end.is_some() { Nanos::NEVER } else { report.through };
         self.workers[report.worker] =
-            WorkerState { stream: report.stream, heard, behind: report.behind, closing: report.job_end };
+            WorkerState { stream: report.stream, heard, behind: report.behind, job_end: report.job_end };
     }
 
     pub fn add_gauges(&mut self, now: Nanos, gauges: &Gauges) {
@@ -196,8 +196,8 @@ impl SegmentStats {
             sum.written_bytes += counts.written_bytes;
         }
         self.half_second_ios += sum.ios;
-        if let Some(settling) = &mut self.steady {
-            settling.tick(end - self.segment.start, sum.ios, sum.written_bytes, news);
+        if let Some(steady) = &mut self.steady {
+            steady.tick(end - self.segment.start, sum.ios, sum.written_bytes, news);
         }
     }
 
@@ -222,8 +222,8 @@ impl SegmentStats {
         for part in std::mem::replace(&mut self.seconds, later).values() {
             totals.merge(part);
         }
-        if let Some(settling) = &mut self.steady {
-            settling.second(&totals, is_last, news);
+        if let Some(steady) = &mut self.steady {
+            steady.second(&totals, is_last, news);
         }
         self.totals.merge(&totals);
         self.minute.totals.merge(&totals);

@@ -56,9 +56,9 @@ impl SensorLog {
             interval,
             complained: None,
         });
-        let mut vitals = Self { sources, meter, max_temp, ..Self::default() };
-        vitals.tell_sources();
-        vitals
+        let mut sensor_log = Self { sources, meter, max_temp, ..Self::default() };
+        sensor_log.tell_sources();
+        sensor_log
     }
 
     fn drive(&mut self, index: usize) -> &mut DriveReadings {
@@ -159,7 +159,8 @@ impl SensorLog {
         }
         self.warnings_seen |= health.critical_warning();
         let drive = self.drive(index);
-        let (before, mut events) = (std::mem::replace(&mut drive.last, health.clone()), Vec::new());
+        let before = std::mem::replace(&mut drive.last, health.clone());
+        let mut events = Vec::new();
         let media_errors = |health: &DriveHealth| health.smart.as_ref().map(|smart| smart.media_errors);
         drive.first_media_errors = drive.first_media_errors.or(media_errors(&health));
         match (health.critical_warning() & !before.critical_warning(), before.critical_warning()) {

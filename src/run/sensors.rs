@@ -39,13 +39,13 @@ pub struct Sensors {
 impl Sensors {
     pub fn new(
         drives: Option<Box<dyn DriveSensors>>,
-        vitals: SensorLog,
+        sensor_log: SensorLog,
         polling: SensorPolling,
         must_poll: bool,
     ) -> Self {
         Self {
             drives,
-            log: vitals,
+            log: sensor_log,
             polling,
             must_poll,
             asked: 0,

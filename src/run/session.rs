@@ -86,7 +86,7 @@ impl Session {
         runs: Vec<TargetRun>,
         steering: Steering,
         on_screen: bool,
-        world: SessionConnections,
+        connections: SessionConnections,
     ) -> Self {
         let screens = Screens::new(on_screen, info.has_end);
         let first = Entry { at: Nanos::ZERO, target: None, record: Record::Session(Box::new(info)) };
@@ -96,7 +96,7 @@ impl Session {
             runs,
             steering,
             screens,
-            connections: world,
+            connections: connections,
             signal: None,
             entries: vec![first],
         };

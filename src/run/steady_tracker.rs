@@ -39,8 +39,8 @@ impl SteadyTracker {
             let before = self.judge.steadiness();
             self.judge.push(round);
             out.push(Record::Round { segment: self.segment, round });
-            let (count, average) =
-                (self.judge.rounds.len(), self.judge.window().map_or(0.0, |window| window.average));
+            let count = self.judge.rounds.len();
+            let average = self.judge.window().map_or(0.0, |window| window.average);
             let news = match self.judge.steadiness() {
                 now if now == before => None,
                 Steadiness::Steady => {

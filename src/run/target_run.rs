@@ -179,8 +179,8 @@ impl TargetRun {
     }
 
     pub fn set_round(&mut self, round: Nanos) -> Result<()> {
-        if let Some(settling) = self.aggregator.latest_mut().and_then(|stats| stats.steady.as_mut()) {
-            let rejudged = settling.rejudge(round)?;
+        if let Some(steady) = self.aggregator.latest_mut().and_then(|stats| stats.steady.as_mut()) {
+            let rejudged = steady.rejudge(round)?;
             self.emit(rejudged);
         }
         self.handle(SequencerEvent::SetRound(round));
@@ -692,14 +692,14 @@ impl TargetRun {
                 streams: stats.stream_runs(),
                 host_stopped: stats.host_stopped,
                 warnings: warnings.iter().map(|warning| warning.code).collect(),
-                judge: stats.steady.as_ref().map(|settling| settling.judge.clone()),
-                cliff: stats.steady.as_ref().and_then(|settling| settling.cliff()),
+                judge: stats.steady.as_ref().map(|steady| steady.judge.clone()),
+                cliff: stats.steady.as_ref().and_then(|steady| steady.cliff()),
             }),
             (SegmentPurpose::Manual, _, Some(goal)) => goal.segment_ended(&stats),
             _ => {}
         }
         let done_bytes =
-            stats.job_ends().unwrap_or_default().iter().map(|closing| closing.done_bytes).collect();
+            stats.job_ends().unwrap_or_default().iter().map(|job_end| job_end.done_bytes).collect();
         let span = stats.totals.span;
         self.emit(Record::End(SegmentEnd { segment: id, stop, totals: stats.totals, warnings }));
         self.handle(SequencerEvent::SegmentEnded { segment: id, span, ended_by, done_bytes });

@@ -108,8 +108,8 @@ impl Verifier {
     pub fn segment_ended(&mut self, step: &Step, stats: &SegmentStats, geometry: &Geometry) {
         let Some(stream) = step.streams.iter().find(|stream| stream.verify) else { return };
         let mut blocks = Vec::new();
-        for closing in stats.job_ends().unwrap_or_default() {
-            if let Some(passes) = &closing.passes {
+        for job_end in stats.job_ends().unwrap_or_default() {
+            if let Some(passes) = &job_end.passes {
                 blocks.push(passes.blocks());
                 self.written.add_verified(passes.clone());
             }

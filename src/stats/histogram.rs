@@ -57,7 +57,9 @@ impl HistogramRecorder {
         let first = bucket_of(self.min_ns);
         let used = &mut self.counts[first..=bucket_of(self.max_ns)];
         let counts: Vec<u64> = used.iter_mut().map(|count| std::mem::take(count).into()).collect();
-        let (sum_ns, min_ns, max_ns) = (self.sum_ns.into(), self.min_ns, self.max_ns);
+        let sum_ns = self.sum_ns.into();
+        let min_ns = self.min_ns;
+        let max_ns = self.max_ns;
         self.sum_ns = 0;
         self.min_ns = u64::MAX;
         self.max_ns = 0;
@@ -124,7 +126,8 @@ impl Histogram {
     pub fn share_over(&self, limit: Nanos) -> Option<f64> {
         self.max_ns()?;
         let over = self.buckets().map(|(low, high, count)| {
-            let (low, high) = (low.max(self.min_ns), high.min(self.max_ns.saturating_add(1)));
+            let low = low.max(self.min_ns);
+            let high = high.min(self.max_ns.saturating_add(1));
             count as f64
                 * ((high as f64 - limit.0 as f64) / high.saturating_sub(low).max(1) as f64).clamp(0.0, 1.0)
         });
@@ -135,7 +138,8 @@ impl Histogram {
     pub fn buckets(&self) -> impl Iterator<Item = (u64, u64, u64)> {
         let counts = self.counts.plain();
         (0..counts.len()).filter_map(move |index| {
-            let (bucket, count) = (self.first + index, counts[index]);
+            let bucket = self.first + index;
+            let count = counts[index];
             (count > 0).then(|| (floor_of(bucket), floor_of(bucket + 1), count))
         })
     }
@@ -146,7 +150,8 @@ impl Histogram {
         if other.counts.is_empty() {
             return;
         }
-        let (mut counts, added) = (std::mem::take(&mut self.counts).into_plain(), other.counts.plain());
+        let mut counts = std::mem::take(&mut self.counts).into_plain();
+        let added = other.counts.plain();
         if counts.is_empty() {
             self.first = other.first;
             self.min_ns = other.min_ns;
@@ -188,8 +193,10 @@ impl Histogram {
             return Some(Self::default());
         }
         let bytes = &mut packed;
-        let (count, sum_ns) = (varint::take(bytes)?, varint::take(bytes)?);
-        let (min_ns, max_ns) = (varint::take(bytes)?, varint::take(bytes)?);
+        let count = varint::take(bytes)?;
+        let sum_ns = varint::take(bytes)?;
+        let min_ns = varint::take(bytes)?;
+        let max_ns = varint::take(bytes)?;
         let first = bucket_of(min_ns);
         let counts = counts::unpack(bytes, BUCKETS - first)?;
         let total = counts.iter().try_fold(0u64, |total, count| total.checked_add(*count))?;

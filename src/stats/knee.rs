@@ -16,7 +16,8 @@ pub const KNEE_SHARE: Percent = Percent(95.0);
 impl<T: Copy> Knee<T> {
     /// `figures` gives a point's depth and IOPS.
     pub fn of(points: &[T], within: Percent, figures: impl Fn(T) -> (u32, f64)) -> Option<Self> {
-        let (depth, iops) = (|point: &T| figures(*point).0, |point: &T| figures(*point).1);
+        let depth = |point: &T| figures(*point).0;
+        let iops = |point: &T| figures(*point).1;
         let peak_iops = points.iter().map(iops).fold(0.0, f64::max);
         let near =
             points.iter().filter(|point| peak_iops > 0.0 && iops(point) >= peak_iops * within.fraction());

@@ -16,7 +16,8 @@ pub struct WriteCliff {
 
 impl WriteCliff {
     pub fn describe(&self) -> String {
-        let (from, to) = (show::count(self.from_iops), show::count(self.to_iops));
+        let from = show::count(self.from_iops);
+        let to = show::count(self.to_iops);
         format!("write cliff at {}, after {}: from {from} to {to} IOPS", self.after.clock(), self.written)
     }
 }

@@ -38,14 +38,16 @@ impl WorkOverTime {
         if self.knots.len() == Self::KNOT_LIMIT {
             // Thinning by time keeps the old knots evenly spaced.
             let spacing = Nanos(last.elapsed.0 / (Self::KNOT_LIMIT as u64 / 4) + 1);
-            let (recent, mut next) = (self.knots[Self::KNOT_LIMIT / 2].elapsed, Nanos::ZERO);
+            let recent = self.knots[Self::KNOT_LIMIT / 2].elapsed;
+            let mut next = Nanos::ZERO;
             self.knots.retain(|knot| {
                 let keep = knot.elapsed >= next || knot.elapsed >= recent;
                 next = if keep { knot.elapsed + spacing } else { next };
                 keep
             });
         }
-        let (ios, written_bytes) = (last.ios + ios as f64, last.written_bytes + written_bytes as f64);
+        let ios = last.ios + ios as f64;
+        let written_bytes = last.written_bytes + written_bytes as f64;
         self.knots.push(WorkSoFar { elapsed: elapsed.max(last.elapsed), ios, written_bytes });
     }
 
@@ -66,7 +68,8 @@ impl WorkOverTime {
     /// Round `index`, from 0, once it is over.
     pub fn round(&self, index: usize, length: Nanos) -> Option<Round> {
         let start = Nanos(length.0.checked_mul(index as u64)?);
-        let (first, last) = (self.at(start), self.at(start + length));
+        let first = self.at(start);
+        let last = self.at(start + length);
         (start + length <= self.elapsed()).then(|| Round {
             iops: (last.ios - first.ios) / length.as_secs(),
             fills: last.written_bytes / self.region_bytes,

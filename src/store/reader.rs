@@ -48,7 +48,8 @@ fn plainly(error: rusqlite::Error) -> anyhow::Error {
 fn check_header(path: &Path) -> Result<(File, i32)> {
     let failed = |error| anyhow!("{}; `iodyno sessions` lists the recordings", text::cause(&error));
     ensure!(std::fs::metadata(path).map_err(failed)?.is_file(), "this is no file, so no iodyno session");
-    let (file, mut header) = (File::open(path).map_err(failed)?, Vec::new());
+    let file = File::open(path).map_err(failed)?;
+    let mut header = Vec::new();
     (&file).take(100).read_to_end(&mut header).map_err(failed)?;
     let word = |at: usize| Some(i32::from_be_bytes(*header.get(at..)?.first_chunk()?));
     match (header.starts_with(b"SQLite format 3\0"), word(68), word(60)) {
@@ -139,8 +140,8 @@ impl SessionReader {
 
     /// `None` for a kind that a later version has added.
     fn journal_entry(&self, row: &Row<'_>) -> Result<Option<Entry>> {
-        let (kind, data) =
-            (row.get_ref(3)?.as_str().context(DAMAGED)?, row.get_ref(4)?.as_str().context(DAMAGED)?);
+        let kind = row.get_ref(3)?.as_str().context(DAMAGED)?;
+        let data = row.get_ref(4)?.as_str().context(DAMAGED)?;
         if self.format > 1 && !Record::VARIANTS.contains(&kind) {
             return Ok(None);
         }
@@ -160,7 +161,8 @@ impl SessionReader {
     }
 
     fn interval(&self, row: &Row<'_>) -> Result<Interval> {
-        let (end, start) = (Nanos(row.get(1)?), Nanos(row.get(6)?));
+        let end = Nanos(row.get(1)?);
+        let start = Nanos(row.get(6)?);
         ensure!(start <= end, DAMAGED);
         let unpack = if self.format == 1 { format1::unpack } else { totals::unpack };
         let totals = row.get_ref(4)?.as_blob().ok().and_then(|bytes| unpack(end - start, bytes));
@@ -211,7 +213,9 @@ impl SessionReader {
         let ticks = [span.start.max(ticks_after).0 / TICK.0, span.end.0 / TICK.0];
         self.each("SELECT * FROM ticks WHERE tick > ? AND tick <= ? ORDER BY tick, target", ticks, |row| {
             let end = Nanos(row.get::<_, u64>(1)?.saturating_mul(TICK.0));
-            let (read_ios, write_ios, bytes) = (row.get(2)?, row.get(3)?, row.get(4)?);
+            let read_ios = row.get(2)?;
+            let write_ios = row.get(3)?;
+            let bytes = row.get(4)?;
             let tick = Tick {
                 end,
                 read_ios,

@@ -245,12 +245,15 @@ fn insert(connection: &Connection, seq: i64, Entry { at, target, record }: Entry
             return connection.prepare_cached("INSERT INTO journal VALUES (?, ?, ?, ?, ?)")?.execute(row);
         }
     };
-    let (end, totals) = (interval.end(), interval.totals);
+    let end = interval.end();
+    let totals = interval.totals;
     let [p50, p99, max, watts] =
         [Metric::P50, Metric::P99, Metric::Max, Metric::Watts].map(|metric| metric.of(&totals));
-    let (all, celsius) = (totals.all(), totals.gauges.temperature_c.mean());
-    let (reads, writes, blob) =
-        (all.operations.read.ios(), all.operations.write.ios(), totals::pack(&totals));
+    let all = totals.all();
+    let celsius = totals.gauges.temperature_c.mean();
+    let reads = all.operations.read.ios();
+    let writes = all.operations.write.ios();
+    let blob = totals::pack(&totals);
     let row = params![
         seq,
         target,

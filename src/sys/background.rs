@@ -8,7 +8,8 @@ impl<T: Send + 'static> Background<T> {
     /// The calling thread is woken when the work is done.
     pub fn start(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> Self {
         let (done, result) = sync_channel(1);
-        let (not_begun, caller) = (done.clone(), std::thread::current());
+        let not_begun = done.clone();
+        let caller = std::thread::current();
         let spawned = std::thread::Builder::new().name("iodyno-admin".into()).spawn(move || {
             let _ = done.send(work());
             caller.unpark();

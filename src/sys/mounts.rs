@@ -28,7 +28,8 @@ impl Mount {
         let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
         let parse = |line: &str| {
             let (before, after) = line.split_once(" - ")?;
-            let (before, mut after) = (before.split(' ').collect::<Vec<_>>(), after.split(' '));
+            let before = before.split(' ').collect::<Vec<_>>();
+            let mut after = after.split(' ');
             Some(Self {
                 point: unescape(before.get(4)?).into(),
                 device: BlockDevice::at(format!("/sys/dev/block/{}", before.get(2)?)),

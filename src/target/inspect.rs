@@ -151,8 +151,10 @@ fn existing(path: PathBuf, meta: &Metadata, bounds: RequestedRegion) -> Result<T
     if kind.is_block_device() {
         let block = BlockDevice::numbered(meta.rdev())
             .context("No such device behind this name; `iodyno list` shows the drives")?;
-        let (name, stack, size, sector) =
-            (block.name(), StorageStack::of_device(&block), block.size(), block.sector());
+        let name = block.name();
+        let stack = StorageStack::of_device(&block);
+        let size = block.size();
+        let sector = block.sector();
         ensure!(size.0 > 0, "the device is empty: it has no medium, or nothing is attached to it");
         return Ok(target(path, name, TargetBacking::Device(block), stack, size, sector));
     }

@@ -30,7 +30,8 @@ impl Target {
             (TargetBacking::File(_), _) => self.has_holes() == Some(true),
             (TargetBacking::Device(_), None) => true,
             (TargetBacking::Device(_), Some(handle)) => {
-                let (sector, (tell, answer)) = (self.info.sector_bytes, std::sync::mpsc::channel());
+                let sector = self.info.sector_bytes;
+                let (tell, answer) = std::sync::mpsc::channel();
                 // On a thread, since a dying drive may never answer.
                 std::thread::spawn(move || {
                     let mut buffer = memmap2::MmapMut::map_anon(sector.0 as usize).ok()?;

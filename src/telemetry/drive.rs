@@ -73,7 +73,8 @@ fn why_not(failure: &ToolFailure) -> (GaugeSource, bool) {
 
 impl DriveReader {
     pub fn new(block: BlockDevice) -> Self {
-        let (mut info, channels) = (describe_drive(&block), HwmonChannel::all(&block));
+        let mut info = describe_drive(&block);
+        let channels = HwmonChannel::all(&block);
         if let Some(channel) = channels.first() {
             info.warning_c = channel.warning;
             info.critical_c = channel.critical;
@@ -171,7 +172,8 @@ impl DriveReader {
                 .map(|value| (value & Feature::PowerState.mask()) as u8);
             self.power_state = Some((state, Instant::now()));
         }
-        let (warning_c, critical_c) = (self.info.warning_c, self.info.critical_c);
+        let warning_c = self.info.warning_c;
+        let critical_c = self.info.critical_c;
         let composite = smart.temperature_c.map(|temperature_c| TemperatureSensor {
             name: "Composite".into(),
             temperature_c,

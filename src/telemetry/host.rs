@@ -78,7 +78,9 @@ pub fn watch_host(with_processes: bool, outlet: ReadingSink) -> std::io::Result<
         if with_processes {
             busiest(&mut system, Duration::from_secs(1));
         }
-        let (mut stalled, mut read_at, mut listed_at) = (stalled_us(), Instant::now(), Instant::now());
+        let mut stalled = stalled_us();
+        let mut read_at = Instant::now();
+        let mut listed_at = Instant::now();
         for second in 0.. {
             std::thread::sleep(Duration::from_millis(if second == 0 { 500 } else { 1000 }));
             system.refresh_cpu_usage();

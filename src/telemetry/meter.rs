@@ -22,7 +22,8 @@ pub enum PowerMeterSource {
 
 impl PowerMeterSource {
     pub fn sensor(path: &Path) -> Result<Self> {
-        let (name, shown) = (file_name(path), text::plain(&path.to_string_lossy()));
+        let name = file_name(path);
+        let shown = text::plain(&path.to_string_lossy());
         ensure!(
             name.starts_with("power") || name.starts_with("energy"),
             "--power-sensor {shown}: its name does not give its unit; use a hwmon power*_input (µW) or energy*_input (µJ)"
@@ -104,7 +105,10 @@ impl Drop for PowerMeter {
 }
 
 fn read_lines(mut output: impl BufRead, outlet: &ReadingSink) {
-    let (mut line, mut sum, mut count, mut sent) = (Vec::new(), 0.0, 0.0, None::<Instant>);
+    let mut line = Vec::new();
+    let mut sum = 0.0;
+    let mut count = 0.0;
+    let mut sent = None::<Instant>;
     while output.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line).is_ok_and(|read| read > 0) {
         let typed = String::from_utf8_lossy(&line).into_owned();
         line.clear();
@@ -132,7 +136,8 @@ fn read_lines(mut output: impl BufRead, outlet: &ReadingSink) {
 }
 
 fn poll_sensor(path: &Path, interval: Nanos, outlet: &ReadingSink) {
-    let (is_energy, mut before) = (file_name(path).starts_with("energy"), None::<(f64, Instant)>);
+    let is_energy = file_name(path).starts_with("energy");
+    let mut before = None::<(f64, Instant)>;
     loop {
         let value = micro(path);
         let earlier = std::mem::replace(&mut before, value.map(|value| (value, Instant::now())));

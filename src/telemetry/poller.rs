@@ -32,7 +32,8 @@ impl DrivePoller {
         let wanted = Arc::<Mutex<PollRequest>>::default();
         let (wake, woken) = sync_channel(1);
         let (sender, readings) = sync_channel(READING_LIMIT);
-        let (shared, caller) = (wanted.clone(), std::thread::current());
+        let shared = wanted.clone();
+        let caller = std::thread::current();
         let give = move |reading| {
             let _ = sender.send(reading);
             caller.unpark();

@@ -29,8 +29,8 @@ pub struct SegmentHistory {
 impl SegmentHistory {
     /// Its label, and its load where the label does not say that.
     pub fn title(&self) -> String {
-        let (Segment { label, streams, place, .. }, load) =
-            (&self.segment, crate::load::describe(&self.segment.streams));
+        let Segment { label, streams, place, .. } = &self.segment;
+        let load = crate::load::describe(&self.segment.streams);
         let sweep = place.iter().flat_map(|place| &place.sweep).map(|(_, value)| format!(" {value}"));
         match streams.len() {
             1 if *label != load => format!("{label}: {load}"),
@@ -273,7 +273,8 @@ impl TargetHistory {
     pub fn last_second(&self) -> Option<(Tick, Nanos)> {
         let start = self.current().filter(|current| current.stop.is_none())?.segment.start;
         let whole = self.ticks.iter().rev().take(10).take_while(|tick| tick.end - TICK >= start).count();
-        let (mut sum, count) = (*self.ticks.back()?, whole.max(1));
+        let mut sum = *self.ticks.back()?;
+        let count = whole.max(1);
         for tick in self.ticks.iter().rev().take(count).skip(1) {
             sum.read_ios += tick.read_ios;
             sum.write_ios += tick.write_ios;

@@ -36,8 +36,8 @@ impl Playback {
             self.timeline = Timeline::default();
         }
         let timeline = &mut self.timeline;
-        let (seconds_after, ticks_after) =
-            (to - SECONDS_KEPT - Nanos::SECOND, to - TICKS_KEPT - Nanos::SECOND);
+        let seconds_after = to - SECONDS_KEPT - Nanos::SECOND;
+        let ticks_after = to - TICKS_KEPT - Nanos::SECOND;
         self.reader.entries(timeline.now..to, seconds_after, ticks_after, |entry| timeline.apply(entry))?;
         timeline.now = to;
         Ok(())

@@ -45,10 +45,12 @@ pub type PointValue = fn(&IntervalPoint) -> Option<f32>;
 
 impl IntervalPoint {
     pub fn of(interval: &Interval) -> Self {
-        let (totals, all) = (&interval.totals, interval.totals.all());
-        let (OperationStats { latency, response, .. }, gauges) = (all.combined(), totals.gauges);
-        let (rate, single) =
-            (|count| totals.per_second(count) as f32, |value: Option<f64>| value.map(|value| value as f32));
+        let totals = &interval.totals;
+        let all = interval.totals.all();
+        let OperationStats { latency, response, .. } = all.combined();
+        let gauges = totals.gauges;
+        let rate = |count| totals.per_second(count) as f32;
+        let single = |value: Option<f64>| value.map(|value| value as f32);
         let mean = |gauge: Gauge| single(gauge.mean());
         let (low, high) = gauges.iops.range().unwrap_or((totals.iops(), totals.iops()));
         let mut bins = [0u64; HEAT_BINS];

@@ -108,7 +108,8 @@ impl UiState {
 
     /// Keys that only change what is looked at. Says whether this was one.
     fn navigate(&mut self, code: KeyCode, timeline: &Timeline) -> bool {
-        let (targets, before) = (timeline.targets.len(), self.view);
+        let targets = timeline.targets.len();
+        let before = self.view;
         let views = &View::ALL[usize::from(targets == 1)..];
         let shifted = |by: usize| {
             views[(views.iter().position(|view| *view == before).unwrap_or(0) + by) % views.len()]
@@ -143,8 +144,8 @@ impl UiState {
 
     fn steer(&mut self, code: KeyCode, timeline: &Timeline) -> Option<KeyEffect> {
         let history = &timeline.targets[self.target];
-        let ((focus, chosen), dials) =
-            (self.chosen(history), Dial::ALL.len() * history.status.dials.len().max(1));
+        let (focus, chosen) = self.chosen(history);
+        let dials = Dial::ALL.len() * history.status.dials.len().max(1);
         let at = focus.stream * Dial::ALL.len() + chosen as usize;
         let mut turn = |dial: Dial, turn| {
             self.dial = focus.stream * Dial::ALL.len() + dial as usize;
@@ -162,8 +163,8 @@ impl UiState {
             KeyCode::Char(key @ ('s' | 'S')) => Command::Skip { sweep: key == 'S' },
             KeyCode::Char('h') => Command::HandBack,
             KeyCode::Char(key @ ('r' | 'R')) => {
-                let (now, mut rounds) =
-                    (history.current()?.judge.rule.round, ROUNDS.into_iter().map(Nanos::secs));
+                let now = history.current()?.judge.rule.round;
+                let mut rounds = ROUNDS.into_iter().map(Nanos::secs);
                 let next = if key == 'R' {
                     rounds.find(|round| *round > now)
                 } else {

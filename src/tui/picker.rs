@@ -113,8 +113,8 @@ pub fn pick(
     look: Appearance,
     mut choose: impl FnMut(&[usize]) -> PickOutcome,
 ) -> Result<Option<Vec<String>>> {
-    let (mut terminal, mut picker) =
-        (Terminal::open()?, Picker { menus: vec![(first, 0)], outcome: None, typed: String::new() });
+    let mut terminal = Terminal::open()?;
+    let mut picker = Picker { menus: vec![(first, 0)], outcome: None, typed: String::new() };
     terminal.leave_on_signals()?;
     loop {
         terminal.draw(|frame| picker.draw(frame, look))?;

@@ -73,10 +73,11 @@ impl ReplayState {
     }
 
     pub fn press(&mut self, code: KeyCode, ui: &UiState) -> Result<()> {
-        let (now, end) = (self.cursor(), self.playback.end);
+        let now = self.cursor();
+        let end = self.playback.end;
         let stride = Nanos(ui.window().unwrap_or(end).0 / 12).next_multiple(Nanos::SECOND) - Nanos::SECOND;
-        let (stride, on_second) =
-            (stride.max(Nanos::SECOND), |at: Nanos| at.next_multiple(Nanos::SECOND) - Nanos::SECOND);
+        let stride = stride.max(Nanos::SECOND);
+        let on_second = |at: Nanos| at.next_multiple(Nanos::SECOND) - Nanos::SECOND;
         let steps = self.whole.targets[ui.target]
             .segments
             .iter()

@@ -60,7 +60,8 @@ pub fn live(
     look: Appearance,
     view: View,
 ) -> Result<ScreenExit> {
-    let (ui, (wake, wakes)) = (UiState::new(role, look, &timeline, view), sync_channel(WAKE_LIMIT));
+    let ui = UiState::new(role, look, &timeline, view);
+    let (wake, wakes) = sync_channel(WAKE_LIMIT);
     let screen = Screen {
         ui,
         timeline: Arc::new(Mutex::new(timeline)),
@@ -68,7 +69,8 @@ pub fn live(
         send: Arc::new(client.sender()?),
         wakes,
     };
-    let (shared, waker) = (screen.timeline.clone(), wake.clone());
+    let shared = screen.timeline.clone();
+    let waker = wake.clone();
     std::thread::Builder::new().name("iodyno-link".into()).spawn(move || {
         while let Some(message) = client.receive() {
             match message {
@@ -91,7 +93,8 @@ pub fn live(
 
 pub fn replay(path: &Path, look: Appearance) -> Result<ScreenExit> {
     let mut review = ReplayState::open(path)?;
-    let (timeline, (wake, wakes)) = (review.playback.timeline.clone(), sync_channel(WAKE_LIMIT));
+    let timeline = review.playback.timeline.clone();
+    let (wake, wakes) = sync_channel(WAKE_LIMIT);
     review.playing = true;
     review.seek(Nanos::ZERO, 0)?;
     let ui = UiState::new(ScreenRole::Replay, look, &timeline, View::Live);
@@ -116,7 +119,9 @@ impl Screen {
         let mut signals = signal_hook::iterator::Signals::new(
             signals::ending().into_iter().chain([SIGHUP, SIGTSTP, SIGCONT]),
         )?;
-        let (send, waker, owns) = (self.send.clone(), wake.clone(), self.ui.role == ScreenRole::Owner);
+        let send = self.send.clone();
+        let waker = wake.clone();
+        let owns = self.ui.role == ScreenRole::Owner;
         std::thread::Builder::new().name("iodyno-signals".into()).spawn(move || {
             let mut endings = 0;
             for signal in signals.forever() {
@@ -135,7 +140,8 @@ impl Screen {
                 }
             }
         })?;
-        let (waker, attached) = (wake.clone(), self.ui.role == ScreenRole::Attached);
+        let waker = wake.clone();
+        let attached = self.ui.role == ScreenRole::Attached;
         terminal.listen(move |heard| match heard {
             Ok(Some(key))
                 if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL && !attached =>
@@ -148,7 +154,8 @@ impl Screen {
     }
 
     fn run(mut self, wake: &SyncSender<ScreenEvent>) -> Result<ScreenExit> {
-        let (mut terminal, restored) = (Terminal::open()?, Arc::new(AtomicBool::new(false)));
+        let mut terminal = Terminal::open()?;
+        let restored = Arc::new(AtomicBool::new(false));
         self.listen(&terminal, wake, restored.clone())?;
         let early = self.interact(&mut terminal).unwrap_or(Some(ScreenExit::Left(SIGHUP)));
         drop(terminal);
@@ -184,7 +191,8 @@ impl Screen {
             self.ui.notice.take_if(|(_, since)| since.elapsed() > NOTICE_TIME);
             terminal.draw(|frame| {
                 // The lock is let go before the frame is written, so a stuck terminal does not stop the link.
-                let (live, review) = (lock(&self.timeline), self.review.as_ref());
+                let live = lock(&self.timeline);
+                let review = self.review.as_ref();
                 chrome::draw(
                     frame,
                     Scene {

@@ -154,7 +154,8 @@ mod tests {
         let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
         command.args(["--nocapture", "a_panic_on_any_thread"]);
         command.env(CHILD, "1");
-        let (mut child, mut printed) = (pair.slave.spawn_command(command).unwrap(), Vec::new());
+        let mut child = pair.slave.spawn_command(command).unwrap();
+        let mut printed = Vec::new();
         drop(pair.slave);
         let _ = pair.master.try_clone_reader().unwrap().read_to_end(&mut printed);
         let printed = String::from_utf8_lossy(&printed);

@@ -25,7 +25,8 @@ impl Scale {
     pub fn linear(low: f64, high: f64, steps: usize) -> Self {
         let high = if high > low { high } else { low + 1.0 };
         let step = round_up((high - low) / steps.max(1) as f64);
-        let (first, last) = ((low / step).floor() as i64, (high / step - 1e-9).ceil() as i64);
+        let first = (low / step).floor() as i64;
+        let last = (high / step - 1e-9).ceil() as i64;
         let last = last.max(first + 1);
         let ticks = (first..=last).map(|n| n as f64 * step).collect();
         Self { low: first as f64 * step, high: last as f64 * step, ticks, logarithmic: false }

@@ -84,7 +84,8 @@ proptest! {
 
     #[test]
     fn exact_spellings_parse_back(number in 0u64..1 << 40, shift in 0u32..10) {
-        let (size, time) = (Bytes(number << shift), Nanos(number << shift));
+        let size = Bytes(number << shift);
+let time = Nanos(number << shift);
         prop_assert_eq!(size.exact().parse::<Bytes>().unwrap(), size);
         prop_assert_eq!(time.exact().parse::<Nanos>().unwrap(), time);
     }

@@ -25,8 +25,8 @@ fn seconds() -> f64 {
 fn iodyno(lab: &Lab, flags: &str) -> Trial {
     let summary = lab.run(&format!("{flags} --duration {} --allow-writes", seconds()));
     let segment = &segments(&summary)[0];
-    let (iops, side) =
-        (number(&segment["iops"]), if segment["write"]["ios"] == 0 { "read" } else { "write" });
+    let iops = number(&segment["iops"]);
+    let side = if segment["write"]["ios"] == 0 { "read" } else { "write" };
     Trial {
         iops,
         cpu_us_per_io: number(&segment["cpu_cores"]) * 1e6 / iops,
@@ -35,13 +35,15 @@ fn iodyno(lab: &Lab, flags: &str) -> Trial {
 }
 
 fn fio(lab: &Lab, flags: &str) -> Trial {
-    let (program, millis) = (std::env::var("FIO").unwrap_or_else(|_| "fio".into()), seconds() * 1e3);
+    let program = std::env::var("FIO").unwrap_or_else(|_| "fio".into());
+    let millis = seconds() * 1e3;
     let printed = lab.shell(&format!(
         "{program} --name=peer --thread --time_based --runtime={millis}ms --output-format=json {flags}"
     ));
     let job = &serde_json::from_str::<Value>(&printed[printed.find('{').unwrap()..]).unwrap()["jobs"][0];
     let side = &job[if job["write"]["total_ios"] == 0 { "read" } else { "write" }];
-    let (iops, cores) = (number(&side["iops"]), (number(&job["usr_cpu"]) + number(&job["sys_cpu"])) / 100.0);
+    let iops = number(&side["iops"]);
+    let cores = (number(&job["usr_cpu"]) + number(&job["sys_cpu"])) / 100.0;
     Trial { iops, cpu_us_per_io: cores * 1e6 / iops, latency_us: number(&side["lat_ns"]["mean"]) / 1e3 }
 }
 
@@ -100,7 +102,8 @@ pub fn cpu_bound(lab: &Lab) {
 }
 
 pub fn own_cost(lab: &Lab) {
-    let (one, two) = (|| iodyno(lab, "sim:null --qd 128"), || iodyno(lab, "sim:null --qd 256 --threads 2"));
+    let one = || iodyno(lab, "sim:null --qd 128");
+    let two = || iodyno(lab, "sim:null --qd 256 --threads 2");
     let peer = || fio(lab, "--ioengine=null --size=4g --rw=randread --iodepth=128 --norandommap");
     contest("no drive, QD 128", &[("iodyno", &one), ("fio null", &peer)]);
     contest("no drive, QD 128 a thread", &[("two threads", &two), ("one thread", &one)]);

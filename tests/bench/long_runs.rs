@@ -31,7 +31,8 @@ fn screen_cost(lab: &Lab, terminal: &mut Terminal, seconds: f64) -> String {
     let used = |terminal: &Terminal| {
         (cpu_s(lab, terminal.process()), terminal.received_bytes.load(Ordering::Relaxed) as f64)
     };
-    let (before, after) = (used(terminal), used(terminal.wait(seconds)));
+    let before = used(terminal);
+    let after = used(terminal.wait(seconds));
     format!(
         "{:.1}% of a core, {:.1} kB/s",
         (after.0 - before.0) / seconds * 100.0,
@@ -41,7 +42,8 @@ fn screen_cost(lab: &Lab, terminal: &mut Terminal, seconds: f64) -> String {
 
 /// Seconds and peak MiB of one command.
 fn measured(lab: &Lab, arguments: &str) -> (f64, f64) {
-    let (started, mut peak_kib) = (Instant::now(), 0f64);
+    let started = Instant::now();
+    let mut peak_kib = 0f64;
     let mut child = lab.spawn(&format!("{arguments} >/dev/null 2>&1"));
     while child.try_wait().unwrap().is_none() {
         peak_kib = peak_kib.max(status(child.id(), "VmHWM:"));
@@ -54,7 +56,8 @@ fn measured(lab: &Lab, arguments: &str) -> (f64, f64) {
 pub fn screen(lab: &Lab) {
     lab.shell("truncate -s 1G sparse");
     let open = |flags: &str| Terminal::sized(lab, &format!("run sparse {flags}"), 200, 50);
-    let (mut first_frames, mut turns) = (Vec::new(), Vec::new());
+    let mut first_frames = Vec::new();
+    let mut turns = Vec::new();
     for _ in 0..7 {
         let started = Instant::now();
         let mut terminal = open("");
@@ -99,7 +102,8 @@ pub fn days(lab: &Lab, count: u32, rate: u32) {
         println!("report as {form}: {seconds:.2} s, {mib:.0} MiB");
     }
     let mut terminal = Terminal::sized(lab, "replay long", 200, 50);
-    let (opened, end) = (answer_ms(&mut terminal, "", "REPLAY"), format!("{}:", count * 24 - 1));
+    let opened = answer_ms(&mut terminal, "", "REPLAY");
+    let end = format!("{}:", count * 24 - 1);
     terminal.press("G").expect(&format!("{}:00:00 of", count * 24));
     let seeks: Spread =
         (1..=9).map(|back| answer_ms(&mut terminal, ",", &format!("{end}59:{} of", 60 - back))).collect();
@@ -142,7 +146,8 @@ pub fn soak(lab: &Lab) {
         ":bs 64k\r",
         "b,,b",
     ];
-    let (mut terminal, mut random) = (Terminal::sized(lab, "run --size 64M --rate 2k --qd 4", 200, 50), 1u64);
+    let mut terminal = Terminal::sized(lab, "run --size 64M --rate 2k --qd 4", 200, 50);
+    let mut random = 1u64;
     let screen = terminal.expect("Steps").process();
     let run: u32 = lab.shell(&format!("pgrep -P {screen}")).parse().unwrap();
     for minute in 1..=crate::setting("MINUTES", 20.0) as u32 {

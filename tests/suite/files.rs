@@ -50,7 +50,8 @@ fn writes_fills_and_purges_stay_inside_the_region() {
     let before = precious(&lab);
     lab.write("all.toml", "[[step]]\naction = 'purge'\n[[step]]\naction = 'fill'\n[[step]]\nread = 0\nbs = '12k'\nqd = 5\nthreads = 3\npattern = ['random', 'sequential']\nduration = 0.2");
     let summary = lab.run("precious --offset 1M --size 1028k --plan all.toml --allow-writes");
-    let (after, inside) = (lab.read("precious"), 1 << 20..(2 << 20) + 4096);
+    let after = lab.read("precious");
+    let inside = 1 << 20..(2 << 20) + 4096;
     assert!(after[..inside.start] == before[..inside.start] && after[inside.end..] == before[inside.end..]);
     assert!(
         after[inside.clone()]

@@ -103,8 +103,8 @@ fn every_preset_runs_to_its_answer_on_the_simulator() {
 #[test]
 fn the_snia_table_is_the_mean_of_its_window() {
     let summary = Lab::new().run("sim:ssd --size 512M --preset snia-iops --shorten 1000 --seed 1");
-    let (grid, rounds) =
-        (&finding(&summary, "iops_table")["grid"]["values"], number(&finding(&summary, "steady")["rounds"]));
+    let grid = &finding(&summary, "iops_table")["grid"]["values"];
+    let rounds = number(&finding(&summary, "steady")["rounds"]);
     let is_point = |s: &&Value| {
         s["streams"][0]["read_pct"] == 100
             && s["streams"][0]["block_bytes"] == 4096

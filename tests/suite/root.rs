@@ -95,8 +95,8 @@ fn a_signal_is_heeded_while_the_checks_wait_on_the_device() {
     lab.shell(
         "mkdir bin; printf '#!/bin/sh\\necho $$ > asked; exec sleep 15' > bin/wipefs; chmod +x bin/wipefs",
     );
-    let (before, child) =
-        (lab.checksum(&device.path), lab.spawn(&format!("run {} --read 0 --allow-writes", device.path)));
+    let before = lab.checksum(&device.path);
+    let child = lab.spawn(&format!("run {} --read 0 --allow-writes", device.path));
     wait_until("it asks", || lab.path("asked").exists());
     signal(child.id(), rustix::process::Signal::TERM);
     assert!(
@@ -189,9 +189,11 @@ fn another_load_is_watched_within_five_percent_and_warned_of() {
         "exec fio --name=other --thread --filename={} --direct=1 --rw=randread --rate_iops=1000 --time_based --runtime=60 >/dev/null",
         device.path
     );
-    let (idle, mut fio) = (device.counts()[0], lab.command(&job).spawn().unwrap());
+    let idle = device.counts()[0];
+    let mut fio = lab.command(&job).spawn().unwrap();
     wait_until("fio is going", || device.counts()[0] > idle + 500.0);
-    let (watched, warned) = (lab.iodyno(&format!("watch {} --duration 5 --json", device.path)), ours(""));
+    let watched = lab.iodyno(&format!("watch {} --duration 5 --json", device.path));
+    let warned = ours("");
     fio.kill().and_then(|()| fio.wait()).unwrap();
     let summary = watched.exits(0).json();
     let latency = &segments(&summary)[0]["read"]["latency_us"];
@@ -219,7 +221,8 @@ fn a_full_recording_disk_stops_only_the_recording_and_a_read_only_one_opens() {
 fn other_users_get_their_own_recordings_and_cannot_steer() {
     let lab = Lab::new();
     let home = tempfile::tempdir().unwrap();
-    let (home, nobody) = (home.path().display(), "setpriv --reuid 65534 --regid 65534 --clear-groups");
+    let home = home.path().display();
+    let nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups";
     lab.shell(&format!("cp {IODYNO} {home}; chown 65534 {home}; SUDO_UID=65534 SUDO_GID=65534 XDG_STATE_HOME={home}/state iodyno run sim:ssd --duration 1"));
     assert_eq!(lab.shell(&format!("find {home}/state -printf '%U\\n' | uniq -c | tr -s ' '")), "3 65534");
     let limited = lab.shell(&format!("cd {home}; ulimit -l 8192; {nobody} ./iodyno run --size 8M --qd 512 --bs 1M --buffered --duration 0.3 --no-record --json"));

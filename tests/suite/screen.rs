@@ -68,7 +68,8 @@ fn the_read_dial_cannot_pass_the_guard_without_the_typed_word() {
 fn a_screen_that_attaches_meets_the_same_guard() {
     let lab = Lab::new();
     lab.shell("head -c 1M /dev/urandom > precious");
-    let (before, child) = (lab.read("precious"), lab.start("run precious --rate 500 --duration 1h"));
+    let before = lab.read("precious");
+    let child = lab.start("run precious --rate 500 --duration 1h");
     let mut terminal = Terminal::open(&lab, "attach live.iodyno");
     terminal.expect("read-only").press(":read 0\r").expect("Are you sure?").press("yes\r");
     terminal.expect("nothing was changed").wait(0.3).press(":stop\r").exits(0);

@@ -70,7 +70,8 @@ fn a_hundred_kills_each_lose_at_most_two_seconds() {
             let mut child =
                 lab.spawn(&format!("run sim:null --rate 200 --duration 1h --json --record {name}"));
             wait_until("it records", || lab.recorded(&name).is_some());
-            let (started, moment_ms) = (Instant::now(), (lane * 10 + round) * 7919 % 2900);
+            let started = Instant::now();
+            let moment_ms = (lane * 10 + round) * 7919 % 2900;
             std::thread::sleep(Duration::from_millis(moment_ms));
             let lived_s = started.elapsed().as_secs_f64();
             child.kill().and_then(|()| child.wait()).unwrap();

@@ -7,8 +7,10 @@ use std::io::{BufRead, BufReader, Write};
 pub const WARNING_REQUEST: &str = "raise-warning";
 
 fn boot(options: &str, filters: &str) {
-    let (lab, sockets) = (Lab::new(), tempfile::tempdir().unwrap());
-    let (qmp, tests) = (sockets.path().join("qmp"), std::env::current_exe().unwrap());
+    let lab = Lab::new();
+    let sockets = tempfile::tempdir().unwrap();
+    let qmp = sockets.path().join("qmp");
+    let tests = std::env::current_exe().unwrap();
     let script = format!(
         "{}/tests/tools/nvme-vm {options} --size 64M --timeout 800 --out \"$PWD\" --qmp {} env IODYNO_GUEST=1 {} --ignored --test-threads 1 {filters} > log",
         env!("CARGO_MANIFEST_DIR"),

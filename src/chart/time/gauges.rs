@@ -31,8 +31,8 @@ impl TimeWindow<'_> {
     }
 
     pub fn iops(&self) -> Chart {
-        let (reads, writes) =
-            (self.points.iter().any(|p| p.read_iops > 0.0), self.points.iter().any(|p| p.write_iops > 0.0));
+        let reads = self.points.iter().any(|p| p.read_iops > 0.0);
+        let writes = self.points.iter().any(|p| p.write_iops > 0.0);
         let writes = writes || self.history().ticks.back().is_some_and(|tick| tick.write_ios > 0);
         let total =
             |p: &IntervalPoint| (p.iops(), p.iops_range.0.min(p.iops()), p.iops_range.1.max(p.iops()));

@@ -47,7 +47,8 @@ impl<'a> TimeWindow<'a> {
         columns: usize,
         steps: usize,
     ) -> Self {
-        let (now, columns) = (timeline.now.as_secs(), columns.max(2));
+        let now = timeline.now.as_secs();
+        let columns = columns.max(2);
         let width = length.map_or(now.max(10.0), Nanos::as_secs);
         // Moving by whole cells keeps the picture still, and the terminal's traffic low.
         let cell = width / (columns - 1) as f64 * 2.0;
@@ -115,12 +116,15 @@ impl<'a> TimeWindow<'a> {
         reduce: ColumnSummary,
     ) -> Series {
         let column = (self.end - self.start) / (self.columns - 1) as f64;
-        let (mut runs, mut weight, mut last_end) = (Vec::<Vec<SeriesPoint>>::new(), 0.0, None::<Nanos>);
+        let mut runs = Vec::<Vec<SeriesPoint>>::new();
+        let mut weight = 0.0;
+        let mut last_end = None::<Nanos>;
         let snap = |at: Nanos| self.start + ((at.as_secs() - self.start) / column).round().max(0.0) * column;
         for TimeSample { start, end, dot: (y, low, high) } in
             samples.filter(|sample| sample.end.as_secs() >= self.start)
         {
-            let (x, span) = (snap(end), (end - start).as_secs().max(1e-9));
+            let x = snap(end);
+            let span = (end - start).as_secs().max(1e-9);
             if last_end.replace(end).is_none_or(|last| start > last + reach.max(Nanos::from_secs(column))) {
                 runs.push(vec![SeriesPoint { x: snap(start), y, low, high }]);
                 weight = 0.0;

@@ -37,8 +37,8 @@ impl TimeWindow<'_> {
         let cliffs = self.segments().filter_map(|(_, each)| {
             Some(note(each.segment.start + each.cliff?.after, "cliff".into(), ColorRole::Warn))
         });
-        let (all, few) =
-            (&self.history().segments, self.segments().count() <= STEP_LINES_LIMIT.min(self.columns / 6));
+        let all = &self.history().segments;
+        let few = self.segments().count() <= STEP_LINES_LIMIT.min(self.columns / 6);
         let steps = self.segments().rev().filter(|(index, _)| few && *index > 0);
         let steps = steps.map(|(index, each)| {
             note(each.segment.start, what_changed(&all[index - 1], each), ColorRole::Faint)

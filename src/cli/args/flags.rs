@@ -209,7 +209,8 @@ pub struct EngineFlags {
 }
 
 fn parse_engine(typed: &str) -> Result<EngineChoice> {
-    let (uring, sync) = (EngineChoice::Uring, EngineChoice::Sync);
+    let uring = EngineChoice::Uring;
+    let sync = EngineChoice::Sync;
     text::choose(typed, "engine", &[("uring", uring), ("sync", sync), ("io_uring", uring)])
 }
 

@@ -59,7 +59,8 @@ impl FlashModel {
 
     fn program(&mut self, page: u32) {
         self.trim(page);
-        let (physical, block) = (self.next_page, (self.next_page / PAGES_PER_BLOCK) as usize);
+        let physical = self.next_page;
+        let block = (self.next_page / PAGES_PER_BLOCK) as usize;
         self.physical_of[page as usize] = physical;
         self.logical_of[physical as usize] = page;
         self.valid[block] += 1;
@@ -111,14 +112,16 @@ mod tests {
     fn write_amplification_agrees_with_the_analytical_result_for_greedy_collection() {
         const PAGES: u32 = 1 << 18;
         for spare in [0.1, 0.25] {
-            let (mut flash, mut random) = (FlashModel::new(PAGES, spare), Random::seed_from_u64(1));
+            let mut flash = FlashModel::new(PAGES, spare);
+            let mut random = Random::seed_from_u64(1);
             let mut fills = |count: u32| {
                 for _ in 0..PAGES * count {
                     flash.write(below(&mut random, PAGES.into()) as u32);
                 }
                 flash.programmed_pages
             };
-            let (before, after) = (fills(10), fills(2));
+            let before = fills(10);
+            let after = fills(2);
             let measured = (after - before) as f64 / f64::from(PAGES * 2);
             assert!(
                 (measured / analytical(spare) - 1.0).abs() < 0.1,

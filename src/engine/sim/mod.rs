@@ -88,14 +88,13 @@ impl<D: SimulatedDrive> Simulator<D> {
         Self { drive, workers: Vec::new(), wakes: Vec::new(), now: Nanos::ZERO }
     }
 
-    fn hand_out(&mut self, accounts: Vec<JobState>) {
+    fn hand_out(&mut self, states: Vec<JobState>) {
         let drive = &mut *self.drive.borrow_mut();
-        self.workers.resize_with(self.workers.len().max(accounts.len()), || {
-            (Worker::new(), PendingCompletions::new())
-        });
-        let mut accounts = accounts.into_iter().map(Box::new);
+        self.workers
+            .resize_with(self.workers.len().max(states.len()), || (Worker::new(), PendingCompletions::new()));
+        let mut states = states.into_iter().map(Box::new);
         for (worker, pending) in &mut self.workers {
-            worker.prepare(&mut SimulatedBackend { drive, pending, now: self.now }, accounts.next());
+            worker.prepare(&mut SimulatedBackend { drive, pending, now: self.now }, states.next());
             worker.start(self.now);
         }
         self.wakes = vec![self.now; self.workers.len()];
@@ -112,16 +111,16 @@ impl<D: SimulatedDrive> Engine for Simulator<D> {
     }
 
     fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<LoadStart> {
-        let mut accounts = Vec::new();
+        let mut states = Vec::new();
         for job in job::deal(load, false)? {
-            let arena = BufferPool::new(job.depth, job.stream.block, false)?;
-            accounts.push(JobState::new(job, arena));
+            let buffers = BufferPool::new(job.depth, job.stream.block, false)?;
+            states.push(JobState::new(job, buffers));
         }
-        let workers = accounts.len();
+        let workers = states.len();
         if workers > 0 {
             self.drive.borrow_mut().expect_stamps(load.streams.iter().any(|(stream, _)| stream.verify));
         }
-        self.hand_out(accounts);
+        self.hand_out(states);
         Ok(LoadStart { at: self.now, workers })
     }
 

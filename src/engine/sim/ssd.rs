@@ -95,7 +95,8 @@ impl SsdModel {
         // Pages differ in how long they take, and now and then one must be read again.
         let tries = if below(&mut self.random, 2000) == 0 { 5 } else { 1 };
         let time = SENSE_NS + below(&mut self.random, SENSE_NS / 2);
-        let (time, suspend) = (self.slowed(time * tries), Nanos(below(&mut self.random, SUSPEND_NS)));
+        let time = self.slowed(time * tries);
+        let suspend = Nanos(below(&mut self.random, SUSPEND_NS));
         let die = &mut self.dies[(physical / PAGES_PER_SENSE) as usize % DIES];
         let start = die.reading_until.max(if die.programming_until > now { now + suspend } else { now });
         die.reading_until = start + time;
@@ -105,7 +106,8 @@ impl SsdModel {
     }
 
     fn read(&mut self, now: Nanos, pages: std::ops::Range<u32>) -> Nanos {
-        let (mut done, mut sensed) = (now, None);
+        let mut done = now;
+        let mut sensed = None;
         for page in pages {
             // A page that was never written is answered by the controller alone.
             if let Some(physical) = self.flash.find(page).filter(|p| sensed != Some(p / PAGES_PER_SENSE)) {
@@ -132,7 +134,8 @@ impl SsdModel {
         self.heat.spent_j += f64::from(work.erased_blocks) * ERASE_J;
         self.next_die = (self.next_die + 1) % DIES;
         let time = PROGRAM_NS * 9 / 10 + below(&mut self.random, PROGRAM_NS / 5);
-        let (time, die) = (self.slowed(time), &mut self.dies[self.next_die]);
+        let time = self.slowed(time);
+        let die = &mut self.dies[self.next_die];
         die.programming_until = die.programming_until.max(taken) + time;
         self.buffer.push_back(die.programming_until);
         (taken, die.programming_until)
@@ -212,7 +215,8 @@ impl SsdModel {
             ..SmartLog::default()
         };
         let throttle_level = u8::from(self.heat.temperature > heat::WARNING);
-        let (warning_c, critical_c) = (Some(heat::WARNING), Some(heat::CRITICAL));
+        let warning_c = Some(heat::WARNING);
+        let critical_c = Some(heat::CRITICAL);
         DriveHealth {
             sensors: vec![TemperatureSensor {
                 name: "Composite".into(),
@@ -234,11 +238,12 @@ impl SsdModel {
 impl SimulatedDrive for SsdModel {
     unsafe fn serve(&mut self, now: Nanos, io: &Io) -> (Nanos, IoResult) {
         // SAFETY: the caller vouches for the buffer.
-        let (bytes, len) = (unsafe { io.buffer.bytes() }, u64::from(io.buffer.len));
+        let bytes = unsafe { io.buffer.bytes() };
+        let len = u64::from(io.buffer.len);
         let awake = if now > self.quiet_since + SLEEP_AFTER { now + WAKE } else { now };
         self.link_free = self.link_free.max(awake) + Nanos(COMMAND_NS + len * 1000 / LINK_BYTES_PER_US);
-        let (start, pages) =
-            (self.link_free, |offset: u64| (offset / PAGE) as u32..(offset + len).div_ceil(PAGE) as u32);
+        let start = self.link_free;
+        let pages = |offset: u64| (offset / PAGE) as u32..(offset + len).div_ceil(PAGE) as u32;
         let done = match io.request {
             IoRequest::Read(offset) => {
                 self.read_bytes += len;

@@ -42,8 +42,10 @@ impl Export {
     }
 
     fn fio_job(&self, out: &mut String, step: &ExportedStep, stream: &Stream) -> std::fmt::Result {
-        let (mut options, mut unlike) = (Vec::<(&str, String)>::new(), Vec::<String>::new());
-        let (threads, clones) = (stream.threads, f64::from(stream.threads));
+        let mut options = Vec::<(&str, String)>::new();
+        let mut unlike = Vec::<String>::new();
+        let threads = stream.threads;
+        let clones = f64::from(stream.threads);
         let mut whole = |what: &str, value: f64| {
             let rounded = value.round().max(1.0);
             if (rounded - value).abs() > 1e-6 {

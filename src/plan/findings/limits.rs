@@ -55,8 +55,8 @@ impl Limits {
         let latency = totals.all().combined().latency;
         let share = |&(time, limit): &(Nanos, Percent)| {
             let value = latency.share_over(time).map(|share| share * 100.0);
-            let (shown, passed) =
-                (show::or_unknown(value, |pct| format!("{pct:.2}%")), value.is_some_and(|pct| pct < limit.0));
+            let shown = show::or_unknown(value, |pct| format!("{pct:.2}%"));
+            let passed = value.is_some_and(|pct| pct < limit.0);
             LimitCheck {
                 title: format!("over {time}"),
                 limit: format!("under {limit}"),
@@ -83,7 +83,8 @@ impl Limits {
         let ios: f64 = streams.iter().map(most_ios).sum();
         for (metric, _) in self.at_most.iter().chain(&self.at_least).filter(|(metric, _)| metric.is_latency())
         {
-            let (name, least) = (metric.name(), metric.least_samples());
+            let name = metric.name();
+            let least = metric.least_samples();
             ensure!(
                 *metric != Metric::ResponseP99 || streams.iter().any(|stream| stream.rate.is_some()),
                 "the limit on {name} needs a rate"

@@ -41,7 +41,8 @@ pub struct DriveEvidence {
 /// On one load that ran until steady. Only a load that settled has a verdict here.
 pub fn steadiness(label: &str, judge: Option<&SteadyJudge>, stop: SegmentStop) -> Finding {
     let rounds = judge.map_or(Vec::new(), |judge| judge.rounds.clone());
-    let (count, window) = (show::plural(rounds.len() as u64, "round"), judge.and_then(SteadyJudge::window));
+    let count = show::plural(rounds.len() as u64, "round");
+    let window = judge.and_then(SteadyJudge::window);
     let excursions = window.map(|window| format!(" ({})", window.describe())).unwrap_or_default();
     let reached = stop == SegmentStop::Steady;
     let message = match window {

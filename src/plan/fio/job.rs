@@ -51,7 +51,8 @@ impl FioJob {
 fn common(values: &FioValues<'_>) -> Result<Stream> {
     let random = |read| (Pattern::Random, read);
     let sequential = |read| (Pattern::Sequential, read);
-    let (reads, writes) = (Some(Percent::ALL), Some(Percent::NONE));
+    let reads = Some(Percent::ALL);
+    let writes = Some(Percent::NONE);
     let modes = [
         ("read", sequential(reads)),
         ("write", sequential(writes)),
@@ -77,8 +78,8 @@ fn common(values: &FioValues<'_>) -> Result<Stream> {
     let queued = values
         .read("ioengine", |_, typed| text::choose(typed, "engine that has an equivalent here", &engines))?
         .unwrap_or(false);
-    let (threads, depth) =
-        (values.count("numjobs")?.unwrap_or(1).max(1), values.count("iodepth")?.unwrap_or(1).max(1));
+    let threads = values.count("numjobs")?.unwrap_or(1).max(1);
+    let depth = values.count("iodepth")?.unwrap_or(1).max(1);
     if !queued && depth > 1 {
         values.note("iodepth", "a synchronous engine ignores it, so each job has one I/O in flight");
     }
@@ -154,7 +155,8 @@ fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Result<()> {
             );
         }
     };
-    let (io_size, ios) = (values.extent("io_size")?, values.count("number_ios")?.filter(|ios| *ios > 0));
+    let io_size = values.extent("io_size")?;
+    let ios = values.count("number_ios")?.filter(|ios| *ios > 0);
     let io_size = io_size.or(values.extent("filesize")?.and(values.extent("size")?));
     for (stream, share) in streams.iter_mut().zip(shares) {
         let clones = f64::from(stream.threads) * share;

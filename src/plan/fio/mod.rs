@@ -70,7 +70,8 @@ fn first_wait(groups: &[Vec<FioJob>], inputs: &PlanInputs) -> Result<Option<Step
 
 /// Jobs that run together.
 fn step(group: Vec<FioJob>, inputs: &PlanInputs) -> Result<Step> {
-    let (origin, warmup) = (group[0].origin.clone(), group[0].ramp);
+    let origin = group[0].origin.clone();
+    let warmup = group[0].ramp;
     ensure!(
         group.len() <= STREAM_LIMIT,
         "{origin}: more than the limit of {STREAM_LIMIT} jobs run together; add stonewall"

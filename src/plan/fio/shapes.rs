@@ -37,7 +37,8 @@ fn size_mix(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<SizeSh
 /// `4k-16k`: every multiple of the least, equally often.
 fn size_range(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<SizeShare>> {
     let (low, high) = typed.split_once(['-', ':']).context("a range looks like 4k-16k")?;
-    let (low, high) = (values.number(key, low)?, values.number(key, high)?);
+    let low = values.number(key, low)?;
+    let high = values.number(key, high)?;
     let count = high
         .checked_div(low)
         .filter(|count| (1..=64).contains(count))
@@ -48,8 +49,10 @@ fn size_range(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<Size
 /// fio's rates are for each direction and override the mix, so a mixed job with a rate is two streams.
 pub(super) fn directions(values: &FioValues<'_>, base: Stream) -> Result<Vec<Stream>> {
     let number = |key| values.by_direction(key, |key, typed| values.number(key, typed));
-    let (blocks, aligns, iops, bandwidths) =
-        (number("bs")?, number("blockalign")?, number("rate_iops")?, number("rate")?);
+    let blocks = number("bs")?;
+    let aligns = number("blockalign")?;
+    let iops = number("rate_iops")?;
+    let bandwidths = number("rate")?;
     let mixes = values.by_direction("bssplit", |key, typed| size_mix(values, key, typed))?;
     let ranges = values.by_direction("bsrange", |key, typed| size_range(values, key, typed))?;
     let randoms = values.by_direction("percentage_random", |key, typed| values.percent(key, typed))?;

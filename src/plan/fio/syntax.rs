@@ -55,8 +55,8 @@ pub fn sections(source: &PlanSource, inputs: &PlanInputs) -> Result<Vec<FioSecti
         let each = |form: fn(&str) -> String, gap| {
             reader.unset.iter().map(|(name, _)| form(name)).collect::<Vec<_>>().join(gap)
         };
-        let (names, flags) =
-            (each(|name| format!("${{{name}}}"), ", "), each(|name| format!("--set {name}=VALUE"), " "));
+        let names = each(|name| format!("${{{name}}}"), ", ");
+        let flags = each(|name| format!("--set {name}=VALUE"), " ");
         bail!("{origin}: there is no value for {names}; export each, or add {flags}");
     }
     read.map(|()| reader.jobs)

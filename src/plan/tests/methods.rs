@@ -49,8 +49,8 @@ const SETTLED: &[&str] = &[FILL_TWICE, "settle"];
 
 #[test]
 fn the_snia_presets_follow_their_method() {
-    let (mixes, sizes) =
-        ([100, 95, 65, 50, 35, 5, 0], ["1M", "128k", "64k", "32k", "16k", "8k", "4k", "512B"]);
+    let mixes = [100, 95, 65, 50, 35, 5, 0];
+    let sizes = ["1M", "128k", "64k", "32k", "16k", "8k", "4k", "512B"];
     assert_eq!(
         preset("snia-iops"),
         after(
@@ -96,7 +96,8 @@ fn the_reviewers_presets_follow_their_method() {
     let quick =
         ["rand read 4k QD 1", "rand read 4k QD 128 4 thr", "seq read 128k QD 1", "seq read 128k QD 32"];
     assert_eq!(preset("quick"), quick.map(|load| format!("{load}, for 15 s")));
-    let (shapes, ways) = ([("rand", "4k"), ("seq", "128k")], ["read", "write"]);
+    let shapes = [("rand", "4k"), ("seq", "128k")];
+    let ways = ["read", "write"];
     assert_eq!(
         preset("qd1"),
         after(
@@ -174,7 +175,8 @@ fn the_ladders_climb_without_end_and_keep_each_rung_between_30_s_and_5_min() {
         );
         assert!(block.open_ended && block.stop_after_missed == Some(2) && block.listed().len() == 100);
         for (step, rate) in block.listed().iter().zip(rungs) {
-            let (stream, seconds) = (&step.streams[0], (64e9 / 4096.0 / f64::from(rate)).clamp(30.0, 300.0));
+            let stream = &step.streams[0];
+            let seconds = (64e9 / 4096.0 / f64::from(rate)).clamp(30.0, 300.0);
             assert_eq!(
                 (stream.rate_iops(), stream.depth(), stream.threads, stream.writes()),
                 (Some(rate.into()), 1024, 16, prepared > 0)

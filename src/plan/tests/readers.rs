@@ -10,7 +10,8 @@ use anyhow::Result;
 use proptest::prelude::*;
 
 fn read(name: &str, text: &str) -> Result<Plan> {
-    let (source, inputs) = (PlanSource::new(name, text), PlanInputs::default());
+    let source = PlanSource::new(name, text);
+    let inputs = PlanInputs::default();
     if name.ends_with(".fio") { fio::read(source, &inputs) } else { toml::read(&source, &inputs, 0) }
 }
 

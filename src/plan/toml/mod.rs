@@ -32,7 +32,8 @@ pub fn read(source: &PlanSource, inputs: &PlanInputs, depth: usize) -> Result<Pl
     fill_in(&mut root, &parameters, &mut 0)?;
     let words = |key| root.get(key).map(TomlNode::text).transpose();
     let is_off = |key| Ok::<_, anyhow::Error>(root.optional(key, parse_switch)? == Some(false));
-    let (write_cache_off, telemetry_off) = (is_off("write_cache")?, is_off("telemetry")?);
+    let write_cache_off = is_off("write_cache")?;
+    let telemetry_off = is_off("telemetry")?;
     let mut plan = Plan {
         title: words("title")?.unwrap_or_else(|| source.short_name()),
         purpose: words("purpose")?.unwrap_or_default(),
@@ -148,7 +149,8 @@ fn block(table: &TomlNode, inputs: &PlanInputs) -> Result<StepTable> {
         table.entries()?.iter().all(|entry| entry.key == "finding") && table.get("finding").is_some();
     let expanded =
         if only_findings { sweep::ExpandedSteps::default() } else { sweep::expand(table, inputs)? };
-    let (steps, open_ended) = (expanded.steps, expanded.open_ended);
+    let steps = expanded.steps;
+    let open_ended = expanded.open_ended;
     let prepares = !steps.is_empty()
         && steps.iter().all(|step| matches!(step.action, SegmentKind::Purge | SegmentKind::Fill));
     let small_blocks = [
@@ -230,7 +232,8 @@ fn read_search(node: &TomlNode, steps: &[super::Step], judged: bool) -> Result<S
     );
     let rated = step.streams.iter().any(|stream| stream.rate.is_some());
     ensure!(dial != SearchDial::Scale || rated, node.error("scale multiplies rates, and this step has none"));
-    let (from, to) = (node.required("from")?.read(parse_count)?, node.optional("to", parse_count)?);
+    let from = node.required("from")?.read(parse_count)?;
+    let to = node.optional("to", parse_count)?;
     ensure!(to.is_none_or(|to| to >= from), node.error("\"to\" is under \"from\""));
     let within = node.optional("within", str::parse)?.unwrap_or(Percent(2.0));
     Ok(Search { dial, from: from.into(), to: to.map(u64::from), within })

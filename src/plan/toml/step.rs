@@ -54,8 +54,8 @@ pub fn build(
     let action = last("action")
         .map_or(Ok(SegmentKind::Load), |node| node.read(|typed| text::choose(typed, "action", &actions)))?;
     let mut step = Step::new(action, Vec::new(), inputs.rule);
-    let (mut base, mut scale) =
-        (if action == SegmentKind::Fill { fill(&inputs.base) } else { inputs.base.clone() }, 1.0);
+    let mut base = if action == SegmentKind::Fill { fill(&inputs.base) } else { inputs.base.clone() };
+    let mut scale = 1.0;
     for node in of(None) {
         let time = || node.read(Nanos::parse_positive).map(Some);
         match node.key.as_str() {

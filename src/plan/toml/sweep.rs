@@ -89,7 +89,8 @@ fn expand_into(
         || table.error(format!("the sweep expands to more than the limit of {STEP_LIMIT} steps; split it"));
     ensure!(count <= STEP_LIMIT, too_many());
     for point in 0..count {
-        let (mut scope, mut stride) = (scope.clone(), count);
+        let mut scope = scope.clone();
+        let mut stride = count;
         for axis in &axes {
             stride /= axis.values.len();
             let node = &axis.values[point / stride % axis.values.len()];
@@ -180,7 +181,8 @@ fn range(node: &TomlNode, open_ended: &mut bool) -> Result<Vec<TomlNode>> {
         })
     };
     let (from, unit) = node.required("from")?.read(quantity)?;
-    let (to, step) = (node.optional("to", quantity)?, node.optional("step", quantity)?);
+    let to = node.optional("to", quantity)?;
+    let step = node.optional("step", quantity)?;
     ensure!(
         to.iter().chain(&step).all(|(_, theirs)| *theirs == unit),
         node.error("the range mixes IOPS and bandwidth")

@@ -42,7 +42,8 @@ pub(super) fn track_figures(track: &TrackedMetric) -> Vec<SvgFigure> {
 }
 
 pub(super) fn time_figures(playback: &Playback, target: usize) -> Result<Vec<SvgFigure>> {
-    let (timeline, mut seconds) = (&playback.timeline, Vec::new());
+    let timeline = &playback.timeline;
+    let mut seconds = Vec::new();
     if playback.end <= FINE_LIMIT {
         playback.reader.intervals(Resolution::Seconds, target, Nanos::ZERO..playback.end, |second| {
             seconds.push(IntervalPoint::of(&second));

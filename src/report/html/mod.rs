@@ -110,7 +110,8 @@ fn facts(timeline: &Timeline, history: &TargetHistory) -> Vec<(&'static str, tab
 }
 
 fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<TargetSection> {
-    let (timeline, history) = (&playback.timeline, &playback.timeline.targets[target]);
+    let timeline = &playback.timeline;
+    let history = &playback.timeline.targets[target];
     let loads = || {
         (1..).zip(history.measured()).filter(|(_, step): &(usize, &SegmentHistory)| {
             step.segment.action != SegmentKind::Fill && step.totals.iops() > 0.0

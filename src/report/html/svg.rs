@@ -65,8 +65,9 @@ impl SvgFigure {
     }
 
     fn axes(&mut self, chart: &Chart) {
-        let (right, floor, mut grid) =
-            (f64::from(self.width) - RIGHT, f64::from(self.height) - BOTTOM, String::new());
+        let right = f64::from(self.width) - RIGHT;
+        let floor = f64::from(self.height) - BOTTOM;
+        let mut grid = String::new();
         for (value, label) in &chart.y.labels {
             let y = self.y(chart, *value);
             let _ = write!(grid, "M{LEFT} {y:.1}H{right}");
@@ -81,14 +82,17 @@ impl SvgFigure {
     }
 
     fn series(&mut self, chart: &Chart, series: &Series) {
-        let (ink, floor) = (series.ink.class(), f64::from(self.height) - BOTTOM);
+        let ink = series.ink.class();
+        let floor = f64::from(self.height) - BOTTOM;
         let through = |run: &[SeriesPoint], y: fn(&SeriesPoint) -> f64| -> String {
             run.iter()
                 .map(|dot| format!("{:.1} {:.1} ", self.x(chart, dot.x), self.y(chart, y(dot))))
                 .collect()
         };
-        let (mut line, mut area, mut spread, mut marks) =
-            (String::new(), String::new(), String::new(), String::new());
+        let mut line = String::new();
+        let mut area = String::new();
+        let mut spread = String::new();
+        let mut marks = String::new();
         for run in series.runs.iter().filter(|run| !run.is_empty()) {
             let _ = write!(line, "M{}h0", through(run, |dot| dot.y));
             if series.shape == SeriesStyle::Area {
@@ -100,7 +104,9 @@ impl SvgFigure {
                 );
             }
             for dot in run {
-                let (x, low, high) = (self.x(chart, dot.x), self.y(chart, dot.low), self.y(chart, dot.high));
+                let x = self.x(chart, dot.x);
+                let low = self.y(chart, dot.low);
+                let high = self.y(chart, dot.high);
                 let _ = if low - high > 1.5 { write!(spread, "M{x:.1} {low:.1}V{high:.1}") } else { Ok(()) };
                 let _ = if matches!(series.shape, SeriesStyle::Marked(_)) {
                     write!(marks, "M{x:.1} {low:.1}h0")
@@ -116,9 +122,11 @@ impl SvgFigure {
     }
 
     fn notes(&mut self, chart: &Chart) {
-        let (floor, mut taken) = (f64::from(self.height) - BOTTOM, Vec::<(f64, f64, f64)>::new());
+        let floor = f64::from(self.height) - BOTTOM;
+        let mut taken = Vec::<(f64, f64, f64)>::new();
         for note in &chart.notes {
-            let (x, words) = (self.x(chart, note.x), text::clipped(&note.text, 48));
+            let x = self.x(chart, note.x);
+            let words = text::clipped(&note.text, 48);
             if note.y.is_none() {
                 self.path(format!("{} mark", note.ink.class()), format!("M{x:.1} {TOP}V{floor}"));
             }

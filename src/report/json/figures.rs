@@ -60,7 +60,8 @@ impl LatencyFigures {
 
 impl Figures {
     pub fn of(totals: &Totals, streams: &[Stream], watched: bool) -> Self {
-        let (all, rated) = (totals.all(), streams.iter().any(|stream| stream.rate.is_some()));
+        let all = totals.all();
+        let rated = streams.iter().any(|stream| stream.rate.is_some());
         let direction = |side: &OperationStats| OperationFigures {
             ios: side.ios(),
             iops: totals.per_second(side.ios()),

@@ -140,8 +140,12 @@ struct StreamJson<'a> {
 }
 
 fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentHistory) -> SegmentJson<'a> {
-    let (segment, totals, judge) = (&step.segment, &step.totals, &step.judge);
-    let (gauges, window, watched) = (totals.gauges, judge.window(), segment.action == SegmentKind::Watch);
+    let segment = &step.segment;
+    let totals = &step.totals;
+    let judge = &step.judge;
+    let gauges = totals.gauges;
+    let window = judge.window();
+    let watched = segment.action == SegmentKind::Watch;
     let stream = |(index, stream): (usize, &'a Stream)| StreamJson {
         settings: StreamSettings::of(stream),
         figures: Figures::of(&totals.only(index), std::slice::from_ref(stream), false),
@@ -197,7 +201,8 @@ fn target(history: &TargetHistory) -> TargetJson<'_> {
     });
     // A segment that was cut off before its first second has no figures, which is not the same as zeros.
     let counted = history.measured().filter(|step| step.stop.is_some() || step.totals.span.0 > 0);
-    let (segments, drives) = (counted.map(|step| segment(history, step)).collect(), drives.collect());
+    let segments = counted.map(|step| segment(history, step)).collect();
+    let drives = drives.collect();
     TargetJson {
         info: &history.info,
         segments,
@@ -209,7 +214,8 @@ fn target(history: &TargetHistory) -> TargetJson<'_> {
 }
 
 pub fn summary(timeline: &Timeline) -> Summary<'_> {
-    let (info, outcome) = (&timeline.info, timeline.outcome.as_ref());
+    let info = &timeline.info;
+    let outcome = timeline.outcome.as_ref();
     let events = timeline.events.iter().map(|m| EventJson {
         at_s: m.at.as_secs(),
         target: m.target,

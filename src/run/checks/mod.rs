@@ -62,12 +62,12 @@ impl Checks {
     }
 
     /// Taken before a segment's first I/O. `unprepared` says that its plan's preconditioning was left out.
-    pub fn baseline(&self, vitals: &SensorLog, unprepared: bool) -> Baseline {
+    pub fn baseline(&self, sensor_log: &SensorLog, unprepared: bool) -> Baseline {
         Baseline {
             kernel_at_start: self.kernel_counters(),
             ours_at_start: self.traffic,
             kernel_earlier: None,
-            critical_warning: vitals.critical_warning(),
+            critical_warning: sensor_log.critical_warning(),
             unprepared,
             told: Vec::new(),
         }
@@ -89,7 +89,7 @@ impl Checks {
         &self,
         stats: &SegmentStats,
         baseline: &Baseline,
-        vitals: &SensorLog,
+        sensor_log: &SensorLog,
         running: bool,
     ) -> Vec<Warning> {
         if !stats.segment.action.is_measured() {
@@ -103,8 +103,8 @@ impl Checks {
         let observed = Observations {
             served: grown(kernel_now),
             compared: kernel_compared.map(|kernel| (kernel, self.traffic.since(&baseline.ours_at_start))),
-            throttled: vitals.throttled_since(stats.segment.start),
-            critical_warning: baseline.critical_warning | vitals.critical_warning(),
+            throttled: sensor_log.throttled_since(stats.segment.start),
+            critical_warning: baseline.critical_warning | sensor_log.critical_warning(),
             host_stopped: stats.host_stopped,
             unprepared: baseline.unprepared,
             running,
@@ -113,17 +113,17 @@ impl Checks {
     }
 
     /// A running segment's warnings, if they have changed, so that the screen warns while there is time to act.
-    pub fn review(&mut self, stats: &SegmentStats, vitals: &SensorLog) -> Option<Vec<Warning>> {
+    pub fn review(&mut self, stats: &SegmentStats, sensor_log: &SensorLog) -> Option<Vec<Warning>> {
         let baseline = self.baselines.get(&stats.segment.id)?;
         let warnings = if stats.totals.span >= FIRST_LOOK {
-            self.warnings(stats, baseline, vitals, true)
+            self.warnings(stats, baseline, sensor_log, true)
         } else {
             self.facts.standing.clone()
         };
         let kernel = self.kernel_counters();
         let baseline = self.baselines.get_mut(&stats.segment.id)?;
         baseline.kernel_earlier = kernel;
-        baseline.critical_warning |= vitals.critical_warning();
+        baseline.critical_warning |= sensor_log.critical_warning();
         let codes: Vec<WarningCode> = warnings.iter().map(|warning| warning.code).collect();
         if baseline.told == codes {
             return None;
@@ -132,9 +132,9 @@ impl Checks {
         Some(warnings)
     }
 
-    pub fn segment_ended(&mut self, stats: &SegmentStats, vitals: &SensorLog) -> Vec<Warning> {
+    pub fn segment_ended(&mut self, stats: &SegmentStats, sensor_log: &SensorLog) -> Vec<Warning> {
         match self.baselines.remove(&stats.segment.id) {
-            Some(baseline) => self.warnings(stats, &baseline, vitals, false),
+            Some(baseline) => self.warnings(stats, &baseline, sensor_log, false),
             None => Vec::new(),
         }
     }

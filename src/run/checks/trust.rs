@@ -204,7 +204,8 @@ fn behind_rate(
     }
     let rate = stream.rate_iops()?;
     let seconds = stream.duration.map_or(span, |own| own.min(span)).as_secs();
-    let (due, done) = (rate * seconds, (tally.ios() + tally.errors) as f64);
+    let due = rate * seconds;
+    let done = (tally.ios() + tally.errors) as f64;
     let chance = if stream.arrivals == crate::load::Arrivals::Poisson { 4.0 * due.sqrt() } else { 0.0 };
     let in_flight = if running { tally.depth_time.over(Nanos::from_secs(seconds)) } else { 0.0 };
     (due - done > (due * 0.01).max(f64::from(stream.threads)) + chance + in_flight).then(|| {
@@ -219,7 +220,8 @@ fn behind_rate(
 }
 
 fn shallow(stream: &Stream, tally: &StreamStats, span: Nanos, streams: usize) -> Option<String> {
-    let (asked, achieved) = (f64::from(stream.depth()), tally.depth_time.over(span));
+    let asked = f64::from(stream.depth());
+    let achieved = tally.depth_time.over(span);
     let full_tilt = stream.rate.is_none() && stream.think.is_none() && !may_end_early(stream, streams);
     (full_tilt && span >= LONG_ENOUGH && tally.ios() as f64 > asked * 50.0 && achieved < asked * 0.75).then(|| {
         format!(
@@ -274,8 +276,8 @@ mod tests {
         settings: &str,
         change: impl FnOnce(&mut TargetFacts, &mut StreamStats, &mut Observations),
     ) -> Vec<WarningCode> {
-        let (mut facts, mut tally) =
-            (TargetFacts { cores: 8, ..TargetFacts::default() }, StreamStats::default());
+        let mut facts = TargetFacts { cores: 8, ..TargetFacts::default() };
+        let mut tally = StreamStats::default();
         tally.operations.read.latency = histogram([8_000_000; 10_000]);
         tally.operations.read.bytes = 40_960_000;
         tally.depth_time = DepthTime::of(Nanos::secs(79));

@@ -74,15 +74,19 @@ impl ScreenServer {
         }
         let incoming = stream.try_clone().ok()?;
         self.joined += 1;
-        let (id, inbox, queued) = (self.joined, self.inbox.clone(), Arc::<AtomicUsize>::default());
-        let ((queue, messages), (writing, written)) = (channel(), channel());
+        let id = self.joined;
+        let inbox = self.inbox.clone();
+        let queued = Arc::<AtomicUsize>::default();
+        let (queue, messages) = channel();
+        let (writing, written) = channel();
         self.subscribers.push(Subscriber { id, queue, queued: queued.clone(), behind: true, written });
         let _ = thread::Builder::new().name("iodyno-send".into()).spawn(move || {
             let _writing = writing;
             write_messages(&stream, &messages, &queued)
         });
         let _ = thread::Builder::new().name("iodyno-receive".into()).spawn(move || {
-            let (mut reader, mut line) = (BufReader::new(incoming), String::new());
+            let mut reader = BufReader::new(incoming);
+            let mut line = String::new();
             while reader.by_ref().take(COMMAND_LIMIT).read_line(&mut line).is_ok() {
                 let Ok(command) = serde_json::from_str(&std::mem::take(&mut line)) else { break };
                 inbox.send(SessionInput::Command(id, command));

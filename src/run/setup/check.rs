@@ -97,9 +97,10 @@ fn tell_apart(targets: &mut [Target]) {
 
 /// Checks the work against one target, and gives the plan as it will run there.
 pub(super) fn fit(options: &RunOptions, target: &Target, backend: BackendKind) -> Result<Option<Plan>> {
-    let (geometry, real) = (target.geometry(), target.model().is_none());
+    let geometry = target.geometry();
+    let real = target.model().is_none();
     let thread_per_io = real && backend == BackendKind::Blocking;
-    let (plan, hand) = match &options.work {
+    let (plan, manual) = match &options.work {
         Work::Manual(step) => {
             check_load(&step.streams, &geometry, thread_per_io).map(|()| (None, Some(step)))
         }
@@ -124,7 +125,7 @@ pub(super) fn fit(options: &RunOptions, target: &Target, backend: BackendKind) -
         }
     }
     .with_context(|| target.info.path.clone())?;
-    let steps = || plan.iter().flat_map(Plan::steps).chain(hand);
+    let steps = || plan.iter().flat_map(Plan::steps).chain(manual);
     for step in steps() {
         check_engine(&step.streams, target, options.ring)?;
     }

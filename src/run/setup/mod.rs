@@ -108,7 +108,8 @@ impl PreparedRun {
         self.open_recording()?;
         for PlannedTarget { target, plan } in &mut self.targets {
             let streams = || Self::steps(&self.options.work, plan.as_ref()).flat_map(|step| &step.streams);
-            let (needed, direct) = (target.layout_needed(), streams().any(|stream| !stream.buffered));
+            let needed = target.layout_needed();
+            let direct = streams().any(|stream| !stream.buffered);
             if target.is_own()
                 && (needed.0 > 0
                     || streams().any(Stream::changes_target)

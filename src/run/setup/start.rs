@@ -119,7 +119,13 @@ impl PreparedRun {
         }
     }
 
-    fn engine(&self, index: usize, target: &Target, hand: &Step, epoch: Instant) -> Result<Box<dyn Engine>> {
+    fn engine(
+        &self,
+        index: usize,
+        target: &Target,
+        manual: &Step,
+        epoch: Instant,
+    ) -> Result<Box<dyn Engine>> {
         let allowed = sys::allowed_cpus();
         let near = target
             .stack
@@ -137,7 +143,7 @@ impl PreparedRun {
             _ => CpuPlacement::Anywhere,
         };
         Ok(match target.model() {
-            _ if hand.action == SegmentKind::Watch => {
+            _ if manual.action == SegmentKind::Watch => {
                 let block = target.device().with_context(|| {
                     format!(
                         "{} is no block device; `iodyno list` shows what can be watched",
@@ -182,7 +188,7 @@ impl PreparedRun {
         })
     }
 
-    fn vitals(&self, target: &Target) -> SensorLog {
+    fn sensor_log(&self, target: &Target) -> SensorLog {
         let all = |source: GaugeSource| GaugeSources {
             temperature: source.clone(),
             power: source.clone(),
@@ -197,25 +203,25 @@ impl PreparedRun {
             }
             _ => GaugeSources::default(),
         };
-        let mut vitals = SensorLog::new(
+        let mut sensor_log = SensorLog::new(
             sources,
             self.options.meter.as_ref().map(|meter| (meter.name(), self.meter_interval())),
             self.options.max_temp,
         );
         for (index, drive) in target.stack.drives.iter().enumerate() {
-            vitals.take_info(index, telemetry::describe_drive(drive));
+            sensor_log.take_info(index, telemetry::describe_drive(drive));
         }
-        vitals
+        sensor_log
     }
 
     fn meter_interval(&self) -> Nanos {
         if let SensorPolling::Every(interval) = self.options.polling { interval } else { Nanos::SECOND }
     }
 
-    fn describe(&self, hand: &Step) -> SessionInfo {
+    fn describe(&self, manual: &Step) -> SessionInfo {
         let options = &self.options;
         let engine = match self.backend {
-            _ if hand.action == SegmentKind::Watch => None,
+            _ if manual.action == SegmentKind::Watch => None,
             BackendKind::Ring(_) => Some(EngineKind::IoUring),
             BackendKind::Blocking => Some(EngineKind::Sync),
             BackendKind::Null => Some(EngineKind::Simulated),
@@ -227,13 +233,15 @@ impl PreparedRun {
             version: env!("CARGO_PKG_VERSION").into(),
             started_unix_s: jiff::Timestamp::now().as_second(),
             command: options.command.clone(),
-            title: if let Work::Plan(plan) = &options.work { plan.title.clone() } else { hand.label() },
+            title: if let Work::Plan(plan) = &options.work { plan.title.clone() } else { manual.label() },
             host: telemetry::describe_host(),
             engine,
             engine_options: switches.into_iter().filter(|(on, _)| *on).map(|(_, name)| name.into()).collect(),
             seed: options.seed,
             shorten: options.shorten,
-            has_end: options.duration.is_some() || hand.until_steady || matches!(options.work, Work::Plan(_)),
+            has_end: options.duration.is_some()
+                || manual.until_steady
+                || matches!(options.work, Work::Plan(_)),
             in_turn: options.in_turn,
             telemetry_interval: match options.polling {
                 SensorPolling::Off => None,
@@ -279,7 +287,7 @@ impl PreparedRun {
         let facts = self.all_facts();
         let epoch = Instant::now();
         match self.connect(inbox, inputs, epoch) {
-            Ok((devices, world)) => Ok(self.assemble(facts, devices, world)),
+            Ok((devices, connections)) => Ok(self.assemble(facts, devices, connections)),
             Err(error) => {
                 if let Some(writer) = self.writer.take() {
                     writer.discard();
@@ -316,13 +324,13 @@ impl PreparedRun {
         }
         let meter =
             self.options.meter.as_ref().map(|meter| PowerMeter::start(meter, self.meter_interval(), outlet));
-        let hub = ScreenServer::new(inbox);
-        hub.listen(&self.options.id);
+        let server = ScreenServer::new(inbox);
+        server.listen(&self.options.id);
         Ok((
             devices,
             SessionConnections {
                 inputs,
-                server: hub,
+                server: server,
                 writer: None,
                 epoch,
                 host_stops,
@@ -336,7 +344,7 @@ impl PreparedRun {
         mut self,
         facts: Vec<TargetFacts>,
         devices: Vec<DriveInterfaces>,
-        mut world: SessionConnections,
+        mut connections: SessionConnections,
     ) -> Session {
         let manual = self.manual_load();
         let info = self.describe(&manual);
@@ -351,7 +359,7 @@ impl PreparedRun {
                 engine: devices.engine,
                 sensors: Sensors::new(
                     drives,
-                    self.vitals(&target),
+                    self.sensor_log(&target),
                     options.polling,
                     options.max_temp.is_some(),
                 ),
@@ -374,7 +382,7 @@ impl PreparedRun {
             }
             runs.push(run);
         }
-        world.writer = self.writer;
-        Session::new(info, notes, runs, Steering::new(options.ring), options.on_screen, world)
+        connections.writer = self.writer;
+        Session::new(info, notes, runs, Steering::new(options.ring), options.on_screen, connections)
     }
 }

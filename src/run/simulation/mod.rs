@@ -134,7 +134,7 @@ impl Harness {
         }
         let (inbox, inputs) = Inbox::new();
         let epoch = std::time::Instant::now();
-        let world = SessionConnections {
+        let connections = SessionConnections {
             inputs,
             server: ScreenServer::new(&inbox),
             writer: None,
@@ -143,7 +143,7 @@ impl Harness {
             _meter: None,
         };
         let facts = prepared.all_facts();
-        let mut session = prepared.assemble(facts, devices, world);
+        let mut session = prepared.assemble(facts, devices, connections);
         session.screen_joined(OWNER);
         Self {
             session,
@@ -163,8 +163,8 @@ impl Harness {
         self.hardware.clock.get()
     }
 
-    fn make_happen(&mut self, scenario: &Scenario, happening: ScriptEvent) {
-        match happening {
+    fn make_happen(&mut self, scenario: &Scenario, event: ScriptEvent) {
+        match event {
             ScriptEvent::Command(screen, command) => {
                 self.has_detached |= screen == OWNER && command == Command::Detach;
                 self.inbox.send(SessionInput::Command(screen, command));
@@ -229,12 +229,12 @@ impl Harness {
             let mut typed_word = false;
             if due > self.now() {
                 self.hardware.clock.set(due.min(self.now().next_multiple(TICK)));
-            } else if let Some((_, happening)) = script.pop_front() {
-                typed_word = happening == ScriptEvent::Command(OWNER, Command::Answer("write".into()));
-                if let ScriptEvent::HostStops(time) = happening {
+            } else if let Some((_, event)) = script.pop_front() {
+                typed_word = event == ScriptEvent::Command(OWNER, Command::Answer("write".into()));
+                if let ScriptEvent::HostStops(time) = event {
                     stopped_for += time;
                 }
-                self.make_happen(scenario, happening);
+                self.make_happen(scenario, event);
             }
             goes_on = self.step(scenario, typed_word);
             assert!(self.now() < LONGEST_RUN, "the run does not end");

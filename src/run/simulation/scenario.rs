@@ -254,7 +254,7 @@ fn disturbances(dice: &mut Dice, targets: usize) -> Vec<(Nanos, ScriptEvent)> {
         if dice.chance(80) {
             at += millis(dice, 1, 700);
         }
-        let happening = match dice.below(40) {
+        let event = match dice.below(40) {
             0 => ScriptEvent::Signal(libc::SIGUSR1),
             1 => ScriptEvent::Command(OWNER, Command::Stop(None)),
             2 | 3 => {
@@ -263,8 +263,8 @@ fn disturbances(dice: &mut Dice, targets: usize) -> Vec<(Nanos, ScriptEvent)> {
             4..8 => ScriptEvent::Intrusion(dice.below(targets as u64) as usize),
             _ => ScriptEvent::Command(OWNER, key(dice, targets)),
         };
-        let may_ask = matches!(happening, ScriptEvent::Command(..));
-        script.push((at, happening));
+        let may_ask = matches!(event, ScriptEvent::Command(..));
+        script.push((at, event));
         if may_ask && dice.chance(40) {
             script.push((
                 at,

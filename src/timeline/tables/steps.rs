@@ -17,7 +17,8 @@ pub fn steps(history: &TargetHistory, most: usize) -> Table {
     let mut table = Table::new(titles.chain(["temp", "power", "IOPS/W", "MB/s/W", "errors"]));
     let measured: Vec<&SegmentHistory> = history.measured().collect();
     for (index, step) in measured.iter().enumerate().skip(measured.len().saturating_sub(most)) {
-        let (totals, counted) = (&step.totals, step.totals.span > Nanos::ZERO);
+        let totals = &step.totals;
+        let counted = step.totals.span > Nanos::ZERO;
         let before = index
             .checked_sub(1)
             .map(|before| measured[before])

@@ -12,7 +12,8 @@ const ALERT_TIME: Nanos = Nanos::secs(10);
 
 /// The one thing that most needs saying.
 pub(super) fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
-    let (history, timeline) = (scene.history(), scene.timeline);
+    let history = scene.history();
+    let timeline = scene.timeline;
     let line = |tag: &str, ink, words: &str| {
         let words = crate::units::text::clipped(words, usize::from(width).saturating_sub(tag.len() + 3));
         Some(Line::from(vec![badge(tag, ink), plain(" "), inked(words, ink)]))

@@ -15,7 +15,8 @@ use ratatui::text::Line;
 use std::collections::BTreeSet;
 
 pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
-    let (timeline, history) = (scene.timeline, scene.history());
+    let timeline = scene.timeline;
+    let history = scene.history();
     let all = scene.ui.view == View::Overview;
     let shown = || timeline.targets.iter().filter(|each| all || std::ptr::eq(*each, history));
     let is_writing = |each: &crate::timeline::TargetHistory| {
@@ -44,7 +45,8 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
         .then(|| badge("SIMULATED", ColorRole::Tail));
     let right =
         fitting([simulated, Some(access), Some(recording), Some(clock)].map(Vec::from_iter), "  ", u16::MAX);
-    let (info, count) = (&history.info, timeline.targets.len());
+    let info = &history.info;
+    let count = timeline.targets.len();
     let name = if all {
         format!("{count} targets")
     } else if count > 1 {
@@ -92,7 +94,8 @@ pub(super) fn tabs(scene: Scene<'_>, width: u16) -> Line<'static> {
 }
 
 pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {
-    let (status, (focus, chosen)) = (&scene.history().status, scene.ui.chosen(scene.history()));
+    let status = &scene.history().status;
+    let (focus, chosen) = scene.ui.chosen(scene.history());
     let Some(stream) = status.dials.get(focus.stream) else {
         let watching = "somebody else's load, from the kernel's counters: mean latency only";
         return faint(if scene.timeline.is_watch() { watching } else { "no load yet" }).into();

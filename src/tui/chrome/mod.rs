@@ -33,7 +33,8 @@ pub fn draw(frame: &mut Frame<'_>, scene: Scene<'_>) {
             [format!("{} IOPS", show::count(scene.history().iops_now())), "too small; q quits".into()];
         frame.render_widget(ratatui::text::Text::from_iter(lines), area);
     } else {
-        let (progress, alert) = (progress(scene, area.width - 2), alert(scene, area.width - 2));
+        let progress = progress(scene, area.width - 2);
+        let alert = alert(scene, area.width - 2);
         let extra = |shown: bool| Length(shown.into());
         let transport = Length(scene.review.map_or(0, |review| review.height(area)));
         let [top, tabs_row, dial_row, plan_row, body, alert_row, review_rows, key_row] = rows(

@@ -10,8 +10,10 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
-    let (history, now) = (scene.history(), scene.timeline.now);
-    let (status, bar_width) = (&history.status, usize::from(width / 8));
+    let history = scene.history();
+    let now = scene.timeline.now;
+    let status = &history.status;
+    let bar_width = usize::from(width / 8);
     let Some((progress, step)) = status.progress.as_ref().zip(history.current()) else {
         let (deadline, start) = status
             .deadline
@@ -27,8 +29,9 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
             width,
         ));
     };
-    let (goal, moved, speed) =
-        (step.segment.goal, step.totals.sum(StreamStats::bytes), step.totals.bytes_per_s());
+    let goal = step.segment.goal;
+    let moved = step.totals.sum(StreamStats::bytes);
+    let speed = step.totals.bytes_per_s();
     let by_time = goal.duration.map(|time| {
         ((now - step.segment.start).as_secs() / time.as_secs(), time - (now - step.segment.start))
     });
@@ -40,10 +43,8 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
     let PlanEstimate { time, untimed_bytes, written_bytes, writing_time, open } = progress.rest;
     // What depends on the drive's speed is reckoned at the speed that it has now.
     let later = if speed > 0.0 { time + Nanos::from_secs(untimed_bytes.0 as f64 / speed) } else { time };
-    let (left, write_speed) = (
-        here.map_or(Nanos::ZERO, |(_, left)| left),
-        step.totals.per_second(step.totals.sum(|tally| tally.operations.write.bytes)),
-    );
+    let left = here.map_or(Nanos::ZERO, |(_, left)| left);
+    let write_speed = step.totals.per_second(step.totals.sum(|tally| tally.operations.write.bytes));
     let to_write =
         Bytes(written_bytes.0.saturating_add((write_speed * (left + writing_time).as_secs()) as u64));
     let least = if open || here.is_none() {

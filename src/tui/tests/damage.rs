@@ -60,7 +60,8 @@ fn show_in_every_way(path: &Path) {
 #[test]
 fn no_spoiled_value_in_a_session_panics_a_report_or_a_view() {
     let folder = tempfile::tempdir().unwrap();
-    let (plan, path) = (folder.path().join("plan.toml"), folder.path().join("session"));
+    let plan = folder.path().join("plan.toml");
+    let path = folder.path().join("session");
     std::fs::write(&plan, PLAN).unwrap();
     let work = Work::Plan(Plan::from_file(&plan, &PlanInputs::default()).unwrap());
     let options = RunOptions::new(vec!["sim:ssd".into()], work, format!("test-{}", crate::payload::unique()));

@@ -33,7 +33,8 @@ fn by_hand(target: impl Into<std::path::PathBuf>, settings: &str, seconds: u64) 
 fn rehearse(options: RunOptions, mut script: Vec<(Nanos, Command)>) -> (Timeline, Vec<Entry>) {
     let (inbox, inputs) = Inbox::new();
     let mut session = PreparedRun::new(options, &mut |_, _, _| true).unwrap().start(&inbox, inputs).unwrap();
-    let (start, mut entries) = (session.timeline.clone(), Vec::new());
+    let start = session.timeline.clone();
+    let mut entries = Vec::new();
     session.run(&mut |timeline, entry| {
         entries.push(entry.clone());
         for (_, command) in script.extract_if(.., |(at, _)| *at <= timeline.now) {

@@ -26,7 +26,9 @@ fn operator(pause_ms: std::ops::Range<u64>) -> impl Strategy<Value = Vec<(u64, S
 
 fn commands(keys: &[(u64, String)]) -> Vec<(Nanos, Command)> {
     let timeline = live_at(&rehearse(by_hand("sim:ssd", "rate 1", 1), Vec::new()), Nanos::NEVER);
-    let (mut ui, mut at, mut script) = (ui(&timeline, View::Live), Nanos::ZERO, Vec::new());
+    let mut ui = ui(&timeline, View::Live);
+    let mut at = Nanos::ZERO;
+    let mut script = Vec::new();
     let code = |key| {
         [('<', KeyCode::Left), ('>', KeyCode::Right), ('^', KeyCode::Up), ('\n', KeyCode::Enter)]
             .iter()
@@ -58,7 +60,8 @@ proptest! {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("session");
         let options = RunOptions { record: Some(RecordingPath::File(path.clone())), ..by_hand("sim:ssd", "rate 100, qd 4", seconds) };
-        let (session, mut playback) = (rehearse(options, commands(&keys)), Playback::open(&path).unwrap());
+        let session = rehearse(options, commands(&keys));
+let mut playback = Playback::open(&path).unwrap();
         let summary = |timeline: &Timeline| serde_json::to_string(&json::summary(timeline)).unwrap();
         prop_assert_eq!(summary(&playback.timeline), summary(&live_at(&session, Nanos::NEVER)));
         for (now, zoom) in looks.map(|share| playback.end.scaled(share)).into_iter().zip([0, 2, 5, 9]) {
@@ -74,7 +77,8 @@ proptest! {
     #[test]
     fn keys_write_only_with_permission_and_inside_the_region(keys in operator(0..80), allowed: bool, has_plan: bool, answer in "yes|y|writ||write") {
         let folder = tempfile::tempdir_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap();
-        let (file, plan) = (folder.path().join("data"), folder.path().join("plan.toml"));
+        let file = folder.path().join("data");
+let plan = folder.path().join("plan.toml");
         let before: Vec<u8> = (0..1 << 20).map(|n: u32| (n % 251) as u8).collect();
         std::fs::write(&file, &before).unwrap();
         std::fs::write(&plan, "[[step]]\nrate = 2000\nqd = { from = 1, to = 20, step = 1 }\nduration = 60").unwrap();

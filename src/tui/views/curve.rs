@@ -143,7 +143,8 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let table = table.without_empty_columns().fitted(usize::from(area.width) * 2 / 5, tables::EXPENDABLE);
     let [left, right] =
         columns(area, [Fill(1), Length(if area.width >= 120 { table.width() as u16 + 4 } else { 0 })]);
-    let (chart, knee) = (curve.chart(axis_steps(left) + 2), curve.knee());
+    let chart = curve.chart(axis_steps(left) + 2);
+    let knee = curve.knee();
     let verdict = match curve.describe_knee() {
         Some(words) => figure("knee", words, ColorRole::Good),
         None => vec![faint("no knee yet: ] goes deeper")],

@@ -17,7 +17,8 @@ use ratatui::text::Line;
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let history = scene.history();
-    let (drive, large) = (history.drives.get(chosen(scene)), area.height >= 30 && area.width >= 140);
+    let drive = history.drives.get(chosen(scene));
+    let large = area.height >= 30 && area.width >= 140;
     let Some((drive, smart)) = drive.and_then(|drive| Some((drive, tables::smart(drive)?))) else {
         return without_smart(frame, area, scene, drive);
     };
@@ -25,8 +26,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let [identity_area, health_area, sensor_area, state_area] = if large {
         columns(top, [Fill(1); 4])
     } else {
-        let ([a, b], [c, d]) =
-            (columns(top, [Fill(1), Length((area.width / 2).max(40))]), columns(bottom, [Fill(1); 2]));
+        let [a, b] = columns(top, [Fill(1), Length((area.width / 2).max(40))]);
+        let [c, d] = columns(bottom, [Fill(1); 2]);
         [a, b, c, d]
     };
     identity(frame, identity_area, scene, Some(drive));
@@ -97,12 +98,11 @@ fn health(frame: &mut Frame<'_>, area: Rect, drive: &DriveHistory, mut smart: Ta
 }
 
 fn sensors(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Option<&DriveHistory>) {
-    let (source, sensors) = (
-        &scene.history().sources.temperature,
-        drive.and_then(|drive| drive.last.as_ref()).map_or(&[][..], |health| &health.sensors),
-    );
+    let source = &scene.history().sources.temperature;
+    let sensors = drive.and_then(|drive| drive.last.as_ref()).map_or(&[][..], |health| &health.sensors);
     let line = |sensor: &crate::record::TemperatureSensor| {
-        let (reading, limit) = (sensor.temperature_c, sensor.warning_c.or(sensor.critical_c));
+        let reading = sensor.temperature_c;
+        let limit = sensor.warning_c.or(sensor.critical_c);
         let ink = if limit.is_some_and(|limit| reading >= limit) { ColorRole::Bad } else { ColorRole::Heat };
         let limits = [sensor.warning_c, sensor.critical_c]
             .into_iter()
@@ -141,7 +141,8 @@ fn sensors(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Option<&D
 }
 
 fn power_states(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: &DriveHistory) {
-    let (states, current) = (&drive.info.power_states, drive.last.as_ref().and_then(|last| last.power_state));
+    let states = &drive.info.power_states;
+    let current = drive.last.as_ref().and_then(|last| last.power_state);
     let mut lines = fact_lines(&[("power", tables::power(scene.history()))], area);
     lines.extend(
         (0u8..)

@@ -86,10 +86,8 @@ fn log(scene: Scene<'_>, width: u16) -> impl Iterator<Item = Line<'static>> {
     let line = move |at: Nanos, kind: &str, ink, words: &str| {
         hanging(vec![faint(format!("{:>7}  ", at.clock())), inked(format!("{kind:<9}"), ink)], words, width)
     };
-    let (mut events, mut steps) = (
-        scene.timeline.events_of(scene.ui.target).rev().peekable(),
-        scene.history().segments.iter().rev().peekable(),
-    );
+    let mut events = scene.timeline.events_of(scene.ui.target).rev().peekable();
+    let mut steps = scene.history().segments.iter().rev().peekable();
     let ending = scene
         .timeline
         .outcome

@@ -21,7 +21,8 @@ fn rated(scene: Scene<'_>) -> Option<(u8, Watts)> {
 }
 
 pub fn row(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let (sources, wide) = (&scene.history().sources, area.width >= 120);
+    let sources = &scene.history().sources;
+    let wide = area.width >= 120;
     let known =
         [!matches!(sources.temperature, GaugeSource::Missing { .. }), scene.history().power_source.is_some()];
     if known == [false, false] && rated(scene).is_none() {
@@ -53,10 +54,8 @@ pub fn row(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let history = scene.history();
     let step = history.current().filter(|step| step.depth() > 0);
-    let (last, asked) = (
-        history.last_second().map(|(sum, span)| sum.depth_us as f64 / 1e6 / span.as_secs()),
-        step.map(|step| step.depth()),
-    );
+    let last = history.last_second().map(|(sum, span)| sum.depth_us as f64 / 1e6 / span.as_secs());
+    let asked = step.map(|step| step.depth());
     let achieved = show::or_unknown(last.or(step.map(|step| step.totals.depth())), show::depth);
     let ceiling = if step.is_some_and(|step| step.rate_iops().is_some()) { "≤" } else { "" };
     let value = asked.map_or(achieved.clone(), |asked| format!("{achieved} of {ceiling}{asked}"));
@@ -74,7 +73,8 @@ fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 }
 
 pub fn temperature(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let (history, chart) = (scene.history(), scene.span(area).temperature());
+    let history = scene.history();
+    let chart = scene.span(area).temperature();
     let title = if area.width >= 24 { "Temperature" } else { "Temp" };
     let limit = history.drives.first().and_then(|drive| drive.info.warning_c);
     match scene.latest(|point| point.temperature_c).map(Celsius) {
@@ -102,7 +102,9 @@ pub fn temperature(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 }
 
 pub fn power(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let (history, chart, now) = (scene.history(), scene.span(area).power(), watts(scene));
+    let history = scene.history();
+    let chart = scene.span(area).power();
+    let now = watts(scene);
     if now.is_none() && chart.is_empty() {
         let why = if history.sources.power.name().is_some() {
             "no reading yet".into()

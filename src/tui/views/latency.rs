@@ -60,8 +60,9 @@ fn grade(level: u8, count: usize) -> Option<usize> {
 }
 
 fn heat_map(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let (span, plot, fine) =
-        (scene.span(area), Chart::plot_area(inside(area)), scene.ui.look.colour && !scene.ui.look.ascii);
+    let span = scene.span(area);
+    let plot = Chart::plot_area(inside(area));
+    let fine = scene.ui.look.colour && !scene.ui.look.ascii;
     let bin_ns = |bin: usize| 10f64.powf(2.0 + bin as f64 / 10.0);
     let used = span
         .points
@@ -103,11 +104,9 @@ fn heat_map(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
                 .unwrap_or(0)
         };
         for row in 0..plot.height {
-            let (lower, upper, cell) = (
-                level_of(row * 2),
-                level_of(row * 2 + 1),
-                &mut frame.buffer_mut()[(x, plot.bottom() - 1 - row)],
-            );
+            let lower = level_of(row * 2);
+            let upper = level_of(row * 2 + 1);
+            let cell = &mut frame.buffer_mut()[(x, plot.bottom() - 1 - row)];
             match [upper, lower]
                 .map(|level| grade(level, PALETTE.len()).map(|index| Color::Indexed(PALETTE[index])))
             {

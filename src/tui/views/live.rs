@@ -45,7 +45,8 @@ fn last_point<'a>(scene: Scene<'a>) -> Option<&'a IntervalPoint> {
 }
 
 fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let (speed, point) = (scene.speed(), last_point(scene));
+    let speed = scene.speed();
+    let point = last_point(scene);
     let latency = |of: PointValue| show::or_unknown(point.and_then(of), |ns| show::latency(ns.into()));
     let flow = if scene
         .history()
@@ -83,7 +84,8 @@ fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 }
 
 pub fn iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let (chart, speed) = (scene.span(area).iops(), scene.speed());
+    let chart = scene.span(area).iops();
+    let speed = scene.speed();
     let ink = chart.series.get(1).map_or(ColorRole::Read, |series| series.ink);
     let backlog = scene.history().last_second().map(|(sum, _)| sum.backlog).filter(|backlog| *backlog > 1);
     let panel = Panel::new("IOPS").value(show::or_unknown(speed, |(iops, _)| show::count(iops)), ink);
@@ -96,7 +98,8 @@ pub fn iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 }
 
 fn latency(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let (chart, point) = (scene.span(area).latency(), last_point(scene));
+    let chart = scene.span(area).latency();
+    let point = last_point(scene);
     let named = |name, ink, of: PointValue| {
         figure(name, show::or_unknown(point.and_then(of), |ns| show::latency(ns.into())), ink)
     };

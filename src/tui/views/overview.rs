@@ -47,7 +47,8 @@ fn state(history: &TargetHistory, all: &[TargetHistory]) -> (String, ColorRole) 
 }
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let (all, since) = (&scene.timeline.targets, scene.timeline.now - scene.timeline.freshness());
+    let all = &scene.timeline.targets;
+    let since = scene.timeline.now - scene.timeline.freshness();
     let mut table = Table::new([
         "target",
         "model",
@@ -62,7 +63,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         "power",
         "state",
     ]);
-    let (mut total, mut inks) = ([0.0; 2], Vec::new());
+    let mut total = [0.0; 2];
+    let mut inks = Vec::new();
     for history in all {
         let live = history
             .last_second()
@@ -72,7 +74,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         }
         let speed = live
             .or(history.measured().next_back().map(|step| [step.totals.iops(), step.totals.bytes_per_s()]));
-        let (latest, (state, ink)) = (|of: PointValue| history.latest(since, of), state(history, all));
+        let latest = |of: PointValue| history.latest(since, of);
+        let (state, ink) = state(history, all);
         let mut row = vec![
             history.info.name.clone(),
             history.info.model.clone().unwrap_or_default(),

@@ -24,7 +24,8 @@ fn judged<'a>(scene: Scene<'a>) -> Option<&'a SegmentHistory> {
 
 /// Bytes written, and how many times that fills the region that they went to.
 fn written(scene: Scene<'_>, step: &SegmentHistory) -> (Bytes, f64) {
-    let (info, bytes) = (&scene.history().info, step.totals.sum(|tally| tally.operations.write.bytes));
+    let info = &scene.history().info;
+    let bytes = step.totals.sum(|tally| tally.operations.write.bytes);
     (
         Bytes(bytes),
         bytes as f64 / crate::load::written_region(&step.segment.streams, &info.geometry()).max(1) as f64,
@@ -33,7 +34,8 @@ fn written(scene: Scene<'_>, step: &SegmentHistory) -> (Bytes, f64) {
 
 /// The verdict in a word, and in a few more.
 fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, ColorRole, String) {
-    let (judge, average) = (&step.judge, step.judge.window().map_or(0.0, |window| window.average));
+    let judge = &step.judge;
+    let average = step.judge.window().map_or(0.0, |window| window.average);
     match judge.steadiness() {
         Steadiness::Waiting => {
             let fills = written(scene, step).1;
@@ -70,8 +72,8 @@ fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, ColorRole,
 
 /// How far each criterion is from passing. A bar's middle is the limit.
 fn criteria(window: &SteadyWindow, panel: Rect) -> [Line<'static>; 2] {
-    let (bar_width, of) =
-        (usize::from(panel.width.saturating_sub(25)).min(40), if panel.width < 22 { "/" } else { " of " });
+    let bar_width = usize::from(panel.width.saturating_sub(25)).min(40);
+    let of = if panel.width < 22 { "/" } else { " of " };
     let each = [
         ("range", window.range_pct, RANGE_LIMIT_PCT, window.range_passes()),
         ("slope", window.slope_pct, SLOPE_LIMIT_PCT, window.slope_passes()),
@@ -102,8 +104,8 @@ pub fn gauge(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let Some(step) = judged(scene) else {
         return Panel::new("Settling").words(frame, area, "no load to judge");
     };
-    let ((word, ink, detail), waiting) =
-        (verdict(scene, step), step.judge.steadiness() == Steadiness::Waiting);
+    let (word, ink, detail) = verdict(scene, step);
+    let waiting = step.judge.steadiness() == Steadiness::Waiting;
     let mut lines: Vec<Line<'_>> =
         step.judge.window().iter().flat_map(|window| criteria(window, area)).collect();
     lines.insert(if waiting { 0 } else { lines.len() }, plain(detail).into());
@@ -148,10 +150,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         .value(now, whole.series[1].ink)
         .above([vec![faint(step.title())]])
         .chart(frame, top, &whole);
-    let (track, panel) = (
-        TrackedMetric::new(String::new(), Metric::Iops, step.judge.rounds.clone()),
-        Panel::new(format!("Rounds of {}", step.judge.rule.round)),
-    );
+    let track = TrackedMetric::new(String::new(), Metric::Iops, step.judge.rounds.clone());
+    let panel = Panel::new(format!("Rounds of {}", step.judge.rule.round));
     if track.rounds.is_empty() {
         panel.words(
             frame,
@@ -172,8 +172,9 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 }
 
 fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHistory) {
-    let ((word, ink, detail), (bytes, fills), judge) =
-        (verdict(scene, step), written(scene, step), &step.judge);
+    let (word, ink, detail) = verdict(scene, step);
+    let (bytes, fills) = written(scene, step);
+    let judge = &step.judge;
     let mut lines =
         vec![Line::from(vec![badge(&word.to_uppercase(), ink), plain(format!(" {detail}")).bold()])];
     let spaced = |lines: &mut Vec<Line<'_>>| lines.extend((area.height >= 14).then(Line::default));
@@ -209,7 +210,8 @@ fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHist
 }
 
 fn last_rounds(judge: &SteadyJudge, most: usize) -> Table {
-    let (count, mut table) = (judge.rounds.len(), Table::new(["round", "IOPS", "off average"]));
+    let count = judge.rounds.len();
+    let mut table = Table::new(["round", "IOPS", "off average"]);
     table.rows.extend((1..).zip(&judge.rounds).skip(count.saturating_sub(most)).map(|(number, iops)| {
         let window = if number + WINDOW > count { judge.window() } else { None };
         let change = window.map(|window| show::change(window.average, *iops));

@@ -12,8 +12,8 @@ fn a_delay_of_20_ms_at_depth_8_reads_as_that() {
     map(&lab, &delayed(20));
 
     let summary = lab.run(&format!("{MAPPED} --qd 8 --duration 5 {QUIET}"));
-    let (segment, median_us) =
-        (&segments(&summary)[0], number(&segments(&summary)[0]["read"]["latency_us"]["p50"]));
+    let segment = &segments(&summary)[0];
+    let median_us = number(&segments(&summary)[0]["read"]["latency_us"]["p50"]);
     // The kernel rounds the delay up to its next tick of 4 ms.
     assert!(
         (19_000.0..30_000.0).contains(&median_us) && (240.0..420.0).contains(&number(&segment["iops"])),
@@ -79,7 +79,8 @@ fn errors_are_counted_by_errno_and_kept_out_of_the_figures() {
         .iodyno(&format!("run {MAPPED} --rate 100 --duration 4 --json --record s.iodyno {QUIET}"))
         .exits(1)
         .json();
-    let (segment, errors) = (&segments(&summary)[0], &finding(&summary, "io_errors")["errors"][0]);
+    let segment = &segments(&summary)[0];
+    let errors = &finding(&summary, "io_errors")["errors"][0];
     assert_eq!(
         (&errors["errno"], &errors["count"], list(&errors["offsets"]).len()),
         (&5.into(), &segment["errors"], 16)

@@ -27,7 +27,9 @@ fn the_decoders_agree_with_nvme_cli() {
     let ask = |page: &str| {
         serde_json::from_str::<Value>(&lab.shell(&format!("nvme {page} {SMALL} -o json"))).unwrap()
     };
-    let (smart, identity, drive) = (ask("smart-log"), ask("id-ctrl"), drive(&summary));
+    let smart = ask("smart-log");
+    let identity = ask("id-ctrl");
+    let drive = drive(&summary);
     let theirs = |value: &Value| {
         value.as_f64().unwrap_or_else(|| value.as_str().unwrap().replace(',', "").parse().unwrap())
     };
@@ -230,7 +232,8 @@ fn a_recording_on_the_drive_under_test_is_said_once() {
 fn measured_power_is_shown_and_a_power_state_is_put_back() {
     let lab = lab();
     lab.shell(&format!("nvme smart-log {SMALL} -o binary > smart; nvme id-ctrl {SMALL} -o binary > identity; echo 0 > state.txt"));
-    let (mut smart, mut identity) = (lab.read("smart"), lab.read("identity"));
+    let mut smart = lab.read("smart");
+    let mut identity = lab.read("identity");
     smart[240..244].copy_from_slice(&0x0002_04d2u32.to_le_bytes());
     identity[263] = 1;
     identity[2080] = 200;

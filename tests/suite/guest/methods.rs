@@ -88,7 +88,8 @@ fn act_fails_a_delayed_device() {
 #[ignore = "runs in the virtual machine"]
 fn integrity_passes_a_clean_drive_and_finds_each_kind_of_damage() {
     let lab = lab();
-    let (clean, rest) = (format!("0 2048 linear {SMALL} 0"), format!("4096 4096 linear {SMALL} 4096"));
+    let clean = format!("0 2048 linear {SMALL} 0");
+    let rest = format!("4096 4096 linear {SMALL} 4096");
     let damage = |middle: &str| {
         lab.try_shell("dmsetup remove --noudevsync test");
         map(&lab, "0 8 zero");

@@ -48,8 +48,9 @@ impl Terminal {
             received_bytes: Arc::default(),
         };
         let mut output = terminal.master.try_clone_reader().unwrap();
-        let (emulator, deaf, received) =
-            (terminal.emulator.clone(), terminal.deaf.clone(), terminal.received_bytes.clone());
+        let emulator = terminal.emulator.clone();
+        let deaf = terminal.deaf.clone();
+        let received = terminal.received_bytes.clone();
         std::thread::spawn(move || {
             let mut buffer = [0; 1 << 14];
             while let Ok(count @ 1..) = output.read(&mut buffer) {
