@@ -1,4 +1,7 @@
 //! Charts, described once and drawn either in a terminal's cells or as SVG.
+//!
+//! [`time`], [`load`] and [`settling`] each describe charts from a timeline. [`cells`] draws a description in a
+//! terminal, and the HTML report draws the same one as SVG.
 
 mod cells;
 pub mod load;

@@ -1,24 +1,28 @@
 //! The slips of somebody who is new here, or used to fio, and what they meant.
 
 use super::args::PlanFlags;
-use crate::plan::{Plan, presets};
+use crate::plan::{Plan, presets, twins};
 use crate::units::text;
 use anyhow::{Result, ensure};
 use clap::error::{ContextKind, ErrorKind};
 use std::path::Path;
 
-/// fio's flags and other guesses, with what does the same here.
-const FLAGS: [(&[&str], &str); 9] = [
-    (&["iodepth", "depth", "queue_depth"], "--qd, which is the total over all threads"),
-    (&["numjobs", "jobs"], "--threads"),
-    (&["runtime", "time", "time_based"], "--duration"),
-    (&["rw", "readwrite"], "--pattern and --read: randwrite is --pattern random --read 0"),
-    (&["write", "writes", "rwmixread", "rwmixwrite"], "--read, the share of reads: --read 0 only writes"),
-    (&["rate_iops", "iops"], "--rate"),
-    (&["filename", "directory", "device", "file"], "the target itself, as in: iodyno run /dev/nvme0n1"),
-    (&["direct"], "nothing, since I/O is direct unless --buffered is given"),
-    (&["ioengine"], "--engine"),
-];
+/// What does the same here as one of fio's flags, or as another guess.
+fn our_way(flag: &str) -> Option<String> {
+    if flag == "ramp_time" {
+        return Some("a plan, whose steps have a warmup key".into());
+    }
+    if let Some(twin) = twins::find(flag) {
+        return Some(format!("--{}{}", twin.ours, twin.remark));
+    }
+    match flag {
+        "filename" | "directory" | "device" | "file" => {
+            Some("the target itself, as in: iodyno run /dev/nvme0n1".into())
+        }
+        "direct" => Some("nothing, since I/O is direct unless --buffered is given".into()),
+        _ => None,
+    }
+}
 
 /// A better message than clap's, where the meaning is plain.
 pub fn for_usage(error: &clap::Error) -> Option<String> {
@@ -26,7 +30,7 @@ pub fn for_usage(error: &clap::Error) -> Option<String> {
         ErrorKind::UnknownArgument => {
             let typed = error.get(ContextKind::InvalidArg)?.to_string();
             let name = text::word(typed.strip_prefix("--")?);
-            let (_, ours) = FLAGS.iter().find(|(theirs, _)| theirs.contains(&name.as_str()))?;
+            let ours = our_way(&name)?;
             Some(format!("there is no {typed}; `iodyno run` takes {ours}"))
         }
         ErrorKind::InvalidSubcommand => {

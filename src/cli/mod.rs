@@ -1,4 +1,7 @@
 //! The commands.
+//!
+//! [`args`] defines them, and each has a file of its own. For `run`, [`options`] turns the flags into a run's
+//! options, and [`launch`] starts it under a screen or [`headless`].
 
 mod args;
 mod drives;

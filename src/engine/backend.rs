@@ -50,7 +50,7 @@ pub trait Backend {
     /// The job has nothing in flight, and will have no more.
     fn detach(&mut self, _bank: u16) {}
 
-    /// Queues an I/O for the next [`Port::exchange`].
+    /// Queues an I/O for the next [`Backend::exchange`].
     ///
     /// # Safety
     /// The buffer must stay mapped, and be touched by nothing else, until its completion has been reaped.

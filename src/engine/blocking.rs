@@ -1,4 +1,4 @@
-//! The synchronous port: one blocking system call at a time, as most applications do I/O.
+//! The synchronous backend: one blocking system call at a time, as most applications do I/O.
 
 use super::IoError;
 use super::backend::{Backend, Completion, Io, IoRequest};

@@ -15,9 +15,9 @@ pub struct Buffer {
 
 impl Buffer {
     /// # Safety
-    /// The arena must outlive the slice, and neither the kernel nor another slice may be using these bytes.
+    /// The buffers must outlive the slice, and neither the kernel nor another slice may be using these bytes.
     pub unsafe fn bytes<'a>(self) -> &'a mut [u8] {
-        // SAFETY: the range is inside the arena, and the caller vouches for the rest.
+        // SAFETY: the range is inside the buffers, and the caller vouches for the rest.
         unsafe { std::slice::from_raw_parts_mut(self.address, self.len as usize) }
     }
 }
@@ -54,7 +54,7 @@ impl BufferPool {
         Ok(Self { map: map.into(), stride: stride(block) })
     }
 
-    /// Cuts the arena anew for another job, if it is large enough and not far too large.
+    /// Cuts the buffers anew for another job, if they are large enough and not far too large.
     pub fn refit(&mut self, slots: u32, block: Bytes) -> bool {
         let needed = slots as usize * stride(block);
         let fits = (needed..=needed.max(PAGE) * 8).contains(&self.map.len());
@@ -67,7 +67,7 @@ impl BufferPool {
         let start = usize::from(slot) * self.stride;
         assert!(
             len as usize <= self.stride && start + self.stride <= self.map.len(),
-            "a slot outside its arena"
+            "a slot outside its buffers"
         );
         Buffer { address: self.map.as_mut_ptr().wrapping_add(start), len }
     }

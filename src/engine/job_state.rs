@@ -144,7 +144,7 @@ impl JobState {
             }
         };
         let Some((request, buffers)) = request.zip(self.buffers.as_ref()) else { return false };
-        // SAFETY: the slot stays off the free list until it is reaped, and `drop` leaks an arena that is in use.
+        // SAFETY: the slot stays off the free list until it is reaped, and `drop` leaks buffers that are in use.
         unsafe { backend.submit(Io { tag, request, buffer: buffers.buffer(tag.slot, pending.len) }) };
         true
     }

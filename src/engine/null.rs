@@ -1,4 +1,4 @@
-//! The port of `sim:null`: everything completes at once, so what is measured is iodyno itself.
+//! The backend of `sim:null`: everything completes at once, so what is measured is iodyno itself.
 
 use super::backend::{Backend, Completion, Io};
 use crate::units::Nanos;

@@ -107,7 +107,7 @@ impl WorkerPool {
     }
 
     fn spawn_worker(&mut self) -> std::io::Result<()> {
-        let (mail, mailbox) = channel();
+        let (message, mailbox) = channel();
         let (ready, is_ready) = channel();
         let index = self.workers.len();
         let in_flight = Arc::<InFlightCount>::default();
@@ -131,7 +131,7 @@ impl WorkerPool {
             }
         })?;
         is_ready.recv().map_err(std::io::Error::other)??;
-        self.workers.push(WorkerHandle { messages: mail, in_flight });
+        self.workers.push(WorkerHandle { messages: message, in_flight });
         Ok(())
     }
 
@@ -239,9 +239,9 @@ struct WorkerThread {
 }
 
 impl WorkerThread {
-    fn serve<P: Backend>(self, port: std::io::Result<P>) {
-        let mut port = match port {
-            Ok(port) => port,
+    fn serve<B: Backend>(self, backend: std::io::Result<B>) {
+        let mut backend = match backend {
+            Ok(backend) => backend,
             Err(error) => return drop(self.ready.send(Err(error))),
         };
         let _ = self.ready.send(Ok(()));
@@ -255,13 +255,13 @@ impl WorkerThread {
         let mut worker = Worker::new();
         let mut mail_at = Nanos::ZERO;
         let mut spinning_since = None;
-        let deliver = |worker: &mut Worker, port: &mut P, mail| match mail {
-            WorkerMessage::Prepare(state, _ready) => worker.prepare(port, state),
+        let deliver = |worker: &mut Worker, backend: &mut B, message| match message {
+            WorkerMessage::Prepare(state, _ready) => worker.prepare(backend, state),
             WorkerMessage::Start(at) => worker.start(at),
-            WorkerMessage::Retune { stream, iops } => worker.retune(port.now(), stream, iops),
+            WorkerMessage::Retune { stream, iops } => worker.retune(backend.now(), stream, iops),
         };
         loop {
-            let next = worker.step(&mut port, &mut out);
+            let next = worker.step(&mut backend, &mut out);
             self.in_flight.0.store(next.in_flight, Ordering::Relaxed);
             if let Some(since) = spinning_since.take() {
                 worker.spun(next.now - since);
@@ -269,22 +269,22 @@ impl WorkerThread {
             let patience = next.wake - next.now - if next.exact { SPIN } else { Nanos::ZERO };
             if next.in_flight == 0 && patience > Nanos::ZERO {
                 match self.mailbox.recv_timeout(patience.min(Nanos::MINUTE).into()) {
-                    Ok(mail) => deliver(&mut worker, &mut port, mail),
+                    Ok(message) => deliver(&mut worker, &mut backend, message),
                     Err(RecvTimeoutError::Timeout) => {}
                     Err(RecvTimeoutError::Disconnected) => return,
                 }
                 continue;
             }
-            if !next.worked && (patience == Nanos::ZERO || port.polls()) {
+            if !next.worked && (patience == Nanos::ZERO || backend.polls()) {
                 spinning_since = Some(next.now);
             }
-            if let Err(error) = port.exchange(patience) {
-                return worker.abort(&mut port, error.raw_os_error().unwrap_or(libc::EIO), &mut out);
+            if let Err(error) = backend.exchange(patience) {
+                return worker.abort(&mut backend, error.raw_os_error().unwrap_or(libc::EIO), &mut out);
             }
             if next.now >= mail_at || patience >= MESSAGE_INTERVAL {
                 mail_at = next.now + MESSAGE_INTERVAL;
                 match self.mailbox.try_recv() {
-                    Ok(mail) => deliver(&mut worker, &mut port, mail),
+                    Ok(message) => deliver(&mut worker, &mut backend, message),
                     Err(TryRecvError::Empty) => {}
                     Err(TryRecvError::Disconnected) => return,
                 }

@@ -37,7 +37,7 @@ pub fn probe_polling(handle: &Arc<TargetHandle>, geometry: &Geometry) -> Result<
     let buffers = std::mem::ManuallyDrop::new(BufferPool::new(1, geometry.sector, true)?);
     ring.attach(0, &buffers, handle);
     let buffer = buffers.buffer(0, geometry.sector.0 as u32);
-    // SAFETY: the arena is never freed, and nothing else uses it.
+    // SAFETY: the buffers are never freed, and nothing else uses them.
     unsafe {
         ring.submit(Io {
             tag: IoTag { job_slot: 0, slot: 0 },

@@ -1,4 +1,4 @@
-//! The io_uring port: one ring for each thread, with registered files and buffers where the kernel allows.
+//! The io_uring backend: one ring for each thread, with registered files and buffers where the kernel allows.
 
 use super::IoError;
 use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
@@ -131,7 +131,7 @@ impl Backend for RingBackend {
         let submitter = self.ring.submitter();
         let descriptor = handle.file().map_or(-1, AsRawFd::as_raw_fd);
         let file_registered = submitter.register_files_update(job_slot.into(), &[descriptor]).is_ok();
-        // SAFETY: `detach` takes the arena out of the table before it is given up. Past the locked-memory limit
+        // SAFETY: `detach` takes the buffers out of the table before they are freed. Past the locked-memory limit
         // this fails, and the buffers are used unregistered.
         let buffer_registered =
             unsafe { submitter.register_buffers_update(job_slot.into(), &[buffers.whole()], None) }.is_ok();

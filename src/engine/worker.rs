@@ -27,7 +27,7 @@ pub struct WorkerStatus {
 }
 
 pub struct Worker {
-    /// The current job, the next, and earlier ones that still have I/Os in flight. The index is the bank.
+    /// The current job, the next, and earlier ones that still have I/Os in flight. The index is the job slot.
     jobs: Vec<Option<Box<JobState>>>,
     current: Option<usize>,
     prepared: Option<usize>,
@@ -151,7 +151,7 @@ impl Worker {
         out(WorkerReport { job_end: Some(state.job_end()), ..state.report(now, now, cpu) });
     }
 
-    /// Ends every job, since the port has failed.
+    /// Ends every job, since the backend has failed.
     pub fn abort(&mut self, backend: &mut impl Backend, errno: i32, out: &mut impl FnMut(WorkerReport)) {
         let now = backend.now();
         for state in self.jobs.iter_mut().flatten() {

@@ -1,4 +1,7 @@
 //! What to ask of a drive: streams of I/O, their dials and their limits.
+//!
+//! A [`LoadSpec`] is a list of streams. [`keys`] sets a stream's values by name, [`dial`] turns them, and [`check`]
+//! refuses a load that is past a limit. [`operation`] says what one I/O does, and [`region`] where it may go.
 
 mod check;
 pub mod dial;

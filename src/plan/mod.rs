@@ -19,6 +19,7 @@ mod source;
 mod step;
 mod table;
 mod toml;
+pub mod twins;
 
 pub use cursor::{NextStep, PlanCursor};
 pub use definition::{Plan, STEP_LIMIT};

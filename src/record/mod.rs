@@ -1,4 +1,7 @@
 //! What happened. Screens, reports and the session file are all made from these.
+//!
+//! A [`Record`] is one thing that happened to a session or a target. [`segment`] has those about the load,
+//! [`drive`] those about the drive, and [`finding`] and [`verdict`] what was concluded.
 
 mod drive;
 mod finding;

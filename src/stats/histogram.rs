@@ -216,6 +216,7 @@ impl<'de> Deserialize<'de> for Histogram {
         let packed = BASE64_STANDARD.decode(String::deserialize(deserializer)?).ok();
         let histogram = packed.and_then(|bytes| Self::unpack(&bytes));
         let mut histogram = histogram.ok_or_else(|| serde::de::Error::custom("a damaged histogram"))?;
+        // A screen that attaches receives every step so far, and only keeps them.
         histogram.compact();
         Ok(histogram)
     }

@@ -1,4 +1,8 @@
 //! What was counted and timed. Everything here merges, so any range has exact figures.
+//!
+//! [`Totals`] holds a [`StreamStats`] for each stream, with its latencies in a [`Histogram`], and a [`Gauge`] for
+//! each sensor. [`metric`] reads a figure from them by name, [`periods`] cuts a step's into periods, and [`knee`]
+//! finds the knee of a curve.
 
 mod counts;
 mod gauge;

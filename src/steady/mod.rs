@@ -1,4 +1,7 @@
 //! The steady-state rule, and the verdict on a segment round by round.
+//!
+//! A [`trace`] holds a segment's work against time. Rounds are cut from it and judged by the rule here, and
+//! [`cliff`] watches the same seconds for a lasting fall.
 
 mod cliff;
 mod trace;
@@ -61,7 +64,7 @@ impl SteadyWindow {
 
     pub fn describe(&self) -> String {
         format!(
-            "range {}% of {RANGE_LIMIT_PCT}%, slope {}% of {SLOPE_LIMIT_PCT}%",
+            "range {}%, limit {RANGE_LIMIT_PCT}%; slope {}%, limit {SLOPE_LIMIT_PCT}%",
             show::digits3(self.range_pct),
             show::digits3(self.slope_pct)
         )

@@ -1,4 +1,8 @@
 //! What Linux says about block devices, and the outside programs that are asked.
+//!
+//! [`block`], [`counters`] and [`hwmon`] read sysfs, and [`mounts`] and [`usage`] say what is on a device and who
+//! has it open. [`tool`] runs a program with a time limit, and [`background`] keeps a call that may hang off the
+//! caller's thread.
 
 mod background;
 mod block;

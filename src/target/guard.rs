@@ -1,6 +1,6 @@
 //! The one gate that every change to a target passes.
 //!
-//! Only [`Target::admit`] makes a [`Permit`]. Only a permit gives a descriptor that can write, and an engine
+//! Only [`Target::admit`] makes a [`WritePermit`]. Only a permit gives a descriptor that can write, and an engine
 //! can only be handed a write as a [`WriteAt`], which is inside the permitted region.
 //!
 //! A permit holds descriptors, and no opinion: each time that writing begins, every check is made again.

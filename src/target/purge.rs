@@ -132,7 +132,8 @@ fn formattable(block: &BlockDevice, claim: &File, region: Region) -> Result<(u64
     );
     let id = if block.is_nvme() { block.number("nsid") } else { None };
     let id = id.context("only NVMe namespaces are formatted")?;
-    let (nvme, unasked) = (NvmeCli(block.node()), |failure| anyhow!("nvme-cli {failure}"));
+    let nvme = NvmeCli(block.node());
+    let unasked = |failure| anyhow!("nvme-cli {failure}");
     let identity = nvme.identity().map_err(unasked)?;
     ensure!(identity.can_format, "the drive has no format command");
     let alone = || identity.namespace_limit == 1 || nvme.namespace_count() == Ok(1);

@@ -1,4 +1,7 @@
 //! Sensors, each read on a thread of its own, so that a slow one holds up nothing.
+//!
+//! [`poller`] asks each [`drive`] on a schedule, [`meter`] reads the user's power meter and [`host`] the machine.
+//! [`stops`] notices when this process itself did not run. The run's `Sensors` collects their readings.
 
 mod drive;
 mod host;

@@ -102,6 +102,21 @@ pub struct TargetHistory {
 const DRIVE_LIMIT: usize = 1024;
 
 impl TargetHistory {
+    /// Its points in time and its segments' bounds, which is all that a chart of IOPS needs.
+    pub(super) fn outline(&self) -> Self {
+        let mut outline = Self::new(self.info.clone());
+        outline.ticks = self.ticks.clone();
+        outline.seconds = self.seconds.clone();
+        outline.minutes = self.minutes.clone();
+        for segment in &self.segments {
+            let mut bounds = segment.clone();
+            bounds.totals.streams = Vec::new();
+            bounds.warnings = Vec::new();
+            outline.segments.push(bounds);
+        }
+        outline
+    }
+
     pub(super) fn new(info: TargetInfo) -> Self {
         Self {
             info,

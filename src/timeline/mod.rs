@@ -1,5 +1,8 @@
 //! What happened, at any zoom, in bounded memory. Live, replay, attach and reports all read this, and differ
 //! only in where its records come from.
+//!
+//! A [`Timeline`] applies records to a [`history`] for each target, whose [`point`]s are what charts draw.
+//! [`playback`] builds one from a session file as it stood at any instant, and [`tables`] words its figures.
 
 mod history;
 mod playback;
@@ -68,13 +71,13 @@ impl Timeline {
 
     /// A copy that says when things happened, without the steps' histograms.
     pub fn outline(&self) -> Self {
-        let mut outline = self.clone();
-        let steps = outline.targets.iter_mut().flat_map(|history| &mut history.segments);
-        for step in steps {
-            step.totals.streams = Vec::new();
-            step.warnings = Vec::new();
+        Self {
+            info: self.info.clone(),
+            targets: self.targets.iter().map(TargetHistory::outline).collect(),
+            events: self.events.clone(),
+            outcome: self.outcome.clone(),
+            ..*self
         }
-        outline
     }
 
     /// The session's events and one target's.

@@ -1,4 +1,7 @@
 //! Quantities: their types, how users write them and how they are shown.
+//!
+//! [`size`], [`time`], [`rate`] and [`number`] each parse one kind. [`show`] and [`scale`] format them, and
+//! [`text`] makes other people's text safe to print.
 
 mod number;
 mod rate;

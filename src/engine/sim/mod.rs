@@ -1,4 +1,7 @@
 //! `sim:ssd`: the ordinary workers in lockstep on one thread, against a model, on the model's clock.
+//!
+//! [`ssd`] says when each I/O completes. It asks [`flash`] what a write costs in garbage collection, and [`heat`]
+//! whether the drive is throttled.
 
 mod flash;
 mod heat;

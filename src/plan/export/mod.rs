@@ -1,4 +1,6 @@
 //! What was done in a session, as a plan or an fio job that does it again.
+//!
+//! The recorded segments are turned back into steps here, and [`toml`] or [`fio`] writes them out.
 
 mod fio;
 mod toml;

@@ -108,7 +108,7 @@ pub fn knees(points: &[StepResult], within: Percent) -> Vec<Finding> {
             "the knee is at"
         };
         let message = format!(
-            "{shape}: {lead} QD {}, the lowest within {within} of the peak of {} IOPS: {}",
+            "{shape}: {lead} QD {}, the lowest with at least {within} of the peak of {} IOPS: {}",
             depth(knee),
             show::count(peak),
             figures.collect::<Vec<_>>().join(", ")

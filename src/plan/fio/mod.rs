@@ -1,4 +1,7 @@
 //! Reads an fio job file as a plan that does what fio would do. docs/fio.md has the differences.
+//!
+//! [`syntax`] splits the file into sections, [`options`] says which options are followed, and [`value`] and
+//! [`shapes`] read their values. Each [`job`] then becomes streams, and the jobs that run together become a step.
 
 mod job;
 mod options;

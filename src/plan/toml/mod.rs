@@ -1,4 +1,7 @@
 //! Reads a plan in TOML. docs/plans.md describes the format.
+//!
+//! [`node`] holds the file as a tree. [`sweep`] expands each table's lists into points, [`step`] builds a step from
+//! each point, and [`specs`] reads the findings that the table asks for.
 
 mod node;
 mod specs;

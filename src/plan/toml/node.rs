@@ -1,6 +1,7 @@
 //! A plan's TOML as a tree of text that knows its lines. A value means the same quoted or bare.
 
 use crate::plan::source::PlanSource;
+use crate::plan::twins;
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::rc::Rc;
@@ -163,20 +164,10 @@ impl TomlNode {
             Some(stray) if FLAGS_ONLY.contains(&stray.key.as_str()) => Err(stray.error(
                 "a plan cannot grant permission, name a file or run a command; only the command line can",
             )),
-            Some(stray) => Err(stray
-                .error(format!("no such key here; {}", text::suggest(ours_for_fios(&stray.key), &known)))),
+            Some(stray) => {
+                let meant = twins::find(&stray.key).map_or(stray.key.as_str(), |twin| twin.ours);
+                Err(stray.error(format!("no such key here; {}", text::suggest(meant, &known))))
+            }
         }
     }
-}
-
-/// The slips of somebody used to fio.
-fn ours_for_fios(key: &str) -> &str {
-    let twins = [
-        ("iodepth", "qd"),
-        ("numjobs", "threads"),
-        ("runtime", "duration"),
-        ("ramp_time", "warmup"),
-        ("rw", "pattern"),
-    ];
-    twins.into_iter().find(|(theirs, _)| *theirs == key).map_or(key, |(_, ours)| ours)
 }

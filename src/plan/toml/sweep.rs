@@ -187,7 +187,8 @@ fn range(node: &TomlNode, open_ended: &mut bool) -> Result<Vec<TomlNode>> {
         to.iter().chain(&step).all(|(_, theirs)| *theirs == unit),
         node.error("the range mixes IOPS and bandwidth")
     );
-    let (to, falling) = (to.map(|(to, _)| to), to.is_some_and(|(to, _)| to < from));
+    let to = to.map(|(to, _)| to);
+    let falling = to.is_some_and(|to| to < from);
     let nth: Box<dyn Fn(f64) -> f64> = match (step, node.optional("factor", parse_number)?) {
         (Some((step, _)), None) if step > 0.0 => {
             Box::new(move |n| from + n * if falling { -step } else { step })

@@ -1,4 +1,6 @@
 //! From options to a session. Everything that can be refused is refused here, before the first I/O.
+//!
+//! [`check`] looks and changes nothing, so a dry run ends after it. [`start`] then builds the session.
 
 mod check;
 mod start;

@@ -1,4 +1,7 @@
 //! What surrounds every view: the header, the dials, the plan's progress, alerts and the keys.
+//!
+//! The [`header`] and [`progress`] stand above the view, and the [`alert`] line and the [`footer`] below it. A
+//! [`dialog`] covers it until it is answered.
 
 mod alert;
 mod dialog;

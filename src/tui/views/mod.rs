@@ -1,4 +1,6 @@
 //! One file for each view.
+//!
+//! A view draws from the timeline and changes nothing. [`gauges`] has the small panels that several views share.
 
 mod curve;
 mod drive;
