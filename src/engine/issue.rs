@@ -48,7 +48,8 @@ pub struct Issuer {
     pub stopped: Option<Nanos>,
     /// When it had issued all of its amount.
     spent_at: Option<Nanos>,
-    overran: bool,
+    /// The last time, well past its end, at which it still owed I/Os that were due before it.
+    overran_until: Option<Nanos>,
     /// I/Os left before the next pause for thought.
     burst: u64,
     thinking_until: Option<Nanos>,
@@ -65,7 +66,7 @@ impl Issuer {
             until: Nanos::NEVER,
             stopped: None,
             spent_at: None,
-            overran: false,
+            overran_until: None,
             // Single I/Os each follow a pause, the first too, so that all of them find the drive idle.
             burst: match (job.stream.think, job.stream.think_every) {
                 (None, _) => u64::MAX,
@@ -100,7 +101,8 @@ impl Issuer {
     /// A job that kept to its schedule lasted as long as the schedule; any other, until its last completion.
     pub fn end(&self, last_completion: Nanos) -> Nanos {
         let stopped = self.stopped.unwrap_or(last_completion);
-        if self.is_paced() && !self.overran && last_completion <= stopped + self.grace(stopped) {
+        let was_on_time = self.overran_until.is_none() && last_completion <= stopped + self.grace(stopped);
+        if self.is_paced() && was_on_time {
             stopped
         } else {
             stopped.max(last_completion)
@@ -109,7 +111,8 @@ impl Issuer {
 
     /// `None` while it still issues.
     pub fn issued_until(&self) -> Option<Nanos> {
-        Some(self.stopped?.max(self.spent_at.unwrap_or_default()))
+        let last_issue = self.spent_at.max(self.overran_until).unwrap_or_default();
+        Some(self.stopped?.max(last_issue))
     }
 
     /// Whether an I/O that completes now was left over from a rate that the drive did not keep up with.
@@ -151,7 +154,9 @@ impl Issuer {
             if owes_ios {
                 // A late wake-up may finish the schedule, but time that a slow drive needed is counted.
                 let excusable = Nanos((self.until - self.start).0 / 200);
-                self.overran = now >= self.until + excusable;
+                if now >= self.until + excusable {
+                    self.overran_until = Some(now);
+                }
             }
             if !owes_ios || now >= self.until + self.grace(self.until) {
                 self.stopped = Some(self.until);
