@@ -2,7 +2,7 @@
 
 use super::{page, print_json};
 use crate::load;
-use crate::plan::{Plan, Step, StepTable};
+use crate::plan::{Plan, Step, StepGroup};
 use crate::record::{SegmentKind, Table};
 use crate::report::json::StreamSettings;
 use crate::run::{PlannedTarget, RunOptions, Work, preview};
@@ -53,9 +53,9 @@ struct DryRun {
 }
 
 impl DryRun {
-    fn steps(&self) -> impl Iterator<Item = (&StepTable, usize, &Step)> {
-        self.plan.tables.iter().zip(&self.listed).flat_map(|(block, steps)| {
-            steps.iter().enumerate().map(move |(index, step)| (block, index, step))
+    fn steps(&self) -> impl Iterator<Item = (&StepGroup, usize, &Step)> {
+        self.plan.groups.iter().zip(&self.listed).flat_map(|(group, steps)| {
+            steps.iter().enumerate().map(move |(index, step)| (group, index, step))
         })
     }
 
@@ -155,7 +155,7 @@ pub fn print(options: &RunOptions, as_json: bool) -> Result<u8> {
             Work::Manual(step) => Plan::of(Step { duration: options.duration, ..step.clone() }),
             Work::Plan(plan) => plan.clone(),
         });
-        DryRun { listed: plan.tables.iter().map(StepTable::listed).collect(), plan, preview }
+        DryRun { listed: plan.groups.iter().map(StepGroup::listed).collect(), plan, preview }
     });
     let fitted: Vec<DryRun> = fitted.collect();
     if as_json {

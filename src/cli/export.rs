@@ -3,7 +3,7 @@
 use super::args::ExportFormat;
 use super::print;
 use super::sessions::find;
-use crate::plan::export::{Export, ExportedStep};
+use crate::plan::export::{Export, SegmentToExport};
 use crate::record::{SegmentKind, SegmentStop};
 use crate::timeline::{Playback, tables};
 use crate::units::{Nanos, text};
@@ -30,7 +30,7 @@ pub fn export(session: &Path, form: ExportFormat) -> Result<u8> {
                 .goal
                 .bytes
                 .is_some_and(|goal| step.totals.sum(|t| t.bytes()) as f64 >= goal.0 as f64 * 0.99);
-        ExportedStep {
+        SegmentToExport {
             action: segment.action,
             label: (!usual).then(|| segment.label.clone()),
             streams: segment.streams.clone(),

@@ -102,11 +102,7 @@ impl Issuer {
     pub fn end(&self, last_completion: Nanos) -> Nanos {
         let stopped = self.stopped.unwrap_or(last_completion);
         let was_on_time = self.overran_until.is_none() && last_completion <= stopped + self.grace(stopped);
-        if self.is_paced() && was_on_time {
-            stopped
-        } else {
-            stopped.max(last_completion)
-        }
+        if self.is_paced() && was_on_time { stopped } else { stopped.max(last_completion) }
     }
 
     /// `None` while it still issues.

@@ -106,7 +106,7 @@ impl JobState {
             {
                 self.write_data(slot, &pending);
             }
-            if !self.send(backend, IoTag { job_slot: job_slot, slot }) {
+            if !self.send(backend, IoTag { job_slot, slot }) {
                 self.fail(FaultKind::Outside, &pending, now);
                 return count;
             }

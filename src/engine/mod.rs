@@ -53,7 +53,7 @@ pub trait Engine {
     }
 
     /// Replaces the load, without draining: I/Os in flight still count for the segment that issued them.
-    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<LoadStart>;
+    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<StartedLoad>;
 
     /// Gives a paced stream another rate within its segment. `stream` is its place in the load.
     #[cfg_attr(
@@ -100,7 +100,7 @@ pub struct LoadSpec<'a> {
     pub periods: Vec<Nanos>,
 }
 
-pub struct LoadStart {
+pub struct StartedLoad {
     pub at: Nanos,
     pub workers: usize,
 }

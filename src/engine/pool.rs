@@ -8,7 +8,7 @@ use super::job_state::JobState;
 use super::null::NullBackend;
 use super::ring::{LONGEST_WAIT, RingBackend, RingOptions};
 use super::worker::Worker;
-use super::{Engine, LoadSpec, LoadStart, WorkerReport};
+use super::{Engine, LoadSpec, StartedLoad, WorkerReport};
 use crate::units::{Bytes, Nanos, text};
 use anyhow::{Result, anyhow};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -114,7 +114,7 @@ impl WorkerPool {
         let backend = self.backend;
         let placement = self.placement.clone();
         let epoch = self.epoch;
-        let post = WorkerThread {
+        let post = WorkerChannels {
             mailbox,
             ready,
             in_flight: in_flight.clone(),
@@ -180,7 +180,7 @@ impl Engine for WorkerPool {
         self.epoch.elapsed().into()
     }
 
-    fn start(&mut self, load: &LoadSpec<'_>) -> Result<LoadStart> {
+    fn start(&mut self, load: &LoadSpec<'_>) -> Result<StartedLoad> {
         let jobs = job::deal(load, self.backend == BackendKind::Blocking)?;
         let workers = jobs.len();
         while self.workers.len() < workers {
@@ -194,7 +194,7 @@ impl Engine for WorkerPool {
         sched_setaffinity(None, &home)?;
         let at = self.hand_out(states?);
         self.spare.clear();
-        Ok(LoadStart { at, workers })
+        Ok(StartedLoad { at, workers })
     }
 
     fn retune(&mut self, stream: usize, iops: f64) {
@@ -230,7 +230,7 @@ impl Engine for WorkerPool {
 }
 
 /// A worker thread's ties to its pool. It is never joined: it may be stuck on a drive.
-struct WorkerThread {
+struct WorkerChannels {
     mailbox: Receiver<WorkerMessage>,
     ready: Sender<std::io::Result<()>>,
     in_flight: Arc<InFlightCount>,
@@ -238,7 +238,7 @@ struct WorkerThread {
     owner: Thread,
 }
 
-impl WorkerThread {
+impl WorkerChannels {
     fn serve<B: Backend>(self, backend: std::io::Result<B>) {
         let mut backend = match backend {
             Ok(backend) => backend,

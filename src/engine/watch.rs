@@ -1,6 +1,6 @@
 //! Somebody else's load, read from the kernel's counters. It adds none.
 
-use super::{Engine, Fault, FaultKind, IoError, IoKind, JobEnd, LoadSpec, LoadStart, WorkerReport};
+use super::{Engine, Fault, FaultKind, IoError, IoKind, JobEnd, LoadSpec, StartedLoad, WorkerReport};
 use crate::load::{Operation, PerOperation};
 use crate::record::{SegmentId, TICK};
 use crate::stats::{DepthTime, Histogram, OperationStats, StreamStats};
@@ -35,12 +35,12 @@ impl Engine for CounterWatcher {
     }
 
     /// It watches, whatever the load says.
-    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<LoadStart> {
+    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<StartedLoad> {
         let at = self.now();
         let counters = self.source.read().unwrap_or_default();
         let until = at + load.duration.unwrap_or(Nanos::NEVER);
         self.watch = Some(WatchState { segment: load.segment, until, read_at: at, counters, moved_at: at });
-        Ok(LoadStart { at, workers: 1 })
+        Ok(StartedLoad { at, workers: 1 })
     }
 
     fn stop(&mut self) {

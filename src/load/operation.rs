@@ -1,16 +1,17 @@
-//! What an I/O does to a range of blocks. A new operation begins here, and the compiler then finds the rest.
+//! What an I/O does to a range of blocks. A new operation begins here, and docs/architecture.md has the rest.
 
 use serde::{Deserialize, Serialize};
 use std::ops::{Index, IndexMut};
+use strum::EnumCount;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount)]
 pub enum Operation {
     Read,
     Write,
 }
 
 impl Operation {
-    pub const ALL: [Self; 2] = [Self::Read, Self::Write];
+    pub const ALL: [Self; Self::COUNT] = [Self::Read, Self::Write];
 
     pub fn name(self) -> &'static str {
         match self {

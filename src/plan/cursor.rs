@@ -1,11 +1,11 @@
 //! Follows a fitted plan: says which step is next, and draws the findings as the results come in.
 //!
 //! Its caller goes round [`PlanCursor::next`], [`PlanCursor::add_segment`] and [`PlanCursor::finish_step`]. A
-//! table's findings are drawn in the `next` that follows its last step, or else by [`PlanCursor::abandon`].
+//! group's findings are drawn in the `next` that follows its last step, or else by [`PlanCursor::abandon`].
 
 use super::findings::{self, DriveEvidence, FindingKind, FindingSpec, SegmentResult, StepResult};
 use super::search::Trial;
-use super::{Plan, Repetition, Step, StepTable};
+use super::{Plan, Repetition, Step, StepGroup};
 use crate::load::Geometry;
 use crate::record::{
     Departure, Evidence, Finding, PlanEstimate, PlanPosition, PlanProgress, Record, SegmentKind, SegmentStop,
@@ -26,9 +26,9 @@ pub struct NextStep {
     pub write_cache_off: bool,
 }
 
-/// How far the current table has got.
+/// How far the current group has got.
 #[derive(Default)]
-struct TableProgress {
+struct GroupProgress {
     done: usize,
     /// The last rounds, each with a result for every step taken.
     rounds: VecDeque<Vec<StepResult>>,
@@ -37,18 +37,18 @@ struct TableProgress {
     spoiled_round: Option<usize>,
     missed_in_a_row: u32,
     trials: Vec<Trial>,
-    end: Option<TableEnd>,
+    end: Option<GroupOutcome>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum TableEnd {
+enum GroupOutcome {
     Complete,
     /// Its rates were not held, so the higher ones are not tried.
-    Outrun,
+    RatesNotHeld,
     CutShort,
 }
 
-impl TableProgress {
+impl GroupProgress {
     fn is_steady(&self) -> bool {
         let rounds = self.tracks.first().map_or(0, |track| track.rounds.len());
         let window_is_whole = self.spoiled_round.is_none_or(|round| round + WINDOW <= rounds);
@@ -59,12 +59,12 @@ impl TableProgress {
 pub struct PlanCursor {
     plan: Plan,
     geometry: Geometry,
-    /// What each table takes, worked out once.
+    /// What each group takes, worked out once.
     estimates: Vec<(usize, PlanEstimate)>,
-    /// Each kind of verdict, with the last table that asks for it.
+    /// Each kind of verdict, with the last group that asks for it.
     verdict_kinds: Vec<(String, usize)>,
     index: usize,
-    progress: TableProgress,
+    progress: GroupProgress,
     current: Option<StepResult>,
     steps_done: usize,
     /// The first step that the operator skipped.
@@ -74,11 +74,11 @@ pub struct PlanCursor {
     stated_integrity: bool,
 }
 
-impl StepTable {
+impl StepGroup {
     /// The kinds of finding by which it passes or fails a drive.
     fn verdict_kinds(&self) -> Vec<&str> {
         let verdicts = self.specs.iter().filter(|spec| spec.is_verdict());
-        let mut kinds: Vec<&str> = verdicts.map(|spec| spec.kind.as_str()).collect();
+        let mut kinds: Vec<&str> = verdicts.map(|spec| spec.name.as_str()).collect();
         if matches!(self.flow, Repetition::Search(_)) {
             kinds.push("search");
         }
@@ -89,26 +89,26 @@ impl StepTable {
     }
 
     fn asks_health(&self) -> bool {
-        self.specs.iter().any(|spec| matches!(spec.question, FindingKind::Health))
+        self.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Health))
     }
 }
 
 impl PlanCursor {
     pub fn new(plan: Plan, geometry: Geometry) -> Self {
         let mut verdict_kinds: Vec<(String, usize)> = Vec::new();
-        for (index, table) in plan.tables.iter().enumerate() {
-            for kind in table.verdict_kinds() {
+        for (index, group) in plan.groups.iter().enumerate() {
+            for kind in group.verdict_kinds() {
                 verdict_kinds.retain(|(known, _)| known != kind);
                 verdict_kinds.push((kind.into(), index));
             }
         }
         Self {
-            estimates: plan.tables.iter().map(|table| table.rest(0, &geometry)).collect(),
+            estimates: plan.groups.iter().map(|group| group.rest(0, &geometry)).collect(),
             verdict_kinds,
             plan,
             geometry,
             index: 0,
-            progress: TableProgress::default(),
+            progress: GroupProgress::default(),
             current: None,
             steps_done: 0,
             skipped: None,
@@ -118,8 +118,8 @@ impl PlanCursor {
         }
     }
 
-    pub fn table(&self) -> Option<&StepTable> {
-        self.plan.tables.get(self.index)
+    pub fn group(&self) -> Option<&StepGroup> {
+        self.plan.groups.get(self.index)
     }
 
     /// The kinds of verdict that the rest of the plan asks for.
@@ -130,51 +130,51 @@ impl PlanCursor {
 
     /// Whether SMART must be read before [`PlanCursor::next`]: to begin a verdict on health, or to give one.
     pub fn needs_smart(&self) -> bool {
-        let rest = &self.plan.tables[self.index..];
+        let rest = &self.plan.groups[self.index..];
         if self.steps_done == 0 {
-            return rest.iter().any(StepTable::asks_health);
+            return rest.iter().any(StepGroup::asks_health);
         }
         if self.progress.end.is_none() {
             return false;
         }
-        let without_steps = rest.iter().skip(1).take_while(|table| table.steps.is_empty());
-        rest.iter().take(1).chain(without_steps).any(StepTable::asks_health)
+        let without_steps = rest.iter().skip(1).take_while(|group| group.steps.is_empty());
+        rest.iter().take(1).chain(without_steps).any(StepGroup::asks_health)
     }
 
     /// The next step, or `None` when the plan is over.
     pub fn next(&mut self, drive: &DriveEvidence) -> Option<NextStep> {
         loop {
-            for departure in self.table()?.departures.clone() {
+            for departure in self.group()?.departures.clone() {
                 self.note_departure(departure);
             }
-            if let Some(assignment) = self.next_in_table() {
+            if let Some(assignment) = self.next_in_group() {
                 self.current = Some(StepResult::new(assignment.step.clone()));
                 return Some(assignment);
             }
-            self.close_table(drive);
+            self.close_group(drive);
         }
     }
 
-    fn next_in_table(&self) -> Option<NextStep> {
-        let table = self.table()?;
-        if table.steps.is_empty() || self.progress.end.is_some() {
+    fn next_in_group(&self) -> Option<NextStep> {
+        let group = self.group()?;
+        if group.steps.is_empty() || self.progress.end.is_some() {
             return None;
         }
-        let step = match &table.flow {
-            Repetition::Search(search) => search.trial(&table.steps[0], search.next(&self.progress.trials)?),
-            _ => table.steps[self.progress.done % table.steps.len()].clone(),
+        let step = match &group.flow {
+            Repetition::Search(search) => search.trial(&group.steps[0], search.next(&self.progress.trials)?),
+            _ => group.steps[self.progress.done % group.steps.len()].clone(),
         };
-        let repeated = matches!(table.flow, Repetition::Times(_) | Repetition::UntilSteady { .. });
+        let repeated = matches!(group.flow, Repetition::Times(_) | Repetition::UntilSteady { .. });
         let place = PlanPosition {
             block: self.index,
             sweep: step.sweep.clone(),
-            round: repeated.then_some(self.progress.done / table.steps.len() + 1),
-            precondition: table.precondition,
+            round: repeated.then_some(self.progress.done / group.steps.len() + 1),
+            precondition: group.precondition,
         };
-        let mut periods: Vec<Nanos> = table.specs.iter().filter_map(FindingSpec::period).collect();
+        let mut periods: Vec<Nanos> = group.specs.iter().filter_map(FindingSpec::period).collect();
         periods.sort_unstable();
         periods.dedup();
-        Some(NextStep { step, place, periods, write_cache_off: table.write_cache_off })
+        Some(NextStep { step, place, periods, write_cache_off: group.write_cache_off })
     }
 
     pub fn add_segment(&mut self, segment: SegmentResult) {
@@ -189,7 +189,7 @@ impl PlanCursor {
 
     /// Once for each plan.
     fn note_departure(&mut self, mut departure: Finding) {
-        departure.plan = self.table().or(self.plan.tables.last()).map(|table| table.plan.clone());
+        departure.plan = self.group().or(self.plan.groups.last()).map(|group| group.plan.clone());
         if !self.departures.contains(&departure) {
             self.departures.push(departure.clone());
             self.output.push(Record::Finding(Box::new(departure)));
@@ -197,7 +197,7 @@ impl PlanCursor {
     }
 
     fn publish(&mut self, mut finding: Finding) {
-        finding.plan = self.table().map(|table| table.plan.clone());
+        finding.plan = self.group().map(|group| group.plan.clone());
         let own = self.departures.iter().filter(|departure| departure.plan == finding.plan);
         let departures: Vec<&str> = own.map(|departure| departure.message.as_str()).collect();
         self.output.push(Record::Finding(Box::new(finding.with("departures", departures))));
@@ -213,11 +213,11 @@ impl PlanCursor {
         std::mem::take(&mut self.output)
     }
 
-    /// Ends the step that [`PlanCursor::next`] gave. `leave_block` skips the rest of its table.
-    pub fn finish_step(&mut self, stop: SegmentStop, leave_table: bool) {
+    /// Ends the step that [`PlanCursor::next`] gave. `leave_group` skips the rest of its group.
+    pub fn finish_step(&mut self, stop: SegmentStop, leave_group: bool) {
         let Some(mut result) = self.current.take() else { return };
         if stop.is_abrupt() && result.totals.span == Nanos::ZERO {
-            self.progress.end = Some(TableEnd::CutShort);
+            self.progress.end = Some(GroupOutcome::CutShort);
             return;
         }
         result.close(stop);
@@ -231,7 +231,7 @@ impl PlanCursor {
             let finding = findings::steadiness(&label, result.judge.as_ref(), stop);
             self.publish_steadiness(finding, stop == SegmentStop::Steady);
         }
-        let Some(table) = self.plan.tables.get(self.index) else { return };
+        let Some(group) = self.plan.groups.get(self.index) else { return };
         let progress = &mut self.progress;
         // Only the drive's own shortfall is a reason not to try higher rates.
         let tells_of_drive = !stop.is_cut_short() && !result.is_spoiled_by_host();
@@ -241,14 +241,14 @@ impl PlanCursor {
             progress.missed_in_a_row += 1;
         }
         if stop.is_cut_short() {
-            progress.spoiled_round = Some(progress.done / table.steps.len() + 1);
+            progress.spoiled_round = Some(progress.done / group.steps.len() + 1);
         }
-        let outrun = table.stop_after_missed.is_some_and(|limit| {
+        let outrun = group.stop_after_missed.is_some_and(|limit| {
             progress.missed_in_a_row >= limit || (stop == SegmentStop::Backlog && tells_of_drive)
         });
-        if let Repetition::Search(search) = &table.flow {
+        if let Repetition::Search(search) = &group.flow {
             let value = search.next(&progress.trials).unwrap_or_default();
-            let trial = Trial { value, evidence: weigh_trial(table, &result) };
+            let trial = Trial { value, evidence: weigh_trial(group, &result) };
             // Only the best trial's figures are kept, or the last if none has passed.
             if trial.passed() || !progress.trials.iter().any(Trial::passed) {
                 progress.rounds = [vec![result]].into();
@@ -256,18 +256,18 @@ impl PlanCursor {
             progress.trials.push(trial);
         } else {
             match progress.rounds.back_mut() {
-                Some(round) if !progress.done.is_multiple_of(table.steps.len()) => round.push(result),
+                Some(round) if !progress.done.is_multiple_of(group.steps.len()) => round.push(result),
                 _ => progress.rounds.push_back(vec![result]),
             }
         }
         progress.done += 1;
-        let round_is_over = progress.done.is_multiple_of(table.steps.len());
+        let round_is_over = progress.done.is_multiple_of(group.steps.len());
         if round_is_over && !stop.is_abrupt() && self.end_round() {
-            self.progress.end = Some(TableEnd::Complete);
-        } else if leave_table || stop.is_abrupt() {
-            self.progress.end = Some(TableEnd::CutShort);
+            self.progress.end = Some(GroupOutcome::Complete);
+        } else if leave_group || stop.is_abrupt() {
+            self.progress.end = Some(GroupOutcome::CutShort);
         } else if outrun {
-            self.progress.end = Some(TableEnd::Outrun);
+            self.progress.end = Some(GroupOutcome::RatesNotHeld);
         }
     }
 
@@ -279,12 +279,12 @@ impl PlanCursor {
         self.publish(finding);
     }
 
-    /// Says whether the table is over.
+    /// Says whether the group is over.
     fn end_round(&mut self) -> bool {
-        let table = &self.plan.tables[self.index];
+        let group = &self.plan.groups[self.index];
         let progress = &mut self.progress;
-        let rounds_done = progress.done / table.steps.len();
-        match &table.flow {
+        let rounds_done = progress.done / group.steps.len();
+        match &group.flow {
             Repetition::Once => true,
             Repetition::Search(search) => search.next(&progress.trials).is_none(),
             Repetition::Times(times) => {
@@ -315,11 +315,11 @@ impl PlanCursor {
         }
     }
 
-    fn close_table(&mut self, drive: &DriveEvidence) {
+    fn close_group(&mut self, drive: &DriveEvidence) {
         let mut progress = std::mem::take(&mut self.progress);
-        let Some(table) = self.table().cloned() else { return };
+        let Some(group) = self.group().cloned() else { return };
         let results = findings::merged(progress.rounds.make_contiguous());
-        match &table.flow {
+        match &group.flow {
             Repetition::UntilSteady { .. } if !progress.tracks.is_empty() => {
                 let reached = progress.is_steady();
                 self.publish_steadiness(
@@ -334,15 +334,15 @@ impl PlanCursor {
             _ => {}
         }
         // An open sweep has no last step: being outrun is how it ends.
-        let ran_out = table.open_ended && progress.end == Some(TableEnd::Outrun);
-        let unrun = if ran_out { &[] } else { table.steps.get(progress.done..).unwrap_or_default() };
-        let is_repeated = !matches!(table.flow, Repetition::Once);
-        for spec in &table.specs {
-            let about_whole_run = matches!(spec.question, FindingKind::Health);
+        let ran_out = group.open_ended && progress.end == Some(GroupOutcome::RatesNotHeld);
+        let unrun = if ran_out { &[] } else { group.steps.get(progress.done..).unwrap_or_default() };
+        let is_repeated = !matches!(group.flow, Repetition::Once);
+        for spec in &group.specs {
+            let about_whole_run = matches!(spec.kind, FindingKind::Health);
             let missing = match &self.skipped {
-                _ if table.left_out => Some("the step that asks for it was left out".to_owned()),
+                _ if group.left_out => Some("the step that asks for it was left out".to_owned()),
                 Some(label) if about_whole_run => Some(format!("\"{label}\" was skipped")),
-                _ if is_repeated && progress.end != Some(TableEnd::Complete) => {
+                _ if is_repeated && progress.end != Some(GroupOutcome::Complete) => {
                     Some("the step's repeats were cut short".to_owned())
                 }
                 _ if about_whole_run && progress.spoiled_round.is_some() => {
@@ -353,17 +353,17 @@ impl PlanCursor {
             for finding in spec.answer(&results, unrun, missing.as_deref(), drive) {
                 self.publish(finding);
             }
-            self.stated_integrity |= matches!(spec.question, FindingKind::Integrity);
+            self.stated_integrity |= matches!(spec.kind, FindingKind::Integrity);
         }
         self.index += 1;
     }
 
-    /// Ends the plan early. What was measured of the current table is still tabulated.
+    /// Ends the plan early. What was measured of the current group is still tabulated.
     pub fn abandon(&mut self, why: &str, drive: &DriveEvidence) {
-        if self.progress.end == Some(TableEnd::Complete) {
-            self.close_table(drive);
+        if self.progress.end == Some(GroupOutcome::Complete) {
+            self.close_group(drive);
         }
-        if self.table().is_none() {
+        if self.group().is_none() {
             return;
         }
         self.depart(Departure::Unfinished, format!("the plan did not run to its end: {why}"));
@@ -377,13 +377,13 @@ impl PlanCursor {
         }
         let mut results = self.progress.rounds.iter().flatten();
         if results.any(|result| result.totals.span > Nanos::ZERO) {
-            self.close_table(drive);
+            self.close_group(drive);
         }
-        self.index = self.plan.tables.len();
+        self.index = self.plan.groups.len();
     }
 
     pub fn progress(&self) -> Option<PlanProgress> {
-        let (mut steps_left, mut rest) = self.table()?.rest(self.progress.done + 1, &self.geometry);
+        let (mut steps_left, mut rest) = self.group()?.rest(self.progress.done + 1, &self.geometry);
         for (steps, estimate) in &self.estimates[self.index + 1..] {
             steps_left += steps;
             rest = rest.plus(*estimate, 1);
@@ -393,8 +393,8 @@ impl PlanCursor {
     }
 }
 
-/// A trial passes if it holds its rates and meets its table's limits.
-fn weigh_trial(table: &StepTable, result: &StepResult) -> Evidence {
+/// A trial passes if it holds its rates and meets its group's limits.
+fn weigh_trial(group: &StepGroup, result: &StepResult) -> Evidence {
     if result.stop.is_cut_short() {
         return Evidence::of_gap("it was cut short");
     }
@@ -403,7 +403,7 @@ fn weigh_trial(table: &StepTable, result: &StepResult) -> Evidence {
         Some(shortfall) => evidence.fail(shortfall),
         None => evidence.met(),
     }
-    for spec in &table.specs {
+    for spec in &group.specs {
         evidence.add(spec.weigh(result).unwrap_or_default());
     }
     if result.host_stopped > Nanos::ZERO && evidence.reason().is_some() {

@@ -1,7 +1,7 @@
 //! A whole plan, however it was written.
 
+use super::group::StepGroup;
 use super::step::Step;
-use super::table::StepTable;
 use crate::load::Stream;
 use crate::target::WriteIntent;
 use crate::units::Bytes;
@@ -16,7 +16,7 @@ pub struct Plan {
     pub purpose: String,
     /// How long it takes, in the author's words.
     pub takes: Option<String>,
-    pub tables: Vec<StepTable>,
+    pub groups: Vec<StepGroup>,
     /// Said once before the run: what was ignored, or read in a surprising way.
     pub notes: Vec<String>,
     /// The load settings that its steps give.
@@ -27,7 +27,7 @@ impl Plan {
     pub fn of(step: Step) -> Self {
         Self {
             title: step.label(),
-            tables: vec![StepTable { steps: vec![step], ..StepTable::default() }],
+            groups: vec![StepGroup { steps: vec![step], ..StepGroup::default() }],
             ..Self::default()
         }
     }
@@ -35,15 +35,15 @@ impl Plan {
     /// Runs another plan after this one.
     pub fn append(&mut self, next: Self) -> Result<()> {
         self.title =
-            if self.tables.is_empty() { next.title } else { format!("{}; {}", self.title, next.title) };
-        self.tables.extend(next.tables);
+            if self.groups.is_empty() { next.title } else { format!("{}; {}", self.title, next.title) };
+        self.groups.extend(next.groups);
         self.notes.extend(next.notes);
         self.keys_set.extend(next.keys_set);
         self.check_size()
     }
 
     pub(super) fn check_size(&self) -> Result<()> {
-        let count = self.tables.iter().map(|table| table.steps.len().max(1)).sum::<usize>();
+        let count = self.groups.iter().map(|group| group.steps.len().max(1)).sum::<usize>();
         ensure!(
             count <= STEP_LIMIT,
             "the plan expands to more than the limit of {STEP_LIMIT} steps; split it"
@@ -52,12 +52,12 @@ impl Plan {
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.tables.iter().flat_map(|table| &table.steps)
+        self.groups.iter().flat_map(|group| &group.steps)
     }
 
     /// The permission that it needs. A fill that is done only where allowed needs none until it is fitted.
     pub fn intent(&self) -> Option<WriteIntent> {
-        let sure = self.tables.iter().filter(|table| !table.only_if_unwritten).flat_map(|table| &table.steps);
+        let sure = self.groups.iter().filter(|group| !group.only_if_unwritten).flat_map(|group| &group.steps);
         sure.filter_map(Step::intent).max()
     }
 
@@ -69,6 +69,6 @@ impl Plan {
     }
 
     pub fn fills_if_unwritten(&self) -> bool {
-        self.tables.iter().any(|table| table.only_if_unwritten)
+        self.groups.iter().any(|group| group.only_if_unwritten)
     }
 }

@@ -1,6 +1,6 @@
 //! How long steps take and how much they write, as far as that is known before they run.
 
-use super::{Plan, Repetition, Step, StepTable};
+use super::{Plan, Repetition, Step, StepGroup};
 use crate::load::{Geometry, Stream};
 use crate::record::{PlanEstimate, SegmentGoal, SegmentKind};
 use crate::steady::WINDOW;
@@ -98,7 +98,7 @@ impl Step {
     }
 }
 
-impl StepTable {
+impl StepGroup {
     /// The rounds that it takes at the least.
     pub fn least_rounds(&self) -> usize {
         match self.flow {
@@ -153,16 +153,16 @@ impl StepTable {
 
 impl Plan {
     pub fn estimate(&self, geometry: &Geometry) -> PlanEstimate {
-        PlanEstimate::sum(self.tables.iter().map(|block| block.rest(0, geometry).1))
+        PlanEstimate::sum(self.groups.iter().map(|group| group.rest(0, geometry).1))
     }
 
     /// What is known beforehand to differ from the method.
     pub fn departures(&self) -> Vec<&str> {
         let mut seen = std::collections::HashSet::new();
         let all = self
-            .tables
+            .groups
             .iter()
-            .flat_map(|block| &block.departures)
+            .flat_map(|group| &group.departures)
             .map(|departure| departure.message.as_str());
         all.filter(|message| seen.insert(*message)).collect()
     }

@@ -1,6 +1,6 @@
 //! Fits a plan to a target and checks all of it, so that nothing is refused once it runs.
 
-use super::{Plan, Repetition, SmallBlockPolicy, Step, StepTable};
+use super::{Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
 use crate::load::{Geometry, SizeShare, Stream, WorkAmount, check_load};
 use crate::record::{Departure, Finding, SegmentKind};
 use crate::steady::SHORTEST_ROUND;
@@ -29,50 +29,50 @@ pub struct FitContext {
 
 impl Plan {
     pub fn fitted(&self, fit: &FitContext) -> Result<Self> {
-        let mut blocks = Vec::new();
+        let mut groups = Vec::new();
         let mut done = HashSet::new();
         let mut filled = false;
         let mut unprepared = HashSet::new();
-        for block in &self.tables {
-            let does = |action| block.steps.iter().any(|step| step.action == action);
-            if block.only_if_unwritten && (filled || !fit.fill_unwritten) {
-                blocks.extend(block.left_out());
+        for group in &self.groups {
+            let does = |action| group.steps.iter().any(|step| step.action == action);
+            if group.only_if_unwritten && (filled || !fit.fill_unwritten) {
+                groups.extend(group.left_out());
                 continue;
             }
-            if block.precondition && fit.skip_precondition {
-                unprepared.insert(&block.plan);
-                blocks.extend(block.left_out());
+            if group.precondition && fit.skip_precondition {
+                unprepared.insert(&group.plan);
+                groups.extend(group.left_out());
                 continue;
             }
             if does(SegmentKind::Purge) {
                 done.clear();
             }
-            if block.shared.as_ref().is_some_and(|name| !done.insert(name)) {
-                blocks.extend(block.left_out());
+            if group.shared.as_ref().is_some_and(|name| !done.insert(name)) {
+                groups.extend(group.left_out());
                 continue;
             }
             filled = does(SegmentKind::Fill) || (filled && !does(SegmentKind::Purge));
-            let mut block = block.clone().fitted(fit).with_context(|| block.origin.clone())?;
-            if unprepared.contains(&block.plan) {
+            let mut group = group.clone().fitted(fit).with_context(|| group.origin.clone())?;
+            if unprepared.contains(&group.plan) {
                 let message = "not preconditioned: the purge, fills and settling were left out";
-                block.departures.push(Finding::departure(Departure::NotPreconditioned, message));
+                group.departures.push(Finding::departure(Departure::NotPreconditioned, message));
             }
-            blocks.push(block);
+            groups.push(group);
         }
         anyhow::ensure!(
-            blocks.iter().any(|block| !block.steps.is_empty()),
+            groups.iter().any(|group| !group.steps.is_empty()),
             "nothing is left of the plan to run"
         );
-        Ok(Self { tables: blocks, title: self.title.clone(), ..Self::default() })
+        Ok(Self { groups, title: self.title.clone(), ..Self::default() })
     }
 }
 
-impl StepTable {
+impl StepGroup {
     pub fn is_unprepared(&self) -> bool {
         self.departures.iter().any(|departure| departure.code == Some(Departure::NotPreconditioned))
     }
 
-    /// What stays of a table that is not run: the verdicts that it asked for, which are then not judged.
+    /// What stays of a group that is not run: the verdicts that it asked for, which are then not judged.
     fn left_out(&self) -> Option<Self> {
         let specs: Vec<_> = self.specs.iter().filter(|spec| spec.is_verdict()).cloned().collect();
         if specs.is_empty() {

@@ -1,6 +1,6 @@
 //! Plans: read from TOML or fio job files, fitted to a target, then followed step by step.
 //!
-//! A [`Plan`] is a list of tables, each with its [`Step`]s and the [`findings`] that it asks for. [`read`] makes one
+//! A [`Plan`] is a list of groups, each with its [`Step`]s and the [`findings`] that it asks for. [`read`] makes one
 //! through [`toml`] or [`fio`], [`fit`] checks it against a target, and [`cursor`] follows it. [`estimate`] says how
 //! long it will take, and [`export`] writes a session out as one.
 
@@ -11,13 +11,13 @@ pub mod export;
 mod findings;
 mod fio;
 mod fit;
+mod group;
 mod inputs;
 pub mod presets;
 mod read;
 mod search;
 mod source;
 mod step;
-mod table;
 mod toml;
 pub mod twins;
 
@@ -25,11 +25,11 @@ pub use cursor::{NextStep, PlanCursor};
 pub use definition::{Plan, STEP_LIMIT};
 pub use findings::{DriveEvidence, IntegrityCounts, SegmentResult, StreamRun, integrity, steadiness};
 pub use fit::FitContext;
+use group::SmallBlockPolicy;
+pub use group::{Repetition, StepGroup};
 pub use inputs::PlanInputs;
 use search::{Search, SearchDial};
 pub use step::Step;
-use table::SmallBlockPolicy;
-pub use table::{Repetition, StepTable};
 
 #[cfg(test)]
 mod tests;

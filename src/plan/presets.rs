@@ -1,6 +1,6 @@
 //! The plans that are built in. They are data, with no code of their own.
 
-use super::source::PlanSource;
+use super::source::PlanText;
 use crate::units::text;
 use anyhow::Result;
 
@@ -19,6 +19,6 @@ pub fn find(name: &str) -> Result<(&'static str, &'static str)> {
     text::choose(name, "preset", &ALL.iter().map(|preset| (preset.0, *preset)).collect::<Vec<_>>())
 }
 
-pub(super) fn source(name: &str) -> Result<PlanSource> {
-    find(name).map(|(name, text)| PlanSource::new(&format!("{name}.toml"), text))
+pub(super) fn source(name: &str) -> Result<PlanText> {
+    find(name).map(|(name, text)| PlanText::new(&format!("{name}.toml"), text))
 }

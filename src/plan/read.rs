@@ -1,6 +1,6 @@
 //! Reads a plan from a file or a preset, by the reader that its kind needs.
 
-use super::source::PlanSource;
+use super::source::PlanText;
 use super::{Plan, PlanInputs, fio, presets, toml};
 use anyhow::Result;
 use std::path::Path;
@@ -17,7 +17,7 @@ impl Plan {
     }
 
     pub fn from_file(path: &Path, inputs: &PlanInputs) -> Result<Self> {
-        let source = PlanSource::read(path)?;
+        let source = PlanText::read(path)?;
         if ends_in(path, JOB_ENDINGS) { fio::read(source, inputs) } else { toml::read(&source, inputs, 0) }
     }
 

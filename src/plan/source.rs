@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 pub const SIZE_LIMIT: Bytes = Bytes::mib(1);
 pub const INCLUDE_LIMIT: usize = 8;
 
-pub struct PlanSource {
+pub struct PlanText {
     /// For messages.
     pub name: String,
     pub path: PathBuf,
     pub text: String,
 }
 
-impl PlanSource {
+impl PlanText {
     pub fn new(name: &str, text: &str) -> Self {
         Self {
             name: text::plain(name),

@@ -32,7 +32,7 @@ pub struct DriveInfo {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TemperatureSensor {
+pub struct TemperatureReading {
     pub name: String,
     pub temperature_c: Celsius,
     pub warning_c: Option<Celsius>,
@@ -43,7 +43,7 @@ pub struct TemperatureSensor {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DriveHealth {
     /// The first is the drive's overall temperature.
-    pub sensors: Vec<TemperatureSensor>,
+    pub sensors: Vec<TemperatureReading>,
     pub smart: Option<SmartLog>,
     pub ocp: Option<OcpLog>,
     pub power_state: Option<u8>,

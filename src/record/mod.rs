@@ -10,7 +10,7 @@ mod table;
 mod verdict;
 
 pub use drive::{
-    BusyProcess, DriveHealth, DriveInfo, GaugeSource, GaugeSources, PcieLink, TemperatureSensor,
+    BusyProcess, DriveHealth, DriveInfo, GaugeSource, GaugeSources, PcieLink, TemperatureReading,
 };
 pub use finding::{Departure, Finding, SweepGrid, TrackedMetric};
 pub use segment::{

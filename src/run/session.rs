@@ -91,15 +91,8 @@ impl Session {
         let screens = Screens::new(on_screen, info.has_end);
         let first = Entry { at: Nanos::ZERO, target: None, record: Record::Session(Box::new(info)) };
         let timeline = Timeline::default();
-        let mut session = Self {
-            timeline,
-            runs,
-            steering,
-            screens,
-            connections: connections,
-            signal: None,
-            entries: vec![first],
-        };
+        let mut session =
+            Self { timeline, runs, steering, screens, connections, signal: None, entries: vec![first] };
         // Each target's first status goes out with it, so that a run that is killed at once says what it owed.
         session.publish(&mut |_, _| ());
         for note in notes {

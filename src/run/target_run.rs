@@ -17,7 +17,7 @@ use super::verifier::{OwedFinding, Verifier};
 use super::watchdog::Watchdog;
 use crate::engine::{Engine, LoadSpec, WorkerReport};
 use crate::load::{self, Stream};
-use crate::plan::{PlanCursor, SegmentResult, StepTable};
+use crate::plan::{PlanCursor, SegmentResult, StepGroup};
 use crate::record::{
     self, Departure, EventKind, Finding, Record, RunState, Segment, SegmentEnd, SegmentGoal, SegmentId,
 };
@@ -242,8 +242,8 @@ impl TargetRun {
         self.out.push((self.now(), record));
     }
 
-    fn table(&self) -> Option<&StepTable> {
-        self.cursor.as_ref()?.table()
+    fn group(&self) -> Option<&StepGroup> {
+        self.cursor.as_ref()?.group()
     }
 
     fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
@@ -362,7 +362,7 @@ impl TargetRun {
         let geometry = self.target.geometry();
         let elapsed = resume.elapsed;
         let baseline =
-            self.checks.baseline(&self.sensors.log, self.table().is_some_and(StepTable::is_unprepared));
+            self.checks.baseline(&self.sensors.log, self.group().is_some_and(StepGroup::is_unprepared));
         let started = self.engine.start(&LoadSpec {
             segment: id,
             streams,
@@ -409,7 +409,7 @@ impl TargetRun {
         self.checks.segment_begins(id, baseline);
         self.verifier.segment_begins(&step, &geometry);
         self.watchdog.segment_begins();
-        self.sensors.segment_begins(step.action, self.table().is_some_and(|block| block.telemetry_off));
+        self.sensors.segment_begins(step.action, self.group().is_some_and(|group| group.telemetry_off));
         if !step.streams.is_empty() {
             self.status.dials = step.streams;
         }

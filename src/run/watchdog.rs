@@ -3,7 +3,7 @@
 //! It counts only the time in which the run was there to see an I/O complete, so a host that stops the process
 //! does not make a sound drive look stuck.
 
-use super::sequencer::IoWait;
+use super::sequencer::DrainTimeout;
 use crate::record::{EventKind, Record, Tick};
 use crate::units::{Nanos, show};
 
@@ -27,7 +27,7 @@ pub struct Watchdog {
     looked_at: Nanos,
     /// Since an I/O last completed, or a segment began.
     silence: Nanos,
-    wait: IoWait,
+    wait: DrainTimeout,
     /// Since `wait` last changed.
     waited: Nanos,
     stalled: bool,
@@ -66,17 +66,17 @@ impl Watchdog {
         None
     }
 
-    pub fn check(&mut self, wait: IoWait, in_flight: u64) -> Option<GiveUp> {
+    pub fn check(&mut self, wait: DrainTimeout, in_flight: u64) -> Option<GiveUp> {
         if self.wait != wait {
             self.wait = wait;
             self.waited = Nanos::ZERO;
         }
         let (waited, limit) = match wait {
-            IoWait::Hurried => (self.waited, DRAIN_ON_STOP),
-            IoWait::AtEnd => (self.waited.min(self.silence), DRAIN_AT_END),
-            IoWait::MidRun => (self.waited.min(self.silence), DRAIN_MID_RUN),
-            IoWait::ForWork if self.stalled => (self.silence, DRAIN_MID_RUN),
-            IoWait::ForWork | IoWait::Unlimited => return None,
+            DrainTimeout::Hurried => (self.waited, DRAIN_ON_STOP),
+            DrainTimeout::AtEnd => (self.waited.min(self.silence), DRAIN_AT_END),
+            DrainTimeout::MidRun => (self.waited.min(self.silence), DRAIN_MID_RUN),
+            DrainTimeout::ForWork if self.stalled => (self.silence, DRAIN_MID_RUN),
+            DrainTimeout::ForWork | DrainTimeout::Unlimited => return None,
         };
         // With nothing in flight, the workers' last reports are on their way.
         if waited < limit + if in_flight == 0 { STALL } else { Nanos::ZERO } {
@@ -88,7 +88,7 @@ impl Watchdog {
                 "{} {verb} stuck in the drive or its driver, which does not answer",
                 show::plural(in_flight, "I/O")
             ))
-        } else if wait == IoWait::Hurried {
+        } else if wait == DrainTimeout::Hurried {
             None
         } else {
             Some("a thread of the load is stuck in the kernel, and does not answer".into())

@@ -2,7 +2,7 @@
 
 use crate::nvme::pages::SmartLog;
 use crate::nvme::{Feature, NvmeCli};
-use crate::record::{DriveHealth, DriveInfo, GaugeSource, GaugeSources, PcieLink, TemperatureSensor};
+use crate::record::{DriveHealth, DriveInfo, GaugeSource, GaugeSources, PcieLink, TemperatureReading};
 use crate::sys::tool::ToolFailure;
 use crate::sys::{BlockDevice, attribute, hwmon::HwmonChannel};
 use crate::units::Bytes;
@@ -143,9 +143,9 @@ impl DriveReader {
         }
     }
 
-    pub fn hwmon(&self) -> Vec<TemperatureSensor> {
+    pub fn hwmon(&self) -> Vec<TemperatureReading> {
         let read = |c: &HwmonChannel| {
-            Some(TemperatureSensor {
+            Some(TemperatureReading {
                 name: c.name.clone(),
                 temperature_c: c.read()?,
                 warning_c: c.warning,
@@ -174,7 +174,7 @@ impl DriveReader {
         }
         let warning_c = self.info.warning_c;
         let critical_c = self.info.critical_c;
-        let composite = smart.temperature_c.map(|temperature_c| TemperatureSensor {
+        let composite = smart.temperature_c.map(|temperature_c| TemperatureReading {
             name: "Composite".into(),
             temperature_c,
             warning_c,
@@ -184,7 +184,7 @@ impl DriveReader {
             let name = format!("Sensor {number}");
             let warning_c =
                 self.channels.iter().find(|channel| channel.name == name).and_then(|channel| channel.warning);
-            TemperatureSensor { name, temperature_c, warning_c, critical_c: None }
+            TemperatureReading { name, temperature_c, warning_c, critical_c: None }
         });
         let sensors = composite.into_iter().chain(others).collect();
         DriveHealth {

@@ -13,7 +13,7 @@ use super::backend::{Backend, Completion, Io, IoResult, IoTag};
 use super::buffers::BufferPool;
 use super::job_state::JobState;
 use super::worker::Worker;
-use super::{Engine, LoadSpec, LoadStart, WorkerReport, job};
+use super::{Engine, LoadSpec, StartedLoad, WorkerReport, job};
 use crate::units::Nanos;
 use std::cell::RefCell;
 use std::cmp::Reverse;
@@ -113,7 +113,7 @@ impl<D: SimulatedDrive> Engine for Simulator<D> {
         true
     }
 
-    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<LoadStart> {
+    fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<StartedLoad> {
         let mut states = Vec::new();
         for job in job::deal(load, false)? {
             let buffers = BufferPool::new(job.depth, job.stream.block, false)?;
@@ -124,7 +124,7 @@ impl<D: SimulatedDrive> Engine for Simulator<D> {
             self.drive.borrow_mut().expect_stamps(load.streams.iter().any(|(stream, _)| stream.verify));
         }
         self.hand_out(states);
-        Ok(LoadStart { at: self.now, workers })
+        Ok(StartedLoad { at: self.now, workers })
     }
 
     fn retune(&mut self, stream: usize, iops: f64) {

@@ -8,7 +8,7 @@ use crate::engine::offsets::{Random, below};
 use crate::load::Region;
 use crate::nvme::pages::{OcpLog, PowerState, SmartLog};
 use crate::payload::stamp::{self, Stamp};
-use crate::record::{DriveHealth, DriveInfo, TemperatureSensor};
+use crate::record::{DriveHealth, DriveInfo, TemperatureReading};
 use crate::target::SIMULATED_SSD_SIZE as SIZE;
 use crate::units::{Bytes, Celsius, Nanos, Watts};
 use rand_xoshiro::rand_core::SeedableRng;
@@ -218,7 +218,7 @@ impl SsdModel {
         let warning_c = Some(heat::WARNING);
         let critical_c = Some(heat::CRITICAL);
         DriveHealth {
-            sensors: vec![TemperatureSensor {
+            sensors: vec![TemperatureReading {
                 name: "Composite".into(),
                 temperature_c,
                 warning_c,

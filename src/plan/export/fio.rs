@@ -1,6 +1,6 @@
 //! As an fio job, with a comment on whatever fio cannot do the same.
 
-use super::{Export, ExportedStep};
+use super::{Export, SegmentToExport};
 use crate::load::{Arrivals, Pattern, Stream, WorkAmount};
 use crate::record::SegmentKind;
 use crate::units::{Bytes, Percent, Rate};
@@ -41,7 +41,7 @@ impl Export {
         Ok(out)
     }
 
-    fn fio_job(&self, out: &mut String, step: &ExportedStep, stream: &Stream) -> std::fmt::Result {
+    fn fio_job(&self, out: &mut String, step: &SegmentToExport, stream: &Stream) -> std::fmt::Result {
         let mut options = Vec::<(&str, String)>::new();
         let mut unlike = Vec::<String>::new();
         let threads = stream.threads;

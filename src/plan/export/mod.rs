@@ -9,8 +9,8 @@ use crate::load::{Geometry, Stream};
 use crate::record::SegmentKind;
 use crate::units::{Bytes, Nanos};
 
-/// One segment, as it ran.
-pub struct ExportedStep {
+/// One segment as it ran, which becomes one step of the export.
+pub struct SegmentToExport {
     pub action: SegmentKind,
     /// Unless it is only the load in words.
     pub label: Option<String>,
@@ -26,10 +26,10 @@ pub struct Export {
     pub provenance: String,
     pub geometry: Geometry,
     pub size: Bytes,
-    pub steps: Vec<ExportedStep>,
+    pub steps: Vec<SegmentToExport>,
 }
 
-impl ExportedStep {
+impl SegmentToExport {
     fn millis(&self) -> u64 {
         ((self.duration.0 + 500_000) / 1_000_000).max(1)
     }
@@ -37,7 +37,7 @@ impl ExportedStep {
 
 impl Export {
     /// Measured steps with the warm-up before each.
-    fn with_warmups(&self) -> impl Iterator<Item = (&ExportedStep, Option<u64>)> {
+    fn with_warmups(&self) -> impl Iterator<Item = (&SegmentToExport, Option<u64>)> {
         let before = [None]
             .into_iter()
             .chain(self.steps.iter().map(|step| (step.action == SegmentKind::Warmup).then(|| step.millis())));

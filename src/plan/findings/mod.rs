@@ -1,6 +1,6 @@
 //! What plans conclude from their steps' results.
 //!
-//! A [`FindingSpec`] is a question that a plan's table asks. [`curves`] answers those about the shape of a sweep.
+//! A [`FindingSpec`] is a question that a step group asks. [`curves`] answers those about the shape of a sweep.
 //! [`limits`] and [`verdicts`] answer those that pass or fail a drive, each by gathering [`Evidence`].
 
 mod curves;
@@ -64,32 +64,42 @@ pub enum FindingKind {
 
 #[derive(Clone, Debug)]
 pub struct FindingSpec {
-    pub kind: String,
+    /// Its `kind` in JSON.
+    pub name: String,
     pub title: Option<String>,
     pub at: StepSelector,
     pub stream: Option<String>,
-    pub question: FindingKind,
+    pub kind: FindingKind,
 }
 
 impl FindingSpec {
     /// Whether it passes or fails the drive.
     pub fn is_verdict(&self) -> bool {
-        matches!(self.question, FindingKind::Limits(_) | FindingKind::Integrity | FindingKind::Health)
+        match self.kind {
+            FindingKind::Limits(_) | FindingKind::Integrity | FindingKind::Health => true,
+            FindingKind::Table(_)
+            | FindingKind::Grid(_)
+            | FindingKind::Knee(_)
+            | FindingKind::HighestRate
+            | FindingKind::Ratio(_)
+            | FindingKind::Cliff => false,
+        }
     }
 
+    /// The length of the periods that it needs a step's figures cut into.
     pub fn period(&self) -> Option<Nanos> {
-        if let FindingKind::Limits(limits) = &self.question { limits.every } else { None }
+        if let FindingKind::Limits(limits) = &self.kind { limits.every } else { None }
     }
 
     pub fn shorten(&mut self, by: f64) {
-        if let FindingKind::Limits(Limits { every: Some(every), .. }) = &mut self.question {
+        if let FindingKind::Limits(Limits { every: Some(every), .. }) = &mut self.kind {
             *every = every.scaled(1.0 / by).max(Nanos::millis(1));
         }
     }
 
     /// Refuses a question that this step could never answer.
     pub fn check(&self, step: &Step, geometry: &Geometry) -> Result<()> {
-        let FindingKind::Limits(limits) = &self.question else { return Ok(()) };
+        let FindingKind::Limits(limits) = &self.kind else { return Ok(()) };
         let named = |stream: &&Stream| self.stream.as_ref().is_none_or(|name| *name == stream.name);
         let streams: Vec<&Stream> = step.streams.iter().filter(named).collect();
         if streams.is_empty() || !self.at.matches(step) {
@@ -112,12 +122,12 @@ impl FindingSpec {
 
     /// How one result stands against its limits, if it has any.
     pub fn weigh(&self, result: &StepResult) -> Option<Evidence> {
-        let FindingKind::Limits(limits) = &self.question else { return None };
+        let FindingKind::Limits(limits) = &self.kind else { return None };
         self.covers(&result.step).then(|| limits.weigh(result, self.stream_index(&result.step)))
     }
 
-    /// `unrun` are the table's steps that were to run and did not. `missing` says why else the results fall short
-    /// of what the table asked.
+    /// `unrun` are the group's steps that were to run and did not. `missing` says why else the results fall short
+    /// of what the group asked.
     pub fn answer(
         &self,
         results: &[StepResult],
@@ -148,7 +158,7 @@ impl FindingSpec {
                 None => (*result).clone(),
             });
         }
-        let mut findings = match &self.question {
+        let mut findings = match &self.kind {
             FindingKind::Integrity => {
                 if drive.integrity.has_unread_writes {
                     evidence.gap("some verified writes were never read; add read_back = true");
@@ -170,7 +180,7 @@ impl FindingSpec {
             FindingKind::Cliff => points.iter().map(verdicts::cliff).collect(),
         };
         for finding in &mut findings {
-            finding.kind.clone_from(&self.kind);
+            finding.kind.clone_from(&self.name);
             if let Some(title) = &self.title {
                 finding.message = format!("{title}: {}", finding.message);
             }

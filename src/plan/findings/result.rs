@@ -213,7 +213,7 @@ impl StepResult {
         self.is_cpu_bound().then(|| "the load generator was out of CPU".into())
     }
 
-    /// What tells it from the other points of its table.
+    /// What tells it from the other points of its group.
     pub fn name(&self) -> String {
         match (&self.step.label, self.step.streams.as_slice()) {
             (Some(label), [_, _, ..]) => {

@@ -9,14 +9,14 @@ mod shapes;
 mod syntax;
 mod value;
 
-use super::source::PlanSource;
-use super::{Plan, PlanInputs, Step, StepTable};
+use super::source::PlanText;
+use super::{Plan, PlanInputs, Step, StepGroup};
 use crate::load::{STREAM_LIMIT, Stream};
 use crate::record::SegmentKind;
 use anyhow::{Result, ensure};
 use job::FioJob;
 
-pub fn read(source: PlanSource, inputs: &PlanInputs) -> Result<Plan> {
+pub fn read(source: PlanText, inputs: &PlanInputs) -> Result<Plan> {
     let sections = syntax::sections(&source, inputs)?;
     ensure!(!sections.is_empty(), "{}: it has no job; each begins with a line like [name]", source.name);
     options::refuse_unmatched(&sections)?;
@@ -31,20 +31,20 @@ pub fn read(source: PlanSource, inputs: &PlanInputs) -> Result<Plan> {
     }
     if let Some(wait) = first_wait(&groups, inputs)? {
         let origin = groups[0][0].origin.clone();
-        plan.tables.push(StepTable {
+        plan.groups.push(StepGroup {
             plan: source.short_name(),
             origin,
             steps: vec![wait],
-            ..StepTable::default()
+            ..StepGroup::default()
         });
     }
     for group in groups {
         let origin = group[0].origin.clone();
-        plan.tables.push(StepTable {
+        plan.groups.push(StepGroup {
             plan: source.short_name(),
             origin,
             steps: vec![step(group, inputs)?],
-            ..StepTable::default()
+            ..StepGroup::default()
         });
     }
     plan.notes.extend(options::ignored(&source.name, &sections));

@@ -2,7 +2,7 @@
 
 use super::options;
 use crate::plan::PlanInputs;
-use crate::plan::source::{INCLUDE_LIMIT, PlanSource, SIZE_LIMIT, interpolate};
+use crate::plan::source::{INCLUDE_LIMIT, PlanText, SIZE_LIMIT, interpolate};
 use crate::units::text;
 use anyhow::{Context, Result, bail, ensure};
 use std::rc::Rc;
@@ -40,7 +40,7 @@ struct JobFileReader<'a> {
     unset: Vec<(String, String)>,
 }
 
-pub fn sections(source: &PlanSource, inputs: &PlanInputs) -> Result<Vec<FioSection>> {
+pub fn sections(source: &PlanText, inputs: &PlanInputs) -> Result<Vec<FioSection>> {
     let mut reader = JobFileReader {
         inputs,
         global: FioSection::default(),
@@ -63,7 +63,7 @@ pub fn sections(source: &PlanSource, inputs: &PlanInputs) -> Result<Vec<FioSecti
 }
 
 impl JobFileReader<'_> {
-    fn file(&mut self, source: &PlanSource, depth: usize) -> Result<()> {
+    fn file(&mut self, source: &PlanText, depth: usize) -> Result<()> {
         self.bytes += source.text.len();
         self.files += 1;
         ensure!(
@@ -88,9 +88,9 @@ impl JobFileReader<'_> {
         &mut self,
         line: &str,
         origin: &str,
-        source: &PlanSource,
+        source: &PlanText,
         depth: usize,
-    ) -> Result<Option<PlanSource>> {
+    ) -> Result<Option<PlanText>> {
         let line = interpolate(line, |name| {
             let value = self.inputs.parameter(name).map(str::to_owned).or_else(|| std::env::var(name).ok());
             // The target comes from the command line, so its name need not be given twice.
@@ -134,7 +134,7 @@ impl JobFileReader<'_> {
                 "cannot include {}: there is no such file beside the job",
                 text::quoted(file)
             );
-            return PlanSource::read(&path).map(Some);
+            return PlanText::read(&path).map(Some);
         }
         let (key, value) = line
             .split_once('=')

@@ -71,9 +71,9 @@ fn the_snia_presets_follow_their_method() {
     assert_eq!(preset("snia-throughput"), [throughput("128k"), throughput("1M")].concat());
     assert_eq!(preset("snia-write-saturation"), ["purge", "rand write 4k QD 128 4 thr, for 24 h"]);
     let all = presets_on("snia-iops,snia-throughput,snia-latency,snia-write-saturation", &fit(512, 64));
-    assert!(all.tables.iter().all(|block| block.write_cache_off));
+    assert!(all.groups.iter().all(|group| group.write_cache_off));
     assert_eq!(all.steps().last().unwrap().streams[0].amount, Some(WorkAmount::Fills(4.0)));
-    let tracked = all.tables.iter().flat_map(|block| {
+    let tracked = all.groups.iter().flat_map(|block| {
         let tracks =
             if let Repetition::UntilSteady { tracks, .. } = &block.flow { tracks.as_slice() } else { &[] };
         tracks.iter().flat_map(|(at, metric)| {
@@ -162,7 +162,7 @@ fn the_reviewers_presets_follow_their_method() {
         preset("idle-wake"),
         ["10 ms", "100 ms", "1 s", "10 s"].map(|pause| format!("rand read 4k QD 1 pause {pause}"))
     );
-    assert!(presets_on("idle-wake", &fit(512, 64)).tables.iter().all(|block| block.telemetry_off));
+    assert!(presets_on("idle-wake", &fit(512, 64)).groups.iter().all(|group| group.telemetry_off));
 }
 
 #[test]
@@ -170,7 +170,7 @@ fn the_ladders_climb_without_end_and_keep_each_rung_between_30_s_and_5_min() {
     for (name, prepared) in [("rate-ladder-read", 0), ("rate-ladder-write", 2)] {
         let plan = presets_on(name, &fit(512, 64));
         let (block, rungs): (_, Vec<_>) = (
-            &plan.tables[prepared],
+            &plan.groups[prepared],
             (1..=20).map(|n| n * 5000).chain((11..=90).map(|n| n * 10_000)).collect(),
         );
         assert!(block.open_ended && block.stop_after_missed == Some(2) && block.listed().len() == 100);
@@ -210,7 +210,7 @@ fn act_scales_its_three_streams_and_rounds_reads_up_to_the_sector() {
             (Some(Bytes(sector)), 1, Some(Nanos::secs(86_400)))
         );
     }
-    let first_trial = &presets_on("act-search", &fit(512, 2)).tables[1].listed()[0];
+    let first_trial = &presets_on("act-search", &fit(512, 2)).groups[1].listed()[0];
     assert_eq!(
         (first_trial.streams[0].rate_iops(), first_trial.duration),
         (Some(300_000.0), Some(Nanos::secs(3600)))

@@ -2,7 +2,7 @@
 
 use super::{fit, outline};
 use crate::load::{Pattern, WorkAmount};
-use crate::plan::source::PlanSource;
+use crate::plan::source::PlanText;
 use crate::plan::*;
 use crate::units::Bytes;
 use crate::units::Nanos;
@@ -10,7 +10,7 @@ use anyhow::Result;
 use proptest::prelude::*;
 
 fn read(name: &str, text: &str) -> Result<Plan> {
-    let source = PlanSource::new(name, text);
+    let source = PlanText::new(name, text);
     let inputs = PlanInputs::default();
     if name.ends_with(".fio") { fio::read(source, &inputs) } else { toml::read(&source, &inputs, 0) }
 }
@@ -107,7 +107,7 @@ fn fio_jobs_mean_what_they_mean_to_fio() {
     let jumpy =
         read("j.fio", "[a]\nrw=randwrite\npercentage_random=0,2,0\nthinktime=50\nsize=100%%\nloops=2")
             .unwrap()
-            .tables
+            .groups
             .remove(0)
             .steps
             .remove(0)
@@ -133,7 +133,7 @@ fn is_refused_or_sound(plan: Result<Plan>) -> bool {
     let fit = FitContext { shorten: 7.0, ..fit(512, 2) };
     plan.and_then(|plan| plan.fitted(&fit)).ok().is_none_or(|plan| {
         let sound = plan.estimate(&fit.geometry).time <= Nanos::NEVER
-            && plan.tables.iter().flat_map(StepTable::listed).all(|step| !step.label().is_empty());
+            && plan.groups.iter().flat_map(StepGroup::listed).all(|step| !step.label().is_empty());
         sound && PlanCursor::new(plan, fit.geometry).next(&DriveEvidence::default()).is_some()
     })
 }

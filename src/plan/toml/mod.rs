@@ -8,8 +8,8 @@ mod specs;
 mod step;
 mod sweep;
 
-use super::source::{INCLUDE_LIMIT, PlanSource, interpolate};
-use super::{Plan, PlanInputs, Repetition, Search, SearchDial, SmallBlockPolicy, StepTable, presets};
+use super::source::{INCLUDE_LIMIT, PlanText, interpolate};
+use super::{Plan, PlanInputs, Repetition, Search, SearchDial, SmallBlockPolicy, StepGroup, presets};
 use crate::load::Stream;
 use crate::record::SegmentKind;
 use crate::stats::Metric;
@@ -20,7 +20,7 @@ use node::{TomlNode, TomlValue};
 
 const PLAN_KEYS: &[&str] = &["title", "purpose", "takes", "write_cache", "telemetry", "params", "step"];
 #[rustfmt::skip]
-const BLOCK_KEYS: &[&str] = &[
+const GROUP_KEYS: &[&str] = &[
     "repeat", "track", "max_rounds", "search", "finding", "precondition", "shared", "only_if", "small_blocks",
     "stop_after_missed",
 ];
@@ -28,7 +28,7 @@ const ROUND_LIMIT: u32 = 1000;
 /// Values that parameters may add to a plan.
 const FILL_IN_LIMIT: usize = 200_000;
 
-pub fn read(source: &PlanSource, inputs: &PlanInputs, depth: usize) -> Result<Plan> {
+pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan> {
     let mut root = TomlNode::parse(source)?;
     root.allow_only(&[PLAN_KEYS])?;
     let parameters = parameters(&root, inputs)?;
@@ -47,7 +47,7 @@ pub fn read(source: &PlanSource, inputs: &PlanInputs, depth: usize) -> Result<Pl
     for table in tables
         .ok_or_else(|| anyhow!("{}: the plan has no steps; each begins with a line [[step]]", source.name))?
     {
-        let first = plan.tables.len();
+        let first = plan.groups.len();
         if let Some(name) = table.get("preset") {
             table.allow_only(&[&["preset"]])?;
             ensure!(
@@ -55,15 +55,15 @@ pub fn read(source: &PlanSource, inputs: &PlanInputs, depth: usize) -> Result<Pl
                 name.error(format!("presets nest deeper than the limit of {INCLUDE_LIMIT}"))
             );
             let included = read(&name.read(presets::source)?, inputs, depth + 1)?;
-            plan.tables.extend(included.tables);
+            plan.groups.extend(included.groups);
             plan.keys_set.extend(included.keys_set);
         } else {
-            plan.tables.push(StepTable { plan: source.short_name(), ..block(table, inputs)? });
+            plan.groups.push(StepGroup { plan: source.short_name(), ..group(table, inputs)? });
             note_keys(table, &mut plan);
         }
-        for block in &mut plan.tables[first..] {
-            block.write_cache_off |= write_cache_off;
-            block.telemetry_off |= telemetry_off;
+        for group in &mut plan.groups[first..] {
+            group.write_cache_off |= write_cache_off;
+            group.telemetry_off |= telemetry_off;
         }
         plan.check_size().map_err(|error| table.error(error))?;
     }
@@ -146,8 +146,8 @@ fn fill_in(node: &mut TomlNode, parameters: &[TomlNode], added: &mut usize) -> R
     Ok(())
 }
 
-fn block(table: &TomlNode, inputs: &PlanInputs) -> Result<StepTable> {
-    table.allow_only(&[BLOCK_KEYS, step::KEYS, Stream::KEYS, &["preset"]])?;
+fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
+    table.allow_only(&[GROUP_KEYS, step::KEYS, Stream::KEYS, &["preset"]])?;
     let only_findings =
         table.entries()?.iter().all(|entry| entry.key == "finding") && table.get("finding").is_some();
     let expanded =
@@ -168,7 +168,7 @@ fn block(table: &TomlNode, inputs: &PlanInputs) -> Result<StepTable> {
         !open_ended || rated,
         table.error("a sweep without \"to\" ends when its rate is not held, so it needs a rate")
     );
-    Ok(StepTable {
+    Ok(StepGroup {
         origin: table.origin(),
         flow: flow(table, &steps)?,
         specs: specs.collect::<Result<_>>()?,
@@ -183,7 +183,7 @@ fn block(table: &TomlNode, inputs: &PlanInputs) -> Result<StepTable> {
         stop_after_missed: table.optional("stop_after_missed", parse_count)?.or(open_ended.then_some(2)),
         open_ended,
         steps,
-        ..StepTable::default()
+        ..StepGroup::default()
     })
 }
 

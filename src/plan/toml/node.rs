@@ -1,6 +1,6 @@
 //! A plan's TOML as a tree of text that knows its lines. A value means the same quoted or bare.
 
-use crate::plan::source::PlanSource;
+use crate::plan::source::PlanText;
 use crate::plan::twins;
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -73,7 +73,7 @@ impl NodeBuilder {
 }
 
 impl TomlNode {
-    pub fn parse(source: &PlanSource) -> Result<Self> {
+    pub fn parse(source: &PlanText) -> Result<Self> {
         let line_ends = source.text.match_indices('\n').map(|(at, _)| at).collect();
         let reader = NodeBuilder { file: source.name.as_str().into(), line_ends };
         let table = DeTable::parse(&source.text).map_err(|error| {

@@ -6,7 +6,7 @@ use crate::plan::Step;
 use crate::plan::findings::{FindingKind, FindingSpec, Limits, RatioSpec, StepSelector};
 use crate::stats::{KNEE_SHARE, Metric};
 use crate::units::{Nanos, parse_number, text};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 const COMMON: &[&str] = &["kind", "name", "title", "at", "stream"];
 const PERIOD_LIMIT: u64 = 10_000;
@@ -41,7 +41,7 @@ pub fn read(node: &TomlNode, steps: &[Step]) -> Result<FindingSpec> {
         ("health", &[]),
     ];
     node.entries().map_err(|_| node.error("it takes a table, as in finding = { kind = \"knee\" }"))?;
-    let (kind, keys) = node
+    let (kind_name, keys) = node
         .required("kind")?
         .read(|typed| text::choose(typed, "kind of finding", &kinds.map(|kind| (kind.0, kind))))?;
     node.allow_only(&[COMMON, keys])?;
@@ -50,7 +50,7 @@ pub fn read(node: &TomlNode, steps: &[Step]) -> Result<FindingSpec> {
     let every_step = |has: fn(&Step) -> bool, lacking: &str| {
         if steps.iter().any(has) { Ok(()) } else { Err(node.error(lacking)) }
     };
-    let question = match kind {
+    let kind = match kind_name {
         "table" => FindingKind::Table(
             node.get("metrics")
                 .map_or(&[][..], TomlNode::items)
@@ -85,10 +85,11 @@ pub fn read(node: &TomlNode, steps: &[Step]) -> Result<FindingSpec> {
         }),
         "cliff" => FindingKind::Cliff,
         "integrity" => FindingKind::Integrity,
-        _ => FindingKind::Health,
+        "health" => FindingKind::Health,
+        other => bail!(node.error(format!("a finding of the kind {other} cannot be read"))),
     };
     ensure!(
-        !steps.is_empty() || matches!(kind, "health" | "integrity"),
+        !steps.is_empty() || matches!(kind, FindingKind::Health | FindingKind::Integrity),
         node.error("it needs a load in the same step")
     );
     let names: Vec<_> = steps
@@ -98,13 +99,13 @@ pub fn read(node: &TomlNode, steps: &[Step]) -> Result<FindingSpec> {
         .map(|s| (s.name.as_str(), s.name.as_str()))
         .collect();
     Ok(FindingSpec {
-        kind: words("name")?.unwrap_or_else(|| kind.into()),
+        name: words("name")?.unwrap_or_else(|| kind_name.into()),
         title: words("title")?,
         at: node.get("at").map(|at| selector(at, &[], steps)).transpose()?.unwrap_or_default(),
         stream: node.optional("stream", |typed| {
             text::choose(typed, "stream of this step", &names).map(str::to_owned)
         })?,
-        question,
+        kind,
     })
 }
 

@@ -31,7 +31,7 @@ pub enum Phase {
     ChoosingStep,
     ChoosingReadBack,
     Preparing(Preconditions),
-    Starting(Box<OpenSegment>),
+    Starting(Box<SegmentControl>),
     /// The last of the open segments is issuing.
     Running,
     /// No open segment issues any more.
@@ -42,7 +42,7 @@ pub enum Phase {
 
 /// A segment that has begun, and whose I/Os are not all in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct OpenSegment {
+pub struct SegmentControl {
     pub id: SegmentId,
     pub purpose: SegmentPurpose,
     pub step: Step,
@@ -55,7 +55,7 @@ pub struct OpenSegment {
     stop: Option<SegmentStop>,
 }
 
-impl OpenSegment {
+impl SegmentControl {
     fn has_workers(&self) -> bool {
         !self.step.streams.is_empty() || self.step.action == record::SegmentKind::Watch
     }
@@ -74,7 +74,7 @@ enum ReadBackState {
 
 /// How long the I/Os in flight are worth waiting for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum IoWait {
+pub enum DrainTimeout {
     /// The segment has a time of its own, or an operator to end it.
     #[default]
     Unlimited,
@@ -98,7 +98,7 @@ pub struct Sequencer {
     read_back: ReadBackState,
     write_cache_off: bool,
     /// Oldest first.
-    open: Vec<OpenSegment>,
+    open: Vec<SegmentControl>,
     duration: Option<Nanos>,
     /// Known once the first segment has begun.
     deadline: Option<Nanos>,
@@ -163,12 +163,12 @@ impl Sequencer {
         self.hurried_since
     }
 
-    pub fn open_segments(&self) -> &[OpenSegment] {
+    pub fn open_segments(&self) -> &[SegmentControl] {
         &self.open
     }
 
     /// The segment that is issuing.
-    pub fn running(&self) -> Option<&OpenSegment> {
+    pub fn running(&self) -> Option<&SegmentControl> {
         if self.phase == Phase::Running { self.open.last() } else { None }
     }
 
@@ -177,20 +177,20 @@ impl Sequencer {
         self.running()?.until
     }
 
-    pub fn wait(&self) -> IoWait {
-        let Some(last) = self.open.last() else { return IoWait::Unlimited };
+    pub fn wait(&self) -> DrainTimeout {
+        let Some(last) = self.open.last() else { return DrainTimeout::Unlimited };
         let has_operator = last.purpose == SegmentPurpose::Manual && !last.step.until_steady;
         match self.phase {
-            _ if self.hurried_since.is_some() => IoWait::Hurried,
-            Phase::Draining if last.ends_run => IoWait::AtEnd,
-            Phase::Draining => IoWait::MidRun,
-            _ if last.until.is_none() && last.has_workers() && !has_operator => IoWait::ForWork,
-            _ => IoWait::Unlimited,
+            _ if self.hurried_since.is_some() => DrainTimeout::Hurried,
+            Phase::Draining if last.ends_run => DrainTimeout::AtEnd,
+            Phase::Draining => DrainTimeout::MidRun,
+            _ if last.until.is_none() && last.has_workers() && !has_operator => DrainTimeout::ForWork,
+            _ => DrainTimeout::Unlimited,
         }
     }
 
     /// Why a segment ended, as its record says.
-    pub fn stop_of(&self, segment: &OpenSegment, now: Nanos, ended_by: EndedBy) -> SegmentStop {
+    pub fn stop_of(&self, segment: &SegmentControl, now: Nanos, ended_by: EndedBy) -> SegmentStop {
         if matches!(self.ending, Some(StopReason::Failed(_))) {
             return SegmentStop::Failed;
         }
@@ -334,7 +334,7 @@ impl Sequencer {
         if let Some(step) = &mut self.step {
             step.warmed_up = false;
         }
-        let segment = OpenSegment {
+        let segment = SegmentControl {
             id: 0,
             purpose: spec.purpose,
             step: spec.step.clone(),
@@ -352,7 +352,11 @@ impl Sequencer {
             replaced.stop.get_or_insert(SegmentStop::Changed);
         }
         self.deadline = self.deadline.or(self.duration.map(|duration| at + duration));
-        self.open.push(OpenSegment { id, until: segment.duration.map(|duration| at + duration), ..*segment });
+        self.open.push(SegmentControl {
+            id,
+            until: segment.duration.map(|duration| at + duration),
+            ..*segment
+        });
     }
 
     /// Goes from the running segment to another, with no gap where that is safe.

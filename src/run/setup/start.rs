@@ -330,7 +330,7 @@ impl PreparedRun {
             devices,
             SessionConnections {
                 inputs,
-                server: server,
+                server,
                 writer: None,
                 epoch,
                 host_stops,

@@ -100,7 +100,7 @@ fn health(frame: &mut Frame<'_>, area: Rect, drive: &DriveHistory, mut smart: Ta
 fn sensors(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Option<&DriveHistory>) {
     let source = &scene.history().sources.temperature;
     let sensors = drive.and_then(|drive| drive.last.as_ref()).map_or(&[][..], |health| &health.sensors);
-    let line = |sensor: &crate::record::TemperatureSensor| {
+    let line = |sensor: &crate::record::TemperatureReading| {
         let reading = sensor.temperature_c;
         let limit = sensor.warning_c.or(sensor.critical_c);
         let ink = if limit.is_some_and(|limit| reading >= limit) { ColorRole::Bad } else { ColorRole::Heat };

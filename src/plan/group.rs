@@ -8,7 +8,7 @@ use crate::stats::Metric;
 
 /// One `[[step]]` table, with its sweeps expanded.
 #[derive(Clone, Debug, Default)]
-pub struct StepTable {
+pub struct StepGroup {
     /// The preset or file that it comes from.
     pub plan: String,
     /// File and line, for messages.
