@@ -176,7 +176,7 @@ impl Backend for RingBackend {
         let fixed = if job_slot.file_registered { squeue::Flags::FIXED_FILE } else { squeue::Flags::empty() };
         // SAFETY: the caller keeps the buffer until the completion.
         unsafe {
-            self.push(&entry.flags(fixed).user_data(u64::from(tag.job_slot) << 16 | u64::from(tag.slot)))
+            self.push(&entry.flags(fixed).user_data(u64::from(tag.job_slot) << 16 | u64::from(tag.slot)));
         };
     }
 

@@ -211,7 +211,7 @@ impl Session {
         match self.steering.carry_out(screen, command, &mut self.runs, &self.timeline) {
             Ok(Steered::Done) => {}
             Ok(Steered::Ask { risk, word }) => {
-                self.connections.server.reply(screen, Reply::Ask { risk, word })
+                self.connections.server.reply(screen, Reply::Ask { risk, word });
             }
             Ok(Steered::Note(note)) => self.announce(Record::event(EventKind::Note, note)),
             Ok(Steered::Detach) => {
@@ -221,7 +221,7 @@ impl Session {
             }
             Ok(Steered::Stop(signal)) => self.stop(signal),
             Err(error) => {
-                self.connections.server.reply(screen, Reply::Refused(text::plain(&format!("{error:#}"))))
+                self.connections.server.reply(screen, Reply::Refused(text::plain(&format!("{error:#}"))));
             }
         }
     }

@@ -281,7 +281,7 @@ impl TargetRun {
                 // `answer_sequencer` works at it for as long as that phase lasts.
                 SequencerAction::Prepare(_) => {}
                 SequencerAction::Start(spec) => {
-                    self.start(*spec).inspect_err(|_| self.end_writing_if_idle())?
+                    self.start(*spec).inspect_err(|_| self.end_writing_if_idle())?;
                 }
                 SequencerAction::StopLoad => self.stop_load(),
                 SequencerAction::ReadBackDone => self.verifier.read_back_done(),

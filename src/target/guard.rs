@@ -108,7 +108,7 @@ impl Target {
         match &mut self.permit {
             Some(permit) => permit.intent = permit.intent.max(intent),
             None => {
-                self.permit = Some(WritePermit { intent, file: opened, handles: [None, None], probe: None })
+                self.permit = Some(WritePermit { intent, file: opened, handles: [None, None], probe: None });
             }
         }
         Ok(())

@@ -446,10 +446,10 @@ impl Sequencer {
             }
             (SegmentPurpose::ReadBack, ..) => self.read_back = ReadBackState::NotOwed,
             (SegmentPurpose::Manual, ..) if stop == SegmentStop::Steady => {
-                self.set_ending(now, StopReason::Steady)
+                self.set_ending(now, StopReason::Steady);
             }
             (SegmentPurpose::Manual, ..) if stop == SegmentStop::GaveUp => {
-                self.set_ending(now, StopReason::NotSteady)
+                self.set_ending(now, StopReason::NotSteady);
             }
             _ => {}
         }
