@@ -214,6 +214,10 @@ impl TargetRun {
 
     /// iodyno did not run for this time.
     pub fn take_host_stop(&mut self, stop: &Range<Nanos>) {
+        if self.has_own_clock() && !self.is_over() {
+            // Its clock must pass the stop too, or the next segment would be dated before it.
+            self.collect(self.now());
+        }
         if matches!(self.sequencer.phase(), Phase::Waiting | Phase::Done) {
             return;
         }

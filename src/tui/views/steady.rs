@@ -72,14 +72,14 @@ fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, ColorRole,
 
 /// How far each criterion is from passing. A bar's middle is the limit.
 fn criteria(window: &SteadyWindow, panel: Rect) -> [Line<'static>; 2] {
-    let bar_width = usize::from(panel.width.saturating_sub(28)).min(40);
+    let bar_width = usize::from(panel.width.saturating_sub(30)).min(40);
     let each = [
         ("range", window.range_pct, RANGE_LIMIT_PCT, window.range_passes()),
         ("slope", window.slope_pct, SLOPE_LIMIT_PCT, window.slope_passes()),
     ];
     each.map(|(name, value, limit, passes)| {
         let (mark, ink) = if passes { ('✓', ColorRole::Good) } else { ('✗', ColorRole::Warn) };
-        let against = if panel.width < 25 { format!("/{limit}") } else { format!(", limit {limit}%") };
+        let against = if panel.width < 27 { format!("/{limit}") } else { format!(", limit {limit}%") };
         let words = [faint(name), inked(format!("{value:>4.0}%{against} {mark}"), ink)];
         let halves = [value / limit, value / limit - 1.0].map(|share| bar(share, bar_width / 2, ink));
         let bars: Vec<Span<'_>> =
