@@ -142,7 +142,7 @@ pub struct SessionInfo {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum RunState {
+pub enum TargetRunMode {
     /// For another target to finish.
     #[default]
     Waiting,
@@ -157,7 +157,7 @@ pub enum RunState {
     Failed,
 }
 
-impl RunState {
+impl TargetRunMode {
     pub fn is_over(self) -> bool {
         matches!(self, Self::Done | Self::Failed)
     }
@@ -188,7 +188,7 @@ pub struct PlanProgress {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TargetStatus {
-    pub control: RunState,
+    pub control: TargetRunMode,
     pub paused: bool,
     pub writable: bool,
     pub dials: Vec<Stream>,

@@ -1,6 +1,6 @@
 //! A row for each segment and stream, or for each second of them.
 
-use super::json::{Figures, LatencyFigures};
+use super::json::{IoFiguresJson, LatencyFigures};
 use crate::load::Stream;
 use crate::record::SegmentKind;
 use crate::stats::{Metric, Totals};
@@ -32,7 +32,7 @@ impl CsvRow<'_> {
         let timeline = &self.playback.timeline;
         let segment = &self.step.segment;
         let info = &timeline.targets[self.target].info;
-        let figures = Figures::of(
+        let figures = IoFiguresJson::of(
             totals,
             stream.map_or(&[], std::slice::from_ref),
             segment.action == SegmentKind::Watch,

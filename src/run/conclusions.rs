@@ -44,12 +44,12 @@ pub fn integrity(verifier: &Verifier, drive: &DriveEvidence) -> Option<Finding> 
 }
 
 /// The verdict that `--until-steady` asks for, on the load that ran last.
-pub struct SteadyGoal {
+pub struct PendingSteadyVerdict {
     label: String,
     judge: Option<SteadyJudge>,
 }
 
-impl SteadyGoal {
+impl PendingSteadyVerdict {
     pub fn of(manual: &Step) -> Option<Self> {
         manual.until_steady.then(|| Self { label: manual.label(), judge: None })
     }

@@ -6,7 +6,7 @@ use super::sequencer::{SequencerEvent, StopReason};
 use super::steering::{CommandOutcome as Steered, Steering};
 use super::target_run::TargetRun;
 use crate::command::{Command, Reply};
-use crate::record::{Entry, EventKind, Record, RunState, SessionInfo, SessionOutcome, TICK, Verdict};
+use crate::record::{Entry, EventKind, Record, SessionInfo, SessionOutcome, TICK, TargetRunMode, Verdict};
 use crate::store::{RecordingTrouble, SessionWriter};
 use crate::target::SimulatedModel;
 use crate::telemetry::{HostStopDetector, PowerMeter, SharedReading};
@@ -292,7 +292,7 @@ impl Session {
         let stops = self
             .runs
             .iter()
-            .filter(|run| run.sequencer().control() != RunState::Failed || self.signal.is_some());
+            .filter(|run| run.sequencer().control() != TargetRunMode::Failed || self.signal.is_some());
         let Some(waited) = stops.filter_map(|run| Some(run.now() - run.sequencer().hurried_since()?)).min()
         else {
             return CLOSE_AT_END;

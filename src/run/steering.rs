@@ -8,7 +8,7 @@ use super::target_run::TargetRun;
 use crate::command::{Command, Focus};
 use crate::engine::RingOptions;
 use crate::load::{Stream, check_load};
-use crate::record::{EventKind, RunState, SegmentKind};
+use crate::record::{EventKind, SegmentKind, TargetRunMode};
 use crate::steady::SteadyRule;
 use crate::sys::{BlockDevice, usage};
 use crate::target::{Consent, Refusal, WriteIntent};
@@ -180,7 +180,7 @@ impl Steering {
             }
             Command::HandBack => {
                 let is_overridden =
-                    live(runs).any(|(_, run)| run.sequencer().control() == RunState::Overridden);
+                    live(runs).any(|(_, run)| run.sequencer().control() == TargetRunMode::Overridden);
                 ensure!(is_overridden, "no plan is waiting for the dials");
                 tell_all(runs, &SequencerEvent::HandBack);
                 Ok(CommandOutcome::Done)
@@ -263,7 +263,7 @@ impl Steering {
             streams.iter().map(Stream::settings).eq(run.dials().iter().map(Stream::settings))
         };
         if has_load(&runs[from])
-            && live(runs).all(|(_, run)| run.sequencer().control() == RunState::Plan || has_load(run))
+            && live(runs).all(|(_, run)| run.sequencer().control() == TargetRunMode::Plan || has_load(run))
         {
             return Ok(CommandOutcome::Done);
         }
@@ -290,7 +290,8 @@ impl Steering {
     /// The operator's own load is asked about. A plan's step that the guard refuses ends the plan.
     fn resume(&mut self, screen: ClientId, runs: &mut [TargetRun]) -> Result<CommandOutcome> {
         for (target, run) in live(runs) {
-            let is_manual = matches!(run.sequencer().control(), RunState::Manual | RunState::Overridden);
+            let is_manual =
+                matches!(run.sequencer().control(), TargetRunMode::Manual | TargetRunMode::Overridden);
             if is_manual
                 && run.sequencer().manual().intent().is_some()
                 && let Some(ask) = pass_guard(run)?

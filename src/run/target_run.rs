@@ -6,7 +6,7 @@
 use super::Outbox;
 use super::aggregator::Aggregator;
 use super::checks::Checks;
-use super::conclusions::{self, SteadyGoal};
+use super::conclusions::{self, PendingSteadyVerdict};
 use super::segment_stats::SegmentStats;
 use super::sensors::Sensors;
 use super::sequencer::{
@@ -19,7 +19,7 @@ use crate::engine::{Engine, LoadSpec, WorkerReport};
 use crate::load::{self, Stream};
 use crate::plan::{PlanCursor, SegmentResult, StepGroup};
 use crate::record::{
-    self, Departure, EventKind, Finding, Record, RunState, Segment, SegmentEnd, SegmentGoal, SegmentId,
+    self, Departure, EventKind, Finding, Record, Segment, SegmentEnd, SegmentGoal, SegmentId, TargetRunMode,
 };
 use crate::record::{SegmentStop, TICK, TargetStatus};
 use crate::stats::{Gauge, Gauges};
@@ -63,7 +63,7 @@ pub struct TargetRun {
     aggregator: Aggregator,
     verifier: Verifier,
     watchdog: Watchdog,
-    steady_goal: Option<SteadyGoal>,
+    steady_goal: Option<PendingSteadyVerdict>,
     seed: u64,
     segments_begun: usize,
     /// Nothing else has had time to put data on the target since the last segment wrote to it.
@@ -81,7 +81,7 @@ impl TargetRun {
             parts;
         let mut run = Self {
             verifier: Verifier::new(target.stamped_layout),
-            steady_goal: SteadyGoal::of(sequencer.manual()),
+            steady_goal: PendingSteadyVerdict::of(sequencer.manual()),
             out: Outbox::new(),
             aggregator: Aggregator::default(),
             watchdog: Watchdog::default(),
@@ -135,7 +135,7 @@ impl TargetRun {
 
     /// The load that the dials start from: a plan's step, without its ends.
     pub fn dials(&self) -> Vec<Stream> {
-        let shows_plan = self.sequencer.control() == RunState::Plan && !self.status.dials.is_empty();
+        let shows_plan = self.sequencer.control() == TargetRunMode::Plan && !self.status.dials.is_empty();
         let streams = if shows_plan { &self.status.dials } else { &self.sequencer.manual().streams };
         streams.iter().map(|stream| Stream { amount: None, duration: None, ..stream.clone() }).collect()
     }
@@ -597,7 +597,7 @@ impl TargetRun {
         let segment_start = self.aggregator.latest().map_or(Nanos::ZERO, |stats| stats.segment.start);
         while let Some(sensed) = self.sensors.poll(self.engine.now(), segment_start) {
             self.add_gauges(&sensed.gauges);
-            let adds_load = self.sequencer.control() != RunState::Watching || self.sensors.must_poll;
+            let adds_load = self.sequencer.control() != TargetRunMode::Watching || self.sensors.must_poll;
             let may_stop =
                 self.sequencer.hurried_since().is_none() && !self.sequencer.open_segments().is_empty();
             if let Some(why) = sensed.too_hot

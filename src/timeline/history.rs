@@ -2,8 +2,8 @@
 
 use super::{IntervalPoint, PointValue, SECONDS_KEPT, TICKS_KEPT};
 use crate::record::{
-    BusyProcess, Departure, DriveHealth, DriveInfo, Finding, GaugeSource, GaugeSources, Record, RunState,
-    Segment, SegmentKind, SegmentStop, TICK, TargetStatus, Tick, TrackedMetric, Verdict, Warning,
+    BusyProcess, Departure, DriveHealth, DriveInfo, Finding, GaugeSource, GaugeSources, Record, Segment,
+    SegmentKind, SegmentStop, TICK, TargetRunMode, TargetStatus, Tick, TrackedMetric, Verdict, Warning,
 };
 use crate::stats::Totals;
 use crate::steady::{SteadyJudge, WriteCliff};
@@ -221,7 +221,7 @@ impl TargetHistory {
 
     /// The worst of its findings' verdicts. `None` where none was asked for, and nothing went wrong.
     pub fn verdict(&self) -> Option<Verdict> {
-        if self.status.control == RunState::Failed {
+        if self.status.control == TargetRunMode::Failed {
             return Some(Verdict::Fail);
         }
         // That one step settled says nothing for a plan that did not go through.

@@ -5,7 +5,7 @@ use crate::stats::{Histogram, OperationStats, Totals};
 use serde::Serialize;
 
 #[derive(Serialize)]
-pub struct Figures {
+pub struct IoFiguresJson {
     pub ios: u64,
     pub iops: f64,
     pub bytes_per_s: f64,
@@ -58,7 +58,7 @@ impl LatencyFigures {
     }
 }
 
-impl Figures {
+impl IoFiguresJson {
     pub fn of(totals: &Totals, streams: &[Stream], watched: bool) -> Self {
         let all = totals.all();
         let rated = streams.iter().any(|stream| stream.rate.is_some());

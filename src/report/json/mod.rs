@@ -4,7 +4,7 @@ mod figures;
 mod several;
 mod stream;
 
-pub(super) use figures::{Figures, LatencyFigures};
+pub(super) use figures::{IoFiguresJson, LatencyFigures};
 pub use several::several;
 pub use stream::StreamSettings;
 
@@ -84,7 +84,7 @@ struct SegmentJson<'a> {
     start_s: f64,
     duration_s: f64,
     #[serde(flatten)]
-    figures: Figures,
+    figures: IoFiguresJson,
     streams: Vec<StreamJson<'a>>,
     temperature_c: Option<TemperatureJson>,
     power_w: Option<PowerJson<'a>>,
@@ -136,7 +136,7 @@ struct StreamJson<'a> {
     #[serde(flatten)]
     settings: StreamSettings<'a>,
     #[serde(flatten)]
-    figures: Figures,
+    figures: IoFiguresJson,
 }
 
 fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentHistory) -> SegmentJson<'a> {
@@ -148,14 +148,14 @@ fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentHistory) -> SegmentJ
     let watched = segment.action == SegmentKind::Watch;
     let stream = |(index, stream): (usize, &'a Stream)| StreamJson {
         settings: StreamSettings::of(stream),
-        figures: Figures::of(&totals.only(index), std::slice::from_ref(stream), false),
+        figures: IoFiguresJson::of(&totals.only(index), std::slice::from_ref(stream), false),
     };
     SegmentJson {
         label: &segment.label,
         action: segment.action,
         start_s: segment.start.as_secs(),
         duration_s: totals.span.as_secs(),
-        figures: Figures::of(totals, &segment.streams, watched),
+        figures: IoFiguresJson::of(totals, &segment.streams, watched),
         streams: segment.streams.iter().enumerate().map(stream).collect(),
         temperature_c: gauges.temperature_c.mean().map(|mean| TemperatureJson {
             min: gauges.temperature_c.min,

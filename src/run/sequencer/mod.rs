@@ -16,7 +16,7 @@ pub use stop_reason::StopReason;
 use crate::engine::{EndedBy, ResumePoint};
 use crate::load::Stream;
 use crate::plan::Step;
-use crate::record::{self, Departure, EventKind, RunState, SegmentId, SegmentStop};
+use crate::record::{self, Departure, EventKind, SegmentId, SegmentStop, TargetRunMode};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use step::StepProgress;
@@ -131,15 +131,15 @@ impl Sequencer {
         &self.phase
     }
 
-    pub fn control(&self) -> RunState {
+    pub fn control(&self) -> TargetRunMode {
         match self.phase {
-            Phase::Waiting => RunState::Waiting,
-            Phase::Done if matches!(self.ending, Some(StopReason::Failed(_))) => RunState::Failed,
-            Phase::Done => RunState::Done,
-            _ if self.overridden => RunState::Overridden,
-            _ if self.has_plan => RunState::Plan,
-            _ if self.manual.action == record::SegmentKind::Watch => RunState::Watching,
-            _ => RunState::Manual,
+            Phase::Waiting => TargetRunMode::Waiting,
+            Phase::Done if matches!(self.ending, Some(StopReason::Failed(_))) => TargetRunMode::Failed,
+            Phase::Done => TargetRunMode::Done,
+            _ if self.overridden => TargetRunMode::Overridden,
+            _ if self.has_plan => TargetRunMode::Plan,
+            _ if self.manual.action == record::SegmentKind::Watch => TargetRunMode::Watching,
+            _ => TargetRunMode::Manual,
         }
     }
 
@@ -531,7 +531,7 @@ impl Sequencer {
             EventKind::Operator,
             if paused { "paused" } else { "resumed" }.into(),
         ));
-        if self.control() == RunState::Plan {
+        if self.control() == TargetRunMode::Plan {
             out.push(SequencerAction::Depart(
                 Departure::Paused,
                 "the operator paused the plan, which lets the drive recover",
@@ -560,7 +560,7 @@ impl Sequencer {
 
     fn set_load(&mut self, now: Nanos, streams: Vec<Stream>, out: &mut Vec<SequencerAction>) {
         self.manual.streams = streams;
-        let takes_from_plan = self.control() == RunState::Plan;
+        let takes_from_plan = self.control() == TargetRunMode::Plan;
         self.overridden |= takes_from_plan;
         self.restart_manual(now, out);
         if takes_from_plan {
@@ -594,7 +594,7 @@ impl Sequencer {
             out.push(SequencerAction::Depart(Departure::PowerState, "the operator changed the power state"));
         }
         // A new segment, so that each state has its own figures.
-        if matches!(self.control(), RunState::Manual | RunState::Overridden) {
+        if matches!(self.control(), TargetRunMode::Manual | TargetRunMode::Overridden) {
             self.restart_manual(now, out);
         }
     }

@@ -138,5 +138,5 @@ fn a_failure_outranks_a_stop_and_nothing_begins_after_either() {
     script.tell(SequencerEvent::End(StopReason::Failed("too hot".into())));
     script.ends(1, SequencerEvent::End(StopReason::Signal(libc::SIGINT)), EndedBy::Request);
     assert_eq!(script.purposes(), [SegmentPurpose::Step]);
-    assert_eq!(script.sequencer.control(), RunState::Failed);
+    assert_eq!(script.sequencer.control(), TargetRunMode::Failed);
 }

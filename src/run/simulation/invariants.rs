@@ -3,7 +3,7 @@
 use super::EndedRun;
 use super::drive::{DriveLog, FaultyDrive, InjectedFault};
 use super::scenario::{Scenario, ScriptEvent, Table, Work};
-use crate::record::{Departure, Record, RunState, SegmentKind, SegmentStop, TICK, Verdict};
+use crate::record::{Departure, Record, SegmentKind, SegmentStop, TICK, TargetRunMode, Verdict};
 use crate::stats::{StreamStats, Totals};
 use crate::timeline::{SegmentHistory, TargetHistory, Timeline};
 use crate::units::Nanos;
@@ -173,7 +173,7 @@ impl Target<'_> {
             self.scenario.script.iter().any(|(_, each)| matches!(each, ScriptEvent::HostStops(_)));
         let is_stalled = self.has_struck(InjectedFault::Stall) || self.has_struck(InjectedFault::Hang);
         assert!(
-            !is_stopped || is_stalled || self.history.status.control != RunState::Failed,
+            !is_stopped || is_stalled || self.history.status.control != TargetRunMode::Failed,
             "a stop was blamed on the drive"
         );
     }

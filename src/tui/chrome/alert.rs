@@ -1,7 +1,7 @@
 //! The line that speaks only when something is wrong.
 
 use crate::chart::ColorRole;
-use crate::record::{EventKind, RunState, WarningCode};
+use crate::record::{EventKind, TargetRunMode, WarningCode};
 use crate::tui::Scene;
 use crate::tui::panel::{badge, inked, plain};
 use crate::units::{Nanos, show};
@@ -23,8 +23,9 @@ pub(super) fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         .rev()
         .take(50)
         .find(|moment| moment.event.kind.is_trouble() && moment.event.kind != EventKind::Stall);
-    let trouble = trouble
-        .filter(|moment| timeline.now < moment.at + ALERT_TIME || history.status.control == RunState::Failed);
+    let trouble = trouble.filter(|moment| {
+        timeline.now < moment.at + ALERT_TIME || history.status.control == TargetRunMode::Failed
+    });
     if let Some(age) = history.stall() {
         return line(
             "STALL",

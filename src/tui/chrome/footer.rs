@@ -1,7 +1,7 @@
 //! The bottom row: the keys that matter here, or what is being typed.
 
 use crate::chart::ColorRole;
-use crate::record::RunState;
+use crate::record::TargetRunMode;
 use crate::tui::panel::{faint, fitting, inked, plain};
 use crate::tui::{Prompt, PromptKind, Scene, ScreenRole, View};
 use ratatui::style::Stylize;
@@ -67,7 +67,7 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
     if scene.history().status.progress.is_some() && scene.review.is_none() {
         keys.insert(
             0,
-            if scene.history().status.control == RunState::Overridden {
+            if scene.history().status.control == TargetRunMode::Overridden {
                 ("h", "hand back")
             } else {
                 ("s", "skip")

@@ -1,7 +1,7 @@
 //! How far a plan or a timed run has got, and what is left.
 
 use crate::chart::ColorRole;
-use crate::record::{PlanEstimate, RunState};
+use crate::record::{PlanEstimate, TargetRunMode};
 use crate::stats::StreamStats;
 use crate::tui::Scene;
 use crate::tui::panel::{badge, bar, faint, figure, fitting, inked, plain};
@@ -63,7 +63,7 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         .unwrap_or_default();
     let more = if open || (writing_time > Nanos::ZERO && write_speed == 0.0) { "+" } else { "" };
     let groups = match status.control {
-        RunState::Overridden => vec![
+        TargetRunMode::Overridden => vec![
             vec![badge("YOU HAVE THE DIALS", ColorRole::Warn)],
             figure("h", "", ColorRole::Read)
                 .into_iter()

@@ -2,7 +2,7 @@
 
 use crate::chart::ColorRole;
 use crate::chart::time::TimeWindow;
-use crate::record::{RunState, Table, WarningCode};
+use crate::record::{Table, TargetRunMode, WarningCode};
 use crate::timeline::{PointValue, TargetHistory, tables};
 use crate::tui::Scene;
 use crate::tui::panel::{Panel, inked, plain, rows, table_lines, verdict_ink};
@@ -34,12 +34,12 @@ fn state(history: &TargetHistory, all: &[TargetHistory]) -> (String, ColorRole) 
         .current()
         .and_then(|step| step.warnings.iter().find(|warning| warning.code != WarningCode::Simulated));
     match history.status.control {
-        RunState::Failed => ("FAILED".into(), ColorRole::Bad),
-        RunState::Done => match history.verdict() {
+        TargetRunMode::Failed => ("FAILED".into(), ColorRole::Bad),
+        TargetRunMode::Done => match history.verdict() {
             Some(verdict) => (verdict.word().into(), verdict_ink(verdict)),
             None => ("done".into(), ColorRole::Faint),
         },
-        RunState::Waiting => ("waiting".into(), ColorRole::Faint),
+        TargetRunMode::Waiting => ("waiting".into(), ColorRole::Faint),
         _ if history.stall().is_some() => ("STALLED".into(), ColorRole::Bad),
         _ if lags(history, all) => ("◂ lags".into(), ColorRole::Warn),
         _ => (warning.map(|warning| warning.code.to_string()).unwrap_or_default(), ColorRole::Plain),
