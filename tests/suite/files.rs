@@ -120,7 +120,7 @@ fn a_dial_and_a_resume_ask_before_they_write_to_a_file_that_has_changed() {
             Terminal::open(&lab, &format!("run own --size 4M --read {read} --rate 200 --record s.iodyno"));
         terminal.expect("at 200 IOPS").press(" ").expect("PAUSED").wait(0.3);
         lab.shell("cp precious own");
-        terminal.press(keys).expect("changed by another program").wait(0.3);
+        terminal.press(keys).asks("changed by another program").wait(0.3);
         assert!(lab.read("own") == before);
         terminal.press("write\r");
         wait_until("the permitted writes happen", || lab.read("own") != before);

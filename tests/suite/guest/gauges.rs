@@ -251,7 +251,7 @@ fn measured_power_is_shown_and_a_power_state_is_put_back() {
         .press("5")
         .expect("PS1")
         .press(":ps 1\r")
-        .expect("is mounted on /mnt")
+        .asks("is mounted on /mnt")
         .press("yes\r")
         .expect("▸ PS1");
     assert_eq!(lab.read("state.txt"), b"1\n");

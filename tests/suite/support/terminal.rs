@@ -87,6 +87,31 @@ impl Terminal {
         self
     }
 
+    /// A question may begin with a path, so where its lines break depends on where the tests run.
+    #[track_caller]
+    pub fn asks(&mut self, words: &str) -> &mut Self {
+        self.expect("Are you sure?");
+        wait_until(words, || self.question().contains(words));
+        self
+    }
+
+    /// The lines inside the question's box, joined.
+    fn question(&self) -> String {
+        let text = self.text();
+        let mut lines = text.lines().skip_while(|line| !line.contains("╭ Are you sure?"));
+        let top = lines.next().unwrap_or_default();
+        let left = top.split("╭ Are you sure?").next().unwrap().chars().count();
+        let mut words = Vec::new();
+        for line in lines {
+            let mut cells = line.chars().skip(left);
+            if cells.next() != Some('│') {
+                break;
+            }
+            words.push(cells.take_while(|cell| *cell != '│').collect::<String>().trim().to_owned());
+        }
+        words.join(" ")
+    }
+
     pub fn wait(&mut self, seconds: f64) -> &mut Self {
         std::thread::sleep(Duration::from_secs_f64(seconds));
         self
