@@ -4,6 +4,7 @@ mod chart;
 mod cli;
 mod command;
 mod engine;
+mod health;
 mod load;
 mod nvme;
 mod payload;

@@ -27,6 +27,7 @@ impl<'a> LoadCurve<'a> {
                 continue;
             }
             let shape = step.segment.streams.iter().map(Stream::shape).collect::<Vec<_>>().join(" + ");
+            let shape = crate::load::in_power_state(shape, step.segment.power_state);
             match curves.iter_mut().find(|curve| curve.shape == shape) {
                 Some(curve)
                     if curve.steps.iter().any(|known| Self::push_of(known) == Self::push_of(step)) => {}

@@ -28,7 +28,9 @@ pub struct ListedDrive {
 pub fn drives() -> Vec<ListedDrive> {
     let mut blocks = BlockDevice::all();
     blocks.retain(|block| {
-        block.size().0 > 0 && block.number("hidden") != Some(1) && !block.name().starts_with("ram")
+        (block.size().0 > 0 || block.is_nvme())
+            && block.number("hidden") != Some(1)
+            && !block.name().starts_with("ram")
     });
     blocks.sort_by_key(|block| (!block.is_nvme(), !block.is_physical()));
     let ask = |block: &BlockDevice| {

@@ -5,7 +5,7 @@ use crate::load;
 use crate::plan::{Plan, Step, StepGroup};
 use crate::record::{SegmentKind, Table};
 use crate::report::json::StreamSettings;
-use crate::run::{PlannedTarget, RunOptions, Work, preview};
+use crate::run::{PlannedTarget, RunOptions, Work, preview, slow_links};
 use crate::target::{TargetInfo, WriteIntent};
 use crate::units::{Bytes, show};
 use anyhow::Result;
@@ -41,6 +41,7 @@ struct ListedStep<'a> {
     warmup_s: Option<f64>,
     bytes: Option<Bytes>,
     until_steady: bool,
+    power_state: Option<u8>,
     repeat: Option<String>,
     streams: Vec<StreamSettings<'a>>,
 }
@@ -69,6 +70,7 @@ impl DryRun {
             warmup_s: step.warmup.map(|time| time.as_secs()),
             bytes: step.goal(&geometry).bytes,
             until_steady: step.until_steady,
+            power_state: step.power_state_number(),
             repeat: block.describe_flow(),
             streams: step.streams.iter().map(StreamSettings::of).collect(),
         });
@@ -118,7 +120,7 @@ impl DryRun {
                 number.to_string(),
                 step.action.name().into(),
                 step.label.clone().unwrap_or_default(),
-                load,
+                load::in_power_state(load, step.power_state_number()),
                 ends,
                 remarks.trim().into(),
             ]);
@@ -138,6 +140,9 @@ impl DryRun {
             Some(WriteIntent::Purge) if target.device().is_some() => page.line(format!("It destroys data, and needs --allow-writes --erase {}", target.consent_word())),
             Some(_) => page.line("It destroys data, and needs --allow-writes; a device that holds a signature needs --erase too."),
             None => {}
+        }
+        for remark in slow_links(target) {
+            page.line(format!("warning: {remark}"));
         }
         for departure in &self.plan.departures() {
             page.line(format!("departure: {departure}"));

@@ -36,6 +36,7 @@ pub fn export(session: &Path, form: ExportFormat) -> Result<u8> {
             streams: segment.streams.clone(),
             duration: step.totals.span,
             by_amount,
+            power_state: segment.power_state,
         }
     });
     let export = Export {

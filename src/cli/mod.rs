@@ -9,6 +9,7 @@ mod dry_run;
 mod export;
 mod generate;
 mod headless;
+mod health;
 mod hints;
 mod launch;
 mod options;
@@ -73,6 +74,7 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
             launch(View::Steady).start(&demo.output, || options::of_demo(&demo, arguments))
         }
         Some(CliCommand::List { json }) => drives::list(json),
+        Some(CliCommand::Health(health)) => health::health(&health),
         Some(CliCommand::Presets { name }) => presets::print(name.as_deref()),
         Some(CliCommand::Sessions { json }) => sessions::list(json),
         Some(CliCommand::Replay { session }) => sessions::replay(session.as_deref(), look),

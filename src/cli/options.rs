@@ -155,7 +155,8 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
         shorten: run.plan.shorten,
         skip_precondition: run.plan.skip_precondition,
         in_turn: run.region.in_turn,
-        consent: Consent::from_flags(run.permission.allow_writes, &run.permission.erase),
+        consent: Consent::from_flags(run.permission.allow_writes, &run.permission.erase)
+            .with_settings(run.permission.allow_settings),
         engine: run.engine.engine,
         ring: RingOptions { poll: run.engine.poll, sqpoll: run.engine.sqpoll },
         cpus,

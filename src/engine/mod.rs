@@ -12,6 +12,7 @@ mod buffers;
 mod issue;
 mod job;
 mod job_state;
+mod kernel_workers;
 mod null;
 mod offsets;
 mod pace;

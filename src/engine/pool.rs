@@ -5,6 +5,7 @@ use super::blocking::BlockingBackend;
 use super::buffers::BufferPool;
 use super::job::{self, Job};
 use super::job_state::JobState;
+use super::kernel_workers::{KernelWorkers, ThreadId};
 use super::null::NullBackend;
 use super::ring::{LONGEST_WAIT, RingBackend, RingOptions};
 use super::worker::Worker;
@@ -42,6 +43,12 @@ pub enum CpuPlacement {
 }
 
 impl CpuPlacement {
+    /// On the drive's own NUMA node, where that leaves out some of the processors that are allowed.
+    pub fn near(mut local: Vec<usize>, allowed: &[usize]) -> Self {
+        local.retain(|cpu| allowed.contains(cpu));
+        if local.is_empty() || local.len() == allowed.len() { Self::Anywhere } else { Self::Within(local) }
+    }
+
     fn apply(&self, worker: usize) {
         let mut set = CpuSet::new();
         match self {
@@ -74,6 +81,7 @@ enum WorkerMessage {
 struct InFlightCount(AtomicU32);
 
 struct WorkerHandle {
+    thread: ThreadId,
     messages: Sender<WorkerMessage>,
     in_flight: Arc<InFlightCount>,
 }
@@ -88,6 +96,9 @@ pub struct WorkerPool {
     reports: (SyncSender<Box<WorkerReport>>, Receiver<Box<WorkerReport>>),
     open_jobs: usize,
     spare: Vec<BufferPool>,
+    kernel_workers: KernelWorkers,
+    /// The end of the second in which they were last looked at.
+    kernel_workers_due: Nanos,
 }
 
 impl WorkerPool {
@@ -103,6 +114,8 @@ impl WorkerPool {
             reports,
             open_jobs: 0,
             spare: Vec::new(),
+            kernel_workers: KernelWorkers::default(),
+            kernel_workers_due: Nanos::ZERO,
         }
     }
 
@@ -130,8 +143,8 @@ impl WorkerPool {
                 BackendKind::Null => post.serve(Ok(NullBackend::new(epoch))),
             }
         })?;
-        is_ready.recv().map_err(std::io::Error::other)??;
-        self.workers.push(WorkerHandle { messages: message, in_flight });
+        let thread = is_ready.recv().map_err(std::io::Error::other)??;
+        self.workers.push(WorkerHandle { thread, messages: message, in_flight });
         Ok(())
     }
 
@@ -151,6 +164,21 @@ impl WorkerPool {
             })?,
         };
         Ok(JobState::new(job, buffers))
+    }
+
+    /// Looking takes time, so it is done for the last reports of each second and of the load.
+    fn add_kernel_workers_time(&mut self, reports: &mut [WorkerReport]) {
+        let Some(latest) = reports.iter().map(|report| report.through).max() else { return };
+        if latest >= self.kernel_workers_due || self.open_jobs == 0 {
+            self.kernel_workers_due = self.now().next_multiple(Nanos::SECOND);
+            let threads: Vec<ThreadId> = self.workers.iter().map(|worker| worker.thread).collect();
+            self.kernel_workers.look(&threads);
+        }
+        for report in reports {
+            if let Some(worker) = self.workers.get(report.worker) {
+                report.tally.kernel_worker_time += self.kernel_workers.claim(worker.thread);
+            }
+        }
     }
 
     /// Gives the first workers a job each and the others none, and says at what instant they all change.
@@ -208,12 +236,16 @@ impl Engine for WorkerPool {
     }
 
     fn collect(&mut self, _: Nanos, into: &mut Vec<WorkerReport>) {
+        let first_new = into.len();
         for mut report in self.reports.1.try_iter() {
             if let Some(job_end) = &mut report.job_end {
                 self.open_jobs -= 1;
                 self.spare.extend(job_end.buffers.take());
             }
             into.push(*report);
+        }
+        if matches!(self.backend, BackendKind::Ring(_)) {
+            self.add_kernel_workers_time(&mut into[first_new..]);
         }
     }
 
@@ -232,7 +264,7 @@ impl Engine for WorkerPool {
 /// A worker thread's ties to its pool. It is never joined: it may be stuck on a drive.
 struct WorkerChannels {
     mailbox: Receiver<WorkerMessage>,
-    ready: Sender<std::io::Result<()>>,
+    ready: Sender<std::io::Result<ThreadId>>,
     in_flight: Arc<InFlightCount>,
     reports: SyncSender<Box<WorkerReport>>,
     owner: Thread,
@@ -244,7 +276,7 @@ impl WorkerChannels {
             Ok(backend) => backend,
             Err(error) => return drop(self.ready.send(Err(error))),
         };
-        let _ = self.ready.send(Ok(()));
+        let _ = self.ready.send(Ok(rustix::thread::gettid().as_raw_pid()));
         let mut out = |report: WorkerReport| {
             let urgent = report.job_end.is_some();
             let _ = self.reports.send(Box::new(report));

@@ -289,3 +289,11 @@ pub fn describe(streams: &[Stream]) -> String {
         many => many.iter().map(|stream| stream.name.as_str()).collect::<Vec<_>>().join(" + "),
     }
 }
+
+/// A load's name, with the power state that the run set for it.
+pub fn in_power_state(name: String, state: Option<u8>) -> String {
+    match state {
+        Some(number) if !name.starts_with(&format!("PS{number}")) => format!("PS{number}: {name}"),
+        _ => name,
+    }
+}

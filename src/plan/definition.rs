@@ -68,6 +68,10 @@ impl Plan {
         reaches?.into_iter().max()
     }
 
+    pub fn sets_power_state(&self) -> bool {
+        self.steps().any(|step| step.power_state.is_some())
+    }
+
     pub fn fills_if_unwritten(&self) -> bool {
         self.groups.iter().any(|group| group.only_if_unwritten)
     }

@@ -2,6 +2,7 @@
 
 use super::{Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
 use crate::load::{Geometry, SizeShare, Stream, WorkAmount, check_load};
+use crate::nvme::pages::PowerState;
 use crate::record::{Departure, Finding, SegmentKind};
 use crate::steady::SHORTEST_ROUND;
 use crate::units::{Bytes, Nanos, show};
@@ -15,7 +16,7 @@ const SHORTEST_STEP: Nanos = Nanos::millis(1);
 const SEARCH_REACH: u64 = 1 << 20;
 
 /// The target and the flags that shape a plan.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct FitContext {
     pub geometry: Geometry,
     pub thread_per_io: bool,
@@ -25,6 +26,8 @@ pub struct FitContext {
     pub skip_precondition: bool,
     /// The target looks unwritten, and may be written.
     pub fill_unwritten: bool,
+    /// The drive's, which are read only for a plan that sets one.
+    pub power_states: Vec<PowerState>,
 }
 
 impl Plan {
@@ -87,6 +90,7 @@ impl StepGroup {
 
     fn fitted(mut self, fit: &FitContext) -> Result<Self> {
         self.only_if_unwritten = false;
+        self.fit_power_states(&fit.power_states)?;
         self.fit_sector(fit.geometry.sector);
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
@@ -138,6 +142,18 @@ impl StepGroup {
             }
         }
         Ok(self)
+    }
+
+    fn fit_power_states(&mut self, states: &[PowerState]) -> Result<()> {
+        if self.sweeps_all_power_states {
+            self.steps.retain(|step| {
+                step.power_state_number().is_none_or(|number| PowerState::choose(states, number).is_ok())
+            });
+        }
+        for planned in self.steps.iter_mut().filter_map(|step| step.power_state.as_mut()) {
+            planned.rated_w = PowerState::choose(states, planned.number)?.rated_w;
+        }
+        Ok(())
     }
 
     fn fit_sector(&mut self, sector: Bytes) {

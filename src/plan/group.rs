@@ -23,6 +23,8 @@ pub struct StepGroup {
     pub(super) small_blocks: SmallBlockPolicy,
     /// A sweep with no last value, which runs until its rates are not held.
     pub open_ended: bool,
+    /// Its steps in states that the drive lacks are dropped, and not refused.
+    pub(super) sweeps_all_power_states: bool,
     pub(super) stop_after_missed: Option<u32>,
     pub write_cache_off: bool,
     pub telemetry_off: bool,

@@ -4,7 +4,7 @@ use crate::load::{self, Stream};
 use crate::record::SegmentKind;
 use crate::steady::SteadyRule;
 use crate::target::WriteIntent;
-use crate::units::Nanos;
+use crate::units::{Nanos, Watts};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,15 @@ pub struct Step {
     pub read_back: bool,
     /// Threads that may be cut to the host's cores.
     pub max_threads: Option<u32>,
+    /// `None` leaves the drive as the run found it.
+    pub power_state: Option<PlannedPowerState>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlannedPowerState {
+    pub number: u8,
+    /// Known once the plan has been fitted to a drive.
+    pub rated_w: Option<Watts>,
 }
 
 impl Step {
@@ -38,6 +47,7 @@ impl Step {
             max_backlog: None,
             read_back: false,
             max_threads: None,
+            power_state: None,
         }
     }
 
@@ -46,6 +56,10 @@ impl Step {
             SegmentKind::Load => load::describe(&self.streams),
             action => action.name().into(),
         })
+    }
+
+    pub fn power_state_number(&self) -> Option<u8> {
+        self.power_state.map(|state| state.number)
     }
 
     pub fn writes(&self) -> bool {

@@ -1,14 +1,9 @@
 //! The drive's side of the story.
 
-use crate::nvme::pages::{OcpLog, PowerState, SmartLog};
-use crate::units::{Bytes, Celsius, Watts};
+use crate::nvme::pages::{AmazonLimits, MediaSource, MediaWrites, OcpLog, PowerState, SmartLog};
+use crate::sys::PcieLink;
+use crate::units::{Bytes, Celsius, Watts, show};
 use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PcieLink {
-    pub now: String,
-    pub best: String,
-}
 
 /// What seldom changes. `None` is unknown.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +42,27 @@ pub struct DriveHealth {
     pub smart: Option<SmartLog>,
     pub ocp: Option<OcpLog>,
     pub power_state: Option<u8>,
+    pub media_writes: Option<MediaWrites>,
+    /// From the start of the run to this reading.
+    pub amplification: Option<WriteAmplification>,
+    pub amazon: Option<AmazonLimits>,
+    /// What the namespace holds, where the drive keeps count.
+    pub used_bytes: Option<Bytes>,
+}
+
+/// Bytes written to the media for each byte from the host.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WriteAmplification {
+    pub factor: f64,
+    pub source: MediaSource,
+    /// The host's writes that it was measured over.
+    pub over_bytes: Bytes,
+}
+
+impl WriteAmplification {
+    pub fn describe(&self) -> String {
+        format!("{}x", show::digits3(self.factor))
+    }
 }
 
 impl DriveHealth {
@@ -71,11 +87,29 @@ impl DriveHealth {
             || self.ocp.zip(earlier.ocp).is_some_and(|(now, then)| now.throttle_count > then.throttle_count)
     }
 
-    /// Bytes written to the media for each byte from the host. The counters are too coarse for a few MB.
-    pub fn write_amplification_since(&self, earlier: &Self) -> Option<f64> {
-        let host = self.smart.as_ref()?.written_bytes.checked_sub(earlier.smart.as_ref()?.written_bytes)?;
-        let media = self.ocp?.media_written_bytes.checked_sub(earlier.ocp?.media_written_bytes)?;
-        (host >= Bytes::mib(64).0).then(|| media as f64 / host as f64)
+    pub fn is_over_warning_temperature(&self) -> bool {
+        self.sensors
+            .first()
+            .is_some_and(|sensor| sensor.warning_c.is_some_and(|limit| sensor.temperature_c >= limit))
+    }
+
+    pub fn counted_hot_minutes_since(&self, earlier: &Self) -> bool {
+        let minutes = |health: &Self| {
+            let smart = health.smart.as_ref()?;
+            Some(smart.over_warning_minutes? + smart.over_critical_minutes?)
+        };
+        minutes(self).zip(minutes(earlier)).is_some_and(|(now, then)| now > then)
+    }
+
+    /// Sessions from before the figure was recorded have only the OCP log's count, in their first and last readings.
+    pub fn amplification_of_old_session(&self, first: &Self) -> Option<WriteAmplification> {
+        let host = self.smart.as_ref()?.written_bytes.checked_sub(first.smart.as_ref()?.written_bytes)?;
+        let media = self.ocp?.media_written_bytes.checked_sub(first.ocp?.media_written_bytes)?;
+        (self.media_writes.is_none() && host >= Bytes::mib(64).0).then(|| WriteAmplification {
+            factor: media as f64 / host as f64,
+            source: MediaSource::Ocp,
+            over_bytes: Bytes(host),
+        })
     }
 }
 

@@ -10,7 +10,7 @@ mod table;
 mod verdict;
 
 pub use drive::{
-    BusyProcess, DriveHealth, DriveInfo, GaugeSource, GaugeSources, PcieLink, TemperatureReading,
+    BusyProcess, DriveHealth, DriveInfo, GaugeSource, GaugeSources, TemperatureReading, WriteAmplification,
 };
 pub use finding::{Departure, Finding, SweepGrid, TrackedMetric};
 pub use segment::{

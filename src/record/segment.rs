@@ -73,6 +73,8 @@ pub struct Segment {
     pub rule: SteadyRule,
     pub goal: SegmentGoal,
     pub place: Option<PlanPosition>,
+    /// Where the run had set one.
+    pub power_state: Option<u8>,
 }
 
 /// A tenth of a second on one target.
@@ -159,6 +161,8 @@ pub enum WarningCode {
     ForeignIo,
     HostBusy,
     Scheduler,
+    Split,
+    Capped,
     Throttled,
     CriticalWarning,
     NotPreconditioned,

@@ -109,9 +109,10 @@ impl<'a> Comparison<'a> {
                 let geometry = subject.history.info.geometry();
                 let alone: Vec<Stream> =
                     step.segment.streams.iter().map(|stream| essence(stream, &geometry)).collect();
-                let row = *places.entry(key(&alone)).or_insert(rows.len());
+                let row = *places.entry((key(&alone), step.segment.power_state)).or_insert(rows.len());
                 if row == rows.len() {
                     let load = if alone.len() == 1 { load::describe(&alone) } else { step.title() };
+                    let load = load::in_power_state(load, step.segment.power_state);
                     rows.push(ComparedLoad { load, totals: vec![None; subjects.len()], threads: Vec::new() });
                 }
                 runs.push((row, step));

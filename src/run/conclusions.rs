@@ -2,7 +2,7 @@
 
 use super::checks::Faults;
 use super::segment_stats::SegmentStats;
-use super::sensor_log::SensorLog;
+use super::sensors::SensorLog;
 use super::sequencer::StopReason;
 use super::verifier::{OwedFinding, Verifier};
 use crate::plan::{self, DriveEvidence, Step};

@@ -13,7 +13,6 @@ mod line;
 pub mod link;
 mod screens;
 mod segment_stats;
-mod sensor_log;
 mod sensors;
 mod sequencer;
 mod session;
@@ -29,7 +28,7 @@ mod verifier;
 mod watchdog;
 
 pub use session::{Inbox, Session, SessionInput};
-pub use setup::{PlannedTarget, PreparedRun, preview};
+pub use setup::{PlannedTarget, PreparedRun, preview, slow_links};
 
 use crate::engine::RingOptions;
 use crate::plan::{Plan, Step};

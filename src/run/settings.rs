@@ -2,9 +2,11 @@
 
 use crate::nvme::Feature;
 use crate::record::{Departure, EventKind};
-use crate::target::{Controller, SettingState, TargetIndex};
+use crate::target::{Controller, SettingState, Target, TargetIndex};
+use anyhow::{Result, anyhow};
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::task::Poll;
 
 pub type SharedController = Rc<RefCell<Controller>>;
 
@@ -13,7 +15,8 @@ pub enum SettingNews {
     Finding(&'static str),
     Event(EventKind, String),
     Departure(Departure, String),
-    CacheChanged,
+    /// The plan has changed a setting, or put one back.
+    Changed,
     PowerStateSet(u8),
 }
 
@@ -35,7 +38,9 @@ pub struct DriveSettings {
     /// Only a whole namespace may turn the cache off: under anything less lies somebody else's data.
     is_namespace: bool,
     cache: CacheClaim,
-    /// The last that the operator set, on any target of the controller.
+    /// The power state is the plan's to set, and not the operator's.
+    pub plan_sets_power_state: bool,
+    /// The last that the plan set, or that the operator set on any target of the controller.
     power_state: Option<u8>,
     asked_power_state: Option<u8>,
     pub news: Vec<SettingNews>,
@@ -52,6 +57,7 @@ impl DriveSettings {
             target,
             is_namespace,
             cache,
+            plan_sets_power_state: false,
             power_state: None,
             asked_power_state: None,
             news: Vec::new(),
@@ -68,7 +74,7 @@ impl DriveSettings {
 
     pub fn set_power_state(&mut self, state: u8) {
         if let Some(controller) = &self.controller {
-            controller.borrow_mut().set_power_state(state);
+            controller.borrow_mut().set_power_state(Some(state));
             self.asked_power_state = Some(state);
         }
     }
@@ -77,6 +83,9 @@ impl DriveSettings {
         let Some(shared) = self.controller.clone() else { return };
         let mut controller = shared.borrow_mut();
         controller.poll();
+        if self.plan_sets_power_state {
+            return;
+        }
         match controller.state(Feature::PowerState) {
             SettingState::Held(state) => {
                 let state = state as u8;
@@ -94,6 +103,38 @@ impl DriveSettings {
         }
     }
 
+    /// Puts the drive in a step's power state, or with `None` back as it was found. Ask until it is ready.
+    pub fn hold_power_state(&mut self, state: Option<u8>, target: &Target) -> Poll<Result<()>> {
+        let (Some(shared), true) = (self.controller.clone(), self.plan_sets_power_state) else {
+            return Poll::Ready(Ok(()));
+        };
+        let mut controller = shared.borrow_mut();
+        if state != self.asked_power_state {
+            if state.is_some() {
+                target.check_settings_allowed()?;
+            }
+            controller.set_power_state(state);
+            self.asked_power_state = state;
+        }
+        controller.poll();
+        let why = match controller.state(Feature::PowerState) {
+            SettingState::Changing => return Poll::Pending,
+            SettingState::Held(_) | SettingState::AsFound => {
+                if self.power_state != state {
+                    self.power_state = state;
+                    self.news.push(SettingNews::Changed);
+                }
+                return Poll::Ready(Ok(()));
+            }
+            SettingState::Absent => "the drive has no such setting".into(),
+            SettingState::Refused(why) | SettingState::Stuck(why) => why,
+        };
+        Poll::Ready(Err(match state {
+            Some(number) => anyhow!("power state {number} was not set: {why}"),
+            None => anyhow!("the power state was not put back: {why}"),
+        }))
+    }
+
     /// Whether another target has turned the cache off under this one.
     pub fn is_cache_off_unasked(&self) -> bool {
         self.cache == CacheClaim::None
@@ -101,15 +142,18 @@ impl DriveSettings {
     }
 
     /// Says whether the cache is off, or known to stay as it is. Ask until it says so.
-    pub fn turn_cache_off(&mut self, is_writable: bool) -> bool {
+    pub fn turn_cache_off(&mut self, target: &Target) -> bool {
         let (Some(shared), true) = (self.controller.clone(), self.is_namespace) else {
             return self.leave_cache("the target is not a whole NVMe namespace");
         };
-        if !is_writable {
+        if !target.is_writable() {
             return self.leave_cache("writing to the drive was not allowed");
         }
         let mut controller = shared.borrow_mut();
         if !matches!(self.cache, CacheClaim::Asked | CacheClaim::Holding(_)) {
+            if let Err(why) = target.check_settings_allowed() {
+                return self.leave_cache(&why.to_string());
+            }
             controller.hold_cache_off(self.target, true);
             self.cache = CacheClaim::Asked;
         }
@@ -121,7 +165,7 @@ impl DriveSettings {
         }
         if self.cache == CacheClaim::Asked {
             self.cache = CacheClaim::Holding(controller.times_cache_overruled());
-            self.news.push(SettingNews::CacheChanged);
+            self.news.push(SettingNews::Changed);
         }
         true
     }
@@ -162,7 +206,7 @@ impl DriveSettings {
                         self.note(EventKind::Error, failure);
                     }
                     self.cache = CacheClaim::None;
-                    self.news.push(SettingNews::CacheChanged);
+                    self.news.push(SettingNews::Changed);
                 }
             }
         }
@@ -193,6 +237,9 @@ impl DriveSettings {
             return false;
         }
         let mut controller = shared.borrow_mut();
+        if self.plan_sets_power_state && self.asked_power_state.take().is_some() {
+            controller.set_power_state(None);
+        }
         controller.leave(self.target);
         controller.poll();
         let is_changing = |feature| controller.state(feature) == SettingState::Changing;

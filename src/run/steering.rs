@@ -8,13 +8,13 @@ use super::target_run::TargetRun;
 use crate::command::{Command, Focus};
 use crate::engine::RingOptions;
 use crate::load::{Stream, check_load};
+use crate::nvme::pages::PowerState;
 use crate::record::{EventKind, SegmentKind, TargetRunMode};
 use crate::steady::SteadyRule;
-use crate::sys::{BlockDevice, usage};
 use crate::target::{Consent, Refusal, WriteIntent};
 use crate::timeline::{TargetHistory, Timeline};
-use crate::units::{parse_number, text};
-use anyhow::{Context, Result, bail, ensure};
+use crate::units::text;
+use anyhow::{Context, Result, ensure};
 use std::collections::HashMap;
 
 const TEXT_LIMIT: usize = 1000;
@@ -111,27 +111,15 @@ fn weigh_power_state(run: &TargetRun, state: u8) -> Result<Option<String>> {
         "{} is not on one NVMe drive, so it has no power state",
         run.target.info.name
     );
+    ensure!(!run.plan_sets_power_state(), "this plan sets the power state itself");
     let states = run.sensors.log.info(0).map_or(&[][..], |info| &info.power_states);
     ensure!(
         !states.is_empty(),
         "the drive's power states are unknown; that needs root, nvme-cli and telemetry"
     );
-    let Some(known) = states.get(usize::from(state)) else {
-        bail!("the drive has power states 0 to {}", states.len() - 1);
-    };
-    ensure!(known.operational, "power state {state} does no I/O; the drive would leave it at once");
-    let mut uses = Vec::new();
-    for drive in run.target.stack.drives.iter().filter(|drive| drive.is_nvme()) {
-        for namespace in BlockDevice::all() {
-            if namespace.controllers() == drive.controllers() {
-                uses.extend(usage::of_device(&namespace));
-            }
-        }
-    }
-    if uses.is_empty() {
-        return Ok(None);
-    }
-    Ok(Some(format!("The drive is in use ({}), and its power state slows all of that too.", uses.join("; "))))
+    PowerState::choose(states, state)?;
+    let uses = run.target.describe_shared_use();
+    Ok(uses.map(|uses| format!("The drive is in use ({uses}), and its power state slows all of that too.")))
 }
 
 impl Steering {
@@ -241,8 +229,7 @@ impl Steering {
         target: usize,
         typed: &str,
     ) -> Result<CommandOutcome> {
-        let number = parse_number(typed).ok().filter(|number| number.fract() == 0.0 && *number < 32.0);
-        let state = number.context("a power state is a number from 0 to 31")? as u8;
+        let state = PowerState::parse_number(typed)?;
         let Some(risk) = weigh_power_state(&runs[target], state)? else {
             runs[target].set_power_state(state);
             return Ok(CommandOutcome::Done);

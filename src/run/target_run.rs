@@ -33,7 +33,7 @@ use std::task::Poll;
 
 /// How long the last reading and the drive's settings are waited for. A stop must take under 3 s in all.
 const READ_ON_STOP: Nanos = Nanos::millis(400);
-const READ_AT_END: Nanos = Nanos::secs(2);
+const READ_AT_END: Nanos = Nanos::secs(4);
 const RESTORE_ON_STOP: Nanos = Nanos::millis(2400);
 const RESTORE_AT_END: Nanos = Nanos::secs(25);
 
@@ -63,7 +63,7 @@ pub struct TargetRun {
     aggregator: Aggregator,
     verifier: Verifier,
     watchdog: Watchdog,
-    steady_goal: Option<PendingSteadyVerdict>,
+    steady_verdict: Option<PendingSteadyVerdict>,
     seed: u64,
     segments_begun: usize,
     /// Nothing else has had time to put data on the target since the last segment wrote to it.
@@ -81,7 +81,7 @@ impl TargetRun {
             parts;
         let mut run = Self {
             verifier: Verifier::new(target.stamped_layout),
-            steady_goal: PendingSteadyVerdict::of(sequencer.manual()),
+            steady_verdict: PendingSteadyVerdict::of(sequencer.manual()),
             out: Outbox::new(),
             aggregator: Aggregator::default(),
             watchdog: Watchdog::default(),
@@ -133,6 +133,10 @@ impl TargetRun {
         self.settings.has_controller()
     }
 
+    pub fn plan_sets_power_state(&self) -> bool {
+        self.settings.plan_sets_power_state
+    }
+
     /// The load that the dials start from: a plan's step, without its ends.
     pub fn dials(&self) -> Vec<Stream> {
         let shows_plan = self.sequencer.control() == TargetRunMode::Plan && !self.status.dials.is_empty();
@@ -170,7 +174,9 @@ impl TargetRun {
     /// If the load cannot begin, the one before it goes on.
     pub fn set_load(&mut self, streams: Vec<Stream>) -> Result<()> {
         let before = self.sequencer.clone();
-        if let Err(error) = self.try_handle(SequencerEvent::SetLoad(streams.clone())) {
+        let is_stalled = self.watchdog.seems_stalled();
+        if let Err(error) = self.try_handle(SequencerEvent::SetLoad { streams: streams.clone(), is_stalled })
+        {
             self.sequencer = before;
             return Err(error);
         }
@@ -332,12 +338,28 @@ impl TargetRun {
 
     fn prepare(&mut self, needs: Preconditions) -> bool {
         let cache_is_ready = if needs.write_cache_off && self.target.model().is_none() {
-            self.settings.turn_cache_off(self.target.is_writable())
+            self.settings.turn_cache_off(&self.target)
         } else {
             self.settings.release_cache(false)
         };
         if !cache_is_ready {
             return false;
+        }
+        match self.settings.hold_power_state(needs.power_state, &self.target) {
+            Poll::Pending => return false,
+            Poll::Ready(Ok(())) => {}
+            Poll::Ready(Err(error)) => {
+                self.refuse(&error);
+                return true;
+            }
+        }
+        let wants_readings = self.group().is_none_or(|group| !group.telemetry_off);
+        if needs.intent.is_some() && wants_readings {
+            self.sensors.read_before_writes(self.engine.now());
+            self.take_sensors();
+            if self.sensors.awaits_first_reading(self.now()) {
+                return false;
+            }
         }
         let searched = match needs.intent {
             Some(intent) if !self.has_just_written => self.target.poll_signatures(intent),
@@ -400,6 +422,7 @@ impl TargetRun {
                 step.goal(&geometry)
             },
             place,
+            power_state: self.settings.power_state(),
         };
         let mut stats = SegmentStats::new(
             segment.clone(),
@@ -460,7 +483,7 @@ impl TargetRun {
         }
         self.take_plan_records();
         let mut findings = Vec::new();
-        findings.extend(self.steady_goal.take().map(|goal| goal.finding(reason)));
+        findings.extend(self.steady_verdict.take().map(|goal| goal.finding(reason)));
         findings.extend(self.checks.faults.finding());
         findings.extend(conclusions::integrity(&self.verifier, &drive));
         if let StopReason::Refused(why) = reason {
@@ -566,12 +589,26 @@ impl TargetRun {
         if self.checks.is_drive_gone() && self.sequencer.hurried_since().is_none() {
             self.fail("the drive has been removed".into());
         }
+        self.check_power_state();
         let (Some(running), Some(stats)) = (self.sequencer.running(), self.aggregator.latest()) else {
             return;
         };
         let segment = running.id;
         if let Some(warnings) = self.checks.review(stats, &self.sensors.log) {
             self.emit(Record::Warnings { segment, warnings });
+        }
+    }
+
+    /// A reset of the controller, or another program, can undo what the plan set.
+    fn check_power_state(&mut self) {
+        if let Some(planned) = self.sequencer.running().and_then(|segment| segment.step.power_state_number())
+            && let Some(seen) = self.sensors.log.operational_power_state()
+            && self.sensors.is_up_to_date()
+            && seen != planned
+        {
+            let message =
+                format!("the drive was found in power state {seen} during a step in power state {planned}");
+            self.depart(Departure::PowerState, message);
         }
     }
 
@@ -617,8 +654,8 @@ impl TargetRun {
                 }
                 SettingNews::Event(kind, message) => self.note(kind, message),
                 SettingNews::Departure(code, message) => self.depart(code, message),
-                SettingNews::CacheChanged if self.sequencer.ending().is_none() => self.sensors.read_now(true),
-                SettingNews::CacheChanged => {}
+                SettingNews::Changed if self.sequencer.ending().is_none() => self.sensors.read_now(true),
+                SettingNews::Changed => {}
                 SettingNews::PowerStateSet(state) => {
                     self.note(EventKind::Operator, format!("power state {state} was set"));
                     self.sensors.read_now(true);
@@ -689,7 +726,7 @@ impl TargetRun {
         let stop = self.sequencer.stop_of(&open, now, ended_by);
         let warnings = self.checks.segment_ended(&stats, &self.sensors.log);
         self.verifier.segment_ended(&open.step, &stats, &self.target.geometry());
-        match (open.purpose, &mut self.cursor, &mut self.steady_goal) {
+        match (open.purpose, &mut self.cursor, &mut self.steady_verdict) {
             (SegmentPurpose::Step, Some(cursor), _) => cursor.add_segment(SegmentResult {
                 totals: stats.totals.clone(),
                 periods: std::mem::take(&mut stats.periods),
@@ -735,7 +772,7 @@ impl TargetRun {
 
     fn awaited_verdicts(&self) -> Vec<String> {
         let mut kinds = self.cursor.as_ref().map(PlanCursor::awaited).unwrap_or_default();
-        if self.steady_goal.is_some() {
+        if self.steady_verdict.is_some() {
             kinds.push("steady".into());
         }
         let will_verify = self.sequencer.ending().is_none() && self.sequencer.manual().checks_data();

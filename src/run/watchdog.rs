@@ -4,7 +4,7 @@
 //! does not make a sound drive look stuck.
 
 use super::sequencer::DrainTimeout;
-use crate::record::{EventKind, Record, Tick};
+use crate::record::{EventKind, Record, TICK, Tick};
 use crate::units::{Nanos, show};
 
 const STALL: Nanos = Nanos::SECOND;
@@ -31,6 +31,8 @@ pub struct Watchdog {
     /// Since `wait` last changed.
     waited: Nanos,
     stalled: bool,
+    /// At the last tick.
+    stalled_for: Nanos,
 }
 
 impl Watchdog {
@@ -51,9 +53,15 @@ impl Watchdog {
         }
     }
 
+    /// Sooner than a stall is announced.
+    pub fn seems_stalled(&self) -> bool {
+        self.stalled_for >= TICK
+    }
+
     /// An event, when a stall begins or ends.
     pub fn weigh_tick(&mut self, tick: &Tick) -> Option<Record> {
         let stalled_for = Nanos::micros(tick.oldest_us).min(self.silence);
+        self.stalled_for = stalled_for;
         if !self.stalled && stalled_for >= STALL {
             self.stalled = true;
             let message = format!("stall: I/O is in flight and none has completed for {stalled_for}");

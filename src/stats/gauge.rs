@@ -47,12 +47,22 @@ pub struct Gauges {
     pub host_cpu_pct: Gauge,
     pub host_memory_pct: Gauge,
     pub io_pressure_pct: Gauge,
+    /// Each reading is over the time since the one before.
+    pub write_amplification: Gauge,
 }
 
 impl Gauges {
-    fn each_mut(&mut self) -> [&mut Gauge; 6] {
-        let Self { iops, temperature_c, power_w, host_cpu_pct, host_memory_pct, io_pressure_pct } = self;
-        [iops, temperature_c, power_w, host_cpu_pct, host_memory_pct, io_pressure_pct]
+    fn each_mut(&mut self) -> [&mut Gauge; 7] {
+        let Self {
+            iops,
+            temperature_c,
+            power_w,
+            host_cpu_pct,
+            host_memory_pct,
+            io_pressure_pct,
+            write_amplification,
+        } = self;
+        [iops, temperature_c, power_w, host_cpu_pct, host_memory_pct, io_pressure_pct, write_amplification]
     }
 
     pub fn merge(&mut self, other: &Self) {

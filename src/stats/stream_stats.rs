@@ -56,6 +56,8 @@ pub struct StreamStats {
     pub depth_time: DepthTime,
     /// Processor time of the stream's threads, less what they spent waiting for a due time.
     pub cpu_time: Nanos,
+    /// Processor time of the threads that io_uring ran on their behalf.
+    pub kernel_worker_time: Nanos,
     /// Reads whose data was looked at, and those of them that held nothing.
     pub sampled: u64,
     pub blank: u64,
@@ -97,6 +99,7 @@ impl StreamStats {
         self.flush.merge(&other.flush);
         self.depth_time.ns += other.depth_time.ns;
         self.cpu_time += other.cpu_time;
+        self.kernel_worker_time += other.kernel_worker_time;
         for (mine, theirs) in [
             (&mut self.discards, other.discards),
             (&mut self.errors, other.errors),

@@ -71,8 +71,8 @@ impl Totals {
         if self.span == Nanos::ZERO { 0.0 } else { ns / self.span.as_secs() / 1e9 }
     }
 
-    /// Cores kept busy by the load's threads.
+    /// Cores kept busy by the load's threads, and by io_uring's on their behalf.
     pub fn cores(&self) -> f64 {
-        self.per_second(self.sum(|tally| tally.cpu_time.0)) / 1e9
+        self.per_second(self.sum(|tally| (tally.cpu_time + tally.kernel_worker_time).0)) / 1e9
     }
 }

@@ -24,6 +24,8 @@ struct StoredTotals {
     host_memory_pct: Option<StoredGauge>,
     #[prost(message, tag = "7")]
     io_pressure_pct: Option<StoredGauge>,
+    #[prost(message, tag = "8")]
+    write_amplification: Option<StoredGauge>,
 }
 
 #[derive(Message)]
@@ -63,6 +65,8 @@ struct StoredStream {
     verified_bytes: u64,
     #[prost(uint64, tag = "11")]
     bad_blocks: u64,
+    #[prost(uint64, tag = "12")]
+    kernel_worker_ns: u64,
 }
 
 #[derive(Message)]
@@ -76,8 +80,15 @@ struct StoredOperation {
 }
 
 pub fn pack(totals: &Totals) -> Vec<u8> {
-    let Gauges { iops, temperature_c, power_w, host_cpu_pct, host_memory_pct, io_pressure_pct } =
-        totals.gauges;
+    let Gauges {
+        iops,
+        temperature_c,
+        power_w,
+        host_cpu_pct,
+        host_memory_pct,
+        io_pressure_pct,
+        write_amplification,
+    } = totals.gauges;
     let stored = StoredTotals {
         streams: totals.streams.iter().map(pack_stream).collect(),
         iops: pack_gauge(iops),
@@ -86,6 +97,7 @@ pub fn pack(totals: &Totals) -> Vec<u8> {
         host_cpu_pct: pack_gauge(host_cpu_pct),
         host_memory_pct: pack_gauge(host_memory_pct),
         io_pressure_pct: pack_gauge(io_pressure_pct),
+        write_amplification: pack_gauge(write_amplification),
     };
     stored.encode_to_vec()
 }
@@ -113,6 +125,7 @@ fn pack_stream(tally: &StreamStats) -> StoredStream {
         blank: tally.blank,
         verified_bytes: tally.verified_bytes,
         bad_blocks: tally.bad_blocks,
+        kernel_worker_ns: tally.kernel_worker_time.0,
     }
 }
 
@@ -137,6 +150,7 @@ pub fn unpack(span: Nanos, bytes: &[u8]) -> Option<Totals> {
         host_cpu_pct: unpack_gauge(stored.host_cpu_pct)?,
         host_memory_pct: unpack_gauge(stored.host_memory_pct)?,
         io_pressure_pct: unpack_gauge(stored.io_pressure_pct)?,
+        write_amplification: unpack_gauge(stored.write_amplification)?,
     };
     let streams = stored.streams.into_iter().map(unpack_stream).collect::<Option<_>>()?;
     Some(Totals { span, streams, gauges })
@@ -163,6 +177,7 @@ fn unpack_stream(stored: StoredStream) -> Option<StreamStats> {
         blank: stored.blank,
         verified_bytes: stored.verified_bytes,
         bad_blocks: stored.bad_blocks,
+        kernel_worker_time: Nanos(stored.kernel_worker_ns),
     })
 }
 

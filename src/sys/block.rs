@@ -110,6 +110,25 @@ impl BlockDevice {
             .collect()
     }
 
+    /// The disks whose queue settings apply: the paths under multipath, and otherwise this one.
+    pub fn queues(&self) -> Vec<Self> {
+        let paths = self.paths();
+        if paths.is_empty() { vec![self.clone()] } else { paths }
+    }
+
+    /// The other namespaces of its controller.
+    pub fn siblings(&self) -> Vec<Self> {
+        let beside = entries(self.0.join("device")).into_iter().filter_map(Self::at);
+        beside
+            .filter(|other| other != self && other.number("nsid").is_some() && other.is_physical())
+            .collect()
+    }
+
+    /// It takes writes only in order, zone by zone.
+    pub fn is_zoned(&self) -> bool {
+        self.disk().get("queue/zoned").as_deref() == Some("host-managed")
+    }
+
     /// The folder of the device itself: a PCI function for NVMe.
     pub fn hardware(&self) -> PathBuf {
         self.controllers().first().unwrap_or(&self.0).join("device")
@@ -136,7 +155,7 @@ impl BlockDevice {
 
     /// The one in brackets, of `none [mq-deadline] kyber`.
     pub fn scheduler(&self) -> Option<String> {
-        let listed = self.paths().first().unwrap_or(self).get("queue/scheduler")?;
+        let listed = self.queues().first()?.get("queue/scheduler")?;
         Some(listed.split(['[', ']']).nth(1).unwrap_or(&listed).to_owned())
     }
 

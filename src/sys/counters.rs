@@ -87,8 +87,7 @@ impl CounterSource {
     /// `None` where the kernel keeps no count.
     pub fn of(block: &BlockDevice) -> Option<Self> {
         // Older kernels count a multipath namespace's I/O only on its paths.
-        let paths = block.paths();
-        let blocks = if paths.is_empty() { vec![block.clone()] } else { paths };
+        let blocks = block.queues();
         let counts = |disk: BlockDevice| {
             disk.number("queue/iostats") != Some(0)
                 || (!disk.linked("slaves").is_empty() && stacks_always_count())

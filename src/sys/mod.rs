@@ -1,6 +1,6 @@
 //! What Linux says about block devices, and the outside programs that are asked.
 //!
-//! [`block`], [`counters`] and [`hwmon`] read sysfs, and [`mounts`] and [`usage`] say what is on a device and who
+//! [`block`], [`counters`], [`hwmon`] and [`pcie`] read sysfs, and [`mounts`] and [`usage`] say what is on a device and who
 //! has it open. [`tool`] runs a program with a time limit, and [`background`] keeps a call that may hang off the
 //! caller's thread.
 
@@ -9,6 +9,7 @@ mod block;
 mod counters;
 pub mod hwmon;
 mod mounts;
+mod pcie;
 pub mod signals;
 pub mod sudo_user;
 pub mod tool;
@@ -18,6 +19,7 @@ pub use background::Background;
 pub use block::BlockDevice;
 pub use counters::{CounterSource, KernelCounters, OperationCounters};
 pub use mounts::StorageStack;
+pub use pcie::PcieLink;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -17,6 +17,13 @@ pub enum ToolFailure {
     Failed(String),
 }
 
+impl ToolFailure {
+    pub fn needs_root(&self) -> bool {
+        let was_denied = matches!(self, Self::Failed(said) if said.to_lowercase().contains("permi"));
+        was_denied && !rustix::process::geteuid().is_root()
+    }
+}
+
 impl std::fmt::Display for ToolFailure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {

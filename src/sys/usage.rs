@@ -1,13 +1,17 @@
 //! Who is using a device or file. For devices this gives the words; the kernel's exclusive open decides.
 
-use super::BlockDevice;
 use super::mounts::{Mount, block_at, unescape};
+use super::{BlockDevice, CounterSource};
 use crate::units::text;
-use procfs::process::{FDPermissions, FDTarget, all_processes};
+use procfs::process::{FDInfo, FDPermissions, FDTarget, all_processes};
 use std::fs::{File, Metadata};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::time::Duration;
+
+/// How long a device is watched to see whether it is idle.
+const IDLE_WATCH: Duration = Duration::from_secs(1);
 
 fn swaps() -> Vec<String> {
     let table = std::fs::read_to_string("/proc/swaps").unwrap_or_default();
@@ -73,6 +77,39 @@ pub fn of_device(block: &BlockDevice) -> Vec<String> {
     [claims(block), unclaimed(block)].concat()
 }
 
+/// What depends on the other namespaces of a drive's controller, besides this process.
+pub fn of_siblings(drive: &BlockDevice) -> Vec<String> {
+    let siblings = drive.siblings();
+    let uses: Vec<String> = siblings.iter().flat_map(of_device).collect();
+    if uses.is_empty() && !siblings.is_empty() {
+        let parts: Vec<BlockDevice> = siblings.iter().flat_map(with_partitions).collect();
+        for (process, descriptor) in others_descriptors() {
+            let FDTarget::Path(path) = &descriptor.target else { continue };
+            if let Some(part) = parts.iter().find(|part| part.node() == *path) {
+                return vec![format!("{} is open in process {process}", part.name())];
+            }
+        }
+    }
+    uses
+}
+
+/// Waits a while, unless there is nothing to watch.
+pub fn doing_io(blocks: &[BlockDevice]) -> Vec<String> {
+    if blocks.is_empty() {
+        return Vec::new();
+    }
+    let count = |block| CounterSource::of(block)?.read();
+    let before: Vec<_> = blocks.iter().map(count).collect();
+    std::thread::sleep(IDLE_WATCH);
+    let mut uses = Vec::new();
+    for (block, before) in blocks.iter().zip(before) {
+        if count(block) != before || before.is_some_and(|counters| counters.in_flight > 0) {
+            uses.push(format!("{} is doing I/O", block.name()));
+        }
+    }
+    uses
+}
+
 pub fn of_file(file: &Metadata) -> Vec<String> {
     let same = |path: &PathBuf| {
         std::fs::metadata(path).is_ok_and(|m| (m.dev(), m.ino()) == (file.dev(), file.ino()))
@@ -89,18 +126,20 @@ pub fn of_file(file: &Metadata) -> Vec<String> {
 pub fn has_other_writer(file: &File) -> bool {
     // By name, since asking for the inode behind somebody's descriptor could wait on a dead server.
     let Ok(name) = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())) else { return false };
+    others_descriptors().any(|(_, descriptor)| {
+        let is_the_file = matches!(&descriptor.target, FDTarget::Path(path) if *path == name);
+        is_the_file && descriptor.mode().contains(FDPermissions::WRITE)
+    })
+}
+
+/// Each with its process's ID.
+fn others_descriptors() -> impl Iterator<Item = (i32, FDInfo)> {
     let me = std::process::id() as i32;
-    for process in all_processes().into_iter().flatten().flatten() {
-        // Between fork and exec, a child holds all of this process's descriptors.
-        if process.pid == me || process.stat().is_ok_and(|stat| stat.ppid == me) {
-            continue;
-        }
-        for descriptor in process.fd().into_iter().flatten().flatten() {
-            let is_the_file = matches!(&descriptor.target, FDTarget::Path(path) if *path == name);
-            if is_the_file && descriptor.mode().contains(FDPermissions::WRITE) {
-                return true;
-            }
-        }
-    }
-    false
+    let processes = all_processes().into_iter().flatten().flatten();
+    // Between fork and exec, a child holds all of this process's descriptors.
+    let others = processes
+        .filter(move |process| process.pid != me && !process.stat().is_ok_and(|stat| stat.ppid == me));
+    others.flat_map(|process| {
+        process.fd().into_iter().flatten().flatten().map(move |descriptor| (process.pid, descriptor))
+    })
 }

@@ -1,8 +1,8 @@
 //! Commands that read and change a controller's settings, and how they reach a real one.
 
 use crate::nvme::{Feature, NvmeCli};
+use crate::sys::Background;
 use crate::sys::tool::{self, UndoOnExit};
-use crate::sys::{Background, BlockDevice};
 use anyhow::{Result, anyhow};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,15 +35,30 @@ pub struct NvmeAdmin {
 }
 
 impl NvmeAdmin {
-    pub fn new(namespace: &BlockDevice) -> Self {
-        Self { nvme: NvmeCli(namespace.node()), running: None, undos: Vec::new() }
+    pub fn new(nvme: NvmeCli) -> Self {
+        Self { nvme, running: None, undos: Vec::new() }
     }
 }
 
 fn carry_out(nvme: &NvmeCli, command: AdminCommand) -> Result<Option<u32>, tool::ToolFailure> {
     match command {
         AdminCommand::Read(Feature::WriteCache) if !nvme.identity()?.has_write_cache => Ok(None),
+        AdminCommand::Read(Feature::PowerState) => {
+            let value = nvme.feature(Feature::PowerState)?;
+            // An idle drive is found asleep. Putting that back would undo nothing, since the next I/O returns it to
+            // the last state in which it worked. So it is given the state in which it starts.
+            let is_asleep = !nvme.identity()?.is_operational(value & Feature::PowerState.mask());
+            Ok(Some(if is_asleep { value & !Feature::PowerState.mask() } else { value }))
+        }
         AdminCommand::Read(feature) => nvme.feature(feature).map(Some),
+        AdminCommand::Change { feature: Feature::PowerState, value, .. } => {
+            nvme.set_feature(Feature::PowerState, value)?;
+            let state = nvme.feature(Feature::PowerState)? & Feature::PowerState.mask();
+            if state != value & Feature::PowerState.mask() && nvme.identity()?.is_operational(state) {
+                return Err(tool::ToolFailure::Failed(format!("the drive stayed in power state {state}")));
+            }
+            Ok(Some(value))
+        }
         AdminCommand::Change { feature, value, .. } => nvme.set_feature(feature, value).map(|()| Some(value)),
         AdminCommand::Restore { feature, original } => match nvme.set_feature(feature, original) {
             // A command that failed may still have taken effect.
@@ -78,5 +93,70 @@ impl ControllerAdmin for NvmeAdmin {
 
     fn command_line(&self, feature: Feature, value: u32) -> String {
         format!("nvme {}", self.nvme.set_feature_arguments(feature, value).join(" "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::nvme::bench::{Bench, BenchDrive, Release};
+    use crate::target::{Controller, SettingState};
+
+    fn settle(controller: &mut Controller, feature: Feature) -> SettingState {
+        while controller.state(feature) == SettingState::Changing {
+            controller.poll();
+            std::thread::yield_now();
+        }
+        controller.state(feature)
+    }
+
+    fn controller_of(bench: &Bench) -> Controller {
+        let mut controller = Controller::new(Box::new(NvmeAdmin::new(bench.nvme())));
+        controller.join(0);
+        controller
+    }
+
+    #[test]
+    fn a_drive_that_was_found_asleep_is_not_left_working_in_a_slow_state() {
+        for release in Release::ALL {
+            let bench = Bench::through(
+                release,
+                BenchDrive { has_apst: true, is_asleep: true, ..BenchDrive::default() },
+            );
+            let mut controller = controller_of(&bench);
+            controller.set_power_state(Some(2));
+            assert_eq!(settle(&mut controller, Feature::PowerState), SettingState::Held(2), "{release:?}");
+            assert_eq!(bench.drive().working_state, 2);
+            controller.leave(0);
+            assert_eq!(settle(&mut controller, Feature::PowerState), SettingState::AsFound);
+            assert_eq!(bench.drive().working_state, 0);
+        }
+    }
+
+    #[test]
+    fn a_power_state_that_is_taken_and_ignored_does_not_count_as_set() {
+        let bench = Bench::new(BenchDrive { ignores_power_state: true, ..BenchDrive::default() });
+        let mut controller = controller_of(&bench);
+        controller.set_power_state(Some(1));
+        let state = settle(&mut controller, Feature::PowerState);
+        assert!(
+            matches!(&state, SettingState::Refused(why) if why.contains("stayed in power state 0")),
+            "{state:?}"
+        );
+        controller.leave(0);
+        settle(&mut controller, Feature::PowerState);
+    }
+
+    #[test]
+    fn every_version_turns_the_write_cache_off_and_back() {
+        for release in Release::ALL {
+            let bench = Bench::through(release, BenchDrive::default());
+            let mut controller = controller_of(&bench);
+            for hold in [true, false] {
+                controller.hold_cache_off(0, hold);
+                settle(&mut controller, Feature::WriteCache);
+                assert_eq!(bench.drive().cache_is_off, hold, "{release:?}");
+            }
+        }
     }
 }

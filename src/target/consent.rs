@@ -10,16 +10,25 @@ use anyhow::{Result, bail};
 pub struct Consent {
     allow_writes: bool,
     erase: Vec<String>,
+    allow_settings: bool,
 }
 
 impl Consent {
     pub fn from_flags(allow_writes: bool, erase: &[String]) -> Self {
-        Self { allow_writes, erase: erase.to_vec() }
+        Self { allow_writes, erase: erase.to_vec(), allow_settings: false }
+    }
+
+    pub fn with_settings(self, allow_settings: bool) -> Self {
+        Self { allow_settings, ..self }
+    }
+
+    pub(super) fn allows_settings(&self) -> bool {
+        self.allow_settings
     }
 
     /// `None` unless the answer is the word that this target asks for.
     pub fn typed(target: &Target, answer: &str) -> Option<Self> {
-        let typed = Self { allow_writes: true, erase: vec![answer.into()] };
+        let typed = Self { allow_writes: true, erase: vec![answer.into()], ..target.consent };
         typed.names(target).then_some(typed)
     }
 

@@ -177,8 +177,9 @@ impl Controller {
         self.write_cache.wanted.is_some() && self.write_cache.current != self.write_cache.original
     }
 
-    pub fn set_power_state(&mut self, state: u8) {
-        self.power_state.want(Some(state.into()));
+    /// `None` puts it back.
+    pub fn set_power_state(&mut self, state: Option<u8>) {
+        self.power_state.want(state.map(u32::from));
     }
 
     pub fn state(&self, feature: Feature) -> SettingState {

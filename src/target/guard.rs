@@ -245,6 +245,12 @@ impl Target {
         if !loops.is_empty() {
             return Err(self.in_use(&loops));
         }
+        if block.is_zoned() {
+            return Err(anyhow!(
+                "{path} is a zoned drive, which takes writes only in order within each zone; iodyno can only read it"
+            )
+            .into());
+        }
         if block.number("ro") == Some(1) {
             return Err(anyhow!("{path} is read-only to the kernel; `blockdev --setrw` changes that").into());
         }

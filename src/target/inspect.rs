@@ -5,6 +5,7 @@ use super::{
     mark, output,
 };
 use crate::load::Region;
+use crate::nvme::{NvmeCli, pages::NamespaceIdentity};
 use crate::sys::{BlockDevice, StorageStack, file_name};
 use crate::units::{Bytes, SizeOrPercent, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -155,7 +156,7 @@ fn existing(path: PathBuf, meta: &Metadata, bounds: RequestedRegion) -> Result<T
         let stack = StorageStack::of_device(&block);
         let size = block.size();
         let sector = block.sector();
-        ensure!(size.0 > 0, "the device is empty: it has no medium, or nothing is attached to it");
+        ensure!(size.0 > 0, explain_empty(&block));
         return Ok(target(path, name, TargetBacking::Device(block), stack, size, sector));
     }
     if kind.is_dir() {
@@ -185,6 +186,29 @@ fn existing(path: PathBuf, meta: &Metadata, bounds: RequestedRegion) -> Result<T
         "the file is empty; name one that does not exist yet, with --size, and it will be laid out"
     );
     Ok(file(path.clone(), &path, origin, size))
+}
+
+fn explain_empty(block: &BlockDevice) -> String {
+    if !block.is_nvme() {
+        return "the device is empty: it has no medium, or nothing is attached to it".into();
+    }
+    match NvmeCli::new(block.node()).namespace() {
+        Ok(namespace) if namespace.inline_metadata && namespace.metadata_bytes > 0 => {
+            let NamespaceIdentity { format, metadata_bytes, sector_bytes, plain_format, .. } = namespace;
+            let plain = plain_format.map_or("N".into(), |number| number.to_string());
+            format!(
+                "the namespace is in LBA format {format}, with {metadata_bytes} B of metadata inside each sector of \
+                 {sector_bytes} B, which Linux cannot use; this erases it and gives it plain sectors: nvme format {} \
+                 --lbaf={plain}",
+                block.node().display()
+            )
+        }
+        _ => format!(
+            "the namespace has a size of 0, as one does whose format Linux cannot use; to see its format, run: sudo \
+             nvme id-ns --human-readable {}",
+            block.node().display()
+        ),
+    }
 }
 
 fn missing(typed: &Path, bounds: RequestedRegion) -> Result<Target> {

@@ -6,6 +6,7 @@
 mod admin;
 mod consent;
 mod controller;
+mod format;
 mod guard;
 mod inspect;
 mod layout;
@@ -24,8 +25,9 @@ pub use purge::{DevicePurger, Purge, PurgeMethod, Purged, Purger};
 
 use crate::load::{Geometry, Region};
 use crate::payload::stamp::Stamp;
-use crate::sys::{BlockDevice, StorageStack};
+use crate::sys::{BlockDevice, StorageStack, usage};
 use crate::units::Bytes;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::path::PathBuf;
@@ -125,6 +127,28 @@ impl Target {
             TargetBacking::Simulated(_)
                 | TargetBacking::File(FileOrigin::Scratch | FileOrigin::New | FileOrigin::Ours)
         )
+    }
+
+    /// What else would feel a change to the drive's write cache or power state, unless the user has allowed that.
+    pub fn describe_shared_use(&self) -> Option<String> {
+        if self.consent.allows_settings() {
+            return None;
+        }
+        let mut uses = Vec::new();
+        for drive in self.stack.drives.iter().filter(|drive| drive.is_nvme()) {
+            uses.extend(usage::of_device(drive));
+            uses.extend(usage::of_siblings(drive));
+        }
+        (!uses.is_empty()).then(|| uses.join("; "))
+    }
+
+    pub fn check_settings_allowed(&self) -> Result<()> {
+        match self.describe_shared_use() {
+            Some(uses) => bail!(
+                "the drive is in use ({uses}); to change its settings all the same, add --allow-settings"
+            ),
+            None => Ok(()),
+        }
     }
 
     pub fn is_writable(&self) -> bool {

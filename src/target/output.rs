@@ -1,10 +1,11 @@
 //! Files that iodyno makes for its results. None of them may land on a device or on somebody's data.
 
+use crate::sys::sudo_user::SudoUser;
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::fs::File;
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// The absolute path of something that may not exist yet, with the links in its folder followed.
@@ -36,6 +37,26 @@ pub fn create(path: &Path) -> Result<File> {
                 _ => anyhow!(text::cause(&error)),
             }
         })
+    });
+    created.with_context(|| text::plain(&path.to_string_lossy()))
+}
+
+/// Creates a folder that does not exist yet. Under sudo it is the user's.
+pub fn create_folder(path: &Path) -> Result<()> {
+    let created = resolve(path).and_then(|path| {
+        refuse_dev(path.parent().unwrap_or(&path))?;
+        std::fs::create_dir(&path).map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => {
+                anyhow!("it exists already, and is never overwritten; choose another folder")
+            }
+            _ => anyhow!(text::cause(&error)),
+        })?;
+        let folder =
+            File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(&path)?;
+        if let Some(user) = SudoUser::find() {
+            user.give(&folder);
+        }
+        Ok(())
     });
     created.with_context(|| text::plain(&path.to_string_lossy()))
 }

@@ -1,17 +1,17 @@
 //! Returns a region to its unwritten state, by the strongest method that touches nothing else.
 
+use super::format::{self, FormatOutcome};
 use super::{Target, TargetBacking, WriteIntent};
 use crate::load::Region;
-use crate::nvme::{NvmeCli, pages::NamespaceFormat};
-use crate::sys::{Background, BlockDevice, tool};
-use crate::units::{Nanos, text};
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use crate::nvme::NvmeCli;
+use crate::sys::{Background, BlockDevice};
+use crate::units::text;
+use anyhow::{Context, Result, bail};
 use rustix::fs::FallocateFlags;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::os::{fd::AsRawFd, unix::fs::MetadataExt};
 
-const FORMAT_TIME_LIMIT: Nanos = Nanos::secs(3600);
 const BLKDISCARD: u32 = 0x1277;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,12 +104,9 @@ impl Purge {
                     "a file cannot be formatted".into(),
                 )
             }
-            Some(block) => match formattable(block, &file, region) {
-                Ok((id, namespace)) => {
-                    return format(block, id, namespace)
-                        .map(|()| Purged { method: PurgeMethod::Format, shortfall: None });
-                }
-                Err(why) => (PurgeMethod::Discard, discard(&file, region), why.to_string()),
+            Some(block) => match try_format(block, &file, region)? {
+                FormatOutcome::Erased => return Ok(Purged { method: PurgeMethod::Format, shortfall: None }),
+                FormatOutcome::NotErased(why) => (PurgeMethod::Discard, discard(&file, region), why),
             },
         };
         match done {
@@ -122,45 +119,16 @@ impl Purge {
     }
 }
 
-fn formattable(block: &BlockDevice, claim: &File, region: Region) -> Result<(u64, NamespaceFormat)> {
+fn try_format(block: &BlockDevice, claim: &File, region: Region) -> Result<FormatOutcome> {
     // nvme-cli takes a name, and in a container that may be another drive's.
     let named = block.node().metadata().map(|meta| meta.rdev()).ok();
-    ensure!(named == Some(claim.metadata()?.rdev()), "{} is not this device here", block.node().display());
-    ensure!(
-        !block.is_partition() && region == Region::whole(block.size()),
-        "a format would reach beyond the region"
-    );
-    let id = if block.is_nvme() { block.number("nsid") } else { None };
-    let id = id.context("only NVMe namespaces are formatted")?;
-    let nvme = NvmeCli(block.node());
-    let unasked = |failure| anyhow!("nvme-cli {failure}");
-    let identity = nvme.identity().map_err(unasked)?;
-    ensure!(identity.can_format, "the drive has no format command");
-    let alone = || identity.namespace_limit == 1 || nvme.namespace_count() == Ok(1);
-    ensure!(!identity.formats_all || alone(), "a format on this drive would erase its other namespaces too");
-    let namespace = nvme.namespace().map_err(unasked)?;
-    ensure!(
-        namespace.sector_bytes == block.sector().0,
-        "nvme-cli and the kernel disagree on the sector format"
-    );
-    Ok((id, namespace))
-}
-
-/// Forced, because our own claim on the device looks like a use to nvme-cli. The claim is the check.
-fn format(block: &BlockDevice, id: u64, keep: NamespaceFormat) -> Result<()> {
-    let args = [
-        "format".into(),
-        block.node().to_string_lossy().into_owned(),
-        format!("--namespace-id={id}"),
-        format!("--lbaf={}", keep.format),
-        format!("--ms={}", u8::from(keep.inline_metadata)),
-        format!("--pi={}", keep.protection),
-        format!("--pil={}", u8::from(keep.protection_first)),
-        format!("--timeout={}", FORMAT_TIME_LIMIT.0 / 1_000_000),
-        "--ses=1".into(),
-        "--force".into(),
-    ];
-    tool::run("nvme", &args, FORMAT_TIME_LIMIT).map(drop).map_err(|failure| anyhow!("nvme format {failure}"))
+    if named != Some(claim.metadata()?.rdev()) {
+        return Ok(FormatOutcome::NotErased(format!("{} is not this device here", block.node().display())));
+    }
+    if block.is_partition() || region != Region::whole(block.size()) {
+        return Ok(FormatOutcome::NotErased("a format would reach beyond the region".into()));
+    }
+    format::erase(block, &NvmeCli::new(block.node()), claim)
 }
 
 fn discard(device: &File, region: Region) -> std::io::Result<()> {

@@ -1,6 +1,7 @@
 //! Whether a target's blocks have ever been written.
 
 use super::{SimulatedModel, Target, TargetBacking};
+use crate::nvme::NvmeCli;
 use crate::payload::is_blank;
 use crate::units::Bytes;
 use rustix::fs::{Advice, SeekFrom};
@@ -22,6 +23,23 @@ impl Target {
         rustix::fs::seek(file, SeekFrom::Hole(region.start)).ok().map(|hole| hole < region.end())
     }
 
+    /// It is a device over others, which may change what they hold: through dm-crypt, nothing reads as noise.
+    pub fn is_mapped(&self) -> bool {
+        self.device().is_some_and(|block| !block.disk().linked("slaves").is_empty())
+    }
+
+    /// Where each of them keeps count.
+    fn drives_hold(&self) -> Option<Bytes> {
+        let mut used = Bytes(0);
+        for drive in &self.stack.drives {
+            if !drive.is_nvme() {
+                return None;
+            }
+            used.0 = used.0.saturating_add(NvmeCli::new(drive.node()).namespace().ok()?.used_bytes?.0);
+        }
+        Some(used)
+    }
+
     /// Asked before a run, by plans that fill only where they must.
     pub fn looks_unwritten(&self) -> bool {
         let region = self.info.region;
@@ -31,6 +49,11 @@ impl Target {
             (TargetBacking::Device(_), None) => true,
             (TargetBacking::Device(_), Some(handle)) => {
                 let sector = self.info.sector_bytes;
+                let is_mapped_over_little = self.is_mapped()
+                    && self.drives_hold().is_some_and(|used| (used.0 as f64) < region.len as f64 * 0.95);
+                if is_mapped_over_little {
+                    return true;
+                }
                 let (tell, answer) = std::sync::mpsc::channel();
                 // On a thread, since a dying drive may never answer.
                 std::thread::spawn(move || {

@@ -15,6 +15,7 @@ pub use meter::{MeterFailure, PowerMeter, PowerMeterSource};
 pub use poller::DrivePoller;
 pub use stops::HostStopDetector;
 
+use crate::nvme::pages::ErrorEntry;
 use crate::record::{BusyProcess, DriveHealth, DriveInfo, GaugeSources};
 use crate::units::{Nanos, Watts};
 
@@ -35,6 +36,12 @@ pub enum DriveReading {
         smart_failure: Option<String>,
         /// The drive's power is its mean over this time, up to now.
         power_span: Nanos,
+    },
+    /// The drive has counted more errors. Its log may not hold them all.
+    Errors {
+        drive: usize,
+        count: u64,
+        entries: Vec<ErrorEntry>,
     },
     /// All that was asked up to this request has been given.
     Answered(ReadingTicket),

@@ -2,6 +2,7 @@
 
 use super::drive::DriveReader;
 use super::{DriveReading, DriveSensors, ReadingTicket};
+use crate::nvme::NvmeCli;
 use crate::record::{DriveHealth, GaugeSource, GaugeSources};
 use crate::sys::{BlockDevice, lock};
 use crate::units::Nanos;
@@ -28,7 +29,7 @@ pub struct DrivePoller {
 
 impl DrivePoller {
     /// It reads nothing until it is told to, and wakes the calling thread with each reading.
-    pub fn start(drives: Vec<BlockDevice>) -> std::io::Result<Self> {
+    pub fn start(drives: Vec<(BlockDevice, NvmeCli)>) -> std::io::Result<Self> {
         let wanted = Arc::<Mutex<PollRequest>>::default();
         let (wake, woken) = sync_channel(1);
         let (sender, readings) = sync_channel(READING_LIMIT);
@@ -64,7 +65,7 @@ impl DriveSensors for DrivePoller {
 }
 
 fn serve(
-    drives: &[BlockDevice],
+    drives: &[(BlockDevice, NvmeCli)],
     wanted: &Mutex<PollRequest>,
     woken: &Receiver<()>,
     give: &dyn Fn(DriveReading),
@@ -90,20 +91,30 @@ fn serve(
         }
         read_at = Instant::now();
         if probes.is_empty() {
-            probes.extend(drives.iter().cloned().map(DriveReader::new));
+            probes.extend(drives.iter().map(|(block, nvme)| DriveReader::new(block.clone(), nvme.clone())));
             // nvme-cli may be slow, and a temperature need not wait for it.
             if let Some(reading) = read_hwmon(&probes) {
                 give(reading);
             }
         }
+        if ticket != answered {
+            for probe in &mut probes {
+                probe.refresh_used_bytes();
+            }
+        }
         give(read_health(&mut probes));
         let mut learned = false;
         for (drive, probe) in probes.iter_mut().enumerate() {
-            learned |= probe.learn(settings_changed);
+            learned |= probe.learn_settings(settings_changed);
             give(DriveReading::Info { drive, info: Box::new(probe.info.clone()) });
         }
         if learned {
             give(read_health(&mut probes));
+        }
+        for (drive, probe) in probes.iter_mut().enumerate() {
+            if let Some((count, entries)) = probe.new_errors() {
+                give(DriveReading::Errors { drive, count, entries });
+            }
         }
         give(DriveReading::Answered(ticket));
         answered = ticket;

@@ -2,13 +2,14 @@
 
 use super::{IntervalPoint, PointValue, SECONDS_KEPT, TICKS_KEPT};
 use crate::record::{
-    BusyProcess, Departure, DriveHealth, DriveInfo, Finding, GaugeSource, GaugeSources, Record, Segment,
-    SegmentKind, SegmentStop, TICK, TargetRunMode, TargetStatus, Tick, TrackedMetric, Verdict, Warning,
+    BusyProcess, Departure, DriveHealth, DriveInfo, Evidence, Finding, GaugeSource, GaugeSources, Record,
+    Segment, SegmentKind, SegmentStop, TICK, TargetRunMode, TargetStatus, Tick, TrackedMetric, Verdict,
+    Warning, WriteAmplification,
 };
-use crate::stats::Totals;
+use crate::stats::{StreamStats, Totals};
 use crate::steady::{SteadyJudge, WriteCliff};
 use crate::target::TargetInfo;
-use crate::units::{Nanos, Watts};
+use crate::units::{Nanos, Watts, show};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::VecDeque;
@@ -32,11 +33,12 @@ impl SegmentHistory {
         let Segment { label, streams, place, .. } = &self.segment;
         let load = crate::load::describe(&self.segment.streams);
         let sweep = place.iter().flat_map(|place| &place.sweep).map(|(_, value)| format!(" {value}"));
-        match streams.len() {
+        let title = match streams.len() {
             1 if *label != load => format!("{label}: {load}"),
             0 | 1 => label.clone(),
             _ => [label.clone()].into_iter().chain(sweep).collect(),
-        }
+        };
+        crate::load::in_power_state(title, self.segment.power_state)
     }
 
     pub fn rate_iops(&self) -> Option<f64> {
@@ -71,8 +73,9 @@ pub struct DriveHistory {
 }
 
 impl DriveHistory {
-    pub fn write_amplification(&self) -> Option<f64> {
-        self.last.as_ref()?.write_amplification_since(self.first.as_ref()?)
+    pub fn write_amplification(&self) -> Option<WriteAmplification> {
+        let last = self.last.as_ref()?;
+        last.amplification.or_else(|| last.amplification_of_old_session(self.first.as_ref()?))
     }
 
     /// The current power state and its ceiling.
@@ -241,7 +244,13 @@ impl TargetHistory {
     /// Its findings; and where the run has not ended, one that stands for the verdicts that it still lacks.
     pub fn all_findings(&self) -> Cow<'_, [Finding]> {
         let has_passed = self.findings.iter().any(|finding| finding.verdict() == Some(Verdict::Pass));
-        if self.status.control.is_over() || (self.status.awaited.is_empty() && !has_passed) {
+        if self.status.control.is_over() {
+            return Cow::Borrowed(&self.findings);
+        }
+        if let Some(failure) = self.failure_so_far() {
+            return Cow::Owned([self.findings.clone(), vec![failure]].concat());
+        }
+        if self.status.awaited.is_empty() && !has_passed {
             return Cow::Borrowed(&self.findings);
         }
         let why = match self.status.awaited.as_slice() {
@@ -251,6 +260,23 @@ impl TargetHistory {
         let mut findings = self.findings.clone();
         findings.push(Finding::no_verdict(why));
         Cow::Owned(findings)
+    }
+
+    /// Failed I/Os and bad blocks fail a run however it ends.
+    fn failure_so_far(&self) -> Option<Finding> {
+        let count = |of: fn(&StreamStats) -> u64| {
+            self.segments.iter().map(|each| each.totals.sum(of)).fold(0, u64::saturating_add)
+        };
+        let errors = count(|tally| tally.errors);
+        let bad_blocks = count(|tally| tally.bad_blocks);
+        if errors == 0 && bad_blocks == 0 {
+            return None;
+        }
+        let counts =
+            format!("{} and {}", show::plural(bad_blocks, "bad block"), show::plural(errors, "I/O error"));
+        let kind = if bad_blocks > 0 { "integrity" } else { "io_errors" };
+        let finding = Finding::new(kind, format!("{counts} by the point at which the recording stops"));
+        Some(finding.judged(&Evidence::of_failure(counts)).with("bad_blocks", bad_blocks))
     }
 
     pub fn current(&self) -> Option<&SegmentHistory> {

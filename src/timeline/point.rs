@@ -35,6 +35,7 @@ pub struct IntervalPoint {
     pub host_cpu_pct: Option<f32>,
     pub host_memory_pct: Option<f32>,
     pub io_pressure_pct: Option<f32>,
+    pub write_amplification: Option<f32>,
     /// The first latency bin in use, and each one's share of the I/Os from there: 255 is all of them, every 32
     /// less is a tenth as many, and 0 is none.
     pub heat: (u8, Vec<u8>),
@@ -90,6 +91,7 @@ impl IntervalPoint {
             host_cpu_pct: mean(gauges.host_cpu_pct),
             host_memory_pct: mean(gauges.host_memory_pct),
             io_pressure_pct: mean(gauges.io_pressure_pct),
+            write_amplification: mean(gauges.write_amplification),
             heat: (used.start as u8, bins[used].iter().map(level).collect()),
         }
     }

@@ -217,3 +217,30 @@ fn job_files_run_in_turn_and_the_summary_has_each_job_and_what_was_ignored() {
         assert!(text.contains(words), "{words}: {text}");
     }
 }
+
+#[test]
+fn each_power_state_is_measured_in_that_state_and_the_first_comes_back() {
+    let lab = Lab::new();
+    let writes = "read = 0\nqd = 64\nduration = 2\n";
+    let plan = format!(
+        "[[step]]\n{writes}power_state = ' All'\nfinding = {{ kind = 'power_states' }}\n[[step]]\n{writes}"
+    );
+    let summary = lab.run_plan("sim:ssd --record s.iodyno", &plan).exits(0).json();
+    let points = list(&finding(&summary, "power_states")["points"]);
+    assert_eq!(points.iter().map(|point| number(&point["rated_w"])).collect::<Vec<_>>(), [12.0, 7.0, 4.5]);
+    // The model's flash is 1.6 and 3.2 times slower in its other states.
+    let iops: Vec<f64> = segments(&summary).iter().map(|segment| number(&segment["iops"])).collect();
+    for (step, slowdown) in [(1, 1.6), (2, 3.2), (3, 1.0)] {
+        assert_near(iops[0] / iops[step], slowdown, 0.1);
+    }
+    assert!(number(&points[2]["watts"]) < number(&points[0]["watts"]) && departures(&summary).is_empty());
+    assert_eq!(lab.shell("iodyno export s.iodyno --as plan | grep -c power_state"), "3");
+    for (state, target, words) in [
+        ("PS3", "sim:ssd", "states 0 to 2"),
+        ("low", "sim:ssd", "a number"),
+        ("0", "sim:null", "not on one NVMe drive"),
+    ] {
+        lab.write("plan.toml", format!("[[step]]\npower_state = '{state}'\nios = 1"));
+        lab.refused(&format!("run {target} --plan plan.toml"), words);
+    }
+}

@@ -214,3 +214,25 @@ fn a_stream_that_ends_early_and_a_closing_flush_do_not_miss_a_rate() {
     let plan = "[[step]]\nread = 0\nbs = '1M'\nrate = 150\nduration = '20ms'\nend_fsync = true\nfinding = { kind = 'limits', at_most = { p50 = '1s' } }";
     assert_eq!(verdict(&lab.run_plan("sim:ssd", plan).exits(0).json()), "pass");
 }
+
+#[test]
+fn damage_that_was_recorded_fails_a_run_that_was_killed() {
+    let lab = Lab::new();
+    lab.run("own --size 1M --read 0 --verify --duration 0.5");
+    lab.shell("printf X | dd of=own bs=1 seek=5000 conv=notrunc,fsync status=none");
+    let child = lab.start("run own --verify --pattern sequential --rate 500 --duration 1h");
+    wait_until("damage is recorded", || {
+        segments(&lab.recorded("live.iodyno").unwrap())[0]["bad_blocks"] != 0
+    });
+    signal(child.id(), rustix::process::Signal::KILL);
+    finish(child);
+    assert_eq!(verdict(&lab.recorded("live.iodyno").unwrap()), "fail");
+}
+
+#[test]
+fn health_judges_only_what_it_can_read() {
+    let lab = Lab::new();
+    assert_eq!(verdict(&lab.iodyno("health sim:ssd --json").exits(0).json()), "pass");
+    lab.refused("health sim:ssd missing", "No such file");
+    lab.refused("health /dev/null", "this is no drive");
+}

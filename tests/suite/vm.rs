@@ -61,6 +61,12 @@ fn namespaces_of_one_controller() {
 }
 
 #[test]
+#[ignore = "boots a virtual machine"]
+fn awkward_drives_and_the_ocp_log() {
+    boot("--recent", "guest::awkward");
+}
+
+#[test]
 #[ignore = "boots a virtual machine, and is too slow for .ci/run"]
 fn every_preset() {
     boot("--kernel 6.1", "guest::methods::every_preset");

@@ -146,6 +146,21 @@ impl TimeWindow<'_> {
         )
     }
 
+    /// Each figure is over the time since the one before, however long that is.
+    pub fn write_amplification(&self) -> Chart {
+        let figures = self.of(|p| p.write_amplification);
+        let series = vec![self.series(
+            "write amplification",
+            ColorRole::Write,
+            SeriesStyle::Line,
+            figures,
+            Nanos::NEVER,
+            ColumnSummary::Mean,
+        )];
+        let y = Axis::from_zero(reach(&series), self.steps, |factor| format!("{}x", show::trimmed(factor)));
+        self.chart(series, y, false)
+    }
+
     /// A share of the host, from 0 to 100%.
     pub fn share(&self, name: &str, of: PointValue) -> Chart {
         let series = vec![self.series(

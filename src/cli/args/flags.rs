@@ -166,6 +166,9 @@ pub struct PermissionFlags {
     /// SERIAL:n1p2
     #[arg(long, value_name = "ID")]
     pub erase: Vec<String>,
+    /// Needed to change the write cache or power state of a drive that something else is using
+    #[arg(long)]
+    pub allow_settings: bool,
 }
 
 #[derive(Debug, Args)]

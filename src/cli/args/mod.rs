@@ -16,6 +16,7 @@ Examples:
   iodyno                                  pick a drive, then a load
   iodyno run                              a live load on a scratch file here
   sudo iodyno run /dev/nvme0n1            the same on a drive, read-only
+  sudo iodyno health /dev/nvme0n1         is this drive sound?
   iodyno demo                             a simulated SSD going over its write cliff
   iodyno report A.iodyno B.iodyno         two sessions side by side";
 
@@ -63,6 +64,8 @@ pub enum CliCommand {
         #[arg(long)]
         json: bool,
     },
+    /// Judges drives from their own logs, with no load
+    Health(HealthArgs),
     /// Shows the simulated SSD going over its write cliff into steady state
     Demo(DemoArgs),
     /// Lists the presets, or prints one as a plan to edit
@@ -128,6 +131,19 @@ pub struct ReportArgs {
     /// Write one HTML file that needs no network
     #[arg(long, group = "form", value_name = "FILE")]
     pub html: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct HealthArgs {
+    /// NVMe namespaces or controllers, or anything that lies on them
+    #[arg(value_name = "DEVICE", required = true)]
+    pub devices: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Also save each drive's raw pages in this folder, with its serial blanked, for a bug report
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub dump: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

@@ -6,7 +6,7 @@ use super::heat::{self, ThermalModel};
 use crate::engine::backend::{Io, IoRequest, IoResult};
 use crate::engine::offsets::{Random, below};
 use crate::load::Region;
-use crate::nvme::pages::{OcpLog, PowerState, SmartLog};
+use crate::nvme::pages::{MediaSource, MediaWrites, OcpLog, PowerState, SmartLog};
 use crate::payload::stamp::{self, Stamp};
 use crate::record::{DriveHealth, DriveInfo, TemperatureReading};
 use crate::target::SIMULATED_SSD_SIZE as SIZE;
@@ -215,6 +215,7 @@ impl SsdModel {
             ..SmartLog::default()
         };
         let throttle_level = u8::from(self.heat.temperature > heat::WARNING);
+        let media_written_bytes = self.flash.programmed_pages * PAGE;
         let warning_c = Some(heat::WARNING);
         let critical_c = Some(heat::CRITICAL);
         DriveHealth {
@@ -225,12 +226,14 @@ impl SsdModel {
                 critical_c,
             }],
             smart: Some(smart),
-            ocp: Some(OcpLog {
-                media_written_bytes: self.flash.programmed_pages * PAGE,
-                throttle_count: 0,
-                throttle_level,
-            }),
+            ocp: Some(OcpLog { media_written_bytes, throttle_count: 0, throttle_level }),
             power_state: Some(self.power_state as u8),
+            media_writes: Some(MediaWrites::at_once(
+                MediaSource::Simulated,
+                self.written_bytes,
+                media_written_bytes,
+            )),
+            ..DriveHealth::default()
         }
     }
 }

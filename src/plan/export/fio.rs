@@ -23,6 +23,9 @@ impl Export {
                 };
                 writeln!(out, "\n; fio cannot do the same: the drive was {what} here.")?;
             }
+            if let Some(state) = step.power_state {
+                writeln!(out, "\n; fio cannot do the same: the drive was put in power state {state} here.")?;
+            }
             for (index, stream) in step.streams.iter().enumerate() {
                 let name = if step.streams.len() > 1 {
                     stream.name.clone()

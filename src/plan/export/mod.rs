@@ -18,6 +18,7 @@ pub struct SegmentToExport {
     pub duration: Nanos,
     /// It ended by moving its streams' amounts, and not by the clock.
     pub by_amount: bool,
+    pub power_state: Option<u8>,
 }
 
 pub struct Export {

@@ -43,6 +43,9 @@ impl Export {
             if let Some(label) = &step.label {
                 writeln!(out, "label = {}", toml_text(label))?;
             }
+            if let Some(state) = step.power_state {
+                writeln!(out, "power_state = {state}")?;
+            }
             if let Some(millis) = &warmup {
                 writeln!(out, "warmup = {}", time(*millis))?;
             }

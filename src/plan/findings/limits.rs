@@ -202,7 +202,7 @@ impl Limits {
             evidence.doubt(format!("{name}: the host kept iodyno from running for {stopped}"));
         }
         if point.warnings.contains(&WarningCode::Unwritten) {
-            evidence.gap(format!("{name}: the blocks read were never written"));
+            evidence.gap(format!("{name}: the blocks read seem never to have been written"));
         }
         let errors = point.totals.sum(|tally| tally.errors);
         if errors > 0 {

@@ -1,10 +1,12 @@
 //! What plans conclude from their steps' results.
 //!
-//! A [`FindingSpec`] is a question that a step group asks. [`curves`] answers those about the shape of a sweep.
+//! A [`FindingSpec`] is a question that a step group asks. [`curves`] answers those about the shape of a sweep,
+//! and [`power`] the one about power states.
 //! [`limits`] and [`verdicts`] answer those that pass or fail a drive, each by gathering [`Evidence`].
 
 mod curves;
 mod limits;
+mod power;
 mod result;
 mod verdicts;
 
@@ -14,6 +16,7 @@ pub use verdicts::{DriveEvidence, IntegrityCounts, integrity, rounds, steadiness
 
 use super::Step;
 use crate::load::{Geometry, Stream};
+use crate::nvme::pages::PowerState;
 use crate::record::{Evidence, Finding, WarningCode};
 use crate::stats::Metric;
 use crate::units::{Nanos, Percent};
@@ -30,10 +33,11 @@ impl StepSelector {
                 let mut set = stream.clone();
                 set.set(key, value).is_ok() && set.settings() == stream.settings()
             };
-            if key == "label" {
-                step.label().eq_ignore_ascii_case(value)
-            } else {
-                step.streams.iter().any(has)
+            match key.as_str() {
+                "label" => step.label().eq_ignore_ascii_case(value),
+                "power_state" => PowerState::parse_number(value)
+                    .is_ok_and(|number| step.power_state_number() == Some(number)),
+                _ => step.streams.iter().any(has),
             }
         })
     }
@@ -58,6 +62,7 @@ pub enum FindingKind {
     Limits(Limits),
     Ratio(RatioSpec),
     Cliff,
+    PowerStates,
     Integrity,
     Health,
 }
@@ -82,6 +87,7 @@ impl FindingSpec {
             | FindingKind::Knee(_)
             | FindingKind::HighestRate
             | FindingKind::Ratio(_)
+            | FindingKind::PowerStates
             | FindingKind::Cliff => false,
         }
     }
@@ -145,7 +151,7 @@ impl FindingSpec {
         }
         let reads_nothing = covered.iter().any(|result| result.warnings.contains(&WarningCode::Unwritten));
         let invalid_since = if reads_nothing {
-            Some("the blocks read were never written")
+            Some("the blocks read seem never to have been written")
         } else if covered.iter().any(|result| result.is_spoiled_by_host()) {
             Some("the host kept iodyno from running for a part of it")
         } else {
@@ -177,6 +183,7 @@ impl FindingSpec {
             FindingKind::Knee(within) => curves::knees(&points, *within),
             FindingKind::HighestRate => vec![curves::highest_rate(&points)],
             FindingKind::Ratio(ratio) => vec![curves::ratio(&points, ratio)],
+            FindingKind::PowerStates => vec![power::power_states(&points)],
             FindingKind::Cliff => points.iter().map(verdicts::cliff).collect(),
         };
         for finding in &mut findings {

@@ -215,17 +215,18 @@ impl StepResult {
 
     /// What tells it from the other points of its group.
     pub fn name(&self) -> String {
-        match (&self.step.label, self.step.streams.as_slice()) {
+        let name = match (&self.step.label, self.step.streams.as_slice()) {
             (Some(label), [_, _, ..]) => {
                 let mut name = label.clone();
-                for (dial, value) in &self.step.sweep {
+                for (dial, value) in self.step.sweep.iter().filter(|(dial, _)| dial != "power_state") {
                     name += &format!(" {dial} {value}");
                 }
                 name
             }
             (_, []) => self.step.label(),
             (_, streams) => load::describe(streams),
-        }
+        };
+        load::in_power_state(name, self.step.power_state_number())
     }
 
     /// With the figures of one stream alone. The others' rates are then unknown to it.

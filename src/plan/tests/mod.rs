@@ -5,6 +5,7 @@ mod readers;
 
 use super::*;
 use crate::load::{Stream, WorkAmount};
+use crate::nvme::pages::PowerState;
 use crate::record::SegmentKind;
 use crate::testing::geometry;
 use crate::units::Bytes;
@@ -18,6 +19,7 @@ fn fit(sector_bytes: u64, cores: u32) -> FitContext {
         shorten: 1.0,
         skip_precondition: false,
         fill_unwritten: false,
+        power_states: vec![PowerState { rated_w: None, operational: true, exit_latency_us: 0 }],
     }
 }
 

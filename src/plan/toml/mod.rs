@@ -182,6 +182,7 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
             .unwrap_or_default(),
         stop_after_missed: table.optional("stop_after_missed", parse_count)?.or(open_ended.then_some(2)),
         open_ended,
+        sweeps_all_power_states: expanded.sweeps_all_power_states,
         steps,
         ..StepGroup::default()
     })

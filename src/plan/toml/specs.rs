@@ -6,17 +6,17 @@ use crate::plan::Step;
 use crate::plan::findings::{FindingKind, FindingSpec, Limits, RatioSpec, StepSelector};
 use crate::stats::{KNEE_SHARE, Metric};
 use crate::units::{Nanos, parse_number, text};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 const COMMON: &[&str] = &["kind", "name", "title", "at", "stream"];
 const PERIOD_LIMIT: u64 = 10_000;
 
 /// Picks out steps by their settings or label. One that picks none is a mistake.
 pub fn selector(node: &TomlNode, besides: &[&str], steps: &[Step]) -> Result<StepSelector> {
-    node.allow_only(&[Stream::KEYS, &["label"], besides])?;
+    node.allow_only(&[Stream::KEYS, &["label", "power_state"], besides])?;
     let mut selector = StepSelector::default();
     for entry in node.entries()?.iter().filter(|entry| !besides.contains(&entry.key.as_str())) {
-        if entry.key != "label" {
+        if Stream::KEYS.contains(&entry.key.as_str()) {
             entry.read(|value| Stream::default().set(&entry.key, value))?;
         }
         selector.0.push((entry.key.clone(), entry.text()?));
@@ -28,66 +28,37 @@ pub fn selector(node: &TomlNode, besides: &[&str], steps: &[Step]) -> Result<Ste
     Ok(selector)
 }
 
+type KindReader = fn(&TomlNode, &[Step]) -> Result<FindingKind>;
+
+/// Each kind's name, its own keys, and how they are read.
+const KINDS: [(&str, &[&str], KindReader); 10] = [
+    ("table", &["metrics"], table),
+    ("grid", &["metric"], grid),
+    ("knee", &["within"], knee),
+    ("highest_rate", &[], highest_rate),
+    ("limits", &["at_most", "at_least", "over", "every"], limits),
+    ("ratio", &["metric", "of", "to", "above", "then", "otherwise"], ratio),
+    ("cliff", &[], |_, _| Ok(FindingKind::Cliff)),
+    ("power_states", &[], power_states),
+    ("integrity", &[], |_, _| Ok(FindingKind::Integrity)),
+    ("health", &[], |_, _| Ok(FindingKind::Health)),
+];
+
+fn words(node: &TomlNode, key: &str) -> Result<Option<String>> {
+    node.get(key).map(TomlNode::text).transpose()
+}
+
+fn metric(node: &TomlNode) -> Result<Metric> {
+    Ok(node.optional("metric", Metric::parse)?.unwrap_or(Metric::Iops))
+}
+
 pub fn read(node: &TomlNode, steps: &[Step]) -> Result<FindingSpec> {
-    let kinds: [(&str, &[&str]); 9] = [
-        ("table", &["metrics"]),
-        ("grid", &["metric"]),
-        ("knee", &["within"]),
-        ("highest_rate", &[]),
-        ("limits", &["at_most", "at_least", "over", "every"]),
-        ("ratio", &["metric", "of", "to", "above", "then", "otherwise"]),
-        ("cliff", &[]),
-        ("integrity", &[]),
-        ("health", &[]),
-    ];
     node.entries().map_err(|_| node.error("it takes a table, as in finding = { kind = \"knee\" }"))?;
-    let (kind_name, keys) = node
+    let (kind_name, keys, read_kind) = node
         .required("kind")?
-        .read(|typed| text::choose(typed, "kind of finding", &kinds.map(|kind| (kind.0, kind))))?;
+        .read(|typed| text::choose(typed, "kind of finding", &KINDS.map(|kind| (kind.0, kind))))?;
     node.allow_only(&[COMMON, keys])?;
-    let words = |key| node.get(key).map(TomlNode::text).transpose();
-    let metric = node.optional("metric", Metric::parse)?.unwrap_or(Metric::Iops);
-    let every_step = |has: fn(&Step) -> bool, lacking: &str| {
-        if steps.iter().any(has) { Ok(()) } else { Err(node.error(lacking)) }
-    };
-    let kind = match kind_name {
-        "table" => FindingKind::Table(
-            node.get("metrics")
-                .map_or(&[][..], TomlNode::items)
-                .iter()
-                .map(|m| m.read(Metric::parse))
-                .collect::<Result<_>>()?,
-        ),
-        "grid" => every_step(|step| step.sweep.len() >= 2, "a grid needs two swept keys")
-            .map(|()| FindingKind::Grid(metric))?,
-        "knee" => {
-            every_step(
-                |step| step.sweep.iter().any(|(dial, _)| dial.ends_with("qd")),
-                "a knee needs a list for qd",
-            )?;
-            FindingKind::Knee(node.optional("within", str::parse)?.unwrap_or(KNEE_SHARE))
-        }
-        "highest_rate" => {
-            every_step(
-                |step| step.streams.iter().any(|stream| stream.rate.is_some()),
-                "the step has no rate",
-            )?;
-            FindingKind::HighestRate
-        }
-        "limits" => FindingKind::Limits(limits(node, steps)?),
-        "ratio" => FindingKind::Ratio(RatioSpec {
-            metric,
-            of: selector(node.required("of")?, &[], steps)?,
-            to: selector(node.required("to")?, &[], steps)?,
-            above: node.optional("above", parse_number)?,
-            then: words("then")?.unwrap_or_default(),
-            otherwise: words("otherwise")?.unwrap_or_default(),
-        }),
-        "cliff" => FindingKind::Cliff,
-        "integrity" => FindingKind::Integrity,
-        "health" => FindingKind::Health,
-        other => bail!(node.error(format!("a finding of the kind {other} cannot be read"))),
-    };
+    let kind = read_kind(node, steps)?;
     ensure!(
         !steps.is_empty() || matches!(kind, FindingKind::Health | FindingKind::Integrity),
         node.error("it needs a load in the same step")
@@ -99,8 +70,8 @@ pub fn read(node: &TomlNode, steps: &[Step]) -> Result<FindingSpec> {
         .map(|s| (s.name.as_str(), s.name.as_str()))
         .collect();
     Ok(FindingSpec {
-        name: words("name")?.unwrap_or_else(|| kind_name.into()),
-        title: words("title")?,
+        name: words(node, "name")?.unwrap_or_else(|| kind_name.into()),
+        title: words(node, "title")?,
         at: node.get("at").map(|at| selector(at, &[], steps)).transpose()?.unwrap_or_default(),
         stream: node.optional("stream", |typed| {
             text::choose(typed, "stream of this step", &names).map(str::to_owned)
@@ -109,7 +80,46 @@ pub fn read(node: &TomlNode, steps: &[Step]) -> Result<FindingSpec> {
     })
 }
 
-fn limits(node: &TomlNode, steps: &[Step]) -> Result<Limits> {
+fn table(node: &TomlNode, _: &[Step]) -> Result<FindingKind> {
+    let listed = node.get("metrics").map_or(&[][..], TomlNode::items);
+    Ok(FindingKind::Table(listed.iter().map(|metric| metric.read(Metric::parse)).collect::<Result<_>>()?))
+}
+
+fn grid(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
+    ensure!(steps.iter().any(|step| step.sweep.len() >= 2), node.error("a grid needs two swept keys"));
+    Ok(FindingKind::Grid(metric(node)?))
+}
+
+fn knee(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
+    let sweeps_depth = steps.iter().flat_map(|step| &step.sweep).any(|(dial, _)| dial.ends_with("qd"));
+    ensure!(sweeps_depth, node.error("a knee needs a list for qd"));
+    Ok(FindingKind::Knee(node.optional("within", str::parse)?.unwrap_or(KNEE_SHARE)))
+}
+
+fn highest_rate(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
+    let has_rate = steps.iter().flat_map(|step| &step.streams).any(|stream| stream.rate.is_some());
+    ensure!(has_rate, node.error("the step has no rate"));
+    Ok(FindingKind::HighestRate)
+}
+
+fn power_states(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
+    let has_states = !steps.is_empty() && steps.iter().all(|step| step.power_state.is_some());
+    ensure!(has_states, node.error("it needs a power_state for each load of the step"));
+    Ok(FindingKind::PowerStates)
+}
+
+fn ratio(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
+    Ok(FindingKind::Ratio(RatioSpec {
+        metric: metric(node)?,
+        of: selector(node.required("of")?, &[], steps)?,
+        to: selector(node.required("to")?, &[], steps)?,
+        above: node.optional("above", parse_number)?,
+        then: words(node, "then")?.unwrap_or_default(),
+        otherwise: words(node, "otherwise")?.unwrap_or_default(),
+    }))
+}
+
+fn limits(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
     let entries = |key| node.get(key).map_or(Ok(&[][..]), TomlNode::entries);
     let bounds = |key| -> Result<Vec<(Metric, f64)>> {
         let bound = |entry: &TomlNode| {
@@ -141,5 +151,5 @@ fn limits(node: &TomlNode, steps: &[Step]) -> Result<Limits> {
             node.error(format!("\"every\" must go into the step's duration 1 to {PERIOD_LIMIT} times"))
         );
     }
-    Ok(limits)
+    Ok(FindingKind::Limits(limits))
 }

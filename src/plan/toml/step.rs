@@ -2,16 +2,18 @@
 
 use super::node::TomlNode;
 use crate::load::{Pattern, Stream, WorkAmount};
+use crate::nvme::pages::PowerState;
+use crate::plan::step::PlannedPowerState;
 use crate::plan::{PlanInputs, Step};
 use crate::record::SegmentKind;
 use crate::steady::SteadyRule;
 use crate::units::{Bytes, Nanos, Percent, parse_count, parse_number, parse_switch, text};
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 #[rustfmt::skip]
 pub const KEYS: &[&str] = &[
     "action", "label", "duration", "warmup", "until_steady", "round", "min_fills", "min_duration", "max_backlog",
-    "max_threads", "scale", "read_back", "order", "stream", "step",
+    "max_threads", "scale", "read_back", "power_state", "order", "stream", "step",
 ];
 /// Those that hold values, and not more tables.
 pub const VALUE_KEYS: &[&str] = KEYS.split_at(KEYS.len() - 3).0;
@@ -62,6 +64,13 @@ pub fn build(
             "action" => {}
             "label" => step.label = Some(node.text()?).filter(|label| !label.is_empty()),
             "duration" if action != SegmentKind::Purge => step.duration = time()?,
+            "power_state" => {
+                let number = node.read(|typed| {
+                    PowerState::parse_number(typed)
+                        .map_err(|error| anyhow!("{error}; or write power_state = \"all\""))
+                })?;
+                step.power_state = Some(PlannedPowerState { number, rated_w: None });
+            }
             "offset" | "size" if action == SegmentKind::Purge => {
                 return Err(node.error(
                     "a purge takes the run's whole region, which only --offset and --size can narrow",

@@ -3,6 +3,7 @@
 use super::node::{TomlNode, TomlValue};
 use super::step::{self, StepSetting};
 use crate::load::{STREAM_LIMIT, Stream};
+use crate::nvme::pages::PowerState;
 use crate::plan::{PlanInputs, STEP_LIMIT, Step};
 use crate::units::{Bytes, Nanos, Rate, parse_number, show, text};
 use anyhow::{Result, ensure};
@@ -15,6 +16,7 @@ const NESTING_LIMIT: usize = 8;
 pub struct ExpandedSteps {
     pub steps: Vec<Step>,
     pub open_ended: bool,
+    pub sweeps_all_power_states: bool,
 }
 
 /// A swept key and its values.
@@ -70,6 +72,15 @@ fn expand_into(
     }
     let mut axes = Vec::new();
     for (stream, node) in given {
+        if node.key == "power_state"
+            && matches!(&node.value, TomlValue::Text(typed) if text::word(typed) == "all")
+        {
+            // Which of them the drive has is known only when the plan is fitted.
+            out.sweeps_all_power_states = true;
+            let values = (0..PowerState::LIMIT).map(|number| node.with_text(number.to_string())).collect();
+            axes.push(SweepAxis { name: node.key.clone(), stream, values });
+            continue;
+        }
         if let TomlValue::Text(_) = node.value {
             scope.settings.push(StepSetting { stream, node: node.clone() });
             continue;
@@ -144,6 +155,9 @@ fn shown(node: &TomlNode) -> Result<String> {
                         .find(|(name, _)| *name == key)
                         .map_or(text::word(typed), |(_, value)| value),
                 }
+            }
+            "power_state" => {
+                PowerState::parse_number(typed).map_or(text::plain(typed), |number| number.to_string())
             }
             _ => text::plain(typed.trim()),
         })

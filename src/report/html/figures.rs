@@ -5,7 +5,7 @@ use crate::chart::{settling, time::TimeWindow};
 use crate::record::TrackedMetric;
 use crate::stats::Metric;
 use crate::store::Resolution;
-use crate::timeline::{IntervalPoint, Playback};
+use crate::timeline::{DriveHistory, IntervalPoint, Playback};
 use crate::units::Nanos;
 use anyhow::Result;
 
@@ -57,11 +57,15 @@ pub(super) fn time_figures(playback: &Playback, target: usize) -> Result<Vec<Svg
         seconds.iter().collect()
     };
     let span = TimeWindow::of_points(timeline, target, points, WIDE as usize - 84, 4);
+    let amplification = timeline.targets[target].drives.first().and_then(DriveHistory::write_amplification);
+    let source = amplification.map(|figure| format!(" ({})", figure.source.describe()));
+    let amplification_title = format!("Write amplification{}", source.unwrap_or_default());
     let charts = [
         ("IOPS", span.iops(), 250),
         ("Latency", span.latency(), 250),
         ("Temperature", span.temperature(), 130),
         ("Power", span.power(), 130),
+        (&amplification_title, span.write_amplification(), 130),
     ];
     let measured = charts
         .into_iter()

@@ -11,6 +11,7 @@ pub struct IoFiguresJson {
     pub bytes_per_s: f64,
     /// The kernel's counters do not have these.
     pub errors: Option<u64>,
+    pub bad_blocks: Option<u64>,
     pub achieved_qd: f64,
     #[serde(flatten)]
     pub operations: PerOperation<OperationFigures>,
@@ -74,6 +75,7 @@ impl IoFiguresJson {
             iops: totals.iops(),
             bytes_per_s: totals.bytes_per_s(),
             errors: (!watched).then_some(all.errors),
+            bad_blocks: streams.iter().any(|stream| stream.verify).then_some(all.bad_blocks),
             achieved_qd: totals.depth(),
             operations: PerOperation::from_fn(|operation| direction(&all.operations[operation])),
             flushes: all.flush.count(),

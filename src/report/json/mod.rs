@@ -9,6 +9,7 @@ pub use several::several;
 pub use stream::StreamSettings;
 
 use crate::load::Stream;
+use crate::nvme::pages::MediaSource;
 use crate::record::{
     DriveHealth, DriveInfo, EngineKind, EventKind, Finding, GaugeSources, HostInfo, SegmentKind, SegmentStop,
     Verdict, Warning,
@@ -74,6 +75,7 @@ struct DriveJson<'a> {
     before: Option<&'a DriveHealth>,
     after: Option<&'a DriveHealth>,
     write_amplification: Option<f64>,
+    write_amplification_source: Option<MediaSource>,
     rated_power_w: Option<Watts>,
 }
 
@@ -93,6 +95,7 @@ struct SegmentJson<'a> {
     cpu_cores: Option<f64>,
     steady: Option<SteadyJson<'a>>,
     cliff: Option<CliffJson>,
+    power_state: Option<u8>,
     round: Option<usize>,
     ended: Option<SegmentStop>,
     warnings: &'a [Warning],
@@ -185,6 +188,7 @@ fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentHistory) -> SegmentJ
             from_iops: c.from_iops,
             to_iops: c.to_iops,
         }),
+        power_state: segment.power_state,
         round: segment.place.as_ref().and_then(|place| place.round),
         ended: step.stop,
         warnings: &step.warnings,
@@ -196,7 +200,8 @@ fn target(history: &TargetHistory) -> TargetJson<'_> {
         info: &drive.info,
         before: drive.first.as_ref(),
         after: drive.last.as_ref(),
-        write_amplification: drive.write_amplification(),
+        write_amplification: drive.write_amplification().map(|figure| figure.factor),
+        write_amplification_source: drive.write_amplification().map(|figure| figure.source),
         rated_power_w: drive.rated_power().map(|(_, ceiling)| ceiling),
     });
     // A segment that was cut off before its first second has no figures, which is not the same as zeros.

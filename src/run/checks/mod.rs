@@ -1,16 +1,17 @@
 //! Whether a target's figures can be trusted, and what has gone wrong with its I/Os.
 //!
-//! [`Checks`] gathers what was observed around each segment, [`trust`] turns that into warnings, and [`faults`]
-//! counts the I/Os that failed and the blocks that were bad.
+//! [`Checks`] gathers what was observed around each segment, [`trust`] turns that and the target's [`facts`] into
+//! warnings, and [`faults`] counts the I/Os that failed and the blocks that were bad.
 
+mod facts;
 mod faults;
 mod trust;
 
+pub use facts::TargetFacts;
 pub use faults::Faults;
-pub use trust::TargetFacts;
 
 use super::segment_stats::SegmentStats;
-use super::sensor_log::SensorLog;
+use super::sensors::SensorLog;
 use crate::record::{SegmentId, SegmentKind, Warning, WarningCode};
 use crate::stats::StreamStats;
 use crate::sys::{CounterSource, KernelCounters};
@@ -103,7 +104,9 @@ impl Checks {
         let observed = Observations {
             served: grown(kernel_now),
             compared: kernel_compared.map(|kernel| (kernel, self.traffic.since(&baseline.ours_at_start))),
-            throttled: sensor_log.throttled_since(stats.segment.start),
+            heat: sensor_log.heat_since(stats.segment.start),
+            cap: sensor_log.worst_cap(stats.segment.start),
+            used_bytes: sensor_log.used_bytes(),
             critical_warning: baseline.critical_warning | sensor_log.critical_warning(),
             host_stopped: stats.host_stopped,
             unprepared: baseline.unprepared,

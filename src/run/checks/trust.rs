@@ -1,19 +1,26 @@
 //! Whether a segment's figures can be trusted. A false alarm is a fault too, so each test errs toward silence.
 
+use super::facts::{TargetFacts, TransferLimit};
 use crate::load::{PerOperation, Stream};
 use crate::nvme::pages::warning_words;
 use crate::record::{Warning, WarningCode};
+use crate::run::sensors::{Cap, HeatSign};
 use crate::stats::{StreamStats, Totals};
 use crate::sys::KernelCounters;
 use crate::units::{Bytes, Nanos, Rate, show};
 
 const FOREIGN_SHARE: f64 = 0.05;
+/// Of a segment's time over a limit, and of its reads that find nothing.
+const CAPPED_SHARE: f64 = 0.01;
+const UNWRITTEN_SHARE: f64 = 0.05;
 const FOREIGN_IOPS: f64 = 50.0;
 /// Shorter segments say too little about the processor or the kernel's counters.
 const LONG_ENOUGH: Nanos = Nanos::millis(250);
 
 const THROTTLED: &str =
     "The drive slowed itself to shed heat, so these figures are under what it can do; improve its airflow.";
+const OVER_WARNING: &str = "The drive was over its warning temperature, where drives slow themselves, so these figures \
+                            may be under what it can do; improve its airflow.";
 const NOT_PRECONDITIONED: &str = "Preconditioning was left out, so the drive may be faster than it will be in service; run \
                                   without --skip-precondition.";
 
@@ -43,29 +50,16 @@ impl OwnTraffic {
     }
 }
 
-/// What is known of the target for the whole run.
-#[derive(Clone, Debug, Default)]
-pub struct TargetFacts {
-    /// `None` for a device, which cannot say.
-    pub has_holes: Option<bool>,
-    pub is_file: bool,
-    /// A file system that answers from memory.
-    pub memory_backed: Option<String>,
-    /// A drive and the scheduler that is in its way.
-    pub scheduler: Option<(String, String)>,
-    pub cores: u32,
-    pub thread_per_io: bool,
-    /// Warnings that hold for every segment.
-    pub standing: Vec<Warning>,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Observations {
     /// The kernel's count over at least the whole segment.
     pub served: Option<KernelCounters>,
     /// The kernel's count over some time, and ours over at least that time.
     pub compared: Option<(KernelCounters, OwnTraffic)>,
-    pub throttled: bool,
+    pub heat: Option<HeatSign>,
+    pub cap: Option<Cap>,
+    /// What the drives say that they hold.
+    pub used_bytes: Option<Bytes>,
     pub critical_warning: u8,
     /// Time in which iodyno itself did not run.
     pub host_stopped: Nanos,
@@ -85,7 +79,7 @@ pub fn assess(
     let mut warnings = Vec::new();
     let mut warn =
         |code, message: Option<String>| warnings.extend(message.map(|message| Warning { code, message }));
-    let unwritten = unwritten(facts, &all);
+    let unwritten = unwritten(facts, &all, observed.used_bytes);
     // Reads of holes do not reach the drive either, and that is the better explanation.
     if unwritten.is_none() || facts.memory_backed.is_some() {
         warn(WarningCode::Cached, cached(facts, streams, &all, observed));
@@ -106,8 +100,10 @@ pub fn assess(
     if !streams.is_empty() {
         warn(WarningCode::ForeignIo, foreign_io(facts, streams, totals, observed));
         warn(WarningCode::Scheduler, scheduler(facts));
+        warn(WarningCode::Split, split(facts, streams, totals));
     }
-    warn(WarningCode::Throttled, observed.throttled.then(|| THROTTLED.into()));
+    warn(WarningCode::Capped, observed.cap.and_then(capped));
+    warn(WarningCode::Throttled, observed.heat.map(throttled));
     warn(WarningCode::CriticalWarning, critical_warning(observed.critical_warning));
     warn(WarningCode::NotPreconditioned, observed.unprepared.then(|| NOT_PRECONDITIONED.into()));
     warnings.extend_from_slice(&facts.standing);
@@ -120,6 +116,47 @@ fn scheduler(facts: &TargetFacts) -> Option<String> {
         "The {name} scheduler reorders and delays I/O, which adds latency and caps IOPS; run: echo none > \
          /sys/block/{drive}/queue/scheduler"
     ))
+}
+
+fn split(facts: &TargetFacts, streams: &[Stream], totals: &Totals) -> Option<String> {
+    let TransferLimit { queue, bytes, hardware_bytes } = facts.transfer_limit.as_ref()?;
+    let largest = streams.iter().filter(|stream| !stream.buffered).map(|stream| stream.block).max()?;
+    if largest <= *bytes {
+        return None;
+    }
+    let worker_cores = totals.per_second(totals.sum(|tally| tally.kernel_worker_time.0)) / 1e9;
+    let mut message = format!(
+        "The kernel splits I/Os of {largest} into parts of {bytes}, so the drive sees smaller ones at a greater depth"
+    );
+    if worker_cores >= 0.001 {
+        message +=
+            &format!(", and io_uring's own threads took {} cores to do that", show::digits3(worker_cores));
+    }
+    message += &format!("; use blocks of {bytes} or less");
+    if largest <= *hardware_bytes {
+        message +=
+            &format!(", or run: echo {} > /sys/block/{queue}/queue/max_sectors_kb", largest.0.div_ceil(1024));
+    } else {
+        message += ".";
+    }
+    Some(message)
+}
+
+fn capped(Cap { limit, share }: Cap) -> Option<String> {
+    (share > CAPPED_SHARE).then(|| {
+        format!(
+            "Amazon counted this load as over {limit} for {:.0}% of the time, so these figures show that limit; \
+             provision more, or ask for less.",
+            share * 100.0
+        )
+    })
+}
+
+fn throttled(sign: HeatSign) -> String {
+    match sign {
+        HeatSign::Throttling => THROTTLED.into(),
+        HeatSign::OverWarning => OVER_WARNING.into(),
+    }
 }
 
 fn critical_warning(bits: u8) -> Option<String> {
@@ -140,16 +177,29 @@ fn host_busy(stopped: Nanos) -> Option<String> {
     })
 }
 
-fn unwritten(facts: &TargetFacts, all: &StreamStats) -> Option<String> {
-    let share = all.blank as f64 / all.sampled.max(1) as f64;
+fn unwritten(facts: &TargetFacts, all: &StreamStats, used_bytes: Option<Bytes>) -> Option<String> {
     // In a file without holes, zeros were written like any other data.
-    (share > 0.05 && facts.has_holes != Some(false)).then(|| {
-        format!(
-            "{:.0}% of the blocks sampled were never written. Such reads do not reach the media, so they look far too \
-             fast; write the region first.",
-            share * 100.0
-        )
-    })
+    if facts.has_holes == Some(false) || all.sampled == 0 {
+        return None;
+    }
+    let blank_share = all.blank as f64 / all.sampled as f64;
+    let blank = format!("{:.0}% of the blocks sampled read as zeros or as ones", blank_share * 100.0);
+    let effect = "Reads of blocks that hold nothing do not reach the media, so they look far too fast; write the region first.";
+    let (Some(used), false) = (used_bytes, facts.is_file) else {
+        return (blank_share > UNWRITTEN_SHARE)
+            .then(|| format!("{blank}, as those do that were never written. {effect}"));
+    };
+    let region = facts.region_bytes.0 as f64;
+    let surely_unwritten = 1.0 - used.0 as f64 / region;
+    let possibly_unwritten = facts.drive_bytes.0.saturating_sub(used.0) as f64 / region;
+    let count = format!("the drive says that {used} of its {} is in use", facts.drive_bytes);
+    if blank_share.min(possibly_unwritten) > UNWRITTEN_SHARE {
+        Some(format!("{blank}, and {count}. {effect}"))
+    } else if facts.is_mapped && surely_unwritten > UNWRITTEN_SHARE {
+        Some(format!("The region is {}, and {count}. {effect}", facts.region_bytes))
+    } else {
+        None
+    }
 }
 
 fn cached(
@@ -300,6 +350,39 @@ mod tests {
             .collect()
     }
 
+    fn cap(share: f64) -> Option<Cap> {
+        Some(Cap { limit: "a limit", share })
+    }
+
+    fn limit_transfers(facts: &mut TargetFacts) {
+        let bytes = Bytes::kib(128);
+        facts.transfer_limit = Some(TransferLimit { queue: "nvme0n1".into(), bytes, hardware_bytes: bytes });
+    }
+
+    #[test]
+    fn the_drives_own_count_tells_written_zeros_from_nothing_and_noise_from_data() {
+        let warns = |blank, is_mapped, used_gib: Option<u64>| {
+            let codes = codes("", |facts, tally, observed| {
+                facts.drive_bytes = Bytes::gib(100);
+                facts.region_bytes = Bytes::gib(100);
+                facts.is_mapped = is_mapped;
+                tally.blank = blank;
+                observed.used_bytes = used_gib.map(Bytes::gib);
+            });
+            codes == [WarningCode::Unwritten]
+        };
+        assert_eq!(
+            [None, Some(10), Some(99)].map(|used| warns(1600, false, used)),
+            [true, true, false],
+            "zeros"
+        );
+        assert_eq!(
+            [None, Some(10), Some(99)].map(|used| warns(0, true, used)),
+            [false, true, false],
+            "dm-crypt"
+        );
+    }
+
     fn kernel(ios: u64, bytes: u64) -> KernelCounters {
         KernelCounters::parse(&[format!("{ios} 0 {}", bytes / 512)]).unwrap()
     }
@@ -332,7 +415,12 @@ mod tests {
             codes("", |_, _, observed| observed.host_stopped = Nanos::SECOND),
             [WarningCode::HostBusy]
         );
-        assert_eq!(codes("", |_, _, observed| observed.throttled = true), [WarningCode::Throttled]);
+        assert_eq!(
+            codes("", |_, _, observed| observed.heat = Some(HeatSign::OverWarning)),
+            [WarningCode::Throttled]
+        );
+        assert_eq!(codes("", |_, _, observed| observed.cap = cap(0.2)), [WarningCode::Capped]);
+        assert_eq!(codes("bs 4k/90:256k/10", |facts, _, _| limit_transfers(facts)), [WarningCode::Split]);
         assert_eq!(codes("", |_, _, observed| observed.critical_warning = 4), [WarningCode::CriticalWarning]);
         assert_eq!(codes("", |_, _, observed| observed.unprepared = true), [WarningCode::NotPreconditioned]);
     }
@@ -340,6 +428,8 @@ mod tests {
     #[test]
     fn near_misses_raise_nothing() {
         assert_eq!(codes("", |_, _, _| ()), []);
+        assert_eq!(codes("bs 128k", |facts, _, _| limit_transfers(facts)), []);
+        assert_eq!(codes("", |_, _, observed| observed.cap = cap(0.005)), []);
         assert_eq!(
             codes("", |facts, tally, _| {
                 facts.has_holes = Some(false);

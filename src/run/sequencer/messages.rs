@@ -40,7 +40,11 @@ pub enum SequencerEvent {
         sweep: bool,
     },
     /// The load has been checked, and has passed the guard.
-    SetLoad(Vec<Stream>),
+    SetLoad {
+        streams: Vec<Stream>,
+        /// No I/O has completed for a while.
+        is_stalled: bool,
+    },
     SetRound(Nanos),
     HandBack,
     PowerStateChanged,
@@ -76,6 +80,7 @@ pub enum SequencerAction {
 pub struct Preconditions {
     pub intent: Option<WriteIntent>,
     pub write_cache_off: bool,
+    pub power_state: Option<u8>,
 }
 
 /// Whose a segment's result is.

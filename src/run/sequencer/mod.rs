@@ -96,7 +96,9 @@ pub struct Sequencer {
     manual: Step,
     step: Option<StepProgress>,
     read_back: ReadBackState,
+    /// These two are the latest step's, and hold through pauses and dials.
     write_cache_off: bool,
+    power_state: Option<u8>,
     /// Oldest first.
     open: Vec<SegmentControl>,
     duration: Option<Nanos>,
@@ -119,6 +121,7 @@ impl Sequencer {
             step: None,
             read_back: ReadBackState::NotOwed,
             write_cache_off: false,
+            power_state: None,
             open: Vec::new(),
             duration,
             deadline: None,
@@ -218,6 +221,7 @@ impl Sequencer {
                 match chosen {
                     Some(assignment) => {
                         self.write_cache_off = assignment.write_cache_off;
+                        self.power_state = assignment.step.power_state_number();
                         self.step = Some(StepProgress::new(*assignment));
                     }
                     None => self.set_ending(now, StopReason::PlanDone),
@@ -244,7 +248,9 @@ impl Sequencer {
             _ if self.ending.is_some() => {}
             (SequencerEvent::Pause(paused), _) => self.pause(paused, out),
             (SequencerEvent::Skip { sweep }, _) => self.skip(sweep, out),
-            (SequencerEvent::SetLoad(streams), _) => self.set_load(now, streams, out),
+            (SequencerEvent::SetLoad { streams, is_stalled }, _) => {
+                self.set_load(now, streams, is_stalled, out)
+            }
             (SequencerEvent::SetRound(round), _) => self.manual.rule.round = round,
             (SequencerEvent::HandBack, _) => self.hand_back(out),
             (SequencerEvent::PowerStateChanged, _) => self.power_state_changed(now, out),
@@ -289,7 +295,11 @@ impl Sequencer {
             (_, _, Some(step)) => step.next_segment(),
             (_, _, None) => return self.ask(Phase::ChoosingStep, SequencerAction::FetchStep, out),
         };
-        let needs = Preconditions { intent: spec.step.intent(), write_cache_off: self.write_cache_off };
+        let needs = Preconditions {
+            intent: spec.step.intent(),
+            write_cache_off: self.write_cache_off,
+            power_state: self.power_state,
+        };
         if prepared == Some(needs) {
             self.start(now, spec, out);
         } else {
@@ -558,11 +568,22 @@ impl Sequencer {
         }
     }
 
-    fn set_load(&mut self, now: Nanos, streams: Vec<Stream>, out: &mut Vec<SequencerAction>) {
+    fn set_load(
+        &mut self,
+        now: Nanos,
+        streams: Vec<Stream>,
+        is_stalled: bool,
+        out: &mut Vec<SequencerAction>,
+    ) {
         self.manual.streams = streams;
         let takes_from_plan = self.control() == TargetRunMode::Plan;
         self.overridden |= takes_from_plan;
-        self.restart_manual(now, out);
+        // A segment that is replaced ends at once, which would leave a stall out of its time.
+        if (takes_from_plan || is_stalled) && !self.paused {
+            self.stop_load(SegmentStop::Changed, out);
+        } else {
+            self.restart_manual(now, out);
+        }
         if takes_from_plan {
             out.push(SequencerAction::Note(
                 EventKind::Operator,

@@ -1,14 +1,15 @@
 //! Checks the work against the targets and the host, and changes nothing.
 
-use crate::engine::{BackendKind, RingOptions, probe_ring};
+use crate::engine::{BackendKind, RingOptions, SsdModel, probe_ring};
 use crate::load::{Stream, buffer_bytes, check_load};
+use crate::nvme::{NvmeCli, pages::PowerState};
 use crate::plan::{FitContext, Plan};
 use crate::run::{EngineChoice, RunOptions, Work};
-use crate::sys::{self, BlockDevice};
+use crate::sys::{self, BlockDevice, PcieLink};
 use crate::target::{RequestedRegion, SimulatedModel, TARGET_LIMIT, Target};
 use crate::telemetry;
 use crate::units::Bytes;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 /// A target with what would be done to it.
 pub struct PlannedTarget {
@@ -79,6 +80,7 @@ pub(super) fn inspect(options: &RunOptions) -> Result<Vec<Target>> {
         }
         targets.push(target);
     }
+    check_controllers(options, &targets)?;
     tell_apart(&mut targets);
     Ok(targets)
 }
@@ -95,8 +97,50 @@ fn tell_apart(targets: &mut [Target]) {
     }
 }
 
+/// Two targets on one controller would need it in two states at once.
+fn check_controllers(options: &RunOptions, targets: &[Target]) -> Result<()> {
+    if options.in_turn || !matches!(&options.work, Work::Plan(plan) if plan.sets_power_state()) {
+        return Ok(());
+    }
+    let mut known = Vec::new();
+    for target in targets {
+        for controller in target.stack.drives.iter().flat_map(BlockDevice::controllers) {
+            ensure!(
+                !known.contains(&controller),
+                "{} shares its drive with another target, and this plan sets the drive's power state; add --in-turn",
+                target.info.path
+            );
+            known.push(controller);
+        }
+    }
+    Ok(())
+}
+
+pub type PowerStateReader = fn(&Target) -> Result<Vec<PowerState>>;
+
+pub(super) fn power_states_of(target: &Target) -> Result<Vec<PowerState>> {
+    if target.model() == Some(SimulatedModel::Ssd) {
+        return Ok(SsdModel::info().power_states);
+    }
+    let drive = match target.stack.drives.as_slice() {
+        [drive] if drive.is_nvme() => drive,
+        _ => bail!(
+            "the plan sets a power state, and this target is not on one NVMe drive; give one that is, or sim:ssd"
+        ),
+    };
+    let identity = NvmeCli::new(drive.node()).identity().map_err(|failure| {
+        anyhow!("the plan sets a power state, which needs root and nvme-cli, and nvme-cli {failure}")
+    })?;
+    Ok(identity.power_states)
+}
+
 /// Checks the work against one target, and gives the plan as it will run there.
-pub(super) fn fit(options: &RunOptions, target: &Target, backend: BackendKind) -> Result<Option<Plan>> {
+pub(super) fn fit(
+    options: &RunOptions,
+    target: &Target,
+    backend: BackendKind,
+    read_power_states: PowerStateReader,
+) -> Result<Option<Plan>> {
     let geometry = target.geometry();
     let real = target.model().is_none();
     let thread_per_io = real && backend == BackendKind::Blocking;
@@ -112,6 +156,10 @@ pub(super) fn fit(options: &RunOptions, target: &Target, backend: BackendKind) -
                 && target.looks_unwritten();
             let cores = (target.model() != Some(SimulatedModel::Ssd))
                 .then(|| options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32));
+            let mut power_states = Vec::new();
+            if plan.sets_power_state() {
+                power_states = read_power_states(target).with_context(|| target.info.path.clone())?;
+            }
             let RunOptions { shorten, skip_precondition, .. } = *options;
             plan.fitted(&FitContext {
                 geometry,
@@ -120,6 +168,7 @@ pub(super) fn fit(options: &RunOptions, target: &Target, backend: BackendKind) -
                 shorten,
                 skip_precondition,
                 fill_unwritten,
+                power_states,
             })
             .map(|plan| (Some(plan), None))
         }
@@ -138,12 +187,23 @@ pub(super) fn fit(options: &RunOptions, target: &Target, backend: BackendKind) -
 /// Why a target's completions cannot be polled, where its drive says so.
 pub(super) fn unpolled(target: &Target) -> Option<String> {
     let lacks =
-        |drive: &&BlockDevice| drive.paths().first().unwrap_or(drive).number("queue/io_poll") == Some(0);
+        |drive: &&BlockDevice| drive.queues().iter().any(|queue| queue.number("queue/io_poll") == Some(0));
     let drive = target.stack.drives.iter().chain(&target.stack.top).find(lacks)?;
     Some(format!("{} has no polled queues (NVMe gets them from the option nvme.poll_queues=N)", drive.name()))
 }
 
-/// Needs no permission, and opens no device.
+/// What is wrong with the way that a target is attached.
+pub fn slow_links(target: &Target) -> Vec<String> {
+    let mut remarks = Vec::new();
+    for drive in &target.stack.drives {
+        if let Some(shortfall) = PcieLink::of(&drive.hardware()).and_then(|link| link.describe_shortfall()) {
+            remarks.push(format!("{}: {shortfall}", drive.name()));
+        }
+    }
+    remarks
+}
+
+/// Needs no permission to write. It opens no device, unless the plan needs the drive's power states.
 pub fn preview(options: &RunOptions) -> Result<Vec<PlannedTarget>> {
     let backend = choose_backend(options)?.0;
     let preview = |mut target: Target| {
@@ -151,7 +211,7 @@ pub fn preview(options: &RunOptions) -> Result<Vec<PlannedTarget>> {
         if target.device().is_none() {
             let _ = target.open();
         }
-        Ok(PlannedTarget { plan: fit(options, &target, backend)?, target })
+        Ok(PlannedTarget { plan: fit(options, &target, backend, power_states_of)?, target })
     };
     inspect(options)?.into_iter().map(preview).collect()
 }

@@ -5,7 +5,7 @@
 mod check;
 mod start;
 
-pub use check::{PlannedTarget, check_engine, check_memory, preview};
+pub use check::{PlannedTarget, check_engine, check_memory, preview, slow_links};
 #[cfg(test)]
 pub use start::DriveInterfaces;
 
@@ -18,7 +18,7 @@ use crate::store::SessionWriter;
 use crate::target::{Refusal, Target, WriteIntent};
 use crate::units::Bytes;
 use anyhow::{Context, Result, ensure};
-use check::{choose_backend, fit, inspect, unpolled};
+use check::{PowerStateReader, choose_backend, fit, inspect, unpolled};
 
 /// Checked, admitted and laid out.
 pub struct PreparedRun {
@@ -32,6 +32,14 @@ pub struct PreparedRun {
 impl PreparedRun {
     /// `progress` is told of each file that is laid out: the bytes done and needed. It says whether to go on.
     pub fn new(options: RunOptions, progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool) -> Result<Self> {
+        Self::with_power_states(options, check::power_states_of, progress)
+    }
+
+    pub(super) fn with_power_states(
+        options: RunOptions,
+        read_power_states: PowerStateReader,
+        progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool,
+    ) -> Result<Self> {
         let watching = matches!(&options.work, Work::Manual(step) if step.action == SegmentKind::Watch);
         let mut targets = inspect(&options)?;
 
@@ -48,9 +56,9 @@ impl PreparedRun {
                 target.open()?;
             }
         }
-        let targets = targets
-            .into_iter()
-            .map(|target| Ok(PlannedTarget { plan: fit(&options, &target, backend)?, target }));
+        let targets = targets.into_iter().map(|target| {
+            Ok(PlannedTarget { plan: fit(&options, &target, backend, read_power_states)?, target })
+        });
         let mut prepared =
             Self { targets: targets.collect::<Result<_>>()?, options, backend, fallback, writer: None };
         match if watching { prepared.open_recording() } else { prepared.make_ready(progress) } {
@@ -107,6 +115,12 @@ impl PreparedRun {
             }
         }
         ids?;
+        for PlannedTarget { target, plan } in &self.targets {
+            if plan.as_ref().is_some_and(Plan::sets_power_state) {
+                let refusal = || format!("the plan sets the power state under {}", target.info.path);
+                target.check_settings_allowed().with_context(refusal)?;
+            }
+        }
         self.open_recording()?;
         for PlannedTarget { target, plan } in &mut self.targets {
             let streams = || Self::steps(&self.options.work, plan.as_ref()).flat_map(|step| &step.streams);

@@ -1,16 +1,19 @@
 //! Builds a run for each prepared target, and the session around them.
 
 use super::PreparedRun;
-use super::check::{PlannedTarget, unpolled};
-use crate::engine::{BackendKind, CounterWatcher, CpuPlacement, Engine, Simulator, SsdModel, WorkerPool};
+use super::check::{PlannedTarget, slow_links, unpolled};
+use crate::engine::{
+    BackendKind, CounterWatcher, CpuPlacement, Engine, RingOptions, Simulator, SsdModel, WorkerPool,
+};
 use crate::load::Stream;
-use crate::plan::{PlanCursor, Step};
+use crate::nvme::NvmeCli;
+use crate::plan::{Plan, PlanCursor, Step};
 use crate::record::{
     EngineKind, EventKind, GaugeSource, GaugeSources, SegmentKind, SessionInfo, Warning, WarningCode,
 };
 use crate::run::checks::{Checks, TargetFacts};
 use crate::run::link::ScreenServer;
-use crate::run::sensor_log::SensorLog;
+use crate::run::sensors::SensorLog;
 use crate::run::sensors::Sensors;
 use crate::run::sequencer::Sequencer;
 use crate::run::session::SessionConnections;
@@ -69,8 +72,27 @@ fn controller_of(target: &Target, known: &mut Controllers) -> Option<SharedContr
     if !drive.is_nvme() {
         return None;
     }
-    let new = || Rc::new(RefCell::new(Controller::new(Box::new(NvmeAdmin::new(drive)))));
+    let new = || Rc::new(RefCell::new(Controller::new(Box::new(NvmeAdmin::new(NvmeCli::new(drive.node()))))));
     Some(known.entry(drive.controllers()).or_insert_with(new).clone())
+}
+
+/// What the user should know of one target before its load begins.
+fn remarks_on(target: &Target, plan: Option<&Plan>, ring: RingOptions) -> Vec<String> {
+    let mut remarks = slow_links(target);
+    // Older kernels take such I/O all the same.
+    if ring.poll
+        && let Some(why) = unpolled(target)
+    {
+        remarks.push(format!("{why}, so in spite of --poll its completions come by interrupt"));
+    }
+    let wants_cache_off = plan.is_some_and(|plan| plan.groups.iter().any(|group| group.write_cache_off));
+    if wants_cache_off
+        && target.device().is_some_and(BlockDevice::is_nvme)
+        && let Err(why) = target.check_settings_allowed()
+    {
+        remarks.push(format!("the write cache will be left as it is, since {why}"));
+    }
+    remarks
 }
 
 impl PreparedRun {
@@ -98,24 +120,11 @@ impl PreparedRun {
                            measure one.";
             standing.push(Warning { code: WarningCode::Simulated, message: message.into() });
         }
-        // A disk that spins needs its scheduler.
-        let in_the_way = |drive: &BlockDevice| {
-            let name = drive.scheduler().filter(|name| name != "none")?;
-            (drive.number("queue/rotational") != Some(1) || !drive.is_physical())
-                .then(|| (drive.name(), name))
-        };
         TargetFacts {
-            has_holes: target.has_holes(),
-            is_file: target.stack.file_system.is_some(),
-            memory_backed: if target.stack.is_memory_backed() {
-                target.stack.file_system.clone()
-            } else {
-                None
-            },
-            scheduler: target.stack.drives.iter().find_map(in_the_way),
             cores: self.options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32),
             thread_per_io: target.model().is_none() && self.backend == BackendKind::Blocking,
             standing,
+            ..TargetFacts::of(target)
         }
     }
 
@@ -126,21 +135,14 @@ impl PreparedRun {
         manual: &Step,
         epoch: Instant,
     ) -> Result<Box<dyn Engine>> {
-        let allowed = sys::allowed_cpus();
-        let near = target
-            .stack
-            .drives
-            .first()
-            .and_then(BlockDevice::local_cpus)
-            .map(|cpus| cpus.into_iter().filter(|cpu| allowed.contains(cpu)));
-        let placement = match (&self.options.cpus, near.map(Vec::from_iter)) {
-            (Some(cpus), _) => {
+        let placement = match &self.options.cpus {
+            Some(cpus) => {
                 CpuPlacement::Pinned(cpus.clone(), index * cpus.len() / self.targets.len().max(index + 1))
             }
-            (None, Some(near)) if !near.is_empty() && near.len() < allowed.len() => {
-                CpuPlacement::Within(near)
+            None => {
+                let local = target.stack.drives.first().and_then(BlockDevice::local_cpus);
+                CpuPlacement::near(local.unwrap_or_default(), &sys::allowed_cpus())
             }
-            _ => CpuPlacement::Anywhere,
         };
         Ok(match target.model() {
             _ if manual.action == SegmentKind::Watch => {
@@ -151,10 +153,12 @@ impl PreparedRun {
                     )
                 })?;
                 let source = CounterSource::of(block).with_context(|| {
-                    format!(
-                        "the kernel keeps no count for it; run: echo 1 > /sys/block/{}/queue/iostats",
-                        block.disk().name()
-                    )
+                    let queues = block.disk().queues();
+                    let switches: Vec<String> = queues
+                        .iter()
+                        .map(|queue| format!("echo 1 > /sys/block/{}/queue/iostats", queue.name()))
+                        .collect();
+                    format!("the kernel keeps no count for it; run: {}", switches.join("; "))
                 })?;
                 Box::new(CounterWatcher::new(source, epoch))
             }
@@ -176,7 +180,8 @@ impl PreparedRun {
         }
         let mut sensors: Option<Box<dyn DriveSensors>> = None;
         if !target.stack.drives.is_empty() {
-            sensors = Some(Box::new(DrivePoller::start(target.stack.drives.clone())?));
+            let drives = target.stack.drives.iter().map(|drive| (drive.clone(), NvmeCli::new(drive.node())));
+            sensors = Some(Box::new(DrivePoller::start(drives.collect())?));
         }
         Ok(DriveInterfaces {
             engine: self.engine(index, target, &manual, epoch)?,
@@ -355,6 +360,9 @@ impl PreparedRun {
             std::mem::take(&mut self.targets).into_iter().zip(facts).zip(devices)
         {
             let drives = if options.polling == SensorPolling::Off { None } else { devices.sensors };
+            let mut settings = DriveSettings::new(devices.controller, runs.len(), devices.is_namespace);
+            settings.plan_sets_power_state = plan.as_ref().is_some_and(Plan::sets_power_state);
+            let remarks = remarks_on(&target, plan.as_ref(), options.ring);
             let mut run = TargetRun::new(TargetRunParts {
                 engine: devices.engine,
                 sensors: Sensors::new(
@@ -363,7 +371,7 @@ impl PreparedRun {
                     options.polling,
                     options.max_temp.is_some(),
                 ),
-                settings: DriveSettings::new(devices.controller, runs.len(), devices.is_namespace),
+                settings,
                 purger: devices.purger,
                 checks: Checks::new(facts, devices.counters),
                 sequencer: Sequencer::new(manual.clone(), plan.is_some(), options.duration),
@@ -371,14 +379,8 @@ impl PreparedRun {
                 seed: options.seed,
                 target,
             });
-            // Older kernels take such I/O all the same.
-            if options.ring.poll
-                && let Some(why) = unpolled(&run.target)
-            {
-                run.note(
-                    EventKind::Warning,
-                    format!("{why}, so in spite of --poll its completions come by interrupt"),
-                );
+            for remark in remarks {
+                run.note(EventKind::Warning, remark);
             }
             runs.push(run);
         }

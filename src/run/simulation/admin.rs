@@ -1,12 +1,13 @@
 //! The faulty drive's controller, sensors and purge. Each takes its time to answer.
 
 use super::drive::FaultyDrive;
+use super::scenario::{TargetSpec, Thermometer};
 use crate::nvme::Feature;
-use crate::nvme::pages::{PowerState, SmartLog};
-use crate::record::{DriveHealth, DriveInfo, GaugeSources};
+use crate::nvme::pages::{ErrorEntry, PowerState, SmartLog};
+use crate::record::{DriveHealth, DriveInfo, GaugeSources, TemperatureReading};
 use crate::target::{AdminCommand, AdminReply, ControllerAdmin, Purge, PurgeMethod, Purged, Purger};
 use crate::telemetry::{DriveReading, DriveSensors, ReadingTicket};
-use crate::units::Nanos;
+use crate::units::{Celsius, Nanos};
 use anyhow::{Result, anyhow};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -71,48 +72,88 @@ impl ControllerAdmin for SlowAdmin {
     }
 }
 
+pub const POWER_STATES: [PowerState; 4] = {
+    let working = PowerState { rated_w: None, operational: true, exit_latency_us: 0 };
+    [working, working, working, PowerState { operational: false, ..working }]
+};
+
 pub struct SlowSensors {
     hardware: Hardware,
     drive: SharedDrive,
-    has_smart: bool,
+    spec: TargetSpec,
+    interval: Option<Nanos>,
+    read_at: Nanos,
+    errors_told: u64,
     /// Each is read when it is asked for, and given later.
     readings: VecDeque<(Nanos, DriveReading)>,
 }
 
 impl SlowSensors {
-    pub fn new(hardware: Hardware, drive: SharedDrive, has_smart: bool) -> Self {
-        let state = PowerState { rated_w: None, operational: true, exit_latency_us: 0 };
-        let info = Box::new(DriveInfo { power_states: vec![state; 3], ..DriveInfo::default() });
-        Self {
-            hardware,
-            drive,
-            has_smart,
-            readings: [(Nanos::ZERO, DriveReading::Info { drive: 0, info })].into(),
+    pub fn new(hardware: Hardware, drive: SharedDrive, spec: TargetSpec) -> Self {
+        let info = Box::new(DriveInfo { power_states: POWER_STATES.into(), ..DriveInfo::default() });
+        let readings = [(Nanos::ZERO, DriveReading::Info { drive: 0, info })].into();
+        Self { hardware, drive, spec, interval: None, read_at: Nanos::ZERO, errors_told: 0, readings }
+    }
+
+    fn read(&mut self) {
+        let now = self.hardware.clock.get();
+        self.read_at = now;
+        let is_hot = match self.spec.thermometer {
+            Thermometer::Cool => false,
+            Thermometer::FalseOnce(from) => (from..from + Nanos::millis(500)).contains(&now),
+            Thermometer::HotFrom(from) => now >= from,
+        };
+        let sensor = TemperatureReading {
+            name: "Composite".into(),
+            temperature_c: Celsius(if is_hot { 84.0 } else { 40.0 }),
+            warning_c: Some(Celsius(70.0)),
+            critical_c: Some(Celsius(80.0)),
+        };
+        let media_errors = self.drive.borrow().log.media_errors;
+        let health = DriveHealth {
+            sensors: vec![sensor],
+            smart: self.spec.has_smart.then(|| SmartLog { media_errors, ..SmartLog::default() }),
+            power_state: Some(self.hardware.power_state.get() as u8),
+            ..DriveHealth::default()
+        };
+        let at = self.hardware.answer_time();
+        let sources = GaugeSources::default();
+        let reading = DriveReading::Health {
+            healths: vec![health],
+            sources,
+            smart_failure: None,
+            power_span: Nanos::ZERO,
+        };
+        self.readings.push_back((at, reading));
+        while self.spec.has_smart && self.errors_told < media_errors {
+            self.errors_told += 1;
+            let entry = ErrorEntry {
+                number: self.errors_told,
+                queue: 1,
+                status: 0x281,
+                lba: Some(8),
+                namespace: None,
+            };
+            self.readings.push_back((at, DriveReading::Errors { drive: 0, count: 1, entries: vec![entry] }));
         }
     }
 }
 
 impl DriveSensors for SlowSensors {
-    fn read_every(&mut self, _: Option<Nanos>) {}
+    fn read_every(&mut self, interval: Option<Nanos>) {
+        self.interval = interval;
+    }
 
     fn read_now(&mut self, ticket: ReadingTicket, _: bool) {
-        let smart = SmartLog { media_errors: self.drive.borrow().log.media_errors, ..SmartLog::default() };
-        let healths = vec![DriveHealth { smart: self.has_smart.then_some(smart), ..DriveHealth::default() }];
-        let at = self.hardware.answer_time();
-        self.readings.push_back((
-            at,
-            DriveReading::Health {
-                healths,
-                sources: GaugeSources::default(),
-                smart_failure: None,
-                power_span: Nanos::ZERO,
-            },
-        ));
-        self.readings.push_back((at, DriveReading::Answered(ticket)));
+        self.read();
+        self.readings.push_back((self.hardware.answer_time(), DriveReading::Answered(ticket)));
     }
 
     fn poll(&mut self, _: Nanos) -> Option<DriveReading> {
         let now = self.hardware.clock.get();
+        if self.interval.is_some_and(|interval| now >= self.read_at + interval) {
+            self.read();
+        }
         self.readings.pop_front_if(|(at, _)| *at <= now).map(|(_, reading)| reading)
     }
 }
@@ -120,12 +161,13 @@ impl DriveSensors for SlowSensors {
 pub struct SlowPurger {
     hardware: Hardware,
     drive: SharedDrive,
+    refuses_format: bool,
     done_at: Option<Nanos>,
 }
 
 impl SlowPurger {
-    pub fn new(hardware: Hardware, drive: SharedDrive) -> Self {
-        Self { hardware, drive, done_at: None }
+    pub fn new(hardware: Hardware, drive: SharedDrive, refuses_format: bool) -> Self {
+        Self { hardware, drive, refuses_format, done_at: None }
     }
 }
 
@@ -137,6 +179,12 @@ impl Purger for SlowPurger {
 
     fn poll(&mut self) -> Option<Result<Purged>> {
         self.done_at.take_if(|at| *at <= self.hardware.clock.get())?;
-        Some(Ok(Purged { method: PurgeMethod::Simulated, shortfall: None }))
+        if self.refuses_format {
+            return Some(Ok(Purged {
+                method: PurgeMethod::Discard,
+                shortfall: Some("it was refused".into()),
+            }));
+        }
+        Some(Ok(Purged { method: PurgeMethod::Format, shortfall: None }))
     }
 }

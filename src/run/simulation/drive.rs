@@ -2,14 +2,13 @@
 //!
 //! That account shares no code with the verifier, so the two can be held against each other.
 
+use super::admin::Hardware;
 use super::dice::Dice;
 use crate::engine::{Io, IoError, IoRequest, IoResult, SimulatedDrive};
 use crate::load::Region;
 use crate::payload::stamp::{self, UNIT};
 use crate::units::Nanos;
-use std::cell::Cell;
-use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InjectedFault {
@@ -83,6 +82,10 @@ pub struct DriveLog {
     pub loads_given_unstamped: BTreeSet<LoadIndex>,
     pub media_errors: u64,
     pub loads_with_cache_on: BTreeSet<LoadIndex>,
+    /// Each load, with each power state in which an I/O of it was served.
+    pub power_states: BTreeSet<(LoadIndex, u32)>,
+    /// The instant at which each load's last I/O was done.
+    pub last_done: BTreeMap<LoadIndex, Nanos>,
 }
 
 pub struct FaultyDrive {
@@ -100,7 +103,7 @@ pub struct FaultyDrive {
     faults: Vec<(Nanos, InjectedFault)>,
     loads: usize,
     is_verifying: bool,
-    cache_is_on: Rc<Cell<bool>>,
+    hardware: Hardware,
     dice: Dice,
 }
 
@@ -109,7 +112,7 @@ impl FaultyDrive {
         contents: Vec<u8>,
         region: Region,
         faults: Vec<(Nanos, InjectedFault)>,
-        cache_is_on: Rc<Cell<bool>>,
+        hardware: Hardware,
         dice: Dice,
     ) -> Self {
         let laid_out = |unit| Sector { is_stamped: stamp::read(unit).is_some(), ..Sector::default() };
@@ -125,7 +128,7 @@ impl FaultyDrive {
             faults,
             loads: 0,
             is_verifying: false,
-            cache_is_on,
+            hardware,
             dice,
         }
     }
@@ -208,7 +211,8 @@ impl SimulatedDrive for FaultyDrive {
         let fault = due.map(|index| self.faults.remove(index).1);
         self.log.struck.extend(fault.map(|fault| (fault, load)));
         self.log.last_io = now;
-        if self.cache_is_on.get() {
+        self.log.power_states.insert((load, self.hardware.power_state.get()));
+        if self.hardware.cache_is_on.get() {
             self.log.loads_with_cache_on.insert(load);
         }
         // Uneven, so that I/Os complete out of order.
@@ -222,6 +226,8 @@ impl SimulatedDrive for FaultyDrive {
             Some(InjectedFault::MediaError) => self.log.media_errors += 1,
             _ => {}
         }
+        let last_done = self.log.last_done.entry(load).or_default();
+        *last_done = done.max(*last_done);
         match io.request {
             IoRequest::Read(offset) => self.read(offset as usize, data, fault),
             IoRequest::Write { at, .. } => self.write(at.offset() as usize, data, fault),

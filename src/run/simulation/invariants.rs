@@ -2,8 +2,8 @@
 
 use super::EndedRun;
 use super::drive::{DriveLog, FaultyDrive, InjectedFault};
-use super::scenario::{Scenario, ScriptEvent, Table, Work};
-use crate::record::{Departure, Record, SegmentKind, SegmentStop, TICK, TargetRunMode, Verdict};
+use super::scenario::{Scenario, ScriptEvent, Table, Thermometer, Work};
+use crate::record::{Departure, Record, SegmentKind, SegmentStop, TICK, TargetRunMode, Verdict, WarningCode};
 use crate::stats::{StreamStats, Totals};
 use crate::timeline::{SegmentHistory, TargetHistory, Timeline};
 use crate::units::Nanos;
@@ -56,6 +56,9 @@ pub fn hold_at_the_end(scenario: &Scenario, aftermath: &EndedRun) {
         target.a_sound_drive_does_not_fail();
         target.an_undisturbed_run_does_all_of_its_work();
         target.the_cache_was_off_where_that_is_claimed();
+        target.each_step_ran_in_its_power_state();
+        target.an_awkward_drive_is_told_of_truly();
+        target.a_steps_time_covers_its_ios();
         target.the_figures_add_up(aftermath);
     }
     let worst = aftermath.timeline.targets.iter().filter_map(TargetHistory::verdict).max();
@@ -154,8 +157,17 @@ impl Target<'_> {
         }
     }
 
+    fn hot_from(&self) -> Option<Nanos> {
+        match self.scenario.targets[self.index].thermometer {
+            Thermometer::HotFrom(from) => Some(from),
+            Thermometer::Cool | Thermometer::FalseOnce(_) => None,
+        }
+    }
+
     fn is_sound(&self) -> bool {
-        self.account.struck.is_empty() && !self.scenario.tables().iter().any(|table| table.is_impossible)
+        self.account.struck.is_empty()
+            && self.hot_from().is_none()
+            && !self.scenario.tables().iter().any(|table| table.is_impossible)
     }
 
     fn a_sound_drive_does_not_fail(&self) {
@@ -173,7 +185,10 @@ impl Target<'_> {
             self.scenario.script.iter().any(|(_, each)| matches!(each, ScriptEvent::HostStops(_)));
         let is_stalled = self.has_struck(InjectedFault::Stall) || self.has_struck(InjectedFault::Hang);
         assert!(
-            !is_stopped || is_stalled || self.history.status.control != TargetRunMode::Failed,
+            !is_stopped
+                || is_stalled
+                || self.hot_from().is_some()
+                || self.history.status.control != TargetRunMode::Failed,
             "a stop was blamed on the drive"
         );
     }
@@ -181,7 +196,8 @@ impl Target<'_> {
     fn an_undisturbed_run_does_all_of_its_work(&self) {
         let tables = self.scenario.tables();
         let runs_to_its_end = tables.is_empty() == self.scenario.duration.is_some();
-        if !self.scenario.is_undisturbed || !runs_to_its_end || !self.is_sound() {
+        let is_refused = self.scenario.changes_fail && tables.iter().any(|table| table.sets_power_state);
+        if !self.scenario.is_undisturbed || !runs_to_its_end || !self.is_sound() || is_refused {
             return;
         }
         let steps = self
@@ -223,6 +239,55 @@ impl Target<'_> {
                     self.table_of(load).is_none(),
                     "the cache was on in load {load}, and no departure says so"
                 );
+            }
+        }
+    }
+
+    fn each_step_ran_in_its_power_state(&self) {
+        if !self.scenario.tables().iter().any(|table| table.sets_power_state) {
+            return;
+        }
+        for &(load, state) in &self.account.power_states {
+            let segment = &self.loads[load].segment;
+            assert_eq!(
+                segment.power_state.unwrap_or(0),
+                state as u8,
+                "load {load} names another power state"
+            );
+            if let Some(table) = self.table_of(load) {
+                assert_eq!(segment.power_state.is_some(), table.sets_power_state, "load {load}");
+            }
+        }
+        assert!(!self.departs(Departure::PowerState), "the plan's own power state was taken for another's");
+    }
+
+    fn an_awkward_drive_is_told_of_truly(&self) {
+        let spec = &self.scenario.targets[self.index];
+        let was_purged = self.history.findings.iter().any(|finding| finding.kind == "purge");
+        assert_eq!(self.departs(Departure::NoTruePurge), was_purged && spec.refuses_format);
+        let is_stopped =
+            self.scenario.script.iter().any(|(_, each)| matches!(each, ScriptEvent::HostStops(_)));
+        match (self.hot_from(), self.loads.first()) {
+            (Some(from), Some(first)) if !is_stopped => {
+                let hot_for = self.account.last_io - from.max(first.segment.start);
+                assert!(hot_for < Nanos::secs(4), "a drive that was too hot was loaded for {hot_for}");
+            }
+            (None, _) => {
+                let warnings = self.history.segments.iter().flat_map(|each| &each.warnings);
+                let codes: Vec<_> = warnings.map(|warning| warning.code).collect();
+                assert!(!codes.contains(&WarningCode::Throttled), "a false temperature was believed");
+            }
+            _ => {}
+        }
+    }
+
+    /// Otherwise a dial could take a stall out of a step's IOPS.
+    fn a_steps_time_covers_its_ios(&self) {
+        for (&load, &last_done) in &self.account.last_done {
+            let SegmentHistory { segment, totals, stop, .. } = self.loads[load];
+            let is_step = segment.place.is_some() && segment.action != SegmentKind::Warmup;
+            if is_step && *stop == Some(SegmentStop::Changed) {
+                assert!(last_done <= segment.start + totals.span + TICK, "load {load} ended before its I/Os");
             }
         }
     }

@@ -112,22 +112,17 @@ impl Harness {
         let mut devices = Vec::new();
         for (spec, path) in scenario.targets.iter().zip(&paths) {
             let contents = std::fs::read(path).unwrap();
-            let drive = FaultyDrive::new(
-                contents,
-                region,
-                spec.faults.clone(),
-                hardware.cache_is_on.clone(),
-                dice.split(),
-            );
+            let drive =
+                FaultyDrive::new(contents, region, spec.faults.clone(), hardware.clone(), dice.split());
             let drive = Rc::new(RefCell::new(drive));
             let mut engine = Simulator::new(drive.clone());
             engine.collect(scenario.start, &mut Vec::new());
             devices.push(DriveInterfaces {
                 engine: Box::new(engine),
-                sensors: Some(Box::new(SlowSensors::new(hardware.clone(), drive.clone(), spec.has_smart))),
+                sensors: Some(Box::new(SlowSensors::new(hardware.clone(), drive.clone(), spec.clone()))),
                 controller: Some(controller.clone()),
                 is_namespace: true,
-                purger: Box::new(SlowPurger::new(hardware.clone(), drive.clone())),
+                purger: Box::new(SlowPurger::new(hardware.clone(), drive.clone(), spec.refuses_format)),
                 counters: None,
             });
             drives.push(drive);
@@ -273,7 +268,7 @@ fn simulate(scenario: &Scenario, seed: u64, dice: &mut Dice) {
         super::Work::Plan(_) => scenario.tables().iter().any(|table| table.writes),
     };
     let must_refuse = writes && !scenario.allow_writes && scenario.targets.iter().any(|spec| spec.is_foreign);
-    match PreparedRun::new(options, &mut |_, _, _| true) {
+    match PreparedRun::with_power_states(options, |_| Ok(admin::POWER_STATES.into()), &mut |_, _, _| true) {
         Ok(prepared) => {
             assert!(!must_refuse, "a run that writes to somebody else's file was let in");
             invariants::hold_at_the_end(

@@ -27,6 +27,7 @@ pub struct Table {
     pub asks_health: bool,
     /// It is a verifying pass over the whole region.
     pub checks_everything: bool,
+    pub sets_power_state: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -35,11 +36,22 @@ pub enum Work {
     Manual { settings: String, until_steady: bool },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Thermometer {
+    Cool,
+    /// It reads as too hot for half a second from this time.
+    FalseOnce(Nanos),
+    HotFrom(Nanos),
+}
+
 #[derive(Clone, Debug)]
 pub struct TargetSpec {
     /// It was there before the run, and is somebody else's.
     pub is_foreign: bool,
     pub has_smart: bool,
+    pub thermometer: Thermometer,
+    /// It refuses a format, so its purges are discards.
+    pub refuses_format: bool,
     pub faults: Vec<(Nanos, InjectedFault)>,
 }
 
@@ -143,7 +155,9 @@ fn limits_table(dice: &mut Dice) -> Table {
     if is_impossible {
         steps = dice.pick(&[1, 3]);
         toml += &format!("repeat = {steps}\n");
-        toml += "rate = 2000\nqd = 2\nfinding = { kind = 'limits', at_most = { max = '1s' } }\n";
+        // At this depth the drive does 800 IOPS.
+        toml += &format!("rate = {}\n", dice.pick(&[920, 2000]));
+        toml += "qd = 2\nfinding = { kind = 'limits', at_most = { max = '1s' } }\n";
     } else if dice.chance(30) {
         toml += "finding = { kind = 'limits', stream = 'paced', at_most = { max = '1s' } }\n";
         toml += "[[step.stream]]\nname = 'paced'\nrate = 300\n[[step.stream]]\nqd = 2\nbs = '8k'\nduration = '300ms'\n";
@@ -167,6 +181,16 @@ fn limits_table(dice: &mut Dice) -> Table {
     }
 }
 
+fn power_states_table(dice: &mut Dice) -> Table {
+    let (states, steps) = dice.pick(&[("'all'", 3), ("[2, 1]", 2), ("1", 1)]);
+    let toml = format!(
+        "power_state = {states}\nduration = '{}'\nwarmup = '{}ms'\nfinding = {{ kind = 'power_states' }}\n",
+        millis(dice, 20, 700).exact(),
+        dice.pick(&[0, 35])
+    );
+    Table { toml, steps, sets_power_state: true, ..Table::default() }
+}
+
 fn table(dice: &mut Dice) -> Table {
     let plain = |toml: &str, writes| Table { toml: toml.into(), steps: 1, writes, ..Table::default() };
     match dice.below(20) {
@@ -174,6 +198,7 @@ fn table(dice: &mut Dice) -> Table {
         1 => plain("action = 'idle'\nduration = '150ms'\n", false),
         2 | 3 => plain(STAMPED_FILL, true),
         4..9 => limits_table(dice),
+        9 | 10 => power_states_table(dice),
         _ => load_table(dice),
     }
 }
@@ -282,7 +307,19 @@ impl Scenario {
         let mut targets = Vec::new();
         for _ in 0..dice.pick(&[1, 1, 2, 3]) {
             let faults = faults(dice, start);
-            targets.push(TargetSpec { is_foreign: dice.chance(25), has_smart: dice.chance(85), faults });
+            let at = start + millis(dice, 0, 1500);
+            let thermometer = match dice.below(20) {
+                0 => Thermometer::HotFrom(at),
+                1..4 => Thermometer::FalseOnce(at),
+                _ => Thermometer::Cool,
+            };
+            targets.push(TargetSpec {
+                is_foreign: dice.chance(25),
+                has_smart: dice.chance(85),
+                thermometer,
+                refuses_format: dice.chance(30),
+                faults,
+            });
         }
         let is_manual = matches!(work, Work::Manual { .. });
         let duration = dice.chance(if is_manual { 65 } else { 10 }).then(|| millis(dice, 50, 2500));
@@ -301,7 +338,9 @@ impl Scenario {
             changes_fail: dice.chance(10),
             is_undisturbed,
         };
-        scenario.in_turn = scenario.has_end() && dice.chance(25);
+        // All the targets are on one controller.
+        let sets_power_state = scenario.tables().iter().any(|table| table.sets_power_state);
+        scenario.in_turn = sets_power_state || (scenario.has_end() && dice.chance(25));
         scenario.add_screens(dice);
         scenario
     }

@@ -69,6 +69,13 @@ pub fn smart(drive: &DriveHistory) -> Option<Table> {
     row("data written", |smart| Some(smart.written_bytes), bytes);
     row("data read", |smart| Some(smart.read_bytes), bytes);
     row("throttled", |smart| Some(smart.throttle_s), |seconds| format!("{} s", show::grouped(seconds)));
+    let minutes = |minutes| format!("{} min", show::grouped(minutes));
+    if after.over_warning_minutes > Some(0) {
+        row("over warning", |smart| smart.over_warning_minutes, minutes);
+    }
+    if after.over_critical_minutes > Some(0) {
+        row("over critical", |smart| smart.over_critical_minutes, minutes);
+    }
     row("logged errors", |smart| Some(smart.error_log_entries), show::grouped);
     row("energy", |smart| smart.energy_wh, |energy| format!("{} Wh", show::grouped(energy)));
     row("power-on", |smart| Some(smart.power_on_hours), |hours| format!("{} h", show::grouped(hours)));
@@ -80,7 +87,7 @@ pub fn smart(drive: &DriveHistory) -> Option<Table> {
         .insert(0, vec!["warning".into(), bits(before), bits(after), warning_words(after.critical_warning)]);
     let amplification = drive
         .write_amplification()
-        .map(|factor| ["write amp.", "", &format!("{}x", show::digits3(factor)), ""].map(String::from));
+        .map(|figure| ["write amp.", "", &figure.describe(), figure.source.describe()].map(String::from));
     table.rows.splice(5..5, amplification.map(Vec::from));
     Some(table)
 }

@@ -91,10 +91,13 @@ fn health(frame: &mut Frame<'_>, area: Rect, drive: &DriveHistory, mut smart: Ta
     if drive.last.as_ref().is_some_and(|last| last.critical_warning() != 0) {
         lines[1].style = ColorRole::Bad.style().bold();
     }
-    let no_log = drive.last.as_ref().is_some_and(|last| last.ocp.is_none());
-    Panel::new("SMART")
-        .caption(if no_log { "write amp. needs an OCP log" } else { "" })
-        .lines(frame, area, lines);
+    let has_log = drive.last.as_ref().is_some_and(|last| last.ocp.is_some() || last.media_writes.is_some());
+    let caption = match drive.write_amplification() {
+        Some(_) => "",
+        None if has_log => "write amp. needs more writes",
+        None => "write amp.: the drive has no count",
+    };
+    Panel::new("SMART").caption(caption).lines(frame, area, lines);
 }
 
 fn sensors(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Option<&DriveHistory>) {
@@ -179,7 +182,15 @@ fn charts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         (false, false) => [Fill(3), Fill(2)],
     };
     let [top, bottom] = rows(area, heights);
-    let [heat, supply] = columns(top, sensing.map(|known| if known { Fill(1) } else { Length(0) }));
+    let amplification = history.drives.first().and_then(DriveHistory::write_amplification);
+    let shown = [sensing[0], sensing[1], amplification.is_some() && history.drives.len() == 1];
+    let [heat, supply, media] = columns(top, shown.map(|known| if known { Fill(1) } else { Length(0) }));
+    if let Some(figure) = amplification {
+        Panel::new("Write amplification")
+            .value(format!("{} so far", figure.describe()), ColorRole::Write)
+            .above([vec![faint(figure.source.describe())]])
+            .chart(frame, media, &scene.span(media).write_amplification());
+    }
     gauges::temperature(frame, heat, scene);
     gauges::power(frame, supply, scene);
     let [speed, cpu, memory] =

@@ -198,8 +198,9 @@ fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHist
         );
     }
     let amplification = scene.history().drives.first().and_then(|drive| drive.write_amplification());
-    lines.extend(amplification.map(|factor| {
-        vec![faint("write amplification "), plain(format!("{}x so far", show::digits3(factor)))].into()
+    lines.extend(amplification.map(|figure| {
+        let source = faint(format!(" ({})", figure.source.describe()));
+        vec![faint("write amp. "), plain(format!("{} so far", figure.describe())), source].into()
     }));
     lines.push(Line::default());
     let room = usize::from(area.height).saturating_sub(lines.len() + 4);

@@ -1,6 +1,6 @@
 //! The drive's side: SMART, power, and the ways from a path to its drive.
 
-use super::{LARGE, MAPPED, SMALL, lab, map};
+use super::{LARGE, MAPPED, SMALL, lab, map, shim};
 use crate::support::*;
 use rustix::process::Signal;
 use serde_json::Value;
@@ -11,12 +11,6 @@ fn drive(summary: &Value) -> &Value {
 
 fn temperature(summary: &Value) -> &Value {
     &segments(summary)[0]["temperature_c"]["mean"]
-}
-
-/// Puts a script named `nvme` first on the PATH.
-fn shim(lab: &Lab, script: &str) {
-    lab.write("shim", format!("#!/bin/sh\n{script}\n"));
-    lab.shell("install -D shim bin/nvme");
 }
 
 #[test]
@@ -107,6 +101,8 @@ fn a_critical_warning_raised_mid_run_becomes_an_event() {
     });
     signal(child.id(), Signal::INT);
     let summary = finish(child).exits(130).json();
+    let judged = lab.iodyno(&format!("health {SMALL} {LARGE} --json")).exits(1).json();
+    assert_eq!([&judged["targets"][0]["verdict"], &judged["targets"][1]["verdict"]], ["fail", "pass"]);
     std::fs::write(&request, "0").unwrap();
     wait_until("it is cleared", || !std::path::Path::new(&request).exists());
     assert!(warnings(&segments(&summary)[0]).contains(&"critical_warning"));
@@ -166,6 +162,10 @@ fn a_user_without_root_gets_temperatures_and_is_told_how_to_get_the_rest() {
     let sources = &summary["targets"][0]["sources"];
     assert_eq!((temperature(&summary), &sources["temperature"]["from"]), (&50.0.into(), &"hwmon".into()));
     assert_eq!(sources["smart"]["missing"]["why"], "needs root");
+    let judged = lab.try_shell(&format!(
+        "setpriv --reuid 65534 --regid 65534 --clear-groups /dev/shm/iodyno health {SMALL}"
+    ));
+    assert!(judged.exits(1).out.contains("run it with sudo"));
     assert!(as_user(LARGE).exits(2).err.contains("sudo"));
 }
 

@@ -1,5 +1,6 @@
 //! Tests that run inside the virtual machine, one at a time. They show behaviour, and never speed.
 
+mod awkward;
 mod faults;
 mod gauges;
 mod methods;
@@ -24,6 +25,12 @@ fn lab() -> Lab {
         "umount /mnt; dmsetup remove_all --force --noudevsync; wipefs -aq {SMALL} {LARGE}"
     ));
     lab
+}
+
+/// Puts a script named `nvme` first on the PATH.
+fn shim(lab: &Lab, script: &str) {
+    lab.write("shim", format!("#!/bin/sh\n{script}\n"));
+    lab.shell("install -D shim bin/nvme");
 }
 
 /// Makes /dev/mapper/test, or gives it a new table.

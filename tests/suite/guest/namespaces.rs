@@ -95,3 +95,27 @@ fn no_signal_leaves_the_write_cache_off() {
         wait_until("the cache is on", || cache_is_on(&lab));
     }
 }
+
+#[test]
+#[ignore = "runs in the virtual machine"]
+fn a_sibling_that_is_in_use_is_spared_the_format_and_the_settings_unless_they_are_allowed() {
+    let lab = lab();
+    let (small, large) = namespaces(&lab);
+    lab.shell(&format!("modprobe ext4; mkfs.ext4 -qF {small}; mount {small} /mnt"));
+    lab.write("plan.toml", "write_cache = 'off'\n[[step]]\naction = 'purge'");
+    let run = format!("{large} --plan plan.toml --allow-writes --erase VM1 --telemetry-interval off");
+    let spared = lab.run(&run);
+    assert_eq!(finding(&spared, "purge")["method"], "discard");
+    assert_eq!(departures(&spared), ["write_cache_on", "no_true_purge"]);
+    assert!(has_event(&spared, "warning", "is mounted on /mnt); to change its settings"));
+    assert_eq!(departures(&lab.run(&format!("{run} --allow-settings"))), ["no_true_purge"]);
+    lab.write("states.toml", "[[step]]\npower_state = 0\nios = 1");
+    lab.refused(&format!("run {large} --plan states.toml"), "--allow-settings");
+    lab.shell("umount /mnt");
+    lab.refused(&format!("run {small} {large} --plan states.toml"), "--in-turn");
+    let held_open = std::fs::File::open(&small).unwrap();
+    assert_eq!(finding(&lab.run(&run), "purge")["method"], "discard");
+    drop(held_open);
+    assert_eq!(finding(&lab.run(&run), "purge")["method"], "format");
+    lab.shell(&format!("wipefs -aq {small}"));
+}

@@ -227,7 +227,7 @@ pub fn assert_near(value: f64, expected: f64, share: f64) {
 }
 
 /// Each preset, with the kind of finding that is its answer.
-pub const ANSWERS: [(&str, &str); 23] = [
+pub const ANSWERS: [(&str, &str); 24] = [
     ("quick", "table"),
     ("qd1", "table"),
     ("block-sweep", "small_write_penalty"),
@@ -241,6 +241,7 @@ pub const ANSWERS: [(&str, &str); 23] = [
     ("entropy", "compression"),
     ("integrity", "integrity"),
     ("power", "power"),
+    ("power-states", "power_states"),
     ("sync-write", "durable_write"),
     ("idle-wake", "wake_cost"),
     ("qualify", "qualification"),

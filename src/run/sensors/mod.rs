@@ -1,7 +1,20 @@
 //! When a target's sensors are read, and whether a reading is recent enough to judge by.
+//!
+//! The readings go to the [`log`], which has a [`drive`] log for each drive. That works out [`amplification`] and a
+//! cloud volume's [`caps`].
+
+mod amplification;
+mod caps;
+mod drive;
+mod log;
+#[cfg(test)]
+mod tests;
+
+pub use caps::Cap;
+pub use drive::HeatSign;
+pub use log::SensorLog;
 
 use super::SensorPolling;
-use super::sensor_log::SensorLog;
 use crate::record::SegmentKind;
 use crate::stats::{Gauge, Gauges};
 use crate::telemetry::{DriveReading, DriveSensors, ReadingTicket};
@@ -11,6 +24,9 @@ use crate::units::Nanos;
 const IDLE_INTERVAL: Nanos = Nanos::secs(10);
 /// For a reading that a verdict needs. Each of its commands may take 5 s.
 const VERDICT_PATIENCE: Nanos = Nanos::secs(30);
+
+/// For the reading before the first write. A load is not held up for long by a drive that does not answer.
+const FIRST_READING_PATIENCE: Nanos = Nanos::secs(4);
 
 /// What one reading of the drives gave.
 pub struct SensorSample {
@@ -34,6 +50,10 @@ pub struct Sensors {
     awaited: Option<(ReadingTicket, Nanos)>,
     /// Whether SMART was read before the first I/O, once that has been tried.
     has_baseline: Option<bool>,
+    /// When the reading before the first write was asked for.
+    first_asked: Option<Nanos>,
+    /// The last time that a drive that seemed too hot was asked again.
+    rechecked: Nanos,
 }
 
 impl Sensors {
@@ -53,6 +73,8 @@ impl Sensors {
             has_smart: false,
             awaited: None,
             has_baseline: None,
+            first_asked: None,
+            rechecked: Nanos::ZERO,
         }
     }
 
@@ -73,6 +95,19 @@ impl Sensors {
         if interval.is_some() {
             self.read_now(false);
         }
+    }
+
+    /// What a load wrote, and its amplification, are exact only from a reading before it.
+    pub fn read_before_writes(&mut self, now: Nanos) {
+        if self.drives.is_some() && self.asked == 0 {
+            self.first_asked = Some(now);
+            self.read_now(false);
+        }
+    }
+
+    pub fn awaits_first_reading(&self, now: Nanos) -> bool {
+        let has_come = self.has_smart || self.answered > 0;
+        !has_come && self.first_asked.is_some_and(|asked| now < asked + FIRST_READING_PATIENCE)
     }
 
     pub fn segment_ends(&mut self) {
@@ -102,14 +137,24 @@ impl Sensors {
 
     /// Takes the next reading that has come. `segment_start` is that of the latest segment.
     pub fn poll(&mut self, now: Nanos, segment_start: Nanos) -> Option<SensorSample> {
+        if let Some(since) = self.log.too_hot_since()
+            && self.rechecked <= since
+            && now >= since + drive::CONFIRMATION
+        {
+            self.rechecked = now;
+            self.read_now(false);
+        }
         loop {
             match self.drives.as_mut()?.poll(now)? {
                 DriveReading::Info { drive, info } => self.log.take_info(drive, *info),
+                DriveReading::Errors { drive, count, entries } => {
+                    self.log.take_errors(drive, count, &entries);
+                }
                 DriveReading::Answered(ticket) => self.answered = ticket,
                 DriveReading::Health { healths, sources, smart_failure, power_span } => {
                     self.log.take_smart_failure(smart_failure);
                     self.has_smart = healths.iter().all(|health| health.smart.is_some());
-                    let (mut gauges, too_hot) = self.log.take_health(now, healths, sources);
+                    let (mut gauges, too_hot) = self.log.take_health(now, segment_start, healths, sources);
                     // A mean that reaches back into the last segment is not this one's.
                     if now < segment_start + power_span {
                         gauges.power_w = Gauge::default();

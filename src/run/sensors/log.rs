@@ -1,29 +1,18 @@
 //! Turns sensor readings into gauges, records and events.
 
-use crate::nvme::pages::warning_words;
+use super::caps::Cap;
+use super::drive::{DriveLog, HeatSign};
+use crate::nvme::pages::ErrorEntry;
 use crate::record::{DriveHealth, DriveInfo, EventKind, GaugeSource, GaugeSources, Record};
 use crate::stats::{Gauge, Gauges};
 use crate::telemetry::MeterFailure;
-use crate::units::{Celsius, Nanos, Watts};
+use crate::units::{Bytes, Celsius, Nanos, Watts};
 
-/// A whole reading is recorded this often, and whenever something that matters changes.
-const RECORD_INTERVAL: Nanos = Nanos::secs(10);
-/// Signs of throttling closer together than this are one spell.
-const THROTTLE_SPELL: Nanos = Nanos::secs(30);
 const METER_SILENCE: Nanos = Nanos::secs(5);
 
 #[derive(Default)]
-struct DriveReadings {
-    info: Option<DriveInfo>,
-    first_media_errors: Option<u64>,
-    last: DriveHealth,
-    recorded: Option<Nanos>,
-    throttled: Option<Nanos>,
-}
-
-#[derive(Default)]
 pub struct SensorLog {
-    drives: Vec<DriveReadings>,
+    drives: Vec<DriveLog>,
     sources: GaugeSources,
     /// The user's meter, which goes before the drive's own.
     meter: Option<MeterState>,
@@ -61,8 +50,8 @@ impl SensorLog {
         sensor_log
     }
 
-    fn drive(&mut self, index: usize) -> &mut DriveReadings {
-        self.drives.resize_with(self.drives.len().max(index + 1), DriveReadings::default);
+    fn drive(&mut self, index: usize) -> &mut DriveLog {
+        self.drives.resize_with(self.drives.len().max(index + 1), DriveLog::default);
         &mut self.drives[index]
     }
 
@@ -74,15 +63,36 @@ impl SensorLog {
         self.drives.iter().fold(0, |bits, drive| bits | drive.last.critical_warning())
     }
 
-    pub fn throttled_since(&self, start: Nanos) -> bool {
-        self.drives.iter().any(|drive| drive.throttled > Some(start))
+    pub fn heat_since(&self, start: Nanos) -> Option<HeatSign> {
+        self.drives.iter().filter_map(|drive| drive.heat_since(start)).max()
+    }
+
+    pub fn too_hot_since(&self) -> Option<Nanos> {
+        self.drives.iter().filter_map(DriveLog::too_hot_since).min()
+    }
+
+    pub fn worst_cap(&self, segment_start: Nanos) -> Option<Cap> {
+        let caps = self.drives.iter().filter_map(|drive| drive.caps.worst(segment_start));
+        caps.max_by(|a, b| a.share.total_cmp(&b.share))
+    }
+
+    /// What the drives hold, if each keeps count.
+    pub fn used_bytes(&self) -> Option<Bytes> {
+        let mut used = self.drives.first()?.last.used_bytes?;
+        for drive in &self.drives[1..] {
+            used.0 = used.0.saturating_add(drive.last.used_bytes?.0);
+        }
+        Some(used)
+    }
+
+    /// The state in which the first drive was last seen, unless it was asleep.
+    pub fn operational_power_state(&self) -> Option<u8> {
+        let state = self.drives.first()?.last.power_state?;
+        self.info(0)?.power_states.get(usize::from(state))?.operational.then_some(state)
     }
 
     pub fn new_media_errors(&self) -> Option<u64> {
-        let grown = |drive: &DriveReadings| {
-            Some(drive.last.smart.as_ref()?.media_errors.saturating_sub(drive.first_media_errors?))
-        };
-        self.drives.iter().filter_map(grown).reduce(u64::saturating_add)
+        self.drives.iter().filter_map(DriveLog::new_media_errors).reduce(u64::saturating_add)
     }
 
     fn tell_sources(&mut self) {
@@ -124,6 +134,7 @@ impl SensorLog {
     pub fn take_health(
         &mut self,
         now: Nanos,
+        segment_start: Nanos,
         healths: Vec<DriveHealth>,
         sources: GaugeSources,
     ) -> (Gauges, Option<String>) {
@@ -135,74 +146,47 @@ impl SensorLog {
         if self.meter.is_none() && !healths.is_empty() {
             gauges.power_w = watts.map(Gauge::of).unwrap_or_default();
         }
-        let too_hot = healths.iter().filter_map(|health| health.sensors.first()).find_map(|sensor| {
-            let (limit, whose) = self
-                .max_temp
-                .map(|limit| (limit, "--max-temp"))
-                .or(sensor.critical_c.map(|limit| (limit, "its critical limit")))?;
-            (sensor.temperature_c >= limit).then(|| {
-                format!("the drive is too hot: {} has reached {whose}, {limit}", sensor.temperature_c)
-            })
-        });
-        let several = healths.len() > 1;
-        for (index, health) in healths.into_iter().enumerate() {
-            self.compare(now, index, health, several);
+        let is_one_drive = healths.len() == 1;
+        let max_temp = self.max_temp;
+        let mut too_hot = None;
+        for (index, mut health) in healths.into_iter().enumerate() {
+            self.warnings_seen |= health.critical_warning();
+            let drive = self.drive(index);
+            too_hot = too_hot.or(drive.check_temperature(now, &health, max_temp));
+            if health == DriveHealth::default() {
+                continue;
+            }
+            if let Some(limits) = health.amazon {
+                drive.caps.take(now, segment_start, limits);
+            }
+            if let Some(factor) = drive.measure_amplification(&mut health)
+                && is_one_drive
+            {
+                gauges.write_amplification = Gauge::of(factor);
+            }
+            if drive.take_health(now, &health) {
+                self.news.push(Record::Health { drive: index, health: Box::new(health) });
+            }
+            self.tell_events(index);
         }
         self.sources = sources;
         self.tell_sources();
         (gauges, too_hot)
     }
 
-    fn compare(&mut self, now: Nanos, index: usize, health: DriveHealth, named: bool) {
-        if health == DriveHealth::default() {
-            return;
-        }
-        self.warnings_seen |= health.critical_warning();
-        let drive = self.drive(index);
-        let before = std::mem::replace(&mut drive.last, health.clone());
-        let mut events = Vec::new();
-        let media_errors = |health: &DriveHealth| health.smart.as_ref().map(|smart| smart.media_errors);
-        drive.first_media_errors = drive.first_media_errors.or(media_errors(&health));
-        match (health.critical_warning() & !before.critical_warning(), before.critical_warning()) {
-            (0, old) if old != 0 && health.smart.is_some() && health.critical_warning() == 0 => {
-                events.push((EventKind::Info, "the critical warning has cleared".into()));
-            }
-            (0, _) => {}
-            (new, _) => {
-                events.push((EventKind::Critical, format!("critical warning: {}", warning_words(new))));
-            }
-        }
-        if let Some((now, then)) =
-            media_errors(&health).zip(media_errors(&before)).filter(|(now, then)| now > then)
-        {
-            events.push((
-                EventKind::Critical,
-                format!("the drive's count of media errors rose from {then} to {now}"),
-            ));
-        }
-        if health.throttled_since(&before)
-            && drive.throttled.replace(now).is_none_or(|last| now > last + THROTTLE_SPELL)
-        {
-            let at = health.temperature().map(|reading| format!(", at {reading}")).unwrap_or_default();
-            events.push((EventKind::Throttle, format!("the drive is throttling{at}")));
-        }
-        let changed = !events.is_empty()
-            || health.power_state != before.power_state
-            || health.smart.is_some() != before.smart.is_some();
-        let due = changed || drive.recorded.is_none_or(|then| now >= then + RECORD_INTERVAL);
-        if due {
-            drive.recorded = Some(now);
-        }
-        let name = match &drive.info {
-            Some(info) if named => format!("{}: ", info.name),
+    pub fn take_errors(&mut self, drive: usize, count: u64, entries: &[ErrorEntry]) {
+        self.drive(drive).take_errors(count, entries);
+        self.tell_events(drive);
+    }
+
+    fn tell_events(&mut self, index: usize) {
+        let name = match self.info(index) {
+            Some(info) if self.drives.len() > 1 => format!("{}: ", info.name),
             _ => String::new(),
         };
-        self.news.extend(due.then(|| Record::Health { drive: index, health: Box::new(health) }));
-        self.news.extend(
-            events
-                .into_iter()
-                .map(|(kind, message): (_, String)| Record::event(kind, format!("{name}{message}"))),
-        );
+        for (kind, message) in self.drives[index].events.drain(..) {
+            self.news.push(Record::event(kind, format!("{name}{message}")));
+        }
     }
 
     /// Records the last readings, for the summary's "after".
