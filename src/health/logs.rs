@@ -54,15 +54,16 @@ fn read_nvme(NvmeDrive { nvme, pci_function, .. }: &NvmeDrive) -> Result<HealthL
             unconfirmed_temperature = first.temperature_c;
         }
     }
+    let stated = |field: String| (!field.is_empty()).then_some(field);
     Ok(HealthLogs {
         smart,
         unconfirmed_temperature,
         errors: nvme.errors(&identity),
         self_tests: identity.has_self_tests.then(|| nvme.self_tests()),
         info: DriveInfo {
-            model: Some(identity.model),
-            serial: Some(identity.serial),
-            firmware: Some(identity.firmware),
+            model: stated(identity.model),
+            serial: stated(identity.serial),
+            firmware: stated(identity.firmware),
             warning_c: identity.warning,
             critical_c: identity.critical,
             link: PcieLink::of(pci_function),

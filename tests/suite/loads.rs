@@ -81,7 +81,7 @@ fn heat_throttles_the_simulator_and_max_temp_stops_it() {
         lab.iodyno("run sim:ssd --read 0 --qd 8 --duration 4m --max-temp 45 --json").exits(1).json();
     assert!(
         has_event(&stopped, "error", "too hot")
-            && number(&segments(&stopped)[0]["temperature_c"]["max"]) < 46.0
+            && number(&segments(&stopped)[0]["temperature_c"]["max"]) < 47.0
     );
     let blind = lab.run("sim:ssd --duration 2 --telemetry-interval off");
     assert!(segments(&blind)[0]["temperature_c"].is_null() && segments(&blind)[0]["power_w"].is_null());

@@ -106,8 +106,7 @@ impl Sensors {
     }
 
     pub fn awaits_first_reading(&self, now: Nanos) -> bool {
-        let has_come = self.has_smart || self.answered > 0;
-        !has_come && self.first_asked.is_some_and(|asked| now < asked + FIRST_READING_PATIENCE)
+        self.answered == 0 && self.first_asked.is_some_and(|asked| now < asked + FIRST_READING_PATIENCE)
     }
 
     pub fn segment_ends(&mut self) {
