@@ -1,11 +1,12 @@
 //! Charts, described once and drawn either in a terminal's cells or as SVG.
 //!
-//! [`time`], [`load`] and [`settling`] each describe charts from a timeline. [`cells`] draws a description in a
+//! [`time`], [`load`], [`settling`] and [`spikes`] each describe charts from a timeline. [`cells`] draws a description in a
 //! terminal, and the HTML report draws the same one as SVG.
 
 mod cells;
 pub mod load;
 pub mod settling;
+pub mod spikes;
 pub mod time;
 
 use crate::units::scale::{self, Scale};

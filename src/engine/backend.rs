@@ -66,6 +66,12 @@ pub trait Backend {
         false
     }
 
+    /// Time for which this thread has waited for a core.
+    fn core_wait(&self) -> Nanos {
+        let counts = crate::sys::attribute("/proc/thread-self/schedstat").unwrap_or_default();
+        Nanos(counts.split(' ').nth(1).and_then(|waited| waited.parse().ok()).unwrap_or(0))
+    }
+
     /// Processor time that this thread has used.
     fn cpu_time(&self) -> Nanos {
         let used = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);

@@ -2,8 +2,9 @@
 
 use super::job::Job;
 use super::offsets::SequentialPosition;
+use super::scan::Scanner;
 use super::source::IoSource;
-use super::{EndedBy, IoKind};
+use super::{EndedBy, IoKind, TimedIo};
 use crate::load::Operation;
 use crate::units::Nanos;
 
@@ -23,6 +24,10 @@ impl PendingIo {
     /// A flush that has not been sent, which also fills the slots that are free.
     pub const FREE: Self =
         Self { kind: IoKind::Flush, offset: 0, len: 0, retries: 0, due: Nanos::ZERO, sent: Nanos::NEVER };
+
+    pub fn timed(&self, start: Nanos, end: Nanos) -> TimedIo {
+        TimedIo { kind: self.kind, offset: self.offset, len: self.len, start, latency: end - start }
+    }
 }
 
 /// When the issuer next has something to do, if no completion comes first.
@@ -42,6 +47,7 @@ impl WakeTime {
 pub struct Issuer {
     pub job: Job,
     pub source: IoSource,
+    pub scanner: Option<Box<Scanner>>,
     start: Nanos,
     until: Nanos,
     /// When issuing ended.
@@ -62,6 +68,9 @@ impl Issuer {
     pub fn new(job: Job) -> Self {
         Self {
             source: IoSource::new(&job),
+            scanner: job.stream.scan.map(|patience| {
+                Box::new(Scanner::new(job.slice, job.stream.block.0, job.geometry.sector.0, patience))
+            }),
             start: Nanos::ZERO,
             until: Nanos::NEVER,
             stopped: None,
@@ -158,6 +167,13 @@ impl Issuer {
                 self.stopped = Some(self.until);
             }
         }
+        if let Some(scanner) = &self.scanner {
+            if scanner.has_given_up() {
+                self.job.quota.ios = 0;
+            } else if in_flight > 0 || scanner.next_read().is_some() {
+                return;
+            }
+        }
         if self.is_spent() {
             self.spent_at.get_or_insert(now);
             let due = self.source.due().unwrap_or(now);
@@ -209,6 +225,19 @@ impl Issuer {
             return Some(PendingIo::FREE);
         }
         let due = self.source.due().unwrap_or(now);
+        if let Some(scanner) = &self.scanner
+            && let Some(read) = scanner.next_read()
+            && self.job.quota.ios > 0
+        {
+            let kind = IoKind::Data(Operation::Read);
+            return Some(PendingIo {
+                kind,
+                offset: read.start,
+                len: read.len as u32,
+                due: now,
+                ..PendingIo::FREE
+            });
+        }
         if due > now || due >= self.until || self.burst == 0 || self.is_spent() {
             return None;
         }

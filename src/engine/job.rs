@@ -1,7 +1,7 @@
 //! A load, dealt out among workers.
 
 use super::{LoadSpec, WrittenBlocks, WrittenRanges};
-use crate::load::{Region, Stream, WorkAmount};
+use crate::load::{Geometry, Region, Stream, WorkAmount};
 use crate::record::SegmentId;
 use crate::target::TargetHandle;
 use crate::units::Nanos;
@@ -18,6 +18,8 @@ pub struct Job {
     pub rank: (u32, u32),
     pub depth: u32,
     pub slice: Region,
+    /// The whole run's.
+    pub geometry: Geometry,
     pub quota: Quota,
     pub duration: Option<Nanos>,
     pub done_bytes: u64,
@@ -93,6 +95,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 rank: (rank, count),
                 depth: share(stream.depth().into(), rank, count) as u32,
                 slice,
+                geometry: load.geometry,
                 quota,
                 duration: load.duration.into_iter().chain(stream.duration).min(),
                 done_bytes,

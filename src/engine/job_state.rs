@@ -4,17 +4,20 @@ use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
 use super::buffers::BufferPool;
 use super::issue::{Issuer, PendingIo};
 use super::job::Job;
+use super::scan::ReadOutcome;
+use super::slowest::{PositionRecorder, SlowestIos};
 use super::written::Expectation;
 use super::{Fault, FaultKind, IoError, IoKind, JobEnd, WorkerReport};
-use crate::load::{Operation, PerOperation};
+use crate::load::{Operation, PerOperation, Region};
 use crate::payload::stamp::{self, ExpectedStamp};
-use crate::payload::{Payload, is_blank};
+use crate::payload::{Payload, is_blank, is_wholly_blank};
 use crate::stats::{DepthTime, HistogramRecorder, OperationStats, StreamStats};
 use crate::units::Nanos;
 
 /// Reads looked at in each tick, to tell whether the drive holds anything there.
 const SAMPLES_PER_TICK: u64 = 16;
 const OFFSETS_PER_TICK: usize = 16;
+const POSITIONS_INTERVAL: Nanos = Nanos::millis(500);
 const RETRY_LIMIT: u8 = 100;
 
 #[derive(Default)]
@@ -22,6 +25,7 @@ struct OperationRecorder {
     bytes: u64,
     latency: HistogramRecorder,
     response: HistogramRecorder,
+    slowest: SlowestIos,
 }
 
 impl OperationRecorder {
@@ -46,6 +50,9 @@ pub struct JobState {
     unsent: Vec<u16>,
     recorders: PerOperation<OperationRecorder>,
     flushes: HistogramRecorder,
+    slowest_flushes: SlowestIos,
+    positions: PositionRecorder,
+    positions_due: Nanos,
     /// The plain counts of this tick.
     tally: StreamStats,
     faults: Vec<Fault>,
@@ -54,6 +61,8 @@ pub struct JobState {
     depth_counted_until: Nanos,
     last_completion: Nanos,
     late_ios: u64,
+    /// In each tick.
+    samples_wanted: u64,
 }
 
 impl JobState {
@@ -66,12 +75,20 @@ impl JobState {
             unsent: Vec::with_capacity(job.depth as usize),
             recorders: Default::default(),
             flushes: HistogramRecorder::default(),
+            slowest_flushes: SlowestIos::default(),
+            positions: PositionRecorder::new(job.geometry.region),
+            positions_due: Nanos::ZERO,
             tally: StreamStats::default(),
             faults: Vec::new(),
             depth_ns: 0,
             depth_counted_until: Nanos::ZERO,
             last_completion: Nanos::ZERO,
             late_ios: 0,
+            samples_wanted: if job.stream.verify || job.stream.scan.is_some() {
+                u64::MAX
+            } else {
+                SAMPLES_PER_TICK
+            },
             issuer: Issuer::new(job),
         }
     }
@@ -166,25 +183,58 @@ impl JobState {
             (Err(_), _) if self.retry(backend, done) => return,
             (Err(error), _) => self.fail(FaultKind::Failed(error), &pending, now),
             (Ok(moved), _) if moved != pending.len => self.fail(FaultKind::Short, &pending, now),
-            (Ok(_), IoKind::Flush) => self.flushes.record(now - pending.sent),
+            (Ok(_), IoKind::Flush) => {
+                self.flushes.record(now - pending.sent);
+                if now - pending.sent > self.slowest_flushes.bar {
+                    self.slowest_flushes.keep(pending.timed(pending.sent, now));
+                }
+            }
             (Ok(_), IoKind::Data(operation)) => {
                 let recorder = &mut self.recorders[operation];
                 recorder.bytes += u64::from(pending.len);
                 recorder.latency.record(now - pending.sent);
+                self.positions.at(pending.offset).record(now - pending.sent);
+                let mut start = pending.sent;
                 if self.issuer.is_paced() {
+                    start = pending.due;
                     recorder.response.record(now - pending.due);
                     self.late_ios += u64::from(self.issuer.is_late(now));
                 }
-                let is_wanted = self.tally.sampled < SAMPLES_PER_TICK || self.issuer.job.stream.verify;
+                if now - start > recorder.slowest.bar {
+                    recorder.slowest.keep(pending.timed(start, now));
+                }
+                let is_wanted = self.tally.sampled < self.samples_wanted;
                 if P::RETURNS_DATA && is_wanted && operation == Operation::Read {
                     self.check_read_data(done.tag.slot, &pending);
                 }
             }
         }
+        if self.issuer.scanner.is_some() {
+            self.tell_scanner::<P>(done, &pending, now);
+        }
         self.issuer.completed(&pending);
         self.pending[slot].sent = Nanos::NEVER;
         self.free.push(done.tag.slot);
         self.last_completion = now;
+    }
+
+    #[cold]
+    fn tell_scanner<P: Backend>(&mut self, done: Completion, pending: &PendingIo, now: Nanos) {
+        let (Some(scanner), Some(buffers)) = (&mut self.issuer.scanner, &self.buffers) else { return };
+        // SAFETY: the read has completed, and the slot has not been handed out again.
+        let bytes = unsafe { buffers.buffer(done.tag.slot, pending.len).bytes() };
+        let outcome = match done.result {
+            Ok(moved) if moved != pending.len => return,
+            Ok(_) if !P::RETURNS_DATA || is_wholly_blank(bytes) => ReadOutcome::Blank,
+            Ok(_) => ReadOutcome::Data,
+            Err(error) if FaultKind::Failed(error).is_fatal() => return,
+            Err(_) => ReadOutcome::Failed,
+        };
+        scanner.take_read(
+            Region { start: pending.offset, len: pending.len.into() },
+            now - pending.sent,
+            outcome,
+        );
     }
 
     /// The kernel may ask for an I/O to be sent again. Its clock keeps running.
@@ -200,6 +250,9 @@ impl JobState {
     #[cold]
     pub fn fail(&mut self, kind: FaultKind, pending: &PendingIo, now: Nanos) {
         self.tally.errors += 1;
+        if pending.kind != IoKind::Flush {
+            self.positions.at(pending.offset).errors += 1;
+        }
         self.note(kind, pending.kind, pending.offset);
         if kind.is_fatal() {
             self.issuer.stopped.get_or_insert(now);
@@ -218,8 +271,12 @@ impl JobState {
         let Some(buffers) = &self.buffers else { return };
         // SAFETY: the read has completed, and the slot has not been handed out again.
         let bytes = unsafe { buffers.buffer(slot, pending.len).bytes() };
+        let blank = u64::from(is_blank(bytes));
         self.tally.sampled += 1;
-        self.tally.blank += u64::from(is_blank(bytes));
+        self.tally.blank += blank;
+        let part = self.positions.at(pending.offset);
+        part.sampled += 1;
+        part.blank += blank;
         if !self.issuer.job.stream.verify {
             return;
         }
@@ -248,6 +305,17 @@ impl JobState {
     /// What happened since the last report, which belongs to the tick and the period that hold `within`.
     pub fn report(&mut self, within: Nanos, now: Nanos, cpu_time: Nanos) -> WorkerReport {
         let operations = PerOperation::from_fn(|operation| self.recorders[operation].take());
+        let mut slowest = Vec::new();
+        for recorder in self.recorders.values_mut() {
+            recorder.slowest.move_into(&mut slowest);
+        }
+        self.slowest_flushes.move_into(&mut slowest);
+        let mut positions = Vec::new();
+        if now >= self.positions_due {
+            self.positions_due = now.next_multiple(POSITIONS_INTERVAL);
+            positions = self.positions.take();
+        }
+        let scan = self.issuer.scanner.as_mut().map(|scanner| std::mem::take(&mut scanner.found));
         let job = &self.issuer.job;
         let (backlog, behind) = self.issuer.backlog(now);
         WorkerReport {
@@ -267,15 +335,28 @@ impl JobState {
             backlog,
             behind,
             faults: std::mem::take(&mut self.faults),
+            slowest,
+            positions,
+            core_wait: Nanos::ZERO,
+            scan,
             job_end: None,
         }
+    }
+
+    /// All that is left to say.
+    pub fn last_report(&mut self, now: Nanos, cpu_time: Nanos) -> WorkerReport {
+        self.positions_due = now;
+        if let Some(scanner) = &mut self.issuer.scanner {
+            scanner.stop_looking();
+        }
+        WorkerReport { job_end: Some(self.job_end()), ..self.report(now, now, cpu_time) }
     }
 
     pub fn is_finished(&self) -> bool {
         self.issuer.stopped.is_some() && self.in_flight() == 0
     }
 
-    pub fn job_end(&mut self) -> JobEnd {
+    fn job_end(&mut self) -> JobEnd {
         JobEnd {
             end: self.issuer.end(self.last_completion),
             ended_by: self.issuer.ended_by(),

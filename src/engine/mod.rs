@@ -2,7 +2,7 @@
 //!
 //! A load is dealt out as one [`job`] for each worker. A [`worker`] runs its jobs in a step that never blocks: its
 //! [`job_state`] holds the buffers and the counts, [`issue`] decides whether to issue, and [`source`] chooses each
-//! I/O. The I/Os go through a [`backend`]: io_uring in [`ring`], system calls in [`blocking`], or nothing in
+//! I/O. [`slowest`] keeps those that may be slow, and [`scan`] reads again those that were. The I/Os go through a [`backend`]: io_uring in [`ring`], system calls in [`blocking`], or nothing in
 //! [`null`]. [`pool`] runs workers on threads, [`sim`] runs them on a model's clock, and [`watch`] only reads the
 //! kernel's counters. All three are an [`Engine`].
 
@@ -19,8 +19,10 @@ mod pace;
 mod pool;
 mod probe;
 mod ring;
+mod scan;
 mod shuffle;
 mod sim;
+mod slowest;
 mod source;
 mod watch;
 mod worker;
@@ -30,6 +32,7 @@ pub use pool::{BackendKind, CpuPlacement, WorkerPool};
 pub use probe::{probe_polling, probe_ring};
 pub use ring::RingOptions;
 pub use sim::{Simulator, SsdModel};
+pub use slowest::TimedIo;
 pub use watch::CounterWatcher;
 pub use written::{VerifiedPasses, WrittenBlocks, WrittenRanges};
 #[cfg(test)]
@@ -38,7 +41,7 @@ pub use {backend::Io, backend::IoRequest, backend::IoResult, sim::SimulatedDrive
 use crate::load::{Geometry, Operation, Stream};
 use crate::payload::stamp::Damage;
 use crate::record::SegmentId;
-use crate::stats::StreamStats;
+use crate::stats::{PartStats, ScanResult, StreamStats};
 use crate::target::TargetHandle;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
@@ -122,6 +125,13 @@ pub struct WorkerReport {
     /// How late the first I/O of the backlog is.
     pub behind: Nanos,
     pub faults: Vec<Fault>,
+    /// Of each kind in turn, slowest first.
+    pub slowest: Vec<TimedIo>,
+    /// Since they were last reported, which is less often than the rest.
+    pub positions: Vec<(usize, PartStats)>,
+    /// Time in which its thread was ready to run, and had no core.
+    pub core_wait: Nanos,
+    pub scan: Option<ScanResult>,
     /// In a worker's last report on a segment.
     pub job_end: Option<JobEnd>,
 }

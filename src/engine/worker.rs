@@ -38,6 +38,7 @@ pub struct Worker {
     bookmark: Option<SequentialPosition>,
     completions: Vec<Completion>,
     cpu_reported: Nanos,
+    core_wait_reported: Nanos,
     spun: Nanos,
 }
 
@@ -53,6 +54,7 @@ impl Worker {
             bookmark: None,
             completions: Vec::with_capacity(QD_PER_THREAD_LIMIT as usize),
             cpu_reported: Nanos::ZERO,
+            core_wait_reported: Nanos::ZERO,
             spun: Nanos::ZERO,
         }
     }
@@ -61,6 +63,10 @@ impl Worker {
     pub fn prepare(&mut self, backend: &mut impl Backend, state: Option<Box<JobState>>) {
         // A job that was overtaken before it began still has to be closed.
         self.switch(self.switch_at);
+        if self.current.is_none() {
+            // What it waited before this job is nothing to it.
+            self.core_wait_since_report(backend);
+        }
         self.prepared = state.map(|state| {
             let job_slot = self.jobs.iter().position(Option::is_none).unwrap_or(self.jobs.len());
             self.jobs.resize_with(self.jobs.len().max(job_slot + 1), || None);
@@ -109,11 +115,17 @@ impl Worker {
         self.cpu_reported - before - std::mem::take(&mut self.spun)
     }
 
+    fn core_wait_since_report(&mut self, backend: &impl Backend) -> Nanos {
+        let before = std::mem::replace(&mut self.core_wait_reported, backend.core_wait());
+        self.core_wait_reported - before
+    }
+
     #[cold]
     fn report(&mut self, backend: &impl Backend, now: Nanos, out: &mut impl FnMut(WorkerReport)) {
         let end = self.report_at;
         let ends_tick = now >= self.tick_end;
         let cpu = self.cpu_since_report(backend);
+        let core_wait = self.core_wait_since_report(backend);
         self.tick_end = now.next_multiple(TICK);
         self.report_at = self.tick_end;
         for (job_slot, state) in self.jobs.iter_mut().enumerate() {
@@ -124,6 +136,7 @@ impl Worker {
             state.add_depth_time(end);
             let own_cpu = if self.current == Some(job_slot) { cpu } else { Nanos::ZERO };
             let mut report = state.report(end - Nanos(1), now, own_cpu);
+            report.core_wait = core_wait;
             if !ends_tick {
                 // A tick's backlog is the one at its end, and not the sum of several.
                 report.backlog = 0;
@@ -148,7 +161,9 @@ impl Worker {
             self.bookmark = state.issuer.source.bookmark();
         }
         backend.detach(job_slot as u16);
-        out(WorkerReport { job_end: Some(state.job_end()), ..state.report(now, now, cpu) });
+        let core_wait =
+            if self.current.is_none() { self.core_wait_since_report(backend) } else { Nanos::ZERO };
+        out(WorkerReport { core_wait, ..state.last_report(now, cpu) });
     }
 
     /// Ends every job, since the backend has failed.

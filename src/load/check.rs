@@ -1,6 +1,6 @@
 //! The limits on a load, checked before any of it is issued.
 
-use super::{Geometry, Pattern, Stream};
+use super::{Geometry, Pattern, Stream, WorkAmount};
 use crate::units::{Bytes, Percent, show};
 use anyhow::{Context, Result, ensure};
 
@@ -97,6 +97,16 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         regular || !(stream.once || (stream.verify && stream.writes())),
         "visiting each block once, as verified writes do, needs one block size at its own alignment, with no \
          zones, jumps or stride"
+    );
+    let is_one_walk = stream.pattern == Pattern::Sequential && stream.has_regular_blocks() && depth == 1;
+    let only_reads = !stream.writes() && !stream.verify && !stream.buffered;
+    ensure!(
+        stream.scan.is_none()
+            || (is_one_walk
+                && only_reads
+                && stream.amount == Some(WorkAmount::Passes(1))
+                && stream.think.is_none()),
+        "a scan is one sequential pass of direct reads of one size at QD 1, with no verifying or pauses; set passes = 1, and leave out the rest"
     );
     let align = stream.align.unwrap_or(stream.smallest_block()).0;
     let leaves_no_gap = stream

@@ -13,7 +13,7 @@ impl Stream {
     pub const KEYS: &[&str] = &[
         "pattern", "read", "bs", "qd", "threads", "rate", "arrivals", "entropy", "align", "zones", "jumps",
         "once", "overlap", "think", "think_every", "dsync", "fdatasync", "fsync", "end_fsync", "verify",
-        "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes",
+        "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes", "slow", "scan",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -52,6 +52,12 @@ impl Stream {
             "end_fsync" => self.end_fsync = parse_switch(value)?,
             "verify" => self.verify = parse_switch(value)?,
             "buffered" => self.buffered = parse_switch(value)?,
+            "slow" if off || text::word(value) == "auto" => self.slow = None,
+            "slow" if parse_number(value).is_ok() && !value.contains(char::is_alphabetic) => {
+                bail!("a latency needs its unit, like 500us or 2ms")
+            }
+            "slow" => self.slow = Some(Nanos::parse_positive(value)?),
+            "scan" => self.scan = (!off).then(|| Nanos::parse_positive(value)).transpose()?,
             "offset" => self.offset = Some(value.parse()?),
             "size" => self.size = Some(value.parse()?),
             "stride" => self.stride = Some(value.parse()?),
@@ -101,6 +107,8 @@ impl Stream {
             ("end_fsync", on(self.end_fsync)),
             ("verify", on(self.verify)),
             ("buffered", on(self.buffered)),
+            ("slow", self.slow.map(Nanos::exact)),
+            ("scan", self.scan.map(Nanos::exact)),
             ("offset", self.offset.map(SizeOrPercent::exact)),
             ("size", self.size.map(SizeOrPercent::exact)),
             ("stride", self.stride.map(SizeOrPercent::exact)),

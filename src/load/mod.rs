@@ -113,6 +113,10 @@ pub struct Stream {
     /// Each thread's part starts this much further on than the one before.
     pub stride: Option<SizeOrPercent>,
     pub amount: Option<WorkAmount>,
+    /// An I/O over this is slow. Left unset, that follows the load's usual tail.
+    pub slow: Option<Nanos>,
+    /// It looks again at blocks that fail or are slow, and gives up once their trouble has taken this long.
+    pub scan: Option<Nanos>,
     /// Stops this stream while the others go on.
     pub duration: Option<Nanos>,
 }
@@ -146,6 +150,8 @@ impl Default for Stream {
             size: None,
             stride: None,
             amount: None,
+            slow: None,
+            scan: None,
             duration: None,
         }
     }

@@ -28,6 +28,11 @@ impl Region {
         offset >= self.start && len <= self.len && offset - self.start <= self.len - len
     }
 
+    /// `1.5 GiB to 2 GiB`.
+    pub fn describe_ends(self) -> String {
+        format!("{} to {}", Bytes(self.start), Bytes(self.end()))
+    }
+
     pub fn overlaps(self, other: Self) -> bool {
         self.start < other.end() && other.start < self.end()
     }

@@ -51,8 +51,12 @@ impl Payload {
 
 /// Whether a block reads as one that was never written: all zeros or all ones.
 pub fn is_blank(block: &[u8]) -> bool {
-    let start = &block[..block.len().min(512)];
-    matches!(start.first(), Some(0 | 0xff)) && start[1..] == start[..start.len() - 1]
+    is_wholly_blank(&block[..block.len().min(512)])
+}
+
+/// The same, having looked at all of it.
+pub fn is_wholly_blank(block: &[u8]) -> bool {
+    matches!(block.first(), Some(0 | 0xff)) && block[1..] == block[..block.len() - 1]
 }
 
 #[cfg(test)]

@@ -67,6 +67,11 @@ pub fn read(unit: &[u8; UNIT]) -> Option<Stamp> {
         .then(|| Stamp { run: get(unit, StampField::Run), pass: get(unit, StampField::Pass) })
 }
 
+/// Where a stamped unit was written to.
+pub fn offset_of(unit: &[u8; UNIT]) -> u64 {
+    get(unit, StampField::Offset)
+}
+
 /// Checks a unit read at `offset`. `Ok(false)` means that there was nothing to check.
 pub fn check(unit: &[u8; UNIT], offset: u64, expected: ExpectedStamp) -> Result<bool, Damage> {
     // A few flipped bits in the magic word must not pass a block off as somebody else's.

@@ -20,6 +20,8 @@ pub struct Step {
     pub max_backlog: Option<Nanos>,
     /// Ends by reading back what it wrote.
     pub read_back: bool,
+    /// Begins by making sure that the device is as large as it says.
+    pub check_size: bool,
     /// Threads that may be cut to the host's cores.
     pub max_threads: Option<u32>,
     /// `None` leaves the drive as the run found it.
@@ -46,6 +48,7 @@ impl Step {
             rule,
             max_backlog: None,
             read_back: false,
+            check_size: false,
             max_threads: None,
             power_state: None,
         }

@@ -1,11 +1,13 @@
 //! What happened. Screens, reports and the session file are all made from these.
 //!
 //! A [`Record`] is one thing that happened to a session or a target. [`segment`] has those about the load,
-//! [`drive`] those about the drive, and [`finding`] and [`verdict`] what was concluded.
+//! [`drive`] those about the drive, [`spike`] those about slow I/Os, and
+//! [`finding`] and [`verdict`] what was concluded.
 
 mod drive;
 mod finding;
 mod segment;
+mod spike;
 mod table;
 mod verdict;
 
@@ -17,6 +19,7 @@ pub use segment::{
     Interval, PlanPosition, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind, SegmentStop,
     SweptValue, Tick, Warning, WarningCode,
 };
+pub use spike::{Cause, CauseKind, DriveMap, SlowIo, SlowStretch, Spike, SpikeContext};
 pub use table::Table;
 pub use verdict::{Evidence, Judgement, Verdict};
 
@@ -77,6 +80,8 @@ pub enum Record {
     },
     Sources(GaugeSources),
     Busiest(Vec<BusyProcess>),
+    Spike(Box<Spike>),
+    Map(Box<DriveMap>),
     Event(Event),
     Finding(Box<Finding>),
     /// Only ever seen live: nothing after it is recorded.

@@ -155,6 +155,7 @@ pub struct SegmentEnd {
 pub enum WarningCode {
     Unwritten,
     Cached,
+    CopyOnWrite,
     CpuBound,
     BehindRate,
     QdNotReached,

@@ -58,6 +58,13 @@ impl Evidence {
         self.gaps.insert(0, why.into());
     }
 
+    /// Adds a circumstance to each failure so far.
+    pub fn qualify_failures(&mut self, circumstance: &str) {
+        for failure in &mut self.failures {
+            *failure += &format!(", {circumstance}");
+        }
+    }
+
     pub fn add(&mut self, other: Self) {
         self.met |= other.met;
         self.failures.extend(other.failures);

@@ -56,6 +56,7 @@ fn essence(stream: &Stream, geometry: &Geometry) -> Stream {
         qd,
         threads: 1,
         amount: None,
+        slow: None,
         buffered: false,
         once: false,
         overlap: false,

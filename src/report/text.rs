@@ -8,6 +8,7 @@ use crate::timeline::{TargetHistory, Timeline, tables};
 use crate::units::{show, text};
 
 const EVENTS_SHOWN: usize = 20;
+const SPIKES_SHOWN: usize = 5;
 const PARTS_SHOWN: usize = 24;
 
 /// Lines that are safe to print, whatever was in the session.
@@ -97,6 +98,26 @@ impl TextPage {
         }
     }
 
+    fn spikes(&mut self, history: &TargetHistory) {
+        let worst = tables::worst_spikes(history, SPIKES_SHOWN);
+        if !worst.is_empty() {
+            let shown = if (worst.len() as u64) < history.spikes.count {
+                format!("; the worst {}", worst.len())
+            } else {
+                String::new()
+            };
+            self.line(format!("{}{shown}:", tables::describe_spikes(history)));
+            self.table(tables::spikes(worst));
+        }
+        // The warnings have said what is unwritten.
+        for (name, fact) in
+            history.map.iter().flat_map(tables::map_facts).filter(|(name, _)| *name != "unwritten")
+        {
+            self.line(format!("map: {name}: {fact}"));
+        }
+        self.gap();
+    }
+
     fn target(&mut self, timeline: &Timeline, index: usize, most: usize) {
         let history = &timeline.targets[index];
         self.gap();
@@ -116,6 +137,7 @@ impl TextPage {
             self.line(format!("warning {} ({steps}): {message}", code));
         }
         self.gap();
+        self.spikes(history);
         for drive in &history.drives {
             let Some(mut table) = tables::smart(drive) else { continue };
             table.columns = [&format!("SMART of {}", drive.info.name), "before", "after", "change"]

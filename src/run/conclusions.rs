@@ -43,6 +43,11 @@ pub fn integrity(verifier: &Verifier, drive: &DriveEvidence) -> Option<Finding> 
     }
 }
 
+pub fn false_size(real: Bytes, claimed: Bytes) -> Finding {
+    let message = format!("the drive holds only {real} ({} bytes) of the {claimed} that it claims", real.0);
+    Finding::new("integrity", &message).judged(&Evidence::of_failure(message)).with("real_size_bytes", real)
+}
+
 /// The verdict that `--until-steady` asks for, on the load that ran last.
 pub struct PendingSteadyVerdict {
     label: String,

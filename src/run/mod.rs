@@ -3,7 +3,8 @@
 //! [`setup`] checks the options and builds a [`Session`], which holds a [`target_run::TargetRun`] for each target.
 //! In that, the [`sequencer`] decides what happens next, and each other part owns one kind of state: the
 //! [`aggregator`] the figures, the [`verifier`] what the target must hold, [`sensors`] the readings, [`settings`]
-//! the claims on the controller, [`checks`] the warnings and the [`watchdog`] the waiting. Screens reach the session
+//! the claims on the controller, [`checks`] the warnings, [`spikes`] the slow I/Os and
+//! the [`watchdog`] the waiting. Screens reach the session
 //! through [`link`], and [`steering`] carries out their commands.
 
 mod aggregator;
@@ -21,6 +22,7 @@ mod setup;
 mod simulated;
 #[cfg(test)]
 mod simulation;
+mod spikes;
 mod steady_tracker;
 mod steering;
 mod target_run;

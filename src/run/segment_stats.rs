@@ -5,7 +5,7 @@ use super::steady_tracker::SteadyTracker;
 use crate::engine::{EndedBy, JobEnd, WorkerReport};
 use crate::plan::StreamRun;
 use crate::record::{Interval, Record, Segment, TICK};
-use crate::stats::{Gauge, Gauges, Periods, Totals};
+use crate::stats::{Gauge, Gauges, Periods, ScanResult, Totals};
 use crate::units::Nanos;
 use std::collections::BTreeMap;
 
@@ -35,6 +35,7 @@ pub struct SegmentStats {
     /// Set where its end is not its workers' to say: it has none, or was replaced.
     pub ends_at: Option<Nanos>,
     pub host_stopped: Nanos,
+    pub scan: ScanResult,
     /// How long its step ran before it.
     step_elapsed: Nanos,
     workers: Vec<WorkerState>,
@@ -58,6 +59,7 @@ impl SegmentStats {
             steady: is_judged.then(|| SteadyTracker::new(&segment, region_bytes)),
             ends_at: None,
             host_stopped: Nanos::ZERO,
+            scan: ScanResult::default(),
             step_elapsed: Nanos::ZERO,
             workers: (0..workers).map(worker).collect(),
             ticks: BTreeMap::new(),
@@ -135,6 +137,9 @@ impl SegmentStats {
         let elapsed = self.step_elapsed + (report.at - self.segment.start);
         for series in &mut self.periods {
             series.at(elapsed).stream_mut(report.stream).merge(&report.tally);
+        }
+        if let Some(found) = &report.scan {
+            self.scan.merge(found);
         }
         let heard = if report.job_end.is_some() { Nanos::NEVER } else { report.through };
         self.workers[report.worker] =

@@ -9,7 +9,7 @@ use crate::command::{Command, Reply};
 use crate::record::{Entry, EventKind, Record, SessionInfo, SessionOutcome, TICK, TargetRunMode, Verdict};
 use crate::store::{RecordingTrouble, SessionWriter};
 use crate::target::SimulatedModel;
-use crate::telemetry::{HostStopDetector, PowerMeter, SharedReading};
+use crate::telemetry::{ContentionMeter, HostStopDetector, PowerMeter, SharedReading};
 use crate::timeline::Timeline;
 use crate::units::{Nanos, text};
 use std::ops::Range;
@@ -74,6 +74,8 @@ pub struct Session {
     steering: Steering,
     screens: Screens,
     connections: SessionConnections,
+    contention: ContentionMeter,
+    contention_due: Nanos,
     signal: Option<i32>,
     entries: Vec<Entry>,
 }
@@ -91,8 +93,17 @@ impl Session {
         let screens = Screens::new(on_screen, info.has_end);
         let first = Entry { at: Nanos::ZERO, target: None, record: Record::Session(Box::new(info)) };
         let timeline = Timeline::default();
-        let mut session =
-            Self { timeline, runs, steering, screens, connections, signal: None, entries: vec![first] };
+        let mut session = Self {
+            timeline,
+            runs,
+            steering,
+            screens,
+            connections,
+            contention: ContentionMeter::default(),
+            contention_due: Nanos::ZERO,
+            signal: None,
+            entries: vec![first],
+        };
         // Each target's first status goes out with it, so that a run that is killed at once says what it owed.
         session.publish(&mut |_, _| ());
         for note in notes {
@@ -142,6 +153,7 @@ impl Session {
         for input in inputs {
             self.take(input);
         }
+        self.read_contention();
         let mut may_begin = true;
         for index in 0..self.runs.len() {
             if self.runs[index].is_over() {
@@ -161,6 +173,23 @@ impl Session {
         }
         self.publish(observer);
         !self.runs.iter().all(TargetRun::is_over)
+    }
+
+    /// Once in a tick, for all the targets that are real.
+    fn read_contention(&mut self) {
+        if self.runs.iter().all(TargetRun::has_own_clock) {
+            return;
+        }
+        let now = Nanos::from(self.connections.epoch.elapsed());
+        if now < self.contention_due {
+            return;
+        }
+        self.contention_due = now.next_multiple(TICK);
+        if let Some(reading) = self.contention.read(now) {
+            for run in &mut self.runs {
+                run.take_contention(&reading);
+            }
+        }
     }
 
     pub(super) fn host_stopped(&mut self, stop: &Range<Nanos>) {

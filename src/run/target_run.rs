@@ -13,6 +13,7 @@ use super::sequencer::{
     Phase, Preconditions, SegmentPurpose, SegmentSpec, Sequencer, SequencerAction, SequencerEvent, StopReason,
 };
 use super::settings::{DriveSettings, SettingNews};
+use super::spikes::{SpikeFinder, Witnesses};
 use super::verifier::{OwedFinding, Verifier};
 use super::watchdog::Watchdog;
 use crate::engine::{Engine, LoadSpec, WorkerReport};
@@ -24,9 +25,9 @@ use crate::record::{
 use crate::record::{SegmentStop, TICK, TargetStatus};
 use crate::stats::{Gauge, Gauges};
 use crate::steady::{Steadiness, SteadyRule};
-use crate::target::{Purged, Purger, Refusal, Target, WriteIntent};
-use crate::telemetry::SharedReading;
-use crate::units::Nanos;
+use crate::target::{Purged, Purger, Refusal, SizeCheck, Target, WriteIntent};
+use crate::telemetry::{HostContention, SharedReading};
+use crate::units::{Bytes, Nanos};
 use anyhow::Result;
 use std::ops::Range;
 use std::task::Poll;
@@ -50,6 +51,13 @@ pub struct TargetRunParts {
     pub seed: u64,
 }
 
+/// A device's size is checked once in a run, at most.
+enum SizeCheckState {
+    NotBegun,
+    Running(SizeCheck),
+    Done,
+}
+
 pub struct TargetRun {
     pub target: Target,
     pub sensors: Sensors,
@@ -63,11 +71,14 @@ pub struct TargetRun {
     aggregator: Aggregator,
     verifier: Verifier,
     watchdog: Watchdog,
+    spikes: SpikeFinder,
+    size_check: SizeCheckState,
     steady_verdict: Option<PendingSteadyVerdict>,
     seed: u64,
     segments_begun: usize,
     /// Nothing else has had time to put data on the target since the last segment wrote to it.
     has_just_written: bool,
+    has_checked_size: bool,
     closing_since: Nanos,
     /// Time in which iodyno did not run since the run began to end, which the closing is given back.
     stopped_while_ending: Nanos,
@@ -85,8 +96,11 @@ impl TargetRun {
             out: Outbox::new(),
             aggregator: Aggregator::default(),
             watchdog: Watchdog::default(),
+            spikes: SpikeFinder::new(target.info.region),
+            size_check: SizeCheckState::NotBegun,
             segments_begun: 0,
             has_just_written: false,
+            has_checked_size: false,
             closing_since: Nanos::ZERO,
             stopped_while_ending: Nanos::ZERO,
             status: TargetStatus::default(),
@@ -122,7 +136,7 @@ impl TargetRun {
     }
 
     pub fn has_begun(&self) -> bool {
-        self.segments_begun > 0
+        self.segments_begun > 0 || self.has_checked_size
     }
 
     pub fn has_plan(&self) -> bool {
@@ -141,7 +155,10 @@ impl TargetRun {
     pub fn dials(&self) -> Vec<Stream> {
         let shows_plan = self.sequencer.control() == TargetRunMode::Plan && !self.status.dials.is_empty();
         let streams = if shows_plan { &self.status.dials } else { &self.sequencer.manual().streams };
-        streams.iter().map(|stream| Stream { amount: None, duration: None, ..stream.clone() }).collect()
+        streams
+            .iter()
+            .map(|stream| Stream { amount: None, duration: None, scan: None, ..stream.clone() })
+            .collect()
     }
 
     /// The next instant at which it has something to do, besides each tick.
@@ -218,6 +235,12 @@ impl TargetRun {
         self.add_gauges(&gauges);
     }
 
+    pub fn take_contention(&mut self, reading: &HostContention) {
+        if !self.has_own_clock() {
+            self.checks.host.add_reading(reading.clone());
+        }
+    }
+
     /// iodyno did not run for this time.
     pub fn take_host_stop(&mut self, stop: &Range<Nanos>) {
         if self.has_own_clock() && !self.is_over() {
@@ -228,6 +251,7 @@ impl TargetRun {
             return;
         }
         self.aggregator.add_host_stop(stop);
+        self.checks.host.add_stop(stop.clone());
         let time = stop.end - stop.start;
         if self.sequencer.ending().is_some() {
             self.stopped_while_ending += time;
@@ -337,6 +361,11 @@ impl TargetRun {
     }
 
     fn prepare(&mut self, needs: Preconditions) -> bool {
+        if let SizeCheckState::Running(check) = &self.size_check {
+            let Some(real_size) = check.poll() else { return false };
+            self.end_size_check(real_size);
+            return true;
+        }
         let cache_is_ready = if needs.write_cache_off && self.target.model().is_none() {
             self.settings.turn_cache_off(&self.target)
         } else {
@@ -367,10 +396,37 @@ impl TargetRun {
         };
         match searched {
             Poll::Pending => return false,
+            Poll::Ready(Ok(()))
+                if needs.check_size && matches!(self.size_check, SizeCheckState::NotBegun) =>
+            {
+                self.begin_size_check();
+            }
             Poll::Ready(Ok(())) => self.handle(SequencerEvent::Prepared),
             Poll::Ready(Err(refusal)) => self.refuse(&refusal.into()),
         }
         true
+    }
+
+    fn begin_size_check(&mut self) {
+        match self.target.check_size() {
+            Ok(Some(check)) => {
+                self.verifier.purged();
+                self.has_checked_size = true;
+                self.size_check = SizeCheckState::Running(check);
+            }
+            Ok(None) => self.size_check = SizeCheckState::Done,
+            Err(error) => self.refuse(&error),
+        }
+    }
+
+    fn end_size_check(&mut self, real_size: Option<Bytes>) {
+        self.size_check = SizeCheckState::Done;
+        if let Some(real_size) = real_size {
+            let finding = conclusions::false_size(real_size, self.target.info.size_bytes);
+            let why = finding.message.clone();
+            self.emit(Record::Finding(Box::new(finding)));
+            self.fail(why);
+        }
     }
 
     /// Every segment begins here, so every write passes the guard here.
@@ -433,7 +489,8 @@ impl TargetRun {
         self.segments_begun += 1;
         self.has_just_written = step.intent().is_some();
         self.aggregator.open(stats);
-        self.checks.segment_begins(id, baseline);
+        self.checks.segment_begins(&segment, baseline);
+        self.spikes.segment_begins(&segment);
         self.verifier.segment_begins(&step, &geometry);
         self.watchdog.segment_begins();
         self.sensors.segment_begins(step.action, self.group().is_some_and(|group| group.telemetry_off));
@@ -465,6 +522,9 @@ impl TargetRun {
     fn conclude(&mut self, reason: &StopReason) {
         self.closing_since = self.now();
         self.engine.shut_down();
+        self.size_check = SizeCheckState::Done;
+        self.spikes.finish();
+        self.take_spikes();
         self.target.close();
         self.aggregator.finish(&mut self.out);
         if !self.has_plan() {
@@ -537,10 +597,12 @@ impl TargetRun {
         if tally.ios() + tally.errors + flushes + tally.discards > 0 {
             self.watchdog.io_completed();
         }
-        if let Some(stream) = stats.segment.streams.get(report.stream) {
+        let stream = stats.segment.streams.get(report.stream);
+        if let Some(stream) = stream {
             self.verifier.add_report(stream, tally);
         }
-        self.checks.add_report(tally);
+        self.checks.add_report(&report, stream);
+        self.spikes.add_report(&report);
         for fault in &report.faults {
             match self.checks.faults.add(fault) {
                 Some(words) if fault.kind.is_fatal() => self.fail(words),
@@ -575,6 +637,13 @@ impl TargetRun {
             if let Some(event) = self.watchdog.weigh_tick(&tick) {
                 self.emit(event);
             }
+            self.checks.read_traffic(now, tick.end, self.aggregator.latest().map(|stats| &stats.segment));
+            for (_, record) in &self.out[first_new..] {
+                if let Record::Tick(tick) = record {
+                    self.spikes.add_tick(*tick, Witnesses { checks: &self.checks, sensors: &self.sensors });
+                }
+            }
+            self.take_spikes();
         }
         if self.out[first_new..].iter().any(|(_, record)| matches!(record, Record::Second(_))) {
             self.review_second();
@@ -583,6 +652,15 @@ impl TargetRun {
             self.handle(SequencerEvent::GoalReached(stop));
         }
         self.handle(SequencerEvent::Timer);
+    }
+
+    fn take_spikes(&mut self) {
+        for (segment, count) in self.spikes.held_by_host.drain(..) {
+            self.checks.add_ios_held_by_host(segment, count);
+        }
+        for record in std::mem::take(&mut self.spikes.news) {
+            self.emit(record);
+        }
     }
 
     fn review_second(&mut self) {
@@ -724,6 +802,12 @@ impl TargetRun {
         };
         let ended_by = stats.ended_by();
         let stop = self.sequencer.stop_of(&open, now, ended_by);
+        // While another segment runs, our own count is behind the kernel's.
+        if self.aggregator.latest().is_none() && stats.job_ends().is_some() {
+            self.checks.read_traffic(now, now, Some(&stats.segment));
+        }
+        self.spikes.segment_ended(id, Witnesses { checks: &self.checks, sensors: &self.sensors });
+        self.take_spikes();
         let warnings = self.checks.segment_ended(&stats, &self.sensors.log);
         self.verifier.segment_ended(&open.step, &stats, &self.target.geometry());
         match (open.purpose, &mut self.cursor, &mut self.steady_verdict) {
@@ -735,6 +819,7 @@ impl TargetRun {
                 warnings: warnings.iter().map(|warning| warning.code).collect(),
                 judge: stats.steady.as_ref().map(|steady| steady.judge.clone()),
                 cliff: stats.steady.as_ref().and_then(|steady| steady.cliff()),
+                scan: std::mem::take(&mut stats.scan),
             }),
             (SegmentPurpose::Manual, _, Some(goal)) => goal.segment_ended(&stats),
             _ => {}

@@ -2,7 +2,7 @@
 //!
 //! [`Totals`] holds a [`StreamStats`] for each stream, with its latencies in a [`Histogram`], and a [`Gauge`] for
 //! each sensor. [`metric`] reads a figure from them by name, [`periods`] cuts a step's into periods, and [`knee`]
-//! finds the knee of a curve.
+//! finds the knee of a curve. [`position`] and [`scan`] count by place, and not by time.
 
 mod counts;
 mod gauge;
@@ -10,6 +10,8 @@ mod histogram;
 mod knee;
 mod metric;
 mod periods;
+mod position;
+mod scan;
 mod stream_stats;
 mod totals;
 pub mod varint;
@@ -19,5 +21,7 @@ pub use histogram::{Histogram, HistogramRecorder};
 pub use knee::{KNEE_SHARE, Knee};
 pub use metric::Metric;
 pub use periods::{Period, Periods};
+pub use position::{MAP_PARTS, PartFinder, PartStats, PositionMap};
+pub use scan::ScanResult;
 pub use stream_stats::{DepthTime, OperationStats, StreamStats};
 pub use totals::Totals;

@@ -29,6 +29,15 @@ pub fn is_plausible(entry: &Entry) -> bool {
         Record::Begin(segment) => is_time(segment.start) && is_rule(&segment.rule),
         Record::Rejudged { judge, .. } => is_rule(&judge.rule),
         Record::End(ending) => is_time(ending.totals.span),
+        Record::Spike(spike) => {
+            let times = spike.ios.iter().flat_map(|io| [io.at, io.latency]);
+            times.chain([spike.start, spike.duration, spike.context.start]).all(is_time)
+        }
+        Record::Map(map) => {
+            let mut regions = map.slow.iter().map(|slow| slow.region).chain([map.positions.region]);
+            !map.positions.parts.is_empty()
+                && regions.all(|region| region.start.checked_add(region.len).is_some())
+        }
         _ => true,
     };
     record_is && is_time(entry.at)

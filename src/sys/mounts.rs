@@ -88,6 +88,14 @@ impl StorageStack {
         }
     }
 
+    /// ext4 with `data=journal` takes direct writes into the page cache.
+    pub fn journals_data(&self) -> bool {
+        let options =
+            |block: &BlockDevice| std::fs::read_to_string(format!("/proc/fs/ext4/{}/options", block.name()));
+        self.file_system.is_some()
+            && self.top.iter().any(|block| options(block).is_ok_and(|listed| listed.contains("data=journal")))
+    }
+
     /// File systems that answer from memory even when asked for direct I/O.
     pub fn is_memory_backed(&self) -> bool {
         self.file_system

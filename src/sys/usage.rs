@@ -25,7 +25,7 @@ fn loops() -> impl Iterator<Item = (BlockDevice, PathBuf)> {
     })
 }
 
-fn with_partitions(block: &BlockDevice) -> Vec<BlockDevice> {
+pub fn with_partitions(block: &BlockDevice) -> Vec<BlockDevice> {
     [vec![block.clone()], block.partitions()].concat()
 }
 
@@ -91,6 +91,18 @@ pub fn of_siblings(drive: &BlockDevice) -> Vec<String> {
         }
     }
     uses
+}
+
+/// The other processes that have any of these nodes open.
+pub fn holders(nodes: &[PathBuf]) -> Vec<i32> {
+    let mut processes = Vec::new();
+    for (process, descriptor) in others_descriptors() {
+        if matches!(&descriptor.target, FDTarget::Path(path) if nodes.contains(path)) {
+            processes.push(process);
+        }
+    }
+    processes.dedup();
+    processes
 }
 
 /// Waits a while, unless there is nothing to watch.

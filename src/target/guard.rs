@@ -172,6 +172,12 @@ impl Target {
         } else {
             super::output::create(&self.path)?
         };
+        // Only an empty file can be exempted. If this fails, the run warns of copy-on-write.
+        if self.stack.file_system.as_deref() == Some("btrfs")
+            && let Ok(flags) = rustix::fs::ioctl_getflags(&file)
+        {
+            let _ = rustix::fs::ioctl_setflags(&file, flags | rustix::fs::IFlags::NOCOW);
+        }
         let anchor = reopen(&file, false, 0).map_err(|error| self.open_error(&error))?;
         let _ = anchor.try_lock();
         if !is_scratch {

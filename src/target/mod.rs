@@ -15,6 +15,7 @@ pub mod output;
 mod purge;
 mod sample;
 mod signature;
+mod size_check;
 
 pub use admin::{AdminCommand, AdminReply, ControllerAdmin, NvmeAdmin};
 pub use consent::Consent;
@@ -22,6 +23,7 @@ pub use controller::{Controller, SettingState, TargetIndex};
 pub use guard::{Refusal, TargetHandle, WriteAt, WriteIntent};
 pub use inspect::RequestedRegion;
 pub use purge::{DevicePurger, Purge, PurgeMethod, Purged, Purger};
+pub use size_check::SizeCheck;
 
 use crate::load::{Geometry, Region};
 use crate::payload::stamp::Stamp;

@@ -4,7 +4,7 @@ use super::{SimulatedModel, Target, TargetBacking};
 use crate::nvme::NvmeCli;
 use crate::payload::is_blank;
 use crate::units::Bytes;
-use rustix::fs::{Advice, SeekFrom};
+use rustix::fs::{Advice, IFlags, SeekFrom};
 use std::num::NonZeroU64;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
@@ -21,6 +21,13 @@ impl Target {
         // Cached pages would make reserved extents pass for data, and would answer buffered reads.
         let _ = rustix::fs::fadvise(file, region.start, NonZeroU64::new(region.len), Advice::DontNeed);
         rustix::fs::seek(file, SeekFrom::Hole(region.start)).ok().map(|hole| hole < region.end())
+    }
+
+    /// Whether each write to a file goes to a new place, as on btrfs unless the file says otherwise.
+    pub fn copies_on_write(&self) -> bool {
+        let is_exempt =
+            |file| rustix::fs::ioctl_getflags(file).is_ok_and(|flags| flags.contains(IFlags::NOCOW));
+        self.stack.file_system.as_deref() == Some("btrfs") && !self.anchor.as_ref().is_some_and(is_exempt)
     }
 
     /// It is a device over others, which may change what they hold: through dm-crypt, nothing reads as noise.

@@ -153,6 +153,10 @@ impl DriveReader {
         Some((self.errors_counted - since, entries))
     }
 
+    pub fn sends_commands(&self) -> bool {
+        self.blocked.is_none() || !self.channels.is_empty()
+    }
+
     /// Why SMART was not read, where it is worth asking again.
     pub fn passing_failure(&self) -> Option<String> {
         match &self.blocked {

@@ -1,14 +1,17 @@
 //! Sensors, each read on a thread of its own, so that a slow one holds up nothing.
 //!
 //! [`poller`] asks each [`drive`] on a schedule, [`meter`] reads the user's power meter and [`host`] the machine.
-//! [`stops`] notices when this process itself did not run. The run's `Sensors` collects their readings.
+//! [`stops`] notices when this process itself did not run, and [`contention`] when it was kept waiting.
+//! The run's `Sensors` collects their readings.
 
+mod contention;
 mod drive;
 mod host;
 mod meter;
 mod poller;
 mod stops;
 
+pub use contention::{ContentionMeter, HostContention, find_neighbour};
 pub use drive::describe_drive;
 pub use host::{HostSample, available_memory, describe_host, watch_host};
 pub use meter::{MeterFailure, PowerMeter, PowerMeterSource};
@@ -43,6 +46,8 @@ pub enum DriveReading {
         count: u64,
         entries: Vec<ErrorEntry>,
     },
+    /// The drives have just been sent commands for this long.
+    Took(Nanos),
     /// All that was asked up to this request has been given.
     Answered(ReadingTicket),
 }

@@ -116,6 +116,9 @@ fn serve(
                 give(DriveReading::Errors { drive, count, entries });
             }
         }
+        if probes.iter().any(DriveReader::sends_commands) {
+            give(DriveReading::Took(read_at.elapsed().into()));
+        }
         give(DriveReading::Answered(ticket));
         answered = ticket;
     }

@@ -1,10 +1,11 @@
 //! One target's part of the timeline.
 
+use super::spikes::SpikeHistory;
 use super::{IntervalPoint, PointValue, SECONDS_KEPT, TICKS_KEPT};
 use crate::record::{
-    BusyProcess, Departure, DriveHealth, DriveInfo, Evidence, Finding, GaugeSource, GaugeSources, Record,
-    Segment, SegmentKind, SegmentStop, TICK, TargetRunMode, TargetStatus, Tick, TrackedMetric, Verdict,
-    Warning, WriteAmplification,
+    BusyProcess, Departure, DriveHealth, DriveInfo, DriveMap, Evidence, Finding, GaugeSource, GaugeSources,
+    Record, Segment, SegmentKind, SegmentStop, TICK, TargetRunMode, TargetStatus, Tick, TrackedMetric,
+    Verdict, Warning, WriteAmplification,
 };
 use crate::stats::{StreamStats, Totals};
 use crate::steady::{SteadyJudge, WriteCliff};
@@ -100,6 +101,8 @@ pub struct TargetHistory {
     pub findings: Vec<Finding>,
     pub tracks: Vec<TrackedMetric>,
     pub busiest: Vec<BusyProcess>,
+    pub spikes: SpikeHistory,
+    pub map: Option<DriveMap>,
 }
 
 const DRIVE_LIMIT: usize = 1024;
@@ -111,6 +114,7 @@ impl TargetHistory {
         outline.ticks = self.ticks.clone();
         outline.seconds = self.seconds.clone();
         outline.minutes = self.minutes.clone();
+        outline.spikes = self.spikes.clone();
         for segment in &self.segments {
             let mut bounds = segment.clone();
             bounds.totals.streams = Vec::new();
@@ -134,6 +138,8 @@ impl TargetHistory {
             findings: Vec::new(),
             tracks: Vec::new(),
             busiest: Vec::new(),
+            spikes: SpikeHistory::default(),
+            map: None,
         }
     }
 
@@ -214,6 +220,8 @@ impl TargetHistory {
                 self.sources = sources;
             }
             Record::Busiest(processes) => self.busiest = processes,
+            Record::Spike(spike) => self.spikes.add(at, *spike),
+            Record::Map(map) => self.map = Some(*map),
             Record::Finding(mut finding) => {
                 finding.migrate();
                 self.findings.push(*finding);

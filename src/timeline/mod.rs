@@ -7,6 +7,7 @@
 mod history;
 mod playback;
 mod point;
+mod spikes;
 pub mod tables;
 
 pub use history::{DriveHistory, SegmentHistory, TargetHistory};

@@ -57,8 +57,8 @@ impl UiState {
         if let Some(prompt) = self.prompt.take() {
             return self.answer(prompt, key, timeline);
         }
-        if control || (std::mem::take(&mut self.help) && !matches!(key.code, KeyCode::Char('q' | '0'..='6')))
-        {
+        let acts_under_help = key.code == KeyCode::Char('q') || View::of_key(key.code).is_some();
+        if control || (std::mem::take(&mut self.help) && !acts_under_help) {
             return None;
         }
         match key.code {
@@ -115,9 +115,8 @@ impl UiState {
             views[(views.iter().position(|view| *view == before).unwrap_or(0) + by) % views.len()]
         };
         match code {
-            KeyCode::Char(digit @ '0'..='6') => {
-                self.view =
-                    views.iter().copied().find(|view| *view as u8 + b'0' == digit as u8).unwrap_or(before);
+            _ if View::of_key(code).is_some() => {
+                self.view = View::of_key(code).filter(|view| views.contains(view)).unwrap_or(before);
             }
             KeyCode::Tab => self.view = shifted(1),
             KeyCode::BackTab => self.view = shifted(views.len() - 1),
@@ -139,6 +138,10 @@ impl UiState {
             self.zoom = ZOOMS.len();
         }
         self.scroll = if self.view == before { self.scroll } else { 0 };
+        if self.view == View::Spikes {
+            self.scroll =
+                self.scroll.min(timeline.targets[self.target].spikes.listed.len().saturating_sub(1));
+        }
         true
     }
 

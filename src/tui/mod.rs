@@ -23,6 +23,7 @@ use crate::command::Focus;
 use crate::load::dial::Dial;
 use crate::timeline::{PointValue, TargetHistory, Timeline};
 use crate::units::Nanos;
+use crossterm::event::KeyCode;
 use replay::ReplayState;
 use std::time::Instant;
 
@@ -36,14 +37,29 @@ pub enum View {
     Steady,
     Drive,
     Events,
+    Spikes,
+    Map,
 }
 
 impl View {
-    const ALL: [Self; 7] =
-        [Self::Overview, Self::Live, Self::Latency, Self::Curve, Self::Steady, Self::Drive, Self::Events];
+    const ALL: [Self; 9] = [
+        Self::Overview,
+        Self::Live,
+        Self::Latency,
+        Self::Curve,
+        Self::Steady,
+        Self::Drive,
+        Self::Events,
+        Self::Spikes,
+        Self::Map,
+    ];
 
     fn name(self) -> &'static str {
-        ["All", "Live", "Latency", "Curve", "Steady", "Drive", "Events"][self as usize]
+        ["All", "Live", "Latency", "Curve", "Steady", "Drive", "Events", "Spikes", "Map"][self as usize]
+    }
+
+    fn of_key(code: KeyCode) -> Option<Self> {
+        Self::ALL.get(code.as_char()?.to_digit(10)? as usize).copied()
     }
 }
 

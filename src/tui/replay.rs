@@ -105,6 +105,10 @@ impl ReplayState {
             KeyCode::End | KeyCode::Char('G') => Ok(end),
             KeyCode::Char(key @ ('[' | ']')) => jump("step", key == ']', &mut steps.into_iter()),
             KeyCode::Char(key @ ('e' | 'E')) => jump("event", key == 'e', &mut events(false)),
+            KeyCode::Char(key @ ('s' | 'S')) => {
+                let spikes = &self.whole.targets[ui.target].spikes.listed;
+                jump("spike", key == 's', &mut spikes.iter().map(|spike| spike.recorded_at))
+            }
             KeyCode::Char(key @ ('n' | 'N')) => jump("note", key == 'n', &mut events(true)),
             other => return self.adjust(other, ui.target),
         };

@@ -2,6 +2,7 @@
 //!
 //! `FIO` names the fio to use, `PAIRS` the turns of each, and `SECONDS_EACH` their length.
 
+mod causes;
 mod generator;
 mod long_runs;
 #[allow(dead_code, reason = "the test suite uses the rest")]
@@ -13,7 +14,7 @@ use support::Lab;
 type Benchmark = fn(&Lab);
 
 /// Each with whether it runs when none is named.
-const ALL: [(&str, Benchmark, bool); 9] = [
+const ALL: [(&str, Benchmark, bool); 12] = [
     ("cpu", generator::cpu_bound, true),
     ("null", generator::own_cost, true),
     ("device", generator::device_bound, true),
@@ -22,6 +23,9 @@ const ALL: [(&str, Benchmark, bool); 9] = [
     ("memory", long_runs::memory, true),
     ("day", |lab| long_runs::days(lab, 1, 2000), true),
     ("ten-days", |lab| long_runs::days(lab, 10, 200), false),
+    ("causes", causes::injected, false),
+    ("slow-region", causes::slow_region, false),
+    ("quiet", causes::quiet, false),
     ("soak", long_runs::soak, false),
 ];
 

@@ -91,7 +91,10 @@ fn every_preset_runs_to_its_answer_on_the_simulator() {
     let lab = Lab::new();
     assert_eq!(lab.shell("iodyno presets | grep -cE '  (reads|destroys) '"), ANSWERS.len().to_string());
     for (preset, answer) in ANSWERS {
-        let summary = lab.run(&format!("sim:ssd --size 512M --preset {preset} --shorten 2000 --seed 1"));
+        // A scan needs something to read.
+        let first = if preset == "surface" { "integrity," } else { "" };
+        let summary =
+            lab.run(&format!("sim:ssd --size 512M --preset {first}{preset} --shorten 2000 --seed 1"));
         assert_eq!(finding(&summary, answer)["plan"], preset);
         assert!(
             departures(&summary).contains(&"shortened")

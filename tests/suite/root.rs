@@ -1,5 +1,6 @@
 //! The guard and the counts, on loop devices.
 
+use crate::support::injected::{Rig, Trouble, causes_of, worst_spike};
 use crate::support::*;
 
 /// A loop device on a file in the lab, with whatever must be undone before it is detached.
@@ -292,4 +293,38 @@ fn a_nearly_full_disk_with_small_blocks_gives_a_message_and_no_crash() {
     lab.write("script", script);
     assert_eq!(lab.shell("unshare --mount bash script | sort -u"), "0\n2");
     assert!(String::from_utf8_lossy(&lab.read("said")).contains("--record FILE on another disk"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn each_injected_trouble_is_named_and_warned_of_and_no_other_is() {
+    let lab = Lab::new();
+    let rig = Rig::new(&lab);
+    for trouble in Trouble::ALL {
+        let warning = trouble.cause().map(|cause| if cause == "host" { "host_busy" } else { cause });
+        // A busy machine may make a worse spike of its own, so a case has several tries. No try may name a false cause.
+        let is_named = (0..5).any(|_| {
+            let summary = rig.run_with(trouble);
+            let warned = warnings(&segments(&summary)[0]);
+            let mut named = Vec::new();
+            for spike in list(&summary["targets"][0]["spikes"]) {
+                let causes = causes_of(spike);
+                assert!(
+                    causes.iter().all(|cause| *cause == "host" || Some(*cause) == trouble.cause()),
+                    "{trouble:?}: {spike}"
+                );
+                if trouble != Trouble::Frozen || number(&spike["worst_us"]) > 400_000.0 {
+                    named.push(causes);
+                }
+            }
+            assert!(warning == Some("foreign_io") || !warned.contains(&"foreign_io"), "{trouble:?}");
+            let is_right = |causes: &Vec<&str>| {
+                trouble.cause().map_or(causes.is_empty(), |cause| causes.contains(&cause))
+            };
+            worst_spike(&summary).is_some()
+                && named.iter().any(is_right)
+                && warning.is_none_or(|code| warned.contains(&code))
+        });
+        assert!(is_named, "{trouble:?}");
+    }
 }

@@ -236,3 +236,23 @@ fn health_judges_only_what_it_can_read() {
     lab.refused("health sim:ssd missing", "No such file");
     lab.refused("health /dev/null", "this is no drive");
 }
+
+#[test]
+fn a_scan_passes_what_it_has_read_and_not_what_was_never_written() {
+    let lab = Lab::new();
+    lab.shell(
+        "head -c 6M /dev/urandom > data; truncate -s $((8 * 1024 * 1024 + 4096)) data; truncate -s 8M empty",
+    );
+    let before = lab.read("data");
+    let surface = finding(&lab.run("data --preset surface"), "surface").clone();
+    assert_eq!(
+        [&surface["scanned_bytes"], &surface["unwritten_bytes"]],
+        [(8 << 20) + 4096, (2 << 20) + 4096]
+    );
+    assert!(surface["verdict"] == "pass" && lab.read("data") == before);
+    assert_eq!(verdict(&lab.iodyno("run empty --preset surface --json").exits(1).json()), "not_judged");
+    assert_eq!(
+        verdict(&lab.iodyno("run data --preset surface --rate 20 --duration 0.3 --json").exits(1).json()),
+        "not_judged"
+    );
+}

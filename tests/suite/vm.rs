@@ -63,7 +63,7 @@ fn namespaces_of_one_controller() {
 #[test]
 #[ignore = "boots a virtual machine"]
 fn awkward_drives_and_the_ocp_log() {
-    boot("--recent", "guest::awkward");
+    boot("--recent", "guest::awkward guest::position");
 }
 
 #[test]

@@ -1,14 +1,16 @@
-//! What is marked on a time chart: events, cliffs, and where each step began.
+//! What is marked on a time chart: events, spikes, cliffs, and where each step began.
 
 use super::TimeWindow;
 use crate::chart::{ChartNote, ColorRole};
 use crate::load::dial::Dial;
-use crate::record::{EventKind, SegmentKind};
+use crate::record::{EventKind, SegmentKind, Spike};
 use crate::timeline::SegmentHistory;
 use crate::units::Nanos;
 
 /// Past this many in view, steps get no line of their own.
 const STEP_LINES_LIMIT: usize = 40;
+/// Of the spikes in view, only the worst are marked.
+const SPIKE_MARKS: usize = 6;
 
 impl TimeWindow<'_> {
     /// Events, and where each step began. Only one chart of a stack needs the words.
@@ -37,6 +39,13 @@ impl TimeWindow<'_> {
         let cliffs = self.segments().filter_map(|(_, each)| {
             Some(note(each.segment.start + each.cliff?.after, "cliff".into(), ColorRole::Warn))
         });
+        let is_in_view = |spike: &&Spike| (self.start..=self.end).contains(&spike.start.as_secs());
+        let mut spikes: Vec<&Spike> = self.history().spikes.listed.iter().filter(is_in_view).collect();
+        spikes.sort_by_key(|spike| std::cmp::Reverse(spike.worst()));
+        let spikes = spikes
+            .into_iter()
+            .take(SPIKE_MARKS.min(self.columns / 30))
+            .map(|spike| note(spike.start, "▲".into(), ColorRole::Tail));
         let all = &self.history().segments;
         let few = self.segments().count() <= STEP_LINES_LIMIT.min(self.columns / 6);
         let steps = self.segments().rev().filter(|(index, _)| few && *index > 0);
@@ -47,6 +56,7 @@ impl TimeWindow<'_> {
             .take(100)
             .chain(cliffs)
             .chain(steps)
+            .chain(spikes)
             .filter(|note| (self.start..=self.end).contains(&note.x))
             .collect()
     }

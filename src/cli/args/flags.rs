@@ -62,6 +62,9 @@ pub struct LoadFlags {
     /// Go through the page cache, and not direct
     #[arg(long)]
     buffered: bool,
+    /// An I/O over this is slow, and part of a spike [default: four times the load's usual tail]
+    #[arg(long, value_name = "TIME", value_parser = setting("slow"))]
+    slow: Option<String>,
 }
 
 impl LoadFlags {
@@ -79,6 +82,7 @@ impl LoadFlags {
             ("entropy", self.entropy.as_deref()),
             ("align", self.align.as_deref()),
             ("fdatasync", self.fdatasync.as_deref()),
+            ("slow", self.slow.as_deref()),
             ("dsync", on(self.dsync)),
             ("verify", on(self.verify)),
             ("buffered", on(self.buffered)),

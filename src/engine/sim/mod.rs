@@ -72,6 +72,10 @@ impl<D: SimulatedDrive> Backend for SimulatedBackend<'_, D> {
         }
     }
 
+    fn core_wait(&self) -> Nanos {
+        Nanos::ZERO
+    }
+
     fn cpu_time(&self) -> Nanos {
         Nanos::ZERO
     }

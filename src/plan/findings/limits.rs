@@ -201,6 +201,9 @@ impl Limits {
         if stopped > Nanos::ZERO && stop_matters {
             evidence.doubt(format!("{name}: the host kept iodyno from running for {stopped}"));
         }
+        if point.warnings.contains(&WarningCode::HostBusy) {
+            evidence.qualify_failures("while the host was busy, which may be the cause");
+        }
         if point.warnings.contains(&WarningCode::Unwritten) {
             evidence.gap(format!("{name}: the blocks read seem never to have been written"));
         }

@@ -2,12 +2,13 @@
 //!
 //! A [`FindingSpec`] is a question that a step group asks. [`curves`] answers those about the shape of a sweep,
 //! and [`power`] the one about power states.
-//! [`limits`] and [`verdicts`] answer those that pass or fail a drive, each by gathering [`Evidence`].
+//! [`limits`], [`surface`] and [`verdicts`] answer those that pass or fail a drive, each by gathering [`Evidence`].
 
 mod curves;
 mod limits;
 mod power;
 mod result;
+mod surface;
 mod verdicts;
 
 pub use limits::Limits;
@@ -63,6 +64,7 @@ pub enum FindingKind {
     Ratio(RatioSpec),
     Cliff,
     PowerStates,
+    Surface,
     Integrity,
     Health,
 }
@@ -81,7 +83,9 @@ impl FindingSpec {
     /// Whether it passes or fails the drive.
     pub fn is_verdict(&self) -> bool {
         match self.kind {
-            FindingKind::Limits(_) | FindingKind::Integrity | FindingKind::Health => true,
+            FindingKind::Limits(_) | FindingKind::Surface | FindingKind::Integrity | FindingKind::Health => {
+                true
+            }
             FindingKind::Table(_)
             | FindingKind::Grid(_)
             | FindingKind::Knee(_)
@@ -150,7 +154,9 @@ impl FindingSpec {
             evidence.gap(format!("\"{}\" was not run", step.label()));
         }
         let reads_nothing = covered.iter().any(|result| result.warnings.contains(&WarningCode::Unwritten));
-        let invalid_since = if reads_nothing {
+        let invalid_since = if matches!(self.kind, FindingKind::Surface) {
+            None
+        } else if reads_nothing {
             Some("the blocks read seem never to have been written")
         } else if covered.iter().any(|result| result.is_spoiled_by_host()) {
             Some("the host kept iodyno from running for a part of it")
@@ -171,6 +177,7 @@ impl FindingSpec {
                 }
                 vec![verdicts::integrity(drive, evidence)]
             }
+            FindingKind::Surface => vec![surface::surface(&covered, evidence)],
             FindingKind::Health => vec![verdicts::health(drive, evidence)],
             FindingKind::Limits(limits) => {
                 let points: Vec<_> =

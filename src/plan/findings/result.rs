@@ -3,7 +3,7 @@
 use crate::load::{self, Arrivals, Stream};
 use crate::plan::Step;
 use crate::record::{SegmentStop, WarningCode};
-use crate::stats::{Period, Periods, StreamStats, Totals};
+use crate::stats::{Period, Periods, ScanResult, StreamStats, Totals};
 use crate::steady::{SteadyJudge, WriteCliff};
 use crate::units::{Nanos, show};
 use std::collections::BTreeSet;
@@ -44,6 +44,7 @@ pub struct SegmentResult {
     pub warnings: Vec<WarningCode>,
     pub judge: Option<SteadyJudge>,
     pub cliff: Option<WriteCliff>,
+    pub scan: ScanResult,
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +57,7 @@ pub struct StepResult {
     pub warnings: BTreeSet<WarningCode>,
     pub judge: Option<SteadyJudge>,
     pub cliff: Option<WriteCliff>,
+    pub scan: ScanResult,
     /// Time in which iodyno itself did not run.
     pub host_stopped: Nanos,
     streams: Vec<StreamRun>,
@@ -72,6 +74,7 @@ impl StepResult {
             warnings: BTreeSet::new(),
             judge: None,
             cliff: None,
+            scan: ScanResult::default(),
             host_stopped: Nanos::ZERO,
             streams: vec![StreamRun::default(); step.streams.len()],
             segments: 0,
@@ -94,6 +97,7 @@ impl StepResult {
         self.warnings.extend(segment.warnings);
         self.judge = segment.judge;
         self.cliff = segment.cliff.or(self.cliff);
+        self.scan.merge(&segment.scan);
         self.segments += 1;
     }
 

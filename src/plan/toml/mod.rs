@@ -168,6 +168,14 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         !open_ended || rated,
         table.error("a sweep without \"to\" ends when its rate is not held, so it needs a rate")
     );
+    let scans = steps.iter().flat_map(|step| &step.streams).any(|stream| stream.scan.is_some());
+    ensure!(
+        !scans
+            || (table.get("repeat").is_none()
+                && table.get("search").is_none()
+                && steps.iter().all(|step| step.warmup.is_none())),
+        table.error("a scan runs once, with no warm-up; leave out repeat, search and warmup")
+    );
     Ok(StepGroup {
         origin: table.origin(),
         flow: flow(table, &steps)?,

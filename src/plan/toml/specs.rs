@@ -31,7 +31,7 @@ pub fn selector(node: &TomlNode, besides: &[&str], steps: &[Step]) -> Result<Ste
 type KindReader = fn(&TomlNode, &[Step]) -> Result<FindingKind>;
 
 /// Each kind's name, its own keys, and how they are read.
-const KINDS: [(&str, &[&str], KindReader); 10] = [
+const KINDS: [(&str, &[&str], KindReader); 11] = [
     ("table", &["metrics"], table),
     ("grid", &["metric"], grid),
     ("knee", &["within"], knee),
@@ -40,6 +40,7 @@ const KINDS: [(&str, &[&str], KindReader); 10] = [
     ("ratio", &["metric", "of", "to", "above", "then", "otherwise"], ratio),
     ("cliff", &[], |_, _| Ok(FindingKind::Cliff)),
     ("power_states", &[], power_states),
+    ("surface", &[], surface),
     ("integrity", &[], |_, _| Ok(FindingKind::Integrity)),
     ("health", &[], |_, _| Ok(FindingKind::Health)),
 ];
@@ -106,6 +107,12 @@ fn power_states(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
     let has_states = !steps.is_empty() && steps.iter().all(|step| step.power_state.is_some());
     ensure!(has_states, node.error("it needs a power_state for each load of the step"));
     Ok(FindingKind::PowerStates)
+}
+
+fn surface(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
+    let is_one_scan = matches!(steps, [step] if step.duration.is_none() && !step.until_steady && matches!(step.streams.as_slice(), [only] if only.scan.is_some() && only.duration.is_none()));
+    ensure!(is_one_scan, node.error("it needs one load with scan = \"10m\", and no other end than its pass"));
+    Ok(FindingKind::Surface)
 }
 
 fn ratio(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {

@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow, ensure};
 #[rustfmt::skip]
 pub const KEYS: &[&str] = &[
     "action", "label", "duration", "warmup", "until_steady", "round", "min_fills", "min_duration", "max_backlog",
-    "max_threads", "scale", "read_back", "power_state", "order", "stream", "step",
+    "max_threads", "scale", "read_back", "power_state", "check_size", "order", "stream", "step",
 ];
 /// Those that hold values, and not more tables.
 pub const VALUE_KEYS: &[&str] = KEYS.split_at(KEYS.len() - 3).0;
@@ -34,6 +34,7 @@ fn fill(base: &Stream) -> Stream {
         amount: Some(WorkAmount::Passes(1)),
         verify: base.verify,
         buffered: base.buffered,
+        slow: base.slow,
         ..Stream::default()
     }
 }
@@ -91,6 +92,7 @@ pub fn build(
             "max_backlog" => step.max_backlog = time()?,
             "max_threads" => step.max_threads = Some(node.read(parse_count)?),
             "scale" => scale = node.read(parse_number)?,
+            "check_size" => step.check_size = node.read(parse_switch)?,
             "read_back" => step.read_back = node.read(parse_switch)?,
             key => node.read(|value| base.set(key, value))?,
         }
@@ -133,6 +135,13 @@ pub fn build(
     {
         time_by_bytes(&mut step)
             .ok_or_else(|| node.error("it needs until_steady, or one stream with a rate and bytes"))?;
+    }
+    if let (true, Some(node)) = (step.check_size, last("check_size")) {
+        let is_whole = step.streams.iter().all(|stream| stream.offset.is_none() && stream.size.is_none());
+        ensure!(
+            action == SegmentKind::Fill && is_whole,
+            node.error("it writes all over the drive, so it needs a fill of the whole region")
+        );
     }
     let streams_end = step.streams.iter().all(|stream| stream.amount.is_some() || stream.duration.is_some());
     ensure!(

@@ -9,7 +9,7 @@ use crate::timeline::{DriveHistory, IntervalPoint, Playback};
 use crate::units::Nanos;
 use anyhow::Result;
 
-const WIDE: u32 = 1040;
+pub(super) const WIDE: u32 = 1040;
 pub(super) const HALF: u32 = 510;
 
 /// Up to this long, the time charts are drawn from seconds.

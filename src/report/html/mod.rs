@@ -4,12 +4,13 @@ mod figures;
 mod sheet;
 mod svg;
 
-use figures::{HALF, time_figures, track_figures};
+use figures::{HALF, WIDE, time_figures, track_figures};
 use sheet::HtmlTable;
 use svg::SvgFigure;
 
 use super::compare::Comparison;
 use crate::chart::load::{LoadCurve, distribution};
+use crate::chart::spikes;
 use crate::record::{Finding, SegmentKind, Table, TrackedMetric};
 use crate::stats::Metric;
 use crate::timeline::{Playback, SegmentHistory, TargetHistory, Timeline, tables};
@@ -19,6 +20,7 @@ use askama::Template;
 
 /// How a report is known again, so that one may be replaced and nothing else.
 pub const OPENING: &str = "<!doctype html>\n<!-- iodyno report -->";
+const SPIKE_LIMIT: usize = 50;
 const HISTOGRAM_LIMIT: usize = 64;
 
 struct FindingCard {
@@ -41,6 +43,10 @@ struct TargetSection {
     warnings: Vec<(String, String, String)>,
     facts: Vec<(&'static str, tables::Facts)>,
     time: Vec<SvgFigure>,
+    spikes: HtmlTable,
+    spikes_note: String,
+    map: Vec<SvgFigure>,
+    map_facts: tables::Facts,
     steps: HtmlTable,
     parts: HtmlTable,
     curves: Vec<SvgFigure>,
@@ -186,6 +192,18 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Targ
             .collect(),
         facts: facts(timeline, history),
         time: time_figures(playback, target)?,
+        spikes: tables::spikes(tables::worst_spikes(history, SPIKE_LIMIT)).into(),
+        spikes_note: if history.spikes.count > SPIKE_LIMIT as u64 {
+            format!("{}; these are the worst.", tables::describe_spikes(history))
+        } else {
+            format!("{}.", tables::describe_spikes(history))
+        },
+        map: history
+            .map
+            .iter()
+            .map(|map| SvgFigure::new("Latency by position", &spikes::map(map), WIDE, 220))
+            .collect(),
+        map_facts: history.map.as_ref().map(tables::map_facts).unwrap_or_default(),
         steps: tables::steps(history, usize::MAX).without_empty_columns().into(),
         parts: tables::parts(history).into(),
         curves: LoadCurve::all(history)

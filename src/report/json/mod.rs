@@ -2,6 +2,7 @@
 
 mod figures;
 mod several;
+mod spikes;
 mod stream;
 
 pub(super) use figures::{IoFiguresJson, LatencyFigures};
@@ -65,6 +66,10 @@ struct TargetJson<'a> {
     verdict: Option<Verdict>,
     findings: Cow<'a, [Finding]>,
     drives: Vec<DriveJson<'a>>,
+    spikes: Vec<spikes::SpikeJson<'a>>,
+    spike_count: u64,
+    spike_period_s: Option<f64>,
+    map: Vec<spikes::MapPartJson>,
     sources: &'a GaugeSources,
 }
 
@@ -214,6 +219,10 @@ fn target(history: &TargetHistory) -> TargetJson<'_> {
         verdict: history.verdict(),
         findings: history.all_findings(),
         drives,
+        spikes: history.spikes.listed.iter().map(spikes::spike).collect(),
+        spike_count: history.spikes.count,
+        spike_period_s: history.spikes.period().map(|period| period.as_secs()),
+        map: history.map.as_ref().map(spikes::map).unwrap_or_default(),
         sources: &history.sources,
     }
 }

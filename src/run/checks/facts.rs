@@ -1,9 +1,10 @@
 //! What is known of a target before the run, as far as it bears on the figures.
 
 use crate::record::Warning;
-use crate::sys::BlockDevice;
+use crate::sys::{BlockDevice, usage};
 use crate::target::Target;
 use crate::units::Bytes;
+use std::path::PathBuf;
 
 /// The largest I/O that the kernel gives a drive whole.
 #[derive(Clone, Debug)]
@@ -21,6 +22,12 @@ pub struct TargetFacts {
     /// `None` for a device, which cannot say.
     pub has_holes: Option<bool>,
     pub is_file: bool,
+    pub copies_on_write: bool,
+    pub journals_data: bool,
+    /// The session is being written to the same drive.
+    pub holds_recording: bool,
+    /// Every device node through which another program could reach its drives.
+    pub nodes: Vec<PathBuf>,
     /// A file system that answers from memory.
     pub memory_backed: Option<String>,
     /// A queue and the scheduler that is in its way.
@@ -45,6 +52,9 @@ impl TargetFacts {
             has_holes: target.has_holes(),
             is_file: stack.file_system.is_some(),
             memory_backed: if stack.is_memory_backed() { stack.file_system.clone() } else { None },
+            copies_on_write: target.copies_on_write(),
+            journals_data: stack.journals_data(),
+            nodes: stack.top.iter().map(BlockDevice::node).collect(),
             region_bytes: Bytes(target.info.region.len),
             is_mapped: target.is_mapped(),
             ..Self::default()
@@ -56,6 +66,7 @@ impl TargetFacts {
     }
 
     fn add_drive(&mut self, drive: &BlockDevice) {
+        self.nodes.extend(usage::with_partitions(drive).iter().map(BlockDevice::node));
         self.drive_bytes.0 += drive.size().0;
         // A disk that spins needs its scheduler.
         let spins = drive.number("queue/rotational") == Some(1) && drive.is_physical();

@@ -1,23 +1,31 @@
 //! Whether a target's figures can be trusted, and what has gone wrong with its I/Os.
 //!
 //! [`Checks`] gathers what was observed around each segment, [`trust`] turns that and the target's [`facts`] into
-//! warnings, and [`faults`] counts the I/Os that failed and the blocks that were bad.
+//! warnings, with what is known of the [`traffic`] on the drive and of the [`host`].
+//! [`faults`] counts the I/Os that failed and the blocks that were bad.
 
 mod facts;
 mod faults;
+mod host;
+mod traffic;
 mod trust;
 
 pub use facts::TargetFacts;
 pub use faults::Faults;
+pub use host::overlap;
+pub use traffic::Discernible;
 
 use super::segment_stats::SegmentStats;
 use super::sensors::SensorLog;
-use crate::record::{SegmentId, SegmentKind, Warning, WarningCode};
-use crate::stats::StreamStats;
+use crate::engine::WorkerReport;
+use crate::load::Stream;
+use crate::record::{Segment, SegmentId, SegmentKind, Warning, WarningCode};
 use crate::sys::{CounterSource, KernelCounters};
 use crate::units::Nanos;
+use host::HostLog;
 use std::collections::BTreeMap;
-use trust::{Observations, OwnTraffic};
+use traffic::TrafficLog;
+use trust::{Observations, OwnTraffic, WorstSeconds};
 
 /// Before this, a running segment has shown too little.
 const FIRST_LOOK: Nanos = Nanos::millis(1500);
@@ -31,15 +39,22 @@ pub struct Baseline {
     critical_warning: u8,
     unprepared: bool,
     told: Vec<WarningCode>,
+    /// The seconds up to here have been looked at one by one.
+    examined: Nanos,
+    /// Each worker's wait for a core since then.
+    core_waits: BTreeMap<usize, Nanos>,
+    worst: WorstSeconds,
 }
 
 pub struct Checks {
     pub facts: TargetFacts,
     pub faults: Faults,
+    pub traffic: TrafficLog,
+    pub host: HostLog,
     /// `None` where the kernel does not count the target's I/O.
     counters: Option<CounterSource>,
     /// All of our own I/O so far.
-    traffic: OwnTraffic,
+    own_traffic: OwnTraffic,
     baselines: BTreeMap<SegmentId, Baseline>,
 }
 
@@ -49,7 +64,9 @@ impl Checks {
             facts,
             faults: Faults::default(),
             counters,
-            traffic: OwnTraffic::default(),
+            traffic: TrafficLog::default(),
+            host: HostLog::default(),
+            own_traffic: OwnTraffic::default(),
             baselines: BTreeMap::new(),
         }
     }
@@ -66,24 +83,79 @@ impl Checks {
     pub fn baseline(&self, sensor_log: &SensorLog, unprepared: bool) -> Baseline {
         Baseline {
             kernel_at_start: self.kernel_counters(),
-            ours_at_start: self.traffic,
+            ours_at_start: self.own_traffic,
             kernel_earlier: None,
             critical_warning: sensor_log.critical_warning(),
             unprepared,
             told: Vec::new(),
+            examined: Nanos::ZERO,
+            core_waits: BTreeMap::new(),
+            worst: WorstSeconds::default(),
         }
     }
 
-    pub fn segment_begins(&mut self, id: SegmentId, baseline: Baseline) {
+    pub fn segment_begins(&mut self, segment: &Segment, mut baseline: Baseline) {
+        baseline.examined = segment.start;
+        if let Some(counters) = baseline.kernel_at_start {
+            self.traffic.add_kernel(segment.start, counters);
+        }
         // What the kernel counts from now on is not that of a segment that this one replaces.
         if let Some(replaced) = self.baselines.values_mut().next_back() {
             replaced.kernel_earlier = baseline.kernel_at_start;
         }
-        self.baselines.insert(id, baseline);
+        self.baselines.insert(segment.id, baseline);
     }
 
-    pub fn add_report(&mut self, tally: &StreamStats) {
-        self.traffic.add(tally);
+    /// `stream` is the one that the report is of.
+    pub fn add_report(&mut self, report: &WorkerReport, stream: Option<&Stream>) {
+        let Some(stream) = stream else { return };
+        for (operation, stats) in report.tally.operations.iter() {
+            // A part of an I/O that failed may have been done.
+            let failed = if stream.does(operation) { report.tally.errors } else { 0 };
+            let bytes = stats.bytes + failed * stream.block.0;
+            self.own_traffic.add(operation, stats.ios() + failed, bytes);
+            self.traffic.add_own(report.at, operation, bytes);
+        }
+        if let Some(baseline) = self.baselines.get_mut(&report.segment) {
+            *baseline.core_waits.entry(report.worker).or_default() += report.core_wait;
+        }
+    }
+
+    /// All of our own I/O before `settled` has been reported.
+    pub fn read_traffic(&mut self, now: Nanos, settled: Nanos, latest: Option<&Segment>) {
+        self.traffic.settle(settled);
+        let Some(segment) = latest.filter(|segment| !segment.streams.is_empty()) else { return };
+        if let Some(counters) = self.kernel_counters() {
+            self.traffic.add_kernel(now, counters);
+            let discernible = Discernible::under(&segment.streams, &self.facts);
+            self.traffic.watch_for_neighbour(segment.start, &discernible, &self.facts.nodes);
+        }
+    }
+
+    /// For each spike that was the host's doing.
+    pub fn add_ios_held_by_host(&mut self, segment: SegmentId, count: u64) {
+        if let Some(baseline) = self.baselines.get_mut(&segment) {
+            baseline.worst.ios_held_by_host += count;
+        }
+    }
+
+    /// Looks at the time since it last did, so that a burst is not averaged away.
+    fn examine_second(&mut self, segment: &Segment) {
+        let Some(baseline) = self.baselines.get_mut(&segment.id) else { return };
+        let span = baseline.examined..self.traffic.settled().max(baseline.examined);
+        baseline.examined = span.end;
+        let worst = &mut baseline.worst;
+        let length = (span.end - span.start).max(Nanos::SECOND).as_secs();
+        let waited = std::mem::take(&mut baseline.core_waits).into_values().max().unwrap_or_default();
+        worst.core_wait_share = worst.core_wait_share.max(waited.as_secs() / length);
+        worst.stolen_share = worst.stolen_share.max(self.host.contention(&span).stolen.as_secs() / length);
+        let discernible = Discernible::under(&segment.streams, &self.facts);
+        if let Some(foreign) = self.traffic.foreign(span.clone(), &discernible)
+            && foreign.matters()
+            && worst.foreign.is_none_or(|(_, known)| foreign.bytes() > known.bytes())
+        {
+            worst.foreign = Some((span.start, foreign));
+        }
     }
 
     fn warnings(
@@ -103,11 +175,12 @@ impl Checks {
         let kernel_compared = grown(if drained { kernel_now } else { baseline.kernel_earlier });
         let observed = Observations {
             served: grown(kernel_now),
-            compared: kernel_compared.map(|kernel| (kernel, self.traffic.since(&baseline.ours_at_start))),
+            compared: kernel_compared.map(|kernel| (kernel, self.own_traffic.since(&baseline.ours_at_start))),
             heat: sensor_log.heat_since(stats.segment.start),
             cap: sensor_log.worst_cap(stats.segment.start),
             used_bytes: sensor_log.used_bytes(),
             critical_warning: baseline.critical_warning | sensor_log.critical_warning(),
+            worst: baseline.worst.clone(),
             host_stopped: stats.host_stopped,
             unprepared: baseline.unprepared,
             running,
@@ -117,6 +190,7 @@ impl Checks {
 
     /// A running segment's warnings, if they have changed, so that the screen warns while there is time to act.
     pub fn review(&mut self, stats: &SegmentStats, sensor_log: &SensorLog) -> Option<Vec<Warning>> {
+        self.examine_second(&stats.segment);
         let baseline = self.baselines.get(&stats.segment.id)?;
         let warnings = if stats.totals.span >= FIRST_LOOK {
             self.warnings(stats, baseline, sensor_log, true)
@@ -136,6 +210,7 @@ impl Checks {
     }
 
     pub fn segment_ended(&mut self, stats: &SegmentStats, sensor_log: &SensorLog) -> Vec<Warning> {
+        self.examine_second(&stats.segment);
         match self.baselines.remove(&stats.segment.id) {
             Some(baseline) => self.warnings(stats, &baseline, sensor_log, false),
             None => Vec::new(),

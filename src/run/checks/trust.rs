@@ -1,7 +1,8 @@
 //! Whether a segment's figures can be trusted. A false alarm is a fault too, so each test errs toward silence.
 
 use super::facts::{TargetFacts, TransferLimit};
-use crate::load::{PerOperation, Stream};
+use super::traffic::{Discernible, ForeignIo};
+use crate::load::{Operation, PerOperation, Stream};
 use crate::nvme::pages::warning_words;
 use crate::record::{Warning, WarningCode};
 use crate::run::sensors::{Cap, HeatSign};
@@ -13,6 +14,10 @@ const FOREIGN_SHARE: f64 = 0.05;
 /// Of a segment's time over a limit, and of its reads that find nothing.
 const CAPPED_SHARE: f64 = 0.01;
 const UNWRITTEN_SHARE: f64 = 0.05;
+/// Of any one second, in which the host kept the load from running; or of all the I/Os, which it made slow.
+const HOST_TIME_SHARE: f64 = 0.2;
+const HOST_IO_SHARE: f64 = 0.01;
+const LEAST_HELD_IOS: u64 = 20;
 const FOREIGN_IOPS: f64 = 50.0;
 /// Shorter segments say too little about the processor or the kernel's counters.
 const LONG_ENOUGH: Nanos = Nanos::millis(250);
@@ -21,6 +26,8 @@ const THROTTLED: &str =
     "The drive slowed itself to shed heat, so these figures are under what it can do; improve its airflow.";
 const OVER_WARNING: &str = "The drive was over its warning temperature, where drives slow themselves, so these figures \
                             may be under what it can do; improve its airflow.";
+const COPY_ON_WRITE: &str = "The file system puts each write in a new place, so this measures it more than the drive; use \
+                             a file that iodyno makes, or one that was given chattr +C while it was empty.";
 const NOT_PRECONDITIONED: &str = "Preconditioning was left out, so the drive may be faster than it will be in service; run \
                                   without --skip-precondition.";
 
@@ -35,11 +42,9 @@ pub struct IoCount {
 pub struct OwnTraffic(PerOperation<IoCount>);
 
 impl OwnTraffic {
-    pub fn add(&mut self, tally: &StreamStats) {
-        for (operation, stats) in tally.operations.iter() {
-            self.0[operation].ios += stats.ios();
-            self.0[operation].bytes += stats.bytes;
-        }
+    pub fn add(&mut self, operation: Operation, ios: u64, bytes: u64) {
+        self.0[operation].ios += ios;
+        self.0[operation].bytes += bytes;
     }
 
     pub fn since(&self, earlier: &Self) -> Self {
@@ -50,8 +55,20 @@ impl OwnTraffic {
     }
 }
 
+/// The worst that any one second of a segment has seen.
+#[derive(Clone, Debug, Default)]
+pub struct WorstSeconds {
+    pub core_wait_share: f64,
+    pub stolen_share: f64,
+    /// With when that second began.
+    pub foreign: Option<(Nanos, ForeignIo)>,
+    /// Over all of them.
+    pub ios_held_by_host: u64,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Observations {
+    pub worst: WorstSeconds,
     /// The kernel's count over at least the whole segment.
     pub served: Option<KernelCounters>,
     /// The kernel's count over some time, and ours over at least that time.
@@ -96,9 +113,20 @@ pub fn assess(
         WarningCode::QdNotReached,
         each().find_map(|(stream, tally)| shallow(stream, tally, totals.span, streams.len())),
     );
-    warn(WarningCode::HostBusy, host_busy(observed.host_stopped));
+    warn(
+        WarningCode::HostBusy,
+        host_stopped(observed.host_stopped).or_else(|| host_busy(facts, streams, &all, &observed.worst)),
+    );
     if !streams.is_empty() {
-        warn(WarningCode::ForeignIo, foreign_io(facts, streams, totals, observed));
+        warn(
+            WarningCode::ForeignIo,
+            foreign_io(facts, streams, totals, observed)
+                .or_else(|| observed.worst.foreign.map(foreign_burst)),
+        );
+        warn(
+            WarningCode::CopyOnWrite,
+            (facts.copies_on_write && streams.iter().any(Stream::writes)).then(|| COPY_ON_WRITE.into()),
+        );
         warn(WarningCode::Scheduler, scheduler(facts));
         warn(WarningCode::Split, split(facts, streams, totals));
     }
@@ -168,7 +196,50 @@ fn critical_warning(bits: u8) -> Option<String> {
     })
 }
 
-fn host_busy(stopped: Nanos) -> Option<String> {
+fn foreign_burst((at, foreign): (Nanos, ForeignIo)) -> String {
+    format!(
+        "In one second, at {}, something else {} on this drive, which takes from these figures and adds to their tail; \
+         stop it, or find it with `iodyno watch`.",
+        at.clock(),
+        foreign.describe()
+    )
+}
+
+fn host_busy(
+    facts: &TargetFacts,
+    streams: &[Stream],
+    all: &StreamStats,
+    worst: &WorstSeconds,
+) -> Option<String> {
+    let threads_of = |stream: &Stream| if facts.thread_per_io { stream.depth() } else { stream.threads };
+    let threads: u32 = streams.iter().map(threads_of).sum();
+    let held = worst.ios_held_by_host;
+    let evidence = if streams.is_empty() {
+        return None;
+    } else if worst.stolen_share > HOST_TIME_SHARE {
+        format!(
+            "The hypervisor took {:.0}% of one second from a processor",
+            worst.stolen_share.min(1.0) * 100.0
+        )
+    } else if worst.core_wait_share > HOST_TIME_SHARE {
+        format!(
+            "A thread of the load spent {:.0}% of one second waiting for a core",
+            worst.core_wait_share.min(1.0) * 100.0
+        )
+    } else if held >= LEAST_HELD_IOS && held as f64 >= all.ios() as f64 * HOST_IO_SHARE {
+        format!("{} were slow while the host kept the load waiting", show::plural(held, "I/O"))
+    } else {
+        return None;
+    };
+    let remedy = if threads > facts.cores {
+        "use no more threads than cores"
+    } else {
+        "stop the other work, or give the load cores of its own"
+    };
+    Some(format!("{evidence}. That time is in these latencies, and is not the drive's; {remedy}."))
+}
+
+fn host_stopped(stopped: Nanos) -> Option<String> {
     (stopped > Nanos::ZERO).then(|| {
         format!(
             "The host kept iodyno from running for {stopped}. That time is in these latencies and rates, and is not the \
@@ -215,8 +286,25 @@ fn cached(
             "The file system ({kind}) answers from memory, so this measures memory and not a drive; use a device, or ext4 or XFS."
         ));
     }
-    if streams.iter().any(|stream| stream.buffered) {
+    // A write that is made durable before the next has reached the drive, whatever it went through.
+    let is_durable = |stream: &Stream| {
+        !stream.reads() && (stream.dsync || stream.flush.is_some_and(|flush| flush.every == 1))
+    };
+    if streams.iter().any(|stream| stream.buffered && !is_durable(stream)) {
         return Some("Buffered I/O goes through the page cache, so this measures memory as much as the drive; use direct I/O to measure the drive.".into());
+    }
+    if streams.iter().any(|stream| stream.writes() && !is_durable(stream)) {
+        if facts.journals_data {
+            return Some("The file system has data=journal, so even direct writes go into the page cache, and this measures memory; mount it without that, or use a device.".into());
+        }
+        let written = &all.operations.write;
+        let share = observed.served.map_or(1.0, |served| served.write.bytes as f64 / written.bytes as f64);
+        if written.ios() >= 100 && share < 0.5 {
+            return Some(format!(
+                "Only {:.0}% of the bytes written reached the drive, so a cache or compression is flattering the figures; use the device itself.",
+                share * 100.0
+            ));
+        }
     }
     let share = observed.served?.read.bytes as f64 / all.operations.read.bytes as f64;
     (all.operations.read.ios() >= 100 && share < 0.5).then(|| {
@@ -273,10 +361,14 @@ fn shallow(stream: &Stream, tally: &StreamStats, span: Nanos, streams: usize) ->
     let asked = f64::from(stream.depth());
     let achieved = tally.depth_time.over(span);
     let full_tilt = stream.rate.is_none() && stream.think.is_none() && !may_end_early(stream, streams);
-    (full_tilt && span >= LONG_ENOUGH && tally.ios() as f64 > asked * 50.0 && achieved < asked * 0.75).then(|| {
+    (full_tilt && span >= LONG_ENOUGH && tally.ios() > 0 && achieved < asked * 0.75).then(|| {
+        let (why, remedy) = if tally.ios() as f64 > asked * 50.0 {
+            ("they completed faster than they could be issued", "Use more threads")
+        } else {
+            ("much of the time went on filling and emptying it", "Run it for longer, or lower the depth")
+        };
         format!(
-            "The queue held {} I/Os on average, not {asked}, as they completed faster than they could be issued; these \
-             figures are for that lower depth. Use more threads.",
+            "The queue held {} I/Os on average, not {asked}, as {why}; these figures are for that lower depth. {remedy}.",
             show::digits3(achieved)
         )
     })
@@ -292,21 +384,17 @@ fn foreign_io(
         return None;
     }
     let (kernel, ours) = observed.compared?;
-    // The page cache reads ahead and writes back when it likes, and a journal records each durable write.
-    let cached = streams.iter().any(|stream| stream.buffered);
-    let journalled = facts.is_file
-        && streams.iter().any(|stream| {
-            stream.writes() && (stream.dsync || stream.flushes() || facts.has_holes == Some(true))
-        });
+    let discernible = Discernible::under(streams, facts);
     // The kernel splits our large I/Os, so its count alone proves nothing: there must be bytes to spare as well.
     let least_io = if streams.iter().any(|stream| stream.block > Bytes::kib(4)) { 4096 } else { 512 };
     let excess = |kernel: crate::sys::OperationCounters, IoCount { ios, bytes }| {
         (kernel.ios + kernel.merged).saturating_sub(ios).min(kernel.bytes.saturating_sub(bytes) / least_io)
     };
     let foreign = totals.per_second(
-        excess(kernel.read, ours.0.read) + if journalled { 0 } else { excess(kernel.write, ours.0.write) },
+        excess(kernel.read, ours.0.read)
+            + if discernible.writes { excess(kernel.write, ours.0.write) } else { 0 },
     );
-    (!cached && foreign > FOREIGN_IOPS && foreign > totals.iops() * FOREIGN_SHARE).then(|| {
+    (discernible.reads && foreign > FOREIGN_IOPS && foreign > totals.iops() * FOREIGN_SHARE).then(|| {
         format!(
             "Something else did about {} IOPS on this drive, which takes from these figures and adds to their tail; \
              stop it, or find it with `iodyno watch`.",
@@ -406,6 +494,19 @@ mod tests {
         assert_eq!(codes("", |_, tally, _| tally.cpu_time = Nanos::millis(9800)), [WarningCode::CpuBound]);
         assert_eq!(codes("rate 1020", |_, _, _| ()), [WarningCode::BehindRate]);
         assert_eq!(codes("qd 32", |_, _, _| ()), [WarningCode::QdNotReached]);
+        assert_eq!(codes("qd 4096", |_, _, _| ()), [WarningCode::QdNotReached]);
+        assert_eq!(codes("", |_, _, observed| observed.worst.core_wait_share = 0.5), [WarningCode::HostBusy]);
+        assert_eq!(codes("", |_, _, observed| observed.worst.stolen_share = 0.5), [WarningCode::HostBusy]);
+        assert_eq!(
+            codes("", |_, _, observed| observed.worst.ios_held_by_host = 200),
+            [WarningCode::HostBusy]
+        );
+        assert_eq!(codes("read 50", |facts, _, _| facts.copies_on_write = true), [WarningCode::CopyOnWrite]);
+        assert_eq!(codes("read 50", |facts, _, _| facts.journals_data = true), [WarningCode::Cached]);
+        assert_eq!(
+            codes("read 50", |_, tally, _| tally.operations.write = tally.operations.read.clone()),
+            [WarningCode::Cached]
+        );
         assert_eq!(codes("", |_, _, observed| others(observed, 600, 600 * 4096)), [WarningCode::ForeignIo]);
         assert_eq!(
             codes("", |facts, _, _| facts.scheduler = Some(("sda".into(), "bfq".into()))),
@@ -428,6 +529,12 @@ mod tests {
     #[test]
     fn near_misses_raise_nothing() {
         assert_eq!(codes("", |_, _, _| ()), []);
+        assert_eq!(codes("read 0, buffered on, fdatasync 1", |_, _, _| ()), [], "each write is durable");
+        assert_eq!(
+            codes("", |_, _, observed| observed.worst.ios_held_by_host = 50),
+            [],
+            "too few to move p99"
+        );
         assert_eq!(codes("bs 128k", |facts, _, _| limit_transfers(facts)), []);
         assert_eq!(codes("", |_, _, observed| observed.cap = cap(0.005)), []);
         assert_eq!(

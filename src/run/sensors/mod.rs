@@ -19,12 +19,15 @@ use crate::record::SegmentKind;
 use crate::stats::{Gauge, Gauges};
 use crate::telemetry::{DriveReading, DriveSensors, ReadingTicket};
 use crate::units::Nanos;
+use std::collections::VecDeque;
+use std::ops::Range;
 
 /// Reading a sensor wakes a drive, which warms one that would otherwise sleep.
 const IDLE_INTERVAL: Nanos = Nanos::secs(10);
 /// For a reading that a verdict needs. Each of its commands may take 5 s.
 const VERDICT_PATIENCE: Nanos = Nanos::secs(30);
 
+const READING_TIMES_KEPT: usize = 64;
 /// For the reading before the first write. A load is not held up for long by a drive that does not answer.
 const FIRST_READING_PATIENCE: Nanos = Nanos::secs(4);
 
@@ -54,6 +57,7 @@ pub struct Sensors {
     first_asked: Option<Nanos>,
     /// The last time that a drive that seemed too hot was asked again.
     rechecked: Nanos,
+    reading_times: VecDeque<Range<Nanos>>,
 }
 
 impl Sensors {
@@ -75,6 +79,7 @@ impl Sensors {
             has_baseline: None,
             first_asked: None,
             rechecked: Nanos::ZERO,
+            reading_times: VecDeque::new(),
         }
     }
 
@@ -130,6 +135,11 @@ impl Sensors {
         self.read_now(false);
     }
 
+    /// When the drives were last being sent commands, oldest first.
+    pub fn reading_times(&self) -> &VecDeque<Range<Nanos>> {
+        &self.reading_times
+    }
+
     pub fn is_up_to_date(&self) -> bool {
         self.answered == self.asked
     }
@@ -148,6 +158,10 @@ impl Sensors {
                 DriveReading::Info { drive, info } => self.log.take_info(drive, *info),
                 DriveReading::Errors { drive, count, entries } => {
                     self.log.take_errors(drive, count, &entries);
+                }
+                DriveReading::Took(time) => {
+                    self.reading_times.push_back(now - time..now);
+                    self.reading_times.drain(..self.reading_times.len().saturating_sub(READING_TIMES_KEPT));
                 }
                 DriveReading::Answered(ticket) => self.answered = ticket,
                 DriveReading::Health { healths, sources, smart_failure, power_span } => {

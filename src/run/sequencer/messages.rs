@@ -81,6 +81,7 @@ pub struct Preconditions {
     pub intent: Option<WriteIntent>,
     pub write_cache_off: bool,
     pub power_state: Option<u8>,
+    pub check_size: bool,
 }
 
 /// Whose a segment's result is.

@@ -249,7 +249,7 @@ impl Sequencer {
             (SequencerEvent::Pause(paused), _) => self.pause(paused, out),
             (SequencerEvent::Skip { sweep }, _) => self.skip(sweep, out),
             (SequencerEvent::SetLoad { streams, is_stalled }, _) => {
-                self.set_load(now, streams, is_stalled, out)
+                self.set_load(now, streams, is_stalled, out);
             }
             (SequencerEvent::SetRound(round), _) => self.manual.rule.round = round,
             (SequencerEvent::HandBack, _) => self.hand_back(out),
@@ -299,6 +299,7 @@ impl Sequencer {
             intent: spec.step.intent(),
             write_cache_off: self.write_cache_off,
             power_state: self.power_state,
+            check_size: spec.step.check_size,
         };
         if prepared == Some(needs) {
             self.start(now, spec, out);

@@ -57,5 +57,6 @@ fn warm_up_for(step: Step) -> Step {
     warm_up.label = Some(format!("warm-up for {}", step.label.as_deref().unwrap_or("the next step")));
     warm_up.duration = step.warmup;
     warm_up.read_back = step.read_back;
+    warm_up.check_size = step.check_size;
     warm_up
 }

@@ -123,6 +123,7 @@ impl PreparedRun {
         TargetFacts {
             cores: self.options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32),
             thread_per_io: target.model().is_none() && self.backend == BackendKind::Blocking,
+            holds_recording: self.writer.as_ref().is_some_and(|writer| writer.on_target),
             standing,
             ..TargetFacts::of(target)
         }

@@ -84,6 +84,8 @@ pub struct DriveLog {
     pub loads_with_cache_on: BTreeSet<LoadIndex>,
     /// Each load, with each power state in which an I/O of it was served.
     pub power_states: BTreeSet<(LoadIndex, u32)>,
+    /// Each sector that each load has read.
+    pub sectors_read: BTreeSet<(LoadIndex, usize)>,
     /// The instant at which each load's last I/O was done.
     pub last_done: BTreeMap<LoadIndex, Nanos>,
 }
@@ -184,6 +186,9 @@ impl FaultyDrive {
         let source =
             if fault == Some(InjectedFault::StaleRead) { &self.before_last_write } else { &self.media };
         data.copy_from_slice(&source[offset..][..data.len()]);
+        self.log
+            .sectors_read
+            .extend((offset / UNIT..(offset + data.len()) / UNIT).map(|sector| (self.loads - 1, sector)));
         if !self.is_verifying {
             return;
         }

@@ -3,7 +3,9 @@
 use super::EndedRun;
 use super::drive::{DriveLog, FaultyDrive, InjectedFault};
 use super::scenario::{Scenario, ScriptEvent, Table, Thermometer, Work};
-use crate::record::{Departure, Record, SegmentKind, SegmentStop, TICK, TargetRunMode, Verdict, WarningCode};
+use crate::record::{
+    CauseKind, Departure, Record, SegmentKind, SegmentStop, TICK, TargetRunMode, Verdict, WarningCode,
+};
 use crate::stats::{StreamStats, Totals};
 use crate::timeline::{SegmentHistory, TargetHistory, Timeline};
 use crate::units::Nanos;
@@ -59,6 +61,7 @@ pub fn hold_at_the_end(scenario: &Scenario, aftermath: &EndedRun) {
         target.each_step_ran_in_its_power_state();
         target.an_awkward_drive_is_told_of_truly();
         target.a_steps_time_covers_its_ios();
+        target.spikes_and_the_map_are_true();
         target.the_figures_add_up(aftermath);
     }
     let worst = aftermath.timeline.targets.iter().filter_map(TargetHistory::verdict).max();
@@ -139,6 +142,18 @@ impl Target<'_> {
             assert!(fault != InjectedFault::Stall || !is_judged, "a stall passed a limit on latency");
         }
         for (block, table) in self.scenario.tables().iter().enumerate() {
+            if table.scans {
+                let is_its_own = |load: usize| {
+                    self.loads[load].segment.place.as_ref().is_some_and(|place| place.block == block)
+                };
+                let read = self.account.sectors_read.iter().filter(|(load, _)| is_its_own(*load));
+                let sectors: BTreeSet<usize> = read.map(|(_, sector)| *sector).collect();
+                assert_eq!(
+                    sectors.len(),
+                    self.scenario.size_kib as usize * 2,
+                    "a scan passed without reading everything"
+                );
+            }
             assert!(!table.is_impossible, "a rate that was missed passed");
             if table.asks_health {
                 assert!(self.scenario.targets[self.index].has_smart, "health passed without SMART");
@@ -224,6 +239,7 @@ impl Target<'_> {
         if asks_verdict(self.scenario)
             && !self.account.gave_unstamped
             && !lacks_smart
+            && !self.history.findings.iter().any(|finding| finding.message.contains("was not tried"))
             && has_checked == has_verified
         {
             assert_eq!(self.history.verdict(), Some(Verdict::Pass), "{:?}", self.history.findings);
@@ -288,6 +304,40 @@ impl Target<'_> {
             let is_step = segment.place.is_some() && segment.action != SegmentKind::Warmup;
             if is_step && *stop == Some(SegmentStop::Changed) {
                 assert!(last_done <= segment.start + totals.span + TICK, "load {load} ended before its I/Os");
+            }
+        }
+    }
+
+    fn spikes_and_the_map_are_true(&self) {
+        let counted = |of: fn(&StreamStats) -> u64| {
+            self.history.measured().map(|each| each.totals.sum(of)).sum::<u64>()
+        };
+        let mapped = self.history.map.as_ref().map(|map| map.positions.all()).unwrap_or_default();
+        if !self.gave_up_on_ios() {
+            assert_eq!(mapped.ios, counted(StreamStats::ios), "the map against the segments");
+        }
+        assert!(
+            self.history.map.iter().all(|map| map.slow.is_empty()),
+            "a slow part was named where there is none"
+        );
+        let is_stopped =
+            self.scenario.script.iter().any(|(_, each)| matches!(each, ScriptEvent::HostStops(_)));
+        for spike in &self.history.spikes.listed {
+            let segment = &self.history.segments[spike.segment];
+            let ios = segment.totals.sum(|tally| tally.ios() + tally.flush.count());
+            assert!(
+                segment.segment.action.is_measured()
+                    && spike.slow_ios <= ios
+                    && spike.worst() > spike.threshold
+            );
+            for cause in &spike.causes {
+                let is_true = match cause.kind {
+                    CauseKind::Host => is_stopped,
+                    CauseKind::Throttled => self.hot_from().is_some(),
+                    CauseKind::OwnWrites => segment.totals.sum(|tally| tally.flush.count()) > 0,
+                    _ => false,
+                };
+                assert!(is_true, "{cause:?}");
             }
         }
     }

@@ -28,6 +28,7 @@ pub struct Table {
     /// It is a verifying pass over the whole region.
     pub checks_everything: bool,
     pub sets_power_state: bool,
+    pub scans: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -198,6 +199,13 @@ fn table(dice: &mut Dice) -> Table {
         1 => plain("action = 'idle'\nduration = '150ms'\n", false),
         2 | 3 => plain(STAMPED_FILL, true),
         4..9 => limits_table(dice),
+        11 => Table {
+            toml: "pattern = 'sequential'\nbs = '12k'\npasses = 1\nscan = '1m'\nfinding = { kind = 'surface' }\n".into(),
+            steps: 1,
+            asks_verdict: true,
+            scans: true,
+            ..Table::default()
+        },
         9 | 10 => power_states_table(dice),
         _ => load_table(dice),
     }
@@ -257,6 +265,7 @@ fn key(dice: &mut Dice, targets: usize) -> Command {
         "offset 0 size 100%",
         "ps 1",
         "ps 2",
+        "slow 2ms",
     ];
     match dice.below(20) {
         0..6 => Command::TogglePause,

@@ -2,10 +2,12 @@
 
 mod drive;
 mod phrases;
+mod spikes;
 mod steps;
 
 pub use drive::{drive, smart};
 pub use phrases::{date, engine, host, power, target};
+pub use spikes::{describe_io, describe_spikes, map_facts, slow_threshold, spikes, worst_spikes};
 pub use steps::{latency, parts, steps, warnings};
 
 use crate::units::Nanos;

@@ -61,6 +61,10 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
         ),
         View::Steady if scene.review.is_none() => keys.insert(0, ("r R", "round")),
         View::Events => keys.insert(0, ("j k", "scroll")),
+        View::Spikes if scene.review.is_some() => {
+            drop(keys.splice(..0, [("s S", "spike"), ("j k", "choose")]));
+        }
+        View::Spikes => keys.insert(0, ("j k", "choose")),
         View::Drive if scene.history().drives.len() > 1 => keys.insert(0, ("j k", "drive")),
         _ => {}
     }

@@ -90,7 +90,12 @@ pub(super) fn tabs(scene: Scene<'_>, width: u16) -> Line<'static> {
         vec![faint(scene.ui.window().map_or("zoom: whole run".into(), |window| format!("zoom: {window}")))];
     let views =
         View::ALL.into_iter().filter(|view| *view != View::Overview || scene.timeline.targets.len() > 1);
-    fitting(views.map(tab).chain([window]), if width < 90 { "  " } else { "   " }, width)
+    let gap = match width {
+        ..86 if scene.timeline.targets.len() > 1 => " ",
+        ..110 => "  ",
+        _ => "   ",
+    };
+    fitting(views.map(tab).chain([window]), gap, width)
 }
 
 pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {

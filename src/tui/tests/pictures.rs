@@ -35,7 +35,7 @@ fn stepped() -> (Timeline, Vec<Entry>) {
 fn every_view_has_its_picture_and_no_size_panics() {
     let session = stepped();
     let timeline = live_at(&session, Nanos::secs(62));
-    for view in [View::Live, View::Latency, View::Curve, View::Drive, View::Events] {
+    for view in [View::Live, View::Latency, View::Curve, View::Drive, View::Events, View::Spikes, View::Map] {
         snapshots(&view.name().to_lowercase(), &timeline, &ui(&timeline, view), None);
     }
     snapshots("help", &timeline, &UiState { help: true, ..ui(&timeline, View::Live) }, None);

@@ -14,7 +14,7 @@ const STEERING: &[(&str, &str)] = &[
     ("]  [", "double, halve the queue depth"),
     ("-  +  u", "step the rate; - starts under the present speed; u is unlimited"),
     (":", "exact values: qd 24, rate 50k, bs 128k, read 70, threads 4,"),
-    ("", "entropy 50, arrivals poisson, round 30s, ps 2, stop"),
+    ("", "entropy 50, arrivals poisson, slow 5ms, round 30s, ps 2, stop"),
     ("space", "pause, or go on"),
     ("n", "add a note"),
     ("r  R", "shorter, longer rounds for steady state"),
@@ -31,15 +31,16 @@ const PLAYBACK: &[(&str, &str)] = &[
     ("Home  End", "to the start, the end"),
     ("]  [", "next, previous step"),
     ("e  E", "next, previous event"),
+    ("s  S", "next, previous spike"),
     ("n  N", "next, previous note"),
     ("m", "mark here, for exact figures up to the cursor; again to clear"),
     ("Esc", "back to the live run"),
 ];
 
 const LOOKING: &[(&str, &str)] = &[
-    ("1-6  Tab", "switch view; with several targets, 0 shows all and t the next"),
+    ("1-8  Tab", "switch view; with several targets, 0 shows all and t the next"),
     ("z  Z", "zoom time out, in"),
-    ("j  k", "scroll"),
+    ("j  k", "scroll, or choose a spike"),
     ("q", "quit; under attach, only detach"),
 ];
 

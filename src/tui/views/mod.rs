@@ -9,7 +9,9 @@ mod gauges;
 pub mod help;
 mod latency;
 mod live;
+mod map;
 mod overview;
+mod spikes;
 mod steady;
 
 use super::{Scene, View};
@@ -25,6 +27,8 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         View::Steady => steady::draw,
         View::Drive => drive::draw,
         View::Events => events::draw,
+        View::Spikes => spikes::draw,
+        View::Map => map::draw,
     };
     draw(frame, area, scene);
 }

@@ -57,11 +57,11 @@ fn a_clean_run_has_no_warning_and_a_scheduler_is_one() {
     let lab = lab();
     lab.shell(&format!("dd if=/dev/urandom of={SMALL} bs=1M count=4 oflag=direct status=none"));
     let run = || lab.run(&format!("{SMALL} --size 4M --rate 20 --duration 5"));
-    assert_eq!(warnings(&segments(&run())[0]), [""; 0]);
+    assert_eq!(warnings_but_host(&segments(&run())[0]), [""; 0]);
     lab.shell("echo mq-deadline > /sys/block/nvme0n1/queue/scheduler");
     let scheduled = run();
     lab.shell("echo none > /sys/block/nvme0n1/queue/scheduler");
-    assert_eq!(warnings(&segments(&scheduled)[0]), ["scheduler"]);
+    assert_eq!(warnings_but_host(&segments(&scheduled)[0]), ["scheduler"]);
     let in_memory = lab.run("/dev/shm --size 4M --rate 20 --duration 0.5");
     assert!(warnings(&segments(&in_memory)[0]).contains(&"cached"));
     lab.refused("run /dev/shm --size 1M --poll --duration 0.1", "--poll does not work");

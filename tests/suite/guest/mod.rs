@@ -5,6 +5,7 @@ mod faults;
 mod gauges;
 mod methods;
 mod namespaces;
+mod position;
 
 use crate::support::Lab;
 

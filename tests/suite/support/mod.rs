@@ -1,5 +1,6 @@
 //! A scratch folder to run iodyno in, and ways to read what it said.
 
+pub mod injected;
 mod terminal;
 
 pub use terminal::Terminal;
@@ -194,6 +195,11 @@ pub fn warnings(segment: &Value) -> Vec<&str> {
     list(&segment["warnings"]).iter().filter_map(|warning| warning["code"].as_str()).collect()
 }
 
+/// For a test that expects no others. Whether the machine is busy is not the test's to say.
+pub fn warnings_but_host(segment: &Value) -> Vec<&str> {
+    warnings(segment).into_iter().filter(|code| *code != "host_busy").collect()
+}
+
 #[track_caller]
 pub fn finding<'a>(summary: &'a Value, kind: &str) -> &'a Value {
     let findings = &summary["targets"][0]["findings"];
@@ -227,7 +233,7 @@ pub fn assert_near(value: f64, expected: f64, share: f64) {
 }
 
 /// Each preset, with the kind of finding that is its answer.
-pub const ANSWERS: [(&str, &str); 24] = [
+pub const ANSWERS: [(&str, &str); 25] = [
     ("quick", "table"),
     ("qd1", "table"),
     ("block-sweep", "small_write_penalty"),
@@ -240,6 +246,7 @@ pub const ANSWERS: [(&str, &str); 24] = [
     ("qd-mix-grid", "grid"),
     ("entropy", "compression"),
     ("integrity", "integrity"),
+    ("surface", "surface"),
     ("power", "power"),
     ("power-states", "power_states"),
     ("sync-write", "durable_write"),
