@@ -50,8 +50,13 @@ fn read_nvme(NvmeDrive { nvme, pci_function, .. }: &NvmeDrive) -> Result<HealthL
     if is_hot(&smart) {
         std::thread::sleep(CONFIRMATION);
         let first = std::mem::replace(&mut smart, nvme.smart()?);
+        let is_critical =
+            |smart: &SmartLog| identity.critical.is_some() && smart.temperature_c >= identity.critical;
         if !is_hot(&smart) {
             unconfirmed_temperature = first.temperature_c;
+        } else if is_critical(&smart) && !is_critical(&first) {
+            // The second reading may be the false one.
+            smart = nvme.smart()?;
         }
     }
     let stated = |field: String| (!field.is_empty()).then_some(field);

@@ -69,6 +69,9 @@ fn behind(typed: &Path) -> Result<Vec<Subject>> {
         }
     })?;
     if meta.file_type().is_char_device() {
+        if let Some(drive) = BlockDevice::all().iter().find(|drive| drive.passthrough_node() == typed) {
+            return Ok(vec![Subject::of_drive(drive, NvmeCli::new(drive.node()))]);
+        }
         return Ok(vec![Subject::of_controller(meta.rdev())?]);
     }
     let drives = if meta.file_type().is_block_device() {

@@ -102,6 +102,11 @@ impl BlockDevice {
         !self.controllers().is_empty()
     }
 
+    /// The character device through which programs send a namespace raw commands.
+    pub fn passthrough_node(&self) -> PathBuf {
+        Path::new("/dev").join(self.name().replacen("nvme", "ng", 1))
+    }
+
     /// The hidden disks that carry a multipath namespace's I/O.
     pub fn paths(&self) -> Vec<Self> {
         let in_controllers = self.controllers().into_iter().flat_map(entries).map(Self);

@@ -88,6 +88,9 @@ pub fn of_siblings(drive: &BlockDevice) -> Vec<String> {
             if let Some(part) = parts.iter().find(|part| part.node() == *path) {
                 return vec![format!("{} is open in process {process}", part.name())];
             }
+            if let Some(sibling) = siblings.iter().find(|sibling| sibling.passthrough_node() == *path) {
+                return vec![format!("{} is open in process {process}", sibling.name())];
+            }
         }
     }
     uses

@@ -4,6 +4,8 @@ use crate::nvme::{Feature, NvmeCli};
 use crate::sys::Background;
 use crate::sys::tool::{self, UndoOnExit};
 use anyhow::{Result, anyhow};
+use std::fs::{File, TryLockError};
+use std::path::PathBuf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AdminCommand {
@@ -29,14 +31,30 @@ pub trait ControllerAdmin {
 /// Through nvme-cli.
 pub struct NvmeAdmin {
     nvme: NvmeCli,
+    /// The controller's folder in sysfs.
+    folder: PathBuf,
+    /// On that folder, from the reading of the power state until it is back.
+    power_state_lock: Option<File>,
     running: Option<(AdminCommand, Background<Option<u32>>)>,
     /// For each setting that is changed, what puts it back if this process dies.
     undos: Vec<(Feature, UndoOnExit)>,
 }
 
 impl NvmeAdmin {
-    pub fn new(nvme: NvmeCli) -> Self {
-        Self { nvme, running: None, undos: Vec::new() }
+    pub fn new(nvme: NvmeCli, folder: PathBuf) -> Self {
+        Self { nvme, folder, power_state_lock: None, running: None, undos: Vec::new() }
+    }
+
+    /// A second run would take the first one's power state for the drive's own, and put that back.
+    fn lock_power_state(&mut self) -> Result<()> {
+        if self.power_state_lock.is_none() {
+            let folder = File::open(&self.folder)?;
+            if let Err(TryLockError::WouldBlock) = folder.try_lock() {
+                return Err(anyhow!("another run has set this drive's power state; wait for it to end"));
+            }
+            self.power_state_lock = Some(folder);
+        }
+        Ok(())
     }
 }
 
@@ -70,6 +88,12 @@ fn carry_out(nvme: &NvmeCli, command: AdminCommand) -> Result<Option<u32>, tool:
 
 impl ControllerAdmin for NvmeAdmin {
     fn send(&mut self, command: AdminCommand) {
+        if command == AdminCommand::Read(Feature::PowerState)
+            && let Err(why) = self.lock_power_state()
+        {
+            self.running = Some((command, Background::start(move || Err(why))));
+            return;
+        }
         if let AdminCommand::Change { feature, original, .. } = command
             && self.undos.iter().all(|(changed, _)| *changed != feature)
             && let Some(undo) = UndoOnExit::arm("nvme", &self.nvme.set_feature_arguments(feature, original))
@@ -86,6 +110,10 @@ impl ControllerAdmin for NvmeAdmin {
         if let Some((AdminCommand::Restore { feature, .. }, _)) = self.running.take() {
             for (_, undo) in self.undos.extract_if(.., |(changed, _)| *changed == feature) {
                 undo.disarm();
+            }
+            if let Some(folder) = self.power_state_lock.take_if(|_| feature == Feature::PowerState) {
+                // Closing would not do, while a child that is being started shares it.
+                let _ = folder.unlock();
             }
         }
         Some(reply)
@@ -111,7 +139,8 @@ mod tests {
     }
 
     fn controller_of(bench: &Bench) -> Controller {
-        let mut controller = Controller::new(Box::new(NvmeAdmin::new(bench.nvme())));
+        let mut controller =
+            Controller::new(Box::new(NvmeAdmin::new(bench.nvme(), bench.path("pci/nvme/nvme7"))));
         controller.join(0);
         controller
     }
@@ -145,6 +174,23 @@ mod tests {
         );
         controller.leave(0);
         settle(&mut controller, Feature::PowerState);
+    }
+
+    #[test]
+    fn a_second_run_cannot_set_the_power_state_while_the_first_has() {
+        let bench = Bench::new(BenchDrive::default());
+        let mut first = controller_of(&bench);
+        let mut second = controller_of(&bench);
+        first.set_power_state(Some(1));
+        settle(&mut first, Feature::PowerState);
+        second.set_power_state(Some(2));
+        let state = settle(&mut second, Feature::PowerState);
+        assert!(matches!(&state, SettingState::Refused(why) if why.contains("another run")), "{state:?}");
+        for controller in [&mut first, &mut second] {
+            controller.leave(0);
+            settle(controller, Feature::PowerState);
+        }
+        assert_eq!(bench.drive().working_state, 0);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Erases a whole namespace with the Format command, where that reaches nothing else.
 //!
-//! Drives refuse it while advertising it, and some versions of nvme-cli fail after it has worked. So a mark is put
-//! on the namespace first, and the format has worked if the mark has gone.
+//! Drives refuse it while advertising it, and some versions of nvme-cli fail after it has worked. So marks are put
+//! across the namespace first, and the format has worked if all have gone.
 
 use super::guard::reopen;
 use crate::nvme::NvmeCli;
@@ -18,11 +18,12 @@ use std::os::unix::fs::FileExt;
 const MARK: &[u8] = b"iodyno: a format should have erased this. ";
 /// A whole number of any sector.
 const MARK_BYTES: usize = 64 << 10;
+const MARKS: u64 = 16;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum FormatOutcome {
     Erased,
-    /// The namespace is as it was, for this reason.
+    /// Some or all of the data is still there, for this reason.
     NotErased(String),
 }
 
@@ -38,8 +39,11 @@ pub fn erase(block: &BlockDevice, nvme: &NvmeCli, claim: &File) -> Result<Format
     for (byte, letter) in mark.iter_mut().zip(MARK.iter().cycle()) {
         *byte = *letter;
     }
-    let original = read_start(&device).map_err(failed)?;
-    write_start(&device, &mark).map_err(failed)?;
+    let mut originals = Vec::new();
+    for offset in mark_offsets(block.size().0) {
+        originals.push((offset, read_at(&device, offset).map_err(failed)?));
+        write_at(&device, offset, &mark).map_err(failed)?;
+    }
 
     let said = nvme.format(namespace_id, &namespace);
     if let Err(failure @ ToolFailure::TimedOut(_)) = &said {
@@ -50,14 +54,32 @@ pub fn erase(block: &BlockDevice, nvme: &NvmeCli, claim: &File) -> Result<Format
         "the format has changed the sector size to {}; start the run again",
         block.sector()
     );
-    if read_start(&device).map_err(failed)?[..] != mark[..] {
+    let mut marks_left = 0;
+    for (offset, original) in &originals {
+        if read_at(&device, *offset).map_err(failed)?[..] == mark[..] {
+            marks_left += 1;
+            write_at(&device, *offset, original).map_err(failed)?;
+        }
+    }
+    if marks_left == 0 {
         return Ok(FormatOutcome::Erased);
     }
-    write_start(&device, &original).map_err(failed)?;
     Ok(FormatOutcome::NotErased(match said {
+        _ if marks_left < originals.len() => "nvme format erased only a part of the namespace".into(),
         Ok(()) => "nvme format succeeded and left the data in place".into(),
         Err(failure) => format!("nvme format {failure}"),
     }))
+}
+
+/// Evenly spread, from the start to the end.
+fn mark_offsets(size_bytes: u64) -> Vec<u64> {
+    let last_place = (size_bytes / MARK_BYTES as u64).saturating_sub(1);
+    let mut offsets = Vec::new();
+    for mark in 0..MARKS {
+        offsets.push(mark * last_place / (MARKS - 1) * MARK_BYTES as u64);
+    }
+    offsets.dedup();
+    offsets
 }
 
 fn check(block: &BlockDevice, nvme: &NvmeCli) -> Result<(u64, NamespaceIdentity)> {
@@ -83,14 +105,14 @@ fn check(block: &BlockDevice, nvme: &NvmeCli) -> Result<(u64, NamespaceIdentity)
     Ok((namespace_id, namespace))
 }
 
-fn read_start(device: &File) -> io::Result<MmapMut> {
+fn read_at(device: &File, offset: u64) -> io::Result<MmapMut> {
     let mut bytes = MmapMut::map_anon(MARK_BYTES)?;
-    device.read_exact_at(&mut bytes, 0)?;
+    device.read_exact_at(&mut bytes, offset)?;
     Ok(bytes)
 }
 
-fn write_start(device: &File, bytes: &[u8]) -> io::Result<()> {
-    device.write_all_at(bytes, 0)?;
+fn write_at(device: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    device.write_all_at(bytes, offset)?;
     device.sync_data()
 }
 
@@ -126,6 +148,15 @@ mod tests {
         let why = |format| refusal(&Bench::new(BenchDrive { format, ..BenchDrive::default() })).unwrap();
         assert!(why(FormatBehaviour::Refuses).contains("NVMe status"));
         assert!(why(FormatBehaviour::Pretends).contains("left the data in place"));
+    }
+
+    #[test]
+    fn a_format_that_stops_halfway_is_no_purge() {
+        let bench = Bench::new(BenchDrive { format: FormatBehaviour::StopsHalfway, ..BenchDrive::default() });
+        let claim = File::options().read(true).write(true).open(bench.blocks()).unwrap();
+        let outcome = erase(&bench.block(), &bench.nvme(), &claim).unwrap();
+        assert!(matches!(outcome, FormatOutcome::NotErased(why) if why.contains("only a part")));
+        assert!(std::fs::read(bench.blocks()).unwrap().ends_with(&[0x5a; MARK_BYTES]));
     }
 
     #[test]

@@ -72,8 +72,10 @@ fn a_screen_that_attaches_meets_the_same_guard() {
     let child = lab.start("run precious --rate 500 --duration 1h");
     let mut terminal = Terminal::open(&lab, "attach live.iodyno");
     terminal.expect("read-only").press(":read 0\r").expect("Are you sure?").press("yes\r");
-    terminal.expect("nothing was changed").wait(0.3).press(":stop\r").exits(0);
+    terminal.expect("nothing was changed").wait(0.3).press(":stop\r");
+    // The screen waits for the run, which waits for its summary to be read.
     assert!(finish(child).status == 0 && lab.read("precious") == before);
+    terminal.exits(0);
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn what_a_later_version_adds_to_a_session_is_skipped() {
         UPDATE journal SET data = json_set(data, '$.totals.streams[0].trim', json('{\"bytes\": 1}'),
                                                  '$.warnings[0].code', 'haunted') WHERE kind = 'end';
         UPDATE journal SET seq = seq + 1000 WHERE kind = 'closed';
-        INSERT INTO journal VALUES (900, 1000, 0, 'spike', '{\"worst_us\": 9}');";
+        INSERT INTO journal VALUES (900, 1000, 0, 'omen', '{\"worst_us\": 9}');";
     rusqlite::Connection::open(lab.path("s.iodyno")).unwrap().execute_batch(additions).unwrap();
     summary["targets"][0]["segments"][0]["warnings"][0]["code"] = "other".into();
     assert_eq!(lab.recorded("s.iodyno").unwrap(), summary);

@@ -19,6 +19,7 @@ pub enum FormatBehaviour {
     Refuses,
     /// It reports success, and leaves the data.
     Pretends,
+    StopsHalfway,
 }
 
 #[derive(Default)]
@@ -218,6 +219,11 @@ impl BenchDrive {
             FormatBehaviour::Refuses => return self.refuse(ACCESS_DENIED),
             FormatBehaviour::Erases => std::fs::write(blocks, vec![0; super::BLOCKS_BYTES]).unwrap(),
             FormatBehaviour::Pretends => {}
+            FormatBehaviour::StopsHalfway => {
+                let mut bytes = std::fs::read(blocks).unwrap();
+                bytes[..super::BLOCKS_BYTES / 2].fill(0);
+                std::fs::write(blocks, bytes).unwrap();
+            }
         }
         Ok(Vec::new())
     }

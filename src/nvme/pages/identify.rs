@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 const SERIAL: Range<usize> = 4..24;
-/// A log of more entries than this is read only so far, which every drive can send at once.
+/// The 4 KiB that a drive without extended log data can send.
 const ERROR_ENTRY_LIMIT: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +82,8 @@ impl ControllerIdentity {
             text::plain(String::from_utf8_lossy(&page[field]).trim_matches(|c: char| c <= ' '))
         };
         let major_version = number(page, 82, 2);
+        let has_extended_log_data = page[261] & 4 != 0;
+        let error_entries = usize::from(page[262]) + 1;
         let states = page[2048..3072].chunks(32).take(usize::from(page[263]) + 1);
         Self {
             vendor: number(page, 0, 2) as u16,
@@ -97,7 +99,11 @@ impl ControllerIdentity {
             has_endurance_groups: page[96] & 0x10 != 0,
             has_self_tests: page[256] & 0x10 != 0,
             lists_logs: page[261] & 0x20 != 0 || major_version >= 2,
-            error_log_entries: (usize::from(page[262]) + 1).min(ERROR_ENTRY_LIMIT),
+            error_log_entries: if has_extended_log_data {
+                error_entries
+            } else {
+                error_entries.min(ERROR_ENTRY_LIMIT)
+            },
             can_format: page[256] & 2 != 0,
             formats_all: page[524] & 3 != 0,
             manages_namespaces: page[256] & 8 != 0,

@@ -69,7 +69,7 @@ struct TargetJson<'a> {
     spikes: Vec<spikes::SpikeJson<'a>>,
     spike_count: u64,
     spike_period_s: Option<f64>,
-    map: Vec<spikes::MapPartJson>,
+    map: Vec<Box<serde_json::value::RawValue>>,
     sources: &'a GaugeSources,
 }
 

@@ -4,6 +4,7 @@ use crate::load::Region;
 use crate::record::{Cause, DriveMap, SlowIo, Spike};
 use crate::units::Nanos;
 use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 
 #[derive(Serialize)]
 pub struct SpikeJson<'a> {
@@ -26,7 +27,7 @@ struct SlowIoJson<'a> {
 }
 
 #[derive(Serialize)]
-pub struct MapPartJson {
+struct MapPartJson {
     #[serde(flatten)]
     region: Region,
     ios: u64,
@@ -64,11 +65,12 @@ pub fn spike(spike: &Spike) -> SpikeJson<'_> {
     }
 }
 
-pub fn map(map: &DriveMap) -> Vec<MapPartJson> {
+/// Each part takes one line, since there are many.
+pub fn map(map: &DriveMap) -> Vec<Box<RawValue>> {
     let mut parts = Vec::new();
     for (index, part) in map.positions.parts.iter().enumerate() {
         let region = map.positions.region_of(index..index + 1);
-        parts.push(MapPartJson {
+        let part = MapPartJson {
             region,
             ios: part.ios,
             errors: part.errors,
@@ -76,7 +78,8 @@ pub fn map(map: &DriveMap) -> Vec<MapPartJson> {
             max_us: part.max_ns().map(|ns| ns / 1e3),
             slow: map.slow.iter().any(|slow| slow.region.overlaps(region)),
             unwritten: (part.sampled > 0).then(|| part.is_unwritten()),
-        });
+        };
+        parts.extend(to_raw_value(&part).ok());
     }
     parts
 }

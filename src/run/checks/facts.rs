@@ -77,6 +77,9 @@ impl TargetFacts {
             {
                 self.scheduler.get_or_insert((queue.name(), name));
             }
+        }
+        // Under multipath an I/O is split at the namespace, and again at its path.
+        for queue in [drive.queues(), vec![drive.clone()]].concat() {
             if let Some(bytes) = queue.number("queue/max_sectors_kb").map(Bytes::kib)
                 && self.transfer_limit.as_ref().is_none_or(|limit| bytes < limit.bytes)
             {

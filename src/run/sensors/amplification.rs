@@ -84,13 +84,19 @@ impl AmplificationMeter {
         self.caught_moving >= READINGS_TO_TRUST || source == MediaSource::Simulated
     }
 
-    /// Gives the figure since the last one that it gave, once there is one.
-    pub fn take(&mut self, writes: MediaWrites, smart_written_bytes: u64) -> Option<f64> {
-        let was_reset = self.last.is_some_and(|(last, _)| {
+    fn has_fallen(&self, writes: &MediaWrites) -> bool {
+        let is_below_last = self.last.is_some_and(|(last, _)| {
             writes.media_bytes_before < last.media_bytes || writes.host_bytes < last.host_bytes
         });
-        if was_reset {
+        is_below_last || writes.media_bytes < writes.media_bytes_before
+    }
+
+    /// Gives the figure since the last one that it gave, once there is one.
+    pub fn take(&mut self, writes: MediaWrites, smart_written_bytes: u64) -> Option<f64> {
+        if self.has_fallen(&writes) {
+            // The counter was reset, or this reading is false. Either way it is no place to count from.
             *self = Self::default();
+            return None;
         }
         let first = *self.first.get_or_insert(writes);
         let (last, last_smart_bytes) = self.last.replace((writes, smart_written_bytes))?;
@@ -196,6 +202,22 @@ mod tests {
         let (so_far, line) = steady(MediaSource::Ocp, 1e-6).shown(10, 1);
         assert!((so_far.last().unwrap() / TRUE_FACTOR - 1.0).abs() < 0.001);
         assert!(line.len() >= 8, "{line:?}");
+    }
+
+    #[test]
+    fn a_counter_that_reads_zero_once_gives_no_false_figure() {
+        let drive = steady(MediaSource::Ocp, 1e-6);
+        let mut meter = AmplificationMeter::default();
+        for second in 0..30 {
+            let (mut writes, smart) = drive.read(second.into());
+            if second == 10 {
+                writes.media_bytes_before = 0;
+                writes.media_bytes = 0;
+            }
+            meter.take(writes, smart);
+            assert!(meter.so_far.is_none_or(|figure| (figure.factor / TRUE_FACTOR - 1.0).abs() < 0.05));
+        }
+        assert!(meter.so_far.is_some());
     }
 
     #[test]

@@ -69,10 +69,9 @@ type Controllers = HashMap<Vec<PathBuf>, SharedController>;
 /// The controller under a target that lies on one NVMe drive.
 fn controller_of(target: &Target, known: &mut Controllers) -> Option<SharedController> {
     let [drive] = target.stack.drives.as_slice() else { return None };
-    if !drive.is_nvme() {
-        return None;
-    }
-    let new = || Rc::new(RefCell::new(Controller::new(Box::new(NvmeAdmin::new(NvmeCli::new(drive.node()))))));
+    let folder = drive.controllers().into_iter().min()?;
+    let admin = NvmeAdmin::new(NvmeCli::new(drive.node()), folder);
+    let new = || Rc::new(RefCell::new(Controller::new(Box::new(admin))));
     Some(known.entry(drive.controllers()).or_insert_with(new).clone())
 }
 
