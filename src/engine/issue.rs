@@ -225,20 +225,24 @@ impl Issuer {
             return Some(PendingIo::FREE);
         }
         let due = self.source.due().unwrap_or(now);
+        if due > now || due >= self.until {
+            return None;
+        }
         if let Some(scanner) = &self.scanner
             && let Some(read) = scanner.next_read()
             && self.job.quota.ios > 0
         {
+            self.source.take_turn();
             let kind = IoKind::Data(Operation::Read);
             return Some(PendingIo {
                 kind,
                 offset: read.start,
                 len: read.len as u32,
-                due: now,
+                due,
                 ..PendingIo::FREE
             });
         }
-        if due > now || due >= self.until || self.burst == 0 || self.is_spent() {
+        if self.burst == 0 || self.is_spent() {
             return None;
         }
         let chosen = self.source.next()?;

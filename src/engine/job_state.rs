@@ -347,7 +347,7 @@ impl JobState {
     pub fn last_report(&mut self, now: Nanos, cpu_time: Nanos) -> WorkerReport {
         self.positions_due = now;
         if let Some(scanner) = &mut self.issuer.scanner {
-            scanner.stop_looking();
+            scanner.break_off();
         }
         WorkerReport { job_end: Some(self.job_end()), ..self.report(now, now, cpu_time) }
     }

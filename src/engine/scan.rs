@@ -162,15 +162,24 @@ impl Scanner {
         self.phase = ScanPhase::Passing;
     }
 
+    /// For a pause or a stop. One read that was a little late is more likely the host's doing than the block's.
+    pub fn break_off(&mut self) {
+        if matches!(self.phase, ScanPhase::Confirming { fastest, .. } if fastest < STRUGGLE) {
+            self.phase = ScanPhase::Passing;
+        }
+        self.stop_looking();
+    }
+
     /// The block that was being looked at again stands as its first read showed it.
-    pub fn stop_looking(&mut self) {
+    fn stop_looking(&mut self) {
         match self.phase {
             ScanPhase::Narrowing(rest) => {
                 self.found.bad.add(rest);
                 self.found.unnarrowed_bytes += rest.len;
             }
-            ScanPhase::Confirming { block, .. } => {
+            ScanPhase::Confirming { block, fastest, .. } => {
                 self.found.slow.add(block);
+                self.found.slowest = self.found.slowest.max(fastest);
                 self.found.unconfirmed_bytes += block.len;
             }
             ScanPhase::Sampling { .. } | ScanPhase::Passing => return,
@@ -199,6 +208,20 @@ mod tests {
             scanner.take_read(read, latency, outcome);
         }
         (scanner.found, time)
+    }
+
+    #[test]
+    fn a_pause_after_one_late_read_lists_the_block_only_if_the_drive_struggled() {
+        for (latency, slow_bytes) in [(Nanos::millis(2), 0), (Nanos::millis(600), BLOCK)] {
+            let mut scanner = Scanner::new(DRIVE, BLOCK, 512, Nanos::MINUTE);
+            while let Some(sample) = scanner.next_read() {
+                scanner.take_read(sample, Nanos::micros(100), ReadOutcome::Data);
+            }
+            scanner.take_read(Region { start: 0, len: BLOCK }, latency, ReadOutcome::Data);
+            scanner.break_off();
+            assert_eq!(scanner.found.slow.bytes, slow_bytes);
+            assert_eq!(scanner.found.slowest == latency, slow_bytes > 0);
+        }
     }
 
     #[test]

@@ -140,10 +140,16 @@ impl IoSource {
             let (offset, len) = self.offsets.next(&mut self.random, operation);
             ChosenIo { operation, offset, len }
         };
+        self.take_turn();
+        Some(chosen)
+    }
+
+    /// Uses up one place in the rate's schedule.
+    #[inline]
+    pub fn take_turn(&mut self) {
         if let Some(schedule) = &mut self.schedule {
             schedule.advance(&mut self.random);
         }
-        Some(chosen)
     }
 
     fn next_verified(&mut self, drawn: Operation) -> Option<ChosenIo> {

@@ -48,8 +48,11 @@ impl ContentionMeter {
 fn bytes_by_process() -> HashMap<i32, u64> {
     let mut bytes = HashMap::new();
     for process in all_processes().into_iter().flatten().flatten() {
-        if let Ok(io) = process.io() {
-            bytes.insert(process.pid, io.read_bytes.saturating_add(io.write_bytes));
+        // By thread, since a process's own count takes in its children's as they end.
+        for thread in process.tasks().into_iter().flatten().flatten() {
+            if let Ok(io) = thread.io() {
+                *bytes.entry(process.pid).or_default() += io.read_bytes + io.write_bytes;
+            }
         }
     }
     bytes

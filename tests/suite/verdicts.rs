@@ -250,6 +250,10 @@ fn a_scan_passes_what_it_has_read_and_not_what_was_never_written() {
         [(8 << 20) + 4096, (2 << 20) + 4096]
     );
     assert!(surface["verdict"] == "pass" && lab.read("data") == before);
+    let paced = lab.iodyno("run data --preset surface --rate 20 --duration 0.3 --json").json();
+    assert!(number(&segments(&paced)[0]["ios"]) <= 7.0, "its samples keep to the rate");
+    lab.write("short.toml", "[[step]]\naction = 'fill'\nbytes = '1M'\ncheck_size = true");
+    lab.refused("run data --plan short.toml", "a fill of the whole region");
     assert_eq!(verdict(&lab.iodyno("run empty --preset surface --json").exits(1).json()), "not_judged");
     assert_eq!(
         verdict(&lab.iodyno("run data --preset surface --rate 20 --duration 0.3 --json").exits(1).json()),

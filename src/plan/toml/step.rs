@@ -137,10 +137,15 @@ pub fn build(
             .ok_or_else(|| node.error("it needs until_steady, or one stream with a rate and bytes"))?;
     }
     if let (true, Some(node)) = (step.check_size, last("check_size")) {
-        let is_whole = step.streams.iter().all(|stream| stream.offset.is_none() && stream.size.is_none());
+        let covers_region = |stream: &Stream| {
+            let is_by_passes =
+                matches!(stream.amount, Some(WorkAmount::Passes(_))) && stream.duration.is_none();
+            is_by_passes && stream.offset.is_none() && stream.size.is_none()
+        };
+        let is_whole = step.duration.is_none() && step.streams.iter().all(covers_region);
         ensure!(
             action == SegmentKind::Fill && is_whole,
-            node.error("it writes all over the drive, so it needs a fill of the whole region")
+            node.error("it writes all over the drive, so it needs a fill of the whole region, by passes")
         );
     }
     let streams_end = step.streams.iter().all(|stream| stream.amount.is_some() || stream.duration.is_some());

@@ -227,7 +227,7 @@ fn host_busy(
             worst.core_wait_share.min(1.0) * 100.0
         )
     } else if held >= LEAST_HELD_IOS && held as f64 >= all.ios() as f64 * HOST_IO_SHARE {
-        format!("{} were slow while the host kept the load waiting", show::plural(held, "I/O"))
+        format!("About {} were slow while the host kept the load waiting", show::plural(held, "I/O"))
     } else {
         return None;
     };

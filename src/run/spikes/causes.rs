@@ -1,7 +1,7 @@
 //! What else was measured during a spike. Each is named only if it is large enough to explain the slowest I/O, or
 //! too regular to be chance.
 
-use super::segment::{Burst, SegmentSpikes, SlowSample};
+use super::segment::{Burst, LEAST_THRESHOLD, SegmentSpikes, SlowSample};
 use crate::engine::IoKind;
 use crate::load::Region;
 use crate::record::{Cause, CauseKind, TICK};
@@ -104,6 +104,17 @@ impl CauseFinder {
             format!("iodyno was reading the drive's sensors, as in {met} of the last {spikes} spikes")
         })
     }
+}
+
+/// Judged from the I/Os that the burst kept.
+pub fn ios_held_by_host(burst: &Burst, spikes: &SegmentSpikes, checks: &Checks) -> u64 {
+    let explained =
+        burst.samples.iter().filter(|sample| host(sample, spikes, checks).is_some()).count() as u64;
+    // Under a very low threshold ordinary I/Os count as slow, and the slowest say nothing of those.
+    if burst.samples[0].threshold < LEAST_THRESHOLD {
+        return explained;
+    }
+    burst.slow_ios * explained / burst.samples.len() as u64
 }
 
 fn host(slowest: &SlowSample, spikes: &SegmentSpikes, checks: &Checks) -> Option<String> {

@@ -153,7 +153,8 @@ impl SpikeFinder {
             recorded_at: Nanos::ZERO,
         };
         if spike.causes.iter().any(|cause| cause.kind == CauseKind::Host) {
-            self.held_by_host.push((spike.segment, spike.slow_ios));
+            self.held_by_host
+                .push((spike.segment, causes::ios_held_by_host(burst, spikes, witnesses.checks)));
         }
         if let Some(earlier) = self.held.take() {
             let unlisted = earlier.unlisted + 1;

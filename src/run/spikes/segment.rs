@@ -15,7 +15,7 @@ use std::ops::Range;
 
 const TAIL_FACTOR: f64 = 4.0;
 /// Under this the host's own jitter would make spikes all the time.
-const LEAST_THRESHOLD: Nanos = Nanos::millis(1);
+pub const LEAST_THRESHOLD: Nanos = Nanos::millis(1);
 /// Slow I/Os further apart than this are two spikes.
 const GAP: Nanos = Nanos::millis(400);
 /// What goes on for this long is the new usual.

@@ -35,7 +35,7 @@ fn stepped() -> (Timeline, Vec<Entry>) {
 fn every_view_has_its_picture_and_no_size_panics() {
     let session = stepped();
     let timeline = live_at(&session, Nanos::secs(62));
-    for view in [View::Live, View::Latency, View::Curve, View::Drive, View::Events, View::Spikes, View::Map] {
+    for view in [View::Live, View::Latency, View::Curve, View::Drive, View::Events, View::Map] {
         snapshots(&view.name().to_lowercase(), &timeline, &ui(&timeline, view), None);
     }
     snapshots("help", &timeline, &UiState { help: true, ..ui(&timeline, View::Live) }, None);
@@ -87,6 +87,17 @@ fn steady_state_grids_and_the_overview_have_their_pictures() {
             .to_string()
             .contains("lags")
     );
+}
+
+#[test]
+fn spikes_have_their_picture() {
+    let options = RunOptions {
+        size: Some(SizeOrPercent::Bytes(Bytes::mib(64))),
+        ..by_hand("sim:ssd", "read 50, rate 300, arrivals poisson, slow 94us", 21)
+    };
+    let timeline = live_at(&rehearse(options, Vec::new()), Nanos::secs(20));
+    assert!(!timeline.targets[0].spikes.listed.is_empty());
+    snapshots("spikes", &timeline, &ui(&timeline, View::Spikes), None);
 }
 
 #[test]
