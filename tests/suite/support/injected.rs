@@ -61,8 +61,9 @@ impl<'a> Rig<'a> {
         let writes = if trouble == Trouble::Frozen { "--read 0 --allow-writes" } else { "" };
         lab.shell("rm -f live.iodyno");
         let child = lab.start(&format!("run {} --size 16M {writes} --duration 10m", self.device));
-        // The load's first second is what it takes for usual.
-        std::thread::sleep(std::time::Duration::from_secs(1));
+        // A load learns its usual tail from the median of its ticks, so the quiet must outlast the trouble.
+        let quiet_s = if trouble == Trouble::BusyCores { 3 } else { 1 };
+        std::thread::sleep(std::time::Duration::from_secs(quiet_s));
         match trouble {
             Trouble::Stopped => {
                 signal(child.id(), Signal::STOP);
