@@ -1,14 +1,17 @@
 //! Charts, described once and drawn either in a terminal's cells or as SVG.
 //!
-//! [`time`], [`load`], [`settling`] and [`spikes`] each describe charts from a timeline. [`cells`] draws a description in a
+//! [`time`], [`load`], [`interference`], [`distribution`], [`settling`] and [`spikes`] each describe charts from a timeline. [`cells`] draws a description in a
 //! terminal, and the HTML report draws the same one as SVG.
 
 mod cells;
+pub mod distribution;
+pub mod interference;
 pub mod load;
 pub mod settling;
 pub mod spikes;
 pub mod time;
 
+use crate::load::{Operation, Stream};
 use crate::units::scale::{self, Scale};
 use crate::units::show;
 use ratatui::style::{Color, Style};
@@ -19,6 +22,7 @@ use ratatui::style::{Color, Style};
 pub enum ColorRole {
     Read,
     Write,
+    Trim,
     Median,
     Tail,
     FarTail,
@@ -39,10 +43,38 @@ impl ColorRole {
         (inks[index % inks.len()], char::from(b'A' + (index % 26) as u8))
     }
 
+    pub fn of_operation(operation: Operation) -> Self {
+        match operation {
+            Operation::Read => Self::Read,
+            Operation::Write => Self::Write,
+            Operation::Trim => Self::Trim,
+        }
+    }
+
+    /// The colour of what it does most, unless an earlier stream has that.
+    pub fn of_stream(streams: &[Stream], place: usize) -> Self {
+        const SPARE: [ColorRole; 5] =
+            [ColorRole::Median, ColorRole::Power, ColorRole::Good, ColorRole::Tail, ColorRole::Heat];
+        let mut taken = Vec::new();
+        let mut spare = SPARE.into_iter().cycle();
+        for stream in streams.iter().take(place + 1) {
+            let mut commonest = Operation::Read;
+            for operation in Operation::ALL {
+                if stream.share(operation) > stream.share(commonest) {
+                    commonest = operation;
+                }
+            }
+            let own = Self::of_operation(commonest);
+            taken.extend(if taken.contains(&own) { spare.next() } else { Some(own) });
+        }
+        taken.pop().unwrap_or(Self::Read)
+    }
+
     pub fn style(self) -> Style {
         Style::new().fg(Color::Indexed(match self {
             Self::Read => 33,
             Self::Write => 166,
+            Self::Trim => 170,
             Self::Median => 37,
             Self::Tail => 135,
             Self::FarTail => 168,

@@ -3,12 +3,25 @@
 use super::args::ExportFormat;
 use super::print;
 use super::sessions::find;
+use crate::load::{Stream, protected_by};
 use crate::plan::export::{Export, SegmentToExport};
 use crate::record::{SegmentKind, SegmentStop};
-use crate::timeline::{Playback, tables};
+use crate::timeline::{Playback, SegmentHistory, tables};
 use crate::units::{Nanos, text};
 use anyhow::{Result, ensure};
 use std::path::Path;
+
+/// Without those that were still waiting for their delay when it ended, and with no hold on one of them.
+fn streams_that_ran(step: &SegmentHistory) -> Vec<Stream> {
+    let mut streams = step.segment.streams.clone();
+    streams.retain(|stream| stream.delay.is_none_or(|delay| delay + Nanos::millis(1) < step.totals.span));
+    for index in (0..streams.len()).rev() {
+        if streams[index].hold.is_some() && protected_by(&streams, index).is_none() {
+            streams.remove(index);
+        }
+    }
+    streams
+}
 
 pub fn export(session: &Path, form: ExportFormat) -> Result<u8> {
     let timeline = Playback::open(&find(Some(session))?)?.timeline;
@@ -30,13 +43,16 @@ pub fn export(session: &Path, form: ExportFormat) -> Result<u8> {
                 .goal
                 .bytes
                 .is_some_and(|goal| step.totals.sum(|t| t.bytes()) as f64 >= goal.0 as f64 * 0.99);
+        let streams = streams_that_ran(step);
+        let is_waiting = streams.is_empty() && !segment.streams.is_empty();
         SegmentToExport {
-            action: segment.action,
+            action: if is_waiting { SegmentKind::Idle } else { segment.action },
             label: (!usual).then(|| segment.label.clone()),
-            streams: segment.streams.clone(),
+            streams,
             duration: step.totals.span,
             by_amount,
             power_state: segment.power_state,
+            held_iops: step.hold.held_iops(),
         }
     });
     let export = Export {

@@ -3,7 +3,7 @@
 use super::{page, print, print_json, say};
 use crate::record::{Entry, Record, Verdict};
 use crate::report::json;
-use crate::stats::Metric;
+use crate::stats::{Metric, Totals};
 use crate::timeline::Timeline;
 use crate::units::{Celsius, show};
 use anyhow::Result;
@@ -55,12 +55,23 @@ impl ProgressPrinter {
                     format!("step {}/{}{} ", at.step, at.steps, if at.rest.open { "+" } else { "" })
                 });
                 let latency = if timeline.is_watch() { Metric::Mean } else { Metric::P99 };
-                let figures = [Metric::Iops, Metric::Bandwidth, latency, Metric::Watts]
-                    .into_iter()
-                    .filter_map(|m| Some(m.phrase(m.of(&second.totals)?)));
-                let figures: Vec<String> = figures
-                    .chain(second.totals.gauges.temperature_c.mean().map(|mean| Celsius(mean).to_string()))
-                    .collect();
+                let phrases = |totals: &Totals, metrics: &[Metric]| -> Vec<String> {
+                    metrics.iter().filter_map(|metric| Some(metric.phrase(metric.of(totals)?))).collect()
+                };
+                let streams =
+                    history.segments.get(second.segment).map_or(&[][..], |step| &step.segment.streams);
+                let mut figures = Vec::new();
+                if streams.len() > 1 {
+                    for (place, stream) in streams.iter().enumerate() {
+                        let own = phrases(&second.totals.only(place), &[Metric::Iops, latency]);
+                        figures.push(format!("{} {}", stream.name, own.join(" ")));
+                    }
+                } else {
+                    figures = phrases(&second.totals, &[Metric::Iops, Metric::Bandwidth, latency]);
+                }
+                figures.extend(phrases(&second.totals, &[Metric::Watts]));
+                figures
+                    .extend(second.totals.gauges.temperature_c.mean().map(|mean| Celsius(mean).to_string()));
                 let title = show::or_unknown(history.segments.get(second.segment), |step| step.title());
                 format!("{}{title}: {}", step.unwrap_or_default(), figures.join(", "))
             }

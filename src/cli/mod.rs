@@ -21,7 +21,7 @@ mod sessions;
 mod signals;
 
 use crate::report::text::TextPage;
-use crate::tui::{Appearance, View};
+use crate::tui::{self, Appearance, View};
 use crate::units::text;
 use anyhow::Result;
 use args::{Cli, CliCommand};
@@ -94,19 +94,29 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
     io_error.is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }
 
+/// One that a screen can be drawn on.
 fn has_terminal() -> bool {
-    std::io::stdout().is_terminal()
+    std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+/// Files and pipes always get UTF-8, so that what a script reads does not depend on its locale.
+fn legible(text: &str, stream: &impl IsTerminal) -> String {
+    if !stream.is_terminal() || !tui::lacks_utf8() {
+        return text.into();
+    }
+    text.chars().map(|glyph| if glyph.is_ascii() { glyph } else { tui::ascii(glyph) }).collect()
 }
 
 /// A line on stderr, which may be closed.
 fn say(line: impl AsRef<str>) {
-    let _ = writeln!(std::io::stderr(), "{}", text::plain(line.as_ref()));
+    let _ = writeln!(std::io::stderr(), "{}", legible(&text::plain(line.as_ref()), &std::io::stderr()));
 }
 
 /// A reader that has gone, as `head` does, is no failure.
 fn print(output: impl AsRef<str>) -> Result<u8> {
     let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(output.as_ref().as_bytes()).and_then(|()| stdout.flush()) {
+    let output = legible(output.as_ref(), &stdout);
+    match stdout.write_all(output.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             anyhow::bail!("cannot write the output: {}", text::cause(&error))
         }

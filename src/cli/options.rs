@@ -3,7 +3,7 @@
 use super::args::{DemoArgs, OutputFlags, RunArgs, SensorFlags, WatchArgs};
 use super::{has_terminal, hints, say};
 use crate::engine::RingOptions;
-use crate::load::Stream;
+use crate::load::{Stream, line};
 use crate::plan::{Plan, PlanInputs, Step};
 use crate::record::SegmentKind;
 use crate::run::{RunOptions, SensorPolling, Work};
@@ -90,11 +90,28 @@ fn work(run: &RunArgs) -> Result<Work> {
         for (flag, given) in strays {
             ensure!(!given, "{flag} is for plans; add --preset or --plan, or leave it out");
         }
-        return Ok(Work::Manual(Step {
+        let mut streams = vec![stream];
+        for typed in &run.load.add {
+            line::add_stream(&mut streams, typed)
+                .with_context(|| format!("--add {}", text::quoted(typed)))?;
+        }
+        let step = Step {
             until_steady: run.ending.until_steady,
-            ..Step::new(SegmentKind::Load, vec![stream], run.ending.rule())
-        }));
+            ..Step::new(SegmentKind::Load, streams, run.ending.rule())
+        };
+        let usual_end = (run.output.is_headless() && !step.until_steady).then_some(HEADLESS_DURATION);
+        if let Some(duration) = run.ending.duration.or(usual_end) {
+            ensure!(
+                step.longest_delay() < duration,
+                "the run ends after {duration}, before a stream's delay does; give a longer --duration"
+            );
+        }
+        return Ok(Work::Manual(step));
     }
+    ensure!(
+        run.load.add.is_empty(),
+        "--add is for a single load; in a plan, give a step add = \"writer read 0 rate 50MB/s\""
+    );
     ensure!(
         !run.ending.until_steady,
         "--until-steady is for a single load; in a plan, give a step until_steady = true"

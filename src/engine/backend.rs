@@ -2,6 +2,7 @@
 
 use super::IoError;
 use super::buffers::{Buffer, BufferPool};
+use crate::record::TrimMethod;
 use crate::target::{TargetHandle, WriteAt};
 use crate::units::Nanos;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub struct IoTag {
 pub enum IoRequest {
     Read(u64),
     Write { at: WriteAt, durable: bool },
+    Trim { at: WriteAt, len: u32, method: TrimMethod },
     Flush { metadata: bool },
 }
 
@@ -27,7 +29,7 @@ pub struct Io {
     pub buffer: Buffer,
 }
 
-/// The bytes that were moved.
+/// The bytes that were moved, which for a trim or a flush is none.
 pub type IoResult = Result<u32, IoError>;
 
 #[derive(Clone, Copy, Debug)]

@@ -1,11 +1,12 @@
 //! The synchronous backend: one blocking system call at a time, as most applications do I/O.
 
 use super::IoError;
-use super::backend::{Backend, Completion, Io, IoRequest};
+use super::backend::{Backend, Completion, Io, IoRequest, IoResult};
 use super::buffers::BufferPool;
+use super::trim::trim;
 use crate::target::TargetHandle;
 use crate::units::Nanos;
-use rustix::io::{Errno, ReadWriteFlags};
+use rustix::io::ReadWriteFlags;
 use std::io::IoSlice;
 use std::sync::Arc;
 use std::time::Instant;
@@ -22,14 +23,14 @@ impl BlockingBackend {
         Self { epoch, handles: Vec::new(), queued: Vec::new(), done: Vec::new() }
     }
 
-    fn perform(&self, io: Io) -> Result<usize, Errno> {
-        let file = self.handles[usize::from(io.tag.job_slot)]
-            .as_deref()
-            .and_then(TargetHandle::file)
-            .ok_or(Errno::BADF)?;
+    fn perform(&self, io: Io) -> IoResult {
+        let closed = IoError::Errno(libc::EBADF);
+        let handle = self.handles[usize::from(io.tag.job_slot)].as_deref().ok_or(closed)?;
+        let file = handle.file().ok_or(closed)?;
         // SAFETY: `submit` was promised the buffer until its completion is reaped.
         let bytes = unsafe { io.buffer.bytes() };
-        match io.request {
+        let moved = match io.request {
+            IoRequest::Trim { at, len, method } => return trim(handle, at, len, method),
             IoRequest::Read(offset) => rustix::io::pread(file, bytes, offset),
             IoRequest::Write { at, durable: false } => rustix::io::pwrite(file, bytes, at.offset()),
             IoRequest::Write { at, durable: true } => {
@@ -37,7 +38,8 @@ impl BlockingBackend {
             }
             IoRequest::Flush { metadata: true } => rustix::fs::fsync(file).map(|()| 0),
             IoRequest::Flush { metadata: false } => rustix::fs::fdatasync(file).map(|()| 0),
-        }
+        };
+        moved.map(|moved| moved as u32).map_err(|errno| IoError::Errno(errno.raw_os_error()))
     }
 }
 
@@ -61,10 +63,7 @@ impl Backend for BlockingBackend {
 
     fn exchange(&mut self, _: Nanos) -> std::io::Result<()> {
         while let Some(io) = self.queued.pop() {
-            let result = self
-                .perform(io)
-                .map(|moved| moved as u32)
-                .map_err(|errno| IoError::Errno(errno.raw_os_error()));
+            let result = self.perform(io);
             self.done.push(Completion { tag: io.tag, result });
         }
         Ok(())

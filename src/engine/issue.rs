@@ -25,6 +25,12 @@ impl PendingIo {
     pub const FREE: Self =
         Self { kind: IoKind::Flush, offset: 0, len: 0, retries: 0, due: Nanos::ZERO, sent: Nanos::NEVER };
 
+    /// The bytes that go through its buffer.
+    #[inline]
+    pub fn data_len(&self) -> u32 {
+        if self.kind == IoKind::Data(Operation::Trim) { 0 } else { self.len }
+    }
+
     pub fn timed(&self, start: Nanos, end: Nanos) -> TimedIo {
         TimedIo { kind: self.kind, offset: self.offset, len: self.len, start, latency: end - start }
     }
@@ -48,7 +54,10 @@ pub struct Issuer {
     pub job: Job,
     pub source: IoSource,
     pub scanner: Option<Box<Scanner>>,
+    /// Of its segment.
     start: Nanos,
+    /// Later, where its stream has a delay.
+    issues_from: Nanos,
     until: Nanos,
     /// When issuing ended.
     pub stopped: Option<Nanos>,
@@ -72,6 +81,7 @@ impl Issuer {
                 Box::new(Scanner::new(job.slice, job.stream.block.0, job.geometry.sector.0, patience))
             }),
             start: Nanos::ZERO,
+            issues_from: Nanos::ZERO,
             until: Nanos::NEVER,
             stopped: None,
             spent_at: None,
@@ -92,9 +102,10 @@ impl Issuer {
 
     pub fn begin(&mut self, start: Nanos, earlier: Option<SequentialPosition>) {
         self.start = start;
+        self.issues_from = start + self.job.stream.delay.unwrap_or_default();
         self.until = self.job.duration.map_or(Nanos::NEVER, |duration| start + duration);
         let has_own_place = self.job.rewind || self.job.done_bytes > 0;
-        self.source.begin(start, if has_own_place { None } else { earlier });
+        self.source.begin(self.issues_from, if has_own_place { None } else { earlier });
     }
 
     #[inline]
@@ -181,7 +192,7 @@ impl Issuer {
             if !is_flushing && due <= now {
                 self.stopped.get_or_insert(due);
             }
-        } else if self.burst == 0 && in_flight + self.flushes_due == 0 {
+        } else if self.burst == 0 && now >= self.issues_from && in_flight + self.flushes_due == 0 {
             let think = self.job.stream.think.unwrap_or_default();
             if now >= *self.thinking_until.get_or_insert(now + think) {
                 self.burst = self.job.stream.think_every.into();
@@ -206,6 +217,9 @@ impl Issuer {
             return WakeTime::about(Nanos::NEVER);
         }
         let end = if now < self.until { self.until } else { self.until + self.grace(self.until) };
+        if now < self.issues_from {
+            return WakeTime { at: self.issues_from.min(end), is_due_time: true };
+        }
         if let Some(resume) = self.thinking_until {
             return WakeTime::about(resume.min(end));
         }
@@ -224,7 +238,7 @@ impl Issuer {
             self.flushes_due -= 1;
             return Some(PendingIo::FREE);
         }
-        let due = self.source.due().unwrap_or(now);
+        let due = self.source.due().unwrap_or(now.max(self.issues_from));
         if due > now || due >= self.until {
             return None;
         }
@@ -256,6 +270,11 @@ impl Issuer {
             due,
             ..PendingIo::FREE
         })
+    }
+
+    /// `iops` is the whole stream's.
+    pub fn retune(&mut self, now: Nanos, iops: f64) {
+        self.source.retune(now.max(self.issues_from), iops);
     }
 
     /// The pass of the verified write that [`Issuer::next`] has just given.

@@ -2,7 +2,7 @@
 
 use super::{LoadSpec, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Region, Stream, WorkAmount};
-use crate::record::SegmentId;
+use crate::record::{SegmentId, TrimMethod};
 use crate::target::TargetHandle;
 use crate::units::Nanos;
 use anyhow::Result;
@@ -21,11 +21,15 @@ pub struct Job {
     /// The whole run's.
     pub geometry: Geometry,
     pub quota: Quota,
+    /// From the start of the segment, and so with its stream's delay.
     pub duration: Option<Nanos>,
+    pub trim_method: TrimMethod,
     pub done_bytes: u64,
     pub rewind: bool,
     /// Fixed for the run, so that passes keep their order from step to step.
     pub order_seed: u64,
+    /// The same for every worker, so that all find the same blocks hot.
+    pub run_seed: u64,
     pub seed: u64,
     pub handle: Arc<TargetHandle>,
     /// Empty unless it verifies.
@@ -97,7 +101,9 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 slice,
                 geometry: load.geometry,
                 quota,
-                duration: load.duration.into_iter().chain(stream.duration).min(),
+                duration: load.duration.into_iter().chain(stream.ends_after()).min(),
+                trim_method: load.trim_method,
+                run_seed: load.seed,
                 done_bytes,
                 rewind: load.rewind,
                 order_seed: load.seed.wrapping_add(worker as u64).wrapping_mul(0x2545_f491_4f6c_dd1d),

@@ -56,6 +56,7 @@ pub struct JobState {
     /// The plain counts of this tick.
     tally: StreamStats,
     faults: Vec<Fault>,
+    read_trimmed_bytes: u64,
     /// I/Os in flight, summed over this tick.
     depth_ns: u64,
     depth_counted_until: Nanos,
@@ -80,6 +81,7 @@ impl JobState {
             positions_due: Nanos::ZERO,
             tally: StreamStats::default(),
             faults: Vec::new(),
+            read_trimmed_bytes: 0,
             depth_ns: 0,
             depth_counted_until: Nanos::ZERO,
             last_completion: Nanos::ZERO,
@@ -153,6 +155,10 @@ impl JobState {
                 .handle
                 .allow_write(pending.offset, pending.len)
                 .map(|at| IoRequest::Write { at, durable: job.stream.dsync }),
+            IoKind::Data(Operation::Trim) => job
+                .handle
+                .allow_write(pending.offset, pending.len)
+                .map(|at| IoRequest::Trim { at, len: pending.len, method: job.trim_method }),
             IoKind::Flush => {
                 let last = self.issuer.stopped.is_some();
                 Some(IoRequest::Flush {
@@ -162,7 +168,7 @@ impl JobState {
         };
         let Some((request, buffers)) = request.zip(self.buffers.as_ref()) else { return false };
         // SAFETY: the slot stays off the free list until it is reaped, and `drop` leaks buffers that are in use.
-        unsafe { backend.submit(Io { tag, request, buffer: buffers.buffer(tag.slot, pending.len) }) };
+        unsafe { backend.submit(Io { tag, request, buffer: buffers.buffer(tag.slot, pending.data_len()) }) };
         true
     }
 
@@ -182,7 +188,7 @@ impl JobState {
         match (done.result, pending.kind) {
             (Err(_), _) if self.retry(backend, done) => return,
             (Err(error), _) => self.fail(FaultKind::Failed(error), &pending, now),
-            (Ok(moved), _) if moved != pending.len => self.fail(FaultKind::Short, &pending, now),
+            (Ok(moved), _) if moved != pending.data_len() => self.fail(FaultKind::Short, &pending, now),
             (Ok(_), IoKind::Flush) => {
                 self.flushes.record(now - pending.sent);
                 if now - pending.sent > self.slowest_flushes.bar {
@@ -282,9 +288,9 @@ impl JobState {
         }
         let written = &self.issuer.job.written;
         // Its own writes are in blocks of the size of this read.
-        let own_pass = self.issuer.source.passes().and_then(|own| own.pass_at(pending.offset));
-        let mut expected = match own_pass {
-            Some(pass) => Expectation { holds: ExpectedStamp::Stamp(written.stamp(pass)), until: u64::MAX },
+        let own = self.issuer.source.passes().and_then(|own| own.left_at(pending.offset, written));
+        let mut expected = match own {
+            Some(holds) => Expectation { holds, until: u64::MAX },
             None => written.expected_at(pending.offset),
         };
         let mut first_damage = None;
@@ -294,6 +300,9 @@ impl JobState {
             }
             let checked = stamp::check(unit, offset, expected.holds);
             self.tally.verified_bytes += if checked == Ok(false) { 0 } else { stamp::UNIT as u64 };
+            if checked == Ok(false) && expected.holds == ExpectedStamp::Trimmed {
+                self.read_trimmed_bytes += stamp::UNIT as u64;
+            }
             first_damage = first_damage.or(checked.err().map(|damage| (damage, offset)));
         }
         if let Some((damage, offset)) = first_damage {
@@ -335,6 +344,7 @@ impl JobState {
             backlog,
             behind,
             faults: std::mem::take(&mut self.faults),
+            read_trimmed_bytes: std::mem::take(&mut self.read_trimmed_bytes),
             slowest,
             positions,
             core_wait: Nanos::ZERO,

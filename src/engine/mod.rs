@@ -2,7 +2,7 @@
 //!
 //! A load is dealt out as one [`job`] for each worker. A [`worker`] runs its jobs in a step that never blocks: its
 //! [`job_state`] holds the buffers and the counts, [`issue`] decides whether to issue, and [`source`] chooses each
-//! I/O. [`slowest`] keeps those that may be slow, and [`scan`] reads again those that were. The I/Os go through a [`backend`]: io_uring in [`ring`], system calls in [`blocking`], or nothing in
+//! I/O. [`slowest`] keeps those that may be slow, and [`scan`] reads again those that were. The I/Os go through a [`backend`]: io_uring in [`ring`], system calls in [`blocking`] and [`trim`], or nothing in
 //! [`null`]. [`pool`] runs workers on threads, [`sim`] runs them on a model's clock, and [`watch`] only reads the
 //! kernel's counters. All three are an [`Engine`].
 
@@ -24,6 +24,7 @@ mod shuffle;
 mod sim;
 mod slowest;
 mod source;
+mod trim;
 mod watch;
 mod worker;
 mod written;
@@ -40,7 +41,7 @@ pub use {backend::Io, backend::IoRequest, backend::IoResult, sim::SimulatedDrive
 
 use crate::load::{Geometry, Operation, Stream};
 use crate::payload::stamp::Damage;
-use crate::record::SegmentId;
+use crate::record::{SegmentId, TrimMethod};
 use crate::stats::{PartStats, ScanResult, StreamStats};
 use crate::target::TargetHandle;
 use crate::units::Nanos;
@@ -60,11 +61,11 @@ pub trait Engine {
     fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<StartedLoad>;
 
     /// Gives a paced stream another rate within its segment. `stream` is its place in the load.
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "every change of rate that a user can make is a new segment")
-    )]
     fn retune(&mut self, _stream: usize, _iops: f64) {}
+
+    fn trim_method(&self, _read_only: &TargetHandle) -> TrimMethod {
+        TrimMethod::Simulated
+    }
 
     /// Issues no more. Each worker reports its closing once its I/Os are in.
     fn stop(&mut self);
@@ -92,6 +93,7 @@ pub struct LoadSpec<'a> {
     pub segment: SegmentId,
     pub streams: Vec<(Stream, Arc<TargetHandle>)>,
     pub geometry: Geometry,
+    pub trim_method: TrimMethod,
     pub duration: Option<Nanos>,
     pub resume: ResumePoint,
     /// Sequential streams begin at the start, and not where the last load left off.
@@ -125,6 +127,8 @@ pub struct WorkerReport {
     /// How late the first I/O of the backlog is.
     pub behind: Nanos,
     pub faults: Vec<Fault>,
+    /// What a verifying load read of blocks that the run had trimmed, which may hold anything.
+    pub read_trimmed_bytes: u64,
     /// Of each kind in turn, slowest first.
     pub slowest: Vec<TimedIo>,
     /// Since they were last reported, which is less often than the rest.

@@ -2,7 +2,8 @@
 
 use super::shuffle::Shuffle;
 use crate::load::{Operation, Pattern, PerOperation, Region, Stream};
-use crate::units::Percent;
+use crate::units::{Bytes, Percent};
+use rand_distr::{Distribution, Zipf};
 use rand_xoshiro::{Xoshiro256PlusPlus, rand_core::Rng};
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +105,11 @@ enum OffsetPattern {
         places: u64,
     },
     Random,
+    /// A rank is drawn, and the shuffle scatters the ranks over the slice.
+    Skewed {
+        ranks: Zipf<f64>,
+        places: Shuffle,
+    },
     /// Each operation keeps its own place.
     Sequential {
         cursors: PerOperation<u64>,
@@ -169,6 +175,14 @@ impl OffsetGenerator {
         Self { slice, block: stream.block.0 as u32, align, sizes, zones, walk }
     }
 
+    /// Draws from a Zipf distribution from here on. `seed` says which places are hot.
+    pub fn skew(&mut self, theta: f64, smallest_block: Bytes, seed: u64) {
+        let places = (self.slice.len - smallest_block.0) / self.align + 1;
+        if let Ok(ranks) = Zipf::new(places as f64, theta) {
+            self.walk = OffsetPattern::Skewed { ranks, places: Shuffle::new(places, seed) };
+        }
+    }
+
     /// Takes the blocks of another job's order, from the step given.
     pub fn retrace(&mut self, order: BlockOrder, count: u64) {
         self.walk = OffsetPattern::Once { order, count };
@@ -226,6 +240,10 @@ impl OffsetGenerator {
                 }
                 std::mem::replace(cursor, (*cursor + len).next_multiple_of(align))
             }
+            OffsetPattern::Skewed { ranks, places } => {
+                let place = places.block((ranks.sample(random) as u64 - 1).min(places.count() - 1));
+                place.min((slice.len - len) / align) * align
+            }
             OffsetPattern::Random | OffsetPattern::Uniform { .. } => anywhere(random),
         };
         (slice.start + within, len as u32)
@@ -271,6 +289,29 @@ mod tests {
             (walked.windows(2).filter(|pair| pair[1].0 != pair[0].0 + 4096).count() as f64 / 1e3).round(),
             10.0
         );
+    }
+
+    #[test]
+    fn zipf_gives_each_rank_its_share_and_scatters_the_hot_blocks_over_122_tb() {
+        const DRAWS: usize = 200_000;
+        let slice = Region { start: 0, len: 122_880_000_000_000 };
+        let mut offsets = OffsetGenerator::new(&stream(""), slice, 1, 0);
+        offsets.skew(2.0, Bytes::kib(4), 7);
+        let mut random = Random::seed_from_u64(1);
+        let mut counts = std::collections::HashMap::<u64, usize>::new();
+        for _ in 0..DRAWS {
+            *counts.entry(offsets.next(&mut random, Operation::Read).0).or_default() += 1;
+        }
+        let mut hottest: Vec<(u64, usize)> = counts.into_iter().collect();
+        hottest.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        // With an exponent of 2, the shares are 6 / (pi k)^2.
+        for (rank, (_, count)) in (1..=5).zip(&hottest) {
+            let expected = DRAWS as f64 * 6.0 / (std::f64::consts::PI * f64::from(rank)).powi(2);
+            assert!((*count as f64 / expected - 1.0).abs() < 0.05, "rank {rank}: {count} against {expected}");
+        }
+        let quarters: std::collections::HashSet<u64> =
+            hottest[..30].iter().map(|(offset, _)| offset / (slice.len / 4)).collect();
+        assert_eq!(quarters.len(), 4);
     }
 
     #[test]

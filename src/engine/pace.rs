@@ -11,6 +11,8 @@ pub struct RateSchedule {
     arrivals: Arrivals,
     workers: u32,
     period_ns: f64,
+    /// Its place within a period, among the stream's workers.
+    turn: f64,
     /// Due times are counted in periods and not summed in time, so that no error builds up.
     periods: f64,
     due: Nanos,
@@ -25,6 +27,7 @@ impl RateSchedule {
             workers,
             period_ns: 1e9 * f64::from(workers) / iops,
             periods,
+            turn: f64::from(worker) / f64::from(workers),
             due: Nanos::ZERO,
         }
     }
@@ -34,11 +37,12 @@ impl RateSchedule {
         if self.arrivals == Arrivals::Poisson { self.advance(random) } else { self.set_due() }
     }
 
-    /// The next I/O keeps its due time, unless the new rate would have it sooner.
+    /// A backlog is dropped, since it belongs to the old rate. Workers keep their turns.
     pub fn retune(&mut self, now: Nanos, iops: f64) {
+        let share_to_wait = ((self.due - now).0 as f64 / self.period_ns).min(1.0);
         self.period_ns = 1e9 * f64::from(self.workers) / iops;
-        self.start = self.due.min(now + Nanos(self.period_ns as u64));
-        self.periods = 0.0;
+        self.start = now;
+        self.periods = if self.due > now { share_to_wait } else { self.turn };
         self.set_due();
     }
 

@@ -7,12 +7,16 @@ use super::job::{self, Job};
 use super::job_state::JobState;
 use super::kernel_workers::{KernelWorkers, ThreadId};
 use super::null::NullBackend;
+use super::probe::can_queue_discards;
 use super::ring::{LONGEST_WAIT, RingBackend, RingOptions};
 use super::worker::Worker;
 use super::{Engine, LoadSpec, StartedLoad, WorkerReport};
+use crate::record::TrimMethod;
+use crate::target::TargetHandle;
 use crate::units::{Bytes, Nanos, text};
 use anyhow::{Result, anyhow};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use std::os::unix::fs::FileTypeExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, TryRecvError, channel, sync_channel};
@@ -151,7 +155,7 @@ impl WorkerPool {
     /// Made here, since no worker may do anything so slow, but on the worker's processor, for its memory.
     fn prepare(&mut self, job: Job) -> Result<JobState> {
         let depth = job.depth;
-        let block = job.stream.block;
+        let block = job.stream.buffer();
         self.placement.apply(job.worker);
         let buffers = match self.spare.iter_mut().position(|buffers| buffers.refit(depth, block)) {
             Some(index) => self.spare.swap_remove(index),
@@ -223,6 +227,19 @@ impl Engine for WorkerPool {
         let at = self.hand_out(states?);
         self.spare.clear();
         Ok(StartedLoad { at, workers })
+    }
+
+    fn trim_method(&self, read_only: &TargetHandle) -> TrimMethod {
+        let Some(file) = read_only.file() else { return TrimMethod::Simulated };
+        // A polled ring takes only reads and writes.
+        let takes_commands = matches!(self.backend, BackendKind::Ring(options) if !options.poll);
+        if !file.metadata().is_ok_and(|meta| meta.file_type().is_block_device()) {
+            TrimMethod::PunchHole
+        } else if takes_commands && can_queue_discards(file) {
+            TrimMethod::IoUring
+        } else {
+            TrimMethod::Ioctl
+        }
     }
 
     fn retune(&mut self, stream: usize, iops: f64) {

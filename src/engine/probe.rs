@@ -1,14 +1,17 @@
-//! Whether io_uring, and polling, work here; and if not, why.
+//! Whether io_uring, polling and queued discards work here; and if not, why.
 
 use super::IoError;
 use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
 use super::buffers::BufferPool;
-use super::ring::{RingBackend, RingOptions};
+use super::ring::{RingBackend, RingOptions, discard_command};
 use crate::load::Geometry;
 use crate::target::TargetHandle;
 use crate::units::{Nanos, text};
 use anyhow::{Result, anyhow, bail};
+use io_uring::{IoUring, types::Fd};
+use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -26,6 +29,19 @@ pub fn probe_ring(options: RingOptions) -> Result<(), String> {
         (Some(libc::ENOMEM), _) => "the locked-memory limit (ulimit -l) is too low for a ring".into(),
         _ => text::cause(&error),
     })
+}
+
+/// Asks for a discard of no bytes, on a descriptor that cannot write. Only a kernel that knows the command minds the
+/// descriptor.
+pub fn can_queue_discards(read_only: &File) -> bool {
+    let ask = || -> Option<i32> {
+        let mut ring = IoUring::new(2).ok()?;
+        // SAFETY: the command points to nothing.
+        unsafe { ring.submission().push(&discard_command(Fd(read_only.as_raw_fd()), 0, 0)) }.ok()?;
+        ring.submit_and_wait(1).ok()?;
+        Some(ring.completion().next()?.result())
+    };
+    ask() == Some(-libc::EBADF)
 }
 
 /// Polling can fail at the first I/O and not at setup, so this reads one sector.

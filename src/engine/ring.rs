@@ -3,9 +3,11 @@
 use super::IoError;
 use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
 use super::buffers::BufferPool;
+use super::trim::{PUNCH_HOLE, QueuedTrim, TrimThreads};
 use super::worker::BATCH_RANGE;
 use crate::load::QD_PER_THREAD_LIMIT;
-use crate::target::TargetHandle;
+use crate::record::TrimMethod;
+use crate::target::{TargetHandle, WriteAt};
 use crate::units::Nanos;
 use io_uring::types::{Fd, FsyncFlags, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, opcode, squeue};
@@ -18,6 +20,8 @@ use std::time::Instant;
 pub const LONGEST_WAIT: Nanos = Nanos::millis(5);
 const REGISTERED_JOBS: usize = 16;
 const HEARTBEAT: u64 = u64::MAX;
+const TRIM_DOORBELL: u64 = u64::MAX - 1;
+const BLOCK_URING_CMD_DISCARD: u32 = 0x1200;
 static HEARTBEAT_PERIOD: Timespec = Timespec::new().nsec(LONGEST_WAIT.0 as u32);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +46,19 @@ pub struct RingBackend {
     /// What did not fit the submission queue.
     overflow: Vec<squeue::Entry>,
     heartbeat_armed: bool,
+    /// By job slot, for the trims that go by system call.
+    handles: Vec<Option<Arc<TargetHandle>>>,
+    trim_threads: Option<TrimThreads>,
+    doorbell_armed: bool,
+    /// I/Os that could not be sent.
+    refused: Vec<Completion>,
+}
+
+pub fn discard_command(device: Fd, offset: u64, len: u32) -> squeue::Entry {
+    // The kernel reads the length from `addr3`, which lies over the start of the command.
+    let mut command = [0; 16];
+    command[..8].copy_from_slice(&u64::from(len).to_ne_bytes());
+    opcode::UringCmd16::new(device, BLOCK_URING_CMD_DISCARD).addr(Some(offset)).cmd(command).build()
 }
 
 impl RingBackend {
@@ -75,7 +92,39 @@ impl RingBackend {
         // Without these tables the I/Os still work, a little slower.
         let _ = ring.submitter().register_files(&[-1; REGISTERED_JOBS]);
         let _ = ring.submitter().register_buffers_sparse(REGISTERED_JOBS as u32);
-        Ok(Self { ring, options, epoch, job_slots: Vec::new(), overflow: Vec::new(), heartbeat_armed: false })
+        Ok(Self {
+            ring,
+            options,
+            epoch,
+            job_slots: Vec::new(),
+            overflow: Vec::new(),
+            heartbeat_armed: false,
+            handles: Vec::new(),
+            trim_threads: None,
+            doorbell_armed: false,
+            refused: Vec::new(),
+        })
+    }
+
+    fn trim_on_a_thread(&mut self, tag: IoTag, at: WriteAt, len: u32, method: TrimMethod) -> io::Result<()> {
+        let handle = self.handles[usize::from(tag.job_slot)].clone().ok_or(io::ErrorKind::NotFound)?;
+        let threads = match &mut self.trim_threads {
+            Some(threads) => threads,
+            none => none.insert(TrimThreads::new()?),
+        };
+        threads.submit(QueuedTrim { tag, handle, at, len, method })
+    }
+
+    /// A polled ring never sleeps, so it needs no waking.
+    fn listen_for_trims(&mut self) {
+        if let Some(doorbell) = self.trim_threads.as_ref().and_then(TrimThreads::doorbell)
+            && !self.options.poll
+            && !std::mem::replace(&mut self.doorbell_armed, true)
+        {
+            let poll = opcode::PollAdd::new(Fd(doorbell), libc::POLLIN as u32);
+            // SAFETY: it points to nothing.
+            unsafe { self.push(&poll.build().user_data(TRIM_DOORBELL)) };
+        }
     }
 
     /// # Safety
@@ -138,9 +187,12 @@ impl Backend for RingBackend {
         self.job_slots.resize(self.job_slots.len().max(usize::from(job_slot) + 1), JobSlot::default());
         let file = if file_registered { job_slot.into() } else { descriptor };
         self.job_slots[usize::from(job_slot)] = JobSlot { file, file_registered, buffer_registered };
+        self.handles.resize(self.job_slots.len(), None);
+        self.handles[usize::from(job_slot)] = Some(handle.clone());
     }
 
     fn detach(&mut self, job_slot: u16) {
+        self.handles[usize::from(job_slot)] = None;
         let submitter = self.ring.submitter();
         let nothing = libc::iovec { iov_base: std::ptr::null_mut(), iov_len: 0 };
         let _ = submitter.register_files_update(job_slot.into(), &[-1]);
@@ -169,6 +221,21 @@ impl Backend for RingBackend {
             (IoRequest::Write { at, durable }, false) => {
                 opcode::Write::new(file, address, len).offset(at.offset()).rw_flags(flags(durable)).build()
             }
+            (IoRequest::Trim { at, len, method: TrimMethod::IoUring }, _) => {
+                discard_command(file, at.offset(), len)
+            }
+            (IoRequest::Trim { at, len, method: TrimMethod::PunchHole }, _) if !self.options.poll => {
+                opcode::Fallocate::new(file, len.into())
+                    .offset(at.offset())
+                    .mode(PUNCH_HOLE.bits() as i32)
+                    .build()
+            }
+            (IoRequest::Trim { at, len, method }, _) => {
+                if self.trim_on_a_thread(tag, at, len, method).is_err() {
+                    self.refused.push(Completion { tag, result: Err(IoError::Errno(libc::ENOMEM)) });
+                }
+                return;
+            }
             (IoRequest::Flush { metadata }, _) => opcode::Fsync::new(file)
                 .flags(if metadata { FsyncFlags::empty() } else { FsyncFlags::DATASYNC })
                 .build(),
@@ -182,6 +249,7 @@ impl Backend for RingBackend {
 
     #[inline]
     fn exchange(&mut self, patience: Nanos) -> io::Result<()> {
+        self.listen_for_trims();
         for entry in std::mem::take(&mut self.overflow) {
             // SAFETY: vouched for when it was first pushed.
             unsafe { self.push(&entry) };
@@ -205,11 +273,21 @@ impl Backend for RingBackend {
         for entry in self.ring.completion() {
             match entry.user_data() {
                 HEARTBEAT => self.heartbeat_armed = false,
+                TRIM_DOORBELL => {
+                    self.doorbell_armed = false;
+                    self.trim_threads.as_ref().inspect(|threads| threads.silence_doorbell());
+                }
                 data => into.push(Completion {
                     tag: IoTag { job_slot: (data >> 16) as u16, slot: data as u16 },
                     result: u32::try_from(entry.result()).map_err(|_| IoError::Errno(-entry.result())),
                 }),
             }
+        }
+        if let Some(threads) = &mut self.trim_threads {
+            threads.reap(into);
+        }
+        if !self.refused.is_empty() {
+            into.append(&mut self.refused);
         }
     }
 

@@ -17,6 +17,10 @@ impl Shuffle {
         Self { count, half_bits: count.max(2).next_power_of_two().ilog2().div_ceil(2), seed }
     }
 
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
     fn scramble(&self, half: u64, round: u64) -> u64 {
         let mixed = (half ^ self.seed.rotate_left(round as u32 * 16) ^ round << 56)
             .wrapping_mul(0x9e37_79b9_7f4a_7c15);

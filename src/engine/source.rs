@@ -7,7 +7,7 @@ use super::job::Job;
 use super::offsets::{BlockOrder, OffsetGenerator, Random, SequentialPosition, odds};
 use super::pace::RateSchedule;
 use crate::load::{Operation, Stream};
-use crate::units::Nanos;
+use crate::units::{Nanos, Percent};
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use std::collections::HashSet;
 
@@ -31,6 +31,10 @@ impl OperationMix {
                 thresholds.push((sum, operation));
             }
         }
+        // Rounding must leave no room for a read in a stream that has none.
+        if let (false, Some((last, _))) = (stream.reads(), thresholds.last_mut()) {
+            *last = u64::MAX;
+        }
         Self(thresholds)
     }
 
@@ -47,7 +51,7 @@ impl OperationMix {
     }
 }
 
-/// Verified writes, and the blocks that are in flight. No block is in flight twice, so what a read must find is
+/// Verified writes and trims, and the blocks that are in flight. No block is in flight twice, so what a read must find is
 /// never in doubt.
 struct VerifiedWrites {
     passes: VerifiedPasses,
@@ -69,13 +73,19 @@ impl IoSource {
     pub fn new(job: &Job) -> Self {
         let stream = &job.stream;
         let mut offsets = OffsetGenerator::new(stream, job.slice, job.order_seed, job.done_bytes);
+        if let Some(theta) = stream.zipf {
+            offsets.skew(theta, stream.smallest_block(), job.run_seed);
+        }
         if let Some(blocks) = job.retrace {
             offsets.retrace(blocks.order, blocks.order.steps_in(job.done_bytes));
         }
-        let verified = (stream.verify && stream.writes()).then(|| {
+        let verified = stream.verifies_changes().then(|| {
             let order = BlockOrder::new(stream, job.slice, job.order_seed);
             let done = if stream.reads() { 0 } else { order.steps_in(job.done_bytes) };
-            let passes = VerifiedPasses { order, first_pass: job.written.next_pass(), steps: done..done };
+            let changes = stream.share(Operation::Write).0 + stream.trim.0;
+            let trim_odds = odds(Percent(stream.trim.0 / changes * 100.0));
+            let passes =
+                VerifiedPasses { order, first_pass: job.written.next_pass(), steps: done..done, trim_odds };
             VerifiedWrites { passes, busy: HashSet::with_capacity(job.depth as usize * 4), held: None }
         });
         Self {
@@ -154,16 +164,19 @@ impl IoSource {
 
     fn next_verified(&mut self, drawn: Operation) -> Option<ChosenIo> {
         let VerifiedWrites { passes, busy, held } = self.verified.as_mut()?;
-        let operation = held.take().unwrap_or(drawn);
-        let (offset, len) = match operation {
-            Operation::Write => passes.order.at(passes.steps.end),
-            Operation::Read => self.offsets.next(&mut self.random, operation),
+        let mut operation = held.take().unwrap_or(drawn);
+        let (offset, len) = if operation.changes_target() {
+            // Which of the two it is must follow from the step, to be known again when the block is read.
+            operation = if passes.trims_at(passes.steps.end) { Operation::Trim } else { Operation::Write };
+            passes.order.at(passes.steps.end)
+        } else {
+            self.offsets.next(&mut self.random, operation)
         };
         if !busy.insert(offset) {
             *held = Some(operation);
             return None;
         }
-        if operation == Operation::Write {
+        if operation.changes_target() {
             passes.steps.end += 1;
         }
         Some(ChosenIo { operation, offset, len })

@@ -36,6 +36,7 @@ fn load(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> LoadSpec
         segment,
         streams,
         geometry: target.geometry(),
+        trim_method: TrimMethod::Simulated,
         duration,
         resume: ResumePoint::default(),
         rewind: false,
@@ -190,6 +191,7 @@ fn verified(dropped: Option<u32>) -> Vec<Fault> {
     let drive = Scripted(move |now: Nanos, request, bytes: &mut [u8]| {
         let mut media = media.borrow_mut();
         match request {
+            IoRequest::Trim { .. } => unreachable!("this load has no trims"),
             IoRequest::Read(offset) => bytes.copy_from_slice(&media[offset as usize..][..4096]),
             IoRequest::Write { at, .. } => {
                 writes += 1;

@@ -70,10 +70,14 @@ impl Engine for CounterWatcher {
             watch.moved_at = now;
         }
         let tally = StreamStats {
-            operations: PerOperation { read: stats_of(grown.read), write: stats_of(grown.write) },
+            operations: PerOperation {
+                read: stats_of(grown.read),
+                write: stats_of(grown.write),
+                trim: stats_of(grown.discard),
+            },
             flush: Histogram::mean_only(grown.flush.ios, grown.flush.time()),
             discards: grown.discard.ios,
-            depth_time: DepthTime::of(grown.read.time() + grown.write.time()),
+            depth_time: DepthTime::of(grown.read.time() + grown.write.time() + grown.discard.time()),
             ..StreamStats::default()
         };
         let gone = Fault {

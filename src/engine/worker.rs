@@ -101,7 +101,7 @@ impl Worker {
         if let Some(state) = self.current.and_then(|job_slot| self.jobs[job_slot].as_mut())
             && state.issuer.job.stream_index == stream
         {
-            state.issuer.source.retune(now, iops);
+            state.issuer.retune(now, iops);
         }
     }
 

@@ -1,13 +1,14 @@
 //! What each range of a target must hold, after all that the run has written.
 //!
 //! Verified writes go in passes over a fixed order of blocks, so a count of steps says which pass each block
-//! holds. Memory grows with the number of segments, and not with the size of the drive.
+//! holds, and whether that pass wrote it or trimmed it. Memory grows with the number of segments, and not with the size of the drive.
 
 use super::offsets::BlockOrder;
 use crate::load::Region;
 use crate::payload::stamp::{ExpectedStamp, Stamp};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// One worker's verified writes in one segment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +17,8 @@ pub struct VerifiedPasses {
     pub(super) first_pass: u64,
     /// The steps of the order that were taken.
     pub(super) steps: Range<u64>,
+    /// The share of steps that are trims, as a threshold for 32 bits.
+    pub(super) trim_odds: u64,
 }
 
 /// The blocks that one worker wrote: the first so many of its order.
@@ -36,11 +39,21 @@ impl VerifiedPasses {
         self.first_pass + step / self.order.blocks
     }
 
-    /// The pass that last wrote the byte at `offset`.
-    pub(super) fn pass_at(&self, offset: u64) -> Option<u64> {
+    pub(super) fn trims_at(&self, step: u64) -> bool {
+        self.trim_odds > 0 && xxh3_64_with_seed(&step.to_le_bytes(), self.first_pass) >> 32 < self.trim_odds
+    }
+
+    /// What its last step there left at `offset`, if it has been there.
+    pub(super) fn left_at(&self, offset: u64, written: &WrittenRanges) -> Option<ExpectedStamp> {
         let place = self.order.place_of(offset)?;
         let last = self.steps.end.checked_sub(place + 1)? / self.order.blocks * self.order.blocks + place;
-        (last >= self.steps.start).then(|| self.pass_of_step(last))
+        if last < self.steps.start {
+            None
+        } else if self.trims_at(last) {
+            Some(ExpectedStamp::Trimmed)
+        } else {
+            Some(ExpectedStamp::Stamp(written.stamp(self.pass_of_step(last))))
+        }
     }
 
     /// With the steps that it went on from, which the same step wrote before a pause.
@@ -137,23 +150,23 @@ impl WrittenRanges {
                 continue;
             }
             until = until.min(region.end());
-            let stamp = match layer {
+            let left = match layer {
                 WriteLayer::Verified(passes) => {
                     until = until.min(passes.order.block_end(offset));
-                    passes.pass_at(offset).map(|pass| self.stamp(pass))
+                    passes.left_at(offset, self)
                 }
-                WriteLayer::LaidOut(_, stamp) => Some(*stamp),
+                WriteLayer::LaidOut(_, stamp) => Some(ExpectedStamp::Stamp(*stamp)),
                 WriteLayer::Unstamped(_) => {
                     overwritten = true;
                     None
                 }
                 WriteLayer::Torn(_) => return Expectation { holds: ExpectedStamp::Anything, until },
             };
-            match stamp {
-                Some(stamp) if overwritten => {
+            match left {
+                Some(ExpectedStamp::Stamp(stamp)) if overwritten => {
                     return Expectation { holds: ExpectedStamp::StampOrNone(stamp), until };
                 }
-                Some(stamp) => return Expectation { holds: ExpectedStamp::Stamp(stamp), until },
+                Some(holds) => return Expectation { holds, until },
                 None => {}
             }
         }

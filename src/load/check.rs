@@ -1,8 +1,8 @@
 //! The limits on a load, checked before any of it is issued.
 
-use super::{Geometry, Pattern, Stream, WorkAmount};
-use crate::units::{Bytes, Percent, show};
-use anyhow::{Context, Result, ensure};
+use super::{Geometry, Pattern, Stream, WorkAmount, protected_by};
+use crate::units::{Bytes, Percent, show, text};
+use anyhow::{Context, Result, bail, ensure};
 
 pub const QD_PER_THREAD_LIMIT: u32 = 4096;
 const QD_LIMIT: u32 = 65_536;
@@ -10,19 +10,20 @@ pub const THREAD_LIMIT: u32 = 256;
 const SYNC_THREAD_LIMIT: u32 = 1024;
 pub const STREAM_LIMIT: usize = 64;
 const BLOCK_LIMIT: Bytes = Bytes::mib(64);
+const TRIM_LIMIT: Bytes = Bytes::gib(3);
 const BUFFER_LIMIT: Bytes = Bytes::gib(4);
 const IOPS_RANGE: std::ops::RangeInclusive<f64> = 0.001..=1e9;
 
 pub fn buffer_bytes(streams: &[Stream]) -> Bytes {
-    let each = streams.iter().map(|stream| stream.block.0.saturating_mul(stream.depth().into()));
+    let each = streams.iter().map(|stream| stream.buffer().0.saturating_mul(stream.depth().into()));
     Bytes(each.fold(0, u64::saturating_add))
 }
 
 /// `thread_per_io` is for the synchronous engine.
 pub fn check_load(streams: &[Stream], geometry: &Geometry, thread_per_io: bool) -> Result<()> {
     ensure!(streams.len() <= STREAM_LIMIT, "{} streams are over the limit of {STREAM_LIMIT}", streams.len());
-    for stream in streams {
-        let checked = check_stream(stream, geometry, thread_per_io);
+    for (index, stream) in streams.iter().enumerate() {
+        let checked = check_stream(stream, geometry, thread_per_io).and_then(|()| check_hold(streams, index));
         if streams.len() > 1 {
             checked.with_context(|| format!("stream \"{}\"", stream.name))?;
         } else {
@@ -44,8 +45,40 @@ pub fn check_load(streams: &[Stream], geometry: &Geometry, thread_per_io: bool) 
         "QD × block size needs {buffers} of buffers, over the limit of {BUFFER_LIMIT}; lower one of them"
     );
     ensure!(
-        streams.len() == 1 || !(streams.iter().any(|s| s.verify) && streams.iter().any(Stream::writes)),
-        "verifying needs one stream to own every write; use a single stream, or leave verify out"
+        streams.len() == 1
+            || !(streams.iter().any(|s| s.verify) && streams.iter().any(Stream::changes_target)),
+        "verifying needs one stream to own every write and trim; use a single stream, or leave verify out"
+    );
+    Ok(())
+}
+
+fn check_hold(streams: &[Stream], turned: usize) -> Result<()> {
+    let Some(hold) = &streams[turned].hold else { return Ok(()) };
+    let Some(protected) = protected_by(streams, turned) else {
+        let names: Vec<&str> = streams.iter().map(|stream| stream.name.as_str()).collect();
+        let name = hold.stream.as_deref().unwrap_or_default();
+        bail!(
+            "its hold is on {}, which is no stream here; {}",
+            text::quoted(name),
+            text::suggest(name, &names)
+        );
+    };
+    if let Some(operation) = hold.operation {
+        let name = operation.name();
+        ensure!(
+            streams[protected].does(operation),
+            "the hold is on {name}s, and \"{}\" does none; leave out \"{name}.\"",
+            streams[protected].name
+        );
+    }
+    let stream = &streams[turned];
+    ensure!(
+        stream.think.is_none() && stream.scan.is_none(),
+        "a hold sets the pace itself; leave out think and scan, or the hold"
+    );
+    ensure!(
+        streams.iter().filter(|stream| stream.hold.is_some()).count() == 1,
+        "two holds would each chase the other; give one of the streams a rate"
     );
     Ok(())
 }
@@ -66,12 +99,17 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         "QD {depth} is over the limit of {QD_PER_THREAD_LIMIT} a thread; use {} threads or more",
         depth.div_ceil(QD_PER_THREAD_LIMIT)
     );
-    ensure!(stream.block <= BLOCK_LIMIT, "a block of {} is over the limit of {BLOCK_LIMIT}", stream.block);
+    let largest = if stream.moves_data() { BLOCK_LIMIT } else { TRIM_LIMIT };
+    ensure!(stream.block <= largest, "a block of {} is over the limit of {largest}", stream.block);
+    ensure!(
+        stream.zipf.is_none() || (stream.pattern == Pattern::Random && stream.zones.is_empty()),
+        "zipf skews random offsets, so it goes with neither a sequential pattern nor zones; leave it out, or say zipf off"
+    );
     let blocks = stream.sizes.iter().map(|size| size.block).chain([stream.block]);
     for (what, size) in
         blocks.map(|block| ("block size", block)).chain(stream.align.map(|a| ("alignment", a)))
     {
-        let any_size = stream.buffered && !stream.verify;
+        let any_size = stream.buffered && !stream.verify && !stream.trims();
         ensure!(
             size.0 > 0 && (any_size || size.0.is_multiple_of(sector)),
             "the {what}, {} bytes, is not a multiple of the sector size, {sector} bytes; use {}",
@@ -79,7 +117,7 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
             Bytes(size.0.max(1).next_multiple_of(sector)).exact()
         );
     }
-    if let Some(iops) = stream.rate_iops() {
+    if let Some(iops) = stream.most_iops() {
         ensure!(IOPS_RANGE.contains(&iops), "a rate of {} IOPS is outside 0.001 to 1G", show::count(iops));
     }
     let region = stream.region_of_thread(geometry, threads - 1)?;
@@ -94,12 +132,12 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
     );
     let regular = stream.has_regular_blocks() && (stream.stride.is_none() || !stream.verify);
     ensure!(
-        regular || !(stream.once || (stream.verify && stream.writes())),
+        regular || !(stream.once || stream.verifies_changes()),
         "visiting each block once, as verified writes do, needs one block size at its own alignment, with no \
-         zones, jumps or stride"
+         zones, zipf, jumps or stride"
     );
     let is_one_walk = stream.pattern == Pattern::Sequential && stream.has_regular_blocks() && depth == 1;
-    let only_reads = !stream.writes() && !stream.verify && !stream.buffered;
+    let only_reads = !stream.changes_target() && !stream.verify && !stream.buffered;
     ensure!(
         stream.scan.is_none()
             || (is_one_walk
@@ -136,6 +174,10 @@ mod tests {
             ("bs 4000", "sector size, 4096 bytes"),
             ("bs 0", "sector size"),
             ("bs 128M", "limit of 64 MiB"),
+            ("trim 100, bs 4G", "limit of 3 GiB"),
+            ("zipf 1.2, pattern seq", "zipf off"),
+            ("hold mian.p99=1ms", "did you mean \"main\"?"),
+            ("hold write.p99=1ms", "does none"),
             ("qd 2, threads 4", "raise the QD to 4"),
             ("qd 8192", "use 2 threads"),
             ("qd 100k, threads 100", "limit of 65,536"),

@@ -1,7 +1,7 @@
 //! The dials that the operator turns, and their clicks.
 
 use super::{Geometry, Pattern, QD_PER_THREAD_LIMIT, Stream, THREAD_LIMIT};
-use crate::units::{Bytes, Percent, Rate};
+use crate::units::{Bytes, Nanos, Percent, Rate};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,6 +12,7 @@ pub enum Dial {
     Qd,
     Threads,
     Rate,
+    Trim,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,19 +34,30 @@ fn next_notch(value: f64, turn: Turn) -> f64 {
     next.unwrap_or(value).max(value.min(1.0))
 }
 
+fn next_tenth(share: Percent, turn: Turn) -> Percent {
+    let tens = share.0 / 10.0;
+    let next = if turn == Turn::Up { tens.floor() + 1.0 } else { tens.ceil() - 1.0 };
+    Percent((next * 10.0).clamp(0.0, 100.0))
+}
+
 impl Dial {
-    pub const ALL: [Self; 6] = [Self::Pattern, Self::Read, Self::Block, Self::Qd, Self::Threads, Self::Rate];
+    pub const ALL: [Self; 7] =
+        [Self::Pattern, Self::Read, Self::Block, Self::Qd, Self::Threads, Self::Rate, Self::Trim];
 
     pub fn show(self, stream: &Stream) -> (&'static str, String) {
         match self {
             Self::Pattern => ("pattern", stream.pattern.name().into()),
             Self::Read => ("read", stream.read.to_string()),
+            Self::Trim => ("trim", stream.trim.to_string()),
             Self::Block if stream.sizes.is_empty() => ("block", stream.block.to_string()),
             Self::Block => ("block", "mixed".into()),
-            Self::Qd if stream.rate.is_some() => ("QD", format!("≤{}", stream.depth())),
+            Self::Qd if stream.is_paced() => ("QD", format!("≤{}", stream.depth())),
             Self::Qd => ("QD", stream.depth().to_string()),
             Self::Threads => ("threads", stream.threads.to_string()),
-            Self::Rate => ("rate", stream.rate.map_or("unlimited".into(), |rate| rate.to_string())),
+            Self::Rate => match &stream.hold {
+                Some(hold) => ("hold", hold.to_string()),
+                None => ("rate", stream.rate.map_or("unlimited".into(), |rate| rate.to_string())),
+            },
         }
     }
 
@@ -56,11 +68,8 @@ impl Dial {
         match self {
             Self::Pattern if stream.pattern == Pattern::Random => stream.pattern = Pattern::Sequential,
             Self::Pattern => stream.pattern = Pattern::Random,
-            Self::Read => {
-                let tens = stream.read.0 / 10.0;
-                let next = if up { tens.floor() + 1.0 } else { tens.ceil() - 1.0 };
-                stream.read = Percent((next * 10.0).clamp(0.0, 100.0));
-            }
+            Self::Read => stream.read = next_tenth(stream.read, turn),
+            Self::Trim => stream.trim = next_tenth(stream.trim, turn),
             Self::Block => {
                 stream.block =
                     Bytes(doubled(stream.block.0)).round_down(geometry.sector).max(geometry.sector);
@@ -75,6 +84,9 @@ impl Dial {
                 let threads = if up { stream.threads + 1 } else { stream.threads - 1 };
                 stream.threads = threads.clamp(stream.depth().div_ceil(QD_PER_THREAD_LIMIT), THREAD_LIMIT);
                 stream.qd = stream.qd.map(|depth| depth.max(stream.threads));
+            }
+            Self::Rate if let Some(hold) = &mut stream.hold => {
+                hold.limit = Nanos(next_notch(hold.limit.0 as f64, turn) as u64);
             }
             Self::Rate => {
                 stream.rate = match stream.rate {

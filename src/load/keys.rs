@@ -1,12 +1,13 @@
 //! A stream's settings by name. Flags, plans and the `:` prompt all come through here.
 
-use super::{Arrivals, FlushPolicy, Pattern, SizeShare, Stream, WorkAmount, Zone};
+use super::{Arrivals, FlushPolicy, Hold, Pattern, SizeShare, Stream, WorkAmount, Zone};
 use crate::units::{
     Bytes, Nanos, Percent, Rate, SizeOrPercent, parse_count, parse_number, parse_switch, text,
 };
 use anyhow::{Result, anyhow, bail, ensure};
 
 const MIX_LIMIT: usize = 64;
+const THETA_LIMIT: f64 = 10.0;
 
 impl Stream {
     #[rustfmt::skip]
@@ -14,6 +15,7 @@ impl Stream {
         "pattern", "read", "bs", "qd", "threads", "rate", "arrivals", "entropy", "align", "zones", "jumps",
         "once", "overlap", "think", "think_every", "dsync", "fdatasync", "fsync", "end_fsync", "verify",
         "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes", "slow", "scan",
+        "trim", "zipf", "hold", "delay",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -27,6 +29,11 @@ impl Stream {
                 self.pattern = text::choose(value, "pattern", &names)?;
             }
             "read" => self.read = value.parse()?,
+            "trim" => self.trim = value.parse()?,
+            "zipf" => self.zipf = (!off).then(|| parse_theta(value)).transpose()?,
+            "hold" => self.hold = (!off).then(|| value.parse()).transpose()?,
+            "delay" if off => self.delay = None,
+            "delay" => self.delay = Some(value.parse()?).filter(|time| *time > Nanos::ZERO),
             "bs" if value.contains('/') => self.set_sizes(parse_sizes(value)?),
             "bs" => (self.block, self.sizes) = (value.parse()?, Vec::new()),
             "qd" => self.qd = Some(parse_count(value)?),
@@ -79,6 +86,7 @@ impl Stream {
         let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(":"));
         let on = |switch: bool| switch.then(|| "true".to_owned());
         let flush = |metadata| self.flush.filter(|f| f.metadata == metadata).map(|f| f.every.to_string());
+        let rate_share = self.rate_share.as_ref().map(|rate| format!("{}% of {}", rate.share.0, rate.of));
         let amount = self.amount.map(|amount| match amount {
             WorkAmount::Bytes(bytes) => ("bytes", bytes.exact()),
             WorkAmount::Ios(ios) => ("ios", ios.to_string()),
@@ -88,10 +96,14 @@ impl Stream {
         [
             ("pattern", Some(self.pattern.name().to_owned())),
             ("read", Some(self.read.0.to_string())),
+            ("trim", self.trims().then(|| self.trim.0.to_string())),
             ("bs", list(sizes.collect()).or_else(|| Some(self.block.exact()))),
             ("qd", Some(self.depth().to_string())),
             ("threads", (self.threads > 1).then(|| self.threads.to_string())),
-            ("rate", self.rate.map(Rate::exact)),
+            ("rate", self.rate.map(Rate::exact).or(rate_share)),
+            ("hold", self.hold.as_ref().map(Hold::exact)),
+            ("delay", self.delay.map(Nanos::exact)),
+            ("zipf", self.zipf.map(|theta| theta.to_string())),
             ("arrivals", (self.arrivals == Arrivals::Poisson).then(|| "poisson".to_owned())),
             ("entropy", (self.entropy < Percent::ALL).then(|| self.entropy.0.to_string())),
             ("align", self.align.map(Bytes::exact)),
@@ -133,6 +145,15 @@ impl WorkAmount {
     }
 }
 
+fn parse_theta(value: &str) -> Result<f64> {
+    let theta = parse_number(value)?;
+    ensure!(
+        theta > 0.0 && theta <= THETA_LIMIT,
+        "the exponent must be above 0 and at most {THETA_LIMIT}; 0.99 and 1.2 are usual"
+    );
+    Ok(theta)
+}
+
 fn pairs<'a>(value: &'a str, example: &str) -> Result<Vec<(&'a str, &'a str)>> {
     ensure!(value.split(':').count() <= MIX_LIMIT, "a mix has at most {MIX_LIMIT} parts");
     let malformed = || anyhow!("{} is not a list like {example}", text::quoted(value));
@@ -172,7 +193,7 @@ mod tests {
         let original = crate::testing::stream(
             "pattern seq, read 66.5, bs 512/10:4k/90, qd 9, threads 3, rate 2MiB/s, arrivals poisson, entropy 40, \
              align 4k, zones 50/5:50/95, jumps 2, overlap on, think 3ms, think_every 7, dsync on, fsync 4, \
-             end_fsync on, buffered on, offset 1M, size 10%, fills 0.5",
+             end_fsync on, buffered on, offset 1M, size 10%, fills 0.5, trim 5, zipf 1.2, hold main.read.p99.9=2ms, delay 3s",
         );
         let mut rebuilt = Stream::default();
         for (key, value) in original.settings() {

@@ -1,19 +1,25 @@
 //! What to ask of a drive: streams of I/O, their dials and their limits.
 //!
-//! A [`LoadSpec`] is a list of streams. [`keys`] sets a stream's values by name, [`dial`] turns them, and [`check`]
-//! refuses a load that is past a limit. [`operation`] says what one I/O does, and [`region`] where it may go.
+//! A load is a list of streams. [`keys`] sets a stream's values by name, [`line`] reads several from a line of text,
+//! [`dial`] turns them, and [`check`] refuses a load that is past a limit. [`operation`] says what one I/O does,
+//! [`region`] where it may go, and [`hold`] what latency its rate keeps to. [`words`] names loads.
 
 mod check;
 pub mod dial;
+mod hold;
 mod keys;
+pub mod line;
 mod operation;
 mod region;
+mod words;
 
 pub use check::{QD_PER_THREAD_LIMIT, STREAM_LIMIT, THREAD_LIMIT, buffer_bytes, check_load};
+pub use hold::{Hold, Statistic};
 pub use operation::{Operation, PerOperation};
 pub use region::{Geometry, Region, written_region};
+pub use words::{describe, describe_change, in_power_state};
 
-use crate::units::{Bytes, Nanos, Percent, Rate, SizeOrPercent, show};
+use crate::units::{Bytes, Nanos, Percent, Rate, SizeOrPercent, text};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,24 +81,40 @@ pub struct FlushPolicy {
     pub metadata: bool,
 }
 
+/// A rate that is a share of what an earlier step of the plan achieved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RateShare {
+    pub share: Percent,
+    /// That step's label.
+    pub of: String,
+}
+
 /// One kind of I/O. A load is several streams at once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Stream {
     pub name: String,
     pub pattern: Pattern,
+    /// Of the I/Os that are not trims.
     pub read: Percent,
+    pub trim: Percent,
     /// With `sizes`, the largest of them.
     pub block: Bytes,
     pub sizes: Vec<SizeShare>,
     /// Left unset, it follows the threads and the rate: see [`Stream::depth`].
     pub qd: Option<u32>,
     pub threads: u32,
+    /// With a hold, the ceiling.
     pub rate: Option<Rate>,
+    /// Gives way to a rate when its step begins.
+    pub rate_share: Option<RateShare>,
+    pub hold: Option<Hold>,
     pub arrivals: Arrivals,
     pub entropy: Percent,
     pub align: Option<Bytes>,
     pub zones: Vec<Zone>,
+    /// The exponent of skewed random offsets.
+    pub zipf: Option<f64>,
     /// The share of a sequential stream's I/Os that jump to a random place.
     pub jumps: Percent,
     /// Random offsets visit each block once before any is visited again.
@@ -117,7 +139,9 @@ pub struct Stream {
     pub slow: Option<Nanos>,
     /// It looks again at blocks that fail or are slow, and gives up once their trouble has taken this long.
     pub scan: Option<Nanos>,
-    /// Stops this stream while the others go on.
+    /// It begins this long after its step does.
+    pub delay: Option<Nanos>,
+    /// Stops this stream while the others go on. It counts from the stream's own beginning.
     pub duration: Option<Nanos>,
 }
 
@@ -127,11 +151,16 @@ impl Default for Stream {
             name: "main".into(),
             pattern: Pattern::Random,
             read: Percent::ALL,
+            trim: Percent::NONE,
             block: Bytes::kib(4),
             sizes: Vec::new(),
             qd: None,
             threads: 1,
             rate: None,
+            rate_share: None,
+            hold: None,
+            zipf: None,
+            delay: None,
             arrivals: Arrivals::Even,
             entropy: Percent::ALL,
             align: None,
@@ -163,15 +192,17 @@ impl Stream {
     /// I/Os in flight over all threads; with a rate, the ceiling.
     pub fn depth(&self) -> u32 {
         let room = Bytes::gib(1).0 / self.block.0.max(1);
-        let usual = if self.rate.is_some() { Self::DEPTH_WITH_RATE.min(room) as u32 } else { 1 };
+        let usual = if self.is_paced() { Self::DEPTH_WITH_RATE.min(room) as u32 } else { 1 };
         self.qd.unwrap_or(usual.max(self.threads))
     }
 
     /// Of its I/Os.
     pub fn share(&self, operation: Operation) -> Percent {
+        let rest = 1.0 - self.trim.fraction();
         match operation {
-            Operation::Read => self.read,
-            Operation::Write => Percent(Percent::ALL.0 - self.read.0),
+            Operation::Read => Percent(self.read.0 * rest),
+            Operation::Write => Percent((Percent::ALL.0 - self.read.0) * rest),
+            Operation::Trim => self.trim,
         }
     }
 
@@ -192,6 +223,51 @@ impl Stream {
         self.does(Operation::Read)
     }
 
+    pub fn trims(&self) -> bool {
+        self.does(Operation::Trim)
+    }
+
+    /// Whether it needs room for a block of data. One that verifies may be read back.
+    pub fn moves_data(&self) -> bool {
+        self.reads() || self.writes() || self.verify
+    }
+
+    /// The buffer of one I/O.
+    pub fn buffer(&self) -> Bytes {
+        if self.moves_data() { self.block } else { Bytes(1) }
+    }
+
+    /// Whether it changes blocks in an order from which what each must hold can be worked out.
+    pub fn verifies_changes(&self) -> bool {
+        self.verify && self.changes_target()
+    }
+
+    /// Whether its I/Os fall due on a schedule.
+    pub fn is_paced(&self) -> bool {
+        self.rate.is_some() || self.rate_share.is_some() || self.hold.is_some()
+    }
+
+    pub fn is_named(&self, typed: &str) -> bool {
+        text::word(&self.name) == text::word(typed)
+    }
+
+    /// From the beginning of its step, if it has an end in time.
+    pub fn ends_after(&self) -> Option<Nanos> {
+        Some(self.delay.unwrap_or_default() + self.duration?)
+    }
+
+    /// The same kind of I/O, whenever it begins and ends.
+    pub fn without_times(&self) -> Self {
+        Self { amount: None, duration: None, delay: None, ..self.clone() }
+    }
+
+    /// Leaves it with what remains of its delay and its duration, once its step has run for so long.
+    pub fn spend(&mut self, elapsed: Nanos) {
+        let delay = self.delay.unwrap_or_default();
+        self.duration = self.duration.map(|time| time - (elapsed - delay));
+        self.delay = (delay > elapsed).then(|| delay - elapsed);
+    }
+
     pub fn flushes(&self) -> bool {
         self.writes() && (self.flush.is_some() || self.end_fsync)
     }
@@ -207,14 +283,21 @@ impl Stream {
         self.sizes.iter().map(|size| size.block).min().unwrap_or(self.block)
     }
 
+    /// The fixed rate that it must keep. A hold has none.
     pub fn rate_iops(&self) -> Option<f64> {
+        if self.hold.is_some() { None } else { self.most_iops() }
+    }
+
+    /// Its rate, or its hold's ceiling.
+    pub fn most_iops(&self) -> Option<f64> {
         self.rate.map(|rate| rate.iops(self.mean_block_bytes()))
     }
 
     /// Whether all its I/Os are one size, at their own alignment, anywhere in the region.
     pub fn has_regular_blocks(&self) -> bool {
         let is_aligned = self.align.is_none_or(|align| align == self.block);
-        is_aligned && self.sizes.is_empty() && self.zones.is_empty() && self.jumps == Percent::NONE
+        let is_even = self.zones.is_empty() && self.zipf.is_none();
+        is_aligned && self.sizes.is_empty() && is_even && self.jumps == Percent::NONE
     }
 
     pub fn counts_passes(&self) -> bool {
@@ -229,7 +312,7 @@ impl Stream {
     /// Whether each thread keeps to a part of the region that is its own.
     pub fn partitioned(&self) -> bool {
         let ordered = self.pattern == Pattern::Sequential || self.visits_once();
-        self.stride.is_none() && ((ordered && !self.overlap) || (self.verify && self.writes()))
+        self.stride.is_none() && ((ordered && !self.overlap) || self.verifies_changes())
     }
 
     /// The bytes that [`Stream::amount`] stands for.
@@ -249,57 +332,12 @@ impl Stream {
             }
         }))
     }
-
-    /// Without depth and rate: `rand read 4k`.
-    pub fn shape(&self) -> String {
-        let pattern = if self.pattern == Pattern::Random { "rand" } else { "seq" };
-        let mix = match self.read.0 {
-            100.0 => "read".into(),
-            0.0 => "write".into(),
-            read => format!("{}/{}", show::trimmed(read), show::trimmed(100.0 - read)),
-        };
-        let block = match self.block {
-            _ if !self.sizes.is_empty() => "mixed sizes".into(),
-            block if !block.0.is_multiple_of(1024) => format!("{}B", block.0),
-            block => block.exact(),
-        };
-        format!("{pattern} {mix} {block}")
-    }
-
-    /// `rand read 4k QD 32`.
-    pub fn describe(&self) -> String {
-        let mut words = vec![self.shape()];
-        words.push(match self.rate {
-            Some(rate) if self.qd.is_none() => format!("at {rate}"),
-            Some(rate) => format!("at {rate} QD≤{}", self.depth()),
-            None => format!("QD {}", self.depth()),
-        });
-        let extras = [
-            (self.threads > 1, format!("{} thr", self.threads)),
-            (self.rate.is_some() && self.arrivals == Arrivals::Poisson, "poisson".into()),
-            (self.writes() && self.entropy < Percent::ALL, format!("entropy {}", self.entropy)),
-            (self.writes() && self.dsync, "dsync".into()),
-            (self.writes() && self.flush.is_some(), "flushed".into()),
-            (self.size.is_some(), format!("in {}", self.size.map(SizeOrPercent::exact).unwrap_or_default())),
-            (self.think.is_some(), format!("pause {}", self.think.unwrap_or_default())),
-        ];
-        words.extend(extras.into_iter().filter(|(shown, _)| *shown).map(|(_, word)| word));
-        words.join(" ")
-    }
 }
 
-pub fn describe(streams: &[Stream]) -> String {
-    match streams {
-        [] => "no load".into(),
-        [only] => only.describe(),
-        many => many.iter().map(|stream| stream.name.as_str()).collect::<Vec<_>>().join(" + "),
-    }
-}
-
-/// A load's name, with the power state that the run set for it.
-pub fn in_power_state(name: String, state: Option<u8>) -> String {
-    match state {
-        Some(number) if !name.starts_with(&format!("PS{number}")) => format!("PS{number}: {name}"),
-        _ => name,
+/// The place in a load of the stream whose latency `streams[turned]` holds.
+pub fn protected_by(streams: &[Stream], turned: usize) -> Option<usize> {
+    match &streams.get(turned)?.hold.as_ref()?.stream {
+        Some(name) => streams.iter().position(|stream| stream.is_named(name)),
+        None => Some(turned),
     }
 }

@@ -4,27 +4,34 @@ use serde::{Deserialize, Serialize};
 use std::ops::{Index, IndexMut};
 use strum::EnumCount;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Operation {
     Read,
     Write,
+    Trim,
 }
 
 impl Operation {
-    pub const ALL: [Self; Self::COUNT] = [Self::Read, Self::Write];
+    pub const ALL: [Self; Self::COUNT] = [Self::Read, Self::Write, Self::Trim];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Read => "read",
             Self::Write => "write",
+            Self::Trim => "trim",
         }
+    }
+
+    pub fn named(word: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|operation| operation.name() == word)
     }
 
     /// Whether it needs permission.
     pub fn changes_target(self) -> bool {
         match self {
             Self::Read => false,
-            Self::Write => true,
+            Self::Write | Self::Trim => true,
         }
     }
 }
@@ -35,11 +42,12 @@ impl Operation {
 pub struct PerOperation<T: Default> {
     pub read: T,
     pub write: T,
+    pub trim: T,
 }
 
 impl<T: Default> PerOperation<T> {
     pub fn from_fn(mut value: impl FnMut(Operation) -> T) -> Self {
-        Self { read: value(Operation::Read), write: value(Operation::Write) }
+        Self { read: value(Operation::Read), write: value(Operation::Write), trim: value(Operation::Trim) }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Operation, &T)> {
@@ -47,8 +55,8 @@ impl<T: Default> PerOperation<T> {
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        let Self { read, write } = self;
-        [read, write].into_iter()
+        let Self { read, write, trim } = self;
+        [read, write, trim].into_iter()
     }
 }
 
@@ -60,6 +68,7 @@ impl<T: Default> Index<Operation> for PerOperation<T> {
         match operation {
             Operation::Read => &self.read,
             Operation::Write => &self.write,
+            Operation::Trim => &self.trim,
         }
     }
 }
@@ -70,6 +79,7 @@ impl<T: Default> IndexMut<Operation> for PerOperation<T> {
         match operation {
             Operation::Read => &mut self.read,
             Operation::Write => &mut self.write,
+            Operation::Trim => &mut self.trim,
         }
     }
 }

@@ -32,6 +32,8 @@ pub enum ExpectedStamp {
     Stamp(Stamp),
     /// The run stamped it, and may since have written over it without a stamp.
     StampOrNone(Stamp),
+    /// The run trimmed it. A drive may then give zeros, ones or old data, but never another sector's.
+    Trimmed,
     /// The run may have written over a part of it, so it cannot be checked.
     Anything,
 }
@@ -72,6 +74,10 @@ pub fn offset_of(unit: &[u8; UNIT]) -> u64 {
     get(unit, StampField::Offset)
 }
 
+fn is_intact(unit: &[u8; UNIT]) -> bool {
+    get(unit, StampField::Checksum) == xxh3_64(&unit[8..])
+}
+
 /// Checks a unit read at `offset`. `Ok(false)` means that there was nothing to check.
 pub fn check(unit: &[u8; UNIT], offset: u64, expected: ExpectedStamp) -> Result<bool, Damage> {
     // A few flipped bits in the magic word must not pass a block off as somebody else's.
@@ -81,11 +87,15 @@ pub fn check(unit: &[u8; UNIT], offset: u64, expected: ExpectedStamp) -> Result<
         ExpectedStamp::Stamp(_) if !is_stamped => return Err(Damage::Stale),
         ExpectedStamp::Anything => return Ok(false),
         _ if !is_stamped => return Ok(false),
+        ExpectedStamp::Trimmed if is_intact(unit) && offset_of(unit) != offset => {
+            return Err(Damage::Misplaced);
+        }
+        ExpectedStamp::Trimmed => return Ok(false),
         ExpectedStamp::Stamp(stamp) | ExpectedStamp::StampOrNone(stamp) => Some(stamp),
         ExpectedStamp::Unknown => None,
     };
     let found = Stamp { run: get(unit, StampField::Run), pass: get(unit, StampField::Pass) };
-    if get(unit, StampField::Checksum) != xxh3_64(&unit[8..]) {
+    if !is_intact(unit) {
         Err(Damage::Corrupt)
     } else if get(unit, StampField::Offset) != offset {
         Err(Damage::Misplaced)
@@ -132,6 +142,9 @@ mod tests {
         assert_eq!(check(&[0; UNIT], 0, ExpectedStamp::Stamp(STAMP)), Err(Damage::Stale));
         assert_eq!(check(&[0; UNIT], 0, ExpectedStamp::Unknown), Ok(false));
         assert_eq!(check(&[0; UNIT], 0, ExpectedStamp::StampOrNone(STAMP)), Ok(false));
+        assert_eq!(check(&[0xff; UNIT], 0, ExpectedStamp::Trimmed), Ok(false));
+        assert_eq!(check(&stamped(), 8192, ExpectedStamp::Trimmed), Ok(false));
+        assert_eq!(check(&stamped(), 4096, ExpectedStamp::Trimmed), Err(Damage::Misplaced));
         let later = ExpectedStamp::StampOrNone(Stamp { pass: 3, ..STAMP });
         assert_eq!(check(&stamped(), 8192, later), Err(Damage::Stale));
     }

@@ -4,6 +4,7 @@
 //! group's findings are drawn in the `next` that follows its last step, or else by [`PlanCursor::abandon`].
 
 use super::findings::{self, DriveEvidence, FindingKind, FindingSpec, SegmentResult, StepResult};
+use super::peaks::Peaks;
 use super::search::Trial;
 use super::{Plan, Repetition, Step, StepGroup};
 use crate::load::Geometry;
@@ -67,6 +68,7 @@ pub struct PlanCursor {
     progress: GroupProgress,
     current: Option<StepResult>,
     steps_done: usize,
+    peaks: Peaks,
     /// The first step that the operator skipped.
     skipped: Option<String>,
     departures: Vec<Finding>,
@@ -111,6 +113,7 @@ impl PlanCursor {
             progress: GroupProgress::default(),
             current: None,
             steps_done: 0,
+            peaks: Peaks::default(),
             skipped: None,
             departures: Vec::new(),
             output: Vec::new(),
@@ -147,9 +150,15 @@ impl PlanCursor {
             for departure in self.group()?.departures.clone() {
                 self.note_departure(departure);
             }
-            if let Some(assignment) = self.next_in_group() {
-                self.current = Some(StepResult::new(assignment.step.clone()));
-                return Some(assignment);
+            if let Some(mut assignment) = self.next_in_group() {
+                let Err(label) = self.peaks.set_rates(&mut assignment.step) else {
+                    self.current = Some(StepResult::new(assignment.step.clone()));
+                    return Some(assignment);
+                };
+                let message =
+                    format!("\"{label}\" gave no figure, so the steps that take a share of it were left out");
+                self.depart(Departure::Skipped, message);
+                self.progress.end = Some(GroupOutcome::CutShort);
             }
             self.close_group(drive);
         }
@@ -222,6 +231,7 @@ impl PlanCursor {
         }
         result.close(stop);
         self.steps_done += 1;
+        self.peaks.add(&result);
         let label = result.step.label();
         if stop == SegmentStop::Skipped {
             self.depart(Departure::Skipped, format!("the operator cut \"{label}\" short"));

@@ -1,7 +1,7 @@
 //! How long steps take and how much they write, as far as that is known before they run.
 
 use super::{Plan, Repetition, Step, StepGroup};
-use crate::load::{Geometry, Stream};
+use crate::load::{Geometry, Operation, Stream};
 use crate::record::{PlanEstimate, SegmentGoal, SegmentKind};
 use crate::steady::WINDOW;
 use crate::units::{Bytes, Nanos, show};
@@ -15,6 +15,7 @@ impl PlanEstimate {
             untimed_bytes: Bytes(sum(self.untimed_bytes.0, other.untimed_bytes.0)),
             written_bytes: Bytes(sum(self.written_bytes.0, other.written_bytes.0)),
             writing_time: Nanos(sum(self.writing_time.0, other.writing_time.0)),
+            trims: self.trims || other.trims,
             open: self.open || other.open,
         }
     }
@@ -34,12 +35,13 @@ impl PlanEstimate {
 
     pub fn describe_writing(&self) -> String {
         let least = if self.open { "at least " } else { "" };
-        match (self.written_bytes, self.writing_time) {
+        let written = match (self.written_bytes, self.writing_time) {
             (Bytes(0), Nanos::ZERO) => "nothing".into(),
             (bytes, Nanos::ZERO) => format!("{least}{bytes} ({} bytes)", show::grouped(bytes.0)),
             (Bytes(0), time) => format!("what the drive takes in {least}{time}"),
             (bytes, time) => format!("{bytes}, plus what the drive takes in {least}{time}"),
-        }
+        };
+        if self.trims { format!("{written}; but it trims, and what is trimmed is lost") } else { written }
     }
 }
 
@@ -50,7 +52,8 @@ impl Step {
             let paced = stream.amount_bytes(geometry).zip(stream.rate_iops());
             let paced = paced
                 .map(|(bytes, iops)| Nanos::from_secs(bytes.0 as f64 / stream.mean_block_bytes() / iops));
-            paced.into_iter().chain(stream.duration).chain(self.duration).min()
+            let own = paced.into_iter().chain(stream.duration).min();
+            own.map(|time| stream.delay.unwrap_or_default() + time).into_iter().chain(self.duration).min()
         };
         let longest = self
             .streams
@@ -78,14 +81,22 @@ impl Step {
         let time = measured.unwrap_or_default() + self.warmup.unwrap_or_default();
         let mut estimate = PlanEstimate {
             time,
+            trims: self.trims(),
             open: self.until_steady || self.action == SegmentKind::Purge,
             ..PlanEstimate::default()
         };
         for stream in &self.streams {
-            let paced = stream.rate_iops().map(|iops| iops * stream.mean_block_bytes() * time.as_secs());
+            let own_time = match stream.delay {
+                Some(delay) => {
+                    (measured.unwrap_or_default() - delay).min(stream.duration.unwrap_or(Nanos::NEVER))
+                }
+                None => time,
+            };
+            let paced = stream.rate_iops().map(|iops| iops * stream.mean_block_bytes() * own_time.as_secs());
             match paced.or(stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64)) {
                 Some(bytes) => {
-                    let written_bytes = Bytes((bytes * (1.0 - stream.read.fraction())).round() as u64);
+                    let written_bytes =
+                        Bytes((bytes * stream.share(Operation::Write).fraction()).round() as u64);
                     let untimed_bytes = Bytes(if measured.is_none() { bytes as u64 } else { 0 });
                     estimate = estimate
                         .plus(PlanEstimate { written_bytes, untimed_bytes, ..PlanEstimate::default() }, 1);

@@ -5,7 +5,7 @@ use crate::load::{Geometry, SizeShare, Stream, WorkAmount, check_load};
 use crate::nvme::pages::PowerState;
 use crate::record::{Departure, Finding, SegmentKind};
 use crate::steady::SHORTEST_ROUND;
-use crate::units::{Bytes, Nanos, show};
+use crate::units::{Bytes, Nanos, show, text};
 use anyhow::{Context, Result};
 use std::collections::HashSet;
 
@@ -66,8 +66,33 @@ impl Plan {
             groups.iter().any(|group| !group.steps.is_empty()),
             "nothing is left of the plan to run"
         );
+        check_rate_shares(&groups)?;
         Ok(Self { groups, title: self.title.clone(), ..Self::default() })
     }
+}
+
+/// A rate can be a share only of a step that runs before its own.
+fn check_rate_shares(groups: &[StepGroup]) -> Result<()> {
+    let mut labels: Vec<&str> = Vec::new();
+    for group in groups {
+        for step in &group.steps {
+            for rate in step.streams.iter().filter_map(|stream| stream.rate_share.as_ref()) {
+                anyhow::ensure!(
+                    labels.iter().any(|label| text::word(label) == text::word(&rate.of)),
+                    "{}: no earlier step that will run has the label {}; {}",
+                    group.origin,
+                    text::quoted(&rate.of),
+                    text::suggest(&rate.of, &labels)
+                );
+            }
+            if let Some(label) = step.label.as_deref().filter(|_| !step.streams.is_empty())
+                && labels.last() != Some(&label)
+            {
+                labels.push(label);
+            }
+        }
+    }
+    Ok(())
 }
 
 impl StepGroup {
@@ -227,7 +252,7 @@ impl Step {
         let fewer = |count: u64| ((count as f64 / by) as u64).max(1);
         for time in [&mut self.duration, &mut self.warmup]
             .into_iter()
-            .chain(self.streams.iter_mut().map(|s| &mut s.duration))
+            .chain(self.streams.iter_mut().flat_map(|stream| [&mut stream.duration, &mut stream.delay]))
         {
             *time = time.map(|time| shorter(time, SHORTEST_STEP));
         }
@@ -239,9 +264,8 @@ impl Step {
             *amount = match *amount {
                 WorkAmount::Bytes(bytes) => WorkAmount::Bytes(Bytes(fewer(bytes.0))),
                 WorkAmount::Ios(ios) => WorkAmount::Ios(fewer(ios)),
-                WorkAmount::Fills(fills) => WorkAmount::Fills(fills / by),
-                // A pass that skipped most blocks would not be one.
-                passes @ WorkAmount::Passes(_) => passes,
+                // A part of a fill would not bring the drive to the state that the step is there for.
+                whole @ (WorkAmount::Fills(_) | WorkAmount::Passes(_)) => whole,
             };
         }
     }

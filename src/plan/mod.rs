@@ -13,6 +13,7 @@ mod fio;
 mod fit;
 mod group;
 mod inputs;
+mod peaks;
 pub mod presets;
 mod read;
 mod search;

@@ -2,7 +2,7 @@
 
 use crate::load::{self, Stream};
 use crate::record::SegmentKind;
-use crate::steady::SteadyRule;
+use crate::steady::{SteadyRule, WINDOW};
 use crate::target::WriteIntent;
 use crate::units::{Nanos, Watts};
 use serde::{Deserialize, Serialize};
@@ -67,6 +67,27 @@ impl Step {
 
     pub fn writes(&self) -> bool {
         self.streams.iter().any(Stream::writes)
+    }
+
+    pub fn trims(&self) -> bool {
+        self.streams.iter().any(Stream::trims)
+    }
+
+    pub fn longest_delay(&self) -> Nanos {
+        self.streams.iter().filter_map(|stream| stream.delay).max().unwrap_or_default()
+    }
+
+    /// Its rule, which asks for no fills of a load that does not write, and for rounds that have every stream in them.
+    pub fn steady_rule(&self) -> SteadyRule {
+        let mut rule = self.rule;
+        if !self.writes() {
+            rule.min_fills = 0.0;
+        }
+        if self.longest_delay() > Nanos::ZERO {
+            rule.min_duration =
+                rule.min_duration.max(self.longest_delay() + rule.round.scaled(WINDOW as f64));
+        }
+        rule
     }
 
     pub fn verifies(&self) -> bool {

@@ -114,21 +114,28 @@ pub struct SweepGrid {
     pub rows: Vec<String>,
     pub columns: Vec<String>,
     pub values: Vec<Vec<Option<f64>>>,
+    /// The row and column of each point that missed a rate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missed: Vec<[usize; 2]>,
+}
+
+pub struct GridPoint<'a> {
+    /// Its row and its column.
+    pub place: [&'a str; 2],
+    pub value: Option<f64>,
+    pub missed_rate: bool,
 }
 
 impl SweepGrid {
-    /// From points with their row and column, in the order in which they were swept.
-    pub fn of<'a>(
-        metric: Metric,
-        dials: [&str; 2],
-        points: impl IntoIterator<Item = ([&'a str; 2], Option<f64>)>,
-    ) -> Self {
+    /// From points in the order in which they were swept.
+    pub fn of<'a>(metric: Metric, dials: [&str; 2], points: impl IntoIterator<Item = GridPoint<'a>>) -> Self {
         let row_dial = dials[0].into();
         let column_dial = dials[1].into();
         let mut rows = Vec::<String>::new();
         let mut columns = Vec::<String>::new();
         let mut values = Vec::new();
-        for ([row, column], value) in points {
+        let mut missed = Vec::new();
+        for GridPoint { place: [row, column], value, missed_rate } in points {
             let index = |names: &mut Vec<String>, name: &str| {
                 names.iter().position(|known| known == name).unwrap_or_else(|| {
                     names.push(name.into());
@@ -142,8 +149,11 @@ impl SweepGrid {
                 cells.resize(columns.len(), None);
             }
             values[row][column] = value;
+            if missed_rate {
+                missed.push([row, column]);
+            }
         }
-        Self { metric, unit: metric.unit().into(), row_dial, column_dial, rows, columns, values }
+        Self { metric, unit: metric.unit().into(), row_dial, column_dial, rows, columns, values, missed }
     }
 
     /// Where a value lies among the grid's, from 0 to 1, on a logarithmic scale.
@@ -162,6 +172,13 @@ impl SweepGrid {
             let cells = values.iter().map(|value| show::or_unknown(*value, |value| self.metric.show(value)));
             [name.clone()].into_iter().chain(cells).collect()
         }));
+        for [row, column] in &self.missed {
+            if let Some(cell) =
+                table.rows.get_mut(*row).and_then(|cells| cells.get_mut(column.saturating_add(1)))
+            {
+                cell.push('*');
+            }
+        }
         table
     }
 }

@@ -14,10 +14,10 @@ mod verdict;
 pub use drive::{
     BusyProcess, DriveHealth, DriveInfo, GaugeSource, GaugeSources, TemperatureReading, WriteAmplification,
 };
-pub use finding::{Departure, Finding, SweepGrid, TrackedMetric};
+pub use finding::{Departure, Finding, GridPoint, SweepGrid, TrackedMetric};
 pub use segment::{
-    Interval, PlanPosition, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind, SegmentStop,
-    SweptValue, Tick, Warning, WarningCode,
+    HoldState, Interval, PlanPosition, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind, SegmentStop,
+    SweptValue, Tick, TrimMethod, Warning, WarningCode,
 };
 pub use spike::{Cause, CauseKind, DriveMap, SlowIo, SlowStretch, Spike, SpikeContext};
 pub use table::Table;
@@ -67,6 +67,10 @@ pub enum Record {
     Cliff {
         segment: SegmentId,
         cliff: Option<WriteCliff>,
+    },
+    Hold {
+        segment: SegmentId,
+        state: HoldState,
     },
     /// What a plan's repeated rounds follow.
     Tracks(Vec<TrackedMetric>),
@@ -177,6 +181,8 @@ pub struct PlanEstimate {
     pub written_bytes: Bytes,
     /// Steps write at whatever speed the drive has for this long.
     pub writing_time: Nanos,
+    #[serde(default)]
+    pub trims: bool,
     /// Some steps repeat or last until something happens, so this is the least.
     pub open: bool,
 }

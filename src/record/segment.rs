@@ -1,6 +1,6 @@
 //! Stretches of unchanged load, and what was counted in them.
 
-use crate::load::Stream;
+use crate::load::{Operation, Stream};
 use crate::stats::Totals;
 use crate::steady::SteadyRule;
 use crate::units::{Bytes, Nanos};
@@ -40,6 +40,52 @@ impl SegmentKind {
     }
 }
 
+/// How trims reach a target.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TrimMethod {
+    IoUring,
+    Ioctl,
+    PunchHole,
+    #[default]
+    Simulated,
+}
+
+impl TrimMethod {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::IoUring => "discards, queued through io_uring",
+            Self::Ioctl => {
+                "discards by the BLKDISCARD ioctl, from a thread for each in flight; Linux may pass them on one at a time"
+            }
+            Self::PunchHole => "holes punched in the file, which measures the file system and not the drive",
+            Self::Simulated => "simulated",
+        }
+    }
+}
+
+/// Where the search for the highest rate that keeps a latency stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HoldState {
+    #[default]
+    Searching,
+    Held {
+        iops: f64,
+        latency: Nanos,
+    },
+    /// The limit is broken even at the lowest rate, which this is.
+    Unmet {
+        iops: f64,
+    },
+}
+
+impl HoldState {
+    pub fn held_iops(self) -> Option<f64> {
+        if let Self::Held { iops, .. } = self { Some(iops) } else { None }
+    }
+}
+
 /// A swept dial, and its value as shown.
 pub type SweptValue = (String, String);
 
@@ -75,6 +121,8 @@ pub struct Segment {
     pub place: Option<PlanPosition>,
     /// Where the run had set one.
     pub power_state: Option<u8>,
+    /// Where it trims.
+    pub trim_method: Option<TrimMethod>,
 }
 
 /// A tenth of a second on one target.
@@ -83,6 +131,7 @@ pub struct Tick {
     pub end: Nanos,
     pub read_ios: u64,
     pub write_ios: u64,
+    pub trim_ios: u64,
     pub bytes: u64,
     /// I/Os in flight, summed over the tick.
     pub depth_us: u64,
@@ -93,8 +142,16 @@ pub struct Tick {
 }
 
 impl Tick {
+    pub fn ios_of(&self, operation: Operation) -> u64 {
+        match operation {
+            Operation::Read => self.read_ios,
+            Operation::Write => self.write_ios,
+            Operation::Trim => self.trim_ios,
+        }
+    }
+
     pub fn ios(&self) -> u64 {
-        self.read_ios.saturating_add(self.write_ios)
+        self.read_ios.saturating_add(self.write_ios).saturating_add(self.trim_ios)
     }
 }
 

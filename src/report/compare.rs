@@ -6,7 +6,7 @@ use crate::load::{self, Geometry, Stream};
 use crate::record::{SegmentKind, Table};
 use crate::stats::{Metric, Totals};
 use crate::steady::WINDOW;
-use crate::timeline::{SegmentHistory, TargetHistory, Timeline, tables};
+use crate::timeline::{Followed, SegmentHistory, TargetHistory, Timeline, tables};
 use crate::units::{Rate, show};
 use std::collections::HashMap;
 
@@ -69,7 +69,7 @@ fn essence(stream: &Stream, geometry: &Geometry) -> Stream {
 /// The same for two loads that are the same, however their rates were spelled.
 fn key(streams: &[Stream]) -> String {
     let settings =
-        |stream: &Stream| Stream { rate: stream.rate_iops().map(Rate::Iops), ..stream.clone() }.settings();
+        |stream: &Stream| Stream { rate: stream.most_iops().map(Rate::Iops), ..stream.clone() }.settings();
     format!("{:?}", streams.iter().map(settings).collect::<Vec<_>>())
 }
 
@@ -105,25 +105,37 @@ impl<'a> Comparison<'a> {
         let mut rows = Vec::<ComparedLoad>::new();
         let mut places = HashMap::new();
         for (column, subject) in subjects.iter().enumerate() {
-            let mut runs: Vec<(usize, &SegmentHistory)> = Vec::new();
+            let mut runs: Vec<(usize, &SegmentHistory, usize)> = Vec::new();
             for step in subject.history.measured().filter(|step| !step.prepares() && step.totals.span.0 > 0) {
                 let geometry = subject.history.info.geometry();
                 let alone: Vec<Stream> =
                     step.segment.streams.iter().map(|stream| essence(stream, &geometry)).collect();
-                let row = *places.entry((key(&alone), step.segment.power_state)).or_insert(rows.len());
-                if row == rows.len() {
-                    let load = if alone.len() == 1 { load::describe(&alone) } else { step.title() };
-                    let load = load::in_power_state(load, step.segment.power_state);
-                    rows.push(ComparedLoad { load, totals: vec![None; subjects.len()], threads: Vec::new() });
+                // Several streams have a row each, since a blend of their latencies would describe none of them.
+                for place in 0..alone.len().max(1) {
+                    let row =
+                        *places.entry((key(&alone), step.segment.power_state, place)).or_insert(rows.len());
+                    if row == rows.len() {
+                        let load = match alone.as_slice() {
+                            [] => step.title(),
+                            [only] => only.describe(),
+                            many => format!("{} in {}", many[place].name, step.title()),
+                        };
+                        let load = load::in_power_state(load, step.segment.power_state);
+                        rows.push(ComparedLoad {
+                            load,
+                            totals: vec![None; subjects.len()],
+                            threads: Vec::new(),
+                        });
+                    }
+                    runs.push((row, step, place));
                 }
-                runs.push((row, step));
             }
             // A load that ran again and again counts by its last five, as the steady-state window does.
             let mut counts = vec![0; rows.len()];
-            for (row, step) in runs.into_iter().rev() {
+            for (row, step, place) in runs.into_iter().rev() {
                 counts[row] += 1;
                 if counts[row] <= WINDOW {
-                    rows[row].totals[column].get_or_insert_default().merge(&step.totals);
+                    rows[row].totals[column].get_or_insert_default().merge(&step.totals.over_own_time(place));
                     rows[row].threads.push(step.segment.streams.iter().map(|stream| stream.threads).sum());
                 }
             }
@@ -258,7 +270,7 @@ impl<'a> Comparison<'a> {
             let row = |curve: LoadCurve<'_>| {
                 Some(vec![curve.shape.clone(), subject.name(), curve.describe_knee()?])
             };
-            LoadCurve::all(subject.history).into_iter().filter_map(row)
+            LoadCurve::all(subject.history, &Followed::First).into_iter().filter_map(row)
         });
         let mut rows: Vec<_> = knees.collect();
         rows.sort_by(|a, b| a[0].cmp(&b[0]));
@@ -268,7 +280,7 @@ impl<'a> Comparison<'a> {
     /// p99 against IOPS, overlaid, for each shape of load that has a curve in two subjects.
     pub fn curves(&self) -> Vec<(String, Chart)> {
         let curves: Vec<Vec<LoadCurve<'_>>> =
-            self.subjects.iter().map(|subject| LoadCurve::all(subject.history)).collect();
+            self.subjects.iter().map(|subject| LoadCurve::all(subject.history, &Followed::First)).collect();
         let mut seen = std::collections::HashSet::new();
         let overlay = |shape: &String| {
             let each = curves

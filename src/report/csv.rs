@@ -1,6 +1,6 @@
 //! A row for each segment and stream, or for each second of them.
 
-use super::json::{IoFiguresJson, LatencyFigures};
+use super::json::{IoFiguresJson, LatencyFigures, OperationFigures};
 use crate::load::Stream;
 use crate::record::SegmentKind;
 use crate::stats::{Metric, Totals};
@@ -18,6 +18,10 @@ fn words(cell: &str) -> String {
 
 fn real(value: Option<f64>) -> String {
     value.map_or(String::new(), |value| ((value * 1e6).round() / 1e6).to_string())
+}
+
+fn kinds_of_latency(figures: &OperationFigures) -> [(&'static str, LatencyFigures); 2] {
+    [("latency", figures.latency_us), ("response", figures.response_us.unwrap_or_default())]
 }
 
 struct CsvRow<'a> {
@@ -71,9 +75,8 @@ impl CsvRow<'_> {
             let counts =
                 [("ios", figures.ios as f64), ("iops", figures.iops), ("bytes_per_s", figures.bytes_per_s)];
             cells.extend(counts.map(|(name, value)| (format!("{side}_{name}"), real(Some(value)))));
-            for (kind, LatencyFigures { min, mean, p50, p90, p99, p99_9, p99_99, max }) in
-                [("latency", figures.latency_us), ("response", figures.response_us.unwrap_or_default())]
-            {
+            for (kind, latencies) in kinds_of_latency(figures) {
+                let LatencyFigures { min, mean, p50, p90, p99, p99_9, p99_99, max, .. } = latencies;
                 let named = [
                     ("min", min),
                     ("mean", mean),
@@ -87,6 +90,23 @@ impl CsvRow<'_> {
                 cells.extend(named.map(|(name, value)| (format!("{side}_{kind}_{name}_us"), real(value))));
             }
         }
+        // Scripts may count columns, so later ones go at the end.
+        for (operation, figures) in figures.operations.iter() {
+            for (kind, latencies) in kinds_of_latency(figures) {
+                for (name, value) in [("p99_999", latencies.p99_999), ("p99_9999", latencies.p99_9999)] {
+                    cells.push((format!("{}_{kind}_{name}_us", operation.name()), real(value)));
+                }
+            }
+        }
+        let flush = figures.flush_latency_us.unwrap_or_default();
+        let later = [
+            ("trim_pct", of(|stream| stream.trim.0.to_string())),
+            ("flushes", figures.flushes.to_string()),
+            ("flush_latency_mean_us", real(flush.mean)),
+            ("flush_latency_p99_us", real(flush.p99)),
+            ("flush_latency_max_us", real(flush.max)),
+        ];
+        cells.extend(later.map(|(name, cell)| (name.into(), cell)));
         cells
     }
 }
@@ -97,8 +117,9 @@ pub fn write(sessions: &[Playback], by_second: bool, out: impl Write) -> Result<
     let mut put = |row: &CsvRow<'_>, start: Nanos, totals: &Totals| {
         let streams = &row.step.segment.streams;
         for index in 0..streams.len().max(1) {
+            let own = if by_second { totals.only(index) } else { totals.over_own_time(index) };
             let (titles, cells): (Vec<String>, Vec<String>) =
-                row.cells(start, &totals.only(index), streams.get(index)).into_iter().unzip();
+                row.cells(start, &own, streams.get(index)).into_iter().unzip();
             let titles = (!std::mem::replace(&mut titled, true)).then_some(titles);
             for record in titles.into_iter().chain([cells]) {
                 writer.write_record(record)?;

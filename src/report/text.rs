@@ -1,10 +1,11 @@
 //! The summary for a terminal.
 
 use super::compare::Comparison;
+use crate::chart::interference::InterferenceCurve;
 use crate::chart::load::LoadCurve;
 use crate::record::{EventKind, Finding, Table};
 use crate::steady::Steadiness;
-use crate::timeline::{TargetHistory, Timeline, tables};
+use crate::timeline::{Followed, TargetHistory, Timeline, tables};
 use crate::units::{show, text};
 
 const EVENTS_SHOWN: usize = 20;
@@ -72,12 +73,19 @@ impl TextPage {
         match tables::parts(history) {
             parts if parts.rows.is_empty() => {}
             parts if parts.rows.len() <= PARTS_SHOWN => self.table(parts),
-            _ => self.line("`iodyno report` with --html or --csv has each stream's reads and writes apart."),
+            _ => self.line("`iodyno report` with --html or --csv has reads, writes and trims apart."),
         }
         self.gap();
-        for curve in if history.has_plan_findings() { Vec::new() } else { LoadCurve::all(history) } {
+        for curve in
+            if history.has_plan_findings() { Vec::new() } else { LoadCurve::all(history, &Followed::First) }
+        {
             if let Some(knee) = curve.describe_knee() {
                 self.line(format!("{}: the knee is at {knee}", curve.shape));
+            }
+        }
+        if !history.has_plan_findings() {
+            for curve in InterferenceCurve::all(history) {
+                self.line(format!("{}: {}", curve.title(), curve.describe_doubling()));
             }
         }
         for (number, step) in (1..).zip(history.measured()).skip(count.saturating_sub(most)) {
@@ -122,6 +130,9 @@ impl TextPage {
         let history = &timeline.targets[index];
         self.gap();
         self.line(format!("{}; {}", tables::target(history), tables::engine(timeline, history)));
+        if let Some(method) = tables::trims(history) {
+            self.line(format!("trims: {method}"));
+        }
         if timeline.is_watch() {
             self.line(
                 "The kernel's counters give mean latency only, and count an empty flush as a write too.",

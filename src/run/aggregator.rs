@@ -57,6 +57,7 @@ impl Aggregator {
         let tick = self.ticks.entry(index).or_default();
         tick.read_ios += report.tally.operations.read.ios();
         tick.write_ios += report.tally.operations.write.ios();
+        tick.trim_ios += report.tally.operations.trim.ios();
         tick.bytes += report.tally.bytes();
         tick.depth_us += (report.tally.depth_time.ns / 1e3) as u64;
         tick.oldest_us = tick.oldest_us.max(report.oldest.0 / 1000);

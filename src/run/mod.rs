@@ -3,15 +3,16 @@
 //! [`setup`] checks the options and builds a [`Session`], which holds a [`target_run::TargetRun`] for each target.
 //! In that, the [`sequencer`] decides what happens next, and each other part owns one kind of state: the
 //! [`aggregator`] the figures, the [`verifier`] what the target must hold, [`sensors`] the readings, [`settings`]
-//! the claims on the controller, [`checks`] the warnings, [`spikes`] the slow I/Os and
+//! the claims on the controller, [`checks`] the warnings, [`spikes`] the slow I/Os, [`hold`] a rate that follows a latency, and
 //! the [`watchdog`] the waiting. Screens reach the session
 //! through [`link`], and [`steering`] carries out their commands.
 
 mod aggregator;
 mod checks;
 mod conclusions;
-mod line;
+mod hold;
 pub mod link;
+mod load_names;
 mod screens;
 mod segment_stats;
 mod sensors;

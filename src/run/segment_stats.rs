@@ -13,7 +13,8 @@ const TICKS_PER_SECOND: u64 = Nanos::SECOND.0 / TICK.0;
 const HALF_SECOND: Nanos = Nanos::millis(500);
 
 struct WorkerState {
-    stream: usize,
+    /// Known from its first report.
+    stream: Option<usize>,
     /// It has nothing more to say about the time before this.
     heard: Nanos,
     behind: Nanos,
@@ -48,7 +49,7 @@ pub struct SegmentStats {
 impl SegmentStats {
     pub fn new(segment: Segment, workers: usize, region_bytes: u64) -> Self {
         let start = segment.start;
-        let worker = |_| WorkerState { stream: 0, heard: start, behind: Nanos::ZERO, job_end: None };
+        let worker = |_| WorkerState { stream: None, heard: start, behind: Nanos::ZERO, job_end: None };
         let is_judged = workers > 0 && segment.action.is_measured();
         Self {
             totals: Totals {
@@ -103,9 +104,11 @@ impl SegmentStats {
     /// For a segment that is closed.
     pub fn stream_runs(&self) -> Vec<StreamRun> {
         let mut runs = vec![StreamRun::default(); self.segment.streams.len()];
-        let since_start = |instant: Nanos| (instant - self.segment.start).min(self.totals.span);
         for worker in &self.workers {
-            let Some(run) = runs.get_mut(worker.stream) else { continue };
+            let index = worker.stream.unwrap_or(0);
+            let Some(run) = runs.get_mut(index) else { continue };
+            let delay = self.segment.streams[index].delay.unwrap_or_default();
+            let since_start = |instant: Nanos| (instant - self.segment.start).min(self.totals.span) - delay;
             let job_end = worker.job_end.as_ref();
             run.time = run.time.max(since_start(job_end.map_or(Nanos::NEVER, |job_end| job_end.end)));
             run.issuing =
@@ -113,6 +116,19 @@ impl SegmentStats {
             run.late_ios += job_end.map_or(0, |job_end| job_end.late_ios);
         }
         runs
+    }
+
+    /// When a stream came to an end of its own, if it has, and others may run on.
+    fn own_end(&self, index: usize) -> Option<Nanos> {
+        let stream = &self.segment.streams[index];
+        if self.segment.streams.len() == 1 || (stream.amount.is_none() && stream.duration.is_none()) {
+            return None;
+        }
+        let mut last = None;
+        for worker in self.workers.iter().filter(|worker| worker.stream == Some(index)) {
+            last = last.max(Some(worker.job_end.as_ref()?.end));
+        }
+        last
     }
 
     /// Its end, once all of its I/Os are in.
@@ -142,8 +158,12 @@ impl SegmentStats {
             self.scan.merge(found);
         }
         let heard = if report.job_end.is_some() { Nanos::NEVER } else { report.through };
-        self.workers[report.worker] =
-            WorkerState { stream: report.stream, heard, behind: report.behind, job_end: report.job_end };
+        self.workers[report.worker] = WorkerState {
+            stream: Some(report.stream),
+            heard,
+            behind: report.behind,
+            job_end: report.job_end,
+        };
     }
 
     pub fn add_gauges(&mut self, now: Nanos, gauges: &Gauges) {
@@ -226,6 +246,11 @@ impl SegmentStats {
             if is_last { BTreeMap::new() } else { self.seconds.split_off(&(end.0 / Nanos::SECOND.0)) };
         for part in std::mem::replace(&mut self.seconds, later).values() {
             totals.merge(part);
+        }
+        for (index, stream) in self.segment.streams.iter().enumerate() {
+            let from = start.max(self.segment.start + stream.delay.unwrap_or_default());
+            let until = end.min(self.own_end(index).unwrap_or(Nanos::NEVER));
+            totals.streams[index].absent = totals.span - (until - from);
         }
         if let Some(steady) = &mut self.steady {
             steady.second(&totals, is_last, news);

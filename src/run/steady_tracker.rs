@@ -1,5 +1,6 @@
 //! Judges one segment as it runs: its rounds, and its write cliff.
 
+use crate::load::Stream;
 use crate::record::{EventKind, Record, Segment, SegmentId};
 use crate::stats::Totals;
 use crate::steady::{CliffDetector, PATIENCE, Steadiness, SteadyJudge, SteadyRule, WorkOverTime, WriteCliff};
@@ -19,7 +20,12 @@ pub struct SteadyTracker {
 
 impl SteadyTracker {
     pub fn new(segment: &Segment, region_bytes: u64) -> Self {
-        let watch = segment.streams.iter().any(crate::load::Stream::writes).then(CliffDetector::default);
+        // IOPS that fall because another stream has begun, or a hold is searching, say nothing of a cliff.
+        let streams = &segment.streams;
+        let changes_by_itself =
+            |stream: &Stream| stream.hold.is_some() || (streams.len() > 1 && stream.delay.is_some());
+        let can_tell = streams.iter().any(Stream::writes) && !streams.iter().any(changes_by_itself);
+        let watch = can_tell.then(CliffDetector::default);
         Self {
             segment: segment.id,
             trace: WorkOverTime::new(region_bytes),
@@ -68,7 +74,8 @@ impl SteadyTracker {
             (Some(told), Some(cliff)) => last || (cliff.to_iops / told.to_iops - 1.0).abs() > 0.03,
             (None, None) => false,
             (None, Some(cliff)) => {
-                out.push(Record::event(EventKind::Steady, cliff.describe()));
+                // Where it ends up is not known yet.
+                out.push(Record::event(EventKind::Steady, cliff.describe_onset()));
                 true
             }
             (Some(_), None) => {

@@ -1,13 +1,12 @@
 //! Carries out a screen's commands, on every target alike. It owns the questions that wait for a typed word.
 
-use super::line;
 use super::link::ClientId;
 use super::sequencer::SequencerEvent;
 use super::setup::{check_engine, check_memory};
 use super::target_run::TargetRun;
 use crate::command::{Command, Focus};
 use crate::engine::RingOptions;
-use crate::load::{Stream, check_load};
+use crate::load::{Stream, check_load, line};
 use crate::nvme::pages::PowerState;
 use crate::record::{EventKind, SegmentKind, TargetRunMode};
 use crate::steady::SteadyRule;
@@ -82,7 +81,7 @@ fn iops_of(history: &TargetHistory, stream: usize) -> f64 {
     if is_alone && history.iops_now() > 0.0 {
         return history.iops_now();
     }
-    last.map_or(1000.0, |segment| segment.totals.only(stream).iops())
+    last.map_or(1000.0, |segment| segment.totals.over_own_time(stream).iops())
 }
 
 /// The question to ask before a target is written, if there is one.
@@ -191,7 +190,8 @@ impl Steering {
     ) -> Result<CommandOutcome> {
         ensure!(line.len() <= TEXT_LIMIT, "the line is over the limit of {TEXT_LIMIT} bytes");
         let target = focused(runs, focus)?;
-        let settings = line::settings(line)?;
+        // A line that begins with a stream's name is no list of settings.
+        let settings = line::settings(line).unwrap_or_default();
         if let Some((key, value)) = settings.iter().find(|(key, _)| line::ACTIONS.contains(&key.as_str())) {
             ensure!(settings.len() == 1, "give {key} on a line of its own");
             return match key.as_str() {
@@ -208,17 +208,7 @@ impl Steering {
         }
         ensure_steerable(runs)?;
         let mut streams = runs[target].dials();
-        let stream = streams.get_mut(focus.stream).context("there is no such stream")?;
-        for (key, value) in &settings {
-            stream.set(key, value)?;
-        }
-        // The one that was typed stands, and the other makes room for it.
-        let was_typed = |dial: &str| settings.iter().any(|(key, _)| key == dial);
-        if was_typed("qd") && !was_typed("threads") {
-            stream.threads = stream.threads.min(stream.depth());
-        } else if was_typed("threads") && !was_typed("qd") {
-            stream.qd = stream.qd.map(|depth| depth.max(stream.threads));
-        }
+        line::change(&mut streams, focus.stream, line)?;
         self.change_load(screen, runs, target, streams)
     }
 
@@ -247,7 +237,8 @@ impl Steering {
         streams: Vec<Stream>,
     ) -> Result<CommandOutcome> {
         let has_load = |run: &TargetRun| {
-            streams.iter().map(Stream::settings).eq(run.dials().iter().map(Stream::settings))
+            let settings = |stream: &Stream| (stream.name.clone(), stream.settings());
+            streams.iter().map(settings).eq(run.dials().iter().map(settings))
         };
         if has_load(&runs[from])
             && live(runs).all(|(_, run)| run.sequencer().control() == TargetRunMode::Plan || has_load(run))

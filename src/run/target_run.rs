@@ -7,6 +7,8 @@ use super::Outbox;
 use super::aggregator::Aggregator;
 use super::checks::Checks;
 use super::conclusions::{self, PendingSteadyVerdict};
+use super::hold::Governor;
+use super::load_names::LoadNames;
 use super::segment_stats::SegmentStats;
 use super::sensors::Sensors;
 use super::sequencer::{
@@ -16,15 +18,15 @@ use super::settings::{DriveSettings, SettingNews};
 use super::spikes::{SpikeFinder, Witnesses};
 use super::verifier::{OwedFinding, Verifier};
 use super::watchdog::Watchdog;
-use crate::engine::{Engine, LoadSpec, WorkerReport};
+use crate::engine::{EndedBy, Engine, LoadSpec, WorkerReport};
 use crate::load::{self, Stream};
 use crate::plan::{PlanCursor, SegmentResult, StepGroup};
 use crate::record::{
     self, Departure, EventKind, Finding, Record, Segment, SegmentEnd, SegmentGoal, SegmentId, TargetRunMode,
 };
-use crate::record::{SegmentStop, TICK, TargetStatus};
+use crate::record::{HoldState, SegmentStop, TICK, TargetStatus};
 use crate::stats::{Gauge, Gauges};
-use crate::steady::{Steadiness, SteadyRule};
+use crate::steady::Steadiness;
 use crate::target::{Purged, Purger, Refusal, SizeCheck, Target, WriteIntent};
 use crate::telemetry::{HostContention, SharedReading};
 use crate::units::{Bytes, Nanos};
@@ -72,6 +74,9 @@ pub struct TargetRun {
     verifier: Verifier,
     watchdog: Watchdog,
     spikes: SpikeFinder,
+    /// That of the latest load that held a latency.
+    governor: Option<Governor>,
+    load_names: LoadNames,
     size_check: SizeCheckState,
     steady_verdict: Option<PendingSteadyVerdict>,
     seed: u64,
@@ -97,6 +102,8 @@ impl TargetRun {
             aggregator: Aggregator::default(),
             watchdog: Watchdog::default(),
             spikes: SpikeFinder::new(target.info.region),
+            governor: None,
+            load_names: LoadNames::default(),
             size_check: SizeCheckState::NotBegun,
             segments_begun: 0,
             has_just_written: false,
@@ -154,11 +161,10 @@ impl TargetRun {
     /// The load that the dials start from: a plan's step, without its ends.
     pub fn dials(&self) -> Vec<Stream> {
         let shows_plan = self.sequencer.control() == TargetRunMode::Plan && !self.status.dials.is_empty();
-        let streams = if shows_plan { &self.status.dials } else { &self.sequencer.manual().streams };
-        streams
-            .iter()
-            .map(|stream| Stream { amount: None, duration: None, scan: None, ..stream.clone() })
-            .collect()
+        if !shows_plan {
+            return self.sequencer.manual_streams(self.now());
+        }
+        self.status.dials.iter().map(|stream| Stream { scan: None, ..stream.without_times() }).collect()
     }
 
     /// The next instant at which it has something to do, besides each tick.
@@ -441,6 +447,14 @@ impl TargetRun {
             streams.push((stream.clone(), self.target.handle(stream.changes_target(), stream.buffered)?));
         }
         let id = self.segments_begun;
+        let governor = Governor::new(id, &step.streams, self.governor.as_ref());
+        if let Some(governor) = &governor {
+            streams[governor.turned].0 = governor.first_stream();
+        }
+        let mut trim_method = None;
+        if step.trims() {
+            trim_method = Some(self.engine.trim_method(&*self.target.handle(false, true)?));
+        }
         let geometry = self.target.geometry();
         let elapsed = resume.elapsed;
         let baseline =
@@ -449,6 +463,7 @@ impl TargetRun {
             segment: id,
             streams,
             geometry,
+            trim_method: trim_method.unwrap_or_default(),
             // A warm-up is ended by the load that follows it, so that the queue need not empty between them.
             duration: if purpose == SegmentPurpose::WarmUp { None } else { duration },
             resume,
@@ -458,20 +473,23 @@ impl TargetRun {
             retrace,
             periods: periods.clone(),
         })?;
+        if let Some(mut governor) = governor {
+            self.state_hold();
+            governor.begin(started.at + step.longest_delay());
+            self.governor = Some(governor);
+        }
         let is_manual = purpose == SegmentPurpose::Manual;
+        let label = self.load_names.label(&step);
         let segment = Segment {
             id,
             start: started.at,
             action: step.action,
             label: match self.settings.power_state() {
-                Some(state) if is_manual => format!("PS{state}"),
-                _ => step.label(),
+                Some(state) if is_manual && step.streams.len() == 1 => format!("PS{state}"),
+                _ => label,
             },
             streams: step.streams.clone(),
-            rule: SteadyRule {
-                min_fills: if step.writes() { step.rule.min_fills } else { 0.0 },
-                ..step.rule
-            },
+            rule: step.steady_rule(),
             goal: if is_manual {
                 SegmentGoal { steady: step.until_steady, ..SegmentGoal::default() }
             } else {
@@ -479,6 +497,7 @@ impl TargetRun {
             },
             place,
             power_state: self.settings.power_state(),
+            trim_method,
         };
         let mut stats = SegmentStats::new(
             segment.clone(),
@@ -599,10 +618,13 @@ impl TargetRun {
         }
         let stream = stats.segment.streams.get(report.stream);
         if let Some(stream) = stream {
-            self.verifier.add_report(stream, tally);
+            self.verifier.add_report(stream, &report);
         }
         self.checks.add_report(&report, stream);
         self.spikes.add_report(&report);
+        if let Some(governor) = &mut self.governor {
+            governor.add_report(&report);
+        }
         for fault in &report.faults {
             match self.checks.faults.add(fault) {
                 Some(words) if fault.kind.is_fatal() => self.fail(words),
@@ -644,6 +666,7 @@ impl TargetRun {
                 }
             }
             self.take_spikes();
+            self.keep_hold(first_new);
         }
         if self.out[first_new..].iter().any(|(_, record)| matches!(record, Record::Second(_))) {
             self.review_second();
@@ -652,6 +675,45 @@ impl TargetRun {
             self.handle(SequencerEvent::GoalReached(stop));
         }
         self.handle(SequencerEvent::Timer);
+    }
+
+    /// Gives the governor the ticks from this place in the outbox on, and passes on what it decides.
+    fn keep_hold(&mut self, first_new: usize) {
+        let running = self.sequencer.running().map(|segment| segment.id);
+        let Some(governor) = self.governor.as_mut().filter(|governor| Some(governor.segment) == running)
+        else {
+            return;
+        };
+        let now = self.engine.now();
+        let before = governor.state();
+        for (_, record) in &self.out[first_new..] {
+            if let Record::Tick(tick) = record {
+                governor.end_tick(tick);
+            }
+        }
+        if let Some(iops) = governor.take_new_rate(now) {
+            self.engine.retune(governor.turned, iops);
+        }
+        let state = governor.state();
+        if state != before {
+            self.out.push((now, Record::Hold { segment: governor.segment, state }));
+            if matches!(state, HoldState::Unmet { .. }) {
+                self.out.push((now, Record::event(EventKind::Warning, governor.finding().message)));
+            }
+        }
+    }
+
+    /// Says where a hold stood, when its segment ends or is replaced by another that holds.
+    fn state_hold(&mut self) {
+        let Some(governor) = &self.governor else { return };
+        let Some(stats) = self.aggregator.segment(governor.segment) else { return };
+        let is_passing_dial = stats.segment.place.is_none()
+            && governor.state() == HoldState::Searching
+            && self.sequencer.ending().is_none()
+            && stats.ended_by() == EndedBy::Request;
+        if stats.segment.action.is_measured() && !is_passing_dial {
+            self.emit(Record::Finding(Box::new(governor.finding())));
+        }
     }
 
     fn take_spikes(&mut self) {
@@ -793,6 +855,9 @@ impl TargetRun {
     }
 
     fn close_segment(&mut self, id: SegmentId) {
+        if self.governor.as_ref().is_some_and(|governor| governor.segment == id) {
+            self.state_hold();
+        }
         self.sensors.segment_ends();
         self.take_sensors();
         let now = self.now();

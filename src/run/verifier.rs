@@ -2,11 +2,10 @@
 
 use super::segment_stats::SegmentStats;
 use super::sequencer::ReadBack;
-use crate::engine::{WrittenBlocks, WrittenRanges};
+use crate::engine::{WorkerReport, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Pattern, Region, Stream, WorkAmount};
 use crate::payload::stamp::{self, Stamp};
 use crate::plan::{IntegrityCounts, Step};
-use crate::stats::StreamStats;
 use crate::units::{Bytes, Percent};
 use std::collections::VecDeque;
 
@@ -91,16 +90,19 @@ impl Verifier {
         }
     }
 
-    pub fn add_report(&mut self, stream: &Stream, tally: &StreamStats) {
+    pub fn add_report(&mut self, stream: &Stream, report: &WorkerReport) {
         if !stream.verify {
             return;
         }
-        let unstamped = tally.operations.read.bytes.saturating_sub(tally.verified_bytes);
+        let tally = &report.tally;
+        let unstamped =
+            tally.operations.read.bytes.saturating_sub(tally.verified_bytes + report.read_trimmed_bytes);
+        self.found.trimmed_bytes += report.read_trimmed_bytes;
         self.found.verified_bytes += tally.verified_bytes;
         self.found.bad_blocks += tally.bad_blocks;
         self.found.unstamped_bytes += unstamped;
         // A mixed load also reads the blocks that it has not written yet.
-        if !stream.writes() {
+        if !stream.changes_target() {
             self.unchecked_bytes += unstamped;
         }
     }
@@ -114,7 +116,7 @@ impl Verifier {
                 self.written.add_verified(passes.clone());
             }
         }
-        let has_written = blocks.iter().any(|each| each.count > 0);
+        let has_written = stream.writes() && blocks.iter().any(|each| each.count > 0);
         for (stream, tally) in step.streams.iter().zip(&stats.totals.streams) {
             for region in regions_of(stream, geometry) {
                 if tally.verified_bytes > 0 {
@@ -126,7 +128,7 @@ impl Verifier {
         }
         if has_written && step.read_back {
             self.owe(stream, blocks);
-        } else if stream.writes() && stats.job_ends().is_none() {
+        } else if stream.changes_target() && stats.job_ends().is_none() {
             self.add_gap("some writes were still in flight at the end".into());
         }
     }
@@ -157,7 +159,10 @@ impl Verifier {
         let is_whole_region = writer.region(geometry).is_ok_and(|region| bytes >= region.len);
         let stream = Stream {
             read: Percent::ALL,
+            trim: Percent::NONE,
             rate: None,
+            hold: None,
+            delay: None,
             think: None,
             duration: None,
             overlap: false,

@@ -16,6 +16,8 @@ pub enum Metric {
     P99,
     P99_9,
     P99_99,
+    P99_999,
+    P99_9999,
     Max,
     /// p99 from the due time.
     ResponseP99,
@@ -27,7 +29,7 @@ pub enum Metric {
 
 impl Metric {
     /// Each with its name in plans and its title.
-    const NAMES: [(Self, &str, &str); 14] = [
+    const NAMES: [(Self, &str, &str); 16] = [
         (Self::Iops, "iops", "IOPS"),
         (Self::Bandwidth, "bandwidth", "bandwidth"),
         (Self::Mean, "mean", "mean"),
@@ -36,6 +38,8 @@ impl Metric {
         (Self::P99, "p99", "p99"),
         (Self::P99_9, "p99_9", "p99.9"),
         (Self::P99_99, "p99_99", "p99.99"),
+        (Self::P99_999, "p99_999", "p99.999"),
+        (Self::P99_9999, "p99_9999", "p99.9999"),
         (Self::Max, "max", "max"),
         (Self::ResponseP99, "response_p99", "p99 from due"),
         (Self::FlushP99, "flush_p99", "flush p99"),
@@ -70,6 +74,8 @@ impl Metric {
             Self::P99 | Self::ResponseP99 | Self::FlushP99 => 100,
             Self::P99_9 => 1000,
             Self::P99_99 => 10_000,
+            Self::P99_999 => 100_000,
+            Self::P99_9999 => 1_000_000,
             _ => 1,
         }
     }
@@ -102,6 +108,8 @@ impl Metric {
             Self::P99 => latency().percentile_ns(99.0),
             Self::P99_9 => latency().percentile_ns(99.9),
             Self::P99_99 => latency().percentile_ns(99.99),
+            Self::P99_999 => latency().percentile_ns(99.999),
+            Self::P99_9999 => latency().percentile_ns(99.9999),
             Self::Max => latency().max_ns(),
             Self::ResponseP99 => totals.all().combined().response.percentile_ns(99.0),
             Self::FlushP99 => totals.all().flush.percentile_ns(99.0),

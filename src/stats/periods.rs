@@ -2,12 +2,13 @@
 
 use super::Totals;
 use crate::units::Nanos;
+use std::ops::Range;
 
 #[derive(Clone, Debug, Default)]
 pub struct Period {
     pub totals: Totals,
-    /// The streams that came to their own end before it did.
-    pub ended_streams: Vec<usize>,
+    /// The streams that began after it did, or came to their own end before it did.
+    pub absent_streams: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,24 +50,28 @@ impl Periods {
         }
     }
 
-    /// For a step that lasted `span`, and was to last `duration`. `stream_ends` are each stream's own.
-    pub fn close(&mut self, span: Nanos, duration: Nanos, stream_ends: &[Nanos]) {
-        let ended_before =
-            |end: Nanos| (0..stream_ends.len()).filter(|index| stream_ends[*index] < end).collect();
+    /// For a step that lasted `span`, and was to last `duration`. `stream_times` say when each stream ran.
+    pub fn close(&mut self, span: Nanos, duration: Nanos, stream_times: &[Range<Nanos>]) {
+        let absent_from = |start: Nanos, end: Nanos| {
+            let is_absent =
+                |index: &usize| stream_times[*index].start > start || stream_times[*index].end < end;
+            (0..stream_times.len()).filter(is_absent).collect()
+        };
         let count = (span.min(duration).0 / self.length.0) as usize;
         self.whole.resize_with(self.whole.len().max(count), Period::default);
         let later = self.whole.split_off(count);
         for (number, period) in (1..).zip(&mut self.whole) {
             period.totals.span = self.length;
             period.totals.compact();
-            period.ended_streams = ended_before(Nanos(self.length.0 * number));
+            let end = Nanos(self.length.0 * number);
+            period.absent_streams = absent_from(end - self.length, end);
         }
         let Some(mut totals) = self.whole.last().map(|last| last.totals.clone()) else { return };
         for part in &later {
             totals.merge(&part.totals);
         }
         totals.span = span - Nanos(self.length.0 * (count as u64 - 1));
-        self.endings.push(Period { totals, ended_streams: ended_before(span) });
+        self.endings.push(Period { absent_streams: absent_from(span - totals.span, span), totals });
     }
 
     /// Adds a later round of the same step. Both are closed.

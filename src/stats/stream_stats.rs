@@ -58,6 +58,8 @@ pub struct StreamStats {
     pub cpu_time: Nanos,
     /// Processor time of the threads that io_uring ran on their behalf.
     pub kernel_worker_time: Nanos,
+    /// Time before it began, and after it came to an end of its own.
+    pub absent: Nanos,
     /// Reads whose data was looked at, and those of them that held nothing.
     pub sampled: u64,
     pub blank: u64,
@@ -99,6 +101,7 @@ impl StreamStats {
         self.flush.merge(&other.flush);
         self.depth_time.ns += other.depth_time.ns;
         self.cpu_time += other.cpu_time;
+        self.absent += other.absent;
         self.kernel_worker_time += other.kernel_worker_time;
         for (mine, theirs) in [
             (&mut self.discards, other.discards),

@@ -1,6 +1,7 @@
 //! All that one target did over a stretch of time.
 
 use super::{Gauges, StreamStats};
+use crate::load::Operation;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,21 @@ impl Totals {
     /// One stream alone.
     pub fn only(&self, index: usize) -> Self {
         Self { streams: self.streams.get(index).cloned().into_iter().collect(), ..*self }
+    }
+
+    /// One stream alone, over the time in which it ran.
+    pub fn over_own_time(&self, index: usize) -> Self {
+        let absent = self.streams.get(index).map_or(Nanos::ZERO, |tally| tally.absent);
+        Self { span: self.span - absent, ..self.only(index) }
+    }
+
+    /// One operation of all its streams.
+    pub fn of_operation(&self, operation: Operation) -> Self {
+        let mut alone = StreamStats::default();
+        for tally in &self.streams {
+            alone.operations[operation].merge(&tally.operations[operation]);
+        }
+        Self { streams: vec![alone], ..*self }
     }
 
     pub fn sum(&self, of: impl Fn(&StreamStats) -> u64) -> u64 {

@@ -15,6 +15,11 @@ pub struct WriteCliff {
 }
 
 impl WriteCliff {
+    pub fn describe_onset(&self) -> String {
+        let from = show::count(self.from_iops);
+        format!("write cliff at {}, after {}: falling from {from} IOPS", self.after.clock(), self.written)
+    }
+
     pub fn describe(&self) -> String {
         let from = show::count(self.from_iops);
         let to = show::count(self.to_iops);

@@ -224,6 +224,8 @@ impl SessionReader {
                 depth_us: row.get(5)?,
                 oldest_us: row.get(6)?,
                 backlog: row.get(7)?,
+                // Older sessions lack the column.
+                trim_ios: if row.as_ref().column_count() > 8 { row.get(8)? } else { 0 },
             };
             visit(Entry { at: end, target: row.get(0)?, record: Record::Tick(tick) });
             Ok(())

@@ -1,4 +1,4 @@
--- Format 2, which has the tables of format 1. Times are nanoseconds from the session's start. `seq` gives the order of rows across tables.
+-- Format 2, which has the tables of format 1 and adds `trim_ios`. Times are nanoseconds from the session's start. `seq` gives the order of rows across tables.
 
 CREATE TABLE journal (
     seq INTEGER PRIMARY KEY,
@@ -18,6 +18,7 @@ CREATE TABLE ticks (
     depth_us INTEGER NOT NULL,
     oldest_us INTEGER NOT NULL,
     backlog INTEGER NOT NULL,
+    trim_ios INTEGER NOT NULL,
     PRIMARY KEY (tick, target)
 ) WITHOUT ROWID;
 
@@ -35,7 +36,8 @@ CREATE TABLE seconds (
     max_us REAL,
     temperature_c REAL,
     power_w REAL,
-    totals BLOB NOT NULL
+    totals BLOB NOT NULL,
+    trim_ios INTEGER NOT NULL
 );
 CREATE INDEX seconds_by_end ON seconds (end_ns);
 
@@ -53,6 +55,7 @@ CREATE TABLE minutes (
     max_us REAL,
     temperature_c REAL,
     power_w REAL,
-    totals BLOB NOT NULL
+    totals BLOB NOT NULL,
+    trim_ios INTEGER NOT NULL
 );
 CREATE INDEX minutes_by_end ON minutes (end_ns);

@@ -67,6 +67,10 @@ struct StoredStream {
     bad_blocks: u64,
     #[prost(uint64, tag = "12")]
     kernel_worker_ns: u64,
+    #[prost(message, tag = "13")]
+    trim: Option<StoredOperation>,
+    #[prost(uint64, tag = "14")]
+    absent_ns: u64,
 }
 
 #[derive(Message)]
@@ -111,10 +115,12 @@ fn pack_gauge(Gauge { count, sum, min, max }: Gauge) -> Option<StoredGauge> {
 }
 
 fn pack_stream(tally: &StreamStats) -> StoredStream {
-    let PerOperation { read, write } = &tally.operations;
+    let PerOperation { read, write, trim } = &tally.operations;
     StoredStream {
         read: pack_operation(read),
         write: pack_operation(write),
+        trim: pack_operation(trim),
+        absent_ns: tally.absent.0,
         flush_latency: tally.flush.pack(),
         discards: tally.discards,
         errors: tally.errors,
@@ -167,7 +173,9 @@ fn unpack_stream(stored: StoredStream) -> Option<StreamStats> {
         operations: PerOperation {
             read: unpack_operation(stored.read)?,
             write: unpack_operation(stored.write)?,
+            trim: unpack_operation(stored.trim)?,
         },
+        absent: Nanos(stored.absent_ns),
         flush: Histogram::unpack(&stored.flush_latency)?,
         discards: stored.discards,
         errors: stored.errors,

@@ -232,10 +232,11 @@ fn insert(connection: &Connection, seq: i64, Entry { at, target, record }: Entry
                 t.bytes,
                 t.depth_us,
                 t.oldest_us,
-                t.backlog
+                t.backlog,
+                t.trim_ios
             ];
             return connection
-                .prepare_cached("INSERT OR IGNORE INTO ticks VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?
+                .prepare_cached("INSERT OR IGNORE INTO ticks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?
                 .execute(row);
         }
         other => {
@@ -268,10 +269,11 @@ fn insert(connection: &Connection, seq: i64, Entry { at, target, record }: Entry
         max,
         celsius,
         watts,
-        blob
+        blob,
+        all.operations.trim.ios()
     ];
     connection
-        .prepare_cached(&format!("INSERT INTO {table} VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"))?
+        .prepare_cached(&format!("INSERT INTO {table} VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"))?
         .execute(row)
 }
 

@@ -7,6 +7,7 @@
 mod background;
 mod block;
 mod counters;
+mod discard;
 pub mod hwmon;
 mod mounts;
 mod pcie;
@@ -18,6 +19,7 @@ pub mod usage;
 pub use background::Background;
 pub use block::BlockDevice;
 pub use counters::{CounterSource, KernelCounters, OperationCounters};
+pub use discard::discard;
 pub use mounts::StorageStack;
 pub use pcie::PcieLink;
 

@@ -4,15 +4,13 @@ use super::format::{self, FormatOutcome};
 use super::{Target, TargetBacking, WriteIntent};
 use crate::load::Region;
 use crate::nvme::NvmeCli;
-use crate::sys::{Background, BlockDevice};
+use crate::sys::{Background, BlockDevice, discard};
 use crate::units::text;
 use anyhow::{Context, Result, bail};
 use rustix::fs::FallocateFlags;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
-use std::os::{fd::AsRawFd, unix::fs::MetadataExt};
-
-const BLKDISCARD: u32 = 0x1277;
+use std::os::unix::fs::MetadataExt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -106,7 +104,9 @@ impl Purge {
             }
             Some(block) => match try_format(block, &file, region)? {
                 FormatOutcome::Erased => return Ok(Purged { method: PurgeMethod::Format, shortfall: None }),
-                FormatOutcome::NotErased(why) => (PurgeMethod::Discard, discard(&file, region), why),
+                FormatOutcome::NotErased(why) => {
+                    (PurgeMethod::Discard, discard(&file, region.start, region.len), why)
+                }
             },
         };
         match done {
@@ -129,13 +129,4 @@ fn try_format(block: &BlockDevice, claim: &File, region: Region) -> Result<Forma
         return Ok(FormatOutcome::NotErased("a format would reach beyond the region".into()));
     }
     format::erase(block, &NvmeCli::new(block.node()), claim)
-}
-
-fn discard(device: &File, region: Region) -> std::io::Result<()> {
-    let range = [region.start, region.len];
-    // SAFETY: BLKDISCARD reads two u64 from the pointer, and `range` outlives the call.
-    match unsafe { libc::ioctl(device.as_raw_fd(), BLKDISCARD as _, range.as_ptr()) } {
-        0 => Ok(()),
-        _ => Err(std::io::Error::last_os_error()),
-    }
 }

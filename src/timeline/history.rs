@@ -1,11 +1,12 @@
 //! One target's part of the timeline.
 
 use super::spikes::SpikeHistory;
-use super::{IntervalPoint, PointValue, SECONDS_KEPT, TICKS_KEPT};
+use super::{Followed, IntervalPoint, PointValue, SECONDS_KEPT, TICKS_KEPT};
+use crate::load::Stream;
 use crate::record::{
     BusyProcess, Departure, DriveHealth, DriveInfo, DriveMap, Evidence, Finding, GaugeSource, GaugeSources,
-    Record, Segment, SegmentKind, SegmentStop, TICK, TargetRunMode, TargetStatus, Tick, TrackedMetric,
-    Verdict, Warning, WriteAmplification,
+    HoldState, Record, Segment, SegmentKind, SegmentStop, TICK, TargetRunMode, TargetStatus, Tick,
+    TrackedMetric, Verdict, Warning, WarningCode, WriteAmplification,
 };
 use crate::stats::{StreamStats, Totals};
 use crate::steady::{SteadyJudge, WriteCliff};
@@ -26,6 +27,8 @@ pub struct SegmentHistory {
     pub warnings: Vec<Warning>,
     pub judge: SteadyJudge,
     pub cliff: Option<WriteCliff>,
+    /// Of the stream that has a hold, if one has.
+    pub hold: HoldState,
 }
 
 impl SegmentHistory {
@@ -33,7 +36,8 @@ impl SegmentHistory {
     pub fn title(&self) -> String {
         let Segment { label, streams, place, .. } = &self.segment;
         let load = crate::load::describe(&self.segment.streams);
-        let sweep = place.iter().flat_map(|place| &place.sweep).map(|(_, value)| format!(" {value}"));
+        let sweep = place.iter().flat_map(|place| &place.sweep).filter(|(_, value)| !label.contains(value));
+        let sweep = sweep.map(|(_, value)| format!(" {value}"));
         let title = match streams.len() {
             1 if *label != load => format!("{label}: {load}"),
             0 | 1 => label.clone(),
@@ -42,13 +46,29 @@ impl SegmentHistory {
         crate::load::in_power_state(title, self.segment.power_state)
     }
 
-    pub fn rate_iops(&self) -> Option<f64> {
-        self.segment
-            .streams
-            .iter()
-            .map(crate::load::Stream::rate_iops)
-            .sum::<Option<f64>>()
-            .filter(|rate| *rate > 0.0)
+    /// The figures of the stream that is followed, over its own time.
+    pub fn totals_of(&self, followed: &Followed) -> Cow<'_, Totals> {
+        match followed.place_in(&self.segment.streams) {
+            Some(place) => Cow::Owned(self.totals.over_own_time(place)),
+            None => Cow::Borrowed(&self.totals),
+        }
+    }
+
+    /// The stream that is followed, or all of them.
+    pub fn streams_of(&self, followed: &Followed) -> &[Stream] {
+        let streams = &self.segment.streams;
+        followed.place_in(streams).map_or(streams, |place| &streams[place..=place])
+    }
+
+    /// Whether a stream fell short of its fixed rate.
+    pub fn has_missed_rate(&self, place: usize) -> bool {
+        let is_behind = self.warnings.iter().any(|warning| warning.code == WarningCode::BehindRate);
+        let asked = self.segment.streams.get(place).and_then(Stream::rate_iops);
+        is_behind && asked.is_some_and(|asked| self.totals.over_own_time(place).iops() < asked * 0.99)
+    }
+
+    pub fn changes_target(&self) -> bool {
+        self.segment.streams.iter().any(Stream::changes_target)
     }
 
     /// Whether it only made the drive ready for what was measured.
@@ -58,11 +78,7 @@ impl SegmentHistory {
     }
 
     pub fn depth(&self) -> u32 {
-        self.segment.streams.iter().map(crate::load::Stream::depth).sum()
-    }
-
-    pub fn writes(&self) -> bool {
-        self.segment.streams.iter().any(crate::load::Stream::writes)
+        self.segment.streams.iter().map(Stream::depth).sum()
     }
 }
 
@@ -166,6 +182,7 @@ impl TargetHistory {
                 stop: None,
                 warnings: Vec::new(),
                 cliff: None,
+                hold: HoldState::default(),
             }),
             Record::Tick(tick) => {
                 self.ticks.push_back(tick);
@@ -203,6 +220,7 @@ impl TargetHistory {
             Record::Round { segment, round } => self.edit(segment, |segment| segment.judge.push(round)),
             Record::Rejudged { segment, judge } => self.edit(segment, |segment| segment.judge = judge),
             Record::Cliff { segment, cliff } => self.edit(segment, |segment| segment.cliff = cliff),
+            Record::Hold { segment, state } => self.edit(segment, |segment| segment.hold = state),
             Record::Tracks(tracks) => self.tracks = tracks,
             Record::Drive { drive, info } => self.drive(drive).info = *info,
             Record::Health { drive, health } => {
@@ -291,6 +309,11 @@ impl TargetHistory {
         self.segments.last()
     }
 
+    pub fn latest_streams(&self) -> &[Stream] {
+        let mut loads = self.segments.iter().rev().map(|step| step.segment.streams.as_slice());
+        loads.find(|streams| !streams.is_empty()).unwrap_or_default()
+    }
+
     /// Whether a plan has drawn its own conclusions, so that a report need not.
     pub fn has_plan_findings(&self) -> bool {
         self.findings.iter().any(|finding| finding.plan.is_some())
@@ -313,6 +336,13 @@ impl TargetHistory {
         minutes.iter().chain(self.seconds.iter().filter(|point| point.end > covered)).collect()
     }
 
+    /// The part of a point that is the followed stream's.
+    pub fn part_of<'a>(&self, point: &'a IntervalPoint, followed: &Followed) -> &'a IntervalPoint {
+        let place =
+            self.segments.get(point.segment).and_then(|step| followed.place_in(&step.segment.streams));
+        place.and_then(|place| point.streams.get(place)).unwrap_or(point)
+    }
+
     /// The latest value of a gauge, if it was read after `since`.
     pub fn latest(&self, since: Nanos, of: PointValue) -> Option<f64> {
         self.seconds.iter().rev().take_while(|point| point.end > since).find_map(of).map(f64::from)
@@ -327,6 +357,7 @@ impl TargetHistory {
         for tick in self.ticks.iter().rev().take(count).skip(1) {
             sum.read_ios += tick.read_ios;
             sum.write_ios += tick.write_ios;
+            sum.trim_ios += tick.trim_ios;
             sum.bytes += tick.bytes;
             sum.depth_us += tick.depth_us;
         }

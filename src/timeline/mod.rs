@@ -4,12 +4,14 @@
 //! A [`Timeline`] applies records to a [`history`] for each target, whose [`point`]s are what charts draw.
 //! [`playback`] builds one from a session file as it stood at any instant, and [`tables`] words its figures.
 
+mod followed;
 mod history;
 mod playback;
 mod point;
 mod spikes;
 pub mod tables;
 
+pub use followed::Followed;
 pub use history::{DriveHistory, SegmentHistory, TargetHistory};
 pub use playback::Playback;
 pub use point::{HEAT_BINS, IntervalPoint, PointValue};

@@ -1,5 +1,6 @@
 //! An interval, boiled down to what charts draw.
 
+use crate::load::Operation;
 use crate::record::{Interval, SegmentId};
 use crate::stats::{Gauge, OperationStats, StreamStats};
 use crate::units::Nanos;
@@ -16,6 +17,7 @@ pub struct IntervalPoint {
     pub end: Nanos,
     pub read_iops: f32,
     pub write_iops: f32,
+    pub trim_iops: f32,
     /// The least and greatest IOPS of its half seconds.
     pub iops_range: (f32, f32),
     pub bytes_per_s: f32,
@@ -39,6 +41,8 @@ pub struct IntervalPoint {
     /// The first latency bin in use, and each one's share of the I/Os from there: 255 is all of them, every 32
     /// less is a tenth as many, and 0 is none.
     pub heat: (u8, Vec<u8>),
+    /// Each stream's own, where there are several.
+    pub streams: Vec<IntervalPoint>,
 }
 
 /// Picks one value out of a point.
@@ -67,12 +71,22 @@ impl IntervalPoint {
                 (255.0 + 32.0 * (*count as f64 / latency.count() as f64).log10()).max(1.0) as u8
             }
         };
+        let mut streams = Vec::new();
+        if totals.streams.len() > 1 {
+            for index in 0..totals.streams.len() {
+                let mut totals = totals.only(index);
+                totals.gauges.iops = Gauge::default();
+                streams.push(Self::of(&Interval { totals, ..*interval }));
+            }
+        }
         Self {
             segment: interval.segment,
             start: interval.start,
             end: interval.end(),
             read_iops: rate(all.operations.read.ios()),
             write_iops: rate(all.operations.write.ios()),
+            trim_iops: rate(all.operations.trim.ios()),
+            streams,
             iops_range: (low as f32, high as f32),
             bytes_per_s: rate(totals.sum(StreamStats::bytes)),
             depth: totals.depth() as f32,
@@ -97,7 +111,15 @@ impl IntervalPoint {
     }
 
     pub fn iops(&self) -> f32 {
-        self.read_iops + self.write_iops
+        self.read_iops + self.write_iops + self.trim_iops
+    }
+
+    pub fn iops_of(&self, operation: Operation) -> f32 {
+        match operation {
+            Operation::Read => self.read_iops,
+            Operation::Write => self.write_iops,
+            Operation::Trim => self.trim_iops,
+        }
     }
 
     pub fn heat_bin(ns: f64) -> usize {

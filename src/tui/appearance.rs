@@ -15,7 +15,10 @@ impl Appearance {
         let term = set("TERM").unwrap_or_default();
         // The Linux console's font has no braille, and a serial terminal may have nothing but ASCII.
         let serial = term.starts_with("vt") || term == "dumb";
-        Self { colour: set("NO_COLOR").is_none() && !serial, ascii: ascii || serial || term == "linux" }
+        Self {
+            colour: set("NO_COLOR").is_none() && !serial,
+            ascii: ascii || serial || term == "linux" || lacks_utf8(),
+        }
     }
 
     pub fn apply(self, buffer: &mut Buffer) {
@@ -32,6 +35,14 @@ impl Appearance {
             }
         }
     }
+}
+
+/// Whether the locale has another character set. With no locale at all, as in most containers, UTF-8 is the better guess.
+pub fn lacks_utf8() -> bool {
+    let mut locales = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().filter_map(|name| std::env::var(name).ok());
+    locales
+        .find(|locale| !locale.is_empty())
+        .is_some_and(|locale| !locale.to_lowercase().replace('-', "").contains("utf8"))
 }
 
 pub fn ascii(glyph: char) -> char {
@@ -51,7 +62,7 @@ pub fn ascii(glyph: char) -> char {
         ("×✗■", 'x'),
         ("▒", ':'),
         ("▓", '%'),
-        ("█", '#'),
+        ("█▄▀", '#'),
         ("‖", '='),
     ];
     let Some(dots) = u32::from(glyph).checked_sub(0x2800).filter(|dots| *dots < 256) else {

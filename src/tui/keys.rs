@@ -2,6 +2,7 @@
 
 use super::{Prompt, PromptKind, ScreenRole, UiState, View, ZOOMS};
 use crate::command::Command;
+use crate::load::Stream;
 use crate::load::dial::{Dial, Turn};
 use crate::steady::SHORTEST_ROUND;
 use crate::timeline::Timeline;
@@ -10,6 +11,8 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 const TYPED_LIMIT: usize = 500;
 const PAGE: usize = 10;
+const WRITER: &str = "read 0 bs 128k rate 10MB/s";
+const TRIMMER: &str = "trim 100 bs 1M rate 10";
 /// The lengths that `r` and `R` go through, in seconds.
 const ROUNDS: [u64; 11] = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800];
 
@@ -75,6 +78,22 @@ impl UiState {
         None
     }
 
+    /// Opens the `:` line with words in it, to be changed or entered.
+    fn offer(&mut self, line: String) -> Option<KeyEffect> {
+        self.prompt = Some(Prompt { kind: PromptKind::Line, typed: line });
+        None
+    }
+
+    /// The dials go to a stream that the line adds.
+    fn enter_line(&mut self, line: String, timeline: &Timeline) -> Command {
+        let history = &timeline.targets[self.target];
+        let focus = self.chosen(history).0;
+        if line.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("add")) {
+            self.dial = history.status.dials.len() * Dial::ALL.len() + Dial::Rate as usize;
+        }
+        Command::Line(focus, line)
+    }
+
     fn quit(&mut self, timeline: &Timeline) -> Option<KeyEffect> {
         match self.role {
             ScreenRole::Attached => Some(KeyEffect::Detach),
@@ -101,7 +120,7 @@ impl UiState {
             _ if typed.trim().is_empty() => None,
             PromptKind::Line if ["q", "quit"].contains(&typed.trim()) => return self.quit(timeline),
             PromptKind::Note => Some(Command::Note(typed)),
-            _ => Some(Command::Line(self.chosen(&timeline.targets[self.target]).0, typed)),
+            _ => Some(self.enter_line(typed, timeline)),
         }
         .map(KeyEffect::Send)
     }
@@ -127,6 +146,9 @@ impl UiState {
             KeyCode::Down if before == View::Overview => self.target = (self.target + 1) % targets,
             KeyCode::Up if before == View::Overview => self.target = (self.target + targets - 1) % targets,
             KeyCode::Enter if before == View::Overview => self.view = View::Live,
+            KeyCode::Char('f') => {
+                self.followed = self.followed.next(timeline.targets[self.target].latest_streams())
+            }
             KeyCode::Char('j') => self.scroll += 1,
             KeyCode::Char('k') => self.scroll = self.scroll.saturating_sub(1),
             KeyCode::PageDown => self.scroll += PAGE,
@@ -148,7 +170,8 @@ impl UiState {
     fn steer(&mut self, code: KeyCode, timeline: &Timeline) -> Option<KeyEffect> {
         let history = &timeline.targets[self.target];
         let (focus, chosen) = self.chosen(history);
-        let dials = Dial::ALL.len() * history.status.dials.len().max(1);
+        let streams = &history.status.dials;
+        let dials = Dial::ALL.len() * streams.len().max(1);
         let at = focus.stream * Dial::ALL.len() + chosen as usize;
         let mut turn = |dial: Dial, turn| {
             self.dial = focus.stream * Dial::ALL.len() + dial as usize;
@@ -179,6 +202,24 @@ impl UiState {
                 self.dial = (at + if code == KeyCode::Left { dials - 1 } else { 1 }) % dials;
                 return None;
             }
+            KeyCode::Char('c') => {
+                self.dial = (at + Dial::ALL.len()) % dials;
+                return None;
+            }
+            KeyCode::Char('a') => return self.offer("add ".into()),
+            KeyCode::Char('w') => {
+                return self.offer(format!("add {} {WRITER}", free_name("writer", streams)));
+            }
+            KeyCode::Char('T') => {
+                return self.offer(format!("add {} {TRIMMER}", free_name("trimmer", streams)));
+            }
+            KeyCode::Char('x') => return self.offer(format!("drop {}", streams.get(focus.stream)?.name)),
+            KeyCode::Char('l') => {
+                let followed = self.followed.place_in(streams).filter(|place| *place != focus.stream);
+                let whose = followed.map(|place| format!("{}.", streams[place].name)).unwrap_or_default();
+                self.dial = focus.stream * Dial::ALL.len() + Dial::Rate as usize;
+                return self.offer(format!("hold {whose}p99=1ms"));
+            }
             KeyCode::Char(':') => return self.ask(PromptKind::Line),
             KeyCode::Char('n') => return self.ask(PromptKind::Note),
             KeyCode::Char('d') => return Some(KeyEffect::Detach),
@@ -187,6 +228,12 @@ impl UiState {
         };
         Some(KeyEffect::Send(command))
     }
+}
+
+/// `writer`, or `writer2` if that is taken.
+fn free_name(name: &str, streams: &[Stream]) -> String {
+    let mut names = [name.to_owned()].into_iter().chain((2..).map(|number| format!("{name}{number}")));
+    names.find(|name| !streams.iter().any(|stream| stream.is_named(name))).unwrap_or_default()
 }
 
 /// The first zoom that is well beyond the run's length.

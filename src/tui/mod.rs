@@ -15,13 +15,14 @@ mod screen;
 mod terminal;
 mod views;
 
-pub use appearance::Appearance;
+pub use appearance::{Appearance, ascii, lacks_utf8};
 pub use screen::{ScreenExit, live, replay};
 pub use terminal::columns;
 
 use crate::command::Focus;
+use crate::load::Stream;
 use crate::load::dial::Dial;
-use crate::timeline::{PointValue, TargetHistory, Timeline};
+use crate::timeline::{Followed, IntervalPoint, PointValue, TargetHistory, Timeline};
 use crate::units::Nanos;
 use crossterm::event::KeyCode;
 use replay::ReplayState;
@@ -101,6 +102,7 @@ struct UiState {
     target: usize,
     /// Counts on through the dials of each stream.
     dial: usize,
+    followed: Followed,
     zoom: usize,
     scroll: usize,
     help: bool,
@@ -117,6 +119,7 @@ impl UiState {
             view,
             target: 0,
             dial: Dial::Qd as usize,
+            followed: Followed::First,
             zoom: 2,
             scroll: 0,
             help: false,
@@ -154,8 +157,51 @@ impl<'a> Scene<'a> {
         &self.timeline.targets[self.ui.target]
     }
 
-    /// IOPS and bytes a second: now, or over the last step once that has ended.
+    /// Those of the latest segment that had any.
+    fn streams(&self) -> &'a [Stream] {
+        self.history().latest_streams()
+    }
+
+    /// The place of the stream that is followed, where it is one of several.
+    fn followed(&self) -> Option<usize> {
+        self.ui.followed.place_in(self.streams())
+    }
+
+    /// The last second that is long enough to have percentiles.
+    fn last_point(&self) -> Option<&'a IntervalPoint> {
+        let history = self.history();
+        let is_of_these_streams = |point: &IntervalPoint| {
+            let theirs = history.segments.get(point.segment).map_or(&[][..], |step| &step.segment.streams);
+            theirs.is_empty()
+                || theirs
+                    .iter()
+                    .map(|stream| &stream.name)
+                    .eq(self.streams().iter().map(|stream| &stream.name))
+        };
+        let is_recent = |point: &&IntervalPoint| {
+            point.end + Nanos::secs(3) > self.timeline.now && is_of_these_streams(point)
+        };
+        let mut recent = history.seconds.iter().rev().take(3).filter(is_recent);
+        recent.clone().find(|point| (point.end - point.start).as_secs() >= 0.3).or_else(|| recent.next())
+    }
+
+    /// The same, of the stream that is followed.
+    fn followed_point(&self) -> Option<&'a IntervalPoint> {
+        Some(self.history().part_of(self.last_point()?, &self.ui.followed))
+    }
+
+    /// IOPS and bytes a second of the stream that is followed.
     fn speed(&self) -> Option<(f64, f64)> {
+        let Some(place) = self.followed() else { return self.whole_speed() };
+        if let Some(point) = self.followed_point() {
+            return Some((point.iops().into(), point.bytes_per_s.into()));
+        }
+        let ended = self.history().current().filter(|step| step.stop.is_some())?.totals.over_own_time(place);
+        Some((ended.iops(), ended.bytes_per_s()))
+    }
+
+    /// IOPS and bytes a second: now, or over the last step once that has ended.
+    fn whole_speed(&self) -> Option<(f64, f64)> {
         if let Some((sum, span)) = self.history().last_second() {
             return Some((sum.ios() as f64 / span.as_secs(), sum.bytes as f64 / span.as_secs()));
         }

@@ -4,6 +4,7 @@ use super::Scene;
 use crate::chart::time::TimeWindow as TimeSpan;
 use crate::chart::{Chart, ColorRole};
 use crate::record::{Table, Verdict};
+use crate::timeline::Followed;
 use crate::units::{Nanos, text};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -56,6 +57,14 @@ pub struct Panel {
 impl Panel {
     pub fn new(title: impl AsRef<str>) -> Self {
         Self { top: vec![vec![plain(title).bold()]], bottom: Vec::new(), border: ColorRole::Faint }
+    }
+
+    /// Puts words before its title.
+    pub fn of(mut self, whose: Vec<Span<'static>>) -> Self {
+        if !whose.is_empty() {
+            self.top[0].splice(..0, whose.into_iter().chain([plain(" ")]));
+        }
+        self
     }
 
     pub fn value(mut self, value: impl AsRef<str>, ink: ColorRole) -> Self {
@@ -181,9 +190,30 @@ pub fn axis_steps(panel: Rect) -> usize {
 }
 
 impl<'a> Scene<'a> {
+    /// A name that the load no longer has stands for its first stream.
+    pub fn following(&self) -> Followed {
+        match &self.ui.followed {
+            Followed::Named(name) if self.streams().iter().all(|stream| stream.name != *name) => {
+                Followed::First
+            }
+            followed => followed.clone(),
+        }
+    }
+
+    /// In a panel's title, whose figures it has.
+    pub fn whose(&self) -> Vec<Span<'static>> {
+        match self.followed() {
+            Some(place) => {
+                vec![inked(&self.streams()[place].name, ColorRole::of_stream(self.streams(), place)).bold()]
+            }
+            None if self.streams().len() > 1 => vec![plain("all streams").bold()],
+            None => Vec::new(),
+        }
+    }
+
     /// The chosen window of time, cut to fit a panel.
     pub fn span(&self, panel: Rect) -> TimeSpan<'a> {
-        self.span_of(self.ui.target, self.ui.window(), panel)
+        self.span_of(self.ui.target, self.ui.window(), panel).following(&self.following())
     }
 
     pub fn span_of(&self, target: usize, window: Option<Nanos>, panel: Rect) -> TimeSpan<'a> {

@@ -6,13 +6,16 @@
 mod docs;
 mod files;
 mod guest;
+mod holds;
 mod loads;
 mod owners;
 mod plans;
 mod root;
 mod screen;
 mod sessions;
+mod streams;
 mod support;
 mod tools;
+mod trims;
 mod verdicts;
 mod vm;

@@ -66,6 +66,25 @@ fn the_ios_reported_are_those_that_the_kernel_counted() {
 
 #[test]
 #[ignore = "needs root"]
+fn trims_are_the_discards_that_the_kernel_counted_and_keep_to_the_region() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    device.is_spared(&format!("run {} --trim 1 --duration 1", device.path), "--allow-writes");
+    device.is_spared(&format!("run {} --add 'extra trim 100' --duration 1", device.path), "--allow-writes");
+    let outside = format!("(head -c 8M {0}; tail -c 8M {0}) | cksum", device.path);
+    let before = lab.shell(&outside);
+    for flags in
+        ["--trim 100 --qd 8", "--trim 30 --read 50 --bs 64k --qd 6 --threads 2", "--trim 100 --qd 4 --sqpoll"]
+    {
+        lab.trims_as_counted(&device.path, &format!("{flags} --offset 8M --size 16M"));
+    }
+    let segment =
+        lab.trims_as_counted(&device.path, "--trim 100 --qd 4 --engine sync --offset 8M --size 16M");
+    assert_eq!((lab.shell(&outside), &segment["trim_method"]), (before, &"ioctl".into()));
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_device_needs_permission_and_one_with_a_signature_needs_its_id() {
     let lab = Lab::new();
     let device = Loop::new(&lab, "");

@@ -51,13 +51,13 @@ fn gauges_and_faults() {
 #[test]
 #[ignore = "boots a virtual machine"]
 fn methods_and_polling() {
-    boot("--kernel 6.1", "guest::methods --skip every_preset");
+    boot("--kernel 6.1", "guest::methods guest::trims --skip every_preset");
 }
 
 #[test]
 #[ignore = "boots a virtual machine"]
 fn namespaces_of_one_controller() {
-    boot("--sibling", "guest::namespaces");
+    boot("--sibling", "guest::namespaces guest::trims");
 }
 
 #[test]

@@ -2,19 +2,20 @@
 
 use super::{ColumnSummary, TimeWindow};
 use crate::chart::{Axis, Chart, ColorRole, Series, SeriesPoint, SeriesStyle, reach};
-use crate::timeline::{IntervalPoint, PointValue, SegmentHistory};
+use crate::load::{self, Operation, Stream};
+use crate::timeline::{Followed, IntervalPoint, PointValue, SegmentHistory};
 use crate::units::scale::{self, Scale};
 use crate::units::{Nanos, show};
 
-impl TimeWindow<'_> {
+impl<'a> TimeWindow<'a> {
     fn chart(&self, series: Vec<Series>, y: Axis, with_words: bool) -> Chart {
         Chart { x: self.x_axis(), y, series, notes: self.notes(with_words) }
     }
 
     /// What each segment asked for, as a level line.
-    fn asked(&self, name: &str, of: impl Fn(&SegmentHistory) -> Option<f64>) -> Series {
+    fn asked(&self, name: &str, of: impl Fn(&'a SegmentHistory) -> Option<f64>) -> Series {
         let ends = self.segments().skip(1).map(|(_, next)| next.segment.start).chain([self.timeline.now]);
-        let level = |((_, each), end): ((usize, &SegmentHistory), Nanos)| {
+        let level = |((_, each), end): ((usize, &'a SegmentHistory), Nanos)| {
             let y = of(each)?;
             Some(vec![
                 SeriesPoint::at(each.segment.start.as_secs().max(self.start), y),
@@ -30,39 +31,64 @@ impl TimeWindow<'_> {
         }
     }
 
+    /// The operations that were done in this time.
+    fn operations(&self) -> Vec<Operation> {
+        let last_tick = self.history().ticks.back().filter(|_| self.followed == Followed::All);
+        let was_done = |operation: &Operation| {
+            self.points.iter().any(|point| point.iops_of(*operation) > 0.0)
+                || last_tick.is_some_and(|tick| tick.ios_of(*operation) > 0)
+        };
+        Operation::ALL.into_iter().filter(was_done).collect()
+    }
+
+    /// The first series is the rate that was asked, and the second all the I/Os.
     pub fn iops(&self) -> Chart {
-        let reads = self.points.iter().any(|p| p.read_iops > 0.0);
-        let writes = self.points.iter().any(|p| p.write_iops > 0.0);
-        let writes = writes || self.history().ticks.back().is_some_and(|tick| tick.write_ios > 0);
+        let operations = self.operations();
         let total =
             |p: &IntervalPoint| (p.iops(), p.iops_range.0.min(p.iops()), p.iops_range.1.max(p.iops()));
-        let (name, ink) = if writes && !reads {
-            ("writes", ColorRole::Write)
-        } else {
-            (if writes { "all" } else { "reads" }, ColorRole::Read)
+        let (mut name, mut ink) = match operations.as_slice() {
+            [] => ("reads".into(), ColorRole::Read),
+            [only] => (format!("{}s", only.name()), ColorRole::of_operation(*only)),
+            [first, ..] => ("all".into(), ColorRole::of_operation(*first)),
         };
-        let mut series = vec![self.rate(name, ink, SeriesStyle::Area, |tick| tick.ios() as f64, total)];
-        if reads && writes {
-            let mut own = self.rate(
-                "writes",
-                ColorRole::Write,
-                SeriesStyle::Area,
-                |tick| tick.write_ios as f64,
-                |p| (p.write_iops, p.write_iops, p.write_iops),
+        let latest = self.segments().rev().find_map(|(_, each)| {
+            let place = self.followed.place_in(&each.segment.streams)?;
+            (!self.streams_in(each).is_empty()).then_some((&each.segment.streams, place))
+        });
+        if let Some((streams, place)) = latest {
+            name.clone_from(&streams[place].name);
+            ink = ColorRole::of_stream(streams, place);
+        }
+        let mut series = vec![self.rate(&name, ink, SeriesStyle::Area, |tick| tick.ios() as f64, total)];
+        for &operation in operations.iter().skip(1) {
+            let mut part = self.rate(
+                &format!("{}s", operation.name()),
+                ColorRole::of_operation(operation),
+                if operation == Operation::Write { SeriesStyle::Area } else { SeriesStyle::Line },
+                |tick| tick.ios_of(operation) as f64,
+                |point| [point.iops_of(operation); 3].into(),
             );
-            own.runs = own
-                .runs
-                .iter()
-                .flat_map(|run| run.split(|dot| dot.high == 0.0))
-                .filter(|run| !run.is_empty())
-                .map(Vec::from)
-                .collect();
-            series.push(own);
+            let stretches = part.runs.iter().flat_map(|run| run.split(|dot| dot.high == 0.0));
+            part.runs = stretches.filter(|run| !run.is_empty()).map(Vec::from).collect();
+            series.push(part);
         }
         // A rate far out of reach would flatten what was achieved.
         let top = scale::bounds(reach(&series)).map_or(0.0, |(_, high)| high);
-        series.insert(0, self.asked("asked", |each| each.rate_iops().filter(|rate| *rate < top * 3.0)));
+        let rate_of = |each| self.streams_in(each).iter().map(Stream::rate_iops).sum::<Option<f64>>();
+        series.insert(
+            0,
+            self.asked("asked", |each| rate_of(each).filter(|rate| *rate > 0.0 && *rate < top * 3.0)),
+        );
         self.chart(series.clone(), Axis::from_zero(reach(&series), self.steps, show::round_count), true)
+    }
+
+    /// The limit that a hold keeps on the stream that is followed.
+    fn held_limit(&self, each: &'a SegmentHistory) -> Option<f64> {
+        let streams = &each.segment.streams;
+        let turned = streams.iter().position(|stream| stream.hold.is_some())?;
+        let [followed] = self.streams_in(each) else { return None };
+        let is_protected = streams[load::protected_by(streams, turned)?].name == followed.name;
+        is_protected.then_some(streams[turned].hold.as_ref()?.limit.0 as f64)
     }
 
     pub fn latency(&self) -> Chart {
@@ -83,14 +109,18 @@ impl TimeWindow<'_> {
         let series = lines.iter().map(|(name, ink, of)| {
             self.series(name, *ink, SeriesStyle::Line, self.of(of), Nanos(1), ColumnSummary::Last)
         });
-        let series: Vec<Series> = series.filter(|series| !series.runs.is_empty()).collect();
+        let limit = Series { ink: ColorRole::Good, ..self.asked("limit", |each| self.held_limit(each)) };
+        let series: Vec<Series> =
+            [limit].into_iter().chain(series).filter(|series| !series.runs.is_empty()).collect();
         let y = Axis::latency(reach(&series).filter(|ns| *ns > 0.0));
         self.chart(series, y, false)
     }
 
     pub fn depth(&self) -> Chart {
         let asked = self.asked("asked", |each| {
-            Some(f64::from(each.depth())).filter(|depth| *depth > 0.0 && each.rate_iops().is_none())
+            let streams = self.streams_in(each);
+            let depth: u32 = streams.iter().map(Stream::depth).sum();
+            (depth > 0 && !streams.iter().any(Stream::is_paced)).then_some(depth.into())
         });
         let achieved = self.series(
             "achieved",

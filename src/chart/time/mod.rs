@@ -5,8 +5,9 @@ mod gauges;
 mod notes;
 
 use super::{Axis, ColorRole, Series, SeriesPoint, SeriesStyle};
+use crate::load::Stream;
 use crate::record::TICK;
-use crate::timeline::{IntervalPoint, SegmentHistory, TICKS_KEPT, TargetHistory, Timeline};
+use crate::timeline::{Followed, IntervalPoint, SegmentHistory, TICKS_KEPT, TargetHistory, Timeline};
 use crate::units::Nanos;
 use crate::units::scale::{self, Scale};
 
@@ -23,6 +24,8 @@ pub struct TimeWindow<'a> {
     relative: bool,
     /// The y axes get about this many steps.
     pub steps: usize,
+    /// Whose `points` these are.
+    followed: Followed,
 }
 
 struct TimeSample {
@@ -54,7 +57,17 @@ impl<'a> TimeWindow<'a> {
         let cell = width / (columns - 1) as f64 * 2.0;
         let end = if length.is_some() { (now / cell).ceil() * cell } else { width };
         let points = timeline.targets[target].points(Nanos::from_secs(end - width), timeline.now);
-        Self { timeline, target, points, start: end - width, end, columns, relative: length.is_some(), steps }
+        Self {
+            timeline,
+            target,
+            points,
+            start: end - width,
+            end,
+            columns,
+            relative: length.is_some(),
+            steps,
+            followed: Followed::All,
+        }
     }
 
     pub fn of_points(
@@ -75,7 +88,36 @@ impl<'a> TimeWindow<'a> {
             end: end.max(start + 1.0),
             columns: columns.max(2),
             relative: false,
+            followed: Followed::All,
             steps,
+        }
+    }
+
+    /// The same time, of one stream. A stream that is named has no points from before it was added.
+    pub fn following(mut self, followed: &Followed) -> Self {
+        let history = self.history();
+        if !self.segments().any(|(_, each)| each.segment.streams.len() > 1) {
+            return self;
+        }
+        if let Followed::Named(name) = followed {
+            self.points.retain(|point| {
+                let streams =
+                    history.segments.get(point.segment).map_or(&[][..], |each| &each.segment.streams);
+                streams.iter().any(|stream| stream.name == *name)
+            });
+        }
+        for point in &mut self.points {
+            *point = history.part_of(point, followed);
+        }
+        self.followed = followed.clone();
+        self
+    }
+
+    /// What the segment had of the stream that is followed.
+    fn streams_in(&self, each: &'a SegmentHistory) -> &'a [Stream] {
+        match (&self.followed, each.streams_of(&self.followed)) {
+            (Followed::Named(name), [only]) if only.name != *name => &[],
+            (_, streams) => streams,
         }
     }
 
@@ -165,11 +207,13 @@ impl<'a> TimeWindow<'a> {
         name: &str,
         ink: ColorRole,
         shape: SeriesStyle,
-        of_tick: fn(&crate::record::Tick) -> f64,
-        of_point: fn(&IntervalPoint) -> (f32, f32, f32),
+        of_tick: impl Fn(&crate::record::Tick) -> f64,
+        of_point: impl Fn(&IntervalPoint) -> (f32, f32, f32),
     ) -> Series {
         let ticks = &self.history().ticks;
-        if !self.relative || self.end - self.start > (TICKS_KEPT - Nanos::secs(5)).as_secs() {
+        let has_ticks = self.relative && self.end - self.start <= (TICKS_KEPT - Nanos::secs(5)).as_secs();
+        // Ticks do not tell streams apart.
+        if !has_ticks || self.followed != Followed::All {
             // A sliver at a segment's edge holds too few I/Os to give a rate.
             let long = self.points.iter().filter(|point| point.end - point.start >= Nanos::millis(20));
             let samples = long.map(|point| (point, of_point(point))).map(|(point, (y, low, high))| {
@@ -181,7 +225,7 @@ impl<'a> TimeWindow<'a> {
             let last = |count: usize| ticks.range((index + 1).saturating_sub(count)..=index);
             let few = last(3).map(|tick| tick.ios()).sum::<u64>() < 150 && tick.oldest_us < 200_000;
             let over = last(if few { 10 } else { 3 });
-            let y = over.clone().map(of_tick).sum::<f64>() / (over.len() as f64 * TICK.as_secs());
+            let y = over.clone().map(&of_tick).sum::<f64>() / (over.len() as f64 * TICK.as_secs());
             TimeSample { start: tick.end - TICK, end: tick.end, dot: (y, y, y) }
         });
         self.series(name, ink, shape, samples, Nanos::ZERO, ColumnSummary::Mean)

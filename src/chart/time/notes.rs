@@ -70,7 +70,7 @@ fn what_changed(before: &SegmentHistory, now: &SegmentHistory) -> String {
         return now.segment.label.clone();
     };
     let words = |dial: Dial| match dial.show(new) {
-        (name @ ("QD" | "read" | "threads"), value) => format!("{name} {value}"),
+        (name @ ("QD" | "read" | "trim" | "threads"), value) => format!("{name} {value}"),
         (_, value) => value,
     };
     let turned = Dial::ALL

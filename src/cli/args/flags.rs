@@ -29,6 +29,9 @@ pub struct LoadFlags {
     /// Share of reads [default: 100]
     #[arg(long, value_name = "PCT", value_parser = setting("read"), allow_negative_numbers = true)]
     read: Option<String>,
+    /// Share of I/Os that are trims, which destroy data; --read divides the rest [default: 0]
+    #[arg(long, value_name = "PCT", value_parser = setting("trim"), allow_negative_numbers = true)]
+    trim: Option<String>,
     /// Block size, or a mix like 4k/70:64k/30 [default: 4k]
     #[arg(long, value_name = "SIZE", value_parser = setting("bs"))]
     bs: Option<String>,
@@ -41,6 +44,15 @@ pub struct LoadFlags {
     /// Total IOPS (50k) or bandwidth (200MB/s), on a schedule that does not wait for the drive
     #[arg(long, value_name = "N", value_parser = setting("rate"), allow_negative_numbers = true)]
     rate: Option<String>,
+    /// Turn the rate to the highest that keeps a latency, as p99=1ms; --rate is then its ceiling
+    #[arg(long, value_name = "[STREAM.]METRIC=TIME", value_parser = setting("hold"))]
+    hold: Option<String>,
+    /// Another stream beside the main one, as 'writer read 0 bs 128k rate 50MB/s'; may be repeated
+    #[arg(long, value_name = "'NAME KEY VALUE...'")]
+    pub add: Vec<String>,
+    /// Skew random offsets by this exponent, as 1.2, with the hot blocks scattered over the region
+    #[arg(long, value_name = "THETA", value_parser = setting("zipf"), allow_negative_numbers = true)]
+    zipf: Option<String>,
     /// even or poisson [default: even]
     #[arg(long, value_name = "KIND", value_parser = setting("arrivals"))]
     arrivals: Option<String>,
@@ -74,6 +86,9 @@ impl LoadFlags {
         let flags = [
             ("pattern", self.pattern.as_deref()),
             ("read", self.read.as_deref()),
+            ("trim", self.trim.as_deref()),
+            ("hold", self.hold.as_deref()),
+            ("zipf", self.zipf.as_deref()),
             ("bs", self.bs.as_deref()),
             ("qd", self.qd.as_deref()),
             ("threads", self.threads.as_deref()),
@@ -152,7 +167,7 @@ pub struct PlanFlags {
     /// Leave out the plan's purge, fills and settling, and say so in the result
     #[arg(long)]
     pub skip_precondition: bool,
-    /// Divide the plan's durations and byte counts by N, except its fills, and say so in the result
+    /// Divide the plan's durations and byte counts by N, except its fills and passes, and say so in the result
     #[arg(long, value_name = "N", default_value = "1", value_parser = parse_shorten)]
     pub shorten: f64,
     /// Print the steps, the time and the bytes to be written; touch nothing

@@ -13,7 +13,7 @@ pub struct ThermalModel {
     pub temperature: Celsius,
     pub throttle_count: u64,
     pub throttled: Nanos,
-    /// Of work, since `updated`.
+    /// Of work that has not yet been turned into heat.
     pub spent_j: f64,
     updated: Nanos,
     /// Since the meter was last read.
@@ -33,12 +33,15 @@ impl ThermalModel {
         }
     }
 
-    pub fn advance(&mut self, now: Nanos) {
+    pub fn advance(&mut self, now: Nanos, rated: Watts) {
         let span = now - self.updated;
         if span < Nanos::millis(50) {
             return;
         }
-        let joules = IDLE.0 * span.as_secs() + std::mem::take(&mut self.spent_j);
+        // Work is charged when it is queued, and a deep queue takes a while to do.
+        let worked_j = self.spent_j.min((rated.0 - IDLE.0) * span.as_secs());
+        self.spent_j -= worked_j;
+        let joules = IDLE.0 * span.as_secs() + worked_j;
         let settles_at = AMBIENT.0 + DEGREES_PER_WATT * joules / span.as_secs();
         let was_hot = self.temperature > WARNING;
         self.temperature.0 +=

@@ -120,7 +120,7 @@ impl<D: SimulatedDrive> Engine for Simulator<D> {
     fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<StartedLoad> {
         let mut states = Vec::new();
         for job in job::deal(load, false)? {
-            let buffers = BufferPool::new(job.depth, job.stream.block, false)?;
+            let buffers = BufferPool::new(job.depth, job.stream.buffer(), false)?;
             states.push(JobState::new(job, buffers));
         }
         let workers = states.len();

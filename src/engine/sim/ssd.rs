@@ -27,6 +27,10 @@ const LINK_BYTES_PER_US: u64 = 3_400;
 const SENSE_NS: u64 = 55_000;
 const PROGRAM_NS: u64 = 350_000;
 const ERASE_NS: u64 = 15_000_000;
+/// The controller does nothing else while it goes through its map for a trim.
+const TRIM_NS: u64 = 15_000;
+const TRIM_PAGE_NS: u64 = 20;
+const UNMAP_PAGE_NS: u64 = 200;
 /// The longest that a read waits for a die to put a program aside.
 const SUSPEND_NS: u64 = 180_000;
 const SLEEP_AFTER: Nanos = Nanos::millis(200);
@@ -139,6 +143,24 @@ impl SsdModel {
         die.programming_until = die.programming_until.max(taken) + time;
         self.buffer.push_back(die.programming_until);
         (taken, die.programming_until)
+    }
+
+    /// Frees the pages that it covers whole, and says when that is done.
+    fn trim(&mut self, start: Nanos, offset: u64, len: u64) -> Nanos {
+        let mut time = TRIM_NS;
+        for page in offset.div_ceil(PAGE)..(offset + len) / PAGE {
+            time += TRIM_PAGE_NS;
+            if self.flash.find(page as u32).is_some() {
+                time += UNMAP_PAGE_NS;
+                self.flash.trim(page as u32);
+                let units = (page * PAGE) as usize / stamp::UNIT..((page + 1) * PAGE) as usize / stamp::UNIT;
+                if let Some(passes) = self.passes.get_mut(units) {
+                    passes.fill(0);
+                }
+            }
+        }
+        self.link_free = start + Nanos(time);
+        self.link_free
     }
 
     fn keep(&mut self, offset: u64, bytes: &[u8]) {
@@ -262,6 +284,7 @@ impl SimulatedDrive for SsdModel {
                 let times = pages(offset).map(|page| self.write(start, page));
                 times.map(|(taken, safe)| if durable { safe } else { taken }).max().unwrap_or(start)
             }
+            IoRequest::Trim { at, len, .. } => self.trim(start, at.offset(), len.into()),
             IoRequest::Flush { .. } => {
                 self.dies.iter().map(|die| die.programming_until).fold(start, Nanos::max)
             }
@@ -271,7 +294,7 @@ impl SimulatedDrive for SsdModel {
     }
 
     fn advance(&mut self, now: Nanos) {
-        self.heat.advance(now);
+        self.heat.advance(now, POWER_STATES[self.power_state].0);
         self.slowdown = self.heat.slowdown() * POWER_STATES[self.power_state].1;
     }
 

@@ -1,7 +1,7 @@
 //! As an fio job, with a comment on whatever fio cannot do the same.
 
 use super::{Export, SegmentToExport};
-use crate::load::{Arrivals, Pattern, Stream, WorkAmount};
+use crate::load::{Arrivals, Operation, Pattern, Stream, WorkAmount};
 use crate::record::SegmentKind;
 use crate::units::{Bytes, Percent, Rate};
 use std::fmt::Write;
@@ -10,8 +10,8 @@ impl Export {
     pub fn fio(&self) -> Result<String, std::fmt::Error> {
         let mut out =
             format!("; {}\n; Run it as: fio --filename=DEVICE_OR_FILE THIS_FILE\n", self.provenance);
-        if self.steps.iter().flat_map(|step| &step.streams).any(Stream::writes) {
-            out += "; It WRITES, and fio does not ask first.\n";
+        if self.steps.iter().flat_map(|step| &step.streams).any(Stream::changes_target) {
+            out += "; It WRITES or TRIMS, and fio does not ask first.\n";
         }
         out += "\n[global]\nioengine=io_uring\nthread\ngroup_reporting\nrandrepeat=0\nrefill_buffers\n";
         for (number, (step, warmup)) in (1..).zip(self.with_warmups()) {
@@ -57,7 +57,9 @@ impl Export {
             (rounded as u64).to_string()
         };
         let random = stream.pattern == Pattern::Random || stream.jumps > Percent::NONE;
-        let direction = if stream.reads() && stream.writes() {
+        let direction = if stream.trim == Percent::ALL {
+            "trim"
+        } else if stream.reads() && stream.writes() {
             "rw"
         } else if stream.reads() {
             "read"
@@ -87,16 +89,19 @@ impl Export {
             .map(|z| format!(":{}/{}", whole("a zone's share", z.ios.0), whole("a zone", z.space.0)))
             .collect();
         options.extend((!zones.is_empty()).then(|| ("random_distribution", format!("zoned{zones}"))));
+        options.extend(stream.zipf.map(|theta| ("random_distribution", format!("zipf:{theta}"))));
         options.extend((random && !stream.visits_once()).then(|| ("norandommap", "1".into())));
         options.push(("direct", u8::from(!stream.buffered).to_string()));
         options.push(("numjobs", threads.to_string()));
         options.push(("iodepth", whole("the depth of each thread", f64::from(stream.depth()) / clones)));
-        if let Some(rate) = stream.rate {
+        let held = if stream.hold.is_some() { step.held_iops.map(Rate::Iops) } else { None };
+        if let Some(rate) = held.or(stream.rate) {
             let (key, total) = match rate {
                 Rate::Iops(iops) => ("rate_iops", iops),
                 Rate::BytesPerS(bytes) => ("rate", bytes),
             };
-            let shares = [stream.read.fraction(), 1.0 - stream.read.fraction()]
+            let shares = Operation::ALL
+                .map(|operation| stream.share(operation).fraction())
                 .into_iter()
                 .filter(|share| *share > 0.0);
             options.push((
@@ -137,6 +142,9 @@ impl Export {
             next.filter(|next| threads > 1 && *next > own.start)
                 .map(|next| ("offset_increment", Bytes(next - own.start).exact())),
         );
+        let delay_ms = stream.delay.unwrap_or_default().0 / 1_000_000;
+        let is_first_step = self.steps.first().is_some_and(|first| std::ptr::eq(first, step));
+        options.extend((delay_ms > 0 && is_first_step).then(|| ("startdelay", format!("{delay_ms}ms"))));
         let amount = if step.by_amount { stream.amount } else { None };
         match (amount, stream.amount_bytes(&self.geometry)) {
             (Some(WorkAmount::Passes(passes)), _) if stream.partitioned() => {
@@ -144,9 +152,22 @@ impl Export {
             }
             (Some(_), Some(bytes)) => options.push(("io_size", Bytes(bytes.0 / u64::from(threads)).exact())),
             _ => {
-                let millis = stream.duration.map_or(u64::MAX, |own| own.0 / 1_000_000).min(step.millis());
+                let left = step.millis().saturating_sub(delay_ms).max(1);
+                let millis = stream.duration.map_or(u64::MAX, |own| own.0 / 1_000_000).min(left);
                 options.extend([("time_based", "1".into()), ("runtime", format!("{millis}ms"))]);
             }
+        }
+        if delay_ms > 0 && !is_first_step {
+            unlike.push(format!("this job began {delay_ms} ms after the others"));
+        }
+        if stream.trims() && stream.trim < Percent::ALL {
+            unlike.push(format!("{} of the I/Os were trims, which are left out here", stream.trim));
+        }
+        if let Some(hold) = &stream.hold {
+            unlike.push(format!(
+                "the rate was turned to hold {}; here it is the one that was held, if any",
+                hold.exact()
+            ));
         }
         unlike.extend(stream.rate.map(|_| "latency was also timed from when each I/O was due".into()));
         unlike

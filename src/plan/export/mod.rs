@@ -19,6 +19,7 @@ pub struct SegmentToExport {
     /// It ended by moving its streams' amounts, and not by the clock.
     pub by_amount: bool,
     pub power_state: Option<u8>,
+    pub held_iops: Option<f64>,
 }
 
 pub struct Export {

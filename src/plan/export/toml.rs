@@ -53,7 +53,10 @@ impl Export {
                 writeln!(out, "duration = {}", time(step.millis()))?;
             }
             for stream in &step.streams {
-                if step.streams.len() > 1 || stream.duration.is_some() {
+                if step.streams.len() > 1
+                    || stream.duration.is_some()
+                    || stream.name != Stream::default().name
+                {
                     writeln!(out, "\n[[step.stream]]\nname = {}", toml_text(&stream.name))?;
                     if let Some(own) = &stream.duration {
                         writeln!(out, "duration = {}", toml_text(&own.exact()))?;

@@ -2,9 +2,9 @@
 
 use super::{RatioSpec, StepResult, StepSelector};
 use crate::load::Stream;
-use crate::record::{Finding, SweepGrid, SweptValue, Table};
-use crate::stats::Knee;
+use crate::record::{Finding, GridPoint, SweepGrid, SweptValue, Table};
 use crate::stats::Metric::{self, *};
+use crate::stats::{Knee, Totals};
 use crate::units::{Percent, Rate, show};
 use serde_json::{Map, Value, json};
 
@@ -13,10 +13,18 @@ const USUAL: [Metric; 11] =
 
 fn with_table(finding: Finding, points: &[&StepResult], metrics: &[Metric]) -> Finding {
     let mut table = Table::new(["load"].into_iter().chain(metrics.iter().map(|metric| metric.title())));
-    let cells = |point: &&StepResult| {
-        [point.name()].into_iter().chain(metrics.iter().map(|m| m.cell(&point.totals))).collect()
-    };
-    table.rows.extend(points.iter().map(cells));
+    for point in points {
+        let cells = |name: String, totals: &Totals| {
+            [name].into_iter().chain(metrics.iter().map(|metric| metric.cell(totals))).collect()
+        };
+        let streams = point.streams_apart();
+        if streams.is_empty() {
+            table.rows.push(cells(point.name(), &point.totals));
+        }
+        for (name, totals) in streams {
+            table.rows.push(cells(format!("{}: {name}", point.name()), &totals));
+        }
+    }
     let figures = |point: &&StepResult| {
         let key = |metric: &Metric| match metric {
             Bandwidth => "bytes_per_s".into(),
@@ -34,6 +42,9 @@ pub fn table(points: &[StepResult], metrics: &[Metric]) -> Finding {
     let headline =
         if metrics.is_empty() { &[Iops, Bandwidth, P99][..] } else { &metrics[..metrics.len().min(3)] };
     let in_words = |point: &StepResult| {
+        if !point.streams_apart().is_empty() {
+            return point.name();
+        }
         let figures = headline
             .iter()
             .map(|m| m.of(&point.totals).map_or(format!("{} not measured", m.title()), |v| m.phrase(v)));
@@ -62,8 +73,8 @@ fn grouped<'a, K: PartialEq>(
     groups
 }
 
-/// The two innermost swept dials make each grid.
-pub fn grids(points: &[StepResult], metric: Metric) -> Vec<Finding> {
+/// The two innermost swept dials make each grid. `missed` says of each point whether it missed a rate.
+pub fn grids(points: &[StepResult], missed: &[bool], metric: Metric) -> Vec<Finding> {
     let groups = grouped(points, |point| {
         (&point.step.label, point.step.sweep.split_last_chunk::<2>().map(|(outer, _)| outer))
     });
@@ -72,16 +83,16 @@ pub fn grids(points: &[StepResult], metric: Metric) -> Vec<Finding> {
         let [(row_dial, _), (column_dial, _)] = group[0].step.sweep.last_chunk()?;
         let cells = group.iter().filter_map(|point| {
             let [(_, row), (_, column)] = point.step.sweep.last_chunk()?;
-            Some(([row.as_str(), column.as_str()], metric.of(&point.totals)))
+            let missed_rate = points.element_offset(point).is_some_and(|index| missed[index]);
+            Some(GridPoint { place: [row, column], value: metric.of(&point.totals), missed_rate })
         });
         let grid = SweepGrid::of(metric, [row_dial, column_dial], cells);
         let context =
             label.iter().cloned().chain(outer?.iter().map(|(dial, value)| format!("{dial} {value}")));
         let context: String = context.map(|part| format!(", {part}")).collect();
-        Some(Finding {
-            grid: Some(grid),
-            ..Finding::new("grid", format!("{} by {row_dial} and {column_dial}{context}", metric.title()))
-        })
+        let remark = if grid.missed.is_empty() { "" } else { "; * marks a point that missed a rate" };
+        let message = format!("{} by {row_dial} and {column_dial}{context}{remark}", metric.title());
+        Some(Finding { grid: Some(grid), ..Finding::new("grid", message) })
     };
     groups.into_iter().filter_map(grid).collect()
 }

@@ -1,17 +1,43 @@
 //! Pass or fail against stated limits.
 
 use super::StepResult;
-use crate::load::{Geometry, Stream};
+use crate::load::{Geometry, Operation, Stream};
 use crate::plan::Step;
 use crate::record::{Evidence, Finding, SegmentStop, Table, Verdict, WarningCode};
 use crate::stats::{Metric, Period, Totals};
-use crate::units::{Nanos, Percent, show};
+use crate::units::{Nanos, Percent, show, text};
 use anyhow::{Result, ensure};
+
+/// A limit on one metric.
+#[derive(Clone, Copy, Debug)]
+pub struct Bound {
+    /// `None` for all the I/Os.
+    pub operation: Option<Operation>,
+    pub metric: Metric,
+    pub limit: f64,
+}
+
+impl Bound {
+    /// From `p99.9` or `read.p99`, and a value.
+    pub fn parse(name: &str, value: &str) -> Result<Self> {
+        let (first, rest) = name.split_once(['.', '_']).unwrap_or_default();
+        let operation = Operation::named(&text::word(first));
+        let metric = Metric::parse(if operation.is_some() { rest } else { name })?;
+        Ok(Self { operation, metric, limit: metric.parse_value(value)? })
+    }
+
+    fn title(&self) -> String {
+        match self.operation {
+            Some(operation) => format!("{} {}", operation.name(), self.metric.title()),
+            None => self.metric.title().into(),
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Limits {
-    pub at_most: Vec<(Metric, f64)>,
-    pub at_least: Vec<(Metric, f64)>,
+    pub at_most: Vec<Bound>,
+    pub at_least: Vec<Bound>,
     /// Fewer than this share of I/Os may take this long or longer.
     pub over: Vec<(Nanos, Percent)>,
     /// Judged in every full period, and not over the whole step.
@@ -46,11 +72,16 @@ enum StretchKind {
 
 impl Limits {
     fn checks(&self, totals: &Totals) -> Vec<LimitCheck> {
-        let bound = |&(metric, limit): &(Metric, f64), most: bool| {
-            let value = metric.of(totals);
+        let bound = |bound: &Bound, most: bool| {
+            let Bound { operation, metric, limit } = *bound;
+            let value = match operation {
+                Some(operation) => metric.of(&totals.of_operation(operation)),
+                None => metric.of(totals),
+            };
             let passed = value.is_some_and(|value| if most { value <= limit } else { value >= limit });
             let limit = format!("at {} {}", if most { "most" } else { "least" }, metric.show(limit));
-            LimitCheck { title: metric.title().into(), limit, value, shown: metric.cell(totals), passed }
+            let shown = show::or_unknown(value, |value| metric.show(value));
+            LimitCheck { title: bound.title(), limit, value, shown, passed }
         };
         let latency = totals.all().combined().latency;
         let share = |&(time, limit): &(Nanos, Percent)| {
@@ -80,13 +111,31 @@ impl Limits {
                 .map(|bytes| (bytes.0 as f64 / stream.mean_block_bytes()).ceil());
             paced.into_iter().chain(counted).fold(f64::INFINITY, f64::min)
         };
-        let ios: f64 = streams.iter().map(most_ios).sum();
-        for (metric, _) in self.at_most.iter().chain(&self.at_least).filter(|(metric, _)| metric.is_latency())
-        {
+        for Bound { operation, metric, .. } in self.at_most.iter().chain(&self.at_least) {
+            let mut ios = 0.0;
+            for stream in streams.iter().filter(|stream| operation.is_none_or(|each| stream.does(each))) {
+                ios +=
+                    (most_ios(stream) * operation.map_or(1.0, |each| stream.share(each).fraction())).ceil();
+            }
+            if let Some(operation) = operation {
+                let name = operation.name();
+                ensure!(
+                    ios > 0.0,
+                    "there is a limit on {name}s, and this step does none; narrow the finding with \"at\""
+                );
+                ensure!(
+                    ![Metric::FlushP99, Metric::Watts].contains(metric),
+                    "{} does not belong to {name}s; leave out \"{name}.\"",
+                    metric.name()
+                );
+            }
+            if !metric.is_latency() {
+                continue;
+            }
             let name = metric.name();
             let least = metric.least_samples();
             ensure!(
-                *metric != Metric::ResponseP99 || streams.iter().any(|stream| stream.rate.is_some()),
+                *metric != Metric::ResponseP99 || streams.iter().any(|stream| stream.is_paced()),
                 "the limit on {name} needs a rate"
             );
             ensure!(
@@ -111,7 +160,8 @@ impl Limits {
         let Some(series) = point.periods.iter().find(|series| Some(series.length) == self.every) else {
             return vec![whole_step(StretchKind::Step)];
         };
-        let ran_through = |period: &Period| stream.is_none_or(|index| !period.ended_streams.contains(&index));
+        let ran_through =
+            |period: &Period| stream.is_none_or(|index| !period.absent_streams.contains(&index));
         let totals_in =
             |period: &Period| stream.map_or_else(|| period.totals.clone(), |index| period.totals.only(index));
         let unit = if series.length == Nanos::secs(3600) { "hour" } else { "period" };
@@ -130,6 +180,10 @@ impl Limits {
         }
         if stretches.is_empty() {
             return vec![whole_step(StretchKind::Step)];
+        }
+        if stream.is_some_and(|index| point.step.streams[index].delay.is_some()) {
+            // The period in which it began has no row of its own.
+            stretches.push(whole_step(StretchKind::Ending));
         }
         for ending in &series.endings {
             stretches.push(if ran_through(ending) {

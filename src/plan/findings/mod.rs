@@ -11,7 +11,7 @@ mod result;
 mod surface;
 mod verdicts;
 
-pub use limits::Limits;
+pub use limits::{Bound, Limits};
 pub use result::{SegmentResult, StepResult, StreamRun, merged};
 pub use verdicts::{DriveEvidence, IntegrityCounts, integrity, rounds, steadiness};
 
@@ -35,7 +35,12 @@ impl StepSelector {
                 set.set(key, value).is_ok() && set.settings() == stream.settings()
             };
             match key.as_str() {
-                "label" => step.label().eq_ignore_ascii_case(value),
+                "label" => {
+                    let names: Vec<&str> = step.streams.iter().map(|stream| stream.name.as_str()).collect();
+                    let goes_by_names = step.label.is_none() && names.len() > 1;
+                    step.label().eq_ignore_ascii_case(value)
+                        || (goes_by_names && names.join(" + ").eq_ignore_ascii_case(value))
+                }
                 "power_state" => PowerState::parse_number(value)
                     .is_ok_and(|number| step.power_state_number() == Some(number)),
                 _ => step.streams.iter().any(has),
@@ -186,7 +191,10 @@ impl FindingSpec {
             }
             _ if points.is_empty() => Vec::new(),
             FindingKind::Table(metrics) => vec![curves::table(&points, metrics)],
-            FindingKind::Grid(metric) => curves::grids(&points, *metric),
+            FindingKind::Grid(metric) => {
+                let missed: Vec<bool> = covered.iter().map(|result| result.missed_rate().is_some()).collect();
+                curves::grids(&points, &missed, *metric)
+            }
             FindingKind::Knee(within) => curves::knees(&points, *within),
             FindingKind::HighestRate => vec![curves::highest_rate(&points)],
             FindingKind::Ratio(ratio) => vec![curves::ratio(&points, ratio)],

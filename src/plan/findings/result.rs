@@ -105,10 +105,16 @@ impl StepResult {
     pub fn close(&mut self, stop: SegmentStop) {
         self.stop = stop;
         self.totals.compact();
-        let stream_ends: Vec<Nanos> =
-            (0..self.streams.len()).map(|index| self.own_time(index).unwrap_or(Nanos::NEVER)).collect();
+        let mut stream_times = Vec::new();
+        for (index, stream) in self.step.streams.iter().enumerate() {
+            let start = stream.delay.unwrap_or_default();
+            let has_own_end =
+                self.streams.len() > 1 && (stream.amount.is_some() || stream.duration.is_some());
+            stream_times
+                .push(start..if has_own_end { start + self.streams[index].time } else { Nanos::NEVER });
+        }
         for series in &mut self.periods {
-            series.close(self.totals.span, self.step.duration.unwrap_or(Nanos::NEVER), &stream_ends);
+            series.close(self.totals.span, self.step.duration.unwrap_or(Nanos::NEVER), &stream_times);
         }
     }
 
@@ -132,16 +138,28 @@ impl StepResult {
         }
     }
 
-    /// How long a stream ran, if it has an end of its own and others may have run on.
+    /// How long a stream ran, if it began late, or has an end of its own and others may have run on.
     fn own_time(&self, index: usize) -> Option<Nanos> {
         let stream = &self.step.streams[index];
         let has_own_end = stream.amount.is_some() || stream.duration.is_some();
-        (has_own_end && self.streams.len() > 1).then_some(self.streams[index].time)
+        ((has_own_end && self.streams.len() > 1) || stream.delay.is_some())
+            .then_some(self.streams[index].time)
     }
 
     /// One stream's figures, over its own time.
     pub fn totals_of(&self, index: usize) -> Totals {
         Totals { span: self.own_time(index).unwrap_or(self.totals.span), ..self.totals.only(index) }
+    }
+
+    /// Each stream's name and figures, where it has those of several.
+    pub fn streams_apart(&self) -> Vec<(&str, Totals)> {
+        let mut streams = Vec::new();
+        for (index, stream) in self.step.streams.iter().enumerate() {
+            if self.streams[index].time > Nanos::ZERO {
+                streams.push((stream.name.as_str(), self.totals_of(index)));
+            }
+        }
+        if streams.len() > 1 { streams } else { Vec::new() }
     }
 
     /// Whether iodyno was stopped for so much of it that its figures are not the drive's.
@@ -188,7 +206,7 @@ impl StepResult {
     pub fn missed_rate_in(&self, period: &Period) -> Option<String> {
         for (index, stream) in self.step.streams.iter().enumerate() {
             let done = period.totals.streams.get(index).map_or(0, |tally| tally.ios() + tally.errors);
-            if !period.ended_streams.contains(&index)
+            if !period.absent_streams.contains(&index)
                 && let Some(share) = self.share_if_missed(stream, done, period.totals.span, CARRIED_OVER)
             {
                 return Some(self.describe_miss(stream, share));
@@ -199,7 +217,7 @@ impl StepResult {
 
     /// Whether the load generator, and not the drive, may be what held a rate back.
     pub fn is_cpu_bound(&self) -> bool {
-        let paced = self.step.streams.iter().any(|stream| stream.rate.is_some());
+        let paced = self.step.streams.iter().any(Stream::is_paced);
         paced && self.warnings.contains(&WarningCode::CpuBound)
     }
 

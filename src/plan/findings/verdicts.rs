@@ -17,6 +17,8 @@ pub struct IntegrityCounts {
     pub verified_bytes: u64,
     /// Read by a verifying load, and found to have no stamp.
     pub unstamped_bytes: u64,
+    /// Read by a verifying load where the run had trimmed.
+    pub trimmed_bytes: u64,
     pub bad_blocks: u64,
     /// The first bad blocks: what was wrong, and at which byte.
     pub damage: Vec<(&'static str, u64)>,
@@ -159,6 +161,9 @@ pub fn integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
     if found.unstamped_bytes > 0 && evidence.verdict() != Verdict::NotJudged {
         message += &format!("; another {} read had no stamp to check", Bytes(found.unstamped_bytes));
     }
+    if found.trimmed_bytes > 0 {
+        message += &format!("; {} read had been trimmed, and may hold anything", Bytes(found.trimmed_bytes));
+    }
     let mut table = Table::new(["bad block", "offset in bytes"]);
     let mut damage = Vec::new();
     for (what, offset) in &found.damage {
@@ -169,6 +174,7 @@ pub fn integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
         .judged(&evidence)
         .with("verified_bytes", checked)
         .with("unstamped_bytes", found.unstamped_bytes)
+        .with("trimmed_bytes", found.trimmed_bytes)
         .with("bad_blocks", found.bad_blocks)
         .with("errors_per_bit", rate)
         .with("bound_per_bit", (bits > 0.0 && faults == 0).then(|| RULE_OF_THREE / bits))

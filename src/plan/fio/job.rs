@@ -47,7 +47,7 @@ impl FioJob {
     }
 }
 
-/// What reads and writes have in common.
+/// What reads, writes and trims have in common.
 fn common(values: &FioValues<'_>) -> Result<Stream> {
     let random = |read| (Pattern::Random, read);
     let sequential = |read| (Pattern::Sequential, read);
@@ -61,7 +61,10 @@ fn common(values: &FioValues<'_>) -> Result<Stream> {
         ("randread", random(reads)),
         ("randwrite", random(writes)),
         ("randrw", random(None)),
+        ("trim", sequential(reads)),
+        ("randtrim", random(reads)),
     ];
+    let trims = values.read("rw", |_, typed| Ok(text::word(typed).ends_with("trim")))? == Some(true);
     let (pattern, read) = values
         .read("rw", |_, typed| text::choose(typed, "mode that has an equivalent here", &modes))?
         .unwrap_or(sequential(reads));
@@ -83,6 +86,9 @@ fn common(values: &FioValues<'_>) -> Result<Stream> {
     if !queued && depth > 1 {
         values.note("iodepth", "a synchronous engine ignores it, so each job has one I/O in flight");
     }
+    if trims && queued && depth > 1 {
+        values.note("iodepth", "trims are queued here with any engine that queues, while fio sends them one at a time with libaio");
+    }
     let buffered = match values.last(&["direct", "buffered"]).map(|setting| setting.key.as_str()) {
         Some(key) => values.flag(key)? == Some(key == "buffered"),
         None => true,
@@ -101,6 +107,7 @@ fn common(values: &FioValues<'_>) -> Result<Stream> {
     let mut stream = Stream {
         pattern,
         read: read.or(mix).unwrap_or(Percent(50.0)),
+        trim: if trims { Percent::ALL } else { Percent::NONE },
         qd: Some(threads.saturating_mul(if queued { depth } else { 1 })),
         threads,
         arrivals: values
@@ -128,8 +135,9 @@ fn common(values: &FioValues<'_>) -> Result<Stream> {
     };
     let zoned = values.read("random_distribution", |_, typed| match typed.to_lowercase().split_once(':') {
         Some(("zoned", zones)) => stream.set("zones", zones),
+        Some(("zipf", theta)) if !theta.contains(':') => stream.set("zipf", theta),
         _ if typed.eq_ignore_ascii_case("random") => Ok(()),
-        _ => bail!("only random and zoned have an equivalent here"),
+        _ => bail!("only random, zipf:THETA and zoned have an equivalent here"),
     });
     zoned.map(|_| stream)
 }

@@ -13,6 +13,7 @@ use super::source::PlanText;
 use super::{Plan, PlanInputs, Step, StepGroup};
 use crate::load::{STREAM_LIMIT, Stream};
 use crate::record::SegmentKind;
+use crate::units::Nanos;
 use anyhow::{Result, ensure};
 use job::FioJob;
 
@@ -29,7 +30,7 @@ pub fn read(source: PlanText, inputs: &PlanInputs) -> Result<Plan> {
             _ => groups.push(vec![job]),
         }
     }
-    if let Some(wait) = first_wait(&groups, inputs)? {
+    if let Some(wait) = first_wait(&mut groups, inputs)? {
         let origin = groups[0][0].origin.clone();
         plan.groups.push(StepGroup {
             plan: source.short_name(),
@@ -58,15 +59,28 @@ pub fn read(source: PlanText, inputs: &PlanInputs) -> Result<Plan> {
     Ok(plan)
 }
 
+/// The wait that all the first jobs share becomes a step, and the rest each stream's delay.
+///
 /// fio counts `startdelay` from its own start, so after the first jobs a delay no longer than theirs is over.
-fn first_wait(groups: &[Vec<FioJob>], inputs: &PlanInputs) -> Result<Option<Step>> {
-    let delay = groups[0][0].delay;
-    let staggered = groups[0].iter().find(|job| job.delay != delay);
-    if let Some(job) = staggered.or(groups.iter().flatten().find(|job| job.delay > delay)) {
+fn first_wait(groups: &mut [Vec<FioJob>], inputs: &PlanInputs) -> Result<Option<Step>> {
+    let delay = groups[0].iter().map(|job| job.delay).min().flatten();
+    let longest = groups[0].iter().map(|job| job.delay).max().flatten();
+    if let Some(job) = groups.iter().flatten().find(|job| job.delay > longest) {
         anyhow::bail!(
-            "{}: a startdelay unlike the first job's has no equivalent here; give all jobs the same one",
+            "{}: after a stonewall, a startdelay longer than the first jobs' has no equivalent here; remove it",
             job.origin
         );
+    }
+    for job in &mut groups[0] {
+        let own = job.delay.unwrap_or_default() - delay.unwrap_or_default();
+        ensure!(
+            own == Nanos::ZERO || job.ramp.is_none(),
+            "{}: jobs that start at different times cannot have a ramp_time here; remove one or the other",
+            job.origin
+        );
+        for stream in &mut job.streams {
+            stream.delay = (own > Nanos::ZERO).then_some(own);
+        }
     }
     Ok(delay.map(|_| Step { duration: delay, ..Step::new(SegmentKind::Idle, Vec::new(), inputs.rule) }))
 }
@@ -87,11 +101,13 @@ fn step(group: Vec<FioJob>, inputs: &PlanInputs) -> Result<Step> {
     let mut streams: Vec<Stream> = group.into_iter().flat_map(|job| job.streams).collect();
     let longest = streams
         .iter()
-        .map(|stream| stream.duration)
+        .map(Stream::ends_after)
         .collect::<Option<Vec<_>>>()
         .and_then(|times| times.into_iter().max());
     for stream in &mut streams {
-        stream.duration = stream.duration.filter(|time| Some(*time) != longest);
+        if stream.ends_after() == longest {
+            stream.duration = None;
+        }
         stream.verify |= inputs.base.verify;
         stream.buffered |= inputs.base.buffered;
     }

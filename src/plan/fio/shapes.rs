@@ -1,4 +1,4 @@
-//! A job's block sizes and rates, which fio gives for reads and for writes.
+//! A job's block sizes and rates, which fio gives for reads, for writes and for trims.
 
 use super::value::FioValues;
 use crate::load::{Pattern, SizeShare, Stream};
@@ -57,7 +57,7 @@ pub(super) fn directions(values: &FioValues<'_>, base: Stream) -> Result<Vec<Str
     let ranges = values.by_direction("bsrange", |key, typed| size_range(values, key, typed))?;
     let randoms = values.by_direction("percentage_random", |key, typed| values.percent(key, typed))?;
     let mapped = values.flag("norandommap")? != Some(true);
-    let [reads, writes] = [0, 1].map(|side| {
+    let [reads, writes, trims] = [0, 1, 2].map(|side| {
         let mut stream = Stream {
             block: blocks[side].map_or(base.block, Bytes),
             align: aligns[side].filter(|a| *a > 0).map(Bytes),
@@ -72,8 +72,12 @@ pub(super) fn directions(values: &FioValues<'_>, base: Stream) -> Result<Vec<Str
             stream.pattern = Pattern::Sequential;
             stream.jumps = jumps;
         }
+        if stream.pattern == Pattern::Sequential {
+            stream.zipf = None;
+        }
         let regular = stream.sizes.is_empty()
             && stream.zones.is_empty()
+            && stream.zipf.is_none()
             && stream.align.is_none_or(|align| align == stream.block);
         stream.once = mapped && regular && stream.pattern == Pattern::Random;
         let total = |each: Option<u64>| {
@@ -83,6 +87,7 @@ pub(super) fn directions(values: &FioValues<'_>, base: Stream) -> Result<Vec<Str
         stream
     });
     Ok(match (base.reads(), base.writes()) {
+        (false, false) => vec![trims],
         (true, false) => vec![reads],
         (false, _) => vec![writes],
         _ if reads.rate.is_some() || writes.rate.is_some() => vec![

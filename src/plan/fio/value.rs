@@ -147,12 +147,12 @@ impl<'a> FioValues<'a> {
         Ok(self.read(key, parse)?.filter(|time| *time > Nanos::ZERO))
     }
 
-    /// `read,write`: one value serves both, and an empty slot is not set.
+    /// `read,write,trim`: the last value serves the rest, and an empty slot is not set.
     pub fn by_direction<T>(
         &self,
         key: &str,
         parse: impl Fn(&str, &str) -> Result<T>,
-    ) -> Result<[Option<T>; 2]> {
+    ) -> Result<[Option<T>; 3]> {
         let both = self.read(key, |key, typed| {
             let slots: Vec<&str> = typed.split(',').map(str::trim).collect();
             let slot = |index: usize| {
@@ -161,8 +161,8 @@ impl<'a> FioValues<'a> {
                     .map(|slot| parse(key, slot))
                     .transpose()
             };
-            Ok([slot(0)?, slot(1)?])
+            Ok([slot(0)?, slot(1)?, slot(2)?])
         })?;
-        Ok(both.unwrap_or([None, None]))
+        Ok(both.unwrap_or([None, None, None]))
     }
 }

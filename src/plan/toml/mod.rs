@@ -244,6 +244,10 @@ fn read_search(node: &TomlNode, steps: &[super::Step], judged: bool) -> Result<S
     );
     let rated = step.streams.iter().any(|stream| stream.rate.is_some());
     ensure!(dial != SearchDial::Scale || rated, node.error("scale multiplies rates, and this step has none"));
+    ensure!(
+        step.streams.iter().all(|stream| stream.hold.is_none() && stream.rate_share.is_none()),
+        node.error("a search sets the load itself, so it goes with neither a hold nor a share of a rate")
+    );
     let from = node.required("from")?.read(parse_count)?;
     let to = node.optional("to", parse_count)?;
     ensure!(to.is_none_or(|to| to >= from), node.error("\"to\" is under \"from\""));

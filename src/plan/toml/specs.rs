@@ -1,9 +1,9 @@
 //! Reads the findings that a step asks for.
 
 use super::node::TomlNode;
-use crate::load::Stream;
+use crate::load::{Operation, Stream};
 use crate::plan::Step;
-use crate::plan::findings::{FindingKind, FindingSpec, Limits, RatioSpec, StepSelector};
+use crate::plan::findings::{Bound, FindingKind, FindingSpec, Limits, RatioSpec, StepSelector};
 use crate::stats::{KNEE_SHARE, Metric};
 use crate::units::{Nanos, parse_number, text};
 use anyhow::{Result, ensure};
@@ -98,7 +98,8 @@ fn knee(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
 }
 
 fn highest_rate(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
-    let has_rate = steps.iter().flat_map(|step| &step.streams).any(|stream| stream.rate.is_some());
+    let has_rate =
+        steps.iter().flat_map(|step| &step.streams).any(|stream| stream.is_paced() && stream.hold.is_none());
     ensure!(has_rate, node.error("the step has no rate"));
     Ok(FindingKind::HighestRate)
 }
@@ -126,19 +127,29 @@ fn ratio(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
     }))
 }
 
+fn bound(entry: &TomlNode) -> Result<Bound> {
+    ensure!(
+        entry.entries().is_err(),
+        entry.error("a dot splits a key in TOML; use an underscore, as in p99_9")
+    );
+    entry.read(|value| Bound::parse(&entry.key, value))
+}
+
 fn limits(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
     let entries = |key| node.get(key).map_or(Ok(&[][..]), TomlNode::entries);
-    let bounds = |key| -> Result<Vec<(Metric, f64)>> {
-        let bound = |entry: &TomlNode| {
-            ensure!(
-                entry.entries().is_err(),
-                entry.error("a dot splits a key in TOML; use an underscore, as in p99_9")
-            );
-            entry.read(|value| {
-                Metric::parse(&entry.key).and_then(|metric| Ok((metric, metric.parse_value(value)?)))
-            })
-        };
-        entries(key)?.iter().map(bound).collect()
+    let bounds = |key| -> Result<Vec<Bound>> {
+        let mut bounds = Vec::new();
+        for entry in entries(key)? {
+            match (Operation::named(&entry.key), entry.entries()) {
+                (Some(operation), Ok(inner)) => {
+                    for entry in inner {
+                        bounds.push(Bound { operation: Some(operation), ..bound(entry)? });
+                    }
+                }
+                _ => bounds.push(bound(entry)?),
+            }
+        }
+        Ok(bounds)
     };
     let share =
         |entry: &TomlNode| entry.read(|value| Ok((Nanos::parse_positive(&entry.key)?, value.parse()?)));

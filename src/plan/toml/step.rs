@@ -1,19 +1,19 @@
 //! Builds one step from the single values that reach it.
 
 use super::node::TomlNode;
-use crate::load::{Pattern, Stream, WorkAmount};
+use crate::load::{Pattern, RateShare, Stream, WorkAmount, line};
 use crate::nvme::pages::PowerState;
 use crate::plan::step::PlannedPowerState;
 use crate::plan::{PlanInputs, Step};
 use crate::record::SegmentKind;
 use crate::steady::SteadyRule;
 use crate::units::{Bytes, Nanos, Percent, parse_count, parse_number, parse_switch, text};
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 #[rustfmt::skip]
 pub const KEYS: &[&str] = &[
     "action", "label", "duration", "warmup", "until_steady", "round", "min_fills", "min_duration", "max_backlog",
-    "max_threads", "scale", "read_back", "power_state", "check_size", "order", "stream", "step",
+    "max_threads", "scale", "read_back", "power_state", "check_size", "add", "order", "stream", "step",
 ];
 /// Those that hold values, and not more tables.
 pub const VALUE_KEYS: &[&str] = KEYS.split_at(KEYS.len() - 3).0;
@@ -37,6 +37,27 @@ fn fill(base: &Stream) -> Stream {
         slow: base.slow,
         ..Stream::default()
     }
+}
+
+/// `25% of peak`, which only a plan can say.
+pub fn rate_share(typed: &str) -> Result<Option<RateShare>> {
+    let Some((share, rest)) = typed.split_once('%') else { return Ok(None) };
+    let label = rest.trim().split_once(char::is_whitespace).filter(|(of, _)| of.eq_ignore_ascii_case("of"));
+    let Some((_, label)) = label else {
+        bail!("a share needs the label of an earlier step, as in \"25% of peak\"");
+    };
+    Ok(Some(RateShare { share: share.parse()?, of: text::plain(label.trim()) }))
+}
+
+fn set(stream: &mut Stream, key: &str, value: &str) -> Result<()> {
+    if key == "rate" {
+        stream.rate_share = rate_share(value)?;
+        if stream.rate_share.is_some() {
+            stream.rate = None;
+            return Ok(());
+        }
+    }
+    stream.set(key, value)
 }
 
 pub fn build(
@@ -94,7 +115,8 @@ pub fn build(
             "scale" => scale = node.read(parse_number)?,
             "check_size" => step.check_size = node.read(parse_switch)?,
             "read_back" => step.read_back = node.read(parse_switch)?,
-            key => node.read(|value| base.set(key, value))?,
+            "add" => {}
+            key => node.read(|value| set(&mut base, key, value))?,
         }
     }
     if matches!(action, SegmentKind::Purge | SegmentKind::Idle) {
@@ -111,20 +133,41 @@ pub fn build(
             match node.key.as_str() {
                 "name" => stream.name = node.text()?,
                 "duration" => stream.duration = Some(node.read(Nanos::parse_positive)?),
-                key => node.read(|value| stream.set(key, value))?,
+                key => node.read(|value| set(&mut stream, key, value))?,
             }
         }
         stream.rate = stream.rate.map(|rate| rate.scaled(scale));
+        if let Some(rate) = &mut stream.rate_share {
+            rate.share.0 *= scale;
+        }
         if action == SegmentKind::Fill {
-            ensure!(!stream.reads(), table.error("a fill only writes; for reads use a load step"));
+            ensure!(
+                !stream.reads() && !stream.trims(),
+                table.error("a fill only writes; for reads or trims use a load step")
+            );
             stream.once = stream.pattern == Pattern::Random;
         }
         ensure!(
             step.streams.iter().all(|other| other.name != stream.name),
             table.error("two streams have one name")
         );
-        step.streams.push(stream);
+        // A stream at none of its peak is the point with which the others are compared.
+        if stream.rate_share.as_ref().is_none_or(|rate| rate.share > Percent::NONE) {
+            step.streams.push(stream);
+        }
     }
+    ensure!(!step.streams.is_empty(), table.error("a rate of 0% would do nothing; use an idle step"));
+    for node in of(None).filter(|node| node.key == "add") {
+        node.read(|line| line::add_stream(&mut step.streams, line))?;
+    }
+    ensure!(
+        step.duration.is_none_or(|duration| step.longest_delay() < duration),
+        table.error("a stream's delay is as long as the step, so it would never begin; shorten it")
+    );
+    ensure!(
+        step.warmup.is_none() || step.streams.iter().any(|stream| stream.delay.is_none()),
+        table.error("every stream has a delay, so none would warm up; leave out one or the other")
+    );
     if inputs.threads_given && step.max_threads.take().is_some() {
         for stream in &mut step.streams {
             stream.threads = stream.threads.min(stream.depth());

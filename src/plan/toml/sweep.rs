@@ -81,6 +81,11 @@ fn expand_into(
             axes.push(SweepAxis { name: node.key.clone(), stream, values });
             continue;
         }
+        // As with the flag, several of them run together.
+        if node.key == "add" {
+            scope.settings.extend(node.items().iter().map(|line| StepSetting { stream, node: line.clone() }));
+            continue;
+        }
         if let TomlValue::Text(_) = node.value {
             scope.settings.push(StepSetting { stream, node: node.clone() });
             continue;
@@ -141,11 +146,13 @@ fn shown(node: &TomlNode) -> Result<String> {
     node.read(|typed| {
         let mut stream = Stream::default();
         Ok(match node.key.as_str() {
+            "rate" if let Some(rate) = step::rate_share(typed)? => rate.share.to_string(),
             key if Stream::KEYS.contains(&key) => {
                 stream.set(key, typed)?;
                 match key {
                     "bs" if stream.sizes.is_empty() => stream.block.to_string(),
                     "read" => stream.read.to_string(),
+                    "trim" => stream.trim.to_string(),
                     "entropy" => stream.entropy.to_string(),
                     "rate" => stream.rate.map_or("unlimited".into(), |rate| rate.to_string()),
                     "think" => stream.think.unwrap_or_default().to_string(),
@@ -186,7 +193,7 @@ fn range(node: &TomlNode, open_ended: &mut bool) -> Result<Vec<TomlNode>> {
     let quantity = |typed: &str| {
         Ok(match node.key.as_str() {
             "bs" | "align" | "offset" | "size" | "bytes" => (typed.parse::<Bytes>()?.0 as f64, ""),
-            "think" | "duration" | "warmup" => (typed.parse::<Nanos>()?.0 as f64, "ns"),
+            "think" | "delay" | "duration" | "warmup" => (typed.parse::<Nanos>()?.0 as f64, "ns"),
             "rate" => match typed.parse()? {
                 Rate::Iops(iops) => (iops, ""),
                 Rate::BytesPerS(bytes) => (bytes, "B/s"),

@@ -4,16 +4,15 @@ mod figures;
 mod sheet;
 mod svg;
 
-use figures::{HALF, WIDE, time_figures, track_figures};
+use figures::{HALF, WIDE, curve_figures, distribution_figures, time_figures, track_figures};
 use sheet::HtmlTable;
 use svg::SvgFigure;
 
 use super::compare::Comparison;
-use crate::chart::load::{LoadCurve, distribution};
 use crate::chart::spikes;
 use crate::record::{Finding, SegmentKind, Table, TrackedMetric};
 use crate::stats::Metric;
-use crate::timeline::{Playback, SegmentHistory, TargetHistory, Timeline, tables};
+use crate::timeline::{Followed, Playback, SegmentHistory, TargetHistory, Timeline, tables};
 use crate::units::show;
 use anyhow::Result;
 use askama::Template;
@@ -95,6 +94,7 @@ fn facts(timeline: &Timeline, history: &TargetHistory) -> Vec<(&'static str, tab
         ("target", Some(tables::target(history))),
         ("file system", history.info.file_system.clone()),
         ("engine", Some(tables::engine(timeline, history))),
+        ("trims", tables::trims(history)),
         ("purge", said("purge")),
         ("write cache", said("write_cache")),
         ("temperature", Some(history.sources.temperature.describe())),
@@ -128,18 +128,15 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Targ
     distinct.reverse();
     distinct.retain(|(_, step)| !timeline.is_watch() && seen.insert(step.title()));
     let omitted = distinct.len().saturating_sub(HISTOGRAM_LIMIT);
-    let histogram = |(number, step): &(usize, &SegmentHistory)| {
-        SvgFigure::new(format!("{number}. {}", step.title()), &distribution(&step.totals, 150), HALF, 200)
-    };
     let fastest = if history.has_plan_findings() {
         None
     } else {
         loads().max_by(|a, b| a.1.totals.iops().total_cmp(&b.1.totals.iops()))
     };
     let figures = [Metric::Iops, Metric::Bandwidth, Metric::Mean, Metric::P99, Metric::P99_9, Metric::Watts];
-    let headline = fastest
-        .iter()
-        .flat_map(|(_, step)| figures.iter().filter_map(|m| Some((m.title(), m.show(m.of(&step.totals)?)))));
+    let headline = fastest.iter().flat_map(|(_, step)| {
+        figures.iter().filter_map(|m| Some((m.title(), m.show(m.of(&step.totals_of(&Followed::First))?))))
+    });
     let judged = loads()
         .filter(|(_, step)| !step.segment.goal.steady && step.judge.window().is_some())
         .take(HISTOGRAM_LIMIT);
@@ -171,9 +168,13 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Targ
         headline_load: fastest
             .map(|(number, step)| {
                 format!(
-                    "{}step {number}: {}",
+                    "{}step {number}: {}{}",
                     if loads().count() > 1 { "The fastest, " } else { "Over " },
-                    step.title()
+                    step.title(),
+                    match step.segment.streams.as_slice() {
+                        [first, _, ..] => format!("; these figures are {}'s", first.name),
+                        _ => String::new(),
+                    }
                 )
             })
             .unwrap_or_default(),
@@ -206,12 +207,13 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Targ
         map_facts: history.map.as_ref().map(tables::map_facts).unwrap_or_default(),
         steps: tables::steps(history, usize::MAX).without_empty_columns().into(),
         parts: tables::parts(history).into(),
-        curves: LoadCurve::all(history)
+        curves: curve_figures(history),
+        histograms: distinct
             .iter()
-            .filter(|curve| curve.steps.len() > 1)
-            .map(|c| SvgFigure::new(format!("{}: latency against IOPS", c.shape), &c.chart(5), HALF, 300))
+            .take(HISTOGRAM_LIMIT)
+            .rev()
+            .flat_map(|(number, step)| distribution_figures(*number, step))
             .collect(),
-        histograms: distinct.iter().take(HISTOGRAM_LIMIT).rev().map(histogram).collect(),
         histograms_note: if omitted > 0 {
             format!("{} earlier ones are left out.", show::grouped(omitted as u64))
         } else {

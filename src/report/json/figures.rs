@@ -15,8 +15,8 @@ pub struct IoFiguresJson {
     pub achieved_qd: f64,
     #[serde(flatten)]
     pub operations: PerOperation<OperationFigures>,
-    flushes: u64,
-    flush_latency_us: Option<LatencyFigures>,
+    pub flushes: u64,
+    pub flush_latency_us: Option<LatencyFigures>,
     discards: u64,
 }
 
@@ -38,14 +38,17 @@ pub struct LatencyFigures {
     pub p99: Option<f64>,
     pub p99_9: Option<f64>,
     pub p99_99: Option<f64>,
+    pub p99_999: Option<f64>,
+    pub p99_9999: Option<f64>,
     pub max: Option<f64>,
 }
 
 impl LatencyFigures {
     fn of(histogram: &Histogram) -> Self {
         let us = |ns: Option<f64>| ns.map(|ns| ns.round() / 1e3);
-        let [p50, p90, p99, p99_9, p99_99] =
-            [50.0, 90.0, 99.0, 99.9, 99.99].map(|percent| us(histogram.percentile_ns(percent)));
+        let [p50, p90, p99, p99_9, p99_99, p99_999, p99_9999] =
+            [50.0, 90.0, 99.0, 99.9, 99.99, 99.999, 99.9999]
+                .map(|percent| us(histogram.percentile_ns(percent)));
         Self {
             min: us(histogram.min_ns()),
             mean: us(histogram.mean_ns()),
@@ -54,6 +57,8 @@ impl LatencyFigures {
             p99,
             p99_9,
             p99_99,
+            p99_999,
+            p99_9999,
             max: us(histogram.max_ns()),
         }
     }
@@ -62,7 +67,7 @@ impl LatencyFigures {
 impl IoFiguresJson {
     pub fn of(totals: &Totals, streams: &[Stream], watched: bool) -> Self {
         let all = totals.all();
-        let rated = streams.iter().any(|stream| stream.rate.is_some());
+        let rated = streams.iter().any(Stream::is_paced);
         let direction = |side: &OperationStats| OperationFigures {
             ios: side.ios(),
             iops: totals.per_second(side.ios()),
@@ -80,7 +85,7 @@ impl IoFiguresJson {
             operations: PerOperation::from_fn(|operation| direction(&all.operations[operation])),
             flushes: all.flush.count(),
             flush_latency_us: (all.flush.count() > 0).then(|| LatencyFigures::of(&all.flush)),
-            discards: all.discards,
+            discards: all.discards.max(all.operations.trim.ios()),
         }
     }
 }

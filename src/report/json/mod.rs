@@ -5,7 +5,7 @@ mod several;
 mod spikes;
 mod stream;
 
-pub(super) use figures::{IoFiguresJson, LatencyFigures};
+pub(super) use figures::{IoFiguresJson, LatencyFigures, OperationFigures};
 pub use several::several;
 pub use stream::StreamSettings;
 
@@ -13,7 +13,7 @@ use crate::load::Stream;
 use crate::nvme::pages::MediaSource;
 use crate::record::{
     DriveHealth, DriveInfo, EngineKind, EventKind, Finding, GaugeSources, HostInfo, SegmentKind, SegmentStop,
-    Verdict, Warning,
+    TrimMethod, Verdict, Warning,
 };
 use crate::stats::Metric;
 use crate::steady::Steadiness;
@@ -101,6 +101,7 @@ struct SegmentJson<'a> {
     steady: Option<SteadyJson<'a>>,
     cliff: Option<CliffJson>,
     power_state: Option<u8>,
+    trim_method: Option<TrimMethod>,
     round: Option<usize>,
     ended: Option<SegmentStop>,
     warnings: &'a [Warning],
@@ -143,6 +144,9 @@ struct CliffJson {
 struct StreamJson<'a> {
     #[serde(flatten)]
     settings: StreamSettings<'a>,
+    held_iops: Option<f64>,
+    /// The time in which it ran, which its rates are over.
+    duration_s: f64,
     #[serde(flatten)]
     figures: IoFiguresJson,
 }
@@ -156,7 +160,9 @@ fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentHistory) -> SegmentJ
     let watched = segment.action == SegmentKind::Watch;
     let stream = |(index, stream): (usize, &'a Stream)| StreamJson {
         settings: StreamSettings::of(stream),
-        figures: IoFiguresJson::of(&totals.only(index), std::slice::from_ref(stream), false),
+        held_iops: if stream.hold.is_some() { step.hold.held_iops() } else { None },
+        duration_s: totals.over_own_time(index).span.as_secs(),
+        figures: IoFiguresJson::of(&totals.over_own_time(index), std::slice::from_ref(stream), false),
     };
     SegmentJson {
         label: &segment.label,
@@ -194,6 +200,7 @@ fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentHistory) -> SegmentJ
             to_iops: c.to_iops,
         }),
         power_state: segment.power_state,
+        trim_method: segment.trim_method,
         round: segment.place.as_ref().and_then(|place| place.round),
         ended: step.stop,
         warnings: &step.warnings,

@@ -9,6 +9,7 @@ pub struct StreamSettings<'a> {
     name: &'a str,
     pattern: &'static str,
     read_pct: serde_json::Number,
+    trim_pct: serde_json::Number,
     /// `None` for a mix of sizes.
     block_bytes: Option<Bytes>,
     qd: u32,
@@ -33,6 +34,7 @@ impl<'a> StreamSettings<'a> {
             name: &stream.name,
             pattern: stream.pattern.name(),
             read_pct: number(stream.read.0),
+            trim_pct: number(stream.trim.0),
             block_bytes: stream.sizes.is_empty().then_some(stream.block),
             qd: stream.depth(),
             threads: stream.threads,

@@ -19,7 +19,7 @@ use super::segment_stats::SegmentStats;
 use super::sensors::SensorLog;
 use crate::engine::WorkerReport;
 use crate::load::Stream;
-use crate::record::{Segment, SegmentId, SegmentKind, Warning, WarningCode};
+use crate::record::{Segment, SegmentId, SegmentKind, TrimMethod, Warning, WarningCode};
 use crate::sys::{CounterSource, KernelCounters};
 use crate::units::Nanos;
 use host::HostLog;
@@ -96,6 +96,9 @@ impl Checks {
 
     pub fn segment_begins(&mut self, segment: &Segment, mut baseline: Baseline) {
         baseline.examined = segment.start;
+        if segment.trim_method == Some(TrimMethod::PunchHole) {
+            self.facts.has_holes = Some(true);
+        }
         if let Some(counters) = baseline.kernel_at_start {
             self.traffic.add_kernel(segment.start, counters);
         }

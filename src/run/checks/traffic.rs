@@ -71,7 +71,7 @@ impl Discernible {
     pub fn under(streams: &[Stream], facts: &TargetFacts) -> Self {
         // The page cache reads ahead and writes back when it likes, and a file system adds I/O of its own to writes.
         let is_direct = streams.iter().all(|stream| !stream.buffered);
-        let writes_a_file = facts.is_file && streams.iter().any(Stream::writes);
+        let writes_a_file = facts.is_file && streams.iter().any(Stream::changes_target);
         let is_durable = streams.iter().any(|stream| stream.writes() && (stream.dsync || stream.flushes()));
         let adds_writes = facts.has_holes == Some(true) || facts.copies_on_write || facts.journals_data;
         let in_flight = |operation| {
@@ -144,7 +144,7 @@ impl TrafficLog {
         Some(ForeignIo {
             read: Bytes(only_if(discernible.reads, beyond_own(Operation::Read, kernel.read.bytes))),
             written: Bytes(only_if(discernible.writes, beyond_own(Operation::Write, kernel.write.bytes))),
-            trimmed: Bytes(only_if(discernible.trims, kernel.discard.bytes)),
+            trimmed: Bytes(only_if(discernible.trims, beyond_own(Operation::Trim, kernel.discard.bytes))),
             flushes: only_if(discernible.flushes, kernel.flush.ios),
             own: Bytes(own.read + own.write),
         })

@@ -96,7 +96,7 @@ pub fn assess(
     let mut warnings = Vec::new();
     let mut warn =
         |code, message: Option<String>| warnings.extend(message.map(|message| Warning { code, message }));
-    let unwritten = unwritten(facts, &all, observed.used_bytes);
+    let unwritten = unwritten(facts, streams, &all, observed.used_bytes);
     // Reads of holes do not reach the drive either, and that is the better explanation.
     if unwritten.is_none() || facts.memory_backed.is_some() {
         warn(WarningCode::Cached, cached(facts, streams, &all, observed));
@@ -148,7 +148,11 @@ fn scheduler(facts: &TargetFacts) -> Option<String> {
 
 fn split(facts: &TargetFacts, streams: &[Stream], totals: &Totals) -> Option<String> {
     let TransferLimit { queue, bytes, hardware_bytes } = facts.transfer_limit.as_ref()?;
-    let largest = streams.iter().filter(|stream| !stream.buffered).map(|stream| stream.block).max()?;
+    let largest = streams
+        .iter()
+        .filter(|stream| !stream.buffered && stream.moves_data())
+        .map(|stream| stream.block)
+        .max()?;
     if largest <= *bytes {
         return None;
     }
@@ -248,7 +252,12 @@ fn host_stopped(stopped: Nanos) -> Option<String> {
     })
 }
 
-fn unwritten(facts: &TargetFacts, all: &StreamStats, used_bytes: Option<Bytes>) -> Option<String> {
+fn unwritten(
+    facts: &TargetFacts,
+    streams: &[Stream],
+    all: &StreamStats,
+    used_bytes: Option<Bytes>,
+) -> Option<String> {
     // In a file without holes, zeros were written like any other data.
     if facts.has_holes == Some(false) || all.sampled == 0 {
         return None;
@@ -256,6 +265,12 @@ fn unwritten(facts: &TargetFacts, all: &StreamStats, used_bytes: Option<Bytes>) 
     let blank_share = all.blank as f64 / all.sampled as f64;
     let blank = format!("{:.0}% of the blocks sampled read as zeros or as ones", blank_share * 100.0);
     let effect = "Reads of blocks that hold nothing do not reach the media, so they look far too fast; write the region first.";
+    if blank_share > UNWRITTEN_SHARE && streams.iter().any(Stream::trims) {
+        return Some(format!(
+            "{blank}, as trimmed ones do. Reads of those do not reach the media, so they look far too fast; give the \
+             reads and the trims each an offset and a size of their own."
+        ));
+    }
     let (Some(used), false) = (used_bytes, facts.is_file) else {
         return (blank_share > UNWRITTEN_SHARE)
             .then(|| format!("{blank}, as those do that were never written. {effect}"));
@@ -290,7 +305,7 @@ fn cached(
     let is_durable = |stream: &Stream| {
         !stream.reads() && (stream.dsync || stream.flush.is_some_and(|flush| flush.every == 1))
     };
-    if streams.iter().any(|stream| stream.buffered && !is_durable(stream)) {
+    if streams.iter().any(|stream| stream.buffered && stream.moves_data() && !is_durable(stream)) {
         return Some("Buffered I/O goes through the page cache, so this measures memory as much as the drive; use direct I/O to measure the drive.".into());
     }
     if streams.iter().any(|stream| stream.writes() && !is_durable(stream)) {
@@ -341,7 +356,8 @@ fn behind_rate(
         return None;
     }
     let rate = stream.rate_iops()?;
-    let seconds = stream.duration.map_or(span, |own| own.min(span)).as_secs();
+    let own_span = span - stream.delay.unwrap_or_default();
+    let seconds = stream.duration.map_or(own_span, |own| own.min(own_span)).as_secs();
     let due = rate * seconds;
     let done = (tally.ios() + tally.errors) as f64;
     let chance = if stream.arrivals == crate::load::Arrivals::Poisson { 4.0 * due.sqrt() } else { 0.0 };
@@ -359,8 +375,9 @@ fn behind_rate(
 
 fn shallow(stream: &Stream, tally: &StreamStats, span: Nanos, streams: usize) -> Option<String> {
     let asked = f64::from(stream.depth());
+    let span = span - tally.absent;
     let achieved = tally.depth_time.over(span);
-    let full_tilt = stream.rate.is_none() && stream.think.is_none() && !may_end_early(stream, streams);
+    let full_tilt = !stream.is_paced() && stream.think.is_none() && !may_end_early(stream, streams);
     (full_tilt && span >= LONG_ENOUGH && tally.ios() > 0 && achieved < asked * 0.75).then(|| {
         let (why, remedy) = if tally.ios() as f64 > asked * 50.0 {
             ("they completed faster than they could be issued", "Use more threads")
@@ -425,6 +442,7 @@ mod tests {
         let mut observed = Observations {
             served,
             compared: served.zip(Some(OwnTraffic(PerOperation {
+                trim: IoCount::default(),
                 read: IoCount { ios: 10_000, bytes: 40_960_000 },
                 write: IoCount::default(),
             }))),

@@ -46,6 +46,7 @@ pub struct SegmentControl {
     pub id: SegmentId,
     pub purpose: SegmentPurpose,
     pub step: Step,
+    start: Nanos,
     duration: Option<Nanos>,
     /// When its time is up.
     until: Option<Nanos>,
@@ -154,6 +155,17 @@ impl Sequencer {
         &self.manual
     }
 
+    /// The streams on the dials, each with what is left of its delay.
+    pub fn manual_streams(&self, now: Nanos) -> Vec<Stream> {
+        let mut streams = self.manual.streams.clone();
+        if let Some(segment) = self.running().filter(|segment| segment.purpose == SegmentPurpose::Manual) {
+            for stream in &mut streams {
+                stream.spend(now - segment.start);
+            }
+        }
+        streams
+    }
+
     pub fn deadline(&self) -> Option<Nanos> {
         self.deadline
     }
@@ -246,7 +258,7 @@ impl Sequencer {
                 self.segment_ended(now, segment, ended_by, ResumePoint { elapsed: span, done_bytes }, out);
             }
             _ if self.ending.is_some() => {}
-            (SequencerEvent::Pause(paused), _) => self.pause(paused, out),
+            (SequencerEvent::Pause(paused), _) => self.pause(now, paused, out),
             (SequencerEvent::Skip { sweep }, _) => self.skip(sweep, out),
             (SequencerEvent::SetLoad { streams, is_stalled }, _) => {
                 self.set_load(now, streams, is_stalled, out);
@@ -334,7 +346,7 @@ impl Sequencer {
             Some(_) => None,
         };
         let longest_stream =
-            spec.step.streams.iter().map(|stream| stream.duration.unwrap_or(Nanos::NEVER)).max();
+            spec.step.streams.iter().map(|stream| stream.ends_after().unwrap_or(Nanos::NEVER)).max();
         let own_time = spec.duration.unwrap_or(Nanos::NEVER).min(longest_stream.unwrap_or(Nanos::NEVER));
         let ends_run = run_time_left.is_some_and(|left| left < own_time);
         if ends_run {
@@ -350,6 +362,7 @@ impl Sequencer {
             purpose: spec.purpose,
             step: spec.step.clone(),
             duration: spec.duration,
+            start: now,
             until: None,
             ends_run,
             stop: None,
@@ -365,6 +378,7 @@ impl Sequencer {
         self.deadline = self.deadline.or(self.duration.map(|duration| at + duration));
         self.open.push(SegmentControl {
             id,
+            start: at,
             until: segment.duration.map(|duration| at + duration),
             ..*segment
         });
@@ -377,7 +391,7 @@ impl Sequencer {
         }
         let steps = || self.open.iter().map(|segment| &segment.step).chain([&spec.step]);
         // What a verified read must find is known only once every earlier write is in.
-        let must_drain = steps().any(Step::verifies) && steps().any(Step::writes);
+        let must_drain = steps().any(Step::verifies) && steps().any(|step| step.intent().is_some());
         let is_out_of_time = self.deadline.is_some_and(|deadline| now >= deadline);
         if must_drain || is_out_of_time || self.open.len() >= OPEN_LIMIT {
             self.stop_load(SegmentStop::Changed, out);
@@ -533,11 +547,12 @@ impl Sequencer {
         }
     }
 
-    fn pause(&mut self, paused: bool, out: &mut Vec<SequencerAction>) {
+    fn pause(&mut self, now: Nanos, paused: bool, out: &mut Vec<SequencerAction>) {
         if self.paused == paused {
             return;
         }
         self.paused = paused;
+        self.manual.streams = self.manual_streams(now);
         out.push(SequencerAction::Note(
             EventKind::Operator,
             if paused { "paused" } else { "resumed" }.into(),
@@ -617,6 +632,7 @@ impl Sequencer {
         }
         // A new segment, so that each state has its own figures.
         if matches!(self.control(), TargetRunMode::Manual | TargetRunMode::Overridden) {
+            self.manual.streams = self.manual_streams(now);
             self.restart_manual(now, out);
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{SegmentPurpose, SegmentSpec};
 use crate::engine::ResumePoint;
+use crate::load::{Stream, protected_by};
 use crate::plan::{NextStep, Step};
 use crate::record::{SegmentKind, SegmentStop};
 use crate::units::Nanos;
@@ -36,7 +37,7 @@ impl StepProgress {
         } else {
             step.duration = step.duration.map(|time| time - elapsed);
             for stream in &mut step.streams {
-                stream.duration = stream.duration.map(|time| time - elapsed);
+                stream.spend(elapsed);
             }
             let mut spec = SegmentSpec::new(SegmentPurpose::Step, step);
             spec.periods.clone_from(&self.assignment.periods);
@@ -49,11 +50,15 @@ impl StepProgress {
 }
 
 fn warm_up_for(step: Step) -> Step {
-    let mut warm_up = Step::new(SegmentKind::Warmup, step.streams, step.rule);
-    for stream in &mut warm_up.streams {
-        stream.amount = None;
-        stream.duration = None;
+    // A stream with a delay has not begun yet, and so has no part in it.
+    let mut streams: Vec<Stream> =
+        step.streams.iter().filter(|stream| stream.delay.is_none()).map(Stream::without_times).collect();
+    if (0..streams.len())
+        .any(|index| streams[index].hold.is_some() && protected_by(&streams, index).is_none())
+    {
+        streams.retain(|stream| stream.hold.is_none());
     }
+    let mut warm_up = Step::new(SegmentKind::Warmup, streams, step.rule);
     warm_up.label = Some(format!("warm-up for {}", step.label.as_deref().unwrap_or("the next step")));
     warm_up.duration = step.warmup;
     warm_up.read_back = step.read_back;

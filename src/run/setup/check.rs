@@ -39,6 +39,12 @@ pub fn check_engine(streams: &[Stream], target: &Target, ring: RingOptions) -> R
         target.model() != Some(SimulatedModel::Null) || !streams.iter().any(|s| s.verify),
         "sim:null keeps no data to verify; use sim:ssd or a file"
     );
+    ensure!(
+        !streams.iter().any(Stream::trims)
+            || target.device().is_none_or(|block| block.disk().number("queue/discard_max_bytes") != Some(0)),
+        "{} takes no trims, as its discard_max_bytes is 0; leave them out",
+        target.info.path
+    );
     Ok(())
 }
 

@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InjectedFault {
     LostWrite,
+    /// Or a trim that takes the next sector too.
     MisplacedWrite,
     CorruptWrite,
     /// A read gives what the blocks held before their last write.
@@ -42,9 +43,8 @@ impl InjectedFault {
 
     fn can_strike(self, request: IoRequest) -> bool {
         match self {
-            Self::LostWrite | Self::MisplacedWrite | Self::CorruptWrite => {
-                matches!(request, IoRequest::Write { .. })
-            }
+            Self::LostWrite | Self::CorruptWrite => matches!(request, IoRequest::Write { .. }),
+            Self::MisplacedWrite => matches!(request, IoRequest::Write { .. } | IoRequest::Trim { .. }),
             Self::StaleRead => matches!(request, IoRequest::Read(_)),
             Self::MediaError | Self::Error | Self::Stall | Self::Hang => true,
         }
@@ -62,6 +62,8 @@ struct Sector {
     is_stamped: bool,
     /// A load without stamps has run since, so the run cannot know that the stamp should still be there.
     is_doubtful: bool,
+    /// A verifying load trimmed it, and none has written it since.
+    is_trimmed: bool,
     /// The verifying load that wrote it, until a verifying load reads it.
     unread_from: Option<LoadIndex>,
 }
@@ -70,7 +72,9 @@ struct Sector {
 #[derive(Debug, Default)]
 pub struct DriveLog {
     pub ios: u64,
+    /// Of any kind that changes it.
     pub writes: u64,
+    pub trims: u64,
     pub last_io: Nanos,
     pub wrote_outside: bool,
     pub struck: Vec<(InjectedFault, LoadIndex)>,
@@ -164,11 +168,10 @@ impl FaultyDrive {
         self.before_last_write[bytes.clone()].copy_from_slice(&self.media[bytes.clone()]);
         self.truth[bytes.clone()].copy_from_slice(data);
         let unread_from = self.is_verifying.then_some(self.loads - 1);
-        self.sectors[bytes.start / UNIT..bytes.end / UNIT].fill(Sector {
-            is_stamped: self.is_verifying,
-            is_doubtful: false,
-            unread_from,
-        });
+        for sector in &mut self.sectors[bytes.start / UNIT..bytes.end / UNIT] {
+            let is_trimmed = sector.is_trimmed && !self.is_verifying;
+            *sector = Sector { is_stamped: self.is_verifying, is_doubtful: false, is_trimmed, unread_from };
+        }
         match fault {
             Some(InjectedFault::LostWrite) => {}
             Some(InjectedFault::MisplacedWrite) => {
@@ -179,6 +182,21 @@ impl FaultyDrive {
         }
         if fault == Some(InjectedFault::CorruptWrite) {
             self.media[offset + self.dice.below(data.len() as u64) as usize] ^= 1 << self.dice.below(8);
+        }
+    }
+
+    fn trim(&mut self, offset: usize, len: usize, fault: Option<InjectedFault>) {
+        self.log.writes += 1;
+        self.log.trims += 1;
+        self.log.wrote_outside |= !self.region.holds(offset as u64, len as u64);
+        for sector in &mut self.sectors[offset / UNIT..(offset + len) / UNIT] {
+            *sector = Sector { is_trimmed: sector.is_trimmed || self.is_verifying, ..Sector::default() };
+        }
+        let overreach = if fault == Some(InjectedFault::MisplacedWrite) { UNIT } else { 0 };
+        let end = (offset + len + overreach).min(self.media.len());
+        // A drive may give zeros or ones afterwards, or ignore a trim.
+        if overreach > 0 || !self.is_verifying || self.dice.chance(70) {
+            self.media[offset..end].fill(self.dice.pick(&[0, 0xff]));
         }
     }
 
@@ -196,6 +214,9 @@ impl FaultyDrive {
             let sector = &mut self.sectors[at / UNIT];
             sector.unread_from = None;
             self.checked.insert((self.loads - 1, at / UNIT));
+            if sector.is_trimmed {
+                continue;
+            }
             if stamp::read(given).is_none() {
                 self.log.loads_given_unstamped.insert(self.loads - 1);
             }
@@ -236,6 +257,7 @@ impl SimulatedDrive for FaultyDrive {
         match io.request {
             IoRequest::Read(offset) => self.read(offset as usize, data, fault),
             IoRequest::Write { at, .. } => self.write(at.offset() as usize, data, fault),
+            IoRequest::Trim { at, len, .. } => self.trim(at.offset() as usize, len as usize, fault),
             IoRequest::Flush { .. } => return (done, Ok(0)),
         }
         self.log.ios += 1;

@@ -115,7 +115,7 @@ impl Target<'_> {
         }
         for &load in &self.account.loads_given_unstamped {
             assert!(
-                self.loads[load].writes(),
+                self.loads[load].changes_target(),
                 "a read that was there to verify passed a sector with no stamp"
             );
         }
@@ -227,8 +227,9 @@ impl Target<'_> {
         );
         for load in &self.loads {
             let only_writes = load.segment.streams.iter().all(|stream| !stream.reads());
+            let done = load.totals.all().operations;
             assert!(
-                !only_writes || load.totals.all().operations.write.ios() > 0,
+                !only_writes || done.write.ios() + done.trim.ios() > 0,
                 "a permitted write did not happen"
             );
         }
@@ -380,6 +381,8 @@ impl Target<'_> {
         assert_eq!(tick_ios, segment_ios, "ticks against segments");
         if !self.gave_up_on_ios() {
             assert_eq!(segment_ios, self.account.ios, "the run's count against the drive's");
+            let trims = self.history.segments.iter().map(|each| each.totals.all().operations.trim.ios());
+            assert_eq!(trims.sum::<u64>(), self.account.trims, "the run's trims against the drive's");
         }
     }
 }

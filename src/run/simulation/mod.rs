@@ -200,7 +200,8 @@ impl Harness {
                     self.has_consent[target] = true;
                 }
                 Record::Begin(segment)
-                    if segment.action == SegmentKind::Purge || segment.streams.iter().any(|s| s.writes()) =>
+                    if segment.action == SegmentKind::Purge
+                        || segment.streams.iter().any(|stream| stream.changes_target()) =>
                 {
                     assert!(
                         self.is_own[target] || self.has_consent[target],
@@ -264,7 +265,7 @@ fn simulate(scenario: &Scenario, seed: u64, dice: &mut Dice) {
     }
     let options = options(scenario, folder.path(), seed);
     let writes = match &options.work {
-        super::Work::Manual(step) => step.writes(),
+        super::Work::Manual(step) => step.intent().is_some(),
         super::Work::Plan(_) => scenario.tables().iter().any(|table| table.writes),
     };
     let must_refuse = writes && !scenario.allow_writes && scenario.targets.iter().any(|spec| spec.is_foreign);

@@ -132,7 +132,13 @@ fn load_table(dice: &mut Dice) -> Table {
         ("verify", verify.to_string()),
         ("read_back", reads_back.to_string()),
     ]);
+    let trim = if read < 100 { dice.pick(&[0, 0, 30]) } else { 0 };
+    keys.push(("trim", trim.to_string()));
     keys.push(ending(dice));
+    if !verify && dice.chance(30) {
+        keys.push(("zipf", "1.1".into()));
+        keys.retain(|(key, _)| *key != "pattern");
+    }
     if dice.chance(35) {
         keys.push(("warmup", millis(dice, 10, 500).exact()));
     }
@@ -159,6 +165,9 @@ fn limits_table(dice: &mut Dice) -> Table {
         // At this depth the drive does 800 IOPS.
         toml += &format!("rate = {}\n", dice.pick(&[920, 2000]));
         toml += "qd = 2\nfinding = { kind = 'limits', at_most = { max = '1s' } }\n";
+    } else if dice.chance(20) {
+        toml += "add = 'late rate 200 delay 270ms'\nrate = 100\n";
+        toml += "finding = { kind = 'limits', stream = 'late', at_least = { read.iops = 0.1 }, at_most = { max = '1s' } }\n";
     } else if dice.chance(30) {
         toml += "finding = { kind = 'limits', stream = 'paced', at_most = { max = '1s' } }\n";
         toml += "[[step.stream]]\nname = 'paced'\nrate = 300\n[[step.stream]]\nqd = 2\nbs = '8k'\nduration = '300ms'\n";
@@ -206,6 +215,8 @@ fn table(dice: &mut Dice) -> Table {
             scans: true,
             ..Table::default()
         },
+        12 => plain("trim = 100\nbs = '8k'\nqd = 2\nios = 5\n", true),
+        13 => plain("duration = '1500ms'\nadd = 'writer read 0 hold main.p99=5ms'\n", true),
         9 | 10 => power_states_table(dice),
         _ => load_table(dice),
     }
@@ -238,6 +249,7 @@ fn work(dice: &mut Dice) -> Work {
         let mut keys = shape(dice);
         keys.push(("read", dice.pick(&["0", "50", "100"]).into()));
         keys.push(("verify", dice.chance(60).to_string()));
+        keys.push(("trim", dice.pick(&["0", "0", "0", "20"]).into()));
         let settings: Vec<String> = keys.iter().map(|(key, value)| format!("{key} {value}")).collect();
         return Work::Manual { settings: settings.join(", "), until_steady: dice.chance(15) };
     }
@@ -266,6 +278,15 @@ fn key(dice: &mut Dice, targets: usize) -> Command {
         "ps 1",
         "ps 2",
         "slow 2ms",
+        "trim 25",
+        "trim 0",
+        "add writer read 0 rate 100",
+        "add trimmer trim 100 rate 50 delay 200ms",
+        "add reader qd 2",
+        "writer rate 300",
+        "drop writer",
+        "drop main",
+        "hold p99=5ms",
     ];
     match dice.below(20) {
         0..6 => Command::TogglePause,

@@ -1,7 +1,7 @@
 //! What else was measured during a spike. Each is named only if it is large enough to explain the slowest I/O, or
 //! too regular to be chance.
 
-use super::segment::{Burst, LEAST_THRESHOLD, SegmentSpikes, SlowSample};
+use super::segment::{Burst, LEAST_THRESHOLD, SegmentSpikes, SlowSample, can_hold_up_others};
 use crate::engine::IoKind;
 use crate::load::Region;
 use crate::record::{Cause, CauseKind, TICK};
@@ -78,7 +78,7 @@ impl CauseFinder {
             (CauseKind::Position, position(burst, spikes, checks.facts.region_bytes)),
             (CauseKind::Throttled, throttled),
             (CauseKind::SensorRead, sensor_read),
-            (CauseKind::OwnWrites, own_flush(&burst.samples[0], spikes).or(recording)),
+            (CauseKind::OwnWrites, own_flush_or_trim(&burst.samples[0], spikes).or(recording)),
         ];
         found.into_iter().filter_map(|(kind, message)| Some(Cause { kind, message: message? })).collect()
     }
@@ -155,14 +155,14 @@ fn position(burst: &Burst, spikes: &SegmentSpikes, region_bytes: Bytes) -> Optio
     Some(format!("they lie in a slow part of the drive, {}", stretch.region.describe_ends()))
 }
 
-fn own_flush(slowest: &SlowSample, spikes: &SegmentSpikes) -> Option<String> {
-    if slowest.io.kind == IoKind::Flush {
+fn own_flush_or_trim(slowest: &SlowSample, spikes: &SegmentSpikes) -> Option<String> {
+    if can_hold_up_others(slowest.io.kind) {
         return None;
     }
     let needed = slowest.io.latency.scaled(EXPLAINS);
-    let flush = spikes
-        .flushes
+    let ours = spikes
+        .flushes_and_trims
         .iter()
-        .find(|flush| overlap(&(flush.start..flush.end()), &span_of(slowest)) >= needed)?;
-    Some(format!("a flush of this load took {}", time(flush.latency)))
+        .find(|ours| overlap(&(ours.start..ours.end()), &span_of(slowest)) >= needed)?;
+    Some(format!("a {} of this load took {}", ours.kind.name(), time(ours.latency)))
 }

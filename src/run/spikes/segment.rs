@@ -6,7 +6,7 @@
 use super::position::SlowParts;
 use super::usual::Usual;
 use crate::engine::{IoKind, TimedIo, WorkerReport};
-use crate::load::{Region, Stream};
+use crate::load::{Operation, Region, Stream};
 use crate::record::{Segment, SlowStretch, TICK};
 use crate::stats::{Histogram, PositionMap};
 use crate::units::Nanos;
@@ -25,6 +25,10 @@ const WAITING_LIMIT: usize = 16_384;
 const FLUSHES_KEPT: usize = 1024;
 
 type Lane = (usize, IoKind);
+
+pub fn can_hold_up_others(kind: IoKind) -> bool {
+    matches!(kind, IoKind::Flush | IoKind::Data(Operation::Trim))
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct SlowSample {
@@ -71,8 +75,8 @@ pub struct SegmentSpikes {
     last_reports: BTreeMap<usize, (Nanos, Nanos)>,
     /// Oldest first.
     bursts: Vec<Burst>,
-    /// Our latest flushes that were not slow themselves.
-    pub flushes: VecDeque<TimedIo>,
+    /// Our latest, of those that were not slow themselves.
+    pub flushes_and_trims: VecDeque<TimedIo>,
     /// For each stream.
     maps: Vec<PositionMap>,
     slow_parts: Vec<SlowParts>,
@@ -87,7 +91,7 @@ impl SegmentSpikes {
             waiting: Vec::new(),
             last_reports: BTreeMap::new(),
             bursts: Vec::new(),
-            flushes: VecDeque::new(),
+            flushes_and_trims: VecDeque::new(),
             maps: vec![PositionMap::new(region); segment.streams.len()],
             slow_parts: segment.streams.iter().map(|_| SlowParts::default()).collect(),
             segment,
@@ -124,7 +128,7 @@ impl SegmentSpikes {
 
     pub fn add_report(&mut self, report: &WorkerReport) {
         let Some(stream) = self.segment.streams.get(report.stream) else { return };
-        let is_paced = stream.rate.is_some();
+        let is_paced = stream.is_paced();
         self.maps[report.stream].add(&report.positions);
         let earlier = self.last_reports.insert(report.worker, (report.through, report.core_wait));
         let (earlier_end, earlier_wait) = earlier.unwrap_or_default();
@@ -136,10 +140,10 @@ impl SegmentSpikes {
                 self.ticks.entry(report.at.0 / TICK.0).or_default().latencies.entry(lane).or_default();
             *worst = ios[0].latency.max(*worst);
             let threshold = self.threshold(lane);
-            if ios[0].kind == IoKind::Flush {
-                self.flushes
+            if can_hold_up_others(ios[0].kind) {
+                self.flushes_and_trims
                     .extend(ios.iter().filter(|io| threshold.is_some_and(|limit| io.latency <= limit)));
-                self.flushes.drain(..self.flushes.len().saturating_sub(FLUSHES_KEPT));
+                self.flushes_and_trims.drain(..self.flushes_and_trims.len().saturating_sub(FLUSHES_KEPT));
             }
             if threshold.is_some_and(|limit| ios[0].latency <= limit) {
                 continue;

@@ -50,6 +50,7 @@ fn run(
     target.admit(WriteIntent::Write).unwrap();
     let mut engine = Simulator::new(Rc::new(RefCell::new(KnownDrive(latency))));
     let load = LoadSpec {
+        trim_method: Default::default(),
         segment: 0,
         streams: vec![(stream.clone(), target.handle(true, false).unwrap())],
         geometry: crate::testing::geometry(Bytes(REGION.len), 512),
@@ -68,6 +69,7 @@ fn run(
         Sensors::new(Some(Box::new(PunctualSensors(Nanos::SECOND))), log, SensorPolling::Usual, false);
     let mut finder = SpikeFinder::new(REGION);
     finder.segment_begins(&Segment {
+        trim_method: None,
         id: 0,
         start: Nanos::ZERO,
         action: SegmentKind::Load,

@@ -6,28 +6,18 @@ mod spikes;
 mod steps;
 
 pub use drive::{drive, smart};
-pub use phrases::{date, engine, host, power, target};
+pub use phrases::{date, engine, host, power, target, trims};
 pub use spikes::{describe_io, describe_spikes, map_facts, slow_threshold, spikes, worst_spikes};
-pub use steps::{latency, parts, steps, warnings};
+pub use steps::{latency, parts, steps, steps_following, warnings};
 
 use crate::units::Nanos;
 use crate::units::show::{self};
 
-/// Columns given up, in this order, where the terminal is narrow.
+/// Columns given up, in this order, where the terminal is narrow. The worst news goes last.
+#[rustfmt::skip]
 pub const EXPENDABLE: &[&str] = &[
-    "MB/s/W",
-    "mean",
-    "p99.99",
-    "IOPS/W",
-    "max",
-    "QD",
+    "MB/s/W", "mean", "p99.99", "IOPS/W", "QD", "p99.9", "power", "temp", "bandwidth", "change", "time", "p50",
     "flush p99",
-    "p99 from due",
-    "bandwidth",
-    "p99.9",
-    "power",
-    "temp",
-    "time",
 ];
 
 pub type Facts = Vec<(&'static str, String)>;

@@ -33,6 +33,11 @@ pub fn engine(timeline: &Timeline, history: &TargetHistory) -> String {
     }
 }
 
+/// How its trims were sent, if it had any.
+pub fn trims(history: &TargetHistory) -> Option<String> {
+    Some(history.segments.iter().rev().find_map(|step| step.segment.trim_method)?.describe().into())
+}
+
 /// The target in a line.
 pub fn target(history: &TargetHistory) -> String {
     let info = &history.info;

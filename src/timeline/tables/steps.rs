@@ -1,74 +1,150 @@
 //! The steps' figures and warnings.
 
 use super::time;
+use crate::load::Operation;
 use crate::record::{Table, WarningCode};
 use crate::stats::{Histogram, Metric, Totals};
-use crate::timeline::{SegmentHistory, TargetHistory};
+use crate::timeline::{Followed, SegmentHistory, TargetHistory};
 use crate::units::show::{self, UNKNOWN, or_unknown};
 use crate::units::{Celsius, Nanos};
 
-/// The last `most` measured segments, each with its change from the one before.
-pub fn steps(history: &TargetHistory, most: usize) -> Table {
+const LATENCIES: [Metric; 8] = {
     use Metric::*;
-    let metrics = [Mean, P50, P99, P99_9, P99_99, Max, ResponseP99, FlushP99];
-    let titles = ["#", "load", "time", "IOPS", "change", "bandwidth", "QD"]
-        .into_iter()
-        .chain(metrics.map(Metric::title));
-    let mut table = Table::new(titles.chain(["temp", "power", "IOPS/W", "MB/s/W", "errors"]));
+    [Mean, P50, P99, P99_9, P99_99, Max, ResponseP99, FlushP99]
+};
+
+fn steps_table() -> Table {
+    let titles = ["#", "load", "time", "IOPS", "change", "bandwidth", "QD"].into_iter();
+    Table::new(
+        titles.chain(LATENCIES.map(Metric::title)).chain(["temp", "power", "IOPS/W", "MB/s/W", "errors"]),
+    )
+}
+
+/// What a row of [`steps_table`] is of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RowKind {
+    Step,
+    /// It has no latencies, since its streams have rows of their own.
+    SeveralStreams,
+    Stream,
+}
+
+/// `before` is the IOPS of the step before, where that was the same kind of load.
+fn step_row(lead: [String; 2], totals: &Totals, before: Option<f64>, kind: RowKind) -> Vec<String> {
+    let known = |cell: String| if totals.span > Nanos::ZERO { cell } else { UNKNOWN.into() };
+    let mut row = Vec::from(lead);
+    row.push(known(time(totals.span)));
+    row.push(known(Metric::Iops.cell(totals)));
+    row.push(match before {
+        Some(before) if totals.span > Nanos::ZERO => show::change(before, totals.iops()),
+        _ => String::new(),
+    });
+    row.push(known(Metric::Bandwidth.cell(totals)));
+    row.push(known(show::depth(totals.depth())));
+    // Merged once for the row, and not once for each cell.
+    let merged = Totals { streams: vec![totals.all()], ..*totals };
+    for metric in LATENCIES {
+        row.push(if kind == RowKind::SeveralStreams { String::new() } else { metric.cell(&merged) });
+    }
+    let drive = [
+        or_unknown(totals.gauges.temperature_c.mean(), |mean| Celsius(mean).to_string()),
+        Metric::Watts.cell(totals),
+        Metric::IopsPerWatt.cell(totals),
+        Metric::BandwidthPerWatt.cell(totals),
+    ];
+    row.extend(if kind == RowKind::Stream { Default::default() } else { drive });
+    let errors = totals.sum(|tally| tally.errors + tally.bad_blocks);
+    row.push(if errors > 0 { show::grouped(errors) } else { String::new() });
+    row
+}
+
+/// The IOPS that a step's change is from. There is none between unlike loads.
+fn iops_before(before: Option<&SegmentHistory>, step: &SegmentHistory, followed: &Followed) -> Option<f64> {
+    let before = before?;
+    let shapes = |step: &SegmentHistory| -> Vec<(String, String)> {
+        step.streams_of(followed).iter().map(|stream| (stream.name.clone(), stream.shape())).collect()
+    };
+    let is_alike = before.segment.action == step.segment.action && shapes(before) == shapes(step);
+    is_alike.then(|| before.totals_of(followed).iops())
+}
+
+/// The last `most` measured segments, each with its number and the one before it.
+fn latest(history: &TargetHistory, most: usize) -> Vec<(usize, Option<&SegmentHistory>, &SegmentHistory)> {
     let measured: Vec<&SegmentHistory> = history.measured().collect();
-    for (index, step) in measured.iter().enumerate().skip(measured.len().saturating_sub(most)) {
-        let totals = &step.totals;
-        let counted = step.totals.span > Nanos::ZERO;
-        let before = index
-            .checked_sub(1)
-            .map(|before| measured[before])
-            .filter(|before| counted && before.segment.action == step.segment.action);
-        let known = |cell: String| if counted { cell } else { UNKNOWN.into() };
-        let mut row =
-            vec![(index + 1).to_string(), step.title(), known(time(totals.span)), known(Iops.cell(totals))];
-        row.push(before.map_or(String::new(), |before| show::change(before.totals.iops(), totals.iops())));
-        row.extend([Bandwidth.cell(totals), show::depth(totals.depth())].map(known));
-        // Merged once for the row, and not once for each cell.
-        let merged = Totals { streams: vec![totals.all()], ..*totals };
-        row.extend(metrics.map(|metric| metric.cell(&merged)));
-        row.push(or_unknown(totals.gauges.temperature_c.mean(), |mean| Celsius(mean).to_string()));
-        row.extend([Watts, IopsPerWatt, BandwidthPerWatt].map(|metric| metric.cell(totals)));
-        row.push(
-            Some(totals.sum(|tally| tally.errors + tally.bad_blocks))
-                .filter(|count| *count > 0)
-                .map_or(String::new(), show::grouped),
-        );
-        table.rows.push(row);
+    let shown = measured.len().saturating_sub(most)..measured.len();
+    shown
+        .map(|index| (index + 1, index.checked_sub(1).map(|before| measured[before]), measured[index]))
+        .collect()
+}
+
+/// The last `most` measured segments, with a row more for each stream where there are several.
+pub fn steps(history: &TargetHistory, most: usize) -> Table {
+    let mut table = steps_table();
+    for (number, before, step) in latest(history, most) {
+        let streams = &step.segment.streams;
+        let kind = if streams.len() > 1 { RowKind::SeveralStreams } else { RowKind::Step };
+        let lead = [number.to_string(), step.title()];
+        table.rows.push(step_row(lead, &step.totals, iops_before(before, step, &Followed::All), kind));
+        if kind == RowKind::Step {
+            continue;
+        }
+        for (place, stream) in streams.iter().enumerate() {
+            let lead = [String::new(), format!("  {}: {}", stream.name, stream.describe())];
+            let before = iops_before(before, step, &Followed::Named(stream.name.clone()));
+            table.rows.push(step_row(lead, &step.totals.over_own_time(place), before, RowKind::Stream));
+        }
     }
     table
 }
 
-/// The steps that are more than one thing, with a row for each stream's reads and for its writes.
+/// The same with one row for each, which has the figures of the stream that is followed.
+pub fn steps_following(history: &TargetHistory, most: usize, followed: &Followed) -> Table {
+    let mut table = steps_table();
+    let name = history.measured().next_back().and_then(|step| step.streams_of(followed).first());
+    for (number, before, step) in latest(history, most) {
+        let mut title = step.title();
+        if let ([only], Some(usual)) = (step.streams_of(followed), name)
+            && only.name != usual.name
+            && *followed != Followed::First
+        {
+            title = format!("({}) {title}", only.name);
+        }
+        let before = iops_before(before, step, followed);
+        let mut totals = step.totals_of(followed).into_owned();
+        if step.streams_of(followed).len() < step.segment.streams.len() {
+            // One stream's work for all of the power would be no measure of efficiency.
+            totals.gauges.power_w = Default::default();
+        }
+        table.rows.push(step_row([number.to_string(), title], &totals, before, RowKind::Step));
+    }
+    table
+}
+
+/// The streams that do more than one operation, with a row for each.
 pub fn parts(history: &TargetHistory) -> Table {
     use Metric::*;
     let metrics = [Iops, Bandwidth, Mean, P50, P99, P99_9, P99_99, Max, ResponseP99];
     let mut table = Table::new(["#", "stream", "I/O"].into_iter().chain(metrics.map(Metric::title)));
     for (number, step) in (1..).zip(history.measured()) {
-        let mut rows = Vec::new();
-        for (index, tally) in step.totals.streams.iter().enumerate() {
-            let streams = &step.segment.streams;
-            let name = if streams.len() > 1 { streams.get(index).map(|stream| &stream.name) } else { None };
-            for (operation, stats) in tally.operations.iter().filter(|(_, stats)| stats.ios() > 0) {
-                let mut alone = Totals { streams: Vec::new(), ..step.totals };
-                alone.stream_mut(0).operations[operation] = stats.clone();
+        let streams = &step.segment.streams;
+        for (place, tally) in step.totals.streams.iter().enumerate() {
+            let done = Operation::ALL.into_iter().filter(|operation| tally.operations[*operation].ios() > 0);
+            if done.clone().count() < 2 {
+                continue;
+            }
+            let name = if streams.len() > 1 { streams.get(place).map(|stream| &stream.name) } else { None };
+            for operation in done {
+                let alone = step.totals.over_own_time(place).of_operation(operation);
                 let lead =
                     [number.to_string(), name.cloned().unwrap_or_default(), format!("{}s", operation.name())];
-                rows.push(lead.into_iter().chain(metrics.map(|metric| metric.cell(&alone))).collect());
+                table.rows.push(lead.into_iter().chain(metrics.map(|metric| metric.cell(&alone))).collect());
             }
-        }
-        if rows.len() > 1 {
-            table.rows.append(&mut rows);
         }
     }
     table.without_empty_columns()
 }
 
-/// Reads and writes apart, from submission and from the due time.
+/// Each operation apart, from submission and from the due time.
 pub fn latency(totals: &Totals) -> Table {
     let all = totals.all();
     let mut columns = Vec::new();
@@ -89,7 +165,11 @@ pub fn latency(totals: &Totals) -> Table {
     row("I/Os", &|histogram| show::round_count(histogram.count() as f64));
     row("min", &|histogram| or_unknown(histogram.min_ns(), show::latency));
     row("mean", &|histogram| or_unknown(histogram.mean_ns(), show::latency));
-    for percent in [50.0, 90.0, 99.0, 99.9, 99.99] {
+    for percent in [50.0, 90.0, 99.0, 99.9, 99.99, 99.999, 99.9999] {
+        if percent > 99.99 && columns.iter().all(|(_, histogram)| histogram.percentile_ns(percent).is_none())
+        {
+            break;
+        }
         row(&format!("p{percent}"), &|histogram| or_unknown(histogram.percentile_ns(percent), show::latency));
     }
     row("max", &|histogram| or_unknown(histogram.max_ns(), show::latency));

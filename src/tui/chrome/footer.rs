@@ -12,19 +12,23 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
     let typing = |lead: &str, typed: &str, hint: &str| {
         let tail: String =
             typed.chars().skip(typed.chars().count().saturating_sub(usize::from(width) - 10)).collect();
-        Line::from(vec![
-            inked(lead, ColorRole::Read).bold(),
-            plain(tail),
-            plain("█"),
-            faint(if typed.is_empty() { hint } else { "" }),
-        ])
+        Line::from(vec![inked(lead, ColorRole::Read).bold(), plain(tail), plain("█"), faint(hint)])
     };
     match &ui.prompt {
         Some(Prompt { kind: PromptKind::Line, typed }) => {
-            return typing(":", typed, "  qd 24, rate 50k, bs 128k, read 70, round 30s, ps 2, stop");
+            let hint = match typed.as_str() {
+                "" => "  qd 24, rate 50k, bs 128k, read 70, trim 10, hold p99=1ms, stop",
+                "add " => "  a name and its settings, as: log read 0 bs 16k rate 5MB/s",
+                _ => "  Enter does it, Esc does not",
+            };
+            return typing(":", typed, hint);
         }
         Some(Prompt { kind: PromptKind::Note, typed }) => {
-            return typing("note: ", typed, "  Enter keeps it, Esc drops it");
+            return typing(
+                "note: ",
+                typed,
+                if typed.is_empty() { "  Enter keeps it, Esc drops it" } else { "" },
+            );
         }
 
         _ => {}
@@ -48,6 +52,8 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
             ("[ ]", "QD"),
             ("- +", "rate"),
             (":", "exact"),
+            ("w", "writer"),
+            ("l", "hold"),
             ("space", "pause"),
             ("n", "note"),
             ("z Z", "zoom"),
@@ -67,6 +73,12 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
         View::Spikes => keys.insert(0, ("j k", "choose")),
         View::Drive if scene.history().drives.len() > 1 => keys.insert(0, ("j k", "drive")),
         _ => {}
+    }
+    if scene.streams().len() > 1 && ui.view != View::Overview {
+        keys.insert(0, ("f", "follow"));
+        if scene.review.is_none() {
+            keys.insert(0, ("c", "stream"));
+        }
     }
     if scene.history().status.progress.is_some() && scene.review.is_none() {
         keys.insert(

@@ -1,13 +1,14 @@
 //! The top rows: what is running on what, the views, and the dials.
 
 use crate::chart::ColorRole;
+use crate::load::Stream;
 use crate::load::dial::Dial;
 use crate::record::WarningCode;
 use crate::target::TargetKind;
 use crate::timeline::tables;
 use crate::tui::panel::{badge, faint, fitting, inked, plain};
 use crate::tui::{Scene, ScreenRole, View};
-use crate::units::show;
+use crate::units::{show, text};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
@@ -21,7 +22,8 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
     let shown = || timeline.targets.iter().filter(|each| all || std::ptr::eq(*each, history));
     let is_writing = |each: &crate::timeline::TargetHistory| {
         each.current().is_some_and(|step| {
-            step.stop.is_none() && (step.writes() || step.segment.action == crate::record::SegmentKind::Purge)
+            step.stop.is_none()
+                && (step.changes_target() || step.segment.action == crate::record::SegmentKind::Purge)
         })
     };
     let access = match () {
@@ -107,23 +109,43 @@ pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {
     };
     // In ASCII the arrows would read as "over" and "under".
     let (open, close) = if scene.ui.look.ascii { ('[', ']') } else { ('▸', '◂') };
-    let dial = |dial: Dial| {
+    let is_chosen = |dial: Dial| dial == chosen && scene.review.is_none();
+    let spans = |dial: Dial, is_tight: bool| {
         let (name, value) = dial.show(stream);
-        let ink = if dial == Dial::Read && stream.writes() { ColorRole::Write } else { ColorRole::Plain };
-        // On a narrow screen these two speak for themselves.
-        let name = if width < 90 && matches!(dial, Dial::Pattern | Dial::Block) && status.dials.len() > 1 {
+        let ink = match dial {
+            Dial::Read if stream.writes() => ColorRole::Write,
+            Dial::Trim if stream.trims() => ColorRole::Trim,
+            _ => ColorRole::Plain,
+        };
+        // Where room is short, these two speak for themselves.
+        let name = if is_tight && matches!(dial, Dial::Pattern | Dial::Block) {
             String::new()
         } else {
             format!("{name} ")
         };
-        if dial == chosen && scene.review.is_none() {
+        if is_chosen(dial) {
             vec![inked(format!("{open}{name}{value}{close}"), ColorRole::Read).reversed().bold()]
         } else {
             vec![faint(format!(" {name}")), inked(value, ink).bold(), plain(" ")]
         }
     };
-    let which = (status.dials.len() > 1)
-        .then(|| vec![plain(format!("{}/{} {} ", focus.stream + 1, status.dials.len(), stream.name))]);
-    let gap = if width < 90 { "" } else { " " };
-    fitting(which.into_iter().chain(Dial::ALL.map(dial)), gap, u16::MAX)
+    let which = (status.dials.len() > 1).then(|| {
+        let ink = ColorRole::of_stream(&status.dials, focus.stream);
+        vec![badge(&text::clipped(&stream.name, 14), ink)]
+    });
+    let line = |dials: &[Dial], is_tight: bool| {
+        let groups = which.clone().into_iter().chain(dials.iter().map(|dial| spans(*dial, is_tight)));
+        fitting(groups, if is_tight { "" } else { " " }, u16::MAX)
+    };
+    let mut shown = Vec::from(Dial::ALL);
+    if line(&shown, false).width() <= width.into() {
+        return line(&shown, false);
+    }
+    for dial in [Dial::Trim, Dial::Threads, Dial::Pattern, Dial::Read] {
+        let is_usual = dial.show(stream) == dial.show(&Stream::default());
+        if line(&shown, true).width() > width.into() && is_usual && !is_chosen(dial) {
+            shown.retain(|each| *each != dial);
+        }
+    }
+    line(&shown, true)
 }

@@ -40,7 +40,7 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         (moved as f64 / bytes.0 as f64, Nanos::from_secs(bytes.0.saturating_sub(moved) as f64 / speed))
     });
     let here = by_time.into_iter().chain(by_bytes).min_by_key(|(_, left)| *left);
-    let PlanEstimate { time, untimed_bytes, written_bytes, writing_time, open } = progress.rest;
+    let PlanEstimate { time, untimed_bytes, written_bytes, writing_time, open, .. } = progress.rest;
     // What depends on the drive's speed is reckoned at the speed that it has now.
     let later = if speed > 0.0 { time + Nanos::from_secs(untimed_bytes.0 as f64 / speed) } else { time };
     let left = here.map_or(Nanos::ZERO, |(_, left)| left);

@@ -90,6 +90,35 @@ fn steady_state_grids_and_the_overview_have_their_pictures() {
 }
 
 #[test]
+fn several_streams_have_their_pictures_and_no_size_panics() {
+    let mut script = vec![
+        line(3, "pattern random read 100 bs 4k rate 20k qd 64"),
+        line(10, "add writer read 0 bs 128k rate 2MB/s"),
+    ];
+    for (index, rate) in (0..).zip([5, 20, 50, 100]) {
+        script.push(line(16 + index * 6, &format!("writer rate {rate}MB/s")));
+    }
+    script.push(line(40, "writer hold main.p99=250us"));
+    let options = RunOptions {
+        size: Some(SizeOrPercent::Bytes(Bytes::mib(256))),
+        ..by_hand("sim:ssd", "pattern seq, read 0, bs 128k, qd 8", 61)
+    };
+    let timeline = live_at(&rehearse(options, script), Nanos::secs(60));
+    let on_writer = |view| UiState { dial: Dial::ALL.len() + Dial::Rate as usize, ..ui(&timeline, view) };
+    snapshots("streams", &timeline, &on_writer(View::Live), None);
+    snapshots("interference", &timeline, &on_writer(View::Curve), None);
+    for followed in [Followed::Named("writer".into()), Followed::Named("gone".into()), Followed::All] {
+        for view in View::ALL {
+            let ui = UiState { followed: followed.clone(), ..on_writer(view) };
+            for size in [(40, 10), (41, 14), (80, 11), (121, 35), (500, 13)] {
+                let screen = drawn(Scene { timeline: &timeline, ui: &ui, review: None }, size);
+                assert!(screen.to_string().contains("iodyno"));
+            }
+        }
+    }
+}
+
+#[test]
 fn spikes_have_their_picture() {
     let options = RunOptions {
         size: Some(SizeOrPercent::Bytes(Bytes::mib(64))),

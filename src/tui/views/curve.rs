@@ -1,18 +1,20 @@
-//! Where is the knee?
+//! Where is the knee, and what does one stream do to another?
 
 use crate::chart::ColorRole;
+use crate::chart::interference::InterferenceCurve;
 use crate::chart::load::LoadCurve;
-use crate::record::{SweepGrid, SweptValue, Table};
+use crate::load::Stream;
+use crate::record::{GridPoint, SweepGrid, SweptValue, Table};
 use crate::stats::{Metric, Totals};
 use crate::steady::WINDOW;
-use crate::timeline::{SegmentHistory, TargetHistory, tables};
+use crate::timeline::{Followed, SegmentHistory, TargetHistory, tables};
 use crate::tui::Scene;
-use crate::tui::panel::{Panel, axis_steps, columns, faint, figure, padded, plain, rows, table_lines};
+use crate::tui::panel::{Panel, axis_steps, columns, faint, figure, inked, padded, plain, rows, table_lines};
 use crate::units::show;
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Rect;
-use ratatui::style::{Color, Style};
+use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span, Text};
 
 /// Dark to light, each with a text colour that reads on it.
@@ -20,7 +22,7 @@ const HEAT: [(u8, u8); 8] =
     [(54, 231), (61, 231), (25, 231), (31, 231), (37, 16), (72, 16), (149, 16), (220, 16)];
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let grids = grids(scene.history());
+    let grids = grids(scene.history(), &scene.ui.followed);
     let wanted = grids.first().map_or(0, |(_, grid)| grid.rows.len() as u16 + 3);
     let [top, rest] = rows(
         area,
@@ -37,7 +39,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 }
 
 /// The latest two-way sweep so far. Where it is repeated, each cell is over its last five rounds.
-fn grids(history: &TargetHistory) -> Vec<(String, SweepGrid)> {
+fn grids(history: &TargetHistory, followed: &Followed) -> Vec<(String, SweepGrid)> {
     fn place(step: &SegmentHistory) -> Option<(usize, &[SweptValue], &[SweptValue; 2])> {
         let place = step.segment.place.as_ref()?;
         place.sweep.split_last_chunk().map(|(outer, inner)| (place.block, outer, inner))
@@ -47,23 +49,29 @@ fn grids(history: &TargetHistory) -> Vec<(String, SweepGrid)> {
     else {
         return Vec::new();
     };
-    let mut cells: Vec<([&str; 2], Vec<&Totals>)> = Vec::new();
+    let mut cells: Vec<([&str; 2], Vec<&SegmentHistory>)> = Vec::new();
     for (step, (_, _, inner)) in
         counted.filter_map(|step| Some((step, place(step).filter(|own| (own.0, own.1) == (block, outer))?)))
     {
         let key = [inner[0].1.as_str(), inner[1].1.as_str()];
         match cells.iter_mut().find(|(known, _)| *known == key) {
-            Some((_, rounds)) => rounds.push(&step.totals),
-            None => cells.push((key, vec![&step.totals])),
+            Some((_, rounds)) => rounds.push(step),
+            None => cells.push((key, vec![step])),
         }
     }
-    let window = |rounds: &[&Totals]| {
+    let window = |rounds: &[&SegmentHistory]| {
         let mut merged = Totals::default();
-        for totals in rounds.iter().rev().take(WINDOW) {
-            merged.merge(totals);
+        let mut missed_rate = false;
+        for step in rounds.iter().rev().take(WINDOW) {
+            merged.merge(&step.totals_of(followed));
+            missed_rate |= (0..step.segment.streams.len()).any(|place| step.has_missed_rate(place));
         }
-        merged
+        (merged, missed_rate)
     };
+    let is_paced = cells
+        .iter()
+        .flat_map(|(_, rounds)| rounds)
+        .all(|step| step.streams_of(followed).iter().all(Stream::is_paced));
     let cells: Vec<_> = cells.iter().map(|(key, rounds)| (*key, window(rounds))).collect();
     let context = outer.iter().map(|(dial, value)| format!("{dial} {value}")).collect::<Vec<_>>().join(", ");
     let grid = |metric: Metric| {
@@ -72,16 +80,25 @@ fn grids(history: &TargetHistory) -> Vec<(String, SweepGrid)> {
             SweepGrid::of(
                 metric,
                 [row_dial, column_dial],
-                cells.iter().map(|(key, totals)| (*key, metric.of(totals))),
+                cells.iter().map(|(place, (totals, missed_rate))| GridPoint {
+                    place: *place,
+                    value: metric.of(totals),
+                    missed_rate: *missed_rate,
+                }),
             ),
         )
     };
-    [Metric::Iops, Metric::P99].map(grid).into()
+    // At fixed rates the IOPS are known beforehand.
+    let metrics = if is_paced { [Metric::ResponseP99, Metric::P50] } else { [Metric::Iops, Metric::P99] };
+    metrics.map(grid).into()
 }
 
 fn heat_grid(frame: &mut Frame<'_>, area: Rect, context: &str, grid: &SweepGrid) {
     let title = format!("{} by {} and {}", grid.metric.title(), grid.row_dial, grid.column_dial);
-    let room = Panel::new(title).caption(context).draw(frame, area);
+    let room = Panel::new(title)
+        .caption(context)
+        .caption(if grid.missed.is_empty() { "" } else { "* missed a rate" })
+        .draw(frame, area);
     let mut table = grid.table();
     table.columns[0].clear();
     let lines = table.padded().into_iter().enumerate().map(|(row, cells)| {
@@ -109,11 +126,48 @@ fn heat_grid(frame: &mut Frame<'_>, area: Rect, context: &str, grid: &SweepGrid)
     );
 }
 
+/// Against the stream that has the dials; or, unless the followed stream has a curve of its own, against the last.
+fn interference_curve<'a>(scene: Scene<'a>, own_points: usize) -> Option<InterferenceCurve<'a>> {
+    let step = scene.history().measured().rfind(|step| !step.segment.streams.is_empty())?;
+    let count = step.segment.streams.len();
+    let victim = scene.ui.followed.place_in(&step.segment.streams)?;
+    let dialled = scene.ui.chosen(scene.history()).0.stream.min(count - 1);
+    let other = match dialled {
+        _ if dialled != victim => dialled,
+        _ if own_points > 1 => return None,
+        _ => (0..count).rfind(|place| *place != victim)?,
+    };
+    Some(InterferenceCurve::through(scene.history(), step, victim, other)).filter(|curve| !curve.is_empty())
+}
+
+fn interference(frame: &mut Frame<'_>, area: Rect, curve: &InterferenceCurve<'_>) {
+    let table = curve.table().without_empty_columns();
+    let mut lines = table_lines(&table);
+    let is_wide = area.width >= 120;
+    let [chart_area, points] = if is_wide {
+        columns(area, [Fill(1), Length(table.width() as u16 + 4)])
+    } else {
+        rows(area, [Fill(1), Length((lines.len() as u16 + 2).min(area.height / 3))])
+    };
+    let chart = curve.chart(axis_steps(chart_area) + 2);
+    let room = Panel::new(curve.heading()).legend(&chart).draw(frame, chart_area);
+    let [answer, plot] = rows(room, [Length(1), Fill(1)]);
+    frame.render_widget(inked(curve.describe_doubling(), ColorRole::Good).bold(), padded(answer));
+    frame.render_widget(&chart, plot);
+    // The first point stays, since the others are held against it.
+    let hidden = lines.len().saturating_sub(points.height.saturating_sub(2).into()).min(lines.len() - 2);
+    lines.drain(2..2 + hidden);
+    Panel::new("Points").caption(curve.title()).lines(frame, points, lines);
+}
+
 fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let curves = LoadCurve::all(scene.history());
+    let curves = LoadCurve::all(scene.history(), &scene.ui.followed);
+    if let Some(curve) = interference_curve(scene, curves.last().map_or(0, |last| last.points.len())) {
+        return interference(frame, area, &curve);
+    }
     // A load that has only just begun has no curve, and the one before it is still worth seeing.
-    let follows_plan = curves.last().is_some_and(|last| last.steps[0].segment.place.is_some());
-    let last_sweep = if follows_plan { curves.iter().rfind(|curve| curve.steps.len() > 1) } else { None };
+    let follows_plan = curves.last().is_some_and(|last| last.points[0].step.segment.place.is_some());
+    let last_sweep = if follows_plan { curves.iter().rfind(|curve| curve.points.len() > 1) } else { None };
     let Some(curve) = last_sweep.or(curves.last()) else {
         let words = if scene.timeline.is_watch() {
             "A curve needs a load to step; `iodyno run` gives one."
@@ -127,18 +181,14 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         );
     };
     let mut table = Table::new(["", "IOPS", "of peak", "bandwidth", "p50", "p99", "p99.9", "IOPS/W"]);
-    let peak = curve.steps.iter().map(|step| step.totals.iops()).fold(0.0, f64::max);
-    table.rows.extend(curve.steps.iter().map(|step| {
+    let peak = curve.points.iter().map(|step| step.totals.iops()).fold(0.0, f64::max);
+    table.rows.extend(curve.points.iter().map(|step| {
         let figures = [Metric::Bandwidth, Metric::P50, Metric::P99, Metric::P99_9, Metric::IopsPerWatt]
             .map(|metric| metric.cell(&step.totals));
-        [
-            LoadCurve::name_of(step),
-            show::count(step.totals.iops()),
-            format!("{:.0}%", step.totals.iops() / peak * 100.0),
-        ]
-        .into_iter()
-        .chain(figures)
-        .collect()
+        [step.name(), show::count(step.totals.iops()), format!("{:.0}%", step.totals.iops() / peak * 100.0)]
+            .into_iter()
+            .chain(figures)
+            .collect()
     }));
     let table = table.without_empty_columns().fitted(usize::from(area.width) * 2 / 5, tables::EXPENDABLE);
     let [left, right] =
@@ -157,8 +207,8 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let marked = lines
         .iter_mut()
         .skip(1)
-        .zip(&curve.steps)
-        .filter(|(_, step)| knee.is_some_and(|knee| knee.segment.id == step.segment.id));
+        .zip(&curve.points)
+        .filter(|(_, step)| knee.is_some_and(|knee| std::ptr::eq(knee, *step)));
     for (line, _) in marked {
         line.style = ColorRole::Good.style().bold();
     }
@@ -169,6 +219,6 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     if let Some(chart) = &by_depth {
         Panel::new("IOPS against queue depth").chart(frame, below, chart);
     }
-    lines.drain(1..1 + curve.steps.len().saturating_sub(right.height.saturating_sub(3).into()));
+    lines.drain(1..1 + curve.points.len().saturating_sub(right.height.saturating_sub(3).into()));
     Panel::new("Points").caption("knee: lowest QD within 95% of the peak").lines(frame, right, lines);
 }

@@ -2,6 +2,7 @@
 
 use super::steady;
 use crate::chart::ColorRole;
+use crate::load::Stream;
 use crate::record::GaugeSource;
 use crate::timeline::DriveHistory;
 use crate::tui::Scene;
@@ -54,10 +55,16 @@ pub fn row(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let history = scene.history();
     let step = history.current().filter(|step| step.depth() > 0);
-    let last = history.last_second().map(|(sum, span)| sum.depth_us as f64 / 1e6 / span.as_secs());
-    let asked = step.map(|step| step.depth());
-    let achieved = show::or_unknown(last.or(step.map(|step| step.totals.depth())), show::depth);
-    let ceiling = if step.is_some_and(|step| step.rate_iops().is_some()) { "≤" } else { "" };
+    let followed = scene.following();
+    let last = match scene.followed() {
+        Some(_) => scene.followed_point().map(|point| point.depth.into()),
+        None => history.last_second().map(|(sum, span)| sum.depth_us as f64 / 1e6 / span.as_secs()),
+    };
+    let streams = step.map(|step| step.streams_of(&followed));
+    let asked = streams.map(|streams| streams.iter().map(Stream::depth).sum::<u32>());
+    let achieved = show::or_unknown(last.or(step.map(|step| step.totals_of(&followed).depth())), show::depth);
+    let ceiling =
+        if streams.is_some_and(|streams| streams.iter().any(Stream::is_paced)) { "≤" } else { "" };
     let value = asked.map_or(achieved.clone(), |asked| format!("{achieved} of {ceiling}{asked}"));
     let workers = scene
         .latest(|point| Some(point.cores))
@@ -123,7 +130,7 @@ pub fn power(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
             None => Panel::new("Power").words(frame, area, why),
         };
     }
-    let efficiency = now.zip(scene.speed()).filter(|(watts, (iops, _))| *watts > 0.0 && *iops > 0.0);
+    let efficiency = now.zip(scene.whole_speed()).filter(|(watts, (iops, _))| *watts > 0.0 && *iops > 0.0);
     let efficiency = efficiency.map(|(watts, (iops, bytes))| {
         [
             format!("{} kIOPS/W", show::digits3(iops / watts / 1e3)),

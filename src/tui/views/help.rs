@@ -13,22 +13,23 @@ const STEERING: &[(&str, &str)] = &[
     ("← →  ↑ ↓", "choose a dial, turn it"),
     ("]  [", "double, halve the queue depth"),
     ("-  +  u", "step the rate; - starts under the present speed; u is unlimited"),
-    (":", "exact values: qd 24, rate 50k, bs 128k, read 70, threads 4,"),
-    ("", "entropy 50, arrivals poisson, slow 5ms, round 30s, ps 2, stop"),
-    ("space", "pause, or go on"),
-    ("n", "add a note"),
+    ("l", "hold a latency: find and follow the highest rate within it"),
+    ("w  T  a", "add a stream: a writer, a trimmer, any. Then + turns its rate,"),
+    ("", "and view 3 plots the first stream's latency against that"),
+    ("c  x", "give the dials to the next stream, drop the one that has them"),
+    (":", "exact values: qd 24, bs 128k, read 70, trim 10, zipf 1.2,"),
+    ("", "writer rate 80MB/s, hold p99=1ms, round 30s, ps 2, stop"),
+    ("space  n", "pause or go on, add a note"),
     ("r  R", "shorter, longer rounds for steady state"),
-    ("s  S", "skip a plan's step, or the rest of its sweep"),
-    ("h", "hand the dials back to the plan"),
-    ("b", "look back through this run"),
-    ("d", "detach; `iodyno attach` comes back"),
+    ("s  S  h", "skip a plan's step, or its sweep; hand the dials back to it"),
+    ("b  d", "look back through this run; detach, until `iodyno attach`"),
 ];
 
 const PLAYBACK: &[(&str, &str)] = &[
     ("space", "play, pause"),
     ("-  +", "slower, faster"),
     ("← →  , .", "move the cursor; by one second"),
-    ("Home  End", "to the start, the end"),
+    ("Home  End", "to the start, the end; so do g and G"),
     ("]  [", "next, previous step"),
     ("e  E", "next, previous event"),
     ("s  S", "next, previous spike"),
@@ -38,10 +39,13 @@ const PLAYBACK: &[(&str, &str)] = &[
 ];
 
 const LOOKING: &[(&str, &str)] = &[
-    ("1-8  Tab", "switch view; with several targets, 0 shows all and t the next"),
+    ("1-8  Tab", "switch view; Shift-Tab goes back"),
+    ("0 t Enter", "with several targets: all of them, the next, open the chosen"),
+    ("f", "with several streams: whose figures are shown, or all blended"),
     ("z  Z", "zoom time out, in"),
-    ("j  k", "scroll, or choose a spike"),
-    ("q", "quit; under attach, only detach"),
+    ("j  k", "scroll, or choose a spike; PgDn and PgUp go by ten"),
+    ("q  Ctrl-C", "quit; under attach, only detach"),
+    ("Ctrl-Z, L", "suspend the screen and not the load; draw it again"),
 ];
 
 pub(in crate::tui) fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {

@@ -1,7 +1,6 @@
 //! Where is the tail?
 
-use crate::chart::load::distribution;
-use crate::chart::{Chart, ColorRole};
+use crate::chart::{Chart, ColorRole, distribution};
 use crate::record::Table;
 use crate::timeline::{HEAT_BINS, IntervalPoint, tables};
 use crate::tui::Scene;
@@ -19,28 +18,39 @@ const SHADES: [char; 4] = ['░', '▒', '▓', '█'];
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let step = scene.history().measured().rfind(|step| step.totals.iops() > 0.0);
-    let range = scene
-        .review
-        .and_then(|review| review.range.as_ref())
-        .map(|totals| ("the marked range".to_owned(), totals));
-    let Some((title, totals)) = range.or(step.map(|step| (step.title(), &step.totals))) else {
+    let marked = scene.review.and_then(|review| review.range.as_ref()).map(|totals| {
+        let own = scene.followed().map_or_else(|| totals.clone(), |place| totals.only(place));
+        ("the marked range".to_owned(), own)
+    });
+    let latest = step.map(|step| (step.title(), step.totals_of(&scene.ui.followed).into_owned()));
+    let Some((title, totals)) = marked.or(latest) else {
         return Panel::new("Latency").words(
             frame,
             Rect { height: 3, ..area },
             "Latency appears after the first second of I/O.",
         );
     };
-    let table = tables::latency(totals);
+    let table = tables::latency(&totals);
     if scene.timeline.is_watch() {
         return means(frame, area, scene, table);
     }
-    let [top, bottom] =
-        rows(area, [Fill(1), Length((area.height / 2).max(12).min(area.height.saturating_sub(5)))]);
-    let [left, right] = columns(bottom, [Fill(1), Length((table.width() as u16 + 4).max(24))]);
-    Panel::new("Percentiles").caption(tables::time(totals.span)).lines(frame, right, table_lines(&table));
-    heat_map(frame, top, scene);
-    let chart = distribution(totals, usize::from(Chart::plot_area(inside(left)).width) * 2);
-    Panel::new("Distribution").above([vec![faint(title)]]).legend(&chart).chart(frame, left, &chart);
+    let lower = (area.height / 2).max(table.rows.len() as u16 + 3).min(area.height.saturating_sub(5));
+    let [top, bottom] = rows(area, [Fill(1), Length(lower)]);
+    let [bottom, right] = columns(bottom, [Fill(1), Length((table.width() as u16 + 4).max(24))]);
+    Panel::new("Percentiles").above([scene.whose()]).caption(tables::time(totals.span)).lines(
+        frame,
+        right,
+        table_lines(&table),
+    );
+    // On a narrow screen the histogram goes beside the heat map.
+    let is_wide = bottom.width >= 100;
+    let [first, second] = columns(if is_wide { bottom } else { top }, [Fill(1), Fill(1)]);
+    let [over_time, bars, curve] = if is_wide { [top, first, second] } else { [first, second, bottom] };
+    heat_map(frame, over_time, scene);
+    let chart = distribution::histogram(&totals, usize::from(Chart::plot_area(inside(bars)).width) * 2);
+    Panel::new("I/Os by latency").legend(&chart).chart(frame, bars, &chart);
+    let chart = distribution::cumulative(&totals);
+    Panel::new("Cumulative").above([vec![faint(title)]]).legend(&chart).chart(frame, curve, &chart);
 }
 
 fn means(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, mut table: Table) {
@@ -80,8 +90,9 @@ fn heat_map(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     } else {
         SHADES.iter().map(|shade| Span::raw(shade.to_string())).collect()
     };
-    let legend = [faint("share of I/Os: 0.001% ")].into_iter().chain(key).chain([faint(" 100%")]).collect();
-    Panel::new("Latency over time").below([legend]).chart(frame, area, &axes);
+    let least = if area.width >= 44 { "share of I/Os: 0.001% " } else { "0.001% " };
+    let legend = [faint(least)].into_iter().chain(key).chain([faint(" 100%")]).collect();
+    Panel::new("Latency over time").above([scene.whose()]).below([legend]).chart(frame, area, &axes);
     for (column, x) in (plot.left()..plot.right()).enumerate() {
         let [from, to] =
             [column, column + 1].map(|edge| axes.x.scale.value(edge as f64 / f64::from(plot.width)));

@@ -1,6 +1,6 @@
 //! What is the drive doing now, and what did my last change do?
 
-use super::gauges;
+use super::{gauges, streams};
 use crate::chart::ColorRole;
 use crate::stats::Metric;
 use crate::timeline::{IntervalPoint, PointValue, tables};
@@ -16,12 +16,21 @@ use ratatui::text::{Line, Text};
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let roomy = area.height >= 30 && area.width >= 110 && !scene.ui.look.ascii;
     let count = scene.history().measured().count() as u16;
-    let table =
-        (count.max(if scene.timeline.is_watch() { 4 } else { 1 }) + 3).min(area.height * 3 / 10).max(4)
-            * u16::from(area.height >= 10);
-    let small = if area.height >= 14 { (area.height / 5).max(4) } else { 0 };
-    let [headline, charts, small, table] =
-        rows(area, [Length(if roomy { 4 } else { 0 }), Fill(1), Length(small), Length(table)]);
+    let streams = scene.streams().len() as u16;
+    let streams = if streams > 1 { (streams + 3).min(area.height / 3).max(4) } else { 0 };
+    let has_steps = area.height >= if streams > 0 { 26 } else { 10 };
+    let table = (count.max(if scene.timeline.is_watch() { 4 } else { 1 }) + 3)
+        .min((area.height - streams.min(area.height)) * 3 / 10)
+        .max(4)
+        * u16::from(has_steps);
+    let small = if area.height >= 14 { (area.height / if streams > 0 { 6 } else { 5 }).max(4) } else { 0 };
+    let [headline, charts, streams, small, table] = rows(
+        area,
+        [Length(if roomy { 4 } else { 0 }), Fill(1), Length(streams), Length(small), Length(table)],
+    );
+    if !streams.is_empty() {
+        streams::draw(frame, streams, scene);
+    }
     if roomy {
         large_figures(frame, headline, scene);
     }
@@ -32,31 +41,11 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     if scene.timeline.is_watch() { others(frame, table, scene) } else { steps(frame, table, scene) }
 }
 
-/// The last second that is long enough to have percentiles.
-fn last_point<'a>(scene: Scene<'a>) -> Option<&'a IntervalPoint> {
-    let mut recent = scene
-        .history()
-        .seconds
-        .iter()
-        .rev()
-        .take(3)
-        .filter(|point| point.end + crate::units::Nanos::secs(3) > scene.timeline.now);
-    recent.clone().find(|point| (point.end - point.start).as_secs() >= 0.3).or_else(|| recent.next())
-}
-
 fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let speed = scene.speed();
-    let point = last_point(scene);
+    let point = scene.followed_point();
     let latency = |of: PointValue| show::or_unknown(point.and_then(of), |ns| show::latency(ns.into()));
-    let flow = if scene
-        .history()
-        .current()
-        .is_some_and(|step| step.writes() && !step.segment.streams.iter().any(|s| s.reads()))
-    {
-        ColorRole::Write
-    } else {
-        ColorRole::Read
-    };
+    let flow = ColorRole::of_stream(scene.streams(), scene.followed().unwrap_or(0));
     let mut figures = vec![
         ("IOPS", show::or_unknown(speed, |(iops, _)| show::count(iops)), flow),
         ("bandwidth", show::or_unknown(speed, |(_, bytes)| show::bandwidth(bytes)), flow),
@@ -77,9 +66,12 @@ fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     );
     figures.extend(gauges::watts(scene).map(|watts| ("power", Metric::Watts.show(watts), ColorRole::Power)));
     let places = Layout::horizontal(vec![Fill(1); figures.len()]).split(padded(padded(area)));
+    let mut whose = scene.whose();
     for ((name, value, ink), place) in figures.into_iter().zip(places.iter()) {
+        let mut title = std::mem::take(&mut whose);
+        title.push(faint(format!("{}{name}", if title.is_empty() { "" } else { " " })));
         let lines = digits::large(&value).map(|row| Line::from(inked(row, ink).bold()));
-        frame.render_widget(Text::from_iter([Line::from(faint(name))].into_iter().chain(lines)), *place);
+        frame.render_widget(Text::from_iter([Line::from(title)].into_iter().chain(lines)), *place);
     }
 }
 
@@ -88,7 +80,12 @@ pub fn iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let speed = scene.speed();
     let ink = chart.series.get(1).map_or(ColorRole::Read, |series| series.ink);
     let backlog = scene.history().last_second().map(|(sum, _)| sum.backlog).filter(|backlog| *backlog > 1);
-    let panel = Panel::new("IOPS").value(show::or_unknown(speed, |(iops, _)| show::count(iops)), ink);
+    let backlog = backlog.filter(|_| scene.followed().is_none());
+    let panel = Panel::new("IOPS")
+        .of(scene.whose())
+        .value(show::or_unknown(speed, |(iops, _)| show::count(iops)), ink);
+    let hold = scene.history().current().and_then(|step| streams::hold(step, scene.followed().unwrap_or(0)));
+    let panel = panel.above(hold.map(|(words, ink)| vec![inked(words, ink).bold()]));
     let panel =
         panel.above(backlog.map(|count| figure("backlog", show::round_count(count as f64), ColorRole::Bad)));
     panel
@@ -99,7 +96,7 @@ pub fn iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 
 fn latency(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let chart = scene.span(area).latency();
-    let point = last_point(scene);
+    let point = scene.followed_point();
     let named = |name, ink, of: PointValue| {
         figure(name, show::or_unknown(point.and_then(of), |ns| show::latency(ns.into())), ink)
     };
@@ -111,17 +108,21 @@ fn latency(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
             .above([named("mean", ColorRole::Median, |p| p.mean_ns)])
             .caption("the kernel keeps no percentiles")
     } else {
-        Panel::new("Latency")
-            .above(
-                [named("p50", ColorRole::Median, |p| p.p50_ns), named("p99", ColorRole::Tail, |p| p.p99_ns)]
-                    .into_iter()
-                    .chain(due),
-            )
-            .below([
-                named("p99.9", ColorRole::FarTail, |p| p.p99_9_ns),
-                named("max", ColorRole::Faint, |p| p.max_ns),
-                named("p99.99", ColorRole::Faint, |p| p.p99_99_ns),
-            ])
+        let median = named("p50", ColorRole::Median, |p| p.p50_ns);
+        let tail = named("p99", ColorRole::Tail, |p| p.p99_ns);
+        let mut below = vec![
+            named("p99.9", ColorRole::FarTail, |p| p.p99_9_ns),
+            named("max", ColorRole::Faint, |p| p.max_ns),
+            named("p99.99", ColorRole::Faint, |p| p.p99_99_ns),
+        ];
+        let mut above = vec![median, tail];
+        // A stall shows only from the due time, so that figure must find room.
+        if area.width >= 70 {
+            above.extend(due);
+        } else {
+            below.splice(..0, due);
+        }
+        Panel::new("Latency").above(above).below(below)
     };
     if chart.is_empty() {
         panel.words(frame, area, "Latency appears after the first second of I/O.");
@@ -131,8 +132,9 @@ fn latency(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 }
 
 fn steps(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let room = Panel::new("Steps").draw(frame, area);
-    let table = tables::steps(scene.history(), room.height.saturating_sub(1).into()).without_empty_columns();
+    let room = Panel::new("Steps").above([scene.whose()]).draw(frame, area);
+    let most = room.height.saturating_sub(1).into();
+    let table = tables::steps_following(scene.history(), most, &scene.following()).without_empty_columns();
     let mut lines = table_lines(&table.fitted(room.width.saturating_sub(3).into(), tables::EXPENDABLE));
     let running = scene
         .history()
@@ -152,18 +154,18 @@ fn steps(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let [left, right] = columns(area, [Fill(2), Fill(3)]);
     let rate = |of: fn(&IntervalPoint) -> f32| {
-        show::or_unknown(last_point(scene), |point| format!("{}/s", show::round_count(of(point).into())))
+        show::or_unknown(scene.last_point(), |point| format!("{}/s", show::round_count(of(point).into())))
     };
     let pressure = scene
         .latest(|point| point.io_pressure_pct)
         .map_or("needs a kernel with PSI".into(), |pct| format!("{pct:.0}% of the time"));
     let facts = [
         ("flushes", rate(|p| p.flushes_per_s)),
-        ("discards", rate(|p| p.discards_per_s)),
+        ("trims", rate(|p| p.discards_per_s)),
         ("I/O pressure", pressure),
         ("writes", rate(|p| p.write_iops)),
     ];
-    Panel::new("Besides reads").caption("flushes: whole drive").lines(frame, left, fact_lines(&facts, left));
+    Panel::new("Other activity").caption("flushes: whole drive").lines(frame, left, fact_lines(&facts, left));
     let mut table = crate::record::Table::new(["process", "pid", "read", "write"]);
     let busiest = scene.history().busiest.iter();
     table.rows.extend(busiest.map(|p| {

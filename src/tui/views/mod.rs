@@ -13,6 +13,7 @@ mod map;
 mod overview;
 mod spikes;
 mod steady;
+mod streams;
 
 use super::{Scene, View};
 use ratatui::Frame;

@@ -3,9 +3,10 @@
 use crate::chart::ColorRole;
 use crate::chart::time::TimeWindow;
 use crate::record::{Table, TargetRunMode, WarningCode};
+use crate::stats::Metric;
 use crate::timeline::{PointValue, TargetHistory, tables};
 use crate::tui::Scene;
-use crate::tui::panel::{Panel, inked, plain, rows, table_lines, verdict_ink};
+use crate::tui::panel::{Panel, faint, inked, plain, rows, table_lines, verdict_ink};
 use crate::units::{Celsius, Watts, show};
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -15,18 +16,23 @@ use ratatui::text::Text;
 /// Under this share of the others' median, on the same load, a target lags.
 const LAG: f64 = 0.85;
 
-fn lags(history: &TargetHistory, all: &[TargetHistory]) -> bool {
-    let load = |each: &'_ TargetHistory| {
-        each.current()
-            .filter(|step| step.stop.is_none() && step.depth() > 0)
-            .map(|step| crate::load::describe(&step.segment.streams))
+/// Its load and its IOPS: now, or in its last step once it has ended.
+fn speed_at_load(history: &TargetHistory) -> Option<(String, f64)> {
+    let (step, iops) = if history.status.control.is_over() {
+        let last = history.measured().next_back()?;
+        (last, last.totals.iops())
+    } else {
+        (history.current().filter(|step| step.stop.is_none())?, history.iops_now())
     };
-    let peers = all.iter().filter(|other| {
-        !std::ptr::eq(*other, history) && load(other).is_some() && load(other) == load(history)
-    });
-    let mut speeds: Vec<f64> = peers.map(TargetHistory::iops_now).collect();
+    (step.depth() > 0).then(|| (crate::load::describe(&step.segment.streams), iops))
+}
+
+fn lags(history: &TargetHistory, all: &[TargetHistory]) -> bool {
+    let Some((load, iops)) = speed_at_load(history) else { return false };
+    let others = all.iter().filter(|other| !std::ptr::eq(*other, history)).filter_map(speed_at_load);
+    let mut speeds: Vec<f64> = others.filter(|(theirs, _)| *theirs == load).map(|(_, iops)| iops).collect();
     speeds.sort_by(f64::total_cmp);
-    speeds.get(speeds.len() / 2).is_some_and(|median| history.iops_now() < median * LAG)
+    speeds.get(speeds.len() / 2).is_some_and(|median| iops < median * LAG)
 }
 
 fn state(history: &TargetHistory, all: &[TargetHistory]) -> (String, ColorRole) {
@@ -35,9 +41,11 @@ fn state(history: &TargetHistory, all: &[TargetHistory]) -> (String, ColorRole) 
         .and_then(|step| step.warnings.iter().find(|warning| warning.code != WarningCode::Simulated));
     match history.status.control {
         TargetRunMode::Failed => ("FAILED".into(), ColorRole::Bad),
-        TargetRunMode::Done => match history.verdict() {
-            Some(verdict) => (verdict.word().into(), verdict_ink(verdict)),
-            None => ("done".into(), ColorRole::Faint),
+        TargetRunMode::Done => match (history.verdict(), lags(history, all)) {
+            (Some(verdict), false) => (verdict.word().into(), verdict_ink(verdict)),
+            (Some(verdict), true) => (format!("{} ◂ lags", verdict.word()), verdict_ink(verdict)),
+            (None, false) => ("done".into(), ColorRole::Faint),
+            (None, true) => ("done ◂ lags".into(), ColorRole::Warn),
         },
         TargetRunMode::Waiting => ("waiting".into(), ColorRole::Faint),
         _ if history.stall().is_some() => ("STALLED".into(), ColorRole::Bad),
@@ -85,11 +93,20 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
             show::or_unknown(speed, |[iops, _]| show::count(iops)),
             show::or_unknown(speed, |[_, bytes]| show::bandwidth(bytes)),
         ]);
-        row.push(show::or_unknown(latest(|p| Some(p.depth)), show::depth));
-        row.extend(
-            [latest(|p| p.p50_ns), latest(|p| p.p99_ns), latest(|p| p.p99_9_ns)]
-                .map(|ns| show::or_unknown(ns, show::latency)),
-        );
+        let last_step = history.measured().next_back().filter(|_| history.status.control.is_over());
+        if let Some(step) = last_step {
+            let own = step.totals_of(&scene.ui.followed);
+            row.push(show::depth(step.totals.depth()));
+            row.extend([Metric::P50, Metric::P99, Metric::P99_9].map(|metric| metric.cell(&own)));
+        } else {
+            let own = |of: PointValue| {
+                let mut recent = history.seconds.iter().rev().take_while(|point| point.end > since);
+                recent.find_map(|point| of(history.part_of(point, &scene.ui.followed))).map(f64::from)
+            };
+            row.push(show::or_unknown(latest(|p| Some(p.depth)), show::depth));
+            let latencies = [own(|p| p.p50_ns), own(|p| p.p99_ns), own(|p| p.p99_9_ns)];
+            row.extend(latencies.map(|ns| show::or_unknown(ns, show::latency)));
+        }
         row.push(show::or_unknown(latest(|p| p.temperature_c), |degrees| Celsius(degrees).to_string()));
         row.extend([show::or_unknown(latest(|p| p.power_w), |watts| Watts(watts).to_string()), state]);
         table.rows.push(row);
@@ -103,7 +120,9 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let wanted = all.len() as u16 + 4;
     let [top, bottom] =
         rows(area, [Length(if wanted + 6 > area.height { area.height } else { wanted }), Fill(1)]);
-    let room = Panel::new("Targets").draw(frame, top);
+    let whose = scene.whose();
+    let note = (!whose.is_empty()).then(|| [vec![faint("latencies of ")], whose].concat());
+    let room = Panel::new("Targets").above(note).draw(frame, top);
     let expendable = [&["model", "load"], tables::EXPENDABLE].concat();
     let table = table.without_empty_columns().fitted(room.width.saturating_sub(3).into(), &expendable);
     let mut lines = table_lines(&table);

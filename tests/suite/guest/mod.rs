@@ -6,6 +6,7 @@ mod gauges;
 mod methods;
 mod namespaces;
 mod position;
+mod trims;
 
 use crate::support::Lab;
 

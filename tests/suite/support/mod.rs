@@ -156,6 +156,27 @@ impl Lab {
         rusqlite::Connection::open(self.path(session)).unwrap().query_row(sql, [], |row| row.get(0)).unwrap()
     }
 
+    /// Runs a load that trims a device, holds its trims against the kernel's count, and gives its segment.
+    #[track_caller]
+    pub fn trims_as_counted(&self, device: &str, flags: &str) -> Value {
+        let counted = || {
+            let line = self.shell(&format!("cat /sys/class/block/$(basename {device})/stat"));
+            let fields: Vec<f64> = line.split_whitespace().map(|field| field.parse().unwrap()).collect();
+            // Those that were merged are counted apart.
+            [fields[11] + fields[12], fields[13] * 512.0]
+        };
+        let before = counted();
+        let summary =
+            self.run(&format!("{device} {flags} --duration 1 --allow-writes --telemetry-interval off"));
+        let after = counted();
+        let segment = segments(&summary)[0].clone();
+        let ios = number(&segment["trim"]["ios"]);
+        let bytes = (number(&segment["trim"]["bytes_per_s"]) * number(&segment["duration_s"])).round();
+        assert!(ios > 0.0 && !warnings(&segment).contains(&"foreign_io"), "{flags}: {segment}");
+        assert_eq!([ios, bytes], [after[0] - before[0], after[1] - before[1]], "{flags}");
+        segment
+    }
+
     pub fn checksum(&self, path: &str) -> String {
         self.shell(&format!("dd if={path} bs=1M iflag=direct status=none | cksum"))
     }
@@ -233,7 +254,7 @@ pub fn assert_near(value: f64, expected: f64, share: f64) {
 }
 
 /// Each preset, with the kind of finding that is its answer.
-pub const ANSWERS: [(&str, &str); 25] = [
+pub const ANSWERS: [(&str, &str); 27] = [
     ("quick", "table"),
     ("qd1", "table"),
     ("block-sweep", "small_write_penalty"),
@@ -242,6 +263,8 @@ pub const ANSWERS: [(&str, &str); 25] = [
     ("rate-ladder-read", "highest_rate"),
     ("rate-ladder-write", "highest_rate"),
     ("mixed", "mixed_70_30"),
+    ("interference", "grid"),
+    ("trim", "ratio"),
     ("qd-size-grid", "grid"),
     ("qd-mix-grid", "grid"),
     ("entropy", "compression"),

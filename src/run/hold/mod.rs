@@ -1,0 +1,273 @@
+//! Turns a stream's rate, within its segment, to the highest that keeps a latency.
+//!
+//! The [`Governor`] gathers the workers' reports into a [`trial`] of the present rate, and tells the [`search`] how
+//! each went. At rest it leaves the rate alone until the limit breaks, or there is reason to think that more would fit.
+
+mod search;
+mod trial;
+
+use crate::engine::WorkerReport;
+use crate::load::{self, Hold, Stream};
+use crate::record::{Finding, HoldState, SegmentId, TICK, Tick};
+use crate::units::{Nanos, Rate, show};
+use search::{RateSearch, SearchPhase};
+use std::collections::BTreeMap;
+use trial::{Standing, Trial};
+
+const FIRST_IOPS: f64 = 1000.0;
+const FIRST_BYTES_PER_S: f64 = 32e6;
+/// A stream that is judged by its own latency must go on giving some to judge.
+const FLOOR_IOPS: f64 = 10.0;
+const PROTECTOR_FLOOR_IOPS: f64 = 1.0;
+const SHORTEST_TRIAL: Nanos = Nanos::millis(300);
+const TRIAL: Nanos = Nanos::SECOND;
+/// For a percentile that needs more I/Os than a trial has.
+const LONGEST_TRIAL: Nanos = Nanos::secs(5);
+const REST: Nanos = Nanos::secs(4);
+/// Trying a higher rate may break the limit, so each try that gains nothing doubles the wait for the next.
+const LONGEST_WAIT: Nanos = Nanos::secs(128);
+/// A latency that has fallen to this share of what it was is a reason to try at once.
+const EASED: f64 = 0.85;
+/// A rate that has moved by this factor is no longer the one that was held.
+const MOVED: f64 = 1.1;
+
+pub struct Governor {
+    pub segment: SegmentId,
+    /// Its place in the load.
+    pub turned: usize,
+    stream: Stream,
+    hold: Hold,
+    protected: usize,
+    protected_is_paced: bool,
+    search: RateSearch,
+    state: HoldState,
+    /// By tick, until every worker has reported on it.
+    reported: BTreeMap<u64, Trial>,
+    /// The age of the oldest I/O in flight of the two streams, by tick.
+    oldest: BTreeMap<u64, Nanos>,
+    /// When the rate last changed. `None` while the engine has not been told.
+    changed_at: Option<Nanos>,
+    /// `None` while I/Os of the rate before are in flight.
+    trial: Option<Trial>,
+    wait: Nanos,
+    rested: Nanos,
+    /// One of the two streams has come to its end.
+    is_over: bool,
+}
+
+impl Governor {
+    /// `None` for a load that holds nothing. It begins at the rate of `earlier`, if that turned the same stream.
+    pub fn new(segment: SegmentId, streams: &[Stream], earlier: Option<&Self>) -> Option<Self> {
+        let turned = streams.iter().position(|stream| stream.hold.is_some())?;
+        let protected = load::protected_by(streams, turned)?;
+        let stream = streams[turned].clone();
+        let known = earlier
+            .filter(|earlier| earlier.stream.name == stream.name && earlier.stream.shape() == stream.shape());
+        let first_rate = match known {
+            Some(earlier) => earlier.state.held_iops().unwrap_or(earlier.search.rate()),
+            None => FIRST_IOPS.min(FIRST_BYTES_PER_S / stream.mean_block_bytes()),
+        };
+        let floor = if protected == turned { FLOOR_IOPS } else { PROTECTOR_FLOOR_IOPS };
+        Some(Self {
+            segment,
+            turned,
+            hold: stream.hold.clone()?,
+            protected,
+            protected_is_paced: streams[protected].is_paced(),
+            search: RateSearch::new(
+                first_rate,
+                known.is_some(),
+                floor,
+                stream.most_iops().unwrap_or(f64::INFINITY),
+            ),
+            state: HoldState::Searching,
+            reported: BTreeMap::new(),
+            oldest: BTreeMap::new(),
+            changed_at: None,
+            trial: None,
+            wait: REST,
+            rested: Nanos::ZERO,
+            is_over: false,
+            stream,
+        })
+    }
+
+    /// The turned stream as the engine is to begin it.
+    pub fn first_stream(&self) -> Stream {
+        Stream { rate: Some(Rate::Iops(self.search.rate())), hold: None, ..self.stream.clone() }
+    }
+
+    /// `at` is when every stream of the load has begun.
+    pub fn begin(&mut self, at: Nanos) {
+        self.changed_at = Some(at);
+    }
+
+    pub fn state(&self) -> HoldState {
+        self.state
+    }
+
+    /// The rate to give the engine now, if that has changed.
+    pub fn take_new_rate(&mut self, now: Nanos) -> Option<f64> {
+        if self.changed_at.is_some() {
+            return None;
+        }
+        self.changed_at = Some(now);
+        Some(self.search.rate())
+    }
+
+    pub fn add_report(&mut self, report: &WorkerReport) {
+        if report.segment != self.segment || ![self.turned, self.protected].contains(&report.stream) {
+            return;
+        }
+        self.is_over |= report.job_end.is_some();
+        if self.is_over {
+            return;
+        }
+        let tick = report.at.0 / TICK.0;
+        let oldest = self.oldest.entry(tick).or_default();
+        *oldest = report.oldest.max(*oldest);
+        let counts = self.reported.entry(tick).or_default();
+        if report.stream == self.turned {
+            counts.done_ios += report.tally.ios() + report.tally.errors;
+        }
+        for (operation, stats) in report.tally.operations.iter() {
+            if report.stream == self.protected && self.hold.operation.is_none_or(|held| held == operation) {
+                counts.latencies.merge(if self.protected_is_paced {
+                    &stats.response
+                } else {
+                    &stats.latency
+                });
+            }
+        }
+    }
+
+    /// Every worker has finished with this tick, or is late with it.
+    pub fn end_tick(&mut self, tick: &Tick) {
+        let next = tick.end.0 / TICK.0;
+        let later = self.reported.split_off(&next);
+        let reported = std::mem::replace(&mut self.reported, later);
+        let later = self.oldest.split_off(&next);
+        let oldest = std::mem::replace(&mut self.oldest, later).into_values().max();
+        let Some(changed_at) = self.changed_at.filter(|_| !self.is_over) else { return };
+        let Some(trial) = &mut self.trial else {
+            if oldest.is_some_and(|age| tick.end - age > changed_at) {
+                self.trial = Some(Trial::default());
+            }
+            return;
+        };
+        trial.span += TICK;
+        for counts in reported.values() {
+            trial.merge(counts);
+        }
+        if let Some(trial) = self.trial.take() {
+            self.weigh(trial);
+        }
+    }
+
+    fn weigh(&mut self, trial: Trial) {
+        let rate = self.search.rate();
+        let phase = self.search.phase();
+        let is_at_rest = matches!(phase, SearchPhase::Resting | SearchPhase::AtFloor);
+        let length = if is_at_rest { REST } else { TRIAL };
+        let standing = trial.standing(&self.hold, length);
+        let has_enough = trial.has_enough(self.hold.statistic);
+        let is_complete = match phase {
+            SearchPhase::Climbing => trial.span >= TRIAL,
+            SearchPhase::Trying => trial.span >= LONGEST_TRIAL || (trial.span >= TRIAL && has_enough),
+            SearchPhase::Resting | SearchPhase::AtFloor => trial.span >= REST && has_enough,
+        };
+        let is_breached = standing == Standing::Broken || (standing == Standing::Over && is_complete);
+        let has_latency = trial.latencies.count() > 0;
+        if has_latency && (is_breached || trial.has_missed(rate, &self.stream, length)) {
+            self.search.go_down();
+            if self.search.phase() == SearchPhase::AtFloor && phase != SearchPhase::AtFloor {
+                self.state = HoldState::Unmet { iops: rate };
+            }
+        } else if is_at_rest {
+            if trial.span >= TRIAL && has_enough && standing != Standing::Over {
+                self.note_held(&trial);
+            }
+            if !is_complete {
+                self.trial = Some(trial);
+                return;
+            }
+            self.end_rest(&trial, standing);
+        } else if has_latency
+            && (is_complete || (standing == Standing::Roomy && trial.span >= SHORTEST_TRIAL))
+        {
+            self.search.go_up();
+        } else {
+            self.trial = Some(trial);
+            return;
+        }
+        self.begin_trial(rate);
+    }
+
+    fn note_held(&mut self, trial: &Trial) {
+        let iops = self.search.rate();
+        if self.state.held_iops() != Some(iops)
+            && let Some(latency) = trial.latency(self.hold.statistic)
+        {
+            self.state = HoldState::Held { iops, latency };
+            self.wait = REST;
+        }
+    }
+
+    fn end_rest(&mut self, trial: &Trial, standing: Standing) {
+        self.rested += trial.span;
+        let has_eased = match (self.state, trial.latency(self.hold.statistic)) {
+            (HoldState::Held { iops, latency }, Some(now)) if now < latency.scaled(EASED) => {
+                self.state = HoldState::Held { iops, latency: now };
+                true
+            }
+            _ => false,
+        };
+        let was_unmet = self.search.phase() == SearchPhase::AtFloor;
+        if was_unmet || (standing == Standing::Roomy && (has_eased || self.rested >= self.wait)) {
+            self.rested = Nanos::ZERO;
+            self.wait = self.wait.scaled(2.0).min(LONGEST_WAIT);
+            self.search.go_up();
+        }
+    }
+
+    fn begin_trial(&mut self, rate_before: f64) {
+        let rate = self.search.rate();
+        if rate == rate_before {
+            self.trial = Some(Trial::default());
+            return;
+        }
+        self.changed_at = None;
+        let has_moved = match self.state {
+            HoldState::Held { iops, .. } => rate < iops / MOVED || rate > iops * MOVED * MOVED,
+            HoldState::Unmet { .. } | HoldState::Searching => true,
+        };
+        if has_moved {
+            self.state = HoldState::Searching;
+        }
+    }
+
+    /// Where it stands, in words.
+    pub fn finding(&self) -> Finding {
+        let name = &self.stream.name;
+        let subject = self.hold.subject();
+        let limit = show::round_latency(self.hold.limit.0 as f64);
+        let rate = |iops: f64| {
+            format!("{} IOPS ({})", show::count(iops), show::bandwidth(iops * self.stream.mean_block_bytes()))
+        };
+        let message = match self.state {
+            HoldState::Held { iops, latency } => {
+                let latency = show::latency(latency.0 as f64);
+                format!("{name} held {}, with {subject} at {latency} against a limit of {limit}", rate(iops))
+            }
+            HoldState::Unmet { iops } => format!(
+                "a limit of {limit} on {subject} cannot be met at any rate: it is broken even with {name} at {}",
+                Rate::Iops(iops)
+            ),
+            HoldState::Searching => format!(
+                "{name} had not settled on a rate that keeps {subject} within {limit}; it was trying {}",
+                rate(self.search.rate())
+            ),
+        };
+        Finding::new("hold", message).with("stream", name).with("held_iops", self.state.held_iops())
+    }
+}

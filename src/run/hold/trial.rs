@@ -1,0 +1,93 @@
+//! What has been measured at one rate, and what that says of the limit.
+
+use crate::load::{Arrivals, Hold, Statistic, Stream};
+use crate::stats::Histogram;
+use crate::units::Nanos;
+
+/// The share of the rate that may be missing while it counts as reached.
+const RATE_TOLERANCE: f64 = 0.02;
+/// I/Os that take this long are still in flight when a trial ends, and are not missing.
+const CARRIED_OVER: Nanos = Nanos::millis(20);
+/// A mean under this share of its limit has room to spare.
+const ROOMY_MEAN: f64 = 0.9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Under the limit by more than chance.
+    Roomy,
+    Kept,
+    /// Over the limit, but the rest of the trial could make up for it.
+    Over,
+    Broken,
+}
+
+#[derive(Debug, Default)]
+pub struct Trial {
+    pub span: Nanos,
+    /// Of the stream that is turned.
+    pub done_ios: u64,
+    /// Of the stream that is protected.
+    pub latencies: Histogram,
+}
+
+impl Trial {
+    pub fn merge(&mut self, other: &Self) {
+        self.span += other.span;
+        self.done_ios += other.done_ios;
+        self.latencies.merge(&other.latencies);
+    }
+
+    /// `None` with too few I/Os to give it.
+    pub fn latency(&self, statistic: Statistic) -> Option<Nanos> {
+        let ns = match statistic {
+            Statistic::Mean => self.latencies.mean_ns(),
+            Statistic::Percentile(percent) => self.latencies.percentile_ns(percent),
+        };
+        ns.map(|ns| Nanos(ns as u64))
+    }
+
+    /// Whether a few I/Os lie beyond the percentile, so that it is no accident.
+    pub fn has_enough(&self, statistic: Statistic) -> bool {
+        let count = self.latencies.count() as f64;
+        match statistic {
+            Statistic::Mean => count >= 20.0,
+            Statistic::Percentile(percent) => count >= 20.0 && count * (100.0 - percent) >= 300.0,
+        }
+    }
+
+    /// `length` is how long the trial is to last.
+    pub fn standing(&self, hold: &Hold, length: Nanos) -> Standing {
+        let whole_over_so_far = (length.as_secs() / self.span.as_secs()).max(1.0);
+        let count = self.latencies.count() as f64;
+        let (spent, allowed, roomy, least_breach) = match hold.statistic {
+            Statistic::Mean => {
+                let limit = hold.limit.0 as f64;
+                (self.latencies.mean_ns().unwrap_or(0.0), limit, limit * ROOMY_MEAN, 0.0)
+            }
+            Statistic::Percentile(percent) => {
+                let over = self.latencies.share_over(hold.limit).unwrap_or(0.0) * count;
+                let allowed = count * (100.0 - percent) / 100.0;
+                (over, allowed, allowed - 2.0 * allowed.sqrt(), 3.0)
+            }
+        };
+        if spent > allowed * whole_over_so_far && spent >= least_breach {
+            Standing::Broken
+        } else if spent > allowed {
+            Standing::Over
+        } else if spent < roomy {
+            Standing::Roomy
+        } else {
+            Standing::Kept
+        }
+    }
+
+    /// Whether more of the rate is missing than a trial of this length may lack.
+    pub fn has_missed(&self, iops: f64, stream: &Stream, length: Nanos) -> bool {
+        let due = iops * self.span.as_secs();
+        let in_flight =
+            (iops * CARRIED_OVER.as_secs()).min(stream.depth().into()) + f64::from(stream.threads);
+        let by_chance = if stream.arrivals == Arrivals::Poisson { 4.0 * due.sqrt() } else { 0.0 };
+        let tolerated = iops * length.max(self.span).as_secs() * RATE_TOLERANCE;
+        due - self.done_ios as f64 > tolerated + in_flight + by_chance
+    }
+}
