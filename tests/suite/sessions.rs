@@ -43,11 +43,11 @@ fn what_a_later_version_adds_to_a_session_is_skipped() {
     // The totals get field 99, a number, and field 100, three bytes.
     let additions = "
         CREATE TABLE captured (at_ns INTEGER, ios BLOB);
-        ALTER TABLE ticks ADD COLUMN trim_ios INTEGER DEFAULT 7;
-        ALTER TABLE seconds ADD COLUMN trim_ios INTEGER DEFAULT 7;
+        ALTER TABLE ticks ADD COLUMN copy_ios INTEGER DEFAULT 7;
+        ALTER TABLE seconds ADD COLUMN copy_ios INTEGER DEFAULT 7;
         UPDATE seconds SET totals = unhex(hex(totals) || '98062AA20603616263');
         UPDATE minutes SET totals = unhex(hex(totals) || '98062AA20603616263');
-        UPDATE journal SET data = json_set(data, '$.totals.streams[0].trim', json('{\"bytes\": 1}'),
+        UPDATE journal SET data = json_set(data, '$.totals.streams[0].copy', json('{\"bytes\": 1}'),
                                                  '$.warnings[0].code', 'haunted') WHERE kind = 'end';
         UPDATE journal SET seq = seq + 1000 WHERE kind = 'closed';
         INSERT INTO journal VALUES (900, 1000, 0, 'omen', '{\"worst_us\": 9}');";

@@ -64,7 +64,11 @@ pub fn surface(points: &[&StepResult], mut evidence: Evidence) -> Finding {
             said.push(format!("{} of that was not read again to make sure", Bytes(scan.unconfirmed_bytes)));
         }
     }
-    if scan.slowest >= HOPELESS {
+    let host_stopped = points.iter().map(|point| point.host_stopped).max().unwrap_or_default();
+    if scan.slowest >= HOPELESS && scan.slowest - host_stopped < HOPELESS {
+        evidence
+            .gap(format!("the host kept iodyno from running for {host_stopped}, which may be what was slow"));
+    } else if scan.slowest >= HOPELESS {
         evidence.fail(format!("a block takes {} to read", show::latency(scan.slowest.0 as f64)));
     }
     if scan.blank_bytes > 0 {

@@ -35,7 +35,7 @@ fn mix(read: u32) -> String {
 
 fn depth(qd: u32, most_threads: u32) -> String {
     if qd.min(most_threads) > 1 {
-        format!("QD {qd} {} thr", qd.min(most_threads))
+        format!("QD {qd} in {} threads", qd.min(most_threads))
     } else {
         format!("QD {qd}")
     }
@@ -55,7 +55,10 @@ fn the_snia_presets_follow_their_method() {
         preset("snia-iops"),
         after(
             SNIA,
-            each(&mixes, &sizes, |read, bs| format!("rand {} {bs} QD 128 4 thr, for 1 min", mix(read)))
+            each(&mixes, &sizes, |read, bs| format!(
+                "rand {} {bs} QD 128 in 4 threads, for 1 min",
+                mix(read)
+            ))
         )
     );
     assert_eq!(
@@ -69,7 +72,7 @@ fn the_snia_presets_follow_their_method() {
         after(SNIA, each(&[bs], &["read", "write"], |bs, way| format!("seq {way} {bs} QD 32, for 1 min")))
     };
     assert_eq!(preset("snia-throughput"), [throughput("128k"), throughput("1M")].concat());
-    assert_eq!(preset("snia-write-saturation"), ["purge", "rand write 4k QD 128 4 thr, for 24 h"]);
+    assert_eq!(preset("snia-write-saturation"), ["purge", "rand write 4k QD 128 in 4 threads, for 24 h"]);
     let all = presets_on("snia-iops,snia-throughput,snia-latency,snia-write-saturation", &fit(512, 64));
     assert!(all.groups.iter().all(|group| group.write_cache_off));
     assert_eq!(all.steps().last().unwrap().streams[0].amount, Some(WorkAmount::Fills(4.0)));
@@ -93,8 +96,12 @@ fn the_snia_presets_follow_their_method() {
 
 #[test]
 fn the_reviewers_presets_follow_their_method() {
-    let quick =
-        ["rand read 4k QD 1", "rand read 4k QD 128 4 thr", "seq read 128k QD 1", "seq read 128k QD 32"];
+    let quick = [
+        "rand read 4k QD 1",
+        "rand read 4k QD 128 in 4 threads",
+        "seq read 128k QD 1",
+        "seq read 128k QD 32",
+    ];
     assert_eq!(preset("quick"), quick.map(|load| format!("{load}, for 15 s")));
     let shapes = [("rand", "4k"), ("seq", "128k")];
     let ways = ["read", "write"];
@@ -121,7 +128,7 @@ fn the_reviewers_presets_follow_their_method() {
         preset("mixed"),
         after(
             SETTLED,
-            each(&["QD 32 8 thr", "QD 128 16 thr"], &tens, |qd, read| format!(
+            each(&["QD 32 in 8 threads", "QD 128 in 16 threads"], &tens, |qd, read| format!(
                 "rand {} 4k {qd}, for 1 min",
                 mix(read)
             ))
@@ -140,14 +147,15 @@ fn the_reviewers_presets_follow_their_method() {
     let entropies = ["", " entropy 75%", " entropy 50%", " entropy 25%"];
     let by_entropy = |read| {
         each(&entropies, &[4, 32, 128], |entropy, qd| {
-            format!("rand {} 4k QD {qd} 4 thr{entropy}, for 5 min", mix(read))
+            format!("rand {} 4k QD {qd} in 4 threads{entropy}, for 5 min", mix(read))
         })
     };
     assert_eq!(preset("entropy"), after(SETTLED, [0, 70].map(by_entropy).concat()));
     assert_eq!(preset("integrity"), ["fill seq write 128k x1", "seq read 128k QD 32"]);
-    let four = each(&[("rand", "4k QD 128 4 thr"), ("seq", "128k QD 32")], &ways, |(order, rest), way| {
-        format!("{order} {way} {rest}, for 2 min")
-    });
+    let four =
+        each(&[("rand", "4k QD 128 in 4 threads"), ("seq", "128k QD 32")], &ways, |(order, rest), way| {
+            format!("{order} {way} {rest}, for 2 min")
+        });
     assert_eq!(preset("power"), after(&[FILL_TWICE, "settle", "idle"], four));
     assert_eq!(
         preset("sync-write"),
@@ -259,7 +267,7 @@ fn departures_are_stated_and_the_depth_is_kept() {
         presets_on("snia-iops", &FitContext { shorten: 60.0, skip_precondition: true, ..fit(4096, 2) });
     assert_eq!(
         (outline(&plan).len(), outline(&plan)[0].as_str()),
-        (49, "rand read 1M QD 128 2 thr, for 1 s")
+        (49, "rand read 1M QD 128 in 2 threads, for 1 s")
     );
     let said = plan.departures().join("\n");
     for words in &["7 points left out", "fewer threads", "shortened", "not preconditioned"] {
@@ -269,6 +277,6 @@ fn departures_are_stated_and_the_depth_is_kept() {
         .unwrap();
     assert_eq!(
         outline(&Plan::from_preset("snia-iops", &asked).unwrap().fitted(&fit(512, 2)).unwrap())[2],
-        "rand read 1M QD 128 8 thr, for 1 min"
+        "rand read 1M QD 128 in 8 threads, for 1 min"
     );
 }

@@ -41,7 +41,7 @@ fn errors_name_the_file_line_and_key() {
             "needs its unit",
         ),
         ("p.toml", "[[step]]\nduration = 1\npower_cmd = 'x'", "cannot grant permission"),
-        ("j.fio", "[a]\n[b]\nstartdelay=5", "line 2: a startdelay unlike"),
+        ("j.fio", "[a]\n[b]\nstonewall\nstartdelay=5", "line 2: after a stonewall"),
         (
             "j.fio",
             "[a]\nsize=${UNSET_A}\nbs=${UNSET_B}",
@@ -49,7 +49,7 @@ fn errors_name_the_file_line_and_key() {
         ),
         ("j.fio", "[a]\nrate_min=1\n[b]\nnrfiles=2", "So does j.fio, line 4: nrfiles"),
         ("p.toml", "[[step]]\nduration=1\nfinding={kind='limits', at_most={p99.9='1ms'}}", "as in p99_9"),
-        ("j.fio", "[a]\nrw=randtrim", "j.fio, line 2: rw"),
+        ("j.fio", "[a]\nrw=trimwrite", "j.fio, line 2: rw"),
         ("j.fio", "[a]\n\niodeph=4", "did you mean \"iodepth\"?"),
         ("j.fio", "[a]\nsteadystate=iops:1%", "line 2: steadystate changes the load"),
         ("j.fio", "[a]\nsize=${NOT_SET_ANYWHERE}", "--set NOT_SET_ANYWHERE="),
@@ -83,7 +83,7 @@ fn a_job_sizes_its_file_and_a_shared_delay_is_waited_once() {
     let job =
         "[global]\nstartdelay=2\nsize=4m\n[a]\nnumjobs=3\noffset=1m\noffset_increment=8m\n[b]\nstonewall";
     let plan = read("j.fio", job).unwrap();
-    assert_eq!(outline(&plan), ["idle", "seq read 4k QD 3 3 thr in 4M", "seq read 4k QD 1 in 4M"]);
+    assert_eq!(outline(&plan), ["idle", "seq read 4k QD 3 in 3 threads in 4M", "seq read 4k QD 1 in 4M"]);
     assert_eq!(plan.file_size(), Some(Bytes::mib(21)));
     assert_eq!(read("j.fio", "[a]\nsize=4m\n[b]\nsize=50%").unwrap().file_size(), None);
 }
@@ -96,7 +96,7 @@ fn fio_jobs_mean_what_they_mean_to_fio() {
     assert_eq!(
         outline(&plan),
         [
-            "rand read 4k at 2.05k IOPS QD≤16 2 thr, rand write 4k QD 16 2 thr, for 1 min",
+            "rand read 4k at 2.05k IOPS QD≤16 in 2 threads, rand write 4k QD 16 in 2 threads, for 1 min",
             "seq 75/25 4000B QD 1, for 1 min"
         ]
     );

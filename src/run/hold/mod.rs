@@ -26,10 +26,12 @@ const LONGEST_TRIAL: Nanos = Nanos::secs(5);
 const REST: Nanos = Nanos::secs(4);
 /// Trying a higher rate may break the limit, so each try that gains nothing doubles the wait for the next.
 const LONGEST_WAIT: Nanos = Nanos::secs(128);
-/// A latency that has fallen to this share of what it was is a reason to try at once.
+/// A latency that has fallen to this share of what it was is a reason to try sooner.
 const EASED: f64 = 0.85;
-/// A rate that has moved by this factor is no longer the one that was held.
+/// A rate that has fallen by this factor is no longer the one that was held. Trying a higher one leaves that standing.
 const MOVED: f64 = 1.1;
+/// A search that comes back to a rate may miss it by this share.
+const SAME_RATE: f64 = 0.01;
 
 pub struct Governor {
     pub segment: SegmentId,
@@ -205,9 +207,8 @@ impl Governor {
 
     fn note_held(&mut self, trial: &Trial) {
         let iops = self.search.rate();
-        if self.state.held_iops() != Some(iops)
-            && let Some(latency) = trial.latency(self.hold.statistic)
-        {
+        let is_known = self.state.held_iops().is_some_and(|held| (held / iops - 1.0).abs() < SAME_RATE);
+        if !is_known && let Some(latency) = trial.latency(self.hold.statistic) {
             self.state = HoldState::Held { iops, latency };
             self.wait = REST;
         }
@@ -223,7 +224,9 @@ impl Governor {
             _ => false,
         };
         let was_unmet = self.search.phase() == SearchPhase::AtFloor;
-        if was_unmet || (standing == Standing::Roomy && (has_eased || self.rested >= self.wait)) {
+        // A latency also eases as the backlog of the last try drains, so that only shortens the wait.
+        let wait = if has_eased { self.wait.scaled(0.25) } else { self.wait };
+        if was_unmet || (standing == Standing::Roomy && self.rested >= wait) {
             self.rested = Nanos::ZERO;
             self.wait = self.wait.scaled(2.0).min(LONGEST_WAIT);
             self.search.go_up();
@@ -238,7 +241,7 @@ impl Governor {
         }
         self.changed_at = None;
         let has_moved = match self.state {
-            HoldState::Held { iops, .. } => rate < iops / MOVED || rate > iops * MOVED * MOVED,
+            HoldState::Held { iops, .. } => rate < iops / MOVED,
             HoldState::Unmet { .. } | HoldState::Searching => true,
         };
         if has_moved {

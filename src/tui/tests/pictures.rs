@@ -112,7 +112,7 @@ fn several_streams_have_their_pictures_and_no_size_panics() {
             let ui = UiState { followed: followed.clone(), ..on_writer(view) };
             for size in [(40, 10), (41, 14), (80, 11), (121, 35), (500, 13)] {
                 let screen = drawn(Scene { timeline: &timeline, ui: &ui, review: None }, size);
-                assert!(screen.to_string().contains("iodyno"));
+                assert!(screen.to_string().contains("q quit"), "{view:?} at {size:?}:\n{screen}");
             }
         }
     }
