@@ -216,7 +216,7 @@ fn job_files_run_in_turn_and_the_summary_has_each_job_and_what_was_ignored() {
     let summary = lab.run("--plan a.fio --plan b.fio");
     assert!(segments(&summary).len() == 2 && has_event(&summary, "info", "filename=/dev/sdz"));
     let text = lab.shell("iodyno report | tr -s ' '");
-    for words in ["1 reader reads", "1 writer writes", "2 reads", "2 writes", "direct and buffered"] {
+    for words in ["reader: seq read", "writer: seq write", "2 reads", "2 writes", "direct and buffered"] {
         assert!(text.contains(words), "{words}: {text}");
     }
 }
