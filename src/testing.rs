@@ -20,7 +20,7 @@ pub fn stream(settings: &str) -> Stream {
 }
 
 pub fn geometry(size: Bytes, sector_bytes: u64) -> Geometry {
-    Geometry { region: Region::whole(size), sector: Bytes(sector_bytes) }
+    Geometry { region: Region::whole(size), sector: Bytes(sector_bytes), drive: Some(size) }
 }
 
 pub fn histogram(times_ns: impl IntoIterator<Item = u64>) -> Histogram {

@@ -38,7 +38,7 @@ impl<'a> CurvePoint<'a> {
     }
 
     pub(super) fn of(step: &'a SegmentHistory, followed: &Followed) -> Self {
-        let mut totals = step.totals_of(followed).into_owned();
+        let mut totals = step.quoted_for(followed);
         let missed_rate = match followed.place_in(&step.segment.streams) {
             Some(place) => step.has_missed_rate(place),
             None => (0..step.segment.streams.len()).any(|place| step.has_missed_rate(place)),

@@ -156,10 +156,12 @@ impl DryRun {
 
 pub fn print(options: &RunOptions, as_json: bool) -> Result<u8> {
     let fitted = preview(options)?.into_iter().map(|mut preview| {
-        let plan = preview.plan.take().unwrap_or_else(|| match &options.work {
-            Work::Manual(step) => Plan::of(Step { duration: options.duration, ..step.clone() }),
-            Work::Plan(plan) => plan.clone(),
-        });
+        let mut plan = preview.plan.take().unwrap_or_default();
+        if let Work::Manual(step) = &options.work {
+            let load = Plan::of(Step { duration: options.duration, ..step.clone() });
+            plan.groups.extend(load.groups);
+            plan.title = load.title;
+        }
         DryRun { listed: plan.groups.iter().map(StepGroup::listed).collect(), plan, preview }
     });
     let fitted: Vec<DryRun> = fitted.collect();

@@ -87,8 +87,23 @@ impl ProgressPrinter {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SummaryForm {
+    Text,
+    /// Where stdout is taken.
+    TextOnStderr,
+    Json,
+}
+
+/// How to go on with a run that was stopped before its end.
+fn way_to_resume(timeline: &Timeline) -> Option<String> {
+    let can_go_on = timeline.info.recording.is_some() && timeline.outcome.as_ref()?.can_go_on;
+    can_go_on.then(|| format!("To go on from here: iodyno resume {}", timeline.info.id))
+}
+
 /// Prints the summary, and gives the run's exit status.
-pub fn summarise(timeline: &Timeline, as_json: bool) -> Result<u8> {
+pub fn summarise(timeline: &Timeline, form: SummaryForm) -> Result<u8> {
+    let as_json = form == SummaryForm::Json;
     let recorded = timeline.info.recording.as_ref().map(|path| format!("Recorded in {path}"));
     if as_json {
         print_json(&json::summary(timeline))?;
@@ -97,10 +112,16 @@ pub fn summarise(timeline: &Timeline, as_json: bool) -> Result<u8> {
         page.session(timeline, STEPS_SHOWN);
         page.comparison(&[timeline]);
         page.gap();
-        if let Some(line) = &recorded {
+        for line in recorded.iter().chain(&way_to_resume(timeline)) {
             page.line(line);
         }
-        print(page.finish())?;
+        if form == SummaryForm::Text {
+            print(page.finish())?;
+        } else {
+            for line in page.finish().lines() {
+                say(line);
+            }
+        }
     }
     let Some(outcome) = &timeline.outcome else {
         say(

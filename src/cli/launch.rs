@@ -4,19 +4,26 @@
 //! outlive the terminal, and keeps a stuck drive and a stuck terminal from hanging each other.
 
 use super::args::OutputFlags;
-use super::headless::{self, ProgressPrinter};
+use super::headless::{self, ProgressPrinter, SummaryForm};
 use super::signals::Signals;
 use super::{REFUSED, print, say};
+use crate::report::live::LiveOutputs;
 use crate::run::link::RunClient;
-use crate::run::{Inbox, PreparedRun, RunOptions, Session, SessionInput};
+use crate::run::{CutOffRun, Inbox, PreparedRun, RunOptions, Session, SessionInput};
+use crate::store::{self, RecordingPath};
+use crate::target::Target;
 use crate::timeline::Timeline;
 use crate::tui::{self, Appearance, ScreenExit, ScreenRole, View};
+use crate::units::Bytes;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::{net::UnixStream, process::ExitStatusExt};
+use std::os::unix::{
+    net::{UnixListener, UnixStream},
+    process::ExitStatusExt,
+};
 
 pub struct Launcher<'a> {
     pub arguments: &'a [OsString],
@@ -25,15 +32,40 @@ pub struct Launcher<'a> {
     pub view: View,
 }
 
-/// The session, or the exit status if a signal came first.
-fn prepare(options: RunOptions, first_screen: Option<UnixStream>) -> Result<Result<Session, u8>> {
+/// What to run.
+pub struct RunRequest {
+    pub options: RunOptions,
+    /// The run that it goes on with, and its hold on that session's name.
+    pub cut_off: Option<(CutOffRun, UnixListener)>,
+}
+
+impl From<RunOptions> for RunRequest {
+    fn from(options: RunOptions) -> Self {
+        Self { options, cut_off: None }
+    }
+}
+
+/// The session with its outputs, or the exit status if a signal came first.
+fn prepare(
+    request: RunRequest,
+    output: &OutputFlags,
+    first_screen: Option<UnixStream>,
+) -> Result<Result<(Session, LiveOutputs), u8>> {
+    let RunRequest { options, cut_off } = request;
+    let live_paths = output.live_paths()?;
+    let mut own_files = options.targets.clone();
+    if let Some(RecordingPath::File(path) | RecordingPath::Resumed(path)) = &options.record {
+        own_files.push(path.clone());
+        own_files.extend(store::side_files(path));
+    }
+    live_paths.check(&own_files)?;
     let (inbox, inputs) = Inbox::new();
     let signals = Signals::forward(inbox.clone())?;
     let mut bar = None::<ProgressBar>;
     let style =
         ProgressStyle::with_template("{msg} [{bar:30}] {binary_bytes} of {binary_total_bytes}, {eta} left")?
             .progress_chars("=> ");
-    let prepared = PreparedRun::new(options, &mut |target, done, needed| {
+    let mut show_layout = |target: &Target, done: Bytes, needed: Bytes| {
         let message = format!("laying out {}", target.info.name);
         if bar.is_none() && !std::io::stderr().is_terminal() {
             say(format!("{message}: {needed}"));
@@ -46,7 +78,11 @@ fn prepare(options: RunOptions, first_screen: Option<UnixStream>) -> Result<Resu
             bar.finish_and_clear();
         }
         signals.exit_status().is_none()
-    });
+    };
+    let prepared = match cut_off {
+        Some((run, listener)) => PreparedRun::resume(options, run, Some(listener), &mut show_layout),
+        None => PreparedRun::new(options, &mut show_layout),
+    };
     if let Some(bar) = bar {
         bar.finish_and_clear();
     }
@@ -57,24 +93,37 @@ fn prepare(options: RunOptions, first_screen: Option<UnixStream>) -> Result<Resu
             if let Some(stream) = first_screen {
                 inbox.send(SessionInput::Joined(stream));
             }
-            prepared?.start(&inbox, inputs).map(Ok)
+            let mut prepared = prepared?;
+            let outputs = LiveOutputs::start(&live_paths).inspect_err(|_| prepared.abandon())?;
+            Ok(Ok((prepared.start(&inbox, inputs)?, outputs)))
         }
     }
 }
 
 impl Launcher<'_> {
-    pub fn start(&self, output: &OutputFlags, options: impl FnOnce() -> Result<RunOptions>) -> Result<u8> {
+    pub fn start(&self, output: &OutputFlags, request: impl FnOnce() -> Result<RunRequest>) -> Result<u8> {
         match (self.serve, output.is_headless()) {
-            (true, _) => serve(options()?),
+            (true, _) => serve(request()?, output),
             (false, true) => {
-                let mut session = match prepare(options()?, None)? {
-                    Ok(session) => session,
+                let (mut session, mut outputs) = match prepare(request()?, output, None)? {
+                    Ok(ready) => ready,
                     Err(status) => return Ok(status),
                 };
                 let mut narrator = ProgressPrinter::start()?;
-                session.run(&mut |timeline, entry| narrator.tell(timeline, entry));
+                session.run(&mut |timeline, entry| {
+                    narrator.tell(timeline, entry);
+                    outputs.tell(timeline, entry);
+                });
                 narrator.finish();
-                headless::summarise(&session.timeline, output.json)
+                for trouble in outputs.finish() {
+                    say(format!("iodyno: {trouble}"));
+                }
+                let form = match (output.json, output.has_lines_on_stdout()) {
+                    (true, _) => SummaryForm::Json,
+                    (false, true) => SummaryForm::TextOnStderr,
+                    (false, false) => SummaryForm::Text,
+                };
+                headless::summarise(&session.timeline, form)
             }
             (false, false) => self.spawn(output.detach),
         }
@@ -112,10 +161,10 @@ impl Launcher<'_> {
     }
 }
 
-fn serve(options: RunOptions) -> Result<u8> {
+fn serve(request: RunRequest, output: &OutputFlags) -> Result<u8> {
     let screen = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
-    let mut session = match prepare(options, Some(screen))? {
-        Ok(session) => session,
+    let (mut session, mut outputs) = match prepare(request, output, Some(screen))? {
+        Ok(ready) => ready,
         Err(status) => return Ok(status),
     };
     let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
@@ -123,7 +172,8 @@ fn serve(options: RunOptions) -> Result<u8> {
     [rustix::stdio::dup2_stdin(&null), rustix::stdio::dup2_stdout(&null), rustix::stdio::dup2_stderr(&null)]
         .into_iter()
         .collect::<Result<(), _>>()?;
-    session.run(&mut |_, _| ());
+    session.run(&mut |timeline, entry| outputs.tell(timeline, entry));
+    outputs.finish();
     Ok(session.timeline.outcome.as_ref().map_or(0, |outcome| outcome.exit_status))
 }
 
@@ -149,7 +199,7 @@ pub fn show(
 ) -> Result<u8> {
     let at_start = Timeline { info: timeline.info.clone(), ..Timeline::default() };
     match tui::live(client, timeline, role, look, view)? {
-        ScreenExit::Ended(timeline) => headless::summarise(&timeline, false),
+        ScreenExit::Ended(timeline) => headless::summarise(&timeline, SummaryForm::Text),
         ScreenExit::Detached => detached(&at_start),
         ScreenExit::Left(signal) => Ok(128 + signal as u8),
     }

@@ -16,6 +16,7 @@ mod options;
 mod pick;
 mod presets;
 mod report;
+mod resume;
 mod running;
 mod sessions;
 mod signals;
@@ -26,6 +27,7 @@ use crate::units::text;
 use anyhow::Result;
 use args::{Cli, CliCommand};
 use clap::{CommandFactory, Parser};
+use launch::RunRequest;
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 
@@ -65,14 +67,15 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
             dry_run::print(&options::of_run(&run, arguments)?, run.output.json)
         }
         Some(CliCommand::Run(run)) => {
-            launch(View::Live).start(&run.output, || options::of_run(&run, arguments))
+            launch(View::Live).start(&run.output, || options::of_run(&run, arguments).map(RunRequest::from))
         }
-        Some(CliCommand::Watch(watch)) => {
-            launch(View::Live).start(&watch.output, || options::of_watch(&watch, arguments))
+        Some(CliCommand::Resume(resume)) => {
+            launch(View::Live).start(&resume.output, || resume::request(&resume))
         }
-        Some(CliCommand::Demo(demo)) => {
-            launch(View::Steady).start(&demo.output, || options::of_demo(&demo, arguments))
-        }
+        Some(CliCommand::Watch(watch)) => launch(View::Live)
+            .start(&watch.output, || options::of_watch(&watch, arguments).map(RunRequest::from)),
+        Some(CliCommand::Demo(demo)) => launch(View::Steady)
+            .start(&demo.output, || options::of_demo(&demo, arguments).map(RunRequest::from)),
         Some(CliCommand::List { json }) => drives::list(json),
         Some(CliCommand::Health(health)) => health::health(&health),
         Some(CliCommand::Presets { name }) => presets::print(name.as_deref()),

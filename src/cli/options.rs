@@ -1,11 +1,12 @@
 //! From flags to what a run needs, with the contradictions among them refused.
 
-use super::args::{DemoArgs, OutputFlags, RunArgs, SensorFlags, WatchArgs};
+use super::args::{DemoArgs, OutputFlags, PermissionFlags, RunArgs, SensorFlags, WatchArgs};
 use super::{has_terminal, hints, say};
 use crate::engine::RingOptions;
 use crate::load::{Stream, line};
 use crate::plan::{Plan, PlanInputs, Step};
 use crate::record::SegmentKind;
+use crate::report::live::{self, LivePaths};
 use crate::run::{RunOptions, SensorPolling, Work};
 use crate::steady::SteadyRule;
 use crate::store::RecordingPath;
@@ -15,13 +16,48 @@ use crate::telemetry::PowerMeterSource;
 use crate::units::{Nanos, Percent, text};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const HEADLESS_DURATION: Nanos = Nanos::secs(10);
 
 impl OutputFlags {
     pub fn is_headless(&self) -> bool {
-        !self.detach && (self.headless || self.json || !has_terminal())
+        !self.detach && (self.headless || self.json || self.has_lines_on_stdout() || !has_terminal())
+    }
+
+    pub fn has_lines_on_stdout(&self) -> bool {
+        self.json_lines.as_deref() == Some(Path::new(live::STDOUT))
+    }
+
+    pub fn live_paths(&self) -> Result<LivePaths> {
+        ensure!(
+            !self.has_lines_on_stdout() || !(self.json || self.detach),
+            "--json-lines - takes stdout, which --json and --detach need too; give it a file"
+        );
+        Ok(LivePaths { json_lines: self.json_lines.clone(), metrics_file: self.metrics_file.clone() })
+    }
+}
+
+impl PermissionFlags {
+    pub fn consent(&self) -> Consent {
+        Consent::from_flags(self.allow_writes, &self.erase).with_settings(self.allow_settings)
+    }
+}
+
+impl SensorFlags {
+    /// What is not given stays as it is.
+    pub fn apply_to(&self, options: &mut RunOptions) -> Result<()> {
+        options.polling = self.telemetry_interval.unwrap_or(options.polling);
+        options.max_temp = self.max_temp.or(options.max_temp);
+        ensure!(
+            options.polling != SensorPolling::Off || options.max_temp.is_none(),
+            "--max-temp needs the sensors, and --telemetry-interval is off; leave out one of them"
+        );
+        options.meter = match &self.power_cmd {
+            Some(line) => Some(PowerMeterSource::Command(line.clone())),
+            None => self.power_sensor.as_deref().map(PowerMeterSource::sensor).transpose()?,
+        };
+        Ok(())
     }
 }
 
@@ -39,12 +75,6 @@ fn common(
         has_end || !output.detach,
         "--detach needs a run that has an end; add --duration, --until-steady, --preset or --plan"
     );
-    let polling = sensors.telemetry_interval.unwrap_or_default();
-    ensure!(
-        polling != SensorPolling::Off || sensors.max_temp.is_none(),
-        "--max-temp needs the sensors, and --telemetry-interval is off; leave out one of them"
-    );
-    let sensor = || sensors.power_sensor.as_deref().map(PowerMeterSource::sensor).transpose();
     let unique = crate::payload::unique();
     // Sorts by time, and is still unlike that of a run begun in the same instant.
     let id = format!("{}{:03x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"), unique >> 52);
@@ -55,24 +85,21 @@ fn common(
         .skip(1)
         .filter(|word| *word != "--serve")
         .map(|word| text::plain(&word.to_string_lossy()));
-    Ok(RunOptions {
+    let mut options = RunOptions {
         duration: duration.or((!has_end && output.is_headless()).then_some(HEADLESS_DURATION)),
         seed: unique & u64::from(u32::MAX),
-        polling,
-        meter: sensors
-            .power_cmd
-            .clone()
-            .map_or_else(sensor, |line| Ok(Some(PowerMeterSource::Command(line))))?,
-        max_temp: sensors.max_temp,
         record: (!output.no_record).then_some(recording),
         on_screen: !output.is_headless(),
         command: ["iodyno".to_owned()].into_iter().chain(typed).collect(),
         ..RunOptions::new(targets, work, id)
-    })
+    };
+    sensors.apply_to(&mut options)?;
+    Ok(options)
 }
 
 fn work(run: &RunArgs) -> Result<Work> {
     let flags = &run.plan;
+    let rule = run.ending.rule(flags.precondition()?);
     let given = run.load.given();
     let mut stream = Stream::default();
     for (key, value) in &given {
@@ -95,10 +122,8 @@ fn work(run: &RunArgs) -> Result<Work> {
             line::add_stream(&mut streams, typed)
                 .with_context(|| format!("--add {}", text::quoted(typed)))?;
         }
-        let step = Step {
-            until_steady: run.ending.until_steady,
-            ..Step::new(SegmentKind::Load, streams, run.ending.rule())
-        };
+        let step =
+            Step { until_steady: run.ending.until_steady, ..Step::new(SegmentKind::Load, streams, rule) };
         let usual_end = (run.output.is_headless() && !step.until_steady).then_some(HEADLESS_DURATION);
         if let Some(duration) = run.ending.duration.or(usual_end) {
             ensure!(
@@ -116,12 +141,7 @@ fn work(run: &RunArgs) -> Result<Work> {
         !run.ending.until_steady,
         "--until-steady is for a single load; in a plan, give a step until_steady = true"
     );
-    let inputs = PlanInputs::new(
-        stream,
-        given.iter().any(|(key, _)| *key == "threads"),
-        run.ending.rule(),
-        &flags.set,
-    )?;
+    let inputs = PlanInputs::new(stream, given.iter().any(|(key, _)| *key == "threads"), rule, &flags.set)?;
     hints::refuse_swapped(flags)?;
     let mut plan = Plan::default();
     for path in &flags.plan {
@@ -171,9 +191,9 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
         size: run.region.size,
         shorten: run.plan.shorten,
         skip_precondition: run.plan.skip_precondition,
+        precondition: run.plan.precondition()?,
         in_turn: run.region.in_turn,
-        consent: Consent::from_flags(run.permission.allow_writes, &run.permission.erase)
-            .with_settings(run.permission.allow_settings),
+        consent: run.permission.consent(),
         engine: run.engine.engine,
         ring: RingOptions { poll: run.engine.poll, sqpoll: run.engine.sqpoll },
         cpus,
@@ -185,7 +205,7 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
 pub fn of_watch(watch: &WatchArgs, arguments: &[OsString]) -> Result<RunOptions> {
     let step = Step {
         until_steady: watch.ending.until_steady,
-        ..Step::new(SegmentKind::Watch, Vec::new(), watch.ending.rule())
+        ..Step::new(SegmentKind::Watch, Vec::new(), watch.ending.rule(None))
     };
     ensure!(
         watch.device.exists(),

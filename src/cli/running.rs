@@ -58,5 +58,5 @@ pub fn stop(session: Option<&Path>) -> Result<u8> {
             None => break,
         }
     }
-    headless::summarise(&timeline, false)
+    headless::summarise(&timeline, headless::SummaryForm::Text)
 }

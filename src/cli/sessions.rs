@@ -18,14 +18,14 @@ pub fn find(typed: Option<&Path>) -> Result<PathBuf> {
     }
     let mut files = folder::recordings()?;
     let start = typed.map(|name| name.to_string_lossy()).unwrap_or_default();
-    files.retain(|file| crate::sys::file_name(file).starts_with(start.trim()));
+    files.retain(|file| format!("{}.{}", file.name, folder::EXTENSION).starts_with(start.trim()));
     match (typed, files.len()) {
         (None, 0) => {
             bail!("there are no recordings in {} yet; `iodyno run` makes one", folder::path()?.display())
         }
         (Some(path), 0) => Ok(path.into()),
         (Some(_), 2..) => bail!("{} begins {} names; give more of it", text::quoted(&start), files.len()),
-        _ => Ok(files.swap_remove(files.len() - 1)),
+        _ => Ok(files.swap_remove(files.len() - 1).path),
     }
 }
 
@@ -33,16 +33,22 @@ pub fn find(typed: Option<&Path>) -> Result<PathBuf> {
 pub struct SessionOverview {
     pub info: SessionInfo,
     length: Nanos,
-    exit_status: Option<u8>,
+    pub exit_status: Option<u8>,
+    /// It has not come to its end, and can be resumed unless it is running.
+    pub can_go_on: bool,
 }
 
 pub fn overview(path: &Path) -> Result<SessionOverview> {
     let reader = SessionReader::open(path)?;
     let mut bookends = reader.bookends()?.into_iter().map(|entry| entry.record);
     let Some(Record::Session(info)) = bookends.next() else { bail!("the session is empty") };
-    let exit_status =
-        if let Some(Record::Closed(outcome)) = bookends.next() { Some(outcome.exit_status) } else { None };
-    Ok(SessionOverview { info: *info, length: reader.end()?, exit_status })
+    let outcome = if let Some(Record::Closed(outcome)) = bookends.next() { Some(outcome) } else { None };
+    Ok(SessionOverview {
+        info: *info,
+        length: reader.end()?,
+        exit_status: outcome.as_ref().map(|outcome| outcome.exit_status),
+        can_go_on: reader.has_checkpoints() && outcome.is_none_or(|outcome| outcome.can_go_on),
+    })
 }
 
 #[derive(Default, Serialize)]
@@ -51,6 +57,7 @@ struct ListedSession {
     path: String,
     /// `running`, `complete`, `incomplete` or `unreadable`.
     state: &'static str,
+    resumable: bool,
     exit_status: Option<u8>,
     size_bytes: Bytes,
     started_unix_s: Option<i64>,
@@ -61,10 +68,9 @@ struct ListedSession {
 
 pub fn list(as_json: bool) -> Result<u8> {
     let running = link::running();
-    let describe = |path: PathBuf| {
-        let name = text::plain(&path.file_stem().unwrap_or_default().to_string_lossy());
+    let describe = |folder::Recording { name, path }| {
         let file = ListedSession {
-            name,
+            name: text::plain(&name),
             path: path.to_string_lossy().into(),
             size_bytes: Bytes(path.metadata().map_or(0, |meta| meta.len())),
             ..ListedSession::default()
@@ -73,7 +79,8 @@ pub fn list(as_json: bool) -> Result<u8> {
             Err(error) => {
                 ListedSession { state: "unreadable", title: error.root_cause().to_string(), ..file }
             }
-            Ok(SessionOverview { info, length, exit_status }) => ListedSession {
+            Ok(SessionOverview { info, length, exit_status, can_go_on }) => ListedSession {
+                resumable: can_go_on && !running.contains(&info.id),
                 exit_status,
                 state: if exit_status.is_some() {
                     "complete"
@@ -102,6 +109,11 @@ pub fn list(as_json: bool) -> Result<u8> {
     if as_json {
         return print_json(&listed);
     }
+    let folder = folder::path()?;
+    let mut outside = Vec::new();
+    for each in listed.iter().filter(|each| !Path::new(&each.path).starts_with(&folder)) {
+        outside.push(format!("{} is {}", each.name, each.path));
+    }
     let mut table = Table::new(["session", "started", "length", "size", "state", "drive", "what was run"]);
     table.rows.extend(listed.into_iter().map(|each| {
         let more = if each.targets.len() > 1 {
@@ -116,7 +128,13 @@ pub fn list(as_json: bool) -> Result<u8> {
             started,
             length,
             each.size_bytes.to_string(),
-            if matches!(each.exit_status, Some(1 | 2)) { "FAILED" } else { each.state }.into(),
+            match (each.resumable, each.exit_status) {
+                (true, None) => "incomplete, can resume",
+                (true, Some(_)) => "stopped, can resume",
+                (false, Some(1 | 2)) => "FAILED",
+                (false, _) => each.state,
+            }
+            .into(),
             each.targets.first().cloned().unwrap_or_default() + &more,
             each.title,
         ]
@@ -126,12 +144,9 @@ pub fn list(as_json: bool) -> Result<u8> {
             page.line(line);
         }
     }
-    page.line(format!(
-        "{} in {}",
-        show::plural(table.rows.len() as u64, "recording"),
-        folder::path()?.display()
-    ));
-    for line in &elsewhere {
+    let inside = (table.rows.len() - outside.len()) as u64;
+    page.line(format!("{} in {}", show::plural(inside, "recording"), folder.display()));
+    for line in outside.iter().chain(&elsewhere) {
         page.line(line);
     }
     print(page.finish())

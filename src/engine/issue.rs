@@ -15,6 +15,8 @@ pub struct PendingIo {
     pub offset: u64,
     pub len: u32,
     pub retries: u8,
+    /// The job's bytes before it, and [`u64::MAX`] in a slot that is free.
+    pub position: u64,
     pub due: Nanos,
     /// [`Nanos::NEVER`] in a slot that is free.
     pub sent: Nanos,
@@ -22,8 +24,15 @@ pub struct PendingIo {
 
 impl PendingIo {
     /// A flush that has not been sent, which also fills the slots that are free.
-    pub const FREE: Self =
-        Self { kind: IoKind::Flush, offset: 0, len: 0, retries: 0, due: Nanos::ZERO, sent: Nanos::NEVER };
+    pub const FREE: Self = Self {
+        kind: IoKind::Flush,
+        offset: 0,
+        len: 0,
+        retries: 0,
+        position: u64::MAX,
+        due: Nanos::ZERO,
+        sent: Nanos::NEVER,
+    };
 
     /// The bytes that go through its buffer.
     #[inline]
@@ -260,6 +269,7 @@ impl Issuer {
             return None;
         }
         let chosen = self.source.next()?;
+        let position = self.job.done_bytes;
         self.job.done_bytes += u64::from(chosen.len);
         self.job.quota.ios -= 1;
         self.burst -= 1;
@@ -267,6 +277,7 @@ impl Issuer {
             kind: IoKind::Data(chosen.operation),
             offset: chosen.offset,
             len: chosen.len,
+            position,
             due,
             ..PendingIo::FREE
         })

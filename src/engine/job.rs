@@ -1,5 +1,6 @@
 //! A load, dealt out among workers.
 
+use super::ageing::AgeingOrder;
 use super::{LoadSpec, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Region, Stream, WorkAmount};
 use crate::record::{SegmentId, TrimMethod};
@@ -64,6 +65,10 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
             let block = stream.smallest_block().0;
             let unlimited = Quota { bytes: u64::MAX, ios: u64::MAX };
             let mut quota = match (stream.amount, stream.amount_bytes(&load.geometry)) {
+                _ if let Some(spare) = stream.spare => {
+                    let writes = AgeingOrder::writes_for(slice.len.div_ceil(block), spare);
+                    Quota { ios: writes.saturating_sub(done_bytes / block), ..unlimited }
+                }
                 (Some(WorkAmount::Ios(ios)), _) => {
                     let done = (done_bytes as f64 / stream.mean_block_bytes()).round() as u64;
                     Quota { ios: share(ios, rank, count).saturating_sub(done), ..unlimited }

@@ -7,7 +7,7 @@ use super::job::Job;
 use super::scan::ReadOutcome;
 use super::slowest::{PositionRecorder, SlowestIos};
 use super::written::Expectation;
-use super::{Fault, FaultKind, IoError, IoKind, JobEnd, WorkerReport};
+use super::{Fault, FaultKind, IoError, IoKind, JobEnd, JobProgress, WorkerReport};
 use crate::load::{Operation, PerOperation, Region};
 use crate::payload::stamp::{self, ExpectedStamp};
 use crate::payload::{Payload, is_blank, is_wholly_blank};
@@ -57,6 +57,7 @@ pub struct JobState {
     tally: StreamStats,
     faults: Vec<Fault>,
     read_trimmed_bytes: u64,
+    read_doubtful_bytes: u64,
     /// I/Os in flight, summed over this tick.
     depth_ns: u64,
     depth_counted_until: Nanos,
@@ -82,6 +83,7 @@ impl JobState {
             tally: StreamStats::default(),
             faults: Vec::new(),
             read_trimmed_bytes: 0,
+            read_doubtful_bytes: 0,
             depth_ns: 0,
             depth_counted_until: Nanos::ZERO,
             last_completion: Nanos::ZERO,
@@ -220,6 +222,7 @@ impl JobState {
         }
         self.issuer.completed(&pending);
         self.pending[slot].sent = Nanos::NEVER;
+        self.pending[slot].position = u64::MAX;
         self.free.push(done.tag.slot);
         self.last_completion = now;
     }
@@ -299,9 +302,14 @@ impl JobState {
                 expected = written.expected_at(offset);
             }
             let checked = stamp::check(unit, offset, expected.holds);
-            self.tally.verified_bytes += if checked == Ok(false) { 0 } else { stamp::UNIT as u64 };
-            if checked == Ok(false) && expected.holds == ExpectedStamp::Trimmed {
-                self.read_trimmed_bytes += stamp::UNIT as u64;
+            let count = match (checked, expected.holds) {
+                (Ok(false), ExpectedStamp::Trimmed) => Some(&mut self.read_trimmed_bytes),
+                (Ok(false), ExpectedStamp::BeforeGap { .. }) => Some(&mut self.read_doubtful_bytes),
+                (Ok(false), _) => None,
+                _ => Some(&mut self.tally.verified_bytes),
+            };
+            if let Some(count) = count {
+                *count += stamp::UNIT as u64;
             }
             first_damage = first_damage.or(checked.err().map(|damage| (damage, offset)));
         }
@@ -345,12 +353,24 @@ impl JobState {
             behind,
             faults: std::mem::take(&mut self.faults),
             read_trimmed_bytes: std::mem::take(&mut self.read_trimmed_bytes),
+            read_doubtful_bytes: std::mem::take(&mut self.read_doubtful_bytes),
+            progress: self.progress(),
             slowest,
             positions,
             core_wait: Nanos::ZERO,
             scan,
             job_end: None,
         }
+    }
+
+    fn progress(&self) -> JobProgress {
+        let job = &self.issuer.job;
+        let mut done_bytes =
+            self.pending.iter().map(|pending| pending.position).fold(job.done_bytes, u64::min);
+        if self.issuer.scanner.as_ref().is_some_and(|scanner| scanner.is_looking_again()) {
+            done_bytes = (job.done_bytes - 1) / job.stream.block.0 * job.stream.block.0;
+        }
+        JobProgress { done_bytes, passes: self.issuer.source.passes().cloned() }
     }
 
     /// All that is left to say.
@@ -372,8 +392,6 @@ impl JobState {
             ended_by: self.issuer.ended_by(),
             issued_until: self.issuer.issued_until().unwrap_or(self.last_completion),
             late_ios: self.late_ios,
-            done_bytes: self.issuer.job.done_bytes,
-            passes: self.issuer.source.passes().cloned(),
             buffers: if self.in_flight() == 0 { self.buffers.take() } else { None },
         }
     }

@@ -6,6 +6,7 @@
 //! [`null`]. [`pool`] runs workers on threads, [`sim`] runs them on a model's clock, and [`watch`] only reads the
 //! kernel's counters. All three are an [`Engine`].
 
+mod ageing;
 mod backend;
 mod blocking;
 mod buffers;
@@ -129,6 +130,9 @@ pub struct WorkerReport {
     pub faults: Vec<Fault>,
     /// What a verifying load read of blocks that the run had trimmed, which may hold anything.
     pub read_trimmed_bytes: u64,
+    /// What it read of blocks that had lost their stamp in a gap in the run, which is nobody's proven fault.
+    pub read_doubtful_bytes: u64,
+    pub progress: JobProgress,
     /// Of each kind in turn, slowest first.
     pub slowest: Vec<TimedIo>,
     /// Since they were last reported, which is less often than the rest.
@@ -138,6 +142,14 @@ pub struct WorkerReport {
     pub scan: Option<ScanResult>,
     /// In a worker's last report on a segment.
     pub job_end: Option<JobEnd>,
+}
+
+/// Where a worker would go on from, if the run were cut off now.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct JobProgress {
+    /// Every I/O up to here has completed.
+    pub done_bytes: u64,
+    pub passes: Option<VerifiedPasses>,
 }
 
 /// Why a worker stopped issuing. Of several workers, the greatest speaks for their segment.
@@ -159,14 +171,12 @@ pub struct JobEnd {
     pub issued_until: Nanos,
     /// With a rate, the I/Os that completed too long after that to have kept to it.
     pub late_ios: u64,
-    pub done_bytes: u64,
-    pub passes: Option<VerifiedPasses>,
     /// Goes back to be reused, since unmapping is too slow for a worker.
     buffers: Option<buffers::BufferPool>,
 }
 
 /// What is sent to the drive. A flush moves no data, and is not counted among the I/Os.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum IoKind {
     Data(Operation),
     Flush,
@@ -182,15 +192,14 @@ impl IoKind {
 }
 
 /// Why the kernel or the drive refused an I/O.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum IoError {
     Errno(i32),
     /// The status code type in the high byte, and the status code in the low.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the block layer turns every status into an errno"))]
     NvmeStatus(u16),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum FaultKind {
     Failed(IoError),
     /// Fewer bytes than were asked for, as a drive that was pulled gives.

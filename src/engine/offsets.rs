@@ -1,5 +1,6 @@
 //! Where each I/O goes, and how large it is. Memory does not depend on the size of the drive.
 
+use super::ageing::AgeingOrder;
 use super::shuffle::Shuffle;
 use crate::load::{Operation, Pattern, PerOperation, Region, Stream};
 use crate::units::{Bytes, Percent};
@@ -120,6 +121,11 @@ enum OffsetPattern {
         order: BlockOrder,
         count: u64,
     },
+    Ageing {
+        ageing: AgeingOrder,
+        order: BlockOrder,
+        count: u64,
+    },
 }
 
 /// Where a sequential walk has got to.
@@ -161,6 +167,11 @@ impl OffsetGenerator {
                     jump_odds: odds(stream.jumps),
                     covers: stream.counts_passes(),
                 }
+            }
+            Pattern::Random if let Some(spare) = stream.spare => {
+                let order = BlockOrder::new(stream, slice, seed);
+                let ageing = AgeingOrder::new(order.blocks, spare, seed);
+                OffsetPattern::Ageing { ageing, order, count: done_bytes / stream.block.0 }
             }
             Pattern::Random if stream.visits_once() => {
                 let order = BlockOrder::new(stream, slice, seed);
@@ -227,6 +238,10 @@ impl OffsetGenerator {
             OffsetPattern::Once { order, count } => {
                 *count += 1;
                 return order.at(*count - 1);
+            }
+            OffsetPattern::Ageing { ageing, order, count } => {
+                *count += 1;
+                return order.at(ageing.place_of(*count - 1));
             }
             OffsetPattern::Sequential { cursors, jump_odds, covers } => {
                 let cursor = &mut cursors[operation];

@@ -11,6 +11,7 @@ use crate::target::{TargetHandle, WriteAt};
 use crate::units::Nanos;
 use io_uring::types::{Fd, FsyncFlags, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, opcode, squeue};
+use serde::{Deserialize, Serialize};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ const TRIM_DOORBELL: u64 = u64::MAX - 1;
 const BLOCK_URING_CMD_DISCARD: u32 = 0x1200;
 static HEARTBEAT_PERIOD: Timespec = Timespec::new().nsec(LONGEST_WAIT.0 as u32);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RingOptions {
     pub poll: bool,
     pub sqpoll: bool,

@@ -76,6 +76,11 @@ impl Scanner {
         self.patience == Nanos::ZERO
     }
 
+    /// Whether it has yet to make up its mind about the last block of the pass.
+    pub fn is_looking_again(&self) -> bool {
+        matches!(self.phase, ScanPhase::Narrowing(_) | ScanPhase::Confirming { .. })
+    }
+
     /// What to read before the pass goes on.
     pub fn next_read(&self) -> Option<Region> {
         match &self.phase {

@@ -11,7 +11,7 @@ use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// One worker's verified writes in one segment.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VerifiedPasses {
     pub(super) order: BlockOrder,
     pub(super) first_pass: u64,
@@ -68,7 +68,7 @@ pub(super) struct Expectation {
     pub until: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum WriteLayer {
     Verified(VerifiedPasses),
     /// A new file's contents, which all have one stamp.
@@ -102,10 +102,12 @@ impl WriteLayer {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WrittenRanges {
     run: u64,
     next_pass: u64,
+    /// The first pass since the run was last resumed, or 0.
+    first_pass_after_gap: u64,
     /// Oldest first.
     layers: Vec<WriteLayer>,
     overflowed: bool,
@@ -114,9 +116,10 @@ pub struct WrittenRanges {
 impl WrittenRanges {
     /// Partial passes by one thread each. Past this, the oldest are forgotten.
     const LAYER_LIMIT: usize = 16_384;
+    const UNRECORDED_PASSES: u64 = 1 << 32;
 
     pub fn new() -> Self {
-        Self { run: crate::payload::unique(), next_pass: 1, layers: Vec::new(), overflowed: false }
+        Self { run: crate::payload::unique(), next_pass: 1, ..Self::default() }
     }
 
     pub(super) fn next_pass(&self) -> u64 {
@@ -163,6 +166,9 @@ impl WrittenRanges {
                 WriteLayer::Torn(_) => return Expectation { holds: ExpectedStamp::Anything, until },
             };
             match left {
+                Some(ExpectedStamp::Stamp(stamp)) if self.is_before_gap(stamp) => {
+                    return Expectation { holds: ExpectedStamp::BeforeGap { stamp, run: self.run }, until };
+                }
                 Some(ExpectedStamp::Stamp(stamp)) if overwritten => {
                     return Expectation { holds: ExpectedStamp::StampOrNone(stamp), until };
                 }
@@ -171,6 +177,16 @@ impl WrittenRanges {
             }
         }
         Expectation { holds: ExpectedStamp::Unknown, until }
+    }
+
+    fn is_before_gap(&self, stamp: Stamp) -> bool {
+        self.first_pass_after_gap > 0 && (stamp.run != self.run || stamp.pass < self.first_pass_after_gap)
+    }
+
+    /// The run was cut off, and may have made more passes than were recorded.
+    pub fn add_gap(&mut self) {
+        self.next_pass += Self::UNRECORDED_PASSES;
+        self.first_pass_after_gap = self.next_pass;
     }
 
     fn add(&mut self, layer: WriteLayer) {

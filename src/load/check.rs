@@ -136,6 +136,16 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         "visiting each block once, as verified writes do, needs one block size at its own alignment, with no \
          zones, zipf, jumps or stride"
     );
+    let only_writes = !stream.reads() && !stream.trims() && !stream.verify;
+    let is_one_pass = stream.amount == Some(WorkAmount::Passes(1)) && stream.partitioned();
+    ensure!(
+        stream.spare.is_none()
+            || (only_writes
+                && is_one_pass
+                && stream.pattern == Pattern::Random
+                && stream.has_regular_blocks()),
+        "spare is for a fill in one random pass of one block size, with no verifying; --precondition fast makes one"
+    );
     let is_one_walk = stream.pattern == Pattern::Sequential && stream.has_regular_blocks() && depth == 1;
     let only_reads = !stream.changes_target() && !stream.verify && !stream.buffered;
     ensure!(

@@ -15,7 +15,7 @@ impl Stream {
         "pattern", "read", "bs", "qd", "threads", "rate", "arrivals", "entropy", "align", "zones", "jumps",
         "once", "overlap", "think", "think_every", "dsync", "fdatasync", "fsync", "end_fsync", "verify",
         "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes", "slow", "scan",
-        "trim", "zipf", "hold", "delay",
+        "trim", "zipf", "hold", "delay", "spare",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -48,6 +48,7 @@ impl Stream {
             "zones" => self.zones = if off { Vec::new() } else { parse_zones(value)? },
             "jumps" => self.jumps = value.parse()?,
             "once" => self.once = parse_switch(value)?,
+            "spare" => self.spare = (!off).then(|| parse_spare(value)).transpose()?,
             "overlap" => self.overlap = parse_switch(value)?,
             "think" => self.think = (!off).then(|| Nanos::parse_positive(value)).transpose()?,
             "think_every" => self.think_every = parse_count(value)?,
@@ -110,6 +111,7 @@ impl Stream {
             ("zones", list(zones.collect())),
             ("jumps", (self.jumps > Percent::NONE).then(|| self.jumps.0.to_string())),
             ("once", on(self.once)),
+            ("spare", self.spare.map(|spare| spare.0.to_string())),
             ("overlap", on(self.overlap)),
             ("think", self.think.map(Nanos::exact)),
             ("think_every", (self.think_every > 1).then(|| self.think_every.to_string())),
@@ -143,6 +145,15 @@ impl WorkAmount {
         ensure!(size > 0.0, "{} is no work at all", text::quoted(value));
         Ok(amount)
     }
+}
+
+pub fn parse_spare(value: &str) -> Result<Percent> {
+    let spare: Percent = value.parse()?;
+    ensure!(
+        spare >= Percent(1.0),
+        "the spare share is a percentage from 1 to 100: write 28 for a drive that has 28% more flash than capacity"
+    );
+    Ok(spare)
 }
 
 fn parse_theta(value: &str) -> Result<f64> {

@@ -15,8 +15,9 @@ mod words;
 
 pub use check::{QD_PER_THREAD_LIMIT, STREAM_LIMIT, THREAD_LIMIT, buffer_bytes, check_load};
 pub use hold::{Hold, Statistic};
+pub use keys::parse_spare;
 pub use operation::{Operation, PerOperation};
-pub use region::{Geometry, Region, written_region};
+pub use region::{Geometry, Region, describe_small_region, written_region};
 pub use words::{describe, describe_change, in_power_state};
 
 use crate::units::{Bytes, Nanos, Percent, Rate, SizeOrPercent, text};
@@ -119,6 +120,9 @@ pub struct Stream {
     pub jumps: Percent,
     /// Random offsets visit each block once before any is visited again.
     pub once: bool,
+    /// Its one pass also writes this share of the blocks again, so as to leave the flash of a drive with that much
+    /// spare as steady random writes would.
+    pub spare: Option<Percent>,
     /// Each thread walks the whole region, not a part of its own.
     pub overlap: bool,
     pub think: Option<Nanos>,
@@ -167,6 +171,7 @@ impl Default for Stream {
             zones: Vec::new(),
             jumps: Percent::NONE,
             once: false,
+            spare: None,
             overlap: false,
             think: None,
             think_every: 1,
@@ -258,7 +263,7 @@ impl Stream {
 
     /// The same kind of I/O, whenever it begins and ends.
     pub fn without_times(&self) -> Self {
-        Self { amount: None, duration: None, delay: None, ..self.clone() }
+        Self { amount: None, spare: None, duration: None, delay: None, ..self.clone() }
     }
 
     /// Leaves it with what remains of its delay and its duration, once its step has run for so long.
@@ -322,6 +327,9 @@ impl Stream {
             WorkAmount::Bytes(bytes) => bytes.0,
             WorkAmount::Ios(ios) => (ios as f64 * self.mean_block_bytes()) as u64,
             WorkAmount::Fills(fills) => (fills * region as f64) as u64,
+            WorkAmount::Passes(_) if let Some(spare) = self.spare => {
+                region.saturating_add((region as f64 * spare.fraction()) as u64)
+            }
             WorkAmount::Passes(passes) => {
                 let walkers = if self.stride.is_some() || (self.overlap && !self.partitioned()) {
                     self.threads

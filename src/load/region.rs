@@ -96,6 +96,8 @@ impl fmt::Display for Region {
 pub struct Geometry {
     pub region: Region,
     pub sector: Bytes,
+    /// The size of the drives under it, where that is known.
+    pub drive: Option<Bytes>,
 }
 
 impl Stream {
@@ -115,7 +117,7 @@ impl Stream {
     }
 
     pub fn region_of_thread(&self, geometry: &Geometry, thread: u32) -> Result<Region> {
-        let Geometry { region: whole, sector } = *geometry;
+        let Geometry { region: whole, sector, .. } = *geometry;
         let first = whole.narrow(self.offset, self.size, sector)?;
         let Some(stride) = self.stride else { return Ok(first) };
         let shift = stride.of(Bytes(whole.len)).round_down(sector).0.saturating_mul(thread.into());
@@ -133,4 +135,19 @@ pub fn written_region(streams: &[Stream], geometry: &Geometry) -> u64 {
     let regions =
         streams.iter().filter(|stream| stream.writes()).filter_map(|stream| stream.region(geometry).ok());
     regions.map(|region| region.len).max().unwrap_or(geometry.region.len)
+}
+
+/// Under this share of a drive, a region's steady state is no guide to the drive's.
+const SMALL_REGION: f64 = 0.75;
+
+/// What it does to a verdict of steady that a load writes to only a small part of the drive.
+pub fn describe_small_region(streams: &[Stream], geometry: &Geometry) -> Option<String> {
+    let share = written_region(streams, geometry) as f64 / geometry.drive?.0.max(1) as f64;
+    (share < SMALL_REGION && streams.iter().any(Stream::writes)).then(|| {
+        format!(
+            "the region is only {} of the drive, so its fills may never reach garbage collection, and the whole drive \
+             may settle far lower",
+            show::percent(share)
+        )
+    })
 }

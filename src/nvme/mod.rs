@@ -13,7 +13,7 @@ mod program;
 pub use cli::{NvmeCli, Page};
 pub use logs::OptionalLogs;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Feature {
     PowerState = 0x02,
     WriteCache = 0x06,

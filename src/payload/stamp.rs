@@ -17,7 +17,7 @@ enum StampField {
 }
 
 /// Which write put a block there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     pub run: u64,
     /// Rises with every pass over the region.
@@ -32,6 +32,12 @@ pub enum ExpectedStamp {
     Stamp(Stamp),
     /// The run stamped it, and may since have written over it without a stamp.
     StampOrNone(Stamp),
+    /// The run stamped it and was then cut off. It may have stamped it again unrecorded. Anything else there proves
+    /// nothing: a drive may lose cached writes with its power, and others had the target meanwhile.
+    BeforeGap {
+        stamp: Stamp,
+        run: u64,
+    },
     /// The run trimmed it. A drive may then give zeros, ones or old data, but never another sector's.
     Trimmed,
     /// The run may have written over a part of it, so it cannot be checked.
@@ -92,7 +98,7 @@ pub fn check(unit: &[u8; UNIT], offset: u64, expected: ExpectedStamp) -> Result<
         }
         ExpectedStamp::Trimmed => return Ok(false),
         ExpectedStamp::Stamp(stamp) | ExpectedStamp::StampOrNone(stamp) => Some(stamp),
-        ExpectedStamp::Unknown => None,
+        ExpectedStamp::Unknown | ExpectedStamp::BeforeGap { .. } => None,
     };
     let found = Stamp { run: get(unit, StampField::Run), pass: get(unit, StampField::Pass) };
     if !is_intact(unit) {
@@ -101,6 +107,9 @@ pub fn check(unit: &[u8; UNIT], offset: u64, expected: ExpectedStamp) -> Result<
         Err(Damage::Misplaced)
     } else if wanted.is_some_and(|wanted| found != wanted) {
         Err(Damage::Stale)
+    } else if let ExpectedStamp::BeforeGap { stamp, run } = expected {
+        let is_later = found.run == run && (stamp.run != run || found.pass > stamp.pass);
+        Ok(found == stamp || is_later)
     } else {
         Ok(true)
     }
@@ -145,6 +154,12 @@ mod tests {
         assert_eq!(check(&[0xff; UNIT], 0, ExpectedStamp::Trimmed), Ok(false));
         assert_eq!(check(&stamped(), 8192, ExpectedStamp::Trimmed), Ok(false));
         assert_eq!(check(&stamped(), 4096, ExpectedStamp::Trimmed), Err(Damage::Misplaced));
+        let before_gap = |pass| ExpectedStamp::BeforeGap { stamp: Stamp { pass, ..STAMP }, run: STAMP.run };
+        assert_eq!(
+            [1, 2, 3].map(|pass| check(&stamped(), 8192, before_gap(pass))),
+            [Ok(true), Ok(true), Ok(false)]
+        );
+        assert_eq!(check(&stamped(), 4096, before_gap(2)), Err(Damage::Misplaced));
         let later = ExpectedStamp::StampOrNone(Stamp { pass: 3, ..STAMP });
         assert_eq!(check(&stamped(), 8192, later), Err(Damage::Stale));
     }

@@ -2,17 +2,18 @@
 //!
 //! Its caller goes round [`PlanCursor::next`], [`PlanCursor::add_segment`] and [`PlanCursor::finish_step`]. A
 //! group's findings are drawn in the `next` that follows its last step, or else by [`PlanCursor::abandon`].
+//! It logs each call, and [`PlanCursor::replay`] brings a new cursor to the same place from that log.
 
 use super::findings::{self, DriveEvidence, FindingKind, FindingSpec, SegmentResult, StepResult};
 use super::peaks::Peaks;
 use super::search::Trial;
 use super::{Plan, Repetition, Step, StepGroup};
-use crate::load::Geometry;
+use crate::load::{self, Geometry};
 use crate::record::{
     Departure, Evidence, Finding, PlanEstimate, PlanPosition, PlanProgress, Record, SegmentKind, SegmentStop,
     TrackedMetric,
 };
-use crate::steady::WINDOW;
+use crate::steady::{RoundSums, WINDOW};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
@@ -27,6 +28,17 @@ pub struct NextStep {
     pub write_cache_off: bool,
 }
 
+/// A call that changed a cursor.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum CursorCall {
+    Next(DriveEvidence),
+    AddSegment(Box<SegmentResult>),
+    FinishStep { stop: SegmentStop, leave_group: bool },
+    Depart(Departure, String),
+    AddGap,
+    Abandon(String, DriveEvidence),
+}
+
 /// How far the current group has got.
 #[derive(Default)]
 struct GroupProgress {
@@ -34,8 +46,12 @@ struct GroupProgress {
     /// The last rounds, each with a result for every step taken.
     rounds: VecDeque<Vec<StepResult>>,
     tracks: Vec<TrackedMetric>,
+    /// Times the rounds had written the region, after each of them.
+    fills: Vec<f64>,
     /// The latest round, from 1, in which a step was cut short.
     spoiled_round: Option<usize>,
+    /// The latest in which the run was cut off and resumed.
+    resumed_round: Option<usize>,
     missed_in_a_row: u32,
     trials: Vec<Trial>,
     end: Option<GroupOutcome>,
@@ -52,7 +68,8 @@ enum GroupOutcome {
 impl GroupProgress {
     fn is_steady(&self) -> bool {
         let rounds = self.tracks.first().map_or(0, |track| track.rounds.len());
-        let window_is_whole = self.spoiled_round.is_none_or(|round| round + WINDOW <= rounds);
+        let window_is_whole =
+            self.spoiled_round.max(self.resumed_round).is_none_or(|round| round + WINDOW <= rounds);
         window_is_whole && self.tracks.iter().all(TrackedMetric::is_steady)
     }
 }
@@ -74,6 +91,7 @@ pub struct PlanCursor {
     departures: Vec<Finding>,
     output: Vec<Record>,
     stated_integrity: bool,
+    log: Vec<CursorCall>,
 }
 
 impl StepGroup {
@@ -118,7 +136,42 @@ impl PlanCursor {
             departures: Vec::new(),
             output: Vec::new(),
             stated_integrity: false,
+            log: Vec::new(),
         }
+    }
+
+    /// What those calls gave out is recorded already, and is dropped.
+    pub fn replay(&mut self, calls: Vec<CursorCall>) {
+        for call in calls {
+            match call {
+                CursorCall::Next(drive) => drop(self.next(&drive)),
+                CursorCall::AddSegment(segment) => self.add_segment(*segment),
+                CursorCall::FinishStep { stop, leave_group } => self.finish_step(stop, leave_group),
+                CursorCall::Depart(code, message) => self.depart(code, message),
+                CursorCall::AddGap => self.add_gap(),
+                CursorCall::Abandon(why, drive) => self.abandon(&why, &drive),
+            }
+            self.log.clear();
+            self.output.clear();
+        }
+        self.stated_integrity = false;
+    }
+
+    /// The calls since this was last asked.
+    pub fn take_log(&mut self) -> Vec<CursorCall> {
+        std::mem::take(&mut self.log)
+    }
+
+    /// The current group and those after it.
+    pub fn rest(&self) -> Plan {
+        Plan { groups: self.plan.groups[self.index..].to_vec(), ..Plan::default() }
+    }
+
+    /// The run was cut off here, and no window of rounds may span that.
+    pub fn add_gap(&mut self) {
+        self.log.push(CursorCall::AddGap);
+        let steps = self.group().map_or(1, |group| group.steps.len().max(1));
+        self.progress.resumed_round = Some(self.progress.done / steps + 1);
     }
 
     pub fn group(&self) -> Option<&StepGroup> {
@@ -146,6 +199,7 @@ impl PlanCursor {
 
     /// The next step, or `None` when the plan is over.
     pub fn next(&mut self, drive: &DriveEvidence) -> Option<NextStep> {
+        self.log.push(CursorCall::Next(drive.clone()));
         loop {
             for departure in self.group()?.departures.clone() {
                 self.note_departure(departure);
@@ -157,7 +211,7 @@ impl PlanCursor {
                 };
                 let message =
                     format!("\"{label}\" gave no figure, so the steps that take a share of it were left out");
-                self.depart(Departure::Skipped, message);
+                self.note_departure(Finding::departure(Departure::Skipped, message));
                 self.progress.end = Some(GroupOutcome::CutShort);
             }
             self.close_group(drive);
@@ -187,13 +241,18 @@ impl PlanCursor {
     }
 
     pub fn add_segment(&mut self, segment: SegmentResult) {
+        self.log.push(CursorCall::AddSegment(Box::new(segment.clone())));
         if let Some(result) = &mut self.current {
             result.add(segment);
         }
     }
 
     pub fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
-        self.note_departure(Finding::departure(code, message));
+        let known = self.departures.len();
+        self.note_departure(Finding::departure(code, message.as_ref()));
+        if self.departures.len() > known {
+            self.log.push(CursorCall::Depart(code, message.as_ref().into()));
+        }
     }
 
     /// Once for each plan.
@@ -224,6 +283,7 @@ impl PlanCursor {
 
     /// Ends the step that [`PlanCursor::next`] gave. `leave_group` skips the rest of its group.
     pub fn finish_step(&mut self, stop: SegmentStop, leave_group: bool) {
+        self.log.push(CursorCall::FinishStep { stop, leave_group });
         let Some(mut result) = self.current.take() else { return };
         if stop.is_abrupt() && result.totals.span == Nanos::ZERO {
             self.progress.end = Some(GroupOutcome::CutShort);
@@ -234,11 +294,15 @@ impl PlanCursor {
         self.peaks.add(&result);
         let label = result.step.label();
         if stop == SegmentStop::Skipped {
-            self.depart(Departure::Skipped, format!("the operator cut \"{label}\" short"));
+            self.note_departure(Finding::departure(
+                Departure::Skipped,
+                format!("the operator cut \"{label}\" short"),
+            ));
             self.skipped.get_or_insert_with(|| label.clone());
         }
         if result.step.until_steady && !stop.is_cut_short() {
-            let finding = findings::steadiness(&label, result.judge.as_ref(), stop);
+            let caveat = load::describe_small_region(&result.step.streams, &self.geometry);
+            let finding = findings::steadiness(&label, result.judge.as_ref(), stop, caveat);
             self.publish_steadiness(finding, stop == SegmentStop::Steady);
         }
         let Some(group) = self.plan.groups.get(self.index) else { return };
@@ -284,7 +348,7 @@ impl PlanCursor {
     /// A method that does not settle has been departed from, but nothing has failed.
     fn publish_steadiness(&mut self, finding: Finding, reached: bool) {
         if !reached {
-            self.depart(Departure::NotSteady, "steady state was not reached");
+            self.note_departure(Finding::departure(Departure::NotSteady, "steady state was not reached"));
         }
         self.publish(finding);
     }
@@ -304,6 +368,10 @@ impl PlanCursor {
             Repetition::UntilSteady { tracks, max_rounds } => {
                 progress.rounds.drain(..progress.rounds.len().saturating_sub(WINDOW));
                 let latest = progress.rounds.back().map_or(&[][..], Vec::as_slice);
+                let written =
+                    latest.iter().map(|result| result.totals.sum(|tally| tally.operations.write.bytes));
+                let fills = written.sum::<u64>() as f64 / self.geometry.region.len as f64;
+                progress.fills.push(progress.fills.last().copied().unwrap_or(0.0) + fills);
                 let mut earlier = std::mem::take(&mut progress.tracks).into_iter();
                 for (selector, metric) in tracks {
                     for result in latest {
@@ -312,15 +380,14 @@ impl PlanCursor {
                         }
                         let mut rounds = earlier.next().map(|track| track.rounds).unwrap_or_default();
                         rounds.push(metric.of(&result.totals).unwrap_or_default());
-                        progress.tracks.push(TrackedMetric::new(
-                            crate::load::describe(&result.step.streams),
-                            *metric,
-                            rounds,
-                        ));
+                        let drift_pct = drift_pct(&rounds, &progress.fills);
+                        let track = TrackedMetric::new(load::describe(&result.step.streams), *metric, rounds);
+                        progress.tracks.push(TrackedMetric { drift_pct, ..track });
                     }
                 }
                 self.output.push(Record::Tracks(progress.tracks.clone()));
-                rounds_done >= *max_rounds || progress.is_steady()
+                let has_had_window = progress.resumed_round.is_none_or(|round| rounds_done >= round + WINDOW);
+                (rounds_done >= *max_rounds && has_had_window) || progress.is_steady()
             }
         }
     }
@@ -370,13 +437,17 @@ impl PlanCursor {
 
     /// Ends the plan early. What was measured of the current group is still tabulated.
     pub fn abandon(&mut self, why: &str, drive: &DriveEvidence) {
+        self.log.push(CursorCall::Abandon(why.into(), drive.clone()));
         if self.progress.end == Some(GroupOutcome::Complete) {
             self.close_group(drive);
         }
         if self.group().is_none() {
             return;
         }
-        self.depart(Departure::Unfinished, format!("the plan did not run to its end: {why}"));
+        self.note_departure(Finding::departure(
+            Departure::Unfinished,
+            format!("the plan did not run to its end: {why}"),
+        ));
         // A script must not take a drive that was never judged for one that passed.
         let awaited = self.awaited();
         if !awaited.is_empty() {
@@ -401,6 +472,14 @@ impl PlanCursor {
         let step = self.steps_done + 1;
         Some(PlanProgress { title: self.plan.title.clone(), step, steps: step + steps_left, rest })
     }
+}
+
+fn drift_pct(rounds: &[f64], fills: &[f64]) -> Option<f64> {
+    let mut sums = RoundSums::default();
+    for (value, fills) in rounds.iter().zip(fills) {
+        sums.push(*value, *fills);
+    }
+    sums.drift().map(|drift| drift.pct)
 }
 
 /// A trial passes if it holds its rates and meets its group's limits.

@@ -6,11 +6,12 @@ use crate::load::Stream;
 use crate::target::WriteIntent;
 use crate::units::Bytes;
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 pub const STEP_LIMIT: usize = 10_000;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub title: String,
     pub purpose: String,

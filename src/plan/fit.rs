@@ -19,6 +19,8 @@ const SEARCH_REACH: u64 = 1 << 20;
 #[derive(Clone, Debug)]
 pub struct FitContext {
     pub geometry: Geometry,
+    /// The smallest write that the drive takes without reading the flash around it.
+    pub mapping_unit: Bytes,
     pub thread_per_io: bool,
     /// `None` where threads cost no processor, as in the simulator.
     pub cores: Option<u32>,

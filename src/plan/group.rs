@@ -5,9 +5,10 @@ use super::search::Search;
 use super::step::Step;
 use crate::record::Finding;
 use crate::stats::Metric;
+use serde::{Deserialize, Serialize};
 
 /// One `[[step]]` table, with its sweeps expanded.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepGroup {
     /// The preset or file that it comes from.
     pub plan: String,
@@ -33,7 +34,7 @@ pub struct StepGroup {
     pub(super) left_out: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Repetition {
     #[default]
     Once,
@@ -46,7 +47,7 @@ pub enum Repetition {
 }
 
 /// What becomes of a block size under the target's sector.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum SmallBlockPolicy {
     #[default]
     Refuse,

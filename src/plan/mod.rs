@@ -14,6 +14,7 @@ mod fit;
 mod group;
 mod inputs;
 mod peaks;
+mod precondition;
 pub mod presets;
 mod read;
 mod search;
@@ -22,13 +23,14 @@ mod step;
 mod toml;
 pub mod twins;
 
-pub use cursor::{NextStep, PlanCursor};
+pub use cursor::{CursorCall, NextStep, PlanCursor};
 pub use definition::{Plan, STEP_LIMIT};
 pub use findings::{DriveEvidence, IntegrityCounts, SegmentResult, StreamRun, integrity, steadiness};
 pub use fit::FitContext;
 use group::SmallBlockPolicy;
 pub use group::{Repetition, StepGroup};
 pub use inputs::PlanInputs;
+pub use precondition::{PRECONDITIONING, Precondition};
 use search::{Search, SearchDial};
 pub use step::Step;
 

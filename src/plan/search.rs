@@ -3,6 +3,7 @@
 use super::Step;
 use crate::record::{Evidence, Finding, Table, Verdict};
 use crate::units::{Percent, Rate, show};
+use serde::{Deserialize, Serialize};
 
 /// A value that was tried, and how it did.
 #[derive(Clone, Debug)]
@@ -17,7 +18,7 @@ impl Trial {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Search {
     pub dial: SearchDial,
     pub from: u64,
@@ -26,7 +27,7 @@ pub struct Search {
     pub within: Percent,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SearchDial {
     Rate,
     Qd,

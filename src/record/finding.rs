@@ -25,6 +25,8 @@ pub enum Departure {
     Operator,
     PowerState,
     Unfinished,
+    FastPrecondition,
+    Resumed,
     /// One that a later version has added.
     #[serde(other)]
     Other,
@@ -190,11 +192,14 @@ pub struct TrackedMetric {
     pub metric: Metric,
     pub rounds: Vec<f64>,
     pub window: Option<SteadyWindow>,
+    /// From one half fill to the next, once a fill has been written.
+    #[serde(default)]
+    pub drift_pct: Option<f64>,
 }
 
 impl TrackedMetric {
     pub fn new(name: String, metric: Metric, rounds: Vec<f64>) -> Self {
-        Self { name, metric, window: SteadyWindow::of(&rounds), rounds }
+        Self { name, metric, window: SteadyWindow::of(&rounds), drift_pct: None, rounds }
     }
 
     pub fn is_steady(&self) -> bool {

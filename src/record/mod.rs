@@ -28,6 +28,7 @@ use crate::steady::{Round, SteadyJudge, WriteCliff};
 use crate::target::TargetInfo;
 use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// Counters are taken this often.
 pub const TICK: Nanos = Nanos::millis(100);
@@ -64,6 +65,8 @@ pub enum Record {
         segment: SegmentId,
         judge: SteadyJudge,
     },
+    /// The figures of a segment's steady stretch so far.
+    Stretch(Interval),
     Cliff {
         segment: SegmentId,
         cliff: Option<WriteCliff>,
@@ -88,6 +91,9 @@ pub enum Record {
     Map(Box<DriveMap>),
     Event(Event),
     Finding(Box<Finding>),
+    /// Never shown. It is what a run needs to go on from here.
+    Checkpoint(Checkpoint),
+    Resumed(Resumption),
     /// Only ever seen live: nothing after it is recorded.
     RecordingStopped,
     Closed(SessionOutcome),
@@ -130,8 +136,10 @@ pub struct HostInfo {
 pub struct SessionInfo {
     pub id: String,
     pub version: String,
-    /// The only use of the wall clock.
     pub started_unix_s: i64,
+    /// Past that second.
+    #[serde(default)]
+    pub started_ms: u16,
     pub command: Vec<String>,
     pub title: String,
     pub host: HostInfo,
@@ -249,4 +257,20 @@ pub struct Event {
 pub struct SessionOutcome {
     pub exit_status: u8,
     pub reason: String,
+    /// It was stopped before its end, and can be resumed.
+    #[serde(default)]
+    pub can_go_on: bool,
+}
+
+/// Named parts of a target's saved state. Each replaces the last of its name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint(pub BTreeMap<String, String>);
+
+/// A run that was cut off goes on. The session's clock leaves out the time between.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resumption {
+    pub unix_ms: i64,
+    /// For each target. Later findings were drawn only because the run was ending, and are withdrawn.
+    pub findings_kept: Vec<usize>,
+    pub recording: Option<String>,
 }

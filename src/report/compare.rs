@@ -31,6 +31,8 @@ pub struct ComparedLoad {
     /// For each subject that ran it.
     totals: Vec<Option<Totals>>,
     threads: Vec<u32>,
+    /// Some subject's figures are those of a steady stretch.
+    has_stretch: bool,
 }
 
 impl ComparedLoad {
@@ -125,6 +127,7 @@ impl<'a> Comparison<'a> {
                             load,
                             totals: vec![None; subjects.len()],
                             threads: Vec::new(),
+                            has_stretch: false,
                         });
                     }
                     runs.push((row, step, place));
@@ -135,10 +138,16 @@ impl<'a> Comparison<'a> {
             for (row, step, place) in runs.into_iter().rev() {
                 counts[row] += 1;
                 if counts[row] <= WINDOW {
-                    rows[row].totals[column].get_or_insert_default().merge(&step.totals.over_own_time(place));
+                    rows[row].totals[column]
+                        .get_or_insert_default()
+                        .merge(&step.quoted().over_own_time(place));
+                    rows[row].has_stretch |= step.settled().is_some();
                     rows[row].threads.push(step.segment.streams.iter().map(|stream| stream.threads).sum());
                 }
             }
+        }
+        for row in rows.iter_mut().filter(|row| row.has_stretch) {
+            row.load += ", once steady";
         }
         let mut comparison = Self { subjects, rows, unlike: Vec::new() };
         comparison.unlike = comparison.differences();
@@ -165,6 +174,9 @@ impl<'a> Comparison<'a> {
             info => info.region.to_string(),
         };
         let uneven = |row: &&ComparedLoad| {
+            if row.has_stretch {
+                return false;
+            }
             let spans =
                 crate::units::scale::bounds(row.totals.iter().flatten().map(|totals| totals.span.as_secs()));
             spans.is_some_and(|(short, long)| long > short * DURATION_RATIO)
@@ -185,6 +197,17 @@ impl<'a> Comparison<'a> {
         [
             differs("region", &region),
             differs("preconditioning", &|subject| preconditioning(subject.history)),
+            differs("steady state", &|subject| {
+                let loads = || subject.history.measured().filter(|step| !step.prepares());
+                let is_steady = loads().any(|step| step.stretch.is_some());
+                let matters = self.rows.iter().any(|row| row.has_stretch);
+                if is_steady || !matters {
+                    "reached"
+                } else {
+                    "not reached, so its figures are over all its time"
+                }
+                .into()
+            }),
             durations,
             differs("engine", &|subject| tables::engine(subject.timeline, subject.history)),
             threads.map(|row| {

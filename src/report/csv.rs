@@ -32,7 +32,14 @@ struct CsvRow<'a> {
 }
 
 impl CsvRow<'_> {
-    fn cells(&self, start: Nanos, totals: &Totals, stream: Option<&Stream>) -> Vec<(String, String)> {
+    /// `steady` is the stream's part of the segment's steady stretch.
+    fn cells(
+        &self,
+        start: Nanos,
+        totals: &Totals,
+        steady: Option<&Totals>,
+        stream: Option<&Stream>,
+    ) -> Vec<(String, String)> {
         let timeline = &self.playback.timeline;
         let segment = &self.step.segment;
         let info = &timeline.targets[self.target].info;
@@ -99,12 +106,20 @@ impl CsvRow<'_> {
             }
         }
         let flush = figures.flush_latency_us.unwrap_or_default();
+        let of_steady = |metric: Metric| real(steady.and_then(|totals| metric.of(totals)));
         let later = [
             ("trim_pct", of(|stream| stream.trim.0.to_string())),
             ("flushes", figures.flushes.to_string()),
             ("flush_latency_mean_us", real(flush.mean)),
             ("flush_latency_p99_us", real(flush.p99)),
             ("flush_latency_max_us", real(flush.max)),
+            ("steady_duration_s", real(steady.map(|totals| totals.span.as_secs()))),
+            ("steady_iops", of_steady(Metric::Iops)),
+            ("steady_bytes_per_s", of_steady(Metric::Bandwidth)),
+            ("steady_p50_us", of_steady(Metric::P50)),
+            ("steady_p99_us", of_steady(Metric::P99)),
+            ("steady_p99_9_us", of_steady(Metric::P99_9)),
+            ("time_utc", timeline.time_utc(start)),
         ];
         cells.extend(later.map(|(name, cell)| (name.into(), cell)));
         cells
@@ -118,8 +133,10 @@ pub fn write(sessions: &[Playback], by_second: bool, out: impl Write) -> Result<
         let streams = &row.step.segment.streams;
         for index in 0..streams.len().max(1) {
             let own = if by_second { totals.only(index) } else { totals.over_own_time(index) };
+            let stretch = if by_second { None } else { row.step.stretch.as_ref() };
+            let steady = stretch.map(|stretch| stretch.totals.over_own_time(index));
             let (titles, cells): (Vec<String>, Vec<String>) =
-                row.cells(start, &own, streams.get(index)).into_iter().unzip();
+                row.cells(start, &own, steady.as_ref(), streams.get(index)).into_iter().unzip();
             let titles = (!std::mem::replace(&mut titled, true)).then_some(titles);
             for record in titles.into_iter().chain([cells]) {
                 writer.write_record(record)?;

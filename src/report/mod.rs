@@ -7,4 +7,5 @@ mod compare;
 pub mod csv;
 pub mod html;
 pub mod json;
+pub mod live;
 pub mod text;

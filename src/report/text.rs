@@ -4,9 +4,8 @@ use super::compare::Comparison;
 use crate::chart::interference::InterferenceCurve;
 use crate::chart::load::LoadCurve;
 use crate::record::{EventKind, Finding, Table};
-use crate::steady::Steadiness;
 use crate::timeline::{Followed, TargetHistory, Timeline, tables};
-use crate::units::{show, text};
+use crate::units::text;
 
 const EVENTS_SHOWN: usize = 20;
 const SPIKES_SHOWN: usize = 5;
@@ -89,18 +88,9 @@ impl TextPage {
             }
         }
         for (number, step) in (1..).zip(history.measured()).skip(count.saturating_sub(most)) {
-            let verdict = match step.judge.steadiness() {
-                // A plan says for itself what settled.
-                _ if step.segment.goal.steady || step.segment.place.is_some() => None,
-                Steadiness::Waiting => None,
-                Steadiness::Steady => Some("steady"),
-                Steadiness::Left => Some("no longer steady"),
-                Steadiness::Unsteady | Steadiness::GaveUp => Some("not steady"),
-            };
-            let settled = verdict.zip(step.judge.window()).map(|(verdict, window)| {
-                format!("{verdict} at {} IOPS ({})", show::count(window.average), window.describe())
-            });
-            for what in step.cliff.map(|cliff| cliff.describe()).into_iter().chain(settled) {
+            for what in
+                step.cliff.map(|cliff| cliff.describe()).into_iter().chain(tables::settling(history, step))
+            {
                 self.line(format!("step {number}: {what}"));
             }
         }

@@ -39,6 +39,11 @@ impl Aggregator {
         self.open.last_mut()
     }
 
+    /// Oldest first.
+    pub fn open_segments(&mut self) -> &mut [SegmentStats] {
+        &mut self.open
+    }
+
     pub fn segment(&self, id: SegmentId) -> Option<&SegmentStats> {
         self.open.iter().find(|stats| stats.segment.id == id)
     }

@@ -1,14 +1,19 @@
 //! The findings that one target's run owes: its plan's, and those that no plan asks for in so many words.
 
 use super::checks::Faults;
-use super::segment_stats::SegmentStats;
+use super::segment_stats::CutSegment;
 use super::sensors::SensorLog;
 use super::sequencer::StopReason;
 use super::verifier::{OwedFinding, Verifier};
+use crate::load::{Geometry, describe_small_region};
 use crate::plan::{self, DriveEvidence, Step};
-use crate::record::{Evidence, Finding, SegmentStop};
+use crate::record::{Evidence, Finding, Segment, SegmentStop};
+use crate::stats::Metric;
 use crate::steady::SteadyJudge;
-use crate::units::Bytes;
+use crate::units::{Bytes, Nanos};
+use serde::{Deserialize, Serialize};
+
+const STUCK: Nanos = Nanos::millis(500);
 
 pub fn drive_record(
     verifier: &Verifier,
@@ -48,25 +53,36 @@ pub fn false_size(real: Bytes, claimed: Bytes) -> Finding {
     Finding::new("integrity", &message).judged(&Evidence::of_failure(message)).with("real_size_bytes", real)
 }
 
+/// An I/O that was stuck when the run was cut off is in no figure, so no verdict can be trusted to have seen it.
+pub fn unfinished_io(cut: &CutSegment) -> Option<Finding> {
+    let slowest_seen = Nanos::from_secs(Metric::Max.of(&cut.result.totals).unwrap_or(0.0) / 1e6);
+    (cut.oldest > STUCK.max(slowest_seen)).then(|| {
+        Finding::no_verdict(format!("an I/O had been waiting for {} when the run was cut off", cut.oldest))
+    })
+}
+
 /// The verdict that `--until-steady` asks for, on the load that ran last.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct PendingSteadyVerdict {
     label: String,
     judge: Option<SteadyJudge>,
+    caveat: Option<String>,
 }
 
 impl PendingSteadyVerdict {
     pub fn of(manual: &Step) -> Option<Self> {
-        manual.until_steady.then(|| Self { label: manual.label(), judge: None })
+        manual.until_steady.then(|| Self { label: manual.label(), judge: None, caveat: None })
     }
 
-    pub fn segment_ended(&mut self, stats: &SegmentStats) {
-        self.label.clone_from(&stats.segment.label);
-        self.judge = stats.steady.as_ref().map(|steady| steady.judge.clone());
+    pub fn segment_ended(&mut self, segment: &Segment, judge: Option<SteadyJudge>, geometry: &Geometry) {
+        self.label.clone_from(&segment.label);
+        self.judge = judge;
+        self.caveat = describe_small_region(&segment.streams, geometry);
     }
 
     /// It fails only by giving up. `--duration` is the user's own limit on the wait, and decides nothing.
     pub fn finding(&self, reason: &StopReason) -> Finding {
-        let finding = |stop| plan::steadiness(&self.label, self.judge.as_ref(), stop);
+        let finding = |stop| plan::steadiness(&self.label, self.judge.as_ref(), stop, self.caveat.clone());
         match reason {
             StopReason::Steady => finding(SegmentStop::Steady),
             StopReason::NotSteady => {

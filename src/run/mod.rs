@@ -4,7 +4,8 @@
 //! In that, the [`sequencer`] decides what happens next, and each other part owns one kind of state: the
 //! [`aggregator`] the figures, the [`verifier`] what the target must hold, [`sensors`] the readings, [`settings`]
 //! the claims on the controller, [`checks`] the warnings, [`spikes`] the slow I/Os, [`hold`] a rate that follows a latency, and
-//! the [`watchdog`] the waiting. Screens reach the session
+//! the [`watchdog`] the waiting. [`resume`] saves what a run needs to go on after it is cut off.
+//! Screens reach the session
 //! through [`link`], and [`steering`] carries out their commands.
 
 mod aggregator;
@@ -13,6 +14,7 @@ mod conclusions;
 mod hold;
 pub mod link;
 mod load_names;
+mod resume;
 mod screens;
 mod segment_stats;
 mod sensors;
@@ -24,22 +26,25 @@ mod simulated;
 #[cfg(test)]
 mod simulation;
 mod spikes;
+mod steady_stretch;
 mod steady_tracker;
 mod steering;
 mod target_run;
 mod verifier;
 mod watchdog;
 
+pub use resume::CutOffRun;
 pub use session::{Inbox, Session, SessionInput};
 pub use setup::{PlannedTarget, PreparedRun, preview, slow_links};
 
 use crate::engine::RingOptions;
-use crate::plan::{Plan, Step};
+use crate::plan::{Plan, Precondition, Step};
 use crate::record::Record;
 use crate::store::RecordingPath;
 use crate::target::Consent;
 use crate::telemetry::PowerMeterSource;
 use crate::units::{Celsius, Nanos, SizeOrPercent};
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// Records with their times.
@@ -52,13 +57,13 @@ pub enum Work {
     Plan(Plan),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EngineChoice {
     Uring,
     Sync,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SensorPolling {
     /// Each second under load, and seldom otherwise.
     #[default]
@@ -77,6 +82,7 @@ pub struct RunOptions {
     pub duration: Option<Nanos>,
     pub shorten: f64,
     pub skip_precondition: bool,
+    pub precondition: Option<Precondition>,
     pub in_turn: bool,
     pub consent: Consent,
     /// `None` lets io_uring give way where it is blocked.
@@ -105,6 +111,7 @@ impl RunOptions {
             duration: None,
             shorten: 1.0,
             skip_precondition: false,
+            precondition: None,
             in_turn: false,
             consent: Consent::default(),
             engine: None,

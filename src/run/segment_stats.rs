@@ -2,12 +2,14 @@
 
 use super::Outbox;
 use super::steady_tracker::SteadyTracker;
-use crate::engine::{EndedBy, JobEnd, WorkerReport};
-use crate::plan::StreamRun;
-use crate::record::{Interval, Record, Segment, TICK};
+use crate::engine::{EndedBy, JobEnd, JobProgress, WorkerReport};
+use crate::plan::{SegmentResult, StreamRun};
+use crate::record::{Interval, Record, Segment, SegmentEnd, SegmentStop, TICK, Warning, WarningCode};
 use crate::stats::{Gauge, Gauges, Periods, ScanResult, Totals};
 use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 const TICKS_PER_SECOND: u64 = Nanos::SECOND.0 / TICK.0;
 const HALF_SECOND: Nanos = Nanos::millis(500);
@@ -18,7 +20,44 @@ struct WorkerState {
     /// It has nothing more to say about the time before this.
     heard: Nanos,
     behind: Nanos,
+    /// The age of its oldest I/O in flight.
+    oldest: Nanos,
+    progress: Option<JobProgress>,
     job_end: Option<JobEnd>,
+}
+
+/// A segment as it would be if it ended now, which is how it does end if the run is cut off.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CutSegment {
+    /// The rows that are not recorded yet.
+    pub last_second: Interval,
+    pub last_minute: Interval,
+    /// Without its warnings, which are recorded, and its periods' figures, which are saved apart.
+    pub result: SegmentResult,
+    /// `None` until each has reported.
+    pub workers: Option<Vec<JobProgress>>,
+    pub ended_by: EndedBy,
+    pub fills: f64,
+    /// How long an I/O had been waiting.
+    pub oldest: Nanos,
+}
+
+impl CutSegment {
+    pub fn closing_records(&self, warnings: Vec<Warning>) -> Outbox {
+        let end = self.last_second.end();
+        let mut records = Outbox::new();
+        if self.last_second.totals.span > Nanos::ZERO {
+            records.push((end, Record::Second(self.last_second.clone())));
+        }
+        if self.last_minute.totals.span > Nanos::ZERO {
+            records.push((end, Record::Minute(self.last_minute.clone())));
+        }
+        let segment = self.last_second.segment;
+        let totals = self.result.totals.clone();
+        records
+            .push((end, Record::End(SegmentEnd { segment, stop: SegmentStop::Stopped, totals, warnings })));
+        records
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -49,7 +88,14 @@ pub struct SegmentStats {
 impl SegmentStats {
     pub fn new(segment: Segment, workers: usize, region_bytes: u64) -> Self {
         let start = segment.start;
-        let worker = |_| WorkerState { stream: None, heard: start, behind: Nanos::ZERO, job_end: None };
+        let worker = |_| WorkerState {
+            stream: None,
+            heard: start,
+            behind: Nanos::ZERO,
+            oldest: Nanos::ZERO,
+            progress: None,
+            job_end: None,
+        };
         let is_judged = workers > 0 && segment.action.is_measured();
         Self {
             totals: Totals {
@@ -101,14 +147,66 @@ impl SegmentStats {
         closings.iter().map(|job_end| job_end.ended_by).max().unwrap_or(EndedBy::Request)
     }
 
-    /// For a segment that is closed.
-    pub fn stream_runs(&self) -> Vec<StreamRun> {
+    /// One for each worker, once all have reported.
+    pub fn progress(&self) -> Option<Vec<JobProgress>> {
+        self.workers.iter().map(|worker| worker.progress.clone()).collect()
+    }
+
+    /// For a segment that is closed. It takes the periods and the scan.
+    pub fn take_result(&mut self, warnings: Vec<WarningCode>) -> SegmentResult {
+        SegmentResult {
+            periods: std::mem::take(&mut self.periods),
+            warnings,
+            judge: self.steady.as_ref().map(|steady| steady.judge.clone()),
+            ..self.result_with(self.totals.clone())
+        }
+    }
+
+    fn result_with(&self, totals: Totals) -> SegmentResult {
+        SegmentResult {
+            periods: self.periods.iter().map(Periods::emptied).collect(),
+            streams: self.stream_runs(totals.span),
+            host_stopped: self.host_stopped,
+            warnings: Vec::new(),
+            judge: None,
+            stretch: self.steady.as_ref().and_then(SteadyTracker::stretch).map(|stretch| stretch.totals),
+            cliff: self.steady.as_ref().and_then(SteadyTracker::cliff),
+            scan: self.scan.clone(),
+            totals,
+        }
+    }
+
+    pub fn cut(&self, now: Nanos) -> CutSegment {
+        let heard = self.heard().min(now);
+        let start = self.written_until();
+        let mut end = heard.min(self.end().unwrap_or(Nanos::NEVER)).max(start);
+        if end == start && self.has_unwritten_ios() {
+            end = start + TICK;
+        }
+        let last_second = self.row(start..end, self.seconds.values());
+        let mut last_minute = self.minute.clone();
+        last_minute.totals.merge(&last_second.totals);
+        let mut totals = self.totals.clone();
+        totals.merge(&last_second.totals);
+        let oldest = self.workers.iter().map(|worker| worker.oldest).max().unwrap_or_default();
+        CutSegment {
+            last_second,
+            last_minute,
+            result: self.result_with(totals),
+            workers: self.progress(),
+            ended_by: self.ended_by(),
+            fills: self.steady.as_ref().map_or(0.0, |steady| steady.judge.fills()),
+            oldest: oldest.max(now - heard),
+        }
+    }
+
+    fn stream_runs(&self, span: Nanos) -> Vec<StreamRun> {
         let mut runs = vec![StreamRun::default(); self.segment.streams.len()];
         for worker in &self.workers {
             let index = worker.stream.unwrap_or(0);
             let Some(run) = runs.get_mut(index) else { continue };
             let delay = self.segment.streams[index].delay.unwrap_or_default();
-            let since_start = |instant: Nanos| (instant - self.segment.start).min(self.totals.span) - delay;
+            let since_start = |instant: Nanos| (instant - self.segment.start).min(span) - delay;
             let job_end = worker.job_end.as_ref();
             run.time = run.time.max(since_start(job_end.map_or(Nanos::NEVER, |job_end| job_end.end)));
             run.issuing =
@@ -162,6 +260,8 @@ impl SegmentStats {
             stream: Some(report.stream),
             heard,
             behind: report.behind,
+            oldest: report.oldest,
+            progress: Some(report.progress),
             job_end: report.job_end,
         };
     }
@@ -203,10 +303,13 @@ impl SegmentStats {
         }
         self.take_ticks(u64::MAX, end, news);
         self.write_seconds(end, out, news);
-        let has_ios = self.seconds.values().any(|part| part.sum(|tally| tally.ios() + tally.errors) > 0);
-        if end > self.written_until() || has_ios {
+        if end > self.written_until() || self.has_unwritten_ios() {
             self.write_row(end.max(self.written_until() + Nanos(1)), true, out, news);
         }
+    }
+
+    fn has_unwritten_ios(&self) -> bool {
+        self.seconds.values().any(|part| part.sum(|tally| tally.ios() + tally.errors) > 0)
     }
 
     fn written_until(&self) -> Nanos {
@@ -238,26 +341,31 @@ impl SegmentStats {
         }
     }
 
-    fn write_row(&mut self, end: Nanos, is_last: bool, out: &mut Outbox, news: &mut Vec<Record>) {
-        let start = self.written_until();
+    fn row<'a>(&self, span: Range<Nanos>, parts: impl Iterator<Item = &'a Totals>) -> Interval {
         let streams = vec![Default::default(); self.totals.streams.len()];
-        let mut totals = Totals { span: end - start, streams, ..Totals::default() };
-        let later =
-            if is_last { BTreeMap::new() } else { self.seconds.split_off(&(end.0 / Nanos::SECOND.0)) };
-        for part in std::mem::replace(&mut self.seconds, later).values() {
+        let mut totals = Totals { span: span.end - span.start, streams, ..Totals::default() };
+        for part in parts {
             totals.merge(part);
         }
         for (index, stream) in self.segment.streams.iter().enumerate() {
-            let from = start.max(self.segment.start + stream.delay.unwrap_or_default());
-            let until = end.min(self.own_end(index).unwrap_or(Nanos::NEVER));
+            let from = span.start.max(self.segment.start + stream.delay.unwrap_or_default());
+            let until = span.end.min(self.own_end(index).unwrap_or(Nanos::NEVER));
             totals.streams[index].absent = totals.span - (until - from);
         }
+        Interval { segment: self.segment.id, start: span.start, totals }
+    }
+
+    fn write_row(&mut self, end: Nanos, is_last: bool, out: &mut Outbox, news: &mut Vec<Record>) {
+        let later =
+            if is_last { BTreeMap::new() } else { self.seconds.split_off(&(end.0 / Nanos::SECOND.0)) };
+        let parts = std::mem::replace(&mut self.seconds, later);
+        let row = self.row(self.written_until()..end, parts.values());
         if let Some(steady) = &mut self.steady {
-            steady.second(&totals, is_last, news);
+            steady.second(&row, is_last, news);
         }
-        self.totals.merge(&totals);
-        self.minute.totals.merge(&totals);
-        out.push((end, Record::Second(Interval { segment: self.segment.id, start, totals })));
+        self.totals.merge(&row.totals);
+        self.minute.totals.merge(&row.totals);
+        out.push((end, Record::Second(row)));
         if is_last || end.0.is_multiple_of(Nanos::MINUTE.0) {
             let next = Interval { segment: self.segment.id, start: end, totals: Totals::default() };
             out.push((end, Record::Minute(std::mem::replace(&mut self.minute, next))));

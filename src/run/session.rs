@@ -1,12 +1,13 @@
 //! The loop that owns a run: it takes what comes in, moves the targets on, and sends out what happened.
 
 use super::link::{ClientId, ScreenServer};
+use super::resume::RecordingSync;
 use super::screens::{AfterLeaving, Screens};
 use super::sequencer::{SequencerEvent, StopReason};
 use super::steering::{CommandOutcome as Steered, Steering};
 use super::target_run::TargetRun;
 use crate::command::{Command, Reply};
-use crate::record::{Entry, EventKind, Record, SessionInfo, SessionOutcome, TICK, TargetRunMode, Verdict};
+use crate::record::{Entry, EventKind, Record, SessionOutcome, TICK, TargetRunMode, Verdict};
 use crate::store::{RecordingTrouble, SessionWriter};
 use crate::target::SimulatedModel;
 use crate::telemetry::{ContentionMeter, HostStopDetector, PowerMeter, SharedReading};
@@ -68,12 +69,21 @@ pub struct SessionConnections {
     pub _meter: Option<PowerMeter>,
 }
 
+/// How a session begins, or goes on after a gap.
+pub struct Opening {
+    /// All that was recorded before.
+    pub timeline: Timeline,
+    pub first: Entry,
+    pub notes: Vec<Record>,
+}
+
 pub struct Session {
     pub timeline: Timeline,
     runs: Vec<TargetRun>,
     steering: Steering,
     screens: Screens,
     connections: SessionConnections,
+    sync: RecordingSync,
     contention: ContentionMeter,
     contention_due: Nanos,
     signal: Option<i32>,
@@ -81,40 +91,38 @@ pub struct Session {
 }
 
 impl Session {
-    /// `notes` are said once, at the beginning.
     pub(super) fn new(
-        info: SessionInfo,
-        notes: Vec<String>,
+        opening: Opening,
         runs: Vec<TargetRun>,
         steering: Steering,
-        on_screen: bool,
+        screens: Screens,
         connections: SessionConnections,
+        observer: Observer<'_>,
     ) -> Self {
-        let screens = Screens::new(on_screen, info.has_end);
-        let first = Entry { at: Nanos::ZERO, target: None, record: Record::Session(Box::new(info)) };
-        let timeline = Timeline::default();
+        let Opening { timeline, first, notes } = opening;
         let mut session = Self {
             timeline,
             runs,
             steering,
             screens,
             connections,
+            sync: RecordingSync::default(),
             contention: ContentionMeter::default(),
             contention_due: Nanos::ZERO,
             signal: None,
             entries: vec![first],
         };
         // Each target's first status goes out with it, so that a run that is killed at once says what it owed.
-        session.publish(&mut |_, _| ());
+        session.publish(observer);
         for note in notes {
-            session.announce(Record::event(EventKind::Info, note));
+            session.announce(note);
         }
         session
     }
 
     /// Runs to the end.
     pub fn run(&mut self, observer: Observer<'_>) {
-        let mut until = Nanos::ZERO;
+        let mut until = self.timeline.now;
         while self.step(until, observer) {
             if self.connections.host_stops.is_some() {
                 until = self.sleep(until);
@@ -154,6 +162,10 @@ impl Session {
             self.take(input);
         }
         self.read_contention();
+        let epoch = self.connections.epoch;
+        if let Some(writer) = &mut self.connections.writer {
+            self.sync.poll(writer, epoch, &mut self.runs);
+        }
         let mut may_begin = true;
         for index in 0..self.runs.len() {
             if self.runs[index].is_over() {
@@ -172,6 +184,9 @@ impl Session {
             may_begin &= !self.timeline.info.in_turn || (run.is_over() && !run.has_own_clock());
         }
         self.publish(observer);
+        if let Some(writer) = &mut self.connections.writer {
+            self.sync.order_if_due(writer, epoch.elapsed().into(), &mut self.runs);
+        }
         !self.runs.iter().all(TargetRun::is_over)
     }
 
@@ -280,9 +295,16 @@ impl Session {
             if let Some(writer) = &mut self.connections.writer {
                 writer.write(entry.clone());
             }
+            if matches!(entry.record, Record::Checkpoint(_)) {
+                observer(&self.timeline, &entry);
+                continue;
+            }
             self.timeline.apply(entry.clone());
             observer(&self.timeline, &entry);
             self.connections.server.broadcast(entry);
+        }
+        if let Some(writer) = &mut self.connections.writer {
+            writer.flush();
         }
         self.connections.server.catch_up(&self.timeline);
     }
@@ -347,6 +369,9 @@ impl Session {
         {
             reason = format!("{}: {reason}", run.target.info.name);
         }
-        SessionOutcome { exit_status, reason }
+        let is_interrupted =
+            |run: &TargetRun| run.sequencer().ending().is_some_and(StopReason::is_interruption);
+        let can_go_on = self.timeline.info.has_end && self.runs.iter().any(is_interrupted);
+        SessionOutcome { exit_status, reason, can_go_on }
     }
 }

@@ -43,6 +43,8 @@ pub struct DriveSettings {
     /// The last that the plan set, or that the operator set on any target of the controller.
     power_state: Option<u8>,
     asked_power_state: Option<u8>,
+    /// What a kill may have left changed, until it is back.
+    inherited: Vec<Feature>,
     pub news: Vec<SettingNews>,
 }
 
@@ -60,12 +62,55 @@ impl DriveSettings {
             plan_sets_power_state: false,
             power_state: None,
             asked_power_state: None,
+            inherited: Vec::new(),
             news: Vec::new(),
         }
     }
 
     pub fn has_controller(&self) -> bool {
         self.controller.is_some()
+    }
+
+    pub fn changed(&self) -> Vec<(Feature, u32)> {
+        self.controller.as_ref().map(|controller| controller.borrow().changed_settings()).unwrap_or_default()
+    }
+
+    /// Puts back what was [`DriveSettings::changed`] when the run was cut off.
+    pub fn inherit(&mut self, changed: &[(Feature, u32)], target: &Target) {
+        let Some(controller) = self.controller.clone() else { return };
+        for &(feature, original) in changed {
+            if let Err(why) = target.check_settings_allowed() {
+                let command = controller.borrow().command_line(feature, original);
+                let name = feature.name();
+                self.note(
+                    EventKind::Warning,
+                    format!("the {name} may have been left changed, but {why}; or run: {command}"),
+                );
+            } else {
+                controller.borrow_mut().inherit(feature, original);
+                self.inherited.push(feature);
+            }
+        }
+    }
+
+    /// Says whether all that it inherited has been dealt with. Ask until it says so.
+    pub fn has_put_back_inherited(&mut self) -> bool {
+        let Some(shared) = self.controller.clone() else { return true };
+        let mut controller = shared.borrow_mut();
+        while let Some(&feature) = self.inherited.last() {
+            controller.poll();
+            if controller.state(feature) == SettingState::Changing {
+                return false;
+            }
+            match controller.describe_not_restored(feature) {
+                Some(failure) => self.note(EventKind::Error, failure),
+                None => {
+                    self.note(EventKind::Info, format!("the {} is as it was before the run", feature.name()))
+                }
+            }
+            self.inherited.pop();
+        }
+        true
     }
 
     pub fn power_state(&self) -> Option<u8> {

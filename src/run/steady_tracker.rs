@@ -1,18 +1,28 @@
-//! Judges one segment as it runs: its rounds, and its write cliff.
+//! Judges one segment as it runs: its rounds, its steady stretch and its write cliff.
 
+use super::steady_stretch::SteadyStretch;
 use crate::load::Stream;
-use crate::record::{EventKind, Record, Segment, SegmentId};
-use crate::stats::Totals;
-use crate::steady::{CliffDetector, PATIENCE, Steadiness, SteadyJudge, SteadyRule, WorkOverTime, WriteCliff};
+use crate::record::{EventKind, Interval, Record, Segment, SegmentId};
+use crate::steady::{
+    CliffDetector, Round, Steadiness, SteadyJudge, SteadyRule, Swing, WorkOverTime, WriteCliff,
+};
 use crate::units::{Nanos, show};
 
 /// When the past is judged again. More rounds than this cannot be drawn, and would be slow to send.
 const ROUND_LIMIT: u64 = 100_000;
+/// A steady stretch is recorded whole, so that is done again only when it has grown by this factor.
+const STRETCH_GROWTH: f64 = 1.2;
 
 pub struct SteadyTracker {
     segment: SegmentId,
     trace: WorkOverTime,
     pub judge: SteadyJudge,
+    stretch: SteadyStretch,
+    /// When the stretch is next recorded, in the segment's time.
+    stretch_due: Nanos,
+    swing: Option<Swing>,
+    /// A hold turns the rate itself, so its swings are not the drive's.
+    has_hold: bool,
     /// Only where the load writes.
     watch: Option<CliffDetector>,
     told: Option<WriteCliff>,
@@ -30,6 +40,10 @@ impl SteadyTracker {
             segment: segment.id,
             trace: WorkOverTime::new(region_bytes),
             judge: SteadyJudge::new(segment.rule),
+            stretch: SteadyStretch::new(segment.start),
+            stretch_due: Nanos::ZERO,
+            swing: None,
+            has_hold: streams.iter().any(|stream| stream.hold.is_some()),
             watch,
             told: None,
         }
@@ -41,30 +55,59 @@ impl SteadyTracker {
 
     pub fn tick(&mut self, elapsed: Nanos, ios: u64, written_bytes: u64, out: &mut Vec<Record>) {
         self.trace.push(elapsed, ios, written_bytes);
-        while let Some(round) = self.trace.round(self.judge.rounds.len(), self.judge.rule.round) {
+        while let Some(mut round) = self.trace.round(self.judge.rounds.len(), self.judge.rule.round) {
+            round.swing = self.swing;
             let before = self.judge.steadiness();
+            let has_swung = self.judge.swing.is_some();
             self.judge.push(round);
             out.push(Record::Round { segment: self.segment, round });
-            let count = self.judge.rounds.len();
-            let average = self.judge.window().map_or(0.0, |window| window.average);
-            let news = match self.judge.steadiness() {
-                now if now == before => None,
-                Steadiness::Steady => {
-                    Some(format!("steady at {} IOPS, after round {count}", show::count(average)))
-                }
-                Steadiness::Left => Some(format!("left steady state in round {count}")),
-                Steadiness::GaveUp => {
-                    Some(format!("still not steady, {PATIENCE} rounds after a verdict became possible"))
-                }
-                Steadiness::Waiting | Steadiness::Unsteady => None,
-            };
-            out.extend(news.map(|news| Record::event(EventKind::Steady, news)));
+            if let Some(swing) = round.swing.filter(|_| !has_swung) {
+                out.push(Record::event(EventKind::Steady, format!("the drive {}", swing.describe())));
+            }
+            if self.judge.steadiness() != before {
+                self.stretch_due = Nanos::ZERO;
+                out.extend(self.describe_change().map(|news| Record::event(EventKind::Steady, news)));
+            }
         }
     }
 
+    fn describe_change(&self) -> Option<String> {
+        let count = self.judge.rounds.len();
+        match self.judge.steadiness() {
+            Steadiness::Steady => Some(format!(
+                "steady at {} IOPS, after round {count}",
+                show::count(self.judge.window()?.average)
+            )),
+            Steadiness::Left => Some(format!("left steady state in round {count}")),
+            Steadiness::GaveUp => Some(format!("still not steady after round {count}")),
+            Steadiness::Unsteady => Some(format!("not steady yet: {}", self.judge.obstacle()?.0)),
+            Steadiness::Waiting => None,
+        }
+    }
+
+    /// `None` unless it is steady.
+    pub fn stretch(&self) -> Option<Interval> {
+        if self.judge.steadiness() == Steadiness::Steady { self.stretch.figures(&self.judge) } else { None }
+    }
+
     /// `last` is for the segment's final second.
-    pub fn second(&mut self, totals: &Totals, last: bool, out: &mut Vec<Record>) {
+    pub fn second(&mut self, row: &Interval, last: bool, out: &mut Vec<Record>) {
+        if !self.has_hold {
+            self.swing = self.trace.swing();
+        }
+        self.stretch.add(row, &self.judge);
+        if (last || self.trace.elapsed() >= self.stretch_due)
+            && let Some(stretch) = self.stretch()
+        {
+            self.stretch_due = self.trace.elapsed() + stretch.totals.span.scaled(STRETCH_GROWTH - 1.0);
+            out.push(Record::Stretch(stretch));
+        }
+        self.watch_for_cliff(row, last, out);
+    }
+
+    fn watch_for_cliff(&mut self, row: &Interval, last: bool, out: &mut Vec<Record>) {
         let Some(watch) = &mut self.watch else { return };
+        let totals = &row.totals;
         watch.push(
             totals.span,
             totals.sum(|tally| tally.ios()),
@@ -98,8 +141,10 @@ impl SteadyTracker {
         anyhow::ensure!(round >= least, "after so long, a round must be at least {least}");
         self.judge = SteadyJudge::new(SteadyRule { round, ..self.judge.rule });
         while let Some(next) = self.trace.round(self.judge.rounds.len(), round) {
-            self.judge.push(next);
+            let is_last = self.trace.round(self.judge.rounds.len() + 1, round).is_none();
+            self.judge.push(Round { swing: if is_last { self.swing } else { None }, ..next });
         }
+        self.stretch_due = Nanos::ZERO;
         Ok(Record::Rejudged { segment: self.segment, judge: self.judge.clone() })
     }
 }

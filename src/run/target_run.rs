@@ -9,10 +9,12 @@ use super::checks::Checks;
 use super::conclusions::{self, PendingSteadyVerdict};
 use super::hold::Governor;
 use super::load_names::LoadNames;
-use super::segment_stats::SegmentStats;
+use super::resume::{Checkpoints, Progress, SyncWait};
+use super::segment_stats::{CutSegment, SegmentStats};
 use super::sensors::Sensors;
 use super::sequencer::{
-    Phase, Preconditions, SegmentPurpose, SegmentSpec, Sequencer, SequencerAction, SequencerEvent, StopReason,
+    Phase, Preconditions, SegmentCut, SegmentPurpose, SegmentSpec, Sequencer, SequencerAction,
+    SequencerEvent, StopReason,
 };
 use super::settings::{DriveSettings, SettingNews};
 use super::spikes::{SpikeFinder, Witnesses};
@@ -20,7 +22,7 @@ use super::verifier::{OwedFinding, Verifier};
 use super::watchdog::Watchdog;
 use crate::engine::{EndedBy, Engine, LoadSpec, WorkerReport};
 use crate::load::{self, Stream};
-use crate::plan::{PlanCursor, SegmentResult, StepGroup};
+use crate::plan::{PlanCursor, StepGroup};
 use crate::record::{
     self, Departure, EventKind, Finding, Record, Segment, SegmentEnd, SegmentGoal, SegmentId, TargetRunMode,
 };
@@ -29,6 +31,7 @@ use crate::stats::{Gauge, Gauges};
 use crate::steady::Steadiness;
 use crate::target::{Purged, Purger, Refusal, SizeCheck, Target, WriteIntent};
 use crate::telemetry::{HostContention, SharedReading};
+use crate::timeline::TargetHistory;
 use crate::units::{Bytes, Nanos};
 use anyhow::Result;
 use std::ops::Range;
@@ -50,6 +53,8 @@ pub struct TargetRunParts {
     pub checks: Checks,
     pub sequencer: Sequencer,
     pub cursor: Option<PlanCursor>,
+    /// `None` for a run with no end, which is not resumed.
+    pub checkpoints: Option<Checkpoints>,
     pub seed: u64,
 }
 
@@ -65,6 +70,9 @@ pub struct TargetRun {
     pub sensors: Sensors,
     pub checks: Checks,
     pub out: Outbox,
+    pub sync_wait: SyncWait,
+    /// `None` too once the run has been stopped in a way that it can go on from.
+    checkpoints: Option<Checkpoints>,
     sequencer: Sequencer,
     cursor: Option<PlanCursor>,
     engine: Box<dyn Engine>,
@@ -81,6 +89,7 @@ pub struct TargetRun {
     steady_verdict: Option<PendingSteadyVerdict>,
     seed: u64,
     segments_begun: usize,
+    findings_made: usize,
     /// Nothing else has had time to put data on the target since the last segment wrote to it.
     has_just_written: bool,
     has_checked_size: bool,
@@ -93,11 +102,21 @@ pub struct TargetRun {
 
 impl TargetRun {
     pub fn new(parts: TargetRunParts) -> Self {
-        let TargetRunParts { engine, sensors, settings, purger, target, checks, sequencer, cursor, seed } =
-            parts;
+        let TargetRunParts {
+            engine,
+            sensors,
+            settings,
+            purger,
+            target,
+            checks,
+            sequencer,
+            cursor,
+            checkpoints,
+            seed,
+        } = parts;
         let mut run = Self {
             verifier: Verifier::new(target.stamped_layout),
-            steady_verdict: PendingSteadyVerdict::of(sequencer.manual()),
+            steady_verdict: sequencer.own_load().and_then(PendingSteadyVerdict::of),
             out: Outbox::new(),
             aggregator: Aggregator::default(),
             watchdog: Watchdog::default(),
@@ -106,6 +125,9 @@ impl TargetRun {
             load_names: LoadNames::default(),
             size_check: SizeCheckState::NotBegun,
             segments_begun: 0,
+            findings_made: 0,
+            sync_wait: SyncWait::default(),
+            checkpoints,
             has_just_written: false,
             has_checked_size: false,
             closing_since: Nanos::ZERO,
@@ -123,7 +145,142 @@ impl TargetRun {
             seed,
         };
         run.tell();
+        run.wait_for_sync();
         run
+    }
+
+    /// Goes on from `progress`, whose sequencer it was made with. `keeps_data` is false of a target that is new again.
+    pub fn resume(&mut self, progress: Progress, history: &TargetHistory, keeps_data: bool, gap: &str) {
+        let now = self.now();
+        self.segments_begun = progress.segments_begun;
+        self.findings_made = progress.findings_made;
+        self.verifier = progress.verifier;
+        self.checks.faults = progress.faults;
+        self.steady_verdict = progress.steady_verdict;
+        self.has_checked_size = progress.has_checked_size;
+        self.closing_since = now;
+        self.status.dials.clone_from(&history.status.dials);
+        self.status.progress = self.cursor.as_ref().and_then(PlanCursor::progress);
+        self.sensors.resume(now, &progress.health);
+        self.settings.inherit(&progress.changed_settings, &self.target);
+        if progress.has_checked_size {
+            self.size_check = SizeCheckState::Done;
+        }
+        if let Some(map) = &history.map {
+            self.spikes.resume(map.clone());
+        }
+        let cuts = progress
+            .cuts
+            .into_iter()
+            .filter_map(|cut| self.close_cut_segment(cut, history, keeps_data))
+            .collect();
+        if self.sequencer.resume(progress.at, now, cuts).contains(&SequencerAction::ReadBackDone) {
+            self.verifier.read_back_done();
+        }
+        if *self.sequencer.phase() == Phase::Waiting {
+            self.verifier.resumed(!keeps_data);
+            match &mut self.cursor {
+                Some(cursor) if self.sequencer.has_plan() => {
+                    cursor.add_gap();
+                    cursor.depart(Departure::Resumed, gap);
+                }
+                _ => self.emit(Record::Finding(Box::new(Finding::departure(Departure::Resumed, gap)))),
+            }
+        }
+        self.told = None;
+        self.tell();
+    }
+
+    /// Ends a segment that was open when the run was cut off, as far as it was saved.
+    fn close_cut_segment(
+        &mut self,
+        cut: CutSegment,
+        history: &TargetHistory,
+        keeps_data: bool,
+    ) -> Option<SegmentCut> {
+        let id = cut.last_second.segment;
+        let open = self.sequencer.open_segments().iter().find(|segment| segment.id == id)?.clone();
+        let recorded = history.segments.get(id)?;
+        if recorded.stop.is_none() {
+            self.out.extend(cut.closing_records(recorded.warnings.clone()));
+        }
+        if let Some(finding) =
+            conclusions::unfinished_io(&cut).filter(|_| !self.awaited_verdicts().is_empty())
+        {
+            self.emit(Record::Finding(Box::new(finding)));
+        }
+        let mut result = cut.result;
+        let span = result.totals.span;
+        let workers = cut.workers.as_deref().unwrap_or_default();
+        self.verifier.segment_ended(&open.step, Some(workers), &result.totals, &self.target.geometry());
+        if let (SegmentPurpose::Step, Some(cursor)) = (open.purpose, &mut self.cursor) {
+            result.warnings = recorded.warnings.iter().map(|warning| warning.code).collect();
+            cursor.add_segment(result);
+        }
+        Some(SegmentCut {
+            segment: id,
+            span,
+            ended_by: cut.ended_by,
+            done_bytes: cut.workers.map(|workers| workers.iter().map(|worker| worker.done_bytes).collect()),
+            fills: if keeps_data { cut.fills } else { 0.0 },
+        })
+    }
+
+    /// Saves a checkpoint, if anything has been recorded that one must match.
+    pub fn save_progress(&mut self) {
+        let has_recorded = self.out.iter().any(|(_, record)| !matches!(record, Record::Tick(_)));
+        let changed_settings = self.settings.changed();
+        if has_recorded || self.checkpoints.as_ref().is_some_and(|saved| saved.is_behind(&changed_settings)) {
+            self.save_checkpoint(None);
+        }
+    }
+
+    /// `closing` is a segment that has left the aggregator, and that the other parts have not been told of yet.
+    fn save_checkpoint(&mut self, closing: Option<&mut SegmentStats>) {
+        self.take_plan_records();
+        let calls = self.cursor.as_mut().map(PlanCursor::take_log).unwrap_or_default();
+        let now = self.now();
+        let Some(checkpoints) = &mut self.checkpoints else { return };
+        checkpoints.add_calls(&calls);
+        let open = closing.into_iter().chain(self.aggregator.open_segments());
+        let progress = Progress {
+            at: now,
+            sequencer: self.sequencer.clone(),
+            segments_begun: self.segments_begun,
+            findings_made: self.findings_made,
+            cuts: open.map(|stats| checkpoints.cut(stats, now)).collect(),
+            verifier: self.verifier.without_written(),
+            faults: self.checks.faults.clone(),
+            health: self.sensors.baseline(),
+            changed_settings: self.settings.changed(),
+            steady_verdict: self.steady_verdict.clone(),
+            has_checked_size: self.has_checked_size && matches!(self.size_check, SizeCheckState::Done),
+        };
+        let checkpoint = checkpoints.finish(&progress, self.verifier.written());
+        self.emit(Record::Checkpoint(checkpoint));
+    }
+
+    /// For a run that is being stopped: what it concludes from here on, a resumed run withdraws.
+    fn save_last_checkpoint(&mut self, closing: Option<&mut SegmentStats>) {
+        self.save_checkpoint(closing);
+        self.checkpoints = None;
+    }
+
+    fn wait_for_sync(&mut self) {
+        if self.checks.facts.holds_recording && self.target.model().is_none() {
+            self.sync_wait.begin(self.engine.now());
+        }
+    }
+
+    /// The recording was synced to a drive under test in this time.
+    pub fn take_recording_sync(&mut self, sync: &Range<Nanos>) {
+        let is_measuring = self.aggregator.latest().is_some_and(|stats| stats.segment.action.is_measured());
+        if is_measuring && self.target.model().is_none() {
+            self.checks.host.add_sync(sync.clone());
+            let time = sync.end - sync.start;
+            let message = format!("the recording was synced to the drive under test, which took {time}");
+            self.out.push((sync.start, Record::event(EventKind::Info, message)));
+        }
     }
 
     pub fn now(&self) -> Nanos {
@@ -147,7 +304,7 @@ impl TargetRun {
     }
 
     pub fn has_plan(&self) -> bool {
-        self.cursor.is_some()
+        self.sequencer.has_plan()
     }
 
     pub fn has_controller(&self) -> bool {
@@ -276,9 +433,11 @@ impl TargetRun {
             self.collect(until.min(self.now().next_multiple(TICK)).min(self.wake()));
             self.poll();
         }
+        self.save_progress();
     }
 
     fn emit(&mut self, record: Record) {
+        self.findings_made += usize::from(matches!(record, Record::Finding(_)));
         self.out.push((self.now(), record));
     }
 
@@ -306,6 +465,11 @@ impl TargetRun {
     // What the sequencer asks for.
 
     fn try_handle(&mut self, event: SequencerEvent) -> Result<()> {
+        let is_interrupted = matches!(&event, SequencerEvent::End(reason) if reason.is_interruption());
+        let has_concluded = matches!(self.sequencer.phase(), Phase::Closing | Phase::Done);
+        if is_interrupted && !has_concluded && self.sequencer.open_segments().is_empty() {
+            self.save_last_checkpoint(None);
+        }
         for action in self.sequencer.handle(self.now(), event) {
             match action {
                 SequencerAction::FetchStep => {
@@ -362,11 +526,15 @@ impl TargetRun {
         if cursor.take_stated_integrity() {
             self.verifier.stated();
         }
+        self.wait_for_sync();
         self.handle(SequencerEvent::StepChosen(assignment.map(Box::new)));
         true
     }
 
     fn prepare(&mut self, needs: Preconditions) -> bool {
+        if !self.settings.has_put_back_inherited() || self.sync_wait.is_waiting(self.now()) {
+            return false;
+        }
         if let SizeCheckState::Running(check) = &self.size_check {
             let Some(real_size) = check.poll() else { return false };
             self.end_size_check(real_size);
@@ -546,10 +714,10 @@ impl TargetRun {
         self.take_spikes();
         self.target.close();
         self.aggregator.finish(&mut self.out);
-        if !self.has_plan() {
-            let manual = self.sequencer.manual();
-            let has_end = manual.until_steady || self.sequencer.deadline().is_some() || !self.has_begun();
-            self.verifier.step_ended(manual, has_end && reason.is_abrupt());
+        if let Some(load) = self.sequencer.own_load() {
+            let has_not_begun = self.has_plan() || !self.has_begun();
+            let has_end = load.until_steady || self.sequencer.deadline().is_some() || has_not_begun;
+            self.verifier.step_ended(load, has_end && reason.is_abrupt());
         }
         let smart_gap = Some("the run ended before SMART was read again".into());
         let drive =
@@ -874,23 +1042,22 @@ impl TargetRun {
         self.spikes.segment_ended(id, Witnesses { checks: &self.checks, sensors: &self.sensors });
         self.take_spikes();
         let warnings = self.checks.segment_ended(&stats, &self.sensors.log);
-        self.verifier.segment_ended(&open.step, &stats, &self.target.geometry());
+        let is_last_open = self.sequencer.open_segments().len() == 1;
+        if is_last_open && self.sequencer.ending().is_some_and(StopReason::is_interruption) {
+            self.save_last_checkpoint(Some(&mut stats));
+        }
+        let geometry = self.target.geometry();
+        let workers = stats.job_ends().and(stats.progress());
+        self.verifier.segment_ended(&open.step, workers.as_deref(), &stats.totals, &geometry);
+        let result = stats.take_result(warnings.iter().map(|warning| warning.code).collect());
         match (open.purpose, &mut self.cursor, &mut self.steady_verdict) {
-            (SegmentPurpose::Step, Some(cursor), _) => cursor.add_segment(SegmentResult {
-                totals: stats.totals.clone(),
-                periods: std::mem::take(&mut stats.periods),
-                streams: stats.stream_runs(),
-                host_stopped: stats.host_stopped,
-                warnings: warnings.iter().map(|warning| warning.code).collect(),
-                judge: stats.steady.as_ref().map(|steady| steady.judge.clone()),
-                cliff: stats.steady.as_ref().and_then(|steady| steady.cliff()),
-                scan: std::mem::take(&mut stats.scan),
-            }),
-            (SegmentPurpose::Manual, _, Some(goal)) => goal.segment_ended(&stats),
+            (SegmentPurpose::Step, Some(cursor), _) => cursor.add_segment(result),
+            (SegmentPurpose::Manual, _, Some(goal)) => {
+                goal.segment_ended(&stats.segment, result.judge, &geometry)
+            }
             _ => {}
         }
-        let done_bytes =
-            stats.job_ends().unwrap_or_default().iter().map(|job_end| job_end.done_bytes).collect();
+        let done_bytes = workers.iter().flatten().map(|worker| worker.done_bytes).collect();
         let span = stats.totals.span;
         self.emit(Record::End(SegmentEnd { segment: id, stop, totals: stats.totals, warnings }));
         self.handle(SequencerEvent::SegmentEnded { segment: id, span, ended_by, done_bytes });
@@ -925,7 +1092,8 @@ impl TargetRun {
         if self.steady_verdict.is_some() {
             kinds.push("steady".into());
         }
-        let will_verify = self.sequencer.ending().is_none() && self.sequencer.manual().checks_data();
+        let will_verify = self.sequencer.ending().is_none()
+            && self.sequencer.own_load().unwrap_or(self.sequencer.manual()).checks_data();
         let is_verifying = will_verify || self.verifier.unstated() == OwedFinding::Verdict;
         if is_verifying && !kinds.iter().any(|kind| kind == "integrity") {
             kinds.push("integrity".into());

@@ -1,18 +1,19 @@
 //! Keeps track of what the target must hold, what is still to be read back, and what verifying has shown.
 
-use super::segment_stats::SegmentStats;
 use super::sequencer::ReadBack;
-use crate::engine::{WorkerReport, WrittenBlocks, WrittenRanges};
+use crate::engine::{JobProgress, WorkerReport, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Pattern, Region, Stream, WorkAmount};
 use crate::payload::stamp::{self, Stamp};
 use crate::plan::{IntegrityCounts, Step};
+use crate::stats::Totals;
 use crate::units::{Bytes, Percent};
+use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 
 const GAP_LIMIT: usize = 16;
 
 /// What the run's last finding must say of integrity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum OwedFinding {
     Nothing,
     /// Blocks were stamped for a later run to check.
@@ -20,7 +21,10 @@ pub enum OwedFinding {
     Verdict,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Verifier {
+    /// Saved apart, since it can be large and seldom changes.
+    #[serde(skip)]
     written: WrittenRanges,
     /// Each with the stream that wrote it.
     owed: VecDeque<ReadBack>,
@@ -29,6 +33,8 @@ pub struct Verifier {
     found: IntegrityCounts,
     /// Of the unstamped bytes, those that a load read for no other purpose than to check them.
     unchecked_bytes: u64,
+    /// Written before a gap in the run, and not found after it.
+    doubtful_bytes: u64,
     unstated: OwedFinding,
     has_stated: bool,
 }
@@ -51,6 +57,7 @@ impl Verifier {
             unread: Vec::new(),
             found: IntegrityCounts::default(),
             unchecked_bytes: 0,
+            doubtful_bytes: 0,
             unstated: OwedFinding::Nothing,
             has_stated: false,
         }
@@ -58,6 +65,30 @@ impl Verifier {
 
     pub fn written(&self) -> &WrittenRanges {
         &self.written
+    }
+
+    /// All but what the target must hold.
+    pub fn without_written(&self) -> Self {
+        Self {
+            written: WrittenRanges::default(),
+            owed: self.owed.clone(),
+            unread: self.unread.clone(),
+            found: self.found.clone(),
+            ..*self
+        }
+    }
+
+    pub fn with_written(self, written: WrittenRanges) -> Self {
+        Self { written, ..self }
+    }
+
+    /// The run was cut off. `is_lost` says that the target's data went with it, as a scratch file's does.
+    pub fn resumed(&mut self, is_lost: bool) {
+        self.written.add_gap();
+        if is_lost && !self.unread.is_empty() {
+            self.owed.clear();
+            self.add_gap("what was written before the run was cut off was lost with it".into());
+        }
     }
 
     pub fn unstated(&self) -> OwedFinding {
@@ -95,8 +126,9 @@ impl Verifier {
             return;
         }
         let tally = &report.tally;
-        let unstamped =
-            tally.operations.read.bytes.saturating_sub(tally.verified_bytes + report.read_trimmed_bytes);
+        let explained = tally.verified_bytes + report.read_trimmed_bytes + report.read_doubtful_bytes;
+        let unstamped = tally.operations.read.bytes.saturating_sub(explained);
+        self.doubtful_bytes += report.read_doubtful_bytes;
         self.found.trimmed_bytes += report.read_trimmed_bytes;
         self.found.verified_bytes += tally.verified_bytes;
         self.found.bad_blocks += tally.bad_blocks;
@@ -107,17 +139,24 @@ impl Verifier {
         }
     }
 
-    pub fn segment_ended(&mut self, step: &Step, stats: &SegmentStats, geometry: &Geometry) {
+    /// `workers` is `None` where some of them were not heard from in the end.
+    pub fn segment_ended(
+        &mut self,
+        step: &Step,
+        workers: Option<&[JobProgress]>,
+        totals: &Totals,
+        geometry: &Geometry,
+    ) {
         let Some(stream) = step.streams.iter().find(|stream| stream.verify) else { return };
         let mut blocks = Vec::new();
-        for job_end in stats.job_ends().unwrap_or_default() {
-            if let Some(passes) = &job_end.passes {
+        for worker in workers.unwrap_or_default() {
+            if let Some(passes) = &worker.passes {
                 blocks.push(passes.blocks());
                 self.written.add_verified(passes.clone());
             }
         }
         let has_written = stream.writes() && blocks.iter().any(|each| each.count > 0);
-        for (stream, tally) in step.streams.iter().zip(&stats.totals.streams) {
+        for (stream, tally) in step.streams.iter().zip(&totals.streams) {
             for region in regions_of(stream, geometry) {
                 if tally.verified_bytes > 0 {
                     self.unread.retain(|unread| !unread.overlaps(region));
@@ -128,7 +167,7 @@ impl Verifier {
         }
         if has_written && step.read_back {
             self.owe(stream, blocks);
-        } else if stream.changes_target() && stats.job_ends().is_none() {
+        } else if stream.changes_target() && workers.is_none() {
             self.add_gap("some writes were still in flight at the end".into());
         }
     }
@@ -206,6 +245,12 @@ impl Verifier {
         let mut found = IntegrityCounts { has_unread_writes: !self.unread.is_empty(), ..self.found.clone() };
         if self.unchecked_bytes > 0 && found.verified_bytes > 0 {
             found.gaps.push(format!("{} that was to be checked had no stamp", Bytes(self.unchecked_bytes)));
+        }
+        if self.doubtful_bytes > 0 {
+            found.gaps.push(format!(
+                "{} did not hold what was written before the run was cut off, which may not be the drive's fault",
+                Bytes(self.doubtful_bytes)
+            ));
         }
         if self.written.has_overflowed() {
             found.gaps.push("too many partial passes were written to remember them all".into());

@@ -2,16 +2,17 @@
 
 use super::Totals;
 use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Period {
     pub totals: Totals,
     /// The streams that began after it did, or came to their own end before it did.
     pub absent_streams: Vec<usize>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Periods {
     pub length: Nanos,
     /// Once it is closed, the whole periods only.
@@ -21,12 +22,21 @@ pub struct Periods {
     pub endings: Vec<Period>,
     /// All that comes later than this many periods is counted as one.
     limit: usize,
+    /// The first period that has been added to since [`Periods::take_changed`].
+    #[serde(skip)]
+    changed_from: Option<usize>,
 }
 
 impl Periods {
     /// For a step that is to last `duration`.
     pub fn new(length: Nanos, duration: Nanos) -> Self {
-        Self { length, whole: Vec::new(), endings: Vec::new(), limit: (duration.0 / length.0) as usize }
+        Self {
+            length,
+            whole: Vec::new(),
+            endings: Vec::new(),
+            limit: (duration.0 / length.0) as usize,
+            changed_from: None,
+        }
     }
 
     /// The period that holds an instant, counted from the beginning of the step.
@@ -39,7 +49,18 @@ impl Periods {
             }
             self.whole.resize_with(index + 1, Period::default);
         }
+        self.changed_from = Some(self.changed_from.map_or(index, |first| first.min(index)));
         &mut self.whole[index].totals
+    }
+
+    pub fn take_changed(&mut self) -> impl Iterator<Item = (usize, &Period)> {
+        let first = self.changed_from.take().unwrap_or(self.whole.len());
+        self.whole.iter().enumerate().skip(first)
+    }
+
+    /// The same series with no figures.
+    pub fn emptied(&self) -> Self {
+        Self { whole: Vec::new(), endings: Vec::new(), ..*self }
     }
 
     /// Adds another segment of the same step.

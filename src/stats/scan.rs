@@ -2,12 +2,13 @@
 
 use crate::load::Region;
 use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
 
 /// Of each kind. Past this, ranges are only counted.
 const RANGE_LIMIT: usize = 10_000;
 
 /// Ranges that do not overlap, in order, with those that touch joined.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ranges {
     pub listed: Vec<Region>,
     /// With those that are not listed.
@@ -44,7 +45,7 @@ impl Ranges {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ScanResult {
     pub scanned_bytes: u64,
     pub blank_bytes: u64,

@@ -1,22 +1,32 @@
 //! The steady-state rule, and the verdict on a segment round by round.
 //!
-//! A [`trace`] holds a segment's work against time. Rounds are cut from it and judged by the rule here, and
-//! [`cliff`] watches the same seconds for a lasting fall.
+//! A [`trace`] holds a segment's work against time. Rounds are cut from it, and the [`judge`] holds them to the rule
+//! here and to a limit on [`drift`]. [`cliff`] watches the same seconds for a lasting fall, and [`swing`] for a cycle.
 
 mod cliff;
+mod drift;
+mod judge;
+mod swing;
 mod trace;
 
 pub use cliff::{CliffDetector, WriteCliff};
+pub use drift::{Drift, RoundSums};
+pub use judge::{Round, Steadiness, SteadyJudge};
+pub use swing::Swing;
 pub use trace::WorkOverTime;
 
-use crate::units::{Nanos, show};
+use crate::units::{Nanos, Percent, show, text};
 use serde::{Deserialize, Serialize};
 
 pub const WINDOW: usize = 5;
 pub const RANGE_LIMIT_PCT: f64 = 20.0;
 pub const SLOPE_LIMIT_PCT: f64 = 10.0;
-/// Rounds allowed after a verdict first became possible.
+/// Rounds in a row for which the window may fail, once a verdict is possible.
 pub const PATIENCE: usize = 25;
+/// Fills for which a drive may go on drifting, once a verdict is possible.
+pub const DRIFT_PATIENCE: f64 = 10.0;
+/// Drift is known once this many fills have been written.
+pub const FILLS_FOR_DRIFT: f64 = 1.0;
 pub const SHORTEST_ROUND: Nanos = Nanos::millis(100);
 
 /// The last five rounds, measured against the rule.
@@ -78,11 +88,19 @@ pub struct SteadyRule {
     /// Only for a load that writes: a fresh drive is flat before its cliff.
     pub min_fills: f64,
     pub min_duration: Nanos,
+    /// From one half fill to the next. `None` is SNIA's rule alone, by which older sessions were judged.
+    #[serde(default)]
+    pub max_drift: Option<Percent>,
 }
 
 impl Default for SteadyRule {
     fn default() -> Self {
-        Self { round: Nanos::MINUTE, min_fills: 2.0, min_duration: Nanos::ZERO }
+        Self {
+            round: Nanos::MINUTE,
+            min_fills: 2.0,
+            min_duration: Nanos::ZERO,
+            max_drift: Some(Percent(3.0)),
+        }
     }
 }
 
@@ -92,136 +110,18 @@ impl SteadyRule {
         anyhow::ensure!(round >= SHORTEST_ROUND, "a round lasts at least {SHORTEST_ROUND}");
         Ok(round)
     }
-}
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Round {
-    pub iops: f64,
-    /// Times the segment had written its region when the round ended.
-    pub fills: f64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Steadiness {
-    /// Too few rounds, fills or minutes to say.
-    Waiting,
-    Unsteady,
-    Steady,
-    /// Was steady, and is no longer.
-    Left,
-    GaveUp,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SteadyJudge {
-    pub rule: SteadyRule,
-    pub rounds: Vec<f64>,
-    /// The first round, from 1, after which a verdict was possible.
-    pub possible_at: Option<usize>,
-    pub first_steady_at: Option<usize>,
-}
-
-impl SteadyJudge {
-    pub fn new(rule: SteadyRule) -> Self {
-        Self { rule, rounds: Vec::new(), possible_at: None, first_steady_at: None }
-    }
-
-    pub fn push(&mut self, round: Round) {
-        self.rounds.push(round.iops);
-        let count = self.rounds.len();
-        let long_enough = Nanos(self.rule.round.0.saturating_mul(count as u64)) >= self.rule.min_duration;
-        if count >= WINDOW && long_enough && round.fills >= self.rule.min_fills {
-            self.possible_at.get_or_insert(count);
+    pub fn parse_max_drift(typed: &str) -> anyhow::Result<Option<Percent>> {
+        if matches!(text::word(typed).as_str(), "off" | "none" | "false") {
+            return Ok(None);
         }
-        if self.steadiness() == Steadiness::Steady {
-            self.first_steady_at.get_or_insert(count);
-        }
+        let limit: Percent = typed.parse()?;
+        anyhow::ensure!(limit > Percent::NONE, "no drive is that steady; give a limit like 3%, or off");
+        Ok(Some(limit))
     }
 
-    pub fn window(&self) -> Option<SteadyWindow> {
-        SteadyWindow::of(&self.rounds)
-    }
-
-    pub fn steadiness(&self) -> Steadiness {
-        match self.possible_at {
-            None => Steadiness::Waiting,
-            Some(_) if self.window().is_some_and(|window| window.passes()) => Steadiness::Steady,
-            Some(_) if self.first_steady_at.is_some() => Steadiness::Left,
-            Some(since) if self.rounds.len() >= since + PATIENCE => Steadiness::GaveUp,
-            Some(_) => Steadiness::Unsteady,
-        }
-    }
-
-    /// What a verdict still waits for, and for about how long if that can be told.
-    pub fn awaited(&self, elapsed: Nanos, fills: f64, fills_per_s: f64) -> (String, Option<Nanos>) {
-        let SteadyRule { round, min_fills, min_duration } = self.rule;
-        let flat = if self.window().is_some_and(|window| window.passes()) { "flat, " } else { "" };
-        let for_rounds = round.scaled(WINDOW as f64).max(min_duration) - elapsed;
-        if fills < min_fills {
-            let for_fills = (fills_per_s > 0.0).then(|| Nanos::from_secs((min_fills - fills) / fills_per_s));
-            if for_fills.is_none_or(|wait| wait >= for_rounds) {
-                return (format!("{flat}{fills:.2} of {} fills", show::trimmed(min_fills)), for_fills);
-            }
-        }
-        let what = match self.rounds.len() {
-            count if count < WINDOW => format!("{count} of {WINDOW} rounds"),
-            _ if elapsed < min_duration => format!("{flat}{} of {}", elapsed.clock(), min_duration.clock()),
-            _ => format!("{flat}the end of this round"),
-        };
-        (what, Some((elapsed + for_rounds - Nanos(1)).next_multiple(round) - elapsed))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn judged(rounds: &[f64]) -> SteadyJudge {
-        let mut judge = SteadyJudge::new(SteadyRule { min_fills: 0.0, ..SteadyRule::default() });
-        for &iops in rounds {
-            judge.push(Round { iops, fills: 0.0 });
-        }
-        judge
-    }
-
-    /// The first three are from the results that ljishen/SSSPT publishes.
-    #[test]
-    fn worked_cases() {
-        let cases: [(&[f64], Option<usize>, f64, f64); 5] = [
-            (&[23966., 24943., 24775., 24517., 24172.], Some(5), 3.99, 0.02),
-            (&[22119., 21926., 23809., 24945., 25680.], None, 15.84, 17.12),
-            (&[21993., 16552., 15985., 19494., 20122., 19430., 20241., 20437.], Some(8), 5.05, 4.02),
-            (&[104.4, 102.2, 100., 97.8, 95.6], Some(5), 8.8, 8.8),
-            (&[100., 100., 115., 100., 100.], Some(5), 14.56, 0.0),
-        ];
-        for (rounds, steady_at, range_pct, slope_pct) in cases {
-            let judge = judged(rounds);
-            let window = judge.window().unwrap();
-            assert_eq!(judge.first_steady_at, steady_at, "{rounds:?}");
-            assert!((window.range_pct - range_pct).abs() < 0.006, "{window:?}");
-            assert!((window.slope_pct - slope_pct).abs() < 0.006, "{window:?}");
-        }
-    }
-
-    #[test]
-    fn flat_is_not_steady_before_the_fills() {
-        let mut judge = SteadyJudge::new(SteadyRule::default());
-        for _ in 0..40 {
-            judge.push(Round { iops: 100.0, fills: 0.02 });
-        }
-        assert_eq!(judge.steadiness(), Steadiness::Waiting);
-        let (what, wait) = judge.awaited(Nanos::secs(2400), 0.02, 0.001);
-        assert_eq!((what.as_str(), wait), ("flat, 0.02 of 2 fills", Some(Nanos::secs(1980))));
-        judge.push(Round { iops: 100.0, fills: 2.0 });
-        assert_eq!(judge.steadiness(), Steadiness::Steady);
-    }
-
-    #[test]
-    fn leaving_giving_up_and_stalling_are_told_apart() {
-        assert_eq!(judged(&[9., 9., 9., 9., 9., 2.]).steadiness(), Steadiness::Left);
-        let swings: Vec<f64> = (0..30).map(|n| f64::from(1 + n % 2)).collect();
-        assert_eq!(judged(&swings[..29]).steadiness(), Steadiness::Unsteady);
-        assert_eq!(judged(&swings).steadiness(), Steadiness::GaveUp);
-        assert_eq!(judged(&[0.0; 5]).steadiness(), Steadiness::Unsteady);
+    /// For a load that goes on after a gap. What it wrote before still counts, but drift is measured anew.
+    pub fn credit_fills(&mut self, fills: f64) {
+        self.min_fills = (self.min_fills - fills).max(self.min_fills.min(FILLS_FOR_DRIFT));
     }
 }

@@ -1,6 +1,6 @@
 //! A segment's work so far against time, from which rounds of any length are cut.
 
-use super::Round;
+use super::{Round, Swing};
 use crate::units::Nanos;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,6 +19,7 @@ pub struct WorkOverTime {
 
 impl WorkOverTime {
     const KNOT_LIMIT: usize = 1 << 15;
+    const SWING_SAMPLES: u64 = 240;
 
     pub fn new(region_bytes: u64) -> Self {
         Self { knots: vec![WorkSoFar::default()], region_bytes: region_bytes.max(1) as f64 }
@@ -73,7 +74,26 @@ impl WorkOverTime {
         (start + length <= self.elapsed()).then(|| Round {
             iops: (last.ios - first.ios) / length.as_secs(),
             fills: last.written_bytes / self.region_bytes,
+            swing: None,
         })
+    }
+
+    /// Looks at the whole past, and then at ever shorter ends of it in finer steps. The slowest swing counts.
+    pub fn swing(&self) -> Option<Swing> {
+        let mut span = self.elapsed();
+        loop {
+            let step = Nanos(span.0 / Self::SWING_SAMPLES).max(Nanos::SECOND);
+            let mut samples = Vec::new();
+            for back in (0..span.0 / step.0).rev() {
+                let end = self.elapsed() - Nanos(step.0 * back);
+                samples.push((self.at(end).ios - self.at(end - step).ios) / step.as_secs());
+            }
+            let swing = Swing::find(&samples, step);
+            if swing.is_some() || step == Nanos::SECOND {
+                return swing;
+            }
+            span = Nanos(span.0 / 3);
+        }
     }
 }
 

@@ -14,6 +14,8 @@ pub enum RecordingPath {
     File(PathBuf),
     /// A new file of this name, in the folder for recordings.
     Folder(String),
+    /// A session that was cut off, and is added to.
+    Resumed(PathBuf),
 }
 
 /// With its path, and whether it lies on one of the `measured` drives.
@@ -22,7 +24,15 @@ pub(super) fn open(
     measured: &[BlockDevice],
 ) -> Result<(Connection, PathBuf, bool)> {
     let invoker = SudoUser::find();
+    let is_measured =
+        |path: &Path| StorageStack::of_path(path).drives.iter().any(|drive| measured.contains(drive));
     let path = match destination {
+        RecordingPath::Resumed(path) => {
+            let on_target = is_measured(path);
+            let connection = connect(path).and_then(|connection| start_log(connection, on_target));
+            let way_out = |error| anyhow!("{}: {error}; copy it to where it can be written", path.display());
+            return Ok((connection.map_err(way_out)?, path.clone(), on_target));
+        }
         RecordingPath::File(path) => {
             output::resolve(path).with_context(|| text::plain(&path.to_string_lossy()))?
         }
@@ -47,8 +57,8 @@ pub(super) fn open(
     let file = output::create(&path)?;
     invoker.inspect(|invoker| invoker.give(&file));
     drop(file);
-    let on_target = StorageStack::of_path(&path).drives.iter().any(|drive| measured.contains(drive));
-    let connection = initialise(&path, !on_target).inspect_err(|_| remove(&path));
+    let on_target = is_measured(&path);
+    let connection = initialise(&path, on_target).inspect_err(|_| remove(&path));
     let way_out =
         |error| anyhow!("{}: {error}; give --record FILE on another disk, or --no-record", path.display());
     Ok((connection.map_err(way_out)?, path, on_target))
@@ -62,21 +72,34 @@ pub(super) fn remove(path: &Path) {
     }
 }
 
-fn initialise(path: &Path, sync: bool) -> rusqlite::Result<Connection> {
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
     mapping::reserve_before_mapping();
     let flags =
         OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;
     let connection = Connection::open_with_flags(path, flags)?;
     // A reader that lingers must not hold up a checkpoint or the close.
     connection.busy_timeout(Duration::from_millis(100))?;
+    Ok(connection)
+}
+
+fn initialise(path: &Path, on_target: bool) -> rusqlite::Result<Connection> {
+    let connection = connect(path)?;
     // The schema goes in before WAL is on, so that the main file alone is a session from the start.
     connection.execute_batch(&format!(
         "PRAGMA page_size = 8192; PRAGMA synchronous = OFF; BEGIN; PRAGMA application_id = {APPLICATION_ID};
-         PRAGMA user_version = {FORMAT}; {} COMMIT;
-         PRAGMA journal_mode = WAL; PRAGMA synchronous = {}; SELECT count(*) FROM journal;",
+         PRAGMA user_version = {FORMAT}; {} COMMIT;",
         include_str!("schema.sql"),
-        // Even a checkpoint's flush would stall the load on the drive under test.
-        if sync { "FULL" } else { "OFF" }
+    ))?;
+    start_log(connection, on_target)
+}
+
+/// On the drive under test a flush would stall the load. So there SQLite syncs only when it moves its log into the
+/// main file, which keeps a power cut from damaging either, and it does that only when it is told to.
+fn start_log(connection: Connection, on_target: bool) -> rusqlite::Result<Connection> {
+    let syncing =
+        if on_target { "synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0" } else { "synchronous = FULL" };
+    connection.execute_batch(&format!(
+        "PRAGMA journal_mode = WAL; PRAGMA {syncing}; SELECT count(*) FROM journal;"
     ))?;
     Ok(connection)
 }

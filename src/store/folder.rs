@@ -2,9 +2,12 @@
 
 use crate::sys::{entries, sudo_user::SudoUser};
 use anyhow::{Context, Result};
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 pub const EXTENSION: &str = "iodyno";
+/// Within the folder. It holds a link to each recording that `--record` put somewhere else.
+const ELSEWHERE: &str = "elsewhere";
 
 pub fn path() -> Result<PathBuf> {
     let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
@@ -15,10 +18,43 @@ pub fn path() -> Result<PathBuf> {
         .join("iodyno"))
 }
 
+/// A session's name, and where its file is.
+pub struct Recording {
+    pub name: String,
+    pub path: PathBuf,
+}
+
 /// Oldest first: the names begin with the time in UTC.
-pub fn recordings() -> Result<Vec<PathBuf>> {
-    let mut files = entries(path()?);
-    files.retain(|file| file.extension().is_some_and(|end| end == EXTENSION));
-    files.sort();
-    Ok(files)
+pub fn recordings() -> Result<Vec<Recording>> {
+    let name = |file: &Path| file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let mut found = Vec::new();
+    for file in entries(path()?) {
+        if file.extension().is_some_and(|end| end == EXTENSION) {
+            found.push(Recording { name: name(&file), path: file });
+        }
+    }
+    let mut seen: HashSet<PathBuf> = found.iter().filter_map(|each| each.path.canonicalize().ok()).collect();
+    let mut links = entries(path()?.join(ELSEWHERE));
+    links.sort();
+    // A name that was used again holds only the latest of its sessions.
+    for link in links.iter().rev() {
+        if let Ok(file) = link.canonicalize()
+            && seen.insert(file.clone())
+        {
+            found.push(Recording { name: name(link), path: file });
+        }
+    }
+    found.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(found)
+}
+
+/// Has a recording listed that lies elsewhere. It is of use even where that fails.
+pub fn remember(id: &str, recording: &Path) {
+    let link = || -> Result<()> {
+        let links = path()?.join(ELSEWHERE);
+        SudoUser::find().map_or(Ok(()), SudoUser::become_on_this_thread)?;
+        std::fs::create_dir_all(&links)?;
+        Ok(std::os::unix::fs::symlink(recording, links.join(id))?)
+    };
+    let _ = std::thread::scope(|scope| scope.spawn(link).join());
 }

@@ -29,6 +29,8 @@ pub fn is_plausible(entry: &Entry) -> bool {
         Record::Begin(segment) => is_time(segment.start) && is_rule(&segment.rule),
         Record::Rejudged { judge, .. } => is_rule(&judge.rule),
         Record::End(ending) => is_time(ending.totals.span),
+        Record::Stretch(stretch) => is_time(stretch.start) && is_time(stretch.totals.span),
+        Record::Round { round, .. } => round.swing.is_none_or(|swing| is_time(swing.period)),
         Record::Spike(spike) => {
             let times = spike.ios.iter().flat_map(|io| [io.at, io.latency]);
             times.chain([spike.start, spike.duration, spike.context.start]).all(is_time)

@@ -2,7 +2,7 @@
 
 use super::plausible::{is_plausible, is_time};
 use super::{APPLICATION_ID, FORMAT, format1, mapping, totals, with_suffix};
-use crate::record::{Entry, Interval, Record, TICK, Tick};
+use crate::record::{Checkpoint, Entry, Interval, Record, TICK, Tick};
 use crate::units::{Nanos, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
@@ -158,6 +158,20 @@ impl SessionReader {
         let sql = "SELECT * FROM journal WHERE seq IN ((SELECT min(seq) FROM journal), (SELECT max(seq) FROM journal))";
         self.each(sql, [], |row| self.journal_entry(row).map(|entry| entries.extend(entry)))?;
         Ok(entries)
+    }
+
+    pub fn has_checkpoints(&self) -> bool {
+        self.connection.query_row("SELECT 1 FROM checkpoints LIMIT 1", [], |_| Ok(())).is_ok()
+    }
+
+    /// The latest of each part that a target has saved.
+    pub fn checkpoint(&self, target: usize) -> Result<Checkpoint> {
+        let mut checkpoint = Checkpoint::default();
+        self.each("SELECT part, state FROM checkpoints WHERE target = ?", [target], |row| {
+            checkpoint.0.insert(row.get(0)?, row.get(1)?);
+            Ok(())
+        })?;
+        Ok(checkpoint)
     }
 
     fn interval(&self, row: &Row<'_>) -> Result<Interval> {

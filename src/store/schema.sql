@@ -1,4 +1,4 @@
--- Format 2, which has the tables of format 1 and adds `trim_ios`. Times are nanoseconds from the session's start. `seq` gives the order of rows across tables.
+-- Format 2, which has the tables of format 1 and adds `trim_ios` and `checkpoints`. Times are nanoseconds from the session's start. `seq` gives the order of rows across tables.
 
 CREATE TABLE journal (
     seq INTEGER PRIMARY KEY,
@@ -59,3 +59,10 @@ CREATE TABLE minutes (
     trim_ios INTEGER NOT NULL
 );
 CREATE INDEX minutes_by_end ON minutes (end_ns);
+
+CREATE TABLE checkpoints (
+    target INTEGER NOT NULL,
+    part TEXT NOT NULL,
+    state TEXT NOT NULL,
+    PRIMARY KEY (part, target)
+);

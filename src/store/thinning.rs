@@ -1,15 +1,19 @@
 //! What is kept of a run while the recording's disk has stalled: everything but ticks, with each segment's seconds
 //! merged up to its next minute. So the queue grows slowly, and every total stays whole.
 
-use crate::record::{Entry, Interval, Record, SegmentId};
+use crate::record::{Checkpoint, Entry, Interval, Record, SegmentId};
 use crate::units::Nanos;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 pub struct Thinning {
     pub span: Range<Nanos>,
     /// By target and segment.
     merged: BTreeMap<(Option<usize>, SegmentId), Interval>,
+    /// By target. Each waits with the seconds that it follows.
+    checkpoints: BTreeMap<Option<usize>, Checkpoint>,
+    /// The targets whose recording has moved on in a way that their next checkpoint must match.
+    moved_on: BTreeSet<Option<usize>>,
 }
 
 fn row(target: Option<usize>, seconds: Interval) -> Entry {
@@ -18,14 +22,27 @@ fn row(target: Option<usize>, seconds: Interval) -> Entry {
 
 impl Thinning {
     pub fn new(from: Nanos) -> Self {
-        Self { span: from..from, merged: BTreeMap::new() }
+        Self {
+            span: from..from,
+            merged: BTreeMap::new(),
+            checkpoints: BTreeMap::new(),
+            moved_on: BTreeSet::new(),
+        }
     }
 
     /// Gives what is to be written now.
     pub fn take(&mut self, entry: Entry) -> Vec<Entry> {
         self.span.end = self.span.end.max(entry.at);
         let target = entry.target;
+        if matches!(entry.record, Record::Begin(_) | Record::Minute(_) | Record::End(_) | Record::Finding(_))
+        {
+            self.moved_on.insert(target);
+        }
         match entry.record {
+            Record::Checkpoint(later) => {
+                self.checkpoints.entry(target).or_default().0.extend(later.0);
+                if self.moved_on.remove(&target) { self.release(target) } else { Vec::new() }
+            }
             Record::Tick(_) | Record::Busiest(_) => Vec::new(),
             Record::Second(second) => {
                 let key = (target, second.segment);
@@ -43,8 +60,19 @@ impl Thinning {
         }
     }
 
-    pub fn finish(self) -> Vec<Entry> {
-        self.merged.into_iter().map(|((target, _), seconds)| row(target, seconds)).collect()
+    fn release(&mut self, target: Option<usize>) -> Vec<Entry> {
+        let own = self.merged.extract_if(.., |(whose, _), _| *whose == target);
+        let mut entries: Vec<Entry> = own.map(|(_, seconds)| row(target, seconds)).collect();
+        if let Some(checkpoint) = self.checkpoints.remove(&target) {
+            entries.push(Entry { at: self.span.end, target, record: Record::Checkpoint(checkpoint) });
+        }
+        entries
+    }
+
+    pub fn finish(mut self) -> Vec<Entry> {
+        let with_seconds = self.merged.keys().map(|(target, _)| target);
+        let targets: BTreeSet<Option<usize>> = with_seconds.chain(self.checkpoints.keys()).copied().collect();
+        targets.into_iter().flat_map(|target| self.release(target)).collect()
     }
 }
 

@@ -32,6 +32,8 @@ struct ControllerSetting {
     wanted: Option<u32>,
     /// The whole of the feature's value, from before the first change.
     original: Option<u32>,
+    /// The same, from a run that was cut off with the setting changed. It counts once the setting has been read.
+    inherited: Option<u32>,
     /// `None` after a command that failed, which may have taken effect all the same.
     current: Option<u32>,
     /// Why nothing more is tried until something else is wanted.
@@ -48,6 +50,7 @@ impl ControllerSetting {
             feature,
             wanted: None,
             original: None,
+            inherited: None,
             current: None,
             dead_end: None,
             in_doubt: false,
@@ -67,6 +70,7 @@ impl ControllerSetting {
         }
         match (self.wanted, self.original) {
             (Some(_), None) => Some(AdminCommand::Read(feature)),
+            (None, None) if self.inherited.is_some() => Some(AdminCommand::Read(feature)),
             (Some(_), Some(_)) if self.in_doubt => Some(AdminCommand::Read(feature)),
             (Some(bits), Some(original)) => {
                 let value = original & !feature.mask() | bits;
@@ -84,7 +88,7 @@ impl ControllerSetting {
         match (command, reply) {
             (AdminCommand::Read(_), Ok(Some(value))) => {
                 if self.original.is_none() {
-                    self.original = Some(value);
+                    self.original = Some(self.inherited.take().unwrap_or(value));
                 } else if self.current != Some(value) {
                     // Whatever changed it has had the last word, so that is how it is left.
                     self.times_overruled += 1;
@@ -94,6 +98,10 @@ impl ControllerSetting {
             }
             (_, Ok(Some(value))) => self.current = Some(value),
             (_, Ok(None)) => self.dead_end = Some(SettingState::Absent),
+            (_, Err(error)) if self.wanted.is_none() && self.inherited.is_some() => {
+                self.original = self.inherited.take();
+                self.dead_end = Some(SettingState::Stuck(error.to_string()));
+            }
             (AdminCommand::Restore { .. }, Err(error)) => {
                 self.current = None;
                 self.dead_end = self.wanted.is_none().then(|| SettingState::Stuck(error.to_string()));
@@ -131,6 +139,30 @@ impl Controller {
 
     fn setting(&self, feature: Feature) -> &ControllerSetting {
         if feature == Feature::WriteCache { &self.write_cache } else { &self.power_state }
+    }
+
+    /// The settings that may not be as they were found, with the values that put them back.
+    pub fn changed_settings(&self) -> Vec<(Feature, u32)> {
+        let mut changed = Vec::new();
+        for setting in [&self.write_cache, &self.power_state] {
+            if let Some(original) = setting.original.or(setting.inherited)
+                && (setting.wanted.is_some() || setting.current != Some(original))
+            {
+                changed.push((setting.feature, original));
+            }
+        }
+        changed
+    }
+
+    /// Has a setting put back that an earlier part of the run may have left changed.
+    pub fn inherit(&mut self, feature: Feature, original: u32) {
+        let setting =
+            if feature == Feature::WriteCache { &mut self.write_cache } else { &mut self.power_state };
+        setting.inherited = Some(original);
+    }
+
+    pub fn command_line(&self, feature: Feature, value: u32) -> String {
+        self.admin.command_line(feature, value)
     }
 
     pub fn join(&mut self, target: TargetIndex) {

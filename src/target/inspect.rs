@@ -37,11 +37,11 @@ impl Target {
     pub fn inspect(typed: &Path, bounds: RequestedRegion) -> Result<Self> {
         let shown = text::plain(&typed.to_string_lossy());
         let found = match shown.to_lowercase().trim().strip_prefix("sim:") {
-            Some(model) => simulated(text::choose(
+            Some(model) => Ok(simulated(text::choose(
                 model,
                 "simulated drive",
                 &[("ssd", SimulatedModel::Ssd), ("null", SimulatedModel::Null)],
-            )?),
+            )?)),
             None => match std::fs::metadata(typed) {
                 Ok(meta) => existing(typed.canonicalize()?, &meta, bounds),
                 Err(error) if error.kind() == ErrorKind::NotFound => missing(typed, bounds),
@@ -109,7 +109,9 @@ fn target(
             (TargetKind::Simulated, Some("Simulated null drive".into()), None)
         }
     };
+    let under = Bytes(stack.drives.iter().map(|drive| drive.size().0).sum());
     let info = TargetInfo {
+        drive_bytes: if kind == TargetKind::Simulated { Some(size) } else { (under.0 > 0).then_some(under) },
         path: text::plain(&path.to_string_lossy()),
         name: text::plain(&name),
         kind,
@@ -134,17 +136,17 @@ fn target(
     }
 }
 
-fn simulated(model: SimulatedModel) -> Result<Target> {
+pub(super) fn simulated(model: SimulatedModel) -> Target {
     let (name, size) =
         if model == SimulatedModel::Ssd { ("sim:ssd", SIMULATED_SSD_SIZE) } else { ("sim:null", NULL_SIZE) };
-    Ok(target(
+    target(
         name.into(),
         name.into(),
         TargetBacking::Simulated(model),
         StorageStack::default(),
         size,
         Bytes(512),
-    ))
+    )
 }
 
 fn existing(path: PathBuf, meta: &Metadata, bounds: RequestedRegion) -> Result<Target> {

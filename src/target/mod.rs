@@ -8,6 +8,7 @@ mod consent;
 mod controller;
 mod format;
 mod guard;
+mod identity;
 mod inspect;
 mod layout;
 mod mark;
@@ -21,6 +22,7 @@ pub use admin::{AdminCommand, AdminReply, ControllerAdmin, NvmeAdmin};
 pub use consent::Consent;
 pub use controller::{Controller, SettingState, TargetIndex};
 pub use guard::{Refusal, TargetHandle, WriteAt, WriteIntent};
+pub use identity::TargetIdentity;
 pub use inspect::RequestedRegion;
 pub use purge::{DevicePurger, Purge, PurgeMethod, Purged, Purger};
 pub use size_check::SizeCheck;
@@ -66,11 +68,14 @@ pub struct TargetInfo {
     pub serial: Option<String>,
     pub region: Region,
     pub file_system: Option<String>,
+    /// The size of the drives under it.
+    #[serde(default)]
+    pub drive_bytes: Option<Bytes>,
 }
 
 impl TargetInfo {
     pub fn geometry(&self) -> Geometry {
-        Geometry { region: self.region, sector: self.sector_bytes }
+        Geometry { region: self.region, sector: self.sector_bytes, drive: self.drive_bytes }
     }
 }
 
@@ -120,6 +125,13 @@ impl Target {
 
     pub fn device(&self) -> Option<&BlockDevice> {
         if let TargetBacking::Device(block) = &self.backing { Some(block) } else { None }
+    }
+
+    /// The smallest write that the drive takes whole. Linux gives an NVMe namespace's as its minimum I/O size.
+    pub fn mapping_unit(&self) -> Bytes {
+        let nvme = self.stack.drives.iter().filter(|drive| drive.is_nvme());
+        let stated = nvme.filter_map(|drive| drive.number("queue/minimum_io_size")).max().unwrap_or(0);
+        Bytes(stated.min(Bytes::kib(64).0)).max(Bytes::kib(4)).max(self.info.sector_bytes)
     }
 
     /// Whether writing needs no permission: nothing on it is anybody else's.

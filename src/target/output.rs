@@ -4,8 +4,8 @@ use crate::sys::sudo_user::SudoUser;
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::fs::File;
-use std::io::ErrorKind;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 /// The absolute path of something that may not exist yet, with the links in its folder followed.
@@ -59,4 +59,71 @@ pub fn create_folder(path: &Path) -> Result<()> {
         Ok(())
     });
     created.with_context(|| text::plain(&path.to_string_lossy()))
+}
+
+/// Opens a plain file that is empty or has this beginning, and so holds nothing but iodyno's own output.
+fn open_own(path: &Path, beginning: &str, options: &mut std::fs::OpenOptions) -> Result<File> {
+    let foreign = "it exists already, and is never overwritten; choose another name";
+    ensure!(path.symlink_metadata().is_ok_and(|meta| meta.is_file()), foreign);
+    let file = options
+        .read(true)
+        .custom_flags(libc::O_NOFOLLOW)
+        .open(path)
+        .map_err(|error| anyhow!(text::cause(&error)))?;
+    let mut start = Vec::new();
+    (&file).take(beginning.len() as u64).read_to_end(&mut start)?;
+    ensure!(start.is_empty() || start == beginning.as_bytes(), foreign);
+    Ok(file)
+}
+
+/// Makes sure that a file is new or iodyno's own output, and none of the `others` that the run uses.
+pub fn check_own(path: &Path, beginning: &str, others: &[PathBuf]) -> Result<()> {
+    let checked = resolve(path).and_then(|path| {
+        let is_same = |other: &PathBuf| {
+            other.canonicalize().or_else(|_| resolve(other)).is_ok_and(|other| other == path)
+        };
+        ensure!(
+            !others.iter().any(is_same),
+            "the run uses that file for something else; choose another name"
+        );
+        refuse_dev(path.parent().unwrap_or(&path))?;
+        if path.symlink_metadata().is_ok() {
+            open_own(&path, beginning, &mut File::options())?;
+        }
+        Ok(())
+    });
+    checked.with_context(|| text::plain(&path.to_string_lossy()))
+}
+
+/// Creates a file, or adds to one that is iodyno's own output.
+pub fn append(path: &Path, beginning: &str) -> Result<File> {
+    if path.symlink_metadata().is_err() {
+        let file = create(path)?;
+        SudoUser::find().inspect(|user| user.give(&file));
+        return Ok(file);
+    }
+    let mut file = open_own(path, beginning, File::options().append(true))?;
+    // A run that was cut off may have left half a line.
+    let mut last = [b'\n'];
+    if let Some(end) = file.metadata()?.len().checked_sub(1) {
+        file.read_exact_at(&mut last, end)?;
+    }
+    if last != [b'\n'] {
+        file.write_all(b"\n")?;
+    }
+    Ok(file)
+}
+
+/// Creates a file, or replaces one that is iodyno's own output, so that no reader ever sees a part of it.
+pub fn replace(path: &Path, beginning: &str, contents: &str) -> Result<()> {
+    check_own(path, beginning, &[])?;
+    let write = || {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".iodyno").permissions(std::fs::Permissions::from_mode(0o644));
+        let mut file = builder.tempfile_in(path.parent().unwrap_or(path))?;
+        file.write_all(contents.as_bytes())?;
+        file.persist(path)?;
+        std::io::Result::Ok(())
+    };
+    write().map_err(|error| anyhow!("{}: {}", text::plain(&path.to_string_lossy()), text::cause(&error)))
 }

@@ -3,13 +3,14 @@
 use super::spikes::SpikeHistory;
 use super::{Followed, IntervalPoint, PointValue, SECONDS_KEPT, TICKS_KEPT};
 use crate::load::Stream;
+use crate::plan::PRECONDITIONING;
 use crate::record::{
     BusyProcess, Departure, DriveHealth, DriveInfo, DriveMap, Evidence, Finding, GaugeSource, GaugeSources,
-    HoldState, Record, Segment, SegmentKind, SegmentStop, TICK, TargetRunMode, TargetStatus, Tick,
+    HoldState, Interval, Record, Segment, SegmentKind, SegmentStop, TICK, TargetRunMode, TargetStatus, Tick,
     TrackedMetric, Verdict, Warning, WarningCode, WriteAmplification,
 };
 use crate::stats::{StreamStats, Totals};
-use crate::steady::{SteadyJudge, WriteCliff};
+use crate::steady::{Steadiness, SteadyJudge, WriteCliff};
 use crate::target::TargetInfo;
 use crate::units::{Nanos, Watts, show};
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,8 @@ pub struct SegmentHistory {
     pub stop: Option<SegmentStop>,
     pub warnings: Vec<Warning>,
     pub judge: SteadyJudge,
+    /// While it is steady.
+    pub stretch: Option<Box<Interval>>,
     pub cliff: Option<WriteCliff>,
     /// Of the stream that has a hold, if one has.
     pub hold: HoldState,
@@ -51,6 +54,24 @@ impl SegmentHistory {
         match followed.place_in(&self.segment.streams) {
             Some(place) => Cow::Owned(self.totals.over_own_time(place)),
             None => Cow::Borrowed(&self.totals),
+        }
+    }
+
+    /// Its steady stretch, where that leaves out a beginning that was not steady.
+    pub fn settled(&self) -> Option<&Interval> {
+        self.stretch.as_deref().filter(|stretch| stretch.start > self.segment.start)
+    }
+
+    /// The figures that stand for its load: those of its steady stretch, if it settled into one.
+    pub fn quoted(&self) -> &Totals {
+        self.settled().map_or(&self.totals, |stretch| &stretch.totals)
+    }
+
+    /// The same for the stream that is followed.
+    pub fn quoted_for(&self, followed: &Followed) -> Totals {
+        match followed.place_in(&self.segment.streams) {
+            Some(place) => self.quoted().over_own_time(place),
+            None => self.quoted().clone(),
         }
     }
 
@@ -135,6 +156,7 @@ impl TargetHistory {
             let mut bounds = segment.clone();
             bounds.totals.streams = Vec::new();
             bounds.warnings = Vec::new();
+            bounds.stretch = None;
             outline.segments.push(bounds);
         }
         outline
@@ -181,6 +203,7 @@ impl TargetHistory {
                 minutes: Totals::default(),
                 stop: None,
                 warnings: Vec::new(),
+                stretch: None,
                 cliff: None,
                 hold: HoldState::default(),
             }),
@@ -217,8 +240,19 @@ impl TargetHistory {
             Record::Warnings { segment, warnings } => {
                 self.edit(segment, |segment| segment.warnings = warnings);
             }
-            Record::Round { segment, round } => self.edit(segment, |segment| segment.judge.push(round)),
-            Record::Rejudged { segment, judge } => self.edit(segment, |segment| segment.judge = judge),
+            Record::Round { segment, round } => self.edit(segment, |segment| {
+                segment.judge.push(round);
+                if segment.judge.steadiness() != Steadiness::Steady {
+                    segment.stretch = None;
+                }
+            }),
+            Record::Rejudged { segment, judge } => self.edit(segment, |segment| {
+                segment.judge = judge;
+                segment.stretch = None;
+            }),
+            Record::Stretch(stretch) => {
+                self.edit(stretch.segment, |segment| segment.stretch = Some(Box::new(stretch)));
+            }
             Record::Cliff { segment, cliff } => self.edit(segment, |segment| segment.cliff = cliff),
             Record::Hold { segment, state } => self.edit(segment, |segment| segment.hold = state),
             Record::Tracks(tracks) => self.tracks = tracks,
@@ -244,7 +278,12 @@ impl TargetHistory {
                 finding.migrate();
                 self.findings.push(*finding);
             }
-            Record::Session(_) | Record::Event(_) | Record::RecordingStopped | Record::Closed(_) => {}
+            Record::Session(_)
+            | Record::Event(_)
+            | Record::Checkpoint(_)
+            | Record::Resumed(_)
+            | Record::RecordingStopped
+            | Record::Closed(_) => {}
         }
     }
 
@@ -316,7 +355,7 @@ impl TargetHistory {
 
     /// Whether a plan has drawn its own conclusions, so that a report need not.
     pub fn has_plan_findings(&self) -> bool {
-        self.findings.iter().any(|finding| finding.plan.is_some())
+        self.findings.iter().any(|finding| finding.plan.as_ref().is_some_and(|plan| plan != PRECONDITIONING))
     }
 
     pub fn measured(&self) -> impl DoubleEndedIterator<Item = &SegmentHistory> + Clone {

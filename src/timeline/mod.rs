@@ -42,6 +42,8 @@ pub struct Timeline {
     /// `None` while the run goes on, or if its recording was cut off.
     pub outcome: Option<SessionOutcome>,
     pub recording_stopped: bool,
+    /// Each time that the run was resumed, on the session's clock and in milliseconds of Unix time.
+    pub resumed: Vec<(Nanos, i64)>,
 }
 
 impl Timeline {
@@ -53,6 +55,14 @@ impl Timeline {
                 self.info = *info;
             }
             Record::Closed(outcome) => self.outcome = Some(outcome),
+            Record::Resumed(resumption) => {
+                for (history, kept) in self.targets.iter_mut().zip(resumption.findings_kept) {
+                    history.findings.truncate(kept);
+                }
+                self.resumed.push((at, resumption.unix_ms));
+                self.info.recording = resumption.recording;
+                self.outcome = None;
+            }
             Record::RecordingStopped => self.recording_stopped = true,
             Record::Event(event) => {
                 if self.events.len() >= EVENT_LIMIT {
@@ -79,6 +89,7 @@ impl Timeline {
             targets: self.targets.iter().map(TargetHistory::outline).collect(),
             events: self.events.clone(),
             outcome: self.outcome.clone(),
+            resumed: self.resumed.clone(),
             ..*self
         }
     }
@@ -99,6 +110,26 @@ impl Timeline {
     /// How old a sensor's last reading may be and still be shown as current.
     pub fn freshness(&self) -> Nanos {
         self.info.telemetry_interval.unwrap_or(Nanos::SECOND).scaled(2.0) + Nanos::secs(2)
+    }
+
+    /// The wall clock at an instant of the session.
+    pub fn unix_ms(&self, at: Nanos) -> i64 {
+        let start_ms =
+            self.info.started_unix_s.saturating_mul(1000).saturating_add(self.info.started_ms.into());
+        let (since, then_ms) = self
+            .resumed
+            .iter()
+            .rfind(|(since, _)| *since <= at)
+            .unwrap_or(&(Nanos::ZERO, start_ms))
+            .to_owned();
+        then_ms.saturating_add(((at - since).0 / Nanos::millis(1).0) as i64)
+    }
+
+    /// The same in RFC 3339.
+    pub fn time_utc(&self, at: Nanos) -> String {
+        jiff::Timestamp::from_millisecond(self.unix_ms(at))
+            .map(|time| format!("{time:.3}"))
+            .unwrap_or_default()
     }
 
     pub fn is_watch(&self) -> bool {

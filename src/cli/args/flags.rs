@@ -1,9 +1,10 @@
 //! The groups of flags that `run` is made of, some of which other commands share.
 
-use crate::load::Stream;
+use crate::load::{Stream, parse_spare};
+use crate::plan::Precondition;
 use crate::run::{EngineChoice, SensorPolling};
-use crate::steady::SteadyRule;
-use crate::units::{Celsius, Nanos, SizeOrPercent, parse_number, text};
+use crate::steady::{FILLS_FOR_DRIFT, SteadyRule};
+use crate::units::{Celsius, Nanos, Percent, SizeOrPercent, parse_number, text};
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use std::path::PathBuf;
@@ -132,18 +133,44 @@ pub struct EndFlags {
     /// Length of a round, for steady state
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = SteadyRule::parse_round)]
     round: Nanos,
-    /// No verdict of steady before a load that writes has written its region N times
-    #[arg(long, value_name = "N", default_value = "2", value_parser = parse_number)]
-    min_fills: f64,
+    /// No verdict of steady before a load that writes has written its region N times [default: 2, or 1 after a fast preconditioning]
+    #[arg(long, value_name = "N", value_parser = parse_number)]
+    min_fills: Option<f64>,
+    /// No verdict of steady while IOPS change by more than this from one half fill to the next
+    #[arg(long, value_name = "PCT|off", default_value = "3%", value_parser = parse_drift_limit)]
+    max_drift: DriftLimit,
     /// No verdict of steady before this long
     #[arg(long, value_name = "TIME", default_value = "0")]
     min_duration: Nanos,
 }
 
+#[derive(Clone, Copy, Debug)]
+struct DriftLimit(Option<Percent>);
+
+fn parse_drift_limit(typed: &str) -> Result<DriftLimit> {
+    SteadyRule::parse_max_drift(typed).map(DriftLimit)
+}
+
 impl EndFlags {
-    pub fn rule(&self) -> SteadyRule {
-        SteadyRule { round: self.round, min_fills: self.min_fills, min_duration: self.min_duration }
+    pub fn rule(&self, precondition: Option<Precondition>) -> SteadyRule {
+        // The fills are there to get past the cliff, which a fast preconditioning has done.
+        let is_past_cliff = matches!(precondition, Some(Precondition::Fast(_)));
+        let usual_fills = if is_past_cliff { FILLS_FOR_DRIFT } else { SteadyRule::default().min_fills };
+        SteadyRule {
+            round: self.round,
+            min_fills: self.min_fills.unwrap_or(usual_fills),
+            min_duration: self.min_duration,
+            max_drift: self.max_drift.0,
+        }
     }
+}
+
+fn parse_precondition(typed: &str) -> Result<Precondition> {
+    text::choose(
+        typed,
+        "way to precondition",
+        &[("full", Precondition::Full), ("fast", Precondition::Fast(None))],
+    )
 }
 
 fn parse_shorten(typed: &str) -> Result<f64> {
@@ -167,12 +194,28 @@ pub struct PlanFlags {
     /// Leave out the plan's purge, fills and settling, and say so in the result
     #[arg(long)]
     pub skip_precondition: bool,
+    /// Bring the drive to steady state first: full fills it twice and lets it settle; fast writes its flash once and checks that
+    #[arg(long, value_name = "full|fast", value_parser = parse_precondition, conflicts_with = "skip_precondition")]
+    precondition: Option<Precondition>,
+    /// For --precondition fast, the drive's flash beyond its capacity [default: guessed from the capacity]
+    #[arg(long, value_name = "PCT", value_parser = parse_spare, allow_negative_numbers = true)]
+    spare: Option<Percent>,
     /// Divide the plan's durations and byte counts by N, except its fills and passes, and say so in the result
     #[arg(long, value_name = "N", default_value = "1", value_parser = parse_shorten)]
     pub shorten: f64,
     /// Print the steps, the time and the bytes to be written; touch nothing
     #[arg(long)]
     pub dry_run: bool,
+}
+
+impl PlanFlags {
+    pub fn precondition(&self) -> Result<Option<Precondition>> {
+        match (self.precondition, self.spare) {
+            (Some(Precondition::Fast(_)), spare) => Ok(Some(Precondition::Fast(spare))),
+            (_, Some(_)) => bail!("--spare is for --precondition fast; add that, or leave it out"),
+            (method, None) => Ok(method),
+        }
+    }
 }
 
 #[derive(Debug, Args)]
@@ -208,6 +251,12 @@ pub struct OutputFlags {
     /// Start a run that has an end, and return the prompt
     #[arg(long, conflicts_with_all = ["headless", "json"])]
     pub detach: bool,
+    /// Prometheus text, replaced whole each second
+    #[arg(long, value_name = "FILE")]
+    pub metrics_file: Option<PathBuf>,
+    /// A JSON object for each second of each target, and for each event; - is stdout
+    #[arg(long, value_name = "FILE")]
+    pub json_lines: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

@@ -2,9 +2,9 @@
 
 mod flags;
 
-pub use flags::{OutputFlags, PlanFlags, SensorFlags};
+pub use flags::{OutputFlags, PermissionFlags, PlanFlags, SensorFlags};
 
-use flags::{EndFlags, EngineFlags, LoadFlags, PermissionFlags, RegionFlags};
+use flags::{EndFlags, EngineFlags, LoadFlags, RegionFlags};
 
 use crate::units::Nanos;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
@@ -56,6 +56,8 @@ pub enum CliCommand {
     /// Runs a load, live
     #[command(long_about = RUN_ABOUT, after_help = UNITS, help_template = TEMPLATE, next_line_help = false, args_override_self = true)]
     Run(Box<RunArgs>),
+    /// Goes on with a run that was cut off, in the same session
+    Resume(ResumeArgs),
     /// Shows and records somebody else's load, adding none
     Watch(WatchArgs),
     /// Lists drives: model, size, sector, temperature, and what uses each
@@ -144,6 +146,18 @@ pub struct HealthArgs {
     /// Also save each drive's raw pages in this folder, with its serial blanked, for a bug report
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub dump: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct ResumeArgs {
+    /// A file, or a name from `iodyno sessions`; the one that can be resumed by default
+    pub session: Option<PathBuf>,
+    #[command(flatten)]
+    pub permission: PermissionFlags,
+    #[command(flatten)]
+    pub output: OutputFlags,
+    #[command(flatten)]
+    pub sensors: SensorFlags,
 }
 
 #[derive(Debug, Args)]

@@ -163,6 +163,12 @@ impl Export {
         if stream.trims() && stream.trim < Percent::ALL {
             unlike.push(format!("{} of the I/Os were trims, which are left out here", stream.trim));
         }
+        if let Some(spare) = stream.spare {
+            unlike.push(format!(
+                "this was a fast preconditioning, for which fio 3.41 has sprandom=1 and spr_op={}",
+                spare.fraction()
+            ));
+        }
         if let Some(hold) = &stream.hold {
             unlike.push(format!(
                 "the rate was turned to hold {}; here it is the one that was held, if any",

@@ -7,9 +7,10 @@ use crate::record::{Evidence, Finding, SegmentStop, Table, Verdict, WarningCode}
 use crate::stats::{Metric, Period, Totals};
 use crate::units::{Nanos, Percent, show, text};
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 
 /// A limit on one metric.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Bound {
     /// `None` for all the I/Os.
     pub operation: Option<Operation>,
@@ -34,7 +35,7 @@ impl Bound {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Limits {
     pub at_most: Vec<Bound>,
     pub at_least: Vec<Bound>,

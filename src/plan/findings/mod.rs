@@ -22,9 +22,10 @@ use crate::record::{Evidence, Finding, WarningCode};
 use crate::stats::Metric;
 use crate::units::{Nanos, Percent};
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 /// Settings, or a label, that a step must have. With none, it takes every step.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepSelector(pub Vec<(String, String)>);
 
 impl StepSelector {
@@ -49,7 +50,7 @@ impl StepSelector {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RatioSpec {
     pub metric: Metric,
     pub of: StepSelector,
@@ -59,7 +60,7 @@ pub struct RatioSpec {
     pub otherwise: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum FindingKind {
     Table(Vec<Metric>),
     Grid(Metric),
@@ -74,7 +75,7 @@ pub enum FindingKind {
     Health,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FindingSpec {
     /// Its `kind` in JSON.
     pub name: String,
@@ -170,9 +171,12 @@ impl FindingSpec {
         };
         let mut points = Vec::new();
         for result in &covered {
+            // A cliff lies before the steady stretch.
+            let result =
+                if matches!(self.kind, FindingKind::Cliff) { (*result).clone() } else { result.quoted() };
             points.push(match self.stream_index(&result.step) {
                 Some(index) => result.only(index),
-                None => (*result).clone(),
+                None => result,
             });
         }
         let mut findings = match &self.kind {

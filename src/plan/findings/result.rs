@@ -6,6 +6,7 @@ use crate::record::{SegmentStop, WarningCode};
 use crate::stats::{Period, Periods, ScanResult, StreamStats, Totals};
 use crate::steady::{SteadyJudge, WriteCliff};
 use crate::units::{Nanos, show};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 /// The share of a rate that may be missing while it still counts as held.
@@ -17,7 +18,7 @@ const STOP_TOLERATED: f64 = 0.01;
 const CARRIED_OVER: Nanos = Nanos::millis(100);
 
 /// How one stream went, which may have ended before its step did.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct StreamRun {
     pub time: Nanos,
     /// The part of that time in which I/Os fell due.
@@ -35,7 +36,7 @@ fn add_runs(sums: &mut [StreamRun], more: &[StreamRun]) {
 }
 
 /// One segment's part of a step.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SegmentResult {
     pub totals: Totals,
     pub periods: Vec<Periods>,
@@ -43,6 +44,8 @@ pub struct SegmentResult {
     pub host_stopped: Nanos,
     pub warnings: Vec<WarningCode>,
     pub judge: Option<SteadyJudge>,
+    /// The figures of its steady stretch, if it ended steady.
+    pub stretch: Option<Totals>,
     pub cliff: Option<WriteCliff>,
     pub scan: ScanResult,
 }
@@ -56,6 +59,8 @@ pub struct StepResult {
     pub stop: SegmentStop,
     pub warnings: BTreeSet<WarningCode>,
     pub judge: Option<SteadyJudge>,
+    /// The figures of its steady stretch, if it ended steady.
+    pub stretch: Option<Totals>,
     pub cliff: Option<WriteCliff>,
     pub scan: ScanResult,
     /// Time in which iodyno itself did not run.
@@ -73,6 +78,7 @@ impl StepResult {
             stop: SegmentStop::Finished,
             warnings: BTreeSet::new(),
             judge: None,
+            stretch: None,
             cliff: None,
             scan: ScanResult::default(),
             host_stopped: Nanos::ZERO,
@@ -96,6 +102,7 @@ impl StepResult {
         self.host_stopped += segment.host_stopped;
         self.warnings.extend(segment.warnings);
         self.judge = segment.judge;
+        self.stretch = segment.stretch;
         self.cliff = segment.cliff.or(self.cliff);
         self.scan.merge(&segment.scan);
         self.segments += 1;
@@ -121,6 +128,10 @@ impl StepResult {
     /// Adds the same step's result from a later round.
     pub fn add_round(&mut self, later: &Self) {
         self.totals.merge(&later.totals);
+        match (&mut self.stretch, &later.stretch) {
+            (Some(stretch), Some(more)) => stretch.merge(more),
+            _ => self.stretch = None,
+        }
         if self.periods.is_empty() {
             self.periods.clone_from(&later.periods);
         } else {
@@ -249,6 +260,19 @@ impl StepResult {
             (_, streams) => load::describe(streams),
         };
         load::in_power_state(name, self.step.power_state_number())
+    }
+
+    /// As tables and curves quote it: a step that ran until steady, by its steady stretch alone.
+    pub fn quoted(&self) -> Self {
+        let Some(stretch) = self.stretch.as_ref().filter(|_| self.step.until_steady) else {
+            return self.clone();
+        };
+        let mut streams = Vec::new();
+        for (index, run) in self.streams.iter().enumerate() {
+            let time = stretch.over_own_time(index).span;
+            streams.push(StreamRun { time, issuing: time, ..*run });
+        }
+        Self { totals: stretch.clone(), streams, periods: Vec::new(), ..self.clone() }
     }
 
     /// With the figures of one stream alone. The others' rates are then unknown to it.

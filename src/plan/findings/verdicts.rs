@@ -4,15 +4,16 @@ use super::StepResult;
 use crate::nvme::pages::warning_words;
 use crate::record::{Evidence, Finding, SegmentStop, Table, TrackedMetric, Verdict};
 use crate::stats::Metric;
-use crate::steady::{PATIENCE, Steadiness, SteadyJudge, WINDOW};
+use crate::steady::{Steadiness, SteadyJudge, WINDOW};
 use crate::units::{Bytes, show};
+use serde::{Deserialize, Serialize};
 
 /// With no error in n bits, the rate is under this many in n, at 95% confidence.
 const RULE_OF_THREE: f64 = 3.0;
 const ENTERPRISE_LIMIT: f64 = 1e-16;
 
 /// What verifying has shown so far.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct IntegrityCounts {
     pub verified_bytes: u64,
     /// Read by a verifying load, and found to have no stamp.
@@ -21,7 +22,7 @@ pub struct IntegrityCounts {
     pub trimmed_bytes: u64,
     pub bad_blocks: u64,
     /// The first bad blocks: what was wrong, and at which byte.
-    pub damage: Vec<(&'static str, u64)>,
+    pub damage: Vec<(String, u64)>,
     /// What was to be checked and was not.
     pub gaps: Vec<String>,
     /// Some region has not been read at all since verified writes went to it.
@@ -29,7 +30,7 @@ pub struct IntegrityCounts {
 }
 
 /// What the whole run has seen of the drive so far.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DriveEvidence {
     pub errors: u64,
     pub integrity: IntegrityCounts,
@@ -40,26 +41,39 @@ pub struct DriveEvidence {
     pub smart_gap: Option<String>,
 }
 
-/// On one load that ran until steady. Only a load that settled has a verdict here.
-pub fn steadiness(label: &str, judge: Option<&SteadyJudge>, stop: SegmentStop) -> Finding {
-    let rounds = judge.map_or(Vec::new(), |judge| judge.rounds.clone());
-    let count = show::plural(rounds.len() as u64, "round");
-    let window = judge.and_then(SteadyJudge::window);
-    let excursions = window.map(|window| format!(" ({})", window.describe())).unwrap_or_default();
+/// On one load that ran until steady. Only a load that settled has a verdict here. `caveat` is what limits it.
+pub fn steadiness(
+    label: &str,
+    judge: Option<&SteadyJudge>,
+    stop: SegmentStop,
+    caveat: Option<String>,
+) -> Finding {
+    let judge = judge.cloned().unwrap_or_default();
+    let count = show::plural(judge.rounds.len() as u64, "round");
     let reached = stop == SegmentStop::Steady;
-    let message = match window {
+    let mut message = match judge.window() {
         Some(window) if reached => format!("steady at {} IOPS after {count}", show::count(window.average)),
-        _ if stop == SegmentStop::GaveUp => {
-            format!("not steady; gave up {PATIENCE} rounds after a verdict became possible")
-        }
-        _ if judge.is_none_or(|judge| judge.steadiness() == Steadiness::Waiting) => {
+        _ if stop == SegmentStop::GaveUp => format!("not steady; gave up after {count}"),
+        _ if judge.steadiness() == Steadiness::Waiting => {
             format!("ended after {count}, before a verdict on steady state was possible")
         }
         _ => format!("not steady after {count}"),
     };
-    let finding = passed_if(reached, Finding::new("steady", format!("{label}: {message}{excursions}")));
-    let finding = finding.with("reached", reached).with("rounds", rounds.len());
-    Finding { tracks: vec![TrackedMetric::new(label.into(), Metric::Iops, rounds)], ..finding }
+    if let Some(criteria) = judge.describe_criteria() {
+        message += &format!(" ({criteria})");
+    }
+    let remark = judge.describe_obstacle().or(judge.swing.map(|swing| swing.describe()));
+    if let Some(remark) = remark {
+        message += &format!("; {remark}");
+    }
+    if let Some(caveat) = caveat.filter(|_| reached) {
+        message += &format!("; but {caveat}");
+    }
+    let finding = passed_if(reached, Finding::new("steady", format!("{label}: {message}")));
+    let finding = finding.with("reached", reached).with("rounds", judge.rounds.len());
+    let drift_pct = judge.drift().map(|drift| drift.pct);
+    let track = TrackedMetric { drift_pct, ..TrackedMetric::new(label.into(), Metric::Iops, judge.rounds) };
+    Finding { tracks: vec![track], ..finding }
 }
 
 fn passed_if(reached: bool, finding: Finding) -> Finding {
@@ -80,20 +94,22 @@ pub fn rounds(tracks: Vec<TrackedMetric>, reached: bool) -> Finding {
         if reached { "steady" } else { "not steady" },
         show::plural(count as u64, "round")
     );
-    let mut table = Table::new(["tracked", "average", "range (20% allowed)", "slope (10% allowed)"]);
-    table.rows.extend(tracks.iter().map(|track| {
-        let figures = track.window.map(|w| {
-            [
-                track.metric.phrase(w.average),
-                show::percent(w.range_pct / 100.0),
-                show::percent(w.slope_pct / 100.0),
-            ]
-        });
-        [track.name.clone()]
-            .into_iter()
-            .chain(figures.unwrap_or_else(|| [show::UNKNOWN; 3].map(String::from)))
-            .collect()
-    }));
+    let mut table = Table::new([
+        "tracked",
+        "average",
+        "range (20% allowed)",
+        "slope (10% allowed)",
+        "drift (not judged)",
+    ]);
+    for track in &tracks {
+        table.rows.push(vec![
+            track.name.clone(),
+            show::or_unknown(track.window, |window| track.metric.phrase(window.average)),
+            show::or_unknown(track.window, |window| show::percent(window.range_pct / 100.0)),
+            show::or_unknown(track.window, |window| show::percent(window.slope_pct / 100.0)),
+            show::or_unknown(track.drift_pct, |drift| format!("{drift:+.1}%")),
+        ]);
+    }
     passed_if(reached, Finding { table: Some(table), tracks, ..Finding::new("steady", message) })
         .with("reached", reached)
         .with("rounds", count)
@@ -167,7 +183,7 @@ pub fn integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
     let mut table = Table::new(["bad block", "offset in bytes"]);
     let mut damage = Vec::new();
     for (what, offset) in &found.damage {
-        table.rows.push(vec![(*what).into(), offset.to_string()]);
+        table.rows.push(vec![what.clone(), offset.to_string()]);
         damage.push(serde_json::json!({"kind": what, "offset": offset}));
     }
     Finding { table: (!damage.is_empty()).then_some(table), ..Finding::new("integrity", message) }

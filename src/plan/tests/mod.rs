@@ -13,6 +13,7 @@ use crate::units::Bytes;
 fn fit(sector_bytes: u64, cores: u32) -> FitContext {
     let geometry = geometry(Bytes::gib(1024), sector_bytes);
     FitContext {
+        mapping_unit: Bytes::kib(4),
         geometry,
         thread_per_io: false,
         cores: Some(cores),

@@ -12,7 +12,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 #[rustfmt::skip]
 pub const KEYS: &[&str] = &[
-    "action", "label", "duration", "warmup", "until_steady", "round", "min_fills", "min_duration", "max_backlog",
+    "action", "label", "duration", "warmup", "until_steady", "round", "min_fills", "min_duration", "max_drift", "max_backlog",
     "max_threads", "scale", "read_back", "power_state", "check_size", "add", "order", "stream", "step",
 ];
 /// Those that hold values, and not more tables.
@@ -110,6 +110,7 @@ pub fn build(
             "round" => step.rule.round = node.read(SteadyRule::parse_round)?,
             "min_fills" => step.rule.min_fills = node.read(parse_number)?,
             "min_duration" => step.rule.min_duration = node.read(str::parse)?,
+            "max_drift" => step.rule.max_drift = node.read(SteadyRule::parse_max_drift)?,
             "max_backlog" => step.max_backlog = time()?,
             "max_threads" => step.max_threads = Some(node.read(parse_count)?),
             "scale" => scale = node.read(parse_number)?,

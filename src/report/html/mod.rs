@@ -135,7 +135,7 @@ fn part(playback: &Playback, target: usize, letter: Option<char>) -> Result<Targ
     };
     let figures = [Metric::Iops, Metric::Bandwidth, Metric::Mean, Metric::P99, Metric::P99_9, Metric::Watts];
     let headline = fastest.iter().flat_map(|(_, step)| {
-        figures.iter().filter_map(|m| Some((m.title(), m.show(m.of(&step.totals_of(&Followed::First))?))))
+        figures.iter().filter_map(|m| Some((m.title(), m.show(m.of(&step.quoted_for(&Followed::First))?))))
     });
     let judged = loads()
         .filter(|(_, step)| !step.segment.goal.steady && step.judge.window().is_some())

@@ -40,6 +40,7 @@ struct SessionJson<'a> {
     id: &'a str,
     version: &'a str,
     started: Option<String>,
+    resumed: Vec<ResumedJson>,
     title: &'a str,
     command: &'a [String],
     seed: u64,
@@ -48,6 +49,12 @@ struct SessionJson<'a> {
     recording: Option<&'a str>,
     exit_status: Option<u8>,
     ended_because: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct ResumedJson {
+    at_s: f64,
+    time_utc: String,
 }
 
 #[derive(Serialize)]
@@ -130,6 +137,24 @@ struct SteadyJson<'a> {
     slope_pct: Option<f64>,
     round_s: f64,
     first_steady_round: Option<usize>,
+    drift_pct: Option<f64>,
+    window: Option<StretchJson>,
+    swing: Option<SwingJson>,
+}
+
+#[derive(Serialize)]
+struct StretchJson {
+    start_s: f64,
+    duration_s: f64,
+    #[serde(flatten)]
+    figures: IoFiguresJson,
+}
+
+#[derive(Serialize)]
+struct SwingJson {
+    period_s: f64,
+    low_iops: f64,
+    high_iops: f64,
 }
 
 #[derive(Serialize)]
@@ -192,6 +217,17 @@ fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentHistory) -> SegmentJ
             slope_pct: window.map(|window| window.slope_pct),
             round_s: judge.rule.round.as_secs(),
             first_steady_round: judge.first_steady_at,
+            drift_pct: judge.drift().map(|drift| drift.pct),
+            window: step.stretch.as_ref().map(|stretch| StretchJson {
+                start_s: stretch.start.as_secs(),
+                duration_s: stretch.totals.span.as_secs(),
+                figures: IoFiguresJson::of(&stretch.totals, &segment.streams, watched),
+            }),
+            swing: judge.swing.map(|swing| SwingJson {
+                period_s: swing.period.as_secs(),
+                low_iops: swing.low_iops,
+                high_iops: swing.high_iops,
+            }),
         }),
         cliff: step.cliff.map(|c| CliffJson {
             at_s: c.after.as_secs(),
@@ -251,6 +287,11 @@ pub fn summary(timeline: &Timeline) -> Summary<'_> {
             id: &info.id,
             version: &info.version,
             started: jiff::Timestamp::from_second(info.started_unix_s).ok().map(|time| time.to_string()),
+            resumed: timeline
+                .resumed
+                .iter()
+                .map(|(at, _)| ResumedJson { at_s: at.as_secs(), time_utc: timeline.time_utc(*at) })
+                .collect(),
             title: &info.title,
             command: &info.command,
             seed: info.seed,

@@ -4,18 +4,19 @@ use crate::engine::{Fault, FaultKind, IoError, IoKind};
 use crate::payload::stamp::Damage;
 use crate::record::{Evidence, Finding, Table};
 use crate::units::{show, text};
-use std::collections::BTreeMap;
+use serde::{Deserialize, Serialize};
 
 const OFFSETS_KEPT: usize = 16;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Occurrences {
     count: u64,
     first_offsets: Vec<u64>,
 }
 
-#[derive(Default)]
-pub struct Faults(BTreeMap<(FaultKind, IoKind), Occurrences>);
+/// In the order of their kinds.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Faults(Vec<((FaultKind, IoKind), Occurrences)>);
 
 fn damage_name(damage: Damage) -> &'static str {
     match damage {
@@ -43,7 +44,12 @@ fn describe(kind: FaultKind, io_kind: IoKind) -> String {
 impl Faults {
     /// Gives words for the first fault of each kind.
     pub fn add(&mut self, fault: &Fault) -> Option<String> {
-        let seen = self.0.entry((fault.kind, fault.io_kind)).or_default();
+        let kind = (fault.kind, fault.io_kind);
+        let place = self.0.partition_point(|(known, _)| *known < kind);
+        if self.0.get(place).is_none_or(|(known, _)| *known != kind) {
+            self.0.insert(place, (kind, Occurrences::default()));
+        }
+        let seen = &mut self.0[place].1;
         let is_first = seen.count == 0;
         seen.count += fault.count;
         if seen.first_offsets.len() < OFFSETS_KEPT && !seen.first_offsets.contains(&fault.offset) {
@@ -52,7 +58,7 @@ impl Faults {
         is_first.then(|| format!("{}, at offset {}", describe(fault.kind, fault.io_kind), fault.offset))
     }
 
-    fn failed(&self) -> impl Iterator<Item = (&(FaultKind, IoKind), &Occurrences)> {
+    fn failed(&self) -> impl Iterator<Item = &((FaultKind, IoKind), Occurrences)> {
         self.0.iter().filter(|((kind, _), _)| !matches!(kind, FaultKind::Damage(_)))
     }
 
@@ -62,11 +68,13 @@ impl Faults {
     }
 
     /// The first bad blocks: what was wrong, and at which byte.
-    pub fn damage(&self) -> Vec<(&'static str, u64)> {
+    pub fn damage(&self) -> Vec<(String, u64)> {
         let mut found = Vec::new();
         for ((kind, _), seen) in &self.0 {
             if let FaultKind::Damage(damage) = kind {
-                found.extend(seen.first_offsets.iter().map(|offset| (damage_name(*damage), *offset)));
+                found.extend(
+                    seen.first_offsets.iter().map(|offset| (damage_name(*damage).to_owned(), *offset)),
+                );
             }
         }
         found
@@ -74,10 +82,10 @@ impl Faults {
 
     /// `None` if no I/O failed.
     pub fn finding(&self) -> Option<Finding> {
-        let (&(commonest, its_io), _) = self.failed().max_by_key(|(_, seen)| seen.count)?;
+        let &((commonest, its_io), _) = self.failed().max_by_key(|(_, seen)| seen.count)?;
         let mut table = Table::new(["error", "count", "first offsets"]);
         let mut data = Vec::new();
-        for (&(kind, io_kind), Occurrences { count, first_offsets }) in self.failed() {
+        for &((kind, io_kind), Occurrences { ref count, ref first_offsets }) in self.failed() {
             let error = describe(kind, io_kind);
             let errno = if let FaultKind::Failed(IoError::Errno(code)) = kind { Some(code) } else { None };
             data.push(

@@ -28,6 +28,8 @@ impl Contention {
 pub struct HostLog {
     readings: VecDeque<HostContention>,
     stops: VecDeque<Range<Nanos>>,
+    /// When the recording was being synced to the drive under test.
+    syncs: VecDeque<Range<Nanos>>,
 }
 
 impl HostLog {
@@ -39,6 +41,15 @@ impl HostLog {
     pub fn add_stop(&mut self, stop: Range<Nanos>) {
         while self.stops.pop_front_if(|old| old.end + MEMORY < stop.start).is_some() {}
         self.stops.push_back(stop);
+    }
+
+    pub fn add_sync(&mut self, sync: Range<Nanos>) {
+        while self.syncs.pop_front_if(|old| old.end + MEMORY < sync.start).is_some() {}
+        self.syncs.push_back(sync);
+    }
+
+    pub fn synced_during(&self, span: &Range<Nanos>) -> Nanos {
+        Nanos(self.syncs.iter().map(|sync| overlap(sync, span).0).sum())
     }
 
     pub fn stopped_during(&self, span: &Range<Nanos>) -> Nanos {

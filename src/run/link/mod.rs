@@ -13,7 +13,7 @@ use crate::record::Entry;
 use crate::timeline::Timeline;
 use serde::{Deserialize, Serialize};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixStream};
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 const PREFIX: &str = "iodyno/";
 /// The first line. Both ends must be the same version, since the messages are not kept stable.
@@ -29,6 +29,11 @@ pub enum RunMessage {
 
 fn address(id: &str) -> std::io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(format!("{PREFIX}{id}"))
+}
+
+/// Takes a session's name, which only one process can have at a time.
+pub fn claim(id: &str) -> std::io::Result<UnixListener> {
+    UnixListener::bind_addr(&address(id)?)
 }
 
 /// The kernel's word on who is at the other end.

@@ -1,6 +1,6 @@
 //! The run's end of the link. No screen can hold it up: one that falls behind is sent a fresh snapshot.
 
-use super::{GREETING, RunMessage, address, peer, write_line};
+use super::{GREETING, RunMessage, peer, write_line};
 use crate::command::Reply;
 use crate::record::Entry;
 use crate::run::{Inbox, SessionInput};
@@ -53,8 +53,7 @@ impl ScreenServer {
     }
 
     /// Where it cannot listen, the run still works; it only cannot be attached to.
-    pub fn listen(&self, id: &str) {
-        let Ok(listener) = address(id).and_then(|address| UnixListener::bind_addr(&address)) else { return };
+    pub fn listen(&self, listener: UnixListener) {
         let inbox = self.inbox.clone();
         let _ = thread::Builder::new().name("iodyno-listen".into()).spawn(move || {
             for mut stream in listener.incoming().map_while(Result::ok) {

@@ -44,7 +44,7 @@ pub struct DriveLog {
     pub caps: CapLog,
     pub events: Vec<(EventKind, String)>,
     amplification: AmplificationMeter,
-    first_media_errors: Option<u64>,
+    pub first_media_errors: Option<u64>,
     recorded: Option<Nanos>,
     throttled: Option<Nanos>,
     hot: Option<Nanos>,

@@ -95,6 +95,19 @@ impl SensorLog {
         self.drives.iter().filter_map(DriveLog::new_media_errors).reduce(u64::saturating_add)
     }
 
+    pub(super) fn first_media_errors(&self) -> Vec<Option<u64>> {
+        self.drives.iter().map(|drive| drive.first_media_errors).collect()
+    }
+
+    pub(super) fn resume(&mut self, now: Nanos, first_media_errors: &[Option<u64>]) {
+        for (index, count) in first_media_errors.iter().enumerate() {
+            self.drive(index).first_media_errors = *count;
+        }
+        if let Some(meter) = &mut self.meter {
+            meter.heard = now;
+        }
+    }
+
     fn tell_sources(&mut self) {
         let power = self.meter.as_ref().map_or(&self.sources.power, |meter| &meter.state).clone();
         let sources = GaugeSources { power, ..self.sources.clone() };

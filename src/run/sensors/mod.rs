@@ -19,6 +19,7 @@ use crate::record::SegmentKind;
 use crate::stats::{Gauge, Gauges};
 use crate::telemetry::{DriveReading, DriveSensors, ReadingTicket};
 use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -36,6 +37,14 @@ pub struct SensorSample {
     pub gauges: Gauges,
     /// Why the load must stop, if it must.
     pub too_hot: Option<String>,
+}
+
+/// What a verdict on health rests on from earlier in the run.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct HealthBaseline {
+    was_read: Option<bool>,
+    first_media_errors: Vec<Option<u64>>,
+    warnings_seen: u8,
 }
 
 pub struct Sensors {
@@ -81,6 +90,20 @@ impl Sensors {
             rechecked: Nanos::ZERO,
             reading_times: VecDeque::new(),
         }
+    }
+
+    pub fn baseline(&self) -> HealthBaseline {
+        HealthBaseline {
+            was_read: self.has_baseline,
+            first_media_errors: self.log.first_media_errors(),
+            warnings_seen: self.log.warnings_seen,
+        }
+    }
+
+    pub fn resume(&mut self, now: Nanos, baseline: &HealthBaseline) {
+        self.has_baseline = baseline.was_read;
+        self.log.warnings_seen = baseline.warnings_seen;
+        self.log.resume(now, &baseline.first_media_errors);
     }
 
     /// Sets the pace for a segment, and reads at its beginning. `silenced` is a plan's wish for no readings.

@@ -75,6 +75,17 @@ pub enum SequencerAction {
     Conclude(StopReason),
 }
 
+/// How far an open segment had got when the run was cut off.
+pub struct SegmentCut {
+    pub segment: SegmentId,
+    pub span: Nanos,
+    pub ended_by: EndedBy,
+    /// `None` if it had hardly begun.
+    pub done_bytes: Option<Vec<u64>>,
+    /// Times it had written its region.
+    pub fills: f64,
+}
+
 /// What must be true of the target before a segment begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preconditions {

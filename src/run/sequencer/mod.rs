@@ -10,7 +10,9 @@ mod messages;
 mod step;
 mod stop_reason;
 
-pub use messages::{Preconditions, ReadBack, SegmentPurpose, SegmentSpec, SequencerAction, SequencerEvent};
+pub use messages::{
+    Preconditions, ReadBack, SegmentCut, SegmentPurpose, SegmentSpec, SequencerAction, SequencerEvent,
+};
 pub use stop_reason::StopReason;
 
 use crate::engine::{EndedBy, ResumePoint};
@@ -95,6 +97,8 @@ pub struct Sequencer {
     paused: bool,
     /// The load on the dials.
     manual: Step,
+    /// The load for which the plan only prepares the drive. The run's duration is its own.
+    after_plan: Option<Step>,
     step: Option<StepProgress>,
     read_back: ReadBackState,
     /// These two are the latest step's, and hold through pauses and dials.
@@ -119,6 +123,7 @@ impl Sequencer {
             overridden: false,
             paused: false,
             manual: Step { read_back: !has_plan, ..manual },
+            after_plan: None,
             step: None,
             read_back: ReadBackState::NotOwed,
             write_cache_off: false,
@@ -129,6 +134,26 @@ impl Sequencer {
             ending: None,
             hurried_since: None,
         }
+    }
+
+    /// For a load that begins once a plan has prepared the drive.
+    pub fn after_plan(load: Step, duration: Option<Nanos>) -> Self {
+        let dials = Step::new(record::SegmentKind::Load, load.streams.clone(), load.rule);
+        Self { after_plan: Some(Step { read_back: true, ..load }), ..Self::new(dials, true, duration) }
+    }
+
+    /// The load that the run was given in place of a plan, whether or not it has begun.
+    pub fn own_load(&self) -> Option<&Step> {
+        if self.has_plan { self.after_plan.as_ref() } else { Some(&self.manual) }
+    }
+
+    pub fn has_plan(&self) -> bool {
+        self.has_plan
+    }
+
+    /// The run's duration, once that has begun to count.
+    fn counted_duration(&self) -> Option<Nanos> {
+        if self.after_plan.is_some() { None } else { self.duration }
     }
 
     pub fn phase(&self) -> &Phase {
@@ -236,6 +261,11 @@ impl Sequencer {
                         self.power_state = assignment.step.power_state_number();
                         self.step = Some(StepProgress::new(*assignment));
                     }
+                    None if let Some(load) = self.after_plan.take() => {
+                        self.manual = load;
+                        self.has_plan = false;
+                        self.overridden = false;
+                    }
                     None => self.set_ending(now, StopReason::PlanDone),
                 }
                 self.go_on(now, None, out);
@@ -256,6 +286,9 @@ impl Sequencer {
                 Phase::Running | Phase::Draining,
             ) => {
                 self.segment_ended(now, segment, ended_by, ResumePoint { elapsed: span, done_bytes }, out);
+                if self.open.is_empty() {
+                    self.go_on(now, None, out);
+                }
             }
             _ if self.ending.is_some() => {}
             (SequencerEvent::Pause(paused), _) => self.pause(now, paused, out),
@@ -263,7 +296,11 @@ impl Sequencer {
             (SequencerEvent::SetLoad { streams, is_stalled }, _) => {
                 self.set_load(now, streams, is_stalled, out);
             }
-            (SequencerEvent::SetRound(round), _) => self.manual.rule.round = round,
+            (SequencerEvent::SetRound(round), _) => {
+                for load in self.after_plan.iter_mut().chain([&mut self.manual]) {
+                    load.rule.round = round;
+                }
+            }
             (SequencerEvent::HandBack, _) => self.hand_back(out),
             (SequencerEvent::PowerStateChanged, _) => self.power_state_changed(now, out),
             // An answer that an order to end has overtaken.
@@ -340,7 +377,7 @@ impl Sequencer {
 
     fn start(&mut self, now: Nanos, mut spec: SegmentSpec, out: &mut Vec<SequencerAction>) {
         let run_time_left = match self.deadline {
-            None => self.duration,
+            None => self.counted_duration(),
             Some(deadline) if now < deadline && self.ending.is_none() => Some(deadline - now),
             // Only a read-back begins this late, and it takes as long as it takes.
             Some(_) => None,
@@ -375,7 +412,7 @@ impl Sequencer {
         if let Some(replaced) = self.open.last_mut() {
             replaced.stop.get_or_insert(SegmentStop::Changed);
         }
-        self.deadline = self.deadline.or(self.duration.map(|duration| at + duration));
+        self.deadline = self.deadline.or(self.counted_duration().map(|duration| at + duration));
         self.open.push(SegmentControl {
             id,
             start: at,
@@ -481,9 +518,50 @@ impl Sequencer {
         if segment.is_cut_by_deadline(now, ended_by) {
             self.set_ending(now, StopReason::DurationOver);
         }
-        if self.open.is_empty() {
-            self.go_on(now, None, out);
+    }
+
+    /// Takes up a state that was saved at `cut_at`, as if the run had been paused then. It waits for its turn again.
+    pub fn resume(&mut self, cut_at: Nanos, now: Nanos, cuts: Vec<SegmentCut>) -> Vec<SequencerAction> {
+        let mut actions = Vec::new();
+        self.ending.take_if(|ending| ending.is_interruption());
+        self.hurried_since = self.ending.as_ref().is_some_and(StopReason::is_abrupt).then_some(now);
+        if matches!(self.phase, Phase::Closing | Phase::Done) {
+            return actions;
         }
+        self.manual.streams = self.manual_streams(cut_at);
+        for cut in cuts {
+            let Some(segment) = self.open.iter_mut().find(|segment| segment.id == cut.segment) else {
+                continue;
+            };
+            // Its verdict's rounds are not saved, so even a segment that had just settled goes on.
+            if segment.stop != Some(SegmentStop::Backlog) {
+                segment.stop = Some(SegmentStop::Changed);
+            }
+            let mut done_before = Vec::new();
+            match (segment.purpose, &mut self.step, &self.read_back) {
+                (SegmentPurpose::Step, Some(step), _) => {
+                    step.assignment.step.rule.credit_fills(cut.fills);
+                    done_before.clone_from(&step.resume.done_bytes);
+                }
+                (SegmentPurpose::ReadBack, _, ReadBackState::Reading(_, resume)) => {
+                    done_before.clone_from(&resume.done_bytes);
+                }
+                (SegmentPurpose::Manual, ..) => self.manual.rule.credit_fills(cut.fills),
+                _ => {}
+            }
+            let done = ResumePoint { elapsed: cut.span, done_bytes: cut.done_bytes.unwrap_or(done_before) };
+            self.segment_ended(cut_at, cut.segment, cut.ended_by, done, &mut actions);
+        }
+        if let Some(deadline) = self.deadline.take_if(|deadline| *deadline > cut_at) {
+            self.duration = Some(deadline - cut_at);
+        }
+        if let Some(step) = &mut self.step {
+            step.warmed_up = false;
+        }
+        self.paused = false;
+        self.overridden = false;
+        self.phase = Phase::Waiting;
+        actions
     }
 
     fn set_ending(&mut self, now: Nanos, reason: StopReason) {

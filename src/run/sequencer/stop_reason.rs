@@ -34,6 +34,11 @@ impl StopReason {
         matches!(self, Self::Operator | Self::Signal(_) | Self::Failed(_))
     }
 
+    /// Whether it says nothing of the drive or the work, so that the run may be resumed.
+    pub fn is_interruption(&self) -> bool {
+        matches!(self, Self::Operator | Self::Signal(_))
+    }
+
     /// How it ends a step that is not done.
     pub fn stop(&self) -> SegmentStop {
         if matches!(self, Self::Failed(_)) { SegmentStop::Failed } else { SegmentStop::Stopped }

@@ -3,7 +3,7 @@
 use crate::engine::{BackendKind, RingOptions, SsdModel, probe_ring};
 use crate::load::{Stream, buffer_bytes, check_load};
 use crate::nvme::{NvmeCli, pages::PowerState};
-use crate::plan::{FitContext, Plan};
+use crate::plan::{FitContext, Plan, StepGroup};
 use crate::run::{EngineChoice, RunOptions, Work};
 use crate::sys::{self, BlockDevice, PcieLink};
 use crate::target::{RequestedRegion, SimulatedModel, TARGET_LIMIT, Target};
@@ -150,36 +150,37 @@ pub(super) fn fit(
     let geometry = target.geometry();
     let real = target.model().is_none();
     let thread_per_io = real && backend == BackendKind::Blocking;
-    let (plan, manual) = match &options.work {
-        Work::Manual(step) => {
-            check_load(&step.streams, &geometry, thread_per_io).map(|()| (None, Some(step)))
+    let may_write = target.is_own() || options.consent.allows_writes();
+    let mut context = FitContext {
+        geometry,
+        mapping_unit: target.mapping_unit(),
+        thread_per_io,
+        cores: (target.model() != Some(SimulatedModel::Ssd))
+            .then(|| options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32)),
+        shorten: options.shorten,
+        skip_precondition: options.skip_precondition,
+        fill_unwritten: false,
+        power_states: Vec::new(),
+    };
+    let path = || target.info.path.clone();
+    let (plan, manual) = match (&options.work, options.precondition) {
+        (Work::Manual(step), method) => {
+            check_load(&step.streams, &geometry, thread_per_io).with_context(path)?;
+            (method.map(|method| Plan::before_load(step, method, &context)), Some(step))
         }
-        Work::Plan(plan) => {
-            let may_write = target.is_own() || options.consent.allows_writes();
-            let fill_unwritten = plan.fills_if_unwritten()
-                && may_write
-                && target.layout_needed().0 == 0
-                && target.looks_unwritten();
-            let cores = (target.model() != Some(SimulatedModel::Ssd))
-                .then(|| options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32));
-            let mut power_states = Vec::new();
-            if plan.sets_power_state() {
-                power_states = read_power_states(target).with_context(|| target.info.path.clone())?;
-            }
-            let RunOptions { shorten, skip_precondition, .. } = *options;
-            plan.fitted(&FitContext {
-                geometry,
-                thread_per_io,
-                cores,
-                shorten,
-                skip_precondition,
-                fill_unwritten,
-                power_states,
-            })
-            .map(|plan| (Some(plan), None))
+        (Work::Plan(plan), Some(method)) => (Some(plan.preconditioned(method, &context)?), None),
+        (Work::Plan(plan), None) => (Some(plan.clone()), None),
+    };
+    if let Some(plan) = &plan {
+        context.fill_unwritten = plan.fills_if_unwritten()
+            && may_write
+            && target.layout_needed().0 == 0
+            && target.looks_unwritten();
+        if plan.sets_power_state() {
+            context.power_states = read_power_states(target).with_context(path)?;
         }
     }
-    .with_context(|| target.info.path.clone())?;
+    let plan = plan.map(|plan| plan.fitted(&context)).transpose().with_context(path)?;
     let steps = || plan.iter().flat_map(Plan::steps).chain(manual);
     for step in steps() {
         check_engine(&step.streams, target, options.ring)?;
@@ -188,6 +189,21 @@ pub(super) fn fit(
         check_memory(&step.streams, if options.in_turn { 1 } else { options.targets.len() })
     })?;
     Ok(plan)
+}
+
+/// What is left of a run was fitted when it began, but it comes from a file, and the host may have changed.
+pub(super) fn check_rest(
+    options: &RunOptions,
+    rest: &Plan,
+    target: &Target,
+    backend: BackendKind,
+) -> Result<()> {
+    let thread_per_io = target.model().is_none() && backend == BackendKind::Blocking;
+    for step in rest.groups.iter().flat_map(StepGroup::listed) {
+        check_load(&step.streams, &target.geometry(), thread_per_io)?;
+        check_engine(&step.streams, target, options.ring)?;
+    }
+    Ok(())
 }
 
 /// Why a target's completions cannot be polled, where its drive says so.

@@ -1,15 +1,17 @@
 //! From options to a session. Everything that can be refused is refused here, before the first I/O.
 //!
-//! [`check`] looks and changes nothing, so a dry run ends after it. [`start`] then builds the session.
+//! [`check`] looks and changes nothing, so a dry run ends after it. [`start`] then builds the session, and
+//! [`opening`] words its first records.
 
 mod check;
+mod opening;
 mod start;
 
 pub use check::{PlannedTarget, check_engine, check_memory, preview, slow_links};
 #[cfg(test)]
 pub use start::DriveInterfaces;
 
-use super::{RunOptions, Work};
+use super::{CutOffRun, RunOptions, Work};
 use crate::engine::{BackendKind, RingOptions, probe_polling};
 use crate::load::Stream;
 use crate::plan::{Plan, Step};
@@ -19,6 +21,7 @@ use crate::target::{Refusal, Target, WriteIntent};
 use crate::units::Bytes;
 use anyhow::{Context, Result, ensure};
 use check::{PowerStateReader, choose_backend, fit, inspect, unpolled};
+use std::os::unix::net::UnixListener;
 
 /// Checked, admitted and laid out.
 pub struct PreparedRun {
@@ -27,60 +30,112 @@ pub struct PreparedRun {
     backend: BackendKind,
     fallback: Option<String>,
     writer: Option<SessionWriter>,
+    cut_off: Option<CutOffRun>,
+    /// The session's name, where it had to be taken before the start.
+    listener: Option<UnixListener>,
+}
+
+/// It is told of each file that is laid out: the bytes done and needed. It says whether to go on.
+pub type LayoutProgress<'a> = &'a mut dyn FnMut(&Target, Bytes, Bytes) -> bool;
+
+fn is_watching(options: &RunOptions) -> bool {
+    matches!(&options.work, Work::Manual(step) if step.action == SegmentKind::Watch)
+}
+
+/// Gives the backend, and why it is not io_uring if that was not by choice.
+fn open_targets(options: &RunOptions, targets: &mut [Target]) -> Result<(BackendKind, Option<String>)> {
+    ensure!(
+        options.meter.is_none() || targets.len() == 1 || options.in_turn,
+        "one power meter cannot tell several targets apart; run them with --in-turn, or one at a time"
+    );
+    let real = !is_watching(options) && targets.iter().any(|target| target.model().is_none());
+    let backend = if real { choose_backend(options)? } else { (BackendKind::Null, None) };
+    for target in targets {
+        target.set_consent(options.consent.clone());
+        if !is_watching(options) {
+            target.open()?;
+        }
+    }
+    Ok(backend)
 }
 
 impl PreparedRun {
-    /// `progress` is told of each file that is laid out: the bytes done and needed. It says whether to go on.
-    pub fn new(options: RunOptions, progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool) -> Result<Self> {
+    pub fn new(options: RunOptions, progress: LayoutProgress<'_>) -> Result<Self> {
         Self::with_power_states(options, check::power_states_of, progress)
     }
 
     pub(super) fn with_power_states(
         options: RunOptions,
         read_power_states: PowerStateReader,
-        progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool,
+        progress: LayoutProgress<'_>,
     ) -> Result<Self> {
-        let watching = matches!(&options.work, Work::Manual(step) if step.action == SegmentKind::Watch);
         let mut targets = inspect(&options)?;
-
+        let (backend, fallback) = open_targets(&options, &mut targets)?;
         ensure!(
-            options.meter.is_none() || targets.len() == 1 || options.in_turn,
-            "one power meter cannot tell several targets apart; run them with --in-turn, or one at a time"
+            backend != BackendKind::Null || options.ring == RingOptions::default(),
+            "--poll and --sqpoll need a real target"
         );
-        let real = !watching && targets.iter().any(|target| target.model().is_none());
-        ensure!(real || options.ring == RingOptions::default(), "--poll and --sqpoll need a real target");
-        let (backend, fallback) = if real { choose_backend(&options)? } else { (BackendKind::Null, None) };
-        for target in &mut targets {
-            target.set_consent(options.consent.clone());
-            if !watching {
-                target.open()?;
-            }
-        }
         let targets = targets.into_iter().map(|target| {
             Ok(PlannedTarget { plan: fit(&options, &target, backend, read_power_states)?, target })
         });
-        let mut prepared =
-            Self { targets: targets.collect::<Result<_>>()?, options, backend, fallback, writer: None };
-        match if watching { prepared.open_recording() } else { prepared.make_ready(progress) } {
-            Ok(()) => Ok(prepared),
-            Err(error) => {
-                if let Some(writer) = prepared.writer.take() {
-                    writer.discard();
-                }
-                for each in &mut prepared.targets {
-                    each.target.abandon();
-                }
-                Err(error)
-            }
+        let targets = targets.collect::<Result<_>>()?;
+        Self { targets, options, backend, fallback, writer: None, cut_off: None, listener: None }
+            .made_ready(progress)
+    }
+
+    /// Finds the targets again, and admits them for what is left to do. `listener` holds the session's name.
+    pub fn resume(
+        options: RunOptions,
+        cut_off: CutOffRun,
+        listener: Option<UnixListener>,
+        progress: LayoutProgress<'_>,
+    ) -> Result<Self> {
+        let mut found = Vec::new();
+        for (saved, was) in cut_off.targets.iter().zip(&cut_off.timeline.info.targets) {
+            found.push(if saved.progress.is_over() {
+                Target::finished(was)
+            } else {
+                saved.identity.find(was)?
+            });
+        }
+        let (backend, fallback) = open_targets(&options, &mut found)?;
+        let mut targets = Vec::new();
+        for (target, saved) in found.into_iter().zip(&cut_off.targets) {
+            let rest = saved.rest();
+            check::check_rest(&options, &rest, &target, backend)?;
+            targets.push(PlannedTarget { target, plan: Some(rest) });
+        }
+        Self { targets, options, backend, fallback, writer: None, cut_off: Some(cut_off), listener }
+            .made_ready(progress)
+    }
+
+    fn made_ready(mut self, progress: LayoutProgress<'_>) -> Result<Self> {
+        let outcome =
+            if is_watching(&self.options) { self.open_recording() } else { self.make_ready(progress) };
+        outcome.inspect_err(|_| self.abandon())?;
+        Ok(self)
+    }
+
+    /// Removes the files that were made for a run that will not start.
+    pub fn abandon(&mut self) {
+        if let Some(writer) = self.writer.take() {
+            writer.discard();
+        }
+        for each in &mut self.targets {
+            each.target.abandon();
         }
     }
 
-    fn steps<'a>(work: &'a Work, plan: Option<&'a Plan>) -> impl Iterator<Item = &'a Step> {
-        plan.into_iter().flat_map(Plan::steps).chain(if let Work::Manual(step) = work {
-            Some(step)
-        } else {
-            None
-        })
+    /// The load from flags, unless the targets' plans hold what is left of it.
+    fn own_load(&self) -> Option<Step> {
+        match &self.options.work {
+            Work::Manual(step) if self.cut_off.is_none() => Some(step.clone()),
+            _ => None,
+        }
+    }
+
+    fn steps<'a>(load: Option<&'a Step>, plan: Option<&'a Plan>) -> impl Iterator<Item = &'a Step> {
+        plan.into_iter().flat_map(Plan::steps).chain(load)
     }
 
     fn open_recording(&mut self) -> Result<()> {
@@ -99,15 +154,20 @@ impl PreparedRun {
             }
         }
         let drives = self.targets.iter().flat_map(|each| each.target.stack.drives.clone()).collect();
-        self.writer = Some(SessionWriter::create(destination, drives)?);
+        self.writer = Some(SessionWriter::open(destination, drives)?);
         Ok(())
     }
 
-    fn make_ready(&mut self, progress: &mut dyn FnMut(&Target, Bytes, Bytes) -> bool) -> Result<()> {
-        let ids = self.options.consent.check_ids(self.targets.iter().map(|each| &each.target));
+    fn make_ready(&mut self, progress: LayoutProgress<'_>) -> Result<()> {
+        let load = self.own_load();
+        let mut ids = self.options.consent.check_ids(self.targets.iter().map(|each| &each.target));
+        // The flags of the first part may name a drive that has finished.
+        if self.cut_off.iter().flat_map(|run| &run.targets).any(|saved| saved.progress.is_over()) {
+            ids = Ok(());
+        }
         for PlannedTarget { target, plan } in self.targets.iter_mut().filter(|each| !each.target.is_own()) {
-            let writes = Self::steps(&self.options.work, plan.as_ref()).filter_map(Step::intent).max();
-            if let Some(intent) = plan.as_ref().and_then(Plan::intent).or(writes) {
+            let writes = Self::steps(load.as_ref(), plan.as_ref()).filter_map(Step::intent).max();
+            if let Some(intent) = writes {
                 match target.admit(intent) {
                     Err(Refusal::NeedsConsent { .. }) if ids.is_err() => break,
                     admitted => admitted?,
@@ -123,7 +183,7 @@ impl PreparedRun {
         }
         self.open_recording()?;
         for PlannedTarget { target, plan } in &mut self.targets {
-            let streams = || Self::steps(&self.options.work, plan.as_ref()).flat_map(|step| &step.streams);
+            let streams = || Self::steps(load.as_ref(), plan.as_ref()).flat_map(|step| &step.streams);
             let needed = target.layout_needed();
             let direct = streams().any(|stream| !stream.buffered);
             if target.is_own()

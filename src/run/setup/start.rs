@@ -1,28 +1,29 @@
 //! Builds a run for each prepared target, and the session around them.
 
-use super::PreparedRun;
 use super::check::{PlannedTarget, slow_links, unpolled};
+use super::{PreparedRun, opening};
 use crate::engine::{
     BackendKind, CounterWatcher, CpuPlacement, Engine, RingOptions, Simulator, SsdModel, WorkerPool,
 };
 use crate::load::Stream;
 use crate::nvme::NvmeCli;
 use crate::plan::{Plan, PlanCursor, Step};
-use crate::record::{
-    EngineKind, EventKind, GaugeSource, GaugeSources, SegmentKind, SessionInfo, Warning, WarningCode,
-};
+use crate::record::{EventKind, GaugeSource, GaugeSources, Record, SegmentKind, Warning, WarningCode};
 use crate::run::checks::{Checks, TargetFacts};
-use crate::run::link::ScreenServer;
+use crate::run::link::{self, ScreenServer};
+use crate::run::resume::{Checkpoints, SavedOptions};
+use crate::run::screens::Screens;
 use crate::run::sensors::SensorLog;
 use crate::run::sensors::Sensors;
 use crate::run::sequencer::Sequencer;
-use crate::run::session::SessionConnections;
+use crate::run::session::{Observer, SessionConnections};
 use crate::run::settings::{DriveSettings, SharedController};
 use crate::run::simulated::{SimulatedAdmin, SimulatedPurger, SimulatedSensors};
 use crate::run::steering::Steering;
 use crate::run::target_run::{TargetRun, TargetRunParts};
-use crate::run::{Inbox, SensorPolling, Session, SessionInput, Work};
+use crate::run::{CutOffRun, EngineChoice, Inbox, SensorPolling, Session, SessionInput, Work};
 use crate::steady::SteadyRule;
+use crate::store::{RecordingPath, folder};
 use crate::sys::{self, BlockDevice, CounterSource};
 use crate::target::{Controller, DevicePurger, NvmeAdmin, Purger, SimulatedModel, Target};
 use crate::telemetry::{self, DrivePoller, DriveSensors, HostStopDetector, PowerMeter, ReadingSink};
@@ -48,10 +49,12 @@ pub struct DriveInterfaces {
 }
 
 impl DriveInterfaces {
-    fn of_simulated_ssd(seed: u64) -> Self {
+    fn of_simulated_ssd(seed: u64, start: Nanos) -> Self {
         let ssd = Rc::new(RefCell::new(SsdModel::new(seed)));
+        let mut engine = Simulator::new(ssd.clone());
+        engine.collect(start, &mut Vec::new());
         Self {
-            engine: Box::new(Simulator::new(ssd.clone())),
+            engine: Box::new(engine),
             sensors: Some(Box::new(SimulatedSensors::new(ssd.clone()))),
             controller: Some(Rc::new(RefCell::new(Controller::new(Box::new(SimulatedAdmin::new(
                 ssd.clone(),
@@ -128,6 +131,11 @@ impl PreparedRun {
         }
     }
 
+    /// Whether a target's run was over before a gap.
+    fn is_finished(&self, index: usize) -> bool {
+        self.cut_off.as_ref().is_some_and(|run| run.targets[index].progress.is_over())
+    }
+
     fn engine(
         &self,
         index: usize,
@@ -145,7 +153,7 @@ impl PreparedRun {
             }
         };
         Ok(match target.model() {
-            _ if manual.action == SegmentKind::Watch => {
+            _ if manual.action == SegmentKind::Watch && !self.is_finished(index) => {
                 let block = target.device().with_context(|| {
                     format!(
                         "{} is no block device; `iodyno list` shows what can be watched",
@@ -176,7 +184,10 @@ impl PreparedRun {
         let target = &self.targets[index].target;
         let manual = self.manual_load();
         if target.model() == Some(SimulatedModel::Ssd) && manual.action != SegmentKind::Watch {
-            return Ok(DriveInterfaces::of_simulated_ssd(self.options.seed.wrapping_add(index as u64)));
+            return Ok(DriveInterfaces::of_simulated_ssd(
+                self.options.seed.wrapping_add(index as u64),
+                self.starts_at(),
+            ));
         }
         let mut sensors: Option<Box<dyn DriveSensors>> = None;
         if !target.stack.drives.is_empty() {
@@ -219,42 +230,33 @@ impl PreparedRun {
         sensor_log
     }
 
-    fn meter_interval(&self) -> Nanos {
+    pub(super) fn meter_interval(&self) -> Nanos {
         if let SensorPolling::Every(interval) = self.options.polling { interval } else { Nanos::SECOND }
     }
 
-    fn describe(&self, manual: &Step) -> SessionInfo {
+    pub(super) fn has_end(&self) -> bool {
+        let is_endless = matches!(&self.options.work, Work::Manual(step) if !step.until_steady);
+        !is_endless || self.options.duration.is_some() || self.cut_off.is_some()
+    }
+
+    /// Where the session's clock starts.
+    pub fn starts_at(&self) -> Nanos {
+        self.cut_off.as_ref().map_or(Nanos::ZERO, CutOffRun::resumes_at)
+    }
+
+    fn saved_options(&self) -> SavedOptions {
         let options = &self.options;
-        let engine = match self.backend {
-            _ if manual.action == SegmentKind::Watch => None,
-            BackendKind::Ring(_) => Some(EngineKind::IoUring),
-            BackendKind::Blocking => Some(EngineKind::Sync),
-            BackendKind::Null => Some(EngineKind::Simulated),
-        };
-        let polled = options.ring.poll && self.targets.iter().all(|each| unpolled(&each.target).is_none());
-        let switches = [(polled, "polled"), (options.ring.sqpoll, "sqpoll")];
-        SessionInfo {
-            id: options.id.clone(),
-            version: env!("CARGO_PKG_VERSION").into(),
-            started_unix_s: jiff::Timestamp::now().as_second(),
-            command: options.command.clone(),
-            title: if let Work::Plan(plan) = &options.work { plan.title.clone() } else { manual.label() },
-            host: telemetry::describe_host(),
-            engine,
-            engine_options: switches.into_iter().filter(|(on, _)| *on).map(|(_, name)| name.into()).collect(),
-            seed: options.seed,
-            shorten: options.shorten,
-            has_end: options.duration.is_some()
-                || manual.until_steady
-                || matches!(options.work, Work::Plan(_)),
-            in_turn: options.in_turn,
-            telemetry_interval: match options.polling {
-                SensorPolling::Off => None,
-                SensorPolling::Usual if engine.is_none() => Some(Nanos::secs(10)),
-                _ => Some(self.meter_interval()),
-            },
-            recording: self.writer.as_ref().map(|writer| writer.path.to_string_lossy().into_owned()),
-            targets: self.targets.iter().map(|each| each.target.info.clone()).collect(),
+        // Each worker's place is saved, and the engines deal a load out to unlike numbers of them.
+        let engine =
+            if self.backend == BackendKind::Blocking { EngineChoice::Sync } else { EngineChoice::Uring };
+        SavedOptions {
+            load: self.own_load(),
+            engine: Some(engine),
+            ring: options.ring,
+            cpus: options.cpus.clone(),
+            polling: options.polling,
+            max_temp: options.max_temp,
+            had_meter: options.meter.is_some(),
         }
     }
 
@@ -266,33 +268,17 @@ impl PreparedRun {
         }
     }
 
-    /// What is known from the start to colour the figures.
-    fn notes(&self) -> Vec<String> {
-        let mut notes =
-            if let Work::Plan(plan) = &self.options.work { plan.notes.clone() } else { Vec::new() };
-        if self.writer.as_ref().is_some_and(|writer| writer.on_target) {
-            notes.push("the recording is on the drive under test, so its writes may show in the tail; --record FILE puts it elsewhere".into());
-        }
-        let drives: Vec<&BlockDevice> =
-            self.targets.iter().flat_map(|each| &each.target.stack.drives).collect();
-        let shared = drives.iter().find(|drive| drives.iter().filter(|other| other == drive).count() > 1);
-        if let Some(drive) = shared
-            && !self.options.in_turn
-        {
-            notes.push(format!(
-                "several targets are on {}, so they share its speed and each sees the others as foreign I/O; --in-turn measures each alone",
-                drive.name()
-            ));
-        }
-        notes
-    }
-
     /// Starts the session's clock. It must run on the calling thread.
     pub fn start(mut self, inbox: &Inbox, inputs: Receiver<SessionInput>) -> Result<Session> {
         let facts = self.all_facts();
-        let epoch = Instant::now();
+        let epoch = Instant::now().checked_sub(self.starts_at().into()).context("the session is too long")?;
         match self.connect(inbox, inputs, epoch) {
-            Ok((devices, connections)) => Ok(self.assemble(facts, devices, connections)),
+            Ok((devices, connections)) => {
+                if let (Some(RecordingPath::File(_)), Some(writer)) = (&self.options.record, &self.writer) {
+                    folder::remember(&self.options.id, &writer.path);
+                }
+                Ok(self.assemble(facts, devices, connections, &mut |_, _| ()))
+            }
             Err(error) => {
                 if let Some(writer) = self.writer.take() {
                     writer.discard();
@@ -309,7 +295,7 @@ impl PreparedRun {
 
     /// Starts the threads that the session listens to.
     fn connect(
-        &self,
+        &mut self,
         inbox: &Inbox,
         inputs: Receiver<SessionInput>,
         epoch: Instant,
@@ -330,7 +316,9 @@ impl PreparedRun {
         let meter =
             self.options.meter.as_ref().map(|meter| PowerMeter::start(meter, self.meter_interval(), outlet));
         let server = ScreenServer::new(inbox);
-        server.listen(&self.options.id);
+        if let Some(listener) = self.listener.take().or_else(|| link::claim(&self.options.id).ok()) {
+            server.listen(listener);
+        }
         Ok((
             devices,
             SessionConnections {
@@ -350,41 +338,97 @@ impl PreparedRun {
         facts: Vec<TargetFacts>,
         devices: Vec<DriveInterfaces>,
         mut connections: SessionConnections,
+        observer: Observer<'_>,
     ) -> Session {
-        let manual = self.manual_load();
-        let info = self.describe(&manual);
-        let notes = self.notes();
-        let options = self.options.clone();
+        let has_end = self.has_end();
+        let (opening, gap) = match &self.cut_off {
+            Some(cut_off) => opening::of_resumed_run(&self, cut_off),
+            None => (opening::of_new_run(&self, &self.manual_load()), String::new()),
+        };
+        let saved_options = self.saved_options();
+        let mut saved_targets = self.cut_off.take().map(|run| run.targets).unwrap_or_default().into_iter();
         let mut runs = Vec::new();
-        for ((PlannedTarget { target, plan }, facts), devices) in
+        for ((planned, facts), devices) in
             std::mem::take(&mut self.targets).into_iter().zip(facts).zip(devices)
         {
-            let drives = if options.polling == SensorPolling::Off { None } else { devices.sensors };
-            let mut settings = DriveSettings::new(devices.controller, runs.len(), devices.is_namespace);
-            settings.plan_sets_power_state = plan.as_ref().is_some_and(Plan::sets_power_state);
-            let remarks = remarks_on(&target, plan.as_ref(), options.ring);
-            let mut run = TargetRun::new(TargetRunParts {
-                engine: devices.engine,
-                sensors: Sensors::new(
-                    drives,
-                    self.sensor_log(&target),
-                    options.polling,
-                    options.max_temp.is_some(),
-                ),
-                settings,
-                purger: devices.purger,
-                checks: Checks::new(facts, devices.counters),
-                sequencer: Sequencer::new(manual.clone(), plan.is_some(), options.duration),
-                cursor: plan.map(|plan| PlanCursor::new(plan, target.geometry())),
-                seed: options.seed,
-                target,
-            });
+            let index = runs.len();
+            let remarks = remarks_on(&planned.target, planned.plan.as_ref(), self.options.ring);
+            let identity = planned.target.identity();
+            let mut run = match saved_targets.next() {
+                None => {
+                    let checkpoints =
+                        has_end.then(|| Checkpoints::new(&saved_options, &identity, planned.plan.as_ref()));
+                    TargetRun::new(TargetRunParts {
+                        checkpoints,
+                        ..self.parts(index, planned, facts, devices)
+                    })
+                }
+                Some(saved) => {
+                    let is_over = saved.progress.is_over();
+                    let checkpoints = (!is_over).then(|| Checkpoints::after(&saved, &identity));
+                    let devices =
+                        DriveInterfaces { controller: devices.controller.filter(|_| !is_over), ..devices };
+                    let mut run = TargetRun::new(TargetRunParts {
+                        checkpoints,
+                        sequencer: saved.progress.sequencer.clone(),
+                        cursor: saved.cursor,
+                        ..self.parts(index, planned, facts, devices)
+                    });
+                    // Its first words were those of a run that has done nothing yet.
+                    run.out.retain(|(_, record)| !is_over && !matches!(record, Record::Status(_)));
+                    run.resume(
+                        saved.progress,
+                        &opening.timeline.targets[index],
+                        saved.identity.keeps_data(),
+                        &gap,
+                    );
+                    run
+                }
+            };
             for remark in remarks {
                 run.note(EventKind::Warning, remark);
             }
+            run.save_progress();
             runs.push(run);
         }
         connections.writer = self.writer;
-        Session::new(info, notes, runs, Steering::new(options.ring), options.on_screen, connections)
+        let screens = Screens::new(self.options.on_screen, has_end);
+        Session::new(opening, runs, Steering::new(self.options.ring), screens, connections, observer)
+    }
+
+    /// For a run that begins at the beginning, and saves no checkpoints.
+    fn parts(
+        &self,
+        index: usize,
+        planned: PlannedTarget,
+        facts: TargetFacts,
+        devices: DriveInterfaces,
+    ) -> TargetRunParts {
+        let PlannedTarget { target, plan } = planned;
+        let options = &self.options;
+        let drives = if options.polling == SensorPolling::Off { None } else { devices.sensors };
+        let mut settings = DriveSettings::new(devices.controller, index, devices.is_namespace);
+        settings.plan_sets_power_state = plan.as_ref().is_some_and(Plan::sets_power_state);
+        let sequencer = match &options.work {
+            Work::Manual(load) if plan.is_some() => Sequencer::after_plan(load.clone(), options.duration),
+            _ => Sequencer::new(self.manual_load(), plan.is_some(), options.duration),
+        };
+        TargetRunParts {
+            engine: devices.engine,
+            sensors: Sensors::new(
+                drives,
+                self.sensor_log(&target),
+                options.polling,
+                options.max_temp.is_some(),
+            ),
+            settings,
+            purger: devices.purger,
+            checks: Checks::new(facts, devices.counters),
+            sequencer,
+            cursor: plan.map(|plan| PlanCursor::new(plan, target.geometry())),
+            checkpoints: None,
+            seed: options.seed,
+            target,
+        }
     }
 }

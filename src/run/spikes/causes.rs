@@ -50,7 +50,8 @@ fn time(time: Nanos) -> String {
 impl CauseFinder {
     pub fn find(&mut self, burst: &Burst, spikes: &SegmentSpikes, witnesses: Witnesses<'_>) -> Vec<Cause> {
         let Witnesses { checks, sensors } = witnesses;
-        let host = host(&burst.samples[0], spikes, checks);
+        let slowest = &burst.samples[0];
+        let host = host(slowest, spikes, checks);
         let sensor_read = if host.is_none() { self.sensor_read(burst, sensors) } else { None };
         let discernible = Discernible::under(&spikes.segment.streams, &checks.facts);
         // The kernel counts an I/O when it completes, which may be after the spike.
@@ -78,7 +79,10 @@ impl CauseFinder {
             (CauseKind::Position, position(burst, spikes, checks.facts.region_bytes)),
             (CauseKind::Throttled, throttled),
             (CauseKind::SensorRead, sensor_read),
-            (CauseKind::OwnWrites, own_flush_or_trim(&burst.samples[0], spikes).or(recording)),
+            (
+                CauseKind::OwnWrites,
+                own_flush_or_trim(slowest, spikes).or(recording_sync(slowest, checks)).or(recording),
+            ),
         ];
         found.into_iter().filter_map(|(kind, message)| Some(Cause { kind, message: message? })).collect()
     }
@@ -153,6 +157,12 @@ fn position(burst: &Burst, spikes: &SegmentSpikes, region_bytes: Bytes) -> Optio
     let inside: Vec<_> = burst.samples.iter().filter_map(stretch_of).collect();
     let stretch = inside.first().filter(|_| inside.len() * 2 > burst.samples.len())?;
     Some(format!("they lie in a slow part of the drive, {}", stretch.region.describe_ends()))
+}
+
+fn recording_sync(slowest: &SlowSample, checks: &Checks) -> Option<String> {
+    let synced = checks.host.synced_during(&span_of(slowest));
+    (synced >= slowest.io.latency.scaled(EXPLAINS))
+        .then(|| "iodyno was syncing the recording, which is on this drive".into())
 }
 
 fn own_flush_or_trim(slowest: &SlowSample, spikes: &SegmentSpikes) -> Option<String> {

@@ -67,6 +67,12 @@ impl SpikeFinder {
         }
     }
 
+    /// Goes on from the map of a run that was cut off.
+    pub fn resume(&mut self, map: DriveMap) {
+        self.map = map.positions;
+        self.stretches = map.slow;
+    }
+
     pub fn segment_begins(&mut self, segment: &Segment) {
         if segment.action.is_measured() && !segment.streams.is_empty() {
             self.open.push(SegmentSpikes::new(segment.clone(), self.map.region));

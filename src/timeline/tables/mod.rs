@@ -8,7 +8,7 @@ mod steps;
 pub use drive::{drive, smart};
 pub use phrases::{date, engine, host, power, target, trims};
 pub use spikes::{describe_io, describe_spikes, map_facts, slow_threshold, spikes, worst_spikes};
-pub use steps::{latency, parts, steps, steps_following, warnings};
+pub use steps::{latency, parts, settling, steps, steps_following, warnings};
 
 use crate::units::Nanos;
 use crate::units::show::{self};

@@ -1,9 +1,10 @@
 //! The steps' figures and warnings.
 
 use super::time;
-use crate::load::Operation;
-use crate::record::{Table, WarningCode};
+use crate::load::{Operation, describe_small_region};
+use crate::record::{Interval, Table, WarningCode};
 use crate::stats::{Histogram, Metric, Totals};
+use crate::steady::Steadiness;
 use crate::timeline::{Followed, SegmentHistory, TargetHistory};
 use crate::units::show::{self, UNKNOWN, or_unknown};
 use crate::units::{Celsius, Nanos};
@@ -27,6 +28,8 @@ enum RowKind {
     /// It has no latencies, since its streams have rows of their own.
     SeveralStreams,
     Stream,
+    /// It stands for its step, but one stream's work for all of the power would be no measure of efficiency.
+    FollowedStream,
 }
 
 /// `before` is the IOPS of the step before, where that was the same kind of load.
@@ -46,12 +49,15 @@ fn step_row(lead: [String; 2], totals: &Totals, before: Option<f64>, kind: RowKi
     for metric in LATENCIES {
         row.push(if kind == RowKind::SeveralStreams { String::new() } else { metric.cell(&merged) });
     }
-    let drive = [
+    let mut drive = [
         or_unknown(totals.gauges.temperature_c.mean(), |mean| Celsius(mean).to_string()),
         Metric::Watts.cell(totals),
         Metric::IopsPerWatt.cell(totals),
         Metric::BandwidthPerWatt.cell(totals),
     ];
+    if kind == RowKind::FollowedStream {
+        drive[2..].fill(UNKNOWN.into());
+    }
     row.extend(if kind == RowKind::Stream { Default::default() } else { drive });
     let errors = totals.sum(|tally| tally.errors + tally.bad_blocks);
     row.push(if errors > 0 { show::grouped(errors) } else { String::new() });
@@ -65,7 +71,7 @@ fn iops_before(before: Option<&SegmentHistory>, step: &SegmentHistory, followed:
         step.streams_of(followed).iter().map(|stream| (stream.name.clone(), stream.shape())).collect()
     };
     let is_alike = before.segment.action == step.segment.action && shapes(before) == shapes(step);
-    is_alike.then(|| before.totals_of(followed).iops())
+    is_alike.then(|| before.quoted_for(followed).iops())
 }
 
 /// The last `most` measured segments, each with its number and the one before it.
@@ -77,27 +83,47 @@ fn latest(history: &TargetHistory, most: usize) -> Vec<(usize, Option<&SegmentHi
         .collect()
 }
 
-/// The last `most` measured segments, with a row more for each stream where there are several.
+/// A step's figures or its steady stretch's, with a row more for each stream where there are several.
+fn add_rows(
+    table: &mut Table,
+    lead: [String; 2],
+    totals: &Totals,
+    step: &SegmentHistory,
+    before: Option<&SegmentHistory>,
+) {
+    let streams = &step.segment.streams;
+    let kind = if streams.len() > 1 { RowKind::SeveralStreams } else { RowKind::Step };
+    table.rows.push(step_row(lead, totals, iops_before(before, step, &Followed::All), kind));
+    if kind == RowKind::Step {
+        return;
+    }
+    for (place, stream) in streams.iter().enumerate() {
+        let lead = [String::new(), format!("  {}: {}", stream.name, stream.describe())];
+        let before = iops_before(before, step, &Followed::Named(stream.name.clone()));
+        table.rows.push(step_row(lead, &totals.over_own_time(place), before, RowKind::Stream));
+    }
+}
+
+fn stretch_title(stretch: &Interval) -> String {
+    format!("steady from {}", stretch.start.clock())
+}
+
+/// The last `most` measured segments, each followed by its steady stretch if it settled into one.
 pub fn steps(history: &TargetHistory, most: usize) -> Table {
     let mut table = steps_table();
     for (number, before, step) in latest(history, most) {
-        let streams = &step.segment.streams;
-        let kind = if streams.len() > 1 { RowKind::SeveralStreams } else { RowKind::Step };
         let lead = [number.to_string(), step.title()];
-        table.rows.push(step_row(lead, &step.totals, iops_before(before, step, &Followed::All), kind));
-        if kind == RowKind::Step {
+        let Some(stretch) = step.settled() else {
+            add_rows(&mut table, lead, &step.totals, step, before);
             continue;
-        }
-        for (place, stream) in streams.iter().enumerate() {
-            let lead = [String::new(), format!("  {}: {}", stream.name, stream.describe())];
-            let before = iops_before(before, step, &Followed::Named(stream.name.clone()));
-            table.rows.push(step_row(lead, &step.totals.over_own_time(place), before, RowKind::Stream));
-        }
+        };
+        add_rows(&mut table, lead, &step.totals, step, None);
+        add_rows(&mut table, [String::new(), stretch_title(stretch)], &stretch.totals, step, before);
     }
     table
 }
 
-/// The same with one row for each, which has the figures of the stream that is followed.
+/// The same with one row for each, which has the quoted figures of the stream that is followed.
 pub fn steps_following(history: &TargetHistory, most: usize, followed: &Followed) -> Table {
     let mut table = steps_table();
     let name = history.measured().next_back().and_then(|step| step.streams_of(followed).first());
@@ -109,15 +135,43 @@ pub fn steps_following(history: &TargetHistory, most: usize, followed: &Followed
         {
             title = format!("({}) {title}", only.name);
         }
-        let before = iops_before(before, step, followed);
-        let mut totals = step.totals_of(followed).into_owned();
-        if step.streams_of(followed).len() < step.segment.streams.len() {
-            // One stream's work for all of the power would be no measure of efficiency.
-            totals.gauges.power_w = Default::default();
+        if let Some(stretch) = step.settled() {
+            title = format!("{}: {title}", stretch_title(stretch));
         }
-        table.rows.push(step_row([number.to_string(), title], &totals, before, RowKind::Step));
+        let before = iops_before(before, step, followed);
+        let is_one_of_several = step.streams_of(followed).len() < step.segment.streams.len();
+        let kind = if is_one_of_several { RowKind::FollowedStream } else { RowKind::Step };
+        table.rows.push(step_row([number.to_string(), title], &step.quoted_for(followed), before, kind));
     }
     table
+}
+
+/// Whether a step settled, where no finding says so.
+pub fn settling(history: &TargetHistory, step: &SegmentHistory) -> Option<String> {
+    let judge = &step.judge;
+    let swing = judge.swing.map(|swing| swing.describe());
+    if step.segment.goal.steady {
+        return None;
+    }
+    let verdict = match judge.steadiness() {
+        // A plan says for itself what settled.
+        _ if step.segment.place.is_some() => return swing,
+        Steadiness::Waiting => return swing,
+        Steadiness::Steady => "steady",
+        Steadiness::Left => "no longer steady",
+        Steadiness::Unsteady | Steadiness::GaveUp => "not steady",
+    };
+    let iops = step.stretch.as_ref().map_or(judge.window()?.average, |stretch| stretch.totals.iops());
+    let mut words = format!("{verdict} at {} IOPS ({})", show::count(iops), judge.describe_criteria()?);
+    if let Some(remark) = judge.describe_obstacle().or(swing) {
+        words += &format!("; {remark}");
+    }
+    if judge.steadiness() == Steadiness::Steady
+        && let Some(caveat) = describe_small_region(&step.segment.streams, &history.info.geometry())
+    {
+        words += &format!("; but {caveat}");
+    }
+    Some(words)
 }
 
 /// The streams that do more than one operation, with a row for each.

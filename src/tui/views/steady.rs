@@ -1,11 +1,10 @@
 //! Has it settled?
 
 use crate::chart::{ColorRole, settling};
+use crate::load::describe_small_region;
 use crate::record::{Table, TrackedMetric};
 use crate::stats::Metric;
-use crate::steady::{
-    PATIENCE, RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, SteadyJudge, SteadyWindow, WINDOW,
-};
+use crate::steady::{RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, SteadyJudge, SteadyWindow, WINDOW};
 use crate::timeline::SegmentHistory;
 use crate::tui::Scene;
 use crate::tui::panel::{
@@ -35,7 +34,8 @@ fn written(scene: Scene<'_>, step: &SegmentHistory) -> (Bytes, f64) {
 /// The verdict in a word, and in a few more.
 fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, ColorRole, String) {
     let judge = &step.judge;
-    let average = step.judge.window().map_or(0.0, |window| window.average);
+    let of_window = judge.window().map_or(0.0, |window| window.average);
+    let average = step.stretch.as_ref().map_or(of_window, |stretch| stretch.totals.iops());
     match judge.steadiness() {
         Steadiness::Waiting => {
             let fills = written(scene, step).1;
@@ -52,40 +52,50 @@ fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, ColorRole,
             ("waiting", ColorRole::Faint, what + &wait.unwrap_or_default())
         }
         Steadiness::Steady => ("steady", ColorRole::Good, format!("at {} IOPS", show::count(average))),
-        Steadiness::Left => (
-            "left steady state",
-            ColorRole::Warn,
-            format!("first steady in round {}", judge.first_steady_at.unwrap_or(0)),
-        ),
-        Steadiness::Unsteady => (
-            "not steady",
-            ColorRole::Warn,
-            format!("gives up after round {}", judge.possible_at.unwrap_or(0) + PATIENCE),
-        ),
-        Steadiness::GaveUp => (
-            "gave up",
-            ColorRole::Bad,
-            format!("not steady in {}", show::plural(judge.rounds.len() as u64, "round")),
-        ),
+        Steadiness::Left => {
+            let first = format!("first steady in round {}", judge.first_steady_at.unwrap_or(0));
+            ("left steady state", ColorRole::Warn, judge.describe_obstacle().unwrap_or(first))
+        }
+        Steadiness::Unsteady => {
+            let limit = format!("gives up after round {}", judge.gives_up_at());
+            ("not steady", ColorRole::Warn, judge.describe_obstacle().unwrap_or(limit))
+        }
+        Steadiness::GaveUp => {
+            let rounds = format!("not steady in {}", show::plural(judge.rounds.len() as u64, "round"));
+            ("gave up", ColorRole::Bad, judge.describe_obstacle().unwrap_or(rounds))
+        }
     }
 }
 
-/// How far each criterion is from passing. A bar's middle is the limit.
-fn criteria(window: &SteadyWindow, panel: Rect) -> [Line<'static>; 2] {
+/// How far one criterion is from passing. Its bar's middle is the limit.
+fn criterion(name: &'static str, value: f64, limit: f64, passes: bool, panel: Rect) -> Line<'static> {
     let bar_width = usize::from(panel.width.saturating_sub(30)).min(40);
-    let each = [
-        ("range", window.range_pct, RANGE_LIMIT_PCT, window.range_passes()),
-        ("slope", window.slope_pct, SLOPE_LIMIT_PCT, window.slope_passes()),
-    ];
-    each.map(|(name, value, limit, passes)| {
-        let (mark, ink) = if passes { ('✓', ColorRole::Good) } else { ('✗', ColorRole::Warn) };
-        let against = if panel.width < 27 { format!("/{limit}") } else { format!(", limit {limit}%") };
-        let words = [faint(name), inked(format!("{value:>4.0}%{against} {mark}"), ink)];
+    let (mark, ink) = if passes { ('✓', ColorRole::Good) } else { ('✗', ColorRole::Warn) };
+    let against = if panel.width < 27 { format!("/{limit:<2}") } else { format!(", limit {limit:>2}%") };
+    let mut spans = vec![faint(name), inked(format!("{value:>4.0}%{against} {mark}"), ink)];
+    if bar_width > 1 {
         let halves = [value / limit, value / limit - 1.0].map(|share| bar(share, bar_width / 2, ink));
-        let bars: Vec<Span<'_>> =
-            if bar_width > 1 { [vec![plain(" ")], halves.join(&faint("│"))].concat() } else { Vec::new() };
-        Line::from_iter(words.into_iter().chain(bars))
-    })
+        spans.push(plain(" "));
+        spans.extend(halves.join(&faint("│")));
+    }
+    Line::from(spans)
+}
+
+fn criteria(window: &SteadyWindow, panel: Rect) -> [Line<'static>; 2] {
+    [
+        criterion("range", window.range_pct, RANGE_LIMIT_PCT, window.range_passes(), panel),
+        criterion("slope", window.slope_pct, SLOPE_LIMIT_PCT, window.slope_passes(), panel),
+    ]
+}
+
+/// Those of the window, and drift once it is known.
+fn all_criteria(judge: &SteadyJudge, panel: Rect) -> Vec<Line<'static>> {
+    let Some(window) = judge.window() else { return Vec::new() };
+    let mut lines = Vec::from(criteria(&window, panel));
+    if let Some((drift, limit)) = judge.drift().zip(judge.rule.max_drift) {
+        lines.push(criterion("drift", drift.pct.abs(), limit.0, !judge.is_drifting(), panel));
+    }
+    lines
 }
 
 /// The small panel of the Live view.
@@ -106,9 +116,9 @@ pub fn gauge(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     };
     let (word, ink, detail) = verdict(scene, step);
     let waiting = step.judge.steadiness() == Steadiness::Waiting;
-    let mut lines: Vec<Line<'_>> =
-        step.judge.window().iter().flat_map(|window| criteria(window, area)).collect();
-    lines.insert(if waiting { 0 } else { lines.len() }, plain(detail).into());
+    let mut lines = all_criteria(&step.judge, area);
+    let is_news = waiting || step.judge.obstacle().is_some() || lines.len() > 2;
+    lines.insert(if is_news { 0 } else { lines.len() }, plain(detail).into());
     lines.extend(step.cliff.map(|cliff| inked(cliff.describe(), ColorRole::Warn).into()));
     let panel = if area.width >= 30 {
         Panel::new("Settling").value(word, ink)
@@ -180,10 +190,16 @@ fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHist
     let spaced = |lines: &mut Vec<Line<'_>>| lines.extend((area.height >= 14).then(Line::default));
     spaced(&mut lines);
     match judge.window() {
-        Some(window) => lines.extend(criteria(&window, area)),
+        Some(_) => lines.extend(all_criteria(judge, area)),
         None => lines.push(faint(format!("Steady is {WINDOW} rounds with a range within {RANGE_LIMIT_PCT}% and a slope within {SLOPE_LIMIT_PCT}%.")).into()),
     }
+    if let Some(swing) = judge.swing.filter(|_| judge.obstacle().is_none() || judge.possible_at.is_none()) {
+        lines.push(inked(swing.describe(), ColorRole::Warn).into());
+    }
     spaced(&mut lines);
+    if let Some(caveat) = describe_small_region(&step.segment.streams, &scene.history().info.geometry()) {
+        lines.push(inked(caveat, ColorRole::Warn).into());
+    }
     if bytes.0 > 0 {
         let needed = if judge.rule.min_fills > 0.0 {
             format!(" of {}", show::trimmed(judge.rule.min_fills))
@@ -240,7 +256,13 @@ fn tracks(frame: &mut Frame<'_>, area: Rect, tracks: &[TrackedMetric]) {
         match track.window {
             Some(window) => {
                 let average = Line::from(vec![faint("average "), plain(track.metric.phrase(window.average))]);
-                let lines = criteria(&window, right).into_iter().chain([average]).collect();
+                let mut lines: Vec<Line<'_>> =
+                    criteria(&window, right).into_iter().chain([average]).collect();
+                if let Some(drift) = track.drift_pct {
+                    lines.push(
+                        vec![faint("drift "), plain(format!("{drift:+.1}%")), faint(", not judged")].into(),
+                    );
+                }
                 Panel::new(format!("Round {}", track.rounds.len()))
                     .value(word, ink)
                     .lines(frame, right, lines);

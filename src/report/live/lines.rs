@@ -1,0 +1,178 @@
+//! `--json-lines`: an object for each second of each target, and one for each event.
+
+use super::{STDOUT, target_name};
+use crate::record::{Entry, EventKind, Interval, Record, SegmentKind};
+use crate::report::json::IoFiguresJson;
+use crate::target::output;
+use crate::timeline::Timeline;
+use crate::units::{show, text};
+use anyhow::Result;
+use serde::Serialize;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError, sync_channel};
+use std::time::Duration;
+
+/// How each line begins, by which a file is known to be one that may be added to.
+const BEGINNING: &str = "{\"time_utc\":";
+/// Lines that wait for the reader. Later ones are dropped.
+const QUEUE_LIMIT: usize = 4096;
+const PATIENCE_AT_END: Duration = Duration::from_secs(1);
+
+#[derive(Serialize)]
+struct SecondJson<'a> {
+    time_utc: String,
+    target: &'a str,
+    start_s: f64,
+    duration_s: f64,
+    label: &'a str,
+    action: SegmentKind,
+    #[serde(flatten)]
+    figures: IoFiguresJson,
+    temperature_c: Option<f64>,
+    power_w: Option<f64>,
+    /// Where there are several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    streams: Vec<StreamJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct StreamJson<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    figures: IoFiguresJson,
+}
+
+#[derive(Serialize)]
+struct EventJson<'a> {
+    time_utc: String,
+    target: Option<&'a str>,
+    at_s: f64,
+    kind: EventKind,
+    message: &'a str,
+}
+
+fn second<'a>(timeline: &'a Timeline, target: usize, row: &Interval) -> Option<SecondJson<'a>> {
+    let segment = &timeline.targets[target].segments.get(row.segment)?.segment;
+    let mut streams = Vec::new();
+    if segment.streams.len() > 1 {
+        for (index, stream) in segment.streams.iter().enumerate() {
+            let figures = IoFiguresJson::of(&row.totals.only(index), std::slice::from_ref(stream), false);
+            streams.push(StreamJson { name: &stream.name, figures });
+        }
+    }
+    Some(SecondJson {
+        time_utc: timeline.time_utc(row.start),
+        target: target_name(timeline, target),
+        start_s: row.start.as_secs(),
+        duration_s: row.totals.span.as_secs(),
+        label: &segment.label,
+        action: segment.action,
+        figures: IoFiguresJson::of(&row.totals, &segment.streams, segment.action == SegmentKind::Watch),
+        temperature_c: row.totals.gauges.temperature_c.mean(),
+        power_w: row.totals.gauges.power_w.mean(),
+        streams,
+    })
+}
+
+fn is_pipe(path: &Path) -> bool {
+    path.metadata().is_ok_and(|meta| meta.file_type().is_fifo())
+}
+
+pub fn check(path: &Path, others: &[PathBuf]) -> Result<()> {
+    if path == Path::new(STDOUT) || is_pipe(path) {
+        Ok(())
+    } else {
+        output::check_own(path, BEGINNING, others)
+    }
+}
+
+pub struct JsonLines {
+    queue: SyncSender<String>,
+    outcome: Receiver<io::Result<()>>,
+    /// Since the last line that was queued, and in all.
+    dropped_lately: u64,
+    dropped: u64,
+}
+
+impl JsonLines {
+    pub fn start(path: &Path) -> Result<Self> {
+        let mut file = None;
+        if path == Path::new(STDOUT) {
+            file = Some(File::from(io::stdout().as_fd().try_clone_to_owned()?));
+        } else if !is_pipe(path) {
+            file = Some(output::append(path, BEGINNING)?);
+        }
+        let path = path.to_owned();
+        let (queue, lines) = sync_channel::<String>(QUEUE_LIMIT);
+        let (done, outcome) = sync_channel(1);
+        let write_all = move || {
+            // Opening a pipe waits for its reader.
+            let mut file = file.map_or_else(|| File::options().write(true).open(path), Ok)?;
+            for line in lines {
+                file.write_all(line.as_bytes())?;
+            }
+            Ok(())
+        };
+        std::thread::Builder::new().name("iodyno-lines".into()).spawn(move || done.send(write_all()))?;
+        Ok(Self { queue, outcome, dropped_lately: 0, dropped: 0 })
+    }
+
+    /// Says whether there was room for it.
+    fn send(&self, object: &impl Serialize) -> bool {
+        let line = serde_json::to_string(object).unwrap_or_default() + "\n";
+        !matches!(self.queue.try_send(line), Err(TrySendError::Full(_)))
+    }
+
+    pub fn tell(&mut self, timeline: &Timeline, entry: &Entry) {
+        if !matches!(entry.record, Record::Second(_) | Record::Event(_)) {
+            return;
+        }
+        let event = |target: Option<usize>, kind, message: &str| {
+            let target = target.map(|target| target_name(timeline, target));
+            self.send(&EventJson {
+                time_utc: timeline.time_utc(entry.at),
+                target,
+                at_s: entry.at.as_secs(),
+                kind,
+                message,
+            })
+        };
+        let has_caught_up = self.dropped_lately == 0
+            || event(None, EventKind::Warning, &describe_dropped(self.dropped_lately));
+        let is_sent = match (&entry.record, entry.target) {
+            _ if !has_caught_up => false,
+            (Record::Event(said), target) => event(target, said.kind, &said.message),
+            (Record::Second(row), Some(target)) => {
+                second(timeline, target, row).is_none_or(|line| self.send(&line))
+            }
+            _ => true,
+        };
+        if has_caught_up {
+            self.dropped_lately = 0;
+        }
+        if !is_sent {
+            self.dropped_lately += 1;
+            self.dropped += 1;
+        }
+    }
+
+    /// Says what went wrong, if anything did. A reader that has gone, as `head` does, is no failure.
+    pub fn finish(self) -> Option<String> {
+        drop(self.queue);
+        let trouble = match self.outcome.recv_timeout(PATIENCE_AT_END) {
+            Ok(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => text::cause(&error),
+            Err(RecvTimeoutError::Timeout) => "its reader has not taken the last lines".into(),
+            _ if self.dropped > 0 => describe_dropped(self.dropped),
+            _ => return None,
+        };
+        Some(format!("--json-lines: {trouble}; `iodyno report --csv --per-second` has every second"))
+    }
+}
+
+fn describe_dropped(count: u64) -> String {
+    format!("{} left out, as the reader did not keep up", show::plural(count, "line"))
+}

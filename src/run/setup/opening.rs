@@ -1,0 +1,118 @@
+//! The first records of a session, or of its next part after a gap.
+
+use super::PreparedRun;
+use super::check::unpolled;
+use crate::engine::BackendKind;
+use crate::plan::Step;
+use crate::record::{EngineKind, Entry, EventKind, Record, Resumption, SegmentKind, SessionInfo};
+use crate::run::session::Opening;
+use crate::run::{CutOffRun, SensorPolling, Work};
+use crate::sys::BlockDevice;
+use crate::telemetry;
+use crate::timeline::Timeline;
+use crate::units::Nanos;
+
+pub fn of_new_run(run: &PreparedRun, manual: &Step) -> Opening {
+    let record = Record::Session(Box::new(describe(run, manual)));
+    Opening {
+        timeline: Timeline::default(),
+        first: Entry { at: Nanos::ZERO, target: None, record },
+        notes: notes(run).iter().map(|note| Record::event(EventKind::Info, note)).collect(),
+    }
+}
+
+/// With words for the gap.
+pub fn of_resumed_run(run: &PreparedRun, cut_off: &CutOffRun) -> (Opening, String) {
+    let timeline = cut_off.timeline.clone();
+    let unix_ms = jiff::Timestamp::now().as_millisecond();
+    let away = Nanos::secs((unix_ms.saturating_sub(timeline.unix_ms(timeline.now)) / 1000).max(1) as u64);
+    let gap = format!(
+        "the run was cut off at {} and resumed {away} later, which lets the drive recover",
+        timeline.now.clock()
+    );
+    let mut notes = vec![Record::event(EventKind::Operator, &gap)];
+    for ((saved, was), now) in cut_off.targets.iter().zip(&timeline.info.targets).zip(&run.targets) {
+        if saved.progress.is_over() {
+            continue;
+        }
+        if !saved.identity.keeps_data() {
+            let message = format!("{} is new again: what the run had written to it is gone", was.name);
+            notes.push(Record::event(EventKind::Warning, message));
+        } else if now.target.info.path != was.path {
+            notes.push(Record::event(
+                EventKind::Info,
+                format!("{} is now {}", was.path, now.target.info.path),
+            ));
+        }
+    }
+    if let (Some(was), Some(now)) = (&timeline.info.host.kernel, telemetry::describe_host().kernel)
+        && *was != now
+    {
+        notes.push(Record::event(EventKind::Warning, format!("the kernel was {was}, and is now {now}")));
+    }
+    if cut_off.options.had_meter && run.options.meter.is_none() {
+        let message = "power is no longer measured: a session keeps no meter, so give --power-cmd or --power-sensor again";
+        notes.push(Record::event(EventKind::Warning, message));
+    }
+    let findings_kept = cut_off.targets.iter().map(|saved| saved.progress.findings_made).collect();
+    let record = Record::Resumed(Resumption { unix_ms, findings_kept, recording: recording(run) });
+    (Opening { timeline, first: Entry { at: cut_off.resumes_at(), target: None, record }, notes }, gap)
+}
+
+fn recording(run: &PreparedRun) -> Option<String> {
+    run.writer.as_ref().map(|writer| writer.path.to_string_lossy().into_owned())
+}
+
+fn describe(run: &PreparedRun, manual: &Step) -> SessionInfo {
+    let options = &run.options;
+    let engine = match run.backend {
+        _ if manual.action == SegmentKind::Watch => None,
+        BackendKind::Ring(_) => Some(EngineKind::IoUring),
+        BackendKind::Blocking => Some(EngineKind::Sync),
+        BackendKind::Null => Some(EngineKind::Simulated),
+    };
+    let now = jiff::Timestamp::now();
+    let polled = options.ring.poll && run.targets.iter().all(|each| unpolled(&each.target).is_none());
+    let switches = [(polled, "polled"), (options.ring.sqpoll, "sqpoll")];
+    SessionInfo {
+        id: options.id.clone(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        started_unix_s: now.as_second(),
+        started_ms: now.subsec_millisecond() as u16,
+        command: options.command.clone(),
+        title: if let Work::Plan(plan) = &options.work { plan.title.clone() } else { manual.label() },
+        host: telemetry::describe_host(),
+        engine,
+        engine_options: switches.into_iter().filter(|(on, _)| *on).map(|(_, name)| name.into()).collect(),
+        seed: options.seed,
+        shorten: options.shorten,
+        has_end: run.has_end(),
+        in_turn: options.in_turn,
+        telemetry_interval: match options.polling {
+            SensorPolling::Off => None,
+            SensorPolling::Usual if engine.is_none() => Some(Nanos::secs(10)),
+            _ => Some(run.meter_interval()),
+        },
+        recording: recording(run),
+        targets: run.targets.iter().map(|each| each.target.info.clone()).collect(),
+    }
+}
+
+/// What is known from the start to colour the figures.
+fn notes(run: &PreparedRun) -> Vec<String> {
+    let mut notes = if let Work::Plan(plan) = &run.options.work { plan.notes.clone() } else { Vec::new() };
+    if run.writer.as_ref().is_some_and(|writer| writer.on_target) {
+        notes.push("the recording is on the drive under test, so its writes may show in the tail; --record FILE puts it elsewhere".into());
+    }
+    let drives: Vec<&BlockDevice> = run.targets.iter().flat_map(|each| &each.target.stack.drives).collect();
+    let shared = drives.iter().find(|drive| drives.iter().filter(|other| other == drive).count() > 1);
+    if let Some(drive) = shared
+        && !run.options.in_turn
+    {
+        notes.push(format!(
+            "several targets are on {}, so they share its speed and each sees the others as foreign I/O; --in-turn measures each alone",
+            drive.name()
+        ));
+    }
+    notes
+}

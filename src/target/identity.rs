@@ -1,0 +1,147 @@
+//! How a target is found again when a run is resumed. Devices' names move, so none is trusted.
+
+use super::{FileOrigin, RequestedRegion, SimulatedModel, Target, TargetBacking, TargetInfo};
+use crate::sys::{self, BlockDevice};
+use crate::units::{Bytes, SizeOrPercent};
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TargetIdentity {
+    Device {
+        /// What it is known by across reboots, if anything.
+        lasting: Option<String>,
+        /// What tells it from every other device until the next.
+        in_this_boot: String,
+    },
+    File {
+        path: OsString,
+        inode: u64,
+    },
+    /// A scratch file's folder or a simulated drive's name. Its data ends with the process.
+    Fleeting(OsString),
+}
+
+fn part_of_disk(block: &BlockDevice) -> String {
+    match block.number("partition").zip(block.number("start")) {
+        Some((number, start)) => format!(", partition {number} from sector {start}"),
+        None => String::new(),
+    }
+}
+
+fn lasting_name(block: &BlockDevice) -> Option<String> {
+    let disk = block.disk();
+    let name = if let Some(serial) = disk.serial().filter(|serial| !serial.is_empty()) {
+        let namespace = disk.number("nsid").map(|number| format!(", namespace {number}")).unwrap_or_default();
+        format!("{} with serial {serial}{namespace}", disk.model().unwrap_or_else(|| "a drive".into()))
+    } else if let Some(file) = disk.get("loop/backing_file") {
+        format!("a loop device on {file} from byte {}", disk.number("loop/offset").unwrap_or(0))
+    } else {
+        let mut ids =
+            ["dm/uuid", "md/uuid", "wwid", "device/wwid"].into_iter().filter_map(|name| disk.get(name));
+        format!("the device {}", ids.find(|id| !id.is_empty())?)
+    };
+    Some(name + &part_of_disk(block))
+}
+
+fn name_in_this_boot(block: &BlockDevice) -> String {
+    let boot = sys::attribute("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let attachment = block.disk().get("diskseq").unwrap_or_default();
+    format!("{boot} {attachment} {}{}", block.name(), part_of_disk(block))
+}
+
+fn find_device(lasting: Option<&str>, in_this_boot: &str, was: &TargetInfo) -> Result<PathBuf> {
+    let mut devices: Vec<BlockDevice> =
+        BlockDevice::all().iter().flat_map(sys::usage::with_partitions).collect();
+    devices.retain(|block| {
+        block.disk().number("hidden") != Some(1) && lasting_name(block).as_deref() == lasting
+    });
+    if let Some(same) = devices.iter().find(|block| name_in_this_boot(block) == in_this_boot) {
+        return Ok(same.node());
+    }
+    let Some(lasting) = lasting else {
+        bail!(
+            "{} has no serial number or UUID, so nothing says that a device is still that one; begin a new run",
+            was.path
+        );
+    };
+    match devices.as_slice() {
+        [only] => Ok(only.node()),
+        [] => {
+            bail!("{} was {lasting}, and that is not attached now; `iodyno list` shows the drives", was.path)
+        }
+        several => {
+            let names: Vec<String> = several.iter().map(BlockDevice::name).collect();
+            bail!("{} was {lasting}, which {} all are; detach the others", was.path, names.join(" and "))
+        }
+    }
+}
+
+impl TargetIdentity {
+    pub fn keeps_data(&self) -> bool {
+        !matches!(self, Self::Fleeting(_))
+    }
+
+    /// The same target, with the same region. Nothing is opened or changed.
+    pub fn find(&self, was: &TargetInfo) -> Result<Target> {
+        let path = match self {
+            Self::Device { lasting, in_this_boot } => find_device(lasting.as_deref(), in_this_boot, was)?,
+            Self::File { path, inode } => {
+                ensure!(
+                    Path::new(path).metadata().is_ok_and(|meta| meta.is_file() && meta.ino() == *inode),
+                    "{} is gone, or is another file now; mount its file system, or begin a new run",
+                    was.path
+                );
+                path.into()
+            }
+            Self::Fleeting(name) => name.into(),
+        };
+        let [offset, size] =
+            [was.region.start, was.region.len].map(|bytes| Some(SizeOrPercent::Bytes(Bytes(bytes))));
+        let mut target = Target::inspect(&path, RequestedRegion { offset, size, needed: None })?;
+        let now = &target.info;
+        let has_same_size = !self.keeps_data() || now.size_bytes == was.size_bytes;
+        ensure!(
+            has_same_size
+                && (now.kind, now.scratch, now.sector_bytes) == (was.kind, was.scratch, was.sector_bytes),
+            "{} had {} in sectors of {}, and now has {} in sectors of {}; begin a new run",
+            was.path,
+            was.size_bytes,
+            was.sector_bytes,
+            now.size_bytes,
+            now.sector_bytes
+        );
+        target.info.name.clone_from(&was.name);
+        Ok(target)
+    }
+}
+
+impl Target {
+    /// For a target that exists by now.
+    pub fn identity(&self) -> TargetIdentity {
+        match &self.backing {
+            TargetBacking::Device(block) => TargetIdentity::Device {
+                lasting: lasting_name(block),
+                in_this_boot: name_in_this_boot(block),
+            },
+            TargetBacking::File(FileOrigin::Scratch) | TargetBacking::Simulated(_) => {
+                TargetIdentity::Fleeting(self.path.clone().into())
+            }
+            TargetBacking::File(_) => {
+                let meta = self.anchor.as_ref().and_then(|file| file.metadata().ok());
+                TargetIdentity::File {
+                    path: self.path.clone().into(),
+                    inode: meta.map_or(0, |meta| meta.ino()),
+                }
+            }
+        }
+    }
+
+    /// Takes the place of a target whose run was over before the gap, and which need not be there any more.
+    pub fn finished(was: &TargetInfo) -> Self {
+        Self { info: was.clone(), ..super::inspect::simulated(SimulatedModel::Null) }
+    }
+}
