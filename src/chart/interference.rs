@@ -3,7 +3,7 @@
 use super::load::{CurvePoint, LINES, missed_marks};
 use super::{Axis, Chart, ColorRole, Series, SeriesStyle, reach};
 use crate::load::Stream;
-use crate::record::Table;
+use crate::record::{Table, WarningCode};
 use crate::stats::Metric;
 use crate::timeline::{Followed, SegmentHistory, TargetHistory};
 use crate::units::{Bytes, Rate, show};
@@ -33,10 +33,11 @@ fn besides(step: &SegmentHistory, name: &str) -> Vec<Stream> {
 }
 
 fn counts_bytes(stream: &Stream) -> bool {
-    match stream.rate {
-        Some(rate) => matches!(rate, Rate::BytesPerS(_)),
-        None => stream.block >= Bytes::kib(64),
-    }
+    matches!(stream.rate, Some(Rate::BytesPerS(_))) || (stream.block >= Bytes::kib(64) && stream.moves_data())
+}
+
+fn reads_nothing(step: &SegmentHistory) -> bool {
+    step.warnings.iter().any(|warning| warning.code == WarningCode::Unwritten)
 }
 
 impl<'a> InterferenceCurve<'a> {
@@ -70,6 +71,10 @@ impl<'a> InterferenceCurve<'a> {
                 other: its_other,
                 rate,
             });
+        }
+        // A step that read empty blocks cannot be held against one that did not.
+        if !reads_nothing(step) {
+            points.retain(|point| !reads_nothing(point.victim.step));
         }
         points.sort_by(|a, b| a.rate.total_cmp(&b.rate));
         Self { victim, other, points }
@@ -129,15 +134,18 @@ impl<'a> InterferenceCurve<'a> {
         let (Some(first), [lowest, .., highest]) = (self.first_p99(), self.points.as_slice()) else {
             return format!("turn {}'s rate for more points", self.other.name);
         };
-        let from = match lowest.other {
+        let mut from = match lowest.other {
             None => format!("{} alone", show::latency(first)),
             Some(_) => format!("{} at {}", show::latency(first), self.show_rate(lowest.rate)),
         };
+        if self.points.iter().any(|point| reads_nothing(point.victim.step)) {
+            from += " on unwritten blocks";
+        }
         let has_doubled =
             |point: &InterferencePoint<'_>| point.victim.latency_ns(Metric::P99) >= Some(first * 2.0);
         match self.points.windows(2).find(|pair| has_doubled(&pair[1])) {
             Some([below, above]) if below.other.is_none() => {
-                format!("p99 has doubled by {}, from {from}", self.show_rate(above.rate))
+                format!("p99 doubles at or under {}, from {from}", self.show_rate(above.rate))
             }
             Some([below, above]) => {
                 format!(
@@ -146,8 +154,13 @@ impl<'a> InterferenceCurve<'a> {
                     self.show_rate(above.rate)
                 )
             }
-            _ => format!("p99 has not doubled by {}, from {from}", self.show_rate(highest.rate)),
+            _ => format!("p99 has not doubled at {}, from {from}", self.show_rate(highest.rate)),
         }
+    }
+
+    /// The place among its points of the one that ran last.
+    pub fn latest(&self) -> usize {
+        (0..self.points.len()).max_by_key(|place| self.points[*place].victim.step.segment.id).unwrap_or(0)
     }
 
     pub fn table(&self) -> Table {

@@ -261,6 +261,11 @@ impl Stream {
         Some(self.delay.unwrap_or_default() + self.duration?)
     }
 
+    /// Whether it may be done while others go on. One with a rate is done with its schedule, though they overrun.
+    pub fn has_own_end(&self) -> bool {
+        self.amount.is_some() || self.duration.is_some() || self.is_paced()
+    }
+
     /// The same kind of I/O, whenever it begins and ends.
     pub fn without_times(&self) -> Self {
         Self { amount: None, spare: None, duration: None, delay: None, ..self.clone() }

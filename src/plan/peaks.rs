@@ -2,15 +2,25 @@
 
 use super::Step;
 use super::findings::StepResult;
-use crate::units::{Bytes, Rate, text};
+use crate::load::Operation;
+use crate::units::{Bytes, Percent, Rate, text};
 use std::collections::HashMap;
 
 /// From this size up, a rate is shown as a bandwidth.
 const LARGE_BLOCK: Bytes = Bytes::kib(64);
+/// Of a step's time, so that some is left to divide by.
+const MOST_STOPPED: f64 = 0.99;
 
-/// The highest bytes a second under each label.
+/// In bytes a second. A trim's bytes are not moved, so they are no measure for reads and writes.
+#[derive(Clone, Copy, Default)]
+struct Peak {
+    moved: f64,
+    trimmed: f64,
+}
+
+/// The highest under each label.
 #[derive(Default)]
-pub struct Peaks(HashMap<String, f64>);
+pub struct Peaks(HashMap<String, Peak>);
 
 fn three_digits(value: f64) -> f64 {
     format!("{value:.2e}").parse().unwrap_or(value)
@@ -18,20 +28,31 @@ fn three_digits(value: f64) -> f64 {
 
 impl Peaks {
     pub fn add(&mut self, result: &StepResult) {
-        if let Some(label) = &result.step.label
-            && !result.stop.is_cut_short()
-            && result.totals.bytes_per_s() > 0.0
-        {
-            let peak = self.0.entry(text::word(label)).or_default();
-            *peak = peak.max(result.totals.bytes_per_s());
+        let Some(label) = result.step.label.as_ref().filter(|_| !result.stop.is_cut_short()) else { return };
+        let mut sum = Peak::default();
+        for index in 0..result.step.streams.len() {
+            let mut totals = result.totals_of(index);
+            // A peak that was too low would let later steps pass at too light a load.
+            totals.span = totals.span - result.host_stopped.min(totals.span.scaled(MOST_STOPPED));
+            sum.trimmed += totals.of_operation(Operation::Trim).bytes_per_s();
+            sum.moved += totals.of_operation(Operation::Read).bytes_per_s();
+            sum.moved += totals.of_operation(Operation::Write).bytes_per_s();
         }
+        let peak = self.0.entry(text::word(label)).or_default();
+        peak.moved = peak.moved.max(sum.moved);
+        peak.trimmed = peak.trimmed.max(sum.trimmed);
     }
 
     /// Turns each share into a rate. The error is the label of a step that has given no figure.
     pub fn set_rates(&self, step: &mut Step) -> Result<(), String> {
         for stream in &mut step.streams {
             let Some(rate) = stream.rate_share.take() else { continue };
-            let bytes_per_s = self.0.get(&text::word(&rate.of)).ok_or(rate.of)? * rate.share.fraction();
+            let peak = self.0.get(&text::word(&rate.of)).copied().unwrap_or_default();
+            let whole = if stream.trim == Percent::ALL { peak.trimmed } else { peak.moved };
+            if whole <= 0.0 {
+                return Err(rate.of);
+            }
+            let bytes_per_s = whole * rate.share.fraction();
             stream.rate = Some(if stream.block >= LARGE_BLOCK {
                 Rate::BytesPerS(three_digits(bytes_per_s))
             } else {

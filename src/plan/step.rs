@@ -6,6 +6,7 @@ use crate::steady::{SteadyRule, WINDOW};
 use crate::target::WriteIntent;
 use crate::units::{Nanos, Watts};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
@@ -75,6 +76,15 @@ impl Step {
 
     pub fn longest_delay(&self) -> Nanos {
         self.streams.iter().filter_map(|stream| stream.delay).max().unwrap_or_default()
+    }
+
+    /// Those of the streams that need permission, shortest first.
+    pub fn write_delays(&self) -> BTreeSet<Nanos> {
+        self.streams
+            .iter()
+            .filter(|stream| stream.changes_target())
+            .filter_map(|stream| stream.delay)
+            .collect()
     }
 
     /// Its rule, which asks for no fills of a load that does not write, and for rounds that have every stream in them.

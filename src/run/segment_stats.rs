@@ -219,7 +219,7 @@ impl SegmentStats {
     /// When a stream came to an end of its own, if it has, and others may run on.
     fn own_end(&self, index: usize) -> Option<Nanos> {
         let stream = &self.segment.streams[index];
-        if self.segment.streams.len() == 1 || (stream.amount.is_none() && stream.duration.is_none()) {
+        if self.segment.streams.len() == 1 || !stream.has_own_end() {
             return None;
         }
         let mut last = None;

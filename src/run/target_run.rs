@@ -42,6 +42,8 @@ const READ_ON_STOP: Nanos = Nanos::millis(400);
 const READ_AT_END: Nanos = Nanos::secs(4);
 const RESTORE_ON_STOP: Nanos = Nanos::millis(2400);
 const RESTORE_AT_END: Nanos = Nanos::secs(25);
+/// Time for the checks, and to stop the load if they fail, before a delayed stream writes.
+const GUARD_AHEAD: Nanos = Nanos::millis(250);
 
 /// What a run is made of. The first four stand for the drive, real or simulated.
 pub struct TargetRunParts {
@@ -92,6 +94,8 @@ pub struct TargetRun {
     findings_made: usize,
     /// Nothing else has had time to put data on the target since the last segment wrote to it.
     has_just_written: bool,
+    /// When the running segment's delayed streams begin to change the target, latest first.
+    delayed_writes: Vec<Nanos>,
     has_checked_size: bool,
     closing_since: Nanos,
     /// Time in which iodyno did not run since the run began to end, which the closing is given back.
@@ -129,6 +133,7 @@ impl TargetRun {
             sync_wait: SyncWait::default(),
             checkpoints,
             has_just_written: false,
+            delayed_writes: Vec::new(),
             has_checked_size: false,
             closing_since: Nanos::ZERO,
             stopped_while_ending: Nanos::ZERO,
@@ -675,6 +680,7 @@ impl TargetRun {
         stats.count_periods(&periods, elapsed, step.duration.unwrap_or_default());
         self.segments_begun += 1;
         self.has_just_written = step.intent().is_some();
+        self.delayed_writes = step.write_delays().into_iter().rev().map(|delay| started.at + delay).collect();
         self.aggregator.open(stats);
         self.checks.segment_begins(&segment, baseline);
         self.spikes.segment_begins(&segment);
@@ -839,10 +845,23 @@ impl TargetRun {
         if self.out[first_new..].iter().any(|(_, record)| matches!(record, Record::Second(_))) {
             self.review_second();
         }
+        self.guard_delayed_writes();
         if let Some(stop) = self.goal_reached() {
             self.handle(SequencerEvent::GoalReached(stop));
         }
         self.handle(SequencerEvent::Timer);
+    }
+
+    /// A stream with a delay begins to write in the middle of its segment, so the guard is passed again just before.
+    fn guard_delayed_writes(&mut self) {
+        let now = self.now();
+        let is_due = self.delayed_writes.pop_if(|begins| now + GUARD_AHEAD >= *begins).is_some();
+        if is_due
+            && self.sequencer.running().is_some()
+            && let Err(refusal) = self.target.check_at_once()
+        {
+            self.refuse(&refusal.into());
+        }
     }
 
     /// Gives the governor the ticks from this place in the outbox on, and passes on what it decides.

@@ -26,7 +26,7 @@ impl Export {
         if region.len < self.size.0 {
             writeln!(
                 out,
-                "# It ran with --offset {} --size {}. Its loads keep to that region; a purge does only with those flags.",
+                "# It ran with --offset {} --size {}. Its loads keep to that region without those flags, but a purge takes the whole target.",
                 Bytes(region.start).exact(),
                 Bytes(region.len).exact()
             )?;

@@ -205,10 +205,15 @@ impl FindingSpec {
             FindingKind::PowerStates => vec![power::power_states(&points)],
             FindingKind::Cliff => points.iter().map(verdicts::cliff).collect(),
         };
+        let early_end =
+            covered.iter().find_map(|result| result.describe_early_end(self.stream_index(&result.step)?));
         for finding in &mut findings {
             finding.kind.clone_from(&self.name);
             if let Some(title) = &self.title {
                 finding.message = format!("{title}: {}", finding.message);
+            }
+            if let Some(words) = early_end.as_ref().filter(|_| self.stream.is_some()) {
+                finding.message += &format!("; but {words}");
             }
             // A verdict has weighed this already.
             if let Some(why) = invalid_since

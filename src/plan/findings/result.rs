@@ -14,6 +14,8 @@ const RATE_TOLERANCE: f64 = 0.01;
 
 /// The share of a step for which iodyno may have been stopped, where that does no visible harm.
 const STOP_TOLERATED: f64 = 0.01;
+/// A stream that lasts for less than this share of another has left it alone for long enough to matter.
+const EARLY_END: f64 = 0.9;
 /// An I/O counts where it completes, which may be this long after it was due.
 const CARRIED_OVER: Nanos = Nanos::millis(100);
 
@@ -152,8 +154,7 @@ impl StepResult {
     /// How long a stream ran, if it began late, or has an end of its own and others may have run on.
     fn own_time(&self, index: usize) -> Option<Nanos> {
         let stream = &self.step.streams[index];
-        let has_own_end = stream.amount.is_some() || stream.duration.is_some();
-        ((has_own_end && self.streams.len() > 1) || stream.delay.is_some())
+        ((stream.has_own_end() && self.streams.len() > 1) || stream.delay.is_some())
             .then_some(self.streams[index].time)
     }
 
@@ -171,6 +172,15 @@ impl StepResult {
             }
         }
         if streams.len() > 1 { streams } else { Vec::new() }
+    }
+
+    /// Words for a stream that ran out of work long before the one that is measured beside it.
+    pub fn describe_early_end(&self, measured: usize) -> Option<String> {
+        let whole = self.streams[measured].time;
+        let mut streams = self.step.streams.iter().zip(&self.streams);
+        let (stream, run) =
+            streams.find(|(stream, run)| stream.amount.is_some() && run.time < whole.scaled(EARLY_END))?;
+        Some(format!("\"{}\" ran out of work after {} of the {whole}", stream.name, run.time))
     }
 
     /// Whether iodyno was stopped for so much of it that its figures are not the drive's.

@@ -264,11 +264,11 @@ fn unwritten(
     }
     let blank_share = all.blank as f64 / all.sampled as f64;
     let blank = format!("{:.0}% of the blocks sampled read as zeros or as ones", blank_share * 100.0);
-    let effect = "Reads of blocks that hold nothing do not reach the media, so they look far too fast; write the region first.";
+    let effect = "Reads of blocks that hold nothing do not reach the media, so they look far too fast; write the region first, as `--precondition full` or a sequential writer does.";
     if blank_share > UNWRITTEN_SHARE && streams.iter().any(Stream::trims) {
         return Some(format!(
             "{blank}, as trimmed ones do. Reads of those do not reach the media, so they look far too fast; give the \
-             reads and the trims each an offset and a size of their own."
+             reads and the trims each an offset and a size of their own, and write the region first."
         ));
     }
     let (Some(used), false) = (used_bytes, facts.is_file) else {
@@ -356,15 +356,16 @@ fn behind_rate(
         return None;
     }
     let rate = stream.rate_iops()?;
-    let own_span = span - stream.delay.unwrap_or_default();
+    let own_span = span - tally.absent.max(stream.delay.unwrap_or_default());
     let seconds = stream.duration.map_or(own_span, |own| own.min(own_span)).as_secs();
     let due = rate * seconds;
     let done = (tally.ios() + tally.errors) as f64;
     let chance = if stream.arrivals == crate::load::Arrivals::Poisson { 4.0 * due.sqrt() } else { 0.0 };
     let in_flight = if running { tally.depth_time.over(Nanos::from_secs(seconds)) } else { 0.0 };
     (due - done > (due * 0.01).max(f64::from(stream.threads)) + chance + in_flight).then(|| {
+        let whose = if streams > 1 { format!(" of \"{}\"", stream.name) } else { String::new() };
         format!(
-            "Only {} of the {} asked were done, so I/Os queued up, which latency from the due time shows and latency \
+            "Only {} of the {} asked{whose} were done, so I/Os queued up, which latency from the due time shows and latency \
              from submission hides; lower the rate, or raise the QD ceiling or the threads.{}",
             show::count(done / seconds),
             Rate::Iops(rate),

@@ -186,7 +186,8 @@ impl Governor {
                 self.state = HoldState::Unmet { iops: rate };
             }
         } else if is_at_rest {
-            if trial.span >= TRIAL && has_enough && standing != Standing::Over {
+            let is_kept = standing != Standing::Over && trial.has_reached(rate, &self.stream);
+            if trial.span >= TRIAL && has_enough && is_kept {
                 self.note_held(&trial);
             }
             if !is_complete {

@@ -81,13 +81,21 @@ impl Trial {
         }
     }
 
+    /// The I/Os that are missing, beyond what chance and whole numbers explain.
+    fn missing(&self, iops: f64, stream: &Stream) -> f64 {
+        let due = iops * self.span.as_secs();
+        let by_chance = if stream.arrivals == Arrivals::Poisson { 4.0 * due.sqrt() } else { 0.0 };
+        due - self.done_ios as f64 - by_chance - f64::from(stream.threads)
+    }
+
     /// Whether more of the rate is missing than a trial of this length may lack.
     pub fn has_missed(&self, iops: f64, stream: &Stream, length: Nanos) -> bool {
-        let due = iops * self.span.as_secs();
-        let in_flight =
-            (iops * CARRIED_OVER.as_secs()).min(stream.depth().into()) + f64::from(stream.threads);
-        let by_chance = if stream.arrivals == Arrivals::Poisson { 4.0 * due.sqrt() } else { 0.0 };
-        let tolerated = iops * length.max(self.span).as_secs() * RATE_TOLERANCE;
-        due - self.done_ios as f64 > tolerated + in_flight + by_chance
+        let in_flight = (iops * CARRIED_OVER.as_secs()).min(stream.depth().into());
+        self.missing(iops, stream) > iops * length.max(self.span).as_secs() * RATE_TOLERANCE + in_flight
+    }
+
+    /// Whether the rate has been done so far, and so may be quoted.
+    pub fn has_reached(&self, iops: f64, stream: &Stream) -> bool {
+        self.missing(iops, stream) <= iops * self.span.as_secs() * RATE_TOLERANCE
     }
 }

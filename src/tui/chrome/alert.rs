@@ -2,8 +2,8 @@
 
 use crate::chart::ColorRole;
 use crate::record::{EventKind, TargetRunMode, WarningCode};
-use crate::tui::Scene;
 use crate::tui::panel::{badge, inked, plain};
+use crate::tui::{Scene, View};
 use crate::units::{Nanos, show};
 use ratatui::text::Line;
 
@@ -49,9 +49,13 @@ pub(super) fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         .iter()
         .filter(|warning| warning.code != WarningCode::Simulated)
         .collect::<Vec<_>>();
-    line(
-        &warnings.iter().map(|warning| warning.code.to_string()).collect::<Vec<_>>().join(" "),
-        ColorRole::Warn,
-        &warnings.first()?.message,
-    )
+    let codes = warnings.iter().map(|warning| warning.code.to_string()).collect::<Vec<_>>().join(" ");
+    let message = &warnings.first()?.message;
+    let room = usize::from(width).saturating_sub(codes.len() + 3);
+    if message.chars().count() <= room {
+        return line(&codes, ColorRole::Warn, message);
+    }
+    let pointer = format!(" see {} {}", View::Events as u8, View::Events.name());
+    let start = crate::units::text::clipped(message, room.saturating_sub(pointer.len()));
+    line(&codes, ColorRole::Warn, &(start + &pointer))
 }

@@ -8,7 +8,7 @@ use crate::target::TargetKind;
 use crate::timeline::tables;
 use crate::tui::panel::{badge, faint, fitting, inked, plain};
 use crate::tui::{Scene, ScreenRole, View};
-use crate::units::{show, text};
+use crate::units::{Bytes, show, text};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
@@ -56,11 +56,14 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
     } else {
         info.name.clone()
     };
-    let size = if info.kind == TargetKind::Device {
+    let mut size = if info.kind == TargetKind::Device {
         show::capacity(info.size_bytes.0 as f64)
     } else {
         info.size_bytes.to_string()
     };
+    if info.region.len + info.sector_bytes.0 <= info.size_bytes.0 {
+        size = format!("{} of {size}", Bytes(info.region.len));
+    }
     let real = info.kind != TargetKind::Simulated;
     let details = [
         if real && !all { info.model.clone() } else { None },
@@ -138,6 +141,8 @@ pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {
         fitting(groups, if is_tight { "" } else { " " }, u16::MAX)
     };
     let mut shown = Vec::from(Dial::ALL);
+    // The read share divides what is not trimmed, and here that is nothing.
+    shown.retain(|dial| *dial != Dial::Read || stream.moves_data() || is_chosen(*dial));
     if line(&shown, false).width() <= width.into() {
         return line(&shown, false);
     }

@@ -154,9 +154,9 @@ fn interference(frame: &mut Frame<'_>, area: Rect, curve: &InterferenceCurve<'_>
     let [answer, plot] = rows(room, [Length(1), Fill(1)]);
     frame.render_widget(inked(curve.describe_doubling(), ColorRole::Good).bold(), padded(answer));
     frame.render_widget(&chart, plot);
-    // The first point stays, since the others are held against it.
+    // The first point stays, since the others are held against it, and so does the latest.
     let hidden = lines.len().saturating_sub(points.height.saturating_sub(2).into()).min(lines.len() - 2);
-    lines.drain(2..2 + hidden);
+    lines.drain(2..2 + hidden.min(curve.latest().saturating_sub(1)));
     Panel::new("Points").caption(curve.title()).lines(frame, points, lines);
 }
 

@@ -65,7 +65,8 @@ fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let achieved = show::or_unknown(last.or(step.map(|step| step.totals_of(&followed).depth())), show::depth);
     let ceiling =
         if streams.is_some_and(|streams| streams.iter().any(Stream::is_paced)) { "≤" } else { "" };
-    let value = asked.map_or(achieved.clone(), |asked| format!("{achieved} of {ceiling}{asked}"));
+    let of = if area.width >= 24 { " of " } else { "/" };
+    let value = asked.map_or(achieved.clone(), |asked| format!("{achieved}{of}{ceiling}{asked}"));
     let workers = scene
         .latest(|point| Some(point.cores))
         .filter(|cores| *cores > 0.0)

@@ -15,7 +15,7 @@ use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::Stylize;
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 
 fn judged<'a>(scene: Scene<'a>) -> Option<&'a SegmentHistory> {
     scene.history().measured().rfind(|step| step.depth() > 0 || scene.timeline.is_watch())
