@@ -347,3 +347,21 @@ fn each_injected_trouble_is_named_and_warned_of_and_no_other_is() {
         assert!(is_named, "{trouble:?}");
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_resumed_run_finds_its_device_under_another_name_and_spares_the_one_that_took_the_old() {
+    let lab = Lab::new();
+    let first = Loop::new(&lab, "");
+    let file = lab.shell(&format!("cat /sys/block/{}/loop/backing_file", first.name()));
+    let run = format!("run {} --read 0 --rate 200 --duration 3 --allow-writes", first.path);
+    crate::resume::cut_off(&lab, &run, rustix::process::Signal::KILL);
+    lab.shell(&format!("losetup -d {0}; head -c 32M /dev/zero > other; losetup {0} other", first.path));
+    first.is_spared("resume live.iodyno --json --allow-writes", "not attached now");
+    let moved = Loop { lab: &lab, path: lab.shell(&format!("losetup --find --show {file}")) };
+    moved.is_spared("resume live.iodyno --json", "--allow-writes");
+    let before = [first.counts()[1], moved.counts()[1]];
+    let summary = lab.iodyno("resume live.iodyno --json --allow-writes").exits(0).json();
+    assert_eq!(first.counts()[1], before[0]);
+    assert_near(moved.counts()[1] - before[1], number(&segments(&summary)[1]["ios"]), 0.01);
+}

@@ -115,3 +115,31 @@ fn the_far_percentiles_are_given_once_there_are_enough_ios() {
     let latency = &segments(&summary)[0]["read"]["latency_us"];
     assert!(number(&latency["p99_999"]) <= number(&latency["max"]) && latency["p99_9999"].is_null());
 }
+
+#[test]
+fn a_delayed_writer_passes_the_guard_again_before_it_writes() {
+    let lab = Lab::new();
+    let child = lab.start("run data --size 2M --rate 100 --add 'late read 0 delay 8s' --duration 10");
+    lab.shell(
+        "head -c 2M /dev/urandom > new; dd if=new of=data conv=notrunc,fsync status=none; chmod 600 data",
+    );
+    assert_ne!(finish(child).status, 0);
+    assert!(lab.read("data") == lab.read("new"));
+}
+
+#[test]
+fn a_share_leaves_out_the_trims_and_the_delay_of_the_step_that_it_names() {
+    let plan = "[[step]]\nlabel = 'peak'\nrate = 1000\nduration = 4\nadd = ['late rate 1000 delay 2s', 'trims trim 100 bs 1M rate 50']\n
+                [[step]]\nrate = '50% of peak'\nduration = 1\n";
+    let summary = Lab::new().run_plan("sim:ssd", plan).exits(0).json();
+    assert_near(number(&segments(&summary)[1]["iops"]), 1000.0, 0.01);
+}
+
+#[test]
+fn a_paced_reader_is_not_charged_for_the_time_that_a_writer_overruns() {
+    let flags = "--rate 1000 --add 'writer read 0 bs 16M qd 64' --duration 2";
+    let summary = Lab::new().run(&format!("sim:ssd {flags}"));
+    let reader = &segments(&summary)[0]["streams"][0];
+    assert!(number(&segments(&summary)[0]["duration_s"]) > 2.2, "{}", segments(&summary)[0]["duration_s"]);
+    assert!(number(&reader["iops"]) > number(&reader["ios"]) / 2.2, "{reader}");
+}

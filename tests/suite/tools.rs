@@ -91,3 +91,17 @@ fn fio_repeats_an_exported_session() {
         assert_near(again, ours, 0.08);
     }
 }
+
+#[test]
+#[ignore = "needs promtool"]
+fn promtool_accepts_the_metrics_of_a_run_while_it_goes_and_once_it_is_over() {
+    let lab = Lab::new();
+    let child = lab.start(
+        r#"run 'a "quoted\ name' --size 2M --read 50 --verify --rate 500 --duration 1m --metrics-file m"#,
+    );
+    wait_until("a second is written", || lab.try_shell("grep -q iodyno_latency_seconds m").status == 0);
+    lab.shell("promtool check metrics < m");
+    signal(child.id(), rustix::process::Signal::TERM);
+    finish(child);
+    lab.shell("promtool check metrics < m; grep -x 'iodyno_running 0' m");
+}

@@ -66,6 +66,51 @@ fn awkward_drives_and_the_ocp_log() {
     boot("--recent", "guest::awkward guest::position");
 }
 
+/// The recording lies on the drive under test, in a partition beside the one that is written.
+#[test]
+#[ignore = "boots a virtual machine"]
+fn resumed_plan_survives_the_machine_being_killed() {
+    let lab = Lab::new();
+    let sockets = tempfile::tempdir().unwrap();
+    let qmp = sockets.path().join("qmp");
+    let machine = format!("{}/tests/tools/nvme-vm --size 64M --images . --out .", env!("CARGO_MANIFEST_DIR"));
+    let plan = "[[step]]\naction = 'fill'\nverify = true\n
+                [[step]]\nlabel = 'first'\nrate = 100\nduration = '2s'\n
+                [[step]]\nlabel = 'check'\npattern = 'sequential'\nbs = '64k'\nrate = 40\npasses = 1\nverify = true\n
+                [[step]]\nlabel = 'last'\nread = 0\nios = 50\n";
+    lab.write("plan.toml", plan);
+    let first_boot = "set -e; modprobe ext4; printf ',24M\\n,32M\\n' | sfdisk -q /dev/nvme0n1
+        mkfs.ext4 -q /dev/nvme0n1p1; mount /dev/nvme0n1p1 /mnt; sync
+        iodyno run /dev/nvme0n1p2 --plan plan.toml --allow-writes --record /mnt/s.iodyno --json --json-lines /out/lines";
+    lab.write("first", first_boot);
+    let running = lab.command(&format!("{machine} --qmp {} bash first > log 2>&1", qmp.display())).spawn();
+    let mut running = running.unwrap();
+    let text = |name: &str| std::fs::read_to_string(lab.path(name)).unwrap_or_default();
+    while text("lines").matches("\"label\":\"check\"").count() < 2 {
+        assert!(running.try_wait().unwrap().is_none(), "{}", text("log"));
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    }
+    let socket = std::os::unix::net::UnixStream::connect(&qmp).unwrap();
+    let qemu = rustix::net::sockopt::socket_peercred(&socket).unwrap().pid;
+    rustix::process::kill_process(qemu, rustix::process::Signal::KILL).unwrap();
+    assert_eq!(running.wait().unwrap().code(), Some(125));
+
+    let second_boot = "modprobe ext4; mount /dev/nvme1n1p1 /mnt
+        iodyno resume /mnt/s.iodyno --json 2> /out/refusal
+        iodyno resume /mnt/s.iodyno --json --allow-writes > /out/summary && cp /mnt/s.iodyno /out";
+    lab.write("second", second_boot);
+    lab.shell(&format!("{machine} --swap bash second"));
+    assert!(text("refusal").contains("/dev/nvme1n1p2") && text("refusal").contains("--allow-writes"));
+    let summary: serde_json::Value = serde_json::from_str(&text("summary")).unwrap();
+    let finished = segments(&summary).iter().filter(|segment| segment["stop"] == "finished");
+    let labels: Vec<_> = finished.map(|segment| segment["label"].as_str().unwrap()).collect();
+    assert_eq!(labels[1..], ["first", "check", "last"]);
+    assert_eq!((verdict(&summary).as_str(), departures(&summary)), (Some("pass"), vec!["resumed"]));
+    assert!(has_event(&summary, "info", "/dev/nvme0n1p2 is now /dev/nvme1n1p2"));
+    assert_eq!(lab.shell("sqlite3 s.iodyno 'PRAGMA integrity_check'"), "ok");
+    assert_eq!(lab.checksum("nvme1"), lab.shell("head -c 64M /dev/zero | cksum"));
+}
+
 #[test]
 #[ignore = "boots a virtual machine, and is too slow for .ci/run"]
 fn every_preset() {

@@ -7,6 +7,7 @@ use super::dice::Dice;
 use crate::engine::{Io, IoError, IoRequest, IoResult, SimulatedDrive};
 use crate::load::Region;
 use crate::payload::stamp::{self, UNIT};
+use crate::record::TICK;
 use crate::units::Nanos;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,6 +53,8 @@ impl InjectedFault {
 }
 
 pub const STALL: Nanos = Nanos::secs(2);
+/// Of the I/Os that no fault strikes.
+const SLOWEST: Nanos = Nanos::millis(4);
 
 /// Counts the segments that had workers, from 0.
 pub type LoadIndex = usize;
@@ -66,6 +69,14 @@ struct Sector {
     is_trimmed: bool,
     /// The verifying load that wrote it, until a verifying load reads it.
     unread_from: Option<LoadIndex>,
+    changed_at: Nanos,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Strike {
+    pub fault: InjectedFault,
+    pub load: LoadIndex,
+    pub at: Nanos,
 }
 
 /// What the drive has seen.
@@ -77,9 +88,11 @@ pub struct DriveLog {
     pub trims: u64,
     pub last_io: Nanos,
     pub wrote_outside: bool,
-    pub struck: Vec<(InjectedFault, LoadIndex)>,
-    /// A verifying read was given something other than what the run had put there.
-    pub gave_damage: bool,
+    pub struck: Vec<Strike>,
+    /// A fault struck in time that a kill took from the recording, so the run may or may not have seen it.
+    pub struck_unrecorded: bool,
+    /// When a verifying read was first given something other than what the run had put there.
+    pub gave_damage_at: Option<Nanos>,
     /// A verifying read met a sector that rightly has no stamp.
     pub gave_unstamped: bool,
     /// The verifying loads that were given a sector with no stamp, rightly or not.
@@ -90,6 +103,7 @@ pub struct DriveLog {
     pub power_states: BTreeSet<(LoadIndex, u32)>,
     /// Each sector that each load has read.
     pub sectors_read: BTreeSet<(LoadIndex, usize)>,
+    pub sectors_written: BTreeSet<usize>,
     /// The instant at which each load's last I/O was done.
     pub last_done: BTreeMap<LoadIndex, Nanos>,
 }
@@ -148,6 +162,28 @@ impl FaultyDrive {
         self.checked.range((load, 0)..(load + 1, 0)).map(|(_, sector)| *sector)
     }
 
+    /// The run was killed. Its recording reaches to `saved_at`, and has the first `loads` loads.
+    pub fn forget_unrecorded(&mut self, saved_at: Nanos, loads: usize) {
+        // What was in flight, or waiting for the next tick, was not recorded either.
+        let known_until = saved_at - TICK - SLOWEST;
+        let log = &mut self.log;
+        log.struck_unrecorded |= log.struck.iter().any(|strike| strike.at >= known_until);
+        log.struck.retain(|strike| strike.at < known_until);
+        log.gave_damage_at.take_if(|at| *at >= known_until);
+        log.loads_given_unstamped.retain(|load| load + 1 < loads);
+        log.loads_with_cache_on.retain(|load| *load < loads);
+        log.power_states.retain(|(load, _)| *load < loads);
+        log.sectors_read.retain(|(load, _)| *load < loads);
+        log.last_done.retain(|load, _| load + 1 < loads);
+        self.checked.retain(|(load, _)| *load < loads);
+        self.loads = loads;
+        for sector in &mut self.sectors {
+            if sector.changed_at >= known_until {
+                *sector = Sector { is_trimmed: sector.is_trimmed, ..Sector::default() };
+            }
+        }
+    }
+
     pub fn purge(&mut self, region: Region) {
         self.log.writes += 1;
         self.log.wrote_outside |= !self.region.holds(region.start, region.len);
@@ -167,10 +203,17 @@ impl FaultyDrive {
         let bytes = offset..offset + data.len();
         self.before_last_write[bytes.clone()].copy_from_slice(&self.media[bytes.clone()]);
         self.truth[bytes.clone()].copy_from_slice(data);
+        self.log.sectors_written.extend(bytes.start / UNIT..bytes.end / UNIT);
         let unread_from = self.is_verifying.then_some(self.loads - 1);
         for sector in &mut self.sectors[bytes.start / UNIT..bytes.end / UNIT] {
             let is_trimmed = sector.is_trimmed && !self.is_verifying;
-            *sector = Sector { is_stamped: self.is_verifying, is_doubtful: false, is_trimmed, unread_from };
+            *sector = Sector {
+                is_stamped: self.is_verifying,
+                is_doubtful: false,
+                is_trimmed,
+                unread_from,
+                changed_at: self.log.last_io,
+            };
         }
         match fault {
             Some(InjectedFault::LostWrite) => {}
@@ -222,8 +265,9 @@ impl FaultyDrive {
             }
             let may_be_overwritten = sector.is_doubtful && stamp::read(given).is_none();
             self.log.gave_unstamped |= !sector.is_stamped;
-            self.log.gave_damage |=
-                sector.is_stamped && !may_be_overwritten && given[..] != self.truth[at..][..UNIT];
+            if sector.is_stamped && !may_be_overwritten && given[..] != self.truth[at..][..UNIT] {
+                self.log.gave_damage_at.get_or_insert(self.log.last_io);
+            }
         }
     }
 }
@@ -235,7 +279,7 @@ impl SimulatedDrive for FaultyDrive {
         let load = self.loads - 1;
         let due = self.faults.iter().position(|(from, fault)| *from <= now && fault.can_strike(io.request));
         let fault = due.map(|index| self.faults.remove(index).1);
-        self.log.struck.extend(fault.map(|fault| (fault, load)));
+        self.log.struck.extend(fault.map(|fault| Strike { fault, load, at: now }));
         self.log.last_io = now;
         self.log.power_states.insert((load, self.hardware.power_state.get()));
         if self.hardware.cache_is_on.get() {

@@ -1,10 +1,11 @@
 //! What must be true of every run, whatever was done to it.
 
-use super::EndedRun;
-use super::drive::{DriveLog, FaultyDrive, InjectedFault};
+use super::drive::{DriveLog, FaultyDrive, InjectedFault, Strike};
+use super::harness::EndedRun;
 use super::scenario::{Scenario, ScriptEvent, Table, Thermometer, Work};
 use crate::record::{
-    CauseKind, Departure, Record, SegmentKind, SegmentStop, TICK, TargetRunMode, Verdict, WarningCode,
+    CauseKind, Departure, Finding, Record, SegmentKind, SegmentStop, TICK, TargetRunMode, Verdict,
+    WarningCode,
 };
 use crate::stats::{StreamStats, Totals};
 use crate::timeline::{SegmentHistory, TargetHistory, Timeline};
@@ -20,6 +21,8 @@ struct Target<'a> {
     account: &'a DriveLog,
     /// The segments that had workers, as the drive counts them.
     loads: Vec<&'a SegmentHistory>,
+    /// The session has a gap, after which this target's run may have gone on.
+    has_gap: bool,
 }
 
 fn asks_verdict(scenario: &Scenario) -> bool {
@@ -48,7 +51,8 @@ pub fn hold_at_the_end(scenario: &Scenario, aftermath: &EndedRun) {
     for (index, history) in aftermath.timeline.targets.iter().enumerate() {
         let drive = aftermath.drives[index].borrow();
         let loads = history.segments.iter().filter(|each| !each.segment.streams.is_empty()).collect();
-        let target = Target { scenario, index, history, drive: &drive, account: &drive.log, loads };
+        let has_gap = !aftermath.timeline.resumed.is_empty();
+        let target = Target { scenario, index, history, drive: &drive, account: &drive.log, loads, has_gap };
         assert!(!target.account.wrote_outside, "a write fell outside the region");
         if let Some(orphaned_at) = aftermath.orphaned_at {
             assert!(target.account.last_io <= orphaned_at, "an endless load outlived its owner");
@@ -63,6 +67,7 @@ pub fn hold_at_the_end(scenario: &Scenario, aftermath: &EndedRun) {
         target.a_steps_time_covers_its_ios();
         target.spikes_and_the_map_are_true();
         target.the_figures_add_up(aftermath);
+        target.a_gap_is_told_and_nothing_spans_it(&aftermath.timeline);
     }
     let worst = aftermath.timeline.targets.iter().filter_map(TargetHistory::verdict).max();
     let exit_status = aftermath.timeline.outcome.as_ref().unwrap().exit_status;
@@ -74,12 +79,12 @@ pub fn hold_at_the_end(scenario: &Scenario, aftermath: &EndedRun) {
 
 impl Target<'_> {
     fn has_struck(&self, fault: InjectedFault) -> bool {
-        self.account.struck.iter().any(|(struck, _)| *struck == fault)
+        self.account.struck.iter().any(|strike| strike.fault == fault)
     }
 
     /// The table of a step's segment or its warm-up.
     fn table_of(&self, load: usize) -> Option<&Table> {
-        Some(&self.scenario.tables()[self.loads[load].segment.place.as_ref()?.block])
+        self.scenario.tables().get(self.loads[load].segment.place.as_ref()?.block)
     }
 
     fn departs(&self, code: Departure) -> bool {
@@ -88,15 +93,18 @@ impl Target<'_> {
 
     /// It was stopped while I/Os were stalled, so their results were never seen.
     fn gave_up_on_ios(&self) -> bool {
-        let is_abrupt =
-            self.history.segments.iter().any(|each| each.stop.is_some_and(SegmentStop::is_abrupt));
+        let is_abrupt = self.has_gap
+            || self.history.segments.iter().any(|each| each.stop.is_some_and(SegmentStop::is_abrupt));
         self.has_struck(InjectedFault::Hang) || (is_abrupt && self.has_struck(InjectedFault::Stall))
     }
 
     fn nothing_wrong_passes(&self) {
         let verdict = self.history.verdict();
-        let is_wrong = self.account.gave_damage || self.has_struck(InjectedFault::Error);
-        if is_wrong && !self.gave_up_on_ios() {
+        let gave_damage = self.account.gave_damage_at.is_some();
+        let is_wrong = gave_damage || self.has_struck(InjectedFault::Error);
+        // What is found damaged after a gap may have been changed in it.
+        let is_proved = self.has_struck(InjectedFault::Error) || (gave_damage && !self.has_gap);
+        if is_proved && !self.gave_up_on_ios() {
             assert_eq!(verdict, Some(Verdict::Fail), "damage or an error: {:?}", self.history.findings);
         }
         if is_wrong || self.has_struck(InjectedFault::Hang) {
@@ -133,7 +141,7 @@ impl Target<'_> {
                 "a pass left some sectors out"
             );
         }
-        for &(fault, load) in &self.account.struck {
+        for &Strike { fault, load, .. } in &self.account.struck {
             let is_limited = self.table_of(load).is_some_and(|table| table.limited_for.is_some());
             // The limit on two streams is on one of them.
             let is_judged = is_limited
@@ -157,8 +165,8 @@ impl Target<'_> {
             assert!(!table.is_impossible, "a rate that was missed passed");
             if table.asks_health {
                 assert!(self.scenario.targets[self.index].has_smart, "health passed without SMART");
-                let is_planned = |(fault, load): &(InjectedFault, usize)| {
-                    *fault == InjectedFault::MediaError && self.table_of(*load).is_some()
+                let is_planned = |strike: &Strike| {
+                    strike.fault == InjectedFault::MediaError && self.table_of(strike.load).is_some()
                 };
                 assert!(!self.account.struck.iter().any(is_planned), "health passed over a media error");
             }
@@ -181,6 +189,7 @@ impl Target<'_> {
 
     fn is_sound(&self) -> bool {
         self.account.struck.is_empty()
+            && !self.account.struck_unrecorded
             && self.hot_from().is_none()
             && !self.scenario.tables().iter().any(|table| table.is_impossible)
     }
@@ -215,17 +224,20 @@ impl Target<'_> {
         if !self.scenario.is_undisturbed || !runs_to_its_end || !self.is_sound() || is_refused {
             return;
         }
-        let steps = self
-            .history
-            .segments
-            .iter()
-            .filter(|each| each.segment.place.is_some() && each.segment.action != SegmentKind::Warmup);
-        assert_eq!(
-            steps.count(),
-            tables.iter().map(|table| table.steps).sum::<usize>(),
-            "steps were left out"
+        let mut steps = 0;
+        for each in &self.history.segments {
+            let is_step = each.segment.place.is_some() && each.segment.action != SegmentKind::Warmup;
+            steps += usize::from(is_step && each.stop != Some(SegmentStop::Changed));
+        }
+        let planned = tables.iter().map(|table| table.steps).sum::<usize>();
+        // A step may have had nothing left to do after a gap.
+        let cut = self.history.segments.iter().filter(|each| each.stop == Some(SegmentStop::Changed)).count();
+        assert!(
+            self.scenario.precondition().is_some() || (steps..=steps + cut).contains(&planned),
+            "{steps} steps of {planned}"
         );
-        for load in &self.loads {
+        self.every_pass_is_whole();
+        for load in self.loads.iter().filter(|load| load.stop != Some(SegmentStop::Changed)) {
             let only_writes = load.segment.streams.iter().all(|stream| !stream.reads());
             let done = load.totals.all().operations;
             assert!(
@@ -242,8 +254,43 @@ impl Target<'_> {
             && !lacks_smart
             && !self.history.findings.iter().any(|finding| finding.message.contains("was not tried"))
             && has_checked == has_verified
+            && !self.has_lost_writes()
         {
             assert_eq!(self.history.verdict(), Some(Verdict::Pass), "{:?}", self.history.findings);
+        }
+    }
+
+    /// A fill that is cut off goes on from a place that it had reached.
+    fn every_pass_is_whole(&self) {
+        let fills = self.loads.iter().filter(|load| load.segment.action == SegmentKind::Fill);
+        let filled: u64 = fills.map(|load| load.totals.sum(StreamStats::bytes)).sum();
+        let asked = self.scenario.tables().iter().filter(|table| table.toml.contains("'fill'")).count();
+        let region_bytes = self.scenario.size_kib << 10;
+        assert!(filled >= asked as u64 * region_bytes, "{filled} bytes in {asked} fills");
+        assert!(
+            asked == 0 || self.account.sectors_written.len() as u64 * 512 == region_bytes,
+            "a fill left a hole"
+        );
+    }
+
+    /// Writes that the recording does not know of may lie over those that it does.
+    fn has_lost_writes(&self) -> bool {
+        let says_so = |finding: &Finding| finding.message.contains("before the run was cut off");
+        self.has_gap && self.history.findings.iter().any(says_so)
+    }
+
+    fn a_gap_is_told_and_nothing_spans_it(&self, timeline: &Timeline) {
+        for &(gap, _) in &timeline.resumed {
+            let (before, after): (Vec<_>, Vec<_>) =
+                self.history.segments.iter().partition(|each| each.segment.start < gap);
+            for each in &before {
+                assert!(each.segment.start + each.totals.span < gap, "a segment spans a gap");
+            }
+            assert!(
+                before.is_empty() || after.is_empty() || self.departs(Departure::Resumed),
+                "a gap is no departure: {:?}",
+                self.history.findings
+            );
         }
     }
 
@@ -285,7 +332,7 @@ impl Target<'_> {
         let is_stopped =
             self.scenario.script.iter().any(|(_, each)| matches!(each, ScriptEvent::HostStops(_)));
         match (self.hot_from(), self.loads.first()) {
-            (Some(from), Some(first)) if !is_stopped => {
+            (Some(from), Some(first)) if !is_stopped && !self.has_gap => {
                 let hot_for = self.account.last_io - from.max(first.segment.start);
                 assert!(hot_for < Nanos::secs(4), "a drive that was too hot was loaded for {hot_for}");
             }
@@ -314,7 +361,9 @@ impl Target<'_> {
             self.history.measured().map(|each| each.totals.sum(of)).sum::<u64>()
         };
         let mapped = self.history.map.as_ref().map(|map| map.positions.all()).unwrap_or_default();
-        if !self.gave_up_on_ios() {
+        // The map is recorded less often than the figures.
+        assert!(mapped.ios <= counted(StreamStats::ios) || self.gave_up_on_ios(), "the map has too much");
+        if !self.gave_up_on_ios() && !self.has_gap {
             assert_eq!(mapped.ios, counted(StreamStats::ios), "the map against the segments");
         }
         assert!(
@@ -378,6 +427,10 @@ impl Target<'_> {
         }
         let segment_ios: u64 =
             self.history.segments.iter().map(|each| each.totals.sum(StreamStats::ios)).sum();
+        if self.has_gap {
+            assert!(segment_ios <= self.account.ios, "the run counted more than the drive did");
+            return;
+        }
         assert_eq!(tick_ios, segment_ios, "ticks against segments");
         if !self.gave_up_on_ios() {
             assert_eq!(segment_ios, self.account.ios, "the run's count against the drive's");

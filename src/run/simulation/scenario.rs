@@ -4,8 +4,9 @@ use super::dice::Dice;
 use super::drive::InjectedFault;
 use crate::command::{Command, Focus};
 use crate::load::dial::{Dial, Turn};
+use crate::plan::Precondition;
 use crate::run::link::ClientId;
-use crate::units::Nanos;
+use crate::units::{Nanos, Percent};
 
 pub const OWNER: ClientId = 1;
 const VISITOR: ClientId = 2;
@@ -34,7 +35,7 @@ pub struct Table {
 #[derive(Clone, Debug)]
 pub enum Work {
     Plan { tables: Vec<Table>, cache_off: bool },
-    Manual { settings: String, until_steady: bool },
+    Manual { settings: String, until_steady: bool, precondition: Option<Precondition> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +66,22 @@ pub enum ScriptEvent {
     HostStops(Nanos),
     /// Another program writes to this target's file.
     Intrusion(usize),
+    Kill(Kill),
+}
+
+impl ScriptEvent {
+    pub fn is_visitors(&self) -> bool {
+        matches!(self, Self::Command(VISITOR, _) | Self::Joins(VISITOR) | Self::Leaves(VISITOR))
+    }
+}
+
+/// The run dies, and is then resumed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Kill {
+    /// For a power cut, how much of the end of the recording goes with it.
+    pub unrecorded: Option<Nanos>,
+    /// The target to which another program writes in the gap.
+    pub intrusion: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -83,8 +100,9 @@ pub struct Scenario {
     pub changes_fail: bool,
     /// In order of time, from the start.
     pub script: Vec<(Nanos, ScriptEvent)>,
-    /// Nothing in the script but screens that come and go.
+    /// Nothing in the script but kills, and screens that come and go.
     pub is_undisturbed: bool,
+    pub resumes_after_stop: bool,
 }
 
 fn millis(dice: &mut Dice, least: u64, most: u64) -> Nanos {
@@ -217,6 +235,7 @@ fn table(dice: &mut Dice) -> Table {
         },
         12 => plain("trim = 100\nbs = '8k'\nqd = 2\nios = 5\n", true),
         13 => plain("duration = '1500ms'\nadd = 'writer read 0 hold main.p99=5ms'\n", true),
+        14 => plain("action = 'fill'\npattern = 'random'\nbs = '1k'\nthreads = 2\nqd = 2\nspare = 25\n", true),
         9 | 10 => power_states_table(dice),
         _ => load_table(dice),
     }
@@ -251,7 +270,12 @@ fn work(dice: &mut Dice) -> Work {
         keys.push(("verify", dice.chance(60).to_string()));
         keys.push(("trim", dice.pick(&["0", "0", "0", "20"]).into()));
         let settings: Vec<String> = keys.iter().map(|(key, value)| format!("{key} {value}")).collect();
-        return Work::Manual { settings: settings.join(", "), until_steady: dice.chance(15) };
+        let method = dice.pick(&[Precondition::Full, Precondition::Fast(Some(Percent(25.0)))]);
+        return Work::Manual {
+            settings: settings.join(", "),
+            until_steady: dice.chance(15),
+            precondition: dice.chance(12).then_some(method),
+        };
     }
     let mut tables: Vec<Table> = if dice.chance(25) {
         stamped_around(dice)
@@ -367,12 +391,35 @@ impl Scenario {
             admin_delay: dice.pick(&[Nanos::ZERO, Nanos::millis(30), Nanos::millis(250)]),
             changes_fail: dice.chance(10),
             is_undisturbed,
+            resumes_after_stop: dice.chance(60),
         };
         // All the targets are on one controller.
         let sets_power_state = scenario.tables().iter().any(|table| table.sets_power_state);
         scenario.in_turn = sets_power_state || (scenario.has_end() && dice.chance(25));
+        if scenario.has_end() && dice.chance(35) {
+            scenario.add_kills(dice);
+        }
         scenario.add_screens(dice);
         scenario
+    }
+
+    fn add_kills(&mut self, dice: &mut Dice) {
+        for _ in 0..dice.pick(&[1, 1, 2, 3]) {
+            let kill = Kill {
+                unrecorded: dice.chance(50).then(|| millis(dice, 0, 700)),
+                intrusion: dice.chance(15).then(|| dice.below(self.targets.len() as u64) as usize),
+            };
+            let latest = dice.pick(&[200, 1200, 3000]);
+            self.script.push((millis(dice, 0, latest), ScriptEvent::Kill(kill)));
+        }
+        self.script.sort_by_key(|(at, _)| *at);
+    }
+
+    pub fn precondition(&self) -> Option<Precondition> {
+        match self.work {
+            Work::Manual { precondition, .. } => precondition,
+            Work::Plan { .. } => None,
+        }
     }
 
     /// Every screen leaves in the end, so a run that has an end must reach it by itself.
