@@ -41,7 +41,14 @@ impl PendingIo {
     }
 
     pub fn timed(&self, start: Nanos, end: Nanos) -> TimedIo {
-        TimedIo { kind: self.kind, offset: self.offset, len: self.len, start, latency: end - start }
+        TimedIo {
+            kind: self.kind,
+            offset: self.offset,
+            len: self.len,
+            start,
+            latency: end - start,
+            sent: self.sent,
+        }
     }
 }
 

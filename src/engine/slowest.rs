@@ -17,6 +17,7 @@ pub struct TimedIo {
     /// When it was submitted; or with a rate, when it was due.
     pub start: Nanos,
     pub latency: Nanos,
+    pub sent: Nanos,
 }
 
 impl TimedIo {

@@ -13,7 +13,7 @@ use crate::steady::SteadyJudge;
 use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
 
-const STUCK: Nanos = Nanos::millis(500);
+pub const STUCK: Nanos = Nanos::millis(500);
 
 pub fn drive_record(
     verifier: &Verifier,

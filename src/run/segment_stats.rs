@@ -179,7 +179,7 @@ impl SegmentStats {
     pub fn cut(&self, now: Nanos) -> CutSegment {
         let heard = self.heard().min(now);
         let start = self.written_until();
-        let mut end = heard.min(self.end().unwrap_or(Nanos::NEVER)).max(start);
+        let mut end = heard.min(self.ends_at.or(self.end()).unwrap_or(Nanos::NEVER)).max(start);
         if end == start && self.has_unwritten_ios() {
             end = start + TICK;
         }

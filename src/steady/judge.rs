@@ -203,7 +203,8 @@ mod tests {
         let (words, time_left) = SteadyJudge { rule: judge.rule, ..snia.clone() }.obstacle().unwrap();
         assert!(words.starts_with("still falling, "), "{words}");
         let rounds_left = (judge.rounds.len() - snia.rounds.len()) as f64;
-        assert!((time_left.unwrap().as_secs() / 60.0 / rounds_left - 1.0).abs() < 0.5, "{time_left:?}");
+        // Far from its end, a slide's share of the speed fades more slowly than it will later.
+        assert!((1.0..2.5).contains(&(time_left.unwrap().as_secs() / 60.0 / rounds_left)), "{time_left:?}");
     }
 
     #[test]

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// The share of the mean by which the speed must turn back for a rise or a fall to be over.
 const TURN: f64 = 0.3;
-/// Noise has no likeness between one sample and the next, and a swing that spans eight of them has this much.
-const LEAST_CORRELATION: f64 = 0.6;
+/// Noise has no likeness between one sample and the next, and a sawtooth that spans a dozen of them has more than this.
+const LEAST_CORRELATION: f64 = 0.5;
 /// How far the cycles' lengths may lie from their mean, on average.
 const IRREGULARITY: f64 = 0.25;
 /// A swing is over when it has not turned for this many periods.
@@ -110,6 +110,10 @@ impl Swing {
             low_iops: ends[0].min(ends[1]),
             high_iops: ends[0].max(ends[1]),
         })
+    }
+
+    pub fn has_period_of(&self, other: &Self) -> bool {
+        (self.period.as_secs() / other.period.as_secs() - 1.0).abs() <= IRREGULARITY
     }
 
     pub fn describe(&self) -> String {

@@ -20,6 +20,7 @@ pub struct WorkOverTime {
 impl WorkOverTime {
     const KNOT_LIMIT: usize = 1 << 15;
     const SWING_SAMPLES: u64 = 240;
+    const SHARP_STEPS: u64 = 40;
 
     pub fn new(region_bytes: u64) -> Self {
         Self { knots: vec![WorkSoFar::default()], region_bytes: region_bytes.max(1) as f64 }
@@ -81,19 +82,31 @@ impl WorkOverTime {
     /// Looks at the whole past, and then at ever shorter ends of it in finer steps. The slowest swing counts.
     pub fn swing(&self) -> Option<Swing> {
         let mut span = self.elapsed();
+        let mut found: Option<Swing> = None;
         loop {
             let step = Nanos(span.0 / Self::SWING_SAMPLES).max(Nanos::SECOND);
-            let mut samples = Vec::new();
-            for back in (0..span.0 / step.0).rev() {
-                let end = self.elapsed() - Nanos(step.0 * back);
-                samples.push((self.at(end).ios - self.at(end - step).ios) / step.as_secs());
+            if let Some(swing) = Swing::find(&self.speeds(span, step), step)
+                && found.is_none_or(|coarse| coarse.has_period_of(&swing))
+            {
+                found = Some(swing);
             }
-            let swing = Swing::find(&samples, step);
-            if swing.is_some() || step == Nanos::SECOND {
-                return swing;
+            // Coarse steps blur a swing's ends, so the same swing is looked for in finer ones.
+            let is_sharp = found.is_some_and(|swing| swing.period.0 >= Self::SHARP_STEPS * step.0);
+            if is_sharp || step == Nanos::SECOND {
+                return found;
             }
             span = Nanos(span.0 / 3);
         }
+    }
+
+    /// The IOPS in each step of the last `span`.
+    fn speeds(&self, span: Nanos, step: Nanos) -> Vec<f64> {
+        let mut speeds = Vec::new();
+        for back in (0..span.0 / step.0).rev() {
+            let end = self.elapsed() - Nanos(step.0 * back);
+            speeds.push((self.at(end).ios - self.at(end - step).ios) / step.as_secs());
+        }
+        speeds
     }
 }
 

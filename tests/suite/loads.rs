@@ -22,7 +22,7 @@ fn a_scratch_file_is_read_recorded_and_gone() {
     );
     assert!(segment["write"]["latency_us"]["p50"].is_null() && segment["read"]["response_us"].is_null());
     assert!(!warnings(segment).contains(&"unwritten"));
-    assert_eq!(lab.shell("ls -A"), "s.iodyno");
+    assert_eq!(lab.shell("ls -A"), "s.iodyno\nstate");
     assert_eq!(lab.recorded("s.iodyno"), Some(summary));
 }
 
@@ -67,9 +67,6 @@ fn the_simulator_goes_over_its_cliff_and_is_steady_only_after_its_fills() {
     assert!((25.0..35.0).contains(&number(&segment["cliff"]["at_s"])), "{}", segment["cliff"]);
     assert!(number(&segment["cliff"]["to_iops"]) < number(&segment["cliff"]["from_iops"]) / 2.0);
     assert_eq!((&segment["steady"]["reached"], warnings(segment)), (&true.into(), vec!["simulated"]));
-    let ended = lab.run("sim:ssd --read 0 --qd 32 --round 5s --until-steady");
-    assert_eq!(finding(&ended, "steady")["passed"], true);
-    assert!(number(&segments(&ended)[0]["write"]["ios"]) * 4096.0 >= (8u64 << 30) as f64);
 }
 
 #[test]

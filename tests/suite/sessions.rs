@@ -225,12 +225,12 @@ fn a_fio_job_is_matched_with_the_same_load_from_flags() {
 }
 
 #[test]
-fn stop_ends_a_detached_plan_and_the_list_shows_that_it_has_no_verdict() {
+fn stop_ends_a_detached_plan_and_the_list_shows_that_it_can_be_resumed() {
     let lab = Lab::new();
     lab.write("plan.toml", "[[step]]\nrate = 100\nduration = '1h'\nfinding = { kind = 'health' }");
     let id = lab.shell("iodyno run sim:null --plan plan.toml --detach | sed -n 's/.*iodyno attach //p'");
     assert!(lab.iodyno(&format!("stop {id}")).exits(1).out.contains("stopped by the operator"));
-    assert!(lab.shell("iodyno sessions").contains("FAILED"));
+    assert!(lab.shell("iodyno sessions").contains("stopped, can resume"));
 }
 
 #[test]

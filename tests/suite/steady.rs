@@ -36,7 +36,10 @@ fn the_verdict_and_the_demo_settle_on_the_long_run_figure() {
         "the whole segment holds the time before the cliff"
     );
     assert!(number(&whole["steady"]["drift_pct"]).abs() <= 3.0);
-    assert!(number(&whole["steady"]["window"]["latency_us"]["p50"]) > number(&whole["latency_us"]["p50"]));
+    assert!(
+        number(&whole["steady"]["window"]["write"]["latency_us"]["mean"])
+            > 1.3 * number(&whole["write"]["latency_us"]["mean"])
+    );
     assert_near(steady_iops(&lab.iodyno("demo --json --no-record").exits(0).json()), *LONG_RUN_IOPS, 0.05);
 }
 
@@ -64,7 +67,7 @@ fn fast_preconditioning_is_right_sooner_and_is_checked_when_told_a_wrong_share()
 fn a_small_region_says_what_it_does_to_the_verdict() {
     let summary = Lab::new().run("sim:ssd --read 0 --size 64M --round 200ms --until-steady");
     let message = finding(&summary, "steady")["message"].as_str().unwrap();
-    assert!(message.contains("1.6% of the drive"), "{message}");
+    assert!(message.contains("1.56% of the drive"), "{message}");
 }
 
 #[test]

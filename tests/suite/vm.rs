@@ -102,7 +102,7 @@ fn resumed_plan_survives_the_machine_being_killed() {
     lab.shell(&format!("{machine} --swap bash second"));
     assert!(text("refusal").contains("/dev/nvme1n1p2") && text("refusal").contains("--allow-writes"));
     let summary: serde_json::Value = serde_json::from_str(&text("summary")).unwrap();
-    let finished = segments(&summary).iter().filter(|segment| segment["stop"] == "finished");
+    let finished = segments(&summary).iter().filter(|segment| segment["ended"] == "finished");
     let labels: Vec<_> = finished.map(|segment| segment["label"].as_str().unwrap()).collect();
     assert_eq!(labels[1..], ["first", "check", "last"]);
     assert_eq!((verdict(&summary).as_str(), departures(&summary)), (Some("pass"), vec!["resumed"]));

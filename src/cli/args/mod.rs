@@ -175,7 +175,7 @@ pub struct WatchArgs {
 #[derive(Debug, Args)]
 pub struct DemoArgs {
     /// How long it runs
-    #[arg(long, value_name = "TIME", default_value = "130s", value_parser = Nanos::parse_positive)]
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = Nanos::parse_positive)]
     pub duration: Nanos,
     /// Seed for the model and the offsets
     #[arg(long, value_name = "N", default_value_t = 1)]

@@ -8,6 +8,7 @@ use crate::engine::{Io, IoError, IoRequest, IoResult, SimulatedDrive};
 use crate::load::Region;
 use crate::payload::stamp::{self, UNIT};
 use crate::record::TICK;
+use crate::run::conclusions::STUCK;
 use crate::units::Nanos;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -167,8 +168,13 @@ impl FaultyDrive {
         // What was in flight, or waiting for the next tick, was not recorded either.
         let known_until = saved_at - TICK - SLOWEST;
         let log = &mut self.log;
-        log.struck_unrecorded |= log.struck.iter().any(|strike| strike.at >= known_until);
-        log.struck.retain(|strike| strike.at < known_until);
+        // An I/O that had only just begun to wait cannot be told from any other in flight.
+        let is_known = |strike: &Strike| match strike.fault {
+            InjectedFault::Stall | InjectedFault::Hang => strike.at < known_until - STUCK,
+            _ => strike.at < known_until,
+        };
+        log.struck_unrecorded |= !log.struck.iter().all(is_known);
+        log.struck.retain(is_known);
         log.gave_damage_at.take_if(|at| *at >= known_until);
         log.loads_given_unstamped.retain(|load| load + 1 < loads);
         log.loads_with_cache_on.retain(|load| *load < loads);

@@ -224,20 +224,21 @@ impl Target<'_> {
         if !self.scenario.is_undisturbed || !runs_to_its_end || !self.is_sound() || is_refused {
             return;
         }
+        let is_cut = |each: &SegmentHistory| each.stop == Some(SegmentStop::Stopped);
         let mut steps = 0;
         for each in &self.history.segments {
             let is_step = each.segment.place.is_some() && each.segment.action != SegmentKind::Warmup;
-            steps += usize::from(is_step && each.stop != Some(SegmentStop::Changed));
+            steps += usize::from(is_step && !is_cut(each));
         }
         let planned = tables.iter().map(|table| table.steps).sum::<usize>();
         // A step may have had nothing left to do after a gap.
-        let cut = self.history.segments.iter().filter(|each| each.stop == Some(SegmentStop::Changed)).count();
+        let cut = self.history.segments.iter().filter(|each| is_cut(each)).count();
         assert!(
             self.scenario.precondition().is_some() || (steps..=steps + cut).contains(&planned),
             "{steps} steps of {planned}"
         );
         self.every_pass_is_whole();
-        for load in self.loads.iter().filter(|load| load.stop != Some(SegmentStop::Changed)) {
+        for load in self.loads.iter().filter(|load| !is_cut(load)) {
             let only_writes = load.segment.streams.iter().all(|stream| !stream.reads());
             let done = load.totals.all().operations;
             assert!(

@@ -173,6 +173,6 @@ fn own_flush_or_trim(slowest: &SlowSample, spikes: &SegmentSpikes) -> Option<Str
     let ours = spikes
         .flushes_and_trims
         .iter()
-        .find(|ours| overlap(&(ours.start..ours.end()), &span_of(slowest)) >= needed)?;
-    Some(format!("a {} of this load took {}", ours.kind.name(), time(ours.latency)))
+        .find(|ours| overlap(&(ours.sent..ours.end()), &span_of(slowest)) >= needed)?;
+    Some(format!("a {} of this load took {}", ours.kind.name(), time(ours.end() - ours.sent)))
 }

@@ -16,7 +16,7 @@ const STEERING: &[(&str, &str)] = &[
     ("l", "hold a latency: find and follow the highest rate within it"),
     ("w  T  a", "add a stream: a writer, a trimmer, any. Then + turns its rate,"),
     ("", "and view 3 plots the first stream's latency against that"),
-    ("c  x", "give the dials to the next stream, drop the one that has them"),
+    ("c  x", "give the dials to the next stream, offer to drop the one with them"),
     (":", "exact values: qd 24, bs 128k, read 70, trim 10, zipf 1.2,"),
     ("", "writer rate 80MB/s, hold p99=1ms, round 30s, ps 2, stop"),
     ("space  n", "pause or go on, add a note"),
