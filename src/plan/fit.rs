@@ -262,6 +262,7 @@ impl Step {
         self.rule.round = shorter(self.rule.round, SHORTEST_ROUND);
         self.rule.min_duration = shorter(self.rule.min_duration, Nanos::ZERO);
         self.rule.min_fills /= by;
+        self.rule.fills_spared /= by;
         for amount in self.streams.iter_mut().filter_map(|stream| stream.amount.as_mut()) {
             *amount = match *amount {
                 WorkAmount::Bytes(bytes) => WorkAmount::Bytes(Bytes(fewer(bytes.0))),

@@ -92,6 +92,7 @@ impl Step {
         let mut rule = self.rule;
         if !self.writes() {
             rule.min_fills = 0.0;
+            rule.fills_spared = 0.0;
         }
         if self.longest_delay() > Nanos::ZERO {
             rule.min_duration =

@@ -31,7 +31,7 @@ use crate::stats::{Gauge, Gauges};
 use crate::steady::Steadiness;
 use crate::target::{Purged, Purger, Refusal, SizeCheck, Target, WriteIntent};
 use crate::telemetry::{HostContention, SharedReading};
-use crate::timeline::TargetHistory;
+use crate::timeline::{SegmentHistory, TargetHistory};
 use crate::units::{Bytes, Nanos};
 use anyhow::Result;
 use std::ops::Range;
@@ -97,6 +97,8 @@ pub struct TargetRun {
     /// When the running segment's delayed streams begin to change the target, latest first.
     delayed_writes: Vec<Nanos>,
     has_checked_size: bool,
+    /// A step of it was cut short, or what it wrote did not outlast a gap.
+    has_lost_preconditioning: bool,
     closing_since: Nanos,
     /// Time in which iodyno did not run since the run began to end, which the closing is given back.
     stopped_while_ending: Nanos,
@@ -135,6 +137,7 @@ impl TargetRun {
             has_just_written: false,
             delayed_writes: Vec::new(),
             has_checked_size: false,
+            has_lost_preconditioning: false,
             closing_since: Nanos::ZERO,
             stopped_while_ending: Nanos::ZERO,
             status: TargetStatus::default(),
@@ -163,6 +166,8 @@ impl TargetRun {
         self.checks.faults = progress.faults;
         self.steady_verdict = progress.steady_verdict;
         self.has_checked_size = progress.has_checked_size;
+        let is_emptied = !keeps_data && history.segments.iter().any(SegmentHistory::prepares);
+        self.has_lost_preconditioning = progress.has_lost_preconditioning || is_emptied;
         self.closing_since = now;
         self.status.dials.clone_from(&history.status.dials);
         self.status.progress = self.cursor.as_ref().and_then(PlanCursor::progress);
@@ -190,6 +195,10 @@ impl TargetRun {
                     cursor.depart(Departure::Resumed, gap);
                 }
                 _ => self.emit(Record::Finding(Box::new(Finding::departure(Departure::Resumed, gap)))),
+            }
+            if is_emptied {
+                let message = "not preconditioned: the target was made anew after the gap";
+                self.depart(Departure::NotPreconditioned, message);
             }
         }
         self.told = None;
@@ -259,6 +268,7 @@ impl TargetRun {
             health: self.sensors.baseline(),
             changed_settings: self.settings.changed(),
             steady_verdict: self.steady_verdict.clone(),
+            has_lost_preconditioning: self.has_lost_preconditioning,
             has_checked_size: self.has_checked_size && matches!(self.size_check, SizeCheckState::Done),
         };
         let checkpoint = checkpoints.finish(&progress, self.verifier.written());
@@ -496,6 +506,7 @@ impl TargetRun {
                 SequencerAction::ReadBackDone => self.verifier.read_back_done(),
                 SequencerAction::FinishStep { step, stop, leave_sweep } => {
                     self.verifier.step_ended(&step, stop.is_cut_short() || stop == SegmentStop::Backlog);
+                    self.has_lost_preconditioning |= stop.is_cut_short() && self.group().is_some_and(|group| group.precondition);
                     if let Some(cursor) = &mut self.cursor {
                         cursor.finish_step(stop, leave_sweep);
                     }
@@ -653,6 +664,7 @@ impl TargetRun {
         }
         let is_manual = purpose == SegmentPurpose::Manual;
         let label = self.load_names.label(&step);
+        let rule = step.steady_rule();
         let segment = Segment {
             id,
             start: started.at,
@@ -662,7 +674,7 @@ impl TargetRun {
                 _ => label,
             },
             streams: step.streams.clone(),
-            rule: step.steady_rule(),
+            rule: if self.has_lost_preconditioning { rule.without_preconditioning() } else { rule },
             goal: if is_manual {
                 SegmentGoal { steady: step.until_steady, ..SegmentGoal::default() }
             } else {

@@ -75,10 +75,15 @@ impl SteadyWindow {
     pub fn describe(&self) -> String {
         format!(
             "range {}%, limit {RANGE_LIMIT_PCT}%; slope {}%, limit {SLOPE_LIMIT_PCT}%",
-            show::digits3(self.range_pct),
-            show::digits3(self.slope_pct)
+            show::digits3(to_a_thousandth(self.range_pct)),
+            show::digits3(to_a_thousandth(self.slope_pct))
         )
     }
+}
+
+/// A window of like rounds differs only by rounding.
+fn to_a_thousandth(pct: f64) -> f64 {
+    (pct * 1000.0).round() / 1000.0
 }
 
 /// What must have happened before flat counts as steady.
@@ -87,6 +92,9 @@ pub struct SteadyRule {
     pub round: Nanos,
     /// Only for a load that writes: a fresh drive is flat before its cliff.
     pub min_fills: f64,
+    /// Not asked for, since a fast preconditioning takes the drive past its cliff.
+    #[serde(default)]
+    pub fills_spared: f64,
     pub min_duration: Nanos,
     /// From one half fill to the next. `None` is SNIA's rule alone, by which older sessions were judged.
     #[serde(default)]
@@ -98,6 +106,7 @@ impl Default for SteadyRule {
         Self {
             round: Nanos::MINUTE,
             min_fills: 2.0,
+            fills_spared: 0.0,
             min_duration: Nanos::ZERO,
             max_drift: Some(Percent(3.0)),
         }
@@ -118,6 +127,11 @@ impl SteadyRule {
         let limit: Percent = typed.parse()?;
         anyhow::ensure!(limit > Percent::NONE, "no drive is that steady; give a limit like 3%, or off");
         Ok(Some(limit))
+    }
+
+    /// For a drive whose preconditioning was cut short or lost.
+    pub fn without_preconditioning(self) -> Self {
+        Self { min_fills: self.min_fills + self.fills_spared, fills_spared: 0.0, ..self }
     }
 
     /// For a load that goes on after a gap. What it wrote before still counts, but drift is measured anew.

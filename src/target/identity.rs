@@ -6,8 +6,10 @@ use crate::units::{Bytes, SizeOrPercent};
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TargetIdentity {
@@ -20,6 +22,8 @@ pub enum TargetIdentity {
     File {
         path: OsString,
         inode: u64,
+        /// A new file often gets the inode of one that was just removed.
+        born: Option<SystemTime>,
     },
     /// A scratch file's folder or a simulated drive's name. Its data ends with the process.
     Fleeting(OsString),
@@ -38,7 +42,10 @@ fn lasting_name(block: &BlockDevice) -> Option<String> {
         let namespace = disk.number("nsid").map(|number| format!(", namespace {number}")).unwrap_or_default();
         format!("{} with serial {serial}{namespace}", disk.model().unwrap_or_else(|| "a drive".into()))
     } else if let Some(file) = disk.get("loop/backing_file") {
-        format!("a loop device on {file} from byte {}", disk.number("loop/offset").unwrap_or(0))
+        let born = Path::new(&file).metadata().and_then(|meta| meta.created()).ok();
+        let born = born.and_then(|time| jiff::Timestamp::try_from(time).ok());
+        let made = born.map(|time| format!(" (made {time})")).unwrap_or_default();
+        format!("a loop device on {file}{made} from byte {}", disk.number("loop/offset").unwrap_or(0))
     } else {
         let mut ids =
             ["dm/uuid", "md/uuid", "wwid", "device/wwid"].into_iter().filter_map(|name| disk.get(name));
@@ -89,9 +96,10 @@ impl TargetIdentity {
     pub fn find(&self, was: &TargetInfo) -> Result<Target> {
         let path = match self {
             Self::Device { lasting, in_this_boot } => find_device(lasting.as_deref(), in_this_boot, was)?,
-            Self::File { path, inode } => {
+            Self::File { path, inode, born } => {
+                let is_same = |meta: Metadata| meta.is_file() && meta.ino() == *inode && meta.created().ok() == *born;
                 ensure!(
-                    Path::new(path).metadata().is_ok_and(|meta| meta.is_file() && meta.ino() == *inode),
+                    Path::new(path).metadata().is_ok_and(is_same),
                     "{} is gone, or is another file now; mount its file system, or begin a new run",
                     was.path
                 );
@@ -134,7 +142,8 @@ impl Target {
                 let meta = self.anchor.as_ref().and_then(|file| file.metadata().ok());
                 TargetIdentity::File {
                     path: self.path.clone().into(),
-                    inode: meta.map_or(0, |meta| meta.ino()),
+                    inode: meta.as_ref().map_or(0, Metadata::ino),
+                    born: meta.and_then(|meta| meta.created().ok()),
                 }
             }
         }

@@ -59,7 +59,9 @@ impl SegmentHistory {
 
     /// Its steady stretch, where that leaves out a beginning that was not steady.
     pub fn settled(&self) -> Option<&Interval> {
-        self.stretch.as_deref().filter(|stretch| stretch.start > self.segment.start)
+        // A fill is flat only because it ends before the cliff.
+        let is_fill = self.segment.action == SegmentKind::Fill;
+        self.stretch.as_deref().filter(|stretch| stretch.start > self.segment.start && !is_fill)
     }
 
     /// The figures that stand for its load: those of its steady stretch, if it settled into one.

@@ -159,6 +159,7 @@ impl EndFlags {
         SteadyRule {
             round: self.round,
             min_fills: self.min_fills.unwrap_or(usual_fills),
+            fills_spared: if self.min_fills.is_some() { 0.0 } else { SteadyRule::default().min_fills - usual_fills },
             min_duration: self.min_duration,
             max_drift: self.max_drift.0,
         }

@@ -56,6 +56,7 @@ pub struct Progress {
     pub changed_settings: Vec<(Feature, u32)>,
     pub steady_verdict: Option<PendingSteadyVerdict>,
     pub has_checked_size: bool,
+    pub has_lost_preconditioning: bool,
 }
 
 impl Progress {
