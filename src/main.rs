@@ -3,6 +3,7 @@
 mod chart;
 mod cli;
 mod command;
+mod compare;
 mod engine;
 mod health;
 mod load;

@@ -175,6 +175,9 @@ impl BrailleCanvas<'_> {
                 y + u16::from(area.height > 8) >= below || (y <= area.y + u16::from(area.height > 8));
             if !crowded || index + 1 == self.chart.y.labels.len() {
                 let width = usize::from(AXIS_WIDTH - 1);
+                // The chart's title has the unit that a label has no room for.
+                let short = label.replace(' ', "").replace("B/s", "");
+                let label = if label.width() > width { &short } else { label };
                 buffer.set_string(
                     area.x - AXIS_WIDTH,
                     y,

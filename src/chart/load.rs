@@ -151,7 +151,7 @@ impl<'a> LoadCurve<'a> {
     /// The lowest depth within 95% of the peak, once a deeper one has shown that there is no more to be had.
     pub fn knee(&self) -> Option<&CurvePoint<'a>> {
         let knee = Knee::of(&self.depths(), KNEE_SHARE, |point| (point.depth(), point.totals.iops()))?;
-        (!knee.still_rising).then_some(knee.point)
+        knee.is_shown().then_some(knee.point)
     }
 
     /// `QD 32, 318k IOPS`.

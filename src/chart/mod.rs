@@ -1,12 +1,14 @@
 //! Charts, described once and drawn either in a terminal's cells or as SVG.
 //!
-//! [`time`], [`load`], [`interference`], [`distribution`], [`settling`] and [`spikes`] each describe charts from a timeline. [`cells`] draws a description in a
+//! [`time`], [`load`], [`interference`], [`distribution`], [`settling`] and [`spikes`] each describe charts from a timeline,
+//! and [`picture`] those that a plan asks for. [`cells`] draws a description in a
 //! terminal, and the HTML report draws the same one as SVG.
 
 mod cells;
 pub mod distribution;
 pub mod interference;
 pub mod load;
+pub mod picture;
 pub mod settling;
 pub mod spikes;
 pub mod time;
@@ -34,13 +36,19 @@ pub enum ColorRole {
     Bad,
     Faint,
     Plain,
+    /// For telling drives apart, or lines that have no colour of their own. From 0.
+    Nth(u16),
 }
 
+/// As many as a run has targets. The first few differ most.
+#[rustfmt::skip]
+const NTH_COLOURS: [u8; 24] = [
+    33, 166, 35, 135, 168, 37, 136, 102, 62, 196, 70, 170, 31, 130, 99, 173, 29, 162, 74, 100, 131, 104, 72, 138,
+];
+
 impl ColorRole {
-    /// For telling drives or sessions apart, with the mark that does it without colour.
-    pub fn of_subject(index: usize) -> (Self, char) {
-        let inks = [Self::Read, Self::Write, Self::Tail, Self::Median, Self::FarTail, Self::Power];
-        (inks[index % inks.len()], char::from(b'A' + (index % 26) as u8))
+    pub fn nth(place: usize) -> Self {
+        Self::Nth(place.try_into().unwrap_or(u16::MAX))
     }
 
     pub fn of_operation(operation: Operation) -> Self {
@@ -85,13 +93,14 @@ impl ColorRole {
             Self::Warn => 172,
             Self::Bad => 196,
             Self::Faint => 244,
+            Self::Nth(place) => NTH_COLOURS[usize::from(place) % NTH_COLOURS.len()],
             Self::Plain => return Style::new(),
         }))
     }
 
     /// Its class in a report's style sheet.
     pub fn class(self) -> String {
-        format!("{self:?}").to_lowercase()
+        if let Self::Nth(place) = self { format!("n{place}") } else { format!("{self:?}").to_lowercase() }
     }
 }
 

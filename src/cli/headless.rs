@@ -2,16 +2,13 @@
 
 use super::{page, print, print_json, say};
 use crate::record::{Entry, Record, Verdict};
-use crate::report::json;
+use crate::report::{Report, json, text};
 use crate::stats::{Metric, Totals};
 use crate::timeline::Timeline;
 use crate::units::{Celsius, show};
 use anyhow::Result;
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 use std::time::{Duration, Instant};
-
-/// The summary at the end of a run shows this many steps; `report` shows them all.
-const STEPS_SHOWN: usize = 60;
 
 /// Writes from a thread, and drops lines rather than wait, so that a full pipe never holds up the run.
 pub struct ProgressPrinter {
@@ -109,8 +106,7 @@ pub fn summarise(timeline: &Timeline, form: SummaryForm) -> Result<u8> {
         print_json(&json::summary(timeline))?;
     } else {
         let mut page = page();
-        page.session(timeline, STEPS_SHOWN);
-        page.comparison(&[timeline]);
+        text::write(&mut page, &Report::of(&[timeline]), text::Detail::Summary);
         page.gap();
         for line in recorded.iter().chain(&way_to_resume(timeline)) {
             page.line(line);

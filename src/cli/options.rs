@@ -4,7 +4,7 @@ use super::args::{DemoArgs, OutputFlags, PermissionFlags, RunArgs, SensorFlags, 
 use super::{has_terminal, hints, say};
 use crate::engine::RingOptions;
 use crate::load::{Stream, line};
-use crate::plan::{Plan, PlanInputs, Step};
+use crate::plan::{Plan, PlanInputs, Requirement, Step};
 use crate::record::SegmentKind;
 use crate::report::live::{self, LivePaths};
 use crate::run::{RunOptions, SensorPolling, Work};
@@ -186,7 +186,12 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
             allowed.iter().map(usize::to_string).collect::<Vec<_>>().join(",")
         );
     }
+    let mut required = if let Work::Plan(plan) = &common.work { plan.required.clone() } else { Vec::new() };
+    if !run.plan.require.is_empty() {
+        required.extend(Requirement::parse_list(&run.plan.require.join(",")).context("--require")?);
+    }
     Ok(RunOptions {
+        required,
         offset: run.region.offset,
         size: run.region.size,
         shorten: run.plan.shorten,

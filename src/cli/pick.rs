@@ -67,10 +67,16 @@ pub fn pick(look: Appearance) -> Result<u8> {
                     let loads = LOADS.iter().map(|(name, purpose, _)| {
                         [name, "reads", purpose, "until q"].map(String::from).into()
                     });
-                    let table = Table {
-                        rows: loads.chain(presets.iter().map(ListedPreset::row)).collect(),
-                        ..Table::new(["load", "data", "purpose", "takes"])
-                    };
+                    let mut table = Table::new(["load", "data", "purpose", "takes"]);
+                    table.rows.extend(loads);
+                    for preset in &presets {
+                        let mut row = preset.row();
+                        // Nothing on it is anybody's to lose.
+                        if preset.destroys && target.is_own() {
+                            row[1] = "writes".into();
+                        }
+                        table.rows.push(row);
+                    }
                     PickOutcome::Menu(Menu { title: format!("What to run on {}", target.info.name), table })
                 }),
         };

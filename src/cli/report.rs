@@ -3,7 +3,8 @@
 use super::args::ReportArgs;
 use super::sessions::find;
 use super::{page, print, print_json, say};
-use crate::report::{csv, html, json};
+use crate::report::text::{self as summary, Detail};
+use crate::report::{Report, csv, html, json};
 use crate::run::link::{self};
 use crate::target::output;
 use crate::timeline::{Playback, Timeline};
@@ -12,7 +13,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use std::io::{Read, Write};
 use std::path::Path;
 
-const SESSION_LIMIT: usize = 26;
+const SESSION_LIMIT: usize = 100;
 
 /// An earlier report may be replaced, and nothing else.
 fn write_page(path: &Path, page: &str) -> Result<()> {
@@ -34,19 +35,31 @@ fn write_page(path: &Path, page: &str) -> Result<()> {
         .map_err(|error| anyhow!("{}: {}", path.display(), text::cause(&error)))
 }
 
+/// A run that counted twice would make its group seem steadier than it is.
+fn refuse_twins(timelines: &[&Timeline]) -> Result<()> {
+    for (place, timeline) in timelines.iter().enumerate() {
+        let id = &timeline.info.id;
+        ensure!(
+            timelines[..place].iter().all(|earlier| earlier.info.id != *id),
+            "the session {id} is given twice; with --vs, each sample must be a run of its own"
+        );
+    }
+    Ok(())
+}
+
 pub fn report(flags: &ReportArgs) -> Result<u8> {
-    ensure!(
-        flags.sessions.len() <= SESSION_LIMIT,
-        "{} sessions are over the limit of {SESSION_LIMIT}",
-        flags.sessions.len()
-    );
-    let typed = flags
-        .sessions
-        .iter()
-        .map(|path| Some(path.as_path()))
-        .chain(flags.sessions.is_empty().then_some(None));
+    let count = flags.sessions.len() + flags.vs.len();
+    ensure!(count <= SESSION_LIMIT, "{count} sessions are over the limit of {SESSION_LIMIT}");
+    let typed = flags.sessions.iter().chain(&flags.vs).map(|path| Some(path.as_path()));
+    let typed = typed.chain(flags.sessions.is_empty().then_some(None));
     let sessions = typed.map(|typed| Playback::open(&find(typed)?)).collect::<Result<Vec<_>>>()?;
     let timelines: Vec<&Timeline> = sessions.iter().map(|playback| &playback.timeline).collect();
+    let report = if flags.vs.is_empty() {
+        Report::of(&timelines)
+    } else {
+        refuse_twins(&timelines)?;
+        Report::of_groups(&timelines, flags.sessions.len())
+    };
     let running = link::running();
     for timeline in
         timelines.iter().filter(|timeline| timeline.outcome.is_none() && running.contains(&timeline.info.id))
@@ -57,20 +70,20 @@ pub fn report(flags: &ReportArgs) -> Result<u8> {
         ));
     }
     if let Some(path) = &flags.html {
-        write_page(path, &html::page(&sessions)?).context("cannot write the report")?;
+        write_page(path, &html::page(&sessions, &report)?).context("cannot write the report")?;
         say(format!("Wrote {}", path.display()));
         return Ok(0);
     }
+    let stdout = || std::io::stdout().lock();
     match timelines.as_slice() {
-        _ if flags.csv => csv::write(&sessions, flags.per_second, std::io::stdout().lock()).map(|()| 0),
+        _ if flags.batch => csv::write_batch(&report, stdout()).map(|()| 0),
+        _ if flags.csv && !flags.vs.is_empty() => csv::write_changes(&report, stdout()).map(|()| 0),
+        _ if flags.csv => csv::write(&sessions, &report, flags.per_second, stdout()).map(|()| 0),
         [only] if flags.json => print_json(&json::summary(only)),
-        several if flags.json => print_json(&json::several(several)),
+        _ if flags.json => print_json(&json::several(&report)),
         _ => {
             let mut page = page();
-            for timeline in &timelines {
-                page.session(timeline, usize::MAX);
-            }
-            page.comparison(&timelines);
+            summary::write(&mut page, &report, if flags.steps { Detail::EveryRow } else { Detail::Summary });
             print(page.finish())
         }
     }

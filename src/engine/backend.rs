@@ -2,6 +2,7 @@
 
 use super::IoError;
 use super::buffers::{Buffer, BufferPool};
+use crate::load::Durability;
 use crate::record::TrimMethod;
 use crate::target::{TargetHandle, WriteAt};
 use crate::units::Nanos;
@@ -17,7 +18,7 @@ pub struct IoTag {
 #[derive(Clone, Copy, Debug)]
 pub enum IoRequest {
     Read(u64),
-    Write { at: WriteAt, durable: bool },
+    Write { at: WriteAt, durability: Durability },
     Trim { at: WriteAt, len: u32, method: TrimMethod },
     Flush { metadata: bool },
 }

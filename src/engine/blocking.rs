@@ -4,6 +4,7 @@ use super::IoError;
 use super::backend::{Backend, Completion, Io, IoRequest, IoResult};
 use super::buffers::BufferPool;
 use super::trim::trim;
+use crate::load::Durability;
 use crate::target::TargetHandle;
 use crate::units::Nanos;
 use rustix::io::ReadWriteFlags;
@@ -32,9 +33,13 @@ impl BlockingBackend {
         let moved = match io.request {
             IoRequest::Trim { at, len, method } => return trim(handle, at, len, method),
             IoRequest::Read(offset) => rustix::io::pread(file, bytes, offset),
-            IoRequest::Write { at, durable: false } => rustix::io::pwrite(file, bytes, at.offset()),
-            IoRequest::Write { at, durable: true } => {
-                rustix::io::pwritev2(file, &[IoSlice::new(bytes)], at.offset(), ReadWriteFlags::DSYNC)
+            IoRequest::Write { at, durability: Durability::None } => {
+                rustix::io::pwrite(file, bytes, at.offset())
+            }
+            IoRequest::Write { at, durability } => {
+                let flags =
+                    if durability == Durability::Data { ReadWriteFlags::DSYNC } else { ReadWriteFlags::SYNC };
+                rustix::io::pwritev2(file, &[IoSlice::new(bytes)], at.offset(), flags)
             }
             IoRequest::Flush { metadata: true } => rustix::fs::fsync(file).map(|()| 0),
             IoRequest::Flush { metadata: false } => rustix::fs::fdatasync(file).map(|()| 0),

@@ -156,7 +156,7 @@ impl JobState {
             IoKind::Data(Operation::Write) => job
                 .handle
                 .allow_write(pending.offset, pending.len)
-                .map(|at| IoRequest::Write { at, durable: job.stream.dsync }),
+                .map(|at| IoRequest::Write { at, durability: job.stream.durability() }),
             IoKind::Data(Operation::Trim) => job
                 .handle
                 .allow_write(pending.offset, pending.len)

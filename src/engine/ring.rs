@@ -5,6 +5,7 @@ use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
 use super::buffers::BufferPool;
 use super::trim::{PUNCH_HOLE, QueuedTrim, TrimThreads};
 use super::worker::BATCH_RANGE;
+use crate::load::Durability;
 use crate::load::QD_PER_THREAD_LIMIT;
 use crate::record::TrimMethod;
 use crate::target::{TargetHandle, WriteAt};
@@ -207,20 +208,24 @@ impl Backend for RingBackend {
         let file = Fd(job_slot.file);
         let address = buffer.address;
         let len = buffer.len;
-        let flags = |durable| if durable { libc::RWF_DSYNC } else { 0 };
+        let flags = |durability| match durability {
+            Durability::None => 0,
+            Durability::Data => libc::RWF_DSYNC,
+            Durability::DataAndMetadata => libc::RWF_SYNC,
+        };
         let entry = match (request, job_slot.buffer_registered) {
             (IoRequest::Read(offset), true) => {
                 opcode::ReadFixed::new(file, address, len, tag.job_slot).offset(offset).build()
             }
             (IoRequest::Read(offset), false) => opcode::Read::new(file, address, len).offset(offset).build(),
-            (IoRequest::Write { at, durable }, true) => {
+            (IoRequest::Write { at, durability }, true) => {
                 opcode::WriteFixed::new(file, address, len, tag.job_slot)
                     .offset(at.offset())
-                    .rw_flags(flags(durable))
+                    .rw_flags(flags(durability))
                     .build()
             }
-            (IoRequest::Write { at, durable }, false) => {
-                opcode::Write::new(file, address, len).offset(at.offset()).rw_flags(flags(durable)).build()
+            (IoRequest::Write { at, durability }, false) => {
+                opcode::Write::new(file, address, len).offset(at.offset()).rw_flags(flags(durability)).build()
             }
             (IoRequest::Trim { at, len, method: TrimMethod::IoUring }, _) => {
                 discard_command(file, at.offset(), len)

@@ -15,7 +15,7 @@ impl Stream {
         "pattern", "read", "bs", "qd", "threads", "rate", "arrivals", "entropy", "align", "zones", "jumps",
         "once", "overlap", "think", "think_every", "dsync", "fdatasync", "fsync", "end_fsync", "verify",
         "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes", "slow", "scan",
-        "trim", "zipf", "hold", "delay", "spare",
+        "trim", "zipf", "hold", "delay", "spare", "sync",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -53,6 +53,7 @@ impl Stream {
             "think" => self.think = (!off).then(|| Nanos::parse_positive(value)).transpose()?,
             "think_every" => self.think_every = parse_count(value)?,
             "dsync" => self.dsync = parse_switch(value)?,
+            "sync" => self.sync = parse_switch(value)?,
             call @ ("fdatasync" | "fsync") => {
                 let every = (!off).then(|| parse_count(value)).transpose()?;
                 self.flush = every.map(|every| FlushPolicy { every, metadata: call == "fsync" });
@@ -73,6 +74,12 @@ impl Stream {
             _ => bail!("{} is no setting; {}", text::quoted(key), text::suggest(key, Self::KEYS)),
         }
         Ok(())
+    }
+
+    /// Whether it has this value already, however that is spelled.
+    pub fn has_setting(&self, key: &str, value: &str) -> bool {
+        let mut set = self.clone();
+        set.set(key, value).is_ok() && set.settings() == self.settings()
     }
 
     pub fn set_sizes(&mut self, sizes: Vec<SizeShare>) {
@@ -116,6 +123,7 @@ impl Stream {
             ("think", self.think.map(Nanos::exact)),
             ("think_every", (self.think_every > 1).then(|| self.think_every.to_string())),
             ("dsync", on(self.dsync)),
+            ("sync", on(self.sync)),
             ("fdatasync", flush(false)),
             ("fsync", flush(true)),
             ("end_fsync", on(self.end_fsync)),

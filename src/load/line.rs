@@ -5,7 +5,7 @@ use crate::units::text;
 use anyhow::{Result, bail, ensure};
 
 /// Words that are no dial, and stand on a line of their own.
-pub const ACTIONS: &[&str] = &["ps", "round", "stop"];
+pub const ACTIONS: &[&str] = &["ps", "round", "stop", "require"];
 const ADD: &str = "add";
 const DROP: &str = "drop";
 /// These end a plan's step, and a load that is steered by hand has no end of its own.

@@ -74,6 +74,16 @@ pub enum WorkAmount {
     Passes(u32),
 }
 
+/// What a write waits for before it completes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    None,
+    /// As with O_DSYNC.
+    Data,
+    /// As with O_SYNC.
+    DataAndMetadata,
+}
+
 /// A flush after every so many writes of each thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FlushPolicy {
@@ -128,6 +138,8 @@ pub struct Stream {
     pub think: Option<Nanos>,
     pub think_every: u32,
     pub dsync: bool,
+    /// As `dsync`, and with all of the file's metadata.
+    pub sync: bool,
     pub flush: Option<FlushPolicy>,
     /// Each thread that wrote ends with an `fsync`, which counts in the step's time.
     pub end_fsync: bool,
@@ -176,6 +188,7 @@ impl Default for Stream {
             think: None,
             think_every: 1,
             dsync: false,
+            sync: false,
             flush: None,
             end_fsync: false,
             verify: false,
@@ -276,6 +289,21 @@ impl Stream {
         let delay = self.delay.unwrap_or_default();
         self.duration = self.duration.map(|time| time - (elapsed - delay));
         self.delay = (delay > elapsed).then(|| delay - elapsed);
+    }
+
+    #[inline]
+    pub fn durability(&self) -> Durability {
+        if self.sync {
+            Durability::DataAndMetadata
+        } else if self.dsync {
+            Durability::Data
+        } else {
+            Durability::None
+        }
+    }
+
+    pub fn has_durable_writes(&self) -> bool {
+        self.durability() != Durability::None
     }
 
     pub fn flushes(&self) -> bool {

@@ -57,8 +57,8 @@ impl Stream {
         if self.writes() && self.entropy < Percent::ALL {
             words.push(format!("entropy {}", self.entropy));
         }
-        if self.writes() && self.dsync {
-            words.push("dsync".into());
+        if self.writes() && self.has_durable_writes() {
+            words.push(if self.sync { "sync" } else { "dsync" }.into());
         }
         if self.writes() && self.flush.is_some() {
             words.push("flushed".into());

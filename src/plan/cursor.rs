@@ -7,7 +7,7 @@
 use super::findings::{self, DriveEvidence, FindingKind, FindingSpec, SegmentResult, StepResult};
 use super::peaks::Peaks;
 use super::search::Trial;
-use super::{Plan, Repetition, Step, StepGroup};
+use super::{Plan, Repetition, Step, StepGroup, charts};
 use crate::load::{self, Geometry};
 use crate::record::{
     Departure, Evidence, Finding, PlanEstimate, PlanPosition, PlanProgress, Record, SegmentKind, SegmentStop,
@@ -206,6 +206,9 @@ impl PlanCursor {
             }
             if let Some(mut assignment) = self.next_in_group() {
                 let Err(label) = self.peaks.set_rates(&mut assignment.step) else {
+                    if self.progress.done == 0 {
+                        self.output.push(Record::Test(Box::new(charts::test_of(self.group()?, self.index))));
+                    }
                     self.current = Some(StepResult::new(assignment.step.clone()));
                     return Some(assignment);
                 };
@@ -232,12 +235,15 @@ impl PlanCursor {
             block: self.index,
             sweep: step.sweep.clone(),
             round: repeated.then_some(self.progress.done / group.steps.len() + 1),
+            run: step.run,
             precondition: group.precondition,
+            write_cache_off: step.write_cache_off,
         };
         let mut periods: Vec<Nanos> = group.specs.iter().filter_map(FindingSpec::period).collect();
         periods.sort_unstable();
         periods.dedup();
-        Some(NextStep { step, place, periods, write_cache_off: group.write_cache_off })
+        let write_cache_off = group.write_cache_off || step.write_cache_off;
+        Some(NextStep { step, place, periods, write_cache_off })
     }
 
     pub fn add_segment(&mut self, segment: SegmentResult) {
@@ -264,8 +270,13 @@ impl PlanCursor {
         }
     }
 
+    fn has_departed(&self, code: Departure, plan: &str) -> bool {
+        self.departures.iter().any(|each| each.code == Some(code) && each.plan.as_deref() == Some(plan))
+    }
+
     fn publish(&mut self, mut finding: Finding) {
         finding.plan = self.group().map(|group| group.plan.clone());
+        finding.block = Some(self.index);
         let own = self.departures.iter().filter(|departure| departure.plan == finding.plan);
         let departures: Vec<&str> = own.map(|departure| departure.message.as_str()).collect();
         self.output.push(Record::Finding(Box::new(finding.with("departures", departures))));
@@ -395,7 +406,13 @@ impl PlanCursor {
     fn close_group(&mut self, drive: &DriveEvidence) {
         let mut progress = std::mem::take(&mut self.progress);
         let Some(group) = self.group().cloned() else { return };
-        let results = findings::merged(progress.rounds.make_contiguous());
+        let mut results = findings::merged(progress.rounds.make_contiguous());
+        let had_cache_on = self.has_departed(Departure::WriteCacheOn, &group.plan)
+            && group.steps.iter().any(|step| step.write_cache_off);
+        if had_cache_on {
+            results.retain(|result| !result.step.write_cache_off);
+        }
+        let quoted = findings::runs_folded(&results, group.quotes_best);
         match &group.flow {
             Repetition::UntilSteady { .. } if !progress.tracks.is_empty() => {
                 let reached = progress.is_steady();
@@ -418,6 +435,9 @@ impl PlanCursor {
             let about_whole_run = matches!(spec.kind, FindingKind::Health);
             let missing = match &self.skipped {
                 _ if group.left_out => Some("the step that asks for it was left out".to_owned()),
+                _ if had_cache_on => {
+                    Some("the write cache was not off in the steps that ask for that".to_owned())
+                }
                 Some(label) if about_whole_run => Some(format!("\"{label}\" was skipped")),
                 _ if is_repeated && progress.end != Some(GroupOutcome::Complete) => {
                     Some("the step's repeats were cut short".to_owned())
@@ -427,7 +447,9 @@ impl PlanCursor {
                 }
                 _ => None,
             };
-            for finding in spec.answer(&results, unrun, missing.as_deref(), drive) {
+            // A verdict is on every run.
+            let results = if spec.is_verdict() { &results } else { &quoted };
+            for finding in spec.answer(results, unrun, missing.as_deref(), drive) {
                 self.publish(finding);
             }
             self.stated_integrity |= matches!(spec.kind, FindingKind::Integrity);

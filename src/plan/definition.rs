@@ -1,5 +1,6 @@
 //! A whole plan, however it was written.
 
+use super::findings::Requirement;
 use super::group::StepGroup;
 use super::step::Step;
 use crate::load::Stream;
@@ -22,6 +23,8 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// The load settings that its steps give.
     pub keys_set: BTreeSet<String>,
+    /// They hold for the whole run, as `--require` does.
+    pub required: Vec<Requirement>,
 }
 
 impl Plan {
@@ -39,6 +42,7 @@ impl Plan {
             if self.groups.is_empty() { next.title } else { format!("{}; {}", self.title, next.title) };
         self.groups.extend(next.groups);
         self.notes.extend(next.notes);
+        self.required.extend(next.required);
         self.keys_set.extend(next.keys_set);
         self.check_size()
     }

@@ -30,6 +30,9 @@ pub struct FitContext {
     pub fill_unwritten: bool,
     /// The drive's, which are read only for a plan that sets one.
     pub power_states: Vec<PowerState>,
+    pub is_device: bool,
+    /// The target is a whole NVMe namespace.
+    pub has_cache_setting: bool,
 }
 
 impl Plan {
@@ -118,6 +121,11 @@ impl StepGroup {
     fn fitted(mut self, fit: &FitContext) -> Result<Self> {
         self.only_if_unwritten = false;
         self.fit_power_states(&fit.power_states)?;
+        anyhow::ensure!(
+            !fit.is_device || !self.steps.iter().any(|step| step.is_fresh_file),
+            "it makes a fresh file, so it needs a file system; give a folder on this drive"
+        );
+        self.fit_write_cache(fit);
         self.fit_sector(fit.geometry.sector);
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
@@ -181,6 +189,14 @@ impl StepGroup {
             planned.rated_w = PowerState::choose(states, planned.number)?.rated_w;
         }
         Ok(())
+    }
+
+    fn fit_write_cache(&mut self, fit: &FitContext) {
+        if !fit.has_cache_setting && self.steps.iter().any(|step| step.write_cache_off) {
+            self.steps.retain(|step| !step.write_cache_off);
+            let message = "the steps with the write cache off were left out, since the target is not a whole NVMe namespace";
+            self.depart(Departure::PointsDropped, message.into());
+        }
     }
 
     fn fit_sector(&mut self, sector: Bytes) {

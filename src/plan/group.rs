@@ -3,7 +3,7 @@
 use super::findings::{FindingSpec, StepSelector};
 use super::search::Search;
 use super::step::Step;
-use crate::record::Finding;
+use crate::record::{ChartSpec, Finding};
 use crate::stats::Metric;
 use serde::{Deserialize, Serialize};
 
@@ -12,11 +12,17 @@ use serde::{Deserialize, Serialize};
 pub struct StepGroup {
     /// The preset or file that it comes from.
     pub plan: String,
+    pub(super) plan_title: String,
+    pub(super) plan_purpose: String,
     /// File and line, for messages.
     pub origin: String,
     pub steps: Vec<Step>,
     pub flow: Repetition,
     pub(super) specs: Vec<FindingSpec>,
+    /// `None` leaves them to [`super::charts`].
+    pub(super) charts: Option<Vec<ChartSpec>>,
+    /// Of a step's runs, only the fastest is quoted.
+    pub(super) quotes_best: bool,
     pub precondition: bool,
     /// Done once for all the plans of a run that name it, until the next purge.
     pub(super) shared: Option<String>,
@@ -32,6 +38,13 @@ pub struct StepGroup {
     pub(super) departures: Vec<Finding>,
     /// Its steps were dropped when the plan was fitted.
     pub(super) left_out: bool,
+}
+
+impl StepGroup {
+    /// Whether `--require` is about its loads. A search's trials are meant to fail.
+    pub fn is_held_to_requirements(&self) -> bool {
+        !self.precondition && !matches!(self.flow, Repetition::Search(_))
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -2,8 +2,9 @@
 //!
 //! A [`Plan`] is a list of groups, each with its [`Step`]s and the [`findings`] that it asks for. [`read`] makes one
 //! through [`toml`] or [`fio`], [`fit`] checks it against a target, and [`cursor`] follows it. [`estimate`] says how
-//! long it will take, and [`export`] writes a session out as one.
+//! long it will take, [`charts`] how each group is drawn, and [`export`] writes a session out as one.
 
+mod charts;
 mod cursor;
 mod definition;
 mod estimate;
@@ -25,14 +26,17 @@ pub mod twins;
 
 pub use cursor::{CursorCall, NextStep, PlanCursor};
 pub use definition::{Plan, STEP_LIMIT};
-pub use findings::{DriveEvidence, IntegrityCounts, SegmentResult, StreamRun, integrity, steadiness};
+pub use findings::{
+    DriveEvidence, IntegrityCounts, Requirement, RequirementJudge, SegmentResult, StreamRun, integrity,
+    steadiness,
+};
 pub use fit::FitContext;
 use group::SmallBlockPolicy;
 pub use group::{Repetition, StepGroup};
 pub use inputs::PlanInputs;
 pub use precondition::{PRECONDITIONING, Precondition};
 use search::{Search, SearchDial};
-pub use step::Step;
+pub use step::{FRESH_FILE, Step};
 
 #[cfg(test)]
 mod tests;

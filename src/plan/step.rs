@@ -27,7 +27,15 @@ pub struct Step {
     pub max_threads: Option<u32>,
     /// `None` leaves the drive as the run found it.
     pub power_state: Option<PlannedPowerState>,
+    pub write_cache_off: bool,
+    /// From 1, where it is one of several like steps in a row.
+    pub run: Option<u32>,
+    /// A purge that leaves a file's blocks allocated, as a new log's are.
+    pub is_fresh_file: bool,
 }
+
+/// The label of a step that makes one.
+pub const FRESH_FILE: &str = "fresh file";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PlannedPowerState {
@@ -52,6 +60,9 @@ impl Step {
             check_size: false,
             max_threads: None,
             power_state: None,
+            write_cache_off: false,
+            run: None,
+            is_fresh_file: false,
         }
     }
 

@@ -27,6 +27,8 @@ pub enum Departure {
     Unfinished,
     FastPrecondition,
     Resumed,
+    /// The plan says so of itself.
+    Differs,
     /// One that a later version has added.
     #[serde(other)]
     Other,
@@ -44,6 +46,17 @@ pub struct Finding {
     /// The preset or plan that asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<String>,
+    /// The test that asked, by its place in the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block: Option<usize>,
+    /// Its message only names its table, and concludes nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_heading: bool,
+    /// The few that a report leads with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub figures: Vec<NamedFigure>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub limits: Vec<LimitOutcome>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub table: Option<Table>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -86,8 +99,19 @@ impl Finding {
         self.judgement.verdict()
     }
 
-    /// Gives a verdict to a finding that was stored without one.
+    pub fn with_figure(mut self, name: impl Into<String>, metric: Metric, value: Option<f64>) -> Self {
+        self.figures.push(NamedFigure { name: name.into(), metric, value });
+        self
+    }
+
+    /// Whether it says how the run was made, and not what it found.
+    pub fn is_about_method(&self) -> bool {
+        [Self::DEPARTURE, "purge", "write_cache"].contains(&self.kind.as_str())
+    }
+
+    /// Gives a finding of version 0.1.0 what it was stored without.
     pub fn migrate(&mut self) {
+        self.is_heading |= self.grid.is_some() || (self.table.is_some() && self.message.ends_with(" points"));
         let otherwise = if self.kind == Self::NO_VERDICT { Verdict::NotJudged } else { Verdict::Fail };
         self.judgement.migrate(otherwise);
     }
@@ -103,6 +127,41 @@ impl Finding {
 
     pub fn as_table(&self) -> Option<Table> {
         self.table.clone().or_else(|| self.grid.as_ref().map(SweepGrid::table))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NamedFigure {
+    pub name: String,
+    pub metric: Metric,
+    /// In the metric's unit. `None` if it was not measured.
+    pub value: Option<f64>,
+}
+
+/// How one limit stood.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LimitOutcome {
+    pub name: String,
+    /// `None` for a share of the I/Os, in percent.
+    pub metric: Option<Metric>,
+    pub limit: f64,
+    /// As in "at most 10.0 ms".
+    pub stated: String,
+    /// Of the steps or periods that were judged.
+    pub worst: Option<f64>,
+    pub verdict: Verdict,
+    /// Where it was judged in every period.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub periods: Vec<Option<f64>>,
+}
+
+impl LimitOutcome {
+    pub fn show(metric: Option<Metric>, value: Option<f64>) -> String {
+        show::or_unknown(value, |value| metric.map_or(format!("{value:.2}%"), |metric| metric.show(value)))
+    }
+
+    pub fn show_worst(&self) -> String {
+        Self::show(self.metric, self.worst)
     }
 }
 

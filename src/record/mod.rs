@@ -1,11 +1,12 @@
 //! What happened. Screens, reports and the session file are all made from these.
 //!
 //! A [`Record`] is one thing that happened to a session or a target. [`segment`] has those about the load,
-//! [`drive`] those about the drive, [`spike`] those about slow I/Os, and
+//! [`drive`] those about the drive, [`spike`] those about slow I/Os, [`plan_test`] how a test is drawn, and
 //! [`finding`] and [`verdict`] what was concluded.
 
 mod drive;
 mod finding;
+mod plan_test;
 mod segment;
 mod spike;
 mod table;
@@ -14,7 +15,8 @@ mod verdict;
 pub use drive::{
     BusyProcess, DriveHealth, DriveInfo, GaugeSource, GaugeSources, TemperatureReading, WriteAmplification,
 };
-pub use finding::{Departure, Finding, GridPoint, SweepGrid, TrackedMetric};
+pub use finding::{Departure, Finding, GridPoint, LimitOutcome, SweepGrid, TrackedMetric};
+pub use plan_test::{ChartSpec, ChartX, PlanTest, Quote};
 pub use segment::{
     HoldState, Interval, PlanPosition, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind, SegmentStop,
     SweptValue, Tick, TrimMethod, Warning, WarningCode,
@@ -48,6 +50,7 @@ pub struct Entry {
 pub enum Record {
     Session(Box<SessionInfo>),
     Status(TargetStatus),
+    Test(Box<PlanTest>),
     Begin(Segment),
     Tick(Tick),
     Second(Interval),

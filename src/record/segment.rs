@@ -98,7 +98,13 @@ pub struct PlanPosition {
     pub sweep: Vec<SweptValue>,
     /// From 1, where the steps are repeated.
     pub round: Option<usize>,
+    /// From 1, where one step is run several times in a row.
+    #[serde(default)]
+    pub run: Option<u32>,
     pub precondition: bool,
+    /// The step itself asked for that, to be compared with others that did not.
+    #[serde(default)]
+    pub write_cache_off: bool,
 }
 
 /// What will end a segment, where that is known.

@@ -38,6 +38,15 @@ impl Table {
         self
     }
 
+    /// With at most so many rows, evenly spaced from the first to the last.
+    pub fn thinned(mut self, most: usize) -> Self {
+        let count = self.rows.len();
+        if count > most && most > 1 {
+            self.rows = (0..most).map(|row| self.rows[row * (count - 1) / (most - 1)].clone()).collect();
+        }
+        self
+    }
+
     pub fn widths(&self) -> Vec<usize> {
         let widest = |(column, title): (usize, &String)| {
             self.cells(column).chain([title]).map(|cell| cell.width()).max().unwrap_or(0)
@@ -71,7 +80,7 @@ impl Table {
     /// Figures line up on the right, and words on the left.
     pub fn is_figures(&self, column: usize) -> bool {
         let figure = |cell: &&String| {
-            cell.starts_with(|c: char| c.is_ascii_digit() || "+-–×≤".contains(c)) && cell.width() <= 14
+            cell.starts_with(|c: char| c.is_ascii_digit() || "+-–×≤≥<~".contains(c)) && cell.width() <= 16
         };
         let filled = || self.cells(column).filter(|cell| !cell.is_empty());
         filled().filter(figure).count() * 2 >= filled().count()

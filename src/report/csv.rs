@@ -1,8 +1,10 @@
-//! A row for each segment and stream, or for each second of them.
+//! A row for each segment and stream, for each second of them, for each drive, or for each change between two groups.
 
-use super::json::{IoFiguresJson, LatencyFigures, OperationFigures};
+use super::Report;
+use super::json::{ChangeJson, IoFiguresJson, LatencyFigures, OperationFigures};
+use crate::compare::{Batch, Comparison};
 use crate::load::Stream;
-use crate::record::SegmentKind;
+use crate::record::{SegmentKind, Verdict};
 use crate::stats::{Metric, Totals};
 use crate::store::Resolution;
 use crate::timeline::{Playback, SegmentHistory};
@@ -29,6 +31,8 @@ struct CsvRow<'a> {
     target: usize,
     number: usize,
     step: &'a SegmentHistory,
+    /// What is the same in all of its target's rows.
+    of_target: &'a [(String, String)],
 }
 
 impl CsvRow<'_> {
@@ -122,11 +126,68 @@ impl CsvRow<'_> {
             ("time_utc", timeline.time_utc(start)),
         ];
         cells.extend(later.map(|(name, cell)| (name.into(), cell)));
+        cells.extend_from_slice(self.of_target);
         cells
     }
 }
 
-pub fn write(sessions: &[Playback], by_second: bool, out: impl Write) -> Result<()> {
+fn verdict(verdict: Option<Verdict>) -> String {
+    verdict.map(|verdict| text::word(verdict.word())).unwrap_or_default()
+}
+
+fn of_target(report: &Report<'_>, place: usize) -> Vec<(String, String)> {
+    let history = report.subjects()[place].history;
+    vec![
+        ("serial".into(), words(history.info.serial.as_deref().unwrap_or_default())),
+        ("firmware".into(), words(history.firmware().unwrap_or_default())),
+        ("verdict".into(), verdict(history.verdict())),
+        ("outlier".into(), report.is_outlier(place).to_string()),
+    ]
+}
+
+pub fn write_batch(report: &Report<'_>, out: impl Write) -> Result<()> {
+    let mut writer = csv::Writer::from_writer(out);
+    let alone = report.batch.is_none().then(|| Batch::of(&Comparison::of(report.subjects().to_vec())));
+    let Some(batch) = report.batch.as_ref().or(alone.as_ref()) else { return Ok(()) };
+    let mut titles: Vec<String> =
+        ["session", "target", "model", "serial", "firmware", "verdict", "outlier", "outlier_in"]
+            .map(String::from)
+            .into();
+    for column in &batch.columns {
+        titles.push(words(&format!("{} ({})", column.name, column.unit())));
+        titles.extend(column.limit.as_ref().map(|limit| words(&format!("{} {limit}", column.name))));
+    }
+    writer.write_record(titles)?;
+    for (place, row) in batch.rows.iter().enumerate() {
+        let info = &row.subject.history.info;
+        let mut cells = vec![
+            words(&row.subject.timeline.info.id),
+            words(&info.path),
+            words(info.model.as_deref().unwrap_or_default()),
+        ];
+        cells.extend(of_target(report, place).into_iter().map(|(_, cell)| cell));
+        cells.push(words(row.apart.as_deref().unwrap_or_default()));
+        for (column, cell) in batch.columns.iter().zip(&row.cells) {
+            cells.push(real(cell.value));
+            cells.extend(column.limit.as_ref().map(|_| verdict(cell.verdict)));
+        }
+        writer.write_record(cells)?;
+    }
+    Ok(writer.flush()?)
+}
+
+pub fn write_changes(report: &Report<'_>, out: impl Write) -> Result<()> {
+    let mut writer = csv::Writer::from_writer(out);
+    for change in report.changes.iter().flat_map(|changes| &changes.list) {
+        let mut row = ChangeJson::of(change);
+        row.load = words(&row.load);
+        writer.serialize(row)?;
+    }
+    Ok(writer.flush()?)
+}
+
+/// `report` is of the same sessions.
+pub fn write(sessions: &[Playback], report: &Report<'_>, by_second: bool, out: impl Write) -> Result<()> {
     let mut writer = csv::Writer::from_writer(out);
     let mut titled = false;
     let mut put = |row: &CsvRow<'_>, start: Nanos, totals: &Totals| {
@@ -144,11 +205,14 @@ pub fn write(sessions: &[Playback], by_second: bool, out: impl Write) -> Result<
         }
         anyhow::Ok(())
     };
+    let mut place = 0;
     for playback in sessions {
         for (target, history) in playback.timeline.targets.iter().enumerate() {
+            let of_target = &of_target(report, place);
+            place += 1;
             let rows: Vec<CsvRow<'_>> = (1..)
                 .zip(history.measured())
-                .map(|(number, step)| CsvRow { playback, target, number, step })
+                .map(|(number, step)| CsvRow { playback, target, number, step, of_target })
                 .collect();
             if !by_second {
                 for row in rows.iter().filter(|row| row.step.totals.span > Nanos::ZERO) {

@@ -38,7 +38,7 @@ pub use session::{Inbox, Session, SessionInput};
 pub use setup::{PlannedTarget, PreparedRun, preview, slow_links};
 
 use crate::engine::RingOptions;
-use crate::plan::{Plan, Precondition, Step};
+use crate::plan::{Plan, Precondition, Requirement, Step};
 use crate::record::Record;
 use crate::store::RecordingPath;
 use crate::target::Consent;
@@ -83,6 +83,7 @@ pub struct RunOptions {
     pub shorten: f64,
     pub skip_precondition: bool,
     pub precondition: Option<Precondition>,
+    pub required: Vec<Requirement>,
     pub in_turn: bool,
     pub consent: Consent,
     /// `None` lets io_uring give way where it is blocked.
@@ -112,6 +113,7 @@ impl RunOptions {
             shorten: 1.0,
             skip_precondition: false,
             precondition: None,
+            required: Vec::new(),
             in_turn: false,
             consent: Consent::default(),
             engine: None,

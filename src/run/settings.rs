@@ -105,7 +105,7 @@ impl DriveSettings {
             match controller.describe_not_restored(feature) {
                 Some(failure) => self.note(EventKind::Error, failure),
                 None => {
-                    self.note(EventKind::Info, format!("the {} is as it was before the run", feature.name()))
+                    self.note(EventKind::Info, format!("the {} is as it was before the run", feature.name()));
                 }
             }
             self.inherited.pop();

@@ -8,6 +8,7 @@ use crate::command::{Command, Focus};
 use crate::engine::RingOptions;
 use crate::load::{Stream, check_load, line};
 use crate::nvme::pages::PowerState;
+use crate::plan::Requirement;
 use crate::record::{EventKind, SegmentKind, TargetRunMode};
 use crate::steady::SteadyRule;
 use crate::target::{Consent, Refusal, WriteIntent};
@@ -121,6 +122,21 @@ fn weigh_power_state(run: &TargetRun, state: u8) -> Result<Option<String>> {
     Ok(uses.map(|uses| format!("The drive is in use ({uses}), and its power state slows all of that too.")))
 }
 
+/// Adds to the run's limits, on every target. None can be taken back.
+fn require(runs: &mut [TargetRun], focused: usize, typed: &str) -> Result<CommandOutcome> {
+    ensure_steerable(runs)?;
+    let required = Requirement::parse_list(typed)?;
+    if !runs[focused].has_plan() {
+        for requirement in &required {
+            requirement.check(&[runs[focused].sequencer().manual()], &runs[focused].target.geometry())?;
+        }
+    }
+    for (_, run) in live(runs) {
+        run.require(&required, typed)?;
+    }
+    Ok(CommandOutcome::Done)
+}
+
 impl Steering {
     pub fn new(ring: RingOptions) -> Self {
         Self { ring, questions: HashMap::new() }
@@ -190,12 +206,17 @@ impl Steering {
     ) -> Result<CommandOutcome> {
         ensure!(line.len() <= TEXT_LIMIT, "the line is over the limit of {TEXT_LIMIT} bytes");
         let target = focused(runs, focus)?;
+        let (first_word, rest) = line.trim().split_once([' ', '=']).unwrap_or_default();
+        if text::word(first_word.trim_start_matches(['-', ':'])) == "require" {
+            return require(runs, target, rest.trim().trim_matches(['\'', '"']));
+        }
         // A line that begins with a stream's name is no list of settings.
         let settings = line::settings(line).unwrap_or_default();
         if let Some((key, value)) = settings.iter().find(|(key, _)| line::ACTIONS.contains(&key.as_str())) {
             ensure!(settings.len() == 1, "give {key} on a line of its own");
             return match key.as_str() {
                 "stop" => Ok(CommandOutcome::Stop(None)),
+                "require" => require(runs, target, value),
                 "round" => {
                     let round = SteadyRule::parse_round(value)?;
                     for (_, run) in live(runs) {

@@ -13,8 +13,8 @@ use super::resume::{Checkpoints, Progress, SyncWait};
 use super::segment_stats::{CutSegment, SegmentStats};
 use super::sensors::Sensors;
 use super::sequencer::{
-    Phase, Preconditions, SegmentCut, SegmentPurpose, SegmentSpec, Sequencer, SequencerAction,
-    SequencerEvent, StopReason,
+    Phase, Preconditions, SegmentControl, SegmentCut, SegmentPurpose, SegmentSpec, Sequencer,
+    SequencerAction, SequencerEvent, StopReason,
 };
 use super::settings::{DriveSettings, SettingNews};
 use super::spikes::{SpikeFinder, Witnesses};
@@ -22,14 +22,14 @@ use super::verifier::{OwedFinding, Verifier};
 use super::watchdog::Watchdog;
 use crate::engine::{EndedBy, Engine, LoadSpec, WorkerReport};
 use crate::load::{self, Stream};
-use crate::plan::{PlanCursor, StepGroup};
+use crate::plan::{PlanCursor, Requirement, RequirementJudge, SegmentResult, StepGroup};
 use crate::record::{
     self, Departure, EventKind, Finding, Record, Segment, SegmentEnd, SegmentGoal, SegmentId, TargetRunMode,
 };
 use crate::record::{HoldState, SegmentStop, TICK, TargetStatus};
 use crate::stats::{Gauge, Gauges};
 use crate::steady::Steadiness;
-use crate::target::{Purged, Purger, Refusal, SizeCheck, Target, WriteIntent};
+use crate::target::{PurgeMethod, Purged, Purger, Refusal, SizeCheck, Target, WriteIntent};
 use crate::telemetry::{HostContention, SharedReading};
 use crate::timeline::{SegmentHistory, TargetHistory};
 use crate::units::{Bytes, Nanos};
@@ -55,6 +55,7 @@ pub struct TargetRunParts {
     pub checks: Checks,
     pub sequencer: Sequencer,
     pub cursor: Option<PlanCursor>,
+    pub requirements: RequirementJudge,
     /// `None` for a run with no end, which is not resumed.
     pub checkpoints: Option<Checkpoints>,
     pub seed: u64,
@@ -89,6 +90,7 @@ pub struct TargetRun {
     load_names: LoadNames,
     size_check: SizeCheckState,
     steady_verdict: Option<PendingSteadyVerdict>,
+    requirements: RequirementJudge,
     seed: u64,
     segments_begun: usize,
     findings_made: usize,
@@ -117,6 +119,7 @@ impl TargetRun {
             checks,
             sequencer,
             cursor,
+            requirements,
             checkpoints,
             seed,
         } = parts;
@@ -147,6 +150,7 @@ impl TargetRun {
             checks,
             sequencer,
             cursor,
+            requirements,
             engine,
             settings,
             purger,
@@ -165,6 +169,7 @@ impl TargetRun {
         self.verifier = progress.verifier;
         self.checks.faults = progress.faults;
         self.steady_verdict = progress.steady_verdict;
+        self.requirements = progress.requirements;
         self.has_checked_size = progress.has_checked_size;
         let is_emptied = !keeps_data && history.segments.iter().any(SegmentHistory::prepares);
         self.has_lost_preconditioning = progress.has_lost_preconditioning || is_emptied;
@@ -227,8 +232,9 @@ impl TargetRun {
         let span = result.totals.span;
         let workers = cut.workers.as_deref().unwrap_or_default();
         self.verifier.segment_ended(&open.step, Some(workers), &result.totals, &self.target.geometry());
+        result.warnings = recorded.warnings.iter().map(|warning| warning.code).collect();
+        self.hold_to_requirements(&open, recorded.segment.power_state, &result);
         if let (SegmentPurpose::Step, Some(cursor)) = (open.purpose, &mut self.cursor) {
-            result.warnings = recorded.warnings.iter().map(|warning| warning.code).collect();
             cursor.add_segment(result);
         }
         Some(SegmentCut {
@@ -269,6 +275,7 @@ impl TargetRun {
             changed_settings: self.settings.changed(),
             steady_verdict: self.steady_verdict.clone(),
             has_lost_preconditioning: self.has_lost_preconditioning,
+            requirements: self.requirements.clone(),
             has_checked_size: self.has_checked_size && matches!(self.size_check, SizeCheckState::Done),
         };
         let checkpoint = checkpoints.finish(&progress, self.verifier.written());
@@ -389,6 +396,14 @@ impl TargetRun {
         Ok(())
     }
 
+    /// From the step that is under way on.
+    pub fn require(&mut self, more: &[Requirement], typed: &str) -> Result<()> {
+        self.requirements.require(more)?;
+        self.note(EventKind::Operator, format!("now required: {typed}"));
+        self.tell();
+        Ok(())
+    }
+
     pub fn set_power_state(&mut self, state: u8) {
         self.settings.set_power_state(state);
     }
@@ -506,7 +521,12 @@ impl TargetRun {
                 SequencerAction::ReadBackDone => self.verifier.read_back_done(),
                 SequencerAction::FinishStep { step, stop, leave_sweep } => {
                     self.verifier.step_ended(&step, stop.is_cut_short() || stop == SegmentStop::Backlog);
-                    self.has_lost_preconditioning |= stop.is_cut_short() && self.group().is_some_and(|group| group.precondition);
+                    self.has_lost_preconditioning |=
+                        stop.is_cut_short() && self.group().is_some_and(|group| group.precondition);
+                    if self.group().is_some_and(StepGroup::is_held_to_requirements) {
+                        let is_rung = self.group().is_some_and(|group| group.open_ended);
+                        self.requirements.finish_plan_step(&step, stop, is_rung);
+                    }
                     if let Some(cursor) = &mut self.cursor {
                         cursor.finish_step(stop, leave_sweep);
                     }
@@ -625,7 +645,11 @@ impl TargetRun {
         if let Some(intent) = step.intent() {
             self.target.begin_writing(intent)?;
         }
-        let purge = if step.action == record::SegmentKind::Purge { Some(self.target.purge()?) } else { None };
+        let purge = if step.action == record::SegmentKind::Purge {
+            Some(self.target.purge(step.is_fresh_file)?)
+        } else {
+            None
+        };
         let mut streams = Vec::new();
         for stream in &step.streams {
             streams.push((stream.clone(), self.target.handle(stream.changes_target(), stream.buffered)?));
@@ -732,10 +756,12 @@ impl TargetRun {
         self.take_spikes();
         self.target.close();
         self.aggregator.finish(&mut self.out);
+        let mut is_cut_short = *reason != StopReason::PlanDone;
         if let Some(load) = self.sequencer.own_load() {
             let has_not_begun = self.has_plan() || !self.has_begun();
             let has_end = load.until_steady || self.sequencer.deadline().is_some() || has_not_begun;
             self.verifier.step_ended(load, has_end && reason.is_abrupt());
+            is_cut_short = if reason.is_interruption() { has_end } else { !reason.is_planned() };
         }
         let smart_gap = Some("the run ended before SMART was read again".into());
         let drive =
@@ -749,6 +775,8 @@ impl TargetRun {
         self.take_plan_records();
         let mut findings = Vec::new();
         findings.extend(self.steady_verdict.take().map(|goal| goal.finding(reason)));
+        let why = reason.to_string();
+        findings.extend(std::mem::take(&mut self.requirements).finding(is_cut_short.then_some(&why)));
         findings.extend(self.checks.faults.finding());
         findings.extend(conclusions::integrity(&self.verifier, &drive));
         if let StopReason::Refused(why) = reason {
@@ -1020,8 +1048,9 @@ impl TargetRun {
             Some(Ok(Purged { method, shortfall })) => {
                 self.verifier.purged();
                 self.checks.facts.has_holes = self.target.has_holes();
+                let is_true = shortfall.is_none() && method != PurgeMethod::FreshFile;
                 let finding = Finding::new("purge", method.describe()).with("method", method);
-                self.emit(Record::Finding(Box::new(finding.with("true_purge", shortfall.is_none()))));
+                self.emit(Record::Finding(Box::new(finding.with("true_purge", is_true))));
                 if let Some(why) = shortfall {
                     self.depart(
                         Departure::NoTruePurge,
@@ -1081,10 +1110,11 @@ impl TargetRun {
         let workers = stats.job_ends().and(stats.progress());
         self.verifier.segment_ended(&open.step, workers.as_deref(), &stats.totals, &geometry);
         let result = stats.take_result(warnings.iter().map(|warning| warning.code).collect());
+        self.hold_to_requirements(&open, stats.segment.power_state, &result);
         match (open.purpose, &mut self.cursor, &mut self.steady_verdict) {
             (SegmentPurpose::Step, Some(cursor), _) => cursor.add_segment(result),
             (SegmentPurpose::Manual, _, Some(goal)) => {
-                goal.segment_ended(&stats.segment, result.judge, &geometry)
+                goal.segment_ended(&stats.segment, result.judge, &geometry);
             }
             _ => {}
         }
@@ -1093,6 +1123,23 @@ impl TargetRun {
         self.emit(Record::End(SegmentEnd { segment: id, stop, totals: stats.totals, warnings }));
         self.handle(SequencerEvent::SegmentEnded { segment: id, span, ended_by, done_bytes });
         self.end_writing_if_idle();
+    }
+
+    fn hold_to_requirements(
+        &mut self,
+        segment: &SegmentControl,
+        power_state: Option<u8>,
+        result: &SegmentResult,
+    ) {
+        match segment.purpose {
+            SegmentPurpose::Step if self.group().is_some_and(StepGroup::is_held_to_requirements) => {
+                self.requirements.add_plan_segment(&segment.step, result);
+            }
+            SegmentPurpose::Manual => {
+                self.requirements.add_manual_segment(&segment.step, power_state, result);
+            }
+            _ => {}
+        }
     }
 
     fn take_plan_records(&mut self) {
@@ -1122,6 +1169,9 @@ impl TargetRun {
         let mut kinds = self.cursor.as_ref().map(PlanCursor::awaited).unwrap_or_default();
         if self.steady_verdict.is_some() {
             kinds.push("steady".into());
+        }
+        if self.requirements.is_asked() && !kinds.iter().any(|kind| kind == "limits") {
+            kinds.push("limits".into());
         }
         let will_verify = self.sequencer.ending().is_none()
             && self.sequencer.own_load().unwrap_or(self.sequencer.manual()).checks_data();

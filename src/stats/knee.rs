@@ -9,11 +9,18 @@ pub struct Knee<T> {
     pub peak_iops: f64,
     /// No deeper point has shown that there is no more to be had.
     pub still_rising: bool,
+    /// The sweep began above QD 1, and was flat from there.
+    pub began_flat: bool,
 }
 
 pub const KNEE_SHARE: Percent = Percent(95.0);
 
 impl<T: Copy> Knee<T> {
+    /// Whether the sweep has depths on both sides of it.
+    pub fn is_shown(&self) -> bool {
+        !self.still_rising && !self.began_flat
+    }
+
     /// `figures` gives a point's depth and IOPS.
     pub fn of(points: &[T], within: Percent, figures: impl Fn(T) -> (u32, f64)) -> Option<Self> {
         let depth = |point: &T| figures(*point).0;
@@ -25,6 +32,7 @@ impl<T: Copy> Knee<T> {
         Some(Self {
             point,
             peak_iops,
+            began_flat: depth(&point) > 1 && points.iter().all(|other| depth(other) >= depth(&point)),
             still_rising: points.iter().all(|other| depth(other) <= depth(&point)),
         })
     }

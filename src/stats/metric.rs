@@ -25,11 +25,13 @@ pub enum Metric {
     Watts,
     IopsPerWatt,
     BandwidthPerWatt,
+    /// Bandwidth in one unit, as desktop tools give it.
+    MbPerS,
 }
 
 impl Metric {
     /// Each with its name in plans and its title.
-    const NAMES: [(Self, &str, &str); 16] = [
+    const NAMES: [(Self, &str, &str); 17] = [
         (Self::Iops, "iops", "IOPS"),
         (Self::Bandwidth, "bandwidth", "bandwidth"),
         (Self::Mean, "mean", "mean"),
@@ -46,6 +48,7 @@ impl Metric {
         (Self::Watts, "watts", "power"),
         (Self::IopsPerWatt, "iops_per_watt", "IOPS/W"),
         (Self::BandwidthPerWatt, "bandwidth_per_watt", "MB/s/W"),
+        (Self::MbPerS, "mb_per_s", "MB/s"),
     ];
 
     pub fn parse(typed: &str) -> Result<Self> {
@@ -61,10 +64,7 @@ impl Metric {
     }
 
     pub fn is_latency(self) -> bool {
-        !matches!(
-            self,
-            Self::Iops | Self::Bandwidth | Self::Watts | Self::IopsPerWatt | Self::BandwidthPerWatt
-        )
+        self.unit() == "us"
     }
 
     /// The fewest samples that it exists for: one must lie beyond a percentile.
@@ -85,6 +85,7 @@ impl Metric {
         match self {
             Self::Iops => "IOPS",
             Self::Bandwidth => "B/s",
+            Self::MbPerS => "MB/s",
             Self::Watts => "W",
             Self::IopsPerWatt => "IOPS/W",
             Self::BandwidthPerWatt => "B/s/W",
@@ -99,6 +100,7 @@ impl Metric {
         let ns = match self {
             Self::Iops => return Some(totals.iops()),
             Self::Bandwidth => return Some(totals.bytes_per_s()),
+            Self::MbPerS => return Some(totals.bytes_per_s() / 1e6),
             Self::Watts => return watts,
             Self::IopsPerWatt => return per_watt(totals.iops()),
             Self::BandwidthPerWatt => return per_watt(totals.bytes_per_s()),
@@ -121,7 +123,7 @@ impl Metric {
     pub fn parse_value(self, typed: &str) -> Result<f64> {
         Ok(match self {
             Self::Watts => typed.parse::<Watts>()?.0,
-            Self::IopsPerWatt | Self::BandwidthPerWatt => parse_number(typed)?,
+            Self::IopsPerWatt | Self::BandwidthPerWatt | Self::MbPerS => parse_number(typed)?,
             Self::Iops | Self::Bandwidth => match (self, typed.parse()?) {
                 (Self::Iops, Rate::Iops(value)) | (Self::Bandwidth, Rate::BytesPerS(value)) => value,
                 _ => bail!(
@@ -141,8 +143,14 @@ impl Metric {
             Self::Bandwidth => show::bandwidth(value),
             Self::Watts => Watts(value).to_string(),
             Self::BandwidthPerWatt => show::digits3(value / 1e6),
+            Self::MbPerS => show::digits3(value),
             _ => show::latency(value * 1e3),
         }
+    }
+
+    /// Standing alone: `318k IOPS`, `210 µs`.
+    pub fn with_unit(self, value: f64) -> String {
+        if self.is_latency() { self.show(value) } else { self.phrase(value) }
     }
 
     /// For a sentence: `318k IOPS`, `p99 210 µs`.

@@ -97,7 +97,8 @@ impl TargetIdentity {
         let path = match self {
             Self::Device { lasting, in_this_boot } => find_device(lasting.as_deref(), in_this_boot, was)?,
             Self::File { path, inode, born } => {
-                let is_same = |meta: Metadata| meta.is_file() && meta.ino() == *inode && meta.created().ok() == *born;
+                let is_same =
+                    |meta: Metadata| meta.is_file() && meta.ino() == *inode && meta.created().ok() == *born;
                 ensure!(
                     Path::new(path).metadata().is_ok_and(is_same),
                     "{} is gone, or is another file now; mount its file system, or begin a new run",

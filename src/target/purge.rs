@@ -6,7 +6,7 @@ use crate::load::Region;
 use crate::nvme::NvmeCli;
 use crate::sys::{Background, BlockDevice, discard};
 use crate::units::text;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use rustix::fs::FallocateFlags;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -18,6 +18,7 @@ pub enum PurgeMethod {
     Format,
     Discard,
     PunchHole,
+    FreshFile,
     Simulated,
     None,
 }
@@ -28,6 +29,9 @@ impl PurgeMethod {
             Self::Format => "purged by NVMe format with user data erase",
             Self::Discard => "the region was discarded",
             Self::PunchHole => "the region was punched out of the file",
+            Self::FreshFile => {
+                "the file was made fresh: its blocks are allocated, and have never been written"
+            }
             Self::Simulated => "purged in the simulator",
             Self::None => "the target can neither format nor discard, and was left as it was",
         }
@@ -70,16 +74,18 @@ pub struct Purge {
     file: Option<File>,
     block: Option<BlockDevice>,
     region: Region,
+    is_fresh_file: bool,
 }
 
 impl Target {
-    pub fn purge(&self) -> Result<Purge> {
+    pub fn purge(&self, is_fresh_file: bool) -> Result<Purge> {
+        anyhow::ensure!(!is_fresh_file || self.device().is_none(), "a device cannot be made a fresh file");
         let permit = self.permit.as_ref().context("purging was not allowed")?;
         let file = match self.backing {
             TargetBacking::Simulated(_) => None,
             _ => Some(permit.file(WriteIntent::Purge).context("purging was not allowed")?.try_clone()?),
         };
-        Ok(Purge { file, block: self.device().cloned(), region: self.info.region })
+        Ok(Purge { file, block: self.device().cloned(), region: self.info.region, is_fresh_file })
     }
 }
 
@@ -89,9 +95,18 @@ impl Purge {
     }
 
     fn run(self) -> Result<Purged> {
-        let Self { file: Some(file), block, region } = self else {
+        let Self { file: Some(file), block, region, is_fresh_file } = self else {
             return Ok(Purged { method: PurgeMethod::Simulated, shortfall: None });
         };
+        if is_fresh_file {
+            allocate_anew(&file, region).map_err(|error| {
+                anyhow!(
+                    "the file could not be made fresh, which needs a file system that punches holes: {}",
+                    text::cause(&error)
+                )
+            })?;
+            return Ok(Purged { method: PurgeMethod::FreshFile, shortfall: None });
+        }
         let (method, done, why) = match &block {
             None => {
                 let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
@@ -117,6 +132,18 @@ impl Purge {
             Err(error) => bail!("the purge failed: {}", text::cause(&error)),
         }
     }
+}
+
+fn allocate_anew(file: &File, region: Region) -> std::io::Result<()> {
+    rustix::fs::fallocate(
+        file,
+        FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+        region.start,
+        region.len,
+    )?;
+    // Where blocks cannot be allocated beforehand, a program's own new file has none either.
+    let _ = rustix::fs::fallocate(file, FallocateFlags::empty(), region.start, region.len);
+    file.sync_all()
 }
 
 fn try_format(block: &BlockDevice, claim: &File, region: Region) -> Result<FormatOutcome> {

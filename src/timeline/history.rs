@@ -6,8 +6,8 @@ use crate::load::Stream;
 use crate::plan::PRECONDITIONING;
 use crate::record::{
     BusyProcess, Departure, DriveHealth, DriveInfo, DriveMap, Evidence, Finding, GaugeSource, GaugeSources,
-    HoldState, Interval, Record, Segment, SegmentKind, SegmentStop, TICK, TargetRunMode, TargetStatus, Tick,
-    TrackedMetric, Verdict, Warning, WarningCode, WriteAmplification,
+    HoldState, Interval, PlanTest, Record, Segment, SegmentKind, SegmentStop, TICK, TargetRunMode,
+    TargetStatus, Tick, TrackedMetric, Verdict, Warning, WarningCode, WriteAmplification,
 };
 use crate::stats::{StreamStats, Totals};
 use crate::steady::{Steadiness, SteadyJudge, WriteCliff};
@@ -100,6 +100,18 @@ impl SegmentHistory {
             || self.segment.place.as_ref().is_some_and(|place| place.precondition)
     }
 
+    /// The test of a plan that it belongs to.
+    pub fn block(&self) -> Option<usize> {
+        Some(self.segment.place.as_ref()?.block)
+    }
+
+    /// The label that its plan gave it.
+    pub fn own_label(&self) -> Option<&str> {
+        let Segment { label, streams, place, .. } = &self.segment;
+        let is_own = place.is_some() && streams.len() < 2 && *label != crate::load::describe(streams);
+        is_own.then_some(label)
+    }
+
     pub fn depth(&self) -> u32 {
         self.segment.streams.iter().map(Stream::depth).sum()
     }
@@ -137,6 +149,7 @@ pub struct TargetHistory {
     pub sources: GaugeSources,
     /// The source of measured power, which outlasts a meter that has died.
     pub power_source: Option<String>,
+    pub tests: Vec<PlanTest>,
     pub findings: Vec<Finding>,
     pub tracks: Vec<TrackedMetric>,
     pub busiest: Vec<BusyProcess>,
@@ -175,6 +188,7 @@ impl TargetHistory {
             drives: Vec::new(),
             sources: GaugeSources::default(),
             power_source: None,
+            tests: Vec::new(),
             findings: Vec::new(),
             tracks: Vec::new(),
             busiest: Vec::new(),
@@ -198,6 +212,10 @@ impl TargetHistory {
     pub(super) fn apply(&mut self, at: Nanos, record: Record) {
         match record {
             Record::Status(status) => self.status = status,
+            Record::Test(test) => {
+                self.tests.retain(|known| known.block != test.block);
+                self.tests.push(*test);
+            }
             Record::Begin(segment) => self.segments.push(SegmentHistory {
                 judge: SteadyJudge::new(segment.rule),
                 segment,
@@ -344,6 +362,16 @@ impl TargetHistory {
         let kind = if bad_blocks > 0 { "integrity" } else { "io_errors" };
         let finding = Finding::new(kind, format!("{counts} by the point at which the recording stops"));
         Some(finding.judged(&Evidence::of_failure(counts)).with("bad_blocks", bad_blocks))
+    }
+
+    /// That of the one drive that it lies on.
+    pub fn firmware(&self) -> Option<&str> {
+        if let [drive] = self.drives.as_slice() { drive.info.firmware.as_deref() } else { None }
+    }
+
+    /// Sessions of version 0.1.0 have none.
+    pub fn test(&self, block: usize) -> Option<&PlanTest> {
+        self.tests.iter().find(|test| test.block == block)
     }
 
     pub fn current(&self) -> Option<&SegmentHistory> {

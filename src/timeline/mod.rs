@@ -2,7 +2,8 @@
 //! only in where its records come from.
 //!
 //! A [`Timeline`] applies records to a [`history`] for each target, whose [`point`]s are what charts draw.
-//! [`playback`] builds one from a session file as it stood at any instant, and [`tables`] words its figures.
+//! [`playback`] builds one from a session file as it stood at any instant, [`whole_step`] joins what pauses cut
+//! apart, and [`tables`] words its figures.
 
 mod followed;
 mod history;
@@ -10,11 +11,13 @@ mod playback;
 mod point;
 mod spikes;
 pub mod tables;
+mod whole_step;
 
 pub use followed::Followed;
 pub use history::{DriveHistory, SegmentHistory, TargetHistory};
 pub use playback::Playback;
 pub use point::{HEAT_BINS, IntervalPoint, PointValue};
+pub use whole_step::WholeStep;
 
 use crate::record::{Entry, Event, Record, SessionInfo, SessionOutcome};
 use crate::units::Nanos;

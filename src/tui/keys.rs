@@ -147,7 +147,7 @@ impl UiState {
             KeyCode::Up if before == View::Overview => self.target = (self.target + targets - 1) % targets,
             KeyCode::Enter if before == View::Overview => self.view = View::Live,
             KeyCode::Char('f') => {
-                self.followed = self.followed.next(timeline.targets[self.target].latest_streams())
+                self.followed = self.followed.next(timeline.targets[self.target].latest_streams());
             }
             KeyCode::Char('j') => self.scroll += 1,
             KeyCode::Char('k') => self.scroll = self.scroll.saturating_sub(1),

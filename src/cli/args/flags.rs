@@ -159,7 +159,11 @@ impl EndFlags {
         SteadyRule {
             round: self.round,
             min_fills: self.min_fills.unwrap_or(usual_fills),
-            fills_spared: if self.min_fills.is_some() { 0.0 } else { SteadyRule::default().min_fills - usual_fills },
+            fills_spared: if self.min_fills.is_some() {
+                0.0
+            } else {
+                SteadyRule::default().min_fills - usual_fills
+            },
             min_duration: self.min_duration,
             max_drift: self.max_drift.0,
         }
@@ -201,6 +205,9 @@ pub struct PlanFlags {
     /// For --precondition fast, the drive's flash beyond its capacity [default: guessed from the capacity]
     #[arg(long, value_name = "PCT", value_parser = parse_spare, allow_negative_numbers = true)]
     spare: Option<Percent>,
+    /// Limits that each measured step must meet, as 'iops>=100k,p99.99<=500us,read.max<=10ms'; no plan is needed
+    #[arg(long, value_name = "LIST")]
+    pub require: Vec<String>,
     /// Divide the plan's durations and byte counts by N, except its fills and passes, and say so in the result
     #[arg(long, value_name = "N", default_value = "1", value_parser = parse_shorten)]
     pub shorten: f64,

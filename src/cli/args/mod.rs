@@ -121,6 +121,12 @@ pub struct ReportArgs {
     /// Files, or names from `iodyno sessions`; the latest by default
     #[arg(value_name = "SESSION")]
     pub sessions: Vec<PathBuf>,
+    /// A second group of sessions: say which figures really differ from the first group's
+    #[arg(long, value_name = "SESSION", num_args = 1.., requires = "sessions", conflicts_with = "per_second")]
+    pub vs: Vec<PathBuf>,
+    /// Print every row, and each drive of a batch in full
+    #[arg(long, conflicts_with = "form")]
+    pub steps: bool,
     /// Print JSON
     #[arg(long, group = "form")]
     pub json: bool,
@@ -130,6 +136,9 @@ pub struct ReportArgs {
     /// With --csv, a row for each second
     #[arg(long, requires = "csv")]
     pub per_second: bool,
+    /// With --csv, a row for each drive
+    #[arg(long, requires = "csv", conflicts_with = "per_second")]
+    pub batch: bool,
     /// Write one HTML file that needs no network
     #[arg(long, group = "form", value_name = "FILE")]
     pub html: Option<PathBuf>,

@@ -5,6 +5,7 @@ use super::flash::FlashModel;
 use super::heat::{self, ThermalModel};
 use crate::engine::backend::{Io, IoRequest, IoResult};
 use crate::engine::offsets::{Random, below};
+use crate::load::Durability;
 use crate::load::Region;
 use crate::nvme::pages::{MediaSource, MediaWrites, OcpLog, PowerState, SmartLog};
 use crate::payload::stamp::{self, Stamp};
@@ -275,14 +276,17 @@ impl SimulatedDrive for SsdModel {
                 self.recall(offset, bytes);
                 self.read(start, pages(offset))
             }
-            IoRequest::Write { at, durable } => {
+            IoRequest::Write { at, durability } => {
                 let offset = at.offset();
                 self.written_bytes += len;
                 self.keep(offset, bytes);
                 // Part of a page is read, changed and written whole.
                 let start = if (offset | len) % PAGE == 0 { start } else { self.read(start, pages(offset)) };
                 let times = pages(offset).map(|page| self.write(start, page));
-                times.map(|(taken, safe)| if durable { safe } else { taken }).max().unwrap_or(start)
+                times
+                    .map(|(taken, safe)| if durability == Durability::None { taken } else { safe })
+                    .max()
+                    .unwrap_or(start)
             }
             IoRequest::Trim { at, len, .. } => self.trim(start, at.offset(), len.into()),
             IoRequest::Flush { .. } => {

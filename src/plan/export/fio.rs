@@ -123,7 +123,9 @@ impl Export {
         options.extend(stream.think.map(|think| ("thinktime", format!("{}us", think.0 / 1000))));
         options.extend(stream.think.map(|_| ("thinktime_blocks", stream.think_every.to_string())));
         options.extend(stream.end_fsync.then(|| ("end_fsync", "1".into())));
-        options.extend(stream.dsync.then(|| ("sync", "dsync".into())));
+        if stream.has_durable_writes() {
+            options.push(("sync", if stream.sync { "sync" } else { "dsync" }.into()));
+        }
         options.extend(
             stream
                 .flush

@@ -2,6 +2,7 @@
 
 use super::Export;
 use crate::load::Stream;
+use crate::plan::FRESH_FILE;
 use crate::record::SegmentKind;
 use crate::units::{Bytes, Nanos, SizeOrPercent};
 use std::fmt::Write;
@@ -37,6 +38,9 @@ impl Export {
             let time = |millis| toml_text(&Nanos::millis(millis).exact());
             match step.action {
                 SegmentKind::Load => {}
+                SegmentKind::Purge if step.label.as_deref() == Some(FRESH_FILE) => {
+                    out += "action = \"fresh-file\"\n";
+                }
                 SegmentKind::Pause => out += "action = \"idle\"\n",
                 action => writeln!(out, "action = \"{}\"", action.name())?,
             }

@@ -5,13 +5,15 @@ use crate::load::Stream;
 use crate::record::{Finding, GridPoint, SweepGrid, SweptValue, Table};
 use crate::stats::Metric::{self, *};
 use crate::stats::{Knee, Totals};
-use crate::units::{Percent, Rate, show};
+use crate::units::{Bytes, Percent, Rate, show};
 use serde_json::{Map, Value, json};
 
+/// From this size up, a speed is quoted as a bandwidth.
+const LARGE_BLOCK: Bytes = Bytes::kib(64);
 const USUAL: [Metric; 11] =
     [Iops, Bandwidth, Mean, P50, P99, P99_9, P99_99, Max, Watts, IopsPerWatt, BandwidthPerWatt];
 
-fn with_table(finding: Finding, points: &[&StepResult], metrics: &[Metric]) -> Finding {
+pub(super) fn with_table(finding: Finding, points: &[&StepResult], metrics: &[Metric]) -> Finding {
     let mut table = Table::new(["load"].into_iter().chain(metrics.iter().map(|metric| metric.title())));
     for point in points {
         let cells = |name: String, totals: &Totals| {
@@ -55,7 +57,39 @@ pub fn table(points: &[StepResult], metrics: &[Metric]) -> Finding {
         few @ ([_] | [_, _]) => few.iter().map(|point| in_words(point)).collect::<Vec<_>>().join("; "),
         many => show::plural(many.len() as u64, "point"),
     };
-    with_table(Finding::new("table", message), &points, if metrics.is_empty() { &USUAL } else { metrics })
+    let finding = Finding { is_heading: points.len() > 2, ..Finding::new("table", message) };
+    with_table(finding, &points, if metrics.is_empty() { &USUAL } else { metrics })
+}
+
+fn side(point: &StepResult) -> &'static str {
+    match point.step.streams.first().map(|stream| (stream.reads(), stream.writes())) {
+        Some((true, false)) => "Read",
+        Some((false, true)) => "Write",
+        _ => "Mix",
+    }
+}
+
+pub fn reads_and_writes(points: &[StepResult], metrics: &[Metric]) -> Finding {
+    let loads: Vec<StepResult> =
+        points.iter().filter(|point| !point.step.streams.is_empty()).cloned().collect();
+    let sides: Vec<&str> = grouped(&loads, side).into_iter().map(|(side, _)| side).collect();
+    let mut table = Table::new([""]);
+    for metric in metrics {
+        table.columns.extend(sides.iter().map(|side| format!("{side} {}", metric.title())));
+    }
+    for (label, group) in grouped(&loads, |point| point.step.label()) {
+        let mut row = vec![label];
+        for metric in metrics {
+            for wanted in &sides {
+                let point = group.iter().rfind(|point| side(point) == *wanted);
+                row.push(show::or_unknown(point, |point| metric.cell(&point.totals)));
+            }
+        }
+        table.rows.push(row);
+    }
+    let finding = Finding::new("table", show::plural(table.rows.len() as u64, "row"));
+    let finding = with_table(finding, &loads.iter().collect::<Vec<_>>(), metrics);
+    Finding { table: Some(table), is_heading: true, ..finding }
 }
 
 /// Points that share a key, in the order in which the keys first come.
@@ -92,7 +126,7 @@ pub fn grids(points: &[StepResult], missed: &[bool], metric: Metric) -> Vec<Find
         let context: String = context.map(|part| format!(", {part}")).collect();
         let remark = if grid.missed.is_empty() { "" } else { "; * marks a point that missed a rate" };
         let message = format!("{} by {row_dial} and {column_dial}{context}{remark}", metric.title());
-        Some(Finding { grid: Some(grid), ..Finding::new("grid", message) })
+        Some(Finding { grid: Some(grid), is_heading: true, ..Finding::new("grid", message) })
     };
     groups.into_iter().filter_map(grid).collect()
 }
@@ -108,13 +142,15 @@ pub fn knees(points: &[StepResult], within: Percent) -> Vec<Finding> {
         (point.step.streams.iter().map(Stream::shape).collect::<Vec<_>>().join(" + "), others)
     };
     let knee = |((shape, _), curve): ((String, _), Vec<&StepResult>)| {
-        let Knee { point: knee, peak_iops: peak, still_rising: rising } =
+        let Knee { point: knee, peak_iops: peak, still_rising: rising, began_flat } =
             Knee::of(&curve, within, |point| (depth(point), point.totals.iops()))?;
         let figures =
             [Iops, Bandwidth, Mean, P99].into_iter().filter_map(|m| Some(m.phrase(m.of(&knee.totals)?)));
 
         let lead = if rising {
             "still rising at the end of the sweep, so the knee is at or beyond"
+        } else if began_flat {
+            "flat from the start of the sweep, so the knee is at or below"
         } else {
             "the knee is at"
         };
@@ -129,6 +165,10 @@ pub fn knees(points: &[StepResult], within: Percent) -> Vec<Finding> {
             .with("iops", knee.totals.iops())
             .with("peak_iops", peak)
             .with("still_rising", rising);
+        let is_large = knee.step.streams.iter().all(|stream| stream.block >= LARGE_BLOCK);
+        let speed = if is_large { Bandwidth } else { Iops };
+        let highest = curve.iter().filter_map(|point| speed.of(&point.totals)).reduce(f64::max);
+        let finding = finding.with_figure(format!("peak, {shape}"), speed, highest);
         Some(with_table(
             finding.with("bytes_per_s", knee.totals.bytes_per_s()).with("load", shape),
             &curve,
@@ -163,7 +203,7 @@ pub fn highest_rate(points: &[StepResult]) -> Finding {
             row.push(if p.shortfall().is_none() { "yes" } else { "no" }.into());
         }
     }
-    finding.with("rate_iops", best.map(rate))
+    finding.with("rate_iops", best.map(rate)).with_figure("highest rate held", Iops, best.map(rate))
 }
 
 pub fn ratio(points: &[StepResult], spec: &RatioSpec) -> Finding {

@@ -3,7 +3,7 @@
 use super::StepResult;
 use crate::load::{Geometry, Operation, Stream};
 use crate::plan::Step;
-use crate::record::{Evidence, Finding, SegmentStop, Table, Verdict, WarningCode};
+use crate::record::{Evidence, Finding, LimitOutcome, SegmentStop, Table, Verdict, WarningCode};
 use crate::stats::{Metric, Period, Totals};
 use crate::units::{Nanos, Percent, show, text};
 use anyhow::{Result, ensure};
@@ -27,7 +27,7 @@ impl Bound {
         Ok(Self { operation, metric, limit: metric.parse_value(value)? })
     }
 
-    fn title(&self) -> String {
+    pub(super) fn title(&self) -> String {
         match self.operation {
             Some(operation) => format!("{} {}", operation.name(), self.metric.title()),
             None => self.metric.title().into(),
@@ -35,7 +35,7 @@ impl Bound {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Limits {
     pub at_most: Vec<Bound>,
     pub at_least: Vec<Bound>,
@@ -43,15 +43,54 @@ pub struct Limits {
     pub over: Vec<(Nanos, Percent)>,
     /// Judged in every full period, and not over the whole step.
     pub every: Option<Nanos>,
+    /// A step with one of these warnings is not judged.
+    pub unless: Vec<WarningCode>,
+    /// The plan's own words for a pass, and for a failure.
+    pub then: Option<String>,
+    pub otherwise: Option<String>,
 }
 
 /// One limit applied to one stretch.
-struct LimitCheck {
-    title: String,
+#[derive(Clone)]
+pub(super) struct LimitCheck {
+    pub title: String,
+    /// `None` for a share of the I/Os.
+    metric: Option<Metric>,
+    bound: f64,
+    is_ceiling: bool,
     limit: String,
-    value: Option<f64>,
-    shown: String,
-    passed: bool,
+    pub value: Option<f64>,
+    pub passed: bool,
+}
+
+impl LimitCheck {
+    fn shown(&self) -> String {
+        LimitOutcome::show(self.metric, self.value)
+    }
+
+    pub fn describe(&self) -> String {
+        format!("{} is {}, and must be {}", self.title, self.shown(), self.limit)
+    }
+
+    pub fn is_worse_than(&self, other: Option<f64>) -> bool {
+        match (self.value, other) {
+            (Some(own), Some(other)) if self.is_ceiling => own > other,
+            (Some(own), Some(other)) => own < other,
+            (own, _) => own.is_some(),
+        }
+    }
+
+    pub fn outcome(&self, worst: Option<f64>, verdict: Verdict) -> LimitOutcome {
+        LimitOutcome {
+            name: self.title.clone(),
+            metric: self.metric,
+            limit: self.bound,
+            stated: self.limit.clone(),
+            worst,
+            verdict,
+            periods: Vec::new(),
+        }
+    }
 }
 
 /// A part of a step over which the limits must hold.
@@ -72,29 +111,38 @@ enum StretchKind {
 }
 
 impl Limits {
-    fn checks(&self, totals: &Totals) -> Vec<LimitCheck> {
-        let bound = |bound: &Bound, most: bool| {
+    pub fn is_empty(&self) -> bool {
+        self.at_most.is_empty() && self.at_least.is_empty() && self.over.is_empty()
+    }
+
+    pub(super) fn checks(&self, totals: &Totals) -> Vec<LimitCheck> {
+        let bound = |bound: &Bound, is_ceiling: bool| {
             let Bound { operation, metric, limit } = *bound;
             let value = match operation {
                 Some(operation) => metric.of(&totals.of_operation(operation)),
                 None => metric.of(totals),
             };
-            let passed = value.is_some_and(|value| if most { value <= limit } else { value >= limit });
-            let limit = format!("at {} {}", if most { "most" } else { "least" }, metric.show(limit));
-            let shown = show::or_unknown(value, |value| metric.show(value));
-            LimitCheck { title: bound.title(), limit, value, shown, passed }
+            LimitCheck {
+                title: bound.title(),
+                metric: Some(metric),
+                bound: limit,
+                is_ceiling,
+                limit: format!("at {} {}", if is_ceiling { "most" } else { "least" }, metric.show(limit)),
+                value,
+                passed: value.is_some_and(|value| if is_ceiling { value <= limit } else { value >= limit }),
+            }
         };
         let latency = totals.all().combined().latency;
         let share = |&(time, limit): &(Nanos, Percent)| {
             let value = latency.share_over(time).map(|share| share * 100.0);
-            let shown = show::or_unknown(value, |pct| format!("{pct:.2}%"));
-            let passed = value.is_some_and(|pct| pct < limit.0);
             LimitCheck {
                 title: format!("over {time}"),
+                metric: None,
+                bound: limit.0,
+                is_ceiling: true,
                 limit: format!("under {limit}"),
                 value,
-                shown,
-                passed,
+                passed: value.is_some_and(|pct| pct < limit.0),
             }
         };
         let bounds =
@@ -159,7 +207,14 @@ impl Limits {
             Stretch { name: point.name(), totals, missed_rate: None, kind }
         };
         let Some(series) = point.periods.iter().find(|series| Some(series.length) == self.every) else {
-            return vec![whole_step(StretchKind::Step)];
+            let mut stretches = vec![whole_step(StretchKind::Step)];
+            if let Some(steady) = point.stretch.as_ref().filter(|_| point.step.until_steady) {
+                // Its time before the cliff must not carry a step whose steady figures fall short.
+                let totals = stream.map_or_else(|| steady.clone(), |index| steady.over_own_time(index));
+                let name = format!("{}, once steady", point.name());
+                stretches.push(Stretch { name, totals, missed_rate: None, kind: StretchKind::Ending });
+            }
+            return stretches;
         };
         let ran_through =
             |period: &Period| stream.is_none_or(|index| !period.absent_streams.contains(&index));
@@ -200,12 +255,13 @@ impl Limits {
     fn weigh_stretch(&self, point: &StepResult, stretch: &Stretch) -> (Vec<LimitCheck>, Evidence) {
         let checks = self.checks(&stretch.totals);
         let mut evidence = Evidence::default();
-        for LimitCheck { title, limit, value, shown, passed } in &checks {
-            if *passed {
+        for check in &checks {
+            if check.passed {
                 evidence.met();
-            } else if value.is_some() {
-                evidence.fail(format!("{}: {title} is {shown}, and must be {limit}", stretch.name));
+            } else if check.value.is_some() {
+                evidence.fail(format!("{}: {}", stretch.name, check.describe()));
             } else {
+                let LimitCheck { title, limit, .. } = check;
                 evidence.gap(format!("{}: {title} could not be measured, and must be {limit}", stretch.name));
             }
         }
@@ -262,11 +318,58 @@ impl Limits {
         if point.warnings.contains(&WarningCode::Unwritten) {
             evidence.gap(format!("{name}: the blocks read seem never to have been written"));
         }
+        if let Some(code) = self.unless.iter().find(|code| point.warnings.contains(code)) {
+            evidence.doubt(format!("{name} has the warning {code}, so its figures may not be the drive's"));
+        }
         let errors = point.totals.sum(|tally| tally.errors);
         if errors > 0 {
             evidence.fail(format!("{name}: {} failed", show::plural(errors, "I/O")));
         }
         evidence
+    }
+
+    /// Each limit at its worst over one step.
+    pub(super) fn worst_checks(&self, point: &StepResult, stream: Option<usize>) -> Vec<LimitCheck> {
+        let mut worst = self.checks(&Totals::default());
+        for check in &mut worst {
+            check.value = None;
+        }
+        for stretch in self.stretches(point, stream) {
+            keep_worse(&mut worst, self.checks(&stretch.totals));
+        }
+        worst
+    }
+
+    /// `verdict` is that of all the limits together, which may rest on more than their figures.
+    fn outcomes(&self, points: &[(&StepResult, Option<usize>)], verdict: Verdict) -> Vec<LimitOutcome> {
+        let mut worst = self.checks(&Totals::default());
+        let mut periods = vec![Vec::new(); worst.len()];
+        for check in &mut worst {
+            check.value = None;
+        }
+        for &(point, stream) in points {
+            keep_worse(&mut worst, self.worst_checks(point, stream));
+            for stretch in
+                self.stretches(point, stream).iter().filter(|each| each.kind == StretchKind::Period)
+            {
+                for (values, check) in periods.iter_mut().zip(self.checks(&stretch.totals)) {
+                    values.push(check.value);
+                }
+            }
+        }
+        let is_broken = |check: &LimitCheck| check.value.is_some() && !check.passed;
+        let is_explained =
+            verdict == Verdict::Pass || (verdict == Verdict::Fail && worst.iter().any(is_broken));
+        let mut outcomes = Vec::new();
+        for (check, periods) in worst.iter().zip(periods) {
+            let own = match check.value {
+                Some(_) if is_explained && check.passed => Verdict::Pass,
+                Some(_) if is_explained => Verdict::Fail,
+                _ => Verdict::NotJudged,
+            };
+            outcomes.push(LimitOutcome { periods, ..check.outcome(check.value, own) });
+        }
+        outcomes
     }
 
     /// Each point comes with the one stream that is judged, if it is not all of them.
@@ -289,7 +392,7 @@ impl Limits {
                     serde_json::json!({"name": name, "values": values, "passed": passed, "verdict": verdict}),
                 );
                 let mut cells = vec![name];
-                cells.extend(checks.into_iter().map(|check| check.shown));
+                cells.extend(checks.iter().map(LimitCheck::shown));
                 cells.push(if passed { "pass" } else { verdict.word() }.into());
                 table.rows.push(cells);
             }
@@ -299,11 +402,33 @@ impl Limits {
         let stated = limits.iter().map(|check| check.limit.as_str());
         table.rows.push(["limit"].into_iter().chain(stated).chain([""]).map(String::from).collect());
         let reason = evidence.reason().unwrap_or_default();
+        let limits = self.outcomes(points, evidence.verdict());
         let message = match evidence.verdict() {
-            Verdict::Pass => "within every limit".into(),
+            Verdict::Pass => {
+                let lead = self.then.as_deref().unwrap_or("within every limit");
+                format!("{lead}: {}", describe_outcomes(&limits, rows.len() > 1))
+            }
             Verdict::NotJudged => reason,
-            Verdict::Fail => format!("failed: {reason}"),
+            Verdict::Fail => format!("{}: {reason}", self.otherwise.as_deref().unwrap_or("failed")),
         };
-        Finding { table: Some(table), ..Finding::new("limits", message) }.judged(&evidence).with("rows", rows)
+        Finding { table: Some(table), limits, ..Finding::new("limits", message) }
+            .judged(&evidence)
+            .with("rows", rows)
     }
+}
+
+fn keep_worse(worst: &mut [LimitCheck], checks: Vec<LimitCheck>) {
+    for (worst, check) in worst.iter_mut().zip(checks) {
+        if check.is_worse_than(worst.value) {
+            *worst = check;
+        }
+    }
+}
+
+/// `p99 is 412 µs (at most 1.00 ms)`, for each limit.
+pub(super) fn describe_outcomes(outcomes: &[LimitOutcome], is_of_several: bool) -> String {
+    let at_worst = if is_of_several { " at worst" } else { "" };
+    let describe =
+        |each: &LimitOutcome| format!("{} is {}{at_worst} ({})", each.name, each.show_worst(), each.stated);
+    outcomes.iter().map(describe).collect::<Vec<_>>().join(", ")
 }

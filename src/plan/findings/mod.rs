@@ -1,18 +1,23 @@
 //! What plans conclude from their steps' results.
 //!
 //! A [`FindingSpec`] is a question that a step group asks. [`curves`] answers those about the shape of a sweep,
-//! and [`power`] the one about power states.
+//! [`power`] the one about power states, and [`answers`] those that end in a sentence.
 //! [`limits`], [`surface`] and [`verdicts`] answer those that pass or fail a drive, each by gathering [`Evidence`].
+//! [`required`] holds every step of a run to the same limits, whether or not it has a plan.
 
+mod answers;
 mod curves;
 mod limits;
 mod power;
+mod required;
 mod result;
 mod surface;
 mod verdicts;
 
+pub use answers::{AnswerSpec, FigureSpec, Pick};
 pub use limits::{Bound, Limits};
-pub use result::{SegmentResult, StepResult, StreamRun, merged};
+pub use required::{Requirement, RequirementJudge};
+pub use result::{SegmentResult, StepResult, StreamRun, merged, runs_folded};
 pub use verdicts::{DriveEvidence, IntegrityCounts, integrity, rounds, steadiness};
 
 use super::Step;
@@ -30,22 +35,17 @@ pub struct StepSelector(pub Vec<(String, String)>);
 
 impl StepSelector {
     pub fn matches(&self, step: &Step) -> bool {
-        self.0.iter().all(|(key, value)| {
-            let has = |stream: &Stream| {
-                let mut set = stream.clone();
-                set.set(key, value).is_ok() && set.settings() == stream.settings()
-            };
-            match key.as_str() {
-                "label" => {
-                    let names: Vec<&str> = step.streams.iter().map(|stream| stream.name.as_str()).collect();
-                    let goes_by_names = step.label.is_none() && names.len() > 1;
-                    step.label().eq_ignore_ascii_case(value)
-                        || (goes_by_names && names.join(" + ").eq_ignore_ascii_case(value))
-                }
-                "power_state" => PowerState::parse_number(value)
-                    .is_ok_and(|number| step.power_state_number() == Some(number)),
-                _ => step.streams.iter().any(has),
+        self.0.iter().all(|(key, value)| match key.as_str() {
+            "label" => {
+                let names: Vec<&str> = step.streams.iter().map(|stream| stream.name.as_str()).collect();
+                let goes_by_names = step.label.is_none() && names.len() > 1;
+                step.label().eq_ignore_ascii_case(value)
+                    || (goes_by_names && names.join(" + ").eq_ignore_ascii_case(value))
             }
+            "power_state" => {
+                PowerState::parse_number(value).is_ok_and(|number| step.power_state_number() == Some(number))
+            }
+            _ => step.streams.iter().any(|stream| stream.has_setting(key, value)),
         })
     }
 }
@@ -63,6 +63,10 @@ pub struct RatioSpec {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum FindingKind {
     Table(Vec<Metric>),
+    /// With a row for each label, and its reads beside its writes.
+    ReadsAndWrites(Vec<Metric>),
+    Answer(AnswerSpec),
+    Fastest,
     Grid(Metric),
     Knee(Percent),
     HighestRate,
@@ -93,6 +97,9 @@ impl FindingSpec {
                 true
             }
             FindingKind::Table(_)
+            | FindingKind::ReadsAndWrites(_)
+            | FindingKind::Answer(_)
+            | FindingKind::Fastest
             | FindingKind::Grid(_)
             | FindingKind::Knee(_)
             | FindingKind::HighestRate
@@ -195,6 +202,9 @@ impl FindingSpec {
             }
             _ if points.is_empty() => Vec::new(),
             FindingKind::Table(metrics) => vec![curves::table(&points, metrics)],
+            FindingKind::ReadsAndWrites(metrics) => vec![curves::reads_and_writes(&points, metrics)],
+            FindingKind::Answer(answer) => vec![answers::answer(&points, answer)],
+            FindingKind::Fastest => vec![answers::fastest(&points)],
             FindingKind::Grid(metric) => {
                 let missed: Vec<bool> = covered.iter().map(|result| result.missed_rate().is_some()).collect();
                 curves::grids(&points, &missed, *metric)
@@ -211,6 +221,9 @@ impl FindingSpec {
             finding.kind.clone_from(&self.name);
             if let Some(title) = &self.title {
                 finding.message = format!("{title}: {}", finding.message);
+                if let [only] = finding.limits.as_mut_slice() {
+                    only.name.clone_from(title);
+                }
             }
             if let Some(words) = early_end.as_ref().filter(|_| self.stream.is_some()) {
                 finding.message += &format!("; but {words}");
@@ -220,6 +233,7 @@ impl FindingSpec {
                 && !self.is_verdict()
             {
                 finding.message = format!("Invalid, since {why}. {}", finding.message);
+                finding.figures.clear();
             }
             finding.data.insert("valid".into(), invalid_since.is_none().into());
         }

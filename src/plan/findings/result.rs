@@ -52,7 +52,7 @@ pub struct SegmentResult {
     pub scan: ScanResult,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepResult {
     pub step: Step,
     pub totals: Totals,
@@ -67,6 +67,8 @@ pub struct StepResult {
     pub scan: ScanResult,
     /// Time in which iodyno itself did not run.
     pub host_stopped: Nanos,
+    /// That of each of its rounds or runs.
+    pub repeated_iops: Vec<f64>,
     streams: Vec<StreamRun>,
     segments: u32,
     rounds: u32,
@@ -85,6 +87,7 @@ impl StepResult {
             scan: ScanResult::default(),
             host_stopped: Nanos::ZERO,
             streams: vec![StreamRun::default(); step.streams.len()],
+            repeated_iops: Vec::new(),
             segments: 0,
             rounds: 1,
             step,
@@ -114,6 +117,9 @@ impl StepResult {
     pub fn close(&mut self, stop: SegmentStop) {
         self.stop = stop;
         self.totals.compact();
+        if !stop.is_cut_short() {
+            self.repeated_iops.push(self.totals.iops());
+        }
         let mut stream_times = Vec::new();
         for (index, stream) in self.step.streams.iter().enumerate() {
             let start = stream.delay.unwrap_or_default();
@@ -146,6 +152,7 @@ impl StepResult {
         self.warnings.extend(&later.warnings);
         self.segments += later.segments;
         self.rounds += later.rounds;
+        self.repeated_iops.extend(&later.repeated_iops);
         if !self.stop.is_cut_short() && later.stop != SegmentStop::Finished {
             self.stop = later.stop;
         }
@@ -305,4 +312,23 @@ pub fn merged(rounds: &[Vec<StepResult>]) -> Vec<StepResult> {
         }
     }
     merged
+}
+
+/// With one result for each step that was run several times in a row: all of its runs together, or the fastest.
+pub fn runs_folded(results: &[StepResult], quotes_best: bool) -> Vec<StepResult> {
+    let mut folded: Vec<StepResult> = Vec::new();
+    for result in results {
+        match folded.last_mut() {
+            Some(earlier) if result.step.run > Some(1) => {
+                let is_better = earlier.stop.is_cut_short() || result.totals.iops() > earlier.totals.iops();
+                if !quotes_best {
+                    earlier.add_round(result);
+                } else if is_better && !result.stop.is_cut_short() {
+                    *earlier = result.clone();
+                }
+            }
+            _ => folded.push(result.clone()),
+        }
+    }
+    folded
 }

@@ -123,6 +123,8 @@ pub fn cliff(point: &StepResult) -> Finding {
         .with("after_bytes", point.cliff.map(|cliff| cliff.written))
         .with("from_iops", point.cliff.map(|cliff| cliff.from_iops))
         .with("to_iops", point.cliff.map(|cliff| cliff.to_iops))
+        .with_figure("before the cliff", Metric::Iops, point.cliff.map(|cliff| cliff.from_iops))
+        .with_figure("after the cliff", Metric::Iops, point.cliff.map(|cliff| cliff.to_iops))
 }
 
 /// What so many bytes with no error say of the error rate.

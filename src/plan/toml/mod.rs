@@ -1,28 +1,32 @@
 //! Reads a plan in TOML. docs/plans.md describes the format.
 //!
 //! [`node`] holds the file as a tree. [`sweep`] expands each table's lists into points, [`step`] builds a step from
-//! each point, and [`specs`] reads the findings that the table asks for.
+//! each point, and [`specs`] and [`chart`] read the findings and the charts that the table asks for.
 
+mod chart;
 mod node;
 mod specs;
 mod step;
 mod sweep;
 
 use super::source::{INCLUDE_LIMIT, PlanText, interpolate};
-use super::{Plan, PlanInputs, Repetition, Search, SearchDial, SmallBlockPolicy, StepGroup, presets};
+use super::{
+    Plan, PlanInputs, Repetition, Requirement, Search, SearchDial, SmallBlockPolicy, StepGroup, presets,
+};
 use crate::load::Stream;
-use crate::record::SegmentKind;
+use crate::record::{Departure, Finding, SegmentKind};
 use crate::stats::Metric;
 use crate::steady::{PATIENCE, WINDOW};
 use crate::units::{Percent, parse_count, parse_switch, text};
 use anyhow::{Result, anyhow, ensure};
 use node::{TomlNode, TomlValue};
 
-const PLAN_KEYS: &[&str] = &["title", "purpose", "takes", "write_cache", "telemetry", "params", "step"];
+const PLAN_KEYS: &[&str] =
+    &["title", "purpose", "takes", "differs", "require", "write_cache", "telemetry", "params", "step"];
 #[rustfmt::skip]
 const GROUP_KEYS: &[&str] = &[
     "repeat", "track", "max_rounds", "search", "finding", "precondition", "shared", "only_if", "small_blocks",
-    "stop_after_missed",
+    "stop_after_missed", "chart", "require", "quote",
 ];
 const ROUND_LIMIT: u32 = 1000;
 /// Values that parameters may add to a plan.
@@ -41,8 +45,13 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
         title: words("title")?.unwrap_or_else(|| source.short_name()),
         purpose: words("purpose")?.unwrap_or_default(),
         takes: words("takes")?,
+        required: root.optional("require", Requirement::parse_list)?.unwrap_or_default(),
         ..Plan::default()
     };
+    let mut differences = Vec::new();
+    for sentence in root.get("differs").map_or(&[][..], TomlNode::items) {
+        differences.push(Finding::departure(Departure::Differs, sentence.text()?));
+    }
     let tables = root.get("step").map(TomlNode::items).filter(|tables| !tables.is_empty());
     for table in tables
         .ok_or_else(|| anyhow!("{}: the plan has no steps; each begins with a line [[step]]", source.name))?
@@ -58,7 +67,12 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
             plan.groups.extend(included.groups);
             plan.keys_set.extend(included.keys_set);
         } else {
-            plan.groups.push(StepGroup { plan: source.short_name(), ..group(table, inputs)? });
+            plan.groups.push(StepGroup {
+                plan: source.short_name(),
+                plan_title: plan.title.clone(),
+                plan_purpose: plan.purpose.clone(),
+                ..group(table, inputs)?
+            });
             note_keys(table, &mut plan);
         }
         for group in &mut plan.groups[first..] {
@@ -66,6 +80,10 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
             group.telemetry_off |= telemetry_off;
         }
         plan.check_size().map_err(|error| table.error(error))?;
+    }
+    // The first group that nothing leaves out.
+    if let Some(group) = plan.groups.iter_mut().find(|group| !group.precondition && group.shared.is_none()) {
+        group.departures.extend(differences);
     }
     Ok(plan)
 }
@@ -161,8 +179,18 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         ("skip", SmallBlockPolicy::Skip),
         ("round-up", SmallBlockPolicy::RoundUp),
     ];
-    let specs =
-        table.get("finding").map_or(&[][..], TomlNode::items).iter().map(|spec| specs::read(spec, &steps));
+    let mut specs = table.optional("require", |typed| specs::required(typed, &steps))?.unwrap_or_default();
+    for spec in table.get("finding").map_or(&[][..], TomlNode::items) {
+        specs.extend(specs::read(spec, &steps)?);
+    }
+    let has_runs = steps.iter().any(|step| step.run.is_some());
+    ensure!(
+        !has_runs || (table.get("repeat").is_none() && table.get("search").is_none()),
+        table.error("runs go with neither repeat nor search; leave out one of them")
+    );
+    let quotes = [("all", false), ("best", true)];
+    let quotes_best = table.optional("quote", |typed| text::choose(typed, "choice", &quotes))? == Some(true);
+    ensure!(has_runs || !quotes_best, table.error("the best is one of several runs; add runs = 3"));
     let rated = steps.iter().all(|step| step.streams.iter().any(|stream| stream.rate.is_some()));
     ensure!(
         !open_ended || rated,
@@ -172,14 +200,17 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
     ensure!(
         !scans
             || (table.get("repeat").is_none()
+                && !has_runs
                 && table.get("search").is_none()
                 && steps.iter().all(|step| step.warmup.is_none())),
-        table.error("a scan runs once, with no warm-up; leave out repeat, search and warmup")
+        table.error("a scan runs once, with no warm-up; leave out repeat, runs, search and warmup")
     );
     Ok(StepGroup {
         origin: table.origin(),
         flow: flow(table, &steps)?,
-        specs: specs.collect::<Result<_>>()?,
+        specs,
+        charts: table.get("chart").map(|node| chart::read(node, &steps)).transpose()?,
+        quotes_best,
         precondition: table.optional("precondition", parse_switch)?.unwrap_or(prepares),
         shared: table.get("shared").map(TomlNode::text).transpose()?,
         only_if_unwritten: table
@@ -210,7 +241,8 @@ fn flow(table: &TomlNode, steps: &[super::Step]) -> Result<Repetition> {
     match (table.get("search"), table.get("repeat")) {
         (Some(search), Some(_)) => Err(search.error("a step cannot both search and repeat")),
         (Some(search), None) => {
-            read_search(search, steps, table.get("finding").is_some()).map(Repetition::Search)
+            let is_judged = table.get("finding").or(table.get("require")).is_some();
+            read_search(search, steps, is_judged).map(Repetition::Search)
         }
         (None, Some(_)) if until_steady => {
             let track = |node: &TomlNode| {

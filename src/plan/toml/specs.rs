@@ -3,12 +3,17 @@
 use super::node::TomlNode;
 use crate::load::{Operation, Stream};
 use crate::plan::Step;
-use crate::plan::findings::{Bound, FindingKind, FindingSpec, Limits, RatioSpec, StepSelector};
+use crate::plan::findings::{
+    AnswerSpec, Bound, FigureSpec, FindingKind, FindingSpec, Limits, Pick, RatioSpec, Requirement,
+    StepSelector,
+};
+use crate::record::WarningCode;
 use crate::stats::{KNEE_SHARE, Metric};
-use crate::units::{Nanos, parse_number, text};
+use crate::units::{Nanos, Percent, parse_number, text};
 use anyhow::{Result, ensure};
 
 const COMMON: &[&str] = &["kind", "name", "title", "at", "stream"];
+const FIGURE_LIMIT: usize = 64;
 const PERIOD_LIMIT: u64 = 10_000;
 
 /// Picks out steps by their settings or label. One that picks none is a mistake.
@@ -31,12 +36,15 @@ pub fn selector(node: &TomlNode, besides: &[&str], steps: &[Step]) -> Result<Ste
 type KindReader = fn(&TomlNode, &[Step]) -> Result<FindingKind>;
 
 /// Each kind's name, its own keys, and how they are read.
-const KINDS: [(&str, &[&str], KindReader); 11] = [
+const KINDS: [(&str, &[&str], KindReader); 14] = [
     ("table", &["metrics"], table),
+    ("reads_and_writes", &["metrics"], reads_and_writes),
+    ("answer", &["text", "figure"], answer),
+    ("fastest", &[], |_, _| Ok(FindingKind::Fastest)),
     ("grid", &["metric"], grid),
     ("knee", &["within"], knee),
     ("highest_rate", &[], highest_rate),
-    ("limits", &["at_most", "at_least", "over", "every"], limits),
+    ("limits", &["at_most", "at_least", "over", "every", "margin", "unless", "then", "otherwise"], limits),
     ("ratio", &["metric", "of", "to", "above", "then", "otherwise"], ratio),
     ("cliff", &[], |_, _| Ok(FindingKind::Cliff)),
     ("power_states", &[], power_states),
@@ -45,7 +53,7 @@ const KINDS: [(&str, &[&str], KindReader); 11] = [
     ("health", &[], |_, _| Ok(FindingKind::Health)),
 ];
 
-fn words(node: &TomlNode, key: &str) -> Result<Option<String>> {
+pub fn words(node: &TomlNode, key: &str) -> Result<Option<String>> {
     node.get(key).map(TomlNode::text).transpose()
 }
 
@@ -53,7 +61,39 @@ fn metric(node: &TomlNode) -> Result<Metric> {
     Ok(node.optional("metric", Metric::parse)?.unwrap_or(Metric::Iops))
 }
 
-pub fn read(node: &TomlNode, steps: &[Step]) -> Result<FindingSpec> {
+/// The name of one of the steps' streams, as they spell it.
+pub fn stream_named(typed: &str, steps: &[Step]) -> Result<String> {
+    let mut names = Vec::new();
+    for stream in steps.iter().take(100).flat_map(|step| &step.streams) {
+        names.push((stream.name.as_str(), stream.name.as_str()));
+    }
+    text::choose(typed, "stream of this step", &names).map(str::to_owned)
+}
+
+/// A step's `require`, as a finding for each stream that it names.
+pub fn required(typed: &str, steps: &[Step]) -> Result<Vec<FindingSpec>> {
+    ensure!(!steps.is_empty(), "it needs a load in the same step");
+    let mut by_stream: Vec<(Option<String>, Limits)> = Vec::new();
+    for requirement in Requirement::parse_list(typed)? {
+        let stream = requirement.stream.as_ref().map(|name| stream_named(name, steps)).transpose()?;
+        let place = by_stream.iter().position(|(known, _)| *known == stream).unwrap_or(by_stream.len());
+        if place == by_stream.len() {
+            by_stream.push((stream, Limits::default()));
+        }
+        requirement.add_to(&mut by_stream[place].1);
+    }
+    let spec = |(stream, limits): (Option<String>, Limits)| FindingSpec {
+        name: "limits".into(),
+        title: stream.clone(),
+        at: StepSelector::default(),
+        stream,
+        kind: FindingKind::Limits(limits),
+    };
+    Ok(by_stream.into_iter().map(spec).collect())
+}
+
+/// `None` for limits that are all "none".
+pub fn read(node: &TomlNode, steps: &[Step]) -> Result<Option<FindingSpec>> {
     node.entries().map_err(|_| node.error("it takes a table, as in finding = { kind = \"knee\" }"))?;
     let (kind_name, keys, read_kind) = node
         .required("kind")?
@@ -64,26 +104,57 @@ pub fn read(node: &TomlNode, steps: &[Step]) -> Result<FindingSpec> {
         !steps.is_empty() || matches!(kind, FindingKind::Health | FindingKind::Integrity),
         node.error("it needs a load in the same step")
     );
-    let names: Vec<_> = steps
-        .iter()
-        .take(100)
-        .flat_map(|step| &step.streams)
-        .map(|s| (s.name.as_str(), s.name.as_str()))
-        .collect();
-    Ok(FindingSpec {
+    if matches!(&kind, FindingKind::Limits(limits) if limits.is_empty()) {
+        return Ok(None);
+    }
+    Ok(Some(FindingSpec {
         name: words(node, "name")?.unwrap_or_else(|| kind_name.into()),
         title: words(node, "title")?,
         at: node.get("at").map(|at| selector(at, &[], steps)).transpose()?.unwrap_or_default(),
-        stream: node.optional("stream", |typed| {
-            text::choose(typed, "stream of this step", &names).map(str::to_owned)
-        })?,
+        stream: node.optional("stream", |typed| stream_named(typed, steps))?,
         kind,
-    })
+    }))
+}
+
+pub fn metrics(node: &TomlNode, key: &str) -> Result<Vec<Metric>> {
+    node.get(key).map_or(&[][..], TomlNode::items).iter().map(|metric| metric.read(Metric::parse)).collect()
 }
 
 fn table(node: &TomlNode, _: &[Step]) -> Result<FindingKind> {
-    let listed = node.get("metrics").map_or(&[][..], TomlNode::items);
-    Ok(FindingKind::Table(listed.iter().map(|metric| metric.read(Metric::parse)).collect::<Result<_>>()?))
+    Ok(FindingKind::Table(metrics(node, "metrics")?))
+}
+
+fn reads_and_writes(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
+    let is_labelled = steps.iter().all(|step| step.streams.is_empty() || step.label.is_some());
+    ensure!(is_labelled, node.error("its rows are labels, so each load needs one"));
+    let listed = metrics(node, "metrics")?;
+    Ok(FindingKind::ReadsAndWrites(if listed.is_empty() { vec![Metric::Bandwidth] } else { listed }))
+}
+
+fn answer(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
+    let text = node.required("text")?.text()?;
+    let mut unexplained = text.clone();
+    let mut figures = Vec::new();
+    let picks = [("highest", Pick::Highest), ("lowest", Pick::Lowest)];
+    let listed = node.required("figure")?.items();
+    ensure!(
+        listed.len() <= FIGURE_LIMIT,
+        node.error(format!("it has more than the limit of {FIGURE_LIMIT} figures"))
+    );
+    for figure in listed {
+        let spec = FigureSpec {
+            at: selector(figure, &["name", "metric", "pick"], steps)?,
+            name: figure.required("name")?.text()?,
+            metric: metric(figure)?,
+            pick: figure
+                .optional("pick", |typed| text::choose(typed, "choice", &picks))?
+                .unwrap_or(Pick::Highest),
+        };
+        unexplained = unexplained.replace(&spec.placeholder(), "");
+        figures.push(spec);
+    }
+    ensure!(!unexplained.contains('{'), node.error("its text has a {name} that is none of its figures"));
+    Ok(FindingKind::Answer(AnswerSpec { text, figures }))
 }
 
 fn grid(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
@@ -127,40 +198,72 @@ fn ratio(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
     }))
 }
 
-fn bound(entry: &TomlNode) -> Result<Bound> {
+/// `None` for "none", which lets a parameter leave a limit out.
+fn bound(entry: &TomlNode) -> Result<Option<Bound>> {
     ensure!(
         entry.entries().is_err(),
         entry.error("a dot splits a key in TOML; use an underscore, as in p99_9")
     );
-    entry.read(|value| Bound::parse(&entry.key, value))
+    entry.read(
+        |value| {
+            if text::word(value) == "none" { Ok(None) } else { Bound::parse(&entry.key, value).map(Some) }
+        },
+    )
+}
+
+fn warning(node: &TomlNode) -> Result<WarningCode> {
+    let codes = [
+        ("cached", WarningCode::Cached),
+        ("cpu_bound", WarningCode::CpuBound),
+        ("foreign_io", WarningCode::ForeignIo),
+        ("host_busy", WarningCode::HostBusy),
+        ("throttled", WarningCode::Throttled),
+    ];
+    node.read(|typed| text::choose(typed, "warning that can spoil a limit", &codes))
 }
 
 fn limits(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
     let entries = |key| node.get(key).map_or(Ok(&[][..]), TomlNode::entries);
-    let bounds = |key| -> Result<Vec<Bound>> {
+    let margin: Percent = node.optional("margin", str::parse)?.unwrap_or(Percent::NONE);
+    let bounds = |key, leeway: f64| -> Result<Vec<Bound>> {
         let mut bounds = Vec::new();
         for entry in entries(key)? {
             match (Operation::named(&entry.key), entry.entries()) {
                 (Some(operation), Ok(inner)) => {
                     for entry in inner {
-                        bounds.push(Bound { operation: Some(operation), ..bound(entry)? });
+                        bounds
+                            .extend(bound(entry)?.map(|bound| Bound { operation: Some(operation), ..bound }));
                     }
                 }
-                _ => bounds.push(bound(entry)?),
+                _ => bounds.extend(bound(entry)?),
             }
+        }
+        for bound in &mut bounds {
+            bound.limit *= 1.0 + leeway;
         }
         Ok(bounds)
     };
     let share =
         |entry: &TomlNode| entry.read(|value| Ok((Nanos::parse_positive(&entry.key)?, value.parse()?)));
     let limits = Limits {
-        at_most: bounds("at_most")?,
-        at_least: bounds("at_least")?,
+        at_most: bounds("at_most", margin.fraction())?,
+        at_least: bounds("at_least", -margin.fraction())?,
         over: entries("over")?.iter().map(share).collect::<Result<_>>()?,
         every: node.optional("every", Nanos::parse_positive)?,
+        unless: node
+            .get("unless")
+            .map_or(&[][..], TomlNode::items)
+            .iter()
+            .map(warning)
+            .collect::<Result<_>>()?,
+        then: words(node, "then")?,
+        otherwise: words(node, "otherwise")?,
     };
-    let count = limits.at_most.len() + limits.at_least.len() + limits.over.len();
-    ensure!(count > 0, node.error("it sets no limit; add one like at_most = { p99 = \"1ms\" }"));
+    let has_none = |key| entries(key).is_ok_and(|listed| listed.iter().any(|entry| entry.entries().is_err()));
+    ensure!(
+        !limits.is_empty() || has_none("at_most") || has_none("at_least"),
+        node.error("it sets no limit; add one like at_most = { p99 = \"1ms\" }")
+    );
     if let Some(every) = limits.every {
         let fits =
             |step: &Step| step.duration.is_some_and(|time| (1..=PERIOD_LIMIT).contains(&(time.0 / every.0)));

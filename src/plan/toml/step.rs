@@ -4,7 +4,7 @@ use super::node::TomlNode;
 use crate::load::{Pattern, RateShare, Stream, WorkAmount, line};
 use crate::nvme::pages::PowerState;
 use crate::plan::step::PlannedPowerState;
-use crate::plan::{PlanInputs, Step};
+use crate::plan::{FRESH_FILE, PlanInputs, Step};
 use crate::record::SegmentKind;
 use crate::steady::SteadyRule;
 use crate::units::{Bytes, Nanos, Percent, parse_count, parse_number, parse_switch, text};
@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 #[rustfmt::skip]
 pub const KEYS: &[&str] = &[
     "action", "label", "duration", "warmup", "until_steady", "round", "min_fills", "min_duration", "max_drift", "max_backlog",
-    "max_threads", "scale", "read_back", "power_state", "check_size", "add", "order", "stream", "step",
+    "max_threads", "scale", "read_back", "power_state", "check_size", "add", "write_cache", "runs", "order", "stream", "step",
 ];
 /// Those that hold values, and not more tables.
 pub const VALUE_KEYS: &[&str] = KEYS.split_at(KEYS.len() - 3).0;
@@ -60,6 +60,11 @@ fn set(stream: &mut Stream, key: &str, value: &str) -> Result<()> {
     stream.set(key, value)
 }
 
+fn parse_cache_off(typed: &str) -> Result<bool> {
+    text::choose(typed, "setting of the cache", &[("off", true), ("false", true), ("as-found", false)])
+}
+
+/// Its `run` is the last of its runs, if it has several.
 pub fn build(
     table: &TomlNode,
     settings: &[StepSetting],
@@ -74,10 +79,13 @@ pub fn build(
         ("fill", SegmentKind::Fill),
         ("purge", SegmentKind::Purge),
         ("idle", SegmentKind::Idle),
+        (FRESH_FILE, SegmentKind::Purge),
     ];
     let action = last("action")
         .map_or(Ok(SegmentKind::Load), |node| node.read(|typed| text::choose(typed, "action", &actions)))?;
     let mut step = Step::new(action, Vec::new(), inputs.rule);
+    let named_action = last("action").map(TomlNode::text).transpose()?;
+    step.is_fresh_file = named_action.is_some_and(|typed| text::word(&typed) == text::word(FRESH_FILE));
     let mut base = if action == SegmentKind::Fill { fill(&inputs.base) } else { inputs.base.clone() };
     let mut scale = 1.0;
     for node in of(None) {
@@ -116,9 +124,14 @@ pub fn build(
             "scale" => scale = node.read(parse_number)?,
             "check_size" => step.check_size = node.read(parse_switch)?,
             "read_back" => step.read_back = node.read(parse_switch)?,
+            "write_cache" => step.write_cache_off = node.read(parse_cache_off)?,
+            "runs" => step.run = Some(node.read(parse_count)?).filter(|runs| *runs > 1),
             "add" => {}
             key => node.read(|value| set(&mut base, key, value))?,
         }
+    }
+    if step.is_fresh_file {
+        step.label = Some(FRESH_FILE.into());
     }
     if matches!(action, SegmentKind::Purge | SegmentKind::Idle) {
         ensure!(

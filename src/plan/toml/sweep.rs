@@ -114,11 +114,13 @@ fn expand_into(
             scope.settings.push(StepSetting { stream: axis.stream, node: node.clone() });
         }
         let Some(inner) = table.get("step") else {
-            ensure!(out.steps.len() < STEP_LIMIT, too_many());
-            out.steps.push(Step {
-                sweep: scope.sweep,
-                ..step::build(table, &scope.settings, scope.streams, inputs)?
-            });
+            let step =
+                Step { sweep: scope.sweep, ..step::build(table, &scope.settings, scope.streams, inputs)? };
+            for number in 1..=step.run.unwrap_or(1) {
+                ensure!(out.steps.len() < STEP_LIMIT, too_many());
+                let warmup = if number == 1 { step.warmup } else { None };
+                out.steps.push(Step { run: step.run.and(Some(number)), warmup, ..step.clone() });
+            }
             continue;
         };
         ensure!(!inner.items().is_empty(), inner.error("the list is empty"));

@@ -1,14 +1,17 @@
 //! The charts of a report that take more than a line to choose.
 
-use super::svg::SvgFigure;
+use super::svg::{SvgFigure, Words};
 use crate::chart::interference::InterferenceCurve;
-use crate::chart::load::LoadCurve;
-use crate::chart::{SeriesStyle, distribution, settling, time::TimeWindow};
-use crate::record::TrackedMetric;
+use crate::chart::load::{LoadCurve, against_iops};
+use crate::chart::{Chart, ColorRole, Series, SeriesStyle, distribution, settling, time::TimeWindow};
+use crate::compare::Subject;
+use crate::record::{SegmentKind, TrackedMetric};
 use crate::stats::Metric;
 use crate::store::Resolution;
-use crate::timeline::{DriveHistory, Followed, IntervalPoint, Playback, SegmentHistory, TargetHistory};
-use crate::units::Nanos;
+use crate::timeline::{
+    DriveHistory, Followed, IntervalPoint, Playback, SegmentHistory, TargetHistory, Timeline,
+};
+use crate::units::{Celsius, Nanos, Watts, show};
 use anyhow::Result;
 
 pub(super) const WIDE: u32 = 1040;
@@ -20,19 +23,52 @@ const FINE_LIMIT: Nanos = Nanos::secs(4 * 3600);
 /// Streams past this many get no charts of their own.
 const STREAM_LIMIT: usize = 8;
 
-pub(super) fn curve_figures(history: &TargetHistory) -> Vec<SvgFigure> {
+/// Past this many, curves that drives share are left out.
+const CURVE_LIMIT: usize = 12;
+
+fn latency_curve(title: String, chart: &Chart, x_words: Words<'_>) -> SvgFigure {
+    SvgFigure::new(title, chart, HALF, 300).with_tips_at_dots(chart, x_words, &show::latency)
+}
+
+fn iops_words(iops: f64) -> String {
+    Metric::Iops.phrase(iops)
+}
+
+/// p99 against IOPS, for each shape of load that has a curve in two of them.
+fn overlaid_curves(subjects: &[Subject<'_>]) -> Vec<SvgFigure> {
+    let mut shapes: Vec<(String, Vec<Series>)> = Vec::new();
+    for subject in subjects {
+        for curve in LoadCurve::all(subject.history, &Followed::First)
+            .into_iter()
+            .filter(|curve| curve.points.len() > 1)
+        {
+            let series = curve.series(&subject.name(), Metric::P99, ColorRole::nth(subject.place), '●');
+            match shapes.iter_mut().find(|(shape, _)| *shape == curve.shape) {
+                Some((_, known)) => known.push(series),
+                None => shapes.push((curve.shape, vec![series])),
+            }
+        }
+    }
+    let figure = |(shape, series): (String, Vec<Series>)| {
+        latency_curve(format!("{shape}: p99 against IOPS"), &against_iops(series, Vec::new(), 5), &iops_words)
+    };
+    shapes.into_iter().take(CURVE_LIMIT).map(figure).collect()
+}
+
+/// For runs whose plans, if they have any, did not choose their pictures.
+pub(super) fn curve_figures(subjects: &[Subject<'_>]) -> Vec<SvgFigure> {
+    let [Subject { history, .. }] = subjects else { return overlaid_curves(subjects) };
     let mut figures = Vec::new();
     for curve in LoadCurve::all(history, &Followed::First).iter().filter(|curve| curve.points.len() > 1) {
-        figures.push(SvgFigure::new(
+        figures.push(latency_curve(
             format!("{}: latency against IOPS", curve.shape),
             &curve.chart(5),
-            HALF,
-            300,
+            &iops_words,
         ));
     }
     for curve in InterferenceCurve::all(history) {
         let title = format!("{}: {}", curve.title(), curve.describe_doubling());
-        figures.push(SvgFigure::new(title, &curve.chart(5), HALF, 300));
+        figures.push(latency_curve(title, &curve.chart(5), &show::count));
     }
     figures
 }
@@ -72,77 +108,111 @@ fn stream_names(history: &TargetHistory) -> Vec<&String> {
 }
 
 pub(super) fn track_figures(track: &TrackedMetric) -> Vec<SvgFigure> {
-    let name = format!(
-        "{}, {}",
-        track.name,
-        if track.metric == Metric::Bandwidth { "bytes/s" } else { track.metric.title() }
-    );
-    let all = SvgFigure::new(
-        format!("Convergence by round: {name}"),
-        &settling::rounds(track, false, 4),
-        HALF,
-        220,
-    );
-    let close = |window: crate::steady::SteadyWindow| {
-        SvgFigure::new(
-            format!("The window: {}", window.describe()),
-            &settling::rounds(track, true, 4),
-            HALF,
-            220,
-        )
-    };
     if track.rounds.is_empty() {
         return Vec::new();
     }
-    [all].into_iter().chain(track.window.map(close)).collect()
+    let unit = if track.metric == Metric::Bandwidth { "bytes/s" } else { track.metric.title() };
+    let figure = |title: String, close_up: bool| {
+        let chart = settling::rounds(track, close_up, 4);
+        SvgFigure::new(title, &chart, HALF, 220).with_readout(
+            &chart,
+            &|round| format!("round {round:.0}"),
+            &|value| track.metric.with_unit(value),
+        )
+    };
+    let mut figures = vec![figure(format!("Convergence by round: {}, {unit}", track.name), false)];
+    figures.extend(track.window.map(|window| figure(format!("The window: {}", window.describe()), true)));
+    figures
 }
 
-pub(super) fn time_figures(playback: &Playback, target: usize) -> Result<Vec<SvgFigure>> {
-    let timeline = &playback.timeline;
-    let mut seconds = Vec::new();
-    if playback.end <= FINE_LIMIT {
-        playback.reader.intervals(Resolution::Seconds, target, Nanos::ZERO..playback.end, |second| {
-            seconds.push(IntervalPoint::of(&second));
-            Ok(())
-        })?;
+/// One target's points over the whole run, at the finest grain that suits its length.
+pub(super) struct TimeCharts<'a> {
+    timeline: &'a Timeline,
+    target: usize,
+    points: Vec<IntervalPoint>,
+    /// Where the preconditioning that the run began with is over.
+    pub tests_begin: Nanos,
+}
+
+impl<'a> TimeCharts<'a> {
+    pub fn read(playback: &'a Playback, target: usize) -> Result<Self> {
+        let timeline = &playback.timeline;
+        let history = &timeline.targets[target];
+        let mut points = Vec::new();
+        if playback.end <= FINE_LIMIT {
+            playback.reader.intervals(Resolution::Seconds, target, Nanos::ZERO..playback.end, |second| {
+                points.push(IntervalPoint::of(&second));
+                Ok(())
+            })?;
+        }
+        points.sort_by_key(|point| point.start);
+        if points.is_empty() {
+            points.extend(history.points(Nanos::ZERO, timeline.now).into_iter().cloned());
+        }
+        let is_preconditioning =
+            |step: &&SegmentHistory| step.segment.place.as_ref().is_some_and(|place| place.precondition);
+        let mut working = history.segments.iter().filter(|step| step.segment.action != SegmentKind::Pause);
+        let has_preconditioning = working.clone().next().is_some_and(|step| is_preconditioning(&step));
+        let first_test = working.find(|step| !is_preconditioning(step)).filter(|_| has_preconditioning);
+        Ok(Self {
+            timeline,
+            target,
+            points,
+            tests_begin: first_test.map_or(Nanos::ZERO, |step| step.segment.start),
+        })
     }
-    seconds.sort_by_key(|point| point.start);
-    let points = if seconds.is_empty() {
-        timeline.targets[target].points(Nanos::ZERO, timeline.now)
-    } else {
-        seconds.iter().collect()
-    };
-    let window = || TimeWindow::of_points(timeline, target, points.clone(), WIDE as usize - 84, 4);
-    let span = window();
-    let amplification = timeline.targets[target].drives.first().and_then(DriveHistory::write_amplification);
-    let source = amplification.map(|figure| format!(" ({})", figure.source.describe()));
-    let amplification_title = format!("Write amplification{}", source.unwrap_or_default());
-    let mut charts = vec![("IOPS".to_owned(), span.iops(), 250)];
-    let names = stream_names(&timeline.targets[target]);
-    if names.is_empty() {
-        charts.push(("Latency".into(), span.latency(), 250));
-    } else {
-        let mut alone = window();
-        alone.points.retain(|point| {
-            let streams =
-                timeline.targets[target].segments.get(point.segment).map(|step| &step.segment.streams);
-            streams.is_some_and(|streams| streams.iter().all(|stream| !names.contains(&&stream.name)))
-        });
-        charts.push(("Latency of the other steps".into(), alone.latency(), 190));
+
+    pub fn of_preconditioning(&self) -> Vec<SvgFigure> {
+        self.figures(self.points.iter().filter(|point| point.start < self.tests_begin).collect())
     }
-    for name in &names {
-        let own = window().following(&Followed::Named((*name).clone()));
-        charts.push((format!("{name}: IOPS"), own.iops(), 150));
-        charts.push((format!("{name}: latency"), own.latency(), 190));
+
+    pub fn of_tests(&self) -> Vec<SvgFigure> {
+        self.figures(self.points.iter().filter(|point| point.start >= self.tests_begin).collect())
     }
-    charts.push(("Temperature".into(), span.temperature(), 130));
-    charts.push(("Power".into(), span.power(), 130));
-    charts.push((amplification_title, span.write_amplification(), 130));
-    let measured = charts.into_iter().filter(|(_, chart, _)| {
-        chart
-            .series
-            .iter()
-            .any(|series| series.shape != SeriesStyle::Dashed && series.dots().next().is_some())
-    });
-    Ok(measured.map(|(title, chart, height)| SvgFigure::new(title, &chart, WIDE, height)).collect())
+
+    fn figures(&self, points: Vec<&IntervalPoint>) -> Vec<SvgFigure> {
+        if points.is_empty() {
+            return Vec::new();
+        }
+        let history = &self.timeline.targets[self.target];
+        let window =
+            || TimeWindow::of_points(self.timeline, self.target, points.clone(), WIDE as usize - 84, 4);
+        let mut figures = Vec::new();
+        let mut add = |title: &str, chart: Chart, height, y_words: Words<'_>| {
+            if chart
+                .series
+                .iter()
+                .any(|series| series.shape != SeriesStyle::Dashed && series.dots().next().is_some())
+            {
+                let clock = |seconds| Nanos::from_secs(seconds).clock();
+                figures
+                    .push(SvgFigure::new(title, &chart, WIDE, height).with_readout(&chart, &clock, y_words));
+            }
+        };
+        let whole = window();
+        add("IOPS", whole.iops(), 220, &show::count);
+        let names = stream_names(history);
+        if names.is_empty() {
+            add("Latency", whole.latency(), 220, &show::latency);
+        } else {
+            let mut alone = window();
+            alone.points.retain(|point| {
+                let streams = history.segments.get(point.segment).map(|step| &step.segment.streams);
+                streams.is_some_and(|streams| streams.iter().all(|stream| !names.contains(&&stream.name)))
+            });
+            add("Latency of the other steps", alone.latency(), 190, &show::latency);
+        }
+        for name in &names {
+            let own = window().following(&Followed::Named((*name).clone()));
+            add(&format!("{name}: IOPS"), own.iops(), 150, &show::count);
+            add(&format!("{name}: latency"), own.latency(), 190, &show::latency);
+        }
+        add("Temperature", whole.temperature(), 130, &|degrees| Celsius(degrees).to_string());
+        add("Power", whole.power(), 130, &|watts| Watts(watts).to_string());
+        let amplification = history.drives.first().and_then(DriveHistory::write_amplification);
+        let source =
+            amplification.map(|figure| format!(" ({})", figure.source.describe())).unwrap_or_default();
+        add(&format!("Write amplification{source}"), whole.write_amplification(), 130, &show::digits3);
+        figures
+    }
 }

@@ -1,10 +1,11 @@
 //! A table, as the template draws it.
 
+use crate::chart::ColorRole;
 use crate::record::{SweepGrid, Table};
 
 pub(super) struct HtmlCell {
     pub text: String,
-    pub class: &'static str,
+    pub class: String,
     /// For a heat map, in percent.
     pub heat: Option<u8>,
 }
@@ -14,13 +15,42 @@ pub(super) struct HtmlTable {
     pub rows: Vec<Vec<HtmlCell>>,
 }
 
+/// The further classes of a cell that holds a verdict.
+fn emphasis(text: &str) -> &'static str {
+    match text {
+        "PASS" | "pass" => " strong good",
+        "FAIL" => " strong bad",
+        "NOT JUDGED" => " strong warn",
+        "higher" | "lower" => " strong",
+        _ if text.ends_with('✗') => " strong bad",
+        _ if text.starts_with('◂') => " strong warn",
+        _ => "",
+    }
+}
+
+impl HtmlTable {
+    /// Its first so many rows begin with their drives' letters, which get their colours.
+    pub fn of_drives(table: Table, drives: usize) -> Self {
+        let mut sheet = Self::from(table);
+        for (place, row) in sheet.rows.iter_mut().take(drives).enumerate() {
+            row[0].class = format!("strong letter {}", ColorRole::nth(place).class());
+        }
+        sheet
+    }
+}
+
 impl From<Table> for HtmlTable {
     fn from(table: Table) -> Self {
         let classes: Vec<_> = (0..table.columns.len())
             .map(|column| if table.is_figures(column) { "figure" } else { "words" })
             .collect();
         let cells = |row: Vec<String>| {
-            row.into_iter().zip(&classes).map(|(text, class)| HtmlCell { text, class, heat: None }).collect()
+            let cell = |(text, class): (String, &&str)| HtmlCell {
+                class: format!("{class}{}", emphasis(&text)),
+                text,
+                heat: None,
+            };
+            row.into_iter().zip(&classes).map(cell).collect()
         };
         Self { titles: cells(table.columns), rows: table.rows.into_iter().map(cells).collect() }
     }

@@ -1,14 +1,18 @@
 //! Lays a chart out for the report's SVG. Colours are classes, so that one drawing serves light and dark.
 
+use super::bars;
+use crate::chart::picture::{Drawing, Picture};
 use crate::chart::{Chart, Series, SeriesPoint, SeriesStyle};
-use crate::units::text;
+use crate::units::{Bytes, show, text};
 use std::fmt::Write;
 
 const LEFT: f64 = 62.0;
 const RIGHT: f64 = 22.0;
 const TOP: f64 = 12.0;
 const BOTTOM: f64 = 24.0;
-const LETTER_WIDTH: f64 = 6.2;
+const TIP_RADIUS: f64 = 8.0;
+const READOUTS: usize = 60;
+pub const LETTER_WIDTH: f64 = 6.2;
 const LINE_HEIGHT: f64 = 13.0;
 
 pub struct SvgPath {
@@ -23,29 +27,134 @@ pub struct SvgText {
     pub text: String,
 }
 
+/// Puts a figure on an axis into words.
+pub type Words<'a> = &'a dyn Fn(f64) -> String;
+
+/// Where pointing shows some words.
+pub struct SvgTip {
+    pub class: &'static str,
+    pub x: i32,
+    pub y: i32,
+    pub width: i32,
+    pub height: i32,
+    pub text: String,
+}
+
 pub struct SvgFigure {
     pub title: String,
     pub width: u32,
     pub height: u32,
     pub paths: Vec<SvgPath>,
     pub words: Vec<SvgText>,
+    pub tips: Vec<SvgTip>,
     /// Class and name.
     pub legend: Vec<(String, String)>,
 }
 
 impl SvgFigure {
+    pub fn blank(title: String, width: u32, height: u32) -> Self {
+        Self {
+            title,
+            width,
+            height,
+            paths: Vec::new(),
+            words: Vec::new(),
+            tips: Vec::new(),
+            legend: Vec::new(),
+        }
+    }
+
     pub fn new(title: impl Into<String>, chart: &Chart, width: u32, height: u32) -> Self {
-        let named =
-            chart.series.iter().filter(|series| !series.name.is_empty() && series.dots().next().is_some());
-        let legend = named.map(|series| (series.ink.class(), series.name.clone())).collect();
-        let mut figure =
-            Self { title: title.into(), width, height, paths: Vec::new(), words: Vec::new(), legend };
+        let mut figure = Self::blank(title.into(), width, height);
         figure.axes(chart);
         for series in &chart.series {
             figure.series(chart, series);
+            if !series.name.is_empty() && series.dots().next().is_some() {
+                figure.legend.push((series.ink.class(), series.name.clone()));
+            }
         }
         figure.notes(chart);
         figure
+    }
+
+    pub fn of_picture(picture: &Picture, width: u32) -> Self {
+        match &picture.drawing {
+            Drawing::Bars(chart) => bars::figure(picture.title.clone(), chart, width),
+            Drawing::Lines(chart, tips) if tips.is_empty() => {
+                Self { title: picture.title.clone(), ..Self::of_map(chart, width) }
+            }
+            Drawing::Lines(chart, tips) => {
+                let mut figure = Self::new(&picture.title, chart, width, 280);
+                for tip in tips {
+                    figure.tip_at(chart, tip.x, tip.y, tip.text.clone());
+                }
+                figure
+            }
+        }
+    }
+
+    pub fn of_map(chart: &Chart, width: u32) -> Self {
+        let position = |offset: f64| format!("at {}", Bytes(offset as u64));
+        Self::new("Latency by position", chart, width, 220).with_readout(chart, &position, &show::latency)
+    }
+
+    fn tip_at(&mut self, chart: &Chart, x: f64, y: f64, text: String) {
+        let left = (self.x(chart, x) - TIP_RADIUS).round() as i32;
+        let top = (self.y(chart, y) - TIP_RADIUS).round() as i32;
+        let side = (2.0 * TIP_RADIUS) as i32;
+        self.tips.push(SvgTip { class: "tip dot", x: left, y: top, width: side, height: side, text });
+    }
+
+    pub fn with_tips_at_dots(mut self, chart: &Chart, x_words: Words<'_>, y_words: Words<'_>) -> Self {
+        for series in &chart.series {
+            for dot in series.dots() {
+                self.tip_at(
+                    chart,
+                    dot.x,
+                    dot.y,
+                    format!("{} at {}: {}", series.name, x_words(dot.x), y_words(dot.y)),
+                );
+            }
+        }
+        self
+    }
+
+    /// For lines with too many points to aim at: each upright strip shows the highest of each line within it.
+    pub fn with_readout(mut self, chart: &Chart, x_words: Words<'_>, y_words: Words<'_>) -> Self {
+        let mut strips: Vec<Option<String>> = vec![None; READOUTS];
+        for series in chart.series.iter().rev().filter(|series| series.shape != SeriesStyle::Dashed) {
+            let mut highest: Vec<Option<&SeriesPoint>> = vec![None; READOUTS];
+            for dot in series.dots() {
+                let strip = ((chart.x.scale.place(dot.x) * READOUTS as f64) as usize).min(READOUTS - 1);
+                if highest[strip].is_none_or(|known| dot.y > known.y) {
+                    highest[strip] = Some(dot);
+                }
+            }
+            for (strip, dot) in strips.iter_mut().zip(highest) {
+                if let Some(dot) = dot {
+                    let _ = write!(
+                        strip.get_or_insert_with(|| x_words(dot.x)),
+                        "\n{} {}",
+                        series.name,
+                        y_words(dot.y)
+                    );
+                }
+            }
+        }
+        let width = (f64::from(self.width) - LEFT - RIGHT) / READOUTS as f64;
+        let height = (f64::from(self.height) - TOP - BOTTOM) as i32;
+        for (place, text) in strips.into_iter().enumerate() {
+            let x = (LEFT + place as f64 * width) as i32;
+            self.tips.extend(text.map(|text| SvgTip {
+                class: "tip",
+                x,
+                y: TOP as i32,
+                width: width.ceil() as i32,
+                height,
+                text,
+            }));
+        }
+        self
     }
 
     fn x(&self, chart: &Chart, value: f64) -> f64 {
@@ -56,11 +165,11 @@ impl SvgFigure {
         TOP + (1.0 - chart.y.scale.place(value)) * (f64::from(self.height) - TOP - BOTTOM)
     }
 
-    fn path(&mut self, class: String, data: String) {
+    pub fn path(&mut self, class: String, data: String) {
         self.paths.extend((!data.is_empty()).then_some(SvgPath { class, data }));
     }
 
-    fn say(&mut self, class: String, x: f64, y: f64, text: &str) {
+    pub fn say(&mut self, class: String, x: f64, y: f64, text: &str) {
         self.words.push(SvgText { class, x: x.round() as i32, y: y.round() as i32, text: text.into() });
     }
 
@@ -73,7 +182,11 @@ impl SvgFigure {
             let _ = write!(grid, "M{LEFT} {y:.1}H{right}");
             self.say("faint end".into(), LEFT - 7.0, y + 4.0, label);
         }
-        for (value, label) in &chart.x.labels {
+        let widest = chart.x.labels.iter().map(|(_, label)| label.chars().count()).max().unwrap_or(0);
+        let needed = (widest as f64 * LETTER_WIDTH + 4.0) * chart.x.labels.len() as f64;
+        for (value, label) in
+            chart.x.labels.iter().step_by((needed / (right - LEFT)).ceil().max(1.0) as usize)
+        {
             let x = self.x(chart, *value);
             let _ = write!(grid, "M{x:.1} {floor}v5");
             self.say("faint middle".into(), x, floor + 18.0, label);

@@ -1,14 +1,17 @@
 //! The summary as JSON. Scripts rely on these names: add to them, and rename none.
 
+mod batch;
 mod figures;
 mod several;
 mod spikes;
 mod stream;
 
 pub(super) use figures::{IoFiguresJson, LatencyFigures, OperationFigures};
+pub(super) use several::ChangeJson;
 pub use several::several;
 pub use stream::StreamSettings;
 
+use super::Report;
 use crate::load::Stream;
 use crate::nvme::pages::MediaSource;
 use crate::record::{
@@ -33,6 +36,9 @@ pub struct Summary<'a> {
     session: SessionJson<'a>,
     targets: Vec<TargetJson<'a>>,
     events: Vec<EventJson<'a>>,
+    /// Where it has several targets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    batch: Vec<batch::BatchRowJson>,
 }
 
 #[derive(Serialize)]
@@ -71,6 +77,7 @@ struct TargetJson<'a> {
     info: &'a TargetInfo,
     segments: Vec<SegmentJson<'a>>,
     verdict: Option<Verdict>,
+    outlier: bool,
     findings: Cow<'a, [Finding]>,
     drives: Vec<DriveJson<'a>>,
     spikes: Vec<spikes::SpikeJson<'a>>,
@@ -243,7 +250,7 @@ fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentHistory) -> SegmentJ
     }
 }
 
-fn target(history: &TargetHistory) -> TargetJson<'_> {
+fn target(history: &TargetHistory, outlier: bool) -> TargetJson<'_> {
     let drives = history.drives.iter().map(|drive| DriveJson {
         info: &drive.info,
         before: drive.first.as_ref(),
@@ -260,6 +267,7 @@ fn target(history: &TargetHistory) -> TargetJson<'_> {
         info: &history.info,
         segments,
         verdict: history.verdict(),
+        outlier,
         findings: history.all_findings(),
         drives,
         spikes: history.spikes.listed.iter().map(spikes::spike).collect(),
@@ -271,6 +279,13 @@ fn target(history: &TargetHistory) -> TargetJson<'_> {
 }
 
 pub fn summary(timeline: &Timeline) -> Summary<'_> {
+    let report = Report::of(&[timeline]);
+    Summary { batch: batch::rows(&report), ..session(timeline, &report) }
+}
+
+fn session<'a>(timeline: &'a Timeline, report: &Report<'a>) -> Summary<'a> {
+    let own = report.subjects().iter().filter(|subject| std::ptr::eq(subject.timeline, timeline));
+    let targets = own.map(|subject| target(subject.history, report.is_outlier(subject.place))).collect();
     let info = &timeline.info;
     let outcome = timeline.outcome.as_ref();
     let events = timeline.events.iter().map(|m| EventJson {
@@ -301,7 +316,8 @@ pub fn summary(timeline: &Timeline) -> Summary<'_> {
             exit_status: outcome.map(|outcome| outcome.exit_status),
             ended_because: outcome.map(|outcome| outcome.reason.as_str()),
         },
-        targets: timeline.targets.iter().map(target).collect(),
+        targets,
+        batch: Vec::new(),
         events: events.collect(),
     }
 }

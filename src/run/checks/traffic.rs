@@ -72,7 +72,8 @@ impl Discernible {
         // The page cache reads ahead and writes back when it likes, and a file system adds I/O of its own to writes.
         let is_direct = streams.iter().all(|stream| !stream.buffered);
         let writes_a_file = facts.is_file && streams.iter().any(Stream::changes_target);
-        let is_durable = streams.iter().any(|stream| stream.writes() && (stream.dsync || stream.flushes()));
+        let is_durable =
+            streams.iter().any(|stream| stream.writes() && (stream.has_durable_writes() || stream.flushes()));
         let adds_writes = facts.has_holes == Some(true) || facts.copies_on_write || facts.journals_data;
         let in_flight = |operation| {
             let doing = streams.iter().filter(|stream| stream.does(operation));

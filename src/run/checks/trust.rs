@@ -303,7 +303,7 @@ fn cached(
     }
     // A write that is made durable before the next has reached the drive, whatever it went through.
     let is_durable = |stream: &Stream| {
-        !stream.reads() && (stream.dsync || stream.flush.is_some_and(|flush| flush.every == 1))
+        !stream.reads() && (stream.has_durable_writes() || stream.flush.is_some_and(|flush| flush.every == 1))
     };
     if streams.iter().any(|stream| stream.buffered && stream.moves_data() && !is_durable(stream)) {
         return Some("Buffered I/O goes through the page cache, so this measures memory as much as the drive; use direct I/O to measure the drive.".into());

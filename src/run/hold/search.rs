@@ -107,9 +107,9 @@ mod tests {
     fn settle(search: &mut RateSearch, most: f64) -> (f64, u32) {
         for trials in 1..100 {
             if search.rate() <= most {
-                search.go_up()
+                search.go_up();
             } else {
-                search.go_down()
+                search.go_down();
             }
             if matches!(search.phase(), SearchPhase::Resting | SearchPhase::AtFloor) {
                 return (search.rate(), trials);

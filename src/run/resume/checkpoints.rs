@@ -7,7 +7,7 @@ use super::SavedOptions;
 use crate::engine::WrittenRanges;
 use crate::load::Geometry;
 use crate::nvme::Feature;
-use crate::plan::{CursorCall, Plan, PlanCursor};
+use crate::plan::{CursorCall, Plan, PlanCursor, RequirementJudge};
 use crate::record::{Checkpoint, SegmentId};
 use crate::run::checks::Faults;
 use crate::run::conclusions::PendingSteadyVerdict;
@@ -55,6 +55,7 @@ pub struct Progress {
     /// With the values that put them back.
     pub changed_settings: Vec<(Feature, u32)>,
     pub steady_verdict: Option<PendingSteadyVerdict>,
+    pub requirements: RequirementJudge,
     pub has_checked_size: bool,
     pub has_lost_preconditioning: bool,
 }

@@ -29,6 +29,11 @@ impl StopReason {
         }
     }
 
+    /// Whether the run came to an end that was set for it.
+    pub fn is_planned(&self) -> bool {
+        self.urgency() == 0
+    }
+
     /// Whether nothing more is begun, not even a read-back.
     pub fn is_abrupt(&self) -> bool {
         matches!(self, Self::Operator | Self::Signal(_) | Self::Failed(_))

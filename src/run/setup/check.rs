@@ -1,9 +1,9 @@
 //! Checks the work against the targets and the host, and changes nothing.
 
 use crate::engine::{BackendKind, RingOptions, SsdModel, probe_ring};
-use crate::load::{Stream, buffer_bytes, check_load};
+use crate::load::{Geometry, Stream, buffer_bytes, check_load};
 use crate::nvme::{NvmeCli, pages::PowerState};
-use crate::plan::{FitContext, Plan, StepGroup};
+use crate::plan::{FitContext, Plan, Step, StepGroup};
 use crate::run::{EngineChoice, RunOptions, Work};
 use crate::sys::{self, BlockDevice, PcieLink};
 use crate::target::{RequestedRegion, SimulatedModel, TARGET_LIMIT, Target};
@@ -161,6 +161,8 @@ pub(super) fn fit(
         skip_precondition: options.skip_precondition,
         fill_unwritten: false,
         power_states: Vec::new(),
+        is_device: target.device().is_some(),
+        has_cache_setting: target.device().is_some_and(BlockDevice::is_nvme),
     };
     let path = || target.info.path.clone();
     let (plan, manual) = match (&options.work, options.precondition) {
@@ -181,6 +183,7 @@ pub(super) fn fit(
         }
     }
     let plan = plan.map(|plan| plan.fitted(&context)).transpose().with_context(path)?;
+    check_requirements(options, plan.as_ref(), &geometry).context("--require")?;
     let steps = || plan.iter().flat_map(Plan::steps).chain(manual);
     for step in steps() {
         check_engine(&step.streams, target, options.ring)?;
@@ -189,6 +192,19 @@ pub(super) fn fit(
         check_memory(&step.streams, if options.in_turn { 1 } else { options.targets.len() })
     })?;
     Ok(plan)
+}
+
+fn check_requirements(options: &RunOptions, plan: Option<&Plan>, geometry: &Geometry) -> Result<()> {
+    let own_load = match &options.work {
+        Work::Manual(step) => Some(Step { duration: options.duration, ..step.clone() }),
+        Work::Plan(_) => None,
+    };
+    let held = plan.iter().flat_map(|plan| &plan.groups).filter(|group| group.is_held_to_requirements());
+    let steps: Vec<&Step> = held.flat_map(|group| &group.steps).chain(&own_load).collect();
+    for requirement in &options.required {
+        requirement.check(&steps, geometry)?;
+    }
+    Ok(())
 }
 
 /// What is left of a run was fitted when it began, but it comes from a file, and the host may have changed.

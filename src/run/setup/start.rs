@@ -7,7 +7,7 @@ use crate::engine::{
 };
 use crate::load::Stream;
 use crate::nvme::NvmeCli;
-use crate::plan::{Plan, PlanCursor, Step};
+use crate::plan::{Plan, PlanCursor, RequirementJudge, Step};
 use crate::record::{EventKind, GaugeSource, GaugeSources, Record, SegmentKind, Warning, WarningCode};
 use crate::run::checks::{Checks, TargetFacts};
 use crate::run::link::{self, ScreenServer};
@@ -87,7 +87,9 @@ fn remarks_on(target: &Target, plan: Option<&Plan>, ring: RingOptions) -> Vec<St
     {
         remarks.push(format!("{why}, so in spite of --poll its completions come by interrupt"));
     }
-    let wants_cache_off = plan.is_some_and(|plan| plan.groups.iter().any(|group| group.write_cache_off));
+    let wants_cache_off = plan.is_some_and(|plan| {
+        plan.groups.iter().any(|group| group.write_cache_off) || plan.steps().any(|step| step.write_cache_off)
+    });
     if wants_cache_off
         && target.device().is_some_and(BlockDevice::is_nvme)
         && let Err(why) = target.check_settings_allowed()
@@ -426,6 +428,7 @@ impl PreparedRun {
             checks: Checks::new(facts, devices.counters),
             sequencer,
             cursor: plan.map(|plan| PlanCursor::new(plan, target.geometry())),
+            requirements: RequirementJudge::new(&options.required),
             checkpoints: None,
             seed: options.seed,
             target,

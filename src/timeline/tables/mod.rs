@@ -8,7 +8,7 @@ mod steps;
 pub use drive::{drive, smart};
 pub use phrases::{date, engine, host, power, target, trims};
 pub use spikes::{describe_io, describe_spikes, map_facts, slow_threshold, spikes, worst_spikes};
-pub use steps::{latency, parts, settling, steps, steps_following, warnings};
+pub use steps::{latency, parts, settling, steps, steps_following, steps_where, warnings};
 
 use crate::units::Nanos;
 use crate::units::show::{self};
@@ -16,7 +16,7 @@ use crate::units::show::{self};
 /// Columns given up, in this order, where the terminal is narrow. The worst news goes last.
 #[rustfmt::skip]
 pub const EXPENDABLE: &[&str] = &[
-    "MB/s/W", "mean", "p99.99", "IOPS/W", "QD", "p99.9", "power", "temp", "bandwidth", "change", "time", "p50",
+    "MB/s/W", "mean", "p99.99", "IOPS/W", "QD", "p99.9", "power", "temp", "bandwidth", "change", "time", "p50", "model",
     "flush p99",
 ];
 

@@ -110,8 +110,20 @@ fn stretch_title(stretch: &Interval) -> String {
 
 /// The last `most` measured segments, each followed by its steady stretch if it settled into one.
 pub fn steps(history: &TargetHistory, most: usize) -> Table {
+    steps_where(history, most, |_| true)
+}
+
+/// The last `most` of those that are wanted.
+pub fn steps_where(
+    history: &TargetHistory,
+    most: usize,
+    is_wanted: impl Fn(&SegmentHistory) -> bool,
+) -> Table {
     let mut table = steps_table();
-    for (number, before, step) in latest(history, most) {
+    let mut wanted = latest(history, usize::MAX);
+    wanted.retain(|(_, _, step)| is_wanted(step));
+    wanted.drain(..wanted.len().saturating_sub(most));
+    for (number, before, step) in wanted {
         let lead = [number.to_string(), step.title()];
         let Some(stretch) = step.settled() else {
             add_rows(&mut table, lead, &step.totals, step, before);

@@ -2,7 +2,7 @@
 
 use super::{drawn, rehearse, ui};
 use crate::plan::{Plan, PlanInputs};
-use crate::report::{csv, html, json, text};
+use crate::report::{Report, csv, html, json, text};
 use crate::run::{RunOptions, Work};
 use crate::store::RecordingPath;
 use crate::timeline::Playback;
@@ -47,14 +47,18 @@ fn show_in_every_way(path: &Path) {
     let timeline = &playback.timeline;
     serde_json::to_string(&json::summary(timeline)).unwrap();
     let mut page = text::TextPage::new(100);
-    page.session(timeline, usize::MAX);
-    page.comparison(&[timeline, timeline]);
+    for report in
+        [Report::of(&[timeline]), Report::of_groups(&[timeline, timeline], 1), Report::of(&[timeline; 3])]
+    {
+        text::write(&mut page, &report, text::Detail::Summary);
+    }
     for view in View::ALL {
         drawn(Scene { timeline, ui: &ui(timeline, view), review: None }, (120, 30));
     }
     let sessions = [playback];
-    let _ = html::page(&sessions);
-    let _ = csv::write(&sessions, true, std::io::sink());
+    let report = Report::of(&[&sessions[0].timeline]);
+    let _ = html::page(&sessions, &report);
+    let _ = csv::write(&sessions, &report, true, std::io::sink());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Where is the knee, and what does one stream do to another?
 
+use super::pictures;
 use crate::chart::ColorRole;
 use crate::chart::interference::InterferenceCurve;
 use crate::chart::load::LoadCurve;
@@ -22,7 +23,11 @@ const HEAT: [(u8, u8); 8] =
     [(54, 231), (61, 231), (25, 231), (31, 231), (37, 16), (72, 16), (149, 16), (220, 16)];
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let grids = grids(scene.history(), &scene.ui.followed);
+    let history = scene.history();
+    let test = history.measured().next_back().and_then(|step| history.test(step.block()?));
+    let is_pictured = test.is_some_and(|test| !test.charts.is_empty());
+    let has_grid = test.is_none_or(|test| test.has_grid || !is_pictured);
+    let grids = if has_grid { grids(history, &scene.ui.followed) } else { Vec::new() };
     let wanted = grids.first().map_or(0, |(_, grid)| grid.rows.len() as u16 + 3);
     let [top, rest] = rows(
         area,
@@ -33,7 +38,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     for ((context, grid), place) in grids.iter().zip(places).filter(|(_, place)| !place.is_empty()) {
         heat_grid(frame, place, context, grid);
     }
-    if !rest.is_empty() {
+    if !rest.is_empty() && !test.is_some_and(|test| pictures::draw(frame, rest, scene, test)) {
         curve(frame, rest, scene);
     }
 }

@@ -18,7 +18,7 @@ const STEERING: &[(&str, &str)] = &[
     ("", "and view 3 plots the first stream's latency against that"),
     ("c  x", "give the dials to the next stream, offer to drop the one with them"),
     (":", "exact values: qd 24, bs 128k, read 70, trim 10, zipf 1.2,"),
-    ("", "writer rate 80MB/s, hold p99=1ms, round 30s, ps 2, stop"),
+    ("", "writer rate 80MB/s, hold p99=1ms, require p99<=1ms, ps 2, stop"),
     ("space  n", "pause or go on, add a note"),
     ("r  R", "shorter, longer rounds for steady state"),
     ("s  S  h", "skip a plan's step, or its sweep; hand the dials back to it"),

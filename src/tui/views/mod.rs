@@ -11,6 +11,7 @@ mod latency;
 mod live;
 mod map;
 mod overview;
+mod pictures;
 mod spikes;
 mod steady;
 mod streams;

@@ -2,11 +2,14 @@
 
 use crate::chart::ColorRole;
 use crate::chart::time::TimeWindow;
-use crate::record::{Table, TargetRunMode, WarningCode};
+use crate::compare::{Batch, Comparison, Subject};
+use crate::record::{Table, TargetRunMode, Verdict, WarningCode};
 use crate::stats::Metric;
 use crate::timeline::{PointValue, TargetHistory, tables};
 use crate::tui::Scene;
-use crate::tui::panel::{Panel, faint, inked, plain, rows, table_lines, verdict_ink};
+use crate::tui::panel::{
+    Panel, faint, hanging, inked, padded, plain, rows, table_lines, text_width, verdict_ink,
+};
 use crate::units::{Celsius, Watts, show};
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -15,6 +18,9 @@ use ratatui::text::Text;
 
 /// Under this share of the others' median, on the same load, a target lags.
 const LAG: f64 = 0.85;
+const LIVE_STEP_LIMIT: usize = 2000;
+const OUTLIERS_SHOWN: usize = 3;
+const LEAST_ROWS: usize = 4;
 
 /// Its load and its IOPS: now, or in its last step once it has ended.
 fn speed_at_load(history: &TargetHistory) -> Option<(String, f64)> {
@@ -56,6 +62,10 @@ fn state(history: &TargetHistory, all: &[TargetHistory]) -> (String, ColorRole) 
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let all = &scene.timeline.targets;
+    let area = batch_panel(frame, area, scene);
+    if usize::from(area.height) < all.len().min(LEAST_ROWS) + 4 {
+        return;
+    }
     let since = scene.timeline.now - scene.timeline.freshness();
     let mut table = Table::new([
         "target",
@@ -150,6 +160,52 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     if !bottom.is_empty() {
         overlay(frame, bottom, scene);
     }
+}
+
+/// Whether there is something to tabulate, and it can be worked out in the time of a frame.
+fn has_results(all: &[TargetHistory]) -> bool {
+    let has_result = |history: &TargetHistory| {
+        history.status.control.is_over() || history.findings.iter().any(|finding| !finding.limits.is_empty())
+    };
+    let steps: usize = all.iter().map(|history| history.segments.len()).sum();
+    all.iter().any(has_result) && (steps <= LIVE_STEP_LIMIT || are_over(all))
+}
+
+fn are_over(all: &[TargetHistory]) -> bool {
+    all.iter().all(|history| history.status.control.is_over())
+}
+
+/// Draws the batch's table if there is one and it has room, and gives the room that is left.
+fn batch_panel(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) -> Rect {
+    let all = &scene.timeline.targets;
+    let needed = if are_over(all) { 0 } else { 2 * all.len() + 8 };
+    if usize::from(area.height) < needed || !has_results(all) {
+        return area;
+    }
+    let mut batch = Batch::of(&Comparison::of(Subject::all(&[scene.timeline])));
+    for row in batch.rows.iter_mut().filter(|row| !row.subject.history.status.control.is_over()) {
+        row.verdict = row.verdict.filter(|verdict| *verdict == Verdict::Fail);
+    }
+    let table = batch.table().fitted(area.width.saturating_sub(5).into(), &["model", "firmware", "serial"]);
+    let mut lines = table_lines(&table);
+    for (place, (line, row)) in lines.iter_mut().skip(1).zip(&batch.rows).enumerate() {
+        let ink = match row.verdict {
+            Some(Verdict::Pass) | None if row.apart.is_some() => ColorRole::Warn,
+            verdict => verdict.map_or(ColorRole::Plain, verdict_ink),
+        };
+        line.style = if place == scene.ui.target { ink.style().bold() } else { ink.style() };
+    }
+    let mut outliers = batch.describe_outliers();
+    outliers.truncate(OUTLIERS_SHOWN);
+    let notes: Vec<_> =
+        outliers.iter().flat_map(|words| hanging(Vec::new(), words, text_width(area))).collect();
+    let [top, rest] = rows(area, [Length((lines.len() + notes.len()) as u16 + 2), Fill(1)]);
+    let summary = are_over(all).then(|| vec![plain(batch.describe())]);
+    let room = Panel::new("Batch").above(summary).caption(batch.load.unwrap_or_default()).draw(frame, top);
+    // The titles stay, and the rows scroll to the chosen one.
+    lines.drain(1..1 + (scene.ui.target + 2).saturating_sub(room.height.max(2).into()));
+    frame.render_widget(Text::from([lines, notes].concat()), padded(room));
+    rest
 }
 
 /// Every target's IOPS, with the chosen one on top.

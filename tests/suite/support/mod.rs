@@ -254,7 +254,12 @@ pub fn assert_near(value: f64, expected: f64, share: f64) {
 }
 
 /// Each preset, with the kind of finding that is its answer.
-pub const ANSWERS: [(&str, &str); 27] = [
+pub const ANSWERS: [(&str, &str); 32] = [
+    ("datasheet", "datasheet"),
+    ("crystal", "crystal"),
+    ("etcd", "etcd"),
+    ("postgres", "wal_sync_method"),
+    ("ceph", "ceph"),
     ("quick", "table"),
     ("qd1", "table"),
     ("block-sweep", "small_write_penalty"),

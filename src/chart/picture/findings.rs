@@ -1,0 +1,60 @@
+//! Pictures of what a test concluded: a limit in each period, and several drives' rounds.
+
+use super::plot::{Along, Dot, Line, Plot};
+use super::{Entrant, Picture, Stage, titled};
+use crate::chart::ColorRole;
+use crate::record::Finding;
+
+fn findings_of<'a>(entrant: &Entrant<'a>) -> impl Iterator<Item = &'a Finding> {
+    let block = entrant.block;
+    entrant.subject.history.findings.iter().filter(move |finding| finding.block == block)
+}
+
+fn numbered(values: impl Iterator<Item = Option<f64>>) -> Vec<Dot> {
+    let dot = |(number, value): (u32, Option<f64>)| Some(Dot::new(number.into(), number.to_string(), value?));
+    (1..).zip(values).filter_map(dot).collect()
+}
+
+fn add(plots: &mut Vec<Plot>, plot: Plot, line: Line) {
+    let place = plots.iter().position(|known| known.title == plot.title).unwrap_or(plots.len());
+    if place == plots.len() {
+        plots.push(plot);
+    }
+    plots[place].lines.push(line);
+}
+
+pub fn pictures(stage: &Stage<'_, '_>) -> Vec<Picture> {
+    let mut plots = Vec::new();
+    for entrant in stage.entrants {
+        let line = || {
+            if stage.is_of_several {
+                Line::of_drive(entrant)
+            } else {
+                Line::nth(0, String::new(), ColorRole::Tail)
+            }
+        };
+        for outcome in
+            findings_of(entrant).flat_map(|finding| &finding.limits).filter(|each| each.periods.len() > 1)
+        {
+            let what = if outcome.metric.is_some() {
+                outcome.name.clone()
+            } else {
+                format!("share of I/Os {}", outcome.name)
+            };
+            let title = titled(&format!("{what} in each period"), &outcome.stated);
+            let plot = Plot {
+                limit: Some(outcome.limit),
+                ..Plot::new(title, "period", Along::Names, outcome.metric)
+            };
+            add(&mut plots, plot, Line { dots: numbered(outcome.periods.iter().copied()), ..line() });
+        }
+        // One drive's rounds are drawn with their window.
+        for track in findings_of(entrant).flat_map(|finding| &finding.tracks).filter(|_| stage.is_of_several)
+        {
+            let title = titled(&format!("{} in each round", track.metric.title()), &track.name);
+            let plot = Plot::new(title, "round", Along::Names, Some(track.metric));
+            add(&mut plots, plot, Line { dots: numbered(track.rounds.iter().copied().map(Some)), ..line() });
+        }
+    }
+    plots.into_iter().filter_map(|plot| plot.picture(stage.steps)).collect()
+}

@@ -1,0 +1,178 @@
+//! A test's own pictures, as its plan asks for them, with a line or a bar for each drive.
+//!
+//! [`points`] finds a test's steps and the keys in which they differ. [`sweeps`] and [`over_time`] make lines of them,
+//! and [`findings`] of what a test concluded. [`plot`] puts any such lines on axes, and [`bars`] does so for bars.
+
+mod bars;
+mod findings;
+mod over_time;
+mod plot;
+mod points;
+mod sweeps;
+
+pub use bars::BarChart;
+
+use super::{Chart, spikes};
+use crate::compare::Subject;
+use crate::record::{ChartSpec, ChartX, PlanTest, Quote, Table};
+use crate::stats::Metric;
+use crate::timeline::TargetHistory;
+
+/// Past this many, a test's pictures are no help.
+const PICTURE_LIMIT: usize = 32;
+
+/// Words for a point, for whoever points at it.
+pub struct Tip {
+    pub x: f64,
+    pub y: f64,
+    pub text: String,
+}
+
+pub enum Drawing {
+    Lines(Chart, Vec<Tip>),
+    Bars(BarChart),
+}
+
+pub struct Picture {
+    pub title: String,
+    pub drawing: Drawing,
+    /// The same figures. It has no rows where there are too many to read.
+    pub table: Table,
+}
+
+/// One drive's part in a test.
+pub struct Entrant<'a> {
+    pub subject: Subject<'a>,
+    /// `None` for the loads that no plan chose.
+    pub block: Option<usize>,
+    pub quote: Quote,
+}
+
+/// One test, as each of the drives that came to it ran it.
+pub struct SharedTest<'a> {
+    pub test: &'a PlanTest,
+    pub entrants: Vec<Entrant<'a>>,
+    is_of_several: bool,
+}
+
+/// Its place among the tests of its plan. Its block may differ between drives, as only some need a fill.
+fn place_in_plan(history: &TargetHistory, test: &PlanTest) -> usize {
+    let is_earlier =
+        |other: &&PlanTest| other.block < test.block && other.plan == test.plan && !other.precondition;
+    history.tests.iter().filter(is_earlier).count()
+}
+
+impl<'a> SharedTest<'a> {
+    /// All but the preconditioning, in the order in which they ran.
+    pub fn all(subjects: &[Subject<'a>]) -> Vec<Self> {
+        let mut tests: Vec<(usize, Self)> = Vec::new();
+        for subject in subjects {
+            for test in subject.history.tests.iter().filter(|test| !test.precondition) {
+                let place = place_in_plan(subject.history, test);
+                let entrant =
+                    Entrant { subject: subject.clone(), block: Some(test.block), quote: test.quote };
+                let is_same = |(known_place, known): &&mut (usize, Self)| {
+                    *known_place == place && known.test.plan == test.plan && known.test.charts == test.charts
+                };
+                match tests.iter_mut().find(is_same) {
+                    Some((_, known)) => known.entrants.push(entrant),
+                    None => tests.push((
+                        place,
+                        Self { test, entrants: vec![entrant], is_of_several: subjects.len() > 1 },
+                    )),
+                }
+            }
+        }
+        tests.into_iter().map(|(_, test)| test).collect()
+    }
+
+    pub fn is_of(&self, history: &TargetHistory, block: usize) -> bool {
+        let is_it = |entrant: &Entrant<'_>| {
+            std::ptr::eq(entrant.subject.history, history) && entrant.block == Some(block)
+        };
+        self.entrants.iter().any(is_it)
+    }
+
+    /// `steps` is about how many a y axis gets.
+    pub fn pictures(&self, steps: usize) -> Vec<Picture> {
+        let stage = Stage { entrants: &self.entrants, is_of_several: self.is_of_several, steps };
+        let mut pictures = Vec::new();
+        for spec in &self.test.charts {
+            pictures.extend(stage.draw(spec));
+        }
+        pictures.extend(findings::pictures(&stage));
+        pictures.truncate(PICTURE_LIMIT);
+        pictures
+    }
+}
+
+/// Of the loads that no plan chose.
+pub fn by_hand(subjects: &[Subject<'_>], steps: usize) -> Vec<Picture> {
+    const MOST_LOADS: usize = 8;
+    let entrants: Vec<Entrant<'_>> = subjects
+        .iter()
+        .map(|subject| Entrant { subject: subject.clone(), block: None, quote: Quote::Window })
+        .collect();
+    let bars = ChartSpec::new(ChartX::Load, &[Metric::Iops]);
+    let loads = entrants.iter().map(|entrant| points::of(entrant, &bars).len()).max().unwrap_or(0);
+    let stage = Stage { entrants: &entrants, is_of_several: subjects.len() > 1, steps };
+    let mut pictures = Vec::new();
+    if loads <= MOST_LOADS {
+        if loads > 1 || stage.is_of_several {
+            pictures.extend(stage.draw(&bars));
+        }
+        pictures.extend(stage.draw(&ChartSpec::new(ChartX::Percentile, &[])));
+    }
+    pictures
+}
+
+/// Who is in a picture, and how much room it has.
+struct Stage<'s, 'a> {
+    entrants: &'s [Entrant<'a>],
+    /// Colours then tell drives apart, so anything else needs a picture of its own.
+    is_of_several: bool,
+    steps: usize,
+}
+
+impl Stage<'_, '_> {
+    fn draw(&self, spec: &ChartSpec) -> Vec<Picture> {
+        match &spec.x {
+            ChartX::Load => bars::pictures(self, spec),
+            ChartX::Key(_) | ChartX::Iops => sweeps::pictures(self, spec),
+            ChartX::Percentile | ChartX::FlushPercentile => sweeps::percentiles(self, spec),
+            ChartX::Time | ChartX::Fills => over_time::pictures(self, spec),
+            ChartX::Position => {
+                self.entrants.iter().filter_map(|entrant| self.map(&entrant.subject)).collect()
+            }
+        }
+    }
+
+    fn map(&self, subject: &Subject<'_>) -> Option<Picture> {
+        let chart = spikes::map(subject.history.map.as_ref()?);
+        let whose = if self.is_of_several { subject.name() } else { String::new() };
+        let drawing = Drawing::Lines(chart, Vec::new());
+        Some(Picture { title: titled("Latency by position", &whose), drawing, table: Table::default() })
+    }
+}
+
+/// `context` is what the picture's points have in common, where others differ in it.
+fn titled(what: &str, context: &str) -> String {
+    let mut title = what.to_owned();
+    // A percentile's p stays small.
+    if !title.starts_with("p5")
+        && !title.starts_with("p9")
+        && let Some(first) = title.get_mut(..1)
+    {
+        first.make_ascii_uppercase();
+    }
+    if context.is_empty() { title } else { format!("{title}: {context}") }
+}
+
+fn name_of(metrics: &[Metric]) -> String {
+    match metrics {
+        [Metric::MbPerS] => "bandwidth in MB/s".into(),
+        [only] if only.is_latency() && *only != Metric::ResponseP99 => format!("{} latency", only.title()),
+        [only] => only.title().into(),
+        _ => "latency".into(),
+    }
+}

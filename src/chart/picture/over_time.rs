@@ -1,0 +1,106 @@
+//! A test's figures against its own time, or against how often it has written the drive over.
+
+use super::plot::{Along, Dot, Line, Plot, ink_of};
+use super::{Entrant, Picture, Stage, name_of, points, titled};
+use crate::chart::ColorRole;
+use crate::record::{ChartSpec, ChartX};
+use crate::stats::Metric;
+use crate::timeline::IntervalPoint;
+use crate::units::{Nanos, show};
+use std::collections::HashSet;
+
+const MOST_DOTS: usize = 400;
+/// A sliver at a segment's edge holds too few I/Os to give a rate.
+const SLIVER: Nanos = Nanos::millis(20);
+
+fn value(point: &IntervalPoint, metric: Metric) -> Option<f64> {
+    let micros = |ns: Option<f32>| ns.map(|ns| ns / 1e3);
+    let value = match metric {
+        Metric::Iops => Some(point.iops()),
+        Metric::Bandwidth => Some(point.bytes_per_s),
+        Metric::MbPerS => Some(point.bytes_per_s / 1e6),
+        Metric::Mean => micros(point.mean_ns),
+        Metric::P50 => micros(point.p50_ns),
+        Metric::P99 => micros(point.p99_ns),
+        Metric::P99_9 => micros(point.p99_9_ns),
+        Metric::P99_99 => micros(point.p99_99_ns),
+        Metric::Max => micros(point.max_ns),
+        Metric::ResponseP99 => micros(point.response_p99_ns),
+        Metric::Watts => point.power_w,
+        _ => None,
+    };
+    value.map(f64::from)
+}
+
+fn dot_at(spec: &ChartSpec, x: f64, y: f64) -> Dot {
+    let words = if spec.x == ChartX::Time { Nanos::from_secs(x).clock() } else { show::digits3(x) };
+    Dot::new(x, words, y)
+}
+
+/// Where several points make one dot, a latency is their worst, since percentiles cannot be averaged.
+fn dots(entrant: &Entrant<'_>, spec: &ChartSpec, metric: Metric) -> Vec<Dot> {
+    let history = entrant.subject.history;
+    let own: HashSet<usize> = points::segments(entrant, spec).iter().map(|step| step.segment.id).collect();
+    let mut points = history.points(Nanos::ZERO, entrant.subject.timeline.now);
+    points.retain(|point| own.contains(&point.segment));
+    let mut along = 0.0;
+    let mut dots = Vec::new();
+    for chunk in points.chunks(points.len().div_ceil(MOST_DOTS).max(1)) {
+        let from = along;
+        let mut values = Vec::new();
+        for point in chunk {
+            let span = point.end - point.start;
+            let written =
+                f64::from(point.bytes_per_s * point.write_iops / point.iops().max(1e-9)) * span.as_secs();
+            along += if spec.x == ChartX::Time {
+                span.as_secs()
+            } else {
+                written / history.info.region.len.max(1) as f64
+            };
+            let own = value(history.part_of(point, &points::followed(spec)), metric);
+            values.extend(own.filter(|_| span >= SLIVER).map(|value| (value, span.as_secs())));
+        }
+        let time: f64 = values.iter().map(|(_, span)| span).sum();
+        let mean = values.iter().map(|(value, span)| value * span).sum::<f64>() / time;
+        if let Some(worst) = values.iter().map(|(value, _)| *value).reduce(f64::max) {
+            dots.push(dot_at(spec, from.midpoint(along), if metric.is_latency() { worst } else { mean }));
+        }
+    }
+    dots
+}
+
+fn mark_cliff(plot: &mut Plot, entrant: &Entrant<'_>, spec: &ChartSpec) {
+    // A cliff is timed from the start of its own segment.
+    let Some(cliff) = points::segments(entrant, spec).first().and_then(|step| step.cliff) else { return };
+    let fills = cliff.written.0 as f64 / entrant.subject.history.info.region.len.max(1) as f64;
+    let x = if spec.x == ChartX::Time { cliff.after.as_secs() } else { fills };
+    plot.notes.push((dot_at(spec, x, 0.0), format!("cliff, after {}", cliff.written), ColorRole::Warn));
+}
+
+pub fn pictures(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
+    let (x_title, along) =
+        if spec.x == ChartX::Time { ("time", Along::Seconds) } else { ("drive fills", Along::Number) };
+    let mut pictures = Vec::new();
+    for metrics in spec.y.chunks(if stage.is_of_several { 1 } else { spec.y.len().max(1) }) {
+        let usual = format!("{} against {x_title}", name_of(metrics));
+        let title = titled(&usual, spec.title.as_deref().unwrap_or_default());
+        let mut plot = Plot::new(title, x_title, along, metrics.first().copied());
+        plot.limit = spec.limit;
+        for entrant in stage.entrants {
+            for (place, metric) in metrics.iter().enumerate() {
+                let name = if metrics.len() > 1 { metric.title() } else { "" };
+                let line = if stage.is_of_several {
+                    Line::of_drive(entrant)
+                } else {
+                    Line::nth(place, name.into(), ink_of(*metric))
+                };
+                plot.lines.push(Line { dots: dots(entrant, spec, *metric), ..line });
+            }
+            if !stage.is_of_several {
+                mark_cliff(&mut plot, entrant, spec);
+            }
+        }
+        pictures.extend(plot.picture(stage.steps));
+    }
+    pictures
+}

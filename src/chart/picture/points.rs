@@ -1,0 +1,234 @@
+//! A test's points, and the keys in which they differ.
+
+use super::Entrant;
+use crate::chart::ColorRole;
+use crate::load::{Operation, Stream};
+use crate::record::{ChartSpec, SegmentKind};
+use crate::stats::Totals;
+use crate::timeline::{Followed, SegmentHistory, WholeStep};
+use crate::units::{Percent, show};
+use std::collections::HashMap;
+
+/// These follow from the other keys, or only say when a step ends.
+const UNTOLD: &[&str] = &["threads", "bytes", "ios", "fills", "passes", "delay", "buffered"];
+
+/// One key's value at one point.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setting {
+    pub key: String,
+    /// Along an axis.
+    pub value: String,
+    /// In a legend.
+    pub words: String,
+    /// For those that have an order of their own.
+    pub number: Option<f64>,
+}
+
+pub struct TestPoint {
+    pub name: String,
+    pub settings: Vec<Setting>,
+    /// Of the stream that is drawn.
+    pub totals: Totals,
+    pub missed_rate: bool,
+    pub depth: u32,
+    pub ink: ColorRole,
+}
+
+impl TestPoint {
+    pub fn setting(&self, key: &str) -> Option<&Setting> {
+        self.settings.iter().find(|setting| setting.key == key)
+    }
+}
+
+pub fn key_title(key: &str) -> String {
+    let (stream, own) = key.rsplit_once('.').unwrap_or(("", key));
+    let title = match own {
+        "bs" => "block size",
+        "qd" => "queue depth",
+        "read" => "read share",
+        "trim" => "trim share",
+        "think" => "the pause before it",
+        "power_state" => "power state",
+        "label" => "load",
+        other => other,
+    };
+    if stream.is_empty() { title.into() } else { format!("{stream} {title}") }
+}
+
+fn mix(stream: &Stream) -> String {
+    if stream.read == Percent::ALL {
+        "read".into()
+    } else if stream.read == Percent::NONE {
+        "write".into()
+    } else {
+        format!("{}/{}", show::trimmed(stream.read.0), show::trimmed(100.0 - stream.read.0))
+    }
+}
+
+/// `stream` is the only one of its step.
+fn setting(key: &str, value: &str, stream: Option<&Stream>) -> Setting {
+    let plain = |words: String, number| Setting { key: key.into(), value: value.into(), words, number };
+    let shown = |value: String, words: String, number| Setting {
+        key: key.into(),
+        value,
+        words,
+        number: Some(number),
+    };
+    match (key, stream) {
+        ("label" | "pattern", _) => plain(value.into(), None),
+        ("power_state", _) => {
+            shown(format!("PS{value}"), format!("PS{value}"), value.parse().unwrap_or_default())
+        }
+        ("read", Some(stream)) => shown(stream.read.to_string(), mix(stream), stream.read.0),
+        ("qd", Some(stream)) => plain(format!("QD {value}"), Some(stream.depth().into())),
+        ("bs", Some(stream)) if stream.sizes.is_empty() => {
+            shown(stream.block.exact(), stream.block.to_string(), stream.block.0 as f64)
+        }
+        ("entropy", Some(stream)) => {
+            shown(stream.entropy.to_string(), format!("entropy {}", stream.entropy), stream.entropy.0)
+        }
+        ("rate", Some(stream)) => plain(format!("at {value}"), stream.most_iops()),
+        ("think", Some(stream)) => {
+            let pause = stream.think.unwrap_or_default();
+            shown(pause.to_string(), format!("pause {pause}"), pause.as_secs())
+        }
+        _ if value == "true" => plain(key.into(), None),
+        _ => plain(format!("{} {value}", key_title(key)), None),
+    }
+}
+
+/// The keys that were swept come last, in their order.
+fn settings_of(step: &SegmentHistory) -> Vec<Setting> {
+    let segment = &step.segment;
+    let swept = segment.place.as_ref().map_or(&[][..], |place| &place.sweep);
+    let only = if let [only] = segment.streams.as_slice() { Some(only) } else { None };
+    let mut given: Vec<(&str, String)> = Vec::new();
+    given.extend(step.own_label().map(|label| ("label", label.into())));
+    given.extend(segment.power_state.map(|state| ("power_state", state.to_string())));
+    // In a sweep of several streams, the others are swept too, and one at 0% leaves a step with only one.
+    if !swept.iter().any(|(key, _)| key.contains('.')) {
+        given.extend(only.iter().flat_map(|stream| stream.settings()));
+    }
+    given.retain(|(key, _)| !UNTOLD.contains(key) && swept.iter().all(|(name, _)| name != key));
+    if swept.iter().any(|(key, _)| key.contains('.')) {
+        given.retain(|(key, _)| *key != "label");
+    }
+    given.extend(swept.iter().map(|(key, value)| (key.as_str(), value.clone())));
+    given.iter().map(|(key, value)| setting(key, value, only)).collect()
+}
+
+fn is_taken(step: &SegmentHistory, spec: &ChartSpec) -> bool {
+    let segment = &step.segment;
+    let has = |(key, value): &(String, String)| match key.as_str() {
+        "label" => segment.label.eq_ignore_ascii_case(value),
+        "power_state" => segment
+            .power_state
+            .is_some_and(|state| value.trim_start_matches(char::is_alphabetic) == state.to_string()),
+        _ => segment.streams.iter().any(|stream| stream.has_setting(key, value)),
+    };
+    let has_stream =
+        spec.stream.as_ref().is_none_or(|name| segment.streams.iter().any(|stream| stream.name == *name));
+    has_stream && spec.at.iter().all(has)
+}
+
+/// The segments of a test that a chart is of.
+pub fn segments<'a>(entrant: &Entrant<'a>, spec: &ChartSpec) -> Vec<&'a SegmentHistory> {
+    let own = entrant.subject.history.measured().filter(|step| step.block() == entrant.block);
+    own.filter(|step| is_taken(step, spec)).collect()
+}
+
+pub fn followed(spec: &ChartSpec) -> Followed {
+    spec.stream.clone().map_or(Followed::First, Followed::Named)
+}
+
+fn ink_of(streams: &[Stream]) -> ColorRole {
+    let does = |operation| streams.iter().any(|stream| stream.does(operation));
+    let mut done = Operation::ALL.into_iter().filter(|operation| does(*operation));
+    match (done.next(), done.next()) {
+        (Some(only), None) => ColorRole::of_operation(only),
+        (Some(_), Some(_)) => ColorRole::Median,
+        (None, _) => ColorRole::Faint,
+    }
+}
+
+fn point(repeats: &[&WholeStep<'_>], entrant: &Entrant<'_>, followed: &Followed) -> TestPoint {
+    let step = repeats[0].first;
+    let place = followed.place_in(&step.segment.streams).unwrap_or(0);
+    let mut totals = Totals::default();
+    let mut missed_rate = false;
+    for repeat in WholeStep::counted(repeats, entrant.quote) {
+        // As the plan's findings quote it.
+        let own = if step.segment.goal.steady || entrant.block.is_none() {
+            repeat.quoted()
+        } else {
+            &repeat.totals
+        };
+        totals.merge(&own.over_own_time(place));
+        missed_rate |= repeat.missed_rate;
+    }
+    let name = match step.own_label() {
+        Some(label) => crate::load::in_power_state(label.into(), step.segment.power_state),
+        None => step.title(),
+    };
+    let streams = step.streams_of(followed);
+    let depth = streams.iter().map(Stream::depth).sum();
+    TestPoint { name, settings: settings_of(step), totals, missed_rate, depth, ink: ink_of(streams) }
+}
+
+/// Each once, however often it was repeated, in the order in which they first ran.
+pub fn of(entrant: &Entrant<'_>, spec: &ChartSpec) -> Vec<TestPoint> {
+    let mut taken = segments(entrant, spec);
+    taken.retain(|step| step.segment.action != SegmentKind::Fill);
+    let steps = WholeStep::all(taken.into_iter());
+    let mut places = HashMap::new();
+    let mut repeats: Vec<Vec<&WholeStep<'_>>> = Vec::new();
+    for step in &steps {
+        let segment = &step.first.segment;
+        let streams: Vec<_> =
+            segment.streams.iter().map(|stream| stream.without_times().settings()).collect();
+        let sweep = segment.place.as_ref().map(|place| &place.sweep);
+        let identity = (streams, sweep, step.first.own_label(), segment.power_state);
+        let place = *places.entry(identity).or_insert(repeats.len());
+        repeats.resize_with(repeats.len().max(place + 1), Vec::new);
+        repeats[place].push(step);
+    }
+    let mut points: Vec<TestPoint> =
+        repeats.iter().map(|each| point(each, entrant, &followed(spec))).collect();
+    tell_apart(&mut points);
+    points
+}
+
+/// Points that share a label are named for the swept keys too.
+fn tell_apart(points: &mut [TestPoint]) {
+    let mut namesakes = HashMap::<String, Vec<usize>>::new();
+    for (place, point) in points.iter().enumerate() {
+        namesakes.entry(point.name.clone()).or_default().push(place);
+    }
+    for places in namesakes.into_values().filter(|places| places.len() > 1) {
+        let keys = differing_keys(places.iter().map(|place| &points[*place]));
+        for place in places {
+            points[place].name = format!("{} {}", points[place].name, words_for(&points[place], &keys));
+        }
+    }
+}
+
+/// Those that do not have one value at all of these points.
+pub fn differing_keys<'a>(points: impl Iterator<Item = &'a TestPoint> + Clone) -> Vec<String> {
+    let mut keys: Vec<&str> = Vec::new();
+    for setting in points.clone().flat_map(|point| &point.settings) {
+        if !keys.contains(&setting.key.as_str()) {
+            keys.push(&setting.key);
+        }
+    }
+    let differs = |key: &&str| {
+        let mut values = points.clone().map(|point| point.setting(key).map(|setting| &setting.value));
+        let first = values.next();
+        values.any(|value| Some(value) != first)
+    };
+    keys.into_iter().filter(differs).map(str::to_owned).collect()
+}
+
+pub fn words_for(point: &TestPoint, keys: &[String]) -> String {
+    let words: Vec<&str> = keys.iter().filter_map(|key| Some(point.setting(key)?.words.as_str())).collect();
+    words.join(" ")
+}

@@ -1,0 +1,213 @@
+//! A row for each drive: what it is, how it stood against each limit, and whether it stands apart.
+
+use super::{Comparison, Subject, list_letters, outliers};
+use crate::record::{LimitOutcome, Table, Verdict};
+use crate::stats::Metric;
+use crate::units::show;
+
+/// Headline figures stand in the table where there are no limits.
+const FIGURES_SHOWN: usize = 4;
+const BROKEN: &str = "✗";
+
+#[derive(Clone, PartialEq)]
+pub struct BatchColumn {
+    pub name: String,
+    /// As in "at most 10.0 ms". `None` for a figure that has no limit.
+    pub limit: Option<String>,
+    pub metric: Option<Metric>,
+}
+
+impl BatchColumn {
+    pub fn unit(&self) -> &'static str {
+        self.metric.map_or("%", Metric::unit)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct BatchCell {
+    pub value: Option<f64>,
+    pub verdict: Option<Verdict>,
+}
+
+pub struct BatchRow<'a> {
+    pub subject: Subject<'a>,
+    pub firmware: Option<String>,
+    /// One for each column.
+    pub cells: Vec<BatchCell>,
+    pub verdict: Option<Verdict>,
+    /// In what it stands apart from the others, if it does.
+    pub apart: Option<String>,
+}
+
+pub struct Batch<'a> {
+    pub columns: Vec<BatchColumn>,
+    pub rows: Vec<BatchRow<'a>>,
+    /// The load that the figures are of, where no plan chose them.
+    pub load: Option<String>,
+    /// Enough of them ran one load for a drive to stand apart.
+    shares_load: bool,
+}
+
+type Cells = Vec<(BatchColumn, BatchCell)>;
+
+fn limits_of(subject: &Subject<'_>) -> Cells {
+    let mut cells = Cells::new();
+    for outcome in subject.history.findings.iter().flat_map(|finding| &finding.limits) {
+        let column = BatchColumn {
+            name: outcome.name.clone(),
+            limit: Some(outcome.stated.clone()),
+            metric: outcome.metric,
+        };
+        cells.push((column, BatchCell { value: outcome.worst, verdict: Some(outcome.verdict) }));
+    }
+    cells
+}
+
+fn figure(name: &str, metric: Metric, value: Option<f64>) -> (BatchColumn, BatchCell) {
+    (BatchColumn { name: name.into(), limit: None, metric: Some(metric) }, BatchCell { value, verdict: None })
+}
+
+fn headline_of(subject: &Subject<'_>) -> Cells {
+    let figures = subject.history.findings.iter().flat_map(|finding| &finding.figures);
+    figures.take(FIGURES_SHOWN).map(|each| figure(&each.name, each.metric, each.value)).collect()
+}
+
+/// Gives the columns of them all, and each subject's cell in each. A limit that two tests state has two columns.
+fn lined_up(subjects: Vec<Cells>) -> (Vec<BatchColumn>, Vec<Vec<BatchCell>>) {
+    let mut columns: Vec<BatchColumn> = Vec::new();
+    let mut placed: Vec<Vec<Option<BatchCell>>> = Vec::new();
+    for cells in subjects {
+        let mut row = vec![None; columns.len()];
+        for (column, cell) in cells {
+            match (0..columns.len()).find(|place| columns[*place] == column && row[*place].is_none()) {
+                Some(place) => row[place] = Some(cell),
+                None => {
+                    columns.push(column);
+                    row.push(Some(cell));
+                }
+            }
+        }
+        placed.push(row);
+    }
+    let filled = |row: &Vec<Option<BatchCell>>| {
+        (0..columns.len()).map(|place| row.get(place).copied().flatten().unwrap_or_default()).collect()
+    };
+    let rows = placed.iter().map(filled).collect();
+    (columns, rows)
+}
+
+impl<'a> Batch<'a> {
+    pub fn of(comparison: &Comparison<'a>) -> Self {
+        let subjects = &comparison.subjects;
+        let are_empty = |all: &[Cells]| all.iter().all(Vec::is_empty);
+        let mut cells: Vec<Cells> = subjects.iter().map(limits_of).collect();
+        if are_empty(&cells) {
+            cells = subjects.iter().map(headline_of).collect();
+        }
+        let loads = comparison
+            .rows
+            .iter()
+            .filter(|row| row.values(Metric::Iops).iter().any(|iops| *iops > Some(0.0)));
+        let commonest = loads.max_by_key(|row| row.subjects()).filter(|_| are_empty(&cells));
+        if let Some(row) = commonest {
+            for metric in [Metric::Iops, Metric::Bandwidth, Metric::P99] {
+                for (own, value) in cells.iter_mut().zip(row.values(metric)) {
+                    own.push(figure(metric.title(), metric, value));
+                }
+            }
+        }
+        let (columns, cells) = lined_up(cells);
+        let mut rows = Vec::new();
+        for ((subject, cells), apart) in subjects.iter().zip(cells).zip(outliers::outliers(comparison)) {
+            let firmware = subject.history.firmware().map(str::to_owned);
+            rows.push(BatchRow {
+                subject: subject.clone(),
+                firmware,
+                cells,
+                verdict: subject.history.verdict(),
+                apart,
+            });
+        }
+        let shares_load = comparison.rows.iter().any(outliers::can_show_one);
+        Self { columns, rows, load: commonest.map(|row| row.load.clone()), shares_load }
+    }
+
+    /// The worst of its drives'.
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.rows.iter().filter_map(|row| row.verdict).max()
+    }
+
+    fn with_verdict(&self, verdict: Option<Verdict>) -> Vec<&Subject<'a>> {
+        self.rows.iter().filter(|row| row.verdict == verdict).map(|row| &row.subject).collect()
+    }
+
+    /// How many pass, and which do not.
+    pub fn describe(&self) -> String {
+        let count = self.rows.len();
+        let passed = self.with_verdict(Some(Verdict::Pass)).len();
+        let mut words = match self.verdict() {
+            None => format!("{count} drives, with no limits to judge them by"),
+            Some(_) if passed == count => format!("all {count} drives pass"),
+            Some(_) => format!("{passed} of {count} drives pass"),
+        };
+        let others =
+            [(Some(Verdict::Fail), "failed"), (Some(Verdict::NotJudged), "not judged"), (None, "no verdict")];
+        for (verdict, word) in others {
+            let subjects = self.with_verdict(verdict);
+            if !subjects.is_empty() && self.verdict().is_some() {
+                words += &format!("; {word}: {}", list_letters(&subjects));
+            }
+        }
+        if self.shares_load && self.rows.iter().all(|row| row.apart.is_none()) {
+            words += "; none stands apart from the others";
+        }
+        words
+    }
+
+    pub fn describe_outliers(&self) -> Vec<String> {
+        let describe = |row: &BatchRow<'_>| {
+            Some(format!("{} stands apart: {}", row.subject.name(), row.apart.as_ref()?))
+        };
+        self.rows.iter().filter_map(describe).collect()
+    }
+
+    fn cell(column: &BatchColumn, cell: BatchCell) -> String {
+        match (column.metric, cell.verdict) {
+            (Some(metric), None) if column.name != metric.title() => {
+                show::or_unknown(cell.value, |value| metric.with_unit(value))
+            }
+            (metric, Some(Verdict::Fail)) => format!("{} {BROKEN}", LimitOutcome::show(metric, cell.value)),
+            (metric, _) => LimitOutcome::show(metric, cell.value),
+        }
+    }
+
+    /// Its last row states the limits, if there are any.
+    pub fn table(&self) -> Table {
+        const IDENTITY: [&str; 5] = ["", "target", "model", "serial", "firmware"];
+        let names = self.columns.iter().map(|column| column.name.as_str());
+        let mut table = Table::new(IDENTITY.into_iter().chain(names).chain(["verdict", ""]));
+        for row in &self.rows {
+            let info = &row.subject.history.info;
+            let mut cells = vec![row.subject.letter.clone(), row.subject.target_name().into()];
+            cells.extend(
+                [&info.model, &info.serial, &row.firmware]
+                    .map(|fact| show::or_unknown(fact.clone(), |fact| fact)),
+            );
+            cells.extend(self.columns.iter().zip(&row.cells).map(|(column, cell)| Self::cell(column, *cell)));
+            cells.push(row.verdict.map(Verdict::word).unwrap_or_default().into());
+            cells.push(if row.apart.is_some() { "◂ stands apart" } else { "" }.into());
+            table.rows.push(cells);
+        }
+        if self.columns.iter().any(|column| column.limit.is_some()) {
+            let mut limits = vec![String::new(); IDENTITY.len()];
+            limits[1] = "limit".into();
+            for column in &self.columns {
+                let stated = column.limit.as_deref().unwrap_or_default();
+                limits.push(stated.replace("at most", "≤").replace("at least", "≥").replace("under", "<"));
+            }
+            limits.resize(table.columns.len(), String::new());
+            table.rows.push(limits);
+        }
+        table.without_empty_columns()
+    }
+}

@@ -1,0 +1,264 @@
+//! `--vs`: which figures really differ between two groups of runs.
+
+use super::interval::{self, MOST_RUNS, Scatter};
+use super::{Comparison, LoadRuns, Subject};
+use crate::record::Table;
+use crate::stats::Metric;
+use crate::timeline::Timeline;
+use crate::units::show;
+use serde::Serialize;
+
+/// The chance that like groups are called different in any figure at all.
+const RISK: f64 = 0.05;
+/// What to ask for where nothing is known of the scatter.
+const FIRST_RUNS: usize = 3;
+/// Each figure, with the share within which one sample of it is known. A histogram's buckets are about 1% wide.
+const FIGURES: [(Metric, f64); 6] = [
+    (Metric::Iops, 0.001),
+    (Metric::Mean, 0.001),
+    (Metric::P99, 0.005),
+    (Metric::P99_9, 0.005),
+    (Metric::FlushP99, 0.005),
+    (Metric::Watts, 0.005),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Direction {
+    Higher,
+    Lower,
+    Unclear,
+}
+
+/// One figure of one load, in the second group against the first.
+pub struct Change {
+    pub load: String,
+    pub metric: Metric,
+    before: Scatter,
+    after: Scatter,
+    /// `None` without two samples of each.
+    pub interval_pct: Option<(f64, f64)>,
+    /// For the smaller group, where it is unclear. `None` too where no number of runs within reason would tell.
+    pub more_runs: Option<usize>,
+}
+
+fn as_pct(ratio: f64) -> f64 {
+    (ratio - 1.0) * 100.0
+}
+
+impl Change {
+    pub fn means(&self) -> [f64; 2] {
+        [self.before.geometric_mean(), self.after.geometric_mean()]
+    }
+
+    pub fn samples(&self) -> [usize; 2] {
+        [self.before.count, self.after.count]
+    }
+
+    pub fn pct(&self) -> f64 {
+        let [before, after] = self.means();
+        as_pct(after / before)
+    }
+
+    pub fn direction(&self) -> Direction {
+        match self.interval_pct {
+            Some((low, _)) if low > 0.0 => Direction::Higher,
+            Some((_, high)) if high < 0.0 => Direction::Lower,
+            _ => Direction::Unclear,
+        }
+    }
+
+    fn weigh(&mut self, risk: f64) {
+        let interval = interval::ratio_interval(self.before, self.after, risk);
+        self.interval_pct = interval.map(|(low, high)| (as_pct(low), as_pct(high)));
+        let needed = match interval {
+            None => Some(FIRST_RUNS),
+            Some(_) if self.direction() == Direction::Unclear => {
+                interval::samples_to_tell(self.before, self.after, risk)
+            }
+            Some(_) => None,
+        };
+        self.more_runs = needed.map(|needed| needed - self.before.count.min(self.after.count));
+    }
+
+    fn describe_interval(&self) -> String {
+        let end = |pct: f64| show::change(100.0, 100.0 + pct);
+        show::or_unknown(self.interval_pct, |(low, high)| format!("{} to {}", end(low), end(high)))
+    }
+
+    fn describe_verdict(&self) -> String {
+        let fewest = self.before.count.min(self.after.count);
+        match (self.direction(), self.more_runs) {
+            (Direction::Unclear, Some(more)) if self.interval_pct.is_none() => {
+                format!(
+                    "unclear: it needs at least {} in each group",
+                    show::plural((fewest + more) as u64, "run")
+                )
+            }
+            (Direction::Unclear, Some(more)) => {
+                format!("unclear: {} would tell", show::plural(more as u64, "more run"))
+            }
+            (Direction::Unclear, None) => format!("unclear: too small to tell in {MOST_RUNS} runs"),
+            (direction, _) => <&str>::from(direction).into(),
+        }
+    }
+}
+
+pub struct Changes {
+    pub list: Vec<Change>,
+    /// How many subjects each group has.
+    sizes: [usize; 2],
+    /// A group is all from one session, so it cannot show what changes between sessions.
+    has_lone_session: bool,
+    has_repeats: bool,
+}
+
+/// Whole runs; or where each group is one run, its repeats. Seconds of one run are no samples, as each follows the last.
+fn samples(group: &[Option<LoadRuns>], takes_repeats: bool, metric: Metric) -> Option<Vec<f64>> {
+    let mut samples = Vec::new();
+    for runs in group.iter().flatten().filter(|runs| !runs.is_cut_short) {
+        let own = if takes_repeats && runs.repeats.len() > 1 {
+            &runs.repeats[..]
+        } else {
+            std::slice::from_ref(&runs.totals)
+        };
+        for totals in own {
+            samples.push(metric.of(totals).filter(|value| *value > 0.0)?);
+        }
+    }
+    (!samples.is_empty()).then_some(samples)
+}
+
+impl Changes {
+    /// The subjects of both groups, named A1, A2, B1 and so on. The first group has the first `sessions_in_first`.
+    pub fn subjects<'a>(timelines: &[&'a Timeline], sessions_in_first: usize) -> (Vec<Subject<'a>>, usize) {
+        let in_first = timelines[..sessions_in_first].iter().map(|timeline| timeline.targets.len()).sum();
+        let mut subjects = Subject::all(timelines);
+        for subject in &mut subjects {
+            let place = subject.place;
+            subject.letter = if place < in_first {
+                format!("A{}", place + 1)
+            } else {
+                format!("B{}", place - in_first + 1)
+            };
+        }
+        (subjects, in_first)
+    }
+
+    /// The first group has the first `in_first` subjects.
+    pub fn of(comparison: &Comparison<'_>, in_first: usize) -> Self {
+        let takes_repeats = comparison.subjects.len() == 2;
+        let mut list = Vec::new();
+        for row in &comparison.rows {
+            let (first, second) = row.runs.split_at(in_first);
+            for (metric, resolution) in FIGURES {
+                let scatter = |group| Some(Scatter::of(&samples(group, takes_repeats, metric)?, resolution));
+                if let (Some(before), Some(after)) = (scatter(first), scatter(second)) {
+                    list.push(Change {
+                        load: row.load.clone(),
+                        metric,
+                        before,
+                        after,
+                        interval_pct: None,
+                        more_runs: None,
+                    });
+                }
+            }
+        }
+        // Each gets a share of the risk, or else a long table would nearly always hold a false difference.
+        let risk = RISK / list.len().max(1) as f64;
+        for change in &mut list {
+            change.weigh(risk);
+        }
+        let (first, second) = comparison.subjects.split_at(in_first);
+        let is_one_session =
+            |group: &[Subject<'_>]| group.iter().all(|each| std::ptr::eq(each.timeline, group[0].timeline));
+        Self {
+            sizes: [first.len(), second.len()],
+            has_lone_session: is_one_session(first) || is_one_session(second),
+            has_repeats: takes_repeats && list.iter().any(|change| change.interval_pct.is_some()),
+            list,
+        }
+    }
+
+    /// Largest first.
+    pub fn real(&self) -> Vec<&Change> {
+        let mut real: Vec<&Change> =
+            self.list.iter().filter(|change| change.direction() != Direction::Unclear).collect();
+        let size = |change: &Change| (1.0 + change.pct() / 100.0).ln().abs();
+        real.sort_by(|a, b| size(b).total_cmp(&size(a)));
+        real
+    }
+
+    /// The answer, in a sentence.
+    pub fn describe(&self) -> String {
+        let real = self.real();
+        if let Some(largest) = real.first() {
+            return format!(
+                "B differs from A in {} of {}; most in {} of {}, by {} ({})",
+                real.len(),
+                show::plural(self.list.len() as u64, "figure"),
+                largest.metric.title(),
+                largest.load,
+                show::change(100.0, 100.0 + largest.pct()),
+                largest.describe_interval()
+            );
+        }
+        if self.list.is_empty() {
+            return "nothing can be compared, since the groups ran no load in common to its end".into();
+        }
+        if self.list.iter().all(|change| change.interval_pct.is_none()) {
+            return format!(
+                "it cannot be told whether B differs from A, since one run has no scatter; make {FIRST_RUNS} of each"
+            );
+        }
+        let soonest = self
+            .list
+            .iter()
+            .filter(|change| change.interval_pct.is_some())
+            .filter_map(|change| change.more_runs)
+            .min();
+        match soonest {
+            Some(more) => format!(
+                "no difference between B and A can be told from noise; {} of each would tell whether the clearest is real",
+                show::plural(more as u64, "more run")
+            ),
+            None => "no difference between B and A can be told from noise".into(),
+        }
+    }
+
+    /// What the intervals rest on.
+    pub fn describe_method(&self) -> String {
+        let [first, second] = self.sizes.map(|size| show::plural(size as u64, "run"));
+        let mut words = if self.has_repeats {
+            "The samples are the repeats within one run of each.".to_owned()
+        } else {
+            format!("The samples are whole runs: {first} in A, and {second} in B.")
+        };
+        words += " The intervals hold together at 95%.";
+        if self.has_lone_session && self.list.iter().any(|change| change.interval_pct.is_some()) {
+            words += " One session cannot show what changes from one session to the next, so they may be too narrow.";
+        }
+        words
+    }
+
+    pub fn table<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Table {
+        let mut table = Table::new(["load", "figure", "A", "B", "change", "interval", "B is"]);
+        let mut load = "";
+        for change in changes {
+            let [before, after] = change.means();
+            table.rows.push(vec![
+                if load == change.load { String::new() } else { change.load.clone() },
+                change.metric.title().into(),
+                change.metric.show(before),
+                change.metric.show(after),
+                show::change(before, after),
+                change.describe_interval(),
+                change.describe_verdict(),
+            ]);
+            load = &change.load;
+        }
+        table
+    }
+}

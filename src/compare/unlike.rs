@@ -1,0 +1,99 @@
+//! How runs differ besides their drives, any of which may be the cause of a difference in their figures.
+
+use super::{ComparedLoad, Comparison, Subject, list_letters};
+use crate::record::SegmentKind;
+use crate::target::TargetKind;
+use crate::timeline::{TargetHistory, tables};
+use crate::units::{scale, show};
+
+/// Durations further apart than this are flagged.
+const DURATION_RATIO: f64 = 1.2;
+
+fn preconditioning(history: &TargetHistory) -> String {
+    let mut steps = Vec::new();
+    for step in history.segments.iter().filter(|step| step.prepares()) {
+        let written = step.totals.sum(|tally| tally.operations.write.bytes);
+        steps.push(match step.segment.action {
+            SegmentKind::Fill => {
+                format!("fill x{:.0}", written as f64 / history.info.region.len.max(1) as f64)
+            }
+            _ => step.segment.label.clone(),
+        });
+    }
+    steps.dedup();
+    if steps.is_empty() { "none".into() } else { steps.join(", ") }
+}
+
+fn region(history: &TargetHistory) -> String {
+    let info = &history.info;
+    let is_whole_device = info.region.len == info.size_bytes.0 && info.kind == TargetKind::Device;
+    if is_whole_device { "the whole device".into() } else { info.region.to_string() }
+}
+
+fn steady_state(history: &TargetHistory) -> String {
+    let is_steady = history.measured().any(|step| !step.prepares() && step.stretch.is_some());
+    if is_steady { "reached" } else { "not reached, so its figures are over all its time" }.into()
+}
+
+/// Each value with the subjects that have it, unless they all have the same.
+fn listed(subjects: &[Subject<'_>], of: impl Fn(&Subject<'_>) -> Option<String>) -> Option<String> {
+    let mut values: Vec<(String, Vec<&Subject<'_>>)> = Vec::new();
+    for subject in subjects {
+        let Some(value) = of(subject) else { continue };
+        match values.iter_mut().find(|(known, _)| *known == value) {
+            Some((_, holders)) => holders.push(subject),
+            None => values.push((value, vec![subject])),
+        }
+    }
+    let parts: Vec<String> =
+        values.iter().map(|(value, holders)| format!("{} {value}", list_letters(holders))).collect();
+    (parts.len() > 1).then(|| parts.join("; "))
+}
+
+fn durations(comparison: &Comparison<'_>) -> Option<String> {
+    let is_uneven = |row: &&ComparedLoad| {
+        let spans = scale::bounds(row.runs.iter().flatten().map(|runs| runs.totals.span.as_secs()));
+        !row.has_settled() && spans.is_some_and(|(short, long)| long > short * DURATION_RATIO)
+    };
+    let uneven: Vec<&ComparedLoad> = comparison.rows.iter().filter(is_uneven).collect();
+    let row = uneven.first()?;
+    let spans = listed(&comparison.subjects, |subject| {
+        Some(row.runs[subject.place].as_ref()?.totals.span.to_string())
+    })?;
+    Some(format!(
+        "{} ran for unlike times, as {}: {spans}",
+        show::plural(uneven.len() as u64, "load"),
+        row.load
+    ))
+}
+
+fn threads(comparison: &Comparison<'_>) -> Option<String> {
+    let is_uneven = |row: &&ComparedLoad| {
+        let counts = || row.runs.iter().flatten().map(|runs| runs.threads);
+        counts().min() != counts().max()
+    };
+    let row = comparison.rows.iter().find(is_uneven)?;
+    Some(format!("the same depth was spread over unlike numbers of them, as in {}", row.load))
+}
+
+pub(super) fn differences(comparison: &Comparison<'_>) -> Vec<String> {
+    let each = |of: fn(&Subject<'_>) -> String| listed(&comparison.subjects, |subject| Some(of(subject)));
+    let has_settled = comparison.rows.iter().any(ComparedLoad::has_settled);
+    let shares_load = comparison.subjects.len() < 2 || comparison.rows.iter().any(|row| row.subjects() > 1);
+    let found = [
+        ("region", each(|subject| region(subject.history))),
+        ("preconditioning", each(|subject| preconditioning(subject.history))),
+        ("steady state", if has_settled { each(|subject| steady_state(subject.history)) } else { None }),
+        ("duration", durations(comparison)),
+        ("engine", each(|subject| tables::engine(subject.timeline, subject.history))),
+        ("threads", threads(comparison)),
+        ("shortening", each(|subject| format!("{}x", show::trimmed(subject.timeline.info.shorten)))),
+        ("host", each(|subject| tables::host(subject.timeline))),
+        (
+            "recording",
+            each(|subject| if subject.timeline.outcome.is_some() { "complete" } else { "incomplete" }.into()),
+        ),
+        ("load", (!shares_load).then(|| "no two of them ran the same one".into())),
+    ];
+    found.into_iter().filter_map(|(what, how)| Some(format!("{what}: {}", how?))).collect()
+}

@@ -1,0 +1,167 @@
+//! One drive's run: over time, its spikes, its map, its steps, its health, and its method and host.
+
+use super::figures::{TimeCharts, WIDE, distribution_figures, track_figures};
+use super::findings::{self, FindingCard};
+use super::sheet::HtmlTable;
+use super::svg::SvgFigure;
+use crate::chart::spikes;
+use crate::compare::Subject;
+use crate::record::{SegmentKind, Table, TrackedMetric, Verdict};
+use crate::report::answer::is_of_preconditioning;
+use crate::stats::Metric;
+use crate::timeline::{Playback, SegmentHistory, TargetHistory, Timeline, tables};
+use crate::units::show;
+use anyhow::Result;
+
+const SPIKE_LIMIT: usize = 50;
+const HISTOGRAM_LIMIT: usize = 64;
+const HISTOGRAM_LIMIT_IN_BATCH: usize = 4;
+
+pub struct DriveSection {
+    pub name: String,
+    pub tag: &'static str,
+    /// In a batch, where the tests' section has only what the drives share.
+    pub findings: Vec<FindingCard>,
+    pub time: Vec<SvgFigure>,
+    pub preconditioning: Vec<SvgFigure>,
+    pub preconditioning_findings: Vec<FindingCard>,
+    pub preconditioning_time: String,
+    pub settling: Vec<SvgFigure>,
+    pub spikes: HtmlTable,
+    pub spikes_note: String,
+    pub map: Vec<SvgFigure>,
+    pub map_facts: tables::Facts,
+    pub steps: HtmlTable,
+    pub parts: HtmlTable,
+    pub histograms: Vec<SvgFigure>,
+    pub histograms_note: String,
+    pub smart: Vec<HtmlTable>,
+    pub events: HtmlTable,
+    pub facts: Vec<(&'static str, tables::Facts)>,
+}
+
+fn facts(timeline: &Timeline, history: &TargetHistory) -> Vec<(&'static str, tables::Facts)> {
+    let info = &timeline.info;
+    let drives = history.drives.iter().map(|drive| {
+        ("Drive", [("name", drive.info.name.clone())].into_iter().chain(tables::drive(drive)).collect())
+    });
+    let said = |kind: &str| {
+        history.findings.iter().find(|finding| finding.kind == kind).map(|finding| finding.message.clone())
+    };
+    let method = [
+        ("target", Some(tables::target(history))),
+        ("file system", history.info.file_system.clone()),
+        ("engine", Some(tables::engine(timeline, history))),
+        ("trims", tables::trims(history)),
+        ("purge", said("purge")),
+        ("write cache", said("write_cache")),
+        ("temperature", Some(history.sources.temperature.describe())),
+        ("power", Some(tables::power(history))),
+        ("command", Some(info.command.join(" "))),
+    ];
+    let host = vec![
+        ("host", tables::host(timeline)),
+        ("started", tables::date(info.started_unix_s)),
+        ("length", tables::time(timeline.now)),
+        ("session", info.id.clone()),
+    ];
+    drives
+        .chain([
+            ("Method", method.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()),
+            ("Host", host),
+        ])
+        .collect()
+}
+
+/// Each with its number among the measured steps.
+fn loads(history: &TargetHistory) -> Vec<(usize, &SegmentHistory)> {
+    let is_load =
+        |step: &SegmentHistory| step.segment.action != SegmentKind::Fill && step.totals.iops() > 0.0;
+    (1..).zip(history.measured()).filter(|(_, step)| is_load(step)).collect()
+}
+
+/// Of each load as it last ran, with a note of any that are left out.
+fn histograms(history: &TargetHistory, most: usize) -> (Vec<SvgFigure>, String) {
+    let mut seen = std::collections::HashSet::new();
+    let mut distinct = loads(history);
+    distinct.reverse();
+    distinct.retain(|(_, step)| seen.insert(step.title()));
+    let note = match distinct.len().saturating_sub(most) {
+        0 => String::new(),
+        omitted => format!("{} earlier ones are left out.", show::grouped(omitted as u64)),
+    };
+    let shown = distinct.iter().take(most).rev();
+    (shown.flat_map(|(number, step)| distribution_figures(*number, step)).collect(), note)
+}
+
+/// The rounds of the steps that no finding judges.
+fn settling(history: &TargetHistory) -> Vec<SvgFigure> {
+    let mut judged = loads(history);
+    judged.retain(|(_, step)| !step.segment.goal.steady && step.judge.window().is_some());
+    let mut figures = Vec::new();
+    for (number, step) in judged.into_iter().take(HISTOGRAM_LIMIT) {
+        figures.extend(track_figures(&TrackedMetric::new(
+            format!("step {number}"),
+            Metric::Iops,
+            step.judge.rounds.clone(),
+        )));
+    }
+    figures
+}
+
+fn events(timeline: &Timeline, target: usize) -> Table {
+    let mut table = Table::new(["time", "kind", "what happened"]);
+    for moment in timeline.events_of(target) {
+        table.rows.push(vec![
+            moment.at.clock(),
+            moment.event.kind.name().into(),
+            moment.event.message.clone(),
+        ]);
+    }
+    table
+}
+
+pub fn section(
+    playback: &Playback,
+    target: usize,
+    subject: &Subject<'_>,
+    is_batch: bool,
+) -> Result<DriveSection> {
+    let Subject { timeline, history, .. } = *subject;
+    let most_histograms = if is_batch { HISTOGRAM_LIMIT_IN_BATCH } else { HISTOGRAM_LIMIT };
+    let (histograms, histograms_note) =
+        if timeline.is_watch() { Default::default() } else { histograms(history, most_histograms) };
+    let smart = history.drives.iter().filter_map(tables::smart).map(|table| Table {
+        columns: ["SMART", "before", "after", "change"].map(String::from).into(),
+        ..table
+    });
+    let charts = TimeCharts::read(playback, target)?;
+    let of_preconditioning =
+        history.findings.iter().filter(|finding| is_of_preconditioning(history, finding));
+    let are_worst = if history.spikes.count > SPIKE_LIMIT as u64 { "; these are the worst" } else { "" };
+    Ok(DriveSection {
+        name: subject.name(),
+        tag: history.verdict().map(Verdict::word).unwrap_or_default(),
+        findings: if is_batch {
+            findings::of_tests(subject).iter().map(FindingCard::of).collect()
+        } else {
+            Vec::new()
+        },
+        time: charts.of_tests(),
+        preconditioning: charts.of_preconditioning(),
+        preconditioning_findings: of_preconditioning.map(FindingCard::of).collect(),
+        preconditioning_time: tables::time(charts.tests_begin),
+        settling: settling(history),
+        spikes: tables::spikes(tables::worst_spikes(history, SPIKE_LIMIT)).into(),
+        spikes_note: format!("{}{are_worst}.", tables::describe_spikes(history)),
+        map: history.map.iter().map(|map| SvgFigure::of_map(&spikes::map(map), WIDE)).collect(),
+        map_facts: history.map.as_ref().map(tables::map_facts).unwrap_or_default(),
+        steps: tables::steps(history, usize::MAX).without_empty_columns().into(),
+        parts: tables::parts(history).into(),
+        histograms,
+        histograms_note,
+        smart: smart.map(HtmlTable::from).collect(),
+        events: events(timeline, target).into(),
+        facts: facts(timeline, history),
+    })
+}

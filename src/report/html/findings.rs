@@ -1,0 +1,180 @@
+//! Each test: its pictures, and then its findings and their tables.
+
+use super::capitalised;
+use super::figures::{HALF, curve_figures, track_figures};
+use super::sheet::HtmlTable;
+use super::svg::SvgFigure;
+use crate::chart::picture::{self, Picture, SharedTest};
+use crate::compare::{SideBySide, Subject};
+use crate::record::Finding;
+use crate::report::Report;
+use crate::report::answer::is_of_preconditioning;
+use crate::stats::Metric::{Bandwidth, FlushP99, Iops, Mean, P99, P99_9, Watts};
+use crate::timeline::tables;
+
+const AXIS_STEPS: usize = 5;
+/// A longer table is folded away.
+const OPEN_ROWS: usize = 26;
+
+pub struct FindingCard {
+    /// Its verdict's word, if it has one.
+    pub tag: &'static str,
+    pub message: String,
+    pub sheet: Option<HtmlTable>,
+    pub is_folded: bool,
+    pub figures: Vec<SvgFigure>,
+}
+
+impl FindingCard {
+    pub fn of(finding: &Finding) -> Self {
+        // One limit on one step is all in its sentence.
+        let table = finding.table.clone().filter(|table| finding.limits.len() != 1 || table.rows.len() > 2);
+        Self {
+            tag: finding.verdict().map(|verdict| verdict.word()).unwrap_or_default(),
+            figures: finding.tracks.iter().flat_map(track_figures).collect(),
+            ..Self::of_sheet(
+                &finding.message,
+                finding.grid.as_ref().map(HtmlTable::from).or(table.map(HtmlTable::from)),
+            )
+        }
+    }
+
+    fn of_sheet(message: &str, sheet: Option<HtmlTable>) -> Self {
+        let is_folded = sheet.as_ref().is_some_and(|sheet| sheet.rows.len() > OPEN_ROWS);
+        Self { tag: "", message: capitalised(message), sheet, is_folded, figures: Vec::new() }
+    }
+}
+
+#[derive(Default)]
+pub struct TestPart {
+    /// Findings whose table is the test's picture.
+    pub leading: Vec<FindingCard>,
+    pub figures: Vec<SvgFigure>,
+    pub cards: Vec<FindingCard>,
+}
+
+/// One plan's tests.
+pub struct TestSection {
+    plan: String,
+    pub heading: String,
+    pub purpose: String,
+    pub parts: Vec<TestPart>,
+}
+
+fn section_of<'s>(
+    sections: &'s mut Vec<TestSection>,
+    plan: &str,
+    heading: &str,
+    purpose: &str,
+) -> &'s mut TestSection {
+    let place = sections.iter().position(|known| known.plan == plan).unwrap_or(sections.len());
+    if place == sections.len() {
+        let heading = if heading.is_empty() { plan } else { heading };
+        sections.push(TestSection {
+            plan: plan.into(),
+            heading: heading.into(),
+            purpose: purpose.into(),
+            parts: Vec::new(),
+        });
+    }
+    &mut sections[place]
+}
+
+/// Several drives have no findings in common, so their figures are given as the pictures have them.
+fn part_of(pictures: Vec<Picture>, is_batch: bool) -> TestPart {
+    let mut part = TestPart::default();
+    for picture in pictures {
+        part.figures.push(SvgFigure::of_picture(&picture, HALF));
+        if is_batch && !picture.table.rows.is_empty() {
+            part.cards.push(FindingCard {
+                is_folded: true,
+                ..FindingCard::of_sheet(&picture.title, Some(picture.table.into()))
+            });
+        }
+    }
+    part
+}
+
+fn add_card(part: &mut TestPart, finding: &Finding) {
+    let is_picture = finding.grid.is_some()
+        || (finding.is_heading && finding.table.as_ref().is_some_and(|table| table.columns[0].is_empty()));
+    if is_picture {
+        part.leading.push(FindingCard::of(finding));
+    } else {
+        part.cards.push(FindingCard::of(finding));
+    }
+}
+
+pub fn of_tests(subject: &Subject<'_>) -> Vec<Finding> {
+    let mut findings = subject.history.all_findings().into_owned();
+    findings.retain(|finding| !finding.is_about_method() && !is_of_preconditioning(subject.history, finding));
+    findings
+}
+
+fn loads_by_hand(report: &Report<'_>) -> TestPart {
+    let mut part = part_of(picture::by_hand(report.subjects(), AXIS_STEPS), report.batch.is_some());
+    let has_tests = |subject: &Subject<'_>| !subject.history.tests.iter().all(|test| test.precondition);
+    if !report.subjects().iter().any(has_tests) {
+        part.figures.splice(0..0, curve_figures(report.subjects()));
+        if let [subject] = report.subjects() {
+            let steps = tables::steps(subject.history, usize::MAX).without_empty_columns();
+            part.cards.extend(
+                (!steps.rows.is_empty()).then(|| FindingCard::of_sheet("Each step", Some(steps.into()))),
+            );
+        }
+    }
+    part
+}
+
+fn side_by_side(report: &Report<'_>) -> TestSection {
+    let sides = SideBySide(&report.comparison);
+    let mut part = TestPart::default();
+    for (place, table) in
+        sides.tables(&[Iops, Bandwidth, Mean, P99, P99_9, FlushP99, Watts]).into_iter().enumerate()
+    {
+        let mut card = FindingCard::of_sheet(&table.columns[0].clone(), Some(table.into()));
+        card.is_folded |= place > 0;
+        part.cards.push(card);
+    }
+    if report.timelines.len() > 1 {
+        part.cards.push(FindingCard::of_sheet(
+            "The runs",
+            Some(HtmlTable::of_drives(sides.legend(), report.subjects().len())),
+        ));
+    }
+    TestSection {
+        plan: String::new(),
+        heading: "Side by side".into(),
+        purpose: sides.describe_spread().into(),
+        parts: vec![part],
+    }
+}
+
+pub fn sections(report: &Report<'_>) -> Vec<TestSection> {
+    let mut sections = Vec::new();
+    let mut findings = if let [subject] = report.subjects() { of_tests(subject) } else { Vec::new() };
+    // The lead has those that are only a sentence on the whole test.
+    findings.retain(|finding| finding.kind != "answer");
+    for shared in SharedTest::all(report.subjects()) {
+        let test = shared.test;
+        let mut part = part_of(shared.pictures(AXIS_STEPS), report.batch.is_some());
+        for finding in findings.extract_if(.., |finding| finding.block == Some(test.block)) {
+            add_card(&mut part, &finding);
+        }
+        section_of(&mut sections, &test.plan, &test.title, &test.purpose).parts.push(part);
+    }
+    let by_hand = loads_by_hand(report);
+    if !by_hand.figures.is_empty() || !by_hand.cards.is_empty() {
+        section_of(&mut sections, "", "The loads", "").parts.push(by_hand);
+    }
+    for finding in findings {
+        let plan = finding.plan.as_deref().unwrap_or("Findings");
+        let mut part = TestPart::default();
+        add_card(&mut part, &finding);
+        section_of(&mut sections, plan, &capitalised(plan), "").parts.push(part);
+    }
+    if !report.comparison.rows.is_empty() {
+        sections.push(side_by_side(report));
+    }
+    sections
+}

@@ -1,0 +1,110 @@
+//! The summary of several drives, or of two groups of runs.
+
+use super::{Detail, TextPage, answer_line, drive, ending, write_caveats, write_events};
+use crate::compare::{Batch, Changes, Direction, SideBySide};
+use crate::record::Verdict;
+use crate::report::Report;
+use crate::report::answer::Answer;
+use crate::stats::Metric::{self, Bandwidth, FlushP99, Iops, Mean, P99, P99_9, Watts};
+
+const LOADS_SHOWN: usize = 12;
+const CHANGES_SHOWN: usize = 32;
+const IN_SUMMARY: &[Metric] = &[Iops, P99, FlushP99];
+const IN_FULL: &[Metric] = &[Iops, Bandwidth, Mean, P99, P99_9, FlushP99, Watts];
+
+fn write_changes(page: &mut TextPage, changes: &Changes, detail: Detail) {
+    let has_room = changes.list.len() <= detail.most(CHANGES_SHOWN);
+    let real = changes.list.iter().filter(|change| has_room || change.direction() != Direction::Unclear);
+    let shown: Vec<_> = real.take(detail.most(CHANGES_SHOWN)).collect();
+    page.gap();
+    if !shown.is_empty() {
+        page.table(Changes::table(shown.iter().copied()));
+    }
+    if shown.len() < changes.list.len() {
+        page.line(format!(
+            "{} more figures are in `iodyno report --steps`.",
+            changes.list.len() - shown.len()
+        ));
+    }
+    page.line(changes.describe_method());
+}
+
+fn write_rows(page: &mut TextPage, batch: &Batch<'_>) {
+    page.gap();
+    page.table(batch.table());
+    if let Some(load) = &batch.load {
+        page.line(format!("The figures are of {load}."));
+    }
+    page.gap();
+    for row in batch.rows.iter().filter(|row| row.verdict > Some(Verdict::Pass)) {
+        if let Some(line) = Answer::of(&row.subject).lines.first() {
+            page.line(format!("{}: {}", row.subject.name(), answer_line(line)));
+        }
+    }
+}
+
+fn write_side_by_side(page: &mut TextPage, sides: &SideBySide<'_, '_>, detail: Detail) {
+    let tables = sides.tables(if detail == Detail::Summary { IN_SUMMARY } else { IN_FULL });
+    if tables.is_empty() {
+        return;
+    }
+    page.gap();
+    page.line("Side by side");
+    for table in tables {
+        let loads = table.rows.len();
+        page.table(table.thinned(detail.most(LOADS_SHOWN)));
+        if loads > detail.most(LOADS_SHOWN) {
+            page.line(format!("  These are {LOADS_SHOWN} of {loads} loads."));
+        }
+        page.gap();
+    }
+    page.line(sides.describe_spread());
+}
+
+/// Gives the line that it led with.
+pub fn write(page: &mut TextPage, report: &Report<'_>, batch: &Batch<'_>, detail: Detail) -> String {
+    let lead = match (&report.changes, batch.verdict()) {
+        (Some(changes), _) => changes.describe(),
+        (None, Some(verdict)) => format!("{}: {}", verdict.word(), batch.describe()),
+        (None, None) => batch.describe(),
+    };
+    page.gap();
+    page.line(&lead);
+    for outlier in batch.describe_outliers() {
+        page.line(outlier);
+    }
+    if let Some(changes) = &report.changes {
+        write_changes(page, changes, detail);
+    }
+    write_rows(page, batch);
+    write_caveats(page, report);
+    for difference in report.comparison.unlike() {
+        page.line(format!("unlike in {difference}"));
+    }
+    let sides = SideBySide(&report.comparison);
+    if report.timelines.len() > 1 {
+        page.gap();
+        page.table(sides.legend());
+    }
+    if report.changes.is_none() {
+        write_side_by_side(page, &sides, detail);
+    }
+    if detail == Detail::Summary {
+        page.line("`iodyno report --steps` has each drive in full.");
+        return lead;
+    }
+    for subject in report.subjects() {
+        let answer = Answer::of(subject);
+        page.gap();
+        page.line(format!("{}:", subject.name()));
+        drive::write_answer(page, subject, &answer);
+        drive::write_rest(page, subject, &answer, detail);
+        let is_last_of_session =
+            subject.timeline.targets.last().is_some_and(|last| std::ptr::eq(last, subject.history));
+        if report.timelines.len() > 1 && is_last_of_session {
+            write_events(page, subject.timeline, detail);
+            page.line(ending(subject.timeline));
+        }
+    }
+    lead
+}
