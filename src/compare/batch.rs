@@ -1,12 +1,13 @@
 //! A row for each drive: what it is, how it stood against each limit, and whether it stands apart.
 
 use super::{Comparison, Subject, list_letters, outliers};
-use crate::record::{LimitOutcome, Table, Verdict};
+use crate::record::{LimitOutcome, Table, TargetRunMode, Verdict};
 use crate::stats::Metric;
 use crate::units::show;
 
 /// Headline figures stand in the table where there are no limits.
 const FIGURES_SHOWN: usize = 4;
+const MARKED_WITH_WORDS: usize = 2;
 const BROKEN: &str = "✗";
 
 #[derive(Clone, PartialEq)]
@@ -137,6 +138,32 @@ impl<'a> Batch<'a> {
         self.rows.iter().filter_map(|row| row.verdict).max()
     }
 
+    pub fn has_only_settled(&self) -> bool {
+        self.rows.iter().all(|row| row.subject.history.has_only_settled())
+    }
+
+    /// Those that did not pass, and whose reason is worth a line. Where many break a limit, the table says it.
+    pub fn in_need_of_words(&self) -> Vec<&Subject<'a>> {
+        let mut subjects = Vec::new();
+        let mut marked = 0;
+        for row in self.rows.iter().filter(|row| row.verdict > Some(Verdict::Pass)) {
+            let mut failures = row
+                .subject
+                .history
+                .findings
+                .iter()
+                .filter(|finding| finding.verdict() == Some(Verdict::Fail));
+            let is_marked = row.cells.iter().any(|cell| cell.verdict == Some(Verdict::Fail))
+                && failures.all(|finding| !finding.limits.is_empty())
+                && row.subject.history.status.control != TargetRunMode::Failed;
+            marked += usize::from(is_marked);
+            if !is_marked || marked <= MARKED_WITH_WORDS {
+                subjects.push(&row.subject);
+            }
+        }
+        subjects
+    }
+
     fn with_verdict(&self, verdict: Option<Verdict>) -> Vec<&Subject<'a>> {
         self.rows.iter().filter(|row| row.verdict == verdict).map(|row| &row.subject).collect()
     }
@@ -145,10 +172,21 @@ impl<'a> Batch<'a> {
     pub fn describe(&self) -> String {
         let count = self.rows.len();
         let passed = self.with_verdict(Some(Verdict::Pass)).len();
+        let first = self.rows.first().map(|row| &row.subject.history.info);
+        let is_one_drive = self.rows.iter().all(|row| {
+            let info = &row.subject.history.info;
+            first.is_some_and(|first| {
+                (&first.path, &first.name, &first.serial) == (&info.path, &info.name, &info.serial)
+            })
+        });
+        let drives = if is_one_drive { "runs" } else { "drives" };
         let mut words = match self.verdict() {
-            None => format!("{count} drives, with no limits to judge them by"),
-            Some(_) if passed == count => format!("all {count} drives pass"),
-            Some(_) => format!("{passed} of {count} drives pass"),
+            None => format!("{count} {drives}, with no limits to judge them by"),
+            Some(_) if self.has_only_settled() => {
+                format!("all {count} {drives} reached steady state, and no limits were set")
+            }
+            Some(_) if passed == count => format!("all {count} {drives} pass"),
+            Some(_) => format!("{passed} of {count} {drives} pass"),
         };
         let others =
             [(Some(Verdict::Fail), "failed"), (Some(Verdict::NotJudged), "not judged"), (None, "no verdict")];

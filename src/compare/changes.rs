@@ -105,6 +105,14 @@ impl Change {
     }
 }
 
+/// Each gets a share of the risk, or else a long table would nearly always hold a false difference.
+fn weigh_together(changes: &mut [Change]) {
+    let risk = RISK / changes.len().max(1) as f64;
+    for change in changes {
+        change.weigh(risk);
+    }
+}
+
 pub struct Changes {
     pub list: Vec<Change>,
     /// How many subjects each group has.
@@ -166,11 +174,7 @@ impl Changes {
                 }
             }
         }
-        // Each gets a share of the risk, or else a long table would nearly always hold a false difference.
-        let risk = RISK / list.len().max(1) as f64;
-        for change in &mut list {
-            change.weigh(risk);
-        }
+        weigh_together(&mut list);
         let (first, second) = comparison.subjects.split_at(in_first);
         let is_one_session =
             |group: &[Subject<'_>]| group.iter().all(|each| std::ptr::eq(each.timeline, group[0].timeline));
@@ -260,5 +264,46 @@ impl Changes {
             load = &change.load;
         }
         table
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand_distr::{Distribution, Exp, Normal};
+    use rand_xoshiro::Xoshiro256PlusPlus;
+    use rand_xoshiro::rand_core::SeedableRng;
+
+    #[test]
+    fn a_whole_table_of_like_groups_shows_a_difference_at_most_one_time_in_twenty() {
+        const TRIALS: usize = 600;
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        for (runs, figures) in [(2, 4), (3, 4), (5, 4), (3, 12)] {
+            let mut called_different = 0;
+            for _ in 0..TRIALS {
+                // Runs scatter a little, and now and then one is much slower.
+                let mut group = || {
+                    let run = |_| {
+                        1e5 * (Normal::new(0.0, 0.02).unwrap().sample(&mut random)
+                            - Exp::new(25.0f64).unwrap().sample(&mut random))
+                        .exp()
+                    };
+                    Scatter::of(&(0..runs).map(run).collect::<Vec<f64>>(), 0.001)
+                };
+                let change = |_| Change {
+                    load: String::new(),
+                    metric: Metric::Iops,
+                    before: group(),
+                    after: group(),
+                    interval_pct: None,
+                    more_runs: None,
+                };
+                let mut table: Vec<Change> = (0..figures).map(change).collect();
+                weigh_together(&mut table);
+                called_different +=
+                    usize::from(table.iter().any(|change| change.direction() != Direction::Unclear));
+            }
+            assert!(called_different * 20 <= TRIALS, "{runs} runs of {figures} figures: {called_different}");
+        }
     }
 }

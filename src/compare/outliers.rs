@@ -1,16 +1,32 @@
 //! Which drives stand apart from the median of a batch.
 
-use super::{ComparedLoad, Comparison, LoadRuns};
+use super::{ComparedLoad, Comparison};
 use crate::stats::{Metric, StreamStats};
 use crate::units::show;
+use std::collections::BTreeMap;
 
 /// Of two drives, neither is the odd one.
 const LEAST_DRIVES: usize = 3;
-const LEAST_IOS: f64 = 100.0;
 /// Times the median distance from the median, which is 3.5 standard deviations of a normal scatter.
 const SCATTERS: f64 = 5.2;
-/// Each figure, with the ratio to the median that it must pass however alike the others are.
-const FIGURES: [(Metric, f64); 2] = [(Metric::Iops, 1.1), (Metric::P99, 2.0)];
+
+/// A figure in which a drive may stand apart.
+struct Figure {
+    metric: Metric,
+    /// The ratio to the median that it must pass, however alike the others are.
+    least_ratio: f64,
+    /// In the load, on most of the drives.
+    least_ios: u64,
+    /// It must stand apart in this too. A percentile that lies at the edge of a cluster jumps by chance.
+    confirmed_by: Option<Metric>,
+}
+
+/// A drive is marked for the first of these in which it stands apart.
+const FIGURES: [Figure; 3] = [
+    Figure { metric: Metric::Iops, least_ratio: 1.1, least_ios: 100, confirmed_by: None },
+    Figure { metric: Metric::Mean, least_ratio: 1.5, least_ios: 1000, confirmed_by: Some(Metric::P50) },
+    Figure { metric: Metric::P99, least_ratio: 2.0, least_ios: 10_000, confirmed_by: Some(Metric::P99_9) },
+];
 
 pub(super) fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
@@ -27,51 +43,58 @@ fn standing_apart(values: &[f64], least_ratio: f64) -> Vec<Option<f64>> {
     distances.iter().map(|distance| (*distance > needed).then_some(distance / needed)).collect()
 }
 
-/// The subjects that can be held against each other on this load, with their figures.
-fn figures(row: &ComparedLoad, metric: Metric) -> (Vec<usize>, Vec<f64>) {
-    let ran = || row.runs.iter().enumerate().filter_map(|(place, runs)| Some((place, runs.as_ref()?)));
-    let ios = |runs: &LoadRuns| runs.totals.sum(StreamStats::ios) as f64;
-    let has_too_few = ran().filter(|(_, runs)| ios(runs) >= LEAST_IOS).count() * 2 <= ran().count();
+/// Whether the subjects can be held against each other in this figure of this load.
+fn is_comparable(row: &ComparedLoad, figure: &Figure) -> bool {
+    let ran = || row.runs.iter().flatten();
+    let have_enough = ran().filter(|runs| runs.totals.sum(StreamStats::ios) >= figure.least_ios).count();
     // Near the end of what a drive can do, like drives differ many times over in latency.
-    let is_at_limit = metric.is_latency() && ran().any(|(_, runs)| runs.missed_rate);
-    if has_too_few || is_at_limit {
-        return Default::default();
-    }
-    ran().filter_map(|(place, runs)| Some((place, metric.of(&runs.totals)?))).unzip()
+    let is_at_limit = figure.metric.is_latency() && ran().any(|runs| runs.missed_rate);
+    row.subjects() >= LEAST_DRIVES && have_enough * 2 > row.subjects() && !is_at_limit
 }
 
 pub(super) fn can_show_one(row: &ComparedLoad) -> bool {
-    figures(row, Metric::Iops).0.len() >= LEAST_DRIVES
+    is_comparable(row, &FIGURES[0])
 }
 
-/// For each subject that stands apart, the figure in which it does so most.
+/// The subjects that stand apart in one figure of one load, each with how far and with words for that.
+fn apart_in(row: &ComparedLoad, metric: Metric, least_ratio: f64) -> BTreeMap<usize, (f64, String)> {
+    let measured =
+        row.values(metric).into_iter().enumerate().filter_map(|(place, value)| Some((place, value?)));
+    let (places, values): (Vec<usize>, Vec<f64>) = measured.unzip();
+    let mut found = BTreeMap::new();
+    if values.len() < LEAST_DRIVES {
+        return found;
+    }
+    let middle = median(&values);
+    for (index, how_far) in standing_apart(&values, least_ratio).into_iter().enumerate() {
+        let Some(how_far) = how_far else { continue };
+        let change = show::change(middle, values[index]);
+        let own = metric.phrase(values[index]);
+        let words = format!("{own} in {}, {change} against the median of {}", row.load, metric.show(middle));
+        found.insert(places[index], (how_far, words));
+    }
+    found
+}
+
+/// For each subject that stands apart, the load in which it does so most.
 pub(super) fn outliers(comparison: &Comparison<'_>) -> Vec<Option<String>> {
-    let mut found: Vec<Option<(f64, String)>> = vec![None; comparison.subjects.len()];
-    for (metric, least_ratio) in FIGURES {
-        for row in &comparison.rows {
-            let (places, values) = figures(row, metric);
-            if values.len() < LEAST_DRIVES {
-                continue;
-            }
-            let middle = median(&values);
-            for (index, how_far) in standing_apart(&values, least_ratio).into_iter().enumerate() {
-                let furthest = &mut found[places[index]];
-                if let Some(how_far) = how_far
-                    && furthest.as_ref().is_none_or(|(known, _)| how_far > *known)
-                {
-                    let change = show::change(middle, values[index]);
-                    let own = metric.phrase(values[index]);
-                    let words = format!(
-                        "{own} in {}, {change} against the median of {}",
-                        row.load,
-                        metric.show(middle)
-                    );
-                    *furthest = Some((how_far, words));
+    let mut found: Vec<Option<String>> = vec![None; comparison.subjects.len()];
+    for figure in &FIGURES {
+        let mut furthest = BTreeMap::<usize, (f64, String)>::new();
+        for row in comparison.rows.iter().filter(|row| is_comparable(row, figure)) {
+            let confirmed = figure.confirmed_by.map(|metric| apart_in(row, metric, figure.least_ratio));
+            for (place, (how_far, words)) in apart_in(row, figure.metric, figure.least_ratio) {
+                let is_confirmed = confirmed.as_ref().is_none_or(|confirmed| confirmed.contains_key(&place));
+                if is_confirmed && furthest.get(&place).is_none_or(|(known, _)| how_far > *known) {
+                    furthest.insert(place, (how_far, words));
                 }
             }
         }
+        for (place, (_, words)) in furthest {
+            found[place].get_or_insert(words);
+        }
     }
-    found.into_iter().map(|furthest| furthest.map(|(_, words)| words)).collect()
+    found
 }
 
 #[cfg(test)]

@@ -62,7 +62,11 @@ impl Plan {
 
     /// The permission that it needs. A fill that is done only where allowed needs none until it is fitted.
     pub fn intent(&self) -> Option<WriteIntent> {
-        let sure = self.groups.iter().filter(|group| !group.only_if_unwritten).flat_map(|group| &group.steps);
+        let sure = self
+            .groups
+            .iter()
+            .filter(|group| !group.only_if_unwritten && !group.only_if_asked)
+            .flat_map(|group| &group.steps);
         sure.filter_map(Step::intent).max()
     }
 

@@ -1,5 +1,6 @@
 //! Fits a plan to a target and checks all of it, so that nothing is refused once it runs.
 
+use super::findings::FindingSpec;
 use super::{Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
 use crate::load::{Geometry, SizeShare, Stream, WorkAmount, check_load};
 use crate::nvme::pages::PowerState;
@@ -43,7 +44,7 @@ impl Plan {
         let mut unprepared = HashSet::new();
         for group in &self.groups {
             let does = |action| group.steps.iter().any(|step| step.action == action);
-            if group.only_if_unwritten && (filled || !fit.fill_unwritten) {
+            if group.only_if_asked || (group.only_if_unwritten && (filled || !fit.fill_unwritten)) {
                 groups.extend(group.left_out());
                 continue;
             }
@@ -129,8 +130,9 @@ impl StepGroup {
         self.fit_sector(fit.geometry.sector);
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
+            let least_ios = self.specs.iter().map(FindingSpec::least_ios).max().unwrap_or(1);
             for step in self.steps.iter_mut().filter(|step| step.action != SegmentKind::Fill) {
-                step.shorten(fit.shorten);
+                step.shorten(fit.shorten, least_ios);
             }
             for spec in &mut self.specs {
                 spec.shorten(fit.shorten);
@@ -265,7 +267,8 @@ impl StepGroup {
 }
 
 impl Step {
-    fn shorten(&mut self, by: f64) {
+    /// It keeps `least_ios`, which its limits need.
+    fn shorten(&mut self, by: f64, least_ios: u64) {
         let shorter = |time: Nanos, least: Nanos| time.scaled(1.0 / by).max(least.min(time));
         let fewer = |count: u64| ((count as f64 / by) as u64).max(1);
         for time in [&mut self.duration, &mut self.warmup]
@@ -282,7 +285,7 @@ impl Step {
         for amount in self.streams.iter_mut().filter_map(|stream| stream.amount.as_mut()) {
             *amount = match *amount {
                 WorkAmount::Bytes(bytes) => WorkAmount::Bytes(Bytes(fewer(bytes.0))),
-                WorkAmount::Ios(ios) => WorkAmount::Ios(fewer(ios)),
+                WorkAmount::Ios(ios) => WorkAmount::Ios(fewer(ios).max(least_ios.min(ios))),
                 // A part of a fill would not bring the drive to the state that the step is there for.
                 whole @ (WorkAmount::Fills(_) | WorkAmount::Passes(_)) => whole,
             };

@@ -27,6 +27,8 @@ pub struct StepGroup {
     /// Done once for all the plans of a run that name it, until the next purge.
     pub(super) shared: Option<String>,
     pub(super) only_if_unwritten: bool,
+    /// It is where `--precondition` goes, and is left out without that.
+    pub(super) only_if_asked: bool,
     pub(super) small_blocks: SmallBlockPolicy,
     /// A sweep with no last value, which runs until its rates are not held.
     pub open_ended: bool,

@@ -123,6 +123,9 @@ impl Plan {
     /// With its own fills done by `method`, or if it has none, with preconditioning before it.
     pub fn preconditioned(&self, method: Precondition, fit: &FitContext) -> Result<Self> {
         let mut plan = self.clone();
+        for group in &mut plan.groups {
+            group.only_if_asked = false;
+        }
         let Some(first) = self.steps().next() else { return Ok(plan) };
         if !self.groups.iter().any(StepGroup::is_preparing_fill) {
             ensure!(

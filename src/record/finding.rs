@@ -7,6 +7,8 @@ use crate::units::{show, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+const LEAST_HEAT_RANGE: f64 = 2.0;
+
 /// A way in which a run left its method.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -125,6 +127,20 @@ impl Finding {
         }
     }
 
+    /// Its message, less what its tag or its table says beside it.
+    pub fn words(&self) -> String {
+        match self.message.rsplit_once(": ") {
+            Some((title, count)) if self.is_heading && count.ends_with(" points") => title.into(),
+            _ if self.verdict() == Some(Verdict::Fail) => self.message.replacen("failed: ", "", 1),
+            _ => self.message.clone(),
+        }
+    }
+
+    /// Whether its table has a row of figures for each of its test's steps.
+    pub fn tabulates_steps(&self) -> bool {
+        self.grid.is_some() || self.data.contains_key("points") || self.kind == "search"
+    }
+
     pub fn as_table(&self) -> Option<Table> {
         self.table.clone().or_else(|| self.grid.as_ref().map(SweepGrid::table))
     }
@@ -221,8 +237,12 @@ impl SweepGrid {
     pub fn heat(&self, value: f64) -> f64 {
         let known = self.values.iter().flatten().flatten().copied().filter(|value| *value > 0.0);
         match crate::units::scale::bounds(known) {
-            Some((low, high)) if high > low => ((value.max(low) / low).ln() / (high / low).ln()).min(1.0),
-            _ => 0.5,
+            Some((low, high)) => {
+                // Figures that hardly differ get colours that hardly do.
+                let reach = (high / low).max(LEAST_HEAT_RANGE).ln();
+                (0.5 + (value.max(low) / (low * high).sqrt()).ln() / reach).clamp(0.0, 1.0)
+            }
+            None => 0.5,
         }
     }
 

@@ -7,8 +7,8 @@ use crate::record::{EventKind, Finding, SegmentKind, TargetRunMode, Verdict};
 use crate::stats::{Metric, Totals};
 use crate::timeline::{Followed, TargetHistory, WholeStep};
 
-const LINES_SHOWN: usize = 8;
-const FIGURES_SHOWN: usize = 8;
+const LINES_SHOWN: usize = 9;
+const FIGURES_SHOWN: usize = 6;
 
 pub struct AnswerLine {
     pub verdict: Option<Verdict>,
@@ -31,6 +31,15 @@ fn remark(words: String) -> AnswerLine {
 
 pub fn is_of_preconditioning(history: &TargetHistory, finding: &Finding) -> bool {
     finding.block.and_then(|block| history.test(block)).is_some_and(|test| test.precondition)
+}
+
+/// Whether it is a short table's figures in words, which its plan has put in a sentence of its own.
+fn is_said_better(finding: &Finding, findings: &[Finding]) -> bool {
+    let has_sentence = |other: &Finding| other.kind == "answer" && other.block == finding.block;
+    finding.tabulates_steps()
+        && finding.figures.is_empty()
+        && finding.verdict().is_none()
+        && findings.iter().any(has_sentence)
 }
 
 /// Why the run was ended, where the drive failed.
@@ -73,14 +82,11 @@ impl Answer {
         for (place, finding) in
             findings.iter().enumerate().filter(|(_, each)| !each.is_about_method() && !each.is_heading)
         {
-            let line = AnswerLine {
-                verdict: finding.verdict(),
-                words: finding.message.clone(),
-                finding: Some(place),
-            };
+            let line =
+                AnswerLine { verdict: finding.verdict(), words: finding.words(), finding: Some(place) };
             if is_of_preconditioning(history, finding) && line.verdict <= Some(Verdict::Pass) {
                 settling = Some(line);
-            } else {
+            } else if !is_said_better(finding, &findings) {
                 leads.push((finding, line));
             }
         }
@@ -88,7 +94,14 @@ impl Answer {
         leads.sort_by_key(|(finding, line)| {
             let is_bad = line.verdict > Some(Verdict::Pass);
             let is_passed = line.verdict.is_some() && finding.tracks.is_empty();
-            std::cmp::Reverse((is_bad.then_some(line.verdict), is_passed, !finding.figures.is_empty()))
+            let is_of_whole_run =
+                is_passed && finding.block.is_none_or(|block| history.test(block).is_none());
+            std::cmp::Reverse((
+                is_bad.then_some(line.verdict),
+                is_of_whole_run,
+                is_passed,
+                !finding.figures.is_empty(),
+            ))
         });
         answer.lines.extend(failure(subject));
         answer.lines.extend(leads.into_iter().map(|(_, line)| line));

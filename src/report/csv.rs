@@ -154,7 +154,8 @@ pub fn write_batch(report: &Report<'_>, out: impl Write) -> Result<()> {
             .map(String::from)
             .into();
     for column in &batch.columns {
-        titles.push(words(&format!("{} ({})", column.name, column.unit())));
+        let unit = if column.name == column.unit() { String::new() } else { format!(" ({})", column.unit()) };
+        titles.push(words(&format!("{}{unit}", column.name)));
         titles.extend(column.limit.as_ref().map(|limit| words(&format!("{} {limit}", column.name))));
     }
     writer.write_record(titles)?;

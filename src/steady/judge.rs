@@ -145,7 +145,7 @@ impl SteadyJudge {
     pub fn describe_criteria(&self) -> Option<String> {
         let mut words = self.window()?.describe();
         if let Some(drift) = self.drift() {
-            words += &format!("; drift {}%", show::digits3(drift.pct.abs()));
+            words += &format!("; drift {}%", show::digits3(super::to_a_thousandth(drift.pct.abs())));
             if let Some(limit) = self.rule.max_drift {
                 words += &format!(", limit {limit}");
             }

@@ -326,6 +326,12 @@ impl TargetHistory {
         worst
     }
 
+    /// Whether it passed, and all that was judged is that it settled.
+    pub fn has_only_settled(&self) -> bool {
+        let mut judged = self.findings.iter().filter(|finding| finding.verdict().is_some());
+        self.verdict() == Some(Verdict::Pass) && judged.all(|finding| !finding.tracks.is_empty())
+    }
+
     /// Its findings; and where the run has not ended, one that stands for the verdicts that it still lacks.
     pub fn all_findings(&self) -> Cow<'_, [Finding]> {
         let has_passed = self.findings.iter().any(|finding| finding.verdict() == Some(Verdict::Pass));

@@ -23,7 +23,9 @@ fn the_examples_run() {
             match language {
                 // The others need a real drive, or are what runs this test.
                 "sh" => {
-                    for line in text.lines().filter(|line| line.starts_with("iodyno ")) {
+                    for line in
+                        text.lines().filter(|line| line.starts_with("iodyno ") || line.starts_with("for "))
+                    {
                         lab.shell(line);
                         ran += 1;
                     }

@@ -3,6 +3,8 @@
 //! `cargo test` runs what needs nothing special. The rest is ignored by default: `tools` needs fio and zstd,
 //! `root` makes loop devices, and `vm` boots a machine with emulated NVMe drives, in which `guest` runs.
 
+mod answers;
+mod batches;
 mod docs;
 mod files;
 mod guest;

@@ -80,7 +80,8 @@ fn sessions_lists_what_can_be_resumed_and_the_rest_is_refused_with_its_cause() {
     let [session] = list(&listed) else { panic!("{listed}") };
     assert!(session["resumable"] == true && session["path"].as_str().unwrap().ends_with("/live.iodyno"));
     assert!(lab.iodyno("sessions").exits(0).out.contains("can resume"));
-    lab.shell("cp data copy; mv copy data");
+    // On ext4 the new file gets the old one's inode.
+    lab.shell("rm data; head -c 2M /dev/zero > data");
     lab.refused("resume --json", "is another file now");
     lab.refused("resume --json --record other.iodyno", "its own recording");
 }

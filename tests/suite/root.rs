@@ -47,6 +47,31 @@ impl Drop for Loop<'_> {
 }
 
 #[test]
+#[ignore = "needs root and fio"]
+fn etcd_does_what_fios_command_for_it_does_and_needs_a_file_system_with_a_drive() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    device.is_spared(&format!("run {} --preset etcd --allow-writes", device.path), "give a folder");
+    lab.shell(&format!(
+        "mkfs.ext4 -q -m 0 -b 4096 -N 32 -J size=4 {0}; mkdir mnt; mount {0} mnt",
+        device.path
+    ));
+    let flushes = || {
+        lab.shell(&format!("awk '{{print $16}}' /sys/block/{}/stat", device.name())).parse::<f64>().unwrap()
+    };
+    let before = flushes();
+    let fio = "fio --rw=write --ioengine=sync --fdatasync=1 --directory=mnt --size=22m --bs=2300 --name=etcd";
+    let theirs = lab.try_shell(&format!("{fio} --unlink=1 --output-format=json")).exits(0).json();
+    let between = flushes();
+    let ours = lab.iodyno("run mnt --preset etcd --json").json();
+    assert_eq!(segments(&ours)[0]["ios"], theirs["jobs"][0]["write"]["total_ios"]);
+    // A file that was written through beforehand would need a third fewer, as its journal would have nothing to do.
+    assert_near(flushes() - between, between - before, 0.03);
+    lab.shell("umount mnt; mount -t tmpfs none mnt");
+    assert_eq!(verdict(&lab.iodyno("run mnt --preset etcd --json").exits(1).json()), "not_judged");
+}
+
+#[test]
 #[ignore = "needs root"]
 fn the_ios_reported_are_those_that_the_kernel_counted() {
     let lab = Lab::new();

@@ -89,3 +89,20 @@ fn fast_preconditioning_departs_from_snia() {
     let summary = Lab::new().iodyno(&format!("run {run}")).json();
     assert!(departures(&summary).contains(&"fast_precondition"), "{:?}", departures(&summary));
 }
+
+#[test]
+fn a_fast_preconditioning_that_is_lost_spares_no_fills_and_a_comparison_quotes_the_steady_stretch() {
+    let lab = Lab::new();
+    let load = "run sim:ssd --read 0 --qd 32 --round 1s --until-steady --seed 1";
+    let child = lab.spawn(&format!("{load} --precondition fast --spare 25 --json --record cut.iodyno"));
+    wait_until("the load has begun", || {
+        lab.recorded("cut.iodyno").is_some_and(|summary| segments(&summary).len() > 1)
+    });
+    signal(child.id(), rustix::process::Signal::TERM);
+    // The simulator may have been done before the signal came.
+    if finish(child).status != 0 {
+        assert!(steady_iops(&lab.iodyno("resume cut.iodyno --json").exits(0).json()) < 1.1 * *LONG_RUN_IOPS);
+    }
+    let compared = lab.iodyno("report cut.iodyno cut.iodyno --json").exits(0).json();
+    assert!(number(&compared["comparison"][0]["iops"][0]) < 1.1 * *LONG_RUN_IOPS);
+}

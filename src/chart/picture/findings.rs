@@ -15,14 +15,6 @@ fn numbered(values: impl Iterator<Item = Option<f64>>) -> Vec<Dot> {
     (1..).zip(values).filter_map(dot).collect()
 }
 
-fn add(plots: &mut Vec<Plot>, plot: Plot, line: Line) {
-    let place = plots.iter().position(|known| known.title == plot.title).unwrap_or(plots.len());
-    if place == plots.len() {
-        plots.push(plot);
-    }
-    plots[place].lines.push(line);
-}
-
 pub fn pictures(stage: &Stage<'_, '_>) -> Vec<Picture> {
     let mut plots = Vec::new();
     for entrant in stage.entrants {
@@ -46,14 +38,17 @@ pub fn pictures(stage: &Stage<'_, '_>) -> Vec<Picture> {
                 limit: Some(outcome.limit),
                 ..Plot::new(title, "period", Along::Names, outcome.metric)
             };
-            add(&mut plots, plot, Line { dots: numbered(outcome.periods.iter().copied()), ..line() });
+            plot.add_to(&mut plots, Line { dots: numbered(outcome.periods.iter().copied()), ..line() });
         }
         // One drive's rounds are drawn with their window.
         for track in findings_of(entrant).flat_map(|finding| &finding.tracks).filter(|_| stage.is_of_several)
         {
             let title = titled(&format!("{} in each round", track.metric.title()), &track.name);
             let plot = Plot::new(title, "round", Along::Names, Some(track.metric));
-            add(&mut plots, plot, Line { dots: numbered(track.rounds.iter().copied().map(Some)), ..line() });
+            plot.add_to(
+                &mut plots,
+                Line { dots: numbered(track.rounds.iter().copied().map(Some)), ..line() },
+            );
         }
     }
     plots.into_iter().filter_map(|plot| plot.picture(stage.steps)).collect()

@@ -9,6 +9,7 @@ use crate::units::{Nanos, show};
 
 /// Past this many dots, marks would run together.
 const MARKED_LIMIT: usize = 40;
+const NAMED_DRIVES: usize = 4;
 const TIPS_OF_LINE: usize = 80;
 /// Figures that differ by more than this get a logarithmic axis.
 const LINEAR_RANGE: f64 = 100.0;
@@ -54,7 +55,13 @@ impl Line {
     pub fn of_drive(entrant: &Entrant<'_>) -> Self {
         let subject = &entrant.subject;
         let mark = subject.letter.chars().last().unwrap_or('●');
-        Self { name: subject.name(), ink: ColorRole::nth(subject.place), mark, dots: Vec::new() }
+        // The batch's table says which drive has which letter.
+        let name = if entrant.subject.timeline.targets.len() > NAMED_DRIVES {
+            subject.letter.clone()
+        } else {
+            subject.name()
+        };
+        Self { name, ink: ColorRole::nth(subject.place), mark, dots: Vec::new() }
     }
 }
 
@@ -118,6 +125,24 @@ impl Plot {
             limit: None,
             notes: Vec::new(),
         }
+    }
+
+    /// The line that has this one's name. If there is none, this one is added.
+    pub fn line_named_as(&mut self, line: Line) -> &mut Line {
+        let place = self.lines.iter().position(|known| known.name == line.name).unwrap_or(self.lines.len());
+        if place == self.lines.len() {
+            self.lines.push(line);
+        }
+        &mut self.lines[place]
+    }
+
+    /// Puts a line on the plot that has this one's title. If there is none, this one is added.
+    pub fn add_to(self, plots: &mut Vec<Self>, line: Line) {
+        let place = plots.iter().position(|known| known.title == self.title).unwrap_or(plots.len());
+        if place == plots.len() {
+            plots.push(self);
+        }
+        plots[place].lines.push(line);
     }
 
     fn dots(&self) -> impl Iterator<Item = &Dot> {

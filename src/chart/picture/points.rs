@@ -31,6 +31,8 @@ pub struct TestPoint {
     pub totals: Totals,
     pub missed_rate: bool,
     pub depth: u32,
+    /// How hard it pushes: its rate, or failing that its depth.
+    pub push: f64,
     pub ink: ColorRole,
 }
 
@@ -171,8 +173,9 @@ fn point(repeats: &[&WholeStep<'_>], entrant: &Entrant<'_>, followed: &Followed)
         None => step.title(),
     };
     let streams = step.streams_of(followed);
-    let depth = streams.iter().map(Stream::depth).sum();
-    TestPoint { name, settings: settings_of(step), totals, missed_rate, depth, ink: ink_of(streams) }
+    let depth: u32 = streams.iter().map(Stream::depth).sum();
+    let push = streams.iter().map(Stream::rate_iops).sum::<Option<f64>>().unwrap_or(depth.into());
+    TestPoint { name, push, settings: settings_of(step), totals, missed_rate, depth, ink: ink_of(streams) }
 }
 
 /// Each once, however often it was repeated, in the order in which they first ran.

@@ -15,14 +15,6 @@ const LEAST_DEPTHS_FOR_KNEE: usize = 3;
 const PUSHING_KEYS: [&str; 3] = ["rate", "qd", "scale"];
 const PERCENTILES: [f64; 7] = [50.0, 90.0, 99.0, 99.9, 99.99, 99.999, 99.9999];
 
-/// The place of the item with this name, which is added if there is none.
-fn place_of<T>(items: &mut Vec<(String, T)>, name: &str, new: impl FnOnce(usize) -> T) -> usize {
-    items.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
-        items.push((name.into(), new(items.len())));
-        items.len() - 1
-    })
-}
-
 /// Of the keys that do not go along the bottom, those that tell pictures apart, and those that tell lines apart.
 fn share_out(stage: &Stage<'_, '_>, spec: &ChartSpec, points: &[&TestPoint]) -> (Vec<String>, Vec<String>) {
     let mut keys = differing_keys(points.iter().copied());
@@ -72,63 +64,83 @@ fn mark_knee(plot: &mut Plot, points: &[&TestPoint]) {
     }
 }
 
-pub fn pictures(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
-    let by_entrant: Vec<Vec<TestPoint>> =
-        stage.entrants.iter().map(|entrant| points::of(entrant, spec)).collect();
-    let all: Vec<&TestPoint> = by_entrant.iter().flatten().collect();
-    let (picture_keys, line_keys) = share_out(stage, spec, &all);
+/// One picture's part of a sweep.
+struct Slice<'p> {
+    /// What its points have in common, where other pictures differ.
+    context: &'p str,
+    metrics: &'p [Metric],
+    /// Those that tell its lines apart.
+    line_keys: &'p [String],
+    /// For each entrant.
+    points: Vec<Vec<&'p TestPoint>>,
+}
+
+/// The line that a figure of a point belongs on, as it would be if it were the `place`th.
+fn line_for(slice: &Slice<'_>, point: &TestPoint, metric: Metric, place: usize) -> Line {
+    if slice.metrics.len() > 1 {
+        return Line::nth(place, metric.title().into(), ink_of(metric));
+    }
+    let ink = match ink_of(metric) {
+        _ if !slice.line_keys.is_empty() => ColorRole::nth(place),
+        ColorRole::Read => point.ink,
+        own => own,
+    };
+    Line::nth(place, words_for(point, slice.line_keys), ink)
+}
+
+fn picture(stage: &Stage<'_, '_>, spec: &ChartSpec, slice: &Slice<'_>) -> Option<Picture> {
     let (x_title, along) = match &spec.x {
         ChartX::Key(key) => (key_title(key), Along::Names),
         _ => ("IOPS".into(), Along::Number),
     };
-    let metric_sets: Vec<&[Metric]> =
-        if stage.is_of_several { spec.y.chunks(1).collect() } else { vec![&spec.y] };
-    let mut contexts: Vec<(String, ())> = Vec::new();
-    for point in &all {
-        place_of(&mut contexts, &words_for(point, &picture_keys), |_| ());
+    let context = [spec.title.as_deref().unwrap_or_default(), slice.context].join(" ");
+    let title = titled(&format!("{} against {x_title}", name_of(slice.metrics)), context.trim());
+    let mut plot =
+        Plot { limit: spec.limit, ..Plot::new(title, &x_title, along, slice.metrics.first().copied()) };
+    for (entrant, points) in stage.entrants.iter().zip(&slice.points) {
+        for (place, point) in points.iter().enumerate() {
+            for metric in slice.metrics {
+                let line = if stage.is_of_several {
+                    Line::of_drive(entrant)
+                } else {
+                    line_for(slice, point, *metric, plot.lines.len())
+                };
+                plot.line_named_as(line).dots.extend(dot(spec, point, place, *metric));
+            }
+        }
+    }
+    if spec.x == ChartX::Key("qd".into()) && !stage.is_of_several {
+        mark_knee(&mut plot, &slice.points.concat());
+    }
+    plot.picture(stage.steps)
+}
+
+pub fn pictures(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
+    let mut by_entrant: Vec<Vec<TestPoint>> =
+        stage.entrants.iter().map(|entrant| points::of(entrant, spec)).collect();
+    if spec.x == ChartX::Iops {
+        for points in &mut by_entrant {
+            points.sort_by(|a, b| a.push.total_cmp(&b.push));
+        }
+    }
+    let all: Vec<&TestPoint> = by_entrant.iter().flatten().collect();
+    let (picture_keys, line_keys) = share_out(stage, spec, &all);
+    let mut contexts: Vec<String> = Vec::new();
+    for context in all.iter().map(|point| words_for(point, &picture_keys)) {
+        if contexts.len() < super::PICTURE_LIMIT && !contexts.contains(&context) {
+            contexts.push(context);
+        }
     }
     let mut pictures = Vec::new();
-    for (context, ()) in contexts.iter().take(super::PICTURE_LIMIT) {
-        let is_in_picture = |point: &&TestPoint| words_for(point, &picture_keys) == *context;
-        for metrics in &metric_sets {
-            let usual = format!("{} against {x_title}", name_of(metrics));
-            let title = titled(&usual, [spec.title.as_deref().unwrap_or_default(), context].join(" ").trim());
-            let mut plot = Plot::new(title, &x_title, along, metrics.first().copied());
-            plot.limit = spec.limit;
-            let mut lines: Vec<(String, Line)> = Vec::new();
-            for (entrant, points) in stage.entrants.iter().zip(&by_entrant) {
-                for (place, point) in points.iter().filter(is_in_picture).enumerate() {
-                    for metric in *metrics {
-                        let name = match metrics.len() {
-                            _ if stage.is_of_several => entrant.subject.name(),
-                            1 => words_for(point, &line_keys),
-                            _ => metric.title().into(),
-                        };
-                        let new = |place| match metrics.len() {
-                            _ if stage.is_of_several => Line::of_drive(entrant),
-                            1 if !line_keys.is_empty() => {
-                                Line::nth(place, name.clone(), ColorRole::nth(place))
-                            }
-                            1 if !metric.is_latency() && ink_of(*metric) == ColorRole::Read => {
-                                Line::nth(place, name.clone(), point.ink)
-                            }
-                            _ => Line::nth(place, name.clone(), ink_of(*metric)),
-                        };
-                        let line = place_of(&mut lines, &name, new);
-                        lines[line].1.dots.extend(dot(spec, point, place, *metric));
-                    }
-                }
+    for context in &contexts {
+        for metrics in spec.y.chunks(if stage.is_of_several { 1 } else { spec.y.len().max(1) }) {
+            let mut slice = Slice { context, metrics, line_keys: &line_keys, points: Vec::new() };
+            for points in &by_entrant {
+                slice.points.push(
+                    points.iter().filter(|point| words_for(point, &picture_keys) == *context).collect(),
+                );
             }
-            plot.lines = lines.into_iter().map(|(_, line)| line).collect();
-            if along == Along::Number {
-                for line in &mut plot.lines {
-                    line.dots.sort_by(|a, b| a.x.total_cmp(&b.x));
-                }
-            }
-            if spec.x == ChartX::Key("qd".into()) && !stage.is_of_several {
-                mark_knee(&mut plot, &all.iter().copied().filter(is_in_picture).collect::<Vec<_>>());
-            }
-            pictures.extend(plot.picture(stage.steps));
+            pictures.extend(picture(stage, spec, &slice));
         }
     }
     pictures
@@ -153,7 +165,7 @@ pub fn percentiles(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
     } else {
         "Latency by percentile"
     };
-    let mut plots: Vec<(String, Plot)> = Vec::new();
+    let mut plots = Vec::new();
     for entrant in stage.entrants {
         let points = points::of(entrant, spec);
         for (place, point) in points.iter().enumerate().take(MOST_LINES) {
@@ -162,11 +174,12 @@ pub fn percentiles(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
                 1 => (point.name.as_str(), Line::nth(0, String::new(), ColorRole::Tail)),
                 _ => ("", Line::nth(place, point.name.clone(), ColorRole::nth(place))),
             };
-            let new = |_| Plot::new(titled(usual, context), "at", Along::Names, Some(Metric::Max));
-            let place = place_of(&mut plots, context, new);
-            plots[place].1.limit = spec.limit;
-            plots[place].1.lines.push(Line { dots: by_percentile(spec, point), ..line });
+            let plot = Plot {
+                limit: spec.limit,
+                ..Plot::new(titled(usual, context), "at", Along::Names, Some(Metric::Max))
+            };
+            plot.add_to(&mut plots, Line { dots: by_percentile(spec, point), ..line });
         }
     }
-    plots.into_iter().filter_map(|(_, plot)| plot.picture(stage.steps)).collect()
+    plots.into_iter().filter_map(|plot| plot.picture(stage.steps)).collect()
 }

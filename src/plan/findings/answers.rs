@@ -67,9 +67,8 @@ fn is_alike(best: &StepResult, other: &StepResult) -> bool {
 }
 
 fn ranking(ranked: &[&StepResult]) -> Table {
-    let latencies = [P50, P99, Max, FlushP99];
-    let mut table = Table::new(["way", "IOPS", "its repeats", "against the fastest"]);
-    table.columns.extend(latencies.map(|metric| metric.title().into()));
+    let mut table =
+        Table::new(["way", "IOPS", "its repeats", "against the fastest", "its own p99", "flush p99"]);
     for (place, point) in ranked.iter().enumerate() {
         let (low, high) = range_of(point);
         let range = format!("{} to {}", show::count(low), show::count(high));
@@ -77,7 +76,7 @@ fn ranking(ranked: &[&StepResult]) -> Table {
         let mut row = vec![point.step.label(), Iops.cell(&point.totals)];
         row.push(if point.repeated_iops.len() > 1 { range } else { String::new() });
         row.push(if place > 0 { change } else { String::new() });
-        row.extend(latencies.map(|metric| metric.cell(&point.totals)));
+        row.extend([P99, FlushP99].map(|metric| metric.cell(&point.totals)));
         table.rows.push(row);
     }
     table.without_empty_columns()

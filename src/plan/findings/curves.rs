@@ -87,7 +87,7 @@ pub fn reads_and_writes(points: &[StepResult], metrics: &[Metric]) -> Finding {
         }
         table.rows.push(row);
     }
-    let finding = Finding::new("table", show::plural(table.rows.len() as u64, "row"));
+    let finding = Finding::new("table", format!("{} points", loads.len()));
     let finding = with_table(finding, &loads.iter().collect::<Vec<_>>(), metrics);
     Finding { table: Some(table), is_heading: true, ..finding }
 }

@@ -114,6 +114,18 @@ impl FindingSpec {
         if let FindingKind::Limits(limits) = &self.kind { limits.every } else { None }
     }
 
+    /// The fewest that a step needs for it to be answered.
+    pub fn least_ios(&self) -> u64 {
+        let FindingKind::Limits(limits) = &self.kind else { return 1 };
+        limits
+            .at_most
+            .iter()
+            .chain(&limits.at_least)
+            .map(|bound| bound.metric.least_samples())
+            .max()
+            .unwrap_or(1)
+    }
+
     pub fn shorten(&mut self, by: f64) {
         if let FindingKind::Limits(Limits { every: Some(every), .. }) = &mut self.kind {
             *every = every.scaled(1.0 / by).max(Nanos::millis(1));

@@ -32,6 +32,12 @@ const ROUND_LIMIT: u32 = 1000;
 /// Values that parameters may add to a plan.
 const FILL_IN_LIMIT: usize = 200_000;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Condition {
+    Unwritten,
+    Asked,
+}
+
 pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan> {
     let mut root = TomlNode::parse(source)?;
     root.allow_only(&[PLAN_KEYS])?;
@@ -183,6 +189,8 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
     for spec in table.get("finding").map_or(&[][..], TomlNode::items) {
         specs.extend(specs::read(spec, &steps)?);
     }
+    let conditions = [("unwritten", Condition::Unwritten), ("preconditioning", Condition::Asked)];
+    let condition = table.optional("only_if", |typed| text::choose(typed, "condition", &conditions))?;
     let has_runs = steps.iter().any(|step| step.run.is_some());
     ensure!(
         !has_runs || (table.get("repeat").is_none() && table.get("search").is_none()),
@@ -213,9 +221,8 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         quotes_best,
         precondition: table.optional("precondition", parse_switch)?.unwrap_or(prepares),
         shared: table.get("shared").map(TomlNode::text).transpose()?,
-        only_if_unwritten: table
-            .optional("only_if", |typed| text::choose(typed, "condition", &[("unwritten", ())]))?
-            .is_some(),
+        only_if_unwritten: condition == Some(Condition::Unwritten),
+        only_if_asked: condition == Some(Condition::Asked),
         small_blocks: table
             .optional("small_blocks", |typed| text::choose(typed, "choice", &small_blocks))?
             .unwrap_or_default(),

@@ -1,14 +1,14 @@
 //! Each test: its pictures, and then its findings and their tables.
 
 use super::capitalised;
-use super::figures::{HALF, curve_figures, track_figures};
+use super::figures::{HALF, WIDE, curve_figures, track_figures};
 use super::sheet::HtmlTable;
 use super::svg::SvgFigure;
 use crate::chart::picture::{self, Picture, SharedTest};
 use crate::compare::{SideBySide, Subject};
 use crate::record::Finding;
 use crate::report::Report;
-use crate::report::answer::is_of_preconditioning;
+use crate::report::answer::{Answer, is_of_preconditioning};
 use crate::stats::Metric::{Bandwidth, FlushP99, Iops, Mean, P99, P99_9, Watts};
 use crate::timeline::tables;
 
@@ -33,7 +33,7 @@ impl FindingCard {
             tag: finding.verdict().map(|verdict| verdict.word()).unwrap_or_default(),
             figures: finding.tracks.iter().flat_map(track_figures).collect(),
             ..Self::of_sheet(
-                &finding.message,
+                &finding.words(),
                 finding.grid.as_ref().map(HtmlTable::from).or(table.map(HtmlTable::from)),
             )
         }
@@ -83,8 +83,9 @@ fn section_of<'s>(
 /// Several drives have no findings in common, so their figures are given as the pictures have them.
 fn part_of(pictures: Vec<Picture>, is_batch: bool) -> TestPart {
     let mut part = TestPart::default();
-    for picture in pictures {
-        part.figures.push(SvgFigure::of_picture(&picture, HALF));
+    let is_odd = pictures.len() % 2 == 1;
+    for (place, picture) in pictures.into_iter().enumerate() {
+        part.figures.push(SvgFigure::of_picture(&picture, if is_odd && place == 0 { WIDE } else { HALF }));
         if is_batch && !picture.table.rows.is_empty() {
             part.cards.push(FindingCard {
                 is_folded: true,
@@ -152,9 +153,17 @@ fn side_by_side(report: &Report<'_>) -> TestSection {
 
 pub fn sections(report: &Report<'_>) -> Vec<TestSection> {
     let mut sections = Vec::new();
-    let mut findings = if let [subject] = report.subjects() { of_tests(subject) } else { Vec::new() };
-    // The lead has those that are only a sentence on the whole test.
-    findings.retain(|finding| finding.kind != "answer");
+    let mut findings = Vec::new();
+    if let [subject] = report.subjects() {
+        let lead = Answer::of(subject);
+        findings = of_tests(subject);
+        // What is only a sentence is not said twice.
+        findings.retain(|finding| {
+            let card = FindingCard::of(finding);
+            let is_in_lead = lead.lines.iter().any(|line| line.words == finding.words());
+            card.sheet.is_some() || !card.figures.is_empty() || !is_in_lead
+        });
+    }
     for shared in SharedTest::all(report.subjects()) {
         let test = shared.test;
         let mut part = part_of(shared.pictures(AXIS_STEPS), report.batch.is_some());

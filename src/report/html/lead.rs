@@ -25,18 +25,14 @@ pub struct Lead {
 }
 
 const NO_VERDICT: &str = "MEASURED";
+/// A large PASS beside a figure would seem to be a verdict on that figure.
+const ONLY_SETTLED: &str = "STEADY";
 
 fn tagged(line: &AnswerLine) -> (&'static str, String) {
     (line.verdict.map(Verdict::word).unwrap_or_default(), capitalised(&line.words))
 }
 
-/// Whether all that passed is that the drive settled.
-fn has_only_settled(subject: &Subject<'_>) -> bool {
-    let mut judged = subject.history.findings.iter().filter(|finding| finding.verdict().is_some());
-    subject.history.verdict() == Some(Verdict::Pass) && judged.all(|finding| !finding.tracks.is_empty())
-}
-
-pub fn of_drive(subject: &Subject<'_>) -> Lead {
+fn of_drive(subject: &Subject<'_>) -> Lead {
     let answer = Answer::of(subject);
     let history = subject.history;
     let mut lines: Vec<_> = answer.lines.iter().map(tagged).collect();
@@ -51,28 +47,33 @@ pub fn of_drive(subject: &Subject<'_>) -> Lead {
         note.extend(fact.map(|fact| format!(", {name} {fact}")));
     }
     note += &format!("; {}.", tables::engine(subject.timeline, history));
-    if has_only_settled(subject) {
+    if history.has_only_settled() {
         note += " No limits were set, so the pass says only that the drive reached steady state.";
     } else if answer.verdict.is_none() {
         note += " No limits were set, so there is no pass or fail.";
     }
-    let word = answer.verdict.map_or(NO_VERDICT, Verdict::word);
+    let word = if history.has_only_settled() {
+        ONLY_SETTLED
+    } else {
+        answer.verdict.map_or(NO_VERDICT, Verdict::word)
+    };
     Lead { word, sentence, lines, figures: answer.figures, note, ..Lead::default() }
 }
 
 fn of_batch(batch: &Batch<'_>) -> Lead {
     let mut lines: Vec<_> = batch.describe_outliers().into_iter().map(|words| ("APART", words)).collect();
-    for row in batch.rows.iter().filter(|row| row.verdict > Some(Verdict::Pass)) {
-        if let Some((word, why)) = Answer::of(&row.subject).lines.first().map(tagged) {
-            lines.push((word, format!("{}: {why}", row.subject.name())));
+    for subject in batch.in_need_of_words() {
+        if let Some((word, why)) = Answer::of(subject).lines.first().map(tagged) {
+            lines.push((word, format!("{}: {why}", subject.name())));
         }
     }
-    let mut note = batch.load.as_ref().map(|load| format!("The figures are of {load}. ")).unwrap_or_default();
-    if batch.rows.iter().all(|row| has_only_settled(&row.subject)) {
-        note += "No limits were set, so a pass says only that the drive reached steady state.";
-    }
+    let note = batch.load.as_ref().map(|load| format!("The figures are of {load}.")).unwrap_or_default();
     Lead {
-        word: batch.verdict().map_or(NO_VERDICT, Verdict::word),
+        word: if batch.has_only_settled() {
+            ONLY_SETTLED
+        } else {
+            batch.verdict().map_or(NO_VERDICT, Verdict::word)
+        },
         sentence: capitalised(&batch.describe()),
         lines,
         batch: Some(HtmlTable::of_drives(batch.table(), batch.rows.len())),

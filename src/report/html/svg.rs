@@ -93,6 +93,10 @@ impl SvgFigure {
         }
     }
 
+    pub fn is_wide(&self) -> bool {
+        self.width == super::figures::WIDE
+    }
+
     pub fn of_map(chart: &Chart, width: u32) -> Self {
         let position = |offset: f64| format!("at {}", Bytes(offset as u64));
         Self::new("Latency by position", chart, width, 220).with_readout(chart, &position, &show::latency)
@@ -206,6 +210,7 @@ impl SvgFigure {
         let mut area = String::new();
         let mut spread = String::new();
         let mut marks = String::new();
+        let mut crosses = String::new();
         for run in series.runs.iter().filter(|run| !run.is_empty()) {
             let _ = write!(line, "M{}h0", through(run, |dot| dot.y));
             if series.shape == SeriesStyle::Area {
@@ -220,16 +225,22 @@ impl SvgFigure {
                 let x = self.x(chart, dot.x);
                 let low = self.y(chart, dot.low);
                 let high = self.y(chart, dot.high);
-                let _ = if low - high > 1.5 { write!(spread, "M{x:.1} {low:.1}V{high:.1}") } else { Ok(()) };
-                let _ = if matches!(series.shape, SeriesStyle::Marked(_)) {
-                    write!(marks, "M{x:.1} {low:.1}h0")
-                } else {
-                    Ok(())
-                };
+                if low - high > 1.5 {
+                    spread += &format!("M{x:.1} {low:.1}V{high:.1}");
+                }
+                match series.shape {
+                    SeriesStyle::Marked('✗') => {
+                        crosses += &format!("M{:.1} {:.1}l10 10m0-10l-10 10", x - 5.0, low - 5.0);
+                    }
+                    SeriesStyle::Marked(_) => marks += &format!("M{x:.1} {low:.1}h0"),
+                    _ => {}
+                }
             }
         }
         let stroke = if series.shape == SeriesStyle::Dashed { "line dashed" } else { "line" };
-        for (class, data) in [("area", area), ("spread", spread), (stroke, line), ("marks", marks)] {
+        for (class, data) in
+            [("area", area), ("spread", spread), (stroke, line), ("marks", marks), ("line", crosses)]
+        {
             self.path(format!("{ink} {class}"), data);
         }
     }

@@ -2,7 +2,6 @@
 
 use super::{Detail, TextPage, answer_line, drive, ending, write_caveats, write_events};
 use crate::compare::{Batch, Changes, Direction, SideBySide};
-use crate::record::Verdict;
 use crate::report::Report;
 use crate::report::answer::Answer;
 use crate::stats::Metric::{self, Bandwidth, FlushP99, Iops, Mean, P99, P99_9, Watts};
@@ -36,9 +35,9 @@ fn write_rows(page: &mut TextPage, batch: &Batch<'_>) {
         page.line(format!("The figures are of {load}."));
     }
     page.gap();
-    for row in batch.rows.iter().filter(|row| row.verdict > Some(Verdict::Pass)) {
-        if let Some(line) = Answer::of(&row.subject).lines.first() {
-            page.line(format!("{}: {}", row.subject.name(), answer_line(line)));
+    for subject in batch.in_need_of_words() {
+        if let Some(line) = Answer::of(subject).lines.first() {
+            page.line(format!("{}: {}", subject.name(), answer_line(line)));
         }
     }
 }

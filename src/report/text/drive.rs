@@ -54,11 +54,11 @@ fn write_findings(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, d
     for (place, finding) in history.all_findings().iter().enumerate() {
         let is_in_answer = answer.has_finding(place);
         let is_folded = detail == Detail::Summary && is_of_preconditioning(history, finding);
-        if finding.kind == Finding::DEPARTURE || is_folded {
+        if finding.is_about_method() || is_folded {
             continue;
         }
         let plan = finding.plan.as_ref().map(|plan| format!(" [{plan}]")).unwrap_or_default();
-        let mut heading = format!("{}{plan}: {}", finding.tag(), finding.message);
+        let mut heading = format!("{}{plan}: {}", finding.tag(), finding.words());
         let has_grid = finding.block.and_then(|block| history.test(block)).is_some_and(|test| test.has_grid);
         let mut table = table_of(finding);
         if let Some(long) = table.take_if(|table| table.rows.len() > detail.most(TABLE_ROWS)) {
@@ -91,8 +91,7 @@ fn write_findings(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, d
 fn is_told_of(history: &TargetHistory, step: &SegmentHistory) -> bool {
     let Some(place) = &step.segment.place else { return false };
     let tabulates = |finding: &Finding| {
-        let has_figures = finding.grid.is_some() || finding.data.contains_key("points");
-        has_figures && finding.block.is_none_or(|block| block == place.block)
+        finding.tabulates_steps() && finding.block.is_none_or(|block| block == place.block)
     };
     let has_tested = history.measured().any(|step| !step.prepares());
     (place.precondition && has_tested) || history.findings.iter().any(tabulates)
@@ -181,6 +180,14 @@ pub fn write_rest(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, d
     write_spikes(page, history, detail);
     write_smart(page, history, detail);
     page.gap();
+    let mut said = std::collections::HashSet::new();
+    for finding in
+        history.findings.iter().filter(|finding| finding.is_about_method() && finding.code.is_none())
+    {
+        if said.insert(&finding.message) {
+            page.line(format!("method: {}", finding.message));
+        }
+    }
     if let Some(method) = tables::trims(history) {
         page.line(format!("trims: {method}"));
     }

@@ -8,7 +8,7 @@ use crate::record::{
     WarningCode,
 };
 use crate::stats::{StreamStats, Totals};
-use crate::timeline::{SegmentHistory, TargetHistory, Timeline};
+use crate::timeline::{SegmentHistory, TargetHistory, Timeline, WholeStep};
 use crate::units::Nanos;
 use std::collections::BTreeSet;
 
@@ -41,6 +41,7 @@ pub fn hold_at_any_time(scenario: &Scenario, timeline: &Timeline) {
             history.segments.iter().any(|each| each.segment.streams.iter().any(|stream| stream.verify));
         let is_taken_back = !has_verified && history.status.dials.first().is_some_and(|dials| !dials.verify);
         let is_asked = asks_verdict(scenario) && !(scenario.tables().is_empty() && is_taken_back);
+        let is_asked = is_asked || scenario.requires;
         assert!(verdict.is_some() || !is_asked, "a verdict was asked for, and there is no word of it");
     }
 }
@@ -59,6 +60,7 @@ pub fn hold_at_the_end(scenario: &Scenario, aftermath: &EndedRun) {
         }
         target.nothing_wrong_passes();
         target.a_pass_covers_all_that_was_asked();
+        target.what_is_required_is_met_by_every_step();
         target.a_sound_drive_does_not_fail();
         target.an_undisturbed_run_does_all_of_its_work();
         target.the_cache_was_off_where_that_is_claimed();
@@ -177,6 +179,26 @@ impl Target<'_> {
             let measured: u64 =
                 self.history.measured().filter(is_its_own).map(|step| step.totals.span.0).sum();
             assert!(measured >= each.0 * table.steps as u64, "limits passed on a part of their time");
+        }
+    }
+
+    fn what_is_required_is_met_by_every_step(&self) {
+        if !self.scenario.requires || self.history.verdict() != Some(Verdict::Pass) {
+            return;
+        }
+        for &Strike { fault, load, .. } in &self.account.struck {
+            let each = self.loads[load];
+            let is_held = each.segment.action == SegmentKind::Load
+                && !each.prepares()
+                && each.segment.label != "read back";
+            assert!(fault != InjectedFault::Stall || !is_held, "a stall in load {load} met --require");
+        }
+        assert!(!self.departs(Departure::Unfinished), "a plan that did not end met --require");
+        for (block, table) in
+            self.scenario.tables().iter().enumerate().filter(|(_, table)| !table.toml.contains("action"))
+        {
+            let steps = WholeStep::all(self.history.measured().filter(|each| each.block() == Some(block)));
+            assert!(steps.len() >= table.steps, "--require passed on a part of the steps");
         }
     }
 

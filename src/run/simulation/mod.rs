@@ -14,14 +14,14 @@ mod invariants;
 mod scenario;
 
 use super::{PreparedRun, RunOptions};
-use crate::plan::{Plan, PlanInputs, Step};
+use crate::plan::{Plan, PlanInputs, Requirement, Step};
 use crate::record::SegmentKind;
 use crate::steady::SteadyRule;
 use crate::target::Consent;
 use crate::units::{Bytes, Nanos, SizeOrPercent};
 use dice::Dice;
 use harness::Harness;
-use scenario::{Scenario, TARGET_KIB, Work};
+use scenario::{REQUIRED, Scenario, TARGET_KIB, Work};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -56,6 +56,7 @@ fn options(scenario: &Scenario, folder: &Path, seed: u64) -> RunOptions {
         consent: Consent::from_flags(scenario.allow_writes, &[]),
         on_screen: true,
         precondition: scenario.precondition(),
+        required: if scenario.requires { Requirement::parse_list(REQUIRED).unwrap() } else { Vec::new() },
         seed,
         ..RunOptions::new(target_paths(scenario, folder), work, String::new())
     }

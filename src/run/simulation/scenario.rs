@@ -11,6 +11,8 @@ use crate::units::{Nanos, Percent};
 pub const OWNER: ClientId = 1;
 const VISITOR: ClientId = 2;
 pub const TARGET_KIB: u64 = 256;
+/// A stall breaks it, and nothing else does.
+pub const REQUIRED: &str = "max<=1s";
 const STAMPED_FILL: &str = "action = 'fill'\nbs = '12k'\nqd = 3\nverify = true\n";
 
 /// One table of a plan, and what the invariants need to know of it.
@@ -103,6 +105,8 @@ pub struct Scenario {
     /// Nothing in the script but kills, and screens that come and go.
     pub is_undisturbed: bool,
     pub resumes_after_stop: bool,
+    /// It has `--require` with [`REQUIRED`].
+    pub requires: bool,
 }
 
 fn millis(dice: &mut Dice, least: u64, most: u64) -> Nanos {
@@ -221,8 +225,13 @@ fn power_states_table(dice: &mut Dice) -> Table {
 
 fn table(dice: &mut Dice) -> Table {
     let plain = |toml: &str, writes| Table { toml: toml.into(), steps: 1, writes, ..Table::default() };
-    match dice.below(20) {
+    match dice.below(22) {
         0 => plain("action = 'purge'\n", true),
+        20 => plain("action = 'fresh-file'\n", true),
+        21 => Table {
+            steps: 6,
+            ..plain("read = 0\nsync = [true, false]\nruns = 3\nquote = 'best'\nwarmup = '30ms'\nduration = '120ms'\nfinding = { kind = 'fastest' }\n", true)
+        },
         1 => plain("action = 'idle'\nduration = '150ms'\n", false),
         2 | 3 => plain(STAMPED_FILL, true),
         4..9 => limits_table(dice),
@@ -311,6 +320,7 @@ fn key(dice: &mut Dice, targets: usize) -> Command {
         "drop writer",
         "drop main",
         "hold p99=5ms",
+        "require max<=1s",
     ];
     match dice.below(20) {
         0..6 => Command::TogglePause,
@@ -392,6 +402,7 @@ impl Scenario {
             changes_fail: dice.chance(10),
             is_undisturbed,
             resumes_after_stop: dice.chance(60),
+            requires: false,
         };
         // All the targets are on one controller.
         let sets_power_state = scenario.tables().iter().any(|table| table.sets_power_state);
@@ -400,6 +411,8 @@ impl Scenario {
             scenario.add_kills(dice);
         }
         scenario.add_screens(dice);
+        let is_load = |table: &Table| table.steps > 0 && !table.toml.contains("action");
+        scenario.requires = dice.chance(30) && (is_manual || scenario.tables().iter().any(is_load));
         scenario
     }
 

@@ -90,6 +90,33 @@ fn steady_state_grids_and_the_overview_have_their_pictures() {
 }
 
 #[test]
+fn a_plans_own_charts_and_a_batch_have_their_pictures_and_no_size_panics() {
+    let preset = |name: &str, targets: usize, shorten: f64| RunOptions {
+        work: Work::Plan(Plan::from_preset(name, &PlanInputs::default()).unwrap()),
+        targets: vec!["sim:ssd".into(); targets],
+        shorten,
+        skip_precondition: name == "mixed",
+        size: Some(SizeOrPercent::Bytes(Bytes::mib(64))),
+        required: crate::plan::Requirement::parse_list("iops>=7k,max<=1s").unwrap(),
+        ..by_hand("sim:ssd", "", 60)
+    };
+    let cases = [
+        ("mixed", preset("mixed", 1, 600.0), View::Curve),
+        ("bars", preset("quick", 1, 100.0), View::Curve),
+        ("batch", preset("quick", 3, 100.0), View::Overview),
+    ];
+    for (name, options, view) in cases {
+        let timeline = live_at(&rehearse(options, Vec::new()), Nanos::secs(60));
+        snapshots(name, &timeline, &ui(&timeline, view), None);
+        for view in [View::Curve, view] {
+            for size in [(40, 10), (41, 14), (80, 11), (121, 35), (500, 13)] {
+                drawn(Scene { timeline: &timeline, ui: &ui(&timeline, view), review: None }, size);
+            }
+        }
+    }
+}
+
+#[test]
 fn several_streams_have_their_pictures_and_no_size_panics() {
     let mut script = vec![
         line(3, "pattern random read 100 bs 4k rate 20k qd 64"),

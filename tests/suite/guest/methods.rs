@@ -17,13 +17,25 @@ fn answered(ran: Ran) -> Value {
 #[ignore = "runs in the virtual machine"]
 fn every_preset_runs_to_its_answer() {
     let lab = lab();
-    for (preset, answer) in ANSWERS.into_iter().filter(|(preset, _)| *preset != "snia-iops") {
+    for (preset, answer) in ANSWERS.into_iter().filter(|(preset, _)| !["snia-iops", "etcd"].contains(preset))
+    {
         let summary =
             answered(lab.iodyno(&format!(
                 "run {SMALL} --size 8M --preset {preset} --shorten 30000 --erase VM0 {HASTY}"
             )));
         assert_eq!(finding(&summary, answer)["plan"], preset);
     }
+}
+
+#[test]
+#[ignore = "runs in the virtual machine"]
+fn ceph_tries_each_way_with_the_cache_on_and_off() {
+    let lab = lab();
+    let summary =
+        answered(lab.iodyno(&format!("run {SMALL} --preset ceph --shorten 200 --erase VM0 {HASTY}")));
+    assert_eq!(list(&finding(&summary, "ceph")["ranking"]).len(), 4);
+    assert_eq!(finding(&summary, "write_cache")["message"], "the volatile write cache was off for the test");
+    assert!(lab.shell(&format!("nvme get-feature {SMALL} -f 6")).ends_with('1'), "the cache is back on");
 }
 
 #[test]
