@@ -1173,7 +1173,7 @@ impl TargetRun {
         if self.requirements.is_asked() && !kinds.iter().any(|kind| kind == "limits") {
             kinds.push("limits".into());
         }
-        let will_verify = self.sequencer.ending().is_none()
+        let will_verify = !matches!(self.sequencer.phase(), Phase::Closing | Phase::Done)
             && self.sequencer.own_load().unwrap_or(self.sequencer.manual()).checks_data();
         let is_verifying = will_verify || self.verifier.unstated() == OwedFinding::Verdict;
         if is_verifying && !kinds.iter().any(|kind| kind == "integrity") {

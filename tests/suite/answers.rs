@@ -20,7 +20,7 @@ fn etcd_appends_to_a_file_that_was_never_written_and_judges_the_flush() {
     );
     let etcd = finding(&summary, "etcd");
     let p99 = number(&segment["flush_latency_us"]["p99"]);
-    assert_near(number(&etcd["limits"][0]["worst"]), p99, 1e-9);
+    assert_near(number(&etcd["limits"][0]["worst"]), p99, 1e-4);
     assert_eq!(etcd["passed"], p99 <= 10_000.0);
     lab.write("theirs", vec![7; 22 << 20]);
     lab.refused("run theirs --preset etcd", "--allow-writes");

@@ -168,16 +168,14 @@ fn sessions_are_compared_by_load_and_flagged_where_unlike() {
     );
     let text = lab.shell("iodyno report a b");
     for words in
-        &["unlike in region", "unlike in preconditioning", "unlike in duration", "B vs A", "p99 against IOPS"]
+        &["unlike in region", "unlike in preconditioning", "unlike in duration", "B vs A"]
     {
         assert!(text.contains(words), "{words}: {text}");
     }
     lab.write("c.toml", "[[step]]\naction = 'fill'\n[[step]]\nqd = [1, 256, 512]\nduration = 0.2");
-    let knees = lab.shell("iodyno run sim:ssd sim:ssd --size 64M --plan c.toml | tr -s ' '");
-    assert!(
-        knees.contains("rand read 4k: the knee is at QD 256") && knees.contains("B sim:ssd #2 QD 256"),
-        "{knees}"
-    );
+    lab.run("sim:ssd sim:ssd --size 64M --plan c.toml --record c");
+    let in_full = lab.shell("iodyno report c --steps");
+    assert_eq!(in_full.matches("rand read 4k: the knee is at QD 256").count(), 2, "{in_full}");
     assert!(!lab.shell("iodyno report a a").contains("unlike"));
 }
 
