@@ -7,6 +7,9 @@ use super::args::OutputFlags;
 use super::headless::{self, ProgressPrinter, SummaryForm};
 use super::signals::Signals;
 use super::{REFUSED, print, say};
+use crate::plan::fio::Reporting;
+use crate::record::Entry;
+use crate::report::fio::FioOutputs;
 use crate::report::live::LiveOutputs;
 use crate::run::link::RunClient;
 use crate::run::{CutOffRun, Inbox, PreparedRun, RunOptions, Session, SessionInput};
@@ -37,11 +40,27 @@ pub struct RunRequest {
     pub options: RunOptions,
     /// The run that it goes on with, and its hold on that session's name.
     pub cut_off: Option<(CutOffRun, UnixListener)>,
+    pub fio: Option<Reporting>,
 }
 
 impl From<RunOptions> for RunRequest {
     fn from(options: RunOptions) -> Self {
-        Self { options, cut_off: None }
+        Self { options, cut_off: None, fio: None }
+    }
+}
+
+/// What is told of every record, besides the screens and the recording.
+struct Outputs {
+    live: LiveOutputs,
+    fio: Option<FioOutputs>,
+}
+
+impl Outputs {
+    fn tell(&mut self, timeline: &Timeline, entry: &Entry) {
+        self.live.tell(timeline, entry);
+        if let Some(fio) = &mut self.fio {
+            fio.tell(timeline, entry);
+        }
     }
 }
 
@@ -50,8 +69,8 @@ fn prepare(
     request: RunRequest,
     output: &OutputFlags,
     first_screen: Option<UnixStream>,
-) -> Result<Result<(Session, LiveOutputs), u8>> {
-    let RunRequest { options, cut_off } = request;
+) -> Result<Result<(Session, Outputs), u8>> {
+    let RunRequest { options, cut_off, fio } = request;
     let live_paths = output.live_paths()?;
     let mut own_files = options.targets.clone();
     if let Some(RecordingPath::File(path) | RecordingPath::Resumed(path)) = &options.record {
@@ -59,6 +78,8 @@ fn prepare(
         own_files.extend(store::side_files(path));
     }
     live_paths.check(&own_files)?;
+    own_files.extend(output.json_lines.iter().chain(&output.metrics_file).cloned());
+    let fio = fio.map(|asked| FioOutputs::new(asked, &own_files)).transpose()?;
     let (inbox, inputs) = Inbox::new();
     let signals = Signals::forward(inbox.clone())?;
     let mut bar = None::<ProgressBar>;
@@ -94,8 +115,8 @@ fn prepare(
                 inbox.send(SessionInput::Joined(stream));
             }
             let mut prepared = prepared?;
-            let outputs = LiveOutputs::start(&live_paths).inspect_err(|_| prepared.abandon())?;
-            Ok(Ok((prepared.start(&inbox, inputs)?, outputs)))
+            let live = LiveOutputs::start(&live_paths).inspect_err(|_| prepared.abandon())?;
+            Ok(Ok((prepared.start(&inbox, inputs)?, Outputs { live, fio })))
         }
     }
 }
@@ -104,27 +125,7 @@ impl Launcher<'_> {
     pub fn start(&self, output: &OutputFlags, request: impl FnOnce() -> Result<RunRequest>) -> Result<u8> {
         match (self.serve, output.is_headless()) {
             (true, _) => serve(request()?, output),
-            (false, true) => {
-                let (mut session, mut outputs) = match prepare(request()?, output, None)? {
-                    Ok(ready) => ready,
-                    Err(status) => return Ok(status),
-                };
-                let mut narrator = ProgressPrinter::start()?;
-                session.run(&mut |timeline, entry| {
-                    narrator.tell(timeline, entry);
-                    outputs.tell(timeline, entry);
-                });
-                narrator.finish();
-                for trouble in outputs.finish() {
-                    say(format!("iodyno: {trouble}"));
-                }
-                let form = match (output.json, output.has_lines_on_stdout()) {
-                    (true, _) => SummaryForm::Json,
-                    (false, true) => SummaryForm::TextOnStderr,
-                    (false, false) => SummaryForm::Text,
-                };
-                headless::summarise(&session.timeline, form)
-            }
+            (false, true) => run_headless(request()?, output),
             (false, false) => self.spawn(output.detach),
         }
     }
@@ -161,6 +162,36 @@ impl Launcher<'_> {
     }
 }
 
+fn run_headless(request: RunRequest, output: &OutputFlags) -> Result<u8> {
+    let (mut session, mut outputs) = match prepare(request, output, None)? {
+        Ok(ready) => ready,
+        Err(status) => return Ok(status),
+    };
+    let mut narrator = ProgressPrinter::start()?;
+    session.run(&mut |timeline, entry| {
+        narrator.tell(timeline, entry);
+        outputs.tell(timeline, entry);
+    });
+    narrator.finish();
+    let unwritten = outputs.fio.as_ref().map_or(&[][..], FioOutputs::troubles);
+    for trouble in outputs.live.finish().iter().chain(unwritten) {
+        say(format!("iodyno: {trouble}"));
+    }
+    let document = outputs.fio.as_ref().map(|fio| fio.for_stdout(&session.timeline)).transpose()?.flatten();
+    let form = if output.json {
+        SummaryForm::Json
+    } else if output.has_lines_on_stdout() || document.is_some() {
+        SummaryForm::TextOnStderr
+    } else {
+        SummaryForm::Text
+    };
+    let status = headless::summarise(&session.timeline, form)?;
+    if let Some(document) = document {
+        print(document)?;
+    }
+    Ok(if unwritten.is_empty() { status } else { status.max(1) })
+}
+
 fn serve(request: RunRequest, output: &OutputFlags) -> Result<u8> {
     let screen = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let (mut session, mut outputs) = match prepare(request, output, Some(screen))? {
@@ -173,7 +204,7 @@ fn serve(request: RunRequest, output: &OutputFlags) -> Result<u8> {
         .into_iter()
         .collect::<Result<(), _>>()?;
     session.run(&mut |timeline, entry| outputs.tell(timeline, entry));
-    outputs.finish();
+    outputs.live.finish();
     Ok(session.timeline.outcome.as_ref().map_or(0, |outcome| outcome.exit_status))
 }
 

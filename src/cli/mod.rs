@@ -7,6 +7,7 @@ mod args;
 mod drives;
 mod dry_run;
 mod export;
+mod fio;
 mod generate;
 mod headless;
 mod health;
@@ -21,6 +22,7 @@ mod running;
 mod sessions;
 mod signals;
 
+use crate::plan::fio::Problems;
 use crate::report::text::TextPage;
 use crate::tui::{self, Appearance, View};
 use crate::units::text;
@@ -39,8 +41,8 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => {
             // It repeats what was typed, which may be anything.
-            let message =
-                hints::for_usage(&error).map_or_else(|| error.to_string(), |hint| format!("iodyno: {hint}"));
+            let message = hints::for_usage(&error, &arguments)
+                .map_or_else(|| error.to_string(), |hint| format!("iodyno: {hint}"));
             for line in message.lines() {
                 say(line);
             }
@@ -52,7 +54,14 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
         if is_broken_pipe(&error) {
             return 0;
         }
-        say(format!("iodyno: {error:#}"));
+        match error.downcast_ref::<Problems>() {
+            Some(problems) => {
+                for (number, line) in problems.lines().iter().enumerate() {
+                    say(if number == 0 { format!("iodyno: {line}") } else { line.clone() });
+                }
+            }
+            None => say(format!("iodyno: {error:#}")),
+        }
         REFUSED
     })
 }
@@ -69,6 +78,7 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
         Some(CliCommand::Run(run)) => {
             launch(View::Live).start(&run.output, || options::of_run(&run, arguments).map(RunRequest::from))
         }
+        Some(CliCommand::Fio { words }) => fio::run(&words, launch(View::Live)),
         Some(CliCommand::Resume(resume)) => {
             launch(View::Live).start(&resume.output, || resume::request(&resume))
         }

@@ -1,6 +1,6 @@
 //! From flags to what a run needs, with the contradictions among them refused.
 
-use super::args::{DemoArgs, OutputFlags, PermissionFlags, RunArgs, SensorFlags, WatchArgs};
+use super::args::{DemoArgs, EngineFlags, OutputFlags, PermissionFlags, RunArgs, SensorFlags, WatchArgs};
 use super::{has_terminal, hints, say};
 use crate::engine::RingOptions;
 use crate::load::{Stream, line};
@@ -44,6 +44,23 @@ impl PermissionFlags {
     }
 }
 
+impl EngineFlags {
+    pub fn apply_to(&self, options: &mut RunOptions) -> Result<()> {
+        options.cpus = self.cpus.as_deref().map(sys::parse_cpu_list).transpose().context("--cpus")?;
+        let allowed = sys::allowed_cpus();
+        if let Some(stray) = options.cpus.iter().flatten().find(|cpu| !allowed.contains(cpu)) {
+            anyhow::bail!(
+                "--cpus: processor {stray} is not among those that this process may use: {}",
+                allowed.iter().map(usize::to_string).collect::<Vec<_>>().join(",")
+            );
+        }
+        options.engine = self.engine;
+        options.ring = RingOptions { poll: self.poll, sqpoll: self.sqpoll };
+        options.seed = self.seed.unwrap_or(options.seed);
+        Ok(())
+    }
+}
+
 impl SensorFlags {
     /// What is not given stays as it is.
     pub fn apply_to(&self, options: &mut RunOptions) -> Result<()> {
@@ -62,7 +79,7 @@ impl SensorFlags {
 }
 
 /// What every kind of run has.
-fn common(
+pub fn common(
     targets: Vec<PathBuf>,
     work: Work,
     duration: Option<Nanos>,
@@ -141,7 +158,10 @@ fn work(run: &RunArgs) -> Result<Work> {
         !run.ending.until_steady,
         "--until-steady is for a single load; in a plan, give a step until_steady = true"
     );
-    let inputs = PlanInputs::new(stream, given.iter().any(|(key, _)| *key == "threads"), rule, &flags.set)?;
+    let mut inputs =
+        PlanInputs::new(stream, given.iter().any(|(key, _)| *key == "threads"), rule, &flags.set)?;
+    inputs.only_simulates = !run.targets.is_empty()
+        && run.targets.iter().all(|target| target.to_string_lossy().starts_with("sim:"));
     hints::refuse_swapped(flags)?;
     let mut plan = Plan::default();
     for path in &flags.plan {
@@ -160,12 +180,6 @@ fn work(run: &RunArgs) -> Result<Work> {
         .duration
         .map(|time| format!("--duration ends the whole run after {time}, wherever the plan has got to"));
     plan.notes.extend(overruled.chain(cap).collect::<Vec<_>>());
-    // They become the session's first events, which a headless run prints anyway.
-    if flags.dry_run || !run.output.is_headless() {
-        for note in &plan.notes {
-            say(format!("note: {note}"));
-        }
-    }
     Ok(Work::Plan(plan))
 }
 
@@ -178,20 +192,7 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
         !(run.region.in_turn && endless),
         "--in-turn needs each turn to end; add --duration, --until-steady, --preset or --plan"
     );
-    let cpus = run.engine.cpus.as_deref().map(sys::parse_cpu_list).transpose().context("--cpus")?;
-    let allowed = sys::allowed_cpus();
-    if let Some(stray) = cpus.iter().flatten().find(|cpu| !allowed.contains(cpu)) {
-        anyhow::bail!(
-            "--cpus: processor {stray} is not among those that this process may use: {}",
-            allowed.iter().map(usize::to_string).collect::<Vec<_>>().join(",")
-        );
-    }
-    let mut required = if let Work::Plan(plan) = &common.work { plan.required.clone() } else { Vec::new() };
-    if !run.plan.require.is_empty() {
-        required.extend(Requirement::parse_list(&run.plan.require.join(",")).context("--require")?);
-    }
-    Ok(RunOptions {
-        required,
+    let mut options = RunOptions {
         offset: run.region.offset,
         size: run.region.size,
         shorten: run.plan.shorten,
@@ -199,12 +200,40 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
         precondition: run.plan.precondition()?,
         in_turn: run.region.in_turn,
         consent: run.permission.consent(),
-        engine: run.engine.engine,
-        ring: RingOptions { poll: run.engine.poll, sqpoll: run.engine.sqpoll },
-        cpus,
-        seed: run.engine.seed.unwrap_or(common.seed),
         ..common
-    })
+    };
+    run.engine.apply_to(&mut options)?;
+    require(&mut options, &run.plan.require)?;
+    if let Work::Manual(step) = &options.work {
+        options.warnings = step.streams.iter().filter_map(hints::for_rate).collect();
+    }
+    if run.plan.dry_run || !run.output.is_headless() {
+        say_notes(&options);
+    }
+    Ok(options)
+}
+
+/// They become the session's first events, which a headless run prints anyway.
+pub fn say_notes(options: &RunOptions) {
+    if let Work::Plan(plan) = &options.work {
+        for note in &plan.notes {
+            say(format!("note: {note}"));
+        }
+    }
+    for warning in &options.warnings {
+        say(format!("warning: {warning}"));
+    }
+}
+
+/// The plan's own limits, and those that were typed.
+pub fn require(options: &mut RunOptions, typed: &[String]) -> Result<()> {
+    if let Work::Plan(plan) = &options.work {
+        options.required.clone_from(&plan.required);
+    }
+    if !typed.is_empty() {
+        options.required.extend(Requirement::parse_list(&typed.join(",")).context("--require")?);
+    }
+    Ok(())
 }
 
 pub fn of_watch(watch: &WatchArgs, arguments: &[OsString]) -> Result<RunOptions> {

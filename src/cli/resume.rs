@@ -67,5 +67,5 @@ pub fn request(resume: &ResumeArgs) -> Result<RunRequest> {
     options.record = Some(RecordingPath::Resumed(path));
     options.on_screen = !resume.output.is_headless();
     resume.sensors.apply_to(&mut options)?;
-    Ok(RunRequest { options, cut_off: Some((cut_off, listener)) })
+    Ok(RunRequest { options, fio: None, cut_off: Some((cut_off, listener)) })
 }

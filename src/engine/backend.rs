@@ -4,6 +4,7 @@ use super::IoError;
 use super::buffers::{Buffer, BufferPool};
 use crate::load::Durability;
 use crate::record::TrimMethod;
+use crate::stats::CpuModes;
 use crate::target::{TargetHandle, WriteAt};
 use crate::units::Nanos;
 use std::sync::Arc;
@@ -73,6 +74,17 @@ pub trait Backend {
     fn core_wait(&self) -> Nanos {
         let counts = crate::sys::attribute("/proc/thread-self/schedstat").unwrap_or_default();
         Nanos(counts.split(' ').nth(1).and_then(|waited| waited.parse().ok()).unwrap_or(0))
+    }
+
+    fn cpu_modes(&self) -> CpuModes {
+        // SAFETY: all zeros are a valid `rusage`, and the kernel writes no more than one.
+        let usage = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+            usage
+        };
+        let time = |time: libc::timeval| Nanos::secs(time.tv_sec as u64) + Nanos::micros(time.tv_usec as u64);
+        CpuModes { user: time(usage.ru_utime), system: time(usage.ru_stime) }
     }
 
     /// Processor time that this thread has used.

@@ -3,7 +3,7 @@
 use super::job::Job;
 use super::offsets::SequentialPosition;
 use super::scan::Scanner;
-use super::source::IoSource;
+use super::source::{ChosenIo, IoSource};
 use super::{EndedBy, IoKind, TimedIo};
 use crate::load::Operation;
 use crate::units::Nanos;
@@ -201,7 +201,7 @@ impl Issuer {
                 return;
             }
         }
-        if self.is_spent() {
+        if self.has_issued_all() {
             self.spent_at.get_or_insert(now);
             let due = self.source.due().unwrap_or(now);
             let is_flushing = self.flushes_due > 0 || (in_flight > 0 && self.job.stream.flush.is_some());
@@ -228,6 +228,10 @@ impl Issuer {
         self.job.done_bytes >= self.job.quota.bytes || self.job.quota.ios == 0
     }
 
+    fn has_issued_all(&self) -> bool {
+        self.is_spent() && !self.source.owes_reads(true)
+    }
+
     pub fn wake(&self, now: Nanos, has_room: bool) -> WakeTime {
         if self.stopped.is_some() {
             return WakeTime::about(Nanos::NEVER);
@@ -241,8 +245,12 @@ impl Issuer {
         }
         let can_issue = has_room && !self.source.is_blocked() && self.burst > 0;
         match self.source.due() {
-            Some(due) if can_issue && due < self.until => {
-                WakeTime { at: if self.is_spent() && due <= now { end } else { due }, is_due_time: true }
+            Some(due) if can_issue && due < self.until => WakeTime {
+                at: if self.has_issued_all() && due <= now { end } else { due },
+                is_due_time: true,
+            },
+            None if can_issue && !self.is_spent() => {
+                WakeTime::about(self.source.next_opening().unwrap_or(end).min(end))
             }
             _ => WakeTime::about(end),
         }
@@ -272,10 +280,14 @@ impl Issuer {
                 ..PendingIo::FREE
             });
         }
+        if self.source.owes_reads(self.is_spent()) {
+            let ChosenIo { operation, offset, len } = self.source.next_owed_read()?;
+            return Some(PendingIo { kind: IoKind::Data(operation), offset, len, due, ..PendingIo::FREE });
+        }
         if self.burst == 0 || self.is_spent() {
             return None;
         }
-        let chosen = self.source.next()?;
+        let chosen = self.source.next(now)?;
         let position = self.job.done_bytes;
         self.job.done_bytes += u64::from(chosen.len);
         self.job.quota.ios -= 1;

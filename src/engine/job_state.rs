@@ -11,7 +11,7 @@ use super::{Fault, FaultKind, IoError, IoKind, JobEnd, JobProgress, WorkerReport
 use crate::load::{Operation, PerOperation, Region};
 use crate::payload::stamp::{self, ExpectedStamp};
 use crate::payload::{Payload, is_blank, is_wholly_blank};
-use crate::stats::{DepthTime, HistogramRecorder, OperationStats, StreamStats};
+use crate::stats::{CpuModes, DepthTime, HistogramRecorder, OperationStats, StreamStats};
 use crate::units::Nanos;
 
 /// Reads looked at in each tick, to tell whether the drive holds anything there.
@@ -19,6 +19,14 @@ const SAMPLES_PER_TICK: u64 = 16;
 const OFFSETS_PER_TICK: usize = 16;
 const POSITIONS_INTERVAL: Nanos = Nanos::millis(500);
 const RETRY_LIMIT: u8 = 100;
+
+/// A thread's processor time.
+#[derive(Clone, Copy, Default)]
+pub struct CpuUse {
+    /// Without what it spent waiting for a due time.
+    pub working: Nanos,
+    pub modes: CpuModes,
+}
 
 #[derive(Default)]
 struct OperationRecorder {
@@ -71,7 +79,7 @@ impl JobState {
     pub fn new(job: Job, buffers: BufferPool) -> Self {
         Self {
             buffers: Some(buffers),
-            payload: Payload::new(job.stream.entropy),
+            payload: Payload::new(job.stream.entropy).with_duplicates(job.stream.duplicates),
             pending: vec![PendingIo::FREE; job.depth as usize],
             free: (0..job.depth as u16).rev().collect(),
             unsent: Vec::with_capacity(job.depth as usize),
@@ -320,7 +328,7 @@ impl JobState {
     }
 
     /// What happened since the last report, which belongs to the tick and the period that hold `within`.
-    pub fn report(&mut self, within: Nanos, now: Nanos, cpu_time: Nanos) -> WorkerReport {
+    pub fn report(&mut self, within: Nanos, now: Nanos, cpu: CpuUse) -> WorkerReport {
         let operations = PerOperation::from_fn(|operation| self.recorders[operation].take());
         let mut slowest = Vec::new();
         for recorder in self.recorders.values_mut() {
@@ -344,7 +352,8 @@ impl JobState {
             tally: StreamStats {
                 operations,
                 flush: self.flushes.take(),
-                cpu_time,
+                cpu_time: cpu.working,
+                cpu_modes: cpu.modes,
                 depth_time: DepthTime::of(Nanos(std::mem::take(&mut self.depth_ns))),
                 ..std::mem::take(&mut self.tally)
             },
@@ -370,16 +379,20 @@ impl JobState {
         if self.issuer.scanner.as_ref().is_some_and(|scanner| scanner.is_looking_again()) {
             done_bytes = (job.done_bytes - 1) / job.stream.block.0 * job.stream.block.0;
         }
-        JobProgress { done_bytes, passes: self.issuer.source.passes().cloned() }
+        let source = &self.issuer.source;
+        // Reads through the page cache check only memory.
+        let reads_drive = job.stream.reads_back_as_it_goes() && !job.stream.buffered;
+        let has_read_back = reads_drive && !source.owes_reads(true) && self.in_flight() == 0;
+        JobProgress { done_bytes, passes: source.passes().cloned(), has_read_back }
     }
 
     /// All that is left to say.
-    pub fn last_report(&mut self, now: Nanos, cpu_time: Nanos) -> WorkerReport {
+    pub fn last_report(&mut self, now: Nanos, cpu: CpuUse) -> WorkerReport {
         self.positions_due = now;
         if let Some(scanner) = &mut self.issuer.scanner {
             scanner.break_off();
         }
-        WorkerReport { job_end: Some(self.job_end()), ..self.report(now, now, cpu_time) }
+        WorkerReport { job_end: Some(self.job_end()), ..self.report(now, now, cpu) }
     }
 
     pub fn is_finished(&self) -> bool {

@@ -150,6 +150,8 @@ pub struct JobProgress {
     /// Every I/O up to here has completed.
     pub done_bytes: u64,
     pub passes: Option<VerifiedPasses>,
+    /// It has itself read back from the drive all that it wrote.
+    pub has_read_back: bool,
 }
 
 /// Why a worker stopped issuing. Of several workers, the greatest speaks for their segment.

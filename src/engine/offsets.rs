@@ -139,6 +139,7 @@ pub struct OffsetGenerator {
     slice: Region,
     block: u32,
     align: u64,
+    is_backward: bool,
     sizes: WeightedChoice<u32>,
     zones: WeightedChoice<Region>,
     walk: OffsetPattern,
@@ -183,7 +184,7 @@ impl OffsetGenerator {
             Pattern::Random => OffsetPattern::Random,
         };
         let sizes = WeightedChoice::new(stream.sizes.iter().map(|size| (size.ios, size.block.0 as u32)));
-        Self { slice, block: stream.block.0 as u32, align, sizes, zones, walk }
+        Self { slice, block: stream.block.0 as u32, align, is_backward: stream.backward, sizes, zones, walk }
     }
 
     /// Draws from a Zipf distribution from here on. `seed` says which places are hot.
@@ -253,7 +254,8 @@ impl OffsetGenerator {
                     left if left > 0 && *covers => len = left,
                     _ => *cursor = 0,
                 }
-                std::mem::replace(cursor, (*cursor + len).next_multiple_of(align))
+                let place = std::mem::replace(cursor, (*cursor + len).next_multiple_of(align));
+                if self.is_backward { (slice.len - place - len) / align * align } else { place }
             }
             OffsetPattern::Skewed { ranks, places } => {
                 let place = places.block((ranks.sample(random) as u64 - 1).min(places.count() - 1));
@@ -327,6 +329,12 @@ mod tests {
         let quarters: std::collections::HashSet<u64> =
             hottest[..30].iter().map(|(offset, _)| offset / (slice.len / 4)).collect();
         assert_eq!(quarters.len(), 4);
+    }
+
+    #[test]
+    fn a_backward_walk_begins_at_the_last_whole_block_and_goes_round() {
+        let ios = drawn("pattern seq, backward on", Region { start: 4096, len: 12_800 }, 4);
+        assert_eq!(ios, [(12_288, 4096), (8192, 4096), (4096, 4096), (12_288, 4096)]);
     }
 
     #[test]

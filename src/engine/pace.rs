@@ -1,7 +1,7 @@
 //! When each I/O is due. The schedule does not wait for the drive.
 
 use super::offsets::Random;
-use crate::load::Arrivals;
+use crate::load::{Arrivals, Operation, Stream};
 use crate::units::Nanos;
 use rand_xoshiro::rand_core::Rng;
 
@@ -67,6 +67,62 @@ impl RateSchedule {
     /// I/Os overdue, which is a count and takes no memory. For Poisson arrivals it is the expected count.
     pub fn backlog(&self, now: Nanos) -> u64 {
         ((now - self.due).0 as f64 / self.period_ns) as u64
+    }
+}
+
+/// One worker's share of a stream's caps: each operation that it does, with its schedule if it has a cap.
+pub struct OperationCaps(Vec<(Operation, Option<RateSchedule>)>);
+
+impl OperationCaps {
+    pub fn of(stream: &Stream, worker: u32, workers: u32) -> Option<Self> {
+        if !stream.has_caps() {
+            return None;
+        }
+        let mut schedules = Vec::new();
+        for (operation, cap) in stream.caps.iter().filter(|(operation, _)| stream.does(*operation)) {
+            let iops = cap.map(|cap| cap.iops(stream.mean_block_bytes()));
+            schedules.push((
+                operation,
+                iops.map(|iops| RateSchedule::new(iops, stream.arrivals, worker, workers)),
+            ));
+        }
+        Some(Self(schedules))
+    }
+
+    pub fn begin(&mut self, start: Nanos, random: &mut Random) {
+        for schedule in self.0.iter_mut().filter_map(|(_, schedule)| schedule.as_mut()) {
+            schedule.begin(start, random);
+        }
+    }
+
+    fn opens_at(schedule: Option<&RateSchedule>) -> Nanos {
+        schedule.map_or(Nanos::ZERO, RateSchedule::due)
+    }
+
+    /// When some operation is next under its cap.
+    pub fn next_opening(&self) -> Nanos {
+        self.0.iter().map(|(_, schedule)| Self::opens_at(schedule.as_ref())).min().unwrap_or_default()
+    }
+
+    /// The operation that was drawn, or another if that one is at its cap.
+    pub fn choose(&self, drawn: Operation, now: Nanos) -> Option<Operation> {
+        let mut other = None;
+        for (operation, schedule) in &self.0 {
+            if Self::opens_at(schedule.as_ref()) > now {
+                continue;
+            }
+            if *operation == drawn {
+                return Some(drawn);
+            }
+            other = Some(*operation);
+        }
+        other
+    }
+
+    pub fn count(&mut self, issued: Operation, random: &mut Random) {
+        if let Some((_, Some(schedule))) = self.0.iter_mut().find(|(operation, _)| *operation == issued) {
+            schedule.advance(random);
+        }
     }
 }
 

@@ -5,8 +5,8 @@
 use super::VerifiedPasses;
 use super::job::Job;
 use super::offsets::{BlockOrder, OffsetGenerator, Random, SequentialPosition, odds};
-use super::pace::RateSchedule;
-use crate::load::{Operation, Stream};
+use super::pace::{OperationCaps, RateSchedule};
+use crate::load::{Operation, Stream, VerifyInterval};
 use crate::units::{Nanos, Percent};
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use std::collections::HashSet;
@@ -58,6 +58,16 @@ struct VerifiedWrites {
     busy: HashSet<u64>,
     /// What was drawn for an I/O whose block was busy.
     held: Option<Operation>,
+    read_back: Option<RollingReadBack>,
+}
+
+/// Reads that follow a stream's writes, so many steps behind.
+struct RollingReadBack {
+    /// No more than a pass, so that each block is read before it is written again.
+    interval: u64,
+    next_step: u64,
+    /// That step's write is still in flight.
+    is_waiting: bool,
 }
 
 pub struct IoSource {
@@ -66,6 +76,7 @@ pub struct IoSource {
     offsets: OffsetGenerator,
     /// `None` for a stream with no rate, whose next I/O is always due.
     schedule: Option<RateSchedule>,
+    caps: Option<OperationCaps>,
     verified: Option<VerifiedWrites>,
 }
 
@@ -86,7 +97,20 @@ impl IoSource {
             let trim_odds = odds(Percent(stream.trim.0 / changes * 100.0));
             let passes =
                 VerifiedPasses { order, first_pass: job.written.next_pass(), steps: done..done, trim_odds };
-            VerifiedWrites { passes, busy: HashSet::with_capacity(job.depth as usize * 4), held: None }
+            let read_back = stream.verify_every.filter(|_| stream.writes()).map(|every| RollingReadBack {
+                interval: match every {
+                    VerifyInterval::Writes(writes) => u64::from(writes).clamp(1, order.blocks),
+                    VerifyInterval::Pass => order.blocks,
+                },
+                next_step: done,
+                is_waiting: false,
+            });
+            VerifiedWrites {
+                passes,
+                busy: HashSet::with_capacity(job.depth as usize * 4),
+                held: None,
+                read_back,
+            }
         });
         Self {
             random: Random::seed_from_u64(job.seed),
@@ -95,6 +119,7 @@ impl IoSource {
             schedule: stream
                 .rate_iops()
                 .map(|iops| RateSchedule::new(iops, stream.arrivals, job.rank.0, job.rank.1)),
+            caps: OperationCaps::of(stream, job.rank.0, job.rank.1),
             verified,
         }
     }
@@ -103,6 +128,9 @@ impl IoSource {
     pub fn begin(&mut self, start: Nanos, earlier: Option<SequentialPosition>) {
         if let Some(schedule) = &mut self.schedule {
             schedule.begin(start, &mut self.random);
+        }
+        if let Some(caps) = &mut self.caps {
+            caps.begin(start, &mut self.random);
         }
         if let Some(earlier) = earlier {
             self.offsets.follow(earlier);
@@ -137,21 +165,60 @@ impl IoSource {
 
     /// Whether the next I/O must wait for one that is in flight.
     pub fn is_blocked(&self) -> bool {
-        self.verified.as_ref().is_some_and(|verified| verified.held.is_some())
+        self.verified.as_ref().is_some_and(|verified| {
+            verified.held.is_some()
+                || verified.read_back.as_ref().is_some_and(|read_back| read_back.is_waiting)
+        })
     }
 
-    /// `None` while it is blocked.
+    /// When a stream with caps may next issue.
+    pub fn next_opening(&self) -> Option<Nanos> {
+        self.caps.as_ref().map(OperationCaps::next_opening)
+    }
+
+    /// `None` while it is blocked, or every operation is at its cap.
     #[inline]
-    pub fn next(&mut self) -> Option<ChosenIo> {
-        let operation = self.mix.pick(&mut self.random);
+    pub fn next(&mut self, now: Nanos) -> Option<ChosenIo> {
+        let mut operation = self.mix.pick(&mut self.random);
+        if let Some(caps) = &self.caps {
+            operation = caps.choose(operation, now)?;
+        }
         let chosen = if self.verified.is_some() {
             self.next_verified(operation)?
         } else {
             let (offset, len) = self.offsets.next(&mut self.random, operation);
             ChosenIo { operation, offset, len }
         };
+        if let Some(caps) = &mut self.caps {
+            caps.count(chosen.operation, &mut self.random);
+        }
         self.take_turn();
         Some(chosen)
+    }
+
+    /// Whether blocks are to be read back before any more are written. After the last write, all of them are.
+    #[inline]
+    pub fn owes_reads(&self, has_written_all: bool) -> bool {
+        let Some(VerifiedWrites { passes, read_back: Some(read_back), .. }) = &self.verified else {
+            return false;
+        };
+        let since_interval = (passes.steps.end - passes.steps.start) % read_back.interval;
+        let may_stay_unread = if has_written_all { 0 } else { since_interval };
+        read_back.next_step + may_stay_unread < passes.steps.end
+    }
+
+    /// The next of those reads, or `None` while its block is still being written.
+    pub fn next_owed_read(&mut self) -> Option<ChosenIo> {
+        let VerifiedWrites { passes, busy, read_back, .. } = self.verified.as_mut()?;
+        let read_back = read_back.as_mut()?;
+        let (offset, len) = passes.order.at(read_back.next_step);
+        read_back.is_waiting = !busy.insert(offset);
+        if read_back.is_waiting {
+            return None;
+        }
+        read_back.next_step += 1;
+        self.take_turn();
+        Some(ChosenIo { operation: Operation::Read, offset, len })
     }
 
     /// Uses up one place in the rate's schedule.

@@ -165,6 +165,16 @@ fn amounts_flushes_and_pauses_are_counted_exactly() {
 }
 
 #[test]
+fn an_operation_at_its_cap_gives_its_turn_to_another() {
+    let ios = |settings| {
+        let totals = run(delayed(Nanos::millis(1)), settings, Some(Nanos::secs(2))).0.all();
+        (totals.operations.read.ios(), totals.operations.write.ios())
+    };
+    assert_eq!(ios("read 90, read_cap 100, write_cap 200"), (200, 400));
+    assert_eq!(ios("read 90, read_cap 100"), (200, 1800));
+}
+
+#[test]
 fn failed_ios_are_counted_apart_and_a_short_one_ends_the_job() {
     const BROKEN: IoError = IoError::Errno(libc::EIO);
     const UNREADABLE: IoError = IoError::NvmeStatus(0x281);

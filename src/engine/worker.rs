@@ -2,7 +2,7 @@
 
 use super::backend::{Backend, Completion};
 use super::issue::{PendingIo, WakeTime};
-use super::job_state::JobState;
+use super::job_state::{CpuUse, JobState};
 use super::offsets::SequentialPosition;
 use super::{FaultKind, WorkerReport};
 use crate::load::QD_PER_THREAD_LIMIT;
@@ -37,7 +37,7 @@ pub struct Worker {
     report_at: Nanos,
     bookmark: Option<SequentialPosition>,
     completions: Vec<Completion>,
-    cpu_reported: Nanos,
+    cpu_reported: CpuUse,
     core_wait_reported: Nanos,
     spun: Nanos,
 }
@@ -53,7 +53,7 @@ impl Worker {
             report_at: Nanos::ZERO,
             bookmark: None,
             completions: Vec::with_capacity(QD_PER_THREAD_LIMIT as usize),
-            cpu_reported: Nanos::ZERO,
+            cpu_reported: CpuUse::default(),
             core_wait_reported: Nanos::ZERO,
             spun: Nanos::ZERO,
         }
@@ -110,9 +110,13 @@ impl Worker {
         self.spun += time;
     }
 
-    fn cpu_since_report(&mut self, backend: &impl Backend) -> Nanos {
-        let before = std::mem::replace(&mut self.cpu_reported, backend.cpu_time());
-        self.cpu_reported - before - std::mem::take(&mut self.spun)
+    fn cpu_since_report(&mut self, backend: &impl Backend) -> CpuUse {
+        let now = CpuUse { working: backend.cpu_time(), modes: backend.cpu_modes() };
+        let before = std::mem::replace(&mut self.cpu_reported, now);
+        CpuUse {
+            working: now.working - before.working - std::mem::take(&mut self.spun),
+            modes: now.modes.since(before.modes),
+        }
     }
 
     fn core_wait_since_report(&mut self, backend: &impl Backend) -> Nanos {
@@ -134,7 +138,7 @@ impl Worker {
                 continue;
             }
             state.add_depth_time(end);
-            let own_cpu = if self.current == Some(job_slot) { cpu } else { Nanos::ZERO };
+            let own_cpu = if self.current == Some(job_slot) { cpu } else { CpuUse::default() };
             let mut report = state.report(end - Nanos(1), now, own_cpu);
             report.core_wait = core_wait;
             if !ends_tick {
@@ -156,7 +160,7 @@ impl Worker {
     ) {
         let Some(mut state) = self.jobs[job_slot].take() else { return };
         let current = self.current.take_if(|current| *current == job_slot).is_some();
-        let cpu = if self.current.is_none() { self.cpu_since_report(backend) } else { Nanos::ZERO };
+        let cpu = if self.current.is_none() { self.cpu_since_report(backend) } else { CpuUse::default() };
         if current {
             self.bookmark = state.issuer.source.bookmark();
         }

@@ -117,9 +117,18 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
             Bytes(size.0.max(1).next_multiple_of(sector)).exact()
         );
     }
-    if let Some(iops) = stream.most_iops() {
+    let caps = stream.caps.iter().filter_map(|(_, cap)| Some((*cap)?.iops(stream.mean_block_bytes())));
+    for iops in caps.chain(stream.most_iops()) {
         ensure!(IOPS_RANGE.contains(&iops), "a rate of {} IOPS is outside 0.001 to 1G", show::count(iops));
     }
+    ensure!(
+        !(stream.has_caps() && (stream.is_paced() || stream.scan.is_some())),
+        "a cap on one operation goes with no rate, hold or scan; leave out one or the other, as with read_cap off"
+    );
+    ensure!(
+        !stream.backward || stream.pattern == Pattern::Sequential,
+        "only a sequential stream can go backward; leave it out, or say backward off"
+    );
     let region = stream.region_of_thread(geometry, threads - 1)?;
     let workers = if thread_per_io { depth } else { threads };
     let parts = if stream.partitioned() { u64::from(workers) } else { 1 };
@@ -134,7 +143,7 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
     ensure!(
         regular || !(stream.once || stream.verifies_changes()),
         "visiting each block once, as verified writes do, needs one block size at its own alignment, with no \
-         zones, zipf, jumps or stride"
+         zones, zipf, jumps or stride, and not backward"
     );
     let only_writes = !stream.reads() && !stream.trims() && !stream.verify;
     let is_one_pass = stream.amount == Some(WorkAmount::Passes(1)) && stream.partitioned();
@@ -163,7 +172,10 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         .map(|size| size.block)
         .chain([stream.block])
         .all(|size| size.0.is_multiple_of(align));
-    let is_unbroken = stream.pattern == Pattern::Sequential && stream.jumps == Percent::NONE && leaves_no_gap;
+    let is_unbroken = stream.pattern == Pattern::Sequential
+        && stream.jumps == Percent::NONE
+        && leaves_no_gap
+        && !stream.backward;
     ensure!(
         !stream.verify || !stream.counts_passes() || stream.has_regular_blocks() || is_unbroken,
         "a verifying pass must visit every byte, and with these sizes, zones, jumps or alignment it would not; use one \

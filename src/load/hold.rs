@@ -16,6 +16,12 @@ pub enum Statistic {
 impl Statistic {
     const PERCENTILES: [f64; 7] = [50.0, 90.0, 95.0, 99.0, 99.5, 99.9, 99.99];
 
+    /// The first percentile that can be held and is no lower, or else the highest.
+    pub fn at_least(percent: f64) -> Self {
+        let highest = Self::PERCENTILES[Self::PERCENTILES.len() - 1];
+        Self::Percentile(Self::PERCENTILES.into_iter().find(|held| *held >= percent).unwrap_or(highest))
+    }
+
     fn name(self) -> String {
         match self {
             Self::Mean => "mean".into(),

@@ -1,6 +1,6 @@
 //! A stream's settings by name. Flags, plans and the `:` prompt all come through here.
 
-use super::{Arrivals, FlushPolicy, Hold, Pattern, SizeShare, Stream, WorkAmount, Zone};
+use super::{Arrivals, FlushPolicy, Hold, Pattern, SizeShare, Stream, VerifyInterval, WorkAmount, Zone};
 use crate::units::{
     Bytes, Nanos, Percent, Rate, SizeOrPercent, parse_count, parse_number, parse_switch, text,
 };
@@ -15,7 +15,8 @@ impl Stream {
         "pattern", "read", "bs", "qd", "threads", "rate", "arrivals", "entropy", "align", "zones", "jumps",
         "once", "overlap", "think", "think_every", "dsync", "fdatasync", "fsync", "end_fsync", "verify",
         "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes", "slow", "scan",
-        "trim", "zipf", "hold", "delay", "spare", "sync",
+        "trim", "zipf", "hold", "delay", "spare", "sync", "read_cap", "write_cap", "trim_cap", "duplicates", "backward",
+        "verify_every",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -39,6 +40,14 @@ impl Stream {
             "qd" => self.qd = Some(parse_count(value)?),
             "threads" => self.threads = parse_count(value)?,
             "rate" => self.rate = Rate::parse_optional(value)?,
+            "read_cap" => self.caps.read = Rate::parse_optional(value)?,
+            "write_cap" => self.caps.write = Rate::parse_optional(value)?,
+            "trim_cap" => self.caps.trim = Rate::parse_optional(value)?,
+            "duplicates" => self.duplicates = value.parse()?,
+            "backward" => self.backward = parse_switch(value)?,
+            "verify_every" if off => self.verify_every = None,
+            "verify_every" if text::word(value) == "pass" => self.verify_every = Some(VerifyInterval::Pass),
+            "verify_every" => self.verify_every = Some(VerifyInterval::Writes(parse_count(value)?)),
             "arrivals" => {
                 let names = [("even", Arrivals::Even), ("poisson", Arrivals::Poisson)];
                 self.arrivals = text::choose(value, "kind of arrivals", &names)?;
@@ -95,6 +104,10 @@ impl Stream {
         let on = |switch: bool| switch.then(|| "true".to_owned());
         let flush = |metadata| self.flush.filter(|f| f.metadata == metadata).map(|f| f.every.to_string());
         let rate_share = self.rate_share.as_ref().map(|rate| format!("{}% of {}", rate.share.0, rate.of));
+        let verify_every = self.verify_every.map(|interval| match interval {
+            VerifyInterval::Writes(writes) => writes.to_string(),
+            VerifyInterval::Pass => "pass".into(),
+        });
         let amount = self.amount.map(|amount| match amount {
             WorkAmount::Bytes(bytes) => ("bytes", bytes.exact()),
             WorkAmount::Ios(ios) => ("ios", ios.to_string()),
@@ -110,10 +123,15 @@ impl Stream {
             ("threads", (self.threads > 1).then(|| self.threads.to_string())),
             ("rate", self.rate.map(Rate::exact).or(rate_share)),
             ("hold", self.hold.as_ref().map(Hold::exact)),
+            ("read_cap", self.caps.read.map(Rate::exact)),
+            ("write_cap", self.caps.write.map(Rate::exact)),
+            ("trim_cap", self.caps.trim.map(Rate::exact)),
             ("delay", self.delay.map(Nanos::exact)),
             ("zipf", self.zipf.map(|theta| theta.to_string())),
             ("arrivals", (self.arrivals == Arrivals::Poisson).then(|| "poisson".to_owned())),
             ("entropy", (self.entropy < Percent::ALL).then(|| self.entropy.0.to_string())),
+            ("duplicates", (self.duplicates > Percent::NONE).then(|| self.duplicates.0.to_string())),
+            ("backward", on(self.backward)),
             ("align", self.align.map(Bytes::exact)),
             ("zones", list(zones.collect())),
             ("jumps", (self.jumps > Percent::NONE).then(|| self.jumps.0.to_string())),
@@ -128,6 +146,7 @@ impl Stream {
             ("fsync", flush(true)),
             ("end_fsync", on(self.end_fsync)),
             ("verify", on(self.verify)),
+            ("verify_every", verify_every),
             ("buffered", on(self.buffered)),
             ("slow", self.slow.map(Nanos::exact)),
             ("scan", self.scan.map(Nanos::exact)),
@@ -212,7 +231,8 @@ mod tests {
         let original = crate::testing::stream(
             "pattern seq, read 66.5, bs 512/10:4k/90, qd 9, threads 3, rate 2MiB/s, arrivals poisson, entropy 40, \
              align 4k, zones 50/5:50/95, jumps 2, overlap on, think 3ms, think_every 7, dsync on, fsync 4, \
-             end_fsync on, buffered on, offset 1M, size 10%, fills 0.5, trim 5, zipf 1.2, hold main.read.p99.9=2ms, delay 3s",
+             end_fsync on, buffered on, offset 1M, size 10%, fills 0.5, trim 5, zipf 1.2, hold main.read.p99.9=2ms, delay 3s, \
+             read_cap 5k, write_cap 2MB/s, duplicates 30, backward on, verify_every pass",
         );
         let mut rebuilt = Stream::default();
         for (key, value) in original.settings() {

@@ -92,6 +92,14 @@ pub struct FlushPolicy {
     pub metadata: bool,
 }
 
+/// How many blocks each thread of a verifying stream writes before it reads them back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VerifyInterval {
+    Writes(u32),
+    Pass,
+}
+
 /// A rate that is a share of what an earlier step of the plan achieved.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RateShare {
@@ -120,9 +128,15 @@ pub struct Stream {
     /// Gives way to a rate when its step begins.
     pub rate_share: Option<RateShare>,
     pub hold: Option<Hold>,
+    /// Ceilings, and no schedule to keep. An operation that is at its own gives its turn to another.
+    pub caps: PerOperation<Option<Rate>>,
     pub arrivals: Arrivals,
     pub entropy: Percent,
+    /// The share of writes that repeat the data of the one before.
+    pub duplicates: Percent,
     pub align: Option<Bytes>,
+    /// A sequential stream goes from the end of its region to the start.
+    pub backward: bool,
     pub zones: Vec<Zone>,
     /// The exponent of skewed random offsets.
     pub zipf: Option<f64>,
@@ -144,6 +158,7 @@ pub struct Stream {
     /// Each thread that wrote ends with an `fsync`, which counts in the step's time.
     pub end_fsync: bool,
     pub verify: bool,
+    pub verify_every: Option<VerifyInterval>,
     pub buffered: bool,
     /// A part of the run's region.
     pub offset: Option<SizeOrPercent>,
@@ -175,6 +190,10 @@ impl Default for Stream {
             rate: None,
             rate_share: None,
             hold: None,
+            caps: PerOperation::default(),
+            duplicates: Percent::NONE,
+            backward: false,
+            verify_every: None,
             zipf: None,
             delay: None,
             arrivals: Arrivals::Even,
@@ -265,6 +284,15 @@ impl Stream {
         self.rate.is_some() || self.rate_share.is_some() || self.hold.is_some()
     }
 
+    pub fn has_caps(&self) -> bool {
+        self.caps.iter().any(|(operation, cap)| cap.is_some() && self.does(operation))
+    }
+
+    /// Whether it reads back its own writes as it goes.
+    pub fn reads_back_as_it_goes(&self) -> bool {
+        self.verify_every.is_some() && self.verify && self.writes()
+    }
+
     pub fn is_named(&self, typed: &str) -> bool {
         text::word(&self.name) == text::word(typed)
     }
@@ -335,7 +363,7 @@ impl Stream {
     pub fn has_regular_blocks(&self) -> bool {
         let is_aligned = self.align.is_none_or(|align| align == self.block);
         let is_even = self.zones.is_empty() && self.zipf.is_none();
-        is_aligned && self.sizes.is_empty() && is_even && self.jumps == Percent::NONE
+        is_aligned && self.sizes.is_empty() && is_even && self.jumps == Percent::NONE && !self.backward
     }
 
     pub fn counts_passes(&self) -> bool {

@@ -51,6 +51,17 @@ impl Stream {
         if self.threads > 1 {
             words.push(format!("in {} threads", self.threads));
         }
+        for (operation, cap) in self.caps.iter() {
+            if let Some(cap) = cap.filter(|_| self.does(operation)) {
+                words.push(format!("{}s≤{cap}", operation.name()));
+            }
+        }
+        if self.backward {
+            words.push("backward".into());
+        }
+        if self.writes() && self.duplicates > Percent::NONE {
+            words.push(format!("duplicates {}", self.duplicates));
+        }
         if self.is_paced() && self.arrivals == Arrivals::Poisson {
             words.push("poisson".into());
         }

@@ -1,4 +1,4 @@
-//! The bytes that are written: incompressible, never repeated, and stamped when they are to be verified.
+//! The bytes that are written: incompressible and never repeated unless a load asks, and stamped when they are to be verified.
 
 pub mod stamp;
 
@@ -22,16 +22,42 @@ pub struct Payload {
     page: Box<[[u64; LANES]; CHUNK / 8 / LANES]>,
     keys: Xoshiro256PlusPlus,
     entropy: f64,
+    duplicates: Option<Duplicates>,
+}
+
+/// A buffer repeats the one before when it is filled from the same keys.
+struct Duplicates {
+    share: f64,
+    /// Parts of a duplicate that are still to be made.
+    owed: f64,
+    last_keys: Xoshiro256PlusPlus,
 }
 
 impl Payload {
     pub fn new(entropy: Percent) -> Self {
         let mut keys = Xoshiro256PlusPlus::seed_from_u64(unique());
         let page = Box::new(std::array::from_fn(|_| std::array::from_fn(|_| keys.next_u64())));
-        Self { page, keys, entropy: entropy.fraction() }
+        Self { page, keys, entropy: entropy.fraction(), duplicates: None }
+    }
+
+    pub fn with_duplicates(mut self, share: Percent) -> Self {
+        if share > Percent::NONE {
+            self.duplicates =
+                Some(Duplicates { share: share.fraction(), owed: 0.0, last_keys: self.keys.clone() });
+        }
+        self
     }
 
     pub fn fill(&mut self, buffer: &mut [u8]) {
+        if let Some(duplicates) = &mut self.duplicates {
+            duplicates.owed += duplicates.share;
+            if duplicates.owed >= 1.0 {
+                duplicates.owed -= 1.0;
+                self.keys = duplicates.last_keys.clone();
+            } else {
+                duplicates.last_keys = self.keys.clone();
+            }
+        }
         for chunk in buffer.chunks_mut(CHUNK) {
             // Even at no entropy each chunk starts with a word of its own, or deduplication would take it.
             let random_bytes = ((chunk.len() as f64 * self.entropy) as usize).max(8).min(chunk.len());
@@ -63,6 +89,18 @@ pub fn is_wholly_blank(block: &[u8]) -> bool {
 mod tests {
     use super::*;
     use std::collections::HashSet;
+
+    #[test]
+    fn the_share_of_duplicates_is_as_asked() {
+        let mut payload = Payload::new(Percent::ALL).with_duplicates(Percent(75.0));
+        let mut seen = HashSet::new();
+        for _ in 0..400 {
+            let mut block = vec![0; 8192];
+            payload.fill(&mut block);
+            seen.insert(block);
+        }
+        assert_eq!(seen.len(), 100);
+    }
 
     #[test]
     fn no_chunk_repeats_or_looks_blank_at_any_entropy() {

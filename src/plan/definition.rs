@@ -25,6 +25,9 @@ pub struct Plan {
     pub keys_set: BTreeSet<String>,
     /// They hold for the whole run, as `--require` does.
     pub required: Vec<Requirement>,
+    /// As the flags of these names, where the target allows.
+    pub poll: bool,
+    pub sqpoll: bool,
 }
 
 impl Plan {
@@ -42,6 +45,8 @@ impl Plan {
             if self.groups.is_empty() { next.title } else { format!("{}; {}", self.title, next.title) };
         self.groups.extend(next.groups);
         self.notes.extend(next.notes);
+        self.poll |= next.poll;
+        self.sqpoll |= next.sqpoll;
         self.required.extend(next.required);
         self.keys_set.extend(next.keys_set);
         self.check_size()
@@ -65,7 +70,7 @@ impl Plan {
         let sure = self
             .groups
             .iter()
-            .filter(|group| !group.only_if_unwritten && !group.only_if_asked)
+            .filter(|group| !group.only_if_unwritten && !group.only_if_asked && !group.only_if_new_file)
             .flat_map(|group| &group.steps);
         sure.filter_map(Step::intent).max()
     }

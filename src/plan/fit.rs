@@ -6,7 +6,7 @@ use crate::load::{Geometry, SizeShare, Stream, WorkAmount, check_load};
 use crate::nvme::pages::PowerState;
 use crate::record::{Departure, Finding, SegmentKind};
 use crate::steady::SHORTEST_ROUND;
-use crate::units::{Bytes, Nanos, show, text};
+use crate::units::{Bytes, Nanos, SizeOrPercent, show, text};
 use anyhow::{Context, Result};
 use std::collections::HashSet;
 
@@ -15,6 +15,15 @@ const SHORTEST_BACKLOG: Nanos = Nanos::millis(500);
 const SHORTEST_STEP: Nanos = Nanos::millis(1);
 /// How far a search with no stated end may go beyond its start.
 const SEARCH_REACH: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FitTarget {
+    Device,
+    Simulated,
+    /// One that the run makes.
+    NewFile,
+    ExistingFile,
+}
 
 /// The target and the flags that shape a plan.
 #[derive(Clone, Debug)]
@@ -31,7 +40,7 @@ pub struct FitContext {
     pub fill_unwritten: bool,
     /// The drive's, which are read only for a plan that sets one.
     pub power_states: Vec<PowerState>,
-    pub is_device: bool,
+    pub target: FitTarget,
     /// The target is a whole NVMe namespace.
     pub has_cache_setting: bool,
 }
@@ -44,6 +53,11 @@ impl Plan {
         let mut unprepared = HashSet::new();
         for group in &self.groups {
             let does = |action| group.steps.iter().any(|step| step.action == action);
+            if group.only_if_new_file && fit.target != FitTarget::NewFile {
+                // The other groups keep their numbers, by which an fio job's figures are found.
+                groups.push(StepGroup { plan: group.plan.clone(), left_out: true, ..StepGroup::default() });
+                continue;
+            }
             if group.only_if_asked || (group.only_if_unwritten && (filled || !fit.fill_unwritten)) {
                 groups.extend(group.left_out());
                 continue;
@@ -121,12 +135,16 @@ impl StepGroup {
 
     fn fitted(mut self, fit: &FitContext) -> Result<Self> {
         self.only_if_unwritten = false;
+        self.only_if_new_file = false;
         self.fit_power_states(&fit.power_states)?;
         anyhow::ensure!(
-            !fit.is_device || !self.steps.iter().any(|step| step.is_fresh_file),
+            fit.target != FitTarget::Device || !self.steps.iter().any(|step| step.is_fresh_file),
             "it makes a fresh file, so it needs a file system; give a folder on this drive"
         );
         self.fit_write_cache(fit);
+        if self.cuts_sizes {
+            self.cut_sizes(fit);
+        }
         self.fit_sector(fit.geometry.sector);
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
@@ -198,6 +216,32 @@ impl StepGroup {
             self.steps.retain(|step| !step.write_cache_off);
             let message = "the steps with the write cache off were left out, since the target is not a whole NVMe namespace";
             self.depart(Departure::PointsDropped, message.into());
+        }
+    }
+
+    fn cut_sizes(&mut self, fit: &FitContext) {
+        let Geometry { region, sector, .. } = fit.geometry;
+        let has_fixed_end = matches!(fit.target, FitTarget::Device | FitTarget::Simulated);
+        let mut message = None;
+        for stream in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
+            let (Some(size), Ok(room)) = (stream.size, region.narrow(stream.offset, None, sector)) else {
+                continue;
+            };
+            if size.of(Bytes(region.len)).0 <= room.len {
+                continue;
+            }
+            match size {
+                SizeOrPercent::Percent(_) => stream.size = None,
+                SizeOrPercent::Bytes(bytes) if has_fixed_end => {
+                    stream.size = None;
+                    message =
+                        Some(format!("a size of {bytes} was cut to the {} that there are", Bytes(room.len)));
+                }
+                SizeOrPercent::Bytes(_) => {}
+            }
+        }
+        if let Some(message) = message {
+            self.depart(Departure::Differs, message);
         }
     }
 

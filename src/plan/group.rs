@@ -29,6 +29,9 @@ pub struct StepGroup {
     pub(super) only_if_unwritten: bool,
     /// It is where `--precondition` goes, and is left out without that.
     pub(super) only_if_asked: bool,
+    pub(super) only_if_new_file: bool,
+    /// A size that runs past the end of a device is cut there, and not refused.
+    pub(super) cuts_sizes: bool,
     pub(super) small_blocks: SmallBlockPolicy,
     /// A sweep with no last value, which runs until its rates are not held.
     pub open_ended: bool,

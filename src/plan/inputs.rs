@@ -13,6 +13,8 @@ pub struct PlanInputs {
     pub base: Stream,
     pub threads_given: bool,
     pub rule: SteadyRule,
+    /// No target is a real one.
+    pub only_simulates: bool,
     parameters: Vec<(String, String)>,
     /// The names that the plans asked for.
     asked: RefCell<BTreeSet<String>>,
@@ -25,7 +27,7 @@ impl PlanInputs {
             None => bail!("--set {} has no value; write it like --set load=3", text::quoted(assignment)),
         };
         let parameters = assignments.iter().map(split).collect::<Result<_>>()?;
-        Ok(Self { base, threads_given, rule, parameters, asked: RefCell::default() })
+        Ok(Self { base, threads_given, rule, parameters, ..Self::default() })
     }
 
     pub(super) fn parameter(&self, name: &str) -> Option<&str> {

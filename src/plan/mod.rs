@@ -10,7 +10,7 @@ mod definition;
 mod estimate;
 pub mod export;
 mod findings;
-mod fio;
+pub mod fio;
 mod fit;
 mod group;
 mod inputs;
@@ -30,7 +30,7 @@ pub use findings::{
     DriveEvidence, IntegrityCounts, Requirement, RequirementJudge, SegmentResult, StreamRun, integrity,
     steadiness,
 };
-pub use fit::FitContext;
+pub use fit::{FitContext, FitTarget};
 use group::SmallBlockPolicy;
 pub use group::{Repetition, StepGroup};
 pub use inputs::PlanInputs;

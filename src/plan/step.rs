@@ -23,6 +23,8 @@ pub struct Step {
     pub read_back: bool,
     /// Begins by making sure that the device is as large as it says.
     pub check_size: bool,
+    /// Begins by dropping the target from the page cache.
+    pub drops_cache: bool,
     /// Threads that may be cut to the host's cores.
     pub max_threads: Option<u32>,
     /// `None` leaves the drive as the run found it.
@@ -58,6 +60,7 @@ impl Step {
             max_backlog: None,
             read_back: false,
             check_size: false,
+            drops_cache: false,
             max_threads: None,
             power_state: None,
             write_cache_off: false,

@@ -18,8 +18,8 @@ pub use drive::{
 pub use finding::{Departure, Finding, GridPoint, LimitOutcome, SweepGrid, TrackedMetric};
 pub use plan_test::{ChartSpec, ChartX, PlanTest, Quote};
 pub use segment::{
-    HoldState, Interval, PlanPosition, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind, SegmentStop,
-    SweptValue, Tick, TrimMethod, Warning, WarningCode,
+    HoldState, Interval, PlanPosition, READ_BACK, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind,
+    SegmentStop, SweptValue, Tick, TrimMethod, Warning, WarningCode,
 };
 pub use spike::{Cause, CauseKind, DriveMap, SlowIo, SlowStretch, Spike, SpikeContext};
 pub use table::Table;

@@ -6,6 +6,9 @@ use crate::steady::SteadyRule;
 use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
 
+/// The label of a segment that reads back what the step before it wrote.
+pub const READ_BACK: &str = "read back";
+
 /// A segment's place among its target's, from 0.
 pub type SegmentId = usize;
 

@@ -1,11 +1,12 @@
 //! A session's results, for people and for programs.
 //!
-//! Each form reads a [`Report`]: [`text`] for a terminal, [`json`] and [`csv`] for programs, and [`html`] for a
+//! Each form reads a [`Report`]: [`text`] for a terminal, [`json`], [`csv`] and [`fio`] for programs, and [`html`] for a
 //! browser. Those for people lead with the [`answer`], and then give the [`caveats`].
 
 mod answer;
 mod caveats;
 pub mod csv;
+pub mod fio;
 pub mod html;
 pub mod json;
 pub mod live;

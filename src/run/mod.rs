@@ -99,6 +99,8 @@ pub struct RunOptions {
     /// Simulated drives keep to the wall clock, for somebody to watch.
     pub on_screen: bool,
     pub command: Vec<String>,
+    /// About what was typed, to be said before the load begins.
+    pub warnings: Vec<String>,
 }
 
 impl RunOptions {
@@ -127,6 +129,7 @@ impl RunOptions {
             record: None,
             on_screen: false,
             command: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 }

@@ -654,6 +654,9 @@ impl TargetRun {
         for stream in &step.streams {
             streams.push((stream.clone(), self.target.handle(stream.changes_target(), stream.buffered)?));
         }
+        if step.drops_cache {
+            self.target.handle(false, true)?.drop_cache();
+        }
         let id = self.segments_begun;
         let governor = Governor::new(id, &step.streams, self.governor.as_ref());
         if let Some(governor) = &governor {

@@ -165,6 +165,9 @@ impl Verifier {
                 }
             }
         }
+        if workers.is_some_and(|workers| workers.iter().all(|worker| worker.has_read_back)) {
+            return;
+        }
         if has_written && step.read_back {
             self.owe(stream, blocks);
         } else if stream.changes_target() && workers.is_none() {
@@ -201,6 +204,8 @@ impl Verifier {
             trim: Percent::NONE,
             rate: None,
             hold: None,
+            caps: Default::default(),
+            verify_every: None,
             delay: None,
             think: None,
             duration: None,

@@ -107,6 +107,17 @@ impl Histogram {
         (!self.counts.is_empty()).then_some(self.max_ns as f64)
     }
 
+    /// The standard deviation, with each sample at the middle of its bucket.
+    pub fn deviation_ns(&self) -> Option<f64> {
+        let mean = self.mean_ns()?;
+        let mut squares = 0.0;
+        for (low, high, count) in self.buckets() {
+            let middle = ((low + high - 1) as f64 / 2.0).clamp(self.min_ns as f64, self.max_ns as f64);
+            squares += (middle - mean).powi(2) * count as f64;
+        }
+        (self.count > 1).then(|| (squares / (self.count - 1) as f64).sqrt())
+    }
+
     /// `None` with too few samples for one to lie beyond the percentile.
     pub fn percentile_ns(&self, percent: f64) -> Option<f64> {
         let beyond = self.count as f64 * (100.0 - percent) / 100.0;

@@ -23,5 +23,5 @@ pub use metric::Metric;
 pub use periods::{Period, Periods};
 pub use position::{MAP_PARTS, PartFinder, PartStats, PositionMap};
 pub use scan::ScanResult;
-pub use stream_stats::{DepthTime, OperationStats, StreamStats};
+pub use stream_stats::{CpuModes, DepthTime, OperationStats, StreamStats};
 pub use totals::Totals;

@@ -45,6 +45,19 @@ impl DepthTime {
     }
 }
 
+/// Processor time as the kernel divides it, waits for a due time included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CpuModes {
+    pub user: Nanos,
+    pub system: Nanos,
+}
+
+impl CpuModes {
+    pub fn since(self, before: Self) -> Self {
+        Self { user: self.user - before.user, system: self.system - before.system }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StreamStats {
@@ -56,6 +69,7 @@ pub struct StreamStats {
     pub depth_time: DepthTime,
     /// Processor time of the stream's threads, less what they spent waiting for a due time.
     pub cpu_time: Nanos,
+    pub cpu_modes: CpuModes,
     /// Processor time of the threads that io_uring ran on their behalf.
     pub kernel_worker_time: Nanos,
     /// Time before it began, and after it came to an end of its own.
@@ -101,6 +115,8 @@ impl StreamStats {
         self.flush.merge(&other.flush);
         self.depth_time.ns += other.depth_time.ns;
         self.cpu_time += other.cpu_time;
+        self.cpu_modes.user += other.cpu_modes.user;
+        self.cpu_modes.system += other.cpu_modes.system;
         self.absent += other.absent;
         self.kernel_worker_time += other.kernel_worker_time;
         for (mine, theirs) in [

@@ -4,7 +4,7 @@
 //! having none of it.
 
 use crate::load::PerOperation;
-use crate::stats::{DepthTime, Gauge, Gauges, Histogram, OperationStats, StreamStats, Totals};
+use crate::stats::{CpuModes, DepthTime, Gauge, Gauges, Histogram, OperationStats, StreamStats, Totals};
 use crate::units::Nanos;
 use prost::Message;
 
@@ -71,6 +71,10 @@ struct StoredStream {
     trim: Option<StoredOperation>,
     #[prost(uint64, tag = "14")]
     absent_ns: u64,
+    #[prost(uint64, tag = "15")]
+    user_ns: u64,
+    #[prost(uint64, tag = "16")]
+    system_ns: u64,
 }
 
 #[derive(Message)]
@@ -127,6 +131,8 @@ fn pack_stream(tally: &StreamStats) -> StoredStream {
         // A row is a minute at most, so this fits.
         depth_ns: tally.depth_time.ns as u64,
         cpu_ns: tally.cpu_time.0,
+        user_ns: tally.cpu_modes.user.0,
+        system_ns: tally.cpu_modes.system.0,
         sampled: tally.sampled,
         blank: tally.blank,
         verified_bytes: tally.verified_bytes,
@@ -181,6 +187,7 @@ fn unpack_stream(stored: StoredStream) -> Option<StreamStats> {
         errors: stored.errors,
         depth_time: DepthTime::of(Nanos(stored.depth_ns)),
         cpu_time: Nanos(stored.cpu_ns),
+        cpu_modes: CpuModes { user: Nanos(stored.user_ns), system: Nanos(stored.system_ns) },
         sampled: stored.sampled,
         blank: stored.blank,
         verified_bytes: stored.verified_bytes,

@@ -11,11 +11,21 @@ pub struct Consent {
     allow_writes: bool,
     erase: Vec<String>,
     allow_settings: bool,
+    /// It outweighs every permission, and holds for iodyno's own files too.
+    is_read_only: bool,
 }
 
 impl Consent {
     pub fn from_flags(allow_writes: bool, erase: &[String]) -> Self {
-        Self { allow_writes, erase: erase.to_vec(), allow_settings: false }
+        Self { allow_writes, erase: erase.to_vec(), ..Self::default() }
+    }
+
+    pub fn read_only() -> Self {
+        Self { is_read_only: true, ..Self::default() }
+    }
+
+    pub(super) fn is_read_only(&self) -> bool {
+        self.is_read_only
     }
 
     pub fn with_settings(self, allow_settings: bool) -> Self {

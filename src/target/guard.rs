@@ -82,6 +82,14 @@ impl Target {
 
     /// Makes every check, and gives the target a permit. For a file that does not exist yet, this creates it.
     pub fn admit(&mut self, intent: WriteIntent) -> Result<(), Refusal> {
+        if self.consent.is_read_only() {
+            let way_out = if self.layout_needed().0 > 0 {
+                "its file would have to be written out first; name a file that exists, or leave that flag out"
+            } else {
+                "nothing may be written to it"
+            };
+            return Err(anyhow!("{}: --readonly was given, and {way_out}", self.info.path).into());
+        }
         if matches!(self.backing, TargetBacking::File(FileOrigin::Scratch | FileOrigin::New))
             && self.anchor.is_none()
         {
@@ -366,6 +374,13 @@ impl WriteAt {
 impl TargetHandle {
     pub fn file(&self) -> Option<&File> {
         self.file.as_ref()
+    }
+
+    /// Has the kernel forget the target's clean pages, and begin to write out the rest.
+    pub fn drop_cache(&self) {
+        if let Some(file) = &self.file {
+            let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+        }
     }
 
     #[inline]

@@ -11,6 +11,15 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 const CHUNK: Bytes = Bytes::mib(4);
 
+/// What the new part of a file is to hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FileContents {
+    Random,
+    Stamped,
+    /// For a plan that begins by making the file fresh.
+    Unwritten,
+}
+
 impl Target {
     /// The bytes of the region that the file still lacks.
     pub fn layout_needed(&self) -> Bytes {
@@ -25,13 +34,17 @@ impl Target {
     }
 
     /// `progress` is told the bytes written so far, and says whether to go on.
-    pub fn lay_out(&mut self, stamped: bool, progress: &mut dyn FnMut(&Self, Bytes) -> bool) -> Result<()> {
+    pub fn lay_out(
+        &mut self,
+        contents: FileContents,
+        progress: &mut dyn FnMut(&Self, Bytes) -> bool,
+    ) -> Result<()> {
         let needed = self.layout_needed();
         if needed.0 == 0 {
             return Ok(());
         }
         self.begin_writing(WriteIntent::Purge)?;
-        let written = self.write_out(needed, stamped, progress);
+        let written = self.write_out(needed, contents, progress);
         self.end_writing();
         written.inspect_err(|_| self.abandon()).with_context(|| format!("cannot lay out {}", self.info.path))
     }
@@ -50,7 +63,7 @@ impl Target {
     fn write_out(
         &mut self,
         needed: Bytes,
-        stamped: bool,
+        contents: FileContents,
         progress: &mut dyn FnMut(&Self, Bytes) -> bool,
     ) -> Result<()> {
         let direct = self.handle(true, false).ok();
@@ -71,6 +84,10 @@ impl Target {
         let start = Bytes(end - needed.0).round_down(self.info.sector_bytes).0;
         // Only a hint, for long extents.
         let _ = rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, start, end - start);
+        if contents == FileContents::Unwritten {
+            return file.set_len(end).map_err(failed);
+        }
+        let stamped = contents == FileContents::Stamped;
         let mut buffer = memmap2::MmapMut::map_anon(CHUNK.0 as usize)?;
         let mut payload = Payload::new(Percent::ALL);
         let layout_stamp = stamp::Stamp { run: crate::payload::unique(), pass: 0 };

@@ -24,6 +24,7 @@ pub use controller::{Controller, SettingState, TargetIndex};
 pub use guard::{Refusal, TargetHandle, WriteAt, WriteIntent};
 pub use identity::TargetIdentity;
 pub use inspect::RequestedRegion;
+pub use layout::FileContents;
 pub use purge::{DevicePurger, Purge, PurgeMethod, Purged, Purger};
 pub use size_check::SizeCheck;
 
@@ -141,6 +142,11 @@ impl Target {
             TargetBacking::Simulated(_)
                 | TargetBacking::File(FileOrigin::Scratch | FileOrigin::New | FileOrigin::Ours)
         )
+    }
+
+    /// Whether it is a file that this run makes.
+    pub fn is_new_file(&self) -> bool {
+        matches!(self.backing, TargetBacking::File(FileOrigin::Scratch | FileOrigin::New))
     }
 
     /// What else would feel a change to the drive's write cache or power state, unless the user has allowed that.

@@ -95,6 +95,18 @@ pub fn check_own(path: &Path, beginning: &str, others: &[PathBuf]) -> Result<()>
     checked.with_context(|| text::plain(&path.to_string_lossy()))
 }
 
+/// Makes sure that a file could be made there, for one that is written only once a run is over.
+pub fn check_folder(path: &Path) -> Result<()> {
+    let folder = resolve(path)?.with_file_name("");
+    rustix::fs::access(&folder, rustix::fs::Access::WRITE_OK).map_err(|error| {
+        anyhow!(
+            "{}: {}; choose another folder",
+            text::plain(&folder.to_string_lossy()),
+            text::cause(&error.into())
+        )
+    })
+}
+
 /// Creates a file, or adds to one that is iodyno's own output.
 pub fn append(path: &Path, beginning: &str) -> Result<File> {
     if path.symlink_metadata().is_err() {

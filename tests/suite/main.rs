@@ -1,12 +1,14 @@
 //! The real binary, tested from outside.
 //!
 //! `cargo test` runs what needs nothing special. The rest is ignored by default: `tools` needs fio and zstd,
-//! `root` makes loop devices, and `vm` boots a machine with emulated NVMe drives, in which `guest` runs.
+//! `root` and `beside_fio` make loop devices, and `vm` boots a machine with emulated NVMe drives, in which `guest` runs.
 
 mod answers;
 mod batches;
+mod beside_fio;
 mod docs;
 mod files;
+mod fio_commands;
 mod guest;
 mod holds;
 mod live;

@@ -3,49 +3,6 @@
 use crate::support::injected::{Rig, Trouble, causes_of, worst_spike};
 use crate::support::*;
 
-/// A loop device on a file in the lab, with whatever must be undone before it is detached.
-struct Loop<'a> {
-    lab: &'a Lab,
-    path: String,
-}
-
-impl<'a> Loop<'a> {
-    fn new(lab: &'a Lab, options: &str) -> Self {
-        let script = format!(
-            "file=$(mktemp -p .); head -c 32M /dev/urandom > $file; dd if=/dev/zero of=$file bs=64k count=1 conv=notrunc status=none; losetup --find --show {options} $file"
-        );
-        Self { lab, path: lab.shell(&script) }
-    }
-
-    fn name(&self) -> &str {
-        self.path.trim_start_matches("/dev/")
-    }
-
-    /// Reads and writes, with those that were merged.
-    fn counts(&self) -> [f64; 2] {
-        let fields: Vec<f64> = self
-            .lab
-            .shell(&format!("cat /sys/block/{}/stat", self.name()))
-            .split_whitespace()
-            .map(|f| f.parse().unwrap())
-            .collect();
-        [fields[0] + fields[1], fields[4] + fields[5]]
-    }
-
-    #[track_caller]
-    fn is_spared(&self, arguments: &str, words: &str) {
-        let before = self.lab.checksum(&self.path);
-        self.lab.refused(arguments, words);
-        assert_eq!(self.lab.checksum(&self.path), before, "{arguments}");
-    }
-}
-
-impl Drop for Loop<'_> {
-    fn drop(&mut self) {
-        self.lab.try_shell(&format!("umount mnt; swapoff {0}; losetup -d {0}", self.path));
-    }
-}
-
 #[test]
 #[ignore = "needs root and fio"]
 fn etcd_does_what_fios_command_for_it_does_and_needs_a_file_system_with_a_drive() {

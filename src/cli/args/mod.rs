@@ -2,9 +2,9 @@
 
 mod flags;
 
-pub use flags::{OutputFlags, PermissionFlags, PlanFlags, SensorFlags};
+pub use flags::{EngineFlags, OutputFlags, PermissionFlags, PlanFlags, SensorFlags};
 
-use flags::{EndFlags, EngineFlags, LoadFlags, RegionFlags};
+use flags::{EndFlags, LoadFlags, RegionFlags};
 
 use crate::units::Nanos;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
@@ -28,6 +28,17 @@ Examples:
   iodyno run /dev/nvme0n1 --preset peak-read
   iodyno run /dev/nvme0n1 --read 0 --qd 64 --until-steady --allow-writes
   iodyno run test.dat --size 8G --plan job.fio --json";
+
+const FIO_ABOUT: &str = "Runs an fio command line, live or headless. A --filename or --directory that is typed here is the target, and \
+nothing is written to it without permission.
+
+These flags of `iodyno run` may stand among the arguments: those for permission, output, the engine and the sensors, \
+and --dry-run, --set and --require.
+
+Examples:
+  iodyno fio --name=test --rw=randread --size=1G --direct=1 --runtime=10 --time_based
+  sudo iodyno fio --filename=/dev/nvme0n1 job.fio --allow-writes
+  iodyno fio --directory=/mnt/data job.fio --output-format=json --output=result.json";
 
 const UNITS: &str = "Sizes are binary in any spelling (4k, 4KiB, 4096). Counts are decimal (10k). In a bandwidth, MB/s is 10^6 \
 and MiB/s is 2^20. Times look like 500ms, 90s, 5m or 1h30m.
@@ -56,6 +67,13 @@ pub enum CliCommand {
     /// Runs a load, live
     #[command(long_about = RUN_ABOUT, after_help = UNITS, help_template = TEMPLATE, next_line_help = false, args_override_self = true)]
     Run(Box<RunArgs>),
+    /// Runs an fio command line
+    #[command(long_about = FIO_ABOUT, help_template = TEMPLATE)]
+    Fio {
+        /// fio's options and job files, and among them iodyno's own flags
+        #[arg(value_name = "ARG", required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<String>,
+    },
     /// Goes on with a run that was cut off, in the same session
     Resume(ResumeArgs),
     /// Shows and records somebody else's load, adding none

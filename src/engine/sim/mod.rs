@@ -76,6 +76,10 @@ impl<D: SimulatedDrive> Backend for SimulatedBackend<'_, D> {
         Nanos::ZERO
     }
 
+    fn cpu_modes(&self) -> crate::stats::CpuModes {
+        crate::stats::CpuModes::default()
+    }
+
     fn cpu_time(&self) -> Nanos {
         Nanos::ZERO
     }

@@ -66,7 +66,17 @@ impl Export {
         } else {
             "write"
         };
-        options.push(("rw", format!("{}{direction}", if random { "rand" } else { "" })));
+        let step_bytes =
+            stream.align.map_or(stream.block.0, |align| stream.block.0.next_multiple_of(align.0));
+        options.push((
+            "rw",
+            match step_bytes - stream.block.0 {
+                _ if random => format!("rand{direction}"),
+                _ if stream.backward => format!("{direction}:-{}", step_bytes + stream.block.0),
+                0 => direction.into(),
+                gap => format!("{direction}:{gap}"),
+            },
+        ));
         options.extend((direction == "rw").then(|| ("rwmixread", whole("the read share", stream.read.0))));
         options.extend(
             (stream.jumps > Percent::NONE)
@@ -113,6 +123,17 @@ impl Export {
             ));
             options
                 .extend((stream.arrivals == Arrivals::Poisson).then(|| ("rate_process", "poisson".into())));
+        }
+        if stream.has_caps() {
+            let mut each_thread = Vec::new();
+            for (_, cap) in stream.caps.iter() {
+                let iops = cap.map(|cap| cap.iops(stream.mean_block_bytes()) / clones);
+                each_thread.push(iops.map_or("0".into(), |iops| whole("the cap of each thread", iops)));
+            }
+            options.push(("rate_iops", each_thread.join(",")));
+        }
+        if stream.duplicates > Percent::NONE {
+            options.push(("dedupe_percentage", whole("the share of duplicates", stream.duplicates.0)));
         }
         if stream.writes() && stream.entropy < Percent::ALL {
             options.push((

@@ -1,184 +1,96 @@
-//! One fio job as streams: its clones are threads, and their totals are its depth and rate.
+//! One fio job: its streams, and when it runs.
 
-use super::shapes::directions;
+use super::ends::{self, Ending};
+use super::problems::Problems;
 use super::syntax::FioSection;
 use super::value::FioValues;
-use crate::load::{Arrivals, FlushPolicy, Pattern, Stream, WorkAmount};
-use crate::units::{Bytes, Nanos, Percent, SizeOrPercent, text};
-use anyhow::{Result, bail, ensure};
+use super::{goals, shapes, stream};
+use crate::load::Stream;
+use crate::plan::PlanInputs;
+use crate::plan::findings::Limits;
+use crate::steady::SteadyRule;
+use crate::units::{Nanos, text};
+use std::collections::BTreeSet;
+
+/// An option of a job that bears on more than its own streams.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum JobSwitch {
+    Stonewall,
+    ExitAll,
+    Overwrite,
+    DropsCache,
+    Polls,
+    PollsSubmissions,
+    /// It names no file, so fio would make one for each clone.
+    HasOwnFiles,
+}
 
 pub struct FioJob {
     pub name: String,
-    pub origin: String,
-    pub stonewall: bool,
-    /// Counted from the start of the whole file.
+    pub place: String,
+    pub switches: BTreeSet<JobSwitch>,
+    pub waits_for: Option<String>,
+    /// Counted from the start of the whole run.
     pub delay: Option<Nanos>,
     pub ramp: Option<Nanos>,
-    pub read_back: bool,
+    pub ending: Ending,
+    pub limits: Vec<Limits>,
+    pub steady_rule: Option<SteadyRule>,
     pub streams: Vec<Stream>,
+    /// The group of the plan that runs it, once there is one.
+    pub block: usize,
 }
 
 impl FioJob {
-    pub fn read(section: &FioSection, notes: &mut Vec<String>) -> Result<Self> {
-        let values = FioValues::new(section)?;
-        let name =
-            values.read("name", |_, typed| Ok(text::plain(typed)))?.unwrap_or_else(|| section.name.clone());
-        let mut streams = directions(&values, Stream { name: name.clone(), ..common(&values)? })?;
-        set_ends(&values, &mut streams)?;
-        let verifies = streams.iter().any(|stream| stream.verify && stream.writes());
+    pub fn read(
+        section: &FioSection,
+        inputs: &PlanInputs,
+        notes: &mut Vec<String>,
+        problems: &mut Problems,
+    ) -> Self {
+        let values = FioValues::new(section);
+        let name = section.job_name();
+        let base = Stream { name: name.clone(), ..stream::common(&values, inputs) };
+        let limits = goals::limits(&values, &base);
+        let mut streams = shapes::streams_of(&values, &base, !limits.is_empty());
+        let ending = ends::set_ends(&values, &mut streams);
+        goals::set_latency_target(&values, &mut streams[0]);
+        goals::set_fast_fill(&values, &mut streams[0]);
+        let drops_cache = base.buffered && base.reads() && values.switch("invalidate").unwrap_or(true);
+        if drops_cache && (values.is_on("time_based") || values.count("loops") > Some(1)) {
+            values.note("direct", "the page cache is dropped once here, and by fio before every pass, so later passes may read memory; direct=1 measures the drive");
+        }
+        let switches = [
+            (JobSwitch::Stonewall, values.is_on("stonewall") || section.follows_file),
+            (JobSwitch::ExitAll, values.is_on("exitall")),
+            (JobSwitch::Overwrite, values.is_on("overwrite")),
+            (JobSwitch::DropsCache, drops_cache),
+            (JobSwitch::Polls, values.is_on("hipri")),
+            (JobSwitch::PollsSubmissions, values.is_on("sqthread_poll")),
+            (JobSwitch::HasOwnFiles, !values.has("filename") && !section.is_named_for_device()),
+        ];
         let job = Self {
             name,
-            origin: section.origin.clone(),
-            stonewall: values.flag("stonewall")?.unwrap_or(false),
-            delay: values
-                .read("startdelay", |_, typed| {
-                    ensure!(!typed.contains(['-', ':']), "a range has no equivalent here; give one time");
-                    Ok(())
-                })
-                .and_then(|_| values.time("startdelay", Nanos::SECOND))?,
-            ramp: values.time("ramp_time", Nanos::SECOND)?,
-            read_back: verifies
-                && values.flag("do_verify")?.unwrap_or(true)
-                && values.flag("time_based")? != Some(true),
+            place: section.place.clone(),
+            switches: switches.into_iter().filter(|(_, is_on)| *is_on).map(|(switch, _)| switch).collect(),
+            waits_for: values.read("wait_for", |_, typed| Ok(text::plain(typed))),
+            delay: values.time("startdelay", Nanos::SECOND),
+            ramp: values.time("ramp_time", Nanos::SECOND),
+            steady_rule: goals::steady_rule(&values, inputs.rule),
+            ending,
+            limits,
             streams,
+            block: 0,
         };
-        notes.append(&mut values.surprises.borrow_mut());
-        Ok(job)
+        values.hand_over(notes, problems);
+        job
     }
-}
 
-/// What reads, writes and trims have in common.
-fn common(values: &FioValues<'_>) -> Result<Stream> {
-    let random = |read| (Pattern::Random, read);
-    let sequential = |read| (Pattern::Sequential, read);
-    let reads = Some(Percent::ALL);
-    let writes = Some(Percent::NONE);
-    let modes = [
-        ("read", sequential(reads)),
-        ("write", sequential(writes)),
-        ("rw", sequential(None)),
-        ("readwrite", sequential(None)),
-        ("randread", random(reads)),
-        ("randwrite", random(writes)),
-        ("randrw", random(None)),
-        ("trim", sequential(reads)),
-        ("randtrim", random(reads)),
-    ];
-    let trims = values.read("rw", |_, typed| Ok(text::word(typed).ends_with("trim")))? == Some(true);
-    let (pattern, read) = values
-        .read("rw", |_, typed| text::choose(typed, "mode that has an equivalent here", &modes))?
-        .unwrap_or(sequential(reads));
-    let mix = match values.last(&["rwmixread", "rwmixwrite"]).map(|setting| setting.key.as_str()) {
-        Some(key) => values
-            .read(key, |key, typed| values.percent(key, typed))?
-            .map(|p| if key == "rwmixread" { p } else { Percent(100.0 - p.0) }),
-        None => None,
-    };
-    let queues = ["libaio", "io_uring", "io_uring_cmd", "posixaio", "windowsaio", "solarisaio", "null"]
-        .map(|name| (name, true));
-    let blocks = ["psync", "sync", "pvsync", "pvsync2", "vsync"].map(|name| (name, false));
-    let engines = [&queues[..], &blocks].concat();
-    let queued = values
-        .read("ioengine", |_, typed| text::choose(typed, "engine that has an equivalent here", &engines))?
-        .unwrap_or(false);
-    let threads = values.count("numjobs")?.unwrap_or(1).max(1);
-    let depth = values.count("iodepth")?.unwrap_or(1).max(1);
-    if !queued && depth > 1 {
-        values.note("iodepth", "a synchronous engine ignores it, so each job has one I/O in flight");
+    pub fn has(&self, switch: JobSwitch) -> bool {
+        self.switches.contains(&switch)
     }
-    if trims && queued && depth > 1 {
-        values.note("iodepth", "trims are queued here with any engine that queues, while fio sends them one at a time with libaio");
-    }
-    let buffered = match values.last(&["direct", "buffered"]).map(|setting| setting.key.as_str()) {
-        Some(key) => values.flag(key)? == Some(key == "buffered"),
-        None => true,
-    };
-    let flush = |key, metadata| {
-        Ok::<_, anyhow::Error>(
-            values.count(key)?.filter(|every| *every > 0).map(|every| FlushPolicy { every, metadata }),
-        )
-    };
-    let syncs = [("0", false), ("none", false), ("1", true), ("sync", true), ("dsync", true)];
-    let compressible = values
-        .read("buffer_compress_percentage", |key, typed| values.percent(key, typed))?
-        .unwrap_or_default();
-    let arrivals = [("linear", Arrivals::Even), ("poisson", Arrivals::Poisson)];
-    let stride = values.extent("offset_increment")?;
-    let mut stream = Stream {
-        pattern,
-        read: read.or(mix).unwrap_or(Percent(50.0)),
-        trim: if trims { Percent::ALL } else { Percent::NONE },
-        qd: Some(threads.saturating_mul(if queued { depth } else { 1 })),
-        threads,
-        arrivals: values
-            .read("rate_process", |_, typed| text::choose(typed, "process", &arrivals))?
-            .unwrap_or_default(),
-        entropy: Percent(if values.flag("zero_buffers")? == Some(true) {
-            0.0
-        } else {
-            100.0 - compressible.0
-        }),
-        overlap: stride.is_none(),
-        think: values.time("thinktime", Nanos::micros(1))?,
-        think_every: values.count("thinktime_blocks")?.unwrap_or(1).max(1),
-        dsync: values.read("sync", |_, typed| text::choose(typed, "kind of sync", &syncs))?.unwrap_or(false),
-        flush: flush("fsync", true)?.or(flush("fdatasync", false)?),
-        end_fsync: values.flag("end_fsync")?.unwrap_or(false),
-        verify: values
-            .read("verify", |_, typed| Ok(!["0", "none", "null"].contains(&text::word(typed).as_str())))?
-            .unwrap_or(false),
-        buffered,
-        offset: values.extent("offset")?,
-        size: values.extent("filesize")?.or(values.extent("size")?),
-        stride,
-        ..Stream::default()
-    };
-    let zoned = values.read("random_distribution", |_, typed| match typed.to_lowercase().split_once(':') {
-        Some(("zoned", zones)) => stream.set("zones", zones),
-        Some(("zipf", theta)) if !theta.contains(':') => stream.set("zipf", theta),
-        _ if typed.eq_ignore_ascii_case("random") => Ok(()),
-        _ => bail!("only random, zipf:THETA and zoned have an equivalent here"),
-    });
-    zoned.map(|_| stream)
-}
 
-/// `runtime` alone is a cap: without `time_based` a job also ends when its size is done.
-fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Result<()> {
-    let runtime = values.time("runtime", Nanos::SECOND)?;
-    for stream in streams.iter_mut() {
-        stream.duration = runtime;
+    pub fn only_writes(&self) -> bool {
+        self.streams.iter().all(|stream| !stream.reads() && !stream.trims())
     }
-    if runtime.is_some() && values.flag("time_based")? == Some(true) {
-        return Ok(());
-    }
-    let loops = f64::from(values.count("loops")?.unwrap_or(1).max(1));
-    let speeds: Option<Vec<f64>> =
-        streams.iter().map(|stream| Some(stream.rate_iops()? * stream.mean_block_bytes())).collect();
-    let shares = match speeds {
-        _ if streams.len() == 1 => vec![1.0],
-        Some(speeds) => speeds.iter().map(|speed| speed / speeds.iter().sum::<f64>()).collect(),
-        None => {
-            return Err(
-                values.error("rw", "a mix with a rate on one side only needs time_based and runtime here")
-            );
-        }
-    };
-    let io_size = values.extent("io_size")?;
-    let ios = values.count("number_ios")?.filter(|ios| *ios > 0);
-    let io_size = io_size.or(values.extent("filesize")?.and(values.extent("size")?));
-    for (stream, share) in streams.iter_mut().zip(shares) {
-        let clones = f64::from(stream.threads) * share;
-        let fit = |ios: u32| {
-            stream.size.is_none_or(|size| !matches!(size, SizeOrPercent::Bytes(b) if (b.0 as f64) < f64::from(ios) * stream.mean_block_bytes()))
-        };
-        stream.amount = Some(match (ios.filter(|ios| fit(*ios)), io_size) {
-            (Some(ios), _) => WorkAmount::Ios((f64::from(ios) * clones * loops) as u64),
-            (None, Some(SizeOrPercent::Bytes(bytes))) => {
-                WorkAmount::Bytes(Bytes((bytes.0 as f64 * clones) as u64))
-            }
-            (None, Some(SizeOrPercent::Percent(share))) => WorkAmount::Fills(share.fraction() * clones),
-            (None, None) => WorkAmount::Fills(clones * loops),
-        });
-    }
-    Ok(())
 }

@@ -1,121 +1,119 @@
-//! Reads an fio job file as a plan that does what fio would do. docs/fio.md has the differences.
+//! Reads fio's job files and command lines as plans that do what fio would do. docs/fio.md has the differences.
 //!
-//! [`syntax`] splits the file into sections, [`options`] says which options are followed, and [`value`] and
-//! [`shapes`] read their values. Each [`job`] then becomes streams, and the jobs that run together become a step.
+//! [`command`] and [`syntax`] turn a command line and a file into sections. [`options`] says which options are
+//! followed, and [`value`] and [`arithmetic`] read their values. Each section is a [`job`], whose streams come from
+//! [`stream`], [`shapes`] and [`ends`], and whose [`goals`] are ours where we have the like. The jobs that run
+//! [`together`] become a step. [`targets`] says what a command runs on, and [`reporting`] what it wants to be told.
 
+mod arithmetic;
+mod command;
+mod ends;
+mod goals;
 mod job;
 mod options;
+mod problems;
+mod reporting;
 mod shapes;
+mod stream;
 mod syntax;
+mod targets;
+mod together;
 mod value;
 
+pub use command::{FioCommand, FioFormat, is_fio_flag};
+pub use problems::Problems;
+pub use reporting::{LogKind, ReportedJob, Reporting};
+
 use super::source::PlanText;
-use super::{Plan, PlanInputs, Step, StepGroup};
-use crate::load::{STREAM_LIMIT, Stream};
-use crate::record::SegmentKind;
-use crate::units::Nanos;
+use super::{Plan, PlanInputs};
+use crate::load::Stream;
 use anyhow::{Result, ensure};
 use job::FioJob;
+use std::collections::HashSet;
+use std::path::PathBuf;
+use syntax::{FioSection, SectionReader};
 
-pub fn read(source: PlanText, inputs: &PlanInputs) -> Result<Plan> {
-    let sections = syntax::sections(&source, inputs)?;
-    ensure!(!sections.is_empty(), "{}: it has no job; each begins with a line like [name]", source.name);
-    options::refuse_unmatched(&sections)?;
-    let mut plan = Plan { title: source.short_name(), ..Plan::default() };
-    let mut groups: Vec<Vec<FioJob>> = Vec::new();
-    for section in &sections {
-        let job = FioJob::read(section, &mut plan.notes)?;
-        match groups.last_mut() {
-            Some(group) if !job.stonewall => group.push(job),
-            _ => groups.push(vec![job]),
-        }
-    }
-    if let Some(wait) = first_wait(&mut groups, inputs)? {
-        let origin = groups[0][0].origin.clone();
-        plan.groups.push(StepGroup {
-            plan: source.short_name(),
-            origin,
-            steps: vec![wait],
-            ..StepGroup::default()
-        });
-    }
-    for group in groups {
-        let origin = group[0].origin.clone();
-        plan.groups.push(StepGroup {
-            plan: source.short_name(),
-            origin,
-            steps: vec![step(group, inputs)?],
-            ..StepGroup::default()
-        });
-    }
-    plan.notes.extend(options::ignored(&source.name, &sections));
-    let mut said = std::collections::HashSet::new();
-    plan.notes.retain(|note| said.insert(note.clone()));
-    plan.keys_set = Stream::KEYS
-        .iter()
-        .filter(|key| !["verify", "buffered"].contains(key))
-        .map(|key| (*key).into())
-        .collect();
+/// How the jobs reached iodyno.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum JobSource {
+    /// `run --plan`, where they share the target.
+    PlanFile,
+    /// `iodyno fio`, where they have the files and logs that fio would give them.
+    Command,
+}
+
+/// What a command line asks for.
+pub struct FioRun {
+    pub plan: Plan,
+    pub targets: Vec<PathBuf>,
+    pub reporting: Reporting,
+}
+
+pub fn read(source: &PlanText, inputs: &PlanInputs) -> Result<Plan> {
+    let mut reader = SectionReader::new(inputs, &[]);
+    reader.job_file(source)?;
+    let (sections, problems) = reader.finish()?;
+    let (mut plan, _) = plan_of(&source.short_name(), &sections, problems, inputs, JobSource::PlanFile)?;
+    plan.notes.extend(targets::describe_ignored(
+        &sections,
+        "the TARGET of `iodyno run TARGET`, or without one on a scratch file",
+    ));
     Ok(plan)
 }
 
-/// The wait that all the first jobs share becomes a step, and the rest each stream's delay.
-///
-/// fio counts `startdelay` from its own start, so after the first jobs a delay no longer than theirs is over.
-fn first_wait(groups: &mut [Vec<FioJob>], inputs: &PlanInputs) -> Result<Option<Step>> {
-    let delay = groups[0].iter().map(|job| job.delay).min().flatten();
-    let longest = groups[0].iter().map(|job| job.delay).max().flatten();
-    if let Some(job) = groups.iter().flatten().find(|job| job.delay > longest) {
-        anyhow::bail!(
-            "{}: after a stonewall, a startdelay longer than the first jobs' has no equivalent here; remove it",
-            job.origin
-        );
+pub fn read_command(command: &FioCommand, mut inputs: PlanInputs) -> Result<FioRun> {
+    inputs.only_simulates = command.names_only_simulators();
+    let mut reader = SectionReader::new(&inputs, &command.sections);
+    for option in &command.options {
+        reader.typed(option);
     }
-    for job in &mut groups[0] {
-        let own = job.delay.unwrap_or_default() - delay.unwrap_or_default();
+    let mut title = None;
+    for path in &command.job_files {
+        let source = PlanText::read(path)?;
+        title.get_or_insert_with(|| source.short_name());
+        reader.job_file(&source)?;
+    }
+    let (sections, mut problems) = reader.finish()?;
+    inputs.check_all_used()?;
+    let targets = targets::of_command(command, &sections, &mut problems);
+    let outputs = reporting::outputs_of(&targets, &mut problems);
+    let jobs_of_one = targets.first().map_or(&sections, |first| &first.sections);
+    let title = title.unwrap_or_else(|| sections[0].name.clone());
+    let (mut plan, jobs) = plan_of(&title, jobs_of_one, problems, &inputs, JobSource::Command)?;
+    if let Some(writer) = jobs.iter().find(|job| job.streams.iter().any(Stream::changes_target)) {
         ensure!(
-            own == Nanos::ZERO || job.ramp.is_none(),
-            "{}: jobs that start at different times cannot have a ramp_time here; remove one or the other",
-            job.origin
+            !command.is_read_only,
+            "--readonly was given, and the job \"{}\" writes or trims; leave out one or the other",
+            writer.name
         );
-        for stream in &mut job.streams {
-            stream.delay = (own > Nanos::ZERO).then_some(own);
-        }
     }
-    Ok(delay.map(|_| Step { duration: delay, ..Step::new(SegmentKind::Idle, Vec::new(), inputs.rule) }))
+    plan.notes.extend(targets::describe_ignored(&sections, "what the command line names"));
+    plan.notes.extend(command.describe_ignored());
+    let reporting = Reporting::of(command, &targets, &jobs, outputs, &mut plan.notes);
+    Ok(FioRun { plan, targets: targets.into_iter().map(|target| target.path).collect(), reporting })
 }
 
-/// Jobs that run together.
-fn step(group: Vec<FioJob>, inputs: &PlanInputs) -> Result<Step> {
-    let origin = group[0].origin.clone();
-    let warmup = group[0].ramp;
-    ensure!(
-        group.len() <= STREAM_LIMIT,
-        "{origin}: more than the limit of {STREAM_LIMIT} jobs run together; add stonewall"
-    );
-    if let Some(other) = group.iter().find(|job| job.ramp != warmup) {
-        anyhow::bail!("{}: jobs that run together must have the same ramp_time here", other.origin);
+/// `problems` are those found so far. They are refused together with the rest.
+fn plan_of(
+    title: &str,
+    sections: &[FioSection],
+    mut problems: Problems,
+    inputs: &PlanInputs,
+    source: JobSource,
+) -> Result<(Plan, Vec<FioJob>)> {
+    let mut plan = Plan { title: title.into(), ..Plan::default() };
+    options::find_unmatched(sections, &mut problems);
+    let mut jobs = Vec::new();
+    for section in sections {
+        jobs.push(FioJob::read(section, inputs, &mut plan.notes, &mut problems));
     }
-    let label = group.iter().map(|job| job.name.as_str()).collect::<Vec<_>>().join(" + ");
-    let read_back = group.iter().any(|job| job.read_back);
-    let mut streams: Vec<Stream> = group.into_iter().flat_map(|job| job.streams).collect();
-    let longest = streams
-        .iter()
-        .map(Stream::ends_after)
-        .collect::<Option<Vec<_>>>()
-        .and_then(|times| times.into_iter().max());
-    for stream in &mut streams {
-        if stream.ends_after() == longest {
-            stream.duration = None;
-        }
-        stream.verify |= inputs.base.verify;
-        stream.buffered |= inputs.base.buffered;
+    together::add_steps(&mut plan, &mut jobs, inputs, source, &mut problems);
+    problems.refuse()?;
+    plan.notes.extend(options::describe_ignored(sections, source));
+    let mut said = HashSet::new();
+    plan.notes.retain(|note| said.insert(note.clone()));
+    for key in Stream::KEYS.iter().filter(|key| !["verify", "buffered"].contains(key)) {
+        plan.keys_set.insert((*key).into());
     }
-    Ok(Step {
-        label: Some(label),
-        warmup,
-        duration: longest,
-        read_back,
-        ..Step::new(SegmentKind::Load, streams, inputs.rule)
-    })
+    Ok((plan, jobs))
 }

@@ -1,9 +1,9 @@
 //! A job's block sizes and rates, which fio gives for reads, for writes and for trims.
 
 use super::value::FioValues;
-use crate::load::{Pattern, SizeShare, Stream};
+use crate::load::{Operation, Pattern, PerOperation, SizeShare, Stream};
 use crate::units::{Bytes, Percent, Rate};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 /// `4k/70:64k/30`, where shares left blank divide the rest.
 fn size_mix(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<SizeShare>> {
@@ -46,60 +46,137 @@ fn size_range(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<Size
     Ok((1..=count).map(|n| SizeShare { block: Bytes(low * n), ios: Percent(100.0 / count as f64) }).collect())
 }
 
-/// fio's rates are for each direction and override the mix, so a mixed job with a rate is two streams.
-pub(super) fn directions(values: &FioValues<'_>, base: Stream) -> Result<Vec<Stream>> {
-    let number = |key| values.by_direction(key, |key, typed| values.number(key, typed));
-    let blocks = number("bs")?;
-    let aligns = number("blockalign")?;
-    let iops = number("rate_iops")?;
-    let bandwidths = number("rate")?;
-    let mixes = values.by_direction("bssplit", |key, typed| size_mix(values, key, typed))?;
-    let ranges = values.by_direction("bsrange", |key, typed| size_range(values, key, typed))?;
-    let randoms = values.by_direction("percentage_random", |key, typed| values.percent(key, typed))?;
-    let mapped = values.flag("norandommap")? != Some(true);
-    let [reads, writes, trims] = [0, 1, 2].map(|side| {
-        let mut stream = Stream {
-            block: blocks[side].map_or(base.block, Bytes),
-            align: aligns[side].filter(|a| *a > 0).map(Bytes),
-            ..base.clone()
+/// What follows the colon of `rw=read:8k`: the gap that is left after each I/O, which may be negative.
+fn set_gap(values: &FioValues<'_>, stream: &mut Stream) {
+    values.read("rw", |key, typed| {
+        let Some((_, gap)) = typed.split_once(':') else { return Ok(()) };
+        ensure!(
+            stream.pattern == Pattern::Sequential && stream.sizes.is_empty(),
+            "what follows the colon has an equivalent only for sequential I/O of one size; remove it"
+        );
+        let block = i128::from(stream.block.0);
+        let step = match gap.trim().strip_prefix('-') {
+            Some(back) => block - i128::from(values.number(key, back)?),
+            None => block + i128::from(values.number(key, gap)?),
         };
-        if let Some(sizes) = mixes[side].as_ref().or(ranges[side].as_ref()) {
-            stream.set_sizes(sizes.clone());
+        if step.abs() < block {
+            bail!("I/Os that overlap the one before have no equivalent here; choose another gap");
         }
-        if let Some(jumps) =
-            randoms[side].filter(|share| base.pattern == Pattern::Random && *share < Percent::ALL)
-        {
-            stream.pattern = Pattern::Sequential;
-            stream.jumps = jumps;
-        }
-        if stream.pattern == Pattern::Sequential {
-            stream.zipf = None;
-        }
-        let regular = stream.sizes.is_empty()
-            && stream.zones.is_empty()
-            && stream.zipf.is_none()
-            && stream.align.is_none_or(|align| align == stream.block);
-        stream.once = mapped && regular && stream.pattern == Pattern::Random;
-        let total = |each: Option<u64>| {
-            each.filter(|each| *each > 0).map(|each| each as f64 * f64::from(base.threads))
-        };
-        stream.rate = total(bandwidths[side]).map(Rate::BytesPerS).or(total(iops[side]).map(Rate::Iops));
-        stream
+        stream.backward = step < 0;
+        stream.align = (step.abs() > block).then_some(Bytes(step.unsigned_abs() as u64));
+        Ok(())
     });
-    Ok(match (base.reads(), base.writes()) {
-        (false, false) => vec![trims],
-        (true, false) => vec![reads],
-        (false, _) => vec![writes],
-        _ if reads.rate.is_some() || writes.rate.is_some() => vec![
-            Stream { name: format!("{} reads", base.name), read: Percent::ALL, ..reads },
-            Stream { name: format!("{} writes", base.name), read: Percent::NONE, ..writes },
-        ],
-        _ if reads == writes => vec![reads],
-        _ => {
-            let differing = values.last(&["bs", "bssplit", "bsrange", "blockalign", "percentage_random"]);
-            let message =
-                "reads and writes of different shapes in one mix have no equivalent here; make them two jobs";
-            return Err(values.error(differing.map_or("bs", |setting| &setting.key), message));
-        }
+}
+
+/// The stream as it would be if it did only this operation's kind of I/O.
+fn shaped_for(operation: Operation, values: &FioValues<'_>, base: &Stream) -> Stream {
+    let mut stream = base.clone();
+    stream.block = values.numbers("bs")[operation].map_or(base.block, Bytes);
+    let mix = values.by_operation("bssplit", |key, typed| size_mix(values, key, typed))[operation].take();
+    let range = values.by_operation("bsrange", |key, typed| size_range(values, key, typed))[operation].take();
+    if let Some(sizes) = mix.or(range) {
+        stream.set_sizes(sizes);
+    }
+    set_gap(values, &mut stream);
+    if base.pattern == Pattern::Sequential {
+        return stream;
+    }
+    stream.align = values.numbers("blockalign")[operation].map(Bytes);
+    let random = values.by_operation("percentage_random", |key, typed| values.percent(key, typed))[operation];
+    if let Some(jumps) = random.filter(|share| *share < Percent::ALL) {
+        stream.pattern = Pattern::Sequential;
+        stream.jumps = jumps;
+        stream.zipf = None;
+        // fio aligns only the jumps, and a coarser alignment here would leave gaps in the walk.
+        stream.align = stream.align.filter(|align| *align < stream.smallest_block());
+    } else {
+        stream.once = !values.is_on("norandommap") && stream.has_regular_blocks();
+    }
+    stream
+}
+
+/// The totals over all clones.
+fn rates(values: &FioValues<'_>, threads: u32) -> PerOperation<Option<Rate>> {
+    let iops = values.numbers("rate_iops");
+    let bandwidths = values.numbers("rate");
+    let is_given = |each: &PerOperation<Option<u64>>| each.iter().any(|(_, rate)| rate.is_some());
+    if is_given(&iops) && is_given(&bandwidths) {
+        values.refuse("rate", "fio takes rate or rate_iops, and not both; remove one");
+    }
+    let total = |each: u64| each as f64 * f64::from(threads);
+    PerOperation::from_fn(|operation| {
+        let bandwidth = bandwidths[operation].map(|each| Rate::BytesPerS(total(each)));
+        bandwidth.or(iops[operation].map(|each| Rate::Iops(total(each))))
     })
+}
+
+fn note_mixed_sizes(values: &FioValues<'_>) {
+    let key = if values.has("bssplit") { "bssplit" } else { "bsrange" };
+    if values.numbers("rate_iops").iter().any(|(_, iops)| iops.is_some()) {
+        values.note(
+            "rate_iops",
+            "with mixed sizes fio makes this a bandwidth, at the smallest size; here it counts I/Os, so expect more of them",
+        );
+    }
+    let is_random =
+        values.section.get("rw").is_some_and(|option| option.text().to_lowercase().starts_with("rand"));
+    if is_random && !values.is_on("norandommap") {
+        values.note(
+            key,
+            "as its random map fills, fio turns to small I/Os; here the shares stay as asked, as with norandommap",
+        );
+    }
+}
+
+/// `has_limits` says that the job sets a least rate or a longest latency, by which alone it is then judged.
+pub fn streams_of(values: &FioValues<'_>, base: &Stream, has_limits: bool) -> Vec<Stream> {
+    let rates = rates(values, base.threads);
+    let mut shapes = Vec::new();
+    for operation in Operation::ALL.into_iter().filter(|operation| base.does(*operation)) {
+        shapes.push((operation, shaped_for(operation, values, base)));
+    }
+    if shapes.iter().any(|(_, shape)| !shape.sizes.is_empty()) {
+        note_mixed_sizes(values);
+    }
+    match shapes.as_slice() {
+        [(operation, only)] if !has_limits => vec![Stream { rate: rates[*operation], ..only.clone() }],
+        [(_, reads), (_, writes)] if reads != writes => split_mix(values, reads, writes, &rates),
+        _ => vec![Stream { caps: rates, ..shapes.swap_remove(0).1 }],
+    }
+}
+
+/// A stream has one shape, so a mix of two needs rates to keep its parts in proportion.
+fn split_mix(
+    values: &FioValues<'_>,
+    reads: &Stream,
+    writes: &Stream,
+    rates: &PerOperation<Option<Rate>>,
+) -> Vec<Stream> {
+    let differing = values.section.last_of(&["bs", "bssplit", "bsrange", "blockalign", "percentage_random"]);
+    let key = differing.map_or("bs", |option| option.key);
+    if rates.read.is_none() && rates.write.is_none() {
+        values.refuse(
+            key,
+            "reads and writes of different shapes in one mix have no equivalent here; make them two jobs",
+        );
+        return vec![reads.clone()];
+    }
+    values.note(
+        key,
+        "reads and writes of different shapes have a queue each here, and only their rates set the mix",
+    );
+    vec![
+        Stream {
+            name: format!("{} reads", reads.name),
+            read: Percent::ALL,
+            rate: rates.read,
+            ..reads.clone()
+        },
+        Stream {
+            name: format!("{} writes", writes.name),
+            read: Percent::NONE,
+            rate: rates.write,
+            ..writes.clone()
+        },
+    ]
 }

@@ -1,68 +1,230 @@
-//! A job file's lines: sections, comments, includes and variables.
+//! Sections, from a job file's lines, includes and variables, and from the options of a command line.
 
 use super::options;
+use super::problems::Problems;
 use crate::plan::PlanInputs;
 use crate::plan::source::{INCLUDE_LIMIT, PlanText, SIZE_LIMIT, interpolate};
 use crate::units::text;
 use anyhow::{Context, Result, bail, ensure};
+use std::fmt::Display;
+use std::os::unix::fs::FileTypeExt;
 use std::rc::Rc;
 
 const JOB_LIMIT: usize = 2000;
 const UNSET_LISTED: usize = 30;
 const INCLUDED_FILES_LIMIT: usize = 5000;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    CommandLine,
+    /// With its line.
+    File(String),
+}
+
+#[derive(Clone, Debug)]
 pub struct FioOption {
     /// Its main name, whichever alias was written.
-    pub key: String,
+    pub key: &'static str,
     pub value: Option<String>,
-    pub origin: String,
+    pub origin: Origin,
+    pub is_global: bool,
+}
+
+impl FioOption {
+    /// One with no value is a switch that is on.
+    pub fn text(&self) -> &str {
+        self.value.as_deref().unwrap_or("1")
+    }
+
+    /// A message that says which option it is about, and where that stands.
+    pub fn describe(&self, message: impl Display) -> String {
+        match &self.origin {
+            Origin::CommandLine => format!("--{}: {message}", self.key),
+            Origin::File(line) => format!("{line}: {}: {message}", self.key),
+        }
+    }
 }
 
 /// A job, with what `[global]` had given by then.
 #[derive(Clone, Debug, Default)]
 pub struct FioSection {
     pub name: String,
-    pub origin: String,
+    /// Where it begins, for messages.
+    pub place: String,
     /// In order, with only the last of each key.
-    pub settings: Vec<Rc<FioOption>>,
+    pub options: Vec<Rc<FioOption>>,
+    /// As the command line gave them, which is the only place that can name a target.
+    pub typed_directory: Option<String>,
+    pub typed_filename: Option<String>,
+    /// It is the first job of a later file, and so waits for those before it.
+    pub follows_file: bool,
 }
 
-struct JobFileReader<'a> {
+impl FioSection {
+    /// The option `name` outweighs the section's own.
+    pub fn job_name(&self) -> String {
+        self.get("name").map_or_else(|| self.name.clone(), |option| text::plain(option.text()))
+    }
+
+    /// To fio, a job with no `filename` runs on the device that has its name, if there is one.
+    pub fn is_named_for_device(&self) -> bool {
+        let is_device = |meta: std::fs::Metadata| meta.file_type().is_block_device();
+        let name = self.job_name();
+        // A mistyped device must be refused, and not taken for the name of a job on a scratch file.
+        self.get("filename").is_none()
+            && (name.starts_with("/dev/") || std::fs::metadata(&name).is_ok_and(is_device))
+    }
+
+    /// Such a name, where the command line gave it.
+    pub fn name_as_path(&self) -> Option<&str> {
+        let name = self.get("name").filter(|name| name.origin == Origin::CommandLine)?;
+        self.is_named_for_device().then(|| name.text())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&FioOption> {
+        self.last_of(&[key])
+    }
+
+    pub fn last_of(&self, keys: &[&str]) -> Option<&FioOption> {
+        self.options.iter().rfind(|option| keys.contains(&option.key)).map(|option| &**option)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    BeforeSections,
+    Global,
+    Job,
+    /// `--section` did not choose it.
+    LeftOut,
+}
+
+pub struct SectionReader<'a> {
     inputs: &'a PlanInputs,
+    chosen: &'a [String],
     global: FioSection,
     jobs: Vec<FioSection>,
-    /// `None` before the first section.
-    in_global: Option<bool>,
+    scope: Scope,
+    /// The jobs that there were when the latest file began, once one has.
+    jobs_before_file: Option<usize>,
+    is_later_file: bool,
     bytes: usize,
     files: usize,
+    problems: Problems,
     /// Variables that have no value, each with where it is first used.
     unset: Vec<(String, String)>,
 }
 
-pub fn sections(source: &PlanText, inputs: &PlanInputs) -> Result<Vec<FioSection>> {
-    let mut reader = JobFileReader {
-        inputs,
-        global: FioSection::default(),
-        jobs: Vec::new(),
-        in_global: None,
-        bytes: 0,
-        files: 0,
-        unset: Vec::new(),
-    };
-    let read = reader.file(source, 0);
-    if let Some((_, origin)) = reader.unset.first() {
-        let each = |form: fn(&str) -> String, gap| {
-            reader.unset.iter().map(|(name, _)| form(name)).collect::<Vec<_>>().join(gap)
-        };
-        let names = each(|name| format!("${{{name}}}"), ", ");
-        let flags = each(|name| format!("--set {name}=VALUE"), " ");
-        bail!("{origin}: there is no value for {names}; export each, or add {flags}");
+impl<'a> SectionReader<'a> {
+    /// With none `chosen`, it takes every job.
+    pub fn new(inputs: &'a PlanInputs, chosen: &'a [String]) -> Self {
+        Self {
+            inputs,
+            chosen,
+            global: FioSection::default(),
+            jobs: Vec::new(),
+            scope: Scope::Global,
+            jobs_before_file: None,
+            is_later_file: false,
+            bytes: 0,
+            files: 0,
+            problems: Problems::default(),
+            unset: Vec::new(),
+        }
     }
-    read.map(|()| reader.jobs)
-}
 
-impl JobFileReader<'_> {
+    pub fn typed(&mut self, option: &FioOption) {
+        if option.key == "name" {
+            let name = text::plain(option.text());
+            self.begin_section(name.clone(), format!("--name={}", text::clipped(&name, 60)));
+        }
+        if let Some(section) = self.section() {
+            match option.key {
+                "directory" => section.typed_directory.clone_from(&option.value),
+                "filename" => section.typed_filename.clone_from(&option.value),
+                _ => {}
+            }
+        }
+        if option.key != "name" || self.scope == Scope::Job {
+            self.add(option.clone());
+        }
+    }
+
+    pub fn job_file(&mut self, source: &PlanText) -> Result<()> {
+        if self.jobs_before_file.replace(self.jobs.len()).is_some() {
+            // fio begins each later file afresh.
+            self.global.options.retain(|option| {
+                option.origin == Origin::CommandLine && options::lists(options::TARGETS, option.key)
+            });
+            self.is_later_file = true;
+        }
+        self.scope = Scope::BeforeSections;
+        self.file(source, 0)?;
+        ensure!(
+            self.scope != Scope::BeforeSections,
+            "{}: it has no job; each begins with a line like [name]",
+            source.name
+        );
+        Ok(())
+    }
+
+    /// The jobs, and what is wrong with their options' names.
+    pub fn finish(self) -> Result<(Vec<FioSection>, Problems)> {
+        options::refuse_other_engines(&self.jobs)?;
+        if let Some((_, place)) = self.unset.first() {
+            let names: Vec<String> = self.unset.iter().map(|(name, _)| format!("${{{name}}}")).collect();
+            let flags: Vec<String> =
+                self.unset.iter().map(|(name, _)| format!("--set {name}=VALUE")).collect();
+            bail!(
+                "{place}: there is no value for {}; export each, or add {}",
+                names.join(", "),
+                flags.join(" ")
+            );
+        }
+        for name in self.chosen {
+            ensure!(
+                self.jobs.iter().any(|job| job.name == *name),
+                "--section {}: no job has that name",
+                text::quoted(name)
+            );
+        }
+        ensure!(
+            !self.jobs.is_empty(),
+            "there is no job; each begins with a line like [name] in a file, or with --name=NAME on the command line"
+        );
+        ensure!(self.jobs.len() <= JOB_LIMIT, "there are more than the limit of {JOB_LIMIT} jobs");
+        Ok((self.jobs, self.problems))
+    }
+
+    fn begin_section(&mut self, name: String, place: String) {
+        let is_chosen = self.chosen.is_empty() || self.chosen.contains(&name);
+        if name.eq_ignore_ascii_case("global") {
+            self.scope = Scope::Global;
+        } else if is_chosen && self.jobs.len() <= JOB_LIMIT {
+            self.scope = Scope::Job;
+            let follows_file = self.is_later_file && self.jobs_before_file == Some(self.jobs.len());
+            self.jobs.push(FioSection { name, place, follows_file, ..self.global.clone() });
+        } else {
+            self.scope = Scope::LeftOut;
+        }
+    }
+
+    fn section(&mut self) -> Option<&mut FioSection> {
+        match self.scope {
+            Scope::Global => Some(&mut self.global),
+            Scope::Job => self.jobs.last_mut(),
+            Scope::BeforeSections | Scope::LeftOut => None,
+        }
+    }
+
+    fn add(&mut self, option: FioOption) {
+        let is_global = self.scope == Scope::Global;
+        if let Some(section) = self.section() {
+            section.options.retain(|earlier| earlier.key != option.key);
+            section.options.push(Rc::new(FioOption { is_global, ..option }));
+        }
+    }
+
     fn file(&mut self, source: &PlanText, depth: usize) -> Result<()> {
         self.bytes += source.text.len();
         self.files += 1;
@@ -72,56 +234,48 @@ impl JobFileReader<'_> {
         );
         for (number, line) in (1..).zip(source.text.lines()) {
             let line = line.split([';', '#']).next().unwrap_or_default().trim();
-            if !line.is_empty() {
-                let origin = format!("{}, line {number}", source.name);
-                let included = self.line(line, &origin, source, depth).context(origin)?;
-                if let Some(included) = &included {
-                    self.file(included, depth + 1)?;
-                }
+            if line.is_empty() || (self.scope == Scope::LeftOut && !line.starts_with('[')) {
+                continue;
+            }
+            let place = format!("{}, line {number}", source.name);
+            let included = self.line(line, &place, source, depth).context(place)?;
+            if let Some(included) = &included {
+                self.file(included, depth + 1)?;
             }
         }
         Ok(())
     }
 
-    /// Gives the file to read next, if the line includes one.
-    fn line(
-        &mut self,
-        line: &str,
-        origin: &str,
-        source: &PlanText,
-        depth: usize,
-    ) -> Result<Option<PlanText>> {
-        let line = interpolate(line, |name| {
+    fn with_variables(&mut self, line: &str, place: &str) -> Result<String> {
+        // The target comes from the command line, so its name need not be given twice.
+        let is_unused = options::names(options::TARGETS).any(|key| line.to_lowercase().starts_with(key));
+        let filled = interpolate(line, |name| {
             let value = self.inputs.parameter(name).map(str::to_owned).or_else(|| std::env::var(name).ok());
-            // The target comes from the command line, so its name need not be given twice.
-            let unused = ["filename", "directory"].iter().any(|key| line.to_lowercase().starts_with(key));
             let name = text::clipped(&text::plain(name), 60);
-            if value.is_none()
-                && !unused
-                && self.unset.len() < UNSET_LISTED
-                && self.unset.iter().all(|(known, _)| *known != name)
-            {
-                self.unset.push((name, origin.into()));
+            let is_listed = self.unset.iter().any(|(known, _)| *known == name);
+            if value.is_none() && !is_unused && !is_listed && self.unset.len() < UNSET_LISTED {
+                self.unset.push((name, place.into()));
             }
             Ok(value.unwrap_or_default())
         })?;
-        self.bytes += line.len() / 8;
+        self.bytes += filled.len() / 8;
         ensure!(
             self.bytes as u64 <= SIZE_LIMIT.0 * 2,
             "its variables take the job file over the limit of {SIZE_LIMIT}"
         );
+        Ok(filled)
+    }
+
+    /// Gives the file to read next, if the line includes one.
+    fn line(&mut self, line: &str, place: &str, source: &PlanText, depth: usize) -> Result<Option<PlanText>> {
+        let line = self.with_variables(line, place)?;
         if let Some(name) = line.strip_prefix('[') {
-            let name =
-                text::plain(name.strip_suffix(']').context("a section's name must end with ]")?.trim());
-            ensure!(self.jobs.len() < JOB_LIMIT, "there are more than the limit of {JOB_LIMIT} jobs");
-            self.in_global = Some(name.eq_ignore_ascii_case("global"));
-            if self.in_global == Some(false) {
-                self.jobs.push(FioSection { name, origin: origin.into(), ..self.global.clone() });
-            }
+            let name = name.strip_suffix(']').context("a section's name must end with ]")?;
+            self.begin_section(text::plain(name.trim()), place.into());
             return Ok(None);
         }
-        if let Some((_, file)) =
-            line.split_once(char::is_whitespace).filter(|(word, _)| word.eq_ignore_ascii_case("include"))
+        if let Some((word, file)) = line.split_once(char::is_whitespace)
+            && word.eq_ignore_ascii_case("include")
         {
             ensure!(
                 depth < INCLUDE_LIMIT,
@@ -136,18 +290,26 @@ impl JobFileReader<'_> {
             );
             return PlanText::read(&path).map(Some);
         }
-        let (key, value) = line
-            .split_once('=')
-            .map_or((line.as_str(), None), |(key, value)| (key, Some(value.trim().to_owned())));
-        let section = match self.in_global {
-            Some(true) => Some(&mut self.global),
-            _ => self.jobs.last_mut(),
+        if line.trim().is_empty() {
+            return Ok(None);
+        }
+        ensure!(
+            self.scope != Scope::BeforeSections,
+            "an option stands before any section; put [global] or a job's [name] above it"
+        );
+        let (written, value) = match line.split_once('=') {
+            Some((written, value)) => (written, Some(value.trim().to_owned())),
+            None => (line.as_str(), None),
         };
-        let section = section
-            .context("an option stands before any section; put [global] or a job's [name] above it")?;
-        let key = options::main_name(key)?;
-        section.settings.retain(|setting| setting.key != key);
-        section.settings.push(Rc::new(FioOption { key, value, origin: origin.into() }));
+        match options::main_name(written) {
+            Some(key) => {
+                self.add(FioOption { key, value, origin: Origin::File(place.into()), is_global: false })
+            }
+            None => self.problems.add(format!(
+                "{place}: {} is no fio option that iodyno knows; check its spelling, or remove it",
+                text::quoted(written)
+            )),
+        }
         Ok(None)
     }
 }

@@ -1,99 +1,137 @@
 //! Values as fio reads them, which is not always as they look.
 
-use super::syntax::{FioOption, FioSection};
-use crate::units::{Bytes, Nanos, Percent, SizeOrPercent, show, text};
+use super::arithmetic;
+use super::problems::Problems;
+use super::syntax::FioSection;
+use crate::load::PerOperation;
+use crate::units::{Bytes, Nanos, Percent, SizeOrPercent, parse_switch, show, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::cell::RefCell;
+use std::fmt::Display;
 
-/// One job's options.
+const LONGEST: Nanos = Nanos::secs(86_400 * 3650);
+
+/// One job's options. A value that cannot be read is kept as a problem, and is then taken as not given.
 pub struct FioValues<'a> {
-    section: &'a FioSection,
-    /// Where fio's reading is surely not what the author meant.
-    pub surprises: RefCell<Vec<String>>,
-    decimal: bool,
+    pub section: &'a FioSection,
+    /// Where fio's reading is surely not what the author meant, or the figures will differ from fio's.
+    notes: RefCell<Vec<String>>,
+    problems: RefCell<Vec<String>>,
+    is_decimal: bool,
 }
 
 /// fio takes the leading digits, and what follows for a unit.
-fn split(typed: &str) -> Result<(u64, String)> {
-    let typed = typed
-        .trim()
-        .to_lowercase()
-        .replace("$pagesize", "4096")
-        .replace("$ncpus", &crate::sys::cores().to_string());
-    ensure!(!typed.contains(['(', '*', '+', '/', '^']), "arithmetic is not followed here; write the result");
-    let (body, radix) = typed.strip_prefix("0x").map_or((typed.as_str(), 10), |hex| (hex, 16));
+fn split(typed: &str) -> Result<(u64, &str)> {
+    let (body, radix) = typed.strip_prefix("0x").map_or((typed, 10), |hex| (hex, 16));
     let end = body.find(|c: char| !c.is_digit(radix)).unwrap_or(body.len());
     let number = u64::from_str_radix(&body[..end], radix)
-        .map_err(|_| anyhow!("{} is not a whole number in range", text::quoted(&typed)))?;
-    Ok((number, body[end..].into()))
+        .map_err(|_| anyhow!("{} is not a whole number in range", text::quoted(typed)))?;
+    Ok((number, &body[end..]))
+}
+
+fn time_unit(unit: &str) -> Option<Nanos> {
+    match unit {
+        "us" | "usec" => Some(Nanos::micros(1)),
+        "ms" | "msec" => Some(Nanos::millis(1)),
+        "s" => Some(Nanos::SECOND),
+        "m" => Some(Nanos::MINUTE),
+        "h" => Some(Nanos::secs(3600)),
+        "d" => Some(Nanos::secs(86_400)),
+        _ => None,
+    }
+}
+
+pub fn choose<T: Copy>(typed: &str, choices: &[(&str, T)]) -> Result<T> {
+    let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+    match choices.iter().find(|(name, _)| *name == text::word(typed)) {
+        Some((_, value)) => Ok(*value),
+        None => {
+            bail!("{} has no equivalent here; those that have are {}", text::quoted(typed), names.join(", "))
+        }
+    }
 }
 
 impl<'a> FioValues<'a> {
-    pub fn new(section: &'a FioSection) -> Result<Self> {
-        let mut values = Self { section, surprises: RefCell::default(), decimal: false };
-        let base = values
-            .read("kb_base", |_, typed| text::choose(typed, "base", &[("1024", false), ("1000", true)]))?;
-        values.decimal = base.unwrap_or(false);
-        Ok(values)
+    pub fn new(section: &'a FioSection) -> Self {
+        let mut values =
+            Self { section, notes: RefCell::default(), problems: RefCell::default(), is_decimal: false };
+        let is_decimal = values.read("kb_base", |_, typed| choose(typed, &[("1024", false), ("1000", true)]));
+        values.is_decimal = is_decimal == Some(true);
+        values
     }
 
-    /// The last given of some keys.
-    pub fn last(&self, keys: &[&str]) -> Option<&'a FioOption> {
-        self.section
-            .settings
-            .iter()
-            .rfind(|setting| keys.contains(&setting.key.as_str()))
-            .map(|setting| &**setting)
+    pub fn hand_over(self, notes: &mut Vec<String>, problems: &mut Problems) {
+        notes.extend(self.notes.into_inner());
+        for problem in self.problems.into_inner() {
+            problems.add(problem);
+        }
     }
 
-    pub fn error(&self, key: &str, message: impl std::fmt::Display) -> anyhow::Error {
-        anyhow!(
-            "{}: {key}: {message}",
-            self.last(&[key]).map_or(&self.section.origin, |setting| &setting.origin)
-        )
+    pub fn has(&self, key: &str) -> bool {
+        self.section.get(key).is_some()
     }
 
-    pub fn note(&self, key: &str, message: impl std::fmt::Display) {
-        self.surprises.borrow_mut().push(self.error(key, message).to_string());
+    fn describe(&self, key: &str, message: impl Display) -> String {
+        match self.section.get(key) {
+            Some(option) => option.describe(message),
+            None => format!("{}: {message}", self.section.place),
+        }
     }
 
-    pub fn read<T>(&self, key: &str, parse: impl FnOnce(&str, &str) -> Result<T>) -> Result<Option<T>> {
-        let Some(setting) = self.last(&[key]) else { return Ok(None) };
-        parse(key, setting.value.as_deref().unwrap_or("1"))
-            .map(Some)
-            .with_context(|| format!("{}: {key}", setting.origin))
+    pub fn refuse(&self, key: &str, message: impl Display) {
+        self.problems.borrow_mut().push(self.describe(key, message));
+    }
+
+    pub fn note(&self, key: &str, message: impl Display) {
+        self.notes.borrow_mut().push(self.describe(key, message));
+    }
+
+    pub fn read<T>(&self, key: &str, parse: impl FnOnce(&str, &str) -> Result<T>) -> Option<T> {
+        let typed = self.section.get(key)?.text();
+        parse(key, typed).inspect_err(|error| self.refuse(key, text::plain(&error.to_string()))).ok()
+    }
+
+    fn size_unit(&self, unit: &str) -> Option<u64> {
+        let (prefix, is_iec) = match unit.strip_suffix("ib") {
+            Some(prefix) => (prefix, true),
+            None => (unit.trim_end_matches(['b', 'i']), false),
+        };
+        let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix)?;
+        let base: u64 = if is_iec == self.is_decimal { 1024 } else { 1000 };
+        Some(base.pow(power as u32))
     }
 
     pub fn number(&self, key: &str, typed: &str) -> Result<u64> {
-        let (number, unit) = split(typed)?;
-        let (prefix, iec) = unit
-            .strip_suffix("ib")
-            .map_or((unit.trim_end_matches(['b', 'i']), false), |prefix| (prefix, true));
-        let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix);
-        let base: u64 = if iec == self.decimal { 1024 } else { 1000 };
-        let value = number
-            .checked_mul(base.pow(power.unwrap_or(0) as u32))
-            .filter(|value| *value <= 1 << 60)
-            .context("it is too large")?;
-        if power.is_none() || (iec && !self.decimal) {
-            self.note(
-                key,
-                format!(
-                    "fio reads {} as {}, and so it is read here",
-                    text::quoted(typed),
-                    show::grouped(value)
-                ),
-            );
+        let plain = arithmetic::with_keywords(&typed.trim().to_lowercase());
+        if arithmetic::is_sum(&plain) {
+            return arithmetic::evaluate(&plain, |unit| self.size_unit(unit).map(|factor| factor as f64));
+        }
+        let (number, unit) = split(&plain)?;
+        let factor = self.size_unit(unit);
+        let value = number.checked_mul(factor.unwrap_or(1)).filter(|value| *value <= 1 << 60);
+        let value = value.context("it is too large")?;
+        if factor.is_none() || (unit.ends_with("ib") && !self.is_decimal) {
+            let read_as = show::grouped(value);
+            self.note(key, format!("fio reads {} as {read_as}, and so it is read here", text::quoted(typed)));
         }
         Ok(value)
     }
 
-    pub fn count(&self, key: &str) -> Result<Option<u32>> {
-        self.read(key, |key, typed| u32::try_from(self.number(key, typed)?).context("it is too large"))
+    /// To fio, zero is the same as not given.
+    pub fn count(&self, key: &str) -> Option<u32> {
+        let count =
+            self.read(key, |key, typed| u32::try_from(self.number(key, typed)?).context("it is too large"));
+        count.filter(|count| *count > 0)
     }
 
-    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
-        self.read(key, |_, typed| crate::units::parse_switch(typed))
+    pub fn switch(&self, key: &str) -> Option<bool> {
+        self.read(key, |_, typed| {
+            typed.parse::<u64>().map(|number| number > 0).or_else(|_| parse_switch(typed))
+        })
+    }
+
+    pub fn is_on(&self, key: &str) -> bool {
+        self.switch(key) == Some(true)
     }
 
     pub fn percent(&self, key: &str, typed: &str) -> Result<Percent> {
@@ -102,67 +140,78 @@ impl<'a> FioValues<'a> {
         Ok(Percent(share as f64))
     }
 
-    pub fn extent(&self, key: &str) -> Result<Option<SizeOrPercent>> {
-        let parse = |key: &str, typed: &str| {
-            if typed.contains('%') {
+    pub fn share(&self, key: &str) -> Option<Percent> {
+        self.read(key, |key, typed| self.percent(key, typed))
+    }
+
+    pub fn extent(&self, key: &str) -> Option<SizeOrPercent> {
+        let extent = self.read(key, |key, typed| {
+            let is_range = typed.contains(['-', ':']) && !typed.contains(['(', '$']);
+            ensure!(!is_range, "a range or a negative size has no equivalent here; give one size");
+            if typed.ends_with('%') {
                 self.percent(key, typed).map(SizeOrPercent::Percent)
             } else {
                 self.number(key, typed).map(|bytes| SizeOrPercent::Bytes(Bytes(bytes)))
             }
-        };
-        // To fio, zero is the same as not given.
-        Ok(self.read(key, parse)?.filter(|extent| extent.of(Bytes::gib(1)).0 > 0))
+        });
+        extent.filter(|extent| extent.of(Bytes::gib(1)).0 > 0)
     }
 
     /// `bare` is the unit of a number that has none.
-    pub fn time(&self, key: &str, bare: Nanos) -> Result<Option<Nanos>> {
-        let parse = |key: &str, typed: &str| {
-            let (number, unit) = split(typed)?;
-            let (size, as_meant) = match unit.as_str() {
-                "" => (bare, true),
-                "s" => (Nanos::SECOND, true),
-                "m" => (Nanos::MINUTE, true),
-                "h" => (Nanos::secs(3600), true),
-                "d" => (Nanos::secs(86_400), true),
-                unit if unit.starts_with("ms") => (Nanos::millis(1), true),
-                unit if unit.starts_with(char::is_alphabetic) => (Nanos::micros(1), unit.starts_with("us")),
-                _ => (bare, false),
-            };
-            let Some(time) =
-                number.checked_mul(size.0).map(Nanos).filter(|time| *time <= Nanos::secs(86_400 * 3650))
-            else {
-                bail!("it is over the limit of 3,650 days");
-            };
-            if !as_meant {
-                self.note(
-                    key,
-                    format!(
-                        "fio reads {} as {time}, and so it is read here; its units are us, ms, s, m, h and d",
-                        text::quoted(typed)
-                    ),
-                );
+    pub fn parse_time(&self, key: &str, typed: &str, bare: Nanos) -> Result<Nanos> {
+        let plain = arithmetic::with_keywords(&typed.trim().to_lowercase());
+        let (number, unit, is_as_meant) = if plain.starts_with('(') {
+            let micros =
+                arithmetic::evaluate(&plain, |unit| time_unit(unit).map(|time| time.0 as f64 / 1e3))?;
+            (micros, Nanos::micros(1), plain.contains(char::is_alphabetic) || bare == Nanos::micros(1))
+        } else {
+            ensure!(!plain.contains(['-', ':']), "a range has no equivalent here; give one time");
+            match split(&plain)? {
+                (number, "") => (number, bare, true),
+                (number, unit) if let Some(size) = time_unit(unit) => (number, size, true),
+                (number, unit) if unit.starts_with("ms") => (number, Nanos::millis(1), true),
+                (number, unit) if unit.starts_with(char::is_alphabetic) => (number, Nanos::micros(1), false),
+                (number, _) => (number, bare, false),
             }
-            Ok(time)
         };
-        Ok(self.read(key, parse)?.filter(|time| *time > Nanos::ZERO))
+        let time = number.checked_mul(unit.0).map(Nanos).filter(|time| *time <= LONGEST);
+        let time = time.context("it is over the limit of 3,650 days")?;
+        if !is_as_meant {
+            let typed = text::quoted(typed);
+            self.note(
+                key,
+                format!(
+                    "fio reads {typed} as {time}, and so it is read here; its units are us, ms, s, m, h and d"
+                ),
+            );
+        }
+        Ok(time)
+    }
+
+    pub fn time(&self, key: &str, bare: Nanos) -> Option<Nanos> {
+        self.read(key, |key, typed| self.parse_time(key, typed, bare)).filter(|time| *time > Nanos::ZERO)
     }
 
     /// `read,write,trim`: the last value serves the rest, and an empty slot is not set.
-    pub fn by_direction<T>(
+    pub fn by_operation<T>(
         &self,
         key: &str,
         parse: impl Fn(&str, &str) -> Result<T>,
-    ) -> Result<[Option<T>; 3]> {
-        let both = self.read(key, |key, typed| {
+    ) -> PerOperation<Option<T>> {
+        let each = self.read(key, |key, typed| {
             let slots: Vec<&str> = typed.split(',').map(str::trim).collect();
-            let slot = |index: usize| {
-                Some(slots[index.min(slots.len() - 1)])
-                    .filter(|slot| !slot.is_empty())
-                    .map(|slot| parse(key, slot))
-                    .transpose()
+            let slot = |index: usize| match slots[index.min(slots.len() - 1)] {
+                "" => Ok(None),
+                typed => parse(key, typed).map(Some),
             };
-            Ok([slot(0)?, slot(1)?, slot(2)?])
-        })?;
-        Ok(both.unwrap_or([None, None, None]))
+            Ok(PerOperation { read: slot(0)?, write: slot(1)?, trim: slot(2)? })
+        });
+        each.unwrap_or_default()
+    }
+
+    /// The same for numbers, of which zero is not set either.
+    pub fn numbers(&self, key: &str) -> PerOperation<Option<u64>> {
+        let each = self.by_operation(key, |key, typed| self.number(key, typed));
+        PerOperation::from_fn(|operation| each[operation].filter(|number| *number > 0))
     }
 }

@@ -12,7 +12,7 @@ use proptest::prelude::*;
 fn read(name: &str, text: &str) -> Result<Plan> {
     let source = PlanText::new(name, text);
     let inputs = PlanInputs::default();
-    if name.ends_with(".fio") { fio::read(source, &inputs) } else { toml::read(&source, &inputs, 0) }
+    if name.ends_with(".fio") { fio::read(&source, &inputs) } else { toml::read(&source, &inputs, 0) }
 }
 
 #[test]
@@ -47,11 +47,11 @@ fn errors_name_the_file_line_and_key() {
             "[a]\nsize=${UNSET_A}\nbs=${UNSET_B}",
             "line 2: there is no value for ${UNSET_A}, ${UNSET_B};",
         ),
-        ("j.fio", "[a]\nrate_min=1\n[b]\nnrfiles=2", "So does j.fio, line 4: nrfiles"),
+        ("j.fio", "[a]\nflow=1\n[b]\nzonemode=zbd", "j.fio, line 4: zonemode: zoned"),
         ("p.toml", "[[step]]\nduration=1\nfinding={kind='limits', at_most={p99.9='1ms'}}", "as in p99_9"),
         ("j.fio", "[a]\nrw=trimwrite", "j.fio, line 2: rw"),
-        ("j.fio", "[a]\n\niodeph=4", "did you mean \"iodepth\"?"),
-        ("j.fio", "[a]\nsteadystate=iops:1%", "line 2: steadystate changes the load"),
+        ("j.fio", "[a]\n\niodeph=4", "line 3: \"iodeph\" is no fio option"),
+        ("j.fio", "[a]\npre_read=1", "line 2: pre_read: it changes the load"),
         ("j.fio", "[a]\nsize=${NOT_SET_ANYWHERE}", "--set NOT_SET_ANYWHERE="),
     ];
     for (name, text, expected) in cases {
@@ -95,10 +95,7 @@ fn fio_jobs_mean_what_they_mean_to_fio() {
     let plan = read("j.fio", job).unwrap();
     assert_eq!(
         outline(&plan),
-        [
-            "rand read 4k at 2.05k IOPS QD≤16 in 2 threads, rand write 4k QD 16 in 2 threads, for 1 min",
-            "seq 75/25 4000B QD 1, for 1 min"
-        ]
+        ["rand 50/50 4k QD 16 in 2 threads reads≤2.05k IOPS, for 1 min", "seq 75/25 4000B QD 1, for 1 min"]
     );
     assert!(plan.steps().flat_map(|step| &step.streams).all(|stream| stream.buffered && stream.overlap));
     for words in &["reads \"4KiB\" as 4,000", "synchronous engine", "never runs a command"] {
@@ -144,8 +141,10 @@ proptest! {
     #[test]
     fn no_job_file_panics(text in lines(
         "[b] [global] rw bs bssplit bsrange ba size io_size offset offset_increment numjobs iodepth rate rate_iops runtime time_based \
-         loops thinktime percentage_random random_distribution number_ios fsync verify stonewall ramp_time rwmixread",
-        "0|1|4k|randrw|0,0|,|4k,|99%|0%|18446744073709551615|4294967295|1p|0/50:4k/|/|:|4k-1k|0-0|zoned:100/0:0/100|zoned:|1d|é|-1|${|0x",
+         loops thinktime percentage_random random_distribution number_ios fsync verify stonewall ramp_time rwmixread \
+         verify_backlog rate_min max_latency latency_target sprandom spr_op ss ss_dur exitall wait_for nrfiles filesize startdelay",
+        "0|1|4k|randrw|0,0|,|4k,|99%|0%|18446744073709551615|4294967295|1p|0/50:4k/|/|:|4k-1k|0-0|zoned:100/0:0/100|zoned:|1d|é|-1|${|0x|\
+         write|randwrite|read:-8k|write:1p|(1/0)|(9^99)|$ncpus*é|a",
     )) {
         let sound = is_refused_or_sound(read("j.fio", &format!("[a]\n{text}")));
         prop_assert!(sound);

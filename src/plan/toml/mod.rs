@@ -21,8 +21,19 @@ use crate::units::{Percent, parse_count, parse_switch, text};
 use anyhow::{Result, anyhow, ensure};
 use node::{TomlNode, TomlValue};
 
-const PLAN_KEYS: &[&str] =
-    &["title", "purpose", "takes", "differs", "require", "write_cache", "telemetry", "params", "step"];
+const PLAN_KEYS: &[&str] = &[
+    "title",
+    "purpose",
+    "takes",
+    "differs",
+    "require",
+    "write_cache",
+    "telemetry",
+    "poll",
+    "sqpoll",
+    "params",
+    "step",
+];
 #[rustfmt::skip]
 const GROUP_KEYS: &[&str] = &[
     "repeat", "track", "max_rounds", "search", "finding", "precondition", "shared", "only_if", "small_blocks",
@@ -36,6 +47,7 @@ const FILL_IN_LIMIT: usize = 200_000;
 enum Condition {
     Unwritten,
     Asked,
+    NewFile,
 }
 
 pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan> {
@@ -51,6 +63,8 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
         title: words("title")?.unwrap_or_else(|| source.short_name()),
         purpose: words("purpose")?.unwrap_or_default(),
         takes: words("takes")?,
+        poll: root.optional("poll", parse_switch)? == Some(true),
+        sqpoll: root.optional("sqpoll", parse_switch)? == Some(true),
         required: root.optional("require", Requirement::parse_list)?.unwrap_or_default(),
         ..Plan::default()
     };
@@ -189,7 +203,11 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
     for spec in table.get("finding").map_or(&[][..], TomlNode::items) {
         specs.extend(specs::read(spec, &steps)?);
     }
-    let conditions = [("unwritten", Condition::Unwritten), ("preconditioning", Condition::Asked)];
+    let conditions = [
+        ("unwritten", Condition::Unwritten),
+        ("preconditioning", Condition::Asked),
+        ("new-file", Condition::NewFile),
+    ];
     let condition = table.optional("only_if", |typed| text::choose(typed, "condition", &conditions))?;
     let has_runs = steps.iter().any(|step| step.run.is_some());
     ensure!(
@@ -222,6 +240,7 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         precondition: table.optional("precondition", parse_switch)?.unwrap_or(prepares),
         shared: table.get("shared").map(TomlNode::text).transpose()?,
         only_if_unwritten: condition == Some(Condition::Unwritten),
+        only_if_new_file: condition == Some(Condition::NewFile),
         only_if_asked: condition == Some(Condition::Asked),
         small_blocks: table
             .optional("small_blocks", |typed| text::choose(typed, "choice", &small_blocks))?

@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 #[rustfmt::skip]
 pub const KEYS: &[&str] = &[
     "action", "label", "duration", "warmup", "until_steady", "round", "min_fills", "min_duration", "max_drift", "max_backlog",
-    "max_threads", "scale", "read_back", "power_state", "check_size", "add", "write_cache", "runs", "order", "stream", "step",
+    "max_threads", "scale", "read_back", "power_state", "check_size", "drop_cache", "add", "write_cache", "runs", "order", "stream", "step",
 ];
 /// Those that hold values, and not more tables.
 pub const VALUE_KEYS: &[&str] = KEYS.split_at(KEYS.len() - 3).0;
@@ -123,6 +123,7 @@ pub fn build(
             "max_threads" => step.max_threads = Some(node.read(parse_count)?),
             "scale" => scale = node.read(parse_number)?,
             "check_size" => step.check_size = node.read(parse_switch)?,
+            "drop_cache" => step.drops_cache = node.read(parse_switch)?,
             "read_back" => step.read_back = node.read(parse_switch)?,
             "write_cache" => step.write_cache_off = node.read(parse_cache_off)?,
             "runs" => step.run = Some(node.read(parse_count)?).filter(|runs| *runs > 1),
@@ -174,6 +175,7 @@ pub fn build(
     for node in of(None).filter(|node| node.key == "add") {
         node.read(|line| line::add_stream(&mut step.streams, line))?;
     }
+    step.read_back |= step.streams.iter().any(Stream::reads_back_as_it_goes);
     ensure!(
         step.duration.is_none_or(|duration| step.longest_delay() < duration),
         table.error("a stream's delay is as long as the step, so it would never begin; shorten it")

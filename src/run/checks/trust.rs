@@ -378,7 +378,8 @@ fn shallow(stream: &Stream, tally: &StreamStats, span: Nanos, streams: usize) ->
     let asked = f64::from(stream.depth());
     let span = span - tally.absent;
     let achieved = tally.depth_time.over(span);
-    let full_tilt = !stream.is_paced() && stream.think.is_none() && !may_end_early(stream, streams);
+    let is_held_back = stream.is_paced() || stream.has_caps() || stream.think.is_some();
+    let full_tilt = !is_held_back && !may_end_early(stream, streams);
     (full_tilt && span >= LONG_ENOUGH && tally.ios() > 0 && achieved < asked * 0.75).then(|| {
         let (why, remedy) = if tally.ios() as f64 > asked * 50.0 {
             ("they completed faster than they could be issued", "Use more threads")

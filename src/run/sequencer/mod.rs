@@ -368,7 +368,7 @@ impl Sequencer {
 
     fn read_back_segment(&self, read_back: &ReadBack, resume: &ResumePoint) -> SegmentSpec {
         let mut step = Step::new(record::SegmentKind::Load, vec![read_back.stream.clone()], self.manual.rule);
-        step.label = Some("read back".into());
+        step.label = Some(record::READ_BACK.into());
         let mut spec = SegmentSpec::new(SegmentPurpose::ReadBack, step);
         spec.retrace.clone_from(&read_back.blocks);
         spec.resume = resume.clone();

@@ -35,6 +35,7 @@ impl StepProgress {
         let mut spec = if step.warmup.is_some() && !self.warmed_up && elapsed == Nanos::ZERO {
             SegmentSpec::new(SegmentPurpose::WarmUp, warm_up_for(step))
         } else {
+            step.drops_cache &= step.warmup.is_none() && elapsed == Nanos::ZERO;
             step.duration = step.duration.map(|time| time - elapsed);
             for stream in &mut step.streams {
                 stream.spend(elapsed);
@@ -62,6 +63,7 @@ fn warm_up_for(step: Step) -> Step {
     warm_up.label = Some(format!("warm-up for {}", step.label.as_deref().unwrap_or("the next step")));
     warm_up.duration = step.warmup;
     warm_up.read_back = step.read_back;
+    warm_up.drops_cache = step.drops_cache;
     warm_up.check_size = step.check_size;
     warm_up
 }

@@ -3,10 +3,10 @@
 use crate::engine::{BackendKind, RingOptions, SsdModel, probe_ring};
 use crate::load::{Geometry, Stream, buffer_bytes, check_load};
 use crate::nvme::{NvmeCli, pages::PowerState};
-use crate::plan::{FitContext, Plan, Step, StepGroup};
+use crate::plan::{FitContext, FitTarget, Plan, Step, StepGroup};
 use crate::run::{EngineChoice, RunOptions, Work};
 use crate::sys::{self, BlockDevice, PcieLink};
-use crate::target::{RequestedRegion, SimulatedModel, TARGET_LIMIT, Target};
+use crate::target::{RequestedRegion, SimulatedModel, TARGET_LIMIT, Target, TargetKind};
 use crate::telemetry;
 use crate::units::Bytes;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -161,7 +161,12 @@ pub(super) fn fit(
         skip_precondition: options.skip_precondition,
         fill_unwritten: false,
         power_states: Vec::new(),
-        is_device: target.device().is_some(),
+        target: match target.info.kind {
+            TargetKind::Device => FitTarget::Device,
+            TargetKind::Simulated => FitTarget::Simulated,
+            TargetKind::File if target.is_new_file() => FitTarget::NewFile,
+            TargetKind::File => FitTarget::ExistingFile,
+        },
         has_cache_setting: target.device().is_some_and(BlockDevice::is_nvme),
     };
     let path = || target.info.path.clone();
@@ -228,6 +233,39 @@ pub(super) fn unpolled(target: &Target) -> Option<String> {
         |drive: &&BlockDevice| drive.queues().iter().any(|queue| queue.number("queue/io_poll") == Some(0));
     let drive = target.stack.drives.iter().chain(&target.stack.top).find(lacks)?;
     Some(format!("{} has no polled queues (NVMe gets them from the option nvme.poll_queues=N)", drive.name()))
+}
+
+/// Turns on the polling that a plan asks for. Unlike a flag, it gives way where it cannot work, and says so.
+pub(super) fn poll_as_planned(options: &mut RunOptions, targets: &[Target]) {
+    let Work::Plan(plan) = &mut options.work else { return };
+    let mut streams = plan.groups.iter().flat_map(|group| &group.steps).flat_map(|step| &step.streams);
+    let has_ring = |ring| {
+        let are_real = targets.iter().all(|target| target.model().is_none());
+        are_real && options.engine != Some(EngineChoice::Sync) && probe_ring(ring).is_ok()
+    };
+    if plan.sqpoll {
+        if has_ring(RingOptions { sqpoll: true, ..options.ring }) {
+            options.ring.sqpoll = true;
+        } else {
+            plan.notes.push(
+                "no kernel thread polls for submissions, since that needs io_uring and a real target".into(),
+            );
+        }
+    }
+    if plan.poll && !options.ring.poll {
+        let has_drives = targets.iter().all(|target| !target.stack.drives.is_empty());
+        let obstacle = if streams.any(|stream| stream.buffered || stream.flushes()) {
+            Some("that needs direct I/O with no flushes".into())
+        } else if !has_drives || !has_ring(RingOptions { poll: true, ..options.ring }) {
+            Some("that needs io_uring and a real drive".into())
+        } else {
+            targets.iter().find_map(unpolled)
+        };
+        match obstacle {
+            Some(why) => plan.notes.push(format!("completions are not polled for, since {why}")),
+            None => options.ring.poll = true,
+        }
+    }
 }
 
 /// What is wrong with the way that a target is attached.

@@ -17,7 +17,7 @@ use crate::load::Stream;
 use crate::plan::{Plan, Step};
 use crate::record::SegmentKind;
 use crate::store::SessionWriter;
-use crate::target::{Refusal, Target, WriteIntent};
+use crate::target::{FileContents, Refusal, Target, WriteIntent};
 use crate::units::Bytes;
 use anyhow::{Context, Result, ensure};
 use check::{PowerStateReader, choose_backend, fit, inspect, unpolled};
@@ -65,11 +65,12 @@ impl PreparedRun {
     }
 
     pub(super) fn with_power_states(
-        options: RunOptions,
+        mut options: RunOptions,
         read_power_states: PowerStateReader,
         progress: LayoutProgress<'_>,
     ) -> Result<Self> {
         let mut targets = inspect(&options)?;
+        check::poll_as_planned(&mut options, &targets);
         let (backend, fallback) = open_targets(&options, &mut targets)?;
         ensure!(
             backend != BackendKind::Null || options.ring == RingOptions::default(),
@@ -194,9 +195,15 @@ impl PreparedRun {
                 target.admit(WriteIntent::Purge)?;
             }
             let handle = target.handle(false, !direct)?;
-            target.lay_out(streams().any(|stream| stream.verify), &mut |target, done| {
-                progress(target, done, needed)
-            })?;
+            let first_step = Self::steps(load.as_ref(), plan.as_ref()).next();
+            let contents = if first_step.is_some_and(|step| step.is_fresh_file) {
+                FileContents::Unwritten
+            } else if streams().any(|stream| stream.verify) {
+                FileContents::Stamped
+            } else {
+                FileContents::Random
+            };
+            target.lay_out(contents, &mut |target, done| progress(target, done, needed))?;
             if self.options.ring.poll && target.model().is_none() {
                 let refusal = || {
                     let why = unpolled(target).map(|why| format!(", as {why}")).unwrap_or_default();

@@ -14,10 +14,11 @@ use crate::units::Nanos;
 
 pub fn of_new_run(run: &PreparedRun, manual: &Step) -> Opening {
     let record = Record::Session(Box::new(describe(run, manual)));
+    let warnings = run.options.warnings.iter().map(|warning| Record::event(EventKind::Warning, warning));
     Opening {
         timeline: Timeline::default(),
         first: Entry { at: Nanos::ZERO, target: None, record },
-        notes: notes(run).iter().map(|note| Record::event(EventKind::Info, note)).collect(),
+        notes: notes(run).iter().map(|note| Record::event(EventKind::Info, note)).chain(warnings).collect(),
     }
 }
 

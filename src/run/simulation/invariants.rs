@@ -190,7 +190,7 @@ impl Target<'_> {
             let each = self.loads[load];
             let is_held = each.segment.action == SegmentKind::Load
                 && !each.prepares()
-                && each.segment.label != "read back";
+                && each.segment.label != crate::record::READ_BACK;
             assert!(fault != InjectedFault::Stall || !is_held, "a stall in load {load} met --require");
         }
         assert!(!self.departs(Departure::Unfinished), "a plan that did not end met --require");

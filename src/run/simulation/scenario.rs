@@ -167,6 +167,15 @@ fn load_table(dice: &mut Dice) -> Table {
     if dice.chance(10) {
         keys.push(dice.pick(&[("fdatasync", "7".into()), ("end_fsync", "on".into())]));
     }
+    if reads_back && dice.chance(40) {
+        keys.push(("verify_every", dice.pick(&["1", "5", "pass"]).into()));
+    }
+    if dice.chance(20) && keys.iter().all(|(key, _)| *key != "rate") {
+        keys.push(dice.pick(&[("read_cap", "150".into()), ("write_cap", "300".into())]));
+    }
+    if dice.chance(10) {
+        keys.push(dice.pick(&[("duplicates", "50".into()), ("drop_cache", "on".into())]));
+    }
     let mut toml = toml_of(&keys);
     if reads_back && dice.chance(50) {
         toml += "finding = { kind = 'integrity' }\n";

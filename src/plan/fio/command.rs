@@ -1,0 +1,181 @@
+//! The words of an fio command line: the program's own flags, the jobs' options, and job files.
+
+use super::options::{self, SWITCHES, lists, names};
+use super::problems::Problems;
+use super::syntax::{FioOption, Origin};
+use crate::units::text;
+use anyhow::{Context, Result, bail};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+const FOLLOWED_FLAGS: &str = "output output_format section readonly parse_only minimal append_terse";
+const IGNORED_FLAGS: &str = "eta eta_interval eta_newline status_interval alloc_size max_jobs aux_path debug \
+    terse_version idle_prof warnings_fatal bandwidth_log";
+const REFUSED_FLAGS: &str = "server client daemonize remote_config showcmd cmdhelp enghelp crctest memcpytest \
+    cpuclock_test inflate_log trigger trigger_file trigger_timeout trigger_remote merge_blktrace_only";
+const FLAGS_WITHOUT_VALUE: &str =
+    "readonly parse_only minimal append_terse warnings_fatal bandwidth_log showcmd server cpuclock_test";
+/// Web pages turn a hyphen, or two, into these.
+const DASHES: [char; 4] = ['-', '–', '—', '−'];
+const NO_TERSE: &str =
+    "the terse form has a fixed place for figures that are not measured here; use --output-format=json";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FioFormat {
+    /// iodyno's own summary.
+    #[default]
+    Normal,
+    Json,
+    JsonPlus,
+}
+
+#[derive(Debug, Default)]
+pub struct FioCommand {
+    pub(super) words: Vec<String>,
+    pub(super) options: Vec<FioOption>,
+    pub(super) job_files: Vec<PathBuf>,
+    pub(super) sections: Vec<String>,
+    pub is_read_only: bool,
+    pub is_parse_only: bool,
+    pub reads_stdin: bool,
+    pub format: FioFormat,
+    /// `None` for stdout.
+    pub output: Option<PathBuf>,
+    ignored: BTreeSet<&'static str>,
+}
+
+fn every_name() -> impl Iterator<Item = &'static str> {
+    [FOLLOWED_FLAGS, IGNORED_FLAGS, REFUSED_FLAGS].into_iter().flat_map(names).chain(options::all_names())
+}
+
+/// A flag's name and what follows its `=`. `None` for a word that is no flag, as a negative number is not.
+fn split_flag(word: &str) -> Option<(&str, Option<&str>)> {
+    let bare = word.trim_start_matches(DASHES);
+    if bare.len() == word.len() || !bare.starts_with(char::is_alphabetic) {
+        return None;
+    }
+    Some(bare.split_once('=').map_or((bare, None), |(name, value)| (name, Some(value))))
+}
+
+pub fn is_fio_flag(word: &str) -> bool {
+    split_flag(word).is_some_and(|(name, _)| every_name().any(|known| known == text::word(name)))
+}
+
+/// As with fio, the start of a name will do where only one name has it.
+fn full_name(written: &str) -> Result<&'static str> {
+    let word = text::word(written);
+    let main_name = |name| options::main_name(name).unwrap_or(name);
+    if let Some(name) = every_name().find(|name| *name == word) {
+        return Ok(main_name(name));
+    }
+    let longer: BTreeSet<&str> = every_name().filter(|name| name.starts_with(&word)).map(main_name).collect();
+    let longer: Vec<&str> = longer.into_iter().collect();
+    match longer.as_slice() {
+        [only] => Ok(only),
+        [] => bail!("it is no fio option that iodyno knows; check its spelling, or remove it"),
+        several => bail!("it could be any of {}; write it in full", several.join(", ")),
+    }
+}
+
+impl FioCommand {
+    pub fn parse(words: &[String]) -> Result<Self> {
+        let mut command = Self { words: words.to_vec(), ..Self::default() };
+        let mut problems = Problems::default();
+        // A line that was continued with a space after its backslash leaves that space in a word.
+        let mut words = words.iter().map(|word| word.trim()).filter(|word| !word.is_empty()).peekable();
+        while let Some(word) = words.next() {
+            let Some((written, mut value)) = split_flag(word) else {
+                command.reads_stdin |= word == "-";
+                command.job_files.push(if word == "-" { "/dev/stdin".into() } else { word.into() });
+                continue;
+            };
+            let name = full_name(written);
+            let is_switch =
+                name.as_ref().is_ok_and(|name| lists(SWITCHES, name) || lists(FLAGS_WITHOUT_VALUE, name));
+            if value.is_none() && !is_switch {
+                value = words.next_if(|next| split_flag(next).is_none());
+            }
+            if let Err(error) = name.and_then(|name| command.take(name, value)) {
+                problems.add(format!("--{}: {error}", text::clipped(&text::plain(written), 60)));
+            }
+        }
+        let section = super::syntax::FioSection {
+            options: command.options.iter().cloned().map(Into::into).collect(),
+            ..Default::default()
+        };
+        options::refuse_other_engines(&[section])?;
+        problems.refuse()?;
+        Ok(command)
+    }
+
+    fn take(&mut self, name: &'static str, value: Option<&str>) -> Result<()> {
+        let needed = || value.filter(|value| !value.is_empty()).context("it needs a value");
+        match name {
+            "readonly" => self.is_read_only = true,
+            "parse_only" => self.is_parse_only = true,
+            "section" => self.sections.push(text::plain(needed()?)),
+            "output" if ["-", "/dev/stdout"].contains(&needed()?) => self.output = None,
+            "output" => self.output = Some(needed()?.into()),
+            "output_format" => self.format = parse_formats(needed()?)?,
+            "minimal" | "append_terse" => bail!(NO_TERSE),
+            _ if lists(IGNORED_FLAGS, name) => drop(self.ignored.insert(name)),
+            _ if lists(REFUSED_FLAGS, name) => {
+                bail!("it has no equivalent here; remove it, or use fio for this")
+            }
+            _ => {
+                if ["name", "filename", "directory"].contains(&name) {
+                    needed()?;
+                }
+                let value = value.map(str::to_owned);
+                self.options.push(FioOption {
+                    key: name,
+                    value,
+                    origin: Origin::CommandLine,
+                    is_global: false,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_document_on_stdout(&self) -> bool {
+        self.format != FioFormat::Normal && self.output.is_none()
+    }
+
+    pub(super) fn names_only_simulators(&self) -> bool {
+        let mut named = self.options.iter().filter(|option| lists(options::TARGETS, option.key)).peekable();
+        named.peek().is_some() && named.all(|option| option.text().starts_with("sim:"))
+    }
+
+    pub(super) fn describe_ignored(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        if !self.ignored.is_empty() {
+            let flags: Vec<String> =
+                self.ignored.iter().map(|name| format!("--{}", name.replace('_', "-"))).collect();
+            lines.push(format!(
+                "ignored, since they are about fio's own running and progress: {}",
+                flags.join(", ")
+            ));
+        }
+        if self.job_files.len() > 1 && self.options.iter().any(|option| !lists(options::TARGETS, option.key))
+        {
+            lines.push("as with fio, the options on the command line reach only the first job file".into());
+        }
+        lines
+    }
+}
+
+/// Of several, the richest. The summary is printed in any case.
+fn parse_formats(typed: &str) -> Result<FioFormat> {
+    let mut richest = FioFormat::Normal;
+    for name in typed.split(',') {
+        richest = richest.max(match text::word(name).as_str() {
+            "normal" => FioFormat::Normal,
+            "json" => FioFormat::Json,
+            "json+" => FioFormat::JsonPlus,
+            "terse" => bail!(NO_TERSE),
+            _ => bail!("{} is no format; choose from normal, json and json+", text::quoted(name)),
+        });
+    }
+    Ok(richest)
+}

@@ -1,0 +1,124 @@
+//! When a job ends, and when it reads back what it wrote.
+
+use super::value::FioValues;
+use crate::load::{Pattern, Stream, VerifyInterval, WorkAmount};
+use crate::units::{Bytes, Nanos, SizeOrPercent};
+
+/// More loops than this are verified as the job goes, and not each in a step of its own.
+const ROUND_LIMIT: u32 = 100;
+
+pub struct Ending {
+    pub reads_back: bool,
+    /// Times that its step is run, each with its reading back.
+    pub rounds: u32,
+}
+
+/// `runtime` alone is a cap: without `time_based` a job also ends when its size is done.
+pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
+    let runtime = values.time("runtime", Nanos::SECOND);
+    let is_timed = runtime.is_some() && values.is_on("time_based");
+    let loops = values.count("loops").unwrap_or(1);
+    let verifies = streams.iter().any(|stream| stream.verify && stream.writes());
+    let reads_back = verifies && values.switch("do_verify").unwrap_or(true);
+    let is_one_pass_a_loop = runtime.is_none() && !values.has("ramp_time") && !exceeds_size(values);
+    let verify_every = match values.count("verify_backlog") {
+        _ if !reads_back => None,
+        Some(writes) => Some(VerifyInterval::Writes(writes)),
+        None if is_one_pass_a_loop && loops <= ROUND_LIMIT => None,
+        None if !is_timed && loops == 1 && !exceeds_size(values) => None,
+        None => Some(VerifyInterval::Pass),
+    };
+    let rounds = if reads_back && verify_every.is_none() { loops } else { 1 };
+    if verify_every == Some(VerifyInterval::Pass) {
+        values.note(
+            "verify",
+            "each pass is read back within the job's time, so its reads and its writes are each averaged over all of \
+             that time, where fio times them apart",
+        );
+    }
+    if verify_every.is_some() && streams.iter().any(Stream::is_paced) {
+        values.note("verify", "the reads that verify count towards the rate");
+    }
+    let shares = shares_of_work(streams);
+    if shares.is_none() && !is_timed {
+        values.refuse(
+            "rw",
+            "a mix of two shapes with a rate on one side only needs time_based and runtime here",
+        );
+    }
+    for (index, stream) in streams.iter_mut().enumerate() {
+        stream.duration = runtime;
+        stream.verify_every = verify_every;
+        if let Some(shares) = shares.as_ref().filter(|_| !is_timed) {
+            let clones = f64::from(stream.threads) * shares[index];
+            stream.amount = Some(amount(values, stream, clones, f64::from(loops / rounds)));
+        }
+    }
+    Ending { reads_back, rounds }
+}
+
+fn in_bytes(extent: Option<SizeOrPercent>) -> Option<f64> {
+    if let Some(SizeOrPercent::Bytes(bytes)) = extent { Some(bytes.0 as f64) } else { None }
+}
+
+fn exceeds_size(values: &FioValues<'_>) -> bool {
+    let size = in_bytes(values.extent("size"));
+    in_bytes(values.extent("io_size")).is_some_and(|io_size| size.is_none_or(|size| io_size > size))
+}
+
+/// What share of a job's bytes each of its streams moves, if that is known.
+fn shares_of_work(streams: &[Stream]) -> Option<Vec<f64>> {
+    if streams.len() == 1 {
+        return Some(vec![1.0]);
+    }
+    let mut bandwidths = Vec::new();
+    for stream in streams {
+        bandwidths.push(stream.rate_iops()? * stream.mean_block_bytes());
+    }
+    let total: f64 = bandwidths.iter().sum();
+    Some(bandwidths.iter().map(|bandwidth| bandwidth / total).collect())
+}
+
+/// A loop ends at the first of `size`, `io_size` and `number_ios`, though an `io_size` is done in any case.
+fn amount(values: &FioValues<'_>, stream: &Stream, clones: f64, loops: f64) -> WorkAmount {
+    let block = stream.mean_block_bytes().max(1.0);
+    let region = in_bytes(stream.size);
+    let size_within_file =
+        in_bytes(values.extent("size")).filter(|size| region.is_some_and(|region| *size < region));
+    let one_pass = size_within_file.or(region);
+    let all_loops = one_pass.map(|bytes| bytes * loops);
+    let io_size = values.extent("io_size");
+    let bytes = match in_bytes(io_size) {
+        Some(asked) if one_pass.is_none_or(|pass| asked <= pass) => Some(asked * loops),
+        Some(asked) => Some(asked.max(all_loops.unwrap_or_default())),
+        None => size_within_file.and(all_loops),
+    };
+    if in_bytes(io_size).is_some() && exceeds_size(values) && (loops > 1.0 || stream.verify) {
+        values.note("io_size", "beyond one pass, with loops or verify, fio's count depends on its version and mode, and may differ");
+    }
+    let mut fills = loops;
+    if let Some(SizeOrPercent::Percent(share)) = io_size {
+        fills *= share.fraction();
+    }
+    if let (Pattern::Sequential, Some(step)) =
+        (stream.pattern, stream.align.filter(|step| *step > stream.block))
+    {
+        fills *= block / step.0 as f64;
+    }
+    let most_bytes = bytes.or(region.map(|region| region * fills));
+    let ios = values.count("number_ios").map(|ios| f64::from(ios) * loops);
+    match (ios, bytes) {
+        (Some(ios), _) if most_bytes.is_none_or(|most| ios * block <= most) => {
+            WorkAmount::Ios((ios * clones) as u64)
+        }
+        (_, Some(bytes)) => {
+            let smallest = stream.smallest_block().0.max(1) as f64;
+            let whole_blocks = (bytes / loops / smallest).ceil() * smallest * loops;
+            let is_each_loop_whole = one_pass.is_none_or(|pass| bytes <= pass * loops);
+            let each_clone =
+                if is_each_loop_whole { whole_blocks } else { (bytes / smallest).ceil() * smallest };
+            WorkAmount::Bytes(Bytes((each_clone * clones) as u64))
+        }
+        _ => WorkAmount::Fills(fills * clones),
+    }
+}

@@ -1,0 +1,84 @@
+//! What a job aims at beyond its I/Os, by iodyno's own means: limits, a held latency, steady state and a fast fill.
+
+use super::value::FioValues;
+use crate::load::{Hold, Operation, Pattern, Statistic, Stream, WorkAmount, parse_spare};
+use crate::plan::findings::{Bound, Limits};
+use crate::stats::Metric;
+use crate::steady::{SHORTEST_ROUND, SteadyRule, WINDOW};
+use crate::units::{Nanos, parse_number};
+
+/// `rate_min` and `rate_iops_min` hold in every `rate_cycle`, and `max_latency` for every I/O.
+pub fn limits(values: &FioValues<'_>, base: &Stream) -> Vec<Limits> {
+    let cycle = Nanos::millis(values.count("rate_cycle").unwrap_or(1000).into());
+    let mut rates = Limits { every: Some(cycle.max(SHORTEST_ROUND)), ..Limits::default() };
+    let mut latencies = Limits::default();
+    let longest =
+        values.by_operation("max_latency", |key, typed| values.parse_time(key, typed, Nanos::micros(1)));
+    for operation in Operation::ALL.into_iter().filter(|operation| base.does(*operation)) {
+        for (key, metric) in [("rate_min", Metric::Bandwidth), ("rate_iops_min", Metric::Iops)] {
+            if let Some(each) = values.numbers(key)[operation] {
+                let limit = each as f64 * f64::from(base.threads);
+                rates.at_least.push(Bound { operation: Some(operation), metric, limit });
+                values.note(key, "a job that falls under it runs to its end here, and then fails");
+            }
+        }
+        if let Some(time) = longest[operation].filter(|time| *time > Nanos::ZERO) {
+            latencies.at_most.push(Bound {
+                operation: Some(operation),
+                metric: Metric::Max,
+                limit: time.0 as f64 / 1e3,
+            });
+            values.note("max_latency", "a job that goes over it runs to its end here, and then fails");
+        }
+    }
+    [rates, latencies].into_iter().filter(|limits| !limits.is_empty()).collect()
+}
+
+pub fn set_latency_target(values: &FioValues<'_>, stream: &mut Stream) {
+    let Some(limit) = values.time("latency_target", Nanos::micros(1)) else { return };
+    let asked = values.read("latency_percentile", |_, typed| parse_number(typed.trim_end_matches('%')));
+    let hold =
+        Hold { stream: None, operation: None, statistic: Statistic::at_least(asked.unwrap_or(100.0)), limit };
+    values.note(
+        "latency_target",
+        format!(
+            "here the rate is turned to hold {hold}, with iodepth as a ceiling, where fio turns the depth; the summary \
+             gives the rate that held, and the job's figures include the search"
+        ),
+    );
+    stream.hold = Some(hold);
+}
+
+pub fn set_fast_fill(values: &FioValues<'_>, stream: &mut Stream) {
+    if !values.is_on("sprandom") {
+        return;
+    }
+    if stream.pattern != Pattern::Random || stream.reads() || stream.trims() || stream.threads > 1 {
+        values.refuse("sprandom", "it needs rw=randwrite and one job");
+    }
+    let spare = values.read("spr_op", |_, typed| parse_spare(&(parse_number(typed)? * 100.0).to_string()));
+    stream.spare = spare.or(parse_spare("15").ok());
+    stream.once = true;
+    stream.overlap = false;
+    stream.amount = Some(WorkAmount::Passes(1));
+    values.note(
+        "sprandom",
+        "this is the fill of --precondition fast, which has the same aim and an order of its own",
+    );
+}
+
+/// `None` for a job that does not end at steady state.
+pub fn steady_rule(values: &FioValues<'_>, usual: SteadyRule) -> Option<SteadyRule> {
+    // Without a duration, fio does not look for it either.
+    let window = values.time("steadystate_duration", Nanos::SECOND).filter(|_| values.has("steadystate"))?;
+    let ramp = values.time("steadystate_ramp_time", Nanos::SECOND).unwrap_or_default();
+    let round = window.scaled(1.0 / WINDOW as f64).max(SHORTEST_ROUND);
+    values.note(
+        "steadystate",
+        format!(
+            "iodyno's rule stands for this criterion: {WINDOW} rounds of {round} that are flat, and for writes two fills \
+             and no drift, so the job may end at another time than with fio"
+        ),
+    );
+    Some(SteadyRule { round, min_duration: ramp + window, ..usual })
+}

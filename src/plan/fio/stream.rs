@@ -1,0 +1,203 @@
+//! What a job's reads, writes and trims have in common. Its clones are threads, and their total is its depth.
+
+use super::options::{QUEUING_ENGINES, lists};
+use super::value::{FioValues, choose};
+use crate::load::{Arrivals, Durability, FlushPolicy, Pattern, Stream};
+use crate::plan::PlanInputs;
+use crate::units::{Bytes, Nanos, Percent, SizeOrPercent, text};
+use anyhow::{Result, bail};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    Read,
+    Write,
+    Mixed,
+    Trim,
+}
+
+const MODES: [(&str, (Pattern, Direction)); 9] = [
+    ("read", (Pattern::Sequential, Direction::Read)),
+    ("write", (Pattern::Sequential, Direction::Write)),
+    ("rw", (Pattern::Sequential, Direction::Mixed)),
+    ("readwrite", (Pattern::Sequential, Direction::Mixed)),
+    ("trim", (Pattern::Sequential, Direction::Trim)),
+    ("randread", (Pattern::Random, Direction::Read)),
+    ("randwrite", (Pattern::Random, Direction::Write)),
+    ("randrw", (Pattern::Random, Direction::Mixed)),
+    ("randtrim", (Pattern::Random, Direction::Trim)),
+];
+
+pub fn common(values: &FioValues<'_>, inputs: &PlanInputs) -> Stream {
+    let mut stream = Stream::default();
+    set_mode(values, &mut stream);
+    set_engine(values, inputs, &mut stream);
+    set_region(values, &mut stream);
+    set_distribution(values, &mut stream);
+    set_data(values, &mut stream);
+    set_durability(values, &mut stream);
+    let arrivals = [("linear", Arrivals::Even), ("poisson", Arrivals::Poisson)];
+    stream.arrivals = values.read("rate_process", |_, typed| choose(typed, &arrivals)).unwrap_or_default();
+    stream.think = values.time("thinktime", Nanos::micros(1));
+    stream.think_every = values.count("thinktime_blocks").unwrap_or(1);
+    stream
+}
+
+fn set_mode(values: &FioValues<'_>, stream: &mut Stream) {
+    let mode = values.read("rw", |_, typed| choose(typed.split(':').next().unwrap_or_default(), &MODES));
+    let (pattern, mut direction) = mode.unwrap_or((Pattern::Sequential, Direction::Read));
+    if direction == Direction::Write && values.is_on("verify_only") {
+        direction = Direction::Read;
+    } else if values.is_on("verify_only") && direction != Direction::Read {
+        values.refuse("verify_only", "it goes only with reads alone or writes alone here; choose another rw");
+    }
+    let reads_of_mix = match values.section.last_of(&["rwmixread", "rwmixwrite"]).map(|option| option.key) {
+        Some("rwmixwrite") => values.share("rwmixwrite").map(|writes| Percent(100.0 - writes.0)),
+        _ => values.share("rwmixread"),
+    };
+    stream.pattern = pattern;
+    match direction {
+        Direction::Read => {}
+        Direction::Write => stream.read = Percent::NONE,
+        Direction::Mixed => stream.read = reads_of_mix.unwrap_or(Percent(50.0)),
+        Direction::Trim => stream.trim = Percent::ALL,
+    }
+}
+
+fn set_engine(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) {
+    let engine = values.section.get("ioengine").map_or("psync".into(), |option| text::word(option.text()));
+    let depth = values.count("iodepth").unwrap_or(1);
+    let is_queued = lists(QUEUING_ENGINES, &engine);
+    stream.threads = values.count("numjobs").unwrap_or(1);
+    stream.qd = Some(stream.threads.saturating_mul(if is_queued { depth } else { 1 }));
+    stream.buffered = match values.section.last_of(&["direct", "buffered"]).map(|option| option.key) {
+        Some("direct") => !values.is_on("direct"),
+        Some(_) => values.is_on("buffered"),
+        None => true,
+    };
+    if engine == "null" && !inputs.only_simulates {
+        values.refuse(
+            "ioengine",
+            "null sends nothing to a drive, and this would; to do the same, make sim:null the target",
+        );
+    }
+    if engine == "io_uring_cmd" {
+        values.note("ioengine", "the I/O goes through the block layer here, and not by passthrough");
+    }
+    let is_libaio = ["libaio", "aio", "linuxaio"].contains(&engine.as_str());
+    let one_at_a_time = if engine == "posixaio" {
+        Some("with posixaio")
+    } else if is_libaio && stream.trims() {
+        Some("when it trims with libaio")
+    } else {
+        (is_libaio && stream.buffered).then_some("with libaio and without direct=1")
+    };
+    match one_at_a_time {
+        _ if depth == 1 => {}
+        _ if !is_queued => values.note("iodepth", "a synchronous engine ignores it, so each job has one I/O in flight"),
+        Some(when) => values.note(
+            "iodepth",
+            format!("fio in effect sends one I/O at a time {when}, and here {depth} are in flight, so expect more IOPS; iodepth=1 gives fio's"),
+        ),
+        None => {}
+    }
+}
+
+fn set_region(values: &FioValues<'_>, stream: &mut Stream) {
+    stream.offset = values.extent("offset");
+    stream.stride = values.extent("offset_increment");
+    stream.overlap = stream.stride.is_none();
+    let files = if values.has("filename") { 1 } else { values.count("nrfiles").unwrap_or(1) };
+    if files > 1 {
+        values.note(
+            "nrfiles",
+            format!("one file stands for the {files}, so the cost of opening them is not measured"),
+        );
+    }
+    stream.size = match (values.extent("filesize"), stream.offset) {
+        (Some(SizeOrPercent::Bytes(each)), offset) => {
+            let start = if let Some(SizeOrPercent::Bytes(start)) = offset { start.0 } else { 0 };
+            Some(SizeOrPercent::Bytes(Bytes(each.0.saturating_mul(files.into()).saturating_sub(start))))
+        }
+        (filesize, _) => filesize.or(values.extent("size")),
+    };
+    if values.is_on("fill_device") && stream.size.is_none() {
+        values.note(
+            "fill_device",
+            "it ends at the end of the target here, and no file grows until its file system is full",
+        );
+    }
+}
+
+/// `50/5:30/15:20/`, where the shares of space that are left blank divide the rest.
+fn zones_filled_in(typed: &str) -> String {
+    let zones: Vec<(&str, &str)> = typed
+        .split(':')
+        .filter(|zone| !zone.is_empty())
+        .map(|zone| zone.split_once('/').unwrap_or((zone, "")))
+        .collect();
+    let given: f64 = zones.iter().filter_map(|(_, space)| space.trim().parse::<f64>().ok()).sum();
+    let blanks = zones.iter().filter(|(_, space)| space.trim().is_empty()).count();
+    let mut filled = Vec::new();
+    for (ios, space) in zones {
+        filled.push(match space.trim().trim_end_matches('/') {
+            "" => format!("{ios}/{}", (100.0 - given) / blanks.max(1) as f64),
+            space => format!("{ios}/{space}"),
+        });
+    }
+    filled.join(":")
+}
+
+fn set_distribution(values: &FioValues<'_>, stream: &mut Stream) {
+    values.read("random_distribution", |_, typed| -> Result<()> {
+        let typed = typed.to_lowercase();
+        match typed.split_once(':').unwrap_or((&typed, "")) {
+            _ if stream.pattern == Pattern::Sequential => Ok(()),
+            ("random", _) => Ok(()),
+            ("zoned", zones) if !zones.contains(',') => stream.set("zones", &zones_filled_in(zones)),
+            ("zipf", "") => stream.set("zipf", "1.2"),
+            // What follows the exponent only says where the hottest block lies.
+            ("zipf", theta) => stream.set("zipf", theta.split(':').next().unwrap_or_default()),
+            _ => bail!("only random, zipf, and zoned with one list have an equivalent here"),
+        }
+    });
+}
+
+fn set_data(values: &FioValues<'_>, stream: &mut Stream) {
+    let compressible = values.share("buffer_compress_percentage").unwrap_or_default();
+    stream.entropy = Percent(100.0 - compressible.0);
+    stream.duplicates = values.share("dedupe_percentage").unwrap_or_default();
+    let method = values.read("verify", |_, typed| Ok(text::word(typed)));
+    stream.verify = match method.as_deref() {
+        Some("0" | "none" | "null") => false,
+        Some(_) => true,
+        None => values.has("verify_pattern"),
+    };
+    let pattern_key =
+        if stream.verify && values.has("verify_pattern") { "verify_pattern" } else { "buffer_pattern" };
+    if values.is_on("zero_buffers") || (values.has(pattern_key) && compressible == Percent::NONE) {
+        stream.entropy = Percent::NONE;
+    }
+    if values.has(pattern_key) && (stream.writes() || stream.verify) {
+        values.note(pattern_key, "this pattern is neither written nor looked for: the data is iodyno's own, and compresses as well");
+    }
+}
+
+fn set_durability(values: &FioValues<'_>, stream: &mut Stream) {
+    let kinds = [
+        ("0", Durability::None),
+        ("none", Durability::None),
+        ("1", Durability::DataAndMetadata),
+        ("sync", Durability::DataAndMetadata),
+        ("dsync", Durability::Data),
+    ];
+    let durability = values.read("sync", |_, typed| choose(typed, &kinds)).unwrap_or(Durability::None);
+    stream.dsync = durability != Durability::None;
+    stream.sync = durability == Durability::DataAndMetadata;
+    let fsync = values.count("fsync").map(|every| FlushPolicy { every, metadata: true });
+    let fdatasync = values.count("fdatasync").map(|every| FlushPolicy { every, metadata: false });
+    stream.flush = fsync.or(fdatasync);
+    if fsync.is_some() && fdatasync.is_some() {
+        values.note("fdatasync", "beside fsync it is left out");
+    }
+    stream.end_fsync = values.is_on("end_fsync") || values.is_on("fsync_on_close");
+}

@@ -1,0 +1,260 @@
+//! The jobs that run together, as one step of a plan.
+
+use super::JobSource;
+use super::job::{FioJob, JobSwitch};
+use super::problems::Problems;
+use crate::load::{STREAM_LIMIT, Stream, WorkAmount};
+use crate::plan::findings::{FindingKind, FindingSpec, StepSelector};
+use crate::plan::{FRESH_FILE, Plan, PlanInputs, Repetition, Step, StepGroup};
+use crate::record::SegmentKind;
+use crate::units::{Bytes, Nanos, SizeOrPercent};
+
+/// Where the parts of a scratch file that stand for fio's files begin.
+const FILE_ALIGNMENT: Bytes = Bytes::mib(1);
+
+pub fn add_steps(
+    plan: &mut Plan,
+    jobs: &mut [FioJob],
+    inputs: &PlanInputs,
+    source: JobSource,
+    problems: &mut Problems,
+) {
+    plan.poll = jobs.iter().any(|job| job.has(JobSwitch::Polls));
+    plan.sqpoll = jobs.iter().any(|job| job.has(JobSwitch::PollsSubmissions));
+    let is_command = source == JobSource::Command;
+    // fio writes a new file out only for jobs that will read it.
+    let leaves_unwritten = |job: &FioJob| is_command && job.only_writes() && !job.has(JobSwitch::Overwrite);
+    let is_fresh = jobs.iter().all(leaves_unwritten);
+    if let Some(job) =
+        jobs.iter().find(|job| !is_fresh && leaves_unwritten(job) && job.has(JobSwitch::HasOwnFiles))
+    {
+        plan.notes.push(format!(
+            "{}: its file is written out first, as with overwrite=1, since other jobs need that",
+            job.place
+        ));
+    }
+    turn_waits_into_stonewalls(jobs, problems);
+    let shared_delay = set_delays(jobs, &mut plan.notes, problems);
+    let empty = StepGroup { plan: plan.title.clone(), origin: jobs[0].place.clone(), ..StepGroup::default() };
+    if shared_delay.is_some() {
+        let wait = Step { duration: shared_delay, ..Step::new(SegmentKind::Idle, Vec::new(), inputs.rule) };
+        plan.groups.push(StepGroup { steps: vec![wait], ..empty.clone() });
+    }
+    for (index, group) in jobs.chunk_by_mut(|_, next| !next.has(JobSwitch::Stonewall)).enumerate() {
+        if group.len() > STREAM_LIMIT {
+            problems.add(format!(
+                "{}: more than the limit of {STREAM_LIMIT} jobs run together; add stonewall",
+                group[0].place
+            ));
+            continue;
+        }
+        if is_fresh && (index == 0 || group.iter().all(|job| job.has(JobSwitch::HasOwnFiles))) {
+            let purge = Step::new(SegmentKind::Purge, Vec::new(), inputs.rule);
+            let fresh = Step { label: Some(FRESH_FILE.into()), is_fresh_file: true, ..purge };
+            let place = if index == 0 { 0 } else { plan.groups.len() };
+            plan.groups
+                .insert(place, StepGroup { steps: vec![fresh], only_if_new_file: true, ..empty.clone() });
+        }
+        if is_command {
+            give_own_files(group);
+        }
+        tell_apart(group);
+        for job in group.iter_mut() {
+            job.block = plan.groups.len();
+        }
+        let rounds = group[0].ending.rounds;
+        plan.groups.push(StepGroup {
+            origin: group[0].place.clone(),
+            steps: vec![step_of(group, inputs, &mut plan.notes, problems)],
+            flow: if rounds > 1 { Repetition::Times(rounds) } else { Repetition::Once },
+            specs: limits_of(group),
+            cuts_sizes: true,
+            ..empty.clone()
+        });
+    }
+}
+
+/// `wait_for` is a stonewall where the job that it names is the only one that could still be running.
+fn turn_waits_into_stonewalls(jobs: &mut [FioJob], problems: &mut Problems) {
+    let mut running: Vec<String> = Vec::new();
+    let mut waited_for: Option<String> = None;
+    for job in jobs {
+        match &job.waits_for {
+            _ if job.has(JobSwitch::Stonewall) => waited_for = None,
+            Some(name) if running == [name.clone()] => {
+                waited_for = Some(name.clone());
+                job.switches.insert(JobSwitch::Stonewall);
+            }
+            name if *name == waited_for => {}
+            _ => problems.add(format!(
+                "{}: with wait_for, it would begin while other jobs are under way, which has no equivalent here; use stonewall",
+                job.place
+            )),
+        }
+        if job.has(JobSwitch::Stonewall) {
+            running.clear();
+        }
+        running.push(job.name.clone());
+    }
+}
+
+/// Gives the wait that all the first jobs share, and each stream the rest of its own.
+///
+/// fio counts `startdelay` from its own start, so after the first jobs a delay no longer than theirs is over.
+fn set_delays(jobs: &mut [FioJob], notes: &mut Vec<String>, problems: &mut Problems) -> Option<Nanos> {
+    let count = 1 + jobs[1..].iter().take_while(|job| !job.has(JobSwitch::Stonewall)).count();
+    let (first, later) = jobs.split_at_mut(count);
+    let shared = first.iter().map(|job| job.delay).min().flatten();
+    let longest = first.iter().map(|job| job.delay).max().flatten();
+    for job in later.iter().filter(|job| job.delay > longest) {
+        problems.add(format!(
+            "{}: after a stonewall, a startdelay longer than the first jobs' has no equivalent here; remove it",
+            job.place
+        ));
+    }
+    for job in first {
+        let own = job.delay.unwrap_or_default() - shared.unwrap_or_default();
+        if own > Nanos::ZERO && job.ramp.is_some() {
+            notes.push(format!(
+                "{}: it begins after the others, and is measured from its start, with no ramp_time",
+                job.place
+            ));
+        }
+        for stream in &mut job.streams {
+            stream.delay = (own > Nanos::ZERO).then_some(own);
+        }
+    }
+    shared
+}
+
+/// Each clone of a job that names no file gets a part of the scratch file, in place of a file of its own.
+fn give_own_files(jobs: &mut [FioJob]) {
+    let mut used = 0u64;
+    for job in jobs.iter_mut().filter(|job| job.has(JobSwitch::HasOwnFiles)) {
+        let Some(SizeOrPercent::Bytes(size)) = job.streams[0].size else { continue };
+        let threads = job.streams[0].threads;
+        let part = size.0.next_multiple_of(FILE_ALIGNMENT.0);
+        // An offset into a file of its own changes nothing but the size of that file.
+        for stream in &mut job.streams {
+            stream.offset = (used > 0).then_some(SizeOrPercent::Bytes(Bytes(used)));
+            stream.stride = (threads > 1).then_some(SizeOrPercent::Bytes(Bytes(part)));
+            stream.overlap = threads == 1;
+        }
+        used = used.saturating_add(part.saturating_mul(threads.into()));
+    }
+}
+
+/// Verified writes have no stride, but their threads share a region out in the same way.
+fn share_out_for_verifying(stream: &mut Stream) {
+    let Some(SizeOrPercent::Bytes(size)) = stream.size else { return };
+    let Some(SizeOrPercent::Bytes(stride)) = stream.stride else { return };
+    if !stream.verify || !(size.0..size.0 + FILE_ALIGNMENT.0).contains(&stride.0) {
+        return;
+    }
+    stream.size = Some(SizeOrPercent::Bytes(Bytes(size.0.saturating_mul(stream.threads.into()))));
+    stream.stride = None;
+    stream.overlap = false;
+    if let Some(WorkAmount::Fills(fills)) = &mut stream.amount {
+        *fills /= f64::from(stream.threads);
+    }
+}
+
+/// fio lets jobs have one name, and streams go by theirs.
+fn tell_apart(jobs: &mut [FioJob]) {
+    let mut taken: Vec<String> = Vec::new();
+    for stream in jobs.iter_mut().flat_map(|job| &mut job.streams) {
+        while taken.contains(&stream.name) {
+            stream.name = format!("{} {}", stream.name, taken.len() + 1);
+        }
+        taken.push(stream.name.clone());
+    }
+}
+
+fn limits_of(jobs: &[FioJob]) -> Vec<FindingSpec> {
+    let mut specs = Vec::new();
+    for job in jobs {
+        for stream in &job.streams {
+            for limits in &job.limits {
+                let mut limits = limits.clone();
+                for bounds in [&mut limits.at_least, &mut limits.at_most] {
+                    bounds.retain(|bound| bound.operation.is_none_or(|operation| stream.does(operation)));
+                }
+                specs.extend((!limits.is_empty()).then(|| FindingSpec {
+                    name: "limits".into(),
+                    title: None,
+                    at: StepSelector::default(),
+                    stream: Some(stream.name.clone()),
+                    kind: FindingKind::Limits(limits),
+                }));
+            }
+        }
+    }
+    specs
+}
+
+/// With `exitall`, the first job to end ends the others.
+fn end_together(streams: &mut [Stream], place: &str, problems: &mut Problems) {
+    let first_end = streams.iter().filter_map(Stream::ends_after).min().unwrap_or_default();
+    if streams
+        .iter()
+        .any(|stream| stream.amount.is_some() || stream.delay.is_some_and(|delay| delay >= first_end))
+    {
+        problems.add(format!(
+            "{place}: exitall has an equivalent only where every job is time_based, and has begun by then"
+        ));
+    }
+    for stream in streams {
+        stream.duration = Some(first_end - stream.delay.unwrap_or_default());
+    }
+}
+
+fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, problems: &mut Problems) -> Step {
+    let place = &jobs[0].place;
+    let mut streams: Vec<Stream> = jobs.iter().flat_map(|job| job.streams.clone()).collect();
+    let undelayed = jobs.iter().filter(|job| job.streams[0].delay.is_none());
+    let warmup = undelayed.clone().filter_map(|job| job.ramp).max();
+    if let (Some(job), Some(longest)) = (undelayed.clone().find(|job| job.ramp != warmup), warmup) {
+        notes.push(format!(
+            "{}: jobs that run together warm up together here, so its ramp_time is {longest}",
+            job.place
+        ));
+    }
+    if jobs.len() > 1 && jobs.iter().any(|job| job.has(JobSwitch::ExitAll)) {
+        end_together(&mut streams, place, problems);
+    }
+    let has_verifier = streams.iter().any(|stream| stream.verify);
+    if streams.len() > 1 && has_verifier && streams.iter().any(Stream::changes_target) {
+        problems.add(format!(
+            "{place}: verifying needs one job to own every write here; add stonewall, or remove verify"
+        ));
+    }
+    let steady_rule = jobs.iter().find_map(|job| job.steady_rule);
+    if let Some(job) = jobs.iter().find(|job| steady_rule.is_some() && job.steady_rule.is_none()) {
+        notes.push(format!("{}: it ends too when the jobs that run with it are steady", job.place));
+    }
+    let ends: Option<Vec<Nanos>> = streams.iter().map(Stream::ends_after).collect();
+    let longest = ends.and_then(|ends| ends.into_iter().max());
+    for stream in &mut streams {
+        if stream.ends_after() == longest {
+            stream.duration = None;
+        }
+        share_out_for_verifying(stream);
+        if stream.verifies_changes() && stream.threads > 1 && stream.overlap {
+            notes.push(format!(
+                "{place}: its clones would write over each other, so to be verified each keeps to a part"
+            ));
+        }
+        stream.verify |= inputs.base.verify;
+        stream.buffered |= inputs.base.buffered;
+    }
+    let names: Vec<&str> = jobs.iter().map(|job| job.name.as_str()).collect();
+    Step {
+        label: Some(names.join(" + ")),
+        warmup,
+        duration: longest,
+        until_steady: steady_rule.is_some(),
+        read_back: jobs.iter().any(|job| job.ending.reads_back),
+        drops_cache: jobs.iter().any(|job| job.has(JobSwitch::DropsCache)),
+        ..Step::new(SegmentKind::Load, streams, steady_rule.unwrap_or(inputs.rule))
+    }
+}

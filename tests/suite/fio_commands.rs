@@ -1,0 +1,212 @@
+//! `iodyno fio`: command lines, their targets, and fio's outputs.
+
+use crate::support::*;
+use serde_json::Value;
+
+fn document(lab: &Lab, arguments: &str) -> Value {
+    lab.iodyno(&format!("fio {arguments} --output-format=json")).exits(0).json()
+}
+
+fn counts(job: &Value) -> [f64; 2] {
+    ["read", "write"].map(|side| number(&job[side]["total_ios"]))
+}
+
+fn notes(document: &Value) -> String {
+    document["iodyno"]["notes"].to_string()
+}
+
+#[test]
+fn a_command_means_the_same_however_it_is_typed() {
+    let lab = Lab::new();
+    lab.write("jobs.conf", "[other]\nioengine=rbd\n\r\n[ a ]\r\nRW = RandRead ; comment\r\nbs=(2*4k)\r\n");
+    for typed in [
+        "--name=a --filename=sim:ssd --rw=randread --bs=8k --size=1m",
+        "-filename sim:ssd -name a -readwrite=randread –blocksize=8K ' --size' 1M --numj=1",
+        "--size 1m jobs.conf --section a --filename=sim:ssd",
+        "--size=1m --filename=sim:ssd --section=a - < jobs.conf",
+    ] {
+        let job = &document(&lab, typed)["jobs"][0];
+        assert_eq!((job["jobname"].as_str(), counts(job)), (Some("a"), [128.0, 0.0]), "{typed}");
+    }
+    lab.write("job", "[a]\nsize=1m");
+    assert_eq!(segments(&lab.run("sim:ssd --plan job"))[0]["ios"], 256);
+}
+
+#[test]
+fn only_the_command_line_names_a_target_and_the_guard_holds() {
+    let lab = Lab::new();
+    lab.write("my data", vec![7; 1 << 20]);
+    lab.write("job.fio", "[w]\nrw=write\nfilename=my data\n");
+    let refusal = lab.iodyno("fio job.fio --allow-writes").exits(2).err;
+    let offered = refusal.split("run: ").nth(1).unwrap().trim();
+    assert_eq!(offered, "iodyno fio --filename='my data' job.fio");
+    assert!(lab.try_shell(offered).exits(2).err.contains("--allow-writes"));
+    lab.refused("fio --filename='my data' job.fio --readonly --allow-writes", "--readonly");
+    lab.refused("fio --name=r --filename=new --size=1m --readonly", "--readonly");
+    lab.refused("fio --name=w --rw=write --directory='my data' --allow-writes", "no folder");
+    lab.refused("fio --name=r --filename='my data' --output='my data' --output-format=json", "--output");
+    lab.refused("fio --name=r --filename=sim:ssd --output='my data'", "never overwritten");
+    lab.refused("fio --name=w --rw=write --filename='my data' --ioengine=null --allow-writes", "sim:null");
+    // The file's own name for a target is not followed, even with permission.
+    assert!(
+        notes(&document(&lab, "--filename=other --size=1m job.fio --allow-writes"))
+            .contains("filename=my data")
+    );
+    assert!(lab.read("my data") == vec![7; 1 << 20] && !lab.path("new").exists());
+    lab.shell(&format!("{offered} --allow-writes"));
+    assert!(lab.read("my data") != vec![7; 1 << 20]);
+}
+
+#[test]
+fn a_refusal_lists_all_that_stands_in_the_way_and_another_engine_is_the_one_reason() {
+    let lab = Lab::new();
+    lab.write("job", "[a]\niodeph=4\nrw=trimwrite\nflow=3\n[b]\nrate=1m\nrate_iops=5\nbs=lots\n");
+    let refusal = lab.iodyno("fio job").exits(2).err;
+    for line in [2, 3, 4, 6, 8] {
+        assert_eq!(refusal.matches(&format!("job, line {line}:")).count(), 1, "{refusal}");
+    }
+    assert!(!refusal.contains("iodepth"), "{refusal}");
+    lab.write("job", "[global]\npool=${POOL}\nclientname=admin\nioengine=rbd\n[a]\n");
+    for arguments in ["job", "--pool=p --ioengine=rbd --name=a"] {
+        let refusal = lab.iodyno(&format!("fio {arguments}")).exits(2).err;
+        assert!(refusal.contains("engine \"rbd\"") && !refusal.contains("pool"), "{refusal}");
+    }
+    lab.refused("fio --name=a --minimal", "--output-format=json");
+}
+
+#[test]
+fn fios_habits_in_run_are_pointed_out() {
+    let lab = Lab::new();
+    for flags in ["--name=a --rw=read", "-direct=1", "--iodepth 4"] {
+        lab.refused(&format!("run {flags}"), "`iodyno fio`");
+    }
+    let warned = |rate| lab.iodyno(&format!("run sim:ssd --bs 128k --rate {rate} --dry-run")).exits(0).err;
+    assert!(warned("20m").contains("write it like 20MB/s"), "{}", warned("20m"));
+    assert!(warned("20k").is_empty() && warned("20MB/s").is_empty());
+}
+
+#[test]
+fn the_document_and_the_logs_agree_with_the_recording() {
+    let lab = Lab::new();
+    let arguments = "fio --filename=sim:ssd --direct=1 --time_based --runtime=4 --ramp_time=1 --percentile_list=99:50 \
+        --name=r --rw=randread --rate_iops=500 --numjobs=2 --write_iops_log=l --write_lat_log=l --log_avg_msec=2000 \
+        --name=w --rw=write --bs=64k --rate=1m --fdatasync=4 --runtime=2 --write_bw_log \
+        --name=later --stonewall --group_reporting --rate_iops=100 --name=too --group_reporting --rate_iops=200 \
+        --output-format=json+ --output=out.json --record s.iodyno";
+    lab.iodyno(arguments).exits(0);
+    let text = String::from_utf8(lab.read("out.json")).unwrap();
+    assert!(text.contains("\"iops\" : 1000.0"));
+    let document: Value = serde_json::from_str(&text).unwrap();
+    let [reader, writer, group] = list(&document["jobs"]) else { panic!("{document:#}") };
+    assert_eq!([reader, writer, group].map(counts), [[4000.0, 0.0], [0.0, 32.0], [1200.0, 0.0]]);
+    assert_eq!(
+        [&reader["read"]["runtime"], &writer["write"]["runtime"], &writer["write"]["bw"]],
+        [4000, 2000, 1024]
+    );
+    assert_eq!([&writer["sync"]["lat_ns"]["N"], &group["groupid"], &group["read"]["iops_max"]], [8, 1, 300]);
+    let latency = &reader["read"]["clat_ns"];
+    let recorded = lab.closed();
+    let recorded_us = &segments(&recorded)[0]["streams"][0]["read"]["latency_us"];
+    assert_near(number(&latency["percentile"]["99.000000"]), number(&recorded_us["p99"]) * 1e3, 1e-3);
+    assert_near(latency["bins"].as_object().unwrap().values().map(number).sum(), 4000.0, 0.0);
+    let classes = ["latency_ns", "latency_us", "latency_ms"].map(|unit| reader[unit].as_object().unwrap());
+    assert_near(classes.iter().flat_map(|unit| unit.values()).map(number).sum(), 100.0, 1e-9);
+    assert!(reader["read"]["slat_ns"].is_null() && reader["ctx"].is_null());
+
+    assert_eq!(lab.shell("cat l_iops.1.log"), "2000, 1000, 0, 0, 0\n4000, 1000, 0, 0, 0");
+    assert_eq!(lab.shell("cat w_bw.3.log"), "1000, 1024, 1, 0, 0\n2000, 1024, 1, 0, 0");
+    let logged: f64 =
+        lab.shell("awk -F, '{ sum += $2 } END { print sum / NR }' l_clat.1.log").parse().unwrap();
+    assert_near(logged, number(&latency["mean"]), 0.01);
+    lab.refused(arguments, "this log exists already");
+    lab.shell("iodyno fio --name=again --filename=sim:ssd --size=1m --output-format=json --output=out.json; grep again out.json");
+}
+
+#[test]
+fn a_rate_on_a_mix_is_a_cap_for_each_direction_in_one_queue() {
+    let lab = Lab::new();
+    let mix = "--name=a --filename=sim:ssd --ioengine=io_uring --rw=randrw --rwmixread=90 --iodepth=8 --time_based --runtime=2";
+    let [reads, writes] = counts(&document(&lab, &format!("{mix} --rate_iops=1000000"))["jobs"][0]);
+    assert_near(reads / (reads + writes), 0.9, 0.01);
+    assert_eq!(counts(&document(&lab, &format!("{mix} --rate_iops=300,500"))["jobs"][0]), [600.0, 1000.0]);
+}
+
+#[test]
+fn every_loop_of_a_verifying_job_is_read_back() {
+    let lab = Lab::new();
+    let job = "--name=a --size=1m --bs=64k --direct=1 --rw=randwrite --verify=crc32c";
+    for (more, ios) in
+        [("--loops=3", 48.0), ("--verify_backlog=5", 16.0), ("--loops=2 --numjobs=3 --runtime=60", 96.0)]
+    {
+        let document = document(&lab, &format!("{job} {more}"));
+        assert_eq!(counts(&document["jobs"][0]), [ios, ios], "{more}");
+    }
+    let summary = lab.iodyno(&format!("fio {job} --time_based --runtime=1 --json")).exits(0).json();
+    let written = number(&segments(&summary)[0]["write"]["ios"]) * 65_536.0;
+    assert!(
+        verdict(&summary) == "pass" && number(&finding(&summary, "integrity")["verified_bytes"]) >= written
+    );
+}
+
+#[test]
+fn clones_that_name_no_file_get_a_part_each_which_is_fresh_if_they_only_write() {
+    let lab = Lab::new();
+    let run = |rw| {
+        lab.iodyno(&format!(
+            "fio --name=a --rw={rw} --size=2m --numjobs=3 --name=b --rw={rw} --size=1m --json"
+        ))
+    };
+    for (rw, is_fresh) in [("write", true), ("read", false)] {
+        let summary = run(rw).exits(0).json();
+        assert_eq!(summary["targets"][0]["size_bytes"], 7 << 20);
+        assert_eq!(summary["targets"][0]["findings"].to_string().contains("made fresh"), is_fresh);
+        assert!(list(&summary["targets"][0]["map"]).iter().all(|part| number(&part["ios"]) > 0.0));
+    }
+    lab.write("theirs", vec![7; 2 << 20]);
+    lab.iodyno("fio --name=a --rw=write --filename=theirs --size=1m --allow-writes").exits(0);
+    assert!(
+        lab.read("theirs")[1 << 20..].iter().all(|byte| *byte == 7),
+        "a file that existed was made fresh"
+    );
+}
+
+#[test]
+fn limits_holds_steady_state_and_fast_fills_are_iodynos_own() {
+    let lab = Lab::new();
+    let job = "--name=a --filename=sim:ssd --size=64m --ioengine=io_uring --direct=1";
+    let timed = format!("{job} --rw=randwrite --time_based --runtime=3");
+    assert_eq!(
+        document(&lab, &format!("{timed} --rate_iops=900000 --rate_iops_min=100"))["jobs"][0]["error"],
+        0
+    );
+    for limit in ["--rate=1m --rate_min=2m", "--max_latency=1"] {
+        let failed = lab.iodyno(&format!("fio {timed} {limit} --output-format=json")).exits(1).json();
+        assert_eq!(failed["jobs"][0]["error"], 5, "{limit}");
+    }
+    let held = lab.iodyno(&format!("fio {job} --rw=randread --iodepth=64 --time_based --runtime=25 --latency_target=200 --latency_percentile=99 --json"));
+    assert!(number(&segments(&held.exits(0).json())[0]["streams"][0]["held_iops"]) > 1000.0);
+    let steady =
+        document(&lab, &format!("{job} --rw=randread --time_based --runtime=60 --ss=iops:2% --ss_dur=5"));
+    assert_eq!(
+        [
+            &steady["jobs"][0]["steadystate"]["attained"],
+            &(number(&steady["jobs"][0]["job_runtime"]) < 9000.0).into()
+        ],
+        [&Value::from(1), &true.into()]
+    );
+    let filled = document(&lab, &format!("{job} --rw=randwrite --sprandom=1 --spr_op=0.25"));
+    assert_near(counts(&filled["jobs"][0])[1], 16_384.0 * 1.25, 0.01);
+}
+
+#[test]
+fn like_jobs_on_several_targets_run_together() {
+    let lab = Lab::new();
+    let both = document(&lab, "--size=1m --name=a --filename=one --name=b --filename=two");
+    assert_eq!(list(&both["jobs"]).iter().map(counts).collect::<Vec<_>>(), [[256.0, 0.0]; 2]);
+    assert_eq!([lab.read("one").len(), lab.read("two").len()], [1 << 20; 2]);
+    lab.refused(
+        "fio --size=1m --name=a --filename=one --name=b --filename=two --rw=write",
+        "different targets",
+    );
+    lab.refused("fio --size=1m --name=a --filename=one:two", "colon");
+}
