@@ -230,7 +230,7 @@ impl IoSource {
     }
 
     fn next_verified(&mut self, drawn: Operation) -> Option<ChosenIo> {
-        let VerifiedWrites { passes, busy, held } = self.verified.as_mut()?;
+        let VerifiedWrites { passes, busy, held, .. } = self.verified.as_mut()?;
         let mut operation = held.take().unwrap_or(drawn);
         let (offset, len) = if operation.changes_target() {
             // Which of the two it is must follow from the step, to be known again when the block is read.

@@ -1,5 +1,6 @@
 //! The same command in fio and in iodyno, on a loop device and in a folder.
 
+use crate::support::loop_device::Loop;
 use crate::support::*;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};

@@ -1,6 +1,7 @@
 //! The guard and the counts, on loop devices.
 
 use crate::support::injected::{Rig, Trouble, causes_of, worst_spike};
+use crate::support::loop_device::Loop;
 use crate::support::*;
 
 #[test]

@@ -303,7 +303,7 @@ impl<'a> SectionReader<'a> {
         };
         match options::main_name(written) {
             Some(key) => {
-                self.add(FioOption { key, value, origin: Origin::File(place.into()), is_global: false })
+                self.add(FioOption { key, value, origin: Origin::File(place.into()), is_global: false });
             }
             None => self.problems.add(format!(
                 "{place}: {} is no fio option that iodyno knows; check its spelling, or remove it",

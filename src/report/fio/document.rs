@@ -21,7 +21,7 @@ const CLASSES: [u64; 10] = [2, 4, 10, 20, 50, 100, 250, 500, 750, 1000];
 
 pub fn text(asked: &Reporting, figures: &RunFigures, timeline: &Timeline) -> Result<String> {
     let ended_ms = timeline.unix_ms(timeline.now);
-    let ended = jiff::Timestamp::from_millisecond(ended_ms)?.to_zoned(jiff::tz::TimeZone::system());
+    let ended = jiff::Timestamp::from_millisecond(ended_ms)?.to_zoned_datetime(jiff::tz::TimeZone::system());
     let mut entries = Vec::new();
     for members in &asked.entries {
         let jobs = members.iter().map(|place| (&asked.jobs[*place], &figures.jobs[*place]));

@@ -4,7 +4,7 @@ use super::Lab;
 
 /// A loop device on a file in the lab, with whatever must be undone before it is detached.
 pub struct Loop<'a> {
-    lab: &'a Lab,
+    pub lab: &'a Lab,
     pub path: String,
 }
 

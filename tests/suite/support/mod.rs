@@ -1,10 +1,9 @@
 //! A scratch folder to run iodyno in, and ways to read what it said.
 
 pub mod injected;
-mod loop_device;
+pub mod loop_device;
 mod terminal;
 
-pub use loop_device::Loop;
 pub use terminal::Terminal;
 
 use serde_json::Value;
