@@ -1,6 +1,7 @@
 //! A row for each drive: what it is, how it stood against each limit, and whether it stands apart.
 
 use super::{Comparison, Subject, list_letters, outliers};
+use crate::load::Stream;
 use crate::record::{LimitOutcome, Table, TargetRunMode, Verdict};
 use crate::stats::Metric;
 use crate::units::show;
@@ -16,6 +17,8 @@ pub struct BatchColumn {
     /// As in "at most 10.0 ms". `None` for a figure that has no limit.
     pub limit: Option<String>,
     pub metric: Option<Metric>,
+    /// The kind of I/O in the test that states its limit, which tells it from another test's.
+    shape: Option<String>,
 }
 
 impl BatchColumn {
@@ -53,19 +56,28 @@ type Cells = Vec<(BatchColumn, BatchCell)>;
 
 fn limits_of(subject: &Subject<'_>) -> Cells {
     let mut cells = Cells::new();
-    for outcome in subject.history.findings.iter().flat_map(|finding| &finding.limits) {
-        let column = BatchColumn {
-            name: outcome.name.clone(),
-            limit: Some(outcome.stated.clone()),
-            metric: outcome.metric,
-        };
-        cells.push((column, BatchCell { value: outcome.worst, verdict: Some(outcome.verdict) }));
+    for finding in &subject.history.findings {
+        let tested =
+            subject.history.measured().find(|step| finding.block.is_some() && step.block() == finding.block);
+        let shape = tested.and_then(|step| step.segment.streams.first()).map(Stream::shape);
+        for outcome in &finding.limits {
+            let column = BatchColumn {
+                name: outcome.name.clone(),
+                limit: Some(outcome.stated.clone()),
+                metric: outcome.metric,
+                shape: shape.clone(),
+            };
+            cells.push((column, BatchCell { value: outcome.worst, verdict: Some(outcome.verdict) }));
+        }
     }
     cells
 }
 
 fn figure(name: &str, metric: Metric, value: Option<f64>) -> (BatchColumn, BatchCell) {
-    (BatchColumn { name: name.into(), limit: None, metric: Some(metric) }, BatchCell { value, verdict: None })
+    (
+        BatchColumn { name: name.into(), limit: None, metric: Some(metric), shape: None },
+        BatchCell { value, verdict: None },
+    )
 }
 
 fn headline_of(subject: &Subject<'_>) -> Cells {
@@ -94,7 +106,18 @@ fn lined_up(subjects: Vec<Cells>) -> (Vec<BatchColumn>, Vec<Vec<BatchCell>>) {
         (0..columns.len()).map(|place| row.get(place).copied().flatten().unwrap_or_default()).collect()
     };
     let rows = placed.iter().map(filled).collect();
-    (columns, rows)
+    (told_apart(&columns), rows)
+}
+
+fn told_apart(columns: &[BatchColumn]) -> Vec<BatchColumn> {
+    let mut named = columns.to_vec();
+    for column in &mut named {
+        let has_twin = columns.iter().any(|other| other.name == column.name && other.shape != column.shape);
+        if let (true, Some(shape)) = (has_twin, &column.shape) {
+            column.name = format!("{}, {shape}", column.name);
+        }
+    }
+    named
 }
 
 impl<'a> Batch<'a> {
@@ -129,13 +152,22 @@ impl<'a> Batch<'a> {
                 apart,
             });
         }
-        let shares_load = comparison.rows.iter().any(outliers::can_show_one);
+        let shares_load = outliers::can_show_one(comparison);
         Self { columns, rows, load: commonest.map(|row| row.load.clone()), shares_load }
     }
 
-    /// The worst of its drives'.
+    /// The worst of its drives'. It is no pass if some were not held to all that others were.
     pub fn verdict(&self) -> Option<Verdict> {
-        self.rows.iter().filter_map(|row| row.verdict).max()
+        let worst = self.rows.iter().filter_map(|row| row.verdict).max()?;
+        let is_whole = self.rows.iter().all(|row| row.verdict.is_some()) && !self.has_unlike_limits();
+        Some(if is_whole { worst } else { worst.max(Verdict::NotJudged) })
+    }
+
+    fn has_unlike_limits(&self) -> bool {
+        let lacks =
+            |(column, cell): (&BatchColumn, &BatchCell)| column.limit.is_some() && cell.verdict.is_none();
+        let mut passed = self.rows.iter().filter(|row| row.verdict == Some(Verdict::Pass));
+        passed.any(|row| self.columns.iter().zip(&row.cells).any(lacks))
     }
 
     pub fn has_only_settled(&self) -> bool {
@@ -195,6 +227,9 @@ impl<'a> Batch<'a> {
             if !subjects.is_empty() && self.verdict().is_some() {
                 words += &format!("; {word}: {}", list_letters(&subjects));
             }
+        }
+        if self.has_unlike_limits() {
+            words += "; they were not all held to the same limits";
         }
         if self.shares_load && self.rows.iter().all(|row| row.apart.is_none()) {
             words += "; none stands apart from the others";

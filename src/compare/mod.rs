@@ -20,7 +20,7 @@ use crate::record::Quote;
 use crate::stats::{Metric, Totals};
 use crate::timeline::{TargetHistory, Timeline, WholeStep};
 use crate::units::{Rate, scale};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// One target of one session.
 #[derive(Clone)]
@@ -50,6 +50,18 @@ impl<'a> Subject<'a> {
         subjects
     }
 
+    fn steps(&self) -> Vec<WholeStep<'a>> {
+        WholeStep::all(self.history.measured().filter(|step| !step.prepares()))
+    }
+
+    /// Whether it is another of them again, from a session that was named twice.
+    fn repeats_one_of(&self, subjects: &[Self]) -> bool {
+        let is_same = |other: &Self| {
+            other.timeline.info.id == self.timeline.info.id && other.history.info == self.history.info
+        };
+        subjects[..self.place].iter().any(is_same)
+    }
+
     pub fn target_name(&self) -> &str {
         let info = &self.history.info;
         if info.scratch { &info.path } else { &info.name }
@@ -75,7 +87,8 @@ pub struct LoadRuns {
 
 impl LoadRuns {
     /// `stream` is the place of the one whose figures these are.
-    fn of(history: &TargetHistory, steps: &[&WholeStep<'_>], stream: usize) -> Self {
+    fn of(subject: &Subject<'_>, steps: &[&WholeStep<'_>], stream: usize) -> Self {
+        let history = subject.history;
         let Some(last) = steps.last() else { return Self::default() };
         // A load counts as it last ran. Its time before it settled says nothing of its steady figures.
         let mut steps = steps.to_vec();
@@ -89,6 +102,9 @@ impl LoadRuns {
         let quote =
             last.first.block().and_then(|block| history.test(block)).map_or(Quote::Window, |test| test.quote);
         let mut runs = Self { has_settled: last.has_settled(), ..Self::default() };
+        // A load from flags has something to fall short of only if the run was given an end.
+        runs.is_cut_short =
+            last.first.block().is_none() && subject.timeline.info.has_end && last.is_unfinished();
         for step in WholeStep::counted(&steps, quote) {
             runs.totals.merge(&step.quoted().over_own_time(stream));
             runs.is_cut_short |= step.is_cut_short();
@@ -110,6 +126,7 @@ impl LoadRuns {
     }
 }
 
+#[derive(Clone)]
 pub struct ComparedLoad {
     pub load: String,
     /// For each subject that ran it.
@@ -167,24 +184,53 @@ fn key(streams: &[Stream], step: &WholeStep<'_>) -> String {
     format!("{:?}", (streams.iter().map(settings).collect::<Vec<_>>(), segment.power_state, is_cache_off))
 }
 
+fn essences(subject: &Subject<'_>, step: &WholeStep<'_>) -> Vec<Stream> {
+    let geometry = subject.history.info.geometry();
+    step.first.segment.streams.iter().map(|stream| essence(stream, &geometry)).collect()
+}
+
+/// The keys of the loads that one run did with unlike threads, or both direct and buffered, and so meant to compare.
+fn loads_run_in_several_ways(subjects: &[Subject<'_>]) -> HashSet<String> {
+    let mut several = HashSet::new();
+    for subject in subjects {
+        let mut first_ways = HashMap::new();
+        for step in subject.steps() {
+            let streams = &step.first.segment.streams;
+            let way: Vec<(u32, bool)> =
+                streams.iter().map(|stream| (stream.threads, stream.buffered)).collect();
+            let key = key(&essences(subject, &step), &step);
+            if *first_ways.entry(key.clone()).or_insert(way.clone()) != way {
+                several.insert(key);
+            }
+        }
+    }
+    several
+}
+
 impl<'a> Comparison<'a> {
     pub fn of(subjects: Vec<Subject<'a>>) -> Self {
         let mut rows = Vec::<ComparedLoad>::new();
         let mut places = HashMap::new();
-        for Subject { place: column, history, .. } in &subjects {
-            let steps = WholeStep::all(history.measured().filter(|step| !step.prepares()));
-            let geometry = history.info.geometry();
+        let told_apart = loads_run_in_several_ways(&subjects);
+        for subject in &subjects {
+            let steps = subject.steps();
             let mut by_row = BTreeMap::<(usize, usize), Vec<&WholeStep<'_>>>::new();
             for step in &steps {
                 let segment = &step.first.segment;
-                let alone: Vec<Stream> =
-                    segment.streams.iter().map(|stream| essence(stream, &geometry)).collect();
+                let mut alone = essences(subject, step);
+                if told_apart.contains(&key(&alone, step)) {
+                    for (bare, stream) in alone.iter_mut().zip(&segment.streams) {
+                        bare.threads = stream.threads;
+                        bare.buffered = stream.buffered;
+                    }
+                }
                 // Several streams have a row each, since a blend of their latencies would describe none of them.
                 for stream in 0..alone.len().max(1) {
                     let row = *places.entry((key(&alone, step), stream)).or_insert(rows.len());
                     if row == rows.len() {
                         let load = match alone.as_slice() {
                             [] => step.first.title(),
+                            [only] if only.buffered => format!("{} buffered", only.describe()),
                             [only] => only.describe(),
                             many => format!("{} in {}", many[stream].name, step.first.title()),
                         };
@@ -197,7 +243,7 @@ impl<'a> Comparison<'a> {
                 }
             }
             for ((row, stream), steps) in by_row {
-                rows[row].runs[*column] = Some(LoadRuns::of(history, &steps, stream));
+                rows[row].runs[subject.place] = Some(LoadRuns::of(subject, &steps, stream));
             }
         }
         name_rows(&mut rows);

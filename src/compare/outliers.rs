@@ -52,8 +52,20 @@ fn is_comparable(row: &ComparedLoad, figure: &Figure) -> bool {
     row.subjects() >= LEAST_DRIVES && have_enough * 2 > row.subjects() && !is_at_limit
 }
 
-pub(super) fn can_show_one(row: &ComparedLoad) -> bool {
-    is_comparable(row, &FIGURES[0])
+/// The loads, without the runs that were cut short or are given twice.
+fn whole_runs(comparison: &Comparison<'_>) -> Vec<ComparedLoad> {
+    let mut rows = comparison.rows.clone();
+    for subject in &comparison.subjects {
+        let is_repeat = subject.repeats_one_of(&comparison.subjects);
+        for row in &mut rows {
+            row.runs[subject.place].take_if(|runs| is_repeat || runs.is_cut_short);
+        }
+    }
+    rows
+}
+
+pub(super) fn can_show_one(comparison: &Comparison<'_>) -> bool {
+    whole_runs(comparison).iter().any(|row| is_comparable(row, &FIGURES[0]))
 }
 
 /// The subjects that stand apart in one figure of one load, each with how far and with words for that.
@@ -79,9 +91,10 @@ fn apart_in(row: &ComparedLoad, metric: Metric, least_ratio: f64) -> BTreeMap<us
 /// For each subject that stands apart, the load in which it does so most.
 pub(super) fn outliers(comparison: &Comparison<'_>) -> Vec<Option<String>> {
     let mut found: Vec<Option<String>> = vec![None; comparison.subjects.len()];
+    let rows = whole_runs(comparison);
     for figure in &FIGURES {
         let mut furthest = BTreeMap::<usize, (f64, String)>::new();
-        for row in comparison.rows.iter().filter(|row| is_comparable(row, figure)) {
+        for row in rows.iter().filter(|row| is_comparable(row, figure)) {
             let confirmed = figure.confirmed_by.map(|metric| apart_in(row, metric, figure.least_ratio));
             for (place, (how_far, words)) in apart_in(row, figure.metric, figure.least_ratio) {
                 let is_confirmed = confirmed.as_ref().is_none_or(|confirmed| confirmed.contains_key(&place));

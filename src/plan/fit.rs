@@ -232,6 +232,7 @@ impl StepGroup {
             }
             match size {
                 SizeOrPercent::Percent(_) => stream.size = None,
+                SizeOrPercent::Bytes(bytes) if bytes.round_down(sector).0 <= room.len => stream.size = None,
                 SizeOrPercent::Bytes(bytes) if has_fixed_end => {
                     stream.size = None;
                     message =

@@ -30,6 +30,17 @@ impl PlanInputs {
         Ok(Self { base, threads_given, rule, parameters, ..Self::default() })
     }
 
+    /// A flag that makes another load of a step, and does more than say how it is sent or checked.
+    pub(super) fn first_load_flag(&self) -> Option<&'static str> {
+        let load = Stream { threads: 1, ..self.base.clone() };
+        let usual = Stream::default().settings();
+        let changed = load.settings().into_iter().filter(|setting| !usual.contains(setting));
+        changed
+            .map(|(key, _)| key)
+            .filter(|key| *key != "qd" || load.qd.is_some())
+            .find(|key| !["buffered", "slow", "entropy", "verify"].contains(key))
+    }
+
     pub(super) fn parameter(&self, name: &str) -> Option<&str> {
         let name = text::word(name);
         let given = self.parameters.iter().rfind(|(key, _)| *key == name).map(|(_, value)| value.as_str());

@@ -126,6 +126,12 @@ fn weigh_power_state(run: &TargetRun, state: u8) -> Result<Option<String>> {
 fn require(runs: &mut [TargetRun], focused: usize, typed: &str) -> Result<CommandOutcome> {
     ensure_steerable(runs)?;
     let required = Requirement::parse_list(typed)?;
+    if let Some(done) = runs.iter().find(|run| run.sequencer().ending().is_some()) {
+        anyhow::bail!(
+            "{} has finished, and could not be held to it; give the next run --require",
+            done.target.info.name
+        );
+    }
     if !runs[focused].has_plan() {
         for requirement in &required {
             requirement.check(&[runs[focused].sequencer().manual()], &runs[focused].target.geometry())?;

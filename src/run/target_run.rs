@@ -398,6 +398,7 @@ impl TargetRun {
 
     /// From the step that is under way on.
     pub fn require(&mut self, more: &[Requirement], typed: &str) -> Result<()> {
+        self.requirements.leave_all_but(self.sequencer.manual(), self.settings.power_state());
         self.requirements.require(more)?;
         self.note(EventKind::Operator, format!("now required: {typed}"));
         self.tell();
@@ -1140,6 +1141,10 @@ impl TargetRun {
             }
             SegmentPurpose::Manual => {
                 self.requirements.add_manual_segment(&segment.step, power_state, result);
+            }
+            SegmentPurpose::Pause if !self.has_plan() && self.sequencer.deadline().is_some() => {
+                self.requirements
+                    .add_gap(&format!("a pause took {} of the run's duration", result.totals.span));
             }
             _ => {}
         }

@@ -64,11 +64,14 @@ impl<'a> WholeStep<'a> {
         self.last.settled().map_or(&self.totals, |stretch| &stretch.totals)
     }
 
-    /// Whether it is a plan's, and did not do all that the plan asked, or has not yet.
+    /// Whether it was left before an end of its own, or has not reached one yet.
+    pub fn is_unfinished(&self) -> bool {
+        self.last.stop.is_none_or(|stop| stop.is_cut_short() || stop == SegmentStop::Changed)
+    }
+
+    /// Whether it is a plan's, and did not do all that the plan asked.
     pub fn is_cut_short(&self) -> bool {
-        let is_unfinished =
-            self.last.stop.is_none_or(|stop| stop.is_cut_short() || stop == SegmentStop::Changed);
-        self.first.block().is_some() && is_unfinished
+        self.first.block().is_some() && self.is_unfinished()
     }
 
     /// Whether a plan ran it several times over.

@@ -147,3 +147,22 @@ fn a_knee_is_marked_only_between_depths_on_both_sides_of_it() {
     };
     assert_eq!(["[1, 16, 512, 1024]", "[512, 768, 1024]", "[1, 2, 4]"].map(has_knee), [true, false, false]);
 }
+
+#[test]
+fn a_preset_that_answers_takes_no_flag_that_would_change_its_load() {
+    let lab = Lab::new();
+    lab.refused("run sim:ssd --preset datasheet --trim 90", "--trim would change");
+    lab.refused("run sim:ssd --preset etcd --dsync", "--dsync would change");
+    lab.iodyno("run sim:ssd --preset crystal --entropy 50 --threads 2 --dry-run").exits(0);
+}
+
+#[test]
+fn limits_hold_through_pauses_and_dials_and_from_when_they_are_added() {
+    let lab = Lab::new();
+    let mut paused = Terminal::open(&lab, "run sim:ssd --read 0 --duration 6 --require 'iops>=1'");
+    paused.expect("IOPS").press(" ").exits(1).expect("a pause took");
+
+    let mut dialled = Terminal::open(&lab, "run sim:ssd --read 0 --qd 200 --require 'iops>=1'");
+    dialled.expect("QD 200").wait(1.5).press(":qd 1\r").wait(1.5).press(":require p50<=1ms\r").wait(1.0);
+    dialled.press("q").exits(0).expect("PASS");
+}

@@ -100,3 +100,37 @@ fn seconds_are_no_samples_and_repeats_are() {
     let plain = lab.shell("iodyno report c d");
     assert!(plain.contains("% ") && plain.contains('±') && plain.contains(" ~"), "{plain}");
 }
+
+#[test]
+fn a_run_that_was_stopped_or_is_named_twice_is_no_sample() {
+    let lab = Lab::new();
+    for seed in 1..=2 {
+        record(&lab, &format!("whole{seed}"), seed, "");
+    }
+    record(&lab, "stopped", 3, "");
+    slow_down(&lab, "stopped", 3.0);
+    let stands_apart =
+        |sessions: &str| lab.shell(&format!("iodyno report {sessions}")).contains("◂ stands apart");
+    assert!(stands_apart("whole1 whole2 stopped") && !stands_apart("whole1 whole1 stopped"));
+    let sql = "UPDATE journal SET data = json_set(data, '$.stop', 'skipped') WHERE kind = 'end'";
+    rusqlite::Connection::open(lab.path("stopped")).unwrap().execute(sql, []).unwrap();
+    assert!(!stands_apart("whole1 whole2 stopped"));
+
+    let flags = "data --size 1M --rate 200 --duration 30";
+    let child = lab.start(&format!("run {flags}"));
+    signal(child.id(), rustix::process::Signal::TERM);
+    finish(child);
+    lab.run("data --size 1M --rate 200 --duration 0.5 --record short");
+    assert!(lab.shell("iodyno report short --vs live.iodyno").contains("no load in common to its end"));
+}
+
+#[test]
+fn loads_that_one_run_tells_apart_are_not_blended_and_unlike_limits_are_no_pass() {
+    let lab = Lab::new();
+    lab.write("threads.toml", "[[step]]\nread = 0\nqd = 4\nthreads = [1, 4]\nduration = 0.2");
+    lab.run("sim:ssd --plan threads.toml --require 'iops>=1' --record a");
+    lab.run("sim:ssd --plan threads.toml --require 'max<=1h' --record b");
+    assert_eq!(list(&lab.iodyno("report a b --json").json()["comparison"]).len(), 2);
+    let text = lab.shell("iodyno report a b");
+    assert!(text.contains("NOT JUDGED: ") && text.contains("not all held to the same limits"), "{text}");
+}

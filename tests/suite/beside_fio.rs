@@ -71,7 +71,7 @@ impl RandomJob {
         job.add_ending(dice, !gap.is_empty());
         if verifies {
             job.add("verify=crc32c --verify_state_save=0");
-            if dice.chance(40) {
+            if dice.chance(40) && !job.is_buffered {
                 job.add("verify_backlog=16");
             }
         } else if rw.ends_with("write") && !is_timed && dice.chance(40) {
@@ -253,7 +253,7 @@ fn the_kinds_of_command_in_vendors_guides_agree_with_fio() {
         "--directory=folder --name aws --direct=1 --rw=randread --bs=16k --size=1M --numjobs=16 --group_reporting --norandommap".into(),
         "--directory=folder --runtime 30 two.ini".into(),
         format!("{on_device} --direct=1 --rw=read --bs=64k --ioengine=libaio --iodepth=64 --numjobs=4 --group_reporting --name=oci --eta-newline=1 --readonly"),
-        "--rw=write --ioengine=sync --fdatasync=1 --directory=folder --size=230000 --bs=2300 --name=etcd".into(),
+        "--rw=write --ioengine=sync --fdatasync=1 --directory=folder --size=1150k --bs=2300 --name=etcd".into(),
         format!("--name={} --ioengine=libaio --direct=1 --fsync=1 --readwrite=randwrite --blocksize=4k --size=400k", device.path),
     ];
     let iodyno = format!("iodyno fio --no-record --allow-writes --erase {}", device.name());

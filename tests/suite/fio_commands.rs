@@ -29,6 +29,11 @@ fn a_command_means_the_same_however_it_is_typed() {
         assert_eq!((job["jobname"].as_str(), counts(job)), (Some("a"), [128.0, 0.0]), "{typed}");
     }
     lab.write("job", "[a]\nsize=1m");
+    assert_eq!(
+        counts(&document(&lab, "--name=a --size=1MiB")["jobs"][0]),
+        [244.0, 0.0],
+        "a size of 1,000,000"
+    );
     assert_eq!(segments(&lab.run("sim:ssd --plan job"))[0]["ios"], 256);
 }
 

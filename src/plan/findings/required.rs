@@ -123,6 +123,8 @@ struct Standing {
     requirement: Requirement,
     steps: u64,
     met: u64,
+    /// Loads that a dial only passed through.
+    passed_over: u64,
     /// With the step that it is of.
     worst: Option<(f64, String)>,
     first_failure: Option<String>,
@@ -139,9 +141,10 @@ impl Standing {
         let stream = name.and_then(|name| result.step.streams.iter().position(|each| each.is_named(name)));
         let limits = requirement.limits();
         let check = limits.worst_checks(result, stream).remove(0);
-        // One slow I/O is a fact however short the step was.
-        let has_slow_io = requirement.bound.metric == Metric::Max && check.value.is_some() && !check.passed;
-        if is_passing && !has_slow_io {
+        // Slow I/Os are a fact however short the step was.
+        let has_slow_ios = requirement.bound.metric.is_latency() && check.value.is_some() && !check.passed;
+        if is_passing && !has_slow_ios {
+            self.passed_over += 1;
             return;
         }
         let evidence = limits.weigh(result, stream);
@@ -199,6 +202,7 @@ impl RequirementJudge {
             requirement: requirement.clone(),
             steps: 0,
             met: 0,
+            passed_over: 0,
             worst: None,
             first_failure: None,
             first_gap: None,
@@ -245,10 +249,8 @@ impl RequirementJudge {
         }
     }
 
-    pub fn add_manual_segment(&mut self, step: &Step, power_state: Option<u8>, segment: &SegmentResult) {
-        if !self.is_asked() {
-            return;
-        }
+    /// Judges the load that was on the dials, unless this one is the same.
+    pub fn leave_all_but(&mut self, step: &Step, power_state: Option<u8>) {
         let is_other = |(result, state): &mut (StepResult, Option<u8>)| {
             !same_load(&result.step, step) || *state != power_state
         };
@@ -256,6 +258,13 @@ impl RequirementJudge {
             result.close(SegmentStop::Finished);
             self.weigh(&result, result.totals.span < PASSING);
         }
+    }
+
+    pub fn add_manual_segment(&mut self, step: &Step, power_state: Option<u8>, segment: &SegmentResult) {
+        if !self.is_asked() {
+            return;
+        }
+        self.leave_all_but(step, power_state);
         let (result, _) = self.by_hand.get_or_insert_with(|| (StepResult::new(step.clone()), power_state));
         Self::add_to(result, segment);
     }
@@ -266,7 +275,7 @@ impl RequirementJudge {
         }
     }
 
-    fn add_gap(&mut self, why: &str) {
+    pub fn add_gap(&mut self, why: &str) {
         for standing in &mut self.standings {
             standing.first_gap.get_or_insert_with(|| why.into());
         }
@@ -299,11 +308,15 @@ impl RequirementJudge {
         }
         let most_steps = self.standings.iter().map(|standing| standing.steps).max()?;
         let reason = evidence.reason().unwrap_or_default();
-        let message = match evidence.verdict() {
+        let mut message = match evidence.verdict() {
             Verdict::Pass => format!("within every limit: {}", describe_outcomes(&limits, most_steps > 1)),
             Verdict::NotJudged => reason,
             Verdict::Fail => format!("failed: {reason}"),
         };
+        let passed_over = self.standings.iter().map(|standing| standing.passed_over).max()?;
+        if passed_over > 0 {
+            message += &format!(", leaving out {} of under {PASSING}", show::plural(passed_over, "load"));
+        }
         Some(Finding { table: Some(table), limits, ..Finding::new("limits", message) }.judged(&evidence))
     }
 }

@@ -16,8 +16,9 @@ pub fn with_keywords(typed: &str) -> String {
         .replace("$mb_memory", &memory_mib.to_string())
 }
 
+/// fio works a value out if it is in brackets, or has a keyword and a sign.
 pub fn is_sum(typed: &str) -> bool {
-    typed.trim_start().starts_with('(') || typed.trim_start().chars().skip(1).any(|c| "+-*/^".contains(c))
+    typed.trim_start().starts_with('(') || (typed.contains('$') && typed.contains(['+', '-', '*', '/', '^']))
 }
 
 /// `unit` gives what a suffix multiplies its number by.

@@ -36,6 +36,12 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
              that time, where fio times them apart",
         );
     }
+    if verify_every.is_some() && streams.iter().any(|stream| stream.buffered) {
+        values.note(
+            "verify",
+            "reads through the page cache check only memory, so all is read once more at the end, direct",
+        );
+    }
     if verify_every.is_some() && streams.iter().any(Stream::is_paced) {
         values.note("verify", "the reads that verify count towards the rate");
     }

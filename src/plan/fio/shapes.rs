@@ -19,19 +19,20 @@ fn size_mix(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<SizeSh
     let parts = typed.split(':').filter(|part| !part.is_empty()).map(part).collect::<Result<Vec<_>>>()?;
     let given: f64 = parts.iter().filter_map(|(_, share)| *share).map(|share| share.0).sum();
     let blanks = parts.iter().filter(|(_, share)| share.is_none()).count();
-    ensure!(
-        given == 100.0 || (given < 100.0 && blanks > 0) || (parts.len() == 1),
-        "the shares add up to {given}, not 100"
-    );
-    let share = |given_here: Option<Percent>| match given_here {
-        Some(share) if parts.len() > 1 => share,
-        _ => Percent((100.0 - given).max(1.0) / blanks.max(1) as f64),
-    };
-    Ok(parts
-        .iter()
-        .map(|&(block, ios)| SizeShare { block, ios: share(ios) })
-        .filter(|size| size.ios > Percent::NONE)
-        .collect())
+    ensure!(given <= 100.0, "the shares add up to {given}, which is over 100");
+    let left = 100.0 - given;
+    let mut sizes = Vec::new();
+    for (block, share) in parts {
+        sizes.push(SizeShare { block, ios: share.unwrap_or(Percent(left / blanks.max(1) as f64)) });
+    }
+    if blanks == 0 && left > 0.0 {
+        let commonest =
+            sizes.iter_mut().max_by(|a, b| a.ios.0.total_cmp(&b.ios.0)).context("it has no size")?;
+        commonest.ios.0 += left;
+        values.note(key, format!("the shares add up to {given}, and the commonest size takes the rest"));
+    }
+    sizes.retain(|size| size.ios > Percent::NONE);
+    Ok(sizes)
 }
 
 /// `4k-16k`: every multiple of the least, equally often.

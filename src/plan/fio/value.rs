@@ -103,14 +103,16 @@ impl<'a> FioValues<'a> {
 
     pub fn number(&self, key: &str, typed: &str) -> Result<u64> {
         let plain = arithmetic::with_keywords(&typed.trim().to_lowercase());
-        if arithmetic::is_sum(&plain) {
+        if arithmetic::is_sum(typed) {
             return arithmetic::evaluate(&plain, |unit| self.size_unit(unit).map(|factor| factor as f64));
         }
-        let (number, unit) = split(&plain)?;
+        ensure!(!plain.contains(['+', '*', '^']), "fio works a sum out only in brackets, as in (2*4k)");
+        let (number, rest) = split(&plain)?;
+        let unit = rest.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
         let factor = self.size_unit(unit);
         let value = number.checked_mul(factor.unwrap_or(1)).filter(|value| *value <= 1 << 60);
         let value = value.context("it is too large")?;
-        if factor.is_none() || (unit.ends_with("ib") && !self.is_decimal) {
+        if factor.is_none() || unit != rest || (unit.ends_with("ib") && !self.is_decimal) {
             let read_as = show::grouped(value);
             self.note(key, format!("fio reads {} as {read_as}, and so it is read here", text::quoted(typed)));
         }

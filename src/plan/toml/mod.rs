@@ -29,6 +29,7 @@ const PLAN_KEYS: &[&str] = &[
     "require",
     "write_cache",
     "telemetry",
+    "fixed_load",
     "poll",
     "sqpoll",
     "params",
@@ -57,6 +58,13 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
     fill_in(&mut root, &parameters, &mut 0)?;
     let words = |key| root.get(key).map(TomlNode::text).transpose();
     let is_off = |key| Ok::<_, anyhow::Error>(root.optional(key, parse_switch)? == Some(false));
+    if let Some(key) = inputs.first_load_flag().filter(|_| root.get("fixed_load").is_some()) {
+        let name = source.short_name();
+        ensure!(
+            is_off("fixed_load")?,
+            "{name} answers for one set load, which --{key} would change; leave that flag out, or edit a copy of the plan"
+        );
+    }
     let write_cache_off = is_off("write_cache")?;
     let telemetry_off = is_off("telemetry")?;
     let mut plan = Plan {

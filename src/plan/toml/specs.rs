@@ -225,6 +225,7 @@ fn warning(node: &TomlNode) -> Result<WarningCode> {
 fn limits(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
     let entries = |key| node.get(key).map_or(Ok(&[][..]), TomlNode::entries);
     let margin: Percent = node.optional("margin", str::parse)?.unwrap_or(Percent::NONE);
+    anyhow::ensure!(margin < Percent::ALL, node.error("a margin of 100% would pass anything; lower it"));
     let bounds = |key, leeway: f64| -> Result<Vec<Bound>> {
         let mut bounds = Vec::new();
         for entry in entries(key)? {

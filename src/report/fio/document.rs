@@ -67,7 +67,7 @@ fn own_json(timeline: &Timeline) -> Value {
     let notes = timeline
         .events
         .iter()
-        .filter(|moment| moment.at == Nanos::ZERO || moment.event.kind == EventKind::Error);
+        .filter(|moment| moment.target.is_none() || moment.event.kind == EventKind::Error);
     messages.extend(notes.map(|moment| moment.event.message.as_str()));
     let mut seen = std::collections::HashSet::new();
     messages.retain(|message| seen.insert(*message));

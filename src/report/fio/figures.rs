@@ -83,7 +83,9 @@ impl JobFigures {
             self.last_segment = Some(segment.id);
         }
         if span > Nanos::ZERO {
-            self.seconds.push(JobSecond { end: second.end(), operations });
+            // A segment's last row may run on for a sliver, and fio-plot rescales a log whose rows are further apart.
+            let end = second.end().min(second.start.next_multiple(Nanos::SECOND));
+            self.seconds.push(JobSecond { end, operations });
         }
     }
 }
