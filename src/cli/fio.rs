@@ -27,6 +27,8 @@ struct OwnFlags {
     #[arg(long)]
     dry_run: bool,
     #[arg(long)]
+    in_turn: bool,
+    #[arg(long)]
     set: Vec<String>,
     #[arg(long)]
     require: Vec<String>,
@@ -69,6 +71,7 @@ fn request(flags: &OwnFlags, command: &FioCommand, launcher: &Launcher<'_>) -> R
         options::common(targets, work, None, &flags.output, &flags.sensors, launcher.arguments)?;
     flags.engine.apply_to(&mut options)?;
     options::require(&mut options, &flags.require)?;
+    options.in_turn = flags.in_turn;
     options.consent = if command.is_read_only { Consent::read_only() } else { flags.permission.consent() };
     if flags.dry_run || !flags.output.is_headless() {
         options::say_notes(&options);

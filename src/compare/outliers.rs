@@ -2,7 +2,7 @@
 
 use super::{ComparedLoad, Comparison};
 use crate::stats::{Metric, StreamStats};
-use crate::units::show;
+use crate::units::{Nanos, show};
 use std::collections::BTreeMap;
 
 /// Of two drives, neither is the odd one.
@@ -17,15 +17,35 @@ struct Figure {
     least_ratio: f64,
     /// In the load, on most of the drives.
     least_ios: u64,
+    /// A tail over less time tells only whether a collection of garbage fell into it.
+    least_time: Nanos,
     /// It must stand apart in this too. A percentile that lies at the edge of a cluster jumps by chance.
     confirmed_by: Option<Metric>,
 }
 
 /// A drive is marked for the first of these in which it stands apart.
 const FIGURES: [Figure; 3] = [
-    Figure { metric: Metric::Iops, least_ratio: 1.1, least_ios: 100, confirmed_by: None },
-    Figure { metric: Metric::Mean, least_ratio: 1.5, least_ios: 1000, confirmed_by: Some(Metric::P50) },
-    Figure { metric: Metric::P99, least_ratio: 2.0, least_ios: 10_000, confirmed_by: Some(Metric::P99_9) },
+    Figure {
+        metric: Metric::Iops,
+        least_ratio: 1.1,
+        least_ios: 100,
+        least_time: Nanos::ZERO,
+        confirmed_by: None,
+    },
+    Figure {
+        metric: Metric::Mean,
+        least_ratio: 1.5,
+        least_ios: 1000,
+        least_time: Nanos::ZERO,
+        confirmed_by: Some(Metric::P50),
+    },
+    Figure {
+        metric: Metric::P99,
+        least_ratio: 2.0,
+        least_ios: 10_000,
+        least_time: Nanos::secs(5),
+        confirmed_by: Some(Metric::P99_9),
+    },
 ];
 
 pub(super) fn median(values: &[f64]) -> f64 {
@@ -46,7 +66,11 @@ fn standing_apart(values: &[f64], least_ratio: f64) -> Vec<Option<f64>> {
 /// Whether the subjects can be held against each other in this figure of this load.
 fn is_comparable(row: &ComparedLoad, figure: &Figure) -> bool {
     let ran = || row.runs.iter().flatten();
-    let have_enough = ran().filter(|runs| runs.totals.sum(StreamStats::ios) >= figure.least_ios).count();
+    let have_enough = ran()
+        .filter(|runs| {
+            runs.totals.sum(StreamStats::ios) >= figure.least_ios && runs.totals.span >= figure.least_time
+        })
+        .count();
     // Near the end of what a drive can do, like drives differ many times over in latency.
     let is_at_limit = figure.metric.is_latency() && ran().any(|runs| runs.missed_rate);
     row.subjects() >= LEAST_DRIVES && have_enough * 2 > row.subjects() && !is_at_limit

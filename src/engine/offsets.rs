@@ -27,6 +27,7 @@ pub fn happens(random: &mut Random, odds: u64) -> bool {
 }
 
 /// Choices with their shares.
+#[derive(Default)]
 struct WeightedChoice<T>(Vec<(u64, T)>);
 
 impl<T: Copy> WeightedChoice<T> {
@@ -140,7 +141,9 @@ pub struct OffsetGenerator {
     block: u32,
     align: u64,
     is_backward: bool,
-    sizes: WeightedChoice<u32>,
+    sizes: PerOperation<WeightedChoice<u32>>,
+    /// Coarser than `align` for a direction whose own sizes are all larger.
+    own_aligns: PerOperation<u64>,
     zones: WeightedChoice<Region>,
     walk: OffsetPattern,
 }
@@ -183,8 +186,23 @@ impl OffsetGenerator {
             }
             Pattern::Random => OffsetPattern::Random,
         };
-        let sizes = WeightedChoice::new(stream.sizes.iter().map(|size| (size.ios, size.block.0 as u32)));
-        Self { slice, block: stream.block.0 as u32, align, is_backward: stream.backward, sizes, zones, walk }
+        let sizes_of = |operation| stream.sizes.iter().filter(move |size| size.is_for(operation));
+        let sizes = PerOperation::from_fn(|operation| {
+            WeightedChoice::new(sizes_of(operation).map(|size| (size.ios, size.block.0 as u32)))
+        });
+        let own_aligns = PerOperation::from_fn(|operation| {
+            stream.align.or(sizes_of(operation).map(|size| size.block).min()).map_or(align, |own| own.0)
+        });
+        Self {
+            slice,
+            block: stream.block.0 as u32,
+            align,
+            is_backward: stream.backward,
+            sizes,
+            own_aligns,
+            zones,
+            walk,
+        }
     }
 
     /// Draws from a Zipf distribution from here on. `seed` says which places are hot.
@@ -227,9 +245,9 @@ impl OffsetGenerator {
     }
 
     fn next_shaped(&mut self, random: &mut Random, operation: Operation) -> (u64, u32) {
-        let mut len = u64::from(self.sizes.pick(random).unwrap_or(self.block));
+        let mut len = u64::from(self.sizes[operation].pick(random).unwrap_or(self.block));
         let slice = self.slice;
-        let align = self.align;
+        let align = self.own_aligns[operation];
         let anywhere = |random: &mut Random| {
             let zone = self.zones.pick(random).unwrap_or(Region { start: 0, len: slice.len });
             let within = zone.start + below(random, zone.len.saturating_sub(len) / align + 1) * align;
@@ -259,7 +277,7 @@ impl OffsetGenerator {
             }
             OffsetPattern::Skewed { ranks, places } => {
                 let place = places.block((ranks.sample(random) as u64 - 1).min(places.count() - 1));
-                place.min((slice.len - len) / align) * align
+                (place * self.align).min(slice.len - len) / align * align
             }
             OffsetPattern::Random | OffsetPattern::Uniform { .. } => anywhere(random),
         };
@@ -329,6 +347,18 @@ mod tests {
         let quarters: std::collections::HashSet<u64> =
             hottest[..30].iter().map(|(offset, _)| offset / (slice.len / 4)).collect();
         assert_eq!(quarters.len(), 4);
+    }
+
+    #[test]
+    fn reads_and_writes_may_each_have_sizes_and_an_alignment_of_their_own() {
+        let mut offsets =
+            OffsetGenerator::new(&stream("bs r4k/100:w64k/100"), Region { start: 0, len: 1 << 30 }, 1, 0);
+        let mut random = Random::seed_from_u64(1);
+        for (operation, block) in [(Operation::Read, 4096), (Operation::Write, 65_536)] {
+            let ios: Vec<_> = (0..100).map(|_| offsets.next(&mut random, operation)).collect();
+            assert!(ios.iter().all(|(offset, len)| *len == block && offset % u64::from(block) == 0));
+            assert!(ios.iter().any(|(offset, _)| offset % u64::from(block * 2) != 0));
+        }
     }
 
     #[test]

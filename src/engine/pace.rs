@@ -80,7 +80,7 @@ impl OperationCaps {
         }
         let mut schedules = Vec::new();
         for (operation, cap) in stream.caps.iter().filter(|(operation, _)| stream.does(*operation)) {
-            let iops = cap.map(|cap| cap.iops(stream.mean_block_bytes()));
+            let iops = cap.map(|cap| cap.iops(stream.mean_bytes_of(operation)));
             schedules.push((
                 operation,
                 iops.map(|iops| RateSchedule::new(iops, stream.arrivals, worker, workers)),

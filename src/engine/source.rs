@@ -97,13 +97,13 @@ impl IoSource {
             let trim_odds = odds(Percent(stream.trim.0 / changes * 100.0));
             let passes =
                 VerifiedPasses { order, first_pass: job.written.next_pass(), steps: done..done, trim_odds };
-            let read_back = stream.verify_every.filter(|_| stream.writes()).map(|every| RollingReadBack {
-                interval: match every {
+            let read_back = stream.verify_every.filter(|_| stream.writes()).map(|every| {
+                let interval = match every {
                     VerifyInterval::Writes(writes) => u64::from(writes).clamp(1, order.blocks),
                     VerifyInterval::Pass => order.blocks,
-                },
-                next_step: done,
-                is_waiting: false,
+                };
+                // After a pause it first reads whatever the segment before may have left unread.
+                RollingReadBack { interval, next_step: done.saturating_sub(interval), is_waiting: false }
             });
             VerifiedWrites {
                 passes,

@@ -117,7 +117,8 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
             Bytes(size.0.max(1).next_multiple_of(sector)).exact()
         );
     }
-    let caps = stream.caps.iter().filter_map(|(_, cap)| Some((*cap)?.iops(stream.mean_block_bytes())));
+    let caps =
+        stream.caps.iter().filter_map(|(operation, cap)| Some((*cap)?.iops(stream.mean_bytes_of(operation))));
     for iops in caps.chain(stream.most_iops()) {
         ensure!(IOPS_RANGE.contains(&iops), "a rate of {} IOPS is outside 0.001 to 1G", show::count(iops));
     }
@@ -172,6 +173,7 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         .map(|size| size.block)
         .chain([stream.block])
         .all(|size| size.0.is_multiple_of(align));
+    let leaves_no_gap = leaves_no_gap && !stream.has_sizes_by_direction();
     let is_unbroken = stream.pattern == Pattern::Sequential
         && stream.jumps == Percent::NONE
         && leaves_no_gap

@@ -1,6 +1,8 @@
 //! A stream's settings by name. Flags, plans and the `:` prompt all come through here.
 
-use super::{Arrivals, FlushPolicy, Hold, Pattern, SizeShare, Stream, VerifyInterval, WorkAmount, Zone};
+use super::{
+    Arrivals, FlushPolicy, Hold, Operation, Pattern, SizeShare, Stream, VerifyInterval, WorkAmount, Zone,
+};
 use crate::units::{
     Bytes, Nanos, Percent, Rate, SizeOrPercent, parse_count, parse_number, parse_switch, text,
 };
@@ -98,7 +100,10 @@ impl Stream {
 
     /// The settings that rebuild this stream: the main dials, and whatever else is not at its default.
     pub fn settings(&self) -> Vec<(&'static str, String)> {
-        let sizes = self.sizes.iter().map(|size| format!("{}/{}", size.block.exact(), size.ios.0));
+        let sizes = self.sizes.iter().map(|size| {
+            let mark = size.only.map_or("", |operation| &operation.name()[..1]);
+            format!("{mark}{}/{}", size.block.exact(), size.ios.0)
+        });
         let zones = self.zones.iter().map(|zone| format!("{}/{}", zone.ios.0, zone.space.0));
         let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(":"));
         let on = |switch: bool| switch.then(|| "true".to_owned());
@@ -204,11 +209,23 @@ fn ensure_whole(what: &str, shares: impl Iterator<Item = Percent>) -> Result<()>
     Ok(())
 }
 
-/// `4k/70:64k/30`
+/// `4k/70:64k/30`, or with sizes for reads and for writes, `r4k/100:w64k/50:w1M/50`.
 fn parse_sizes(value: &str) -> Result<Vec<SizeShare>> {
-    let parse = |(block, ios): (&str, &str)| Ok(SizeShare { block: block.parse()?, ios: ios.parse()? });
-    let mut sizes = pairs(value, "4k/70:64k/30")?.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
-    ensure_whole("I/Os", sizes.iter().map(|size| size.ios))?;
+    let mut sizes = Vec::new();
+    for (block, ios) in pairs(value, "4k/70:64k/30")? {
+        let block = block.trim().to_lowercase();
+        let (only, block) = match block.split_at_checked(1) {
+            Some(("r", block)) => (Some(Operation::Read), block),
+            Some(("w", block)) => (Some(Operation::Write), block),
+            _ => (None, block.as_str()),
+        };
+        sizes.push(SizeShare { block: block.parse()?, ios: ios.parse()?, only });
+    }
+    let is_by_direction = sizes.iter().any(|size| size.only.is_some());
+    for (operation, name) in [(Operation::Read, "reads"), (Operation::Write, "writes")] {
+        let shares = sizes.iter().filter(|size| size.is_for(operation)).map(|size| size.ios);
+        ensure_whole(if is_by_direction { name } else { "I/Os" }, shares)?;
+    }
     sizes.retain(|size| size.ios > Percent::NONE);
     Ok(sizes)
 }
@@ -229,7 +246,7 @@ mod tests {
     #[test]
     fn settings_rebuild_the_stream() {
         let original = crate::testing::stream(
-            "pattern seq, read 66.5, bs 512/10:4k/90, qd 9, threads 3, rate 2MiB/s, arrivals poisson, entropy 40, \
+            "pattern seq, read 66.5, bs r512/10:r4k/90:w8k/100, qd 9, threads 3, rate 2MiB/s, arrivals poisson, entropy 40, \
              align 4k, zones 50/5:50/95, jumps 2, overlap on, think 3ms, think_every 7, dsync on, fsync 4, \
              end_fsync on, buffered on, offset 1M, size 10%, fills 0.5, trim 5, zipf 1.2, hold main.read.p99.9=2ms, delay 3s, \
              read_cap 5k, write_cap 2MB/s, duplicates 30, backward on, verify_every pass",

@@ -53,6 +53,15 @@ pub enum Arrivals {
 pub struct SizeShare {
     pub block: Bytes,
     pub ios: Percent,
+    /// Where reads and writes have sizes of their own, which this is for. Trims have those of writes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<Operation>,
+}
+
+impl SizeShare {
+    pub fn is_for(&self, operation: Operation) -> bool {
+        self.only.is_none_or(|only| only.changes_target() == operation.changes_target())
+    }
 }
 
 /// The next `space` of the region, which takes `ios` of the random I/Os.
@@ -342,7 +351,21 @@ impl Stream {
         if self.sizes.is_empty() {
             return self.block.0 as f64;
         }
-        self.sizes.iter().map(|size| size.block.0 as f64 * size.ios.fraction()).sum()
+        let each =
+            Operation::ALL.map(|operation| self.mean_bytes_of(operation) * self.share(operation).fraction());
+        each.iter().sum()
+    }
+
+    pub fn mean_bytes_of(&self, operation: Operation) -> f64 {
+        if self.sizes.is_empty() {
+            return self.block.0 as f64;
+        }
+        let sizes = self.sizes.iter().filter(|size| size.is_for(operation));
+        sizes.map(|size| size.block.0 as f64 * size.ios.fraction()).sum()
+    }
+
+    pub fn has_sizes_by_direction(&self) -> bool {
+        self.sizes.iter().any(|size| size.only.is_some())
     }
 
     pub fn smallest_block(&self) -> Bytes {

@@ -143,7 +143,7 @@ impl StepGroup {
         );
         self.fit_write_cache(fit);
         if self.cuts_sizes {
-            self.cut_sizes(fit);
+            self.cut_sizes(fit)?;
         }
         self.fit_sector(fit.geometry.sector);
         self.fit_threads(fit);
@@ -219,7 +219,7 @@ impl StepGroup {
         }
     }
 
-    fn cut_sizes(&mut self, fit: &FitContext) {
+    fn cut_sizes(&mut self, fit: &FitContext) -> Result<()> {
         let Geometry { region, sector, .. } = fit.geometry;
         let has_fixed_end = matches!(fit.target, FitTarget::Device | FitTarget::Simulated);
         let mut message = None;
@@ -238,12 +238,17 @@ impl StepGroup {
                     message =
                         Some(format!("a size of {bytes} was cut to the {} that there are", Bytes(room.len)));
                 }
-                SizeOrPercent::Bytes(_) => {}
+                SizeOrPercent::Bytes(bytes) => anyhow::bail!(
+                    "a size of {bytes} runs past the end, and only a file that iodyno made is ever grown; name a new \
+                     file, or lower the size to {}",
+                    Bytes(room.len).exact()
+                ),
             }
         }
         if let Some(message) = message {
             self.depart(Departure::Differs, message);
         }
+        Ok(())
     }
 
     fn fit_sector(&mut self, sector: Bytes) {

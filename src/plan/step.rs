@@ -19,6 +19,8 @@ pub struct Step {
     pub until_steady: bool,
     pub rule: SteadyRule,
     pub max_backlog: Option<Nanos>,
+    /// It is over as soon as one of its streams is.
+    pub ends_with_first: bool,
     /// Ends by reading back what it wrote.
     pub read_back: bool,
     /// Begins by making sure that the device is as large as it says.
@@ -58,6 +60,7 @@ impl Step {
             until_steady: false,
             rule,
             max_backlog: None,
+            ends_with_first: false,
             read_back: false,
             check_size: false,
             drops_cache: false,

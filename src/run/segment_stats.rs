@@ -229,6 +229,11 @@ impl SegmentStats {
         last
     }
 
+    pub fn has_ended_stream(&self) -> bool {
+        let have_all_reported = self.workers.iter().all(|worker| worker.stream.is_some());
+        have_all_reported && (0..self.segment.streams.len()).any(|index| self.own_end(index).is_some())
+    }
+
     /// Its end, once all of its I/Os are in.
     pub fn end(&self) -> Option<Nanos> {
         let mut last = None;

@@ -717,14 +717,14 @@ impl TargetRun {
             started.workers,
             load::written_region(&step.streams, &geometry),
         );
-        stats.count_periods(&periods, elapsed, step.duration.unwrap_or_default());
+        stats.count_periods(&periods, elapsed, step.duration.unwrap_or(Nanos::NEVER - elapsed));
         self.segments_begun += 1;
         self.has_just_written = step.intent().is_some();
         self.delayed_writes = step.write_delays().into_iter().rev().map(|delay| started.at + delay).collect();
         self.aggregator.open(stats);
         self.checks.segment_begins(&segment, baseline);
         self.spikes.segment_begins(&segment);
-        self.verifier.segment_begins(&step, &geometry);
+        self.verifier.segment_begins(&step, elapsed > Nanos::ZERO, &geometry);
         self.watchdog.segment_begins();
         self.sensors.segment_begins(step.action, self.group().is_some_and(|group| group.telemetry_off));
         if !step.streams.is_empty() {
@@ -990,6 +990,7 @@ impl TargetRun {
             Steadiness::Steady if step.until_steady => Some(SegmentStop::Steady),
             Steadiness::GaveUp if step.until_steady => Some(SegmentStop::GaveUp),
             _ if step.max_backlog.is_some_and(|limit| stats.behind() >= limit) => Some(SegmentStop::Backlog),
+            _ if step.ends_with_first && stats.has_ended_stream() => Some(SegmentStop::Finished),
             _ => None,
         }
     }

@@ -5,6 +5,7 @@ use crate::engine::{JobProgress, WorkerReport, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Pattern, Region, Stream, WorkAmount};
 use crate::payload::stamp::{self, Stamp};
 use crate::plan::{IntegrityCounts, Step};
+use crate::record::SegmentKind;
 use crate::stats::Totals;
 use crate::units::{Bytes, Percent};
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,8 @@ pub struct Verifier {
     doubtful_bytes: u64,
     unstated: OwedFinding,
     has_stated: bool,
+    /// A stream that reads back as it goes was broken off before it had read its last writes.
+    has_unread_tail: bool,
 }
 
 /// One region, or with a stride one for each thread.
@@ -60,6 +63,7 @@ impl Verifier {
             doubtful_bytes: 0,
             unstated: OwedFinding::Nothing,
             has_stated: false,
+            has_unread_tail: false,
         }
     }
 
@@ -109,8 +113,20 @@ impl Verifier {
         }
     }
 
-    pub fn segment_begins(&mut self, step: &Step, geometry: &Geometry) {
+    /// `goes_on` says that the step has run before this segment.
+    pub fn segment_begins(&mut self, step: &Step, goes_on: bool, geometry: &Geometry) {
         self.note_asked(step);
+        if self.has_unread_tail && step.intent().is_some() {
+            self.has_unread_tail = false;
+            // One that also reads begins its order anew, and so does not know where it was.
+            let reads_tail = |stream: &Stream| goes_on && stream.reads_back_as_it_goes() && !stream.reads();
+            if !step.streams.iter().any(reads_tail) {
+                self.add_gap(
+                    "after a pause or a dial, blocks may have been written over before they were read back"
+                        .into(),
+                );
+            }
+        }
         for stream in step.streams.iter().filter(|stream| stream.changes_target() && !stream.verify) {
             let blocks = stream.sizes.iter().map(|size| size.block);
             let mut sizes = blocks.chain([stream.block]).chain(stream.align);
@@ -168,6 +184,7 @@ impl Verifier {
         if workers.is_some_and(|workers| workers.iter().all(|worker| worker.has_read_back)) {
             return;
         }
+        self.has_unread_tail |= stream.reads_back_as_it_goes() && step.action != SegmentKind::Warmup;
         if has_written && step.read_back {
             self.owe(stream, blocks);
         } else if stream.changes_target() && workers.is_none() {
@@ -229,6 +246,7 @@ impl Verifier {
 
     /// A step, or a load that was steered by hand, will not be run or read back any further.
     pub fn step_ended(&mut self, step: &Step, cut_short: bool) {
+        self.has_unread_tail = false;
         // A step may have had no segment at all.
         self.note_asked(step);
         if cut_short && step.verifies() {

@@ -53,7 +53,8 @@ impl RandomJob {
             clones: dice.pick(&[1.0, 1.0, 2.0, 3.0]),
             is_mixed: rw.ends_with("rw"),
             has_mixed_sizes: !verifies && !is_timed && dice.chance(15),
-            is_buffered: !trims && dice.chance(12),
+            // Beside direct writes or trims, buffered I/O can fail, since the kernel cannot drop its pages.
+            is_buffered: dice.chance(12) && is_alone && !trims,
             is_timed,
             verifies,
         };
@@ -92,7 +93,12 @@ impl RandomJob {
 
     fn add_sizes(&mut self, dice: &mut Dice, is_random: bool, has_gap: bool) {
         if self.has_mixed_sizes {
-            self.add(dice.pick(&["bssplit=4k/70:16k/30", "bssplit=4k/50:8k/:32k/", "bsrange=4k-16k"]));
+            self.add(dice.pick(&[
+                "bssplit=4k/70:16k/30",
+                "bssplit=4k/50:8k/:32k/",
+                "bsrange=4k-16k",
+                "bs=4k,16k",
+            ]));
         } else {
             self.add(format!(
                 "bs={}",

@@ -215,3 +215,46 @@ fn like_jobs_on_several_targets_run_together() {
     );
     lab.refused("fio --size=1m --name=a --filename=one:two", "colon");
 }
+
+#[test]
+fn exitall_ends_a_background_job_and_a_mix_may_have_two_sizes() {
+    let lab = Lab::new();
+    let jobs = "--filename=sim:ssd --exitall --name=back --time_based --runtime=60 --name=mix --rw=randrw --bs=4k,64k --number_ios=2000";
+    let document = document(&lab, jobs);
+    let [back, mix] = list(&document["jobs"]) else { panic!("{document:#}") };
+    assert!(
+        (0.0..=200.0).contains(&(number(&back["job_runtime"]) - number(&mix["job_runtime"]))),
+        "{document:#}"
+    );
+    let [reads, writes] = counts(mix);
+    assert_eq!(
+        [number(&mix["read"]["io_bytes"]), number(&mix["write"]["io_bytes"])],
+        [reads * 4096.0, writes * 65_536.0]
+    );
+    assert_eq!(reads + writes, 2000.0);
+}
+
+#[test]
+fn a_least_rate_is_judged_in_each_period_of_a_job_that_ends_by_size_and_fails_only_its_own_job() {
+    let lab = Lab::new();
+    let jobs = "--filename=sim:ssd --rw=write --size=4m --rate=1m --name=a --rate_min=500k --name=b --name=c --rate_min=2m";
+    let document = lab.iodyno(&format!("fio {jobs} --output-format=json")).exits(1).json();
+    assert_eq!(
+        list(&document["jobs"]).iter().map(|job| number(&job["error"])).collect::<Vec<_>>(),
+        [0.0, 0.0, 5.0]
+    );
+}
+
+#[test]
+fn what_a_timed_job_wrote_before_it_was_stopped_is_read_before_it_is_written_over() {
+    let lab = Lab::new();
+    lab.write("data", vec![7; 1 << 20]);
+    let job = "--name=v --filename=data --rw=write --direct=1 --verify=md5 --rate_iops=40 --bs=4k --time_based --runtime=12";
+    let child = lab.start(&format!("fio {job} --allow-writes"));
+    wait_until("it has written", || number(&segments(&lab.recorded("live.iodyno").unwrap())[0]["ios"]) > 1.0);
+    signal(child.id(), rustix::process::Signal::INT);
+    finish(child);
+    lab.shell("printf DAMAGED | dd of=data bs=1 seek=100 conv=notrunc,fsync status=none");
+    let summary = lab.iodyno("resume live.iodyno --allow-writes --json").exits(1).json();
+    assert_eq!(verdict(&summary), "fail");
+}

@@ -219,7 +219,7 @@ fn a_stream_that_ends_early_and_a_closing_flush_do_not_miss_a_rate() {
 fn damage_that_was_recorded_fails_a_run_that_was_killed() {
     let lab = Lab::new();
     lab.run("own --size 1M --read 0 --verify --duration 0.5");
-    lab.shell("printf X | dd of=own bs=1 seek=5000 conv=notrunc,fsync status=none");
+    lab.shell("printf DAMAGED | dd of=own bs=1 seek=5000 conv=notrunc,fsync status=none");
     let child = lab.start("run own --verify --pattern sequential --rate 500 --duration 1h");
     wait_until("damage is recorded", || {
         segments(&lab.recorded("live.iodyno").unwrap())[0]["bad_blocks"] != 0

@@ -33,7 +33,7 @@ const FIO_ABOUT: &str = "Runs an fio command line, live or headless. A --filenam
 nothing is written to it without permission.
 
 These flags of `iodyno run` may stand among the arguments: those for permission, output, the engine and the sensors, \
-and --dry-run, --set and --require.
+and --dry-run, --in-turn, --set and --require.
 
 Examples:
   iodyno fio --name=test --rw=randread --size=1G --direct=1 --runtime=10 --time_based

@@ -82,15 +82,19 @@ impl Export {
             (stream.jumps > Percent::NONE)
                 .then(|| ("percentage_random", whole("the share of jumps", stream.jumps.0))),
         );
-        let sizes: Vec<String> = stream
-            .sizes
-            .iter()
-            .map(|s| format!("{}/{}", s.block.exact(), whole("a size's share", s.ios.0)))
-            .collect();
-        options.push(if sizes.is_empty() {
+        let mut size_lists = Vec::new();
+        for operation in [Operation::Read, Operation::Write] {
+            let sizes = stream.sizes.iter().filter(|size| size.is_for(operation));
+            let parts: Vec<String> = sizes
+                .map(|size| format!("{}/{}", size.block.exact(), whole("a size's share", size.ios.0)))
+                .collect();
+            size_lists.push(parts.join(":"));
+        }
+        size_lists.dedup();
+        options.push(if stream.sizes.is_empty() {
             ("bs", stream.block.exact())
         } else {
-            ("bssplit", sizes.join(":"))
+            ("bssplit", size_lists.join(","))
         });
         options.extend(stream.align.map(|align| ("blockalign", align.exact())));
         let zones: String = stream
@@ -126,8 +130,8 @@ impl Export {
         }
         if stream.has_caps() {
             let mut each_thread = Vec::new();
-            for (_, cap) in stream.caps.iter() {
-                let iops = cap.map(|cap| cap.iops(stream.mean_block_bytes()) / clones);
+            for (operation, cap) in stream.caps.iter() {
+                let iops = cap.map(|cap| cap.iops(stream.mean_bytes_of(operation)) / clones);
                 each_thread.push(iops.map_or("0".into(), |iops| whole("the cap of each thread", iops)));
             }
             options.push(("rate_iops", each_thread.join(",")));

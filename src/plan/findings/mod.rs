@@ -247,6 +247,9 @@ impl FindingSpec {
                 finding.message = format!("Invalid, since {why}. {}", finding.message);
                 finding.figures.clear();
             }
+            if let Some(stream) = &self.stream {
+                finding.data.insert("stream".into(), stream.as_str().into());
+            }
             finding.data.insert("valid".into(), invalid_since.is_none().into());
         }
         findings

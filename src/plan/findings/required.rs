@@ -285,7 +285,10 @@ impl RequirementJudge {
     pub fn finding(mut self, cut_short: Option<&str>) -> Option<Finding> {
         if let Some((mut result, _)) = self.by_hand.take() {
             result.close(if cut_short.is_some() { SegmentStop::Stopped } else { SegmentStop::Finished });
-            self.weigh(&result, false);
+            // A pause or a stop may have left it no time to measure anything.
+            let has_gap =
+                cut_short.is_some() || self.standings.iter().any(|standing| standing.first_gap.is_some());
+            self.weigh(&result, has_gap && result.totals.span < PASSING);
         }
         if let Some(why) = cut_short {
             self.add_gap(&format!("the run did not reach its end: {why}"));

@@ -45,6 +45,15 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
     if verify_every.is_some() && streams.iter().any(Stream::is_paced) {
         values.note("verify", "the reads that verify count towards the rate");
     }
+    if reads_back && values.has("max_latency") {
+        values.note("max_latency", "the reads that verify are not held to it here");
+    }
+    if !is_timed && values.time("ramp_time", Nanos::SECOND).is_some() {
+        values.note(
+            "ramp_time",
+            "the job does all of its size after the ramp here, while fio may count the ramp's I/O towards it",
+        );
+    }
     let shares = shares_of_work(streams);
     if shares.is_none() && !is_timed {
         values.refuse(

@@ -23,7 +23,11 @@ fn size_mix(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<SizeSh
     let left = 100.0 - given;
     let mut sizes = Vec::new();
     for (block, share) in parts {
-        sizes.push(SizeShare { block, ios: share.unwrap_or(Percent(left / blanks.max(1) as f64)) });
+        sizes.push(SizeShare {
+            block,
+            ios: share.unwrap_or(Percent(left / blanks.max(1) as f64)),
+            only: None,
+        });
     }
     if blanks == 0 && left > 0.0 {
         let commonest =
@@ -44,7 +48,9 @@ fn size_range(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<Size
         .checked_div(low)
         .filter(|count| (1..=64).contains(count))
         .context("a range must hold 1 to 64 multiples of its start")?;
-    Ok((1..=count).map(|n| SizeShare { block: Bytes(low * n), ios: Percent(100.0 / count as f64) }).collect())
+    Ok((1..=count)
+        .map(|n| SizeShare { block: Bytes(low * n), ios: Percent(100.0 / count as f64), only: None })
+        .collect())
 }
 
 /// What follows the colon of `rw=read:8k`: the gap that is left after each I/O, which may be negative.
@@ -119,12 +125,16 @@ fn note_mixed_sizes(values: &FioValues<'_>) {
             "with mixed sizes fio makes this a bandwidth, at the smallest size; here it counts I/Os, so expect more of them",
         );
     }
+    note_random_map(values, key);
+}
+
+fn note_random_map(values: &FioValues<'_>, key: &str) {
     let is_random =
         values.section.get("rw").is_some_and(|option| option.text().to_lowercase().starts_with("rand"));
     if is_random && !values.is_on("norandommap") {
         values.note(
             key,
-            "as its random map fills, fio turns to small I/Os; here the shares stay as asked, as with norandommap",
+            "with mixed sizes there is no random map here, as with norandommap, while fio turns to small I/Os as its map fills",
         );
     }
 }
@@ -141,30 +151,56 @@ pub fn streams_of(values: &FioValues<'_>, base: &Stream, has_limits: bool) -> Ve
     }
     match shapes.as_slice() {
         [(operation, only)] if !has_limits => vec![Stream { rate: rates[*operation], ..only.clone() }],
-        [(_, reads), (_, writes)] if reads != writes => split_mix(values, reads, writes, &rates),
+        [(_, reads), (_, writes)] if reads != writes => match with_both_sizes(reads, writes) {
+            Some(mix) => {
+                note_random_map(values, "bs");
+                vec![Stream { caps: rates, ..mix }]
+            }
+            None => split_mix(values, reads, writes, &rates),
+        },
         _ => vec![Stream { caps: rates, ..shapes.swap_remove(0).1 }],
     }
 }
 
-/// A stream has one shape, so a mix of two needs rates to keep its parts in proportion.
+/// One stream for a mix whose reads and writes differ only in their sizes.
+fn with_both_sizes(reads: &Stream, writes: &Stream) -> Option<Stream> {
+    let without_sizes =
+        |stream: &Stream| Stream { block: Bytes(0), sizes: Vec::new(), once: false, ..stream.clone() };
+    let mut mix = without_sizes(reads);
+    if mix != without_sizes(writes) {
+        return None;
+    }
+    let mut sizes = Vec::new();
+    for (operation, stream) in [(Operation::Read, reads), (Operation::Write, writes)] {
+        let only = Some(operation);
+        if stream.sizes.is_empty() {
+            sizes.push(SizeShare { block: stream.block, ios: Percent::ALL, only });
+        }
+        sizes.extend(stream.sizes.iter().map(|size| SizeShare { only, ..*size }));
+    }
+    mix.set_sizes(sizes);
+    Some(mix)
+}
+
+/// A stream has one way to choose offsets, so a mix of two needs rates to keep its parts in proportion.
 fn split_mix(
     values: &FioValues<'_>,
     reads: &Stream,
     writes: &Stream,
     rates: &PerOperation<Option<Rate>>,
 ) -> Vec<Stream> {
-    let differing = values.section.last_of(&["bs", "bssplit", "bsrange", "blockalign", "percentage_random"]);
+    let differing = values.section.last_of(&["blockalign", "percentage_random"]);
     let key = differing.map_or("bs", |option| option.key);
     if rates.read.is_none() && rates.write.is_none() {
         values.refuse(
             key,
-            "reads and writes of different shapes in one mix have no equivalent here; make them two jobs",
+            "reads and writes that are placed differently in one mix have no equivalent here; make them two jobs",
         );
         return vec![reads.clone()];
     }
     values.note(
         key,
-        "reads and writes of different shapes have a queue each here, and only their rates set the mix",
+        "reads and writes that are placed differently have a queue each here, and only their rates set the mix",
     );
     vec![
         Stream {

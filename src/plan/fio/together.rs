@@ -6,7 +6,7 @@ use super::problems::Problems;
 use crate::load::{STREAM_LIMIT, Stream, WorkAmount};
 use crate::plan::findings::{FindingKind, FindingSpec, StepSelector};
 use crate::plan::{FRESH_FILE, Plan, PlanInputs, Repetition, Step, StepGroup};
-use crate::record::SegmentKind;
+use crate::record::{SegmentKind, TICK};
 use crate::units::{Bytes, Nanos, SizeOrPercent};
 
 /// Where the parts of a scratch file that stand for fio's files begin.
@@ -181,7 +181,7 @@ fn limits_of(jobs: &[FioJob]) -> Vec<FindingSpec> {
                 }
                 specs.extend((!limits.is_empty()).then(|| FindingSpec {
                     name: "limits".into(),
-                    title: None,
+                    title: (jobs.len() > 1).then(|| stream.name.clone()),
                     at: StepSelector::default(),
                     stream: Some(stream.name.clone()),
                     kind: FindingKind::Limits(limits),
@@ -190,22 +190,6 @@ fn limits_of(jobs: &[FioJob]) -> Vec<FindingSpec> {
         }
     }
     specs
-}
-
-/// With `exitall`, the first job to end ends the others.
-fn end_together(streams: &mut [Stream], place: &str, problems: &mut Problems) {
-    let first_end = streams.iter().filter_map(Stream::ends_after).min().unwrap_or_default();
-    if streams
-        .iter()
-        .any(|stream| stream.amount.is_some() || stream.delay.is_some_and(|delay| delay >= first_end))
-    {
-        problems.add(format!(
-            "{place}: exitall has an equivalent only where every job is time_based, and has begun by then"
-        ));
-    }
-    for stream in streams {
-        stream.duration = Some(first_end - stream.delay.unwrap_or_default());
-    }
 }
 
 fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, problems: &mut Problems) -> Step {
@@ -219,8 +203,8 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
             job.place
         ));
     }
-    if jobs.len() > 1 && jobs.iter().any(|job| job.has(JobSwitch::ExitAll)) {
-        end_together(&mut streams, place, problems);
+    if jobs.iter().any(|job| job.has(JobSwitch::ExitAll)) && (jobs.len() > 1 || streams[0].threads > 1) {
+        notes.push(format!("{place}: with exitall, the jobs that run together end within {TICK} of the first whose clones are all done"));
     }
     let has_verifier = streams.iter().any(|stream| stream.verify);
     if streams.len() > 1 && has_verifier && streams.iter().any(Stream::changes_target) {
@@ -239,6 +223,12 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
             stream.duration = None;
         }
         share_out_for_verifying(stream);
+        if stream.verifies_changes() && (!stream.has_regular_blocks() || stream.stride.is_some()) {
+            problems.add(format!(
+                "{place}: verified writes here need one block size, with no blockalign, gap or random_distribution, and \
+                 an offset_increment only if it equals size; remove those, or verify"
+            ));
+        }
         if stream.verifies_changes() && stream.threads > 1 && stream.overlap {
             notes.push(format!(
                 "{place}: its clones would write over each other, so to be verified each keeps to a part"
@@ -252,6 +242,7 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
         label: Some(names.join(" + ")),
         warmup,
         duration: longest,
+        ends_with_first: jobs.iter().any(|job| job.has(JobSwitch::ExitAll)),
         until_steady: steady_rule.is_some(),
         read_back: jobs.iter().any(|job| job.ending.reads_back),
         drops_cache: jobs.iter().any(|job| job.has(JobSwitch::DropsCache)),

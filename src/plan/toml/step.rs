@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 #[rustfmt::skip]
 pub const KEYS: &[&str] = &[
     "action", "label", "duration", "warmup", "until_steady", "round", "min_fills", "min_duration", "max_drift", "max_backlog",
-    "max_threads", "scale", "read_back", "power_state", "check_size", "drop_cache", "add", "write_cache", "runs", "order", "stream", "step",
+    "max_threads", "scale", "read_back", "power_state", "check_size", "drop_cache", "ends_with_first", "add", "write_cache", "runs", "order", "stream", "step",
 ];
 /// Those that hold values, and not more tables.
 pub const VALUE_KEYS: &[&str] = KEYS.split_at(KEYS.len() - 3).0;
@@ -123,6 +123,7 @@ pub fn build(
             "max_threads" => step.max_threads = Some(node.read(parse_count)?),
             "scale" => scale = node.read(parse_number)?,
             "check_size" => step.check_size = node.read(parse_switch)?,
+            "ends_with_first" => step.ends_with_first = node.read(parse_switch)?,
             "drop_cache" => step.drops_cache = node.read(parse_switch)?,
             "read_back" => step.read_back = node.read(parse_switch)?,
             "write_cache" => step.write_cache_off = node.read(parse_cache_off)?,
@@ -207,7 +208,9 @@ pub fn build(
             node.error("it writes all over the drive, so it needs a fill of the whole region, by passes")
         );
     }
-    let streams_end = step.streams.iter().all(|stream| stream.amount.is_some() || stream.duration.is_some());
+    let has_end = |stream: &Stream| stream.amount.is_some() || stream.duration.is_some();
+    let streams_end =
+        step.streams.iter().all(has_end) || (step.ends_with_first && step.streams.iter().any(has_end));
     ensure!(
         step.duration.is_some() || step.until_steady || streams_end,
         table.error("this step would never end; give it a duration, bytes, fills, or until_steady = true")

@@ -3,7 +3,7 @@
 use super::figures::{JobFigures, RunFigures, Sample};
 use crate::load::Operation;
 use crate::plan::fio::{FioFormat, ReportedJob, Reporting};
-use crate::record::{EventKind, SegmentStop, Verdict};
+use crate::record::{EventKind, Finding, SegmentStop, Verdict};
 use crate::stats::{Histogram, StreamStats};
 use crate::timeline::Timeline;
 use crate::units::Nanos;
@@ -130,9 +130,9 @@ impl<'a> DocumentEntry<'a> {
         let has_failed = self.jobs.iter().any(|(job, figures)| {
             let history = &self.timeline.targets[job.target];
             let stop = figures.last_segment.and_then(|id| history.segments[id].stop);
-            let mut findings = history.findings.iter().filter(|finding| finding.block == Some(job.block));
-            stop == Some(SegmentStop::Failed)
-                || findings.any(|finding| finding.verdict() == Some(Verdict::Fail))
+            let is_unmet =
+                |finding: &Finding| finding.verdict() > Some(Verdict::Pass) && bears_on(finding, job);
+            stop == Some(SegmentStop::Failed) || history.findings.iter().any(is_unmet)
         });
         if self.tally.bad_blocks > 0 {
             libc::EILSEQ
@@ -221,6 +221,17 @@ impl<'a> DocumentEntry<'a> {
         }
         let means = json!({ "bw_mean": bandwidth.round() as u64, "iops_mean": iops.round() as u64 });
         Some(json!({ "attained": u8::from(is_attained), "data": means }))
+    }
+}
+
+fn bears_on(finding: &Finding, job: &ReportedJob) -> bool {
+    let stream = finding.data.get("stream").and_then(Value::as_str);
+    match finding.block {
+        Some(block) => {
+            block == job.block && stream.is_none_or(|name| job.streams.iter().any(|own| own == name))
+        }
+        // Errors and damage are counted for each job. What is left is about the whole run.
+        None => finding.kind == "limits" || finding.verdict() == Some(Verdict::NotJudged),
     }
 }
 

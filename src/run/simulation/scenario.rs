@@ -157,6 +157,10 @@ fn load_table(dice: &mut Dice) -> Table {
     let trim = if read < 100 { dice.pick(&[0, 0, 30]) } else { 0 };
     keys.push(("trim", trim.to_string()));
     keys.push(ending(dice));
+    if !verify && dice.chance(20) {
+        keys.retain(|(key, _)| *key != "bs");
+        keys.push(("bs", "r512/100:w4k/50:w12k/50".into()));
+    }
     if !verify && dice.chance(30) {
         keys.push(("zipf", "1.1".into()));
         keys.retain(|(key, _)| *key != "pattern");
@@ -252,6 +256,7 @@ fn table(dice: &mut Dice) -> Table {
             ..Table::default()
         },
         12 => plain("trim = 100\nbs = '8k'\nqd = 2\nios = 5\n", true),
+        15 => plain("ends_with_first = true\n[[step.stream]]\nduration = '3s'\n[[step.stream]]\nread = 0\nios = 90\n", true),
         13 => plain("duration = '1500ms'\nadd = 'writer read 0 hold main.p99=5ms'\n", true),
         14 => plain("action = 'fill'\npattern = 'random'\nbs = '1k'\nthreads = 2\nqd = 2\nspare = 25\n", true),
         9 | 10 => power_states_table(dice),
