@@ -17,7 +17,7 @@ struct Figure {
     least_ratio: f64,
     /// In the load, on most of the drives.
     least_ios: u64,
-    /// A tail over less time tells only whether a collection of garbage fell into it.
+    /// A figure over less time tells only whether a collection of garbage fell into it.
     least_time: Nanos,
     /// It must stand apart in this too. A percentile that lies at the edge of a cluster jumps by chance.
     confirmed_by: Option<Metric>,
@@ -29,14 +29,14 @@ const FIGURES: [Figure; 3] = [
         metric: Metric::Iops,
         least_ratio: 1.1,
         least_ios: 100,
-        least_time: Nanos::ZERO,
+        least_time: Nanos::millis(250),
         confirmed_by: None,
     },
     Figure {
         metric: Metric::Mean,
         least_ratio: 1.5,
         least_ios: 1000,
-        least_time: Nanos::ZERO,
+        least_time: Nanos::millis(250),
         confirmed_by: Some(Metric::P50),
     },
     Figure {
