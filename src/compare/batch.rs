@@ -127,6 +127,9 @@ impl<'a> Batch<'a> {
         let mut cells: Vec<Cells> = subjects.iter().map(limits_of).collect();
         if are_empty(&cells) {
             cells = subjects.iter().map(headline_of).collect();
+            if cells.iter().flatten().all(|(_, cell)| cell.value.is_none()) {
+                cells.fill(Cells::new());
+            }
         }
         let loads = comparison
             .rows

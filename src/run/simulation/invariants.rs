@@ -272,7 +272,13 @@ impl Target<'_> {
             !self.scenario.targets[self.index].has_smart && tables.iter().any(|table| table.asks_health);
         let has_checked = self.history.segments.iter().any(|each| each.totals.all().verified_bytes > 0);
         let has_verified = self.loads.iter().any(|load| load.segment.streams[0].verify);
+        let has_read_blank = self
+            .loads
+            .iter()
+            .flat_map(|load| &load.warnings)
+            .any(|each| each.code == crate::record::WarningCode::Unwritten);
         if asks_verdict(self.scenario)
+            && !(self.scenario.requires && has_read_blank)
             && !self.account.gave_unstamped
             && !lacks_smart
             && !self.history.findings.iter().any(|finding| finding.message.contains("was not tried"))
