@@ -28,6 +28,8 @@ pub struct Plan {
     /// As the flags of these names, where the target allows.
     pub poll: bool,
     pub sqpoll: bool,
+    /// As `--engine sync`, unless a flag says otherwise.
+    pub wants_sync_engine: bool,
 }
 
 impl Plan {
@@ -43,6 +45,7 @@ impl Plan {
     pub fn append(&mut self, next: Self) -> Result<()> {
         self.title =
             if self.groups.is_empty() { next.title } else { format!("{}; {}", self.title, next.title) };
+        self.wants_sync_engine = next.wants_sync_engine && (self.groups.is_empty() || self.wants_sync_engine);
         self.groups.extend(next.groups);
         self.notes.extend(next.notes);
         self.poll |= next.poll;

@@ -164,6 +164,7 @@ fn clones_that_name_no_file_get_a_part_each_which_is_fresh_if_they_only_write() 
     for (rw, is_fresh) in [("write", true), ("read", false)] {
         let summary = run(rw).exits(0).json();
         assert_eq!(summary["targets"][0]["size_bytes"], 7 << 20);
+        assert_eq!(summary["engine"], "sync", "psync is fio's default");
         assert_eq!(summary["targets"][0]["findings"].to_string().contains("made fresh"), is_fresh);
         assert!(list(&summary["targets"][0]["map"]).iter().all(|part| number(&part["ios"]) > 0.0));
     }

@@ -23,7 +23,7 @@ fn etcd_does_what_fios_command_for_it_does_and_needs_a_file_system_with_a_drive(
     let between = flushes();
     let ours = lab.iodyno("run mnt --preset etcd --json").json();
     assert_eq!(segments(&ours)[0]["ios"], theirs["jobs"][0]["write"]["total_ios"]);
-    // A file that was written through beforehand would need a third fewer, as its journal would have nothing to do.
+    // A file that was written through beforehand would need fewer, as its journal would have nothing to do.
     assert_near(flushes() - between, between - before, 0.03);
     lab.shell("umount mnt; mount -t tmpfs none mnt");
     assert_eq!(verdict(&lab.iodyno("run mnt --preset etcd --json").exits(1).json()), "not_judged");

@@ -19,6 +19,7 @@ pub enum JobSwitch {
     ExitAll,
     Overwrite,
     DropsCache,
+    Queues,
     Polls,
     PollsSubmissions,
     /// It names no file, so fio would make one for each clone.
@@ -65,6 +66,7 @@ impl FioJob {
             (JobSwitch::ExitAll, values.is_on("exitall")),
             (JobSwitch::Overwrite, values.is_on("overwrite")),
             (JobSwitch::DropsCache, drops_cache),
+            (JobSwitch::Queues, stream::has_queuing_engine(&values)),
             (JobSwitch::Polls, values.is_on("hipri")),
             (JobSwitch::PollsSubmissions, values.is_on("sqthread_poll")),
             (JobSwitch::HasOwnFiles, !values.has("filename") && !section.is_named_for_device()),

@@ -63,10 +63,18 @@ fn set_mode(values: &FioValues<'_>, stream: &mut Stream) {
     }
 }
 
+fn engine(values: &FioValues<'_>) -> String {
+    values.section.get("ioengine").map_or("psync".into(), |option| text::word(option.text()))
+}
+
+pub fn has_queuing_engine(values: &FioValues<'_>) -> bool {
+    lists(QUEUING_ENGINES, &engine(values))
+}
+
 fn set_engine(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) {
-    let engine = values.section.get("ioengine").map_or("psync".into(), |option| text::word(option.text()));
+    let engine = engine(values);
     let depth = values.count("iodepth").unwrap_or(1);
-    let is_queued = lists(QUEUING_ENGINES, &engine);
+    let is_queued = has_queuing_engine(values);
     stream.threads = values.count("numjobs").unwrap_or(1);
     stream.qd = Some(stream.threads.saturating_mul(if is_queued { depth } else { 1 }));
     stream.buffered = match values.section.last_of(&["direct", "buffered"]).map(|option| option.key) {

@@ -22,6 +22,18 @@ pub fn add_steps(
     plan.poll = jobs.iter().any(|job| job.has(JobSwitch::Polls));
     plan.sqpoll = jobs.iter().any(|job| job.has(JobSwitch::PollsSubmissions));
     let is_command = source == JobSource::Command;
+    // io_uring hands flushes and buffered writes to a kernel thread, which plain system calls do not wait for.
+    plan.wants_sync_engine = is_command && !jobs.iter().any(|job| job.has(JobSwitch::Queues));
+    let waits_on_kernel_thread = |job: &&FioJob| {
+        let is_handed_on = |stream: &Stream| stream.flushes() || (stream.buffered && stream.writes());
+        !job.has(JobSwitch::Queues) && job.streams.iter().any(is_handed_on)
+    };
+    if let Some(job) = jobs.iter().find(waits_on_kernel_thread).filter(|_| !plan.wants_sync_engine) {
+        plan.notes.push(format!(
+            "{}: its flushes and buffered writes take a little longer through io_uring than fio's system calls, unless --engine sync is given",
+            job.place
+        ));
+    }
     // fio writes a new file out only for jobs that will read it.
     let leaves_unwritten = |job: &FioJob| is_command && job.only_writes() && !job.has(JobSwitch::Overwrite);
     let is_fresh = jobs.iter().all(leaves_unwritten);

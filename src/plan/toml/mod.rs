@@ -30,6 +30,7 @@ const PLAN_KEYS: &[&str] = &[
     "write_cache",
     "telemetry",
     "fixed_load",
+    "engine",
     "poll",
     "sqpoll",
     "params",
@@ -71,6 +72,7 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
         title: words("title")?.unwrap_or_else(|| source.short_name()),
         purpose: words("purpose")?.unwrap_or_default(),
         takes: words("takes")?,
+        wants_sync_engine: root.optional("engine", parse_is_sync)? == Some(true),
         poll: root.optional("poll", parse_switch)? == Some(true),
         sqpoll: root.optional("sqpoll", parse_switch)? == Some(true),
         required: root.optional("require", Requirement::parse_list)?.unwrap_or_default(),
@@ -114,6 +116,10 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
         group.departures.extend(differences);
     }
     Ok(plan)
+}
+
+fn parse_is_sync(typed: &str) -> Result<bool> {
+    text::choose(typed, "engine", &[("sync", true), ("uring", false), ("io_uring", false)])
 }
 
 fn note_keys(table: &TomlNode, plan: &mut Plan) {

@@ -235,9 +235,12 @@ pub(super) fn unpolled(target: &Target) -> Option<String> {
     Some(format!("{} has no polled queues (NVMe gets them from the option nvme.poll_queues=N)", drive.name()))
 }
 
-/// Turns on the polling that a plan asks for. Unlike a flag, it gives way where it cannot work, and says so.
-pub(super) fn poll_as_planned(options: &mut RunOptions, targets: &[Target]) {
+/// Takes the engine and the polling that a plan asks for. Unlike a flag, polling gives way where it cannot work.
+pub(super) fn take_planned_engine(options: &mut RunOptions, targets: &[Target]) {
     let Work::Plan(plan) = &mut options.work else { return };
+    if plan.wants_sync_engine && !plan.poll && !plan.sqpoll && options.ring == RingOptions::default() {
+        options.engine.get_or_insert(EngineChoice::Sync);
+    }
     let mut streams = plan.groups.iter().flat_map(|group| &group.steps).flat_map(|step| &step.streams);
     let has_ring = |ring| {
         let are_real = targets.iter().all(|target| target.model().is_none());

@@ -70,7 +70,7 @@ impl PreparedRun {
         progress: LayoutProgress<'_>,
     ) -> Result<Self> {
         let mut targets = inspect(&options)?;
-        check::poll_as_planned(&mut options, &targets);
+        check::take_planned_engine(&mut options, &targets);
         let (backend, fallback) = open_targets(&options, &mut targets)?;
         ensure!(
             backend != BackendKind::Null || options.ring == RingOptions::default(),

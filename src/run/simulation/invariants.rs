@@ -277,8 +277,9 @@ impl Target<'_> {
             .iter()
             .flat_map(|load| &load.warnings)
             .any(|each| each.code == crate::record::WarningCode::Unwritten);
+        let has_limits_on_blanks = self.scenario.requires && has_read_blank;
         if asks_verdict(self.scenario)
-            && !(self.scenario.requires && has_read_blank)
+            && !has_limits_on_blanks
             && !self.account.gave_unstamped
             && !lacks_smart
             && !self.history.findings.iter().any(|finding| finding.message.contains("was not tried"))
