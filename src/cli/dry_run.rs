@@ -154,8 +154,10 @@ impl DryRun {
     }
 }
 
-pub fn print(options: &RunOptions, as_json: bool) -> Result<u8> {
-    let fitted = preview(options)?.into_iter().map(|mut preview| {
+pub fn print(mut options: RunOptions, as_json: bool) -> Result<u8> {
+    let previews = preview(&mut options);
+    super::options::say_notes(&options);
+    let fitted = previews?.into_iter().map(|mut preview| {
         let mut plan = preview.plan.take().unwrap_or_default();
         if let Work::Manual(step) = &options.work {
             let load = Plan::of(Step { duration: options.duration, ..step.clone() });

@@ -73,7 +73,7 @@ fn request(flags: &OwnFlags, command: &FioCommand, launcher: &Launcher<'_>) -> R
     options::require(&mut options, &flags.require)?;
     options.in_turn = flags.in_turn;
     options.consent = if command.is_read_only { Consent::read_only() } else { flags.permission.consent() };
-    if flags.dry_run || !flags.output.is_headless() {
+    if !flags.dry_run && !flags.output.is_headless() {
         options::say_notes(&options);
     }
     Ok(RunRequest { fio: Some(reporting), ..options.into() })
@@ -100,7 +100,7 @@ pub fn run(words: &[String], mut launcher: Launcher<'_>) -> Result<u8> {
         launcher.look = Appearance::detect(true);
     }
     if flags.dry_run {
-        return dry_run::print(&request(&flags, &command, &launcher)?.options, flags.output.json);
+        return dry_run::print(request(&flags, &command, &launcher)?.options, flags.output.json);
     }
     launcher.start(&flags.output, || request(&flags, &command, &launcher))
 }

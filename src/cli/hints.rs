@@ -55,7 +55,7 @@ pub fn for_usage(error: &clap::Error, arguments: &[OsString]) -> Option<String> 
                 _ if typed == "compare" => "report A B".into(),
                 path if Plan::looks_like_one(path) => format!("run TARGET --plan {typed}"),
                 path if path.extension().is_some_and(|end| end == "iodyno") => format!("report {typed}"),
-                path if path.exists() || typed.starts_with("sim:") => format!("run {typed}"),
+                path if path.exists() || crate::target::is_simulated(&typed) => format!("run {typed}"),
                 _ => return None,
             };
             Some(format!("{} is no command; did you mean `iodyno {meant}`?", text::quoted(&typed)))

@@ -73,7 +73,7 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
         None if has_terminal() => pick::pick(look),
         None => print(Cli::command().render_help().to_string()),
         Some(CliCommand::Run(run)) if run.plan.dry_run => {
-            dry_run::print(&options::of_run(&run, arguments)?, run.output.json)
+            dry_run::print(options::of_run(&run, arguments)?, run.output.json)
         }
         Some(CliCommand::Run(run)) => {
             launch(View::Live).start(&run.output, || options::of_run(&run, arguments).map(RunRequest::from))

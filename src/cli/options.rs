@@ -11,7 +11,7 @@ use crate::run::{RunOptions, SensorPolling, Work};
 use crate::steady::SteadyRule;
 use crate::store::RecordingPath;
 use crate::sys;
-use crate::target::Consent;
+use crate::target::{Consent, is_simulated};
 use crate::telemetry::PowerMeterSource;
 use crate::units::{Nanos, Percent, text};
 use anyhow::{Context, Result, ensure};
@@ -160,8 +160,8 @@ fn work(run: &RunArgs) -> Result<Work> {
     );
     let mut inputs =
         PlanInputs::new(stream, given.iter().any(|(key, _)| *key == "threads"), rule, &flags.set)?;
-    inputs.only_simulates = !run.targets.is_empty()
-        && run.targets.iter().all(|target| target.to_string_lossy().starts_with("sim:"));
+    inputs.only_simulates =
+        !run.targets.is_empty() && run.targets.iter().all(|target| is_simulated(&target.to_string_lossy()));
     hints::refuse_swapped(flags)?;
     let mut plan = Plan::default();
     for path in &flags.plan {
@@ -207,7 +207,7 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
     if let Work::Manual(step) = &options.work {
         options.warnings = step.streams.iter().filter_map(hints::for_rate).collect();
     }
-    if run.plan.dry_run || !run.output.is_headless() {
+    if !run.plan.dry_run && !run.output.is_headless() {
         say_notes(&options);
     }
     Ok(options)

@@ -135,7 +135,7 @@ impl<'a> Batch<'a> {
             .rows
             .iter()
             .filter(|row| row.values(Metric::Iops).iter().any(|iops| *iops > Some(0.0)));
-        let commonest = loads.max_by_key(|row| row.subjects()).filter(|_| are_empty(&cells));
+        let commonest = if are_empty(&cells) { loads.max_by_key(|row| row.subjects()) } else { None };
         if let Some(row) = commonest {
             for metric in [Metric::Iops, Metric::Bandwidth, Metric::P99] {
                 for (own, value) in cells.iter_mut().zip(row.values(metric)) {
@@ -144,8 +144,10 @@ impl<'a> Batch<'a> {
             }
         }
         let (columns, cells) = lined_up(cells);
+        let whole_runs = outliers::whole_runs(comparison);
+        let outliers = outliers::outliers(&whole_runs, subjects.len());
         let mut rows = Vec::new();
-        for ((subject, cells), apart) in subjects.iter().zip(cells).zip(outliers::outliers(comparison)) {
+        for ((subject, cells), apart) in subjects.iter().zip(cells).zip(outliers) {
             let firmware = subject.history.firmware().map(str::to_owned);
             rows.push(BatchRow {
                 subject: subject.clone(),
@@ -155,7 +157,7 @@ impl<'a> Batch<'a> {
                 apart,
             });
         }
-        let shares_load = outliers::can_show_one(comparison);
+        let shares_load = outliers::can_show_one(&whole_runs);
         Self { columns, rows, load: commonest.map(|row| row.load.clone()), shares_load }
     }
 

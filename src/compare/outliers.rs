@@ -77,7 +77,7 @@ fn is_comparable(row: &ComparedLoad, figure: &Figure) -> bool {
 }
 
 /// The loads, without the runs that were cut short or are given twice.
-fn whole_runs(comparison: &Comparison<'_>) -> Vec<ComparedLoad> {
+pub(super) fn whole_runs(comparison: &Comparison<'_>) -> Vec<ComparedLoad> {
     let mut rows = comparison.rows.clone();
     for subject in &comparison.subjects {
         let is_repeat = subject.repeats_one_of(&comparison.subjects);
@@ -88,8 +88,8 @@ fn whole_runs(comparison: &Comparison<'_>) -> Vec<ComparedLoad> {
     rows
 }
 
-pub(super) fn can_show_one(comparison: &Comparison<'_>) -> bool {
-    whole_runs(comparison).iter().any(|row| is_comparable(row, &FIGURES[0]))
+pub(super) fn can_show_one(rows: &[ComparedLoad]) -> bool {
+    rows.iter().any(|row| is_comparable(row, &FIGURES[0]))
 }
 
 /// The subjects that stand apart in one figure of one load, each with how far and with words for that.
@@ -113,9 +113,8 @@ fn apart_in(row: &ComparedLoad, metric: Metric, least_ratio: f64) -> BTreeMap<us
 }
 
 /// For each subject that stands apart, the load in which it does so most.
-pub(super) fn outliers(comparison: &Comparison<'_>) -> Vec<Option<String>> {
-    let mut found: Vec<Option<String>> = vec![None; comparison.subjects.len()];
-    let rows = whole_runs(comparison);
+pub(super) fn outliers(rows: &[ComparedLoad], subjects: usize) -> Vec<Option<String>> {
+    let mut found: Vec<Option<String>> = vec![None; subjects];
     for figure in &FIGURES {
         let mut furthest = BTreeMap::<usize, (f64, String)>::new();
         for row in rows.iter().filter(|row| is_comparable(row, figure)) {

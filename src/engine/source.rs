@@ -97,7 +97,8 @@ impl IoSource {
             let trim_odds = odds(Percent(stream.trim.0 / changes * 100.0));
             let passes =
                 VerifiedPasses { order, first_pass: job.written.next_pass(), steps: done..done, trim_odds };
-            let read_back = stream.verify_every.filter(|_| stream.writes()).map(|every| {
+            let verify_every = if stream.writes() { stream.verify_every } else { None };
+            let read_back = verify_every.map(|every| {
                 let interval = match every {
                     VerifyInterval::Writes(writes) => u64::from(writes).clamp(1, order.blocks),
                     VerifyInterval::Pass => order.blocks,

@@ -52,7 +52,9 @@ impl Stream {
             words.push(format!("in {} threads", self.threads));
         }
         for (operation, cap) in self.caps.iter() {
-            if let Some(cap) = cap.filter(|_| self.does(operation)) {
+            if self.does(operation)
+                && let Some(cap) = cap
+            {
                 words.push(format!("{}s≤{cap}", operation.name()));
             }
         }

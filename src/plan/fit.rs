@@ -105,7 +105,8 @@ fn check_rate_shares(groups: &[StepGroup]) -> Result<()> {
                     text::suggest(&rate.of, &labels)
                 );
             }
-            if let Some(label) = step.label.as_deref().filter(|_| !step.streams.is_empty())
+            if !step.streams.is_empty()
+                && let Some(label) = step.label.as_deref()
                 && labels.last() != Some(&label)
             {
                 labels.push(label);

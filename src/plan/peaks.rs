@@ -28,7 +28,10 @@ fn three_digits(value: f64) -> f64 {
 
 impl Peaks {
     pub fn add(&mut self, result: &StepResult) {
-        let Some(label) = result.step.label.as_ref().filter(|_| !result.stop.is_cut_short()) else { return };
+        let Some(label) = &result.step.label else { return };
+        if result.stop.is_cut_short() {
+            return;
+        }
         let mut sum = Peak::default();
         for index in 0..result.step.streams.len() {
             let mut totals = result.totals_of(index);

@@ -61,7 +61,7 @@ impl SteadyTracker {
             let has_swung = self.judge.swing.is_some();
             self.judge.push(round);
             out.push(Record::Round { segment: self.segment, round });
-            if let Some(swing) = round.swing.filter(|_| !has_swung) {
+            if !has_swung && let Some(swing) = round.swing {
                 out.push(Record::event(EventKind::Steady, format!("the drive {}", swing.describe())));
             }
             if self.judge.steadiness() != before {

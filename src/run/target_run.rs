@@ -223,8 +223,8 @@ impl TargetRun {
         if recorded.stop.is_none() {
             self.out.extend(cut.closing_records(recorded.warnings.clone()));
         }
-        if let Some(finding) =
-            conclusions::unfinished_io(&cut).filter(|_| !self.awaited_verdicts().is_empty())
+        if !self.awaited_verdicts().is_empty()
+            && let Some(finding) = conclusions::unfinished_io(&cut)
         {
             self.emit(Record::Finding(Box::new(finding)));
         }

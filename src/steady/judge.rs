@@ -127,10 +127,16 @@ impl SteadyJudge {
 
     /// What keeps it from being steady, where that is more than its window; and for about how long.
     pub fn obstacle(&self) -> Option<(String, Option<Nanos>)> {
-        if let Some(swing) = self.swing.filter(|_| !self.is_flat()) {
+        if !self.is_flat()
+            && let Some(swing) = self.swing
+        {
             return Some((swing.describe(), None));
         }
-        let (limit, drift) = self.rule.max_drift.zip(self.drift()).filter(|_| self.is_drifting())?;
+        if !self.is_drifting() {
+            return None;
+        }
+        let limit = self.rule.max_drift?;
+        let drift = self.drift()?;
         Some((drift.describe(), drift.rounds_until(limit).map(|rounds| self.rule.round.scaled(rounds))))
     }
 

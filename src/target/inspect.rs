@@ -33,10 +33,16 @@ impl RequestedRegion {
     }
 }
 
+const SIMULATED_PREFIX: &str = "sim:";
+
+pub fn is_simulated(typed: &str) -> bool {
+    typed.trim().to_lowercase().starts_with(SIMULATED_PREFIX)
+}
+
 impl Target {
     pub fn inspect(typed: &Path, bounds: RequestedRegion) -> Result<Self> {
         let shown = text::plain(&typed.to_string_lossy());
-        let found = match shown.to_lowercase().trim().strip_prefix("sim:") {
+        let found = match shown.to_lowercase().trim().strip_prefix(SIMULATED_PREFIX) {
             Some(model) => Ok(simulated(text::choose(
                 model,
                 "simulated drive",

@@ -23,7 +23,7 @@ pub use consent::Consent;
 pub use controller::{Controller, SettingState, TargetIndex};
 pub use guard::{Refusal, TargetHandle, WriteAt, WriteIntent};
 pub use identity::TargetIdentity;
-pub use inspect::RequestedRegion;
+pub use inspect::{RequestedRegion, is_simulated};
 pub use layout::FileContents;
 pub use purge::{DevicePurger, Purge, PurgeMethod, Purged, Purger};
 pub use size_check::SizeCheck;

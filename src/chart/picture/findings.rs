@@ -41,8 +41,10 @@ pub fn pictures(stage: &Stage<'_, '_>) -> Vec<Picture> {
             plot.add_to(&mut plots, Line { dots: numbered(outcome.periods.iter().copied()), ..line() });
         }
         // One drive's rounds are drawn with their window.
-        for track in findings_of(entrant).flat_map(|finding| &finding.tracks).filter(|_| stage.is_of_several)
-        {
+        if !stage.is_of_several {
+            continue;
+        }
+        for track in findings_of(entrant).flat_map(|finding| &finding.tracks) {
             let title = titled(&format!("{} in each round", track.metric.title()), &track.name);
             let plot = Plot::new(title, "round", Along::Names, Some(track.metric));
             plot.add_to(

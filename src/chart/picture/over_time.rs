@@ -58,7 +58,11 @@ fn dots(entrant: &Entrant<'_>, spec: &ChartSpec, metric: Metric) -> Vec<Dot> {
                 written / history.info.region.len.max(1) as f64
             };
             let own = value(history.part_of(point, &points::followed(spec)), metric);
-            values.extend(own.filter(|_| span >= SLIVER).map(|value| (value, span.as_secs())));
+            if span >= SLIVER
+                && let Some(value) = own
+            {
+                values.push((value, span.as_secs()));
+            }
         }
         let time: f64 = values.iter().map(|(_, span)| span).sum();
         let mean = values.iter().map(|(value, span)| value * span).sum::<f64>() / time;

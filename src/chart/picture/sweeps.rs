@@ -27,7 +27,8 @@ fn share_out(stage: &Stage<'_, '_>, spec: &ChartSpec, points: &[&TestPoint]) -> 
     }
     let kinds: std::collections::HashSet<String> =
         points.iter().map(|point| words_for(point, &keys)).collect();
-    match spec.lines.clone().or_else(|| keys.last().cloned().filter(|_| kinds.len() > MOST_LINES)) {
+    let innermost = if kinds.len() > MOST_LINES { keys.last().cloned() } else { None };
+    match spec.lines.clone().or(innermost) {
         Some(of_lines) => keys.into_iter().partition(|key| *key != of_lines),
         None => (Vec::new(), keys),
     }

@@ -33,7 +33,7 @@ impl<'a> TimeWindow<'a> {
 
     /// The operations that were done in this time.
     fn operations(&self) -> Vec<Operation> {
-        let last_tick = self.history().ticks.back().filter(|_| self.followed == Followed::All);
+        let last_tick = if self.followed == Followed::All { self.history().ticks.back() } else { None };
         let was_done = |operation: &Operation| {
             self.points.iter().any(|point| point.iops_of(*operation) > 0.0)
                 || last_tick.is_some_and(|tick| tick.ios_of(*operation) > 0)

@@ -208,7 +208,9 @@ impl Limits {
         };
         let Some(series) = point.periods.iter().find(|series| Some(series.length) == self.every) else {
             let mut stretches = vec![whole_step(StretchKind::Step)];
-            if let Some(steady) = point.stretch.as_ref().filter(|_| point.step.until_steady) {
+            if point.step.until_steady
+                && let Some(steady) = &point.stretch
+            {
                 // Its time before the cliff must not carry a step whose steady figures fall short.
                 let totals = stream.map_or_else(|| steady.clone(), |index| steady.over_own_time(index));
                 let name = format!("{}, once steady", point.name());

@@ -237,7 +237,9 @@ impl FindingSpec {
                     only.name.clone_from(title);
                 }
             }
-            if let Some(words) = early_end.as_ref().filter(|_| self.stream.is_some()) {
+            if self.stream.is_some()
+                && let Some(words) = &early_end
+            {
                 finding.message += &format!("; but {words}");
             }
             // A verdict has weighed this already.

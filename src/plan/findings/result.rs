@@ -281,7 +281,7 @@ impl StepResult {
 
     /// As tables and curves quote it: a step that ran until steady, by its steady stretch alone.
     pub fn quoted(&self) -> Self {
-        let Some(stretch) = self.stretch.as_ref().filter(|_| self.step.until_steady) else {
+        let (Some(stretch), true) = (&self.stretch, self.step.until_steady) else {
             return self.clone();
         };
         let mut streams = Vec::new();

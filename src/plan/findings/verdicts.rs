@@ -66,7 +66,7 @@ pub fn steadiness(
     if let Some(remark) = remark {
         message += &format!("; {remark}");
     }
-    if let Some(caveat) = caveat.filter(|_| reached) {
+    if reached && let Some(caveat) = caveat {
         message += &format!("; but {caveat}");
     }
     let finding = passed_if(reached, Finding::new("steady", format!("{label}: {message}")));

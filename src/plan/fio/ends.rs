@@ -64,7 +64,7 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
     for (index, stream) in streams.iter_mut().enumerate() {
         stream.duration = runtime;
         stream.verify_every = verify_every;
-        if let Some(shares) = shares.as_ref().filter(|_| !is_timed) {
+        if !is_timed && let Some(shares) = &shares {
             let clones = f64::from(stream.threads) * shares[index];
             stream.amount = Some(amount(values, stream, clones, f64::from(loops / rounds)));
         }

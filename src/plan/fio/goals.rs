@@ -70,7 +70,10 @@ pub fn set_fast_fill(values: &FioValues<'_>, stream: &mut Stream) {
 /// `None` for a job that does not end at steady state.
 pub fn steady_rule(values: &FioValues<'_>, usual: SteadyRule) -> Option<SteadyRule> {
     // Without a duration, fio does not look for it either.
-    let window = values.time("steadystate_duration", Nanos::SECOND).filter(|_| values.has("steadystate"))?;
+    let window = values.time("steadystate_duration", Nanos::SECOND)?;
+    if !values.has("steadystate") {
+        return None;
+    }
     let ramp = values.time("steadystate_ramp_time", Nanos::SECOND).unwrap_or_default();
     let round = window.scaled(1.0 / WINDOW as f64).max(SHORTEST_ROUND);
     values.note(

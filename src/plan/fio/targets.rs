@@ -16,7 +16,7 @@ pub struct FioTarget {
 
 /// fio reads a colon as the gap between two names, unless a backslash stands before it.
 fn one_name(flag: &str, typed: &str) -> Result<String> {
-    let is_list = typed.replace("\\:", "").contains(':') && !typed.starts_with("sim:");
+    let is_list = typed.replace("\\:", "").contains(':') && !crate::target::is_simulated(typed);
     ensure!(
         !is_list,
         "--{flag}: to fio a colon makes a list, and a job here has one target; give each target a --name of its own, \

@@ -28,7 +28,9 @@ pub fn add_steps(
         let is_handed_on = |stream: &Stream| stream.flushes() || (stream.buffered && stream.writes());
         !job.has(JobSwitch::Queues) && job.streams.iter().any(is_handed_on)
     };
-    if let Some(job) = jobs.iter().find(waits_on_kernel_thread).filter(|_| !plan.wants_sync_engine) {
+    if !plan.wants_sync_engine
+        && let Some(job) = jobs.iter().find(waits_on_kernel_thread)
+    {
         plan.notes.push(format!(
             "{}: its flushes and buffered writes take a little longer through io_uring than fio's system calls, unless --engine sync is given",
             job.place
@@ -149,7 +151,9 @@ fn give_own_files(jobs: &mut [FioJob]) {
         // An offset into a file of its own changes nothing but the size of that file.
         for stream in &mut job.streams {
             stream.offset = (used > 0).then_some(SizeOrPercent::Bytes(Bytes(used)));
-            stream.stride = (threads > 1).then_some(SizeOrPercent::Bytes(Bytes(part)));
+            // Verified clones share one stretch out, which leaves no room between their parts.
+            let stride = if stream.verify { size } else { Bytes(part) };
+            stream.stride = (threads > 1).then_some(SizeOrPercent::Bytes(stride));
             stream.overlap = threads == 1;
         }
         used = used.saturating_add(part.saturating_mul(threads.into()));
@@ -160,7 +164,7 @@ fn give_own_files(jobs: &mut [FioJob]) {
 fn share_out_for_verifying(stream: &mut Stream) {
     let Some(SizeOrPercent::Bytes(size)) = stream.size else { return };
     let Some(SizeOrPercent::Bytes(stride)) = stream.stride else { return };
-    if !stream.verify || !(size.0..size.0 + FILE_ALIGNMENT.0).contains(&stride.0) {
+    if !stream.verify || stride != size {
         return;
     }
     stream.size = Some(SizeOrPercent::Bytes(Bytes(size.0.saturating_mul(stream.threads.into()))));

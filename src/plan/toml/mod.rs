@@ -59,7 +59,9 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
     fill_in(&mut root, &parameters, &mut 0)?;
     let words = |key| root.get(key).map(TomlNode::text).transpose();
     let is_off = |key| Ok::<_, anyhow::Error>(root.optional(key, parse_switch)? == Some(false));
-    if let Some(key) = inputs.first_load_flag().filter(|_| root.get("fixed_load").is_some()) {
+    if root.get("fixed_load").is_some()
+        && let Some(key) = inputs.first_load_flag()
+    {
         let name = source.short_name();
         ensure!(
             is_off("fixed_load")?,

@@ -119,7 +119,9 @@ impl<'a> DocumentEntry<'a> {
         if let Some(description) = &first.description {
             entry["desc"] = description.as_str().into();
         }
-        if let Some(steady) = self.steady_json().filter(|_| first.ends_at_steady_state) {
+        if first.ends_at_steady_state
+            && let Some(steady) = self.steady_json()
+        {
             entry["steadystate"] = steady;
         }
         entry

@@ -153,7 +153,8 @@ impl<'a> TimeCharts<'a> {
             |step: &&SegmentHistory| step.segment.place.as_ref().is_some_and(|place| place.precondition);
         let mut working = history.segments.iter().filter(|step| step.segment.action != SegmentKind::Pause);
         let has_preconditioning = working.clone().next().is_some_and(|step| is_preconditioning(&step));
-        let first_test = working.find(|step| !is_preconditioning(step)).filter(|_| has_preconditioning);
+        let first_test =
+            if has_preconditioning { working.find(|step| !is_preconditioning(step)) } else { None };
         Ok(Self {
             timeline,
             target,

@@ -90,8 +90,8 @@ pub fn of(report: &Report<'_>) -> Lead {
     };
     let mut purposes =
         report.subjects().iter().flat_map(|subject| &subject.history.tests).map(|test| &test.purpose);
-    if let Some(question) =
-        purposes.rfind(|purpose| purpose.ends_with('?')).filter(|_| report.changes.is_none())
+    if report.changes.is_none()
+        && let Some(question) = purposes.rfind(|purpose| purpose.ends_with('?'))
     {
         lead.question.clone_from(question);
     }

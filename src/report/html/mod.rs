@@ -50,7 +50,7 @@ fn capitalised(words: &str) -> String {
     let first_word = words.split([' ', ':', ',']).next().unwrap_or_default();
     let is_name = ["rand", "seq", "zipf", "fsync", "fdatasync"].contains(&first_word)
         || first_word.contains(|c: char| !c.is_alphabetic());
-    if let Some(first) = words.get_mut(..1).filter(|_| !is_name) {
+    if !is_name && let Some(first) = words.get_mut(..1) {
         first.make_ascii_uppercase();
     }
     words

@@ -38,7 +38,7 @@ fn table_of(finding: &Finding) -> Option<Table> {
 /// In place of a table that is too long: the figures of its test's first picture, if those are fewer.
 fn shorter(subject: &Subject<'_>, finding: &Finding, table: Table) -> (String, Table) {
     let tests = SharedTest::all(std::slice::from_ref(subject));
-    let own = tests.iter().find(|each| Some(each.test.block) == finding.block).filter(|_| finding.is_heading);
+    let own = tests.iter().find(|each| Some(each.test.block) == finding.block && finding.is_heading);
     let picture = own.and_then(|test| test.pictures(4).into_iter().next());
     match picture.filter(|picture| (2..=TABLE_ROWS).contains(&picture.table.rows.len())) {
         Some(picture) => (picture.title, picture.table),

@@ -99,7 +99,9 @@ pub fn write(page: &mut TextPage, report: &Report<'_>, detail: Detail) {
         page.gap();
         page.line(ending(timeline));
     }
-    if let Some(lead) = lead.filter(|_| page.height() > ONE_SCREEN) {
+    if page.height() > ONE_SCREEN
+        && let Some(lead) = lead
+    {
         page.gap();
         page.line(format!("In short: {lead}"));
     }

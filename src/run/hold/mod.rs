@@ -150,7 +150,10 @@ impl Governor {
         let reported = std::mem::replace(&mut self.reported, later);
         let later = self.oldest.split_off(&next);
         let oldest = std::mem::replace(&mut self.oldest, later).into_values().max();
-        let Some(changed_at) = self.changed_at.filter(|_| !self.is_over) else { return };
+        let Some(changed_at) = self.changed_at else { return };
+        if self.is_over {
+            return;
+        }
         let Some(trial) = &mut self.trial else {
             if oldest.is_some_and(|age| tick.end - age > changed_at) {
                 self.trial = Some(Trial::default());

@@ -283,7 +283,9 @@ pub fn slow_links(target: &Target) -> Vec<String> {
 }
 
 /// Needs no permission to write. It opens no device, unless the plan needs the drive's power states.
-pub fn preview(options: &RunOptions) -> Result<Vec<PlannedTarget>> {
+pub fn preview(options: &mut RunOptions) -> Result<Vec<PlannedTarget>> {
+    let targets = inspect(options)?;
+    take_planned_engine(options, &targets);
     let backend = choose_backend(options)?.0;
     let preview = |mut target: Target| {
         // Whether a file has holes decides whether it is filled first. One that cannot be read is taken to have none.
@@ -292,5 +294,5 @@ pub fn preview(options: &RunOptions) -> Result<Vec<PlannedTarget>> {
         }
         Ok(PlannedTarget { plan: fit(options, &target, backend, power_states_of)?, target })
     };
-    inspect(options)?.into_iter().map(preview).collect()
+    targets.into_iter().map(preview).collect()
 }

@@ -368,8 +368,8 @@ impl PreparedRun {
                 Some(saved) => {
                     let is_over = saved.progress.is_over();
                     let checkpoints = (!is_over).then(|| Checkpoints::after(&saved, &identity));
-                    let devices =
-                        DriveInterfaces { controller: devices.controller.filter(|_| !is_over), ..devices };
+                    let controller = if is_over { None } else { devices.controller };
+                    let devices = DriveInterfaces { controller, ..devices };
                     let mut run = TargetRun::new(TargetRunParts {
                         checkpoints,
                         sequencer: saved.progress.sequencer.clone(),

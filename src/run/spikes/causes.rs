@@ -155,8 +155,10 @@ fn position(burst: &Burst, spikes: &SegmentSpikes, region_bytes: Bytes) -> Optio
         stretches.iter().find(|stretch| stretch.region.overlaps(near))
     };
     let inside: Vec<_> = burst.samples.iter().filter_map(stretch_of).collect();
-    let stretch = inside.first().filter(|_| inside.len() * 2 > burst.samples.len())?;
-    Some(format!("they lie in a slow part of the drive, {}", stretch.region.describe_ends()))
+    if inside.len() * 2 <= burst.samples.len() {
+        return None;
+    }
+    Some(format!("they lie in a slow part of the drive, {}", inside[0].region.describe_ends()))
 }
 
 fn recording_sync(slowest: &SlowSample, checks: &Checks) -> Option<String> {

@@ -80,7 +80,7 @@ pub fn iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let speed = scene.speed();
     let ink = chart.series.get(1).map_or(ColorRole::Read, |series| series.ink);
     let backlog = scene.history().last_second().map(|(sum, _)| sum.backlog).filter(|backlog| *backlog > 1);
-    let backlog = backlog.filter(|_| scene.followed().is_none());
+    let backlog = if scene.followed().is_none() { backlog } else { None };
     let panel = Panel::new("IOPS")
         .of(scene.whose())
         .value(show::or_unknown(speed, |(iops, _)| show::count(iops)), ink);

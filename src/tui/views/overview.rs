@@ -103,8 +103,9 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
             show::or_unknown(speed, |[iops, _]| show::count(iops)),
             show::or_unknown(speed, |[_, bytes]| show::bandwidth(bytes)),
         ]);
-        let last_step = history.measured().next_back().filter(|_| history.status.control.is_over());
-        if let Some(step) = last_step {
+        if history.status.control.is_over()
+            && let Some(step) = history.measured().next_back()
+        {
             let own = step.totals_of(&scene.ui.followed);
             row.push(show::depth(step.totals.depth()));
             row.extend([Metric::P50, Metric::P99, Metric::P99_9].map(|metric| metric.cell(&own)));

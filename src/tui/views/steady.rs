@@ -193,7 +193,9 @@ fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHist
         Some(_) => lines.extend(all_criteria(judge, area)),
         None => lines.push(faint(format!("Steady is {WINDOW} rounds with a range within {RANGE_LIMIT_PCT}% and a slope within {SLOPE_LIMIT_PCT}%.")).into()),
     }
-    if let Some(swing) = judge.swing.filter(|_| judge.obstacle().is_none() || judge.possible_at.is_none()) {
+    if let Some(swing) = judge.swing
+        && (judge.obstacle().is_none() || judge.possible_at.is_none())
+    {
         lines.push(inked(swing.describe(), ColorRole::Warn).into());
     }
     spaced(&mut lines);
