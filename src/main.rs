@@ -22,6 +22,7 @@ mod telemetry;
 #[cfg(test)]
 mod testing;
 mod timeline;
+mod trace;
 mod tui;
 mod units;
 

@@ -1,14 +1,20 @@
 //! `iodyno export`.
 
 use super::args::ExportFormat;
-use super::print;
 use super::sessions::find;
-use crate::load::{Stream, protected_by};
+use super::{print, say};
+use crate::load::{Stream, protected_by, replay_in};
+use crate::plan::export::watched::{self, Likeness};
 use crate::plan::export::{Export, SegmentToExport};
 use crate::record::{SegmentKind, SegmentStop};
-use crate::timeline::{Playback, SegmentHistory, tables};
-use crate::units::{Nanos, text};
+use crate::stats::{StreamStats, Totals};
+use crate::store::SessionReader;
+use crate::timeline::{Playback, SegmentHistory, Timeline, tables};
+use crate::trace::captured;
+use crate::trace::iolog::IologWriter;
+use crate::units::{Bytes, Nanos, text};
 use anyhow::{Result, ensure};
+use std::io::BufWriter;
 use std::path::Path;
 
 /// Without those that were still waiting for their delay when it ended, and with no hold on one of them.
@@ -23,9 +29,8 @@ fn streams_that_ran(step: &SegmentHistory) -> Vec<Stream> {
     streams
 }
 
-pub fn export(session: &Path, form: ExportFormat) -> Result<u8> {
-    let timeline = Playback::open(&find(Some(session))?)?.timeline;
-    ensure!(!timeline.is_watch(), "this session only watched a load, so there is none of its own to repeat");
+/// Those of a session that put a load on.
+fn of_run(timeline: &Timeline) -> Export {
     let history = &timeline.targets[0];
     let ran = history
         .segments
@@ -37,12 +42,13 @@ pub fn export(session: &Path, form: ExportFormat) -> Result<u8> {
             [crate::load::describe(&segment.streams), segment.action.name().into()].contains(&segment.label);
         let counted =
             !segment.streams.is_empty() && segment.streams.iter().all(|stream| stream.amount.is_some());
-        let by_amount = counted
-            && step.stop == Some(SegmentStop::Finished)
-            && segment
-                .goal
-                .bytes
-                .is_some_and(|goal| step.totals.sum(|t| t.bytes()) as f64 >= goal.0 as f64 * 0.99);
+        let has_moved = |goal: Bytes| step.totals.sum(StreamStats::bytes) as f64 >= goal.0 as f64 * 0.99;
+        let has_played_all =
+            segment.streams.iter().zip(&step.totals.streams).any(|(stream, tally)| {
+                stream.replay.as_ref().is_some_and(|replay| tally.ios() >= replay.ios())
+            });
+        let by_amount = step.stop == Some(SegmentStop::Finished)
+            && (has_played_all || (counted && segment.goal.bytes.is_some_and(has_moved)));
         let streams = streams_that_ran(step);
         let is_waiting = streams.is_empty() && !segment.streams.is_empty();
         SegmentToExport {
@@ -55,7 +61,8 @@ pub fn export(session: &Path, form: ExportFormat) -> Result<u8> {
             held_iops: step.hold.held_iops(),
         }
     });
-    let export = Export {
+    Export {
+        assumptions: Vec::new(),
         title: format!("As on {}: {}", history.info.name, timeline.info.title),
         provenance: text::plain(&format!(
             "What iodyno did on {}, {}.",
@@ -65,10 +72,73 @@ pub fn export(session: &Path, form: ExportFormat) -> Result<u8> {
         geometry: history.info.geometry(),
         size: history.info.size_bytes,
         steps: steps.collect(),
-    };
+    }
+}
+
+fn of_watch(timeline: &Timeline) -> Export {
+    let history = &timeline.targets[0];
+    let mut totals = Totals::default();
+    for segment in history.measured() {
+        totals.merge(&segment.totals);
+    }
+    let Likeness { streams, assumptions } =
+        watched::likeness(&totals, history.workload.as_ref(), history.info.sector_bytes);
+    let mut steps = Vec::new();
+    if !streams.is_empty() {
+        steps.push(SegmentToExport {
+            action: SegmentKind::Load,
+            label: None,
+            streams,
+            duration: totals.span,
+            by_amount: false,
+            power_state: None,
+            held_iops: None,
+        });
+    }
+    Export {
+        title: format!("Like the load on {}", history.info.name),
+        provenance: text::plain(&format!(
+            "A synthetic load like the one watched on {}, {}. It assumes the following.",
+            tables::target(history),
+            tables::date(timeline.info.started_unix_s)
+        )),
+        assumptions,
+        geometry: history.info.geometry(),
+        size: Bytes(history.info.region.len),
+        steps,
+    }
+}
+
+fn print_trace(session: &SessionReader) -> Result<u8> {
+    captured::ensure_any(session)?;
+    if let Some(losses) = captured::describe_losses(session)? {
+        say(format!("warning: {losses}"));
+    }
+    let mut log = IologWriter::new(BufWriter::new(std::io::stdout().lock()))?;
+    captured::each_io(session, |io| Ok(log.write(&io)?))?;
+    log.finish()?;
+    Ok(0)
+}
+
+fn steps_of(session: &Path) -> Result<Export> {
+    let timeline = Playback::open(session)?.timeline;
+    let export = if timeline.is_watch() { of_watch(&timeline) } else { of_run(&timeline) };
     ensure!(!export.steps.is_empty(), "nothing ran in this session, so there is nothing to repeat");
-    print(match form {
-        ExportFormat::Plan => export.plan()?,
-        ExportFormat::Fio => export.fio()?,
-    })
+    Ok(export)
+}
+
+pub fn export(session: &Path, form: ExportFormat) -> Result<u8> {
+    let session = find(Some(session))?;
+    match form {
+        ExportFormat::Plan => print(steps_of(&session)?.plan()?),
+        ExportFormat::Fio => {
+            let export = steps_of(&session)?;
+            ensure!(
+                export.steps.iter().all(|step| replay_in(&step.streams).is_none()),
+                "this session replayed a trace, which fio takes as a file of its own; export the watch that captured it --as trace"
+            );
+            print(export.fio()?)
+        }
+        ExportFormat::Trace => print_trace(&SessionReader::open(&session)?),
+    }
 }

@@ -51,7 +51,7 @@ impl ProgressPrinter {
                 let step = history.status.progress.as_ref().map(|at| {
                     format!("step {}/{}{} ", at.step, at.steps, if at.rest.open { "+" } else { "" })
                 });
-                let latency = if timeline.is_watch() { Metric::Mean } else { Metric::P99 };
+                let latency = if timeline.has_only_counters() { Metric::Mean } else { Metric::P99 };
                 let phrases = |totals: &Totals, metrics: &[Metric]| -> Vec<String> {
                     metrics.iter().filter_map(|metric| Some(metric.phrase(metric.of(totals)?))).collect()
                 };

@@ -1,7 +1,7 @@
 //! From flags to what a run needs, with the contradictions among them refused.
 
 use super::args::{DemoArgs, EngineFlags, OutputFlags, PermissionFlags, RunArgs, SensorFlags, WatchArgs};
-use super::{has_terminal, hints, say};
+use super::{has_terminal, hints, say, sessions};
 use crate::engine::RingOptions;
 use crate::load::{Stream, line};
 use crate::plan::{Plan, PlanInputs, Requirement, Step};
@@ -87,7 +87,7 @@ pub fn common(
     sensors: &SensorFlags,
     arguments: &[OsString],
 ) -> Result<RunOptions> {
-    let has_end = duration.is_some() || !matches!(&work, Work::Manual(step) if !step.until_steady);
+    let has_end = duration.is_some() || work.ends_by_itself();
     ensure!(
         has_end || !output.detach,
         "--detach needs a run that has an end; add --duration, --until-steady, --preset or --plan"
@@ -120,7 +120,12 @@ fn work(run: &RunArgs) -> Result<Work> {
     let given = run.load.given();
     let mut stream = Stream::default();
     for (key, value) in &given {
-        stream.set(key, value)?;
+        stream.set(key, value).with_context(|| format!("--{key}"))?;
+    }
+    if let Some(replay) = &mut stream.replay
+        && let Ok(session) = sessions::find(Some(Path::new(&replay.path)))
+    {
+        replay.path = session.to_string_lossy().into_owned();
     }
     if flags.plan.is_empty() && flags.preset.is_empty() {
         for target in &run.targets {
@@ -141,7 +146,11 @@ fn work(run: &RunArgs) -> Result<Work> {
         }
         let step =
             Step { until_steady: run.ending.until_steady, ..Step::new(SegmentKind::Load, streams, rule) };
-        let usual_end = (run.output.is_headless() && !step.until_steady).then_some(HEADLESS_DURATION);
+        ensure!(
+            step.replay().is_none() || !step.until_steady,
+            "a replay ends with its trace; leave out --until-steady"
+        );
+        let usual_end = (run.output.is_headless() && !step.ends_by_itself()).then_some(HEADLESS_DURATION);
         if let Some(duration) = run.ending.duration.or(usual_end) {
             ensure!(
                 step.longest_delay() < duration,
@@ -186,8 +195,7 @@ fn work(run: &RunArgs) -> Result<Work> {
 pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
     let targets = if run.targets.is_empty() { vec![".".into()] } else { run.targets.clone() };
     let common = common(targets, work(run)?, run.ending.duration, &run.output, &run.sensors, arguments)?;
-    let endless =
-        common.duration.is_none() && matches!(&common.work, Work::Manual(step) if !step.until_steady);
+    let endless = common.duration.is_none() && !common.work.ends_by_itself();
     ensure!(
         !(run.region.in_turn && endless),
         "--in-turn needs each turn to end; add --duration, --until-steady, --preset or --plan"
@@ -204,6 +212,7 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
     };
     run.engine.apply_to(&mut options)?;
     require(&mut options, &run.plan.require)?;
+    options.read_traces()?;
     if let Work::Manual(step) = &options.work {
         options.warnings = step.streams.iter().filter_map(hints::for_rate).collect();
     }
@@ -219,6 +228,9 @@ pub fn say_notes(options: &RunOptions) {
         for note in &plan.notes {
             say(format!("note: {note}"));
         }
+    }
+    for note in &options.notes {
+        say(format!("note: {note}"));
     }
     for warning in &options.warnings {
         say(format!("warning: {warning}"));
@@ -246,14 +258,15 @@ pub fn of_watch(watch: &WatchArgs, arguments: &[OsString]) -> Result<RunOptions>
         "{}: No such device; `iodyno list` shows the drives",
         watch.device.display()
     );
-    common(
+    let common = common(
         vec![watch.device.clone()],
         Work::Manual(step),
         watch.ending.duration,
         &watch.output,
         &watch.sensors,
         arguments,
-    )
+    )?;
+    Ok(RunOptions { watch: watch.watching.options()?, ..common })
 }
 
 pub fn of_demo(demo: &DemoArgs, arguments: &[OsString]) -> Result<RunOptions> {

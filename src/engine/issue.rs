@@ -4,8 +4,9 @@ use super::job::Job;
 use super::offsets::SequentialPosition;
 use super::scan::Scanner;
 use super::source::{ChosenIo, IoSource};
-use super::{EndedBy, IoKind, TimedIo};
-use crate::load::Operation;
+use super::{EndedBy, TimedIo};
+use crate::load::{IoKind, Operation};
+use crate::trace::TracedIo;
 use crate::units::Nanos;
 
 /// An I/O, from the moment it is chosen until it completes.
@@ -15,6 +16,8 @@ pub struct PendingIo {
     pub offset: u64,
     pub len: u32,
     pub retries: u8,
+    /// A write that its trace marks as durable.
+    pub is_durable: bool,
     /// The job's bytes before it, and [`u64::MAX`] in a slot that is free.
     pub position: u64,
     pub due: Nanos,
@@ -29,6 +32,7 @@ impl PendingIo {
         offset: 0,
         len: 0,
         retries: 0,
+        is_durable: false,
         position: u64::MAX,
         due: Nanos::ZERO,
         sent: Nanos::NEVER,
@@ -138,7 +142,12 @@ impl Issuer {
     pub fn end(&self, last_completion: Nanos) -> Nanos {
         let stopped = self.stopped.unwrap_or(last_completion);
         let was_on_time = self.overran_until.is_none() && last_completion <= stopped + self.grace(stopped);
-        if self.is_paced() && was_on_time { stopped } else { stopped.max(last_completion) }
+        // A trace's time is over as its last I/O begins.
+        if self.is_paced() && was_on_time && !self.source.has_run_out() {
+            stopped
+        } else {
+            stopped.max(last_completion)
+        }
     }
 
     /// `None` while it still issues.
@@ -177,6 +186,14 @@ impl Issuer {
             Some(due) if self.stopped.is_none() => (self.source.backlog(now), now - due),
             _ => (0, Nanos::ZERO),
         }
+    }
+
+    /// How far a replay is behind its trace. Once all is sent, that is until its last I/O is in.
+    pub fn lag(&self, now: Nanos, last_completion: Nanos) -> Nanos {
+        let Some(due) = self.source.player.as_ref().and_then(|player| player.due()) else {
+            return Nanos::ZERO;
+        };
+        if self.source.has_run_out() { last_completion - due } else { self.stopped.unwrap_or(now) - due }
     }
 
     /// Notes that the job's time or amount is up, or that a pause for thought begins or ends.
@@ -225,7 +242,7 @@ impl Issuer {
     }
 
     fn is_spent(&self) -> bool {
-        self.job.done_bytes >= self.job.quota.bytes || self.job.quota.ios == 0
+        self.job.done_bytes >= self.job.quota.bytes || self.job.quota.ios == 0 || self.source.has_run_out()
     }
 
     fn has_issued_all(&self) -> bool {
@@ -265,6 +282,10 @@ impl Issuer {
         let due = self.source.due().unwrap_or(now.max(self.issues_from));
         if due > now || due >= self.until {
             return None;
+        }
+        if let Some(player) = &mut self.source.player {
+            let TracedIo { kind, offset, len, is_durable, .. } = player.play()?.io;
+            return Some(PendingIo { kind, offset, len, is_durable, due, ..PendingIo::FREE });
         }
         if let Some(scanner) = &self.scanner
             && let Some(read) = scanner.next_read()

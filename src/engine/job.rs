@@ -1,13 +1,15 @@
 //! A load, dealt out among workers.
 
 use super::ageing::AgeingOrder;
+use super::player::SharedFeed;
 use super::{LoadSpec, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Region, Stream, WorkAmount};
 use crate::record::{SegmentId, TrimMethod};
 use crate::target::TargetHandle;
+use crate::trace::TraceFeed;
 use crate::units::Nanos;
-use anyhow::Result;
-use std::sync::Arc;
+use anyhow::{Context, Result};
+use std::sync::{Arc, Mutex};
 
 /// One worker's share of one stream.
 pub struct Job {
@@ -40,6 +42,8 @@ pub struct Job {
     pub periods: Vec<Nanos>,
     /// How long its step ran before this segment.
     pub elapsed: Nanos,
+    /// Where its stream replays a trace.
+    pub feed: Option<SharedFeed>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,10 +57,20 @@ fn share(total: u64, rank: u32, count: u32) -> u64 {
     total / u64::from(count) + u64::from(u64::from(rank) < total % u64::from(count))
 }
 
+fn feed_for(stream: &Stream, load: &LoadSpec<'_>) -> Result<Option<SharedFeed>> {
+    let Some(replay) = &stream.replay else { return Ok(None) };
+    let trace =
+        load.trace.clone().with_context(|| format!("the trace {} has not been read", replay.name()))?;
+    let first = load.resume.replayed.unwrap_or(0);
+    let feed = TraceFeed::start(trace, replay, first, stream.region(&load.geometry)?, load.geometry.sector)?;
+    Ok(Some(Arc::new(Mutex::new(feed))))
+}
+
 pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for (stream_index, (stream, handle)) in load.streams.iter().enumerate() {
         let count = if thread_per_io { stream.depth() } else { stream.threads };
+        let feed = feed_for(stream, load)?;
         for rank in 0..count {
             let worker = jobs.len();
             let region = stream.region_of_thread(&load.geometry, rank % stream.threads)?;
@@ -118,6 +132,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 retrace,
                 periods: load.periods.clone(),
                 elapsed: load.resume.elapsed,
+                feed: feed.clone(),
             });
         }
     }

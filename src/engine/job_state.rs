@@ -5,10 +5,10 @@ use super::buffers::BufferPool;
 use super::issue::{Issuer, PendingIo};
 use super::job::Job;
 use super::scan::ReadOutcome;
-use super::slowest::{PositionRecorder, SlowestIos};
+use super::slowest::{POSITIONS_INTERVAL, PositionRecorder, SlowestIos};
 use super::written::Expectation;
-use super::{Fault, FaultKind, IoError, IoKind, JobEnd, JobProgress, WorkerReport};
-use crate::load::{Operation, PerOperation, Region};
+use super::{Fault, FaultKind, IoError, JobEnd, JobProgress, WorkerReport};
+use crate::load::{Durability, IoKind, Operation, PerOperation, Region};
 use crate::payload::stamp::{self, ExpectedStamp};
 use crate::payload::{Payload, is_blank, is_wholly_blank};
 use crate::stats::{CpuModes, DepthTime, HistogramRecorder, OperationStats, StreamStats};
@@ -17,7 +17,6 @@ use crate::units::Nanos;
 /// Reads looked at in each tick, to tell whether the drive holds anything there.
 const SAMPLES_PER_TICK: u64 = 16;
 const OFFSETS_PER_TICK: usize = 16;
-const POSITIONS_INTERVAL: Nanos = Nanos::millis(500);
 const RETRY_LIMIT: u8 = 100;
 
 /// A thread's processor time.
@@ -161,10 +160,12 @@ impl JobState {
         let job = &self.issuer.job;
         let request = match pending.kind {
             IoKind::Data(Operation::Read) => Some(IoRequest::Read(pending.offset)),
-            IoKind::Data(Operation::Write) => job
-                .handle
-                .allow_write(pending.offset, pending.len)
-                .map(|at| IoRequest::Write { at, durability: job.stream.durability() }),
+            IoKind::Data(Operation::Write) => {
+                let durability = if pending.is_durable { Durability::Data } else { job.stream.durability() };
+                job.handle
+                    .allow_write(pending.offset, pending.len)
+                    .map(|at| IoRequest::Write { at, durability })
+            }
             IoKind::Data(Operation::Trim) => job
                 .handle
                 .allow_write(pending.offset, pending.len)
@@ -341,6 +342,7 @@ impl JobState {
             positions = self.positions.take();
         }
         let scan = self.issuer.scanner.as_mut().map(|scanner| std::mem::take(&mut scanner.found));
+        self.count_replay(now);
         let job = &self.issuer.job;
         let (backlog, behind) = self.issuer.backlog(now);
         WorkerReport {
@@ -366,9 +368,18 @@ impl JobState {
             progress: self.progress(),
             slowest,
             positions,
-            core_wait: Nanos::ZERO,
             scan,
-            job_end: None,
+            ..WorkerReport::default()
+        }
+    }
+
+    fn count_replay(&mut self, now: Nanos) {
+        self.tally.lag = self.issuer.lag(now, self.last_completion);
+        let Some(player) = &mut self.issuer.source.player else { return };
+        self.tally.folded = std::mem::take(&mut player.folded);
+        self.tally.resized = std::mem::take(&mut player.resized);
+        if player.take_failure() {
+            self.fail(FaultKind::Trace, &PendingIo::FREE, now);
         }
     }
 
@@ -383,7 +394,8 @@ impl JobState {
         // Reads through the page cache check only memory.
         let reads_drive = job.stream.reads_back_as_it_goes() && !job.stream.buffered;
         let has_read_back = reads_drive && !source.owes_reads(true) && self.in_flight() == 0;
-        JobProgress { done_bytes, passes: source.passes().cloned(), has_read_back }
+        let replayed = source.player.as_ref().map(|player| player.entries_played());
+        JobProgress { done_bytes, passes: source.passes().cloned(), has_read_back, replayed }
     }
 
     /// All that is left to say.

@@ -2,9 +2,10 @@
 //!
 //! A load is dealt out as one [`job`] for each worker. A [`worker`] runs its jobs in a step that never blocks: its
 //! [`job_state`] holds the buffers and the counts, [`issue`] decides whether to issue, and [`source`] chooses each
-//! I/O. [`slowest`] keeps those that may be slow, and [`scan`] reads again those that were. The I/Os go through a [`backend`]: io_uring in [`ring`], system calls in [`blocking`] and [`trim`], or nothing in
-//! [`null`]. [`pool`] runs workers on threads, [`sim`] runs them on a model's clock, and [`watch`] only reads the
-//! kernel's counters. All three are an [`Engine`].
+//! I/O, unless a [`player`] has it from a trace. [`slowest`] keeps those that may be slow, and [`scan`] reads again those
+//! that were. The I/Os go through a [`backend`]: io_uring in [`ring`], system calls in [`blocking`] and [`trim`], or
+//! nothing in [`null`]. [`pool`] runs workers on threads, [`sim`] runs them on a model's clock, and [`watch`] only
+//! observes somebody else's load. All three are an [`Engine`].
 
 mod ageing;
 mod backend;
@@ -17,6 +18,7 @@ mod kernel_workers;
 mod null;
 mod offsets;
 mod pace;
+mod player;
 mod pool;
 mod probe;
 mod ring;
@@ -35,16 +37,17 @@ pub use probe::{probe_polling, probe_ring};
 pub use ring::RingOptions;
 pub use sim::{Simulator, SsdModel};
 pub use slowest::TimedIo;
-pub use watch::CounterWatcher;
+pub use watch::{BlockProbes, WatchMeans, Watcher};
 pub use written::{VerifiedPasses, WrittenBlocks, WrittenRanges};
 #[cfg(test)]
 pub use {backend::Io, backend::IoRequest, backend::IoResult, sim::SimulatedDrive};
 
-use crate::load::{Geometry, Operation, Stream};
+use crate::load::{Geometry, IoKind, Stream};
 use crate::payload::stamp::Damage;
-use crate::record::{SegmentId, TrimMethod};
-use crate::stats::{PartStats, ScanResult, StreamStats};
+use crate::record::{PackedIos, SegmentId, TrimMethod};
+use crate::stats::{PartStats, ScanResult, StreamStats, Workload};
 use crate::target::TargetHandle;
+use crate::trace::Trace;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -87,6 +90,19 @@ pub struct ResumePoint {
     pub elapsed: Nanos,
     /// For each worker.
     pub done_bytes: Vec<u64>,
+    /// The entries of its trace, if it has one.
+    #[serde(default)]
+    pub replayed: Option<u64>,
+}
+
+impl ResumePoint {
+    pub fn of(elapsed: Nanos, workers: &[JobProgress]) -> Self {
+        Self {
+            elapsed,
+            done_bytes: workers.iter().map(|worker| worker.done_bytes).collect(),
+            replayed: workers.iter().filter_map(|worker| worker.replayed).min(),
+        }
+    }
 }
 
 /// A load to run. With no streams, it only marks the instant at which a segment begins.
@@ -105,6 +121,8 @@ pub struct LoadSpec<'a> {
     pub retrace: Vec<WrittenBlocks>,
     /// Workers also report at the end of each period of these lengths.
     pub periods: Vec<Nanos>,
+    /// That of the stream that replays one.
+    pub trace: Option<Arc<Trace>>,
 }
 
 pub struct StartedLoad {
@@ -140,6 +158,9 @@ pub struct WorkerReport {
     /// Time in which its thread was ready to run, and had no core.
     pub core_wait: Nanos,
     pub scan: Option<ScanResult>,
+    /// These two come only from a watch that times its I/Os.
+    pub workload: Option<Box<Workload>>,
+    pub captured: Option<PackedIos>,
     /// In a worker's last report on a segment.
     pub job_end: Option<JobEnd>,
 }
@@ -152,6 +173,9 @@ pub struct JobProgress {
     pub passes: Option<VerifiedPasses>,
     /// It has itself read back from the drive all that it wrote.
     pub has_read_back: bool,
+    /// It has sent every entry of its trace before this one.
+    #[serde(default)]
+    pub replayed: Option<u64>,
 }
 
 /// Why a worker stopped issuing. Of several workers, the greatest speaks for their segment.
@@ -177,22 +201,6 @@ pub struct JobEnd {
     buffers: Option<buffers::BufferPool>,
 }
 
-/// What is sent to the drive. A flush moves no data, and is not counted among the I/Os.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum IoKind {
-    Data(Operation),
-    Flush,
-}
-
-impl IoKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Data(operation) => operation.name(),
-            Self::Flush => "flush",
-        }
-    }
-}
-
 /// Why the kernel or the drive refused an I/O.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum IoError {
@@ -211,6 +219,8 @@ pub enum FaultKind {
     Engine(i32),
     /// The guard stopped a write outside the region.
     Outside,
+    /// The rest of a trace could not be read.
+    Trace,
 }
 
 impl FaultKind {
@@ -222,7 +232,7 @@ impl FaultKind {
                 matches!(code, ENODEV | ENXIO | ENOSPC | EINVAL | EPERM | EROFS | EOPNOTSUPP)
             }
             Self::Failed(IoError::NvmeStatus(_)) | Self::Damage(_) => false,
-            Self::Short | Self::Engine(_) | Self::Outside => true,
+            Self::Short | Self::Engine(_) | Self::Outside | Self::Trace => true,
         }
     }
 }

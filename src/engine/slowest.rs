@@ -2,12 +2,12 @@
 //!
 //! A worker keeps the slowest whatever their latency. The run decides which of them count as slow.
 
-use super::IoKind;
-use crate::load::Region;
+use crate::load::{IoKind, Region};
 use crate::stats::{MAP_PARTS, PartFinder, PartStats};
 use crate::units::Nanos;
 
 const KEPT: usize = 8;
+pub const POSITIONS_INTERVAL: Nanos = Nanos::millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimedIo {

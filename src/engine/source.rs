@@ -6,6 +6,7 @@ use super::VerifiedPasses;
 use super::job::Job;
 use super::offsets::{BlockOrder, OffsetGenerator, Random, SequentialPosition, odds};
 use super::pace::{OperationCaps, RateSchedule};
+use super::player::TracePlayer;
 use crate::load::{Operation, Stream, VerifyInterval};
 use crate::units::{Nanos, Percent};
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
@@ -78,6 +79,8 @@ pub struct IoSource {
     schedule: Option<RateSchedule>,
     caps: Option<OperationCaps>,
     verified: Option<VerifiedWrites>,
+    /// With one, none of the above is used.
+    pub player: Option<Box<TracePlayer>>,
 }
 
 impl IoSource {
@@ -122,6 +125,11 @@ impl IoSource {
                 .map(|iops| RateSchedule::new(iops, stream.arrivals, job.rank.0, job.rank.1)),
             caps: OperationCaps::of(stream, job.rank.0, job.rank.1),
             verified,
+            player: job
+                .feed
+                .clone()
+                .zip(stream.replay.as_ref())
+                .map(|(feed, replay)| Box::new(TracePlayer::new(feed, replay))),
         }
     }
 
@@ -132,6 +140,9 @@ impl IoSource {
         }
         if let Some(caps) = &mut self.caps {
             caps.begin(start, &mut self.random);
+        }
+        if let Some(player) = &mut self.player {
+            player.begin(start);
         }
         if let Some(earlier) = earlier {
             self.offsets.follow(earlier);
@@ -149,12 +160,23 @@ impl IoSource {
     /// When the next I/O is due. `None` without a rate.
     #[inline]
     pub fn due(&self) -> Option<Nanos> {
-        self.schedule.as_ref().map(RateSchedule::due)
+        match &self.player {
+            Some(player) => player.due(),
+            None => self.schedule.as_ref().map(RateSchedule::due),
+        }
     }
 
     /// How many I/Os are overdue.
     pub fn backlog(&self, now: Nanos) -> u64 {
-        self.schedule.as_ref().map_or(0, |schedule| schedule.backlog(now))
+        match &self.player {
+            Some(player) => player.backlog(now),
+            None => self.schedule.as_ref().map_or(0, |schedule| schedule.backlog(now)),
+        }
+    }
+
+    #[inline]
+    pub fn has_run_out(&self) -> bool {
+        self.player.as_ref().is_some_and(|player| player.has_ended())
     }
 
     /// `iops` is the whole stream's. A stream with no rate keeps none.

@@ -33,6 +33,7 @@ fn load(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> LoadSpec
     target.admit(WriteIntent::Write).unwrap();
     let streams = vec![(stream(settings), target.handle(true, false).unwrap())];
     LoadSpec {
+        trace: None,
         segment,
         streams,
         geometry: target.geometry(),

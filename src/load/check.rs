@@ -9,8 +9,8 @@ const QD_LIMIT: u32 = 65_536;
 pub const THREAD_LIMIT: u32 = 256;
 const SYNC_THREAD_LIMIT: u32 = 1024;
 pub const STREAM_LIMIT: usize = 64;
-const BLOCK_LIMIT: Bytes = Bytes::mib(64);
-const TRIM_LIMIT: Bytes = Bytes::gib(3);
+pub const BLOCK_LIMIT: Bytes = Bytes::mib(64);
+pub const TRIM_LIMIT: Bytes = Bytes::gib(3);
 const BUFFER_LIMIT: Bytes = Bytes::gib(4);
 const IOPS_RANGE: std::ops::RangeInclusive<f64> = 0.001..=1e9;
 
@@ -30,6 +30,10 @@ pub fn check_load(streams: &[Stream], geometry: &Geometry, thread_per_io: bool) 
             checked?;
         }
     }
+    ensure!(
+        streams.iter().filter(|stream| stream.replay.is_some()).count() <= 1,
+        "a load replays one trace at a time; leave out the others"
+    );
     let sum = |of: fn(&Stream) -> u64| streams.iter().map(of).sum::<u64>();
     let threads = sum(|stream| stream.threads.into());
     ensure!(threads <= THREAD_LIMIT.into(), "{threads} threads are over the limit of {THREAD_LIMIT}");
@@ -83,7 +87,26 @@ fn check_hold(streams: &[Stream], turned: usize) -> Result<()> {
     Ok(())
 }
 
+fn check_replay(stream: &Stream, geometry: &Geometry) -> Result<()> {
+    let Some(replay) = &stream.replay else { return Ok(()) };
+    let name = replay.name();
+    ensure!(replay.ios() > 0, "nothing is left to play of the trace {name}; play its writes and trims too");
+    ensure!(
+        replay.duration().is_some() || replay.speed == 1.0,
+        "the trace {name} has no times, so it has no speed; turn its QD"
+    );
+    ensure!(!stream.verify, "a trace's writes cannot be verified; leave out one or the other");
+    let region = Bytes(stream.region(geometry)?.len);
+    ensure!(
+        region >= stream.block,
+        "the region, {region}, does not hold the trace's largest I/O, of {}; use a larger region",
+        stream.block
+    );
+    Ok(())
+}
+
 fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Result<()> {
+    check_replay(stream, geometry)?;
     let depth = stream.depth();
     let threads = stream.threads;
     let sector = geometry.sector.0;

@@ -1,7 +1,10 @@
 //! The dials that the operator turns, and their clicks.
 
-use super::{Geometry, Pattern, QD_PER_THREAD_LIMIT, Stream, THREAD_LIMIT};
-use crate::units::{Bytes, Nanos, Percent, Rate};
+use super::replay::SPEED_RANGE;
+use super::{
+    Geometry, IoKind, Operation, Pattern, Played, QD_PER_THREAD_LIMIT, Replay, Stream, THREAD_LIMIT,
+};
+use crate::units::{Bytes, Nanos, Percent, Rate, text};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,8 +24,12 @@ pub enum Turn {
     Down,
 }
 
-/// The next of 1, 1.2, 1.5, 2, 2.5… in the given direction.
+/// The next of 1, 1.2, 1.5, 2, 2.5… in the given direction. It does not go down from 1.
 fn next_notch(value: f64, turn: Turn) -> f64 {
+    next_of_any_size(value, turn).max(value.min(1.0))
+}
+
+fn next_of_any_size(value: f64, turn: Turn) -> f64 {
     const NOTCHES: [f64; 12] = [1.0, 1.2, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0];
     let decade = value.log10().floor() as i32;
     let mut notches =
@@ -31,7 +38,7 @@ fn next_notch(value: f64, turn: Turn) -> f64 {
         Turn::Up => notches.find(|notch| *notch > value * 1.001),
         Turn::Down => notches.rfind(|notch| *notch < value * 0.999),
     };
-    next.unwrap_or(value).max(value.min(1.0))
+    next.unwrap_or(value)
 }
 
 fn next_tenth(share: Percent, turn: Turn) -> Percent {
@@ -45,6 +52,17 @@ impl Dial {
         [Self::Pattern, Self::Read, Self::Block, Self::Qd, Self::Threads, Self::Rate, Self::Trim];
 
     pub fn show(self, stream: &Stream) -> (&'static str, String) {
+        if let Some(replay) = &stream.replay {
+            let is_played = |operation| if replay.plays(IoKind::Data(operation)) { "on" } else { "off" };
+            match self {
+                Self::Pattern => return ("trace", text::clipped(&replay.name(), 24)),
+                Self::Read => return ("writes", is_played(Operation::Write).into()),
+                Self::Trim => return ("trims", is_played(Operation::Trim).into()),
+                Self::Block => return ("block", format!("≤{}", stream.block)),
+                Self::Rate => return ("speed", replay.show_speed()),
+                Self::Qd | Self::Threads => {}
+            }
+        }
         match self {
             Self::Pattern => ("pattern", stream.pattern.name().into()),
             Self::Read => ("read", stream.read.to_string()),
@@ -61,8 +79,28 @@ impl Dial {
         }
     }
 
+    fn turn_replay(self, replay: &mut Replay, turn: Turn) {
+        match (self, turn) {
+            (Self::Rate, _) => {
+                replay.speed =
+                    next_of_any_size(replay.speed, turn).clamp(*SPEED_RANGE.start(), *SPEED_RANGE.end());
+            }
+            (Self::Read, Turn::Down) => replay.played = Played::Reads,
+            (Self::Read, Turn::Up) if replay.played == Played::Reads => replay.played = Played::All,
+            (Self::Trim, Turn::Down) if replay.played == Played::All => replay.played = Played::AllButTrims,
+            (Self::Trim, Turn::Up) if replay.played == Played::AllButTrims => replay.played = Played::All,
+            _ => {}
+        }
+    }
+
     /// One click. `iops_now` is what the stream achieves, where a first rate starts from.
     pub fn turn(self, stream: &mut Stream, turn: Turn, geometry: &Geometry, iops_now: f64) {
+        if let Some(replay) = &mut stream.replay
+            && !matches!(self, Self::Qd | Self::Threads)
+        {
+            self.turn_replay(replay, turn);
+            return stream.take_shape_of_trace();
+        }
         let up = turn == Turn::Up;
         let doubled = |value: u64| if up { value * 2 } else { value / 2 };
         match self {

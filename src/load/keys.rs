@@ -1,5 +1,6 @@
 //! A stream's settings by name. Flags, plans and the `:` prompt all come through here.
 
+use super::replay::goes_with_trace;
 use super::{
     Arrivals, FlushPolicy, Hold, Operation, Pattern, SizeShare, Stream, VerifyInterval, WorkAmount, Zone,
 };
@@ -18,12 +19,16 @@ impl Stream {
         "once", "overlap", "think", "think_every", "dsync", "fdatasync", "fsync", "end_fsync", "verify",
         "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes", "slow", "scan",
         "trim", "zipf", "hold", "delay", "spare", "sync", "read_cap", "write_cap", "trim_cap", "duplicates", "backward",
-        "verify_every",
+        "verify_every", "trace", "speed",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let off = matches!(text::word(value).as_str(), "off" | "none" | "0");
+        let is_refused_by_trace =
+            |key| self.replay.is_some() && Self::KEYS.contains(&key) && !goes_with_trace(key);
         match text::word(key).as_str() {
+            "trace" => self.set_trace(value)?,
+            key if key == "speed" || is_refused_by_trace(key) => self.set_for_replay(key, value)?,
             "pattern" => {
                 let random = Pattern::Random;
                 let sequential = Pattern::Sequential;
@@ -38,7 +43,10 @@ impl Stream {
             "delay" if off => self.delay = None,
             "delay" => self.delay = Some(value.parse()?).filter(|time| *time > Nanos::ZERO),
             "bs" if value.contains('/') => self.set_sizes(parse_sizes(value)?),
-            "bs" => (self.block, self.sizes) = (value.parse()?, Vec::new()),
+            "bs" => {
+                self.block = value.parse()?;
+                self.sizes.clear();
+            }
             "qd" => self.qd = Some(parse_count(value)?),
             "threads" => self.threads = parse_count(value)?,
             "rate" => self.rate = Rate::parse_optional(value)?,
@@ -100,6 +108,15 @@ impl Stream {
 
     /// The settings that rebuild this stream: the main dials, and whatever else is not at its default.
     pub fn settings(&self) -> Vec<(&'static str, String)> {
+        let mut settings = self.settings_of_own_ios();
+        if let Some(replay) = &self.replay {
+            settings.retain(|(key, _)| goes_with_trace(key));
+            settings.splice(..0, replay.settings());
+        }
+        settings
+    }
+
+    fn settings_of_own_ios(&self) -> Vec<(&'static str, String)> {
         let sizes = self.sizes.iter().map(|size| {
             let mark = size.only.map_or("", |operation| &operation.name()[..1]);
             format!("{mark}{}/{}", size.block.exact(), size.ios.0)

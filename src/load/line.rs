@@ -46,6 +46,8 @@ fn settings_in(words: &[&str]) -> Result<Settings> {
     for word in words {
         let key = as_key(word);
         match settings.last_mut() {
+            // A file may be named like a key.
+            Some((last, value)) if last == "trace" && value.is_empty() => *value = (*word).into(),
             _ if is_key(word) => settings.push((key, String::new())),
             _ if ["duration", "fills", "passes"].contains(&key.as_str()) => {
                 bail!("{key} ends a plan's step, and is no dial; drop the stream when it has done enough")
@@ -63,7 +65,9 @@ fn settings_in(words: &[&str]) -> Result<Settings> {
 /// Where two settings would be at odds, the one that was typed stands, and the other makes room for it.
 fn set_all(stream: &mut Stream, settings: &Settings) -> Result<()> {
     let had_hold = stream.hold.is_some();
-    for (key, value) in settings {
+    // A trace decides what the other keys mean.
+    let (traces, others): (Vec<_>, Vec<_>) = settings.iter().partition(|(key, _)| key == "trace");
+    for (key, value) in traces.into_iter().chain(others) {
         ensure!(!ACTIONS.contains(&key.as_str()), "{key} is for the whole run; give it on a line of its own");
         stream.set(key, value)?;
     }

@@ -2,7 +2,8 @@
 //!
 //! A load is a list of streams. [`keys`] sets a stream's values by name, [`line`] reads several from a line of text,
 //! [`dial`] turns them, and [`check`] refuses a load that is past a limit. [`operation`] says what one I/O does,
-//! [`region`] where it may go, and [`hold`] what latency its rate keeps to. [`words`] names loads.
+//! [`region`] where it may go, and [`hold`] what latency its rate keeps to. A [`replay`] takes its I/Os from a trace.
+//! [`words`] names loads.
 
 mod check;
 pub mod dial;
@@ -11,13 +12,17 @@ mod keys;
 pub mod line;
 mod operation;
 mod region;
+mod replay;
 mod words;
 
-pub use check::{QD_PER_THREAD_LIMIT, STREAM_LIMIT, THREAD_LIMIT, buffer_bytes, check_load};
+pub use check::{
+    BLOCK_LIMIT, QD_PER_THREAD_LIMIT, STREAM_LIMIT, THREAD_LIMIT, TRIM_LIMIT, buffer_bytes, check_load,
+};
 pub use hold::{Hold, Statistic};
 pub use keys::parse_spare;
-pub use operation::{Operation, PerOperation};
+pub use operation::{IoKind, Operation, PerOperation};
 pub use region::{Geometry, Region, describe_small_region, written_region};
+pub use replay::{LatencySummary, Played, Replay, TraceContents, replay_in};
 pub use words::{describe, describe_change, in_power_state};
 
 use crate::units::{Bytes, Nanos, Percent, Rate, SizeOrPercent, text};
@@ -122,6 +127,9 @@ pub struct RateShare {
 #[serde(default)]
 pub struct Stream {
     pub name: String,
+    /// With one, the mix and the block below are those of its trace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Replay>,
     pub pattern: Pattern,
     /// Of the I/Os that are not trims.
     pub read: Percent,
@@ -189,6 +197,7 @@ impl Default for Stream {
     fn default() -> Self {
         Self {
             name: "main".into(),
+            replay: None,
             pattern: Pattern::Random,
             read: Percent::ALL,
             trim: Percent::NONE,
@@ -290,7 +299,8 @@ impl Stream {
 
     /// Whether its I/Os fall due on a schedule.
     pub fn is_paced(&self) -> bool {
-        self.rate.is_some() || self.rate_share.is_some() || self.hold.is_some()
+        let has_timed_trace = self.replay.as_ref().is_some_and(|replay| replay.duration().is_some());
+        self.rate.is_some() || self.rate_share.is_some() || self.hold.is_some() || has_timed_trace
     }
 
     pub fn has_caps(&self) -> bool {
@@ -313,7 +323,12 @@ impl Stream {
 
     /// Whether it may be done while others go on. One with a rate is done with its schedule, though they overrun.
     pub fn has_own_end(&self) -> bool {
-        self.amount.is_some() || self.duration.is_some() || self.is_paced()
+        self.comes_to_an_end() || self.is_paced()
+    }
+
+    /// Whether it stops by itself, though its step would go on.
+    pub fn comes_to_an_end(&self) -> bool {
+        self.amount.is_some() || self.duration.is_some() || self.replay.is_some()
     }
 
     /// The same kind of I/O, whenever it begins and ends.
@@ -340,15 +355,21 @@ impl Stream {
     }
 
     pub fn has_durable_writes(&self) -> bool {
-        self.durability() != Durability::None
+        let traced = self.replay.as_ref().and_then(|replay| replay.contents.as_ref());
+        self.durability() != Durability::None || traced.is_some_and(|contents| contents.has_durable_writes)
     }
 
     pub fn flushes(&self) -> bool {
-        self.writes() && (self.flush.is_some() || self.end_fsync)
+        let has_traced = self.replay.as_ref().is_some_and(|replay| replay.ios_of(IoKind::Flush) > 0);
+        self.writes() && (self.flush.is_some() || self.end_fsync || has_traced)
+    }
+
+    pub fn has_one_size(&self) -> bool {
+        self.sizes.is_empty() && self.replay.is_none()
     }
 
     pub fn mean_block_bytes(&self) -> f64 {
-        if self.sizes.is_empty() {
+        if self.has_one_size() {
             return self.block.0 as f64;
         }
         let each =
@@ -357,6 +378,9 @@ impl Stream {
     }
 
     pub fn mean_bytes_of(&self, operation: Operation) -> f64 {
+        if let Some(replay) = &self.replay {
+            return replay.bytes_of(operation) as f64 / replay.ios_of(IoKind::Data(operation)).max(1) as f64;
+        }
         if self.sizes.is_empty() {
             return self.block.0 as f64;
         }

@@ -36,6 +36,25 @@ impl Operation {
     }
 }
 
+/// What is sent to the drive. A flush moves no data, and is not counted among the I/Os.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum IoKind {
+    Data(Operation),
+    Flush,
+}
+
+impl IoKind {
+    pub const ALL: [Self; Operation::COUNT + 1] =
+        [Self::Data(Operation::Read), Self::Data(Operation::Write), Self::Data(Operation::Trim), Self::Flush];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Data(operation) => operation.name(),
+            Self::Flush => "flush",
+        }
+    }
+}
+
 /// One value for each operation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

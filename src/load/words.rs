@@ -1,6 +1,6 @@
 //! Loads in words, for labels and tables.
 
-use super::{Arrivals, Operation, Pattern, Stream};
+use super::{Arrivals, Durability, Operation, Pattern, Stream};
 use crate::units::{Percent, show};
 
 impl Stream {
@@ -18,6 +18,9 @@ impl Stream {
 
     /// Without depth and rate: `rand read 4k`.
     pub fn shape(&self) -> String {
+        if let Some(replay) = &self.replay {
+            return format!("trace {}", replay.name());
+        }
         let pattern = match (self.pattern, self.zipf) {
             (Pattern::Random, Some(theta)) => format!("zipf {theta}"),
             (Pattern::Random, None) => "rand".into(),
@@ -34,6 +37,7 @@ impl Stream {
     /// How hard it pushes: `QD 32`, `at 50k IOPS`, `holding p99≤1 ms`.
     pub fn push(&self) -> String {
         let pace = match (&self.hold, &self.rate_share, self.rate) {
+            _ if let Some(replay) = &self.replay => replay.show_pace(),
             (Some(hold), _, Some(ceiling)) => format!("holding {hold} up to {ceiling}"),
             (Some(hold), _, None) => format!("holding {hold}"),
             (None, Some(rate), _) => format!("at {} of {}", rate.share, rate.of),
@@ -70,7 +74,7 @@ impl Stream {
         if self.writes() && self.entropy < Percent::ALL {
             words.push(format!("entropy {}", self.entropy));
         }
-        if self.writes() && self.has_durable_writes() {
+        if self.writes() && self.durability() != Durability::None {
             words.push(if self.sync { "sync" } else { "dsync" }.into());
         }
         if self.writes() && self.flush.is_some() {

@@ -68,6 +68,10 @@ impl Plan {
         self.groups.iter().flat_map(|group| &group.steps)
     }
 
+    pub fn streams_mut(&mut self) -> impl Iterator<Item = &mut Stream> {
+        self.groups.iter_mut().flat_map(|group| &mut group.steps).flat_map(|step| &mut step.streams)
+    }
+
     /// The permission that it needs. A fill that is done only where allowed needs none until it is fitted.
     pub fn intent(&self) -> Option<WriteIntent> {
         let sure = self

@@ -1,7 +1,7 @@
 //! How long steps take and how much they write, as far as that is known before they run.
 
 use super::{Plan, Repetition, Step, StepGroup};
-use crate::load::{Geometry, Operation, Stream};
+use crate::load::{Geometry, Operation, Replay, Stream};
 use crate::record::{PlanEstimate, SegmentGoal, SegmentKind};
 use crate::steady::WINDOW;
 use crate::units::{Bytes, Nanos, show};
@@ -52,15 +52,15 @@ impl Step {
             let paced = stream.amount_bytes(geometry).zip(stream.rate_iops());
             let paced = paced
                 .map(|(bytes, iops)| Nanos::from_secs(bytes.0 as f64 / stream.mean_block_bytes() / iops));
-            let own = paced.into_iter().chain(stream.duration).min();
+            let traced = stream.replay.as_ref().and_then(Replay::duration);
+            let own = paced.into_iter().chain(traced).chain(stream.duration).min();
             own.map(|time| stream.delay.unwrap_or_default() + time).into_iter().chain(self.duration).min()
         };
-        let longest = self
-            .streams
-            .iter()
-            .map(own)
-            .collect::<Option<Vec<_>>>()
-            .and_then(|times| times.into_iter().max());
+        let times: Vec<Option<Nanos>> = self.streams.iter().map(own).collect();
+        if self.replay().is_some() && self.ends_with_first {
+            return times.into_iter().flatten().min();
+        }
+        let longest = times.into_iter().collect::<Option<Vec<_>>>().and_then(|times| times.into_iter().max());
         longest.or(self.duration)
     }
 
@@ -92,6 +92,14 @@ impl Step {
                 }
                 None => time,
             };
+            if let Some(replay) = &stream.replay {
+                let share =
+                    replay.duration().map_or(1.0, |whole| (own_time.as_secs() / whole.as_secs()).min(1.0));
+                let written_bytes = Bytes((replay.bytes_of(Operation::Write) as f64 * share) as u64);
+                let open = replay.duration().is_none();
+                estimate = estimate.plus(PlanEstimate { written_bytes, open, ..PlanEstimate::default() }, 1);
+                continue;
+            }
             let paced = stream.rate_iops().map(|iops| iops * stream.mean_block_bytes() * own_time.as_secs());
             match paced.or(stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64)) {
                 Some(bytes) => {

@@ -2,7 +2,7 @@
 
 use super::findings::FindingSpec;
 use super::{Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
-use crate::load::{Geometry, SizeShare, Stream, WorkAmount, check_load};
+use crate::load::{Geometry, Replay, SizeShare, Stream, WorkAmount, check_load};
 use crate::nvme::pages::PowerState;
 use crate::record::{Departure, Finding, SegmentKind};
 use crate::steady::SHORTEST_ROUND;
@@ -321,6 +321,9 @@ impl Step {
     /// It keeps `least_ios`, which its limits need.
     fn shorten(&mut self, by: f64, least_ios: u64) {
         let shorter = |time: Nanos, least: Nanos| time.scaled(1.0 / by).max(least.min(time));
+        if let Some(traced) = self.replay().and_then(Replay::duration) {
+            self.duration = Some(self.duration.unwrap_or(traced).min(traced + self.longest_delay()));
+        }
         let fewer = |count: u64| ((count as f64 / by) as u64).max(1);
         for time in [&mut self.duration, &mut self.warmup]
             .into_iter()

@@ -1,6 +1,6 @@
 //! One step: a load, a fill, a purge or a rest, and what ends it.
 
-use crate::load::{self, Stream};
+use crate::load::{self, Replay, Stream};
 use crate::record::SegmentKind;
 use crate::steady::{SteadyRule, WINDOW};
 use crate::target::WriteIntent;
@@ -81,6 +81,15 @@ impl Step {
 
     pub fn power_state_number(&self) -> Option<u8> {
         self.power_state.map(|state| state.number)
+    }
+
+    pub fn replay(&self) -> Option<&Replay> {
+        load::replay_in(&self.streams)
+    }
+
+    /// For a load on the dials: whether the run has an end without a duration.
+    pub fn ends_by_itself(&self) -> bool {
+        self.until_steady || self.replay().is_some()
     }
 
     pub fn writes(&self) -> bool {

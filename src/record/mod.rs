@@ -2,7 +2,7 @@
 //!
 //! A [`Record`] is one thing that happened to a session or a target. [`segment`] has those about the load,
 //! [`drive`] those about the drive, [`spike`] those about slow I/Os, [`plan_test`] how a test is drawn, and
-//! [`finding`] and [`verdict`] what was concluded.
+//! [`finding`] and [`verdict`] what was concluded. [`watch`] has what only a watch records.
 
 mod drive;
 mod finding;
@@ -11,6 +11,7 @@ mod segment;
 mod spike;
 mod table;
 mod verdict;
+mod watch;
 
 pub use drive::{
     BusyProcess, DriveHealth, DriveInfo, GaugeSource, GaugeSources, TemperatureReading, WriteAmplification,
@@ -24,8 +25,10 @@ pub use segment::{
 pub use spike::{Cause, CauseKind, DriveMap, SlowIo, SlowStretch, Spike, SpikeContext};
 pub use table::Table;
 pub use verdict::{Evidence, Judgement, Verdict};
+pub use watch::{CAPTURE_LIMIT, PackedIos, SAMPLED_ABOVE_IOPS, WatchSource};
 
 use crate::load::Stream;
+use crate::stats::Workload;
 use crate::steady::{Round, SteadyJudge, WriteCliff};
 use crate::target::TargetInfo;
 use crate::units::{Bytes, Nanos};
@@ -90,6 +93,10 @@ pub enum Record {
     },
     Sources(GaugeSources),
     Busiest(Vec<BusyProcess>),
+    /// Since the one before.
+    Workload(Box<Workload>),
+    /// Never shown, and only stored.
+    Capture(PackedIos),
     Spike(Box<Spike>),
     Map(Box<DriveMap>),
     Event(Event),
@@ -150,6 +157,11 @@ pub struct SessionInfo {
     pub engine: Option<EngineKind>,
     /// As `polled` or `sqpoll`.
     pub engine_options: Vec<String>,
+    #[serde(default)]
+    pub watch_source: WatchSource,
+    /// Why a watch has only the counters.
+    #[serde(default)]
+    pub untimed_because: Option<String>,
     pub seed: u64,
     pub shorten: f64,
     /// Whether the run ends by itself.

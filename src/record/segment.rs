@@ -236,6 +236,8 @@ pub enum WarningCode {
     FallbackEngine,
     Shortened,
     Simulated,
+    Sampled,
+    LostEvents,
     /// One that a later version has added. Its message still says what it is.
     #[serde(other)]
     Other,

@@ -4,9 +4,8 @@
 //! In that, the [`sequencer`] decides what happens next, and each other part owns one kind of state: the
 //! [`aggregator`] the figures, the [`verifier`] what the target must hold, [`sensors`] the readings, [`settings`]
 //! the claims on the controller, [`checks`] the warnings, [`spikes`] the slow I/Os, [`hold`] a rate that follows a latency, and
-//! the [`watchdog`] the waiting. [`resume`] saves what a run needs to go on after it is cut off.
-//! Screens reach the session
-//! through [`link`], and [`steering`] carries out their commands.
+//! the [`watchdog`] the waiting. The [`watch_log`] records a watched load's make-up, and [`resume`] saves what a run needs
+//! to go on after it is cut off. Screens reach the session through [`link`], and [`steering`] carries out their commands.
 
 mod aggregator;
 mod checks;
@@ -31,6 +30,7 @@ mod steady_tracker;
 mod steering;
 mod target_run;
 mod verifier;
+mod watch_log;
 mod watchdog;
 
 pub use resume::CutOffRun;
@@ -38,11 +38,13 @@ pub use session::{Inbox, Session, SessionInput};
 pub use setup::{PlannedTarget, PreparedRun, preview, slow_links};
 
 use crate::engine::RingOptions;
+use crate::load::Stream;
 use crate::plan::{Plan, Precondition, Requirement, Step};
 use crate::record::Record;
 use crate::store::RecordingPath;
 use crate::target::Consent;
 use crate::telemetry::PowerMeterSource;
+use crate::trace::TraceShelf;
 use crate::units::{Celsius, Nanos, SizeOrPercent};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -52,9 +54,19 @@ type Outbox = Vec<(Nanos, Record)>;
 
 #[derive(Clone, Debug)]
 pub enum Work {
-    /// A load for the operator to steer; or, with [`crate::record::Action::Watch`], somebody else's.
+    /// A load for the operator to steer; or, with [`crate::record::SegmentKind::Watch`], somebody else's.
     Manual(Step),
     Plan(Plan),
+}
+
+impl Work {
+    /// Whether a run of it ends without a duration.
+    pub fn ends_by_itself(&self) -> bool {
+        match self {
+            Self::Manual(step) => step.ends_by_itself(),
+            Self::Plan(_) => true,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +82,12 @@ pub enum SensorPolling {
     Usual,
     Every(Nanos),
     Off,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct WatchOptions {
+    pub slow: Option<Nanos>,
+    pub captures: bool,
 }
 
 /// All that the user asked for.
@@ -101,6 +119,9 @@ pub struct RunOptions {
     pub command: Vec<String>,
     /// About what was typed, to be said before the load begins.
     pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+    pub watch: WatchOptions,
+    pub traces: TraceShelf,
 }
 
 impl RunOptions {
@@ -130,6 +151,21 @@ impl RunOptions {
             on_screen: false,
             command: Vec::new(),
             warnings: Vec::new(),
+            notes: Vec::new(),
+            watch: WatchOptions::default(),
+            traces: TraceShelf::default(),
         }
+    }
+
+    /// Until this is done, a stream with a trace does not know what it will send.
+    pub fn read_traces(&mut self) -> anyhow::Result<()> {
+        let streams: Vec<&mut Stream> = match &mut self.work {
+            Work::Manual(step) => step.streams.iter_mut().collect(),
+            Work::Plan(plan) => plan.streams_mut().collect(),
+        };
+        for stream in streams {
+            self.notes.extend(self.traces.attach(stream)?);
+        }
+        Ok(())
     }
 }

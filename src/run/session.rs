@@ -295,7 +295,7 @@ impl Session {
             if let Some(writer) = &mut self.connections.writer {
                 writer.write(entry.clone());
             }
-            if matches!(entry.record, Record::Checkpoint(_)) {
+            if matches!(entry.record, Record::Checkpoint(_) | Record::Capture(_)) {
                 observer(&self.timeline, &entry);
                 continue;
             }

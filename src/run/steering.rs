@@ -6,13 +6,14 @@ use super::setup::{check_engine, check_memory};
 use super::target_run::TargetRun;
 use crate::command::{Command, Focus};
 use crate::engine::RingOptions;
-use crate::load::{Stream, check_load, line};
+use crate::load::{self, Stream, check_load, line};
 use crate::nvme::pages::PowerState;
 use crate::plan::Requirement;
 use crate::record::{EventKind, SegmentKind, TargetRunMode};
 use crate::steady::SteadyRule;
 use crate::target::{Consent, Refusal, WriteIntent};
 use crate::timeline::{TargetHistory, Timeline};
+use crate::trace::TraceShelf;
 use crate::units::text;
 use anyhow::{Context, Result, ensure};
 use std::collections::HashMap;
@@ -42,6 +43,7 @@ enum PendingQuestion {
 
 pub struct Steering {
     ring: RingOptions,
+    traces: TraceShelf,
     questions: HashMap<ClientId, PendingQuestion>,
 }
 
@@ -72,6 +74,25 @@ fn ensure_steerable(runs: &mut [TargetRun]) -> Result<()> {
             run.sequencer().open_segments().iter().any(|segment| segment.step.action == SegmentKind::Purge);
         ensure!(!is_purging, "a purge cannot be interrupted; wait for it to end");
     }
+    Ok(())
+}
+
+/// A run that ends with its trace must keep that end, and one that ends otherwise must not be cut short by one.
+fn check_ending(run: &TargetRun, streams: &[Stream]) -> Result<()> {
+    if run.has_plan() {
+        return Ok(());
+    }
+    let load = run.sequencer().manual();
+    let will_replay = load::replay_in(streams).is_some();
+    ensure!(
+        will_replay || load.replay().is_none(),
+        "this run ends with its trace; stop it, and begin another"
+    );
+    let has_other_end = load.until_steady || run.sequencer().has_duration();
+    ensure!(
+        !will_replay || load.replay().is_some() || !has_other_end,
+        "a trace would end this run before its own end; stop it, and begin another with --trace"
+    );
     Ok(())
 }
 
@@ -144,8 +165,8 @@ fn require(runs: &mut [TargetRun], focused: usize, typed: &str) -> Result<Comman
 }
 
 impl Steering {
-    pub fn new(ring: RingOptions) -> Self {
-        Self { ring, questions: HashMap::new() }
+    pub fn new(ring: RingOptions, traces: TraceShelf) -> Self {
+        Self { ring, traces, questions: HashMap::new() }
     }
 
     pub fn withdraw_question(&mut self, screen: ClientId) {
@@ -236,6 +257,11 @@ impl Steering {
         ensure_steerable(runs)?;
         let mut streams = runs[target].dials();
         line::change(&mut streams, focus.stream, line)?;
+        for stream in &mut streams {
+            for note in self.traces.attach_while_running(stream)? {
+                runs[target].note(EventKind::Info, note);
+            }
+        }
         self.change_load(screen, runs, target, streams)
     }
 
@@ -274,6 +300,7 @@ impl Steering {
         }
         ensure_steerable(runs)?;
         for (_, run) in live(runs) {
+            check_ending(run, &streams)?;
             check_load(&streams, &run.target.geometry(), run.checks.facts.thread_per_io)?;
             check_engine(&streams, &run.target, self.ring)?;
         }

@@ -19,8 +19,9 @@ use super::sequencer::{
 use super::settings::{DriveSettings, SettingNews};
 use super::spikes::{SpikeFinder, Witnesses};
 use super::verifier::{OwedFinding, Verifier};
+use super::watch_log::WatchLog;
 use super::watchdog::Watchdog;
-use crate::engine::{EndedBy, Engine, LoadSpec, WorkerReport};
+use crate::engine::{EndedBy, Engine, LoadSpec, ResumePoint, WorkerReport};
 use crate::load::{self, Stream};
 use crate::plan::{PlanCursor, Requirement, RequirementJudge, SegmentResult, StepGroup};
 use crate::record::{
@@ -32,6 +33,7 @@ use crate::steady::Steadiness;
 use crate::target::{PurgeMethod, Purged, Purger, Refusal, SizeCheck, Target, WriteIntent};
 use crate::telemetry::{HostContention, SharedReading};
 use crate::timeline::{SegmentHistory, TargetHistory};
+use crate::trace::TraceShelf;
 use crate::units::{Bytes, Nanos};
 use anyhow::Result;
 use std::ops::Range;
@@ -59,6 +61,8 @@ pub struct TargetRunParts {
     /// `None` for a run with no end, which is not resumed.
     pub checkpoints: Option<Checkpoints>,
     pub seed: u64,
+    pub traces: TraceShelf,
+    pub slow_when_watching: Option<Nanos>,
 }
 
 /// A device's size is checked once in a run, at most.
@@ -88,6 +92,8 @@ pub struct TargetRun {
     /// That of the latest load that held a latency.
     governor: Option<Governor>,
     load_names: LoadNames,
+    traces: TraceShelf,
+    watch_log: WatchLog,
     size_check: SizeCheckState,
     steady_verdict: Option<PendingSteadyVerdict>,
     requirements: RequirementJudge,
@@ -122,6 +128,8 @@ impl TargetRun {
             requirements,
             checkpoints,
             seed,
+            traces,
+            slow_when_watching,
         } = parts;
         let mut run = Self {
             verifier: Verifier::new(target.stamped_layout),
@@ -129,7 +137,9 @@ impl TargetRun {
             out: Outbox::new(),
             aggregator: Aggregator::default(),
             watchdog: Watchdog::default(),
-            spikes: SpikeFinder::new(target.info.region),
+            spikes: SpikeFinder::new(target.info.region, slow_when_watching),
+            traces,
+            watch_log: WatchLog::default(),
             governor: None,
             load_names: LoadNames::default(),
             size_check: SizeCheckState::NotBegun,
@@ -239,9 +249,8 @@ impl TargetRun {
         }
         Some(SegmentCut {
             segment: id,
-            span,
             ended_by: cut.ended_by,
-            done_bytes: cut.workers.map(|workers| workers.iter().map(|worker| worker.done_bytes).collect()),
+            done: ResumePoint::of(span, workers),
             fills: if keeps_data { cut.fills } else { 0.0 },
         })
     }
@@ -669,6 +678,12 @@ impl TargetRun {
         }
         let geometry = self.target.geometry();
         let elapsed = resume.elapsed;
+        let trace = step.replay().and_then(|replay| self.traces.get(replay));
+        let mut trace_time_left = None;
+        if let (Some(replay), Some(trace)) = (step.replay(), &trace) {
+            let played = trace.time_of(resume.replayed.unwrap_or(0))?;
+            trace_time_left = replay.duration().map(|whole| whole - played.scaled(1.0 / replay.speed));
+        }
         let baseline =
             self.checks.baseline(&self.sensors.log, self.group().is_some_and(StepGroup::is_unprepared));
         let started = self.engine.start(&LoadSpec {
@@ -684,6 +699,7 @@ impl TargetRun {
             written: self.verifier.written(),
             retrace,
             periods: periods.clone(),
+            trace,
         })?;
         if let Some(mut governor) = governor {
             self.state_hold();
@@ -704,7 +720,7 @@ impl TargetRun {
             streams: step.streams.clone(),
             rule: if self.has_lost_preconditioning { rule.without_preconditioning() } else { rule },
             goal: if is_manual {
-                SegmentGoal { steady: step.until_steady, ..SegmentGoal::default() }
+                SegmentGoal { steady: step.until_steady, duration: trace_time_left, bytes: None }
             } else {
                 step.goal(&geometry)
             },
@@ -763,7 +779,7 @@ impl TargetRun {
         let mut is_cut_short = *reason != StopReason::PlanDone;
         if let Some(load) = self.sequencer.own_load() {
             let has_not_begun = self.has_plan() || !self.has_begun();
-            let has_end = load.until_steady || self.sequencer.deadline().is_some() || has_not_begun;
+            let has_end = load.ends_by_itself() || self.sequencer.deadline().is_some() || has_not_begun;
             self.verifier.step_ended(load, has_end && reason.is_abrupt());
             is_cut_short = if reason.is_interruption() { has_end } else { !reason.is_planned() };
         }
@@ -825,7 +841,8 @@ impl TargetRun {
         }
     }
 
-    fn take_report(&mut self, report: WorkerReport) {
+    fn take_report(&mut self, mut report: WorkerReport) {
+        self.watch_log.take_from(&mut report, &mut self.out);
         let Some(stats) = self.aggregator.segment(report.segment) else { return };
         let tally = &report.tally;
         // The flushes that are watched may be a neighbouring partition's. A device's own count as writes too.
@@ -1123,10 +1140,9 @@ impl TargetRun {
             }
             _ => {}
         }
-        let done_bytes = workers.iter().flatten().map(|worker| worker.done_bytes).collect();
-        let span = stats.totals.span;
+        let done = ResumePoint::of(stats.totals.span, workers.as_deref().unwrap_or_default());
         self.emit(Record::End(SegmentEnd { segment: id, stop, totals: stats.totals, warnings }));
-        self.handle(SequencerEvent::SegmentEnded { segment: id, span, ended_by, done_bytes });
+        self.handle(SequencerEvent::SegmentEnded { segment: id, ended_by, done });
         self.end_writing_if_idle();
     }
 

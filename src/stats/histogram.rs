@@ -4,6 +4,7 @@
 
 use super::counts::{self, BucketCounts};
 use super::varint;
+use crate::load::LatencySummary;
 use crate::units::Nanos;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -81,7 +82,7 @@ pub struct Histogram {
     min_ns: u64,
     max_ns: u64,
     first: usize,
-    /// From bucket `first` on. Empty where only the mean is known.
+    /// From bucket `first` on. They leave out what was counted and not timed, which may be all.
     counts: BucketCounts,
 }
 
@@ -91,8 +92,46 @@ impl Histogram {
         Self { count, sum_ns: total.0.into(), ..Self::default() }
     }
 
+    /// For a sample of the I/Os that `counted` has: each one stands for its share of them.
+    pub fn standing_for(&self, counted: &Self) -> Self {
+        if self.count == 0 {
+            return counted.clone();
+        }
+        if self.count >= counted.count {
+            return self.clone();
+        }
+        let scaled = |count: u128| count * u128::from(counted.count) / u128::from(self.count);
+        let mut counts = Vec::new();
+        let mut seen = 0;
+        for &count in self.counts.plain().iter() {
+            let before = scaled(seen);
+            seen += u128::from(count);
+            counts.push((scaled(seen) - before) as u64);
+        }
+        Self {
+            count: counted.count,
+            sum_ns: scaled(self.sum_ns),
+            counts: BucketCounts::Plain(counts),
+            ..*self
+        }
+    }
+
     pub fn count(&self) -> u64 {
         self.count
+    }
+
+    fn count_in_buckets(&self) -> u64 {
+        self.counts.plain().iter().copied().fold(0, u64::saturating_add)
+    }
+
+    pub fn summary(&self) -> LatencySummary {
+        LatencySummary {
+            mean: self.mean_ns(),
+            p50: self.percentile_ns(50.0),
+            p99: self.percentile_ns(99.0),
+            p99_9: self.percentile_ns(99.9),
+            max: self.max_ns(),
+        }
     }
 
     pub fn mean_ns(&self) -> Option<f64> {
@@ -120,11 +159,12 @@ impl Histogram {
 
     /// `None` with too few samples for one to lie beyond the percentile.
     pub fn percentile_ns(&self, percent: f64) -> Option<f64> {
-        let beyond = self.count as f64 * (100.0 - percent) / 100.0;
+        let timed = self.count_in_buckets();
+        let beyond = timed as f64 * (100.0 - percent) / 100.0;
         if beyond < 0.999_999 && percent > 50.0 {
             return None;
         }
-        let rank = self.count - (beyond + 1e-6) as u64;
+        let rank = timed - (beyond + 1e-6) as u64;
         let mut seen = 0;
         let (low, high, _) = self.buckets().find(|(_, _, count)| {
             seen += count;
@@ -142,7 +182,7 @@ impl Histogram {
             count as f64
                 * ((high as f64 - limit.0 as f64) / high.saturating_sub(low).max(1) as f64).clamp(0.0, 1.0)
         });
-        Some(over.sum::<f64>() / self.count as f64)
+        Some(over.sum::<f64>() / self.count_in_buckets() as f64)
     }
 
     /// Each bucket in use: its least time, the least of the next one, and its count.
@@ -211,7 +251,7 @@ impl Histogram {
         let first = bucket_of(min_ns);
         let counts = counts::unpack(bytes, BUCKETS - first)?;
         let total = counts.iter().try_fold(0u64, |total, count| total.checked_add(*count))?;
-        let whole = min_ns <= max_ns && (counts.is_empty() || total == count);
+        let whole = min_ns <= max_ns && total <= count && (counts.is_empty() || total > 0);
         whole.then_some(Self { count, sum_ns, min_ns, max_ns, first, counts: BucketCounts::Plain(counts) })
     }
 }

@@ -1,7 +1,7 @@
 //! What one stream did over some stretch of time.
 
 use super::Histogram;
-use crate::load::PerOperation;
+use crate::load::{IoKind, PerOperation};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
@@ -79,6 +79,11 @@ pub struct StreamStats {
     pub blank: u64,
     pub verified_bytes: u64,
     pub bad_blocks: u64,
+    /// The furthest that a replay fell behind its trace.
+    pub lag: Nanos,
+    /// A trace's I/Os that lay beyond the region, and those that did not fit its sectors.
+    pub folded: u64,
+    pub resized: u64,
 }
 
 impl StreamStats {
@@ -88,6 +93,13 @@ impl StreamStats {
 
     pub fn bytes(&self) -> u64 {
         self.operations.iter().map(|(_, stats)| stats.bytes).fold(0, u64::saturating_add)
+    }
+
+    pub fn latency_of(&self, kind: IoKind) -> &Histogram {
+        match kind {
+            IoKind::Data(operation) => &self.operations[operation].latency,
+            IoKind::Flush => &self.flush,
+        }
     }
 
     /// For figures that are final.
@@ -118,6 +130,7 @@ impl StreamStats {
         self.cpu_modes.user += other.cpu_modes.user;
         self.cpu_modes.system += other.cpu_modes.system;
         self.absent += other.absent;
+        self.lag = self.lag.max(other.lag);
         self.kernel_worker_time += other.kernel_worker_time;
         for (mine, theirs) in [
             (&mut self.discards, other.discards),
@@ -126,6 +139,8 @@ impl StreamStats {
             (&mut self.blank, other.blank),
             (&mut self.verified_bytes, other.verified_bytes),
             (&mut self.bad_blocks, other.bad_blocks),
+            (&mut self.folded, other.folded),
+            (&mut self.resized, other.resized),
         ] {
             *mine = mine.saturating_add(theirs);
         }

@@ -59,7 +59,10 @@ impl Committer {
             while let Some(Order::Write(entries)) = next {
                 for entry in entries {
                     self.queued.fetch_sub(1, Ordering::Relaxed);
-                    seq += i64::from(!matches!(entry.record, Record::Tick(_) | Record::Checkpoint(_)));
+                    seq += i64::from(!matches!(
+                        entry.record,
+                        Record::Tick(_) | Record::Checkpoint(_) | Record::Capture(_)
+                    ));
                     insert(connection, seq, entry)?;
                 }
                 let left = deadline.checked_duration_since(Instant::now());
@@ -120,6 +123,10 @@ fn insert(connection: &Connection, seq: i64, Entry { at, target, record }: Entry
             return connection
                 .prepare_cached("INSERT OR IGNORE INTO ticks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?
                 .execute(row);
+        }
+        Record::Capture(ios) => {
+            let sql = "INSERT INTO capture (start_ns, ios, data) VALUES (?, ?, ?)";
+            return connection.prepare_cached(sql)?.execute(params![ios.start.0, ios.count, ios.data]);
         }
         Record::Checkpoint(checkpoint) => {
             let sql =

@@ -2,7 +2,8 @@
 
 use super::plausible::{is_plausible, is_time};
 use super::{APPLICATION_ID, FORMAT, format1, mapping, totals, with_suffix};
-use crate::record::{Checkpoint, Entry, Interval, Record, TICK, Tick};
+use crate::record::{Checkpoint, Entry, Interval, PackedIos, Record, TICK, Tick};
+use crate::stats::Workload;
 use crate::units::{Nanos, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
@@ -162,6 +163,37 @@ impl SessionReader {
 
     pub fn has_checkpoints(&self) -> bool {
         self.connection.query_row("SELECT 1 FROM checkpoints LIMIT 1", [], |_| Ok(())).is_ok()
+    }
+
+    pub fn has_capture(&self) -> bool {
+        self.connection.query_row("SELECT 1 FROM capture LIMIT 1", [], |_| Ok(())).is_ok()
+    }
+
+    /// In order. An error of `visit` comes back as it is.
+    pub fn capture(&self, mut visit: impl FnMut(PackedIos) -> Result<()>) -> Result<()> {
+        let mut statement = self
+            .connection
+            .prepare("SELECT start_ns, ios, data FROM capture ORDER BY id")
+            .map_err(plainly)?;
+        let rows = statement.query_map([], |row| {
+            Ok(PackedIos { start: Nanos(row.get(0)?), count: row.get(1)?, data: row.get(2)? })
+        });
+        for ios in rows.map_err(plainly)? {
+            visit(ios.map_err(plainly)?)?;
+        }
+        Ok(())
+    }
+
+    /// That of the whole watch.
+    pub fn workload(&self) -> Result<Workload> {
+        let mut whole = Workload::default();
+        self.each("SELECT * FROM journal WHERE kind = 'workload'", [], |row| {
+            if let Some(Entry { record: Record::Workload(part), .. }) = self.journal_entry(row)? {
+                whole.merge(&part);
+            }
+            Ok(())
+        })?;
+        Ok(whole)
     }
 
     /// The latest of each part that a target has saved.

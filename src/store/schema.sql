@@ -1,4 +1,4 @@
--- Format 2, which has the tables of format 1 and adds `trim_ios` and `checkpoints`. Times are nanoseconds from the session's start. `seq` gives the order of rows across tables.
+-- Format 2, which has the tables of format 1 and adds `trim_ios`, `checkpoints` and `capture`. Times are nanoseconds from the session's start. `seq` gives the order of rows across tables.
 
 CREATE TABLE journal (
     seq INTEGER PRIMARY KEY,
@@ -65,4 +65,11 @@ CREATE TABLE checkpoints (
     part TEXT NOT NULL,
     state TEXT NOT NULL,
     PRIMARY KEY (part, target)
+);
+
+CREATE TABLE capture (
+    id INTEGER PRIMARY KEY,
+    start_ns INTEGER NOT NULL,
+    ios INTEGER NOT NULL,
+    data BLOB NOT NULL
 );

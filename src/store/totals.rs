@@ -75,6 +75,12 @@ struct StoredStream {
     user_ns: u64,
     #[prost(uint64, tag = "16")]
     system_ns: u64,
+    #[prost(uint64, tag = "17")]
+    lag_ns: u64,
+    #[prost(uint64, tag = "18")]
+    folded: u64,
+    #[prost(uint64, tag = "19")]
+    resized: u64,
 }
 
 #[derive(Message)]
@@ -138,6 +144,9 @@ fn pack_stream(tally: &StreamStats) -> StoredStream {
         verified_bytes: tally.verified_bytes,
         bad_blocks: tally.bad_blocks,
         kernel_worker_ns: tally.kernel_worker_time.0,
+        lag_ns: tally.lag.0,
+        folded: tally.folded,
+        resized: tally.resized,
     }
 }
 
@@ -193,6 +202,9 @@ fn unpack_stream(stored: StoredStream) -> Option<StreamStats> {
         verified_bytes: stored.verified_bytes,
         bad_blocks: stored.bad_blocks,
         kernel_worker_time: Nanos(stored.kernel_worker_ns),
+        lag: Nanos(stored.lag_ns),
+        folded: stored.folded,
+        resized: stored.resized,
     })
 }
 

@@ -38,6 +38,13 @@ impl BlockDevice {
         Path::new("/dev").join(self.name().replace('!', "/"))
     }
 
+    /// As tracepoints give it. A multipath namespace's hidden paths have theirs only in /proc/diskstats.
+    pub fn traced_number(&self) -> Option<u32> {
+        let name = self.name().replace('!', "/");
+        let disk = procfs::diskstats().ok()?.into_iter().find(|disk| disk.name == name)?;
+        (disk.major > 0).then_some((disk.major as u32) << 20 | disk.minor as u32)
+    }
+
     pub fn size(&self) -> Bytes {
         Bytes(self.number("size").unwrap_or(0) * 512)
     }

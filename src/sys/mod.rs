@@ -2,7 +2,7 @@
 //!
 //! [`block`], [`counters`], [`hwmon`] and [`pcie`] read sysfs, and [`mounts`] and [`usage`] say what is on a device and who
 //! has it open. [`tool`] runs a program with a time limit, and [`background`] keeps a call that may hang off the
-//! caller's thread.
+//! caller's thread. [`tracepoint`] reads the kernel's description of its events, and [`perf`] receives them.
 
 mod background;
 mod block;
@@ -11,9 +11,11 @@ mod discard;
 pub mod hwmon;
 mod mounts;
 mod pcie;
+pub mod perf;
 pub mod signals;
 pub mod sudo_user;
 pub mod tool;
+pub mod tracepoint;
 pub mod usage;
 
 pub use background::Background;
@@ -73,6 +75,18 @@ pub fn parse_cpu_list(typed: &str) -> anyhow::Result<Vec<usize>> {
 pub fn allowed_cpus() -> Vec<usize> {
     let set = rustix::thread::sched_getaffinity(None).ok();
     (0..rustix::thread::CpuSet::MAX_CPU).filter(|cpu| set.is_some_and(|set| set.is_set(*cpu))).collect()
+}
+
+pub fn online_cpus() -> Vec<usize> {
+    let listed = attribute("/sys/devices/system/cpu/online").unwrap_or_default();
+    parse_cpu_list(&listed).unwrap_or_default()
+}
+
+/// For what takes several on each of many processors.
+pub fn allow_most_descriptors() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
 pub fn cores() -> u32 {

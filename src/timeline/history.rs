@@ -1,15 +1,15 @@
 //! One target's part of the timeline.
 
 use super::spikes::SpikeHistory;
-use super::{Followed, IntervalPoint, PointValue, SECONDS_KEPT, TICKS_KEPT};
-use crate::load::Stream;
+use super::{Followed, IntervalPoint, PointValue, SECONDS_KEPT, TICKS_KEPT, replays};
+use crate::load::{Replay, Stream};
 use crate::plan::PRECONDITIONING;
 use crate::record::{
     BusyProcess, Departure, DriveHealth, DriveInfo, DriveMap, Evidence, Finding, GaugeSource, GaugeSources,
     HoldState, Interval, PlanTest, Record, Segment, SegmentKind, SegmentStop, TICK, TargetRunMode,
     TargetStatus, Tick, TrackedMetric, Verdict, Warning, WarningCode, WriteAmplification,
 };
-use crate::stats::{StreamStats, Totals};
+use crate::stats::{StreamStats, Totals, Workload};
 use crate::steady::{Steadiness, SteadyJudge, WriteCliff};
 use crate::target::TargetInfo;
 use crate::units::{Nanos, Watts, show};
@@ -85,6 +85,10 @@ impl SegmentHistory {
 
     /// Whether a stream fell short of its fixed rate.
     pub fn has_missed_rate(&self, place: usize) -> bool {
+        let lag = self.totals.streams.get(place).map_or(Nanos::ZERO, |tally| tally.lag);
+        if !Replay::has_kept_up(lag, self.totals.span) {
+            return true;
+        }
         let is_behind = self.warnings.iter().any(|warning| warning.code == WarningCode::BehindRate);
         let asked = self.segment.streams.get(place).and_then(Stream::rate_iops);
         is_behind && asked.is_some_and(|asked| self.totals.over_own_time(place).iops() < asked * 0.99)
@@ -153,6 +157,7 @@ pub struct TargetHistory {
     pub findings: Vec<Finding>,
     pub tracks: Vec<TrackedMetric>,
     pub busiest: Vec<BusyProcess>,
+    pub workload: Option<Workload>,
     pub spikes: SpikeHistory,
     pub map: Option<DriveMap>,
 }
@@ -192,6 +197,7 @@ impl TargetHistory {
             findings: Vec::new(),
             tracks: Vec::new(),
             busiest: Vec::new(),
+            workload: None,
             spikes: SpikeHistory::default(),
             map: None,
         }
@@ -292,6 +298,7 @@ impl TargetHistory {
                 self.sources = sources;
             }
             Record::Busiest(processes) => self.busiest = processes,
+            Record::Workload(part) => self.workload.get_or_insert_default().merge(&part),
             Record::Spike(spike) => self.spikes.add(at, *spike),
             Record::Map(map) => self.map = Some(*map),
             Record::Finding(mut finding) => {
@@ -301,6 +308,7 @@ impl TargetHistory {
             Record::Session(_)
             | Record::Event(_)
             | Record::Checkpoint(_)
+            | Record::Capture(_)
             | Record::Resumed(_)
             | Record::RecordingStopped
             | Record::Closed(_) => {}
@@ -318,7 +326,7 @@ impl TargetHistory {
             matches!(code, Some(Departure::NotSteady | Departure::Skipped | Departure::Unfinished))
         });
         let mut worst = None;
-        for finding in self.all_findings().iter() {
+        for finding in self.findings_so_far().iter() {
             if went_through || finding.verdict() != Some(Verdict::Pass) || finding.tracks.is_empty() {
                 worst = worst.max(finding.verdict());
             }
@@ -332,8 +340,17 @@ impl TargetHistory {
         self.verdict() == Some(Verdict::Pass) && judged.all(|finding| !finding.tracks.is_empty())
     }
 
-    /// Its findings; and where the run has not ended, one that stands for the verdicts that it still lacks.
+    /// With those that are drawn from its segments, and judge nothing.
     pub fn all_findings(&self) -> Cow<'_, [Finding]> {
+        let mut findings = self.findings_so_far();
+        for finding in replays::findings(self) {
+            findings.to_mut().push(finding);
+        }
+        findings
+    }
+
+    /// Its findings; and where the run has not ended, one that stands for the verdicts that it still lacks.
+    fn findings_so_far(&self) -> Cow<'_, [Finding]> {
         let has_passed = self.findings.iter().any(|finding| finding.verdict() == Some(Verdict::Pass));
         if self.status.control.is_over() {
             return Cow::Borrowed(&self.findings);

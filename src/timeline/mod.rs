@@ -3,12 +3,13 @@
 //!
 //! A [`Timeline`] applies records to a [`history`] for each target, whose [`point`]s are what charts draw.
 //! [`playback`] builds one from a session file as it stood at any instant, [`whole_step`] joins what pauses cut
-//! apart, and [`tables`] words its figures.
+//! apart, [`replays`] sets a trace beside its replay, and [`tables`] words its figures.
 
 mod followed;
 mod history;
 mod playback;
 mod point;
+mod replays;
 mod spikes;
 pub mod tables;
 mod whole_step;
@@ -19,7 +20,7 @@ pub use playback::Playback;
 pub use point::{HEAT_BINS, IntervalPoint, PointValue};
 pub use whole_step::WholeStep;
 
-use crate::record::{Entry, Event, Record, SessionInfo, SessionOutcome};
+use crate::record::{Entry, Event, Record, SessionInfo, SessionOutcome, WatchSource};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
@@ -137,5 +138,10 @@ impl Timeline {
 
     pub fn is_watch(&self) -> bool {
         self.info.engine.is_none()
+    }
+
+    /// Whether it has no single I/Os, and so no percentiles.
+    pub fn has_only_counters(&self) -> bool {
+        self.is_watch() && self.info.watch_source == WatchSource::Counters
     }
 }

@@ -93,7 +93,7 @@ impl<'a> TimeWindow<'a> {
 
     pub fn latency(&self) -> Chart {
         type GaugeLine = (&'static str, ColorRole, PointValue);
-        let lines: &[GaugeLine] = if self.timeline.is_watch() {
+        let lines: &[GaugeLine] = if self.timeline.has_only_counters() {
             &[("mean", ColorRole::Median, |p| p.mean_ns)]
         } else {
             &[

@@ -2,11 +2,11 @@
 
 use crate::load::{Stream, parse_spare};
 use crate::plan::Precondition;
-use crate::run::{EngineChoice, SensorPolling};
+use crate::run::{EngineChoice, SensorPolling, WatchOptions};
 use crate::steady::{FILLS_FOR_DRIFT, SteadyRule};
 use crate::units::{Celsius, Nanos, Percent, SizeOrPercent, parse_number, text};
 use anyhow::{Result, bail, ensure};
-use clap::Args;
+use clap::{Args, ValueHint};
 use std::path::PathBuf;
 
 /// Checked by the same code that reads plans, and kept as text until then.
@@ -24,6 +24,12 @@ fn setting(key: &'static str) -> impl Fn(&str) -> Result<String> + Clone + Send 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Load")]
 pub struct LoadFlags {
+    /// Replay a session of `watch --capture`, blktrace's files, blkparse's text or an fio iolog; with --read 100, only its reads
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["preset", "until_steady"], value_hint = ValueHint::FilePath)]
+    trace: Option<String>,
+    /// Replay the trace N times as fast [default: 1]
+    #[arg(long, value_name = "N", requires = "trace", allow_negative_numbers = true)]
+    speed: Option<String>,
     /// random or sequential; sequential threads each get their own region [default: random]
     #[arg(long, value_parser = setting("pattern"))]
     pattern: Option<String>,
@@ -85,6 +91,8 @@ impl LoadFlags {
     pub fn given(&self) -> Vec<(&'static str, &str)> {
         let on = |switch: bool| switch.then_some("true");
         let flags = [
+            ("trace", self.trace.as_deref()),
+            ("speed", self.speed.as_deref()),
             ("pattern", self.pattern.as_deref()),
             ("read", self.read.as_deref()),
             ("trim", self.trim.as_deref()),
@@ -104,6 +112,27 @@ impl LoadFlags {
             ("buffered", on(self.buffered)),
         ];
         flags.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Watching")]
+pub struct WatchFlags {
+    /// Keep each I/O's time, operation, offset and size, for `run --trace` and `export --as trace`; needs root
+    #[arg(long, conflicts_with = "no_record")]
+    capture: bool,
+    /// An I/O over this is slow, and part of a spike [default: four times the load's usual tail]
+    #[arg(long, value_name = "TIME", value_parser = setting("slow"))]
+    slow: Option<String>,
+}
+
+impl WatchFlags {
+    pub fn options(&self) -> Result<WatchOptions> {
+        let mut stream = Stream::default();
+        if let Some(slow) = &self.slow {
+            stream.set("slow", slow)?;
+        }
+        Ok(WatchOptions { slow: stream.slow, captures: self.capture })
     }
 }
 

@@ -4,7 +4,7 @@ mod flags;
 
 pub use flags::{EngineFlags, OutputFlags, PermissionFlags, PlanFlags, SensorFlags};
 
-use flags::{EndFlags, LoadFlags, RegionFlags};
+use flags::{EndFlags, LoadFlags, RegionFlags, WatchFlags};
 
 use crate::units::Nanos;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
@@ -27,6 +27,7 @@ Examples:
   iodyno run /dev/nvme0n1 --rate 50k      latency at a fixed rate
   iodyno run /dev/nvme0n1 --preset peak-read
   iodyno run /dev/nvme0n1 --read 0 --qd 64 --until-steady --allow-writes
+  iodyno run /dev/nvme1n1 --trace db.iodyno --speed 2 --allow-writes
   iodyno run test.dat --size 8G --plan job.fio --json";
 
 const FIO_ABOUT: &str = "Runs an fio command line, live or headless. A --filename or --directory that is typed here is the target, and \
@@ -113,7 +114,7 @@ pub enum CliCommand {
     },
     /// Prints a session's summary; several sessions are compared
     Report(ReportArgs),
-    /// Prints what a session did, as a plan or an fio job
+    /// Prints what a session did, as a plan or an fio job; or what it captured, as a trace
     Export {
         /// A file, or a name from `iodyno sessions`
         session: PathBuf,
@@ -132,6 +133,8 @@ pub enum CliCommand {
 pub enum ExportFormat {
     Plan,
     Fio,
+    /// The I/Os that `watch --capture` kept, as an iolog of fio
+    Trace,
 }
 
 #[derive(Debug, Args)]
@@ -191,6 +194,8 @@ pub struct ResumeArgs {
 pub struct WatchArgs {
     /// A block device
     pub device: PathBuf,
+    #[command(flatten)]
+    pub watching: WatchFlags,
     #[command(flatten)]
     pub ending: EndFlags,
     #[command(flatten)]

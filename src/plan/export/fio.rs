@@ -10,6 +10,9 @@ impl Export {
     pub fn fio(&self) -> Result<String, std::fmt::Error> {
         let mut out =
             format!("; {}\n; Run it as: fio --filename=DEVICE_OR_FILE THIS_FILE\n", self.provenance);
+        for assumption in &self.assumptions {
+            writeln!(out, "; {assumption}")?;
+        }
         if self.steps.iter().flat_map(|step| &step.streams).any(Stream::changes_target) {
             out += "; It WRITES or TRIMS, and fio does not ask first.\n";
         }

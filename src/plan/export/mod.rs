@@ -1,9 +1,11 @@
 //! What was done in a session, as a plan or an fio job that does it again.
 //!
-//! The recorded segments are turned back into steps here, and [`toml`] or [`fio`] writes them out.
+//! The recorded segments are turned back into steps here, and [`toml`] or [`fio`] writes them out. A load that was only
+//! [`watched`] becomes one step that is like it.
 
 mod fio;
 mod toml;
+pub mod watched;
 
 use crate::load::{Geometry, Stream};
 use crate::record::SegmentKind;
@@ -26,6 +28,8 @@ pub struct Export {
     pub title: String,
     /// Where and when it ran, in a line.
     pub provenance: String,
+    /// What it takes for granted, where it is only like the load.
+    pub assumptions: Vec<String>,
     pub geometry: Geometry,
     pub size: Bytes,
     pub steps: Vec<SegmentToExport>,

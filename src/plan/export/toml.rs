@@ -23,6 +23,9 @@ fn toml_text(text: &str) -> String {
 impl Export {
     pub fn plan(&self) -> Result<String, std::fmt::Error> {
         let mut out = format!("# {}\n", self.provenance);
+        for assumption in &self.assumptions {
+            writeln!(out, "# {assumption}")?;
+        }
         let region = self.geometry.region;
         if region.len < self.size.0 {
             writeln!(
@@ -43,6 +46,9 @@ impl Export {
                 }
                 SegmentKind::Pause => out += "action = \"idle\"\n",
                 action => writeln!(out, "action = \"{}\"", action.name())?,
+            }
+            if !self.assumptions.is_empty() {
+                out += "small_blocks = \"round-up\"\n";
             }
             if let Some(label) = &step.label {
                 writeln!(out, "label = {}", toml_text(label))?;
@@ -72,7 +78,8 @@ impl Export {
                 let stream =
                     Stream { offset: offset.or(stream.offset), size: size.or(stream.size), ..stream.clone() };
                 for (key, value) in &stream.settings() {
-                    writeln!(out, "{key} = {}", toml_value(value))?;
+                    let value = if *key == "trace" { toml_text(value) } else { toml_value(value) };
+                    writeln!(out, "{key} = {value}")?;
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! What one step of a plan measured, over all the segments that pauses and dials cut it into.
 
-use crate::load::{self, Arrivals, Stream};
+use crate::load::{self, Arrivals, Replay, Stream};
 use crate::plan::Step;
 use crate::record::{SegmentStop, WarningCode};
 use crate::stats::{Period, Periods, ScanResult, StreamStats, Totals};
@@ -27,6 +27,10 @@ pub struct StreamRun {
     pub issuing: Nanos,
     /// I/Os that completed well after that.
     pub late_ios: u64,
+}
+
+fn describe_lag(lag: Nanos) -> String {
+    format!("it fell {} behind its trace", show::latency(lag.0 as f64))
 }
 
 fn add_runs(sums: &mut [StreamRun], more: &[StreamRun]) {
@@ -123,8 +127,7 @@ impl StepResult {
         let mut stream_times = Vec::new();
         for (index, stream) in self.step.streams.iter().enumerate() {
             let start = stream.delay.unwrap_or_default();
-            let has_own_end =
-                self.streams.len() > 1 && (stream.amount.is_some() || stream.duration.is_some());
+            let has_own_end = self.streams.len() > 1 && stream.comes_to_an_end();
             stream_times
                 .push(start..if has_own_end { start + self.streams[index].time } else { Nanos::NEVER });
         }
@@ -222,6 +225,9 @@ impl StepResult {
         // What was in flight or due when a step was cut short is no sign of a slow drive.
         let allowance = if self.stop.is_cut_short() { Nanos::SECOND } else { Nanos::ZERO };
         for ((stream, tally), run) in self.step.streams.iter().zip(&self.totals.streams).zip(&self.streams) {
+            if !Replay::has_kept_up(tally.lag, run.time) {
+                return Some(describe_lag(tally.lag));
+            }
             let in_time = (tally.ios() + tally.errors).saturating_sub(run.late_ios);
             if let Some(share) = self.share_if_missed(stream, in_time, run.issuing, allowance) {
                 return Some(self.describe_miss(stream, share));
@@ -232,6 +238,10 @@ impl StepResult {
 
     /// The same within one period, for the streams that ran through it.
     pub fn missed_rate_in(&self, period: &Period) -> Option<String> {
+        let lag = period.totals.streams.iter().map(|tally| tally.lag).max().unwrap_or_default();
+        if !Replay::has_kept_up(lag, period.totals.span) {
+            return Some(describe_lag(lag));
+        }
         for (index, stream) in self.step.streams.iter().enumerate() {
             let done = period.totals.streams.get(index).map_or(0, |tally| tally.ios() + tally.errors);
             if !period.absent_streams.contains(&index)

@@ -73,7 +73,7 @@ const UNMATCHED: &[(&str, &str)] = &[
     (
         "read_iolog read_iolog_chunked replay_no_stall replay_redirect replay_scale replay_align replay_time_scale \
          replay_skip merge_blktrace_file merge_blktrace_scalars merge_blktrace_iters",
-        "logs of I/O are not replayed here",
+        "a log is replayed with `iodyno run TARGET --trace FILE`",
     ),
     (
         "trim_percentage=0 trim_verify_zero trim_backlog trim_backlog_batch num_range=1 bs_unaligned=0 file_append=0 \

@@ -50,7 +50,7 @@ pub fn rate_share(typed: &str) -> Result<Option<RateShare>> {
 }
 
 fn set(stream: &mut Stream, key: &str, value: &str) -> Result<()> {
-    if key == "rate" {
+    if key == "rate" && stream.replay.is_none() {
         stream.rate_share = rate_share(value)?;
         if stream.rate_share.is_some() {
             stream.rate = None;
@@ -87,6 +87,12 @@ pub fn build(
     let named_action = last("action").map(TomlNode::text).transpose()?;
     step.is_fresh_file = named_action.is_some_and(|typed| text::word(&typed) == text::word(FRESH_FILE));
     let mut base = if action == SegmentKind::Fill { fill(&inputs.base) } else { inputs.base.clone() };
+    // A trace decides what the other keys mean, wherever it stands among them.
+    if action == SegmentKind::Load
+        && let Some(node) = last("trace")
+    {
+        node.read(|path| base.set("trace", path))?;
+    }
     let mut scale = 1.0;
     for node in of(None) {
         let time = || node.read(Nanos::parse_positive).map(Some);
@@ -128,7 +134,10 @@ pub fn build(
             "read_back" => step.read_back = node.read(parse_switch)?,
             "write_cache" => step.write_cache_off = node.read(parse_cache_off)?,
             "runs" => step.run = Some(node.read(parse_count)?).filter(|runs| *runs > 1),
-            "add" => {}
+            "trace" if action == SegmentKind::Fill => {
+                ensure!(table.get("trace").is_none(), node.error("a fill replays no trace; use a load step"));
+            }
+            "add" | "trace" => {}
             key => node.read(|value| set(&mut base, key, value))?,
         }
     }
@@ -145,8 +154,13 @@ pub fn build(
     for index in 0..streams.max(1) {
         let name = if streams > 1 { format!("stream{}", index + 1) } else { base.name.clone() };
         let mut stream = Stream { name, ..base.clone() };
+        if let Some(node) = of(Some(index)).rfind(|node| node.key == "trace") {
+            ensure!(action == SegmentKind::Load, node.error("a fill replays no trace; use a load step"));
+            node.read(|path| stream.set("trace", path))?;
+        }
         for node in of(Some(index)) {
             match node.key.as_str() {
+                "trace" => {}
                 "name" => stream.name = node.text()?,
                 "duration" => stream.duration = Some(node.read(Nanos::parse_positive)?),
                 key => node.read(|value| set(&mut stream, key, value))?,
@@ -208,7 +222,14 @@ pub fn build(
             node.error("it writes all over the drive, so it needs a fill of the whole region, by passes")
         );
     }
-    let has_end = |stream: &Stream| stream.amount.is_some() || stream.duration.is_some();
+    let has_end = Stream::comes_to_an_end;
+    // What goes on beside a trace lasts as long as it does.
+    step.ends_with_first |=
+        step.replay().is_some() && step.streams.iter().filter(|stream| has_end(stream)).count() == 1;
+    ensure!(
+        step.replay().is_none() || !step.until_steady,
+        table.error("a replay ends with its trace; leave out until_steady")
+    );
     let streams_end =
         step.streams.iter().all(has_end) || (step.ends_with_first && step.streams.iter().any(has_end));
     ensure!(

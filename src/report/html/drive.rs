@@ -52,6 +52,7 @@ fn facts(timeline: &Timeline, history: &TargetHistory) -> Vec<(&'static str, tab
         ("target", Some(tables::target(history))),
         ("file system", history.info.file_system.clone()),
         ("engine", Some(tables::engine(timeline, history))),
+        ("latency", timeline.is_watch().then(|| tables::watch_method(timeline))),
         ("trims", tables::trims(history)),
         ("purge", said("purge")),
         ("write cache", said("write_cache")),
@@ -65,7 +66,9 @@ fn facts(timeline: &Timeline, history: &TargetHistory) -> Vec<(&'static str, tab
         ("length", tables::time(timeline.now)),
         ("session", info.id.clone()),
     ];
-    drives
+    let workload = history.workload.iter().map(|workload| ("The load", tables::workload(workload)));
+    workload
+        .chain(drives)
         .chain([
             ("Method", method.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()),
             ("Host", host),
@@ -130,7 +133,7 @@ pub fn section(
     let Subject { timeline, history, .. } = *subject;
     let most_histograms = if is_batch { HISTOGRAM_LIMIT_IN_BATCH } else { HISTOGRAM_LIMIT };
     let (histograms, histograms_note) =
-        if timeline.is_watch() { Default::default() } else { histograms(history, most_histograms) };
+        if timeline.has_only_counters() { Default::default() } else { histograms(history, most_histograms) };
     let smart = history.drives.iter().filter_map(tables::smart).map(|table| Table {
         columns: ["SMART", "before", "after", "change"].map(String::from).into(),
         ..table

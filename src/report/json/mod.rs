@@ -5,6 +5,7 @@ mod figures;
 mod several;
 mod spikes;
 mod stream;
+mod workload;
 
 pub(super) use figures::{IoFiguresJson, LatencyFigures, OperationFigures};
 pub(super) use several::ChangeJson;
@@ -85,6 +86,8 @@ struct TargetJson<'a> {
     spike_period_s: Option<f64>,
     map: Vec<Box<serde_json::value::RawValue>>,
     sources: &'a GaugeSources,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    watch: Option<workload::WatchJson<'a>>,
 }
 
 #[derive(Serialize)]
@@ -250,7 +253,7 @@ fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentHistory) -> SegmentJ
     }
 }
 
-fn target(history: &TargetHistory, outlier: bool) -> TargetJson<'_> {
+fn target<'a>(timeline: &'a Timeline, history: &'a TargetHistory, outlier: bool) -> TargetJson<'a> {
     let drives = history.drives.iter().map(|drive| DriveJson {
         info: &drive.info,
         before: drive.first.as_ref(),
@@ -275,6 +278,7 @@ fn target(history: &TargetHistory, outlier: bool) -> TargetJson<'_> {
         spike_period_s: history.spikes.period().map(|period| period.as_secs()),
         map: history.map.as_ref().map(spikes::map).unwrap_or_default(),
         sources: &history.sources,
+        watch: workload::watch(timeline, history),
     }
 }
 
@@ -285,7 +289,8 @@ pub fn summary(timeline: &Timeline) -> Summary<'_> {
 
 fn session<'a>(timeline: &'a Timeline, report: &Report<'a>) -> Summary<'a> {
     let own = report.subjects().iter().filter(|subject| std::ptr::eq(subject.timeline, timeline));
-    let targets = own.map(|subject| target(subject.history, report.is_outlier(subject.place))).collect();
+    let targets =
+        own.map(|subject| target(timeline, subject.history, report.is_outlier(subject.place))).collect();
     let info = &timeline.info;
     let outcome = timeline.outcome.as_ref();
     let events = timeline.events.iter().map(|m| EventJson {

@@ -32,10 +32,10 @@ impl<'a> StreamSettings<'a> {
     pub fn of(stream: &'a Stream) -> Self {
         Self {
             name: &stream.name,
-            pattern: stream.pattern.name(),
+            pattern: if stream.replay.is_some() { "trace" } else { stream.pattern.name() },
             read_pct: number(stream.read.0),
             trim_pct: number(stream.trim.0),
-            block_bytes: stream.sizes.is_empty().then_some(stream.block),
+            block_bytes: stream.has_one_size().then_some(stream.block),
             qd: stream.depth(),
             threads: stream.threads,
             rate_iops: stream.rate_iops().map(number),

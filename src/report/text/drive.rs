@@ -191,8 +191,14 @@ pub fn write_rest(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, d
     if let Some(method) = tables::trims(history) {
         page.line(format!("trims: {method}"));
     }
+    for (name, fact) in history.workload.iter().flat_map(tables::workload) {
+        page.line(format!("{name}: {fact}"));
+    }
     if subject.timeline.is_watch() {
-        page.line("The kernel's counters give mean latency only, and count an empty flush as a write too.");
+        page.line(format!("method: {}", tables::watch_method(subject.timeline)));
+    }
+    if subject.timeline.has_only_counters() {
+        page.line("The kernel's counters count an empty flush as a write too.");
     }
     if history.sources.temperature.name().is_none() {
         page.line(format!("temperature: unknown: {}", history.sources.temperature.describe()));

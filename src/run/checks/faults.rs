@@ -1,6 +1,7 @@
 //! Failed I/Os and bad blocks: counted by kind, with their first offsets.
 
-use crate::engine::{Fault, FaultKind, IoError, IoKind};
+use crate::engine::{Fault, FaultKind, IoError};
+use crate::load::IoKind;
 use crate::payload::stamp::Damage;
 use crate::record::{Evidence, Finding, Table};
 use crate::units::{show, text};
@@ -37,6 +38,9 @@ fn describe(kind: FaultKind, io_kind: IoKind) -> String {
         FaultKind::Short => format!("short {what}: the drive was removed, or the target has shrunk"),
         FaultKind::Damage(damage) => format!("{} block", damage_name(damage)),
         FaultKind::Engine(code) => format!("io_uring failed: {}", cause(code)),
+        FaultKind::Trace => {
+            "the trace's temporary copy could not be read, which is no fault of the target".into()
+        }
         FaultKind::Outside => "a write outside the region was stopped, which is a bug in iodyno".into(),
     }
 }

@@ -20,6 +20,7 @@ use super::sensors::SensorLog;
 use crate::engine::WorkerReport;
 use crate::load::Stream;
 use crate::record::{Segment, SegmentId, SegmentKind, TrimMethod, Warning, WarningCode};
+use crate::stats::Coverage;
 use crate::sys::{CounterSource, KernelCounters};
 use crate::units::Nanos;
 use host::HostLog;
@@ -44,6 +45,7 @@ pub struct Baseline {
     /// Each worker's wait for a core since then.
     core_waits: BTreeMap<usize, Nanos>,
     worst: WorstSeconds,
+    coverage: Coverage,
 }
 
 pub struct Checks {
@@ -91,6 +93,7 @@ impl Checks {
             examined: Nanos::ZERO,
             core_waits: BTreeMap::new(),
             worst: WorstSeconds::default(),
+            coverage: Coverage::default(),
         }
     }
 
@@ -111,6 +114,10 @@ impl Checks {
 
     /// `stream` is the one that the report is of.
     pub fn add_report(&mut self, report: &WorkerReport, stream: Option<&Stream>) {
+        if let (Some(workload), Some(baseline)) = (&report.workload, self.baselines.get_mut(&report.segment))
+        {
+            baseline.coverage.merge(&workload.coverage);
+        }
         let Some(stream) = stream else { return };
         for (operation, stats) in report.tally.operations.iter() {
             // A part of an I/O that failed may have been done.
@@ -184,6 +191,7 @@ impl Checks {
             used_bytes: sensor_log.used_bytes(),
             critical_warning: baseline.critical_warning | sensor_log.critical_warning(),
             worst: baseline.worst.clone(),
+            coverage: baseline.coverage,
             host_stopped: stats.host_stopped,
             unprepared: baseline.unprepared,
             running,

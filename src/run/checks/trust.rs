@@ -2,11 +2,11 @@
 
 use super::facts::{TargetFacts, TransferLimit};
 use super::traffic::{Discernible, ForeignIo};
-use crate::load::{Operation, PerOperation, Stream};
+use crate::load::{Operation, PerOperation, Replay, Stream};
 use crate::nvme::pages::warning_words;
-use crate::record::{Warning, WarningCode};
+use crate::record::{SAMPLED_ABOVE_IOPS, Warning, WarningCode};
 use crate::run::sensors::{Cap, HeatSign};
-use crate::stats::{StreamStats, Totals};
+use crate::stats::{Coverage, StreamStats, Totals};
 use crate::sys::KernelCounters;
 use crate::units::{Bytes, Nanos, Rate, show};
 
@@ -69,6 +69,8 @@ pub struct WorstSeconds {
 #[derive(Clone, Debug, Default)]
 pub struct Observations {
     pub worst: WorstSeconds,
+    /// Of a watch.
+    pub coverage: Coverage,
     /// The kernel's count over at least the whole segment.
     pub served: Option<KernelCounters>,
     /// The kernel's count over some time, and ours over at least that time.
@@ -113,9 +115,11 @@ pub fn assess(
         WarningCode::QdNotReached,
         each().find_map(|(stream, tally)| shallow(stream, tally, totals.span, streams.len())),
     );
+    // A watched I/O is timed by the kernel, whether iodyno runs or not.
+    let stopped = if observed.coverage.timed > 0 { Nanos::ZERO } else { observed.host_stopped };
     warn(
         WarningCode::HostBusy,
-        host_stopped(observed.host_stopped).or_else(|| host_busy(facts, streams, &all, &observed.worst)),
+        host_stopped(stopped).or_else(|| host_busy(facts, streams, &all, &observed.worst)),
     );
     if !streams.is_empty() {
         warn(
@@ -130,12 +134,36 @@ pub fn assess(
         warn(WarningCode::Scheduler, scheduler(facts));
         warn(WarningCode::Split, split(facts, streams, totals));
     }
+    warn(WarningCode::Sampled, sampled(&observed.coverage));
+    warn(WarningCode::LostEvents, lost_events(&observed.coverage));
     warn(WarningCode::Capped, observed.cap.and_then(capped));
     warn(WarningCode::Throttled, observed.heat.map(throttled));
     warn(WarningCode::CriticalWarning, critical_warning(observed.critical_warning));
     warn(WarningCode::NotPreconditioned, observed.unprepared.then(|| NOT_PRECONDITIONED.into()));
     warnings.extend_from_slice(&facts.standing);
     warnings
+}
+
+fn sampled(coverage: &Coverage) -> Option<String> {
+    (coverage.sampled_time > Nanos::ZERO).then(|| {
+        format!(
+            "For {} the load was over {}, so to spare it only a sample was timed, {:.0}% in all. The counts are whole, but \
+             the slowest I/Os may be missing; --capture times every one.",
+            show::latency(coverage.sampled_time.0 as f64),
+            Rate::Iops(SAMPLED_ABOVE_IOPS),
+            coverage.timed as f64 / coverage.counted.max(1) as f64 * 100.0
+        )
+    })
+}
+
+fn lost_events(coverage: &Coverage) -> Option<String> {
+    (coverage.lost_events > 0).then(|| {
+        format!(
+            "iodyno fell behind the kernel and lost {}. The counts are whole, but those I/Os are in no latency and no \
+             capture; give iodyno a core of its own.",
+            show::plural(coverage.lost_events, "event")
+        )
+    })
 }
 
 fn scheduler(facts: &TargetFacts) -> Option<String> {
@@ -342,7 +370,7 @@ fn cpu_bound(facts: &TargetFacts, streams: &[Stream], totals: &Totals) -> Option
 
 /// Whether a stream may have ended before its segment did.
 fn may_end_early(stream: &Stream, streams: usize) -> bool {
-    streams > 1 && (stream.amount.is_some() || stream.duration.is_some())
+    streams > 1 && stream.comes_to_an_end()
 }
 
 fn behind_rate(
@@ -352,6 +380,13 @@ fn behind_rate(
     streams: usize,
     running: bool,
 ) -> Option<String> {
+    if !Replay::has_kept_up(tally.lag, span - tally.absent) {
+        return Some(format!(
+            "The replay fell as much as {} behind its trace, so I/Os queued up, which latency from the due time shows and \
+             latency from submission hides; lower the speed, or raise the QD ceiling or the threads.",
+            show::latency(tally.lag.0 as f64)
+        ));
+    }
     if stream.amount.is_some() && streams > 1 {
         return None;
     }

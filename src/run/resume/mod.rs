@@ -10,7 +10,7 @@ mod syncing;
 pub use checkpoints::{Checkpoints, Progress, SavedTarget};
 pub use syncing::{RecordingSync, SyncWait};
 
-use super::{EngineChoice, RunOptions, SensorPolling, Work};
+use super::{EngineChoice, RunOptions, SensorPolling, WatchOptions, Work};
 use crate::engine::RingOptions;
 use crate::plan::{Plan, Step};
 use crate::record::Checkpoint;
@@ -30,6 +30,8 @@ pub struct SavedOptions {
     pub polling: SensorPolling,
     pub max_temp: Option<Celsius>,
     pub had_meter: bool,
+    #[serde(default)]
+    pub watch: WatchOptions,
 }
 
 pub struct CutOffRun {
@@ -81,6 +83,7 @@ impl CutOffRun {
             cpus: saved.cpus.clone().filter(|cpus| cpus.iter().all(|cpu| allowed.contains(cpu))),
             polling: saved.polling,
             max_temp: saved.max_temp,
+            watch: saved.watch,
             ..RunOptions::new(Vec::new(), work, info.id.clone())
         }
     }

@@ -31,9 +31,8 @@ pub enum SequencerEvent {
     /// All of a segment's I/Os are in.
     SegmentEnded {
         segment: SegmentId,
-        span: Nanos,
         ended_by: EndedBy,
-        done_bytes: Vec<u64>,
+        done: ResumePoint,
     },
     Pause(bool),
     Skip {
@@ -78,10 +77,9 @@ pub enum SequencerAction {
 /// How far an open segment had got when the run was cut off.
 pub struct SegmentCut {
     pub segment: SegmentId,
-    pub span: Nanos,
     pub ended_by: EndedBy,
-    /// `None` if it had hardly begun.
-    pub done_bytes: Option<Vec<u64>>,
+    /// It has no workers' places if the segment had hardly begun.
+    pub done: ResumePoint,
     /// Times it had written its region.
     pub fills: f64,
 }

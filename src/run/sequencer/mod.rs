@@ -16,7 +16,7 @@ pub use messages::{
 pub use stop_reason::StopReason;
 
 use crate::engine::{EndedBy, ResumePoint};
-use crate::load::Stream;
+use crate::load::{self, Replay, Stream};
 use crate::plan::Step;
 use crate::record::{self, Departure, EventKind, SegmentId, SegmentStop, TargetRunMode};
 use crate::units::Nanos;
@@ -97,6 +97,9 @@ pub struct Sequencer {
     paused: bool,
     /// The load on the dials.
     manual: Step,
+    /// The entries of its trace that have been played.
+    #[serde(default)]
+    replayed: u64,
     /// The load for which the plan only prepares the drive. The run's duration is its own.
     after_plan: Option<Step>,
     step: Option<StepProgress>,
@@ -123,6 +126,7 @@ impl Sequencer {
             overridden: false,
             paused: false,
             manual: Step { read_back: !has_plan, ..manual },
+            replayed: 0,
             after_plan: None,
             step: None,
             read_back: ReadBackState::NotOwed,
@@ -149,6 +153,10 @@ impl Sequencer {
 
     pub fn has_plan(&self) -> bool {
         self.has_plan
+    }
+
+    pub fn has_duration(&self) -> bool {
+        self.duration.is_some()
     }
 
     /// The run's duration, once that has begun to count.
@@ -219,7 +227,7 @@ impl Sequencer {
 
     pub fn wait(&self) -> DrainTimeout {
         let Some(last) = self.open.last() else { return DrainTimeout::Unlimited };
-        let has_operator = last.purpose == SegmentPurpose::Manual && !last.step.until_steady;
+        let has_operator = last.purpose == SegmentPurpose::Manual && !last.step.ends_by_itself();
         match self.phase {
             _ if self.hurried_since.is_some() => DrainTimeout::Hurried,
             Phase::Draining if last.ends_run => DrainTimeout::AtEnd,
@@ -263,6 +271,7 @@ impl Sequencer {
                     }
                     None if let Some(load) = self.after_plan.take() => {
                         self.manual = load;
+                        self.replayed = 0;
                         self.has_plan = false;
                         self.overridden = false;
                     }
@@ -281,11 +290,8 @@ impl Sequencer {
             (SequencerEvent::Started { segment, at }, Phase::Starting(_)) => self.started(segment, at),
             (SequencerEvent::Timer, Phase::Running) => self.keep_time(now, out),
             (SequencerEvent::GoalReached(stop), Phase::Running) => self.stop_load(stop, out),
-            (
-                SequencerEvent::SegmentEnded { segment, span, ended_by, done_bytes },
-                Phase::Running | Phase::Draining,
-            ) => {
-                self.segment_ended(now, segment, ended_by, ResumePoint { elapsed: span, done_bytes }, out);
+            (SequencerEvent::SegmentEnded { segment, ended_by, done }, Phase::Running | Phase::Draining) => {
+                self.segment_ended(now, segment, ended_by, done, out);
                 if self.open.is_empty() {
                     self.go_on(now, None, out);
                 }
@@ -331,9 +337,7 @@ impl Sequencer {
                 SegmentPurpose::Pause,
                 Step::new(record::SegmentKind::Pause, Vec::new(), self.manual.rule),
             ),
-            (_, None, _) if !self.follows_plan() => {
-                SegmentSpec::new(SegmentPurpose::Manual, self.manual.clone())
-            }
+            (_, None, _) if !self.follows_plan() => self.manual_segment(),
             (ReadBackState::Owed, ..) => {
                 return self.ask(Phase::ChoosingReadBack, SequencerAction::FetchReadBack, out);
             }
@@ -364,6 +368,15 @@ impl Sequencer {
 
     fn follows_plan(&self) -> bool {
         self.has_plan && !self.overridden
+    }
+
+    fn manual_segment(&self) -> SegmentSpec {
+        let mut spec = SegmentSpec::new(SegmentPurpose::Manual, self.manual.clone());
+        if self.manual.replay().is_some() {
+            spec.step.ends_with_first = true;
+            spec.resume.replayed = Some(self.replayed);
+        }
+        spec
     }
 
     fn read_back_segment(&self, read_back: &ReadBack, resume: &ResumePoint) -> SegmentSpec {
@@ -429,6 +442,8 @@ impl Sequencer {
         let steps = || self.open.iter().map(|segment| &segment.step).chain([&spec.step]);
         // What a verified read must find is known only once every earlier write is in.
         let must_drain = steps().any(Step::verifies) && steps().any(|step| step.intent().is_some());
+        // So is the place from which a trace goes on.
+        let must_drain = must_drain || steps().any(|step| step.replay().is_some());
         let is_out_of_time = self.deadline.is_some_and(|deadline| now >= deadline);
         if must_drain || is_out_of_time || self.open.len() >= OPEN_LIMIT {
             self.stop_load(SegmentStop::Changed, out);
@@ -482,9 +497,15 @@ impl Sequencer {
         }
         let segment = self.open.remove(index);
         let stop = self.stop_of(&segment, now, ended_by);
+        if segment.purpose == SegmentPurpose::Manual
+            && let Some(replayed) = done.replayed
+        {
+            self.move_along_trace(now, &segment.step, replayed, out);
+        }
         match (segment.purpose, &mut self.step, &mut self.read_back) {
             (SegmentPurpose::Step, Some(step), _) => {
-                step.resume = ResumePoint { elapsed: step.resume.elapsed + done.elapsed, ..done };
+                let replayed = done.replayed.or(step.resume.replayed);
+                step.resume = ResumePoint { elapsed: step.resume.elapsed + done.elapsed, replayed, ..done };
                 let stop = if stop == SegmentStop::Changed && step.is_out_of_time() {
                     SegmentStop::Finished
                 } else {
@@ -497,6 +518,8 @@ impl Sequencer {
                     }
                 }
             }
+            // Its trace was shorter than its time.
+            (SegmentPurpose::WarmUp, Some(step), _) if ended_by == EndedBy::Work => step.warmed_up = true,
             (SegmentPurpose::ReadBack, _, ReadBackState::Reading(..)) if stop == SegmentStop::Finished => {
                 self.read_back = ReadBackState::Owed;
                 out.push(SequencerAction::ReadBackDone);
@@ -517,6 +540,23 @@ impl Sequencer {
         }
         if segment.is_cut_by_deadline(now, ended_by) {
             self.set_ending(now, StopReason::DurationOver);
+        }
+    }
+
+    /// `played` is the load of a segment that has ended, which the dials may since have left.
+    fn move_along_trace(&mut self, now: Nanos, played: &Step, replayed: u64, out: &mut Vec<SequencerAction>) {
+        let Some(replay) = self.manual.replay() else { return };
+        if replay.digest() != played.replay().and_then(Replay::digest) {
+            return;
+        }
+        if !replay.is_past_end(replayed) {
+            self.replayed = replayed;
+        } else if self.has_plan {
+            self.replayed = 0;
+            self.hand_back(out);
+        } else {
+            self.replayed = replayed;
+            self.set_ending(now, StopReason::TraceOver);
         }
     }
 
@@ -549,7 +589,10 @@ impl Sequencer {
                 (SegmentPurpose::Manual, ..) => self.manual.rule.credit_fills(cut.fills),
                 _ => {}
             }
-            let done = ResumePoint { elapsed: cut.span, done_bytes: cut.done_bytes.unwrap_or(done_before) };
+            let mut done = cut.done;
+            if done.done_bytes.is_empty() {
+                done.done_bytes = done_before;
+            }
             self.segment_ended(cut_at, cut.segment, cut.ended_by, done, &mut actions);
         }
         if let Some(deadline) = self.deadline.take_if(|deadline| *deadline > cut_at) {
@@ -669,6 +712,10 @@ impl Sequencer {
         is_stalled: bool,
         out: &mut Vec<SequencerAction>,
     ) {
+        if load::replay_in(&streams).and_then(Replay::digest) != self.manual.replay().and_then(Replay::digest)
+        {
+            self.replayed = 0;
+        }
         self.manual.streams = streams;
         let takes_from_plan = self.control() == TargetRunMode::Plan;
         self.overridden |= takes_from_plan;
@@ -689,7 +736,7 @@ impl Sequencer {
 
     fn restart_manual(&mut self, now: Nanos, out: &mut Vec<SequencerAction>) {
         if !self.paused {
-            self.switch_to(now, SegmentSpec::new(SegmentPurpose::Manual, self.manual.clone()), out);
+            self.switch_to(now, self.manual_segment(), out);
         }
     }
 

@@ -8,6 +8,7 @@ use std::fmt;
 pub enum StopReason {
     PlanDone,
     DurationOver,
+    TraceOver,
     Steady,
     NotSteady,
     /// The guard or the host would not let a load begin. That says nothing of the drive.
@@ -22,7 +23,7 @@ impl StopReason {
     /// A reason gives way only to a more urgent one.
     pub fn urgency(&self) -> u8 {
         match self {
-            Self::PlanDone | Self::DurationOver | Self::Steady | Self::NotSteady => 0,
+            Self::PlanDone | Self::DurationOver | Self::TraceOver | Self::Steady | Self::NotSteady => 0,
             Self::Refused(_) => 1,
             Self::Operator | Self::Signal(_) => 2,
             Self::Failed(_) => 3,
@@ -55,6 +56,7 @@ impl fmt::Display for StopReason {
         match self {
             Self::PlanDone => f.write_str("the plan is done"),
             Self::DurationOver => f.write_str("its duration is over"),
+            Self::TraceOver => f.write_str("the trace is over"),
             Self::Steady => f.write_str("steady state was reached"),
             Self::NotSteady => f.write_str("steady state was not reached"),
             Self::Refused(why) | Self::Failed(why) => f.write_str(why),

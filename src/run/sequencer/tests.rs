@@ -78,7 +78,11 @@ impl Script {
         self.now += span;
         self.tell(event);
         let segment = self.sequencer.open_segments()[0].id;
-        self.tell(SequencerEvent::SegmentEnded { segment, span, ended_by, done_bytes: vec![seconds * 4096] });
+        self.tell(SequencerEvent::SegmentEnded {
+            segment,
+            ended_by,
+            done: ResumePoint { elapsed: span, done_bytes: vec![seconds * 4096], replayed: None },
+        });
     }
 
     fn purposes(&self) -> Vec<SegmentPurpose> {

@@ -12,14 +12,14 @@ pub use check::{PlannedTarget, check_engine, check_memory, preview, slow_links};
 pub use start::DriveInterfaces;
 
 use super::{CutOffRun, RunOptions, Work};
-use crate::engine::{BackendKind, RingOptions, probe_polling};
+use crate::engine::{BackendKind, BlockProbes, RingOptions, probe_polling};
 use crate::load::Stream;
 use crate::plan::{Plan, Step};
-use crate::record::SegmentKind;
+use crate::record::{SegmentKind, WatchSource};
 use crate::store::SessionWriter;
 use crate::target::{FileContents, Refusal, Target, WriteIntent};
 use crate::units::Bytes;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use check::{PowerStateReader, choose_backend, fit, inspect, unpolled};
 use std::os::unix::net::UnixListener;
 
@@ -33,6 +33,15 @@ pub struct PreparedRun {
     cut_off: Option<CutOffRun>,
     /// The session's name, where it had to be taken before the start.
     listener: Option<UnixListener>,
+    watch: PreparedWatch,
+}
+
+#[derive(Default)]
+struct PreparedWatch {
+    source: WatchSource,
+    /// They go to the engine.
+    probes: Option<BlockProbes>,
+    untimed_because: Option<String>,
 }
 
 /// It is told of each file that is laid out: the bytes done and needed. It says whether to go on.
@@ -40,6 +49,11 @@ pub type LayoutProgress<'a> = &'a mut dyn FnMut(&Target, Bytes, Bytes) -> bool;
 
 fn is_watching(options: &RunOptions) -> bool {
     matches!(&options.work, Work::Manual(step) if step.action == SegmentKind::Watch)
+}
+
+fn only_trace_writes(load: &Step) -> bool {
+    let mut writers = load.streams.iter().filter(|stream| stream.changes_target()).peekable();
+    writers.peek().is_some() && writers.all(|stream| stream.replay.is_some() && stream.reads())
 }
 
 /// Gives the backend, and why it is not io_uring if that was not by choice.
@@ -80,8 +94,17 @@ impl PreparedRun {
             Ok(PlannedTarget { plan: fit(&options, &target, backend, read_power_states)?, target })
         });
         let targets = targets.collect::<Result<_>>()?;
-        Self { targets, options, backend, fallback, writer: None, cut_off: None, listener: None }
-            .made_ready(progress)
+        Self {
+            targets,
+            options,
+            backend,
+            fallback,
+            writer: None,
+            cut_off: None,
+            listener: None,
+            watch: PreparedWatch::default(),
+        }
+        .made_ready(progress)
     }
 
     /// Finds the targets again, and admits them for what is left to do. `listener` holds the session's name.
@@ -102,17 +125,29 @@ impl PreparedRun {
         let (backend, fallback) = open_targets(&options, &mut found)?;
         let mut targets = Vec::new();
         for (target, saved) in found.into_iter().zip(&cut_off.targets) {
-            let rest = saved.rest();
+            let mut rest = saved.rest();
+            for stream in rest.streams_mut() {
+                options.traces.attach(stream)?;
+            }
             check::check_rest(&options, &rest, &target, backend)?;
             targets.push(PlannedTarget { target, plan: Some(rest) });
         }
-        Self { targets, options, backend, fallback, writer: None, cut_off: Some(cut_off), listener }
-            .made_ready(progress)
+        Self {
+            targets,
+            options,
+            backend,
+            fallback,
+            writer: None,
+            cut_off: Some(cut_off),
+            listener,
+            watch: PreparedWatch::default(),
+        }
+        .made_ready(progress)
     }
 
     fn made_ready(mut self, progress: LayoutProgress<'_>) -> Result<Self> {
         let outcome =
-            if is_watching(&self.options) { self.open_recording() } else { self.make_ready(progress) };
+            if is_watching(&self.options) { self.make_ready_to_watch() } else { self.make_ready(progress) };
         outcome.inspect_err(|_| self.abandon())?;
         Ok(self)
     }
@@ -159,6 +194,20 @@ impl PreparedRun {
         Ok(())
     }
 
+    fn make_ready_to_watch(&mut self) -> Result<()> {
+        if let Some(block) = self.targets[0].target.device() {
+            match BlockProbes::open(block) {
+                Ok(probes) => {
+                    self.watch.source = probes.source;
+                    self.watch.probes = Some(probes);
+                }
+                Err(why) if self.options.watch.captures => bail!("--capture needs each I/O, and {why}"),
+                Err(why) => self.watch.untimed_because = Some(why.to_string()),
+            }
+        }
+        self.open_recording()
+    }
+
     fn make_ready(&mut self, progress: LayoutProgress<'_>) -> Result<()> {
         let load = self.own_load();
         let mut ids = self.options.consent.check_ids(self.targets.iter().map(|each| &each.target));
@@ -171,6 +220,13 @@ impl PreparedRun {
             if let Some(intent) = writes {
                 match target.admit(intent) {
                     Err(Refusal::NeedsConsent { .. }) if ids.is_err() => break,
+                    Err(Refusal::NeedsConsent { risk, flags })
+                        if load.as_ref().is_some_and(only_trace_writes) =>
+                    {
+                        bail!(
+                            "{risk} To play only the trace's reads, add --read 100. To go ahead, add {flags}"
+                        );
+                    }
                     admitted => admitted?,
                 }
             }

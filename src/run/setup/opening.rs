@@ -85,6 +85,8 @@ fn describe(run: &PreparedRun, manual: &Step) -> SessionInfo {
         host: telemetry::describe_host(),
         engine,
         engine_options: switches.into_iter().filter(|(on, _)| *on).map(|(_, name)| name.into()).collect(),
+        watch_source: run.watch.source,
+        untimed_because: run.watch.untimed_because.clone(),
         seed: options.seed,
         shorten: options.shorten,
         has_end: run.has_end(),
@@ -102,6 +104,12 @@ fn describe(run: &PreparedRun, manual: &Step) -> SessionInfo {
 /// What is known from the start to colour the figures.
 fn notes(run: &PreparedRun) -> Vec<String> {
     let mut notes = if let Work::Plan(plan) = &run.options.work { plan.notes.clone() } else { Vec::new() };
+    notes.extend_from_slice(&run.options.notes);
+    if let Some(why) = &run.watch.untimed_because {
+        notes.push(format!(
+            "only the kernel's counters are read, which give mean latency and no slow I/Os, since {why}"
+        ));
+    }
     if run.writer.as_ref().is_some_and(|writer| writer.on_target) {
         notes.push("the recording is on the drive under test, so its writes may show in the tail; --record FILE puts it elsewhere".into());
     }

@@ -3,7 +3,8 @@
 use super::check::{PlannedTarget, slow_links, unpolled};
 use super::{PreparedRun, opening};
 use crate::engine::{
-    BackendKind, CounterWatcher, CpuPlacement, Engine, RingOptions, Simulator, SsdModel, WorkerPool,
+    BackendKind, BlockProbes, CpuPlacement, Engine, RingOptions, Simulator, SsdModel, WatchMeans, Watcher,
+    WorkerPool,
 };
 use crate::load::Stream;
 use crate::nvme::NvmeCli;
@@ -143,6 +144,7 @@ impl PreparedRun {
         index: usize,
         target: &Target,
         manual: &Step,
+        probes: Option<BlockProbes>,
         epoch: Instant,
     ) -> Result<Box<dyn Engine>> {
         let placement = match &self.options.cpus {
@@ -162,7 +164,7 @@ impl PreparedRun {
                         target.info.path
                     )
                 })?;
-                let source = CounterSource::of(block).with_context(|| {
+                let counters = CounterSource::of(block).with_context(|| {
                     let queues = block.disk().queues();
                     let switches: Vec<String> = queues
                         .iter()
@@ -170,7 +172,10 @@ impl PreparedRun {
                         .collect();
                     format!("the kernel keeps no count for it; run: {}", switches.join("; "))
                 })?;
-                Box::new(CounterWatcher::new(source, epoch))
+                Box::new(Watcher::new(
+                    WatchMeans { counters, probes, captures: self.options.watch.captures },
+                    epoch,
+                ))
             }
             Some(_) => Box::new(WorkerPool::new(BackendKind::Null, placement, epoch)),
             None => Box::new(WorkerPool::new(self.backend, placement, epoch)),
@@ -178,11 +183,12 @@ impl PreparedRun {
     }
 
     fn devices(
-        &self,
+        &mut self,
         index: usize,
         epoch: Instant,
         controllers: &mut Controllers,
     ) -> Result<DriveInterfaces> {
+        let probes = self.watch.probes.take();
         let target = &self.targets[index].target;
         let manual = self.manual_load();
         if target.model() == Some(SimulatedModel::Ssd) && manual.action != SegmentKind::Watch {
@@ -197,7 +203,7 @@ impl PreparedRun {
             sensors = Some(Box::new(DrivePoller::start(drives.collect())?));
         }
         Ok(DriveInterfaces {
-            engine: self.engine(index, target, &manual, epoch)?,
+            engine: self.engine(index, target, &manual, probes, epoch)?,
             sensors,
             controller: controller_of(target, controllers),
             is_namespace: target.device().is_some_and(BlockDevice::is_nvme),
@@ -237,8 +243,7 @@ impl PreparedRun {
     }
 
     pub(super) fn has_end(&self) -> bool {
-        let is_endless = matches!(&self.options.work, Work::Manual(step) if !step.until_steady);
-        !is_endless || self.options.duration.is_some() || self.cut_off.is_some()
+        self.options.work.ends_by_itself() || self.options.duration.is_some() || self.cut_off.is_some()
     }
 
     /// Where the session's clock starts.
@@ -259,6 +264,7 @@ impl PreparedRun {
             polling: options.polling,
             max_temp: options.max_temp,
             had_meter: options.meter.is_some(),
+            watch: options.watch,
         }
     }
 
@@ -395,7 +401,14 @@ impl PreparedRun {
         }
         connections.writer = self.writer;
         let screens = Screens::new(self.options.on_screen, has_end);
-        Session::new(opening, runs, Steering::new(self.options.ring), screens, connections, observer)
+        Session::new(
+            opening,
+            runs,
+            Steering::new(self.options.ring, self.options.traces),
+            screens,
+            connections,
+            observer,
+        )
     }
 
     /// For a run that begins at the beginning, and saves no checkpoints.
@@ -431,6 +444,8 @@ impl PreparedRun {
             requirements: RequirementJudge::new(&options.required),
             checkpoints: None,
             seed: options.seed,
+            traces: options.traces.clone(),
+            slow_when_watching: options.watch.slow,
             target,
         }
     }

@@ -2,9 +2,8 @@
 //! too regular to be chance.
 
 use super::segment::{Burst, LEAST_THRESHOLD, SegmentSpikes, SlowSample, can_hold_up_others};
-use crate::engine::IoKind;
-use crate::load::Region;
-use crate::record::{Cause, CauseKind, TICK};
+use crate::load::{IoKind, Region};
+use crate::record::{Cause, CauseKind, SegmentKind, TICK};
 use crate::run::checks::{Checks, Discernible, overlap};
 use crate::run::sensors::{HeatSign, Sensors};
 use crate::stats::MAP_PARTS;
@@ -125,7 +124,8 @@ fn host(slowest: &SlowSample, spikes: &SegmentSpikes, checks: &Checks) -> Option
     let span = span_of(slowest);
     let needed = slowest.io.latency.scaled(EXPLAINS);
     let stopped = checks.host.stopped_during(&span);
-    if stopped >= needed {
+    // What is watched goes on while iodyno is stopped.
+    if stopped >= needed && spikes.segment.action != SegmentKind::Watch {
         return Some(format!("this host: iodyno was stopped for {}", time(stopped)));
     }
     let waited = spikes.unusual_core_wait(slowest);

@@ -13,10 +13,11 @@ mod usual;
 pub use causes::Witnesses;
 
 use super::checks::Discernible;
-use crate::engine::{IoKind, WorkerReport};
-use crate::load::Region;
+use crate::engine::WorkerReport;
+use crate::load::{IoKind, Region, Stream};
 use crate::record::{
-    CauseKind, DriveMap, Record, Segment, SegmentId, SlowIo, SlowStretch, Spike, SpikeContext, TICK, Tick,
+    CauseKind, DriveMap, Record, Segment, SegmentId, SegmentKind, SlowIo, SlowStretch, Spike, SpikeContext,
+    TICK, Tick,
 };
 use crate::stats::PositionMap;
 use crate::units::Nanos;
@@ -36,6 +37,7 @@ const MAP_INTERVAL_SHARE: f64 = 1.0 / 30.0;
 pub struct SpikeFinder {
     open: Vec<SegmentSpikes>,
     causes: CauseFinder,
+    slow_when_watching: Option<Nanos>,
     ticks: VecDeque<Tick>,
     /// Each recorded spike moves this on, and none is recorded while it is too far ahead.
     allowance_spent_until: Nanos,
@@ -52,8 +54,9 @@ pub struct SpikeFinder {
 }
 
 impl SpikeFinder {
-    pub fn new(region: Region) -> Self {
+    pub fn new(region: Region, slow_when_watching: Option<Nanos>) -> Self {
         Self {
+            slow_when_watching,
             open: Vec::new(),
             causes: CauseFinder::default(),
             ticks: VecDeque::new(),
@@ -74,8 +77,13 @@ impl SpikeFinder {
     }
 
     pub fn segment_begins(&mut self, segment: &Segment) {
+        let mut segment = segment.clone();
+        if segment.action == SegmentKind::Watch {
+            // What is watched counts as one stream.
+            segment.streams.push(Stream { slow: self.slow_when_watching, ..Stream::default() });
+        }
         if segment.action.is_measured() && !segment.streams.is_empty() {
-            self.open.push(SegmentSpikes::new(segment.clone(), self.map.region));
+            self.open.push(SegmentSpikes::new(segment, self.map.region));
         }
     }
 

@@ -5,9 +5,9 @@
 
 use super::position::SlowParts;
 use super::usual::Usual;
-use crate::engine::{IoKind, TimedIo, WorkerReport};
-use crate::load::{Operation, Region, Stream};
-use crate::record::{Segment, SlowStretch, TICK};
+use crate::engine::{TimedIo, WorkerReport};
+use crate::load::{IoKind, Operation, Region};
+use crate::record::{Segment, SegmentKind, SlowStretch, TICK};
 use crate::stats::{Histogram, PositionMap};
 use crate::units::Nanos;
 use std::collections::{BTreeMap, VecDeque};
@@ -237,9 +237,12 @@ impl SegmentSpikes {
     }
 
     pub fn find_slow_parts(&mut self) {
-        let streams: &[Stream] = &self.segment.streams;
-        self.slow_parts =
-            self.maps.iter().zip(streams).map(|(map, stream)| SlowParts::of(map, stream)).collect();
+        for (index, stream) in self.segment.streams.iter().enumerate() {
+            // A real load does different things in different places, so their latencies say nothing of the drive.
+            if self.segment.action != SegmentKind::Watch && stream.replay.is_none() {
+                self.slow_parts[index] = SlowParts::of(&self.maps[index], stream);
+            }
+        }
     }
 
     /// Every report up to this instant is in. Gives the bursts that are over.

@@ -50,6 +50,7 @@ fn run(
     target.admit(WriteIntent::Write).unwrap();
     let mut engine = Simulator::new(Rc::new(RefCell::new(KnownDrive(latency))));
     let load = LoadSpec {
+        trace: None,
         trim_method: Default::default(),
         segment: 0,
         streams: vec![(stream.clone(), target.handle(true, false).unwrap())],
@@ -67,7 +68,7 @@ fn run(
     let log = SensorLog::new(GaugeSources::default(), None, None);
     let mut sensors =
         Sensors::new(Some(Box::new(PunctualSensors(Nanos::SECOND))), log, SensorPolling::Usual, false);
-    let mut finder = SpikeFinder::new(REGION);
+    let mut finder = SpikeFinder::new(REGION, None);
     finder.segment_begins(&Segment {
         trim_method: None,
         id: 0,

@@ -16,7 +16,9 @@ pub fn power(history: &TargetHistory) -> String {
 }
 
 pub fn engine(timeline: &Timeline, history: &TargetHistory) -> String {
-    let Some(engine) = timeline.info.engine else { return "kernel counters".into() };
+    let Some(engine) = timeline.info.engine else {
+        return if timeline.has_only_counters() { "kernel counters" } else { "block tracepoints" }.into();
+    };
     let streams = || history.segments.iter().flat_map(|step| &step.segment.streams);
     let path = match [false, true].map(|buffered| streams().any(|stream| stream.buffered == buffered)) {
         [true, true] => "direct and buffered",

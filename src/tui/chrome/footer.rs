@@ -1,6 +1,7 @@
 //! The bottom row: the keys that matter here, or what is being typed.
 
 use crate::chart::ColorRole;
+use crate::load;
 use crate::record::TargetRunMode;
 use crate::tui::panel::{faint, fitting, inked, plain};
 use crate::tui::{Prompt, PromptKind, Scene, ScreenRole, View};
@@ -50,7 +51,7 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
             ("←→", "dial"),
             ("↑↓", "turn"),
             ("[ ]", "QD"),
-            ("- +", "rate"),
+            ("- +", if load::replay_in(scene.streams()).is_some() { "speed" } else { "rate" }),
             (":", "exact"),
             ("w", "writer"),
             ("l", "hold"),

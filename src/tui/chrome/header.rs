@@ -107,8 +107,8 @@ pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {
     let status = &scene.history().status;
     let (focus, chosen) = scene.ui.chosen(scene.history());
     let Some(stream) = status.dials.get(focus.stream) else {
-        let watching = "somebody else's load, from the kernel's counters: mean latency only";
-        return faint(if scene.timeline.is_watch() { watching } else { "no load yet" }).into();
+        let watching = format!("somebody else's load: {}", tables::watch_method(scene.timeline));
+        return faint(if scene.timeline.is_watch() { &watching } else { "no load yet" }).into();
     };
     // In ASCII the arrows would read as "over" and "under".
     let (open, close) = if scene.ui.look.ascii { ('[', ']') } else { ('▸', '◂') };
@@ -147,7 +147,7 @@ pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {
         return line(&shown, false);
     }
     for dial in [Dial::Trim, Dial::Threads, Dial::Pattern, Dial::Read] {
-        let is_usual = dial.show(stream) == dial.show(&Stream::default());
+        let is_usual = dial.show(stream) == dial.show(&Stream::default()) || stream.replay.is_some();
         if line(&shown, true).width() > width.into() && is_usual && !is_chosen(dial) {
             shown.retain(|each| *each != dial);
         }

@@ -1,13 +1,29 @@
 //! How far a plan or a timed run has got, and what is left.
 
 use crate::chart::ColorRole;
+use crate::load;
 use crate::record::{PlanEstimate, TargetRunMode};
 use crate::stats::StreamStats;
+use crate::timeline::TargetHistory;
 use crate::tui::Scene;
 use crate::tui::panel::{badge, bar, faint, figure, fitting, inked, plain};
 use crate::units::{Bytes, Nanos};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
+
+/// The share that is done and the time that is left, of a run without a plan: by its duration or by its trace.
+fn until_end(history: &TargetHistory, now: Nanos) -> Option<(f64, Nanos)> {
+    let mut ends = Vec::new();
+    if let Some(deadline) = history.status.deadline {
+        ends.push((deadline - now, deadline - history.segments.first()?.segment.start));
+    }
+    let segment = &history.current()?.segment;
+    if let (Some(replay), Some(time)) = (load::replay_in(&segment.streams), segment.goal.duration) {
+        ends.push((segment.start + time - now, replay.duration()?));
+    }
+    let (left, whole) = ends.into_iter().min()?;
+    (left > Nanos::ZERO).then(|| (1.0 - left.as_secs() / whole.as_secs(), left))
+}
 
 pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
     let history = scene.history();
@@ -15,16 +31,9 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
     let status = &history.status;
     let bar_width = usize::from(width / 8);
     let Some((progress, step)) = status.progress.as_ref().zip(history.current()) else {
-        let (deadline, start) = status
-            .deadline
-            .zip(history.segments.first().map(|first| first.segment.start))
-            .filter(|(deadline, _)| *deadline > now)?;
-        let share = (now - start).as_secs() / (deadline - start).as_secs();
+        let (share, left) = until_end(history, now)?;
         return Some(fitting(
-            [
-                bar(share, bar_width, ColorRole::Read),
-                vec![plain(format!("{} left", (deadline - now).clock()))],
-            ],
+            [bar(share, bar_width, ColorRole::Read), vec![plain(format!("{} left", left.clock()))]],
             "  ",
             width,
         ));

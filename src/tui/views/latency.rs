@@ -31,7 +31,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         );
     };
     let table = tables::latency(&totals);
-    if scene.timeline.is_watch() {
+    if scene.timeline.has_only_counters() {
         return means(frame, area, scene, table);
     }
     let lower = (area.height / 2).max(table.rows.len() as u16 + 3).min(area.height.saturating_sub(5));
@@ -57,7 +57,7 @@ fn means(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, mut table: Table) 
     table.rows.retain(|row| row[1..].iter().any(|cell| cell != show::UNKNOWN));
     let [top, bottom] = rows(area, [Fill(1), Length(table.rows.len() as u16 + 3)]);
     Panel::new("Mean latency").chart(frame, top, &scene.span(top).latency());
-    Panel::new("So far").caption("the kernel keeps only a mean; `iodyno run` measures the tail").lines(
+    Panel::new("So far").caption("the kernel's counters keep only a mean").lines(
         frame,
         bottom,
         table_lines(&table),

@@ -2,6 +2,7 @@
 
 use super::{gauges, streams};
 use crate::chart::ColorRole;
+use crate::load::{IoKind, Operation};
 use crate::stats::Metric;
 use crate::timeline::{IntervalPoint, PointValue, tables};
 use crate::tui::panel::{Panel, columns, fact_lines, faint, figure, inked, padded, plain, rows, table_lines};
@@ -11,7 +12,7 @@ use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::Stylize;
-use ratatui::text::{Line, Text};
+use ratatui::text::{Line, Span, Text};
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let roomy = area.height >= 30 && area.width >= 110 && !scene.ui.look.ascii;
@@ -50,7 +51,7 @@ fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         ("IOPS", show::or_unknown(speed, |(iops, _)| show::count(iops)), flow),
         ("bandwidth", show::or_unknown(speed, |(_, bytes)| show::bandwidth(bytes)), flow),
     ];
-    figures.extend(if scene.timeline.is_watch() {
+    figures.extend(if scene.timeline.has_only_counters() {
         vec![("mean latency", latency(|p| p.mean_ns), ColorRole::Median)]
     } else {
         vec![
@@ -103,7 +104,7 @@ fn latency(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let due = point
         .and_then(|point| point.response_p99_ns)
         .map(|ns| figure("p99 from due", show::latency(ns.into()), ColorRole::Warn));
-    let panel = if scene.timeline.is_watch() {
+    let panel = if scene.timeline.has_only_counters() {
         Panel::new("Latency")
             .above([named("mean", ColorRole::Median, |p| p.mean_ns)])
             .caption("the kernel keeps no percentiles")
@@ -122,6 +123,7 @@ fn latency(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         } else {
             below.splice(..0, due);
         }
+        below.splice(..0, original_tail(scene));
         Panel::new("Latency").above(above).below(below)
     };
     if chart.is_empty() {
@@ -129,6 +131,15 @@ fn latency(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     } else {
         panel.chart(frame, area, &chart);
     }
+}
+
+/// Of the commonest operation of a trace that is being replayed.
+fn original_tail(scene: Scene<'_>) -> Option<Vec<Span<'static>>> {
+    let replay = scene.streams().get(scene.followed().unwrap_or(0))?.replay.as_ref()?;
+    let commonest =
+        Operation::ALL.into_iter().max_by_key(|operation| replay.ios_of(IoKind::Data(*operation)))?;
+    let p99 = replay.contents.as_ref()?.operations[commonest].original.p99?;
+    Some(figure(&format!("original {} p99", commonest.name()), show::latency(p99), ColorRole::Faint))
 }
 
 fn steps(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
@@ -152,7 +163,7 @@ fn steps(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 
 /// What may explain a stutter in a load that is not ours.
 fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let [left, right] = columns(area, [Fill(2), Fill(3)]);
+    let [left, right] = columns(area, [Length(34), Fill(1)]);
     let rate = |of: fn(&IntervalPoint) -> f32| {
         show::or_unknown(scene.last_point(), |point| format!("{}/s", show::round_count(of(point).into())))
     };
@@ -166,6 +177,15 @@ fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         ("writes", rate(|p| p.write_iops)),
     ];
     Panel::new("Other activity").caption("flushes: whole drive").lines(frame, left, fact_lines(&facts, left));
+    if let Some(workload) = &scene.history().workload {
+        let facts = tables::workload(workload);
+        let panel = Panel::new("The load").caption("so far");
+        return if facts.is_empty() {
+            panel.words(frame, right, "Nothing has been issued yet.")
+        } else {
+            panel.lines(frame, right, fact_lines(&facts, right))
+        };
+    }
     let mut table = crate::record::Table::new(["process", "pid", "read", "write"]);
     let busiest = scene.history().busiest.iter();
     table.rows.extend(busiest.map(|p| {

@@ -11,7 +11,7 @@ use ratatui::layout::Rect;
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let history = scene.history();
     let Some(map) = &history.map else {
-        let words = if scene.timeline.is_watch() {
+        let words = if scene.timeline.has_only_counters() {
             "The kernel's counters give no positions."
         } else {
             "No I/O has been measured yet."

@@ -19,8 +19,10 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let panel = Panel::new("Spikes").above(threshold);
     if listed.is_empty() {
         let [top, bottom] = rows(area, [Length(4), Fill(1)]);
-        let words = if scene.timeline.is_watch() {
+        let words = if scene.timeline.has_only_counters() {
             "The kernel's counters give no single I/Os, so there are no spikes to show."
+        } else if scene.timeline.is_watch() {
+            "None so far. An I/O is slow at four times the load's usual tail, unless --slow sets a limit."
         } else {
             "None so far. An I/O is slow at four times the load's usual tail; :slow 5ms sets a limit of your own."
         };

@@ -1,0 +1,67 @@
+//! A watched device's figures from the kernel's counters, which give counts and mean latency.
+
+use crate::engine::{Fault, FaultKind, IoError, WorkerReport};
+use crate::load::{IoKind, Operation, PerOperation};
+use crate::stats::{DepthTime, Histogram, OperationStats, StreamStats};
+use crate::sys::{CounterSource, KernelCounters, OperationCounters};
+use crate::units::Nanos;
+
+pub struct CounterReader {
+    source: CounterSource,
+    counters: KernelCounters,
+    read_at: Nanos,
+    /// When the device was last idle or completed something.
+    moved_at: Nanos,
+}
+
+fn stats_of(counters: OperationCounters) -> OperationStats {
+    OperationStats {
+        bytes: counters.bytes,
+        latency: Histogram::mean_only(counters.ios, counters.time()),
+        response: Histogram::default(),
+    }
+}
+
+impl CounterReader {
+    pub fn new(source: CounterSource, now: Nanos) -> Self {
+        Self { counters: source.read().unwrap_or_default(), source, read_at: now, moved_at: now }
+    }
+
+    /// At the last reading.
+    pub fn is_idle(&self) -> bool {
+        self.counters.in_flight == 0
+    }
+
+    /// Since the last. It has a fault if the device has gone.
+    pub fn report(&mut self, now: Nanos) -> WorkerReport {
+        let at = std::mem::replace(&mut self.read_at, now);
+        let mut report = WorkerReport { at, through: now, ..WorkerReport::default() };
+        let Some(counters) = self.source.read() else {
+            report.faults.push(Fault {
+                kind: FaultKind::Failed(IoError::Errno(libc::ENODEV)),
+                io_kind: IoKind::Data(Operation::Read),
+                offset: 0,
+                count: 1,
+            });
+            return report;
+        };
+        let grown = counters.since(&self.counters);
+        self.counters = counters;
+        report.tally = StreamStats {
+            operations: PerOperation {
+                read: stats_of(grown.read),
+                write: stats_of(grown.write),
+                trim: stats_of(grown.discard),
+            },
+            flush: Histogram::mean_only(grown.flush.ios, grown.flush.time()),
+            discards: grown.discard.ios,
+            depth_time: DepthTime::of(grown.read.time() + grown.write.time() + grown.discard.time()),
+            ..StreamStats::default()
+        };
+        if report.tally.ios() > 0 || self.is_idle() {
+            self.moved_at = now;
+        }
+        report.oldest = now - self.moved_at;
+        report
+    }
+}

@@ -1,0 +1,203 @@
+//! Adds a watched device's events up into what a worker of a run would report.
+
+use super::probes::{ProbeReading, SeenEvent, ThreadName};
+use crate::engine::slowest::{POSITIONS_INTERVAL, PositionRecorder, SlowestIos};
+use crate::engine::{TimedIo, WorkerReport};
+use crate::load::{IoKind, Operation, PerOperation, Region};
+use crate::stats::{DepthTime, HistogramRecorder, Issuer, SizeClass, Workload};
+use crate::trace::TracedIo;
+use crate::trace::requests::{RequestsInFlight, Stage};
+use crate::units::{Bytes, Nanos, text};
+use std::collections::BTreeMap;
+
+/// So many sequential streams can be told at once, for each operation.
+const ENDS_KEPT: usize = 16;
+
+#[derive(Default)]
+struct KindRecorder {
+    bytes: u64,
+    latency: HistogramRecorder,
+    slowest: SlowestIos,
+}
+
+#[derive(Default)]
+struct RecentEnds {
+    ends: [Option<u64>; ENDS_KEPT],
+    oldest: usize,
+}
+
+impl RecentEnds {
+    /// Says whether it goes on from one of them.
+    fn add(&mut self, io: &TracedIo) -> bool {
+        let followed = self.ends.iter().position(|end| *end == Some(io.offset));
+        self.ends[followed.unwrap_or(self.oldest)] = Some(io.end());
+        if followed.is_none() {
+            self.oldest = (self.oldest + 1) % ENDS_KEPT;
+        }
+        followed.is_some()
+    }
+}
+
+pub struct RequestTally {
+    pub in_flight: RequestsInFlight,
+    /// Each I/O that is issued is added here, while they are wanted.
+    pub captured: Option<Vec<TracedIo>>,
+    recorders: BTreeMap<IoKind, KindRecorder>,
+    positions: PositionRecorder,
+    positions_due: Nanos,
+    depth_time: Nanos,
+    depth_counted_until: Nanos,
+    recent_ends: PerOperation<RecentEnds>,
+    /// The pid of each, its I/Os and its bytes.
+    issuers: BTreeMap<u128, (u32, u64, u64)>,
+    workload: Workload,
+    /// Some of the time since the last report was not heard.
+    has_gap: bool,
+}
+
+/// The kernel's workers are many, and come and go.
+fn issuer_name(thread: ThreadName) -> String {
+    let name = String::from_utf8_lossy(thread.split(|byte| *byte == 0).next().unwrap_or_default());
+    let family = ["kworker", "iou-wrk", "iou-sqp"].into_iter().find(|family| name.starts_with(family));
+    text::plain(family.unwrap_or(&name))
+}
+
+impl RequestTally {
+    pub fn new(region: Region) -> Self {
+        Self {
+            in_flight: RequestsInFlight::default(),
+            captured: None,
+            recorders: BTreeMap::new(),
+            positions: PositionRecorder::new(region),
+            positions_due: Nanos::ZERO,
+            depth_time: Nanos::ZERO,
+            depth_counted_until: Nanos::ZERO,
+            recent_ends: PerOperation::default(),
+            issuers: BTreeMap::new(),
+            workload: Workload::default(),
+            has_gap: false,
+        }
+    }
+
+    pub fn add(&mut self, reading: &ProbeReading) {
+        for seen in &reading.events {
+            self.add_event(seen);
+        }
+        self.workload.coverage.lost_events += reading.lost_events;
+        if reading.has_gap {
+            self.has_gap = true;
+            self.in_flight.forget_before(Nanos::NEVER);
+        }
+    }
+
+    fn add_depth_time(&mut self, now: Nanos) {
+        self.depth_time +=
+            Nanos((now - self.depth_counted_until).0.saturating_mul(self.in_flight.count() as u64));
+        self.depth_counted_until = self.depth_counted_until.max(now);
+    }
+
+    fn add_event(&mut self, seen: &SeenEvent) {
+        let event = &seen.event;
+        let Some(io) = event.io() else { return };
+        self.add_depth_time(event.at);
+        match event.stage {
+            Stage::Queued | Stage::Issued => {
+                if self.in_flight.issue(event.device, io) {
+                    self.add_issue(seen, io);
+                }
+            }
+            Stage::Requeued => self.in_flight.requeue(event.device, &io),
+            Stage::Completed => {
+                if let Some(issued) = self.in_flight.complete(event.device, &io) {
+                    self.add_completion(&issued, event.at - issued.at);
+                }
+            }
+            Stage::Failed => {
+                self.in_flight.complete(event.device, &io);
+                self.workload.failed += 1;
+                if io.kind != IoKind::Flush {
+                    self.positions.at(io.offset).errors += 1;
+                }
+            }
+        }
+    }
+
+    fn add_issue(&mut self, seen: &SeenEvent, io: TracedIo) {
+        if let Some(captured) = &mut self.captured {
+            captured.extend(seen.event.flush_before());
+            captured.push(io);
+        }
+        let IoKind::Data(operation) = io.kind else { return };
+        let bytes = u64::from(io.len);
+        let shapes = &mut self.workload.operations[operation];
+        shapes.add_class(SizeClass { up_to: Bytes(bytes.next_power_of_two()), ios: 1, bytes });
+        shapes.sequential += u64::from(self.recent_ends[operation].add(&io));
+        self.workload.durable_writes += u64::from(io.is_durable);
+        let (pid, issued_ios, issued_bytes) =
+            self.issuers.entry(u128::from_ne_bytes(seen.thread)).or_default();
+        *pid = seen.pid;
+        *issued_ios += 1;
+        *issued_bytes += bytes;
+    }
+
+    fn add_completion(&mut self, io: &TracedIo, latency: Nanos) {
+        let recorder = self.recorders.entry(io.kind).or_default();
+        recorder.bytes += u64::from(io.len);
+        recorder.latency.record(latency);
+        if latency > recorder.slowest.bar {
+            let TracedIo { at, kind, offset, len, .. } = *io;
+            recorder.slowest.keep(TimedIo { kind, offset, len, start: at, latency, sent: at });
+        }
+        if io.kind != IoKind::Flush {
+            self.positions.at(io.offset).record(latency);
+        }
+    }
+
+    /// Gives the counters' report its latencies. Where every event was heard, it takes their counts too; otherwise
+    /// each I/O that was timed stands for its share of those that the counters have.
+    pub fn complete_report(&mut self, report: &mut WorkerReport, is_sampled: bool) {
+        self.add_depth_time(report.through);
+        let is_whole = !std::mem::take(&mut self.has_gap) && !is_sampled;
+        let mut workload = std::mem::take(&mut self.workload);
+        let tally = &mut report.tally;
+        for kind in IoKind::ALL {
+            let recorder = self.recorders.entry(kind).or_default();
+            recorder.slowest.move_into(&mut report.slowest);
+            let timed = recorder.latency.take();
+            let bytes = std::mem::take(&mut recorder.bytes);
+            let latency = match kind {
+                IoKind::Flush => &mut tally.flush,
+                IoKind::Data(operation) => {
+                    workload.coverage.timed += timed.count();
+                    if is_whole {
+                        tally.operations[operation].bytes = bytes;
+                    }
+                    &mut tally.operations[operation].latency
+                }
+            };
+            *latency = if is_whole { timed } else { timed.standing_for(latency) };
+        }
+        tally.discards = tally.operations[Operation::Trim].ios();
+        let depth_time = std::mem::take(&mut self.depth_time);
+        if is_whole {
+            tally.depth_time = DepthTime::of(depth_time);
+        }
+        if is_sampled {
+            workload.coverage.sampled_time = report.through - report.at;
+        }
+        workload.coverage.counted = tally.ios();
+        workload.add_issuers(std::mem::take(&mut self.issuers).into_iter().map(
+            |(thread, (pid, ios, bytes))| Issuer {
+                name: issuer_name(thread.to_ne_bytes()),
+                pid: (pid > 0).then_some(pid),
+                ios,
+                bytes,
+            },
+        ));
+        report.workload = Some(Box::new(workload));
+        if report.through >= self.positions_due || report.job_end.is_some() {
+            self.positions_due = report.through.next_multiple(POSITIONS_INTERVAL);
+            report.positions = self.positions.take();
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Times a watched device's I/Os, tick by tick: all of them, or a sample where that would cost too much.
+//!
+//! Each event takes a little time from the program that caused it. So above a rate, issues are heard for only a part
+//! of each tick. Completions are heard until those I/Os are all in, so that the slow ones are not left out.
+
+use super::probes::{BlockProbes, Listening};
+use super::tally::RequestTally;
+use crate::engine::WorkerReport;
+use crate::engine::offsets::Random;
+use crate::load::Region;
+use crate::record::{CAPTURE_LIMIT, SAMPLED_ABOVE_IOPS, TICK};
+use crate::trace::packing;
+use crate::units::Nanos;
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
+use std::ops::Range;
+
+const READ_INTERVAL: Nanos = Nanos::millis(20);
+const WHILE_FINISHING: Nanos = Nanos::millis(1);
+const SHORTEST_WINDOW: Nanos = Nanos::millis(1);
+/// A request this old, on a device that the counters show idle, had a completion that was not heard.
+const STALE: Nanos = Nanos::millis(500);
+const CAPTURE_INTERVAL: Nanos = Nanos::SECOND;
+
+pub struct IoTimer {
+    probes: BlockProbes,
+    tally: RequestTally,
+    /// The part of this tick in which issues are heard, where that is not all of it.
+    window: Option<Range<Nanos>>,
+    /// The I/Os in flight when a sample was last taken were not all heard, so the tick after it is not whole either.
+    was_sampled: bool,
+    random: Random,
+    capture_room: u64,
+    capture_due: Nanos,
+}
+
+impl IoTimer {
+    pub fn start(mut probes: BlockProbes, region: Region, captures: bool) -> Self {
+        let mut tally = RequestTally::new(region);
+        tally.captured = captures.then(Vec::new);
+        probes.listen(Listening::Everything);
+        Self {
+            probes,
+            tally,
+            window: None,
+            was_sampled: false,
+            random: Random::seed_from_u64(0),
+            capture_room: CAPTURE_LIMIT,
+            capture_due: Nanos::ZERO,
+        }
+    }
+
+    /// Takes in the events up to `now`, and says when to do so again.
+    pub fn poll(&mut self, now: Nanos) -> Nanos {
+        self.tally.add(&self.probes.read(now));
+        let is_finishing =
+            self.probes.listening() == Listening::Everything || self.tally.in_flight.count() > 0;
+        let (listening, wake) = match &self.window {
+            None => (Listening::Everything, Nanos::NEVER),
+            Some(window) if window.contains(&now) => (Listening::Everything, window.end),
+            Some(_) if is_finishing => (Listening::Completions, now + WHILE_FINISHING),
+            Some(window) if now < window.start => (Listening::Nothing, window.start),
+            Some(_) => (Listening::Nothing, Nanos::NEVER),
+        };
+        self.probes.listen(listening);
+        wake.min(now + READ_INTERVAL)
+    }
+
+    /// `report` is the counters', on a tick that has just ended.
+    pub fn complete_report(&mut self, report: &mut WorkerReport, is_idle: bool) {
+        let now = report.through;
+        let iops = report.tally.ios() as f64 / (now - report.at).max(TICK).as_secs();
+        self.tally.add(&self.probes.read(now));
+        if is_idle {
+            self.tally.in_flight.forget_before(now - STALE);
+        }
+        let is_sampled = self.window.is_some();
+        self.tally.complete_report(report, is_sampled || self.was_sampled);
+        self.was_sampled = is_sampled;
+        if now >= self.capture_due || report.job_end.is_some() {
+            self.capture_due = now + CAPTURE_INTERVAL;
+            self.hand_over_capture(report);
+        }
+        self.window = self.choose_window(now, iops);
+    }
+
+    fn hand_over_capture(&mut self, report: &mut WorkerReport) {
+        let Some(ios) = self.tally.captured.as_mut().filter(|ios| !ios.is_empty()) else { return };
+        ios.truncate(self.capture_room as usize);
+        self.capture_room -= ios.len() as u64;
+        report.captured = Some(packing::pack(ios));
+        ios.clear();
+        if self.capture_room == 0 {
+            self.tally.captured = None;
+        }
+    }
+
+    /// It lies anywhere in the tick, so as not to keep step with a load that has a period.
+    fn choose_window(&mut self, now: Nanos, iops: f64) -> Option<Range<Nanos>> {
+        if iops <= SAMPLED_ABOVE_IOPS || self.tally.captured.is_some() {
+            return None;
+        }
+        let length = TICK.scaled(SAMPLED_ABOVE_IOPS / iops).max(SHORTEST_WINDOW);
+        let room = now.next_multiple(TICK) - now - length;
+        let start = now + Nanos(self.random.next_u64() % (room.0 + 1));
+        Some(start..start + length)
+    }
+}

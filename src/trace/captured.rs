@@ -1,0 +1,56 @@
+//! The I/Os that `watch --capture` kept in a session.
+
+use super::builder::TraceBuilder;
+use super::{TracedIo, packing};
+use crate::load::IoKind;
+use crate::stats::StreamStats;
+use crate::store::{Resolution, SessionReader};
+use crate::units::{Nanos, show};
+use anyhow::{Context, Result, ensure};
+
+pub fn ensure_any(session: &SessionReader) -> Result<()> {
+    ensure!(
+        session.has_capture(),
+        "this session kept no I/Os; record one with `iodyno watch DEVICE --capture` while the device is busy"
+    );
+    Ok(())
+}
+
+pub fn each_io(session: &SessionReader, mut take: impl FnMut(TracedIo) -> Result<()>) -> Result<()> {
+    session.capture(|packed| {
+        let place = || format!("the I/Os from {}", packed.start.clock());
+        for io in packing::unpack(&packed).context("they are damaged").with_context(place)? {
+            take(io)?;
+        }
+        Ok(())
+    })
+}
+
+/// What a capture lacks, if anything.
+pub fn describe_losses(session: &SessionReader) -> Result<Option<String>> {
+    let lost = session.workload()?.coverage.lost_events;
+    Ok((lost > 0).then(|| {
+        format!("it lacks some I/Os, as {} lost while it was captured", show::plural(lost, "event"))
+    }))
+}
+
+pub(super) fn read(session: &SessionReader, trace: &mut TraceBuilder) -> Result<()> {
+    ensure_any(session)?;
+    let mut last_at = Nanos::ZERO;
+    each_io(session, |io| {
+        last_at = io.at;
+        trace.add(io).with_context(|| format!("the I/O at {}", io.at.clock()))
+    })?;
+    // The watch may have gone on after the capture was full. The last I/Os complete a little after they were issued.
+    let end = (last_at + Nanos::SECOND).next_multiple(Nanos::SECOND).min(Nanos::NEVER);
+    let mut original = StreamStats::default();
+    session.intervals(Resolution::Seconds, 0, Nanos::ZERO..end, |second| {
+        original.merge(&second.totals.all());
+        Ok(())
+    })?;
+    for kind in IoKind::ALL {
+        trace.set_latencies(kind, original.latency_of(kind));
+    }
+    trace.remarks.extend(describe_losses(session)?);
+    Ok(())
+}

@@ -1,0 +1,46 @@
+//! Traces: lists of I/Os, each with its time.
+//!
+//! A file is read once, by [`blktrace`], [`blkparse`], [`iolog`] or [`captured`], into a [`builder`] that checks it and
+//! keeps it in a temporary file, [`packing`] each I/O into a few bytes. So damage is found before the first I/O, and a
+//! file that changes later changes no replay. The [`shelf`] holds the traces of a run, and a [`feed`] gives one to the
+//! engine, fitted to a target. [`requests`] pairs the block layer's events, for the readers and for `watch`.
+
+mod blkparse;
+mod blktrace;
+mod builder;
+pub mod captured;
+mod feed;
+pub mod iolog;
+mod lines;
+pub mod packing;
+pub mod requests;
+mod shelf;
+#[cfg(test)]
+mod tests;
+
+pub use builder::Trace;
+pub use feed::{FittedIo, TraceFeed};
+pub use shelf::TraceShelf;
+
+use crate::load::IoKind;
+use crate::units::Nanos;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TracedIo {
+    pub at: Nanos,
+    pub kind: IoKind,
+    /// A write that completes only once it is on the media.
+    pub is_durable: bool,
+    pub offset: u64,
+    pub len: u32,
+}
+
+impl TracedIo {
+    pub fn flush(at: Nanos) -> Self {
+        Self { at, kind: IoKind::Flush, is_durable: false, offset: 0, len: 0 }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.offset.saturating_add(self.len.into())
+    }
+}

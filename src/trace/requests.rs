@@ -1,0 +1,152 @@
+//! The block layer's events, and the requests that they leave in flight.
+//!
+//! An event does not say which request it is of. So a completion goes with the oldest request of its kind that ends
+//! at the same place. The end is used, since a request that completes in parts begins further on each time.
+
+use super::TracedIo;
+use crate::load::{IoKind, Operation};
+use crate::units::Nanos;
+use std::collections::BTreeMap;
+
+/// Tracing always counts in these, whatever the drive's own.
+pub const SECTOR: u64 = 512;
+/// More than any drives hold. A trace that was made without completions reaches it.
+const IN_FLIGHT_LIMIT: usize = 1 << 18;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Asked for, before any merging.
+    Queued,
+    /// Given to the driver.
+    Issued,
+    /// Handed back by the driver, to be issued again.
+    Requeued,
+    Completed,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RequestFlags {
+    /// `None` for a request with no data, or of a kind that is none of these.
+    pub operation: Option<Operation>,
+    /// It is a flush, or has one before its data.
+    pub flushes: bool,
+    pub is_durable: bool,
+}
+
+impl RequestFlags {
+    /// From letters like `FWFS`: a flush first, the operation, and then F for FUA.
+    pub fn parse(letters: &[u8]) -> Self {
+        let (flushes, rest) = match letters.strip_prefix(b"F") {
+            Some(rest) => (true, rest),
+            None => (false, letters),
+        };
+        let operation = match rest.first() {
+            Some(b'R') => Some(Operation::Read),
+            Some(b'W') => Some(Operation::Write),
+            Some(b'D') => Some(Operation::Trim),
+            _ => None,
+        };
+        Self { operation, flushes, is_durable: rest.get(1) == Some(&b'F') }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BlockEvent {
+    pub at: Nanos,
+    pub stage: Stage,
+    pub device: u32,
+    pub flags: RequestFlags,
+    pub offset: u64,
+    pub len: u32,
+}
+
+impl BlockEvent {
+    /// `None` for a command to the drive, and for the empty completion that follows a flush.
+    pub fn io(&self) -> Option<TracedIo> {
+        match self.flags.operation {
+            Some(operation) if self.len > 0 => Some(TracedIo {
+                at: self.at,
+                kind: IoKind::Data(operation),
+                is_durable: self.flags.is_durable && operation == Operation::Write,
+                offset: self.offset,
+                len: self.len,
+            }),
+            _ if self.flags.flushes => Some(TracedIo::flush(self.at)),
+            _ => None,
+        }
+    }
+
+    /// The flush that goes before its data, which a drive gets as a request of its own.
+    pub fn flush_before(&self) -> Option<TracedIo> {
+        let has_data = self.io()?.kind != IoKind::Flush;
+        (has_data && self.flags.flushes).then(|| TracedIo::flush(self.at))
+    }
+}
+
+/// Where a request ends, its device and its kind.
+type Place = (u64, u32, IoKind);
+
+struct Request {
+    io: TracedIo,
+    is_requeued: bool,
+}
+
+#[derive(Default)]
+pub struct RequestsInFlight {
+    /// Those at one place are numbered as they came.
+    requests: BTreeMap<(Place, u64), Request>,
+    issued: u64,
+    requeued: usize,
+}
+
+impl RequestsInFlight {
+    pub fn count(&self) -> usize {
+        self.requests.len()
+    }
+
+    fn at(&mut self, device: u32, io: &TracedIo) -> impl Iterator<Item = (&(Place, u64), &mut Request)> {
+        let place = (io.end(), device, io.kind);
+        self.requests.range_mut((place, 0)..=(place, u64::MAX))
+    }
+
+    /// Says whether it is new. One that is issued again keeps its first time.
+    pub fn issue(&mut self, device: u32, io: TracedIo) -> bool {
+        if self.requeued > 0 {
+            let requeued = self.at(device, &io).find(|(_, request)| request.is_requeued);
+            if let Some((_, request)) = requeued {
+                request.is_requeued = false;
+                self.requeued -= 1;
+                return false;
+            }
+        }
+        if self.count() >= IN_FLIGHT_LIMIT {
+            self.forget_before(Nanos::NEVER);
+        }
+        self.issued += 1;
+        self.requests.insert(((io.end(), device, io.kind), self.issued), Request { io, is_requeued: false });
+        true
+    }
+
+    pub fn requeue(&mut self, device: u32, io: &TracedIo) {
+        let latest = self.at(device, io).filter(|(_, request)| !request.is_requeued).last();
+        if let Some((_, request)) = latest {
+            request.is_requeued = true;
+            self.requeued += 1;
+        }
+    }
+
+    /// Gives the request as it was issued, if that was seen.
+    pub fn complete(&mut self, device: u32, io: &TracedIo) -> Option<TracedIo> {
+        let key = *self.at(device, io).next()?.0;
+        let request = self.requests.remove(&key)?;
+        self.requeued -= usize::from(request.is_requeued);
+        Some(request.io)
+    }
+
+    /// For when events were lost. A request whose completion was among them would take that of a later one.
+    pub fn forget_before(&mut self, instant: Nanos) {
+        self.requests.retain(|_, request| request.io.at >= instant);
+        self.requeued = self.requests.values().filter(|request| request.is_requeued).count();
+    }
+}
