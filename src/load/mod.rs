@@ -22,7 +22,7 @@ pub use hold::{Hold, Statistic};
 pub use keys::parse_spare;
 pub use operation::{IoKind, Operation, PerOperation};
 pub use region::{Geometry, Region, describe_small_region, written_region};
-pub use replay::{LatencySummary, Played, Replay, TraceContents, replay_in};
+pub use replay::{LatencySummary, Played, Replay, TraceContents, parse_speed, replay_in};
 pub use words::{describe, describe_change, in_power_state};
 
 use crate::units::{Bytes, Nanos, Percent, Rate, SizeOrPercent, text};

@@ -173,7 +173,7 @@ pub(super) fn goes_with_trace(key: &str) -> bool {
     KEYS_BESIDE_TRACE.contains(&key)
 }
 
-fn parse_speed(typed: &str) -> Result<f64> {
+pub fn parse_speed(typed: &str) -> Result<f64> {
     let speed = parse_number(typed.trim().trim_matches(['x', 'X', '×']))?;
     ensure!(SPEED_RANGE.contains(&speed), "the speed must be from 0.001 to 1M; 2 is twice as fast");
     Ok(speed)

@@ -102,7 +102,7 @@ fn describe_latency(contents: &TraceContents, first: &Playing) -> Option<String>
         None => ("p50", original.p50?, own.p50?),
     };
     Some(format!(
-        "{} {name} is {} {}, and was {} in the original",
+        "{} {name} is {} {}, and was {} at the original's driver",
         commonest.name(),
         show::latency(now),
         first.replay.show_pace(),

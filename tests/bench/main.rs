@@ -8,13 +8,14 @@ mod long_runs;
 #[allow(dead_code, reason = "the test suite uses the rest")]
 #[path = "../suite/support/mod.rs"]
 mod support;
+mod watching;
 
 use support::Lab;
 
 type Benchmark = fn(&Lab);
 
 /// Each with whether it runs when none is named.
-const ALL: [(&str, Benchmark, bool); 12] = [
+const ALL: [(&str, Benchmark, bool); 13] = [
     ("cpu", generator::cpu_bound, true),
     ("null", generator::own_cost, true),
     ("device", generator::device_bound, true),
@@ -23,6 +24,7 @@ const ALL: [(&str, Benchmark, bool); 12] = [
     ("memory", long_runs::memory, true),
     ("day", |lab| long_runs::days(lab, 1, 2000), true),
     ("ten-days", |lab| long_runs::days(lab, 10, 200), false),
+    ("watch", watching::cost, false),
     ("causes", causes::injected, false),
     ("slow-region", causes::slow_region, false),
     ("quiet", causes::quiet, false),

@@ -1,7 +1,7 @@
 //! The real binary, tested from outside.
 //!
 //! `cargo test` runs what needs nothing special. The rest is ignored by default: `tools` needs fio and zstd,
-//! `root` and `beside_fio` make loop devices, and `vm` boots a machine with emulated NVMe drives, in which `guest` runs.
+//! `root`, `watching` and `beside_fio` make loop devices, and `vm` boots a machine with emulated NVMe drives, in which `guest` runs.
 
 mod answers;
 mod batches;
@@ -23,6 +23,8 @@ mod steady;
 mod streams;
 mod support;
 mod tools;
+mod traces;
 mod trims;
 mod verdicts;
 mod vm;
+mod watching;

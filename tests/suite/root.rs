@@ -201,7 +201,7 @@ fn another_load_is_watched_within_five_percent_and_warned_of() {
     let summary = watched.exits(0).json();
     let latency = &segments(&summary)[0]["read"]["latency_us"];
     assert_near(number(&segments(&summary)[0]["iops"]), 1000.0, 0.05);
-    assert!(warned && summary["engine"].is_null() && latency["mean"].is_number() && latency["p99"].is_null());
+    assert!(warned && summary["engine"].is_null() && latency["p99"].is_number());
 }
 
 #[test]

@@ -45,13 +45,13 @@ fn boot(options: &str, filters: &str) {
 #[test]
 #[ignore = "boots a virtual machine"]
 fn gauges_and_faults() {
-    boot("--multipath", "guest::gauges guest::faults");
+    boot("--multipath", "guest::gauges guest::faults guest::watching::a_namespace");
 }
 
 #[test]
 #[ignore = "boots a virtual machine"]
 fn methods_and_polling() {
-    boot("--kernel 6.1", "guest::methods guest::trims --skip every_preset");
+    boot("--kernel 6.1", "guest::methods guest::trims guest::watching --skip every_preset");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::node::{TomlNode, TomlValue};
 use super::step::{self, StepSetting};
-use crate::load::{STREAM_LIMIT, Stream};
+use crate::load::{STREAM_LIMIT, Stream, parse_speed};
 use crate::nvme::pages::PowerState;
 use crate::plan::{PlanInputs, STEP_LIMIT, Step};
 use crate::units::{Bytes, Nanos, Rate, parse_number, show, text};
@@ -149,6 +149,8 @@ fn shown(node: &TomlNode) -> Result<String> {
         let mut stream = Stream::default();
         Ok(match node.key.as_str() {
             "rate" if let Some(rate) = step::rate_share(typed)? => rate.share.to_string(),
+            "speed" => format!("×{}", show::trimmed(parse_speed(typed)?)),
+            "trace" => text::plain(typed.trim()),
             key if Stream::KEYS.contains(&key) => {
                 stream.set(key, typed)?;
                 match key {

@@ -2,7 +2,8 @@
 
 use super::drive::{DriveLog, FaultyDrive, InjectedFault, Strike};
 use super::harness::EndedRun;
-use super::scenario::{Scenario, ScriptEvent, Table, Thermometer, Work};
+use super::scenario::{Scenario, ScriptEvent, TRACED_IOS, Table, Thermometer, Work};
+use crate::load::replay_in;
 use crate::record::{
     CauseKind, Departure, Finding, Record, SegmentKind, SegmentStop, TICK, TargetRunMode, Verdict,
     WarningCode,
@@ -10,7 +11,7 @@ use crate::record::{
 use crate::stats::{StreamStats, Totals};
 use crate::timeline::{SegmentHistory, TargetHistory, Timeline, WholeStep};
 use crate::units::Nanos;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// One target's side of a run that has ended.
 struct Target<'a> {
@@ -67,6 +68,7 @@ pub fn hold_at_the_end(scenario: &Scenario, aftermath: &EndedRun) {
         target.each_step_ran_in_its_power_state();
         target.an_awkward_drive_is_told_of_truly();
         target.a_steps_time_covers_its_ios();
+        target.a_trace_is_played_once_and_whole();
         target.spikes_and_the_map_are_true();
         target.the_figures_add_up(aftermath);
         target.a_gap_is_told_and_nothing_spans_it(&aftermath.timeline);
@@ -382,6 +384,34 @@ impl Target<'_> {
             let is_step = segment.place.is_some() && segment.action != SegmentKind::Warmup;
             if is_step && *stop == Some(SegmentStop::Changed) {
                 assert!(last_done <= segment.start + totals.span + TICK, "load {load} ended before its I/Os");
+            }
+        }
+    }
+
+    /// Through pauses, dials and gaps. Several threads may repeat an I/O, and a kill may hide those in flight.
+    fn a_trace_is_played_once_and_whole(&self) {
+        let replays = self.history.measured().filter(|each| {
+            each.block().is_some() != self.scenario.replays_by_hand()
+                && replay_in(&each.segment.streams).is_some()
+        });
+        let mut steps = BTreeMap::<_, Vec<&SegmentHistory>>::new();
+        for each in replays {
+            steps.entry(each.block()).or_default().push(each);
+        }
+        for segments in steps.values() {
+            let streams =
+                || segments.iter().flat_map(|each| each.segment.streams.iter().zip(&each.totals.streams));
+            let own = || streams().filter(|(stream, _)| stream.replay.is_some());
+            if own().any(|(stream, _)| stream.threads > 1) {
+                continue;
+            }
+            let reads: u64 = own().map(|(_, tally)| tally.operations.read.ios()).sum();
+            let traced = TRACED_IOS / 5 * 3;
+            assert!(reads <= traced, "{reads} reads were played, of {traced}");
+            let has_finished = segments.last().is_some_and(|last| last.stop == Some(SegmentStop::Finished));
+            if has_finished && self.is_sound() && self.scenario.duration.is_none() {
+                let hidden = if self.has_gap { 6 } else { 0 };
+                assert!(reads + hidden >= traced, "a replay finished with {reads} reads, of {traced}");
             }
         }
     }

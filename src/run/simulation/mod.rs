@@ -21,7 +21,7 @@ use crate::target::Consent;
 use crate::units::{Bytes, Nanos, SizeOrPercent};
 use dice::Dice;
 use harness::Harness;
-use scenario::{REQUIRED, Scenario, TARGET_KIB, Work};
+use scenario::{REQUIRED, Scenario, TARGET_KIB, TRACE, Work};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -33,10 +33,14 @@ fn target_paths(scenario: &Scenario, folder: &Path) -> Vec<PathBuf> {
 }
 
 fn options(scenario: &Scenario, folder: &Path, seed: u64) -> RunOptions {
+    let trace = folder.join("trace");
+    std::fs::write(&trace, scenario::trace()).unwrap();
+    let with_trace = |text: &str| text.replace(TRACE, trace.to_str().unwrap());
     let work = match &scenario.work {
         Work::Manual { settings, until_steady, .. } => {
             let rule = SteadyRule { round: Nanos::millis(200), min_fills: 0.0, ..SteadyRule::default() };
-            let step = Step::new(SegmentKind::Load, vec![crate::testing::stream(settings)], rule);
+            let step =
+                Step::new(SegmentKind::Load, vec![crate::testing::stream(&with_trace(settings))], rule);
             super::Work::Manual(Step { until_steady: *until_steady, ..step })
         }
         Work::Plan { tables, cache_off } => {
@@ -44,7 +48,7 @@ fn options(scenario: &Scenario, folder: &Path, seed: u64) -> RunOptions {
             for table in tables {
                 toml += &format!("[[step]]\n{}", table.toml);
             }
-            std::fs::write(folder.join("plan.toml"), toml).unwrap();
+            std::fs::write(folder.join("plan.toml"), with_trace(&toml)).unwrap();
             super::Work::Plan(Plan::from_file(&folder.join("plan.toml"), &PlanInputs::default()).unwrap())
         }
     };
@@ -71,7 +75,8 @@ fn simulate(scenario: &Scenario, seed: u64, dice: &mut Dice) {
             std::fs::write(path, vec![0x5a; (TARGET_KIB << 10) as usize]).unwrap();
         }
     }
-    let options = options(scenario, folder.path(), seed);
+    let mut options = options(scenario, folder.path(), seed);
+    options.read_traces().unwrap();
     let writes = match &options.work {
         super::Work::Manual(step) => step.intent().is_some() || options.precondition.is_some(),
         super::Work::Plan(_) => scenario.tables().iter().any(|table| table.writes),

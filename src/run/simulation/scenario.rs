@@ -13,6 +13,9 @@ const VISITOR: ClientId = 2;
 pub const TARGET_KIB: u64 = 256;
 /// A stall breaks it, and nothing else does.
 pub const REQUIRED: &str = "max<=1s";
+/// Stands for the path of the trace that [`trace`] gives.
+pub const TRACE: &str = "TRACE";
+pub const TRACED_IOS: u64 = 240;
 const STAMPED_FILL: &str = "action = 'fill'\nbs = '12k'\nqd = 3\nverify = true\n";
 
 /// One table of a plan, and what the invariants need to know of it.
@@ -107,6 +110,30 @@ pub struct Scenario {
     pub resumes_after_stop: bool,
     /// It has `--require` with [`REQUIRED`].
     pub requires: bool,
+}
+
+/// 1.2 s of every kind of I/O, of which some lie beyond any region and some are in no whole sectors.
+pub fn trace() -> String {
+    let mut log = String::from("fio version 3 iolog\n");
+    for number in 0..TRACED_IOS {
+        let action = ["read", "write", "read", "read", "trim"][number as usize % 5];
+        let len = [4096, 700, 12_288][number as usize % 3];
+        log += &format!("{} f {action} {} {len}\n", number * 5000, number * number * 300);
+        if number % 50 == 7 {
+            log += &format!("{} f sync 0 0\n", number * 5000);
+        }
+    }
+    log
+}
+
+fn trace_table(dice: &mut Dice) -> Table {
+    let writes = dice.chance(60);
+    let mut toml = format!("trace = '{TRACE}'\nspeed = {}\n", dice.pick(&[1, 3]));
+    toml += dice.pick(&["", "warmup = '100ms'\n", "warmup = '2s'\n", "add = 'beside rate 50'\n"]);
+    if !writes {
+        toml += "read = 100\n";
+    }
+    Table { toml, steps: 1, writes, ..Table::default() }
 }
 
 fn millis(dice: &mut Dice, least: u64, most: u64) -> Nanos {
@@ -238,7 +265,8 @@ fn power_states_table(dice: &mut Dice) -> Table {
 
 fn table(dice: &mut Dice) -> Table {
     let plain = |toml: &str, writes| Table { toml: toml.into(), steps: 1, writes, ..Table::default() };
-    match dice.below(22) {
+    match dice.below(25) {
+        22.. => trace_table(dice),
         0 => plain("action = 'purge'\n", true),
         20 => plain("action = 'fresh-file'\n", true),
         21 => Table {
@@ -287,6 +315,11 @@ fn faults(dice: &mut Dice, start: Nanos) -> Vec<(Nanos, InjectedFault)> {
 }
 
 fn work(dice: &mut Dice) -> Work {
+    if dice.chance(8) {
+        let settings = format!("trace {TRACE}, {}", dice.pick(&["speed 1", "speed 2", "read 100"]));
+        let precondition = dice.chance(12).then_some(Precondition::Full);
+        return Work::Manual { settings, until_steady: false, precondition };
+    }
     if dice.chance(30) {
         let mut keys = shape(dice);
         keys.push(("read", dice.pick(&["0", "50", "100"]).into()));
@@ -335,6 +368,8 @@ fn key(dice: &mut Dice, targets: usize) -> Command {
         "drop main",
         "hold p99=5ms",
         "require max<=1s",
+        "speed 2",
+        "trace off",
     ];
     match dice.below(20) {
         0..6 => Command::TogglePause,
@@ -470,7 +505,13 @@ impl Scenario {
     }
 
     pub fn has_end(&self) -> bool {
-        self.duration.is_some() || !matches!(self.work, Work::Manual { until_steady: false, .. })
+        self.duration.is_some()
+            || self.replays_by_hand()
+            || !matches!(self.work, Work::Manual { until_steady: false, .. })
+    }
+
+    pub fn replays_by_hand(&self) -> bool {
+        matches!(&self.work, Work::Manual { settings, .. } if settings.contains(TRACE))
     }
 
     pub fn tables(&self) -> &[Table] {

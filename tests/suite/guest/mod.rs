@@ -7,6 +7,7 @@ mod methods;
 mod namespaces;
 mod position;
 mod trims;
+mod watching;
 
 use crate::support::Lab;
 

@@ -178,6 +178,17 @@ impl Lab {
         segment
     }
 
+    /// Watches one device, recording to `live.iodyno`, while fio runs a job on another or the same. Gives both summaries.
+    pub fn watch_fio(&self, watched: &str, flags: &str, device: &str, job: &str) -> (Value, Value) {
+        let watch = self.start(&format!("watch {watched} --duration 1h {flags}"));
+        let printed = self.shell(&format!(
+            "fio --name=watched --thread --filename={device} --direct=1 --output-format=json {job}"
+        ));
+        signal(watch.id(), rustix::process::Signal::INT);
+        let fio: Value = serde_json::from_str(&printed[printed.find('{').unwrap()..]).unwrap();
+        (finish(watch).exits(130).json(), fio["jobs"][0].clone())
+    }
+
     pub fn checksum(&self, path: &str) -> String {
         self.shell(&format!("dd if={path} bs=1M iflag=direct status=none | cksum"))
     }

@@ -1,0 +1,133 @@
+//! Replaying traces, on files and the simulator. Watching and capturing need root, and are in `watching`.
+
+use crate::support::*;
+use rustix::process::Signal;
+
+/// So many I/Os, a millisecond apart: reads of 4 KiB, and every fourth a write of 8 KiB to a place of its own.
+fn write_trace(lab: &Lab, ios: u64) {
+    let mut log = String::from("fio version 3 iolog\n0 /dev/sda add\n0 /dev/sda open\n");
+    for number in 0..ios {
+        let action = if number % 4 == 3 { "write" } else { "read" };
+        let len = if number % 4 == 3 { 8192 } else { 4096 };
+        log += &format!("{} /dev/sda {action} {} {len}\n", number * 1000, number * 8192);
+    }
+    lab.write("t.log", log);
+}
+
+fn played(summary: &serde_json::Value) -> f64 {
+    segments(summary).iter().map(|segment| number(&segment["ios"])).sum()
+}
+
+#[test]
+fn a_minute_is_played_whole_and_on_time_at_any_speed() {
+    let lab = Lab::new();
+    write_trace(&lab, 60_001);
+    for (flags, seconds) in [("", 60.0), ("--speed 4x --threads 3", 15.0)] {
+        let summary = lab.run(&format!("sim:ssd --trace t.log {flags}"));
+        let segment = &segments(&summary)[0];
+        assert_eq!((number(&segment["read"]["ios"]), number(&segment["write"]["ios"])), (45_001.0, 15_000.0));
+        assert_near(number(&segment["duration_s"]), seconds, 0.001);
+        assert!(segment["read"]["response_us"]["p99"].is_number());
+        assert_eq!(finding(&summary, "replay")["replays"][0]["kept_up"], true);
+    }
+}
+
+#[test]
+fn a_replay_that_falls_behind_says_so_and_passes_no_limit() {
+    let lab = Lab::new();
+    write_trace(&lab, 20_000);
+    let run = |speed| {
+        lab.iodyno(&format!("run sim:ssd --trace t.log --speed {speed} --qd 1 --require 'max<=1s' --json"))
+    };
+    let summary = run(5000).exits(1).json();
+    assert!(verdict(&summary) == "fail" && warnings(&segments(&summary)[0]).contains(&"behind_rate"));
+    assert_eq!(
+        (played(&summary), &finding(&summary, "replay")["replays"][0]["kept_up"]),
+        (20_000.0, &false.into())
+    );
+    assert_ne!(verdict(&run(1).json()), "fail");
+}
+
+#[test]
+fn a_trace_grants_nothing_and_writes_only_where_it_says() {
+    let lab = Lab::new();
+    write_trace(&lab, 200);
+    lab.shell("head -c 1M /dev/urandom > precious");
+    let before = lab.read("precious");
+    lab.refused("run precious --trace t.log", "--read 100");
+    for engine in ["uring", "sync"] {
+        let summary = lab.run(&format!("precious --trace t.log --read 100 --engine {engine} --qd 8"));
+        assert!(played(&summary) == 150.0 && lab.read("precious") == before);
+    }
+    let summary = lab.run("precious --trace t.log --allow-writes");
+    assert_eq!(finding(&summary, "replay")["folded_ios"], 200 - 128);
+    let after = lab.read("precious");
+    for (number, (was, is)) in before.chunks(8192).zip(after.chunks(8192)).enumerate() {
+        assert_eq!(was != is, number % 4 == 3, "block {number}");
+    }
+}
+
+#[test]
+fn what_does_not_go_with_a_trace_is_refused() {
+    let lab = Lab::new();
+    write_trace(&lab, 10);
+    lab.write("bad.log", "fio version 3 iolog\n0 f read 0 512\n1 f raed 0 512\n");
+    for (flags, words) in [
+        ("--trace t.log --bs 8k", "chooses its own I/Os"),
+        ("--trace t.log --rate 5", "give it a speed"),
+        ("--trace t.log --read 50", "its own mix"),
+        ("--trace t.log --speed 0", "from 0.001"),
+        ("--trace t.log --verify", "does not go with it"),
+        ("--trace bad.log", "bad.log: line 3"),
+        ("--trace missing", "No such file"),
+    ] {
+        lab.refused(&format!("run sim:ssd {flags}"), words);
+    }
+}
+
+#[test]
+fn a_plan_sweeps_the_speed_and_its_export_does_the_same() {
+    let lab = Lab::new();
+    write_trace(&lab, 1001);
+    lab.write(
+        "plan.toml",
+        "[[step]]\nspeed = [1, 2]\nwarmup = '3s'\ntrace = 't.log'\nadd = 'other rate 100'\n",
+    );
+    let first = lab.run("sim:ssd --plan plan.toml --record s.iodyno");
+    lab.shell("iodyno export s.iodyno --as plan > again.toml");
+    for summary in [first, lab.run("sim:ssd --plan again.toml")] {
+        for (segment, seconds) in segments(&summary).iter().zip([1.0, 0.5]) {
+            assert_eq!(segment["streams"][0]["ios"], 1001);
+            assert_near(number(&segment["streams"][0]["duration_s"]), seconds, 0.01);
+        }
+    }
+}
+
+#[test]
+fn the_dial_and_a_pause_go_on_from_the_same_place() {
+    let lab = Lab::new();
+    write_trace(&lab, 60_000);
+    let mut terminal = Terminal::open(&lab, "run sim:null --trace t.log --record s.iodyno");
+    terminal.expect("speed ×1").expect(" left").press("+").expect("speed ×1.2");
+    terminal.press(" ").expect("PAUSED").press(":trace off\r").expect("ends with its trace");
+    terminal.press(":speed 100\r ").exits(0);
+    let summary = lab.closed();
+    assert!(played(&summary) == 60_000.0 && segments(&summary).len() > 1);
+}
+
+#[test]
+fn a_replay_that_is_stopped_is_resumed_only_with_the_same_trace() {
+    let lab = Lab::new();
+    write_trace(&lab, 6000);
+    let child = lab.start("run own --size 8M --trace t.log");
+    signal(child.id(), Signal::TERM);
+    let status = finish(child).status;
+    if status == 0 {
+        // The host was so slow that the trace ended first.
+        return;
+    }
+    lab.shell("mv t.log kept; head -n -1 kept > t.log");
+    lab.refused("resume live.iodyno", "has changed");
+    lab.shell("mv kept t.log");
+    assert_eq!(played(&lab.iodyno("resume live.iodyno --json").exits(0).json()), 6000.0);
+}

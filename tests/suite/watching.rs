@@ -1,0 +1,125 @@
+//! Watching fio on loop devices, which needs root, and replaying what was captured.
+
+use crate::support::loop_device::Loop;
+use crate::support::*;
+use rustix::process::Signal;
+use serde_json::Value;
+
+#[test]
+#[ignore = "needs root and fio"]
+fn a_capture_has_fios_ios_and_both_tools_replay_them() {
+    let lab = Lab::new();
+    let watched = Loop::new(&lab, "");
+    let job = "--rw=randrw --rwmixread=70 --bssplit=4k/75:64k/25 --norandommap --thinktime=300 --fdatasync=100 --number_ios=3000 --io_size=1g";
+    let (summary, fio) = lab.watch_fio(&watched.path, "--capture", &watched.path, job);
+    let segment = &segments(&summary)[0];
+    let counts = |of: &Value, key: &str| ["read", "write"].map(|side| number(&of[side][key]));
+    assert_eq!(counts(segment, "ios"), counts(&fio, "total_ios"));
+    let watch = &summary["targets"][0]["watch"];
+    assert_eq!((&watch["source"], &watch["issuers"][0]["name"]), (&"requests".into(), &"fio".into()));
+    assert_near(number(&watch["read"]["sizes"][0]["share_pct"]), 75.0, 0.1);
+    assert!(number(&watch["read"]["sequential_pct"]) < 5.0 && number(&segment["flushes"]) > 0.0);
+    // fio's time for an I/O has the driver's within it.
+    assert!(number(&segment["read"]["latency_us"]["mean"]) < number(&fio["read"]["lat_ns"]["mean"]) / 1e3);
+    let mapped: f64 = list(&summary["targets"][0]["map"]).iter().map(|part| number(&part["ios"])).sum();
+    assert_eq!(mapped, number(&segment["ios"]));
+    assert!(lab.query("live.iodyno", "SELECT sum(length(data)) < 12 * sum(ios) FROM capture") == 1);
+
+    let other = Loop::new(&lab, "");
+    let moved_by = |script: String| {
+        let before = other.bytes();
+        lab.shell(&script);
+        [0, 1].map(|side| other.bytes()[side] - before[side])
+    };
+    let by_fio = moved_by(format!(
+        "iodyno export live.iodyno --as trace > t.log
+         fio --name=again --thread --read_iolog=t.log --replay_redirect={} --replay_no_stall=1 --direct=1",
+        other.path
+    ));
+    assert_eq!(by_fio, counts(&fio, "io_bytes"));
+    let ours =
+        moved_by(format!("iodyno run {} --trace live.iodyno --allow-writes --json > again", other.path));
+    let again: Value = serde_json::from_slice(&lab.read("again")).unwrap();
+    // The guard reads too, as it looks for signatures.
+    assert_eq!((ours[1], counts(&segments(&again)[0], "ios")), (by_fio[1], counts(segment, "ios")));
+    let original = &finding(&again, "replay")["original"]["read"]["latency_us"]["p50"];
+    assert_eq!(original, &segment["read"]["latency_us"]["p50"]);
+
+    lab.shell("iodyno export live.iodyno --as plan > like.toml");
+    let like = lab.run("sim:ssd --plan like.toml");
+    for key in ["iops", "bytes_per_s"] {
+        for (own, watched) in counts(&segments(&like)[0], key).into_iter().zip(counts(segment, key)) {
+            assert_near(own, watched, if key == "iops" { 0.01 } else { 0.25 });
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root and fio"]
+fn a_partition_has_only_its_own_ios_from_its_own_start() {
+    let lab = Lab::new();
+    let disk = Loop::new(&lab, "--partscan");
+    lab.shell(&format!(
+        "addpart {0} 1 2048 16384; addpart {0} 2 18432 16384
+         for n in 1 2; do mknod p$n b $(tr : ' ' < /sys/class/block/{1}p$n/dev); done",
+        disk.path,
+        disk.name()
+    ));
+    let (summary, _) = lab.watch_fio("p2", "--capture --slow 1us", &disk.path, "--rw=read --bs=64k");
+    assert_eq!(segments(&summary)[0]["read"]["ios"], 128);
+    assert!(number(&summary["targets"][0]["watch"]["read"]["sequential_pct"]) > 99.0);
+    assert_eq!(summary["targets"][0]["spikes"][0]["ios"][0]["size_bytes"], 65_536);
+    assert!(lab.shell("iodyno export live.iodyno --as trace | sed -n 4p").ends_with(" read 0 65536"));
+}
+
+#[test]
+#[ignore = "needs root and fio"]
+fn events_that_are_lost_are_counted_and_leave_the_counts_whole() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    let watch = lab.start(&format!("watch {} --duration 1h", device.path));
+    let before = device.counts()[0];
+    signal(watch.id(), Signal::STOP);
+    // More than the largest ring holds, all issued on one processor.
+    let fio = format!(
+        "fio --name=f --thread --filename={} --direct=1 --rw=randread --bs=512 --cpus_allowed=0",
+        device.path
+    );
+    lab.shell(&format!("{fio} --ioengine=io_uring --iodepth=32 --norandommap --io_size=128m"));
+    signal(watch.id(), Signal::CONT);
+    wait_until("the loss is told", || {
+        lab.shell(&format!("{fio} --number_ios=10"));
+        let lost = &lab.recorded("live.iodyno").unwrap()["targets"][0]["watch"]["lost_events"];
+        number(lost) > 50_000.0
+    });
+    signal(watch.id(), Signal::INT);
+    let summary = finish(watch).exits(130).json();
+    assert!(warnings(&segments(&summary)[0]).contains(&"lost_events"));
+    assert_near(number(&segments(&summary)[0]["ios"]), device.counts()[0] - before, 0.005);
+}
+
+#[test]
+#[ignore = "needs root and fio"]
+fn without_the_right_it_reads_the_counters_and_says_why() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    lab.write(
+        "iodyno",
+        format!("#!/bin/sh\nexec setpriv --bounding-set=-all --inh-caps=-all {IODYNO} \"$@\"\n"),
+    );
+    lab.shell("install -D iodyno bin/iodyno");
+    lab.refused(&format!("watch {} --capture", device.path), "--capture needs each I/O");
+    let (summary, _) =
+        lab.watch_fio(&device.path, "", &device.path, "--rw=randread --bs=16k --thinktime=200");
+    let read = &segments(&summary)[0]["read"];
+    assert!(
+        read["ios"] == 2048 && read["latency_us"]["mean"].is_number() && read["latency_us"]["p99"].is_null()
+    );
+    assert!(has_event(&summary, "info", "only the kernel's counters"));
+    lab.refused("export live.iodyno --as trace", "kept no I/Os");
+    let plan = lab.shell("iodyno export live.iodyno --as plan");
+    assert!(
+        plan.contains("bs = \"16k\"") && plan.contains("# The kernel's counters give no sizes"),
+        "{plan}"
+    );
+}
