@@ -14,6 +14,8 @@ use crate::units::Nanos;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use std::ops::Range;
 
+/// How many are timed in each second of a load that is sampled.
+const SAMPLE_IOPS: f64 = 5000.0;
 const READ_INTERVAL: Nanos = Nanos::millis(20);
 const WHILE_FINISHING: Nanos = Nanos::millis(1);
 const SHORTEST_WINDOW: Nanos = Nanos::millis(1);
@@ -99,7 +101,7 @@ impl IoTimer {
         if iops <= SAMPLED_ABOVE_IOPS || self.tally.captured.is_some() {
             return None;
         }
-        let length = TICK.scaled(SAMPLED_ABOVE_IOPS / iops).max(SHORTEST_WINDOW);
+        let length = TICK.scaled(SAMPLE_IOPS / iops).max(SHORTEST_WINDOW);
         let room = now.next_multiple(TICK) - now - length;
         let start = now + Nanos(self.random.next_u64() % (room.0 + 1));
         Some(start..start + length)

@@ -318,7 +318,9 @@ impl PreparedRun {
         let is_all_simulated = devices.iter().all(|each| each.engine.has_own_clock());
         let mut host_stops = None;
         if self.options.on_screen || self.options.meter.is_some() || !is_all_simulated {
-            telemetry::watch_host(self.manual_load().action == SegmentKind::Watch, outlet.clone())?;
+            // The tracepoints say who issued each I/O, at less cost than a look at every process.
+            let wants_busiest = self.watch.untimed_because.is_some();
+            telemetry::watch_host(wants_busiest, outlet.clone())?;
             host_stops = Some(HostStopDetector::start(epoch)?);
         }
         let meter =
