@@ -61,8 +61,18 @@ fn of_run(timeline: &Timeline) -> Export {
             held_iops: step.hold.held_iops(),
         }
     });
+    let mut assumptions = Vec::new();
+    let is_cut_replay = |step: &SegmentHistory| {
+        replay_in(&step.segment.streams).is_some() && step.stop != Some(SegmentStop::Finished)
+    };
+    if history.measured().rev().skip(1).any(is_cut_replay) {
+        let caveat = "Each step plays its trace from the start, where the run went on from the place of a pause, dial or gap.";
+        say(format!("warning: {caveat}"));
+        assumptions.push(caveat.into());
+    }
     Export {
-        assumptions: Vec::new(),
+        assumptions,
+        may_round_sizes: false,
         title: format!("As on {}: {}", history.info.name, timeline.info.title),
         provenance: text::plain(&format!(
             "What iodyno did on {}, {}.",
@@ -103,6 +113,7 @@ fn of_watch(timeline: &Timeline) -> Export {
             tables::date(timeline.info.started_unix_s)
         )),
         assumptions,
+        may_round_sizes: true,
         geometry: history.info.geometry(),
         size: Bytes(history.info.region.len),
         steps,
@@ -111,8 +122,8 @@ fn of_watch(timeline: &Timeline) -> Export {
 
 fn print_trace(session: &SessionReader) -> Result<u8> {
     captured::ensure_any(session)?;
-    if let Some(losses) = captured::describe_losses(session)? {
-        say(format!("warning: {losses}"));
+    for loss in captured::describe_losses(session)? {
+        say(format!("warning: {loss}"));
     }
     let mut log = IologWriter::new(BufWriter::new(std::io::stdout().lock()))?;
     captured::each_io(session, |io| Ok(log.write(&io)?))?;

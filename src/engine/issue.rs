@@ -284,7 +284,7 @@ impl Issuer {
             return None;
         }
         if let Some(player) = &mut self.source.player {
-            let TracedIo { kind, offset, len, is_durable, .. } = player.play()?.io;
+            let TracedIo { kind, offset, len, is_durable, .. } = player.play(now)?.io;
             return Some(PendingIo { kind, offset, len, is_durable, due, ..PendingIo::FREE });
         }
         if let Some(scanner) = &self.scanner

@@ -6,7 +6,7 @@ use super::{LoadSpec, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Region, Stream, WorkAmount};
 use crate::record::{SegmentId, TrimMethod};
 use crate::target::TargetHandle;
-use crate::trace::TraceFeed;
+use crate::trace::{TraceFeed, TracePlace};
 use crate::units::Nanos;
 use anyhow::{Context, Result};
 use std::sync::{Arc, Mutex};
@@ -44,6 +44,7 @@ pub struct Job {
     pub elapsed: Nanos,
     /// Where its stream replays a trace.
     pub feed: Option<SharedFeed>,
+    pub replayed: TracePlace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,8 +62,8 @@ fn feed_for(stream: &Stream, load: &LoadSpec<'_>) -> Result<Option<SharedFeed>> 
     let Some(replay) = &stream.replay else { return Ok(None) };
     let trace =
         load.trace.clone().with_context(|| format!("the trace {} has not been read", replay.name()))?;
-    let first = load.resume.replayed.unwrap_or(0);
-    let feed = TraceFeed::start(trace, replay, first, stream.region(&load.geometry)?, load.geometry.sector)?;
+    let from = load.resume.replayed.unwrap_or_default();
+    let feed = TraceFeed::start(trace, replay, from, stream.region(&load.geometry)?, load.geometry.sector)?;
     Ok(Some(Arc::new(Mutex::new(feed))))
 }
 
@@ -133,6 +134,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 periods: load.periods.clone(),
                 elapsed: load.resume.elapsed,
                 feed: feed.clone(),
+                replayed: load.resume.replayed.unwrap_or_default(),
             });
         }
     }

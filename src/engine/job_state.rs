@@ -365,7 +365,7 @@ impl JobState {
             faults: std::mem::take(&mut self.faults),
             read_trimmed_bytes: std::mem::take(&mut self.read_trimmed_bytes),
             read_doubtful_bytes: std::mem::take(&mut self.read_doubtful_bytes),
-            progress: self.progress(),
+            progress: self.progress(now),
             slowest,
             positions,
             scan,
@@ -374,8 +374,9 @@ impl JobState {
     }
 
     fn count_replay(&mut self, now: Nanos) {
-        self.tally.lag = self.issuer.lag(now, self.last_completion);
+        let lag_now = self.issuer.lag(now, self.last_completion);
         let Some(player) = &mut self.issuer.source.player else { return };
+        self.tally.lag = std::mem::take(&mut player.lag).max(lag_now);
         self.tally.folded = std::mem::take(&mut player.folded);
         self.tally.resized = std::mem::take(&mut player.resized);
         if player.take_failure() {
@@ -383,7 +384,7 @@ impl JobState {
         }
     }
 
-    fn progress(&self) -> JobProgress {
+    fn progress(&self, now: Nanos) -> JobProgress {
         let job = &self.issuer.job;
         let mut done_bytes =
             self.pending.iter().map(|pending| pending.position).fold(job.done_bytes, u64::min);
@@ -394,7 +395,7 @@ impl JobState {
         // Reads through the page cache check only memory.
         let reads_drive = job.stream.reads_back_as_it_goes() && !job.stream.buffered;
         let has_read_back = reads_drive && !source.owes_reads(true) && self.in_flight() == 0;
-        let replayed = source.player.as_ref().map(|player| player.entries_played());
+        let replayed = source.player.as_ref().map(|player| player.place(self.issuer.stopped.unwrap_or(now)));
         JobProgress { done_bytes, passes: source.passes().cloned(), has_read_back, replayed }
     }
 

@@ -47,7 +47,7 @@ use crate::payload::stamp::Damage;
 use crate::record::{PackedIos, SegmentId, TrimMethod};
 use crate::stats::{PartStats, ScanResult, StreamStats, Workload};
 use crate::target::TargetHandle;
-use crate::trace::Trace;
+use crate::trace::{Trace, TracePlace};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -90,9 +90,8 @@ pub struct ResumePoint {
     pub elapsed: Nanos,
     /// For each worker.
     pub done_bytes: Vec<u64>,
-    /// The entries of its trace, if it has one.
     #[serde(default)]
-    pub replayed: Option<u64>,
+    pub replayed: Option<TracePlace>,
 }
 
 impl ResumePoint {
@@ -173,9 +172,8 @@ pub struct JobProgress {
     pub passes: Option<VerifiedPasses>,
     /// It has itself read back from the drive all that it wrote.
     pub has_read_back: bool,
-    /// It has sent every entry of its trace before this one.
     #[serde(default)]
-    pub replayed: Option<u64>,
+    pub replayed: Option<TracePlace>,
 }
 
 /// Why a worker stopped issuing. Of several workers, the greatest speaks for their segment.

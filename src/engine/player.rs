@@ -2,7 +2,7 @@
 
 use crate::load::Replay;
 use crate::sys;
-use crate::trace::{FittedIo, TraceFeed};
+use crate::trace::{FittedIo, TraceFeed, TracePlace};
 use crate::units::Nanos;
 use std::sync::{Arc, Mutex};
 
@@ -13,22 +13,29 @@ pub struct TracePlayer {
     entries: u64,
     /// `None` for a trace with no times.
     mean_iops: Option<f64>,
+    speed: f64,
     start: Nanos,
+    /// The time on the trace's clock at that instant.
+    origin: Nanos,
     next: Option<FittedIo>,
     /// Of the next I/O; or of the last, once there is none.
     due_after: Nanos,
     /// Since they were last reported.
     pub folded: u64,
     pub resized: u64,
+    pub lag: Nanos,
 }
 
 impl TracePlayer {
-    pub fn new(feed: SharedFeed, replay: &Replay) -> Self {
+    pub fn new(feed: SharedFeed, replay: &Replay, from: TracePlace) -> Self {
         let mut player = Self {
             feed,
             entries: replay.contents.as_ref().map_or(0, |contents| contents.entries()),
             mean_iops: replay.duration().map(|time| replay.ios() as f64 / time.as_secs()),
+            speed: replay.speed,
             start: Nanos::ZERO,
+            origin: from.time,
+            lag: Nanos::ZERO,
             next: None,
             due_after: Nanos::ZERO,
             folded: 0,
@@ -64,13 +71,17 @@ impl TracePlayer {
         self.next.is_none()
     }
 
-    /// The entries of the trace that lie behind it.
-    pub fn entries_played(&self) -> u64 {
-        self.next.map_or(self.entries, |next| next.entry)
+    /// One that is behind has got only as far as its next I/O.
+    pub fn place(&self, now: Nanos) -> TracePlace {
+        TracePlace {
+            entry: self.next.map_or(self.entries, |next| next.entry),
+            time: self.origin + (now - self.start).min(self.due_after).scaled(self.speed),
+        }
     }
 
-    pub fn play(&mut self) -> Option<FittedIo> {
+    pub fn play(&mut self, now: Nanos) -> Option<FittedIo> {
         let played = self.next?;
+        self.lag = self.lag.max(now - self.due().unwrap_or(now));
         self.folded += u64::from(played.is_folded);
         self.resized += u64::from(played.is_resized);
         self.take_next();

@@ -129,7 +129,7 @@ impl IoSource {
                 .feed
                 .clone()
                 .zip(stream.replay.as_ref())
-                .map(|(feed, replay)| Box::new(TracePlayer::new(feed, replay))),
+                .map(|(feed, replay)| Box::new(TracePlayer::new(feed, replay, job.replayed))),
         }
     }
 

@@ -131,6 +131,11 @@ impl Replay {
         (traced > Nanos::ZERO).then(|| traced.scaled(1.0 / self.speed))
     }
 
+    /// `played` is on the trace's own clock.
+    pub fn time_left(&self, played: Nanos) -> Option<Nanos> {
+        Some(self.duration()? - played.scaled(1.0 / self.speed))
+    }
+
     pub fn is_past_end(&self, entries_played: u64) -> bool {
         self.contents.as_ref().is_some_and(|contents| entries_played >= contents.entries())
     }

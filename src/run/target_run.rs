@@ -679,11 +679,8 @@ impl TargetRun {
         let geometry = self.target.geometry();
         let elapsed = resume.elapsed;
         let trace = step.replay().and_then(|replay| self.traces.get(replay));
-        let mut trace_time_left = None;
-        if let (Some(replay), Some(trace)) = (step.replay(), &trace) {
-            let played = trace.time_of(resume.replayed.unwrap_or(0))?;
-            trace_time_left = replay.duration().map(|whole| whole - played.scaled(1.0 / replay.speed));
-        }
+        let played = resume.replayed.unwrap_or_default().time;
+        let trace_time_left = step.replay().and_then(|replay| replay.time_left(played));
         let baseline =
             self.checks.baseline(&self.sensors.log, self.group().is_some_and(StepGroup::is_unprepared));
         let started = self.engine.start(&LoadSpec {

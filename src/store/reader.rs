@@ -165,6 +165,12 @@ impl SessionReader {
         self.connection.query_row("SELECT 1 FROM checkpoints LIMIT 1", [], |_| Ok(())).is_ok()
     }
 
+    pub fn was_resumed(&self) -> bool {
+        self.connection
+            .query_row("SELECT 1 FROM journal WHERE kind = 'resumed' LIMIT 1", [], |_| Ok(()))
+            .is_ok()
+    }
+
     pub fn has_capture(&self) -> bool {
         self.connection.query_row("SELECT 1 FROM capture LIMIT 1", [], |_| Ok(())).is_ok()
     }

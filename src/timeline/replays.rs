@@ -144,17 +144,17 @@ fn finding(mut speeds: Vec<Playing>) -> Option<Finding> {
         show::grouped(traced)
     ));
     if all.folded > 0 {
-        phrases.push(format!("{} lay beyond the target and were folded into it", show::grouped(all.folded)));
+        phrases.push(format!("{} folded into the target from beyond it", show::grouped(all.folded)));
     }
     if all.resized > 0 {
-        phrases.push(format!("{} were fitted to its sectors or its size", show::grouped(all.resized)));
+        phrases.push(format!("{} fitted to its sectors or its size", show::grouped(all.resized)));
     }
     let mut original = Map::new();
     for kind in IoKind::ALL {
         original.insert(kind.name().into(), figures_json(contents.of(kind).ios, contents.of(kind).original));
     }
     let message = format!("{}: {}", replay.name(), phrases.join("; "));
-    let finding = Finding { table: Some(table(contents, &speeds)), ..Finding::new("replay", message) };
+    let finding = Finding { table: Some(table(contents, &speeds)), ..Finding::new(Finding::REPLAY, message) };
     Some(
         finding
             .with("trace", &replay.path)

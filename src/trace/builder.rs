@@ -50,11 +50,6 @@ impl Trace {
         ios.drain(..ios.len().min(entry as usize % CHUNK_IOS));
         Ok(ios)
     }
-
-    /// When the entry of this number comes.
-    pub fn time_of(&self, entry: u64) -> Result<Nanos> {
-        Ok(self.read_from(entry)?.first().map_or(self.contents.duration, |io| io.at))
-    }
 }
 
 pub struct TraceBuilder {

@@ -26,12 +26,20 @@ pub fn each_io(session: &SessionReader, mut take: impl FnMut(TracedIo) -> Result
     })
 }
 
-/// What a capture lacks, if anything.
-pub fn describe_losses(session: &SessionReader) -> Result<Option<String>> {
+/// What a capture lacks.
+pub fn describe_losses(session: &SessionReader) -> Result<Vec<String>> {
+    let mut losses = Vec::new();
     let lost = session.workload()?.coverage.lost_events;
-    Ok((lost > 0).then(|| {
-        format!("it lacks some I/Os, as {} lost while it was captured", show::plural(lost, "event"))
-    }))
+    if lost > 0 {
+        losses.push(format!("it lacks some I/Os, since the watch lost {}", show::plural(lost, "event")));
+    }
+    if session.was_resumed() {
+        losses.push(
+            "the watch was cut off and resumed, so a lull of a second or two stands for all that it missed"
+                .into(),
+        );
+    }
+    Ok(losses)
 }
 
 pub(super) fn read(session: &SessionReader, trace: &mut TraceBuilder) -> Result<()> {

@@ -1,6 +1,6 @@
 //! A trace on its way to the engine: read ahead on a thread of its own, and fitted to a target.
 
-use super::{Trace, TracedIo};
+use super::{Trace, TracePlace, TracedIo};
 use crate::load::{IoKind, Region, Replay};
 use crate::units::{Bytes, Nanos};
 use anyhow::Result;
@@ -79,19 +79,19 @@ fn deliver(trace: &Trace, replay: &Replay, fit: Fit, first: u64, out: &SyncSende
 }
 
 impl TraceFeed {
-    /// From the entry of this number on. The trace's offsets count from the start of `region`.
+    /// The trace's offsets count from the start of `region`.
     pub fn start(
         trace: Arc<Trace>,
         replay: &Replay,
-        first: u64,
+        from: TracePlace,
         region: Region,
         sector: Bytes,
     ) -> Result<Self> {
-        let fit = Fit { region, sector: sector.0, origin: trace.time_of(first)?, speed: replay.speed };
+        let fit = Fit { region, sector: sector.0, origin: from.time, speed: replay.speed };
         let replay = replay.clone();
         let (out, deliveries) = sync_channel(CHUNKS_AHEAD);
         let thread = std::thread::Builder::new().name("iodyno-trace".into());
-        thread.spawn(move || deliver(&trace, &replay, fit, first, &out))?;
+        thread.spawn(move || deliver(&trace, &replay, fit, from.entry, &out))?;
         Ok(Self { deliveries, at_hand: Vec::new().into_iter(), has_ended: false, has_failed: false })
     }
 

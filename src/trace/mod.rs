@@ -24,6 +24,16 @@ pub use shelf::TraceShelf;
 
 use crate::load::IoKind;
 use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
+
+/// How far a replay has got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TracePlace {
+    /// Every entry before this one has been sent.
+    pub entry: u64,
+    /// On the trace's own clock, so that a lull is not cut short.
+    pub time: Nanos,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TracedIo {

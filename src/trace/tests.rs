@@ -168,7 +168,8 @@ proptest! {
         let folder = tempfile::tempdir().unwrap();
         let (shelf, stream) = attached(folder.path(), &as_iolog(&ios), "speed 2");
         let replay = stream.replay.unwrap();
-        let mut feed = TraceFeed::start(shelf.get(&replay).unwrap(), &replay, first, region, Bytes(4096)).unwrap();
+        let from = TracePlace { entry: first, time: ios.get(first as usize).map_or(Nanos::ZERO, |io| io.at) };
+        let mut feed = TraceFeed::start(shelf.get(&replay).unwrap(), &replay, from, region, Bytes(4096)).unwrap();
         for traced in ios.iter().skip(first as usize).filter(|io| replay.plays(io.kind)) {
             let FittedIo { io, is_folded, is_resized, .. } = feed.next().unwrap();
             prop_assert_eq!((io.kind, io.at.0), (traced.kind, (traced.at - ios[first as usize].at).0 / 2));

@@ -116,6 +116,32 @@ fn the_dial_and_a_pause_go_on_from_the_same_place() {
 }
 
 #[test]
+fn a_pause_in_a_lull_leaves_the_rest_of_the_lull() {
+    let lab = Lab::new();
+    lab.write("t.log", "fio version 3 iolog\n0 f read 0 512\n600000000 f read 0 512\n");
+    let mut terminal = Terminal::open(&lab, "run sim:null --trace t.log --record s.iodyno");
+    terminal.expect(" left").press(" ").expect("PAUSED").press(":speed 300\r ").exits(0);
+    let summary = lab.closed();
+    let time_at = |segment: &serde_json::Value| {
+        let speed: f64 = segment["streams"][0]["settings"]["speed"].as_str().unwrap().parse().unwrap();
+        number(&segment["duration_s"]) * speed
+    };
+    assert!(played(&summary) == 2.0 && segments(&summary).iter().map(time_at).sum::<f64>() > 599.0);
+}
+
+#[test]
+fn a_burst_between_two_ticks_counts_in_full_and_each_target_says_what_it_folded() {
+    let lab = Lab::new();
+    let burst = "5000 f read 8000000000 4096\n".repeat(13_000);
+    lab.write("t.log", format!("fio version 3 iolog\n0 f read 0 512\n{burst}2000000 f read 0 512\n"));
+    let ran = lab.iodyno("run sim:ssd sim:ssd --trace t.log --qd 1 --record s.iodyno").exits(0);
+    assert_eq!(ran.out.matches("13,000 folded").count(), 2, "{}", ran.out);
+    let summary = lab.closed();
+    let from_due_s = number(&segments(&summary)[0]["read"]["response_us"]["max"]) / 1e6;
+    assert_near(number(&finding(&summary, "replay")["replays"][0]["most_behind_s"]), from_due_s, 0.01);
+}
+
+#[test]
 fn a_replay_that_is_stopped_is_resumed_only_with_the_same_trace() {
     let lab = Lab::new();
     write_trace(&lab, 6000);

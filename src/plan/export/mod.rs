@@ -28,8 +28,10 @@ pub struct Export {
     pub title: String,
     /// Where and when it ran, in a line.
     pub provenance: String,
-    /// What it takes for granted, where it is only like the load.
+    /// Where it is only like what was done, and what it takes for granted.
     pub assumptions: Vec<String>,
+    /// Sizes were seen and not chosen, so they may be fitted to another drive's sectors.
+    pub may_round_sizes: bool,
     pub geometry: Geometry,
     pub size: Bytes,
     pub steps: Vec<SegmentToExport>,

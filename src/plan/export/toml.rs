@@ -47,7 +47,7 @@ impl Export {
                 SegmentKind::Pause => out += "action = \"idle\"\n",
                 action => writeln!(out, "action = \"{}\"", action.name())?,
             }
-            if !self.assumptions.is_empty() {
+            if self.may_round_sizes {
                 out += "small_blocks = \"round-up\"\n";
             }
             if let Some(label) = &step.label {

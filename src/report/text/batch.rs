@@ -2,6 +2,7 @@
 
 use super::{Detail, TextPage, answer_line, drive, ending, write_caveats, write_events};
 use crate::compare::{Batch, Changes, Direction, SideBySide};
+use crate::record::Finding;
 use crate::report::Report;
 use crate::report::answer::Answer;
 use crate::stats::Metric::{self, Bandwidth, FlushP99, Iops, Mean, P99, P99_9, Watts};
@@ -42,6 +43,16 @@ fn write_rows(page: &mut TextPage, batch: &Batch<'_>) {
     }
 }
 
+/// Drives of unlike sizes play one trace in unlike ways.
+fn write_replays(page: &mut TextPage, report: &Report<'_>) {
+    for subject in report.subjects() {
+        for finding in subject.history.all_findings().iter().filter(|finding| finding.kind == Finding::REPLAY)
+        {
+            page.line(format!("{}: {}", subject.name(), finding.message));
+        }
+    }
+}
+
 fn write_side_by_side(page: &mut TextPage, sides: &SideBySide<'_, '_>, detail: Detail) {
     let tables = sides.tables(if detail == Detail::Summary { IN_SUMMARY } else { IN_FULL });
     if tables.is_empty() {
@@ -76,6 +87,7 @@ pub fn write(page: &mut TextPage, report: &Report<'_>, batch: &Batch<'_>, detail
         write_changes(page, changes, detail);
     }
     write_rows(page, batch);
+    write_replays(page, report);
     write_caveats(page, report);
     for difference in report.comparison.unlike() {
         page.line(format!("unlike in {difference}"));

@@ -19,6 +19,7 @@ use crate::engine::{EndedBy, ResumePoint};
 use crate::load::{self, Replay, Stream};
 use crate::plan::Step;
 use crate::record::{self, Departure, EventKind, SegmentId, SegmentStop, TargetRunMode};
+use crate::trace::TracePlace;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use step::StepProgress;
@@ -97,9 +98,9 @@ pub struct Sequencer {
     paused: bool,
     /// The load on the dials.
     manual: Step,
-    /// The entries of its trace that have been played.
+    /// How far its trace has been played.
     #[serde(default)]
-    replayed: u64,
+    replayed: TracePlace,
     /// The load for which the plan only prepares the drive. The run's duration is its own.
     after_plan: Option<Step>,
     step: Option<StepProgress>,
@@ -126,7 +127,7 @@ impl Sequencer {
             overridden: false,
             paused: false,
             manual: Step { read_back: !has_plan, ..manual },
-            replayed: 0,
+            replayed: TracePlace::default(),
             after_plan: None,
             step: None,
             read_back: ReadBackState::NotOwed,
@@ -271,7 +272,7 @@ impl Sequencer {
                     }
                     None if let Some(load) = self.after_plan.take() => {
                         self.manual = load;
-                        self.replayed = 0;
+                        self.replayed = TracePlace::default();
                         self.has_plan = false;
                         self.overridden = false;
                     }
@@ -544,15 +545,21 @@ impl Sequencer {
     }
 
     /// `played` is the load of a segment that has ended, which the dials may since have left.
-    fn move_along_trace(&mut self, now: Nanos, played: &Step, replayed: u64, out: &mut Vec<SequencerAction>) {
+    fn move_along_trace(
+        &mut self,
+        now: Nanos,
+        played: &Step,
+        replayed: TracePlace,
+        out: &mut Vec<SequencerAction>,
+    ) {
         let Some(replay) = self.manual.replay() else { return };
         if replay.digest() != played.replay().and_then(Replay::digest) {
             return;
         }
-        if !replay.is_past_end(replayed) {
+        if !replay.is_past_end(replayed.entry) {
             self.replayed = replayed;
         } else if self.has_plan {
-            self.replayed = 0;
+            self.replayed = TracePlace::default();
             self.hand_back(out);
         } else {
             self.replayed = replayed;
@@ -714,7 +721,7 @@ impl Sequencer {
     ) {
         if load::replay_in(&streams).and_then(Replay::digest) != self.manual.replay().and_then(Replay::digest)
         {
-            self.replayed = 0;
+            self.replayed = TracePlace::default();
         }
         self.manual.streams = streams;
         let takes_from_plan = self.control() == TargetRunMode::Plan;

@@ -411,6 +411,11 @@ impl Target<'_> {
             let has_finished = segments.last().is_some_and(|last| last.stop == Some(SegmentStop::Finished));
             if has_finished && self.is_sound() && self.scenario.duration.is_none() {
                 let hidden = if self.has_gap { 6 } else { 0 };
+                let mut played_s = 0.0;
+                for each in segments {
+                    played_s += each.totals.span.as_secs() * replay_in(&each.segment.streams).unwrap().speed;
+                }
+                assert!(played_s > 1.18 || self.has_gap, "a trace of 1.2 s was played in {played_s}");
                 assert!(reads + hidden >= traced, "a replay finished with {reads} reads, of {traced}");
             }
         }

@@ -2,7 +2,7 @@
 
 use super::time;
 use crate::load::{Operation, describe_small_region};
-use crate::record::{Interval, Table, WarningCode};
+use crate::record::{Interval, SegmentKind, Table, WarningCode};
 use crate::stats::{Histogram, Metric, Totals};
 use crate::steady::Steadiness;
 use crate::timeline::{Followed, SegmentHistory, TargetHistory};
@@ -205,6 +205,17 @@ pub fn parts(history: &TargetHistory) -> Table {
                     [number.to_string(), name.cloned().unwrap_or_default(), format!("{}s", operation.name())];
                 table.rows.push(lead.into_iter().chain(metrics.map(|metric| metric.cell(&alone))).collect());
             }
+        }
+        // A run's flushes are of its own asking, but those of a watched load are news.
+        let flushes = step.totals.all().flush;
+        if step.segment.action == SegmentKind::Watch && flushes.count() > 0 {
+            let mut alone = Totals { span: step.totals.span, ..Totals::default() };
+            alone.stream_mut(0).operations.write.latency = flushes;
+            let cells = metrics
+                .map(|metric| if metric == Bandwidth { show::UNKNOWN.into() } else { metric.cell(&alone) });
+            table.rows.push(
+                [number.to_string(), String::new(), "flushes".into()].into_iter().chain(cells).collect(),
+            );
         }
     }
     table.without_empty_columns()

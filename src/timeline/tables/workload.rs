@@ -51,7 +51,7 @@ pub fn workload(workload: &Workload) -> Facts {
         facts.push(("failed", show::plural(workload.failed, "request")));
     }
     if workload.captured > 0 {
-        facts.push(("captured", format!("{}, flushes among them", show::plural(workload.captured, "I/O"))));
+        facts.push(("captured", show::plural(workload.captured, "request")));
     }
     facts
 }
