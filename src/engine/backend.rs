@@ -20,7 +20,7 @@ pub struct IoTag {
 pub enum IoRequest {
     Read(u64),
     Write { at: WriteAt, durability: Durability },
-    Trim { at: WriteAt, len: u32, method: TrimMethod },
+    Trim { at: WriteAt, method: TrimMethod },
     Flush { metadata: bool },
 }
 

@@ -31,7 +31,7 @@ impl BlockingBackend {
         // SAFETY: `submit` was promised the buffer until its completion is reaped.
         let bytes = unsafe { io.buffer.bytes() };
         let moved = match io.request {
-            IoRequest::Trim { at, len, method } => return trim(handle, at, len, method),
+            IoRequest::Trim { at, method } => return trim(handle, at, method),
             IoRequest::Read(offset) => rustix::io::pread(file, bytes, offset),
             IoRequest::Write { at, durability: Durability::None } => {
                 rustix::io::pwrite(file, bytes, at.offset())

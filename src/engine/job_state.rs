@@ -1,6 +1,7 @@
 //! One job's I/Os: their buffers, their data, and the count of how they went.
 
 use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
+use super::batch::BatchSize;
 use super::buffers::BufferPool;
 use super::issue::{Issuer, PendingIo};
 use super::job::Job;
@@ -12,7 +13,7 @@ use crate::load::{Durability, IoKind, Operation, PerOperation, Region};
 use crate::payload::stamp::{self, ExpectedStamp};
 use crate::payload::{Payload, is_blank, is_wholly_blank};
 use crate::stats::{CpuModes, DepthTime, HistogramRecorder, OperationStats, StreamStats};
-use crate::units::Nanos;
+use crate::units::{Bytes, Nanos};
 
 /// Reads looked at in each tick, to tell whether the drive holds anything there.
 const SAMPLES_PER_TICK: u64 = 16;
@@ -47,6 +48,7 @@ impl OperationRecorder {
 
 pub struct JobState {
     pub issuer: Issuer,
+    pub batch: BatchSize,
     /// `None` only once it has been given back.
     buffers: Option<BufferPool>,
     payload: Payload,
@@ -77,6 +79,7 @@ pub struct JobState {
 impl JobState {
     pub fn new(job: Job, buffers: BufferPool) -> Self {
         Self {
+            batch: BatchSize::new(job.depth, Bytes(job.stream.mean_block_bytes() as u64)),
             buffers: Some(buffers),
             payload: Payload::new(job.stream.entropy).with_duplicates(job.stream.duplicates),
             pending: vec![PendingIo::FREE; job.depth as usize],
@@ -169,7 +172,7 @@ impl JobState {
             IoKind::Data(Operation::Trim) => job
                 .handle
                 .allow_write(pending.offset, pending.len)
-                .map(|at| IoRequest::Trim { at, len: pending.len, method: job.trim_method }),
+                .map(|at| IoRequest::Trim { at, method: job.trim_method }),
             IoKind::Flush => {
                 let last = self.issuer.stopped.is_some();
                 Some(IoRequest::Flush {

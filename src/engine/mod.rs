@@ -1,14 +1,17 @@
 //! Puts a load on a target.
 //!
 //! A load is dealt out as one [`job`] for each worker. A [`worker`] runs its jobs in a step that never blocks: its
-//! [`job_state`] holds the buffers and the counts, [`issue`] decides whether to issue, and [`source`] chooses each
+//! [`job_state`] holds the buffers and the counts, [`issue`] decides whether to issue, [`batch`] how many at once, and [`source`] chooses each
 //! I/O, unless a [`player`] has it from a trace. [`slowest`] keeps those that may be slow, and [`scan`] reads again those
-//! that were. The I/Os go through a [`backend`]: io_uring in [`ring`], system calls in [`blocking`] and [`trim`], or
-//! nothing in [`null`]. [`pool`] runs workers on threads, [`sim`] runs them on a model's clock, and [`watch`] only
+//! that were. The I/Os go through a [`backend`]: io_uring in [`ring`], as [`block`] operations or [`nvme`] commands;
+//! system calls in [`blocking`] and [`trim`]; or nothing in [`null`].
+//! [`pool`] runs workers on threads, [`sim`] runs them on a model's clock, and [`watch`] only
 //! observes somebody else's load. All three are an [`Engine`].
 
 mod ageing;
 mod backend;
+mod batch;
+mod block;
 mod blocking;
 mod buffers;
 mod issue;
@@ -16,6 +19,7 @@ mod job;
 mod job_state;
 mod kernel_workers;
 mod null;
+mod nvme;
 mod offsets;
 mod pace;
 mod player;
@@ -33,7 +37,7 @@ mod worker;
 mod written;
 
 pub use pool::{BackendKind, CpuPlacement, WorkerPool};
-pub use probe::{probe_polling, probe_ring};
+pub use probe::{probe_first_read, probe_ring};
 pub use ring::RingOptions;
 pub use sim::{Simulator, SsdModel};
 pub use slowest::TimedIo;
@@ -229,7 +233,11 @@ impl FaultKind {
             Self::Failed(IoError::Errno(code)) => {
                 matches!(code, ENODEV | ENXIO | ENOSPC | EINVAL | EPERM | EROFS | EOPNOTSUPP)
             }
-            Self::Failed(IoError::NvmeStatus(_)) | Self::Damage(_) => false,
+            // An opcode, a field, a namespace or an LBA that is invalid; write protection; no room.
+            Self::Failed(IoError::NvmeStatus(status)) => {
+                matches!(status, 0x001 | 0x002 | 0x00b | 0x080 | 0x020 | 0x081)
+            }
+            Self::Damage(_) => false,
             Self::Short | Self::Engine(_) | Self::Outside | Self::Trace => true,
         }
     }

@@ -1,12 +1,14 @@
 //! Workers on threads, in real time.
 
 use super::backend::Backend;
+use super::block::BlockCommands;
 use super::blocking::BlockingBackend;
 use super::buffers::BufferPool;
 use super::job::{self, Job};
 use super::job_state::JobState;
 use super::kernel_workers::{KernelWorkers, ThreadId};
 use super::null::NullBackend;
+use super::nvme::NvmeCommands;
 use super::probe::can_queue_discards;
 use super::ring::{LONGEST_WAIT, RingBackend, RingOptions};
 use super::worker::Worker;
@@ -32,6 +34,8 @@ const MESSAGE_INTERVAL: Nanos = Nanos::micros(250);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BackendKind {
     Ring(RingOptions),
+    /// A ring that carries NVMe commands.
+    Nvme(RingOptions),
     Blocking,
     Null,
 }
@@ -142,7 +146,8 @@ impl WorkerPool {
             placement.apply(index);
             let _ = rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(1));
             match backend {
-                BackendKind::Ring(options) => post.serve(RingBackend::new(options, epoch)),
+                BackendKind::Ring(options) => post.serve(RingBackend::<BlockCommands>::new(options, epoch)),
+                BackendKind::Nvme(options) => post.serve(RingBackend::<NvmeCommands>::new(options, epoch)),
                 BackendKind::Blocking => post.serve(Ok(BlockingBackend::new(epoch))),
                 BackendKind::Null => post.serve(Ok(NullBackend::new(epoch))),
             }
@@ -233,7 +238,9 @@ impl Engine for WorkerPool {
         let Some(file) = read_only.file() else { return TrimMethod::Simulated };
         // A polled ring takes only reads and writes.
         let takes_commands = matches!(self.backend, BackendKind::Ring(options) if !options.poll);
-        if !file.metadata().is_ok_and(|meta| meta.file_type().is_block_device()) {
+        if matches!(self.backend, BackendKind::Nvme(_)) {
+            TrimMethod::Nvme
+        } else if !file.metadata().is_ok_and(|meta| meta.file_type().is_block_device()) {
             TrimMethod::PunchHole
         } else if takes_commands && can_queue_discards(file) {
             TrimMethod::IoUring
@@ -261,7 +268,7 @@ impl Engine for WorkerPool {
             }
             into.push(*report);
         }
-        if matches!(self.backend, BackendKind::Ring(_)) {
+        if matches!(self.backend, BackendKind::Ring(_) | BackendKind::Nvme(_)) {
             self.add_kernel_workers_time(&mut into[first_new..]);
         }
     }

@@ -1,9 +1,11 @@
-//! Whether io_uring, polling and queued discards work here; and if not, why.
+//! Whether io_uring, polling, NVMe commands and queued discards work here; and if not, why.
 
 use super::IoError;
 use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
+use super::block::{BlockCommands, discard_command};
 use super::buffers::BufferPool;
-use super::ring::{RingBackend, RingOptions, discard_command};
+use super::nvme::NvmeCommands;
+use super::ring::{CommandSet, RingBackend, RingOptions};
 use crate::load::Geometry;
 use crate::target::TargetHandle;
 use crate::units::{Nanos, text};
@@ -17,7 +19,7 @@ use std::time::Instant;
 
 /// Why io_uring cannot be used here, if it cannot.
 pub fn probe_ring(options: RingOptions) -> Result<(), String> {
-    let Err(error) = RingBackend::new(options, Instant::now()) else { return Ok(()) };
+    let Err(error) = RingBackend::<BlockCommands>::new(options, Instant::now()) else { return Ok(()) };
     let switch = crate::sys::attribute("/proc/sys/kernel/io_uring_disabled").filter(|value| value != "0");
     Err(match (error.raw_os_error(), switch) {
         (Some(libc::EPERM), Some(value)) => format!("the sysctl kernel.io_uring_disabled is {value}"),
@@ -44,11 +46,19 @@ pub fn can_queue_discards(read_only: &File) -> bool {
     ask() == Some(-libc::EBADF)
 }
 
-/// Polling can fail at the first I/O and not at setup, so this reads one sector.
-pub fn probe_polling(handle: &Arc<TargetHandle>, geometry: &Geometry) -> Result<()> {
+/// Polling and NVMe commands can fail at the first I/O and not at setup, so this reads one sector.
+pub fn probe_first_read(handle: &Arc<TargetHandle>, geometry: &Geometry, poll: bool) -> Result<()> {
+    if handle.generic_node().is_some() {
+        read_a_sector::<NvmeCommands>(handle, geometry, poll)
+    } else {
+        read_a_sector::<BlockCommands>(handle, geometry, poll)
+    }
+}
+
+fn read_a_sector<C: CommandSet>(handle: &Arc<TargetHandle>, geometry: &Geometry, poll: bool) -> Result<()> {
     let failed = |error: io::Error| anyhow!(text::cause(&error));
     let mut ring =
-        RingBackend::new(RingOptions { poll: true, sqpoll: false }, Instant::now()).map_err(failed)?;
+        RingBackend::<C>::new(RingOptions { poll, sqpoll: false }, Instant::now()).map_err(failed)?;
     // Never freed, in case the read does not come back.
     let buffers = std::mem::ManuallyDrop::new(BufferPool::new(1, geometry.sector, true)?);
     ring.attach(0, &buffers, handle);
@@ -71,6 +81,6 @@ pub fn probe_polling(handle: &Arc<TargetHandle>, geometry: &Geometry) -> Result<
             Err(failed(io::Error::from_raw_os_error(*code)))
         }
         Some(_) => Ok(()),
-        None => bail!("a polled read did not come back"),
+        None => bail!("a read did not come back"),
     }
 }

@@ -1,29 +1,31 @@
 //! The io_uring backend: one ring for each thread, with registered files and buffers where the kernel allows.
+//!
+//! A [`CommandSet`] says what goes into the ring: the block layer's operations, or NVMe commands.
 
 use super::IoError;
-use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
+use super::backend::{Backend, Completion, Io, IoResult, IoTag};
+use super::batch::LARGEST_BATCH;
 use super::buffers::BufferPool;
-use super::trim::{PUNCH_HOLE, QueuedTrim, TrimThreads};
-use super::worker::BATCH_RANGE;
-use crate::load::Durability;
+use super::trim::{QueuedTrim, TrimThreads};
 use crate::load::QD_PER_THREAD_LIMIT;
 use crate::record::TrimMethod;
 use crate::target::{TargetHandle, WriteAt};
 use crate::units::Nanos;
-use io_uring::types::{Fd, FsyncFlags, SubmitArgs, Timespec};
-use io_uring::{EnterFlags, IoUring, opcode, squeue};
+use io_uring::squeue::EntryMarker;
+use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use serde::{Deserialize, Serialize};
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::Instant;
 
 /// No wait is longer, so a change of load is never far off.
 pub const LONGEST_WAIT: Nanos = Nanos::millis(5);
 const REGISTERED_JOBS: usize = 16;
+const NEWEST_FLAGS: u8 = 5;
 const HEARTBEAT: u64 = u64::MAX;
 const TRIM_DOORBELL: u64 = u64::MAX - 1;
-const BLOCK_URING_CMD_DISCARD: u32 = 0x1200;
 static HEARTBEAT_PERIOD: Timespec = Timespec::new().nsec(LONGEST_WAIT.0 as u32);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,62 +34,60 @@ pub struct RingOptions {
     pub sqpoll: bool,
 }
 
-#[derive(Clone, Copy, Default)]
-struct JobSlot {
-    /// The descriptor, or its place in the ring's table.
-    file: i32,
-    file_registered: bool,
-    buffer_registered: bool,
+/// What one job's I/Os go through.
+pub struct JobSlot {
+    pub handle: Arc<TargetHandle>,
+    /// The descriptor, or its place in the ring's table, as `flags` says.
+    pub file: i32,
+    pub flags: squeue::Flags,
+    pub is_buffer_registered: bool,
+    pub is_polled: bool,
 }
 
-pub struct RingBackend {
-    ring: IoUring,
+pub enum Prepared<Entry> {
+    Entry(Entry),
+    TrimByCall(WriteAt, TrimMethod),
+    /// With an errno.
+    Refused(i32),
+}
+
+pub trait CommandSet: Default {
+    type Entry: EntryMarker;
+    type Completion: cqueue::EntryMarker;
+
+    fn descriptor(handle: &TargetHandle) -> Option<RawFd>;
+
+    fn prepare(&mut self, io: &Io, slot: &JobSlot) -> Prepared<Self::Entry>;
+
+    fn result(result: i32, asked_bytes: u32) -> IoResult;
+}
+
+pub struct RingBackend<C: CommandSet> {
+    ring: IoUring<C::Entry, C::Completion>,
+    commands: C,
     options: RingOptions,
     epoch: Instant,
-    job_slots: Vec<JobSlot>,
+    job_slots: Vec<Option<JobSlot>>,
     /// What did not fit the submission queue.
-    overflow: Vec<squeue::Entry>,
+    overflow: Vec<C::Entry>,
     heartbeat_armed: bool,
-    /// By job slot, for the trims that go by system call.
-    handles: Vec<Option<Arc<TargetHandle>>>,
     trim_threads: Option<TrimThreads>,
     doorbell_armed: bool,
     /// I/Os that could not be sent.
     refused: Vec<Completion>,
 }
 
-pub fn discard_command(device: Fd, offset: u64, len: u32) -> squeue::Entry {
-    // The kernel reads the length from `addr3`, which lies over the start of the command.
-    let mut command = [0; 16];
-    command[..8].copy_from_slice(&u64::from(len).to_ne_bytes());
-    opcode::UringCmd16::new(device, BLOCK_URING_CMD_DISCARD).addr(Some(offset)).cmd(command).build()
-}
-
-impl RingBackend {
+impl<C: CommandSet> RingBackend<C> {
     /// Must be called on the thread that will use the ring.
     pub fn new(options: RingOptions, epoch: Instant) -> io::Result<Self> {
-        let build = |generation: u8| {
-            let mut builder = IoUring::builder();
-            builder.setup_cqsize(QD_PER_THREAD_LIMIT * 2);
-            type SetupFlag = fn(&mut io_uring::Builder) -> &mut io_uring::Builder;
-            let steps: [(bool, SetupFlag); 7] = [
-                (options.poll, |b| b.setup_iopoll()),
-                (options.sqpoll, |b| b.setup_sqpoll(100)),
-                (generation >= 1, |b| b.setup_submit_all()),
-                (generation >= 2 && !options.sqpoll, |b| b.setup_coop_taskrun().setup_taskrun_flag()),
-                (generation >= 3, |b| b.setup_single_issuer()),
-                (generation >= 4 && !options.sqpoll, |b| b.setup_defer_taskrun()),
-                (generation >= 5, |b| b.setup_no_sqarray()),
-            ];
-            steps.into_iter().filter(|(wanted, _)| *wanted).fold(&mut builder, |b, (_, step)| step(b));
-            builder.build(if options.sqpoll { 1024 } else { BATCH_RANGE.1 * 4 })
-        };
         // The newest flag is dropped first.
-        let unknown_flag = |result: &io::Result<IoUring>| {
-            result.as_ref().is_err_and(|e| e.kind() == io::ErrorKind::InvalidInput)
-        };
-        let ring =
-            (1..=5).rev().map(build).find(|result| !unknown_flag(result)).unwrap_or_else(|| build(0))?;
+        let mut built = Self::build(options, NEWEST_FLAGS);
+        for generation in (0..NEWEST_FLAGS).rev() {
+            if built.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidInput) {
+                built = Self::build(options, generation);
+            }
+        }
+        let ring = built?;
         if !ring.params().is_feature_ext_arg() {
             return Err(io::Error::other("the kernel is older than 5.11"));
         }
@@ -96,25 +96,57 @@ impl RingBackend {
         let _ = ring.submitter().register_buffers_sparse(REGISTERED_JOBS as u32);
         Ok(Self {
             ring,
+            commands: C::default(),
             options,
             epoch,
             job_slots: Vec::new(),
             overflow: Vec::new(),
             heartbeat_armed: false,
-            handles: Vec::new(),
             trim_threads: None,
             doorbell_armed: false,
             refused: Vec::new(),
         })
     }
 
-    fn trim_on_a_thread(&mut self, tag: IoTag, at: WriteAt, len: u32, method: TrimMethod) -> io::Result<()> {
-        let handle = self.handles[usize::from(tag.job_slot)].clone().ok_or(io::ErrorKind::NotFound)?;
+    /// Each generation has the flags of a later kernel.
+    fn build(options: RingOptions, generation: u8) -> io::Result<IoUring<C::Entry, C::Completion>> {
+        let mut builder = IoUring::builder();
+        builder.setup_cqsize(QD_PER_THREAD_LIMIT * 2);
+        if options.poll {
+            builder.setup_iopoll();
+        }
+        if options.sqpoll {
+            builder.setup_sqpoll(100);
+        }
+        if generation >= 1 {
+            builder.setup_submit_all();
+        }
+        if generation >= 2 && !options.sqpoll {
+            builder.setup_coop_taskrun().setup_taskrun_flag();
+        }
+        if generation >= 3 {
+            builder.setup_single_issuer();
+        }
+        if generation >= 4 && !options.sqpoll {
+            builder.setup_defer_taskrun();
+        }
+        if generation >= 5 {
+            builder.setup_no_sqarray();
+        }
+        builder.build(if options.sqpoll { 1024 } else { LARGEST_BATCH * 2 })
+    }
+
+    #[cold]
+    fn refuse(&mut self, tag: IoTag, errno: i32) {
+        self.refused.push(Completion { tag, result: Err(IoError::Errno(errno)) });
+    }
+
+    fn trim_on_a_thread(&mut self, trim: QueuedTrim) -> io::Result<()> {
         let threads = match &mut self.trim_threads {
             Some(threads) => threads,
             none => none.insert(TrimThreads::new()?),
         };
-        threads.submit(QueuedTrim { tag, handle, at, len, method })
+        threads.submit(trim)
     }
 
     /// A polled ring never sleeps, so it needs no waking.
@@ -125,14 +157,14 @@ impl RingBackend {
         {
             let poll = opcode::PollAdd::new(Fd(doorbell), libc::POLLIN as u32);
             // SAFETY: it points to nothing.
-            unsafe { self.push(&poll.build().user_data(TRIM_DOORBELL)) };
+            unsafe { self.push(&poll.build().user_data(TRIM_DOORBELL).into()) };
         }
     }
 
     /// # Safety
     /// Whatever the entry points to must stay valid until it completes.
     #[inline]
-    unsafe fn push(&mut self, entry: &squeue::Entry) {
+    unsafe fn push(&mut self, entry: &C::Entry) {
         // SAFETY: passed on to the caller.
         if unsafe { self.ring.submission().push(entry) }.is_err() {
             self.overflow.push(entry.clone());
@@ -166,13 +198,15 @@ impl RingBackend {
         // One standing timer bounds many waits. Setting one for each would add to every I/O's latency.
         if !std::mem::replace(&mut self.heartbeat_armed, true) {
             // SAFETY: the period is a static.
-            unsafe { self.push(&opcode::Timeout::new(&HEARTBEAT_PERIOD).build().user_data(HEARTBEAT)) };
+            unsafe {
+                self.push(&opcode::Timeout::new(&HEARTBEAT_PERIOD).build().user_data(HEARTBEAT).into());
+            };
         }
         self.ring.submit_and_wait(1)
     }
 }
 
-impl Backend for RingBackend {
+impl<C: CommandSet> Backend for RingBackend<C> {
     #[inline]
     fn now(&self) -> Nanos {
         self.epoch.elapsed().into()
@@ -180,21 +214,24 @@ impl Backend for RingBackend {
 
     fn attach(&mut self, job_slot: u16, buffers: &BufferPool, handle: &Arc<TargetHandle>) {
         let submitter = self.ring.submitter();
-        let descriptor = handle.file().map_or(-1, AsRawFd::as_raw_fd);
+        let descriptor = C::descriptor(handle).unwrap_or(-1);
         let file_registered = submitter.register_files_update(job_slot.into(), &[descriptor]).is_ok();
         // SAFETY: `detach` takes the buffers out of the table before they are freed. Past the locked-memory limit
         // this fails, and the buffers are used unregistered.
         let buffer_registered =
             unsafe { submitter.register_buffers_update(job_slot.into(), &[buffers.whole()], None) }.is_ok();
-        self.job_slots.resize(self.job_slots.len().max(usize::from(job_slot) + 1), JobSlot::default());
-        let file = if file_registered { job_slot.into() } else { descriptor };
-        self.job_slots[usize::from(job_slot)] = JobSlot { file, file_registered, buffer_registered };
-        self.handles.resize(self.job_slots.len(), None);
-        self.handles[usize::from(job_slot)] = Some(handle.clone());
+        self.job_slots.resize_with(self.job_slots.len().max(usize::from(job_slot) + 1), || None);
+        self.job_slots[usize::from(job_slot)] = Some(JobSlot {
+            handle: handle.clone(),
+            file: if file_registered { job_slot.into() } else { descriptor },
+            flags: if file_registered { squeue::Flags::FIXED_FILE } else { squeue::Flags::empty() },
+            is_buffer_registered: buffer_registered,
+            is_polled: self.options.poll,
+        });
     }
 
     fn detach(&mut self, job_slot: u16) {
-        self.handles[usize::from(job_slot)] = None;
+        self.job_slots[usize::from(job_slot)] = None;
         let submitter = self.ring.submitter();
         let nothing = libc::iovec { iov_base: std::ptr::null_mut(), iov_len: 0 };
         let _ = submitter.register_files_update(job_slot.into(), &[-1]);
@@ -203,54 +240,27 @@ impl Backend for RingBackend {
     }
 
     #[inline]
-    unsafe fn submit(&mut self, Io { tag, request, buffer }: Io) {
-        let job_slot = self.job_slots[usize::from(tag.job_slot)];
-        let file = Fd(job_slot.file);
-        let address = buffer.address;
-        let len = buffer.len;
-        let flags = |durability| match durability {
-            Durability::None => 0,
-            Durability::Data => libc::RWF_DSYNC,
-            Durability::DataAndMetadata => libc::RWF_SYNC,
+    unsafe fn submit(&mut self, io: Io) {
+        let tag = io.tag;
+        let Some(slot) = &self.job_slots[usize::from(tag.job_slot)] else {
+            return self.refuse(tag, libc::EBADF);
         };
-        let entry = match (request, job_slot.buffer_registered) {
-            (IoRequest::Read(offset), true) => {
-                opcode::ReadFixed::new(file, address, len, tag.job_slot).offset(offset).build()
+        match self.commands.prepare(&io, slot) {
+            Prepared::Entry(mut entry) => {
+                entry.set_user_data(
+                    u64::from(io.buffer.len) << 32 | u64::from(tag.job_slot) << 16 | u64::from(tag.slot),
+                );
+                // SAFETY: the caller keeps the buffer until the completion.
+                unsafe { self.push(&entry) };
             }
-            (IoRequest::Read(offset), false) => opcode::Read::new(file, address, len).offset(offset).build(),
-            (IoRequest::Write { at, durability }, true) => {
-                opcode::WriteFixed::new(file, address, len, tag.job_slot)
-                    .offset(at.offset())
-                    .rw_flags(flags(durability))
-                    .build()
-            }
-            (IoRequest::Write { at, durability }, false) => {
-                opcode::Write::new(file, address, len).offset(at.offset()).rw_flags(flags(durability)).build()
-            }
-            (IoRequest::Trim { at, len, method: TrimMethod::IoUring }, _) => {
-                discard_command(file, at.offset(), len)
-            }
-            (IoRequest::Trim { at, len, method: TrimMethod::PunchHole }, _) if !self.options.poll => {
-                opcode::Fallocate::new(file, len.into())
-                    .offset(at.offset())
-                    .mode(PUNCH_HOLE.bits() as i32)
-                    .build()
-            }
-            (IoRequest::Trim { at, len, method }, _) => {
-                if self.trim_on_a_thread(tag, at, len, method).is_err() {
-                    self.refused.push(Completion { tag, result: Err(IoError::Errno(libc::ENOMEM)) });
+            Prepared::TrimByCall(at, method) => {
+                if self.trim_on_a_thread(QueuedTrim { tag, handle: slot.handle.clone(), at, method }).is_err()
+                {
+                    self.refuse(tag, libc::ENOMEM);
                 }
-                return;
             }
-            (IoRequest::Flush { metadata }, _) => opcode::Fsync::new(file)
-                .flags(if metadata { FsyncFlags::empty() } else { FsyncFlags::DATASYNC })
-                .build(),
-        };
-        let fixed = if job_slot.file_registered { squeue::Flags::FIXED_FILE } else { squeue::Flags::empty() };
-        // SAFETY: the caller keeps the buffer until the completion.
-        unsafe {
-            self.push(&entry.flags(fixed).user_data(u64::from(tag.job_slot) << 16 | u64::from(tag.slot)));
-        };
+            Prepared::Refused(errno) => self.refuse(tag, errno),
+        }
     }
 
     #[inline]
@@ -277,6 +287,7 @@ impl Backend for RingBackend {
     #[inline]
     fn reap(&mut self, into: &mut Vec<Completion>) {
         for entry in self.ring.completion() {
+            let entry: cqueue::Entry = entry.into();
             match entry.user_data() {
                 HEARTBEAT => self.heartbeat_armed = false,
                 TRIM_DOORBELL => {
@@ -285,7 +296,7 @@ impl Backend for RingBackend {
                 }
                 data => into.push(Completion {
                     tag: IoTag { job_slot: (data >> 16) as u16, slot: data as u16 },
-                    result: u32::try_from(entry.result()).map_err(|_| IoError::Errno(-entry.result())),
+                    result: C::result(entry.result(), (data >> 32) as u32),
                 }),
             }
         }

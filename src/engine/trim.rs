@@ -17,12 +17,12 @@ pub const PUNCH_HOLE: FallocateFlags = FallocateFlags::PUNCH_HOLE.union(Fallocat
 const THREAD_LIMIT: usize = 256;
 
 /// Waits until it is done.
-pub fn trim(handle: &TargetHandle, at: WriteAt, len: u32, method: TrimMethod) -> IoResult {
+pub fn trim(handle: &TargetHandle, at: WriteAt, method: TrimMethod) -> IoResult {
     let file = handle.file().ok_or(IoError::Errno(libc::EBADF))?;
     let done = if method == TrimMethod::PunchHole {
-        rustix::fs::fallocate(file, PUNCH_HOLE, at.offset(), len.into()).map_err(io::Error::from)
+        rustix::fs::fallocate(file, PUNCH_HOLE, at.offset(), at.len().into()).map_err(io::Error::from)
     } else {
-        crate::sys::discard(file, at.offset(), len.into())
+        crate::sys::discard(file, at.offset(), at.len().into())
     };
     done.map(|()| 0).map_err(|error| IoError::Errno(error.raw_os_error().unwrap_or(libc::EIO)))
 }
@@ -31,7 +31,6 @@ pub struct QueuedTrim {
     pub tag: IoTag,
     pub handle: Arc<TargetHandle>,
     pub at: WriteAt,
-    pub len: u32,
     pub method: TrimMethod,
 }
 
@@ -65,8 +64,8 @@ impl TrimThreads {
         let doorbell = self.doorbell.clone();
         std::thread::Builder::new().name("iodyno-trim".into()).stack_size(64 << 10).spawn(move || {
             loop {
-                let Ok(QueuedTrim { tag, handle, at, len, method }) = lock(&waiting).recv() else { return };
-                let _ = results.send(Completion { tag, result: trim(&handle, at, len, method) });
+                let Ok(QueuedTrim { tag, handle, at, method }) = lock(&waiting).recv() else { return };
+                let _ = results.send(Completion { tag, result: trim(&handle, at, method) });
                 let _ = rustix::io::write(&doorbell, &1u64.to_ne_bytes());
             }
         })?;

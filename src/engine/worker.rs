@@ -9,10 +9,6 @@ use crate::load::QD_PER_THREAD_LIMIT;
 use crate::record::TICK;
 use crate::units::Nanos;
 
-/// A batch is half of the free slots, within these. When the processor is the limit, slots pile up and batches
-/// grow. None is over a quarter of the depth, so that the drive is never left waiting for a long one.
-pub const BATCH_RANGE: (u32, u32) = (8, 32);
-
 /// What the worker needs of whoever drives it.
 #[derive(Clone, Copy, Debug)]
 pub struct WorkerStatus {
@@ -213,9 +209,9 @@ impl Worker {
             } else {
                 state.issuer.job.depth.saturating_sub(in_flight)
             };
-            let largest = (state.issuer.job.depth / 4).clamp(2, BATCH_RANGE.1);
-            let batch = (room / 2).max(BATCH_RANGE.0).min(largest).min(room);
+            let batch = state.batch.within(room);
             let issued = state.issue(backend, job_slot as u16, now, batch);
+            state.batch.observe(issued, room);
             if issued > 0 {
                 now = backend.now();
                 state.sent(now);

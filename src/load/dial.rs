@@ -71,6 +71,7 @@ impl Dial {
             Self::Block => ("block", "mixed".into()),
             Self::Qd if stream.is_paced() => ("QD", format!("≤{}", stream.depth())),
             Self::Qd => ("QD", stream.depth().to_string()),
+            Self::Threads if stream.adds_threads => ("threads", format!("{} auto", stream.threads)),
             Self::Threads => ("threads", stream.threads.to_string()),
             Self::Rate => match &stream.hold {
                 Some(hold) => ("hold", hold.to_string()),
@@ -117,8 +118,10 @@ impl Dial {
                 let depth = (doubled(stream.depth().into()) as u32).max(1);
                 stream.qd = Some(depth);
                 stream.threads = stream.threads.min(depth);
+                stream.fit_threads_to_depth();
             }
             Self::Threads => {
+                stream.adds_threads = false;
                 let threads = if up { stream.threads + 1 } else { stream.threads - 1 };
                 stream.threads = threads.clamp(stream.depth().div_ceil(QD_PER_THREAD_LIMIT), THREAD_LIMIT);
                 stream.qd = stream.qd.map(|depth| depth.max(stream.threads));

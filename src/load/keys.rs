@@ -47,8 +47,18 @@ impl Stream {
                 self.block = value.parse()?;
                 self.sizes.clear();
             }
-            "qd" => self.qd = Some(parse_count(value)?),
-            "threads" => self.threads = parse_count(value)?,
+            "qd" => {
+                self.qd = Some(parse_count(value)?);
+                self.fit_threads_to_depth();
+            }
+            "threads" if text::word(value) == "auto" => {
+                self.adds_threads = true;
+                self.fit_threads_to_depth();
+            }
+            "threads" => {
+                self.threads = parse_count(value)?;
+                self.adds_threads = false;
+            }
             "rate" => self.rate = Rate::parse_optional(value)?,
             "read_cap" => self.caps.read = Rate::parse_optional(value)?,
             "write_cap" => self.caps.write = Rate::parse_optional(value)?,
@@ -125,6 +135,11 @@ impl Stream {
         let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(":"));
         let on = |switch: bool| switch.then(|| "true".to_owned());
         let flush = |metadata| self.flush.filter(|f| f.metadata == metadata).map(|f| f.every.to_string());
+        let threads = if self.adds_threads {
+            Some("auto".to_owned())
+        } else {
+            (self.threads > 1).then(|| self.threads.to_string())
+        };
         let rate_share = self.rate_share.as_ref().map(|rate| format!("{}% of {}", rate.share.0, rate.of));
         let verify_every = self.verify_every.map(|interval| match interval {
             VerifyInterval::Writes(writes) => writes.to_string(),
@@ -142,7 +157,7 @@ impl Stream {
             ("trim", self.trims().then(|| self.trim.0.to_string())),
             ("bs", list(sizes.collect()).or_else(|| Some(self.block.exact()))),
             ("qd", Some(self.depth().to_string())),
-            ("threads", (self.threads > 1).then(|| self.threads.to_string())),
+            ("threads", threads),
             ("rate", self.rate.map(Rate::exact).or(rate_share)),
             ("hold", self.hold.as_ref().map(Hold::exact)),
             ("read_cap", self.caps.read.map(Rate::exact)),

@@ -140,6 +140,9 @@ pub struct Stream {
     /// Left unset, it follows the threads and the rate: see [`Stream::depth`].
     pub qd: Option<u32>,
     pub threads: u32,
+    /// Short trials before it is measured add threads while they are the limit.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub adds_threads: bool,
     /// With a hold, the ceiling.
     pub rate: Option<Rate>,
     /// Gives way to a rate when its step begins.
@@ -205,6 +208,7 @@ impl Default for Stream {
             sizes: Vec::new(),
             qd: None,
             threads: 1,
+            adds_threads: false,
             rate: None,
             rate_share: None,
             hold: None,
@@ -249,6 +253,17 @@ impl Stream {
         let room = Bytes::gib(1).0 / self.block.0.max(1);
         let usual = if self.is_paced() { Self::DEPTH_WITH_RATE.min(room) as u32 } else { 1 };
         self.qd.unwrap_or(usual.max(self.threads))
+    }
+
+    pub fn may_add_threads(&self) -> bool {
+        self.adds_threads && self.threads < self.depth()
+    }
+
+    /// With `threads auto`, it has at least as many as its depth needs.
+    pub fn fit_threads_to_depth(&mut self) {
+        if self.adds_threads {
+            self.threads = self.threads.clamp(self.depth().div_ceil(QD_PER_THREAD_LIMIT), self.depth());
+        }
     }
 
     /// Of its I/Os.

@@ -199,6 +199,7 @@ impl Stream {
             replay: if is_off { None } else { Some(replay) },
             qd: self.qd,
             threads: self.threads,
+            adds_threads: self.adds_threads,
             entropy: self.entropy,
             duplicates: self.duplicates,
             buffered: self.buffered,

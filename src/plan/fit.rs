@@ -299,7 +299,7 @@ impl StepGroup {
         let mut most_cut = None;
         for step in &mut self.steps {
             let Some(most) = step.max_threads else { continue };
-            for stream in &mut step.streams {
+            for stream in step.streams.iter_mut().filter(|stream| !stream.adds_threads) {
                 let wanted = most.min(stream.depth());
                 stream.threads = wanted.min(cores);
                 most_cut = most_cut.max((wanted > cores).then_some(wanted));

@@ -32,7 +32,7 @@ impl PlanInputs {
 
     /// A flag that makes another load of a step, and does more than say how it is sent or checked.
     pub(super) fn first_load_flag(&self) -> Option<&'static str> {
-        let load = Stream { threads: 1, ..self.base.clone() };
+        let load = Stream { threads: 1, adds_threads: false, ..self.base.clone() };
         let usual = Stream::default().settings();
         let changed = load.settings().into_iter().filter(|setting| !usual.contains(setting));
         changed

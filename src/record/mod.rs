@@ -119,6 +119,7 @@ impl Record {
 #[serde(rename_all = "snake_case")]
 pub enum EngineKind {
     IoUring,
+    Nvme,
     Sync,
     Simulated,
 }
@@ -127,6 +128,7 @@ impl EngineKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::IoUring => "io_uring",
+            Self::Nvme => "nvme",
             Self::Sync => "sync",
             Self::Simulated => "simulated",
         }

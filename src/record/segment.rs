@@ -50,6 +50,7 @@ pub enum TrimMethod {
     IoUring,
     Ioctl,
     PunchHole,
+    Nvme,
     #[default]
     Simulated,
 }
@@ -62,6 +63,7 @@ impl TrimMethod {
                 "discards by the BLKDISCARD ioctl, from a thread for each in flight; Linux may pass them on one at a time"
             }
             Self::PunchHole => "holes punched in the file, which measures the file system and not the drive",
+            Self::Nvme => "Dataset Management commands, of one range each",
             Self::Simulated => "simulated",
         }
     }

@@ -4,7 +4,8 @@
 //! In that, the [`sequencer`] decides what happens next, and each other part owns one kind of state: the
 //! [`aggregator`] the figures, the [`verifier`] what the target must hold, [`sensors`] the readings, [`settings`]
 //! the claims on the controller, [`checks`] the warnings, [`spikes`] the slow I/Os, [`hold`] a rate that follows a latency, and
-//! the [`watchdog`] the waiting. The [`watch_log`] records a watched load's make-up, and [`resume`] saves what a run needs
+//! the [`watchdog`] the waiting. [`threads`] judges the trials of `--threads auto`.
+//! The [`watch_log`] records a watched load's make-up, and [`resume`] saves what a run needs
 //! to go on after it is cut off. Screens reach the session through [`link`], and [`steering`] carries out their commands.
 
 mod aggregator;
@@ -29,6 +30,7 @@ mod steady_stretch;
 mod steady_tracker;
 mod steering;
 mod target_run;
+mod threads;
 mod verifier;
 mod watch_log;
 mod watchdog;
@@ -72,6 +74,7 @@ impl Work {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EngineChoice {
     Uring,
+    Nvme,
     Sync,
 }
 

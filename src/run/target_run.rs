@@ -18,6 +18,7 @@ use super::sequencer::{
 };
 use super::settings::{DriveSettings, SettingNews};
 use super::spikes::{SpikeFinder, Witnesses};
+use super::threads;
 use super::verifier::{OwedFinding, Verifier};
 use super::watch_log::WatchLog;
 use super::watchdog::Watchdog;
@@ -1128,6 +1129,11 @@ impl TargetRun {
         let geometry = self.target.geometry();
         let workers = stats.job_ends().and(stats.progress());
         self.verifier.segment_ended(&open.step, workers.as_deref(), &stats.totals, &geometry);
+        if open.purpose == SegmentPurpose::ThreadTrial && stop == SegmentStop::Finished {
+            let choice =
+                threads::after_trial(&open.step.streams, &stats.totals, &self.checks.facts, &geometry);
+            self.handle(SequencerEvent::TrialJudged { segment: id, choice });
+        }
         let result = stats.take_result(warnings.iter().map(|warning| warning.code).collect());
         self.hold_to_requirements(&open, stats.segment.power_state, &result);
         match (open.purpose, &mut self.cursor, &mut self.steady_verdict) {

@@ -6,7 +6,7 @@
 //! A permit holds descriptors, and no opinion: each time that writing begins, every check is made again.
 //! [`Target::begin_writing`] makes those that cannot hang, and [`Target::poll_signatures`] the one that can.
 
-use super::{Consent, FileOrigin, Target, TargetBacking, mark, signature};
+use super::{Consent, FileOrigin, Namespace, Target, TargetBacking, mark, signature};
 use crate::load::Region;
 use crate::sys::{Background, BlockDevice, usage};
 use crate::units::text;
@@ -154,6 +154,10 @@ impl Target {
     }
 
     pub fn end_writing(&mut self) {
+        // The kernel does not know what NVMe commands have changed.
+        if let (Some(_), Some(_), Some(anchor)) = (&self.passthrough, &self.permit, &self.anchor) {
+            let _ = rustix::fs::fadvise(anchor, 0, None, rustix::fs::Advice::DontNeed);
+        }
         if let Some(ownership) = &mut self.ownership {
             ownership.writing_ended();
         }
@@ -347,8 +351,14 @@ impl Target {
             ),
             _ => self.open_error(&error),
         })?;
+        let mut generic_node = None;
+        if let Some(passthrough) = &self.passthrough {
+            let node = reopen(&passthrough.node, write, 0).map_err(|error| self.open_error(&error))?;
+            generic_node = Some((node, passthrough.namespace));
+        }
         Ok(Arc::new(TargetHandle {
             file,
+            generic_node,
             writable: if write { self.info.region } else { Region::default() },
         }))
     }
@@ -358,22 +368,36 @@ impl Target {
 #[derive(Debug)]
 pub struct TargetHandle {
     file: Option<File>,
+    /// Under `--engine nvme`.
+    generic_node: Option<(File, Namespace)>,
     writable: Region,
 }
 
-/// An offset at which a write of the length asked for is allowed.
+/// Bytes that may be written or trimmed.
 #[derive(Clone, Copy, Debug)]
-pub struct WriteAt(u64);
+pub struct WriteAt {
+    offset: u64,
+    len: u32,
+}
 
 impl WriteAt {
     pub fn offset(self) -> u64 {
-        self.0
+        self.offset
+    }
+
+    pub fn len(self) -> u32 {
+        self.len
     }
 }
 
 impl TargetHandle {
     pub fn file(&self) -> Option<&File> {
         self.file.as_ref()
+    }
+
+    #[inline]
+    pub fn generic_node(&self) -> Option<&(File, Namespace)> {
+        self.generic_node.as_ref()
     }
 
     /// Has the kernel forget the target's clean pages, and begin to write out the rest.
@@ -385,6 +409,6 @@ impl TargetHandle {
 
     #[inline]
     pub fn allow_write(&self, offset: u64, len: u32) -> Option<WriteAt> {
-        self.writable.holds(offset, len.into()).then_some(WriteAt(offset))
+        self.writable.holds(offset, len.into()).then_some(WriteAt { offset, len })
     }
 }

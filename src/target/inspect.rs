@@ -138,6 +138,7 @@ fn target(
         ownership: None,
         consent: Consent::default(),
         permit: None,
+        passthrough: None,
         stamped_layout: None,
     }
 }
@@ -183,6 +184,14 @@ fn existing(path: PathBuf, meta: &Metadata, bounds: RequestedRegion) -> Result<T
             "this is a controller; give one of its namespaces: {}",
             namespaces.join(", ")
         );
+        if let Some(block) =
+            BlockDevice::all().iter().find(|block| block.is_nvme() && block.passthrough_node() == path)
+        {
+            bail!(
+                "this is a generic node; give its namespace, {}, with --engine nvme",
+                block.node().display()
+            );
+        }
         bail!("this is not a block device, a file or a folder; `iodyno list` shows the drives");
     }
     let origin = File::open(&path).map_or(FileOrigin::Foreign, |file| mark::origin(&file));

@@ -2,6 +2,7 @@
 //!
 //! [`inspect`] turns a name into a [`Target`]. Every change to one passes [`guard`], on the user's [`consent`] or
 //! because [`mark`] shows the file to be iodyno's own. A drive's settings belong to its [`controller`].
+//! With [`passthrough`], its loads go to the drive as NVMe commands.
 
 mod admin;
 mod consent;
@@ -13,6 +14,7 @@ mod inspect;
 mod layout;
 mod mark;
 pub mod output;
+mod passthrough;
 mod purge;
 mod sample;
 mod signature;
@@ -25,6 +27,7 @@ pub use guard::{Refusal, TargetHandle, WriteAt, WriteIntent};
 pub use identity::TargetIdentity;
 pub use inspect::{RequestedRegion, is_simulated};
 pub use layout::FileContents;
+pub use passthrough::{BlockRange, Namespace, Passthrough};
 pub use purge::{DevicePurger, Purge, PurgeMethod, Purged, Purger};
 pub use size_check::SizeCheck;
 
@@ -111,6 +114,7 @@ pub struct Target {
     ownership: Option<mark::FileOwnership>,
     consent: Consent,
     permit: Option<guard::WritePermit>,
+    pub passthrough: Option<Passthrough>,
     /// What this run laid out with stamps.
     pub stamped_layout: Option<(Region, Stamp)>,
 }

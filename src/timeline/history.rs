@@ -401,6 +401,16 @@ impl TargetHistory {
         self.segments.last()
     }
 
+    /// The busiest stream of a load that is out of CPU, if `threads auto` could give it more.
+    pub fn stream_short_of_threads(&self) -> Option<usize> {
+        let SegmentHistory { segment, totals, warnings, .. } = self.current()?;
+        warnings.iter().find(|warning| warning.code == WarningCode::CpuBound)?;
+        let each = segment.streams.iter().zip(&totals.streams).enumerate();
+        let (place, (stream, _)) =
+            each.max_by_key(|(_, (stream, tally))| tally.cpu_time.0 / u64::from(stream.threads.max(1)))?;
+        (!stream.adds_threads && stream.threads < stream.depth()).then_some(place)
+    }
+
     pub fn latest_streams(&self) -> &[Stream] {
         let mut loads = self.segments.iter().rev().map(|step| step.segment.streams.as_slice());
         loads.find(|streams| !streams.is_empty()).unwrap_or_default()

@@ -1,7 +1,7 @@
 //! What each key does. Nothing here touches the terminal or the run.
 
 use super::{Prompt, PromptKind, ScreenRole, UiState, View, ZOOMS};
-use crate::command::Command;
+use crate::command::{Command, Focus};
 use crate::load::Stream;
 use crate::load::dial::{Dial, Turn};
 use crate::steady::SHORTEST_ROUND;
@@ -185,6 +185,10 @@ impl UiState {
             KeyCode::Char('+' | '=') => turn(Dial::Rate, Turn::Up),
             KeyCode::Char('-' | '_') => turn(Dial::Rate, Turn::Down),
             KeyCode::Char('u') => Command::Line(focus, "rate unlimited".into()),
+            KeyCode::Char('A') => {
+                let stream = history.stream_short_of_threads().unwrap_or(focus.stream);
+                Command::Line(Focus { stream, ..focus }, "threads auto".into())
+            }
             KeyCode::Char(' ') => Command::TogglePause,
             KeyCode::Char(key @ ('s' | 'S')) => Command::Skip { sweep: key == 'S' },
             KeyCode::Char('h') => Command::HandBack,

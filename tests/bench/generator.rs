@@ -1,8 +1,9 @@
 //! The load generator: its speed, its cost and its timing.
 
 use crate::support::{Lab, number, segments};
-use crate::{Spread, setting};
+use crate::{Spread, bare_ring, setting};
 use serde_json::Value;
+use std::time::Duration;
 
 const TUNED: &str =
     "--fixedbufs --registerfiles --iodepth_batch_submit=32 --iodepth_batch_complete_max=32 --norandommap";
@@ -19,7 +20,7 @@ struct Trial {
 }
 
 fn seconds() -> f64 {
-    setting("SECONDS_EACH", 1.0)
+    setting("SECONDS_EACH", 0.4)
 }
 
 fn iodyno(lab: &Lab, flags: &str) -> Trial {
@@ -52,7 +53,7 @@ type Contender<'a> = (&'a str, &'a dyn Fn() -> Trial);
 /// Runs them in turn, starting with another each round, and sets the first against each of the others.
 fn contest(work: &str, contenders: &[Contender<'_>]) {
     let mut trials = vec![Vec::new(); contenders.len()];
-    for round in 0..setting("PAIRS", 7.0) as usize {
+    for round in 0..setting("PAIRS", 21.0) as usize {
         for index in (0..contenders.len()).map(|turn| (turn + round) % contenders.len()) {
             trials[index].push(contenders[index].1());
         }
@@ -64,7 +65,7 @@ fn contest(work: &str, contenders: &[Contender<'_>]) {
             trials[0].iter().zip(own).map(|(ours, theirs)| figure(ours) / figure(theirs)).collect::<Spread>()
         };
         print!(
-            "  {name:<16}{:.1} kIOPS, {:.3} µs CPU an I/O, latency {:.1} µs",
+            "  {name:<18}{:.1} kIOPS, {:.3} µs CPU an I/O, latency {:.1} µs",
             of(|t| t.iops / 1e3),
             of(|t| t.cpu_us_per_io).median(),
             of(|t| t.latency_us).median()
@@ -74,11 +75,7 @@ fn contest(work: &str, contenders: &[Contender<'_>]) {
             if index == 0 {
                 String::new()
             } else {
-                format!(
-                    "; first/this: IOPS {}, CPU {:.2}",
-                    ratio(|t| t.iops),
-                    ratio(|t| t.cpu_us_per_io).median()
-                )
+                format!("; first/this: IOPS {}, CPU {}", ratio(|t| t.iops), ratio(|t| t.cpu_us_per_io))
             }
         );
     }
@@ -92,8 +89,14 @@ pub fn cpu_bound(lab: &Lab) {
             &format!("--filename=sparse --ioengine=io_uring --direct=1 --rw=randread --iodepth=128 {tuning}"),
         )
     };
-    let contenders: [Contender<'_>; 4] = [
+    let bare = |batch| Trial {
+        iops: bare_ring::iops(&lab.path("sparse"), 128, batch, Duration::from_secs_f64(seconds())),
+        cpu_us_per_io: f64::NAN,
+        latency_us: f64::NAN,
+    };
+    let contenders: [Contender<'_>; 5] = [
         ("iodyno", &|| iodyno(lab, "sparse --qd 128")),
+        ("bare ring", &|| bare(64)),
         ("fio as usual", &|| peer("")),
         ("fio tuned", &|| peer(TUNED)),
         ("fio, no timing", &|| peer(FASTEST)),
@@ -107,9 +110,62 @@ pub fn own_cost(lab: &Lab) {
     let peer = || fio(lab, "--ioengine=null --size=4g --rw=randread --iodepth=128 --norandommap");
     contest("no drive, QD 128", &[("iodyno", &one), ("fio null", &peer)]);
     contest("no drive, QD 128 a thread", &[("two threads", &two), ("one thread", &one)]);
+    let found: Spread = (0..5).map(|_| number(&segments(&lab.run("sim:null --qd 256 --threads auto --duration 0.3"))[0]["streams"][0]["threads"])).collect();
+    println!("threads that --threads auto chose: {found:.0}");
     let made: Spread =
         (0..5).map(|_| iodyno(lab, "sim:null --read 0 --bs 128k --qd 32").iops * 131_072.0 / 1e9).collect();
     println!("write data made by one thread, 128 KiB at QD 32: {made:.1} GB/s");
+}
+
+/// fio has each batch size that won at some depth.
+pub fn depths(lab: &Lab) {
+    lab.run("written --size 1G --duration 0.1");
+    for qd in [1, 2, 4, 8, 16, 32, 64, 128] {
+        let ours = || iodyno(lab, &format!("written --qd {qd}"));
+        let peer = |batch: u32| {
+            let batches = format!("--iodepth_batch_submit={batch} --iodepth_batch_complete_max={batch}");
+            fio(
+                lab,
+                &format!(
+                    "--filename=written --ioengine=io_uring --direct=1 --rw=randread --iodepth={qd} {UNBATCHED} {batches}"
+                ),
+            )
+        };
+        let contenders: [Contender<'_>; 5] = [
+            ("iodyno", &ours),
+            ("fio, batch 1", &|| peer(1)),
+            ("fio, batch 2", &|| peer(2)),
+            ("fio, batch 8", &|| peer(8)),
+            ("fio, batch 32", &|| peer(32)),
+        ];
+        let batches_that_fit = [1, 2, 8, 32].into_iter().filter(|batch| *batch <= qd).count();
+        contest(&format!("random read 4k QD {qd}"), &contenders[..=batches_that_fit]);
+    }
+}
+
+/// It boots the virtual machine, and runs there. Its drive and its processor are emulated.
+pub fn passthrough(lab: &Lab) {
+    if std::env::var_os("IODYNO_GUEST").is_none() {
+        let machine = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/nvme-vm");
+        let settings =
+            format!("IODYNO_GUEST=1 FIO=${{FIO:-fio}} PAIRS={} SECONDS_EACH=2", setting("PAIRS", 9.0));
+        let benchmark = std::env::current_exe().unwrap();
+        return println!(
+            "{}",
+            lab.shell(&format!("{machine} env {settings} {} passthrough", benchmark.display()))
+        );
+    }
+    let ours = |engine: &str| {
+        iodyno(lab, &format!("/dev/nvme0n1 --qd 32 --engine {engine} --telemetry-interval off"))
+    };
+    let peer = |path: &str| fio(lab, &format!("{path} --rw=randread --iodepth=32 {TUNED}"));
+    let contenders: [Contender<'_>; 4] = [
+        ("--engine nvme", &|| ours("nvme")),
+        ("--engine uring", &|| ours("uring")),
+        ("fio io_uring_cmd", &|| peer("--filename=/dev/ng0n1 --ioengine=io_uring_cmd --cmd_type=nvme")),
+        ("fio io_uring", &|| peer("--filename=/dev/nvme0n1 --ioengine=io_uring --direct=1")),
+    ];
+    contest("EMULATED: 4 KiB random reads, QD 32", &contenders);
 }
 
 pub fn device_bound(lab: &Lab) {

@@ -2,6 +2,7 @@
 //!
 //! `FIO` names the fio to use, `PAIRS` the turns of each, and `SECONDS_EACH` their length.
 
+mod bare_ring;
 mod causes;
 mod generator;
 mod long_runs;
@@ -15,15 +16,17 @@ use support::Lab;
 type Benchmark = fn(&Lab);
 
 /// Each with whether it runs when none is named.
-const ALL: [(&str, Benchmark, bool); 13] = [
+const ALL: [(&str, Benchmark, bool); 15] = [
     ("cpu", generator::cpu_bound, true),
     ("null", generator::own_cost, true),
+    ("depths", generator::depths, true),
     ("device", generator::device_bound, true),
     ("rates", generator::rates, true),
     ("screen", long_runs::screen, true),
     ("memory", long_runs::memory, true),
     ("day", |lab| long_runs::days(lab, 1, 2000), true),
     ("ten-days", |lab| long_runs::days(lab, 10, 200), false),
+    ("passthrough", generator::passthrough, false),
     ("watch", watching::cost, false),
     ("causes", causes::injected, false),
     ("slow-region", causes::slow_region, false),

@@ -22,6 +22,7 @@ mod sessions;
 mod steady;
 mod streams;
 mod support;
+mod threads;
 mod tools;
 mod traces;
 mod trims;

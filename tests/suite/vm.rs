@@ -45,13 +45,16 @@ fn boot(options: &str, filters: &str) {
 #[test]
 #[ignore = "boots a virtual machine"]
 fn gauges_and_faults() {
-    boot("--multipath", "guest::gauges guest::faults guest::watching::a_namespace");
+    boot("--multipath", "guest::gauges guest::faults guest::watching::a_namespace guest::passthrough::its_");
 }
 
 #[test]
 #[ignore = "boots a virtual machine"]
 fn methods_and_polling() {
-    boot("--kernel 6.1", "guest::methods guest::trims guest::watching --skip every_preset");
+    boot(
+        "--kernel 6.1",
+        "guest::methods guest::trims guest::watching guest::passthrough --skip every_preset",
+    );
 }
 
 #[test]

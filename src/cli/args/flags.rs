@@ -45,8 +45,8 @@ pub struct LoadFlags {
     /// I/Os in flight over all threads; with a rate, the ceiling [default: 1, or 256 with a rate]
     #[arg(long, value_name = "N", value_parser = setting("qd"), allow_negative_numbers = true)]
     qd: Option<String>,
-    /// Threads, each with its own ring [default: 1]
-    #[arg(long, value_name = "N", value_parser = setting("threads"), allow_negative_numbers = true)]
+    /// Threads, each with its own ring; auto adds them while the processor is the limit [default: 1]
+    #[arg(long, value_name = "N|auto", value_parser = setting("threads"), allow_negative_numbers = true)]
     threads: Option<String>,
     /// Total IOPS (50k) or bandwidth (200MB/s), on a schedule that does not wait for the drive
     #[arg(long, value_name = "N", value_parser = setting("rate"), allow_negative_numbers = true)]
@@ -299,7 +299,7 @@ pub struct OutputFlags {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Engine")]
 pub struct EngineFlags {
-    /// uring, or sync for a thread for each I/O in flight [default: uring, or sync where that is blocked]
+    /// uring; sync, for a thread for each I/O in flight; or nvme, for NVMe commands past the block layer [default: uring, or sync where that is blocked]
     #[arg(long, value_name = "KIND", value_parser = parse_engine)]
     pub engine: Option<EngineChoice>,
     /// Poll for completions; the drive needs polled queues
@@ -319,7 +319,11 @@ pub struct EngineFlags {
 fn parse_engine(typed: &str) -> Result<EngineChoice> {
     let uring = EngineChoice::Uring;
     let sync = EngineChoice::Sync;
-    text::choose(typed, "engine", &[("uring", uring), ("sync", sync), ("io_uring", uring)])
+    text::choose(
+        typed,
+        "engine",
+        &[("uring", uring), ("sync", sync), ("nvme", EngineChoice::Nvme), ("io_uring", uring)],
+    )
 }
 
 fn parse_polling(typed: &str) -> Result<SensorPolling> {

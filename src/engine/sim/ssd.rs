@@ -288,7 +288,7 @@ impl SimulatedDrive for SsdModel {
                     .max()
                     .unwrap_or(start)
             }
-            IoRequest::Trim { at, len, .. } => self.trim(start, at.offset(), len.into()),
+            IoRequest::Trim { at, .. } => self.trim(start, at.offset(), at.len().into()),
             IoRequest::Flush { .. } => {
                 self.dies.iter().map(|die| die.programming_until).fold(start, Nanos::max)
             }

@@ -29,6 +29,31 @@ pub struct ErrorEntry {
     pub namespace: Option<u32>,
 }
 
+pub fn status_name(status: u16) -> &'static str {
+    match status {
+        0x001 => "invalid opcode",
+        0x002 => "invalid field",
+        0x004 => "data transfer error",
+        0x005 => "aborted by power loss",
+        0x006 => "internal error",
+        0x007 | 0x008 => "aborted by the host",
+        0x00b => "invalid namespace or format",
+        0x020 => "write protected",
+        0x080 => "LBA out of range",
+        0x081 => "capacity exceeded",
+        0x082 => "namespace not ready",
+        0x084 => "format in progress",
+        0x109 => "invalid log page",
+        0x280 => "write fault",
+        0x281 => "unrecovered read error",
+        0x282..=0x284 => "end-to-end check error",
+        0x285 => "compare failure",
+        0x286 => "access denied",
+        0x287 => "unwritten block",
+        _ => "error",
+    }
+}
+
 impl ErrorEntry {
     pub const LEN: usize = 64;
 
@@ -65,33 +90,9 @@ impl ErrorEntry {
         }
     }
 
-    fn status_name(&self) -> &'static str {
-        match self.status {
-            0x001 => "invalid opcode",
-            0x002 => "invalid field",
-            0x004 => "data transfer error",
-            0x005 => "aborted by power loss",
-            0x006 => "internal error",
-            0x007 | 0x008 => "aborted by the host",
-            0x00b => "invalid namespace or format",
-            0x080 => "LBA out of range",
-            0x081 => "capacity exceeded",
-            0x082 => "namespace not ready",
-            0x084 => "format in progress",
-            0x109 => "invalid log page",
-            0x280 => "write fault",
-            0x281 => "unrecovered read error",
-            0x282..=0x284 => "end-to-end check error",
-            0x285 => "compare failure",
-            0x286 => "access denied",
-            0x287 => "unwritten block",
-            _ => "error",
-        }
-    }
-
     /// `unrecovered read error (status 0x281) at LBA 4096 of namespace 1`.
     pub fn describe(&self) -> String {
-        let mut words = format!("{} (status {:#05x})", self.status_name(), self.status);
+        let mut words = format!("{} (status {:#05x})", status_name(self.status), self.status);
         if let Some(lba) = self.lba {
             words += &format!(" at LBA {lba}");
             if let Some(namespace) = self.namespace {

@@ -10,7 +10,7 @@ mod self_test;
 mod smart;
 
 pub use amazon::AmazonLimits;
-pub use errors::{ErrorClass, ErrorEntry};
+pub use errors::{ErrorClass, ErrorEntry, status_name};
 pub use identify::{
     ControllerIdentity, NamespaceIdentity, PowerState, blank_controller_ids, blank_namespace_ids,
     count_namespaces, uuid_index,

@@ -144,7 +144,7 @@ impl FioCommand {
 
     pub(super) fn names_only_simulators(&self) -> bool {
         let mut named = self.options.iter().filter(|option| lists(options::TARGETS, option.key)).peekable();
-        named.peek().is_some() && named.all(|option| crate::target::is_simulated(&option.text()))
+        named.peek().is_some() && named.all(|option| crate::target::is_simulated(option.text()))
     }
 
     pub(super) fn describe_ignored(&self) -> Vec<String> {

@@ -89,7 +89,7 @@ fn set_engine(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) 
         );
     }
     if engine == "io_uring_cmd" {
-        values.note("ioengine", "the I/O goes through the block layer here, and not by passthrough");
+        values.note("ioengine", "the I/O goes through the block layer here, unless --engine nvme is given");
     }
     let is_libaio = ["libaio", "aio", "linuxaio"].contains(&engine.as_str());
     let one_at_a_time = if engine == "posixaio" {

@@ -150,6 +150,7 @@ fn shown(node: &TomlNode) -> Result<String> {
         Ok(match node.key.as_str() {
             "rate" if let Some(rate) = step::rate_share(typed)? => rate.share.to_string(),
             "speed" => format!("×{}", show::trimmed(parse_speed(typed)?)),
+            "threads" if text::word(typed) == "auto" => "auto".into(),
             "trace" => text::plain(typed.trim()),
             key if Stream::KEYS.contains(&key) => {
                 stream.set(key, typed)?;

@@ -39,6 +39,10 @@ pub struct TargetFacts {
     /// It lies over its drives through device mapper or md.
     pub is_mapped: bool,
     pub cores: u32,
+    /// Its share of them, among the targets that run at once.
+    pub cores_of_its_own: u32,
+    /// The kernel's counters miss its own I/O, so all that they have is somebody else's.
+    pub is_uncounted: bool,
     pub thread_per_io: bool,
     /// Warnings that hold for every segment.
     pub standing: Vec<Warning>,
@@ -61,6 +65,11 @@ impl TargetFacts {
         };
         for drive in &stack.drives {
             facts.add_drive(drive);
+        }
+        if let Some(passthrough) = &target.passthrough {
+            facts.is_uncounted = !passthrough.is_counted;
+            facts.scheduler = None;
+            facts.transfer_limit = None;
         }
         facts
     }

@@ -2,6 +2,7 @@
 
 use crate::engine::{Fault, FaultKind, IoError};
 use crate::load::IoKind;
+use crate::nvme::pages::status_name;
 use crate::payload::stamp::Damage;
 use crate::record::{Evidence, Finding, Table};
 use crate::units::{show, text};
@@ -33,7 +34,7 @@ fn describe(kind: FaultKind, io_kind: IoKind) -> String {
     match kind {
         FaultKind::Failed(IoError::Errno(code)) => format!("{what} failed: {} (errno {code})", cause(code)),
         FaultKind::Failed(IoError::NvmeStatus(status)) => {
-            format!("{what} failed with NVMe status {status:#05x}")
+            format!("{what} failed: {} (NVMe status {status:#05x})", status_name(status))
         }
         FaultKind::Short => format!("short {what}: the drive was removed, or the target has shrunk"),
         FaultKind::Damage(damage) => format!("{} block", damage_name(damage)),
@@ -92,9 +93,12 @@ impl Faults {
         for &((kind, io_kind), Occurrences { ref count, ref first_offsets }) in self.failed() {
             let error = describe(kind, io_kind);
             let errno = if let FaultKind::Failed(IoError::Errno(code)) = kind { Some(code) } else { None };
-            data.push(
-                serde_json::json!({"error": error, "errno": errno, "count": count, "offsets": first_offsets}),
-            );
+            let mut entry =
+                serde_json::json!({"error": error, "errno": errno, "count": count, "offsets": first_offsets});
+            if let FaultKind::Failed(IoError::NvmeStatus(status)) = kind {
+                entry["nvme_status"] = status.into();
+            }
+            data.push(entry);
             let first: Vec<String> = first_offsets.iter().take(3).map(u64::to_string).collect();
             table.rows.push(vec![error, show::grouped(*count), first.join(", ")]);
         }

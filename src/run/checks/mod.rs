@@ -14,6 +14,7 @@ pub use facts::TargetFacts;
 pub use faults::Faults;
 pub use host::overlap;
 pub use traffic::Discernible;
+pub use trust::is_out_of_cpu;
 
 use super::segment_stats::SegmentStats;
 use super::sensors::SensorLog;
@@ -120,6 +121,10 @@ impl Checks {
         }
         let Some(stream) = stream else { return };
         for (operation, stats) in report.tally.operations.iter() {
+            if self.facts.is_uncounted {
+                self.traffic.add_uncounted(report.at, operation, stats.bytes);
+                continue;
+            }
             // A part of an I/O that failed may have been done.
             let failed = if stream.does(operation) { report.tally.errors } else { 0 };
             let bytes = stats.bytes + failed * stream.block.0;
@@ -184,7 +189,7 @@ impl Checks {
         let drained = !running && stats.ends_at.is_none() && stats.job_ends().is_some();
         let kernel_compared = grown(if drained { kernel_now } else { baseline.kernel_earlier });
         let observed = Observations {
-            served: grown(kernel_now),
+            served: if self.facts.is_uncounted { None } else { grown(kernel_now) },
             compared: kernel_compared.map(|kernel| (kernel, self.own_traffic.since(&baseline.ours_at_start))),
             heat: sensor_log.heat_since(stats.segment.start),
             cap: sensor_log.worst_cap(stats.segment.start),

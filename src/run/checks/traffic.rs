@@ -90,10 +90,17 @@ impl Discernible {
 }
 
 #[derive(Default)]
+struct OwnBytes {
+    counted: PerOperation<u64>,
+    /// Read and written past the kernel's counters.
+    uncounted: u64,
+}
+
+#[derive(Default)]
 pub struct TrafficLog {
     kernel: VecDeque<(Nanos, KernelCounters)>,
     /// Bytes, by tick.
-    own: BTreeMap<u64, PerOperation<u64>>,
+    own: BTreeMap<u64, OwnBytes>,
     /// All of our own I/O before this has been reported.
     settled: Nanos,
     search: Option<Background<Option<String>>>,
@@ -105,7 +112,13 @@ pub struct TrafficLog {
 
 impl TrafficLog {
     pub fn add_own(&mut self, at: Nanos, operation: Operation, bytes: u64) {
-        self.own.entry(at.0 / TICK.0).or_default()[operation] += bytes;
+        self.own.entry(at.0 / TICK.0).or_default().counted[operation] += bytes;
+    }
+
+    pub fn add_uncounted(&mut self, at: Nanos, operation: Operation, bytes: u64) {
+        if operation != Operation::Trim {
+            self.own.entry(at.0 / TICK.0).or_default().uncounted += bytes;
+        }
     }
 
     pub fn add_kernel(&mut self, now: Nanos, counters: KernelCounters) {
@@ -136,8 +149,10 @@ impl TrafficLog {
         let (to, later) = self.kernel[last];
         let kernel = later.since(&earlier);
         let mut own = PerOperation::<u64>::default();
+        let mut uncounted = 0;
         for (_, bytes) in self.own.range(from.0 / TICK.0..=to.0 / TICK.0) {
-            own = PerOperation::from_fn(|operation| own[operation] + bytes[operation]);
+            own = PerOperation::from_fn(|operation| own[operation] + bytes.counted[operation]);
+            uncounted += bytes.uncounted;
         }
         let beyond_own =
             |operation, bytes: u64| bytes.saturating_sub(own[operation] + discernible.in_flight[operation]);
@@ -147,7 +162,7 @@ impl TrafficLog {
             written: Bytes(only_if(discernible.writes, beyond_own(Operation::Write, kernel.write.bytes))),
             trimmed: Bytes(only_if(discernible.trims, beyond_own(Operation::Trim, kernel.discard.bytes))),
             flushes: only_if(discernible.flushes, kernel.flush.ios),
-            own: Bytes(own.read + own.write),
+            own: Bytes(own.read + own.write + uncounted),
         })
     }
 

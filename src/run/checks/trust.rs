@@ -10,6 +10,8 @@ use crate::stats::{Coverage, StreamStats, Totals};
 use crate::sys::KernelCounters;
 use crate::units::{Bytes, Nanos, Rate, show};
 
+const THREAD_BUSY_SHARE: f64 = 0.85;
+const HOST_BUSY_SHARE: f64 = 0.8;
 const FOREIGN_SHARE: f64 = 0.05;
 /// Of a segment's time over a limit, and of its reads that find nothing.
 const CAPPED_SHARE: f64 = 0.01;
@@ -355,17 +357,28 @@ fn cached(
     })
 }
 
+pub fn is_out_of_cpu(tally: &StreamStats, span: Nanos, threads: u32) -> bool {
+    tally.cpu_time.as_secs() / span.as_secs() / f64::from(threads) > THREAD_BUSY_SHARE
+}
+
 fn cpu_bound(facts: &TargetFacts, streams: &[Stream], totals: &Totals) -> Option<String> {
-    let busy = |(stream, tally): (&Stream, &StreamStats)| {
-        let threads = if facts.thread_per_io { stream.depth() } else { stream.threads };
-        tally.cpu_time.as_secs() / totals.span.as_secs() / f64::from(threads)
+    let is_busy = |(stream, tally): (&Stream, &StreamStats)| {
+        is_out_of_cpu(tally, totals.span, if facts.thread_per_io { stream.depth() } else { stream.threads })
     };
-    let busiest = streams.iter().zip(&totals.streams).map(busy).fold(0.0, f64::max);
-    let host_is_full = totals.cores() > 0.8 * f64::from(facts.cores);
-    (totals.span >= LONG_ENOUGH && !streams.is_empty() && (busiest > 0.85 || host_is_full)).then(|| {
-        let remedy = if host_is_full { "more threads need a host with more cores" } else { "use more threads" };
-        format!("The load generator was out of CPU ({} cores busy), so the drive may be faster than this shows; {remedy}.", show::digits3(totals.cores()))
-    })
+    let host_is_full = totals.cores() > HOST_BUSY_SHARE * f64::from(facts.cores);
+    let is_bound = host_is_full || streams.iter().zip(&totals.streams).any(is_busy);
+    if totals.span < LONG_ENOUGH || streams.is_empty() || !is_bound {
+        return None;
+    }
+    let remedy = if host_is_full {
+        "more threads need a host with more cores"
+    } else {
+        "use more threads, as --threads auto does"
+    };
+    let cores = show::digits3(totals.cores());
+    Some(format!(
+        "The load generator was out of CPU ({cores} cores busy), so the drive may be faster than this shows; {remedy}."
+    ))
 }
 
 /// Whether a stream may have ended before its segment did.

@@ -5,6 +5,7 @@ use crate::engine::{EndedBy, ResumePoint, WrittenBlocks};
 use crate::load::Stream;
 use crate::plan::{NextStep, Step};
 use crate::record::{Departure, EventKind, PlanPosition, SegmentId, SegmentStop};
+use crate::run::threads::ThreadChoice;
 use crate::target::WriteIntent;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,11 @@ pub enum SequencerEvent {
     },
     /// The running segment has settled, given up, fallen too far behind or finished its purge.
     GoalReached(SegmentStop),
+    /// Comes just before the end of a trial that ran for its whole time.
+    TrialJudged {
+        segment: SegmentId,
+        choice: ThreadChoice,
+    },
     /// All of a segment's I/Os are in.
     SegmentEnded {
         segment: SegmentId,
@@ -98,6 +104,8 @@ pub struct Preconditions {
 pub enum SegmentPurpose {
     Manual,
     Pause,
+    /// A short warm-up, which shows whether a load needs more threads.
+    ThreadTrial,
     WarmUp,
     Step,
     ReadBack,

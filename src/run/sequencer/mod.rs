@@ -15,6 +15,7 @@ pub use messages::{
 };
 pub use stop_reason::StopReason;
 
+use super::threads::ThreadChoice;
 use crate::engine::{EndedBy, ResumePoint};
 use crate::load::{self, Replay, Stream};
 use crate::plan::Step;
@@ -22,7 +23,7 @@ use crate::record::{self, Departure, EventKind, SegmentId, SegmentStop, TargetRu
 use crate::trace::TracePlace;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
-use step::StepProgress;
+use step::{StepProgress, thread_trial_for};
 
 /// Segments that may be replaced and still have I/Os in flight. Past this, a new load waits for them.
 const OPEN_LIMIT: usize = 8;
@@ -101,6 +102,8 @@ pub struct Sequencer {
     /// How far its trace has been played.
     #[serde(default)]
     replayed: TracePlace,
+    #[serde(default)]
+    has_found_threads: bool,
     /// The load for which the plan only prepares the drive. The run's duration is its own.
     after_plan: Option<Step>,
     step: Option<StepProgress>,
@@ -128,6 +131,7 @@ impl Sequencer {
             paused: false,
             manual: Step { read_back: !has_plan, ..manual },
             replayed: TracePlace::default(),
+            has_found_threads: false,
             after_plan: None,
             step: None,
             read_back: ReadBackState::NotOwed,
@@ -273,6 +277,7 @@ impl Sequencer {
                     None if let Some(load) = self.after_plan.take() => {
                         self.manual = load;
                         self.replayed = TracePlace::default();
+                        self.has_found_threads = false;
                         self.has_plan = false;
                         self.overridden = false;
                     }
@@ -289,6 +294,7 @@ impl Sequencer {
             }
             (SequencerEvent::Prepared, &Phase::Preparing(needs)) => self.go_on(now, Some(needs), out),
             (SequencerEvent::Started { segment, at }, Phase::Starting(_)) => self.started(segment, at),
+            (SequencerEvent::TrialJudged { segment, choice }, _) => self.take_threads(segment, &choice),
             (SequencerEvent::Timer, Phase::Running) => self.keep_time(now, out),
             (SequencerEvent::GoalReached(stop), Phase::Running) => self.stop_load(stop, out),
             (SequencerEvent::SegmentEnded { segment, ended_by, done }, Phase::Running | Phase::Draining) => {
@@ -372,6 +378,11 @@ impl Sequencer {
     }
 
     fn manual_segment(&self) -> SegmentSpec {
+        if !self.has_found_threads
+            && let Some(trial) = thread_trial_for(&self.manual)
+        {
+            return trial;
+        }
         let mut spec = SegmentSpec::new(SegmentPurpose::Manual, self.manual.clone());
         if self.manual.replay().is_some() {
             spec.step.ends_with_first = true;
@@ -391,6 +402,8 @@ impl Sequencer {
 
     fn start(&mut self, now: Nanos, mut spec: SegmentSpec, out: &mut Vec<SequencerAction>) {
         let run_time_left = match self.deadline {
+            // The run's duration is for what is measured.
+            None if spec.purpose == SegmentPurpose::ThreadTrial => None,
             None => self.counted_duration(),
             Some(deadline) if now < deadline && self.ending.is_none() => Some(deadline - now),
             // Only a read-back begins this late, and it takes as long as it takes.
@@ -426,7 +439,9 @@ impl Sequencer {
         if let Some(replaced) = self.open.last_mut() {
             replaced.stop.get_or_insert(SegmentStop::Changed);
         }
-        self.deadline = self.deadline.or(self.counted_duration().map(|duration| at + duration));
+        if segment.purpose != SegmentPurpose::ThreadTrial {
+            self.deadline = self.deadline.or(self.counted_duration().map(|duration| at + duration));
+        }
         self.open.push(SegmentControl {
             id,
             start: at,
@@ -542,6 +557,27 @@ impl Sequencer {
         if segment.is_cut_by_deadline(now, ended_by) {
             self.set_ending(now, StopReason::DurationOver);
         }
+    }
+
+    /// The choice is for the step or the dials that the trial was of, unless they have changed since.
+    fn take_threads(&mut self, id: SegmentId, choice: &ThreadChoice) {
+        let Some(trial) = self.open.iter().find(|segment| segment.id == id) else { return };
+        let follows_plan = self.follows_plan();
+        let (load, has_found_threads) = match &mut self.step {
+            Some(step) if follows_plan => (&mut step.assignment.step, &mut step.has_found_threads),
+            _ => (&mut self.manual, &mut self.has_found_threads),
+        };
+        if *has_found_threads
+            || thread_trial_for(load).is_none_or(|wanted| wanted.step.streams != trial.step.streams)
+        {
+            return;
+        }
+        for (tried, threads) in trial.step.streams.iter().zip(&choice.threads) {
+            for stream in load.streams.iter_mut().filter(|stream| stream.name == tried.name) {
+                stream.threads = *threads;
+            }
+        }
+        *has_found_threads = !choice.wants_trial;
     }
 
     /// `played` is the load of a segment that has ended, which the dials may since have left.
@@ -723,6 +759,7 @@ impl Sequencer {
         {
             self.replayed = TracePlace::default();
         }
+        self.has_found_threads = false;
         self.manual.streams = streams;
         let takes_from_plan = self.control() == TargetRunMode::Plan;
         self.overridden |= takes_from_plan;

@@ -8,12 +8,16 @@ use crate::record::{SegmentKind, SegmentStop};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
+const THREAD_TRIAL: Nanos = Nanos::millis(300);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepProgress {
     pub assignment: NextStep,
     pub resume: ResumePoint,
     /// Its warm-up has just run, with nothing else since.
     pub warmed_up: bool,
+    #[serde(default)]
+    pub has_found_threads: bool,
     /// Why it is over, once it is.
     pub stop: Option<SegmentStop>,
     pub leave_sweep: bool,
@@ -21,7 +25,14 @@ pub struct StepProgress {
 
 impl StepProgress {
     pub fn new(assignment: NextStep) -> Self {
-        Self { assignment, resume: ResumePoint::default(), warmed_up: false, stop: None, leave_sweep: false }
+        Self {
+            assignment,
+            resume: ResumePoint::default(),
+            warmed_up: false,
+            has_found_threads: false,
+            stop: None,
+            leave_sweep: false,
+        }
     }
 
     pub fn is_out_of_time(&self) -> bool {
@@ -32,7 +43,11 @@ impl StepProgress {
     pub fn next_segment(&self) -> SegmentSpec {
         let mut step = self.assignment.step.clone();
         let elapsed = self.resume.elapsed;
-        let mut spec = if step.warmup.is_some() && !self.warmed_up && elapsed == Nanos::ZERO {
+        let mut spec = if !self.has_found_threads
+            && let Some(trial) = thread_trial_for(&step)
+        {
+            trial
+        } else if step.warmup.is_some() && !self.warmed_up && elapsed == Nanos::ZERO {
             SegmentSpec::new(SegmentPurpose::WarmUp, warm_up_for(step))
         } else {
             step.drops_cache &= step.warmup.is_none() && elapsed == Nanos::ZERO;
@@ -48,6 +63,18 @@ impl StepProgress {
         spec.place = Some(self.assignment.place.clone());
         spec
     }
+}
+
+/// `None` unless a stream of it may add threads.
+pub fn thread_trial_for(step: &Step) -> Option<SegmentSpec> {
+    let mut trial = warm_up_for(step.clone());
+    trial.label = Some("trial of threads".into());
+    trial.duration = Some(THREAD_TRIAL);
+    trial
+        .streams
+        .iter()
+        .any(Stream::may_add_threads)
+        .then(|| SegmentSpec::new(SegmentPurpose::ThreadTrial, trial))
 }
 
 fn warm_up_for(step: Step) -> Step {

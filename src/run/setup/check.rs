@@ -6,7 +6,7 @@ use crate::nvme::{NvmeCli, pages::PowerState};
 use crate::plan::{FitContext, FitTarget, Plan, Step, StepGroup};
 use crate::run::{EngineChoice, RunOptions, Work};
 use crate::sys::{self, BlockDevice, PcieLink};
-use crate::target::{RequestedRegion, SimulatedModel, TARGET_LIMIT, Target, TargetKind};
+use crate::target::{Passthrough, RequestedRegion, SimulatedModel, TARGET_LIMIT, Target, TargetKind};
 use crate::telemetry;
 use crate::units::Bytes;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -45,6 +45,33 @@ pub fn check_engine(streams: &[Stream], target: &Target, ring: RingOptions) -> R
         "{} takes no trims, as its discard_max_bytes is 0; leave them out",
         target.info.path
     );
+    if let Some(passthrough) = &target.passthrough {
+        for stream in streams {
+            check_passthrough(stream, passthrough)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_passthrough(stream: &Stream, passthrough: &Passthrough) -> Result<()> {
+    ensure!(
+        !stream.buffered,
+        "--engine nvme goes round the page cache; leave out buffered, or use --engine uring"
+    );
+    ensure!(
+        !stream.moves_data() || stream.block <= passthrough.transfer_limit,
+        "a block of {} is over the drive's transfer limit of {}, and --engine nvme splits nothing; use smaller blocks, or \
+         --engine uring",
+        stream.block,
+        passthrough.transfer_limit
+    );
+    let traced = stream.replay.as_ref().and_then(|replay| replay.contents.as_ref());
+    let largest_trim = traced.map_or(stream.block, |contents| contents.operations.trim.largest);
+    ensure!(
+        !stream.trims() || largest_trim <= passthrough.trim_limit,
+        "a trim of {largest_trim} is over the drive's limit of {} for one command; use smaller ones, or --engine uring",
+        passthrough.trim_limit
+    );
     Ok(())
 }
 
@@ -59,11 +86,16 @@ pub(super) fn choose_backend(options: &RunOptions) -> Result<(BackendKind, Optio
         return Ok((BackendKind::Blocking, None));
     }
     match probe_ring(options.ring) {
+        Ok(()) if options.engine == Some(EngineChoice::Nvme) => Ok((BackendKind::Nvme(options.ring), None)),
         Ok(()) => Ok((BackendKind::Ring(options.ring), None)),
         Err(why) if special => bail!("io_uring with --poll or --sqpoll is not available: {why}"),
         Err(why) if options.engine.is_some() => bail!("io_uring is not available: {why}; use --engine sync"),
         Err(why) => Ok((BackendKind::Blocking, Some(why))),
     }
+}
+
+pub(super) fn take_engine(options: &RunOptions, target: &mut Target) -> Result<()> {
+    if options.engine == Some(EngineChoice::Nvme) { target.use_passthrough() } else { Ok(()) }
 }
 
 pub(super) fn inspect(options: &RunOptions) -> Result<Vec<Target>> {
@@ -282,12 +314,13 @@ pub fn slow_links(target: &Target) -> Vec<String> {
     remarks
 }
 
-/// Needs no permission to write. It opens no device, unless the plan needs the drive's power states.
+/// Needs no permission to write. It opens no device, unless the plan needs the drive's power states or the engine its format.
 pub fn preview(options: &mut RunOptions) -> Result<Vec<PlannedTarget>> {
     let targets = inspect(options)?;
     take_planned_engine(options, &targets);
     let backend = choose_backend(options)?.0;
     let preview = |mut target: Target| {
+        take_engine(options, &mut target)?;
         // Whether a file has holes decides whether it is filled first. One that cannot be read is taken to have none.
         if target.device().is_none() {
             let _ = target.open();

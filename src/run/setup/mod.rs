@@ -12,7 +12,7 @@ pub use check::{PlannedTarget, check_engine, check_memory, preview, slow_links};
 pub use start::DriveInterfaces;
 
 use super::{CutOffRun, RunOptions, Work};
-use crate::engine::{BackendKind, BlockProbes, RingOptions, probe_polling};
+use crate::engine::{BackendKind, BlockProbes, RingOptions, probe_first_read};
 use crate::load::Stream;
 use crate::plan::{Plan, Step};
 use crate::record::{SegmentKind, WatchSource};
@@ -86,6 +86,9 @@ impl PreparedRun {
         let mut targets = inspect(&options)?;
         check::take_planned_engine(&mut options, &targets);
         let (backend, fallback) = open_targets(&options, &mut targets)?;
+        for target in &mut targets {
+            check::take_engine(&options, target)?;
+        }
         ensure!(
             backend != BackendKind::Null || options.ring == RingOptions::default(),
             "--poll and --sqpoll need a real target"
@@ -124,7 +127,10 @@ impl PreparedRun {
         }
         let (backend, fallback) = open_targets(&options, &mut found)?;
         let mut targets = Vec::new();
-        for (target, saved) in found.into_iter().zip(&cut_off.targets) {
+        for (mut target, saved) in found.into_iter().zip(&cut_off.targets) {
+            if !saved.progress.is_over() {
+                check::take_engine(&options, &mut target)?;
+            }
             let mut rest = saved.rest();
             for stream in rest.streams_mut() {
                 options.traces.attach(stream)?;
@@ -265,7 +271,15 @@ impl PreparedRun {
                     let why = unpolled(target).map(|why| format!(", as {why}")).unwrap_or_default();
                     format!("--poll does not work on {}{why}", target.info.path)
                 };
-                probe_polling(&handle, &target.geometry()).with_context(refusal)?;
+                probe_first_read(&handle, &target.geometry(), true).with_context(refusal)?;
+            } else if target.passthrough.is_some() {
+                let refusal = || {
+                    format!(
+                        "--engine nvme, which needs Linux 5.19 and root, does not work on {}",
+                        target.info.path
+                    )
+                };
+                probe_first_read(&handle, &target.geometry(), false).with_context(refusal)?;
             }
         }
         Ok(())

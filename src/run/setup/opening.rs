@@ -69,6 +69,7 @@ fn describe(run: &PreparedRun, manual: &Step) -> SessionInfo {
     let engine = match run.backend {
         _ if manual.action == SegmentKind::Watch => None,
         BackendKind::Ring(_) => Some(EngineKind::IoUring),
+        BackendKind::Nvme(_) => Some(EngineKind::Nvme),
         BackendKind::Blocking => Some(EngineKind::Sync),
         BackendKind::Null => Some(EngineKind::Simulated),
     };

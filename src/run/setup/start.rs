@@ -125,8 +125,10 @@ impl PreparedRun {
                            measure one.";
             standing.push(Warning { code: WarningCode::Simulated, message: message.into() });
         }
+        let cores = self.options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32);
         TargetFacts {
-            cores: self.options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32),
+            cores,
+            cores_of_its_own: if self.options.in_turn { cores } else { cores / self.targets.len() as u32 },
             thread_per_io: target.model().is_none() && self.backend == BackendKind::Blocking,
             holds_recording: self.writer.as_ref().is_some_and(|writer| writer.on_target),
             standing,
@@ -254,8 +256,11 @@ impl PreparedRun {
     fn saved_options(&self) -> SavedOptions {
         let options = &self.options;
         // Each worker's place is saved, and the engines deal a load out to unlike numbers of them.
-        let engine =
-            if self.backend == BackendKind::Blocking { EngineChoice::Sync } else { EngineChoice::Uring };
+        let engine = match self.backend {
+            BackendKind::Blocking => EngineChoice::Sync,
+            BackendKind::Nvme(_) => EngineChoice::Nvme,
+            BackendKind::Ring(_) | BackendKind::Null => EngineChoice::Uring,
+        };
         SavedOptions {
             load: self.own_load(),
             engine: Some(engine),

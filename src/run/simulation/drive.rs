@@ -307,7 +307,7 @@ impl SimulatedDrive for FaultyDrive {
         match io.request {
             IoRequest::Read(offset) => self.read(offset as usize, data, fault),
             IoRequest::Write { at, .. } => self.write(at.offset() as usize, data, fault),
-            IoRequest::Trim { at, len, .. } => self.trim(at.offset() as usize, len as usize, fault),
+            IoRequest::Trim { at, .. } => self.trim(at.offset() as usize, at.len() as usize, fault),
             IoRequest::Flush { .. } => return (done, Ok(0)),
         }
         self.log.ios += 1;

@@ -149,6 +149,10 @@ fn shape(dice: &mut Dice) -> Vec<(&'static str, String)> {
         ("threads", threads.to_string()),
         ("qd", (threads + dice.below(4)).to_string()),
     ];
+    if dice.chance(15) {
+        keys.push(("threads", "auto".into()));
+        keys.remove(2);
+    }
     if dice.chance(30) {
         keys.push(("offset", dice.pick(&["0", "16k", "50k"]).to_owned()));
         keys.push(("size", dice.pick(&["40k", "64k", "70k"]).to_owned()));
@@ -369,6 +373,7 @@ fn key(dice: &mut Dice, targets: usize) -> Command {
         "hold p99=5ms",
         "require max<=1s",
         "speed 2",
+        "threads auto",
         "trace off",
     ];
     match dice.below(20) {

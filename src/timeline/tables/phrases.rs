@@ -1,5 +1,6 @@
 //! The target, the engine, the host and the date, each in a line.
 
+use crate::record::EngineKind;
 use crate::timeline::{DriveHistory, TargetHistory, Timeline};
 use crate::units::Bytes;
 use crate::units::show::{self, UNKNOWN};
@@ -23,6 +24,7 @@ pub fn engine(timeline: &Timeline, history: &TargetHistory) -> String {
     let path = match [false, true].map(|buffered| streams().any(|stream| stream.buffered == buffered)) {
         [true, true] => "direct and buffered",
         [false, true] => "buffered",
+        _ if engine == EngineKind::Nvme => "passthrough",
         [_, false] => "direct",
     };
     match history.info.kind {

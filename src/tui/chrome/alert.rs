@@ -1,7 +1,7 @@
 //! The line that speaks only when something is wrong.
 
 use crate::chart::ColorRole;
-use crate::record::{EventKind, TargetRunMode, WarningCode};
+use crate::record::{EngineKind, EventKind, TargetRunMode, WarningCode};
 use crate::tui::panel::{badge, inked, plain};
 use crate::tui::{Scene, View};
 use crate::units::{Nanos, show};
@@ -50,7 +50,14 @@ pub(super) fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         .filter(|warning| warning.code != WarningCode::Simulated)
         .collect::<Vec<_>>();
     let codes = warnings.iter().map(|warning| warning.code.to_string()).collect::<Vec<_>>().join(" ");
-    let message = &warnings.first()?.message;
+    let mut message = warnings.first()?.message.clone();
+    let has_spare_core =
+        history.latest_streams().iter().map(|stream| stream.threads).sum::<u32>() < timeline.info.host.cores;
+    let can_steer = scene.review.is_none() && timeline.info.engine != Some(EngineKind::Sync);
+    if can_steer && has_spare_core && history.stream_short_of_threads().is_some() {
+        message = format!("A adds threads. {message}");
+    }
+    let message = &message;
     let room = usize::from(width).saturating_sub(codes.len() + 3);
     if message.chars().count() <= room {
         return line(&codes, ColorRole::Warn, message);

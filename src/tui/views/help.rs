@@ -11,7 +11,7 @@ use ratatui::widgets::Clear;
 
 const STEERING: &[(&str, &str)] = &[
     ("← →  ↑ ↓", "choose a dial, turn it"),
-    ("]  [", "double, halve the queue depth"),
+    ("]  [  A", "double, halve the queue depth; add threads as they are needed"),
     ("-  +  u", "step the rate; - starts under the present speed; u is unlimited"),
     ("l", "hold a latency: find and follow the highest rate within it"),
     ("w  T  a", "add a stream: a writer, a trimmer, any. Then + turns its rate,"),

@@ -180,11 +180,10 @@ fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     if let Some(workload) = &scene.history().workload {
         let facts = tables::workload(workload);
         let panel = Panel::new("The load").caption("so far");
-        return if facts.is_empty() {
-            panel.words(frame, right, "Nothing has been issued yet.")
-        } else {
-            panel.lines(frame, right, fact_lines(&facts, right))
-        };
+        if facts.is_empty() {
+            return panel.words(frame, right, "Nothing has been issued yet.");
+        }
+        return panel.lines(frame, right, fact_lines(&facts, right));
     }
     let mut table = crate::record::Table::new(["process", "pid", "read", "write"]);
     let busiest = scene.history().busiest.iter();

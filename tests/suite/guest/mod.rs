@@ -5,6 +5,7 @@ mod faults;
 mod gauges;
 mod methods;
 mod namespaces;
+mod passthrough;
 mod position;
 mod trims;
 mod watching;
