@@ -39,7 +39,7 @@ impl CommandSet for BlockCommands {
         handle.file().map(AsRawFd::as_raw_fd)
     }
 
-    #[inline]
+    #[inline(always)]
     fn prepare(&mut self, io: &Io, slot: &JobSlot) -> Prepared<Self::Entry> {
         let file = Fd(slot.file);
         let address = io.buffer.address;

@@ -1,6 +1,6 @@
 //! Decides whether a job issues now: it keeps the job's time and amount, its pauses for thought and its flushes.
 
-use super::job::Job;
+use super::job::{Job, Quota};
 use super::offsets::SequentialPosition;
 use super::scan::Scanner;
 use super::source::{ChosenIo, IoSource};
@@ -74,6 +74,8 @@ pub struct Issuer {
     pub job: Job,
     pub source: IoSource,
     pub scanner: Option<Box<Scanner>>,
+    /// It reads as fast as it can until its time is up, and does nothing else.
+    pub only_reads: bool,
     /// Of its segment.
     start: Nanos,
     /// Later, where its stream has a delay.
@@ -95,7 +97,14 @@ pub struct Issuer {
 
 impl Issuer {
     pub fn new(job: Job) -> Self {
+        let stream = &job.stream;
+        let is_held_back = stream.is_paced() || stream.has_caps() || stream.think.is_some();
+        let has_own_order = stream.replay.is_some() || stream.scan.is_some() || stream.verify;
         Self {
+            only_reads: !stream.changes_target()
+                && !is_held_back
+                && !has_own_order
+                && job.quota == Quota::UNLIMITED,
             source: IoSource::new(&job),
             scanner: job.stream.scan.map(|patience| {
                 Box::new(Scanner::new(job.slice, job.stream.block.0, job.geometry.sector.0, patience))
@@ -273,7 +282,21 @@ impl Issuer {
         }
     }
 
+    /// Whether [`Issuer::next_read`] may stand in for [`Issuer::next`].
     #[inline]
+    pub fn has_only_reads_to_choose(&self, now: Nanos) -> bool {
+        self.only_reads && (self.issues_from..self.until).contains(&now)
+    }
+
+    #[inline(always)]
+    pub fn next_read(&mut self, now: Nanos) -> PendingIo {
+        let (offset, len) = self.source.next_read();
+        let position = self.job.done_bytes;
+        self.job.done_bytes += u64::from(len);
+        PendingIo { kind: IoKind::Data(Operation::Read), offset, len, position, due: now, ..PendingIo::FREE }
+    }
+
+    #[inline(always)]
     pub fn next(&mut self, now: Nanos) -> Option<PendingIo> {
         if self.flushes_due > 0 {
             self.flushes_due -= 1;

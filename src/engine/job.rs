@@ -53,6 +53,10 @@ pub struct Quota {
     pub ios: u64,
 }
 
+impl Quota {
+    pub const UNLIMITED: Self = Self { bytes: u64::MAX, ios: u64::MAX };
+}
+
 /// Shares differ by one at most, and add up exactly.
 fn share(total: u64, rank: u32, count: u32) -> u64 {
     total / u64::from(count) + u64::from(u64::from(rank) < total % u64::from(count))
@@ -78,7 +82,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
             let slice = if stream.partitioned() { region.part(rank, count, stream.block.0) } else { region };
             let done_bytes = load.resume.done_bytes.get(worker).copied().unwrap_or(0);
             let block = stream.smallest_block().0;
-            let unlimited = Quota { bytes: u64::MAX, ios: u64::MAX };
+            let unlimited = Quota::UNLIMITED;
             let mut quota = match (stream.amount, stream.amount_bytes(&load.geometry)) {
                 _ if let Some(spare) = stream.spare => {
                     let writes = AgeingOrder::writes_for(slice.len.div_ceil(block), spare);

@@ -128,6 +128,9 @@ impl JobState {
     /// Queues up to `most` I/Os, and says how many.
     #[inline]
     pub fn issue<P: Backend>(&mut self, backend: &mut P, job_slot: u16, now: Nanos, most: u32) -> u32 {
+        if self.issuer.has_only_reads_to_choose(now) {
+            return self.issue_reads(backend, job_slot, now, most);
+        }
         for count in 0..most {
             let Some(&slot) = self.free.last() else { return count };
             let Some(pending) = self.issuer.next(now) else { return count };
@@ -137,7 +140,7 @@ impl JobState {
             {
                 self.write_data(slot, &pending);
             }
-            if !self.send(backend, IoTag { job_slot, slot }) {
+            if !self.send(backend, IoTag { job_slot, slot }, &pending) {
                 self.fail(FaultKind::Outside, &pending, now);
                 return count;
             }
@@ -147,6 +150,24 @@ impl JobState {
         most
     }
 
+    /// The same, with nothing to decide for each I/O. Reads at full tilt are what a processor limits first.
+    #[inline(never)]
+    fn issue_reads(&mut self, backend: &mut impl Backend, job_slot: u16, now: Nanos, most: u32) -> u32 {
+        let Some(buffers) = &self.buffers else { return 0 };
+        let count = self.free.len().min(most as usize);
+        for slot in self.free.drain(self.free.len() - count..) {
+            let pending = self.issuer.next_read(now);
+            self.pending[usize::from(slot)] = pending;
+            let request = IoRequest::Read(pending.offset);
+            let buffer = buffers.buffer(slot, pending.len);
+            // SAFETY: as in `send`.
+            unsafe { backend.submit(Io { tag: IoTag { job_slot, slot }, request, buffer }) };
+            self.unsent.push(slot);
+        }
+        count as u32
+    }
+
+    #[inline(never)]
     fn write_data(&mut self, slot: u16, pending: &PendingIo) {
         let Some(buffers) = &self.buffers else { return };
         // SAFETY: the slot is free, so the kernel is not using it.
@@ -157,30 +178,30 @@ impl JobState {
         }
     }
 
+    /// `None` for a change that the guard does not allow.
     #[inline]
-    fn send(&self, backend: &mut impl Backend, tag: IoTag) -> bool {
-        let pending = &self.pending[usize::from(tag.slot)];
+    fn request_for(&self, pending: &PendingIo) -> Option<IoRequest> {
         let job = &self.issuer.job;
-        let request = match pending.kind {
-            IoKind::Data(Operation::Read) => Some(IoRequest::Read(pending.offset)),
-            IoKind::Data(Operation::Write) => {
-                let durability = if pending.is_durable { Durability::Data } else { job.stream.durability() };
-                job.handle
-                    .allow_write(pending.offset, pending.len)
-                    .map(|at| IoRequest::Write { at, durability })
-            }
-            IoKind::Data(Operation::Trim) => job
-                .handle
-                .allow_write(pending.offset, pending.len)
-                .map(|at| IoRequest::Trim { at, method: job.trim_method }),
+        Some(match pending.kind {
+            IoKind::Data(Operation::Read) => IoRequest::Read(pending.offset),
+            IoKind::Data(Operation::Write) => IoRequest::Write {
+                at: job.handle.allow_write(pending.offset, pending.len)?,
+                durability: if pending.is_durable { Durability::Data } else { job.stream.durability() },
+            },
+            IoKind::Data(Operation::Trim) => IoRequest::Trim {
+                at: job.handle.allow_write(pending.offset, pending.len)?,
+                method: job.trim_method,
+            },
             IoKind::Flush => {
-                let last = self.issuer.stopped.is_some();
-                Some(IoRequest::Flush {
-                    metadata: last || job.stream.flush.is_some_and(|flush| flush.metadata),
-                })
+                let is_last = self.issuer.stopped.is_some();
+                IoRequest::Flush { metadata: is_last || job.stream.flush.is_some_and(|flush| flush.metadata) }
             }
-        };
-        let Some((request, buffers)) = request.zip(self.buffers.as_ref()) else { return false };
+        })
+    }
+
+    #[inline]
+    fn send(&self, backend: &mut impl Backend, tag: IoTag, pending: &PendingIo) -> bool {
+        let (Some(request), Some(buffers)) = (self.request_for(pending), &self.buffers) else { return false };
         // SAFETY: the slot stays off the free list until it is reaped, and `drop` leaks buffers that are in use.
         unsafe { backend.submit(Io { tag, request, buffer: buffers.buffer(tag.slot, pending.data_len()) }) };
         true
@@ -197,6 +218,33 @@ impl JobState {
 
     #[inline]
     pub fn complete<P: Backend>(&mut self, backend: &mut P, done: Completion, now: Nanos) {
+        let pending = &mut self.pending[usize::from(done.tag.slot)];
+        let latency = now - pending.sent;
+        let reads = &mut self.recorders.read;
+        let is_ordinary = self.issuer.only_reads
+            && done.result == Ok(pending.len)
+            && latency <= reads.slowest.bar
+            && (!P::RETURNS_DATA || self.tally.sampled >= self.samples_wanted);
+        if !is_ordinary {
+            return self.complete_any(backend, done, now);
+        }
+        reads.bytes += u64::from(pending.len);
+        reads.latency.record(latency);
+        self.positions.at(pending.offset).record(latency);
+        self.free_slot(done.tag.slot, now);
+    }
+
+    #[inline(always)]
+    fn free_slot(&mut self, slot: u16, now: Nanos) {
+        let pending = &mut self.pending[usize::from(slot)];
+        pending.sent = Nanos::NEVER;
+        pending.position = u64::MAX;
+        self.free.push(slot);
+        self.last_completion = now;
+    }
+
+    #[inline]
+    fn complete_any<P: Backend>(&mut self, backend: &mut P, done: Completion, now: Nanos) {
         let slot = usize::from(done.tag.slot);
         let pending = self.pending[slot];
         match (done.result, pending.kind) {
@@ -233,10 +281,7 @@ impl JobState {
             self.tell_scanner::<P>(done, &pending, now);
         }
         self.issuer.completed(&pending);
-        self.pending[slot].sent = Nanos::NEVER;
-        self.pending[slot].position = u64::MAX;
-        self.free.push(done.tag.slot);
-        self.last_completion = now;
+        self.free_slot(done.tag.slot, now);
     }
 
     #[cold]
@@ -265,7 +310,7 @@ impl JobState {
         *retries += 1;
         matches!(done.result, Err(IoError::Errno(libc::EAGAIN | libc::EINTR)))
             && *retries <= RETRY_LIMIT
-            && self.send(backend, done.tag)
+            && self.send(backend, done.tag, &self.pending[usize::from(done.tag.slot)])
     }
 
     #[cold]
@@ -288,6 +333,7 @@ impl JobState {
         }
     }
 
+    #[inline(never)]
     fn check_read_data(&mut self, slot: u16, pending: &PendingIo) {
         let Some(buffers) = &self.buffers else { return };
         // SAFETY: the read has completed, and the slot has not been handed out again.

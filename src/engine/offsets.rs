@@ -234,7 +234,7 @@ impl OffsetGenerator {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, random: &mut Random, operation: Operation) -> (u64, u32) {
         match self.walk {
             OffsetPattern::Uniform { places } => {
@@ -244,6 +244,7 @@ impl OffsetGenerator {
         }
     }
 
+    #[inline(never)]
     fn next_shaped(&mut self, random: &mut Random, operation: Operation) -> (u64, u32) {
         let mut len = u64::from(self.sizes[operation].pick(random).unwrap_or(self.block));
         let slice = self.slice;

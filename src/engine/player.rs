@@ -79,6 +79,7 @@ impl TracePlayer {
         }
     }
 
+    #[inline(never)]
     pub fn play(&mut self, now: Nanos) -> Option<FittedIo> {
         let played = self.next?;
         self.lag = self.lag.max(now - self.due().unwrap_or(now));

@@ -141,6 +141,7 @@ impl<C: CommandSet> RingBackend<C> {
         self.refused.push(Completion { tag, result: Err(IoError::Errno(errno)) });
     }
 
+    #[cold]
     fn trim_on_a_thread(&mut self, trim: QueuedTrim) -> io::Result<()> {
         let threads = match &mut self.trim_threads {
             Some(threads) => threads,
@@ -163,7 +164,7 @@ impl<C: CommandSet> RingBackend<C> {
 
     /// # Safety
     /// Whatever the entry points to must stay valid until it completes.
-    #[inline]
+    #[inline(always)]
     unsafe fn push(&mut self, entry: &C::Entry) {
         // SAFETY: passed on to the caller.
         if unsafe { self.ring.submission().push(entry) }.is_err() {
@@ -239,7 +240,7 @@ impl<C: CommandSet> Backend for RingBackend<C> {
         let _ = unsafe { submitter.register_buffers_update(job_slot.into(), &[nothing], None) };
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn submit(&mut self, io: Io) {
         let tag = io.tag;
         let Some(slot) = &self.job_slots[usize::from(tag.job_slot)] else {

@@ -200,7 +200,7 @@ impl IoSource {
     }
 
     /// `None` while it is blocked, or every operation is at its cap.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, now: Nanos) -> Option<ChosenIo> {
         let mut operation = self.mix.pick(&mut self.random);
         if let Some(caps) = &self.caps {
@@ -217,6 +217,12 @@ impl IoSource {
         }
         self.take_turn();
         Some(chosen)
+    }
+
+    /// Its offset and length, for a stream that only reads.
+    #[inline(always)]
+    pub fn next_read(&mut self) -> (u64, u32) {
+        self.offsets.next(&mut self.random, Operation::Read)
     }
 
     /// Whether blocks are to be read back before any more are written. After the last write, all of them are.
@@ -252,6 +258,7 @@ impl IoSource {
         }
     }
 
+    #[inline(never)]
     fn next_verified(&mut self, drawn: Operation) -> Option<ChosenIo> {
         let VerifiedWrites { passes, busy, held, .. } = self.verified.as_mut()?;
         let mut operation = held.take().unwrap_or(drawn);

@@ -64,20 +64,22 @@ fn contest(work: &str, contenders: &[Contender<'_>]) {
         let ratio = |figure: fn(&Trial) -> f64| {
             trials[0].iter().zip(own).map(|(ours, theirs)| figure(ours) / figure(theirs)).collect::<Spread>()
         };
-        print!(
-            "  {name:<18}{:.1} kIOPS, {:.3} µs CPU an I/O, latency {:.1} µs",
-            of(|t| t.iops / 1e3),
-            of(|t| t.cpu_us_per_io).median(),
-            of(|t| t.latency_us).median()
-        );
-        println!(
-            "{}",
-            if index == 0 {
-                String::new()
-            } else {
-                format!("; first/this: IOPS {}, CPU {}", ratio(|t| t.iops), ratio(|t| t.cpu_us_per_io))
+        let mut line = format!("  {name:<18}{:.1} kIOPS", of(|t| t.iops / 1e3));
+        if index > 0 {
+            line += &format!("; first/this {:.3}", ratio(|t| t.iops));
+        }
+        // The bare ring measures neither.
+        if !own[0].cpu_us_per_io.is_nan() {
+            line += &format!(
+                "; latency {:.1} µs; {:.3} µs CPU an I/O",
+                of(|t| t.latency_us).median(),
+                of(|t| t.cpu_us_per_io).median()
+            );
+            if index > 0 {
+                line += &format!(", first/this {}", ratio(|t| t.cpu_us_per_io));
             }
-        );
+        }
+        println!("{line}");
     }
 }
 
