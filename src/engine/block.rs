@@ -35,6 +35,12 @@ impl CommandSet for BlockCommands {
     type Entry = squeue::Entry;
     type Completion = cqueue::Entry;
 
+    const BUFFER_PIECES: usize = 1;
+
+    fn largest_buffer_piece(_: &TargetHandle) -> usize {
+        usize::MAX
+    }
+
     fn descriptor(handle: &TargetHandle) -> Option<RawFd> {
         handle.file().map(AsRawFd::as_raw_fd)
     }
@@ -45,12 +51,12 @@ impl CommandSet for BlockCommands {
         let address = io.buffer.address;
         let len = io.buffer.len;
         let entry = match io.request {
-            IoRequest::Read(offset) if slot.is_buffer_registered => {
-                opcode::ReadFixed::new(file, address, len, io.tag.job_slot).offset(offset).build()
+            IoRequest::Read(offset) if let Some(buffers) = slot.buffers => {
+                opcode::ReadFixed::new(file, address, len, buffers.first_index).offset(offset).build()
             }
             IoRequest::Read(offset) => opcode::Read::new(file, address, len).offset(offset).build(),
-            IoRequest::Write { at, durability } if slot.is_buffer_registered => {
-                let write = opcode::WriteFixed::new(file, address, len, io.tag.job_slot);
+            IoRequest::Write { at, durability } if let Some(buffers) = slot.buffers => {
+                let write = opcode::WriteFixed::new(file, address, len, buffers.first_index);
                 write.offset(at.offset()).rw_flags(write_flags(durability)).build()
             }
             IoRequest::Write { at, durability } => {

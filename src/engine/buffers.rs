@@ -72,7 +72,15 @@ impl BufferPool {
         Buffer { address: self.map.as_mut_ptr().wrapping_add(start), len }
     }
 
-    pub fn whole(&self) -> libc::iovec {
-        libc::iovec { iov_base: self.map.as_mut_ptr().cast(), iov_len: self.map.len() }
+    /// All of it, in pieces of whole buffers that are no larger than `most`, and how many buffers each piece has.
+    pub fn pieces(&self, most: usize) -> (Vec<libc::iovec>, usize) {
+        let buffers_each = (most / self.stride).max(1);
+        let piece_len = (buffers_each * self.stride).min(self.map.len());
+        let mut pieces = Vec::new();
+        for start in (0..self.map.len()).step_by(piece_len) {
+            let iov_base = self.map.as_mut_ptr().wrapping_add(start).cast();
+            pieces.push(libc::iovec { iov_base, iov_len: piece_len.min(self.map.len() - start) });
+        }
+        (pieces, buffers_each)
     }
 }

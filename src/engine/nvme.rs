@@ -121,6 +121,14 @@ impl CommandSet for NvmeCommands {
     type Entry = squeue::Entry128;
     type Completion = cqueue::Entry32;
 
+    const BUFFER_PIECES: usize = 512;
+
+    /// Linux 6.1 holds all the pages of a registered buffer against the drive's limit, and not only those
+    /// that a command uses.
+    fn largest_buffer_piece(handle: &TargetHandle) -> usize {
+        handle.generic_node().map_or(0, |(_, namespace)| namespace.transfer_limit.0 as usize)
+    }
+
     fn descriptor(handle: &TargetHandle) -> Option<RawFd> {
         Some(handle.generic_node()?.0.as_raw_fd())
     }
@@ -129,10 +137,10 @@ impl CommandSet for NvmeCommands {
     fn prepare(&mut self, io: &Io, slot: &JobSlot) -> Prepared<Self::Entry> {
         let Some((_, namespace)) = slot.handle.generic_node() else { return Prepared::Refused(libc::EBADF) };
         let Some(command) = self.command(io, namespace) else { return Prepared::Refused(libc::EINVAL) };
-        let uses_buffer = slot.is_buffer_registered && io.buffer.len > 0;
+        let buffers = if io.buffer.len > 0 { slot.buffers } else { None };
         let entry = opcode::UringCmd80::new(Fd(slot.file), NVME_URING_CMD_IO)
             .cmd(command.bytes(namespace))
-            .buf_index(uses_buffer.then_some(io.tag.job_slot));
+            .buf_index(buffers.map(|buffers| buffers.index_of(io.tag.slot)));
         Prepared::Entry(entry.build().flags(slot.flags))
     }
 

@@ -40,8 +40,23 @@ pub struct JobSlot {
     /// The descriptor, or its place in the ring's table, as `flags` says.
     pub file: i32,
     pub flags: squeue::Flags,
-    pub is_buffer_registered: bool,
+    pub buffers: Option<RegisteredBuffers>,
     pub is_polled: bool,
+}
+
+/// Where a job's buffers are in the ring's table.
+#[derive(Clone, Copy)]
+pub struct RegisteredBuffers {
+    pub first_index: u16,
+    pieces: usize,
+    buffers_in_piece: usize,
+}
+
+impl RegisteredBuffers {
+    #[inline]
+    pub fn index_of(self, slot: u16) -> u16 {
+        self.first_index + (usize::from(slot) / self.buffers_in_piece) as u16
+    }
 }
 
 pub enum Prepared<Entry> {
@@ -54,6 +69,11 @@ pub enum Prepared<Entry> {
 pub trait CommandSet: Default {
     type Entry: EntryMarker;
     type Completion: cqueue::EntryMarker;
+
+    /// The most pieces in which a job's buffers are registered.
+    const BUFFER_PIECES: usize;
+
+    fn largest_buffer_piece(handle: &TargetHandle) -> usize;
 
     fn descriptor(handle: &TargetHandle) -> Option<RawFd>;
 
@@ -93,7 +113,7 @@ impl<C: CommandSet> RingBackend<C> {
         }
         // Without these tables the I/Os still work, a little slower.
         let _ = ring.submitter().register_files(&[-1; REGISTERED_JOBS]);
-        let _ = ring.submitter().register_buffers_sparse(REGISTERED_JOBS as u32);
+        let _ = ring.submitter().register_buffers_sparse((REGISTERED_JOBS * C::BUFFER_PIECES) as u32);
         Ok(Self {
             ring,
             commands: C::default(),
@@ -134,6 +154,38 @@ impl<C: CommandSet> RingBackend<C> {
             builder.setup_no_sqarray();
         }
         builder.build(if options.sqpoll { 1024 } else { LARGEST_BATCH * 2 })
+    }
+
+    /// Past the locked-memory limit this fails, and the buffers are used unregistered.
+    fn register_buffers(
+        &self,
+        job_slot: u16,
+        buffers: &BufferPool,
+        handle: &TargetHandle,
+    ) -> Option<RegisteredBuffers> {
+        let (pieces, buffers_in_piece) = buffers.pieces(C::largest_buffer_piece(handle));
+        if pieces.len() > C::BUFFER_PIECES || usize::from(job_slot) >= REGISTERED_JOBS {
+            return None;
+        }
+        let first_index = job_slot * C::BUFFER_PIECES as u16;
+        let registered = RegisteredBuffers { first_index, pieces: pieces.len(), buffers_in_piece };
+        // One at a time, since a call that takes only some of them does not fail.
+        for (index, piece) in (u32::from(first_index)..).zip(pieces) {
+            // SAFETY: `detach` takes the buffers out of the table before they are freed.
+            if unsafe { self.ring.submitter().register_buffers_update(index, &[piece], None) }.is_err() {
+                self.unregister_buffers(registered);
+                return None;
+            }
+        }
+        Some(registered)
+    }
+
+    fn unregister_buffers(&self, registered: RegisteredBuffers) {
+        let nothing = vec![libc::iovec { iov_base: std::ptr::null_mut(), iov_len: 0 }; registered.pieces];
+        // SAFETY: an empty entry points to nothing.
+        let _ = unsafe {
+            self.ring.submitter().register_buffers_update(registered.first_index.into(), &nothing, None)
+        };
     }
 
     #[cold]
@@ -217,27 +269,23 @@ impl<C: CommandSet> Backend for RingBackend<C> {
         let submitter = self.ring.submitter();
         let descriptor = C::descriptor(handle).unwrap_or(-1);
         let file_registered = submitter.register_files_update(job_slot.into(), &[descriptor]).is_ok();
-        // SAFETY: `detach` takes the buffers out of the table before they are freed. Past the locked-memory limit
-        // this fails, and the buffers are used unregistered.
-        let buffer_registered =
-            unsafe { submitter.register_buffers_update(job_slot.into(), &[buffers.whole()], None) }.is_ok();
+        let buffers = self.register_buffers(job_slot, buffers, handle);
         self.job_slots.resize_with(self.job_slots.len().max(usize::from(job_slot) + 1), || None);
         self.job_slots[usize::from(job_slot)] = Some(JobSlot {
             handle: handle.clone(),
             file: if file_registered { job_slot.into() } else { descriptor },
             flags: if file_registered { squeue::Flags::FIXED_FILE } else { squeue::Flags::empty() },
-            is_buffer_registered: buffer_registered,
+            buffers,
             is_polled: self.options.poll,
         });
     }
 
     fn detach(&mut self, job_slot: u16) {
-        self.job_slots[usize::from(job_slot)] = None;
-        let submitter = self.ring.submitter();
-        let nothing = libc::iovec { iov_base: std::ptr::null_mut(), iov_len: 0 };
-        let _ = submitter.register_files_update(job_slot.into(), &[-1]);
-        // SAFETY: an empty entry points to nothing.
-        let _ = unsafe { submitter.register_buffers_update(job_slot.into(), &[nothing], None) };
+        let _ = self.ring.submitter().register_files_update(job_slot.into(), &[-1]);
+        if let Some(JobSlot { buffers: Some(registered), .. }) = self.job_slots[usize::from(job_slot)].take()
+        {
+            self.unregister_buffers(registered);
+        }
     }
 
     #[inline(always)]

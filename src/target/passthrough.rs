@@ -24,6 +24,8 @@ const MOST_BLOCKS: u64 = 1 << 16;
 #[derive(Clone, Copy, Debug)]
 pub struct Namespace {
     pub id: u32,
+    /// Nothing splits a command on this path.
+    pub transfer_limit: Bytes,
     block_bytes: u64,
     /// Where the target begins in the namespace, which is past 0 for a partition.
     start: u64,
@@ -55,7 +57,7 @@ impl Namespace {
 
     #[cfg(test)]
     pub fn of_partition(start: u64, region: Region) -> Self {
-        Self { id: 7, block_bytes: 4096, start, region }
+        Self { id: 7, transfer_limit: Bytes::kib(128), block_bytes: 4096, start, region }
     }
 }
 
@@ -64,8 +66,6 @@ pub struct Passthrough {
     /// Read-only. One that may write is opened through it.
     pub(super) node: File,
     pub namespace: Namespace,
-    /// Nothing splits a command on this path.
-    pub transfer_limit: Bytes,
     pub trim_limit: Bytes,
     /// The kernel's counters have these commands, which they do only when told to.
     pub is_counted: bool,
@@ -132,11 +132,11 @@ impl Passthrough {
         let least = |name| queues.iter().filter_map(|queue| queue.number(name)).min().unwrap_or(0);
         // A buffer may lie in as many pieces as it has pages.
         let by_pieces = least("queue/max_segments") * rustix::param::page_size() as u64;
+        let transfer_limit =
+            Bytes::kib(least("queue/max_hw_sectors_kb")).min(Bytes(by_pieces.min(MOST_BLOCKS * block_bytes)));
         Ok(Self {
             node: open_generic_node(&disk, id)?,
-            namespace: Namespace { id, block_bytes, start, region },
-            transfer_limit: Bytes::kib(least("queue/max_hw_sectors_kb"))
-                .min(Bytes(by_pieces.min(MOST_BLOCKS * block_bytes))),
+            namespace: Namespace { id, transfer_limit, block_bytes, start, region },
             trim_limit: Bytes(least("queue/discard_max_hw_bytes")),
             is_counted: least("queue/iostats_passthrough") == 1,
         })

@@ -59,11 +59,11 @@ fn check_passthrough(stream: &Stream, passthrough: &Passthrough) -> Result<()> {
         "--engine nvme goes round the page cache; leave out buffered, or use --engine uring"
     );
     ensure!(
-        !stream.moves_data() || stream.block <= passthrough.transfer_limit,
+        !stream.moves_data() || stream.block <= passthrough.namespace.transfer_limit,
         "a block of {} is over the drive's transfer limit of {}, and --engine nvme splits nothing; use smaller blocks, or \
          --engine uring",
         stream.block,
-        passthrough.transfer_limit
+        passthrough.namespace.transfer_limit
     );
     let traced = stream.replay.as_ref().and_then(|replay| replay.contents.as_ref());
     let largest_trim = traced.map_or(stream.block, |contents| contents.operations.trim.largest);

@@ -65,7 +65,7 @@ fn its_counts_are_the_drives_and_raise_no_false_warning() {
     lab.shell(&format!(
         "head -c 1M /dev/urandom | dd of={SMALL} bs=1M iflag=fullblock oflag=direct status=none"
     ));
-    for flags in ["--qd 8 --threads 2", "--qd 4 --poll"] {
+    for flags in ["--qd 8 --threads 2", "--qd 64 --bs 256k", "--qd 300", "--qd 4 --poll"] {
         let before = commands(&lab, SMALL);
         let summary = lab.run(&format!("{SMALL} --size 1M {NVME} {flags} --duration 1"));
         let segment = &segments(&summary)[0];
