@@ -53,7 +53,15 @@ impl Dial {
 
     pub fn show(self, stream: &Stream) -> (&'static str, String) {
         if let Some(replay) = &stream.replay {
-            let is_played = |operation| if replay.plays(IoKind::Data(operation)) { "on" } else { "off" };
+            let is_played = |operation| {
+                if replay.contents.as_ref().is_some_and(|trace| trace.operations[operation].ios == 0) {
+                    "none"
+                } else if replay.plays(IoKind::Data(operation)) {
+                    "on"
+                } else {
+                    "off"
+                }
+            };
             match self {
                 Self::Pattern => return ("trace", text::clipped(&replay.name(), 24)),
                 Self::Read => return ("writes", is_played(Operation::Write).into()),
