@@ -135,7 +135,11 @@ impl<'a> Batch<'a> {
             .rows
             .iter()
             .filter(|row| row.values(Metric::Iops).iter().any(|iops| *iops > Some(0.0)));
-        let commonest = if are_empty(&cells) { loads.max_by_key(|row| row.subjects()) } else { None };
+        let commonest = if are_empty(&cells) {
+            loads.max_by_key(|row| (!row.is_read_back, row.subjects()))
+        } else {
+            None
+        };
         if let Some(row) = commonest {
             for metric in [Metric::Iops, Metric::Bandwidth, Metric::P99] {
                 for (own, value) in cells.iter_mut().zip(row.values(metric)) {

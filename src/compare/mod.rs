@@ -17,6 +17,7 @@ pub use side_by_side::SideBySide;
 
 use crate::load::{self, Geometry, Stream};
 use crate::record::Quote;
+use crate::record::READ_BACK;
 use crate::stats::{Metric, Totals};
 use crate::timeline::{TargetHistory, Timeline, WholeStep};
 use crate::units::{Rate, scale};
@@ -128,6 +129,8 @@ impl LoadRuns {
 
 #[derive(Clone)]
 pub struct ComparedLoad {
+    /// It only checks what another load wrote.
+    pub is_read_back: bool,
     pub load: String,
     /// For each subject that ran it.
     pub runs: Vec<Option<LoadRuns>>,
@@ -237,7 +240,13 @@ impl<'a> Comparison<'a> {
                         let load = load::in_power_state(load, segment.power_state);
                         let title =
                             step.first.own_label().map_or(load.clone(), |label| format!("{label}: {load}"));
-                        rows.push(ComparedLoad { load, title, runs: vec![None; subjects.len()] });
+                        let is_read_back = segment.label == READ_BACK;
+                        rows.push(ComparedLoad {
+                            load,
+                            title,
+                            is_read_back,
+                            runs: vec![None; subjects.len()],
+                        });
                     }
                     by_row.entry((row, stream)).or_default().push(step);
                 }

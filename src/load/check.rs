@@ -122,6 +122,11 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         "QD {depth} is over the limit of {QD_PER_THREAD_LIMIT} a thread; use {} threads or more",
         depth.div_ceil(QD_PER_THREAD_LIMIT)
     );
+    if stream.may_add_threads()
+        && let Some(bar) = stream.bar_to_adding_threads()
+    {
+        bail!("threads cannot be auto for a stream that has {bar}; give a number of threads");
+    }
     let largest = if stream.moves_data() { BLOCK_LIMIT } else { TRIM_LIMIT };
     ensure!(stream.block <= largest, "a block of {} is over the limit of {largest}", stream.block);
     ensure!(

@@ -259,6 +259,16 @@ impl Stream {
         self.adds_threads && self.threads < self.depth()
     }
 
+    /// A key that it has, with which trials cannot choose its threads, and why.
+    pub fn bar_to_adding_threads(&self) -> Option<String> {
+        let per_thread =
+            [("overlap", self.overlap), ("stride", self.stride.is_some()), ("think", self.think.is_some())];
+        if let Some((key, _)) = per_thread.into_iter().find(|(_, is_set)| *is_set) {
+            return Some(format!("{key}, with which more threads make another load"));
+        }
+        self.delay.map(|_| "a delay, which keeps it out of the trials".into())
+    }
+
     /// With `threads auto`, it has at least as many as its depth needs.
     pub fn fit_threads_to_depth(&mut self) {
         if self.adds_threads {

@@ -2,7 +2,7 @@
 
 use super::{Plan, Repetition, Step, StepGroup};
 use crate::load::{Geometry, Operation, Replay, Stream};
-use crate::record::{PlanEstimate, SegmentGoal, SegmentKind};
+use crate::record::{PlanEstimate, SegmentGoal, SegmentKind, THREAD_TRIAL_TIME};
 use crate::steady::WINDOW;
 use crate::units::{Bytes, Nanos, show};
 
@@ -78,11 +78,14 @@ impl Step {
         let least =
             self.until_steady.then(|| self.rule.round.scaled(WINDOW as f64).max(self.rule.min_duration));
         let measured = self.known_duration(geometry).into_iter().chain(least).min();
-        let time = measured.unwrap_or_default() + self.warmup.unwrap_or_default();
+        let has_trials = self.streams.iter().any(Stream::may_add_threads);
+        let trial = if has_trials { THREAD_TRIAL_TIME } else { Nanos::ZERO };
+        let unmeasured = self.warmup.unwrap_or_default() + trial;
+        let time = measured.unwrap_or_default() + unmeasured;
         let mut estimate = PlanEstimate {
             time,
             trims: self.trims(),
-            open: self.until_steady || self.action == SegmentKind::Purge,
+            open: self.until_steady || has_trials || self.action == SegmentKind::Purge,
             ..PlanEstimate::default()
         };
         for stream in &self.streams {
@@ -108,6 +111,10 @@ impl Step {
                     let untimed_bytes = Bytes(if measured.is_none() { bytes as u64 } else { 0 });
                     estimate = estimate
                         .plus(PlanEstimate { written_bytes, untimed_bytes, ..PlanEstimate::default() }, 1);
+                    // An amount bounds only the measured part.
+                    if paced.is_none() && stream.writes() && stream.delay.is_none() {
+                        estimate.writing_time = estimate.writing_time.max(unmeasured);
+                    }
                 }
                 None if stream.writes() => estimate.writing_time = time,
                 None => {}

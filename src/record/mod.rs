@@ -20,7 +20,7 @@ pub use finding::{Departure, Finding, GridPoint, LimitOutcome, SweepGrid, Tracke
 pub use plan_test::{ChartSpec, ChartX, PlanTest, Quote};
 pub use segment::{
     HoldState, Interval, PlanPosition, READ_BACK, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind,
-    SegmentStop, SweptValue, Tick, TrimMethod, Warning, WarningCode,
+    SegmentStop, SweptValue, THREAD_TRIAL, THREAD_TRIAL_TIME, Tick, TrimMethod, Warning, WarningCode,
 };
 pub use spike::{Cause, CauseKind, DriveMap, SlowIo, SlowStretch, Spike, SpikeContext};
 pub use table::Table;

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 /// The label of a segment that reads back what the step before it wrote.
 pub const READ_BACK: &str = "read back";
+/// The label of a warm-up after which threads are chosen, and how long it lasts.
+pub const THREAD_TRIAL: &str = "trial of threads";
+pub const THREAD_TRIAL_TIME: Nanos = Nanos::millis(300);
 
 /// A segment's place among its target's, from 0.
 pub type SegmentId = usize;

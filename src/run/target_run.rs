@@ -1121,6 +1121,7 @@ impl TargetRun {
         }
         self.spikes.segment_ended(id, Witnesses { checks: &self.checks, sensors: &self.sensors });
         self.take_spikes();
+        let core_waits = self.checks.stream_core_waits(id);
         let warnings = self.checks.segment_ended(&stats, &self.sensors.log);
         let is_last_open = self.sequencer.open_segments().len() == 1;
         if is_last_open && self.sequencer.ending().is_some_and(StopReason::is_interruption) {
@@ -1130,8 +1131,13 @@ impl TargetRun {
         let workers = stats.job_ends().and(stats.progress());
         self.verifier.segment_ended(&open.step, workers.as_deref(), &stats.totals, &geometry);
         if open.purpose == SegmentPurpose::ThreadTrial && stop == SegmentStop::Finished {
-            let choice =
-                threads::after_trial(&open.step.streams, &stats.totals, &self.checks.facts, &geometry);
+            let choice = threads::after_trial(
+                &open.step.streams,
+                &stats.totals,
+                &core_waits,
+                &self.checks.facts,
+                &geometry,
+            );
             self.handle(SequencerEvent::TrialJudged { segment: id, choice });
         }
         let result = stats.take_result(warnings.iter().map(|warning| warning.code).collect());

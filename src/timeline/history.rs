@@ -408,7 +408,8 @@ impl TargetHistory {
         let each = segment.streams.iter().zip(&totals.streams).enumerate();
         let (place, (stream, _)) =
             each.max_by_key(|(_, (stream, tally))| tally.cpu_time.0 / u64::from(stream.threads.max(1)))?;
-        (!stream.adds_threads && stream.threads < stream.depth()).then_some(place)
+        let has_room = stream.threads < stream.depth() && stream.bar_to_adding_threads().is_none();
+        (has_room && !stream.adds_threads).then_some(place)
     }
 
     pub fn latest_streams(&self) -> &[Stream] {

@@ -22,3 +22,14 @@ fn a_key_turns_it_on() {
     let mut terminal = Terminal::open(&lab, "run sim:null --qd 64 --rate 1000 --no-record");
     terminal.expect("threads 1").press("A").expect("threads 1 auto").press("q").exits(0);
 }
+
+#[test]
+fn trials_are_in_the_preview_and_may_not_change_the_load() {
+    let lab = Lab::new();
+    let step = "[[step]]\nthreads = 'auto'\nqd = 8\nread = 0\npattern = 'seq'\nbytes = '64k'\n";
+    lab.write("plain.toml", step);
+    let preview = lab.shell("iodyno run sim:ssd --plan plain.toml --dry-run");
+    assert!(preview.contains("64 KiB, plus what the drive takes in at least 300 ms"), "{preview}");
+    lab.write("overlap.toml", format!("{step}overlap = true\n"));
+    lab.refused("run sim:ssd --plan overlap.toml", "threads cannot be auto");
+}

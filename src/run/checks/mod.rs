@@ -45,6 +45,8 @@ pub struct Baseline {
     examined: Nanos,
     /// Each worker's wait for a core since then.
     core_waits: BTreeMap<usize, Nanos>,
+    /// Each stream's, over the whole segment.
+    stream_core_waits: BTreeMap<usize, Nanos>,
     worst: WorstSeconds,
     coverage: Coverage,
 }
@@ -93,6 +95,7 @@ impl Checks {
             told: Vec::new(),
             examined: Nanos::ZERO,
             core_waits: BTreeMap::new(),
+            stream_core_waits: BTreeMap::new(),
             worst: WorstSeconds::default(),
             coverage: Coverage::default(),
         }
@@ -133,7 +136,13 @@ impl Checks {
         }
         if let Some(baseline) = self.baselines.get_mut(&report.segment) {
             *baseline.core_waits.entry(report.worker).or_default() += report.core_wait;
+            *baseline.stream_core_waits.entry(report.stream).or_default() += report.core_wait;
         }
+    }
+
+    /// How long the threads of each stream, by its place, have been ready to run and had no core.
+    pub fn stream_core_waits(&self, segment: SegmentId) -> BTreeMap<usize, Nanos> {
+        self.baselines.get(&segment).map(|baseline| baseline.stream_core_waits.clone()).unwrap_or_default()
     }
 
     /// All of our own I/O before `settled` has been reported.

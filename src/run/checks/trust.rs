@@ -357,13 +357,15 @@ fn cached(
     })
 }
 
-pub fn is_out_of_cpu(tally: &StreamStats, span: Nanos, threads: u32) -> bool {
-    tally.cpu_time.as_secs() / span.as_secs() / f64::from(threads) > THREAD_BUSY_SHARE
+pub fn is_out_of_cpu(cpu_time: Nanos, span: Nanos, threads: u32) -> bool {
+    cpu_time.as_secs() / span.as_secs() / f64::from(threads) > THREAD_BUSY_SHARE
 }
 
 fn cpu_bound(facts: &TargetFacts, streams: &[Stream], totals: &Totals) -> Option<String> {
     let is_busy = |(stream, tally): (&Stream, &StreamStats)| {
-        is_out_of_cpu(tally, totals.span, if facts.thread_per_io { stream.depth() } else { stream.threads })
+        let threads = if facts.thread_per_io { stream.depth() } else { stream.threads };
+        let present = totals.span - tally.absent;
+        present >= LONG_ENOUGH && is_out_of_cpu(tally.cpu_time, present, threads)
     };
     let host_is_full = totals.cores() > HOST_BUSY_SHARE * f64::from(facts.cores);
     let is_bound = host_is_full || streams.iter().zip(&totals.streams).any(is_busy);
@@ -371,7 +373,9 @@ fn cpu_bound(facts: &TargetFacts, streams: &[Stream], totals: &Totals) -> Option
         return None;
     }
     let remedy = if host_is_full {
-        "more threads need a host with more cores"
+        "more threads need more cores than this run may use"
+    } else if streams.iter().zip(&totals.streams).any(|each| each.0.adds_threads && is_busy(each)) {
+        "its trial added no more threads, so give --threads a number"
     } else {
         "use more threads, as --threads auto does"
     };

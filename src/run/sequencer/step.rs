@@ -4,11 +4,9 @@ use super::{SegmentPurpose, SegmentSpec};
 use crate::engine::ResumePoint;
 use crate::load::{Stream, protected_by};
 use crate::plan::{NextStep, Step};
-use crate::record::{SegmentKind, SegmentStop};
+use crate::record::{SegmentKind, SegmentStop, THREAD_TRIAL, THREAD_TRIAL_TIME};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
-
-const THREAD_TRIAL: Nanos = Nanos::millis(300);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StepProgress {
@@ -68,8 +66,8 @@ impl StepProgress {
 /// `None` unless a stream of it may add threads.
 pub fn thread_trial_for(step: &Step) -> Option<SegmentSpec> {
     let mut trial = warm_up_for(step.clone());
-    trial.label = Some("trial of threads".into());
-    trial.duration = Some(THREAD_TRIAL);
+    trial.label = Some(THREAD_TRIAL.into());
+    trial.duration = Some(THREAD_TRIAL_TIME);
     trial
         .streams
         .iter()
