@@ -29,7 +29,9 @@ fn write_page(path: &Path, page: &str) -> Result<()> {
         return Ok(replacement.persist(path).map(drop)?);
     }
     let mut file = output::create(path)?;
-    crate::sys::sudo_user::SudoUser::find().inspect(|invoker| invoker.give(&file));
+    if let Some(invoker) = crate::sys::sudo_user::SudoUser::find() {
+        invoker.give(&file);
+    }
     file.write_all(page.as_bytes())
         .inspect_err(|_| drop(std::fs::remove_file(path)))
         .map_err(|error| anyhow!("{}: {}", path.display(), text::cause(&error)))

@@ -341,7 +341,9 @@ impl<C: CommandSet> Backend for RingBackend<C> {
                 HEARTBEAT => self.heartbeat_armed = false,
                 TRIM_DOORBELL => {
                     self.doorbell_armed = false;
-                    self.trim_threads.as_ref().inspect(|threads| threads.silence_doorbell());
+                    if let Some(threads) = self.trim_threads.as_ref() {
+                        threads.silence_doorbell();
+                    }
                 }
                 data => into.push(Completion {
                     tag: IoTag { job_slot: (data >> 16) as u16, slot: data as u16 },

@@ -55,7 +55,9 @@ pub(super) fn open(
         );
     }
     let file = output::create(&path)?;
-    invoker.inspect(|invoker| invoker.give(&file));
+    if let Some(invoker) = invoker {
+        invoker.give(&file);
+    }
     drop(file);
     let on_target = is_measured(&path);
     let connection = initialise(&path, on_target).inspect_err(|_| remove(&path));

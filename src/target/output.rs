@@ -111,7 +111,9 @@ pub fn check_folder(path: &Path) -> Result<()> {
 pub fn append(path: &Path, beginning: &str) -> Result<File> {
     if path.symlink_metadata().is_err() {
         let file = create(path)?;
-        SudoUser::find().inspect(|user| user.give(&file));
+        if let Some(user) = SudoUser::find() {
+            user.give(&file);
+        }
         return Ok(file);
     }
     let mut file = open_own(path, beginning, File::options().append(true))?;

@@ -141,7 +141,8 @@ pub fn pick(
                 picker.typed.clear();
             }
             KeyCode::Esc | KeyCode::Left if picker.menus.len() > 1 => {
-                picker.outcome = picker.menus.pop().and(None);
+                picker.menus.pop();
+                picker.outcome = None;
             }
             KeyCode::Esc => return Ok(None),
             _ => {}

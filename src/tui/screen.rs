@@ -185,9 +185,11 @@ impl Screen {
         let mut drawn = Instant::now();
         loop {
             let elapsed = std::mem::replace(&mut drawn, Instant::now()).elapsed();
-            let played =
-                self.review.as_mut().map_or(Ok(()), |review| review.play(elapsed.into(), self.ui.target));
-            played.unwrap_or_else(|error| self.ui.say(format!("{error:#}")));
+            if let Some(review) = &mut self.review
+                && let Err(error) = review.play(elapsed.into(), self.ui.target)
+            {
+                self.ui.say(format!("{error:#}"));
+            }
             self.ui.notice.take_if(|(_, since)| since.elapsed() > NOTICE_TIME);
             terminal.draw(|frame| {
                 // The lock is let go before the frame is written, so a stuck terminal does not stop the link.
@@ -215,13 +217,14 @@ impl Screen {
                             .then_some(ScreenExit::Left(signal)));
                     }
                     ScreenEvent::Reply(Reply::Refused(why)) => {
-                        self.ui.notice.replace((why, Instant::now())).and(None)
+                        self.ui.say(why);
+                        None
                     }
-                    ScreenEvent::Reply(Reply::Ask { risk, word }) => self
-                        .ui
-                        .prompt
-                        .replace(Prompt { kind: PromptKind::Confirm { risk, word }, typed: String::new() })
-                        .and(None),
+                    ScreenEvent::Reply(Reply::Ask { risk, word }) => {
+                        let kind = PromptKind::Confirm { risk, word };
+                        self.ui.prompt = Some(Prompt { kind, typed: String::new() });
+                        None
+                    }
                     ScreenEvent::Changed => None,
                     ScreenEvent::RunGone => {
                         return Ok(Some(ScreenExit::Ended(Box::new(std::mem::take(&mut *lock(
@@ -245,7 +248,9 @@ impl Screen {
                     Some(KeyEffect::Suspend) => terminal.suspend()?,
                     Some(KeyEffect::Redraw) => terminal.resume()?,
                     Some(other) => {
-                        self.look_back(&other).unwrap_or_else(|error| self.ui.say(format!("{error:#}")));
+                        if let Err(error) = self.look_back(&other) {
+                            self.ui.say(format!("{error:#}"));
+                        }
                     }
                     None => {}
                 }

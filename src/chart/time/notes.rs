@@ -69,9 +69,12 @@ fn what_changed(before: &SegmentHistory, now: &SegmentHistory) -> String {
     else {
         return now.segment.label.clone();
     };
-    let words = |dial: Dial| match dial.show(new) {
-        (name @ ("QD" | "read" | "trim" | "threads"), value) => format!("{name} {value}"),
-        (_, value) => value,
+    let words = |dial: Dial| {
+        let (name, value) = dial.show(new);
+        match dial {
+            Dial::Qd | Dial::Read | Dial::Trim | Dial::Threads => format!("{name} {value}"),
+            Dial::Pattern | Dial::Block | Dial::Rate => value,
+        }
     };
     let turned = Dial::ALL
         .into_iter()

@@ -83,7 +83,9 @@ pub fn write(asked: &Reporting, figures: &RunFigures, timeline: &Timeline) -> Re
     }
     for (path, rows) in files {
         let mut file = output::create(path)?;
-        SudoUser::find().inspect(|user| user.give(&file));
+        if let Some(user) = SudoUser::find() {
+            user.give(&file);
+        }
         file.write_all(rows.as_bytes()).with_context(|| text::plain(&path.to_string_lossy()))?;
     }
     Ok(())

@@ -103,7 +103,9 @@ impl ScreenServer {
         let listening = self.subscribers.iter().find(|subscriber| {
             subscriber.id == client && subscriber.queued.load(Ordering::Relaxed) < QUEUE_LIMIT
         });
-        listening.inspect(|subscriber| subscriber.send(Arc::new(RunMessage::Reply(reply))));
+        if let Some(subscriber) = listening {
+            subscriber.send(Arc::new(RunMessage::Reply(reply)));
+        }
     }
 
     pub fn broadcast(&mut self, entry: Entry) {

@@ -63,13 +63,14 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
         ],
     };
     match ui.view {
-        View::Overview => drop(
-            keys.splice(..if scene.review.is_none() { 2 } else { 0 }, [("↑↓", "choose"), ("Enter", "open")]),
-        ),
+        View::Overview => {
+            let dial_keys = if scene.review.is_none() { 2 } else { 0 };
+            keys.splice(..dial_keys, [("↑↓", "choose"), ("Enter", "open")]);
+        }
         View::Steady if scene.review.is_none() => keys.insert(0, ("r R", "round")),
         View::Events => keys.insert(0, ("j k", "scroll")),
         View::Spikes if scene.review.is_some() => {
-            drop(keys.splice(..0, [("s S", "spike"), ("j k", "choose")]));
+            keys.splice(..0, [("s S", "spike"), ("j k", "choose")]);
         }
         View::Spikes => keys.insert(0, ("j k", "choose")),
         View::Drive if scene.history().drives.len() > 1 => keys.insert(0, ("j k", "drive")),

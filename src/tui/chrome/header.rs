@@ -26,13 +26,14 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
                 && (step.changes_target() || step.segment.action == crate::record::SegmentKind::Purge)
         })
     };
-    let access = match () {
-        () if timeline.is_watch() => faint("watching"),
-        () if shown().any(is_writing) => badge("WRITING", ColorRole::Write),
-        () if shown().any(|each| each.status.writable && each.info.kind == TargetKind::Device) => {
-            inked("writes allowed", ColorRole::Write)
-        }
-        () => inked("read-only", ColorRole::Good),
+    let access = if timeline.is_watch() {
+        faint("watching")
+    } else if shown().any(is_writing) {
+        badge("WRITING", ColorRole::Write)
+    } else if shown().any(|each| each.status.writable && each.info.kind == TargetKind::Device) {
+        inked("writes allowed", ColorRole::Write)
+    } else {
+        inked("read-only", ColorRole::Good)
     };
     let recording = match (scene.review, scene.ui.role) {
         (Some(_), ScreenRole::Replay) => badge("REPLAY", ColorRole::Read),

@@ -66,7 +66,9 @@ pub fn draw(frame: &mut Frame<'_>, scene: Scene<'_>) {
             }
         }
         views::draw(frame, body, scene);
-        scene.review.inspect(|review| review.draw(frame, review_rows, scene));
+        if let Some(review) = scene.review {
+            review.draw(frame, review_rows, scene);
+        }
         if let Some((notice, _)) = &scene.ui.notice {
             // It ends with the way out, so it takes as many rows as it needs.
             let height = (notice.len() as u16 + 8).div_ceil(area.width).min(area.height / 2);
