@@ -27,9 +27,8 @@ pub fn cost(lab: &Lab) {
         finish(watch).exits(130);
         figures
     };
-    // The last is just too slow to be sampled, and never rests.
-    for job in ["--ioengine=io_uring --iodepth=32", "--ioengine=psync", "--thinktime=38 --thinktime_spin=38"]
-    {
+    // The last is too slow to be sampled, and never rests.
+    for job in ["--ioengine=io_uring --iodepth=32", "--ioengine=psync", "--ioengine=psync --bs=512k"] {
         let mut turns = Vec::new();
         for _ in 0..setting("PAIRS", 7.0) as usize {
             turns.push([watched("", job), fio(lab, &device.path, job), watched("--capture", job)]);
