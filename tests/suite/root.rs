@@ -339,7 +339,10 @@ fn a_resumed_run_finds_its_device_under_another_name_and_spares_the_one_that_too
     let file = lab.shell(&format!("cat /sys/block/{}/loop/backing_file", first.name()));
     let run = format!("run {} --read 0 --rate 200 --duration 3 --allow-writes", first.path);
     crate::resume::cut_off(&lab, &run, rustix::process::Signal::KILL);
-    lab.shell(&format!("losetup -d {0}; head -c 32M /dev/zero > other; losetup {0} other", first.path));
+    lab.shell(&format!("losetup -d {}; head -c 32M /dev/zero > other", first.path));
+    // The kernel takes down a killed process's ring some time later, and only then detaches the device.
+    let attach_other = format!("losetup {} other", first.path);
+    wait_until("the device is free", || lab.try_shell(&attach_other).status == 0);
     first.is_spared("resume live.iodyno --json --allow-writes", "not attached now");
     let moved = Loop { lab: &lab, path: lab.shell(&format!("losetup --find --show {file}")) };
     moved.is_spared("resume live.iodyno --json", "--allow-writes");
