@@ -6,7 +6,7 @@ use super::{print, say};
 use crate::load::{Stream, protected_by, replay_in};
 use crate::plan::export::watched::{self, Likeness};
 use crate::plan::export::{Export, SegmentToExport};
-use crate::record::{SegmentKind, SegmentStop, THREAD_TRIAL};
+use crate::record::{SegmentKind, SegmentStop};
 use crate::stats::{StreamStats, Totals};
 use crate::store::SessionReader;
 use crate::timeline::{Playback, SegmentHistory, Timeline, tables};
@@ -36,7 +36,7 @@ fn of_run(timeline: &Timeline) -> Export {
         .segments
         .iter()
         // The exported load makes its own trials.
-        .filter(|step| step.segment.action != SegmentKind::Warmup || step.segment.label != THREAD_TRIAL)
+        .filter(|step| !step.segment.is_thread_trial())
         .filter(|step| step.segment.action == SegmentKind::Purge || step.totals.span >= Nanos::millis(1));
     let steps = ran.map(|step| {
         let segment = &step.segment;

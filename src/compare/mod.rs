@@ -17,7 +17,6 @@ pub use side_by_side::SideBySide;
 
 use crate::load::{self, Geometry, Stream};
 use crate::record::Quote;
-use crate::record::READ_BACK;
 use crate::stats::{Metric, Totals};
 use crate::timeline::{TargetHistory, Timeline, WholeStep};
 use crate::units::{Rate, scale};
@@ -240,11 +239,10 @@ impl<'a> Comparison<'a> {
                         let load = load::in_power_state(load, segment.power_state);
                         let title =
                             step.first.own_label().map_or(load.clone(), |label| format!("{label}: {load}"));
-                        let is_read_back = segment.label == READ_BACK;
                         rows.push(ComparedLoad {
                             load,
                             title,
-                            is_read_back,
+                            is_read_back: segment.is_read_back(),
                             runs: vec![None; subjects.len()],
                         });
                     }

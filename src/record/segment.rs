@@ -139,6 +139,17 @@ pub struct Segment {
     pub trim_method: Option<TrimMethod>,
 }
 
+impl Segment {
+    /// A plan's step may have the same label, but it has a place too.
+    pub fn is_read_back(&self) -> bool {
+        self.place.is_none() && self.label == READ_BACK
+    }
+
+    pub fn is_thread_trial(&self) -> bool {
+        self.action == SegmentKind::Warmup && self.label == THREAD_TRIAL
+    }
+}
+
 /// A tenth of a second on one target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tick {

@@ -2,7 +2,7 @@
 
 use crate::load::{Operation, PerOperation};
 use crate::plan::fio::{ReportedJob, Reporting};
-use crate::record::{Interval, READ_BACK, Segment, SegmentId, SegmentKind};
+use crate::record::{Interval, Segment, SegmentId, SegmentKind};
 use crate::stats::StreamStats;
 use crate::timeline::Timeline;
 use crate::units::Nanos;
@@ -108,7 +108,7 @@ impl RunFigures {
         if let Some(place) = &segment.place {
             self.blocks.insert(target, place.block);
         }
-        if segment.action != SegmentKind::Load || (segment.place.is_none() && segment.label != READ_BACK) {
+        if segment.action != SegmentKind::Load || (segment.place.is_none() && !segment.is_read_back()) {
             return;
         }
         for (job, figures) in asked.jobs.iter().zip(&mut self.jobs) {

@@ -190,9 +190,8 @@ impl Target<'_> {
         }
         for &Strike { fault, load, .. } in &self.account.struck {
             let each = self.loads[load];
-            let is_held = each.segment.action == SegmentKind::Load
-                && !each.prepares()
-                && each.segment.label != crate::record::READ_BACK;
+            let is_held =
+                each.segment.action == SegmentKind::Load && !each.prepares() && !each.segment.is_read_back();
             assert!(fault != InjectedFault::Stall || !is_held, "a stall in load {load} met --require");
         }
         assert!(!self.departs(Departure::Unfinished), "a plan that did not end met --require");
