@@ -1,6 +1,6 @@
 //! Adds up one target's reports into ticks, and hands them on to the segments that are open.
 
-use super::Outbox;
+use super::outbox::Outbox;
 use super::segment_stats::SegmentStats;
 use crate::engine::WorkerReport;
 use crate::record::{Record, SegmentId, TICK, Tick};
@@ -87,13 +87,13 @@ impl Aggregator {
             let mut tick = self.take_tick(index);
             // A worker that has not been heard from is inside an I/O.
             tick.oldest_us = tick.oldest_us.max((tick.end - heard).0 / 1000);
-            out.push((tick.end, Record::Tick(tick)));
+            out.push(tick.end, Record::Tick(tick));
             for stats in &mut self.open {
                 stats.end_tick(index, out, &mut news);
             }
             latest = Some(tick);
         }
-        out.extend(news.into_iter().map(|record| (now, record)));
+        out.push_all(now, news);
         self.next_tick = Some(last);
         latest
     }
@@ -110,7 +110,7 @@ impl Aggregator {
         };
         for index in first..=last {
             let tick = self.take_tick(index);
-            out.push((tick.end, Record::Tick(tick)));
+            out.push(tick.end, Record::Tick(tick));
         }
     }
 
@@ -126,7 +126,7 @@ impl Aggregator {
         let mut stats = self.open.remove(index);
         let mut news = Vec::new();
         stats.close(stats.end().or(stats.ends_at).unwrap_or(now), out, &mut news);
-        out.extend(news.into_iter().map(|record| (now, record)));
+        out.push_all(now, news);
         Some(stats)
     }
 }

@@ -1,19 +1,29 @@
 //! Owns a session: commands in, records out.
 //!
 //! [`setup`] checks the options and builds a [`Session`], which holds a [`target_run::TargetRun`] for each target.
-//! In that, the [`sequencer`] decides what happens next, and each other part owns one kind of state: the
-//! [`aggregator`] the figures, the [`verifier`] what the target must hold, [`sensors`] the readings, [`settings`]
-//! the claims on the controller, [`checks`] the warnings, [`spikes`] the slow I/Os, [`hold`] a rate that follows a latency, and
-//! the [`watchdog`] the waiting. [`threads`] judges the trials of `--threads auto`.
-//! The [`watch_log`] records a watched load's make-up, and [`resume`] saves what a run needs
-//! to go on after it is cut off. Screens reach the session through [`link`], and [`steering`] carries out their commands.
+//! In that, the [`sequencer`] decides what happens next, and each other part owns one kind of state:
+//!
+//! - The [`generator`] has the load, with the [`hold`] that turns a rate to keep a latency.
+//! - [`measurements`] has the [`aggregator`]'s figures, the [`sensors`]' readings, the warnings of the [`checks`], the
+//!   [`spikes`], the [`watchdog`]'s stalls and the [`watch_log`].
+//! - [`criteria`] has the plan and the requirements, and the [`verifier`] what the target must hold.
+//! - [`settings`] has the claims on the controller, and [`write_checks`] the checks that are due before a write.
+//!
+//! Records leave through the [`outbox`]. [`resume`] saves what a run needs to go on after it is cut off, and [`threads`]
+//! judges the trials of `--threads auto`. Screens reach the session through [`link`], and [`steering`] carries out
+//! their commands.
 
 mod aggregator;
 mod checks;
+mod closing;
 mod conclusions;
+mod criteria;
+mod generator;
 mod hold;
 pub mod link;
 mod load_names;
+mod measurements;
+mod outbox;
 mod resume;
 mod screens;
 mod segment_stats;
@@ -34,6 +44,7 @@ mod threads;
 mod verifier;
 mod watch_log;
 mod watchdog;
+mod write_checks;
 
 pub use resume::CutOffRun;
 pub use session::{Inbox, Session, SessionInput};
@@ -42,7 +53,6 @@ pub use setup::{PlannedTarget, PreparedRun, preview, slow_links};
 use crate::engine::RingOptions;
 use crate::load::Stream;
 use crate::plan::{Plan, Precondition, Requirement, Step};
-use crate::record::Record;
 use crate::store::RecordingPath;
 use crate::target::Consent;
 use crate::telemetry::PowerMeterSource;
@@ -50,9 +60,6 @@ use crate::trace::TraceShelf;
 use crate::units::{Celsius, Nanos, SizeOrPercent};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
-
-/// Records with their times.
-type Outbox = Vec<(Nanos, Record)>;
 
 #[derive(Clone, Debug)]
 pub enum Work {

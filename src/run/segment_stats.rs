@@ -1,6 +1,6 @@
 //! One segment's figures while it runs, and the rows of seconds and minutes that are cut from them.
 
-use super::Outbox;
+use super::outbox::Outbox;
 use super::steady_tracker::SteadyTracker;
 use crate::engine::{EndedBy, JobEnd, JobProgress, WorkerReport};
 use crate::plan::{SegmentResult, StreamRun};
@@ -43,20 +43,18 @@ pub struct CutSegment {
 }
 
 impl CutSegment {
-    pub fn closing_records(&self, warnings: Vec<Warning>) -> Outbox {
+    /// Records what the segment had not yet when it was cut off, and its end.
+    pub fn close(&self, warnings: Vec<Warning>, out: &mut Outbox) {
         let end = self.last_second.end();
-        let mut records = Outbox::new();
         if self.last_second.totals.span > Nanos::ZERO {
-            records.push((end, Record::Second(self.last_second.clone())));
+            out.push(end, Record::Second(self.last_second.clone()));
         }
         if self.last_minute.totals.span > Nanos::ZERO {
-            records.push((end, Record::Minute(self.last_minute.clone())));
+            out.push(end, Record::Minute(self.last_minute.clone()));
         }
         let segment = self.last_second.segment;
         let totals = self.result.totals.clone();
-        records
-            .push((end, Record::End(SegmentEnd { segment, stop: SegmentStop::Stopped, totals, warnings })));
-        records
+        out.push(end, Record::End(SegmentEnd { segment, stop: SegmentStop::Stopped, totals, warnings }));
     }
 }
 
@@ -370,10 +368,10 @@ impl SegmentStats {
         }
         self.totals.merge(&row.totals);
         self.minute.totals.merge(&row.totals);
-        out.push((end, Record::Second(row)));
+        out.push(end, Record::Second(row));
         if is_last || end.0.is_multiple_of(Nanos::MINUTE.0) {
             let next = Interval { segment: self.segment.id, start: end, totals: Totals::default() };
-            out.push((end, Record::Minute(std::mem::replace(&mut self.minute, next))));
+            out.push(end, Record::Minute(std::mem::replace(&mut self.minute, next)));
         }
     }
 }

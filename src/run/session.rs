@@ -287,7 +287,7 @@ impl Session {
             self.tell_of(&trouble);
         }
         for (target, run) in self.runs.iter_mut().enumerate() {
-            for (at, record) in run.out.drain(..) {
+            for (at, record) in run.out.records.drain(..) {
                 self.entries.push(Entry { at, target: Some(target), record });
             }
         }

@@ -133,7 +133,7 @@ fn weigh_power_state(run: &TargetRun, state: u8) -> Result<Option<String>> {
         run.target.info.name
     );
     ensure!(!run.plan_sets_power_state(), "this plan sets the power state itself");
-    let states = run.sensors.log.info(0).map_or(&[][..], |info| &info.power_states);
+    let states = run.measurements.sensors.log.info(0).map_or(&[][..], |info| &info.power_states);
     ensure!(
         !states.is_empty(),
         "the drive's power states are unknown; that needs root, nvme-cli and telemetry"
@@ -301,7 +301,7 @@ impl Steering {
         ensure_steerable(runs)?;
         for (_, run) in live(runs) {
             check_ending(run, &streams)?;
-            check_load(&streams, &run.target.geometry(), run.checks.facts.thread_per_io)?;
+            check_load(&streams, &run.target.geometry(), run.measurements.checks.facts.thread_per_io)?;
             check_engine(&streams, &run.target, self.ring)?;
         }
         check_memory(&streams, live(runs).count())?;

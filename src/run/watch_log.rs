@@ -1,6 +1,6 @@
 //! Records what a watch learns beyond a run's own figures: the load's make-up, and the I/Os that it captures.
 
-use super::Outbox;
+use super::outbox::Outbox;
 use crate::engine::WorkerReport;
 use crate::record::{CAPTURE_LIMIT, EventKind, Record};
 use crate::stats::Workload;
@@ -25,17 +25,17 @@ impl WatchLog {
         if let Some(ios) = report.captured.take() {
             self.unrecorded.captured += ios.count;
             self.captured += ios.count;
-            out.push((now, Record::Capture(ios)));
+            out.push(now, Record::Capture(ios));
             if self.captured == CAPTURE_LIMIT {
                 let limit = show::grouped(CAPTURE_LIMIT);
                 let message = format!("the capture has reached its limit of {limit} I/Os, and keeps no more");
-                out.push((now, Record::event(EventKind::Warning, message)));
+                out.note(now, EventKind::Warning, message);
             }
         }
         // A loss is recorded at once, so that no capture is stored without word of it.
         if now >= self.due || report.job_end.is_some() || self.unrecorded.coverage.lost_events > 0 {
             self.due = now + now.scaled(INTERVAL_SHARE).clamp(INTERVALS.0, INTERVALS.1);
-            out.push((now, Record::Workload(Box::new(std::mem::take(&mut self.unrecorded)))));
+            out.push(now, Record::Workload(Box::new(std::mem::take(&mut self.unrecorded))));
         }
     }
 }

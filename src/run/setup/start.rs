@@ -390,7 +390,7 @@ impl PreparedRun {
                         ..self.parts(index, planned, facts, devices)
                     });
                     // Its first words were those of a run that has done nothing yet.
-                    run.out.retain(|(_, record)| !is_over && !matches!(record, Record::Status(_)));
+                    run.out.records.retain(|(_, record)| !is_over && !matches!(record, Record::Status(_)));
                     run.resume(
                         saved.progress,
                         &opening.timeline.targets[index],

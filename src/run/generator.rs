@@ -1,0 +1,124 @@
+//! Puts a segment's load on one target, and turns its rate if it holds a latency.
+
+use super::hold::Governor;
+use super::outbox::Outbox;
+use super::sequencer::{SegmentPurpose, SegmentSpec};
+use crate::engine::{Engine, LoadSpec, StartedLoad, WorkerReport, WrittenRanges};
+use crate::load::{Geometry, Stream};
+use crate::plan::Step;
+use crate::record::{EventKind, HoldState, Record, SegmentId, Tick, TrimMethod};
+use crate::target::{Target, TargetHandle};
+use crate::trace::TraceShelf;
+use anyhow::Result;
+use std::sync::Arc;
+
+/// A load for which the target is open, and that has not begun.
+pub struct OpenedLoad {
+    segment: SegmentId,
+    streams: Vec<(Stream, Arc<TargetHandle>)>,
+    geometry: Geometry,
+    governor: Option<Governor>,
+    pub trim_method: Option<TrimMethod>,
+}
+
+impl OpenedLoad {
+    pub fn holds_latency(&self) -> bool {
+        self.governor.is_some()
+    }
+}
+
+pub struct LoadGenerator {
+    pub engine: Box<dyn Engine>,
+    /// That of the latest load that held a latency.
+    governor: Option<Governor>,
+    traces: TraceShelf,
+    seed: u64,
+}
+
+impl LoadGenerator {
+    pub fn new(engine: Box<dyn Engine>, traces: TraceShelf, seed: u64) -> Self {
+        Self { engine, governor: None, traces, seed }
+    }
+
+    pub fn governor(&self) -> Option<&Governor> {
+        self.governor.as_ref()
+    }
+
+    pub fn open(&self, segment: SegmentId, step: &Step, target: &mut Target) -> Result<OpenedLoad> {
+        let mut streams = Vec::new();
+        for stream in &step.streams {
+            streams.push((stream.clone(), target.handle(stream.changes_target(), stream.buffered)?));
+        }
+        if step.drops_cache {
+            target.handle(false, true)?.drop_cache();
+        }
+        let governor = Governor::new(segment, &step.streams, self.governor.as_ref());
+        if let Some(governor) = &governor {
+            streams[governor.turned].0 = governor.first_stream();
+        }
+        let mut trim_method = None;
+        if step.trims() {
+            trim_method = Some(self.engine.trim_method(&*target.handle(false, true)?));
+        }
+        Ok(OpenedLoad { segment, streams, geometry: target.geometry(), governor, trim_method })
+    }
+
+    pub fn start(
+        &mut self,
+        load: OpenedLoad,
+        spec: &SegmentSpec,
+        written: &WrittenRanges,
+    ) -> Result<StartedLoad> {
+        let step = &spec.step;
+        let started = self.engine.start(&LoadSpec {
+            segment: load.segment,
+            streams: load.streams,
+            geometry: load.geometry,
+            trim_method: load.trim_method.unwrap_or_default(),
+            // A warm-up is ended by the load that follows it, so that the queue need not empty between them.
+            duration: if spec.purpose == SegmentPurpose::WarmUp { None } else { spec.duration },
+            resume: spec.resume.clone(),
+            rewind: step.streams.iter().any(|stream| stream.amount.is_some()),
+            seed: self.seed,
+            written,
+            retrace: spec.retrace.clone(),
+            periods: spec.periods.clone(),
+            trace: step.replay().and_then(|replay| self.traces.get(replay)),
+        })?;
+        if let Some(mut governor) = load.governor {
+            governor.begin(started.at + step.longest_delay());
+            self.governor = Some(governor);
+        }
+        Ok(started)
+    }
+
+    pub fn add_report(&mut self, report: &WorkerReport) {
+        if let Some(governor) = &mut self.governor {
+            governor.add_report(report);
+        }
+    }
+
+    /// If the running segment holds a latency, gives its governor these ticks and passes on what that decides.
+    pub fn keep_hold(&mut self, running: SegmentId, ticks: &[Tick], out: &mut Outbox) {
+        let Some(governor) = &mut self.governor else { return };
+        if governor.segment != running {
+            return;
+        }
+        let now = self.engine.now();
+        let before = governor.state();
+        for tick in ticks {
+            governor.end_tick(tick);
+        }
+        if let Some(iops) = governor.take_new_rate(now) {
+            self.engine.retune(governor.turned, iops);
+        }
+        let state = governor.state();
+        if state == before {
+            return;
+        }
+        out.push(now, Record::Hold { segment: running, state });
+        if matches!(state, HoldState::Unmet { .. }) {
+            out.note(now, EventKind::Warning, governor.finding().message);
+        }
+    }
+}

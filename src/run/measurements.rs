@@ -1,0 +1,210 @@
+//! All that is measured of one target. It takes the workers' reports and the sensors' readings, and gives each to
+//! the parts that need it. It decides nothing about the run.
+
+use super::aggregator::Aggregator;
+use super::checks::{Baseline, Checks};
+use super::outbox::Outbox;
+use super::segment_stats::SegmentStats;
+use super::sensors::{SensorSample, Sensors};
+use super::spikes::{SpikeFinder, Witnesses};
+use super::watch_log::WatchLog;
+use super::watchdog::Watchdog;
+use crate::engine::WorkerReport;
+use crate::load::Region;
+use crate::record::{EventKind, Record, SegmentId, SegmentKind, Tick, Warning};
+use crate::stats::{Gauge, Gauges};
+use crate::telemetry::SharedReading;
+use crate::timeline::TargetHistory;
+use crate::units::Nanos;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// The first I/O that went wrong in some way.
+pub struct NewFault {
+    pub message: String,
+    pub is_fatal: bool,
+}
+
+/// The time that every worker has finished with since the last look.
+#[derive(Default)]
+pub struct TimePassed {
+    pub ticks: Vec<Tick>,
+    pub has_ended_second: bool,
+}
+
+pub struct ClosedSegment {
+    pub stats: SegmentStats,
+    pub warnings: Vec<Warning>,
+    /// How long each stream's threads waited for a core.
+    pub core_waits: BTreeMap<usize, Nanos>,
+}
+
+pub struct Measurements {
+    pub aggregator: Aggregator,
+    pub sensors: Sensors,
+    pub checks: Checks,
+    pub watchdog: Watchdog,
+    spikes: SpikeFinder,
+    watch_log: WatchLog,
+}
+
+impl Measurements {
+    pub fn new(sensors: Sensors, checks: Checks, region: Region, slow_when_watching: Option<Nanos>) -> Self {
+        Self {
+            aggregator: Aggregator::default(),
+            sensors,
+            checks,
+            watchdog: Watchdog::default(),
+            spikes: SpikeFinder::new(region, slow_when_watching),
+            watch_log: WatchLog::default(),
+        }
+    }
+
+    /// Goes on from the map of a run that was cut off.
+    pub fn resume_map(&mut self, history: &TargetHistory) {
+        if let Some(map) = &history.map {
+            self.spikes.resume(map.clone());
+        }
+    }
+
+    /// To be taken just before a load begins.
+    pub fn baseline(&self, is_unprepared: bool) -> Baseline {
+        self.checks.baseline(&self.sensors.log, is_unprepared)
+    }
+
+    pub fn segment_begins(&mut self, stats: SegmentStats, baseline: Baseline, is_telemetry_off: bool) {
+        self.checks.segment_begins(&stats.segment, baseline);
+        self.spikes.segment_begins(&stats.segment);
+        self.watchdog.segment_begins();
+        self.sensors.segment_begins(stats.segment.action, is_telemetry_off);
+        self.aggregator.open(stats);
+    }
+
+    pub fn add_report(&mut self, mut report: WorkerReport, out: &mut Outbox) -> Vec<NewFault> {
+        self.watch_log.take_from(&mut report, out);
+        let Some(stats) = self.aggregator.segment(report.segment) else { return Vec::new() };
+        let tally = &report.tally;
+        // The flushes that are watched may be a neighbouring partition's. A device's own count as writes too.
+        let flushes = if stats.segment.action == SegmentKind::Watch { 0 } else { tally.flush.count() };
+        if tally.ios() + tally.errors + flushes + tally.discards > 0 {
+            self.watchdog.io_completed();
+        }
+        self.checks.add_report(&report, stats.segment.streams.get(report.stream));
+        self.spikes.add_report(&report);
+        let mut new_faults = Vec::new();
+        for fault in &report.faults {
+            if let Some(message) = self.checks.faults.add(fault) {
+                new_faults.push(NewFault { message, is_fatal: fault.kind.is_fatal() });
+            }
+        }
+        self.aggregator.add_report(report);
+        new_faults
+    }
+
+    pub fn add_shared_reading(&mut self, now: Nanos, reading: &SharedReading, out: &mut Outbox) {
+        let mut gauges = Gauges::default();
+        match reading {
+            SharedReading::Power(watts) => {
+                self.sensors.log.take_power(now, watts);
+                gauges.power_w = watts.as_ref().map(|watts| Gauge::of(watts.0)).unwrap_or_default();
+            }
+            SharedReading::Host(host) => {
+                gauges.host_cpu_pct = Gauge::of(host.cpu_pct);
+                gauges.host_memory_pct = Gauge::of(host.memory_pct);
+                gauges.io_pressure_pct = host.io_pressure_pct.map(Gauge::of).unwrap_or_default();
+            }
+            SharedReading::Busiest(processes) => {
+                out.push(now, Record::Busiest(processes.clone()));
+                return;
+            }
+        }
+        self.add_gauges(now, &gauges);
+    }
+
+    /// The next reading that the drive's sensors have ready.
+    pub fn poll_sensors(&mut self, now: Nanos) -> Option<SensorSample> {
+        let segment_start = self.aggregator.latest().map_or(Nanos::ZERO, |stats| stats.segment.start);
+        let sample = self.sensors.poll(now, segment_start)?;
+        self.add_gauges(now, &sample.gauges);
+        Some(sample)
+    }
+
+    fn add_gauges(&mut self, now: Nanos, gauges: &Gauges) {
+        if let Some(stats) = self.aggregator.latest_mut() {
+            stats.add_gauges(now, gauges);
+        }
+    }
+
+    /// iodyno did not run for this time.
+    pub fn add_host_stop(&mut self, stop: &Range<Nanos>) {
+        self.aggregator.add_host_stop(stop);
+        self.checks.host.add_stop(stop.clone());
+    }
+
+    /// The recording was synced to the drive under test in this time.
+    pub fn add_recording_sync(&mut self, sync: &Range<Nanos>, out: &mut Outbox) {
+        if !self.aggregator.latest().is_some_and(|stats| stats.segment.action.is_measured()) {
+            return;
+        }
+        self.checks.host.add_sync(sync.clone());
+        let time = sync.end - sync.start;
+        let message = format!("the recording was synced to the drive under test, which took {time}");
+        out.note(sync.start, EventKind::Info, message);
+    }
+
+    /// Records the ticks, seconds and minutes that are complete.
+    pub fn advance(&mut self, now: Nanos, out: &mut Outbox) -> TimePassed {
+        let first_new = out.records.len();
+        let Some(last_tick) = self.aggregator.advance(now, out) else { return TimePassed::default() };
+        let mut passed = TimePassed::default();
+        for (_, record) in &out.records[first_new..] {
+            match record {
+                Record::Tick(tick) => passed.ticks.push(*tick),
+                Record::Second(_) => passed.has_ended_second = true,
+                _ => {}
+            }
+        }
+        self.sensors.log.notice_silence(now);
+        if let Some(event) = self.watchdog.weigh_tick(&last_tick) {
+            out.push(now, event);
+        }
+        self.checks.read_traffic(now, last_tick.end, self.aggregator.latest().map(|stats| &stats.segment));
+        for tick in &passed.ticks {
+            self.spikes.add_tick(*tick, Witnesses { checks: &self.checks, sensors: &self.sensors });
+        }
+        self.take_spikes(now, out);
+        passed
+    }
+
+    /// The latest segment's warnings, if they have changed.
+    pub fn review(&mut self) -> Option<Vec<Warning>> {
+        self.checks.review(self.aggregator.latest()?, &self.sensors.log)
+    }
+
+    pub fn close_segment(&mut self, id: SegmentId, now: Nanos, out: &mut Outbox) -> Option<ClosedSegment> {
+        let stats = self.aggregator.close(id, now, out)?;
+        // While another segment runs, our own count is behind the kernel's.
+        if self.aggregator.latest().is_none() && stats.job_ends().is_some() {
+            self.checks.read_traffic(now, now, Some(&stats.segment));
+        }
+        self.spikes.segment_ended(id, Witnesses { checks: &self.checks, sensors: &self.sensors });
+        self.take_spikes(now, out);
+        let core_waits = self.checks.stream_core_waits(id);
+        let warnings = self.checks.segment_ended(&stats, &self.sensors.log);
+        Some(ClosedSegment { stats, warnings, core_waits })
+    }
+
+    /// Records what is left when the run ends.
+    pub fn finish(&mut self, now: Nanos, out: &mut Outbox) {
+        self.spikes.finish();
+        self.take_spikes(now, out);
+        self.aggregator.finish(out);
+    }
+
+    fn take_spikes(&mut self, now: Nanos, out: &mut Outbox) {
+        for (segment, count) in self.spikes.held_by_host.drain(..) {
+            self.checks.add_ios_held_by_host(segment, count);
+        }
+        out.push_all(now, std::mem::take(&mut self.spikes.news));
+    }
+}
