@@ -15,6 +15,10 @@ pub fn read(mut input: impl BufRead, mut take: impl FnMut(&[&str]) -> Result<()>
         if len == 0 {
             break;
         }
+        ensure!(
+            !bytes.trim_ascii().contains(&b'\r'),
+            "line {number} has a carriage return with no line feed after it; mend that with: tr '\\r' '\\n'"
+        );
         ensure!((len as u64) < LINE_LIMIT, "line {number} is over the limit of {LINE_LIMIT} bytes");
         let line = String::from_utf8_lossy(&bytes);
         let words: Vec<&str> = line.trim_start_matches('\u{feff}').split_whitespace().collect();

@@ -44,8 +44,10 @@ fn form_of(head: &[u8]) -> Result<Form> {
         return Ok(Form::Blktrace);
     }
     let mut form = None;
+    // Wrong line ends are left for the reader to name.
+    let head = String::from_utf8_lossy(head).replace('\r', "\n");
     // The first line that says anything decides, and the error only ends the reading there.
-    let _ = lines::read(head, |words| {
+    let _ = lines::read(head.as_bytes(), |words| {
         if iolog::is_header(words) {
             form = Some(Form::Iolog);
         } else if blkparse::begins_one(words) {

@@ -203,6 +203,8 @@ fn damage_is_named_with_its_place() {
         (format!("{header}9000000 f read 0 512\n5 f read 0 512"), "line 4: time goes back"),
         (format!("{header}5 f read 0 512\n{header}"), "line 4: a second log begins"),
         (header.into(), "nothing to replay"),
+        (format!("{header}5 f read 0 512\n").replace('\n', "\r"), "line 1 has a carriage return"),
+        (event.repeat(400).replace('\n', "\r"), "line 1 has a carriage return"),
         ("fio version 4 iolog".into(), "line 1: only versions 2 and 3"),
         (format!("{event}8,0 1 2 0.6 9 D R 16 + 1"), "line 2: it is cut short"),
         (format!("{event}8,0 1 2 0.6 9 D R 16 8 [a]"), "line 2: its range"),
