@@ -165,14 +165,34 @@ pub fn hanging(lead: Vec<Span<'static>>, words: &str, width: u16) -> Vec<Line<'s
     leads.zip(parts).map(|(lead, part)| Line::from_iter(lead.into_iter().chain([plain(part)]))).collect()
 }
 
+fn name_width(facts: &[(&str, String)], panel: Rect) -> usize {
+    let longest = facts.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    let gap = if panel.width >= 44 { 2 } else { 1 };
+    longest + gap
+}
+
 /// For a panel of this size.
 pub fn fact_lines(facts: &[(&str, String)], panel: Rect) -> Vec<Line<'static>> {
-    let width =
-        facts.iter().map(|(name, _)| name.len()).max().unwrap_or(0) + 1 + usize::from(panel.width >= 44);
-    let lines = |(name, value): &(&str, String)| {
-        hanging(vec![faint(format!("{name:width$}"))], value, text_width(panel))
-    };
-    facts.iter().flat_map(lines).collect()
+    let width = name_width(facts, panel);
+    let mut lines = Vec::new();
+    for (name, value) in facts {
+        lines.extend(hanging(vec![faint(format!("{name:width$}"))], value, text_width(panel)));
+    }
+    lines
+}
+
+/// In a panel too low for them whole, each fact is cut to one line, so that the last still shows.
+pub fn fitted_fact_lines(facts: &[(&str, String)], panel: Rect) -> Vec<Line<'static>> {
+    let whole = fact_lines(facts, panel);
+    if whole.len() <= usize::from(inside(panel).height) {
+        return whole;
+    }
+    let room = usize::from(text_width(panel)).saturating_sub(name_width(facts, panel));
+    let mut clipped = Vec::new();
+    for (name, value) in facts {
+        clipped.push((*name, text::clipped(value, room)));
+    }
+    fact_lines(&clipped, panel)
 }
 
 pub fn text_width(panel: Rect) -> u16 {

@@ -5,7 +5,9 @@ use crate::chart::ColorRole;
 use crate::load::{IoKind, Operation};
 use crate::stats::Metric;
 use crate::timeline::{IntervalPoint, PointValue, tables};
-use crate::tui::panel::{Panel, columns, fact_lines, faint, figure, inked, padded, plain, rows, table_lines};
+use crate::tui::panel::{
+    Panel, columns, fact_lines, faint, figure, fitted_fact_lines, inked, padded, plain, rows, table_lines,
+};
 use crate::tui::{Scene, digits};
 use crate::units::{Celsius, show};
 use ratatui::Frame;
@@ -183,7 +185,7 @@ fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         if facts.is_empty() {
             return panel.words(frame, right, "Nothing has been issued yet.");
         }
-        return panel.lines(frame, right, fact_lines(&facts, right));
+        return panel.lines(frame, right, fitted_fact_lines(&facts, right));
     }
     let mut table = crate::record::Table::new(["process", "pid", "read", "write"]);
     let busiest = scene.history().busiest.iter();
