@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 pub const CAPTURE_LIMIT: u64 = 100_000_000;
 /// Above this, timing every I/O would take more than a few percent of one thread. docs/performance.md has the cost.
-pub const SAMPLED_ABOVE_IOPS: f64 = 20_000.0;
+pub const SAMPLED_ABOVE_IOPS: f64 = 10_000.0;
 
 /// Where a watch's figures come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -28,7 +28,13 @@ pub fn cost(lab: &Lab) {
         figures
     };
     // The last is too slow to be sampled, and never rests.
-    for job in ["--ioengine=io_uring --iodepth=32", "--ioengine=psync", "--ioengine=psync --bs=512k"] {
+    let jobs = [
+        "--ioengine=io_uring --iodepth=32",
+        "--ioengine=psync",
+        "--ioengine=psync --bs=512k",
+        "--ioengine=psync --bs=1m",
+    ];
+    for job in jobs {
         let mut turns = Vec::new();
         for _ in 0..setting("PAIRS", 7.0) as usize {
             turns.push([watched("", job), fio(lab, &device.path, job), watched("--capture", job)]);
