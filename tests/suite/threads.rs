@@ -33,3 +33,9 @@ fn trials_are_in_the_preview_and_may_not_change_the_load() {
     lab.write("overlap.toml", format!("{step}overlap = true\n"));
     lab.refused("run sim:ssd --plan overlap.toml", "threads cannot be auto");
 }
+
+#[test]
+fn a_hold_is_tried_at_the_most_that_it_may_come_to() {
+    let summary = Lab::new().run("sim:null --hold p50=1ms --qd 8192 --threads auto --duration 1");
+    assert!(number(&segments(&summary)[0]["streams"][0]["threads"]) >= 2.0, "{summary}");
+}

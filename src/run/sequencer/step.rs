@@ -68,6 +68,13 @@ pub fn thread_trial_for(step: &Step) -> Option<SegmentSpec> {
     let mut trial = warm_up_for(step.clone());
     trial.label = Some(THREAD_TRIAL.into());
     trial.duration = Some(THREAD_TRIAL_TIME);
+    for stream in &mut trial.streams {
+        // A hold begins too slowly to tire a thread, so it is tried at the most that it may come to.
+        if stream.hold.is_some() && stream.may_add_threads() {
+            stream.qd = Some(stream.depth());
+            stream.hold = None;
+        }
+    }
     trial
         .streams
         .iter()
