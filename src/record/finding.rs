@@ -72,6 +72,7 @@ pub struct Finding {
 
 impl Finding {
     pub const DEPARTURE: &str = "departure";
+    pub const HOLD: &str = "hold";
     pub const REPLAY: &str = "replay";
     const NO_VERDICT: &str = "no_verdict";
 

@@ -87,3 +87,9 @@ fn it_turns_a_writer_to_protect_a_reader() {
     };
     assert!(p99_at(rate * 0.9) <= 230.0 && p99_at(rate * 1.1) > 230.0, "{rate}");
 }
+
+#[test]
+fn the_summary_of_several_drives_gives_each_one_s_rate() {
+    let out = Lab::new().iodyno("run sim:ssd sim:ssd --hold p99=1ms --rate 5k --duration 10").exits(0).out;
+    assert_eq!(out.matches("main held 5.00k IOPS").count(), 2, "{out}");
+}

@@ -43,13 +43,20 @@ fn write_rows(page: &mut TextPage, batch: &Batch<'_>) {
     }
 }
 
-/// Drives of unlike sizes play one trace in unlike ways.
-fn write_replays(page: &mut TextPage, report: &Report<'_>) {
+/// Drives of unlike sizes play one trace in unlike ways, and each comes to its own rate under a hold.
+fn write_replays_and_holds(page: &mut TextPage, report: &Report<'_>) {
+    let mut has_hold = false;
     for subject in report.subjects() {
-        for finding in subject.history.all_findings().iter().filter(|finding| finding.kind == Finding::REPLAY)
-        {
-            page.line(format!("{}: {}", subject.name(), finding.message));
+        for finding in subject.history.all_findings().iter() {
+            let is_hold = finding.kind == Finding::HOLD;
+            if is_hold || finding.kind == Finding::REPLAY {
+                page.line(format!("{}: {}", subject.name(), finding.message));
+            }
+            has_hold |= is_hold;
         }
+    }
+    if has_hold {
+        page.line("The tables' figures include each hold's search, so compare the rates that were held.");
     }
 }
 
@@ -87,7 +94,7 @@ pub fn write(page: &mut TextPage, report: &Report<'_>, batch: &Batch<'_>, detail
         write_changes(page, changes, detail);
     }
     write_rows(page, batch);
-    write_replays(page, report);
+    write_replays_and_holds(page, report);
     write_caveats(page, report);
     for difference in report.comparison.unlike() {
         page.line(format!("unlike in {difference}"));

@@ -275,6 +275,6 @@ impl Governor {
                 rate(self.search.rate())
             ),
         };
-        Finding::new("hold", message).with("stream", name).with("held_iops", self.state.held_iops())
+        Finding::new(Finding::HOLD, message).with("stream", name).with("held_iops", self.state.held_iops())
     }
 }
