@@ -1,5 +1,6 @@
 //! The limits on a load, checked before any of it is issued.
 
+use super::replay::SPEED_RANGE;
 use super::{Geometry, Pattern, Stream, WorkAmount, protected_by};
 use crate::units::{Bytes, Percent, show, text};
 use anyhow::{Context, Result, bail, ensure};
@@ -90,6 +91,10 @@ fn check_hold(streams: &[Stream], turned: usize) -> Result<()> {
 fn check_replay(stream: &Stream, geometry: &Geometry) -> Result<()> {
     let Some(replay) = &stream.replay else { return Ok(()) };
     let name = replay.name();
+    ensure!(
+        SPEED_RANGE.contains(&replay.speed),
+        "the speed of the trace {name}, times any scale, must be from 0.001 to 1M"
+    );
     ensure!(replay.ios() > 0, "nothing is left to play of the trace {name}; play its writes and trims too");
     ensure!(
         replay.duration().is_some() || replay.speed == 1.0,

@@ -255,6 +255,17 @@ impl Stream {
         self.qd.unwrap_or(usual.max(self.threads))
     }
 
+    /// Multiplies its rate, or the speed of its trace.
+    pub fn scale(&mut self, by: f64) {
+        self.rate = self.rate.map(|rate| rate.scaled(by));
+        if let Some(rate) = &mut self.rate_share {
+            rate.share.0 *= by;
+        }
+        if let Some(replay) = &mut self.replay {
+            replay.speed *= by;
+        }
+    }
+
     pub fn may_add_threads(&self) -> bool {
         self.adds_threads && self.threads < self.depth()
     }

@@ -56,7 +56,7 @@ impl Search {
                     stream.qd = Some(value as u32);
                     stream.threads = stream.threads.min(value as u32);
                 }
-                SearchDial::Scale => stream.rate = stream.rate.map(|rate| rate.scaled(value as f64)),
+                SearchDial::Scale => stream.scale(value as f64),
             }
         }
         let (dial, shown) = self.shown(value);

@@ -157,3 +157,22 @@ fn a_replay_that_is_stopped_is_resumed_only_with_the_same_trace() {
     lab.shell("mv kept t.log");
     assert_eq!(played(&lab.iodyno("resume live.iodyno --json").exits(0).json()), 6000.0);
 }
+
+#[test]
+fn scale_turns_a_trace_and_the_streams_beside_it() {
+    let lab = Lab::new();
+    write_trace(&lab, 1001);
+    let step = "[[step]]\ntrace = 't.log'\nadd = 'other rate 100'\n";
+    for turn in ["scale = [2, 4]", "search = { dial = 'scale', from = 2, to = 4 }"] {
+        let summary = lab.run_plan("sim:ssd", &format!("{step}{turn}\n")).exits(0).json();
+        assert_eq!(segments(&summary).len(), 2);
+        for (segment, scale) in segments(&summary).iter().zip([2.0, 4.0]) {
+            assert_near(number(&segment["streams"][0]["duration_s"]), 1.0 / scale, 0.01);
+            assert_near(number(&segment["streams"][1]["iops"]), 100.0 * scale, 0.05);
+        }
+    }
+    for (turn, words) in [("scale = 0", "0.001 to 1M"), ("search = { dial = 'rate', from = 2 }", "no rate")] {
+        lab.write("bad.toml", format!("[[step]]\ntrace = 't.log'\n{turn}\n"));
+        lab.refused("run sim:ssd --plan bad.toml", words);
+    }
+}

@@ -316,7 +316,12 @@ fn read_search(node: &TomlNode, steps: &[super::Step], judged: bool) -> Result<S
         dial != SearchDial::Qd || judged,
         node.error("every depth would pass; add a finding of kind \"limits\"")
     );
-    let rated = step.streams.iter().any(|stream| stream.rate.is_some());
+    let has_trace = step.replay().is_some();
+    ensure!(
+        dial != SearchDial::Rate || !has_trace,
+        node.error("a trace has its own times, so it takes no rate; search its speed with dial = \"scale\"")
+    );
+    let rated = has_trace || step.streams.iter().any(|stream| stream.rate.is_some());
     ensure!(dial != SearchDial::Scale || rated, node.error("scale multiplies rates, and this step has none"));
     ensure!(
         step.streams.iter().all(|stream| stream.hold.is_none() && stream.rate_share.is_none()),

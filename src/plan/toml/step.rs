@@ -166,10 +166,7 @@ pub fn build(
                 key => node.read(|value| set(&mut stream, key, value))?,
             }
         }
-        stream.rate = stream.rate.map(|rate| rate.scaled(scale));
-        if let Some(rate) = &mut stream.rate_share {
-            rate.share.0 *= scale;
-        }
+        stream.scale(scale);
         if action == SegmentKind::Fill {
             ensure!(
                 !stream.reads() && !stream.trims(),
@@ -187,8 +184,12 @@ pub fn build(
         }
     }
     ensure!(!step.streams.is_empty(), table.error("a rate of 0% would do nothing; use an idle step"));
+    let first_added = step.streams.len();
     for node in of(None).filter(|node| node.key == "add") {
         node.read(|line| line::add_stream(&mut step.streams, line))?;
+    }
+    for added in &mut step.streams[first_added..] {
+        added.scale(scale);
     }
     step.read_back |= step.streams.iter().any(Stream::reads_back_as_it_goes);
     ensure!(
