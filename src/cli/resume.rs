@@ -5,6 +5,7 @@ use super::launch::RunRequest;
 use super::sessions::{self, overview};
 use crate::run::{CutOffRun, link};
 use crate::store::{RecordingPath, folder};
+use crate::target::Consent;
 use crate::timeline::Playback;
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -63,7 +64,8 @@ pub fn request(resume: &ResumeArgs) -> Result<RunRequest> {
         .map_err(|_| anyhow!("{shown}: this run is still going; `iodyno attach` joins it"))?;
     let (cut_off, path) = read(&path).context(shown)?;
     let mut options = cut_off.run_options();
-    options.consent = resume.permission.consent();
+    options.consent =
+        if cut_off.options.is_read_only { Consent::read_only() } else { resume.permission.consent() };
     options.record = Some(RecordingPath::Resumed(path));
     options.on_screen = !resume.output.is_headless();
     resume.sensors.apply_to(&mut options)?;

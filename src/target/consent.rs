@@ -24,7 +24,7 @@ impl Consent {
         Self { is_read_only: true, ..Self::default() }
     }
 
-    pub(super) fn is_read_only(&self) -> bool {
+    pub fn is_read_only(&self) -> bool {
         self.is_read_only
     }
 

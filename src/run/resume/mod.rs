@@ -32,6 +32,9 @@ pub struct SavedOptions {
     pub had_meter: bool,
     #[serde(default)]
     pub watch: WatchOptions,
+    /// A permission must be given again, but a ban stays.
+    #[serde(default)]
+    pub is_read_only: bool,
 }
 
 pub struct CutOffRun {

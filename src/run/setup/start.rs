@@ -270,6 +270,7 @@ impl PreparedRun {
             max_temp: options.max_temp,
             had_meter: options.meter.is_some(),
             watch: options.watch,
+            is_read_only: options.consent.is_read_only(),
         }
     }
 
