@@ -178,6 +178,14 @@ impl PlanCursor {
         self.plan.groups.get(self.index)
     }
 
+    /// Whether the plan that is under way has made its file fresh.
+    pub fn has_made_fresh_file(&self) -> bool {
+        let Some(current) = self.group() else { return false };
+        let begun = if self.progress.done > 0 { self.index + 1 } else { self.index };
+        let mut groups = self.plan.groups[..begun].iter();
+        groups.any(|group| group.plan == current.plan && group.steps.iter().any(|step| step.is_fresh_file))
+    }
+
     /// The kinds of verdict that the rest of the plan asks for.
     pub fn awaited(&self) -> Vec<String> {
         let to_come = self.verdict_kinds.iter().filter(|(_, last)| *last >= self.index);
@@ -437,6 +445,9 @@ impl PlanCursor {
                 _ if group.left_out => Some("the step that asks for it was left out".to_owned()),
                 _ if had_cache_on => {
                     Some("the write cache was not off in the steps that ask for that".to_owned())
+                }
+                _ if self.has_departed(Departure::NotFresh, &group.plan) => {
+                    Some(Departure::NOT_FRESH.to_owned())
                 }
                 Some(label) if about_whole_run => Some(format!("\"{label}\" was skipped")),
                 _ if is_repeated && progress.end != Some(GroupOutcome::Complete) => {

@@ -29,11 +29,16 @@ pub enum Departure {
     Unfinished,
     FastPrecondition,
     Resumed,
+    NotFresh,
     /// The plan says so of itself.
     Differs,
     /// One that a later version has added.
     #[serde(other)]
     Other,
+}
+
+impl Departure {
+    pub const NOT_FRESH: &str = "the file was no longer fresh";
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

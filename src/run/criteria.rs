@@ -58,6 +58,14 @@ impl Criteria {
         }
     }
 
+    /// Something besides the plan has written the target. Overwriting can be much faster than a first write.
+    pub fn lose_fresh_file(&mut self, cause: &str) {
+        if self.cursor.as_ref().is_some_and(PlanCursor::has_made_fresh_file) {
+            self.depart(Departure::NotFresh, format!("{}, since {cause}", Departure::NOT_FRESH));
+            self.requirements.add_gap(Departure::NOT_FRESH);
+        }
+    }
+
     /// `--until-steady` is about the operator's load that ran last.
     pub fn add_steadiness(&mut self, segment: &Segment, result: &SegmentResult, geometry: &Geometry) {
         if let Some(verdict) = &mut self.steady_verdict {
@@ -83,6 +91,9 @@ impl Criteria {
             }
             SegmentPurpose::Manual => {
                 self.requirements.add_manual_segment(&segment.step, power_state, &result);
+                if segment.step.intent().is_some() {
+                    self.lose_fresh_file("the operator's load wrote to it");
+                }
             }
             SegmentPurpose::Pause if !sequencer.has_plan() && sequencer.deadline().is_some() => {
                 let gap = format!("a pause took {} of the run's duration", result.totals.span);

@@ -139,6 +139,9 @@ impl TargetRun {
                 }
                 _ => self.state(Finding::departure(Departure::Resumed, gap)),
             }
+            if !keeps_data {
+                self.criteria.lose_fresh_file("it was made anew and written out after the gap");
+            }
             if is_emptied {
                 let message = "not preconditioned: the target was made anew after the gap";
                 self.criteria.depart(Departure::NotPreconditioned, message);

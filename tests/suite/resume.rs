@@ -85,3 +85,34 @@ fn sessions_lists_what_can_be_resumed_and_the_rest_is_refused_with_its_cause() {
     lab.refused("resume --json", "is another file now");
     lab.refused("resume --json --record other.iodyno", "its own recording");
 }
+
+#[test]
+fn a_read_only_run_stays_so_whatever_its_resuming_is_permitted() {
+    let lab = Lab::new();
+    lab.write("data", vec![7; 1 << 20]);
+    let job = "--name=j --filename=data --rw=randread --rate_iops=200 --runtime=60 --time_based";
+    cut_off(&lab, &format!("fio {job} --readonly"), Signal::KILL);
+    let mut resumed = Terminal::open(&lab, "resume live.iodyno --allow-writes");
+    resumed.expect("IOPS").press(":read 0\r").expect("--readonly was given");
+    assert!(lab.read("data") == vec![7; 1 << 20]);
+}
+
+#[test]
+fn a_file_that_is_no_longer_fresh_passes_nothing() {
+    let plan = "[[step]]\naction = 'fresh-file'\nprecondition = false\n
+                [[step]]\nread = 0\nios = 600\nthink = '10ms'\n
+                finding = { kind = 'limits', at_most = { p50 = '10s' } }\n";
+    let assert_not_judged = |summary: &Value| {
+        assert!(departures(summary).contains(&"not_fresh"), "{:?}", departures(summary));
+        let message = finding(summary, "limits")["message"].as_str().unwrap().to_owned();
+        assert!(verdict(summary) != "pass" && message.contains("no longer fresh"), "{message}");
+    };
+    let lab = Lab::new();
+    lab.write("plan.toml", plan);
+    cut_off(&lab, "run . --size 4M --plan plan.toml", Signal::KILL);
+    assert_not_judged(&resume(&lab, "").exits(1).json());
+
+    let mut terminal = Terminal::open(&lab, "run . --size 4M --plan plan.toml --record s.iodyno");
+    terminal.expect("rand write").wait(0.5).press(":bs 64k\r").expect("64k").press("h");
+    assert_not_judged(&lab.closed());
+}
