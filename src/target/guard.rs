@@ -74,6 +74,15 @@ pub(super) fn reopen(file: &File, write: bool, flags: i32) -> io::Result<File> {
         .open(format!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
+impl Drop for Target {
+    /// Closing alone would leave the lock with any child that is between fork and exec.
+    fn drop(&mut self) {
+        if let Some(anchor) = &self.anchor {
+            let _ = anchor.unlock();
+        }
+    }
+}
+
 impl Target {
     /// What the user has said about this target. It is weighed afresh at each check.
     pub fn set_consent(&mut self, consent: Consent) {
@@ -410,5 +419,27 @@ impl TargetHandle {
     #[inline]
     pub fn allow_write(&self, offset: u64, len: u32) -> Option<WriteAt> {
         self.writable.holds(offset, len.into()).then_some(WriteAt { offset, len })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::target::RequestedRegion;
+
+    #[test]
+    fn a_copy_of_the_descriptor_does_not_keep_a_closed_target_locked() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("data");
+        std::fs::write(&path, vec![1; 1 << 20]).unwrap();
+        let mut target = Target::inspect(&path, RequestedRegion::default()).unwrap();
+        target.open().unwrap();
+        target.set_consent(Consent::from_flags(true, &[]));
+        assert!(target.admit(WriteIntent::Purge).is_ok());
+        let _childs_copy = target.anchor().unwrap().try_clone().unwrap();
+        let other = File::open(&path).unwrap();
+        assert!(other.try_lock().is_err());
+        drop(target);
+        assert!(other.try_lock().is_ok());
     }
 }

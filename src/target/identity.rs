@@ -152,6 +152,8 @@ impl Target {
 
     /// Takes the place of a target whose run was over before the gap, and which need not be there any more.
     pub fn finished(was: &TargetInfo) -> Self {
-        Self { info: was.clone(), ..super::inspect::simulated(SimulatedModel::Null) }
+        let mut target = super::inspect::simulated(SimulatedModel::Null);
+        target.info = was.clone();
+        target
     }
 }
