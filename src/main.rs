@@ -5,14 +5,18 @@ mod cli;
 mod command;
 mod compare;
 mod engine;
+mod figures;
 mod health;
 mod load;
+mod marks;
 mod nvme;
 mod payload;
 mod plan;
 mod record;
 mod report;
 mod run;
+#[cfg(test)]
+mod simulation;
 mod stats;
 mod steady;
 mod store;

@@ -2,10 +2,10 @@
 
 use super::load::{CurvePoint, LINES, missed_marks};
 use super::{Axis, Chart, ColorRole, Series, SeriesStyle, reach};
-use crate::load::Stream;
+use crate::figures::{Followed, LoadIdentity, StepFigures};
+use crate::load::{Metric, Stream};
 use crate::record::{Table, WarningCode};
-use crate::stats::Metric;
-use crate::timeline::{Followed, SegmentHistory, TargetHistory};
+use crate::timeline::TargetHistory;
 use crate::units::{Bytes, Rate, show};
 
 /// In a report.
@@ -27,44 +27,42 @@ pub struct InterferenceCurve<'a> {
     points: Vec<InterferencePoint<'a>>,
 }
 
-/// Its streams but for one, whenever they begin and end.
-fn besides(step: &SegmentHistory, name: &str) -> Vec<Stream> {
-    step.segment.streams.iter().filter(|stream| stream.name != name).map(Stream::without_times).collect()
+/// Its streams but for one.
+fn besides(history: &TargetHistory, step: &StepFigures, name: &str) -> LoadIdentity {
+    LoadIdentity::of_streams(
+        step.first.streams.iter().filter(|stream| stream.name != name),
+        &history.info.geometry(),
+    )
 }
 
 fn counts_bytes(stream: &Stream) -> bool {
     matches!(stream.rate, Some(Rate::BytesPerS(_))) || (stream.block >= Bytes::kib(64) && stream.moves_data())
 }
 
-fn reads_nothing(step: &SegmentHistory) -> bool {
-    step.warnings.iter().any(|warning| warning.code == WarningCode::Unwritten)
+fn reads_nothing(step: &StepFigures) -> bool {
+    step.has_warning(WarningCode::Unwritten)
 }
 
 impl<'a> InterferenceCurve<'a> {
     /// The curve that a step lies on. `victim` and `other` are places in its load.
-    pub fn through(
-        history: &'a TargetHistory,
-        step: &'a SegmentHistory,
-        victim: usize,
-        other: usize,
-    ) -> Self {
-        let victim = &step.segment.streams[victim];
-        let other = &step.segment.streams[other];
+    pub fn through(history: &'a TargetHistory, step: &'a StepFigures, victim: usize, other: usize) -> Self {
+        let victim = &step.first.streams[victim];
+        let other = &step.first.streams[other];
         let followed = Followed::Named(victim.name.clone());
-        let rest = besides(step, &other.name);
+        let rest = besides(history, step, &other.name);
         let mut points: Vec<InterferencePoint<'a>> = Vec::new();
         for each in CurvePoint::steps(history) {
-            let place = each.segment.streams.iter().position(|stream| stream.name == other.name);
-            let its_other = place.map(|place| &each.segment.streams[place]);
-            let is_on_curve = each.segment.power_state == step.segment.power_state
+            let place = each.first.streams.iter().position(|stream| stream.name == other.name);
+            let its_other = place.map(|place| &each.first.streams[place]);
+            let is_on_curve = each.first.power_state == step.first.power_state
                 && its_other.is_none_or(|its| its.shape() == other.shape() && its.delay.is_none())
-                && besides(each, &other.name) == rest;
+                && besides(history, each, &other.name) == rest;
             if !is_on_curve
                 || points.iter().any(|known| known.other.map(Stream::push) == its_other.map(Stream::push))
             {
                 continue;
             }
-            let achieved = place.map(|place| each.totals.over_own_time(place)).unwrap_or_default();
+            let achieved = place.map(|place| each.quoted().over_own_time(place)).unwrap_or_default();
             let rate = if counts_bytes(other) { achieved.bytes_per_s() } else { achieved.iops() };
             points.push(InterferencePoint {
                 victim: CurvePoint::of(each, &followed),
@@ -84,12 +82,13 @@ impl<'a> InterferenceCurve<'a> {
     pub fn all(history: &'a TargetHistory) -> Vec<Self> {
         let mut curves: Vec<Self> = Vec::new();
         for step in CurvePoint::steps(history).take(CURVE_LIMIT * 10) {
-            for other in 1..step.segment.streams.len() {
+            for other in 1..step.first.streams.len() {
                 let has_step = |curve: &Self| {
-                    curve.other.name == step.segment.streams[other].name
-                        && curve.other.shape() == step.segment.streams[other].shape()
+                    curve.other.name == step.first.streams[other].name
+                        && curve.other.shape() == step.first.streams[other].shape()
                         && curve.points.iter().any(|point| {
-                            besides(point.victim.step, &curve.other.name) == besides(step, &curve.other.name)
+                            besides(history, point.victim.step, &curve.other.name)
+                                == besides(history, step, &curve.other.name)
                         })
                 };
                 if curves.len() < CURVE_LIMIT && !curves.iter().any(has_step) {
@@ -160,7 +159,7 @@ impl<'a> InterferenceCurve<'a> {
 
     /// The place among its points of the one that ran last.
     pub fn latest(&self) -> usize {
-        (0..self.points.len()).max_by_key(|place| self.points[*place].victim.step.segment.id).unwrap_or(0)
+        (0..self.points.len()).max_by_key(|place| self.points[*place].victim.step.first.id).unwrap_or(0)
     }
 
     pub fn table(&self) -> Table {

@@ -1,10 +1,11 @@
 //! Latency against load.
 
 use super::{Axis, Chart, ChartNote, ColorRole, Series, SeriesPoint, SeriesStyle, reach};
-use crate::load::{self, Stream};
+use crate::figures::{Followed, StepFigures};
+use crate::load::{self, Metric, Stream};
 use crate::record::SegmentKind;
-use crate::stats::{KNEE_SHARE, Knee, Metric, Totals};
-use crate::timeline::{Followed, SegmentHistory, TargetHistory};
+use crate::stats::{KNEE_SHARE, Knee, Totals};
+use crate::timeline::TargetHistory;
 use crate::units::scale::Scale;
 use crate::units::{Nanos, show};
 
@@ -17,7 +18,7 @@ pub(super) const LINES: [(Metric, ColorRole, char); 3] = [
 
 /// One step of the stream that is followed.
 pub struct CurvePoint<'a> {
-    pub step: &'a SegmentHistory,
+    pub step: &'a StepFigures,
     pub streams: &'a [Stream],
     /// Where the rate was missed, its latencies are from the due time. From submission they would look good.
     pub totals: Totals,
@@ -26,22 +27,19 @@ pub struct CurvePoint<'a> {
 
 impl<'a> CurvePoint<'a> {
     /// Those that are worth a point, latest first.
-    pub(super) fn steps(history: &'a TargetHistory) -> impl Iterator<Item = &'a SegmentHistory> {
-        history.measured().rev().filter(|step| {
+    pub(super) fn steps(history: &'a TargetHistory) -> impl Iterator<Item = &'a StepFigures> {
+        history.loads().rev().filter(|step| {
             // A dial that was only passing through says little.
-            let is_passing = step.segment.place.is_none() && step.totals.span < Nanos::millis(400);
-            step.segment.action == SegmentKind::Load
-                && step.totals.iops() > 0.0
-                && !step.prepares()
-                && !is_passing
+            let is_passing = history.test_of(step).is_none() && step.totals.span < Nanos::millis(400);
+            step.first.action == SegmentKind::Load && step.totals.iops() > 0.0 && !is_passing
         })
     }
 
-    pub(super) fn of(step: &'a SegmentHistory, followed: &Followed) -> Self {
-        let mut totals = step.quoted_for(followed);
-        let missed_rate = match followed.place_in(&step.segment.streams) {
-            Some(place) => step.has_missed_rate(place),
-            None => (0..step.segment.streams.len()).any(|place| step.has_missed_rate(place)),
+    pub(super) fn of(step: &'a StepFigures, followed: &Followed) -> Self {
+        let mut totals = followed.part_of(&step.first.streams, step.quoted());
+        let missed_rate = match followed.place_in(&step.first.streams) {
+            Some(place) => step.shortfall_of(place).is_some(),
+            None => step.missed_load().is_some(),
         };
         if missed_rate {
             for stats in totals.streams.iter_mut().flat_map(|tally| tally.operations.values_mut()) {
@@ -50,7 +48,7 @@ impl<'a> CurvePoint<'a> {
                 }
             }
         }
-        Self { step, streams: step.streams_of(followed), totals, missed_rate }
+        Self { step, streams: followed.streams_in(&step.first.streams), totals, missed_rate }
     }
 
     pub fn latency_ns(&self, metric: Metric) -> Option<f64> {
@@ -108,8 +106,8 @@ pub struct LoadCurve<'a> {
 }
 
 /// What the points of one curve have in common.
-fn shape_of(step: &SegmentHistory, followed: &Followed) -> String {
-    let streams = &step.segment.streams;
+fn shape_of(step: &StepFigures, followed: &Followed) -> String {
+    let streams = &step.first.streams;
     let shape = match followed.place_in(streams) {
         None => streams.iter().map(Stream::shape).collect::<Vec<_>>().join(" + "),
         Some(place) => {
@@ -120,7 +118,7 @@ fn shape_of(step: &SegmentHistory, followed: &Followed) -> String {
             format!("{} {} beside {}", streams[place].name, streams[place].shape(), others.join(" and "))
         }
     };
-    load::in_power_state(shape, step.segment.power_state)
+    load::in_power_state(shape, step.first.power_state)
 }
 
 impl<'a> LoadCurve<'a> {

@@ -1,8 +1,8 @@
 //! Rounds against the steady-state rule.
 
 use super::{Axis, Chart, ColorRole, Series, SeriesPoint, SeriesStyle, reach};
+use crate::load::Metric;
 use crate::record::TrackedMetric;
-use crate::stats::Metric;
 use crate::steady::{RANGE_LIMIT_PCT, WINDOW};
 use crate::units::scale::{self, Scale};
 use crate::units::show;

@@ -2,10 +2,10 @@
 
 use super::{page, print_json};
 use crate::load;
-use crate::plan::{Plan, Step, StepGroup};
+use crate::plan::{Step, StepGroup};
 use crate::record::{SegmentKind, Table};
 use crate::report::json::StreamSettings;
-use crate::run::{PlannedTarget, RunOptions, Work, preview, slow_links};
+use crate::run::{PlannedTarget, RunOptions, preview, slow_links};
 use crate::target::{TargetInfo, WriteIntent};
 use crate::units::{Bytes, show};
 use anyhow::Result;
@@ -49,13 +49,12 @@ struct ListedStep<'a> {
 /// A plan as it would run on one target.
 struct DryRun {
     preview: PlannedTarget,
-    plan: Plan,
     listed: Vec<Vec<Step>>,
 }
 
 impl DryRun {
     fn steps(&self) -> impl Iterator<Item = (&StepGroup, usize, &Step)> {
-        self.plan.groups.iter().zip(&self.listed).flat_map(|(group, steps)| {
+        self.preview.plan.groups.iter().zip(&self.listed).flat_map(|(group, steps)| {
             steps.iter().enumerate().map(move |(index, step)| (group, index, step))
         })
     }
@@ -74,10 +73,10 @@ impl DryRun {
             repeat: block.describe_flow(),
             streams: step.streams.iter().map(StreamSettings::of).collect(),
         });
-        let estimate = self.plan.estimate(&geometry);
-        let departures = self.plan.departures();
+        let estimate = self.preview.plan.estimate(&geometry);
+        let departures = self.preview.plan.departures();
         TargetOutline {
-            title: &self.plan.title,
+            title: &self.preview.plan.title,
             target,
             steps: steps.collect(),
             least_duration_s: estimate.time.as_secs(),
@@ -90,7 +89,7 @@ impl DryRun {
         let target = &self.preview.target;
         let geometry = self.preview.target.geometry();
         page.gap();
-        page.line(format!("{}, on {} ({})", self.plan.title, target.info.path, geometry.region));
+        page.line(format!("{}, on {} ({})", self.preview.plan.title, target.info.path, geometry.region));
         let mut table = Table::new(["#", "action", "label", "load", "ends", ""]);
         for (number, (block, index, step)) in (1..).zip(self.steps()) {
             let goal = step.goal(&geometry);
@@ -126,16 +125,19 @@ impl DryRun {
             ]);
         }
         page.table(table.without_empty_columns());
-        let estimate = self.plan.estimate(&geometry);
+        let estimate = self.preview.plan.estimate(&geometry);
         page.line(format!("Time: {}", estimate.describe_time()));
         page.line(format!("To be written: {}", estimate.describe_writing()));
         if target.layout_needed().0 > 0 {
             page.line(format!("The file would first be laid out: {}.", target.layout_needed()));
         }
-        if target.layout_needed().0 == 0 && target.has_holes() == Some(true) && self.plan.intent().is_none() {
+        if target.layout_needed().0 == 0
+            && target.has_holes() == Some(true)
+            && self.preview.plan.intent().is_none()
+        {
             page.line("The file has holes, so reads of it would measure nothing; write it first.");
         }
-        match self.plan.intent() { _ if target.is_own() => {}
+        match self.preview.plan.intent() { _ if target.is_own() => {}
 
             Some(WriteIntent::Purge) if target.device().is_some() => page.line(format!("It destroys data, and needs --allow-writes --erase {}", target.consent_word())),
             Some(_) => page.line("It destroys data, and needs --allow-writes; a device that holds a signature needs --erase too."),
@@ -144,7 +146,7 @@ impl DryRun {
         for remark in slow_links(target) {
             page.line(format!("warning: {remark}"));
         }
-        for departure in &self.plan.departures() {
+        for departure in &self.preview.plan.departures() {
             page.line(format!("departure: {departure}"));
         }
         page.line(format!(
@@ -157,16 +159,10 @@ impl DryRun {
 pub fn print(mut options: RunOptions, as_json: bool) -> Result<u8> {
     let previews = preview(&mut options);
     super::options::say_notes(&options);
-    let fitted = previews?.into_iter().map(|mut preview| {
-        let mut plan = preview.plan.take().unwrap_or_default();
-        if let Work::Manual(step) = &options.work {
-            let load = Plan::of(Step { duration: options.duration, ..step.clone() });
-            plan.groups.extend(load.groups);
-            plan.title = load.title;
-        }
-        DryRun { listed: plan.groups.iter().map(StepGroup::listed).collect(), plan, preview }
-    });
-    let fitted: Vec<DryRun> = fitted.collect();
+    let mut fitted = Vec::new();
+    for preview in previews? {
+        fitted.push(DryRun { listed: preview.plan.groups.iter().map(StepGroup::listed).collect(), preview });
+    }
     if as_json {
         let targets =
             if fitted.len() > 1 { fitted.iter().map(DryRun::outline).collect() } else { Vec::new() };

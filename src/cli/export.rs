@@ -3,22 +3,24 @@
 use super::args::ExportFormat;
 use super::sessions::find;
 use super::{print, say};
+use crate::figures::SegmentFigures;
 use crate::load::{Stream, protected_by, replay_in};
 use crate::plan::export::watched::{self, Likeness};
 use crate::plan::export::{Export, SegmentToExport};
-use crate::record::{SegmentKind, SegmentStop};
+use crate::record::{Purpose, SegmentKind, SegmentStop, StepId};
 use crate::stats::{StreamStats, Totals};
 use crate::store::SessionReader;
-use crate::timeline::{Playback, SegmentHistory, Timeline, tables};
+use crate::timeline::{Playback, Timeline, tables};
 use crate::trace::captured;
 use crate::trace::iolog::IologWriter;
 use crate::units::{Bytes, Nanos, text};
 use anyhow::{Result, ensure};
+use std::collections::HashSet;
 use std::io::BufWriter;
 use std::path::Path;
 
 /// Without those that were still waiting for their delay when it ended, and with no hold on one of them.
-fn streams_that_ran(step: &SegmentHistory) -> Vec<Stream> {
+fn streams_that_ran(step: &SegmentFigures) -> Vec<Stream> {
     let mut streams = step.segment.streams.clone();
     streams.retain(|stream| stream.delay.is_none_or(|delay| delay + Nanos::millis(1) < step.totals.span));
     for index in (0..streams.len()).rev() {
@@ -32,11 +34,14 @@ fn streams_that_ran(step: &SegmentHistory) -> Vec<Stream> {
 /// Those of a session that put a load on.
 fn of_run(timeline: &Timeline) -> Export {
     let history = &timeline.targets[0];
+    let read_backs = history.steps.iter().filter(|step| step.first.purpose == Purpose::ReadBack);
+    let steps_read_back: HashSet<StepId> = read_backs.map(|step| step.first.step).collect();
     let ran = history
         .segments
         .iter()
-        // The exported load makes its own trials.
-        .filter(|step| !step.segment.is_thread_trial())
+        // The exported load makes its own trials, and reads back its own writes.
+        .filter(|step| step.segment.purpose != Purpose::ReadBack)
+        .filter(|step| step.segment.action != SegmentKind::Warmup || step.segment.purpose != Purpose::Trial)
         .filter(|step| step.segment.action == SegmentKind::Purge || step.totals.span >= Nanos::millis(1));
     let steps = ran.map(|step| {
         let segment = &step.segment;
@@ -56,15 +61,16 @@ fn of_run(timeline: &Timeline) -> Export {
         SegmentToExport {
             action: if is_waiting { SegmentKind::Idle } else { segment.action },
             label: (!usual).then(|| segment.label.clone()),
-            streams,
             duration: step.totals.span,
             by_amount,
+            read_back: steps_read_back.contains(&segment.step) && streams.iter().any(|stream| stream.verify),
+            streams,
             power_state: segment.power_state,
             held_iops: step.hold.held_iops(),
         }
     });
     let mut assumptions = Vec::new();
-    let is_cut_replay = |step: &SegmentHistory| {
+    let is_cut_replay = |step: &SegmentFigures| {
         replay_in(&step.segment.streams).is_some() && step.stop != Some(SegmentStop::Finished)
     };
     if history.measured().rev().skip(1).any(is_cut_replay) {
@@ -103,6 +109,7 @@ fn of_watch(timeline: &Timeline) -> Export {
             streams,
             duration: totals.span,
             by_amount: false,
+            read_back: false,
             power_state: None,
             held_iops: None,
         });
@@ -133,7 +140,7 @@ fn print_trace(session: &SessionReader) -> Result<u8> {
     Ok(0)
 }
 
-fn steps_of(session: &Path) -> Result<Export> {
+pub fn steps_of(session: &Path) -> Result<Export> {
     let timeline = Playback::open(session)?.timeline;
     let export = if timeline.is_watch() { of_watch(&timeline) } else { of_run(&timeline) };
     ensure!(!export.steps.is_empty(), "nothing ran in this session, so there is nothing to repeat");

@@ -6,12 +6,12 @@ use super::{dry_run, options, print};
 use crate::load::Stream;
 use crate::plan::PlanInputs;
 use crate::plan::fio::{self, FioCommand};
-use crate::run::Work;
 use crate::steady::SteadyRule;
 use crate::target::Consent;
 use crate::tui::Appearance;
 use anyhow::{Result, anyhow, ensure};
 use clap::{CommandFactory, Parser};
+use std::ffi::OsString;
 
 #[derive(Debug, Parser)]
 #[command(no_binary_name = true, disable_help_flag = true, args_override_self = true)]
@@ -63,12 +63,11 @@ fn separate(words: &[String]) -> Result<(OwnFlags, Vec<String>)> {
     Ok((flags, rest))
 }
 
-fn request(flags: &OwnFlags, command: &FioCommand, launcher: &Launcher<'_>) -> Result<RunRequest> {
+fn request(flags: &OwnFlags, command: &FioCommand, arguments: &[OsString]) -> Result<RunRequest> {
     let inputs = PlanInputs::new(Stream::default(), false, SteadyRule::default(), &flags.set)?;
     let fio::FioRun { plan, targets, reporting } = fio::read_command(command, inputs)?;
-    let work = Work::Plan(plan);
-    let mut options =
-        options::common(targets, work, None, &flags.output, &flags.sensors, launcher.arguments)?;
+
+    let mut options = options::common(targets, plan, &flags.output, &flags.sensors, arguments)?;
     flags.engine.apply_to(&mut options)?;
     options::require(&mut options, &flags.require)?;
     options.in_turn = flags.in_turn;
@@ -77,6 +76,12 @@ fn request(flags: &OwnFlags, command: &FioCommand, launcher: &Launcher<'_>) -> R
         options::say_notes(&options);
     }
     Ok(RunRequest { fio: Some(reporting), ..options.into() })
+}
+
+#[cfg(test)]
+pub fn request_of(words: &[String]) -> Result<RunRequest> {
+    let (flags, rest) = separate(words)?;
+    request(&flags, &FioCommand::parse(&rest)?, &[])
 }
 
 pub fn run(words: &[String], mut launcher: Launcher<'_>) -> Result<u8> {
@@ -100,7 +105,7 @@ pub fn run(words: &[String], mut launcher: Launcher<'_>) -> Result<u8> {
         launcher.look = Appearance::detect(true);
     }
     if flags.dry_run {
-        return dry_run::print(request(&flags, &command, &launcher)?.options, flags.output.json);
+        return dry_run::print(request(&flags, &command, launcher.arguments)?.options, flags.output.json);
     }
-    launcher.start(&flags.output, || request(&flags, &command, &launcher))
+    launcher.start(&flags.output, || request(&flags, &command, launcher.arguments))
 }

@@ -1,9 +1,10 @@
 //! A run without a screen: progress on stderr, and the summary on stdout.
 
 use super::{page, print, print_json, say};
+use crate::load::Metric;
 use crate::record::{Entry, Record, Verdict};
 use crate::report::{Report, json, text};
-use crate::stats::{Metric, Totals};
+use crate::stats::Totals;
 use crate::timeline::Timeline;
 use crate::units::{Celsius, show};
 use anyhow::Result;
@@ -69,7 +70,8 @@ impl ProgressPrinter {
                 figures.extend(phrases(&second.totals, &[Metric::Watts]));
                 figures
                     .extend(second.totals.gauges.temperature_c.mean().map(|mean| Celsius(mean).to_string()));
-                let title = show::or_unknown(history.segments.get(second.segment), |step| step.title());
+                let title =
+                    show::or_unknown(history.segments.get(second.segment), |step| step.segment.title());
                 format!("{}{title}: {}", step.unwrap_or_default(), figures.join(", "))
             }
             _ => return,

@@ -3,7 +3,7 @@
 use super::args::HealthArgs;
 use super::{REFUSED, has_terminal, page, print, print_json, say};
 use crate::health::{self, Checkup, HealthLine, Standing, Subject};
-use crate::record::{Finding, Verdict};
+use crate::record::Verdict;
 use crate::report::text::TextPage;
 use anyhow::{Result, anyhow};
 use serde::Serialize;
@@ -23,7 +23,7 @@ struct DriveJson<'a> {
     serial: Option<&'a str>,
     firmware: Option<&'a str>,
     verdict: Verdict,
-    findings: Vec<Finding>,
+    findings: Vec<serde_json::Value>,
 }
 
 pub fn health(arguments: &HealthArgs) -> Result<u8> {
@@ -76,7 +76,7 @@ fn as_json<'a>(subject: &'a Subject, checkup: &'a Checkup) -> DriveJson<'a> {
         serial: checkup.serial.as_deref(),
         firmware: checkup.firmware.as_deref(),
         verdict: checkup.verdict(),
-        findings: checkup.lines.iter().map(HealthLine::finding).collect(),
+        findings: checkup.lines.iter().map(HealthLine::json).collect(),
     }
 }
 

@@ -99,6 +99,21 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
     }
 }
 
+/// What a command that starts a run asks for.
+#[cfg(test)]
+pub fn request_of(words: &[String]) -> Result<(crate::run::RunOptions, Option<crate::plan::fio::Reporting>)> {
+    match Cli::try_parse_from(words)?.command {
+        Some(CliCommand::Run(run)) => Ok((options::of_run(&run, &[])?, None)),
+        Some(CliCommand::Watch(watch)) => Ok((options::of_watch(&watch, &[])?, None)),
+        _ => fio::request_of(&words[2..]).map(|request| (request.options, request.fio)),
+    }
+}
+
+#[cfg(test)]
+pub fn export_plan(session: &std::path::Path) -> String {
+    export::steps_of(session).unwrap().plan().unwrap()
+}
+
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
     let io_error = match error.downcast_ref::<csv::Error>().map(csv::Error::kind) {
         Some(csv::ErrorKind::Io(error)) => Some(error),

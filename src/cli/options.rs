@@ -1,13 +1,15 @@
 //! From flags to what a run needs, with the contradictions among them refused.
 
-use super::args::{DemoArgs, EngineFlags, OutputFlags, PermissionFlags, RunArgs, SensorFlags, WatchArgs};
+use super::args::{
+    DemoArgs, EndFlags, EngineFlags, OutputFlags, PermissionFlags, RunArgs, SensorFlags, WatchArgs,
+};
 use super::{has_terminal, hints, say, sessions};
 use crate::engine::RingOptions;
-use crate::load::{Stream, line};
-use crate::plan::{Plan, PlanInputs, Requirement, Step};
+use crate::load::{Limit, Stream, line};
+use crate::plan::{Plan, PlanInputs, Step};
 use crate::record::SegmentKind;
 use crate::report::live::{self, LivePaths};
-use crate::run::{RunOptions, SensorPolling, Work};
+use crate::run::{RunOptions, SensorPolling};
 use crate::steady::SteadyRule;
 use crate::store::RecordingPath;
 use crate::sys;
@@ -81,15 +83,13 @@ impl SensorFlags {
 /// What every kind of run has.
 pub fn common(
     targets: Vec<PathBuf>,
-    work: Work,
-    duration: Option<Nanos>,
+    plan: Plan,
     output: &OutputFlags,
     sensors: &SensorFlags,
     arguments: &[OsString],
 ) -> Result<RunOptions> {
-    let has_end = duration.is_some() || work.ends_by_itself();
     ensure!(
-        has_end || !output.detach,
+        plan.has_end() || !output.detach,
         "--detach needs a run that has an end; add --duration, --until-steady, --preset or --plan"
     );
     let unique = crate::payload::unique();
@@ -103,23 +103,41 @@ pub fn common(
         .filter(|word| *word != "--serve")
         .map(|word| text::plain(&word.to_string_lossy()));
     let mut options = RunOptions {
-        duration: duration.or((!has_end && output.is_headless()).then_some(HEADLESS_DURATION)),
         seed: unique & u64::from(u32::MAX),
         record: (!output.no_record).then_some(recording),
         on_screen: !output.is_headless(),
         command: ["iodyno".to_owned()].into_iter().chain(typed).collect(),
-        ..RunOptions::new(targets, work, id)
+        ..RunOptions::new(targets, plan, id)
     };
     sensors.apply_to(&mut options)?;
     Ok(options)
 }
 
-fn work(run: &RunArgs) -> Result<Work> {
-    let flags = &run.plan;
-    let rule = run.ending.rule(flags.precondition()?);
-    let given = run.load.given();
+impl EndFlags {
+    /// Gives a step the end that they ask for. With no screen to end it from, it has one in any case.
+    fn end(&self, mut step: Step, output: &OutputFlags) -> Result<Plan> {
+        step.until_steady = self.until_steady;
+        step.duration = self.duration;
+        if !step.has_end() && output.is_headless() {
+            step.duration = Some(HEADLESS_DURATION);
+        }
+        ensure!(
+            step.replay().is_none() || !step.until_steady,
+            "a replay ends with its trace; leave out --until-steady"
+        );
+        if let Some(duration) = step.duration {
+            ensure!(
+                step.longest_delay() < duration,
+                "the run ends after {duration}, before a stream's delay does; give a longer --duration"
+            );
+        }
+        Ok(Plan::of(step))
+    }
+}
+
+fn stream_of(run: &RunArgs) -> Result<Stream> {
     let mut stream = Stream::default();
-    for (key, value) in &given {
+    for (key, value) in &run.load.given() {
         stream.set(key, value).with_context(|| format!("--{key}"))?;
     }
     if let Some(replay) = &mut stream.replay
@@ -127,38 +145,34 @@ fn work(run: &RunArgs) -> Result<Work> {
     {
         replay.path = session.to_string_lossy().into_owned();
     }
-    if flags.plan.is_empty() && flags.preset.is_empty() {
-        for target in &run.targets {
-            hints::refuse_plan_as_target(target)?;
-        }
-        let strays = [
-            ("--set", !flags.set.is_empty()),
-            ("--shorten", flags.shorten > 1.0),
-            ("--skip-precondition", flags.skip_precondition),
-        ];
-        for (flag, given) in strays {
-            ensure!(!given, "{flag} is for plans; add --preset or --plan, or leave it out");
-        }
-        let mut streams = vec![stream];
-        for typed in &run.load.add {
-            line::add_stream(&mut streams, typed)
-                .with_context(|| format!("--add {}", text::quoted(typed)))?;
-        }
-        let step =
-            Step { until_steady: run.ending.until_steady, ..Step::new(SegmentKind::Load, streams, rule) };
-        ensure!(
-            step.replay().is_none() || !step.until_steady,
-            "a replay ends with its trace; leave out --until-steady"
-        );
-        let usual_end = (run.output.is_headless() && !step.ends_by_itself()).then_some(HEADLESS_DURATION);
-        if let Some(duration) = run.ending.duration.or(usual_end) {
-            ensure!(
-                step.longest_delay() < duration,
-                "the run ends after {duration}, before a stream's delay does; give a longer --duration"
-            );
-        }
-        return Ok(Work::Manual(step));
+    Ok(stream)
+}
+
+/// The plan of one step that the flags stand for.
+fn plan_of_flags(run: &RunArgs, stream: Stream, rule: SteadyRule) -> Result<Plan> {
+    let flags = &run.plan;
+    for target in &run.targets {
+        hints::refuse_plan_as_target(target)?;
     }
+    let strays = [
+        ("--set", !flags.set.is_empty()),
+        ("--shorten", flags.shorten > 1.0),
+        ("--skip-precondition", flags.skip_precondition),
+    ];
+    for (flag, given) in strays {
+        ensure!(!given, "{flag} is for plans; add --preset or --plan, or leave it out");
+    }
+    let mut streams = vec![stream];
+    for typed in &run.load.add {
+        line::add_stream(&mut streams, typed).with_context(|| format!("--add {}", text::quoted(typed)))?;
+    }
+    run.ending.end(Step::of_flags(SegmentKind::Load, streams, rule), &run.output)
+}
+
+/// The load flags give `stream`, which each step starts from.
+fn plan_of_files(run: &RunArgs, stream: Stream, rule: SteadyRule) -> Result<Plan> {
+    let flags = &run.plan;
+    let given = run.load.given();
     ensure!(
         run.load.add.is_empty(),
         "--add is for a single load; in a plan, give a step add = \"writer read 0 rate 50MB/s\""
@@ -189,18 +203,27 @@ fn work(run: &RunArgs) -> Result<Work> {
         .duration
         .map(|time| format!("--duration ends the whole run after {time}, wherever the plan has got to"));
     plan.notes.extend(overruled.chain(cap).collect::<Vec<_>>());
-    Ok(Work::Plan(plan))
+    Ok(plan)
 }
 
 pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
     let targets = if run.targets.is_empty() { vec![".".into()] } else { run.targets.clone() };
-    let common = common(targets, work(run)?, run.ending.duration, &run.output, &run.sensors, arguments)?;
-    let endless = common.duration.is_none() && !common.work.ends_by_itself();
+    let stream = stream_of(run)?;
+    let rule = run.ending.rule(run.plan.precondition()?);
+    let mut duration = None;
+    let plan = if run.plan.plan.is_empty() && run.plan.preset.is_empty() {
+        plan_of_flags(run, stream, rule)?
+    } else {
+        duration = run.ending.duration;
+        plan_of_files(run, stream, rule)?
+    };
+    let common = common(targets, plan, &run.output, &run.sensors, arguments)?;
     ensure!(
-        !(run.region.in_turn && endless),
+        !run.region.in_turn || common.has_end(),
         "--in-turn needs each turn to end; add --duration, --until-steady, --preset or --plan"
     );
     let mut options = RunOptions {
+        duration,
         offset: run.region.offset,
         size: run.region.size,
         shorten: run.plan.shorten,
@@ -213,9 +236,8 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
     run.engine.apply_to(&mut options)?;
     require(&mut options, &run.plan.require)?;
     options.read_traces()?;
-    if let Work::Manual(step) = &options.work {
-        options.warnings = step.streams.iter().filter_map(hints::for_rate).collect();
-    }
+    let dialled = options.plan.steps().filter(|step| step.follows_dials).flat_map(|step| &step.streams);
+    options.warnings = dialled.filter_map(hints::for_rate).collect();
     if !run.plan.dry_run && !run.output.is_headless() {
         say_notes(&options);
     }
@@ -224,12 +246,7 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
 
 /// They become the session's first events, which a headless run prints anyway.
 pub fn say_notes(options: &RunOptions) {
-    if let Work::Plan(plan) = &options.work {
-        for note in &plan.notes {
-            say(format!("note: {note}"));
-        }
-    }
-    for note in &options.notes {
+    for note in options.plan.notes.iter().chain(&options.notes) {
         say(format!("note: {note}"));
     }
     for warning in &options.warnings {
@@ -237,49 +254,37 @@ pub fn say_notes(options: &RunOptions) {
     }
 }
 
-/// The plan's own limits, and those that were typed.
+/// Adds to the plan's own limits.
 pub fn require(options: &mut RunOptions, typed: &[String]) -> Result<()> {
-    if let Work::Plan(plan) = &options.work {
-        options.required.clone_from(&plan.required);
-    }
     if !typed.is_empty() {
-        options.required.extend(Requirement::parse_list(&typed.join(",")).context("--require")?);
+        options.plan.required.extend(Limit::parse_list(&typed.join(",")).context("--require")?);
     }
     Ok(())
 }
 
 pub fn of_watch(watch: &WatchArgs, arguments: &[OsString]) -> Result<RunOptions> {
-    let step = Step {
-        until_steady: watch.ending.until_steady,
-        ..Step::new(SegmentKind::Watch, Vec::new(), watch.ending.rule(None))
-    };
+    let plan = watch
+        .ending
+        .end(Step::of_flags(SegmentKind::Watch, Vec::new(), watch.ending.rule(None)), &watch.output)?;
     ensure!(
         watch.device.exists(),
         "{}: No such device; `iodyno list` shows the drives",
         watch.device.display()
     );
-    let common = common(
-        vec![watch.device.clone()],
-        Work::Manual(step),
-        watch.ending.duration,
-        &watch.output,
-        &watch.sensors,
-        arguments,
-    )?;
-    Ok(RunOptions { watch: watch.watching.options()?, ..common })
+    let common = common(vec![watch.device.clone()], plan, &watch.output, &watch.sensors, arguments)?;
+    Ok(RunOptions { watch: Some(watch.watching.options()?), ..common })
 }
 
 pub fn of_demo(demo: &DemoArgs, arguments: &[OsString]) -> Result<RunOptions> {
     let writes = Stream { read: Percent::NONE, qd: Some(32), ..Stream::default() };
-    let step = Step::new(
+    let step = Step::of_flags(
         SegmentKind::Load,
         vec![writes],
         SteadyRule { round: Nanos::secs(5), ..SteadyRule::default() },
     );
     let common = common(
         vec!["sim:ssd".into()],
-        Work::Manual(step),
-        Some(demo.duration),
+        Plan::of(Step { duration: Some(demo.duration), ..step }),
         &demo.output,
         &SensorFlags::default(),
         arguments,

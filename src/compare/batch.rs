@@ -1,10 +1,10 @@
 //! A row for each drive: what it is, how it stood against each limit, and whether it stands apart.
 
-use super::{Comparison, Subject, list_letters, outliers};
-use crate::load::Stream;
-use crate::record::{LimitOutcome, Table, TargetRunMode, Verdict};
-use crate::stats::Metric;
+use super::{Comparison, Subject, list_letters, outliers, unlike};
+use crate::load::{Metric, Stream};
+use crate::record::{LimitOutcome, Purpose, Table, TargetRunMode, Verdict};
 use crate::units::show;
+use std::collections::HashMap;
 
 /// Headline figures stand in the table where there are no limits.
 const FIGURES_SHOWN: usize = 4;
@@ -50,17 +50,24 @@ pub struct Batch<'a> {
     pub load: Option<String>,
     /// Enough of them ran one load for a drive to stand apart.
     shares_load: bool,
+    /// Those that passed were not all asked the same.
+    has_unlike_tests: bool,
 }
 
 type Cells = Vec<(BatchColumn, BatchCell)>;
 
 fn limits_of(subject: &Subject<'_>) -> Cells {
     let mut cells = Cells::new();
-    for finding in &subject.history.findings {
-        let tested =
-            subject.history.measured().find(|step| finding.block.is_some() && step.block() == finding.block);
-        let shape = tested.and_then(|step| step.segment.streams.first()).map(Stream::shape);
-        for outcome in &finding.limits {
+    let history = subject.history;
+    let shapes: HashMap<usize, &Stream> = history
+        .steps
+        .iter()
+        .rev()
+        .filter_map(|step| Some((history.test_of(step)?.block, step.first.streams.first()?)))
+        .collect();
+    for finding in &history.findings {
+        let shape = finding.block.and_then(|block| shapes.get(&block)).map(|stream| stream.shape());
+        for outcome in finding.limits() {
             let column = BatchColumn {
                 name: outcome.name.clone(),
                 limit: Some(outcome.stated.clone()),
@@ -136,7 +143,10 @@ impl<'a> Batch<'a> {
             .iter()
             .filter(|row| row.values(Metric::Iops).iter().any(|iops| *iops > Some(0.0)));
         let commonest = if are_empty(&cells) {
-            loads.max_by_key(|row| (!row.is_read_back, row.subjects()))
+            // Of loads that are as common, the first has the fewest of the operator's changes.
+            loads.rev().max_by_key(|row| {
+                (row.purpose == Purpose::Measure, row.purpose != Purpose::ReadBack, row.subjects())
+            })
         } else {
             None
         };
@@ -162,13 +172,18 @@ impl<'a> Batch<'a> {
             });
         }
         let shares_load = outliers::can_show_one(&whole_runs);
-        Self { columns, rows, load: commonest.map(|row| row.load.clone()), shares_load }
+        let passed = rows.iter().filter(|row| row.verdict == Some(Verdict::Pass));
+        let asked: Vec<_> = passed.map(|row| unlike::asked_tests(row.subject.history)).collect();
+        let has_unlike_tests = asked.iter().any(|tests| *tests != asked[0]);
+        Self { has_unlike_tests, columns, rows, load: commonest.map(|row| row.load.clone()), shares_load }
     }
 
     /// The worst of its drives'. It is no pass if some were not held to all that others were.
     pub fn verdict(&self) -> Option<Verdict> {
         let worst = self.rows.iter().filter_map(|row| row.verdict).max()?;
-        let is_whole = self.rows.iter().all(|row| row.verdict.is_some()) && !self.has_unlike_limits();
+        let is_whole = self.rows.iter().all(|row| row.verdict.is_some())
+            && !self.has_unlike_limits()
+            && !self.has_unlike_tests;
         Some(if is_whole { worst } else { worst.max(Verdict::NotJudged) })
     }
 
@@ -180,7 +195,8 @@ impl<'a> Batch<'a> {
     }
 
     pub fn has_only_settled(&self) -> bool {
-        self.rows.iter().all(|row| row.subject.history.has_only_settled())
+        self.verdict() == Some(Verdict::Pass)
+            && self.rows.iter().all(|row| row.subject.history.has_only_settled())
     }
 
     /// Those that did not pass, and whose reason is worth a line. Where many break a limit, the table says it.
@@ -195,7 +211,7 @@ impl<'a> Batch<'a> {
                 .iter()
                 .filter(|finding| finding.verdict() == Some(Verdict::Fail));
             let is_marked = row.cells.iter().any(|cell| cell.verdict == Some(Verdict::Fail))
-                && failures.all(|finding| !finding.limits.is_empty())
+                && failures.all(|finding| !finding.limits().is_empty())
                 && row.subject.history.status.control != TargetRunMode::Failed;
             marked += usize::from(is_marked);
             if !is_marked || marked <= MARKED_WITH_WORDS {
@@ -226,7 +242,8 @@ impl<'a> Batch<'a> {
             Some(_) if self.has_only_settled() => {
                 format!("all {count} {drives} reached steady state, and no limits were set")
             }
-            Some(_) if passed == count => format!("all {count} {drives} pass"),
+            Some(Verdict::Pass) => format!("all {count} {drives} pass"),
+            Some(_) if passed == count => format!("each of the {count} {drives} met its own limits"),
             Some(_) => format!("{passed} of {count} {drives} pass"),
         };
         let others =
@@ -239,6 +256,9 @@ impl<'a> Batch<'a> {
         }
         if self.has_unlike_limits() {
             words += "; they were not all held to the same limits";
+        }
+        if self.has_unlike_tests {
+            words += "; they did not all run the same tests";
         }
         if self.shares_load && self.rows.iter().all(|row| row.apart.is_none()) {
             words += "; none stands apart from the others";

@@ -1,9 +1,10 @@
 //! `--vs`: which figures really differ between two groups of runs.
 
 use super::interval::{self, MOST_RUNS, Scatter};
-use super::{Comparison, LoadRuns, Subject};
+use super::{Comparison, Subject};
+use crate::figures::LoadFigures;
+use crate::load::Metric;
 use crate::record::Table;
-use crate::stats::Metric;
 use crate::timeline::Timeline;
 use crate::units::show;
 use serde::Serialize;
@@ -123,9 +124,9 @@ pub struct Changes {
 }
 
 /// Whole runs; or where each group is one run, its repeats. Seconds of one run are no samples, as each follows the last.
-fn samples(group: &[Option<LoadRuns>], takes_repeats: bool, metric: Metric) -> Option<Vec<f64>> {
+fn samples(group: &[Option<LoadFigures<'_>>], takes_repeats: bool, metric: Metric) -> Option<Vec<f64>> {
     let mut samples = Vec::new();
-    for runs in group.iter().flatten().filter(|runs| !runs.is_cut_short) {
+    for runs in group.iter().flatten().filter(|runs| !runs.is_cut_short()) {
         let own = if takes_repeats && runs.repeats.len() > 1 {
             &runs.repeats[..]
         } else {

@@ -15,11 +15,11 @@ pub use batch::Batch;
 pub use changes::{Change, Changes, Direction};
 pub use side_by_side::SideBySide;
 
-use crate::load::{self, Geometry, Stream};
-use crate::record::Quote;
-use crate::stats::{Metric, Totals};
-use crate::timeline::{TargetHistory, Timeline, WholeStep};
-use crate::units::{Rate, scale};
+use crate::figures::{LoadFigures, LoadIdentity, StepFigures};
+use crate::load::{self, Geometry, Metric, Stream};
+use crate::record::{Purpose, Quote, Segment};
+use crate::timeline::{TargetHistory, Timeline};
+use crate::units::Nanos;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// One target of one session.
@@ -50,10 +50,6 @@ impl<'a> Subject<'a> {
         subjects
     }
 
-    fn steps(&self) -> Vec<WholeStep<'a>> {
-        WholeStep::all(self.history.measured().filter(|step| !step.prepares()))
-    }
-
     /// Whether it is another of them again, from a session that was named twice.
     fn repeats_one_of(&self, subjects: &[Self]) -> bool {
         let is_same = |other: &Self| {
@@ -72,78 +68,24 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// What one subject did at one load.
-#[derive(Clone, Default)]
-pub struct LoadRuns {
-    pub totals: Totals,
-    /// Each of them, where a plan repeated the load.
-    pub repeats: Vec<Totals>,
-    /// The figures are those of a steady stretch.
-    pub has_settled: bool,
-    pub is_cut_short: bool,
-    pub missed_rate: bool,
-    pub threads: u32,
-}
-
-impl LoadRuns {
-    /// `stream` is the place of the one whose figures these are.
-    fn of(subject: &Subject<'_>, steps: &[&WholeStep<'_>], stream: usize) -> Self {
-        let history = subject.history;
-        let Some(last) = steps.last() else { return Self::default() };
-        // A load counts as it last ran. Its time before it settled says nothing of its steady figures.
-        let mut steps = steps.to_vec();
-        steps.retain(|step| step.first.block() == last.first.block());
-        if last.has_settled() {
-            steps.retain(|step| step.has_settled());
-        }
-        if steps.iter().any(|step| !step.is_cut_short()) {
-            steps.retain(|step| !step.is_cut_short());
-        }
-        let quote =
-            last.first.block().and_then(|block| history.test(block)).map_or(Quote::Window, |test| test.quote);
-        let mut runs = Self { has_settled: last.has_settled(), ..Self::default() };
-        // A load from flags has something to fall short of only if the run was given an end.
-        runs.is_cut_short =
-            last.first.block().is_none() && subject.timeline.info.has_end && last.is_unfinished();
-        for step in WholeStep::counted(&steps, quote) {
-            runs.totals.merge(&step.quoted().over_own_time(stream));
-            runs.is_cut_short |= step.is_cut_short();
-            runs.missed_rate |= step.missed_rate;
-            runs.threads = step.first.segment.streams.iter().map(|stream| stream.threads).sum();
-        }
-        for step in WholeStep::counted(&steps, if quote == Quote::Best { Quote::All } else { quote }) {
-            if step.is_repeat() && !step.is_cut_short() {
-                runs.repeats.push(step.quoted().over_own_time(stream));
-            }
-        }
-        runs
-    }
-
-    /// The least and the greatest of its repeats, if it has several.
-    pub fn range(&self, metric: Metric) -> Option<(f64, f64)> {
-        let values: Vec<f64> = self.repeats.iter().map(|totals| metric.of(totals)).collect::<Option<_>>()?;
-        if values.len() > 1 { scale::bounds(values) } else { None }
-    }
-}
-
 #[derive(Clone)]
-pub struct ComparedLoad {
-    /// It only checks what another load wrote.
-    pub is_read_back: bool,
+pub struct ComparedLoad<'a> {
+    /// That of the first step that ran it.
+    pub purpose: Purpose,
     pub load: String,
     /// For each subject that ran it.
-    pub runs: Vec<Option<LoadRuns>>,
+    pub runs: Vec<Option<LoadFigures<'a>>>,
     /// What tells it from a load that has the same words.
     title: String,
 }
 
-impl ComparedLoad {
+impl ComparedLoad<'_> {
     pub fn values(&self, metric: Metric) -> Vec<Option<f64>> {
         self.runs.iter().map(|runs| metric.of(&runs.as_ref()?.totals)).collect()
     }
 
     pub fn has_settled(&self) -> bool {
-        self.runs.iter().flatten().any(|runs| runs.has_settled)
+        self.runs.iter().flatten().any(|runs| runs.has_settled())
     }
 
     pub fn subjects(&self) -> usize {
@@ -153,104 +95,98 @@ impl ComparedLoad {
 
 pub struct Comparison<'a> {
     pub subjects: Vec<Subject<'a>>,
-    pub rows: Vec<ComparedLoad>,
+    pub rows: Vec<ComparedLoad<'a>>,
 }
 
-/// A stream without what makes no different load: how its offsets are dealt out, and a part that is the whole.
-fn essence(stream: &Stream, geometry: &Geometry) -> Stream {
-    let whole =
-        stream.stride.is_none() && stream.region(geometry).is_ok_and(|region| region == geometry.region);
-    let (offset, size) = if whole { (None, None) } else { (stream.offset, stream.size) };
-    // Threads go too, since presets fit them to the host.
-    let qd = stream.qd.or((stream.threads > 1).then(|| stream.depth()));
-    Stream {
-        qd,
-        threads: 1,
-        amount: None,
-        slow: None,
-        buffered: false,
-        once: false,
-        overlap: false,
-        offset,
-        size,
-        ..stream.clone()
-    }
+/// The steps that are compared: all that have figures, but for those that only prepared the drive.
+fn compared_steps(history: &TargetHistory) -> impl Iterator<Item = (&StepFigures, LoadIdentity)> {
+    let steps = history.steps.iter().filter(|step| !step.first.prepares() && step.totals.span > Nanos::ZERO);
+    steps.map(|step| (step, LoadIdentity::of(&step.first, &history.info.geometry())))
 }
 
-/// The same for two loads that are the same, however their rates were spelled.
-fn key(streams: &[Stream], step: &WholeStep<'_>) -> String {
-    let settings =
-        |stream: &Stream| Stream { rate: stream.most_iops().map(Rate::Iops), ..stream.clone() }.settings();
-    let segment = &step.first.segment;
-    let is_cache_off = segment.place.as_ref().is_some_and(|place| place.write_cache_off);
-    format!("{:?}", (streams.iter().map(settings).collect::<Vec<_>>(), segment.power_state, is_cache_off))
-}
-
-fn essences(subject: &Subject<'_>, step: &WholeStep<'_>) -> Vec<Stream> {
-    let geometry = subject.history.info.geometry();
-    step.first.segment.streams.iter().map(|stream| essence(stream, &geometry)).collect()
-}
-
-/// The keys of the loads that one run did with unlike threads, or both direct and buffered, and so meant to compare.
-fn loads_run_in_several_ways(subjects: &[Subject<'_>]) -> HashSet<String> {
+/// The loads that one run did with unlike threads, or both direct and buffered, and so meant to compare.
+fn loads_run_in_several_ways(subjects: &[Subject<'_>]) -> HashSet<LoadIdentity> {
     let mut several = HashSet::new();
     for subject in subjects {
         let mut first_ways = HashMap::new();
-        for step in subject.steps() {
-            let streams = &step.first.segment.streams;
-            let way: Vec<(u32, bool)> =
-                streams.iter().map(|stream| (stream.threads, stream.buffered)).collect();
-            let key = key(&essences(subject, &step), &step);
-            if *first_ways.entry(key.clone()).or_insert(way.clone()) != way {
-                several.insert(key);
+        for (_, load) in compared_steps(subject.history) {
+            if *first_ways.entry(load.clone().in_any_way()).or_insert(load.clone()) != load {
+                several.insert(load.in_any_way());
             }
         }
     }
     several
 }
 
+/// A load counts as it last ran, unless a dial only came back to it. Its time before it settled says nothing of its
+/// steady figures.
+fn figures_of<'a>(
+    history: &TargetHistory,
+    mut steps: Vec<&'a StepFigures>,
+    stream: usize,
+) -> Option<LoadFigures<'a>> {
+    if steps.iter().any(|step| step.first.purpose != Purpose::Dialled) {
+        steps.retain(|step| step.first.purpose != Purpose::Dialled);
+    }
+    let last = *steps.last()?;
+    steps.retain(|step| step.first.block() == last.first.block());
+    if last.first.place.as_ref().is_none_or(|place| place.round.is_none() && place.run.is_none())
+        && last.settled().is_some()
+    {
+        steps.retain(|step| step.settled().is_some());
+    }
+    Some(LoadFigures::of(steps, history.test_of(last).map_or(Quote::Window, |test| test.quote), Some(stream)))
+}
+
+/// `stream` is the place of the one that the row is of. `tells_way` names its threads and its buffering too.
+fn new_row<'a>(
+    segment: &Segment,
+    stream: usize,
+    tells_way: bool,
+    subjects: &[Subject<'a>],
+    geometry: &Geometry,
+) -> ComparedLoad<'a> {
+    let load = match segment.streams.as_slice() {
+        [] => segment.title(),
+        [only] => {
+            let threads = if tells_way { only.threads } else { 1 };
+            let words = Stream { threads, ..LoadIdentity::essence(only, geometry) }.describe();
+            if tells_way && only.buffered { format!("{words} buffered") } else { words }
+        }
+        many => format!("{} in {}", many[stream].name, segment.title()),
+    };
+    let load = load::in_power_state(load, segment.power_state);
+    let title = segment.own_label().map_or(load.clone(), |label| format!("{label}: {load}"));
+    ComparedLoad { load, title, purpose: segment.purpose, runs: vec![None; subjects.len()] }
+}
+
 impl<'a> Comparison<'a> {
     pub fn of(subjects: Vec<Subject<'a>>) -> Self {
-        let mut rows = Vec::<ComparedLoad>::new();
+        let mut rows = Vec::new();
         let mut places = HashMap::new();
         let told_apart = loads_run_in_several_ways(&subjects);
         for subject in &subjects {
-            let steps = subject.steps();
-            let mut by_row = BTreeMap::<(usize, usize), Vec<&WholeStep<'_>>>::new();
-            for step in &steps {
-                let segment = &step.first.segment;
-                let mut alone = essences(subject, step);
-                if told_apart.contains(&key(&alone, step)) {
-                    for (bare, stream) in alone.iter_mut().zip(&segment.streams) {
-                        bare.threads = stream.threads;
-                        bare.buffered = stream.buffered;
-                    }
-                }
+            let mut by_row = BTreeMap::<(usize, usize), Vec<&StepFigures>>::new();
+            for (step, load) in compared_steps(subject.history) {
+                let tells_way = told_apart.contains(&load.clone().in_any_way());
+                let load = if tells_way { load } else { load.in_any_way() };
                 // Several streams have a row each, since a blend of their latencies would describe none of them.
-                for stream in 0..alone.len().max(1) {
-                    let row = *places.entry((key(&alone, step), stream)).or_insert(rows.len());
+                for stream in 0..step.first.streams.len().max(1) {
+                    let row = *places.entry((load.clone(), stream)).or_insert(rows.len());
                     if row == rows.len() {
-                        let load = match alone.as_slice() {
-                            [] => step.first.title(),
-                            [only] if only.buffered => format!("{} buffered", only.describe()),
-                            [only] => only.describe(),
-                            many => format!("{} in {}", many[stream].name, step.first.title()),
-                        };
-                        let load = load::in_power_state(load, segment.power_state);
-                        let title =
-                            step.first.own_label().map_or(load.clone(), |label| format!("{label}: {load}"));
-                        rows.push(ComparedLoad {
-                            load,
-                            title,
-                            is_read_back: segment.is_read_back(),
-                            runs: vec![None; subjects.len()],
-                        });
+                        rows.push(new_row(
+                            &step.first,
+                            stream,
+                            tells_way,
+                            &subjects,
+                            &subject.history.info.geometry(),
+                        ));
                     }
                     by_row.entry((row, stream)).or_default().push(step);
                 }
             }
             for ((row, stream), steps) in by_row {
-                rows[row].runs[subject.place] = Some(LoadRuns::of(subject, &steps, stream));
+                rows[row].runs[subject.place] = figures_of(subject.history, steps, stream);
             }
         }
         name_rows(&mut rows);
@@ -263,7 +199,7 @@ impl<'a> Comparison<'a> {
     }
 }
 
-fn name_rows(rows: &mut [ComparedLoad]) {
+fn name_rows(rows: &mut [ComparedLoad<'_>]) {
     let mut uses = HashMap::<String, usize>::new();
     for row in rows.iter() {
         *uses.entry(row.load.clone()).or_default() += 1;

@@ -1,7 +1,8 @@
 //! Which drives stand apart from the median of a batch.
 
 use super::{ComparedLoad, Comparison};
-use crate::stats::{Metric, StreamStats};
+use crate::load::Metric;
+use crate::stats::StreamStats;
 use crate::units::{Nanos, show};
 use std::collections::BTreeMap;
 
@@ -64,7 +65,7 @@ fn standing_apart(values: &[f64], least_ratio: f64) -> Vec<Option<f64>> {
 }
 
 /// Whether the subjects can be held against each other in this figure of this load.
-fn is_comparable(row: &ComparedLoad, figure: &Figure) -> bool {
+fn is_comparable(row: &ComparedLoad<'_>, figure: &Figure) -> bool {
     let ran = || row.runs.iter().flatten();
     let have_enough = ran()
         .filter(|runs| {
@@ -72,28 +73,28 @@ fn is_comparable(row: &ComparedLoad, figure: &Figure) -> bool {
         })
         .count();
     // Near the end of what a drive can do, like drives differ many times over in latency.
-    let is_at_limit = figure.metric.is_latency() && ran().any(|runs| runs.missed_rate);
+    let is_at_limit = figure.metric.is_latency() && ran().any(|runs| runs.missed_load().is_some());
     row.subjects() >= LEAST_DRIVES && have_enough * 2 > row.subjects() && !is_at_limit
 }
 
 /// The loads, without the runs that were cut short or are given twice.
-pub(super) fn whole_runs(comparison: &Comparison<'_>) -> Vec<ComparedLoad> {
+pub(super) fn whole_runs<'a>(comparison: &Comparison<'a>) -> Vec<ComparedLoad<'a>> {
     let mut rows = comparison.rows.clone();
     for subject in &comparison.subjects {
         let is_repeat = subject.repeats_one_of(&comparison.subjects);
         for row in &mut rows {
-            row.runs[subject.place].take_if(|runs| is_repeat || runs.is_cut_short);
+            row.runs[subject.place].take_if(|runs| is_repeat || runs.is_cut_short());
         }
     }
     rows
 }
 
-pub(super) fn can_show_one(rows: &[ComparedLoad]) -> bool {
+pub(super) fn can_show_one(rows: &[ComparedLoad<'_>]) -> bool {
     rows.iter().any(|row| is_comparable(row, &FIGURES[0]))
 }
 
 /// The subjects that stand apart in one figure of one load, each with how far and with words for that.
-fn apart_in(row: &ComparedLoad, metric: Metric, least_ratio: f64) -> BTreeMap<usize, (f64, String)> {
+fn apart_in(row: &ComparedLoad<'_>, metric: Metric, least_ratio: f64) -> BTreeMap<usize, (f64, String)> {
     let measured =
         row.values(metric).into_iter().enumerate().filter_map(|(place, value)| Some((place, value?)));
     let (places, values): (Vec<usize>, Vec<f64>) = measured.unzip();
@@ -113,7 +114,7 @@ fn apart_in(row: &ComparedLoad, metric: Metric, least_ratio: f64) -> BTreeMap<us
 }
 
 /// For each subject that stands apart, the load in which it does so most.
-pub(super) fn outliers(rows: &[ComparedLoad], subjects: usize) -> Vec<Option<String>> {
+pub(super) fn outliers(rows: &[ComparedLoad<'_>], subjects: usize) -> Vec<Option<String>> {
     let mut found: Vec<Option<String>> = vec![None; subjects];
     for figure in &FIGURES {
         let mut furthest = BTreeMap::<usize, (f64, String)>::new();

@@ -1,9 +1,10 @@
 //! A comparison as tables, with the spread that it has.
 
 use super::outliers::median;
-use super::{ComparedLoad, Comparison, LoadRuns, Subject};
+use super::{ComparedLoad, Comparison, Subject};
+use crate::figures::LoadFigures;
+use crate::load::Metric;
 use crate::record::Table;
-use crate::stats::Metric;
 use crate::timeline::tables;
 use crate::units::show;
 
@@ -12,7 +13,7 @@ const MOST_ACROSS: usize = 4;
 
 pub struct SideBySide<'c, 'a>(pub &'c Comparison<'a>);
 
-fn with_spread(runs: &LoadRuns, metric: Metric) -> String {
+fn with_spread(runs: &LoadFigures<'_>, metric: Metric) -> String {
     let cell = metric.cell(&runs.totals);
     match runs.range(metric) {
         Some((low, high)) if high > 0.0 => {
@@ -22,7 +23,7 @@ fn with_spread(runs: &LoadRuns, metric: Metric) -> String {
     }
 }
 
-fn change(first: &LoadRuns, other: &LoadRuns, metric: Metric) -> Option<String> {
+fn change(first: &LoadFigures<'_>, other: &LoadFigures<'_>, metric: Metric) -> Option<String> {
     let change = show::change(metric.of(&first.totals)?, metric.of(&other.totals)?);
     let ranges = first.range(metric).zip(other.range(metric));
     let overlap = ranges.is_some_and(|(first, other)| first.0 <= other.1 && other.0 <= first.1);
@@ -48,7 +49,7 @@ impl SideBySide<'_, '_> {
         self.0.subjects.len() <= MOST_ACROSS
     }
 
-    fn rows_with(&self, metric: Metric) -> impl Iterator<Item = &ComparedLoad> {
+    fn rows_with(&self, metric: Metric) -> impl Iterator<Item = &ComparedLoad<'_>> {
         self.0.rows.iter().filter(move |row| row.values(metric).iter().any(|value| *value > Some(0.0)))
     }
 
@@ -108,7 +109,8 @@ impl SideBySide<'_, '_> {
 
     /// What there is to hold a difference against.
     pub fn describe_spread(&self) -> &'static str {
-        let has_spread = |row: &ComparedLoad| row.runs.iter().flatten().any(|runs| runs.repeats.len() > 1);
+        let has_spread =
+            |row: &ComparedLoad<'_>| row.runs.iter().flatten().any(|runs| runs.repeats.len() > 1);
         if !self.fits_across() {
             "Each change is from the median. One run of a drive cannot say whether its difference is real; --vs can."
         } else if self.0.rows.iter().any(has_spread) {

@@ -1,17 +1,19 @@
 //! How runs differ besides their drives, any of which may be the cause of a difference in their figures.
 
 use super::{ComparedLoad, Comparison, Subject, list_letters};
-use crate::record::SegmentKind;
+use crate::figures::LoadIdentity;
+use crate::record::{Purpose, Segment, SegmentKind};
 use crate::target::TargetKind;
 use crate::timeline::{TargetHistory, tables};
-use crate::units::{scale, show};
+use crate::units::{Nanos, scale, show};
+use std::collections::HashSet;
 
 /// Durations further apart than this are flagged.
 const DURATION_RATIO: f64 = 1.2;
 
 fn preconditioning(history: &TargetHistory) -> String {
     let mut steps = Vec::new();
-    for step in history.segments.iter().filter(|step| step.prepares()) {
+    for step in history.segments.iter().filter(|step| step.segment.prepares()) {
         let written = step.totals.sum(|tally| tally.operations.write.bytes);
         steps.push(match step.segment.action {
             SegmentKind::Fill => {
@@ -31,8 +33,37 @@ fn region(history: &TargetHistory) -> String {
 }
 
 fn steady_state(history: &TargetHistory) -> String {
-    let is_steady = history.measured().any(|step| !step.prepares() && step.stretch.is_some());
+    let is_steady = history.loads().any(|step| step.steady().is_some());
     if is_steady { "reached" } else { "not reached, so its figures are over all its time" }.into()
+}
+
+/// A load that a drive was asked to carry, or a test in which its own results chose the loads.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum AskedTest {
+    /// With what was to end it: its time, its streams' amounts, and steady state.
+    Load(LoadIdentity, Option<Nanos>, String, bool),
+    ChosenFrom(u64),
+}
+
+/// Fills are left out, since only a drive that needs one is given one.
+pub(super) fn asked_tests(history: &TargetHistory) -> HashSet<AskedTest> {
+    let mut tests = HashSet::new();
+    for step in &history.steps {
+        let Segment { purpose, action, streams, goal, .. } = &*step.first;
+        let is_preparing_fill = *purpose == Purpose::Precondition && *action == SegmentKind::Fill;
+        if is_preparing_fill || matches!(purpose, Purpose::Dialled | Purpose::ReadBack) {
+            continue;
+        }
+        let amounts: Vec<_> = streams.iter().filter_map(|stream| stream.amount).collect();
+        // The time that an amount takes depends on the drive's size.
+        let time = if amounts.is_empty() { goal.duration } else { None };
+        let load = LoadIdentity::of(&step.first, &history.info.geometry()).in_any_way();
+        tests.insert(match history.test_of(step).and_then(|test| test.chosen_from) {
+            Some(digest) => AskedTest::ChosenFrom(digest),
+            None => AskedTest::Load(load, time, format!("{amounts:?}"), goal.steady),
+        });
+    }
+    tests
 }
 
 /// Each value with the subjects that have it, unless they all have the same.
@@ -51,11 +82,11 @@ fn listed(subjects: &[Subject<'_>], of: impl Fn(&Subject<'_>) -> Option<String>)
 }
 
 fn durations(comparison: &Comparison<'_>) -> Option<String> {
-    let is_uneven = |row: &&ComparedLoad| {
+    let is_uneven = |row: &&ComparedLoad<'_>| {
         let spans = scale::bounds(row.runs.iter().flatten().map(|runs| runs.totals.span.as_secs()));
         !row.has_settled() && spans.is_some_and(|(short, long)| long > short * DURATION_RATIO)
     };
-    let uneven: Vec<&ComparedLoad> = comparison.rows.iter().filter(is_uneven).collect();
+    let uneven: Vec<&ComparedLoad<'_>> = comparison.rows.iter().filter(is_uneven).collect();
     let row = uneven.first()?;
     let spans = listed(&comparison.subjects, |subject| {
         Some(row.runs[subject.place].as_ref()?.totals.span.to_string())
@@ -68,8 +99,14 @@ fn durations(comparison: &Comparison<'_>) -> Option<String> {
 }
 
 fn threads(comparison: &Comparison<'_>) -> Option<String> {
-    let is_uneven = |row: &&ComparedLoad| {
-        let counts = || row.runs.iter().flatten().map(|runs| runs.threads);
+    let is_uneven = |row: &&ComparedLoad<'_>| {
+        let counts = || {
+            row.runs
+                .iter()
+                .flatten()
+                .flat_map(|runs| runs.counted.last())
+                .map(|step| step.first.streams.iter().map(|stream| stream.threads).sum::<u32>())
+        };
         counts().min() != counts().max()
     };
     let row = comparison.rows.iter().find(is_uneven)?;

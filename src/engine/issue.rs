@@ -9,6 +9,11 @@ use crate::load::{IoKind, Operation};
 use crate::trace::TracedIo;
 use crate::units::Nanos;
 
+/// An I/O counts where it completes, which may be this long after it was due.
+pub const CARRIED_OVER: Nanos = Nanos::millis(100);
+/// A thread may wake this late at the end of its schedule, with no fault of the drive's.
+const LATE_WAKE: Nanos = Nanos::millis(1);
+
 /// An I/O, from the moment it is chosen until it completes.
 #[derive(Clone, Copy, Debug)]
 pub struct PendingIo {
@@ -42,6 +47,10 @@ impl PendingIo {
     #[inline]
     pub fn data_len(&self) -> u32 {
         if self.kind == IoKind::Data(Operation::Trim) { 0 } else { self.len }
+    }
+
+    pub fn changes_target(&self) -> bool {
+        matches!(self.kind, IoKind::Data(operation) if operation.changes_target())
     }
 
     pub fn timed(&self, start: Nanos, end: Nanos) -> TimedIo {
@@ -144,7 +153,7 @@ impl Issuer {
 
     /// How far a paced job may run over its time and still be on schedule.
     fn grace(&self, end: Nanos) -> Nanos {
-        Nanos((end - self.start).0 / 20).min(Nanos::millis(100))
+        Nanos((self.job.elapsed + (end - self.start)).0 / 20).min(CARRIED_OVER)
     }
 
     /// A job that kept to its schedule lasted as long as the schedule; any other, until its last completion.
@@ -160,7 +169,7 @@ impl Issuer {
     }
 
     /// `None` while it still issues.
-    pub fn issued_until(&self) -> Option<Nanos> {
+    fn issued_until(&self) -> Option<Nanos> {
         let last_issue = self.spent_at.max(self.overran_until).unwrap_or_default();
         Some(self.stopped?.max(last_issue))
     }
@@ -168,7 +177,15 @@ impl Issuer {
     /// Whether an I/O that completes now was left over from a rate that the drive did not keep up with.
     #[inline]
     pub fn is_late(&self, now: Nanos) -> bool {
-        self.issued_until().is_some_and(|until| now > until + self.grace(until))
+        let Some(until) = self.issued_until() else { return false };
+        // A pause may come before a step has had time to earn its grace.
+        now > until + if self.ended_by() == EndedBy::Request { CARRIED_OVER } else { self.grace(until) }
+    }
+
+    /// The I/Os that its schedule wanted and that it has not issued. While it runs, they have some time yet.
+    pub fn unissued(&self, now: Nanos) -> u64 {
+        let by = self.spent_at.or(self.issued_until());
+        self.source.backlog(by.map_or(now - CARRIED_OVER, |end| end - LATE_WAKE))
     }
 
     /// For a job that has stopped.

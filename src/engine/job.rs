@@ -28,6 +28,7 @@ pub struct Job {
     pub duration: Option<Nanos>,
     pub trim_method: TrimMethod,
     pub done_bytes: u64,
+    pub verified_steps: u64,
     pub rewind: bool,
     /// Fixed for the run, so that passes keep their order from step to step.
     pub order_seed: u64,
@@ -129,6 +130,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 trim_method: load.trim_method,
                 run_seed: load.seed,
                 done_bytes,
+                verified_steps: load.resume.verified_steps.get(worker).copied().unwrap_or(0),
                 rewind: load.rewind,
                 order_seed: load.seed.wrapping_add(worker as u64).wrapping_mul(0x2545_f491_4f6c_dd1d),
                 seed: load.seed ^ (load.segment as u64) << 32 ^ (worker as u64) << 16,

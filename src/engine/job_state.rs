@@ -3,7 +3,7 @@
 use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
 use super::batch::BatchSize;
 use super::buffers::BufferPool;
-use super::issue::{Issuer, PendingIo};
+use super::issue::{CARRIED_OVER, Issuer, PendingIo};
 use super::job::Job;
 use super::scan::ReadOutcome;
 use super::slowest::{POSITIONS_INTERVAL, PositionRecorder, SlowestIos};
@@ -71,7 +71,9 @@ pub struct JobState {
     depth_ns: u64,
     depth_counted_until: Nanos,
     last_completion: Nanos,
-    late_ios: u64,
+    /// I/Os that have completed or failed, and those that had fallen due, as of the last report.
+    ended_ios: u64,
+    due_ios: u64,
     /// In each tick.
     samples_wanted: u64,
 }
@@ -97,7 +99,8 @@ impl JobState {
             depth_ns: 0,
             depth_counted_until: Nanos::ZERO,
             last_completion: Nanos::ZERO,
-            late_ios: 0,
+            ended_ios: 0,
+            due_ios: 0,
             samples_wanted: if job.stream.verify || job.stream.scan.is_some() {
                 u64::MAX
             } else {
@@ -266,7 +269,7 @@ impl JobState {
                 if self.issuer.is_paced() {
                     start = pending.due;
                     recorder.response.record(now - pending.due);
-                    self.late_ios += u64::from(self.issuer.is_late(now));
+                    self.tally.late_ios += u64::from(self.issuer.is_late(now));
                 }
                 if now - start > recorder.slowest.bar {
                     recorder.slowest.keep(pending.timed(start, now));
@@ -392,6 +395,7 @@ impl JobState {
         }
         let scan = self.issuer.scanner.as_mut().map(|scanner| std::mem::take(&mut scanner.found));
         self.count_replay(now);
+        self.count_due(now, operations.iter().map(|(_, stats)| stats.ios()).sum());
         let job = &self.issuer.job;
         let (backlog, behind) = self.issuer.backlog(now);
         WorkerReport {
@@ -433,6 +437,20 @@ impl JobState {
         }
     }
 
+    /// An I/O counts as due once it has completed, or has been wanted for too long.
+    fn count_due(&mut self, now: Nanos, completed: u64) {
+        if !self.issuer.is_paced() {
+            return;
+        }
+        self.ended_ios += completed + self.tally.errors;
+        let is_overdue = |io: &&PendingIo| {
+            io.sent != Nanos::NEVER && io.kind != IoKind::Flush && io.due + CARRIED_OVER < now
+        };
+        let overdue = self.pending.iter().filter(is_overdue).count() as u64 + self.issuer.unissued(now);
+        self.tally.due_ios = (self.ended_ios + overdue).saturating_sub(self.due_ios);
+        self.due_ios += self.tally.due_ios;
+    }
+
     fn progress(&self, now: Nanos) -> JobProgress {
         let job = &self.issuer.job;
         let mut done_bytes =
@@ -445,7 +463,11 @@ impl JobState {
         let reads_drive = job.stream.reads_back_as_it_goes() && !job.stream.buffered;
         let has_read_back = reads_drive && !source.owes_reads(true) && self.in_flight() == 0;
         let replayed = source.player.as_ref().map(|player| player.place(self.issuer.stopped.unwrap_or(now)));
-        JobProgress { done_bytes, passes: source.passes().cloned(), has_read_back, replayed }
+        let verified_steps = source.passes().map(|passes| {
+            let changes = self.pending.iter().filter(|io| io.sent != Nanos::NEVER && io.changes_target());
+            changes.filter_map(|io| passes.last_step_at(io.offset)).fold(passes.steps.end, u64::min)
+        });
+        JobProgress { done_bytes, verified_steps, passes: source.passes().cloned(), has_read_back, replayed }
     }
 
     /// All that is left to say.
@@ -465,8 +487,7 @@ impl JobState {
         JobEnd {
             end: self.issuer.end(self.last_completion),
             ended_by: self.issuer.ended_by(),
-            issued_until: self.issuer.issued_until().unwrap_or(self.last_completion),
-            late_ios: self.late_ios,
+
             buffers: if self.in_flight() == 0 { self.buffers.take() } else { None },
         }
     }

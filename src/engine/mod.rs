@@ -94,21 +94,32 @@ pub struct ResumePoint {
     pub elapsed: Nanos,
     /// For each worker.
     pub done_bytes: Vec<u64>,
-    #[serde(default)]
+    /// For each worker of a load that verifies its writes: how far it is in their order.
+    pub verified_steps: Vec<u64>,
     pub replayed: Option<TracePlace>,
 }
 
 impl ResumePoint {
+    /// Adds a later segment. Its workers' places stand for the step, if it has them.
+    pub fn advance(&mut self, later: Self) {
+        self.elapsed += later.elapsed;
+        if !later.done_bytes.is_empty() {
+            *self = Self { elapsed: self.elapsed, ..later };
+        }
+    }
+
     pub fn of(elapsed: Nanos, workers: &[JobProgress]) -> Self {
         Self {
             elapsed,
             done_bytes: workers.iter().map(|worker| worker.done_bytes).collect(),
+            verified_steps: workers.iter().filter_map(|worker| worker.verified_steps).collect(),
             replayed: workers.iter().filter_map(|worker| worker.replayed).min(),
         }
     }
 }
 
 /// A load to run. With no streams, it only marks the instant at which a segment begins.
+#[derive(Clone)]
 pub struct LoadSpec<'a> {
     pub segment: SegmentId,
     pub streams: Vec<(Stream, Arc<TargetHandle>)>,
@@ -173,10 +184,11 @@ pub struct WorkerReport {
 pub struct JobProgress {
     /// Every I/O up to here has completed.
     pub done_bytes: u64,
+    /// Likewise in the order of its verified writes.
+    pub verified_steps: Option<u64>,
     pub passes: Option<VerifiedPasses>,
     /// It has itself read back from the drive all that it wrote.
     pub has_read_back: bool,
-    #[serde(default)]
     pub replayed: Option<TracePlace>,
 }
 
@@ -195,10 +207,7 @@ pub enum EndedBy {
 pub struct JobEnd {
     pub end: Nanos,
     pub ended_by: EndedBy,
-    /// With a rate, when its last I/O was due or was issued, whichever is later.
-    pub issued_until: Nanos,
-    /// With a rate, the I/Os that completed too long after that to have kept to it.
-    pub late_ios: u64,
+
     /// Goes back to be reused, since unmapping is too slow for a worker.
     buffers: Option<buffers::BufferPool>,
 }
@@ -240,6 +249,11 @@ impl FaultKind {
             Self::Damage(_) => false,
             Self::Short | Self::Engine(_) | Self::Outside | Self::Trace => true,
         }
+    }
+
+    /// Whether it is how a target answers that has gone away.
+    pub fn is_of_removal(self) -> bool {
+        matches!(self, Self::Short | Self::Failed(IoError::Errno(libc::ENODEV | libc::ENXIO)))
     }
 }
 

@@ -11,7 +11,7 @@ pub type SharedFeed = Arc<Mutex<TraceFeed>>;
 pub struct TracePlayer {
     feed: SharedFeed,
     entries: u64,
-    /// `None` for a trace with no times.
+    /// This worker's share. `None` for a trace with no times.
     mean_iops: Option<f64>,
     speed: f64,
     start: Nanos,
@@ -27,11 +27,13 @@ pub struct TracePlayer {
 }
 
 impl TracePlayer {
-    pub fn new(feed: SharedFeed, replay: &Replay, from: TracePlace) -> Self {
+    pub fn new(feed: SharedFeed, replay: &Replay, from: TracePlace, workers: u32) -> Self {
         let mut player = Self {
             feed,
             entries: replay.contents.as_ref().map_or(0, |contents| contents.entries()),
-            mean_iops: replay.duration().map(|time| replay.ios() as f64 / time.as_secs()),
+            mean_iops: replay
+                .duration()
+                .map(|time| replay.ios() as f64 / time.as_secs() / f64::from(workers)),
             speed: replay.speed,
             start: Nanos::ZERO,
             origin: from.time,

@@ -49,6 +49,8 @@ pub struct Scanner {
     time_to_look_again: Nanos,
     /// Since it was last taken.
     pub found: ScanResult,
+    /// Of the block in hand. A run that is cut off reads that block again, so it counts only once it is settled.
+    in_hand: ScanResult,
 }
 
 impl Scanner {
@@ -69,6 +71,7 @@ impl Scanner {
             patience,
             time_to_look_again: patience.scaled(0.5),
             found: ScanResult::default(),
+            in_hand: ScanResult::default(),
         }
     }
 
@@ -128,7 +131,7 @@ impl Scanner {
                     self.phase = ScanPhase::Passing;
                 }
                 if has_failed {
-                    self.found.bad.add(read);
+                    self.in_hand.bad.add(read);
                 }
                 self.time_to_look_again = self.time_to_look_again - latency;
             }
@@ -142,13 +145,20 @@ impl Scanner {
             self.stop_looking();
         }
         self.found.gave_up |= self.has_given_up();
+        self.settle();
+    }
+
+    fn settle(&mut self) {
+        if !self.is_looking_again() {
+            self.found.merge(&std::mem::take(&mut self.in_hand));
+        }
     }
 
     fn take_block(&mut self, block: Region, latency: Nanos, outcome: ReadOutcome) {
-        self.found.scanned_bytes += block.len;
+        self.in_hand.scanned_bytes += block.len;
         match outcome {
             ReadOutcome::Failed => return self.phase = ScanPhase::Narrowing(block),
-            ReadOutcome::Blank => self.found.blank_bytes += block.len,
+            ReadOutcome::Blank => self.in_hand.blank_bytes += block.len,
             ReadOutcome::Data => {}
         }
         self.confirm(block, 1, latency);
@@ -161,9 +171,9 @@ impl Scanner {
             return;
         }
         if is_slow {
-            self.found.slow.add(block);
+            self.in_hand.slow.add(block);
         }
-        self.found.slowest = self.found.slowest.max(fastest);
+        self.in_hand.slowest = self.in_hand.slowest.max(fastest);
         self.phase = ScanPhase::Passing;
     }
 
@@ -173,19 +183,20 @@ impl Scanner {
             self.phase = ScanPhase::Passing;
         }
         self.stop_looking();
+        self.settle();
     }
 
     /// The block that was being looked at again stands as its first read showed it.
     fn stop_looking(&mut self) {
         match self.phase {
             ScanPhase::Narrowing(rest) => {
-                self.found.bad.add(rest);
-                self.found.unnarrowed_bytes += rest.len;
+                self.in_hand.bad.add(rest);
+                self.in_hand.unnarrowed_bytes += rest.len;
             }
             ScanPhase::Confirming { block, fastest, .. } => {
-                self.found.slow.add(block);
-                self.found.slowest = self.found.slowest.max(fastest);
-                self.found.unconfirmed_bytes += block.len;
+                self.in_hand.slow.add(block);
+                self.in_hand.slowest = self.in_hand.slowest.max(fastest);
+                self.in_hand.unconfirmed_bytes += block.len;
             }
             ScanPhase::Sampling { .. } | ScanPhase::Passing => return,
         }
@@ -213,6 +224,21 @@ mod tests {
             scanner.take_read(read, latency, outcome);
         }
         (scanner.found, time)
+    }
+
+    #[test]
+    fn a_block_that_a_kill_would_have_read_again_has_not_been_counted() {
+        let mut scanner = Scanner::new(DRIVE, BLOCK, 512, Nanos::MINUTE);
+        while let Some(sample) = scanner.next_read() {
+            scanner.take_read(sample, Nanos::micros(100), ReadOutcome::Data);
+        }
+        let mut read = Some(Region { start: 0, len: BLOCK });
+        while let Some(part) = read {
+            assert_eq!((scanner.found.scanned_bytes, scanner.found.bad.bytes), (0, 0));
+            scanner.take_read(part, Nanos::micros(100), ReadOutcome::Failed);
+            read = scanner.next_read();
+        }
+        assert_eq!((scanner.found.scanned_bytes, scanner.found.bad.bytes), (BLOCK, BLOCK));
     }
 
     #[test]

@@ -95,7 +95,7 @@ impl IoSource {
         }
         let verified = stream.verifies_changes().then(|| {
             let order = BlockOrder::new(stream, job.slice, job.order_seed);
-            let done = if stream.reads() { 0 } else { order.steps_in(job.done_bytes) };
+            let done = job.verified_steps;
             let changes = stream.share(Operation::Write).0 + stream.trim.0;
             let trim_odds = odds(Percent(stream.trim.0 / changes * 100.0));
             let passes =
@@ -129,7 +129,7 @@ impl IoSource {
                 .feed
                 .clone()
                 .zip(stream.replay.as_ref())
-                .map(|(feed, replay)| Box::new(TracePlayer::new(feed, replay, job.replayed))),
+                .map(|(feed, replay)| Box::new(TracePlayer::new(feed, replay, job.replayed, job.rank.1))),
         }
     }
 

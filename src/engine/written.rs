@@ -43,10 +43,15 @@ impl VerifiedPasses {
         self.trim_odds > 0 && xxh3_64_with_seed(&step.to_le_bytes(), self.first_pass) >> 32 < self.trim_odds
     }
 
+    /// The latest step that went to the block at `offset`.
+    pub(super) fn last_step_at(&self, offset: u64) -> Option<u64> {
+        let place = self.order.place_of(offset)?;
+        Some(self.steps.end.checked_sub(place + 1)? / self.order.blocks * self.order.blocks + place)
+    }
+
     /// What its last step there left at `offset`, if it has been there.
     pub(super) fn left_at(&self, offset: u64, written: &WrittenRanges) -> Option<ExpectedStamp> {
-        let place = self.order.place_of(offset)?;
-        let last = self.steps.end.checked_sub(place + 1)? / self.order.blocks * self.order.blocks + place;
+        let last = self.last_step_at(offset)?;
         if last < self.steps.start {
             None
         } else if self.trims_at(last) {

@@ -2,10 +2,10 @@
 
 use super::logs::HealthLogs;
 use crate::nvme::pages::{ErrorClass, SelfTest, SelfTestKind, SelfTestResult, SmartLog, warning_words};
-use crate::record::{Evidence, Finding};
+use crate::record::{Evidence, Judgement, object};
 use crate::units::{show, text};
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 const WEAR_CAUTION_PCT: u8 = 90;
 /// A count of errors this large is more likely a fault in the counting.
@@ -55,18 +55,26 @@ impl HealthLine {
         self
     }
 
-    pub fn finding(&self) -> Finding {
-        let message = format!("{}: {}; {}", self.title, self.figure, self.meaning);
-        let finding = Finding { data: self.data.clone(), ..Finding::new(self.kind, &message) };
-        let finding = finding.with("caution", self.standing == Standing::Caution);
-        let mut evidence = Evidence::default();
-        match self.standing {
-            Standing::Sound | Standing::Caution => evidence.met(),
-            Standing::Fault => evidence.fail(message),
-            Standing::Unread => evidence.gap(message),
-            Standing::Absent => return finding,
-        }
-        finding.judged(&evidence)
+    fn message(&self) -> String {
+        format!("{}: {}; {}", self.title, self.figure, self.meaning)
+    }
+
+    pub fn judgement(&self) -> Judgement {
+        Judgement::of(&match self.standing {
+            Standing::Sound | Standing::Caution => Evidence::of_success(),
+            Standing::Fault => Evidence::of_failure(self.message()),
+            Standing::Unread => Evidence::of_gap(self.message()),
+            Standing::Absent => return Judgement::default(),
+        })
+    }
+
+    /// In the shape of a run's finding.
+    pub fn json(&self) -> Value {
+        let mut fields = object(json!({"kind": self.kind, "message": text::plain(&self.message())}));
+        fields.extend(object(json!(self.judgement())));
+        fields.extend(self.data.clone());
+        fields.insert("caution".into(), (self.standing == Standing::Caution).into());
+        fields.into()
     }
 }
 

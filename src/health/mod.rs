@@ -37,7 +37,7 @@ impl Checkup {
     }
 
     pub fn verdict(&self) -> Verdict {
-        let verdicts = self.lines.iter().filter_map(|line| line.finding().verdict());
+        let verdicts = self.lines.iter().filter_map(|line| line.judgement().verdict());
         verdicts.max().unwrap_or(Verdict::NotJudged)
     }
 }

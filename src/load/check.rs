@@ -61,14 +61,19 @@ fn check_hold(streams: &[Stream], turned: usize) -> Result<()> {
     let Some(hold) = &streams[turned].hold else { return Ok(()) };
     let Some(protected) = protected_by(streams, turned) else {
         let names: Vec<&str> = streams.iter().map(|stream| stream.name.as_str()).collect();
-        let name = hold.stream.as_deref().unwrap_or_default();
+        let name = hold.0.stream.as_deref().unwrap_or_default();
         bail!(
             "its hold is on {}, which is no stream here; {}",
             text::quoted(name),
             text::suggest(name, &names)
         );
     };
-    if let Some(operation) = hold.operation {
+    ensure!(
+        !hold.0.is_on_flushes() || streams[protected].flushes(),
+        "the hold is on flushes, and \"{}\" sends none; give it fdatasync or fsync",
+        streams[protected].name
+    );
+    if let Some(operation) = hold.0.operation() {
         let name = operation.name();
         ensure!(
             streams[protected].does(operation),

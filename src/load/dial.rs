@@ -135,7 +135,7 @@ impl Dial {
                 stream.qd = stream.qd.map(|depth| depth.max(stream.threads));
             }
             Self::Rate if let Some(hold) = &mut stream.hold => {
-                hold.limit = Nanos(next_notch(hold.limit.0 as f64, turn) as u64);
+                hold.set_latency(Nanos(next_notch(hold.latency().0 as f64, turn) as u64));
             }
             Self::Rate => {
                 stream.rate = match stream.rate {

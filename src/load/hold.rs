@@ -1,107 +1,119 @@
-//! A latency that a stream's rate is turned to keep.
+//! A limit on latency that a stream's rate is turned to keep.
 
-use super::Operation;
-use crate::units::{Nanos, show, text};
-use anyhow::{Result, bail, ensure};
+use super::{IoKind, Limit, Metric, Operation, Side};
+use crate::units::{Nanos, Rate, show, text};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use std::{fmt, str::FromStr};
+use std::fmt;
+use std::str::FromStr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Statistic {
-    Mean,
-    Percentile(f64),
-}
-
-impl Statistic {
-    const PERCENTILES: [f64; 7] = [50.0, 90.0, 95.0, 99.0, 99.5, 99.9, 99.99];
-
-    /// The first percentile that can be held and is no lower, or else the highest.
-    pub fn at_least(percent: f64) -> Self {
-        let highest = Self::PERCENTILES[Self::PERCENTILES.len() - 1];
-        Self::Percentile(Self::PERCENTILES.into_iter().find(|held| *held >= percent).unwrap_or(highest))
-    }
-
-    fn name(self) -> String {
-        match self {
-            Self::Mean => "mean".into(),
-            Self::Percentile(percent) => format!("p{percent}"),
-        }
-    }
-
-    fn named(typed: &str) -> Option<Self> {
-        let name = text::word(typed).replace('_', ".");
-        let mut all = Self::PERCENTILES.map(Self::Percentile).into_iter().chain([Self::Mean]);
-        all.find(|statistic| statistic.name() == name)
-    }
-}
-
+/// With no stream named, it is on the stream that is turned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hold {
-    /// Whose latency is kept. `None` for the stream that is turned.
-    pub stream: Option<String>,
-    /// `None` for all of that stream's I/Os.
-    pub operation: Option<Operation>,
-    pub statistic: Statistic,
-    pub limit: Nanos,
-}
+#[serde(from = "StoredHold", into = "StoredHold")]
+pub struct Hold(pub Limit);
 
 impl Hold {
+    /// On the first percentile that is no lower than `percent`, or else the highest that a second's I/Os can give.
+    pub fn at_least(percent: f64, latency: Nanos) -> Self {
+        let reaches = |metric: &Metric| metric.percentile() >= Some(percent.min(99.99));
+        let metric = Metric::all().find(reaches).unwrap_or(Metric::P99_99);
+        Self(Limit::on(metric, Side::AtMost, latency.0 as f64 / 1e3))
+    }
+
+    pub fn metric(&self) -> Metric {
+        self.0.metric().unwrap_or(Metric::Max)
+    }
+
+    pub fn latency(&self) -> Nanos {
+        self.0.latency().unwrap_or_default()
+    }
+
+    pub fn set_latency(&mut self, latency: Nanos) {
+        self.0.value = latency.0 as f64 / 1e3;
+    }
+
     /// `main.read.p99`.
     pub fn subject(&self) -> String {
-        let mut parts = Vec::new();
-        parts.extend(self.stream.clone());
-        parts.extend(self.operation.map(|operation| operation.name().to_owned()));
-        parts.push(self.statistic.name());
-        parts.join(".")
+        [self.0.owners(), vec![&self.metric().name().replace('_', ".")]].concat().join(".")
     }
 
     /// A spelling that parses back to the same hold.
     pub fn exact(&self) -> String {
-        format!("{}={}", self.subject(), self.limit.exact())
+        format!("{}={}", self.subject(), self.latency().exact())
+    }
+
+    /// `iops` is the lowest rate of the stream that is turned.
+    pub fn describe_unmet(&self, turned: &str, iops: f64) -> String {
+        let limit = show::round_latency(self.latency().0 as f64);
+        let subject = self.subject();
+        format!(
+            "a limit of {limit} on {subject} cannot be met at any rate: it is broken even with {turned} at {}",
+            Rate::Iops(iops)
+        )
     }
 }
 
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}≤{}", self.subject(), show::round_latency(self.limit.0 as f64))
+        write!(f, "{}≤{}", self.subject(), show::round_latency(self.latency().0 as f64))
     }
-}
-
-/// What stands before the statistic, and the statistic, which may have a dot of its own.
-fn split_subject(subject: &str) -> Option<(&str, Statistic)> {
-    if let Some(statistic) = Statistic::named(subject) {
-        return Some(("", statistic));
-    }
-    let mut dots = subject.match_indices('.');
-    dots.find_map(|(dot, _)| Some((&subject[..dot], Statistic::named(&subject[dot + 1..])?)))
 }
 
 impl FromStr for Hold {
     type Err = anyhow::Error;
 
     fn from_str(typed: &str) -> Result<Self> {
-        let signs = ['=', '<', '≤'];
-        let Some((subject, limit)) = typed.split_once(signs).or(typed.trim().split_once(' ')) else {
-            bail!("{} is no latency to hold; write it like p99=1ms, or main.p99=1ms", text::quoted(typed));
+        let no_latency =
+            format!("{} is no latency to hold; write it like p99=1ms, or main.p99=1ms", text::quoted(typed));
+        ensure!(typed.trim().contains(['=', '<', '≤', ' ']), no_latency);
+        let limit = Limit::parse(typed)?;
+        ensure!(limit.latency() > Some(Nanos::ZERO), no_latency);
+        Ok(Self(limit))
+    }
+}
+
+/// As session format 2 has it.
+#[derive(Serialize, Deserialize)]
+struct StoredHold {
+    stream: Option<String>,
+    operation: Option<Operation>,
+    #[serde(default)]
+    is_on_flushes: bool,
+    statistic: StoredStatistic,
+    limit: Nanos,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StoredStatistic {
+    Mean,
+    Percentile(f64),
+}
+
+impl From<Hold> for StoredHold {
+    fn from(hold: Hold) -> Self {
+        Self {
+            operation: hold.0.operation(),
+            is_on_flushes: hold.0.is_on_flushes(),
+            statistic: hold.metric().percentile().map_or(StoredStatistic::Mean, StoredStatistic::Percentile),
+            limit: hold.latency(),
+            stream: hold.0.stream,
+        }
+    }
+}
+
+impl From<StoredHold> for Hold {
+    fn from(stored: StoredHold) -> Self {
+        let metric = match stored.statistic {
+            StoredStatistic::Mean => None,
+            StoredStatistic::Percentile(percent) => {
+                Metric::all().find(|metric| metric.percentile() == Some(percent))
+            }
         };
-        let Some((owner, statistic)) = split_subject(subject.trim()) else {
-            bail!(
-                "{} cannot be held; choose from mean, p50, p90, p95, p99, p99.5, p99.9 and p99.99",
-                text::quoted(subject)
-            );
-        };
-        let limit = limit.trim().trim_start_matches(signs).trim();
-        ensure!(limit.parse::<f64>().is_err(), "a latency needs its unit, like 500us or 2ms");
-        let (before_last, last) = owner.rsplit_once('.').unwrap_or(("", owner));
-        let operation = Operation::named(&text::word(last));
-        let stream = if operation.is_some() { before_last } else { owner };
-        Ok(Self {
-            stream: (!stream.is_empty()).then(|| text::plain(stream)),
-            operation,
-            statistic,
-            limit: Nanos::parse_positive(limit)?,
-        })
+        let io_kind =
+            if stored.is_on_flushes { Some(IoKind::Flush) } else { stored.operation.map(IoKind::Data) };
+        let limit = Limit::on(metric.unwrap_or(Metric::Mean), Side::AtMost, stored.limit.0 as f64 / 1e3);
+        Self(Limit { stream: stored.stream, io_kind, ..limit })
     }
 }
 
@@ -116,9 +128,20 @@ mod tests {
             assert_eq!(exact(typed).as_deref(), Ok("p99.9=1ms"), "{typed}");
         }
         let hold: Hold = "large reads.Read.p99.99=2ms".parse().unwrap();
-        assert_eq!((hold.stream.as_deref(), hold.operation), (Some("large reads"), Some(Operation::Read)));
+        assert_eq!(
+            (hold.0.stream.as_deref(), hold.0.operation()),
+            (Some("large reads"), Some(Operation::Read))
+        );
         assert!(exact("p99=1").unwrap_err().contains("needs its unit"));
-        assert!(exact("max=1ms").unwrap_err().contains("choose from"));
+        assert!(exact("iops<=5k").unwrap_err().contains("no latency"));
         assert!(exact("1ms").unwrap_err().contains("like p99=1ms"));
+    }
+
+    #[test]
+    fn a_hold_is_the_same_after_it_was_stored() {
+        for typed in ["mean=1ms", "main.read.p95=333us", "flush.p99=2ms", "log.flush.max=1s"] {
+            let stored = serde_json::to_string(&typed.parse::<Hold>().unwrap()).unwrap();
+            assert_eq!(serde_json::from_str::<Hold>(&stored).unwrap().exact(), typed);
+        }
     }
 }

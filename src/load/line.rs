@@ -124,7 +124,7 @@ fn drop_stream(streams: &mut Vec<Stream>, name: &str) -> Result<()> {
     ensure!(streams.len() > 1, "the last stream cannot be dropped; space pauses it");
     let dropped = streams.remove(index);
     for stream in streams.iter() {
-        let protected = stream.hold.as_ref().and_then(|hold| hold.stream.as_deref());
+        let protected = stream.hold.as_ref().and_then(|hold| hold.0.stream.as_deref());
         ensure!(
             !protected.is_some_and(|name| dropped.is_named(name)),
             "\"{}\" holds its latency; give that one a rate first, or drop it",

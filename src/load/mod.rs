@@ -2,14 +2,17 @@
 //!
 //! A load is a list of streams. [`keys`] sets a stream's values by name, [`line`] reads several from a line of text,
 //! [`dial`] turns them, and [`check`] refuses a load that is past a limit. [`operation`] says what one I/O does,
-//! [`region`] where it may go, and [`hold`] what latency its rate keeps to. A [`replay`] takes its I/Os from a trace.
+//! [`region`] where it may go, and [`hold`] what latency its rate keeps to, which is a [`limit`] on a [`metric`].
+//! A [`replay`] takes its I/Os from a trace.
 //! [`words`] names loads.
 
 mod check;
 pub mod dial;
 mod hold;
 mod keys;
+mod limit;
 pub mod line;
+mod metric;
 mod operation;
 mod region;
 mod replay;
@@ -18,8 +21,10 @@ mod words;
 pub use check::{
     BLOCK_LIMIT, QD_PER_THREAD_LIMIT, STREAM_LIMIT, THREAD_LIMIT, TRIM_LIMIT, buffer_bytes, check_load,
 };
-pub use hold::{Hold, Statistic};
+pub use hold::Hold;
 pub use keys::parse_spare;
+pub use limit::{Limit, LimitedFigure, MOST_LIMITS, Side};
+pub use metric::Metric;
 pub use operation::{IoKind, Operation, PerOperation};
 pub use region::{Geometry, Region, describe_small_region, written_region};
 pub use replay::{LatencySummary, Played, Replay, TraceContents, parse_speed, replay_in};
@@ -333,6 +338,15 @@ impl Stream {
         self.verify && self.changes_target()
     }
 
+    /// Whether both verify their writes, and take the same blocks in the same order.
+    pub fn has_order_of(&self, other: &Self, thread_per_io: bool) -> bool {
+        let order = |stream: &Self| {
+            let workers = if thread_per_io { stream.depth() } else { stream.threads };
+            (stream.pattern, stream.block, stream.offset, stream.size, stream.counts_passes(), workers)
+        };
+        self.verifies_changes() && other.verifies_changes() && order(self) == order(other)
+    }
+
     /// Whether its I/Os fall due on a schedule.
     pub fn is_paced(&self) -> bool {
         let has_timed_trace = self.replay.as_ref().is_some_and(|replay| replay.duration().is_some());
@@ -488,7 +502,7 @@ impl Stream {
 
 /// The place in a load of the stream whose latency `streams[turned]` holds.
 pub fn protected_by(streams: &[Stream], turned: usize) -> Option<usize> {
-    match &streams.get(turned)?.hold.as_ref()?.stream {
+    match &streams.get(turned)?.hold.as_ref()?.0.stream {
         Some(name) => streams.iter().position(|stream| stream.is_named(name)),
         None => Some(turned),
     }

@@ -8,9 +8,6 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 pub const SPEED_RANGE: RangeInclusive<f64> = 0.001..=1e6;
-/// A replay has kept up unless it fell further behind than both of these.
-const LAG_TOLERATED: Nanos = Nanos::millis(100);
-const LAG_SHARE_TOLERATED: f64 = 0.01;
 /// The settings that still mean something when a trace chooses the I/Os.
 const KEYS_BESIDE_TRACE: &[&str] =
     &["qd", "threads", "entropy", "duplicates", "buffered", "slow", "offset", "size", "delay"];
@@ -138,11 +135,6 @@ impl Replay {
 
     pub fn is_past_end(&self, entries_played: u64) -> bool {
         self.contents.as_ref().is_some_and(|contents| entries_played >= contents.entries())
-    }
-
-    /// `lag` is the furthest that it fell behind in `span`.
-    pub fn has_kept_up(lag: Nanos, span: Nanos) -> bool {
-        lag <= LAG_TOLERATED.max(span.scaled(LAG_SHARE_TOLERATED))
     }
 
     pub fn show_speed(&self) -> String {

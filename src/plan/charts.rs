@@ -2,8 +2,10 @@
 
 use super::findings::FindingKind;
 use super::{Repetition, Step, StepGroup};
-use crate::record::{ChartSpec, ChartX, PlanTest, Quote, SegmentKind};
-use crate::stats::Metric::{Iops, P50, P99, P99_9};
+use crate::figures::LoadIdentity;
+use crate::load::Geometry;
+use crate::load::Metric::{Iops, P50, P99, P99_9};
+use crate::record::{ChartSpec, ChartX, PlanTest, Purpose, SegmentKind};
 
 /// For a group that names none: the key that was swept last goes along the bottom.
 fn usual_charts(group: &StepGroup) -> Vec<ChartSpec> {
@@ -23,19 +25,31 @@ fn usual_charts(group: &StepGroup) -> Vec<ChartSpec> {
     vec![ChartSpec::new(x.clone(), &[Iops]), ChartSpec::new(x, &[P99])]
 }
 
-pub(super) fn test_of(group: &StepGroup, block: usize) -> PlanTest {
-    let quote = match group.flow {
-        Repetition::UntilSteady { .. } => Quote::Window,
-        _ if group.quotes_best => Quote::Best,
-        _ => Quote::All,
-    };
+/// `None` unless the drive's own results choose its loads.
+fn digest_of_choices(group: &StepGroup, geometry: &Geometry) -> Option<u64> {
+    let has_shares =
+        group.steps.iter().flat_map(|step| &step.streams).any(|stream| stream.rate_share.is_some());
+    if !has_shares && !group.open_ended && group.purpose() != Purpose::Trial {
+        return None;
+    }
+    let mut choices = String::new();
+    // How far an open ladder could go depends on the target.
+    for step in group.listed().iter().take(if group.open_ended { 2 } else { usize::MAX }) {
+        let load = LoadIdentity::of_streams(&step.streams, geometry).in_any_way();
+        choices += &format!("{load:?} {:?}", step.duration);
+    }
+    Some(xxhash_rust::xxh3::xxh3_64(choices.as_bytes()))
+}
+
+pub(super) fn test_of(group: &StepGroup, block: usize, geometry: &Geometry) -> PlanTest {
     PlanTest {
         block,
         plan: group.plan.clone(),
         title: group.plan_title.clone(),
         purpose: group.plan_purpose.clone(),
         precondition: group.precondition,
-        quote,
+        quote: group.quote(),
+        chosen_from: digest_of_choices(group, geometry),
         has_grid: group.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Grid(_))),
         charts: group.charts.clone().unwrap_or_else(|| usual_charts(group)),
     }

@@ -1,31 +1,42 @@
 //! Follows a fitted plan: says which step is next, and draws the findings as the results come in.
 //!
 //! Its caller goes round [`PlanCursor::next`], [`PlanCursor::add_segment`] and [`PlanCursor::finish_step`]. A
-//! group's findings are drawn in the `next` that follows its last step, or else by [`PlanCursor::abandon`].
+//! group's findings are drawn in the `next` that follows its last step, or else by [`PlanCursor::conclude`].
 //! It logs each call, and [`PlanCursor::replay`] brings a new cursor to the same place from that log.
 
-use super::findings::{self, DriveEvidence, FindingKind, FindingSpec, SegmentResult, StepResult};
-use super::peaks::Peaks;
-use super::search::Trial;
-use super::{Plan, Repetition, Step, StepGroup, charts};
-use crate::load::{self, Geometry};
-use crate::record::{
-    Departure, Evidence, Finding, PlanEstimate, PlanPosition, PlanProgress, Record, SegmentKind, SegmentStop,
-    TrackedMetric,
+use super::departures::Departures;
+use super::findings::{
+    DriveEvidence, FindingKind, FindingSpec, LimitJudge, SegmentResult, StepResult, settling,
 };
-use crate::steady::{RoundSums, WINDOW};
-use crate::units::Nanos;
+use super::group_run::{GroupOutcome, GroupRun, NextStep};
+use super::peaks::Peaks;
+use super::{Plan, Step, StepGroup, charts};
+use crate::load::{Geometry, Limit, Stream};
+use crate::record::{
+    Departure, Evidence, Finding, Found, HoldState, PlanEstimate, PlanProgress, Purpose, Record, SegmentKind,
+    SegmentStop, StepId,
+};
 use serde::{Deserialize, Serialize};
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 
-/// A step to run now.
+/// What the plan does once a step is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sequel {
+    /// A dialled load has taken the step's place.
+    Replaced,
+    /// The step was dialled beside the plan, which was waiting.
+    GoesOn,
+    NextStep,
+    NextGroup,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct NextStep {
+pub struct FinishedStep {
+    pub id: StepId,
     pub step: Step,
-    pub place: PlanPosition,
-    /// Figures are wanted for each stretch of these lengths.
-    pub periods: Vec<Nanos>,
-    pub write_cache_off: bool,
+    pub purpose: Purpose,
+    pub stop: SegmentStop,
+    pub sequel: Sequel,
 }
 
 /// A call that changed a cursor.
@@ -33,45 +44,11 @@ pub struct NextStep {
 pub enum CursorCall {
     Next(DriveEvidence),
     AddSegment(Box<SegmentResult>),
-    FinishStep { stop: SegmentStop, leave_group: bool },
+    FinishStep(Box<FinishedStep>),
+    Require(Vec<Limit>),
     Depart(Departure, String),
-    AddGap,
-    Abandon(String, DriveEvidence),
-}
-
-/// How far the current group has got.
-#[derive(Default)]
-struct GroupProgress {
-    done: usize,
-    /// The last rounds, each with a result for every step taken.
-    rounds: VecDeque<Vec<StepResult>>,
-    tracks: Vec<TrackedMetric>,
-    /// Times the rounds had written the region, after each of them.
-    fills: Vec<f64>,
-    /// The latest round, from 1, in which a step was cut short.
-    spoiled_round: Option<usize>,
-    /// The latest in which the run was cut off and resumed.
-    resumed_round: Option<usize>,
-    missed_in_a_row: u32,
-    trials: Vec<Trial>,
-    end: Option<GroupOutcome>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum GroupOutcome {
-    Complete,
-    /// Its rates were not held, so the higher ones are not tried.
-    RatesNotHeld,
-    CutShort,
-}
-
-impl GroupProgress {
-    fn is_steady(&self) -> bool {
-        let rounds = self.tracks.first().map_or(0, |track| track.rounds.len());
-        let window_is_whole =
-            self.spoiled_round.max(self.resumed_round).is_none_or(|round| round + WINDOW <= rounds);
-        window_is_whole && self.tracks.iter().all(TrackedMetric::is_steady)
-    }
+    AddGap { keeps_data: bool },
+    Conclude(String, DriveEvidence),
 }
 
 pub struct PlanCursor {
@@ -81,36 +58,24 @@ pub struct PlanCursor {
     estimates: Vec<(usize, PlanEstimate)>,
     /// Each kind of verdict, with the last group that asks for it.
     verdict_kinds: Vec<(String, usize)>,
+    /// The place in the plan of the group in hand, which is `None` once the plan is over.
     index: usize,
-    progress: GroupProgress,
-    current: Option<StepResult>,
+    run: Option<GroupRun>,
     steps_done: usize,
+    /// Those of the steps that are not over.
+    segments: BTreeMap<StepId, Vec<SegmentResult>>,
+    /// Of the limits on the whole run.
+    required: LimitJudge,
     peaks: Peaks,
-    /// The first step that the operator skipped.
-    skipped: Option<String>,
-    departures: Vec<Finding>,
+    departures: Departures,
+    /// A step has prepared the drive.
+    has_prepared: bool,
+    /// Words for how the latest step ended.
+    last_end: &'static str,
+    /// The first step that was cut short.
+    cut_short: Option<String>,
     output: Vec<Record>,
-    stated_integrity: bool,
     log: Vec<CursorCall>,
-}
-
-impl StepGroup {
-    /// The kinds of finding by which it passes or fails a drive.
-    fn verdict_kinds(&self) -> Vec<&str> {
-        let verdicts = self.specs.iter().filter(|spec| spec.is_verdict());
-        let mut kinds: Vec<&str> = verdicts.map(|spec| spec.name.as_str()).collect();
-        if matches!(self.flow, Repetition::Search(_)) {
-            kinds.push("search");
-        }
-        if self.steps.iter().any(Step::checks_data) {
-            kinds.push("integrity");
-        }
-        kinds
-    }
-
-    fn asks_health(&self) -> bool {
-        self.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Health))
-    }
 }
 
 impl PlanCursor {
@@ -122,20 +87,24 @@ impl PlanCursor {
                 verdict_kinds.push((kind.into(), index));
             }
         }
+        let mut required = LimitJudge::default();
+        required.add_limits(&plan.required, None);
         Self {
             estimates: plan.groups.iter().map(|group| group.rest(0, &geometry)).collect(),
+            run: plan.groups.first().cloned().map(GroupRun::new),
             verdict_kinds,
             plan,
             geometry,
             index: 0,
-            progress: GroupProgress::default(),
-            current: None,
             steps_done: 0,
+            segments: BTreeMap::new(),
+            required,
             peaks: Peaks::default(),
-            skipped: None,
-            departures: Vec::new(),
+            departures: Departures::default(),
+            has_prepared: false,
+            last_end: "",
+            cut_short: None,
             output: Vec::new(),
-            stated_integrity: false,
             log: Vec::new(),
         }
     }
@@ -146,15 +115,15 @@ impl PlanCursor {
             match call {
                 CursorCall::Next(drive) => drop(self.next(&drive)),
                 CursorCall::AddSegment(segment) => self.add_segment(*segment),
-                CursorCall::FinishStep { stop, leave_group } => self.finish_step(stop, leave_group),
+                CursorCall::FinishStep(finished) => self.finish_step(&finished),
+                CursorCall::Require(limits) => self.require(&limits),
                 CursorCall::Depart(code, message) => self.depart(code, message),
-                CursorCall::AddGap => self.add_gap(),
-                CursorCall::Abandon(why, drive) => self.abandon(&why, &drive),
+                CursorCall::AddGap { keeps_data } => self.add_gap(keeps_data),
+                CursorCall::Conclude(why, drive) => self.conclude(&why, &drive),
             }
             self.log.clear();
             self.output.clear();
         }
-        self.stated_integrity = false;
     }
 
     /// The calls since this was last asked.
@@ -162,32 +131,48 @@ impl PlanCursor {
         std::mem::take(&mut self.log)
     }
 
-    /// The current group and those after it.
-    pub fn rest(&self) -> Plan {
-        Plan { groups: self.plan.groups[self.index..].to_vec(), ..Plan::default() }
+    /// Findings, tests and tracks since this was last asked.
+    pub fn take_records(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.output)
     }
 
-    /// The run was cut off here, and no window of rounds may span that.
-    pub fn add_gap(&mut self) {
-        self.log.push(CursorCall::AddGap);
-        let steps = self.group().map_or(1, |group| group.steps.len().max(1));
-        self.progress.resumed_round = Some(self.progress.done / steps + 1);
+    /// The group in hand and those after it.
+    pub fn rest(&self) -> Plan {
+        Plan { groups: self.plan.groups[self.index..].to_vec(), ..Plan::default() }
     }
 
     pub fn group(&self) -> Option<&StepGroup> {
         self.plan.groups.get(self.index)
     }
 
-    /// Whether the plan that is under way has made its file fresh.
-    pub fn has_made_fresh_file(&self) -> bool {
-        let Some(current) = self.group() else { return false };
-        let begun = if self.progress.done > 0 { self.index + 1 } else { self.index };
-        let mut groups = self.plan.groups[..begun].iter();
-        groups.any(|group| group.plan == current.plan && group.steps.iter().any(|step| step.is_fresh_file))
+    fn plan_name(&self) -> Option<&str> {
+        self.group().or(self.plan.groups.last())?.plan_name()
     }
 
-    /// The kinds of verdict that the rest of the plan asks for.
+    /// Whether a step that was to prepare the drive did not, or what it did has been undone.
+    pub fn is_unprepared(&self) -> bool {
+        self.departures.is_unprepared()
+    }
+
+    pub fn required_count(&self) -> usize {
+        self.required.count()
+    }
+
+    /// Why the run ends, once the plan is over. One with no name goes by its step.
+    pub fn describe_end(&self) -> &'static str {
+        if self.plan_name().is_some() { "the plan is done" } else { self.last_end }
+    }
+
+    /// The kinds of verdict that are still to come.
     pub fn awaited(&self) -> Vec<String> {
+        let mut kinds = self.awaited_of_groups();
+        if self.required.count() > 0 && !kinds.iter().any(|kind| kind == "limits") {
+            kinds.push("limits".into());
+        }
+        kinds
+    }
+
+    fn awaited_of_groups(&self) -> Vec<String> {
         let to_come = self.verdict_kinds.iter().filter(|(_, last)| *last >= self.index);
         to_come.map(|(kind, _)| kind.clone()).collect()
     }
@@ -198,306 +183,17 @@ impl PlanCursor {
         if self.steps_done == 0 {
             return rest.iter().any(StepGroup::asks_health);
         }
-        if self.progress.end.is_none() {
+        if self.run.as_ref().is_none_or(|run| run.end.is_none()) {
             return false;
         }
         let without_steps = rest.iter().skip(1).take_while(|group| group.steps.is_empty());
         rest.iter().take(1).chain(without_steps).any(StepGroup::asks_health)
     }
 
-    /// The next step, or `None` when the plan is over.
-    pub fn next(&mut self, drive: &DriveEvidence) -> Option<NextStep> {
-        self.log.push(CursorCall::Next(drive.clone()));
-        loop {
-            for departure in self.group()?.departures.clone() {
-                self.note_departure(departure);
-            }
-            if let Some(mut assignment) = self.next_in_group() {
-                let Err(label) = self.peaks.set_rates(&mut assignment.step) else {
-                    if self.progress.done == 0 {
-                        self.output.push(Record::Test(Box::new(charts::test_of(self.group()?, self.index))));
-                    }
-                    self.current = Some(StepResult::new(assignment.step.clone()));
-                    return Some(assignment);
-                };
-                let message =
-                    format!("\"{label}\" gave no figure, so the steps that take a share of it were left out");
-                self.note_departure(Finding::departure(Departure::Skipped, message));
-                self.progress.end = Some(GroupOutcome::CutShort);
-            }
-            self.close_group(drive);
-        }
-    }
-
-    fn next_in_group(&self) -> Option<NextStep> {
-        let group = self.group()?;
-        if group.steps.is_empty() || self.progress.end.is_some() {
-            return None;
-        }
-        let step = match &group.flow {
-            Repetition::Search(search) => search.trial(&group.steps[0], search.next(&self.progress.trials)?),
-            _ => group.steps[self.progress.done % group.steps.len()].clone(),
-        };
-        let repeated = matches!(group.flow, Repetition::Times(_) | Repetition::UntilSteady { .. });
-        let place = PlanPosition {
-            block: self.index,
-            sweep: step.sweep.clone(),
-            round: repeated.then_some(self.progress.done / group.steps.len() + 1),
-            run: step.run,
-            precondition: group.precondition,
-            write_cache_off: step.write_cache_off,
-        };
-        let mut periods: Vec<Nanos> = group.specs.iter().filter_map(FindingSpec::period).collect();
-        periods.sort_unstable();
-        periods.dedup();
-        let write_cache_off = group.write_cache_off || step.write_cache_off;
-        Some(NextStep { step, place, periods, write_cache_off })
-    }
-
-    pub fn add_segment(&mut self, segment: SegmentResult) {
-        self.log.push(CursorCall::AddSegment(Box::new(segment.clone())));
-        if let Some(result) = &mut self.current {
-            result.add(segment);
-        }
-    }
-
-    pub fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
-        let known = self.departures.len();
-        self.note_departure(Finding::departure(code, message.as_ref()));
-        if self.departures.len() > known {
-            self.log.push(CursorCall::Depart(code, message.as_ref().into()));
-        }
-    }
-
-    /// Once for each plan.
-    fn note_departure(&mut self, mut departure: Finding) {
-        departure.plan = self.group().or(self.plan.groups.last()).map(|group| group.plan.clone());
-        if !self.departures.contains(&departure) {
-            self.departures.push(departure.clone());
-            self.output.push(Record::Finding(Box::new(departure)));
-        }
-    }
-
-    fn has_departed(&self, code: Departure, plan: &str) -> bool {
-        self.departures.iter().any(|each| each.code == Some(code) && each.plan.as_deref() == Some(plan))
-    }
-
-    fn publish(&mut self, mut finding: Finding) {
-        finding.plan = self.group().map(|group| group.plan.clone());
-        finding.block = Some(self.index);
-        let own = self.departures.iter().filter(|departure| departure.plan == finding.plan);
-        let departures: Vec<&str> = own.map(|departure| departure.message.as_str()).collect();
-        self.output.push(Record::Finding(Box::new(finding.with("departures", departures))));
-    }
-
-    /// Whether a finding has stated the run's integrity since the last call.
-    pub fn take_stated_integrity(&mut self) -> bool {
-        std::mem::take(&mut self.stated_integrity)
-    }
-
-    /// Findings and tracks since the last call.
-    pub fn take_records(&mut self) -> Vec<Record> {
-        std::mem::take(&mut self.output)
-    }
-
-    /// Ends the step that [`PlanCursor::next`] gave. `leave_group` skips the rest of its group.
-    pub fn finish_step(&mut self, stop: SegmentStop, leave_group: bool) {
-        self.log.push(CursorCall::FinishStep { stop, leave_group });
-        let Some(mut result) = self.current.take() else { return };
-        if stop.is_abrupt() && result.totals.span == Nanos::ZERO {
-            self.progress.end = Some(GroupOutcome::CutShort);
-            return;
-        }
-        result.close(stop);
-        self.steps_done += 1;
-        self.peaks.add(&result);
-        let label = result.step.label();
-        if stop == SegmentStop::Skipped {
-            self.note_departure(Finding::departure(
-                Departure::Skipped,
-                format!("the operator cut \"{label}\" short"),
-            ));
-            self.skipped.get_or_insert_with(|| label.clone());
-        }
-        if result.step.until_steady && !stop.is_cut_short() {
-            let caveat = load::describe_small_region(&result.step.streams, &self.geometry);
-            let finding = findings::steadiness(&label, result.judge.as_ref(), stop, caveat);
-            self.publish_steadiness(finding, stop == SegmentStop::Steady);
-        }
-        let Some(group) = self.plan.groups.get(self.index) else { return };
-        let progress = &mut self.progress;
-        // Only the drive's own shortfall is a reason not to try higher rates.
-        let tells_of_drive = !stop.is_cut_short() && !result.is_spoiled_by_host();
-        if result.shortfall().is_none() {
-            progress.missed_in_a_row = 0;
-        } else if tells_of_drive {
-            progress.missed_in_a_row += 1;
-        }
-        if stop.is_cut_short() {
-            progress.spoiled_round = Some(progress.done / group.steps.len() + 1);
-        }
-        let outrun = group.stop_after_missed.is_some_and(|limit| {
-            progress.missed_in_a_row >= limit || (stop == SegmentStop::Backlog && tells_of_drive)
-        });
-        if let Repetition::Search(search) = &group.flow {
-            let value = search.next(&progress.trials).unwrap_or_default();
-            let trial = Trial { value, evidence: weigh_trial(group, &result) };
-            // Only the best trial's figures are kept, or the last if none has passed.
-            if trial.passed() || !progress.trials.iter().any(Trial::passed) {
-                progress.rounds = [vec![result]].into();
-            }
-            progress.trials.push(trial);
-        } else {
-            match progress.rounds.back_mut() {
-                Some(round) if !progress.done.is_multiple_of(group.steps.len()) => round.push(result),
-                _ => progress.rounds.push_back(vec![result]),
-            }
-        }
-        progress.done += 1;
-        let round_is_over = progress.done.is_multiple_of(group.steps.len());
-        if round_is_over && !stop.is_abrupt() && self.end_round() {
-            self.progress.end = Some(GroupOutcome::Complete);
-        } else if leave_group || stop.is_abrupt() {
-            self.progress.end = Some(GroupOutcome::CutShort);
-        } else if outrun {
-            self.progress.end = Some(GroupOutcome::RatesNotHeld);
-        }
-    }
-
-    /// A method that does not settle has been departed from, but nothing has failed.
-    fn publish_steadiness(&mut self, finding: Finding, reached: bool) {
-        if !reached {
-            self.note_departure(Finding::departure(Departure::NotSteady, "steady state was not reached"));
-        }
-        self.publish(finding);
-    }
-
-    /// Says whether the group is over.
-    fn end_round(&mut self) -> bool {
-        let group = &self.plan.groups[self.index];
-        let progress = &mut self.progress;
-        let rounds_done = progress.done / group.steps.len();
-        match &group.flow {
-            Repetition::Once => true,
-            Repetition::Search(search) => search.next(&progress.trials).is_none(),
-            Repetition::Times(times) => {
-                progress.rounds = [findings::merged(progress.rounds.make_contiguous())].into();
-                rounds_done >= *times as usize
-            }
-            Repetition::UntilSteady { tracks, max_rounds } => {
-                progress.rounds.drain(..progress.rounds.len().saturating_sub(WINDOW));
-                let latest = progress.rounds.back().map_or(&[][..], Vec::as_slice);
-                let written =
-                    latest.iter().map(|result| result.totals.sum(|tally| tally.operations.write.bytes));
-                let fills = written.sum::<u64>() as f64 / self.geometry.region.len as f64;
-                progress.fills.push(progress.fills.last().copied().unwrap_or(0.0) + fills);
-                let mut earlier = std::mem::take(&mut progress.tracks).into_iter();
-                for (selector, metric) in tracks {
-                    for result in latest {
-                        if result.step.action != SegmentKind::Load || !selector.matches(&result.step) {
-                            continue;
-                        }
-                        let mut rounds = earlier.next().map(|track| track.rounds).unwrap_or_default();
-                        rounds.push(metric.of(&result.totals).unwrap_or_default());
-                        let drift_pct = drift_pct(&rounds, &progress.fills);
-                        let track = TrackedMetric::new(load::describe(&result.step.streams), *metric, rounds);
-                        progress.tracks.push(TrackedMetric { drift_pct, ..track });
-                    }
-                }
-                self.output.push(Record::Tracks(progress.tracks.clone()));
-                let has_had_window = progress.resumed_round.is_none_or(|round| rounds_done >= round + WINDOW);
-                (rounds_done >= *max_rounds && has_had_window) || progress.is_steady()
-            }
-        }
-    }
-
-    fn close_group(&mut self, drive: &DriveEvidence) {
-        let mut progress = std::mem::take(&mut self.progress);
-        let Some(group) = self.group().cloned() else { return };
-        let mut results = findings::merged(progress.rounds.make_contiguous());
-        let had_cache_on = self.has_departed(Departure::WriteCacheOn, &group.plan)
-            && group.steps.iter().any(|step| step.write_cache_off);
-        if had_cache_on {
-            results.retain(|result| !result.step.write_cache_off);
-        }
-        let quoted = findings::runs_folded(&results, group.quotes_best);
-        match &group.flow {
-            Repetition::UntilSteady { .. } if !progress.tracks.is_empty() => {
-                let reached = progress.is_steady();
-                self.publish_steadiness(
-                    findings::rounds(std::mem::take(&mut progress.tracks), reached),
-                    reached,
-                );
-                self.output.push(Record::Tracks(Vec::new()));
-            }
-            Repetition::Search(search) if !progress.trials.is_empty() => {
-                self.publish(search.finding(&progress.trials));
-            }
-            _ => {}
-        }
-        // An open sweep has no last step: being outrun is how it ends.
-        let ran_out = group.open_ended && progress.end == Some(GroupOutcome::RatesNotHeld);
-        let unrun = if ran_out { &[] } else { group.steps.get(progress.done..).unwrap_or_default() };
-        let is_repeated = !matches!(group.flow, Repetition::Once);
-        for spec in &group.specs {
-            let about_whole_run = matches!(spec.kind, FindingKind::Health);
-            let missing = match &self.skipped {
-                _ if group.left_out => Some("the step that asks for it was left out".to_owned()),
-                _ if had_cache_on => {
-                    Some("the write cache was not off in the steps that ask for that".to_owned())
-                }
-                _ if self.has_departed(Departure::NotFresh, &group.plan) => {
-                    Some(Departure::NOT_FRESH.to_owned())
-                }
-                Some(label) if about_whole_run => Some(format!("\"{label}\" was skipped")),
-                _ if is_repeated && progress.end != Some(GroupOutcome::Complete) => {
-                    Some("the step's repeats were cut short".to_owned())
-                }
-                _ if about_whole_run && progress.spoiled_round.is_some() => {
-                    Some("the step was cut short".to_owned())
-                }
-                _ => None,
-            };
-            // A verdict is on every run.
-            let results = if spec.is_verdict() { &results } else { &quoted };
-            for finding in spec.answer(results, unrun, missing.as_deref(), drive) {
-                self.publish(finding);
-            }
-            self.stated_integrity |= matches!(spec.kind, FindingKind::Integrity);
-        }
-        self.index += 1;
-    }
-
-    /// Ends the plan early. What was measured of the current group is still tabulated.
-    pub fn abandon(&mut self, why: &str, drive: &DriveEvidence) {
-        self.log.push(CursorCall::Abandon(why.into(), drive.clone()));
-        if self.progress.end == Some(GroupOutcome::Complete) {
-            self.close_group(drive);
-        }
-        if self.group().is_none() {
-            return;
-        }
-        self.note_departure(Finding::departure(
-            Departure::Unfinished,
-            format!("the plan did not run to its end: {why}"),
-        ));
-        // A script must not take a drive that was never judged for one that passed.
-        let awaited = self.awaited();
-        if !awaited.is_empty() {
-            self.publish(Finding::no_verdict(format!(
-                "the plan ended before it had judged: {}",
-                awaited.join(", ")
-            )));
-        }
-        let mut results = self.progress.rounds.iter().flatten();
-        if results.any(|result| result.totals.span > Nanos::ZERO) {
-            self.close_group(drive);
-        }
-        self.index = self.plan.groups.len();
-    }
-
+    /// `None` for a plan with no name, whose one step says it all.
     pub fn progress(&self) -> Option<PlanProgress> {
-        let (mut steps_left, mut rest) = self.group()?.rest(self.progress.done + 1, &self.geometry);
+        let run = self.run.as_ref().filter(|run| run.group.plan_name().is_some())?;
+        let (mut steps_left, mut rest) = run.group.rest(run.done + 1, &self.geometry);
         for (steps, estimate) in &self.estimates[self.index + 1..] {
             steps_left += steps;
             rest = rest.plus(*estimate, 1);
@@ -505,31 +201,287 @@ impl PlanCursor {
         let step = self.steps_done + 1;
         Some(PlanProgress { title: self.plan.title.clone(), step, steps: step + steps_left, rest })
     }
+
+    /// The next step, or `None` when the plan is over.
+    pub fn next(&mut self, drive: &DriveEvidence) -> Option<NextStep> {
+        self.log.push(CursorCall::Next(drive.clone()));
+        loop {
+            for departure in self.group()?.departures.clone() {
+                self.note(departure);
+            }
+            let run = self.run.as_mut()?;
+            if let Some(mut next) = run.next(self.index, self.index + 1 == self.plan.groups.len()) {
+                let Err(label) = self.peaks.set_rates(&mut next.step) else {
+                    if run.done == 0 && run.group.plan_name().is_some() {
+                        let test = charts::test_of(&run.group, self.index, &self.geometry);
+                        self.output.push(Record::Test(Box::new(test)));
+                    }
+                    return Some(next);
+                };
+                run.end = Some(GroupOutcome::CutShort);
+                let message =
+                    format!("\"{label}\" gave no figure, so the steps that take a share of it were left out");
+                self.note(Finding::departure(Departure::Skipped, message));
+            }
+            self.close_group(drive);
+        }
+    }
+
+    /// From the step that is under way on.
+    pub fn require(&mut self, limits: &[Limit]) {
+        self.log.push(CursorCall::Require(limits.to_vec()));
+        self.required.add_limits(limits, None);
+    }
+
+    pub fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
+        if self.note(Finding::departure(code, message.as_ref())) {
+            self.log.push(CursorCall::Depart(code, message.as_ref().into()));
+        }
+    }
+
+    /// Says whether it is news.
+    fn note(&mut self, departure: Finding) -> bool {
+        let plan = self.plan_name().map(Into::into);
+        let Some(departure) = self.departures.note(departure, plan) else { return false };
+        self.output.push(Record::Finding(Box::new(departure)));
+        true
+    }
+
+    fn publish(&mut self, mut finding: Finding) {
+        finding.plan = self.plan_name().map(Into::into);
+        finding.block = Some(self.index);
+        finding.departures = Some(self.departures.messages(self.plan_name()));
+        self.output.push(Record::Finding(Box::new(finding)));
+    }
+
+    /// The run was cut off here. `keeps_data` is false of a target that is new again.
+    pub fn add_gap(&mut self, keeps_data: bool) {
+        self.log.push(CursorCall::AddGap { keeps_data });
+        let Some(run) = &mut self.run else { return };
+        run.add_gap();
+        let is_preparing = run.group.precondition && !self.segments.is_empty();
+        if keeps_data {
+            return;
+        }
+        self.lose_fresh_file("it was made anew and written out after the gap");
+        if self.has_prepared || is_preparing {
+            let message = "not preconditioned: the target was made anew after the gap";
+            self.note(Finding::departure(Departure::NotPreconditioned, message));
+            self.departures.leave_unprepared(message);
+        }
+    }
+
+    /// Something besides the plan has written the target. Overwriting can be much faster than a first write.
+    fn lose_fresh_file(&mut self, cause: &str) {
+        let Some(run) = &self.run else { return };
+        let begun = &self.plan.groups[..self.index + usize::from(run.done > 0)];
+        let mut own =
+            begun.iter().filter(|group| group.plan == run.group.plan).flat_map(|group| &group.steps);
+        if own.any(|step| step.is_fresh_file) {
+            self.note(Finding::departure(
+                Departure::NotFresh,
+                format!("the file was no longer fresh, since {cause}"),
+            ));
+        }
+    }
+
+    pub fn add_segment(&mut self, result: SegmentResult) {
+        self.log.push(CursorCall::AddSegment(Box::new(result.clone())));
+        let segment = result.figures.segment.clone();
+        if segment.purpose == Purpose::Dialled && segment.changes_target() {
+            self.lose_fresh_file("the operator's load wrote to it");
+            if self.has_prepared && segment.place.is_none() && segment.streams.iter().any(Stream::trims) {
+                self.departures.leave_unprepared("the operator's trims undid the preconditioning");
+            }
+        }
+        self.segments.entry(segment.step).or_default().push(result);
+    }
+
+    pub fn finish_step(&mut self, finished: &FinishedStep) {
+        self.log.push(CursorCall::FinishStep(Box::new(finished.clone())));
+        let result = StepResult::of(finished, self.segments.remove(&finished.id).unwrap_or_default());
+        if finished.sequel != Sequel::GoesOn {
+            self.take_state_of_drive(finished, result.as_ref());
+        }
+        let lacking = self.departures.lacking(self.plan_name());
+        self.hold_to_required(finished, result.as_ref(), lacking.as_deref());
+        if let Some(result) = &result {
+            self.peaks.add(result);
+            let was_dialled_away =
+                finished.purpose == Purpose::Dialled && finished.sequel != Sequel::NextStep;
+            if !was_dialled_away || result.figures.hold != HoldState::Searching {
+                self.output.extend(settling::hold(result).map(|finding| Record::Finding(Box::new(finding))));
+            }
+        }
+        let Some(run) = &mut self.run else { return };
+        match finished.sequel {
+            Sequel::GoesOn => {}
+            Sequel::Replaced if result.is_none() && finished.purpose == Purpose::Dialled => {}
+            Sequel::Replaced => drop(run.judge(&finished.step, result.as_ref(), lacking.as_deref())),
+            Sequel::NextStep | Sequel::NextGroup => {
+                self.steps_done += 1;
+                self.last_end = describe_end(finished, result.as_ref());
+                let has_ended_round =
+                    run.finish_step(finished, result, lacking.as_deref(), self.geometry.region.len);
+                if has_ended_round && !run.tracks.is_empty() {
+                    self.output.push(Record::Tracks(run.tracks.clone()));
+                }
+            }
+        }
+    }
+
+    /// What a step of the plan has left for the later ones to rest on.
+    fn take_state_of_drive(&mut self, finished: &FinishedStep, result: Option<&StepResult>) {
+        let FinishedStep { step, stop, purpose, .. } = finished;
+        let label = step.label();
+        if finished.sequel == Sequel::Replaced {
+            return;
+        }
+        if *stop == SegmentStop::Skipped {
+            self.note(Finding::departure(Departure::Skipped, format!("the operator cut \"{label}\" short")));
+        }
+        if stop.is_cut_short() {
+            self.cut_short.get_or_insert(format!("\"{label}\" was cut short"));
+        }
+        let prepares = *purpose == Purpose::Precondition || step.action == SegmentKind::Fill;
+        if stop.is_cut_short() && (prepares || step.until_steady) {
+            self.departures
+                .leave_unprepared(format!("\"{label}\" was cut short, and the steps after it rest on it"));
+        } else if step.action == SegmentKind::Purge {
+            self.departures.purged();
+        }
+        self.has_prepared |= prepares;
+        if step.until_steady
+            && (step.must_settle || !stop.is_cut_short())
+            && let Some(result) = result
+        {
+            self.publish_settling(
+                settling::steadiness(result, &self.geometry),
+                step.must_settle.then_some(*stop),
+            );
+        }
+    }
+
+    /// `must_settle` is how the step ended, if it fails by giving up. Its own duration ending it decides nothing.
+    fn publish_settling(&mut self, finding: Finding, must_settle: Option<SegmentStop>) {
+        const NOT_STEADY: &str = "steady state was not reached";
+        let is_reached = matches!(finding.found, Found::Steady { reached: true, .. });
+        if !is_reached {
+            self.note(Finding::departure(Departure::NotSteady, NOT_STEADY));
+            self.departures.leave_unprepared(NOT_STEADY);
+        }
+        let is_run_judged = !self.verdict_kinds.is_empty() || self.required.count() > 0;
+        let is_rehearsal = self.departures.find(Departure::Shortened, self.plan_name()).is_some();
+        let evidence = match must_settle {
+            _ if is_reached => Evidence::of_success(),
+            Some(SegmentStop::GaveUp) => Evidence::of_failure(NOT_STEADY),
+            Some(SegmentStop::Finished) => return self.publish(finding),
+            None if !is_run_judged || is_rehearsal => return self.publish(finding),
+            _ => Evidence::of_gap(NOT_STEADY),
+        };
+        self.publish(finding.judged(&evidence));
+    }
+
+    fn hold_to_required(
+        &mut self,
+        finished: &FinishedStep,
+        result: Option<&StepResult>,
+        lacking: Option<&str>,
+    ) {
+        let is_measured = matches!(finished.purpose, Purpose::Measure | Purpose::Dialled);
+        if !is_measured || self.required.count() == 0 {
+            return;
+        }
+        let is_load = finished.step.action == SegmentKind::Load;
+        match result {
+            _ if !is_load && !finished.stop.is_cut_short() => {}
+            _ if !is_load => self.required.gap(format!("\"{}\" was cut short", finished.step.label())),
+            Some(result)
+                if finished.purpose == Purpose::Measure
+                    && self.run.as_ref().is_some_and(|run| run.is_beyond_drive(result)) => {}
+            Some(result) => drop(self.required.add(result, lacking)),
+            None if finished.purpose == Purpose::Dialled => {}
+            None => self.required.gap(format!("\"{}\" was not run", finished.step.label())),
+        }
+    }
+
+    fn close_group(&mut self, drive: &DriveEvidence) {
+        let Some(mut run) = self.run.take() else { return };
+        match run.flow_finding() {
+            Some(finding) if finding.is_about_steady_state() => {
+                self.publish_settling(finding, None);
+                self.output.push(Record::Tracks(Vec::new()));
+            }
+            Some(finding) => self.publish(finding),
+            None => {}
+        }
+        let departure = |code| self.departures.find(code, self.plan_name()).map(str::to_owned);
+        let mut missing = departure(Departure::NotFresh);
+        if departure(Departure::WriteCacheOn).is_some()
+            && run.group.steps.iter().any(|step| step.write_cache_off)
+        {
+            run.drop_cache_off_results();
+            missing = Some("the write cache was not off in the steps that ask for that".into());
+        }
+        if run.group.is_held_to_requirements()
+            && !run.group.left_out
+            && let Some(why) = missing.clone().or_else(|| run.shortcoming(|_| true))
+        {
+            self.required.gap(why);
+        }
+        let missing_for = |spec: &FindingSpec| match spec.kind {
+            FindingKind::Health => missing.clone().or(self.cut_short.clone()),
+            _ => missing.clone(),
+        };
+        for finding in run.findings(missing_for, drive) {
+            self.publish(finding);
+        }
+        self.index += 1;
+        self.run = self.group().cloned().map(GroupRun::new);
+    }
+
+    /// Draws the last findings. `why` the run ended matters if the plan is not over.
+    pub fn conclude(&mut self, why: &str, drive: &DriveEvidence) {
+        self.log.push(CursorCall::Conclude(why.into(), drive.clone()));
+        if self.run.as_ref().is_some_and(|run| run.end == Some(GroupOutcome::Complete)) {
+            self.close_group(drive);
+        }
+        let mut missing = Evidence::default();
+        if let Some(run) = &self.run {
+            let has_results = run.has_results();
+            let unfinished = format!("the run did not reach its end: {why}");
+            self.note(Finding::departure(Departure::Unfinished, &unfinished));
+            missing.gap(unfinished);
+            // A script must not take a drive that was never judged for one that passed.
+            let awaited = self.awaited_of_groups();
+            if !awaited.is_empty() {
+                self.publish(Finding::no_verdict(format!(
+                    "the run ended before it had judged: {}",
+                    awaited.join(", ")
+                )));
+            }
+            // What was measured of the group in hand is still tabulated.
+            if has_results {
+                self.close_group(drive);
+            }
+        }
+        self.index = self.plan.groups.len();
+        self.run = None;
+        if self.required.count() > 0 {
+            let finding = std::mem::take(&mut self.required).finding(missing);
+            self.output.push(Record::Finding(Box::new(finding)));
+        }
+    }
 }
 
-fn drift_pct(rounds: &[f64], fills: &[f64]) -> Option<f64> {
-    let mut sums = RoundSums::default();
-    for (value, fills) in rounds.iter().zip(fills) {
-        sums.push(*value, *fills);
+fn describe_end(FinishedStep { step, stop, .. }: &FinishedStep, result: Option<&StepResult>) -> &'static str {
+    let span = result.map(|result| result.figures.totals.span);
+    match stop {
+        SegmentStop::Steady => "steady state was reached",
+        SegmentStop::GaveUp => "steady state was not reached",
+        _ if step.replay().is_some() && (step.duration.is_none() || span < step.duration) => {
+            "the trace is over"
+        }
+        _ => "its duration is over",
     }
-    sums.drift().map(|drift| drift.pct)
-}
-
-/// A trial passes if it holds its rates and meets its group's limits.
-fn weigh_trial(group: &StepGroup, result: &StepResult) -> Evidence {
-    if result.stop.is_cut_short() {
-        return Evidence::of_gap("it was cut short");
-    }
-    let mut evidence = Evidence::default();
-    match result.shortfall() {
-        Some(shortfall) => evidence.fail(shortfall),
-        None => evidence.met(),
-    }
-    for spec in &group.specs {
-        evidence.add(spec.weigh(result).unwrap_or_default());
-    }
-    if result.host_stopped > Nanos::ZERO && evidence.reason().is_some() {
-        evidence.doubt(format!("the host kept iodyno from running for {}", result.host_stopped));
-    }
-    evidence
 }

@@ -1,9 +1,9 @@
 //! A whole plan, however it was written.
 
-use super::findings::Requirement;
 use super::group::StepGroup;
 use super::step::Step;
-use crate::load::Stream;
+use crate::load::{Limit, Stream};
+use crate::record::SegmentKind;
 use crate::target::WriteIntent;
 use crate::units::Bytes;
 use anyhow::{Result, ensure};
@@ -24,15 +24,18 @@ pub struct Plan {
     /// The load settings that its steps give.
     pub keys_set: BTreeSet<String>,
     /// They hold for the whole run, as `--require` does.
-    pub required: Vec<Requirement>,
+    pub required: Vec<Limit>,
     /// As the flags of these names, where the target allows.
     pub poll: bool,
     pub sqpoll: bool,
     /// As `--engine sync`, unless a flag says otherwise.
     pub wants_sync_engine: bool,
+    /// It verifies what an earlier run wrote, so no file may be made or grown for it.
+    pub checks_earlier_data: bool,
 }
 
 impl Plan {
+    /// One that has no name, and so no findings but its verdicts.
     pub fn of(step: Step) -> Self {
         Self {
             title: step.label(),
@@ -46,6 +49,7 @@ impl Plan {
         self.title =
             if self.groups.is_empty() { next.title } else { format!("{}; {}", self.title, next.title) };
         self.wants_sync_engine = next.wants_sync_engine && (self.groups.is_empty() || self.wants_sync_engine);
+        self.checks_earlier_data |= next.checks_earlier_data && !self.steps().any(Step::writes);
         self.groups.extend(next.groups);
         self.notes.extend(next.notes);
         self.poll |= next.poll;
@@ -66,6 +70,10 @@ impl Plan {
 
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.groups.iter().flat_map(|group| &group.steps)
+    }
+
+    pub fn has_end(&self) -> bool {
+        self.steps().all(Step::has_end)
     }
 
     pub fn streams_mut(&mut self) -> impl Iterator<Item = &mut Stream> {
@@ -91,6 +99,12 @@ impl Plan {
 
     pub fn sets_power_state(&self) -> bool {
         self.steps().any(|step| step.power_state.is_some())
+    }
+
+    pub fn keeps_cache_off(&self) -> bool {
+        let mut steps =
+            self.groups.iter().filter(|group| !group.write_cache_off).flat_map(|group| &group.steps);
+        steps.all(|step| step.write_cache_off || step.action != SegmentKind::Load)
     }
 
     pub fn fills_if_unwritten(&self) -> bool {

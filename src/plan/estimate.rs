@@ -1,8 +1,8 @@
 //! How long steps take and how much they write, as far as that is known before they run.
 
-use super::{Plan, Repetition, Step, StepGroup};
+use super::{Plan, Repetition, Step, StepGroup, THREAD_TRIAL_TIME};
 use crate::load::{Geometry, Operation, Replay, Stream};
-use crate::record::{PlanEstimate, SegmentGoal, SegmentKind, THREAD_TRIAL_TIME};
+use crate::record::{PlanEstimate, SegmentGoal, SegmentKind};
 use crate::steady::WINDOW;
 use crate::units::{Bytes, Nanos, show};
 
@@ -57,7 +57,7 @@ impl Step {
             own.map(|time| stream.delay.unwrap_or_default() + time).into_iter().chain(self.duration).min()
         };
         let times: Vec<Option<Nanos>> = self.streams.iter().map(own).collect();
-        if self.replay().is_some() && self.ends_with_first {
+        if self.ends_with_first && self.replay().is_some() {
             return times.into_iter().flatten().min();
         }
         let longest = times.into_iter().collect::<Option<Vec<_>>>().and_then(|times| times.into_iter().max());
@@ -78,14 +78,14 @@ impl Step {
         let least =
             self.until_steady.then(|| self.rule.round.scaled(WINDOW as f64).max(self.rule.min_duration));
         let measured = self.known_duration(geometry).into_iter().chain(least).min();
-        let has_trials = self.streams.iter().any(Stream::may_add_threads);
+        let has_trials = self.streams.iter().any(|stream| stream.may_add_threads() && !stream.trims());
         let trial = if has_trials { THREAD_TRIAL_TIME } else { Nanos::ZERO };
         let unmeasured = self.warmup.unwrap_or_default() + trial;
         let time = measured.unwrap_or_default() + unmeasured;
         let mut estimate = PlanEstimate {
             time,
             trims: self.trims(),
-            open: self.until_steady || has_trials || self.action == SegmentKind::Purge,
+            open: self.until_steady || !self.has_end() || has_trials || self.action == SegmentKind::Purge,
             ..PlanEstimate::default()
         };
         for stream in &self.streams {

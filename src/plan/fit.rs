@@ -1,11 +1,10 @@
 //! Fits a plan to a target and checks all of it, so that nothing is refused once it runs.
 
-use super::findings::FindingSpec;
+use super::findings::{FindingSpec, limits};
 use super::{Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
 use crate::load::{Geometry, Replay, SizeShare, Stream, WorkAmount, check_load};
 use crate::nvme::pages::PowerState;
 use crate::record::{Departure, Finding, SegmentKind};
-use crate::steady::SHORTEST_ROUND;
 use crate::units::{Bytes, Nanos, SizeOrPercent, show, text};
 use anyhow::{Context, Result};
 use std::collections::HashSet;
@@ -75,7 +74,7 @@ impl Plan {
                 continue;
             }
             filled = does(SegmentKind::Fill) || (filled && !does(SegmentKind::Purge));
-            let mut group = group.clone().fitted(fit).with_context(|| group.origin.clone())?;
+            let mut group = group.placing(&group.origin, group.clone().fitted(fit))?;
             if unprepared.contains(&group.plan) {
                 let message = "not preconditioned: the purge, fills and settling were left out";
                 group.departures.push(Finding::departure(Departure::NotPreconditioned, message));
@@ -87,7 +86,13 @@ impl Plan {
             "nothing is left of the plan to run"
         );
         check_rate_shares(&groups)?;
-        Ok(Self { groups, title: self.title.clone(), ..Self::default() })
+        let held =
+            groups.iter().filter(|group| group.is_held_to_requirements()).flat_map(|group| &group.steps);
+        let held: Vec<&Step> = held.filter(|step| step.action == SegmentKind::Load).collect();
+        for limit in &self.required {
+            limits::check(limit, None, &held, &fit.geometry).context("--require")?;
+        }
+        Ok(Self { groups, title: self.title.clone(), required: self.required.clone(), ..Self::default() })
     }
 }
 
@@ -118,7 +123,9 @@ fn check_rate_shares(groups: &[StepGroup]) -> Result<()> {
 
 impl StepGroup {
     pub fn is_unprepared(&self) -> bool {
-        self.departures.iter().any(|departure| departure.code == Some(Departure::NotPreconditioned))
+        self.departures
+            .iter()
+            .any(|departure| departure.departure_code() == Some(Departure::NotPreconditioned))
     }
 
     /// What stays of a group that is not run: the verdicts that it asked for, which are then not judged.
@@ -188,16 +195,18 @@ impl StepGroup {
             let usable = self.steps.iter().position(|step| check(step).is_err());
             self.steps.truncate(usable.unwrap_or(usize::MAX).max(1));
         }
-        // Rounds are judged together, so one of them alone may have too few I/Os.
-        let specs = if matches!(self.flow, Repetition::Once) { self.specs.as_slice() } else { &[] };
         for step in &self.steps {
-            let place = || format!("step \"{}\"", step.label());
-            check(step).with_context(place)?;
-            for spec in specs {
-                spec.check(step, &fit.geometry).with_context(place)?;
-            }
+            self.placing(&format!("step \"{}\"", step.label()), check(step))?;
+        }
+        for spec in &self.specs {
+            spec.check(&self.steps, &fit.geometry)?;
         }
         Ok(self)
+    }
+
+    /// Says where in its plan an error lies. Flags have no such place.
+    fn placing<T>(&self, place: &str, result: Result<T>) -> Result<T> {
+        if self.plan.is_empty() { result } else { result.context(place.to_owned()) }
     }
 
     fn fit_power_states(&mut self, states: &[PowerState]) -> Result<()> {
@@ -332,10 +341,7 @@ impl Step {
             *time = time.map(|time| shorter(time, SHORTEST_STEP));
         }
         self.max_backlog = self.max_backlog.map(|time| shorter(time, SHORTEST_BACKLOG));
-        self.rule.round = shorter(self.rule.round, SHORTEST_ROUND);
-        self.rule.min_duration = shorter(self.rule.min_duration, Nanos::ZERO);
-        self.rule.min_fills /= by;
-        self.rule.fills_spared /= by;
+        self.rule.shorten(by);
         for amount in self.streams.iter_mut().filter_map(|stream| stream.amount.as_mut()) {
             *amount = match *amount {
                 WorkAmount::Bytes(bytes) => WorkAmount::Bytes(Bytes(fewer(bytes.0))),

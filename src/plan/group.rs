@@ -1,16 +1,16 @@
 //! One `[[step]]` table of a plan: its steps, how they repeat, and the findings that it asks for.
 
-use super::findings::{FindingSpec, StepSelector};
+use super::findings::{FindingKind, FindingSpec};
 use super::search::Search;
 use super::step::Step;
-use crate::record::{ChartSpec, Finding};
-use crate::stats::Metric;
+use crate::load::Metric;
+use crate::record::{ChartSpec, Finding, Purpose, Quote, StepSelector};
 use serde::{Deserialize, Serialize};
 
 /// One `[[step]]` table, with its sweeps expanded.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepGroup {
-    /// The preset or file that it comes from.
+    /// The preset or file that it comes from. It is empty for flags.
     pub plan: String,
     pub(super) plan_title: String,
     pub(super) plan_purpose: String,
@@ -48,7 +48,47 @@ pub struct StepGroup {
 impl StepGroup {
     /// Whether `--require` is about its loads. A search's trials are meant to fail.
     pub fn is_held_to_requirements(&self) -> bool {
-        !self.precondition && !matches!(self.flow, Repetition::Search(_))
+        self.purpose() == Purpose::Measure
+    }
+
+    pub fn plan_name(&self) -> Option<&str> {
+        (!self.plan.is_empty()).then_some(&self.plan)
+    }
+
+    pub(super) fn purpose(&self) -> Purpose {
+        match self.flow {
+            _ if self.precondition => Purpose::Precondition,
+            Repetition::Search(_) => Purpose::Trial,
+            _ => Purpose::Measure,
+        }
+    }
+
+    pub(super) fn quote(&self) -> Quote {
+        match self.flow {
+            Repetition::UntilSteady { .. } => Quote::Window,
+            _ if self.quotes_best => Quote::Best,
+            _ => Quote::All,
+        }
+    }
+
+    /// The kinds of finding by which it passes or fails a drive.
+    pub(super) fn verdict_kinds(&self) -> Vec<&str> {
+        let verdicts = self.specs.iter().filter(|spec| spec.is_verdict());
+        let mut kinds: Vec<&str> = verdicts.map(|spec| spec.name.as_str()).collect();
+        if matches!(self.flow, Repetition::Search(_)) {
+            kinds.push("search");
+        }
+        if self.steps.iter().any(|step| step.until_steady && step.must_settle) {
+            kinds.push("steady");
+        }
+        if self.steps.iter().any(Step::checks_data) {
+            kinds.push("integrity");
+        }
+        kinds
+    }
+
+    pub(super) fn asks_health(&self) -> bool {
+        self.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Health))
     }
 }
 

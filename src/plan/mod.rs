@@ -1,18 +1,21 @@
-//! Plans: read from TOML or fio job files, fitted to a target, then followed step by step.
+//! Plans: made from flags, TOML or fio job files, fitted to a target, then followed step by step.
 //!
 //! A [`Plan`] is a list of groups, each with its [`Step`]s and the [`findings`] that it asks for. [`read`] makes one
-//! through [`toml`] or [`fio`], [`fit`] checks it against a target, and [`cursor`] follows it. [`estimate`] says how
+//! through [`toml`] or [`fio`], [`fit`] checks it against a target, and [`cursor`] follows it, with a
+//! [`group_run`] for the group in hand. [`estimate`] says how
 //! long it will take, [`charts`] how each group is drawn, and [`export`] writes a session out as one.
 
 mod charts;
 mod cursor;
 mod definition;
+mod departures;
 mod estimate;
 pub mod export;
 mod findings;
 pub mod fio;
 mod fit;
 mod group;
+mod group_run;
 mod inputs;
 mod peaks;
 mod precondition;
@@ -24,19 +27,18 @@ mod step;
 mod toml;
 pub mod twins;
 
-pub use cursor::{CursorCall, NextStep, PlanCursor};
+pub use cursor::{CursorCall, FinishedStep, PlanCursor, Sequel};
 pub use definition::{Plan, STEP_LIMIT};
-pub use findings::{
-    DriveEvidence, IntegrityCounts, Requirement, RequirementJudge, SegmentResult, StreamRun, integrity,
-    steadiness,
-};
+pub use findings::limits::check as check_limit;
+pub use findings::{DriveEvidence, IntegrityCounts, SegmentResult, integrity};
 pub use fit::{FitContext, FitTarget};
 use group::SmallBlockPolicy;
 pub use group::{Repetition, StepGroup};
+pub use group_run::NextStep;
 pub use inputs::PlanInputs;
-pub use precondition::{PRECONDITIONING, Precondition};
+pub use precondition::Precondition;
 use search::{Search, SearchDial};
-pub use step::{FRESH_FILE, Step};
+pub use step::{FRESH_FILE, PASSING, Step, THREAD_TRIAL_TIME};
 
 #[cfg(test)]
 mod tests;

@@ -29,14 +29,15 @@ fn three_digits(value: f64) -> f64 {
 impl Peaks {
     pub fn add(&mut self, result: &StepResult) {
         let Some(label) = &result.step.label else { return };
-        if result.stop.is_cut_short() {
+        if result.figures.is_cut_short() {
             return;
         }
         let mut sum = Peak::default();
         for index in 0..result.step.streams.len() {
-            let mut totals = result.totals_of(index);
+            let mut totals = result.figures.quoted().over_own_time(index);
             // A peak that was too low would let later steps pass at too light a load.
-            totals.span = totals.span - result.host_stopped.min(totals.span.scaled(MOST_STOPPED));
+            totals.span =
+                totals.span - result.figures.unseen.host_stopped.min(totals.span.scaled(MOST_STOPPED));
             sum.trimmed += totals.of_operation(Operation::Trim).bytes_per_s();
             sum.moved += totals.of_operation(Operation::Read).bytes_per_s();
             sum.moved += totals.of_operation(Operation::Write).bytes_per_s();

@@ -8,7 +8,7 @@ use crate::units::{Bytes, Percent};
 use anyhow::{Result, ensure};
 
 /// Stands for the plan in the findings of steps that no plan asked for.
-pub const PRECONDITIONING: &str = "precondition";
+const PRECONDITIONING: &str = "precondition";
 const DEPTH: u32 = 128;
 const MOST_THREADS: u32 = 4;
 /// For a capacity that says nothing of the flash behind it.
@@ -110,14 +110,14 @@ impl StepGroup {
 }
 
 impl Plan {
-    /// What goes before a load from flags. One that writes until it is steady is its own check.
-    pub fn before_load(load: &Step, method: Precondition, fit: &FitContext) -> Self {
+    /// What goes before the first step of a plan that has no fill of its own. One that writes until it is steady is its own check.
+    fn before_load(load: &Step, method: Precondition, fit: &FitContext) -> Vec<StepGroup> {
         let steps = Preconditioner::new(method, fit, load);
         let mut groups = vec![group_of(steps.fill(), "filled")];
         if !(load.until_steady && load.writes()) {
             groups.push(group_of(steps.settle(), "settled"));
         }
-        Self { title: "Preconditioning".into(), groups, ..Self::default() }
+        groups
     }
 
     /// With its own fills done by `method`, or if it has none, with preconditioning before it.
@@ -132,7 +132,7 @@ impl Plan {
                 first.action != SegmentKind::Purge,
                 "this plan begins with a purge, which would undo --precondition; leave that flag out"
             );
-            plan.groups.splice(0..0, Self::before_load(first, method, fit).groups);
+            plan.groups.splice(0..0, Self::before_load(first, method, fit));
         } else if method != Precondition::Full {
             plan.swap_fills(method, fit);
         }

@@ -1,8 +1,10 @@
 //! A search for the highest load that passes.
 
 use super::Step;
-use crate::record::{Evidence, Finding, Table, Verdict};
-use crate::units::{Percent, Rate, show};
+use super::findings::StepResult;
+use crate::marks::{self, Mark};
+use crate::record::{Evidence, Finding, Found, Table, Verdict};
+use crate::units::{Nanos, Percent, Rate, show};
 use serde::{Deserialize, Serialize};
 
 /// A value that was tried, and how it did.
@@ -13,6 +15,28 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// It passes if it holds its rates and meets its group's limits. Without a result, it was not measured.
+    pub fn new(value: u64, result: Option<&StepResult>, of_limits: Evidence) -> Self {
+        let Some(result) = result.filter(|result| !result.figures.is_cut_short()) else {
+            marks::hit(Mark::TrialCutShort);
+            return Self { value, evidence: Evidence::of_gap("it was cut short") };
+        };
+        let mut evidence = Evidence::default();
+        match result.why_not_held() {
+            Some(why) => evidence.fail(why),
+            None => evidence.met(),
+        }
+        evidence.add(of_limits);
+        if let Some(stream) = result.figures.absent_stream() {
+            evidence.gap(format!("it ended before \"{stream}\" had done any I/O"));
+        }
+        let stopped = result.figures.unseen.host_stopped;
+        if stopped > Nanos::ZERO && evidence.reason().is_some() {
+            evidence.doubt(format!("the host kept iodyno from running for {stopped}"));
+        }
+        Self { value, evidence }
+    }
+
     pub fn passed(&self) -> bool {
         self.evidence.verdict() == Verdict::Pass
     }
@@ -79,7 +103,8 @@ impl Search {
         }
     }
 
-    pub fn finding(&self, trials: &[Trial]) -> Finding {
+    /// `lacking` is something that its trials rested on, and that was not so.
+    pub fn finding(&self, trials: &[Trial], lacking: Option<&str>) -> Finding {
         let best = highest_passed(trials);
         let dial = self.shown(1).0;
         let mut table = Table::new([dial, "result"]);
@@ -107,6 +132,9 @@ impl Search {
         } else if all_failed && self.next(trials).is_none() {
             evidence.fail("no load passed");
         }
+        if let Some(why) = lacking {
+            evidence.doubt(why);
+        }
         let mut message = match best {
             Some(best) if Some(best) == self.to => {
                 format!("{} passes, and is the end of the search ({tried})", self.shown(best).1)
@@ -117,9 +145,8 @@ impl Search {
         if evidence.verdict() == Verdict::NotJudged {
             message += &format!(", but {}", evidence.reason().unwrap_or_default());
         }
-        Finding { table: Some(table), ..Finding::new("search", message) }
+        Finding::new(Found::Search { dial: dial.into(), value: best }, message)
+            .with_table(table)
             .judged(&evidence)
-            .with("dial", dial)
-            .with("value", best)
     }
 }

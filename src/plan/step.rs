@@ -1,7 +1,7 @@
 //! One step: a load, a fill, a purge or a rest, and what ends it.
 
 use crate::load::{self, Replay, Stream};
-use crate::record::SegmentKind;
+use crate::record::{SegmentKind, StepSelector};
 use crate::steady::{SteadyRule, WINDOW};
 use crate::target::WriteIntent;
 use crate::units::{Nanos, Watts};
@@ -17,6 +17,10 @@ pub struct Step {
     pub warmup: Option<Nanos>,
     pub duration: Option<Nanos>,
     pub until_steady: bool,
+    /// It fails if it gives up on that.
+    pub must_settle: bool,
+    /// A dialled load takes its place, and ends as it would have. Any other step waits for the dials to be handed back.
+    pub follows_dials: bool,
     pub rule: SteadyRule,
     pub max_backlog: Option<Nanos>,
     /// It is over as soon as one of its streams is.
@@ -38,6 +42,10 @@ pub struct Step {
     pub is_fresh_file: bool,
 }
 
+/// A load that a dial passed through in less than this has no figures to speak of.
+pub const PASSING: Nanos = Nanos::SECOND;
+/// How long threads are tried for.
+pub const THREAD_TRIAL_TIME: Nanos = Nanos::millis(300);
 /// The label of a step that makes one.
 pub const FRESH_FILE: &str = "fresh file";
 
@@ -49,6 +57,17 @@ pub struct PlannedPowerState {
 }
 
 impl Step {
+    /// The step that flags stand for.
+    pub fn of_flags(action: SegmentKind, streams: Vec<Stream>, rule: SteadyRule) -> Self {
+        Self {
+            follows_dials: action == SegmentKind::Load,
+            must_settle: true,
+            read_back: true,
+            ends_with_first: load::replay_in(&streams).is_some(),
+            ..Self::new(action, streams, rule)
+        }
+    }
+
     pub fn new(action: SegmentKind, streams: Vec<Stream>, rule: SteadyRule) -> Self {
         Self {
             label: None,
@@ -58,6 +77,8 @@ impl Step {
             warmup: None,
             duration: None,
             until_steady: false,
+            must_settle: false,
+            follows_dials: false,
             rule,
             max_backlog: None,
             ends_with_first: false,
@@ -79,6 +100,30 @@ impl Step {
         })
     }
 
+    /// What tells it from the other steps of its group.
+    pub fn name(&self) -> String {
+        let name = match (&self.label, self.streams.as_slice()) {
+            (Some(label), [_, _, ..]) => {
+                let mut name = label.clone();
+                for (dial, value) in self.sweep.iter().filter(|(dial, _)| dial != "power_state") {
+                    name += &format!(" {dial} {value}");
+                }
+                name
+            }
+            (_, []) => self.label(),
+            (_, streams) => load::describe(streams),
+        };
+        load::in_power_state(name, self.power_state_number())
+    }
+
+    pub fn place_of_stream(&self, name: &str) -> Option<usize> {
+        self.streams.iter().position(|stream| stream.is_named(name))
+    }
+
+    pub fn is_taken_by(&self, selector: &StepSelector) -> bool {
+        selector.takes(&self.label(), &self.streams, self.power_state_number())
+    }
+
     pub fn power_state_number(&self) -> Option<u8> {
         self.power_state.map(|state| state.number)
     }
@@ -87,9 +132,11 @@ impl Step {
         load::replay_in(&self.streams)
     }
 
-    /// For a load on the dials: whether the run has an end without a duration.
-    pub fn ends_by_itself(&self) -> bool {
-        self.until_steady || self.replay().is_some()
+    /// Without one, it runs until the operator ends it.
+    pub fn has_end(&self) -> bool {
+        let ending = self.streams.iter().filter(|stream| stream.comes_to_an_end()).count();
+        let streams_end = ending > 0 && (self.ends_with_first || ending == self.streams.len());
+        self.duration.is_some() || self.until_steady || streams_end || self.action == SegmentKind::Purge
     }
 
     pub fn writes(&self) -> bool {
@@ -98,6 +145,11 @@ impl Step {
 
     pub fn trims(&self) -> bool {
         self.streams.iter().any(Stream::trims)
+    }
+
+    /// Whether it must read back what it writes.
+    pub fn owes_read_back(&self) -> bool {
+        self.read_back && self.streams.iter().any(|stream| stream.verify && stream.writes())
     }
 
     pub fn longest_delay(&self) -> Nanos {
@@ -119,6 +171,7 @@ impl Step {
         if !self.writes() {
             rule.min_fills = 0.0;
             rule.fills_spared = 0.0;
+            rule.fills_waived = 0.0;
         }
         if self.longest_delay() > Nanos::ZERO {
             rule.min_duration =
@@ -129,6 +182,12 @@ impl Step {
 
     pub fn verifies(&self) -> bool {
         self.streams.iter().any(|stream| stream.verify)
+    }
+
+    /// A read through the page cache would verify only memory.
+    pub fn must_drop_cache(&self) -> bool {
+        self.drops_cache
+            || self.streams.iter().any(|stream| stream.verify && stream.buffered && stream.reads())
     }
 
     /// Whether it checks data, which asks for a verdict on integrity. Stamping alone does not.

@@ -60,6 +60,13 @@ pub struct WriteAmplification {
 }
 
 impl WriteAmplification {
+    /// Over the writes of both.
+    pub fn joined(self, later: Self) -> Self {
+        let over_bytes = Bytes(self.over_bytes.0.saturating_add(later.over_bytes.0));
+        let media_bytes = self.factor * self.over_bytes.0 as f64 + later.factor * later.over_bytes.0 as f64;
+        Self { factor: media_bytes / over_bytes.0 as f64, over_bytes, ..later }
+    }
+
     pub fn describe(&self) -> String {
         format!("{}x", show::digits3(self.factor))
     }

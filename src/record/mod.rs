@@ -2,10 +2,13 @@
 //!
 //! A [`Record`] is one thing that happened to a session or a target. [`segment`] has those about the load,
 //! [`drive`] those about the drive, [`spike`] those about slow I/Os, [`plan_test`] how a test is drawn, and
-//! [`finding`] and [`verdict`] what was concluded. [`watch`] has what only a watch records.
+//! [`finding`], [`found`], [`grid`] and [`verdict`] what was concluded.
+//! [`watch`] has what only a watch records.
 
 mod drive;
 mod finding;
+mod found;
+mod grid;
 mod plan_test;
 mod segment;
 mod spike;
@@ -16,11 +19,13 @@ mod watch;
 pub use drive::{
     BusyProcess, DriveHealth, DriveInfo, GaugeSource, GaugeSources, TemperatureReading, WriteAmplification,
 };
-pub use finding::{Departure, Finding, GridPoint, LimitOutcome, SweepGrid, TrackedMetric};
-pub use plan_test::{ChartSpec, ChartX, PlanTest, Quote};
+pub use finding::{Departure, Finding, LimitOutcome, TrackedMetric};
+pub use found::{BadBlock, FailedIos, Found, IntegrityFigures, LimitRow, PointFigures, object};
+pub use grid::{GridPoint, SweepGrid};
+pub use plan_test::{ChartSpec, ChartX, PlanTest, Quote, StepSelector};
 pub use segment::{
-    HoldState, Interval, PlanPosition, READ_BACK, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind,
-    SegmentStop, SweptValue, THREAD_TRIAL, THREAD_TRIAL_TIME, Tick, TrimMethod, Warning, WarningCode,
+    HoldState, Interval, PlanPosition, Purpose, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind,
+    SegmentStop, StepId, SweptValue, Tick, TrimMethod, Unseen, Warning, WarningCode,
 };
 pub use spike::{Cause, CauseKind, DriveMap, SlowIo, SlowStretch, Spike, SpikeContext};
 pub use table::Table;
@@ -59,6 +64,10 @@ pub enum Record {
     Second(Interval),
     Minute(Interval),
     End(SegmentEnd),
+    StepEnd {
+        step: StepId,
+        stop: SegmentStop,
+    },
     Warnings {
         segment: SegmentId,
         warnings: Vec<Warning>,
@@ -110,6 +119,20 @@ pub enum Record {
 }
 
 impl Record {
+    /// The segment whose figures it adds to.
+    pub fn segment(&self) -> Option<SegmentId> {
+        match self {
+            Self::Second(row) | Self::Minute(row) | Self::Stretch(row) => Some(row.segment),
+            Self::End(SegmentEnd { segment, .. })
+            | Self::Warnings { segment, .. }
+            | Self::Round { segment, .. }
+            | Self::Rejudged { segment, .. }
+            | Self::Cliff { segment, .. }
+            | Self::Hold { segment, .. } => Some(*segment),
+            _ => None,
+        }
+    }
+
     pub fn event(kind: EventKind, message: impl AsRef<str>) -> Self {
         Self::Event(Event { kind, message: crate::units::text::plain(message.as_ref()) })
     }
@@ -168,6 +191,9 @@ pub struct SessionInfo {
     pub shorten: f64,
     /// Whether the run ends by itself.
     pub has_end: bool,
+    /// False in older sessions, whose segments do not say which step they are of.
+    #[serde(default)]
+    pub records_steps: bool,
     pub in_turn: bool,
     pub telemetry_interval: Option<Nanos>,
     pub recording: Option<String>,
@@ -180,13 +206,11 @@ pub enum TargetRunMode {
     /// For another target to finish.
     #[default]
     Waiting,
-    #[serde(rename = "hand")]
-    Manual,
-    Plan,
+    #[serde(rename = "plan", alias = "hand", alias = "watching")]
+    Running,
     /// The operator has the dials, and the plan waits.
     #[serde(rename = "taken")]
     Overridden,
-    Watching,
     Done,
     Failed,
 }

@@ -1,6 +1,7 @@
 //! What a plan says of one of its tests, so that a screen or a report can draw it from the segments.
 
-use crate::stats::Metric;
+use crate::load::{Metric, Stream};
+use crate::nvme::pages::PowerState;
 use serde::{Deserialize, Serialize};
 
 /// One `[[step]]` table of a plan. It is recorded when its first step begins.
@@ -15,6 +16,9 @@ pub struct PlanTest {
     pub precondition: bool,
     pub quote: Quote,
     pub has_grid: bool,
+    /// Where the drive's own results choose its loads, a digest of the steps that they are chosen from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chosen_from: Option<u64>,
     pub charts: Vec<ChartSpec>,
 }
 
@@ -30,6 +34,24 @@ pub enum Quote {
     All,
 }
 
+/// Settings, or a label, that a step must have. With none, it takes every step.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StepSelector(pub Vec<(String, String)>);
+
+impl StepSelector {
+    pub fn takes(&self, label: &str, streams: &[Stream], power_state: Option<u8>) -> bool {
+        self.0.iter().all(|(key, value)| match key.as_str() {
+            "label" => {
+                let names: Vec<&str> = streams.iter().map(|stream| stream.name.as_str()).collect();
+                label.eq_ignore_ascii_case(value)
+                    || (names.len() > 1 && names.join(" + ").eq_ignore_ascii_case(value))
+            }
+            "power_state" => PowerState::parse_number(value).is_ok_and(|number| power_state == Some(number)),
+            _ => streams.iter().any(|stream| stream.has_setting(key, value)),
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChartSpec {
     pub title: Option<String>,
@@ -38,8 +60,7 @@ pub struct ChartSpec {
     pub y: Vec<Metric>,
     /// The key that has a line for each of its values. Each value of the other keys then has a chart.
     pub lines: Option<String>,
-    /// Settings, or a label, that a step must have to be in it.
-    pub at: Vec<(String, String)>,
+    pub at: StepSelector,
     pub stream: Option<String>,
     /// A level to draw, in the unit of `y`.
     pub limit: Option<f64>,
@@ -47,7 +68,15 @@ pub struct ChartSpec {
 
 impl ChartSpec {
     pub fn new(x: ChartX, y: &[Metric]) -> Self {
-        Self { title: None, x, y: y.to_vec(), lines: None, at: Vec::new(), stream: None, limit: None }
+        Self {
+            title: None,
+            x,
+            y: y.to_vec(),
+            lines: None,
+            at: StepSelector::default(),
+            stream: None,
+            limit: None,
+        }
     }
 }
 

@@ -1,19 +1,32 @@
 //! Stretches of unchanged load, and what was counted in them.
 
-use crate::load::{Operation, Stream};
-use crate::stats::Totals;
+use crate::load::{self, Operation, Stream};
+use crate::stats::{ScanResult, Totals};
 use crate::steady::SteadyRule;
 use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
 
-/// The label of a segment that reads back what the step before it wrote.
-pub const READ_BACK: &str = "read back";
-/// The label of a warm-up after which threads are chosen, and how long it lasts.
-pub const THREAD_TRIAL: &str = "trial of threads";
-pub const THREAD_TRIAL_TIME: Nanos = Nanos::millis(300);
-
 /// A segment's place among its target's, from 0.
 pub type SegmentId = usize;
+
+/// A step's place among its target's, from 1.
+pub type StepId = usize;
+
+/// What a segment is for. A warm-up and a pause have the purpose of their step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Purpose {
+    /// It is what the run was asked to measure.
+    #[default]
+    Measure,
+    Precondition,
+    ReadBack,
+    /// Of a search, or of a number of threads.
+    Trial,
+    /// The operator chose it during the run.
+    Dialled,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -126,6 +139,11 @@ pub struct SegmentGoal {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Segment {
     pub id: SegmentId,
+    /// Older sessions lack these two, and are given them as they are read.
+    #[serde(default)]
+    pub step: StepId,
+    #[serde(default)]
+    pub purpose: Purpose,
     pub start: Nanos,
     pub action: SegmentKind,
     pub label: String,
@@ -140,13 +158,44 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// A plan's step may have the same label, but it has a place too.
-    pub fn is_read_back(&self) -> bool {
-        self.place.is_none() && self.label == READ_BACK
+    /// Its label, and its load where the label does not say that.
+    pub fn title(&self) -> String {
+        let Self { label, streams, place, .. } = self;
+        let load = load::describe(streams);
+        let sweep = place.iter().flat_map(|place| &place.sweep).filter(|(_, value)| !label.contains(value));
+        let sweep = sweep.map(|(_, value)| format!(" {value}"));
+        let title = match streams.len() {
+            1 if *label != load => format!("{label}: {load}"),
+            0 | 1 => label.clone(),
+            _ => [label.clone()].into_iter().chain(sweep).collect(),
+        };
+        load::in_power_state(title, self.power_state)
     }
 
-    pub fn is_thread_trial(&self) -> bool {
-        self.action == SegmentKind::Warmup && self.label == THREAD_TRIAL
+    /// The label that its plan gave it.
+    pub fn own_label(&self) -> Option<&str> {
+        let is_planned =
+            self.place.is_some() && !matches!(self.purpose, Purpose::Dialled | Purpose::ReadBack);
+        let is_own = is_planned && self.streams.len() < 2 && self.label != load::describe(&self.streams);
+        is_own.then_some(&self.label)
+    }
+
+    /// Whether it only made the drive ready for what was measured.
+    pub fn prepares(&self) -> bool {
+        matches!(self.action, SegmentKind::Purge | SegmentKind::Fill) || self.purpose == Purpose::Precondition
+    }
+
+    /// The group of the plan that it belongs to.
+    pub fn block(&self) -> Option<usize> {
+        Some(self.place.as_ref()?.block)
+    }
+
+    pub fn changes_target(&self) -> bool {
+        self.streams.iter().any(Stream::changes_target)
+    }
+
+    pub fn depth(&self) -> u32 {
+        self.streams.iter().map(Stream::depth).sum()
     }
 }
 
@@ -194,7 +243,7 @@ impl Interval {
     }
 }
 
-/// Why a segment ended.
+/// Why a segment or a step ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SegmentStop {
@@ -203,7 +252,7 @@ pub enum SegmentStop {
     Steady,
     GaveUp,
     Backlog,
-    /// The operator turned a dial, or paused.
+    /// The operator turned a dial, or paused. A step ends so only if a dialled load takes the rest of its time.
     Changed,
     Skipped,
     /// The whole run was ended.
@@ -217,9 +266,29 @@ impl SegmentStop {
         matches!(self, Self::Stopped | Self::Failed)
     }
 
-    /// Whether a step ended before it had done what the plan asked.
+    /// Whether a step ended before it had done what was asked.
     pub fn is_cut_short(self) -> bool {
-        self == Self::Skipped || self.is_abrupt()
+        matches!(self, Self::Skipped | Self::Changed) || self.is_abrupt()
+    }
+}
+
+/// Time in which the run could not see what the drive did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unseen {
+    /// iodyno itself did not run.
+    pub host_stopped: Nanos,
+    /// Power was not read.
+    pub unmetered: Nanos,
+    /// How long an I/O had been in flight when the run was cut off. It is in no figure.
+    pub longest_unfinished: Nanos,
+}
+
+impl Unseen {
+    pub fn merge(&mut self, other: &Self) {
+        self.host_stopped += other.host_stopped;
+        self.unmetered += other.unmetered;
+        self.longest_unfinished = self.longest_unfinished.max(other.longest_unfinished);
     }
 }
 
@@ -229,6 +298,10 @@ pub struct SegmentEnd {
     pub stop: SegmentStop,
     pub totals: Totals,
     pub warnings: Vec<Warning>,
+    #[serde(default)]
+    pub unseen: Unseen,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scan: Option<Box<ScanResult>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
@@ -254,6 +327,7 @@ pub enum WarningCode {
     Simulated,
     Sampled,
     LostEvents,
+    UnfinishedIos,
     /// One that a later version has added. Its message still says what it is.
     #[serde(other)]
     Other,

@@ -17,6 +17,10 @@ impl Table {
         Self { columns: columns.into_iter().map(Into::into).collect(), rows: Vec::new() }
     }
 
+    pub fn is_whole(&self) -> bool {
+        !self.columns.is_empty() && self.rows.iter().all(|row| row.len() == self.columns.len())
+    }
+
     fn cells(&self, column: usize) -> impl Iterator<Item = &String> {
         self.rows.iter().filter_map(move |row| row.get(column))
     }

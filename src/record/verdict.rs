@@ -30,6 +30,10 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    pub fn of_success() -> Self {
+        Self { met: true, ..Self::default() }
+    }
+
     pub fn of_failure(what: impl Into<String>) -> Self {
         Self { failures: vec![what.into()], ..Self::default() }
     }
@@ -114,13 +118,6 @@ impl Judgement {
 
     pub fn verdict(&self) -> Option<Verdict> {
         self.verdict
-    }
-
-    /// Sessions of version 0.1.0 hold `passed` alone. `false` stands for `otherwise` there.
-    pub(super) fn migrate(&mut self, otherwise: Verdict) {
-        if let (None, Some(passed)) = (self.verdict, self.passed) {
-            self.verdict = Some(if passed { Verdict::Pass } else { otherwise });
-        }
     }
 }
 

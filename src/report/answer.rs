@@ -3,9 +3,12 @@
 use crate::chart::interference::InterferenceCurve;
 use crate::chart::load::LoadCurve;
 use crate::compare::Subject;
-use crate::record::{EventKind, Finding, SegmentKind, TargetRunMode, Verdict};
-use crate::stats::{Metric, Totals};
-use crate::timeline::{Followed, TargetHistory, WholeStep};
+use crate::figures::{Followed, StepFigures};
+use crate::load::Metric;
+use crate::record::{EventKind, Finding, Found, Purpose, TargetRunMode, Verdict};
+use crate::stats::Totals;
+use crate::timeline::TargetHistory;
+use std::collections::HashSet;
 
 const LINES_SHOWN: usize = 9;
 const FIGURES_SHOWN: usize = 6;
@@ -29,17 +32,12 @@ fn remark(words: String) -> AnswerLine {
     AnswerLine { verdict: None, words, finding: None }
 }
 
-pub fn is_of_preconditioning(history: &TargetHistory, finding: &Finding) -> bool {
-    finding.block.and_then(|block| history.test(block)).is_some_and(|test| test.precondition)
-}
-
 /// Whether it is a short table's figures in words, which its plan has put in a sentence of its own.
-fn is_said_better(finding: &Finding, findings: &[Finding]) -> bool {
-    let has_sentence = |other: &Finding| other.kind == "answer" && other.block == finding.block;
+fn is_said_better(finding: &Finding, blocks_with_sentences: &HashSet<Option<usize>>) -> bool {
     finding.tabulates_steps()
         && finding.figures.is_empty()
         && finding.verdict().is_none()
-        && findings.iter().any(has_sentence)
+        && blocks_with_sentences.contains(&finding.block)
 }
 
 /// Why the run was ended, where the drive failed.
@@ -52,23 +50,24 @@ fn failure(subject: &Subject<'_>) -> Option<AnswerLine> {
     Some(AnswerLine { verdict: Some(Verdict::Fail), words: error.event.message.clone(), finding: None })
 }
 
-/// The load of a run without a plan's conclusions that stands for it: its fastest.
-fn fastest_load(history: &TargetHistory) -> Option<(String, Totals)> {
-    let loads =
-        history.measured().filter(|step| step.segment.action != SegmentKind::Fill && !step.prepares());
-    let mut steps = WholeStep::all(loads);
-    steps.retain(|step| step.totals.iops() > 0.0);
+/// The fastest of the steps that had one purpose, with its name.
+fn fastest_load(history: &TargetHistory, is_dialled: bool) -> Option<(String, Totals)> {
+    let is_wanted = |step: &&StepFigures| {
+        (step.first.purpose == Purpose::Dialled) == is_dialled && step.totals.iops() > 0.0
+    };
+    let steps: Vec<&StepFigures> = history.loads().filter(is_wanted).collect();
     let step = steps.iter().max_by(|a, b| a.quoted().iops().total_cmp(&b.quoted().iops()))?;
-    let mut name = step.first.title();
-    if let [first, _, ..] = step.first.segment.streams.as_slice() {
+    let mut name = step.quoted_title();
+    if let [first, _, ..] = step.first.streams.as_slice() {
         name = format!("{} in {name}", first.name);
     }
-    if step.has_settled() {
-        name += ", once steady";
-    }
-    if steps.len() > 1 {
-        name = format!("the fastest of {} steps is {name}", steps.len());
-    }
+
+    name = match (steps.len(), is_dialled) {
+        (1, false) => name,
+        (1, true) => format!("dialled to {name}"),
+        (count, false) => format!("the fastest of {count} steps is {name}"),
+        (count, true) => format!("the fastest of {count} dialled steps is {name}"),
+    };
     Some((name, step.quoted().over_own_time(0)))
 }
 
@@ -77,23 +76,28 @@ impl Answer {
         let history = subject.history;
         let findings = history.all_findings();
         let mut answer = Self { verdict: history.verdict(), lines: Vec::new(), figures: Vec::new() };
+        let answers = findings.iter().filter(|finding| finding.found == Found::Answer);
+        let blocks_with_sentences = answers.map(|finding| finding.block).collect();
         let mut settling = None;
         let mut leads = Vec::new();
         for (place, finding) in
             findings.iter().enumerate().filter(|(_, each)| !each.is_about_method() && !each.is_heading)
         {
-            let line =
-                AnswerLine { verdict: finding.verdict(), words: finding.words(), finding: Some(place) };
-            if is_of_preconditioning(history, finding) && line.verdict <= Some(Verdict::Pass) {
+            let line = AnswerLine {
+                verdict: finding.verdict(),
+                words: finding.message.clone(),
+                finding: Some(place),
+            };
+            if history.is_of_preconditioning(finding) && line.verdict <= Some(Verdict::Pass) {
                 settling = Some(line);
-            } else if !is_said_better(finding, &findings) {
+            } else if !is_said_better(finding, &blocks_with_sentences) {
                 leads.push((finding, line));
             }
         }
         // A verdict on steady state says less of a drive than the test's own figures do.
         leads.sort_by_key(|(finding, line)| {
             let is_bad = line.verdict > Some(Verdict::Pass);
-            let is_passed = line.verdict.is_some() && finding.tracks.is_empty();
+            let is_passed = line.verdict.is_some() && !finding.is_about_steady_state();
             let is_of_whole_run =
                 is_passed && finding.block.is_none_or(|block| history.test(block).is_none());
             std::cmp::Reverse((
@@ -103,17 +107,19 @@ impl Answer {
                 !finding.figures.is_empty(),
             ))
         });
-        answer.lines.extend(failure(subject));
+        if !findings.iter().any(|finding| finding.found == Found::Removed) {
+            answer.lines.extend(failure(subject));
+        }
         answer.lines.extend(leads.into_iter().map(|(_, line)| line));
         answer.take_figures(&findings);
         if answer.figures.is_empty()
             && !findings.iter().any(|finding| {
-                finding.plan.is_some() && finding.verdict().is_some() && finding.tracks.is_empty()
+                finding.plan.is_some() && finding.verdict().is_some() && !finding.is_about_steady_state()
             })
         {
-            answer.take_load(history);
+            answer.take_loads(history);
         }
-        if !history.has_plan_findings() {
+        if !history.has_own_conclusions() {
             answer.take_curves(history);
         }
         answer.lines.truncate(LINES_SHOWN);
@@ -129,28 +135,32 @@ impl Answer {
                 .extend(figure.value.map(|value| (figure.name.clone(), figure.metric.with_unit(value))));
         }
         if self.figures.is_empty() && findings.iter().any(|finding| finding.plan.is_some()) {
-            for outcome in
-                findings.iter().flat_map(|finding| &finding.limits).filter(|each| each.worst.is_some())
-            {
+            for outcome in findings.iter().flat_map(Finding::limits).filter(|each| each.worst.is_some()) {
                 self.figures.push((format!("{}, {}", outcome.name, outcome.stated), outcome.show_worst()));
             }
         }
         self.figures.truncate(FIGURES_SHOWN);
     }
 
-    fn take_load(&mut self, history: &TargetHistory) {
-        let Some((name, totals)) = fastest_load(history) else { return };
-        let mut phrases = Vec::new();
-        for metric in
-            [Metric::Iops, Metric::Bandwidth, Metric::Mean, Metric::P99, Metric::P99_9, Metric::Watts]
+    /// The headline is what was asked for, and a dialled load comes after it.
+    fn take_loads(&mut self, history: &TargetHistory) {
+        use Metric::*;
+        for (name, totals) in
+            [false, true].into_iter().filter_map(|is_dialled| fastest_load(history, is_dialled))
         {
-            if let Some(value) = metric.of(&totals) {
-                self.figures.push((metric.title().into(), metric.show(value)));
-                phrases.push(metric.phrase(value));
+            let metrics = [Iops, Bandwidth, Mean, P99, P99_9, Watts].into_iter();
+            let known: Vec<(Metric, f64)> =
+                metrics.filter_map(|metric| Some((metric, metric.of(&totals)?))).collect();
+            if self.figures.is_empty() {
+                self.figures = known
+                    .iter()
+                    .map(|(metric, value)| (metric.title().into(), metric.show(*value)))
+                    .collect();
             }
+            let phrases: Vec<String> =
+                known.iter().take(4).map(|(metric, value)| metric.phrase(*value)).collect();
+            self.lines.push(remark(format!("{name}: {}", phrases.join(", "))));
         }
-        phrases.truncate(4);
-        self.lines.push(remark(format!("{name}: {}", phrases.join(", "))));
     }
 
     fn take_curves(&mut self, history: &TargetHistory) {

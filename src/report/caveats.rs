@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::compare::{Subject, list_letters};
-use crate::record::{Finding, WarningCode};
+use crate::record::WarningCode;
 use crate::timeline::tables;
 
 pub struct Caveat {
@@ -13,14 +13,22 @@ pub struct Caveat {
     pub message: String,
     /// The drives that have it, where there are several.
     pub whose: String,
+    /// The drives that have it have it in unlike words.
+    is_worded_apart: bool,
 }
 
 fn of_subject(subject: &Subject<'_>) -> Vec<Caveat> {
     let mut caveats = Vec::new();
     for (code, steps, message) in tables::warnings(subject.history) {
-        caveats.push(Caveat { code: Some(code), place: steps, message, whose: String::new() });
+        caveats.push(Caveat {
+            code: Some(code),
+            place: steps,
+            message,
+            whose: String::new(),
+            is_worded_apart: false,
+        });
     }
-    for finding in subject.history.findings.iter().filter(|finding| finding.kind == Finding::DEPARTURE) {
+    for finding in subject.history.findings.iter().filter(|finding| finding.departure_code().is_some()) {
         let plan = finding.plan.clone().unwrap_or_default();
         match caveats.iter_mut().find(|known| known.message == finding.message) {
             Some(known) => known.place += &format!(", {plan}"),
@@ -29,6 +37,7 @@ fn of_subject(subject: &Subject<'_>) -> Vec<Caveat> {
                 place: plan,
                 message: finding.message.clone(),
                 whose: String::new(),
+                is_worded_apart: false,
             }),
         }
     }
@@ -45,9 +54,7 @@ pub fn of(report: &Report<'_>) -> Vec<Caveat> {
             };
             match shared.iter_mut().find(|(known, _)| is_same(known)) {
                 Some((known, holders)) => {
-                    if known.message != caveat.message && !known.message.starts_with("For ") {
-                        known.message = format!("For {}: {}", holders[0].letter, known.message);
-                    }
+                    known.is_worded_apart |= known.message != caveat.message;
                     holders.push(subject);
                 }
                 None => shared.push((caveat, vec![subject])),
@@ -57,6 +64,9 @@ pub fn of(report: &Report<'_>) -> Vec<Caveat> {
     shared.sort_by_key(|(caveat, _)| caveat.code.is_none());
     let mut caveats = Vec::new();
     for (mut caveat, holders) in shared {
+        if caveat.is_worded_apart {
+            caveat.message = format!("For {}: {}", holders[0].letter, caveat.message);
+        }
         if report.batch.is_some() {
             caveat.whose = list_letters(&holders);
             caveat.place = if caveat.code.is_some() { String::new() } else { caveat.place };

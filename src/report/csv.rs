@@ -3,11 +3,12 @@
 use super::Report;
 use super::json::{ChangeJson, IoFiguresJson, LatencyFigures, OperationFigures};
 use crate::compare::{Batch, Comparison};
-use crate::load::Stream;
+use crate::figures::SegmentFigures;
+use crate::load::{Metric, Stream};
 use crate::record::{SegmentKind, Verdict};
-use crate::stats::{Metric, Totals};
+use crate::stats::Totals;
 use crate::store::Resolution;
-use crate::timeline::{Playback, SegmentHistory};
+use crate::timeline::Playback;
 use crate::units::{Nanos, text};
 use anyhow::Result;
 use std::io::Write;
@@ -30,7 +31,7 @@ struct CsvRow<'a> {
     playback: &'a Playback,
     target: usize,
     number: usize,
-    step: &'a SegmentHistory,
+    step: &'a SegmentFigures,
     /// What is the same in all of its target's rows.
     of_target: &'a [(String, String)],
 }
@@ -71,8 +72,8 @@ impl CsvRow<'_> {
             ("threads", of(|stream| stream.threads.to_string())),
             ("rate_iops", of(|stream| real(stream.rate_iops()))),
             ("ios", figures.ios.to_string()),
-            ("iops", real(Some(figures.iops))),
-            ("bytes_per_s", real(Some(figures.bytes_per_s))),
+            ("iops", real(Metric::Iops.of(totals))),
+            ("bytes_per_s", real(Metric::Bandwidth.of(totals))),
             ("errors", figures.errors.map_or(String::new(), |errors| errors.to_string())),
             ("achieved_qd", real(Some(figures.achieved_qd))),
             ("temperature_c", real(totals.gauges.temperature_c.mean())),
@@ -127,6 +128,13 @@ impl CsvRow<'_> {
         ];
         cells.extend(later.map(|(name, cell)| (name.into(), cell)));
         cells.extend_from_slice(self.of_target);
+        let purpose: &str = segment.purpose.into();
+        let of_step = [
+            ("target_name", words(&info.name)),
+            ("step", segment.step.to_string()),
+            ("purpose", purpose.into()),
+        ];
+        cells.extend(of_step.map(|(name, cell)| (name.into(), cell)));
         cells
     }
 }
@@ -158,6 +166,7 @@ pub fn write_batch(report: &Report<'_>, out: impl Write) -> Result<()> {
         titles.push(words(&format!("{}{unit}", column.name)));
         titles.extend(column.limit.as_ref().map(|limit| words(&format!("{} {limit}", column.name))));
     }
+    titles.push("target_name".into());
     writer.write_record(titles)?;
     for (place, row) in batch.rows.iter().enumerate() {
         let info = &row.subject.history.info;
@@ -172,6 +181,7 @@ pub fn write_batch(report: &Report<'_>, out: impl Write) -> Result<()> {
             cells.push(real(cell.value));
             cells.extend(column.limit.as_ref().map(|_| verdict(cell.verdict)));
         }
+        cells.push(words(&info.name));
         writer.write_record(cells)?;
     }
     Ok(writer.flush()?)
@@ -197,6 +207,8 @@ pub fn write(sessions: &[Playback], report: &Report<'_>, by_second: bool, out: i
             let own = if by_second { totals.only(index) } else { totals.over_own_time(index) };
             let stretch = if by_second { None } else { row.step.stretch.as_ref() };
             let steady = stretch.map(|stretch| stretch.totals.over_own_time(index));
+            let delay = if by_second { None } else { streams.get(index).and_then(|stream| stream.delay) };
+            let start = start + delay.unwrap_or_default().min(totals.span);
             let (titles, cells): (Vec<String>, Vec<String>) =
                 row.cells(start, &own, steady.as_ref(), streams.get(index)).into_iter().unzip();
             let titles = (!std::mem::replace(&mut titled, true)).then_some(titles);

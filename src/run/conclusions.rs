@@ -1,17 +1,13 @@
-//! The findings that one target's run owes: its plan's, and those that no plan asks for in so many words.
+//! The findings that one target's run owes though no plan asks for them in so many words.
 
 use super::checks::Faults;
 use super::segment_stats::CutSegment;
 use super::sensors::SensorLog;
-use super::sequencer::StopReason;
 use super::verifier::{OwedFinding, Verifier};
-use crate::load::{Geometry, describe_small_region};
-use crate::plan::{self, DriveEvidence, Step};
-use crate::record::{Evidence, Finding, Segment, SegmentStop};
-use crate::stats::Metric;
-use crate::steady::SteadyJudge;
+use crate::load::Metric;
+use crate::plan::{self, DriveEvidence};
+use crate::record::{Evidence, Finding, Found, IntegrityFigures};
 use crate::units::{Bytes, Nanos};
-use serde::{Deserialize, Serialize};
 
 pub const STUCK: Nanos = Nanos::millis(500);
 
@@ -38,11 +34,7 @@ pub fn integrity(verifier: &Verifier, drive: &DriveEvidence) -> Option<Finding> 
         OwedFinding::Nothing => None,
         OwedFinding::Stamping => {
             let message = "nothing was verified: the blocks were stamped, for a later run to check";
-            let finding = plan::integrity(drive, Evidence::default());
-            Some(
-                Finding { data: finding.data, ..Finding::new("integrity", message) }
-                    .with("verified_bytes", Bytes(0)),
-            )
+            Some(Finding::new(Found::Integrity(IntegrityFigures::default()), message))
         }
         OwedFinding::Verdict => Some(plan::integrity(drive, Evidence::default())),
     }
@@ -50,46 +42,19 @@ pub fn integrity(verifier: &Verifier, drive: &DriveEvidence) -> Option<Finding> 
 
 pub fn false_size(real: Bytes, claimed: Bytes) -> Finding {
     let message = format!("the drive holds only {real} ({} bytes) of the {claimed} that it claims", real.0);
-    Finding::new("integrity", &message).judged(&Evidence::of_failure(message)).with("real_size_bytes", real)
+    Finding::new(Found::FalseSize { real_size_bytes: real }, &message).judged(&Evidence::of_failure(message))
+}
+
+/// It outlasts a resumption, since a drive that comes back has still gone away.
+pub fn removed(why: &str) -> Finding {
+    Finding::new(Found::Removed, why).judged(&Evidence::of_failure(why))
 }
 
 /// An I/O that was stuck when the run was cut off is in no figure, so no verdict can be trusted to have seen it.
 pub fn unfinished_io(cut: &CutSegment) -> Option<Finding> {
-    let slowest_seen = Nanos::from_secs(Metric::Max.of(&cut.result.totals).unwrap_or(0.0) / 1e6);
-    (cut.oldest > STUCK.max(slowest_seen)).then(|| {
-        Finding::no_verdict(format!("an I/O had been waiting for {} when the run was cut off", cut.oldest))
+    let slowest_seen = Nanos::from_secs(Metric::Max.of(&cut.end.totals).unwrap_or(0.0) / 1e6);
+    let waited = cut.end.unseen.longest_unfinished.max(cut.silence);
+    (waited > STUCK.max(slowest_seen)).then(|| {
+        Finding::no_verdict(format!("an I/O had been waiting for {waited} when the run was cut off"))
     })
-}
-
-/// The verdict that `--until-steady` asks for, on the load that ran last.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct PendingSteadyVerdict {
-    label: String,
-    judge: Option<SteadyJudge>,
-    caveat: Option<String>,
-}
-
-impl PendingSteadyVerdict {
-    pub fn of(manual: &Step) -> Option<Self> {
-        manual.until_steady.then(|| Self { label: manual.label(), judge: None, caveat: None })
-    }
-
-    pub fn segment_ended(&mut self, segment: &Segment, judge: Option<SteadyJudge>, geometry: &Geometry) {
-        self.label.clone_from(&segment.label);
-        self.judge = judge;
-        self.caveat = describe_small_region(&segment.streams, geometry);
-    }
-
-    /// It fails only by giving up. `--duration` is the user's own limit on the wait, and decides nothing.
-    pub fn finding(&self, reason: &StopReason) -> Finding {
-        let finding = |stop| plan::steadiness(&self.label, self.judge.as_ref(), stop, self.caveat.clone());
-        match reason {
-            StopReason::Steady => finding(SegmentStop::Steady),
-            StopReason::NotSteady => {
-                finding(SegmentStop::GaveUp).judged(&Evidence::of_failure(reason.to_string()))
-            }
-            StopReason::DurationOver => finding(SegmentStop::Finished),
-            _ => finding(SegmentStop::Stopped).judged(&Evidence::of_gap(reason.to_string())),
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use super::hold::Governor;
 use super::outbox::Outbox;
-use super::sequencer::{SegmentPurpose, SegmentSpec};
+use super::sequencer::{SegmentRole, SegmentSpec};
 use crate::engine::{Engine, LoadSpec, StartedLoad, WorkerReport, WrittenRanges};
 use crate::load::{Geometry, Stream};
 use crate::plan::Step;
@@ -21,12 +21,6 @@ pub struct OpenedLoad {
     pub trim_method: Option<TrimMethod>,
 }
 
-impl OpenedLoad {
-    pub fn holds_latency(&self) -> bool {
-        self.governor.is_some()
-    }
-}
-
 pub struct LoadGenerator {
     pub engine: Box<dyn Engine>,
     /// That of the latest load that held a latency.
@@ -40,18 +34,12 @@ impl LoadGenerator {
         Self { engine, governor: None, traces, seed }
     }
 
-    pub fn governor(&self) -> Option<&Governor> {
-        self.governor.as_ref()
-    }
-
     pub fn open(&self, segment: SegmentId, step: &Step, target: &mut Target) -> Result<OpenedLoad> {
         let mut streams = Vec::new();
         for stream in &step.streams {
             streams.push((stream.clone(), target.handle(stream.changes_target(), stream.buffered)?));
         }
-        if step.drops_cache {
-            target.handle(false, true)?.drop_cache();
-        }
+
         let governor = Governor::new(segment, &step.streams, self.governor.as_ref());
         if let Some(governor) = &governor {
             streams[governor.turned].0 = governor.first_stream();
@@ -76,7 +64,7 @@ impl LoadGenerator {
             geometry: load.geometry,
             trim_method: load.trim_method.unwrap_or_default(),
             // A warm-up is ended by the load that follows it, so that the queue need not empty between them.
-            duration: if spec.purpose == SegmentPurpose::WarmUp { None } else { spec.duration },
+            duration: if spec.role == SegmentRole::WarmUp { None } else { spec.duration },
             resume: spec.resume.clone(),
             rewind: step.streams.iter().any(|stream| stream.amount.is_some()),
             seed: self.seed,
@@ -117,8 +105,8 @@ impl LoadGenerator {
             return;
         }
         out.push(now, Record::Hold { segment: running, state });
-        if matches!(state, HoldState::Unmet { .. }) {
-            out.note(now, EventKind::Warning, governor.finding().message);
+        if let HoldState::Unmet { iops } = state {
+            out.note(now, EventKind::Warning, governor.describe_unmet(iops));
         }
     }
 }

@@ -9,7 +9,7 @@ use super::sensors::{SensorSample, Sensors};
 use super::spikes::{SpikeFinder, Witnesses};
 use super::watch_log::WatchLog;
 use super::watchdog::Watchdog;
-use crate::engine::WorkerReport;
+use crate::engine::{FaultKind, WorkerReport};
 use crate::load::Region;
 use crate::record::{EventKind, Record, SegmentId, SegmentKind, Tick, Warning};
 use crate::stats::{Gauge, Gauges};
@@ -22,7 +22,7 @@ use std::ops::Range;
 /// The first I/O that went wrong in some way.
 pub struct NewFault {
     pub message: String,
-    pub is_fatal: bool,
+    pub kind: FaultKind,
 }
 
 /// The time that every worker has finished with since the last look.
@@ -72,7 +72,9 @@ impl Measurements {
         self.checks.baseline(&self.sensors.log, is_unprepared)
     }
 
-    pub fn segment_begins(&mut self, stats: SegmentStats, baseline: Baseline, is_telemetry_off: bool) {
+    pub fn segment_begins(&mut self, mut stats: SegmentStats, baseline: Baseline, is_telemetry_off: bool) {
+        stats.meter.interval = self.sensors.interval();
+        stats.meter.has_failed = self.sensors.log.has_meter_failed();
         self.checks.segment_begins(&stats.segment, baseline);
         self.spikes.segment_begins(&stats.segment);
         self.watchdog.segment_begins();
@@ -94,7 +96,7 @@ impl Measurements {
         let mut new_faults = Vec::new();
         for fault in &report.faults {
             if let Some(message) = self.checks.faults.add(fault) {
-                new_faults.push(NewFault { message, is_fatal: fault.kind.is_fatal() });
+                new_faults.push(NewFault { message, kind: fault.kind });
             }
         }
         self.aggregator.add_report(report);
@@ -106,6 +108,12 @@ impl Measurements {
         match reading {
             SharedReading::Power(watts) => {
                 self.sensors.log.take_power(now, watts);
+                if let Some(stats) = self.aggregator.latest_mut() {
+                    match watts {
+                        Ok(_) => stats.meter.read_at(now),
+                        Err(_) => stats.meter.has_failed = true,
+                    }
+                }
                 gauges.power_w = watts.as_ref().map(|watts| Gauge::of(watts.0)).unwrap_or_default();
             }
             SharedReading::Host(host) => {
@@ -126,6 +134,9 @@ impl Measurements {
         let segment_start = self.aggregator.latest().map_or(Nanos::ZERO, |stats| stats.segment.start);
         let sample = self.sensors.poll(now, segment_start)?;
         self.add_gauges(now, &sample.gauges);
+        if let (true, Some(stats)) = (sample.has_power, self.aggregator.latest_mut()) {
+            stats.meter.read_at(now);
+        }
         Some(sample)
     }
 

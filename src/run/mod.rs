@@ -6,7 +6,7 @@
 //! - The [`generator`] has the load, with the [`hold`] that turns a rate to keep a latency.
 //! - [`measurements`] has the [`aggregator`]'s figures, the [`sensors`]' readings, the warnings of the [`checks`], the
 //!   [`spikes`], the [`watchdog`]'s stalls and the [`watch_log`].
-//! - [`criteria`] has the plan and the requirements, and the [`verifier`] what the target must hold.
+//! - The plan's cursor has the steps and judges them, and the [`verifier`] has what the target must hold.
 //! - [`settings`] has the claims on the controller, and [`write_checks`] the checks that are due before a write.
 //!
 //! Records leave through the [`outbox`]. [`resume`] saves what a run needs to go on after it is cut off, and [`threads`]
@@ -14,10 +14,11 @@
 //! their commands.
 
 mod aggregator;
+mod cache_drop;
 mod checks;
 mod closing;
 mod conclusions;
-mod criteria;
+
 mod generator;
 mod hold;
 pub mod link;
@@ -33,8 +34,7 @@ mod session;
 mod settings;
 mod setup;
 mod simulated;
-#[cfg(test)]
-mod simulation;
+
 mod spikes;
 mod steady_stretch;
 mod steady_tracker;
@@ -49,10 +49,11 @@ mod write_checks;
 pub use resume::CutOffRun;
 pub use session::{Inbox, Session, SessionInput};
 pub use setup::{PlannedTarget, PreparedRun, preview, slow_links};
+#[cfg(test)]
+pub use {session::SessionConnections, setup::DriveInterfaces};
 
 use crate::engine::RingOptions;
-use crate::load::Stream;
-use crate::plan::{Plan, Precondition, Requirement, Step};
+use crate::plan::{Plan, Precondition};
 use crate::store::RecordingPath;
 use crate::target::Consent;
 use crate::telemetry::PowerMeterSource;
@@ -60,23 +61,6 @@ use crate::trace::TraceShelf;
 use crate::units::{Celsius, Nanos, SizeOrPercent};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
-
-#[derive(Clone, Debug)]
-pub enum Work {
-    /// A load for the operator to steer; or, with [`crate::record::SegmentKind::Watch`], somebody else's.
-    Manual(Step),
-    Plan(Plan),
-}
-
-impl Work {
-    /// Whether a run of it ends without a duration.
-    pub fn ends_by_itself(&self) -> bool {
-        match self {
-            Self::Manual(step) => step.ends_by_itself(),
-            Self::Plan(_) => true,
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum EngineChoice {
@@ -106,12 +90,13 @@ pub struct RunOptions {
     pub targets: Vec<PathBuf>,
     pub offset: Option<SizeOrPercent>,
     pub size: Option<SizeOrPercent>,
-    pub work: Work,
+    pub plan: Plan,
+    /// Ends the whole run, wherever the plan has got to.
     pub duration: Option<Nanos>,
     pub shorten: f64,
     pub skip_precondition: bool,
     pub precondition: Option<Precondition>,
-    pub required: Vec<Requirement>,
+
     pub in_turn: bool,
     pub consent: Consent,
     /// `None` lets io_uring give way where it is blocked.
@@ -130,23 +115,24 @@ pub struct RunOptions {
     /// About what was typed, to be said before the load begins.
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
-    pub watch: WatchOptions,
+    /// For a run that only watches somebody else's load.
+    pub watch: Option<WatchOptions>,
     pub traces: TraceShelf,
 }
 
 impl RunOptions {
     /// Headless, unrecorded, and with no permission.
-    pub fn new(targets: Vec<PathBuf>, work: Work, id: String) -> Self {
+    pub fn new(targets: Vec<PathBuf>, plan: Plan, id: String) -> Self {
         Self {
             targets,
             offset: None,
             size: None,
-            work,
+            plan,
             duration: None,
             shorten: 1.0,
             skip_precondition: false,
             precondition: None,
-            required: Vec::new(),
+
             in_turn: false,
             consent: Consent::default(),
             engine: None,
@@ -162,18 +148,18 @@ impl RunOptions {
             command: Vec::new(),
             warnings: Vec::new(),
             notes: Vec::new(),
-            watch: WatchOptions::default(),
+            watch: None,
             traces: TraceShelf::default(),
         }
     }
 
+    pub fn has_end(&self) -> bool {
+        self.duration.is_some() || self.plan.has_end()
+    }
+
     /// Until this is done, a stream with a trace does not know what it will send.
     pub fn read_traces(&mut self) -> anyhow::Result<()> {
-        let streams: Vec<&mut Stream> = match &mut self.work {
-            Work::Manual(step) => step.streams.iter_mut().collect(),
-            Work::Plan(plan) => plan.streams_mut().collect(),
-        };
-        for stream in streams {
+        for stream in self.plan.streams_mut() {
             self.notes.extend(self.traces.attach(stream)?);
         }
         Ok(())

@@ -1,10 +1,11 @@
 //! One segment's figures while it runs, and the rows of seconds and minutes that are cut from them.
 
 use super::outbox::Outbox;
+use super::sensors::MeterCoverage;
+use super::sequencer::SegmentDone;
 use super::steady_tracker::SteadyTracker;
-use crate::engine::{EndedBy, JobEnd, JobProgress, WorkerReport};
-use crate::plan::{SegmentResult, StreamRun};
-use crate::record::{Interval, Record, Segment, SegmentEnd, SegmentStop, TICK, Warning, WarningCode};
+use crate::engine::{EndedBy, JobEnd, JobProgress, ResumePoint, WorkerReport};
+use crate::record::{Interval, Record, Segment, SegmentEnd, SegmentStop, TICK, Unseen, Warning};
 use crate::stats::{Gauge, Gauges, Periods, ScanResult, Totals};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
@@ -29,17 +30,19 @@ struct WorkerState {
 /// A segment as it would be if it ended now, which is how it does end if the run is cut off.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CutSegment {
-    /// The rows that are not recorded yet.
-    pub last_second: Interval,
-    pub last_minute: Interval,
-    /// Without its warnings, which are recorded, and its periods' figures, which are saved apart.
-    pub result: SegmentResult,
+    /// These three are not recorded yet.
+    last_second: Interval,
+    last_minute: Interval,
+    stretch: Option<Interval>,
+    /// Without its warnings.
+    pub end: SegmentEnd,
+    /// Without their figures, which are saved apart.
+    pub periods: Vec<Periods>,
     /// `None` until each has reported.
     pub workers: Option<Vec<JobProgress>>,
-    pub ended_by: EndedBy,
-    pub fills: f64,
-    /// How long an I/O had been waiting.
-    pub oldest: Nanos,
+    pub done: SegmentDone,
+    /// How long it was since every worker had been heard from.
+    pub silence: Nanos,
 }
 
 impl CutSegment {
@@ -52,9 +55,10 @@ impl CutSegment {
         if self.last_minute.totals.span > Nanos::ZERO {
             out.push(end, Record::Minute(self.last_minute.clone()));
         }
-        let segment = self.last_second.segment;
-        let totals = self.result.totals.clone();
-        out.push(end, Record::End(SegmentEnd { segment, stop: SegmentStop::Stopped, totals, warnings }));
+        if let Some(stretch) = &self.stretch {
+            out.push(end, Record::Stretch(stretch.clone()));
+        }
+        out.push(end, Record::End(SegmentEnd { warnings, ..self.end.clone() }));
     }
 }
 
@@ -73,7 +77,8 @@ pub struct SegmentStats {
     /// Set where its end is not its workers' to say: it has none, or was replaced.
     pub ends_at: Option<Nanos>,
     pub host_stopped: Nanos,
-    pub scan: ScanResult,
+    pub meter: MeterCoverage,
+    scan: Option<Box<ScanResult>>,
     /// How long its step ran before it.
     step_elapsed: Nanos,
     workers: Vec<WorkerState>,
@@ -104,7 +109,8 @@ impl SegmentStats {
             steady: is_judged.then(|| SteadyTracker::new(&segment, region_bytes)),
             ends_at: None,
             host_stopped: Nanos::ZERO,
-            scan: ScanResult::default(),
+            meter: MeterCoverage::new(start),
+            scan: None,
             step_elapsed: Nanos::ZERO,
             workers: (0..workers).map(worker).collect(),
             ticks: BTreeMap::new(),
@@ -150,27 +156,26 @@ impl SegmentStats {
         self.workers.iter().map(|worker| worker.progress.clone()).collect()
     }
 
-    /// For a segment that is closed. It takes the periods and the scan.
-    pub fn take_result(&mut self, warnings: Vec<WarningCode>) -> SegmentResult {
-        SegmentResult {
-            periods: std::mem::take(&mut self.periods),
-            warnings,
-            judge: self.steady.as_ref().map(|steady| steady.judge.clone()),
-            ..self.result_with(self.totals.clone())
-        }
+    /// For a segment that is closed.
+    pub fn end_record(&self, stop: SegmentStop, warnings: Vec<Warning>) -> SegmentEnd {
+        self.end_with(self.totals.clone(), stop, warnings)
     }
 
-    fn result_with(&self, totals: Totals) -> SegmentResult {
-        SegmentResult {
-            periods: self.periods.iter().map(Periods::emptied).collect(),
-            streams: self.stream_runs(totals.span),
+    fn end_with(&self, totals: Totals, stop: SegmentStop, warnings: Vec<Warning>) -> SegmentEnd {
+        let unseen = Unseen {
             host_stopped: self.host_stopped,
-            warnings: Vec::new(),
-            judge: None,
-            stretch: self.steady.as_ref().and_then(SteadyTracker::stretch).map(|stretch| stretch.totals),
-            cliff: self.steady.as_ref().and_then(SteadyTracker::cliff),
-            scan: self.scan.clone(),
-            totals,
+            unmetered: self.meter.unmetered(self.segment.start + totals.span),
+            longest_unfinished: self.workers.iter().map(|worker| worker.oldest).max().unwrap_or_default(),
+        };
+        SegmentEnd { segment: self.segment.id, stop, totals, warnings, unseen, scan: self.scan.clone() }
+    }
+
+    /// `span` is how long it ran.
+    pub fn done(&self, span: Nanos, workers: Option<&[JobProgress]>) -> SegmentDone {
+        SegmentDone {
+            ended_by: self.ended_by(),
+            place: ResumePoint::of(span, workers.unwrap_or_default()),
+            fills: self.steady.as_ref().map_or(0.0, |steady| steady.judge.fills()),
         }
     }
 
@@ -186,32 +191,17 @@ impl SegmentStats {
         last_minute.totals.merge(&last_second.totals);
         let mut totals = self.totals.clone();
         totals.merge(&last_second.totals);
-        let oldest = self.workers.iter().map(|worker| worker.oldest).max().unwrap_or_default();
+        let workers = self.progress();
         CutSegment {
             last_second,
             last_minute,
-            result: self.result_with(totals),
-            workers: self.progress(),
-            ended_by: self.ended_by(),
-            fills: self.steady.as_ref().map_or(0.0, |steady| steady.judge.fills()),
-            oldest: oldest.max(now - heard),
+            stretch: self.steady.as_ref().and_then(SteadyTracker::stretch),
+            done: self.done(totals.span, workers.as_deref()),
+            end: self.end_with(totals, SegmentStop::Stopped, Vec::new()),
+            periods: self.periods.iter().map(Periods::emptied).collect(),
+            workers,
+            silence: now - heard,
         }
-    }
-
-    fn stream_runs(&self, span: Nanos) -> Vec<StreamRun> {
-        let mut runs = vec![StreamRun::default(); self.segment.streams.len()];
-        for worker in &self.workers {
-            let index = worker.stream.unwrap_or(0);
-            let Some(run) = runs.get_mut(index) else { continue };
-            let delay = self.segment.streams[index].delay.unwrap_or_default();
-            let since_start = |instant: Nanos| (instant - self.segment.start).min(span) - delay;
-            let job_end = worker.job_end.as_ref();
-            run.time = run.time.max(since_start(job_end.map_or(Nanos::NEVER, |job_end| job_end.end)));
-            run.issuing =
-                run.issuing.max(since_start(job_end.map_or(Nanos::NEVER, |job_end| job_end.issued_until)));
-            run.late_ios += job_end.map_or(0, |job_end| job_end.late_ios);
-        }
-        runs
     }
 
     /// When a stream came to an end of its own, if it has, and others may run on.
@@ -256,7 +246,7 @@ impl SegmentStats {
             series.at(elapsed).stream_mut(report.stream).merge(&report.tally);
         }
         if let Some(found) = &report.scan {
-            self.scan.merge(found);
+            self.scan.get_or_insert_default().merge(found);
         }
         let heard = if report.job_end.is_some() { Nanos::NEVER } else { report.through };
         self.workers[report.worker] = WorkerState {

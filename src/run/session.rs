@@ -156,7 +156,7 @@ impl Session {
     }
 
     /// Does all that is due, with simulated drives run on to `until`. `false` once every target is done.
-    pub(super) fn step(&mut self, until: Nanos, observer: Observer<'_>) -> bool {
+    pub fn step(&mut self, until: Nanos, observer: Observer<'_>) -> bool {
         let inputs: Vec<SessionInput> = self.connections.inputs.try_iter().take(INPUT_LIMIT).collect();
         for input in inputs {
             self.take(input);
@@ -207,7 +207,7 @@ impl Session {
         }
     }
 
-    pub(super) fn host_stopped(&mut self, stop: &Range<Nanos>) {
+    pub fn host_stopped(&mut self, stop: &Range<Nanos>) {
         for run in &mut self.runs {
             // The simulated drive's clock stands still too.
             if run.target.model() != Some(SimulatedModel::Ssd) {
@@ -216,7 +216,7 @@ impl Session {
         }
     }
 
-    pub(super) fn screen_joined(&mut self, screen: ClientId) {
+    pub fn screen_joined(&mut self, screen: ClientId) {
         self.screens.join(screen);
     }
 
@@ -318,7 +318,7 @@ impl Session {
         }
     }
 
-    pub(super) fn close(&mut self, observer: Observer<'_>) {
+    pub fn close(&mut self, observer: Observer<'_>) {
         if let Some(writer) = &mut self.connections.writer {
             writer.end_gap();
         }
@@ -353,7 +353,9 @@ impl Session {
 
     fn outcome(&self) -> SessionOutcome {
         let is_trouble = |run: &&TargetRun| {
-            matches!(run.sequencer().ending(), Some(StopReason::Failed(_) | StopReason::Refused(_)))
+            run.sequencer()
+                .ending()
+                .is_some_and(|ending| ending.is_failure() || matches!(ending, StopReason::Refused(_)))
         };
         let troubled = self.runs.iter().find(is_trouble);
         let worst = self.timeline.targets.iter().filter_map(|history| history.verdict()).max();

@@ -40,6 +40,8 @@ pub struct DriveSettings {
     cache: CacheClaim,
     /// The power state is the plan's to set, and not the operator's.
     pub plan_sets_power_state: bool,
+    /// Every load of the plan asks for the write cache to be off.
+    pub plan_keeps_cache_off: bool,
     /// The last that the plan set, or that the operator set on any target of the controller.
     power_state: Option<u8>,
     asked_power_state: Option<u8>,
@@ -60,6 +62,7 @@ impl DriveSettings {
             is_namespace,
             cache,
             plan_sets_power_state: false,
+            plan_keeps_cache_off: false,
             power_state: None,
             asked_power_state: None,
             inherited: Vec::new(),
@@ -268,7 +271,8 @@ impl DriveSettings {
             SettingState::Refused(why) => {
                 departure(format!("the write cache is not known to have stayed off, since {why}"))
             }
-            _ => finding("the volatile write cache was off for the test"),
+            _ if self.plan_keeps_cache_off => finding("the volatile write cache was off for the test"),
+            _ => finding("the volatile write cache was turned off only for the steps that ask for that"),
         });
     }
 

@@ -1,12 +1,12 @@
 //! Keeps a segment's latest figures in pieces, so that its steady stretch can be told from what came before.
 
-use crate::record::Interval;
+use crate::record::{Interval, TICK};
 use crate::steady::{SteadyJudge, WINDOW};
 use crate::units::Nanos;
 use std::collections::VecDeque;
 
-/// Rounds need not begin on a second, so a row counts in the round that holds its middle.
-const HALF_ROW: Nanos = Nanos::millis(500);
+/// Rounds need not begin on a second, so a row counts in the round that holds all but this much of its beginning.
+const OVERHANG: Nanos = TICK;
 /// The window's rounds, the one under way, and one for all the steady rounds before them.
 const PIECE_LIMIT: usize = WINDOW + 3;
 
@@ -22,11 +22,11 @@ impl SteadyStretch {
     }
 
     fn is_within(&self, piece: &Interval, judge: &SteadyJudge) -> bool {
-        piece.start + HALF_ROW >= self.segment_start + judge.stretch_start()
+        piece.start + OVERHANG >= self.segment_start + judge.stretch_start()
     }
 
     pub fn add(&mut self, row: &Interval, judge: &SteadyJudge) {
-        let round_of = |start: Nanos| (start + HALF_ROW - self.segment_start).0 / judge.rule.round.0;
+        let round_of = |start: Nanos| (start + OVERHANG - self.segment_start).0 / judge.rule.round.0;
         match self.pieces.back_mut() {
             Some(last) if round_of(last.start) == round_of(row.start) => last.totals.merge(&row.totals),
             _ => self.pieces.push_back(row.clone()),
@@ -44,7 +44,8 @@ impl SteadyStretch {
     /// For a load that is steady.
     pub fn figures(&self, judge: &SteadyJudge) -> Option<Interval> {
         let mut pieces = self.pieces.iter().filter(|piece| self.is_within(piece, judge));
-        let mut whole = pieces.next()?.clone();
+        // A window that is shorter than a row lies in the last.
+        let mut whole = pieces.next().or(self.pieces.back())?.clone();
         for piece in pieces {
             whole.totals.merge(&piece.totals);
         }

@@ -6,7 +6,7 @@ use crate::record::{EventKind, Interval, Record, Segment, SegmentId};
 use crate::steady::{
     CliffDetector, Round, Steadiness, SteadyJudge, SteadyRule, Swing, WorkOverTime, WriteCliff,
 };
-use crate::units::{Nanos, show};
+use crate::units::Nanos;
 
 /// When the past is judged again. More rounds than this cannot be drawn, and would be slow to send.
 const ROUND_LIMIT: u64 = 100_000;
@@ -49,10 +49,6 @@ impl SteadyTracker {
         }
     }
 
-    pub fn cliff(&self) -> Option<WriteCliff> {
-        self.watch.as_ref()?.cliff
-    }
-
     pub fn tick(&mut self, elapsed: Nanos, ios: u64, written_bytes: u64, out: &mut Vec<Record>) {
         self.trace.push(elapsed, ios, written_bytes);
         while let Some(mut round) = self.trace.round(self.judge.rounds.len(), self.judge.rule.round) {
@@ -74,10 +70,8 @@ impl SteadyTracker {
     fn describe_change(&self) -> Option<String> {
         let count = self.judge.rounds.len();
         match self.judge.steadiness() {
-            Steadiness::Steady => Some(format!(
-                "steady at {} IOPS, after round {count}",
-                show::count(self.judge.window()?.average)
-            )),
+            Steadiness::Steady => Some(format!("steady after round {count}")),
+            Steadiness::OnlyFlat => Some(format!("flat after round {count}, in a plan that was shortened")),
             Steadiness::Left => Some(format!("left steady state in round {count}")),
             Steadiness::GaveUp => Some(format!("still not steady after round {count}")),
             Steadiness::Unsteady => Some(format!("not steady yet: {}", self.judge.obstacle()?.0)),

@@ -6,9 +6,9 @@ use super::setup::{check_engine, check_memory};
 use super::target_run::TargetRun;
 use crate::command::{Command, Focus};
 use crate::engine::RingOptions;
-use crate::load::{self, Stream, check_load, line};
+use crate::load::{self, Limit, Stream, check_load, line};
 use crate::nvme::pages::PowerState;
-use crate::plan::Requirement;
+use crate::plan;
 use crate::record::{EventKind, SegmentKind, TargetRunMode};
 use crate::steady::SteadyRule;
 use crate::target::{Consent, Refusal, WriteIntent};
@@ -52,6 +52,11 @@ fn live(runs: &mut [TargetRun]) -> impl Iterator<Item = (usize, &mut TargetRun)>
     runs.iter_mut().enumerate().filter(|(_, run)| run.sequencer().ending().is_none())
 }
 
+/// Those whose turn has come. The others will run what was asked.
+fn under_way(runs: &mut [TargetRun]) -> impl Iterator<Item = (usize, &mut TargetRun)> {
+    live(runs).filter(|(_, run)| run.sequencer().control() != TargetRunMode::Waiting)
+}
+
 fn tell_all(runs: &mut [TargetRun], event: &SequencerEvent) {
     for (_, run) in live(runs) {
         run.handle(event.clone());
@@ -66,10 +71,8 @@ fn focused(runs: &[TargetRun], focus: Focus) -> Result<usize> {
 
 fn ensure_steerable(runs: &mut [TargetRun]) -> Result<()> {
     for (_, run) in live(runs) {
-        ensure!(
-            run.sequencer().manual().action != SegmentKind::Watch,
-            "watching adds no load, so there is none to steer"
-        );
+        let is_watching = run.sequencer().unfinished_steps().any(|step| step.action == SegmentKind::Watch);
+        ensure!(!is_watching, "watching adds no load, so there is none to steer");
         let is_purging =
             run.sequencer().open_segments().iter().any(|segment| segment.step.action == SegmentKind::Purge);
         ensure!(!is_purging, "a purge cannot be interrupted; wait for it to end");
@@ -79,16 +82,14 @@ fn ensure_steerable(runs: &mut [TargetRun]) -> Result<()> {
 
 /// A run that ends with its trace must keep that end, and one that ends otherwise must not be cut short by one.
 fn check_ending(run: &TargetRun, streams: &[Stream]) -> Result<()> {
-    if run.has_plan() {
-        return Ok(());
-    }
-    let load = run.sequencer().manual();
+    let is_waiting = run.sequencer().control() == TargetRunMode::Overridden;
+    let (Some(load), false) = (run.sequencer().on_dials(), is_waiting) else { return Ok(()) };
     let will_replay = load::replay_in(streams).is_some();
     ensure!(
         will_replay || load.replay().is_none(),
         "this run ends with its trace; stop it, and begin another"
     );
-    let has_other_end = load.until_steady || run.sequencer().has_duration();
+    let has_other_end = load.has_end();
     ensure!(
         !will_replay || load.replay().is_some() || !has_other_end,
         "a trace would end this run before its own end; stop it, and begin another with --trace"
@@ -98,12 +99,12 @@ fn check_ending(run: &TargetRun, streams: &[Stream]) -> Result<()> {
 
 /// What one stream achieves, where a first rate starts from.
 fn iops_of(history: &TargetHistory, stream: usize) -> f64 {
-    let last = history.measured().rfind(|segment| segment.totals.iops() > 0.0);
-    let is_alone = last.is_none_or(|segment| segment.segment.streams.len() == 1);
+    let last = history.steps.iter().rfind(|step| step.totals.iops() > 0.0);
+    let is_alone = last.is_none_or(|step| step.first.streams.len() == 1);
     if is_alone && history.iops_now() > 0.0 {
         return history.iops_now();
     }
-    last.map_or(1000.0, |segment| segment.totals.over_own_time(stream).iops())
+    last.map_or(1000.0, |step| step.totals.over_own_time(stream).iops())
 }
 
 /// The question to ask before a target is written, if there is one.
@@ -146,16 +147,17 @@ fn weigh_power_state(run: &TargetRun, state: u8) -> Result<Option<String>> {
 /// Adds to the run's limits, on every target. None can be taken back.
 fn require(runs: &mut [TargetRun], focused: usize, typed: &str) -> Result<CommandOutcome> {
     ensure_steerable(runs)?;
-    let required = Requirement::parse_list(typed)?;
+    let required = Limit::parse_list(typed)?;
     if let Some(done) = runs.iter().find(|run| run.sequencer().ending().is_some()) {
         anyhow::bail!(
             "{} has finished, and could not be held to it; give the next run --require",
             done.target.info.name
         );
     }
-    if !runs[focused].has_plan() {
-        for requirement in &required {
-            requirement.check(&[runs[focused].sequencer().manual()], &runs[focused].target.geometry())?;
+    let run = &runs[focused];
+    if let (Some(step), TargetRunMode::Running) = (run.sequencer().on_dials(), run.sequencer().control()) {
+        for limit in &required {
+            plan::check_limit(limit, None, &[step], &run.target.geometry())?;
         }
     }
     for (_, run) in live(runs) {
@@ -203,7 +205,10 @@ impl Steering {
                 Ok(CommandOutcome::Done)
             }
             Command::Skip { sweep } => {
-                ensure!(runs.iter().any(TargetRun::has_plan), "there is no plan, so no step to skip");
+                ensure!(
+                    runs.iter().any(|run| run.sequencer().can_skip()),
+                    "there is no step of a plan to skip"
+                );
                 ensure_steerable(runs)?;
                 tell_all(runs, &SequencerEvent::Skip { sweep });
                 Ok(CommandOutcome::Done)
@@ -294,26 +299,26 @@ impl Steering {
             streams.iter().map(settings).eq(run.dials().iter().map(settings))
         };
         if has_load(&runs[from])
-            && live(runs).all(|(_, run)| run.sequencer().control() == TargetRunMode::Plan || has_load(run))
+            && live(runs).all(|(_, run)| run.sequencer().on_dials().is_none() || has_load(run))
         {
             return Ok(CommandOutcome::Done);
         }
         ensure_steerable(runs)?;
-        for (_, run) in live(runs) {
+        for (_, run) in under_way(runs) {
             check_ending(run, &streams)?;
             check_load(&streams, &run.target.geometry(), run.measurements.checks.facts.thread_per_io)?;
             check_engine(&streams, &run.target, self.ring)?;
         }
-        check_memory(&streams, live(runs).count())?;
+        check_memory(&streams, under_way(runs).count())?;
         if streams.iter().any(Stream::changes_target) {
-            for (target, run) in live(runs) {
+            for (target, run) in under_way(runs) {
                 if let Some(ask) = pass_guard(run)? {
                     self.questions.insert(screen, PendingQuestion::Load { target, streams });
                     return Ok(ask);
                 }
             }
         }
-        for (_, run) in live(runs) {
+        for (_, run) in under_way(runs) {
             run.set_load(streams.clone())?;
         }
         Ok(CommandOutcome::Done)
@@ -322,10 +327,7 @@ impl Steering {
     /// The operator's own load is asked about. A plan's step that the guard refuses ends the plan.
     fn resume(&mut self, screen: ClientId, runs: &mut [TargetRun]) -> Result<CommandOutcome> {
         for (target, run) in live(runs) {
-            let is_manual =
-                matches!(run.sequencer().control(), TargetRunMode::Manual | TargetRunMode::Overridden);
-            if is_manual
-                && run.sequencer().manual().intent().is_some()
+            if run.sequencer().on_dials().is_some_and(|step| step.intent().is_some())
                 && let Some(ask) = pass_guard(run)?
             {
                 self.questions.insert(screen, PendingQuestion::Resume { target });

@@ -3,10 +3,9 @@
 //! It keeps no decisions of its own: each part owns its state, and this only passes things between them.
 //! Targets know nothing of each other, except through a controller that they share.
 
-use super::checks::Checks;
+use super::cache_drop::CacheDrop;
+use super::checks::{self, Checks};
 use super::closing::ClosingTime;
-use super::conclusions;
-use super::criteria::Criteria;
 use super::generator::LoadGenerator;
 use super::load_names::LoadNames;
 use super::measurements::{ClosedSegment, Measurements};
@@ -15,27 +14,28 @@ use super::resume::{Checkpoints, Progress, SyncWait};
 use super::segment_stats::{CutSegment, SegmentStats};
 use super::sensors::Sensors;
 use super::sequencer::{
-    Phase, Preconditions, SegmentCut, SegmentPurpose, SegmentSpec, Sequencer, SequencerAction,
+    Phase, Preconditions, SegmentControl, SegmentDone, SegmentRole, SegmentSpec, Sequencer, SequencerAction,
     SequencerEvent, StopReason,
 };
 use super::settings::{DriveSettings, SettingNews};
-use super::threads;
 use super::verifier::{OwedFinding, Verifier};
 use super::write_checks::WriteChecks;
-use crate::engine::{EndedBy, Engine, ResumePoint, WorkerReport};
-use crate::load::{self, Stream};
-use crate::plan::{DriveEvidence, PlanCursor, Requirement, RequirementJudge};
+use super::{conclusions, threads};
+use crate::engine::{Engine, WorkerReport};
+use crate::load::{self, Limit, MOST_LIMITS, Stream};
+use crate::plan::{DriveEvidence, PlanCursor, SegmentResult, Step, StepGroup};
 use crate::record::{
-    Departure, EventKind, Finding, HoldState, Record, Segment, SegmentEnd, SegmentGoal, SegmentId,
-    SegmentKind, SegmentStop, TICK, TargetRunMode, TargetStatus, TrimMethod,
+    Departure, EventKind, Finding, Found, Purpose, Record, Segment, SegmentId, SegmentKind, SegmentStop,
+    TICK, TargetStatus, TrimMethod,
 };
+use crate::stats::Periods;
 use crate::steady::Steadiness;
 use crate::target::{PurgeMethod, Purged, Purger, Refusal, Target, WriteIntent};
 use crate::telemetry::{HostContention, SharedReading};
-use crate::timeline::{SegmentHistory, TargetHistory};
+use crate::timeline::TargetHistory;
 use crate::trace::TraceShelf;
 use crate::units::Nanos;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::ops::Range;
 use std::task::Poll;
 
@@ -48,8 +48,7 @@ pub struct TargetRunParts {
     pub target: Target,
     pub checks: Checks,
     pub sequencer: Sequencer,
-    pub cursor: Option<PlanCursor>,
-    pub requirements: RequirementJudge,
+    pub cursor: PlanCursor,
     /// `None` for a run with no end, which is not resumed.
     pub checkpoints: Option<Checkpoints>,
     pub seed: u64,
@@ -64,9 +63,10 @@ pub struct TargetRun {
     pub sync_wait: SyncWait,
     sequencer: Sequencer,
     generator: LoadGenerator,
-    criteria: Criteria,
+    cursor: PlanCursor,
     verifier: Verifier,
     write_checks: WriteChecks,
+    cache_drop: CacheDrop,
     settings: DriveSettings,
     purger: Box<dyn Purger>,
     /// `None` too once the run has been stopped in a way that it can go on from.
@@ -84,7 +84,8 @@ impl TargetRun {
         let mut run = Self {
             measurements: Measurements::new(parts.sensors, parts.checks, region, parts.slow_when_watching),
             generator: LoadGenerator::new(parts.engine, parts.traces, parts.seed),
-            criteria: Criteria::new(parts.cursor, parts.requirements, &parts.sequencer),
+            cursor: parts.cursor,
+            cache_drop: CacheDrop::default(),
             verifier: Verifier::new(parts.target.stamped_layout),
             target: parts.target,
             sequencer: parts.sequencer,
@@ -111,41 +112,27 @@ impl TargetRun {
         self.segments_begun = progress.segments_begun;
         self.out.findings_made = progress.findings_made;
         self.verifier = progress.verifier;
-        self.criteria.steady_verdict = progress.steady_verdict;
-        self.criteria.requirements = progress.requirements;
-        let is_emptied = !keeps_data && history.segments.iter().any(SegmentHistory::prepares);
-        self.criteria.has_lost_preconditioning = progress.has_lost_preconditioning || is_emptied;
+
         self.write_checks.resume(progress.has_checked_size);
         self.closing.begin(now);
         self.status.dials.clone_from(&history.status.dials);
-        self.status.progress = self.criteria.progress();
+        self.status.progress = self.cursor.progress();
         self.measurements.checks.faults = progress.faults;
         self.measurements.sensors.resume(now, &progress.health);
         self.measurements.resume_map(history);
         self.settings.inherit(&progress.changed_settings, &self.target);
         let mut cuts = Vec::new();
         for cut in progress.cuts {
-            cuts.extend(self.close_cut_segment(cut, history, keeps_data));
+            cuts.extend(self.close_cut_segment(cut, history));
         }
-        if self.sequencer.resume(progress.at, now, cuts).contains(&SequencerAction::ReadBackDone) {
-            self.verifier.read_back_done();
+        let actions = self.sequencer.resume(progress.at, now, cuts, keeps_data);
+        if let Err(error) = self.carry_out(actions) {
+            self.refuse(&error);
         }
         if *self.sequencer.phase() == Phase::Waiting {
             self.verifier.resumed(!keeps_data);
-            match &mut self.criteria.cursor {
-                Some(cursor) if self.sequencer.has_plan() => {
-                    cursor.add_gap();
-                    cursor.depart(Departure::Resumed, gap);
-                }
-                _ => self.state(Finding::departure(Departure::Resumed, gap)),
-            }
-            if !keeps_data {
-                self.criteria.lose_fresh_file("it was made anew and written out after the gap");
-            }
-            if is_emptied {
-                let message = "not preconditioned: the target was made anew after the gap";
-                self.criteria.depart(Departure::NotPreconditioned, message);
-            }
+            self.cursor.depart(Departure::Resumed, gap);
+            self.cursor.add_gap(keeps_data);
         }
         self.told = None;
         self.tell();
@@ -156,31 +143,36 @@ impl TargetRun {
         &mut self,
         cut: CutSegment,
         history: &TargetHistory,
-        keeps_data: bool,
-    ) -> Option<SegmentCut> {
-        let id = cut.last_second.segment;
+    ) -> Option<(SegmentId, SegmentDone)> {
+        let id = cut.end.segment;
         let open = self.sequencer.open_segments().iter().find(|segment| segment.id == id)?.clone();
         let recorded = history.segments.get(id)?;
+        self.out.figures.insert(id, recorded.clone());
         if recorded.stop.is_none() {
-            cut.close(recorded.warnings.clone(), &mut self.out);
+            cut.close(
+                checks::warnings_of_cut_segment(&recorded.warnings, &open.step.streams, &cut.end),
+                &mut self.out,
+            );
         }
         if !self.awaited_verdicts().is_empty()
             && let Some(finding) = conclusions::unfinished_io(&cut)
         {
             self.state(finding);
         }
-        let mut result = cut.result;
-        let span = result.totals.span;
         let workers = cut.workers.as_deref().unwrap_or_default();
-        self.verifier.segment_ended(&open.step, Some(workers), &result.totals, &self.target.geometry());
-        result.warnings = recorded.warnings.iter().map(|warning| warning.code).collect();
-        self.criteria.add_segment(&open, recorded.segment.power_state, result, &self.sequencer);
-        Some(SegmentCut {
-            segment: id,
-            ended_by: cut.ended_by,
-            done: ResumePoint::of(span, workers),
-            fills: if keeps_data { cut.fills } else { 0.0 },
-        })
+        self.verifier.segment_ended(&open.step, Some(workers), &cut.end.totals, &self.target.geometry());
+        self.hand_in_figures(&open, cut.periods);
+        Some((id, cut.done))
+    }
+
+    /// Gives the plan what a segment's records add up to, now that it is over.
+    fn hand_in_figures(&mut self, segment: &SegmentControl, periods: Vec<Periods>) {
+        if let Some(figures) = self.out.figures.remove(&segment.id)
+            && segment.role == SegmentRole::Measured
+            && segment.step.action.is_measured()
+        {
+            self.cursor.add_segment(SegmentResult { figures, periods });
+        }
     }
 
     /// Saves a checkpoint, if anything has been recorded that one must match.
@@ -195,7 +187,7 @@ impl TargetRun {
     /// `closing` is a segment that has left the aggregator, and that the other parts have not been told of yet.
     fn save_checkpoint(&mut self, closing: Option<&mut SegmentStats>) {
         self.take_plan_records();
-        let calls = self.criteria.cursor.as_mut().map(PlanCursor::take_log).unwrap_or_default();
+        let calls = self.cursor.take_log();
         let now = self.now();
         let Some(checkpoints) = &mut self.checkpoints else { return };
         checkpoints.add_calls(&calls);
@@ -210,9 +202,7 @@ impl TargetRun {
             faults: self.measurements.checks.faults.clone(),
             health: self.measurements.sensors.baseline(),
             changed_settings: self.settings.changed(),
-            steady_verdict: self.criteria.steady_verdict.clone(),
-            has_lost_preconditioning: self.criteria.has_lost_preconditioning,
-            requirements: self.criteria.requirements.clone(),
+
             has_checked_size: self.write_checks.has_checked_size(),
         };
         let checkpoint = checkpoints.finish(&progress, self.verifier.written());
@@ -266,10 +256,6 @@ impl TargetRun {
         self.segments_begun > 0 || self.write_checks.has_written()
     }
 
-    pub fn has_plan(&self) -> bool {
-        self.sequencer.has_plan()
-    }
-
     pub fn has_controller(&self) -> bool {
         self.settings.has_controller()
     }
@@ -278,11 +264,13 @@ impl TargetRun {
         self.settings.plan_sets_power_state
     }
 
-    /// The load that the dials start from: a plan's step, without its ends.
+    /// The load that the dials start from: the one that ran last, without the ends that a plan gave it.
     pub fn dials(&self) -> Vec<Stream> {
-        let shows_plan = self.sequencer.control() == TargetRunMode::Plan && !self.status.dials.is_empty();
-        if !shows_plan {
-            return self.sequencer.manual_streams(self.now());
+        if let Some(streams) = self.sequencer.streams_on_dials(self.now()) {
+            return streams;
+        }
+        if self.status.dials.is_empty() {
+            return vec![Stream::default()];
         }
         self.status.dials.iter().map(|stream| Stream { scan: None, ..stream.without_times() }).collect()
     }
@@ -323,6 +311,9 @@ impl TargetRun {
             self.sequencer = before;
             return Err(error);
         }
+        if let Some(step) = before.on_dials() {
+            self.verifier.dialled_away(step, &streams);
+        }
         self.status.dials = streams;
         Ok(())
     }
@@ -340,9 +331,12 @@ impl TargetRun {
     }
 
     /// From the step that is under way on.
-    pub fn require(&mut self, more: &[Requirement], typed: &str) -> Result<()> {
-        self.criteria.requirements.leave_all_but(self.sequencer.manual(), self.settings.power_state());
-        self.criteria.requirements.require(more)?;
+    pub fn require(&mut self, more: &[Limit], typed: &str) -> Result<()> {
+        ensure!(
+            self.cursor.required_count() + more.len() <= MOST_LIMITS,
+            "the run would have more than the limit of {MOST_LIMITS} limits"
+        );
+        self.cursor.require(more);
         self.note(EventKind::Operator, format!("now required: {typed}"));
         self.tell();
         Ok(())
@@ -408,6 +402,14 @@ impl TargetRun {
         self.handle(SequencerEvent::End(StopReason::Failed(why)));
     }
 
+    fn vanish(&mut self, why: String) {
+        self.note(EventKind::Error, &why);
+        if self.sequencer.hurried_since().is_none() {
+            self.state(conclusions::removed(&why));
+        }
+        self.handle(SequencerEvent::End(StopReason::Vanished(why)));
+    }
+
     fn refuse(&mut self, error: &anyhow::Error) {
         let why = format!("{error:#}");
         self.note(EventKind::Error, &why);
@@ -421,10 +423,15 @@ impl TargetRun {
         if is_interrupted && !self.has_concluded() && self.sequencer.open_segments().is_empty() {
             self.save_last_checkpoint(None);
         }
-        for action in self.sequencer.handle(self.now(), event) {
+        let actions = self.sequencer.handle(self.now(), event);
+        self.carry_out(actions)
+    }
+
+    fn carry_out(&mut self, actions: Vec<SequencerAction>) -> Result<()> {
+        for action in actions {
             match action {
                 SequencerAction::FetchStep => {
-                    if self.criteria.needs_smart() {
+                    if self.cursor.needs_smart() {
                         self.measurements.sensors.ask_for_smart(self.now());
                     }
                 }
@@ -434,18 +441,20 @@ impl TargetRun {
                     self.handle(SequencerEvent::ReadBackChosen(read_back.map(Box::new)));
                 }
                 // `answer_sequencer` works at it for as long as that phase lasts.
-                SequencerAction::Prepare(_) => {}
+                SequencerAction::Prepare(_) => self.cache_drop = CacheDrop::default(),
                 SequencerAction::Start(spec) => {
                     self.start(&spec).inspect_err(|_| self.end_writing_if_idle())?;
                 }
                 SequencerAction::StopLoad => self.stop_load(),
                 SequencerAction::ReadBackDone => self.verifier.read_back_done(),
-                SequencerAction::FinishStep { step, stop, leave_sweep } => {
-                    self.verifier.step_ended(&step, stop.is_cut_short() || stop == SegmentStop::Backlog);
-                    self.criteria.finish_step(&step, stop, leave_sweep);
+                SequencerAction::ForgoReadBack => self.verifier.forgo_read_back(),
+                SequencerAction::FinishStep(finished) => {
+                    self.emit(Record::StepEnd { step: finished.id, stop: finished.stop });
+                    self.verifier.step_ended(&finished);
+                    self.cursor.finish_step(&finished);
                 }
                 SequencerAction::Note(kind, message) => self.note(kind, message),
-                SequencerAction::Depart(code, message) => self.criteria.depart(code, message),
+                SequencerAction::Depart(code, message) => self.cursor.depart(code, message),
                 SequencerAction::Conclude(reason) => self.conclude(&reason),
             }
         }
@@ -467,15 +476,14 @@ impl TargetRun {
             return false;
         }
         let smart_gap = self.measurements.sensors.take_smart_gap();
-        let drive = self.drive_evidence(smart_gap);
-        let Some(cursor) = &mut self.criteria.cursor else { return false };
-        let assignment = cursor.next(&drive);
-        self.status.progress = cursor.progress();
-        if cursor.take_stated_integrity() {
-            self.verifier.stated();
-        }
+        let next = self.cursor.next(&self.drive_evidence(smart_gap));
+        self.take_plan_records();
+        self.status.progress = self.cursor.progress();
         self.wait_for_sync();
-        self.handle(SequencerEvent::StepChosen(assignment.map(Box::new)));
+        self.handle(match next {
+            Some(next) => SequencerEvent::StepChosen(Box::new(next)),
+            None => SequencerEvent::End(StopReason::PlanDone(self.cursor.describe_end().into())),
+        });
         true
     }
 
@@ -486,6 +494,10 @@ impl TargetRun {
             &self.measurements.sensors.log,
             smart_gap,
         )
+    }
+
+    fn is_telemetry_off(&self) -> bool {
+        self.cursor.group().is_some_and(|group| group.telemetry_off)
     }
 
     fn prepare(&mut self, needs: Preconditions) -> bool {
@@ -503,7 +515,11 @@ impl TargetRun {
         if !cache_is_ready {
             return false;
         }
-        match self.settings.hold_power_state(needs.power_state, &self.target) {
+        let mut readiness = self.settings.hold_power_state(needs.power_state, &self.target);
+        if needs.drops_cache && matches!(readiness, Poll::Ready(Ok(()))) {
+            readiness = self.cache_drop.poll(&mut self.target);
+        }
+        match readiness {
             Poll::Pending => return false,
             Poll::Ready(Ok(())) => {}
             Poll::Ready(Err(error)) => {
@@ -511,7 +527,7 @@ impl TargetRun {
                 return true;
             }
         }
-        if needs.intent.is_some() && !self.criteria.is_telemetry_off() {
+        if needs.intent.is_some() && !self.is_telemetry_off() {
             self.measurements.sensors.read_before_writes(self.now());
             self.take_sensors();
             if self.measurements.sensors.awaits_first_reading(self.now()) {
@@ -566,13 +582,10 @@ impl TargetRun {
         let id = self.segments_begun;
         let load = self.generator.open(id, step, &mut self.target)?;
         let trim_method = load.trim_method;
-        let replaced_hold = if load.holds_latency() { self.hold_finding() } else { None };
-        let baseline = self.measurements.baseline(self.criteria.is_unprepared());
+
+        let baseline = self.measurements.baseline(self.cursor.group().is_some_and(StepGroup::is_unprepared));
         let started = self.generator.start(load, spec, self.verifier.written())?;
         self.segments_begun += 1;
-        if let Some(finding) = replaced_hold {
-            self.state(finding);
-        }
 
         let segment = self.describe_segment(id, started.at, spec, trim_method);
         let geometry = self.target.geometry();
@@ -580,10 +593,10 @@ impl TargetRun {
         let elapsed = spec.resume.elapsed;
         let mut stats = SegmentStats::new(segment.clone(), started.workers, written_region);
         stats.count_periods(&spec.periods, elapsed, step.duration.unwrap_or(Nanos::NEVER - elapsed));
-        self.measurements.segment_begins(stats, baseline, self.criteria.is_telemetry_off());
+        self.measurements.segment_begins(stats, baseline, self.is_telemetry_off());
         self.write_checks.segment_begins(step, started.at);
-        self.verifier.segment_begins(step, elapsed > Nanos::ZERO, &geometry);
-        if !step.streams.is_empty() {
+        self.verifier.segment_begins(step, &geometry);
+        if !step.streams.is_empty() && spec.role != SegmentRole::ReadBack {
             self.status.dials.clone_from(&step.streams);
         }
         if let Some(purge) = purge {
@@ -605,23 +618,27 @@ impl TargetRun {
         let power_state = self.settings.power_state();
         let mut label = self.load_names.label(step);
         let mut goal = step.goal(&self.target.geometry());
-        if spec.purpose == SegmentPurpose::Manual {
-            if let Some(state) = power_state
-                && step.streams.len() == 1
-            {
-                label = format!("PS{state}");
-            }
-            let played = spec.resume.replayed.unwrap_or_default().time;
-            let trace_time_left = step.replay().and_then(|replay| replay.time_left(played));
-            goal = SegmentGoal { steady: step.until_steady, duration: trace_time_left, bytes: None };
+        if let (Purpose::Dialled, SegmentRole::Measured, Some(state)) = (spec.purpose, spec.role, power_state)
+            && step.streams.len() == 1
+        {
+            label = format!("PS{state}");
         }
+        let played = spec.resume.replayed.unwrap_or_default().time;
+        if let Some(left) =
+            step.replay().and_then(|replay| replay.time_left(played)).filter(|_| step.ends_with_first)
+        {
+            goal.duration = goal.duration.min(Some(left + step.longest_delay()));
+        }
+        let rule = step.steady_rule();
         Segment {
             id,
+            step: spec.step_id,
+            purpose: spec.purpose,
             start,
             action: step.action,
             label,
             streams: step.streams.clone(),
-            rule: self.criteria.steady_rule(step),
+            rule: if self.cursor.is_unprepared() { rule.without_preconditioning() } else { rule },
             goal,
             place: spec.place.clone(),
             power_state,
@@ -650,24 +667,11 @@ impl TargetRun {
         self.write_checks.abandon_size_check();
         self.target.close();
         self.measurements.finish(now, &mut self.out);
-        let mut is_cut_short = *reason != StopReason::PlanDone;
-        if let Some(load) = self.sequencer.own_load() {
-            let has_not_begun = self.has_plan() || !self.has_begun();
-            let has_end = load.ends_by_itself() || self.sequencer.deadline().is_some() || has_not_begun;
-            self.verifier.step_ended(load, has_end && reason.is_abrupt());
-            is_cut_short = if reason.is_interruption() { has_end } else { !reason.is_planned() };
-        }
         let smart_gap = Some("the run ended before SMART was read again".into());
         let drive = self.drive_evidence(smart_gap);
-        if let Some(cursor) = &mut self.criteria.cursor {
-            cursor.abandon(&reason.to_string(), &drive);
-            if cursor.take_stated_integrity() {
-                self.verifier.stated();
-            }
-        }
+        self.cursor.conclude(&reason.to_string(), &drive);
         self.take_plan_records();
-        let mut findings = self.criteria.take_verdicts(reason, is_cut_short);
-        findings.extend(self.measurements.checks.faults.finding());
+        let mut findings = Vec::from_iter(self.measurements.checks.faults.finding());
         findings.extend(conclusions::integrity(&self.verifier, &drive));
         if let StopReason::Refused(why) = reason {
             findings.push(Finding::no_verdict(format!("a load could not begin: {why}")));
@@ -694,7 +698,7 @@ impl TargetRun {
         }
         self.settings.close();
         self.take_setting_news();
-        self.measurements.sensors.log.record_last();
+        self.measurements.sensors.record_last();
         self.handle(SequencerEvent::Closed);
         true
     }
@@ -718,7 +722,9 @@ impl TargetRun {
             self.generator.add_report(&report);
         }
         for fault in self.measurements.add_report(report, &mut self.out) {
-            if fault.is_fatal {
+            if fault.kind.is_of_removal() {
+                self.vanish(fault.message);
+            } else if fault.kind.is_fatal() {
                 self.fail(fault.message);
             } else {
                 self.note(EventKind::Error, fault.message);
@@ -770,23 +776,9 @@ impl TargetRun {
         }
     }
 
-    /// Where a hold stood, for when its segment ends or is replaced by another that holds.
-    fn hold_finding(&self) -> Option<Finding> {
-        let governor = self.generator.governor()?;
-        let stats = self.measurements.aggregator.segment(governor.segment)?;
-        let is_passing_dial = stats.segment.place.is_none()
-            && governor.state() == HoldState::Searching
-            && self.sequencer.ending().is_none()
-            && stats.ended_by() == EndedBy::Request;
-        if is_passing_dial || !stats.segment.action.is_measured() {
-            return None;
-        }
-        Some(governor.finding())
-    }
-
     fn review_second(&mut self) {
         if self.measurements.checks.is_drive_gone() && self.sequencer.hurried_since().is_none() {
-            self.fail("the drive has been removed".into());
+            self.vanish("the drive has been removed".into());
         }
         self.check_power_state();
         let Some(segment) = self.sequencer.running().map(|running| running.id) else { return };
@@ -804,7 +796,7 @@ impl TargetRun {
         {
             let message =
                 format!("the drive was found in power state {seen} during a step in power state {planned}");
-            self.criteria.depart(Departure::PowerState, message);
+            self.cursor.depart(Departure::PowerState, message);
         }
     }
 
@@ -813,6 +805,7 @@ impl TargetRun {
         let stats = self.measurements.aggregator.latest()?;
         match stats.steady.as_ref()?.judge.steadiness() {
             Steadiness::Steady if step.until_steady => Some(SegmentStop::Steady),
+            Steadiness::OnlyFlat if step.until_steady => Some(SegmentStop::Finished),
             Steadiness::GaveUp if step.until_steady => Some(SegmentStop::GaveUp),
             _ if step.max_backlog.is_some_and(|limit| stats.behind() >= limit) => Some(SegmentStop::Backlog),
             _ if step.ends_with_first && stats.has_ended_stream() => Some(SegmentStop::Finished),
@@ -822,8 +815,8 @@ impl TargetRun {
 
     fn take_sensors(&mut self) {
         while let Some(sensed) = self.measurements.poll_sensors(self.now()) {
-            let adds_load =
-                self.sequencer.control() != TargetRunMode::Watching || self.measurements.sensors.must_poll;
+            let is_watching = self.sequencer.unfinished_steps().any(|step| step.action == SegmentKind::Watch);
+            let adds_load = !is_watching || self.measurements.sensors.must_poll;
             let may_stop =
                 self.sequencer.hurried_since().is_none() && !self.sequencer.open_segments().is_empty();
             if let Some(why) = sensed.too_hot
@@ -839,10 +832,10 @@ impl TargetRun {
         for news in std::mem::take(&mut self.settings.news) {
             match news {
                 SettingNews::Finding(message) => {
-                    self.state(Finding::new("write_cache", message));
+                    self.state(Finding::new(Found::WriteCache, message));
                 }
                 SettingNews::Event(kind, message) => self.note(kind, message),
-                SettingNews::Departure(code, message) => self.criteria.depart(code, message),
+                SettingNews::Departure(code, message) => self.cursor.depart(code, message),
                 SettingNews::Changed if self.sequencer.ending().is_none() => {
                     self.measurements.sensors.read_now(true);
                 }
@@ -854,10 +847,9 @@ impl TargetRun {
                 }
             }
         }
-        let runs_step =
-            self.sequencer.running().is_some_and(|segment| segment.purpose == SegmentPurpose::Step);
+        let runs_step = self.sequencer.running().is_some_and(|segment| segment.role == SegmentRole::Measured);
         if runs_step && self.settings.is_cache_off_unasked() {
-            self.criteria.depart(
+            self.cursor.depart(
                 Departure::WriteCacheOff,
                 "another target on the same drive had its write cache turned off",
             );
@@ -872,11 +864,10 @@ impl TargetRun {
             Some(Ok(Purged { method, shortfall })) => {
                 self.verifier.purged();
                 self.measurements.checks.facts.has_holes = self.target.has_holes();
-                let is_true = shortfall.is_none() && method != PurgeMethod::FreshFile;
-                let finding = Finding::new("purge", method.describe()).with("method", method);
-                self.state(finding.with("true_purge", is_true));
+                let true_purge = shortfall.is_none() && method != PurgeMethod::FreshFile;
+                self.state(Finding::new(Found::Purge { method, true_purge }, method.describe()));
                 if let Some(why) = shortfall {
-                    self.criteria.depart(
+                    self.cursor.depart(
                         Departure::NoTruePurge,
                         format!("no true purge, since {why}: {}", method.describe()),
                     );
@@ -909,11 +900,6 @@ impl TargetRun {
     }
 
     fn close_segment(&mut self, id: SegmentId) {
-        if self.generator.governor().is_some_and(|governor| governor.segment == id)
-            && let Some(finding) = self.hold_finding()
-        {
-            self.state(finding);
-        }
         self.measurements.sensors.segment_ends();
         self.take_sensors();
         let now = self.now();
@@ -922,8 +908,7 @@ impl TargetRun {
         let (Some(open), Some(ClosedSegment { mut stats, warnings, core_waits })) = (open, closed) else {
             return;
         };
-        let ended_by = stats.ended_by();
-        let stop = self.sequencer.stop_of(&open, now, ended_by);
+        let stop = self.sequencer.stop_of(&open, now, stats.ended_by());
         let is_last_open = self.sequencer.open_segments().len() == 1;
         if is_last_open && self.sequencer.ending().is_some_and(StopReason::is_interruption) {
             self.save_last_checkpoint(Some(&mut stats));
@@ -931,7 +916,7 @@ impl TargetRun {
         let geometry = self.target.geometry();
         let workers = stats.job_ends().and(stats.progress());
         self.verifier.segment_ended(&open.step, workers.as_deref(), &stats.totals, &geometry);
-        if open.purpose == SegmentPurpose::ThreadTrial && stop == SegmentStop::Finished {
+        if open.role == SegmentRole::ThreadTrial && stop == SegmentStop::Finished {
             let choice = threads::after_trial(
                 &open.step.streams,
                 &stats.totals,
@@ -941,19 +926,20 @@ impl TargetRun {
             );
             self.handle(SequencerEvent::TrialJudged { segment: id, choice });
         }
-        let result = stats.take_result(warnings.iter().map(|warning| warning.code).collect());
-        if open.purpose == SegmentPurpose::Manual {
-            self.criteria.add_steadiness(&stats.segment, &result, &geometry);
-        }
-        self.criteria.add_segment(&open, stats.segment.power_state, result, &self.sequencer);
-        let done = ResumePoint::of(stats.totals.span, workers.as_deref().unwrap_or_default());
-        self.emit(Record::End(SegmentEnd { segment: id, stop, totals: stats.totals, warnings }));
-        self.handle(SequencerEvent::SegmentEnded { segment: id, ended_by, done });
+        self.emit(Record::End(stats.end_record(stop, warnings)));
+        self.hand_in_figures(&open, std::mem::take(&mut stats.periods));
+        let done = stats.done(stats.totals.span, workers.as_deref());
+        self.handle(SequencerEvent::SegmentEnded { segment: id, done });
         self.end_writing_if_idle();
     }
 
     fn take_plan_records(&mut self) {
-        self.out.push_all(self.now(), self.criteria.take_plan_records());
+        for record in self.cursor.take_records() {
+            if matches!(&record, Record::Finding(finding) if matches!(finding.found, Found::Integrity(_))) {
+                self.verifier.stated();
+            }
+            self.emit(record);
+        }
     }
 
     /// Sends out the parts' news, and the status if that has changed.
@@ -972,8 +958,12 @@ impl TargetRun {
     }
 
     fn awaited_verdicts(&self) -> Vec<String> {
-        let load = self.sequencer.own_load().unwrap_or(self.sequencer.manual());
-        let will_verify = load.checks_data() && !self.has_concluded();
-        self.criteria.awaited(will_verify || self.verifier.unstated() == OwedFinding::Verdict)
+        let mut kinds = self.cursor.awaited();
+        let is_verifying = self.sequencer.unfinished_steps().any(Step::checks_data)
+            || self.verifier.unstated() == OwedFinding::Verdict;
+        if is_verifying && !kinds.iter().any(|kind| kind == "integrity") {
+            kinds.push("integrity".into());
+        }
+        kinds
     }
 }

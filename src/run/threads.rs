@@ -2,6 +2,7 @@
 
 use super::checks::{TargetFacts, is_out_of_cpu};
 use crate::load::{Geometry, Stream, check_load};
+use crate::marks::{self, Mark};
 use crate::stats::Totals;
 use crate::units::Nanos;
 use std::collections::BTreeMap;
@@ -42,6 +43,7 @@ pub fn after_trial(
         chosen[index].threads += more;
         if more > 0 && check_load(&chosen, geometry, false).is_ok() {
             spare_cores -= more;
+            marks::hit(Mark::ThreadsAdded);
             has_added = true;
         } else {
             chosen[index].threads = stream.threads;

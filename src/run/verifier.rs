@@ -3,10 +3,11 @@
 use super::sequencer::ReadBack;
 use crate::engine::{JobProgress, WorkerReport, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Pattern, Region, Stream, WorkAmount};
+use crate::marks::{self, Mark};
 use crate::payload::stamp::{self, Stamp};
-use crate::plan::{IntegrityCounts, Step};
-use crate::record::SegmentKind;
-use crate::stats::Totals;
+use crate::plan::{FinishedStep, IntegrityCounts, Step};
+use crate::record::{Purpose, SegmentStop};
+use crate::stats::{StreamStats, Totals};
 use crate::units::{Bytes, Percent};
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
@@ -38,8 +39,6 @@ pub struct Verifier {
     doubtful_bytes: u64,
     unstated: OwedFinding,
     has_stated: bool,
-    /// A stream that reads back as it goes was broken off before it had read its last writes.
-    has_unread_tail: bool,
 }
 
 /// One region, or with a stride one for each thread.
@@ -63,7 +62,6 @@ impl Verifier {
             doubtful_bytes: 0,
             unstated: OwedFinding::Nothing,
             has_stated: false,
-            has_unread_tail: false,
         }
     }
 
@@ -113,20 +111,8 @@ impl Verifier {
         }
     }
 
-    /// `goes_on` says that the step has run before this segment.
-    pub fn segment_begins(&mut self, step: &Step, goes_on: bool, geometry: &Geometry) {
+    pub fn segment_begins(&mut self, step: &Step, geometry: &Geometry) {
         self.note_asked(step);
-        if self.has_unread_tail && step.intent().is_some() {
-            self.has_unread_tail = false;
-            // One that also reads begins its order anew, and so does not know where it was.
-            let reads_tail = |stream: &Stream| goes_on && stream.reads_back_as_it_goes() && !stream.reads();
-            if !step.streams.iter().any(reads_tail) {
-                self.add_gap(
-                    "after a pause or a dial, blocks may have been written over before they were read back"
-                        .into(),
-                );
-            }
-        }
         for stream in step.streams.iter().filter(|stream| stream.changes_target() && !stream.verify) {
             let blocks = stream.sizes.iter().map(|size| size.block);
             let mut sizes = blocks.chain([stream.block]).chain(stream.align);
@@ -146,7 +132,9 @@ impl Verifier {
         let unstamped = tally.operations.read.bytes.saturating_sub(explained);
         self.doubtful_bytes += report.read_doubtful_bytes;
         self.found.trimmed_bytes += report.read_trimmed_bytes;
-        self.found.verified_bytes += tally.verified_bytes;
+        if !stream.buffered {
+            self.found.verified_bytes += tally.verified_bytes;
+        }
         self.found.bad_blocks += tally.bad_blocks;
         self.found.unstamped_bytes += unstamped;
         // A mixed load also reads the blocks that it has not written yet.
@@ -173,6 +161,9 @@ impl Verifier {
         }
         let has_written = stream.writes() && blocks.iter().any(|each| each.count > 0);
         for (stream, tally) in step.streams.iter().zip(&totals.streams) {
+            if stream.verify && stream.buffered {
+                self.add_buffered_reads(step, stream, tally, geometry);
+            }
             for region in regions_of(stream, geometry) {
                 if tally.verified_bytes > 0 {
                     self.unread.retain(|unread| !unread.overlaps(region));
@@ -184,11 +175,23 @@ impl Verifier {
         if workers.is_some_and(|workers| workers.iter().all(|worker| worker.has_read_back)) {
             return;
         }
-        self.has_unread_tail |= stream.reads_back_as_it_goes() && step.action != SegmentKind::Warmup;
+
         if has_written && step.read_back {
             self.owe(stream, blocks);
         } else if stream.changes_target() && workers.is_none() {
             self.add_gap("some writes were still in flight at the end".into());
+        }
+    }
+
+    /// The page cache was dropped before them, so each block came from the drive once, unless the load wrote it.
+    fn add_buffered_reads(&mut self, step: &Step, stream: &Stream, tally: &StreamStats, geometry: &Geometry) {
+        if !stream.writes() {
+            let region_bytes = regions_of(stream, geometry).iter().map(|region| region.len).sum();
+            self.found.verified_bytes += tally.verified_bytes.min(region_bytes);
+        } else if stream.reads() && !step.read_back {
+            self.add_gap(
+                "the page cache answered the reads of what the load wrote; add read_back = true".into(),
+            );
         }
     }
 
@@ -244,22 +247,37 @@ impl Verifier {
         self.owed.pop_front();
     }
 
-    /// A step, or a load that was steered by hand, will not be run or read back any further.
-    pub fn step_ended(&mut self, step: &Step, cut_short: bool) {
-        self.has_unread_tail = false;
-        // A step may have had no segment at all.
-        self.note_asked(step);
-        if cut_short && step.verifies() {
-            self.add_gap(format!("\"{}\" was cut short", step.label()));
+    /// What is owed will not be read.
+    pub fn forgo_read_back(&mut self) {
+        if let Some(owed) = self.owed.front() {
+            self.add_gap(format!("what \"{}\" wrote was not all read back", owed.stream.describe()));
         }
-        if !self.owed.is_empty() {
-            self.owed.clear();
-            self.add_gap(format!("what \"{}\" wrote was not all read back", step.label()));
+        self.owed.clear();
+    }
+
+    /// `streams` are to take the place of a step that was to run to an end.
+    pub fn dialled_away(&mut self, step: &Step, streams: &[Stream]) {
+        if step.has_end() && step.checks_data() && !streams.iter().any(|stream| stream.verify) {
+            self.add_gap("verifying was turned off before the end".into());
+        }
+    }
+
+    pub fn step_ended(&mut self, finished: &FinishedStep) {
+        let FinishedStep { step, stop, .. } = finished;
+        // A step may have had no segment at all.
+        if finished.purpose != Purpose::Dialled {
+            self.note_asked(step);
+        }
+        // A dialled load that takes its place goes on with its work.
+        let is_cut_short =
+            *stop != SegmentStop::Changed && (stop.is_cut_short() || *stop == SegmentStop::Backlog);
+        if is_cut_short && step.verifies() {
+            self.add_gap(format!("\"{}\" was cut short", step.label()));
         }
     }
 
     fn add_gap(&mut self, gap: String) {
-        if self.found.gaps.len() < GAP_LIMIT {
+        if self.found.gaps.len() < GAP_LIMIT && !self.found.gaps.contains(&gap) {
             self.found.gaps.push(gap);
         }
     }
@@ -270,6 +288,7 @@ impl Verifier {
             found.gaps.push(format!("{} that was to be checked had no stamp", Bytes(self.unchecked_bytes)));
         }
         if self.doubtful_bytes > 0 {
+            marks::hit(Mark::DoubtAfterGap);
             found.gaps.push(format!(
                 "{} did not hold what was written before the run was cut off, which may not be the drive's fault",
                 Bytes(self.doubtful_bytes)

@@ -4,6 +4,7 @@
 //! does not make a sound drive look stuck.
 
 use super::sequencer::DrainTimeout;
+use crate::marks::{self, Mark};
 use crate::record::{EventKind, Record, TICK, Tick};
 use crate::units::{Nanos, show};
 
@@ -101,6 +102,7 @@ impl Watchdog {
         } else {
             Some("a thread of the load is stuck in the kernel, and does not answer".into())
         };
+        marks::hit(Mark::GaveUpOnDrive);
         Some(GiveUp { failure })
     }
 }

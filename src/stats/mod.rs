@@ -21,7 +21,7 @@ mod workload;
 pub use gauge::{Gauge, Gauges};
 pub use histogram::{Histogram, HistogramRecorder};
 pub use knee::{KNEE_SHARE, Knee};
-pub use metric::Metric;
+
 pub use periods::{Period, Periods};
 pub use position::{MAP_PARTS, PartFinder, PartStats, PositionMap};
 pub use scan::ScanResult;

@@ -19,7 +19,7 @@ pub struct Periods {
     pub whole: Vec<Period>,
     /// What came after the last whole period, such as the I/Os in flight at the end, together with that period.
     /// Alone it could be too short to judge.
-    pub endings: Vec<Period>,
+    pub ending: Option<Period>,
     /// All that comes later than this many periods is counted as one.
     limit: usize,
     /// The first period that has been added to since [`Periods::take_changed`].
@@ -33,7 +33,7 @@ impl Periods {
         Self {
             length,
             whole: Vec::new(),
-            endings: Vec::new(),
+            ending: None,
             limit: (duration.0 / length.0) as usize,
             changed_from: None,
         }
@@ -60,7 +60,7 @@ impl Periods {
 
     /// The same series with no figures.
     pub fn emptied(&self) -> Self {
-        Self { whole: Vec::new(), endings: Vec::new(), ..*self }
+        Self { whole: Vec::new(), ending: None, ..*self }
     }
 
     /// Adds another segment of the same step.
@@ -92,12 +92,6 @@ impl Periods {
             totals.merge(&part.totals);
         }
         totals.span = span - Nanos(self.length.0 * (count as u64 - 1));
-        self.endings.push(Period { absent_streams: absent_from(span - totals.span, span), totals });
-    }
-
-    /// Adds a later round of the same step. Both are closed.
-    pub fn append(&mut self, later: &Self) {
-        self.whole.extend_from_slice(&later.whole);
-        self.endings.extend_from_slice(&later.endings);
+        self.ending = Some(Period { absent_streams: absent_from(span - totals.span, span), totals });
     }
 }

@@ -79,6 +79,9 @@ pub struct StreamStats {
     pub blank: u64,
     pub verified_bytes: u64,
     pub bad_blocks: u64,
+    /// With a schedule: the I/Os that it wanted done, and those that were done too long after its end.
+    pub due_ios: u64,
+    pub late_ios: u64,
     /// The furthest that a replay fell behind its trace.
     pub lag: Nanos,
     /// A trace's I/Os that lay beyond the region, and those that did not fit its sectors.
@@ -139,6 +142,8 @@ impl StreamStats {
             (&mut self.blank, other.blank),
             (&mut self.verified_bytes, other.verified_bytes),
             (&mut self.bad_blocks, other.bad_blocks),
+            (&mut self.due_ios, other.due_ios),
+            (&mut self.late_ios, other.late_ios),
             (&mut self.folded, other.folded),
             (&mut self.resized, other.resized),
         ] {

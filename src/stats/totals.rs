@@ -1,7 +1,7 @@
 //! All that one target did over a stretch of time.
 
 use super::{Gauges, StreamStats};
-use crate::load::Operation;
+use crate::load::{IoKind, Operation};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +63,16 @@ impl Totals {
             alone.operations[operation].merge(&tally.operations[operation]);
         }
         Self { streams: vec![alone], ..*self }
+    }
+
+    /// The same for flushes too, which then stand where writes would.
+    pub fn of_kind(&self, kind: IoKind) -> Self {
+        let IoKind::Data(operation) = kind else {
+            let mut alone = StreamStats::default();
+            alone.operations.write.latency = self.all().flush;
+            return Self { streams: vec![alone], ..*self };
+        };
+        self.of_operation(operation)
     }
 
     pub fn sum(&self, of: impl Fn(&StreamStats) -> u64) -> u64 {

@@ -4,7 +4,7 @@ use crate::load::PerOperation;
 use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
 
-/// Past this many, the least busy are counted together.
+/// Past this many, the least busy are counted together by name, and past twice as many all together.
 const ISSUER_LIMIT: usize = 32;
 const OTHER_ISSUERS: &str = "others";
 
@@ -37,11 +37,11 @@ pub struct SizeClass {
     pub bytes: u64,
 }
 
-/// The threads of one name.
+/// A process's threads of one name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Issuer {
     pub name: String,
-    /// That of the latest. `None` for several names together.
+    /// `None` for several processes together.
     pub pid: Option<u32>,
     pub ios: u64,
     pub bytes: u64,
@@ -112,16 +112,22 @@ impl Workload {
         for issuer in more {
             self.add_issuer(issuer);
         }
-        self.issuers.sort_by_key(|issuer| std::cmp::Reverse(issuer.ios));
-        for least in self.issuers.split_off(self.issuers.len().min(ISSUER_LIMIT)) {
+        for least in self.take_least_busy(ISSUER_LIMIT) {
+            self.add_issuer(Issuer { pid: None, ..least });
+        }
+        for least in self.take_least_busy(2 * ISSUER_LIMIT) {
             self.add_issuer(Issuer { name: OTHER_ISSUERS.into(), pid: None, ..least });
         }
     }
 
+    fn take_least_busy(&mut self, kept: usize) -> Vec<Issuer> {
+        self.issuers.sort_by_key(|issuer| std::cmp::Reverse(issuer.ios));
+        self.issuers.split_off(self.issuers.len().min(kept))
+    }
+
     fn add_issuer(&mut self, issuer: Issuer) {
-        match self.issuers.iter_mut().find(|known| known.name == issuer.name) {
+        match self.issuers.iter_mut().find(|known| known.name == issuer.name && known.pid == issuer.pid) {
             Some(known) => {
-                known.pid = issuer.pid;
                 known.ios = known.ios.saturating_add(issuer.ios);
                 known.bytes = known.bytes.saturating_add(issuer.bytes);
             }

@@ -1,18 +1,21 @@
 //! Change on the scale of the drive: the last half fill against the half fill before.
 
-use crate::units::Percent;
+use crate::units::{Percent, scale};
 use serde::{Deserialize, Serialize};
 
 const HALF_FILL: f64 = 0.5;
 /// A slide that fades more slowly than this from one half fill to the next has no end in sight.
 const SLOWEST_FADE: f64 = 0.95;
+/// So many fades in a row that differ by more than this still have the cliff in them, and say nothing of what is to come.
+const FADES_COMPARED: usize = 3;
+const FADE_AGREEMENT: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Drift {
     /// In half a fill. It is negative where the figure falls.
     pub pct: f64,
-    /// The same, half a fill earlier.
-    earlier_pct: Option<f64>,
+    /// The share of it that is left after each half fill, once that holds still.
+    fade: Option<f64>,
     rounds_in_half_fill: f64,
 }
 
@@ -24,10 +27,7 @@ impl Drift {
 
     /// Until it is within `limit`, if it goes on fading as it has.
     pub fn rounds_until(&self, limit: Percent) -> Option<f64> {
-        let fade = self.pct / self.earlier_pct?;
-        if fade <= 0.0 || fade > SLOWEST_FADE {
-            return None;
-        }
+        let fade = self.fade.filter(|fade| *fade <= SLOWEST_FADE)?;
         let half_fills = (limit.0 / self.pct.abs()).ln() / fade.ln();
         Some((half_fills * self.rounds_in_half_fill).ceil())
     }
@@ -91,14 +91,26 @@ impl RoundSums {
         })
     }
 
+    fn fade(&self) -> Option<f64> {
+        let mut later = self.half_fill_up_to(self.0.len())?;
+        let mut changes = Vec::new();
+        for _ in 0..=FADES_COMPARED {
+            let earlier = self.half_fill_up_to(later.rounds_before)?;
+            changes.push(later.change_pct_from(&earlier)?);
+            later = earlier;
+        }
+        let (least, most) = scale::bounds(changes.windows(2).map(|pair| pair[0] / pair[1]))?;
+        let mean = (changes[0] / changes[FADES_COMPARED]).powf(1.0 / FADES_COMPARED as f64);
+        (least > 0.0 && most - least <= FADE_AGREEMENT).then_some(mean)
+    }
+
     /// `None` until a whole fill has been written.
     pub fn drift(&self) -> Option<Drift> {
         let last = self.half_fill_up_to(self.0.len())?;
         let before = self.half_fill_up_to(last.rounds_before)?;
-        let earlier = self.half_fill_up_to(before.rounds_before);
         Some(Drift {
             pct: last.change_pct_from(&before)?,
-            earlier_pct: earlier.and_then(|earlier| before.change_pct_from(&earlier)),
+            fade: self.fade(),
             rounds_in_half_fill: last.rounds_per_fill * HALF_FILL,
         })
     }

@@ -21,6 +21,8 @@ pub enum Steadiness {
     /// Too few rounds, fills or minutes to say.
     Waiting,
     Unsteady,
+    /// It meets a rule that was shortened, which a drive does before its cliff too.
+    OnlyFlat,
     Steady,
     /// Was steady, and is no longer.
     Left,
@@ -105,7 +107,8 @@ impl SteadyJudge {
         let has_drifted_too_long = count >= possible_at + PATIENCE
             && self.fills() >= self.sums.fills_after(possible_at) + DRIFT_PATIENCE;
         if self.is_flat() && !self.is_drifting() {
-            Steadiness::Steady
+            let lacks_fills = self.fills() < self.rule.min_fills + self.rule.fills_waived;
+            if lacks_fills { Steadiness::OnlyFlat } else { Steadiness::Steady }
         } else if self.first_steady_at.is_some() {
             Steadiness::Left
         } else if count >= self.gives_up_at() || has_drifted_too_long {
@@ -206,11 +209,28 @@ mod tests {
         assert_eq!(judge.steadiness(), Steadiness::Steady);
         assert!(judge.window().unwrap().average < 105.0, "{:?}", judge.window());
 
-        let (words, time_left) = SteadyJudge { rule: judge.rule, ..snia.clone() }.obstacle().unwrap();
+        let (words, _) = SteadyJudge { rule: judge.rule, ..snia.clone() }.obstacle().unwrap();
         assert!(words.starts_with("still falling, "), "{words}");
-        let rounds_left = (judge.rounds.len() - snia.rounds.len()) as f64;
-        // Far from its end, a slide's share of the speed fades more slowly than it will later.
-        assert!((1.0..2.5).contains(&(time_left.unwrap().as_secs() / 60.0 / rounds_left)), "{time_left:?}");
+    }
+
+    #[test]
+    fn the_time_left_of_a_slide_is_given_only_when_it_is_about_right() {
+        let slide = |fills: f64| if fills < 1.2 { 340.0 } else { 100.0 + 95.0 * (1.1 - 0.9 * fills).exp() };
+        let whole = to_a_verdict(SteadyRule::default(), slide);
+        let mut judge = SteadyJudge::new(whole.rule);
+        let mut estimates = 0;
+        for (index, iops) in whole.rounds.iter().enumerate() {
+            judge.push(Round { iops: *iops, fills: whole.sums.fills_after(index + 1), swing: None });
+            if let Some((_, Some(time))) = judge.obstacle() {
+                let rounds_left = (whole.rounds.len() - index - 1) as f64;
+                assert!(
+                    (time.as_secs() / 60.0 - rounds_left).abs() <= 1.0 + rounds_left * 0.4,
+                    "{time} {rounds_left}"
+                );
+                estimates += 1;
+            }
+        }
+        assert!(estimates > 0);
     }
 
     #[test]

@@ -95,6 +95,9 @@ pub struct SteadyRule {
     /// Not asked for, since a fast preconditioning takes the drive past its cliff.
     #[serde(default)]
     pub fills_spared: f64,
+    /// Not waited for, since the plan was shortened. Without them a load is only flat, and not steady.
+    #[serde(default)]
+    pub fills_waived: f64,
     pub min_duration: Nanos,
     /// From one half fill to the next. `None` is SNIA's rule alone, by which older sessions were judged.
     #[serde(default)]
@@ -107,6 +110,7 @@ impl Default for SteadyRule {
             round: Nanos::MINUTE,
             min_fills: 2.0,
             fills_spared: 0.0,
+            fills_waived: 0.0,
             min_duration: Nanos::ZERO,
             max_drift: Some(Percent(3.0)),
         }
@@ -134,8 +138,15 @@ impl SteadyRule {
         Self { min_fills: self.min_fills + self.fills_spared, fills_spared: 0.0, ..self }
     }
 
-    /// For a load that goes on after a gap. What it wrote before still counts, but drift is measured anew.
+    /// For a load that goes on after a pause or a gap. What it wrote before still counts, but drift is measured anew.
     pub fn credit_fills(&mut self, fills: f64) {
         self.min_fills = (self.min_fills - fills).max(self.min_fills.min(FILLS_FOR_DRIFT));
+    }
+
+    pub fn shorten(&mut self, by: f64) {
+        self.round = self.round.scaled(1.0 / by).max(SHORTEST_ROUND.min(self.round));
+        self.min_duration = self.min_duration.scaled(1.0 / by);
+        self.fills_waived = self.min_fills - self.min_fills / by;
+        self.min_fills /= by;
     }
 }

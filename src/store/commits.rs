@@ -2,8 +2,8 @@
 
 use super::writer::RecordingTrouble;
 use super::{FORMAT, totals};
+use crate::load::Metric;
 use crate::record::{Entry, Record, TICK};
-use crate::stats::Metric;
 use rusqlite::{Connection, params};
 use std::ops::Range;
 use std::sync::Arc;

@@ -3,12 +3,14 @@
 //! [`create`] makes the file and [`writer`] hands entries to the thread that [`commits`] them,
 //! [`thinning`] what it keeps if the disk stalls.
 //! [`reader`] reads any format: [`totals`] holds the current one's figures, and [`format1`] the first one's.
+//! [`old_findings`] completes those that were stored without a type.
 
 mod commits;
 mod create;
 pub mod folder;
 mod format1;
 mod mapping;
+mod old_findings;
 mod plausible;
 mod reader;
 mod thinning;

@@ -1,6 +1,6 @@
 //! Refuses what no run could have recorded, so that a damaged session is named before anything is made of it.
 
-use crate::record::{Entry, Record};
+use crate::record::{Entry, Record, Table};
 use crate::steady::SteadyRule;
 use crate::target::TargetInfo;
 use crate::units::{Bytes, Nanos};
@@ -39,6 +39,12 @@ pub fn is_plausible(entry: &Entry) -> bool {
             let mut regions = map.slow.iter().map(|slow| slow.region).chain([map.positions.region]);
             !map.positions.parts.is_empty()
                 && regions.all(|region| region.start.checked_add(region.len).is_some())
+        }
+        Record::Finding(finding) => {
+            finding.table.iter().all(Table::is_whole)
+                && finding
+                    .grid()
+                    .is_none_or(|grid| grid.table().is_whole() && grid.values.len() == grid.rows.len())
         }
         _ => true,
     };

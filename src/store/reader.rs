@@ -1,5 +1,6 @@
 //! Reads a session, finished or not. It changes nothing in it.
 
+use super::old_findings;
 use super::plausible::{is_plausible, is_time};
 use super::{APPLICATION_ID, FORMAT, format1, mapping, totals, with_suffix};
 use crate::record::{Checkpoint, Entry, Interval, PackedIos, Record, TICK, Tick};
@@ -7,6 +8,7 @@ use crate::stats::Workload;
 use crate::units::{Nanos, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, params};
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -129,7 +131,7 @@ impl SessionReader {
     /// The time of the last thing recorded.
     pub fn end(&self) -> Result<Nanos> {
         let sql = "SELECT coalesce((SELECT max(tick) FROM ticks) * ?, 0), coalesce((SELECT max(end_ns) FROM seconds), 0),
-                          coalesce((SELECT at_ns FROM journal ORDER BY seq DESC LIMIT 1), 0)";
+                          coalesce((SELECT max(at_ns) FROM journal), 0)";
         let mut end = 0;
         self.each(sql, [TICK.0], |row| {
             end = row.get::<_, u64>(0)?.max(row.get(1)?).max(row.get(2)?);
@@ -145,6 +147,12 @@ impl SessionReader {
         let data = row.get_ref(4)?.as_str().context(DAMAGED)?;
         if self.format > 1 && !Record::VARIANTS.contains(&kind) {
             return Ok(None);
+        }
+        let mut data = Cow::Borrowed(data);
+        if kind == "finding" {
+            let mut finding = serde_json::from_str(&data).map_err(|_| anyhow!(DAMAGED))?;
+            old_findings::upgrade(&mut finding);
+            data = serde_json::to_string(&finding)?.into();
         }
         let record = serde_json::from_str(&format!("{{\"kind\":\"{kind}\",\"data\":{data}}}"))
             .map_err(|_| anyhow!(DAMAGED))?;

@@ -81,6 +81,10 @@ struct StoredStream {
     folded: u64,
     #[prost(uint64, tag = "19")]
     resized: u64,
+    #[prost(uint64, tag = "20")]
+    due_ios: u64,
+    #[prost(uint64, tag = "21")]
+    late_ios: u64,
 }
 
 #[derive(Message)]
@@ -147,6 +151,8 @@ fn pack_stream(tally: &StreamStats) -> StoredStream {
         lag_ns: tally.lag.0,
         folded: tally.folded,
         resized: tally.resized,
+        due_ios: tally.due_ios,
+        late_ios: tally.late_ios,
     }
 }
 
@@ -205,6 +211,8 @@ fn unpack_stream(stored: StoredStream) -> Option<StreamStats> {
         lag: Nanos(stored.lag_ns),
         folded: stored.folded,
         resized: stored.resized,
+        due_ios: stored.due_ios,
+        late_ios: stored.late_ios,
     })
 }
 

@@ -58,6 +58,23 @@ impl KernelCounters {
         Some(Self { read: at(0), write: at(4), discard: at(11), flush, in_flight: fields[8] })
     }
 
+    /// The kernel counts a request that only asks for a flush as a write too, of no bytes. Where there are about as
+    /// many flushes as writes, they came with the writes' own data instead, as on a drive with no FUA.
+    pub fn data_writes(&self) -> OperationCounters {
+        let Self { write, flush, .. } = *self;
+        if write.bytes == 0 {
+            return OperationCounters::default();
+        }
+        if write.ios < flush.ios + flush.ios.div_ceil(2) {
+            return write;
+        }
+        OperationCounters {
+            ios: write.ios - flush.ios,
+            time_ms: write.time_ms.saturating_sub(flush.time_ms),
+            ..write
+        }
+    }
+
     pub fn since(&self, earlier: &Self) -> Self {
         Self {
             read: self.read.since(&earlier.read),

@@ -58,6 +58,20 @@ impl NvmeAdmin {
     }
 }
 
+/// A drive may accept a setting and ignore it. One that has gone to sleep shows no power state to compare.
+fn read_back(nvme: &NvmeCli, feature: Feature, value: u32) -> Result<Option<u32>, tool::ToolFailure> {
+    let found = nvme.feature(feature)? & feature.mask();
+    if found == value & feature.mask()
+        || (feature == Feature::PowerState && !nvme.identity()?.is_operational(found))
+    {
+        return Ok(Some(value));
+    }
+    Err(tool::ToolFailure::Failed(match feature {
+        Feature::PowerState => format!("the drive stayed in power state {found}"),
+        _ => format!("the drive kept its {} as it was", feature.name()),
+    }))
+}
+
 fn carry_out(nvme: &NvmeCli, command: AdminCommand) -> Result<Option<u32>, tool::ToolFailure> {
     match command {
         AdminCommand::Read(Feature::WriteCache) if !nvme.identity()?.has_write_cache => Ok(None),
@@ -69,19 +83,14 @@ fn carry_out(nvme: &NvmeCli, command: AdminCommand) -> Result<Option<u32>, tool:
             Ok(Some(if is_asleep { value & !Feature::PowerState.mask() } else { value }))
         }
         AdminCommand::Read(feature) => nvme.feature(feature).map(Some),
-        AdminCommand::Change { feature: Feature::PowerState, value, .. } => {
-            nvme.set_feature(Feature::PowerState, value)?;
-            let state = nvme.feature(Feature::PowerState)? & Feature::PowerState.mask();
-            if state != value & Feature::PowerState.mask() && nvme.identity()?.is_operational(state) {
-                return Err(tool::ToolFailure::Failed(format!("the drive stayed in power state {state}")));
-            }
-            Ok(Some(value))
+        AdminCommand::Change { feature, value, .. } => {
+            nvme.set_feature(feature, value)?;
+            read_back(nvme, feature, value)
         }
-        AdminCommand::Change { feature, value, .. } => nvme.set_feature(feature, value).map(|()| Some(value)),
         AdminCommand::Restore { feature, original } => match nvme.set_feature(feature, original) {
             // A command that failed may still have taken effect.
-            Err(failure) if nvme.feature(feature) != Ok(original) => Err(failure),
-            _ => Ok(Some(original)),
+            Err(failure) => read_back(nvme, feature, original).map_err(|_| failure),
+            Ok(()) => read_back(nvme, feature, original),
         },
     }
 }
@@ -174,6 +183,17 @@ mod tests {
         );
         controller.leave(0);
         settle(&mut controller, Feature::PowerState);
+    }
+
+    #[test]
+    fn a_setting_that_is_put_back_is_read_back() {
+        let bench = Bench::new(BenchDrive::default());
+        let mut controller = controller_of(&bench);
+        controller.set_power_state(Some(1));
+        settle(&mut controller, Feature::PowerState);
+        bench.drive().ignores_power_state = true;
+        controller.leave(0);
+        assert!(matches!(settle(&mut controller, Feature::PowerState), SettingState::Stuck(_)));
     }
 
     #[test]

@@ -409,11 +409,15 @@ impl TargetHandle {
         self.generic_node.as_ref()
     }
 
-    /// Has the kernel forget the target's clean pages, and begin to write out the rest.
-    pub fn drop_cache(&self) {
+    /// Pages that are not on the drive yet would stay, so they are written out first.
+    pub fn drop_cache(&self) -> Result<()> {
         if let Some(file) = &self.file {
-            let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+            // A file system that is read-only may have no way to sync, and has nothing to.
+            let _ = file.sync_data();
+            rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)
+                .map_err(|error| anyhow::anyhow!("cannot drop the page cache: {error}"))?;
         }
+        Ok(())
     }
 
     #[inline]

@@ -26,7 +26,7 @@ pub enum TargetIdentity {
         born: Option<SystemTime>,
     },
     /// A scratch file's folder or a simulated drive's name. Its data ends with the process.
-    Fleeting(OsString),
+    Fleeting { name: OsString, storage: String },
 }
 
 fn part_of_disk(block: &BlockDevice) -> String {
@@ -60,6 +60,15 @@ fn name_in_this_boot(block: &BlockDevice) -> String {
     format!("{boot} {attachment} {}{}", block.name(), part_of_disk(block))
 }
 
+/// What a folder lies on. An empty mount point has the same path as the file system that was mounted there.
+fn storage_under(target: &Target) -> String {
+    let mut names = Vec::from_iter(target.info.file_system.clone());
+    for block in &target.stack.top {
+        names.push(lasting_name(block).unwrap_or_else(|| block.name()));
+    }
+    names.join(" on ")
+}
+
 fn find_device(lasting: Option<&str>, in_this_boot: &str, was: &TargetInfo) -> Result<PathBuf> {
     let mut devices: Vec<BlockDevice> =
         BlockDevice::all().iter().flat_map(sys::usage::with_partitions).collect();
@@ -89,7 +98,7 @@ fn find_device(lasting: Option<&str>, in_this_boot: &str, was: &TargetInfo) -> R
 
 impl TargetIdentity {
     pub fn keeps_data(&self) -> bool {
-        !matches!(self, Self::Fleeting(_))
+        !matches!(self, Self::Fleeting { .. })
     }
 
     /// The same target, with the same region. Nothing is opened or changed.
@@ -106,11 +115,19 @@ impl TargetIdentity {
                 );
                 path.into()
             }
-            Self::Fleeting(name) => name.into(),
+            Self::Fleeting { name, .. } => name.into(),
         };
         let [offset, size] =
             [was.region.start, was.region.len].map(|bytes| Some(SizeOrPercent::Bytes(Bytes(bytes))));
         let mut target = Target::inspect(&path, RequestedRegion { offset, size, needed: None })?;
+        if let Self::Fleeting { storage, .. } = self {
+            ensure!(
+                *storage == storage_under(&target),
+                "{} was on {storage}, and is now on {}; mount its file system, or begin a new run",
+                was.path,
+                storage_under(&target)
+            );
+        }
         let now = &target.info;
         let has_same_size = !self.keeps_data() || now.size_bytes == was.size_bytes;
         ensure!(
@@ -137,7 +154,7 @@ impl Target {
                 in_this_boot: name_in_this_boot(block),
             },
             TargetBacking::File(FileOrigin::Scratch) | TargetBacking::Simulated(_) => {
-                TargetIdentity::Fleeting(self.path.clone().into())
+                TargetIdentity::Fleeting { name: self.path.clone().into(), storage: storage_under(self) }
             }
             TargetBacking::File(_) => {
                 let meta = self.anchor.as_ref().and_then(|file| file.metadata().ok());

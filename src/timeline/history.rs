@@ -1,125 +1,22 @@
 //! One target's part of the timeline.
 
 use super::spikes::SpikeHistory;
-use super::{Followed, IntervalPoint, PointValue, SECONDS_KEPT, TICKS_KEPT, replays};
-use crate::load::{Replay, Stream};
-use crate::plan::PRECONDITIONING;
+use super::{IntervalPoint, PointValue, SECONDS_KEPT, TICKS_KEPT, replays};
+use crate::figures::{Followed, SegmentFigures, StepFigures};
+use crate::load::Stream;
 use crate::record::{
-    BusyProcess, Departure, DriveHealth, DriveInfo, DriveMap, Evidence, Finding, GaugeSource, GaugeSources,
-    HoldState, Interval, PlanTest, Record, Segment, SegmentKind, SegmentStop, TICK, TargetRunMode,
-    TargetStatus, Tick, TrackedMetric, Verdict, Warning, WarningCode, WriteAmplification,
+    BusyProcess, Departure, DriveHealth, DriveInfo, DriveMap, Evidence, Finding, Found, GaugeSource,
+    GaugeSources, PlanTest, Purpose, Record, Segment, SegmentId, TICK, TargetRunMode, TargetStatus, Tick,
+    TrackedMetric, Verdict, WarningCode, WriteAmplification,
 };
 use crate::stats::{StreamStats, Totals, Workload};
-use crate::steady::{Steadiness, SteadyJudge, WriteCliff};
+use crate::steady::SteadyJudge;
 use crate::target::TargetInfo;
 use crate::units::{Nanos, Watts, show};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::VecDeque;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SegmentHistory {
-    pub segment: Segment,
-    /// So far, or in the end.
-    pub totals: Totals,
-    /// Its whole minutes, while it runs. A session opened part-way has these and only the latest seconds.
-    minutes: Totals,
-    pub stop: Option<SegmentStop>,
-    pub warnings: Vec<Warning>,
-    pub judge: SteadyJudge,
-    /// While it is steady.
-    pub stretch: Option<Box<Interval>>,
-    pub cliff: Option<WriteCliff>,
-    /// Of the stream that has a hold, if one has.
-    pub hold: HoldState,
-}
-
-impl SegmentHistory {
-    /// Its label, and its load where the label does not say that.
-    pub fn title(&self) -> String {
-        let Segment { label, streams, place, .. } = &self.segment;
-        let load = crate::load::describe(&self.segment.streams);
-        let sweep = place.iter().flat_map(|place| &place.sweep).filter(|(_, value)| !label.contains(value));
-        let sweep = sweep.map(|(_, value)| format!(" {value}"));
-        let title = match streams.len() {
-            1 if *label != load => format!("{label}: {load}"),
-            0 | 1 => label.clone(),
-            _ => [label.clone()].into_iter().chain(sweep).collect(),
-        };
-        crate::load::in_power_state(title, self.segment.power_state)
-    }
-
-    /// The figures of the stream that is followed, over its own time.
-    pub fn totals_of(&self, followed: &Followed) -> Cow<'_, Totals> {
-        match followed.place_in(&self.segment.streams) {
-            Some(place) => Cow::Owned(self.totals.over_own_time(place)),
-            None => Cow::Borrowed(&self.totals),
-        }
-    }
-
-    /// Its steady stretch, where that leaves out a beginning that was not steady.
-    pub fn settled(&self) -> Option<&Interval> {
-        // A fill is flat only because it ends before the cliff.
-        let is_fill = self.segment.action == SegmentKind::Fill;
-        self.stretch.as_deref().filter(|stretch| stretch.start > self.segment.start && !is_fill)
-    }
-
-    /// The figures that stand for its load: those of its steady stretch, if it settled into one.
-    pub fn quoted(&self) -> &Totals {
-        self.settled().map_or(&self.totals, |stretch| &stretch.totals)
-    }
-
-    /// The same for the stream that is followed.
-    pub fn quoted_for(&self, followed: &Followed) -> Totals {
-        match followed.place_in(&self.segment.streams) {
-            Some(place) => self.quoted().over_own_time(place),
-            None => self.quoted().clone(),
-        }
-    }
-
-    /// The stream that is followed, or all of them.
-    pub fn streams_of(&self, followed: &Followed) -> &[Stream] {
-        let streams = &self.segment.streams;
-        followed.place_in(streams).map_or(streams, |place| &streams[place..=place])
-    }
-
-    /// Whether a stream fell short of its fixed rate.
-    pub fn has_missed_rate(&self, place: usize) -> bool {
-        let lag = self.totals.streams.get(place).map_or(Nanos::ZERO, |tally| tally.lag);
-        if !Replay::has_kept_up(lag, self.totals.span) {
-            return true;
-        }
-        let is_behind = self.warnings.iter().any(|warning| warning.code == WarningCode::BehindRate);
-        let asked = self.segment.streams.get(place).and_then(Stream::rate_iops);
-        is_behind && asked.is_some_and(|asked| self.totals.over_own_time(place).iops() < asked * 0.99)
-    }
-
-    pub fn changes_target(&self) -> bool {
-        self.segment.streams.iter().any(Stream::changes_target)
-    }
-
-    /// Whether it only made the drive ready for what was measured.
-    pub fn prepares(&self) -> bool {
-        matches!(self.segment.action, SegmentKind::Purge | SegmentKind::Fill)
-            || self.segment.place.as_ref().is_some_and(|place| place.precondition)
-    }
-
-    /// The test of a plan that it belongs to.
-    pub fn block(&self) -> Option<usize> {
-        Some(self.segment.place.as_ref()?.block)
-    }
-
-    /// The label that its plan gave it.
-    pub fn own_label(&self) -> Option<&str> {
-        let Segment { label, streams, place, .. } = &self.segment;
-        let is_own = place.is_some() && streams.len() < 2 && *label != crate::load::describe(streams);
-        is_own.then_some(label)
-    }
-
-    pub fn depth(&self) -> u32 {
-        self.segment.streams.iter().map(Stream::depth).sum()
-    }
-}
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DriveHistory {
@@ -145,7 +42,9 @@ impl DriveHistory {
 pub struct TargetHistory {
     pub info: TargetInfo,
     pub status: TargetStatus,
-    pub segments: Vec<SegmentHistory>,
+    pub segments: Vec<SegmentFigures>,
+    /// Those that were measured, in the order in which they began.
+    pub steps: Vec<StepFigures>,
     pub ticks: VecDeque<Tick>,
     pub seconds: VecDeque<IntervalPoint>,
     pub minutes: Vec<IntervalPoint>,
@@ -174,7 +73,7 @@ impl TargetHistory {
         outline.spikes = self.spikes.clone();
         for segment in &self.segments {
             let mut bounds = segment.clone();
-            bounds.totals.streams = Vec::new();
+            bounds.totals = Arc::new(Totals { streams: Vec::new(), ..*segment.totals });
             bounds.warnings = Vec::new();
             bounds.stretch = None;
             outline.segments.push(bounds);
@@ -187,6 +86,7 @@ impl TargetHistory {
             info,
             status: TargetStatus::default(),
             segments: Vec::new(),
+            steps: Vec::new(),
             ticks: VecDeque::new(),
             seconds: VecDeque::new(),
             minutes: Vec::new(),
@@ -209,78 +109,86 @@ impl TargetHistory {
         &mut self.drives[index]
     }
 
-    fn edit(&mut self, segment: usize, change: impl FnOnce(&mut SegmentHistory)) {
-        if let Some(history) = self.segments.get_mut(segment) {
-            change(history);
+    /// The figures that a measured segment is a part of.
+    fn place_of_step(&self, segment: &Segment) -> Option<usize> {
+        let is_read_back = |segment: &Segment| segment.purpose == Purpose::ReadBack;
+        // Steps begin in the order of their numbers, so the search need not go back far.
+        let mut recent = self
+            .steps
+            .iter()
+            .enumerate()
+            .rev()
+            .take_while(|(_, step)| step.first.step >= segment.step || is_read_back(&step.first));
+        recent
+            .find(|(_, step)| {
+                step.first.step == segment.step && is_read_back(&step.first) == is_read_back(segment)
+            })
+            .map(|(place, _)| place)
+    }
+
+    /// After one of its segments has begun or changed.
+    pub(super) fn refresh_step(&mut self, id: SegmentId) {
+        let segment = &self.segments[id].segment;
+        if !segment.action.is_measured() {
+            return;
+        }
+        let place = self.place_of_step(segment);
+        let mut ids = place.map(|place| self.steps[place].segments.clone()).unwrap_or_default();
+        if !ids.contains(&id) {
+            ids.push(id);
+        }
+        let figures = StepFigures::of(ids.iter().filter_map(|id| self.segments.get(*id)));
+        match (place, figures) {
+            (Some(place), Some(figures)) => self.steps[place] = figures,
+            (_, figures) => self.steps.extend(figures),
         }
     }
 
     pub(super) fn apply(&mut self, at: Nanos, record: Record) {
+        match &record {
+            Record::Second(row) => {
+                self.seconds.insert(
+                    self.seconds.partition_point(|earlier| earlier.start <= row.start),
+                    IntervalPoint::of(row),
+                );
+                self.seconds.drain(..self.seconds.partition_point(|old| old.end <= at - SECONDS_KEPT));
+            }
+            Record::Minute(row) => self.minutes.insert(
+                self.minutes.partition_point(|earlier| earlier.start <= row.start),
+                IntervalPoint::of(row),
+            ),
+            _ => {}
+        }
+        if let Some(id) = record.segment() {
+            if let Some(figures) = self.segments.get_mut(id) {
+                figures.apply(record);
+                self.refresh_step(id);
+            }
+            return;
+        }
         match record {
             Record::Status(status) => self.status = status,
             Record::Test(test) => {
-                self.tests.retain(|known| known.block != test.block);
+                self.tests.pop_if(|known| known.block == test.block);
                 self.tests.push(*test);
             }
-            Record::Begin(segment) => self.segments.push(SegmentHistory {
-                judge: SteadyJudge::new(segment.rule),
-                segment,
-                totals: Totals::default(),
-                minutes: Totals::default(),
-                stop: None,
-                warnings: Vec::new(),
-                stretch: None,
-                cliff: None,
-                hold: HoldState::default(),
-            }),
+            Record::Begin(segment) => {
+                self.segments.push(SegmentFigures::new(Segment { id: self.segments.len(), ..segment }));
+                self.refresh_step(self.segments.len() - 1);
+            }
+            Record::StepEnd { step, stop } => {
+                let is_it = |each: &&mut StepFigures| {
+                    each.first.step == step && each.first.purpose != Purpose::ReadBack
+                };
+                if let Some(step) = self.steps.iter_mut().rfind(is_it) {
+                    step.stop = Some(stop);
+                }
+            }
             Record::Tick(tick) => {
                 self.ticks.push_back(tick);
                 self.ticks.drain(..self.ticks.partition_point(|old| old.end <= tick.end - TICKS_KEPT));
             }
-            Record::Second(interval) => {
-                let point = IntervalPoint::of(&interval);
-                self.seconds
-                    .insert(self.seconds.partition_point(|earlier| earlier.start <= point.start), point);
-                self.seconds.drain(..self.seconds.partition_point(|old| old.end <= at - SECONDS_KEPT));
-                self.edit(interval.segment, |segment| segment.totals.merge(&interval.totals));
-            }
-            Record::Minute(interval) => {
-                let point = IntervalPoint::of(&interval);
-                self.minutes
-                    .insert(self.minutes.partition_point(|earlier| earlier.start <= point.start), point);
-                self.edit(interval.segment, |segment| {
-                    segment.minutes.merge(&interval.totals);
-                    segment.totals.clone_from(&segment.minutes);
-                });
-            }
-            Record::End(ending) => self.edit(ending.segment, |segment| {
-                segment.totals = ending.totals;
-                segment.minutes = Totals::default();
-                segment.stop = Some(ending.stop);
-                segment.warnings = ending.warnings;
-                // This much stays in memory for every step of the run.
-                segment.totals.compact();
-                segment.segment.streams.shrink_to_fit();
-                segment.warnings.shrink_to_fit();
-            }),
-            Record::Warnings { segment, warnings } => {
-                self.edit(segment, |segment| segment.warnings = warnings);
-            }
-            Record::Round { segment, round } => self.edit(segment, |segment| {
-                segment.judge.push(round);
-                if segment.judge.steadiness() != Steadiness::Steady {
-                    segment.stretch = None;
-                }
-            }),
-            Record::Rejudged { segment, judge } => self.edit(segment, |segment| {
-                segment.judge = judge;
-                segment.stretch = None;
-            }),
-            Record::Stretch(stretch) => {
-                self.edit(stretch.segment, |segment| segment.stretch = Some(Box::new(stretch)));
-            }
-            Record::Cliff { segment, cliff } => self.edit(segment, |segment| segment.cliff = cliff),
-            Record::Hold { segment, state } => self.edit(segment, |segment| segment.hold = state),
+
             Record::Tracks(tracks) => self.tracks = tracks,
             Record::Drive { drive, info } => self.drive(drive).info = *info,
             Record::Health { drive, health } => {
@@ -301,17 +209,8 @@ impl TargetHistory {
             Record::Workload(part) => self.workload.get_or_insert_default().merge(&part),
             Record::Spike(spike) => self.spikes.add(at, *spike),
             Record::Map(map) => self.map = Some(*map),
-            Record::Finding(mut finding) => {
-                finding.migrate();
-                self.findings.push(*finding);
-            }
-            Record::Session(_)
-            | Record::Event(_)
-            | Record::Checkpoint(_)
-            | Record::Capture(_)
-            | Record::Resumed(_)
-            | Record::RecordingStopped
-            | Record::Closed(_) => {}
+            Record::Finding(finding) => self.findings.push(*finding),
+            _ => {}
         }
     }
 
@@ -322,12 +221,12 @@ impl TargetHistory {
         }
         // That one step settled says nothing for a plan that did not go through.
         let went_through = !self.findings.iter().any(|finding| {
-            let code = finding.code;
+            let code = finding.departure_code();
             matches!(code, Some(Departure::NotSteady | Departure::Skipped | Departure::Unfinished))
         });
         let mut worst = None;
         for finding in self.findings_so_far().iter() {
-            if went_through || finding.verdict() != Some(Verdict::Pass) || finding.tracks.is_empty() {
+            if went_through || finding.verdict() != Some(Verdict::Pass) || !finding.is_about_steady_state() {
                 worst = worst.max(finding.verdict());
             }
         }
@@ -337,7 +236,7 @@ impl TargetHistory {
     /// Whether it passed, and all that was judged is that it settled.
     pub fn has_only_settled(&self) -> bool {
         let mut judged = self.findings.iter().filter(|finding| finding.verdict().is_some());
-        self.verdict() == Some(Verdict::Pass) && judged.all(|finding| !finding.tracks.is_empty())
+        self.verdict() == Some(Verdict::Pass) && judged.all(|finding| finding.is_about_steady_state())
     }
 
     /// With those that are drawn from its segments, and judge nothing.
@@ -382,9 +281,21 @@ impl TargetHistory {
         }
         let counts =
             format!("{} and {}", show::plural(bad_blocks, "bad block"), show::plural(errors, "I/O error"));
-        let kind = if bad_blocks > 0 { "integrity" } else { "io_errors" };
-        let finding = Finding::new(kind, format!("{counts} by the point at which the recording stops"));
-        Some(finding.judged(&Evidence::of_failure(counts)).with("bad_blocks", bad_blocks))
+        let mut finding = Finding::new(
+            Found::FaultsSoFar { bad_blocks },
+            format!("{counts} by the point at which the recording stops"),
+        );
+        if bad_blocks > 0 {
+            finding.kind = "integrity".into();
+        }
+        Some(finding.judged(&Evidence::of_failure(counts)))
+    }
+
+    /// What a drive said when the run was over. A reading from some time before a kill or a hang is not that.
+    pub fn health_after<'a>(&self, drive: &'a DriveHistory) -> Option<&'a DriveHealth> {
+        let has_lost_smart =
+            |last: &&DriveHealth| last.smart.is_some() && self.sources.smart.name().is_none();
+        drive.last.as_ref().filter(|last| self.status.control.is_over() && !has_lost_smart(last))
     }
 
     /// That of the one drive that it lies on.
@@ -392,18 +303,18 @@ impl TargetHistory {
         if let [drive] = self.drives.as_slice() { drive.info.firmware.as_deref() } else { None }
     }
 
-    /// Sessions of version 0.1.0 have none.
+    /// A load from flags has none, nor has a session of format 1.
     pub fn test(&self, block: usize) -> Option<&PlanTest> {
-        self.tests.iter().find(|test| test.block == block)
+        self.tests.get(self.tests.binary_search_by_key(&block, |test| test.block).ok()?)
     }
 
-    pub fn current(&self) -> Option<&SegmentHistory> {
+    pub fn current(&self) -> Option<&SegmentFigures> {
         self.segments.last()
     }
 
     /// The busiest stream of a load that is out of CPU, if `threads auto` could give it more.
     pub fn stream_short_of_threads(&self) -> Option<usize> {
-        let SegmentHistory { segment, totals, warnings, .. } = self.current()?;
+        let SegmentFigures { segment, totals, warnings, .. } = self.current()?;
         warnings.iter().find(|warning| warning.code == WarningCode::CpuBound)?;
         let each = segment.streams.iter().zip(&totals.streams).enumerate();
         let (place, (stream, _)) =
@@ -418,11 +329,17 @@ impl TargetHistory {
     }
 
     /// Whether a plan has drawn its own conclusions, so that a report need not.
-    pub fn has_plan_findings(&self) -> bool {
-        self.findings.iter().any(|finding| finding.plan.as_ref().is_some_and(|plan| plan != PRECONDITIONING))
+    pub fn has_own_conclusions(&self) -> bool {
+        self.findings.iter().any(|finding| {
+            finding.plan.is_some() && !finding.is_about_method() && !self.is_of_preconditioning(finding)
+        })
     }
 
-    pub fn measured(&self) -> impl DoubleEndedIterator<Item = &SegmentHistory> + Clone {
+    pub fn is_of_preconditioning(&self, finding: &Finding) -> bool {
+        finding.block.and_then(|block| self.test(block)).is_some_and(|test| test.precondition)
+    }
+
+    pub fn measured(&self) -> impl DoubleEndedIterator<Item = &SegmentFigures> + Clone {
         self.segments.iter().filter(|history| history.segment.action.is_measured())
     }
 
@@ -476,5 +393,25 @@ impl TargetHistory {
         let last = self.last_second()?.0;
         let silent = self.ticks.iter().rev().take(5).all(|tick| tick.ios() == 0);
         Some(Nanos::micros(last.oldest_us)).filter(|age| silent && *age >= Nanos::millis(450))
+    }
+
+    pub fn test_of(&self, step: &StepFigures) -> Option<&PlanTest> {
+        self.test(step.first.block()?)
+    }
+
+    /// How steady a step is, by its latest segment.
+    pub fn judge_of(&self, step: &StepFigures) -> &SteadyJudge {
+        &self.segments[step.segments[step.segments.len() - 1]].judge
+    }
+
+    /// Those that have figures, and that neither prepared the drive nor checked another's writes.
+    pub fn loads(&self) -> impl DoubleEndedIterator<Item = &StepFigures> + Clone {
+        let is_load = |step: &&StepFigures| !step.first.prepares() && step.first.purpose != Purpose::ReadBack;
+        self.steps.iter().filter(is_load).filter(|step| step.totals.span > Nanos::ZERO)
+    }
+
+    /// The step whose figures stand for a target that is no longer under load.
+    pub fn last_load(&self) -> Option<&StepFigures> {
+        self.loads().next_back().or(self.steps.last())
     }
 }

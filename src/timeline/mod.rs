@@ -2,23 +2,20 @@
 //! only in where its records come from.
 //!
 //! A [`Timeline`] applies records to a [`history`] for each target, whose [`point`]s are what charts draw.
-//! [`playback`] builds one from a session file as it stood at any instant, [`whole_step`] joins what pauses cut
-//! apart, [`replays`] sets a trace beside its replay, and [`tables`] words its figures.
+//! [`playback`] builds one from a session file as it stood at any instant, [`older`] finds the steps of a
+//! session that did not record them, [`replays`] sets a trace beside its replay, and [`tables`] words its figures.
 
-mod followed;
 mod history;
+mod older;
 mod playback;
 mod point;
 mod replays;
 mod spikes;
 pub mod tables;
-mod whole_step;
 
-pub use followed::Followed;
-pub use history::{DriveHistory, SegmentHistory, TargetHistory};
+pub use history::{DriveHistory, TargetHistory};
 pub use playback::Playback;
 pub use point::{HEAT_BINS, IntervalPoint, PointValue};
-pub use whole_step::WholeStep;
 
 use crate::record::{Entry, Event, Record, SessionInfo, SessionOutcome, WatchSource};
 use crate::units::Nanos;

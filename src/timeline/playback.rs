@@ -1,6 +1,6 @@
 //! A timeline as it stood at any instant of a recorded session.
 
-use super::{SECONDS_KEPT, TICKS_KEPT, Timeline};
+use super::{SECONDS_KEPT, TICKS_KEPT, Timeline, older};
 use crate::stats::Totals;
 use crate::store::{Resolution, SessionReader};
 use crate::units::{Nanos, text};
@@ -38,7 +38,9 @@ impl Playback {
         let timeline = &mut self.timeline;
         let seconds_after = to - SECONDS_KEPT - Nanos::SECOND;
         let ticks_after = to - TICKS_KEPT - Nanos::SECOND;
-        self.reader.entries(timeline.now..to, seconds_after, ticks_after, |entry| timeline.apply(entry))?;
+        self.reader.entries(timeline.now..to, seconds_after, ticks_after, |entry| {
+            if timeline.info.records_steps { timeline.apply(entry) } else { older::apply(timeline, entry) }
+        })?;
         timeline.now = to;
         Ok(())
     }

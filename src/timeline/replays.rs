@@ -1,32 +1,35 @@
 //! Each trace that was replayed, with the original's latencies beside those at each speed.
 //!
-//! It is drawn from the segments, so a run that was cut off has it too.
+//! It is drawn from the steps, so a run that was cut off has it too.
 
-use super::{SegmentHistory, TargetHistory};
+use super::TargetHistory;
+use crate::figures::StepFigures;
 use crate::load::{IoKind, LatencySummary, Operation, Replay, TraceContents};
-use crate::record::{Finding, Table};
+use crate::plan::PASSING;
+use crate::record::{Finding, Found, PointFigures, Table, object};
 use crate::stats::{Histogram, StreamStats};
 use crate::units::{Nanos, show};
 use serde_json::{Map, Value, json};
-
-/// A speed that a dial passed through in less than this has no row, if another has one.
-const PASSING: Nanos = Nanos::SECOND;
 
 /// All that was played at one speed.
 struct Playing {
     replay: Replay,
     span: Nanos,
     tally: StreamStats,
+    has_fallen_behind: bool,
+    /// It was played for as long as it was meant to be, at least once.
+    has_finished: bool,
 }
 
 impl Playing {
-    fn has_kept_up(&self) -> bool {
-        Replay::has_kept_up(self.tally.lag, self.span)
+    /// One that was cut short might yet have fallen behind.
+    fn has_kept_up(&self) -> Option<bool> {
+        if self.has_fallen_behind { Some(false) } else { self.has_finished.then_some(true) }
     }
 }
 
-fn add_segment(traces: &mut Vec<Vec<Playing>>, each: &SegmentHistory) {
-    for (place, stream) in each.segment.streams.iter().enumerate() {
+fn add_step(traces: &mut Vec<Vec<Playing>>, each: &StepFigures) {
+    for (place, stream) in each.first.streams.iter().enumerate() {
         let Some(replay) = &stream.replay else { continue };
         let known = traces.iter().position(|speeds| speeds[0].replay.digest() == replay.digest());
         let trace = known.unwrap_or(traces.len());
@@ -36,9 +39,17 @@ fn add_segment(traces: &mut Vec<Vec<Playing>>, each: &SegmentHistory) {
         let speeds = &mut traces[trace];
         let speed = speeds.iter().position(|playing| playing.replay == *replay).unwrap_or(speeds.len());
         if speed == speeds.len() {
-            speeds.push(Playing { replay: replay.clone(), span: Nanos::ZERO, tally: StreamStats::default() });
+            speeds.push(Playing {
+                replay: replay.clone(),
+                span: Nanos::ZERO,
+                tally: StreamStats::default(),
+                has_fallen_behind: false,
+                has_finished: false,
+            });
         }
         let totals = each.totals.over_own_time(place);
+        speeds[speed].has_fallen_behind |= each.shortfall_of(place).is_some();
+        speeds[speed].has_finished |= !each.is_cut_short();
         speeds[speed].span += totals.span;
         speeds[speed].tally.merge(&totals.all());
     }
@@ -77,7 +88,7 @@ fn figures_json(ios: u64, latency: LatencySummary) -> Value {
     json!({"ios": ios, "latency_us": {"mean": mean, "p50": p50, "p99": p99, "p99_9": p99_9, "max": max}})
 }
 
-fn playing_json(playing: &Playing) -> Value {
+fn playing_json(playing: &Playing) -> PointFigures {
     let mut entry = json!({
         "speed": playing.replay.speed,
         "duration_s": playing.span.as_secs(),
@@ -88,7 +99,7 @@ fn playing_json(playing: &Playing) -> Value {
         let latency: &Histogram = playing.tally.latency_of(kind);
         entry[kind.name()] = figures_json(latency.count(), latency.summary());
     }
-    entry
+    object(entry)
 }
 
 /// Of the commonest operation, at the first speed.
@@ -114,10 +125,10 @@ fn describe_pace(speeds: &[Playing]) -> Vec<String> {
     let by_speed = |a: &&Playing, b: &&Playing| a.replay.speed.total_cmp(&b.replay.speed);
     let timed = || speeds.iter().filter(|playing| playing.replay.duration().is_some());
     let mut phrases = Vec::new();
-    if let Some(fastest) = timed().filter(|playing| playing.has_kept_up()).max_by(by_speed) {
+    if let Some(fastest) = timed().filter(|playing| playing.has_kept_up() == Some(true)).max_by(by_speed) {
         phrases.push(format!("it kept up {}", fastest.replay.show_pace()));
     }
-    if let Some(slowest) = timed().filter(|playing| !playing.has_kept_up()).min_by(by_speed) {
+    if let Some(slowest) = timed().filter(|playing| playing.has_fallen_behind).min_by(by_speed) {
         let lag = show::latency(slowest.tally.lag.0 as f64);
         phrases.push(format!("it fell {lag} behind {}", slowest.replay.show_pace()));
     }
@@ -154,24 +165,23 @@ fn finding(mut speeds: Vec<Playing>) -> Option<Finding> {
         original.insert(kind.name().into(), figures_json(contents.of(kind).ios, contents.of(kind).original));
     }
     let message = format!("{}: {}", replay.name(), phrases.join("; "));
-    let finding = Finding { table: Some(table(contents, &speeds)), ..Finding::new(Finding::REPLAY, message) };
-    Some(
-        finding
-            .with("trace", &replay.path)
-            .with("trace_ios", traced)
-            .with("trace_duration_s", contents.duration.as_secs())
-            .with("played_ios", all.ios())
-            .with("folded_ios", all.folded)
-            .with("resized_ios", all.resized)
-            .with("original", original)
-            .with("replays", speeds.iter().map(playing_json).collect::<Vec<_>>()),
-    )
+    let found = Found::Replay {
+        trace: replay.path.clone(),
+        trace_ios: traced,
+        trace_duration_s: contents.duration.as_secs(),
+        played_ios: all.ios(),
+        folded_ios: all.folded,
+        resized_ios: all.resized,
+        original,
+        replays: speeds.iter().map(playing_json).collect(),
+    };
+    Some(Finding::new(found, message).with_table(table(contents, &speeds)))
 }
 
 pub fn findings(history: &TargetHistory) -> Vec<Finding> {
     let mut traces = Vec::new();
-    for segment in history.measured() {
-        add_segment(&mut traces, segment);
+    for step in &history.steps {
+        add_step(&mut traces, step);
     }
     traces.into_iter().filter_map(finding).collect()
 }

@@ -20,9 +20,11 @@ pub use screen::{ScreenExit, live, replay};
 pub use terminal::columns;
 
 use crate::command::Focus;
+use crate::figures::Followed;
 use crate::load::Stream;
 use crate::load::dial::Dial;
-use crate::timeline::{Followed, IntervalPoint, PointValue, TargetHistory, Timeline};
+use crate::stats::Totals;
+use crate::timeline::{IntervalPoint, PointValue, TargetHistory, Timeline};
 use crate::units::Nanos;
 use crossterm::event::KeyCode;
 use replay::ReplayState;
@@ -196,7 +198,7 @@ impl<'a> Scene<'a> {
         if let Some(point) = self.followed_point() {
             return Some((point.iops().into(), point.bytes_per_s.into()));
         }
-        let ended = self.history().current().filter(|step| step.stop.is_some())?.totals.over_own_time(place);
+        let ended = self.ended_load()?.over_own_time(place);
         Some((ended.iops(), ended.bytes_per_s()))
     }
 
@@ -205,8 +207,13 @@ impl<'a> Scene<'a> {
         if let Some((sum, span)) = self.history().last_second() {
             return Some((sum.ios() as f64 / span.as_secs(), sum.bytes as f64 / span.as_secs()));
         }
-        let ended = self.history().current().filter(|step| step.stop.is_some())?;
-        Some((ended.totals.iops(), ended.totals.bytes_per_s()))
+        let ended = self.ended_load()?;
+        Some((ended.iops(), ended.bytes_per_s()))
+    }
+
+    fn ended_load(&self) -> Option<&'a Totals> {
+        self.history().current()?.stop?;
+        Some(self.history().last_load()?.quoted())
     }
 
     /// A gauge's value now, if it was read lately.
@@ -216,4 +223,4 @@ impl<'a> Scene<'a> {
 }
 
 #[cfg(test)]
-mod tests;
+pub mod tests;

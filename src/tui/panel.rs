@@ -3,8 +3,8 @@
 use super::Scene;
 use crate::chart::time::TimeWindow as TimeSpan;
 use crate::chart::{Chart, ColorRole};
+use crate::figures::Followed;
 use crate::record::{Table, Verdict};
-use crate::timeline::Followed;
 use crate::units::{Nanos, text};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};

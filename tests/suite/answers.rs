@@ -160,7 +160,7 @@ fn a_preset_that_answers_takes_no_flag_that_would_change_its_load() {
 fn limits_hold_through_pauses_and_dials_and_from_when_they_are_added() {
     let lab = Lab::new();
     let mut paused = Terminal::open(&lab, "run sim:ssd --read 0 --duration 6 --require 'iops>=1'");
-    paused.expect("IOPS").press(" ").exits(1).expect("a pause took");
+    paused.expect("IOPS").press(" ").expect("PAUSED").press(" ").exits(0).expect("PASS");
 
     let mut dialled = Terminal::open(&lab, "run sim:ssd --read 0 --qd 200 --require 'iops>=1'");
     dialled.expect("QD 200").wait(1.5).press(":qd 1\r").wait(1.5).press(":require p50<=1ms\r").wait(1.0);

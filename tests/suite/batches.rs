@@ -112,7 +112,8 @@ fn a_run_that_was_stopped_or_is_named_twice_is_no_sample() {
     let stands_apart =
         |sessions: &str| lab.shell(&format!("iodyno report {sessions}")).contains("◂ stands apart");
     assert!(stands_apart("whole1 whole2 stopped") && !stands_apart("whole1 whole1 stopped"));
-    let sql = "UPDATE journal SET data = json_set(data, '$.stop', 'skipped') WHERE kind = 'end'";
+    let sql =
+        "UPDATE journal SET data = json_set(data, '$.stop', 'skipped') WHERE kind IN ('end', 'step_end')";
     rusqlite::Connection::open(lab.path("stopped")).unwrap().execute(sql, []).unwrap();
     assert!(!stands_apart("whole1 whole2 stopped"));
 

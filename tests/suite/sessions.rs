@@ -36,6 +36,27 @@ fn a_session_in_each_released_format_opens_whole() {
 }
 
 #[test]
+fn a_session_that_was_recorded_without_its_steps_is_given_the_same_ones() {
+    let lab = Lab::new();
+    let flags = "--size 64M --precondition fast --read 0 --rate 500 --verify --record s.iodyno";
+    let mut terminal = Terminal::open(&lab, &format!("run sim:ssd {flags} --round 100ms"));
+    terminal.expect("500 IOPS").wait(1.5).press(" ").expect("PAUSED").press(" ").wait(0.5);
+    terminal.press(":rate 700\r").expect("700 IOPS").wait(0.5).press("q").status();
+    let steps = |summary: Value| -> Vec<String> {
+        segments(&summary).iter().map(|each| format!("{} {}", each["step"], each["purpose"])).collect()
+    };
+    let recorded = steps(lab.closed());
+    let forget = "DELETE FROM journal WHERE kind = 'step_end';
+                  UPDATE journal SET data = json_remove(data, '$.step', '$.purpose', '$.records_steps', '$.type')
+                   WHERE kind != 'test';
+                  UPDATE journal SET data = json_remove(data, '$.place')
+                   WHERE kind = 'begin' AND NOT data ->> '$.place.precondition'";
+    rusqlite::Connection::open(lab.path("s.iodyno")).unwrap().execute_batch(forget).unwrap();
+    assert!(recorded.iter().filter(|each| each.contains("measure")).count() == 2, "{recorded:?}");
+    assert_eq!(steps(lab.closed()), recorded);
+}
+
+#[test]
 fn what_a_later_version_adds_to_a_session_is_skipped() {
     let lab = Lab::new();
     let mut summary = lab.run("sim:ssd --read 50 --duration 3 --record s.iodyno");

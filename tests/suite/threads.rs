@@ -36,6 +36,14 @@ fn trials_are_in_the_preview_and_may_not_change_the_load() {
 
 #[test]
 fn a_hold_is_tried_at_the_most_that_it_may_come_to() {
-    let summary = Lab::new().run("sim:null --hold p50=1ms --qd 8192 --threads auto --duration 1");
-    assert!(number(&segments(&summary)[0]["streams"][0]["threads"]) >= 2.0, "{summary}");
+    let lab = Lab::new();
+    lab.run("sim:ssd --read 0 --hold p50=1ms --qd 8 --threads auto --duration 1 --record s.iodyno");
+    let trial = "FROM journal WHERE kind = 'begin' AND data ->> 'purpose' = 'trial'";
+    assert_eq!(
+        lab.query(
+            "s.iodyno",
+            &format!("SELECT data ->> '$.streams[0].qd' {trial} AND data ->> '$.streams[0].hold' IS NULL")
+        ),
+        8
+    );
 }

@@ -71,5 +71,5 @@ fn a_limit_on_one_operation_is_judged_on_that_alone() {
     assert_eq!(status("at_least = { trim.iops = 50 }"), 0);
     assert_eq!(status("at_least = { trim.iops = 5000 }"), 1);
     lab.write("none.toml", plan("at_most = { trim.max = '1s' }").replace("trim = 1\n", ""));
-    lab.refused("run sim:ssd --plan none.toml", "does none");
+    lab.refused("run sim:ssd --plan none.toml", "no step measures trim max, which needs trims");
 }

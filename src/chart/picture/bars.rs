@@ -4,8 +4,8 @@ use super::plot::{axis_of, ink_of, on_axis};
 use super::points::{self, TestPoint};
 use super::{Drawing, Picture, Stage, name_of, titled};
 use crate::chart::{Axis, ColorRole};
+use crate::load::Metric;
 use crate::record::{ChartSpec, Table};
-use crate::stats::Metric;
 use crate::units::show;
 
 const MOST_LOADS: usize = 24;

@@ -25,9 +25,7 @@ pub fn pictures(stage: &Stage<'_, '_>) -> Vec<Picture> {
                 Line::nth(0, String::new(), ColorRole::Tail)
             }
         };
-        for outcome in
-            findings_of(entrant).flat_map(|finding| &finding.limits).filter(|each| each.periods.len() > 1)
-        {
+        for outcome in findings_of(entrant).flat_map(Finding::limits).filter(|each| each.periods.len() > 1) {
             let what = if outcome.metric.is_some() {
                 outcome.name.clone()
             } else {
@@ -44,7 +42,7 @@ pub fn pictures(stage: &Stage<'_, '_>) -> Vec<Picture> {
         if !stage.is_of_several {
             continue;
         }
-        for track in findings_of(entrant).flat_map(|finding| &finding.tracks) {
+        for track in findings_of(entrant).flat_map(Finding::tracks) {
             let title = titled(&format!("{} in each round", track.metric.title()), &track.name);
             let plot = Plot::new(title, "round", Along::Names, Some(track.metric));
             plot.add_to(

@@ -14,9 +14,12 @@ pub use bars::BarChart;
 
 use super::{Chart, spikes};
 use crate::compare::Subject;
-use crate::record::{ChartSpec, ChartX, PlanTest, Quote, Table};
-use crate::stats::Metric;
+use crate::figures::StepFigures;
+use crate::load::Metric;
+use crate::record::{ChartSpec, ChartX, PlanTest, Purpose, Quote, Table};
 use crate::timeline::TargetHistory;
+use crate::units::Nanos;
+use std::collections::HashMap;
 
 /// Past this many, a test's pictures are no help.
 const PICTURE_LIMIT: usize = 32;
@@ -43,9 +46,10 @@ pub struct Picture {
 /// One drive's part in a test.
 pub struct Entrant<'a> {
     pub subject: Subject<'a>,
-    /// `None` for the loads that no plan chose.
+    /// `None` for the loads that belong to no test.
     pub block: Option<usize>,
     pub quote: Quote,
+    pub steps: Vec<&'a StepFigures>,
 }
 
 /// One test, as each of the drives that came to it ran it.
@@ -55,35 +59,52 @@ pub struct SharedTest<'a> {
     is_of_several: bool,
 }
 
-/// Its place among the tests of its plan. Its block may differ between drives, as only some need a fill.
-fn place_in_plan(history: &TargetHistory, test: &PlanTest) -> usize {
-    let is_earlier =
-        |other: &&PlanTest| other.block < test.block && other.plan == test.plan && !other.precondition;
-    history.tests.iter().filter(is_earlier).count()
+/// Its steps that have figures, under the block of their test.
+fn steps_by_test(history: &TargetHistory) -> HashMap<Option<usize>, Vec<&StepFigures>> {
+    let mut steps = HashMap::<_, Vec<_>>::new();
+    for step in history
+        .steps
+        .iter()
+        .filter(|step| step.totals.span > Nanos::ZERO && step.first.purpose != Purpose::ReadBack)
+    {
+        steps.entry(history.test_of(step).map(|test| test.block)).or_default().push(step);
+    }
+    steps
 }
 
 impl<'a> SharedTest<'a> {
     /// All but the preconditioning, in the order in which they ran.
     pub fn all(subjects: &[Subject<'a>]) -> Vec<Self> {
-        let mut tests: Vec<(usize, Self)> = Vec::new();
+        let mut tests: Vec<Self> = Vec::new();
+        // A test's block may differ between drives, as only some need a fill, so it goes by its place in its plan.
+        let mut places = HashMap::<(&str, usize), Vec<usize>>::new();
         for subject in subjects {
+            let mut steps = steps_by_test(subject.history);
+            let mut counts = HashMap::<&str, usize>::new();
             for test in subject.history.tests.iter().filter(|test| !test.precondition) {
-                let place = place_in_plan(subject.history, test);
-                let entrant =
-                    Entrant { subject: subject.clone(), block: Some(test.block), quote: test.quote };
-                let is_same = |(known_place, known): &&mut (usize, Self)| {
-                    *known_place == place && known.test.plan == test.plan && known.test.charts == test.charts
-                };
-                match tests.iter_mut().find(is_same) {
-                    Some((_, known)) => known.entrants.push(entrant),
-                    None => tests.push((
-                        place,
-                        Self { test, entrants: vec![entrant], is_of_several: subjects.len() > 1 },
-                    )),
+                let count = counts.entry(&test.plan).or_default();
+                *count += 1;
+                let known = places.entry((&test.plan, *count)).or_default();
+                let place = known
+                    .iter()
+                    .copied()
+                    .find(|place| tests[*place].test.charts == test.charts)
+                    .unwrap_or(tests.len());
+                if place == tests.len() {
+                    known.push(place);
+                    tests.push(Self { test, entrants: Vec::new(), is_of_several: subjects.len() > 1 });
                 }
+                let block = Some(test.block);
+                let steps = steps.remove(&block).unwrap_or_default();
+                tests[place].entrants.push(Entrant {
+                    subject: subject.clone(),
+                    block,
+                    quote: test.quote,
+                    steps,
+                });
             }
         }
-        tests.into_iter().map(|(_, test)| test).collect()
+        tests
     }
 
     pub fn is_of(&self, history: &TargetHistory, block: usize) -> bool {
@@ -106,13 +127,14 @@ impl<'a> SharedTest<'a> {
     }
 }
 
-/// Of the loads that no plan chose.
-pub fn by_hand(subjects: &[Subject<'_>], steps: usize) -> Vec<Picture> {
+/// Of the loads that belong to no test, such as those from flags and dials.
+pub fn of_other_loads(subjects: &[Subject<'_>], steps: usize) -> Vec<Picture> {
     const MOST_LOADS: usize = 8;
-    let entrants: Vec<Entrant<'_>> = subjects
-        .iter()
-        .map(|subject| Entrant { subject: subject.clone(), block: None, quote: Quote::Window })
-        .collect();
+    let mut entrants = Vec::new();
+    for subject in subjects {
+        let steps = subject.history.loads().filter(|step| subject.history.test_of(step).is_none()).collect();
+        entrants.push(Entrant { subject: subject.clone(), block: None, quote: Quote::Window, steps });
+    }
     let bars = ChartSpec::new(ChartX::Load, &[Metric::Iops]);
     let loads = entrants.iter().map(|entrant| points::of(entrant, &bars).len()).max().unwrap_or(0);
     let stage = Stage { entrants: &entrants, is_of_several: subjects.len() > 1, steps };

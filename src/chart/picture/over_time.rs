@@ -3,8 +3,8 @@
 use super::plot::{Along, Dot, Line, Plot, ink_of};
 use super::{Entrant, Picture, Stage, name_of, points, titled};
 use crate::chart::ColorRole;
+use crate::load::Metric;
 use crate::record::{ChartSpec, ChartX};
-use crate::stats::Metric;
 use crate::timeline::IntervalPoint;
 use crate::units::{Nanos, show};
 use std::collections::HashSet;
@@ -40,7 +40,8 @@ fn dot_at(spec: &ChartSpec, x: f64, y: f64) -> Dot {
 /// Where several points make one dot, a latency is their worst, since percentiles cannot be averaged.
 fn dots(entrant: &Entrant<'_>, spec: &ChartSpec, metric: Metric) -> Vec<Dot> {
     let history = entrant.subject.history;
-    let own: HashSet<usize> = points::segments(entrant, spec).iter().map(|step| step.segment.id).collect();
+    let own: HashSet<usize> =
+        points::steps(entrant, spec).iter().flat_map(|step| step.segments.clone()).collect();
     let mut points = history.points(Nanos::ZERO, entrant.subject.timeline.now);
     points.retain(|point| own.contains(&point.segment));
     let mut along = 0.0;
@@ -75,7 +76,7 @@ fn dots(entrant: &Entrant<'_>, spec: &ChartSpec, metric: Metric) -> Vec<Dot> {
 
 fn mark_cliff(plot: &mut Plot, entrant: &Entrant<'_>, spec: &ChartSpec) {
     // A cliff is timed from the start of its own segment.
-    let Some(cliff) = points::segments(entrant, spec).first().and_then(|step| step.cliff) else { return };
+    let Some(cliff) = points::steps(entrant, spec).first().and_then(|step| step.cliff) else { return };
     let fills = cliff.written.0 as f64 / entrant.subject.history.info.region.len.max(1) as f64;
     let x = if spec.x == ChartX::Time { cliff.after.as_secs() } else { fills };
     plot.notes.push((dot_at(spec, x, 0.0), format!("cliff, after {}", cliff.written), ColorRole::Warn));

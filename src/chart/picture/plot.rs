@@ -2,8 +2,8 @@
 
 use super::{Drawing, Entrant, Picture, Tip};
 use crate::chart::{Axis, Chart, ChartNote, ColorRole, Series, SeriesPoint, SeriesStyle};
+use crate::load::Metric;
 use crate::record::{LimitOutcome, Table};
-use crate::stats::Metric;
 use crate::units::scale::{self, Scale};
 use crate::units::{Nanos, show};
 
@@ -69,8 +69,8 @@ pub fn ink_of(metric: Metric) -> ColorRole {
     match metric {
         Metric::Mean => ColorRole::Depth,
         Metric::P50 => ColorRole::Median,
-        Metric::P90 | Metric::FlushP99 => ColorRole::Good,
-        Metric::P99 | Metric::ResponseP99 => ColorRole::Tail,
+        Metric::P90 | Metric::P95 | Metric::FlushP99 => ColorRole::Good,
+        Metric::P99 | Metric::P99_5 | Metric::ResponseP99 => ColorRole::Tail,
         Metric::P99_9 => ColorRole::Heat,
         Metric::P99_99 | Metric::Max => ColorRole::FarTail,
         Metric::P99_999 | Metric::P99_9999 => ColorRole::Trim,

@@ -2,10 +2,10 @@
 
 use super::Entrant;
 use crate::chart::ColorRole;
+use crate::figures::{Followed, LoadFigures, LoadIdentity, StepFigures};
 use crate::load::{Operation, Stream};
-use crate::record::{ChartSpec, SegmentKind};
+use crate::record::{ChartSpec, Segment, SegmentKind};
 use crate::stats::Totals;
-use crate::timeline::{Followed, SegmentHistory, WholeStep};
 use crate::units::{Percent, show};
 use std::collections::HashMap;
 
@@ -100,12 +100,12 @@ fn setting(key: &str, value: &str, stream: Option<&Stream>) -> Setting {
 }
 
 /// The keys that were swept come last, in their order.
-fn settings_of(step: &SegmentHistory) -> Vec<Setting> {
-    let segment = &step.segment;
+fn settings_of(step: &StepFigures) -> Vec<Setting> {
+    let segment = &step.first;
     let swept = segment.place.as_ref().map_or(&[][..], |place| &place.sweep);
     let only = if let [only] = segment.streams.as_slice() { Some(only) } else { None };
     let mut given: Vec<(&str, String)> = Vec::new();
-    given.extend(step.own_label().map(|label| ("label", label.into())));
+    given.extend(step.first.own_label().map(|label| ("label", label.into())));
     given.extend(segment.power_state.map(|state| ("power_state", state.to_string())));
     // In a sweep of several streams, the others are swept too, and one at 0% leaves a step with only one.
     if !swept.iter().any(|(key, _)| key.contains('.')) {
@@ -119,24 +119,16 @@ fn settings_of(step: &SegmentHistory) -> Vec<Setting> {
     given.iter().map(|(key, value)| setting(key, value, only)).collect()
 }
 
-fn is_taken(step: &SegmentHistory, spec: &ChartSpec) -> bool {
-    let segment = &step.segment;
-    let has = |(key, value): &(String, String)| match key.as_str() {
-        "label" => segment.label.eq_ignore_ascii_case(value),
-        "power_state" => segment
-            .power_state
-            .is_some_and(|state| value.trim_start_matches(char::is_alphabetic) == state.to_string()),
-        _ => segment.streams.iter().any(|stream| stream.has_setting(key, value)),
-    };
+fn is_taken(step: &StepFigures, spec: &ChartSpec) -> bool {
+    let Segment { label, streams, power_state, .. } = &*step.first;
     let has_stream =
-        spec.stream.as_ref().is_none_or(|name| segment.streams.iter().any(|stream| stream.name == *name));
-    has_stream && spec.at.iter().all(has)
+        spec.stream.as_ref().is_none_or(|name| streams.iter().any(|stream| stream.name == *name));
+    has_stream && spec.at.takes(label, streams, *power_state)
 }
 
-/// The segments of a test that a chart is of.
-pub fn segments<'a>(entrant: &Entrant<'a>, spec: &ChartSpec) -> Vec<&'a SegmentHistory> {
-    let own = entrant.subject.history.measured().filter(|step| step.block() == entrant.block);
-    own.filter(|step| is_taken(step, spec)).collect()
+/// The steps of a test that a chart is of.
+pub fn steps<'a>(entrant: &Entrant<'a>, spec: &ChartSpec) -> Vec<&'a StepFigures> {
+    entrant.steps.iter().copied().filter(|step| is_taken(step, spec)).collect()
 }
 
 pub fn followed(spec: &ChartSpec) -> Followed {
@@ -153,50 +145,43 @@ fn ink_of(streams: &[Stream]) -> ColorRole {
     }
 }
 
-fn point(repeats: &[&WholeStep<'_>], entrant: &Entrant<'_>, followed: &Followed) -> TestPoint {
-    let step = repeats[0].first;
-    let place = followed.place_in(&step.segment.streams).unwrap_or(0);
-    let mut totals = Totals::default();
-    let mut missed_rate = false;
-    for repeat in WholeStep::counted(repeats, entrant.quote) {
-        // As the plan's findings quote it.
-        let own = if step.segment.goal.steady || entrant.block.is_none() {
-            repeat.quoted()
-        } else {
-            &repeat.totals
-        };
-        totals.merge(&own.over_own_time(place));
-        missed_rate |= repeat.missed_rate;
-    }
-    let name = match step.own_label() {
-        Some(label) => crate::load::in_power_state(label.into(), step.segment.power_state),
-        None => step.title(),
+fn point(repeats: Vec<&StepFigures>, entrant: &Entrant<'_>, followed: &Followed) -> TestPoint {
+    let step = repeats[0];
+    let load =
+        LoadFigures::of(repeats, entrant.quote, Some(followed.place_in(&step.first.streams).unwrap_or(0)));
+    let missed_rate = load.missed_load().is_some();
+    let name = match step.first.own_label() {
+        Some(label) => crate::load::in_power_state(label.into(), step.first.power_state),
+        None => step.first.title(),
     };
-    let streams = step.streams_of(followed);
+    let streams = followed.streams_in(&step.first.streams);
     let depth: u32 = streams.iter().map(Stream::depth).sum();
     let push = streams.iter().map(Stream::rate_iops).sum::<Option<f64>>().unwrap_or(depth.into());
-    TestPoint { name, push, settings: settings_of(step), totals, missed_rate, depth, ink: ink_of(streams) }
+    TestPoint {
+        name,
+        push,
+        settings: settings_of(step),
+        totals: load.totals,
+        missed_rate,
+        depth,
+        ink: ink_of(streams),
+    }
 }
 
 /// Each once, however often it was repeated, in the order in which they first ran.
 pub fn of(entrant: &Entrant<'_>, spec: &ChartSpec) -> Vec<TestPoint> {
-    let mut taken = segments(entrant, spec);
-    taken.retain(|step| step.segment.action != SegmentKind::Fill);
-    let steps = WholeStep::all(taken.into_iter());
+    let geometry = entrant.subject.history.info.geometry();
     let mut places = HashMap::new();
-    let mut repeats: Vec<Vec<&WholeStep<'_>>> = Vec::new();
-    for step in &steps {
-        let segment = &step.first.segment;
-        let streams: Vec<_> =
-            segment.streams.iter().map(|stream| stream.without_times().settings()).collect();
-        let sweep = segment.place.as_ref().map(|place| &place.sweep);
-        let identity = (streams, sweep, step.first.own_label(), segment.power_state);
+    let mut repeats: Vec<Vec<&StepFigures>> = Vec::new();
+    for step in steps(entrant, spec).into_iter().filter(|step| step.first.action != SegmentKind::Fill) {
+        let sweep = step.first.place.as_ref().map(|place| &place.sweep);
+        let identity = (LoadIdentity::of(&step.first, &geometry), sweep, step.first.own_label());
         let place = *places.entry(identity).or_insert(repeats.len());
         repeats.resize_with(repeats.len().max(place + 1), Vec::new);
         repeats[place].push(step);
     }
     let mut points: Vec<TestPoint> =
-        repeats.iter().map(|each| point(each, entrant, &followed(spec))).collect();
+        repeats.into_iter().map(|each| point(each, entrant, &followed(spec))).collect();
     tell_apart(&mut points);
     points
 }

@@ -4,8 +4,9 @@ use super::plot::{Along, Dot, Line, Plot, ink_of};
 use super::points::{self, TestPoint, differing_keys, key_title, words_for};
 use super::{Picture, Stage, name_of, titled};
 use crate::chart::ColorRole;
+use crate::load::Metric;
 use crate::record::{ChartSpec, ChartX};
-use crate::stats::{KNEE_SHARE, Knee, Metric};
+use crate::stats::{KNEE_SHARE, Knee};
 use crate::units::show;
 
 /// More lines than this cannot be told apart.

@@ -2,8 +2,9 @@
 
 use super::{ColumnSummary, TimeWindow};
 use crate::chart::{Axis, Chart, ColorRole, Series, SeriesPoint, SeriesStyle, reach};
+use crate::figures::{Followed, SegmentFigures};
 use crate::load::{self, Operation, Stream};
-use crate::timeline::{Followed, IntervalPoint, PointValue, SegmentHistory};
+use crate::timeline::{IntervalPoint, PointValue};
 use crate::units::scale::{self, Scale};
 use crate::units::{Nanos, show};
 
@@ -13,9 +14,9 @@ impl<'a> TimeWindow<'a> {
     }
 
     /// What each segment asked for, as a level line.
-    fn asked(&self, name: &str, of: impl Fn(&'a SegmentHistory) -> Option<f64>) -> Series {
+    fn asked(&self, name: &str, of: impl Fn(&'a SegmentFigures) -> Option<f64>) -> Series {
         let ends = self.segments().skip(1).map(|(_, next)| next.segment.start).chain([self.timeline.now]);
-        let level = |((_, each), end): ((usize, &'a SegmentHistory), Nanos)| {
+        let level = |((_, each), end): ((usize, &'a SegmentFigures), Nanos)| {
             let y = of(each)?;
             Some(vec![
                 SeriesPoint::at(each.segment.start.as_secs().max(self.start), y),
@@ -83,12 +84,12 @@ impl<'a> TimeWindow<'a> {
     }
 
     /// The limit that a hold keeps on the stream that is followed.
-    fn held_limit(&self, each: &'a SegmentHistory) -> Option<f64> {
+    fn held_limit(&self, each: &'a SegmentFigures) -> Option<f64> {
         let streams = &each.segment.streams;
         let turned = streams.iter().position(|stream| stream.hold.is_some())?;
         let [followed] = self.streams_in(each) else { return None };
         let is_protected = streams[load::protected_by(streams, turned)?].name == followed.name;
-        is_protected.then_some(streams[turned].hold.as_ref()?.limit.0 as f64)
+        is_protected.then_some(streams[turned].hold.as_ref()?.latency().0 as f64)
     }
 
     pub fn latency(&self) -> Chart {

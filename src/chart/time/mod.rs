@@ -5,9 +5,10 @@ mod gauges;
 mod notes;
 
 use super::{Axis, ColorRole, Series, SeriesPoint, SeriesStyle};
+use crate::figures::{Followed, SegmentFigures};
 use crate::load::Stream;
 use crate::record::TICK;
-use crate::timeline::{Followed, IntervalPoint, SegmentHistory, TICKS_KEPT, TargetHistory, Timeline};
+use crate::timeline::{IntervalPoint, TICKS_KEPT, TargetHistory, Timeline};
 use crate::units::Nanos;
 use crate::units::scale::{self, Scale};
 
@@ -114,8 +115,8 @@ impl<'a> TimeWindow<'a> {
     }
 
     /// What the segment had of the stream that is followed.
-    fn streams_in(&self, each: &'a SegmentHistory) -> &'a [Stream] {
-        match (&self.followed, each.streams_of(&self.followed)) {
+    fn streams_in(&self, each: &'a SegmentFigures) -> &'a [Stream] {
+        match (&self.followed, self.followed.streams_in(&each.segment.streams)) {
             (Followed::Named(name), [only]) if only.name != *name => &[],
             (_, streams) => streams,
         }
@@ -231,7 +232,7 @@ impl<'a> TimeWindow<'a> {
         self.series(name, ink, shape, samples, Nanos::ZERO, ColumnSummary::Mean)
     }
 
-    fn segments(&self) -> impl DoubleEndedIterator<Item = (usize, &'a SegmentHistory)> + Clone {
+    fn segments(&self) -> impl DoubleEndedIterator<Item = (usize, &'a SegmentFigures)> + Clone {
         let segments = &self.history().segments;
         let first =
             segments.partition_point(|each| each.segment.start.as_secs() <= self.start).saturating_sub(1);

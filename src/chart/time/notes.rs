@@ -2,9 +2,9 @@
 
 use super::TimeWindow;
 use crate::chart::{ChartNote, ColorRole};
+use crate::figures::SegmentFigures;
 use crate::load::dial::Dial;
 use crate::record::{EventKind, SegmentKind, Spike};
-use crate::timeline::SegmentHistory;
 use crate::units::Nanos;
 
 /// Past this many in view, steps get no line of their own.
@@ -63,7 +63,7 @@ impl TimeWindow<'_> {
 }
 
 /// The dials that differ, or else the step's name.
-fn what_changed(before: &SegmentHistory, now: &SegmentHistory) -> String {
+fn what_changed(before: &SegmentFigures, now: &SegmentFigures) -> String {
     let ([old], [new], SegmentKind::Load) =
         (before.segment.streams.as_slice(), now.segment.streams.as_slice(), now.segment.action)
     else {

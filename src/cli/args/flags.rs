@@ -193,6 +193,7 @@ impl EndFlags {
             } else {
                 SteadyRule::default().min_fills - usual_fills
             },
+            fills_waived: 0.0,
             min_duration: self.min_duration,
             max_drift: self.max_drift.0,
         }

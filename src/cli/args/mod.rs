@@ -2,9 +2,9 @@
 
 mod flags;
 
-pub use flags::{EngineFlags, OutputFlags, PermissionFlags, PlanFlags, SensorFlags};
+pub use flags::{EndFlags, EngineFlags, OutputFlags, PermissionFlags, PlanFlags, SensorFlags};
 
-use flags::{EndFlags, LoadFlags, RegionFlags, WatchFlags};
+use flags::{LoadFlags, RegionFlags, WatchFlags};
 
 use crate::units::Nanos;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};

@@ -50,12 +50,12 @@ impl CounterReader {
         report.tally = StreamStats {
             operations: PerOperation {
                 read: stats_of(grown.read),
-                write: stats_of(grown.write),
+                write: stats_of(grown.data_writes()),
                 trim: stats_of(grown.discard),
             },
             flush: Histogram::mean_only(grown.flush.ios, grown.flush.time()),
             discards: grown.discard.ios,
-            depth_time: DepthTime::of(grown.read.time() + grown.write.time() + grown.discard.time()),
+            depth_time: DepthTime::of(grown.read.time() + grown.data_writes().time() + grown.discard.time()),
             ..StreamStats::default()
         };
         if report.tally.ios() > 0 || self.is_idle() {

@@ -48,18 +48,19 @@ pub struct RequestTally {
     depth_time: Nanos,
     depth_counted_until: Nanos,
     recent_ends: PerOperation<RecentEnds>,
-    /// The pid of each, its I/Os and its bytes.
-    issuers: BTreeMap<u128, (u32, u64, u64)>,
+    /// The I/Os and bytes of each, by its pid and its thread's name.
+    issuers: BTreeMap<(u32, u128), (u64, u64)>,
     workload: Workload,
     /// Some of the time since the last report was not heard.
     has_gap: bool,
 }
 
 /// The kernel's workers are many, and come and go.
-fn issuer_name(thread: ThreadName) -> String {
+fn issuer(pid: u32, thread: ThreadName) -> Issuer {
     let name = String::from_utf8_lossy(thread.split(|byte| *byte == 0).next().unwrap_or_default());
     let family = ["kworker", "iou-wrk", "iou-sqp"].into_iter().find(|family| name.starts_with(family));
-    text::plain(family.unwrap_or(&name))
+    let is_process = pid > 0 && family != Some("kworker");
+    Issuer { name: text::plain(family.unwrap_or(&name)), pid: is_process.then_some(pid), ios: 0, bytes: 0 }
 }
 
 impl RequestTally {
@@ -133,9 +134,8 @@ impl RequestTally {
         shapes.add_class(SizeClass { up_to: Bytes(bytes.next_power_of_two()), ios: 1, bytes });
         shapes.sequential += u64::from(self.recent_ends[operation].add(&io));
         self.workload.durable_writes += u64::from(io.is_durable);
-        let (pid, issued_ios, issued_bytes) =
-            self.issuers.entry(u128::from_ne_bytes(seen.thread)).or_default();
-        *pid = seen.pid;
+        let (issued_ios, issued_bytes) =
+            self.issuers.entry((seen.pid, u128::from_ne_bytes(seen.thread))).or_default();
         *issued_ios += 1;
         *issued_bytes += bytes;
     }
@@ -186,14 +186,12 @@ impl RequestTally {
             workload.coverage.sampled_time = report.through - report.at;
         }
         workload.coverage.counted = tally.ios();
-        workload.add_issuers(std::mem::take(&mut self.issuers).into_iter().map(
-            |(thread, (pid, ios, bytes))| Issuer {
-                name: issuer_name(thread.to_ne_bytes()),
-                pid: (pid > 0).then_some(pid),
-                ios,
-                bytes,
-            },
-        ));
+        let issuers = std::mem::take(&mut self.issuers).into_iter();
+        workload.add_issuers(issuers.map(|((pid, thread), (ios, bytes))| Issuer {
+            ios,
+            bytes,
+            ..issuer(pid, thread.to_ne_bytes())
+        }));
         report.workload = Some(Box::new(workload));
         if report.through >= self.positions_due || report.job_end.is_some() {
             self.positions_due = report.through.next_multiple(POSITIONS_INTERVAL);

@@ -6,6 +6,12 @@ use crate::record::SegmentKind;
 use crate::units::{Bytes, Percent, Rate};
 use std::fmt::Write;
 
+/// Whether a whole number of IOPS for each operation would be more than 1% off.
+fn is_too_slow_to_round(iops: f64, stream: &Stream) -> bool {
+    let mut parts = Operation::ALL.into_iter().map(|operation| iops * stream.share(operation).fraction());
+    parts.any(|part| (part.round() - part).abs() > part * 0.01)
+}
+
 impl Export {
     pub fn fio(&self) -> Result<String, std::fmt::Error> {
         let mut out =
@@ -114,6 +120,10 @@ impl Export {
         let held = if stream.hold.is_some() { step.held_iops.map(Rate::Iops) } else { None };
         if let Some(rate) = held.or(stream.rate) {
             let (key, total) = match rate {
+                // fio takes only whole numbers, and bytes are the finer measure of a slow rate.
+                Rate::Iops(iops) if is_too_slow_to_round(iops / clones, stream) => {
+                    ("rate", iops * stream.mean_block_bytes())
+                }
                 Rate::Iops(iops) => ("rate_iops", iops),
                 Rate::BytesPerS(bytes) => ("rate", bytes),
             };

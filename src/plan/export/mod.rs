@@ -20,6 +20,8 @@ pub struct SegmentToExport {
     pub duration: Nanos,
     /// It ended by moving its streams' amounts, and not by the clock.
     pub by_amount: bool,
+    /// What it wrote was then read back.
+    pub read_back: bool,
     pub power_state: Option<u8>,
     pub held_iops: Option<f64>,
 }

@@ -56,6 +56,9 @@ impl Export {
             if let Some(state) = step.power_state {
                 writeln!(out, "power_state = {state}")?;
             }
+            if step.read_back {
+                out += "read_back = true\n";
+            }
             if let Some(millis) = &warmup {
                 writeln!(out, "warmup = {}", time(*millis))?;
             }

@@ -1,19 +1,19 @@
 //! Findings about the shape of a sweep: tables, grids, knees and ratios.
 
-use super::{RatioSpec, StepResult, StepSelector};
+use super::{Point, RatioSpec};
+use crate::load::Metric::{self, *};
 use crate::load::Stream;
-use crate::record::{Finding, GridPoint, SweepGrid, SweptValue, Table};
-use crate::stats::Metric::{self, *};
+use crate::record::{Finding, Found, GridPoint, PointFigures, StepSelector, SweepGrid, SweptValue, Table};
 use crate::stats::{Knee, Totals};
 use crate::units::{Bytes, Percent, Rate, show};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 /// From this size up, a speed is quoted as a bandwidth.
 const LARGE_BLOCK: Bytes = Bytes::kib(64);
 const USUAL: [Metric; 11] =
     [Iops, Bandwidth, Mean, P50, P99, P99_9, P99_99, Max, Watts, IopsPerWatt, BandwidthPerWatt];
 
-pub(super) fn with_table(finding: Finding, points: &[&StepResult], metrics: &[Metric]) -> Finding {
+fn table_of(points: &[&Point<'_>], metrics: &[Metric]) -> Table {
     let mut table = Table::new(["load"].into_iter().chain(metrics.iter().map(|metric| metric.title())));
     for point in points {
         let cells = |name: String, totals: &Totals| {
@@ -21,47 +21,56 @@ pub(super) fn with_table(finding: Finding, points: &[&StepResult], metrics: &[Me
         };
         let streams = point.streams_apart();
         if streams.is_empty() {
-            table.rows.push(cells(point.name(), &point.totals));
+            table.rows.push(cells(point.step.name(), point.totals()));
         }
         for (name, totals) in streams {
-            table.rows.push(cells(format!("{}: {name}", point.name()), &totals));
+            table.rows.push(cells(format!("{}: {name}", point.step.name()), &totals));
         }
     }
-    let figures = |point: &&StepResult| {
+    table.without_empty_columns()
+}
+
+pub(super) fn figures_of(points: &[&Point<'_>], metrics: &[Metric]) -> Vec<PointFigures> {
+    let figures = |point: &&Point<'_>| {
         let key = |metric: &Metric| match metric {
             Bandwidth => "bytes_per_s".into(),
             latency if latency.is_latency() => format!("{}_us", latency.name()),
             other => other.name().to_owned(),
         };
-        let figures = metrics.iter().map(|metric| (key(metric), json!(metric.of(&point.totals))));
-        [("load".into(), json!(point.name()))].into_iter().chain(figures).collect::<Map<String, Value>>()
+        let figures = metrics.iter().map(|metric| (key(metric), json!(metric.of(point.totals()))));
+        [("load".into(), json!(point.step.name()))].into_iter().chain(figures).collect()
     };
-    Finding { table: Some(table.without_empty_columns()), ..finding }
-        .with("points", points.iter().map(figures).collect::<Vec<_>>())
+    points.iter().map(figures).collect()
 }
 
-pub fn table(points: &[StepResult], metrics: &[Metric]) -> Finding {
+/// A table's own heading, unless its plan gives one.
+fn heading(points: usize, has_title: bool) -> String {
+    if has_title { String::new() } else { show::plural(points as u64, "point") }
+}
+
+pub fn table(points: &[Point<'_>], metrics: &[Metric], has_title: bool) -> Finding {
     let headline =
         if metrics.is_empty() { &[Iops, Bandwidth, P99][..] } else { &metrics[..metrics.len().min(3)] };
-    let in_words = |point: &StepResult| {
+    let in_words = |point: &Point<'_>| {
         if !point.streams_apart().is_empty() {
-            return point.name();
+            return point.step.name();
         }
         let figures = headline
             .iter()
-            .map(|m| m.of(&point.totals).map_or(format!("{} not measured", m.title()), |v| m.phrase(v)));
-        format!("{}: {}", point.name(), figures.collect::<Vec<_>>().join(", "))
+            .map(|m| m.of(point.totals()).map_or(format!("{} not measured", m.title()), |v| m.phrase(v)));
+        format!("{}: {}", point.step.name(), figures.collect::<Vec<_>>().join(", "))
     };
-    let points: Vec<&StepResult> = points.iter().collect();
+    let points: Vec<&Point<'_>> = points.iter().collect();
     let message = match points.as_slice() {
         few @ ([_] | [_, _]) => few.iter().map(|point| in_words(point)).collect::<Vec<_>>().join("; "),
-        many => show::plural(many.len() as u64, "point"),
+        many => heading(many.len(), has_title),
     };
-    let finding = Finding { is_heading: points.len() > 2, ..Finding::new("table", message) };
-    with_table(finding, &points, if metrics.is_empty() { &USUAL } else { metrics })
+    let metrics = if metrics.is_empty() { &USUAL } else { metrics };
+    let finding = Finding::new(Found::Table { points: figures_of(&points, metrics) }, message);
+    Finding { is_heading: points.len() > 2, ..finding.with_table(table_of(&points, metrics)) }
 }
 
-fn side(point: &StepResult) -> &'static str {
+fn side(point: &Point<'_>) -> &'static str {
     match point.step.streams.first().map(|stream| (stream.reads(), stream.writes())) {
         Some((true, false)) => "Read",
         Some((false, true)) => "Write",
@@ -69,36 +78,34 @@ fn side(point: &StepResult) -> &'static str {
     }
 }
 
-pub fn reads_and_writes(points: &[StepResult], metrics: &[Metric]) -> Finding {
-    let loads: Vec<StepResult> =
-        points.iter().filter(|point| !point.step.streams.is_empty()).cloned().collect();
-    let sides: Vec<&str> = grouped(&loads, side).into_iter().map(|(side, _)| side).collect();
+pub fn reads_and_writes(points: &[Point<'_>], metrics: &[Metric], has_title: bool) -> Finding {
+    let loads: Vec<&Point<'_>> = points.iter().filter(|point| !point.step.streams.is_empty()).collect();
+    let sides: Vec<&str> = grouped(loads.iter().copied(), side).into_iter().map(|(side, _)| side).collect();
     let mut table = Table::new([""]);
     for metric in metrics {
         table.columns.extend(sides.iter().map(|side| format!("{side} {}", metric.title())));
     }
-    for (label, group) in grouped(&loads, |point| point.step.label()) {
+    for (label, group) in grouped(loads.iter().copied(), |point| point.step.label()) {
         let mut row = vec![label];
         for metric in metrics {
             for wanted in &sides {
                 let point = group.iter().rfind(|point| side(point) == *wanted);
-                row.push(show::or_unknown(point, |point| metric.cell(&point.totals)));
+                row.push(show::or_unknown(point, |point| metric.cell(point.totals())));
             }
         }
         table.rows.push(row);
     }
-    let finding = Finding::new("table", format!("{} points", loads.len()));
-    let finding = with_table(finding, &loads.iter().collect::<Vec<_>>(), metrics);
-    Finding { table: Some(table), is_heading: true, ..finding }
+    let found = Found::Table { points: figures_of(&loads, metrics) };
+    Finding { is_heading: true, ..Finding::new(found, heading(loads.len(), has_title)).with_table(table) }
 }
 
 /// Points that share a key, in the order in which the keys first come.
 fn grouped<'a, K: PartialEq>(
-    points: &'a [StepResult],
-    key: impl Fn(&'a StepResult) -> K,
-) -> Vec<(K, Vec<&'a StepResult>)> {
-    let mut groups: Vec<(K, Vec<&StepResult>)> = Vec::new();
-    for (key, point) in points.iter().map(|point| (key(point), point)) {
+    points: impl IntoIterator<Item = &'a Point<'a>>,
+    key: impl Fn(&'a Point<'a>) -> K,
+) -> Vec<(K, Vec<&'a Point<'a>>)> {
+    let mut groups: Vec<(K, Vec<&Point<'_>>)> = Vec::new();
+    for (key, point) in points.into_iter().map(|point| (key(point), point)) {
         match groups.iter_mut().rfind(|(known, _)| *known == key) {
             Some((_, group)) => group.push(point),
             None => groups.push((key, vec![point])),
@@ -107,18 +114,18 @@ fn grouped<'a, K: PartialEq>(
     groups
 }
 
-/// The two innermost swept dials make each grid. `missed` says of each point whether it missed a rate.
-pub fn grids(points: &[StepResult], missed: &[bool], metric: Metric) -> Vec<Finding> {
+/// The two innermost swept dials make each grid.
+pub fn grids(points: &[Point<'_>], metric: Metric) -> Vec<Finding> {
     let groups = grouped(points, |point| {
         (&point.step.label, point.step.sweep.split_last_chunk::<2>().map(|(outer, _)| outer))
     });
     let grid = |((label, outer), group): ((&Option<String>, Option<&[SweptValue]>), _)| {
-        let group: Vec<&StepResult> = group;
+        let group: Vec<&Point<'_>> = group;
         let [(row_dial, _), (column_dial, _)] = group[0].step.sweep.last_chunk()?;
         let cells = group.iter().filter_map(|point| {
             let [(_, row), (_, column)] = point.step.sweep.last_chunk()?;
-            let missed_rate = points.element_offset(point).is_some_and(|index| missed[index]);
-            Some(GridPoint { place: [row, column], value: metric.of(&point.totals), missed_rate })
+            let missed_rate = point.load.missed_load().is_some();
+            Some(GridPoint { place: [row, column], value: metric.of(point.totals()), missed_rate })
         });
         let grid = SweepGrid::of(metric, [row_dial, column_dial], cells);
         let context =
@@ -126,26 +133,26 @@ pub fn grids(points: &[StepResult], missed: &[bool], metric: Metric) -> Vec<Find
         let context: String = context.map(|part| format!(", {part}")).collect();
         let remark = if grid.missed.is_empty() { "" } else { "; * marks a point that missed a rate" };
         let message = format!("{} by {row_dial} and {column_dial}{context}{remark}", metric.title());
-        Some(Finding { grid: Some(grid), is_heading: true, ..Finding::new("grid", message) })
+        Some(Finding { is_heading: true, ..Finding::new(Found::Grid { grid }, message) })
     };
     groups.into_iter().filter_map(grid).collect()
 }
 
-fn depth(point: &StepResult) -> u32 {
+fn depth(point: &Point<'_>) -> u32 {
     point.step.streams.iter().map(Stream::depth).sum()
 }
 
-pub fn knees(points: &[StepResult], within: Percent) -> Vec<Finding> {
-    let curve = |point: &StepResult| {
+pub fn knees(points: &[Point<'_>], within: Percent) -> Vec<Finding> {
+    let curve = |point: &Point<'_>| {
         let others: Vec<_> =
             point.step.sweep.iter().filter(|(dial, _)| !dial.ends_with("qd")).cloned().collect();
         (point.step.streams.iter().map(Stream::shape).collect::<Vec<_>>().join(" + "), others)
     };
-    let knee = |((shape, _), curve): ((String, _), Vec<&StepResult>)| {
+    let knee = |((shape, _), curve): ((String, _), Vec<&Point<'_>>)| {
         let Knee { point: knee, peak_iops: peak, still_rising: rising, began_flat } =
-            Knee::of(&curve, within, |point| (depth(point), point.totals.iops()))?;
+            Knee::of(&curve, within, |point| (depth(point), point.totals().iops()))?;
         let figures =
-            [Iops, Bandwidth, Mean, P99].into_iter().filter_map(|m| Some(m.phrase(m.of(&knee.totals)?)));
+            [Iops, Bandwidth, Mean, P99].into_iter().filter_map(|m| Some(m.phrase(m.of(knee.totals())?)));
 
         let lead = if rising {
             "still rising at the end of the sweep, so the knee is at or beyond"
@@ -160,59 +167,64 @@ pub fn knees(points: &[StepResult], within: Percent) -> Vec<Finding> {
             show::count(peak),
             figures.collect::<Vec<_>>().join(", ")
         );
-        let finding = Finding::new("knee", message)
-            .with("qd", depth(knee))
-            .with("iops", knee.totals.iops())
-            .with("peak_iops", peak)
-            .with("still_rising", rising);
+
         let is_large = knee.step.streams.iter().all(|stream| stream.block >= LARGE_BLOCK);
         let speed = if is_large { Bandwidth } else { Iops };
-        let highest = curve.iter().filter_map(|point| speed.of(&point.totals)).reduce(f64::max);
-        let finding = finding.with_figure(format!("peak, {shape}"), speed, highest);
-        Some(with_table(
-            finding.with("bytes_per_s", knee.totals.bytes_per_s()).with("load", shape),
-            &curve,
-            &USUAL,
-        ))
+        let highest = curve.iter().filter_map(|point| speed.of(point.totals())).reduce(f64::max);
+        let found = Found::Knee {
+            load: shape.clone(),
+            qd: depth(knee),
+            iops: knee.totals().iops(),
+            bytes_per_s: knee.totals().bytes_per_s(),
+            peak_iops: peak,
+            still_rising: Some(rising),
+            points: figures_of(&curve, &USUAL),
+        };
+        let finding = Finding::new(found, message).with_table(table_of(&curve, &USUAL));
+        Some(finding.with_figure(format!("peak, {shape}"), speed, highest))
     };
     grouped(points, curve).into_iter().filter_map(knee).collect()
 }
 
-pub fn highest_rate(points: &[StepResult]) -> Finding {
-    let rate = |point: &StepResult| point.step.streams.iter().filter_map(Stream::rate_iops).sum::<f64>();
-    let best =
-        points.iter().filter(|point| point.shortfall().is_none()).max_by(|a, b| rate(a).total_cmp(&rate(b)));
+pub fn highest_rate(points: &[Point<'_>]) -> Finding {
+    let rate = |point: &Point<'_>| point.step.streams.iter().filter_map(Stream::rate_iops).sum::<f64>();
+    let best = points
+        .iter()
+        .filter(|point| point.why_not_held().is_none())
+        .max_by(|a, b| rate(a).total_cmp(&rate(b)));
     let next = points.iter().find(|point| rate(point) > best.map_or(0.0, rate));
     let next = next
-        .and_then(|next| Some(format!("; at {}, {}", Rate::Iops(rate(next)), next.shortfall()?)))
+        .and_then(|next| Some(format!("; at {}, {}", Rate::Iops(rate(next)), next.why_not_held()?)))
         .unwrap_or_default();
     let message = match best {
         Some(best) => format!(
             "the highest rate held is {}, with p99 {}{next}",
             Rate::Iops(rate(best)),
-            P99.cell(&best.totals)
+            P99.cell(best.totals())
         ),
         None => format!("no rate was held{next}"),
     };
     let metrics = [Iops, Mean, P50, P99, P99_9, P99_99, Max, ResponseP99, Watts, IopsPerWatt];
-    let mut finding =
-        with_table(Finding::new("highest_rate", message), &points.iter().collect::<Vec<_>>(), &metrics);
-    if let Some(table) = &mut finding.table {
-        table.columns.push("held".into());
-        for (row, p) in table.rows.iter_mut().zip(points) {
-            row.push(if p.shortfall().is_none() { "yes" } else { "no" }.into());
+    let points: Vec<&Point<'_>> = points.iter().collect();
+    let mut table = table_of(&points, &metrics);
+    table.columns.push("held".into());
+    let mut rows = table.rows.iter_mut();
+    for point in &points {
+        for row in rows.by_ref().take(point.streams_apart().len().max(1)) {
+            row.push(if point.why_not_held().is_none() { "yes" } else { "no" }.into());
         }
     }
-    finding.with("rate_iops", best.map(rate)).with_figure("highest rate held", Iops, best.map(rate))
+    let found = Found::HighestRate { rate_iops: best.map(rate), points: figures_of(&points, &metrics) };
+    Finding::new(found, message).with_table(table).with_figure("highest rate held", Iops, best.map(rate))
 }
 
-pub fn ratio(points: &[StepResult], spec: &RatioSpec) -> Finding {
+pub fn ratio(points: &[Point<'_>], spec: &RatioSpec) -> Finding {
     let value = |selector: &StepSelector| {
-        spec.metric.of(&points.iter().find(|point| selector.matches(&point.step))?.totals)
+        spec.metric.of(points.iter().find(|point| point.step.is_taken_by(selector))?.totals())
     };
     let Some((of, to)) = value(&spec.of).zip(value(&spec.to)).filter(|(_, to)| *to > 0.0) else {
-        return Finding::new("ratio", "not measured, since one of its two points is missing")
-            .with("ratio", None::<f64>);
+        let found = Found::Ratio { ratio: None, above: None };
+        return Finding::new(found, "not measured, since one of its two points is missing");
     };
     let above = spec.above.map(|limit| of / to > limit);
     let verdict = above
@@ -224,5 +236,5 @@ pub fn ratio(points: &[StepResult], spec: &RatioSpec) -> Finding {
         spec.metric.show(to),
         show::digits3(of / to)
     );
-    Finding::new("ratio", message).with("ratio", of / to).with("above", above)
+    Finding::new(Found::Ratio { ratio: Some(of / to), above }, message)
 }

@@ -1,47 +1,22 @@
-//! Pass or fail against stated limits.
+//! The judge of limits. It is given each step alone, whether `--require` or the step's own plan set them.
 
 use super::StepResult;
-use crate::load::{Geometry, Operation, Stream};
-use crate::plan::Step;
-use crate::record::{Evidence, Finding, LimitOutcome, SegmentStop, Table, Verdict, WarningCode};
-use crate::stats::{Metric, Period, Totals};
-use crate::units::{Nanos, Percent, show, text};
+use crate::figures::MissedLoad;
+use crate::load::{Geometry, Limit, Metric, Stream};
+use crate::marks::{self, Mark};
+use crate::plan::{PASSING, Step};
+use crate::record::{
+    Evidence, Finding, Found, HoldState, LimitOutcome, LimitRow, Purpose, Table, Verdict, WarningCode,
+};
+use crate::stats::Totals;
+use crate::units::{Nanos, show};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-/// A limit on one metric.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Bound {
-    /// `None` for all the I/Os.
-    pub operation: Option<Operation>,
-    pub metric: Metric,
-    pub limit: f64,
-}
-
-impl Bound {
-    /// From `p99.9` or `read.p99`, and a value.
-    pub fn parse(name: &str, value: &str) -> Result<Self> {
-        let (first, rest) = name.split_once(['.', '_']).unwrap_or_default();
-        let operation = Operation::named(&text::word(first));
-        let metric = Metric::parse(if operation.is_some() { rest } else { name })?;
-        Ok(Self { operation, metric, limit: metric.parse_value(value)? })
-    }
-
-    pub(super) fn title(&self) -> String {
-        match self.operation {
-            Some(operation) => format!("{} {}", operation.name(), self.metric.title()),
-            None => self.metric.title().into(),
-        }
-    }
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Limits {
-    pub at_most: Vec<Bound>,
-    pub at_least: Vec<Bound>,
-    /// Fewer than this share of I/Os may take this long or longer.
-    pub over: Vec<(Nanos, Percent)>,
-    /// Judged in every full period, and not over the whole step.
+    pub list: Vec<Limit>,
+    /// They must hold in every whole period too.
     pub every: Option<Nanos>,
     /// A step with one of these warnings is not judged.
     pub unless: Vec<WarningCode>,
@@ -50,387 +25,414 @@ pub struct Limits {
     pub otherwise: Option<String>,
 }
 
-/// One limit applied to one stretch.
-#[derive(Clone)]
-pub(super) struct LimitCheck {
-    pub title: String,
-    /// `None` for a share of the I/Os.
-    metric: Option<Metric>,
-    bound: f64,
-    is_ceiling: bool,
-    limit: String,
-    pub value: Option<f64>,
-    pub passed: bool,
+/// A step that has none of its I/Os is passed over. A drive draws power with no load too.
+fn is_on(limit: &Limit, step: &Step) -> bool {
+    let is_on_idle_power =
+        step.streams.is_empty() && limit.stream.is_none() && limit.metric() == Some(Metric::Watts);
+    is_on_idle_power || step.streams.iter().any(|stream| limit.is_on(stream))
 }
 
-impl LimitCheck {
-    fn shown(&self) -> String {
-        LimitOutcome::show(self.metric, self.value)
-    }
-
-    pub fn describe(&self) -> String {
-        format!("{} is {}, and must be {}", self.title, self.shown(), self.limit)
-    }
-
-    pub fn is_worse_than(&self, other: Option<f64>) -> bool {
-        match (self.value, other) {
-            (Some(own), Some(other)) if self.is_ceiling => own > other,
-            (Some(own), Some(other)) => own < other,
-            (own, _) => own.is_some(),
+/// Refuses a limit that could not pass whatever the drive did.
+pub fn check(limit: &Limit, every: Option<Nanos>, steps: &[&Step], geometry: &Geometry) -> Result<()> {
+    let title = limit.title();
+    let lack = match limit.operation() {
+        _ if limit.is_on_flushes() => ", which needs fdatasync or fsync".into(),
+        _ if limit.metric() == Some(Metric::ResponseP99) => ", which needs a rate".into(),
+        Some(operation) => format!(", which needs {}s", operation.name()),
+        None => String::new(),
+    };
+    ensure!(
+        steps.iter().any(|step| is_on(limit, step)),
+        "no step measures {title}{lack}; leave that limit out"
+    );
+    let least = limit.metric().map_or(1, Metric::least_samples);
+    for step in steps.iter().filter(|step| least > 1 && is_on(limit, step)) {
+        let time = every.or(step.known_duration(geometry));
+        let mut ios = 0.0;
+        for stream in step.streams.iter().filter(|stream| limit.is_on(stream)) {
+            let share = limit.operation().map_or(1.0, |operation| stream.share(operation).fraction());
+            ios += (most_ios(stream, time, geometry) * share).ceil();
         }
+        ensure!(
+            ios >= least as f64,
+            "the limit on {title} needs {}, and there would be only {ios} in \"{}\"; run it for longer, or limit a lower percentile",
+            show::plural(least, "I/O"),
+            step.label()
+        );
     }
+    Ok(())
+}
 
-    pub fn outcome(&self, worst: Option<f64>, verdict: Verdict) -> LimitOutcome {
-        LimitOutcome {
-            name: self.title.clone(),
-            metric: self.metric,
-            limit: self.bound,
-            stated: self.limit.clone(),
-            worst,
-            verdict,
-            periods: Vec::new(),
-        }
-    }
+fn most_ios(stream: &Stream, time: Option<Nanos>, geometry: &Geometry) -> f64 {
+    let paced = stream.rate_iops().zip(time).map(|(iops, time)| iops * time.as_secs());
+    let counted = stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64 / stream.mean_block_bytes());
+    paced.into_iter().chain(counted).fold(f64::INFINITY, f64::min).ceil()
 }
 
 /// A part of a step over which the limits must hold.
-struct Stretch {
+struct Stretch<'a> {
     name: String,
-    /// Of the stream that is judged, or of all.
-    totals: Totals,
-    missed_rate: Option<String>,
-    kind: StretchKind,
+    totals: &'a Totals,
+    /// The streams that did not run through all of it.
+    absent_streams: &'a [usize],
+    is_period: bool,
+    /// Otherwise it has a row only where it is worse than those before it.
+    is_listed: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum StretchKind {
-    Step,
-    Period,
-    /// What the whole periods leave out, together with enough before it to judge.
-    Ending,
-}
-
-impl Limits {
-    pub fn is_empty(&self) -> bool {
-        self.at_most.is_empty() && self.at_least.is_empty() && self.over.is_empty()
-    }
-
-    pub(super) fn checks(&self, totals: &Totals) -> Vec<LimitCheck> {
-        let bound = |bound: &Bound, is_ceiling: bool| {
-            let Bound { operation, metric, limit } = *bound;
-            let value = match operation {
-                Some(operation) => metric.of(&totals.of_operation(operation)),
-                None => metric.of(totals),
-            };
-            LimitCheck {
-                title: bound.title(),
-                metric: Some(metric),
-                bound: limit,
-                is_ceiling,
-                limit: format!("at {} {}", if is_ceiling { "most" } else { "least" }, metric.show(limit)),
-                value,
-                passed: value.is_some_and(|value| if is_ceiling { value <= limit } else { value >= limit }),
-            }
-        };
-        let latency = totals.all().combined().latency;
-        let share = |&(time, limit): &(Nanos, Percent)| {
-            let value = latency.share_over(time).map(|share| share * 100.0);
-            LimitCheck {
-                title: format!("over {time}"),
-                metric: None,
-                bound: limit.0,
-                is_ceiling: true,
-                limit: format!("under {limit}"),
-                value,
-                passed: value.is_some_and(|pct| pct < limit.0),
-            }
-        };
-        let bounds =
-            self.at_most.iter().map(|b| bound(b, true)).chain(self.at_least.iter().map(|b| bound(b, false)));
-        bounds.chain(self.over.iter().map(share)).collect()
-    }
-
-    /// Refuses a limit that this step could never measure, since it could not pass whatever the drive did.
-    pub(super) fn check(&self, step: &Step, streams: &[&Stream], geometry: &Geometry) -> Result<()> {
-        let time = self.every.or(step.known_duration(geometry));
-        let most_ios = |stream: &&Stream| {
-            let paced = stream.rate_iops().zip(time).map(|(iops, time)| (iops * time.as_secs()).ceil());
-            let counted = stream
-                .amount_bytes(geometry)
-                .map(|bytes| (bytes.0 as f64 / stream.mean_block_bytes()).ceil());
-            paced.into_iter().chain(counted).fold(f64::INFINITY, f64::min)
-        };
-        for Bound { operation, metric, .. } in self.at_most.iter().chain(&self.at_least) {
-            let mut ios = 0.0;
-            for stream in streams.iter().filter(|stream| operation.is_none_or(|each| stream.does(each))) {
-                ios +=
-                    (most_ios(stream) * operation.map_or(1.0, |each| stream.share(each).fraction())).ceil();
-            }
-            if let Some(operation) = operation {
-                let name = operation.name();
-                ensure!(
-                    ios > 0.0,
-                    "there is a limit on {name}s, and this step does none; narrow the finding with \"at\""
-                );
-                ensure!(
-                    ![Metric::FlushP99, Metric::Watts].contains(metric),
-                    "{} does not belong to {name}s; leave out \"{name}.\"",
-                    metric.name()
-                );
-            }
-            if !metric.is_latency() {
-                continue;
-            }
-            let name = metric.name();
-            let least = metric.least_samples();
-            ensure!(
-                *metric != Metric::ResponseP99 || streams.iter().any(|stream| stream.is_paced()),
-                "the limit on {name} needs a rate"
-            );
-            ensure!(
-                *metric != Metric::FlushP99 || streams.iter().any(|stream| stream.flushes()),
-                "the limit on {name} needs fdatasync or fsync"
-            );
-            ensure!(
-                ios >= least as f64,
-                "the limit on {name} needs {}, and there would be only {ios}; run it for longer, or limit a lower percentile",
-                show::plural(least, "I/O")
-            );
-        }
-        Ok(())
-    }
-
-    /// `stream` is the one that is judged, if it is not all of them.
-    fn stretches(&self, point: &StepResult, stream: Option<usize>) -> Vec<Stretch> {
-        let whole_step = |kind| {
-            let totals = stream.map_or_else(|| point.totals.clone(), |index| point.totals_of(index));
-            Stretch { name: point.name(), totals, missed_rate: None, kind }
-        };
-        let Some(series) = point.periods.iter().find(|series| Some(series.length) == self.every) else {
-            let mut stretches = vec![whole_step(StretchKind::Step)];
-            if point.step.until_steady
-                && let Some(steady) = &point.stretch
-            {
-                // Its time before the cliff must not carry a step whose steady figures fall short.
-                let totals = stream.map_or_else(|| steady.clone(), |index| steady.over_own_time(index));
-                let name = format!("{}, once steady", point.name());
-                stretches.push(Stretch { name, totals, missed_rate: None, kind: StretchKind::Ending });
-            }
-            return stretches;
-        };
-        let ran_through =
-            |period: &Period| stream.is_none_or(|index| !period.absent_streams.contains(&index));
-        let totals_in =
-            |period: &Period| stream.map_or_else(|| period.totals.clone(), |index| period.totals.only(index));
+fn stretches_of(result: &StepResult, every: Option<Nanos>) -> Vec<Stretch<'_>> {
+    let stretch =
+        |name, totals| Stretch { name, totals, absent_streams: &[], is_period: false, is_listed: false };
+    let mut stretches = Vec::new();
+    if let Some(series) = result.periods.iter().find(|series| Some(series.length) == every) {
         let unit = if series.length == Nanos::secs(3600) { "hour" } else { "period" };
-        let mut stretches = Vec::new();
         for (number, period) in (1..).zip(&series.whole) {
-            if ran_through(period) {
-                let missed_rate = point.missed_rate_in(period);
-                let name = format!("{unit} {number}");
-                stretches.push(Stretch {
-                    name,
-                    totals: totals_in(period),
-                    missed_rate,
-                    kind: StretchKind::Period,
-                });
-            }
-        }
-        if stretches.is_empty() {
-            return vec![whole_step(StretchKind::Step)];
-        }
-        if stream.is_some_and(|index| point.step.streams[index].delay.is_some()) {
-            // The period in which it began has no row of its own.
-            stretches.push(whole_step(StretchKind::Ending));
-        }
-        for ending in &series.endings {
-            stretches.push(if ran_through(ending) {
-                let name = format!("the last {unit}, to the end of the step");
-                Stretch { name, totals: totals_in(ending), missed_rate: None, kind: StretchKind::Ending }
-            } else {
-                whole_step(StretchKind::Ending)
+            let part = stretch(format!("{unit} {number}"), &period.totals);
+            stretches.push(Stretch {
+                absent_streams: &period.absent_streams,
+                is_period: true,
+                is_listed: true,
+                ..part
             });
         }
-        stretches
+        if let Some(ending) = &series.ending {
+            let part = stretch(format!("the last {unit}, to the end of the step"), &ending.totals);
+            stretches.push(Stretch { absent_streams: &ending.absent_streams, ..part });
+        }
+    }
+    let name = result.step.name();
+    stretches
+        .push(Stretch { is_listed: stretches.is_empty(), ..stretch(name.clone(), &result.figures.totals) });
+    // Its time before the cliff must not carry a step whose steady figures fall short.
+    if let Some(steady) = result.figures.steady() {
+        stretches.push(stretch(format!("{name}, once steady"), &steady.totals));
+    }
+    stretches
+}
+
+/// What the figures alone cannot say of a step. `lacking` is something that it rests on and that was not so.
+fn weigh_conditions(
+    result: &StepResult,
+    unless: &[WarningCode],
+    lacking: Option<&str>,
+    evidence: &mut Evidence,
+) {
+    let figures = &result.figures;
+    let name = result.step.name();
+    if figures.is_cut_short() {
+        evidence.gap(format!("{name} was cut short"));
+    } else if let Some(missed) = figures.missed_load() {
+        evidence.fail(format!("{name}: {missed}"));
+    }
+    if let Some(stream) = figures.absent_stream() {
+        marks::hit(Mark::StreamNeverRan);
+        evidence.gap(format!("{name}: it ended before \"{stream}\" had done any I/O"));
+    }
+    if figures.hold == HoldState::Searching && result.step.streams.iter().any(|stream| stream.hold.is_some())
+    {
+        evidence.gap(format!("{name}: its hold had not settled on a rate"));
+    }
+    let stopped = figures.unseen.host_stopped;
+    if stopped > Nanos::ZERO && (evidence.verdict() != Verdict::Pass || figures.is_spoiled_by_host()) {
+        marks::hit(Mark::HostSpoiledStep);
+        evidence.doubt(format!("{name}: the host kept iodyno from running for {stopped}"));
+    }
+    if figures.has_warning(WarningCode::HostBusy) {
+        evidence.qualify_failures("while the host was busy, which may be the cause");
+    }
+    if figures.has_warning(WarningCode::Unwritten) {
+        evidence.gap(format!("{name}: the blocks read seem never to have been written"));
+    }
+    if let Some(code) = unless.iter().find(|code| figures.has_warning(**code)) {
+        evidence.doubt(format!("{name} has the warning {code}, so its figures may not be the drive's"));
+    }
+    if let Some(why) = lacking {
+        marks::hit(Mark::LacksPreparation);
+        evidence.doubt(why);
+    }
+    let errors = figures.totals.sum(|tally| tally.errors);
+    if errors > 0 {
+        evidence.fail(format!("{name}: {} failed", show::plural(errors, "I/O")));
+    }
+}
+
+/// How one limit has stood so far.
+struct Standing {
+    limit: Limit,
+    title: String,
+    worst: Option<f64>,
+    periods: Vec<Option<f64>>,
+    /// `None` until a step has been held to it.
+    verdict: Option<Verdict>,
+}
+
+impl Standing {
+    /// The figure in one stretch of a step that it is on, or why that is unknown.
+    fn figure_in(&self, result: &StepResult, totals: &Totals) -> Result<f64, String> {
+        let unseen = result.figures.unseen;
+        let metric = self.limit.metric();
+        if metric.is_some_and(Metric::needs_power) && unseen.unmetered > Nanos::ZERO {
+            marks::hit(Mark::MeterDied);
+            return Err(format!("power was not read for {}", unseen.unmetered));
+        }
+        let own = self.stream_in(&result.step).map(|place| totals.over_own_time(place));
+        let value = own.as_ref().unwrap_or(totals).limited_by(&self.limit);
+        let value = value.ok_or_else(|| format!("{} could not be measured", self.title))?;
+        let waited = unseen.longest_unfinished;
+        if metric == Some(Metric::Max)
+            && self.limit.is_met_by(value)
+            && self.limit.latency().is_some_and(|most| waited > most)
+        {
+            marks::hit(Mark::IoUnfinishedAtKill);
+            return Err(format!("an I/O had been waiting for {waited} when the run was cut off"));
+        }
+        Ok(value)
     }
 
-    fn weigh_stretch(&self, point: &StepResult, stretch: &Stretch) -> (Vec<LimitCheck>, Evidence) {
-        let checks = self.checks(&stretch.totals);
+    fn stream_in(&self, step: &Step) -> Option<usize> {
+        step.place_of_stream(self.limit.stream.as_ref()?)
+    }
+
+    fn is_on(&self, step: &Step, stretch: &Stretch<'_>) -> bool {
+        is_on(&self.limit, step)
+            && self.stream_in(step).is_none_or(|place| !stretch.absent_streams.contains(&place))
+    }
+
+    fn is_broken_by(&self, value: Option<f64>) -> bool {
+        value.is_some_and(|value| !self.limit.is_met_by(value))
+    }
+
+    fn show(&self, value: Option<f64>) -> String {
+        LimitOutcome::show(self.limit.metric(), value)
+    }
+}
+
+#[derive(Default)]
+pub struct LimitJudge {
+    limits: Limits,
+    standings: Vec<Standing>,
+    rows: Vec<LimitRow>,
+    evidence: Evidence,
+    /// Loads that a dial only passed through.
+    passed_over: u64,
+}
+
+impl LimitJudge {
+    /// `stream` is the one that its limits are on, unless they name their own.
+    pub fn new(limits: &Limits, stream: Option<&str>) -> Self {
+        let mut judge = Self { limits: limits.clone(), ..Self::default() };
+        judge.add_limits(&limits.list, stream);
+        judge
+    }
+
+    pub fn add_limits(&mut self, limits: &[Limit], stream: Option<&str>) {
+        for limit in limits {
+            self.standings.push(Standing {
+                limit: Limit { stream: limit.stream.clone().or(stream.map(Into::into)), ..limit.clone() },
+                title: limit.title(),
+                worst: None,
+                periods: Vec::new(),
+                verdict: None,
+            });
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.standings.len()
+    }
+
+    /// Something that it was to judge was not measured.
+    pub fn gap(&mut self, why: impl Into<String>) {
+        self.evidence.gap(why);
+    }
+
+    /// Each limit's figure in one stretch, and the evidence in them.
+    fn weigh_stretch(&self, result: &StepResult, stretch: &Stretch<'_>) -> (Vec<Option<f64>>, Evidence) {
+        let name = &stretch.name;
+        let mut values = Vec::new();
         let mut evidence = Evidence::default();
-        for check in &checks {
-            if check.passed {
-                evidence.met();
-            } else if check.value.is_some() {
-                evidence.fail(format!("{}: {}", stretch.name, check.describe()));
-            } else {
-                let LimitCheck { title, limit, .. } = check;
-                evidence.gap(format!("{}: {title} could not be measured, and must be {limit}", stretch.name));
-            }
-        }
-        if let Some(missed) = &stretch.missed_rate {
-            evidence.fail(format!("{}: {missed}", stretch.name));
-        }
-        if stretch.kind != StretchKind::Period && point.stop.is_cut_short() {
-            // The rest of the stretch might have made up for it.
-            evidence.doubt(format!("{} was cut short", point.name()));
-        }
-        (checks, evidence)
-    }
-
-    /// The stretches that are worth a row. An ending is one only where it says more than the periods do.
-    fn rows(&self, point: &StepResult, stream: Option<usize>) -> Vec<(String, Vec<LimitCheck>, Evidence)> {
-        let mut rows = Vec::new();
-        let mut worst = Verdict::Pass;
-        for stretch in self.stretches(point, stream) {
-            let (checks, evidence) = self.weigh_stretch(point, &stretch);
-            if stretch.kind == StretchKind::Ending && evidence.verdict() <= worst {
+        for standing in &self.standings {
+            if !standing.is_on(&result.step, stretch) {
+                values.push(None);
                 continue;
             }
-            worst = worst.max(evidence.verdict());
-            rows.push((stretch.name, checks, evidence));
+            let figure = standing.figure_in(result, stretch.totals);
+            let stated = standing.limit.stated();
+            match &figure {
+                Ok(value) if standing.limit.is_met_by(*value) => evidence.met(),
+                Ok(value) => {
+                    let shown = standing.show(Some(*value));
+                    evidence.fail(format!("{name}: {} is {shown}, and must be {stated}", standing.title));
+                }
+                Err(why) => evidence.gap(format!("{name}: {why}, and it must be {stated}")),
+            }
+            values.push(figure.ok());
         }
-        rows
+        if stretch.is_period {
+            if let Some(missed) = MissedLoad::within(&result.step.streams, stretch.totals) {
+                marks::hit(Mark::PeriodMissedRate);
+                evidence.fail(format!("{name}: {missed}"));
+            }
+        } else if result.figures.is_cut_short() && evidence.verdict() == Verdict::Fail {
+            // The rest of the stretch might have made up for it.
+            evidence.doubt(format!("{} was cut short", result.step.name()));
+        }
+        (values, evidence)
     }
 
-    /// All the evidence on one step. A limit holds only at the load that was asked, so every stream's rate counts.
-    pub(super) fn weigh(&self, point: &StepResult, stream: Option<usize>) -> Evidence {
-        let name = point.name();
+    /// Slow I/Os are a fact however short the step was. Nothing else is.
+    fn passes_over(&self, result: &StepResult) -> bool {
+        let figures = &result.figures;
+        let has_slow_ios = |standing: &Standing| {
+            let is_held = standing.limit.latency().is_some() && is_on(&standing.limit, &result.step);
+            is_held && standing.is_broken_by(standing.figure_in(result, &figures.totals).ok())
+        };
+        figures.first.purpose == Purpose::Dialled
+            && figures.totals.span < PASSING
+            && !self.standings.iter().any(has_slow_ios)
+    }
+
+    /// Judges one step, and gives the evidence on it alone.
+    pub fn add(&mut self, result: &StepResult, lacking: Option<&str>) -> Evidence {
         let mut evidence = Evidence::default();
-        let missed = point.missed_rate().map(|missed| format!("{name}: {missed}"));
-        // A backlog ended the step, so it comes first; a rate that was only missed comes after the limits.
-        let (before, after) =
-            if point.stop == SegmentStop::Backlog { (missed, None) } else { (None, missed) };
-        if let Some(backlog) = before {
-            evidence.fail(backlog);
+        if !self.standings.iter().any(|standing| is_on(&standing.limit, &result.step)) {
+            return evidence;
         }
-        for (_, _, of_row) in self.rows(point, stream) {
-            evidence.add(of_row);
+        if self.passes_over(result) {
+            self.passed_over += 1;
+            return evidence;
         }
-        if let Some(missed) = after {
-            evidence.fail(missed);
+        let stretches = stretches_of(result, self.limits.every);
+        let mut rows: Vec<LimitRow> = Vec::new();
+        for stretch in &stretches {
+            if !self.standings.iter().any(|standing| standing.is_on(&result.step, stretch)) {
+                continue;
+            }
+            let (values, own) = self.weigh_stretch(result, stretch);
+            for (standing, value) in self.standings.iter_mut().zip(&values) {
+                standing.worst =
+                    standing.worst.into_iter().chain(*value).reduce(|a, b| standing.limit.worse_of(a, b));
+                if stretch.is_period {
+                    standing.periods.push(*value);
+                }
+            }
+            if stretch.is_listed || rows.iter().all(|row| row.verdict < Some(own.verdict())) {
+                rows.push(LimitRow {
+                    name: stretch.name.clone(),
+                    values,
+                    passed: false,
+                    verdict: Some(own.verdict()),
+                });
+                evidence.add(own);
+            }
         }
-        let stopped = point.host_stopped;
-        let stop_matters = evidence.verdict() != Verdict::Pass || point.is_spoiled_by_host();
-        if stopped > Nanos::ZERO && stop_matters {
-            evidence.doubt(format!("{name}: the host kept iodyno from running for {stopped}"));
-        }
-        if point.warnings.contains(&WarningCode::HostBusy) {
-            evidence.qualify_failures("while the host was busy, which may be the cause");
-        }
-        if point.warnings.contains(&WarningCode::Unwritten) {
-            evidence.gap(format!("{name}: the blocks read seem never to have been written"));
-        }
-        if let Some(code) = self.unless.iter().find(|code| point.warnings.contains(code)) {
-            evidence.doubt(format!("{name} has the warning {code}, so its figures may not be the drive's"));
-        }
-        let errors = point.totals.sum(|tally| tally.errors);
-        if errors > 0 {
-            evidence.fail(format!("{name}: {} failed", show::plural(errors, "I/O")));
-        }
-        evidence
-    }
-
-    /// Each limit at its worst over one step.
-    pub(super) fn worst_checks(&self, point: &StepResult, stream: Option<usize>) -> Vec<LimitCheck> {
-        let mut worst = self.checks(&Totals::default());
-        for check in &mut worst {
-            check.value = None;
-        }
-        for stretch in self.stretches(point, stream) {
-            keep_worse(&mut worst, self.checks(&stretch.totals));
-        }
-        worst
-    }
-
-    /// `verdict` is that of all the limits together, which may rest on more than their figures.
-    fn outcomes(&self, points: &[(&StepResult, Option<usize>)], verdict: Verdict) -> Vec<LimitOutcome> {
-        let mut worst = self.checks(&Totals::default());
-        let mut periods = vec![Vec::new(); worst.len()];
-        for check in &mut worst {
-            check.value = None;
-        }
-        for &(point, stream) in points {
-            keep_worse(&mut worst, self.worst_checks(point, stream));
-            for stretch in
-                self.stretches(point, stream).iter().filter(|each| each.kind == StretchKind::Period)
-            {
-                for (values, check) in periods.iter_mut().zip(self.checks(&stretch.totals)) {
-                    values.push(check.value);
+        if let Some(every) = self.limits.every {
+            for standing in self.standings.iter().filter(|standing| is_on(&standing.limit, &result.step)) {
+                if !stretches.iter().any(|stretch| stretch.is_period && standing.is_on(&result.step, stretch))
+                {
+                    marks::hit(Mark::NoWholePeriod);
+                    evidence.gap(format!(
+                        "{}: {} was not measured over a whole {every}",
+                        result.step.name(),
+                        standing.title
+                    ));
                 }
             }
         }
-        let is_broken = |check: &LimitCheck| check.value.is_some() && !check.passed;
+        weigh_conditions(result, &self.limits.unless, lacking, &mut evidence);
+        self.keep(&result.step, rows, evidence.verdict());
+        self.evidence.add(evidence.clone());
+        evidence
+    }
+
+    /// `verdict` is the step's, which may rest on more than its rows' figures.
+    fn keep(&mut self, step: &Step, mut rows: Vec<LimitRow>, verdict: Verdict) {
+        let mut are_broken = Vec::new();
+        for (place, standing) in self.standings.iter().enumerate() {
+            are_broken.push(rows.iter().any(|row| standing.is_broken_by(row.values[place])));
+        }
         let is_explained =
-            verdict == Verdict::Pass || (verdict == Verdict::Fail && worst.iter().any(is_broken));
-        let mut outcomes = Vec::new();
-        for (check, periods) in worst.iter().zip(periods) {
-            let own = match check.value {
-                Some(_) if is_explained && check.passed => Verdict::Pass,
-                Some(_) if is_explained => Verdict::Fail,
-                _ => Verdict::NotJudged,
-            };
-            outcomes.push(LimitOutcome { periods, ..check.outcome(check.value, own) });
+            verdict == Verdict::Pass || (verdict == Verdict::Fail && are_broken.contains(&true));
+        for (place, standing) in
+            self.standings.iter_mut().enumerate().filter(|(_, each)| is_on(&each.limit, step))
+        {
+            let is_known = is_explained && rows.iter().any(|row| row.values[place].is_some());
+            let own = if are_broken[place] { Verdict::Fail } else { Verdict::Pass };
+            standing.verdict = standing.verdict.max(Some(if is_known { own } else { Verdict::NotJudged }));
         }
-        outcomes
+        let is_whole_step = rows.len() == 1;
+        for row in &mut rows {
+            row.verdict = if is_whole_step { Some(verdict) } else { row.verdict.min(Some(verdict)) };
+            row.passed = row.verdict == Some(Verdict::Pass);
+        }
+        self.rows.append(&mut rows);
     }
 
-    /// Each point comes with the one stream that is judged, if it is not all of them.
-    pub(super) fn judge(&self, points: &[(&StepResult, Option<usize>)], missing: Evidence) -> Finding {
-        let limits = self.checks(&Totals::default());
-        let titles = limits.iter().map(|check| check.title.as_str());
+    fn table(&self) -> Table {
+        let titles = self.standings.iter().map(|standing| standing.title.as_str());
         let mut table = Table::new([""].into_iter().chain(titles).chain(["result"]));
-        let mut rows = Vec::new();
-        let mut evidence = Evidence::default();
-        for &(point, stream) in points {
-            let of_point = self.weigh(point, stream);
-            let of_rows = self.rows(point, stream);
-            let is_whole_step = of_rows.len() == 1;
-            for (name, checks, of_row) in of_rows {
-                let verdict =
-                    if is_whole_step { of_point.verdict() } else { of_row.verdict().min(of_point.verdict()) };
-                let values: Vec<Option<f64>> = checks.iter().map(|check| check.value).collect();
-                let passed = verdict == Verdict::Pass;
-                rows.push(
-                    serde_json::json!({"name": name, "values": values, "passed": passed, "verdict": verdict}),
-                );
-                let mut cells = vec![name];
-                cells.extend(checks.iter().map(LimitCheck::shown));
-                cells.push(if passed { "pass" } else { verdict.word() }.into());
-                table.rows.push(cells);
+        for row in &self.rows {
+            let mut cells = vec![row.name.clone()];
+            for (place, standing) in self.standings.iter().enumerate() {
+                cells.push(standing.show(row.values.get(place).copied().flatten()));
             }
-            evidence.add(of_point);
+            cells.push(row.verdict.map(Verdict::word).unwrap_or_default().into());
+            table.rows.push(cells);
         }
-        evidence.add(missing);
-        let stated = limits.iter().map(|check| check.limit.as_str());
-        table.rows.push(["limit"].into_iter().chain(stated).chain([""]).map(String::from).collect());
-        let reason = evidence.reason().unwrap_or_default();
-        let limits = self.outcomes(points, evidence.verdict());
-        let message = match evidence.verdict() {
-            Verdict::Pass => {
-                let lead = self.then.as_deref().unwrap_or("within every limit");
-                format!("{lead}: {}", describe_outcomes(&limits, rows.len() > 1))
+        let stated = self.standings.iter().map(|standing| standing.limit.stated());
+        table.rows.push(["limit".into()].into_iter().chain(stated).chain([String::new()]).collect());
+        table
+    }
+
+    /// `missing` is what the caller knows that its steps lack.
+    pub fn finding(mut self, missing: Evidence) -> Finding {
+        let table = self.table();
+        self.evidence.add(missing);
+        for standing in self.standings.iter().filter(|standing| standing.verdict.is_none()) {
+            self.evidence.gap(format!("no step measured {}", standing.title));
+        }
+        let verdict = self.evidence.verdict();
+        let at_worst = if self.rows.len() > 1 { " at worst" } else { "" };
+        let mut limits = Vec::new();
+        let mut phrases = Vec::new();
+        for standing in self.standings {
+            let stated = standing.limit.stated();
+            phrases.push(format!(
+                "{} is {}{at_worst} ({stated})",
+                standing.title,
+                standing.show(standing.worst)
+            ));
+            limits.push(LimitOutcome {
+                name: standing.title,
+                metric: standing.limit.metric(),
+                limit: standing.limit.value,
+                stated,
+                worst: standing.worst,
+                verdict: standing
+                    .verdict
+                    .filter(|_| verdict != Verdict::NotJudged)
+                    .unwrap_or(Verdict::NotJudged),
+                periods: standing.periods,
+            });
+        }
+        let reason = self.evidence.reason().unwrap_or_default();
+        let mut message = match (verdict, self.limits.otherwise) {
+            (Verdict::Pass, _) => {
+                format!(
+                    "{}: {}",
+                    self.limits.then.as_deref().unwrap_or("within every limit"),
+                    phrases.join(", ")
+                )
             }
-            Verdict::NotJudged => reason,
-            Verdict::Fail => format!("{}: {reason}", self.otherwise.as_deref().unwrap_or("failed")),
+            (Verdict::Fail, Some(lead)) => format!("{lead}: {reason}"),
+            _ => reason,
         };
-        Finding { table: Some(table), limits, ..Finding::new("limits", message) }
-            .judged(&evidence)
-            .with("rows", rows)
-    }
-}
-
-fn keep_worse(worst: &mut [LimitCheck], checks: Vec<LimitCheck>) {
-    for (worst, check) in worst.iter_mut().zip(checks) {
-        if check.is_worse_than(worst.value) {
-            *worst = check;
+        if self.passed_over > 0 {
+            message +=
+                &format!(", leaving out {} of under {PASSING}", show::plural(self.passed_over, "load"));
         }
+        Finding::new(Found::Limits { limits, rows: self.rows }, message)
+            .with_table(table)
+            .judged(&self.evidence)
     }
-}
-
-/// `p99 is 412 µs (at most 1.00 ms)`, for each limit.
-pub(super) fn describe_outcomes(outcomes: &[LimitOutcome], is_of_several: bool) -> String {
-    let at_worst = if is_of_several { " at worst" } else { "" };
-    let describe =
-        |each: &LimitOutcome| format!("{} is {}{at_worst} ({})", each.name, each.show_worst(), each.stated);
-    outcomes.iter().map(describe).collect::<Vec<_>>().join(", ")
 }

@@ -1,15 +1,15 @@
 //! Speed and watts in each power state, against the state's rated ceiling.
 
-use super::StepResult;
+use super::Point;
 use crate::load;
+use crate::load::Metric::{self, Bandwidth, Iops, IopsPerWatt, P99};
 use crate::plan::step::PlannedPowerState;
-use crate::record::{Finding, Table};
-use crate::stats::Metric::{self, Bandwidth, Iops, IopsPerWatt, P99};
+use crate::record::{Finding, Found, Table, object};
 use crate::units::{Watts, show};
 use serde_json::json;
 
-fn watts_of(point: &StepResult) -> Option<Watts> {
-    Metric::Watts.of(&point.totals).map(Watts)
+fn watts_of(point: &Point<'_>) -> Option<Watts> {
+    Metric::Watts.of(point.totals()).map(Watts)
 }
 
 fn describe_ceiling(ceiling: Watts) -> String {
@@ -17,7 +17,7 @@ fn describe_ceiling(ceiling: Watts) -> String {
 }
 
 /// One state, by its load that drew the most.
-fn describe_state(state: PlannedPowerState, points: &[&StepResult]) -> String {
+fn describe_state(state: PlannedPowerState, points: &[&Point<'_>]) -> String {
     let number = state.number;
     let most = points.iter().filter_map(|point| watts_of(point)).max_by(|a, b| a.0.total_cmp(&b.0));
     match (most, state.rated_w) {
@@ -33,21 +33,21 @@ fn describe_state(state: PlannedPowerState, points: &[&StepResult]) -> String {
     }
 }
 
-pub fn power_states(points: &[StepResult]) -> Finding {
+pub fn power_states(points: &[Point<'_>]) -> Finding {
     let mut table =
         Table::new(["load", "state", "IOPS", "bandwidth", "p99", "power", "rated", "of rated", "IOPS/W"]);
     let mut figures = Vec::new();
-    let mut by_state: Vec<(PlannedPowerState, Vec<&StepResult>)> = Vec::new();
+    let mut by_state: Vec<(PlannedPowerState, Vec<&Point<'_>>)> = Vec::new();
     for point in points {
         let Some(state) = point.step.power_state else { continue };
-        let totals = &point.totals;
+        let totals = point.totals();
         let load = if point.step.streams.is_empty() {
             point.step.label()
         } else {
             load::describe(&point.step.streams)
         };
         let share = watts_of(point).zip(state.rated_w).map(|(drawn, ceiling)| drawn.0 / ceiling.0);
-        figures.push(json!({
+        figures.push(object(json!({
             "load": load,
             "power_state": state.number,
             "iops": totals.iops(),
@@ -55,8 +55,7 @@ pub fn power_states(points: &[StepResult]) -> Finding {
             "p99_us": P99.of(totals),
             "watts": watts_of(point),
             "rated_w": state.rated_w,
-            "over_rated": share.map(|share| share > 1.0),
-        }));
+            "over_rated": share.map(|share| share > 1.0), })));
         table.rows.push(vec![
             load,
             format!("PS{}", state.number),
@@ -74,6 +73,6 @@ pub fn power_states(points: &[StepResult]) -> Finding {
         }
     }
     let states: Vec<String> = by_state.iter().map(|(state, points)| describe_state(*state, points)).collect();
-    Finding { table: Some(table.without_empty_columns()), ..Finding::new("power_states", states.join("; ")) }
-        .with("points", figures)
+    let finding = Finding::new(Found::PowerStates { points: figures }, states.join("; "));
+    finding.with_table(table.without_empty_columns())
 }

@@ -1,7 +1,7 @@
 //! The verdict on a surface scan.
 
-use super::StepResult;
-use crate::record::{Evidence, Finding, Table};
+use super::Point;
+use crate::record::{Evidence, Finding, Found, Table};
 use crate::stats::ScanResult;
 use crate::units::{Bytes, Nanos, show};
 
@@ -12,13 +12,15 @@ const UNWRITTEN_LIMIT: f64 = 0.99;
 const ROWS_SHOWN: usize = 50;
 
 /// `evidence` holds what the caller knows to be missing.
-pub fn surface(points: &[&StepResult], mut evidence: Evidence) -> Finding {
+pub fn surface(points: &[Point<'_>], mut evidence: Evidence) -> Finding {
     let mut scan = ScanResult::default();
     let mut errors = 0;
-    for point in points {
-        scan.merge(&point.scan);
-        errors += point.totals.sum(|tally| tally.errors);
-        if point.stop.is_cut_short() {
+    let mut host_stopped = Nanos::ZERO;
+    for result in points.iter().flat_map(|point| point.results) {
+        scan.merge(&result.scan);
+        errors += result.figures.totals.sum(|tally| tally.errors);
+        host_stopped = host_stopped.max(result.figures.unseen.host_stopped);
+        if result.figures.is_cut_short() {
             evidence.gap("the scan was cut short");
         }
     }
@@ -64,7 +66,7 @@ pub fn surface(points: &[&StepResult], mut evidence: Evidence) -> Finding {
             said.push(format!("{} of that was not read again to make sure", Bytes(scan.unconfirmed_bytes)));
         }
     }
-    let host_stopped = points.iter().map(|point| point.host_stopped).max().unwrap_or_default();
+
     if scan.slowest >= HOPELESS && scan.slowest - host_stopped < HOPELESS {
         evidence
             .gap(format!("the host kept iodyno from running for {host_stopped}, which may be what was slow"));
@@ -82,23 +84,25 @@ pub fn surface(points: &[&StepResult], mut evidence: Evidence) -> Finding {
     } else if evidence.verdict() == crate::record::Verdict::NotJudged {
         said.extend(evidence.reason());
     }
-    Finding { table: table(&scan), ..Finding::new("surface", said.join("; ")) }
-        .judged(&evidence)
-        .with("bad", &scan.bad.listed)
-        .with("slow", &scan.slow.listed)
-        .with("scanned_bytes", scan.scanned_bytes)
-        .with("bad_bytes", scan.bad.bytes)
-        .with("slow_bytes", scan.slow.bytes)
-        .with("unwritten_bytes", scan.blank_bytes)
-        .with("gave_up", scan.gave_up)
+    let table = table(&scan);
+    let found = Found::Surface {
+        scanned_bytes: scan.scanned_bytes,
+        bad_bytes: scan.bad.bytes,
+        slow_bytes: scan.slow.bytes,
+        unwritten_bytes: scan.blank_bytes,
+        gave_up: scan.gave_up,
+        bad: scan.bad.listed,
+        slow: scan.slow.listed,
+    };
+    Finding::new(found, said.join("; ")).with_table(table).judged(&evidence)
 }
 
-fn table(scan: &ScanResult) -> Option<Table> {
+fn table(scan: &ScanResult) -> Table {
     let mut table = Table::new(["what", "offset in bytes", "size"]);
     for (what, ranges) in [("unreadable", &scan.bad), ("slow", &scan.slow)] {
         for range in ranges.listed.iter().take(ROWS_SHOWN) {
             table.rows.push(vec![what.into(), range.start.to_string(), Bytes(range.len).to_string()]);
         }
     }
-    (!table.rows.is_empty()).then_some(table)
+    table
 }

@@ -1,10 +1,7 @@
-//! Findings about the drive itself: whether it settled, kept its data and stayed well.
+//! Findings about the drive itself: whether it kept its data and stayed well.
 
-use super::StepResult;
 use crate::nvme::pages::warning_words;
-use crate::record::{Evidence, Finding, SegmentStop, Table, TrackedMetric, Verdict};
-use crate::stats::Metric;
-use crate::steady::{Steadiness, SteadyJudge, WINDOW};
+use crate::record::{BadBlock, Evidence, Finding, Found, IntegrityFigures, Table, Verdict};
 use crate::units::{Bytes, show};
 use serde::{Deserialize, Serialize};
 
@@ -21,8 +18,8 @@ pub struct IntegrityCounts {
     /// Read by a verifying load where the run had trimmed.
     pub trimmed_bytes: u64,
     pub bad_blocks: u64,
-    /// The first bad blocks: what was wrong, and at which byte.
-    pub damage: Vec<(String, u64)>,
+    /// The first few.
+    pub damage: Vec<BadBlock>,
     /// What was to be checked and was not.
     pub gaps: Vec<String>,
     /// Some region has not been read at all since verified writes went to it.
@@ -39,92 +36,6 @@ pub struct DriveEvidence {
     pub critical_warning: u8,
     /// Why SMART is not known from before the first I/O until now, if it is not.
     pub smart_gap: Option<String>,
-}
-
-/// On one load that ran until steady. Only a load that settled has a verdict here. `caveat` is what limits it.
-pub fn steadiness(
-    label: &str,
-    judge: Option<&SteadyJudge>,
-    stop: SegmentStop,
-    caveat: Option<String>,
-) -> Finding {
-    let judge = judge.cloned().unwrap_or_default();
-    let count = show::plural(judge.rounds.len() as u64, "round");
-    let reached = stop == SegmentStop::Steady;
-    let mut message = match judge.window() {
-        Some(window) if reached => format!("steady at {} IOPS after {count}", show::count(window.average)),
-        _ if stop == SegmentStop::GaveUp => format!("not steady; gave up after {count}"),
-        _ if judge.steadiness() == Steadiness::Waiting => {
-            format!("ended after {count}, before a verdict on steady state was possible")
-        }
-        _ => format!("not steady after {count}"),
-    };
-    if let Some(criteria) = judge.describe_criteria() {
-        message += &format!(" ({criteria})");
-    }
-    let remark = judge.describe_obstacle().or(judge.swing.map(|swing| swing.describe()));
-    if let Some(remark) = remark {
-        message += &format!("; {remark}");
-    }
-    if reached && let Some(caveat) = caveat {
-        message += &format!("; but {caveat}");
-    }
-    let finding = passed_if(reached, Finding::new("steady", format!("{label}: {message}")));
-    let finding = finding.with("reached", reached).with("rounds", judge.rounds.len());
-    let drift_pct = judge.drift().map(|drift| drift.pct);
-    let track = TrackedMetric { drift_pct, ..TrackedMetric::new(label.into(), Metric::Iops, judge.rounds) };
-    Finding { tracks: vec![track], ..finding }
-}
-
-fn passed_if(reached: bool, finding: Finding) -> Finding {
-    if !reached {
-        return finding;
-    }
-    let mut evidence = Evidence::default();
-    evidence.met();
-    finding.judged(&evidence)
-}
-
-/// On steps that were repeated in rounds.
-pub fn rounds(tracks: Vec<TrackedMetric>, reached: bool) -> Finding {
-    let count = tracks.first().map_or(0, |track| track.rounds.len());
-    let window = format!("results are over rounds {} to {count}", count.saturating_sub(WINDOW) + 1);
-    let message = format!(
-        "{} after {}; {window}",
-        if reached { "steady" } else { "not steady" },
-        show::plural(count as u64, "round")
-    );
-    let mut table = Table::new([
-        "tracked",
-        "average",
-        "range (20% allowed)",
-        "slope (10% allowed)",
-        "drift (not judged)",
-    ]);
-    for track in &tracks {
-        table.rows.push(vec![
-            track.name.clone(),
-            show::or_unknown(track.window, |window| track.metric.phrase(window.average)),
-            show::or_unknown(track.window, |window| show::percent(window.range_pct / 100.0)),
-            show::or_unknown(track.window, |window| show::percent(window.slope_pct / 100.0)),
-            show::or_unknown(track.drift_pct, |drift| format!("{drift:+.1}%")),
-        ]);
-    }
-    passed_if(reached, Finding { table: Some(table), tracks, ..Finding::new("steady", message) })
-        .with("reached", reached)
-        .with("rounds", count)
-}
-
-pub fn cliff(point: &StepResult) -> Finding {
-    let written = Bytes(point.totals.sum(|tally| tally.operations.write.bytes));
-    let message = point.cliff.map_or("no write cliff was seen".into(), |cliff| cliff.describe());
-    Finding::new("cliff", format!("{message}; {written} written in {}", point.totals.span))
-        .with("at_s", point.cliff.map(|cliff| cliff.after.as_secs()))
-        .with("after_bytes", point.cliff.map(|cliff| cliff.written))
-        .with("from_iops", point.cliff.map(|cliff| cliff.from_iops))
-        .with("to_iops", point.cliff.map(|cliff| cliff.to_iops))
-        .with_figure("before the cliff", Metric::Iops, point.cliff.map(|cliff| cliff.from_iops))
-        .with_figure("after the cliff", Metric::Iops, point.cliff.map(|cliff| cliff.to_iops))
 }
 
 /// What so many bytes with no error say of the error rate.
@@ -173,8 +84,8 @@ pub fn integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
     if let Some(rate) = rate.filter(|rate| *rate > 0.0) {
         message += &format!(", or {rate:.1e} errors a bit against the enterprise limit of 1 in 10^16");
     }
-    if let Some((what, offset)) = found.damage.first() {
-        message += &format!("; the first is {what} at offset {offset}");
+    if let Some(BadBlock { kind, offset }) = found.damage.first() {
+        message += &format!("; the first is {kind} at offset {offset}");
     }
     if found.unstamped_bytes > 0 && evidence.verdict() != Verdict::NotJudged {
         message += &format!("; another {} read had no stamp to check", Bytes(found.unstamped_bytes));
@@ -183,20 +94,27 @@ pub fn integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
         message += &format!("; {} read had been trimmed, and may hold anything", Bytes(found.trimmed_bytes));
     }
     let mut table = Table::new(["bad block", "offset in bytes"]);
-    let mut damage = Vec::new();
-    for (what, offset) in &found.damage {
-        table.rows.push(vec![what.clone(), offset.to_string()]);
-        damage.push(serde_json::json!({"kind": what, "offset": offset}));
+    for block in &found.damage {
+        table.rows.push(vec![block.kind.clone(), block.offset.to_string()]);
     }
-    Finding { table: (!damage.is_empty()).then_some(table), ..Finding::new("integrity", message) }
-        .judged(&evidence)
-        .with("verified_bytes", checked)
-        .with("unstamped_bytes", found.unstamped_bytes)
-        .with("trimmed_bytes", found.trimmed_bytes)
-        .with("bad_blocks", found.bad_blocks)
-        .with("errors_per_bit", rate)
-        .with("bound_per_bit", (bits > 0.0 && faults == 0).then(|| RULE_OF_THREE / bits))
-        .with("damage", damage)
+    let figures = IntegrityFigures {
+        verified_bytes: found.verified_bytes,
+        unstamped_bytes: found.unstamped_bytes,
+        trimmed_bytes: found.trimmed_bytes,
+        bad_blocks: found.bad_blocks,
+        errors_per_bit: rate,
+        bound_per_bit: (bits > 0.0 && faults == 0).then(|| RULE_OF_THREE / bits),
+        damage: found.damage.clone(),
+    };
+    Finding::new(Found::Integrity(figures), message).with_table(table).judged(&evidence)
+}
+
+/// For a plan that asks in so many words, and so about all that the run has stamped.
+pub fn asked_integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
+    if drive.integrity.has_unread_writes {
+        evidence.gap("some verified writes were never read; add read_back = true");
+    }
+    integrity(drive, evidence)
 }
 
 /// `evidence` holds what the caller knows to be missing.
@@ -229,7 +147,7 @@ pub fn health(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
     let message = match evidence.verdict() {
         Verdict::Pass => "no I/O error, bad block, new media error or critical warning".into(),
         Verdict::NotJudged => format!("no I/O error or bad block, but {reason}"),
-        Verdict::Fail => format!("failed, with {reason}"),
+        Verdict::Fail => reason,
     };
-    Finding::new("health", message).judged(&evidence).with("new_media_errors", drive.new_media_errors)
+    Finding::new(Found::Health { new_media_errors: drive.new_media_errors }, message).judged(&evidence)
 }

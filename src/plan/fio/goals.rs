@@ -1,9 +1,8 @@
 //! What a job aims at beyond its I/Os, by iodyno's own means: limits, a held latency, steady state and a fast fill.
 
 use super::value::FioValues;
-use crate::load::{Hold, Operation, Pattern, Statistic, Stream, WorkAmount, parse_spare};
-use crate::plan::findings::{Bound, Limits};
-use crate::stats::Metric;
+use crate::load::{Hold, IoKind, Limit, Metric, Operation, Pattern, Side, Stream, WorkAmount, parse_spare};
+use crate::plan::findings::Limits;
 use crate::steady::{SHORTEST_ROUND, SteadyRule, WINDOW};
 use crate::units::{Nanos, parse_number};
 
@@ -15,30 +14,28 @@ pub fn limits(values: &FioValues<'_>, base: &Stream) -> Vec<Limits> {
     let longest =
         values.by_operation("max_latency", |key, typed| values.parse_time(key, typed, Nanos::micros(1)));
     for operation in Operation::ALL.into_iter().filter(|operation| base.does(*operation)) {
+        let io_kind = Some(IoKind::Data(operation));
         for (key, metric) in [("rate_min", Metric::Bandwidth), ("rate_iops_min", Metric::Iops)] {
             if let Some(each) = values.numbers(key)[operation] {
                 let limit = each as f64 * f64::from(base.threads);
-                rates.at_least.push(Bound { operation: Some(operation), metric, limit });
+                rates.list.push(Limit { io_kind, ..Limit::on(metric, Side::AtLeast, limit) });
                 values.note(key, "a job that falls under it runs to its end here, and then fails");
             }
         }
         if let Some(time) = longest[operation].filter(|time| *time > Nanos::ZERO) {
-            latencies.at_most.push(Bound {
-                operation: Some(operation),
-                metric: Metric::Max,
-                limit: time.0 as f64 / 1e3,
-            });
+            latencies
+                .list
+                .push(Limit { io_kind, ..Limit::on(Metric::Max, Side::AtMost, time.0 as f64 / 1e3) });
             values.note("max_latency", "a job that goes over it runs to its end here, and then fails");
         }
     }
-    [rates, latencies].into_iter().filter(|limits| !limits.is_empty()).collect()
+    [rates, latencies].into_iter().filter(|limits| !limits.list.is_empty()).collect()
 }
 
 pub fn set_latency_target(values: &FioValues<'_>, stream: &mut Stream) {
     let Some(limit) = values.time("latency_target", Nanos::micros(1)) else { return };
     let asked = values.read("latency_percentile", |_, typed| parse_number(typed.trim_end_matches('%')));
-    let hold =
-        Hold { stream: None, operation: None, statistic: Statistic::at_least(asked.unwrap_or(100.0)), limit };
+    let hold = Hold::at_least(asked.unwrap_or(100.0), limit);
     values.note(
         "latency_target",
         format!(

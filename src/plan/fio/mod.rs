@@ -107,6 +107,8 @@ fn plan_of(
     for section in sections {
         jobs.push(FioJob::read(section, inputs, &mut plan.notes, &mut problems));
     }
+    let mut before_writes = jobs.iter().flat_map(|job| &job.streams).take_while(|stream| !stream.writes());
+    plan.checks_earlier_data = before_writes.any(|stream| stream.verify);
     together::add_steps(&mut plan, &mut jobs, inputs, source, &mut problems);
     problems.refuse()?;
     plan.notes.extend(options::describe_ignored(sections, source));

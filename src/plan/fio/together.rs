@@ -4,7 +4,7 @@ use super::JobSource;
 use super::job::{FioJob, JobSwitch};
 use super::problems::Problems;
 use crate::load::{STREAM_LIMIT, Stream, WorkAmount};
-use crate::plan::findings::{FindingKind, FindingSpec, StepSelector};
+use crate::plan::findings::FindingSpec;
 use crate::plan::{FRESH_FILE, Plan, PlanInputs, Repetition, Step, StepGroup};
 use crate::record::{SegmentKind, TICK};
 use crate::units::{Bytes, Nanos, SizeOrPercent};
@@ -192,16 +192,14 @@ fn limits_of(jobs: &[FioJob]) -> Vec<FindingSpec> {
         for stream in &job.streams {
             for limits in &job.limits {
                 let mut limits = limits.clone();
-                for bounds in [&mut limits.at_least, &mut limits.at_most] {
-                    bounds.retain(|bound| bound.operation.is_none_or(|operation| stream.does(operation)));
+                limits.list.retain(|limit| limit.is_on(stream));
+                if !limits.list.is_empty() {
+                    specs.push(FindingSpec {
+                        title: (jobs.len() > 1).then(|| stream.name.clone()),
+                        stream: Some(stream.name.clone()),
+                        ..FindingSpec::of_limits(limits)
+                    });
                 }
-                specs.extend((!limits.is_empty()).then(|| FindingSpec {
-                    name: "limits".into(),
-                    title: (jobs.len() > 1).then(|| stream.name.clone()),
-                    at: StepSelector::default(),
-                    stream: Some(stream.name.clone()),
-                    kind: FindingKind::Limits(limits),
-                }));
             }
         }
     }

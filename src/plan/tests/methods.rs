@@ -83,7 +83,7 @@ fn the_snia_presets_follow_their_method() {
             block
                 .steps
                 .iter()
-                .filter(|step| at.matches(step))
+                .filter(|step| step.is_taken_by(at))
                 .map(|step| format!("{} {}", step.streams[0].shape(), metric.name()))
         })
     });

@@ -48,7 +48,7 @@ fn errors_name_the_file_line_and_key() {
             "line 2: there is no value for ${UNSET_A}, ${UNSET_B};",
         ),
         ("j.fio", "[a]\nflow=1\n[b]\nzonemode=zbd", "j.fio, line 4: zonemode: zoned"),
-        ("p.toml", "[[step]]\nduration=1\nfinding={kind='limits', at_most={p99.9='1ms'}}", "as in p99_9"),
+        ("p.toml", "[[step]]\nduration=1\nfinding={kind='limits', at_most={p100.5='1ms'}}", "line 3"),
         ("j.fio", "[a]\nrw=trimwrite", "j.fio, line 2: rw"),
         ("j.fio", "[a]\n\niodeph=4", "line 3: \"iodeph\" is no fio option"),
         ("j.fio", "[a]\npre_read=1", "line 2: pre_read: it changes the load"),

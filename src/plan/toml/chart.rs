@@ -2,10 +2,10 @@
 
 use super::node::TomlNode;
 use super::specs;
+use crate::load::Metric;
 use crate::load::Stream;
 use crate::plan::Step;
 use crate::record::{ChartSpec, ChartX};
-use crate::stats::Metric;
 use crate::units::text;
 use anyhow::{Result, ensure};
 
@@ -68,7 +68,7 @@ fn chart(node: &TomlNode, steps: &[Step], keys: &[&str]) -> Result<ChartSpec> {
         lines: node.optional("lines", |typed| {
             text::choose(typed, "key of this step", &named_keys).map(str::to_owned)
         })?,
-        at: node.get("at").map(|at| specs::selector(at, &[], steps)).transpose()?.unwrap_or_default().0,
+        at: node.get("at").map(|at| specs::selector(at, &[], steps)).transpose()?.unwrap_or_default(),
         stream: node.optional("stream", |typed| specs::stream_named(typed, steps))?,
         limit: node.optional("limit", |typed| unit.parse_value(typed))?,
         x,

@@ -10,12 +10,9 @@ mod step;
 mod sweep;
 
 use super::source::{INCLUDE_LIMIT, PlanText, interpolate};
-use super::{
-    Plan, PlanInputs, Repetition, Requirement, Search, SearchDial, SmallBlockPolicy, StepGroup, presets,
-};
-use crate::load::Stream;
+use super::{Plan, PlanInputs, Repetition, Search, SearchDial, SmallBlockPolicy, StepGroup, presets};
+use crate::load::{Limit, Metric, Stream};
 use crate::record::{Departure, Finding, SegmentKind};
-use crate::stats::Metric;
 use crate::steady::{PATIENCE, WINDOW};
 use crate::units::{Percent, parse_count, parse_switch, text};
 use anyhow::{Result, anyhow, ensure};
@@ -77,7 +74,7 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
         wants_sync_engine: root.optional("engine", parse_is_sync)? == Some(true),
         poll: root.optional("poll", parse_switch)? == Some(true),
         sqpoll: root.optional("sqpoll", parse_switch)? == Some(true),
-        required: root.optional("require", Requirement::parse_list)?.unwrap_or_default(),
+        required: root.optional("require", Limit::parse_list)?.unwrap_or_default(),
         ..Plan::default()
     };
     let mut differences = Vec::new();
@@ -215,7 +212,7 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         ("skip", SmallBlockPolicy::Skip),
         ("round-up", SmallBlockPolicy::RoundUp),
     ];
-    let mut specs = table.optional("require", |typed| specs::required(typed, &steps))?.unwrap_or_default();
+    let mut specs = Vec::from_iter(table.optional("require", |typed| specs::required(typed, &steps))?);
     for spec in table.get("finding").map_or(&[][..], TomlNode::items) {
         specs.extend(specs::read(spec, &steps)?);
     }

@@ -1,14 +1,11 @@
 //! Reads the findings that a step asks for.
 
 use super::node::TomlNode;
-use crate::load::{Operation, Stream};
+use crate::load::{Limit, Metric, Side, Stream};
 use crate::plan::Step;
-use crate::plan::findings::{
-    AnswerSpec, Bound, FigureSpec, FindingKind, FindingSpec, Limits, Pick, RatioSpec, Requirement,
-    StepSelector,
-};
-use crate::record::WarningCode;
-use crate::stats::{KNEE_SHARE, Metric};
+use crate::plan::findings::{AnswerSpec, FigureSpec, FindingKind, FindingSpec, Limits, Pick, RatioSpec};
+use crate::record::{StepSelector, WarningCode};
+use crate::stats::KNEE_SHARE;
 use crate::units::{Nanos, Percent, parse_number, text};
 use anyhow::{Result, ensure};
 
@@ -27,7 +24,7 @@ pub fn selector(node: &TomlNode, besides: &[&str], steps: &[Step]) -> Result<Ste
         selector.0.push((entry.key.clone(), entry.text()?));
     }
     ensure!(
-        steps.iter().any(|step| selector.matches(step)),
+        steps.iter().any(|step| step.is_taken_by(&selector)),
         node.error("none of this step's points has these settings")
     );
     Ok(selector)
@@ -70,26 +67,14 @@ pub fn stream_named(typed: &str, steps: &[Step]) -> Result<String> {
     text::choose(typed, "stream of this step", &names).map(str::to_owned)
 }
 
-/// A step's `require`, as a finding for each stream that it names.
-pub fn required(typed: &str, steps: &[Step]) -> Result<Vec<FindingSpec>> {
+/// A step's `require`, which is a `limits` finding.
+pub fn required(typed: &str, steps: &[Step]) -> Result<FindingSpec> {
     ensure!(!steps.is_empty(), "it needs a load in the same step");
-    let mut by_stream: Vec<(Option<String>, Limits)> = Vec::new();
-    for requirement in Requirement::parse_list(typed)? {
-        let stream = requirement.stream.as_ref().map(|name| stream_named(name, steps)).transpose()?;
-        let place = by_stream.iter().position(|(known, _)| *known == stream).unwrap_or(by_stream.len());
-        if place == by_stream.len() {
-            by_stream.push((stream, Limits::default()));
-        }
-        requirement.add_to(&mut by_stream[place].1);
+    let list = Limit::parse_list(typed)?;
+    for name in list.iter().filter_map(|limit| limit.stream.as_ref()) {
+        stream_named(name, steps)?;
     }
-    let spec = |(stream, limits): (Option<String>, Limits)| FindingSpec {
-        name: "limits".into(),
-        title: stream.clone(),
-        at: StepSelector::default(),
-        stream,
-        kind: FindingKind::Limits(limits),
-    };
-    Ok(by_stream.into_iter().map(spec).collect())
+    Ok(FindingSpec::of_limits(Limits { list, ..Limits::default() }))
 }
 
 /// `None` for limits that are all "none".
@@ -104,7 +89,7 @@ pub fn read(node: &TomlNode, steps: &[Step]) -> Result<Option<FindingSpec>> {
         !steps.is_empty() || matches!(kind, FindingKind::Health | FindingKind::Integrity),
         node.error("it needs a load in the same step")
     );
-    if matches!(&kind, FindingKind::Limits(limits) if limits.is_empty()) {
+    if matches!(&kind, FindingKind::Limits(limits) if limits.list.is_empty()) {
         return Ok(None);
     }
     Ok(Some(FindingSpec {
@@ -198,17 +183,18 @@ fn ratio(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
     }))
 }
 
-/// `None` for "none", which lets a parameter leave a limit out.
-fn bound(entry: &TomlNode) -> Result<Option<Bound>> {
-    ensure!(
-        entry.entries().is_err(),
-        entry.error("a dot splits a key in TOML; use an underscore, as in p99_9")
-    );
-    entry.read(
-        |value| {
-            if text::word(value) == "none" { Ok(None) } else { Bound::parse(&entry.key, value).map(Some) }
-        },
-    )
+/// Adds the limits of a table. TOML splits `read.p99` at its dot, so `outer` is the name so far.
+fn add_limits(list: &mut Vec<Limit>, table: &TomlNode, outer: &str, side: Side) -> Result<()> {
+    for entry in table.entries()? {
+        let name = format!("{outer}{}", entry.key);
+        if entry.entries().is_ok() {
+            add_limits(list, entry, &format!("{name}."), side)?;
+        } else if text::word(&entry.text()?) != "none" {
+            // "none" lets a parameter leave a limit out.
+            list.push(entry.read(|value| Limit::parse_parts(&name, side, value))?);
+        }
+    }
+    Ok(())
 }
 
 fn warning(node: &TomlNode) -> Result<WarningCode> {
@@ -226,30 +212,20 @@ fn limits(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
     let entries = |key| node.get(key).map_or(Ok(&[][..]), TomlNode::entries);
     let margin: Percent = node.optional("margin", str::parse)?.unwrap_or(Percent::NONE);
     anyhow::ensure!(margin < Percent::ALL, node.error("a margin of 100% would pass anything; lower it"));
-    let bounds = |key, leeway: f64| -> Result<Vec<Bound>> {
-        let mut bounds = Vec::new();
-        for entry in entries(key)? {
-            match (Operation::named(&entry.key), entry.entries()) {
-                (Some(operation), Ok(inner)) => {
-                    for entry in inner {
-                        bounds
-                            .extend(bound(entry)?.map(|bound| Bound { operation: Some(operation), ..bound }));
-                    }
-                }
-                _ => bounds.extend(bound(entry)?),
-            }
+    let mut list = Vec::new();
+    for (key, side) in [("at_most", Side::AtMost), ("at_least", Side::AtLeast)] {
+        if let Some(table) = node.get(key) {
+            add_limits(&mut list, table, "", side)?;
         }
-        for bound in &mut bounds {
-            bound.limit *= 1.0 + leeway;
-        }
-        Ok(bounds)
-    };
-    let share =
-        |entry: &TomlNode| entry.read(|value| Ok((Nanos::parse_positive(&entry.key)?, value.parse()?)));
+    }
+    for limit in &mut list {
+        limit.value *= 1.0 + if limit.side == Side::AtMost { margin.fraction() } else { -margin.fraction() };
+    }
+    if let Some(table) = node.get("over") {
+        add_limits(&mut list, table, "over_", Side::AtMost)?;
+    }
     let limits = Limits {
-        at_most: bounds("at_most", margin.fraction())?,
-        at_least: bounds("at_least", -margin.fraction())?,
-        over: entries("over")?.iter().map(share).collect::<Result<_>>()?,
+        list,
         every: node.optional("every", Nanos::parse_positive)?,
         unless: node
             .get("unless")
@@ -260,9 +236,8 @@ fn limits(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
         then: words(node, "then")?,
         otherwise: words(node, "otherwise")?,
     };
-    let has_none = |key| entries(key).is_ok_and(|listed| listed.iter().any(|entry| entry.entries().is_err()));
     ensure!(
-        !limits.is_empty() || has_none("at_most") || has_none("at_least"),
+        ["at_most", "at_least", "over"].iter().any(|key| entries(key).is_ok_and(|listed| !listed.is_empty())),
         node.error("it sets no limit; add one like at_most = { p99 = \"1ms\" }")
     );
     if let Some(every) = limits.every {

@@ -12,7 +12,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 #[rustfmt::skip]
 pub const KEYS: &[&str] = &[
-    "action", "label", "duration", "warmup", "until_steady", "round", "min_fills", "min_duration", "max_drift", "max_backlog",
+    "action", "label", "duration", "warmup", "until_steady", "must_settle", "follows_dials", "round", "min_fills", "min_duration", "max_drift", "max_backlog",
     "max_threads", "scale", "read_back", "power_state", "check_size", "drop_cache", "ends_with_first", "add", "write_cache", "runs", "order", "stream", "step",
 ];
 /// Those that hold values, and not more tables.
@@ -121,6 +121,8 @@ pub fn build(
             }
             "warmup" => step.warmup = Some(node.read(str::parse)?).filter(|time| *time > Nanos::ZERO),
             "until_steady" => step.until_steady = node.read(parse_switch)?,
+            "must_settle" => step.must_settle = node.read(parse_switch)?,
+            "follows_dials" => step.follows_dials = node.read(parse_switch)?,
             "round" => step.rule.round = node.read(SteadyRule::parse_round)?,
             "min_fills" => step.rule.min_fills = node.read(parse_number)?,
             "min_duration" => step.rule.min_duration = node.read(str::parse)?,
@@ -191,7 +193,7 @@ pub fn build(
     for added in &mut step.streams[first_added..] {
         added.scale(scale);
     }
-    step.read_back |= step.streams.iter().any(Stream::reads_back_as_it_goes);
+    step.read_back |= step.follows_dials || step.streams.iter().any(Stream::reads_back_as_it_goes);
     ensure!(
         step.duration.is_none_or(|duration| step.longest_delay() < duration),
         table.error("a stream's delay is as long as the step, so it would never begin; shorten it")
@@ -223,18 +225,22 @@ pub fn build(
             node.error("it writes all over the drive, so it needs a fill of the whole region, by passes")
         );
     }
-    let has_end = Stream::comes_to_an_end;
+
     // What goes on beside a trace lasts as long as it does.
     step.ends_with_first |=
-        step.replay().is_some() && step.streams.iter().filter(|stream| has_end(stream)).count() == 1;
+        step.replay().is_some() && step.streams.iter().filter(|stream| stream.comes_to_an_end()).count() == 1;
     ensure!(
         step.replay().is_none() || !step.until_steady,
         table.error("a replay ends with its trace; leave out until_steady")
     );
-    let streams_end =
-        step.streams.iter().all(has_end) || (step.ends_with_first && step.streams.iter().any(has_end));
+    let has_own_amounts =
+        step.streams.iter().any(|stream| stream.amount.is_some() || stream.duration.is_some());
     ensure!(
-        step.duration.is_some() || step.until_steady || streams_end,
+        !step.follows_dials || (action == SegmentKind::Load && !has_own_amounts),
+        table.error("follows_dials needs a load that ends by the step's duration, its trace or steady state")
+    );
+    ensure!(
+        step.has_end(),
         table.error("this step would never end; give it a duration, bytes, fills, or until_steady = true")
     );
     Ok(step)

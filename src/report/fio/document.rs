@@ -1,16 +1,16 @@
 //! fio's JSON, with the fields that iodyno measures. docs/fio.md lists them.
 
-use super::figures::{JobFigures, RunFigures, Sample};
+use super::figures::{JobFigures, JobSeconds, Sample};
 use crate::load::Operation;
 use crate::plan::fio::{FioFormat, ReportedJob, Reporting};
-use crate::record::{EventKind, Finding, SegmentStop, Verdict};
+use crate::record::{Departure, EventKind, Finding, Purpose, SegmentStop, Verdict};
 use crate::stats::{Histogram, StreamStats};
-use crate::timeline::Timeline;
+use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 use statrs::statistics::Statistics;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// By which a later run knows that it may replace the file.
 pub const OPENING: &str = "{\n  \"fio version\" : \"iodyno-";
@@ -19,12 +19,13 @@ const SHORTEST_SAMPLE: Nanos = Nanos::millis(500);
 /// The upper ends of fio's classes of latency, in each of its three units.
 const CLASSES: [u64; 10] = [2, 4, 10, 20, 50, 100, 250, 500, 750, 1000];
 
-pub fn text(asked: &Reporting, figures: &RunFigures, timeline: &Timeline) -> Result<String> {
+pub fn text(asked: &Reporting, seconds: &JobSeconds, timeline: &Timeline) -> Result<String> {
+    let figures = seconds.figures(asked, timeline);
     let ended_ms = timeline.unix_ms(timeline.now);
     let ended = jiff::Timestamp::from_millisecond(ended_ms)?.to_zoned_datetime(jiff::tz::TimeZone::system());
     let mut entries = Vec::new();
     for members in &asked.entries {
-        let jobs = members.iter().map(|place| (&asked.jobs[*place], &figures.jobs[*place]));
+        let jobs = members.iter().map(|place| (&asked.jobs[*place], &figures[*place]));
         let jobs: Vec<_> = jobs.filter(|(_, figures)| figures.start.is_some()).collect();
         if !jobs.is_empty() {
             entries.push(DocumentEntry::new(jobs, asked.format, timeline).json());
@@ -60,8 +61,10 @@ fn own_json(timeline: &Timeline) -> Value {
     for history in &timeline.targets {
         let measured = history.segments.iter().filter(|each| each.segment.action.is_measured());
         messages.extend(measured.flat_map(|each| &each.warnings).map(|warning| warning.message.as_str()));
-        let findings =
-            history.findings.iter().filter(|finding| finding.code.is_some() || finding.verdict().is_some());
+        let findings = history
+            .findings
+            .iter()
+            .filter(|finding| finding.departure_code().is_some() || finding.verdict().is_some());
         messages.extend(findings.map(|finding| finding.message.as_str()));
     }
     let notes = timeline
@@ -80,14 +83,18 @@ fn own_json(timeline: &Timeline) -> Value {
 
 /// A job, or the jobs of a group together.
 struct DocumentEntry<'a> {
-    jobs: Vec<(&'a ReportedJob, &'a JobFigures)>,
+    jobs: Vec<(&'a ReportedJob, &'a JobFigures<'a>)>,
     tally: StreamStats,
     format: FioFormat,
     timeline: &'a Timeline,
 }
 
 impl<'a> DocumentEntry<'a> {
-    fn new(jobs: Vec<(&'a ReportedJob, &'a JobFigures)>, format: FioFormat, timeline: &'a Timeline) -> Self {
+    fn new(
+        jobs: Vec<(&'a ReportedJob, &'a JobFigures<'a>)>,
+        format: FioFormat,
+        timeline: &'a Timeline,
+    ) -> Self {
         let mut tally = StreamStats::default();
         for (_, figures) in &jobs {
             tally.merge(&figures.tally);
@@ -129,13 +136,10 @@ impl<'a> DocumentEntry<'a> {
 
     /// fio's numbers for bad data and for anything else that fails a job.
     fn error(&self) -> i32 {
-        let has_failed = self.jobs.iter().any(|(job, figures)| {
-            let history = &self.timeline.targets[job.target];
-            let stop = figures.last_segment.and_then(|id| history.segments[id].stop);
-            let is_unmet =
-                |finding: &Finding| finding.verdict() > Some(Verdict::Pass) && bears_on(finding, job);
-            stop == Some(SegmentStop::Failed) || history.findings.iter().any(is_unmet)
-        });
+        let has_failed = self
+            .jobs
+            .iter()
+            .any(|(job, figures)| has_failed(job, figures, &self.timeline.targets[job.target]));
         if self.tally.bad_blocks > 0 {
             libc::EILSEQ
         } else if self.tally.errors > 0 || has_failed {
@@ -145,10 +149,19 @@ impl<'a> DocumentEntry<'a> {
         }
     }
 
+    /// Jobs on one target run together, and so do targets unless they take turns.
+    fn runtime(&self, operation: Operation) -> Nanos {
+        let mut turns = BTreeMap::<usize, Nanos>::new();
+        for (job, figures) in &self.jobs {
+            let longest = turns.entry(if self.timeline.info.in_turn { job.target } else { 0 }).or_default();
+            *longest = figures.runtimes[operation].max(*longest);
+        }
+        turns.into_values().fold(Nanos::ZERO, |sum, time| sum + time)
+    }
+
     fn operation_json(&self, operation: Operation) -> Value {
         let stats = &self.tally.operations[operation];
-        let runtimes = self.jobs.iter().map(|(_, figures)| figures.runtimes[operation]);
-        let runtime = runtimes.max().unwrap_or_default().as_secs();
+        let runtime = self.runtime(operation).as_secs();
         let per_second = |count: u64| if runtime > 0.0 { count as f64 / runtime } else { 0.0 };
         let mut fields = json!({
             "io_bytes": stats.bytes,
@@ -162,7 +175,7 @@ impl<'a> DocumentEntry<'a> {
             "lat_ns": self.latency_json(&stats.latency, self.jobs[0].0.outputs.has_lat_percentiles),
         });
         let mut seconds: BTreeMap<u64, (f64, f64)> = BTreeMap::new();
-        for second in self.jobs.iter().flat_map(|(_, figures)| &figures.seconds) {
+        for second in self.jobs.iter().flat_map(|(_, figures)| figures.seconds) {
             let sample: &Sample = &second.operations[operation];
             if sample.span >= SHORTEST_SAMPLE {
                 // Several targets' rows of one second end within a tick of each other.
@@ -211,30 +224,41 @@ impl<'a> DocumentEntry<'a> {
         let mut bandwidth = 0.0;
         let mut iops = 0.0;
         for (job, figures) in &self.jobs {
-            let history = &self.timeline.targets[job.target].segments[figures.last_segment?];
-            is_attained &= history.stop == Some(SegmentStop::Steady);
-            for (place, stream) in history.segment.streams.iter().enumerate() {
+            let step = figures.steps.iter().rfind(|step| step.first.purpose != Purpose::ReadBack)?;
+            is_attained &= step.stop == Some(SegmentStop::Steady);
+            for (place, stream) in step.first.streams.iter().enumerate() {
                 if job.streams.contains(&stream.name) {
-                    let totals = history.quoted().over_own_time(place);
+                    let totals = step.quoted().over_own_time(place);
                     bandwidth += totals.bytes_per_s();
                     iops += totals.iops();
                 }
             }
         }
-        let means = json!({ "bw_mean": bandwidth.round() as u64, "iops_mean": iops.round() as u64 });
+        let targets: BTreeSet<usize> = self.jobs.iter().map(|(job, _)| job.target).collect();
+        let turns = if self.timeline.info.in_turn { targets.len() as f64 } else { 1.0 };
+        let means = json!({ "bw_mean": (bandwidth / turns).round() as u64, "iops_mean": (iops / turns).round() as u64 });
         Some(json!({ "attained": u8::from(is_attained), "data": means }))
     }
 }
 
-fn bears_on(finding: &Finding, job: &ReportedJob) -> bool {
-    let stream = finding.data.get("stream").and_then(Value::as_str);
-    match finding.block {
-        Some(block) => {
-            block == job.block && stream.is_none_or(|name| job.streams.iter().any(|own| own == name))
+fn has_failed(job: &ReportedJob, figures: &JobFigures<'_>, history: &TargetHistory) -> bool {
+    let is_left_unfinished = |finding: &Finding| {
+        matches!(finding.departure_code(), Some(Departure::Skipped | Departure::Unfinished))
+    };
+    // What was not judged because another job was cut short is nothing against this one.
+    let is_whole_beside_cut = !figures.is_cut_short && history.findings.iter().any(is_left_unfinished);
+    let bears_on_job = |finding: &Finding| match (finding.block, finding.verdict()) {
+        (_, None | Some(Verdict::Pass)) => false,
+        (_, Some(Verdict::NotJudged)) if is_whole_beside_cut => false,
+        (Some(block), _) => {
+            block == job.block && finding.stream.as_ref().is_none_or(|name| job.streams.contains(name))
         }
-        // Errors and damage are counted for each job. What is left is about the whole run.
-        None => finding.kind == "limits" || finding.verdict() == Some(Verdict::NotJudged),
-    }
+        // Errors and damage are counted for each job.
+        (None, Some(Verdict::Fail)) => !finding.limits().is_empty(),
+        (None, Some(Verdict::NotJudged)) => true,
+    };
+    figures.steps.iter().any(|step| step.stop == Some(SegmentStop::Failed))
+        || history.findings.iter().any(bears_on_job)
 }
 
 fn add_samples(fields: &mut Value, [least, most, mean, deviation, count]: [&str; 5], samples: &[f64]) {

@@ -1,12 +1,12 @@
-//! Each job's figures, gathered from the seconds of the segments that ran it.
+//! Each job's figures, from the steps that ran it, and its seconds for the logs.
 
-use crate::load::{Operation, PerOperation};
+use crate::figures::{SegmentFigures, StepFigures};
+use crate::load::{Operation, PerOperation, Stream};
 use crate::plan::fio::{ReportedJob, Reporting};
-use crate::record::{Interval, Segment, SegmentId, SegmentKind};
-use crate::stats::StreamStats;
-use crate::timeline::Timeline;
+use crate::record::{Interval, Segment, SegmentKind, TICK};
+use crate::stats::{StreamStats, Totals};
+use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
-use std::collections::BTreeMap;
 
 /// What one operation did in some time.
 #[derive(Clone, Copy, Default)]
@@ -41,80 +41,103 @@ pub struct JobSecond {
     pub operations: PerOperation<Sample>,
 }
 
+/// Warm-ups, pauses and the operator's own loads belong to no job.
+fn is_of_job(segment: &Segment, job: &ReportedJob) -> bool {
+    segment.action == SegmentKind::Load && segment.block() == Some(job.block)
+}
+
+/// The job's streams in some time, each with its figures and the time in which it ran.
+fn streams_of<'a>(
+    job: &'a ReportedJob,
+    segment: &'a Segment,
+    totals: &'a Totals,
+) -> impl Iterator<Item = (&'a Stream, &'a StreamStats, Nanos)> {
+    let own =
+        segment.streams.iter().zip(&totals.streams).filter(|(stream, _)| job.streams.contains(&stream.name));
+    own.map(|(stream, tally)| (stream, tally, totals.span - tally.absent))
+        .filter(|(.., span)| *span > Nanos::ZERO)
+}
+
+fn is_timed_for(stream: &Stream, operation: Operation) -> bool {
+    stream.does(operation) || (operation == Operation::Read && stream.reads_back_as_it_goes())
+}
+
 #[derive(Default)]
-pub struct JobFigures {
+pub struct JobFigures<'a> {
     /// `None` for a job that never began.
     pub start: Option<Nanos>,
     pub tally: StreamStats,
     /// The time in which it ran at all, and in which it did each operation.
     pub span: Nanos,
     pub runtimes: PerOperation<Nanos>,
-    pub seconds: Vec<JobSecond>,
-    /// The latest that ran its load.
-    pub last_segment: Option<SegmentId>,
+    /// Its step was cut short while it still ran.
+    pub is_cut_short: bool,
+    pub steps: Vec<&'a StepFigures>,
+    pub seconds: &'a [JobSecond],
 }
 
-impl JobFigures {
-    fn add(&mut self, job: &ReportedJob, segment: &Segment, second: &Interval) {
-        let mut operations = PerOperation::<Sample>::default();
-        let mut span = Nanos::ZERO;
-        for (stream, tally) in segment.streams.iter().zip(&second.totals.streams) {
-            if !job.streams.contains(&stream.name) {
-                continue;
+impl<'a> JobFigures<'a> {
+    fn of(job: &ReportedJob, history: &'a TargetHistory, seconds: &'a [JobSecond]) -> Self {
+        let mut figures = Self { seconds, ..Self::default() };
+        for step in history.steps.iter().filter(|step| is_of_job(&step.first, job)) {
+            let mut span = Nanos::ZERO;
+            for (stream, tally, own_span) in streams_of(job, &step.first, &step.totals) {
+                figures.start.get_or_insert(step.first.start + stream.delay.unwrap_or_default());
+                figures.tally.merge(tally);
+                span = span.max(own_span);
+                let has_ended = stream.delay.unwrap_or_default() + own_span + TICK < step.totals.span;
+                figures.is_cut_short |= step.is_cut_short() && !has_ended;
+                for operation in
+                    Operation::ALL.into_iter().filter(|operation| is_timed_for(stream, *operation))
+                {
+                    figures.runtimes[operation] += own_span;
+                }
             }
-            self.tally.merge(tally);
-            let own_span = second.totals.span - tally.absent;
-            if own_span > Nanos::ZERO {
-                self.start.get_or_insert(segment.start + stream.delay.unwrap_or_default());
-            }
-            span = span.max(own_span);
-            for (operation, stats) in tally.operations.iter() {
-                if stream.does(operation) || (operation == Operation::Read && stream.reads_back_as_it_goes())
+            figures.span += span;
+            figures.steps.push(step);
+        }
+        figures
+    }
+}
+
+/// For each job.
+pub struct JobSeconds(Vec<Vec<JobSecond>>);
+
+impl JobSeconds {
+    pub fn new(asked: &Reporting) -> Self {
+        Self(asked.jobs.iter().map(|_| Vec::new()).collect())
+    }
+
+    pub fn add(&mut self, asked: &Reporting, timeline: &Timeline, target: usize, second: &Interval) {
+        let Some(SegmentFigures { segment, .. }) = timeline.targets[target].segments.get(second.segment)
+        else {
+            return;
+        };
+        for (job, seconds) in asked
+            .jobs
+            .iter()
+            .zip(&mut self.0)
+            .filter(|(job, _)| job.target == target && is_of_job(segment, job))
+        {
+            let mut operations = PerOperation::<Sample>::default();
+            for (stream, tally, span) in streams_of(job, segment, &second.totals) {
+                for (operation, stats) in
+                    tally.operations.iter().filter(|(operation, _)| is_timed_for(stream, *operation))
                 {
                     let latency_sum_ns = stats.latency.mean_ns().unwrap_or_default() * stats.ios() as f64;
                     operations[operation] =
-                        Sample { span: own_span, ios: stats.ios(), bytes: stats.bytes, latency_sum_ns };
-                    self.runtimes[operation] += own_span;
+                        Sample { span, ios: stats.ios(), bytes: stats.bytes, latency_sum_ns };
                 }
             }
-        }
-        self.span += span;
-        if segment.place.is_some() {
-            self.last_segment = Some(segment.id);
-        }
-        if span > Nanos::ZERO {
             // A segment's last row may run on for a sliver, and fio-plot rescales a log whose rows are further apart.
             let end = second.end().min(second.start.next_multiple(Nanos::SECOND));
-            self.seconds.push(JobSecond { end, operations });
+            seconds.push(JobSecond { end, operations });
         }
     }
-}
 
-pub struct RunFigures {
-    pub jobs: Vec<JobFigures>,
-    /// For each target, the group of the plan that last ran.
-    blocks: BTreeMap<usize, usize>,
-}
-
-impl RunFigures {
-    pub fn new(asked: &Reporting) -> Self {
-        Self { jobs: asked.jobs.iter().map(|_| JobFigures::default()).collect(), blocks: BTreeMap::new() }
-    }
-
-    /// Warm-ups, pauses and the operator's own loads belong to no job.
-    pub fn add(&mut self, asked: &Reporting, timeline: &Timeline, target: usize, second: &Interval) {
-        let Some(history) = timeline.targets[target].segments.get(second.segment) else { return };
-        let segment = &history.segment;
-        if let Some(place) = &segment.place {
-            self.blocks.insert(target, place.block);
-        }
-        if segment.action != SegmentKind::Load || (segment.place.is_none() && !segment.is_read_back()) {
-            return;
-        }
-        for (job, figures) in asked.jobs.iter().zip(&mut self.jobs) {
-            if job.target == target && self.blocks.get(&target) == Some(&job.block) {
-                figures.add(job, segment, second);
-            }
-        }
+    /// For a run that is over.
+    pub fn figures<'a>(&'a self, asked: &Reporting, timeline: &'a Timeline) -> Vec<JobFigures<'a>> {
+        let jobs = asked.jobs.iter().zip(&self.0);
+        jobs.map(|(job, seconds)| JobFigures::of(job, &timeline.targets[job.target], seconds)).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! fio's logs of bandwidth, IOPS and latency.
 
-use super::figures::{JobFigures, RunFigures, Sample};
+use super::figures::{JobFigures, JobSeconds, Sample};
 use crate::load::Operation;
 use crate::plan::fio::{LogKind, ReportedJob, Reporting};
 use crate::sys::sudo_user::SudoUser;
@@ -31,7 +31,7 @@ pub fn check(asked: &Reporting, others: &[PathBuf]) -> Result<()> {
 }
 
 /// Each window's end and what it holds, in order.
-fn windows(job: &ReportedJob, figures: &JobFigures) -> Vec<(Nanos, Operation, Sample)> {
+fn windows(job: &ReportedJob, figures: &JobFigures<'_>) -> Vec<(Nanos, Operation, Sample)> {
     let length = job.outputs.log_window.max(Nanos::SECOND);
     let mut windows = Vec::new();
     for operation in Operation::ALL {
@@ -54,7 +54,7 @@ fn windows(job: &ReportedJob, figures: &JobFigures) -> Vec<(Nanos, Operation, Sa
     windows
 }
 
-fn rows(kind: LogKind, job: &ReportedJob, figures: &JobFigures, timeline: &Timeline) -> Result<String> {
+fn rows(kind: LogKind, job: &ReportedJob, figures: &JobFigures<'_>, timeline: &Timeline) -> Result<String> {
     let mut rows = String::new();
     for (end, operation, window) in windows(job, figures) {
         let value = match kind {
@@ -74,9 +74,9 @@ fn rows(kind: LogKind, job: &ReportedJob, figures: &JobFigures, timeline: &Timel
     Ok(rows)
 }
 
-pub fn write(asked: &Reporting, figures: &RunFigures, timeline: &Timeline) -> Result<()> {
+pub fn write(asked: &Reporting, seconds: &JobSeconds, timeline: &Timeline) -> Result<()> {
     let mut files: BTreeMap<&Path, String> = BTreeMap::new();
-    for (job, figures) in asked.jobs.iter().zip(&figures.jobs) {
+    for (job, figures) in asked.jobs.iter().zip(&seconds.figures(asked, timeline)) {
         for log in &job.logs {
             files.entry(&log.path).or_default().push_str(&rows(log.kind, job, figures, timeline)?);
         }

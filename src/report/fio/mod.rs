@@ -1,6 +1,6 @@
 //! fio's own outputs, for `iodyno fio`: its JSON [`document`] and its [`logs`].
 //!
-//! [`figures`] gathers each job's from the run's seconds. Nothing is written before the run is over.
+//! [`figures`] has each job's. Nothing is written before the run is over.
 
 mod document;
 mod figures;
@@ -13,7 +13,7 @@ use crate::record::{Entry, Record};
 use crate::target::output;
 use crate::timeline::Timeline;
 use anyhow::{Context, Result};
-use figures::RunFigures;
+use figures::JobSeconds;
 use std::path::{Path, PathBuf};
 
 /// How a file of the summary begins, by which a later run knows that it may replace it.
@@ -21,14 +21,14 @@ const SUMMARY_OPENING: &str = "iodyno-";
 
 pub struct FioOutputs {
     asked: Reporting,
-    figures: RunFigures,
+    seconds: JobSeconds,
     troubles: Vec<String>,
 }
 
 impl FioOutputs {
     /// Refuses whatever would overwrite somebody's data, and creates nothing. `others` are the run's own files.
     pub fn new(asked: Reporting, others: &[PathBuf]) -> Result<Self> {
-        let outputs = Self { figures: RunFigures::new(&asked), asked, troubles: Vec::new() };
+        let outputs = Self { seconds: JobSeconds::new(&asked), asked, troubles: Vec::new() };
         let mut others = others.to_vec();
         if let Some(path) = outputs.file() {
             output::check_own(path, outputs.opening(), &others).context("--output")?;
@@ -49,9 +49,9 @@ impl FioOutputs {
 
     pub fn tell(&mut self, timeline: &Timeline, entry: &Entry) {
         match (&entry.record, entry.target) {
-            (Record::Second(second), Some(target)) => self.figures.add(&self.asked, timeline, target, second),
+            (Record::Second(second), Some(target)) => self.seconds.add(&self.asked, timeline, target, second),
             (Record::Closed(_), _) => {
-                let written = [self.write_file(timeline), logs::write(&self.asked, &self.figures, timeline)];
+                let written = [self.write_file(timeline), logs::write(&self.asked, &self.seconds, timeline)];
                 self.troubles
                     .extend(written.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
             }
@@ -67,7 +67,7 @@ impl FioOutputs {
             text::write(&mut page, &Report::of(&[timeline]), text::Detail::EveryRow);
             page.finish()
         } else {
-            document::text(&self.asked, &self.figures, timeline)?
+            document::text(&self.asked, &self.seconds, timeline)?
         };
         output::replace(path, self.opening(), &contents).context("--output")
     }
@@ -75,7 +75,7 @@ impl FioOutputs {
     /// The document, if it is to go to stdout.
     pub fn for_stdout(&self, timeline: &Timeline) -> Result<Option<String>> {
         let is_asked = self.asked.format != FioFormat::Normal && self.asked.output.is_none();
-        is_asked.then(|| document::text(&self.asked, &self.figures, timeline)).transpose()
+        is_asked.then(|| document::text(&self.asked, &self.seconds, timeline)).transpose()
     }
 
     /// What could not be written.

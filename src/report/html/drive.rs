@@ -6,10 +6,10 @@ use super::sheet::HtmlTable;
 use super::svg::SvgFigure;
 use crate::chart::spikes;
 use crate::compare::Subject;
+use crate::figures::StepFigures;
+use crate::load::Metric;
 use crate::record::{SegmentKind, Table, TrackedMetric, Verdict};
-use crate::report::answer::is_of_preconditioning;
-use crate::stats::Metric;
-use crate::timeline::{Playback, SegmentHistory, TargetHistory, Timeline, tables};
+use crate::timeline::{Playback, TargetHistory, Timeline, tables};
 use crate::units::show;
 use anyhow::Result;
 
@@ -76,11 +76,12 @@ fn facts(timeline: &Timeline, history: &TargetHistory) -> Vec<(&'static str, tab
         .collect()
 }
 
-/// Each with its number among the measured steps.
-fn loads(history: &TargetHistory) -> Vec<(usize, &SegmentHistory)> {
-    let is_load =
-        |step: &SegmentHistory| step.segment.action != SegmentKind::Fill && step.totals.iops() > 0.0;
-    (1..).zip(history.measured()).filter(|(_, step)| is_load(step)).collect()
+fn loads(history: &TargetHistory) -> Vec<&StepFigures> {
+    history
+        .steps
+        .iter()
+        .filter(|step| step.first.action != SegmentKind::Fill && step.totals.iops() > 0.0)
+        .collect()
 }
 
 /// Of each load as it last ran, with a note of any that are left out.
@@ -88,25 +89,25 @@ fn histograms(history: &TargetHistory, most: usize) -> (Vec<SvgFigure>, String) 
     let mut seen = std::collections::HashSet::new();
     let mut distinct = loads(history);
     distinct.reverse();
-    distinct.retain(|(_, step)| seen.insert(step.title()));
+    distinct.retain(|step| seen.insert(step.first.title()));
     let note = match distinct.len().saturating_sub(most) {
         0 => String::new(),
         omitted => format!("{} earlier ones are left out.", show::grouped(omitted as u64)),
     };
     let shown = distinct.iter().take(most).rev();
-    (shown.flat_map(|(number, step)| distribution_figures(*number, step)).collect(), note)
+    (shown.flat_map(|step| distribution_figures(step)).collect(), note)
 }
 
 /// The rounds of the steps that no finding judges.
 fn settling(history: &TargetHistory) -> Vec<SvgFigure> {
     let mut judged = loads(history);
-    judged.retain(|(_, step)| !step.segment.goal.steady && step.judge.window().is_some());
+    judged.retain(|step| !step.first.goal.steady && history.judge_of(step).window().is_some());
     let mut figures = Vec::new();
-    for (number, step) in judged.into_iter().take(HISTOGRAM_LIMIT) {
+    for step in judged.into_iter().take(HISTOGRAM_LIMIT) {
         figures.extend(track_figures(&TrackedMetric::new(
-            format!("step {number}"),
+            format!("step {}", step.first.step),
             Metric::Iops,
-            step.judge.rounds.clone(),
+            history.judge_of(step).rounds.clone(),
         )));
     }
     figures
@@ -139,8 +140,7 @@ pub fn section(
         ..table
     });
     let charts = TimeCharts::read(playback, target)?;
-    let of_preconditioning =
-        history.findings.iter().filter(|finding| is_of_preconditioning(history, finding));
+    let of_preconditioning = history.findings.iter().filter(|finding| history.is_of_preconditioning(finding));
     let are_worst = if history.spikes.count > SPIKE_LIMIT as u64 { "; these are the worst" } else { "" };
     Ok(DriveSection {
         name: subject.name(),

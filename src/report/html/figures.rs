@@ -5,12 +5,11 @@ use crate::chart::interference::InterferenceCurve;
 use crate::chart::load::{LoadCurve, against_iops};
 use crate::chart::{Chart, ColorRole, Series, SeriesStyle, distribution, settling, time::TimeWindow};
 use crate::compare::Subject;
+use crate::figures::{Followed, SegmentFigures, StepFigures};
+use crate::load::Metric;
 use crate::record::{SegmentKind, TrackedMetric};
-use crate::stats::Metric;
 use crate::store::Resolution;
-use crate::timeline::{
-    DriveHistory, Followed, IntervalPoint, Playback, SegmentHistory, TargetHistory, Timeline,
-};
+use crate::timeline::{DriveHistory, IntervalPoint, Playback, TargetHistory, Timeline};
 use crate::units::{Celsius, Nanos, Watts, show};
 use anyhow::Result;
 
@@ -74,13 +73,13 @@ pub(super) fn curve_figures(subjects: &[Subject<'_>]) -> Vec<SvgFigure> {
 }
 
 /// Two for each of a step's streams.
-pub(super) fn distribution_figures(number: usize, step: &SegmentHistory) -> Vec<SvgFigure> {
-    let streams = &step.segment.streams;
+pub(super) fn distribution_figures(step: &StepFigures) -> Vec<SvgFigure> {
+    let streams = &step.first.streams;
     let mut figures = Vec::new();
     for (place, stream) in streams.iter().enumerate().take(STREAM_LIMIT) {
-        let totals = step.totals.only(place);
+        let totals = step.quoted().over_own_time(place);
         let whose = if streams.len() > 1 { format!(": {}", stream.name) } else { String::new() };
-        let title = format!("{number}. {}{whose}", step.title());
+        let title = format!("{}. {}{whose}", step.first.step, step.quoted_title());
         if totals.iops() > 0.0 {
             figures.push(SvgFigure::new(
                 format!("{title}, I/Os"),
@@ -150,7 +149,7 @@ impl<'a> TimeCharts<'a> {
             points.extend(history.points(Nanos::ZERO, timeline.now).into_iter().cloned());
         }
         let is_preconditioning =
-            |step: &&SegmentHistory| step.segment.place.as_ref().is_some_and(|place| place.precondition);
+            |step: &&SegmentFigures| step.segment.place.as_ref().is_some_and(|place| place.precondition);
         let mut working = history.segments.iter().filter(|step| step.segment.action != SegmentKind::Pause);
         let has_preconditioning = working.clone().next().is_some_and(|step| is_preconditioning(&step));
         let first_test =

@@ -6,11 +6,12 @@ use super::sheet::HtmlTable;
 use super::svg::SvgFigure;
 use crate::chart::picture::{self, Picture, SharedTest};
 use crate::compare::{SideBySide, Subject};
+use crate::load::Metric::{Bandwidth, FlushP99, Iops, Mean, P99, P99_9, Watts};
 use crate::record::Finding;
 use crate::report::Report;
-use crate::report::answer::{Answer, is_of_preconditioning};
-use crate::stats::Metric::{Bandwidth, FlushP99, Iops, Mean, P99, P99_9, Watts};
+use crate::report::answer::Answer;
 use crate::timeline::tables;
+use std::collections::BTreeMap;
 
 const AXIS_STEPS: usize = 5;
 /// A longer table is folded away.
@@ -27,14 +28,12 @@ pub struct FindingCard {
 
 impl FindingCard {
     pub fn of(finding: &Finding) -> Self {
-        // One limit on one step is all in its sentence.
-        let table = finding.table.clone().filter(|table| finding.limits.len() != 1 || table.rows.len() > 2);
         Self {
             tag: finding.verdict().map(|verdict| verdict.word()).unwrap_or_default(),
-            figures: finding.tracks.iter().flat_map(track_figures).collect(),
+            figures: finding.tracks().iter().flat_map(track_figures).collect(),
             ..Self::of_sheet(
-                &finding.words(),
-                finding.grid.as_ref().map(HtmlTable::from).or(table.map(HtmlTable::from)),
+                &finding.message,
+                finding.grid().map(HtmlTable::from).or_else(|| finding.table_to_show().map(HtmlTable::from)),
             )
         }
     }
@@ -97,8 +96,12 @@ fn part_of(pictures: Vec<Picture>, is_batch: bool) -> TestPart {
 }
 
 fn add_card(part: &mut TestPart, finding: &Finding) {
-    let is_picture = finding.grid.is_some()
-        || (finding.is_heading && finding.table.as_ref().is_some_and(|table| table.columns[0].is_empty()));
+    let is_picture = finding.grid().is_some()
+        || (finding.is_heading
+            && finding
+                .table
+                .as_ref()
+                .is_some_and(|table| table.columns.first().is_some_and(String::is_empty)));
     if is_picture {
         part.leading.push(FindingCard::of(finding));
     } else {
@@ -108,12 +111,12 @@ fn add_card(part: &mut TestPart, finding: &Finding) {
 
 pub fn of_tests(subject: &Subject<'_>) -> Vec<Finding> {
     let mut findings = subject.history.all_findings().into_owned();
-    findings.retain(|finding| !finding.is_about_method() && !is_of_preconditioning(subject.history, finding));
+    findings.retain(|finding| !finding.is_about_method() && !subject.history.is_of_preconditioning(finding));
     findings
 }
 
-fn loads_by_hand(report: &Report<'_>) -> TestPart {
-    let mut part = part_of(picture::by_hand(report.subjects(), AXIS_STEPS), report.batch.is_some());
+fn other_loads(report: &Report<'_>) -> TestPart {
+    let mut part = part_of(picture::of_other_loads(report.subjects(), AXIS_STEPS), report.batch.is_some());
     let has_tests = |subject: &Subject<'_>| !subject.history.tests.iter().all(|test| test.precondition);
     if !report.subjects().iter().any(has_tests) {
         part.figures.splice(0..0, curve_figures(report.subjects()));
@@ -160,23 +163,27 @@ pub fn sections(report: &Report<'_>) -> Vec<TestSection> {
         // What is only a sentence is not said twice.
         findings.retain(|finding| {
             let card = FindingCard::of(finding);
-            let is_in_lead = lead.lines.iter().any(|line| line.words == finding.words());
+            let is_in_lead = lead.lines.iter().any(|line| line.words == finding.message);
             card.sheet.is_some() || !card.figures.is_empty() || !is_in_lead
         });
+    }
+    let mut by_block = BTreeMap::<Option<usize>, Vec<Finding>>::new();
+    for finding in findings {
+        by_block.entry(finding.block).or_default().push(finding);
     }
     for shared in SharedTest::all(report.subjects()) {
         let test = shared.test;
         let mut part = part_of(shared.pictures(AXIS_STEPS), report.batch.is_some());
-        for finding in findings.extract_if(.., |finding| finding.block == Some(test.block)) {
+        for finding in by_block.remove(&Some(test.block)).unwrap_or_default() {
             add_card(&mut part, &finding);
         }
         section_of(&mut sections, &test.plan, &test.title, &test.purpose).parts.push(part);
     }
-    let by_hand = loads_by_hand(report);
-    if !by_hand.figures.is_empty() || !by_hand.cards.is_empty() {
-        section_of(&mut sections, "", "The loads", "").parts.push(by_hand);
+    let others = other_loads(report);
+    if !others.figures.is_empty() || !others.cards.is_empty() {
+        section_of(&mut sections, "", "The loads", "").parts.push(others);
     }
-    for finding in findings {
+    for finding in by_block.into_values().flatten() {
         let plan = finding.plan.as_deref().unwrap_or("Findings");
         let mut part = TestPart::default();
         add_card(&mut part, &finding);

@@ -3,7 +3,7 @@
 use super::capitalised;
 use super::sheet::HtmlTable;
 use crate::compare::{Batch, Changes, Subject};
-use crate::record::Verdict;
+use crate::record::{Finding, Verdict};
 use crate::report::Report;
 use crate::report::answer::{Answer, AnswerLine};
 use crate::timeline::tables;
@@ -82,18 +82,30 @@ fn of_batch(batch: &Batch<'_>) -> Lead {
     }
 }
 
+/// That of the last test that asks one. A pass that is on something else must not seem to answer it.
+fn question(report: &Report<'_>) -> Option<String> {
+    let mut tests = report.subjects().iter().flat_map(|subject| &subject.history.tests);
+    let test = tests.rfind(|test| test.purpose.ends_with('?'))?;
+    let is_its_verdict = |finding: &Finding| {
+        finding.plan.as_ref() == Some(&test.plan)
+            && finding.verdict().is_some()
+            && !finding.is_about_steady_state()
+    };
+    let is_misleading = |subject: &Subject<'_>| {
+        subject.history.verdict() == Some(Verdict::Pass)
+            && !subject.history.findings.iter().any(is_its_verdict)
+    };
+    (!report.subjects().iter().any(is_misleading)).then(|| test.purpose.clone())
+}
+
 pub fn of(report: &Report<'_>) -> Lead {
     let mut lead = match (&report.batch, report.subjects().first()) {
         (Some(batch), _) => of_batch(batch),
         (None, Some(subject)) => of_drive(subject),
         (None, None) => Lead::default(),
     };
-    let mut purposes =
-        report.subjects().iter().flat_map(|subject| &subject.history.tests).map(|test| &test.purpose);
-    if report.changes.is_none()
-        && let Some(question) = purposes.rfind(|purpose| purpose.ends_with('?'))
-    {
-        lead.question.clone_from(question);
+    if report.changes.is_none() {
+        lead.question = question(report).unwrap_or_default();
     }
     if let Some(changes) = &report.changes {
         lead.word = if changes.real().is_empty() { "UNCLEAR" } else { "DIFFERENT" };

@@ -4,6 +4,7 @@ mod batch;
 mod figures;
 mod several;
 mod spikes;
+mod steps;
 mod stream;
 mod workload;
 
@@ -13,19 +14,20 @@ pub use several::several;
 pub use stream::StreamSettings;
 
 use super::Report;
-use crate::load::Stream;
+use crate::figures::SegmentFigures;
+use crate::load::{Metric, Stream};
 use crate::nvme::pages::MediaSource;
 use crate::record::{
-    DriveHealth, DriveInfo, EngineKind, EventKind, Finding, GaugeSources, HostInfo, SegmentKind, SegmentStop,
-    TrimMethod, Verdict, Warning,
+    DriveHealth, DriveInfo, EngineKind, EventKind, Finding, GaugeSources, HostInfo, Purpose, SegmentKind,
+    SegmentStop, StepId, TrimMethod, Verdict, Warning,
 };
-use crate::stats::Metric;
 use crate::steady::Steadiness;
 use crate::target::TargetInfo;
-use crate::timeline::{SegmentHistory, TargetHistory, Timeline};
+use crate::timeline::{TargetHistory, Timeline};
 use crate::units::{Bytes, Watts};
 use serde::Serialize;
 use std::borrow::Cow;
+use steps::StepJson;
 
 const SCHEMA: u32 = 1;
 
@@ -77,6 +79,7 @@ struct TargetJson<'a> {
     #[serde(flatten)]
     info: &'a TargetInfo,
     segments: Vec<SegmentJson<'a>>,
+    steps: Vec<StepJson<'a>>,
     verdict: Option<Verdict>,
     outlier: bool,
     findings: Cow<'a, [Finding]>,
@@ -96,6 +99,9 @@ struct DriveJson<'a> {
     info: &'a DriveInfo,
     before: Option<&'a DriveHealth>,
     after: Option<&'a DriveHealth>,
+    /// Where there is no reading from after the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_read: Option<&'a DriveHealth>,
     write_amplification: Option<f64>,
     write_amplification_source: Option<MediaSource>,
     rated_power_w: Option<Watts>,
@@ -105,6 +111,8 @@ struct DriveJson<'a> {
 struct SegmentJson<'a> {
     label: &'a str,
     action: SegmentKind,
+    step: StepId,
+    purpose: Purpose,
     start_s: f64,
     duration_s: f64,
     #[serde(flatten)]
@@ -186,7 +194,7 @@ struct StreamJson<'a> {
     figures: IoFiguresJson,
 }
 
-fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentHistory) -> SegmentJson<'a> {
+fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentFigures) -> SegmentJson<'a> {
     let segment = &step.segment;
     let totals = &step.totals;
     let judge = &step.judge;
@@ -202,6 +210,8 @@ fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentHistory) -> SegmentJ
     SegmentJson {
         label: &segment.label,
         action: segment.action,
+        step: segment.step,
+        purpose: segment.purpose,
         start_s: segment.start.as_secs(),
         duration_s: totals.span.as_secs(),
         figures: IoFiguresJson::of(totals, &segment.streams, watched),
@@ -257,7 +267,8 @@ fn target<'a>(timeline: &'a Timeline, history: &'a TargetHistory, outlier: bool)
     let drives = history.drives.iter().map(|drive| DriveJson {
         info: &drive.info,
         before: drive.first.as_ref(),
-        after: drive.last.as_ref(),
+        after: history.health_after(drive),
+        last_read: drive.last.as_ref().filter(|_| history.health_after(drive).is_none()),
         write_amplification: drive.write_amplification().map(|figure| figure.factor),
         write_amplification_source: drive.write_amplification().map(|figure| figure.source),
         rated_power_w: drive.rated_power().map(|(_, ceiling)| ceiling),
@@ -269,6 +280,7 @@ fn target<'a>(timeline: &'a Timeline, history: &'a TargetHistory, outlier: bool)
     TargetJson {
         info: &history.info,
         segments,
+        steps: history.steps.iter().filter(|step| step.totals.span.0 > 0).map(StepJson::of).collect(),
         verdict: history.verdict(),
         outlier,
         findings: history.all_findings(),

@@ -3,8 +3,8 @@
 use super::batch::{self, BatchRowJson};
 use super::{SCHEMA, Summary, session};
 use crate::compare::{Change, Direction};
+use crate::load::Metric;
 use crate::report::Report;
-use crate::stats::Metric;
 use serde::Serialize;
 
 #[derive(Serialize)]

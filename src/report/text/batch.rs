@@ -2,10 +2,10 @@
 
 use super::{Detail, TextPage, answer_line, drive, ending, write_caveats, write_events};
 use crate::compare::{Batch, Changes, Direction, SideBySide};
-use crate::record::Finding;
+use crate::load::Metric::{self, Bandwidth, FlushP99, Iops, Mean, P99, P99_9, Watts};
+use crate::record::Found;
 use crate::report::Report;
 use crate::report::answer::Answer;
-use crate::stats::Metric::{self, Bandwidth, FlushP99, Iops, Mean, P99, P99_9, Watts};
 
 const LOADS_SHOWN: usize = 12;
 const CHANGES_SHOWN: usize = 32;
@@ -48,8 +48,8 @@ fn write_replays_and_holds(page: &mut TextPage, report: &Report<'_>) {
     let mut has_hold = false;
     for subject in report.subjects() {
         for finding in subject.history.all_findings().iter() {
-            let is_hold = finding.kind == Finding::HOLD;
-            if is_hold || finding.kind == Finding::REPLAY {
+            let is_hold = matches!(finding.found, Found::Hold { .. });
+            if is_hold || matches!(finding.found, Found::Replay { .. }) {
                 page.line(format!("{}: {}", subject.name(), finding.message));
             }
             has_hold |= is_hold;

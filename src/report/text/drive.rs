@@ -3,9 +3,11 @@
 use super::{Detail, TextPage, answer_line};
 use crate::chart::picture::SharedTest;
 use crate::compare::Subject;
-use crate::record::{Finding, Table};
-use crate::report::answer::{Answer, is_of_preconditioning};
-use crate::timeline::{SegmentHistory, TargetHistory, tables};
+use crate::figures::StepFigures;
+use crate::record::{Finding, Purpose, Table};
+use crate::report::answer::Answer;
+use crate::timeline::{TargetHistory, tables};
+use std::collections::HashSet;
 
 const STEPS_SHOWN: usize = 24;
 const SPIKES_SHOWN: usize = 3;
@@ -25,19 +27,13 @@ pub fn write_answer(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer)
     for line in &answer.lines {
         page.line(answer_line(line));
     }
-    if subject.history.measured().next().is_none() {
+    if subject.history.steps.is_empty() {
         page.line("Nothing was measured.");
     }
 }
 
-/// One limit on one step is all in its sentence.
-fn table_of(finding: &Finding) -> Option<Table> {
-    finding.as_table().filter(|table| finding.limits.len() != 1 || table.rows.len() > 2)
-}
-
 /// In place of a table that is too long: the figures of its test's first picture, if those are fewer.
-fn shorter(subject: &Subject<'_>, finding: &Finding, table: Table) -> (String, Table) {
-    let tests = SharedTest::all(std::slice::from_ref(subject));
+fn shorter(tests: &[SharedTest<'_>], finding: &Finding, table: Table) -> (String, Table) {
     let own = tests.iter().find(|each| Some(each.test.block) == finding.block && finding.is_heading);
     let picture = own.and_then(|test| test.pictures(4).into_iter().next());
     match picture.filter(|picture| (2..=TABLE_ROWS).contains(&picture.table.rows.len())) {
@@ -51,20 +47,21 @@ fn write_findings(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, d
     let history = subject.history;
     let mut rows_left = detail.most(ALL_TABLE_ROWS);
     let mut has_left_out = false;
+    let tests = SharedTest::all(std::slice::from_ref(subject));
     for (place, finding) in history.all_findings().iter().enumerate() {
         let is_in_answer = answer.has_finding(place);
-        let is_folded = detail == Detail::Summary && is_of_preconditioning(history, finding);
+        let is_folded = detail == Detail::Summary && history.is_of_preconditioning(finding);
         if finding.is_about_method() || is_folded {
             continue;
         }
         let plan = finding.plan.as_ref().map(|plan| format!(" [{plan}]")).unwrap_or_default();
-        let mut heading = format!("{}{plan}: {}", finding.tag(), finding.words());
+        let mut heading = format!("{}{plan}: {}", finding.tag(), finding.message);
         let has_grid = finding.block.and_then(|block| history.test(block)).is_some_and(|test| test.has_grid);
-        let mut table = table_of(finding);
+        let mut table = finding.table_to_show();
         if let Some(long) = table.take_if(|table| table.rows.len() > detail.most(TABLE_ROWS)) {
             has_left_out = true;
-            if !has_grid || finding.grid.is_some() {
-                let (note, short) = shorter(subject, finding, long);
+            if !has_grid || finding.grid().is_some() {
+                let (note, short) = shorter(&tests, finding, long);
                 heading += &format!("; {note}");
                 table = Some(short);
             }
@@ -87,26 +84,19 @@ fn write_findings(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, d
     has_left_out
 }
 
-/// Whether a finding's table has its figures, or it only prepared the drive.
-fn is_told_of(history: &TargetHistory, step: &SegmentHistory) -> bool {
-    let Some(place) = &step.segment.place else { return false };
-    let tabulates = |finding: &Finding| {
-        finding.tabulates_steps() && finding.block.is_none_or(|block| block == place.block)
-    };
-    let has_tested = history.measured().any(|step| !step.prepares());
-    (place.precondition && has_tested) || history.findings.iter().any(tabulates)
-}
-
 /// Says whether any were left out.
 fn write_steps(page: &mut TextPage, history: &TargetHistory, detail: Detail) -> bool {
-    let mut told = std::collections::HashMap::new();
-    let mut wanted = Vec::new();
-    for (number, step) in (1..).zip(history.measured()) {
-        let is_told = *told.entry(step.block()).or_insert_with(|| is_told_of(history, step));
-        if detail == Detail::EveryRow || !is_told {
-            wanted.push((number, step));
-        }
-    }
+    let tabulating = history.findings.iter().filter(|finding| finding.tabulates_steps());
+    let tabulated: HashSet<Option<usize>> = tabulating.map(|finding| finding.block).collect();
+    let has_tested = history.loads().next().is_some();
+    // A finding's table has its figures, or it only prepared the drive.
+    let is_told_of = |step: &StepFigures| match step.first.purpose {
+        Purpose::Dialled | Purpose::ReadBack => false,
+        Purpose::Precondition if has_tested => true,
+        _ => tabulated.contains(&step.first.block()) || tabulated.contains(&None),
+    };
+    let is_wanted = |step: &StepFigures| detail == Detail::EveryRow || !is_told_of(step);
+    let mut wanted: Vec<&StepFigures> = history.steps.iter().filter(|step| is_wanted(step)).collect();
     let count = wanted.len();
     wanted.drain(..count.saturating_sub(detail.most(STEPS_SHOWN)));
     if wanted.is_empty() {
@@ -116,10 +106,7 @@ fn write_steps(page: &mut TextPage, history: &TargetHistory, detail: Detail) -> 
     if wanted.len() < count {
         page.line(format!("The last {} of {count} steps:", wanted.len()));
     }
-    let is_wanted = |step: &SegmentHistory| {
-        wanted.binary_search_by_key(&step.segment.id, |(_, each)| each.segment.id).is_ok()
-    };
-    page.table(tables::steps_where(history, usize::MAX, is_wanted).without_empty_columns());
+    page.table(tables::steps_where(history, wanted.len(), is_wanted).without_empty_columns());
     page.gap();
     let parts = tables::parts(history);
     let has_too_many_parts = parts.rows.len() > detail.most(PARTS_SHOWN);
@@ -127,7 +114,8 @@ fn write_steps(page: &mut TextPage, history: &TargetHistory, detail: Detail) -> 
         page.table(parts);
         page.gap();
     }
-    for (number, step) in &wanted {
+    for step in &wanted {
+        let number = step.first.step;
         for what in
             step.cliff.map(|cliff| cliff.describe()).into_iter().chain(tables::settling(history, step))
         {
@@ -157,8 +145,9 @@ fn write_spikes(page: &mut TextPage, history: &TargetHistory, detail: Detail) {
 fn write_smart(page: &mut TextPage, history: &TargetHistory, detail: Detail) {
     for drive in &history.drives {
         let Some(mut table) = tables::smart(drive) else { continue };
+        let after = if history.health_after(drive).is_some() { "after" } else { "last read" };
         table.columns =
-            [&format!("SMART of {}", drive.info.name), "before", "after", "change"].map(String::from).into();
+            [&format!("SMART of {}", drive.info.name), "before", after, "change"].map(String::from).into();
         table
             .rows
             .retain(|row| detail == Detail::EveryRow || row.last().is_some_and(|change| !change.is_empty()));
@@ -181,8 +170,10 @@ pub fn write_rest(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, d
     write_smart(page, history, detail);
     page.gap();
     let mut said = std::collections::HashSet::new();
-    for finding in
-        history.findings.iter().filter(|finding| finding.is_about_method() && finding.code.is_none())
+    for finding in history
+        .findings
+        .iter()
+        .filter(|finding| finding.is_about_method() && finding.departure_code().is_none())
     {
         if said.insert(&finding.message) {
             page.line(format!("method: {}", finding.message));
@@ -197,9 +188,7 @@ pub fn write_rest(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, d
     if subject.timeline.is_watch() {
         page.line(format!("method: {}", tables::watch_method(subject.timeline)));
     }
-    if subject.timeline.has_only_counters() {
-        page.line("The kernel's counters count an empty flush as a write too.");
-    }
+
     if history.sources.temperature.name().is_none() {
         page.line(format!("temperature: unknown: {}", history.sources.temperature.describe()));
     }

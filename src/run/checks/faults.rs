@@ -4,7 +4,7 @@ use crate::engine::{Fault, FaultKind, IoError};
 use crate::load::IoKind;
 use crate::nvme::pages::status_name;
 use crate::payload::stamp::Damage;
-use crate::record::{Evidence, Finding, Table};
+use crate::record::{BadBlock, Evidence, FailedIos, Finding, Found, Table};
 use crate::units::{show, text};
 use serde::{Deserialize, Serialize};
 
@@ -72,13 +72,15 @@ impl Faults {
         self.failed().map(|(_, seen)| seen.count).sum()
     }
 
-    /// The first bad blocks: what was wrong, and at which byte.
-    pub fn damage(&self) -> Vec<(String, u64)> {
+    /// The first few.
+    pub fn damage(&self) -> Vec<BadBlock> {
         let mut found = Vec::new();
         for ((kind, _), seen) in &self.0 {
             if let FaultKind::Damage(damage) = kind {
                 found.extend(
-                    seen.first_offsets.iter().map(|offset| (damage_name(*damage).to_owned(), *offset)),
+                    seen.first_offsets
+                        .iter()
+                        .map(|offset| BadBlock { kind: damage_name(*damage).into(), offset: *offset }),
                 );
             }
         }
@@ -89,22 +91,28 @@ impl Faults {
     pub fn finding(&self) -> Option<Finding> {
         let &((commonest, its_io), _) = self.failed().max_by_key(|(_, seen)| seen.count)?;
         let mut table = Table::new(["error", "count", "first offsets"]);
-        let mut data = Vec::new();
+        let mut errors = Vec::new();
         for &((kind, io_kind), Occurrences { ref count, ref first_offsets }) in self.failed() {
             let error = describe(kind, io_kind);
             let errno = if let FaultKind::Failed(IoError::Errno(code)) = kind { Some(code) } else { None };
-            let mut entry =
-                serde_json::json!({"error": error, "errno": errno, "count": count, "offsets": first_offsets});
-            if let FaultKind::Failed(IoError::NvmeStatus(status)) = kind {
-                entry["nvme_status"] = status.into();
-            }
-            data.push(entry);
+            let nvme_status =
+                if let FaultKind::Failed(IoError::NvmeStatus(status)) = kind { Some(status) } else { None };
+            errors.push(FailedIos {
+                error: error.clone(),
+                errno,
+                nvme_status,
+                count: *count,
+                offsets: first_offsets.clone(),
+            });
             let first: Vec<String> = first_offsets.iter().take(3).map(u64::to_string).collect();
             table.rows.push(vec![error, show::grouped(*count), first.join(", ")]);
         }
         let failed = format!("{} failed", show::plural(self.errors(), "I/O"));
         let message = format!("{failed}, and count in no other figure; {}", describe(commonest, its_io));
-        let finding = Finding { table: Some(table), ..Finding::new("io_errors", message) };
-        Some(finding.judged(&Evidence::of_failure(failed)).with("errors", data))
+        Some(
+            Finding::new(Found::IoErrors { errors }, message)
+                .with_table(table)
+                .judged(&Evidence::of_failure(failed)),
+        )
     }
 }

@@ -14,7 +14,7 @@ pub use facts::TargetFacts;
 pub use faults::Faults;
 pub use host::overlap;
 pub use traffic::Discernible;
-pub use trust::is_out_of_cpu;
+pub use trust::{is_out_of_cpu, of_cut_segment as warnings_of_cut_segment};
 
 use super::segment_stats::SegmentStats;
 use super::sensors::SensorLog;
@@ -208,7 +208,6 @@ impl Checks {
             coverage: baseline.coverage,
             host_stopped: stats.host_stopped,
             unprepared: baseline.unprepared,
-            running,
         };
         trust::assess(&self.facts, &stats.segment.streams, &stats.totals, &observed)
     }

@@ -124,13 +124,17 @@ impl TrafficLog {
     pub fn add_kernel(&mut self, now: Nanos, counters: KernelCounters) {
         self.kernel.push_back((now, counters));
         while self.kernel.pop_front_if(|(at, _)| *at + MEMORY < now).is_some() {}
-        while self.own.first_key_value().is_some_and(|(tick, _)| Nanos((tick + 1) * TICK.0) + MEMORY < now) {
-            self.own.pop_first();
-        }
     }
 
     pub fn settle(&mut self, through: Nanos) {
         self.settled = self.settled.max(through);
+        while self
+            .own
+            .first_key_value()
+            .is_some_and(|(tick, _)| Nanos((tick + 1) * TICK.0) + MEMORY < through)
+        {
+            self.own.pop_first();
+        }
     }
 
     pub fn settled(&self) -> Nanos {

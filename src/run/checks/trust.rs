@@ -2,9 +2,10 @@
 
 use super::facts::{TargetFacts, TransferLimit};
 use super::traffic::{Discernible, ForeignIo};
-use crate::load::{Operation, PerOperation, Replay, Stream};
+use crate::figures::{MissedLoad, Shortfall};
+use crate::load::{Operation, PerOperation, Stream};
 use crate::nvme::pages::warning_words;
-use crate::record::{SAMPLED_ABOVE_IOPS, Warning, WarningCode};
+use crate::record::{SAMPLED_ABOVE_IOPS, SegmentEnd, Warning, WarningCode};
 use crate::run::sensors::{Cap, HeatSign};
 use crate::stats::{Coverage, StreamStats, Totals};
 use crate::sys::KernelCounters;
@@ -85,8 +86,6 @@ pub struct Observations {
     /// Time in which iodyno itself did not run.
     pub host_stopped: Nanos,
     pub unprepared: bool,
-    /// It is still running, with I/Os in flight.
-    pub running: bool,
 }
 
 pub fn assess(
@@ -107,12 +106,7 @@ pub fn assess(
     }
     warn(WarningCode::Unwritten, unwritten);
     warn(WarningCode::CpuBound, cpu_bound(facts, streams, totals));
-    warn(
-        WarningCode::BehindRate,
-        each().find_map(|(stream, tally)| {
-            behind_rate(stream, tally, totals.span, streams.len(), observed.running)
-        }),
-    );
+    warn(WarningCode::BehindRate, behind_rate(streams, totals));
     warn(
         WarningCode::QdNotReached,
         each().find_map(|(stream, tally)| shallow(stream, tally, totals.span, streams.len())),
@@ -390,40 +384,29 @@ fn may_end_early(stream: &Stream, streams: usize) -> bool {
     streams > 1 && stream.comes_to_an_end()
 }
 
-fn behind_rate(
-    stream: &Stream,
-    tally: &StreamStats,
-    span: Nanos,
-    streams: usize,
-    running: bool,
-) -> Option<String> {
-    if !Replay::has_kept_up(tally.lag, span - tally.absent) {
-        return Some(format!(
-            "The replay fell as much as {} behind its trace, so I/Os queued up, which latency from the due time shows and \
-             latency from submission hides; lower the speed, or raise the QD ceiling or the threads.",
-            show::latency(tally.lag.0 as f64)
-        ));
+fn behind_rate(streams: &[Stream], totals: &Totals) -> Option<String> {
+    let missed = MissedLoad::within(streams, totals)?;
+    let remedy = if matches!(missed.shortfall, Shortfall::Lag(_)) { "speed" } else { "rate" };
+    let seems_bandwidth = streams.iter().any(|stream| stream.rate_iops() >= Some(2e7));
+    Some(format!(
+        "The load was not carried: {missed}. So I/Os queued up, which latency from the due time shows and latency from \
+         submission hides; lower the {remedy}, or raise the QD ceiling or the threads.{}",
+        if seems_bandwidth { " A bandwidth is written like 100MB/s." } else { "" }
+    ))
+}
+
+/// For a segment that was open when its run was cut off. `recorded` are its warnings from a little before.
+pub fn of_cut_segment(recorded: &[Warning], streams: &[Stream], end: &SegmentEnd) -> Vec<Warning> {
+    let mut warnings = recorded.to_vec();
+    warnings.retain(|warning| warning.code != WarningCode::BehindRate);
+    warnings.extend(
+        behind_rate(streams, &end.totals).map(|message| Warning { code: WarningCode::BehindRate, message }),
+    );
+    if !streams.is_empty() {
+        let message = "The run was cut off, and what became of the I/Os in flight is unknown, so they are in no figure.";
+        warnings.push(Warning { code: WarningCode::UnfinishedIos, message: message.into() });
     }
-    if stream.amount.is_some() && streams > 1 {
-        return None;
-    }
-    let rate = stream.rate_iops()?;
-    let own_span = span - tally.absent.max(stream.delay.unwrap_or_default());
-    let seconds = stream.duration.map_or(own_span, |own| own.min(own_span)).as_secs();
-    let due = rate * seconds;
-    let done = (tally.ios() + tally.errors) as f64;
-    let chance = if stream.arrivals == crate::load::Arrivals::Poisson { 4.0 * due.sqrt() } else { 0.0 };
-    let in_flight = if running { tally.depth_time.over(Nanos::from_secs(seconds)) } else { 0.0 };
-    (due - done > (due * 0.01).max(f64::from(stream.threads)) + chance + in_flight).then(|| {
-        let whose = if streams > 1 { format!(" of \"{}\"", stream.name) } else { String::new() };
-        format!(
-            "Only {} of the {} asked{whose} were done, so I/Os queued up, which latency from the due time shows and latency \
-             from submission hides; lower the rate, or raise the QD ceiling or the threads.{}",
-            show::count(done / seconds),
-            Rate::Iops(rate),
-            if rate >= 2e7 { " A bandwidth is written like 100MB/s." } else { "" }
-        )
-    })
+    warnings
 }
 
 fn shallow(stream: &Stream, tally: &StreamStats, span: Nanos, streams: usize) -> Option<String> {
@@ -564,7 +547,7 @@ mod tests {
             [WarningCode::Cached]
         );
         assert_eq!(codes("", |_, tally, _| tally.cpu_time = Nanos::millis(9800)), [WarningCode::CpuBound]);
-        assert_eq!(codes("rate 1020", |_, _, _| ()), [WarningCode::BehindRate]);
+        assert_eq!(codes("rate 1020", |_, tally, _| tally.due_ios = 10_200), [WarningCode::BehindRate]);
         assert_eq!(codes("qd 32", |_, _, _| ()), [WarningCode::QdNotReached]);
         assert_eq!(codes("qd 4096", |_, _, _| ()), [WarningCode::QdNotReached]);
         assert_eq!(codes("", |_, _, observed| observed.worst.core_wait_share = 0.5), [WarningCode::HostBusy]);

@@ -8,8 +8,8 @@ mod trial;
 
 use crate::engine::WorkerReport;
 use crate::load::{self, Hold, Stream};
-use crate::record::{Finding, HoldState, SegmentId, TICK, Tick};
-use crate::units::{Nanos, Rate, show};
+use crate::record::{HoldState, SegmentId, TICK, Tick};
+use crate::units::{Nanos, Rate};
 use search::{RateSearch, SearchPhase};
 use std::collections::BTreeMap;
 use trial::{Standing, Trial};
@@ -132,8 +132,14 @@ impl Governor {
         if report.stream == self.turned {
             counts.done_ios += report.tally.ios() + report.tally.errors;
         }
+        if report.stream != self.protected {
+            return;
+        }
+        if self.hold.0.is_on_flushes() {
+            return counts.latencies.merge(&report.tally.flush);
+        }
         for (operation, stats) in report.tally.operations.iter() {
-            if report.stream == self.protected && self.hold.operation.is_none_or(|held| held == operation) {
+            if self.hold.0.operation().is_none_or(|held| held == operation) {
                 counts.latencies.merge(if self.protected_is_paced {
                     &stats.response
                 } else {
@@ -175,7 +181,7 @@ impl Governor {
         let is_at_rest = matches!(phase, SearchPhase::Resting | SearchPhase::AtFloor);
         let length = if is_at_rest { REST } else { TRIAL };
         let standing = trial.standing(&self.hold, length);
-        let has_enough = trial.has_enough(self.hold.statistic);
+        let has_enough = trial.has_enough(self.hold.metric());
         let is_complete = match phase {
             SearchPhase::Climbing => trial.span >= TRIAL,
             SearchPhase::Trying => trial.span >= LONGEST_TRIAL || (trial.span >= TRIAL && has_enough),
@@ -212,7 +218,7 @@ impl Governor {
     fn note_held(&mut self, trial: &Trial) {
         let iops = self.search.rate();
         let is_known = self.state.held_iops().is_some_and(|held| (held / iops - 1.0).abs() < SAME_RATE);
-        if !is_known && let Some(latency) = trial.latency(self.hold.statistic) {
+        if !is_known && let Some(latency) = trial.latency(self.hold.metric()) {
             self.state = HoldState::Held { iops, latency };
             self.wait = REST;
         }
@@ -220,7 +226,7 @@ impl Governor {
 
     fn end_rest(&mut self, trial: &Trial, standing: Standing) {
         self.rested += trial.span;
-        let has_eased = match (self.state, trial.latency(self.hold.statistic)) {
+        let has_eased = match (self.state, trial.latency(self.hold.metric())) {
             (HoldState::Held { iops, latency }, Some(now)) if now < latency.scaled(EASED) => {
                 self.state = HoldState::Held { iops, latency: now };
                 true
@@ -253,28 +259,7 @@ impl Governor {
         }
     }
 
-    /// Where it stands, in words.
-    pub fn finding(&self) -> Finding {
-        let name = &self.stream.name;
-        let subject = self.hold.subject();
-        let limit = show::round_latency(self.hold.limit.0 as f64);
-        let rate = |iops: f64| {
-            format!("{} IOPS ({})", show::count(iops), show::bandwidth(iops * self.stream.mean_block_bytes()))
-        };
-        let message = match self.state {
-            HoldState::Held { iops, latency } => {
-                let latency = show::latency(latency.0 as f64);
-                format!("{name} held {}, with {subject} at {latency} against a limit of {limit}", rate(iops))
-            }
-            HoldState::Unmet { iops } => format!(
-                "a limit of {limit} on {subject} cannot be met at any rate: it is broken even with {name} at {}",
-                Rate::Iops(iops)
-            ),
-            HoldState::Searching => format!(
-                "{name} had not settled on a rate that keeps {subject} within {limit}; it was trying {}",
-                rate(self.search.rate())
-            ),
-        };
-        Finding::new(Finding::HOLD, message).with("stream", name).with("held_iops", self.state.held_iops())
+    pub fn describe_unmet(&self, iops: f64) -> String {
+        self.hold.describe_unmet(&self.stream.name, iops)
     }
 }

@@ -1,6 +1,6 @@
 //! What has been measured at one rate, and what that says of the limit.
 
-use crate::load::{Arrivals, Hold, Statistic, Stream};
+use crate::load::{Arrivals, Hold, Metric, Stream};
 use crate::stats::Histogram;
 use crate::units::Nanos;
 
@@ -38,36 +38,31 @@ impl Trial {
     }
 
     /// `None` with too few I/Os to give it.
-    pub fn latency(&self, statistic: Statistic) -> Option<Nanos> {
-        let ns = match statistic {
-            Statistic::Mean => self.latencies.mean_ns(),
-            Statistic::Percentile(percent) => self.latencies.percentile_ns(percent),
-        };
-        ns.map(|ns| Nanos(ns as u64))
+    pub fn latency(&self, metric: Metric) -> Option<Nanos> {
+        Some(Nanos((self.latencies.latency_us(metric)? * 1e3) as u64))
     }
 
     /// Whether a few I/Os lie beyond the percentile, so that it is no accident.
-    pub fn has_enough(&self, statistic: Statistic) -> bool {
-        let count = self.latencies.count() as f64;
-        match statistic {
-            Statistic::Mean => count >= 20.0,
-            Statistic::Percentile(percent) => count >= 20.0 && count * (100.0 - percent) >= 300.0,
-        }
+    pub fn has_enough(&self, metric: Metric) -> bool {
+        let count = self.latencies.count();
+        count >= 20 && count >= 3 * metric.least_samples()
     }
 
     /// `length` is how long the trial is to last.
     pub fn standing(&self, hold: &Hold, length: Nanos) -> Standing {
         let whole_over_so_far = (length.as_secs() / self.span.as_secs()).max(1.0);
         let count = self.latencies.count() as f64;
-        let (spent, allowed, roomy, least_breach) = match hold.statistic {
-            Statistic::Mean => {
-                let limit = hold.limit.0 as f64;
+        let (spent, allowed, roomy, least_breach) = match hold.metric().percentile() {
+            None => {
+                let limit = hold.latency().0 as f64;
                 (self.latencies.mean_ns().unwrap_or(0.0), limit, limit * ROOMY_MEAN, 0.0)
             }
-            Statistic::Percentile(percent) => {
-                let over = self.latencies.share_over(hold.limit).unwrap_or(0.0) * count;
+            Some(percent) => {
+                let over = self.latencies.share_over(hold.latency()).unwrap_or(0.0) * count;
                 let allowed = count * (100.0 - percent) / 100.0;
-                (over, allowed, allowed - 2.0 * allowed.sqrt(), 3.0)
+                // A limit on the longest allows none, and has room while none is over.
+                let roomy = if percent == 100.0 { 1.0 } else { allowed - 2.0 * allowed.sqrt() };
+                (over, allowed, roomy, 3.0)
             }
         };
         if spent > allowed * whole_over_so_far && spent >= least_breach {

@@ -7,10 +7,9 @@ use super::SavedOptions;
 use crate::engine::WrittenRanges;
 use crate::load::Geometry;
 use crate::nvme::Feature;
-use crate::plan::{CursorCall, Plan, PlanCursor, RequirementJudge};
+use crate::plan::{CursorCall, Plan, PlanCursor};
 use crate::record::{Checkpoint, SegmentId};
 use crate::run::checks::Faults;
-use crate::run::conclusions::PendingSteadyVerdict;
 use crate::run::segment_stats::{CutSegment, SegmentStats};
 use crate::run::sensors::HealthBaseline;
 use crate::run::sequencer::{Phase, Sequencer};
@@ -18,15 +17,19 @@ use crate::run::verifier::Verifier;
 use crate::stats::Period;
 use crate::target::TargetIdentity;
 use crate::units::Nanos;
+use anyhow::ensure;
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 pub const OPTIONS: &str = "options";
 const IDENTITY: &str = "identity";
 const PROGRESS: &str = "progress";
 const PLAN: &str = "plan";
 const WRITTEN: &str = "written";
+const CHECKSUM: &str = "checksum";
 
 fn call_name(number: usize) -> String {
     format!("call {number}")
@@ -54,10 +57,8 @@ pub struct Progress {
     pub health: HealthBaseline,
     /// With the values that put them back.
     pub changed_settings: Vec<(Feature, u32)>,
-    pub steady_verdict: Option<PendingSteadyVerdict>,
-    pub requirements: RequirementJudge,
+
     pub has_checked_size: bool,
-    pub has_lost_preconditioning: bool,
 }
 
 impl Progress {
@@ -74,33 +75,52 @@ struct SavedPeriod {
     period: Period,
 }
 
+/// A run goes on from its saved state as it is, so a part that has changed or gone must be found out first.
+#[derive(Clone, Default)]
+struct PartSums {
+    /// By the hash of each part's name.
+    parts: HashMap<u64, u64>,
+    whole: u64,
+}
+
+impl PartSums {
+    fn set(&mut self, name: &str, state: &str) {
+        let key = xxh3_64(name.as_bytes());
+        let sum = xxh3_64_with_seed(state.as_bytes(), key);
+        self.whole ^= sum ^ self.parts.insert(key, sum).unwrap_or(0);
+    }
+}
+
 #[derive(Default)]
 pub struct Checkpoints {
     /// The parts of the next.
     pending: Checkpoint,
     calls_saved: usize,
+    sums: PartSums,
     written: WrittenRanges,
     changed_settings: Vec<(Feature, u32)>,
 }
 
 impl Checkpoints {
-    pub fn new(options: &SavedOptions, identity: &TargetIdentity, plan: Option<&Plan>) -> Self {
+    pub fn new(options: &SavedOptions, identity: &TargetIdentity, plan: &Plan) -> Self {
         let mut checkpoints = Self::default();
         checkpoints.add(OPTIONS.into(), options);
         checkpoints.add(IDENTITY.into(), identity);
-        checkpoints.add(PLAN.into(), &plan);
+        checkpoints.add(PLAN.into(), plan);
         checkpoints
     }
 
     /// For a run that is resumed. A device without a lasting name is known by another identity in each boot.
     pub fn after(saved: &SavedTarget, identity: &TargetIdentity) -> Self {
-        let mut checkpoints = Self { calls_saved: saved.calls, ..Self::default() };
+        let mut checkpoints = Self { calls_saved: saved.calls, sums: saved.sums.clone(), ..Self::default() };
         checkpoints.add(IDENTITY.into(), identity);
         checkpoints
     }
 
     fn add(&mut self, name: String, state: &impl Serialize) {
-        self.pending.0.insert(name, serde_json::to_string(state).unwrap_or_default());
+        let state = serde_json::to_string(state).unwrap_or_default();
+        self.sums.set(&name, &state);
+        self.pending.0.insert(name, state);
     }
 
     pub fn add_calls(&mut self, calls: &[CursorCall]) {
@@ -134,6 +154,7 @@ impl Checkpoints {
         }
         self.changed_settings.clone_from(&progress.changed_settings);
         self.add(PROGRESS.into(), progress);
+        self.pending.0.insert(CHECKSUM.into(), self.sums.whole.to_string());
         std::mem::take(&mut self.pending)
     }
 }
@@ -141,20 +162,26 @@ impl Checkpoints {
 /// One target as its last checkpoint left it.
 pub struct SavedTarget {
     pub identity: TargetIdentity,
-    pub cursor: Option<PlanCursor>,
+    pub cursor: PlanCursor,
     pub progress: Progress,
     calls: usize,
+    sums: PartSums,
 }
 
 impl SavedTarget {
     pub fn read(checkpoint: &Checkpoint, geometry: Geometry) -> Result<Self> {
+        let mut sums = PartSums::default();
+        for (name, state) in checkpoint.0.iter().filter(|(name, _)| *name != CHECKSUM) {
+            sums.set(name, state);
+        }
+        ensure!(read_part::<u64>(checkpoint, CHECKSUM)? == sums.whole, "it is damaged");
         let mut progress: Progress = read_part(checkpoint, PROGRESS)?;
         progress.verifier = progress.verifier.with_written(read_part(checkpoint, WRITTEN)?);
         for cut in &mut progress.cuts {
-            for (series, periods) in cut.result.periods.iter_mut().enumerate() {
+            for (series, periods) in cut.periods.iter_mut().enumerate() {
                 for name in checkpoint.0.keys().filter(|name| name.starts_with(&periods_name(series))) {
                     let saved: SavedPeriod = read_part(checkpoint, name)?;
-                    if saved.segment == cut.last_second.segment {
+                    if saved.segment == cut.end.segment {
                         *periods.at(Nanos(periods.length.0.saturating_mul(saved.index as u64))) =
                             saved.period.totals;
                     }
@@ -166,12 +193,9 @@ impl SavedTarget {
             log.push(read_part(checkpoint, &call_name(log.len()))?);
         }
         let calls = log.len();
-        let mut cursor =
-            read_part::<Option<Plan>>(checkpoint, PLAN)?.map(|plan| PlanCursor::new(plan, geometry));
-        if let Some(cursor) = &mut cursor {
-            cursor.replay(log);
-        }
-        Ok(Self { identity: read_part(checkpoint, IDENTITY)?, cursor, progress, calls })
+        let mut cursor = PlanCursor::new(read_part(checkpoint, PLAN)?, geometry);
+        cursor.replay(log);
+        Ok(Self { identity: read_part(checkpoint, IDENTITY)?, cursor, progress, calls, sums })
     }
 
     /// All that it may yet do, which is what needs permission.
@@ -179,9 +203,16 @@ impl SavedTarget {
         if self.progress.is_over() {
             return Plan::default();
         }
-        let mut rest = self.cursor.as_ref().map(PlanCursor::rest).unwrap_or_default();
-        if let Some(load) = self.progress.sequencer.own_load() {
-            rest.groups.extend(Plan::of(load.clone()).groups);
+        let mut rest = self.cursor.rest();
+        // A dialled load may have taken the place of the step in hand.
+        if let Some(step) = self
+            .progress
+            .sequencer
+            .unfinished_steps()
+            .next()
+            .filter(|step| step.follows_dials && step.has_end())
+        {
+            rest.groups.extend(Plan::of(step.clone()).groups);
         }
         rest
     }

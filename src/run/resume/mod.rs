@@ -10,9 +10,9 @@ mod syncing;
 pub use checkpoints::{Checkpoints, Progress, SavedTarget};
 pub use syncing::{RecordingSync, SyncWait};
 
-use super::{EngineChoice, RunOptions, SensorPolling, WatchOptions, Work};
+use super::{EngineChoice, RunOptions, SensorPolling, WatchOptions};
 use crate::engine::RingOptions;
-use crate::plan::{Plan, Step};
+use crate::plan::Plan;
 use crate::record::Checkpoint;
 use crate::timeline::Timeline;
 use crate::units::{Celsius, Nanos};
@@ -22,18 +22,14 @@ use serde::{Deserialize, Serialize};
 /// The options that outlast a gap.
 #[derive(Serialize, Deserialize)]
 pub struct SavedOptions {
-    /// The load from flags, if it had no plan.
-    pub load: Option<Step>,
     pub engine: Option<EngineChoice>,
     pub ring: RingOptions,
     pub cpus: Option<Vec<usize>>,
     pub polling: SensorPolling,
     pub max_temp: Option<Celsius>,
     pub had_meter: bool,
-    #[serde(default)]
-    pub watch: WatchOptions,
+    pub watch: Option<WatchOptions>,
     /// A permission must be given again, but a ban stays.
-    #[serde(default)]
     pub is_read_only: bool,
 }
 
@@ -49,8 +45,11 @@ impl CutOffRun {
     pub fn new(timeline: Timeline, checkpoints: &[Checkpoint]) -> Result<Self> {
         let unreadable = || {
             let version = &timeline.info.version;
-            format!("its saved state cannot be read; resume it with iodyno {version}, which recorded it")
+            format!(
+                "its saved state cannot be read; resume it with the build of iodyno {version} that recorded it, or begin a new run"
+            )
         };
+        ensure!(timeline.info.records_steps, unreadable());
         let mut targets = Vec::new();
         for (checkpoint, history) in checkpoints.iter().zip(&timeline.targets) {
             let target = SavedTarget::read(checkpoint, history.info.geometry()).with_context(unreadable)?;
@@ -75,7 +74,7 @@ impl CutOffRun {
     pub fn run_options(&self) -> RunOptions {
         let info = &self.timeline.info;
         let saved = &self.options;
-        let work = saved.load.clone().map_or_else(|| Work::Plan(Plan::default()), Work::Manual);
+
         let allowed = crate::sys::allowed_cpus();
         RunOptions {
             shorten: info.shorten,
@@ -87,7 +86,7 @@ impl CutOffRun {
             polling: saved.polling,
             max_temp: saved.max_temp,
             watch: saved.watch,
-            ..RunOptions::new(Vec::new(), work, info.id.clone())
+            ..RunOptions::new(Vec::new(), Plan::default(), info.id.clone())
         }
     }
 }

@@ -2,9 +2,11 @@
 
 use super::amplification::AmplificationMeter;
 use super::caps::CapLog;
+use crate::marks::{self, Mark};
 use crate::nvme::pages::{ErrorClass, ErrorEntry, warning_words};
-use crate::record::{DriveHealth, DriveInfo, EventKind};
+use crate::record::{DriveHealth, DriveInfo, EventKind, WriteAmplification};
 use crate::units::{Celsius, Nanos, show};
+use serde::{Deserialize, Serialize};
 
 /// A whole reading is recorded this often, and whenever something that matters changes.
 const RECORD_INTERVAL: Nanos = Nanos::secs(10);
@@ -14,6 +16,18 @@ const HEAT_SPELL: Nanos = Nanos::secs(30);
 pub const CONFIRMATION: Nanos = Nanos::secs(1);
 /// Another program may make a drive log an error every second for days.
 const ERROR_EVENT_LIMIT: u64 = 100;
+
+/// No drive warms or cools by more than this in a second.
+const LARGEST_LEAP: Celsius = Celsius(15.0);
+
+/// What a run that is resumed counts on from.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct DriveBaseline {
+    /// At the first reading.
+    media_errors: Option<u64>,
+    /// Before the last gap.
+    amplification: Option<WriteAmplification>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HeatSign {
@@ -44,7 +58,9 @@ pub struct DriveLog {
     pub caps: CapLog,
     pub events: Vec<(EventKind, String)>,
     amplification: AmplificationMeter,
-    pub first_media_errors: Option<u64>,
+    pub baseline: DriveBaseline,
+    /// The last temperature that was read, and the last that was believed.
+    temperatures: [Option<Celsius>; 2],
     recorded: Option<Nanos>,
     throttled: Option<Nanos>,
     hot: Option<Nanos>,
@@ -67,7 +83,7 @@ impl DriveLog {
     }
 
     pub fn new_media_errors(&self) -> Option<u64> {
-        Some(self.last.smart.as_ref()?.media_errors.saturating_sub(self.first_media_errors?))
+        Some(self.last.smart.as_ref()?.media_errors.saturating_sub(self.baseline.media_errors?))
     }
 
     /// When the drive was first read as too hot, if it has not been read as cooler since.
@@ -105,8 +121,36 @@ impl DriveLog {
         if let (Some(writes), Some(smart)) = (health.media_writes, &health.smart) {
             stretch = self.amplification.take(writes, smart.written_bytes);
         }
-        health.amplification = self.amplification.so_far;
+        health.amplification = self.amplification();
         stretch
+    }
+
+    fn amplification(&self) -> Option<WriteAmplification> {
+        [self.baseline.amplification, self.amplification.so_far]
+            .into_iter()
+            .flatten()
+            .reduce(WriteAmplification::joined)
+    }
+
+    /// For a run that goes on from here.
+    pub fn baseline_now(&self) -> DriveBaseline {
+        DriveBaseline { amplification: self.amplification(), ..self.baseline }
+    }
+
+    /// `None` for a reading that leaps away from those before it, or is too hot at first sight, until another bears it out.
+    pub fn believe_temperature(&mut self, health: &DriveHealth) -> Option<Celsius> {
+        let reading = health.temperature()?;
+        let is_near = |earlier: &Celsius| (reading.0 - earlier.0).abs() <= LARGEST_LEAP.0;
+        let is_first = self.temperatures[0].is_none();
+        let is_believed =
+            self.temperatures.iter().flatten().any(is_near) || (is_first && self.too_hot.is_none());
+        self.temperatures[0] = Some(reading);
+        if !is_believed {
+            marks::hit(Mark::TemperatureDisbelieved);
+            return None;
+        }
+        self.temperatures[1] = Some(reading);
+        Some(reading)
     }
 
     /// Says whether the reading is to be recorded.
@@ -126,7 +170,7 @@ impl DriveLog {
 
     fn compare_smart(&mut self, health: &DriveHealth, before: &DriveHealth) {
         let Some(smart) = &health.smart else { return };
-        self.first_media_errors.get_or_insert(smart.media_errors);
+        self.baseline.media_errors.get_or_insert(smart.media_errors);
         let new_warnings = smart.critical_warning & !before.critical_warning();
         if new_warnings != 0 {
             self.events

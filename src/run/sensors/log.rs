@@ -1,7 +1,7 @@
 //! Turns sensor readings into gauges, records and events.
 
 use super::caps::Cap;
-use super::drive::{DriveLog, HeatSign};
+use super::drive::{DriveBaseline, DriveLog, HeatSign};
 use crate::nvme::pages::ErrorEntry;
 use crate::record::{DriveHealth, DriveInfo, EventKind, GaugeSource, GaugeSources, Record};
 use crate::stats::{Gauge, Gauges};
@@ -95,13 +95,13 @@ impl SensorLog {
         self.drives.iter().filter_map(DriveLog::new_media_errors).reduce(u64::saturating_add)
     }
 
-    pub(super) fn first_media_errors(&self) -> Vec<Option<u64>> {
-        self.drives.iter().map(|drive| drive.first_media_errors).collect()
+    pub(super) fn baselines(&self) -> Vec<DriveBaseline> {
+        self.drives.iter().map(DriveLog::baseline_now).collect()
     }
 
-    pub(super) fn resume(&mut self, now: Nanos, first_media_errors: &[Option<u64>]) {
-        for (index, count) in first_media_errors.iter().enumerate() {
-            self.drive(index).first_media_errors = *count;
+    pub(super) fn resume(&mut self, now: Nanos, baselines: &[DriveBaseline]) {
+        for (index, baseline) in baselines.iter().enumerate() {
+            self.drive(index).baseline = *baseline;
         }
         if let Some(meter) = &mut self.meter {
             meter.heard = now;
@@ -152,9 +152,7 @@ impl SensorLog {
         sources: GaugeSources,
     ) -> (Gauges, Option<String>) {
         let mut gauges = Gauges::default();
-        let hottest =
-            healths.iter().filter_map(DriveHealth::temperature).map(|reading| reading.0).reduce(f64::max);
-        gauges.temperature_c = hottest.map(Gauge::of).unwrap_or_default();
+        let mut temperatures = Vec::new();
         let watts: Option<f64> = healths.iter().map(|health| Some(health.power()?.0)).sum();
         if self.meter.is_none() && !healths.is_empty() {
             gauges.power_w = watts.map(Gauge::of).unwrap_or_default();
@@ -166,6 +164,7 @@ impl SensorLog {
             self.warnings_seen |= health.critical_warning();
             let drive = self.drive(index);
             too_hot = too_hot.or(drive.check_temperature(now, &health, max_temp));
+            temperatures.extend(drive.believe_temperature(&health).map(|reading| reading.0));
             if health == DriveHealth::default() {
                 continue;
             }
@@ -182,6 +181,7 @@ impl SensorLog {
             }
             self.tell_events(index);
         }
+        gauges.temperature_c = temperatures.into_iter().reduce(f64::max).map(Gauge::of).unwrap_or_default();
         self.sources = sources;
         self.tell_sources();
         (gauges, too_hot)
@@ -203,7 +203,11 @@ impl SensorLog {
     }
 
     /// Records the last readings, for the summary's "after".
-    pub fn record_last(&mut self) {
+    pub fn record_last(&mut self, is_up_to_date: bool) {
+        if !is_up_to_date && self.sources.smart.name().is_some() {
+            self.sources.smart = GaugeSource::missing("the last reading did not come in time", "");
+            self.tell_sources();
+        }
         let read = self.drives.iter().enumerate().filter(|(_, drive)| drive.last != DriveHealth::default());
         self.news.extend(
             read.map(|(drive, known)| Record::Health { drive, health: Box::new(known.last.clone()) }),
@@ -231,12 +235,14 @@ impl SensorLog {
         self.tell_sources();
     }
 
+    pub fn has_meter_failed(&self) -> bool {
+        self.meter.as_ref().is_some_and(|meter| matches!(meter.state, GaugeSource::Missing { .. }))
+    }
+
     pub fn notice_silence(&mut self, now: Nanos) {
-        let silent = |meter: &&MeterState| {
-            !matches!(meter.state, GaugeSource::Missing { .. })
-                && now > meter.heard + meter.interval + METER_SILENCE
-        };
-        if self.meter.as_ref().filter(silent).is_some() {
+        let is_silent =
+            self.meter.as_ref().is_some_and(|meter| now > meter.heard + meter.interval + METER_SILENCE);
+        if is_silent && !self.has_meter_failed() {
             self.take_power(now, &Err(MeterFailure::Silent));
         }
     }

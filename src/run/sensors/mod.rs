@@ -1,16 +1,19 @@
 //! When a target's sensors are read, and whether a reading is recent enough to judge by.
 //!
 //! The readings go to the [`log`], which has a [`drive`] log for each drive. That works out [`amplification`] and a
-//! cloud volume's [`caps`].
+//! cloud volume's [`caps`]. [`coverage`] says whether power was read all through a segment.
 
 mod amplification;
 mod caps;
+mod coverage;
 mod drive;
 mod log;
 #[cfg(test)]
 mod tests;
 
 pub use caps::Cap;
+pub use coverage::MeterCoverage;
+use drive::DriveBaseline;
 pub use drive::HeatSign;
 pub use log::SensorLog;
 
@@ -35,6 +38,8 @@ const FIRST_READING_PATIENCE: Nanos = Nanos::secs(4);
 /// What one reading of the drives gave.
 pub struct SensorSample {
     pub gauges: Gauges,
+    /// It had power, though the gauges may leave that out.
+    pub has_power: bool,
     /// Why the load must stop, if it must.
     pub too_hot: Option<String>,
 }
@@ -43,7 +48,7 @@ pub struct SensorSample {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HealthBaseline {
     was_read: Option<bool>,
-    first_media_errors: Vec<Option<u64>>,
+    drives: Vec<DriveBaseline>,
     warnings_seen: u8,
 }
 
@@ -95,7 +100,7 @@ impl Sensors {
     pub fn baseline(&self) -> HealthBaseline {
         HealthBaseline {
             was_read: self.has_baseline,
-            first_media_errors: self.log.first_media_errors(),
+            drives: self.log.baselines(),
             warnings_seen: self.log.warnings_seen,
         }
     }
@@ -103,7 +108,7 @@ impl Sensors {
     pub fn resume(&mut self, now: Nanos, baseline: &HealthBaseline) {
         self.has_baseline = baseline.was_read;
         self.log.warnings_seen = baseline.warnings_seen;
-        self.log.resume(now, &baseline.first_media_errors);
+        self.log.resume(now, &baseline.drives);
     }
 
     /// Sets the pace for a segment, and reads at its beginning. `silenced` is a plan's wish for no readings.
@@ -123,6 +128,11 @@ impl Sensors {
         if interval.is_some() {
             self.read_now(false);
         }
+    }
+
+    /// Of the readings under load.
+    pub fn interval(&self) -> Nanos {
+        if let SensorPolling::Every(interval) = self.polling { interval } else { Nanos::SECOND }
     }
 
     /// What a load wrote, and its amplification, are exact only from a reading before it.
@@ -158,6 +168,10 @@ impl Sensors {
         self.read_now(false);
     }
 
+    pub fn record_last(&mut self) {
+        self.log.record_last(self.is_up_to_date());
+    }
+
     /// When the drives were last being sent commands, oldest first.
     pub fn reading_times(&self) -> &VecDeque<Range<Nanos>> {
         &self.reading_times
@@ -191,11 +205,12 @@ impl Sensors {
                     self.log.take_smart_failure(smart_failure);
                     self.has_smart = healths.iter().all(|health| health.smart.is_some());
                     let (mut gauges, too_hot) = self.log.take_health(now, segment_start, healths, sources);
+                    let has_power = gauges.power_w.mean().is_some();
                     // A mean that reaches back into the last segment is not this one's.
                     if now < segment_start + power_span {
                         gauges.power_w = Gauge::default();
                     }
-                    return Some(SensorSample { gauges, too_hot });
+                    return Some(SensorSample { gauges, has_power, too_hot });
                 }
             }
         }

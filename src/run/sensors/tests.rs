@@ -24,6 +24,7 @@ struct Rig {
     segment_start: Nanos,
     too_hot: Option<String>,
     amplification_line: Vec<f64>,
+    temperature_line: Vec<f64>,
 }
 
 impl Rig {
@@ -42,6 +43,7 @@ impl Rig {
             segment_start: Nanos::ZERO,
             too_hot: None,
             amplification_line: Vec::new(),
+            temperature_line: Vec::new(),
         };
         rig.read_after(Nanos::ZERO);
         rig
@@ -57,6 +59,7 @@ impl Rig {
         loop {
             while let Some(sample) = self.sensors.poll(self.now, self.segment_start) {
                 self.too_hot = self.too_hot.take().or(sample.too_hot);
+                self.temperature_line.extend(sample.gauges.temperature_c.mean());
                 self.amplification_line.extend(sample.gauges.write_amplification.mean());
             }
             if self.sensors.is_up_to_date() {
@@ -67,7 +70,7 @@ impl Rig {
     }
 
     fn last(&mut self) -> DriveHealth {
-        self.sensors.log.record_last();
+        self.sensors.record_last();
         let Some(Record::Health { health, .. }) = self.sensors.log.news.pop() else { panic!("no reading") };
         *health
     }
@@ -203,6 +206,8 @@ fn one_false_temperature_stops_nothing_and_is_shown_as_it_was() {
     assert_eq!(rig.last().temperature(), Some(Celsius(84.0)));
     rig.read_after(Nanos::SECOND);
     assert_eq!((&rig.too_hot, rig.sensors.log.heat_since(Nanos::ZERO)), (&None, None));
+    rig.temperature_line.dedup();
+    assert_eq!(rig.temperature_line, [40.0]);
     assert_eq!(
         rig.events(),
         [(EventKind::Warning, "the drive gave 84 °C, which is over its critical limit, and then 40 °C")]

@@ -3,8 +3,8 @@
 use super::StopReason;
 use crate::engine::{EndedBy, ResumePoint, WrittenBlocks};
 use crate::load::Stream;
-use crate::plan::{NextStep, Step};
-use crate::record::{Departure, EventKind, PlanPosition, SegmentId, SegmentStop};
+use crate::plan::{FinishedStep, NextStep, Step};
+use crate::record::{Departure, EventKind, PlanPosition, Purpose, SegmentId, SegmentStop, StepId};
 use crate::run::threads::ThreadChoice;
 use crate::target::WriteIntent;
 use crate::units::Nanos;
@@ -16,13 +16,13 @@ pub enum SequencerEvent {
     TurnBegins,
     /// Time has passed.
     Timer,
-    /// Answers [`Action::FetchStep`]. `None` ends the plan.
-    StepChosen(Option<Box<NextStep>>),
-    /// Answers [`Action::FetchReadBack`]. `None` once all that is owed has been read.
+    /// Answers [`SequencerAction::FetchStep`], unless the plan is done.
+    StepChosen(Box<NextStep>),
+    /// Answers [`SequencerAction::FetchReadBack`]. `None` once all that is owed has been read.
     ReadBackChosen(Option<Box<ReadBack>>),
-    /// Answers [`Action::Prepare`].
+    /// Answers [`SequencerAction::Prepare`].
     Prepared,
-    /// Answers [`Action::Start`].
+    /// Answers [`SequencerAction::Start`].
     Started {
         segment: SegmentId,
         at: Nanos,
@@ -37,8 +37,7 @@ pub enum SequencerEvent {
     /// All of a segment's I/Os are in.
     SegmentEnded {
         segment: SegmentId,
-        ended_by: EndedBy,
-        done: ResumePoint,
+        done: SegmentDone,
     },
     Pause(bool),
     Skip {
@@ -55,7 +54,7 @@ pub enum SequencerEvent {
     PowerStateChanged,
     /// It may come at any time, and takes the place of any answer.
     End(StopReason),
-    /// Answers [`Action::Conclude`].
+    /// Answers [`SequencerAction::Conclude`].
     Closed,
 }
 
@@ -69,24 +68,22 @@ pub enum SequencerAction {
     StopLoad,
     /// The read-back that was fetched last has been read to its end.
     ReadBackDone,
-    FinishStep {
-        step: Box<Step>,
-        stop: SegmentStop,
-        leave_sweep: bool,
-    },
+    /// What is owed will not be read back.
+    ForgoReadBack,
+    FinishStep(Box<FinishedStep>),
     Note(EventKind, String),
     Depart(Departure, &'static str),
     /// Draw the last findings, read the sensors once more and put the settings back.
     Conclude(StopReason),
 }
 
-/// How far an open segment had got when the run was cut off.
-pub struct SegmentCut {
-    pub segment: SegmentId,
+/// How far a segment got.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SegmentDone {
     pub ended_by: EndedBy,
-    /// It has no workers' places if the segment had hardly begun.
-    pub done: ResumePoint,
-    /// Times it had written its region.
+    /// It has no workers' places if they were not all heard from.
+    pub place: ResumePoint,
+    /// Times it wrote its region.
     pub fills: f64,
 }
 
@@ -97,23 +94,25 @@ pub struct Preconditions {
     pub write_cache_off: bool,
     pub power_state: Option<u8>,
     pub check_size: bool,
+    pub drops_cache: bool,
 }
 
-/// Whose a segment's result is.
+/// A segment's part in its step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum SegmentPurpose {
-    Manual,
-    Pause,
+pub enum SegmentRole {
     /// A short warm-up, which shows whether a load needs more threads.
     ThreadTrial,
     WarmUp,
-    Step,
+    Measured,
+    Pause,
     ReadBack,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SegmentSpec {
-    pub purpose: SegmentPurpose,
+    pub role: SegmentRole,
+    pub step_id: StepId,
+    pub purpose: Purpose,
     /// With only the time that it has left.
     pub step: Step,
     /// The step's time, or the run's if that is shorter.
@@ -125,8 +124,10 @@ pub struct SegmentSpec {
 }
 
 impl SegmentSpec {
-    pub fn new(purpose: SegmentPurpose, step: Step) -> Self {
+    pub fn new(role: SegmentRole, step: Step, step_id: StepId, purpose: Purpose) -> Self {
         Self {
+            role,
+            step_id,
             purpose,
             duration: step.duration,
             step,

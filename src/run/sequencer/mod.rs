@@ -1,36 +1,44 @@
 //! Decides what one target does next: which segment begins, when it ends, and when the run is over.
 //!
-//! It is a pure state machine. [`Sequencer::handle`] takes an [`Event`] and the time, and gives [`Action`]s for
-//! somebody else to carry out. It has no clock, file or thread, and all of its state can be saved.
+//! It is a pure state machine. [`Sequencer::handle`] takes a [`SequencerEvent`] and the time, and gives
+//! [`SequencerAction`]s for somebody else to carry out. It has no clock, file or thread, and all of its state can be saved.
 //!
-//! Whenever nothing is running, [`Sequencer::go_on`] looks at that state afresh. So an operator's key needs only to
-//! change the state and stop the load, whatever phase it finds.
+//! All that it runs are [`step`]s, from the plan or from the dials. Whenever nothing is running, [`Sequencer::go_on`]
+//! looks at them afresh. So an operator's key needs only to change them and stop the load, whatever phase it finds.
 
 mod messages;
 mod step;
 mod stop_reason;
+mod unread;
 
 pub use messages::{
-    Preconditions, ReadBack, SegmentCut, SegmentPurpose, SegmentSpec, SequencerAction, SequencerEvent,
+    Preconditions, ReadBack, SegmentDone, SegmentRole, SegmentSpec, SequencerAction, SequencerEvent,
 };
 pub use stop_reason::StopReason;
 
-use super::threads::ThreadChoice;
 use crate::engine::{EndedBy, ResumePoint};
-use crate::load::{self, Replay, Stream};
-use crate::plan::Step;
-use crate::record::{self, Departure, EventKind, SegmentId, SegmentStop, TargetRunMode};
-use crate::trace::TracePlace;
+use crate::load::{self, Stream};
+use crate::marks::{self, Mark};
+use crate::plan::{NextStep, Sequel, Step};
+use crate::record::{
+    Departure, EventKind, Purpose, SegmentId, SegmentKind, SegmentStop, StepId, TargetRunMode,
+};
+use crate::steady::SteadyRule;
+use crate::target::WriteIntent;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
-use step::{StepProgress, thread_trial_for};
+use step::StepProgress;
+use unread::UnreadWrites;
 
 /// Segments that may be replaced and still have I/Os in flight. Past this, a new load waits for them.
 const OPEN_LIMIT: usize = 8;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+type Actions = Vec<SequencerAction>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Phase {
     /// For its turn.
+    #[default]
     Waiting,
     ChoosingStep,
     ChoosingReadBack,
@@ -48,12 +56,11 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SegmentControl {
     pub id: SegmentId,
-    pub purpose: SegmentPurpose,
+    pub role: SegmentRole,
     pub step: Step,
+    step_id: StepId,
     start: Nanos,
     duration: Option<Nanos>,
-    /// When its time is up.
-    until: Option<Nanos>,
     /// That time is the end of the whole run, and not its own.
     ends_run: bool,
     /// Why it was told to end.
@@ -61,20 +68,18 @@ pub struct SegmentControl {
 }
 
 impl SegmentControl {
+    /// When its time is up.
+    fn until(&self) -> Option<Nanos> {
+        Some(self.start + self.duration?)
+    }
+
     fn has_workers(&self) -> bool {
-        !self.step.streams.is_empty() || self.step.action == record::SegmentKind::Watch
+        !self.step.streams.is_empty() || self.step.action == SegmentKind::Watch
     }
 
     fn is_cut_by_deadline(&self, now: Nanos, ended_by: EndedBy) -> bool {
-        self.ends_run && ended_by != EndedBy::Work && self.until.is_some_and(|until| now >= until)
+        self.ends_run && ended_by != EndedBy::Work && self.until().is_some_and(|until| now >= until)
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-enum ReadBackState {
-    NotOwed,
-    Owed,
-    Reading(Box<ReadBack>, ResumePoint),
 }
 
 /// How long the I/Os in flight are worth waiting for.
@@ -90,29 +95,25 @@ pub enum DrainTimeout {
     Hurried,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sequencer {
     phase: Phase,
-    has_plan: bool,
-    /// The operator has taken the dials from the plan.
-    overridden: bool,
     paused: bool,
-    /// The load on the dials.
-    manual: Step,
-    /// How far its trace has been played.
-    #[serde(default)]
-    replayed: TracePlace,
-    #[serde(default)]
-    has_found_threads: bool,
-    /// The load for which the plan only prepares the drive. The run's duration is its own.
-    after_plan: Option<Step>,
-    step: Option<StepProgress>,
-    read_back: ReadBackState,
-    /// These two are the latest step's, and hold through pauses and dials.
+    /// Those that the plan has not been told the end of, oldest first. The last that is not over is in hand.
+    steps: Vec<StepProgress>,
+    steps_made: usize,
+    unread: Option<UnreadWrites>,
+    /// These three are those of the plan's latest step, and hold through pauses and dials.
     write_cache_off: bool,
     power_state: Option<u8>,
+    rule: SteadyRule,
+    /// Nothing has been written since a purge.
+    is_fresh: bool,
+    /// The engine deals a load out to a worker for each I/O in flight.
+    thread_per_io: bool,
     /// Oldest first.
     open: Vec<SegmentControl>,
+    /// Of the whole run.
     duration: Option<Nanos>,
     /// Known once the first segment has begun.
     deadline: Option<Nanos>,
@@ -122,51 +123,8 @@ pub struct Sequencer {
 }
 
 impl Sequencer {
-    /// With a plan, `manual` is only where the dials start from.
-    pub fn new(manual: Step, has_plan: bool, duration: Option<Nanos>) -> Self {
-        Self {
-            phase: Phase::Waiting,
-            has_plan,
-            overridden: false,
-            paused: false,
-            manual: Step { read_back: !has_plan, ..manual },
-            replayed: TracePlace::default(),
-            has_found_threads: false,
-            after_plan: None,
-            step: None,
-            read_back: ReadBackState::NotOwed,
-            write_cache_off: false,
-            power_state: None,
-            open: Vec::new(),
-            duration,
-            deadline: None,
-            ending: None,
-            hurried_since: None,
-        }
-    }
-
-    /// For a load that begins once a plan has prepared the drive.
-    pub fn after_plan(load: Step, duration: Option<Nanos>) -> Self {
-        let dials = Step::new(record::SegmentKind::Load, load.streams.clone(), load.rule);
-        Self { after_plan: Some(Step { read_back: true, ..load }), ..Self::new(dials, true, duration) }
-    }
-
-    /// The load that the run was given in place of a plan, whether or not it has begun.
-    pub fn own_load(&self) -> Option<&Step> {
-        if self.has_plan { self.after_plan.as_ref() } else { Some(&self.manual) }
-    }
-
-    pub fn has_plan(&self) -> bool {
-        self.has_plan
-    }
-
-    pub fn has_duration(&self) -> bool {
-        self.duration.is_some()
-    }
-
-    /// The run's duration, once that has begun to count.
-    fn counted_duration(&self) -> Option<Nanos> {
-        if self.after_plan.is_some() { None } else { self.duration }
+    pub fn new(duration: Option<Nanos>, thread_per_io: bool) -> Self {
+        Self { duration, thread_per_io, ..Self::default() }
     }
 
     pub fn phase(&self) -> &Phase {
@@ -176,12 +134,10 @@ impl Sequencer {
     pub fn control(&self) -> TargetRunMode {
         match self.phase {
             Phase::Waiting => TargetRunMode::Waiting,
-            Phase::Done if matches!(self.ending, Some(StopReason::Failed(_))) => TargetRunMode::Failed,
+            Phase::Done if self.ending.as_ref().is_some_and(StopReason::is_failure) => TargetRunMode::Failed,
             Phase::Done => TargetRunMode::Done,
-            _ if self.overridden => TargetRunMode::Overridden,
-            _ if self.has_plan => TargetRunMode::Plan,
-            _ if self.manual.action == record::SegmentKind::Watch => TargetRunMode::Watching,
-            _ => TargetRunMode::Manual,
+            _ if self.in_hand().is_some_and(|step| !step.is_planned()) => TargetRunMode::Overridden,
+            _ => TargetRunMode::Running,
         }
     }
 
@@ -189,19 +145,41 @@ impl Sequencer {
         self.paused
     }
 
-    pub fn manual(&self) -> &Step {
-        &self.manual
+    fn in_hand(&self) -> Option<&StepProgress> {
+        self.steps.iter().rfind(|step| step.stop.is_none())
     }
 
-    /// The streams on the dials, each with what is left of its delay.
-    pub fn manual_streams(&self, now: Nanos) -> Vec<Stream> {
-        let mut streams = self.manual.streams.clone();
-        if let Some(segment) = self.running().filter(|segment| segment.purpose == SegmentPurpose::Manual) {
-            for stream in &mut streams {
-                stream.spend(now - segment.start);
-            }
-        }
-        streams
+    /// The steps that are not over. The last is in hand, and one before it waits for the dials.
+    pub fn unfinished_steps(&self) -> impl DoubleEndedIterator<Item = &Step> {
+        self.steps.iter().filter(|step| step.stop.is_none()).map(StepProgress::step)
+    }
+
+    /// The step in hand, if a dialled load would take its place.
+    pub fn on_dials(&self) -> Option<&Step> {
+        self.unfinished_steps().next_back().filter(|step| step.follows_dials)
+    }
+
+    /// Its streams, each with what is left of its delay.
+    pub fn streams_on_dials(&self, now: Nanos) -> Option<Vec<Stream>> {
+        let step = self.in_hand().filter(|step| step.step().follows_dials)?;
+        Some(step.streams_after(self.elapsed_in(step, now)))
+    }
+
+    fn elapsed_in(&self, step: &StepProgress, now: Nanos) -> Nanos {
+        let is_its_own =
+            |segment: &&SegmentControl| segment.step_id == step.id && segment.role == SegmentRole::Measured;
+        step.resume.elapsed
+            + self.open.iter().find(is_its_own).map_or(Nanos::ZERO, |segment| now - segment.start)
+    }
+
+    /// The step that a skip would end. One that follows the dials is ended by stopping the run.
+    fn skippable(&self) -> Option<usize> {
+        let step = self.steps.iter().position(StepProgress::is_planned)?;
+        (!self.steps[step].step().follows_dials).then_some(step)
+    }
+
+    pub fn can_skip(&self) -> bool {
+        self.skippable().is_some()
     }
 
     pub fn deadline(&self) -> Option<Nanos> {
@@ -225,26 +203,29 @@ impl Sequencer {
         if self.phase == Phase::Running { self.open.last() } else { None }
     }
 
-    /// When it next needs [`Event::Timer`].
+    /// When it next needs [`SequencerEvent::Timer`].
     pub fn wake(&self) -> Option<Nanos> {
-        self.running()?.until
+        self.running()?.until()
     }
 
     pub fn wait(&self) -> DrainTimeout {
         let Some(last) = self.open.last() else { return DrainTimeout::Unlimited };
-        let has_operator = last.purpose == SegmentPurpose::Manual && !last.step.ends_by_itself();
+        let is_in_last_step = self.in_hand().is_some_and(|step| step.assignment.is_last);
+        let ends_last_step = is_in_last_step && last.role == SegmentRole::Measured && last.stop.is_none();
         match self.phase {
             _ if self.hurried_since.is_some() => DrainTimeout::Hurried,
-            Phase::Draining if last.ends_run => DrainTimeout::AtEnd,
+            Phase::Draining if last.ends_run || ends_last_step => DrainTimeout::AtEnd,
             Phase::Draining => DrainTimeout::MidRun,
-            _ if last.until.is_none() && last.has_workers() && !has_operator => DrainTimeout::ForWork,
+            _ if last.duration.is_none() && last.has_workers() && last.step.has_end() => {
+                DrainTimeout::ForWork
+            }
             _ => DrainTimeout::Unlimited,
         }
     }
 
     /// Why a segment ended, as its record says.
     pub fn stop_of(&self, segment: &SegmentControl, now: Nanos, ended_by: EndedBy) -> SegmentStop {
-        if matches!(self.ending, Some(StopReason::Failed(_))) {
+        if self.ending.as_ref().is_some_and(StopReason::is_failure) {
             return SegmentStop::Failed;
         }
         match segment.stop {
@@ -253,12 +234,12 @@ impl Sequencer {
             Some(stop @ (SegmentStop::Changed | SegmentStop::Stopped)) if ended_by == EndedBy::Request => {
                 stop
             }
-            _ if self.has_plan && segment.is_cut_by_deadline(now, ended_by) => SegmentStop::Stopped,
+            _ if segment.is_cut_by_deadline(now, ended_by) => SegmentStop::Stopped,
             _ => SegmentStop::Finished,
         }
     }
 
-    pub fn handle(&mut self, now: Nanos, event: SequencerEvent) -> Vec<SequencerAction> {
+    pub fn handle(&mut self, now: Nanos, event: SequencerEvent) -> Actions {
         let mut actions = Vec::new();
         let out = &mut actions;
         match (event, &self.phase) {
@@ -267,99 +248,115 @@ impl Sequencer {
             (SequencerEvent::Closed, Phase::Closing) => self.phase = Phase::Done,
             (_, Phase::Closing) => {}
             (SequencerEvent::TurnBegins, Phase::Waiting) => self.go_on(now, None, out),
-            (SequencerEvent::StepChosen(chosen), Phase::ChoosingStep) => {
-                match chosen {
-                    Some(assignment) => {
-                        self.write_cache_off = assignment.write_cache_off;
-                        self.power_state = assignment.step.power_state_number();
-                        self.step = Some(StepProgress::new(*assignment));
-                    }
-                    None if let Some(load) = self.after_plan.take() => {
-                        self.manual = load;
-                        self.replayed = TracePlace::default();
-                        self.has_found_threads = false;
-                        self.has_plan = false;
-                        self.overridden = false;
-                    }
-                    None => self.set_ending(now, StopReason::PlanDone),
-                }
+            (SequencerEvent::StepChosen(next), Phase::ChoosingStep) => {
+                self.write_cache_off = next.write_cache_off;
+                self.power_state = next.step.power_state_number();
+                self.rule = next.step.rule;
+                self.steps_made += 1;
+                // It goes under a dialled load that came while it was being chosen.
+                self.steps.insert(0, StepProgress::new(self.steps_made, *next));
                 self.go_on(now, None, out);
             }
             (SequencerEvent::ReadBackChosen(chosen), Phase::ChoosingReadBack) => {
-                self.read_back = match chosen {
-                    Some(read_back) => ReadBackState::Reading(read_back, ResumePoint::default()),
-                    None => ReadBackState::NotOwed,
-                };
+                match (chosen, &mut self.unread) {
+                    (Some(read_back), Some(unread)) => {
+                        unread.reading = Some((read_back, ResumePoint::default()));
+                        unread.has_begun_reading = true;
+                    }
+                    _ => self.unread = None,
+                }
                 self.go_on(now, None, out);
             }
             (SequencerEvent::Prepared, &Phase::Preparing(needs)) => self.go_on(now, Some(needs), out),
             (SequencerEvent::Started { segment, at }, Phase::Starting(_)) => self.started(segment, at),
-            (SequencerEvent::TrialJudged { segment, choice }, _) => self.take_threads(segment, &choice),
+            (SequencerEvent::TrialJudged { segment, choice }, _) => {
+                if let Some(trial) = self.open.iter().find(|open| open.id == segment)
+                    && let Some(step) = self.steps.iter_mut().find(|step| step.id == trial.step_id)
+                {
+                    step.take_threads(&trial.step.streams, &choice);
+                }
+            }
             (SequencerEvent::Timer, Phase::Running) => self.keep_time(now, out),
             (SequencerEvent::GoalReached(stop), Phase::Running) => self.stop_load(stop, out),
-            (SequencerEvent::SegmentEnded { segment, ended_by, done }, Phase::Running | Phase::Draining) => {
-                self.segment_ended(now, segment, ended_by, done, out);
+            (SequencerEvent::SegmentEnded { segment, done }, Phase::Running | Phase::Draining) => {
+                self.segment_ended(now, segment, done, out);
                 if self.open.is_empty() {
                     self.go_on(now, None, out);
+                } else {
+                    self.finish_steps(out);
                 }
             }
             _ if self.ending.is_some() => {}
-            (SequencerEvent::Pause(paused), _) => self.pause(now, paused, out),
+            (SequencerEvent::Pause(paused), _) => self.pause(paused, out),
+            // The rest are about the step in hand.
+            (_, Phase::Waiting) => {}
             (SequencerEvent::Skip { sweep }, _) => self.skip(sweep, out),
             (SequencerEvent::SetLoad { streams, is_stalled }, _) => {
                 self.set_load(now, streams, is_stalled, out);
             }
-            (SequencerEvent::SetRound(round), _) => {
-                for load in self.after_plan.iter_mut().chain([&mut self.manual]) {
-                    load.rule.round = round;
-                }
-            }
+            (SequencerEvent::SetRound(round), _) => self.set_round(round, out),
             (SequencerEvent::HandBack, _) => self.hand_back(out),
             (SequencerEvent::PowerStateChanged, _) => self.power_state_changed(now, out),
             // An answer that an order to end has overtaken.
             _ => {}
         }
+        debug_assert!(self.open.len() <= OPEN_LIMIT);
+        debug_assert!(self.unfinished_steps().count() <= 2, "only the plan's step waits for a dialled one");
+        debug_assert!(self.phase != Phase::Closing || (self.steps.is_empty() && self.open.is_empty()));
         actions
     }
 
+    fn is_past_deadline(&self, now: Nanos) -> bool {
+        self.deadline.is_some_and(|deadline| now >= deadline)
+    }
+
     /// Asks for whatever comes next. No segment is open. `prepared` is what the target was made ready for just now.
-    fn go_on(&mut self, now: Nanos, prepared: Option<Preconditions>, out: &mut Vec<SequencerAction>) {
-        let step_is_over = self.step.as_ref().is_none_or(|step| step.stop.is_some());
+    fn go_on(&mut self, now: Nanos, prepared: Option<Preconditions>, out: &mut Actions) {
+        debug_assert!(self.open.is_empty());
         // A plan between two steps is asked first, since it may be done.
-        let is_between_steps = self.follows_plan() && step_is_over;
-        if self.deadline.is_some_and(|deadline| now >= deadline) && !is_between_steps {
+        if self.is_past_deadline(now) && self.in_hand().is_some() {
             self.set_ending(now, StopReason::DurationOver);
         }
-        self.cut_step_if_ending();
-        if self.read_back == ReadBackState::NotOwed
-            && let Some(progress) = self.step.take_if(|step| step.stop.is_some())
-            && let Some(stop) = progress.stop
+        self.cut_steps_if_ending(out);
+        if let Some(unread) = &self.unread
+            && self
+                .steps
+                .iter()
+                .any(|step| step.origin == unread.origin && step.stop == Some(SegmentStop::Skipped))
         {
-            let step = Box::new(progress.assignment.step);
-            out.push(SequencerAction::FinishStep { step, stop, leave_sweep: progress.leave_sweep });
+            self.forgo_read_back(out);
         }
-        let is_past_deadline = self.deadline.is_some_and(|deadline| now >= deadline);
-        let spec = match (&self.read_back, &self.ending, &self.step) {
-            (_, None, _) if self.paused && !is_past_deadline => SegmentSpec::new(
-                SegmentPurpose::Pause,
-                Step::new(record::SegmentKind::Pause, Vec::new(), self.manual.rule),
-            ),
-            (_, None, _) if !self.follows_plan() => self.manual_segment(),
-            (ReadBackState::Owed, ..) => {
+        self.finish_steps(out);
+        let next = self.in_hand().map(|step| (step, step.next_segment(self.is_fresh)));
+        let unread = self.unread.as_ref();
+        let due =
+            unread.filter(|unread| next.as_ref().is_none_or(|(step, next)| unread.go_before(step, next)));
+        let spec = if self.paused && !self.is_past_deadline(now) {
+            let pause = Step::new(SegmentKind::Pause, Vec::new(), self.rule);
+            let (id, purpose) = next
+                .map_or((self.steps_made, Purpose::Measure), |(step, _)| (step.id, step.assignment.purpose));
+            SegmentSpec::new(SegmentRole::Pause, pause, id, purpose)
+        } else if let Some(unread) = due {
+            if next.is_some() {
+                marks::hit(Mark::ReadBackBeforeOverwrite);
+            }
+            let Some(spec) = unread.segment() else {
                 return self.ask(Phase::ChoosingReadBack, SequencerAction::FetchReadBack, out);
-            }
-            (ReadBackState::Reading(read_back, resume), ..) => self.read_back_segment(read_back, resume),
-            (_, Some(reason), _) => {
-                return self.ask(Phase::Closing, SequencerAction::Conclude(reason.clone()), out);
-            }
-            (_, _, Some(step)) => step.next_segment(),
-            (_, _, None) => return self.ask(Phase::ChoosingStep, SequencerAction::FetchStep, out),
+            };
+            spec
+        } else if let Some(reason) = &self.ending {
+            return self.ask(Phase::Closing, SequencerAction::Conclude(reason.clone()), out);
+        } else if let Some((_, spec)) = next {
+            spec
+        } else {
+            return self.ask(Phase::ChoosingStep, SequencerAction::FetchStep, out);
         };
         let needs = Preconditions {
             intent: spec.step.intent(),
             write_cache_off: self.write_cache_off,
             power_state: self.power_state,
             check_size: spec.step.check_size,
+            drops_cache: spec.step.must_drop_cache(),
         };
         if prepared == Some(needs) {
             self.start(now, spec, out);
@@ -368,43 +365,33 @@ impl Sequencer {
         }
     }
 
-    fn ask(&mut self, phase: Phase, action: SequencerAction, out: &mut Vec<SequencerAction>) {
+    fn ask(&mut self, phase: Phase, action: SequencerAction, out: &mut Actions) {
         self.phase = phase;
         out.push(action);
     }
 
-    fn follows_plan(&self) -> bool {
-        self.has_plan && !self.overridden
-    }
-
-    fn manual_segment(&self) -> SegmentSpec {
-        if !self.has_found_threads
-            && let Some(trial) = thread_trial_for(&self.manual)
-        {
-            return trial;
+    /// Tells the plan of the steps that are over. One with which it moves on waits for all its I/Os and its read-back.
+    fn finish_steps(&mut self, out: &mut Actions) {
+        let is_done = |step: &mut StepProgress| {
+            let is_unread = self.unread.as_ref().is_some_and(|unread| unread.origin == step.origin);
+            let must_wait = match step.sequel {
+                Sequel::Replaced | Sequel::GoesOn => {
+                    self.open.iter().any(|segment| segment.step_id == step.id)
+                }
+                Sequel::NextStep | Sequel::NextGroup => is_unread || !self.open.is_empty(),
+            };
+            step.stop.is_some() && !must_wait
+        };
+        for finished in self.steps.extract_if(.., is_done).filter_map(StepProgress::finished) {
+            out.push(SequencerAction::FinishStep(Box::new(finished)));
         }
-        let mut spec = SegmentSpec::new(SegmentPurpose::Manual, self.manual.clone());
-        if self.manual.replay().is_some() {
-            spec.step.ends_with_first = true;
-            spec.resume.replayed = Some(self.replayed);
-        }
-        spec
     }
 
-    fn read_back_segment(&self, read_back: &ReadBack, resume: &ResumePoint) -> SegmentSpec {
-        let mut step = Step::new(record::SegmentKind::Load, vec![read_back.stream.clone()], self.manual.rule);
-        step.label = Some(record::READ_BACK.into());
-        let mut spec = SegmentSpec::new(SegmentPurpose::ReadBack, step);
-        spec.retrace.clone_from(&read_back.blocks);
-        spec.resume = resume.clone();
-        spec
-    }
-
-    fn start(&mut self, now: Nanos, mut spec: SegmentSpec, out: &mut Vec<SequencerAction>) {
+    fn start(&mut self, now: Nanos, mut spec: SegmentSpec, out: &mut Actions) {
         let run_time_left = match self.deadline {
             // The run's duration is for what is measured.
-            None if spec.purpose == SegmentPurpose::ThreadTrial => None,
-            None => self.counted_duration(),
+            None if spec.role == SegmentRole::ThreadTrial => None,
+            None => self.duration,
             Some(deadline) if now < deadline && self.ending.is_none() => Some(deadline - now),
             // Only a read-back begins this late, and it takes as long as it takes.
             Some(_) => None,
@@ -418,16 +405,20 @@ impl Sequencer {
         } else if own_time < Nanos::NEVER {
             spec.duration = Some(own_time);
         }
-        if let Some(step) = &mut self.step {
+        for step in &mut self.steps {
             step.warmed_up = false;
+            step.has_begun |= step.id == spec.step_id && spec.role != SegmentRole::Pause;
+        }
+        if let Some(intent) = spec.step.intent() {
+            self.is_fresh = intent == WriteIntent::Purge;
         }
         let segment = SegmentControl {
             id: 0,
-            purpose: spec.purpose,
+            role: spec.role,
             step: spec.step.clone(),
+            step_id: spec.step_id,
             duration: spec.duration,
             start: now,
-            until: None,
             ends_run,
             stop: None,
         };
@@ -439,36 +430,32 @@ impl Sequencer {
         if let Some(replaced) = self.open.last_mut() {
             replaced.stop.get_or_insert(SegmentStop::Changed);
         }
-        if segment.purpose != SegmentPurpose::ThreadTrial {
-            self.deadline = self.deadline.or(self.counted_duration().map(|duration| at + duration));
+        if segment.role != SegmentRole::ThreadTrial {
+            self.deadline = self.deadline.or(self.duration.map(|duration| at + duration));
         }
-        self.open.push(SegmentControl {
-            id,
-            start: at,
-            until: segment.duration.map(|duration| at + duration),
-            ..*segment
-        });
+        self.open.push(SegmentControl { id, start: at, ..*segment });
     }
 
-    /// Goes from the running segment to another, with no gap where that is safe.
-    fn switch_to(&mut self, now: Nanos, spec: SegmentSpec, out: &mut Vec<SequencerAction>) {
-        if self.phase != Phase::Running {
-            return;
-        }
+    /// Goes from the running segment to the next of the step in hand, with no gap where that is safe.
+    fn switch(&mut self, now: Nanos, out: &mut Actions) {
+        let (Phase::Running, Some(step)) = (&self.phase, self.in_hand()) else { return };
+        let spec = step.next_segment(self.is_fresh);
         let steps = || self.open.iter().map(|segment| &segment.step).chain([&spec.step]);
         // What a verified read must find is known only once every earlier write is in.
         let must_drain = steps().any(Step::verifies) && steps().any(|step| step.intent().is_some());
         // So is the place from which a trace goes on.
         let must_drain = must_drain || steps().any(|step| step.replay().is_some());
-        let is_out_of_time = self.deadline.is_some_and(|deadline| now >= deadline);
-        if must_drain || is_out_of_time || self.open.len() >= OPEN_LIMIT {
+        let has_more_to_do =
+            self.unread.is_some() || spec.step.must_drop_cache() || self.is_past_deadline(now);
+        if must_drain || has_more_to_do || self.open.len() >= OPEN_LIMIT {
+            marks::hit(Mark::DialWaitsForDrain);
             self.stop_load(SegmentStop::Changed, out);
         } else {
             self.start(now, spec, out);
         }
     }
 
-    fn stop_load(&mut self, stop: SegmentStop, out: &mut Vec<SequencerAction>) {
+    fn stop_load(&mut self, stop: SegmentStop, out: &mut Actions) {
         if self.phase == Phase::Running
             && let Some(segment) = self.open.last_mut()
         {
@@ -477,21 +464,19 @@ impl Sequencer {
         }
     }
 
-    fn keep_time(&mut self, now: Nanos, out: &mut Vec<SequencerAction>) {
+    fn keep_time(&mut self, now: Nanos, out: &mut Actions) {
         let Some(segment) = self.open.last() else { return };
-        if segment.until.is_none_or(|until| now < until) {
+        if segment.until().is_none_or(|until| now < until) {
             return;
         }
-        match (segment.purpose, &mut self.step) {
-            (SegmentPurpose::WarmUp, Some(step)) if !segment.ends_run => {
+        let step = self.steps.iter_mut().find(|step| step.id == segment.step_id);
+        match (segment.role, step) {
+            (SegmentRole::WarmUp, Some(step)) if !segment.ends_run => {
                 step.warmed_up = true;
-                let measured = step.next_segment();
-                self.switch_to(now, measured, out);
+                self.switch(now, out);
             }
             // Workers keep their own time, so this only starts the wait for them.
-            (purpose, _) if purpose != SegmentPurpose::WarmUp && segment.has_workers() => {
-                self.phase = Phase::Draining;
-            }
+            (role, _) if role != SegmentRole::WarmUp && segment.has_workers() => self.phase = Phase::Draining,
             _ => {
                 self.warn_if_purging(out);
                 self.stop_load(SegmentStop::Finished, out);
@@ -499,153 +484,114 @@ impl Sequencer {
         }
     }
 
-    fn segment_ended(
-        &mut self,
-        now: Nanos,
-        id: SegmentId,
-        ended_by: EndedBy,
-        done: ResumePoint,
-        out: &mut Vec<SequencerAction>,
-    ) {
+    fn segment_ended(&mut self, now: Nanos, id: SegmentId, done: SegmentDone, out: &mut Actions) {
         let Some(index) = self.open.iter().position(|segment| segment.id == id) else { return };
         if index + 1 == self.open.len() {
             self.phase = Phase::Draining;
         }
         let segment = self.open.remove(index);
-        let stop = self.stop_of(&segment, now, ended_by);
-        if segment.purpose == SegmentPurpose::Manual
-            && let Some(replayed) = done.replayed
-        {
-            self.move_along_trace(now, &segment.step, replayed, out);
-        }
-        match (segment.purpose, &mut self.step, &mut self.read_back) {
-            (SegmentPurpose::Step, Some(step), _) => {
-                let replayed = done.replayed.or(step.resume.replayed);
-                step.resume = ResumePoint { elapsed: step.resume.elapsed + done.elapsed, replayed, ..done };
-                let stop = if stop == SegmentStop::Changed && step.is_out_of_time() {
-                    SegmentStop::Finished
-                } else {
-                    stop
-                };
-                if step.stop.is_none() && stop != SegmentStop::Changed && !stop.is_cut_short() {
-                    step.stop = Some(stop);
-                    if step.assignment.step.read_back {
-                        self.read_back = ReadBackState::Owed;
-                    }
-                }
-            }
-            // Its trace was shorter than its time.
-            (SegmentPurpose::WarmUp, Some(step), _) if ended_by == EndedBy::Work => step.warmed_up = true,
-            (SegmentPurpose::ReadBack, _, ReadBackState::Reading(..)) if stop == SegmentStop::Finished => {
-                self.read_back = ReadBackState::Owed;
-                out.push(SequencerAction::ReadBackDone);
-            }
-            (SegmentPurpose::ReadBack, _, ReadBackState::Reading(_, resume))
-                if stop == SegmentStop::Changed =>
-            {
-                *resume = done;
-            }
-            (SegmentPurpose::ReadBack, ..) => self.read_back = ReadBackState::NotOwed,
-            (SegmentPurpose::Manual, ..) if stop == SegmentStop::Steady => {
-                self.set_ending(now, StopReason::Steady);
-            }
-            (SegmentPurpose::Manual, ..) if stop == SegmentStop::GaveUp => {
-                self.set_ending(now, StopReason::NotSteady);
-            }
-            _ => {}
-        }
-        if segment.is_cut_by_deadline(now, ended_by) {
+        let stop = self.stop_of(&segment, now, done.ended_by);
+        if segment.is_cut_by_deadline(now, done.ended_by) {
             self.set_ending(now, StopReason::DurationOver);
         }
-    }
-
-    /// The choice is for the step or the dials that the trial was of, unless they have changed since.
-    fn take_threads(&mut self, id: SegmentId, choice: &ThreadChoice) {
-        let Some(trial) = self.open.iter().find(|segment| segment.id == id) else { return };
-        let follows_plan = self.follows_plan();
-        let (load, has_found_threads) = match &mut self.step {
-            Some(step) if follows_plan => (&mut step.assignment.step, &mut step.has_found_threads),
-            _ => (&mut self.manual, &mut self.has_found_threads),
-        };
-        if *has_found_threads
-            || thread_trial_for(load).is_none_or(|wanted| wanted.step.streams != trial.step.streams)
-        {
+        if segment.role == SegmentRole::ReadBack {
+            return self.read_back_ended(stop, done.place, out);
+        }
+        let Some(step) = self.steps.iter_mut().find(|step| step.id == segment.step_id) else { return };
+        let origin = step.origin;
+        if segment.step.owes_read_back() {
+            debug_assert!(
+                self.unread
+                    .as_ref()
+                    .is_none_or(|unread| unread.origin == origin && !unread.has_begun_reading)
+            );
+            let were_measured = self.unread.as_ref().is_some_and(|unread| unread.are_measured);
+            let are_measured = were_measured || segment.role == SegmentRole::Measured;
+            let place = step.assignment.place.clone();
+            self.unread = Some(UnreadWrites {
+                step: step.id,
+                origin,
+                place,
+                are_measured,
+                reading: None,
+                has_begun_reading: false,
+            });
+        }
+        if segment.role != SegmentRole::Measured {
+            // Its trace was shorter than its time.
+            step.warmed_up |= segment.role == SegmentRole::WarmUp && done.ended_by == EndedBy::Work;
             return;
         }
-        for (tried, threads) in trial.step.streams.iter().zip(&choice.threads) {
-            for stream in load.streams.iter_mut().filter(|stream| stream.name == tried.name) {
-                stream.threads = *threads;
+        step.resume.advance(done.place);
+        step.fills += done.fills;
+        if stop == SegmentStop::Changed && step.is_out_of_time(step.resume.elapsed) {
+            step.stop.get_or_insert(SegmentStop::Finished);
+        } else if !stop.is_cut_short() {
+            step.stop.get_or_insert(stop);
+        }
+        let place = step.resume.clone();
+        for heir in self.steps.iter_mut().filter(|step| step.origin == origin && !step.has_begun) {
+            heir.take_place(&segment.step.streams, &place, self.thread_per_io);
+        }
+    }
+
+    fn read_back_ended(&mut self, stop: SegmentStop, place: ResumePoint, out: &mut Actions) {
+        let Some(unread) = &mut self.unread else { return };
+        match (stop, &mut unread.reading) {
+            (SegmentStop::Finished, _) => {
+                unread.reading = None;
+                out.push(SequencerAction::ReadBackDone);
             }
+            (SegmentStop::Changed, Some((_, resume))) => resume.advance(place),
+            _ => self.forgo_read_back(out),
         }
-        *has_found_threads = !choice.wants_trial;
     }
 
-    /// `played` is the load of a segment that has ended, which the dials may since have left.
-    fn move_along_trace(
-        &mut self,
-        now: Nanos,
-        played: &Step,
-        replayed: TracePlace,
-        out: &mut Vec<SequencerAction>,
-    ) {
-        let Some(replay) = self.manual.replay() else { return };
-        if replay.digest() != played.replay().and_then(Replay::digest) {
-            return;
-        }
-        if !replay.is_past_end(replayed.entry) {
-            self.replayed = replayed;
-        } else if self.has_plan {
-            self.replayed = TracePlace::default();
-            self.hand_back(out);
-        } else {
-            self.replayed = replayed;
-            self.set_ending(now, StopReason::TraceOver);
+    fn forgo_read_back(&mut self, out: &mut Actions) {
+        if self.unread.take().is_some() {
+            marks::hit(Mark::ReadBackForgone);
+            out.push(SequencerAction::ForgoReadBack);
         }
     }
 
     /// Takes up a state that was saved at `cut_at`, as if the run had been paused then. It waits for its turn again.
-    pub fn resume(&mut self, cut_at: Nanos, now: Nanos, cuts: Vec<SegmentCut>) -> Vec<SequencerAction> {
+    /// `cuts` say how far its open segments had got. `keeps_data` is false of a target that is new again.
+    pub fn resume(
+        &mut self,
+        cut_at: Nanos,
+        now: Nanos,
+        cuts: Vec<(SegmentId, SegmentDone)>,
+        keeps_data: bool,
+    ) -> Actions {
         let mut actions = Vec::new();
         self.ending.take_if(|ending| ending.is_interruption());
         self.hurried_since = self.ending.as_ref().is_some_and(StopReason::is_abrupt).then_some(now);
         if matches!(self.phase, Phase::Closing | Phase::Done) {
             return actions;
         }
-        self.manual.streams = self.manual_streams(cut_at);
-        for cut in cuts {
-            let Some(segment) = self.open.iter_mut().find(|segment| segment.id == cut.segment) else {
-                continue;
-            };
-            // Its verdict's rounds are not saved, so even a segment that had just settled goes on.
-            if segment.stop != Some(SegmentStop::Backlog) {
+        for (id, done) in cuts {
+            // Even a segment that had just settled goes on, since its last rounds may not have been recorded.
+            for segment in
+                self.open.iter_mut().filter(|open| open.id == id && open.stop != Some(SegmentStop::Backlog))
+            {
                 segment.stop = Some(SegmentStop::Changed);
             }
-            let mut done_before = Vec::new();
-            match (segment.purpose, &mut self.step, &self.read_back) {
-                (SegmentPurpose::Step, Some(step), _) => {
-                    step.assignment.step.rule.credit_fills(cut.fills);
-                    done_before.clone_from(&step.resume.done_bytes);
-                }
-                (SegmentPurpose::ReadBack, _, ReadBackState::Reading(_, resume)) => {
-                    done_before.clone_from(&resume.done_bytes);
-                }
-                (SegmentPurpose::Manual, ..) => self.manual.rule.credit_fills(cut.fills),
-                _ => {}
-            }
-            let mut done = cut.done;
-            if done.done_bytes.is_empty() {
-                done.done_bytes = done_before;
-            }
-            self.segment_ended(cut_at, cut.segment, cut.ended_by, done, &mut actions);
+            marks::hit(Mark::ResumedInSegment);
+            self.segment_ended(cut_at, id, done, &mut actions);
         }
         if let Some(deadline) = self.deadline.take_if(|deadline| *deadline > cut_at) {
             self.duration = Some(deadline - cut_at);
         }
-        if let Some(step) = &mut self.step {
+        for step in &mut self.steps {
             step.warmed_up = false;
+            if !keeps_data {
+                step.fills = 0.0;
+            }
+            if !step.is_planned() {
+                step.stop.get_or_insert(SegmentStop::Finished);
+            }
         }
         self.paused = false;
-        self.overridden = false;
         self.phase = Phase::Waiting;
         actions
     }
@@ -656,31 +602,28 @@ impl Sequencer {
         }
         if reason.is_abrupt() {
             self.hurried_since.get_or_insert(now);
-        } else if self.ending.is_none() && !self.has_plan {
-            self.read_back = ReadBackState::Owed;
         }
         self.paused = false;
         self.ending = Some(reason);
     }
 
-    /// With the run ending, the step that is under way will not be finished.
-    fn cut_step_if_ending(&mut self) {
+    /// With the run ending, no step goes on. One that has no end of its own has come to the only end that it can.
+    fn cut_steps_if_ending(&mut self, out: &mut Actions) {
         let Some(reason) = &self.ending else { return };
-        if let Some(step) = &mut self.step
-            && step.stop.is_none()
-        {
-            step.stop = Some(reason.stop());
-            // Reading needs no permission, and may show what became of the data.
-            if matches!(reason, StopReason::Refused(_)) && step.assignment.step.read_back {
-                self.read_back = ReadBackState::Owed;
-            }
+        // Reading needs no permission, and may show what became of the data.
+        let is_refused = matches!(reason, StopReason::Refused(_));
+        let mut forgoes = reason.is_abrupt();
+        for step in self.steps.iter_mut().filter(|step| step.stop.is_none()) {
+            let is_its_end = !step.step().has_end() && !is_refused && !reason.is_failure();
+            step.stop = Some(if is_its_end { SegmentStop::Finished } else { reason.stop() });
+            forgoes |= !is_refused && self.unread.as_ref().is_some_and(|unread| unread.origin == step.origin);
         }
-        if reason.is_abrupt() {
-            self.read_back = ReadBackState::NotOwed;
+        if forgoes {
+            self.forgo_read_back(out);
         }
     }
 
-    fn end(&mut self, now: Nanos, reason: StopReason, out: &mut Vec<SequencerAction>) {
+    fn end(&mut self, now: Nanos, reason: StopReason, out: &mut Actions) {
         if self.phase == Phase::Closing {
             // The findings stand. Only the waiting is cut short.
             if reason.is_abrupt() {
@@ -691,8 +634,8 @@ impl Sequencer {
         let stop = reason.stop();
         self.set_ending(now, reason);
         if let Phase::Starting(segment) = &self.phase {
-            if segment.purpose == SegmentPurpose::ReadBack {
-                self.read_back = ReadBackState::NotOwed;
+            if segment.role == SegmentRole::ReadBack {
+                self.forgo_read_back(out);
             }
             self.phase = Phase::Running;
         }
@@ -704,105 +647,136 @@ impl Sequencer {
         }
     }
 
-    fn warn_if_purging(&self, out: &mut Vec<SequencerAction>) {
-        if self.running().is_some_and(|segment| segment.step.action == record::SegmentKind::Purge) {
+    fn warn_if_purging(&self, out: &mut Actions) {
+        if self.running().is_some_and(|segment| segment.step.action == SegmentKind::Purge) {
             let warning = "a purge cannot be called back: the drive may go on erasing for some minutes";
             out.push(SequencerAction::Note(EventKind::Warning, warning.into()));
         }
     }
 
-    fn pause(&mut self, now: Nanos, paused: bool, out: &mut Vec<SequencerAction>) {
+    // The operator's keys.
+
+    fn pause(&mut self, paused: bool, out: &mut Actions) {
         if self.paused == paused {
             return;
         }
         self.paused = paused;
-        self.manual.streams = self.manual_streams(now);
         out.push(SequencerAction::Note(
             EventKind::Operator,
             if paused { "paused" } else { "resumed" }.into(),
         ));
-        if self.control() == TargetRunMode::Plan {
-            out.push(SequencerAction::Depart(
-                Departure::Paused,
-                "the operator paused the plan, which lets the drive recover",
-            ));
+        if self.control() == TargetRunMode::Running {
+            self.depart(Departure::Paused, "the operator paused the run, which lets the drive recover", out);
         }
         self.stop_load(SegmentStop::Changed, out);
     }
 
-    fn skip(&mut self, sweep: bool, out: &mut Vec<SequencerAction>) {
-        let Some(step) = &mut self.step else { return };
-        if step.stop == Some(SegmentStop::Skipped) {
+    /// A step that has no end is there to be explored, and has no method to depart from.
+    fn depart(&self, code: Departure, message: &'static str, out: &mut Actions) {
+        if self.steps.iter().filter(|step| step.is_planned()).all(|step| step.step().has_end()) {
+            out.push(SequencerAction::Depart(code, message));
+        }
+    }
+
+    fn skip(&mut self, sweep: bool, out: &mut Actions) {
+        let Some(step) = self.skippable().map(|place| &mut self.steps[place]) else { return };
+        if step.stop.replace(SegmentStop::Skipped) == Some(SegmentStop::Skipped) {
             return;
         }
-        step.stop = Some(SegmentStop::Skipped);
-        step.leave_sweep = sweep;
-        self.read_back = ReadBackState::NotOwed;
+        if sweep {
+            step.sequel = Sequel::NextGroup;
+        }
         let what = if sweep { "the sweep from " } else { "" };
         out.push(SequencerAction::Note(
             EventKind::Operator,
-            format!("skipped {what}\"{}\"", step.assignment.step.label()),
+            format!("skipped {what}\"{}\"", step.step().label()),
         ));
-        if self.follows_plan() {
+        let id = step.id;
+        if self.running().is_some_and(|segment| segment.step_id == id) {
             self.stop_load(SegmentStop::Changed, out);
         }
     }
 
-    fn set_load(
-        &mut self,
-        now: Nanos,
-        streams: Vec<Stream>,
-        is_stalled: bool,
-        out: &mut Vec<SequencerAction>,
-    ) {
-        if load::replay_in(&streams).and_then(Replay::digest) != self.manual.replay().and_then(Replay::digest)
-        {
-            self.replayed = TracePlace::default();
+    fn set_load(&mut self, now: Nanos, streams: Vec<Stream>, is_stalled: bool, out: &mut Actions) {
+        let in_hand = self.steps.iter().rposition(|step| step.stop.is_none());
+        let Some(index) = in_hand.filter(|index| self.steps[*index].step().follows_dials) else {
+            return self.take_dials_from_plan(streams, out);
+        };
+        let elapsed = self.elapsed_in(&self.steps[index], now);
+        if self.steps[index].is_out_of_time(elapsed) {
+            return;
         }
-        self.has_found_threads = false;
-        self.manual.streams = streams;
-        let takes_from_plan = self.control() == TargetRunMode::Plan;
-        self.overridden |= takes_from_plan;
-        // A segment that is replaced ends at once, which would leave a stall out of its time.
-        if (takes_from_plan || is_stalled) && !self.paused {
-            self.stop_load(SegmentStop::Changed, out);
+        if self.steps[index].is_planned() {
+            self.depart(Departure::Operator, "the operator changed the load", out);
+        }
+        let step = &mut self.steps[index];
+        if step.has_begun || step.assignment.purpose != Purpose::Dialled {
+            self.steps_made += 1;
+            let heir = step.give_way(self.steps_made, streams, elapsed, self.thread_per_io);
+            marks::hit(Mark::DialReplacesStep);
+            self.steps.push(heir);
         } else {
-            self.restart_manual(now, out);
+            *step = step.give_way(step.id, streams, elapsed, self.thread_per_io);
         }
-        if takes_from_plan {
-            out.push(SequencerAction::Note(
-                EventKind::Operator,
-                "the operator took the dials; the plan waits".into(),
-            ));
-            out.push(SequencerAction::Depart(Departure::Operator, "the operator took the dials for a while"));
+        if self.paused {
+            return;
         }
+        // A segment that is replaced ends at once, which would leave a stall out of its time.
+        if is_stalled { self.stop_load(SegmentStop::Changed, out) } else { self.switch(now, out) }
     }
 
-    fn restart_manual(&mut self, now: Nanos, out: &mut Vec<SequencerAction>) {
+    fn take_dials_from_plan(&mut self, streams: Vec<Stream>, out: &mut Actions) {
+        out.push(SequencerAction::Note(
+            EventKind::Operator,
+            "the operator took the dials; the plan waits".into(),
+        ));
+        marks::hit(Mark::DialInterruptsPlan);
+        self.depart(Departure::Operator, "the operator took the dials for a while", out);
+        let step = Step {
+            follows_dials: true,
+            read_back: true,
+            ends_with_first: load::replay_in(&streams).is_some(),
+            ..Step::new(SegmentKind::Load, streams, self.rule)
+        };
+        let write_cache_off = self.write_cache_off;
+        let next = NextStep {
+            step,
+            purpose: Purpose::Dialled,
+            place: None,
+            periods: Vec::new(),
+            write_cache_off,
+            is_last: false,
+        };
+        self.steps_made += 1;
+        self.steps.push(StepProgress::new(self.steps_made, next));
         if !self.paused {
-            self.switch_to(now, self.manual_segment(), out);
-        }
-    }
-
-    fn hand_back(&mut self, out: &mut Vec<SequencerAction>) {
-        if self.overridden {
-            self.overridden = false;
-            out.push(SequencerAction::Note(
-                EventKind::Operator,
-                "the dials were handed back to the plan".into(),
-            ));
             self.stop_load(SegmentStop::Changed, out);
         }
     }
 
-    fn power_state_changed(&mut self, now: Nanos, out: &mut Vec<SequencerAction>) {
-        if self.has_plan {
-            out.push(SequencerAction::Depart(Departure::PowerState, "the operator changed the power state"));
+    fn hand_back(&mut self, out: &mut Actions) {
+        let Some(step) = self.steps.iter_mut().find(|step| step.stop.is_none() && !step.is_planned()) else {
+            return;
+        };
+        step.stop = Some(SegmentStop::Finished);
+        out.push(SequencerAction::Note(EventKind::Operator, "the dials were handed back to the plan".into()));
+        self.stop_load(SegmentStop::Changed, out);
+    }
+
+    fn set_round(&mut self, round: Nanos, out: &mut Actions) {
+        let Some(step) = self.steps.iter_mut().rfind(|step| step.stop.is_none()) else { return };
+        marks::hit(Mark::RoundChanged);
+        step.assignment.step.rule.round = round;
+        if step.is_planned() {
+            self.depart(Departure::Operator, "the operator changed the length of a round", out);
         }
-        // A new segment, so that each state has its own figures.
-        if matches!(self.control(), TargetRunMode::Manual | TargetRunMode::Overridden) {
-            self.manual.streams = self.manual_streams(now);
-            self.restart_manual(now, out);
+    }
+
+    fn power_state_changed(&mut self, now: Nanos, out: &mut Actions) {
+        self.depart(Departure::PowerState, "the operator changed the power state", out);
+        // A new step, so that each state has its own figures.
+        if let Some(streams) = self.streams_on_dials(now) {
+            self.set_load(now, streams, false, out);
         }
     }
 }

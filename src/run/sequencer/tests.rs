@@ -17,7 +17,11 @@ struct Script {
 }
 
 fn load(settings: &str) -> Step {
-    Step::new(record::SegmentKind::Load, vec![stream(settings)], SteadyRule::default())
+    Step::new(SegmentKind::Load, vec![stream(settings)], SteadyRule::default())
+}
+
+fn plan_done() -> StopReason {
+    StopReason::PlanDone("done".into())
 }
 
 fn timed(settings: &str, seconds: u64) -> Step {
@@ -27,7 +31,7 @@ fn timed(settings: &str, seconds: u64) -> Step {
 impl Script {
     fn of_plan(mut steps: Vec<Step>, duration: Option<Nanos>) -> Self {
         steps.reverse();
-        let sequencer = Sequencer::new(load(""), true, duration);
+        let sequencer = Sequencer::new(duration, false);
         let mut script = Self {
             sequencer,
             now: Nanos::ZERO,
@@ -48,24 +52,26 @@ impl Script {
                 SequencerAction::FetchStep => {
                     let assign = |step| NextStep {
                         step,
-                        place: PlanPosition::default(),
+                        purpose: Purpose::Measure,
+                        place: Some(PlanPosition::default()),
                         periods: Vec::new(),
                         write_cache_off: false,
+                        is_last: false,
                     };
                     let next = self.steps.pop().map(assign).map(Box::new);
-                    self.tell(SequencerEvent::StepChosen(next));
+                    self.tell(next.map_or(SequencerEvent::End(plan_done()), SequencerEvent::StepChosen));
                 }
                 SequencerAction::FetchReadBack => {
                     let read_back = Box::new(ReadBack { stream: stream("verify on"), blocks: Vec::new() });
                     self.tell(SequencerEvent::ReadBackChosen(self.owes_read_back.then_some(read_back)));
                 }
-                SequencerAction::ReadBackDone => self.owes_read_back = false,
+                SequencerAction::ReadBackDone | SequencerAction::ForgoReadBack => self.owes_read_back = false,
                 SequencerAction::Prepare(_) => self.tell(SequencerEvent::Prepared),
                 SequencerAction::Start(spec) => {
                     self.started.push(*spec);
                     self.tell(SequencerEvent::Started { segment: self.started.len() - 1, at: self.now });
                 }
-                SequencerAction::FinishStep { stop, .. } => self.finished.push(stop),
+                SequencerAction::FinishStep(finished) => self.finished.push(finished.stop),
                 SequencerAction::Conclude(_) => self.tell(SequencerEvent::Closed),
                 SequencerAction::StopLoad | SequencerAction::Note(..) | SequencerAction::Depart(..) => {}
             }
@@ -78,15 +84,20 @@ impl Script {
         self.now += span;
         self.tell(event);
         let segment = self.sequencer.open_segments()[0].id;
+        let place = ResumePoint {
+            elapsed: span,
+            done_bytes: vec![seconds * 4096],
+            verified_steps: vec![seconds],
+            replayed: None,
+        };
         self.tell(SequencerEvent::SegmentEnded {
             segment,
-            ended_by,
-            done: ResumePoint { elapsed: span, done_bytes: vec![seconds * 4096], replayed: None },
+            done: SegmentDone { ended_by, place, fills: 0.0 },
         });
     }
 
-    fn purposes(&self) -> Vec<SegmentPurpose> {
-        self.started.iter().map(|spec| spec.purpose).collect()
+    fn roles(&self) -> Vec<SegmentRole> {
+        self.started.iter().map(|spec| spec.role).collect()
     }
 }
 
@@ -99,13 +110,13 @@ fn a_paused_step_and_a_paused_read_back_go_on_from_where_they_were() {
     script.ends(1, SequencerEvent::Pause(true), EndedBy::Request);
     script.ends(60, SequencerEvent::Pause(false), EndedBy::Request);
     script.ends(2, SequencerEvent::Timer, EndedBy::Work);
-    use SegmentPurpose::{Pause, ReadBack, Step as Measured};
-    assert_eq!(script.purposes(), [Measured, Pause, Measured, ReadBack, Pause, ReadBack]);
+    use SegmentRole::{Measured, Pause, ReadBack};
+    assert_eq!(script.roles(), [Measured, Pause, Measured, ReadBack, Pause, ReadBack]);
     assert_eq!(script.started[2].duration, Some(Nanos::secs(6)));
     assert_eq!(script.started[2].resume.done_bytes, [4 * 4096]);
     assert_eq!(script.started[5].resume.done_bytes, [4096]);
     assert_eq!(script.finished, [SegmentStop::Finished]);
-    assert_eq!(script.sequencer.ending(), Some(&StopReason::PlanDone));
+    assert_eq!(script.sequencer.ending(), Some(&plan_done()));
 }
 
 #[test]
@@ -117,16 +128,15 @@ fn a_warm_up_is_replaced_without_a_gap_unless_it_verifies_its_writes() {
         script.tell(SequencerEvent::Timer);
         assert_eq!(*script.sequencer.phase(), phase);
         script.ends(0, SequencerEvent::Timer, EndedBy::Request);
-        assert_eq!(script.purposes(), [SegmentPurpose::WarmUp, SegmentPurpose::Step]);
+        assert_eq!(script.roles(), [SegmentRole::WarmUp, SegmentRole::Measured]);
     }
 }
 
 #[test]
 fn a_duration_cuts_a_longer_step_and_not_one_of_its_own_length() {
-    for (seconds, stop, reason) in [
-        (5, SegmentStop::Finished, StopReason::PlanDone),
-        (6, SegmentStop::Stopped, StopReason::DurationOver),
-    ] {
+    for (seconds, stop, reason) in
+        [(5, SegmentStop::Finished, plan_done()), (6, SegmentStop::Stopped, StopReason::DurationOver)]
+    {
         let mut script = Script::of_plan(vec![timed("", seconds)], Some(Nanos::secs(5)));
         script.ends(5, SequencerEvent::Timer, EndedBy::Time);
         assert_eq!(script.finished, [stop]);
@@ -141,6 +151,35 @@ fn a_failure_outranks_a_stop_and_nothing_begins_after_either() {
     script.tell(SequencerEvent::End(StopReason::Operator));
     script.tell(SequencerEvent::End(StopReason::Failed("too hot".into())));
     script.ends(1, SequencerEvent::End(StopReason::Signal(libc::SIGINT)), EndedBy::Request);
-    assert_eq!(script.purposes(), [SegmentPurpose::Step]);
+    assert_eq!(script.roles(), [SegmentRole::Measured]);
     assert_eq!(script.sequencer.control(), TargetRunMode::Failed);
+}
+
+#[test]
+fn a_dial_goes_on_in_the_order_of_verified_writes_or_else_reads_them_first() {
+    use SegmentRole::{Measured, ReadBack};
+    for (dialled, roles) in [("qd 8", &[Measured, Measured][..]), ("bs 8k", &[Measured, ReadBack])] {
+        let load =
+            Step::of_flags(SegmentKind::Load, vec![stream("read 0, verify on")], SteadyRule::default());
+        let mut script = Script::of_plan(vec![Step { duration: Some(Nanos::secs(10)), ..load }], None);
+        let streams = vec![stream(&format!("read 0, verify on, {dialled}"))];
+        script.ends(4, SequencerEvent::SetLoad { streams, is_stalled: false }, EndedBy::Request);
+        assert_eq!(script.roles(), roles);
+        if roles[1] == Measured {
+            assert_eq!(script.started[1].duration, Some(Nanos::secs(6)));
+            assert_eq!(script.started[1].resume.verified_steps, [4]);
+        }
+    }
+}
+
+#[test]
+fn a_paused_step_warms_up_again() {
+    use SegmentRole::{Measured, Pause, WarmUp};
+    let mut script = Script::of_plan(vec![Step { warmup: Some(Nanos::SECOND), ..timed("", 10) }], None);
+    script.ends(1, SequencerEvent::Timer, EndedBy::Request);
+    script.ends(4, SequencerEvent::Pause(true), EndedBy::Request);
+    script.ends(60, SequencerEvent::Pause(false), EndedBy::Request);
+    script.ends(1, SequencerEvent::Timer, EndedBy::Request);
+    assert_eq!(script.roles(), [WarmUp, Measured, Pause, WarmUp, Measured]);
+    assert_eq!(script.started[4].duration, Some(Nanos::secs(6)));
 }

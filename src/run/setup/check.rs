@@ -1,10 +1,10 @@
 //! Checks the work against the targets and the host, and changes nothing.
 
 use crate::engine::{BackendKind, RingOptions, SsdModel, probe_ring};
-use crate::load::{Geometry, Stream, buffer_bytes, check_load};
+use crate::load::{Stream, buffer_bytes, check_load};
 use crate::nvme::{NvmeCli, pages::PowerState};
-use crate::plan::{FitContext, FitTarget, Plan, Step, StepGroup};
-use crate::run::{EngineChoice, RunOptions, Work};
+use crate::plan::{FitContext, FitTarget, Plan, StepGroup};
+use crate::run::{EngineChoice, RunOptions};
 use crate::sys::{self, BlockDevice, PcieLink};
 use crate::target::{Passthrough, RequestedRegion, SimulatedModel, TARGET_LIMIT, Target, TargetKind};
 use crate::telemetry;
@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 /// A target with what would be done to it.
 pub struct PlannedTarget {
     pub target: Target,
-    pub plan: Option<Plan>,
+    pub plan: Plan,
 }
 
 /// For a load that has passed [`check_load`], on so many targets at once.
@@ -104,7 +104,7 @@ pub(super) fn inspect(options: &RunOptions) -> Result<Vec<Target>> {
         "{} targets are over the limit of {TARGET_LIMIT}",
         options.targets.len()
     );
-    let needed = if let Work::Plan(plan) = &options.work { plan.file_size() } else { None };
+    let needed = options.plan.file_size();
     let mut targets: Vec<Target> = Vec::new();
     for path in &options.targets {
         let target =
@@ -137,7 +137,7 @@ fn tell_apart(targets: &mut [Target]) {
 
 /// Two targets on one controller would need it in two states at once.
 fn check_controllers(options: &RunOptions, targets: &[Target]) -> Result<()> {
-    if options.in_turn || !matches!(&options.work, Work::Plan(plan) if plan.sets_power_state()) {
+    if options.in_turn || !options.plan.sets_power_state() {
         return Ok(());
     }
     let mut known = Vec::new();
@@ -178,7 +178,7 @@ pub(super) fn fit(
     target: &Target,
     backend: BackendKind,
     read_power_states: PowerStateReader,
-) -> Result<Option<Plan>> {
+) -> Result<Plan> {
     let geometry = target.geometry();
     let real = target.model().is_none();
     let thread_per_io = real && backend == BackendKind::Blocking;
@@ -202,46 +202,29 @@ pub(super) fn fit(
         has_cache_setting: target.device().is_some_and(BlockDevice::is_nvme),
     };
     let path = || target.info.path.clone();
-    let (plan, manual) = match (&options.work, options.precondition) {
-        (Work::Manual(step), method) => {
-            check_load(&step.streams, &geometry, thread_per_io).with_context(path)?;
-            (method.map(|method| Plan::before_load(step, method, &context)), Some(step))
-        }
-        (Work::Plan(plan), Some(method)) => (Some(plan.preconditioned(method, &context)?), None),
-        (Work::Plan(plan), None) => (Some(plan.clone()), None),
+    ensure!(
+        !options.plan.checks_earlier_data || target.layout_needed().0 == 0,
+        "{}: the job verifies what an earlier run wrote, and {} of that is not there; name the file that was written, at the size that it had",
+        path(),
+        target.layout_needed()
+    );
+    let plan = match options.precondition {
+        Some(method) => options.plan.preconditioned(method, &context)?,
+        None => options.plan.clone(),
     };
-    if let Some(plan) = &plan {
-        context.fill_unwritten = plan.fills_if_unwritten()
-            && may_write
-            && target.layout_needed().0 == 0
-            && target.looks_unwritten();
-        if plan.sets_power_state() {
-            context.power_states = read_power_states(target).with_context(path)?;
-        }
+    context.fill_unwritten =
+        plan.fills_if_unwritten() && may_write && target.layout_needed().0 == 0 && target.looks_unwritten();
+    if plan.sets_power_state() {
+        context.power_states = read_power_states(target).with_context(path)?;
     }
-    let plan = plan.map(|plan| plan.fitted(&context)).transpose().with_context(path)?;
-    check_requirements(options, plan.as_ref(), &geometry).context("--require")?;
-    let steps = || plan.iter().flat_map(Plan::steps).chain(manual);
-    for step in steps() {
+    let plan = plan.fitted(&context).with_context(path)?;
+    for step in plan.steps() {
         check_engine(&step.streams, target, options.ring)?;
     }
-    steps().max_by_key(|step| buffer_bytes(&step.streams)).map_or(Ok(()), |step| {
-        check_memory(&step.streams, if options.in_turn { 1 } else { options.targets.len() })
-    })?;
-    Ok(plan)
-}
-
-fn check_requirements(options: &RunOptions, plan: Option<&Plan>, geometry: &Geometry) -> Result<()> {
-    let own_load = match &options.work {
-        Work::Manual(step) => Some(Step { duration: options.duration, ..step.clone() }),
-        Work::Plan(_) => None,
-    };
-    let held = plan.iter().flat_map(|plan| &plan.groups).filter(|group| group.is_held_to_requirements());
-    let steps: Vec<&Step> = held.flat_map(|group| &group.steps).chain(&own_load).collect();
-    for requirement in &options.required {
-        requirement.check(&steps, geometry)?;
+    if let Some(step) = plan.steps().max_by_key(|step| buffer_bytes(&step.streams)) {
+        check_memory(&step.streams, if options.in_turn { 1 } else { options.targets.len() })?;
     }
-    Ok(())
+    Ok(plan)
 }
 
 /// What is left of a run was fitted when it began, but it comes from a file, and the host may have changed.
@@ -269,7 +252,7 @@ pub(super) fn unpolled(target: &Target) -> Option<String> {
 
 /// Takes the engine and the polling that a plan asks for. Unlike a flag, polling gives way where it cannot work.
 pub(super) fn take_planned_engine(options: &mut RunOptions, targets: &[Target]) {
-    let Work::Plan(plan) = &mut options.work else { return };
+    let plan = &mut options.plan;
     if plan.wants_sync_engine && !plan.poll && !plan.sqpoll && options.ring == RingOptions::default() {
         options.engine.get_or_insert(EngineChoice::Sync);
     }

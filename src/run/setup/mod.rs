@@ -11,11 +11,10 @@ pub use check::{PlannedTarget, check_engine, check_memory, preview, slow_links};
 #[cfg(test)]
 pub use start::DriveInterfaces;
 
-use super::{CutOffRun, RunOptions, Work};
+use super::{CutOffRun, RunOptions};
 use crate::engine::{BackendKind, BlockProbes, RingOptions, probe_first_read};
-use crate::load::Stream;
-use crate::plan::{Plan, Step};
-use crate::record::{SegmentKind, WatchSource};
+use crate::plan::Step;
+use crate::record::WatchSource;
 use crate::store::SessionWriter;
 use crate::target::{FileContents, Refusal, Target, WriteIntent};
 use crate::units::Bytes;
@@ -47,13 +46,11 @@ struct PreparedWatch {
 /// It is told of each file that is laid out: the bytes done and needed. It says whether to go on.
 pub type LayoutProgress<'a> = &'a mut dyn FnMut(&Target, Bytes, Bytes) -> bool;
 
-fn is_watching(options: &RunOptions) -> bool {
-    matches!(&options.work, Work::Manual(step) if step.action == SegmentKind::Watch)
-}
-
 fn only_trace_writes(load: &Step) -> bool {
     let mut writers = load.streams.iter().filter(|stream| stream.changes_target()).peekable();
-    writers.peek().is_some() && writers.all(|stream| stream.replay.is_some() && stream.reads())
+    load.follows_dials
+        && writers.peek().is_some()
+        && writers.all(|stream| stream.replay.is_some() && stream.reads())
 }
 
 /// Gives the backend, and why it is not io_uring if that was not by choice.
@@ -62,11 +59,11 @@ fn open_targets(options: &RunOptions, targets: &mut [Target]) -> Result<(Backend
         options.meter.is_none() || targets.len() == 1 || options.in_turn,
         "one power meter cannot tell several targets apart; run them with --in-turn, or one at a time"
     );
-    let real = !is_watching(options) && targets.iter().any(|target| target.model().is_none());
+    let real = options.watch.is_none() && targets.iter().any(|target| target.model().is_none());
     let backend = if real { choose_backend(options)? } else { (BackendKind::Null, None) };
     for target in targets {
         target.set_consent(options.consent.clone());
-        if !is_watching(options) {
+        if options.watch.is_none() {
             target.open()?;
         }
     }
@@ -78,7 +75,7 @@ impl PreparedRun {
         Self::with_power_states(options, check::power_states_of, progress)
     }
 
-    pub(super) fn with_power_states(
+    pub fn with_power_states(
         mut options: RunOptions,
         read_power_states: PowerStateReader,
         progress: LayoutProgress<'_>,
@@ -136,7 +133,7 @@ impl PreparedRun {
                 options.traces.attach(stream)?;
             }
             check::check_rest(&options, &rest, &target, backend)?;
-            targets.push(PlannedTarget { target, plan: Some(rest) });
+            targets.push(PlannedTarget { target, plan: rest });
         }
         Self {
             targets,
@@ -153,7 +150,7 @@ impl PreparedRun {
 
     fn made_ready(mut self, progress: LayoutProgress<'_>) -> Result<Self> {
         let outcome =
-            if is_watching(&self.options) { self.make_ready_to_watch() } else { self.make_ready(progress) };
+            if self.options.watch.is_some() { self.make_ready_to_watch() } else { self.make_ready(progress) };
         outcome.inspect_err(|_| self.abandon())?;
         Ok(self)
     }
@@ -166,18 +163,6 @@ impl PreparedRun {
         for each in &mut self.targets {
             each.target.abandon();
         }
-    }
-
-    /// The load from flags, unless the targets' plans hold what is left of it.
-    fn own_load(&self) -> Option<Step> {
-        match &self.options.work {
-            Work::Manual(step) if self.cut_off.is_none() => Some(step.clone()),
-            _ => None,
-        }
-    }
-
-    fn steps<'a>(load: Option<&'a Step>, plan: Option<&'a Plan>) -> impl Iterator<Item = &'a Step> {
-        plan.into_iter().flat_map(Plan::steps).chain(load)
     }
 
     fn open_recording(&mut self) -> Result<()> {
@@ -207,7 +192,9 @@ impl PreparedRun {
                     self.watch.source = probes.source;
                     self.watch.probes = Some(probes);
                 }
-                Err(why) if self.options.watch.captures => bail!("--capture needs each I/O, and {why}"),
+                Err(why) if self.options.watch.is_some_and(|watch| watch.captures) => {
+                    bail!("--capture needs each I/O, and {why}")
+                }
                 Err(why) => self.watch.untimed_because = Some(why.to_string()),
             }
         }
@@ -215,20 +202,17 @@ impl PreparedRun {
     }
 
     fn make_ready(&mut self, progress: LayoutProgress<'_>) -> Result<()> {
-        let load = self.own_load();
         let mut ids = self.options.consent.check_ids(self.targets.iter().map(|each| &each.target));
         // The flags of the first part may name a drive that has finished.
         if self.cut_off.iter().flat_map(|run| &run.targets).any(|saved| saved.progress.is_over()) {
             ids = Ok(());
         }
         for PlannedTarget { target, plan } in self.targets.iter_mut().filter(|each| !each.target.is_own()) {
-            let writes = Self::steps(load.as_ref(), plan.as_ref()).filter_map(Step::intent).max();
+            let writes = plan.steps().filter_map(Step::intent).max();
             if let Some(intent) = writes {
                 match target.admit(intent) {
                     Err(Refusal::NeedsConsent { .. }) if ids.is_err() => break,
-                    Err(Refusal::NeedsConsent { risk, flags })
-                        if load.as_ref().is_some_and(only_trace_writes) =>
-                    {
+                    Err(Refusal::NeedsConsent { risk, flags }) if plan.steps().all(only_trace_writes) => {
                         bail!(
                             "{risk} To play only the trace's reads, add --read 100. To go ahead, add {flags}"
                         );
@@ -239,25 +223,21 @@ impl PreparedRun {
         }
         ids?;
         for PlannedTarget { target, plan } in &self.targets {
-            if plan.as_ref().is_some_and(Plan::sets_power_state) {
+            if plan.sets_power_state() {
                 let refusal = || format!("the plan sets the power state under {}", target.info.path);
                 target.check_settings_allowed().with_context(refusal)?;
             }
         }
         self.open_recording()?;
         for PlannedTarget { target, plan } in &mut self.targets {
-            let streams = || Self::steps(load.as_ref(), plan.as_ref()).flat_map(|step| &step.streams);
+            let streams = || plan.steps().flat_map(|step| &step.streams);
             let needed = target.layout_needed();
             let direct = streams().any(|stream| !stream.buffered);
-            if target.is_own()
-                && (needed.0 > 0
-                    || streams().any(Stream::changes_target)
-                    || plan.as_ref().and_then(Plan::intent).is_some())
-            {
+            if target.is_own() && (needed.0 > 0 || plan.intent().is_some()) {
                 target.admit(WriteIntent::Purge)?;
             }
             let handle = target.handle(false, !direct)?;
-            let first_step = Self::steps(load.as_ref(), plan.as_ref()).next();
+            let first_step = plan.steps().next();
             let contents = if first_step.is_some_and(|step| step.is_fresh_file) {
                 FileContents::Unwritten
             } else if streams().any(|stream| stream.verify) {

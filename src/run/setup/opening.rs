@@ -3,17 +3,16 @@
 use super::PreparedRun;
 use super::check::unpolled;
 use crate::engine::BackendKind;
-use crate::plan::Step;
-use crate::record::{EngineKind, Entry, EventKind, Record, Resumption, SegmentKind, SessionInfo};
+use crate::record::{EngineKind, Entry, EventKind, Record, Resumption, SessionInfo};
 use crate::run::session::Opening;
-use crate::run::{CutOffRun, SensorPolling, Work};
+use crate::run::{CutOffRun, SensorPolling};
 use crate::sys::BlockDevice;
 use crate::telemetry;
 use crate::timeline::Timeline;
 use crate::units::Nanos;
 
-pub fn of_new_run(run: &PreparedRun, manual: &Step) -> Opening {
-    let record = Record::Session(Box::new(describe(run, manual)));
+pub fn of_new_run(run: &PreparedRun) -> Opening {
+    let record = Record::Session(Box::new(describe(run)));
     let warnings = run.options.warnings.iter().map(|warning| Record::event(EventKind::Warning, warning));
     Opening {
         timeline: Timeline::default(),
@@ -64,10 +63,10 @@ fn recording(run: &PreparedRun) -> Option<String> {
     run.writer.as_ref().map(|writer| writer.path.to_string_lossy().into_owned())
 }
 
-fn describe(run: &PreparedRun, manual: &Step) -> SessionInfo {
+fn describe(run: &PreparedRun) -> SessionInfo {
     let options = &run.options;
     let engine = match run.backend {
-        _ if manual.action == SegmentKind::Watch => None,
+        _ if options.watch.is_some() => None,
         BackendKind::Ring(_) => Some(EngineKind::IoUring),
         BackendKind::Nvme(_) => Some(EngineKind::Nvme),
         BackendKind::Blocking => Some(EngineKind::Sync),
@@ -82,7 +81,7 @@ fn describe(run: &PreparedRun, manual: &Step) -> SessionInfo {
         started_unix_s: now.as_second(),
         started_ms: now.subsec_millisecond() as u16,
         command: options.command.clone(),
-        title: if let Work::Plan(plan) = &options.work { plan.title.clone() } else { manual.label() },
+        title: options.plan.title.clone(),
         host: telemetry::describe_host(),
         engine,
         engine_options: switches.into_iter().filter(|(on, _)| *on).map(|(_, name)| name.into()).collect(),
@@ -91,6 +90,7 @@ fn describe(run: &PreparedRun, manual: &Step) -> SessionInfo {
         seed: options.seed,
         shorten: options.shorten,
         has_end: run.has_end(),
+        records_steps: true,
         in_turn: options.in_turn,
         telemetry_interval: match options.polling {
             SensorPolling::Off => None,
@@ -104,7 +104,7 @@ fn describe(run: &PreparedRun, manual: &Step) -> SessionInfo {
 
 /// What is known from the start to colour the figures.
 fn notes(run: &PreparedRun) -> Vec<String> {
-    let mut notes = if let Work::Plan(plan) = &run.options.work { plan.notes.clone() } else { Vec::new() };
+    let mut notes = run.options.plan.notes.clone();
     notes.extend_from_slice(&run.options.notes);
     if let Some(why) = &run.watch.untimed_because {
         notes.push(format!(

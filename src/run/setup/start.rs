@@ -6,24 +6,21 @@ use crate::engine::{
     BackendKind, BlockProbes, CpuPlacement, Engine, RingOptions, Simulator, SsdModel, WatchMeans, Watcher,
     WorkerPool,
 };
-use crate::load::Stream;
 use crate::nvme::NvmeCli;
-use crate::plan::{Plan, PlanCursor, RequirementJudge, Step};
-use crate::record::{EventKind, GaugeSource, GaugeSources, Record, SegmentKind, Warning, WarningCode};
+use crate::plan::{Plan, PlanCursor};
+use crate::record::{EventKind, GaugeSource, GaugeSources, Record, Warning, WarningCode};
 use crate::run::checks::{Checks, TargetFacts};
 use crate::run::link::{self, ScreenServer};
 use crate::run::resume::{Checkpoints, SavedOptions};
 use crate::run::screens::Screens;
-use crate::run::sensors::SensorLog;
-use crate::run::sensors::Sensors;
+use crate::run::sensors::{SensorLog, Sensors};
 use crate::run::sequencer::Sequencer;
 use crate::run::session::{Observer, SessionConnections};
 use crate::run::settings::{DriveSettings, SharedController};
 use crate::run::simulated::{SimulatedAdmin, SimulatedPurger, SimulatedSensors};
 use crate::run::steering::Steering;
 use crate::run::target_run::{TargetRun, TargetRunParts};
-use crate::run::{CutOffRun, EngineChoice, Inbox, SensorPolling, Session, SessionInput, Work};
-use crate::steady::SteadyRule;
+use crate::run::{CutOffRun, EngineChoice, Inbox, SensorPolling, Session, SessionInput};
 use crate::store::{RecordingPath, folder};
 use crate::sys::{self, BlockDevice, CounterSource};
 use crate::target::{Controller, DevicePurger, NvmeAdmin, Purger, SimulatedModel, Target};
@@ -80,7 +77,7 @@ fn controller_of(target: &Target, known: &mut Controllers) -> Option<SharedContr
 }
 
 /// What the user should know of one target before its load begins.
-fn remarks_on(target: &Target, plan: Option<&Plan>, ring: RingOptions) -> Vec<String> {
+fn remarks_on(target: &Target, plan: &Plan, ring: RingOptions) -> Vec<String> {
     let mut remarks = slow_links(target);
     // Older kernels take such I/O all the same.
     if ring.poll
@@ -88,9 +85,8 @@ fn remarks_on(target: &Target, plan: Option<&Plan>, ring: RingOptions) -> Vec<St
     {
         remarks.push(format!("{why}, so in spite of --poll its completions come by interrupt"));
     }
-    let wants_cache_off = plan.is_some_and(|plan| {
-        plan.groups.iter().any(|group| group.write_cache_off) || plan.steps().any(|step| step.write_cache_off)
-    });
+    let wants_cache_off = plan.groups.iter().any(|group| group.write_cache_off)
+        || plan.steps().any(|step| step.write_cache_off);
     if wants_cache_off
         && target.device().is_some_and(BlockDevice::is_nvme)
         && let Err(why) = target.check_settings_allowed()
@@ -145,7 +141,7 @@ impl PreparedRun {
         &self,
         index: usize,
         target: &Target,
-        manual: &Step,
+
         probes: Option<BlockProbes>,
         epoch: Instant,
     ) -> Result<Box<dyn Engine>> {
@@ -159,7 +155,9 @@ impl PreparedRun {
             }
         };
         Ok(match target.model() {
-            _ if manual.action == SegmentKind::Watch && !self.is_finished(index) => {
+            _ if let Some(watch) = self.options.watch
+                && !self.is_finished(index) =>
+            {
                 let block = target.device().with_context(|| {
                     format!(
                         "{} is no block device; `iodyno list` shows what can be watched",
@@ -174,10 +172,7 @@ impl PreparedRun {
                         .collect();
                     format!("the kernel keeps no count for it; run: {}", switches.join("; "))
                 })?;
-                Box::new(Watcher::new(
-                    WatchMeans { counters, probes, captures: self.options.watch.captures },
-                    epoch,
-                ))
+                Box::new(Watcher::new(WatchMeans { counters, probes, captures: watch.captures }, epoch))
             }
             Some(_) => Box::new(WorkerPool::new(BackendKind::Null, placement, epoch)),
             None => Box::new(WorkerPool::new(self.backend, placement, epoch)),
@@ -192,8 +187,8 @@ impl PreparedRun {
     ) -> Result<DriveInterfaces> {
         let probes = self.watch.probes.take();
         let target = &self.targets[index].target;
-        let manual = self.manual_load();
-        if target.model() == Some(SimulatedModel::Ssd) && manual.action != SegmentKind::Watch {
+
+        if target.model() == Some(SimulatedModel::Ssd) && self.options.watch.is_none() {
             return Ok(DriveInterfaces::of_simulated_ssd(
                 self.options.seed.wrapping_add(index as u64),
                 self.starts_at(),
@@ -205,7 +200,7 @@ impl PreparedRun {
             sensors = Some(Box::new(DrivePoller::start(drives.collect())?));
         }
         Ok(DriveInterfaces {
-            engine: self.engine(index, target, &manual, probes, epoch)?,
+            engine: self.engine(index, target, probes, epoch)?,
             sensors,
             controller: controller_of(target, controllers),
             is_namespace: target.device().is_some_and(BlockDevice::is_nvme),
@@ -245,7 +240,7 @@ impl PreparedRun {
     }
 
     pub(super) fn has_end(&self) -> bool {
-        self.options.work.ends_by_itself() || self.options.duration.is_some() || self.cut_off.is_some()
+        self.options.has_end() || self.cut_off.is_some()
     }
 
     /// Where the session's clock starts.
@@ -262,7 +257,6 @@ impl PreparedRun {
             BackendKind::Ring(_) | BackendKind::Null => EngineChoice::Uring,
         };
         SavedOptions {
-            load: self.own_load(),
             engine: Some(engine),
             ring: options.ring,
             cpus: options.cpus.clone(),
@@ -271,14 +265,6 @@ impl PreparedRun {
             had_meter: options.meter.is_some(),
             watch: options.watch,
             is_read_only: options.consent.is_read_only(),
-        }
-    }
-
-    /// With a plan, where the dials start from until a step has run.
-    fn manual_load(&self) -> Step {
-        match &self.options.work {
-            Work::Manual(step) => step.clone(),
-            Work::Plan(_) => Step::new(SegmentKind::Load, vec![Stream::default()], SteadyRule::default()),
         }
     }
 
@@ -359,7 +345,7 @@ impl PreparedRun {
         let has_end = self.has_end();
         let (opening, gap) = match &self.cut_off {
             Some(cut_off) => opening::of_resumed_run(&self, cut_off),
-            None => (opening::of_new_run(&self, &self.manual_load()), String::new()),
+            None => (opening::of_new_run(&self), String::new()),
         };
         let saved_options = self.saved_options();
         let mut saved_targets = self.cut_off.take().map(|run| run.targets).unwrap_or_default().into_iter();
@@ -368,12 +354,12 @@ impl PreparedRun {
             std::mem::take(&mut self.targets).into_iter().zip(facts).zip(devices)
         {
             let index = runs.len();
-            let remarks = remarks_on(&planned.target, planned.plan.as_ref(), self.options.ring);
+            let remarks = remarks_on(&planned.target, &planned.plan, self.options.ring);
             let identity = planned.target.identity();
             let mut run = match saved_targets.next() {
                 None => {
                     let checkpoints =
-                        has_end.then(|| Checkpoints::new(&saved_options, &identity, planned.plan.as_ref()));
+                        has_end.then(|| Checkpoints::new(&saved_options, &identity, &planned.plan));
                     TargetRun::new(TargetRunParts {
                         checkpoints,
                         ..self.parts(index, planned, facts, devices)
@@ -431,11 +417,9 @@ impl PreparedRun {
         let options = &self.options;
         let drives = if options.polling == SensorPolling::Off { None } else { devices.sensors };
         let mut settings = DriveSettings::new(devices.controller, index, devices.is_namespace);
-        settings.plan_sets_power_state = plan.as_ref().is_some_and(Plan::sets_power_state);
-        let sequencer = match &options.work {
-            Work::Manual(load) if plan.is_some() => Sequencer::after_plan(load.clone(), options.duration),
-            _ => Sequencer::new(self.manual_load(), plan.is_some(), options.duration),
-        };
+        settings.plan_sets_power_state = plan.sets_power_state();
+        settings.plan_keeps_cache_off = plan.keeps_cache_off();
+        let sequencer = Sequencer::new(options.duration, facts.thread_per_io);
         TargetRunParts {
             engine: devices.engine,
             sensors: Sensors::new(
@@ -448,12 +432,11 @@ impl PreparedRun {
             purger: devices.purger,
             checks: Checks::new(facts, devices.counters),
             sequencer,
-            cursor: plan.map(|plan| PlanCursor::new(plan, target.geometry())),
-            requirements: RequirementJudge::new(&options.required),
+            cursor: PlanCursor::new(plan, target.geometry()),
             checkpoints: None,
             seed: options.seed,
             traces: options.traces.clone(),
-            slow_when_watching: options.watch.slow,
+            slow_when_watching: options.watch.and_then(|watch| watch.slow),
             target,
         }
     }

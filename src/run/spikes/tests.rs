@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::engine::{Engine, Io, IoRequest, IoResult, LoadSpec, SimulatedDrive, Simulator, WrittenRanges};
-use crate::record::{GaugeSources, SegmentGoal, SegmentKind};
+use crate::record::{GaugeSources, Purpose, SegmentGoal, SegmentKind};
 use crate::run::SensorPolling;
 use crate::run::checks::{Checks, TargetFacts};
 use crate::run::sensors::{SensorLog, Sensors};
@@ -70,6 +70,8 @@ fn run(
         Sensors::new(Some(Box::new(PunctualSensors(Nanos::SECOND))), log, SensorPolling::Usual, false);
     let mut finder = SpikeFinder::new(REGION, None);
     finder.segment_begins(&Segment {
+        step: 1,
+        purpose: Purpose::Measure,
         trim_method: None,
         id: 0,
         start: Nanos::ZERO,

@@ -1,11 +1,12 @@
 //! The steps' figures and warnings.
 
 use super::time;
-use crate::load::{Operation, describe_small_region};
+use crate::figures::{Followed, StepFigures};
+use crate::load::{IoKind, Metric, Operation, describe_small_region};
 use crate::record::{Interval, SegmentKind, Table, WarningCode};
-use crate::stats::{Histogram, Metric, Totals};
+use crate::stats::{Histogram, Totals};
 use crate::steady::Steadiness;
-use crate::timeline::{Followed, SegmentHistory, TargetHistory};
+use crate::timeline::TargetHistory;
 use crate::units::show::{self, UNKNOWN, or_unknown};
 use crate::units::{Celsius, Nanos};
 
@@ -65,22 +66,30 @@ fn step_row(lead: [String; 2], totals: &Totals, before: Option<f64>, kind: RowKi
 }
 
 /// The IOPS that a step's change is from. There is none between unlike loads.
-fn iops_before(before: Option<&SegmentHistory>, step: &SegmentHistory, followed: &Followed) -> Option<f64> {
+fn iops_before(before: Option<&StepFigures>, step: &StepFigures, followed: &Followed) -> Option<f64> {
     let before = before?;
-    let shapes = |step: &SegmentHistory| -> Vec<(String, String)> {
-        step.streams_of(followed).iter().map(|stream| (stream.name.clone(), stream.shape())).collect()
+    let shapes = |step: &StepFigures| -> Vec<(String, String)> {
+        followed
+            .streams_in(&step.first.streams)
+            .iter()
+            .map(|stream| (stream.name.clone(), stream.shape()))
+            .collect()
     };
-    let is_alike = before.segment.action == step.segment.action && shapes(before) == shapes(step);
-    is_alike.then(|| before.quoted_for(followed).iops())
+    let is_alike = before.first.action == step.first.action && shapes(before) == shapes(step);
+    is_alike.then(|| followed.part_of(&before.first.streams, before.quoted()).iops())
 }
 
-/// The last `most` measured segments, each with its number and the one before it.
-fn latest(history: &TargetHistory, most: usize) -> Vec<(usize, Option<&SegmentHistory>, &SegmentHistory)> {
-    let measured: Vec<&SegmentHistory> = history.measured().collect();
-    let shown = measured.len().saturating_sub(most)..measured.len();
-    shown
-        .map(|index| (index + 1, index.checked_sub(1).map(|before| measured[before]), measured[index]))
-        .collect()
+/// The last `most` of the steps that are wanted, each with the one before it.
+fn latest(
+    history: &TargetHistory,
+    most: usize,
+    is_wanted: impl Fn(&StepFigures) -> bool,
+) -> Vec<(Option<&StepFigures>, &StepFigures)> {
+    let steps = &history.steps;
+    let wanted = (0..steps.len()).rev().filter(|index| is_wanted(&steps[*index])).take(most);
+    let mut latest: Vec<_> = wanted.map(|index| (steps[..index].last(), &steps[index])).collect();
+    latest.reverse();
+    latest
 }
 
 /// A step's figures or its steady stretch's, with a row more for each stream where there are several.
@@ -88,10 +97,10 @@ fn add_rows(
     table: &mut Table,
     lead: [String; 2],
     totals: &Totals,
-    step: &SegmentHistory,
-    before: Option<&SegmentHistory>,
+    step: &StepFigures,
+    before: Option<&StepFigures>,
 ) {
-    let streams = &step.segment.streams;
+    let streams = &step.first.streams;
     let kind = if streams.len() > 1 { RowKind::SeveralStreams } else { RowKind::Step };
     table.rows.push(step_row(lead, totals, iops_before(before, step, &Followed::All), kind));
     if kind == RowKind::Step {
@@ -108,23 +117,16 @@ fn stretch_title(stretch: &Interval) -> String {
     format!("steady from {}", stretch.start.clock())
 }
 
-/// The last `most` measured segments, each followed by its steady stretch if it settled into one.
+/// The last `most` steps, each followed by its steady stretch if it settled into one.
 pub fn steps(history: &TargetHistory, most: usize) -> Table {
     steps_where(history, most, |_| true)
 }
 
 /// The last `most` of those that are wanted.
-pub fn steps_where(
-    history: &TargetHistory,
-    most: usize,
-    is_wanted: impl Fn(&SegmentHistory) -> bool,
-) -> Table {
+pub fn steps_where(history: &TargetHistory, most: usize, is_wanted: impl Fn(&StepFigures) -> bool) -> Table {
     let mut table = steps_table();
-    let mut wanted = latest(history, usize::MAX);
-    wanted.retain(|(_, _, step)| is_wanted(step));
-    wanted.drain(..wanted.len().saturating_sub(most));
-    for (number, before, step) in wanted {
-        let lead = [number.to_string(), step.title()];
+    for (before, step) in latest(history, most, is_wanted) {
+        let lead = [step.first.step.to_string(), step.first.title()];
         let Some(stretch) = step.settled() else {
             add_rows(&mut table, lead, &step.totals, step, before);
             continue;
@@ -138,10 +140,10 @@ pub fn steps_where(
 /// The same with one row for each, which has the quoted figures of the stream that is followed.
 pub fn steps_following(history: &TargetHistory, most: usize, followed: &Followed) -> Table {
     let mut table = steps_table();
-    let name = history.measured().next_back().and_then(|step| step.streams_of(followed).first());
-    for (number, before, step) in latest(history, most) {
-        let mut title = step.title();
-        if let ([only], Some(usual)) = (step.streams_of(followed), name)
+    let name = history.steps.last().and_then(|step| followed.streams_in(&step.first.streams).first());
+    for (before, step) in latest(history, most, |_| true) {
+        let mut title = step.first.title();
+        if let ([only], Some(usual)) = (followed.streams_in(&step.first.streams), name)
             && only.name != usual.name
             && *followed != Followed::First
         {
@@ -151,35 +153,43 @@ pub fn steps_following(history: &TargetHistory, most: usize, followed: &Followed
             title = format!("{}: {title}", stretch_title(stretch));
         }
         let before = iops_before(before, step, followed);
-        let is_one_of_several = step.streams_of(followed).len() < step.segment.streams.len();
+        let is_one_of_several = followed.streams_in(&step.first.streams).len() < step.first.streams.len();
         let kind = if is_one_of_several { RowKind::FollowedStream } else { RowKind::Step };
-        table.rows.push(step_row([number.to_string(), title], &step.quoted_for(followed), before, kind));
+        table.rows.push(step_row(
+            [step.first.step.to_string(), title],
+            &followed.part_of(&step.first.streams, step.quoted()),
+            before,
+            kind,
+        ));
     }
     table
 }
 
 /// Whether a step settled, where no finding says so.
-pub fn settling(history: &TargetHistory, step: &SegmentHistory) -> Option<String> {
-    let judge = &step.judge;
+pub fn settling(history: &TargetHistory, step: &StepFigures) -> Option<String> {
+    let judge = history.judge_of(step);
     let swing = judge.swing.map(|swing| swing.describe());
-    if step.segment.goal.steady {
+    if step.first.goal.steady {
         return None;
     }
     let verdict = match judge.steadiness() {
         // A plan says for itself what settled.
-        _ if step.segment.place.is_some() => return swing,
-        Steadiness::Waiting => return swing,
+        _ if history.test_of(step).is_some() => return swing,
+        Steadiness::Waiting | Steadiness::OnlyFlat => return swing,
         Steadiness::Steady => "steady",
         Steadiness::Left => "no longer steady",
         Steadiness::Unsteady | Steadiness::GaveUp => "not steady",
     };
-    let iops = step.stretch.as_ref().map_or(judge.window()?.average, |stretch| stretch.totals.iops());
-    let mut words = format!("{verdict} at {} IOPS ({})", show::count(iops), judge.describe_criteria()?);
+    let mut words = verdict.to_owned();
+    if judge.steadiness() == Steadiness::Steady {
+        words += &format!(" at {} IOPS", show::count(step.quoted().iops()));
+    }
+    words += &format!(" ({})", judge.describe_criteria()?);
     if let Some(remark) = judge.describe_obstacle().or(swing) {
         words += &format!("; {remark}");
     }
     if judge.steadiness() == Steadiness::Steady
-        && let Some(caveat) = describe_small_region(&step.segment.streams, &history.info.geometry())
+        && let Some(caveat) = describe_small_region(&step.first.streams, &history.info.geometry())
     {
         words += &format!("; but {caveat}");
     }
@@ -191,8 +201,8 @@ pub fn parts(history: &TargetHistory) -> Table {
     use Metric::*;
     let metrics = [Iops, Bandwidth, Mean, P50, P99, P99_9, P99_99, Max, ResponseP99];
     let mut table = Table::new(["#", "stream", "I/O"].into_iter().chain(metrics.map(Metric::title)));
-    for (number, step) in (1..).zip(history.measured()) {
-        let streams = &step.segment.streams;
+    for step in &history.steps {
+        let streams = &step.first.streams;
         for (place, tally) in step.totals.streams.iter().enumerate() {
             let done = Operation::ALL.into_iter().filter(|operation| tally.operations[*operation].ios() > 0);
             if done.clone().count() < 2 {
@@ -201,20 +211,24 @@ pub fn parts(history: &TargetHistory) -> Table {
             let name = if streams.len() > 1 { streams.get(place).map(|stream| &stream.name) } else { None };
             for operation in done {
                 let alone = step.totals.over_own_time(place).of_operation(operation);
-                let lead =
-                    [number.to_string(), name.cloned().unwrap_or_default(), format!("{}s", operation.name())];
+                let lead = [
+                    step.first.step.to_string(),
+                    name.cloned().unwrap_or_default(),
+                    format!("{}s", operation.name()),
+                ];
                 table.rows.push(lead.into_iter().chain(metrics.map(|metric| metric.cell(&alone))).collect());
             }
         }
         // A run's flushes are of its own asking, but those of a watched load are news.
-        let flushes = step.totals.all().flush;
-        if step.segment.action == SegmentKind::Watch && flushes.count() > 0 {
-            let mut alone = Totals { span: step.totals.span, ..Totals::default() };
-            alone.stream_mut(0).operations.write.latency = flushes;
+        let alone = step.totals.of_kind(IoKind::Flush);
+        if step.first.action == SegmentKind::Watch && alone.iops() > 0.0 {
             let cells = metrics
                 .map(|metric| if metric == Bandwidth { show::UNKNOWN.into() } else { metric.cell(&alone) });
             table.rows.push(
-                [number.to_string(), String::new(), "flushes".into()].into_iter().chain(cells).collect(),
+                [step.first.step.to_string(), String::new(), "flushes".into()]
+                    .into_iter()
+                    .chain(cells)
+                    .collect(),
             );
         }
     }
@@ -256,14 +270,16 @@ pub fn latency(totals: &Totals) -> Table {
 /// Each warning once, with its latest words and the steps that have it.
 pub fn warnings(history: &TargetHistory) -> Vec<(WarningCode, String, String)> {
     let mut found = std::collections::BTreeMap::<WarningCode, (Vec<usize>, &str)>::new();
-    for (number, step) in (1..).zip(history.measured()) {
-        for warning in &step.warnings {
+    for each in history.measured() {
+        for warning in &each.warnings {
             let (numbers, message) = found.entry(warning.code).or_default();
-            numbers.push(number);
+            numbers.push(each.segment.step);
             *message = &warning.message;
         }
     }
-    let steps = |numbers: Vec<usize>| {
+    let steps = |mut numbers: Vec<usize>| {
+        numbers.sort_unstable();
+        numbers.dedup();
         let run = |run: &[usize]| {
             if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() }
         };

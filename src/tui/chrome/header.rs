@@ -23,7 +23,7 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
     let is_writing = |each: &crate::timeline::TargetHistory| {
         each.current().is_some_and(|step| {
             step.stop.is_none()
-                && (step.changes_target() || step.segment.action == crate::record::SegmentKind::Purge)
+                && (step.segment.changes_target() || step.segment.action == crate::record::SegmentKind::Purge)
         })
     };
     let access = if timeline.is_watch() {

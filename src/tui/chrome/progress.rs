@@ -1,7 +1,6 @@
 //! How far a plan or a timed run has got, and what is left.
 
 use crate::chart::ColorRole;
-use crate::load;
 use crate::record::{PlanEstimate, TargetRunMode};
 use crate::stats::StreamStats;
 use crate::timeline::TargetHistory;
@@ -11,18 +10,12 @@ use crate::units::{Bytes, Nanos};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-/// The share that is done and the time that is left, of a run without a plan: by its duration or by its trace.
+/// The share that is done and the time that is left, of a run whose plan has no name and so is one step.
 fn until_end(history: &TargetHistory, now: Nanos) -> Option<(f64, Nanos)> {
-    let mut ends = Vec::new();
-    if let Some(deadline) = history.status.deadline {
-        ends.push((deadline - now, deadline - history.segments.first()?.segment.start));
-    }
     let segment = &history.current()?.segment;
-    if let (Some(replay), Some(time)) = (load::replay_in(&segment.streams), segment.goal.duration) {
-        ends.push((segment.start + time - now, replay.duration()?));
-    }
-    let (left, whole) = ends.into_iter().min()?;
-    (left > Nanos::ZERO).then(|| (1.0 - left.as_secs() / whole.as_secs(), left))
+    let left = segment.start + segment.goal.duration.filter(|_| segment.action.is_measured())? - now;
+    let so_far = now - history.loads().next().map_or(segment.start, |first| first.first.start);
+    (left > Nanos::ZERO).then(|| (so_far.as_secs() / (so_far + left).as_secs(), left))
 }
 
 pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {

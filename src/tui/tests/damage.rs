@@ -3,7 +3,7 @@
 use super::{drawn, rehearse, ui};
 use crate::plan::{Plan, PlanInputs};
 use crate::report::{Report, csv, html, json, text};
-use crate::run::{RunOptions, Work};
+use crate::run::RunOptions;
 use crate::store::RecordingPath;
 use crate::timeline::Playback;
 use crate::tui::{Scene, View};
@@ -67,8 +67,8 @@ fn no_spoiled_value_in_a_session_panics_a_report_or_a_view() {
     let plan = folder.path().join("plan.toml");
     let path = folder.path().join("session");
     std::fs::write(&plan, PLAN).unwrap();
-    let work = Work::Plan(Plan::from_file(&plan, &PlanInputs::default()).unwrap());
-    let options = RunOptions::new(vec!["sim:ssd".into()], work, format!("test-{}", crate::payload::unique()));
+    let plan = Plan::from_file(&plan, &PlanInputs::default()).unwrap();
+    let options = RunOptions::new(vec!["sim:ssd".into()], plan, format!("test-{}", crate::payload::unique()));
     rehearse(RunOptions { record: Some(RecordingPath::File(path.clone())), ..options }, Vec::new());
     let session = rusqlite::Connection::open(&path).unwrap();
     session.execute_batch("PRAGMA synchronous = OFF").unwrap();

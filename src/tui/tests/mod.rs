@@ -6,27 +6,25 @@ mod pictures;
 
 use super::*;
 use crate::command::Command;
-use crate::plan::Step;
+use crate::plan::{Plan, Step};
 use crate::record::{Entry, SegmentKind};
-use crate::run::{Inbox, PreparedRun, RunOptions, SessionInput, Work};
+use crate::run::{Inbox, PreparedRun, RunOptions, SessionInput};
 use crate::steady::SteadyRule;
 use crate::testing::stream;
 use ratatui::backend::TestBackend;
 
 const PLAIN: Appearance = Appearance { colour: true, ascii: false };
 
-fn by_hand(target: impl Into<std::path::PathBuf>, settings: &str, seconds: u64) -> RunOptions {
-    let step = Step::new(
-        SegmentKind::Load,
-        vec![stream(settings)],
-        SteadyRule { round: Nanos::secs(5), ..SteadyRule::default() },
-    );
+fn from_flags(target: impl Into<std::path::PathBuf>, settings: &str, seconds: u64) -> RunOptions {
+    let rule = SteadyRule { round: Nanos::secs(5), ..SteadyRule::default() };
+    let step = Step::of_flags(SegmentKind::Load, vec![stream(settings)], rule);
+    let plan = Plan::of(Step { duration: Some(Nanos::secs(seconds)), ..step });
     let id = format!("test-{}", crate::payload::unique());
-    RunOptions {
-        duration: Some(Nanos::secs(seconds)),
-        seed: 1,
-        ..RunOptions::new(vec![target.into()], Work::Manual(step), id)
-    }
+    RunOptions { seed: 1, ..RunOptions::new(vec![target.into()], plan, id) }
+}
+
+fn from_plan(plan: Plan, seconds: u64) -> RunOptions {
+    RunOptions { plan, duration: Some(Nanos::secs(seconds)), ..from_flags("sim:ssd", "", seconds) }
 }
 
 /// Runs a session with commands at given times, and gives how it began and all that followed.
@@ -64,4 +62,10 @@ fn drawn(scene: Scene<'_>, (width, height): (u16, u16)) -> TestBackend {
     let mut terminal = ratatui::Terminal::new(TestBackend::new(width, height)).unwrap();
     terminal.draw(|frame| chrome::draw(frame, scene)).unwrap();
     terminal.backend().clone()
+}
+
+/// The Live view and the findings, as the run leaves them.
+pub fn last_picture(timeline: &Timeline) -> String {
+    let draw = |view| drawn(Scene { timeline, ui: &ui(timeline, view), review: None }, (200, 50)).to_string();
+    draw(View::Live) + &draw(View::Events)
 }

@@ -1,10 +1,10 @@
 //! What must hold whatever keys are pressed.
 
-use super::{by_hand, drawn, line, live_at, rehearse, ui};
+use super::{drawn, from_flags, line, live_at, rehearse, ui};
 use crate::command::Command;
 use crate::plan::{Plan, PlanInputs};
 use crate::report::json;
-use crate::run::{RunOptions, Work};
+use crate::run::RunOptions;
 use crate::store::RecordingPath;
 use crate::target::Consent;
 use crate::testing::seeded;
@@ -25,7 +25,7 @@ fn operator(pause_ms: std::ops::Range<u64>) -> impl Strategy<Value = Vec<(u64, S
 }
 
 fn commands(keys: &[(u64, String)]) -> Vec<(Nanos, Command)> {
-    let timeline = live_at(&rehearse(by_hand("sim:ssd", "rate 1", 1), Vec::new()), Nanos::NEVER);
+    let timeline = live_at(&rehearse(from_flags("sim:ssd", "rate 1", 1), Vec::new()), Nanos::NEVER);
     let mut ui = ui(&timeline, View::Live);
     let mut at = Nanos::ZERO;
     let mut script = Vec::new();
@@ -59,8 +59,11 @@ proptest! {
     fn replay_gives_the_summary_and_the_screens_that_were_live(keys in operator(0..40_000), seconds in 1u64..1300, looks in prop::array::uniform4(0.0..1.0)) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("session");
-        let options = RunOptions { record: Some(RecordingPath::File(path.clone())), ..by_hand("sim:ssd", "rate 100, qd 4", seconds) };
-        let session = rehearse(options, commands(&keys));
+        let options = RunOptions { record: Some(RecordingPath::File(path.clone())), ..from_flags("sim:ssd", "rate 100, qd 4", seconds) };
+        let mut script = commands(&keys);
+// It may have been left paused.
+script.push((Nanos::secs(seconds + 100), Command::Stop(None)));
+let session = rehearse(options, script);
 let mut playback = Playback::open(&path).unwrap();
         let summary = |timeline: &Timeline| serde_json::to_string(&json::summary(timeline)).unwrap();
         prop_assert_eq!(summary(&playback.timeline), summary(&live_at(&session, Nanos::NEVER)));
@@ -75,7 +78,7 @@ let mut playback = Playback::open(&path).unwrap();
     }
 
     #[test]
-    fn keys_write_only_with_permission_and_inside_the_region(keys in operator(0..80), allowed: bool, has_plan: bool, answer in "yes|y|writ||write") {
+    fn keys_write_only_with_permission_and_inside_the_region(keys in operator(0..80), allowed: bool, sweeps: bool, answer in "yes|y|writ||write") {
         let folder = tempfile::tempdir_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap();
         let file = folder.path().join("data");
 let plan = folder.path().join("plan.toml");
@@ -89,9 +92,9 @@ let plan = folder.path().join("plan.toml");
         }
         script.push((script.last().unwrap().0 + Nanos::millis(700), Command::Stop(None)));
         let [offset, size] = [256, 512].map(|kib| Some(SizeOrPercent::Bytes(Bytes::kib(kib))));
-        let mut options = RunOptions { offset, size, consent: Consent::from_flags(allowed, &[]), ..by_hand(&file, "rate 2000, qd 4", 60) };
-        if has_plan {
-            options.work = Work::Plan(Plan::from_file(&plan, &PlanInputs::default()).unwrap());
+        let mut options = RunOptions { offset, size, consent: Consent::from_flags(allowed, &[]), ..from_flags(&file, "rate 2000, qd 4", 60) };
+        if sweeps {
+            options.plan = Plan::from_file(&plan, &PlanInputs::default()).unwrap();
         }
         let session = rehearse(options, script);
         let after = std::fs::read(&file).unwrap();

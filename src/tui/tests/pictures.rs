@@ -1,10 +1,11 @@
 //! Every view as text, and at every size.
 
-use super::{by_hand, drawn, line, live_at, rehearse, ui};
+use super::{drawn, from_flags, from_plan, line, live_at, rehearse, ui};
 use crate::command::Command;
+use crate::load::Limit;
 use crate::plan::{Plan, PlanInputs};
 use crate::record::Entry;
-use crate::run::{RunOptions, Work};
+use crate::run::RunOptions;
 use crate::store::RecordingPath;
 use crate::tui::*;
 use crate::units::{Bytes, SizeOrPercent};
@@ -25,7 +26,7 @@ fn stepped() -> (Timeline, Vec<Entry>) {
     rehearse(
         RunOptions {
             size: Some(SizeOrPercent::Bytes(Bytes::gib(1))),
-            ..by_hand("sim:ssd", "pattern seq, read 0, bs 128k, qd 8", 63)
+            ..from_flags("sim:ssd", "pattern seq, read 0, bs 128k, qd 8", 63)
         },
         script,
     )
@@ -66,19 +67,20 @@ fn every_view_has_its_picture_and_no_size_panics() {
 
 #[test]
 fn steady_state_grids_and_the_overview_have_their_pictures() {
-    let settling = live_at(&rehearse(by_hand("sim:ssd", "read 0, qd 32", 131), Vec::new()), Nanos::secs(130));
+    let settling =
+        live_at(&rehearse(from_flags("sim:ssd", "read 0, qd 32", 131), Vec::new()), Nanos::secs(130));
     snapshots("steady", &settling, &ui(&settling, View::Steady), None);
-    let work = Work::Plan(Plan::from_preset("snia-iops", &PlanInputs::default()).unwrap());
+    let plan = Plan::from_preset("snia-iops", &PlanInputs::default()).unwrap();
     let options = RunOptions {
-        work,
         shorten: 600.0,
         size: Some(SizeOrPercent::Bytes(Bytes::mib(512))),
-        ..by_hand("sim:ssd", "", 48)
+        ..from_plan(plan, 48)
     };
     let snia = live_at(&rehearse(options, Vec::new()), Nanos::secs(44));
     snapshots("grid", &snia, &ui(&snia, View::Curve), None);
     snapshots("rounds", &snia, &ui(&snia, View::Steady), None);
-    let options = RunOptions { targets: vec!["sim:ssd".into(); 3], ..by_hand("sim:ssd", "read 0, qd 8", 11) };
+    let options =
+        RunOptions { targets: vec!["sim:ssd".into(); 3], ..from_flags("sim:ssd", "read 0, qd 8", 11) };
     let slowed = (Nanos::secs(5), Command::Line(Focus { target: 1, stream: 0 }, "ps 2".into()));
     let three = live_at(&rehearse(options, vec![slowed]), Nanos::secs(10));
     snapshots("overview", &three, &ui(&three, View::Overview), None);
@@ -92,13 +94,18 @@ fn steady_state_grids_and_the_overview_have_their_pictures() {
 #[test]
 fn a_plans_own_charts_and_a_batch_have_their_pictures_and_no_size_panics() {
     let preset = |name: &str, targets: usize, shorten: f64| RunOptions {
-        work: Work::Plan(Plan::from_preset(name, &PlanInputs::default()).unwrap()),
         targets: vec!["sim:ssd".into(); targets],
         shorten,
         skip_precondition: name == "mixed",
         size: Some(SizeOrPercent::Bytes(Bytes::mib(64))),
-        required: crate::plan::Requirement::parse_list("iops>=7k,max<=1s").unwrap(),
-        ..by_hand("sim:ssd", "", 60)
+
+        ..from_plan(
+            Plan {
+                required: Limit::parse_list("iops>=7k,max<=1s").unwrap(),
+                ..Plan::from_preset(name, &PlanInputs::default()).unwrap()
+            },
+            60,
+        )
     };
     let cases = [
         ("mixed", preset("mixed", 1, 600.0), View::Curve),
@@ -128,7 +135,7 @@ fn several_streams_have_their_pictures_and_no_size_panics() {
     script.push(line(40, "writer hold main.p99=250us"));
     let options = RunOptions {
         size: Some(SizeOrPercent::Bytes(Bytes::mib(256))),
-        ..by_hand("sim:ssd", "pattern seq, read 0, bs 128k, qd 8", 61)
+        ..from_flags("sim:ssd", "pattern seq, read 0, bs 128k, qd 8", 61)
     };
     let timeline = live_at(&rehearse(options, script), Nanos::secs(60));
     let on_writer = |view| UiState { dial: Dial::ALL.len() + Dial::Rate as usize, ..ui(&timeline, view) };
@@ -149,7 +156,7 @@ fn several_streams_have_their_pictures_and_no_size_panics() {
 fn spikes_have_their_picture() {
     let options = RunOptions {
         size: Some(SizeOrPercent::Bytes(Bytes::mib(64))),
-        ..by_hand("sim:ssd", "read 50, rate 300, arrivals poisson, slow 94us", 21)
+        ..from_flags("sim:ssd", "read 50, rate 300, arrivals poisson, slow 94us", 21)
     };
     let timeline = live_at(&rehearse(options, Vec::new()), Nanos::secs(20));
     assert!(!timeline.targets[0].spikes.listed.is_empty());
@@ -180,7 +187,7 @@ fn a_one_second_gap_in_a_day_stays_visible_and_a_range_is_exact() {
     let options = RunOptions {
         record: Some(RecordingPath::File(path.clone())),
         polling: crate::run::SensorPolling::Off,
-        ..by_hand("sim:ssd", "rate 20", 86_400)
+        ..from_flags("sim:ssd", "rate 20", 86_400)
     };
     rehearse(
         options,

@@ -4,11 +4,10 @@ use super::pictures;
 use crate::chart::ColorRole;
 use crate::chart::interference::InterferenceCurve;
 use crate::chart::load::LoadCurve;
-use crate::load::Stream;
-use crate::record::{GridPoint, SweepGrid, SweptValue, Table};
-use crate::stats::{Metric, Totals};
-use crate::steady::WINDOW;
-use crate::timeline::{Followed, SegmentHistory, TargetHistory, tables};
+use crate::figures::{Followed, LoadFigures, StepFigures};
+use crate::load::{Metric, Stream};
+use crate::record::{GridPoint, Quote, SweepGrid, SweptValue, Table};
+use crate::timeline::{TargetHistory, tables};
 use crate::tui::Scene;
 use crate::tui::panel::{Panel, axis_steps, columns, faint, figure, inked, padded, plain, rows, table_lines};
 use crate::units::show;
@@ -24,7 +23,7 @@ const HEAT: [(u8, u8); 8] =
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let history = scene.history();
-    let test = history.measured().next_back().and_then(|step| history.test(step.block()?));
+    let test = history.steps.last().and_then(|step| history.test_of(step));
     let is_pictured = test.is_some_and(|test| !test.charts.is_empty());
     let has_grid = test.is_none_or(|test| test.has_grid || !is_pictured);
     let grids = if has_grid { grids(history, &scene.ui.followed) } else { Vec::new() };
@@ -43,18 +42,18 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     }
 }
 
-/// The latest two-way sweep so far. Where it is repeated, each cell is over its last five rounds.
+/// The latest two-way sweep so far.
 fn grids(history: &TargetHistory, followed: &Followed) -> Vec<(String, SweepGrid)> {
-    fn place(step: &SegmentHistory) -> Option<(usize, &[SweptValue], &[SweptValue; 2])> {
-        let place = step.segment.place.as_ref()?;
+    fn place(step: &StepFigures) -> Option<(usize, &[SweptValue], &[SweptValue; 2])> {
+        let place = step.first.place.as_ref()?;
         place.sweep.split_last_chunk().map(|(outer, inner)| (place.block, outer, inner))
     }
-    let counted = history.measured().filter(|step| step.totals.span.0 > 0);
+    let counted = history.loads();
     let Some((block, outer, [(row_dial, _), (column_dial, _)])) = counted.clone().next_back().and_then(place)
     else {
         return Vec::new();
     };
-    let mut cells: Vec<([&str; 2], Vec<&SegmentHistory>)> = Vec::new();
+    let mut cells: Vec<([&str; 2], Vec<&StepFigures>)> = Vec::new();
     for (step, (_, _, inner)) in
         counted.filter_map(|step| Some((step, place(step).filter(|own| (own.0, own.1) == (block, outer))?)))
     {
@@ -64,19 +63,16 @@ fn grids(history: &TargetHistory, followed: &Followed) -> Vec<(String, SweepGrid
             None => cells.push((key, vec![step])),
         }
     }
-    let window = |rounds: &[&SegmentHistory]| {
-        let mut merged = Totals::default();
-        let mut missed_rate = false;
-        for step in rounds.iter().rev().take(WINDOW) {
-            merged.merge(&step.totals_of(followed));
-            missed_rate |= (0..step.segment.streams.len()).any(|place| step.has_missed_rate(place));
-        }
-        (merged, missed_rate)
+    let quote = history.test(block).map_or(Quote::Window, |test| test.quote);
+    let window = |rounds: &[&StepFigures]| {
+        let load = LoadFigures::of(rounds.to_vec(), quote, followed.place_in(&rounds[0].first.streams));
+        let missed_rate = load.missed_load().is_some();
+        (load.totals, missed_rate)
     };
     let is_paced = cells
         .iter()
         .flat_map(|(_, rounds)| rounds)
-        .all(|step| step.streams_of(followed).iter().all(Stream::is_paced));
+        .all(|step| followed.streams_in(&step.first.streams).iter().all(Stream::is_paced));
     let cells: Vec<_> = cells.iter().map(|(key, rounds)| (*key, window(rounds))).collect();
     let context = outer.iter().map(|(dial, value)| format!("{dial} {value}")).collect::<Vec<_>>().join(", ");
     let grid = |metric: Metric| {
@@ -133,9 +129,9 @@ fn heat_grid(frame: &mut Frame<'_>, area: Rect, context: &str, grid: &SweepGrid)
 
 /// Against the stream that has the dials; or, unless the followed stream has a curve of its own, against the last.
 fn interference_curve<'a>(scene: Scene<'a>, own_points: usize) -> Option<InterferenceCurve<'a>> {
-    let step = scene.history().measured().rfind(|step| !step.segment.streams.is_empty())?;
-    let count = step.segment.streams.len();
-    let victim = scene.ui.followed.place_in(&step.segment.streams)?;
+    let step = scene.history().steps.iter().rfind(|step| !step.first.streams.is_empty())?;
+    let count = step.first.streams.len();
+    let victim = scene.ui.followed.place_in(&step.first.streams)?;
     let dialled = scene.ui.chosen(scene.history()).0.stream.min(count - 1);
     let other = match dialled {
         _ if dialled != victim => dialled,
@@ -171,7 +167,7 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         return interference(frame, area, &curve);
     }
     // A load that has only just begun has no curve, and the one before it is still worth seeing.
-    let follows_plan = curves.last().is_some_and(|last| last.points[0].step.segment.place.is_some());
+    let follows_plan = curves.last().is_some_and(|last| last.points[0].step.first.place.is_some());
     let last_sweep = if follows_plan { curves.iter().rfind(|curve| curve.points.len() > 1) } else { None };
     let Some(curve) = last_sweep.or(curves.last()) else {
         let words = if scene.timeline.is_watch() {

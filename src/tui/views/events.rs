@@ -69,10 +69,10 @@ fn scrolled(
 fn finding_lines(finding: &Finding, width: usize) -> Vec<Line<'static>> {
     let ink = match finding.verdict() {
         Some(verdict) => verdict_ink(verdict),
-        None if finding.kind == Finding::DEPARTURE => ColorRole::Warn,
+        None if finding.departure_code().is_some() => ColorRole::Warn,
         None => ColorRole::Read,
     };
-    let table = finding.as_table().map(|table| {
+    let table = finding.table_to_show().map(|table| {
         table_lines(&table.fitted(width, tables::EXPENDABLE)).into_iter().chain([Line::default()])
     });
     [Line::from(vec![inked(format!("{} ", finding.tag()), ink).bold(), plain(&finding.message)])]
@@ -97,7 +97,7 @@ fn log(scene: Scene<'_>, width: u16) -> impl Iterator<Item = Line<'static>> {
         if events.peek().map(|moment| moment.at) < steps.peek().map(|step| step.segment.start) {
             return steps
                 .next()
-                .map(|step| line(step.segment.start, "step", ColorRole::Faint, &step.title()));
+                .map(|step| line(step.segment.start, "step", ColorRole::Faint, &step.segment.title()));
         }
         events.next().map(|moment| {
             let ink = match moment.event.kind {

@@ -54,15 +54,18 @@ pub fn row(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 
 fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let history = scene.history();
-    let step = history.current().filter(|step| step.depth() > 0);
+    let step = history.current().filter(|step| step.segment.depth() > 0);
     let followed = scene.following();
     let last = match scene.followed() {
         Some(_) => scene.followed_point().map(|point| point.depth.into()),
         None => history.last_second().map(|(sum, span)| sum.depth_us as f64 / 1e6 / span.as_secs()),
     };
-    let streams = step.map(|step| step.streams_of(&followed));
+    let streams = step.map(|step| followed.streams_in(&step.segment.streams));
     let asked = streams.map(|streams| streams.iter().map(Stream::depth).sum::<u32>());
-    let achieved = show::or_unknown(last.or(step.map(|step| step.totals_of(&followed).depth())), show::depth);
+    let achieved = show::or_unknown(
+        last.or(step.map(|step| followed.part_of(&step.segment.streams, &step.totals).depth())),
+        show::depth,
+    );
     let ceiling =
         if streams.is_some_and(|streams| streams.iter().any(Stream::is_paced)) { "≤" } else { "" };
     let of = if area.width >= 24 { " of " } else { "/" };

@@ -17,12 +17,13 @@ const PALETTE: [u8; 10] = [54, 55, 61, 67, 31, 37, 72, 113, 149, 220];
 const SHADES: [char; 4] = ['░', '▒', '▓', '█'];
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let step = scene.history().measured().rfind(|step| step.totals.iops() > 0.0);
+    let step = scene.history().steps.iter().rfind(|step| step.totals.iops() > 0.0);
     let marked = scene.review.and_then(|review| review.range.as_ref()).map(|totals| {
         let own = scene.followed().map_or_else(|| totals.clone(), |place| totals.only(place));
         ("the marked range".to_owned(), own)
     });
-    let latest = step.map(|step| (step.title(), step.totals_of(&scene.ui.followed).into_owned()));
+    let latest =
+        step.map(|step| (step.quoted_title(), scene.ui.followed.part_of(&step.first.streams, step.quoted())));
     let Some((title, totals)) = marked.or(latest) else {
         return Panel::new("Latency").words(
             frame,

@@ -2,8 +2,8 @@
 
 use super::{gauges, streams};
 use crate::chart::ColorRole;
+use crate::load::Metric;
 use crate::load::{IoKind, Operation};
-use crate::stats::Metric;
 use crate::timeline::{IntervalPoint, PointValue, tables};
 use crate::tui::panel::{
     Panel, columns, fact_lines, faint, figure, fitted_fact_lines, inked, padded, plain, rows, table_lines,

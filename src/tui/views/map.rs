@@ -1,6 +1,7 @@
 //! Where on the drive is it slow, or failing?
 
 use crate::chart::spikes as charts;
+use crate::record::Found;
 use crate::timeline::tables;
 use crate::tui::Scene;
 use crate::tui::panel::{Panel, fact_lines, faint, rows};
@@ -21,7 +22,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         return super::live::iops(frame, bottom, scene);
     };
     let mut facts = tables::map_facts(map);
-    let scans = history.findings.iter().filter(|finding| finding.data.contains_key("scanned_bytes"));
+    let scans = history.findings.iter().filter(|finding| matches!(finding.found, Found::Surface { .. }));
     facts.extend(scans.map(|finding| ("scan", finding.message.clone())));
     let mut lines = fact_lines(&facts, area);
     if lines.is_empty() {

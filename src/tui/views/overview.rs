@@ -3,8 +3,8 @@
 use crate::chart::ColorRole;
 use crate::chart::time::TimeWindow;
 use crate::compare::{Batch, Comparison, Subject};
+use crate::load::Metric;
 use crate::record::{Table, TargetRunMode, Verdict, WarningCode};
-use crate::stats::Metric;
 use crate::timeline::{PointValue, TargetHistory, tables};
 use crate::tui::Scene;
 use crate::tui::panel::{
@@ -25,12 +25,12 @@ const LEAST_ROWS: usize = 4;
 /// Its load and its IOPS: now, or in its last step once it has ended.
 fn speed_at_load(history: &TargetHistory) -> Option<(String, f64)> {
     let (step, iops) = if history.status.control.is_over() {
-        let last = history.measured().next_back()?;
-        (last, last.totals.iops())
+        let last = history.last_load()?;
+        (&last.first, last.quoted().iops())
     } else {
-        (history.current().filter(|step| step.stop.is_none())?, history.iops_now())
+        (&history.current().filter(|step| step.stop.is_none())?.segment, history.iops_now())
     };
-    (step.depth() > 0).then(|| (crate::load::describe(&step.segment.streams), iops))
+    (step.depth() > 0).then(|| (crate::load::describe(&step.streams), iops))
 }
 
 fn lags(history: &TargetHistory, all: &[TargetHistory]) -> bool {
@@ -90,24 +90,24 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         if let Some([iops, bytes]) = &live {
             total = [total[0] + iops, total[1] + bytes];
         }
-        let speed = live
-            .or(history.measured().next_back().map(|step| [step.totals.iops(), step.totals.bytes_per_s()]));
+        let speed =
+            live.or(history.last_load().map(|step| [step.quoted().iops(), step.quoted().bytes_per_s()]));
         let latest = |of: PointValue| history.latest(since, of);
         let (state, ink) = state(history, all);
         let mut row = vec![
             history.info.name.clone(),
             history.info.model.clone().unwrap_or_default(),
-            history.current().map(|step| step.title()).unwrap_or_default(),
+            history.current().map(|step| step.segment.title()).unwrap_or_default(),
         ];
         row.extend([
             show::or_unknown(speed, |[iops, _]| show::count(iops)),
             show::or_unknown(speed, |[_, bytes]| show::bandwidth(bytes)),
         ]);
         if history.status.control.is_over()
-            && let Some(step) = history.measured().next_back()
+            && let Some(step) = history.last_load()
         {
-            let own = step.totals_of(&scene.ui.followed);
-            row.push(show::depth(step.totals.depth()));
+            let own = scene.ui.followed.part_of(&step.first.streams, step.quoted());
+            row.push(show::depth(step.quoted().depth()));
             row.extend([Metric::P50, Metric::P99, Metric::P99_9].map(|metric| metric.cell(&own)));
         } else {
             let own = |of: PointValue| {
@@ -166,7 +166,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 /// Whether there is something to tabulate, and it can be worked out in the time of a frame.
 fn has_results(all: &[TargetHistory]) -> bool {
     let has_result = |history: &TargetHistory| {
-        history.status.control.is_over() || history.findings.iter().any(|finding| !finding.limits.is_empty())
+        history.status.control.is_over()
+            || history.findings.iter().any(|finding| !finding.limits().is_empty())
     };
     let steps: usize = all.iter().map(|history| history.segments.len()).sum();
     all.iter().any(has_result) && (steps <= LIVE_STEP_LIMIT || are_over(all))

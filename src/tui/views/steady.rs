@@ -1,11 +1,10 @@
 //! Has it settled?
 
 use crate::chart::{ColorRole, settling};
-use crate::load::describe_small_region;
+use crate::figures::SegmentFigures;
+use crate::load::{Metric, describe_small_region};
 use crate::record::{Table, TrackedMetric};
-use crate::stats::Metric;
 use crate::steady::{RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, SteadyJudge, SteadyWindow, WINDOW};
-use crate::timeline::SegmentHistory;
 use crate::tui::Scene;
 use crate::tui::panel::{
     Panel, axis_steps, badge, bar, columns, faint, inked, inside, plain, rows, table_lines,
@@ -17,12 +16,12 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-fn judged<'a>(scene: Scene<'a>) -> Option<&'a SegmentHistory> {
-    scene.history().measured().rfind(|step| step.depth() > 0 || scene.timeline.is_watch())
+fn judged<'a>(scene: Scene<'a>) -> Option<&'a SegmentFigures> {
+    scene.history().measured().rfind(|step| step.segment.depth() > 0 || scene.timeline.is_watch())
 }
 
 /// Bytes written, and how many times that fills the region that they went to.
-fn written(scene: Scene<'_>, step: &SegmentHistory) -> (Bytes, f64) {
+fn written(scene: Scene<'_>, step: &SegmentFigures) -> (Bytes, f64) {
     let info = &scene.history().info;
     let bytes = step.totals.sum(|tally| tally.operations.write.bytes);
     (
@@ -32,10 +31,10 @@ fn written(scene: Scene<'_>, step: &SegmentHistory) -> (Bytes, f64) {
 }
 
 /// The verdict in a word, and in a few more.
-fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, ColorRole, String) {
+fn verdict(scene: Scene<'_>, step: &SegmentFigures) -> (&'static str, ColorRole, String) {
     let judge = &step.judge;
-    let of_window = judge.window().map_or(0.0, |window| window.average);
-    let average = step.stretch.as_ref().map_or(of_window, |stretch| stretch.totals.iops());
+    let step_figures = scene.history().steps.iter().rfind(|each| each.segments.contains(&step.segment.id));
+    let average = step_figures.map_or(0.0, |figures| figures.quoted().iops());
     match judge.steadiness() {
         Steadiness::Waiting => {
             let fills = written(scene, step).1;
@@ -52,6 +51,7 @@ fn verdict(scene: Scene<'_>, step: &SegmentHistory) -> (&'static str, ColorRole,
             ("waiting", ColorRole::Faint, what + &wait.unwrap_or_default())
         }
         Steadiness::Steady => ("steady", ColorRole::Good, format!("at {} IOPS", show::count(average))),
+        Steadiness::OnlyFlat => ("flat", ColorRole::Warn, "but the plan was shortened".into()),
         Steadiness::Left => {
             let first = format!("first steady in round {}", judge.first_steady_at.unwrap_or(0));
             ("left steady state", ColorRole::Warn, judge.describe_obstacle().unwrap_or(first))
@@ -158,7 +158,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let now = show::or_unknown(scene.speed(), |(iops, _)| show::count(iops));
     Panel::new("IOPS")
         .value(now, whole.series[1].ink)
-        .above([vec![faint(step.title())]])
+        .above([vec![faint(step.segment.title())]])
         .chart(frame, top, &whole);
     let track = TrackedMetric::new(String::new(), Metric::Iops, step.judge.rounds.clone());
     let panel = Panel::new(format!("Rounds of {}", step.judge.rule.round));
@@ -181,7 +181,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     facts(frame, right, scene, step);
 }
 
-fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentHistory) {
+fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentFigures) {
     let (word, ink, detail) = verdict(scene, step);
     let (bytes, fills) = written(scene, step);
     let judge = &step.judge;

@@ -2,8 +2,9 @@
 
 use crate::chart::ColorRole;
 use crate::chart::time::TimeWindow;
+use crate::figures::{Followed, SegmentFigures, Shortfall};
 use crate::record::{HoldState, Table};
-use crate::timeline::{Followed, PointValue, SegmentHistory};
+use crate::timeline::PointValue;
 use crate::tui::Scene;
 use crate::tui::panel::{Panel, faint, inked, plain, table_lines};
 use crate::units::{Rate, show};
@@ -16,7 +17,7 @@ const EXPENDABLE: &[&str] = &["p99.9", "QD", "p50", "load", "p99 from due"];
 const LEAST_HISTORY_WIDTH: u16 = 12;
 
 /// Where a stream's hold stands, if it has one.
-pub fn hold(step: &SegmentHistory, place: usize) -> Option<(String, ColorRole)> {
+pub fn hold(step: &SegmentFigures, place: usize) -> Option<(String, ColorRole)> {
     step.segment.streams.get(place)?.hold.as_ref()?;
     Some(match step.hold {
         HoldState::Searching => ("searching".into(), ColorRole::Warn),
@@ -40,7 +41,14 @@ fn state(scene: Scene<'_>, place: usize) -> String {
             format!("begins in {}", (until - scene.timeline.now).clock())
         }
         (_, Some((words, _))) => words,
-        _ if step.has_missed_rate(place) => "behind its rate".into(),
+        _ if step
+            .segment
+            .streams
+            .get(place)
+            .is_some_and(|stream| Shortfall::of(stream, &step.totals, place).is_some()) =>
+        {
+            "behind its rate".into()
+        }
         _ => String::new(),
     }
 }

@@ -1,6 +1,7 @@
 //! Which of a load's streams the figures are of. Their latencies are blended only when that is asked for.
 
 use crate::load::Stream;
+use crate::stats::Totals;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Followed {
@@ -20,6 +21,16 @@ impl Followed {
             Self::Named(name) => Some(streams.iter().position(|stream| stream.name == *name).unwrap_or(0)),
             Self::All => None,
         }
+    }
+
+    /// The stream that is followed, or all of them.
+    pub fn streams_in<'a>(&self, streams: &'a [Stream]) -> &'a [Stream] {
+        self.place_in(streams).map_or(streams, |place| &streams[place..=place])
+    }
+
+    /// Its part of the figures of these streams, over its own time.
+    pub fn part_of(&self, streams: &[Stream], totals: &Totals) -> Totals {
+        self.place_in(streams).map_or_else(|| totals.clone(), |place| totals.over_own_time(place))
     }
 
     /// Each stream in turn, and then all of them together.

@@ -84,6 +84,7 @@ pub struct SlowSensors {
     interval: Option<Nanos>,
     read_at: Nanos,
     errors_told: u64,
+    has_lied: bool,
     /// Each is read when it is asked for, and given later.
     readings: VecDeque<(Nanos, DriveReading)>,
 }
@@ -92,7 +93,16 @@ impl SlowSensors {
     pub fn new(hardware: Hardware, drive: SharedDrive, spec: TargetSpec) -> Self {
         let info = Box::new(DriveInfo { power_states: POWER_STATES.into(), ..DriveInfo::default() });
         let readings = [(Nanos::ZERO, DriveReading::Info { drive: 0, info })].into();
-        Self { hardware, drive, spec, interval: None, read_at: Nanos::ZERO, errors_told: 0, readings }
+        Self {
+            hardware,
+            drive,
+            spec,
+            interval: None,
+            read_at: Nanos::ZERO,
+            errors_told: 0,
+            has_lied: false,
+            readings,
+        }
     }
 
     fn read(&mut self) {
@@ -100,7 +110,7 @@ impl SlowSensors {
         self.read_at = now;
         let is_hot = match self.spec.thermometer {
             Thermometer::Cool => false,
-            Thermometer::FalseOnce(from) => (from..from + Nanos::millis(500)).contains(&now),
+            Thermometer::FalseOnce(from) => now >= from && !std::mem::replace(&mut self.has_lied, true),
             Thermometer::HotFrom(from) => now >= from,
         };
         let sensor = TemperatureReading {
@@ -109,7 +119,7 @@ impl SlowSensors {
             warning_c: Some(Celsius(70.0)),
             critical_c: Some(Celsius(80.0)),
         };
-        let media_errors = self.drive.borrow().log.media_errors;
+        let media_errors = self.drive.borrow().media_errors;
         let health = DriveHealth {
             sensors: vec![sensor],
             smart: self.spec.has_smart.then(|| SmartLog { media_errors, ..SmartLog::default() }),
@@ -173,7 +183,9 @@ impl SlowPurger {
 
 impl Purger for SlowPurger {
     fn start(&mut self, purge: Purge) {
-        self.drive.borrow_mut().purge(purge.region());
+        self.drive
+            .borrow_mut()
+            .purge(purge.region().start as usize / 512..purge.region().end() as usize / 512);
         self.done_at = Some(self.hardware.answer_time());
     }
 

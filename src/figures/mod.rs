@@ -1,0 +1,18 @@
+//! The one way from records to results. The run judges by these, and every screen and report shows them.
+//!
+//! A [`segment`]'s records add up to its figures, a [`step`]'s segments to the step's, and a load's [`repeats`] to those
+//! that are quoted. [`shortfall`] says whether a load was carried, and [`identity`] whether two loads are the same.
+
+mod followed;
+mod identity;
+mod repeats;
+mod segment;
+mod shortfall;
+mod step;
+
+pub use followed::Followed;
+pub use identity::LoadIdentity;
+pub use repeats::LoadFigures;
+pub use segment::SegmentFigures;
+pub use shortfall::{MissedLoad, Shortfall};
+pub use step::StepFigures;

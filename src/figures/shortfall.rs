@@ -1,0 +1,73 @@
+//! Whether a stream kept to its schedule. Warnings, charts, searches and verdicts all ask here.
+
+use crate::load::Stream;
+use crate::stats::Totals;
+use crate::units::{Nanos, show};
+use std::fmt;
+
+/// The share of its schedule that a stream may lack, in I/Os or in time.
+const TOLERANCE: f64 = 0.01;
+/// A replay may fall this far behind for a while, as in a burst, if it then catches up.
+const LAG_TOLERATED: Nanos = Nanos::millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shortfall {
+    /// It did this share of the I/Os that fell due.
+    Rate(f64),
+    /// It fell this far behind its trace.
+    Lag(Nanos),
+    /// It fell so far behind that its step was ended.
+    Backlog,
+    /// Its hold's latency was broken even at the lowest rate.
+    HoldUnmet,
+}
+
+impl Shortfall {
+    /// For the stream at `place`, over any stretch of time. A hold turns its own rate, and has no schedule to miss.
+    pub fn of(stream: &Stream, totals: &Totals, place: usize) -> Option<Self> {
+        let tally = totals.streams.get(place)?;
+        if stream.hold.is_some() {
+            return None;
+        }
+        let due = tally.due_ios as f64;
+        let in_time = tally.ios().saturating_add(tally.errors).saturating_sub(tally.late_ios) as f64;
+        // Each thread may be one short at the end.
+        let is_short = due - in_time > (due * TOLERANCE).max(stream.threads.into());
+        if stream.replay.is_none() {
+            return is_short.then_some(Self::Rate(in_time / due));
+        }
+        let has_lagged = tally.lag > LAG_TOLERATED.max((totals.span - tally.absent).scaled(TOLERANCE));
+        (is_short || has_lagged).then_some(Self::Lag(tally.lag))
+    }
+}
+
+/// The first stream of a load that fell short.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MissedLoad {
+    /// Its name, where there are several.
+    pub stream: Option<String>,
+    pub shortfall: Shortfall,
+}
+
+impl MissedLoad {
+    pub fn first_of(streams: &[Stream], shortfall_of: impl Fn(usize) -> Option<Shortfall>) -> Option<Self> {
+        let (place, shortfall) = (0..streams.len()).find_map(|place| Some((place, shortfall_of(place)?)))?;
+        Some(Self { stream: (streams.len() > 1).then(|| streams[place].name.clone()), shortfall })
+    }
+
+    pub fn within(streams: &[Stream], totals: &Totals) -> Option<Self> {
+        Self::first_of(streams, |place| Shortfall::of(&streams[place], totals, place))
+    }
+}
+
+impl fmt::Display for MissedLoad {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let who = self.stream.as_ref().map_or("it".into(), |name| format!("\"{name}\""));
+        match self.shortfall {
+            Shortfall::Rate(share) => write!(f, "{who} reached {} of its rate", show::percent(share)),
+            Shortfall::Lag(lag) => write!(f, "{who} fell {} behind its trace", show::latency(lag.0 as f64)),
+            Shortfall::Backlog => write!(f, "{who} fell so far behind its rate that it was ended"),
+            Shortfall::HoldUnmet => write!(f, "{who} could not keep the latency of its hold at any rate"),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! What one step measured, over all the segments that pauses, dials and gaps cut it into.
+
+use super::{MissedLoad, SegmentFigures, Shortfall};
+use crate::marks::{self, Mark};
+use crate::record::{HoldState, Interval, Segment, SegmentId, SegmentKind, SegmentStop, Unseen, WarningCode};
+use crate::stats::Totals;
+use crate::steady::WriteCliff;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// The share of a step for which iodyno may have been stopped, where that does no visible harm.
+const STOP_TOLERATED: f64 = 0.01;
+
+/// A step's read-back has figures of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepFigures {
+    /// It has the step's load as that was asked for.
+    pub first: Arc<Segment>,
+    pub segments: Vec<SegmentId>,
+    pub totals: Arc<Totals>,
+    /// Its segments' steady stretches together.
+    pub stretch: Option<Arc<Interval>>,
+    /// `None` while it runs, or if its recording was cut off.
+    pub stop: Option<SegmentStop>,
+    pub warnings: Vec<WarningCode>,
+    pub cliff: Option<WriteCliff>,
+    /// The last that its search came to.
+    pub hold: HoldState,
+    pub unseen: Unseen,
+}
+
+impl StepFigures {
+    /// From its measured segments, in order. `None` if it had none.
+    pub fn of<'a>(segments: impl IntoIterator<Item = &'a SegmentFigures>) -> Option<Self> {
+        let mut segments = segments.into_iter().peekable();
+        let first = segments.peek()?;
+        let mut step = Self {
+            first: first.segment.clone(),
+            segments: Vec::new(),
+            totals: first.totals.clone(),
+            stretch: None,
+            stop: None,
+            warnings: Vec::new(),
+            cliff: None,
+            hold: HoldState::Searching,
+            unseen: Unseen::default(),
+        };
+        for segment in segments {
+            step.add(segment);
+        }
+        Some(step)
+    }
+
+    fn add(&mut self, each: &SegmentFigures) {
+        if !self.segments.is_empty() {
+            Arc::make_mut(&mut self.totals).merge(&each.totals);
+        }
+        self.segments.push(each.segment.id);
+        match (&mut self.stretch, &each.stretch) {
+            (Some(earlier), Some(more)) => Arc::make_mut(earlier).totals.merge(&more.totals),
+            (None, more) => self.stretch.clone_from(more),
+            (Some(_), None) => {}
+        }
+        self.stop = each.stop;
+        for warning in &each.warnings {
+            if !self.has_warning(warning.code) {
+                self.warnings.push(warning.code);
+            }
+        }
+        self.cliff = self.cliff.or(each.cliff);
+        if each.hold != HoldState::Searching {
+            self.hold = each.hold;
+        }
+        self.unseen.merge(&each.unseen);
+    }
+
+    pub fn has_warning(&self, code: WarningCode) -> bool {
+        self.warnings.contains(&code)
+    }
+
+    /// Its steady stretch. A fill has none, since it is flat only because it ends before the cliff.
+    pub fn steady(&self) -> Option<&Interval> {
+        if self.first.action == SegmentKind::Fill { None } else { self.stretch.as_deref() }
+    }
+
+    /// Its steady stretch, where that leaves out a beginning that was not steady.
+    pub fn settled(&self) -> Option<&Interval> {
+        self.steady().filter(|stretch| stretch.start > self.first.start)
+    }
+
+    /// The figures that stand for it everywhere: those of its steady stretch, if it settled into one.
+    pub fn quoted(&self) -> &Totals {
+        self.settled().map_or(&self.totals, |stretch| &stretch.totals)
+    }
+
+    /// The name that goes with those.
+    pub fn quoted_title(&self) -> String {
+        self.first.title() + if self.settled().is_some() { ", once steady" } else { "" }
+    }
+
+    /// Whether it was left before its end, or has not reached that yet.
+    pub fn is_cut_short(&self) -> bool {
+        self.stop.is_none_or(SegmentStop::is_cut_short)
+    }
+
+    /// Whether iodyno was stopped for so much of it that its figures are not the drive's.
+    pub fn is_spoiled_by_host(&self) -> bool {
+        self.unseen.host_stopped > self.totals.span.scaled(STOP_TOLERATED)
+    }
+
+    /// How one stream fell short of what was asked of it, if it did.
+    pub fn shortfall_of(&self, place: usize) -> Option<Shortfall> {
+        let stream = self.first.streams.get(place)?;
+        if let (Some(_), HoldState::Unmet { .. }) = (&stream.hold, self.hold) {
+            marks::hit(Mark::HoldUnmet);
+            return Some(Shortfall::HoldUnmet);
+        }
+        Shortfall::of(stream, &self.totals, place)
+    }
+
+    /// `None` if it carried its load.
+    pub fn missed_load(&self) -> Option<MissedLoad> {
+        let streams = &self.first.streams;
+        let missed = MissedLoad::first_of(streams, |place| self.shortfall_of(place));
+        if missed.is_none() && self.stop == Some(SegmentStop::Backlog) {
+            return Some(MissedLoad { stream: None, shortfall: Shortfall::Backlog });
+        }
+        missed
+    }
+
+    /// A stream that did no I/O, as one does not whose delay outlasts the step.
+    pub fn absent_stream(&self) -> Option<&str> {
+        let mut streams = self.first.streams.iter().zip(&self.totals.streams);
+        let absent = streams.find(|(_, tally)| tally.ios() == 0 && tally.errors == 0);
+        absent.map(|(stream, _)| stream.name.as_str())
+    }
+}

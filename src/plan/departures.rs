@@ -1,0 +1,53 @@
+//! The ways in which a run has left its plans' methods, and what its later steps lack for that.
+
+use crate::record::{Departure, Finding};
+
+#[derive(Default)]
+pub struct Departures {
+    noted: Vec<Finding>,
+    /// Why the drive is not in the state that the steps so far were to leave it in.
+    unprepared: Option<String>,
+}
+
+impl Departures {
+    /// Gives it back unless its plan has departed so before.
+    pub fn note(&mut self, mut departure: Finding, plan: Option<String>) -> Option<Finding> {
+        departure.plan = plan;
+        if self.noted.contains(&departure) {
+            return None;
+        }
+        self.noted.push(departure.clone());
+        Some(departure)
+    }
+
+    fn of(&self, plan: Option<&str>) -> impl Iterator<Item = &Finding> {
+        self.noted.iter().filter(move |departure| departure.plan.as_deref() == plan)
+    }
+
+    pub fn find(&self, code: Departure, plan: Option<&str>) -> Option<&str> {
+        let departure = self.of(plan).find(|departure| departure.departure_code() == Some(code))?;
+        Some(&departure.message)
+    }
+
+    pub fn messages(&self, plan: Option<&str>) -> Vec<String> {
+        self.of(plan).map(|departure| departure.message.clone()).collect()
+    }
+
+    pub fn leave_unprepared(&mut self, why: impl Into<String>) {
+        self.unprepared.get_or_insert(why.into());
+    }
+
+    /// After a purge, nothing rests on what came before.
+    pub fn purged(&mut self) {
+        self.unprepared = None;
+    }
+
+    pub fn is_unprepared(&self) -> bool {
+        self.unprepared.is_some()
+    }
+
+    /// What a step of this plan would rest on, and is not so.
+    pub fn lacking(&self, plan: Option<&str>) -> Option<String> {
+        self.find(Departure::NotFresh, plan).or(self.unprepared.as_deref()).map(Into::into)
+    }
+}

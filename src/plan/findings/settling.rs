@@ -1,0 +1,107 @@
+//! What a load came to: its cliff, its steady state, or the rate of its hold.
+
+use super::StepResult;
+use crate::load::{self, Geometry, Metric};
+use crate::record::{Finding, Found, HoldState, SegmentStop, Table, TrackedMetric};
+use crate::steady::{Steadiness, WINDOW};
+use crate::units::{Bytes, show};
+
+const ONLY_FLAT: &str = "but the plan was shortened, and so wrote too little to call that steady";
+
+/// On a step that was to run until steady. Its verdict is the caller's to give.
+pub fn steadiness(result: &StepResult, geometry: &Geometry) -> Finding {
+    let StepResult { step, figures, judge, .. } = result;
+    let count = show::plural(judge.rounds.len() as u64, "round");
+    let reached = figures.stop == Some(SegmentStop::Steady);
+    let mut message = match judge.steadiness() {
+        _ if reached => format!("steady at {} IOPS after {count}", show::count(figures.quoted().iops())),
+        Steadiness::GaveUp => format!("not steady; gave up after {count}"),
+        Steadiness::Waiting => format!("ended after {count}, before a verdict on steady state was possible"),
+        Steadiness::OnlyFlat => format!("flat after {count}, {ONLY_FLAT}"),
+        _ => format!("not steady after {count}"),
+    };
+    if let Some(criteria) = judge.describe_criteria() {
+        message += &format!(" ({criteria})");
+    }
+    if let Some(remark) = judge.describe_obstacle().or(judge.swing.map(|swing| swing.describe())) {
+        message += &format!("; {remark}");
+    }
+    if reached && let Some(caveat) = load::describe_small_region(&step.streams, geometry) {
+        message += &format!("; but {caveat}");
+    }
+    let label = &figures.first.label;
+    let drift_pct = judge.drift().map(|drift| drift.pct);
+    let track =
+        TrackedMetric { drift_pct, ..TrackedMetric::new(label.clone(), Metric::Iops, judge.rounds.clone()) };
+    Finding::new(
+        Found::Steady { reached, rounds: judge.rounds.len(), tracks: vec![track] },
+        format!("{label}: {message}"),
+    )
+}
+
+/// On steps that were repeated in rounds.
+pub fn rounds(tracks: Vec<TrackedMetric>, steadiness: Steadiness) -> Finding {
+    let count = tracks.first().map_or(0, |track| track.rounds.len());
+    let window = format!("results are over rounds {} to {count}", count.saturating_sub(WINDOW) + 1);
+    let reached = steadiness == Steadiness::Steady;
+    let after = show::plural(count as u64, "round");
+    let message = match steadiness {
+        Steadiness::Steady => format!("steady after {after}; {window}"),
+        Steadiness::OnlyFlat => format!("flat after {after}, {ONLY_FLAT}; {window}"),
+        _ => format!("not steady after {after}; {window}"),
+    };
+    let mut table = Table::new([
+        "tracked",
+        "average",
+        "range (20% allowed)",
+        "slope (10% allowed)",
+        "drift (not judged)",
+    ]);
+    for track in &tracks {
+        table.rows.push(vec![
+            track.name.clone(),
+            show::or_unknown(track.window, |window| track.metric.phrase(window.average)),
+            show::or_unknown(track.window, |window| show::percent(window.range_pct / 100.0)),
+            show::or_unknown(track.window, |window| show::percent(window.slope_pct / 100.0)),
+            show::or_unknown(track.drift_pct, |drift| format!("{drift:+.1}%")),
+        ]);
+    }
+    Finding::new(Found::Steady { reached, rounds: count, tracks }, message).with_table(table)
+}
+
+pub fn cliff(result: &StepResult) -> Finding {
+    let totals = &result.figures.totals;
+    let cliff = result.figures.cliff;
+    let written = Bytes(totals.sum(|tally| tally.operations.write.bytes));
+    let message = cliff.map_or("no write cliff was seen".into(), |cliff| cliff.describe());
+    let from_iops = cliff.map(|cliff| cliff.from_iops);
+    let to_iops = cliff.map(|cliff| cliff.to_iops);
+    let at_s = cliff.map(|cliff| cliff.after.as_secs());
+    let found = Found::Cliff { at_s, after_bytes: cliff.map(|cliff| cliff.written), from_iops, to_iops };
+    Finding::new(found, format!("{message}; {written} written in {}", totals.span))
+        .with_figure("before the cliff", Metric::Iops, from_iops)
+        .with_figure("after the cliff", Metric::Iops, to_iops)
+}
+
+/// `None` for a step that holds no latency.
+pub fn hold(result: &StepResult) -> Option<Finding> {
+    let (stream, hold) =
+        result.step.streams.iter().find_map(|stream| Some((stream, stream.hold.as_ref()?)))?;
+    let name = &stream.name;
+    let subject = hold.subject();
+    let limit = show::round_latency(hold.latency().0 as f64);
+    let message = match result.figures.hold {
+        HoldState::Held { iops, latency } => format!(
+            "{name} held {} IOPS ({}), with {subject} at {} against a limit of {limit}",
+            show::count(iops),
+            show::bandwidth(iops * stream.mean_block_bytes()),
+            show::latency(latency.0 as f64)
+        ),
+        HoldState::Unmet { iops } => hold.describe_unmet(name, iops),
+        HoldState::Searching => {
+            format!("{name} had not settled on a rate that keeps {subject} within {limit}")
+        }
+    };
+    let found = Found::Hold { held_iops: result.figures.hold.held_iops() };
+    Some(Finding { stream: Some(name.clone()), ..Finding::new(found, message) })
+}

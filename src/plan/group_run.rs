@@ -1,0 +1,325 @@
+//! One group of steps as it runs: which of them is next, when it is over, and what its findings come to.
+
+use super::findings::{DriveEvidence, FindingSpec, LimitJudge, Point, StepResult, settling};
+use super::search::Trial;
+use super::{FinishedStep, Repetition, Sequel, Step, StepGroup};
+use crate::load;
+use crate::record::{Evidence, Finding, PlanPosition, Purpose, SegmentKind, SegmentStop, TrackedMetric};
+use crate::steady::{RoundSums, Steadiness, WINDOW};
+use crate::units::Nanos;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// A step to run now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NextStep {
+    pub step: Step,
+    pub purpose: Purpose,
+    /// `None` for a dialled load for which the plan waits.
+    pub place: Option<PlanPosition>,
+    /// Figures are wanted for each stretch of these lengths.
+    pub periods: Vec<Nanos>,
+    pub write_cache_off: bool,
+    /// The run is sure to end with it.
+    pub is_last: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GroupOutcome {
+    Complete,
+    /// Its rates were not held, so the higher ones are not tried.
+    RatesNotHeld,
+    CutShort,
+}
+
+pub struct GroupRun {
+    pub group: StepGroup,
+    /// Steps that are over, in all rounds.
+    pub done: usize,
+    pub end: Option<GroupOutcome>,
+    pub tracks: Vec<TrackedMetric>,
+    /// Every run of each step, under the step's place in the group.
+    results: BTreeMap<usize, Vec<StepResult>>,
+    /// One for each of the group's findings.
+    judges: Vec<LimitJudge>,
+    trials: Vec<Trial>,
+    /// What they rested on, and was not so.
+    search_lacks: Option<String>,
+    /// Times the rounds had written the region, after each of them.
+    fills: Vec<f64>,
+    /// The latest round, from 1, in which a step was cut short.
+    spoiled_round: Option<usize>,
+    /// The latest in which the run was cut off and resumed.
+    resumed_round: Option<usize>,
+    missed_in_a_row: u32,
+}
+
+impl GroupRun {
+    pub fn new(group: StepGroup) -> Self {
+        Self {
+            judges: group.specs.iter().map(FindingSpec::judge).collect(),
+            group,
+            done: 0,
+            end: None,
+            tracks: Vec::new(),
+            results: BTreeMap::new(),
+            trials: Vec::new(),
+            search_lacks: None,
+            fills: Vec::new(),
+            spoiled_round: None,
+            resumed_round: None,
+            missed_in_a_row: 0,
+        }
+    }
+
+    /// The one that is under way, from 1.
+    fn round(&self) -> usize {
+        self.done / self.group.steps.len().max(1) + 1
+    }
+
+    pub fn has_results(&self) -> bool {
+        !self.results.is_empty()
+    }
+
+    /// The run was cut off here, and no window of rounds may span that.
+    pub fn add_gap(&mut self) {
+        self.resumed_round = Some(self.round());
+    }
+
+    /// `block` is its place in the plan.
+    pub fn next(&self, block: usize, is_last_group: bool) -> Option<NextStep> {
+        let group = &self.group;
+        if group.steps.is_empty() || self.end.is_some() {
+            return None;
+        }
+        let step = match &group.flow {
+            Repetition::Search(search) => search.trial(&group.steps[0], search.next(&self.trials)?),
+            _ => group.steps[self.done % group.steps.len()].clone(),
+        };
+        let is_repeated = matches!(group.flow, Repetition::Times(_) | Repetition::UntilSteady { .. });
+        let place = PlanPosition {
+            block,
+            sweep: step.sweep.clone(),
+            round: is_repeated.then(|| self.round()),
+            run: step.run,
+            precondition: group.precondition,
+            write_cache_off: step.write_cache_off,
+        };
+        let mut periods: Vec<Nanos> = group.specs.iter().filter_map(FindingSpec::period).collect();
+        periods.sort_unstable();
+        periods.dedup();
+        Some(NextStep {
+            purpose: group.purpose(),
+            place: Some(place),
+            periods,
+            write_cache_off: group.write_cache_off || step.write_cache_off,
+            is_last: is_last_group
+                && matches!(group.flow, Repetition::Once)
+                && self.done + 1 == group.steps.len(),
+            step,
+        })
+    }
+
+    /// An open ladder ends with rungs that miss their rate, and no limit is about those.
+    pub fn is_beyond_drive(&self, result: &StepResult) -> bool {
+        self.group.open_ended && result.figures.missed_load().is_some() && !result.figures.is_cut_short()
+    }
+
+    /// Holds a step to the group's limits, and gives the evidence on it. Without a result, it was not measured.
+    pub fn judge(&mut self, step: &Step, result: Option<&StepResult>, lacking: Option<&str>) -> Evidence {
+        let mut evidence = Evidence::default();
+        if result.is_some_and(|result| self.is_beyond_drive(result)) {
+            return evidence;
+        }
+        for (_, judge) in self.group.specs.iter().zip(&mut self.judges).filter(|(spec, _)| spec.covers(step))
+        {
+            match result {
+                Some(result) => evidence.add(judge.add(result, lacking)),
+                None => judge.gap(format!("\"{}\" was not run", step.label())),
+            }
+        }
+        evidence
+    }
+
+    /// The group's findings are on its best trial alone, or on its last if none has passed.
+    fn add_trial(&mut self, value: u64, step: &Step, result: Option<StepResult>, lacking: Option<&str>) {
+        let new_judges = self.group.specs.iter().map(FindingSpec::judge).collect();
+        let earlier_judges = std::mem::replace(&mut self.judges, new_judges);
+        // The search goes on as usual, though its answer will not count.
+        self.search_lacks = lacking.map(Into::into);
+        let of_limits = self.judge(step, result.as_ref(), None);
+        let trial = Trial::new(value, result.as_ref(), of_limits);
+        if trial.passed() || !self.trials.iter().any(Trial::passed) {
+            self.results = result.into_iter().map(|result| (0, vec![result])).collect();
+        } else {
+            self.judges = earlier_judges;
+        }
+        self.trials.push(trial);
+    }
+
+    /// Ends the step that [`GroupRun::next`] gave, and says whether a round ended with it.
+    pub fn finish_step(
+        &mut self,
+        finished: &FinishedStep,
+        result: Option<StepResult>,
+        lacking: Option<&str>,
+        region_bytes: u64,
+    ) -> bool {
+        let stop = finished.stop;
+        let is_cut_short = stop.is_cut_short() || (result.is_none() && finished.step.action.is_measured());
+        if is_cut_short {
+            self.spoiled_round = Some(self.round());
+        }
+        // Only the drive's own shortfall is a reason not to try higher rates.
+        let tells_of_drive =
+            result.as_ref().is_some_and(|result| !is_cut_short && !result.figures.is_spoiled_by_host());
+        if result.as_ref().is_some_and(|result| result.why_not_held().is_none()) {
+            self.missed_in_a_row = 0;
+        } else if tells_of_drive {
+            self.missed_in_a_row += 1;
+        }
+        let is_outrun = self.group.stop_after_missed.is_some_and(|limit| {
+            self.missed_in_a_row >= limit || (stop == SegmentStop::Backlog && tells_of_drive)
+        });
+        if let Repetition::Search(search) = self.group.flow {
+            self.add_trial(search.next(&self.trials).unwrap_or_default(), &finished.step, result, lacking);
+        } else {
+            self.judge(&finished.step, result.as_ref(), lacking);
+            if let Some(mut result) = result {
+                result.periods.clear();
+                let earlier_runs = result.step.run.map_or(0, |run| run as usize - 1);
+                let place = (self.done % self.group.steps.len()).saturating_sub(earlier_runs);
+                self.results.entry(place).or_default().push(result);
+            }
+        }
+        self.done += 1;
+        let has_ended_round = self.done.is_multiple_of(self.group.steps.len()) && !stop.is_abrupt();
+        if has_ended_round && self.end_round(region_bytes) {
+            self.end = Some(GroupOutcome::Complete);
+        } else if finished.sequel == Sequel::NextGroup || stop.is_abrupt() {
+            self.end = Some(GroupOutcome::CutShort);
+        } else if is_outrun {
+            self.end = Some(GroupOutcome::RatesNotHeld);
+        }
+        has_ended_round
+    }
+
+    /// Says whether the group is over.
+    fn end_round(&mut self, region_bytes: u64) -> bool {
+        let rounds_done = self.done / self.group.steps.len();
+        match &self.group.flow {
+            Repetition::Once => true,
+            Repetition::Search(search) => search.next(&self.trials).is_none(),
+            Repetition::Times(times) => rounds_done >= *times as usize,
+            &Repetition::UntilSteady { max_rounds, .. } => {
+                let written =
+                    |result: &StepResult| result.figures.totals.sum(|tally| tally.operations.write.bytes);
+                self.fills.push(
+                    self.results.values().flatten().map(written).sum::<u64>() as f64 / region_bytes as f64,
+                );
+                self.tracks = self.tracks_so_far(rounds_done);
+                let has_had_window = self.resumed_round.is_none_or(|round| rounds_done >= round + WINDOW);
+                (rounds_done >= max_rounds && has_had_window) || self.steadiness() != Steadiness::Unsteady
+            }
+        }
+    }
+
+    fn tracks_so_far(&self, rounds_done: usize) -> Vec<TrackedMetric> {
+        let Repetition::UntilSteady { tracks: asked, .. } = &self.group.flow else { return Vec::new() };
+        let mut tracks = Vec::new();
+        for (selector, metric) in asked {
+            for results in self.results.values() {
+                let step = &results[0].step;
+                if step.action != SegmentKind::Load || !step.is_taken_by(selector) {
+                    continue;
+                }
+                let mut sums = RoundSums::default();
+                let mut rounds = vec![0.0; rounds_done];
+                for figures in results.iter().map(|result| &result.figures) {
+                    let round = figures.first.place.as_ref().and_then(|place| place.round).unwrap_or(1);
+                    rounds[round - 1] = metric.of(figures.quoted()).unwrap_or_default();
+                }
+                for (value, fills) in rounds.iter().zip(&self.fills) {
+                    sums.push(*value, *fills);
+                }
+                let drift_pct = sums.drift().map(|drift| drift.pct);
+                tracks.push(TrackedMetric {
+                    drift_pct,
+                    ..TrackedMetric::new(load::describe(&step.streams), *metric, rounds)
+                });
+            }
+        }
+        tracks
+    }
+
+    /// Of its rounds.
+    fn steadiness(&self) -> Steadiness {
+        let has_whole_window =
+            self.spoiled_round.max(self.resumed_round).is_none_or(|round| round + WINDOW <= self.fills.len());
+        if !has_whole_window || self.tracks.is_empty() || !self.tracks.iter().all(TrackedMetric::is_steady) {
+            return Steadiness::Unsteady;
+        }
+        let waived = self.group.steps.iter().map(|step| step.steady_rule().fills_waived).fold(0.0, f64::max);
+        if self.fills.last() < Some(&waived) { Steadiness::OnlyFlat } else { Steadiness::Steady }
+    }
+
+    /// What its rounds or its search came to.
+    pub fn flow_finding(&self) -> Option<Finding> {
+        match &self.group.flow {
+            Repetition::UntilSteady { .. } if !self.tracks.is_empty() => {
+                Some(settling::rounds(self.tracks.clone(), self.steadiness()))
+            }
+            Repetition::Search(search) if !self.trials.is_empty() => {
+                Some(search.finding(&self.trials, self.search_lacks.as_deref()))
+            }
+            _ => None,
+        }
+    }
+
+    /// The steps that were to run and did not. An open ladder has no last one: being outrun is how it ends.
+    fn unrun(&self) -> &[Step] {
+        let has_run_out = self.group.open_ended && self.end == Some(GroupOutcome::RatesNotHeld);
+        if has_run_out { &[] } else { self.group.steps.get(self.done..).unwrap_or_default() }
+    }
+
+    /// How it fell short of running the steps that `is_wanted` takes.
+    pub fn shortcoming(&self, is_wanted: impl Fn(&Step) -> bool) -> Option<String> {
+        if self.group.left_out {
+            return Some("the step that asks for it was left out".into());
+        }
+        if !matches!(self.group.flow, Repetition::Once) && self.end != Some(GroupOutcome::Complete) {
+            return Some("the step's repeats were cut short".into());
+        }
+        let unrun = self.unrun().iter().find(|step| is_wanted(step))?;
+        Some(format!("\"{}\" was not run", unrun.label()))
+    }
+
+    /// Leaves out the results of the steps that were to have the write cache off.
+    pub fn drop_cache_off_results(&mut self) {
+        self.results.retain(|_, results| !results[0].step.write_cache_off);
+    }
+
+    /// `missing` says what else a finding lacks.
+    pub fn findings(
+        mut self,
+        missing: impl Fn(&FindingSpec) -> Option<String>,
+        drive: &DriveEvidence,
+    ) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (spec, judge) in self.group.specs.iter().zip(std::mem::take(&mut self.judges)) {
+            let mut evidence = Evidence::default();
+            if let Some(why) = missing(spec)
+                .or(self.search_lacks.clone())
+                .or_else(|| self.shortcoming(|step| spec.covers(step)))
+            {
+                evidence.gap(why);
+            }
+            let mut points = Vec::new();
+            for results in self.results.values().filter(|results| spec.covers(&results[0].step)) {
+                points.extend(Point::of(results, self.group.quote(), spec.stream.as_deref()));
+            }
+            findings.extend(spec.answer(&points, judge, evidence, drive));
+        }
+        findings
+    }
+}

@@ -1,0 +1,56 @@
+//! Whether power was read all through a segment. The mean of a meter that died is not the segment's.
+
+use crate::units::Nanos;
+
+/// A reading may be this late, besides one being missed.
+const LATE: Nanos = Nanos::millis(500);
+
+pub struct MeterCoverage {
+    /// How often it should be read.
+    pub interval: Nanos,
+    /// It has failed, and not been read since.
+    pub has_failed: bool,
+    last: Nanos,
+    has_been_read: bool,
+    /// A meter may keep a slower time of its own.
+    shortest_wait: Option<Nanos>,
+    longest_wait: Nanos,
+}
+
+impl MeterCoverage {
+    pub fn new(start: Nanos) -> Self {
+        Self {
+            interval: Nanos::SECOND,
+            has_failed: false,
+            last: start,
+            has_been_read: false,
+            shortest_wait: None,
+            longest_wait: Nanos::ZERO,
+        }
+    }
+
+    pub fn read_at(&mut self, now: Nanos) {
+        let wait = now - self.last;
+        if self.has_been_read {
+            self.shortest_wait = Some(self.shortest_wait.map_or(wait, |shortest| shortest.min(wait)));
+        }
+        self.longest_wait = self.longest_wait.max(wait);
+        self.last = now;
+        self.has_been_read = true;
+        self.has_failed = false;
+    }
+
+    /// The longest time up to `end` in which a reading was due and none came.
+    pub fn unmetered(&self, end: Nanos) -> Nanos {
+        let usual = self.interval.max(self.shortest_wait.unwrap_or_default());
+        let silence = end - self.last;
+        let longest = self.longest_wait.max(silence);
+        if longest > usual.scaled(2.0) + LATE {
+            longest
+        } else if self.has_failed && silence > usual {
+            silence
+        } else {
+            Nanos::ZERO
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Whole runs on a simulated clock, over drives that hold their data and go wrong on cue.
+//!
+//! A seed gives a [`scenario`]: the [`work`], targets, faults, keys, signals, kills and screens. The [`harness`] gives
+//! that to the real command line, session, guard and store, and resumes it where it is cut off. Only the [`drive`], its
+//! [`admin`] side and the [`engine`]'s clock stand in. The [`oracle`] then holds the stored session to the drive's
+//! [`log`], and the other [`outputs`] are held to that. The [`invariants`] say that no harm was done, and the [`twins`]
+//! that it makes no difference how a run is asked for.
+//!
+//! `IODYNO_SEEDS=7..8` chooses the seeds.
+
+mod admin;
+mod dice;
+mod drive;
+mod engine;
+mod harness;
+mod invariants;
+mod log;
+mod oracle;
+mod outputs;
+mod scenario;
+mod twins;
+mod work;
+
+use crate::marks::{self, Mark};
+use scenario::Scenario;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use strum::IntoEnumIterator;
+
+const USUAL_SEEDS: Range<u64> = 0..600;
+/// So many seeds must reach every mark.
+const LONG_RUN: u64 = 10_000;
+const FAILURES_SHOWN: usize = 10;
+
+fn simulate(scenario: &Scenario) {
+    let Some(run) = harness::run(scenario, None) else { return };
+    let cases: Vec<_> = (0..scenario.targets.len()).map(|target| run.case(scenario, target)).collect();
+    for case in &cases {
+        case.check();
+    }
+    outputs::check(&run, &cases);
+    invariants::hold_at_the_end(scenario, &run);
+    twins::check(scenario, &run);
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(range) = std::env::var("IODYNO_SEEDS") else { return USUAL_SEEDS };
+    let (first, end) = range.split_once("..").expect("IODYNO_SEEDS is a range, as in 0..50000");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn every_seed_gets_the_figures_and_the_verdict_that_it_deserves() {
+    let seeds = seeds();
+    let next = AtomicU64::new(seeds.start);
+    let failed = Mutex::new(Vec::new());
+    let work = || {
+        loop {
+            let seed = next.fetch_add(1, Ordering::Relaxed);
+            if seed >= seeds.end || failed.lock().unwrap().len() >= FAILURES_SHOWN {
+                return marks::take_hits();
+            }
+            let scenario = Scenario::new(seed);
+            if std::panic::catch_unwind(|| simulate(&scenario)).is_err() {
+                eprintln!(
+                    "{scenario:?}\nTo repeat it: IODYNO_SEEDS={seed}..{} cargo test --bin iodyno simulation",
+                    seed + 1
+                );
+                failed.lock().unwrap().push(seed);
+            }
+        }
+    };
+    // More threads than cores, since much of a seed's time is spent waiting for its files.
+    let hits =
+        std::thread::scope(|scope| [(); 6].map(|()| scope.spawn(work)).map(|thread| thread.join().unwrap()));
+    assert_eq!(*failed.lock().unwrap(), [0; 0], "these seeds failed");
+    for mark in Mark::iter() {
+        let count: u64 = hits.iter().filter_map(|hits| hits.get(&mark)).sum();
+        eprintln!("{mark:?}: {count}");
+        assert!(count > 0 || seeds.end - seeds.start < LONG_RUN, "no seed reached {mark:?}");
+    }
+}

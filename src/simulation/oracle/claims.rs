@@ -1,0 +1,84 @@
+//! What the summary says that each load was for, against what was asked and what the load did.
+
+use super::{Case, Part, StepRun, TICK, list};
+use crate::simulation::log::Kind;
+use crate::simulation::scenario::ScriptEvent;
+use crate::simulation::work::{End, Repeat, TRACED_READS};
+use crate::units::Nanos;
+
+fn departs(case: &Case<'_>, code: &str) -> bool {
+    list(&case.summary["findings"]).iter().any(|finding| finding["code"] == code)
+}
+
+/// Nothing may be left out of the figures under another name, nor spoil them.
+fn check_purpose(case: &Case<'_>, part: &Part<'_>) {
+    let work = &case.scenario.work;
+    let ios = &part.load.ios;
+    let has_dials = case.scenario.has(ScriptEvent::is_dial);
+    assert!(!part.is("dialled") || has_dials, "nobody dialled it");
+    assert!(ios.is_empty() || !(part.is("pause") || part.is("idle")), "I/O in a rest");
+    assert!(!part.is("read_back") || ios.iter().all(|io| io.kind == Kind::Read), "a read-back wrote");
+    if part.is("warmup") && part.is("trial") && work.tables.iter().all(|table| table.repeat != Repeat::Search)
+    {
+        assert!(
+            part.issuing_time() <= Nanos::millis(300) && ios.iter().all(|io| io.kind != Kind::Trim),
+            "a trial of threads"
+        );
+        let purged_at = case.log.purges.iter().map(|(at, _)| *at).rfind(|at| *at <= part.load.start);
+        let is_fresh = purged_at.is_some_and(|at| {
+            !case.log.ios().any(|io| io.changes_target() && (at..part.load.start).contains(&io.issued))
+        });
+        // A load may be over before its first write.
+        let loads_since =
+            case.log.loads.iter().filter(|load| load.threads > 0 && Some(load.start) >= purged_at);
+        let is_first = loads_since.filter(|load| load.start < part.load.start).count() == 0;
+        assert!(
+            !is_fresh || !is_first || !ios.iter().any(|io| io.changes_target()),
+            "a trial wrote to a fresh target"
+        );
+    }
+    if work.cache_off && !part.is("dialled") && ios.iter().any(|io| io.is_cache_on) {
+        assert!(departs(case, "write_cache_on"), "the cache was on, and no departure says so");
+    }
+    if work.sets_power_state() {
+        let state = part.claim["power_state"].as_u64().unwrap_or(0);
+        assert!(ios.iter().all(|io| u64::from(io.power_state) == state), "it names another power state");
+    }
+}
+
+fn check_step(case: &Case<'_>, step: &StepRun<'_>) {
+    let Some(asked) = case.asked(step) else { return };
+    for part in step.parts.iter().filter(|part| !part.load.ios.is_empty()) {
+        let is_later_run = matches!(asked.repeat, Repeat::Times(_, words) if words.contains("runs"));
+        if let Some(warmup) = asked.warmup.filter(|_| !is_later_run) {
+            let before = &case.parts[part.load.segment.checked_sub(1).expect("it was measured cold")];
+            let is_warm = before.is("warmup") && before.load.cut_at == part.load.cut_at;
+            let has_run_out = asked.get("trace").is_some() || asked.get("ios").is_some();
+            assert!(is_warm && (before.issuing_time() >= warmup || has_run_out), "it was measured cold");
+        }
+    }
+    if let End::Time(asked_time) = asked.end {
+        assert!(step.issuing_time() <= asked_time + TICK, "it ran for longer than was asked");
+    }
+    if asked.get("trace").is_some() && step.parts.iter().all(|part| part.load.threads == 1) {
+        let reads = step.seen().filter(|io| io.kind == Kind::Read).count();
+        assert!(reads <= TRACED_READS, "{reads} reads were played, of {TRACED_READS}");
+    }
+}
+
+pub fn check(case: &Case<'_>, steps: &[StepRun<'_>]) {
+    for load in case.log.loads.iter().filter(|load| load.cut_at.is_none()) {
+        assert!(load.segment < case.parts.len(), "a load is in no segment");
+    }
+    for part in &case.parts {
+        check_purpose(case, part);
+    }
+    for step in steps {
+        check_step(case, step);
+    }
+    if let [first, .., last] = case.parts.as_slice() {
+        assert!(first.load.cut_at == last.load.cut_at || departs(case, "resumed"), "a gap is no departure");
+    }
+    let was_purged = list(&case.summary["findings"]).iter().any(|finding| finding["kind"] == "purge");
+    assert_eq!(departs(case, "no_true_purge"), was_purged && case.spec.refuses_format);
+}

@@ -1,0 +1,416 @@
+//! The verdict that a target deserves.
+
+use super::{Case, StepRun, TICK, figures, list, number};
+use crate::simulation::drive::InjectedFault;
+use crate::simulation::log::{Held, Kind, LoggedIo};
+use crate::simulation::scenario::{ScriptEvent, Thermometer};
+use crate::simulation::work::{
+    Action, Asked, AskedLimit, End, Figure, Form, ROUND, Repeat, SIDE_BLOCK, TRACED_READS,
+};
+use crate::units::Nanos;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// What something that happened means for the verdict.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Weight {
+    /// It may leave the target not judged.
+    Doubt,
+    /// Something that was asked was not measured.
+    Gap,
+    /// It is too close to call, or the run may not have seen it.
+    Suspicion,
+    /// Something was not met, though the evidence may be too weak to fail on.
+    Breach,
+    Proof,
+}
+
+struct Scales<'a> {
+    case: &'a Case<'a>,
+    weighed: Vec<(Weight, String)>,
+    /// Nothing but the drive stood between the run and its figures.
+    is_calm: bool,
+}
+
+fn is_side(io: &LoggedIo) -> bool {
+    io.sectors.len() * 512 == SIDE_BLOCK
+}
+
+fn is_flat(values: &[f64], share: f64) -> bool {
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    values.iter().all(|one| values.iter().all(|other| one - other <= mean * share))
+}
+
+impl Scales<'_> {
+    fn add(&mut self, is_so: bool, weight: Weight, what: &str) {
+        if is_so {
+            self.weighed.push((weight, what.into()));
+        }
+    }
+
+    fn has(&self, weights: &[Weight]) -> bool {
+        self.weighed.iter().any(|(weight, _)| weights.contains(weight))
+    }
+
+    fn weigh_drive(&mut self) {
+        let case = self.case;
+        let seen = || case.parts.iter().flat_map(|part| part.seen());
+        self.add(seen().any(LoggedIo::has_failed), Weight::Proof, "an I/O failed");
+        // What is found damaged after a gap may have been changed in it.
+        let damage = if case.was_cut_off() { Weight::Breach } else { Weight::Proof };
+        let is_own_fault = case.log.ios().any(|io| io.fault.is_some());
+        let has_damage = seen().any(|io| io.held == Held::Damaged);
+        self.add(has_damage, if is_own_fault { damage } else { Weight::Gap }, "a read was given damage");
+        self.add(is_own_fault, Weight::Suspicion, "a fault struck");
+        self.add(matches!(case.spec.thermometer, Thermometer::HotFrom(_)), Weight::Suspicion, "it grew hot");
+        let is_blank = |io: &LoggedIo| matches!(io.held, Held::Blank | Held::Unstamped);
+        self.add(case.log.ios().any(is_blank), Weight::Doubt, "a read found nothing");
+        let has_verified = case.log.loads.iter().any(|load| load.verifies);
+        self.add(has_verified && case.was_cut_off(), Weight::Doubt, "the recording may lack some writes");
+        for part in &case.parts {
+            let waited_until = part.load.cut_at.map_or(Nanos::NEVER, |_| part.end - TICK);
+            let has_hung =
+                |io: &LoggedIo| io.completed == Nanos::NEVER && io.issued + Nanos::SECOND < waited_until;
+            self.add(part.load.ios.iter().any(has_hung), Weight::Breach, "an I/O never completed");
+            let is_only_to_check = part.is("read_back")
+                || case
+                    .table_of(part)
+                    .is_some_and(|table| !case.scenario.work.tables[table].changes_target());
+            let is_unstamped = part.seen().any(|io| io.held == Held::Unstamped);
+            self.add(
+                is_only_to_check && is_unstamped,
+                Weight::Gap,
+                "a sector that was to be checked had no stamp",
+            );
+        }
+    }
+
+    /// All that a step wrote is read in the end, and nothing is written over unread before a whole pass is done.
+    fn weigh_read_back(&mut self, step: &StepRun<'_>, asked: &Asked) {
+        let own: BTreeSet<usize> = step.parts.iter().map(|part| part.load.segment).collect();
+        let mut unread = BTreeSet::new();
+        let mut written = BTreeSet::new();
+        let mut written_before_loss = None;
+        for part in &self.case.parts {
+            let is_own = own.contains(&part.load.segment);
+            for io in part.load.ios.iter().filter(|io| io.completed < Nanos::NEVER) {
+                for sector in io.sectors.clone() {
+                    let was_unread = (io.changes_target() || part.load.verifies) && unread.remove(&sector);
+                    if was_unread && io.changes_target() {
+                        self.add(
+                            !is_own && part.is("dialled") && !part.load.verifies,
+                            Weight::Gap,
+                            "a dial wrote over unread blocks",
+                        );
+                        written_before_loss.get_or_insert(written.len());
+                    }
+                    if is_own && io.kind == Kind::Write && (part.is_whole() || io.completed + TICK < part.end)
+                    {
+                        unread.insert(sector);
+                        written.insert(sector);
+                    }
+                }
+            }
+        }
+        self.add(!unread.is_empty(), Weight::Gap, "some writes were never read");
+        let is_one_order = step.parts.iter().all(|part| part.load.threads == 1 && part.load.cut_at.is_none());
+        if is_one_order && asked.get("trim").is_none() && !self.case.scenario.has(ScriptEvent::is_dial) {
+            let is_early = written_before_loss.is_some_and(|count| count < written.len());
+            self.add(
+                is_early,
+                Weight::Gap,
+                "it went back over unread blocks before it had finished its pass",
+            );
+        }
+    }
+
+    /// Whether it ran to its end.
+    fn is_whole(&self, step: &StepRun<'_>, asked: &Asked) -> bool {
+        let ios = || step.parts.iter().flat_map(|part| &part.load.ios).filter(|io| io.kind != Kind::Flush);
+        let visited: BTreeSet<usize> = ios().flat_map(|io| io.sectors.clone()).collect();
+        let is_everywhere =
+            asked.get("size").is_some() || visited.len() as u64 == self.case.scenario.size_kib * 2;
+        let is_mixed_in_size = asked.get("bs").is_some_and(|sizes| sizes.contains(':'));
+        match asked.end {
+            _ if asked.number("ios").is_some_and(|count| ios().count() >= count as usize) => true,
+            End::Time(time) => step.span() + Nanos::micros(1) >= time,
+            End::Ios(count) => ios().count() >= count || is_mixed_in_size,
+            // Mixed operations or sizes each go their own way.
+            End::Passes(_) if asked.number("read") == Some(50.0) || is_mixed_in_size => {
+                asked.get("size").is_some()
+                    || ios().map(|io| io.sectors.len() as u64).sum::<u64>() >= self.case.scenario.size_kib * 2
+            }
+            End::Passes(_) => is_everywhere || asked.get("zipf").is_some(),
+            End::Unstated if asked.action == Action::Fill => is_everywhere,
+            End::Unstated if asked.get("trace").is_some() => {
+                ios().filter(|io| io.kind == Kind::Read).count() >= TRACED_READS
+            }
+            End::Unstated => asked.get("ios").is_none(),
+            End::Steady => self.has_settled(step),
+        }
+    }
+
+    fn has_settled(&self, step: &StepRun<'_>) -> bool {
+        let is_flat_over = |round| {
+            let rounds = figures::last_rounds(step, round);
+            rounds.is_some_and(|rounds| {
+                is_flat(&rounds.iter().map(|ios| ios.len() as f64).collect::<Vec<_>>(), 0.6)
+            })
+        };
+        is_flat_over(ROUND) || self.case.scenario.has(|event| !event.is_harmless())
+    }
+
+    /// `slack` is the share by which the product's own cut of these I/Os may rightly differ.
+    fn weigh_figures(
+        &mut self,
+        limits: &[AskedLimit],
+        ios: &[&LoggedIo],
+        span: Nanos,
+        slack: f64,
+        weight: Weight,
+    ) {
+        for &AskedLimit(figure, bound) in limits {
+            let Some(value) = figures::of(figure, ios, span) else {
+                self.add(figure != Figure::Watts, Weight::Doubt, "it had no I/O");
+                continue;
+            };
+            let excess = if figure == Figure::Iops { 1.0 - value / bound } else { value / bound - 1.0 };
+            let what = format!("{figure:?} was {value} against {bound}");
+            self.add(excess > slack, weight, &what);
+            self.add(excess.abs() <= slack, Weight::Suspicion, &what);
+        }
+    }
+
+    /// How many of the I/Os that fell due it had not done by a tenth of a second after its end, as a share.
+    fn share_missed(step: &StepRun<'_>, rate: f64) -> f64 {
+        let mut done = 0;
+        for part in &step.parts {
+            let is_in_time =
+                |io: &&LoggedIo| io.kind != Kind::Flush && io.completed <= part.load.until + TICK;
+            done += part.load.ios.iter().filter(is_in_time).count() + part.load.threads as usize + 1;
+        }
+        1.0 - done as f64 / (rate * step.issuing_time().as_secs())
+    }
+
+    fn weigh_limits(&mut self, step: &StepRun<'_>, asked: &Asked, limits: &[AskedLimit], is_whole: bool) {
+        let ios: Vec<&LoggedIo> = step.seen().collect();
+        let is_plain =
+            self.is_calm && is_whole && !self.has(&[Weight::Doubt, Weight::Gap]) && asked.end != End::Steady;
+        let weight =
+            if is_plain && asked.repeat != Repeat::UntilSteady { Weight::Proof } else { Weight::Breach };
+        self.weigh_figures(limits, &ios, step.span(), 0.03, weight);
+        if let Some(rounds) = figures::last_rounds(step, ROUND) {
+            let weight = if asked.end == End::Steady { Weight::Breach } else { Weight::Suspicion };
+            self.weigh_figures(limits, &rounds.concat(), Nanos(5 * ROUND.0), 0.25, weight);
+        }
+        if let Some(every) = asked.every {
+            self.weigh_periods(step, &asked.limits, every);
+        }
+        if let Some(rate) =
+            asked.number("rate").filter(|_| matches!(asked.end, End::Time(_)) && asked.get("ios").is_none())
+        {
+            self.add(Self::share_missed(step, rate) > 0.015, weight, "it missed its rate");
+        }
+        let is_strained = self.case.spec.temper != crate::simulation::drive::Temper::Even
+            || asked.number("rate") > Some(400.0);
+        let is_paced = !step.parts[0].load.rates.is_empty() || asked.get("trace").is_some();
+        self.add(
+            is_strained && (is_paced || asked.end == End::Steady),
+            Weight::Suspicion,
+            "it may have fallen behind",
+        );
+        if let Some(side) = asked.side {
+            self.add(!ios.iter().any(|io| is_side(io)), Weight::Gap, "a stream never ran");
+            self.add(side.contains("hold"), Weight::Doubt, "its hold may not have settled");
+            self.add(
+                side.contains("hold") && is_strained,
+                Weight::Suspicion,
+                "its hold may not have been met",
+            );
+            self.add(side.contains("500us"), Weight::Breach, "its hold could not be met");
+        }
+        if limits.iter().any(|limit| limit.0 == Figure::Watts) {
+            let dies = self.case.scenario.meter_dies.unwrap_or(Nanos::NEVER);
+            let unmetered = step.parts.iter().map(|part| part.end - dies.max(part.load.start)).max().unwrap();
+            self.add(
+                unmetered > Nanos::millis(2600) || unmetered >= step.span(),
+                Weight::Gap,
+                "its meter was dead",
+            );
+            self.add(
+                unmetered > Nanos::ZERO || step.parts.len() > 1,
+                Weight::Doubt,
+                "its meter may not have been read",
+            );
+        }
+    }
+
+    fn weigh_periods(&mut self, step: &StepRun<'_>, limits: &[AskedLimit], every: Nanos) {
+        let mut periods = BTreeMap::<u64, Vec<&LoggedIo>>::new();
+        let mut elapsed = Nanos::ZERO;
+        for part in &step.parts {
+            for io in part.seen() {
+                periods.entry((elapsed + (io.completed - part.load.start)).0 / every.0).or_default().push(io);
+            }
+            elapsed += part.span();
+        }
+        let whole = step.issuing_time().0 / every.0;
+        self.add(step.span() < every, Weight::Gap, "it was shorter than a period");
+        self.add(
+            whole == 0 || limits.iter().any(|limit| limit.0 == Figure::Watts),
+            Weight::Doubt,
+            "a period may lack a figure",
+        );
+        for number in 0..whole {
+            self.weigh_figures(
+                limits,
+                &periods.remove(&number).unwrap_or_default(),
+                every,
+                0.1,
+                Weight::Breach,
+            );
+        }
+    }
+
+    /// The rate that it names was held for a whole trial.
+    fn weigh_search(&mut self, trials: &[&StepRun<'_>], asked: &Asked, place: usize) {
+        self.add(true, Weight::Suspicion, "perhaps no trial passed");
+        let earlier = self.case.scenario.work.tables[..place]
+            .iter()
+            .filter(|table| table.repeat == Repeat::Search)
+            .count();
+        let mut searches =
+            list(&self.case.summary["findings"]).iter().filter(|finding| finding["kind"] == "search");
+        let Some(found) = searches.nth(earlier).filter(|finding| finding["verdict"] == "pass") else {
+            return self.add(true, Weight::Gap, "its search found nothing");
+        };
+        let rate = number(&found["value"]);
+        let best =
+            trials.iter().find(|trial| trial.parts[0].load.rates == [rate]).expect("it was never tried");
+        self.add(
+            trials.iter().any(|trial| !self.is_whole(trial, asked)),
+            Weight::Gap,
+            "a trial was cut short",
+        );
+        self.add(Self::share_missed(best, rate) > 0.015, Weight::Breach, "the best trial missed its rate");
+        self.weigh_figures(
+            &asked.limits,
+            &best.seen().collect::<Vec<_>>(),
+            best.span(),
+            0.03,
+            Weight::Breach,
+        );
+    }
+
+    /// Says whether the drive is still as the later tables expect it to be.
+    fn weigh_table(&mut self, place: usize, steps: &[&StepRun<'_>], mut is_prepared: bool) -> bool {
+        let work = &self.case.scenario.work;
+        let asked = &work.tables[place];
+        let limits = [asked.limits.as_slice(), &work.required].concat();
+        let is_limited = !limits.is_empty() && asked.action == Action::Load;
+        let wanted = match asked.repeat {
+            Repeat::Once | Repeat::Search => 1,
+            Repeat::Times(times, _) => times,
+            Repeat::UntilSteady => 5,
+        };
+        let mut is_done = steps.len() >= wanted && steps.iter().all(|step| self.is_whole(step, asked));
+        if asked.repeat == Repeat::UntilSteady && is_done {
+            let iops = |step: &&StepRun<'_>| {
+                figures::of(Figure::Iops, &step.seen().collect::<Vec<_>>(), step.span()).unwrap()
+            };
+            is_done = is_flat(&steps[steps.len() - 5..].iter().map(iops).collect::<Vec<_>>(), 0.25)
+                || !self.is_calm;
+        }
+        let settles = asked.end == End::Steady || asked.repeat == Repeat::UntilSteady;
+        self.add(
+            settles,
+            if work.form == Form::Flags { Weight::Suspicion } else { Weight::Doubt },
+            "it may not have settled",
+        );
+        // A dialled load takes the place of one from flags, and goes on with its verifying.
+        let is_replaced =
+            work.form == Form::Flags && !is_limited && self.case.scenario.has(ScriptEvent::is_dial);
+        let is_owed = (is_limited || asked.asks_verdict()) && !is_replaced && work.has_end();
+        self.add(is_owed && !is_done, Weight::Gap, &format!("table {place} did not run to its end"));
+        self.add(
+            is_limited && !is_prepared,
+            Weight::Gap,
+            &format!("table {place} rests on what was not done"),
+        );
+        is_prepared &= is_done || !(settles || asked.action == Action::Fill);
+        if asked.repeat == Repeat::Search {
+            self.weigh_search(steps, asked, place);
+            return is_prepared;
+        }
+        for step in steps {
+            if is_limited {
+                self.weigh_limits(step, asked, &limits, is_done && is_prepared);
+            }
+            if asked.read_back {
+                self.weigh_read_back(step, asked);
+            }
+        }
+        is_prepared || matches!(asked.action, Action::Purge | Action::FreshFile)
+    }
+
+    fn weigh_health(&mut self) {
+        let case = self.case;
+        let mut planned = case.parts.iter().filter(|part| !part.is("dialled")).flat_map(|part| part.seen());
+        self.add(!case.spec.has_smart, Weight::Gap, "it has no SMART");
+        self.add(
+            planned.any(|io| io.fault == Some(InjectedFault::MediaError)),
+            Weight::Breach,
+            "a media error",
+        );
+    }
+
+    fn weigh_dialled(&mut self, step: &StepRun<'_>) {
+        let mut limits = self.case.scenario.work.required.clone();
+        self.add(true, Weight::Suspicion, "a dialled load may be more than the drive can carry");
+        limits.retain(|limit| limit.0 == Figure::MaxMs || step.span() >= Nanos::SECOND);
+        self.weigh_figures(&limits, &step.seen().collect::<Vec<_>>(), step.span(), 0.03, Weight::Breach);
+    }
+}
+
+pub fn check(case: &Case<'_>, steps: &[StepRun<'_>]) {
+    let scenario = case.scenario;
+    let work = &scenario.work;
+    let is_calm = !scenario.has(|event| !event.is_harmless()) && work.duration.is_none() && work.has_end();
+    let mut scales = Scales { case, weighed: Vec::new(), is_calm };
+    scales.add(!is_calm, Weight::Doubt, "it was disturbed");
+    scales.add(
+        scenario.changes_fail && (work.cache_off || work.sets_power_state()),
+        Weight::Doubt,
+        "a setting was refused",
+    );
+    scales.add(work.precondition.is_some(), Weight::Doubt, "its preconditioning may not have settled");
+    scales.weigh_drive();
+    let mut is_prepared = true;
+    for (place, asked) in work.tables.iter().enumerate() {
+        if asked.action == Action::Health {
+            scales.weigh_health();
+        } else {
+            let own: Vec<&StepRun<'_>> = steps.iter().filter(|step| step.table == Some(place)).collect();
+            is_prepared = scales.weigh_table(place, &own, is_prepared);
+        }
+    }
+    for step in steps.iter().filter(|step| step.is("dialled")) {
+        scales.weigh_dialled(step);
+    }
+
+    let verdict = case.summary["verdict"].as_str().unwrap_or("none");
+    let is_asked = !work.required.is_empty() || work.tables.iter().any(Asked::asks_verdict);
+    let is_deserved = match verdict {
+        "fail" => scales.has(&[Weight::Suspicion, Weight::Breach, Weight::Proof]),
+        _ if scales.has(&[Weight::Proof]) => false,
+        "pass" => !scales.has(&[Weight::Gap, Weight::Breach]),
+        "not_judged" => !scales.weighed.is_empty(),
+        // An operator who turns verifying off before any has run has taken the question back.
+        _ => !is_asked || (work.required.is_empty() && scenario.has(ScriptEvent::is_dial) && !work.has_end()),
+    };
+    scales.weighed.dedup();
+    assert!(
+        is_deserved,
+        "the verdict is {verdict}, in spite of {:?}\n{:#}",
+        scales.weighed, case.summary["findings"]
+    );
+}

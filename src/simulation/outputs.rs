@@ -1,0 +1,99 @@
+//! Every other form of a session against its JSON, which the oracle has checked.
+
+use super::harness::EndedRun;
+use super::oracle::{Case, list, number};
+use super::work::Form;
+use crate::report::{Report, csv, fio::FioOutputs, html, text};
+use serde_json::Value;
+use std::collections::HashMap;
+
+/// To three digits, as people are shown it.
+fn rounded(iops: f64) -> String {
+    let (value, unit) = if iops >= 999.5 { (iops / 1000.0, "k") } else { (iops, "") };
+    let decimals = [99.95, 9.995, 0.9995].iter().filter(|least| value < **least).count();
+    format!("{value:.decimals$}{unit}")
+}
+
+fn check_sheet(sheet: &[u8], cases: &[Case<'_>]) {
+    let rows: Vec<HashMap<String, String>> =
+        ::csv::Reader::from_reader(sheet).deserialize().flatten().collect();
+    for case in cases {
+        let own = rows.iter().filter(|row| row["target_name"] == case.summary["name"]);
+        let claims = list(&case.summary["segments"]);
+        let mut ios = vec![0.0; claims.len()];
+        for row in own {
+            let place = row["segment"].parse::<usize>().unwrap() - 1;
+            let claim = &claims[place];
+            assert_eq!(row["verdict"], case.summary["verdict"].as_str().unwrap_or_default());
+            assert!(
+                claim["purpose"] == row["purpose"] && claim["step"] == row["step"].parse::<u64>().unwrap(),
+                "{row:?}"
+            );
+            ios[place] += row["ios"].parse::<f64>().unwrap_or(0.0);
+        }
+        for (claim, ios) in claims.iter().zip(ios) {
+            assert_eq!(number(&claim["ios"]), ios, "the sheet's I/Os");
+        }
+    }
+}
+
+/// The verdict, and the IOPS of the last step that was asked for if that has one stream.
+fn check_words(what: &str, words: &str, case: &Case<'_>) {
+    let verdict = case.summary["verdict"].as_str().unwrap_or_default();
+    let tag = verdict.replace('_', " ").to_uppercase();
+    // The screen gives only findings, and a drive that is lost ends its run without one.
+    let is_owed = what != "screen"
+        || list(&case.summary["findings"]).iter().any(|finding| finding["verdict"] == verdict);
+    assert!(!is_owed || words.contains(&tag), "the {what} does not say {tag}:\n{words}");
+    if let [step] = list(&case.summary["steps"])
+        && case.scenario.work.tables[0].side.is_none()
+        && case.scenario.work.form == Form::Flags
+        && step["purpose"] == "measure"
+        && let Some(iops) = step["iops"].as_f64().filter(|iops| *iops >= 1.0)
+    {
+        assert!(words.contains(&rounded(iops)), "the {what} does not say {iops} IOPS:\n{words}");
+    }
+}
+
+fn check_fio(document: &Value, case: &Case<'_>) {
+    let steps = case.steps();
+    for job in list(&document["jobs"]) {
+        let place: usize = job["jobname"].as_str().unwrap()[1..].parse().unwrap();
+        let Some(step) = steps.iter().find(|step| step.table == Some(place)) else { continue };
+        let direction = if case.scenario.work.tables[place].reads() { "read" } else { "write" };
+        let ios: f64 = step.parts.iter().map(|part| number(&part.claim[direction]["ios"])).sum();
+        assert_eq!(number(&job[direction]["total_ios"]), ios, "fio's I/Os of job {place}");
+        assert!(
+            job["error"] != 0 || !step.seen().any(|io| io.has_failed()),
+            "fio's job {place} hides an error"
+        );
+    }
+}
+
+pub fn check(run: &EndedRun, cases: &[Case<'_>]) {
+    let sessions = std::slice::from_ref(&run.playback);
+    let timeline = &run.playback.timeline;
+    let report = Report::of(&[timeline]);
+    let mut sheet = Vec::new();
+    csv::write(sessions, &report, false, &mut sheet).unwrap();
+    check_sheet(&sheet, cases);
+
+    let mut page = text::TextPage::new(400);
+    text::write(&mut page, &report, text::Detail::EveryRow);
+    let summary = page.finish();
+    let page = html::page(sessions, &report).unwrap();
+    if let [case] = cases {
+        check_words("summary", &summary, case);
+        check_words("page", &page, case);
+        check_words("screen", &crate::tui::tests::last_picture(timeline), case);
+    }
+    if let Some(reporting) = &run.fio {
+        let document =
+            FioOutputs::new(reporting.clone(), &[]).unwrap().for_stdout(timeline).unwrap().unwrap();
+        check_fio(&serde_json::from_str(&document).unwrap(), &cases[0]);
+    }
+    let has_passed =
+        cases.iter().all(|case| case.summary["verdict"].is_null() || case.summary["verdict"] == "pass");
+    let exit_status = timeline.outcome.as_ref().unwrap().exit_status;
+    assert!(exit_status > 2 || (exit_status == 0) == has_passed, "exit {exit_status}");
+}
