@@ -7,6 +7,8 @@ mod answers;
 mod batches;
 mod beside_fio;
 mod docs;
+mod false_figures;
+mod false_passes;
 mod files;
 mod fio_commands;
 mod guest;

@@ -1,0 +1,259 @@
+//! Figures that are easily got wrong, and outputs that must agree.
+
+use crate::resume::cut_off;
+use crate::support::loop_device::Loop;
+use crate::support::*;
+use rustix::process::Signal;
+use serde_json::Value;
+
+fn steps(summary: &Value) -> &[Value] {
+    list(&summary["targets"][0]["steps"])
+}
+
+/// The values of one column of a session's CSV.
+fn column(lab: &Lab, session: &str, name: &str) -> Vec<String> {
+    let sheet = lab.shell(&format!("iodyno report {session} --csv"));
+    let place = sheet.split(['\n', ',']).position(|title| title == name).unwrap();
+    sheet.lines().skip(1).map(|row| row.split(',').nth(place).unwrap().into()).collect()
+}
+
+/// The peak memory in KiB and the processor's seconds.
+fn cost(lab: &Lab, arguments: &str) -> (f64, f64) {
+    let child = lab.command(&format!("exec iodyno {arguments} > /dev/null 2>&1")).spawn().unwrap().id();
+    let mut status = 0;
+    // SAFETY: all zeros are a valid `rusage`, and the kernel writes no more than one.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::wait4(child as i32, &mut status, 0, &mut usage);
+        usage
+    };
+    assert_eq!(status, 0, "{arguments}");
+    (usage.ru_maxrss as f64, usage.ru_utime.tv_sec as f64 + usage.ru_utime.tv_usec as f64 / 1e6)
+}
+
+#[test]
+fn a_resumed_step_warms_up_again_and_keeps_its_missed_rate() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "[[step]]\nwarmup = '300ms'\nduration = 5\nrate = 1000\nqd = 1\nthink = '10ms'");
+    let child = lab.start("run f --size 1M --plan plan.toml");
+    wait_until("it has run for a while", || lab.query("live.iodyno", "SELECT count(*) FROM seconds") > 2);
+    signal(child.id(), Signal::KILL);
+    finish(child);
+    let summary = lab.iodyno("resume live.iodyno --json").exits(0).json();
+    assert_eq!(
+        lab.query("live.iodyno", "SELECT count(*) FROM journal WHERE data ->> 'action' = 'warmup'"),
+        2
+    );
+    assert!(
+        segments(&summary).iter().all(|segment| warnings(segment).contains(&"behind_rate")),
+        "{summary:#}"
+    );
+    assert!(steps(&summary).len() == 1 && steps(&summary)[0]["carried_load"] == false);
+}
+
+#[test]
+fn a_kill_leaves_smart_after_unknown_and_a_resumed_run_keeps_its_amplification() {
+    let lab = Lab::new();
+    let child = lab.start("run sim:ssd --read 0 --qd 32 --duration 5m");
+    wait_until("it is past the cliff", || lab.query("live.iodyno", "SELECT count(*) FROM seconds") > 60);
+    signal(child.id(), Signal::KILL);
+    finish(child);
+    assert!(lab.recorded("live.iodyno").unwrap()["targets"][0]["drives"][0]["after"].is_null());
+    let summary = lab.iodyno("resume live.iodyno --json").exits(0).json();
+    let written: f64 = segments(&summary).iter().map(|each| number(&each["ios"]) * 4096.0).sum();
+    let covered =
+        lab.query("live.iodyno", "SELECT max(data ->> '$.health.amplification.over_bytes') FROM journal");
+    assert_near(covered as f64, written, 0.05);
+}
+
+#[test]
+fn a_settled_step_has_one_figure_for_iops_everywhere() {
+    let lab = Lab::new();
+    let plan =
+        "[[step]]\nread = 0\nqd = 32\nuntil_steady = true\nround = '10s'\nfinding = { kind = 'table' }";
+    let summary = lab.run_plan("sim:ssd --size 4G --seed 1 --record s", plan).exits(0).json();
+    let iops = number(&steps(&summary)[0]["iops"]);
+    assert!(iops < number(&segments(&summary)[0]["iops"]) * 0.9);
+    assert_eq!(finding(&summary, "table")["points"][0]["iops"], iops);
+    assert_near(column(&lab, "s", "steady_iops")[0].parse().unwrap(), iops, 1e-6);
+    let shown = format!("{:.1}k", iops / 1000.0);
+    assert!(finding(&summary, "steady")["message"].to_string().contains(&shown));
+    assert!(lab.shell("iodyno report s --html p.html; cat p.html").contains(&format!("{shown} IOPS")));
+}
+
+#[test]
+fn a_missed_rate_is_one_share_in_the_grid_the_warning_and_the_verdict() {
+    let lab = Lab::new();
+    let plan =
+        "[[step]]\nread = 0\nqd = [1, 2]\nrate = ['1k', '1M']\nduration = 1\nfinding = { kind = 'grid' }";
+    let summary = lab.run_plan("sim:ssd --require 'max<=1s'", plan).exits(1).json();
+    let carried: Vec<&Value> = steps(&summary).iter().map(|step| &step["carried_load"]).collect();
+    assert_eq!(carried, [true, false, true, false]);
+    assert_eq!(finding(&summary, "grid")["grid"]["missed"].to_string(), "[[0,1],[1,1]]");
+    let reason = finding(&summary, "limits")["reason"].to_string();
+    let share = reason.split(' ').find(|word| word.ends_with('%')).unwrap();
+    assert!(segments(&summary)[1]["warnings"].to_string().contains(share), "{share}");
+}
+
+#[test]
+fn the_headline_is_the_step_that_was_asked_for() {
+    let lab = Lab::new();
+    let flags = "sim:ssd --read 0 --rate 500 --threads auto --duration 1 --verify --record s";
+    let summary = lab.run(flags);
+    assert_eq!(
+        steps(&summary).iter().map(|step| &step["purpose"]).collect::<Vec<_>>(),
+        ["measure", "read_back"]
+    );
+    let text = lab.shell("iodyno report s");
+    assert!(text.lines().nth(4).unwrap().contains(": 500 IOPS") && !text.contains("trial"), "{text}");
+
+    let mut batch = Terminal::open(&lab, "run sim:ssd sim:ssd --read 0 --rate 500 --record s.iodyno");
+    batch.expect("00:00:02").press(":rate 9000\r").expect("00:00:05").press("q").exits(0);
+    assert!(lab.shell("iodyno report s.iodyno").contains("figures are of rand write 4k at 500 IOPS"));
+}
+
+#[test]
+fn a_replay_is_not_credited_with_more_speed_than_the_drive_has() {
+    let lab = Lab::new();
+    let ios: String =
+        (0..20_000).map(|number| format!("{} f write {} 4096\n", number * 2000, number * 4096)).collect();
+    lab.write("t.log", format!("fio version 3 iolog\n{ios}"));
+    let fastest =
+        number(&segments(&lab.run("sim:ssd --read 0 --pattern sequential --qd 1 --duration 10"))[0]["iops"])
+            / 500.0;
+    let plan =
+        "[[step]]\ntrace = 't.log'\nqd = 1\nsearch = { dial = 'scale', from = 10, to = 1000, within = '1%' }";
+    assert_near(
+        number(&finding(&lab.run_plan("sim:ssd", plan).exits(0).json(), "search")["value"]),
+        fastest,
+        0.02,
+    );
+}
+
+#[test]
+#[ignore = "needs root and fio"]
+fn a_watch_counts_synced_writes_once_and_gives_each_process_its_share() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    let watch = |user: &str, job: &str| {
+        let script = format!(
+            "{user} iodyno watch {0} --duration 6 --no-record --json > seen 2> said & until grep -q . said; do sleep 0.1; done
+             fio --name=j --filename={0} --rw=write --direct=1 --number_ios=500 {job} > /dev/null; wait; cat seen",
+            device.path
+        );
+        lab.try_shell(&script).json()
+    };
+    // Without its capabilities, it has only the kernel's counters.
+    let summary = watch("setpriv --bounding-set=-all --inh-caps=-all", "--fdatasync=1");
+    assert!(summary["targets"][0]["watch"]["source"] != "requests");
+    assert_near(number(&segments(&summary)[0]["write"]["ios"]), 500.0, 0.05);
+    let summary = watch("", "--numjobs=2");
+    let issuers =
+        list(&summary["targets"][0]["watch"]["issuers"]).iter().filter(|issuer| issuer["name"] == "fio");
+    assert_eq!(issuers.filter(|issuer| issuer["ios"].as_u64() > Some(250)).count(), 2, "{summary:#}");
+}
+
+#[test]
+fn a_group_of_jobs_that_run_in_turn_has_the_iops_of_one() {
+    let jobs = "--name=a --filename=a --name=b --filename=b";
+    let flags = "--size=1m --direct=1 --rate_iops=200 --time_based --runtime=1 --group_reporting --in-turn";
+    let group = &Lab::new().iodyno(&format!("fio {flags} {jobs} --output-format=json")).exits(0).json()["jobs"]
+        [0]["read"];
+    assert!(number(&group["iops"]) <= 201.0 && number(&group["runtime"]) >= 2000.0, "{group:#}");
+}
+
+#[test]
+fn the_sheet_starts_a_stream_after_its_delay_and_tells_like_targets_apart() {
+    let lab = Lab::new();
+    lab.run("sim:ssd sim:ssd --rate 100 --add 'late rate 100 delay 2s' --duration 3 --record s");
+    assert_eq!(column(&lab, "s", "start_s"), ["0", "2", "0", "2"]);
+    assert_eq!(column(&lab, "s", "target_name"), ["sim:ssd #1", "sim:ssd #1", "sim:ssd #2", "sim:ssd #2"]);
+}
+
+#[test]
+fn a_hold_and_a_limit_take_the_same_metrics() {
+    let lab = Lab::new();
+    for metric in ["p95", "P99.5", "write.mean", "flush.p99"] {
+        let plan = format!(
+            "[[step]]\nread = 0\nfdatasync = 1\nduration = 60\nhold = '{metric}=50ms'\nrequire = '{metric}<=1s'"
+        );
+        lab.run_plan(&format!("sim:ssd --require '{metric}<=1s' --dry-run"), &plan).exits(0);
+    }
+}
+
+#[test]
+fn a_tiny_rate_is_exported_as_it_was() {
+    let lab = Lab::new();
+    lab.run("sim:ssd --rate 0.25 --duration 100 --record s");
+    lab.shell("iodyno export s --as fio > again.fio");
+    assert_eq!(segments(&lab.run("sim:ssd --plan again.fio"))[0]["ios"], 25);
+}
+
+#[test]
+fn a_job_that_is_skipped_in_its_ramp_has_no_figures() {
+    let lab = Lab::new();
+    let command =
+        "fio --name=j --filename=sim:ssd --ramp_time=60 --time_based --runtime=60 --record s.iodyno";
+    Terminal::open(&lab, command).expect("warm-up").press("s").status();
+    let text = lab.shell("iodyno report s.iodyno");
+    assert!(steps(&lab.closed()).is_empty() && !text.contains("0 IOPS") && !text.contains("0.00"), "{text}");
+}
+
+#[test]
+fn a_damaged_table_or_checkpoint_gets_a_message() {
+    let lab = Lab::new();
+    let damage = |session: &str, sql: &str| {
+        rusqlite::Connection::open(lab.path(session)).unwrap().execute(sql, []).unwrap()
+    };
+    for (name, change) in [("a", "'$.table.columns', json('[]')"), ("b", "'$.table.rows[0]', json('[]')")] {
+        lab.run(&format!("sim:ssd --read 0 --duration 1 --require 'iops>=1,max<=1s' --record {name}"));
+        damage(name, &format!("UPDATE journal SET data = json_set(data, {change}) WHERE kind = 'finding'"));
+        lab.refused(&format!("report {name} --html p.html"), "damaged");
+    }
+    cut_off(&lab, "run f --size 1M --rate 100 --duration 1h", Signal::KILL);
+    damage(
+        "live.iodyno",
+        "UPDATE checkpoints SET state = json_set(state, '$.sequencer.phase', 'Running', '$.cuts', json('[]')) WHERE part = 'progress'",
+    );
+    lab.refused("resume live.iodyno --json", "damaged");
+}
+
+#[test]
+fn memory_does_not_grow_with_the_hours() {
+    let lab = Lab::new();
+    let [short, long] = ["1h", "6h"]
+        .map(|time| cost(&lab, &format!("run sim:ssd --rate 10 --duration {time} --no-record")).0);
+    assert!(long - short < 4096.0, "{short} KiB after an hour, and {long} after six");
+}
+
+/// In the processor's time, which a busy machine hardly changes. A square would take 64 times as long.
+#[test]
+fn a_reports_time_is_in_proportion_to_its_steps() {
+    let lab = Lab::new();
+    let [few, many] = [500, 4000].map(|count| {
+        let plan = format!("[[step]]\nread = 0\nqd = 1\nios = 3\nrate = {{ from = 1001, to = {}, step = 1 }}\nrequire = 'max<=1s'", 1000 + count);
+        lab.run_plan(&format!("sim:ssd --record {count}"), &plan);
+        ["", "--html p.html", "--csv", "--json"].map(|form| cost(&lab, &format!("report {count} {form}")).1)
+    });
+    assert!(few.iter().zip(many).all(|(few, many)| many < (few + 0.02) * 20.0), "{few:?} s, and {many:?} s");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_run_whose_target_vanished_goes_on_when_it_is_back() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "--partscan");
+    let path = &device.path;
+    let add = format!(
+        "addpart {path} 1 2048 8192; test -b {path}p1 || mknod {path}p1 b $(tr : ' ' < /sys/class/block/{}p1/dev)",
+        device.name()
+    );
+    lab.shell(&add);
+    let child = lab.start(&format!("watch {path}p1 --duration 5"));
+    lab.shell(&format!("delpart {path} 1"));
+    assert_eq!(finish(child).status, 1);
+    lab.shell(&add);
+    // It has been removed all the same.
+    let summary = lab.iodyno("resume live.iodyno --json").exits(1).json();
+    assert_near(number(&steps(&summary)[0]["duration_s"]), 5.0, 0.1);
+}

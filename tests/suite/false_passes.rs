@@ -1,0 +1,239 @@
+//! Runs that lack the evidence for a pass, and a few that have it and must not fail.
+
+use crate::resume::cut_off;
+use crate::support::loop_device::Loop;
+use crate::support::*;
+use rustix::process::Signal;
+use serde_json::Value;
+
+const SMALL: &str = "sim:ssd --size 64M --seed 1";
+const SPOIL: &str = "printf spoiled | dd of=f bs=1 seek=4200 conv=notrunc,fsync status=none";
+
+fn judged(lab: &Lab, target: &str, plan: &str) -> Value {
+    verdict(&lab.run_plan(target, plan).json()).clone()
+}
+
+fn wait_for_a_second(lab: &Lab) {
+    wait_until("a second is recorded", || {
+        lab.recorded("s.iodyno").is_some() && lab.query("s.iodyno", "SELECT count(*) FROM seconds") > 0
+    });
+}
+
+#[test]
+fn what_a_load_from_flags_wrote_before_a_pause_a_dial_or_a_gap_is_read() {
+    let flags = "run f --size 64M --allow-writes --pattern sequential --read 0 --bs 64k --rate 50 --verify --duration 6";
+    for keys in [" ", " :qd 3\r"] {
+        let lab = Lab::new();
+        let mut terminal = Terminal::open(&lab, &format!("{flags} --record s.iodyno"));
+        wait_for_a_second(&lab);
+        terminal.press(keys).expect("PAUSED");
+        lab.shell(SPOIL);
+        terminal.press(" ").exits(1);
+        assert_eq!(finding(&lab.closed(), "integrity")["bad_blocks"], 1);
+    }
+    let lab = Lab::new();
+    cut_off(&lab, flags, Signal::KILL);
+    lab.shell(SPOIL);
+    lab.iodyno("resume live.iodyno --allow-writes --json").exits(1);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_buffered_verifying_read_is_answered_by_the_drive() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    let path = &device.path;
+    lab.run_plan(&format!("{path} --size 4M --allow-writes"), "[[step]]\naction = 'fill'\nverify = true")
+        .exits(0);
+    // The page cache is kept for as long as the device is open, and the damage goes in beneath it.
+    let _held = std::fs::File::open(path).unwrap();
+    lab.shell(&format!("head -c 4M {path} > /dev/null; ln -s $(losetup -nO BACK-FILE {path}) f; {SPOIL}"));
+    let check = "[[step]]\npattern = 'sequential'\npasses = 1\nverify = true\nbuffered = true";
+    assert_eq!(judged(&lab, &format!("{path} --size 4M"), check), "fail");
+}
+
+#[test]
+fn verify_only_makes_and_grows_nothing() {
+    let lab = Lab::new();
+    let job = "fio --name=j --rw=write --bs=64k --direct=1 --verify=crc32c --no-record";
+    lab.iodyno(&format!("{job} --filename=f --size=1m")).exits(0);
+    lab.iodyno(&format!("{job} --filename=f --size=1m --verify_only")).exits(0);
+    for elsewhere in ["--filename=f --size=2m", "--filename=lost --size=1m", "--directory=. --size=1m"] {
+        lab.refused(&format!("{job} {elsewhere} --verify_only"), "is not there");
+    }
+    assert!(lab.read("f").len() == 1 << 20 && !lab.path("lost").exists());
+}
+
+/// The simulated drive writes 45k IOPS for its first half minute, and half of that afterwards.
+#[test]
+fn each_repeat_is_judged_alone_however_its_limit_is_written() {
+    let lab = Lab::new();
+    let step = "[[step]]\nread = 0\nqd = 32\nduration = 14\nrepeat = 3\n";
+    let finding = "finding = { kind = 'limits', at_least = { iops = '33k' } }";
+    assert_eq!(judged(&lab, "sim:ssd", &format!("{step}require = 'iops>=33k'")), "fail");
+    assert_eq!(judged(&lab, "sim:ssd", &format!("{step}{finding}")), "fail");
+    assert_eq!(judged(&lab, "sim:ssd --require 'iops>=33k'", step), "fail");
+}
+
+#[test]
+fn a_step_that_ends_before_a_stream_or_a_period_is_not_judged() {
+    let lab = Lab::new();
+    let step = "[[step]]\nread = 0\nios = 100\nfinding = { kind = 'limits', at_most = { max = '1s' }";
+    assert_eq!(judged(&lab, SMALL, &format!("{step} }}")), "pass");
+    assert_eq!(
+        judged(&lab, SMALL, &format!("{step} }}\nadd = 'late read 0 delay 60s'\nends_with_first = true")),
+        "not_judged"
+    );
+    assert_eq!(judged(&lab, SMALL, &format!("{step}, every = '5s' }}\nduration = 10")), "not_judged");
+}
+
+#[test]
+fn a_steady_stretch_is_held_to_the_limit_after_a_late_pause() {
+    let lab = Lab::new();
+    // Its time in the faster power state would carry it.
+    let plan =
+        "[[step]]\nread = 0\nqd = 32\nduration = 6\nround = '200ms'\nmin_fills = 0\nrequire = 'iops>=30k'";
+    lab.write("plan.toml", plan);
+    let mut terminal = Terminal::open(&lab, "run sim:ssd --plan plan.toml --record s.iodyno");
+    terminal
+        .expect("00:00:03")
+        .press(":ps 2\r")
+        .expect("00:00:05")
+        .press(" ")
+        .expect("PAUSED")
+        .press(" ")
+        .exits(1);
+    let summary = lab.closed();
+    assert!(
+        verdict(&summary) == "fail"
+            && finding(&summary, "limits")["message"].to_string().contains("once steady"),
+        "{summary:#}"
+    );
+}
+
+#[test]
+fn what_did_not_settle_is_not_called_steady_and_carries_no_limit() {
+    let lab = Lab::new();
+    let settle = "[[step]]\nread = 0\nqd = 32\nuntil_steady = true\n";
+    let shortened =
+        lab.run_plan("sim:ssd --shorten 100", &format!("{settle}require = 'iops>=20k'")).exits(1).json();
+    assert!(verdict(&shortened) == "not_judged" && finding(&shortened, "steady")["reached"] == false);
+    let later = "[[step]]\nread = 0\nduration = 1\nrequire = 'iops>=1'";
+    assert_eq!(judged(&lab, "sim:ssd", &format!("{settle}duration = 3\n{later}")), "not_judged");
+}
+
+#[test]
+fn shorter_rounds_depart_from_a_method() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "[[step]]\nrate = 100\nuntil_steady = true");
+    Terminal::open(&lab, "run sim:ssd --plan plan.toml --record s.iodyno")
+        .expect("IOPS")
+        .press(":round 200ms\r")
+        .exits(0);
+    assert_eq!(departures(&lab.closed()), ["operator"]);
+}
+
+#[test]
+fn a_meter_that_dies_meets_no_limit_on_watts() {
+    let lab = Lab::new();
+    let run = "run f --size 1M --read 0 --rate 100 --duration 5 --require 'watts<=10' --json --power-cmd";
+    assert_eq!(
+        verdict(&lab.iodyno(&format!("{run} 'echo 5; sleep 0.5; echo 5'")).exits(1).json()),
+        "not_judged"
+    );
+}
+
+#[test]
+fn a_hold_that_cannot_be_met_fails_loose_limits() {
+    let summary =
+        Lab::new().iodyno("run sim:ssd --read 0 --hold p99=1us --duration 5m --require 'max<=1s' --json");
+    assert_eq!(verdict(&summary.exits(1).json()), "fail");
+}
+
+#[test]
+fn a_trial_that_was_skipped_did_not_keep_up() {
+    let lab = Lab::new();
+    let ios: String = (0..600).map(|number| format!("{} f write 0 4096\n", number * 100_000)).collect();
+    lab.write("t.log", format!("fio version 3 iolog\n{ios}"));
+    lab.write("plan.toml", "[[step]]\ntrace = 't.log'\nsearch = { dial = 'scale', from = 1, to = 1 }");
+    let mut terminal = Terminal::open(&lab, "run sim:ssd --plan plan.toml --record s.iodyno");
+    wait_for_a_second(&lab);
+    terminal.press("s").exits(1);
+    let summary = lab.closed();
+    assert!(finding(&summary, "search")["value"].is_null());
+    assert_eq!(finding(&summary, "replay")["replays"][0].get("kept_up"), Some(&Value::Null));
+}
+
+#[test]
+fn trials_of_threads_leave_a_fresh_target_and_its_trims_to_the_step() {
+    let lab = Lab::new();
+    let begun = |plan: &str| {
+        lab.run_plan(&format!("{SMALL} --record {}.iodyno", plan.len()), plan).exits(0);
+        lab.query(
+            &format!("{}.iodyno", plan.len()),
+            "SELECT count(*) FROM journal WHERE data ->> 'purpose' = 'trial'",
+        )
+    };
+    let step = "[[step]]\nthreads = 'auto'\nqd = 8\nios = 100\n";
+    assert_eq!(begun(&format!("{step}read = 0")), 1);
+    assert_eq!(begun(&format!("{step}trim = 100")), 0);
+    assert_eq!(begun(&format!("[[step]]\naction = 'purge'\n{step}read = 0")), 0);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_scratch_file_is_made_anew_only_on_the_drive_on_which_it_began() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    lab.shell(&format!("mkfs.ext4 -q {0}; mkdir mnt; mount {0} mnt", device.path));
+    cut_off(&lab, "run mnt --size 2M --rate 100 --duration 4", Signal::KILL);
+    wait_until("the kernel lets go of it", || lab.try_shell("umount mnt").status == 0);
+    lab.refused("resume live.iodyno --json", "mount its file system");
+    lab.shell(&format!("mount {} mnt", device.path));
+    lab.iodyno("resume live.iodyno --json").exits(0);
+    wait_until("the kernel lets go of it", || lab.try_shell("umount mnt").status == 0);
+}
+
+#[test]
+fn a_batch_passes_only_if_its_drives_ran_the_same_test() {
+    let lab = Lab::new();
+    for (name, depth) in [("a", 32), ("b", 32), ("c", 1)] {
+        lab.run(&format!("sim:ssd --read 0 --qd {depth} --duration 1 --require 'iops>=1k' --record {name}"));
+    }
+    let lead = |sessions: &str| lab.shell(&format!("iodyno report {sessions} | head -n 4"));
+    assert!(
+        lead("a b").contains("PASS") && lead("a c").contains("NOT JUDGED") && !lead("a c").contains("PASS")
+    );
+}
+
+#[test]
+fn a_pass_on_something_else_does_not_answer_a_data_sheets_question() {
+    let lab = Lab::new();
+    let banner = |flags: &str| {
+        lab.iodyno(&format!(
+            "run {SMALL} --preset datasheet --shorten 300 --require 'max<=9s' --json {flags}"
+        ));
+        lab.shell("iodyno report --html p.html; sed -n '/<body/,$p' p.html | sed 's/<[^>]*>/ /g' | xargs -0 | tr -s ' \\n' ' ' | cut -c -150")
+    };
+    let asks = "Does this drive meet its data sheet?";
+    assert!(banner("--set seq_read=1MB/s").contains(&format!("PASS {asks}")));
+    assert!(banner("--set seq_read=1MB/s --skip-precondition").contains(&format!("NOT JUDGED {asks}")));
+    assert!(!banner("").contains(asks));
+}
+
+#[test]
+fn threads_that_end_unevenly_and_a_job_beside_a_skipped_one_do_not_fail() {
+    let lab = Lab::new();
+    let uneven = "[[step]]\nread = 0\nthreads = 3\nqd = 3\nrate = 10\narrivals = 'poisson'\nios = 30\nrequire = 'max<=1s'";
+    assert_eq!(judged(&lab, SMALL, uneven), "pass");
+
+    let jobs = "--name=short --number_ios=10 --name=long --time_based --runtime=60";
+    let command = format!(
+        "fio --filename=sim:ssd --rate_iops=100 --max_latency=1s {jobs} --output-format=json --output=out --record s.iodyno"
+    );
+    let mut terminal = Terminal::open(&lab, &command);
+    wait_for_a_second(&lab);
+    terminal.press("s").status();
+    let document: Value = serde_json::from_slice(&lab.read("out")).unwrap();
+    assert!(document["jobs"][0]["error"] == 0 && document["jobs"][1]["error"] != 0, "{document:#}");
+}
