@@ -11,18 +11,20 @@ const WEAR_CAUTION_PCT: u8 = 90;
 /// A count of errors this large is more likely a fault in the counting.
 const ABSURD_COUNT: u64 = 1 << 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Standing {
     Sound,
     /// Worth knowing, and no fault of the drive's now.
     Caution,
     Fault,
     /// The drive has it, and it could not be read.
+    #[default]
     Unread,
     /// The drive keeps no such record.
     Absent,
 }
 
+#[derive(Default)]
 pub struct HealthLine {
     /// Its `kind` in JSON.
     pub kind: &'static str,
@@ -36,14 +38,7 @@ pub struct HealthLine {
 impl HealthLine {
     /// It is unread until it is told how it stands.
     fn new(kind: &'static str, title: &'static str, figure: impl Into<String>) -> Self {
-        Self {
-            kind,
-            title,
-            figure: figure.into(),
-            standing: Standing::Unread,
-            meaning: String::new(),
-            data: Map::new(),
-        }
+        Self { kind, title, figure: figure.into(), ..Self::default() }
     }
 
     fn stands(self, standing: Standing, meaning: impl AsRef<str>) -> Self {

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
+use strum::IntoEnumIterator;
 
 /// With no stream named, it is on the stream that is turned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,7 +17,7 @@ impl Hold {
     /// On the first percentile that is no lower than `percent`, or else the highest that a second's I/Os can give.
     pub fn at_least(percent: f64, latency: Nanos) -> Self {
         let reaches = |metric: &Metric| metric.percentile() >= Some(percent.min(99.99));
-        let metric = Metric::all().find(reaches).unwrap_or(Metric::P99_99);
+        let metric = Metric::iter().find(reaches).unwrap_or(Metric::P99_99);
         Self(Limit::on(metric, Side::AtMost, latency.0 as f64 / 1e3))
     }
 
@@ -107,7 +108,7 @@ impl From<StoredHold> for Hold {
         let metric = match stored.statistic {
             StoredStatistic::Mean => None,
             StoredStatistic::Percentile(percent) => {
-                Metric::all().find(|metric| metric.percentile() == Some(percent))
+                Metric::iter().find(|metric| metric.percentile() == Some(percent))
             }
         };
         let io_kind =

@@ -3,9 +3,11 @@
 use crate::units::{Nanos, Rate, Watts, parse_number, show, text};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumIter, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Metric {
     Iops,
     Bandwidth,
@@ -31,43 +33,30 @@ pub enum Metric {
 }
 
 impl Metric {
-    /// Each with its name in plans and its title.
-    const NAMES: [(Self, &str, &str); 19] = [
-        (Self::Iops, "iops", "IOPS"),
-        (Self::Bandwidth, "bandwidth", "bandwidth"),
-        (Self::Mean, "mean", "mean"),
-        (Self::P50, "p50", "p50"),
-        (Self::P90, "p90", "p90"),
-        (Self::P95, "p95", "p95"),
-        (Self::P99, "p99", "p99"),
-        (Self::P99_5, "p99_5", "p99.5"),
-        (Self::P99_9, "p99_9", "p99.9"),
-        (Self::P99_99, "p99_99", "p99.99"),
-        (Self::P99_999, "p99_999", "p99.999"),
-        (Self::P99_9999, "p99_9999", "p99.9999"),
-        (Self::Max, "max", "max"),
-        (Self::ResponseP99, "response_p99", "p99 from due"),
-        (Self::FlushP99, "flush_p99", "flush p99"),
-        (Self::Watts, "watts", "power"),
-        (Self::IopsPerWatt, "iops_per_watt", "IOPS/W"),
-        (Self::BandwidthPerWatt, "bandwidth_per_watt", "MB/s/W"),
-        (Self::MbPerS, "mb_per_s", "MB/s"),
-    ];
-
     pub fn parse(typed: &str) -> Result<Self> {
-        text::choose(&typed.replace('.', "_"), "metric", &Self::NAMES.map(|(metric, name, _)| (name, metric)))
+        let names: Vec<(&str, Self)> = Self::iter().map(|metric| (metric.name(), metric)).collect();
+        text::choose(&typed.replace('.', "_"), "metric", &names)
     }
 
-    pub fn all() -> impl Iterator<Item = Self> {
-        Self::NAMES.into_iter().map(|(metric, ..)| metric)
-    }
-
+    /// As in plans.
     pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
+        self.into()
     }
 
     pub fn title(self) -> &'static str {
-        Self::NAMES[self as usize].2
+        match self {
+            Self::P99_5 => "p99.5",
+            Self::P99_9 => "p99.9",
+            Self::P99_99 => "p99.99",
+            Self::P99_999 => "p99.999",
+            Self::P99_9999 => "p99.9999",
+            Self::ResponseP99 => "p99 from due",
+            Self::FlushP99 => "flush p99",
+            Self::Watts => "power",
+            Self::BandwidthPerWatt => "MB/s/W",
+            Self::Iops | Self::IopsPerWatt | Self::MbPerS => self.unit(),
+            _ => self.name(),
+        }
     }
 
     pub fn is_latency(self) -> bool {
@@ -156,6 +145,18 @@ impl Metric {
             Self::Bandwidth | Self::Watts => self.show(value),
             _ if self.is_latency() => format!("{} {}", self.title(), self.show(value)),
             _ => format!("{} {}", self.show(value), self.title()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_metric_has_the_same_name_in_plans_and_in_json() {
+        for metric in Metric::iter() {
+            assert_eq!(serde_json::to_value(metric).unwrap(), metric.name());
         }
     }
 }

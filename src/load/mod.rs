@@ -33,8 +33,9 @@ pub use words::{describe, describe_change, in_power_state};
 use crate::units::{Bytes, Nanos, Percent, Rate, SizeOrPercent, text};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Pattern {
     #[default]
     Random,
@@ -43,10 +44,7 @@ pub enum Pattern {
 
 impl Pattern {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Random => "random",
-            Self::Sequential => "sequential",
-        }
+        self.into()
     }
 }
 

@@ -2,10 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 use std::ops::{Index, IndexMut};
-use strum::EnumCount;
+use strum::{EnumCount, IntoStaticStr};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumCount, IntoStaticStr, Serialize, Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Operation {
     Read,
     Write,
@@ -16,11 +19,7 @@ impl Operation {
     pub const ALL: [Self; Self::COUNT] = [Self::Read, Self::Write, Self::Trim];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Trim => "trim",
-        }
+        self.into()
     }
 
     pub fn named(word: &str) -> Option<Self> {

@@ -133,10 +133,6 @@ impl Replay {
         Some(self.duration()? - played.scaled(1.0 / self.speed))
     }
 
-    pub fn is_past_end(&self, entries_played: u64) -> bool {
-        self.contents.as_ref().is_some_and(|contents| entries_played >= contents.entries())
-    }
-
     pub fn show_speed(&self) -> String {
         format!("×{}", show::trimmed(self.speed))
     }

@@ -32,6 +32,7 @@ pub enum GroupOutcome {
     CutShort,
 }
 
+#[derive(Default)]
 pub struct GroupRun {
     pub group: StepGroup,
     /// Steps that are over, in all rounds.
@@ -56,20 +57,7 @@ pub struct GroupRun {
 
 impl GroupRun {
     pub fn new(group: StepGroup) -> Self {
-        Self {
-            judges: group.specs.iter().map(FindingSpec::judge).collect(),
-            group,
-            done: 0,
-            end: None,
-            tracks: Vec::new(),
-            results: BTreeMap::new(),
-            trials: Vec::new(),
-            search_lacks: None,
-            fills: Vec::new(),
-            spoiled_round: None,
-            resumed_round: None,
-            missed_in_a_row: 0,
-        }
+        Self { judges: group.specs.iter().map(FindingSpec::judge).collect(), group, ..Self::default() }
     }
 
     /// The one that is under way, from 1.

@@ -8,7 +8,7 @@ use crate::units::{Nanos, Watts};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub label: Option<String>,
     pub action: SegmentKind,
@@ -69,28 +69,7 @@ impl Step {
     }
 
     pub fn new(action: SegmentKind, streams: Vec<Stream>, rule: SteadyRule) -> Self {
-        Self {
-            label: None,
-            action,
-            streams,
-            sweep: Vec::new(),
-            warmup: None,
-            duration: None,
-            until_steady: false,
-            must_settle: false,
-            follows_dials: false,
-            rule,
-            max_backlog: None,
-            ends_with_first: false,
-            read_back: false,
-            check_size: false,
-            drops_cache: false,
-            max_threads: None,
-            power_state: None,
-            write_cache_off: false,
-            run: None,
-            is_fresh_file: false,
-        }
+        Self { action, streams, rule, ..Self::default() }
     }
 
     pub fn label(&self) -> String {

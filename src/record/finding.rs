@@ -201,7 +201,6 @@ pub struct TrackedMetric {
     pub rounds: Vec<f64>,
     pub window: Option<SteadyWindow>,
     /// From one half fill to the next, once a fill has been written.
-    #[serde(default)]
     pub drift_pct: Option<f64>,
 }
 

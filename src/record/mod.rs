@@ -138,8 +138,9 @@ impl Record {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum EngineKind {
     IoUring,
     Nvme,
@@ -149,12 +150,7 @@ pub enum EngineKind {
 
 impl EngineKind {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::IoUring => "io_uring",
-            Self::Nvme => "nvme",
-            Self::Sync => "sync",
-            Self::Simulated => "simulated",
-        }
+        self.into()
     }
 }
 
@@ -185,7 +181,6 @@ pub struct SessionInfo {
     #[serde(default)]
     pub watch_source: WatchSource,
     /// Why a watch has only the counters.
-    #[serde(default)]
     pub untimed_because: Option<String>,
     pub seed: u64,
     pub shorten: f64,

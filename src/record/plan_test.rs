@@ -52,7 +52,7 @@ impl StepSelector {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ChartSpec {
     pub title: Option<String>,
     pub x: ChartX,
@@ -68,23 +68,16 @@ pub struct ChartSpec {
 
 impl ChartSpec {
     pub fn new(x: ChartX, y: &[Metric]) -> Self {
-        Self {
-            title: None,
-            x,
-            y: y.to_vec(),
-            lines: None,
-            at: StepSelector::default(),
-            stream: None,
-            limit: None,
-        }
+        Self { x, y: y.to_vec(), ..Self::default() }
     }
 }
 
 /// What goes along the bottom.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChartX {
     /// A bar for each.
+    #[default]
     Load,
     Key(String),
     /// The IOPS that each step achieved.

@@ -28,13 +28,16 @@ pub enum Purpose {
     Dialled,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum SegmentKind {
+    #[default]
     Load,
     Fill,
     Purge,
     Idle,
+    #[strum(serialize = "warm-up")]
     Warmup,
     Pause,
     Watch,
@@ -47,15 +50,7 @@ impl SegmentKind {
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Load => "load",
-            Self::Fill => "fill",
-            Self::Purge => "purge",
-            Self::Idle => "idle",
-            Self::Warmup => "warm-up",
-            Self::Pause => "pause",
-            Self::Watch => "watch",
-        }
+        self.into()
     }
 }
 
@@ -120,7 +115,6 @@ pub struct PlanPosition {
     /// From 1, where the steps are repeated.
     pub round: Option<usize>,
     /// From 1, where one step is run several times in a row.
-    #[serde(default)]
     pub run: Option<u32>,
     pub precondition: bool,
     /// The step itself asked for that, to be compared with others that did not.

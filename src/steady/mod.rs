@@ -100,7 +100,6 @@ pub struct SteadyRule {
     pub fills_waived: f64,
     pub min_duration: Nanos,
     /// From one half fill to the next. `None` is SNIA's rule alone, by which older sessions were judged.
-    #[serde(default)]
     pub max_drift: Option<Percent>,
 }
 

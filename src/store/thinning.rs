@@ -6,6 +6,7 @@ use crate::units::Nanos;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+#[derive(Default)]
 pub struct Thinning {
     pub span: Range<Nanos>,
     /// By target and segment.
@@ -22,12 +23,7 @@ fn row(target: Option<usize>, seconds: Interval) -> Entry {
 
 impl Thinning {
     pub fn new(from: Nanos) -> Self {
-        Self {
-            span: from..from,
-            merged: BTreeMap::new(),
-            checkpoints: BTreeMap::new(),
-            moved_on: BTreeSet::new(),
-        }
+        Self { span: from..from, ..Self::default() }
     }
 
     /// Gives what is to be written now.

@@ -98,24 +98,16 @@ struct StoredOperation {
 }
 
 pub fn pack(totals: &Totals) -> Vec<u8> {
-    let Gauges {
-        iops,
-        temperature_c,
-        power_w,
-        host_cpu_pct,
-        host_memory_pct,
-        io_pressure_pct,
-        write_amplification,
-    } = totals.gauges;
+    let gauges = &totals.gauges;
     let stored = StoredTotals {
         streams: totals.streams.iter().map(pack_stream).collect(),
-        iops: pack_gauge(iops),
-        temperature_c: pack_gauge(temperature_c),
-        power_w: pack_gauge(power_w),
-        host_cpu_pct: pack_gauge(host_cpu_pct),
-        host_memory_pct: pack_gauge(host_memory_pct),
-        io_pressure_pct: pack_gauge(io_pressure_pct),
-        write_amplification: pack_gauge(write_amplification),
+        iops: pack_gauge(gauges.iops),
+        temperature_c: pack_gauge(gauges.temperature_c),
+        power_w: pack_gauge(gauges.power_w),
+        host_cpu_pct: pack_gauge(gauges.host_cpu_pct),
+        host_memory_pct: pack_gauge(gauges.host_memory_pct),
+        io_pressure_pct: pack_gauge(gauges.io_pressure_pct),
+        write_amplification: pack_gauge(gauges.write_amplification),
     };
     stored.encode_to_vec()
 }

@@ -93,13 +93,6 @@ impl fmt::Display for Percent {
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub struct Celsius(pub f64);
 
-impl Celsius {
-    /// NVMe gives whole kelvin, and 0 for a sensor that is absent.
-    pub fn from_kelvin(kelvin: u16) -> Option<Self> {
-        (kelvin != 0).then(|| Self(f64::from(kelvin) - 273.0))
-    }
-}
-
 impl FromStr for Celsius {
     type Err = anyhow::Error;
 

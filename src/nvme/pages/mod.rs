@@ -28,8 +28,11 @@ fn number(page: &[u8], at: usize, len: usize) -> u64 {
     u128::from_le_bytes(bytes).try_into().unwrap_or(u64::MAX)
 }
 
+/// NVMe gives whole kelvin, and 0 for a sensor that is absent.
 fn kelvin(page: &[u8], at: usize) -> Option<Celsius> {
-    Celsius::from_kelvin(number(page, at, 2) as u16).filter(|reading| reading.0 < 300.0)
+    let kelvin = number(page, at, 2);
+    let celsius = kelvin as f64 - 273.0;
+    (kelvin != 0 && celsius < 300.0).then_some(Celsius(celsius))
 }
 
 /// From log 00h, which has four bytes for each log.

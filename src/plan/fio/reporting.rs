@@ -108,7 +108,7 @@ pub struct ReportedJob {
     pub logs: Vec<LogRequest>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Reporting {
     pub format: FioFormat,
     /// `None` for stdout.
@@ -149,13 +149,8 @@ impl Reporting {
         outputs: Vec<JobOutputs>,
         notes: &mut Vec<String>,
     ) -> Self {
-        let mut reporting = Self {
-            format: command.format,
-            output: command.output.clone(),
-            global_options: Vec::new(),
-            jobs: Vec::new(),
-            entries: Vec::new(),
-        };
+        let mut reporting =
+            Self { format: command.format, output: command.output.clone(), ..Self::default() };
         let mut group_id = 0;
         let mut number = 1;
         let mut outputs = outputs.into_iter();
