@@ -143,10 +143,8 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         stream.zipf.is_none() || (stream.pattern == Pattern::Random && stream.zones.is_empty()),
         "zipf skews random offsets, so it goes with neither a sequential pattern nor zones; leave it out, or say zipf off"
     );
-    let blocks = stream.sizes.iter().map(|size| size.block).chain([stream.block]);
-    for (what, size) in
-        blocks.map(|block| ("block size", block)).chain(stream.align.map(|a| ("alignment", a)))
-    {
+    let blocks = stream.blocks().map(|block| ("block size", block));
+    for (what, size) in blocks.chain(stream.align.map(|align| ("alignment", align))) {
         let any_size = stream.buffered && !stream.verify && !stream.trims();
         ensure!(
             size.0 > 0 && (any_size || size.0.is_multiple_of(sector)),
@@ -205,13 +203,8 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         "a scan is one sequential pass of direct reads of one size at QD 1, with no verifying or pauses; set passes = 1, and leave out the rest"
     );
     let align = stream.align.unwrap_or(stream.smallest_block()).0;
-    let leaves_no_gap = stream
-        .sizes
-        .iter()
-        .map(|size| size.block)
-        .chain([stream.block])
-        .all(|size| size.0.is_multiple_of(align));
-    let leaves_no_gap = leaves_no_gap && !stream.has_sizes_by_direction();
+    let has_sizes_by_direction = stream.sizes.iter().any(|size| size.only.is_some());
+    let leaves_no_gap = stream.blocks().all(|size| size.0.is_multiple_of(align)) && !has_sizes_by_direction;
     let is_unbroken = stream.pattern == Pattern::Sequential
         && stream.jumps == Percent::NONE
         && leaves_no_gap

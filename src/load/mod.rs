@@ -251,6 +251,18 @@ impl Default for Stream {
 impl Stream {
     const DEPTH_WITH_RATE: u64 = 256;
 
+    /// Writes the whole region in order, so many times.
+    pub fn fill(passes: u32) -> Self {
+        Self {
+            pattern: Pattern::Sequential,
+            read: Percent::NONE,
+            block: Bytes::kib(128),
+            qd: Some(32),
+            amount: Some(WorkAmount::Passes(passes)),
+            ..Self::default()
+        }
+    }
+
     /// I/Os in flight over all threads; with a rate, the ceiling.
     pub fn depth(&self) -> u32 {
         let room = Bytes::gib(1).0 / self.block.0.max(1);
@@ -436,8 +448,9 @@ impl Stream {
         sizes.map(|size| size.block.0 as f64 * size.ios.fraction()).sum()
     }
 
-    pub fn has_sizes_by_direction(&self) -> bool {
-        self.sizes.iter().any(|size| size.only.is_some())
+    /// Every size that its I/Os may have.
+    pub fn blocks(&self) -> impl Iterator<Item = Bytes> {
+        self.sizes.iter().map(|size| size.block).chain([self.block])
     }
 
     pub fn smallest_block(&self) -> Bytes {

@@ -300,7 +300,7 @@ impl PlanCursor {
     pub fn finish_step(&mut self, finished: &FinishedStep) {
         self.log.push(CursorCall::FinishStep(Box::new(finished.clone())));
         let result = StepResult::of(finished, self.segments.remove(&finished.id).unwrap_or_default());
-        if finished.sequel != Sequel::GoesOn {
+        if matches!(finished.sequel, Sequel::NextStep | Sequel::NextGroup) {
             self.take_state_of_drive(finished, result.as_ref());
         }
         let lacking = self.departures.lacking(self.plan_name());
@@ -334,9 +334,6 @@ impl PlanCursor {
     fn take_state_of_drive(&mut self, finished: &FinishedStep, result: Option<&StepResult>) {
         let FinishedStep { step, stop, purpose, .. } = finished;
         let label = step.label();
-        if finished.sequel == Sequel::Replaced {
-            return;
-        }
         if *stop == SegmentStop::Skipped {
             self.note(Finding::departure(Departure::Skipped, format!("the operator cut \"{label}\" short")));
         }
@@ -423,7 +420,7 @@ impl PlanCursor {
             run.drop_cache_off_results();
             missing = Some("the write cache was not off in the steps that ask for that".into());
         }
-        if run.group.is_held_to_requirements()
+        if run.group.purpose() == Purpose::Measure
             && !run.group.left_out
             && let Some(why) = missing.clone().or_else(|| run.shortcoming(|_| true))
         {

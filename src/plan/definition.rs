@@ -1,6 +1,6 @@
 //! A whole plan, however it was written.
 
-use super::group::StepGroup;
+use super::group::{Condition, StepGroup};
 use super::step::Step;
 use crate::load::{Limit, Stream};
 use crate::record::SegmentKind;
@@ -82,11 +82,7 @@ impl Plan {
 
     /// The permission that it needs. A fill that is done only where allowed needs none until it is fitted.
     pub fn intent(&self) -> Option<WriteIntent> {
-        let sure = self
-            .groups
-            .iter()
-            .filter(|group| !group.only_if_unwritten && !group.only_if_asked && !group.only_if_new_file)
-            .flat_map(|group| &group.steps);
+        let sure = self.groups.iter().filter(|group| group.only_if.is_none()).flat_map(|group| &group.steps);
         sure.filter_map(Step::intent).max()
     }
 
@@ -108,6 +104,6 @@ impl Plan {
     }
 
     pub fn fills_if_unwritten(&self) -> bool {
-        self.groups.iter().any(|group| group.only_if_unwritten)
+        self.groups.iter().any(|group| group.only_if == Some(Condition::Unwritten))
     }
 }

@@ -125,32 +125,25 @@ impl Step {
 }
 
 impl StepGroup {
-    /// The rounds that it takes at the least.
-    pub fn least_rounds(&self) -> usize {
-        match self.flow {
-            Repetition::Times(times) => times as usize,
-            Repetition::UntilSteady { max_rounds, .. } => WINDOW.min(max_rounds),
-            Repetition::Once | Repetition::Search(_) => 1,
-        }
-    }
-
     /// The steps that are sure to run, and their estimate, once so many are done.
     pub(super) fn rest(&self, done: usize, geometry: &Geometry) -> (usize, PlanEstimate) {
         let count = self.steps.len().max(1);
         let open =
             self.open_ended || matches!(self.flow, Repetition::UntilSteady { .. } | Repetition::Search(_));
-        let sure = if self.open_ended { 1 } else { self.steps.len() * self.least_rounds() };
+        let sure = match self.flow {
+            _ if self.open_ended => 1,
+            Repetition::Times(times) => self.steps.len() * times as usize,
+            Repetition::UntilSteady { max_rounds, .. } => self.steps.len() * WINDOW.min(max_rounds),
+            Repetition::Once | Repetition::Search(_) => self.steps.len(),
+        };
         let left = sure.saturating_sub(done);
         let start = done % count;
         let each = |steps: &[Step]| PlanEstimate::sum(steps.iter().map(|step| step.estimate(geometry)));
         let this_round = each(self.steps.get(start..start + left % count).unwrap_or_default());
         let whole_rounds = if left >= count { each(&self.steps) } else { PlanEstimate::default() };
-        (
-            left,
-            PlanEstimate { open, ..PlanEstimate::default() }
-                .plus(this_round, 1)
-                .plus(whole_rounds, (left / count) as u64),
-        )
+        let mut estimate = this_round.plus(whole_rounds, (left / count) as u64);
+        estimate.open |= open;
+        (left, estimate)
     }
 
     /// The steps as a dry run lists them: a search by its first trial, an open sweep by its first hundred.
@@ -185,11 +178,7 @@ impl Plan {
     /// What is known beforehand to differ from the method.
     pub fn departures(&self) -> Vec<&str> {
         let mut seen = std::collections::HashSet::new();
-        let all = self
-            .groups
-            .iter()
-            .flat_map(|group| &group.departures)
-            .map(|departure| departure.message.as_str());
-        all.filter(|message| seen.insert(*message)).collect()
+        let all = self.groups.iter().flat_map(|group| &group.departures);
+        all.map(|departure| departure.message.as_str()).filter(|message| seen.insert(*message)).collect()
     }
 }

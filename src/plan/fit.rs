@@ -1,12 +1,12 @@
 //! Fits a plan to a target and checks all of it, so that nothing is refused once it runs.
 
 use super::findings::{FindingSpec, limits};
-use super::{Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
-use crate::load::{Geometry, Replay, SizeShare, Stream, WorkAmount, check_load};
+use super::{Condition, Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
+use crate::load::{Geometry, Replay, Stream, WorkAmount, check_load};
 use crate::nvme::pages::PowerState;
-use crate::record::{Departure, Finding, SegmentKind};
+use crate::record::{Departure, Finding, Purpose, SegmentKind};
 use crate::units::{Bytes, Nanos, SizeOrPercent, show, text};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use std::collections::HashSet;
 
 /// Under this, one late wake-up would look like a drive that cannot keep up.
@@ -52,12 +52,14 @@ impl Plan {
         let mut unprepared = HashSet::new();
         for group in &self.groups {
             let does = |action| group.steps.iter().any(|step| step.action == action);
-            if group.only_if_new_file && fit.target != FitTarget::NewFile {
+            if group.only_if == Some(Condition::NewFile) && fit.target != FitTarget::NewFile {
                 // The other groups keep their numbers, by which an fio job's figures are found.
                 groups.push(StepGroup { plan: group.plan.clone(), left_out: true, ..StepGroup::default() });
                 continue;
             }
-            if group.only_if_asked || (group.only_if_unwritten && (filled || !fit.fill_unwritten)) {
+            let is_needless_fill =
+                group.only_if == Some(Condition::Unwritten) && (filled || !fit.fill_unwritten);
+            if is_needless_fill || group.only_if == Some(Condition::Asked) {
                 groups.extend(group.left_out());
                 continue;
             }
@@ -77,17 +79,14 @@ impl Plan {
             let mut group = group.placing(&group.origin, group.clone().fitted(fit))?;
             if unprepared.contains(&group.plan) {
                 let message = "not preconditioned: the purge, fills and settling were left out";
-                group.departures.push(Finding::departure(Departure::NotPreconditioned, message));
+                group.depart(Departure::NotPreconditioned, message);
             }
             groups.push(group);
         }
-        anyhow::ensure!(
-            groups.iter().any(|group| !group.steps.is_empty()),
-            "nothing is left of the plan to run"
-        );
+        ensure!(groups.iter().any(|group| !group.steps.is_empty()), "nothing is left of the plan to run");
         check_rate_shares(&groups)?;
         let held =
-            groups.iter().filter(|group| group.is_held_to_requirements()).flat_map(|group| &group.steps);
+            groups.iter().filter(|group| group.purpose() == Purpose::Measure).flat_map(|group| &group.steps);
         let held: Vec<&Step> = held.filter(|step| step.action == SegmentKind::Load).collect();
         for limit in &self.required {
             limits::check(limit, None, &held, &fit.geometry).context("--require")?;
@@ -102,7 +101,7 @@ fn check_rate_shares(groups: &[StepGroup]) -> Result<()> {
     for group in groups {
         for step in &group.steps {
             for rate in step.streams.iter().filter_map(|stream| stream.rate_share.as_ref()) {
-                anyhow::ensure!(
+                ensure!(
                     labels.iter().any(|label| text::word(label) == text::word(&rate.of)),
                     "{}: no earlier step that will run has the label {}; {}",
                     group.origin,
@@ -137,15 +136,14 @@ impl StepGroup {
         Some(Self { plan: self.plan.clone(), specs, left_out: true, ..Self::default() })
     }
 
-    fn depart(&mut self, code: Departure, message: String) {
+    pub(super) fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
         self.departures.push(Finding::departure(code, message));
     }
 
     fn fitted(mut self, fit: &FitContext) -> Result<Self> {
-        self.only_if_unwritten = false;
-        self.only_if_new_file = false;
+        self.only_if = None;
         self.fit_power_states(&fit.power_states)?;
-        anyhow::ensure!(
+        ensure!(
             fit.target != FitTarget::Device || !self.steps.iter().any(|step| step.is_fresh_file),
             "it makes a fresh file, so it needs a file system; give a folder on this drive"
         );
@@ -168,12 +166,8 @@ impl StepGroup {
                 format!("shortened: times and byte counts were divided by {}", show::trimmed(fit.shorten)),
             );
         }
-        for stream in self
-            .steps
-            .iter_mut()
-            .filter(|step| step.action == SegmentKind::Fill)
-            .flat_map(|step| &mut step.streams)
-        {
+        let fills = self.steps.iter_mut().filter(|step| step.action == SegmentKind::Fill);
+        for stream in fills.flat_map(|step| &mut step.streams) {
             // A fill's usual block and depth are not the user's words, so they give way on a tiny region.
             let len = stream.region(&fit.geometry)?.len;
             stream.block = stream.block.min(Bytes(len));
@@ -225,7 +219,7 @@ impl StepGroup {
         if !fit.has_cache_setting && self.steps.iter().any(|step| step.write_cache_off) {
             self.steps.retain(|step| !step.write_cache_off);
             let message = "the steps with the write cache off were left out, since the target is not a whole NVMe namespace";
-            self.depart(Departure::PointsDropped, message.into());
+            self.depart(Departure::PointsDropped, message);
         }
     }
 
@@ -248,7 +242,7 @@ impl StepGroup {
                     message =
                         Some(format!("a size of {bytes} was cut to the {} that there are", Bytes(room.len)));
                 }
-                SizeOrPercent::Bytes(bytes) => anyhow::bail!(
+                SizeOrPercent::Bytes(bytes) => bail!(
                     "a size of {bytes} runs past the end, and only a file that iodyno made is ever grown; name a new \
                      file, or lower the size to {}",
                     Bytes(room.len).exact()
@@ -262,10 +256,7 @@ impl StepGroup {
     }
 
     fn fit_sector(&mut self, sector: Bytes) {
-        let ragged = |stream: &Stream| {
-            let blocks = stream.sizes.iter().map(|size| size.block).chain([stream.block]);
-            blocks.into_iter().any(|block| !block.0.is_multiple_of(sector.0))
-        };
+        let ragged = |stream: &Stream| stream.blocks().any(|block| !block.0.is_multiple_of(sector.0));
         let affected = self.steps.iter().filter(|step| step.streams.iter().any(ragged)).count() as u64;
         let up = |size: Bytes| Bytes(size.0.next_multiple_of(sector.0));
         match self.small_blocks {
@@ -284,13 +275,10 @@ impl StepGroup {
                 for stream in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
                     stream.block = up(stream.block);
                     stream.align = stream.align.map(up);
-                    stream.set_sizes(
-                        stream
-                            .sizes
-                            .iter()
-                            .map(|size| SizeShare { block: up(size.block), ..*size })
-                            .collect(),
-                    );
+                    for size in &mut stream.sizes {
+                        size.block = up(size.block);
+                    }
+                    stream.set_sizes(stream.sizes.clone());
                 }
                 if affected > 0 {
                     self.depart(

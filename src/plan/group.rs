@@ -26,10 +26,8 @@ pub struct StepGroup {
     pub precondition: bool,
     /// Done once for all the plans of a run that name it, until the next purge.
     pub(super) shared: Option<String>,
-    pub(super) only_if_unwritten: bool,
-    /// It is where `--precondition` goes, and is left out without that.
-    pub(super) only_if_asked: bool,
-    pub(super) only_if_new_file: bool,
+    /// `None` once it has been fitted.
+    pub(super) only_if: Option<Condition>,
     /// A size that runs past the end of a device is cut there, and not refused.
     pub(super) cuts_sizes: bool,
     pub(super) small_blocks: SmallBlockPolicy,
@@ -46,15 +44,11 @@ pub struct StepGroup {
 }
 
 impl StepGroup {
-    /// Whether `--require` is about its loads. A search's trials are meant to fail.
-    pub fn is_held_to_requirements(&self) -> bool {
-        self.purpose() == Purpose::Measure
-    }
-
     pub fn plan_name(&self) -> Option<&str> {
         (!self.plan.is_empty()).then_some(&self.plan)
     }
 
+    /// `--require` is about those that measure. A search's trials are meant to fail.
     pub(super) fn purpose(&self) -> Purpose {
         match self.flow {
             _ if self.precondition => Purpose::Precondition,
@@ -102,6 +96,15 @@ pub enum Repetition {
         max_rounds: usize,
     },
     Search(Search),
+}
+
+/// A group that has one is left out unless it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Condition {
+    Unwritten,
+    /// It is where `--precondition` goes.
+    Asked,
+    NewFile,
 }
 
 /// What becomes of a block size under the target's sector.

@@ -200,11 +200,8 @@ impl GroupRun {
             Repetition::Search(search) => search.next(&self.trials).is_none(),
             Repetition::Times(times) => rounds_done >= *times as usize,
             &Repetition::UntilSteady { max_rounds, .. } => {
-                let written =
-                    |result: &StepResult| result.figures.totals.sum(|tally| tally.operations.write.bytes);
-                self.fills.push(
-                    self.results.values().flatten().map(written).sum::<u64>() as f64 / region_bytes as f64,
-                );
+                let written_bytes: u64 = self.results.values().flatten().map(StepResult::written_bytes).sum();
+                self.fills.push(written_bytes as f64 / region_bytes as f64);
                 self.tracks = self.tracks_so_far(rounds_done);
                 let has_had_window = self.resumed_round.is_none_or(|round| rounds_done >= round + WINDOW);
                 (rounds_done >= max_rounds && has_had_window) || self.steadiness() != Steadiness::Unsteady
@@ -264,12 +261,6 @@ impl GroupRun {
         }
     }
 
-    /// The steps that were to run and did not. An open ladder has no last one: being outrun is how it ends.
-    fn unrun(&self) -> &[Step] {
-        let has_run_out = self.group.open_ended && self.end == Some(GroupOutcome::RatesNotHeld);
-        if has_run_out { &[] } else { self.group.steps.get(self.done..).unwrap_or_default() }
-    }
-
     /// How it fell short of running the steps that `is_wanted` takes.
     pub fn shortcoming(&self, is_wanted: impl Fn(&Step) -> bool) -> Option<String> {
         if self.group.left_out {
@@ -278,7 +269,11 @@ impl GroupRun {
         if !matches!(self.group.flow, Repetition::Once) && self.end != Some(GroupOutcome::Complete) {
             return Some("the step's repeats were cut short".into());
         }
-        let unrun = self.unrun().iter().find(|step| is_wanted(step))?;
+        // An open ladder has no last step: being outrun is how it ends.
+        if self.group.open_ended && self.end == Some(GroupOutcome::RatesNotHeld) {
+            return None;
+        }
+        let unrun = self.group.steps.iter().skip(self.done).find(|step| is_wanted(step))?;
         Some(format!("\"{}\" was not run", unrun.label()))
     }
 
@@ -295,16 +290,12 @@ impl GroupRun {
     ) -> Vec<Finding> {
         let mut findings = Vec::new();
         for (spec, judge) in self.group.specs.iter().zip(std::mem::take(&mut self.judges)) {
-            let mut evidence = Evidence::default();
-            if let Some(why) = missing(spec)
-                .or(self.search_lacks.clone())
-                .or_else(|| self.shortcoming(|step| spec.covers(step)))
-            {
-                evidence.gap(why);
-            }
+            let why = missing(spec).or(self.search_lacks.clone());
+            let why = why.or_else(|| self.shortcoming(|step| spec.covers(step)));
+            let evidence = why.map(Evidence::of_gap).unwrap_or_default();
             let mut points = Vec::new();
             for results in self.results.values().filter(|results| spec.covers(&results[0].step)) {
-                points.extend(Point::of(results, self.group.quote(), spec.stream.as_deref()));
+                points.push(Point::of(results, self.group.quote(), spec.stream.as_deref()));
             }
             findings.extend(spec.answer(&points, judge, evidence, drive));
         }

@@ -32,7 +32,7 @@ pub use definition::{Plan, STEP_LIMIT};
 pub use findings::limits::check as check_limit;
 pub use findings::{DriveEvidence, IntegrityCounts, SegmentResult, integrity};
 pub use fit::{FitContext, FitTarget};
-use group::SmallBlockPolicy;
+use group::{Condition, SmallBlockPolicy};
 pub use group::{Repetition, StepGroup};
 pub use group_run::NextStep;
 pub use inputs::PlanInputs;

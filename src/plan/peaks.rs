@@ -6,8 +6,8 @@ use crate::load::Operation;
 use crate::units::{Bytes, Percent, Rate, text};
 use std::collections::HashMap;
 
-/// From this size up, a rate is shown as a bandwidth.
-const LARGE_BLOCK: Bytes = Bytes::kib(64);
+/// From this size up, a speed is given as a bandwidth.
+pub const LARGE_BLOCK: Bytes = Bytes::kib(64);
 /// Of a step's time, so that some is left to divide by.
 const MOST_STOPPED: f64 = 0.99;
 

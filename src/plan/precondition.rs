@@ -1,9 +1,8 @@
 //! `--precondition`: the steps that bring a drive to steady state, put before a load or in place of a plan's own.
 
-use super::{FitContext, Plan, Repetition, Step, StepGroup};
-use crate::load::{Pattern, Stream, WorkAmount};
-use crate::record::{Departure, Finding, SegmentKind};
-use crate::steady::SteadyRule;
+use super::{Condition, FitContext, Plan, Repetition, Step, StepGroup};
+use crate::load::{Stream, WorkAmount};
+use crate::record::{Departure, SegmentKind};
 use crate::units::{Bytes, Percent};
 use anyhow::{Result, ensure};
 
@@ -28,58 +27,33 @@ fn guess_spare(capacity: Bytes) -> Percent {
     if (5.0..=50.0).contains(&spare.0) { spare } else { USUAL_SPARE }
 }
 
-/// Makes the steps for one target.
-struct Preconditioner<'a> {
-    method: Precondition,
-    fit: &'a FitContext,
-    rule: SteadyRule,
-    buffered: bool,
+/// `like` is the step whose kind of I/O it takes.
+fn random_writes(fit: &FitContext, like: &Step) -> Stream {
+    Stream {
+        read: Percent::NONE,
+        block: fit.mapping_unit,
+        qd: Some(DEPTH),
+        threads: fit.cores.unwrap_or(1).clamp(1, MOST_THREADS),
+        buffered: like.streams.iter().any(|stream| stream.buffered),
+        ..Stream::default()
+    }
 }
 
-impl<'a> Preconditioner<'a> {
-    /// It takes its rounds and its kind of I/O from `like`.
-    fn new(method: Precondition, fit: &'a FitContext, like: &Step) -> Self {
-        Self { method, fit, rule: like.rule, buffered: like.streams.iter().any(|stream| stream.buffered) }
-    }
+fn fill(method: Precondition, fit: &FitContext, like: &Step) -> Step {
+    let random = random_writes(fit, like);
+    let Precondition::Fast(given) = method else {
+        let stream = Stream { buffered: random.buffered, ..Stream::fill(2) };
+        return Step::new(SegmentKind::Fill, vec![stream], like.rule);
+    };
+    let spare = given.unwrap_or_else(|| fit.geometry.drive.map_or(USUAL_SPARE, guess_spare));
+    let stream = Stream { once: true, spare: Some(spare), amount: Some(WorkAmount::Passes(1)), ..random };
+    let label = if given.is_some() { "fast fill" } else { "fast fill, spare guessed" };
+    Step { label: Some(label.into()), ..Step::new(SegmentKind::Fill, vec![stream], like.rule) }
+}
 
-    fn random_writes(&self) -> Stream {
-        Stream {
-            read: Percent::NONE,
-            block: self.fit.mapping_unit,
-            qd: Some(DEPTH),
-            threads: self.fit.cores.unwrap_or(1).clamp(1, MOST_THREADS),
-            buffered: self.buffered,
-            ..Stream::default()
-        }
-    }
-
-    fn fill(&self) -> Step {
-        let Precondition::Fast(given) = self.method else {
-            let stream = Stream {
-                pattern: Pattern::Sequential,
-                block: Bytes::kib(128),
-                qd: Some(32),
-                threads: 1,
-                amount: Some(WorkAmount::Passes(2)),
-                ..self.random_writes()
-            };
-            return Step::new(SegmentKind::Fill, vec![stream], self.rule);
-        };
-        let spare = given.unwrap_or_else(|| self.fit.geometry.drive.map_or(USUAL_SPARE, guess_spare));
-        let stream = Stream {
-            once: true,
-            spare: Some(spare),
-            amount: Some(WorkAmount::Passes(1)),
-            ..self.random_writes()
-        };
-        let label = if given.is_some() { "fast fill" } else { "fast fill, spare guessed" };
-        Step { label: Some(label.into()), ..Step::new(SegmentKind::Fill, vec![stream], self.rule) }
-    }
-
-    fn settle(&self) -> Step {
-        let step = Step::new(SegmentKind::Load, vec![self.random_writes()], self.rule);
-        Step { label: Some("settle".into()), until_steady: true, ..step }
-    }
+fn settle(fit: &FitContext, like: &Step) -> Step {
+    let step = Step::new(SegmentKind::Load, vec![random_writes(fit, like)], like.rule);
+    Step { label: Some("settle".into()), until_steady: true, ..step }
 }
 
 fn group_of(step: Step, shared: &str) -> StepGroup {
@@ -100,7 +74,7 @@ impl StepGroup {
         let is_plain = |stream: &Stream| !stream.verify && stream.offset.is_none() && stream.size.is_none();
         let is_plain_fill =
             step.action == SegmentKind::Fill && !step.check_size && step.streams.iter().all(is_plain);
-        self.precondition && !self.only_if_unwritten && is_plain_fill
+        self.precondition && self.only_if != Some(Condition::Unwritten) && is_plain_fill
     }
 
     fn writes_until_steady(&self) -> bool {
@@ -110,21 +84,11 @@ impl StepGroup {
 }
 
 impl Plan {
-    /// What goes before the first step of a plan that has no fill of its own. One that writes until it is steady is its own check.
-    fn before_load(load: &Step, method: Precondition, fit: &FitContext) -> Vec<StepGroup> {
-        let steps = Preconditioner::new(method, fit, load);
-        let mut groups = vec![group_of(steps.fill(), "filled")];
-        if !(load.until_steady && load.writes()) {
-            groups.push(group_of(steps.settle(), "settled"));
-        }
-        groups
-    }
-
     /// With its own fills done by `method`, or if it has none, with preconditioning before it.
     pub fn preconditioned(&self, method: Precondition, fit: &FitContext) -> Result<Self> {
         let mut plan = self.clone();
-        for group in &mut plan.groups {
-            group.only_if_asked = false;
+        for group in plan.groups.iter_mut().filter(|group| group.only_if == Some(Condition::Asked)) {
+            group.only_if = None;
         }
         let Some(first) = self.steps().next() else { return Ok(plan) };
         if !self.groups.iter().any(StepGroup::is_preparing_fill) {
@@ -132,7 +96,11 @@ impl Plan {
                 first.action != SegmentKind::Purge,
                 "this plan begins with a purge, which would undo --precondition; leave that flag out"
             );
-            plan.groups.splice(0..0, Self::before_load(first, method, fit));
+            plan.groups.insert(0, group_of(fill(method, fit, first), "filled"));
+            // A step that writes until it is steady is its own check.
+            if !(first.until_steady && first.writes()) {
+                plan.groups.insert(1, group_of(settle(fit, first), "settled"));
+            }
         } else if method != Precondition::Full {
             plan.swap_fills(method, fit);
         }
@@ -144,23 +112,24 @@ impl Plan {
             if !self.groups[index].is_preparing_fill() {
                 continue;
             }
-            let fill = self.groups[index].clone();
-            let steps = Preconditioner::new(method, fit, &fill.steps[0]);
-            self.groups[index].steps = vec![Step { power_state: fill.steps[0].power_state, ..steps.fill() }];
+            let own = self.groups[index].clone();
+            let like = &own.steps[0];
+            self.groups[index].steps =
+                vec![Step { power_state: like.power_state, ..fill(method, fit, like) }];
             let check = self.groups.get(index + 1).filter(|next| next.writes_until_steady());
             // Any way to steady state serves a plan that settles the drive. Another names its fills as its method.
             let departs = !check.is_some_and(|check| check.precondition);
             if check.is_none() {
-                let StepGroup { write_cache_off, telemetry_off, .. } = fill;
-                let settle = group_of(steps.settle(), "settled");
-                let plan = fill.plan.clone();
+                let StepGroup { write_cache_off, telemetry_off, .. } = own;
+                let settle = group_of(settle(fit, like), "settled");
+                let plan = own.plan.clone();
                 self.groups.insert(index + 1, StepGroup { plan, write_cache_off, telemetry_off, ..settle });
             }
             if departs {
                 let message =
                     "preconditioned fast: one pass over the flash took the place of the method's own fills";
-                for group in self.groups[index..].iter_mut().filter(|group| group.plan == fill.plan) {
-                    group.departures.push(Finding::departure(Departure::FastPrecondition, message));
+                for group in self.groups[index..].iter_mut().filter(|group| group.plan == own.plan) {
+                    group.depart(Departure::FastPrecondition, message);
                 }
             }
         }

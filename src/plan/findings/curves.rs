@@ -3,13 +3,12 @@
 use super::{Point, RatioSpec};
 use crate::load::Metric::{self, *};
 use crate::load::Stream;
-use crate::record::{Finding, Found, GridPoint, PointFigures, StepSelector, SweepGrid, SweptValue, Table};
+use crate::plan::peaks::LARGE_BLOCK;
+use crate::record::{Finding, Found, GridPoint, PointFigures, StepSelector, SweepGrid, Table};
 use crate::stats::{Knee, Totals};
-use crate::units::{Bytes, Percent, Rate, show};
+use crate::units::{Percent, Rate, show};
 use serde_json::json;
 
-/// From this size up, a speed is quoted as a bandwidth.
-const LARGE_BLOCK: Bytes = Bytes::kib(64);
 const USUAL: [Metric; 11] =
     [Iops, Bandwidth, Mean, P50, P99, P99_9, P99_99, Max, Watts, IopsPerWatt, BandwidthPerWatt];
 
@@ -100,7 +99,7 @@ pub fn reads_and_writes(points: &[Point<'_>], metrics: &[Metric], has_title: boo
 }
 
 /// Points that share a key, in the order in which the keys first come.
-fn grouped<'a, K: PartialEq>(
+pub(super) fn grouped<'a, K: PartialEq>(
     points: impl IntoIterator<Item = &'a Point<'a>>,
     key: impl Fn(&'a Point<'a>) -> K,
 ) -> Vec<(K, Vec<&'a Point<'a>>)> {
@@ -116,12 +115,12 @@ fn grouped<'a, K: PartialEq>(
 
 /// The two innermost swept dials make each grid.
 pub fn grids(points: &[Point<'_>], metric: Metric) -> Vec<Finding> {
+    let mut findings = Vec::new();
     let groups = grouped(points, |point| {
         (&point.step.label, point.step.sweep.split_last_chunk::<2>().map(|(outer, _)| outer))
     });
-    let grid = |((label, outer), group): ((&Option<String>, Option<&[SweptValue]>), _)| {
-        let group: Vec<&Point<'_>> = group;
-        let [(row_dial, _), (column_dial, _)] = group[0].step.sweep.last_chunk()?;
+    for ((label, _), group) in groups {
+        let [outer @ .., (row_dial, _), (column_dial, _)] = group[0].step.sweep.as_slice() else { continue };
         let cells = group.iter().filter_map(|point| {
             let [(_, row), (_, column)] = point.step.sweep.last_chunk()?;
             let missed_rate = point.load.missed_load().is_some();
@@ -129,13 +128,13 @@ pub fn grids(points: &[Point<'_>], metric: Metric) -> Vec<Finding> {
         });
         let grid = SweepGrid::of(metric, [row_dial, column_dial], cells);
         let context =
-            label.iter().cloned().chain(outer?.iter().map(|(dial, value)| format!("{dial} {value}")));
+            label.iter().cloned().chain(outer.iter().map(|(dial, value)| format!("{dial} {value}")));
         let context: String = context.map(|part| format!(", {part}")).collect();
         let remark = if grid.missed.is_empty() { "" } else { "; * marks a point that missed a rate" };
         let message = format!("{} by {row_dial} and {column_dial}{context}{remark}", metric.title());
-        Some(Finding { is_heading: true, ..Finding::new(Found::Grid { grid }, message) })
-    };
-    groups.into_iter().filter_map(grid).collect()
+        findings.push(Finding { is_heading: true, ..Finding::new(Found::Grid { grid }, message) });
+    }
+    findings
 }
 
 fn depth(point: &Point<'_>) -> u32 {

@@ -8,7 +8,7 @@ use crate::plan::{PASSING, Step};
 use crate::record::{
     Evidence, Finding, Found, HoldState, LimitOutcome, LimitRow, Purpose, Table, Verdict, WarningCode,
 };
-use crate::stats::Totals;
+use crate::stats::{Period, Totals};
 use crate::units::{Nanos, show};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -76,36 +76,26 @@ struct Stretch<'a> {
     /// The streams that did not run through all of it.
     absent_streams: &'a [usize],
     is_period: bool,
-    /// Otherwise it has a row only where it is worse than those before it.
-    is_listed: bool,
 }
 
 fn stretches_of(result: &StepResult, every: Option<Nanos>) -> Vec<Stretch<'_>> {
-    let stretch =
-        |name, totals| Stretch { name, totals, absent_streams: &[], is_period: false, is_listed: false };
     let mut stretches = Vec::new();
     if let Some(series) = result.periods.iter().find(|series| Some(series.length) == every) {
         let unit = if series.length == Nanos::secs(3600) { "hour" } else { "period" };
-        for (number, period) in (1..).zip(&series.whole) {
-            let part = stretch(format!("{unit} {number}"), &period.totals);
-            stretches.push(Stretch {
-                absent_streams: &period.absent_streams,
-                is_period: true,
-                is_listed: true,
-                ..part
-            });
+        for (number, Period { totals, absent_streams }) in (1..).zip(&series.whole) {
+            let name = format!("{unit} {number}");
+            stretches.push(Stretch { name, totals, absent_streams, is_period: true });
         }
-        if let Some(ending) = &series.ending {
-            let part = stretch(format!("the last {unit}, to the end of the step"), &ending.totals);
-            stretches.push(Stretch { absent_streams: &ending.absent_streams, ..part });
+        if let Some(Period { totals, absent_streams }) = &series.ending {
+            let name = format!("the last {unit}, to the end of the step");
+            stretches.push(Stretch { name, totals, absent_streams, is_period: false });
         }
     }
-    let name = result.step.name();
-    stretches
-        .push(Stretch { is_listed: stretches.is_empty(), ..stretch(name.clone(), &result.figures.totals) });
+    let of_all_streams = |name, totals| Stretch { name, totals, absent_streams: &[], is_period: false };
+    stretches.push(of_all_streams(result.step.name(), &result.figures.totals));
     // Its time before the cliff must not carry a step whose steady figures fall short.
     if let Some(steady) = result.figures.steady() {
-        stretches.push(stretch(format!("{name}, once steady"), &steady.totals));
+        stretches.push(of_all_streams(format!("{}, once steady", result.step.name()), &steady.totals));
     }
     stretches
 }
@@ -316,7 +306,8 @@ impl LimitJudge {
                     standing.periods.push(*value);
                 }
             }
-            if stretch.is_listed || rows.iter().all(|row| row.verdict < Some(own.verdict())) {
+            // Any other stretch has a row only where it is worse than those before it.
+            if stretch.is_period || rows.iter().all(|row| row.verdict < Some(own.verdict())) {
                 rows.push(LimitRow {
                     name: stretch.name.clone(),
                     values,
@@ -331,11 +322,8 @@ impl LimitJudge {
                 if !stretches.iter().any(|stretch| stretch.is_period && standing.is_on(&result.step, stretch))
                 {
                     marks::hit(Mark::NoWholePeriod);
-                    evidence.gap(format!(
-                        "{}: {} was not measured over a whole {every}",
-                        result.step.name(),
-                        standing.title
-                    ));
+                    let name = result.step.name();
+                    evidence.gap(format!("{name}: {} was not measured over a whole {every}", standing.title));
                 }
             }
         }
@@ -397,33 +385,25 @@ impl LimitJudge {
         let mut phrases = Vec::new();
         for standing in self.standings {
             let stated = standing.limit.stated();
-            phrases.push(format!(
-                "{} is {}{at_worst} ({stated})",
-                standing.title,
-                standing.show(standing.worst)
-            ));
+            let worst = standing.show(standing.worst);
+            phrases.push(format!("{} is {worst}{at_worst} ({stated})", standing.title));
             limits.push(LimitOutcome {
                 name: standing.title,
                 metric: standing.limit.metric(),
                 limit: standing.limit.value,
                 stated,
                 worst: standing.worst,
-                verdict: standing
-                    .verdict
-                    .filter(|_| verdict != Verdict::NotJudged)
-                    .unwrap_or(Verdict::NotJudged),
+                verdict: match standing.verdict {
+                    Some(own) if verdict != Verdict::NotJudged => own,
+                    _ => Verdict::NotJudged,
+                },
                 periods: standing.periods,
             });
         }
         let reason = self.evidence.reason().unwrap_or_default();
+        let then = self.limits.then.as_deref().unwrap_or("within every limit");
         let mut message = match (verdict, self.limits.otherwise) {
-            (Verdict::Pass, _) => {
-                format!(
-                    "{}: {}",
-                    self.limits.then.as_deref().unwrap_or("within every limit"),
-                    phrases.join(", ")
-                )
-            }
+            (Verdict::Pass, _) => format!("{then}: {}", phrases.join(", ")),
             (Verdict::Fail, Some(lead)) => format!("{lead}: {reason}"),
             _ => reason,
         };

@@ -1,6 +1,7 @@
 //! Speed and watts in each power state, against the state's rated ceiling.
 
 use super::Point;
+use super::curves::grouped;
 use crate::load;
 use crate::load::Metric::{self, Bandwidth, Iops, IopsPerWatt, P99};
 use crate::plan::step::PlannedPowerState;
@@ -37,7 +38,6 @@ pub fn power_states(points: &[Point<'_>]) -> Finding {
     let mut table =
         Table::new(["load", "state", "IOPS", "bandwidth", "p99", "power", "rated", "of rated", "IOPS/W"]);
     let mut figures = Vec::new();
-    let mut by_state: Vec<(PlannedPowerState, Vec<&Point<'_>>)> = Vec::new();
     for point in points {
         let Some(state) = point.step.power_state else { continue };
         let totals = point.totals();
@@ -67,12 +67,11 @@ pub fn power_states(points: &[Point<'_>]) -> Finding {
             show::or_unknown(share, |share| format!("{:.0}%", share * 100.0)),
             IopsPerWatt.cell(totals),
         ]);
-        match by_state.iter_mut().find(|(known, _)| *known == state) {
-            Some((_, points)) => points.push(point),
-            None => by_state.push((state, vec![point])),
-        }
     }
-    let states: Vec<String> = by_state.iter().map(|(state, points)| describe_state(*state, points)).collect();
+    let mut states = Vec::new();
+    for (state, points) in grouped(points, |point| point.step.power_state) {
+        states.extend(state.map(|state| describe_state(state, &points)));
+    }
     let finding = Finding::new(Found::PowerStates { points: figures }, states.join("; "));
     finding.with_table(table.without_empty_columns())
 }

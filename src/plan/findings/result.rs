@@ -71,6 +71,10 @@ impl StepResult {
         }
     }
 
+    pub fn written_bytes(&self) -> u64 {
+        self.figures.totals.sum(|tally| tally.operations.write.bytes)
+    }
+
     /// Why its rates cannot be quoted as held, if they cannot.
     pub fn why_not_held(&self) -> Option<String> {
         let figures = &self.figures;
@@ -99,12 +103,12 @@ pub struct Point<'a> {
 }
 
 impl<'a> Point<'a> {
-    /// `None` for a step that never ran.
-    pub fn of(results: &'a [StepResult], quote: Quote, stream: Option<&str>) -> Option<Self> {
-        let step = &results.first()?.step;
+    /// `results` has at least one.
+    pub fn of(results: &'a [StepResult], quote: Quote, stream: Option<&str>) -> Self {
+        let step = &results[0].step;
         let stream = stream.and_then(|name| step.place_of_stream(name));
         let load = LoadFigures::of(results.iter().map(|result| &result.figures).collect(), quote, stream);
-        Some(Self { step, results, load, stream })
+        Self { step, results, load, stream }
     }
 
     pub fn totals(&self) -> &Totals {

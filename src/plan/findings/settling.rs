@@ -70,15 +70,14 @@ pub fn rounds(tracks: Vec<TrackedMetric>, steadiness: Steadiness) -> Finding {
 }
 
 pub fn cliff(result: &StepResult) -> Finding {
-    let totals = &result.figures.totals;
     let cliff = result.figures.cliff;
-    let written = Bytes(totals.sum(|tally| tally.operations.write.bytes));
+    let written = Bytes(result.written_bytes());
     let message = cliff.map_or("no write cliff was seen".into(), |cliff| cliff.describe());
     let from_iops = cliff.map(|cliff| cliff.from_iops);
     let to_iops = cliff.map(|cliff| cliff.to_iops);
     let at_s = cliff.map(|cliff| cliff.after.as_secs());
     let found = Found::Cliff { at_s, after_bytes: cliff.map(|cliff| cliff.written), from_iops, to_iops };
-    Finding::new(found, format!("{message}; {written} written in {}", totals.span))
+    Finding::new(found, format!("{message}; {written} written in {}", result.figures.totals.span))
         .with_figure("before the cliff", Metric::Iops, from_iops)
         .with_figure("after the cliff", Metric::Iops, to_iops)
 }

@@ -34,7 +34,7 @@ pub fn limits(values: &FioValues<'_>, base: &Stream) -> Vec<Limits> {
 
 pub fn set_latency_target(values: &FioValues<'_>, stream: &mut Stream) {
     let Some(limit) = values.time("latency_target", Nanos::micros(1)) else { return };
-    let asked = values.read("latency_percentile", |_, typed| parse_number(typed.trim_end_matches('%')));
+    let asked = values.read("latency_percentile", |typed| parse_number(typed.trim_end_matches('%')));
     let hold = Hold::at_least(asked.unwrap_or(100.0), limit);
     values.note(
         "latency_target",
@@ -53,7 +53,7 @@ pub fn set_fast_fill(values: &FioValues<'_>, stream: &mut Stream) {
     if stream.pattern != Pattern::Random || stream.reads() || stream.trims() || stream.threads > 1 {
         values.refuse("sprandom", "it needs rw=randwrite and one job");
     }
-    let spare = values.read("spr_op", |_, typed| parse_spare(&(parse_number(typed)? * 100.0).to_string()));
+    let spare = values.read("spr_op", |typed| parse_spare(&(parse_number(typed)? * 100.0).to_string()));
     stream.spare = spare.or(parse_spare("15").ok());
     stream.once = true;
     stream.overlap = false;

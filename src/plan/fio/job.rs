@@ -10,26 +10,19 @@ use crate::plan::PlanInputs;
 use crate::plan::findings::Limits;
 use crate::steady::SteadyRule;
 use crate::units::{Nanos, text};
-use std::collections::BTreeSet;
-
-/// An option of a job that bears on more than its own streams.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum JobSwitch {
-    Stonewall,
-    ExitAll,
-    Overwrite,
-    DropsCache,
-    Queues,
-    Polls,
-    PollsSubmissions,
-    /// It names no file, so fio would make one for each clone.
-    HasOwnFiles,
-}
 
 pub struct FioJob {
     pub name: String,
     pub place: String,
-    pub switches: BTreeSet<JobSwitch>,
+    pub stonewall: bool,
+    pub exitall: bool,
+    pub overwrite: bool,
+    pub drops_cache: bool,
+    pub has_queuing_engine: bool,
+    pub poll: bool,
+    pub sqpoll: bool,
+    /// It names no file, so fio would make one for each clone.
+    pub has_own_files: bool,
     pub waits_for: Option<String>,
     /// Counted from the start of the whole run.
     pub delay: Option<Nanos>,
@@ -61,21 +54,18 @@ impl FioJob {
         if drops_cache && (values.is_on("time_based") || values.count("loops") > Some(1)) {
             values.note("direct", "the page cache is dropped once here, and by fio before every pass, so later passes may read memory; direct=1 measures the drive");
         }
-        let switches = [
-            (JobSwitch::Stonewall, values.is_on("stonewall") || section.follows_file),
-            (JobSwitch::ExitAll, values.is_on("exitall")),
-            (JobSwitch::Overwrite, values.is_on("overwrite")),
-            (JobSwitch::DropsCache, drops_cache),
-            (JobSwitch::Queues, stream::has_queuing_engine(&values)),
-            (JobSwitch::Polls, values.is_on("hipri")),
-            (JobSwitch::PollsSubmissions, values.is_on("sqthread_poll")),
-            (JobSwitch::HasOwnFiles, !values.has("filename") && !section.is_named_for_device()),
-        ];
         let job = Self {
             name,
             place: section.place.clone(),
-            switches: switches.into_iter().filter(|(_, is_on)| *is_on).map(|(switch, _)| switch).collect(),
-            waits_for: values.read("wait_for", |_, typed| Ok(text::plain(typed))),
+            stonewall: values.is_on("stonewall") || section.follows_file,
+            exitall: values.is_on("exitall"),
+            overwrite: values.is_on("overwrite"),
+            drops_cache,
+            has_queuing_engine: stream::has_queuing_engine(&values),
+            poll: values.is_on("hipri"),
+            sqpoll: values.is_on("sqthread_poll"),
+            has_own_files: !values.has("filename") && !section.is_named_for_device(),
+            waits_for: values.read("wait_for", |typed| Ok(text::plain(typed))),
             delay: values.time("startdelay", Nanos::SECOND),
             ramp: values.time("ramp_time", Nanos::SECOND),
             steady_rule: goals::steady_rule(&values, inputs.rule),
@@ -86,10 +76,6 @@ impl FioJob {
         };
         values.hand_over(notes, problems);
         job
-    }
-
-    pub fn has(&self, switch: JobSwitch) -> bool {
-        self.switches.contains(&switch)
     }
 
     pub fn only_writes(&self) -> bool {

@@ -1,6 +1,6 @@
 //! What a command line wants to be told of each job, in fio's document and in its logs.
 
-use super::job::{FioJob, JobSwitch};
+use super::job::FioJob;
 use super::problems::Problems;
 use super::syntax::FioSection;
 use super::targets::FioTarget;
@@ -42,21 +42,16 @@ pub struct JobOutputs {
     pub has_lat_percentiles: bool,
     pub log_window: Nanos,
     pub logs_unix_time: bool,
-    /// `None` where `stats=0` leaves it out of the document.
-    grouping: Option<Grouping>,
+    /// `stats=0` leaves it out of the document.
+    has_stats: bool,
+    group_reporting: bool,
     begins_group: bool,
     has_own_logs: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Grouping {
-    Alone,
-    WithItsGroup,
-}
-
 impl JobOutputs {
     fn read(values: &FioValues<'_>) -> Self {
-        let percentiles = values.read("percentile_list", |_, typed| {
+        let percentiles = values.read("percentile_list", |typed| {
             let mut list = Vec::new();
             for item in typed.split(':').filter(|item| !item.trim().is_empty()) {
                 let percent = parse_number(item)?;
@@ -67,13 +62,14 @@ impl JobOutputs {
             list.sort_by(f64::total_cmp);
             Ok(list)
         });
-        let grouping = if values.is_on("group_reporting") { Grouping::WithItsGroup } else { Grouping::Alone };
+        let group_reporting = values.is_on("group_reporting");
         Self {
             percentiles: percentiles.unwrap_or(USUAL_PERCENTILES.into()),
             has_lat_percentiles: values.is_on("lat_percentiles"),
             log_window: Nanos::millis(values.count("log_avg_msec").unwrap_or(0).into()),
             logs_unix_time: values.is_on("log_unix_epoch"),
-            grouping: values.switch("stats").unwrap_or(true).then_some(grouping),
+            has_stats: values.switch("stats").unwrap_or(true),
+            group_reporting,
             begins_group: values.is_on("new_group"),
             has_own_logs: values.switch("per_job_logs").unwrap_or(true),
         }
@@ -156,7 +152,7 @@ impl Reporting {
         let mut outputs = outputs.into_iter();
         for (target, FioTarget { sections, .. }) in targets.iter().enumerate() {
             for ((section, job), outputs) in sections.iter().zip(jobs).zip(&mut outputs) {
-                if number > 1 && (job.has(JobSwitch::Stonewall) || outputs.begins_group) {
+                if number > 1 && (job.stonewall || outputs.begins_group) {
                     group_id += 1;
                 }
                 for (key, value) in written_options(section, true) {
@@ -186,10 +182,10 @@ impl Reporting {
     fn add(&mut self, job: ReportedJob) {
         let place = self.jobs.len();
         let is_in_group = |entry: &&mut Vec<usize>| self.jobs[entry[0]].group_id == job.group_id;
-        match (job.outputs.grouping, self.entries.last_mut().filter(is_in_group)) {
-            (None, _) => {}
-            (Some(Grouping::WithItsGroup), Some(entry)) => entry.push(place),
-            (Some(_), _) => self.entries.push(vec![place]),
+        match self.entries.last_mut().filter(is_in_group) {
+            _ if !job.outputs.has_stats => {}
+            Some(entry) if job.outputs.group_reporting => entry.push(place),
+            _ => self.entries.push(vec![place]),
         }
         self.jobs.push(job);
     }
@@ -197,7 +193,7 @@ impl Reporting {
     fn describe_differences(&self) -> Vec<String> {
         let mut notes = Vec::new();
         let is_listed_by_clone =
-            |job: &ReportedJob| job.outputs.grouping == Some(Grouping::Alone) && job.clones > 1;
+            |job: &ReportedJob| job.outputs.has_stats && !job.outputs.group_reporting && job.clones > 1;
         if self.format != FioFormat::Normal && self.jobs.iter().any(is_listed_by_clone) {
             notes.push("a job's clones are measured together, so the document has one entry for all of them, as with group_reporting".into());
         }

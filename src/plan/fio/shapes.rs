@@ -10,10 +10,7 @@ fn size_mix(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<SizeSh
     ensure!(typed.split(':').count() <= 64, "a mix has at most 64 parts");
     let part = |part: &str| {
         let (block, share) = part.split_once('/').unwrap_or((part, ""));
-        let share = Some(share.trim())
-            .filter(|share| !share.is_empty())
-            .map(|share| values.percent(key, share))
-            .transpose()?;
+        let share = if share.trim().is_empty() { None } else { Some(values.percent(key, share.trim())?) };
         Ok((Bytes(values.number(key, block)?), share))
     };
     let parts = typed.split(':').filter(|part| !part.is_empty()).map(part).collect::<Result<Vec<_>>>()?;
@@ -55,7 +52,7 @@ fn size_range(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<Size
 
 /// What follows the colon of `rw=read:8k`: the gap that is left after each I/O, which may be negative.
 fn set_gap(values: &FioValues<'_>, stream: &mut Stream) {
-    values.read("rw", |key, typed| {
+    values.read("rw", |typed| {
         let Some((_, gap)) = typed.split_once(':') else { return Ok(()) };
         ensure!(
             stream.pattern == Pattern::Sequential && stream.sizes.is_empty(),
@@ -63,8 +60,8 @@ fn set_gap(values: &FioValues<'_>, stream: &mut Stream) {
         );
         let block = i128::from(stream.block.0);
         let step = match gap.trim().strip_prefix('-') {
-            Some(back) => block - i128::from(values.number(key, back)?),
-            None => block + i128::from(values.number(key, gap)?),
+            Some(back) => block - i128::from(values.number("rw", back)?),
+            None => block + i128::from(values.number("rw", gap)?),
         };
         if step.abs() < block {
             bail!("I/Os that overlap the one before have no equivalent here; choose another gap");

@@ -36,14 +36,14 @@ pub fn common(values: &FioValues<'_>, inputs: &PlanInputs) -> Stream {
     set_data(values, &mut stream);
     set_durability(values, &mut stream);
     let arrivals = [("linear", Arrivals::Even), ("poisson", Arrivals::Poisson)];
-    stream.arrivals = values.read("rate_process", |_, typed| choose(typed, &arrivals)).unwrap_or_default();
+    stream.arrivals = values.read("rate_process", |typed| choose(typed, &arrivals)).unwrap_or_default();
     stream.think = values.time("thinktime", Nanos::micros(1));
     stream.think_every = values.count("thinktime_blocks").unwrap_or(1);
     stream
 }
 
 fn set_mode(values: &FioValues<'_>, stream: &mut Stream) {
-    let mode = values.read("rw", |_, typed| choose(typed.split(':').next().unwrap_or_default(), &MODES));
+    let mode = values.read("rw", |typed| choose(typed.split(':').next().unwrap_or_default(), &MODES));
     let (pattern, mut direction) = mode.unwrap_or((Pattern::Sequential, Direction::Read));
     if direction == Direction::Write && values.is_on("verify_only") {
         direction = Direction::Read;
@@ -156,7 +156,7 @@ fn zones_filled_in(typed: &str) -> String {
 }
 
 fn set_distribution(values: &FioValues<'_>, stream: &mut Stream) {
-    values.read("random_distribution", |_, typed| -> Result<()> {
+    values.read("random_distribution", |typed| -> Result<()> {
         let typed = typed.to_lowercase();
         match typed.split_once(':').unwrap_or((&typed, "")) {
             _ if stream.pattern == Pattern::Sequential => Ok(()),
@@ -174,7 +174,7 @@ fn set_data(values: &FioValues<'_>, stream: &mut Stream) {
     let compressible = values.share("buffer_compress_percentage").unwrap_or_default();
     stream.entropy = Percent(100.0 - compressible.0);
     stream.duplicates = values.share("dedupe_percentage").unwrap_or_default();
-    let method = values.read("verify", |_, typed| Ok(text::word(typed)));
+    let method = values.read("verify", |typed| Ok(text::word(typed)));
     stream.verify = match method.as_deref() {
         Some("0" | "none" | "null") => false,
         Some(_) => true,
@@ -198,7 +198,7 @@ fn set_durability(values: &FioValues<'_>, stream: &mut Stream) {
         ("sync", Durability::DataAndMetadata),
         ("dsync", Durability::Data),
     ];
-    let durability = values.read("sync", |_, typed| choose(typed, &kinds)).unwrap_or(Durability::None);
+    let durability = values.read("sync", |typed| choose(typed, &kinds)).unwrap_or(Durability::None);
     stream.dsync = durability != Durability::None;
     stream.sync = durability == Durability::DataAndMetadata;
     let fsync = values.count("fsync").map(|every| FlushPolicy { every, metadata: true });

@@ -5,7 +5,7 @@ use super::options::{TARGETS, lists};
 use super::problems::Problems;
 use super::syntax::{FioOption, FioSection, Origin};
 use crate::units::text;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -46,11 +46,6 @@ fn typed_path(section: &FioSection) -> Result<Option<PathBuf>> {
     })
 }
 
-fn named_in_file(section: &FioSection) -> Vec<&FioOption> {
-    let options = ["directory", "filename"].into_iter().filter_map(|key| section.get(key));
-    options.filter(|option| option.origin != Origin::CommandLine).collect()
-}
-
 /// A word as a shell must be given it.
 fn for_shell(word: &str) -> String {
     let quote = |part: &str| shlex::try_quote(part).map(String::from).unwrap_or_default();
@@ -73,6 +68,21 @@ fn describe_way_to_name(command: &FioCommand, named: &[&FioOption]) -> String {
     ))
 }
 
+fn path_of(command: &FioCommand, section: &FioSection) -> Result<PathBuf> {
+    if let Some(path) = typed_path(section)? {
+        return Ok(path);
+    }
+    let options = ["directory", "filename"].into_iter().filter_map(|key| section.get(key));
+    let in_file: Vec<&FioOption> = options.filter(|option| option.origin != Origin::CommandLine).collect();
+    ensure!(in_file.is_empty(), describe_way_to_name(command, &in_file));
+    if section.is_named_for_device() {
+        let origin = Origin::File(section.place.clone());
+        let option = FioOption { key: "filename", value: Some(section.job_name()), origin, is_global: false };
+        bail!(describe_way_to_name(command, &[&option]));
+    }
+    Ok(".".into())
+}
+
 /// Its options, but for those that say where it runs and what it is called.
 fn load_of(section: &FioSection) -> BTreeSet<(&str, &str)> {
     let is_about_load = |key| !lists(TARGETS, key) && !["name", "new_group", "description"].contains(&key);
@@ -88,24 +98,9 @@ fn load_of(section: &FioSection) -> BTreeSet<(&str, &str)> {
 pub fn of_command(command: &FioCommand, sections: &[FioSection], problems: &mut Problems) -> Vec<FioTarget> {
     let mut targets: Vec<FioTarget> = Vec::new();
     for section in sections {
-        let path = match (typed_path(section), named_in_file(section).as_slice()) {
-            (Ok(Some(path)), _) => path,
-            (Ok(None), []) if section.is_named_for_device() => {
-                let option = FioOption {
-                    key: "filename",
-                    value: Some(section.job_name()),
-                    origin: Origin::File(section.place.clone()),
-                    is_global: false,
-                };
-                problems.add(describe_way_to_name(command, &[&option]));
-                return Vec::new();
-            }
-            (Ok(None), []) => ".".into(),
-            (Ok(None), named) => {
-                problems.add(describe_way_to_name(command, named));
-                return Vec::new();
-            }
-            (Err(error), _) => {
+        let path = match path_of(command, section) {
+            Ok(path) => path,
+            Err(error) => {
                 problems.add(error.to_string());
                 return Vec::new();
             }

@@ -1,11 +1,11 @@
 //! The jobs that run together, as one step of a plan.
 
 use super::JobSource;
-use super::job::{FioJob, JobSwitch};
+use super::job::FioJob;
 use super::problems::Problems;
 use crate::load::{STREAM_LIMIT, Stream, WorkAmount};
 use crate::plan::findings::FindingSpec;
-use crate::plan::{FRESH_FILE, Plan, PlanInputs, Repetition, Step, StepGroup};
+use crate::plan::{Condition, FRESH_FILE, Plan, PlanInputs, Repetition, Step, StepGroup};
 use crate::record::{SegmentKind, TICK};
 use crate::units::{Bytes, Nanos, SizeOrPercent};
 
@@ -19,14 +19,14 @@ pub fn add_steps(
     source: JobSource,
     problems: &mut Problems,
 ) {
-    plan.poll = jobs.iter().any(|job| job.has(JobSwitch::Polls));
-    plan.sqpoll = jobs.iter().any(|job| job.has(JobSwitch::PollsSubmissions));
+    plan.poll = jobs.iter().any(|job| job.poll);
+    plan.sqpoll = jobs.iter().any(|job| job.sqpoll);
     let is_command = source == JobSource::Command;
     // io_uring hands flushes and buffered writes to a kernel thread, which plain system calls do not wait for.
-    plan.wants_sync_engine = is_command && !jobs.iter().any(|job| job.has(JobSwitch::Queues));
+    plan.wants_sync_engine = is_command && !jobs.iter().any(|job| job.has_queuing_engine);
     let waits_on_kernel_thread = |job: &&FioJob| {
         let is_handed_on = |stream: &Stream| stream.flushes() || (stream.buffered && stream.writes());
-        !job.has(JobSwitch::Queues) && job.streams.iter().any(is_handed_on)
+        !job.has_queuing_engine && job.streams.iter().any(is_handed_on)
     };
     if !plan.wants_sync_engine
         && let Some(job) = jobs.iter().find(waits_on_kernel_thread)
@@ -37,11 +37,9 @@ pub fn add_steps(
         ));
     }
     // fio writes a new file out only for jobs that will read it.
-    let leaves_unwritten = |job: &FioJob| is_command && job.only_writes() && !job.has(JobSwitch::Overwrite);
+    let leaves_unwritten = |job: &FioJob| is_command && job.only_writes() && !job.overwrite;
     let is_fresh = jobs.iter().all(leaves_unwritten);
-    if let Some(job) =
-        jobs.iter().find(|job| !is_fresh && leaves_unwritten(job) && job.has(JobSwitch::HasOwnFiles))
-    {
+    if let Some(job) = jobs.iter().find(|job| !is_fresh && leaves_unwritten(job) && job.has_own_files) {
         plan.notes.push(format!(
             "{}: its file is written out first, as with overwrite=1, since other jobs need that",
             job.place
@@ -54,7 +52,7 @@ pub fn add_steps(
         let wait = Step { duration: shared_delay, ..Step::new(SegmentKind::Idle, Vec::new(), inputs.rule) };
         plan.groups.push(StepGroup { steps: vec![wait], ..empty.clone() });
     }
-    for (index, group) in jobs.chunk_by_mut(|_, next| !next.has(JobSwitch::Stonewall)).enumerate() {
+    for (index, group) in jobs.chunk_by_mut(|_, next| !next.stonewall).enumerate() {
         if group.len() > STREAM_LIMIT {
             problems.add(format!(
                 "{}: more than the limit of {STREAM_LIMIT} jobs run together; add stonewall",
@@ -62,12 +60,12 @@ pub fn add_steps(
             ));
             continue;
         }
-        if is_fresh && (index == 0 || group.iter().all(|job| job.has(JobSwitch::HasOwnFiles))) {
+        if is_fresh && (index == 0 || group.iter().all(|job| job.has_own_files)) {
             let purge = Step::new(SegmentKind::Purge, Vec::new(), inputs.rule);
             let fresh = Step { label: Some(FRESH_FILE.into()), is_fresh_file: true, ..purge };
             let place = if index == 0 { 0 } else { plan.groups.len() };
-            plan.groups
-                .insert(place, StepGroup { steps: vec![fresh], only_if_new_file: true, ..empty.clone() });
+            let only_if = Some(Condition::NewFile);
+            plan.groups.insert(place, StepGroup { steps: vec![fresh], only_if, ..empty.clone() });
         }
         if is_command {
             give_own_files(group);
@@ -94,10 +92,10 @@ fn turn_waits_into_stonewalls(jobs: &mut [FioJob], problems: &mut Problems) {
     let mut waited_for: Option<String> = None;
     for job in jobs {
         match &job.waits_for {
-            _ if job.has(JobSwitch::Stonewall) => waited_for = None,
+            _ if job.stonewall => waited_for = None,
             Some(name) if running == [name.clone()] => {
                 waited_for = Some(name.clone());
-                job.switches.insert(JobSwitch::Stonewall);
+                job.stonewall = true;
             }
             name if *name == waited_for => {}
             _ => problems.add(format!(
@@ -105,7 +103,7 @@ fn turn_waits_into_stonewalls(jobs: &mut [FioJob], problems: &mut Problems) {
                 job.place
             )),
         }
-        if job.has(JobSwitch::Stonewall) {
+        if job.stonewall {
             running.clear();
         }
         running.push(job.name.clone());
@@ -116,7 +114,7 @@ fn turn_waits_into_stonewalls(jobs: &mut [FioJob], problems: &mut Problems) {
 ///
 /// fio counts `startdelay` from its own start, so after the first jobs a delay no longer than theirs is over.
 fn set_delays(jobs: &mut [FioJob], notes: &mut Vec<String>, problems: &mut Problems) -> Option<Nanos> {
-    let count = 1 + jobs[1..].iter().take_while(|job| !job.has(JobSwitch::Stonewall)).count();
+    let count = 1 + jobs[1..].iter().take_while(|job| !job.stonewall).count();
     let (first, later) = jobs.split_at_mut(count);
     let shared = first.iter().map(|job| job.delay).min().flatten();
     let longest = first.iter().map(|job| job.delay).max().flatten();
@@ -144,7 +142,7 @@ fn set_delays(jobs: &mut [FioJob], notes: &mut Vec<String>, problems: &mut Probl
 /// Each clone of a job that names no file gets a part of the scratch file, in place of a file of its own.
 fn give_own_files(jobs: &mut [FioJob]) {
     let mut used = 0u64;
-    for job in jobs.iter_mut().filter(|job| job.has(JobSwitch::HasOwnFiles)) {
+    for job in jobs.iter_mut().filter(|job| job.has_own_files) {
         let Some(SizeOrPercent::Bytes(size)) = job.streams[0].size else { continue };
         let threads = job.streams[0].threads;
         let part = size.0.next_multiple_of(FILE_ALIGNMENT.0);
@@ -217,7 +215,7 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
             job.place
         ));
     }
-    if jobs.iter().any(|job| job.has(JobSwitch::ExitAll)) && (jobs.len() > 1 || streams[0].threads > 1) {
+    if jobs.iter().any(|job| job.exitall) && (jobs.len() > 1 || streams[0].threads > 1) {
         notes.push(format!("{place}: with exitall, the jobs that run together end within {TICK} of the first whose clones are all done"));
     }
     let has_verifier = streams.iter().any(|stream| stream.verify);
@@ -256,10 +254,10 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
         label: Some(names.join(" + ")),
         warmup,
         duration: longest,
-        ends_with_first: jobs.iter().any(|job| job.has(JobSwitch::ExitAll)),
+        ends_with_first: jobs.iter().any(|job| job.exitall),
         until_steady: steady_rule.is_some(),
         read_back: jobs.iter().any(|job| job.ending.reads_back),
-        drops_cache: jobs.iter().any(|job| job.has(JobSwitch::DropsCache)),
+        drops_cache: jobs.iter().any(|job| job.drops_cache),
         ..Step::new(SegmentKind::Load, streams, steady_rule.unwrap_or(inputs.rule))
     }
 }

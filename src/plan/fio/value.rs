@@ -55,7 +55,7 @@ impl<'a> FioValues<'a> {
     pub fn new(section: &'a FioSection) -> Self {
         let mut values =
             Self { section, notes: RefCell::default(), problems: RefCell::default(), is_decimal: false };
-        let is_decimal = values.read("kb_base", |_, typed| choose(typed, &[("1024", false), ("1000", true)]));
+        let is_decimal = values.read("kb_base", |typed| choose(typed, &[("1024", false), ("1000", true)]));
         values.is_decimal = is_decimal == Some(true);
         values
     }
@@ -86,9 +86,9 @@ impl<'a> FioValues<'a> {
         self.notes.borrow_mut().push(self.describe(key, message));
     }
 
-    pub fn read<T>(&self, key: &str, parse: impl FnOnce(&str, &str) -> Result<T>) -> Option<T> {
+    pub fn read<T>(&self, key: &str, parse: impl FnOnce(&str) -> Result<T>) -> Option<T> {
         let typed = self.section.get(key)?.text();
-        parse(key, typed).inspect_err(|error| self.refuse(key, text::plain(&error.to_string()))).ok()
+        parse(typed).inspect_err(|error| self.refuse(key, text::plain(&error.to_string()))).ok()
     }
 
     fn size_unit(&self, unit: &str) -> Option<u64> {
@@ -122,14 +122,12 @@ impl<'a> FioValues<'a> {
     /// To fio, zero is the same as not given.
     pub fn count(&self, key: &str) -> Option<u32> {
         let count =
-            self.read(key, |key, typed| u32::try_from(self.number(key, typed)?).context("it is too large"));
+            self.read(key, |typed| u32::try_from(self.number(key, typed)?).context("it is too large"));
         count.filter(|count| *count > 0)
     }
 
     pub fn switch(&self, key: &str) -> Option<bool> {
-        self.read(key, |_, typed| {
-            typed.parse::<u64>().map(|number| number > 0).or_else(|_| parse_switch(typed))
-        })
+        self.read(key, |typed| typed.parse::<u64>().map(|number| number > 0).or_else(|_| parse_switch(typed)))
     }
 
     pub fn is_on(&self, key: &str) -> bool {
@@ -143,11 +141,11 @@ impl<'a> FioValues<'a> {
     }
 
     pub fn share(&self, key: &str) -> Option<Percent> {
-        self.read(key, |key, typed| self.percent(key, typed))
+        self.read(key, |typed| self.percent(key, typed))
     }
 
     pub fn extent(&self, key: &str) -> Option<SizeOrPercent> {
-        let extent = self.read(key, |key, typed| {
+        let extent = self.read(key, |typed| {
             let is_range = typed.contains(['-', ':']) && !typed.contains(['(', '$']);
             ensure!(!is_range, "a range or a negative size has no equivalent here; give one size");
             if typed.ends_with('%') {
@@ -191,7 +189,7 @@ impl<'a> FioValues<'a> {
     }
 
     pub fn time(&self, key: &str, bare: Nanos) -> Option<Nanos> {
-        self.read(key, |key, typed| self.parse_time(key, typed, bare)).filter(|time| *time > Nanos::ZERO)
+        self.read(key, |typed| self.parse_time(key, typed, bare)).filter(|time| *time > Nanos::ZERO)
     }
 
     /// `read,write,trim`: the last value serves the rest, and an empty slot is not set.
@@ -200,7 +198,7 @@ impl<'a> FioValues<'a> {
         key: &str,
         parse: impl Fn(&str, &str) -> Result<T>,
     ) -> PerOperation<Option<T>> {
-        let each = self.read(key, |key, typed| {
+        let each = self.read(key, |typed| {
             let slots: Vec<&str> = typed.split(',').map(str::trim).collect();
             let slot = |index: usize| match slots[index.min(slots.len() - 1)] {
                 "" => Ok(None),

@@ -2,8 +2,7 @@
 
 use super::node::TomlNode;
 use super::specs;
-use crate::load::Metric;
-use crate::load::Stream;
+use crate::load::{Metric, Stream};
 use crate::plan::Step;
 use crate::record::{ChartSpec, ChartX};
 use crate::units::text;
@@ -64,10 +63,8 @@ fn chart(node: &TomlNode, steps: &[Step], keys: &[&str]) -> Result<ChartSpec> {
     let named_keys: Vec<(&str, &str)> = keys.iter().map(|key| (*key, *key)).collect();
     let unit = y.first().copied().unwrap_or(Metric::Max);
     Ok(ChartSpec {
-        title: specs::words(node, "title")?,
-        lines: node.optional("lines", |typed| {
-            text::choose(typed, "key of this step", &named_keys).map(str::to_owned)
-        })?,
+        title: node.words("title")?,
+        lines: node.choice("lines", "key of this step", &named_keys)?.map(str::to_owned),
         at: node.get("at").map(|at| specs::selector(at, &[], steps)).transpose()?.unwrap_or_default(),
         stream: node.optional("stream", |typed| specs::stream_named(typed, steps))?,
         limit: node.optional("limit", |typed| unit.parse_value(typed))?,

@@ -10,13 +10,16 @@ mod step;
 mod sweep;
 
 use super::source::{INCLUDE_LIMIT, PlanText, interpolate};
-use super::{Plan, PlanInputs, Repetition, Search, SearchDial, SmallBlockPolicy, StepGroup, presets};
+use super::{
+    Condition, Plan, PlanInputs, Repetition, Search, SearchDial, SmallBlockPolicy, StepGroup, presets,
+};
 use crate::load::{Limit, Metric, Stream};
 use crate::record::{Departure, Finding, SegmentKind};
 use crate::steady::{PATIENCE, WINDOW};
 use crate::units::{Percent, parse_count, parse_switch, text};
 use anyhow::{Result, anyhow, ensure};
 use node::{TomlNode, TomlValue};
+use sweep::ExpandedSteps;
 
 const PLAN_KEYS: &[&str] = &[
     "title",
@@ -42,19 +45,11 @@ const ROUND_LIMIT: u32 = 1000;
 /// Values that parameters may add to a plan.
 const FILL_IN_LIMIT: usize = 200_000;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Condition {
-    Unwritten,
-    Asked,
-    NewFile,
-}
-
 pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan> {
     let mut root = TomlNode::parse(source)?;
     root.allow_only(&[PLAN_KEYS])?;
     let parameters = parameters(&root, inputs)?;
     fill_in(&mut root, &parameters, &mut 0)?;
-    let words = |key| root.get(key).map(TomlNode::text).transpose();
     let is_off = |key| Ok::<_, anyhow::Error>(root.optional(key, parse_switch)? == Some(false));
     if root.get("fixed_load").is_some()
         && let Some(key) = inputs.first_load_flag()
@@ -67,24 +62,24 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
     }
     let write_cache_off = is_off("write_cache")?;
     let telemetry_off = is_off("telemetry")?;
+    let engines = [("sync", true), ("uring", false), ("io_uring", false)];
     let mut plan = Plan {
-        title: words("title")?.unwrap_or_else(|| source.short_name()),
-        purpose: words("purpose")?.unwrap_or_default(),
-        takes: words("takes")?,
-        wants_sync_engine: root.optional("engine", parse_is_sync)? == Some(true),
+        title: root.words("title")?.unwrap_or_else(|| source.short_name()),
+        purpose: root.words("purpose")?.unwrap_or_default(),
+        takes: root.words("takes")?,
+        wants_sync_engine: root.choice("engine", "engine", &engines)? == Some(true),
         poll: root.optional("poll", parse_switch)? == Some(true),
         sqpoll: root.optional("sqpoll", parse_switch)? == Some(true),
         required: root.optional("require", Limit::parse_list)?.unwrap_or_default(),
         ..Plan::default()
     };
     let mut differences = Vec::new();
-    for sentence in root.get("differs").map_or(&[][..], TomlNode::items) {
+    for sentence in root.list("differs") {
         differences.push(Finding::departure(Departure::Differs, sentence.text()?));
     }
-    let tables = root.get("step").map(TomlNode::items).filter(|tables| !tables.is_empty());
-    for table in tables
-        .ok_or_else(|| anyhow!("{}: the plan has no steps; each begins with a line [[step]]", source.name))?
-    {
+    let tables = root.list("step");
+    ensure!(!tables.is_empty(), "{}: the plan has no steps; each begins with a line [[step]]", source.name);
+    for table in tables {
         let first = plan.groups.len();
         if let Some(name) = table.get("preset") {
             table.allow_only(&[&["preset"]])?;
@@ -115,10 +110,6 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
         group.departures.extend(differences);
     }
     Ok(plan)
-}
-
-fn parse_is_sync(typed: &str) -> Result<bool> {
-    text::choose(typed, "engine", &[("sync", true), ("uring", false), ("io_uring", false)])
 }
 
 fn note_keys(table: &TomlNode, plan: &mut Plan) {
@@ -201,10 +192,8 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
     table.allow_only(&[GROUP_KEYS, step::KEYS, Stream::KEYS, &["preset"]])?;
     let only_findings =
         table.entries()?.iter().all(|entry| entry.key == "finding") && table.get("finding").is_some();
-    let expanded =
-        if only_findings { sweep::ExpandedSteps::default() } else { sweep::expand(table, inputs)? };
-    let steps = expanded.steps;
-    let open_ended = expanded.open_ended;
+    let ExpandedSteps { steps, open_ended, sweeps_all_power_states } =
+        if only_findings { ExpandedSteps::default() } else { sweep::expand(table, inputs)? };
     let prepares = !steps.is_empty()
         && steps.iter().all(|step| matches!(step.action, SegmentKind::Purge | SegmentKind::Fill));
     let small_blocks = [
@@ -213,7 +202,7 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         ("round-up", SmallBlockPolicy::RoundUp),
     ];
     let mut specs = Vec::from_iter(table.optional("require", |typed| specs::required(typed, &steps))?);
-    for spec in table.get("finding").map_or(&[][..], TomlNode::items) {
+    for spec in table.list("finding") {
         specs.extend(specs::read(spec, &steps)?);
     }
     let conditions = [
@@ -221,14 +210,15 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         ("preconditioning", Condition::Asked),
         ("new-file", Condition::NewFile),
     ];
-    let condition = table.optional("only_if", |typed| text::choose(typed, "condition", &conditions))?;
+    let only_if = table.choice("only_if", "condition", &conditions)?;
+    let is_repeated = table.get("repeat").is_some() || table.get("search").is_some();
     let has_runs = steps.iter().any(|step| step.run.is_some());
     ensure!(
-        !has_runs || (table.get("repeat").is_none() && table.get("search").is_none()),
+        !has_runs || !is_repeated,
         table.error("runs go with neither repeat nor search; leave out one of them")
     );
     let quotes = [("all", false), ("best", true)];
-    let quotes_best = table.optional("quote", |typed| text::choose(typed, "choice", &quotes))? == Some(true);
+    let quotes_best = table.choice("quote", "choice", &quotes)? == Some(true);
     ensure!(has_runs || !quotes_best, table.error("the best is one of several runs; add runs = 3"));
     let rated = steps.iter().all(|step| step.streams.iter().any(|stream| stream.rate.is_some()));
     ensure!(
@@ -237,11 +227,7 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
     );
     let scans = steps.iter().flat_map(|step| &step.streams).any(|stream| stream.scan.is_some());
     ensure!(
-        !scans
-            || (table.get("repeat").is_none()
-                && !has_runs
-                && table.get("search").is_none()
-                && steps.iter().all(|step| step.warmup.is_none())),
+        !scans || (!is_repeated && !has_runs && steps.iter().all(|step| step.warmup.is_none())),
         table.error("a scan runs once, with no warm-up; leave out repeat, runs, search and warmup")
     );
     Ok(StepGroup {
@@ -251,16 +237,12 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         charts: table.get("chart").map(|node| chart::read(node, &steps)).transpose()?,
         quotes_best,
         precondition: table.optional("precondition", parse_switch)?.unwrap_or(prepares),
-        shared: table.get("shared").map(TomlNode::text).transpose()?,
-        only_if_unwritten: condition == Some(Condition::Unwritten),
-        only_if_new_file: condition == Some(Condition::NewFile),
-        only_if_asked: condition == Some(Condition::Asked),
-        small_blocks: table
-            .optional("small_blocks", |typed| text::choose(typed, "choice", &small_blocks))?
-            .unwrap_or_default(),
+        shared: table.words("shared")?,
+        only_if,
+        small_blocks: table.choice("small_blocks", "choice", &small_blocks)?.unwrap_or_default(),
         stop_after_missed: table.optional("stop_after_missed", parse_count)?.or(open_ended.then_some(2)),
         open_ended,
-        sweeps_all_power_states: expanded.sweeps_all_power_states,
+        sweeps_all_power_states,
         steps,
         ..StepGroup::default()
     })
@@ -285,7 +267,7 @@ fn flow(table: &TomlNode, steps: &[super::Step]) -> Result<Repetition> {
         }
         (None, Some(_)) if until_steady => {
             let track = |node: &TomlNode| {
-                let metric = node.optional("metric", Metric::parse)?.unwrap_or(Metric::Iops);
+                let metric = specs::metric(node)?;
                 Ok((specs::selector(node, &["metric"], steps)?, metric))
             };
             let tracks = match table.get("track") {

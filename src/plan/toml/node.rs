@@ -141,15 +141,25 @@ impl TomlNode {
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
-        if let TomlValue::Table(entries) = &self.value {
-            entries.iter().find(|entry| entry.key == key)
-        } else {
-            None
-        }
+        let TomlValue::Table(entries) = &self.value else { return None };
+        entries.iter().find(|entry| entry.key == key)
     }
 
     pub fn optional<T>(&self, key: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
         self.get(key).map(|node| node.read(parse)).transpose()
+    }
+
+    /// A key's items, of which there are none if it is not given.
+    pub fn list(&self, key: &str) -> &[Self] {
+        self.get(key).map_or(&[], Self::items)
+    }
+
+    pub fn words(&self, key: &str) -> Result<Option<String>> {
+        self.get(key).map(Self::text).transpose()
+    }
+
+    pub fn choice<T: Copy>(&self, key: &str, what: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        self.optional(key, |typed| text::choose(typed, what, choices))
     }
 
     pub fn required(&self, key: &str) -> Result<&Self> {

@@ -34,7 +34,7 @@ type KindReader = fn(&TomlNode, &[Step]) -> Result<FindingKind>;
 
 /// Each kind's name, its own keys, and how they are read.
 const KINDS: [(&str, &[&str], KindReader); 14] = [
-    ("table", &["metrics"], table),
+    ("table", &["metrics"], |node, _| metrics(node, "metrics").map(FindingKind::Table)),
     ("reads_and_writes", &["metrics"], reads_and_writes),
     ("answer", &["text", "figure"], answer),
     ("fastest", &[], |_, _| Ok(FindingKind::Fastest)),
@@ -50,11 +50,7 @@ const KINDS: [(&str, &[&str], KindReader); 14] = [
     ("health", &[], |_, _| Ok(FindingKind::Health)),
 ];
 
-pub fn words(node: &TomlNode, key: &str) -> Result<Option<String>> {
-    node.get(key).map(TomlNode::text).transpose()
-}
-
-fn metric(node: &TomlNode) -> Result<Metric> {
+pub fn metric(node: &TomlNode) -> Result<Metric> {
     Ok(node.optional("metric", Metric::parse)?.unwrap_or(Metric::Iops))
 }
 
@@ -93,8 +89,8 @@ pub fn read(node: &TomlNode, steps: &[Step]) -> Result<Option<FindingSpec>> {
         return Ok(None);
     }
     Ok(Some(FindingSpec {
-        name: words(node, "name")?.unwrap_or_else(|| kind_name.into()),
-        title: words(node, "title")?,
+        name: node.words("name")?.unwrap_or_else(|| kind_name.into()),
+        title: node.words("title")?,
         at: node.get("at").map(|at| selector(at, &[], steps)).transpose()?.unwrap_or_default(),
         stream: node.optional("stream", |typed| stream_named(typed, steps))?,
         kind,
@@ -102,11 +98,7 @@ pub fn read(node: &TomlNode, steps: &[Step]) -> Result<Option<FindingSpec>> {
 }
 
 pub fn metrics(node: &TomlNode, key: &str) -> Result<Vec<Metric>> {
-    node.get(key).map_or(&[][..], TomlNode::items).iter().map(|metric| metric.read(Metric::parse)).collect()
-}
-
-fn table(node: &TomlNode, _: &[Step]) -> Result<FindingKind> {
-    Ok(FindingKind::Table(metrics(node, "metrics")?))
+    node.list(key).iter().map(|metric| metric.read(Metric::parse)).collect()
 }
 
 fn reads_and_writes(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
@@ -131,9 +123,7 @@ fn answer(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
             at: selector(figure, &["name", "metric", "pick"], steps)?,
             name: figure.required("name")?.text()?,
             metric: metric(figure)?,
-            pick: figure
-                .optional("pick", |typed| text::choose(typed, "choice", &picks))?
-                .unwrap_or(Pick::Highest),
+            pick: figure.choice("pick", "choice", &picks)?.unwrap_or(Pick::Highest),
         };
         unexplained = unexplained.replace(&spec.placeholder(), "");
         figures.push(spec);
@@ -178,8 +168,8 @@ fn ratio(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
         of: selector(node.required("of")?, &[], steps)?,
         to: selector(node.required("to")?, &[], steps)?,
         above: node.optional("above", parse_number)?,
-        then: words(node, "then")?.unwrap_or_default(),
-        otherwise: words(node, "otherwise")?.unwrap_or_default(),
+        then: node.words("then")?.unwrap_or_default(),
+        otherwise: node.words("otherwise")?.unwrap_or_default(),
     }))
 }
 
@@ -211,7 +201,7 @@ fn warning(node: &TomlNode) -> Result<WarningCode> {
 fn limits(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
     let entries = |key| node.get(key).map_or(Ok(&[][..]), TomlNode::entries);
     let margin: Percent = node.optional("margin", str::parse)?.unwrap_or(Percent::NONE);
-    anyhow::ensure!(margin < Percent::ALL, node.error("a margin of 100% would pass anything; lower it"));
+    ensure!(margin < Percent::ALL, node.error("a margin of 100% would pass anything; lower it"));
     let mut list = Vec::new();
     for (key, side) in [("at_most", Side::AtMost), ("at_least", Side::AtLeast)] {
         if let Some(table) = node.get(key) {
@@ -227,14 +217,9 @@ fn limits(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
     let limits = Limits {
         list,
         every: node.optional("every", Nanos::parse_positive)?,
-        unless: node
-            .get("unless")
-            .map_or(&[][..], TomlNode::items)
-            .iter()
-            .map(warning)
-            .collect::<Result<_>>()?,
-        then: words(node, "then")?,
-        otherwise: words(node, "otherwise")?,
+        unless: node.list("unless").iter().map(warning).collect::<Result<_>>()?,
+        then: node.words("then")?,
+        otherwise: node.words("otherwise")?,
     };
     ensure!(
         ["at_most", "at_least", "over"].iter().any(|key| entries(key).is_ok_and(|listed| !listed.is_empty())),

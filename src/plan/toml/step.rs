@@ -7,7 +7,7 @@ use crate::plan::step::PlannedPowerState;
 use crate::plan::{FRESH_FILE, PlanInputs, Step};
 use crate::record::SegmentKind;
 use crate::steady::SteadyRule;
-use crate::units::{Bytes, Nanos, Percent, parse_count, parse_number, parse_switch, text};
+use crate::units::{Nanos, Percent, parse_count, parse_number, parse_switch, text};
 use anyhow::{Result, anyhow, bail, ensure};
 
 #[rustfmt::skip]
@@ -23,20 +23,6 @@ pub struct StepSetting {
     /// `None` for the step, and so for all its streams.
     pub stream: Option<usize>,
     pub node: TomlNode,
-}
-
-fn fill(base: &Stream) -> Stream {
-    Stream {
-        pattern: Pattern::Sequential,
-        read: Percent::NONE,
-        block: Bytes::kib(128),
-        qd: Some(32),
-        amount: Some(WorkAmount::Passes(1)),
-        verify: base.verify,
-        buffered: base.buffered,
-        slow: base.slow,
-        ..Stream::default()
-    }
 }
 
 /// `25% of peak`, which only a plan can say.
@@ -86,7 +72,10 @@ pub fn build(
     let mut step = Step::new(action, Vec::new(), inputs.rule);
     let named_action = last("action").map(TomlNode::text).transpose()?;
     step.is_fresh_file = named_action.is_some_and(|typed| text::word(&typed) == text::word(FRESH_FILE));
-    let mut base = if action == SegmentKind::Fill { fill(&inputs.base) } else { inputs.base.clone() };
+    let mut base = inputs.base.clone();
+    if action == SegmentKind::Fill {
+        base = Stream { verify: base.verify, buffered: base.buffered, slow: base.slow, ..Stream::fill(1) };
+    }
     // A trace decides what the other keys mean, wherever it stands among them.
     if action == SegmentKind::Load
         && let Some(node) = last("trace")

@@ -52,7 +52,7 @@ fn expand_into(
         scope.depth <= NESTING_LIMIT,
         table.error(format!("steps nest deeper than the limit of {NESTING_LIMIT}"))
     );
-    let streams = table.get("stream").map_or(&[][..], TomlNode::items);
+    let streams = table.list("stream");
     ensure!(
         streams.len() <= STREAM_LIMIT,
         table.error(format!("it has more than the limit of {STREAM_LIMIT} streams"))
@@ -134,7 +134,7 @@ fn expand_into(
 
 /// Outermost first: those that `order` names, then the rest as they stand in the file.
 fn order(table: &TomlNode, axes: &mut [SweepAxis]) -> Result<()> {
-    for named in table.get("order").map_or(&[][..], TomlNode::items).iter().rev() {
+    for named in table.list("order").iter().rev() {
         let known: Vec<(&str, usize)> =
             axes.iter().enumerate().map(|(index, axis)| (axis.name.as_str(), index)).collect();
         let index = named.read(|typed| text::choose(typed, "swept key of this step", &known))?;
