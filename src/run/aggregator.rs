@@ -76,13 +76,13 @@ impl Aggregator {
         }
     }
 
-    /// Writes out the ticks that every worker has finished with, and gives the last of them.
-    pub fn advance(&mut self, now: Nanos, out: &mut Outbox) -> Option<Tick> {
+    /// Writes out the ticks that every worker has finished with, and gives them.
+    pub fn advance(&mut self, now: Nanos, out: &mut Outbox) -> Vec<Tick> {
         let heard = self.open.iter().map(SegmentStats::heard).min().unwrap_or(now);
-        let first = self.next_tick?;
+        let Some(first) = self.next_tick else { return Vec::new() };
         let last = (heard.clamp(now - PATIENCE, now).0 / TICK.0).max(first);
         let mut news = Vec::new();
-        let mut latest = None;
+        let mut ticks = Vec::new();
         for index in first..last {
             let mut tick = self.take_tick(index);
             // A worker that has not been heard from is inside an I/O.
@@ -91,11 +91,11 @@ impl Aggregator {
             for stats in &mut self.open {
                 stats.end_tick(index, out, &mut news);
             }
-            latest = Some(tick);
+            ticks.push(tick);
         }
         out.push_all(now, news);
         self.next_tick = Some(last);
-        latest
+        ticks
     }
 
     fn take_tick(&mut self, index: u64) -> Tick {
@@ -125,7 +125,7 @@ impl Aggregator {
         let index = self.open.iter().position(|stats| stats.segment.id == id)?;
         let mut stats = self.open.remove(index);
         let mut news = Vec::new();
-        stats.close(stats.end().or(stats.ends_at).unwrap_or(now), out, &mut news);
+        stats.close(stats.known_end().unwrap_or(now), out, &mut news);
         out.push_all(now, news);
         Some(stats)
     }

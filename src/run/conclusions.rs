@@ -1,44 +1,11 @@
 //! The findings that one target's run owes though no plan asks for them in so many words.
 
-use super::checks::Faults;
 use super::segment_stats::CutSegment;
-use super::sensors::SensorLog;
-use super::verifier::{OwedFinding, Verifier};
 use crate::load::Metric;
-use crate::plan::{self, DriveEvidence};
-use crate::record::{Evidence, Finding, Found, IntegrityFigures};
+use crate::record::{Evidence, Finding, Found};
 use crate::units::{Bytes, Nanos};
 
-pub const STUCK: Nanos = Nanos::millis(500);
-
-pub fn drive_record(
-    verifier: &Verifier,
-    faults: &Faults,
-    sensor_log: &SensorLog,
-    smart_gap: Option<String>,
-) -> DriveEvidence {
-    let mut integrity = verifier.integrity();
-    integrity.damage = faults.damage();
-    DriveEvidence {
-        errors: faults.errors(),
-        integrity,
-        new_media_errors: sensor_log.new_media_errors(),
-        critical_warning: sensor_log.warnings_seen,
-        smart_gap,
-    }
-}
-
-/// What verifying has shown, unless a plan's finding has said it all.
-pub fn integrity(verifier: &Verifier, drive: &DriveEvidence) -> Option<Finding> {
-    match verifier.unstated() {
-        OwedFinding::Nothing => None,
-        OwedFinding::Stamping => {
-            let message = "nothing was verified: the blocks were stamped, for a later run to check";
-            Some(Finding::new(Found::Integrity(IntegrityFigures::default()), message))
-        }
-        OwedFinding::Verdict => Some(plan::integrity(drive, Evidence::default())),
-    }
-}
+const STUCK: Nanos = Nanos::millis(500);
 
 pub fn false_size(real: Bytes, claimed: Bytes) -> Finding {
     let message = format!("the drive holds only {real} ({} bytes) of the {claimed} that it claims", real.0);

@@ -4,22 +4,10 @@ use super::hold::Governor;
 use super::outbox::Outbox;
 use super::sequencer::{SegmentRole, SegmentSpec};
 use crate::engine::{Engine, LoadSpec, StartedLoad, WorkerReport, WrittenRanges};
-use crate::load::{Geometry, Stream};
-use crate::plan::Step;
 use crate::record::{EventKind, HoldState, Record, SegmentId, Tick, TrimMethod};
-use crate::target::{Target, TargetHandle};
+use crate::target::Target;
 use crate::trace::TraceShelf;
 use anyhow::Result;
-use std::sync::Arc;
-
-/// A load for which the target is open, and that has not begun.
-pub struct OpenedLoad {
-    segment: SegmentId,
-    streams: Vec<(Stream, Arc<TargetHandle>)>,
-    geometry: Geometry,
-    governor: Option<Governor>,
-    pub trim_method: Option<TrimMethod>,
-}
 
 pub struct LoadGenerator {
     pub engine: Box<dyn Engine>,
@@ -34,12 +22,19 @@ impl LoadGenerator {
         Self { engine, governor: None, traces, seed }
     }
 
-    pub fn open(&self, segment: SegmentId, step: &Step, target: &mut Target) -> Result<OpenedLoad> {
+    /// Also says how the load's trims reach the target, if it has any.
+    pub fn start(
+        &mut self,
+        segment: SegmentId,
+        spec: &SegmentSpec,
+        target: &mut Target,
+        written: &WrittenRanges,
+    ) -> Result<(StartedLoad, Option<TrimMethod>)> {
+        let step = &spec.step;
         let mut streams = Vec::new();
         for stream in &step.streams {
             streams.push((stream.clone(), target.handle(stream.changes_target(), stream.buffered)?));
         }
-
         let governor = Governor::new(segment, &step.streams, self.governor.as_ref());
         if let Some(governor) = &governor {
             streams[governor.turned].0 = governor.first_stream();
@@ -48,21 +43,11 @@ impl LoadGenerator {
         if step.trims() {
             trim_method = Some(self.engine.trim_method(&*target.handle(false, true)?));
         }
-        Ok(OpenedLoad { segment, streams, geometry: target.geometry(), governor, trim_method })
-    }
-
-    pub fn start(
-        &mut self,
-        load: OpenedLoad,
-        spec: &SegmentSpec,
-        written: &WrittenRanges,
-    ) -> Result<StartedLoad> {
-        let step = &spec.step;
         let started = self.engine.start(&LoadSpec {
-            segment: load.segment,
-            streams: load.streams,
-            geometry: load.geometry,
-            trim_method: load.trim_method.unwrap_or_default(),
+            segment,
+            streams,
+            geometry: target.geometry(),
+            trim_method: trim_method.unwrap_or_default(),
             // A warm-up is ended by the load that follows it, so that the queue need not empty between them.
             duration: if spec.role == SegmentRole::WarmUp { None } else { spec.duration },
             resume: spec.resume.clone(),
@@ -73,11 +58,11 @@ impl LoadGenerator {
             periods: spec.periods.clone(),
             trace: step.replay().and_then(|replay| self.traces.get(replay)),
         })?;
-        if let Some(mut governor) = load.governor {
+        if let Some(mut governor) = governor {
             governor.begin(started.at + step.longest_delay());
             self.governor = Some(governor);
         }
-        Ok(started)
+        Ok((started, trim_method))
     }
 
     pub fn add_report(&mut self, report: &WorkerReport) {

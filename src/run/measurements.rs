@@ -2,28 +2,22 @@
 //! the parts that need it. It decides nothing about the run.
 
 use super::aggregator::Aggregator;
-use super::checks::{Baseline, Checks};
+use super::checks::Checks;
 use super::outbox::Outbox;
 use super::segment_stats::SegmentStats;
 use super::sensors::{SensorSample, Sensors};
 use super::spikes::{SpikeFinder, Witnesses};
 use super::watch_log::WatchLog;
 use super::watchdog::Watchdog;
-use crate::engine::{FaultKind, WorkerReport};
+use crate::engine::WorkerReport;
 use crate::load::Region;
+use crate::plan::StepGroup;
 use crate::record::{EventKind, Record, SegmentId, SegmentKind, Tick, Warning};
 use crate::stats::{Gauge, Gauges};
+use crate::sys::KernelCounters;
 use crate::telemetry::SharedReading;
-use crate::timeline::TargetHistory;
 use crate::units::Nanos;
-use std::collections::BTreeMap;
 use std::ops::Range;
-
-/// The first I/O that went wrong in some way.
-pub struct NewFault {
-    pub message: String,
-    pub kind: FaultKind,
-}
 
 /// The time that every worker has finished with since the last look.
 #[derive(Default)]
@@ -32,19 +26,12 @@ pub struct TimePassed {
     pub has_ended_second: bool,
 }
 
-pub struct ClosedSegment {
-    pub stats: SegmentStats,
-    pub warnings: Vec<Warning>,
-    /// How long each stream's threads waited for a core.
-    pub core_waits: BTreeMap<usize, Nanos>,
-}
-
 pub struct Measurements {
     pub aggregator: Aggregator,
     pub sensors: Sensors,
     pub checks: Checks,
     pub watchdog: Watchdog,
-    spikes: SpikeFinder,
+    pub spikes: SpikeFinder,
     watch_log: WatchLog,
 }
 
@@ -60,31 +47,26 @@ impl Measurements {
         }
     }
 
-    /// Goes on from the map of a run that was cut off.
-    pub fn resume_map(&mut self, history: &TargetHistory) {
-        if let Some(map) = &history.map {
-            self.spikes.resume(map.clone());
-        }
-    }
-
-    /// To be taken just before a load begins.
-    pub fn baseline(&self, is_unprepared: bool) -> Baseline {
-        self.checks.baseline(&self.sensors.log, is_unprepared)
-    }
-
-    pub fn segment_begins(&mut self, mut stats: SegmentStats, baseline: Baseline, is_telemetry_off: bool) {
-        stats.meter.interval = self.sensors.interval();
+    /// `kernel` was read before the segment's first I/O. `group` is the part of the plan that is in hand.
+    pub fn segment_begins(
+        &mut self,
+        mut stats: SegmentStats,
+        kernel: Option<KernelCounters>,
+        group: Option<&StepGroup>,
+    ) {
+        stats.meter.interval = self.sensors.polling.meter_interval();
         stats.meter.has_failed = self.sensors.log.has_meter_failed();
-        self.checks.segment_begins(&stats.segment, baseline);
+        let is_unprepared = group.is_some_and(StepGroup::is_unprepared);
+        self.checks.segment_begins(&stats.segment, kernel, &self.sensors.log, is_unprepared);
         self.spikes.segment_begins(&stats.segment);
         self.watchdog.segment_begins();
-        self.sensors.segment_begins(stats.segment.action, is_telemetry_off);
+        self.sensors.segment_begins(stats.segment.action, group.is_some_and(|group| group.telemetry_off));
         self.aggregator.open(stats);
     }
 
-    pub fn add_report(&mut self, mut report: WorkerReport, out: &mut Outbox) -> Vec<NewFault> {
+    pub fn add_report(&mut self, mut report: WorkerReport, out: &mut Outbox) {
         self.watch_log.take_from(&mut report, out);
-        let Some(stats) = self.aggregator.segment(report.segment) else { return Vec::new() };
+        let Some(stats) = self.aggregator.segment(report.segment) else { return };
         let tally = &report.tally;
         // The flushes that are watched may be a neighbouring partition's. A device's own count as writes too.
         let flushes = if stats.segment.action == SegmentKind::Watch { 0 } else { tally.flush.count() };
@@ -93,18 +75,10 @@ impl Measurements {
         }
         self.checks.add_report(&report, stats.segment.streams.get(report.stream));
         self.spikes.add_report(&report);
-        let mut new_faults = Vec::new();
-        for fault in &report.faults {
-            if let Some(message) = self.checks.faults.add(fault) {
-                new_faults.push(NewFault { message, kind: fault.kind });
-            }
-        }
         self.aggregator.add_report(report);
-        new_faults
     }
 
     pub fn add_shared_reading(&mut self, now: Nanos, reading: &SharedReading, out: &mut Outbox) {
-        let mut gauges = Gauges::default();
         match reading {
             SharedReading::Power(watts) => {
                 self.sensors.log.take_power(now, watts);
@@ -114,19 +88,12 @@ impl Measurements {
                         Err(_) => stats.meter.has_failed = true,
                     }
                 }
-                gauges.power_w = watts.as_ref().map(|watts| Gauge::of(watts.0)).unwrap_or_default();
+                let power_w = watts.as_ref().map(|watts| Gauge::of(watts.0)).unwrap_or_default();
+                self.add_gauges(now, &Gauges { power_w, ..Gauges::default() });
             }
-            SharedReading::Host(host) => {
-                gauges.host_cpu_pct = Gauge::of(host.cpu_pct);
-                gauges.host_memory_pct = Gauge::of(host.memory_pct);
-                gauges.io_pressure_pct = host.io_pressure_pct.map(Gauge::of).unwrap_or_default();
-            }
-            SharedReading::Busiest(processes) => {
-                out.push(now, Record::Busiest(processes.clone()));
-                return;
-            }
+            SharedReading::Host(gauges) => self.add_gauges(now, gauges),
+            SharedReading::Busiest(processes) => out.push(now, Record::Busiest(processes.clone())),
         }
-        self.add_gauges(now, &gauges);
     }
 
     /// The next reading that the drive's sensors have ready.
@@ -166,25 +133,20 @@ impl Measurements {
     /// Records the ticks, seconds and minutes that are complete.
     pub fn advance(&mut self, now: Nanos, out: &mut Outbox) -> TimePassed {
         let first_new = out.records.len();
-        let Some(last_tick) = self.aggregator.advance(now, out) else { return TimePassed::default() };
-        let mut passed = TimePassed::default();
-        for (_, record) in &out.records[first_new..] {
-            match record {
-                Record::Tick(tick) => passed.ticks.push(*tick),
-                Record::Second(_) => passed.has_ended_second = true,
-                _ => {}
-            }
-        }
+        let ticks = self.aggregator.advance(now, out);
+        let Some(last_tick) = ticks.last() else { return TimePassed::default() };
+        let has_ended_second =
+            out.records[first_new..].iter().any(|(_, record)| matches!(record, Record::Second(_)));
         self.sensors.log.notice_silence(now);
-        if let Some(event) = self.watchdog.weigh_tick(&last_tick) {
+        if let Some(event) = self.watchdog.weigh_tick(last_tick) {
             out.push(now, event);
         }
         self.checks.read_traffic(now, last_tick.end, self.aggregator.latest().map(|stats| &stats.segment));
-        for tick in &passed.ticks {
+        for tick in &ticks {
             self.spikes.add_tick(*tick, Witnesses { checks: &self.checks, sensors: &self.sensors });
         }
         self.take_spikes(now, out);
-        passed
+        TimePassed { ticks, has_ended_second }
     }
 
     /// The latest segment's warnings, if they have changed.
@@ -192,7 +154,12 @@ impl Measurements {
         self.checks.review(self.aggregator.latest()?, &self.sensors.log)
     }
 
-    pub fn close_segment(&mut self, id: SegmentId, now: Nanos, out: &mut Outbox) -> Option<ClosedSegment> {
+    pub fn close_segment(
+        &mut self,
+        id: SegmentId,
+        now: Nanos,
+        out: &mut Outbox,
+    ) -> Option<(SegmentStats, Vec<Warning>)> {
         let stats = self.aggregator.close(id, now, out)?;
         // While another segment runs, our own count is behind the kernel's.
         if self.aggregator.latest().is_none() && stats.job_ends().is_some() {
@@ -200,9 +167,8 @@ impl Measurements {
         }
         self.spikes.segment_ended(id, Witnesses { checks: &self.checks, sensors: &self.sensors });
         self.take_spikes(now, out);
-        let core_waits = self.checks.stream_core_waits(id);
         let warnings = self.checks.segment_ended(&stats, &self.sensors.log);
-        Some(ClosedSegment { stats, warnings, core_waits })
+        Some((stats, warnings))
     }
 
     /// Records what is left when the run ends.

@@ -18,7 +18,6 @@ mod cache_drop;
 mod checks;
 mod closing;
 mod conclusions;
-
 mod generator;
 mod hold;
 pub mod link;
@@ -34,7 +33,6 @@ mod session;
 mod settings;
 mod setup;
 mod simulated;
-
 mod spikes;
 mod steady_stretch;
 mod steady_tracker;
@@ -50,7 +48,7 @@ pub use resume::CutOffRun;
 pub use session::{Inbox, Session, SessionInput};
 pub use setup::{PlannedTarget, PreparedRun, preview, slow_links};
 #[cfg(test)]
-pub use {session::SessionConnections, setup::DriveInterfaces};
+pub use {session::SessionConnections, target_run::DriveInterfaces};
 
 use crate::engine::RingOptions;
 use crate::plan::{Plan, Precondition};
@@ -78,6 +76,24 @@ pub enum SensorPolling {
     Off,
 }
 
+impl SensorPolling {
+    /// How often a drive is read. `is_idle` says that the run puts no load on it.
+    fn interval(self, is_idle: bool) -> Option<Nanos> {
+        match self {
+            // Reading a sensor wakes a drive, which warms one that would otherwise sleep.
+            Self::Usual if is_idle => Some(Nanos::secs(10)),
+            Self::Usual => Some(Nanos::SECOND),
+            Self::Every(interval) => Some(interval),
+            Self::Off => None,
+        }
+    }
+
+    /// The user's meter is read even where the drive's sensors are not.
+    fn meter_interval(self) -> Nanos {
+        self.interval(false).unwrap_or(Nanos::SECOND)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct WatchOptions {
     pub slow: Option<Nanos>,
@@ -85,7 +101,7 @@ pub struct WatchOptions {
 }
 
 /// All that the user asked for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct RunOptions {
     pub targets: Vec<PathBuf>,
     pub offset: Option<SizeOrPercent>,
@@ -96,7 +112,6 @@ pub struct RunOptions {
     pub shorten: f64,
     pub skip_precondition: bool,
     pub precondition: Option<Precondition>,
-
     pub in_turn: bool,
     pub consent: Consent,
     /// `None` lets io_uring give way where it is blocked.
@@ -123,38 +138,16 @@ pub struct RunOptions {
 impl RunOptions {
     /// Headless, unrecorded, and with no permission.
     pub fn new(targets: Vec<PathBuf>, plan: Plan, id: String) -> Self {
-        Self {
-            targets,
-            offset: None,
-            size: None,
-            plan,
-            duration: None,
-            shorten: 1.0,
-            skip_precondition: false,
-            precondition: None,
-
-            in_turn: false,
-            consent: Consent::default(),
-            engine: None,
-            ring: RingOptions::default(),
-            cpus: None,
-            seed: 0,
-            polling: SensorPolling::Usual,
-            meter: None,
-            max_temp: None,
-            id,
-            record: None,
-            on_screen: false,
-            command: Vec::new(),
-            warnings: Vec::new(),
-            notes: Vec::new(),
-            watch: None,
-            traces: TraceShelf::default(),
-        }
+        Self { targets, plan, id, shorten: 1.0, ..Self::default() }
     }
 
     pub fn has_end(&self) -> bool {
         self.duration.is_some() || self.plan.has_end()
+    }
+
+    /// How many the load may use.
+    fn cores(&self) -> u32 {
+        self.cpus.as_ref().map_or(crate::sys::cores(), |cpus| cpus.len() as u32)
     }
 
     /// Until this is done, a stream with a trace does not know what it will send.

@@ -2,11 +2,14 @@
 
 use super::outbox::Outbox;
 use super::sensors::MeterCoverage;
-use super::sequencer::SegmentDone;
+use super::sequencer::{SegmentDone, SegmentSpec};
 use super::steady_tracker::SteadyTracker;
 use crate::engine::{EndedBy, JobEnd, JobProgress, ResumePoint, WorkerReport};
+use crate::load::{self, Geometry};
+use crate::plan::Step;
 use crate::record::{Interval, Record, Segment, SegmentEnd, SegmentStop, TICK, Unseen, Warning};
 use crate::stats::{Gauge, Gauges, Periods, ScanResult, Totals};
+use crate::steady::Steadiness;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -15,6 +18,7 @@ use std::ops::Range;
 const TICKS_PER_SECOND: u64 = Nanos::SECOND.0 / TICK.0;
 const HALF_SECOND: Nanos = Nanos::millis(500);
 
+#[derive(Default)]
 struct WorkerState {
     /// Known from its first report.
     stream: Option<usize>,
@@ -78,8 +82,10 @@ pub struct SegmentStats {
     pub ends_at: Option<Nanos>,
     pub host_stopped: Nanos,
     pub meter: MeterCoverage,
+    /// How long the threads of each stream, by its place, have been ready to run and had no core.
+    pub core_waits: BTreeMap<usize, Nanos>,
     scan: Option<Box<ScanResult>>,
-    /// How long its step ran before it.
+    /// How long its step ran before it. Periods count from the beginning of the step.
     step_elapsed: Nanos,
     workers: Vec<WorkerState>,
     ticks: BTreeMap<u64, TickCounts>,
@@ -89,30 +95,24 @@ pub struct SegmentStats {
 }
 
 impl SegmentStats {
-    pub fn new(segment: Segment, workers: usize, region_bytes: u64) -> Self {
+    pub fn new(segment: Segment, spec: &SegmentSpec, workers: usize, geometry: &Geometry) -> Self {
         let start = segment.start;
-        let worker = |_| WorkerState {
-            stream: None,
-            heard: start,
-            behind: Nanos::ZERO,
-            oldest: Nanos::ZERO,
-            progress: None,
-            job_end: None,
-        };
+        let step_elapsed = spec.resume.elapsed;
+        let step_time = spec.step.duration.map_or(Nanos::NEVER, |left| step_elapsed + left);
         let is_judged = workers > 0 && segment.action.is_measured();
+        let streams = vec![Default::default(); segment.streams.len().max(1)];
+        let written_region = load::written_region(&segment.streams, geometry);
         Self {
-            totals: Totals {
-                streams: vec![Default::default(); segment.streams.len().max(1)],
-                ..Totals::default()
-            },
-            periods: Vec::new(),
-            steady: is_judged.then(|| SteadyTracker::new(&segment, region_bytes)),
+            totals: Totals { streams, ..Totals::default() },
+            periods: spec.periods.iter().map(|length| Periods::new(*length, step_time)).collect(),
+            steady: is_judged.then(|| SteadyTracker::new(&segment, written_region)),
             ends_at: None,
             host_stopped: Nanos::ZERO,
             meter: MeterCoverage::new(start),
             scan: None,
-            step_elapsed: Nanos::ZERO,
-            workers: (0..workers).map(worker).collect(),
+            core_waits: BTreeMap::new(),
+            step_elapsed,
+            workers: (0..workers).map(|_| WorkerState { heard: start, ..WorkerState::default() }).collect(),
             ticks: BTreeMap::new(),
             seconds: BTreeMap::new(),
             minute: Interval { segment: segment.id, start, totals: Totals::default() },
@@ -121,15 +121,17 @@ impl SegmentStats {
         }
     }
 
-    /// Periods count from the beginning of the step, which ran for `elapsed` before this segment.
-    pub fn count_periods(&mut self, lengths: &[Nanos], elapsed: Nanos, time_left: Nanos) {
-        self.periods = lengths.iter().map(|length| Periods::new(*length, elapsed + time_left)).collect();
-        self.step_elapsed = elapsed;
-    }
-
-    /// How late the most overdue I/O is.
-    pub fn behind(&self) -> Nanos {
-        self.workers.iter().map(|worker| worker.behind).max().unwrap_or_default()
+    /// Why it is to end before its time or its work is done, if it is.
+    pub fn goal_reached(&self, step: &Step) -> Option<SegmentStop> {
+        let most_overdue = self.workers.iter().map(|worker| worker.behind).max().unwrap_or_default();
+        match self.steady.as_ref()?.judge.steadiness() {
+            Steadiness::Steady if step.until_steady => Some(SegmentStop::Steady),
+            Steadiness::OnlyFlat if step.until_steady => Some(SegmentStop::Finished),
+            Steadiness::GaveUp if step.until_steady => Some(SegmentStop::GaveUp),
+            _ if step.max_backlog.is_some_and(|limit| most_overdue >= limit) => Some(SegmentStop::Backlog),
+            _ if step.ends_with_first && self.has_ended_stream() => Some(SegmentStop::Finished),
+            _ => None,
+        }
     }
 
     pub fn has_workers(&self) -> bool {
@@ -156,12 +158,7 @@ impl SegmentStats {
         self.workers.iter().map(|worker| worker.progress.clone()).collect()
     }
 
-    /// For a segment that is closed.
-    pub fn end_record(&self, stop: SegmentStop, warnings: Vec<Warning>) -> SegmentEnd {
-        self.end_with(self.totals.clone(), stop, warnings)
-    }
-
-    fn end_with(&self, totals: Totals, stop: SegmentStop, warnings: Vec<Warning>) -> SegmentEnd {
+    pub fn end_record(&self, totals: Totals, stop: SegmentStop, warnings: Vec<Warning>) -> SegmentEnd {
         let unseen = Unseen {
             host_stopped: self.host_stopped,
             unmetered: self.meter.unmetered(self.segment.start + totals.span),
@@ -182,7 +179,7 @@ impl SegmentStats {
     pub fn cut(&self, now: Nanos) -> CutSegment {
         let heard = self.heard().min(now);
         let start = self.written_until();
-        let mut end = heard.min(self.ends_at.or(self.end()).unwrap_or(Nanos::NEVER)).max(start);
+        let mut end = heard.min(self.known_end().unwrap_or(Nanos::NEVER)).max(start);
         if end == start && self.has_unwritten_ios() {
             end = start + TICK;
         }
@@ -197,7 +194,7 @@ impl SegmentStats {
             last_minute,
             stretch: self.steady.as_ref().and_then(SteadyTracker::stretch),
             done: self.done(totals.span, workers.as_deref()),
-            end: self.end_with(totals, SegmentStop::Stopped, Vec::new()),
+            end: self.end_record(totals, SegmentStop::Stopped, Vec::new()),
             periods: self.periods.iter().map(Periods::emptied).collect(),
             workers,
             silence: now - heard,
@@ -217,18 +214,20 @@ impl SegmentStats {
         last
     }
 
-    pub fn has_ended_stream(&self) -> bool {
+    fn has_ended_stream(&self) -> bool {
         let have_all_reported = self.workers.iter().all(|worker| worker.stream.is_some());
         have_all_reported && (0..self.segment.streams.len()).any(|index| self.own_end(index).is_some())
     }
 
     /// Its end, once all of its I/Os are in.
     pub fn end(&self) -> Option<Nanos> {
-        let mut last = None;
-        for worker in &self.workers {
-            last = last.max(Some(worker.job_end.as_ref()?.end));
-        }
+        let last = self.job_ends()?.iter().map(|job_end| job_end.end).max();
         self.ends_at.or(last)
+    }
+
+    /// The same as soon as it is known, which for one that was replaced is before its I/Os are in.
+    pub fn known_end(&self) -> Option<Nanos> {
+        self.ends_at.or(self.end())
     }
 
     /// `tick` is the one that it counts in, which is later than its own if it came late.
@@ -236,11 +235,9 @@ impl SegmentStats {
         let counts = self.ticks.entry(tick).or_default();
         counts.ios += report.tally.ios();
         counts.written_bytes += report.tally.operations.write.bytes;
-        self.seconds
-            .entry(tick / TICKS_PER_SECOND)
-            .or_default()
-            .stream_mut(report.stream)
-            .merge(&report.tally);
+        let second = self.seconds.entry(tick / TICKS_PER_SECOND).or_default();
+        second.stream_mut(report.stream).merge(&report.tally);
+        *self.core_waits.entry(report.stream).or_default() += report.core_wait;
         let elapsed = self.step_elapsed + (report.at - self.segment.start);
         for series in &mut self.periods {
             series.at(elapsed).stream_mut(report.stream).merge(&report.tally);
@@ -275,16 +272,12 @@ impl SegmentStats {
             if end.0.is_multiple_of(HALF_SECOND.0) {
                 let iops = std::mem::take(&mut self.half_second_ios) as f64 / HALF_SECOND.as_secs();
                 if self.segment.start + HALF_SECOND <= end {
-                    self.seconds
-                        .entry(tick / TICKS_PER_SECOND)
-                        .or_default()
-                        .gauges
-                        .iops
-                        .merge(&Gauge::of(iops));
+                    let second = self.seconds.entry(tick / TICKS_PER_SECOND).or_default();
+                    second.gauges.iops.merge(&Gauge::of(iops));
                 }
             }
         }
-        self.write_seconds(end.min(self.ends_at.or(self.end()).unwrap_or(Nanos::NEVER)), out, news);
+        self.write_seconds(end.min(self.known_end().unwrap_or(Nanos::NEVER)), out, news);
     }
 
     /// Writes out all that is left.

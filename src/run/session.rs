@@ -4,7 +4,7 @@ use super::link::{ClientId, ScreenServer};
 use super::resume::RecordingSync;
 use super::screens::{AfterLeaving, Screens};
 use super::sequencer::{SequencerEvent, StopReason};
-use super::steering::{CommandOutcome as Steered, Steering};
+use super::steering::{CommandOutcome, Steering};
 use super::target_run::TargetRun;
 use crate::command::{Command, Reply};
 use crate::record::{Entry, EventKind, Record, SessionOutcome, TICK, TargetRunMode, Verdict};
@@ -201,8 +201,8 @@ impl Session {
         }
         self.contention_due = now.next_multiple(TICK);
         if let Some(reading) = self.contention.read(now) {
-            for run in &mut self.runs {
-                run.take_contention(&reading);
+            for run in self.runs.iter_mut().filter(|run| !run.has_own_clock()) {
+                run.measurements.checks.host.add_reading(reading.clone());
             }
         }
     }
@@ -253,17 +253,17 @@ impl Session {
 
     fn carry_out(&mut self, screen: ClientId, command: Command) {
         match self.steering.carry_out(screen, command, &mut self.runs, &self.timeline) {
-            Ok(Steered::Done) => {}
-            Ok(Steered::Ask { risk, word }) => {
+            Ok(CommandOutcome::Done) => {}
+            Ok(CommandOutcome::Ask { risk, word, .. }) => {
                 self.connections.server.reply(screen, Reply::Ask { risk, word });
             }
-            Ok(Steered::Note(note)) => self.announce(Record::event(EventKind::Note, note)),
-            Ok(Steered::Detach) => {
+            Ok(CommandOutcome::Note(note)) => self.announce(Record::event(EventKind::Note, note)),
+            Ok(CommandOutcome::Detach) => {
                 if self.screens.detach(screen) {
                     self.announce(Record::event(EventKind::Operator, "detached"));
                 }
             }
-            Ok(Steered::Stop(signal)) => self.stop(signal),
+            Ok(CommandOutcome::Stop(signal)) => self.stop(signal),
             Err(error) => {
                 self.connections.server.reply(screen, Reply::Refused(text::plain(&format!("{error:#}"))));
             }

@@ -1,6 +1,7 @@
 //! One target's claim on its controller's settings, and what it has to tell of them.
 
 use crate::nvme::Feature;
+use crate::plan::Plan;
 use crate::record::{Departure, EventKind};
 use crate::target::{Controller, SettingState, Target, TargetIndex};
 use anyhow::{Result, anyhow};
@@ -20,8 +21,9 @@ pub enum SettingNews {
     PowerStateSet(u8),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum CacheClaim {
+    #[default]
     None,
     Asked,
     /// With how often the controller had been overruled by then.
@@ -31,6 +33,7 @@ enum CacheClaim {
     Releasing,
 }
 
+#[derive(Default)]
 pub struct DriveSettings {
     /// `None` unless the target lies on one drive that has settings.
     controller: Option<SharedController>,
@@ -41,7 +44,7 @@ pub struct DriveSettings {
     /// The power state is the plan's to set, and not the operator's.
     pub plan_sets_power_state: bool,
     /// Every load of the plan asks for the write cache to be off.
-    pub plan_keeps_cache_off: bool,
+    plan_keeps_cache_off: bool,
     /// The last that the plan set, or that the operator set on any target of the controller.
     power_state: Option<u8>,
     asked_power_state: Option<u8>,
@@ -51,22 +54,22 @@ pub struct DriveSettings {
 }
 
 impl DriveSettings {
-    pub fn new(controller: Option<SharedController>, target: TargetIndex, is_namespace: bool) -> Self {
+    pub fn new(
+        controller: Option<SharedController>,
+        target: TargetIndex,
+        is_namespace: bool,
+        plan: &Plan,
+    ) -> Self {
         if let Some(controller) = &controller {
             controller.borrow_mut().join(target);
         }
-        let cache = CacheClaim::None;
         Self {
             controller,
             target,
             is_namespace,
-            cache,
-            plan_sets_power_state: false,
-            plan_keeps_cache_off: false,
-            power_state: None,
-            asked_power_state: None,
-            inherited: Vec::new(),
-            news: Vec::new(),
+            plan_sets_power_state: plan.sets_power_state(),
+            plan_keeps_cache_off: plan.keeps_cache_off(),
+            ..Self::default()
         }
     }
 
@@ -85,10 +88,8 @@ impl DriveSettings {
             if let Err(why) = target.check_settings_allowed() {
                 let command = controller.borrow().command_line(feature, original);
                 let name = feature.name();
-                self.note(
-                    EventKind::Warning,
-                    format!("the {name} may have been left changed, but {why}; or run: {command}"),
-                );
+                let message = format!("the {name} may have been left changed, but {why}; or run: {command}");
+                self.note(EventKind::Warning, message);
             } else {
                 controller.borrow_mut().inherit(feature, original);
                 self.inherited.push(feature);

@@ -1,9 +1,12 @@
-//! `sim:ssd`'s sensors, settings and purge, behind the same traits as a real drive's.
+//! `sim:ssd`'s engine, sensors, settings and purge, behind the same traits as a real drive's.
 
-use crate::engine::SsdModel;
+use super::target_run::DriveInterfaces;
+use crate::engine::{Engine, Simulator, SsdModel};
 use crate::nvme::Feature;
 use crate::record::{GaugeSource, GaugeSources};
-use crate::target::{AdminCommand, AdminReply, ControllerAdmin, Purge, PurgeMethod, Purged, Purger};
+use crate::target::{
+    AdminCommand, AdminReply, Controller, ControllerAdmin, Purge, PurgeMethod, Purged, Purger,
+};
 use crate::telemetry::{DriveReading, DriveSensors, ReadingTicket};
 use crate::units::Nanos;
 use anyhow::Result;
@@ -11,9 +14,25 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-pub type SharedSsd = Rc<RefCell<SsdModel>>;
+type SharedSsd = Rc<RefCell<SsdModel>>;
 
-pub struct SimulatedSensors {
+/// Its clock stands at `start`.
+pub fn ssd(seed: u64, start: Nanos) -> DriveInterfaces {
+    let ssd = Rc::new(RefCell::new(SsdModel::new(seed)));
+    let mut engine = Simulator::new(ssd.clone());
+    engine.collect(start, &mut Vec::new());
+    let admin = SimulatedAdmin { ssd: ssd.clone(), reply: None };
+    DriveInterfaces {
+        engine: Box::new(engine),
+        sensors: Some(Box::new(SimulatedSensors::new(ssd.clone()))),
+        controller: Some(Rc::new(RefCell::new(Controller::new(Box::new(admin))))),
+        is_namespace: true,
+        purger: Box::new(SimulatedPurger { ssd, is_done: false }),
+        counters: None,
+    }
+}
+
+struct SimulatedSensors {
     ssd: SharedSsd,
     interval: Option<Nanos>,
     read_at: Option<Nanos>,
@@ -23,7 +42,7 @@ pub struct SimulatedSensors {
 }
 
 impl SimulatedSensors {
-    pub fn new(ssd: SharedSsd) -> Self {
+    fn new(ssd: SharedSsd) -> Self {
         Self { ssd, interval: None, read_at: None, is_due: false, ticket: 0, readings: VecDeque::new() }
     }
 
@@ -67,15 +86,9 @@ impl DriveSensors for SimulatedSensors {
     }
 }
 
-pub struct SimulatedAdmin {
+struct SimulatedAdmin {
     ssd: SharedSsd,
     reply: Option<AdminReply>,
-}
-
-impl SimulatedAdmin {
-    pub fn new(ssd: SharedSsd) -> Self {
-        Self { ssd, reply: None }
-    }
 }
 
 impl ControllerAdmin for SimulatedAdmin {
@@ -101,15 +114,9 @@ impl ControllerAdmin for SimulatedAdmin {
     }
 }
 
-pub struct SimulatedPurger {
+struct SimulatedPurger {
     ssd: SharedSsd,
     is_done: bool,
-}
-
-impl SimulatedPurger {
-    pub fn new(ssd: SharedSsd) -> Self {
-        Self { ssd, is_done: false }
-    }
 }
 
 impl Purger for SimulatedPurger {

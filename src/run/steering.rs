@@ -28,6 +28,7 @@ pub enum CommandOutcome {
     Ask {
         risk: String,
         word: String,
+        question: PendingQuestion,
     },
     Note(String),
     Detach,
@@ -35,7 +36,8 @@ pub enum CommandOutcome {
 }
 
 /// A command that waits for a typed word, about one target.
-enum PendingQuestion {
+#[derive(Clone)]
+pub enum PendingQuestion {
     Load { target: usize, streams: Vec<Stream> },
     Resume { target: usize },
     PowerState { target: usize, state: u8 },
@@ -57,10 +59,11 @@ fn under_way(runs: &mut [TargetRun]) -> impl Iterator<Item = (usize, &mut Target
     live(runs).filter(|(_, run)| run.sequencer().control() != TargetRunMode::Waiting)
 }
 
-fn tell_all(runs: &mut [TargetRun], event: &SequencerEvent) {
+fn tell_all(runs: &mut [TargetRun], event: &SequencerEvent) -> CommandOutcome {
     for (_, run) in live(runs) {
         run.handle(event.clone());
     }
+    CommandOutcome::Done
 }
 
 /// The target on screen, or the first that is still going if that one is not.
@@ -71,8 +74,7 @@ fn focused(runs: &[TargetRun], focus: Focus) -> Result<usize> {
 
 fn ensure_steerable(runs: &mut [TargetRun]) -> Result<()> {
     for (_, run) in live(runs) {
-        let is_watching = run.sequencer().unfinished_steps().any(|step| step.action == SegmentKind::Watch);
-        ensure!(!is_watching, "watching adds no load, so there is none to steer");
+        ensure!(!run.sequencer().is_watching(), "watching adds no load, so there is none to steer");
         let is_purging =
             run.sequencer().open_segments().iter().any(|segment| segment.step.action == SegmentKind::Purge);
         ensure!(!is_purging, "a purge cannot be interrupted; wait for it to end");
@@ -89,9 +91,8 @@ fn check_ending(run: &TargetRun, streams: &[Stream]) -> Result<()> {
         will_replay || load.replay().is_none(),
         "this run ends with its trace; stop it, and begin another"
     );
-    let has_other_end = load.has_end();
     ensure!(
-        !will_replay || load.replay().is_some() || !has_other_end,
+        !will_replay || load.replay().is_some() || !load.has_end(),
         "a trace would end this run before its own end; stop it, and begin another with --trace"
     );
     Ok(())
@@ -108,12 +109,12 @@ fn iops_of(history: &TargetHistory, stream: usize) -> f64 {
 }
 
 /// The question to ask before a target is written, if there is one.
-fn pass_guard(run: &mut TargetRun) -> Result<Option<CommandOutcome>> {
+fn pass_guard(run: &mut TargetRun, question: PendingQuestion) -> Result<Option<CommandOutcome>> {
     match run.admit_writes() {
         Ok(()) => Ok(None),
         Err(Refusal::Never(error)) => Err(error),
         Err(Refusal::NeedsConsent { risk, .. }) => {
-            Ok(Some(CommandOutcome::Ask { risk, word: run.target.consent_word() }))
+            Ok(Some(CommandOutcome::Ask { risk, word: run.target.consent_word(), question }))
         }
     }
 }
@@ -126,22 +127,43 @@ fn take_consent(run: &mut TargetRun, answer: &str) -> Result<()> {
     Ok(())
 }
 
-/// Checks a power state, and says who else it would slow.
-fn weigh_power_state(run: &TargetRun, state: u8) -> Result<Option<String>> {
+/// Asks first, if the state would slow anybody else.
+fn set_power_state(run: &mut TargetRun, target: usize, typed: &str) -> Result<CommandOutcome> {
+    let state = PowerState::parse_number(typed)?;
     ensure!(
-        run.has_controller(),
+        run.settings.has_controller(),
         "{} is not on one NVMe drive, so it has no power state",
         run.target.info.name
     );
-    ensure!(!run.plan_sets_power_state(), "this plan sets the power state itself");
+    ensure!(!run.settings.plan_sets_power_state, "this plan sets the power state itself");
     let states = run.measurements.sensors.log.info(0).map_or(&[][..], |info| &info.power_states);
     ensure!(
         !states.is_empty(),
         "the drive's power states are unknown; that needs root, nvme-cli and telemetry"
     );
     PowerState::choose(states, state)?;
-    let uses = run.target.describe_shared_use();
-    Ok(uses.map(|uses| format!("The drive is in use ({uses}), and its power state slows all of that too.")))
+    let Some(uses) = run.target.describe_shared_use() else {
+        run.settings.set_power_state(state);
+        return Ok(CommandOutcome::Done);
+    };
+    let risk = format!("The drive is in use ({uses}), and its power state slows all of that too.");
+    Ok(CommandOutcome::Ask {
+        risk,
+        word: "yes".into(),
+        question: PendingQuestion::PowerState { target, state },
+    })
+}
+
+/// The operator's own load is asked about. A plan's step that the guard refuses ends the plan.
+fn resume(runs: &mut [TargetRun]) -> Result<CommandOutcome> {
+    for (target, run) in live(runs) {
+        if run.sequencer().on_dials().is_some_and(|step| step.intent().is_some())
+            && let Some(ask) = pass_guard(run, PendingQuestion::Resume { target })?
+        {
+            return Ok(ask);
+        }
+    }
+    Ok(tell_all(runs, &SequencerEvent::Pause(false)))
 }
 
 /// Adds to the run's limits, on every target. None can be taken back.
@@ -184,7 +206,7 @@ impl Steering {
     ) -> Result<CommandOutcome> {
         // Anything but an answer withdraws the question.
         let question = self.questions.remove(&screen);
-        match command {
+        let outcome = match command {
             Command::Turn(focus, dial, turn) => {
                 let target = focused(runs, focus)?;
                 ensure_steerable(runs)?;
@@ -193,49 +215,38 @@ impl Steering {
                     let iops = iops_of(&timeline.targets[target], focus.stream);
                     dial.turn(stream, turn, &runs[target].target.geometry(), iops);
                 }
-                self.change_load(screen, runs, target, streams)
+                self.change_load(runs, target, streams)?
             }
-            Command::Line(focus, line) => self.line(screen, runs, focus, &line),
+            Command::Line(focus, line) => self.line(runs, focus, &line)?,
             Command::TogglePause => {
                 ensure_steerable(runs)?;
-                if live(runs).any(|(_, run)| run.sequencer().is_paused()) {
-                    return self.resume(screen, runs);
-                }
-                tell_all(runs, &SequencerEvent::Pause(true));
-                Ok(CommandOutcome::Done)
+                let is_paused = live(runs).any(|(_, run)| run.sequencer().is_paused());
+                if is_paused { resume(runs)? } else { tell_all(runs, &SequencerEvent::Pause(true)) }
             }
             Command::Skip { sweep } => {
-                ensure!(
-                    runs.iter().any(|run| run.sequencer().can_skip()),
-                    "there is no step of a plan to skip"
-                );
+                let can_skip = runs.iter().any(|run| run.sequencer().can_skip());
+                ensure!(can_skip, "there is no step of a plan to skip");
                 ensure_steerable(runs)?;
-                tell_all(runs, &SequencerEvent::Skip { sweep });
-                Ok(CommandOutcome::Done)
+                tell_all(runs, &SequencerEvent::Skip { sweep })
             }
             Command::HandBack => {
                 let is_overridden =
                     live(runs).any(|(_, run)| run.sequencer().control() == TargetRunMode::Overridden);
                 ensure!(is_overridden, "no plan is waiting for the dials");
-                tell_all(runs, &SequencerEvent::HandBack);
-                Ok(CommandOutcome::Done)
+                tell_all(runs, &SequencerEvent::HandBack)
             }
-            Command::Answer(answer) => {
-                self.answer(screen, runs, question.context("nothing was asked")?, &answer)
-            }
-            Command::Note(note) => Ok(CommandOutcome::Note(note.trim().chars().take(TEXT_LIMIT).collect())),
-            Command::Detach => Ok(CommandOutcome::Detach),
-            Command::Stop(signal) => Ok(CommandOutcome::Stop(signal)),
+            Command::Answer(answer) => self.answer(runs, question.context("nothing was asked")?, &answer)?,
+            Command::Note(note) => CommandOutcome::Note(note.trim().chars().take(TEXT_LIMIT).collect()),
+            Command::Detach => CommandOutcome::Detach,
+            Command::Stop(signal) => CommandOutcome::Stop(signal),
+        };
+        if let CommandOutcome::Ask { question, .. } = &outcome {
+            self.questions.insert(screen, question.clone());
         }
+        Ok(outcome)
     }
 
-    fn line(
-        &mut self,
-        screen: ClientId,
-        runs: &mut [TargetRun],
-        focus: Focus,
-        line: &str,
-    ) -> Result<CommandOutcome> {
+    fn line(&self, runs: &mut [TargetRun], focus: Focus, line: &str) -> Result<CommandOutcome> {
         ensure!(line.len() <= TEXT_LIMIT, "the line is over the limit of {TEXT_LIMIT} bytes");
         let target = focused(runs, focus)?;
         let (first_word, rest) = line.trim().split_once([' ', '=']).unwrap_or_default();
@@ -256,7 +267,7 @@ impl Steering {
                     }
                     Ok(CommandOutcome::Done)
                 }
-                _ => self.power_state(screen, runs, target, value),
+                _ => set_power_state(&mut runs[target], target, value),
             };
         }
         ensure_steerable(runs)?;
@@ -267,29 +278,12 @@ impl Steering {
                 runs[target].note(EventKind::Info, note);
             }
         }
-        self.change_load(screen, runs, target, streams)
-    }
-
-    fn power_state(
-        &mut self,
-        screen: ClientId,
-        runs: &mut [TargetRun],
-        target: usize,
-        typed: &str,
-    ) -> Result<CommandOutcome> {
-        let state = PowerState::parse_number(typed)?;
-        let Some(risk) = weigh_power_state(&runs[target], state)? else {
-            runs[target].set_power_state(state);
-            return Ok(CommandOutcome::Done);
-        };
-        self.questions.insert(screen, PendingQuestion::PowerState { target, state });
-        Ok(CommandOutcome::Ask { risk, word: "yes".into() })
+        self.change_load(runs, target, streams)
     }
 
     /// Nothing changes anywhere until every target has taken the load and passed the guard.
     fn change_load(
-        &mut self,
-        screen: ClientId,
+        &self,
         runs: &mut [TargetRun],
         from: usize,
         streams: Vec<Stream>,
@@ -312,8 +306,9 @@ impl Steering {
         check_memory(&streams, under_way(runs).count())?;
         if streams.iter().any(Stream::changes_target) {
             for (target, run) in under_way(runs) {
-                if let Some(ask) = pass_guard(run)? {
-                    self.questions.insert(screen, PendingQuestion::Load { target, streams });
+                if let Some(ask) =
+                    pass_guard(run, PendingQuestion::Load { target, streams: streams.clone() })?
+                {
                     return Ok(ask);
                 }
             }
@@ -324,23 +319,8 @@ impl Steering {
         Ok(CommandOutcome::Done)
     }
 
-    /// The operator's own load is asked about. A plan's step that the guard refuses ends the plan.
-    fn resume(&mut self, screen: ClientId, runs: &mut [TargetRun]) -> Result<CommandOutcome> {
-        for (target, run) in live(runs) {
-            if run.sequencer().on_dials().is_some_and(|step| step.intent().is_some())
-                && let Some(ask) = pass_guard(run)?
-            {
-                self.questions.insert(screen, PendingQuestion::Resume { target });
-                return Ok(ask);
-            }
-        }
-        tell_all(runs, &SequencerEvent::Pause(false));
-        Ok(CommandOutcome::Done)
-    }
-
     fn answer(
-        &mut self,
-        screen: ClientId,
+        &self,
         runs: &mut [TargetRun],
         question: PendingQuestion,
         answer: &str,
@@ -348,16 +328,16 @@ impl Steering {
         match question {
             PendingQuestion::Load { target, streams } => {
                 take_consent(&mut runs[target], answer)?;
-                self.change_load(screen, runs, target, streams)
+                self.change_load(runs, target, streams)
             }
             PendingQuestion::Resume { target } => {
                 take_consent(&mut runs[target], answer)?;
-                self.resume(screen, runs)
+                resume(runs)
             }
             PendingQuestion::PowerState { target, state } => {
                 ensure!(text::word(answer) == "yes", WRONG_WORD);
                 ensure!(runs[target].sequencer().ending().is_none(), "the run is ending");
-                runs[target].set_power_state(state);
+                runs[target].settings.set_power_state(state);
                 Ok(CommandOutcome::Done)
             }
         }

@@ -4,61 +4,55 @@
 //! Targets know nothing of each other, except through a controller that they share.
 
 use super::cache_drop::CacheDrop;
-use super::checks::{self, Checks};
+use super::checks::{self, Checks, TargetFacts};
 use super::closing::ClosingTime;
 use super::generator::LoadGenerator;
 use super::load_names::LoadNames;
-use super::measurements::{ClosedSegment, Measurements};
+use super::measurements::Measurements;
 use super::outbox::Outbox;
-use super::resume::{Checkpoints, Progress, SyncWait};
+use super::resume::{Checkpoints, Progress, SavedTarget, SyncWait};
 use super::segment_stats::{CutSegment, SegmentStats};
-use super::sensors::Sensors;
+use super::sensors::{SensorLog, Sensors};
 use super::sequencer::{
     Phase, Preconditions, SegmentControl, SegmentDone, SegmentRole, SegmentSpec, Sequencer, SequencerAction,
     SequencerEvent, StopReason,
 };
-use super::settings::{DriveSettings, SettingNews};
-use super::verifier::{OwedFinding, Verifier};
+use super::settings::{DriveSettings, SettingNews, SharedController};
+use super::verifier::Verifier;
 use super::write_checks::WriteChecks;
-use super::{conclusions, threads};
+use super::{PlannedTarget, RunOptions, conclusions, threads};
 use crate::engine::{Engine, WorkerReport};
-use crate::load::{self, Limit, MOST_LIMITS, Stream};
-use crate::plan::{DriveEvidence, PlanCursor, SegmentResult, Step, StepGroup};
+use crate::load::{Limit, MOST_LIMITS, Stream};
+use crate::plan::{DriveEvidence, IntegrityCounts, PlanCursor, SegmentResult, Step};
 use crate::record::{
     Departure, EventKind, Finding, Found, Purpose, Record, Segment, SegmentId, SegmentKind, SegmentStop,
-    TICK, TargetStatus, TrimMethod,
+    TICK, TargetStatus,
 };
 use crate::stats::Periods;
-use crate::steady::Steadiness;
-use crate::target::{PurgeMethod, Purged, Purger, Refusal, Target, WriteIntent};
-use crate::telemetry::{HostContention, SharedReading};
+use crate::sys::CounterSource;
+use crate::target::{PurgeMethod, Purged, Purger, Refusal, Target, TargetIndex, WriteIntent};
+use crate::telemetry::{DriveSensors, SharedReading};
 use crate::timeline::TargetHistory;
-use crate::trace::TraceShelf;
 use crate::units::Nanos;
 use anyhow::{Result, ensure};
 use std::ops::Range;
-use std::task::Poll;
+use std::task::{Poll, ready};
 
-/// What a run is made of. The first four stand for the drive, real or simulated.
-pub struct TargetRunParts {
+/// All that a run knows of the drive behind a target, whether that is real or simulated.
+pub struct DriveInterfaces {
     pub engine: Box<dyn Engine>,
-    pub sensors: Sensors,
-    pub settings: DriveSettings,
+    pub sensors: Option<Box<dyn DriveSensors>>,
+    pub controller: Option<SharedController>,
+    /// The target is a whole NVMe namespace.
+    pub is_namespace: bool,
     pub purger: Box<dyn Purger>,
-    pub target: Target,
-    pub checks: Checks,
-    pub sequencer: Sequencer,
-    pub cursor: PlanCursor,
-    /// `None` for a run with no end, which is not resumed.
-    pub checkpoints: Option<Checkpoints>,
-    pub seed: u64,
-    pub traces: TraceShelf,
-    pub slow_when_watching: Option<Nanos>,
+    pub counters: Option<CounterSource>,
 }
 
 pub struct TargetRun {
     pub target: Target,
     pub measurements: Measurements,
+    pub settings: DriveSettings,
     pub out: Outbox,
     pub sync_wait: SyncWait,
     sequencer: Sequencer,
@@ -67,9 +61,8 @@ pub struct TargetRun {
     verifier: Verifier,
     write_checks: WriteChecks,
     cache_drop: CacheDrop,
-    settings: DriveSettings,
     purger: Box<dyn Purger>,
-    /// `None` too once the run has been stopped in a way that it can go on from.
+    /// `None` for a run with no end, and once a run has been stopped in a way that it can go on from.
     checkpoints: Option<Checkpoints>,
     closing: ClosingTime,
     load_names: LoadNames,
@@ -79,47 +72,73 @@ pub struct TargetRun {
 }
 
 impl TargetRun {
-    pub fn new(parts: TargetRunParts) -> Self {
-        let region = parts.target.info.region;
-        let mut run = Self {
-            measurements: Measurements::new(parts.sensors, parts.checks, region, parts.slow_when_watching),
-            generator: LoadGenerator::new(parts.engine, parts.traces, parts.seed),
-            cursor: parts.cursor,
-            cache_drop: CacheDrop::default(),
-            verifier: Verifier::new(parts.target.stamped_layout),
-            target: parts.target,
-            sequencer: parts.sequencer,
-            settings: parts.settings,
-            purger: parts.purger,
-            checkpoints: parts.checkpoints,
-            out: Outbox::default(),
+    /// It must then [`TargetRun::begin`] or [`TargetRun::resume`].
+    pub fn new(
+        index: TargetIndex,
+        PlannedTarget { target, plan }: PlannedTarget,
+        facts: TargetFacts,
+        drive: DriveInterfaces,
+        options: &RunOptions,
+    ) -> Self {
+        let sensors = Sensors::new(drive.sensors, SensorLog::new(&target, options), options.polling);
+        let slow_when_watching = options.watch.and_then(|watch| watch.slow);
+        Self {
+            sequencer: Sequencer::new(options.duration, facts.thread_per_io),
+            measurements: Measurements::new(
+                sensors,
+                Checks::new(facts, drive.counters),
+                target.info.region,
+                slow_when_watching,
+            ),
             sync_wait: SyncWait::default(),
+            generator: LoadGenerator::new(drive.engine, options.traces.clone(), options.seed),
+            settings: DriveSettings::new(drive.controller, index, drive.is_namespace, &plan),
+            purger: drive.purger,
+            cursor: PlanCursor::new(plan, target.geometry()),
+            verifier: Verifier::new(target.stamped_layout),
+            target,
+            checkpoints: None,
+            out: Outbox::default(),
             write_checks: WriteChecks::default(),
+            cache_drop: CacheDrop::default(),
             closing: ClosingTime::default(),
             load_names: LoadNames::default(),
             segments_begun: 0,
             status: TargetStatus::default(),
             told: None,
-        };
-        run.tell();
-        run.wait_for_sync();
-        run
+        }
     }
 
-    /// Goes on from `progress`, whose sequencer it was made with. `keeps_data` is false of a target that is new again.
-    pub fn resume(&mut self, progress: Progress, history: &TargetHistory, keeps_data: bool, gap: &str) {
+    pub fn begin(&mut self, checkpoints: Option<Checkpoints>) {
+        self.checkpoints = checkpoints;
+        self.tell();
+        self.wait_for_sync();
+    }
+
+    /// `history` is what was recorded of the target, and `gap` has words for the time between.
+    pub fn resume(&mut self, saved: SavedTarget, history: &TargetHistory, gap: &str) {
         let now = self.now();
+        let first_news = std::mem::take(&mut self.measurements.sensors.log.news);
+        if !saved.progress.is_over() {
+            self.checkpoints = Some(Checkpoints::after(&saved, &self.target.identity()));
+            self.out.push_all(now, first_news);
+        }
+        let keeps_data = saved.identity.keeps_data();
+        let progress = saved.progress;
+        self.cursor = saved.cursor;
+        self.sequencer = progress.sequencer;
         self.segments_begun = progress.segments_begun;
         self.out.findings_made = progress.findings_made;
         self.verifier = progress.verifier;
-
-        self.write_checks.resume(progress.has_checked_size);
+        self.write_checks.has_checked_size = progress.has_checked_size;
         self.closing.begin(now);
         self.status.dials.clone_from(&history.status.dials);
         self.status.progress = self.cursor.progress();
         self.measurements.checks.faults = progress.faults;
         self.measurements.sensors.resume(now, &progress.health);
-        self.measurements.resume_map(history);
+        if let Some(map) = &history.map {
+            self.measurements.spikes.resume(map.clone());
+        }
         self.settings.inherit(&progress.changed_settings, &self.target);
         let mut cuts = Vec::new();
         for cut in progress.cuts {
@@ -134,8 +153,8 @@ impl TargetRun {
             self.cursor.depart(Departure::Resumed, gap);
             self.cursor.add_gap(keeps_data);
         }
-        self.told = None;
         self.tell();
+        self.wait_for_sync();
     }
 
     /// Ends a segment that was open when the run was cut off, as far as it was saved.
@@ -149,10 +168,8 @@ impl TargetRun {
         let recorded = history.segments.get(id)?;
         self.out.figures.insert(id, recorded.clone());
         if recorded.stop.is_none() {
-            cut.close(
-                checks::warnings_of_cut_segment(&recorded.warnings, &open.step.streams, &cut.end),
-                &mut self.out,
-            );
+            let warnings = checks::warnings_of_cut_segment(&recorded.warnings, &open.step.streams, &cut.end);
+            cut.close(warnings, &mut self.out);
         }
         if !self.awaited_verdicts().is_empty()
             && let Some(finding) = conclusions::unfinished_io(&cut)
@@ -202,10 +219,9 @@ impl TargetRun {
             faults: self.measurements.checks.faults.clone(),
             health: self.measurements.sensors.baseline(),
             changed_settings: self.settings.changed(),
-
-            has_checked_size: self.write_checks.has_checked_size(),
+            has_checked_size: self.write_checks.has_checked_size,
         };
-        let checkpoint = checkpoints.finish(&progress, self.verifier.written());
+        let checkpoint = checkpoints.finish(&progress, &self.verifier.written);
         self.emit(Record::Checkpoint(checkpoint));
     }
 
@@ -218,13 +234,6 @@ impl TargetRun {
     fn wait_for_sync(&mut self) {
         if self.measurements.checks.facts.holds_recording && self.target.model().is_none() {
             self.sync_wait.begin(self.now());
-        }
-    }
-
-    /// The recording was synced to a drive under test in this time.
-    pub fn take_recording_sync(&mut self, sync: &Range<Nanos>) {
-        if self.target.model().is_none() {
-            self.measurements.add_recording_sync(sync, &mut self.out);
         }
     }
 
@@ -248,20 +257,8 @@ impl TargetRun {
         !matches!(self.sequencer.phase(), Phase::Waiting | Phase::Done)
     }
 
-    fn has_concluded(&self) -> bool {
-        matches!(self.sequencer.phase(), Phase::Closing | Phase::Done)
-    }
-
     pub fn has_begun(&self) -> bool {
         self.segments_begun > 0 || self.write_checks.has_written()
-    }
-
-    pub fn has_controller(&self) -> bool {
-        self.settings.has_controller()
-    }
-
-    pub fn plan_sets_power_state(&self) -> bool {
-        self.settings.plan_sets_power_state
     }
 
     /// The load that the dials start from: the one that ran last, without the ends that a plan gave it.
@@ -342,19 +339,9 @@ impl TargetRun {
         Ok(())
     }
 
-    pub fn set_power_state(&mut self, state: u8) {
-        self.settings.set_power_state(state);
-    }
-
     pub fn take_reading(&mut self, reading: &SharedReading) {
         if self.is_under_way() {
             self.measurements.add_shared_reading(self.now(), reading, &mut self.out);
-        }
-    }
-
-    pub fn take_contention(&mut self, reading: &HostContention) {
-        if !self.has_own_clock() {
-            self.measurements.checks.host.add_reading(reading.clone());
         }
     }
 
@@ -397,30 +384,27 @@ impl TargetRun {
         self.out.state(self.now(), finding);
     }
 
-    fn fail(&mut self, why: String) {
-        self.note(EventKind::Error, &why);
-        self.handle(SequencerEvent::End(StopReason::Failed(why)));
-    }
-
-    fn vanish(&mut self, why: String) {
-        self.note(EventKind::Error, &why);
-        if self.sequencer.hurried_since().is_none() {
-            self.state(conclusions::removed(&why));
+    /// Ends the run for a reason that is an error.
+    fn abort(&mut self, reason: StopReason) {
+        self.note(EventKind::Error, reason.to_string());
+        if let StopReason::Vanished(why) = &reason
+            && self.sequencer.hurried_since().is_none()
+        {
+            self.state(conclusions::removed(why));
         }
-        self.handle(SequencerEvent::End(StopReason::Vanished(why)));
+        self.handle(SequencerEvent::End(reason));
     }
 
     fn refuse(&mut self, error: &anyhow::Error) {
-        let why = format!("{error:#}");
-        self.note(EventKind::Error, &why);
-        self.handle(SequencerEvent::End(StopReason::Refused(why)));
+        self.abort(StopReason::Refused(format!("{error:#}")));
     }
 
     // What the sequencer asks for.
 
     fn try_handle(&mut self, event: SequencerEvent) -> Result<()> {
         let is_interrupted = matches!(&event, SequencerEvent::End(reason) if reason.is_interruption());
-        if is_interrupted && !self.has_concluded() && self.sequencer.open_segments().is_empty() {
+        let has_concluded = matches!(self.sequencer.phase(), Phase::Closing | Phase::Done);
+        if is_interrupted && !has_concluded && self.sequencer.open_segments().is_empty() {
             self.save_last_checkpoint(None);
         }
         let actions = self.sequencer.handle(self.now(), event);
@@ -465,7 +449,13 @@ impl TargetRun {
     fn answer_sequencer(&mut self) -> bool {
         match *self.sequencer.phase() {
             Phase::ChoosingStep => self.choose_step(),
-            Phase::Preparing(needs) => self.prepare(needs),
+            Phase::Preparing(needs) => {
+                let Poll::Ready(outcome) = self.prepare(needs) else { return false };
+                if let Err(error) = outcome {
+                    self.refuse(&error);
+                }
+                true
+            }
             Phase::Closing => self.close(),
             _ => false,
         }
@@ -488,24 +478,27 @@ impl TargetRun {
     }
 
     fn drive_evidence(&self, smart_gap: Option<String>) -> DriveEvidence {
-        conclusions::drive_record(
-            &self.verifier,
-            &self.measurements.checks.faults,
-            &self.measurements.sensors.log,
+        let Measurements { checks, sensors, .. } = &self.measurements;
+        DriveEvidence {
+            errors: checks.faults.errors(),
+            integrity: IntegrityCounts { damage: checks.faults.damage(), ..self.verifier.integrity() },
+            new_media_errors: sensors.log.new_media_errors(),
+            critical_warning: sensors.log.warnings_seen,
             smart_gap,
-        )
-    }
-
-    fn is_telemetry_off(&self) -> bool {
-        self.cursor.group().is_some_and(|group| group.telemetry_off)
-    }
-
-    fn prepare(&mut self, needs: Preconditions) -> bool {
-        if !self.settings.has_put_back_inherited() || self.sync_wait.is_waiting(self.now()) {
-            return false;
         }
-        if self.write_checks.is_checking_size() {
-            return self.poll_size_check();
+    }
+
+    /// Goes through what a segment needs, in order. It is pending at the first thing that is still under way.
+    fn prepare(&mut self, needs: Preconditions) -> Poll<Result<()>> {
+        if !self.settings.has_put_back_inherited() || self.sync_wait.is_waiting(self.now()) {
+            return Poll::Pending;
+        }
+        if let Some(real_size) = ready!(self.write_checks.poll_size_check()) {
+            let finding = conclusions::false_size(real_size, self.target.info.size_bytes);
+            let why = finding.message.clone();
+            self.state(finding);
+            self.abort(StopReason::Failed(why));
+            return Poll::Ready(Ok(()));
         }
         let cache_is_ready = if needs.write_cache_off && self.target.model().is_none() {
             self.settings.turn_cache_off(&self.target)
@@ -513,60 +506,28 @@ impl TargetRun {
             self.settings.release_cache(false)
         };
         if !cache_is_ready {
-            return false;
+            return Poll::Pending;
         }
-        let mut readiness = self.settings.hold_power_state(needs.power_state, &self.target);
-        if needs.drops_cache && matches!(readiness, Poll::Ready(Ok(()))) {
-            readiness = self.cache_drop.poll(&mut self.target);
+        ready!(self.settings.hold_power_state(needs.power_state, &self.target))?;
+        if needs.drops_cache {
+            ready!(self.cache_drop.poll(&mut self.target))?;
         }
-        match readiness {
-            Poll::Pending => return false,
-            Poll::Ready(Ok(())) => {}
-            Poll::Ready(Err(error)) => {
-                self.refuse(&error);
-                return true;
+        if let Some(intent) = needs.intent {
+            if !self.cursor.group().is_some_and(|group| group.telemetry_off) {
+                self.measurements.sensors.read_before_writes(self.now());
+                self.take_sensors();
+                if self.measurements.sensors.awaits_first_reading(self.now()) {
+                    return Poll::Pending;
+                }
             }
+            ready!(self.write_checks.poll_signatures(&mut self.target, intent))?;
         }
-        if needs.intent.is_some() && !self.is_telemetry_off() {
-            self.measurements.sensors.read_before_writes(self.now());
-            self.take_sensors();
-            if self.measurements.sensors.awaits_first_reading(self.now()) {
-                return false;
-            }
+        if needs.check_size && self.write_checks.begin_size_check(&mut self.target)? {
+            self.verifier.written.forget();
+        } else {
+            self.handle(SequencerEvent::Prepared);
         }
-        let searched = match needs.intent {
-            Some(intent) => self.write_checks.poll_signatures(&mut self.target, intent),
-            None => Poll::Ready(Ok(())),
-        };
-        match searched {
-            Poll::Pending => return false,
-            Poll::Ready(Ok(())) if needs.check_size && self.write_checks.may_check_size() => {
-                self.begin_size_check();
-            }
-            Poll::Ready(Ok(())) => self.handle(SequencerEvent::Prepared),
-            Poll::Ready(Err(refusal)) => self.refuse(&refusal.into()),
-        }
-        true
-    }
-
-    fn begin_size_check(&mut self) {
-        if let Err(error) = self.write_checks.begin_size_check(&mut self.target) {
-            self.refuse(&error);
-        } else if self.write_checks.has_written() {
-            self.verifier.purged();
-        }
-    }
-
-    /// Says whether the check is over.
-    fn poll_size_check(&mut self) -> bool {
-        let Poll::Ready(real_size) = self.write_checks.poll_size_check() else { return false };
-        if let Some(real_size) = real_size {
-            let finding = conclusions::false_size(real_size, self.target.info.size_bytes);
-            let why = finding.message.clone();
-            self.state(finding);
-            self.fail(why);
-        }
-        true
+        Poll::Ready(Ok(()))
     }
 
     /// Every segment begins here, so every write passes the guard here.
@@ -580,20 +541,15 @@ impl TargetRun {
             purge = Some(self.target.purge(step.is_fresh_file)?);
         }
         let id = self.segments_begun;
-        let load = self.generator.open(id, step, &mut self.target)?;
-        let trim_method = load.trim_method;
-
-        let baseline = self.measurements.baseline(self.cursor.group().is_some_and(StepGroup::is_unprepared));
-        let started = self.generator.start(load, spec, self.verifier.written())?;
+        let kernel_at_start = self.measurements.checks.kernel_counters();
+        let (started, trim_method) =
+            self.generator.start(id, spec, &mut self.target, &self.verifier.written)?;
         self.segments_begun += 1;
 
-        let segment = self.describe_segment(id, started.at, spec, trim_method);
+        let segment = Segment { trim_method, ..self.describe_segment(id, started.at, spec) };
         let geometry = self.target.geometry();
-        let written_region = load::written_region(&step.streams, &geometry);
-        let elapsed = spec.resume.elapsed;
-        let mut stats = SegmentStats::new(segment.clone(), started.workers, written_region);
-        stats.count_periods(&spec.periods, elapsed, step.duration.unwrap_or(Nanos::NEVER - elapsed));
-        self.measurements.segment_begins(stats, baseline, self.is_telemetry_off());
+        let stats = SegmentStats::new(segment.clone(), spec, started.workers, &geometry);
+        self.measurements.segment_begins(stats, kernel_at_start, self.cursor.group());
         self.write_checks.segment_begins(step, started.at);
         self.verifier.segment_begins(step, &geometry);
         if !step.streams.is_empty() && spec.role != SegmentRole::ReadBack {
@@ -607,13 +563,7 @@ impl TargetRun {
         Ok(())
     }
 
-    fn describe_segment(
-        &mut self,
-        id: SegmentId,
-        start: Nanos,
-        spec: &SegmentSpec,
-        trim_method: Option<TrimMethod>,
-    ) -> Segment {
+    fn describe_segment(&mut self, id: SegmentId, start: Nanos, spec: &SegmentSpec) -> Segment {
         let step = &spec.step;
         let power_state = self.settings.power_state();
         let mut label = self.load_names.label(step);
@@ -642,7 +592,7 @@ impl TargetRun {
             goal,
             place: spec.place.clone(),
             power_state,
-            trim_method,
+            trim_method: None,
         }
     }
 
@@ -672,7 +622,7 @@ impl TargetRun {
         self.cursor.conclude(&reason.to_string(), &drive);
         self.take_plan_records();
         let mut findings = Vec::from_iter(self.measurements.checks.faults.finding());
-        findings.extend(conclusions::integrity(&self.verifier, &drive));
+        findings.extend(self.verifier.owed_finding(&drive));
         if let StopReason::Refused(why) = reason {
             findings.push(Finding::no_verdict(format!("a load could not begin: {why}")));
         }
@@ -714,20 +664,24 @@ impl TargetRun {
         }
     }
 
-    fn take_report(&mut self, report: WorkerReport) {
+    fn take_report(&mut self, mut report: WorkerReport) {
+        let mut faults = Vec::new();
         if let Some(stats) = self.measurements.aggregator.segment(report.segment) {
             if let Some(stream) = stats.segment.streams.get(report.stream) {
                 self.verifier.add_report(stream, &report);
             }
             self.generator.add_report(&report);
+            faults = std::mem::take(&mut report.faults);
         }
-        for fault in self.measurements.add_report(report, &mut self.out) {
+        self.measurements.add_report(report, &mut self.out);
+        for fault in faults {
+            let Some(message) = self.measurements.checks.faults.add(&fault) else { continue };
             if fault.kind.is_of_removal() {
-                self.vanish(fault.message);
+                self.abort(StopReason::Vanished(message));
             } else if fault.kind.is_fatal() {
-                self.fail(fault.message);
+                self.abort(StopReason::Failed(message));
             } else {
-                self.note(EventKind::Error, fault.message);
+                self.note(EventKind::Error, message);
             }
         }
     }
@@ -740,7 +694,9 @@ impl TargetRun {
             self.take_setting_news();
             self.take_sensors();
             self.take_purge();
-            if !self.close_finished_segment() && !self.answer_sequencer() {
+            if let Some(id) = self.measurements.aggregator.finished(self.now()) {
+                self.close_segment(id);
+            } else if !self.answer_sequencer() {
                 break;
             }
         }
@@ -759,7 +715,10 @@ impl TargetRun {
             self.review_second();
         }
         self.guard_delayed_writes();
-        if let Some(stop) = self.goal_reached() {
+        if let Some(running) = self.sequencer.running()
+            && let Some(stats) = self.measurements.aggregator.latest()
+            && let Some(stop) = stats.goal_reached(&running.step)
+        {
             self.handle(SequencerEvent::GoalReached(stop));
         }
         self.handle(SequencerEvent::Timer);
@@ -778,7 +737,7 @@ impl TargetRun {
 
     fn review_second(&mut self) {
         if self.measurements.checks.is_drive_gone() && self.sequencer.hurried_since().is_none() {
-            self.vanish("the drive has been removed".into());
+            self.abort(StopReason::Vanished("the drive has been removed".into()));
         }
         self.check_power_state();
         let Some(segment) = self.sequencer.running().map(|running| running.id) else { return };
@@ -800,30 +759,16 @@ impl TargetRun {
         }
     }
 
-    fn goal_reached(&self) -> Option<SegmentStop> {
-        let step = &self.sequencer.running()?.step;
-        let stats = self.measurements.aggregator.latest()?;
-        match stats.steady.as_ref()?.judge.steadiness() {
-            Steadiness::Steady if step.until_steady => Some(SegmentStop::Steady),
-            Steadiness::OnlyFlat if step.until_steady => Some(SegmentStop::Finished),
-            Steadiness::GaveUp if step.until_steady => Some(SegmentStop::GaveUp),
-            _ if step.max_backlog.is_some_and(|limit| stats.behind() >= limit) => Some(SegmentStop::Backlog),
-            _ if step.ends_with_first && stats.has_ended_stream() => Some(SegmentStop::Finished),
-            _ => None,
-        }
-    }
-
     fn take_sensors(&mut self) {
         while let Some(sensed) = self.measurements.poll_sensors(self.now()) {
-            let is_watching = self.sequencer.unfinished_steps().any(|step| step.action == SegmentKind::Watch);
-            let adds_load = !is_watching || self.measurements.sensors.must_poll;
+            let heeds_heat = !self.sequencer.is_watching() || self.measurements.sensors.log.has_max_temp();
             let may_stop =
                 self.sequencer.hurried_since().is_none() && !self.sequencer.open_segments().is_empty();
             if let Some(why) = sensed.too_hot
-                && adds_load
+                && heeds_heat
                 && may_stop
             {
-                self.fail(why);
+                self.abort(StopReason::Failed(why));
             }
         }
     }
@@ -831,9 +776,7 @@ impl TargetRun {
     fn take_setting_news(&mut self) {
         for news in std::mem::take(&mut self.settings.news) {
             match news {
-                SettingNews::Finding(message) => {
-                    self.state(Finding::new(Found::WriteCache, message));
-                }
+                SettingNews::Finding(message) => self.state(Finding::new(Found::WriteCache, message)),
                 SettingNews::Event(kind, message) => self.note(kind, message),
                 SettingNews::Departure(code, message) => self.cursor.depart(code, message),
                 SettingNews::Changed if self.sequencer.ending().is_none() => {
@@ -849,10 +792,8 @@ impl TargetRun {
         }
         let runs_step = self.sequencer.running().is_some_and(|segment| segment.role == SegmentRole::Measured);
         if runs_step && self.settings.is_cache_off_unasked() {
-            self.cursor.depart(
-                Departure::WriteCacheOff,
-                "another target on the same drive had its write cache turned off",
-            );
+            let message = "another target on the same drive had its write cache turned off";
+            self.cursor.depart(Departure::WriteCacheOff, message);
         }
     }
 
@@ -862,37 +803,28 @@ impl TargetRun {
         }
         match self.purger.poll() {
             Some(Ok(Purged { method, shortfall })) => {
-                self.verifier.purged();
+                self.verifier.written.forget();
                 self.measurements.checks.facts.has_holes = self.target.has_holes();
                 let true_purge = shortfall.is_none() && method != PurgeMethod::FreshFile;
                 self.state(Finding::new(Found::Purge { method, true_purge }, method.describe()));
                 if let Some(why) = shortfall {
-                    self.cursor.depart(
-                        Departure::NoTruePurge,
-                        format!("no true purge, since {why}: {}", method.describe()),
-                    );
+                    let message = format!("no true purge, since {why}: {}", method.describe());
+                    self.cursor.depart(Departure::NoTruePurge, message);
                 }
                 self.handle(SequencerEvent::GoalReached(SegmentStop::Finished));
             }
-            Some(Err(error)) => self.fail(format!("{error:#}")),
+            Some(Err(error)) => self.abort(StopReason::Failed(format!("{error:#}"))),
             None => {}
         }
     }
 
-    fn close_finished_segment(&mut self) -> bool {
-        let Some(id) = self.measurements.aggregator.finished(self.now()) else { return false };
-        self.close_segment(id);
-        true
-    }
-
     fn give_up_if_stuck(&mut self) {
-        let Some(give_up) =
-            self.measurements.watchdog.check(self.sequencer.wait(), self.generator.engine.in_flight())
-        else {
+        let in_flight = self.generator.engine.in_flight();
+        let Some(give_up) = self.measurements.watchdog.check(self.sequencer.wait(), in_flight) else {
             return;
         };
         if let Some(why) = give_up.failure {
-            self.fail(why);
+            self.abort(StopReason::Failed(why));
         }
         while let Some(oldest) = self.sequencer.open_segments().first() {
             self.close_segment(oldest.id);
@@ -905,9 +837,7 @@ impl TargetRun {
         let now = self.now();
         let open = self.sequencer.open_segments().iter().find(|segment| segment.id == id).cloned();
         let closed = self.measurements.close_segment(id, now, &mut self.out);
-        let (Some(open), Some(ClosedSegment { mut stats, warnings, core_waits })) = (open, closed) else {
-            return;
-        };
+        let (Some(open), Some((mut stats, warnings))) = (open, closed) else { return };
         let stop = self.sequencer.stop_of(&open, now, stats.ended_by());
         let is_last_open = self.sequencer.open_segments().len() == 1;
         if is_last_open && self.sequencer.ending().is_some_and(StopReason::is_interruption) {
@@ -917,16 +847,12 @@ impl TargetRun {
         let workers = stats.job_ends().and(stats.progress());
         self.verifier.segment_ended(&open.step, workers.as_deref(), &stats.totals, &geometry);
         if open.role == SegmentRole::ThreadTrial && stop == SegmentStop::Finished {
-            let choice = threads::after_trial(
-                &open.step.streams,
-                &stats.totals,
-                &core_waits,
-                &self.measurements.checks.facts,
-                &geometry,
-            );
+            let facts = &self.measurements.checks.facts;
+            let choice =
+                threads::after_trial(&open.step.streams, &stats.totals, &stats.core_waits, facts, &geometry);
             self.handle(SequencerEvent::TrialJudged { segment: id, choice });
         }
-        self.emit(Record::End(stats.end_record(stop, warnings)));
+        self.emit(Record::End(stats.end_record(stats.totals.clone(), stop, warnings)));
         self.hand_in_figures(&open, std::mem::take(&mut stats.periods));
         let done = stats.done(stats.totals.span, workers.as_deref());
         self.handle(SequencerEvent::SegmentEnded { segment: id, done });
@@ -959,8 +885,8 @@ impl TargetRun {
 
     fn awaited_verdicts(&self) -> Vec<String> {
         let mut kinds = self.cursor.awaited();
-        let is_verifying = self.sequencer.unfinished_steps().any(Step::checks_data)
-            || self.verifier.unstated() == OwedFinding::Verdict;
+        let is_verifying =
+            self.sequencer.unfinished_steps().any(Step::checks_data) || self.verifier.owes_verdict();
         if is_verifying && !kinds.iter().any(|kind| kind == "integrity") {
             kinds.push("integrity".into());
         }

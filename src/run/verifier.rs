@@ -5,8 +5,8 @@ use crate::engine::{JobProgress, WorkerReport, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Pattern, Region, Stream, WorkAmount};
 use crate::marks::{self, Mark};
 use crate::payload::stamp::{self, Stamp};
-use crate::plan::{FinishedStep, IntegrityCounts, Step};
-use crate::record::{Purpose, SegmentStop};
+use crate::plan::{self, DriveEvidence, FinishedStep, IntegrityCounts, Step};
+use crate::record::{Evidence, Finding, Found, IntegrityFigures, Purpose, SegmentStop};
 use crate::stats::{StreamStats, Totals};
 use crate::units::{Bytes, Percent};
 use serde::{Deserialize, Serialize};
@@ -15,19 +15,20 @@ use std::collections::VecDeque;
 const GAP_LIMIT: usize = 16;
 
 /// What the run's last finding must say of integrity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum OwedFinding {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum OwedFinding {
+    #[default]
     Nothing,
     /// Blocks were stamped for a later run to check.
     Stamping,
     Verdict,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Verifier {
     /// Saved apart, since it can be large and seldom changes.
     #[serde(skip)]
-    written: WrittenRanges,
+    pub written: WrittenRanges,
     /// Each with the stream that wrote it.
     owed: VecDeque<ReadBack>,
     /// Where verified writes went, and no verifying load has read since.
@@ -53,20 +54,7 @@ impl Verifier {
         if let Some((region, stamp)) = stamped_layout {
             written.add_layout(region, stamp);
         }
-        Self {
-            written,
-            owed: VecDeque::new(),
-            unread: Vec::new(),
-            found: IntegrityCounts::default(),
-            unchecked_bytes: 0,
-            doubtful_bytes: 0,
-            unstated: OwedFinding::Nothing,
-            has_stated: false,
-        }
-    }
-
-    pub fn written(&self) -> &WrittenRanges {
-        &self.written
+        Self { written, ..Self::default() }
     }
 
     /// All but what the target must hold.
@@ -80,10 +68,6 @@ impl Verifier {
         }
     }
 
-    pub fn with_written(self, written: WrittenRanges) -> Self {
-        Self { written, ..self }
-    }
-
     /// The run was cut off. `is_lost` says that the target's data went with it, as a scratch file's does.
     pub fn resumed(&mut self, is_lost: bool) {
         self.written.add_gap();
@@ -93,8 +77,20 @@ impl Verifier {
         }
     }
 
-    pub fn unstated(&self) -> OwedFinding {
-        self.unstated
+    pub fn owes_verdict(&self) -> bool {
+        self.unstated == OwedFinding::Verdict
+    }
+
+    /// What verifying has shown, unless a plan's finding has said it all.
+    pub fn owed_finding(&self, drive: &DriveEvidence) -> Option<Finding> {
+        match self.unstated {
+            OwedFinding::Nothing => None,
+            OwedFinding::Stamping => {
+                let message = "nothing was verified: the blocks were stamped, for a later run to check";
+                Some(Finding::new(Found::Integrity(IntegrityFigures::default()), message))
+            }
+            OwedFinding::Verdict => Some(plan::integrity(drive, Evidence::default())),
+        }
     }
 
     /// A plan's finding has said all that is known so far.
@@ -208,10 +204,6 @@ impl Verifier {
             }
             None => self.owed.push_back(ReadBack { stream: writer.clone(), blocks }),
         }
-    }
-
-    pub fn purged(&mut self) {
-        self.written.forget();
     }
 
     /// `direct` says that the target takes direct I/O. Through the page cache, a read-back would check memory.

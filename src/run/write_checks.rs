@@ -9,21 +9,12 @@ use std::task::Poll;
 /// Time for the checks, and to stop the load if they fail, before a delayed stream writes.
 const GUARD_AHEAD: Nanos = Nanos::millis(250);
 
-/// A device's size is checked once in a run, at most.
-#[derive(Default)]
-enum SizeCheckState {
-    #[default]
-    NotBegun,
-    Running(SizeCheck),
-    Checked,
-    /// The run ended during it.
-    Abandoned,
-    NotNeeded,
-}
-
 #[derive(Default)]
 pub struct WriteChecks {
-    size_check: SizeCheckState,
+    /// The check of the device's size, while it is under way. A run has one at most.
+    size_check: Option<SizeCheck>,
+    has_begun_size_check: bool,
+    pub has_checked_size: bool,
     /// Nothing else has had time to put data on the target since the last segment wrote to it.
     has_just_written: bool,
     /// When the running segment's delayed streams begin to change the target, latest first.
@@ -31,12 +22,6 @@ pub struct WriteChecks {
 }
 
 impl WriteChecks {
-    pub fn resume(&mut self, has_checked_size: bool) {
-        if has_checked_size {
-            self.size_check = SizeCheckState::Checked;
-        }
-    }
-
     /// Searches the target for somebody's data, unless all that it could find is our own.
     pub fn poll_signatures(&self, target: &mut Target, intent: WriteIntent) -> Poll<Result<(), Refusal>> {
         if self.has_just_written { Poll::Ready(Ok(())) } else { target.poll_signatures(intent) }
@@ -52,42 +37,30 @@ impl WriteChecks {
         self.delayed_writes.pop_if(|begins| now + GUARD_AHEAD >= *begins).is_some()
     }
 
-    pub fn may_check_size(&self) -> bool {
-        matches!(self.size_check, SizeCheckState::NotBegun)
-    }
-
-    pub fn is_checking_size(&self) -> bool {
-        matches!(self.size_check, SizeCheckState::Running(_))
-    }
-
-    pub fn has_checked_size(&self) -> bool {
-        matches!(self.size_check, SizeCheckState::Checked)
-    }
-
     /// The check of the size writes to the target.
     pub fn has_written(&self) -> bool {
-        !matches!(self.size_check, SizeCheckState::NotBegun | SizeCheckState::NotNeeded)
+        self.has_begun_size_check || self.has_checked_size
     }
 
-    pub fn begin_size_check(&mut self, target: &mut Target) -> Result<()> {
-        self.size_check = match target.check_size()? {
-            Some(check) => SizeCheckState::Running(check),
-            None => SizeCheckState::NotNeeded,
-        };
-        Ok(())
+    /// Says whether a check was due, and has begun.
+    pub fn begin_size_check(&mut self, target: &mut Target) -> Result<bool> {
+        if !self.has_written() {
+            self.size_check = target.check_size()?;
+            self.has_begun_size_check = self.size_check.is_some();
+        }
+        Ok(self.size_check.is_some())
     }
 
-    /// Ready with the real size, if that is less than the device claims.
+    /// Ready with the real size, if a check has just found that to be less than the device claims.
     pub fn poll_size_check(&mut self) -> Poll<Option<Bytes>> {
-        let SizeCheckState::Running(check) = &self.size_check else { return Poll::Ready(None) };
+        let Some(check) = &self.size_check else { return Poll::Ready(None) };
         let Some(real_size) = check.poll() else { return Poll::Pending };
-        self.size_check = SizeCheckState::Checked;
+        self.size_check = None;
+        self.has_checked_size = true;
         Poll::Ready(real_size)
     }
 
     pub fn abandon_size_check(&mut self) {
-        if self.is_checking_size() {
-            self.size_check = SizeCheckState::Abandoned;
-        }
+        self.size_check = None;
     }
 }

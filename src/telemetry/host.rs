@@ -2,6 +2,7 @@
 
 use super::{ReadingSink, SharedReading};
 use crate::record::{BusyProcess, HostInfo};
+use crate::stats::{Gauge, Gauges};
 use crate::units::{Bytes, text};
 use procfs::{Current, IoPressure};
 use std::time::{Duration, Instant};
@@ -10,14 +11,6 @@ use sysinfo::{CpuRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 const BUSIEST: usize = 5;
 /// Listing every process is not cheap.
 const SECONDS_BETWEEN_LISTS: u32 = 2;
-
-#[derive(Clone, Copy, Debug)]
-pub struct HostSample {
-    pub cpu_pct: f64,
-    pub memory_pct: f64,
-    /// The share of the last second in which some task waited for I/O.
-    pub io_pressure_pct: Option<f64>,
-}
 
 pub fn describe_host() -> HostInfo {
     let mut system = System::new().ok();
@@ -87,15 +80,18 @@ pub fn watch_host(with_processes: bool, outlet: ReadingSink) -> std::io::Result<
             system.refresh_memory();
             let span = std::mem::replace(&mut read_at, Instant::now()).elapsed();
             let before = std::mem::replace(&mut stalled, stalled_us());
-            let sample = HostSample {
-                cpu_pct: f64::from(system.global_cpu_usage()).round(),
-                memory_pct: (system.used_memory() as f64 / system.total_memory().max(1) as f64 * 100.0)
-                    .round(),
-                io_pressure_pct: stalled
-                    .zip(before)
-                    .map(|(now, then)| ((now - then) / span.as_secs_f64() / 1e4).clamp(0.0, 100.0)),
+            let memory_share = system.used_memory() as f64 / system.total_memory().max(1) as f64;
+            let mut gauges = Gauges {
+                host_cpu_pct: Gauge::of(f64::from(system.global_cpu_usage()).round()),
+                host_memory_pct: Gauge::of((memory_share * 100.0).round()),
+                ..Gauges::default()
             };
-            outlet(SharedReading::Host(sample)).then_some(())?;
+            // The share of the last second in which some task waited for I/O.
+            if let Some((now, then)) = stalled.zip(before) {
+                gauges.io_pressure_pct =
+                    Gauge::of(((now - then) / span.as_secs_f64() / 1e4).clamp(0.0, 100.0));
+            }
+            outlet(SharedReading::Host(Box::new(gauges))).then_some(())?;
             if with_processes && second % SECONDS_BETWEEN_LISTS == 1 {
                 let span = std::mem::replace(&mut listed_at, Instant::now()).elapsed();
                 outlet(SharedReading::Busiest(busiest(&mut system, span)));

@@ -13,13 +13,14 @@ mod stops;
 
 pub use contention::{ContentionMeter, HostContention, find_neighbour};
 pub use drive::describe_drive;
-pub use host::{HostSample, available_memory, describe_host, watch_host};
+pub use host::{available_memory, describe_host, watch_host};
 pub use meter::{MeterFailure, PowerMeter, PowerMeterSource};
 pub use poller::DrivePoller;
 pub use stops::HostStopDetector;
 
 use crate::nvme::pages::ErrorEntry;
 use crate::record::{BusyProcess, DriveHealth, DriveInfo, GaugeSources};
+use crate::stats::Gauges;
 use crate::units::{Nanos, Watts};
 
 /// Counts the requests for a reading, so that an answer is known to be no older than its question.
@@ -70,7 +71,7 @@ pub trait DriveSensors {
 pub enum SharedReading {
     /// From the user's meter, or why there is none just now.
     Power(Result<Watts, MeterFailure>),
-    Host(HostSample),
+    Host(Box<Gauges>),
     Busiest(Vec<BusyProcess>),
 }
 

@@ -10,15 +10,17 @@ use serde::{Deserialize, Serialize};
 
 const OFFSETS_KEPT: usize = 16;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Occurrences {
+    kind: FaultKind,
+    io_kind: IoKind,
     count: u64,
     first_offsets: Vec<u64>,
 }
 
 /// In the order of their kinds.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Faults(Vec<((FaultKind, IoKind), Occurrences)>);
+pub struct Faults(Vec<Occurrences>);
 
 fn damage_name(damage: Damage) -> &'static str {
     match damage {
@@ -49,39 +51,36 @@ fn describe(kind: FaultKind, io_kind: IoKind) -> String {
 impl Faults {
     /// Gives words for the first fault of each kind.
     pub fn add(&mut self, fault: &Fault) -> Option<String> {
-        let kind = (fault.kind, fault.io_kind);
-        let place = self.0.partition_point(|(known, _)| *known < kind);
-        if self.0.get(place).is_none_or(|(known, _)| *known != kind) {
-            self.0.insert(place, (kind, Occurrences::default()));
+        let Fault { kind, io_kind, .. } = *fault;
+        let place = self.0.partition_point(|seen| (seen.kind, seen.io_kind) < (kind, io_kind));
+        if self.0.get(place).is_none_or(|seen| seen.kind != kind || seen.io_kind != io_kind) {
+            self.0.insert(place, Occurrences { kind, io_kind, count: 0, first_offsets: Vec::new() });
         }
-        let seen = &mut self.0[place].1;
+        let seen = &mut self.0[place];
         let is_first = seen.count == 0;
         seen.count += fault.count;
         if seen.first_offsets.len() < OFFSETS_KEPT && !seen.first_offsets.contains(&fault.offset) {
             seen.first_offsets.push(fault.offset);
         }
-        is_first.then(|| format!("{}, at offset {}", describe(fault.kind, fault.io_kind), fault.offset))
+        is_first.then(|| format!("{}, at offset {}", describe(kind, io_kind), fault.offset))
     }
 
-    fn failed(&self) -> impl Iterator<Item = &((FaultKind, IoKind), Occurrences)> {
-        self.0.iter().filter(|((kind, _), _)| !matches!(kind, FaultKind::Damage(_)))
+    fn failed(&self) -> impl Iterator<Item = &Occurrences> {
+        self.0.iter().filter(|seen| !matches!(seen.kind, FaultKind::Damage(_)))
     }
 
     /// I/Os that failed.
     pub fn errors(&self) -> u64 {
-        self.failed().map(|(_, seen)| seen.count).sum()
+        self.failed().map(|seen| seen.count).sum()
     }
 
     /// The first few.
     pub fn damage(&self) -> Vec<BadBlock> {
         let mut found = Vec::new();
-        for ((kind, _), seen) in &self.0 {
-            if let FaultKind::Damage(damage) = kind {
-                found.extend(
-                    seen.first_offsets
-                        .iter()
-                        .map(|offset| BadBlock { kind: damage_name(*damage).into(), offset: *offset }),
-                );
+        for seen in &self.0 {
+            let FaultKind::Damage(damage) = seen.kind else { continue };
+            for &offset in &seen.first_offsets {
+                found.push(BadBlock { kind: damage_name(damage).into(), offset });
             }
         }
         found
@@ -89,30 +88,24 @@ impl Faults {
 
     /// `None` if no I/O failed.
     pub fn finding(&self) -> Option<Finding> {
-        let &((commonest, its_io), _) = self.failed().max_by_key(|(_, seen)| seen.count)?;
+        let commonest = self.failed().max_by_key(|seen| seen.count)?;
         let mut table = Table::new(["error", "count", "first offsets"]);
         let mut errors = Vec::new();
-        for &((kind, io_kind), Occurrences { ref count, ref first_offsets }) in self.failed() {
+        for &Occurrences { kind, io_kind, count, ref first_offsets } in self.failed() {
             let error = describe(kind, io_kind);
+            let first: Vec<String> = first_offsets.iter().take(3).map(u64::to_string).collect();
+            table.rows.push(vec![error.clone(), show::grouped(count), first.join(", ")]);
             let errno = if let FaultKind::Failed(IoError::Errno(code)) = kind { Some(code) } else { None };
             let nvme_status =
                 if let FaultKind::Failed(IoError::NvmeStatus(status)) = kind { Some(status) } else { None };
-            errors.push(FailedIos {
-                error: error.clone(),
-                errno,
-                nvme_status,
-                count: *count,
-                offsets: first_offsets.clone(),
-            });
-            let first: Vec<String> = first_offsets.iter().take(3).map(u64::to_string).collect();
-            table.rows.push(vec![error, show::grouped(*count), first.join(", ")]);
+            errors.push(FailedIos { error, errno, nvme_status, count, offsets: first_offsets.clone() });
         }
         let failed = format!("{} failed", show::plural(self.errors(), "I/O"));
-        let message = format!("{failed}, and count in no other figure; {}", describe(commonest, its_io));
-        Some(
-            Finding::new(Found::IoErrors { errors }, message)
-                .with_table(table)
-                .judged(&Evidence::of_failure(failed)),
-        )
+        let message = format!(
+            "{failed}, and count in no other figure; {}",
+            describe(commonest.kind, commonest.io_kind)
+        );
+        let finding = Finding::new(Found::IoErrors { errors }, message).with_table(table);
+        Some(finding.judged(&Evidence::of_failure(failed)))
     }
 }

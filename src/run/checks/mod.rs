@@ -21,36 +21,33 @@ use super::sensors::SensorLog;
 use crate::engine::WorkerReport;
 use crate::load::Stream;
 use crate::record::{Segment, SegmentId, SegmentKind, TrimMethod, Warning, WarningCode};
-use crate::stats::Coverage;
 use crate::sys::{CounterSource, KernelCounters};
 use crate::units::Nanos;
 use host::HostLog;
 use std::collections::BTreeMap;
 use traffic::TrafficLog;
-use trust::{Observations, OwnTraffic, WorstSeconds};
+use trust::{Observations, OwnTraffic};
 
 /// Before this, a running segment has shown too little.
 const FIRST_LOOK: Nanos = Nanos::millis(1500);
 
 /// The counts from which one segment's are taken.
-pub struct Baseline {
+#[derive(Default)]
+struct Baseline {
     kernel_at_start: Option<KernelCounters>,
     ours_at_start: OwnTraffic,
     /// Read at an instant for which all our own I/O has since been reported.
     kernel_earlier: Option<KernelCounters>,
-    critical_warning: u8,
-    unprepared: bool,
     told: Vec<WarningCode>,
     /// The seconds up to here have been looked at one by one.
     examined: Nanos,
     /// Each worker's wait for a core since then.
     core_waits: BTreeMap<usize, Nanos>,
-    /// Each stream's, over the whole segment.
-    stream_core_waits: BTreeMap<usize, Nanos>,
-    worst: WorstSeconds,
-    coverage: Coverage,
+    /// What has been gathered as the segment went on.
+    observed: Observations,
 }
 
+#[derive(Default)]
 pub struct Checks {
     pub facts: TargetFacts,
     pub faults: Faults,
@@ -65,18 +62,10 @@ pub struct Checks {
 
 impl Checks {
     pub fn new(facts: TargetFacts, counters: Option<CounterSource>) -> Self {
-        Self {
-            facts,
-            faults: Faults::default(),
-            counters,
-            traffic: TrafficLog::default(),
-            host: HostLog::default(),
-            own_traffic: OwnTraffic::default(),
-            baselines: BTreeMap::new(),
-        }
+        Self { facts, counters, ..Self::default() }
     }
 
-    fn kernel_counters(&self) -> Option<KernelCounters> {
+    pub fn kernel_counters(&self) -> Option<KernelCounters> {
         self.counters.as_ref()?.read()
     }
 
@@ -84,43 +73,40 @@ impl Checks {
         self.counters.is_some() && self.kernel_counters().is_none()
     }
 
-    /// Taken before a segment's first I/O. `unprepared` says that its plan's preconditioning was left out.
-    pub fn baseline(&self, sensor_log: &SensorLog, unprepared: bool) -> Baseline {
-        Baseline {
-            kernel_at_start: self.kernel_counters(),
-            ours_at_start: self.own_traffic,
-            kernel_earlier: None,
-            critical_warning: sensor_log.critical_warning(),
-            unprepared,
-            told: Vec::new(),
-            examined: Nanos::ZERO,
-            core_waits: BTreeMap::new(),
-            stream_core_waits: BTreeMap::new(),
-            worst: WorstSeconds::default(),
-            coverage: Coverage::default(),
-        }
-    }
-
-    pub fn segment_begins(&mut self, segment: &Segment, mut baseline: Baseline) {
-        baseline.examined = segment.start;
+    /// `kernel_at_start` was read before its first I/O. `unprepared` says that its plan's preconditioning was left out.
+    pub fn segment_begins(
+        &mut self,
+        segment: &Segment,
+        kernel_at_start: Option<KernelCounters>,
+        sensor_log: &SensorLog,
+        unprepared: bool,
+    ) {
         if segment.trim_method == Some(TrimMethod::PunchHole) {
             self.facts.has_holes = Some(true);
         }
-        if let Some(counters) = baseline.kernel_at_start {
+        if let Some(counters) = kernel_at_start {
             self.traffic.add_kernel(segment.start, counters);
         }
         // What the kernel counts from now on is not that of a segment that this one replaces.
         if let Some(replaced) = self.baselines.values_mut().next_back() {
-            replaced.kernel_earlier = baseline.kernel_at_start;
+            replaced.kernel_earlier = kernel_at_start;
         }
+        let critical_warning = sensor_log.critical_warning();
+        let baseline = Baseline {
+            kernel_at_start,
+            ours_at_start: self.own_traffic,
+            examined: segment.start,
+            observed: Observations { critical_warning, unprepared, ..Observations::default() },
+            ..Baseline::default()
+        };
         self.baselines.insert(segment.id, baseline);
     }
 
     /// `stream` is the one that the report is of.
     pub fn add_report(&mut self, report: &WorkerReport, stream: Option<&Stream>) {
-        if let (Some(workload), Some(baseline)) = (&report.workload, self.baselines.get_mut(&report.segment))
-        {
-            baseline.coverage.merge(&workload.coverage);
+        let Some(baseline) = self.baselines.get_mut(&report.segment) else { return };
+        if let Some(workload) = &report.workload {
+            baseline.observed.coverage.merge(&workload.coverage);
         }
         let Some(stream) = stream else { return };
         for (operation, stats) in report.tally.operations.iter() {
@@ -134,15 +120,7 @@ impl Checks {
             self.own_traffic.add(operation, stats.ios() + failed, bytes);
             self.traffic.add_own(report.at, operation, bytes);
         }
-        if let Some(baseline) = self.baselines.get_mut(&report.segment) {
-            *baseline.core_waits.entry(report.worker).or_default() += report.core_wait;
-            *baseline.stream_core_waits.entry(report.stream).or_default() += report.core_wait;
-        }
-    }
-
-    /// How long the threads of each stream, by its place, have been ready to run and had no core.
-    pub fn stream_core_waits(&self, segment: SegmentId) -> BTreeMap<usize, Nanos> {
-        self.baselines.get(&segment).map(|baseline| baseline.stream_core_waits.clone()).unwrap_or_default()
+        *baseline.core_waits.entry(report.worker).or_default() += report.core_wait;
     }
 
     /// All of our own I/O before `settled` has been reported.
@@ -159,7 +137,7 @@ impl Checks {
     /// For each spike that was the host's doing.
     pub fn add_ios_held_by_host(&mut self, segment: SegmentId, count: u64) {
         if let Some(baseline) = self.baselines.get_mut(&segment) {
-            baseline.worst.ios_held_by_host += count;
+            baseline.observed.worst.ios_held_by_host += count;
         }
     }
 
@@ -168,7 +146,7 @@ impl Checks {
         let Some(baseline) = self.baselines.get_mut(&segment.id) else { return };
         let span = baseline.examined..self.traffic.settled().max(baseline.examined);
         baseline.examined = span.end;
-        let worst = &mut baseline.worst;
+        let worst = &mut baseline.observed.worst;
         let length = (span.end - span.start).max(Nanos::SECOND).as_secs();
         let waited = std::mem::take(&mut baseline.core_waits).into_values().max().unwrap_or_default();
         worst.core_wait_share = worst.core_wait_share.max(waited.as_secs() / length);
@@ -203,11 +181,9 @@ impl Checks {
             heat: sensor_log.heat_since(stats.segment.start),
             cap: sensor_log.worst_cap(stats.segment.start),
             used_bytes: sensor_log.used_bytes(),
-            critical_warning: baseline.critical_warning | sensor_log.critical_warning(),
-            worst: baseline.worst.clone(),
-            coverage: baseline.coverage,
+            critical_warning: baseline.observed.critical_warning | sensor_log.critical_warning(),
             host_stopped: stats.host_stopped,
-            unprepared: baseline.unprepared,
+            ..baseline.observed.clone()
         };
         trust::assess(&self.facts, &stats.segment.streams, &stats.totals, &observed)
     }
@@ -224,7 +200,7 @@ impl Checks {
         let kernel = self.kernel_counters();
         let baseline = self.baselines.get_mut(&stats.segment.id)?;
         baseline.kernel_earlier = kernel;
-        baseline.critical_warning |= sensor_log.critical_warning();
+        baseline.observed.critical_warning |= sensor_log.critical_warning();
         let codes: Vec<WarningCode> = warnings.iter().map(|warning| warning.code).collect();
         if baseline.told == codes {
             return None;

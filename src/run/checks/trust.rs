@@ -95,7 +95,6 @@ pub fn assess(
     observed: &Observations,
 ) -> Vec<Warning> {
     let all = totals.all();
-    let each = || streams.iter().zip(&totals.streams);
     let mut warnings = Vec::new();
     let mut warn =
         |code, message: Option<String>| warnings.extend(message.map(|message| Warning { code, message }));
@@ -107,26 +106,18 @@ pub fn assess(
     warn(WarningCode::Unwritten, unwritten);
     warn(WarningCode::CpuBound, cpu_bound(facts, streams, totals));
     warn(WarningCode::BehindRate, behind_rate(streams, totals));
-    warn(
-        WarningCode::QdNotReached,
-        each().find_map(|(stream, tally)| shallow(stream, tally, totals.span, streams.len())),
-    );
+    let mut each = streams.iter().zip(&totals.streams);
+    let shallow = each.find_map(|(stream, tally)| shallow(stream, tally, totals.span, streams.len()));
+    warn(WarningCode::QdNotReached, shallow);
     // A watched I/O is timed by the kernel, whether iodyno runs or not.
     let stopped = if observed.coverage.timed > 0 { Nanos::ZERO } else { observed.host_stopped };
-    warn(
-        WarningCode::HostBusy,
-        host_stopped(stopped).or_else(|| host_busy(facts, streams, &all, &observed.worst)),
-    );
+    let busy = host_stopped(stopped).or_else(|| host_busy(facts, streams, &all, &observed.worst));
+    warn(WarningCode::HostBusy, busy);
     if !streams.is_empty() {
-        warn(
-            WarningCode::ForeignIo,
-            foreign_io(facts, streams, totals, observed)
-                .or_else(|| observed.worst.foreign.map(foreign_burst)),
-        );
-        warn(
-            WarningCode::CopyOnWrite,
-            (facts.copies_on_write && streams.iter().any(Stream::writes)).then(|| COPY_ON_WRITE.into()),
-        );
+        let foreign = foreign_io(facts, streams, totals, observed);
+        warn(WarningCode::ForeignIo, foreign.or_else(|| observed.worst.foreign.map(foreign_burst)));
+        let is_copied = facts.copies_on_write && streams.iter().any(Stream::writes);
+        warn(WarningCode::CopyOnWrite, is_copied.then(|| COPY_ON_WRITE.into()));
         warn(WarningCode::Scheduler, scheduler(facts));
         warn(WarningCode::Split, split(facts, streams, totals));
     }
@@ -379,11 +370,6 @@ fn cpu_bound(facts: &TargetFacts, streams: &[Stream], totals: &Totals) -> Option
     ))
 }
 
-/// Whether a stream may have ended before its segment did.
-fn may_end_early(stream: &Stream, streams: usize) -> bool {
-    streams > 1 && stream.comes_to_an_end()
-}
-
 fn behind_rate(streams: &[Stream], totals: &Totals) -> Option<String> {
     let missed = MissedLoad::within(streams, totals)?;
     let remedy = if matches!(missed.shortfall, Shortfall::Lag(_)) { "speed" } else { "rate" };
@@ -399,9 +385,9 @@ fn behind_rate(streams: &[Stream], totals: &Totals) -> Option<String> {
 pub fn of_cut_segment(recorded: &[Warning], streams: &[Stream], end: &SegmentEnd) -> Vec<Warning> {
     let mut warnings = recorded.to_vec();
     warnings.retain(|warning| warning.code != WarningCode::BehindRate);
-    warnings.extend(
-        behind_rate(streams, &end.totals).map(|message| Warning { code: WarningCode::BehindRate, message }),
-    );
+    if let Some(message) = behind_rate(streams, &end.totals) {
+        warnings.push(Warning { code: WarningCode::BehindRate, message });
+    }
     if !streams.is_empty() {
         let message = "The run was cut off, and what became of the I/Os in flight is unknown, so they are in no figure.";
         warnings.push(Warning { code: WarningCode::UnfinishedIos, message: message.into() });
@@ -414,7 +400,8 @@ fn shallow(stream: &Stream, tally: &StreamStats, span: Nanos, streams: usize) ->
     let span = span - tally.absent;
     let achieved = tally.depth_time.over(span);
     let is_held_back = stream.is_paced() || stream.has_caps() || stream.think.is_some();
-    let full_tilt = !is_held_back && !may_end_early(stream, streams);
+    let may_end_early = streams > 1 && stream.comes_to_an_end();
+    let full_tilt = !is_held_back && !may_end_early;
     (full_tilt && span >= LONG_ENOUGH && tally.ios() > 0 && achieved < asked * 0.75).then(|| {
         let (why, remedy) = if tally.ios() as f64 > asked * 50.0 {
             ("they completed faster than they could be issued", "Use more threads")

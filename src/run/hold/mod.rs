@@ -45,8 +45,6 @@ pub struct Governor {
     state: HoldState,
     /// By tick, until every worker has reported on it.
     reported: BTreeMap<u64, Trial>,
-    /// The age of the oldest I/O in flight of the two streams, by tick.
-    oldest: BTreeMap<u64, Nanos>,
     /// When the rate last changed. `None` while the engine has not been told.
     changed_at: Option<Nanos>,
     /// `None` while I/Os of the rate before are in flight.
@@ -70,21 +68,16 @@ impl Governor {
             None => FIRST_IOPS.min(FIRST_BYTES_PER_S / stream.mean_block_bytes()),
         };
         let floor = if protected == turned { FLOOR_IOPS } else { PROTECTOR_FLOOR_IOPS };
+        let ceiling = stream.most_iops().unwrap_or(f64::INFINITY);
         Some(Self {
             segment,
             turned,
             hold: stream.hold.clone()?,
             protected,
             protected_is_paced: streams[protected].is_paced(),
-            search: RateSearch::new(
-                first_rate,
-                known.is_some(),
-                floor,
-                stream.most_iops().unwrap_or(f64::INFINITY),
-            ),
+            search: RateSearch::new(first_rate, known.is_some(), floor, ceiling),
             state: HoldState::Searching,
             reported: BTreeMap::new(),
-            oldest: BTreeMap::new(),
             changed_at: None,
             trial: None,
             wait: REST,
@@ -125,10 +118,8 @@ impl Governor {
         if self.is_over {
             return;
         }
-        let tick = report.at.0 / TICK.0;
-        let oldest = self.oldest.entry(tick).or_default();
-        *oldest = report.oldest.max(*oldest);
-        let counts = self.reported.entry(tick).or_default();
+        let counts = self.reported.entry(report.at.0 / TICK.0).or_default();
+        counts.oldest = counts.oldest.max(report.oldest);
         if report.stream == self.turned {
             counts.done_ios += report.tally.ios() + report.tally.errors;
         }
@@ -140,27 +131,22 @@ impl Governor {
         }
         for (operation, stats) in report.tally.operations.iter() {
             if self.hold.0.operation().is_none_or(|held| held == operation) {
-                counts.latencies.merge(if self.protected_is_paced {
-                    &stats.response
-                } else {
-                    &stats.latency
-                });
+                let latencies = if self.protected_is_paced { &stats.response } else { &stats.latency };
+                counts.latencies.merge(latencies);
             }
         }
     }
 
     /// Every worker has finished with this tick, or is late with it.
     pub fn end_tick(&mut self, tick: &Tick) {
-        let next = tick.end.0 / TICK.0;
-        let later = self.reported.split_off(&next);
+        let later = self.reported.split_off(&(tick.end.0 / TICK.0));
         let reported = std::mem::replace(&mut self.reported, later);
-        let later = self.oldest.split_off(&next);
-        let oldest = std::mem::replace(&mut self.oldest, later).into_values().max();
         let Some(changed_at) = self.changed_at else { return };
         if self.is_over {
             return;
         }
-        let Some(trial) = &mut self.trial else {
+        let Some(mut trial) = self.trial.take() else {
+            let oldest = reported.values().map(|counts| counts.oldest).max();
             if oldest.is_some_and(|age| tick.end - age > changed_at) {
                 self.trial = Some(Trial::default());
             }
@@ -170,9 +156,7 @@ impl Governor {
         for counts in reported.values() {
             trial.merge(counts);
         }
-        if let Some(trial) = self.trial.take() {
-            self.weigh(trial);
-        }
+        self.weigh(trial);
     }
 
     fn weigh(&mut self, trial: Trial) {

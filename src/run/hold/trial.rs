@@ -28,11 +28,12 @@ pub struct Trial {
     pub done_ios: u64,
     /// Of the stream that is protected.
     pub latencies: Histogram,
+    /// In one tick, the age of the oldest I/O in flight of the two streams.
+    pub oldest: Nanos,
 }
 
 impl Trial {
     pub fn merge(&mut self, other: &Self) {
-        self.span += other.span;
         self.done_ios += other.done_ios;
         self.latencies.merge(&other.latencies);
     }

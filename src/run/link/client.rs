@@ -6,6 +6,7 @@ use crate::timeline::Timeline;
 use crate::units::text;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -14,12 +15,8 @@ use std::time::Duration;
 pub fn running() -> Vec<String> {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
     let id = |line: &str| Some(text::plain(line.split_once(" @")?.1.strip_prefix(PREFIX)?));
-    String::from_utf8_lossy(&table)
-        .lines()
-        .filter_map(id)
-        .collect::<std::collections::BTreeSet<_>>()
-        .into_iter()
-        .collect()
+    let ids: BTreeSet<String> = String::from_utf8_lossy(&table).lines().filter_map(id).collect();
+    ids.into_iter().collect()
 }
 
 /// A run sends something every tick, so one that is silent for this long is frozen.
@@ -63,10 +60,9 @@ impl RunClient {
         Self(BufReader::with_capacity(1 << 16, stream)).hear_greeting()
     }
 
-    fn hear_greeting(self) -> Result<Option<(Self, Timeline)>> {
-        let mut client = self;
+    fn hear_greeting(mut self) -> Result<Option<(Self, Timeline)>> {
         let mut line = String::new();
-        if !client.0.read_line(&mut line).is_ok_and(|read| read > 0) {
+        if !self.0.read_line(&mut line).is_ok_and(|read| read > 0) {
             return Ok(None);
         }
         ensure!(
@@ -74,9 +70,9 @@ impl RunClient {
             "that run is by {}, and this is {GREETING}; attach with the same version",
             text::quoted(&line)
         );
-        match client.receive() {
+        match self.receive() {
             Some(RunMessage::Snapshot(timeline)) if !timeline.targets.is_empty() => {
-                Ok(Some((client, *timeline)))
+                Ok(Some((self, *timeline)))
             }
             Some(_) => bail!("the run did not send its history"),
             None => Ok(None),

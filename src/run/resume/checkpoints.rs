@@ -17,8 +17,7 @@ use crate::run::verifier::Verifier;
 use crate::stats::Period;
 use crate::target::TargetIdentity;
 use crate::units::Nanos;
-use anyhow::ensure;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -57,7 +56,6 @@ pub struct Progress {
     pub health: HealthBaseline,
     /// With the values that put them back.
     pub changed_settings: Vec<(Feature, u32)>,
-
     pub has_checked_size: bool,
 }
 
@@ -176,7 +174,7 @@ impl SavedTarget {
         }
         ensure!(read_part::<u64>(checkpoint, CHECKSUM)? == sums.whole, "it is damaged");
         let mut progress: Progress = read_part(checkpoint, PROGRESS)?;
-        progress.verifier = progress.verifier.with_written(read_part(checkpoint, WRITTEN)?);
+        progress.verifier.written = read_part(checkpoint, WRITTEN)?;
         for cut in &mut progress.cuts {
             for (series, periods) in cut.periods.iter_mut().enumerate() {
                 for name in checkpoint.0.keys().filter(|name| name.starts_with(&periods_name(series))) {
@@ -205,12 +203,9 @@ impl SavedTarget {
         }
         let mut rest = self.cursor.rest();
         // A dialled load may have taken the place of the step in hand.
-        if let Some(step) = self
-            .progress
-            .sequencer
-            .unfinished_steps()
-            .next()
-            .filter(|step| step.follows_dials && step.has_end())
+        if let Some(step) = self.progress.sequencer.unfinished_steps().next()
+            && step.follows_dials
+            && step.has_end()
         {
             rest.groups.extend(Plan::of(step.clone()).groups);
         }

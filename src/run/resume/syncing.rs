@@ -56,7 +56,9 @@ impl RecordingSync {
             if std::mem::take(&mut wait.is_ordered) {
                 wait.since = None;
             }
-            run.take_recording_sync(&span);
+            if run.target.model().is_none() {
+                run.measurements.add_recording_sync(&span, &mut run.out);
+            }
         }
     }
 

@@ -5,6 +5,7 @@ use crate::units::Nanos;
 /// A reading may be this late, besides one being missed.
 const LATE: Nanos = Nanos::millis(500);
 
+#[derive(Default)]
 pub struct MeterCoverage {
     /// How often it should be read.
     pub interval: Nanos,
@@ -19,14 +20,7 @@ pub struct MeterCoverage {
 
 impl MeterCoverage {
     pub fn new(start: Nanos) -> Self {
-        Self {
-            interval: Nanos::SECOND,
-            has_failed: false,
-            last: start,
-            has_been_read: false,
-            shortest_wait: None,
-            longest_wait: Nanos::ZERO,
-        }
+        Self { last: start, ..Self::default() }
     }
 
     pub fn read_at(&mut self, now: Nanos) {

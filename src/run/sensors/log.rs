@@ -4,8 +4,10 @@ use super::caps::Cap;
 use super::drive::{DriveBaseline, DriveLog, HeatSign};
 use crate::nvme::pages::ErrorEntry;
 use crate::record::{DriveHealth, DriveInfo, EventKind, GaugeSource, GaugeSources, Record};
+use crate::run::{RunOptions, SensorPolling};
 use crate::stats::{Gauge, Gauges};
-use crate::telemetry::MeterFailure;
+use crate::target::{SimulatedModel, Target};
+use crate::telemetry::{self, MeterFailure};
 use crate::units::{Bytes, Celsius, Nanos, Watts};
 
 const METER_SILENCE: Nanos = Nanos::secs(5);
@@ -33,21 +35,32 @@ struct MeterState {
 }
 
 impl SensorLog {
-    pub fn new(
-        sources: GaugeSources,
-        meter: Option<(&'static str, Nanos)>,
-        max_temp: Option<Celsius>,
-    ) -> Self {
-        let meter = meter.map(|(name, interval)| MeterState {
-            name,
+    pub fn new(target: &Target, options: &RunOptions) -> Self {
+        let source = if options.polling == SensorPolling::Off {
+            GaugeSource::missing("telemetry is off", "leave out --telemetry-interval off")
+        } else if target.stack.drives.is_empty() && target.model() != Some(SimulatedModel::Ssd) {
+            GaugeSource::missing("this target has no sensor", "")
+        } else {
+            GaugeSource::Pending
+        };
+        let sources = GaugeSources { temperature: source.clone(), power: source.clone(), smart: source };
+        let meter = options.meter.as_ref().map(|meter| MeterState {
+            name: meter.name(),
             state: GaugeSource::Pending,
             heard: Nanos::ZERO,
-            interval,
+            interval: options.polling.meter_interval(),
             complained: None,
         });
-        let mut sensor_log = Self { sources, meter, max_temp, ..Self::default() };
-        sensor_log.tell_sources();
-        sensor_log
+        let mut log = Self { sources, meter, max_temp: options.max_temp, ..Self::default() };
+        log.tell_sources();
+        for (index, drive) in target.stack.drives.iter().enumerate() {
+            log.take_info(index, telemetry::describe_drive(drive));
+        }
+        log
+    }
+
+    pub fn has_max_temp(&self) -> bool {
+        self.max_temp.is_some()
     }
 
     fn drive(&mut self, index: usize) -> &mut DriveLog {
@@ -118,10 +131,8 @@ impl SensorLog {
             self.told.as_ref().is_some_and(|told| matches!(told.temperature, GaugeSource::Missing { .. }));
         if self.max_temp.is_some() && !was_blind && matches!(sources.temperature, GaugeSource::Missing { .. })
         {
-            self.news.push(Record::event(
-                EventKind::Warning,
-                format!("--max-temp cannot act: {}", sources.temperature.describe()),
-            ));
+            let message = format!("--max-temp cannot act: {}", sources.temperature.describe());
+            self.news.push(Record::event(EventKind::Warning, message));
         }
         self.news.push(Record::Sources(sources.clone()));
         self.told = Some(sources);

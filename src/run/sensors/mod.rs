@@ -26,8 +26,6 @@ use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::ops::Range;
 
-/// Reading a sensor wakes a drive, which warms one that would otherwise sleep.
-const IDLE_INTERVAL: Nanos = Nanos::secs(10);
 /// For a reading that a verdict needs. Each of its commands may take 5 s.
 const VERDICT_PATIENCE: Nanos = Nanos::secs(30);
 
@@ -52,13 +50,12 @@ pub struct HealthBaseline {
     warnings_seen: u8,
 }
 
+#[derive(Default)]
 pub struct Sensors {
     /// `None` where there is nothing to read, or telemetry is off.
     drives: Option<Box<dyn DriveSensors>>,
     pub log: SensorLog,
-    polling: SensorPolling,
-    /// A plan may not turn the sensors off, since `--max-temp` rests on them.
-    pub must_poll: bool,
+    pub polling: SensorPolling,
     asked: ReadingTicket,
     answered: ReadingTicket,
     /// The latest reading had SMART from every drive.
@@ -75,26 +72,9 @@ pub struct Sensors {
 }
 
 impl Sensors {
-    pub fn new(
-        drives: Option<Box<dyn DriveSensors>>,
-        sensor_log: SensorLog,
-        polling: SensorPolling,
-        must_poll: bool,
-    ) -> Self {
-        Self {
-            drives,
-            log: sensor_log,
-            polling,
-            must_poll,
-            asked: 0,
-            answered: 0,
-            has_smart: false,
-            awaited: None,
-            has_baseline: None,
-            first_asked: None,
-            rechecked: Nanos::ZERO,
-            reading_times: VecDeque::new(),
-        }
+    pub fn new(drives: Option<Box<dyn DriveSensors>>, log: SensorLog, polling: SensorPolling) -> Self {
+        let drives = if polling == SensorPolling::Off { None } else { drives };
+        Self { drives, log, polling, ..Self::default() }
     }
 
     pub fn baseline(&self) -> HealthBaseline {
@@ -113,26 +93,16 @@ impl Sensors {
 
     /// Sets the pace for a segment, and reads at its beginning. `silenced` is a plan's wish for no readings.
     pub fn segment_begins(&mut self, action: SegmentKind, silenced: bool) {
-        let interval = match self.polling {
-            _ if silenced && !self.must_poll => None,
-            SensorPolling::Off => None,
-            SensorPolling::Every(interval) => Some(interval),
-            SensorPolling::Usual if matches!(action, SegmentKind::Pause | SegmentKind::Watch) => {
-                Some(IDLE_INTERVAL)
-            }
-            SensorPolling::Usual => Some(Nanos::SECOND),
-        };
+        // A plan may not turn the sensors off where `--max-temp` rests on them.
+        let is_silenced = silenced && !self.log.has_max_temp();
+        let is_idle = matches!(action, SegmentKind::Pause | SegmentKind::Watch);
+        let interval = if is_silenced { None } else { self.polling.interval(is_idle) };
         if let Some(drives) = &mut self.drives {
             drives.read_every(interval);
         }
         if interval.is_some() {
             self.read_now(false);
         }
-    }
-
-    /// Of the readings under load.
-    pub fn interval(&self) -> Nanos {
-        if let SensorPolling::Every(interval) = self.polling { interval } else { Nanos::SECOND }
     }
 
     /// What a load wrote, and its amplification, are exact only from a reading before it.

@@ -3,7 +3,7 @@
 use super::*;
 use crate::nvme::bench::{Bench, BenchDrive, PCI_FUNCTION, Release};
 use crate::nvme::pages::MediaSource;
-use crate::record::{DriveHealth, EventKind, GaugeSources, Record};
+use crate::record::{DriveHealth, EventKind, Record};
 use crate::telemetry::DrivePoller;
 use crate::units::{Bytes, Celsius};
 
@@ -34,8 +34,8 @@ impl Rig {
 
     fn on(bench: Bench) -> Self {
         let poller = DrivePoller::start(vec![(bench.block(), bench.nvme())]).unwrap();
-        let log = SensorLog::new(GaugeSources::default(), None, None);
-        let sensors = Sensors::new(Some(Box::new(poller)), log, SensorPolling::Usual, false);
+        let log = SensorLog::default();
+        let sensors = Sensors::new(Some(Box::new(poller)), log, SensorPolling::Usual);
         let mut rig = Self {
             bench,
             sensors,

@@ -17,7 +17,7 @@ pub use messages::{
 pub use stop_reason::StopReason;
 
 use crate::engine::{EndedBy, ResumePoint};
-use crate::load::{self, Stream};
+use crate::load::Stream;
 use crate::marks::{self, Mark};
 use crate::plan::{NextStep, Sequel, Step};
 use crate::record::{
@@ -34,6 +34,10 @@ use unread::UnreadWrites;
 const OPEN_LIMIT: usize = 8;
 
 type Actions = Vec<SequencerAction>;
+
+fn operator_note(message: impl Into<String>) -> SequencerAction {
+    SequencerAction::Note(EventKind::Operator, message.into())
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Phase {
@@ -152,6 +156,10 @@ impl Sequencer {
     /// The steps that are not over. The last is in hand, and one before it waits for the dials.
     pub fn unfinished_steps(&self) -> impl DoubleEndedIterator<Item = &Step> {
         self.steps.iter().filter(|step| step.stop.is_none()).map(StepProgress::step)
+    }
+
+    pub fn is_watching(&self) -> bool {
+        self.unfinished_steps().any(|step| step.action == SegmentKind::Watch)
     }
 
     /// The step in hand, if a dialled load would take its place.
@@ -318,12 +326,8 @@ impl Sequencer {
             self.set_ending(now, StopReason::DurationOver);
         }
         self.cut_steps_if_ending(out);
-        if let Some(unread) = &self.unread
-            && self
-                .steps
-                .iter()
-                .any(|step| step.origin == unread.origin && step.stop == Some(SegmentStop::Skipped))
-        {
+        let mut skipped = self.steps.iter().filter(|step| step.stop == Some(SegmentStop::Skipped));
+        if skipped.any(|step| self.unread.as_ref().is_some_and(|unread| unread.origin == step.origin)) {
             self.forgo_read_back(out);
         }
         self.finish_steps(out);
@@ -661,10 +665,7 @@ impl Sequencer {
             return;
         }
         self.paused = paused;
-        out.push(SequencerAction::Note(
-            EventKind::Operator,
-            if paused { "paused" } else { "resumed" }.into(),
-        ));
+        out.push(operator_note(if paused { "paused" } else { "resumed" }));
         if self.control() == TargetRunMode::Running {
             self.depart(Departure::Paused, "the operator paused the run, which lets the drive recover", out);
         }
@@ -687,10 +688,7 @@ impl Sequencer {
             step.sequel = Sequel::NextGroup;
         }
         let what = if sweep { "the sweep from " } else { "" };
-        out.push(SequencerAction::Note(
-            EventKind::Operator,
-            format!("skipped {what}\"{}\"", step.step().label()),
-        ));
+        out.push(operator_note(format!("skipped {what}\"{}\"", step.step().label())));
         let id = step.id;
         if self.running().is_some_and(|segment| segment.step_id == id) {
             self.stop_load(SegmentStop::Changed, out);
@@ -726,25 +724,15 @@ impl Sequencer {
     }
 
     fn take_dials_from_plan(&mut self, streams: Vec<Stream>, out: &mut Actions) {
-        out.push(SequencerAction::Note(
-            EventKind::Operator,
-            "the operator took the dials; the plan waits".into(),
-        ));
+        out.push(operator_note("the operator took the dials; the plan waits"));
         marks::hit(Mark::DialInterruptsPlan);
         self.depart(Departure::Operator, "the operator took the dials for a while", out);
-        let step = Step {
-            follows_dials: true,
-            read_back: true,
-            ends_with_first: load::replay_in(&streams).is_some(),
-            ..Step::new(SegmentKind::Load, streams, self.rule)
-        };
-        let write_cache_off = self.write_cache_off;
         let next = NextStep {
-            step,
+            step: Step::of_flags(SegmentKind::Load, streams, self.rule),
             purpose: Purpose::Dialled,
             place: None,
             periods: Vec::new(),
-            write_cache_off,
+            write_cache_off: self.write_cache_off,
             is_last: false,
         };
         self.steps_made += 1;
@@ -759,7 +747,7 @@ impl Sequencer {
             return;
         };
         step.stop = Some(SegmentStop::Finished);
-        out.push(SequencerAction::Note(EventKind::Operator, "the dials were handed back to the plan".into()));
+        out.push(operator_note("the dials were handed back to the plan"));
         self.stop_load(SegmentStop::Changed, out);
     }
 

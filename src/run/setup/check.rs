@@ -5,7 +5,7 @@ use crate::load::{Stream, buffer_bytes, check_load};
 use crate::nvme::{NvmeCli, pages::PowerState};
 use crate::plan::{FitContext, FitTarget, Plan, StepGroup};
 use crate::run::{EngineChoice, RunOptions};
-use crate::sys::{self, BlockDevice, PcieLink};
+use crate::sys::{BlockDevice, PcieLink};
 use crate::target::{Passthrough, RequestedRegion, SimulatedModel, TARGET_LIMIT, Target, TargetKind};
 use crate::telemetry;
 use crate::units::Bytes;
@@ -29,10 +29,13 @@ pub fn check_memory(streams: &[Stream], targets: usize) -> Result<()> {
     }
 }
 
+fn can_poll(streams: &[Stream]) -> bool {
+    !streams.iter().any(|stream| stream.buffered || stream.flushes())
+}
+
 pub fn check_engine(streams: &[Stream], target: &Target, ring: RingOptions) -> Result<()> {
-    let unpollable = |stream: &Stream| stream.buffered || stream.flushes();
     ensure!(
-        !ring.poll || !streams.iter().any(unpollable),
+        !ring.poll || can_poll(streams),
         "--poll needs direct I/O with no flushes; leave out one or the other"
     );
     ensure!(
@@ -92,6 +95,10 @@ pub(super) fn choose_backend(options: &RunOptions) -> Result<(BackendKind, Optio
         Err(why) if options.engine.is_some() => bail!("io_uring is not available: {why}; use --engine sync"),
         Err(why) => Ok((BackendKind::Blocking, Some(why))),
     }
+}
+
+pub(super) fn has_thread_per_io(target: &Target, backend: BackendKind) -> bool {
+    target.model().is_none() && backend == BackendKind::Blocking
 }
 
 pub(super) fn take_engine(options: &RunOptions, target: &mut Target) -> Result<()> {
@@ -179,16 +186,12 @@ pub(super) fn fit(
     backend: BackendKind,
     read_power_states: PowerStateReader,
 ) -> Result<Plan> {
-    let geometry = target.geometry();
-    let real = target.model().is_none();
-    let thread_per_io = real && backend == BackendKind::Blocking;
     let may_write = target.is_own() || options.consent.allows_writes();
     let mut context = FitContext {
-        geometry,
+        geometry: target.geometry(),
         mapping_unit: target.mapping_unit(),
-        thread_per_io,
-        cores: (target.model() != Some(SimulatedModel::Ssd))
-            .then(|| options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32)),
+        thread_per_io: has_thread_per_io(target, backend),
+        cores: (target.model() != Some(SimulatedModel::Ssd)).then(|| options.cores()),
         shorten: options.shorten,
         skip_precondition: options.skip_precondition,
         fill_unwritten: false,
@@ -234,9 +237,8 @@ pub(super) fn check_rest(
     target: &Target,
     backend: BackendKind,
 ) -> Result<()> {
-    let thread_per_io = target.model().is_none() && backend == BackendKind::Blocking;
     for step in rest.groups.iter().flat_map(StepGroup::listed) {
-        check_load(&step.streams, &target.geometry(), thread_per_io)?;
+        check_load(&step.streams, &target.geometry(), has_thread_per_io(target, backend))?;
         check_engine(&step.streams, target, options.ring)?;
     }
     Ok(())
@@ -256,7 +258,6 @@ pub(super) fn take_planned_engine(options: &mut RunOptions, targets: &[Target]) 
     if plan.wants_sync_engine && !plan.poll && !plan.sqpoll && options.ring == RingOptions::default() {
         options.engine.get_or_insert(EngineChoice::Sync);
     }
-    let mut streams = plan.groups.iter().flat_map(|group| &group.steps).flat_map(|step| &step.streams);
     let has_ring = |ring| {
         let are_real = targets.iter().all(|target| target.model().is_none());
         are_real && options.engine != Some(EngineChoice::Sync) && probe_ring(ring).is_ok()
@@ -272,7 +273,7 @@ pub(super) fn take_planned_engine(options: &mut RunOptions, targets: &[Target]) 
     }
     if plan.poll && !options.ring.poll {
         let has_drives = targets.iter().all(|target| !target.stack.drives.is_empty());
-        let obstacle = if streams.any(|stream| stream.buffered || stream.flushes()) {
+        let obstacle = if !plan.steps().all(|step| can_poll(&step.streams)) {
             Some("that needs direct I/O with no flushes".into())
         } else if !has_drives || !has_ring(RingOptions { poll: true, ..options.ring }) {
             Some("that needs io_uring and a real drive".into())

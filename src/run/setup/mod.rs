@@ -8,8 +8,6 @@ mod opening;
 mod start;
 
 pub use check::{PlannedTarget, check_engine, check_memory, preview, slow_links};
-#[cfg(test)]
-pub use start::DriveInterfaces;
 
 use super::{CutOffRun, RunOptions};
 use crate::engine::{BackendKind, BlockProbes, RingOptions, probe_first_read};
@@ -27,6 +25,7 @@ pub struct PreparedRun {
     options: RunOptions,
     targets: Vec<PlannedTarget>,
     backend: BackendKind,
+    /// Why the backend is not io_uring, if that was not by choice.
     fallback: Option<String>,
     writer: Option<SessionWriter>,
     cut_off: Option<CutOffRun>,
@@ -53,24 +52,33 @@ fn only_trace_writes(load: &Step) -> bool {
         && writers.all(|stream| stream.replay.is_some() && stream.reads())
 }
 
-/// Gives the backend, and why it is not io_uring if that was not by choice.
-fn open_targets(options: &RunOptions, targets: &mut [Target]) -> Result<(BackendKind, Option<String>)> {
-    ensure!(
-        options.meter.is_none() || targets.len() == 1 || options.in_turn,
-        "one power meter cannot tell several targets apart; run them with --in-turn, or one at a time"
-    );
-    let real = options.watch.is_none() && targets.iter().any(|target| target.model().is_none());
-    let backend = if real { choose_backend(options)? } else { (BackendKind::Null, None) };
-    for target in targets {
-        target.set_consent(options.consent.clone());
-        if options.watch.is_none() {
-            target.open()?;
-        }
-    }
-    Ok(backend)
-}
-
 impl PreparedRun {
+    /// Chooses the backend and opens the targets. Each is added once its work has been checked.
+    fn open(options: RunOptions, targets: &mut [Target]) -> Result<Self> {
+        ensure!(
+            options.meter.is_none() || targets.len() == 1 || options.in_turn,
+            "one power meter cannot tell several targets apart; run them with --in-turn, or one at a time"
+        );
+        let real = options.watch.is_none() && targets.iter().any(|target| target.model().is_none());
+        let (backend, fallback) = if real { choose_backend(&options)? } else { (BackendKind::Null, None) };
+        for target in targets {
+            target.set_consent(options.consent.clone());
+            if options.watch.is_none() {
+                target.open()?;
+            }
+        }
+        Ok(Self {
+            options,
+            targets: Vec::new(),
+            backend,
+            fallback,
+            writer: None,
+            cut_off: None,
+            listener: None,
+            watch: PreparedWatch::default(),
+        })
+    }
+
     pub fn new(options: RunOptions, progress: LayoutProgress<'_>) -> Result<Self> {
         Self::with_power_states(options, check::power_states_of, progress)
     }
@@ -82,29 +90,19 @@ impl PreparedRun {
     ) -> Result<Self> {
         let mut targets = inspect(&options)?;
         check::take_planned_engine(&mut options, &targets);
-        let (backend, fallback) = open_targets(&options, &mut targets)?;
+        let mut run = Self::open(options, &mut targets)?;
         for target in &mut targets {
-            check::take_engine(&options, target)?;
+            check::take_engine(&run.options, target)?;
         }
         ensure!(
-            backend != BackendKind::Null || options.ring == RingOptions::default(),
+            run.backend != BackendKind::Null || run.options.ring == RingOptions::default(),
             "--poll and --sqpoll need a real target"
         );
-        let targets = targets.into_iter().map(|target| {
-            Ok(PlannedTarget { plan: fit(&options, &target, backend, read_power_states)?, target })
-        });
-        let targets = targets.collect::<Result<_>>()?;
-        Self {
-            targets,
-            options,
-            backend,
-            fallback,
-            writer: None,
-            cut_off: None,
-            listener: None,
-            watch: PreparedWatch::default(),
+        for target in targets {
+            let plan = fit(&run.options, &target, run.backend, read_power_states)?;
+            run.targets.push(PlannedTarget { target, plan });
         }
-        .made_ready(progress)
+        run.made_ready(progress)
     }
 
     /// Finds the targets again, and admits them for what is left to do. `listener` holds the session's name.
@@ -122,30 +120,19 @@ impl PreparedRun {
                 saved.identity.find(was)?
             });
         }
-        let (backend, fallback) = open_targets(&options, &mut found)?;
-        let mut targets = Vec::new();
+        let mut run = Self::open(options, &mut found)?;
         for (mut target, saved) in found.into_iter().zip(&cut_off.targets) {
             if !saved.progress.is_over() {
-                check::take_engine(&options, &mut target)?;
+                check::take_engine(&run.options, &mut target)?;
             }
             let mut rest = saved.rest();
             for stream in rest.streams_mut() {
-                options.traces.attach(stream)?;
+                run.options.traces.attach(stream)?;
             }
-            check::check_rest(&options, &rest, &target, backend)?;
-            targets.push(PlannedTarget { target, plan: rest });
+            check::check_rest(&run.options, &rest, &target, run.backend)?;
+            run.targets.push(PlannedTarget { target, plan: rest });
         }
-        Self {
-            targets,
-            options,
-            backend,
-            fallback,
-            writer: None,
-            cut_off: Some(cut_off),
-            listener,
-            watch: PreparedWatch::default(),
-        }
-        .made_ready(progress)
+        Self { cut_off: Some(cut_off), listener, ..run }.made_ready(progress)
     }
 
     fn made_ready(mut self, progress: LayoutProgress<'_>) -> Result<Self> {
@@ -246,20 +233,17 @@ impl PreparedRun {
                 FileContents::Random
             };
             target.lay_out(contents, &mut |target, done| progress(target, done, needed))?;
+            let path = &target.info.path;
             if self.options.ring.poll && target.model().is_none() {
                 let refusal = || {
                     let why = unpolled(target).map(|why| format!(", as {why}")).unwrap_or_default();
-                    format!("--poll does not work on {}{why}", target.info.path)
+                    format!("--poll does not work on {path}{why}")
                 };
                 probe_first_read(&handle, &target.geometry(), true).with_context(refusal)?;
             } else if target.passthrough.is_some() {
-                let refusal = || {
-                    format!(
-                        "--engine nvme, which needs Linux 5.19 and root, does not work on {}",
-                        target.info.path
-                    )
-                };
-                probe_first_read(&handle, &target.geometry(), false).with_context(refusal)?;
+                let refusal =
+                    format!("--engine nvme, which needs Linux 5.19 and root, does not work on {path}");
+                probe_first_read(&handle, &target.geometry(), false).context(refusal)?;
             }
         }
         Ok(())

@@ -4,8 +4,8 @@ use super::PreparedRun;
 use super::check::unpolled;
 use crate::engine::BackendKind;
 use crate::record::{EngineKind, Entry, EventKind, Record, Resumption, SessionInfo};
+use crate::run::CutOffRun;
 use crate::run::session::Opening;
-use crate::run::{CutOffRun, SensorPolling};
 use crate::sys::BlockDevice;
 use crate::telemetry;
 use crate::timeline::Timeline;
@@ -39,10 +39,8 @@ pub fn of_resumed_run(run: &PreparedRun, cut_off: &CutOffRun) -> (Opening, Strin
             let message = format!("{} is new again: what the run had written to it is gone", was.name);
             notes.push(Record::event(EventKind::Warning, message));
         } else if now.target.info.path != was.path {
-            notes.push(Record::event(
-                EventKind::Info,
-                format!("{} is now {}", was.path, now.target.info.path),
-            ));
+            let message = format!("{} is now {}", was.path, now.target.info.path);
+            notes.push(Record::event(EventKind::Info, message));
         }
     }
     if let (Some(was), Some(now)) = (&timeline.info.host.kernel, telemetry::describe_host().kernel)
@@ -92,11 +90,7 @@ fn describe(run: &PreparedRun) -> SessionInfo {
         has_end: run.has_end(),
         records_steps: true,
         in_turn: options.in_turn,
-        telemetry_interval: match options.polling {
-            SensorPolling::Off => None,
-            SensorPolling::Usual if engine.is_none() => Some(Nanos::secs(10)),
-            _ => Some(run.meter_interval()),
-        },
+        telemetry_interval: options.polling.interval(options.watch.is_some()),
         recording: recording(run),
         targets: run.targets.iter().map(|each| each.target.info.clone()).collect(),
     }

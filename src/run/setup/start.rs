@@ -1,32 +1,26 @@
 //! Builds a run for each prepared target, and the session around them.
 
-use super::check::{PlannedTarget, slow_links, unpolled};
+use super::check::{has_thread_per_io, slow_links, unpolled};
 use super::{PreparedRun, opening};
-use crate::engine::{
-    BackendKind, BlockProbes, CpuPlacement, Engine, RingOptions, Simulator, SsdModel, WatchMeans, Watcher,
-    WorkerPool,
-};
+use crate::engine::{BackendKind, CpuPlacement, Engine, RingOptions, WatchMeans, Watcher, WorkerPool};
 use crate::nvme::NvmeCli;
-use crate::plan::{Plan, PlanCursor};
-use crate::record::{EventKind, GaugeSource, GaugeSources, Record, Warning, WarningCode};
-use crate::run::checks::{Checks, TargetFacts};
+use crate::plan::Plan;
+use crate::record::{EventKind, Warning, WarningCode};
+use crate::run::checks::TargetFacts;
 use crate::run::link::{self, ScreenServer};
 use crate::run::resume::{Checkpoints, SavedOptions};
 use crate::run::screens::Screens;
-use crate::run::sensors::{SensorLog, Sensors};
-use crate::run::sequencer::Sequencer;
 use crate::run::session::{Observer, SessionConnections};
-use crate::run::settings::{DriveSettings, SharedController};
-use crate::run::simulated::{SimulatedAdmin, SimulatedPurger, SimulatedSensors};
+use crate::run::settings::SharedController;
 use crate::run::steering::Steering;
-use crate::run::target_run::{TargetRun, TargetRunParts};
-use crate::run::{CutOffRun, EngineChoice, Inbox, SensorPolling, Session, SessionInput};
+use crate::run::target_run::{DriveInterfaces, TargetRun};
+use crate::run::{CutOffRun, EngineChoice, Inbox, Session, SessionInput, simulated};
 use crate::store::{RecordingPath, folder};
 use crate::sys::{self, BlockDevice, CounterSource};
-use crate::target::{Controller, DevicePurger, NvmeAdmin, Purger, SimulatedModel, Target};
+use crate::target::{Controller, DevicePurger, NvmeAdmin, SimulatedModel, Target};
 use crate::telemetry::{self, DrivePoller, DriveSensors, HostStopDetector, PowerMeter, ReadingSink};
 use crate::units::{Nanos, show};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -34,35 +28,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::Instant;
-
-/// All that a run knows of the drive behind a target, whether that is real or simulated.
-pub struct DriveInterfaces {
-    pub engine: Box<dyn Engine>,
-    pub sensors: Option<Box<dyn DriveSensors>>,
-    pub controller: Option<SharedController>,
-    /// The target is a whole NVMe namespace.
-    pub is_namespace: bool,
-    pub purger: Box<dyn Purger>,
-    pub counters: Option<CounterSource>,
-}
-
-impl DriveInterfaces {
-    fn of_simulated_ssd(seed: u64, start: Nanos) -> Self {
-        let ssd = Rc::new(RefCell::new(SsdModel::new(seed)));
-        let mut engine = Simulator::new(ssd.clone());
-        engine.collect(start, &mut Vec::new());
-        Self {
-            engine: Box::new(engine),
-            sensors: Some(Box::new(SimulatedSensors::new(ssd.clone()))),
-            controller: Some(Rc::new(RefCell::new(Controller::new(Box::new(SimulatedAdmin::new(
-                ssd.clone(),
-            )))))),
-            is_namespace: true,
-            purger: Box::new(SimulatedPurger::new(ssd)),
-            counters: None,
-        }
-    }
-}
 
 /// By their folders in sysfs.
 type Controllers = HashMap<Vec<PathBuf>, SharedController>;
@@ -96,6 +61,17 @@ fn remarks_on(target: &Target, plan: &Plan, ring: RingOptions) -> Vec<String> {
     remarks
 }
 
+fn counters_to_watch(target: &Target) -> Result<CounterSource> {
+    let Some(block) = target.device() else {
+        bail!("{} is no block device; `iodyno list` shows what can be watched", target.info.path);
+    };
+    CounterSource::of(block).with_context(|| {
+        let switch_on = |queue: &BlockDevice| format!("echo 1 > /sys/block/{}/queue/iostats", queue.name());
+        let switches: Vec<String> = block.disk().queues().iter().map(switch_on).collect();
+        format!("the kernel keeps no count for it; run: {}", switches.join("; "))
+    })
+}
+
 impl PreparedRun {
     fn facts(&self, target: &Target) -> TargetFacts {
         let mut standing = Vec::new();
@@ -121,11 +97,11 @@ impl PreparedRun {
                            measure one.";
             standing.push(Warning { code: WarningCode::Simulated, message: message.into() });
         }
-        let cores = self.options.cpus.as_ref().map_or(sys::cores(), |cpus| cpus.len() as u32);
+        let cores = self.options.cores();
         TargetFacts {
             cores,
             cores_of_its_own: if self.options.in_turn { cores } else { cores / self.targets.len() as u32 },
-            thread_per_io: target.model().is_none() && self.backend == BackendKind::Blocking,
+            thread_per_io: has_thread_per_io(target, self.backend),
             holds_recording: self.writer.as_ref().is_some_and(|writer| writer.on_target),
             standing,
             ..TargetFacts::of(target)
@@ -137,46 +113,24 @@ impl PreparedRun {
         self.cut_off.as_ref().is_some_and(|run| run.targets[index].progress.is_over())
     }
 
-    fn engine(
-        &self,
-        index: usize,
-        target: &Target,
-
-        probes: Option<BlockProbes>,
-        epoch: Instant,
-    ) -> Result<Box<dyn Engine>> {
+    fn engine(&mut self, index: usize, epoch: Instant) -> Result<Box<dyn Engine>> {
+        let target = &self.targets[index].target;
+        if let Some(watch) = self.options.watch
+            && !self.is_finished(index)
+        {
+            let counters = counters_to_watch(target)?;
+            let means = WatchMeans { counters, probes: self.watch.probes.take(), captures: watch.captures };
+            return Ok(Box::new(Watcher::new(means, epoch)));
+        }
         let placement = match &self.options.cpus {
-            Some(cpus) => {
-                CpuPlacement::Pinned(cpus.clone(), index * cpus.len() / self.targets.len().max(index + 1))
-            }
+            Some(cpus) => CpuPlacement::Pinned(cpus.clone(), index * cpus.len() / self.targets.len()),
             None => {
                 let local = target.stack.drives.first().and_then(BlockDevice::local_cpus);
                 CpuPlacement::near(local.unwrap_or_default(), &sys::allowed_cpus())
             }
         };
-        Ok(match target.model() {
-            _ if let Some(watch) = self.options.watch
-                && !self.is_finished(index) =>
-            {
-                let block = target.device().with_context(|| {
-                    format!(
-                        "{} is no block device; `iodyno list` shows what can be watched",
-                        target.info.path
-                    )
-                })?;
-                let counters = CounterSource::of(block).with_context(|| {
-                    let queues = block.disk().queues();
-                    let switches: Vec<String> = queues
-                        .iter()
-                        .map(|queue| format!("echo 1 > /sys/block/{}/queue/iostats", queue.name()))
-                        .collect();
-                    format!("the kernel keeps no count for it; run: {}", switches.join("; "))
-                })?;
-                Box::new(Watcher::new(WatchMeans { counters, probes, captures: watch.captures }, epoch))
-            }
-            Some(_) => Box::new(WorkerPool::new(BackendKind::Null, placement, epoch)),
-            None => Box::new(WorkerPool::new(self.backend, placement, epoch)),
-        })
+        let backend = if target.model().is_some() { BackendKind::Null } else { self.backend };
+        Ok(Box::new(WorkerPool::new(backend, placement, epoch)))
     }
 
     fn devices(
@@ -185,58 +139,24 @@ impl PreparedRun {
         epoch: Instant,
         controllers: &mut Controllers,
     ) -> Result<DriveInterfaces> {
-        let probes = self.watch.probes.take();
-        let target = &self.targets[index].target;
-
-        if target.model() == Some(SimulatedModel::Ssd) && self.options.watch.is_none() {
-            return Ok(DriveInterfaces::of_simulated_ssd(
-                self.options.seed.wrapping_add(index as u64),
-                self.starts_at(),
-            ));
+        if self.targets[index].target.model() == Some(SimulatedModel::Ssd) && self.options.watch.is_none() {
+            return Ok(simulated::ssd(self.options.seed.wrapping_add(index as u64), self.starts_at()));
         }
+        let engine = self.engine(index, epoch)?;
+        let target = &self.targets[index].target;
         let mut sensors: Option<Box<dyn DriveSensors>> = None;
         if !target.stack.drives.is_empty() {
             let drives = target.stack.drives.iter().map(|drive| (drive.clone(), NvmeCli::new(drive.node())));
             sensors = Some(Box::new(DrivePoller::start(drives.collect())?));
         }
         Ok(DriveInterfaces {
-            engine: self.engine(index, target, probes, epoch)?,
+            engine,
             sensors,
             controller: controller_of(target, controllers),
             is_namespace: target.device().is_some_and(BlockDevice::is_nvme),
             purger: Box::new(DevicePurger::default()),
             counters: target.stack.counters(),
         })
-    }
-
-    fn sensor_log(&self, target: &Target) -> SensorLog {
-        let all = |source: GaugeSource| GaugeSources {
-            temperature: source.clone(),
-            power: source.clone(),
-            smart: source,
-        };
-        let sources = match self.options.polling {
-            SensorPolling::Off => {
-                all(GaugeSource::missing("telemetry is off", "leave out --telemetry-interval off"))
-            }
-            _ if target.stack.drives.is_empty() && target.model() != Some(SimulatedModel::Ssd) => {
-                all(GaugeSource::missing("this target has no sensor", ""))
-            }
-            _ => GaugeSources::default(),
-        };
-        let mut sensor_log = SensorLog::new(
-            sources,
-            self.options.meter.as_ref().map(|meter| (meter.name(), self.meter_interval())),
-            self.options.max_temp,
-        );
-        for (index, drive) in target.stack.drives.iter().enumerate() {
-            sensor_log.take_info(index, telemetry::describe_drive(drive));
-        }
-        sensor_log
-    }
-
-    pub(super) fn meter_interval(&self) -> Nanos {
-        if let SensorPolling::Every(interval) = self.options.polling { interval } else { Nanos::SECOND }
     }
 
     pub(super) fn has_end(&self) -> bool {
@@ -315,23 +235,14 @@ impl PreparedRun {
             telemetry::watch_host(wants_busiest, outlet.clone())?;
             host_stops = Some(HostStopDetector::start(epoch)?);
         }
-        let meter =
-            self.options.meter.as_ref().map(|meter| PowerMeter::start(meter, self.meter_interval(), outlet));
+        let interval = self.options.polling.meter_interval();
+        let meter = self.options.meter.as_ref().map(|meter| PowerMeter::start(meter, interval, outlet));
         let server = ScreenServer::new(inbox);
         if let Some(listener) = self.listener.take().or_else(|| link::claim(&self.options.id).ok()) {
             server.listen(listener);
         }
-        Ok((
-            devices,
-            SessionConnections {
-                inputs,
-                server,
-                writer: None,
-                epoch,
-                host_stops,
-                _meter: meter.transpose()?,
-            },
-        ))
+        let _meter = meter.transpose()?;
+        Ok((devices, SessionConnections { inputs, server, writer: None, epoch, host_stops, _meter }))
     }
 
     /// `facts` and `devices` have one entry for each target.
@@ -350,43 +261,22 @@ impl PreparedRun {
         let saved_options = self.saved_options();
         let mut saved_targets = self.cut_off.take().map(|run| run.targets).unwrap_or_default().into_iter();
         let mut runs = Vec::new();
-        for ((planned, facts), devices) in
-            std::mem::take(&mut self.targets).into_iter().zip(facts).zip(devices)
-        {
+        for ((planned, facts), mut drive) in self.targets.into_iter().zip(facts).zip(devices) {
             let index = runs.len();
             let remarks = remarks_on(&planned.target, &planned.plan, self.options.ring);
-            let identity = planned.target.identity();
-            let mut run = match saved_targets.next() {
-                None => {
-                    let checkpoints =
-                        has_end.then(|| Checkpoints::new(&saved_options, &identity, &planned.plan));
-                    TargetRun::new(TargetRunParts {
-                        checkpoints,
-                        ..self.parts(index, planned, facts, devices)
-                    })
+            let mut run;
+            if let Some(saved) = saved_targets.next() {
+                if saved.progress.is_over() {
+                    drive.controller = None;
                 }
-                Some(saved) => {
-                    let is_over = saved.progress.is_over();
-                    let checkpoints = (!is_over).then(|| Checkpoints::after(&saved, &identity));
-                    let controller = if is_over { None } else { devices.controller };
-                    let devices = DriveInterfaces { controller, ..devices };
-                    let mut run = TargetRun::new(TargetRunParts {
-                        checkpoints,
-                        sequencer: saved.progress.sequencer.clone(),
-                        cursor: saved.cursor,
-                        ..self.parts(index, planned, facts, devices)
-                    });
-                    // Its first words were those of a run that has done nothing yet.
-                    run.out.records.retain(|(_, record)| !is_over && !matches!(record, Record::Status(_)));
-                    run.resume(
-                        saved.progress,
-                        &opening.timeline.targets[index],
-                        saved.identity.keeps_data(),
-                        &gap,
-                    );
-                    run
-                }
-            };
+                run = TargetRun::new(index, planned, facts, drive, &self.options);
+                run.resume(saved, &opening.timeline.targets[index], &gap);
+            } else {
+                let checkpoints = has_end
+                    .then(|| Checkpoints::new(&saved_options, &planned.target.identity(), &planned.plan));
+                run = TargetRun::new(index, planned, facts, drive, &self.options);
+                run.begin(checkpoints);
+            }
             for remark in remarks {
                 run.note(EventKind::Warning, remark);
             }
@@ -395,49 +285,7 @@ impl PreparedRun {
         }
         connections.writer = self.writer;
         let screens = Screens::new(self.options.on_screen, has_end);
-        Session::new(
-            opening,
-            runs,
-            Steering::new(self.options.ring, self.options.traces),
-            screens,
-            connections,
-            observer,
-        )
-    }
-
-    /// For a run that begins at the beginning, and saves no checkpoints.
-    fn parts(
-        &self,
-        index: usize,
-        planned: PlannedTarget,
-        facts: TargetFacts,
-        devices: DriveInterfaces,
-    ) -> TargetRunParts {
-        let PlannedTarget { target, plan } = planned;
-        let options = &self.options;
-        let drives = if options.polling == SensorPolling::Off { None } else { devices.sensors };
-        let mut settings = DriveSettings::new(devices.controller, index, devices.is_namespace);
-        settings.plan_sets_power_state = plan.sets_power_state();
-        settings.plan_keeps_cache_off = plan.keeps_cache_off();
-        let sequencer = Sequencer::new(options.duration, facts.thread_per_io);
-        TargetRunParts {
-            engine: devices.engine,
-            sensors: Sensors::new(
-                drives,
-                self.sensor_log(&target),
-                options.polling,
-                options.max_temp.is_some(),
-            ),
-            settings,
-            purger: devices.purger,
-            checks: Checks::new(facts, devices.counters),
-            sequencer,
-            cursor: PlanCursor::new(plan, target.geometry()),
-            checkpoints: None,
-            seed: options.seed,
-            traces: options.traces.clone(),
-            slow_when_watching: options.watch.and_then(|watch| watch.slow),
-            target,
-        }
+        let steering = Steering::new(self.options.ring, self.options.traces);
+        Session::new(opening, runs, steering, screens, connections, observer)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::engine::{Engine, Io, IoRequest, IoResult, LoadSpec, SimulatedDrive, Simulator, WrittenRanges};
-use crate::record::{GaugeSources, Purpose, SegmentGoal, SegmentKind};
+use crate::record::{Purpose, SegmentGoal, SegmentKind};
 use crate::run::SensorPolling;
 use crate::run::checks::{Checks, TargetFacts};
 use crate::run::sensors::{SensorLog, Sensors};
@@ -65,9 +65,8 @@ fn run(
     };
     engine.start(&load).unwrap();
     let checks = Checks::new(TargetFacts { region_bytes: Bytes(REGION.len), ..TargetFacts::default() }, None);
-    let log = SensorLog::new(GaugeSources::default(), None, None);
-    let mut sensors =
-        Sensors::new(Some(Box::new(PunctualSensors(Nanos::SECOND))), log, SensorPolling::Usual, false);
+    let log = SensorLog::default();
+    let mut sensors = Sensors::new(Some(Box::new(PunctualSensors(Nanos::SECOND))), log, SensorPolling::Usual);
     let mut finder = SpikeFinder::new(REGION, None);
     finder.segment_begins(&Segment {
         step: 1,
