@@ -2,7 +2,7 @@
 
 use super::{page, print, print_json};
 use crate::record::Table;
-use crate::sys::{BlockDevice, hwmon::HwmonChannel, usage};
+use crate::sys::{Background, BlockDevice, hwmon::HwmonChannel, usage};
 use crate::units::{Bytes, Celsius, show};
 use anyhow::Result;
 use serde::Serialize;
@@ -33,15 +33,11 @@ pub fn drives() -> Vec<ListedDrive> {
             && !block.name().starts_with("ram")
     });
     blocks.sort_by_key(|block| (!block.is_nvme(), !block.is_physical()));
-    let ask = |block: &BlockDevice| {
-        let (tell, answer) = std::sync::mpsc::channel();
-        let block = block.clone();
-        let _ = std::thread::Builder::new()
-            .spawn(move || tell.send(HwmonChannel::all(&block).first().and_then(HwmonChannel::read)));
-        answer
-    };
-    let (answers, asked): (Vec<_>, _) = (blocks.iter().map(ask).collect(), Instant::now());
-    let drive = |(block, answer): (&BlockDevice, std::sync::mpsc::Receiver<_>)| ListedDrive {
+    let ask =
+        |block| Background::start(move || Ok(HwmonChannel::all(&block).first().and_then(HwmonChannel::read)));
+    let answers: Vec<_> = blocks.iter().cloned().map(ask).collect();
+    let asked = Instant::now();
+    let drive = |(block, answer): (&BlockDevice, Background<_>)| ListedDrive {
         path: block.node().to_string_lossy().into(),
         name: block.name(),
         model: block.model().or_else(|| block.get("dm/name")),
@@ -49,7 +45,7 @@ pub fn drives() -> Vec<ListedDrive> {
         firmware: block.firmware(),
         size_bytes: block.size(),
         sector_bytes: block.sector(),
-        temperature_c: answer.recv_timeout(SENSOR_PATIENCE.saturating_sub(asked.elapsed())).ok().flatten(),
+        temperature_c: answer.wait(SENSOR_PATIENCE.saturating_sub(asked.elapsed())).flatten(),
         used_by: usage::of_device(block),
     };
     blocks.iter().zip(answers).map(drive).collect()
@@ -63,16 +59,15 @@ pub fn table(drives: &[ListedDrive]) -> Table {
         } else {
             drive.used_by.join("; ").replace(&format!("{} is ", drive.name), "")
         };
-        let sizes = [
+        vec![
+            drive.path.clone(),
+            known(&drive.model),
+            known(&drive.serial),
             show::capacity(drive.size_bytes.0 as f64),
             drive.sector_bytes.to_string(),
             show::or_unknown(drive.temperature_c, |t| t.to_string()),
-        ];
-        [drive.path.clone(), known(&drive.model), known(&drive.serial)]
-            .into_iter()
-            .chain(sizes)
-            .chain([uses])
-            .collect()
+            uses,
+        ]
     };
     Table {
         rows: drives.iter().map(row).collect(),

@@ -1,10 +1,11 @@
 //! `--dry-run`: what would be done, with nothing touched.
 
 use super::{page, print_json};
-use crate::load;
+use crate::load::{self, Stream};
 use crate::plan::{Step, StepGroup};
 use crate::record::{SegmentKind, Table};
 use crate::report::json::StreamSettings;
+use crate::report::text::TextPage;
 use crate::run::{PlannedTarget, RunOptions, preview, slow_links};
 use crate::target::{TargetInfo, WriteIntent};
 use crate::units::{Bytes, show};
@@ -60,9 +61,9 @@ impl DryRun {
     }
 
     fn outline(&self) -> TargetOutline<'_> {
-        let target = &self.preview.target.info;
-        let geometry = self.preview.target.geometry();
-        let steps = self.steps().map(|(block, _, step)| ListedStep {
+        let PlannedTarget { target, plan } = &self.preview;
+        let geometry = target.geometry();
+        let steps = self.steps().map(|(group, _, step)| ListedStep {
             label: step.label(),
             action: step.action,
             duration_s: step.known_duration(&geometry).map(|time| time.as_secs()),
@@ -70,28 +71,27 @@ impl DryRun {
             bytes: step.goal(&geometry).bytes,
             until_steady: step.until_steady,
             power_state: step.power_state_number(),
-            repeat: block.describe_flow(),
+            repeat: group.describe_flow(),
             streams: step.streams.iter().map(StreamSettings::of).collect(),
         });
-        let estimate = self.preview.plan.estimate(&geometry);
-        let departures = self.preview.plan.departures();
+        let estimate = plan.estimate(&geometry);
         TargetOutline {
-            title: &self.preview.plan.title,
-            target,
+            title: &plan.title,
+            target: &target.info,
             steps: steps.collect(),
             least_duration_s: estimate.time.as_secs(),
             least_written_bytes: estimate.written_bytes,
-            departures,
+            departures: plan.departures(),
         }
     }
 
-    fn describe(&self, page: &mut crate::report::text::TextPage) {
-        let target = &self.preview.target;
-        let geometry = self.preview.target.geometry();
+    fn describe(&self, page: &mut TextPage) {
+        let PlannedTarget { target, plan } = &self.preview;
+        let geometry = target.geometry();
         page.gap();
-        page.line(format!("{}, on {} ({})", self.preview.plan.title, target.info.path, geometry.region));
+        page.line(format!("{}, on {} ({})", plan.title, target.info.path, geometry.region));
         let mut table = Table::new(["#", "action", "label", "load", "ends", ""]);
-        for (number, (block, index, step)) in (1..).zip(self.steps()) {
+        for (number, (group, index, step)) in (1..).zip(self.steps()) {
             let goal = step.goal(&geometry);
             let ends = [
                 goal.steady.then(|| "when steady".into()),
@@ -99,60 +99,47 @@ impl DryRun {
                 goal.duration.map(|time| time.to_string()),
             ];
             let ends = ends.into_iter().flatten().collect::<Vec<String>>().join(" or ");
-            let load = step
-                .streams
-                .iter()
-                .map(|stream| load::describe(std::slice::from_ref(stream)))
-                .collect::<Vec<_>>()
-                .join(" + ");
-            let flow = if index == 0 { block.describe_flow() } else { None };
-            let flow =
-                flow.map(|flow| format!("{} {flow}", if block.steps.len() > 1 { "from here," } else { "" }));
-            let remarks = step
-                .warmup
-                .map(|time| format!("after {time} of warm-up"))
-                .into_iter()
-                .chain(flow)
-                .collect::<Vec<_>>()
-                .join("; ");
+            let loads: Vec<String> = step.streams.iter().map(Stream::describe).collect();
+            let mut remarks = Vec::from_iter(step.warmup.map(|time| format!("after {time} of warm-up")));
+            if index == 0
+                && let Some(flow) = group.describe_flow()
+            {
+                remarks.push(format!("{} {flow}", if group.steps.len() > 1 { "from here," } else { "" }));
+            }
             table.rows.push(vec![
                 number.to_string(),
                 step.action.name().into(),
                 step.label.clone().unwrap_or_default(),
-                load::in_power_state(load, step.power_state_number()),
+                load::in_power_state(loads.join(" + "), step.power_state_number()),
                 ends,
-                remarks.trim().into(),
+                remarks.join("; ").trim().into(),
             ]);
         }
         page.table(table.without_empty_columns());
-        let estimate = self.preview.plan.estimate(&geometry);
+        let estimate = plan.estimate(&geometry);
         page.line(format!("Time: {}", estimate.describe_time()));
         page.line(format!("To be written: {}", estimate.describe_writing()));
         if target.layout_needed().0 > 0 {
             page.line(format!("The file would first be laid out: {}.", target.layout_needed()));
-        }
-        if target.layout_needed().0 == 0
-            && target.has_holes() == Some(true)
-            && self.preview.plan.intent().is_none()
-        {
+        } else if target.has_holes() == Some(true) && plan.intent().is_none() {
             page.line("The file has holes, so reads of it would measure nothing; write it first.");
         }
-        match self.preview.plan.intent() { _ if target.is_own() => {}
-
-            Some(WriteIntent::Purge) if target.device().is_some() => page.line(format!("It destroys data, and needs --allow-writes --erase {}", target.consent_word())),
-            Some(_) => page.line("It destroys data, and needs --allow-writes; a device that holds a signature needs --erase too."),
-            None => {}
+        if plan.intent() == Some(WriteIntent::Purge) && target.device().is_some() {
+            page.line(format!(
+                "It destroys data, and needs --allow-writes --erase {}",
+                target.consent_word()
+            ));
+        } else if plan.intent().is_some() && !target.is_own() {
+            page.line("It destroys data, and needs --allow-writes; a device that holds a signature needs --erase too.");
         }
         for remark in slow_links(target) {
             page.line(format!("warning: {remark}"));
         }
-        for departure in &self.preview.plan.departures() {
+        for departure in plan.departures() {
             page.line(format!("departure: {departure}"));
         }
-        page.line(format!(
-            "Nothing was touched: this was a dry run of {}.",
-            show::plural(self.steps().count() as u64, "step")
-        ));
+        let steps = show::plural(self.steps().count() as u64, "step");
+        page.line(format!("Nothing was touched: this was a dry run of {steps}."));
     }
 }
 

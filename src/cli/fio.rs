@@ -72,9 +72,6 @@ fn request(flags: &OwnFlags, command: &FioCommand, arguments: &[OsString]) -> Re
     options::require(&mut options, &flags.require)?;
     options.in_turn = flags.in_turn;
     options.consent = if command.is_read_only { Consent::read_only() } else { flags.permission.consent() };
-    if !flags.dry_run && !flags.output.is_headless() {
-        options::say_notes(&options);
-    }
     Ok(RunRequest { fio: Some(reporting), ..options.into() })
 }
 

@@ -14,8 +14,7 @@ pub fn write(folder: &Path) -> Result<()> {
             std::fs::create_dir_all(folder)?;
         }
         clap_mangen::generate_to(Cli::command().disable_help_subcommand(true), &man)?;
-        let shells = [Shell::Bash, Shell::Zsh, Shell::Fish].into_iter();
-        for shell in shells {
+        for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
             clap_complete::generate_to(shell, &mut Cli::command(), "iodyno", &completions)?;
         }
         std::io::Result::Ok(())

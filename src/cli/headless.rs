@@ -39,11 +39,8 @@ impl ProgressPrinter {
             (Record::Event(event), ..) => format!("{}: {}", event.kind.name(), event.message),
             (Record::Second(second), Some(history), Some(target)) if second.totals.span.as_secs() > 0.5 => {
                 // Seldom, once it is clear that the run is a long one.
-                let pause = Duration::from_millis(if self.started.elapsed() < Duration::from_secs(30) {
-                    900
-                } else {
-                    9900
-                });
+                let is_long = self.started.elapsed() >= Duration::from_secs(30);
+                let pause = Duration::from_millis(if is_long { 9900 } else { 900 });
                 self.told.resize(timeline.targets.len(), None);
                 if self.told[target].is_some_and(|then| then.elapsed() < pause) {
                     return;

@@ -6,7 +6,7 @@
 use super::args::OutputFlags;
 use super::headless::{self, ProgressPrinter, SummaryForm};
 use super::signals::Signals;
-use super::{REFUSED, print, say};
+use super::{REFUSED, options, print, say};
 use crate::plan::fio::Reporting;
 use crate::record::Entry;
 use crate::report::fio::FioOutputs;
@@ -23,10 +23,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::{
-    net::{UnixListener, UnixStream},
-    process::ExitStatusExt,
-};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::ExitStatusExt;
 
 pub struct Launcher<'a> {
     pub arguments: &'a [OsString],
@@ -108,17 +106,15 @@ fn prepare(
         bar.finish_and_clear();
     }
     signals.hand_over();
-    match (prepared, signals.exit_status()) {
-        (Err(_), Some(status)) => Ok(Err(status)),
-        (prepared, _) => {
-            if let Some(stream) = first_screen {
-                inbox.send(SessionInput::Joined(stream));
-            }
-            let mut prepared = prepared?;
-            let live = LiveOutputs::start(&live_paths).inspect_err(|_| prepared.abandon())?;
-            Ok(Ok((prepared.start(&inbox, inputs)?, Outputs { live, fio })))
-        }
+    if let (Err(_), Some(status)) = (&prepared, signals.exit_status()) {
+        return Ok(Err(status));
     }
+    if let Some(stream) = first_screen {
+        inbox.send(SessionInput::Joined(stream));
+    }
+    let mut prepared = prepared?;
+    let live = LiveOutputs::start(&live_paths).inspect_err(|_| prepared.abandon())?;
+    Ok(Ok((prepared.start(&inbox, inputs)?, Outputs { live, fio })))
 }
 
 impl Launcher<'_> {
@@ -141,10 +137,8 @@ impl Launcher<'_> {
             .context("cannot start the run's process")?;
         let Some((client, timeline)) = RunClient::greet(ours)? else {
             let status = child.wait()?;
-            return Ok(status
-                .code()
-                .or(status.signal().map(|signal| 128 + signal))
-                .map_or(REFUSED, |code| code as u8));
+            let code = status.code().or(status.signal().map(|signal| 128 + signal));
+            return Ok(code.map_or(REFUSED, |code| code as u8));
         };
         if detach {
             client.sender()?(&crate::command::Command::Detach);
@@ -193,6 +187,7 @@ fn run_headless(request: RunRequest, output: &OutputFlags) -> Result<u8> {
 }
 
 fn serve(request: RunRequest, output: &OutputFlags) -> Result<u8> {
+    options::say_notes(&request.options);
     let screen = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let (mut session, mut outputs) = match prepare(request, output, Some(screen))? {
         Ok(ready) => ready,
@@ -200,9 +195,9 @@ fn serve(request: RunRequest, output: &OutputFlags) -> Result<u8> {
     };
     let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
     rustix::process::setsid()?;
-    [rustix::stdio::dup2_stdin(&null), rustix::stdio::dup2_stdout(&null), rustix::stdio::dup2_stderr(&null)]
-        .into_iter()
-        .collect::<Result<(), _>>()?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(&null)?;
+    rustix::stdio::dup2_stderr(&null)?;
     session.run(&mut |timeline, entry| outputs.tell(timeline, entry));
     outputs.live.finish();
     Ok(session.timeline.outcome.as_ref().map_or(0, |outcome| outcome.exit_status))

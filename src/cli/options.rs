@@ -194,22 +194,22 @@ fn plan_of_files(run: &RunArgs, stream: Stream, rule: SteadyRule) -> Result<Plan
         plan.append(Plan::from_preset(name, &inputs)?)?;
     }
     inputs.check_all_used()?;
-    let overruled = given
-        .iter()
-        .filter(|(key, _)| plan.keys_set.contains(*key))
-        .map(|(key, _)| format!("--{key} applies only to steps that do not set {key} themselves"));
-    let cap = run
-        .ending
-        .duration
-        .map(|time| format!("--duration ends the whole run after {time}, wherever the plan has got to"));
-    plan.notes.extend(overruled.chain(cap).collect::<Vec<_>>());
+    for (key, _) in given {
+        if plan.keys_set.contains(key) {
+            plan.notes.push(format!("--{key} applies only to steps that do not set {key} themselves"));
+        }
+    }
+    if let Some(time) = run.ending.duration {
+        plan.notes.push(format!("--duration ends the whole run after {time}, wherever the plan has got to"));
+    }
     Ok(plan)
 }
 
 pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
     let targets = if run.targets.is_empty() { vec![".".into()] } else { run.targets.clone() };
     let stream = stream_of(run)?;
-    let rule = run.ending.rule(run.plan.precondition()?);
+    let precondition = run.plan.precondition()?;
+    let rule = run.ending.rule(precondition);
     let mut duration = None;
     let plan = if run.plan.plan.is_empty() && run.plan.preset.is_empty() {
         plan_of_flags(run, stream, rule)?
@@ -228,7 +228,7 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
         size: run.region.size,
         shorten: run.plan.shorten,
         skip_precondition: run.plan.skip_precondition,
-        precondition: run.plan.precondition()?,
+        precondition,
         in_turn: run.region.in_turn,
         consent: run.permission.consent(),
         ..common
@@ -238,9 +238,6 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
     options.read_traces()?;
     let dialled = options.plan.steps().filter(|step| step.follows_dials).flat_map(|step| &step.streams);
     options.warnings = dialled.filter_map(hints::for_rate).collect();
-    if !run.plan.dry_run && !run.output.is_headless() {
-        say_notes(&options);
-    }
     Ok(options)
 }
 
@@ -263,9 +260,8 @@ pub fn require(options: &mut RunOptions, typed: &[String]) -> Result<()> {
 }
 
 pub fn of_watch(watch: &WatchArgs, arguments: &[OsString]) -> Result<RunOptions> {
-    let plan = watch
-        .ending
-        .end(Step::of_flags(SegmentKind::Watch, Vec::new(), watch.ending.rule(None)), &watch.output)?;
+    let step = Step::of_flags(SegmentKind::Watch, Vec::new(), watch.ending.rule(None));
+    let plan = watch.ending.end(step, &watch.output)?;
     ensure!(
         watch.device.exists(),
         "{}: No such device; `iodyno list` shows the drives",
@@ -277,17 +273,10 @@ pub fn of_watch(watch: &WatchArgs, arguments: &[OsString]) -> Result<RunOptions>
 
 pub fn of_demo(demo: &DemoArgs, arguments: &[OsString]) -> Result<RunOptions> {
     let writes = Stream { read: Percent::NONE, qd: Some(32), ..Stream::default() };
-    let step = Step::of_flags(
-        SegmentKind::Load,
-        vec![writes],
-        SteadyRule { round: Nanos::secs(5), ..SteadyRule::default() },
-    );
-    let common = common(
-        vec!["sim:ssd".into()],
-        Plan::of(Step { duration: Some(demo.duration), ..step }),
-        &demo.output,
-        &SensorFlags::default(),
-        arguments,
-    )?;
+    let rule = SteadyRule { round: Nanos::secs(5), ..SteadyRule::default() };
+    let step =
+        Step { duration: Some(demo.duration), ..Step::of_flags(SegmentKind::Load, vec![writes], rule) };
+    let common =
+        common(vec!["sim:ssd".into()], Plan::of(step), &demo.output, &SensorFlags::default(), arguments)?;
     Ok(RunOptions { seed: demo.seed, ..common })
 }

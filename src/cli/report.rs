@@ -5,7 +5,7 @@ use super::sessions::find;
 use super::{page, print, print_json, say};
 use crate::report::text::{self as summary, Detail};
 use crate::report::{Report, csv, html, json};
-use crate::run::link::{self};
+use crate::run::link;
 use crate::target::output;
 use crate::timeline::{Playback, Timeline};
 use crate::units::text;
@@ -28,10 +28,7 @@ fn write_page(path: &Path, page: &str) -> Result<()> {
         replacement.as_file().set_permissions(path.metadata()?.permissions())?;
         return Ok(replacement.persist(path).map(drop)?);
     }
-    let mut file = output::create(path)?;
-    if let Some(invoker) = crate::sys::sudo_user::SudoUser::find() {
-        invoker.give(&file);
-    }
+    let mut file = output::create_for_user(path)?;
     file.write_all(page.as_bytes())
         .inspect_err(|_| drop(std::fs::remove_file(path)))
         .map_err(|error| anyhow!("{}: {}", path.display(), text::cause(&error)))
@@ -63,13 +60,13 @@ pub fn report(flags: &ReportArgs) -> Result<u8> {
         Report::of_groups(&timelines, flags.sessions.len())
     };
     let running = link::running();
-    for timeline in
-        timelines.iter().filter(|timeline| timeline.outcome.is_none() && running.contains(&timeline.info.id))
-    {
-        say(format!(
-            "note: this run is still going, so the report is of its start; to join it: iodyno attach {}",
-            timeline.info.id
-        ));
+    for timeline in &timelines {
+        let id = &timeline.info.id;
+        if timeline.outcome.is_none() && running.contains(id) {
+            say(format!(
+                "note: this run is still going, so the report is of its start; to join it: iodyno attach {id}"
+            ));
+        }
     }
     if let Some(path) = &flags.html {
         write_page(path, &html::page(&sessions, &report)?).context("cannot write the report")?;

@@ -2,8 +2,9 @@
 
 use super::{has_terminal, page, print, print_json};
 use crate::record::{Record, SessionInfo, Table};
-use crate::run::link::{self};
+use crate::run::link;
 use crate::store::{SessionReader, folder};
+use crate::target::TargetInfo;
 use crate::timeline::tables;
 use crate::tui::{self, Appearance, ScreenExit};
 use crate::units::{Bytes, Nanos, show, text};
@@ -66,88 +67,90 @@ struct ListedSession {
     title: String,
 }
 
-pub fn list(as_json: bool) -> Result<u8> {
-    let running = link::running();
-    let describe = |folder::Recording { name, path }| {
-        let file = ListedSession {
+impl ListedSession {
+    /// `running` are the sessions that are running on this machine.
+    fn of(folder::Recording { name, path }: folder::Recording, running: &[String]) -> Self {
+        let file = Self {
             name: text::plain(&name),
             path: path.to_string_lossy().into(),
             size_bytes: Bytes(path.metadata().map_or(0, |meta| meta.len())),
-            ..ListedSession::default()
+            ..Self::default()
         };
-        match overview(&path) {
-            Err(error) => {
-                ListedSession { state: "unreadable", title: error.root_cause().to_string(), ..file }
-            }
-            Ok(SessionOverview { info, length, exit_status, can_go_on }) => ListedSession {
-                resumable: can_go_on && !running.contains(&info.id),
-                exit_status,
-                state: if exit_status.is_some() {
-                    "complete"
-                } else if running.contains(&info.id) {
-                    "running"
-                } else {
-                    "incomplete"
-                },
-                started_unix_s: Some(info.started_unix_s),
-                duration_s: Some(length.as_secs()),
-                targets: info
-                    .targets
-                    .iter()
-                    .map(|t| t.model.iter().fold(t.name.clone(), |name, model| format!("{name} ({model})")))
-                    .collect(),
-                title: info.title,
-                ..file
+        let SessionOverview { info, length, exit_status, can_go_on } = match overview(&path) {
+            Ok(session) => session,
+            Err(error) => return Self { state: "unreadable", title: error.root_cause().to_string(), ..file },
+        };
+        let is_running = running.contains(&info.id);
+        let with_model = |target: &TargetInfo| match &target.model {
+            Some(model) => format!("{} ({model})", target.name),
+            None => target.name.clone(),
+        };
+        Self {
+            resumable: can_go_on && !is_running,
+            exit_status,
+            state: match exit_status {
+                Some(_) => "complete",
+                None if is_running => "running",
+                None => "incomplete",
             },
+            started_unix_s: Some(info.started_unix_s),
+            duration_s: Some(length.as_secs()),
+            targets: info.targets.iter().map(with_model).collect(),
+            title: info.title,
+            ..file
         }
-    };
-    let (listed, mut page): (Vec<ListedSession>, _) =
-        (folder::recordings()?.into_iter().map(describe).collect(), page());
-    let elsewhere = running.iter().filter(|id| listed.iter().all(|each| each.name != **id));
-    let elsewhere: Vec<String> =
-        elsewhere.map(|id| format!("Running, but not recorded here: iodyno attach {id}")).collect();
+    }
+
+    fn row(&self) -> Vec<String> {
+        let started = show::or_unknown(self.started_unix_s, tables::date);
+        let length = show::or_unknown(self.duration_s, |s| Nanos::from_secs(s).clock());
+        let state = match (self.resumable, self.exit_status) {
+            (true, None) => "incomplete, can resume",
+            (true, Some(_)) => "stopped, can resume",
+            (false, Some(1 | 2)) => "FAILED",
+            (false, _) => self.state,
+        };
+        let mut drive = self.targets.first().cloned().unwrap_or_default();
+        if self.targets.len() > 1 {
+            drive += &format!(" and {} more", self.targets.len() - 1);
+        }
+        vec![
+            self.name.clone(),
+            started,
+            length,
+            self.size_bytes.to_string(),
+            state.into(),
+            drive,
+            self.title.clone(),
+        ]
+    }
+}
+
+pub fn list(as_json: bool) -> Result<u8> {
+    let running = link::running();
+    let listed: Vec<_> =
+        folder::recordings()?.into_iter().map(|file| ListedSession::of(file, &running)).collect();
     if as_json {
         return print_json(&listed);
     }
-    let folder = folder::path()?;
-    let mut outside = Vec::new();
-    for each in listed.iter().filter(|each| !Path::new(&each.path).starts_with(&folder)) {
-        outside.push(format!("{} is {}", each.name, each.path));
-    }
-    let mut table = Table::new(["session", "started", "length", "size", "state", "drive", "what was run"]);
-    table.rows.extend(listed.into_iter().map(|each| {
-        let more = if each.targets.len() > 1 {
-            format!(" and {} more", each.targets.len() - 1)
-        } else {
-            String::new()
-        };
-        let started = show::or_unknown(each.started_unix_s, tables::date);
-        let length = show::or_unknown(each.duration_s, |s| Nanos::from_secs(s).clock());
-        vec![
-            each.name,
-            started,
-            length,
-            each.size_bytes.to_string(),
-            match (each.resumable, each.exit_status) {
-                (true, None) => "incomplete, can resume",
-                (true, Some(_)) => "stopped, can resume",
-                (false, Some(1 | 2)) => "FAILED",
-                (false, _) => each.state,
-            }
-            .into(),
-            each.targets.first().cloned().unwrap_or_default() + &more,
-            each.title,
-        ]
-    }));
-    if !table.rows.is_empty() {
+    let mut page = page();
+    if !listed.is_empty() {
+        let mut table =
+            Table::new(["session", "started", "length", "size", "state", "drive", "what was run"]);
+        table.rows.extend(listed.iter().map(ListedSession::row));
         for line in table.lines() {
             page.line(line);
         }
     }
-    let inside = (table.rows.len() - outside.len()) as u64;
+    let folder = folder::path()?;
+    let outside: Vec<_> = listed.iter().filter(|each| !Path::new(&each.path).starts_with(&folder)).collect();
+    let inside = (listed.len() - outside.len()) as u64;
     page.line(format!("{} in {}", show::plural(inside, "recording"), folder.display()));
-    for line in outside.iter().chain(&elsewhere) {
-        page.line(line);
+    for each in outside {
+        page.line(format!("{} is {}", each.name, each.path));
+    }
+    for id in running.iter().filter(|id| listed.iter().all(|each| each.name != **id)) {
+        page.line(format!("Running, but not recorded here: iodyno attach {id}"));
     }
     print(page.finish())
 }

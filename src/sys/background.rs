@@ -1,6 +1,7 @@
 //! Work that may never return, such as a command to a dying drive, done on a thread of its own.
 
 use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
+use std::time::Duration;
 
 pub struct Background<T>(Receiver<anyhow::Result<T>>);
 
@@ -18,6 +19,11 @@ impl<T: Send + 'static> Background<T> {
             let _ = not_begun.send(Err(anyhow::anyhow!("cannot start a thread: {error}")));
         }
         Self(result)
+    }
+
+    /// `None` if it fails, or is not done in this time.
+    pub fn wait(self, patience: Duration) -> Option<T> {
+        self.0.recv_timeout(patience).ok()?.ok()
     }
 
     /// `None` while it goes on.

@@ -99,9 +99,7 @@ impl Target {
             };
             return Err(anyhow!("{}: --readonly was given, and {way_out}", self.info.path).into());
         }
-        if matches!(self.backing, TargetBacking::File(FileOrigin::Scratch | FileOrigin::New))
-            && self.anchor.is_none()
-        {
+        if self.is_new_file() && self.anchor.is_none() {
             let file = self.create()?;
             self.permit = Some(WritePermit { intent, file: Some(file), handles: [None, None], probe: None });
             return Ok(());

@@ -65,10 +65,7 @@ impl Target {
 
     /// Opens an existing target, read-only.
     pub fn open(&mut self) -> Result<()> {
-        if matches!(
-            self.backing,
-            TargetBacking::Simulated(_) | TargetBacking::File(FileOrigin::Scratch | FileOrigin::New)
-        ) {
+        if self.model().is_some() || self.is_new_file() {
             return Ok(());
         }
         let file = File::open(&self.path).map_err(|error| self.open_error(&error))?;

@@ -41,6 +41,15 @@ pub fn create(path: &Path) -> Result<File> {
     created.with_context(|| text::plain(&path.to_string_lossy()))
 }
 
+/// The same, for a result. Under sudo it is the user's.
+pub fn create_for_user(path: &Path) -> Result<File> {
+    let file = create(path)?;
+    if let Some(user) = SudoUser::find() {
+        user.give(&file);
+    }
+    Ok(file)
+}
+
 /// Creates a folder that does not exist yet. Under sudo it is the user's.
 pub fn create_folder(path: &Path) -> Result<()> {
     let created = resolve(path).and_then(|path| {
@@ -110,11 +119,7 @@ pub fn check_folder(path: &Path) -> Result<()> {
 /// Creates a file, or adds to one that is iodyno's own output.
 pub fn append(path: &Path, beginning: &str) -> Result<File> {
     if path.symlink_metadata().is_err() {
-        let file = create(path)?;
-        if let Some(user) = SudoUser::find() {
-            user.give(&file);
-        }
-        return Ok(file);
+        return create_for_user(path);
     }
     let mut file = open_own(path, beginning, File::options().append(true))?;
     // A run that was cut off may have left half a line.

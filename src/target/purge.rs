@@ -109,13 +109,8 @@ impl Purge {
         }
         let (method, done, why) = match &block {
             None => {
-                let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-                let done = rustix::fs::fallocate(&file, punch, region.start, region.len).map_err(Into::into);
-                (
-                    PurgeMethod::PunchHole,
-                    done.and_then(|()| file.sync_all()),
-                    "a file cannot be formatted".into(),
-                )
+                let done = punch_hole(&file, region).and_then(|()| file.sync_all());
+                (PurgeMethod::PunchHole, done, "a file cannot be formatted".into())
             }
             Some(block) => match try_format(block, &file, region)? {
                 FormatOutcome::Erased => return Ok(Purged { method: PurgeMethod::Format, shortfall: None }),
@@ -134,13 +129,13 @@ impl Purge {
     }
 }
 
+fn punch_hole(file: &File, region: Region) -> std::io::Result<()> {
+    let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+    Ok(rustix::fs::fallocate(file, punch, region.start, region.len)?)
+}
+
 fn allocate_anew(file: &File, region: Region) -> std::io::Result<()> {
-    rustix::fs::fallocate(
-        file,
-        FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
-        region.start,
-        region.len,
-    )?;
+    punch_hole(file, region)?;
     // Where blocks cannot be allocated beforehand, a program's own new file has none either.
     let _ = rustix::fs::fallocate(file, FallocateFlags::empty(), region.start, region.len);
     file.sync_all()

@@ -3,6 +3,7 @@
 use super::{SimulatedModel, Target, TargetBacking};
 use crate::nvme::NvmeCli;
 use crate::payload::is_blank;
+use crate::sys::Background;
 use crate::units::Bytes;
 use rustix::fs::{Advice, IFlags, SeekFrom};
 use std::num::NonZeroU64;
@@ -49,31 +50,29 @@ impl Target {
 
     /// Asked before a run, by plans that fill only where they must.
     pub fn looks_unwritten(&self) -> bool {
-        let region = self.info.region;
-        match (&self.backing, self.anchor.as_ref().and_then(|_| self.reader().ok())) {
-            (TargetBacking::Simulated(model), _) => *model == SimulatedModel::Ssd,
-            (TargetBacking::File(_), _) => self.has_holes() == Some(true),
-            (TargetBacking::Device(_), None) => true,
-            (TargetBacking::Device(_), Some(handle)) => {
-                let sector = self.info.sector_bytes;
-                let is_mapped_over_little = self.is_mapped()
-                    && self.drives_hold().is_some_and(|used| (used.0 as f64) < region.len as f64 * 0.95);
-                if is_mapped_over_little {
-                    return true;
-                }
-                let (tell, answer) = std::sync::mpsc::channel();
-                // On a thread, since a dying drive may never answer.
-                std::thread::spawn(move || {
-                    let mut buffer = memmap2::MmapMut::map_anon(sector.0 as usize).ok()?;
-                    let blank = (0..SAMPLES).filter(|n| {
-                        let offset = region.start + Bytes(region.len / SAMPLES * n).round_down(sector).0;
-                        handle.file().is_some_and(|f| f.read_exact_at(&mut buffer, offset).is_ok())
-                            && is_blank(&buffer)
-                    });
-                    tell.send(blank.count() > 0).ok()
-                });
-                answer.recv_timeout(Duration::from_secs(10)).unwrap_or(false)
-            }
+        match self.backing {
+            TargetBacking::Simulated(model) => return model == SimulatedModel::Ssd,
+            TargetBacking::File(_) => return self.has_holes() == Some(true),
+            TargetBacking::Device(_) => {}
         }
+        let region = self.info.region;
+        let sector = self.info.sector_bytes;
+        let (Some(_), Ok(handle)) = (&self.anchor, self.reader()) else { return true };
+        if self.is_mapped()
+            && self.drives_hold().is_some_and(|used| (used.0 as f64) < region.len as f64 * 0.95)
+        {
+            return true;
+        }
+        // On a thread, since a dying drive may never answer.
+        let sampling = Background::start(move || {
+            let mut buffer = memmap2::MmapMut::map_anon(sector.0 as usize)?;
+            let blank = (0..SAMPLES).filter(|n| {
+                let offset = region.start + Bytes(region.len / SAMPLES * n).round_down(sector).0;
+                handle.file().is_some_and(|f| f.read_exact_at(&mut buffer, offset).is_ok())
+                    && is_blank(&buffer)
+            });
+            Ok(blank.count() > 0)
+        });
+        sampling.wait(Duration::from_secs(10)).unwrap_or(false)
     }
 }
