@@ -95,14 +95,9 @@ impl BrailleCanvas<'_> {
     fn paint(&self, buffer: &mut Buffer) {
         for (cell, position) in self.cells.iter().zip(self.area.positions()) {
             let Some((series, stroke)) = cell.owner else { continue };
-            let style = self.chart.series[series].ink.style().add_modifier(if stroke {
-                Modifier::empty()
-            } else {
-                Modifier::DIM
-            });
-            buffer[position]
-                .set_char(char::from_u32(0x2800 + u32::from(cell.dots)).unwrap_or(' '))
-                .set_style(style);
+            let style = self.chart.series[series].ink.style();
+            let glyph = char::from_u32(0x2800 + u32::from(cell.dots)).unwrap_or(' ');
+            buffer[position].set_char(glyph).set_style(if stroke { style } else { style.dim() });
         }
         for series in &self.chart.series {
             if let SeriesStyle::Marked(mark) = series.shape {

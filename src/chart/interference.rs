@@ -29,10 +29,8 @@ pub struct InterferenceCurve<'a> {
 
 /// Its streams but for one.
 fn besides(history: &TargetHistory, step: &StepFigures, name: &str) -> LoadIdentity {
-    LoadIdentity::of_streams(
-        step.first.streams.iter().filter(|stream| stream.name != name),
-        &history.info.geometry(),
-    )
+    let others = step.first.streams.iter().filter(|stream| stream.name != name);
+    LoadIdentity::of_streams(others, &history.info.geometry())
 }
 
 fn counts_bytes(stream: &Stream) -> bool {
@@ -111,13 +109,8 @@ impl<'a> InterferenceCurve<'a> {
     }
 
     pub fn title(&self) -> String {
-        format!(
-            "{} {} beside {} {}",
-            self.victim.name,
-            self.victim.describe(),
-            self.other.name,
-            self.other.shape()
-        )
+        let Self { victim, other, .. } = self;
+        format!("{} {} beside {} {}", victim.name, victim.describe(), other.name, other.shape())
     }
 
     fn show_rate(&self, rate: f64) -> String {
@@ -142,18 +135,15 @@ impl<'a> InterferenceCurve<'a> {
         }
         let has_doubled =
             |point: &InterferencePoint<'_>| point.victim.latency_ns(Metric::P99) >= Some(first * 2.0);
+        let rate = |point: &InterferencePoint<'_>| self.show_rate(point.rate);
         match self.points.windows(2).find(|pair| has_doubled(&pair[1])) {
             Some([below, above]) if below.other.is_none() => {
-                format!("p99 doubles at or under {}, from {from}", self.show_rate(above.rate))
+                format!("p99 doubles at or under {}, from {from}", rate(above))
             }
             Some([below, above]) => {
-                format!(
-                    "p99 doubles between {} and {}, from {from}",
-                    self.show_rate(below.rate),
-                    self.show_rate(above.rate)
-                )
+                format!("p99 doubles between {} and {}, from {from}", rate(below), rate(above))
             }
-            _ => format!("p99 has not doubled at {}, from {from}", self.show_rate(highest.rate)),
+            _ => format!("p99 has not doubled at {}, from {from}", rate(highest)),
         }
     }
 

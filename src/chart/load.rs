@@ -1,13 +1,14 @@
 //! Latency against load.
 
 use super::{Axis, Chart, ChartNote, ColorRole, Series, SeriesPoint, SeriesStyle, reach};
-use crate::figures::{Followed, StepFigures};
+use crate::figures::{Followed, Gathered, StepFigures};
 use crate::load::{self, Metric, Stream};
 use crate::record::SegmentKind;
 use crate::stats::{KNEE_SHARE, Knee, Totals};
 use crate::timeline::TargetHistory;
 use crate::units::scale::Scale;
 use crate::units::{Nanos, show};
+use std::collections::BTreeMap;
 
 /// The percentiles that a curve draws, in the order in which they are drawn.
 pub(super) const LINES: [(Metric, ColorRole, char); 3] = [
@@ -36,7 +37,7 @@ impl<'a> CurvePoint<'a> {
     }
 
     pub(super) fn of(step: &'a StepFigures, followed: &Followed) -> Self {
-        let mut totals = followed.part_of(&step.first.streams, step.quoted());
+        let mut totals = step.quoted_for(followed);
         let missed_rate = match followed.place_in(&step.first.streams) {
             Some(place) => step.shortfall_of(place).is_some(),
             None => step.missed_load().is_some(),
@@ -85,18 +86,13 @@ impl<'a> CurvePoint<'a> {
 
 /// Marks the points that missed their rates, given where each lies along the bottom.
 pub(super) fn missed_marks<'a>(points: impl Iterator<Item = (f64, &'a CurvePoint<'a>)>) -> Series {
-    let mut runs = Vec::new();
+    let mut dots = Vec::new();
     for (x, point) in points.filter(|(_, point)| point.missed_rate) {
         for (metric, ..) in LINES {
-            runs.extend(point.latency_ns(metric).map(|ns| vec![SeriesPoint::at(x, ns)]));
+            dots.extend(point.latency_ns(metric).map(|ns| SeriesPoint::at(x, ns)));
         }
     }
-    Series {
-        name: "rate missed, from due".into(),
-        ink: ColorRole::Bad,
-        shape: SeriesStyle::Marked('✗'),
-        runs,
-    }
+    Series::marks("rate missed, from due", ColorRole::Bad, '✗', dots)
 }
 
 /// The steps of one shape of load, each depth or rate once, as it last ran.
@@ -124,20 +120,19 @@ fn shape_of(step: &StepFigures, followed: &Followed) -> String {
 impl<'a> LoadCurve<'a> {
     /// The one that ran last comes last.
     pub fn all(history: &'a TargetHistory, followed: &Followed) -> Vec<Self> {
-        let mut curves: Vec<Self> = Vec::new();
+        let mut by_shape = Gathered::new();
         for step in CurvePoint::steps(history) {
-            let shape = shape_of(step, followed);
-            let point = CurvePoint::of(step, followed);
-            match curves.iter_mut().find(|curve| curve.shape == shape) {
-                Some(curve) if curve.points.iter().any(|known| known.push() == point.push()) => {}
-                Some(curve) => curve.points.push(point),
-                None => curves.push(Self { shape, points: vec![point] }),
+            by_shape.add(shape_of(step, followed), step);
+        }
+        let mut curves = Vec::new();
+        for (shape, steps) in by_shape.lists.into_iter().rev() {
+            let mut by_push = BTreeMap::new();
+            for step in steps {
+                let point = CurvePoint::of(step, followed);
+                by_push.entry(point.push()).or_insert(point);
             }
+            curves.push(Self { shape, points: by_push.into_values().collect() });
         }
-        for curve in &mut curves {
-            curve.points.sort_by_key(CurvePoint::push);
-        }
-        curves.reverse();
         curves
     }
 
@@ -178,13 +173,9 @@ impl<'a> LoadCurve<'a> {
             depths[place as usize].depth().to_string()
         });
         let knee = self.knee().and_then(|knee| depths.iter().position(|point| std::ptr::eq(*point, knee)));
-        let note = |place| ChartNote { x: place as f64, y: None, text: "knee".into(), ink: ColorRole::Good };
-        Chart {
-            x,
-            y: Axis::from_zero(reach(&series), steps, show::round_count),
-            series,
-            notes: knee.map(note).into_iter().collect(),
-        }
+        let notes =
+            Vec::from_iter(knee.map(|place| ChartNote::upright(place as f64, "knee", ColorRole::Good)));
+        Chart { x, y: Axis::from_zero(reach(&series), steps, show::round_count), series, notes }
     }
 
     pub fn chart(&self, steps: usize) -> Chart {
@@ -193,17 +184,10 @@ impl<'a> LoadCurve<'a> {
         for point in &self.points {
             let x = point.totals.iops();
             if knee.is_some_and(|knee| std::ptr::eq(knee, point)) {
-                notes.insert(
-                    0,
-                    ChartNote { x, y: None, text: format!("knee: {}", point.name()), ink: ColorRole::Good },
-                );
+                notes.insert(0, ChartNote::upright(x, format!("knee: {}", point.name()), ColorRole::Good));
             } else {
-                notes.push(ChartNote {
-                    x,
-                    y: point.latency_ns(Metric::P50),
-                    text: point.name(),
-                    ink: ColorRole::Faint,
-                });
+                let y = point.latency_ns(Metric::P50);
+                notes.push(ChartNote { x, y, text: point.name(), ink: ColorRole::Faint });
             }
         }
         let mut series =

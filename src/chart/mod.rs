@@ -174,12 +174,23 @@ impl Series {
         shape: SeriesStyle,
         points: impl IntoIterator<Item = (f64, f64)>,
     ) -> Self {
-        Self {
-            name: name.into(),
-            ink,
-            shape,
-            runs: vec![points.into_iter().map(|(x, y)| SeriesPoint::at(x, y)).collect()],
-        }
+        let run = points.into_iter().map(|(x, y)| SeriesPoint::at(x, y)).collect();
+        Self { name: name.into(), ink, shape, runs: vec![run] }
+    }
+
+    /// A dashed line at one height, from one place along the bottom to another.
+    fn level(name: &str, ink: ColorRole, from: f64, to: f64, y: f64) -> Self {
+        Self::new(name, ink, SeriesStyle::Dashed, [(from, y), (to, y)])
+    }
+
+    /// Marks that no line joins.
+    fn marks(name: &str, ink: ColorRole, mark: char, dots: impl IntoIterator<Item = SeriesPoint>) -> Self {
+        let runs = dots.into_iter().map(|dot| vec![dot]).collect();
+        Self { name: name.into(), ink, shape: SeriesStyle::Marked(mark), runs }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.dots().next().is_none()
     }
 
     pub fn dots(&self) -> impl Iterator<Item = &SeriesPoint> {
@@ -196,6 +207,12 @@ pub struct ChartNote {
     pub ink: ColorRole,
 }
 
+impl ChartNote {
+    fn upright(x: f64, text: impl Into<String>, ink: ColorRole) -> Self {
+        Self { x, y: None, text: text.into(), ink }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chart {
     pub x: Axis,
@@ -208,7 +225,7 @@ pub struct Chart {
 
 impl Chart {
     pub fn is_empty(&self) -> bool {
-        self.series.iter().all(|series| series.dots().next().is_none())
+        self.series.iter().all(Series::is_empty)
     }
 }
 

@@ -17,7 +17,8 @@ pub fn rounds(track: &TrackedMetric, close_up: bool, steps: usize) -> Chart {
     let numbered =
         |from: usize| (1..).zip(&track.rounds).skip(from).map(|(number, value)| (f64::from(number), *value));
     let shape = if count - first <= MARKED_LIMIT { SeriesStyle::Marked('●') } else { SeriesStyle::Line };
-    let mut series = vec![Series::new("rounds", ColorRole::Read, shape, numbered(first))];
+    let mut series = Vec::new();
+    let mut marked_window = None;
     if let Some(window) = track.window
         && count >= WINDOW
     {
@@ -28,31 +29,18 @@ pub fn rounds(track: &TrackedMetric, close_up: bool, steps: usize) -> Chart {
         let (low, high) = scale::bounds(track.rounds[count - WINDOW..].iter().copied()).unwrap_or_default();
         let edges = [-1.0, 1.0]
             .map(|side| level((low + high) / 2.0 + side * window.average * RANGE_LIMIT_PCT / 200.0));
-        let band = Series {
-            name: "allowed range".into(),
-            ink: ColorRole::Faint,
-            shape: SeriesStyle::Dashed,
-            runs: edges.into(),
-        };
-        let fitted = Series::new(
-            "fitted line",
-            ColorRole::Tail,
-            SeriesStyle::Line,
-            [(start, window.fitted(0.0)), (end, window.fitted(4.0))],
-        );
-        let average = Series::new(
-            "average",
-            ColorRole::Median,
-            SeriesStyle::Dashed,
-            [(start, window.average), (end, window.average)],
-        );
-        series.splice(
-            0..0,
-            [band, average, fitted].into_iter().filter(|line| close_up || line.name != "average"),
-        );
+        let name = "allowed range".into();
+        series.push(Series { name, ink: ColorRole::Faint, shape: SeriesStyle::Dashed, runs: edges.into() });
+        if close_up {
+            series.push(Series::level("average", ColorRole::Median, start, end, window.average));
+        }
+        let fitted = [(start, window.fitted(0.0)), (end, window.fitted(4.0))];
+        series.push(Series::new("fitted line", ColorRole::Tail, SeriesStyle::Line, fitted));
         let ink = if window.passes() { ColorRole::Good } else { ColorRole::Warn };
-        series.push(Series::new("window", ink, SeriesStyle::Marked('◆'), numbered(count - WINDOW)));
+        marked_window = Some(Series::new("window", ink, SeriesStyle::Marked('◆'), numbered(count - WINDOW)));
     }
+    series.push(Series::new("rounds", ColorRole::Read, shape, numbered(first)));
+    series.extend(marked_window);
     let label = |value: f64| match track.metric {
         metric if metric.is_latency() => show::round_latency(value * 1e3),
         Metric::Bandwidth => show::round_bandwidth(value).replace(' ', "").replace("B/s", ""),
@@ -66,14 +54,8 @@ pub fn rounds(track: &TrackedMetric, close_up: bool, steps: usize) -> Chart {
     };
     let low = (first + 1) as f64;
     let high = count.max(WINDOW) as f64;
-    let ticks = Scale::linear(low, high, 8)
-        .ticks
-        .into_iter()
-        .filter(|tick| tick.fract() == 0.0 && (low..=high).contains(tick));
-    Chart {
-        x: Axis::new(Scale::exact(low - 0.3, high + 0.3, ticks.collect()), |round| round.to_string()),
-        y,
-        series,
-        notes: Vec::new(),
-    }
+    let mut ticks = Scale::linear(low, high, 8).ticks;
+    ticks.retain(|tick| tick.fract() == 0.0 && (low..=high).contains(tick));
+    let x = Axis::new(Scale::exact(low - 0.3, high + 0.3, ticks), |round| round.to_string());
+    Chart { x, y, series, notes: Vec::new() }
 }

@@ -24,22 +24,10 @@ pub fn slow_ios(spike: &Spike) -> Chart {
     let x = time_axis(spike);
     let dots =
         spike.ios.iter().map(|io| SeriesPoint::at((io.at + io.latency).as_secs(), io.latency.0 as f64));
-    let runs =
-        dots.filter(|dot| (x.scale.low..=x.scale.high).contains(&dot.x)).map(|dot| vec![dot]).collect();
-    let threshold = spike.threshold.0 as f64;
+    let in_view = dots.filter(|dot| (x.scale.low..=x.scale.high).contains(&dot.x));
     let series = vec![
-        Series::new(
-            "slow",
-            ColorRole::Faint,
-            SeriesStyle::Dashed,
-            [(x.scale.low, threshold), (x.scale.high, threshold)],
-        ),
-        Series {
-            name: "its slowest I/Os".into(),
-            ink: ColorRole::Tail,
-            shape: SeriesStyle::Marked('●'),
-            runs,
-        },
+        Series::level("slow", ColorRole::Faint, x.scale.low, x.scale.high, spike.threshold.0 as f64),
+        Series::marks("its slowest I/Os", ColorRole::Tail, '●', in_view),
     ];
     Chart { y: Axis::latency(reach(&series)), x, series, notes: Vec::new() }
 }
@@ -99,16 +87,11 @@ pub fn map(map: &DriveMap) -> Chart {
     for (index, part) in positions.parts.iter().enumerate() {
         if part.errors > 0 {
             let x = positions.region_of(index..index + 1).start as f64;
-            notes.push(ChartNote { x, y: None, text: "✗".into(), ink: ColorRole::Bad });
+            notes.push(ChartNote::upright(x, "✗", ColorRole::Bad));
         }
     }
     for slow in &map.slow {
-        notes.push(ChartNote {
-            x: slow.region.start as f64,
-            y: None,
-            text: "slow".into(),
-            ink: ColorRole::Warn,
-        });
+        notes.push(ChartNote::upright(slow.region.start as f64, "slow", ColorRole::Warn));
     }
     let region = positions.region;
     let step = (region.len / 8).max(1).checked_next_power_of_two().unwrap_or(u64::MAX);

@@ -35,7 +35,6 @@ pub struct BatchCell {
 
 pub struct BatchRow<'a> {
     pub subject: Subject<'a>,
-    pub firmware: Option<String>,
     /// One for each column.
     pub cells: Vec<BatchCell>,
     pub verdict: Option<Verdict>,
@@ -138,10 +137,7 @@ impl<'a> Batch<'a> {
                 cells.fill(Cells::new());
             }
         }
-        let loads = comparison
-            .rows
-            .iter()
-            .filter(|row| row.values(Metric::Iops).iter().any(|iops| *iops > Some(0.0)));
+        let loads = comparison.rows_with(Metric::Iops);
         let commonest = if are_empty(&cells) {
             // Of loads that are as common, the first has the fewest of the operator's changes.
             loads.rev().max_by_key(|row| {
@@ -162,10 +158,8 @@ impl<'a> Batch<'a> {
         let outliers = outliers::outliers(&whole_runs, subjects.len());
         let mut rows = Vec::new();
         for ((subject, cells), apart) in subjects.iter().zip(cells).zip(outliers) {
-            let firmware = subject.history.firmware().map(str::to_owned);
             rows.push(BatchRow {
                 subject: subject.clone(),
-                firmware,
                 cells,
                 verdict: subject.history.verdict(),
                 apart,
@@ -204,15 +198,12 @@ impl<'a> Batch<'a> {
         let mut subjects = Vec::new();
         let mut marked = 0;
         for row in self.rows.iter().filter(|row| row.verdict > Some(Verdict::Pass)) {
-            let mut failures = row
-                .subject
-                .history
-                .findings
-                .iter()
-                .filter(|finding| finding.verdict() == Some(Verdict::Fail));
+            let history = row.subject.history;
+            let mut failures =
+                history.findings.iter().filter(|finding| finding.verdict() == Some(Verdict::Fail));
             let is_marked = row.cells.iter().any(|cell| cell.verdict == Some(Verdict::Fail))
                 && failures.all(|finding| !finding.limits().is_empty())
-                && row.subject.history.status.control != TargetRunMode::Failed;
+                && history.status.control != TargetRunMode::Failed;
             marked += usize::from(is_marked);
             if !is_marked || marked <= MARKED_WITH_WORDS {
                 subjects.push(&row.subject);
@@ -229,13 +220,11 @@ impl<'a> Batch<'a> {
     pub fn describe(&self) -> String {
         let count = self.rows.len();
         let passed = self.with_verdict(Some(Verdict::Pass)).len();
-        let first = self.rows.first().map(|row| &row.subject.history.info);
-        let is_one_drive = self.rows.iter().all(|row| {
+        let drive_of = |row: &BatchRow<'a>| {
             let info = &row.subject.history.info;
-            first.is_some_and(|first| {
-                (&first.path, &first.name, &first.serial) == (&info.path, &info.name, &info.serial)
-            })
-        });
+            (&info.path, &info.name, &info.serial)
+        };
+        let is_one_drive = self.rows.iter().all(|row| drive_of(row) == drive_of(&self.rows[0]));
         let drives = if is_one_drive { "runs" } else { "drives" };
         let mut words = match self.verdict() {
             None => format!("{count} {drives}, with no limits to judge them by"),
@@ -291,10 +280,9 @@ impl<'a> Batch<'a> {
         for row in &self.rows {
             let info = &row.subject.history.info;
             let mut cells = vec![row.subject.letter.clone(), row.subject.target_name().into()];
-            cells.extend(
-                [&info.model, &info.serial, &row.firmware]
-                    .map(|fact| show::or_unknown(fact.clone(), |fact| fact)),
-            );
+            for fact in [info.model.as_deref(), info.serial.as_deref(), row.subject.history.firmware()] {
+                cells.push(show::or_unknown(fact, str::to_owned));
+            }
             cells.extend(self.columns.iter().zip(&row.cells).map(|(column, cell)| Self::cell(column, *cell)));
             cells.push(row.verdict.map(Verdict::word).unwrap_or_default().into());
             cells.push(if row.apart.is_some() { "◂ stands apart" } else { "" }.into());

@@ -164,14 +164,8 @@ impl Changes {
             for (metric, resolution) in FIGURES {
                 let scatter = |group| Some(Scatter::of(&samples(group, takes_repeats, metric)?, resolution));
                 if let (Some(before), Some(after)) = (scatter(first), scatter(second)) {
-                    list.push(Change {
-                        load: row.load.clone(),
-                        metric,
-                        before,
-                        after,
-                        interval_pct: None,
-                        more_runs: None,
-                    });
+                    let load = row.load.clone();
+                    list.push(Change { load, metric, before, after, interval_pct: None, more_runs: None });
                 }
             }
         }
@@ -213,18 +207,13 @@ impl Changes {
         if self.list.is_empty() {
             return "nothing can be compared, since the groups ran no load in common to its end".into();
         }
-        if self.list.iter().all(|change| change.interval_pct.is_none()) {
+        let weighed: Vec<&Change> = self.list.iter().filter(|change| change.interval_pct.is_some()).collect();
+        if weighed.is_empty() {
             return format!(
                 "it cannot be told whether B differs from A, since one run has no scatter; make {FIRST_RUNS} of each"
             );
         }
-        let soonest = self
-            .list
-            .iter()
-            .filter(|change| change.interval_pct.is_some())
-            .filter_map(|change| change.more_runs)
-            .min();
-        match soonest {
+        match weighed.iter().filter_map(|change| change.more_runs).min() {
             Some(more) => format!(
                 "no difference between B and A can be told from noise; {} of each would tell whether the clearest is real",
                 show::plural(more as u64, "more run")

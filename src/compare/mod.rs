@@ -13,14 +13,15 @@ mod unlike;
 
 pub use batch::Batch;
 pub use changes::{Change, Changes, Direction};
-pub use side_by_side::SideBySide;
+pub use side_by_side::EVERY_FIGURE;
+pub use unlike::differences;
 
-use crate::figures::{LoadFigures, LoadIdentity, StepFigures};
-use crate::load::{self, Geometry, Metric, Stream};
-use crate::record::{Purpose, Quote, Segment};
+use crate::figures::{Gathered, LoadFigures, LoadIdentity, StepFigures};
+use crate::load::{self, Metric, Stream};
+use crate::record::{Purpose, Segment};
 use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 /// One target of one session.
 #[derive(Clone)]
@@ -28,6 +29,9 @@ pub struct Subject<'a> {
     /// From 0, which gives it its colour.
     pub place: usize,
     pub letter: String,
+    /// Its session's place among those given, and its own among that session's targets.
+    pub session: usize,
+    pub target: usize,
     pub timeline: &'a Timeline,
     pub history: &'a TargetHistory,
 }
@@ -41,10 +45,10 @@ fn letter(place: usize) -> String {
 impl<'a> Subject<'a> {
     pub fn all(timelines: &[&'a Timeline]) -> Vec<Self> {
         let mut subjects = Vec::new();
-        for timeline in timelines {
-            for history in &timeline.targets {
+        for (session, timeline) in timelines.iter().enumerate() {
+            for (target, history) in timeline.targets.iter().enumerate() {
                 let place = subjects.len();
-                subjects.push(Self { place, letter: letter(place), timeline, history });
+                subjects.push(Self { place, letter: letter(place), session, target, timeline, history });
             }
         }
         subjects
@@ -130,72 +134,62 @@ fn figures_of<'a>(
     }
     let last = *steps.last()?;
     steps.retain(|step| step.first.block() == last.first.block());
-    if last.first.place.as_ref().is_none_or(|place| place.round.is_none() && place.run.is_none())
-        && last.settled().is_some()
-    {
+    if !last.is_repeat() && last.settled().is_some() {
         steps.retain(|step| step.settled().is_some());
     }
-    Some(LoadFigures::of(steps, history.test_of(last).map_or(Quote::Window, |test| test.quote), Some(stream)))
+    Some(history.load_figures(steps, Some(stream)))
 }
 
 /// `stream` is the place of the one that the row is of. `tells_way` names its threads and its buffering too.
 fn new_row<'a>(
+    history: &TargetHistory,
     segment: &Segment,
     stream: usize,
     tells_way: bool,
-    subjects: &[Subject<'a>],
-    geometry: &Geometry,
 ) -> ComparedLoad<'a> {
     let load = match segment.streams.as_slice() {
         [] => segment.title(),
         [only] => {
             let threads = if tells_way { only.threads } else { 1 };
-            let words = Stream { threads, ..LoadIdentity::essence(only, geometry) }.describe();
+            let words =
+                Stream { threads, ..LoadIdentity::essence(only, &history.info.geometry()) }.describe();
             if tells_way && only.buffered { format!("{words} buffered") } else { words }
         }
         many => format!("{} in {}", many[stream].name, segment.title()),
     };
     let load = load::in_power_state(load, segment.power_state);
     let title = segment.own_label().map_or(load.clone(), |label| format!("{label}: {load}"));
-    ComparedLoad { load, title, purpose: segment.purpose, runs: vec![None; subjects.len()] }
+    ComparedLoad { load, title, purpose: segment.purpose, runs: Vec::new() }
 }
 
 impl<'a> Comparison<'a> {
     pub fn of(subjects: Vec<Subject<'a>>) -> Self {
-        let mut rows = Vec::new();
-        let mut places = HashMap::new();
         let told_apart = loads_run_in_several_ways(&subjects);
+        let mut by_row = Gathered::new();
         for subject in &subjects {
-            let mut by_row = BTreeMap::<(usize, usize), Vec<&StepFigures>>::new();
             for (step, load) in compared_steps(subject.history) {
                 let tells_way = told_apart.contains(&load.clone().in_any_way());
                 let load = if tells_way { load } else { load.in_any_way() };
                 // Several streams have a row each, since a blend of their latencies would describe none of them.
                 for stream in 0..step.first.streams.len().max(1) {
-                    let row = *places.entry((load.clone(), stream)).or_insert(rows.len());
-                    if row == rows.len() {
-                        rows.push(new_row(
-                            &step.first,
-                            stream,
-                            tells_way,
-                            &subjects,
-                            &subject.history.info.geometry(),
-                        ));
-                    }
-                    by_row.entry((row, stream)).or_default().push(step);
+                    by_row.add((load.clone(), stream, tells_way), (subject, step));
                 }
             }
-            for ((row, stream), steps) in by_row {
-                rows[row].runs[subject.place] = figures_of(subject.history, steps, stream);
+        }
+        let mut rows = Vec::new();
+        for ((_, stream, tells_way), steps) in by_row.lists {
+            let (first_subject, first_step) = steps[0];
+            let mut row = new_row(first_subject.history, &first_step.first, stream, tells_way);
+            row.runs.resize(subjects.len(), None);
+            for own in steps.chunk_by(|(a, _), (b, _)| a.place == b.place) {
+                let (subject, _) = own[0];
+                let own = own.iter().map(|(_, step)| *step).collect();
+                row.runs[subject.place] = figures_of(subject.history, own, stream);
             }
+            rows.push(row);
         }
         name_rows(&mut rows);
         Self { subjects, rows }
-    }
-
-    /// Each thing in which the runs differ, besides their drives.
-    pub fn unlike(&self) -> Vec<String> {
-        unlike::differences(self)
     }
 }
 

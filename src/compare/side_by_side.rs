@@ -3,7 +3,7 @@
 use super::outliers::median;
 use super::{ComparedLoad, Comparison, Subject};
 use crate::figures::LoadFigures;
-use crate::load::Metric;
+use crate::load::Metric::{self, Bandwidth, FlushP99, Iops, Mean, P99, P99_9, Watts};
 use crate::record::Table;
 use crate::timeline::tables;
 use crate::units::show;
@@ -11,7 +11,7 @@ use crate::units::show;
 /// More subjects than this do not fit across a page.
 const MOST_ACROSS: usize = 4;
 
-pub struct SideBySide<'c, 'a>(pub &'c Comparison<'a>);
+pub const EVERY_FIGURE: &[Metric] = &[Iops, Bandwidth, Mean, P99, P99_9, FlushP99, Watts];
 
 fn with_spread(runs: &LoadFigures<'_>, metric: Metric) -> String {
     let cell = metric.cell(&runs.totals);
@@ -30,36 +30,32 @@ fn change(first: &LoadFigures<'_>, other: &LoadFigures<'_>, metric: Metric) -> O
     Some(if overlap { format!("~{change}") } else { change })
 }
 
-impl SideBySide<'_, '_> {
+impl Comparison<'_> {
     pub fn legend(&self) -> Table {
         let mut table = Table::new(["", "target", "run", "started"]);
-        for Subject { letter, timeline, history, .. } in &self.0.subjects {
+        for Subject { letter, timeline, history, .. } in &self.subjects {
             let started = tables::date(timeline.info.started_unix_s);
-            table.rows.push(vec![
-                letter.clone(),
-                tables::target(history),
-                timeline.info.title.clone(),
-                started,
-            ]);
+            let title = timeline.info.title.clone();
+            table.rows.push(vec![letter.clone(), tables::target(history), title, started]);
         }
         table
     }
 
-    pub fn fits_across(&self) -> bool {
-        self.0.subjects.len() <= MOST_ACROSS
+    fn fits_across(&self) -> bool {
+        self.subjects.len() <= MOST_ACROSS
     }
 
-    fn rows_with(&self, metric: Metric) -> impl Iterator<Item = &ComparedLoad<'_>> {
-        self.0.rows.iter().filter(move |row| row.values(metric).iter().any(|value| *value > Some(0.0)))
+    pub(super) fn rows_with(&self, metric: Metric) -> impl DoubleEndedIterator<Item = &ComparedLoad<'_>> {
+        self.rows.iter().filter(move |row| row.values(metric).iter().any(|value| *value > Some(0.0)))
     }
 
     /// Each subject's figure, with its change from the first one's.
     fn across(&self, metric: Metric) -> Table {
         let mut table = Table::new([metric.title()]);
-        for subject in &self.0.subjects {
+        for subject in &self.subjects {
             table.columns.push(subject.letter.clone());
             if subject.place > 0 {
-                table.columns.push(format!("{} vs {}", subject.letter, self.0.subjects[0].letter));
+                table.columns.push(format!("{} vs {}", subject.letter, self.subjects[0].letter));
             }
         }
         for row in self.rows_with(metric) {
@@ -83,17 +79,15 @@ impl SideBySide<'_, '_> {
         let mut table = Table::new([metric.title(), "median", "lowest", "", "highest", ""]);
         for row in self.rows_with(metric) {
             let mut figures: Vec<(f64, &Subject<'_>)> = Vec::new();
-            for (value, subject) in row.values(metric).into_iter().zip(&self.0.subjects) {
+            for (value, subject) in row.values(metric).into_iter().zip(&self.subjects) {
                 figures.extend(value.map(|value| (value, subject)));
             }
             figures.sort_by(|a, b| a.0.total_cmp(&b.0));
             let middle = median(&figures.iter().map(|(value, _)| *value).collect::<Vec<_>>());
             let mut cells = vec![row.load.clone(), metric.show(middle)];
             for (value, subject) in [figures[0], figures[figures.len() - 1]] {
-                cells.extend([
-                    metric.show(value),
-                    format!("{} {}", subject.letter, show::change(middle, value)),
-                ]);
+                cells.push(metric.show(value));
+                cells.push(format!("{} {}", subject.letter, show::change(middle, value)));
             }
             table.rows.push(cells);
         }
@@ -113,7 +107,7 @@ impl SideBySide<'_, '_> {
             |row: &ComparedLoad<'_>| row.runs.iter().flatten().any(|runs| runs.repeats.len() > 1);
         if !self.fits_across() {
             "Each change is from the median. One run of a drive cannot say whether its difference is real; --vs can."
-        } else if self.0.rows.iter().any(has_spread) {
+        } else if self.rows.iter().any(has_spread) {
             "± is half the range of a load's repeats, and ~ marks a change that lies within those ranges. A figure without ± has no spread."
         } else {
             "Each load ran once, so there is no spread to hold these changes against; --vs tells a real difference from noise."

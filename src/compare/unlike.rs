@@ -1,7 +1,7 @@
 //! How runs differ besides their drives, any of which may be the cause of a difference in their figures.
 
 use super::{ComparedLoad, Comparison, Subject, list_letters};
-use crate::figures::LoadIdentity;
+use crate::figures::{Gathered, LoadIdentity};
 use crate::record::{Purpose, Segment, SegmentKind};
 use crate::target::TargetKind;
 use crate::timeline::{TargetHistory, tables};
@@ -68,16 +68,14 @@ pub(super) fn asked_tests(history: &TargetHistory) -> HashSet<AskedTest> {
 
 /// Each value with the subjects that have it, unless they all have the same.
 fn listed(subjects: &[Subject<'_>], of: impl Fn(&Subject<'_>) -> Option<String>) -> Option<String> {
-    let mut values: Vec<(String, Vec<&Subject<'_>>)> = Vec::new();
+    let mut holders = Gathered::new();
     for subject in subjects {
-        let Some(value) = of(subject) else { continue };
-        match values.iter_mut().find(|(known, _)| *known == value) {
-            Some((_, holders)) => holders.push(subject),
-            None => values.push((value, vec![subject])),
+        if let Some(value) = of(subject) {
+            holders.add(value, subject);
         }
     }
     let parts: Vec<String> =
-        values.iter().map(|(value, holders)| format!("{} {value}", list_letters(holders))).collect();
+        holders.lists.iter().map(|(value, holders)| format!("{} {value}", list_letters(holders))).collect();
     (parts.len() > 1).then(|| parts.join("; "))
 }
 
@@ -100,20 +98,16 @@ fn durations(comparison: &Comparison<'_>) -> Option<String> {
 
 fn threads(comparison: &Comparison<'_>) -> Option<String> {
     let is_uneven = |row: &&ComparedLoad<'_>| {
-        let counts = || {
-            row.runs
-                .iter()
-                .flatten()
-                .flat_map(|runs| runs.counted.last())
-                .map(|step| step.first.streams.iter().map(|stream| stream.threads).sum::<u32>())
-        };
-        counts().min() != counts().max()
+        let steps = row.runs.iter().flatten().flat_map(|runs| runs.counted.last());
+        let counts = steps.map(|step| step.first.streams.iter().map(|stream| stream.threads).sum::<u32>());
+        counts.clone().min() != counts.max()
     };
     let row = comparison.rows.iter().find(is_uneven)?;
     Some(format!("the same depth was spread over unlike numbers of them, as in {}", row.load))
 }
 
-pub(super) fn differences(comparison: &Comparison<'_>) -> Vec<String> {
+/// Each thing in which the runs differ, besides their drives.
+pub fn differences(comparison: &Comparison<'_>) -> Vec<String> {
     let each = |of: fn(&Subject<'_>) -> String| listed(&comparison.subjects, |subject| Some(of(subject)));
     let has_settled = comparison.rows.iter().any(ComparedLoad::has_settled);
     let shares_load = comparison.subjects.len() < 2 || comparison.rows.iter().any(|row| row.subjects() > 1);

@@ -4,7 +4,7 @@ use crate::load::{Geometry, Stream};
 use crate::record::Segment;
 use crate::units::Rate;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LoadIdentity {
     streams: Vec<Vec<(&'static str, String)>>,
     power_state: Option<u8>,
@@ -23,8 +23,7 @@ impl LoadIdentity {
     }
 
     pub fn of_streams<'a>(streams: impl IntoIterator<Item = &'a Stream>, geometry: &Geometry) -> Self {
-        let mut identity =
-            Self { streams: Vec::new(), power_state: None, is_cache_off: false, ways: Vec::new() };
+        let mut identity = Self::default();
         for stream in streams {
             let essence =
                 Stream { rate: stream.most_iops().map(Rate::Iops), ..Self::essence(stream, geometry) };

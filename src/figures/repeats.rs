@@ -30,14 +30,8 @@ impl<'a> LoadFigures<'a> {
             Some(place) => step.quoted().over_own_time(place),
             None => step.quoted().clone(),
         };
-        let mut repeats = Vec::new();
-        for step in &steps {
-            let is_repeat =
-                step.first.place.as_ref().is_some_and(|place| place.round.is_some() || place.run.is_some());
-            if is_repeat && !step.is_cut_short() {
-                repeats.push(quoted(step));
-            }
-        }
+        let whole_repeats = steps.iter().filter(|step| step.is_repeat() && !step.is_cut_short());
+        let repeats = whole_repeats.map(|step| quoted(step)).collect();
         if quote == Quote::Best {
             let best = steps.iter().max_by(|a, b| a.quoted().iops().total_cmp(&b.quoted().iops()));
             steps = best.into_iter().copied().collect();

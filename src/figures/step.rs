@@ -1,8 +1,10 @@
 //! What one step measured, over all the segments that pauses, dials and gaps cut it into.
 
-use super::{MissedLoad, SegmentFigures, Shortfall};
+use super::{Followed, MissedLoad, SegmentFigures, Shortfall};
 use crate::marks::{self, Mark};
-use crate::record::{HoldState, Interval, Segment, SegmentId, SegmentKind, SegmentStop, Unseen, WarningCode};
+use crate::record::{
+    HoldState, Interval, Purpose, Segment, SegmentId, SegmentKind, SegmentStop, Unseen, WarningCode,
+};
 use crate::stats::Totals;
 use crate::steady::WriteCliff;
 use serde::{Deserialize, Serialize};
@@ -78,6 +80,15 @@ impl StepFigures {
         self.warnings.contains(&code)
     }
 
+    pub fn is_read_back(&self) -> bool {
+        self.first.purpose == Purpose::ReadBack
+    }
+
+    /// Whether its plan runs it several times.
+    pub fn is_repeat(&self) -> bool {
+        self.first.place.as_ref().is_some_and(|place| place.round.is_some() || place.run.is_some())
+    }
+
     /// Its steady stretch. A fill has none, since it is flat only because it ends before the cliff.
     pub fn steady(&self) -> Option<&Interval> {
         if self.first.action == SegmentKind::Fill { None } else { self.stretch.as_deref() }
@@ -91,6 +102,11 @@ impl StepFigures {
     /// The figures that stand for it everywhere: those of its steady stretch, if it settled into one.
     pub fn quoted(&self) -> &Totals {
         self.settled().map_or(&self.totals, |stretch| &stretch.totals)
+    }
+
+    /// The followed stream's part of those.
+    pub fn quoted_for(&self, followed: &Followed) -> Totals {
+        followed.part_of(&self.first.streams, self.quoted())
     }
 
     /// The name that goes with those.

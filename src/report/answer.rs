@@ -45,8 +45,8 @@ fn failure(subject: &Subject<'_>) -> Option<AnswerLine> {
     if subject.history.status.control != TargetRunMode::Failed {
         return None;
     }
-    let target = subject.timeline.targets.element_offset(subject.history)?;
-    let error = subject.timeline.events_of(target).rfind(|moment| moment.event.kind == EventKind::Error)?;
+    let error =
+        subject.timeline.events_of(subject.target).rfind(|moment| moment.event.kind == EventKind::Error)?;
     Some(AnswerLine { verdict: Some(Verdict::Fail), words: error.event.message.clone(), finding: None })
 }
 
@@ -61,7 +61,6 @@ fn fastest_load(history: &TargetHistory, is_dialled: bool) -> Option<(String, To
     if let [first, _, ..] = step.first.streams.as_slice() {
         name = format!("{} in {name}", first.name);
     }
-
     name = match (steps.len(), is_dialled) {
         (1, false) => name,
         (1, true) => format!("dialled to {name}"),

@@ -1,8 +1,8 @@
 //! A row for each segment and stream, for each second of them, for each drive, or for each change between two groups.
 
 use super::Report;
-use super::json::{ChangeJson, IoFiguresJson, LatencyFigures, OperationFigures};
-use crate::compare::{Batch, Comparison};
+use super::json::{ChangeJson, IoFiguresJson};
+use crate::compare::{Batch, Comparison, Subject};
 use crate::figures::SegmentFigures;
 use crate::load::{Metric, Stream};
 use crate::record::{SegmentKind, Verdict};
@@ -23,20 +23,28 @@ fn real(value: Option<f64>) -> String {
     value.map_or(String::new(), |value| ((value * 1e6).round() / 1e6).to_string())
 }
 
-fn kinds_of_latency(figures: &OperationFigures) -> [(&'static str, LatencyFigures); 2] {
-    [("latency", figures.latency_us), ("response", figures.response_us.unwrap_or_default())]
+/// Each with its column's title.
+type Cells = Vec<(String, String)>;
+
+fn titled<const N: usize>(cells: [(&str, String); N]) -> Cells {
+    cells.map(|(title, cell)| (title.into(), cell)).into()
 }
 
 struct CsvRow<'a> {
-    playback: &'a Playback,
-    target: usize,
+    subject: &'a Subject<'a>,
     number: usize,
     step: &'a SegmentFigures,
     /// What is the same in all of its target's rows.
-    of_target: &'a [(String, String)],
+    of_target: &'a Cells,
 }
 
 impl CsvRow<'_> {
+    /// Each with its place. A segment that has none still has one row.
+    fn streams(&self) -> impl Iterator<Item = (usize, Option<&Stream>)> {
+        let streams = &self.step.segment.streams;
+        (0..streams.len().max(1)).map(|place| (place, streams.get(place)))
+    }
+
     /// `steady` is the stream's part of the segment's steady stretch.
     fn cells(
         &self,
@@ -44,10 +52,10 @@ impl CsvRow<'_> {
         totals: &Totals,
         steady: Option<&Totals>,
         stream: Option<&Stream>,
-    ) -> Vec<(String, String)> {
-        let timeline = &self.playback.timeline;
+    ) -> Cells {
+        let timeline = self.subject.timeline;
         let segment = &self.step.segment;
-        let info = &timeline.targets[self.target].info;
+        let info = &self.subject.history.info;
         let figures = IoFiguresJson::of(
             totals,
             stream.map_or(&[], std::slice::from_ref),
@@ -55,7 +63,7 @@ impl CsvRow<'_> {
         );
         let of = |cell: fn(&Stream) -> String| stream.map(cell).unwrap_or_default();
         let codes: Vec<String> = self.step.warnings.iter().map(|warning| warning.code.to_string()).collect();
-        let mut cells: Vec<(String, String)> = [
+        let mut cells = titled([
             ("session", words(&timeline.info.id)),
             ("target", words(&info.path)),
             ("model", words(info.model.as_deref().unwrap_or_default())),
@@ -79,45 +87,34 @@ impl CsvRow<'_> {
             ("temperature_c", real(totals.gauges.temperature_c.mean())),
             ("power_w", real(Metric::Watts.of(totals))),
             ("warnings", codes.join(" ")),
-        ]
-        .map(|(name, cell)| (name.into(), cell))
-        .into();
+        ]);
+        // Scripts may count columns, so later ones go at the end.
+        let mut later = Cells::new();
         for (operation, figures) in figures.operations.iter() {
             let side = operation.name();
             let counts =
                 [("ios", figures.ios as f64), ("iops", figures.iops), ("bytes_per_s", figures.bytes_per_s)];
             cells.extend(counts.map(|(name, value)| (format!("{side}_{name}"), real(Some(value)))));
-            for (kind, latencies) in kinds_of_latency(figures) {
-                let LatencyFigures { min, mean, p50, p90, p99, p99_9, p99_99, max, .. } = latencies;
-                let named = [
-                    ("min", min),
-                    ("mean", mean),
-                    ("p50", p50),
-                    ("p90", p90),
-                    ("p99", p99),
-                    ("p99_9", p99_9),
-                    ("p99_99", p99_99),
-                    ("max", max),
-                ];
-                cells.extend(named.map(|(name, value)| (format!("{side}_{kind}_{name}_us"), real(value))));
-            }
-        }
-        // Scripts may count columns, so later ones go at the end.
-        for (operation, figures) in figures.operations.iter() {
-            for (kind, latencies) in kinds_of_latency(figures) {
-                for (name, value) in [("p99_999", latencies.p99_999), ("p99_9999", latencies.p99_9999)] {
-                    cells.push((format!("{}_{kind}_{name}_us", operation.name()), real(value)));
+            let kinds =
+                [("latency", figures.latency_us), ("response", figures.response_us.unwrap_or_default())];
+            for (kind, latencies) in kinds {
+                for (name, value) in latencies.named() {
+                    let columns =
+                        if matches!(name, "p99_999" | "p99_9999") { &mut later } else { &mut cells };
+                    columns.push((format!("{side}_{kind}_{name}_us"), real(value)));
                 }
             }
         }
-        let flush = figures.flush_latency_us.unwrap_or_default();
+        cells.extend(later);
+        cells.push(("trim_pct".into(), of(|stream| stream.trim.0.to_string())));
+        cells.push(("flushes".into(), figures.flushes.to_string()));
+        for (name, value) in figures.flush_latency_us.unwrap_or_default().named() {
+            if matches!(name, "mean" | "p99" | "max") {
+                cells.push((format!("flush_latency_{name}_us"), real(value)));
+            }
+        }
         let of_steady = |metric: Metric| real(steady.and_then(|totals| metric.of(totals)));
-        let later = [
-            ("trim_pct", of(|stream| stream.trim.0.to_string())),
-            ("flushes", figures.flushes.to_string()),
-            ("flush_latency_mean_us", real(flush.mean)),
-            ("flush_latency_p99_us", real(flush.p99)),
-            ("flush_latency_max_us", real(flush.max)),
+        cells.extend(titled([
             ("steady_duration_s", real(steady.map(|totals| totals.span.as_secs()))),
             ("steady_iops", of_steady(Metric::Iops)),
             ("steady_bytes_per_s", of_steady(Metric::Bandwidth)),
@@ -125,16 +122,14 @@ impl CsvRow<'_> {
             ("steady_p99_us", of_steady(Metric::P99)),
             ("steady_p99_9_us", of_steady(Metric::P99_9)),
             ("time_utc", timeline.time_utc(start)),
-        ];
-        cells.extend(later.map(|(name, cell)| (name.into(), cell)));
+        ]));
         cells.extend_from_slice(self.of_target);
         let purpose: &str = segment.purpose.into();
-        let of_step = [
+        cells.extend(titled([
             ("target_name", words(&info.name)),
             ("step", segment.step.to_string()),
             ("purpose", purpose.into()),
-        ];
-        cells.extend(of_step.map(|(name, cell)| (name.into(), cell)));
+        ]));
         cells
     }
 }
@@ -143,14 +138,14 @@ fn verdict(verdict: Option<Verdict>) -> String {
     verdict.map(|verdict| text::word(verdict.word())).unwrap_or_default()
 }
 
-fn of_target(report: &Report<'_>, place: usize) -> Vec<(String, String)> {
-    let history = report.subjects()[place].history;
-    vec![
-        ("serial".into(), words(history.info.serial.as_deref().unwrap_or_default())),
-        ("firmware".into(), words(history.firmware().unwrap_or_default())),
-        ("verdict".into(), verdict(history.verdict())),
-        ("outlier".into(), report.is_outlier(place).to_string()),
-    ]
+fn of_target(report: &Report<'_>, subject: &Subject<'_>) -> Cells {
+    let history = subject.history;
+    titled([
+        ("serial", words(history.info.serial.as_deref().unwrap_or_default())),
+        ("firmware", words(history.firmware().unwrap_or_default())),
+        ("verdict", verdict(history.verdict())),
+        ("outlier", report.is_outlier(subject.place).to_string()),
+    ])
 }
 
 pub fn write_batch(report: &Report<'_>, out: impl Write) -> Result<()> {
@@ -168,14 +163,14 @@ pub fn write_batch(report: &Report<'_>, out: impl Write) -> Result<()> {
     }
     titles.push("target_name".into());
     writer.write_record(titles)?;
-    for (place, row) in batch.rows.iter().enumerate() {
+    for row in &batch.rows {
         let info = &row.subject.history.info;
         let mut cells = vec![
             words(&row.subject.timeline.info.id),
             words(&info.path),
             words(info.model.as_deref().unwrap_or_default()),
         ];
-        cells.extend(of_target(report, place).into_iter().map(|(_, cell)| cell));
+        cells.extend(of_target(report, &row.subject).into_iter().map(|(_, cell)| cell));
         cells.push(words(row.apart.as_deref().unwrap_or_default()));
         for (column, cell) in batch.columns.iter().zip(&row.cells) {
             cells.push(real(cell.value));
@@ -200,43 +195,39 @@ pub fn write_changes(report: &Report<'_>, out: impl Write) -> Result<()> {
 /// `report` is of the same sessions.
 pub fn write(sessions: &[Playback], report: &Report<'_>, by_second: bool, out: impl Write) -> Result<()> {
     let mut writer = csv::Writer::from_writer(out);
-    let mut titled = false;
-    let mut put = |row: &CsvRow<'_>, start: Nanos, totals: &Totals| {
-        let streams = &row.step.segment.streams;
-        for index in 0..streams.len().max(1) {
-            let own = if by_second { totals.only(index) } else { totals.over_own_time(index) };
-            let stretch = if by_second { None } else { row.step.stretch.as_ref() };
-            let steady = stretch.map(|stretch| stretch.totals.over_own_time(index));
-            let delay = if by_second { None } else { streams.get(index).and_then(|stream| stream.delay) };
-            let start = start + delay.unwrap_or_default().min(totals.span);
-            let (titles, cells): (Vec<String>, Vec<String>) =
-                row.cells(start, &own, steady.as_ref(), streams.get(index)).into_iter().unzip();
-            let titles = (!std::mem::replace(&mut titled, true)).then_some(titles);
-            for record in titles.into_iter().chain([cells]) {
-                writer.write_record(record)?;
-            }
+    let mut has_titles = false;
+    let mut put = |cells: Cells| {
+        if !has_titles {
+            writer.write_record(cells.iter().map(|(title, _)| title))?;
+            has_titles = true;
         }
-        anyhow::Ok(())
+        writer.write_record(cells.iter().map(|(_, cell)| cell))
     };
-    let mut place = 0;
-    for playback in sessions {
-        for (target, history) in playback.timeline.targets.iter().enumerate() {
-            let of_target = &of_target(report, place);
-            place += 1;
-            let rows: Vec<CsvRow<'_>> = (1..)
-                .zip(history.measured())
-                .map(|(number, step)| CsvRow { playback, target, number, step, of_target })
-                .collect();
-            if !by_second {
-                for row in rows.iter().filter(|row| row.step.totals.span > Nanos::ZERO) {
-                    put(row, row.step.segment.start, &row.step.totals)?;
+    for subject in report.subjects() {
+        let of_target = &of_target(report, subject);
+        let numbered = (1..).zip(subject.history.measured());
+        let rows: Vec<_> =
+            numbered.map(|(number, step)| CsvRow { subject, number, step, of_target }).collect();
+        if by_second {
+            let Playback { reader, end, .. } = &sessions[subject.session];
+            reader.intervals(Resolution::Seconds, subject.target, Nanos::ZERO..*end, |second| {
+                if let Ok(row) = rows.binary_search_by_key(&second.segment, |row| row.step.segment.id) {
+                    for (place, stream) in rows[row].streams() {
+                        put(rows[row].cells(second.start, &second.totals.only(place), None, stream))?;
+                    }
                 }
-                continue;
-            }
-            playback.reader.intervals(Resolution::Seconds, target, Nanos::ZERO..playback.end, |second| {
-                let row = rows.binary_search_by_key(&second.segment, |row| row.step.segment.id).ok();
-                row.map_or(Ok(()), |row| put(&rows[row], second.start, &second.totals))
+                Ok(())
             })?;
+            continue;
+        }
+        for row in rows.iter().filter(|row| row.step.totals.span > Nanos::ZERO) {
+            let SegmentFigures { segment, totals, stretch, .. } = row.step;
+            for (place, stream) in row.streams() {
+                let delay = stream.and_then(|stream| stream.delay).unwrap_or_default();
+                let start = segment.start + delay.min(totals.span);
+                let steady = stretch.as_ref().map(|stretch| stretch.totals.over_own_time(place));
+                put(row.cells(start, &totals.over_own_time(place), steady.as_ref(), stream))?;
+            }
         }
     }
     Ok(writer.flush()?)

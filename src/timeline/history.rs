@@ -2,19 +2,18 @@
 
 use super::spikes::SpikeHistory;
 use super::{IntervalPoint, PointValue, SECONDS_KEPT, TICKS_KEPT, replays};
-use crate::figures::{Followed, SegmentFigures, StepFigures};
+use crate::figures::{Followed, LoadFigures, SegmentFigures, StepFigures};
 use crate::load::Stream;
 use crate::record::{
     BusyProcess, Departure, DriveHealth, DriveInfo, DriveMap, Evidence, Finding, Found, GaugeSource,
-    GaugeSources, PlanTest, Purpose, Record, Segment, SegmentId, TICK, TargetRunMode, TargetStatus, Tick,
-    TrackedMetric, Verdict, WarningCode, WriteAmplification,
+    GaugeSources, PlanTest, Purpose, Quote, Record, Segment, SegmentId, TICK, TargetRunMode, TargetStatus,
+    Tick, TrackedMetric, Verdict, WarningCode, WriteAmplification,
 };
 use crate::stats::{StreamStats, Totals, Workload};
 use crate::steady::SteadyJudge;
 use crate::target::TargetInfo;
 use crate::units::{Nanos, Watts, show};
 use serde::{Deserialize, Serialize};
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -111,19 +110,17 @@ impl TargetHistory {
 
     /// The figures that a measured segment is a part of.
     fn place_of_step(&self, segment: &Segment) -> Option<usize> {
-        let is_read_back = |segment: &Segment| segment.purpose == Purpose::ReadBack;
-        // Steps begin in the order of their numbers, so the search need not go back far.
-        let mut recent = self
-            .steps
-            .iter()
-            .enumerate()
-            .rev()
-            .take_while(|(_, step)| step.first.step >= segment.step || is_read_back(&step.first));
-        recent
-            .find(|(_, step)| {
-                step.first.step == segment.step && is_read_back(&step.first) == is_read_back(segment)
-            })
-            .map(|(place, _)| place)
+        let is_read_back = segment.purpose == Purpose::ReadBack;
+        for (place, step) in self.steps.iter().enumerate().rev() {
+            if step.first.step == segment.step && step.is_read_back() == is_read_back {
+                return Some(place);
+            }
+            // Steps begin in the order of their numbers, so the search need not go back far.
+            if step.first.step < segment.step && !step.is_read_back() {
+                break;
+            }
+        }
+        None
     }
 
     /// After one of its segments has begun or changed.
@@ -147,16 +144,14 @@ impl TargetHistory {
     pub(super) fn apply(&mut self, at: Nanos, record: Record) {
         match &record {
             Record::Second(row) => {
-                self.seconds.insert(
-                    self.seconds.partition_point(|earlier| earlier.start <= row.start),
-                    IntervalPoint::of(row),
-                );
+                let place = self.seconds.partition_point(|earlier| earlier.start <= row.start);
+                self.seconds.insert(place, IntervalPoint::of(row));
                 self.seconds.drain(..self.seconds.partition_point(|old| old.end <= at - SECONDS_KEPT));
             }
-            Record::Minute(row) => self.minutes.insert(
-                self.minutes.partition_point(|earlier| earlier.start <= row.start),
-                IntervalPoint::of(row),
-            ),
+            Record::Minute(row) => {
+                let place = self.minutes.partition_point(|earlier| earlier.start <= row.start);
+                self.minutes.insert(place, IntervalPoint::of(row));
+            }
             _ => {}
         }
         if let Some(id) = record.segment() {
@@ -177,9 +172,7 @@ impl TargetHistory {
                 self.refresh_step(self.segments.len() - 1);
             }
             Record::StepEnd { step, stop } => {
-                let is_it = |each: &&mut StepFigures| {
-                    each.first.step == step && each.first.purpose != Purpose::ReadBack
-                };
+                let is_it = |each: &&mut StepFigures| each.first.step == step && !each.is_read_back();
                 if let Some(step) = self.steps.iter_mut().rfind(is_it) {
                     step.stop = Some(stop);
                 }
@@ -188,7 +181,6 @@ impl TargetHistory {
                 self.ticks.push_back(tick);
                 self.ticks.drain(..self.ticks.partition_point(|old| old.end <= tick.end - TICKS_KEPT));
             }
-
             Record::Tracks(tracks) => self.tracks = tracks,
             Record::Drive { drive, info } => self.drive(drive).info = *info,
             Record::Health { drive, health } => {
@@ -225,7 +217,7 @@ impl TargetHistory {
             matches!(code, Some(Departure::NotSteady | Departure::Skipped | Departure::Unfinished))
         });
         let mut worst = None;
-        for finding in self.findings_so_far().iter() {
+        for finding in self.findings.iter().chain(&self.finding_of_unended_run()) {
             if went_through || finding.verdict() != Some(Verdict::Pass) || !finding.is_about_steady_state() {
                 worst = worst.max(finding.verdict());
             }
@@ -240,33 +232,28 @@ impl TargetHistory {
     }
 
     /// With those that are drawn from its segments, and judge nothing.
-    pub fn all_findings(&self) -> Cow<'_, [Finding]> {
-        let mut findings = self.findings_so_far();
-        for finding in replays::findings(self) {
-            findings.to_mut().push(finding);
-        }
+    pub fn all_findings(&self) -> Vec<Finding> {
+        let mut findings = self.findings.clone();
+        findings.extend(self.finding_of_unended_run());
+        findings.extend(replays::findings(self));
         findings
     }
 
-    /// Its findings; and where the run has not ended, one that stands for the verdicts that it still lacks.
-    fn findings_so_far(&self) -> Cow<'_, [Finding]> {
-        let has_passed = self.findings.iter().any(|finding| finding.verdict() == Some(Verdict::Pass));
+    /// Where the run has not ended, one that stands for the verdicts that it still lacks.
+    fn finding_of_unended_run(&self) -> Option<Finding> {
         if self.status.control.is_over() {
-            return Cow::Borrowed(&self.findings);
+            return None;
         }
         if let Some(failure) = self.failure_so_far() {
-            return Cow::Owned([self.findings.clone(), vec![failure]].concat());
+            return Some(failure);
         }
-        if self.status.awaited.is_empty() && !has_passed {
-            return Cow::Borrowed(&self.findings);
-        }
+        let has_passed = self.findings.iter().any(|finding| finding.verdict() == Some(Verdict::Pass));
         let why = match self.status.awaited.as_slice() {
+            [] if !has_passed => return None,
             [] => "the recording stops before the end of the run".into(),
             kinds => format!("the recording stops before the run had judged: {}", kinds.join(", ")),
         };
-        let mut findings = self.findings.clone();
-        findings.push(Finding::no_verdict(why));
-        Cow::Owned(findings)
+        Some(Finding::no_verdict(why))
     }
 
     /// Failed I/Os and bad blocks fail a run however it ends.
@@ -356,11 +343,14 @@ impl TargetHistory {
         minutes.iter().chain(self.seconds.iter().filter(|point| point.end > covered)).collect()
     }
 
+    /// Those of the segment that a point is of.
+    pub fn streams_at(&self, point: &IntervalPoint) -> &[Stream] {
+        self.segments.get(point.segment).map_or(&[], |each| &each.segment.streams)
+    }
+
     /// The part of a point that is the followed stream's.
     pub fn part_of<'a>(&self, point: &'a IntervalPoint, followed: &Followed) -> &'a IntervalPoint {
-        let place =
-            self.segments.get(point.segment).and_then(|step| followed.place_in(&step.segment.streams));
-        place.and_then(|place| point.streams.get(place)).unwrap_or(point)
+        followed.place_in(self.streams_at(point)).and_then(|place| point.streams.get(place)).unwrap_or(point)
     }
 
     /// The latest value of a gauge, if it was read after `since`.
@@ -384,8 +374,14 @@ impl TargetHistory {
         Some((sum, TICK.scaled(count as f64)))
     }
 
+    /// IOPS and bytes a second, while a segment runs.
+    pub fn speed_now(&self) -> Option<(f64, f64)> {
+        let (sum, span) = self.last_second()?;
+        Some((sum.ios() as f64 / span.as_secs(), sum.bytes as f64 / span.as_secs()))
+    }
+
     pub fn iops_now(&self) -> f64 {
-        self.last_second().map_or(0.0, |(sum, span)| sum.ios() as f64 / span.as_secs())
+        self.speed_now().map_or(0.0, |(iops, _)| iops)
     }
 
     /// The age of the oldest I/O, if none has completed for a while.
@@ -399,6 +395,12 @@ impl TargetHistory {
         self.test(step.first.block()?)
     }
 
+    /// What stands for the repeats of one load, as their test quotes them.
+    pub fn load_figures<'a>(&self, repeats: Vec<&'a StepFigures>, stream: Option<usize>) -> LoadFigures<'a> {
+        let test = repeats.first().and_then(|step| self.test_of(step));
+        LoadFigures::of(repeats, test.map_or(Quote::Window, |test| test.quote), stream)
+    }
+
     /// How steady a step is, by its latest segment.
     pub fn judge_of(&self, step: &StepFigures) -> &SteadyJudge {
         &self.segments[step.segments[step.segments.len() - 1]].judge
@@ -406,7 +408,7 @@ impl TargetHistory {
 
     /// Those that have figures, and that neither prepared the drive nor checked another's writes.
     pub fn loads(&self) -> impl DoubleEndedIterator<Item = &StepFigures> + Clone {
-        let is_load = |step: &&StepFigures| !step.first.prepares() && step.first.purpose != Purpose::ReadBack;
+        let is_load = |step: &&StepFigures| !step.first.prepares() && !step.is_read_back();
         self.steps.iter().filter(is_load).filter(|step| step.totals.span > Nanos::ZERO)
     }
 

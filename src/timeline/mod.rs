@@ -17,7 +17,7 @@ pub use history::{DriveHistory, TargetHistory};
 pub use playback::Playback;
 pub use point::{HEAT_BINS, IntervalPoint, PointValue};
 
-use crate::record::{Entry, Event, Record, SessionInfo, SessionOutcome, WatchSource};
+use crate::record::{Entry, Event, EventKind, Record, SessionInfo, SessionOutcome, WatchSource};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
@@ -67,10 +67,7 @@ impl Timeline {
             Record::RecordingStopped => self.recording_stopped = true,
             Record::Event(event) => {
                 if self.events.len() >= EVENT_LIMIT {
-                    let oldest = self
-                        .events
-                        .iter()
-                        .position(|moment| moment.event.kind != crate::record::EventKind::Note);
+                    let oldest = self.events.iter().position(|moment| moment.event.kind != EventKind::Note);
                     self.events.remove(oldest.unwrap_or(0));
                 }
                 self.events.push(TimedEvent { at, target, event });
@@ -117,12 +114,8 @@ impl Timeline {
     pub fn unix_ms(&self, at: Nanos) -> i64 {
         let start_ms =
             self.info.started_unix_s.saturating_mul(1000).saturating_add(self.info.started_ms.into());
-        let (since, then_ms) = self
-            .resumed
-            .iter()
-            .rfind(|(since, _)| *since <= at)
-            .unwrap_or(&(Nanos::ZERO, start_ms))
-            .to_owned();
+        let resumption = self.resumed.iter().rfind(|(since, _)| *since <= at);
+        let (since, then_ms) = resumption.copied().unwrap_or((Nanos::ZERO, start_ms));
         then_ms.saturating_add(((at - since).0 / Nanos::millis(1).0) as i64)
     }
 

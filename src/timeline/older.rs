@@ -60,11 +60,7 @@ fn place_in_step(segment: &mut Segment, history: &TargetHistory) {
         segment.purpose = before.segment.purpose;
         return;
     }
-    let last_new = history
-        .steps
-        .iter()
-        .rfind(|step| step.first.purpose != Purpose::ReadBack)
-        .map(|step| step.first.step);
+    let last_new = history.steps.iter().rfind(|step| !step.is_read_back()).map(|step| step.first.step);
     segment.step = last_new.max(earlier().next().map(|each| each.segment.step)).unwrap_or(0) + 1;
     let has_prepared_for_it = |each: &SegmentFigures| {
         each.segment.purpose == Purpose::Precondition && each.stop != Some(SegmentStop::Changed)

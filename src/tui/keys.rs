@@ -20,7 +20,6 @@ const ROUNDS: [u64; 11] = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800];
 pub enum KeyEffect {
     Send(Command),
     Quit,
-    Interrupt,
     Detach,
     Suspend,
     Redraw,
@@ -46,13 +45,10 @@ impl UiState {
         self.notice = None;
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         match key.code {
-            KeyCode::Char('c') if control => {
-                return Some(if self.role == ScreenRole::Attached {
-                    KeyEffect::Detach
-                } else {
-                    KeyEffect::Interrupt
-                });
+            KeyCode::Char('c') if control && self.role == ScreenRole::Attached => {
+                return Some(KeyEffect::Detach);
             }
+            KeyCode::Char('c') if control => return Some(KeyEffect::Quit),
             KeyCode::Char('z') if control => return Some(KeyEffect::Suspend),
             KeyCode::Char('l') if control => return Some(KeyEffect::Redraw),
             _ => {}

@@ -173,12 +173,9 @@ impl<'a> Scene<'a> {
     fn last_point(&self) -> Option<&'a IntervalPoint> {
         let history = self.history();
         let is_of_these_streams = |point: &IntervalPoint| {
-            let theirs = history.segments.get(point.segment).map_or(&[][..], |step| &step.segment.streams);
-            theirs.is_empty()
-                || theirs
-                    .iter()
-                    .map(|stream| &stream.name)
-                    .eq(self.streams().iter().map(|stream| &stream.name))
+            let theirs = history.streams_at(point);
+            let names = self.streams().iter().map(|stream| &stream.name);
+            theirs.is_empty() || theirs.iter().map(|stream| &stream.name).eq(names)
         };
         let is_recent = |point: &&IntervalPoint| {
             point.end + Nanos::secs(3) > self.timeline.now && is_of_these_streams(point)
@@ -204,11 +201,8 @@ impl<'a> Scene<'a> {
 
     /// IOPS and bytes a second: now, or over the last step once that has ended.
     fn whole_speed(&self) -> Option<(f64, f64)> {
-        if let Some((sum, span)) = self.history().last_second() {
-            return Some((sum.ios() as f64 / span.as_secs(), sum.bytes as f64 / span.as_secs()));
-        }
-        let ended = self.ended_load()?;
-        Some((ended.iops(), ended.bytes_per_s()))
+        let ended = || self.ended_load().map(|totals| (totals.iops(), totals.bytes_per_s()));
+        self.history().speed_now().or_else(ended)
     }
 
     fn ended_load(&self) -> Option<&'a Totals> {

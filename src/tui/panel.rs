@@ -1,7 +1,7 @@
 //! The pieces that views are made of.
 
 use super::Scene;
-use crate::chart::time::TimeWindow as TimeSpan;
+use crate::chart::time::TimeWindow;
 use crate::chart::{Chart, ColorRole};
 use crate::figures::Followed;
 use crate::record::{Table, Verdict};
@@ -87,11 +87,7 @@ impl Panel {
     }
 
     pub fn legend(self, chart: &Chart) -> Self {
-        let named = chart
-            .series
-            .iter()
-            .rev()
-            .filter(|series| !series.name.is_empty() && series.dots().next().is_some());
+        let named = chart.series.iter().rev().filter(|series| !series.name.is_empty() && !series.is_empty());
         self.below(named.map(|series| {
             let mark = if let crate::chart::SeriesStyle::Marked(mark) = series.shape { mark } else { '─' };
             vec![inked(format!("{mark} {}", series.name), series.ink)]
@@ -153,6 +149,18 @@ pub fn columns<const N: usize>(area: Rect, widths: [Constraint; N]) -> [Rect; N]
 pub fn table_lines(table: &Table) -> Vec<Line<'static>> {
     let lines = table.lines().enumerate();
     lines.map(|(index, line)| if index == 0 { faint(line) } else { plain(line) }.into()).collect()
+}
+
+/// Leaves room before each line for a pointer, which the chosen one gets.
+pub fn point_at(lines: &mut [Line<'static>], chosen: Option<usize>) {
+    for (index, line) in lines.iter_mut().enumerate() {
+        if chosen == Some(index) {
+            line.spans.insert(0, inked("▸ ", ColorRole::Read));
+            line.style = line.style.bold();
+        } else {
+            line.spans.insert(0, plain("  "));
+        }
+    }
 }
 
 /// Words that wrap under themselves, and not under what leads them.
@@ -232,18 +240,22 @@ impl<'a> Scene<'a> {
     }
 
     /// The chosen window of time, cut to fit a panel.
-    pub fn span(&self, panel: Rect) -> TimeSpan<'a> {
+    pub fn span(&self, panel: Rect) -> TimeWindow<'a> {
         self.span_of(self.ui.target, self.ui.window(), panel).following(&self.following())
     }
 
-    pub fn span_of(&self, target: usize, window: Option<Nanos>, panel: Rect) -> TimeSpan<'a> {
-        TimeSpan::recent(
-            self.timeline,
-            target,
-            window,
-            usize::from(Chart::plot_area(inside(panel)).width) * 2,
-            axis_steps(panel),
-        )
+    pub fn span_of(&self, target: usize, window: Option<Nanos>, panel: Rect) -> TimeWindow<'a> {
+        let columns = usize::from(Chart::plot_area(inside(panel)).width) * 2;
+        TimeWindow::recent(self.timeline, target, window, columns, axis_steps(panel))
+    }
+
+    /// IOPS in one row, beside a table.
+    pub fn sparkline(&self, frame: &mut Frame<'_>, row: Rect, target: usize, followed: &Followed) {
+        let window =
+            TimeWindow::recent(self.timeline, target, self.ui.window(), usize::from(row.width) * 2, 1);
+        let mut chart = window.following(followed).iops();
+        chart.notes.clear();
+        frame.render_widget(&chart, row);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a bare `iodyno` opens: a drive, then a load. It only builds the command line that does the same.
 
-use super::panel::{Panel, faint, inked, padded, plain, rows, table_lines};
+use super::panel::{Panel, faint, inked, padded, plain, point_at, rows, table_lines};
 use super::terminal::{Terminal, hear};
 use super::{Appearance, chrome, keys};
 use crate::chart::ColorRole;
@@ -56,19 +56,16 @@ impl Picker {
         let table =
             menu.table.clone().fitted(room.width.saturating_sub(3).into(), &["sector", "serial", "takes"]);
         let mut lines = table_lines(&table);
-        for (index, line) in lines.iter_mut().enumerate() {
-            line.spans.insert(0, plain(if index == chosen + 1 { "▸ " } else { "  " }));
-            line.style = if index == chosen + 1 { ColorRole::Read.style().bold() } else { line.style };
-        }
+        lines[chosen + 1].style = ColorRole::Read.style();
+        point_at(&mut lines, Some(chosen + 1));
         lines.drain(1..1 + (chosen + 2).saturating_sub(room.height.max(2).into()));
         frame.render_widget(Text::from(lines), room);
         let hints = [("↑↓", " choose  "), ("Enter", " go on  "), ("Esc", " back  "), ("q", " quit")];
-        frame.render_widget(
-            Line::from_iter([plain(" ")].into_iter().chain(
-                hints.into_iter().flat_map(|(key, does)| [inked(key, ColorRole::Read).bold(), faint(does)]),
-            )),
-            foot,
-        );
+        let mut keys = Line::from(plain(" "));
+        for (key, does) in hints {
+            keys.extend([inked(key, ColorRole::Read).bold(), faint(does)]);
+        }
+        frame.render_widget(keys, foot);
         let say = |frame: &mut Frame<'_>, words: Span<'_>| {
             frame.render_widget(Paragraph::new(words).wrap(Wrap::default()), padded(note));
         };
@@ -81,12 +78,8 @@ impl Picker {
                 // What did not fit the chosen row.
                 let cells = menu.table.columns.iter().zip(&menu.table.rows[*chosen]);
                 let lost = cells.filter(|(_, cell)| !cell.is_empty() && !table.rows[*chosen].contains(cell));
-                say(
-                    frame,
-                    faint(
-                        lost.map(|(title, cell)| format!("{title}: {cell}")).collect::<Vec<_>>().join("; "),
-                    ),
-                );
+                let facts: Vec<String> = lost.map(|(title, cell)| format!("{title}: {cell}")).collect();
+                say(frame, faint(facts.join("; ")));
             }
         }
         look.apply(frame.buffer_mut());

@@ -1,7 +1,7 @@
 //! Looking at a recording: a cursor that plays, seeks and marks ranges, over a strip of the whole run.
 
 use super::panel::{badge, faint, figure, fitting, inked, padded, rows};
-use super::{Scene, UiState};
+use super::{Scene, ScreenRole, UiState};
 use crate::chart::time::TimeWindow;
 use crate::chart::{Chart, ChartNote, ColorRole};
 use crate::load::Metric;
@@ -14,6 +14,8 @@ use crossterm::event::KeyCode;
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Span;
 use std::cell::RefCell;
 use std::path::Path;
 
@@ -47,10 +49,6 @@ impl ReplayState {
             mark: None,
             range: None,
         })
-    }
-
-    pub fn is_complete(&self) -> bool {
-        self.whole.outcome.is_some()
     }
 
     fn cursor(&self) -> Nanos {
@@ -162,17 +160,10 @@ impl ReplayState {
             width: 1,
             ..strip
         };
-        for (at, ink) in self
-            .mark
-            .map(|mark| (mark, ColorRole::Warn))
-            .into_iter()
-            .chain([(self.cursor(), ColorRole::Plain)])
-        {
+        for (at, ink) in [(self.mark, ColorRole::Warn), (Some(self.cursor()), ColorRole::Plain)] {
+            let Some(at) = at else { continue };
             for row in place(at).rows() {
-                frame.render_widget(
-                    inked("┃", ink).patch_style(ratatui::style::Style::reset()).patch_style(ink.style()),
-                    row,
-                );
+                frame.render_widget(Span::styled("┃", Style::reset().patch(ink.style())), row);
             }
         }
         let transport = badge(
@@ -183,31 +174,24 @@ impl ReplayState {
             inked(self.cursor().clock(), ColorRole::Plain),
             faint(format!(" of {}", self.playback.end.clock())),
         ];
-        let cut = (scene.ui.role == super::ScreenRole::Replay && !self.is_complete())
-            .then(|| inked("incomplete", ColorRole::Bad));
-        let last = scene.history().seconds.back().filter(|point| point.end + Nanos::secs(2) > self.cursor());
-        let gauges = [
-            last.map(|point| figure("IOPS", show::count(point.iops().into()), ColorRole::Read)),
-            last.and_then(|point| point.p99_ns)
-                .map(|ns| figure("p99", show::latency(ns.into()), ColorRole::Tail)),
-            last.map(|point| figure("QD", show::depth(point.depth.into()), ColorRole::Depth)),
-            scene
-                .latest(|point| point.temperature_c)
-                .map(|degrees| vec![inked(Celsius(degrees).to_string(), ColorRole::Heat)]),
-            scene
-                .latest(|point| point.power_w)
-                .map(|watts| vec![inked(Metric::Watts.show(watts), ColorRole::Power)]),
-        ];
-        frame.render_widget(
-            fitting(
-                [vec![transport], position, cut.into_iter().collect()]
-                    .into_iter()
-                    .chain(gauges.into_iter().flatten()),
-                "  ",
-                state.width,
-            ),
-            state,
-        );
+        let mut groups = vec![vec![transport], position];
+        if scene.ui.role == ScreenRole::Replay && self.whole.outcome.is_none() {
+            groups.push(vec![inked("incomplete", ColorRole::Bad)]);
+        }
+        if let Some(last) = scene.history().seconds.back()
+            && last.end + Nanos::secs(2) > self.cursor()
+        {
+            groups.push(figure("IOPS", show::count(last.iops().into()), ColorRole::Read));
+            groups.extend(last.p99_ns.map(|ns| figure("p99", show::latency(ns.into()), ColorRole::Tail)));
+            groups.push(figure("QD", show::depth(last.depth.into()), ColorRole::Depth));
+        }
+        if let Some(degrees) = scene.latest(|point| point.temperature_c) {
+            groups.push(vec![inked(Celsius(degrees).to_string(), ColorRole::Heat)]);
+        }
+        if let Some(watts) = scene.latest(|point| point.power_w) {
+            groups.push(vec![inked(Metric::Watts.show(watts), ColorRole::Power)]);
+        }
+        frame.render_widget(fitting(groups, "  ", state.width), state);
         if let Some(totals) = &self.range {
             let metrics = [
                 Metric::Iops,
@@ -219,17 +203,12 @@ impl ReplayState {
                 Metric::Bandwidth,
                 Metric::Watts,
             ];
-            let figures = metrics.into_iter().filter_map(|metric| {
-                Some(figure(metric.title(), metric.show(metric.of(totals)?), ColorRole::Plain))
-            });
-            frame.render_widget(
-                fitting(
-                    [vec![badge(&tables::time(totals.span), ColorRole::Warn)]].into_iter().chain(figures),
-                    "  ",
-                    range.width,
-                ),
-                range,
-            );
+            let mut groups = vec![vec![badge(&tables::time(totals.span), ColorRole::Warn)]];
+            for metric in metrics {
+                let Some(value) = metric.of(totals) else { continue };
+                groups.push(figure(metric.title(), metric.show(value), ColorRole::Plain));
+            }
+            frame.render_widget(fitting(groups, "  ", range.width), range);
         }
     }
 }

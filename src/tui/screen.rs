@@ -177,7 +177,11 @@ impl Screen {
                 "{FROZEN}; it will stop as soon as it runs again"
             );
         }
-        Ok(ScreenExit::Ended(Box::new(std::mem::take(&mut *lock(&self.timeline)))))
+        Ok(self.ended())
+    }
+
+    fn ended(&self) -> ScreenExit {
+        ScreenExit::Ended(Box::new(std::mem::take(&mut *lock(&self.timeline))))
     }
 
     /// `None` once the run is ending, and should be waited for.
@@ -195,14 +199,8 @@ impl Screen {
                 // The lock is let go before the frame is written, so a stuck terminal does not stop the link.
                 let live = lock(&self.timeline);
                 let review = self.review.as_ref();
-                chrome::draw(
-                    frame,
-                    Scene {
-                        timeline: review.map_or(&live, |review| &review.playback.timeline),
-                        ui: &self.ui,
-                        review,
-                    },
-                );
+                let timeline = review.map_or(&*live, |review| &review.playback.timeline);
+                chrome::draw(frame, Scene { timeline, ui: &self.ui, review });
             })?;
             let mut next =
                 self.wakes.recv_timeout(FRAME.saturating_sub(drawn.elapsed()).max(FRAME / 10)).ok();
@@ -226,17 +224,13 @@ impl Screen {
                         None
                     }
                     ScreenEvent::Changed => None,
-                    ScreenEvent::RunGone => {
-                        return Ok(Some(ScreenExit::Ended(Box::new(std::mem::take(&mut *lock(
-                            &self.timeline,
-                        ))))));
-                    }
+                    ScreenEvent::RunGone => return Ok(Some(self.ended())),
                 };
                 match effect {
-                    Some(KeyEffect::Quit | KeyEffect::Interrupt) if self.ui.role == ScreenRole::Replay => {
+                    Some(KeyEffect::Quit) if self.ui.role == ScreenRole::Replay => {
                         return Ok(Some(ScreenExit::Left(0)));
                     }
-                    Some(KeyEffect::Quit | KeyEffect::Interrupt) => {
+                    Some(KeyEffect::Quit) => {
                         (self.send)(&Command::Stop(None));
                         return Ok(None);
                     }

@@ -1,9 +1,10 @@
 //! A bar for each load.
 
 use super::plot::{axis_of, ink_of, on_axis};
-use super::points::{self, TestPoint};
+use super::points::TestPoint;
 use super::{Drawing, Picture, Stage, name_of, titled};
 use crate::chart::{Axis, ColorRole};
+use crate::figures::Gathered;
 use crate::load::Metric;
 use crate::record::{ChartSpec, Table};
 use crate::units::show;
@@ -31,7 +32,7 @@ fn picture(
     by_entrant: &[Vec<TestPoint>],
     metrics: &[Metric],
 ) -> Option<Picture> {
-    let mut loads: Vec<(String, Vec<Bar>)> = Vec::new();
+    let mut by_load = Gathered::new();
     let mut names: Vec<String> = Vec::new();
     for (entrant, points) in stage.entrants.iter().zip(by_entrant) {
         for point in points.iter().take(MOST_LOADS) {
@@ -49,22 +50,18 @@ fn picture(
                 }
                 let bar =
                     Bar { name, ink, value: on_axis(Some(*metric), value), shown: metric.with_unit(value) };
-                match loads.iter_mut().find(|(load, _)| *load == point.name) {
-                    Some((_, bars)) => bars.push(bar),
-                    None => loads.push((point.name.clone(), vec![bar])),
-                }
+                by_load.add(point.name.clone(), bar);
             }
         }
     }
+    let loads = by_load.lists;
     let metric = *metrics.first()?;
     let values: Vec<f64> = loads.iter().flat_map(|(_, bars)| bars).map(|bar| bar.value).collect();
     values.first()?;
     // A bar's length must stand for its figure, so only latencies are logarithmic.
     let reach = if metric.is_latency() { values } else { [values, vec![0.0]].concat() };
-    let mut table = Table::new(["load"]);
-    table
-        .columns
-        .extend(names.iter().map(|name| if name.is_empty() { metric.title().into() } else { name.clone() }));
+    let titles = names.iter().map(|name| if name.is_empty() { metric.title() } else { name });
+    let mut table = Table::new(["load"].into_iter().chain(titles));
     for (load, bars) in &loads {
         let cell = |name: &String| {
             show::or_unknown(bars.iter().find(|bar| bar.name == *name), |bar| bar.shown.clone())
@@ -72,16 +69,11 @@ fn picture(
         table.rows.push([load.clone()].into_iter().chain(names.iter().map(cell)).collect());
     }
     let title = titled(&name_of(metrics), spec.title.as_deref().unwrap_or_default());
-    Some(Picture {
-        title,
-        drawing: Drawing::Bars(BarChart { axis: axis_of(Some(metric), &reach, 4), loads }),
-        table,
-    })
+    let axis = axis_of(Some(metric), &reach, 4);
+    Some(Picture { title, drawing: Drawing::Bars(BarChart { axis, loads }), table })
 }
 
 pub fn pictures(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
-    let by_entrant: Vec<Vec<TestPoint>> =
-        stage.entrants.iter().map(|entrant| points::of(entrant, spec)).collect();
-    let together = if stage.is_of_several { 1 } else { spec.y.len().max(1) };
-    spec.y.chunks(together).filter_map(|metrics| picture(stage, spec, &by_entrant, metrics)).collect()
+    let by_entrant = stage.points(spec);
+    stage.metrics(spec).filter_map(|metrics| picture(stage, spec, &by_entrant, metrics)).collect()
 }

@@ -18,13 +18,7 @@ fn numbered(values: impl Iterator<Item = Option<f64>>) -> Vec<Dot> {
 pub fn pictures(stage: &Stage<'_, '_>) -> Vec<Picture> {
     let mut plots = Vec::new();
     for entrant in stage.entrants {
-        let line = || {
-            if stage.is_of_several {
-                Line::of_drive(entrant)
-            } else {
-                Line::nth(0, String::new(), ColorRole::Tail)
-            }
-        };
+        let line = |dots| Line { dots, ..stage.line(entrant, Line::nth(0, String::new(), ColorRole::Tail)) };
         for outcome in findings_of(entrant).flat_map(Finding::limits).filter(|each| each.periods.len() > 1) {
             let what = if outcome.metric.is_some() {
                 outcome.name.clone()
@@ -32,11 +26,9 @@ pub fn pictures(stage: &Stage<'_, '_>) -> Vec<Picture> {
                 format!("share of I/Os {}", outcome.name)
             };
             let title = titled(&format!("{what} in each period"), &outcome.stated);
-            let plot = Plot {
-                limit: Some(outcome.limit),
-                ..Plot::new(title, "period", Along::Names, outcome.metric)
-            };
-            plot.add_to(&mut plots, Line { dots: numbered(outcome.periods.iter().copied()), ..line() });
+            let mut plot = Plot::new(title, "period", Along::Names, outcome.metric);
+            plot.limit = Some(outcome.limit);
+            plot.add_to(&mut plots, line(numbered(outcome.periods.iter().copied())));
         }
         // One drive's rounds are drawn with their window.
         if !stage.is_of_several {
@@ -45,10 +37,7 @@ pub fn pictures(stage: &Stage<'_, '_>) -> Vec<Picture> {
         for track in findings_of(entrant).flat_map(Finding::tracks) {
             let title = titled(&format!("{} in each round", track.metric.title()), &track.name);
             let plot = Plot::new(title, "round", Along::Names, Some(track.metric));
-            plot.add_to(
-                &mut plots,
-                Line { dots: numbered(track.rounds.iter().copied().map(Some)), ..line() },
-            );
+            plot.add_to(&mut plots, line(numbered(track.rounds.iter().copied().map(Some))));
         }
     }
     plots.into_iter().filter_map(|plot| plot.picture(stage.steps)).collect()

@@ -16,9 +16,11 @@ use super::{Chart, spikes};
 use crate::compare::Subject;
 use crate::figures::StepFigures;
 use crate::load::Metric;
-use crate::record::{ChartSpec, ChartX, PlanTest, Purpose, Quote, Table};
+use crate::record::{ChartSpec, ChartX, PlanTest, Table};
 use crate::timeline::TargetHistory;
 use crate::units::Nanos;
+use plot::Line;
+use points::TestPoint;
 use std::collections::HashMap;
 
 /// Past this many, a test's pictures are no help.
@@ -48,7 +50,6 @@ pub struct Entrant<'a> {
     pub subject: Subject<'a>,
     /// `None` for the loads that belong to no test.
     pub block: Option<usize>,
-    pub quote: Quote,
     pub steps: Vec<&'a StepFigures>,
 }
 
@@ -62,11 +63,7 @@ pub struct SharedTest<'a> {
 /// Its steps that have figures, under the block of their test.
 fn steps_by_test(history: &TargetHistory) -> HashMap<Option<usize>, Vec<&StepFigures>> {
     let mut steps = HashMap::<_, Vec<_>>::new();
-    for step in history
-        .steps
-        .iter()
-        .filter(|step| step.totals.span > Nanos::ZERO && step.first.purpose != Purpose::ReadBack)
-    {
+    for step in history.steps.iter().filter(|step| step.totals.span > Nanos::ZERO && !step.is_read_back()) {
         steps.entry(history.test_of(step).map(|test| test.block)).or_default().push(step);
     }
     steps
@@ -85,23 +82,15 @@ impl<'a> SharedTest<'a> {
                 let count = counts.entry(&test.plan).or_default();
                 *count += 1;
                 let known = places.entry((&test.plan, *count)).or_default();
-                let place = known
-                    .iter()
-                    .copied()
-                    .find(|place| tests[*place].test.charts == test.charts)
-                    .unwrap_or(tests.len());
+                let alike = known.iter().copied().find(|place| tests[*place].test.charts == test.charts);
+                let place = alike.unwrap_or(tests.len());
                 if place == tests.len() {
                     known.push(place);
                     tests.push(Self { test, entrants: Vec::new(), is_of_several: subjects.len() > 1 });
                 }
                 let block = Some(test.block);
                 let steps = steps.remove(&block).unwrap_or_default();
-                tests[place].entrants.push(Entrant {
-                    subject: subject.clone(),
-                    block,
-                    quote: test.quote,
-                    steps,
-                });
+                tests[place].entrants.push(Entrant { subject: subject.clone(), block, steps });
             }
         }
         tests
@@ -133,11 +122,11 @@ pub fn of_other_loads(subjects: &[Subject<'_>], steps: usize) -> Vec<Picture> {
     let mut entrants = Vec::new();
     for subject in subjects {
         let steps = subject.history.loads().filter(|step| subject.history.test_of(step).is_none()).collect();
-        entrants.push(Entrant { subject: subject.clone(), block: None, quote: Quote::Window, steps });
+        entrants.push(Entrant { subject: subject.clone(), block: None, steps });
     }
     let bars = ChartSpec::new(ChartX::Load, &[Metric::Iops]);
-    let loads = entrants.iter().map(|entrant| points::of(entrant, &bars).len()).max().unwrap_or(0);
     let stage = Stage { entrants: &entrants, is_of_several: subjects.len() > 1, steps };
+    let loads = stage.points(&bars).iter().map(Vec::len).max().unwrap_or(0);
     let mut pictures = Vec::new();
     if loads <= MOST_LOADS {
         if loads > 1 || stage.is_of_several {
@@ -167,6 +156,21 @@ impl Stage<'_, '_> {
                 self.entrants.iter().filter_map(|entrant| self.map(&entrant.subject)).collect()
             }
         }
+    }
+
+    /// The metrics of each picture.
+    fn metrics<'c>(&self, spec: &'c ChartSpec) -> impl Iterator<Item = &'c [Metric]> {
+        spec.y.chunks(if self.is_of_several { 1 } else { spec.y.len().max(1) })
+    }
+
+    /// For each entrant.
+    fn points(&self, spec: &ChartSpec) -> Vec<Vec<TestPoint>> {
+        self.entrants.iter().map(|entrant| points::of(entrant, spec)).collect()
+    }
+
+    /// `alone` is the line that it has where it is the only drive.
+    fn line(&self, entrant: &Entrant<'_>, alone: Line) -> Line {
+        if self.is_of_several { Line::of_drive(&entrant.subject) } else { alone }
     }
 
     fn map(&self, subject: &Subject<'_>) -> Option<Picture> {

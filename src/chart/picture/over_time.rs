@@ -86,7 +86,7 @@ pub fn pictures(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
     let (x_title, along) =
         if spec.x == ChartX::Time { ("time", Along::Seconds) } else { ("drive fills", Along::Number) };
     let mut pictures = Vec::new();
-    for metrics in spec.y.chunks(if stage.is_of_several { 1 } else { spec.y.len().max(1) }) {
+    for metrics in stage.metrics(spec) {
         let usual = format!("{} against {x_title}", name_of(metrics));
         let title = titled(&usual, spec.title.as_deref().unwrap_or_default());
         let mut plot = Plot::new(title, x_title, along, metrics.first().copied());
@@ -94,11 +94,7 @@ pub fn pictures(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
         for entrant in stage.entrants {
             for (place, metric) in metrics.iter().enumerate() {
                 let name = if metrics.len() > 1 { metric.title() } else { "" };
-                let line = if stage.is_of_several {
-                    Line::of_drive(entrant)
-                } else {
-                    Line::nth(place, name.into(), ink_of(*metric))
-                };
+                let line = stage.line(entrant, Line::nth(place, name.into(), ink_of(*metric)));
                 plot.lines.push(Line { dots: dots(entrant, spec, *metric), ..line });
             }
             if !stage.is_of_several {

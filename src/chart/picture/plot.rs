@@ -1,11 +1,13 @@
 //! Puts lines of figures on axes.
 
-use super::{Drawing, Entrant, Picture, Tip};
+use super::{Drawing, Picture, Tip};
 use crate::chart::{Axis, Chart, ChartNote, ColorRole, Series, SeriesPoint, SeriesStyle};
+use crate::compare::Subject;
 use crate::load::Metric;
 use crate::record::{LimitOutcome, Table};
 use crate::units::scale::{self, Scale};
 use crate::units::{Nanos, show};
+use std::collections::{HashMap, HashSet};
 
 /// Past this many dots, marks would run together.
 const MARKED_LIMIT: usize = 40;
@@ -16,9 +18,10 @@ const LINEAR_RANGE: f64 = 100.0;
 const MARKS: [char; 4] = ['●', '■', '▲', '◆'];
 
 /// What goes along the bottom.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Along {
     /// Each `x_words` has an equal share.
+    #[default]
     Names,
     Number,
     Seconds,
@@ -52,11 +55,10 @@ impl Line {
         Self { name, ink, mark, dots: Vec::new() }
     }
 
-    pub fn of_drive(entrant: &Entrant<'_>) -> Self {
-        let subject = &entrant.subject;
+    pub fn of_drive(subject: &Subject<'_>) -> Self {
         let mark = subject.letter.chars().last().unwrap_or('●');
         // The batch's table says which drive has which letter.
-        let name = if entrant.subject.timeline.targets.len() > NAMED_DRIVES {
+        let name = if subject.timeline.targets.len() > NAMED_DRIVES {
             subject.letter.clone()
         } else {
             subject.name()
@@ -102,6 +104,7 @@ pub fn axis_of(metric: Option<Metric>, values: &[f64], steps: usize) -> Axis {
     }
 }
 
+#[derive(Default)]
 pub struct Plot {
     pub title: String,
     pub x_title: String,
@@ -116,15 +119,7 @@ pub struct Plot {
 
 impl Plot {
     pub fn new(title: String, x_title: &str, along: Along, metric: Option<Metric>) -> Self {
-        Self {
-            title,
-            x_title: x_title.into(),
-            along,
-            metric,
-            lines: Vec::new(),
-            limit: None,
-            notes: Vec::new(),
-        }
+        Self { title, x_title: x_title.into(), along, metric, ..Self::default() }
     }
 
     /// The line that has this one's name. If there is none, this one is added.
@@ -152,7 +147,7 @@ impl Plot {
     fn names(&self) -> Vec<&str> {
         let mut dots: Vec<&Dot> = self.dots().collect();
         dots.sort_by(|a, b| a.x.total_cmp(&b.x));
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         dots.into_iter().map(|dot| dot.x_words.as_str()).filter(|name| seen.insert(*name)).collect()
     }
 
@@ -180,7 +175,7 @@ impl Plot {
         let mut table = Table::new([self.x_title.as_str()].into_iter().chain(titles));
         let mut columns = Vec::new();
         for line in &self.lines {
-            let by_name: std::collections::HashMap<&str, f64> =
+            let by_name: HashMap<&str, f64> =
                 line.dots.iter().map(|dot| (dot.x_words.as_str(), dot.y)).collect();
             columns.push(by_name);
         }
@@ -204,7 +199,7 @@ impl Plot {
         self.lines.retain(|line| !line.dots.is_empty());
         self.lines.first()?;
         let names = if self.along == Along::Names { self.names() } else { Vec::new() };
-        let places: std::collections::HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
+        let places: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
         let point = |dot: &Dot| {
             let x = places.get(dot.x_words.as_str()).map_or(dot.x, |place| *place as f64);
             SeriesPoint::at(x, on_axis(self.metric, dot.y))
@@ -212,8 +207,8 @@ impl Plot {
         let x = self.x_axis(&names, steps);
         let mut series = Vec::new();
         if let Some(limit) = self.limit {
-            let level = [x.scale.low, x.scale.high].map(|x| (x, on_axis(self.metric, limit)));
-            series.push(Series::new("limit", ColorRole::Bad, SeriesStyle::Dashed, level));
+            let y = on_axis(self.metric, limit);
+            series.push(Series::level("limit", ColorRole::Bad, x.scale.low, x.scale.high, y));
         }
         let mut tips = Vec::new();
         for line in &self.lines {
@@ -229,26 +224,13 @@ impl Plot {
                 tips.push(Tip { x, y, text: self.tip(line, dot) });
             }
         }
-        let missed = self.dots().filter(|dot| dot.missed_rate).map(|dot| vec![point(dot)]).collect();
-        series.push(Series {
-            name: "rate missed".into(),
-            ink: ColorRole::Bad,
-            shape: SeriesStyle::Marked('✗'),
-            runs: missed,
-        });
-        let note = |(dot, text, ink): &(Dot, String, ColorRole)| ChartNote {
-            x: point(dot).x,
-            y: None,
-            text: text.clone(),
-            ink: *ink,
-        };
-        let notes = self.notes.iter().map(note).collect();
+        let missed = self.dots().filter(|dot| dot.missed_rate).map(point);
+        series.push(Series::marks("rate missed", ColorRole::Bad, '✗', missed));
+        let notes =
+            self.notes.iter().map(|(dot, text, ink)| ChartNote::upright(point(dot).x, text, *ink)).collect();
         let values: Vec<f64> = series.iter().flat_map(Series::dots).map(|dot| dot.y).collect();
         let chart = Chart { x, y: axis_of(self.metric, &values, steps), series, notes };
-        Some(Picture {
-            table: self.table(&names),
-            title: self.title.clone(),
-            drawing: Drawing::Lines(chart, tips),
-        })
+        let table = self.table(&names);
+        Some(Picture { title: self.title, drawing: Drawing::Lines(chart, tips), table })
     }
 }

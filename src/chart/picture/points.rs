@@ -2,12 +2,11 @@
 
 use super::Entrant;
 use crate::chart::ColorRole;
-use crate::figures::{Followed, LoadFigures, LoadIdentity, StepFigures};
+use crate::figures::{Followed, Gathered, LoadIdentity, StepFigures};
 use crate::load::{Operation, Stream};
 use crate::record::{ChartSpec, Segment, SegmentKind};
 use crate::stats::Totals;
 use crate::units::{Percent, show};
-use std::collections::HashMap;
 
 /// These follow from the other keys, or only say when a step ends.
 const UNTOLD: &[&str] = &["threads", "bytes", "ios", "fills", "passes", "delay", "buffered"];
@@ -70,12 +69,7 @@ fn mix(stream: &Stream) -> String {
 /// `stream` is the only one of its step.
 fn setting(key: &str, value: &str, stream: Option<&Stream>) -> Setting {
     let plain = |words: String, number| Setting { key: key.into(), value: value.into(), words, number };
-    let shown = |value: String, words: String, number| Setting {
-        key: key.into(),
-        value,
-        words,
-        number: Some(number),
-    };
+    let shown = |value, words, number| Setting { key: key.into(), value, words, number: Some(number) };
     match (key, stream) {
         ("label" | "pattern", _) => plain(value.into(), None),
         ("power_state", _) => {
@@ -108,13 +102,12 @@ fn settings_of(step: &StepFigures) -> Vec<Setting> {
     given.extend(step.first.own_label().map(|label| ("label", label.into())));
     given.extend(segment.power_state.map(|state| ("power_state", state.to_string())));
     // In a sweep of several streams, the others are swept too, and one at 0% leaves a step with only one.
-    if !swept.iter().any(|(key, _)| key.contains('.')) {
+    if swept.iter().any(|(key, _)| key.contains('.')) {
+        given.retain(|(key, _)| *key != "label");
+    } else {
         given.extend(only.iter().flat_map(|stream| stream.settings()));
     }
     given.retain(|(key, _)| !UNTOLD.contains(key) && swept.iter().all(|(name, _)| name != key));
-    if swept.iter().any(|(key, _)| key.contains('.')) {
-        given.retain(|(key, _)| *key != "label");
-    }
     given.extend(swept.iter().map(|(key, value)| (key.as_str(), value.clone())));
     given.iter().map(|(key, value)| setting(key, value, only)).collect()
 }
@@ -147,8 +140,8 @@ fn ink_of(streams: &[Stream]) -> ColorRole {
 
 fn point(repeats: Vec<&StepFigures>, entrant: &Entrant<'_>, followed: &Followed) -> TestPoint {
     let step = repeats[0];
-    let load =
-        LoadFigures::of(repeats, entrant.quote, Some(followed.place_in(&step.first.streams).unwrap_or(0)));
+    let stream = followed.place_in(&step.first.streams).unwrap_or(0);
+    let load = entrant.subject.history.load_figures(repeats, Some(stream));
     let missed_rate = load.missed_load().is_some();
     let name = match step.first.own_label() {
         Some(label) => crate::load::in_power_state(label.into(), step.first.power_state),
@@ -157,45 +150,34 @@ fn point(repeats: Vec<&StepFigures>, entrant: &Entrant<'_>, followed: &Followed)
     let streams = followed.streams_in(&step.first.streams);
     let depth: u32 = streams.iter().map(Stream::depth).sum();
     let push = streams.iter().map(Stream::rate_iops).sum::<Option<f64>>().unwrap_or(depth.into());
-    TestPoint {
-        name,
-        push,
-        settings: settings_of(step),
-        totals: load.totals,
-        missed_rate,
-        depth,
-        ink: ink_of(streams),
-    }
+    let settings = settings_of(step);
+    TestPoint { name, push, settings, totals: load.totals, missed_rate, depth, ink: ink_of(streams) }
 }
 
 /// Each once, however often it was repeated, in the order in which they first ran.
 pub fn of(entrant: &Entrant<'_>, spec: &ChartSpec) -> Vec<TestPoint> {
     let geometry = entrant.subject.history.info.geometry();
-    let mut places = HashMap::new();
-    let mut repeats: Vec<Vec<&StepFigures>> = Vec::new();
+    let mut by_load = Gathered::new();
     for step in steps(entrant, spec).into_iter().filter(|step| step.first.action != SegmentKind::Fill) {
         let sweep = step.first.place.as_ref().map(|place| &place.sweep);
-        let identity = (LoadIdentity::of(&step.first, &geometry), sweep, step.first.own_label());
-        let place = *places.entry(identity).or_insert(repeats.len());
-        repeats.resize_with(repeats.len().max(place + 1), Vec::new);
-        repeats[place].push(step);
+        by_load.add((LoadIdentity::of(&step.first, &geometry), sweep, step.first.own_label()), step);
     }
     let mut points: Vec<TestPoint> =
-        repeats.into_iter().map(|each| point(each, entrant, &followed(spec))).collect();
+        by_load.lists.into_iter().map(|(_, repeats)| point(repeats, entrant, &followed(spec))).collect();
     tell_apart(&mut points);
     points
 }
 
 /// Points that share a label are named for the swept keys too.
 fn tell_apart(points: &mut [TestPoint]) {
-    let mut namesakes = HashMap::<String, Vec<usize>>::new();
-    for (place, point) in points.iter().enumerate() {
-        namesakes.entry(point.name.clone()).or_default().push(place);
+    let mut by_name = Gathered::new();
+    for point in points {
+        by_name.add(point.name.clone(), point);
     }
-    for places in namesakes.into_values().filter(|places| places.len() > 1) {
-        let keys = differing_keys(places.iter().map(|place| &points[*place]));
-        for place in places {
-            points[place].name = format!("{} {}", points[place].name, words_for(&points[place], &keys));
+    for (name, namesakes) in by_name.lists.into_iter().filter(|(_, namesakes)| namesakes.len() > 1) {
+        let keys = differing_keys(namesakes.iter().map(|point| &**point));
+        for point in namesakes {
+            point.name = format!("{name} {}", words_for(point, &keys));
         }
     }
 }

@@ -58,11 +58,8 @@ fn mark_knee(plot: &mut Plot, points: &[&TestPoint]) {
         && knee.is_shown()
     {
         let depth = knee.point.depth;
-        plot.notes.push((
-            Dot::new(0.0, depth.to_string(), 0.0),
-            format!("knee: QD {depth}"),
-            ColorRole::Good,
-        ));
+        let at = Dot::new(0.0, depth.to_string(), 0.0);
+        plot.notes.push((at, format!("knee: QD {depth}"), ColorRole::Good));
     }
 }
 
@@ -102,11 +99,7 @@ fn picture(stage: &Stage<'_, '_>, spec: &ChartSpec, slice: &Slice<'_>) -> Option
     for (entrant, points) in stage.entrants.iter().zip(&slice.points) {
         for (place, point) in points.iter().enumerate() {
             for metric in slice.metrics {
-                let line = if stage.is_of_several {
-                    Line::of_drive(entrant)
-                } else {
-                    line_for(slice, point, *metric, plot.lines.len())
-                };
+                let line = stage.line(entrant, line_for(slice, point, *metric, plot.lines.len()));
                 plot.line_named_as(line).dots.extend(dot(spec, point, place, *metric));
             }
         }
@@ -118,8 +111,7 @@ fn picture(stage: &Stage<'_, '_>, spec: &ChartSpec, slice: &Slice<'_>) -> Option
 }
 
 pub fn pictures(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
-    let mut by_entrant: Vec<Vec<TestPoint>> =
-        stage.entrants.iter().map(|entrant| points::of(entrant, spec)).collect();
+    let mut by_entrant = stage.points(spec);
     if spec.x == ChartX::Iops {
         for points in &mut by_entrant {
             points.sort_by(|a, b| a.push.total_cmp(&b.push));
@@ -135,14 +127,10 @@ pub fn pictures(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
     }
     let mut pictures = Vec::new();
     for context in &contexts {
-        for metrics in spec.y.chunks(if stage.is_of_several { 1 } else { spec.y.len().max(1) }) {
-            let mut slice = Slice { context, metrics, line_keys: &line_keys, points: Vec::new() };
-            for points in &by_entrant {
-                slice.points.push(
-                    points.iter().filter(|point| words_for(point, &picture_keys) == *context).collect(),
-                );
-            }
-            pictures.extend(picture(stage, spec, &slice));
+        let is_in_it = |point: &&TestPoint| words_for(point, &picture_keys) == *context;
+        for metrics in stage.metrics(spec) {
+            let points = by_entrant.iter().map(|points| points.iter().filter(is_in_it).collect()).collect();
+            pictures.extend(picture(stage, spec, &Slice { context, metrics, line_keys: &line_keys, points }));
         }
     }
     pictures
@@ -172,14 +160,12 @@ pub fn percentiles(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
         let points = points::of(entrant, spec);
         for (place, point) in points.iter().enumerate().take(MOST_LINES) {
             let (context, line) = match points.len() {
-                _ if stage.is_of_several => (point.name.as_str(), Line::of_drive(entrant)),
+                _ if stage.is_of_several => (point.name.as_str(), Line::of_drive(&entrant.subject)),
                 1 => (point.name.as_str(), Line::nth(0, String::new(), ColorRole::Tail)),
                 _ => ("", Line::nth(place, point.name.clone(), ColorRole::nth(place))),
             };
-            let plot = Plot {
-                limit: spec.limit,
-                ..Plot::new(titled(usual, context), "at", Along::Names, Some(Metric::Max))
-            };
+            let mut plot = Plot::new(titled(usual, context), "at", Along::Names, Some(Metric::Max));
+            plot.limit = spec.limit;
             plot.add_to(&mut plots, Line { dots: by_percentile(spec, point), ..line });
         }
     }

@@ -15,21 +15,20 @@ impl<'a> TimeWindow<'a> {
 
     /// What each segment asked for, as a level line.
     fn asked(&self, name: &str, of: impl Fn(&'a SegmentFigures) -> Option<f64>) -> Series {
-        let ends = self.segments().skip(1).map(|(_, next)| next.segment.start).chain([self.timeline.now]);
-        let level = |((_, each), end): ((usize, &'a SegmentFigures), Nanos)| {
-            let y = of(each)?;
-            Some(vec![
-                SeriesPoint::at(each.segment.start.as_secs().max(self.start), y),
-                SeriesPoint::at(end.as_secs().min(self.end), y),
-            ])
-        };
-        let runs: Vec<_> = self.segments().zip(ends).filter_map(level).collect();
-        Series {
-            name: if runs.is_empty() { "" } else { name }.into(),
-            ink: ColorRole::Faint,
-            shape: SeriesStyle::Dashed,
-            runs,
+        let ends = self.segments().iter().skip(1).map(|next| next.segment.start).chain([self.timeline.now]);
+        let mut runs = Vec::new();
+        for (each, end) in self.segments().iter().zip(ends) {
+            let Some(y) = of(each) else { continue };
+            let start = each.segment.start.as_secs().max(self.start);
+            runs.push(vec![SeriesPoint::at(start, y), SeriesPoint::at(end.as_secs().min(self.end), y)]);
         }
+        Series { name: name.into(), ink: ColorRole::Faint, shape: SeriesStyle::Dashed, runs }
+    }
+
+    /// The mean of a gauge in each column. `reach` is how far apart two readings may be and still be joined.
+    fn gauge(&self, name: &str, ink: ColorRole, of: PointValue, reach: Nanos) -> Series {
+        let runs = self.runs(self.samples(of), reach, ColumnSummary::Mean);
+        Series { name: name.into(), ink, shape: SeriesStyle::Area, runs }
     }
 
     /// The operations that were done in this time.
@@ -52,7 +51,7 @@ impl<'a> TimeWindow<'a> {
             [only] => (format!("{}s", only.name()), ColorRole::of_operation(*only)),
             [first, ..] => ("all".into(), ColorRole::of_operation(*first)),
         };
-        let latest = self.segments().rev().find_map(|(_, each)| {
+        let latest = self.segments().iter().rev().find_map(|each| {
             let place = self.followed.place_in(&each.segment.streams)?;
             (!self.streams_in(each).is_empty()).then_some((&each.segment.streams, place))
         });
@@ -60,27 +59,26 @@ impl<'a> TimeWindow<'a> {
             name.clone_from(&streams[place].name);
             ink = ColorRole::of_stream(streams, place);
         }
-        let mut series = vec![self.rate(&name, ink, SeriesStyle::Area, |tick| tick.ios() as f64, total)];
+        let runs = self.rate(|tick| tick.ios() as f64, total);
+        let mut series = vec![Series { name, ink, shape: SeriesStyle::Area, runs }];
         for &operation in operations.iter().skip(1) {
-            let mut part = self.rate(
-                &format!("{}s", operation.name()),
-                ColorRole::of_operation(operation),
-                if operation == Operation::Write { SeriesStyle::Area } else { SeriesStyle::Line },
-                |tick| tick.ios_of(operation) as f64,
-                |point| [point.iops_of(operation); 3].into(),
-            );
-            let stretches = part.runs.iter().flat_map(|run| run.split(|dot| dot.high == 0.0));
-            part.runs = stretches.filter(|run| !run.is_empty()).map(Vec::from).collect();
-            series.push(part);
+            let runs =
+                self.rate(|tick| tick.ios_of(operation) as f64, |point| [point.iops_of(operation); 3].into());
+            let stretches = runs.iter().flat_map(|run| run.split(|dot| dot.high == 0.0));
+            series.push(Series {
+                name: format!("{}s", operation.name()),
+                ink: ColorRole::of_operation(operation),
+                shape: if operation == Operation::Write { SeriesStyle::Area } else { SeriesStyle::Line },
+                runs: stretches.filter(|run| !run.is_empty()).map(Vec::from).collect(),
+            });
         }
         // A rate far out of reach would flatten what was achieved.
         let top = scale::bounds(reach(&series)).map_or(0.0, |(_, high)| high);
         let rate_of = |each| self.streams_in(each).iter().map(Stream::rate_iops).sum::<Option<f64>>();
-        series.insert(
-            0,
-            self.asked("asked", |each| rate_of(each).filter(|rate| *rate > 0.0 && *rate < top * 3.0)),
-        );
-        self.chart(series.clone(), Axis::from_zero(reach(&series), self.steps, show::round_count), true)
+        let asked = self.asked("asked", |each| rate_of(each).filter(|rate| *rate > 0.0 && *rate < top * 3.0));
+        series.insert(0, asked);
+        let y = Axis::from_zero(reach(&series), self.steps, show::round_count);
+        self.chart(series, y, true)
     }
 
     /// The limit that a hold keeps on the stream that is followed.
@@ -107,12 +105,13 @@ impl<'a> TimeWindow<'a> {
                 ("p50", ColorRole::Median, |p| p.p50_ns),
             ]
         };
-        let series = lines.iter().map(|(name, ink, of)| {
-            self.series(name, *ink, SeriesStyle::Line, self.of(of), Nanos(1), ColumnSummary::Last)
-        });
-        let limit = Series { ink: ColorRole::Good, ..self.asked("limit", |each| self.held_limit(each)) };
-        let series: Vec<Series> =
-            [limit].into_iter().chain(series).filter(|series| !series.runs.is_empty()).collect();
+        let limit = self.asked("limit", |each| self.held_limit(each));
+        let mut series = vec![Series { ink: ColorRole::Good, ..limit }];
+        for &(name, ink, of) in lines {
+            let runs = self.runs(self.samples(of), Nanos(1), ColumnSummary::Last);
+            series.push(Series { name: name.into(), ink, shape: SeriesStyle::Line, runs });
+        }
+        series.retain(|series| !series.is_empty());
         let y = Axis::latency(reach(&series).filter(|ns| *ns > 0.0));
         self.chart(series, y, false)
     }
@@ -123,22 +122,15 @@ impl<'a> TimeWindow<'a> {
             let depth: u32 = streams.iter().map(Stream::depth).sum();
             (depth > 0 && !streams.iter().any(Stream::is_paced)).then_some(depth.into())
         });
-        let achieved = self.series(
-            "achieved",
-            ColorRole::Depth,
-            SeriesStyle::Area,
-            self.of(|p| Some(p.depth)),
-            Nanos::ZERO,
-            ColumnSummary::Mean,
-        );
-        let series = vec![asked, achieved];
-        self.chart(series.clone(), Axis::from_zero(reach(&series), self.steps, show::round_count), false)
+        let series = vec![asked, self.gauge("achieved", ColorRole::Depth, |p| Some(p.depth), Nanos::ZERO)];
+        let y = Axis::from_zero(reach(&series), self.steps, show::round_count);
+        self.chart(series, y, false)
     }
 
     /// Readings may be far apart, but where one is missing there is a gap.
     fn sensor(&self, name: &str, ink: ColorRole, of: PointValue) -> Vec<Series> {
         let reach = self.timeline.info.telemetry_interval.unwrap_or(Nanos::SECOND).scaled(1.5);
-        vec![self.series(name, ink, SeriesStyle::Area, self.of(of), reach, ColumnSummary::Mean)]
+        vec![self.gauge(name, ink, of, reach)]
     }
 
     pub fn temperature(&self) -> Chart {
@@ -148,64 +140,32 @@ impl<'a> TimeWindow<'a> {
             Scale::linear((low / 10.0 - 0.3).floor() * 10.0, (high / 10.0 + 0.1).ceil() * 10.0, self.steps),
             |c| format!("{c:.0} °C"),
         );
-        let limit = self
-            .history()
-            .drives
-            .first()
-            .and_then(|drive| drive.info.warning_c)
-            .filter(|limit| limit.0 <= y.scale.high);
-        series.splice(
-            0..0,
-            limit.map(|limit| {
-                Series::new(
-                    "warning limit",
-                    ColorRole::Warn,
-                    SeriesStyle::Dashed,
-                    [(self.start, limit.0), (self.end, limit.0)],
-                )
-            }),
-        );
+        if let Some(limit) = self.history().drives.first().and_then(|drive| drive.info.warning_c)
+            && limit.0 <= y.scale.high
+        {
+            series.insert(0, Series::level("warning limit", ColorRole::Warn, self.start, self.end, limit.0));
+        }
         self.chart(series, y, false)
     }
 
     pub fn power(&self) -> Chart {
         let series = self.sensor("power", ColorRole::Power, |p| p.power_w);
-        self.chart(
-            series.clone(),
-            Axis::from_zero(reach(&series), self.steps, |watts| format!("{} W", show::trimmed(watts))),
-            false,
-        )
+        let y = Axis::from_zero(reach(&series), self.steps, |watts| format!("{} W", show::trimmed(watts)));
+        self.chart(series, y, false)
     }
 
     /// Each figure is over the time since the one before, however long that is.
     pub fn write_amplification(&self) -> Chart {
-        let figures = self.of(|p| p.write_amplification);
-        let series = vec![self.series(
-            "write amplification",
-            ColorRole::Write,
-            SeriesStyle::Line,
-            figures,
-            Nanos::NEVER,
-            ColumnSummary::Mean,
-        )];
+        let figures =
+            self.gauge("write amplification", ColorRole::Write, |p| p.write_amplification, Nanos::NEVER);
+        let series = vec![Series { shape: SeriesStyle::Line, ..figures }];
         let y = Axis::from_zero(reach(&series), self.steps, |factor| format!("{}x", show::trimmed(factor)));
         self.chart(series, y, false)
     }
 
     /// A share of the host, from 0 to 100%.
     pub fn share(&self, name: &str, of: PointValue) -> Chart {
-        let series = vec![self.series(
-            name,
-            ColorRole::Depth,
-            SeriesStyle::Area,
-            self.of(of),
-            Nanos::millis(1500),
-            ColumnSummary::Mean,
-        )];
-        self.chart(
-            series,
-            Axis::new(Scale::linear(0.0, 100.0, self.steps), |pct| format!("{pct:.0}%")),
-            false,
-        )
+        let y = Axis::new(Scale::linear(0.0, 100.0, self.steps), |pct| format!("{pct:.0}%"));
+        self.chart(vec![self.gauge(name, ColorRole::Depth, of, Nanos::millis(1500))], y, false)
     }
 }

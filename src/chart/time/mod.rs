@@ -4,11 +4,11 @@
 mod gauges;
 mod notes;
 
-use super::{Axis, ColorRole, Series, SeriesPoint, SeriesStyle};
+use super::{Axis, SeriesPoint};
 use crate::figures::{Followed, SegmentFigures};
 use crate::load::Stream;
-use crate::record::TICK;
-use crate::timeline::{IntervalPoint, TICKS_KEPT, TargetHistory, Timeline};
+use crate::record::{TICK, Tick};
+use crate::timeline::{IntervalPoint, PointValue, TICKS_KEPT, TargetHistory, Timeline};
 use crate::units::Nanos;
 use crate::units::scale::{self, Scale};
 
@@ -58,17 +58,8 @@ impl<'a> TimeWindow<'a> {
         let cell = width / (columns - 1) as f64 * 2.0;
         let end = if length.is_some() { (now / cell).ceil() * cell } else { width };
         let points = timeline.targets[target].points(Nanos::from_secs(end - width), timeline.now);
-        Self {
-            timeline,
-            target,
-            points,
-            start: end - width,
-            end,
-            columns,
-            relative: length.is_some(),
-            steps,
-            followed: Followed::All,
-        }
+        let window = Self::of_points(timeline, target, points, columns, steps);
+        Self { start: end - width, end, relative: length.is_some(), ..window }
     }
 
     pub fn of_points(
@@ -97,15 +88,11 @@ impl<'a> TimeWindow<'a> {
     /// The same time, of one stream. A stream that is named has no points from before it was added.
     pub fn following(mut self, followed: &Followed) -> Self {
         let history = self.history();
-        if !self.segments().any(|(_, each)| each.segment.streams.len() > 1) {
+        if !self.segments().iter().any(|each| each.segment.streams.len() > 1) {
             return self;
         }
         if let Followed::Named(name) = followed {
-            self.points.retain(|point| {
-                let streams =
-                    history.segments.get(point.segment).map_or(&[][..], |each| &each.segment.streams);
-                streams.iter().any(|stream| stream.name == *name)
-            });
+            self.points.retain(|point| history.streams_at(point).iter().any(|stream| stream.name == *name));
         }
         for point in &mut self.points {
             *point = history.part_of(point, followed);
@@ -149,15 +136,12 @@ impl<'a> TimeWindow<'a> {
     }
 
     /// `reach` is how far apart two samples may be and still be joined.
-    fn series(
+    fn runs(
         &self,
-        name: &str,
-        ink: ColorRole,
-        shape: SeriesStyle,
         samples: impl Iterator<Item = TimeSample>,
         reach: Nanos,
         reduce: ColumnSummary,
-    ) -> Series {
+    ) -> Vec<Vec<SeriesPoint>> {
         let column = (self.end - self.start) / (self.columns - 1) as f64;
         let mut runs = Vec::<Vec<SeriesPoint>>::new();
         let mut weight = 0.0;
@@ -189,28 +173,22 @@ impl<'a> TimeWindow<'a> {
                 }
             }
         }
-        Series { name: name.into(), ink, shape, runs }
+        runs
     }
 
-    fn of(&self, of: impl Fn(&IntervalPoint) -> Option<f32>) -> impl Iterator<Item = TimeSample> {
+    fn samples(&self, of: PointValue) -> impl Iterator<Item = TimeSample> {
         self.points.iter().filter_map(move |point| {
-            of(point).map(f64::from).map(|y| TimeSample {
-                start: point.start,
-                end: point.end,
-                dot: (y, y, y),
-            })
+            let y = f64::from(of(point)?);
+            Some(TimeSample { start: point.start, end: point.end, dot: (y, y, y) })
         })
     }
 
     /// Ticks, each smoothed over the few before it; or, past the time that they are kept, points.
     fn rate(
         &self,
-        name: &str,
-        ink: ColorRole,
-        shape: SeriesStyle,
-        of_tick: impl Fn(&crate::record::Tick) -> f64,
+        of_tick: impl Fn(&Tick) -> f64,
         of_point: impl Fn(&IntervalPoint) -> (f32, f32, f32),
-    ) -> Series {
+    ) -> Vec<Vec<SeriesPoint>> {
         let ticks = &self.history().ticks;
         let has_ticks = self.relative && self.end - self.start <= (TICKS_KEPT - Nanos::secs(5)).as_secs();
         // Ticks do not tell streams apart.
@@ -220,7 +198,7 @@ impl<'a> TimeWindow<'a> {
             let samples = long.map(|point| (point, of_point(point))).map(|(point, (y, low, high))| {
                 TimeSample { start: point.start, end: point.end, dot: (y.into(), low.into(), high.into()) }
             });
-            return self.series(name, ink, shape, samples, Nanos::ZERO, ColumnSummary::Mean);
+            return self.runs(samples, Nanos::ZERO, ColumnSummary::Mean);
         }
         let samples = ticks.iter().enumerate().map(|(index, tick)| {
             let last = |count: usize| ticks.range((index + 1).saturating_sub(count)..=index);
@@ -229,13 +207,12 @@ impl<'a> TimeWindow<'a> {
             let y = over.clone().map(&of_tick).sum::<f64>() / (over.len() as f64 * TICK.as_secs());
             TimeSample { start: tick.end - TICK, end: tick.end, dot: (y, y, y) }
         });
-        self.series(name, ink, shape, samples, Nanos::ZERO, ColumnSummary::Mean)
+        self.runs(samples, Nanos::ZERO, ColumnSummary::Mean)
     }
 
-    fn segments(&self) -> impl DoubleEndedIterator<Item = (usize, &'a SegmentFigures)> + Clone {
+    fn segments(&self) -> &'a [SegmentFigures] {
         let segments = &self.history().segments;
-        let first =
-            segments.partition_point(|each| each.segment.start.as_secs() <= self.start).saturating_sub(1);
-        segments.iter().enumerate().skip(first)
+        let begun = segments.partition_point(|each| each.segment.start.as_secs() <= self.start);
+        &segments[begun.saturating_sub(1)..]
     }
 }

@@ -5,60 +5,51 @@ use crate::chart::{ChartNote, ColorRole};
 use crate::figures::SegmentFigures;
 use crate::load::dial::Dial;
 use crate::record::{EventKind, SegmentKind, Spike};
+use crate::timeline::TimedEvent;
 use crate::units::Nanos;
 
 /// Past this many in view, steps get no line of their own.
 const STEP_LINES_LIMIT: usize = 40;
 /// Of the spikes in view, only the worst are marked.
 const SPIKE_MARKS: usize = 6;
+const EVENT_MARKS: usize = 100;
 
 impl TimeWindow<'_> {
     /// Events, and where each step began. Only one chart of a stack needs the words.
     pub(super) fn notes(&self, with_words: bool) -> Vec<ChartNote> {
-        let note = |at: Nanos, text: String, ink| ChartNote {
-            x: at.as_secs(),
-            y: None,
-            text: if with_words { text } else { String::new() },
-            ink,
+        let note = |at: Nanos, text: &str, ink| {
+            ChartNote::upright(at.as_secs(), if with_words { text } else { "" }, ink)
         };
-        let events = self
-            .timeline
-            .events_of(self.target)
-            .rev()
-            .take_while(|moment| moment.at.as_secs() >= self.start)
-            .filter_map(|moment| match moment.event.kind {
-                EventKind::Note => Some(note(moment.at, moment.event.message.clone(), ColorRole::Plain)),
-                kind @ (EventKind::Throttle | EventKind::Stall) => {
-                    Some(note(moment.at, kind.name().into(), ColorRole::Warn))
-                }
-                kind @ (EventKind::Critical | EventKind::Error) => {
-                    Some(note(moment.at, kind.name().into(), ColorRole::Bad))
-                }
-                _ => None,
+        let mut notes = Vec::new();
+        let events = self.timeline.events_of(self.target).rev();
+        for TimedEvent { at, event, .. } in events.take_while(|moment| moment.at.as_secs() >= self.start) {
+            notes.push(match event.kind {
+                EventKind::Note => note(*at, &event.message, ColorRole::Plain),
+                EventKind::Throttle | EventKind::Stall => note(*at, event.kind.name(), ColorRole::Warn),
+                EventKind::Critical | EventKind::Error => note(*at, event.kind.name(), ColorRole::Bad),
+                _ => continue,
             });
-        let cliffs = self.segments().filter_map(|(_, each)| {
-            Some(note(each.segment.start + each.cliff?.after, "cliff".into(), ColorRole::Warn))
-        });
+        }
+        notes.truncate(EVENT_MARKS);
+        for each in self.segments() {
+            notes.extend(
+                each.cliff.map(|cliff| note(each.segment.start + cliff.after, "cliff", ColorRole::Warn)),
+            );
+        }
+        if self.segments().len() <= STEP_LINES_LIMIT.min(self.columns / 6) {
+            for each in self.segments().iter().rev().filter(|each| each.segment.id > 0) {
+                let before = &self.history().segments[each.segment.id - 1];
+                notes.push(note(each.segment.start, &what_changed(before, each), ColorRole::Faint));
+            }
+        }
         let is_in_view = |spike: &&Spike| (self.start..=self.end).contains(&spike.start.as_secs());
         let mut spikes: Vec<&Spike> = self.history().spikes.listed.iter().filter(is_in_view).collect();
         spikes.sort_by_key(|spike| std::cmp::Reverse(spike.worst()));
-        let spikes = spikes
-            .into_iter()
-            .take(SPIKE_MARKS.min(self.columns / 30))
-            .map(|spike| note(spike.start, "▲".into(), ColorRole::Tail));
-        let all = &self.history().segments;
-        let few = self.segments().count() <= STEP_LINES_LIMIT.min(self.columns / 6);
-        let steps = self.segments().rev().filter(|(index, _)| few && *index > 0);
-        let steps = steps.map(|(index, each)| {
-            note(each.segment.start, what_changed(&all[index - 1], each), ColorRole::Faint)
-        });
-        events
-            .take(100)
-            .chain(cliffs)
-            .chain(steps)
-            .chain(spikes)
-            .filter(|note| (self.start..=self.end).contains(&note.x))
-            .collect()
+        for spike in spikes.into_iter().take(SPIKE_MARKS.min(self.columns / 30)) {
+            notes.push(note(spike.start, "▲", ColorRole::Tail));
+        }
+        notes.retain(|note| (self.start..=self.end).contains(&note.x));
+        notes
     }
 }
 

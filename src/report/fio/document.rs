@@ -3,7 +3,7 @@
 use super::figures::{JobFigures, JobSeconds, Sample};
 use crate::load::Operation;
 use crate::plan::fio::{FioFormat, ReportedJob, Reporting};
-use crate::record::{Departure, EventKind, Finding, Purpose, SegmentStop, Verdict};
+use crate::record::{Departure, EventKind, Finding, SegmentStop, Verdict};
 use crate::stats::{Histogram, StreamStats};
 use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
@@ -59,8 +59,8 @@ fn options_json(options: &[(&str, String)]) -> Value {
 fn own_json(timeline: &Timeline) -> Value {
     let mut messages: Vec<&str> = Vec::new();
     for history in &timeline.targets {
-        let measured = history.segments.iter().filter(|each| each.segment.action.is_measured());
-        messages.extend(measured.flat_map(|each| &each.warnings).map(|warning| warning.message.as_str()));
+        let warnings = history.measured().flat_map(|each| &each.warnings);
+        messages.extend(warnings.map(|warning| warning.message.as_str()));
         let findings = history
             .findings
             .iter()
@@ -224,7 +224,7 @@ impl<'a> DocumentEntry<'a> {
         let mut bandwidth = 0.0;
         let mut iops = 0.0;
         for (job, figures) in &self.jobs {
-            let step = figures.steps.iter().rfind(|step| step.first.purpose != Purpose::ReadBack)?;
+            let step = figures.steps.iter().rfind(|step| !step.is_read_back())?;
             is_attained &= step.stop == Some(SegmentStop::Steady);
             for (place, stream) in step.first.streams.iter().enumerate() {
                 if job.streams.contains(&stream.name) {

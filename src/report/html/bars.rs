@@ -18,7 +18,7 @@ pub fn figure(title: String, chart: &BarChart, width: u32) -> SvgFigure {
     let longest_name = bars().map(|bar| bar.name.chars().count()).max().unwrap_or(0);
     let left = if longest_name == 0 { 4.0 } else { longest_name as f64 * LETTER_WIDTH + 12.0 };
     let x = |value: f64| left + chart.axis.scale.place(value) * (f64::from(width) - left - RIGHT);
-    let mut figure = SvgFigure::blank(title, width, (floor + AXIS_HEIGHT) as u32);
+    let mut figure = SvgFigure { title, width, height: (floor + AXIS_HEIGHT) as u32, ..SvgFigure::default() };
     let mut grid = String::new();
     for (place, (value, label)) in chart.axis.labels.iter().enumerate() {
         let _ = write!(grid, "M{:.1} {GAP}V{floor}", x(*value));

@@ -9,7 +9,7 @@ use crate::compare::Subject;
 use crate::figures::StepFigures;
 use crate::load::Metric;
 use crate::record::{SegmentKind, Table, TrackedMetric, Verdict};
-use crate::timeline::{Playback, TargetHistory, Timeline, tables};
+use crate::timeline::{Playback, TargetHistory, TimedEvent, Timeline, tables};
 use crate::units::show;
 use anyhow::Result;
 
@@ -115,23 +115,14 @@ fn settling(history: &TargetHistory) -> Vec<SvgFigure> {
 
 fn events(timeline: &Timeline, target: usize) -> Table {
     let mut table = Table::new(["time", "kind", "what happened"]);
-    for moment in timeline.events_of(target) {
-        table.rows.push(vec![
-            moment.at.clock(),
-            moment.event.kind.name().into(),
-            moment.event.message.clone(),
-        ]);
+    for TimedEvent { at, event, .. } in timeline.events_of(target) {
+        table.rows.push(vec![at.clock(), event.kind.name().into(), event.message.clone()]);
     }
     table
 }
 
-pub fn section(
-    playback: &Playback,
-    target: usize,
-    subject: &Subject<'_>,
-    is_batch: bool,
-) -> Result<DriveSection> {
-    let Subject { timeline, history, .. } = *subject;
+pub fn section(playback: &Playback, subject: &Subject<'_>, is_batch: bool) -> Result<DriveSection> {
+    let Subject { timeline, history, target, .. } = *subject;
     let most_histograms = if is_batch { HISTOGRAM_LIMIT_IN_BATCH } else { HISTOGRAM_LIMIT };
     let (histograms, histograms_note) =
         if timeline.has_only_counters() { Default::default() } else { histograms(history, most_histograms) };
@@ -159,7 +150,7 @@ pub fn section(
         spikes_note: format!("{}{are_worst}.", tables::describe_spikes(history)),
         map: history.map.iter().map(|map| SvgFigure::of_map(&spikes::map(map), WIDE)).collect(),
         map_facts: history.map.as_ref().map(tables::map_facts).unwrap_or_default(),
-        steps: tables::steps(history, usize::MAX).without_empty_columns().into(),
+        steps: tables::steps(history, &history.steps).into(),
         parts: tables::parts(history).into(),
         histograms,
         histograms_note,

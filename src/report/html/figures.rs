@@ -5,7 +5,7 @@ use crate::chart::interference::InterferenceCurve;
 use crate::chart::load::{LoadCurve, against_iops};
 use crate::chart::{Chart, ColorRole, Series, SeriesStyle, distribution, settling, time::TimeWindow};
 use crate::compare::Subject;
-use crate::figures::{Followed, SegmentFigures, StepFigures};
+use crate::figures::{Followed, Gathered, SegmentFigures, StepFigures};
 use crate::load::Metric;
 use crate::record::{SegmentKind, TrackedMetric};
 use crate::store::Resolution;
@@ -33,37 +33,32 @@ fn iops_words(iops: f64) -> String {
     Metric::Iops.phrase(iops)
 }
 
+fn load_curves(history: &TargetHistory) -> impl Iterator<Item = LoadCurve<'_>> {
+    LoadCurve::all(history, &Followed::First).into_iter().filter(|curve| curve.points.len() > 1)
+}
+
 /// p99 against IOPS, for each shape of load that has a curve in two of them.
 fn overlaid_curves(subjects: &[Subject<'_>]) -> Vec<SvgFigure> {
-    let mut shapes: Vec<(String, Vec<Series>)> = Vec::new();
+    let mut by_shape = Gathered::new();
     for subject in subjects {
-        for curve in LoadCurve::all(subject.history, &Followed::First)
-            .into_iter()
-            .filter(|curve| curve.points.len() > 1)
-        {
+        for curve in load_curves(subject.history) {
             let series = curve.series(&subject.name(), Metric::P99, ColorRole::nth(subject.place), '●');
-            match shapes.iter_mut().find(|(shape, _)| *shape == curve.shape) {
-                Some((_, known)) => known.push(series),
-                None => shapes.push((curve.shape, vec![series])),
-            }
+            by_shape.add(curve.shape, series);
         }
     }
     let figure = |(shape, series): (String, Vec<Series>)| {
         latency_curve(format!("{shape}: p99 against IOPS"), &against_iops(series, Vec::new(), 5), &iops_words)
     };
-    shapes.into_iter().take(CURVE_LIMIT).map(figure).collect()
+    by_shape.lists.into_iter().take(CURVE_LIMIT).map(figure).collect()
 }
 
 /// For runs whose plans, if they have any, did not choose their pictures.
 pub(super) fn curve_figures(subjects: &[Subject<'_>]) -> Vec<SvgFigure> {
     let [Subject { history, .. }] = subjects else { return overlaid_curves(subjects) };
     let mut figures = Vec::new();
-    for curve in LoadCurve::all(history, &Followed::First).iter().filter(|curve| curve.points.len() > 1) {
-        figures.push(latency_curve(
-            format!("{}: latency against IOPS", curve.shape),
-            &curve.chart(5),
-            &iops_words,
-        ));
+    for curve in load_curves(history) {
+        let title = format!("{}: latency against IOPS", curve.shape);
+        figures.push(latency_curve(title, &curve.chart(5), &iops_words));
     }
     for curve in InterferenceCurve::all(history) {
         let title = format!("{}: {}", curve.title(), curve.describe_doubling());
@@ -81,12 +76,8 @@ pub(super) fn distribution_figures(step: &StepFigures) -> Vec<SvgFigure> {
         let whose = if streams.len() > 1 { format!(": {}", stream.name) } else { String::new() };
         let title = format!("{}. {}{whose}", step.first.step, step.quoted_title());
         if totals.iops() > 0.0 {
-            figures.push(SvgFigure::new(
-                format!("{title}, I/Os"),
-                &distribution::histogram(&totals, 150),
-                HALF,
-                200,
-            ));
+            let histogram = distribution::histogram(&totals, 150);
+            figures.push(SvgFigure::new(format!("{title}, I/Os"), &histogram, HALF, 200));
             figures.push(SvgFigure::new("Cumulative", &distribution::cumulative(&totals), HALF, 200));
         }
     }
@@ -154,12 +145,8 @@ impl<'a> TimeCharts<'a> {
         let has_preconditioning = working.clone().next().is_some_and(|step| is_preconditioning(&step));
         let first_test =
             if has_preconditioning { working.find(|step| !is_preconditioning(step)) } else { None };
-        Ok(Self {
-            timeline,
-            target,
-            points,
-            tests_begin: first_test.map_or(Nanos::ZERO, |step| step.segment.start),
-        })
+        let tests_begin = first_test.map_or(Nanos::ZERO, |step| step.segment.start);
+        Ok(Self { timeline, target, points, tests_begin })
     }
 
     pub fn of_preconditioning(&self) -> Vec<SvgFigure> {
@@ -179,11 +166,7 @@ impl<'a> TimeCharts<'a> {
             || TimeWindow::of_points(self.timeline, self.target, points.clone(), WIDE as usize - 84, 4);
         let mut figures = Vec::new();
         let mut add = |title: &str, chart: Chart, height, y_words: Words<'_>| {
-            if chart
-                .series
-                .iter()
-                .any(|series| series.shape != SeriesStyle::Dashed && series.dots().next().is_some())
-            {
+            if chart.series.iter().any(|series| series.shape != SeriesStyle::Dashed && !series.is_empty()) {
                 let clock = |seconds| Nanos::from_secs(seconds).clock();
                 figures
                     .push(SvgFigure::new(title, &chart, WIDE, height).with_readout(&chart, &clock, y_words));

@@ -5,8 +5,7 @@ use super::figures::{HALF, WIDE, curve_figures, track_figures};
 use super::sheet::HtmlTable;
 use super::svg::SvgFigure;
 use crate::chart::picture::{self, Picture, SharedTest};
-use crate::compare::{SideBySide, Subject};
-use crate::load::Metric::{Bandwidth, FlushP99, Iops, Mean, P99, P99_9, Watts};
+use crate::compare::{EVERY_FIGURE, Subject};
 use crate::record::Finding;
 use crate::report::Report;
 use crate::report::answer::Answer;
@@ -96,12 +95,9 @@ fn part_of(pictures: Vec<Picture>, is_batch: bool) -> TestPart {
 }
 
 fn add_card(part: &mut TestPart, finding: &Finding) {
-    let is_picture = finding.grid().is_some()
-        || (finding.is_heading
-            && finding
-                .table
-                .as_ref()
-                .is_some_and(|table| table.columns.first().is_some_and(String::is_empty)));
+    let first_title = finding.table.as_ref().and_then(|table| table.columns.first());
+    let is_picture =
+        finding.grid().is_some() || (finding.is_heading && first_title.is_some_and(String::is_empty));
     if is_picture {
         part.leading.push(FindingCard::of(finding));
     } else {
@@ -110,7 +106,7 @@ fn add_card(part: &mut TestPart, finding: &Finding) {
 }
 
 pub fn of_tests(subject: &Subject<'_>) -> Vec<Finding> {
-    let mut findings = subject.history.all_findings().into_owned();
+    let mut findings = subject.history.all_findings();
     findings.retain(|finding| !finding.is_about_method() && !subject.history.is_of_preconditioning(finding));
     findings
 }
@@ -121,55 +117,48 @@ fn other_loads(report: &Report<'_>) -> TestPart {
     if !report.subjects().iter().any(has_tests) {
         part.figures.splice(0..0, curve_figures(report.subjects()));
         if let [subject] = report.subjects() {
-            let steps = tables::steps(subject.history, usize::MAX).without_empty_columns();
-            part.cards.extend(
-                (!steps.rows.is_empty()).then(|| FindingCard::of_sheet("Each step", Some(steps.into()))),
-            );
+            let steps = tables::steps(subject.history, &subject.history.steps);
+            if !steps.rows.is_empty() {
+                part.cards.push(FindingCard::of_sheet("Each step", Some(steps.into())));
+            }
         }
     }
     part
 }
 
 fn side_by_side(report: &Report<'_>) -> TestSection {
-    let sides = SideBySide(&report.comparison);
+    let comparison = &report.comparison;
     let mut part = TestPart::default();
-    for (place, table) in
-        sides.tables(&[Iops, Bandwidth, Mean, P99, P99_9, FlushP99, Watts]).into_iter().enumerate()
-    {
+    for (place, table) in comparison.tables(EVERY_FIGURE).into_iter().enumerate() {
         let mut card = FindingCard::of_sheet(&table.columns[0].clone(), Some(table.into()));
         card.is_folded |= place > 0;
         part.cards.push(card);
     }
     if report.timelines.len() > 1 {
-        part.cards.push(FindingCard::of_sheet(
-            "The runs",
-            Some(HtmlTable::of_drives(sides.legend(), report.subjects().len())),
-        ));
+        let legend = HtmlTable::of_drives(comparison.legend(), report.subjects().len());
+        part.cards.push(FindingCard::of_sheet("The runs", Some(legend)));
     }
     TestSection {
         plan: String::new(),
         heading: "Side by side".into(),
-        purpose: sides.describe_spread().into(),
+        purpose: comparison.describe_spread().into(),
         parts: vec![part],
     }
 }
 
 pub fn sections(report: &Report<'_>) -> Vec<TestSection> {
     let mut sections = Vec::new();
-    let mut findings = Vec::new();
+    let mut by_block = BTreeMap::<Option<usize>, Vec<Finding>>::new();
     if let [subject] = report.subjects() {
         let lead = Answer::of(subject);
-        findings = of_tests(subject);
-        // What is only a sentence is not said twice.
-        findings.retain(|finding| {
-            let card = FindingCard::of(finding);
+        for finding in of_tests(subject) {
+            let card = FindingCard::of(&finding);
             let is_in_lead = lead.lines.iter().any(|line| line.words == finding.message);
-            card.sheet.is_some() || !card.figures.is_empty() || !is_in_lead
-        });
-    }
-    let mut by_block = BTreeMap::<Option<usize>, Vec<Finding>>::new();
-    for finding in findings {
-        by_block.entry(finding.block).or_default().push(finding);
+            // What is only a sentence is not said twice.
+            if card.sheet.is_some() || !card.figures.is_empty() || !is_in_lead {
+                by_block.entry(finding.block).or_default().push(finding);
+            }
+        }
     }
     for shared in SharedTest::all(report.subjects()) {
         let test = shared.test;

@@ -24,9 +24,10 @@ pub struct Lead {
     pub note: String,
 }
 
-const NO_VERDICT: &str = "MEASURED";
-/// A large PASS beside a figure would seem to be a verdict on that figure.
-const ONLY_SETTLED: &str = "STEADY";
+fn large_word(verdict: Option<Verdict>, has_only_settled: bool) -> &'static str {
+    // A large PASS beside a figure would seem to be a verdict on that figure.
+    if has_only_settled { "STEADY" } else { verdict.map_or("MEASURED", Verdict::word) }
+}
 
 fn tagged(line: &AnswerLine) -> (&'static str, String) {
     (line.verdict.map(Verdict::word).unwrap_or_default(), capitalised(&line.words))
@@ -52,11 +53,7 @@ fn of_drive(subject: &Subject<'_>) -> Lead {
     } else if answer.verdict.is_none() {
         note += " No limits were set, so there is no pass or fail.";
     }
-    let word = if history.has_only_settled() {
-        ONLY_SETTLED
-    } else {
-        answer.verdict.map_or(NO_VERDICT, Verdict::word)
-    };
+    let word = large_word(answer.verdict, history.has_only_settled());
     Lead { word, sentence, lines, figures: answer.figures, note, ..Lead::default() }
 }
 
@@ -69,11 +66,7 @@ fn of_batch(batch: &Batch<'_>) -> Lead {
     }
     let note = batch.load.as_ref().map(|load| format!("The figures are of {load}.")).unwrap_or_default();
     Lead {
-        word: if batch.has_only_settled() {
-            ONLY_SETTLED
-        } else {
-            batch.verdict().map_or(NO_VERDICT, Verdict::word)
-        },
+        word: large_word(batch.verdict(), batch.has_only_settled()),
         sentence: capitalised(&batch.describe()),
         lines,
         batch: Some(HtmlTable::of_drives(batch.table(), batch.rows.len())),
@@ -104,14 +97,13 @@ pub fn of(report: &Report<'_>) -> Lead {
         (None, Some(subject)) => of_drive(subject),
         (None, None) => Lead::default(),
     };
-    if report.changes.is_none() {
-        lead.question = question(report).unwrap_or_default();
-    }
     if let Some(changes) = &report.changes {
         lead.word = if changes.real().is_empty() { "UNCLEAR" } else { "DIFFERENT" };
         lead.sentence = capitalised(&changes.describe());
         lead.changes = (!changes.list.is_empty()).then(|| Changes::table(&changes.list).into());
         lead.method = changes.describe_method();
+    } else {
+        lead.question = question(report).unwrap_or_default();
     }
     lead
 }

@@ -13,6 +13,7 @@ mod svg;
 
 use super::Report;
 use super::caveats::{self, Caveat};
+use crate::compare;
 use crate::target::TargetKind;
 use crate::timeline::Playback;
 use anyhow::Result;
@@ -76,10 +77,8 @@ fn heading(report: &Report<'_>) -> String {
 pub fn page(sessions: &[Playback], report: &Report<'_>) -> Result<String> {
     let subjects = report.subjects();
     let mut drives = Vec::new();
-    for playback in sessions {
-        for target in 0..playback.timeline.targets.len() {
-            drives.push(drive::section(playback, target, &subjects[drives.len()], report.batch.is_some())?);
-        }
+    for subject in subjects {
+        drives.push(drive::section(&sessions[subject.session], subject, report.batch.is_some())?);
     }
     let colours = NAMED_COLOURS..subjects.len().max(LEAST_COLOURS);
     let page = HtmlReport {
@@ -89,7 +88,7 @@ pub fn page(sessions: &[Playback], report: &Report<'_>) -> Result<String> {
         is_incomplete: report.timelines.iter().any(|timeline| timeline.outcome.is_none()),
         lead: lead::of(report),
         caveats: caveats::of(report),
-        unlike: report.comparison.unlike(),
+        unlike: compare::differences(&report.comparison),
         tests: findings::sections(report),
         drives,
         is_batch: report.batch.is_some(),

@@ -40,6 +40,7 @@ pub struct SvgTip {
     pub text: String,
 }
 
+#[derive(Default)]
 pub struct SvgFigure {
     pub title: String,
     pub width: u32,
@@ -52,24 +53,12 @@ pub struct SvgFigure {
 }
 
 impl SvgFigure {
-    pub fn blank(title: String, width: u32, height: u32) -> Self {
-        Self {
-            title,
-            width,
-            height,
-            paths: Vec::new(),
-            words: Vec::new(),
-            tips: Vec::new(),
-            legend: Vec::new(),
-        }
-    }
-
     pub fn new(title: impl Into<String>, chart: &Chart, width: u32, height: u32) -> Self {
-        let mut figure = Self::blank(title.into(), width, height);
+        let mut figure = Self { title: title.into(), width, height, ..Self::default() };
         figure.axes(chart);
         for series in &chart.series {
             figure.series(chart, series);
-            if !series.name.is_empty() && series.dots().next().is_some() {
+            if !series.name.is_empty() && !series.is_empty() {
                 figure.legend.push((series.ink.class(), series.name.clone()));
             }
         }
@@ -112,12 +101,8 @@ impl SvgFigure {
     pub fn with_tips_at_dots(mut self, chart: &Chart, x_words: Words<'_>, y_words: Words<'_>) -> Self {
         for series in &chart.series {
             for dot in series.dots() {
-                self.tip_at(
-                    chart,
-                    dot.x,
-                    dot.y,
-                    format!("{} at {}: {}", series.name, x_words(dot.x), y_words(dot.y)),
-                );
+                let text = format!("{} at {}: {}", series.name, x_words(dot.x), y_words(dot.y));
+                self.tip_at(chart, dot.x, dot.y, text);
             }
         }
         self
@@ -136,27 +121,24 @@ impl SvgFigure {
             }
             for (strip, dot) in strips.iter_mut().zip(highest) {
                 if let Some(dot) = dot {
-                    let _ = write!(
-                        strip.get_or_insert_with(|| x_words(dot.x)),
-                        "\n{} {}",
-                        series.name,
-                        y_words(dot.y)
-                    );
+                    let text = strip.get_or_insert_with(|| x_words(dot.x));
+                    let _ = write!(text, "\n{} {}", series.name, y_words(dot.y));
                 }
             }
         }
         let width = (f64::from(self.width) - LEFT - RIGHT) / READOUTS as f64;
         let height = (f64::from(self.height) - TOP - BOTTOM) as i32;
         for (place, text) in strips.into_iter().enumerate() {
+            let Some(text) = text else { continue };
             let x = (LEFT + place as f64 * width) as i32;
-            self.tips.extend(text.map(|text| SvgTip {
+            self.tips.push(SvgTip {
                 class: "tip",
                 x,
                 y: TOP as i32,
                 width: width.ceil() as i32,
                 height,
                 text,
-            }));
+            });
         }
         self
     }

@@ -2,7 +2,7 @@
 
 use crate::load::{PerOperation, Stream};
 use crate::stats::{Histogram, OperationStats, Totals};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 #[derive(Serialize)]
 pub struct IoFiguresJson {
@@ -29,38 +29,39 @@ pub struct OperationFigures {
     pub response_us: Option<LatencyFigures>,
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct LatencyFigures {
-    pub min: Option<f64>,
-    pub mean: Option<f64>,
-    pub p50: Option<f64>,
-    pub p90: Option<f64>,
-    pub p99: Option<f64>,
-    pub p99_9: Option<f64>,
-    pub p99_99: Option<f64>,
-    pub p99_999: Option<f64>,
-    pub p99_9999: Option<f64>,
-    pub max: Option<f64>,
-}
+type ReadLatency = fn(&Histogram) -> Option<f64>;
+
+/// Each with its name in JSON and in CSV.
+const LATENCIES: [(&str, ReadLatency); 10] = [
+    ("min", Histogram::min_ns),
+    ("mean", Histogram::mean_ns),
+    ("p50", |histogram| histogram.percentile_ns(50.0)),
+    ("p90", |histogram| histogram.percentile_ns(90.0)),
+    ("p99", |histogram| histogram.percentile_ns(99.0)),
+    ("p99_9", |histogram| histogram.percentile_ns(99.9)),
+    ("p99_99", |histogram| histogram.percentile_ns(99.99)),
+    ("p99_999", |histogram| histogram.percentile_ns(99.999)),
+    ("p99_9999", |histogram| histogram.percentile_ns(99.9999)),
+    ("max", Histogram::max_ns),
+];
+
+/// In microseconds.
+#[derive(Clone, Copy, Default)]
+pub struct LatencyFigures([Option<f64>; LATENCIES.len()]);
 
 impl LatencyFigures {
     fn of(histogram: &Histogram) -> Self {
-        let us = |ns: Option<f64>| ns.map(|ns| ns.round() / 1e3);
-        let [p50, p90, p99, p99_9, p99_99, p99_999, p99_9999] =
-            [50.0, 90.0, 99.0, 99.9, 99.99, 99.999, 99.9999]
-                .map(|percent| us(histogram.percentile_ns(percent)));
-        Self {
-            min: us(histogram.min_ns()),
-            mean: us(histogram.mean_ns()),
-            p50,
-            p90,
-            p99,
-            p99_9,
-            p99_99,
-            p99_999,
-            p99_9999,
-            max: us(histogram.max_ns()),
-        }
+        Self(LATENCIES.map(|(_, read)| read(histogram).map(|ns| ns.round() / 1e3)))
+    }
+
+    pub fn named(self) -> impl Iterator<Item = (&'static str, Option<f64>)> {
+        LATENCIES.into_iter().map(|(name, _)| name).zip(self.0)
+    }
+}
+
+impl Serialize for LatencyFigures {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.named())
     }
 }
 

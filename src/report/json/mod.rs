@@ -1,4 +1,6 @@
 //! The summary as JSON. Scripts rely on these names: add to them, and rename none.
+//!
+//! A long run has very many segments and spikes, so those are structs, which take less memory than a `Value`.
 
 mod batch;
 mod figures;
@@ -8,7 +10,7 @@ mod steps;
 mod stream;
 mod workload;
 
-pub(super) use figures::{IoFiguresJson, LatencyFigures, OperationFigures};
+pub(super) use figures::IoFiguresJson;
 pub(super) use several::ChangeJson;
 pub use several::several;
 pub use stream::StreamSettings;
@@ -18,15 +20,16 @@ use crate::figures::SegmentFigures;
 use crate::load::{Metric, Stream};
 use crate::nvme::pages::MediaSource;
 use crate::record::{
-    DriveHealth, DriveInfo, EngineKind, EventKind, Finding, GaugeSources, HostInfo, Purpose, SegmentKind,
-    SegmentStop, StepId, TrimMethod, Verdict, Warning,
+    DriveHealth, DriveInfo, EngineKind, Finding, GaugeSources, Purpose, SegmentKind, SegmentStop, StepId,
+    TrimMethod, Verdict, Warning,
 };
-use crate::steady::Steadiness;
+use crate::stats::Gauges;
+use crate::steady::{Steadiness, Swing};
 use crate::target::TargetInfo;
-use crate::timeline::{TargetHistory, Timeline};
-use crate::units::{Bytes, Watts};
+use crate::timeline::{TargetHistory, TimedEvent, Timeline};
+use crate::units::Watts;
 use serde::Serialize;
-use std::borrow::Cow;
+use serde_json::{Value, json};
 use steps::StepJson;
 
 const SCHEMA: u32 = 1;
@@ -36,42 +39,12 @@ pub struct Summary<'a> {
     schema: u32,
     complete: bool,
     engine: Option<EngineKind>,
-    session: SessionJson<'a>,
+    session: Value,
     targets: Vec<TargetJson<'a>>,
-    events: Vec<EventJson<'a>>,
+    events: Vec<Value>,
     /// Where it has several targets.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    batch: Vec<batch::BatchRowJson>,
-}
-
-#[derive(Serialize)]
-struct SessionJson<'a> {
-    id: &'a str,
-    version: &'a str,
-    started: Option<String>,
-    resumed: Vec<ResumedJson>,
-    title: &'a str,
-    command: &'a [String],
-    seed: u64,
-    shorten: f64,
-    host: &'a HostInfo,
-    recording: Option<&'a str>,
-    exit_status: Option<u8>,
-    ended_because: Option<&'a str>,
-}
-
-#[derive(Serialize)]
-struct ResumedJson {
-    at_s: f64,
-    time_utc: String,
-}
-
-#[derive(Serialize)]
-struct EventJson<'a> {
-    at_s: f64,
-    target: Option<usize>,
-    kind: EventKind,
-    message: &'a str,
+    batch: Vec<Value>,
 }
 
 #[derive(Serialize)]
@@ -82,7 +55,7 @@ struct TargetJson<'a> {
     steps: Vec<StepJson<'a>>,
     verdict: Option<Verdict>,
     outlier: bool,
-    findings: Cow<'a, [Finding]>,
+    findings: Vec<Finding>,
     drives: Vec<DriveJson<'a>>,
     spikes: Vec<spikes::SpikeJson<'a>>,
     spike_count: u64,
@@ -90,7 +63,7 @@ struct TargetJson<'a> {
     map: Vec<Box<serde_json::value::RawValue>>,
     sources: &'a GaugeSources,
     #[serde(skip_serializing_if = "Option::is_none")]
-    watch: Option<workload::WatchJson<'a>>,
+    watch: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -118,32 +91,18 @@ struct SegmentJson<'a> {
     #[serde(flatten)]
     figures: IoFiguresJson,
     streams: Vec<StreamJson<'a>>,
-    temperature_c: Option<TemperatureJson>,
-    power_w: Option<PowerJson<'a>>,
+    temperature_c: Option<Value>,
+    power_w: Option<Value>,
     iops_per_watt: Option<f64>,
     bytes_per_s_per_watt: Option<f64>,
     cpu_cores: Option<f64>,
     steady: Option<SteadyJson<'a>>,
-    cliff: Option<CliffJson>,
+    cliff: Option<Value>,
     power_state: Option<u8>,
     trim_method: Option<TrimMethod>,
     round: Option<usize>,
     ended: Option<SegmentStop>,
     warnings: &'a [Warning],
-}
-
-#[derive(Serialize)]
-struct TemperatureJson {
-    min: f64,
-    mean: f64,
-    max: f64,
-}
-
-#[derive(Serialize)]
-struct PowerJson<'a> {
-    mean: f64,
-    max: f64,
-    source: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -157,7 +116,7 @@ struct SteadyJson<'a> {
     first_steady_round: Option<usize>,
     drift_pct: Option<f64>,
     window: Option<StretchJson>,
-    swing: Option<SwingJson>,
+    swing: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -166,21 +125,6 @@ struct StretchJson {
     duration_s: f64,
     #[serde(flatten)]
     figures: IoFiguresJson,
-}
-
-#[derive(Serialize)]
-struct SwingJson {
-    period_s: f64,
-    low_iops: f64,
-    high_iops: f64,
-}
-
-#[derive(Serialize)]
-struct CliffJson {
-    at_s: f64,
-    after_bytes: Bytes,
-    from_iops: f64,
-    to_iops: f64,
 }
 
 #[derive(Serialize)]
@@ -198,7 +142,8 @@ fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentFigures) -> SegmentJ
     let segment = &step.segment;
     let totals = &step.totals;
     let judge = &step.judge;
-    let gauges = totals.gauges;
+    let Gauges { temperature_c: heat, power_w: power, .. } = totals.gauges;
+    let source = &history.power_source;
     let window = judge.window();
     let watched = segment.action == SegmentKind::Watch;
     let stream = |(index, stream): (usize, &'a Stream)| StreamJson {
@@ -216,20 +161,13 @@ fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentFigures) -> SegmentJ
         duration_s: totals.span.as_secs(),
         figures: IoFiguresJson::of(totals, &segment.streams, watched),
         streams: segment.streams.iter().enumerate().map(stream).collect(),
-        temperature_c: gauges.temperature_c.mean().map(|mean| TemperatureJson {
-            min: gauges.temperature_c.min,
-            mean,
-            max: gauges.temperature_c.max,
-        }),
-        power_w: gauges.power_w.mean().map(|mean| PowerJson {
-            mean,
-            max: gauges.power_w.max,
-            source: history.power_source.as_deref(),
-        }),
+        temperature_c: heat.mean().map(|mean| json!({ "min": heat.min, "mean": mean, "max": heat.max })),
+        power_w: power.mean().map(|mean| json!({ "mean": mean, "max": power.max, "source": source })),
         iops_per_watt: Metric::IopsPerWatt.of(totals),
         bytes_per_s_per_watt: Metric::BandwidthPerWatt.of(totals),
         cpu_cores: Some(totals.cores()).filter(|cores| *cores > 0.0),
-        steady: (!judge.rounds.is_empty()).then(|| SteadyJson {
+        steady: (!judge.rounds.is_empty()).then(|| {
+            SteadyJson {
             reached: judge.steadiness() == Steadiness::Steady,
             rounds: &judge.rounds,
             average: window.map(|window| window.average),
@@ -243,17 +181,18 @@ fn segment<'a>(history: &'a TargetHistory, step: &'a SegmentFigures) -> SegmentJ
                 duration_s: stretch.totals.span.as_secs(),
                 figures: IoFiguresJson::of(&stretch.totals, &segment.streams, watched),
             }),
-            swing: judge.swing.map(|swing| SwingJson {
-                period_s: swing.period.as_secs(),
-                low_iops: swing.low_iops,
-                high_iops: swing.high_iops,
+            swing: judge.swing.map(|Swing { period, low_iops, high_iops, .. }| {
+                json!({ "period_s": period.as_secs(), "low_iops": low_iops, "high_iops": high_iops })
             }),
+        }
         }),
-        cliff: step.cliff.map(|c| CliffJson {
-            at_s: c.after.as_secs(),
-            after_bytes: c.written,
-            from_iops: c.from_iops,
-            to_iops: c.to_iops,
+        cliff: step.cliff.map(|cliff| {
+            json!({
+                "at_s": cliff.after.as_secs(),
+                "after_bytes": cliff.written,
+                "from_iops": cliff.from_iops,
+                "to_iops": cliff.to_iops,
+            })
         }),
         power_state: segment.power_state,
         trim_method: segment.trim_method,
@@ -275,22 +214,20 @@ fn target<'a>(timeline: &'a Timeline, history: &'a TargetHistory, outlier: bool)
     });
     // A segment that was cut off before its first second has no figures, which is not the same as zeros.
     let counted = history.measured().filter(|step| step.stop.is_some() || step.totals.span.0 > 0);
-    let segments = counted.map(|step| segment(history, step)).collect();
-    let drives = drives.collect();
     TargetJson {
         info: &history.info,
-        segments,
+        segments: counted.map(|step| segment(history, step)).collect(),
         steps: history.steps.iter().filter(|step| step.totals.span.0 > 0).map(StepJson::of).collect(),
         verdict: history.verdict(),
         outlier,
         findings: history.all_findings(),
-        drives,
+        drives: drives.collect(),
         spikes: history.spikes.listed.iter().map(spikes::spike).collect(),
         spike_count: history.spikes.count,
         spike_period_s: history.spikes.period().map(|period| period.as_secs()),
         map: history.map.as_ref().map(spikes::map).unwrap_or_default(),
         sources: &history.sources,
-        watch: workload::watch(timeline, history),
+        watch: timeline.is_watch().then(|| workload::watch(timeline, history)),
     }
 }
 
@@ -305,36 +242,36 @@ fn session<'a>(timeline: &'a Timeline, report: &Report<'a>) -> Summary<'a> {
         own.map(|subject| target(timeline, subject.history, report.is_outlier(subject.place))).collect();
     let info = &timeline.info;
     let outcome = timeline.outcome.as_ref();
-    let events = timeline.events.iter().map(|m| EventJson {
-        at_s: m.at.as_secs(),
-        target: m.target,
-        kind: m.event.kind,
-        message: &m.event.message,
-    });
+    let mut events = Vec::new();
+    for TimedEvent { at, target, event } in &timeline.events {
+        events.push(
+            json!({ "at_s": at.as_secs(), "target": target, "kind": event.kind, "message": event.message }),
+        );
+    }
+    let mut resumed = Vec::new();
+    for (at, _) in &timeline.resumed {
+        resumed.push(json!({ "at_s": at.as_secs(), "time_utc": timeline.time_utc(*at) }));
+    }
     Summary {
         schema: SCHEMA,
         complete: outcome.is_some(),
         engine: info.engine,
-        session: SessionJson {
-            id: &info.id,
-            version: &info.version,
-            started: jiff::Timestamp::from_second(info.started_unix_s).ok().map(|time| time.to_string()),
-            resumed: timeline
-                .resumed
-                .iter()
-                .map(|(at, _)| ResumedJson { at_s: at.as_secs(), time_utc: timeline.time_utc(*at) })
-                .collect(),
-            title: &info.title,
-            command: &info.command,
-            seed: info.seed,
-            shorten: info.shorten,
-            host: &info.host,
-            recording: info.recording.as_deref(),
-            exit_status: outcome.map(|outcome| outcome.exit_status),
-            ended_because: outcome.map(|outcome| outcome.reason.as_str()),
-        },
+        session: json!({
+            "id": info.id,
+            "version": info.version,
+            "started": jiff::Timestamp::from_second(info.started_unix_s).ok().map(|time| time.to_string()),
+            "resumed": resumed,
+            "title": info.title,
+            "command": info.command,
+            "seed": info.seed,
+            "shorten": info.shorten,
+            "host": info.host,
+            "recording": info.recording,
+            "exit_status": outcome.map(|outcome| outcome.exit_status),
+            "ended_because": outcome.map(|outcome| &outcome.reason),
+        }),
         targets,
         batch: Vec::new(),
-        events: events.collect(),
+        events,
     }
 }

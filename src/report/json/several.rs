@@ -1,11 +1,11 @@
 //! Several sessions, and their loads matched.
 
-use super::batch::{self, BatchRowJson};
-use super::{SCHEMA, Summary, session};
-use crate::compare::{Change, Direction};
+use super::{SCHEMA, Summary, batch, session};
+use crate::compare::{self, Change, Direction};
 use crate::load::Metric;
 use crate::report::Report;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 #[derive(Serialize)]
 pub struct ComparisonJson<'a> {
@@ -13,20 +13,11 @@ pub struct ComparisonJson<'a> {
     sessions: Vec<Summary<'a>>,
     /// Each thing in which the sessions differ, besides their drives.
     unlike: Vec<String>,
-    comparison: Vec<ComparedLoadJson>,
-    batch: Vec<BatchRowJson>,
+    /// Each load, with a value for each target of each session in turn.
+    comparison: Vec<Value>,
+    batch: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     changes: Option<Vec<ChangeJson>>,
-}
-
-/// One load, with a value for each target of each session in turn.
-#[derive(Serialize)]
-struct ComparedLoadJson {
-    load: String,
-    iops: Vec<Option<f64>>,
-    p99_us: Vec<Option<f64>>,
-    /// The slowest and the fastest of its repeats.
-    iops_range: Vec<Option<(f64, f64)>>,
 }
 
 /// Also a row of CSV.
@@ -68,17 +59,22 @@ impl ChangeJson {
 }
 
 pub fn several<'a>(report: &Report<'a>) -> ComparisonJson<'a> {
-    let matched = report.comparison.rows.iter().map(|row| ComparedLoadJson {
-        load: row.load.clone(),
-        iops: row.values(Metric::Iops),
-        p99_us: row.values(Metric::P99),
-        iops_range: row.runs.iter().map(|runs| runs.as_ref()?.range(Metric::Iops)).collect(),
-    });
+    let mut comparison = Vec::new();
+    for row in &report.comparison.rows {
+        // The slowest and the fastest of its repeats.
+        let ranges: Vec<_> = row.runs.iter().map(|runs| runs.as_ref()?.range(Metric::Iops)).collect();
+        comparison.push(json!({
+            "load": row.load,
+            "iops": row.values(Metric::Iops),
+            "p99_us": row.values(Metric::P99),
+            "iops_range": ranges,
+        }));
+    }
     ComparisonJson {
         schema: SCHEMA,
         sessions: report.timelines.iter().map(|timeline| session(timeline, report)).collect(),
-        comparison: matched.collect(),
-        unlike: report.comparison.unlike(),
+        comparison,
+        unlike: compare::differences(&report.comparison),
         batch: batch::rows(report),
         changes: report.changes.as_ref().map(|changes| changes.list.iter().map(ChangeJson::of).collect()),
     }

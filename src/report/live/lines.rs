@@ -8,6 +8,7 @@ use crate::timeline::Timeline;
 use crate::units::{show, text};
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::json;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
@@ -44,15 +45,6 @@ struct StreamJson<'a> {
     name: &'a str,
     #[serde(flatten)]
     figures: IoFiguresJson,
-}
-
-#[derive(Serialize)]
-struct EventJson<'a> {
-    time_utc: String,
-    target: Option<&'a str>,
-    at_s: f64,
-    kind: EventKind,
-    message: &'a str,
 }
 
 fn second<'a>(timeline: &'a Timeline, target: usize, row: &Interval) -> Option<SecondJson<'a>> {
@@ -131,15 +123,14 @@ impl JsonLines {
         if !matches!(entry.record, Record::Second(_) | Record::Event(_)) {
             return;
         }
-        let event = |target: Option<usize>, kind, message: &str| {
-            let target = target.map(|target| target_name(timeline, target));
-            self.send(&EventJson {
-                time_utc: timeline.time_utc(entry.at),
-                target,
-                at_s: entry.at.as_secs(),
-                kind,
-                message,
-            })
+        let event = |target: Option<usize>, kind: EventKind, message: &str| {
+            self.send(&json!({
+                "time_utc": timeline.time_utc(entry.at),
+                "target": target.map(|target| target_name(timeline, target)),
+                "at_s": entry.at.as_secs(),
+                "kind": kind,
+                "message": message,
+            }))
         };
         let has_caught_up = self.dropped_lately == 0
             || event(None, EventKind::Warning, &describe_dropped(self.dropped_lately));

@@ -1,8 +1,8 @@
 //! The summary of several drives, or of two groups of runs.
 
 use super::{Detail, TextPage, answer_line, drive, ending, write_caveats, write_events};
-use crate::compare::{Batch, Changes, Direction, SideBySide};
-use crate::load::Metric::{self, Bandwidth, FlushP99, Iops, Mean, P99, P99_9, Watts};
+use crate::compare::{self, Batch, Changes, Comparison, Direction, EVERY_FIGURE};
+use crate::load::Metric::{self, FlushP99, Iops, P99};
 use crate::record::Found;
 use crate::report::Report;
 use crate::report::answer::Answer;
@@ -10,7 +10,6 @@ use crate::report::answer::Answer;
 const LOADS_SHOWN: usize = 12;
 const CHANGES_SHOWN: usize = 32;
 const IN_SUMMARY: &[Metric] = &[Iops, P99, FlushP99];
-const IN_FULL: &[Metric] = &[Iops, Bandwidth, Mean, P99, P99_9, FlushP99, Watts];
 
 fn write_changes(page: &mut TextPage, changes: &Changes, detail: Detail) {
     let has_room = changes.list.len() <= detail.most(CHANGES_SHOWN);
@@ -47,7 +46,7 @@ fn write_rows(page: &mut TextPage, batch: &Batch<'_>) {
 fn write_replays_and_holds(page: &mut TextPage, report: &Report<'_>) {
     let mut has_hold = false;
     for subject in report.subjects() {
-        for finding in subject.history.all_findings().iter() {
+        for finding in subject.history.all_findings() {
             let is_hold = matches!(finding.found, Found::Hold { .. });
             if is_hold || matches!(finding.found, Found::Replay { .. }) {
                 page.line(format!("{}: {}", subject.name(), finding.message));
@@ -60,8 +59,8 @@ fn write_replays_and_holds(page: &mut TextPage, report: &Report<'_>) {
     }
 }
 
-fn write_side_by_side(page: &mut TextPage, sides: &SideBySide<'_, '_>, detail: Detail) {
-    let tables = sides.tables(if detail == Detail::Summary { IN_SUMMARY } else { IN_FULL });
+fn write_side_by_side(page: &mut TextPage, comparison: &Comparison<'_>, detail: Detail) {
+    let tables = comparison.tables(if detail == Detail::Summary { IN_SUMMARY } else { EVERY_FIGURE });
     if tables.is_empty() {
         return;
     }
@@ -75,7 +74,7 @@ fn write_side_by_side(page: &mut TextPage, sides: &SideBySide<'_, '_>, detail: D
         }
         page.gap();
     }
-    page.line(sides.describe_spread());
+    page.line(comparison.describe_spread());
 }
 
 /// Gives the line that it led with.
@@ -96,16 +95,15 @@ pub fn write(page: &mut TextPage, report: &Report<'_>, batch: &Batch<'_>, detail
     write_rows(page, batch);
     write_replays_and_holds(page, report);
     write_caveats(page, report);
-    for difference in report.comparison.unlike() {
+    for difference in compare::differences(&report.comparison) {
         page.line(format!("unlike in {difference}"));
     }
-    let sides = SideBySide(&report.comparison);
     if report.timelines.len() > 1 {
         page.gap();
-        page.table(sides.legend());
+        page.table(report.comparison.legend());
     }
     if report.changes.is_none() {
-        write_side_by_side(page, &sides, detail);
+        write_side_by_side(page, &report.comparison, detail);
     }
     if detail == Detail::Summary {
         page.line("`iodyno report --steps` has each drive in full.");
@@ -117,8 +115,7 @@ pub fn write(page: &mut TextPage, report: &Report<'_>, batch: &Batch<'_>, detail
         page.line(format!("{}:", subject.name()));
         drive::write_answer(page, subject, &answer);
         drive::write_rest(page, subject, &answer, detail);
-        let is_last_of_session =
-            subject.timeline.targets.last().is_some_and(|last| std::ptr::eq(last, subject.history));
+        let is_last_of_session = subject.target + 1 == subject.timeline.targets.len();
         if report.timelines.len() > 1 && is_last_of_session {
             write_events(page, subject.timeline, detail);
             page.line(ending(subject.timeline));

@@ -18,16 +18,13 @@ const ALL_TABLE_ROWS: usize = 40;
 const EVERY_ROW: &str = "`iodyno report --steps` has every row.";
 
 pub fn write_answer(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer) {
-    page.line(format!(
-        "{}; {}",
-        tables::target(subject.history),
-        tables::engine(subject.timeline, subject.history)
-    ));
+    let Subject { timeline, history, .. } = subject;
+    page.line(format!("{}; {}", tables::target(history), tables::engine(timeline, history)));
     page.gap();
     for line in &answer.lines {
         page.line(answer_line(line));
     }
-    if subject.history.steps.is_empty() {
+    if history.steps.is_empty() {
         page.line("Nothing was measured.");
     }
 }
@@ -95,8 +92,8 @@ fn write_steps(page: &mut TextPage, history: &TargetHistory, detail: Detail) -> 
         Purpose::Precondition if has_tested => true,
         _ => tabulated.contains(&step.first.block()) || tabulated.contains(&None),
     };
-    let is_wanted = |step: &StepFigures| detail == Detail::EveryRow || !is_told_of(step);
-    let mut wanted: Vec<&StepFigures> = history.steps.iter().filter(|step| is_wanted(step)).collect();
+    let mut wanted: Vec<&StepFigures> =
+        history.steps.iter().filter(|step| detail == Detail::EveryRow || !is_told_of(step)).collect();
     let count = wanted.len();
     wanted.drain(..count.saturating_sub(detail.most(STEPS_SHOWN)));
     if wanted.is_empty() {
@@ -106,7 +103,7 @@ fn write_steps(page: &mut TextPage, history: &TargetHistory, detail: Detail) -> 
     if wanted.len() < count {
         page.line(format!("The last {} of {count} steps:", wanted.len()));
     }
-    page.table(tables::steps_where(history, wanted.len(), is_wanted).without_empty_columns());
+    page.table(tables::steps(history, wanted.iter().copied()));
     page.gap();
     let parts = tables::parts(history);
     let has_too_many_parts = parts.rows.len() > detail.most(PARTS_SHOWN);
@@ -169,13 +166,9 @@ pub fn write_rest(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, d
     write_spikes(page, history, detail);
     write_smart(page, history, detail);
     page.gap();
-    let mut said = std::collections::HashSet::new();
-    for finding in history
-        .findings
-        .iter()
-        .filter(|finding| finding.is_about_method() && finding.departure_code().is_none())
-    {
-        if said.insert(&finding.message) {
+    let mut said = HashSet::new();
+    for finding in &history.findings {
+        if finding.is_about_method() && finding.departure_code().is_none() && said.insert(&finding.message) {
             page.line(format!("method: {}", finding.message));
         }
     }
@@ -188,7 +181,6 @@ pub fn write_rest(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, d
     if subject.timeline.is_watch() {
         page.line(format!("method: {}", tables::watch_method(subject.timeline)));
     }
-
     if history.sources.temperature.name().is_none() {
         page.line(format!("temperature: unknown: {}", history.sources.temperature.describe()));
     }

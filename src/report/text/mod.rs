@@ -8,10 +8,11 @@ mod page;
 
 pub use page::TextPage;
 
+use super::Report;
 use super::answer::{Answer, AnswerLine};
-use super::{Report, caveats};
+use super::caveats::{self, Caveat};
 use crate::record::EventKind;
-use crate::timeline::{Timeline, tables};
+use crate::timeline::{TimedEvent, Timeline, tables};
 
 const EVENTS_SHOWN: usize = 8;
 /// Past this, the beginning may have left the screen.
@@ -39,12 +40,11 @@ fn answer_line(line: &AnswerLine) -> String {
 
 fn write_caveats(page: &mut TextPage, report: &Report<'_>) {
     page.gap();
-    for caveat in caveats::of(report) {
-        let extent = caveat.extent();
-        page.line(match caveat.code {
-            Some(code) => format!("warning {code} ({extent}): {}", caveat.message),
-            None if extent.is_empty() => format!("departure: {}", caveat.message),
-            None => format!("departure [{extent}]: {}", caveat.message),
+    for Caveat { code, extent, message } in caveats::of(report) {
+        page.line(match code {
+            Some(code) => format!("warning {code} ({extent}): {message}"),
+            None if extent.is_empty() => format!("departure: {message}"),
+            None => format!("departure [{extent}]: {message}"),
         });
     }
 }
@@ -57,14 +57,9 @@ fn write_events(page: &mut TextPage, timeline: &Timeline, detail: Detail) {
         .collect();
     let shown = worth.len().min(detail.most(EVENTS_SHOWN));
     page.gap();
-    for moment in &worth[..shown] {
-        let name = timeline.prefix_for(moment.target);
-        page.line(format!(
-            "{:>8}  {}: {name}{}",
-            moment.at.clock(),
-            moment.event.kind.name(),
-            moment.event.message
-        ));
+    for TimedEvent { at, target, event } in &worth[..shown] {
+        let name = timeline.prefix_for(*target);
+        page.line(format!("{:>8}  {}: {name}{}", at.clock(), event.kind.name(), event.message));
     }
     if worth.len() > shown {
         page.line(format!("and {} more events, which `iodyno report --steps` lists", worth.len() - shown));
@@ -72,12 +67,10 @@ fn write_events(page: &mut TextPage, timeline: &Timeline, detail: Detail) {
 }
 
 fn ending(timeline: &Timeline) -> String {
+    let time = tables::time(timeline.now);
     match &timeline.outcome {
-        Some(outcome) => format!("Ended after {}: {}.", tables::time(timeline.now), outcome.reason),
-        None => format!(
-            "Incomplete: the recording stops at {}, before the run ended.",
-            tables::time(timeline.now)
-        ),
+        Some(outcome) => format!("Ended after {time}: {}.", outcome.reason),
+        None => format!("Incomplete: the recording stops at {time}, before the run ended."),
     }
 }
 

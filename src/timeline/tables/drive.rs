@@ -2,18 +2,19 @@
 
 use super::Facts;
 use crate::nvme::pages::{SmartLog, warning_words};
-use crate::record::{DriveHealth, Table};
+use crate::record::Table;
 use crate::timeline::DriveHistory;
 use crate::units::show::{self};
 
 pub fn drive(drive: &DriveHistory) -> Facts {
     let info = &drive.info;
-    let physical = info
-        .physical_sector_bytes
-        .filter(|size| *size != info.sector_bytes)
-        .map(|size| format!(", {size} physical"));
-    let metadata =
-        info.metadata_bytes.filter(|bytes| *bytes > 0).map(|bytes| format!(" + {bytes} B metadata"));
+    let mut sector = info.sector_bytes.to_string();
+    if let Some(bytes @ 1..) = info.metadata_bytes {
+        sector += &format!(" + {bytes} B metadata");
+    }
+    if let Some(size) = info.physical_sector_bytes.filter(|size| *size != info.sector_bytes) {
+        sector += &format!(", {size} physical");
+    }
     let link = info.link.as_ref().map(|link| {
         if link.now == link.best {
             format!("{}, its best", link.now)
@@ -26,15 +27,7 @@ pub fn drive(drive: &DriveHistory) -> Facts {
         ("serial", info.serial.clone()),
         ("firmware", info.firmware.clone()),
         ("capacity", Some(format!("{} ({})", show::capacity(info.size_bytes.0 as f64), info.size_bytes))),
-        (
-            "sector",
-            Some(format!(
-                "{}{}{}",
-                info.sector_bytes,
-                metadata.unwrap_or_default(),
-                physical.unwrap_or_default()
-            )),
-        ),
+        ("sector", Some(sector)),
         ("PCIe link", link),
         ("scheduler", info.scheduler.clone()),
         ("write cache", info.write_cache.clone()),
@@ -49,8 +42,8 @@ pub fn drive(drive: &DriveHistory) -> Facts {
 
 /// SMART at the start and now.
 pub fn smart(drive: &DriveHistory) -> Option<Table> {
-    let (first, last): (&DriveHealth, &DriveHealth) = drive.first.as_ref().zip(drive.last.as_ref())?;
-    let (before, after) = first.smart.as_ref().zip(last.smart.as_ref())?;
+    let before = drive.first.as_ref()?.smart.as_ref()?;
+    let after = drive.last.as_ref()?.smart.as_ref()?;
     let mut table = Table::new(["SMART", "at start", "now", "change"]);
     let mut row = |name: &str, of: fn(&SmartLog) -> Option<u64>, shown: fn(u64) -> String| {
         let Some((then, now)) = of(before).zip(of(after)) else { return };

@@ -9,7 +9,7 @@ mod workload;
 pub use drive::{drive, smart};
 pub use phrases::{date, engine, host, power, target, trims};
 pub use spikes::{describe_io, describe_spikes, map_facts, slow_threshold, spikes, worst_spikes};
-pub use steps::{latency, parts, settling, steps, steps_following, steps_where, warnings};
+pub use steps::{latency, parts, settling, steps, steps_following, warnings};
 pub use workload::{watch_method, workload};
 
 use crate::units::Nanos;

@@ -1,6 +1,7 @@
 //! The target, the engine, the host and the date, each in a line.
 
 use crate::record::EngineKind;
+use crate::target::TargetKind;
 use crate::timeline::{DriveHistory, TargetHistory, Timeline};
 use crate::units::Bytes;
 use crate::units::show::{self, UNKNOWN};
@@ -27,14 +28,12 @@ pub fn engine(timeline: &Timeline, history: &TargetHistory) -> String {
         _ if engine == EngineKind::Nvme => "passthrough",
         [_, false] => "direct",
     };
-    match history.info.kind {
-        crate::target::TargetKind::Simulated => "simulated".into(),
-        _ => [engine.name(), path]
-            .into_iter()
-            .chain(timeline.info.engine_options.iter().map(String::as_str))
-            .collect::<Vec<_>>()
-            .join(" "),
+    if history.info.kind == TargetKind::Simulated {
+        return "simulated".into();
     }
+    let mut words = vec![engine.name(), path];
+    words.extend(timeline.info.engine_options.iter().map(String::as_str));
+    words.join(" ")
 }
 
 /// How its trims were sent, if it had any.
@@ -65,13 +64,9 @@ pub fn host(timeline: &Timeline) -> String {
         host.cpu.clone(),
         Some(show::plural(host.cores.into(), "core")),
         Some(host.memory_bytes.to_string()),
+        host.kernel.as_ref().map(|kernel| format!("Linux {kernel}")),
     ];
-    parts
-        .into_iter()
-        .flatten()
-        .chain(host.kernel.iter().map(|kernel| format!("Linux {kernel}")))
-        .collect::<Vec<_>>()
-        .join(", ")
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 /// In UTC, so that it reads the same wherever it is opened.

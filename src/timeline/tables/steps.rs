@@ -69,27 +69,15 @@ fn step_row(lead: [String; 2], totals: &Totals, before: Option<f64>, kind: RowKi
 fn iops_before(before: Option<&StepFigures>, step: &StepFigures, followed: &Followed) -> Option<f64> {
     let before = before?;
     let shapes = |step: &StepFigures| -> Vec<(String, String)> {
-        followed
-            .streams_in(&step.first.streams)
-            .iter()
-            .map(|stream| (stream.name.clone(), stream.shape()))
-            .collect()
+        let streams = followed.streams_in(&step.first.streams);
+        streams.iter().map(|stream| (stream.name.clone(), stream.shape())).collect()
     };
     let is_alike = before.first.action == step.first.action && shapes(before) == shapes(step);
-    is_alike.then(|| followed.part_of(&before.first.streams, before.quoted()).iops())
+    is_alike.then(|| before.quoted_for(followed).iops())
 }
 
-/// The last `most` of the steps that are wanted, each with the one before it.
-fn latest(
-    history: &TargetHistory,
-    most: usize,
-    is_wanted: impl Fn(&StepFigures) -> bool,
-) -> Vec<(Option<&StepFigures>, &StepFigures)> {
-    let steps = &history.steps;
-    let wanted = (0..steps.len()).rev().filter(|index| is_wanted(&steps[*index])).take(most);
-    let mut latest: Vec<_> = wanted.map(|index| (steps[..index].last(), &steps[index])).collect();
-    latest.reverse();
-    latest
+fn step_before<'a>(history: &'a TargetHistory, step: &StepFigures) -> Option<&'a StepFigures> {
+    history.steps[..history.steps.element_offset(step)?].last()
 }
 
 /// A step's figures or its steady stretch's, with a row more for each stream where there are several.
@@ -117,15 +105,11 @@ fn stretch_title(stretch: &Interval) -> String {
     format!("steady from {}", stretch.start.clock())
 }
 
-/// The last `most` steps, each followed by its steady stretch if it settled into one.
-pub fn steps(history: &TargetHistory, most: usize) -> Table {
-    steps_where(history, most, |_| true)
-}
-
-/// The last `most` of those that are wanted.
-pub fn steps_where(history: &TargetHistory, most: usize, is_wanted: impl Fn(&StepFigures) -> bool) -> Table {
+/// Some of its steps, each followed by its steady stretch if it settled into one.
+pub fn steps<'a>(history: &'a TargetHistory, wanted: impl IntoIterator<Item = &'a StepFigures>) -> Table {
     let mut table = steps_table();
-    for (before, step) in latest(history, most, is_wanted) {
+    for step in wanted {
+        let before = step_before(history, step);
         let lead = [step.first.step.to_string(), step.first.title()];
         let Some(stretch) = step.settled() else {
             add_rows(&mut table, lead, &step.totals, step, before);
@@ -134,16 +118,17 @@ pub fn steps_where(history: &TargetHistory, most: usize, is_wanted: impl Fn(&Ste
         add_rows(&mut table, lead, &step.totals, step, None);
         add_rows(&mut table, [String::new(), stretch_title(stretch)], &stretch.totals, step, before);
     }
-    table
+    table.without_empty_columns()
 }
 
-/// The same with one row for each, which has the quoted figures of the stream that is followed.
+/// The last `most` steps with one row for each, which has the quoted figures of the stream that is followed.
 pub fn steps_following(history: &TargetHistory, most: usize, followed: &Followed) -> Table {
     let mut table = steps_table();
     let name = history.steps.last().and_then(|step| followed.streams_in(&step.first.streams).first());
-    for (before, step) in latest(history, most, |_| true) {
+    for step in &history.steps[history.steps.len().saturating_sub(most)..] {
+        let streams = followed.streams_in(&step.first.streams);
         let mut title = step.first.title();
-        if let ([only], Some(usual)) = (followed.streams_in(&step.first.streams), name)
+        if let ([only], Some(usual)) = (streams, name)
             && only.name != usual.name
             && *followed != Followed::First
         {
@@ -152,17 +137,13 @@ pub fn steps_following(history: &TargetHistory, most: usize, followed: &Followed
         if let Some(stretch) = step.settled() {
             title = format!("{}: {title}", stretch_title(stretch));
         }
-        let before = iops_before(before, step, followed);
-        let is_one_of_several = followed.streams_in(&step.first.streams).len() < step.first.streams.len();
-        let kind = if is_one_of_several { RowKind::FollowedStream } else { RowKind::Step };
-        table.rows.push(step_row(
-            [step.first.step.to_string(), title],
-            &followed.part_of(&step.first.streams, step.quoted()),
-            before,
-            kind,
-        ));
+        let before = iops_before(step_before(history, step), step, followed);
+        let kind =
+            if streams.len() < step.first.streams.len() { RowKind::FollowedStream } else { RowKind::Step };
+        let lead = [step.first.step.to_string(), title];
+        table.rows.push(step_row(lead, &step.quoted_for(followed), before, kind));
     }
-    table
+    table.without_empty_columns()
 }
 
 /// Whether a step settled, where no finding says so.
@@ -203,33 +184,28 @@ pub fn parts(history: &TargetHistory) -> Table {
     let mut table = Table::new(["#", "stream", "I/O"].into_iter().chain(metrics.map(Metric::title)));
     for step in &history.steps {
         let streams = &step.first.streams;
+        let mut add_row = |stream: &str, kind: &str, cells: [String; 9]| {
+            let lead = [step.first.step.to_string(), stream.into(), kind.into()];
+            table.rows.push(lead.into_iter().chain(cells).collect());
+        };
         for (place, tally) in step.totals.streams.iter().enumerate() {
             let done = Operation::ALL.into_iter().filter(|operation| tally.operations[*operation].ios() > 0);
             if done.clone().count() < 2 {
                 continue;
             }
-            let name = if streams.len() > 1 { streams.get(place).map(|stream| &stream.name) } else { None };
+            let name =
+                if streams.len() > 1 { streams.get(place).map_or("", |stream| &stream.name) } else { "" };
             for operation in done {
                 let alone = step.totals.over_own_time(place).of_operation(operation);
-                let lead = [
-                    step.first.step.to_string(),
-                    name.cloned().unwrap_or_default(),
-                    format!("{}s", operation.name()),
-                ];
-                table.rows.push(lead.into_iter().chain(metrics.map(|metric| metric.cell(&alone))).collect());
+                add_row(name, &format!("{}s", operation.name()), metrics.map(|metric| metric.cell(&alone)));
             }
         }
         // A run's flushes are of its own asking, but those of a watched load are news.
         let alone = step.totals.of_kind(IoKind::Flush);
         if step.first.action == SegmentKind::Watch && alone.iops() > 0.0 {
-            let cells = metrics
-                .map(|metric| if metric == Bandwidth { show::UNKNOWN.into() } else { metric.cell(&alone) });
-            table.rows.push(
-                [step.first.step.to_string(), String::new(), "flushes".into()]
-                    .into_iter()
-                    .chain(cells)
-                    .collect(),
-            );
+            let cell =
+                |metric: Metric| if metric == Bandwidth { UNKNOWN.into() } else { metric.cell(&alone) };
+            add_row("", "flushes", metrics.map(cell));
         }
     }
     table.without_empty_columns()

@@ -5,7 +5,7 @@ use crate::record::{PlanEstimate, TargetRunMode};
 use crate::stats::StreamStats;
 use crate::timeline::TargetHistory;
 use crate::tui::Scene;
-use crate::tui::panel::{badge, bar, faint, figure, fitting, inked, plain};
+use crate::tui::panel::{badge, bar, faint, fitting, inked, plain};
 use crate::units::{Bytes, Nanos};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
@@ -31,6 +31,10 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
             width,
         ));
     };
+    if status.control == TargetRunMode::Overridden {
+        let key = vec![inked("h ", ColorRole::Read), plain("hands them back to the plan")];
+        return Some(fitting([vec![badge("YOU HAVE THE DIALS", ColorRole::Warn)], key], "  ", width));
+    }
     let goal = step.segment.goal;
     let moved = step.totals.sum(StreamStats::bytes);
     let speed = step.totals.bytes_per_s();
@@ -56,45 +60,23 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
     } else {
         ""
     };
-    let round = step
-        .segment
-        .place
-        .as_ref()
-        .and_then(|place| place.round)
-        .map(|round| format!(", round {round}"))
-        .unwrap_or_default();
+    let round = step.segment.place.as_ref().and_then(|place| place.round);
+    let round = round.map(|round| format!(", round {round}")).unwrap_or_default();
     let more = if open || (writing_time > Nanos::ZERO && write_speed == 0.0) { "+" } else { "" };
-    let groups = match status.control {
-        TargetRunMode::Overridden => vec![
-            vec![badge("YOU HAVE THE DIALS", ColorRole::Warn)],
-            figure("h", "", ColorRole::Read)
-                .into_iter()
-                .chain([plain("hands them back to the plan")])
-                .collect(),
-        ],
-        _ => vec![
-            vec![
-                plain(format!(
-                    "step {}/{}{}{round}",
-                    progress.step,
-                    progress.steps,
-                    if open { "+" } else { "" }
-                ))
-                .bold(),
-            ],
-            bar(here.map_or(0.0, |(share, _)| share), bar_width, ColorRole::Read),
-            vec![plain(if (left + later) == Nanos::ZERO && goal.steady {
-                "until steady".into()
-            } else {
-                format!("{least}{} left", (left + later).clock())
-            })],
-            (to_write.0 > 0)
-                .then(|| inked(format!("{to_write}{more} to write"), ColorRole::Write))
-                .into_iter()
-                .collect(),
-            vec![faint(&progress.title)],
-            vec![faint(&step.segment.label)],
-        ],
-    };
+    let or_more = if open { "+" } else { "" };
+    let mut groups = vec![
+        vec![plain(format!("step {}/{}{or_more}{round}", progress.step, progress.steps)).bold()],
+        bar(here.map_or(0.0, |(share, _)| share), bar_width, ColorRole::Read),
+    ];
+    if left + later == Nanos::ZERO && goal.steady {
+        groups.push(vec![plain("until steady")]);
+    } else {
+        groups.push(vec![plain(format!("{least}{} left", (left + later).clock()))]);
+    }
+    if to_write.0 > 0 {
+        groups.push(vec![inked(format!("{to_write}{more} to write"), ColorRole::Write)]);
+    }
+    groups.push(vec![faint(&progress.title)]);
+    groups.push(vec![faint(&step.segment.label)]);
     Some(fitting(groups, "  ", width))
 }

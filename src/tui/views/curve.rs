@@ -4,9 +4,9 @@ use super::pictures;
 use crate::chart::ColorRole;
 use crate::chart::interference::InterferenceCurve;
 use crate::chart::load::LoadCurve;
-use crate::figures::{Followed, LoadFigures, StepFigures};
+use crate::figures::{Followed, Gathered, StepFigures};
 use crate::load::{Metric, Stream};
-use crate::record::{GridPoint, Quote, SweepGrid, SweptValue, Table};
+use crate::record::{GridPoint, SweepGrid, SweptValue, Table};
 use crate::timeline::{TargetHistory, tables};
 use crate::tui::Scene;
 use crate::tui::panel::{Panel, axis_steps, columns, faint, figure, inked, padded, plain, rows, table_lines};
@@ -48,46 +48,33 @@ fn grids(history: &TargetHistory, followed: &Followed) -> Vec<(String, SweepGrid
         let place = step.first.place.as_ref()?;
         place.sweep.split_last_chunk().map(|(outer, inner)| (place.block, outer, inner))
     }
-    let counted = history.loads();
-    let Some((block, outer, [(row_dial, _), (column_dial, _)])) = counted.clone().next_back().and_then(place)
+    let Some((block, outer, [(row_dial, _), (column_dial, _)])) = history.loads().next_back().and_then(place)
     else {
         return Vec::new();
     };
-    let mut cells: Vec<([&str; 2], Vec<&StepFigures>)> = Vec::new();
-    for (step, (_, _, inner)) in
-        counted.filter_map(|step| Some((step, place(step).filter(|own| (own.0, own.1) == (block, outer))?)))
-    {
-        let key = [inner[0].1.as_str(), inner[1].1.as_str()];
-        match cells.iter_mut().find(|(known, _)| *known == key) {
-            Some((_, rounds)) => rounds.push(step),
-            None => cells.push((key, vec![step])),
+    let mut by_cell = Gathered::new();
+    let mut is_paced = true;
+    for step in history.loads() {
+        if let Some((its_block, its_outer, [(_, row), (_, column)])) = place(step)
+            && (its_block, its_outer) == (block, outer)
+        {
+            by_cell.add([row.as_str(), column.as_str()], step);
+            is_paced &= followed.streams_in(&step.first.streams).iter().all(Stream::is_paced);
         }
     }
-    let quote = history.test(block).map_or(Quote::Window, |test| test.quote);
-    let window = |rounds: &[&StepFigures]| {
-        let load = LoadFigures::of(rounds.to_vec(), quote, followed.place_in(&rounds[0].first.streams));
-        let missed_rate = load.missed_load().is_some();
-        (load.totals, missed_rate)
-    };
-    let is_paced = cells
-        .iter()
-        .flat_map(|(_, rounds)| rounds)
-        .all(|step| followed.streams_in(&step.first.streams).iter().all(Stream::is_paced));
-    let cells: Vec<_> = cells.iter().map(|(key, rounds)| (*key, window(rounds))).collect();
+    let mut cells = Vec::new();
+    for (place, rounds) in by_cell.lists {
+        let stream = followed.place_in(&rounds[0].first.streams);
+        cells.push((place, history.load_figures(rounds, stream)));
+    }
     let context = outer.iter().map(|(dial, value)| format!("{dial} {value}")).collect::<Vec<_>>().join(", ");
     let grid = |metric: Metric| {
-        (
-            context.clone(),
-            SweepGrid::of(
-                metric,
-                [row_dial, column_dial],
-                cells.iter().map(|(place, (totals, missed_rate))| GridPoint {
-                    place: *place,
-                    value: metric.of(totals),
-                    missed_rate: *missed_rate,
-                }),
-            ),
-        )
+        let points = cells.iter().map(|(place, load)| GridPoint {
+            place: *place,
+            value: metric.of(&load.totals),
+            missed_rate: load.missed_load().is_some(),
+        });
+        (context.clone(), SweepGrid::of(metric, [row_dial, column_dial], points))
     };
     // At fixed rates the IOPS are known beforehand.
     let metrics = if is_paced { [Metric::ResponseP99, Metric::P50] } else { [Metric::Iops, Metric::P99] };
@@ -102,29 +89,26 @@ fn heat_grid(frame: &mut Frame<'_>, area: Rect, context: &str, grid: &SweepGrid)
         .draw(frame, area);
     let mut table = grid.table();
     table.columns[0].clear();
-    let lines = table.padded().into_iter().enumerate().map(|(row, cells)| {
-        let cell = |(column, words): (usize, String)| match row
-            .checked_sub(1)
-            .zip(column.checked_sub(1))
-            .map(|(row, column)| grid.values[row][column])
-        {
-            Some(Some(value)) => {
-                let (paper, ink) =
-                    HEAT[((grid.heat(value) * HEAT.len() as f64) as usize).min(HEAT.len() - 1)];
-                Span::styled(
-                    format!("{} ", &words[1..]),
-                    Style::new().bg(Color::Indexed(paper)).fg(Color::Indexed(ink)),
-                )
-            }
-            _ if column == 0 => faint(words + " "),
-            _ => faint(format!("{} ", &words[1..])),
-        };
-        Line::from_iter(cells.into_iter().enumerate().map(cell))
-    });
-    frame.render_widget(
-        Text::from_iter(lines),
-        if table.width() as u16 + 3 <= room.width { padded(room) } else { room },
-    );
+    let mut lines = Vec::new();
+    for (row, cells) in table.padded().into_iter().enumerate() {
+        let mut line = Line::from(faint(format!("{} ", cells[0])));
+        for (column, words) in cells[1..].iter().enumerate() {
+            let words = format!("{} ", &words[1..]);
+            let value = if row == 0 { None } else { grid.values[row - 1][column] };
+            line.push_span(match value {
+                Some(value) => Span::styled(words, heat_style(grid.heat(value))),
+                None => faint(words),
+            });
+        }
+        lines.push(line);
+    }
+    let has_margins = table.width() as u16 + 3 <= room.width;
+    frame.render_widget(Text::from(lines), if has_margins { padded(room) } else { room });
+}
+
+fn heat_style(heat: f64) -> Style {
+    let (paper, ink) = HEAT[((heat * HEAT.len() as f64) as usize).min(HEAT.len() - 1)];
+    Style::new().bg(Color::Indexed(paper)).fg(Color::Indexed(ink))
 }
 
 /// Against the stream that has the dials; or, unless the followed stream has a curve of its own, against the last.
@@ -175,11 +159,8 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         } else {
             "Each step adds a point here. Press ] to double the queue depth."
         };
-        return Panel::new("Latency against IOPS").words(
-            frame,
-            Rect { height: 3.min(area.height), ..area },
-            words,
-        );
+        let top = Rect { height: 3.min(area.height), ..area };
+        return Panel::new("Latency against IOPS").words(frame, top, words);
     };
     let mut table = Table::new(["", "IOPS", "of peak", "bandwidth", "p50", "p99", "p99.9", "IOPS/W"]);
     let peak = curve.points.iter().map(|step| step.totals.iops()).fold(0.0, f64::max);
@@ -195,7 +176,6 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let [left, right] =
         columns(area, [Fill(1), Length(if area.width >= 120 { table.width() as u16 + 4 } else { 0 })]);
     let chart = curve.chart(axis_steps(left) + 2);
-    let knee = curve.knee();
     let verdict = match curve.describe_knee() {
         Some(words) => figure("knee", words, ColorRole::Good),
         None => vec![faint("no knee yet: ] goes deeper")],
@@ -205,13 +185,8 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         .legend(&chart)
         .chart(frame, left, &chart);
     let mut lines = table_lines(&table);
-    let marked = lines
-        .iter_mut()
-        .skip(1)
-        .zip(&curve.points)
-        .filter(|(_, step)| knee.is_some_and(|knee| std::ptr::eq(knee, *step)));
-    for (line, _) in marked {
-        line.style = ColorRole::Good.style().bold();
+    if let Some(place) = curve.knee().and_then(|knee| curve.points.element_offset(knee)) {
+        lines[place + 1].style = ColorRole::Good.style().bold();
     }
     let spare = right.height.saturating_sub(lines.len() as u16 + 2);
     let by_depth =

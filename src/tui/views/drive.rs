@@ -103,43 +103,29 @@ fn health(frame: &mut Frame<'_>, area: Rect, drive: &DriveHistory, mut smart: Ta
 fn sensors(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: Option<&DriveHistory>) {
     let source = &scene.history().sources.temperature;
     let sensors = drive.and_then(|drive| drive.last.as_ref()).map_or(&[][..], |health| &health.sensors);
-    let line = |sensor: &crate::record::TemperatureReading| {
+    let mut lines = Vec::new();
+    for sensor in sensors {
         let reading = sensor.temperature_c;
-        let limit = sensor.warning_c.or(sensor.critical_c);
-        let ink = if limit.is_some_and(|limit| reading >= limit) { ColorRole::Bad } else { ColorRole::Heat };
-        let limits = [sensor.warning_c, sensor.critical_c]
-            .into_iter()
-            .flatten()
-            .map(|limit| format!("{:.0}", limit.0))
-            .collect::<Vec<_>>()
-            .join("/");
-        let meter = limit.map(|limit| {
-            bar(
-                reading.0 / sensor.critical_c.unwrap_or(limit).0,
-                usize::from(area.width.saturating_sub(29)),
-                ink,
-            )
-        });
-        let limits = faint(if limit.is_some() { format!(" {limits}") } else { "no limit given".into() });
-        Line::from_iter(
-            [
-                faint(format!("{:<10}", sensor.name)),
-                inked(format!("{:>6} ", reading.to_string()), ink).bold(),
-            ]
-            .into_iter()
-            .chain(meter.into_iter().flatten())
-            .chain([limits]),
-        )
-    };
+        let limits: Vec<_> = [sensor.warning_c, sensor.critical_c].into_iter().flatten().collect();
+        let is_hot = limits.first().is_some_and(|limit| reading >= *limit);
+        let ink = if is_hot { ColorRole::Bad } else { ColorRole::Heat };
+        let mut line = Line::from(faint(format!("{:<10}", sensor.name)));
+        line.push_span(inked(format!("{:>6} ", reading.to_string()), ink).bold());
+        if let Some(top) = limits.last() {
+            let shown: Vec<String> = limits.iter().map(|limit| format!("{:.0}", limit.0)).collect();
+            line.extend(bar(reading.0 / top.0, usize::from(area.width.saturating_sub(29)), ink));
+            line.push_span(faint(format!(" {}", shown.join("/"))));
+        } else {
+            line.push_span(faint("no limit given"));
+        }
+        lines.push(line);
+    }
     let panel = Panel::new("Sensors");
-    let source_name = if sensors.is_empty() { None } else { source.name() };
-    match source_name {
-        Some(name) => panel.above([vec![faint(name)]]).caption("limits: warning/critical").lines(
-            frame,
-            area,
-            sensors.iter().map(line).collect(),
-        ),
-        None => panel.words(frame, area, source.describe()),
+    match source.name() {
+        Some(name) if !lines.is_empty() => {
+            panel.above([vec![faint(name)]]).caption("limits: warning/critical").lines(frame, area, lines);
+        }
+        _ => panel.words(frame, area, source.describe()),
     }
 }
 
@@ -147,27 +133,20 @@ fn power_states(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, drive: &Dri
     let states = &drive.info.power_states;
     let current = drive.last.as_ref().and_then(|last| last.power_state);
     let mut lines = fact_lines(&[("power", tables::power(scene.history()))], area);
-    lines.extend(
-        (0u8..)
-            .zip(states)
-            .skip(usize::from(current.unwrap_or(0)).saturating_sub(area.height.saturating_sub(5).into()))
-            .map(|(number, state)| {
-                let ceiling =
-                    show::or_unknown(state.rated_w, |watts| format!("≤ {} W rated", show::trimmed(watts.0)));
-                let idle = if state.operational {
-                    String::new()
-                } else {
-                    format!(", wakes in {}", show::round_latency(f64::from(state.exit_latency_us) * 1e3))
-                };
-                let words = format!("PS{number}  {ceiling}{idle}");
-                if current == Some(number) {
-                    inked(format!("▸ {words}"), ColorRole::Power).bold()
-                } else {
-                    plain(format!("  {words}"))
-                }
-                .into()
-            }),
-    );
+    let hidden = usize::from(current.unwrap_or(0)).saturating_sub(area.height.saturating_sub(5).into());
+    for (number, state) in (0u8..).zip(states).skip(hidden) {
+        let ceiling =
+            show::or_unknown(state.rated_w, |watts| format!("≤ {} W rated", show::trimmed(watts.0)));
+        let mut words = format!("PS{number}  {ceiling}");
+        if !state.operational {
+            words += &format!(", wakes in {}", show::round_latency(f64::from(state.exit_latency_us) * 1e3));
+        }
+        if current == Some(number) {
+            lines.push(inked(format!("▸ {words}"), ColorRole::Power).bold().into());
+        } else {
+            lines.push(plain(format!("  {words}")).into());
+        }
+    }
     Panel::new("Power states")
         .caption(if states.len() > 1 { ":ps N sets one" } else { "" })
         .lines(frame, area, lines);

@@ -83,33 +83,25 @@ fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     panel.chart(frame, area, &scene.span(area).depth());
 }
 
+fn why_unread(source: &GaugeSource) -> String {
+    if source.name().is_some() { "no reading yet".into() } else { source.describe() }
+}
+
 pub fn temperature(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let history = scene.history();
     let chart = scene.span(area).temperature();
     let title = if area.width >= 24 { "Temperature" } else { "Temp" };
     let limit = history.drives.first().and_then(|drive| drive.info.warning_c);
-    match scene.latest(|point| point.temperature_c).map(Celsius) {
-        None if chart.is_empty() => Panel::new(title).words(
-            frame,
-            area,
-            history
-                .sources
-                .temperature
-                .name()
-                .map_or(history.sources.temperature.describe(), |_| "no reading yet".into()),
-        ),
-        now => {
-            let ink = if now.zip(limit).is_some_and(|(now, limit)| now >= limit) {
-                ColorRole::Bad
-            } else {
-                ColorRole::Heat
-            };
-            let panel = Panel::new(title).value(show::or_unknown(now, |now| now.to_string()), ink);
-            panel
-                .caption(limit.map(|limit| format!("warns at {limit}")).unwrap_or_default())
-                .chart(frame, area, &chart);
-        }
+    let now = scene.latest(|point| point.temperature_c).map(Celsius);
+    if now.is_none() && chart.is_empty() {
+        return Panel::new(title).words(frame, area, why_unread(&history.sources.temperature));
     }
+    let is_hot = now.zip(limit).is_some_and(|(now, limit)| now >= limit);
+    let ink = if is_hot { ColorRole::Bad } else { ColorRole::Heat };
+    Panel::new(title)
+        .value(show::or_unknown(now, |now| now.to_string()), ink)
+        .caption(limit.map(|limit| format!("warns at {limit}")).unwrap_or_default())
+        .chart(frame, area, &chart);
 }
 
 pub fn power(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
@@ -117,22 +109,13 @@ pub fn power(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let chart = scene.span(area).power();
     let now = watts(scene);
     if now.is_none() && chart.is_empty() {
-        let why = if history.sources.power.name().is_some() {
-            "no reading yet".into()
-        } else {
-            history.sources.power.describe()
-        };
-        return match rated(scene) {
-            Some((state, ceiling)) => {
-                let ceiling = inked(format!("≤ {} W rated", show::trimmed(ceiling.0)), ColorRole::Power);
-                Panel::new("Power").lines(
-                    frame,
-                    area,
-                    vec![ceiling.into(), faint(format!("in PS{state}")).into(), faint(why).into()],
-                );
-            }
-            None => Panel::new("Power").words(frame, area, why),
-        };
+        let mut lines = Vec::new();
+        if let Some((state, ceiling)) = rated(scene) {
+            lines.push(inked(format!("≤ {} W rated", show::trimmed(ceiling.0)), ColorRole::Power).into());
+            lines.push(faint(format!("in PS{state}")).into());
+        }
+        lines.push(faint(why_unread(&history.sources.power)).into());
+        return Panel::new("Power").lines(frame, area, lines);
     }
     let efficiency = now.zip(scene.whole_speed()).filter(|(watts, (iops, _))| *watts > 0.0 && *iops > 0.0);
     let efficiency = efficiency.map(|(watts, (iops, bytes))| {

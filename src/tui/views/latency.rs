@@ -22,8 +22,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         let own = scene.followed().map_or_else(|| totals.clone(), |place| totals.only(place));
         ("the marked range".to_owned(), own)
     });
-    let latest =
-        step.map(|step| (step.quoted_title(), scene.ui.followed.part_of(&step.first.streams, step.quoted())));
+    let latest = step.map(|step| (step.quoted_title(), step.quoted_for(&scene.ui.followed)));
     let Some((title, totals)) = marked.or(latest) else {
         return Panel::new("Latency").words(
             frame,

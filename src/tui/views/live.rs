@@ -2,11 +2,11 @@
 
 use super::{gauges, streams};
 use crate::chart::ColorRole;
-use crate::load::Metric;
-use crate::load::{IoKind, Operation};
+use crate::load::{IoKind, Metric, Operation};
+use crate::record::Table;
 use crate::timeline::{IntervalPoint, PointValue, tables};
 use crate::tui::panel::{
-    Panel, columns, fact_lines, faint, figure, fitted_fact_lines, inked, padded, plain, rows, table_lines,
+    Panel, columns, fact_lines, faint, figure, fitted_fact_lines, inked, padded, point_at, rows, table_lines,
 };
 use crate::tui::{Scene, digits};
 use crate::units::{Celsius, show};
@@ -147,19 +147,11 @@ fn original_tail(scene: Scene<'_>) -> Option<Vec<Span<'static>>> {
 fn steps(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let room = Panel::new("Steps").above([scene.whose()]).draw(frame, area);
     let most = room.height.saturating_sub(1).into();
-    let table = tables::steps_following(scene.history(), most, &scene.following()).without_empty_columns();
+    let table = tables::steps_following(scene.history(), most, &scene.following());
     let mut lines = table_lines(&table.fitted(room.width.saturating_sub(3).into(), tables::EXPENDABLE));
-    let running = scene
-        .history()
-        .measured()
-        .next_back()
-        .is_some_and(|step| step.stop.is_none())
-        .then(|| lines.len() - 1);
-    for (index, line) in lines.iter_mut().enumerate() {
-        let current = running == Some(index);
-        line.spans.insert(0, if current { inked("▸ ", ColorRole::Read) } else { plain("  ") });
-        line.style = if current { line.style.bold() } else { line.style };
-    }
+    let is_running = scene.history().measured().next_back().is_some_and(|each| each.stop.is_none());
+    let last = lines.len() - 1;
+    point_at(&mut lines, is_running.then_some(last));
     frame.render_widget(Text::from(lines), room);
 }
 
@@ -187,16 +179,11 @@ fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         }
         return panel.lines(frame, right, fitted_fact_lines(&facts, right));
     }
-    let mut table = crate::record::Table::new(["process", "pid", "read", "write"]);
-    let busiest = scene.history().busiest.iter();
-    table.rows.extend(busiest.map(|p| {
-        vec![
-            p.name.clone(),
-            p.pid.to_string(),
-            show::bandwidth(p.read_bytes_per_s),
-            show::bandwidth(p.write_bytes_per_s),
-        ]
-    }));
+    let mut table = Table::new(["process", "pid", "read", "write"]);
+    for process in &scene.history().busiest {
+        let [read, write] = [process.read_bytes_per_s, process.write_bytes_per_s].map(show::bandwidth);
+        table.rows.push(vec![process.name.clone(), process.pid.to_string(), read, write]);
+    }
     let panel = Panel::new("Busiest processes").caption("on any drive");
     if table.rows.is_empty() {
         panel.words(frame, right, "None is doing I/O, of those that this user may see.");

@@ -1,14 +1,14 @@
 //! Several targets at a glance: which one lags?
 
-use crate::chart::ColorRole;
-use crate::chart::time::TimeWindow;
+use crate::chart::{Chart, ColorRole, Series, SeriesStyle};
 use crate::compare::{Batch, Comparison, Subject};
+use crate::figures::Followed;
 use crate::load::Metric;
 use crate::record::{Table, TargetRunMode, Verdict, WarningCode};
 use crate::timeline::{PointValue, TargetHistory, tables};
 use crate::tui::Scene;
 use crate::tui::panel::{
-    Panel, faint, hanging, inked, padded, plain, rows, table_lines, text_width, verdict_ink,
+    Panel, faint, hanging, padded, plain, point_at, rows, table_lines, text_width, verdict_ink,
 };
 use crate::units::{Celsius, Watts, show};
 use ratatui::Frame;
@@ -81,32 +81,30 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         "power",
         "state",
     ]);
-    let mut total = [0.0; 2];
+    let mut total_iops = 0.0;
+    let mut total_bytes = 0.0;
     let mut inks = Vec::new();
     for history in all {
-        let live = history
-            .last_second()
-            .map(|(sum, span)| [sum.ios(), sum.bytes].map(|count| count as f64 / span.as_secs()));
-        if let Some([iops, bytes]) = &live {
-            total = [total[0] + iops, total[1] + bytes];
+        let live = history.speed_now();
+        if let Some((iops, bytes)) = live {
+            total_iops += iops;
+            total_bytes += bytes;
         }
         let speed =
-            live.or(history.last_load().map(|step| [step.quoted().iops(), step.quoted().bytes_per_s()]));
+            live.or(history.last_load().map(|step| (step.quoted().iops(), step.quoted().bytes_per_s())));
         let latest = |of: PointValue| history.latest(since, of);
         let (state, ink) = state(history, all);
         let mut row = vec![
             history.info.name.clone(),
             history.info.model.clone().unwrap_or_default(),
             history.current().map(|step| step.segment.title()).unwrap_or_default(),
+            show::or_unknown(speed, |(iops, _)| show::count(iops)),
+            show::or_unknown(speed, |(_, bytes)| show::bandwidth(bytes)),
         ];
-        row.extend([
-            show::or_unknown(speed, |[iops, _]| show::count(iops)),
-            show::or_unknown(speed, |[_, bytes]| show::bandwidth(bytes)),
-        ]);
         if history.status.control.is_over()
             && let Some(step) = history.last_load()
         {
-            let own = scene.ui.followed.part_of(&step.first.streams, step.quoted());
+            let own = step.quoted_for(&scene.ui.followed);
             row.push(show::depth(step.quoted().depth()));
             row.extend([Metric::P50, Metric::P99, Metric::P99_9].map(|metric| metric.cell(&own)));
         } else {
@@ -125,8 +123,8 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     }
     let mut sum = vec![String::new(); table.columns.len()];
     sum[0] = "total".into();
-    sum[3] = show::count(total[0]);
-    sum[4] = show::bandwidth(total[1]);
+    sum[3] = show::count(total_iops);
+    sum[4] = show::bandwidth(total_bytes);
     table.rows.push(sum);
     let wanted = all.len() as u16 + 4;
     let [top, bottom] =
@@ -138,12 +136,9 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let table = table.without_empty_columns().fitted(room.width.saturating_sub(3).into(), &expendable);
     let mut lines = table_lines(&table);
     for (index, line) in lines.iter_mut().enumerate() {
-        let chosen = index == scene.ui.target + 1;
-        line.spans.insert(0, if chosen { inked("▸ ", ColorRole::Read) } else { plain("  ") });
-        line.style = inks
-            .get(index.wrapping_sub(1))
-            .map_or(line.style.bold(), |ink| if chosen { ink.style().bold() } else { ink.style() });
+        line.style = inks.get(index.wrapping_sub(1)).map_or(line.style.bold(), |ink| ink.style());
     }
+    point_at(&mut lines, Some(scene.ui.target + 1));
     // The titles and the total stay, and the rows between them scroll.
     let visible = usize::from(room.height.saturating_sub(2)).clamp(1, all.len());
     let first = (scene.ui.target + 1).saturating_sub(visible);
@@ -153,10 +148,12 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let spare = room.width.saturating_sub(table.width() as u16 + 5);
     let charted = if spare >= 10 { visible } else { 0 };
     for (row, target) in (1..room.height).zip(first..first + charted) {
-        let mut chart =
-            TimeWindow::recent(scene.timeline, target, scene.ui.window(), usize::from(spare) * 2, 1).iops();
-        chart.notes.clear();
-        frame.render_widget(&chart, Rect::new(room.right() - spare - 1, room.y + row, spare, 1));
+        scene.sparkline(
+            frame,
+            Rect::new(room.right() - spare - 1, room.y + row, spare, 1),
+            target,
+            &Followed::All,
+        );
     }
     if !bottom.is_empty() {
         overlay(frame, bottom, scene);
@@ -221,10 +218,10 @@ fn overlay(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     else {
         return;
     };
-    let line = |each: &crate::chart::Chart| crate::chart::Series {
+    let line = |each: &Chart| Series {
         name: String::new(),
         ink: ColorRole::Faint,
-        shape: crate::chart::SeriesStyle::Line,
+        shape: SeriesStyle::Line,
         ..each.series[1].clone()
     };
     chart.series = charts.iter().map(line).collect();

@@ -4,7 +4,9 @@ use crate::chart::{ColorRole, spikes as charts};
 use crate::record::Spike;
 use crate::timeline::tables;
 use crate::tui::Scene;
-use crate::tui::panel::{Panel, columns, faint, hanging, inked, plain, rows, table_lines, text_width};
+use crate::tui::panel::{
+    Panel, columns, faint, hanging, inked, plain, point_at, rows, table_lines, text_width,
+};
 use crate::units::text;
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -37,13 +39,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let first_shown = chosen.saturating_sub(room - 1);
     let table = tables::spikes(listed.iter().rev().skip(first_shown).take(room));
     let mut lines = table_lines(&table.fitted(text_width(top).saturating_sub(2).into(), &[]));
-    for (row, line) in lines.iter_mut().enumerate() {
-        let is_chosen = row == 1 + chosen - first_shown;
-        line.spans.insert(0, inked(if is_chosen { "▸ " } else { "  " }, ColorRole::Read));
-        if is_chosen {
-            line.style = line.style.bold();
-        }
-    }
+    point_at(&mut lines, Some(1 + chosen - first_shown));
     let count = format!("{} in {}", tables::describe_spikes(history), scene.timeline.now.clock());
     panel.above([vec![plain(count)], vec![faint("newest first")]]).lines(frame, top, lines);
     open(frame, bottom, &listed[listed.len() - 1 - chosen]);

@@ -1,8 +1,9 @@
 //! Has it settled?
 
+use crate::chart::time::TimeWindow;
 use crate::chart::{ColorRole, settling};
 use crate::figures::SegmentFigures;
-use crate::load::{Metric, describe_small_region};
+use crate::load::{Metric, describe_small_region, written_region};
 use crate::record::{Table, TrackedMetric};
 use crate::steady::{RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, SteadyJudge, SteadyWindow, WINDOW};
 use crate::tui::Scene;
@@ -24,10 +25,8 @@ fn judged<'a>(scene: Scene<'a>) -> Option<&'a SegmentFigures> {
 fn written(scene: Scene<'_>, step: &SegmentFigures) -> (Bytes, f64) {
     let info = &scene.history().info;
     let bytes = step.totals.sum(|tally| tally.operations.write.bytes);
-    (
-        Bytes(bytes),
-        bytes as f64 / crate::load::written_region(&step.segment.streams, &info.geometry()).max(1) as f64,
-    )
+    let region = written_region(&step.segment.streams, &info.geometry());
+    (Bytes(bytes), bytes as f64 / region.max(1) as f64)
 }
 
 /// The verdict in a word, and in a few more.
@@ -37,15 +36,11 @@ fn verdict(scene: Scene<'_>, step: &SegmentFigures) -> (&'static str, ColorRole,
     let average = step_figures.map_or(0.0, |figures| figures.quoted().iops());
     match judge.steadiness() {
         Steadiness::Waiting => {
-            let fills = written(scene, step).1;
+            let (bytes, fills) = written(scene, step);
             let lately = scene
                 .latest(|point| Some(point.bytes_per_s * point.write_iops / point.iops().max(1e-3)))
                 .unwrap_or(0.0);
-            let (what, wait) = judge.awaited(
-                step.totals.span,
-                fills,
-                lately * fills / written(scene, step).0.0.max(1) as f64,
-            );
+            let (what, wait) = judge.awaited(step.totals.span, fills, lately * fills / bytes.0.max(1) as f64);
             let wait = if step.stop.is_none() { wait } else { None };
             let wait = wait.map(|wait| format!(", {} left", (wait + Nanos::millis(500)).clock()));
             ("waiting", ColorRole::Faint, what + &wait.unwrap_or_default())
@@ -142,19 +137,10 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let [top, bottom] = rows(area, [Fill(1), Length((area.height / 2).max(10))]);
     let [left, right] = columns(bottom, [Fill(1), Length((area.width / 3).max(40))]);
     let history = scene.history();
-    let points = history
-        .points(step.segment.start, scene.timeline.now)
-        .into_iter()
-        .filter(|point| point.segment == step.segment.id)
-        .collect();
-    let whole = crate::chart::time::TimeWindow::of_points(
-        scene.timeline,
-        scene.ui.target,
-        points,
-        usize::from(inside(top).width) * 2,
-        axis_steps(top),
-    )
-    .iops();
+    let mut points = history.points(step.segment.start, scene.timeline.now);
+    points.retain(|point| point.segment == step.segment.id);
+    let width = usize::from(inside(top).width) * 2;
+    let whole = TimeWindow::of_points(scene.timeline, scene.ui.target, points, width, axis_steps(top)).iops();
     let now = show::or_unknown(scene.speed(), |(iops, _)| show::count(iops));
     Panel::new("IOPS")
         .value(now, whole.series[1].ink)
@@ -255,25 +241,16 @@ fn tracks(frame: &mut Frame<'_>, area: Rect, tracks: &[TrackedMetric]) {
             .chart(frame, left, &chart);
         let (word, ink) =
             if track.is_steady() { ("steady", ColorRole::Good) } else { ("not steady", ColorRole::Warn) };
-        match track.window {
-            Some(window) => {
-                let average = Line::from(vec![faint("average "), plain(track.metric.phrase(window.average))]);
-                let mut lines: Vec<Line<'_>> =
-                    criteria(&window, right).into_iter().chain([average]).collect();
-                if let Some(drift) = track.drift_pct {
-                    lines.push(
-                        vec![faint("drift "), plain(format!("{drift:+.1}%")), faint(", not judged")].into(),
-                    );
-                }
-                Panel::new(format!("Round {}", track.rounds.len()))
-                    .value(word, ink)
-                    .lines(frame, right, lines);
-            }
-            None => Panel::new("Waiting").words(
-                frame,
-                right,
-                format!("{} of {WINDOW} rounds", track.rounds.len()),
-            ),
+        let count = track.rounds.len();
+        let Some(window) = track.window else {
+            Panel::new("Waiting").words(frame, right, format!("{count} of {WINDOW} rounds"));
+            continue;
+        };
+        let mut lines = Vec::from(criteria(&window, right));
+        lines.push(vec![faint("average "), plain(track.metric.phrase(window.average))].into());
+        if let Some(drift) = track.drift_pct {
+            lines.push(vec![faint("drift "), plain(format!("{drift:+.1}%")), faint(", not judged")].into());
         }
+        Panel::new(format!("Round {count}")).value(word, ink).lines(frame, right, lines);
     }
 }

@@ -1,7 +1,6 @@
 //! What is each stream doing? A row for each, with its history beside it.
 
 use crate::chart::ColorRole;
-use crate::chart::time::TimeWindow;
 use crate::figures::{Followed, SegmentFigures, Shortfall};
 use crate::record::{HoldState, Table};
 use crate::timeline::PointValue;
@@ -30,25 +29,12 @@ fn state(scene: Scene<'_>, place: usize) -> String {
     let Some(step) = scene.history().current().filter(|step| step.stop.is_none()) else {
         return String::new();
     };
-    let waits_until = step
-        .segment
-        .streams
-        .get(place)
-        .and_then(|stream| stream.delay)
-        .map(|delay| step.segment.start + delay);
-    match (waits_until, hold(step, place)) {
-        (Some(until), _) if until > scene.timeline.now => {
-            format!("begins in {}", (until - scene.timeline.now).clock())
-        }
+    let Some(stream) = step.segment.streams.get(place) else { return String::new() };
+    let now = scene.timeline.now;
+    match (stream.delay.map(|delay| step.segment.start + delay), hold(step, place)) {
+        (Some(begins), _) if begins > now => format!("begins in {}", (begins - now).clock()),
         (_, Some((words, _))) => words,
-        _ if step
-            .segment
-            .streams
-            .get(place)
-            .is_some_and(|stream| Shortfall::of(stream, &step.totals, place).is_some()) =>
-        {
-            "behind its rate".into()
-        }
+        _ if Shortfall::of(stream, &step.totals, place).is_some() => "behind its rate".into(),
         _ => String::new(),
     }
 }
@@ -104,10 +90,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let left = room.right() - spare - 1;
     frame.render_widget(faint("IOPS"), Rect::new(left, room.y, spare, 1));
     for (row, stream) in (1..room.height).zip(&streams[first..]) {
-        let window =
-            TimeWindow::recent(scene.timeline, scene.ui.target, scene.ui.window(), usize::from(spare) * 2, 1);
-        let mut chart = window.following(&Followed::Named(stream.name.clone())).iops();
-        chart.notes.clear();
-        frame.render_widget(&chart, Rect::new(left, room.y + row, spare, 1));
+        let followed = Followed::Named(stream.name.clone());
+        scene.sparkline(frame, Rect::new(left, room.y + row, spare, 1), scene.ui.target, &followed);
     }
 }
