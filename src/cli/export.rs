@@ -65,6 +65,7 @@ fn of_run(timeline: &Timeline) -> Export {
             by_amount,
             read_back: steps_read_back.contains(&segment.step) && streams.iter().any(|stream| stream.verify),
             streams,
+            is_fresh_file: segment.is_fresh_file,
             power_state: segment.power_state,
             held_iops: step.hold.held_iops(),
         }
@@ -109,6 +110,7 @@ fn of_watch(timeline: &Timeline) -> Export {
             streams,
             duration: totals.span,
             by_amount: false,
+            is_fresh_file: false,
             read_back: false,
             power_state: None,
             held_iops: None,

@@ -1,10 +1,10 @@
 //! A row for each drive: what it is, how it stood against each limit, and whether it stands apart.
 
 use super::{Comparison, Subject, list_letters, outliers, unlike};
-use crate::load::{Metric, Stream};
+use crate::load::Metric;
 use crate::record::{LimitOutcome, Purpose, Table, TargetRunMode, Verdict};
 use crate::units::show;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 /// Headline figures stand in the table where there are no limits.
 const FIGURES_SHOWN: usize = 4;
@@ -49,7 +49,6 @@ pub struct Batch<'a> {
     pub load: Option<String>,
     /// Enough of them ran one load for a drive to stand apart.
     shares_load: bool,
-    /// Those that passed were not all asked the same.
     has_unlike_tests: bool,
 }
 
@@ -58,14 +57,17 @@ type Cells = Vec<(BatchColumn, BatchCell)>;
 fn limits_of(subject: &Subject<'_>) -> Cells {
     let mut cells = Cells::new();
     let history = subject.history;
-    let shapes: HashMap<usize, &Stream> = history
-        .steps
-        .iter()
-        .rev()
-        .filter_map(|step| Some((history.test_of(step)?.block, step.first.streams.first()?)))
-        .collect();
+    let mut shapes = HashMap::<usize, BTreeSet<String>>::new();
+    for step in &history.steps {
+        if let Some((test, stream)) = history.test_of(step).zip(step.first.streams.first()) {
+            shapes.entry(test.block).or_default().insert(stream.shape());
+        }
+    }
     for finding in &history.findings {
-        let shape = finding.block.and_then(|block| shapes.get(&block)).map(|stream| stream.shape());
+        let shape = finding.block.and_then(|block| shapes.get(&block)).map(|shapes| match shapes.first() {
+            Some(only) if shapes.len() == 1 => only.clone(),
+            _ => format!("{} loads", shapes.len()),
+        });
         for outcome in finding.limits() {
             let column = BatchColumn {
                 name: outcome.name.clone(),
@@ -175,10 +177,13 @@ impl<'a> Batch<'a> {
     /// The worst of its drives'. It is no pass if some were not held to all that others were.
     pub fn verdict(&self) -> Option<Verdict> {
         let worst = self.rows.iter().filter_map(|row| row.verdict).max()?;
-        let is_whole = self.rows.iter().all(|row| row.verdict.is_some())
-            && !self.has_unlike_limits()
-            && !self.has_unlike_tests;
+        let is_whole = self.rows.iter().all(|row| row.verdict.is_some()) && !self.is_unlike();
         Some(if is_whole { worst } else { worst.max(Verdict::NotJudged) })
+    }
+
+    /// Those that passed were not all asked the same.
+    pub fn is_unlike(&self) -> bool {
+        self.has_unlike_limits() || self.has_unlike_tests
     }
 
     fn has_unlike_limits(&self) -> bool {

@@ -1,12 +1,12 @@
 //! How runs differ besides their drives, any of which may be the cause of a difference in their figures.
 
 use super::{ComparedLoad, Comparison, Subject, list_letters};
-use crate::figures::{Gathered, LoadIdentity};
-use crate::record::{Purpose, Segment, SegmentKind};
+use crate::figures::{Gathered, LoadIdentity, SegmentFigures};
+use crate::record::{Departure, Purpose, Quote, Segment, SegmentKind};
 use crate::target::TargetKind;
 use crate::timeline::{TargetHistory, tables};
 use crate::units::{Nanos, scale, show};
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 /// Durations further apart than this are flagged.
 const DURATION_RATIO: f64 = 1.2;
@@ -37,31 +37,67 @@ fn steady_state(history: &TargetHistory) -> String {
     if is_steady { "reached" } else { "not reached, so its figures are over all its time" }.into()
 }
 
-/// A load that a drive was asked to carry, or a test in which its own results chose the loads.
+/// One thing that was asked of a drive.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) enum AskedTest {
-    /// With what was to end it: its time, its streams' amounts, and steady state.
-    Load(LoadIdentity, Option<Nanos>, String, bool),
+    Load {
+        load: LoadIdentity,
+        time: Option<Nanos>,
+        amounts: String,
+        until_steady: bool,
+        is_buffered: bool,
+    },
+    /// A test in which the drive's own results chose the loads.
     ChosenFrom(u64),
+    WarmUp(Option<Nanos>),
+    /// How that is done depends on the drive.
+    Settling,
+    NoPreconditioning,
+    PartOfTarget(u64),
+    LimitInEachPeriod(String),
 }
 
-/// Fills are left out, since only a drive that needs one is given one.
-pub(super) fn asked_tests(history: &TargetHistory) -> HashSet<AskedTest> {
-    let mut tests = HashSet::new();
+/// With how often each was asked. Fills are left out, since only a drive that needs one is given one.
+pub(super) fn asked_tests(history: &TargetHistory) -> HashMap<AskedTest, usize> {
+    let info = &history.info;
+    let mut tests = HashMap::new();
     for step in &history.steps {
         let Segment { purpose, action, streams, goal, .. } = &*step.first;
-        let is_preparing_fill = *purpose == Purpose::Precondition && *action == SegmentKind::Fill;
-        if is_preparing_fill || matches!(purpose, Purpose::Dialled | Purpose::ReadBack) {
-            continue;
+        let test = history.test_of(step);
+        if let Some(digest) = test.and_then(|test| test.chosen_from) {
+            tests.insert(AskedTest::ChosenFrom(digest), 1);
+        } else if *purpose == Purpose::Precondition && *action != SegmentKind::Fill {
+            tests.insert(AskedTest::Settling, 1);
+        } else if *purpose == Purpose::Measure {
+            let amounts: Vec<_> = streams.iter().filter_map(|stream| stream.amount).collect();
+            let asked = AskedTest::Load {
+                load: LoadIdentity::of(&step.first, &info.geometry()).in_any_way(),
+                // The time that an amount takes depends on the drive's size.
+                time: if amounts.is_empty() { goal.duration } else { None },
+                amounts: format!("{amounts:?}"),
+                until_steady: goal.steady,
+                is_buffered: streams.iter().any(|stream| stream.buffered),
+            };
+            let is_until_steady = test.is_some_and(|test| test.quote == Quote::Window);
+            let times = tests.entry(asked).or_default();
+            *times = if is_until_steady { 1 } else { *times + 1 };
         }
-        let amounts: Vec<_> = streams.iter().filter_map(|stream| stream.amount).collect();
-        // The time that an amount takes depends on the drive's size.
-        let time = if amounts.is_empty() { goal.duration } else { None };
-        let load = LoadIdentity::of(&step.first, &history.info.geometry()).in_any_way();
-        tests.insert(match history.test_of(step).and_then(|test| test.chosen_from) {
-            Some(digest) => AskedTest::ChosenFrom(digest),
-            None => AskedTest::Load(load, time, format!("{amounts:?}"), goal.steady),
-        });
+    }
+    for SegmentFigures { segment, .. } in &history.segments {
+        if segment.action == SegmentKind::Warmup && segment.purpose == Purpose::Measure {
+            tests.insert(AskedTest::WarmUp(segment.goal.duration), 1);
+        }
+    }
+    for finding in &history.findings {
+        if finding.departure_code() == Some(Departure::NotPreconditioned) {
+            tests.insert(AskedTest::NoPreconditioning, 1);
+        }
+        for limit in finding.limits().iter().filter(|limit| !limit.periods.is_empty()) {
+            tests.insert(AskedTest::LimitInEachPeriod(limit.name.clone()), 1);
+        }
+    }
+    if info.region.len + info.sector_bytes.0 <= info.size_bytes.0 {
+        tests.insert(AskedTest::PartOfTarget(info.region.len), 1);
     }
     tests
 }

@@ -7,11 +7,15 @@ use crate::record::{
 };
 use crate::stats::Totals;
 use crate::steady::WriteCliff;
+use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// The share of a step for which iodyno may have been stopped, where that does no visible harm.
 const STOP_TOLERATED: f64 = 0.01;
+
+/// Two steady stretches are of one level if their IOPS differ by no more than this share.
+const SAME_LEVEL: f64 = 0.1;
 
 /// A step's read-back has figures of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,7 +24,7 @@ pub struct StepFigures {
     pub first: Arc<Segment>,
     pub segments: Vec<SegmentId>,
     pub totals: Arc<Totals>,
-    /// Its segments' steady stretches together.
+    /// Its segments' latest steady stretches together, as far back as they are of one level.
     pub stretch: Option<Arc<Interval>>,
     /// `None` while it runs, or if its recording was cut off.
     pub stop: Option<SegmentStop>,
@@ -54,10 +58,25 @@ impl StepFigures {
     }
 
     fn add(&mut self, each: &SegmentFigures) {
+        if let (None, Some(cliff)) = (self.cliff, each.cliff) {
+            let earlier = if self.segments.is_empty() { &Totals::default() } else { &*self.totals };
+            let written =
+                Bytes(cliff.written.0.saturating_add(earlier.sum(|tally| tally.operations.write.bytes)));
+            self.cliff = Some(WriteCliff { after: earlier.span + cliff.after, written, ..cliff });
+        }
         if !self.segments.is_empty() {
             Arc::make_mut(&mut self.totals).merge(&each.totals);
         }
         self.segments.push(each.segment.id);
+        // A drive that does something else after a pause has left its steady state.
+        if let Some(earlier) = &self.stretch
+            && !each.judge.rounds.is_empty()
+        {
+            let later = each.stretch.as_ref().map_or(&*each.totals, |stretch| &stretch.totals);
+            if (later.iops() - earlier.totals.iops()).abs() > earlier.totals.iops() * SAME_LEVEL {
+                self.stretch = None;
+            }
+        }
         match (&mut self.stretch, &each.stretch) {
             (Some(earlier), Some(more)) => Arc::make_mut(earlier).totals.merge(&more.totals),
             (None, more) => self.stretch.clone_from(more),
@@ -69,7 +88,6 @@ impl StepFigures {
                 self.warnings.push(warning.code);
             }
         }
-        self.cliff = self.cliff.or(each.cliff);
         if each.hold != HoldState::Searching {
             self.hold = each.hold;
         }

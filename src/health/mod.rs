@@ -1,7 +1,7 @@
 //! Whether a drive is sound, judged from its own logs with no load.
 //!
 //! [`subject`] finds the drives behind what was typed, [`logs`] reads each, and [`judge`] gives a line for each thing
-//! that they tell. [`dump`] saves the raw pages.
+//! that they tell. [`mod@dump`] saves the raw pages.
 
 mod dump;
 mod judge;

@@ -1,6 +1,6 @@
 //! What to ask of a drive: streams of I/O, their dials and their limits.
 //!
-//! A load is a list of streams. [`keys`] sets a stream's values by name, [`line`] reads several from a line of text,
+//! A load is a list of streams. [`keys`] sets a stream's values by name, [`mod@line`] reads several from a line of text,
 //! [`dial`] turns them, and [`check`] refuses a load that is past a limit. [`operation`] says what one I/O does,
 //! [`region`] where it may go, and [`hold`] what latency its rate keeps to, which is a [`limit`] on a [`metric`].
 //! A [`replay`] takes its I/Os from a trace.
@@ -476,6 +476,10 @@ impl Stream {
 
     pub fn counts_passes(&self) -> bool {
         matches!(self.amount, Some(WorkAmount::Passes(_)))
+    }
+
+    pub fn pattern_name(&self) -> &'static str {
+        if self.replay.is_some() { "trace" } else { self.pattern.name() }
     }
 
     /// Whether its random offsets visit each block once in each pass. Drawn freely, they would miss a third.

@@ -37,6 +37,15 @@ impl Region {
         self.start < other.end() && other.start < self.end()
     }
 
+    /// What is left of it on either side of another.
+    pub fn without(self, other: Self) -> impl Iterator<Item = Self> {
+        let sides = [self.start..self.end().min(other.start), self.start.max(other.end())..self.end()];
+        sides
+            .into_iter()
+            .filter(|side| !side.is_empty())
+            .map(|side| Self { start: side.start, len: side.end - side.start })
+    }
+
     /// The part that an offset and a size name, cut to whole sectors.
     pub fn narrow(
         self,

@@ -8,6 +8,7 @@ use super::departures::Departures;
 use super::findings::{
     DriveEvidence, FindingKind, FindingSpec, LimitJudge, SegmentResult, StepResult, settling,
 };
+use super::group::STEADY;
 use super::group_run::{GroupOutcome, GroupRun, NextStep};
 use super::peaks::Peaks;
 use super::{Plan, Step, StepGroup, charts};
@@ -68,8 +69,11 @@ pub struct PlanCursor {
     required: LimitJudge,
     peaks: Peaks,
     departures: Departures,
-    /// A step has prepared the drive.
+    /// A step has begun to prepare the drive.
     has_prepared: bool,
+    /// Times that the plan has written the region since the last purge, if there was one.
+    fills: f64,
+    is_purged: bool,
     /// Words for how the latest step ended.
     last_end: &'static str,
     /// The first step that was cut short.
@@ -102,6 +106,8 @@ impl PlanCursor {
             peaks: Peaks::default(),
             departures: Departures::default(),
             has_prepared: false,
+            fills: 0.0,
+            is_purged: false,
             last_end: "",
             cut_short: None,
             output: Vec::new(),
@@ -209,7 +215,13 @@ impl PlanCursor {
             for departure in self.group()?.departures.clone() {
                 self.note(departure);
             }
+            // Whoever skips the preconditioning vouches for it.
+            let is_vouched_for =
+                self.departures.find(Departure::NotPreconditioned, self.plan_name()).is_some();
             let run = self.run.as_mut()?;
+            if run.done == 0 {
+                run.earlier_fills = if is_vouched_for { f64::INFINITY } else { self.fills };
+            }
             if let Some(mut next) = run.next(self.index, self.index + 1 == self.plan.groups.len()) {
                 let Err(label) = self.peaks.set_rates(&mut next.step) else {
                     if run.done == 0 && run.group.plan_name().is_some() {
@@ -259,12 +271,12 @@ impl PlanCursor {
         self.log.push(CursorCall::AddGap { keeps_data });
         let Some(run) = &mut self.run else { return };
         run.add_gap();
-        let is_preparing = run.group.precondition && !self.segments.is_empty();
         if keeps_data {
             return;
         }
         self.lose_fresh_file("it was made anew and written out after the gap");
-        if self.has_prepared || is_preparing {
+        self.fills = 0.0;
+        if self.has_prepared {
             let message = "not preconditioned: the target was made anew after the gap";
             self.note(Finding::departure(Departure::NotPreconditioned, message));
             self.departures.leave_unprepared(message);
@@ -290,17 +302,28 @@ impl PlanCursor {
         let segment = result.figures.segment.clone();
         if segment.purpose == Purpose::Dialled && segment.changes_target() {
             self.lose_fresh_file("the operator's load wrote to it");
-            if self.has_prepared && segment.place.is_none() && segment.streams.iter().any(Stream::trims) {
-                self.departures.leave_unprepared("the operator's trims undid the preconditioning");
+            let undoes_fills = self.has_prepared && segment.streams.iter().any(Stream::trims);
+            let undoes_purge = self.is_purged && self.fills == 0.0;
+            if segment.place.is_none() && (undoes_fills || undoes_purge) {
+                self.departures.leave_unprepared("the operator's load undid the preconditioning");
             }
+        } else {
+            let written = result.figures.totals.sum(|tally| tally.operations.write.bytes);
+            self.fills += written as f64 / self.geometry.region.len as f64;
         }
+        self.has_prepared |= segment.prepares() || segment.action == SegmentKind::Fill;
         self.segments.entry(segment.step).or_default().push(result);
     }
 
     pub fn finish_step(&mut self, finished: &FinishedStep) {
         self.log.push(CursorCall::FinishStep(Box::new(finished.clone())));
         let result = StepResult::of(finished, self.segments.remove(&finished.id).unwrap_or_default());
-        if matches!(finished.sequel, Sequel::NextStep | Sequel::NextGroup) {
+        let was_asked_for = match finished.sequel {
+            Sequel::GoesOn => false,
+            Sequel::Replaced => finished.purpose != Purpose::Dialled && finished.step.has_end(),
+            Sequel::NextStep | Sequel::NextGroup => true,
+        };
+        if was_asked_for {
             self.take_state_of_drive(finished, result.as_ref());
         }
         let lacking = self.departures.lacking(self.plan_name());
@@ -341,21 +364,25 @@ impl PlanCursor {
             self.cut_short.get_or_insert(format!("\"{label}\" was cut short"));
         }
         let prepares = *purpose == Purpose::Precondition || step.action == SegmentKind::Fill;
-        if stop.is_cut_short() && (prepares || step.until_steady) {
+        let has_lost_time =
+            step.duration.is_some() && result.is_some_and(|result| result.figures.is_spoiled_by_host());
+        if (stop.is_cut_short() || has_lost_time) && (prepares || step.until_steady) {
             self.departures
                 .leave_unprepared(format!("\"{label}\" was cut short, and the steps after it rest on it"));
         } else if step.action == SegmentKind::Purge {
             self.departures.purged();
+            self.fills = 0.0;
+            self.is_purged = true;
         }
-        self.has_prepared |= prepares;
-        if step.until_steady
-            && (step.must_settle || !stop.is_cut_short())
-            && let Some(result) = result
-        {
-            self.publish_settling(
+        if !step.until_steady || (stop.is_cut_short() && !step.must_settle) {
+            return;
+        }
+        match result {
+            Some(result) => self.publish_settling(
                 settling::steadiness(result, &self.geometry),
                 step.must_settle.then_some(*stop),
-            );
+            ),
+            None => self.publish(Finding::no_verdict(format!("\"{label}\" was to settle, and was not run"))),
         }
     }
 
@@ -367,13 +394,15 @@ impl PlanCursor {
             self.note(Finding::departure(Departure::NotSteady, NOT_STEADY));
             self.departures.leave_unprepared(NOT_STEADY);
         }
-        let is_run_judged = !self.verdict_kinds.is_empty() || self.required.count() > 0;
+        let is_run_judged =
+            self.verdict_kinds.iter().any(|(kind, _)| kind != STEADY) || self.required.count() > 0;
         let is_rehearsal = self.departures.find(Departure::Shortened, self.plan_name()).is_some();
         let evidence = match must_settle {
             _ if is_reached => Evidence::of_success(),
             Some(SegmentStop::GaveUp) => Evidence::of_failure(NOT_STEADY),
-            Some(SegmentStop::Finished) => return self.publish(finding),
-            None if !is_run_judged || is_rehearsal => return self.publish(finding),
+            Some(SegmentStop::Finished) | None if !is_run_judged || is_rehearsal => {
+                return self.publish(finding);
+            }
             _ => Evidence::of_gap(NOT_STEADY),
         };
         self.publish(finding.judged(&evidence));
@@ -389,7 +418,8 @@ impl PlanCursor {
         if !is_measured || self.required.count() == 0 {
             return;
         }
-        let is_load = finished.step.action == SegmentKind::Load;
+        // A fill is there to write the drive, whatever its speed.
+        let is_load = matches!(finished.step.action, SegmentKind::Load | SegmentKind::Idle);
         match result {
             _ if !is_load && !finished.stop.is_cut_short() => {}
             _ if !is_load => self.required.gap(format!("\"{}\" was cut short", finished.step.label())),

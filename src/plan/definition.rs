@@ -46,9 +46,18 @@ impl Plan {
 
     /// Runs another plan after this one.
     pub fn append(&mut self, next: Self) -> Result<()> {
-        self.title =
-            if self.groups.is_empty() { next.title } else { format!("{}; {}", self.title, next.title) };
+        self.title = if self.groups.is_empty() {
+            next.title.clone()
+        } else {
+            format!("{}; {}", self.title, next.title)
+        };
         self.wants_sync_engine = next.wants_sync_engine && (self.groups.is_empty() || self.wants_sync_engine);
+        self.include(next);
+        self.check_size()
+    }
+
+    /// Takes its steps, and what it asks of the whole run.
+    pub(super) fn include(&mut self, next: Self) {
         self.checks_earlier_data |= next.checks_earlier_data && !self.steps().any(Step::writes);
         self.groups.extend(next.groups);
         self.notes.extend(next.notes);
@@ -56,7 +65,6 @@ impl Plan {
         self.sqpoll |= next.sqpoll;
         self.required.extend(next.required);
         self.keys_set.extend(next.keys_set);
-        self.check_size()
     }
 
     pub(super) fn check_size(&self) -> Result<()> {

@@ -60,22 +60,27 @@ impl Plan {
             let is_needless_fill =
                 group.only_if == Some(Condition::Unwritten) && (filled || !fit.fill_unwritten);
             if is_needless_fill || group.only_if == Some(Condition::Asked) {
-                groups.extend(group.left_out());
+                groups.extend(group.left_out(|_| true));
                 continue;
             }
             if group.precondition && fit.skip_precondition {
                 unprepared.insert(&group.plan);
-                groups.extend(group.left_out());
+                groups.extend(group.left_out(|_| true));
                 continue;
             }
             if does(SegmentKind::Purge) {
                 done.clear();
             }
             if group.shared.as_ref().is_some_and(|name| !done.insert(name)) {
-                groups.extend(group.left_out());
+                groups.extend(group.left_out(|_| true));
                 continue;
             }
             filled = does(SegmentKind::Fill) || (filled && !does(SegmentKind::Purge));
+            if !fit.has_cache_setting {
+                groups.extend(group.left_out(|spec| {
+                    group.steps.iter().any(|step| step.write_cache_off && spec.covers(step))
+                }));
+            }
             let mut group = group.placing(&group.origin, group.clone().fitted(fit))?;
             if unprepared.contains(&group.plan) {
                 let message = "not preconditioned: the purge, fills and settling were left out";
@@ -127,9 +132,10 @@ impl StepGroup {
             .any(|departure| departure.departure_code() == Some(Departure::NotPreconditioned))
     }
 
-    /// What stays of a group that is not run: the verdicts that it asked for, which are then not judged.
-    fn left_out(&self) -> Option<Self> {
-        let specs: Vec<_> = self.specs.iter().filter(|spec| spec.is_verdict()).cloned().collect();
+    /// What stays of steps that are not run: the verdicts that it asked for, which are then not judged.
+    fn left_out(&self, is_affected: impl Fn(&FindingSpec) -> bool) -> Option<Self> {
+        let specs: Vec<_> =
+            self.specs.iter().filter(|spec| spec.is_verdict() && is_affected(spec)).cloned().collect();
         if specs.is_empty() {
             return None;
         }

@@ -7,6 +7,9 @@ use crate::load::Metric;
 use crate::record::{ChartSpec, Finding, Purpose, Quote, StepSelector};
 use serde::{Deserialize, Serialize};
 
+/// The kind of the verdict on a step that must settle.
+pub(super) const STEADY: &str = "steady";
+
 /// One `[[step]]` table, with its sweeps expanded.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepGroup {
@@ -73,7 +76,7 @@ impl StepGroup {
             kinds.push("search");
         }
         if self.steps.iter().any(|step| step.until_steady && step.must_settle) {
-            kinds.push("steady");
+            kinds.push(STEADY);
         }
         if self.steps.iter().any(Step::checks_data) {
             kinds.push("integrity");

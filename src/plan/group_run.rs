@@ -1,10 +1,11 @@
 //! One group of steps as it runs: which of them is next, when it is over, and what its findings come to.
 
 use super::findings::{DriveEvidence, FindingSpec, LimitJudge, Point, StepResult, settling};
+use super::ladders::Ladders;
 use super::search::Trial;
 use super::{FinishedStep, Repetition, Sequel, Step, StepGroup};
 use crate::load;
-use crate::record::{Evidence, Finding, PlanPosition, Purpose, SegmentKind, SegmentStop, TrackedMetric};
+use crate::record::{Evidence, Finding, PlanPosition, Purpose, SegmentKind, TrackedMetric};
 use crate::steady::{RoundSums, Steadiness, WINDOW};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
@@ -27,8 +28,6 @@ pub struct NextStep {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GroupOutcome {
     Complete,
-    /// Its rates were not held, so the higher ones are not tried.
-    RatesNotHeld,
     CutShort,
 }
 
@@ -52,7 +51,9 @@ pub struct GroupRun {
     spoiled_round: Option<usize>,
     /// The latest in which the run was cut off and resumed.
     resumed_round: Option<usize>,
-    missed_in_a_row: u32,
+    ladders: Ladders,
+    /// Times that the steps before it had written the region.
+    pub earlier_fills: f64,
 }
 
 impl GroupRun {
@@ -110,7 +111,11 @@ impl GroupRun {
 
     /// An open ladder ends with rungs that miss their rate, and no limit is about those.
     pub fn is_beyond_drive(&self, result: &StepResult) -> bool {
-        self.group.open_ended && result.figures.missed_load().is_some() && !result.figures.is_cut_short()
+        let figures = &result.figures;
+        self.group.open_ended
+            && figures.missed_load().is_some()
+            && !figures.is_cut_short()
+            && !figures.is_spoiled_by_host()
     }
 
     /// Holds a step to the group's limits, and gives the evidence on it. Without a result, it was not measured.
@@ -158,17 +163,9 @@ impl GroupRun {
         if is_cut_short {
             self.spoiled_round = Some(self.round());
         }
-        // Only the drive's own shortfall is a reason not to try higher rates.
-        let tells_of_drive =
-            result.as_ref().is_some_and(|result| !is_cut_short && !result.figures.is_spoiled_by_host());
-        if result.as_ref().is_some_and(|result| result.why_not_held().is_none()) {
-            self.missed_in_a_row = 0;
-        } else if tells_of_drive {
-            self.missed_in_a_row += 1;
+        if let (Some(most_missed), Some(result)) = (self.group.stop_after_missed, &result) {
+            self.ladders.add(&self.group.steps[self.done % self.group.steps.len()], result, most_missed);
         }
-        let is_outrun = self.group.stop_after_missed.is_some_and(|limit| {
-            self.missed_in_a_row >= limit || (stop == SegmentStop::Backlog && tells_of_drive)
-        });
         if let Repetition::Search(search) = self.group.flow {
             self.add_trial(search.next(&self.trials).unwrap_or_default(), &finished.step, result, lacking);
         } else {
@@ -181,20 +178,34 @@ impl GroupRun {
             }
         }
         self.done += 1;
+        self.pass_over_outrun_rungs();
         let has_ended_round = self.done.is_multiple_of(self.group.steps.len()) && !stop.is_abrupt();
         if has_ended_round && self.end_round(region_bytes) {
             self.end = Some(GroupOutcome::Complete);
         } else if finished.sequel == Sequel::NextGroup || stop.is_abrupt() {
             self.end = Some(GroupOutcome::CutShort);
-        } else if is_outrun {
-            self.end = Some(GroupOutcome::RatesNotHeld);
         }
         has_ended_round
+    }
+
+    fn pass_over_outrun_rungs(&mut self) {
+        while self.group.stop_after_missed.is_some() && !self.done.is_multiple_of(self.group.steps.len()) {
+            let step = self.group.steps[self.done % self.group.steps.len()].clone();
+            if !self.ladders.is_outrun(&step) {
+                return;
+            }
+            // An open ladder has no last rung: being outrun is how it ends.
+            if !self.group.open_ended {
+                self.judge(&step, None, None);
+            }
+            self.done += 1;
+        }
     }
 
     /// Says whether the group is over.
     fn end_round(&mut self, region_bytes: u64) -> bool {
         let rounds_done = self.done / self.group.steps.len();
+        self.ladders.end_round();
         match &self.group.flow {
             Repetition::Once => true,
             Repetition::Search(search) => search.next(&self.trials).is_none(),
@@ -244,8 +255,16 @@ impl GroupRun {
         if !has_whole_window || self.tracks.is_empty() || !self.tracks.iter().all(TrackedMetric::is_steady) {
             return Steadiness::Unsteady;
         }
-        let waived = self.group.steps.iter().map(|step| step.steady_rule().fills_waived).fold(0.0, f64::max);
-        if self.fills.last() < Some(&waived) { Steadiness::OnlyFlat } else { Steadiness::Steady }
+        // A drive is also flat before its cliff.
+        let fills = self.fills.last().copied().unwrap_or_default();
+        let mut rules = self.group.steps.iter().map(Step::steady_rule);
+        if rules.clone().any(|rule| self.earlier_fills + fills < rule.min_fills) {
+            Steadiness::Unsteady
+        } else if rules.any(|rule| fills < rule.fills_waived) {
+            Steadiness::OnlyFlat
+        } else {
+            Steadiness::Steady
+        }
     }
 
     /// What its rounds or its search came to.
@@ -269,9 +288,15 @@ impl GroupRun {
         if !matches!(self.group.flow, Repetition::Once) && self.end != Some(GroupOutcome::Complete) {
             return Some("the step's repeats were cut short".into());
         }
-        // An open ladder has no last step: being outrun is how it ends.
-        if self.group.open_ended && self.end == Some(GroupOutcome::RatesNotHeld) {
-            return None;
+        if self.group.open_ended
+            && let Some(missed) = self.ladders.missed_below_top()
+        {
+            return Some(missed);
+        }
+        if matches!(self.group.flow, Repetition::UntilSteady { .. })
+            && self.steadiness() != Steadiness::Steady
+        {
+            return Some("its rounds did not reach steady state".into());
         }
         let unrun = self.group.steps.iter().skip(self.done).find(|step| is_wanted(step))?;
         Some(format!("\"{}\" was not run", unrun.label()))

@@ -17,6 +17,7 @@ mod fit;
 mod group;
 mod group_run;
 mod inputs;
+mod ladders;
 mod peaks;
 mod precondition;
 pub mod presets;

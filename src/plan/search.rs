@@ -3,7 +3,7 @@
 use super::Step;
 use super::findings::StepResult;
 use crate::marks::{self, Mark};
-use crate::record::{Evidence, Finding, Found, Table, Verdict};
+use crate::record::{Evidence, Finding, Found, Table, Verdict, WarningCode};
 use crate::units::{Nanos, Percent, Rate, show};
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,9 @@ impl Trial {
             None => evidence.met(),
         }
         evidence.add(of_limits);
+        if result.figures.has_warning(WarningCode::Unwritten) {
+            evidence.gap("the blocks read seem never to have been written");
+        }
         if let Some(stream) = result.figures.absent_stream() {
             evidence.gap(format!("it ended before \"{stream}\" had done any I/O"));
         }

@@ -1,6 +1,6 @@
 //! What each kind of finding holds. The names are those of the JSON, which scripts rely on.
 
-use super::{Departure, LimitOutcome, SweepGrid, TrackedMetric, Verdict};
+use super::{Departure, LimitOutcome, StepId, SweepGrid, TrackedMetric, Verdict};
 use crate::load::Region;
 use crate::target::PurgeMethod;
 use crate::units::Bytes;
@@ -132,6 +132,8 @@ pub enum Found {
 /// A step, or a period of one, against each limit in turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LimitRow {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<StepId>,
     pub name: String,
     pub values: Vec<Option<f64>>,
     pub passed: bool,

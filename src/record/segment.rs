@@ -149,6 +149,9 @@ pub struct Segment {
     pub power_state: Option<u8>,
     /// Where it trims.
     pub trim_method: Option<TrimMethod>,
+    /// A purge that left a file's blocks allocated.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_fresh_file: bool,
 }
 
 impl Segment {

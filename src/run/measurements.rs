@@ -55,7 +55,6 @@ impl Measurements {
         group: Option<&StepGroup>,
     ) {
         stats.meter.interval = self.sensors.polling.meter_interval();
-        stats.meter.has_failed = self.sensors.log.has_meter_failed();
         let is_unprepared = group.is_some_and(StepGroup::is_unprepared);
         self.checks.segment_begins(&stats.segment, kernel, &self.sensors.log, is_unprepared);
         self.spikes.segment_begins(&stats.segment);
@@ -82,13 +81,12 @@ impl Measurements {
         match reading {
             SharedReading::Power(watts) => {
                 self.sensors.log.take_power(now, watts);
-                if let Some(stats) = self.aggregator.latest_mut() {
-                    match watts {
-                        Ok(_) => stats.meter.read_at(now),
-                        Err(_) => stats.meter.has_failed = true,
-                    }
-                }
-                let power_w = watts.as_ref().map(|watts| Gauge::of(watts.0)).unwrap_or_default();
+                let Some(stats) = self.aggregator.latest_mut() else { return };
+                stats.meter.has_failed |= watts.is_err();
+                let power_w = watts
+                    .as_ref()
+                    .map(|watts| Gauge::weighted(watts.0, stats.meter.read_at(now)))
+                    .unwrap_or_default();
                 self.add_gauges(now, &Gauges { power_w, ..Gauges::default() });
             }
             SharedReading::Host(gauges) => self.add_gauges(now, gauges),
@@ -138,6 +136,9 @@ impl Measurements {
         let has_ended_second =
             out.records[first_new..].iter().any(|(_, record)| matches!(record, Record::Second(_)));
         self.sensors.log.notice_silence(now);
+        if let Some(stats) = self.aggregator.latest_mut() {
+            stats.meter.has_failed |= self.sensors.log.is_power_missing();
+        }
         if let Some(event) = self.watchdog.weigh_tick(last_tick) {
             out.push(now, event);
         }

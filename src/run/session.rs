@@ -7,6 +7,7 @@ use super::sequencer::{SequencerEvent, StopReason};
 use super::steering::{CommandOutcome, Steering};
 use super::target_run::TargetRun;
 use crate::command::{Command, Reply};
+use crate::compare::{Batch, Comparison, Subject};
 use crate::record::{Entry, EventKind, Record, SessionOutcome, TICK, TargetRunMode, Verdict};
 use crate::store::{RecordingTrouble, SessionWriter};
 use crate::target::SimulatedModel;
@@ -362,7 +363,7 @@ impl Session {
         let exit_status = match self.signal {
             Some(signal) => 128 + (signal & 0x7f) as u8,
             None if troubled.is_some() && !self.runs.iter().any(TargetRun::has_begun) => 2,
-            None => u8::from(worst > Some(Verdict::Pass)),
+            None => u8::from(worst > Some(Verdict::Pass) || self.has_unlike_passes()),
         };
         let ending = troubled.or(self.runs.last()).and_then(|run| run.sequencer().ending());
         let mut reason = ending.map(StopReason::to_string).unwrap_or_default();
@@ -375,5 +376,10 @@ impl Session {
             |run: &TargetRun| run.sequencer().ending().is_some_and(StopReason::is_interruption);
         let can_go_on = self.timeline.info.has_end && self.runs.iter().any(is_interrupted);
         SessionOutcome { exit_status, reason, can_go_on }
+    }
+
+    /// A plan is fitted to each target, so they may have been asked for different things.
+    fn has_unlike_passes(&self) -> bool {
+        self.runs.len() > 1 && Batch::of(&Comparison::of(Subject::all(&[&self.timeline]))).is_unlike()
     }
 }

@@ -593,6 +593,7 @@ impl TargetRun {
             place: spec.place.clone(),
             power_state,
             trim_method: None,
+            is_fresh_file: step.is_fresh_file,
         }
     }
 

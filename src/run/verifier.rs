@@ -31,7 +31,7 @@ pub struct Verifier {
     pub written: WrittenRanges,
     /// Each with the stream that wrote it.
     owed: VecDeque<ReadBack>,
-    /// Where verified writes went, and no verifying load has read since.
+    /// Where verified writes went that no read-back is owed for, and that no whole pass has checked since.
     unread: Vec<Region>,
     found: IntegrityCounts,
     /// Of the unstamped bytes, those that a load read for no other purpose than to check them.
@@ -46,6 +46,22 @@ pub struct Verifier {
 fn regions_of(stream: &Stream, geometry: &Geometry) -> Vec<Region> {
     let count = if stream.stride.is_some() { stream.threads } else { 1 };
     (0..count).map(|thread| stream.region_of_thread(geometry, thread).unwrap_or(geometry.region)).collect()
+}
+
+/// Whether it has been to every block of its region, in one direction.
+fn has_covered_region(stream: &Stream, workers: &[JobProgress], geometry: &Geometry) -> bool {
+    let is_in_order = (stream.pattern == Pattern::Sequential && stream.jumps == Percent::NONE)
+        || stream.visits_once()
+        || stream.writes();
+    let is_of_one_kind = !(stream.reads() && stream.writes());
+    let Ok(region) = stream.region(geometry) else { return false };
+    let done = || workers.iter().map(|worker| worker.done_bytes);
+    let has_done_amount = stream.counts_passes()
+        && stream.amount_bytes(geometry).is_some_and(|bytes| done().sum::<u64>() >= bytes.0);
+    let parts = if stream.partitioned() { stream.threads.into() } else { 1 };
+    is_in_order
+        && is_of_one_kind
+        && (has_done_amount || done().min().unwrap_or(0) >= region.len.div_ceil(parts))
 }
 
 impl Verifier {
@@ -71,7 +87,7 @@ impl Verifier {
     /// The run was cut off. `is_lost` says that the target's data went with it, as a scratch file's does.
     pub fn resumed(&mut self, is_lost: bool) {
         self.written.add_gap();
-        if is_lost && !self.unread.is_empty() {
+        if is_lost && !(self.unread.is_empty() && self.owed.is_empty()) {
             self.owed.clear();
             self.add_gap("what was written before the run was cut off was lost with it".into());
         }
@@ -155,20 +171,24 @@ impl Verifier {
                 self.written.add_verified(passes.clone());
             }
         }
+        let has_read_back = workers.is_some_and(|workers| workers.iter().all(|worker| worker.has_read_back));
         let has_written = stream.writes() && blocks.iter().any(|each| each.count > 0);
-        for (stream, tally) in step.streams.iter().zip(&totals.streams) {
-            if stream.verify && stream.buffered {
+        for (stream, tally) in step.streams.iter().zip(&totals.streams).filter(|(stream, _)| stream.verify) {
+            if stream.buffered {
                 self.add_buffered_reads(step, stream, tally, geometry);
             }
+            let is_all_checked = if stream.writes() { step.read_back } else { !stream.trims() };
+            let has_covered =
+                is_all_checked && has_covered_region(stream, workers.unwrap_or_default(), geometry);
             for region in regions_of(stream, geometry) {
-                if tally.verified_bytes > 0 {
-                    self.unread.retain(|unread| !unread.overlaps(region));
-                } else if has_written && !self.unread.contains(&region) {
+                if has_covered {
+                    self.unread = self.unread.iter().flat_map(|unread| unread.without(region)).collect();
+                } else if has_written && !step.read_back && !has_read_back && !self.unread.contains(&region) {
                     self.unread.push(region);
                 }
             }
         }
-        if workers.is_some_and(|workers| workers.iter().all(|worker| worker.has_read_back)) {
+        if has_read_back {
             return;
         }
 

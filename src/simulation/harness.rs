@@ -148,7 +148,6 @@ struct Harness<'a> {
     has_consent: bool,
     /// When the meter next gives a reading.
     meter_due: Nanos,
-
     /// Each target and load that began without either.
     forbidden: Vec<(usize, usize)>,
     is_power_cut: bool,
@@ -187,7 +186,6 @@ impl<'a> Harness<'a> {
             is_own: scenario.targets.iter().map(|spec| !spec.is_foreign).collect(),
             has_consent: scenario.allow_writes,
             meter_due: scenario.start + Nanos::millis(150),
-
             paths,
             drives,
             hardware,

@@ -9,6 +9,7 @@ pub const TRACED_READS: usize = 144;
 /// Only a stream beside a step's own has blocks of this size, by which the drive's log tells the two apart.
 pub const SIDE_BLOCK: usize = 2048;
 pub const ROUND: Nanos = Nanos::millis(200);
+pub const INTEGRITY: &str = "finding = { kind = 'integrity' }";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Figure {
@@ -54,6 +55,8 @@ pub enum Repeat {
     Times(usize, &'static str),
     UntilSteady,
     Search,
+    /// Rates that rise until the drive misses them, at each of two depths.
+    Ladders,
 }
 
 /// One table of a plan.
@@ -169,7 +172,8 @@ impl Asked {
 
     pub fn asks_verdict(&self) -> bool {
         let checks_data = self.verifies() && (self.reads() || self.read_back);
-        let has_own_verdict = self.action == Action::Health || self.get("scan").is_some();
+        let has_own_verdict =
+            self.action == Action::Health || self.get("scan").is_some() || self.more == INTEGRITY;
         checks_data || has_own_verdict || !self.limits.is_empty() || self.repeat == Repeat::Search
     }
 
@@ -195,6 +199,7 @@ impl Asked {
             Repeat::UntilSteady => {
                 "repeat = 'until-steady'\nmax_rounds = 7\ntrack = [{ metric = 'iops' }]".into()
             }
+            Repeat::Ladders => "qd = [1, 2]\nrate = [{ from = 250, factor = 2 }]".into(),
             Repeat::Search => "search = { dial = 'rate', from = 300, to = 4800, within = '25%' }".into(),
         });
         lines.extend(self.warmup.map(|time| format!("warmup = '{}'", time.exact())));
@@ -296,7 +301,7 @@ fn planned_load(dice: &mut Dice) -> Asked {
     };
     load.set(key, value);
     if load.read_back && dice.chance(50) {
-        load.more = "finding = { kind = 'integrity' }";
+        load.more = INTEGRITY;
     }
     load
 }
@@ -321,7 +326,12 @@ fn limited_load(dice: &mut Dice, may_be_plan_only: bool) -> Asked {
     {
         Some("paced") => load.set("rate", 400),
         Some("outpaced") => load.set("rate", dice.pick(&[920, 2000])),
-        Some("steady") => load.end = End::Steady,
+        Some("steady") => {
+            load.end = End::Steady;
+            if dice.chance(20) {
+                load.set("duration", "450ms");
+            }
+        }
         Some("late stream") => load.side = Some("side bs 2k rate 200 delay 270ms"),
         Some(hold @ ("hold" | "hopeless hold")) => {
             load.end = End::Time(dice.millis(1000, 9000));
@@ -339,7 +349,16 @@ fn limited_load(dice: &mut Dice, may_be_plan_only: bool) -> Asked {
     load.has_finding = dice.chance(50);
     load.warmup = dice.wants("warm-ups", 50).then(|| dice.millis(10, 300));
     let is_plain = load.side.is_none() && load.end != End::Steady;
-    match dice.pick_wanted(&["repeats", "runs", "periods", "rounds", "search", "first ends", "once"]) {
+    match dice.pick_wanted(&[
+        "repeats",
+        "runs",
+        "periods",
+        "rounds",
+        "search",
+        "ladders",
+        "first ends",
+        "once",
+    ]) {
         Some("repeats") if is_plain => load.repeat = Repeat::Times(3, "repeat = 3"),
         Some("runs") if is_plain => load.repeat = Repeat::Times(2, "runs = 2\nquote = 'best'"),
         Some("periods")
@@ -351,7 +370,16 @@ fn limited_load(dice: &mut Dice, may_be_plan_only: bool) -> Asked {
                 load.set("ios", 100);
             }
         }
-        Some("rounds") if is_plain => load.repeat = Repeat::UntilSteady,
+        Some("rounds") if is_plain => {
+            load.repeat = Repeat::UntilSteady;
+            if load.number("read") == Some(0.0) && dice.chance(50) {
+                load.set("min_fills", 100);
+            }
+        }
+        Some("ladders") if is_plain => {
+            load.repeat = Repeat::Ladders;
+            load.keys.retain(|(key, _)| *key == "read");
+        }
         Some("search") if is_plain => load.repeat = Repeat::Search,
         Some("first ends") if is_plain => {
             load.end = End::Unstated;
@@ -426,6 +454,11 @@ fn stamped_around(dice: &mut Dice) -> Vec<Asked> {
     vec![stamped_fill(), stamped_fill(), planned_load(dice), check]
 }
 
+/// Stamps everything, and asks for a verdict on it after a load that may check only some.
+fn stamped_and_sampled(dice: &mut Dice) -> Vec<Asked> {
+    vec![stamped_fill(), Asked { more: INTEGRITY, ..planned_load(dice) }]
+}
+
 fn fio_job(dice: &mut Dice) -> Asked {
     let mut job =
         Asked { end: dice.pick(&[End::Ios(25), End::Time(Nanos::millis(600))]), ..Asked::default() };
@@ -451,6 +484,7 @@ impl Work {
             Form::Flags if dice.chance(45) => vec![limited_load(dice, false)],
             Form::Flags => vec![any_load(dice)],
             Form::Plan if dice.chance(20) => stamped_around(dice),
+            Form::Plan if dice.chance(8) => stamped_and_sampled(dice),
             Form::Plan => (0..1 + dice.below(3)).map(|_| any_table(dice)).collect(),
             Form::Fio => (0..1 + dice.below(3)).map(|_| fio_job(dice)).collect(),
             Form::Watch => vec![Asked::of(Action::Load, "", End::Time(dice.millis(200, 2500)))],

@@ -16,6 +16,11 @@ impl Gauge {
         Self { count: 1, sum: value, min: value, max: value }
     }
 
+    /// As if it had been read so many times.
+    pub fn weighted(value: f64, count: u32) -> Self {
+        Self { count, sum: value * f64::from(count), ..Self::of(value) }
+    }
+
     pub fn mean(&self) -> Option<f64> {
         (self.count > 0).then(|| self.sum / f64::from(self.count))
     }

@@ -13,7 +13,10 @@ pub fn apply(timeline: &mut Timeline, mut entry: Entry) {
     let mut step_end = None;
     if let Some(history) = entry.target.and_then(|target| timeline.targets.get_mut(target)) {
         match &mut entry.record {
-            Record::Begin(segment) => place_in_step(segment, history),
+            Record::Begin(segment) => {
+                segment.is_fresh_file = segment.action == SegmentKind::Purge && segment.label == "fresh file";
+                place_in_step(segment, history);
+            }
             Record::End(end) if let Some(each) = history.segments.get(end.segment) => {
                 count_due_ios(end, &each.segment);
                 step_end = end_of_unplanned_step(end, &each.segment, has_end);

@@ -1,7 +1,7 @@
 //! The screen. It reads a timeline, and sends commands.
 //!
 //! [`screen`] is the loop. It takes key presses from the [`terminal`], has [`keys`] say what they mean, and draws
-//! one of the [`views`] inside the [`chrome`]. [`replay`] adds a cursor over a recording, and [`picker`] is the
+//! one of the [`views`] inside the [`chrome`]. [`mod@replay`] adds a cursor over a recording, and [`picker`] is the
 //! screen before there is a run.
 
 mod appearance;

@@ -144,6 +144,98 @@ fn a_meter_that_dies_meets_no_limit_on_watts() {
 }
 
 #[test]
+fn a_meter_that_fails_for_a_while_meets_no_limit_on_watts() {
+    let lab = Lab::new();
+    lab.write(
+        "meter",
+        "echo 5; sleep 0.5; echo 5; sleep 0.2; echo broken; sleep 3; while sleep 0.2; do echo 5; done",
+    );
+    let run = "run f --size 1M --read 0 --rate 100 --duration 6 --require 'watts<=10' --json --power-cmd 'sh meter'";
+    assert_eq!(verdict(&lab.iodyno(run).exits(1).json()), "not_judged");
+}
+
+#[test]
+fn each_load_of_a_sweep_climbs_its_own_ladder() {
+    let lab = Lab::new();
+    let plan = |from: &str| {
+        format!(
+            "[[step]]\naction = 'fill'\n[[step]]\nduration = '200ms'\nread = [100, 0]\nrate = [{{ from = '{from}', factor = 2 }}]\nrequire = 'max<=1s'"
+        )
+    };
+    let summary = lab.run_plan(SMALL, &plan("20k")).exits(0).json();
+    assert!(
+        segments(&summary)
+            .iter()
+            .any(|segment| segment["action"] == "load" && number(&segment["write"]["ios"]) > 0.0)
+    );
+    // The drive reads at this rate, and cannot write at it.
+    assert_eq!(judged(&lab, SMALL, &plan("60k")), "not_judged");
+}
+
+#[test]
+fn rounds_that_are_flat_before_the_cliff_carry_no_limit() {
+    let plan = "[[step]]\nread = 0\nqd = 32\nduration = '200ms'\nrepeat = 'until-steady'\nmax_rounds = 6\nrequire = 'iops>=30k'";
+    assert_eq!(judged(&Lab::new(), "sim:ssd", plan), "not_judged");
+}
+
+#[test]
+fn a_search_of_unwritten_blocks_finds_nothing() {
+    let lab = Lab::new();
+    let search = "[[step]]\nduration = 2\nsearch = { dial = 'rate', from = '1k', to = '2k' }";
+    assert_eq!(judged(&lab, SMALL, search), "not_judged");
+    assert_eq!(judged(&lab, SMALL, &format!("[[step]]\naction = 'fill'\n{search}")), "pass");
+}
+
+#[test]
+fn what_is_required_holds_while_idle_and_of_a_load_that_was_to_settle() {
+    let lab = Lab::new();
+    lab.write(
+        "meter",
+        "for i in 1 2 3 4 5 6 7 8 9 10 11 12; do echo 5; sleep 0.2; done; while sleep 0.2; do echo 50; done",
+    );
+    let plan = "[[step]]\nread = 0\nrate = 100\nduration = 1\n[[step]]\naction = 'idle'\nduration = 6";
+    assert_eq!(judged(&lab, "f --size 1M --require 'watts<=10' --power-cmd 'sh meter'", plan), "fail");
+    let unsettled =
+        lab.iodyno("run sim:ssd --read 0 --until-steady --duration 2 --verify --json").exits(1).json();
+    assert_eq!(verdict(&unsettled), "not_judged");
+}
+
+#[test]
+fn a_limit_on_a_step_that_was_left_out_is_not_judged() {
+    let plan = "[[step]]\nread = 0\nios = 10\nrequire = 'max<=9s'\n[[step.step]]\nqd = 1\n[[step.step]]\nwrite_cache = 'off'";
+    assert_eq!(judged(&Lab::new(), "f --size 1M", plan), "not_judged");
+}
+
+#[test]
+fn an_integrity_finding_needs_every_stamp_to_be_read() {
+    let lab = Lab::new();
+    let checked = |how: &str| {
+        let fill = "[[step]]\naction = 'fill'\nverify = true";
+        judged(
+            &lab,
+            "sim:ssd --size 4M",
+            &format!("{fill}\n[[step]]\nverify = true\nfinding = {{ kind = 'integrity' }}\n{how}"),
+        )
+    };
+    assert_eq!(checked("passes = 1"), "pass");
+    assert_eq!(checked("ios = 1"), "not_judged");
+    assert_eq!(checked("passes = 1\nsize = '1M'"), "not_judged");
+}
+
+#[test]
+fn a_dial_that_replaces_the_settling_leaves_later_limits_unjudged() {
+    let lab = Lab::new();
+    let settle =
+        "[[step]]\nread = 0\nuntil_steady = true\nduration = 4\nfollows_dials = true\nprecondition = true";
+    lab.write("plan.toml", format!("{settle}\n[[step]]\nread = 0\nduration = 1\nrequire = 'iops>=1'"));
+    Terminal::open(&lab, "run sim:ssd --plan plan.toml --record s.iodyno")
+        .expect("IOPS")
+        .press(":read 100\r")
+        .exits(1);
+    assert_eq!(verdict(&lab.closed()), "not_judged");
+}
+
+#[test]
 fn a_hold_that_cannot_be_met_fails_loose_limits() {
     let summary =
         Lab::new().iodyno("run sim:ssd --read 0 --hold p99=1us --duration 5m --require 'max<=1s' --json");

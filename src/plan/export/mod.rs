@@ -20,6 +20,7 @@ pub struct SegmentToExport {
     pub duration: Nanos,
     /// It ended by moving its streams' amounts, and not by the clock.
     pub by_amount: bool,
+    pub is_fresh_file: bool,
     /// What it wrote was then read back.
     pub read_back: bool,
     pub power_state: Option<u8>,

@@ -2,7 +2,6 @@
 
 use super::Export;
 use crate::load::Stream;
-use crate::plan::FRESH_FILE;
 use crate::record::SegmentKind;
 use crate::units::{Bytes, Nanos, SizeOrPercent};
 use std::fmt::Write;
@@ -41,7 +40,7 @@ impl Export {
             let time = |millis| toml_text(&Nanos::millis(millis).exact());
             match step.action {
                 SegmentKind::Load => {}
-                SegmentKind::Purge if step.label.as_deref() == Some(FRESH_FILE) => {
+                SegmentKind::Purge if step.is_fresh_file => {
                     out += "action = \"fresh-file\"\n";
                 }
                 SegmentKind::Pause => out += "action = \"idle\"\n",

@@ -6,7 +6,8 @@ use crate::load::{Geometry, Limit, Metric, Stream};
 use crate::marks::{self, Mark};
 use crate::plan::{PASSING, Step};
 use crate::record::{
-    Evidence, Finding, Found, HoldState, LimitOutcome, LimitRow, Purpose, Table, Verdict, WarningCode,
+    Evidence, Finding, Found, HoldState, LimitOutcome, LimitRow, Purpose, SegmentKind, Table, Verdict,
+    WarningCode,
 };
 use crate::stats::{Period, Totals};
 use crate::units::{Nanos, show};
@@ -94,8 +95,10 @@ fn stretches_of(result: &StepResult, every: Option<Nanos>) -> Vec<Stretch<'_>> {
     let of_all_streams = |name, totals| Stretch { name, totals, absent_streams: &[], is_period: false };
     stretches.push(of_all_streams(result.step.name(), &result.figures.totals));
     // Its time before the cliff must not carry a step whose steady figures fall short.
-    if let Some(steady) = result.figures.steady() {
-        stretches.push(of_all_streams(format!("{}, once steady", result.step.name()), &steady.totals));
+    if result.step.action != SegmentKind::Fill {
+        for steady in &result.stretches {
+            stretches.push(of_all_streams(format!("{}, once steady", result.step.name()), &steady.totals));
+        }
     }
     stretches
 }
@@ -179,8 +182,11 @@ impl Standing {
         Ok(value)
     }
 
+    /// The one that it is on, if it is on only one of several.
     fn stream_in(&self, step: &Step) -> Option<usize> {
-        step.place_of_stream(self.limit.stream.as_ref()?)
+        let mut places = (0..step.streams.len()).filter(|place| self.limit.is_on(&step.streams[*place]));
+        let first = places.next()?;
+        (step.streams.len() > 1 && places.next().is_none()).then_some(first)
     }
 
     fn is_on(&self, step: &Step, stretch: &Stretch<'_>) -> bool {
@@ -282,6 +288,23 @@ impl LimitJudge {
             && !self.standings.iter().any(has_slow_ios)
     }
 
+    /// A pause begins the rounds again, and so may keep a step from the steady stretch that would have failed it.
+    fn weigh_unsettled(&self, result: &StepResult, evidence: &mut Evidence) {
+        for totals in &result.unsettled {
+            for standing in self.standings.iter().filter(|standing| is_on(&standing.limit, &result.step)) {
+                let value = standing.figure_in(result, totals).ok();
+                if standing.is_broken_by(value) {
+                    evidence.gap(format!(
+                        "{}: {} was {} after a pause, with no time to settle",
+                        result.step.name(),
+                        standing.title,
+                        standing.show(value)
+                    ));
+                }
+            }
+        }
+    }
+
     /// Judges one step, and gives the evidence on it alone.
     pub fn add(&mut self, result: &StepResult, lacking: Option<&str>) -> Evidence {
         let mut evidence = Evidence::default();
@@ -309,6 +332,7 @@ impl LimitJudge {
             // Any other stretch has a row only where it is worse than those before it.
             if stretch.is_period || rows.iter().all(|row| row.verdict < Some(own.verdict())) {
                 rows.push(LimitRow {
+                    step: Some(result.figures.first.step),
                     name: stretch.name.clone(),
                     values,
                     passed: false,
@@ -327,6 +351,7 @@ impl LimitJudge {
                 }
             }
         }
+        self.weigh_unsettled(result, &mut evidence);
         weigh_conditions(result, &self.limits.unless, lacking, &mut evidence);
         self.keep(&result.step, rows, evidence.verdict());
         self.evidence.add(evidence.clone());

@@ -3,11 +3,12 @@
 use crate::figures::{LoadFigures, SegmentFigures, StepFigures};
 use crate::load::Stream;
 use crate::plan::{FinishedStep, Step};
-use crate::record::{Quote, WarningCode};
+use crate::record::{Interval, Quote, WarningCode};
 use crate::stats::{Periods, ScanResult, Totals};
 use crate::steady::SteadyJudge;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// A measured segment that is over.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +25,10 @@ pub struct StepResult {
     /// That of its last segment.
     pub judge: SteadyJudge,
     pub scan: ScanResult,
+    /// Each segment's steady stretch.
+    pub stretches: Vec<Arc<Interval>>,
+    /// The segments after a pause or a gap that had a whole round, and did not come to be steady.
+    pub unsettled: Vec<Arc<Totals>>,
 }
 
 impl StepResult {
@@ -40,8 +45,16 @@ impl StepResult {
             periods: Vec::new(),
             judge: SteadyJudge::default(),
             scan: ScanResult::default(),
+            stretches: Vec::new(),
+            unsettled: Vec::new(),
         };
         for segment in segments {
+            let figures = &segment.figures;
+            if let Some(stretch) = &figures.stretch {
+                result.stretches.push(stretch.clone());
+            } else if figures.segment.id != result.figures.first.id && !figures.judge.rounds.is_empty() {
+                result.unsettled.push(figures.totals.clone());
+            }
             if result.periods.is_empty() {
                 result.periods = segment.periods;
             } else {

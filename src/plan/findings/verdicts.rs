@@ -22,7 +22,7 @@ pub struct IntegrityCounts {
     pub damage: Vec<BadBlock>,
     /// What was to be checked and was not.
     pub gaps: Vec<String>,
-    /// Some region has not been read at all since verified writes went to it.
+    /// Verified writes went to a region that has not all been read since.
     pub has_unread_writes: bool,
 }
 

@@ -61,6 +61,11 @@ fn errors_name_the_file_line_and_key() {
 }
 
 #[test]
+fn a_preset_in_a_step_keeps_its_engine() {
+    assert!(read("p.toml", "[[step]]\npreset = 'etcd'").unwrap().wants_sync_engine);
+}
+
+#[test]
 fn a_limit_that_could_never_be_measured_is_refused_beforehand() {
     let checked = |load: &str, metric: &str| {
         let text =

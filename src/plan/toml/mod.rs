@@ -79,6 +79,7 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
     }
     let tables = root.list("step");
     ensure!(!tables.is_empty(), "{}: the plan has no steps; each begins with a line [[step]]", source.name);
+    let mut has_only_sync_presets = true;
     for table in tables {
         let first = plan.groups.len();
         if let Some(name) = table.get("preset") {
@@ -88,9 +89,10 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
                 name.error(format!("presets nest deeper than the limit of {INCLUDE_LIMIT}"))
             );
             let included = read(&name.read(presets::source)?, inputs, depth + 1)?;
-            plan.groups.extend(included.groups);
-            plan.keys_set.extend(included.keys_set);
+            has_only_sync_presets &= included.wants_sync_engine;
+            plan.include(included);
         } else {
+            has_only_sync_presets = false;
             plan.groups.push(StepGroup {
                 plan: source.short_name(),
                 plan_title: plan.title.clone(),
@@ -105,6 +107,7 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
         }
         plan.check_size().map_err(|error| table.error(error))?;
     }
+    plan.wants_sync_engine |= has_only_sync_presets;
     // The first group that nothing leaves out.
     if let Some(group) = plan.groups.iter_mut().find(|group| !group.precondition && group.shared.is_none()) {
         group.departures.extend(differences);

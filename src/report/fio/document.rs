@@ -3,7 +3,7 @@
 use super::figures::{JobFigures, JobSeconds, Sample};
 use crate::load::Operation;
 use crate::plan::fio::{FioFormat, ReportedJob, Reporting};
-use crate::record::{Departure, EventKind, Finding, SegmentStop, Verdict};
+use crate::record::{Departure, EventKind, Finding, Found, SegmentStop, Verdict};
 use crate::stats::{Histogram, StreamStats};
 use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
@@ -254,7 +254,11 @@ fn has_failed(job: &ReportedJob, figures: &JobFigures<'_>, history: &TargetHisto
             block == job.block && finding.stream.as_ref().is_none_or(|name| job.streams.contains(name))
         }
         // Errors and damage are counted for each job.
-        (None, Some(Verdict::Fail)) => !finding.limits().is_empty(),
+        (None, Some(Verdict::Fail)) => {
+            let Found::Limits { rows, .. } = &finding.found else { return false };
+            rows.iter()
+                .any(|row| !row.passed && figures.steps.iter().any(|step| row.step == Some(step.first.step)))
+        }
         (None, Some(Verdict::NotJudged)) => true,
     };
     figures.steps.iter().any(|step| step.stop == Some(SegmentStop::Failed))

@@ -8,7 +8,7 @@ use crate::chart::spikes;
 use crate::compare::Subject;
 use crate::figures::StepFigures;
 use crate::load::Metric;
-use crate::record::{SegmentKind, Table, TrackedMetric, Verdict};
+use crate::record::{Found, SegmentKind, Table, TrackedMetric, Verdict};
 use crate::timeline::{Playback, TargetHistory, TimedEvent, Timeline, tables};
 use crate::units::show;
 use anyhow::Result;
@@ -45,8 +45,8 @@ fn facts(timeline: &Timeline, history: &TargetHistory) -> Vec<(&'static str, tab
     let drives = history.drives.iter().map(|drive| {
         ("Drive", [("name", drive.info.name.clone())].into_iter().chain(tables::drive(drive)).collect())
     });
-    let said = |kind: &str| {
-        history.findings.iter().find(|finding| finding.kind == kind).map(|finding| finding.message.clone())
+    let said = |is_it: fn(&Found) -> bool| {
+        history.findings.iter().find(|finding| is_it(&finding.found)).map(|finding| finding.message.clone())
     };
     let method = [
         ("target", Some(tables::target(history))),
@@ -54,8 +54,8 @@ fn facts(timeline: &Timeline, history: &TargetHistory) -> Vec<(&'static str, tab
         ("engine", Some(tables::engine(timeline, history))),
         ("latency", timeline.is_watch().then(|| tables::watch_method(timeline))),
         ("trims", tables::trims(history)),
-        ("purge", said("purge")),
-        ("write cache", said("write_cache")),
+        ("purge", said(|found| matches!(found, Found::Purge { .. }))),
+        ("write cache", said(|found| *found == Found::WriteCache)),
         ("temperature", Some(history.sources.temperature.describe())),
         ("power", Some(tables::power(history))),
         ("command", Some(info.command.join(" "))),
@@ -126,10 +126,7 @@ pub fn section(playback: &Playback, subject: &Subject<'_>, is_batch: bool) -> Re
     let most_histograms = if is_batch { HISTOGRAM_LIMIT_IN_BATCH } else { HISTOGRAM_LIMIT };
     let (histograms, histograms_note) =
         if timeline.has_only_counters() { Default::default() } else { histograms(history, most_histograms) };
-    let smart = history.drives.iter().filter_map(tables::smart).map(|table| Table {
-        columns: ["SMART", "before", "after", "change"].map(String::from).into(),
-        ..table
-    });
+    let smart = history.drives.iter().filter_map(|drive| tables::smart_of_run(history, drive));
     let charts = TimeCharts::read(playback, target)?;
     let of_preconditioning = history.findings.iter().filter(|finding| history.is_of_preconditioning(finding));
     let are_worst = if history.spikes.count > SPIKE_LIMIT as u64 { "; these are the worst" } else { "" };

@@ -32,7 +32,7 @@ impl<'a> StreamSettings<'a> {
     pub fn of(stream: &'a Stream) -> Self {
         Self {
             name: &stream.name,
-            pattern: if stream.replay.is_some() { "trace" } else { stream.pattern.name() },
+            pattern: stream.pattern_name(),
             read_pct: number(stream.read.0),
             trim_pct: number(stream.trim.0),
             block_bytes: stream.has_one_size().then_some(stream.block),

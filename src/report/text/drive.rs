@@ -141,10 +141,8 @@ fn write_spikes(page: &mut TextPage, history: &TargetHistory, detail: Detail) {
 
 fn write_smart(page: &mut TextPage, history: &TargetHistory, detail: Detail) {
     for drive in &history.drives {
-        let Some(mut table) = tables::smart(drive) else { continue };
-        let after = if history.health_after(drive).is_some() { "after" } else { "last read" };
-        table.columns =
-            [&format!("SMART of {}", drive.info.name), "before", after, "change"].map(String::from).into();
+        let Some(mut table) = tables::smart_of_run(history, drive) else { continue };
+        table.columns[0] += &format!(" of {}", drive.info.name);
         table
             .rows
             .retain(|row| detail == Detail::EveryRow || row.last().is_some_and(|change| !change.is_empty()));

@@ -5,6 +5,8 @@ use crate::units::Nanos;
 /// A reading may be this late, besides one being missed.
 const LATE: Nanos = Nanos::millis(500);
 
+const WEIGHT_UNIT: Nanos = Nanos::millis(10);
+
 #[derive(Default)]
 pub struct MeterCoverage {
     /// How often it should be read.
@@ -16,6 +18,7 @@ pub struct MeterCoverage {
     /// A meter may keep a slower time of its own.
     shortest_wait: Option<Nanos>,
     longest_wait: Nanos,
+    failed_for: Nanos,
 }
 
 impl MeterCoverage {
@@ -23,28 +26,32 @@ impl MeterCoverage {
         Self { last: start, ..Self::default() }
     }
 
-    pub fn read_at(&mut self, now: Nanos) {
+    /// Gives the reading's weight in a mean, which is by the time since the one before.
+    pub fn read_at(&mut self, now: Nanos) -> u32 {
         let wait = now - self.last;
+        if std::mem::take(&mut self.has_failed) && wait > self.interval + LATE {
+            self.failed_for += wait;
+        }
         if self.has_been_read {
             self.shortest_wait = Some(self.shortest_wait.map_or(wait, |shortest| shortest.min(wait)));
         }
         self.longest_wait = self.longest_wait.max(wait);
         self.last = now;
         self.has_been_read = true;
-        self.has_failed = false;
+        (wait.0 / WEIGHT_UNIT.0).clamp(1, u32::MAX.into()) as u32
     }
 
-    /// The longest time up to `end` in which a reading was due and none came.
+    /// Time up to `end` in which a reading was due and none came.
     pub fn unmetered(&self, end: Nanos) -> Nanos {
         let usual = self.interval.max(self.shortest_wait.unwrap_or_default());
         let silence = end - self.last;
         let longest = self.longest_wait.max(silence);
         if longest > usual.scaled(2.0) + LATE {
             longest
-        } else if self.has_failed && silence > usual {
-            silence
+        } else if self.has_failed && silence > LATE {
+            self.failed_for + silence
         } else {
-            Nanos::ZERO
+            self.failed_for
         }
     }
 }

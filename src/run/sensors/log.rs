@@ -246,14 +246,14 @@ impl SensorLog {
         self.tell_sources();
     }
 
-    pub fn has_meter_failed(&self) -> bool {
-        self.meter.as_ref().is_some_and(|meter| matches!(meter.state, GaugeSource::Missing { .. }))
+    pub fn is_power_missing(&self) -> bool {
+        self.told.as_ref().is_some_and(|told| matches!(told.power, GaugeSource::Missing { .. }))
     }
 
     pub fn notice_silence(&mut self, now: Nanos) {
         let is_silent =
             self.meter.as_ref().is_some_and(|meter| now > meter.heard + meter.interval + METER_SILENCE);
-        if is_silent && !self.has_meter_failed() {
+        if is_silent && !self.is_power_missing() {
             self.take_power(now, &Err(MeterFailure::Silent));
         }
     }

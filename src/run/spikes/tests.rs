@@ -72,6 +72,7 @@ fn run(
         step: 1,
         purpose: Purpose::Measure,
         trim_method: None,
+        is_fresh_file: false,
         id: 0,
         start: Nanos::ZERO,
         action: SegmentKind::Load,

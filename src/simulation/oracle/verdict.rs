@@ -1,11 +1,11 @@
 //! The verdict that a target deserves.
 
-use super::{Case, StepRun, TICK, figures, list, number};
-use crate::simulation::drive::InjectedFault;
+use super::{Case, Part, StepRun, TICK, figures, list, number};
+use crate::simulation::drive::{InjectedFault, Temper};
 use crate::simulation::log::{Held, Kind, LoggedIo};
 use crate::simulation::scenario::{ScriptEvent, Thermometer};
 use crate::simulation::work::{
-    Action, Asked, AskedLimit, End, Figure, Form, ROUND, Repeat, SIDE_BLOCK, TRACED_READS,
+    Action, Asked, AskedLimit, End, Figure, Form, INTEGRITY, ROUND, Repeat, SIDE_BLOCK, TRACED_READS,
 };
 use crate::units::Nanos;
 use std::collections::{BTreeMap, BTreeSet};
@@ -123,6 +123,32 @@ impl Scales<'_> {
         }
     }
 
+    /// A verdict on the whole run's data needs every sector that still holds a stamp to have been read.
+    fn weigh_stamps(&mut self, last: &Part<'_>) {
+        let mut unread = BTreeSet::new();
+        for part in self.case.parts.iter().take_while(|part| {
+            part.load.segment <= last.load.segment || part.claim["step"] == last.claim["step"]
+        }) {
+            if part.load.purges {
+                unread.clear();
+            }
+            for io in &part.load.ios {
+                let is_stamping = part.load.verifies
+                    && io.kind == Kind::Write
+                    && part.is("fill")
+                    && io.completed + TICK < part.end;
+                for sector in io.sectors.clone() {
+                    if is_stamping {
+                        unread.insert(sector);
+                    } else if part.load.verifies || io.changes_target() {
+                        unread.remove(&sector);
+                    }
+                }
+            }
+        }
+        self.add(!unread.is_empty(), Weight::Gap, "some stamps were never read");
+    }
+
     /// Whether it ran to its end.
     fn is_whole(&self, step: &StepRun<'_>, asked: &Asked) -> bool {
         let ios = || step.parts.iter().flat_map(|part| &part.load.ios).filter(|io| io.kind != Kind::Flush);
@@ -156,7 +182,9 @@ impl Scales<'_> {
                 is_flat(&rounds.iter().map(|ios| ios.len() as f64).collect::<Vec<_>>(), 0.6)
             })
         };
-        is_flat_over(ROUND) || self.case.scenario.has(|event| !event.is_harmless())
+        // The operator can make the rounds half as long.
+        let may_have_had_rounds = step.span() >= Nanos(5 * ROUND.0 / 2);
+        is_flat_over(ROUND) || (may_have_had_rounds && self.case.scenario.has(|event| !event.is_harmless()))
     }
 
     /// `slack` is the share by which the product's own cut of these I/Os may rightly differ.
@@ -210,8 +238,7 @@ impl Scales<'_> {
         {
             self.add(Self::share_missed(step, rate) > 0.015, weight, "it missed its rate");
         }
-        let is_strained = self.case.spec.temper != crate::simulation::drive::Temper::Even
-            || asked.number("rate") > Some(400.0);
+        let is_strained = self.case.spec.temper != Temper::Even || asked.number("rate") > Some(400.0);
         let is_paced = !step.parts[0].load.rates.is_empty() || asked.get("trace").is_some();
         self.add(
             is_strained && (is_paced || asked.end == End::Steady),
@@ -301,6 +328,38 @@ impl Scales<'_> {
         );
     }
 
+    /// Each depth's rungs are held to the limits, but for those at its top that miss their rates.
+    fn weigh_ladders(&mut self, rungs: &[&StepRun<'_>], asked: &Asked, limits: &[AskedLimit]) {
+        let rate = |rung: &StepRun<'_>| rung.parts[0].load.rates[0];
+        let ladders: Vec<_> = rungs.chunk_by(|lower, higher| rate(lower) < rate(higher)).collect();
+        self.add(ladders.len() < 2, Weight::Gap, "a ladder was never climbed");
+        self.add(self.case.spec.temper != Temper::Even, Weight::Suspicion, "a rung may have fallen behind");
+        for ladder in ladders {
+            let top = ladder.iter().rposition(|rung| Self::share_missed(rung, rate(rung)) < -0.003);
+            let carried = &ladder[..=top.unwrap_or(0)];
+            self.add(carried.len() == ladder.len(), Weight::Gap, "a ladder had no top");
+            for rung in carried {
+                self.add(
+                    Self::share_missed(rung, rate(rung)) > 0.015,
+                    Weight::Breach,
+                    "a rung below the top was missed",
+                );
+                self.weigh_figures(
+                    limits,
+                    &rung.seen().collect::<Vec<_>>(),
+                    rung.span(),
+                    0.03,
+                    Weight::Breach,
+                );
+            }
+        }
+        self.add(
+            asked.limits.iter().any(|limit| limit.0 == Figure::Watts),
+            Weight::Doubt,
+            "its meter may not have been read",
+        );
+    }
+
     /// Says whether the drive is still as the later tables expect it to be.
     fn weigh_table(&mut self, place: usize, steps: &[&StepRun<'_>], mut is_prepared: bool) -> bool {
         let work = &self.case.scenario.work;
@@ -308,7 +367,7 @@ impl Scales<'_> {
         let limits = [asked.limits.as_slice(), &work.required].concat();
         let is_limited = !limits.is_empty() && asked.action == Action::Load;
         let wanted = match asked.repeat {
-            Repeat::Once | Repeat::Search => 1,
+            Repeat::Once | Repeat::Search | Repeat::Ladders => 1,
             Repeat::Times(times, _) => times,
             Repeat::UntilSteady => 5,
         };
@@ -319,6 +378,10 @@ impl Scales<'_> {
             };
             is_done = is_flat(&steps[steps.len() - 5..].iter().map(iops).collect::<Vec<_>>(), 0.25)
                 || !self.is_calm;
+            let written: usize =
+                self.case.log.ios().filter(|io| io.kind == Kind::Write).map(|io| io.sectors.len()).sum();
+            let fills = written as f64 / (self.case.scenario.size_kib * 2) as f64;
+            is_done &= asked.number("min_fills").is_none_or(|least| fills >= least);
         }
         let settles = asked.end == End::Steady || asked.repeat == Repeat::UntilSteady;
         self.add(
@@ -340,6 +403,20 @@ impl Scales<'_> {
         if asked.repeat == Repeat::Search {
             self.weigh_search(steps, asked, place);
             return is_prepared;
+        }
+        if asked.repeat == Repeat::Ladders {
+            self.weigh_ladders(steps, asked, &limits);
+            return is_prepared;
+        }
+        if asked.more == INTEGRITY {
+            let has_other_stamps = work
+                .tables
+                .iter()
+                .any(|table| table.verifies() && table.changes_target() && !table.read_back);
+            self.add(has_other_stamps, Weight::Doubt, "a region with stamps may not have had a whole pass");
+            if let Some(step) = steps.last() {
+                self.weigh_stamps(step.parts[step.parts.len() - 1]);
+            }
         }
         for step in steps {
             if is_limited {

@@ -3,8 +3,8 @@
 use super::Facts;
 use crate::nvme::pages::{SmartLog, warning_words};
 use crate::record::Table;
-use crate::timeline::DriveHistory;
-use crate::units::show::{self};
+use crate::timeline::{DriveHistory, TargetHistory};
+use crate::units::show;
 
 pub fn drive(drive: &DriveHistory) -> Facts {
     let info = &drive.info;
@@ -83,4 +83,10 @@ pub fn smart(drive: &DriveHistory) -> Option<Table> {
         .map(|figure| ["write amp.", "", &figure.describe(), figure.source.describe()].map(String::from));
     table.rows.splice(5..5, amplification.map(Vec::from));
     Some(table)
+}
+
+/// The same, once the run is no longer going.
+pub fn smart_of_run(history: &TargetHistory, drive: &DriveHistory) -> Option<Table> {
+    let after = if history.health_after(drive).is_some() { "after" } else { "last read" };
+    Some(Table { columns: ["SMART", "before", after, "change"].map(String::from).into(), ..smart(drive)? })
 }

@@ -1,7 +1,7 @@
 //! What surrounds every view: the header, the dials, the plan's progress, alerts and the keys.
 //!
-//! The [`header`] and [`progress`] stand above the view, and the [`alert`] line and the [`footer`] below it. A
-//! [`dialog`] covers it until it is answered.
+//! The [`mod@header`] and [`mod@progress`] stand above the view, and the [`mod@alert`] line and the [`mod@footer`] below it. A
+//! [`mod@dialog`] covers it until it is answered.
 
 mod alert;
 mod dialog;

@@ -34,7 +34,10 @@ fn ceph_tries_each_way_with_the_cache_on_and_off() {
     let summary =
         answered(lab.iodyno(&format!("run {SMALL} --preset ceph --shorten 200 --erase VM0 {HASTY}")));
     assert_eq!(list(&finding(&summary, "ceph")["ranking"]).len(), 4);
-    assert_eq!(finding(&summary, "write_cache")["message"], "the volatile write cache was off for the test");
+    assert_eq!(
+        finding(&summary, "write_cache")["message"],
+        "the volatile write cache was turned off only for the steps that ask for that"
+    );
     assert!(lab.shell(&format!("nvme get-feature {SMALL} -f 6")).ends_with('1'), "the cache is back on");
 }
 
