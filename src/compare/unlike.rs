@@ -10,6 +10,7 @@ use std::collections::HashMap;
 
 /// Durations further apart than this are flagged.
 const DURATION_RATIO: f64 = 1.2;
+const SAME_SHARE: f64 = 0.001;
 
 fn preconditioning(history: &TargetHistory) -> String {
     let mut steps = Vec::new();
@@ -53,7 +54,7 @@ pub(super) enum AskedTest {
     /// How that is done depends on the drive.
     Settling,
     NoPreconditioning,
-    PartOfTarget(u64),
+
     LimitInEachPeriod(String),
 }
 
@@ -96,10 +97,13 @@ pub(super) fn asked_tests(history: &TargetHistory) -> HashMap<AskedTest, usize> 
             tests.insert(AskedTest::LimitInEachPeriod(limit.name.clone()), 1);
         }
     }
-    if info.region.len + info.sector_bytes.0 <= info.size_bytes.0 {
-        tests.insert(AskedTest::PartOfTarget(info.region.len), 1);
-    }
     tests
+}
+
+/// Regions are alike if they have the same size, or are the same share of their targets.
+pub(super) fn have_like_regions(one: &TargetHistory, other: &TargetHistory) -> bool {
+    let share = |history: &TargetHistory| history.info.region.len as f64 / history.info.size_bytes.0 as f64;
+    one.info.region.len == other.info.region.len || (share(one) - share(other)).abs() < SAME_SHARE
 }
 
 /// Each value with the subjects that have it, unless they all have the same.

@@ -162,11 +162,11 @@ fn a_replay_that_is_stopped_is_resumed_only_with_the_same_trace() {
 fn scale_turns_a_trace_and_the_streams_beside_it() {
     let lab = Lab::new();
     write_trace(&lab, 1001);
-    let step = "[[step]]\ntrace = 't.log'\nadd = 'other rate 100'\n";
+    let step = "[[step]]\naction = 'fill'\n[[step]]\ntrace = 't.log'\nadd = 'other rate 100'\n";
     for turn in ["scale = [2, 4]", "search = { dial = 'scale', from = 2, to = 4 }"] {
-        let summary = lab.run_plan("sim:ssd", &format!("{step}{turn}\n")).exits(0).json();
-        assert_eq!(segments(&summary).len(), 2);
-        for (segment, scale) in segments(&summary).iter().zip([2.0, 4.0]) {
+        let summary = lab.run_plan("sim:ssd --size 8M", &format!("{step}{turn}\n")).exits(0).json();
+        assert_eq!(segments(&summary).len(), 3);
+        for (segment, scale) in segments(&summary)[1..].iter().zip([2.0, 4.0]) {
             assert_near(number(&segment["streams"][0]["duration_s"]), 1.0 / scale, 0.01);
             assert_near(number(&segment["streams"][1]["iops"]), 100.0 * scale, 0.05);
         }
