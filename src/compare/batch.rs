@@ -168,15 +168,9 @@ impl<'a> Batch<'a> {
             });
         }
         let shares_load = outliers::can_show_one(&whole_runs);
-        let passed: Vec<_> = rows
-            .iter()
-            .filter(|row| row.verdict == Some(Verdict::Pass))
-            .map(|row| row.subject.history)
-            .collect();
-        let has_unlike_tests = passed.windows(2).any(|pair| {
-            unlike::asked_tests(pair[0]) != unlike::asked_tests(pair[1])
-                || !unlike::have_like_regions(pair[0], pair[1])
-        });
+        let passed: Vec<_> = rows.iter().filter(|row| row.verdict == Some(Verdict::Pass)).collect();
+        let has_unlike_tests =
+            passed.windows(2).any(|pair| !unlike::ran_same_test(&pair[0].subject, &pair[1].subject));
         Self { has_unlike_tests, columns, rows, load: commonest.map(|row| row.load.clone()), shares_load }
     }
 

@@ -2,7 +2,8 @@
 
 use super::{ComparedLoad, Comparison, Subject, list_letters};
 use crate::figures::{Gathered, LoadIdentity, SegmentFigures};
-use crate::record::{Departure, Purpose, Quote, Segment, SegmentKind};
+use crate::load::WorkAmount;
+use crate::record::{Departure, Finding, LimitOutcome, Purpose, Quote, Segment, SegmentKind};
 use crate::target::TargetKind;
 use crate::timeline::{TargetHistory, tables};
 use crate::units::{Nanos, scale, show};
@@ -40,43 +41,65 @@ fn steady_state(history: &TargetHistory) -> String {
 
 /// One thing that was asked of a drive.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) enum AskedTest {
+enum AskedTest {
     Load {
         load: LoadIdentity,
         time: Option<Nanos>,
         amounts: String,
-        until_steady: bool,
+        /// The length of a round and the fills, if it runs until steady.
+        steady_rule: Option<(Nanos, u64)>,
         is_buffered: bool,
+        /// Those of its own table.
+        limits: Vec<String>,
     },
     /// A test in which the drive's own results chose the loads.
     ChosenFrom(u64),
     WarmUp(Option<Nanos>),
     /// How that is done depends on the drive.
     Settling,
+    Purge,
+    Fills(u32),
     NoPreconditioning,
-
-    LimitInEachPeriod(String),
 }
 
-/// With how often each was asked. Fills are left out, since only a drive that needs one is given one.
-pub(super) fn asked_tests(history: &TargetHistory) -> HashMap<AskedTest, usize> {
+/// With how often each was asked. One plan may give a single fill only to the drives that need it.
+fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> HashMap<AskedTest, usize> {
     let info = &history.info;
     let mut tests = HashMap::new();
     for step in &history.steps {
-        let Segment { purpose, action, streams, goal, .. } = &*step.first;
+        let Segment { purpose, action, streams, goal, rule, .. } = &*step.first;
         let test = history.test_of(step);
         if let Some(digest) = test.and_then(|test| test.chosen_from) {
             tests.insert(AskedTest::ChosenFrom(digest), 1);
-        } else if *purpose == Purpose::Precondition && *action != SegmentKind::Fill {
+        } else if *purpose == Purpose::Precondition && *action == SegmentKind::Fill {
+            let passes =
+                if let Some(WorkAmount::Passes(passes)) = streams.first().and_then(|stream| stream.amount) {
+                    passes
+                } else {
+                    1
+                };
+            if passes > 1 || !is_one_plan {
+                tests.insert(AskedTest::Fills(passes), 1);
+            }
+        } else if *action == SegmentKind::Purge {
+            tests.insert(AskedTest::Purge, 1);
+        } else if *purpose == Purpose::Precondition {
             tests.insert(AskedTest::Settling, 1);
         } else if *purpose == Purpose::Measure {
             let amounts: Vec<_> = streams.iter().filter_map(|stream| stream.amount).collect();
+            let own_findings = history
+                .findings
+                .iter()
+                .filter(|finding| finding.block == Some(test.map_or(0, |test| test.block)));
+            let describe =
+                |limit: &LimitOutcome| format!("{} {} {:?}", limit.name, limit.stated, limit.every_s);
             let asked = AskedTest::Load {
+                limits: own_findings.flat_map(Finding::limits).map(describe).collect(),
                 load: LoadIdentity::of(&step.first, &info.geometry()).in_any_way(),
                 // The time that an amount takes depends on the drive's size.
                 time: if amounts.is_empty() { goal.duration } else { None },
                 amounts: format!("{amounts:?}"),
-                until_steady: goal.steady,
+                steady_rule: goal.steady.then_some((rule.round, rule.min_fills.to_bits())),
                 is_buffered: streams.iter().any(|stream| stream.buffered),
             };
             let is_until_steady = test.is_some_and(|test| test.quote == Quote::Window);
@@ -93,17 +116,20 @@ pub(super) fn asked_tests(history: &TargetHistory) -> HashMap<AskedTest, usize> 
         if finding.departure_code() == Some(Departure::NotPreconditioned) {
             tests.insert(AskedTest::NoPreconditioning, 1);
         }
-        for limit in finding.limits().iter().filter(|limit| !limit.periods.is_empty()) {
-            tests.insert(AskedTest::LimitInEachPeriod(limit.name.clone()), 1);
-        }
     }
     tests
 }
 
 /// Regions are alike if they have the same size, or are the same share of their targets.
-pub(super) fn have_like_regions(one: &TargetHistory, other: &TargetHistory) -> bool {
+fn have_like_regions(one: &TargetHistory, other: &TargetHistory) -> bool {
     let share = |history: &TargetHistory| history.info.region.len as f64 / history.info.size_bytes.0 as f64;
     one.info.region.len == other.info.region.len || (share(one) - share(other)).abs() < SAME_SHARE
+}
+
+pub(super) fn ran_same_test(one: &Subject<'_>, other: &Subject<'_>) -> bool {
+    let is_one_plan = one.timeline.info.title == other.timeline.info.title;
+    asked_tests(one.history, is_one_plan) == asked_tests(other.history, is_one_plan)
+        && have_like_regions(one.history, other.history)
 }
 
 /// Each value with the subjects that have it, unless they all have the same.

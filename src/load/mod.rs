@@ -325,6 +325,10 @@ impl Stream {
         self.does(Operation::Write)
     }
 
+    pub fn writes_at_random(&self) -> bool {
+        self.writes() && (self.pattern == Pattern::Random || self.jumps > Percent::NONE)
+    }
+
     pub fn reads(&self) -> bool {
         self.does(Operation::Read)
     }

@@ -12,6 +12,7 @@ use super::group::STEADY;
 use super::group_run::{GroupOutcome, GroupRun, NextStep};
 use super::peaks::Peaks;
 use super::{Plan, Step, StepGroup, charts};
+use crate::figures::SegmentFigures;
 use crate::load::{Geometry, Limit, Stream};
 use crate::record::{
     Departure, Evidence, Finding, Found, HoldState, PlanEstimate, PlanProgress, Purpose, Record, SegmentKind,
@@ -52,6 +53,28 @@ pub enum CursorCall {
     Conclude(String, DriveEvidence),
 }
 
+/// Times that the plan has written the region.
+#[derive(Default)]
+struct Fills {
+    in_all: f64,
+    at_random: f64,
+}
+
+impl Fills {
+    fn add(&mut self, figures: &SegmentFigures, geometry: &Geometry) {
+        for (stream, tally) in figures.segment.streams.iter().zip(&figures.totals.streams) {
+            let written = tally.operations.write.bytes as f64 / geometry.region.len as f64;
+            self.in_all += written;
+            if stream.writes_at_random() {
+                self.at_random += written;
+            }
+        }
+        if figures.segment.streams.iter().any(Stream::trims) {
+            *self = Self::default();
+        }
+    }
+}
+
 pub struct PlanCursor {
     plan: Plan,
     geometry: Geometry,
@@ -71,8 +94,8 @@ pub struct PlanCursor {
     departures: Departures,
     /// A step has begun to prepare the drive.
     has_prepared: bool,
-    /// Times that the plan has written the region since the last purge, if there was one.
-    fills: f64,
+    /// Since the last purge or trim, if there was one.
+    fills: Fills,
     is_purged: bool,
     /// Words for how the latest step ended.
     last_end: &'static str,
@@ -106,7 +129,7 @@ impl PlanCursor {
             peaks: Peaks::default(),
             departures: Departures::default(),
             has_prepared: false,
-            fills: 0.0,
+            fills: Fills::default(),
             is_purged: false,
             last_end: "",
             cut_short: None,
@@ -220,7 +243,10 @@ impl PlanCursor {
                 self.departures.find(Departure::NotPreconditioned, self.plan_name()).is_some();
             let run = self.run.as_mut()?;
             if run.done == 0 {
-                run.earlier_fills = if is_vouched_for { f64::INFINITY } else { self.fills };
+                // Writes in order do not take a drive over the cliff that random ones meet.
+                let is_random = run.group.steps.iter().any(Step::writes_at_random);
+                let earlier = if is_random { self.fills.at_random } else { self.fills.in_all };
+                run.earlier_fills = if is_vouched_for { f64::INFINITY } else { earlier };
             }
             if let Some(mut next) = run.next(self.index, self.index + 1 == self.plan.groups.len()) {
                 let Err(label) = self.peaks.set_rates(&mut next.step) else {
@@ -275,7 +301,7 @@ impl PlanCursor {
             return;
         }
         self.lose_fresh_file("it was made anew and written out after the gap");
-        self.fills = 0.0;
+        self.fills = Fills::default();
         if self.has_prepared {
             let message = "not preconditioned: the target was made anew after the gap";
             self.note(Finding::departure(Departure::NotPreconditioned, message));
@@ -303,13 +329,12 @@ impl PlanCursor {
         if segment.purpose == Purpose::Dialled && segment.changes_target() {
             self.lose_fresh_file("the operator's load wrote to it");
             let undoes_fills = self.has_prepared && segment.streams.iter().any(Stream::trims);
-            let undoes_purge = self.is_purged && self.fills == 0.0;
+            let undoes_purge = self.is_purged && self.fills.in_all == 0.0;
             if segment.place.is_none() && (undoes_fills || undoes_purge) {
                 self.departures.leave_unprepared("the operator's load undid the preconditioning");
             }
         } else {
-            let written = result.figures.totals.sum(|tally| tally.operations.write.bytes);
-            self.fills += written as f64 / self.geometry.region.len as f64;
+            self.fills.add(&result.figures, &self.geometry);
         }
         self.has_prepared |= segment.prepares() || segment.action == SegmentKind::Fill;
         self.segments.entry(segment.step).or_default().push(result);
@@ -371,17 +396,23 @@ impl PlanCursor {
                 .leave_unprepared(format!("\"{label}\" was cut short, and the steps after it rest on it"));
         } else if step.action == SegmentKind::Purge {
             self.departures.purged();
-            self.fills = 0.0;
+            self.fills = Fills::default();
             self.is_purged = true;
         }
         if !step.until_steady || (stop.is_cut_short() && !step.must_settle) {
             return;
         }
         match result {
-            Some(result) => self.publish_settling(
-                settling::steadiness(result, &self.geometry),
-                step.must_settle.then_some(*stop),
-            ),
+            Some(result) => {
+                let mut finding = settling::steadiness(result, &self.geometry);
+                match result.figures.missed_load() {
+                    Some(missed) if *stop == SegmentStop::Steady => {
+                        finding.message += &format!("; but {missed}");
+                        self.publish(finding.judged(&Evidence::of_gap(missed.to_string())));
+                    }
+                    _ => self.publish_settling(finding, step.must_settle.then_some(*stop)),
+                }
+            }
             None => self.publish(Finding::no_verdict(format!("\"{label}\" was to settle, and was not run"))),
         }
     }
@@ -449,6 +480,9 @@ impl PlanCursor {
         {
             run.drop_cache_off_results();
             missing = Some("the write cache was not off in the steps that ask for that".into());
+        }
+        if run.group.purpose() == Purpose::Measure && run.group.lacks_cache_off_steps {
+            self.required.gap("the steps with the write cache off were left out");
         }
         if run.group.purpose() == Purpose::Measure
             && !run.group.left_out

@@ -54,7 +54,8 @@ impl Plan {
             let does = |action| group.steps.iter().any(|step| step.action == action);
             if group.only_if == Some(Condition::NewFile) && fit.target != FitTarget::NewFile {
                 // The other groups keep their numbers, by which an fio job's figures are found.
-                groups.push(StepGroup { plan: group.plan.clone(), left_out: true, ..StepGroup::default() });
+                let empty = StepGroup { plan: group.plan.clone(), left_out: true, ..StepGroup::default() };
+                groups.push(group.left_out(|_| true).unwrap_or(empty));
                 continue;
             }
             let is_needless_fill =
@@ -126,10 +127,12 @@ fn check_rate_shares(groups: &[StepGroup]) -> Result<()> {
 }
 
 impl StepGroup {
+    pub fn has_departure(&self, code: Departure) -> bool {
+        self.departures.iter().any(|departure| departure.departure_code() == Some(code))
+    }
+
     pub fn is_unprepared(&self) -> bool {
-        self.departures
-            .iter()
-            .any(|departure| departure.departure_code() == Some(Departure::NotPreconditioned))
+        self.has_departure(Departure::NotPreconditioned)
     }
 
     /// What stays of steps that are not run: the verdicts that it asked for, which are then not judged.
@@ -224,6 +227,7 @@ impl StepGroup {
     fn fit_write_cache(&mut self, fit: &FitContext) {
         if !fit.has_cache_setting && self.steps.iter().any(|step| step.write_cache_off) {
             self.steps.retain(|step| !step.write_cache_off);
+            self.lacks_cache_off_steps = true;
             let message = "the steps with the write cache off were left out, since the target is not a whole NVMe namespace";
             self.depart(Departure::PointsDropped, message);
         }

@@ -5,8 +5,8 @@ use super::ladders::Ladders;
 use super::search::Trial;
 use super::{FinishedStep, Repetition, Sequel, Step, StepGroup};
 use crate::load;
-use crate::record::{Evidence, Finding, PlanPosition, Purpose, SegmentKind, TrackedMetric};
-use crate::steady::{RoundSums, Steadiness, WINDOW};
+use crate::record::{Departure, Evidence, Finding, PlanPosition, Purpose, SegmentKind, TrackedMetric};
+use crate::steady::{RoundSums, Steadiness, SteadyRule, WINDOW};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -58,7 +58,12 @@ pub struct GroupRun {
 
 impl GroupRun {
     pub fn new(group: StepGroup) -> Self {
-        Self { judges: group.specs.iter().map(FindingSpec::judge).collect(), group, ..Self::default() }
+        Self {
+            judges: group.specs.iter().map(FindingSpec::judge).collect(),
+            ladders: Ladders::new(&group.steps),
+            group,
+            ..Self::default()
+        }
     }
 
     /// The one that is under way, from 1.
@@ -257,10 +262,11 @@ impl GroupRun {
         }
         // A drive is also flat before its cliff.
         let fills = self.fills.last().copied().unwrap_or_default();
-        let mut rules = self.group.steps.iter().map(Step::steady_rule);
-        if rules.clone().any(|rule| self.earlier_fills + fills < rule.min_fills) {
+        let is_rehearsal =
+            self.group.has_departure(Departure::Shortened) && self.group.steps.iter().any(Step::writes);
+        if self.group.steps.iter().any(|step| self.earlier_fills + fills < step.steady_rule().min_fills) {
             Steadiness::Unsteady
-        } else if rules.any(|rule| fills < rule.fills_waived) {
+        } else if is_rehearsal && fills < SteadyRule::default().min_fills {
             Steadiness::OnlyFlat
         } else {
             Steadiness::Steady

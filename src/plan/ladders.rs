@@ -4,13 +4,12 @@ use super::Step;
 use super::findings::StepResult;
 use crate::load::Stream;
 use crate::record::SegmentStop;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Default)]
 struct Ladder {
     /// What its rungs have in common.
-    load: Vec<Stream>,
-    label: Option<String>,
-    power_state: Option<u8>,
+    load: Option<Step>,
     missed_in_a_row: u32,
     is_outrun: bool,
     has_been_carried: bool,
@@ -20,28 +19,47 @@ struct Ladder {
 
 #[derive(Clone, Default)]
 pub struct Ladders {
+    /// The swept key whose values are the rungs.
+    climbed: Option<String>,
     ladders: Vec<Ladder>,
     /// A rung that missed its rate, and turned out not to be the end of its ladder.
     stumble: Option<String>,
 }
 
 impl Ladders {
+    /// Of the rates that are swept, the one with the most values is climbed.
+    pub fn new(steps: &[Step]) -> Self {
+        let mut values = BTreeMap::<&str, BTreeSet<&str>>::new();
+        for (key, value) in steps.iter().flat_map(|step| &step.sweep) {
+            if ["rate", "scale", "speed"].contains(&key.rsplit('.').next().unwrap_or(key)) {
+                values.entry(key).or_default().insert(value);
+            }
+        }
+        let climbed = values.into_iter().max_by_key(|(_, values)| values.len()).map(|(key, _)| key.into());
+        Self { climbed, ..Self::default() }
+    }
+
+    fn without_rung(&self, step: &Step) -> Step {
+        let mut load = step.clone();
+        load.sweep.retain(|(key, _)| Some(key) != self.climbed.as_ref());
+        for stream in &mut load.streams {
+            let climbs = match self.climbed.as_deref() {
+                Some("rate") => stream.rate == step.streams[0].rate,
+                Some(key) => key.rsplit_once('.').is_none_or(|(name, _)| stream.is_named(name)),
+                None => true,
+            };
+            if climbs {
+                *stream = Stream { rate: None, rate_share: None, replay: None, ..stream.clone() };
+            }
+        }
+        load
+    }
+
     fn of(&mut self, step: &Step) -> &mut Ladder {
-        let without_rate =
-            |stream: &Stream| Stream { rate: None, rate_share: None, replay: None, ..stream.clone() };
-        let load: Vec<Stream> = step.streams.iter().map(without_rate).collect();
-        let power_state = step.power_state_number();
-        let is_it = |known: &Ladder| {
-            known.load == load && known.label == step.label && known.power_state == power_state
-        };
-        match self.ladders.iter().rposition(is_it) {
+        let load = Some(self.without_rung(step));
+        match self.ladders.iter().rposition(|known| known.load == load) {
             Some(place) => &mut self.ladders[place],
-            None => self.ladders.push_mut(Ladder {
-                load,
-                label: step.label.clone(),
-                power_state,
-                ..Ladder::default()
-            }),
+            None => self.ladders.push_mut(Ladder { load, ..Ladder::default() }),
         }
     }
 

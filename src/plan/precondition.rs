@@ -71,10 +71,17 @@ impl StepGroup {
     /// Whether it fills the whole region for no other purpose than to prepare the drive.
     fn is_preparing_fill(&self) -> bool {
         let [step] = self.steps.as_slice() else { return false };
-        let is_plain = |stream: &Stream| !stream.verify && stream.offset.is_none() && stream.size.is_none();
+        let is_plain = |stream: &Stream| {
+            !stream.verify && stream.offset.is_none() && stream.size.is_none() && stream.counts_passes()
+        };
         let is_plain_fill =
             step.action == SegmentKind::Fill && !step.check_size && step.streams.iter().all(is_plain);
         self.precondition && self.only_if != Some(Condition::Unwritten) && is_plain_fill
+    }
+
+    fn fills_twice(&self) -> bool {
+        let mut streams = self.steps.iter().flat_map(|step| &step.streams);
+        streams.all(|stream| matches!(stream.amount, Some(WorkAmount::Passes(2..))))
     }
 
     fn writes_until_steady(&self) -> bool {
@@ -83,26 +90,41 @@ impl StepGroup {
     }
 }
 
+/// Whether the first of these settles the drive for them all. Sequential writes do not, for random ones.
+fn begins_with_check(groups: &[StepGroup]) -> bool {
+    let writes_at_random = |group: &StepGroup| group.steps.iter().any(Step::writes_at_random);
+    groups.first().is_some_and(|first| {
+        first.writes_until_steady() && (writes_at_random(first) || !groups.iter().any(writes_at_random))
+    })
+}
+
 impl Plan {
-    /// With its own fills done by `method`, or if it has none, with preconditioning before it.
+    /// With its own fills done by `method`, and with preconditioning before any load that comes before them.
     pub fn preconditioned(&self, method: Precondition, fit: &FitContext) -> Result<Self> {
         let mut plan = self.clone();
         for group in plan.groups.iter_mut().filter(|group| group.only_if == Some(Condition::Asked)) {
             group.only_if = None;
         }
         let Some(first) = self.steps().next() else { return Ok(plan) };
-        if !self.groups.iter().any(StepGroup::is_preparing_fill) {
-            ensure!(
-                first.action != SegmentKind::Purge,
-                "this plan begins with a purge, which would undo --precondition; leave that flag out"
-            );
-            plan.groups.insert(0, group_of(fill(method, fit, first), "filled"));
+        let first_fill = self.groups.iter().position(StepGroup::is_preparing_fill);
+        ensure!(
+            first_fill.is_some() || first.action != SegmentKind::Purge,
+            "this plan begins with a purge, which would undo --precondition; leave that flag out"
+        );
+        plan.swap_fills(method, fit);
+        // A load that follows a purge is there to measure a fresh drive.
+        let before_fill =
+            self.groups[..first_fill.unwrap_or(self.groups.len())].iter().flat_map(|group| &group.steps);
+        let has_unprepared_load = before_fill
+            .take_while(|step| step.action != SegmentKind::Purge)
+            .any(|step| step.action == SegmentKind::Load);
+        let says_where = self.groups.iter().any(|group| group.only_if == Some(Condition::Asked));
+        if first_fill.is_none() || (has_unprepared_load && !says_where) {
             // A step that writes until it is steady is its own check.
-            if !(first.until_steady && first.writes()) {
-                plan.groups.insert(1, group_of(settle(fit, first), "settled"));
+            if !(first.until_steady && begins_with_check(&plan.groups)) {
+                plan.groups.insert(0, group_of(settle(fit, first), "settled"));
             }
-        } else if method != Precondition::Full {
-            plan.swap_fills(method, fit);
+            plan.groups.insert(0, group_of(fill(method, fit, first), "filled"));
         }
         Ok(plan)
     }
@@ -114,22 +136,33 @@ impl Plan {
             }
             let own = self.groups[index].clone();
             let like = &own.steps[0];
-            self.groups[index].steps =
-                vec![Step { power_state: like.power_state, ..fill(method, fit, like) }];
-            let check = self.groups.get(index + 1).filter(|next| next.writes_until_steady());
+            let check = self.groups.get(index + 1).filter(|_| begins_with_check(&self.groups[index + 1..]));
+            let has_check = check.is_some();
+            if method == Precondition::Full && own.fills_twice() && has_check {
+                continue;
+            }
             // Any way to steady state serves a plan that settles the drive. Another names its fills as its method.
             let departs = !check.is_some_and(|check| check.precondition);
-            if check.is_none() {
+            self.groups[index].steps =
+                vec![Step { power_state: like.power_state, ..fill(method, fit, like) }];
+            if !has_check {
                 let StepGroup { write_cache_off, telemetry_off, .. } = own;
                 let settle = group_of(settle(fit, like), "settled");
                 let plan = own.plan.clone();
                 self.groups.insert(index + 1, StepGroup { plan, write_cache_off, telemetry_off, ..settle });
             }
             if departs {
-                let message =
-                    "preconditioned fast: one pass over the flash took the place of the method's own fills";
+                let (code, message) = match method {
+                    Precondition::Full => {
+                        (Departure::Differs, "preconditioned in full, in place of the method's own fills")
+                    }
+                    Precondition::Fast(_) => (
+                        Departure::FastPrecondition,
+                        "preconditioned fast: one pass over the flash took the place of the method's own fills",
+                    ),
+                };
                 for group in self.groups[index..].iter_mut().filter(|group| group.plan == own.plan) {
-                    group.depart(Departure::FastPrecondition, message);
+                    group.depart(code, message);
                 }
             }
         }

@@ -163,6 +163,10 @@ impl Step {
         self.streams.iter().any(|stream| stream.verify)
     }
 
+    pub fn writes_at_random(&self) -> bool {
+        self.streams.iter().any(Stream::writes_at_random)
+    }
+
     /// A read through the page cache would verify only memory.
     pub fn must_drop_cache(&self) -> bool {
         self.drops_cache

@@ -181,6 +181,8 @@ pub struct LimitOutcome {
     /// Where it was judged in every period.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub periods: Vec<Option<f64>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub every_s: Option<f64>,
 }
 
 impl LimitOutcome {

@@ -161,7 +161,7 @@ pub fn write_batch(report: &Report<'_>, out: impl Write) -> Result<()> {
         titles.push(words(&format!("{}{unit}", column.name)));
         titles.extend(column.limit.as_ref().map(|limit| words(&format!("{} {limit}", column.name))));
     }
-    titles.push("target_name".into());
+    titles.extend(["target_name", "batch_verdict"].map(String::from));
     writer.write_record(titles)?;
     for row in &batch.rows {
         let info = &row.subject.history.info;
@@ -176,7 +176,7 @@ pub fn write_batch(report: &Report<'_>, out: impl Write) -> Result<()> {
             cells.push(real(cell.value));
             cells.extend(column.limit.as_ref().map(|_| verdict(cell.verdict)));
         }
-        cells.push(words(&info.name));
+        cells.extend([words(&info.name), verdict(batch.verdict())]);
         writer.write_record(cells)?;
     }
     Ok(writer.flush()?)

@@ -55,7 +55,7 @@ pub enum Repeat {
     Times(usize, &'static str),
     UntilSteady,
     Search,
-    /// Rates that rise until the drive misses them, at each of two depths.
+    /// Rates that rise until the drive misses them, for each of two loads.
     Ladders,
 }
 
@@ -94,6 +94,8 @@ pub struct Work {
     pub required: Vec<AskedLimit>,
     pub cache_off: bool,
     pub precondition: Option<&'static str>,
+    /// Tables before and after the others, which `--precondition` replaces.
+    pub own_fills: [&'static str; 2],
     /// Of the whole plan.
     pub duration: Option<Nanos>,
 }
@@ -199,7 +201,7 @@ impl Asked {
             Repeat::UntilSteady => {
                 "repeat = 'until-steady'\nmax_rounds = 7\ntrack = [{ metric = 'iops' }]".into()
             }
-            Repeat::Ladders => "qd = [1, 2]\nrate = [{ from = 250, factor = 2 }]".into(),
+            Repeat::Ladders => format!("{}\nrate = [{{ from = 250, factor = 2 }}]", self.more),
             Repeat::Search => "search = { dial = 'rate', from = 300, to = 4800, within = '25%' }".into(),
         });
         lines.extend(self.warmup.map(|time| format!("warmup = '{}'", time.exact())));
@@ -217,7 +219,8 @@ impl Asked {
         } else if !self.limits.is_empty() {
             lines.push(format!("require = '{}'", as_required(&self.limits)));
         }
-        lines.join("\n") + "\n" + self.more + "\n"
+        lines.extend((self.repeat != Repeat::Ladders).then(|| self.more.into()));
+        lines.join("\n") + "\n"
     }
 
     fn as_flags(&self) -> Vec<String> {
@@ -379,6 +382,8 @@ fn limited_load(dice: &mut Dice, may_be_plan_only: bool) -> Asked {
         Some("ladders") if is_plain => {
             load.repeat = Repeat::Ladders;
             load.keys.retain(|(key, _)| *key == "read");
+            load.warmup = None;
+            load.more = dice.pick(&["qd = [1, 2]", "qd = 2\nwarmup = ['20ms', '40ms']"]);
         }
         Some("search") if is_plain => load.repeat = Repeat::Search,
         Some("first ends") if is_plain => {
@@ -489,8 +494,16 @@ impl Work {
             Form::Fio => (0..1 + dice.below(3)).map(|_| fio_job(dice)).collect(),
             Form::Watch => vec![Asked::of(Action::Load, "", End::Time(dice.millis(200, 2500)))],
         };
-        let mut work =
-            Self { form, tables, required: Vec::new(), cache_off: false, precondition: None, duration: None };
+        let mut work = Self {
+            form,
+            tables,
+            required: Vec::new(),
+            cache_off: false,
+            precondition: None,
+            own_fills: [""; 2],
+            duration: None,
+        };
+        let is_one_limited_load = matches!(work.tables.as_slice(), [only] if !only.limits.is_empty() && matches!(only.repeat, Repeat::Once));
         let first = &mut work.tables[0];
         if form == Form::Flags {
             first.read_back = first.verifies() && first.changes_target();
@@ -501,6 +514,10 @@ impl Work {
             work.precondition = dice
                 .wants("preconditioning", 25)
                 .then(|| dice.pick(&["--precondition=full", "--precondition=fast --spare=25"]));
+        } else if form == Form::Plan && is_one_limited_load && dice.wants("preconditioning", 30) {
+            let fill = "[[step]]\naction = 'fill'\n";
+            work.own_fills = dice.pick(&[[fill, ""], ["", fill]]);
+            work.precondition = Some("--precondition=full");
         } else if form == Form::Plan {
             work.cache_off = dice.wants("cache off", 50);
             work.duration = dice.wants("deadlines", 20).then(|| dice.millis(50, 2500));
@@ -539,7 +556,9 @@ impl Work {
             Form::Plan => {
                 words.push(format!("--plan={file}.toml"));
                 text.extend(self.cache_off.then_some("write_cache = 'off'\n"));
+                text += self.own_fills[0];
                 text.extend(self.tables.iter().enumerate().map(|(number, table)| table.as_table(number)));
+                text += self.own_fills[1];
             }
             Form::Fio => {
                 words.extend(["--output-format=json".into(), format!("{file}.fio")]);

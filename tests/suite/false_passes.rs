@@ -179,6 +179,31 @@ fn rounds_that_are_flat_before_the_cliff_carry_no_limit() {
 }
 
 #[test]
+fn fills_in_order_do_not_make_random_rounds_steady() {
+    let rounds = "read = 0\nqd = 32\nduration = '200ms'\nrepeat = 'until-steady'\nmax_rounds = 6\nrequire = 'iops>=30k'";
+    let plan = format!("[[step]]\naction = 'fill'\npasses = 2\n[[step]]\n{rounds}");
+    assert_eq!(judged(&Lab::new(), "sim:ssd", &plan), "not_judged");
+}
+
+#[test]
+fn preconditioning_comes_before_the_load_wherever_the_plan_has_a_fill() {
+    let lab = Lab::new();
+    let fill = "[[step]]\naction = 'fill'\n";
+    let load = "[[step]]\nread = 0\nqd = 32\nduration = 1\nrequire = 'iops>=30k'\n";
+    for plan in [format!("{fill}{load}"), format!("{load}{fill}bytes = '1M'")] {
+        assert_eq!(judged(&lab, "sim:ssd --precondition full --round 5s", &plan), "fail");
+    }
+}
+
+#[test]
+fn each_arm_of_a_sweep_has_a_ladder() {
+    let streams = "[[step.stream]]\nname = 'w'\nread = 0\nrate = [100, '200k']\n[[step.stream]]\nname = 'r'\nread = 0\nrate = [{ from = '10k', factor = 2 }]";
+    let plan =
+        format!("[[step]]\nduration = '200ms'\nmax_backlog = '500ms'\nrequire = 'max<=1000s'\n{streams}");
+    assert_eq!(judged(&Lab::new(), SMALL, &plan), "not_judged");
+}
+
+#[test]
 fn a_search_of_unwritten_blocks_finds_nothing() {
     let lab = Lab::new();
     let search = "[[step]]\nduration = 2\nsearch = { dial = 'rate', from = '1k', to = '2k' }";
@@ -204,6 +229,8 @@ fn what_is_required_holds_while_idle_and_of_a_load_that_was_to_settle() {
 fn a_limit_on_a_step_that_was_left_out_is_not_judged() {
     let plan = "[[step]]\nread = 0\nios = 10\nrequire = 'max<=9s'\n[[step.step]]\nqd = 1\n[[step.step]]\nwrite_cache = 'off'";
     assert_eq!(judged(&Lab::new(), "f --size 1M", plan), "not_judged");
+    let step = "[[step]]\nread = 0\nios = 10\nrequire = 'max<=9s'\n";
+    assert_eq!(judged(&Lab::new(), SMALL, &format!("{step}only_if = 'new-file'\n{step}")), "not_judged");
 }
 
 #[test]
@@ -296,6 +323,26 @@ fn a_batch_passes_only_if_its_drives_ran_the_same_test() {
     assert!(
         lead("a b").contains("PASS") && lead("a c").contains("NOT JUDGED") && !lead("a c").contains("PASS")
     );
+    assert_eq!(lab.iodyno("report a c --json").json()["verdict"], "not_judged");
+
+    let limited = |qd: u32, every: &str| {
+        format!(
+            "[[step]]\nread = 0\nduration = 2\nqd = {qd}\nfinding = {{ kind = 'limits', at_least = {{ iops = 1 }}, every = '{every}' }}\n"
+        )
+    };
+    let plain = |qd: u32| format!("[[step]]\nread = 0\nduration = 2\nqd = {qd}\n");
+    let usual = limited(1, "1s") + &plain(8);
+    let plans = [
+        usual.clone(),
+        usual.clone(),
+        limited(1, "2s") + &plain(8),
+        plain(1) + &limited(8, "1s"),
+        format!("[[step]]\naction = 'fill'\npasses = 2\n{usual}"),
+    ];
+    for (number, plan) in plans.iter().enumerate() {
+        lab.run_plan(&format!("{SMALL} --record p{number}"), plan).exits(0);
+        assert_eq!(number > 0 && lead(&format!("p0 p{number}")).contains("NOT JUDGED"), number > 1, "{plan}");
+    }
 }
 
 #[test]

@@ -26,6 +26,7 @@ fn a_sweep_a_search_and_repeated_rounds_run_on_a_real_file() {
         rate = 50
         duration = "200ms"
         repeat = "until-steady"
+        min_fills = 0
     "#;
     let summary = Lab::new().run_plan("--size 4M", plan).exits(0).json();
     let depths = |label| {

@@ -423,6 +423,7 @@ impl LimitJudge {
                     _ => Verdict::NotJudged,
                 },
                 periods: standing.periods,
+                every_s: self.limits.every.map(Nanos::as_secs),
             });
         }
         let reason = self.evidence.reason().unwrap_or_default();

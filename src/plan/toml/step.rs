@@ -182,6 +182,10 @@ pub fn build(
     for added in &mut step.streams[first_added..] {
         added.scale(scale);
     }
+    ensure!(
+        !step.read_back || step.follows_dials || step.verifies(),
+        table.error("read_back checks the stamps that verify writes; add verify = true")
+    );
     step.read_back |= step.follows_dials || step.streams.iter().any(Stream::reads_back_as_it_goes);
     ensure!(
         step.duration.is_none_or(|duration| step.longest_delay() < duration),

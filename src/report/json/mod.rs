@@ -16,6 +16,7 @@ pub use several::several;
 pub use stream::StreamSettings;
 
 use super::Report;
+use crate::compare::Batch;
 use crate::figures::SegmentFigures;
 use crate::load::{Metric, Stream};
 use crate::nvme::pages::MediaSource;
@@ -45,6 +46,9 @@ pub struct Summary<'a> {
     /// Where it has several targets.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     batch: Vec<Value>,
+    /// That of the batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verdict: Option<Verdict>,
 }
 
 #[derive(Serialize)]
@@ -233,7 +237,11 @@ fn target<'a>(timeline: &'a Timeline, history: &'a TargetHistory, outlier: bool)
 
 pub fn summary(timeline: &Timeline) -> Summary<'_> {
     let report = Report::of(&[timeline]);
-    Summary { batch: batch::rows(&report), ..session(timeline, &report) }
+    Summary {
+        batch: batch::rows(&report),
+        verdict: report.batch.as_ref().and_then(Batch::verdict),
+        ..session(timeline, &report)
+    }
 }
 
 fn session<'a>(timeline: &'a Timeline, report: &Report<'a>) -> Summary<'a> {
@@ -272,6 +280,7 @@ fn session<'a>(timeline: &'a Timeline, report: &Report<'a>) -> Summary<'a> {
         }),
         targets,
         batch: Vec::new(),
+        verdict: None,
         events,
     }
 }

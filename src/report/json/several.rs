@@ -1,8 +1,9 @@
 //! Several sessions, and their loads matched.
 
 use super::{SCHEMA, Summary, batch, session};
-use crate::compare::{self, Change, Direction};
+use crate::compare::{self, Batch, Change, Direction};
 use crate::load::Metric;
+use crate::record::Verdict;
 use crate::report::Report;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -15,6 +16,8 @@ pub struct ComparisonJson<'a> {
     unlike: Vec<String>,
     /// Each load, with a value for each target of each session in turn.
     comparison: Vec<Value>,
+    /// The batch's.
+    verdict: Option<Verdict>,
     batch: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     changes: Option<Vec<ChangeJson>>,
@@ -75,6 +78,7 @@ pub fn several<'a>(report: &Report<'a>) -> ComparisonJson<'a> {
         sessions: report.timelines.iter().map(|timeline| session(timeline, report)).collect(),
         comparison,
         unlike: compare::differences(&report.comparison),
+        verdict: report.batch.as_ref().and_then(Batch::verdict),
         batch: batch::rows(report),
         changes: report.changes.as_ref().map(|changes| changes.list.iter().map(ChangeJson::of).collect()),
     }

@@ -57,6 +57,14 @@ fn check_step(case: &Case<'_>, step: &StepRun<'_>) {
             assert!(is_warm && (before.issuing_time() >= warmup || has_run_out), "it was measured cold");
         }
     }
+    if case.scenario.work.precondition.is_some() && !case.scenario.has(|event| !event.is_harmless()) {
+        let mut before = case.parts[..step.parts[0].load.segment].iter();
+        let is_own_check = asked.end == End::Steady && asked.changes_target();
+        assert!(
+            is_own_check || before.any(|part| part.is("precondition") && part.is("load")),
+            "the drive was never settled"
+        );
+    }
     if let End::Time(asked_time) = asked.end {
         assert!(step.issuing_time() <= asked_time + TICK, "it ran for longer than was asked");
     }

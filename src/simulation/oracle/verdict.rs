@@ -328,7 +328,7 @@ impl Scales<'_> {
         );
     }
 
-    /// Each depth's rungs are held to the limits, but for those at its top that miss their rates.
+    /// Each load's rungs are held to the limits, but for those at its top that miss their rates.
     fn weigh_ladders(&mut self, rungs: &[&StepRun<'_>], asked: &Asked, limits: &[AskedLimit]) {
         let rate = |rung: &StepRun<'_>| rung.parts[0].load.rates[0];
         let ladders: Vec<_> = rungs.chunk_by(|lower, higher| rate(lower) < rate(higher)).collect();
