@@ -37,6 +37,7 @@ pub fn drives() -> Vec<ListedDrive> {
         |block| Background::start(move || Ok(HwmonChannel::all(&block).first().and_then(HwmonChannel::read)));
     let answers: Vec<_> = blocks.iter().cloned().map(ask).collect();
     let asked = Instant::now();
+    let map = crate::sys::StorageMap::read();
     let drive = |(block, answer): (&BlockDevice, Background<_>)| ListedDrive {
         path: block.node().to_string_lossy().into(),
         name: block.name(),
@@ -46,7 +47,7 @@ pub fn drives() -> Vec<ListedDrive> {
         size_bytes: block.size(),
         sector_bytes: block.sector(),
         temperature_c: answer.wait(SENSOR_PATIENCE.saturating_sub(asked.elapsed())).flatten(),
-        used_by: usage::of_device(block),
+        used_by: usage::of_device(&map, block),
     };
     blocks.iter().zip(answers).map(drive).collect()
 }

@@ -124,6 +124,9 @@ pub fn summarise(timeline: &Timeline, form: SummaryForm) -> Result<u8> {
         );
         return Ok(1);
     };
+    for trouble in outcome.outputs.failures.iter().chain(&outcome.outputs.remarks) {
+        say(format!("iodyno: {trouble}"));
+    }
     if as_json {
         for finding in timeline.targets.iter().flat_map(|history| &history.findings) {
             if finding.verdict().is_some_and(|verdict| verdict != Verdict::Pass) {

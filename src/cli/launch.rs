@@ -8,7 +8,7 @@ use super::headless::{self, ProgressPrinter, SummaryForm};
 use super::signals::Signals;
 use super::{REFUSED, options, print, say};
 use crate::plan::fio::Reporting;
-use crate::record::Entry;
+use crate::record::{Entry, OutputTroubles};
 use crate::report::fio::FioOutputs;
 use crate::report::live::LiveOutputs;
 use crate::run::link::RunClient;
@@ -59,6 +59,15 @@ impl Outputs {
         if let Some(fio) = &mut self.fio {
             fio.tell(timeline, entry);
         }
+    }
+
+    /// Before the session is closed, so that its screens and its exit status tell of what went wrong.
+    fn finish(&mut self, session: &Session) -> OutputTroubles {
+        let mut troubles = self.live.finish();
+        if let Some(fio) = &self.fio {
+            troubles.failures.extend(fio.finish(&session.ended_timeline()));
+        }
+        troubles
     }
 }
 
@@ -166,11 +175,8 @@ fn run_headless(request: RunRequest, output: &OutputFlags) -> Result<u8> {
         narrator.tell(timeline, entry);
         outputs.tell(timeline, entry);
     });
+    session.close(outputs.finish(&session), &mut |timeline, entry| narrator.tell(timeline, entry));
     narrator.finish();
-    let unwritten = outputs.fio.as_ref().map_or(&[][..], FioOutputs::troubles);
-    for trouble in outputs.live.finish().iter().chain(unwritten) {
-        say(format!("iodyno: {trouble}"));
-    }
     let document = outputs.fio.as_ref().map(|fio| fio.for_stdout(&session.timeline)).transpose()?.flatten();
     let form = if output.json {
         SummaryForm::Json
@@ -183,7 +189,7 @@ fn run_headless(request: RunRequest, output: &OutputFlags) -> Result<u8> {
     if let Some(document) = document {
         print(document)?;
     }
-    Ok(if unwritten.is_empty() { status } else { status.max(1) })
+    Ok(status)
 }
 
 fn serve(request: RunRequest, output: &OutputFlags) -> Result<u8> {
@@ -199,7 +205,7 @@ fn serve(request: RunRequest, output: &OutputFlags) -> Result<u8> {
     rustix::stdio::dup2_stdout(&null)?;
     rustix::stdio::dup2_stderr(&null)?;
     session.run(&mut |timeline, entry| outputs.tell(timeline, entry));
-    outputs.live.finish();
+    session.close(outputs.finish(&session), &mut |_, _| {});
     Ok(session.timeline.outcome.as_ref().map_or(0, |outcome| outcome.exit_status))
 }
 

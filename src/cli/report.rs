@@ -8,31 +8,10 @@ use crate::report::{Report, csv, html, json};
 use crate::run::link;
 use crate::target::output;
 use crate::timeline::{Playback, Timeline};
-use crate::units::text;
-use anyhow::{Context, Result, anyhow, ensure};
-use std::io::{Read, Write};
-use std::path::Path;
+use anyhow::{Context, Result, ensure};
+
 
 const SESSION_LIMIT: usize = 100;
-
-/// An earlier report may be replaced, and nothing else.
-fn write_page(path: &Path, page: &str) -> Result<()> {
-    let mut opening = vec![0; html::OPENING.len()];
-    let is_file = path.symlink_metadata().is_ok_and(|meta| meta.is_file());
-    if is_file
-        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut opening)).is_ok()
-        && opening == html::OPENING.as_bytes()
-    {
-        let mut replacement = tempfile::NamedTempFile::new_in(output::resolve(path)?.with_file_name(""))?;
-        replacement.write_all(page.as_bytes())?;
-        replacement.as_file().set_permissions(path.metadata()?.permissions())?;
-        return Ok(replacement.persist(path).map(drop)?);
-    }
-    let mut file = output::create_for_user(path)?;
-    file.write_all(page.as_bytes())
-        .inspect_err(|_| drop(std::fs::remove_file(path)))
-        .map_err(|error| anyhow!("{}: {}", path.display(), text::cause(&error)))
-}
 
 /// A run that counted twice would make its group seem steadier than it is.
 fn refuse_twins(timelines: &[&Timeline]) -> Result<()> {
@@ -69,7 +48,8 @@ pub fn report(flags: &ReportArgs) -> Result<u8> {
         }
     }
     if let Some(path) = &flags.html {
-        write_page(path, &html::page(&sessions, &report)?).context("cannot write the report")?;
+        output::write(path, html::EXISTING, html::page(&sessions, &report)?)
+            .context("cannot write the report")?;
         say(format!("Wrote {}", path.display()));
         return Ok(0);
     }

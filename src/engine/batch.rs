@@ -4,6 +4,7 @@
 //! matters only where the processor is the limit. A queue that never fills shows that it is. So the size follows from
 //! what the load does anyway, and no other size is ever tried on it.
 
+use crate::load::{Pattern, Stream};
 use crate::units::Bytes;
 
 pub const LARGEST_BATCH: u32 = 64;
@@ -24,7 +25,13 @@ pub struct BatchSize {
 }
 
 impl BatchSize {
-    pub fn new(depth: u32, block: Bytes) -> Self {
+    pub fn of(stream: &Stream, depth: u32) -> Self {
+        // The block layer would join neighbours that come in one call, and the drive would see fewer and larger I/Os.
+        let has_neighbours = stream.pattern == Pattern::Sequential || stream.replay.is_some();
+        Self::new(if has_neighbours { 1 } else { depth }, Bytes(stream.mean_block_bytes() as u64))
+    }
+
+    fn new(depth: u32, block: Bytes) -> Self {
         let by_bytes = (MOST_BYTES.0 / block.0.max(1)).clamp(1, LARGEST_BATCH.into()) as u32;
         // Half of the depth cannot fill the queue unless the drive still has the other half.
         let most = (depth / 2).clamp(1, by_bytes);

@@ -37,8 +37,8 @@ impl CommandSet for BlockCommands {
 
     const BUFFER_PIECES: usize = 1;
 
-    fn largest_buffer_piece(_: &TargetHandle) -> usize {
-        usize::MAX
+    fn largest_buffer_piece(_: &TargetHandle) -> Option<usize> {
+        Some(usize::MAX)
     }
 
     fn descriptor(handle: &TargetHandle) -> Option<RawFd> {

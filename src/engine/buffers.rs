@@ -26,6 +26,8 @@ impl Buffer {
 pub struct BufferPool {
     map: MmapRaw,
     stride: usize,
+    /// Left empty before the first buffer.
+    lead: usize,
 }
 
 /// No buffer straddles a page that it need not.
@@ -34,10 +36,17 @@ fn stride(block: Bytes) -> usize {
     if block < PAGE { block.next_power_of_two() } else { block.next_multiple_of(PAGE) }
 }
 
+/// Until late in 2023, Linux gave the driver an empty segment for an I/O that began just where the first page of a
+/// registered range ended, and NVMe then moved the wrong bytes. Behind two empty pages, none begins there.
+fn lead(block: Bytes) -> usize {
+    let page = rustix::param::page_size();
+    if stride(block) <= page { 2 * page } else { 0 }
+}
+
 impl BufferPool {
     /// `touch` takes the page faults now, and not inside the first I/Os' latency.
     pub fn new(slots: u32, block: Bytes, touch: bool) -> io::Result<Self> {
-        let needed = slots as usize * stride(block);
+        let needed = lead(block) + slots as usize * stride(block);
         // A huge page makes the buffers one run of memory, which the kernel maps and pins much faster.
         let huge = touch && needed >= HUGE_PAGE / 8;
         let mut map = MmapMut::map_anon(needed.next_multiple_of(if huge { HUGE_PAGE } else { PAGE }))?;
@@ -51,20 +60,23 @@ impl BufferPool {
                 *byte = 1;
             }
         }
-        Ok(Self { map: map.into(), stride: stride(block) })
+        Ok(Self { map: map.into(), stride: stride(block), lead: lead(block) })
     }
 
     /// Cuts the buffers anew for another job, if they are large enough and not far too large.
     pub fn refit(&mut self, slots: u32, block: Bytes) -> bool {
-        let needed = slots as usize * stride(block);
+        let needed = lead(block) + slots as usize * stride(block);
         let fits = (needed..=needed.max(PAGE) * 8).contains(&self.map.len());
-        self.stride = if fits { stride(block) } else { self.stride };
+        if fits {
+            self.stride = stride(block);
+            self.lead = lead(block);
+        }
         fits
     }
 
     #[inline]
     pub fn buffer(&self, slot: u16, len: u32) -> Buffer {
-        let start = usize::from(slot) * self.stride;
+        let start = self.lead + usize::from(slot) * self.stride;
         assert!(
             len as usize <= self.stride && start + self.stride <= self.map.len(),
             "a slot outside its buffers"
@@ -74,13 +86,42 @@ impl BufferPool {
 
     /// All of it, in pieces of whole buffers that are no larger than `most`, and how many buffers each piece has.
     pub fn pieces(&self, most: usize) -> (Vec<libc::iovec>, usize) {
-        let buffers_each = (most / self.stride).max(1);
-        let piece_len = (buffers_each * self.stride).min(self.map.len());
+        let buffers_each = (most.saturating_sub(self.lead) / self.stride).max(1);
+        let room = self.map.len() - self.lead;
+        let own_len = (buffers_each * self.stride).min(room);
         let mut pieces = Vec::new();
-        for start in (0..self.map.len()).step_by(piece_len) {
+        // The lead of a later piece is the end of the one before.
+        for start in (0..room).step_by(own_len) {
             let iov_base = self.map.as_mut_ptr().wrapping_add(start).cast();
-            pieces.push(libc::iovec { iov_base, iov_len: piece_len.min(self.map.len() - start) });
+            pieces.push(libc::iovec { iov_base, iov_len: self.lead + own_len.min(room - start) });
         }
         (pieces, buffers_each)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_buffer_is_within_its_piece_and_never_at_the_end_of_its_first_page() {
+        let page = rustix::param::page_size();
+        for (block, most) in
+            [512, 4096, 12_288].into_iter().flat_map(|block| [(block, 127 * page), (block, usize::MAX)])
+        {
+            let pool = BufferPool::new(2000, Bytes(block.into()), false).unwrap();
+            let (pieces, buffers_each) = pool.pieces(most);
+            for slot in 0..2000 {
+                let piece = pieces[usize::from(slot) / buffers_each];
+                let address = pool.buffer(slot, block).address as usize;
+                let first_page_end = (piece.iov_base as usize + 1).next_multiple_of(page);
+                let offset = address - piece.iov_base as usize;
+                assert!(
+                    address != first_page_end
+                        && offset + block as usize <= piece.iov_len
+                        && piece.iov_len <= most
+                );
+            }
+        }
     }
 }

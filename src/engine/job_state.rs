@@ -13,7 +13,7 @@ use crate::load::{Durability, IoKind, Operation, PerOperation, Region};
 use crate::payload::stamp::{self, ExpectedStamp};
 use crate::payload::{Payload, is_blank, is_wholly_blank};
 use crate::stats::{CpuModes, DepthTime, HistogramRecorder, OperationStats, StreamStats};
-use crate::units::{Bytes, Nanos};
+use crate::units::Nanos;
 
 /// Reads looked at in each tick, to tell whether the drive holds anything there.
 const SAMPLES_PER_TICK: u64 = 16;
@@ -81,7 +81,7 @@ pub struct JobState {
 impl JobState {
     pub fn new(job: Job, buffers: BufferPool) -> Self {
         Self {
-            batch: BatchSize::new(job.depth, Bytes(job.stream.mean_block_bytes() as u64)),
+            batch: BatchSize::of(&job.stream, job.depth),
             buffers: Some(buffers),
             payload: Payload::new(job.stream.entropy).with_duplicates(job.stream.duplicates),
             pending: vec![PendingIo::FREE; job.depth as usize],

@@ -125,8 +125,9 @@ impl CommandSet for NvmeCommands {
 
     /// Linux 6.1 holds all the pages of a registered buffer against the drive's limit, and not only those
     /// that a command uses.
-    fn largest_buffer_piece(handle: &TargetHandle) -> usize {
-        handle.generic_node().map_or(0, |(_, namespace)| namespace.transfer_limit.0 as usize)
+    fn largest_buffer_piece(handle: &TargetHandle) -> Option<usize> {
+        let (_, namespace) = handle.generic_node()?;
+        namespace.takes_registered_buffers.then_some(namespace.transfer_limit.0 as usize)
     }
 
     fn descriptor(handle: &TargetHandle) -> Option<RawFd> {

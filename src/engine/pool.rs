@@ -6,7 +6,7 @@ use super::blocking::BlockingBackend;
 use super::buffers::BufferPool;
 use super::job::{self, Job};
 use super::job_state::JobState;
-use super::kernel_workers::{KernelWorkers, ThreadId};
+use super::kernel_workers::{self, KernelWorkers, ThreadId};
 use super::null::NullBackend;
 use super::nvme::NvmeCommands;
 use super::probe::can_queue_discards;
@@ -55,6 +55,15 @@ impl CpuPlacement {
     pub fn near(mut local: Vec<usize>, allowed: &[usize]) -> Self {
         local.retain(|cpu| allowed.contains(cpu));
         if local.is_empty() || local.len() == allowed.len() { Self::Anywhere } else { Self::Within(local) }
+    }
+
+    /// How many of the host's `cores` its threads can count on, beside `all` that run at once, itself among them.
+    pub fn share_of_cores(&self, all: &[Self], cores: u32) -> u32 {
+        let equal_share = cores / all.len() as u32;
+        let Self::Within(node) = self else { return equal_share };
+        let neighbours =
+            all.iter().filter(|other| matches!(other, Self::Within(others) if others == node)).count();
+        equal_share.min((node.len() / neighbours.max(1)) as u32)
     }
 
     fn apply(&self, worker: usize) {
@@ -300,7 +309,7 @@ impl WorkerChannels {
             Ok(backend) => backend,
             Err(error) => return drop(self.ready.send(Err(error))),
         };
-        let _ = self.ready.send(Ok(rustix::thread::gettid().as_raw_pid()));
+        let _ = self.ready.send(Ok(kernel_workers::own_id()));
         let mut out = |report: WorkerReport| {
             let urgent = report.job_end.is_some();
             let _ = self.reports.send(Box::new(report));

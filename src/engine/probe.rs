@@ -17,6 +17,9 @@ use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Instant;
 
+/// Several pages, of which the read uses only a part, as a load's does.
+const PROBE_BUFFERS: u32 = 32;
+
 /// Why io_uring cannot be used here, if it cannot.
 pub fn probe_ring(options: RingOptions) -> Result<(), String> {
     let Err(error) = RingBackend::<BlockCommands>::new(options, Instant::now()) else { return Ok(()) };
@@ -60,7 +63,7 @@ fn read_a_sector<C: CommandSet>(handle: &Arc<TargetHandle>, geometry: &Geometry,
     let mut ring =
         RingBackend::<C>::new(RingOptions { poll, sqpoll: false }, Instant::now()).map_err(failed)?;
     // Never freed, in case the read does not come back.
-    let buffers = std::mem::ManuallyDrop::new(BufferPool::new(1, geometry.sector, true)?);
+    let buffers = std::mem::ManuallyDrop::new(BufferPool::new(PROBE_BUFFERS, geometry.sector, true)?);
     ring.attach(0, &buffers, handle);
     let buffer = buffers.buffer(0, geometry.sector.0 as u32);
     // SAFETY: the buffers are never freed, and nothing else uses them.

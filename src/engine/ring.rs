@@ -73,7 +73,8 @@ pub trait CommandSet: Default {
     /// The most pieces in which a job's buffers are registered.
     const BUFFER_PIECES: usize;
 
-    fn largest_buffer_piece(handle: &TargetHandle) -> usize;
+    /// `None` where buffers are not to be registered.
+    fn largest_buffer_piece(handle: &TargetHandle) -> Option<usize>;
 
     fn descriptor(handle: &TargetHandle) -> Option<RawFd>;
 
@@ -163,7 +164,7 @@ impl<C: CommandSet> RingBackend<C> {
         buffers: &BufferPool,
         handle: &TargetHandle,
     ) -> Option<RegisteredBuffers> {
-        let (pieces, buffers_in_piece) = buffers.pieces(C::largest_buffer_piece(handle));
+        let (pieces, buffers_in_piece) = buffers.pieces(C::largest_buffer_piece(handle)?);
         if pieces.len() > C::BUFFER_PIECES || usize::from(job_slot) >= REGISTERED_JOBS {
             return None;
         }

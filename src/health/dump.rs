@@ -3,12 +3,9 @@
 use super::subject::{NvmeDrive, Subject, SubjectKind};
 use crate::nvme::pages::{blank_controller_ids, blank_namespace_ids};
 use crate::nvme::{OptionalLogs, Page};
-use crate::sys::sudo_user::SudoUser;
 use crate::sys::{PcieLink, attribute};
 use crate::target::output;
-use crate::units::text;
-use anyhow::{Context, Result, anyhow, bail};
-use std::io::Write;
+use anyhow::{Result, anyhow, bail};
 use std::path::{Path, PathBuf};
 
 /// A shorter serial would be found by chance among the figures.
@@ -18,20 +15,11 @@ const SHORTEST_SERIAL_SOUGHT: usize = 6;
 pub fn dump(subject: &Subject, folder: &Path) -> Result<PathBuf> {
     let SubjectKind::Nvme(drive) = &subject.kind else { bail!("only an NVMe drive has pages") };
     let files = read_pages(drive)?;
-    if !folder.is_dir() {
-        output::create_folder(folder)?;
-    }
+    output::create_missing_folders(folder)?;
     let own_folder = folder.join(&subject.name);
     output::create_folder(&own_folder)?;
     for (name, bytes) in files {
-        let path = own_folder.join(name);
-        let mut file = output::create(&path)?;
-        file.write_all(&bytes)
-            .map_err(|error| anyhow!(text::cause(&error)))
-            .context(path.display().to_string())?;
-        if let Some(user) = SudoUser::find() {
-            user.give(&file);
-        }
+        output::write(&own_folder.join(name), output::Existing::Refuse, bytes)?;
     }
     Ok(own_folder)
 }

@@ -19,7 +19,7 @@ impl Stream {
         "once", "overlap", "think", "think_every", "dsync", "fdatasync", "fsync", "end_fsync", "verify",
         "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes", "slow", "scan",
         "trim", "zipf", "hold", "delay", "spare", "sync", "read_cap", "write_cap", "trim_cap", "duplicates", "backward",
-        "verify_every", "trace", "speed",
+        "verify_every", "trace", "speed", "offset_align",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -99,6 +99,7 @@ impl Stream {
             "offset" => self.offset = Some(value.parse()?),
             "size" => self.size = Some(value.parse()?),
             "stride" => self.stride = Some(value.parse()?),
+            "offset_align" => self.offset_align = Some(value.parse()?),
             "bytes" | "ios" | "fills" | "passes" => self.amount = Some(WorkAmount::parse(key, value)?),
             _ => bail!("{} is no setting; {}", text::quoted(key), text::suggest(key, Self::KEYS)),
         }
@@ -190,6 +191,7 @@ impl Stream {
             ("offset", self.offset.map(SizeOrPercent::exact)),
             ("size", self.size.map(SizeOrPercent::exact)),
             ("stride", self.stride.map(SizeOrPercent::exact)),
+            ("offset_align", self.offset_align.map(Bytes::exact)),
         ]
         .into_iter()
         .filter_map(|(key, value)| Some((key, value?)))

@@ -26,7 +26,7 @@ pub use keys::parse_spare;
 pub use limit::{Limit, LimitedFigure, MOST_LIMITS, Side};
 pub use metric::Metric;
 pub use operation::{IoKind, Operation, PerOperation};
-pub use region::{Geometry, Region, describe_small_region, written_region};
+pub use region::{Geometry, Region, describe_small_region, is_share, written_region};
 pub use replay::{LatencySummary, Played, Replay, TraceContents, parse_speed, replay_in};
 pub use words::{describe, describe_change, in_power_state};
 
@@ -188,6 +188,9 @@ pub struct Stream {
     pub size: Option<SizeOrPercent>,
     /// Each thread's part starts this much further on than the one before.
     pub stride: Option<SizeOrPercent>,
+    /// A start that is given in percent is rounded up to a multiple of this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset_align: Option<Bytes>,
     pub amount: Option<WorkAmount>,
     /// An I/O over this is slow. Left unset, that follows the load's usual tail.
     pub slow: Option<Nanos>,
@@ -240,6 +243,7 @@ impl Default for Stream {
             offset: None,
             size: None,
             stride: None,
+            offset_align: None,
             amount: None,
             slow: None,
             scan: None,
@@ -356,7 +360,8 @@ impl Stream {
     pub fn has_order_of(&self, other: &Self, thread_per_io: bool) -> bool {
         let order = |stream: &Self| {
             let workers = if thread_per_io { stream.depth() } else { stream.threads };
-            (stream.pattern, stream.block, stream.offset, stream.size, stream.counts_passes(), workers)
+            let place = (stream.offset, stream.offset_align, stream.size);
+            (stream.pattern, stream.block, place, stream.counts_passes(), workers)
         };
         self.verifies_changes() && other.verifies_changes() && order(self) == order(other)
     }

@@ -109,6 +109,10 @@ pub struct Geometry {
     pub drive: Option<Bytes>,
 }
 
+pub fn is_share(extent: Option<SizeOrPercent>) -> bool {
+    matches!(extent, Some(SizeOrPercent::Percent(_)))
+}
+
 impl Stream {
     pub fn region(&self, geometry: &Geometry) -> Result<Region> {
         self.region_of_thread(geometry, 0)
@@ -125,17 +129,34 @@ impl Stream {
         bytes(self.offset)?.checked_add(shift)?.checked_add(bytes(Some(self.size?))?).map(Bytes)
     }
 
+    /// Where a thread's part begins, from the start of the run's region.
+    fn offset_of_thread(&self, geometry: &Geometry, thread: u32) -> Result<Bytes> {
+        let Geometry { region: whole, sector, .. } = *geometry;
+        let bytes = |extent: Option<SizeOrPercent>| extent.map_or(0, |extent| extent.of(Bytes(whole.len)).0);
+        if is_share(self.stride) || (is_share(self.offset) && self.offset_align.is_some()) {
+            let unaligned =
+                bytes(self.offset).saturating_add(bytes(self.stride).saturating_mul(thread.into()));
+            let align = self.offset_align.unwrap_or(self.smallest_block()).0.max(1);
+            return Ok(Bytes(unaligned.checked_next_multiple_of(align).unwrap_or(unaligned)));
+        }
+        let first = whole.narrow(self.offset, None, sector)?.start - whole.start;
+        let stride = Bytes(bytes(self.stride)).round_down(sector);
+        Ok(Bytes(first.saturating_add(stride.0.saturating_mul(thread.into()))))
+    }
+
     pub fn region_of_thread(&self, geometry: &Geometry, thread: u32) -> Result<Region> {
         let Geometry { region: whole, sector, .. } = *geometry;
-        let first = whole.narrow(self.offset, self.size, sector)?;
-        let Some(stride) = self.stride else { return Ok(first) };
-        let shift = stride.of(Bytes(whole.len)).round_down(sector).0.saturating_mul(thread.into());
-        let offset = Bytes((first.start - whole.start).saturating_add(shift)).round_down(sector);
-        whole.narrow(
-            Some(SizeOrPercent::Bytes(offset)),
-            self.size.map(|size| SizeOrPercent::Bytes(size.of(Bytes(whole.len)))),
-            sector,
-        )
+        let offset = self.offset_of_thread(geometry, thread)?;
+        let mut size = self.size.map(|size| size.of(Bytes(whole.len)));
+        if is_share(self.size) && (self.stride.is_some() || self.offset_align.is_some()) {
+            // Rounding its start up may leave the last part a little short.
+            size = size.min(Some(Bytes(whole.len.saturating_sub(offset.0))));
+        }
+        if is_share(self.size) && self.align.is_some() {
+            size =
+                size.map(|size| size.round_down(self.smallest_block()).max(size.min(self.smallest_block())));
+        }
+        whole.narrow(Some(SizeOrPercent::Bytes(offset)), size.map(SizeOrPercent::Bytes), sector)
     }
 }
 

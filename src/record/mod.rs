@@ -182,6 +182,9 @@ pub struct SessionInfo {
     pub watch_source: WatchSource,
     /// Why a watch has only the counters.
     pub untimed_because: Option<String>,
+    /// The watched device has no write cache, so the kernel sends it no flushes.
+    #[serde(default)]
+    pub is_write_through: bool,
     pub seed: u64,
     pub shorten: f64,
     /// Whether the run ends by itself.
@@ -296,6 +299,16 @@ pub struct SessionOutcome {
     /// It was stopped before its end, and can be resumed.
     #[serde(default)]
     pub can_go_on: bool,
+    #[serde(default)]
+    pub outputs: OutputTroubles,
+}
+
+/// What did not reach the files and pipes that the user asked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutputTroubles {
+    /// With any of these, the exit status is not 0.
+    pub failures: Vec<String>,
+    pub remarks: Vec<String>,
 }
 
 /// Named parts of a target's saved state. Each replaces the last of its name.

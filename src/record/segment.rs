@@ -315,6 +315,7 @@ pub enum WarningCode {
     HostBusy,
     Scheduler,
     Split,
+    Merged,
     Capped,
     Throttled,
     CriticalWarning,

@@ -8,7 +8,7 @@ use super::steering::{CommandOutcome, Steering};
 use super::target_run::TargetRun;
 use crate::command::{Command, Reply};
 use crate::compare::{Batch, Comparison, Subject};
-use crate::record::{Entry, EventKind, Record, SessionOutcome, TICK, TargetRunMode, Verdict};
+use crate::record::{Entry, EventKind, OutputTroubles, Record, SessionOutcome, TICK, TargetRunMode, Verdict};
 use crate::store::{RecordingTrouble, SessionWriter};
 use crate::target::SimulatedModel;
 use crate::telemetry::{ContentionMeter, HostStopDetector, PowerMeter, SharedReading};
@@ -121,7 +121,7 @@ impl Session {
         session
     }
 
-    /// Runs to the end.
+    /// Runs until every target is done.
     pub fn run(&mut self, observer: Observer<'_>) {
         let mut until = self.timeline.now;
         while self.step(until, observer) {
@@ -133,7 +133,21 @@ impl Session {
                 until += TICK;
             }
         }
-        self.close(observer);
+        if let Some(writer) = &mut self.connections.writer {
+            writer.end_gap();
+        }
+        self.publish(observer);
+    }
+
+    /// As it will be once it is closed, if all its outputs are written.
+    pub fn ended_timeline(&self) -> Timeline {
+        let mut timeline = self.timeline.clone();
+        timeline.apply(Entry { at: self.now(), target: None, record: Record::Closed(self.outcome()) });
+        timeline
+    }
+
+    fn now(&self) -> Nanos {
+        self.runs.iter().map(TargetRun::now).fold(self.timeline.now, Nanos::max)
     }
 
     /// A simulated clock can run faster than any disk.
@@ -279,8 +293,7 @@ impl Session {
     }
 
     fn announce(&mut self, record: Record) {
-        let at = self.runs.iter().map(TargetRun::now).fold(self.timeline.now, Nanos::max);
-        self.entries.push(Entry { at, target: None, record });
+        self.entries.push(Entry { at: self.now(), target: None, record });
     }
 
     fn publish(&mut self, observer: Observer<'_>) {
@@ -319,12 +332,11 @@ impl Session {
         }
     }
 
-    pub fn close(&mut self, observer: Observer<'_>) {
-        if let Some(writer) = &mut self.connections.writer {
-            writer.end_gap();
-        }
-        self.publish(observer);
-        let outcome = self.outcome();
+    pub fn close(&mut self, outputs: OutputTroubles, observer: Observer<'_>) {
+        let mut outcome = self.outcome();
+        outcome.exit_status = outcome.exit_status.max(u8::from(!outputs.failures.is_empty()));
+
+        outcome.outputs = outputs;
         self.announce(Record::Closed(outcome));
         // The file is whole before any screen hears that the run is over.
         if let Some(mut writer) = self.connections.writer.take()
@@ -375,7 +387,7 @@ impl Session {
         let is_interrupted =
             |run: &TargetRun| run.sequencer().ending().is_some_and(StopReason::is_interruption);
         let can_go_on = self.timeline.info.has_end && self.runs.iter().any(is_interrupted);
-        SessionOutcome { exit_status, reason, can_go_on }
+        SessionOutcome { exit_status, reason, can_go_on, outputs: OutputTroubles::default() }
     }
 
     /// A plan is fitted to each target, so they may have been asked for different things.

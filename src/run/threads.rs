@@ -85,6 +85,16 @@ mod tests {
         assert_eq!(found("qd 3, threads auto", 50.0, 64), 3);
         assert_eq!(found("qd 64, threads auto, pattern seq, size 8k", 50.0, 64), 2);
         assert_eq!(found("qd 256", 50.0, 64), 1);
+        assert_eq!(found("qd 4096, threads auto", 1000.0, 512), 256);
+    }
+
+    #[test]
+    fn a_target_counts_only_on_the_cores_of_its_drives_node() {
+        let allowed: Vec<usize> = (0..256).collect();
+        let on_node =
+            |node: usize| crate::engine::CpuPlacement::near((node * 64..node * 64 + 64).collect(), &allowed);
+        let all = [on_node(0), on_node(0), on_node(3)];
+        assert_eq!(all.each_ref().map(|own| own.share_of_cores(&all, 256)), [32, 32, 64]);
     }
 
     #[test]

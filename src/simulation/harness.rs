@@ -329,7 +329,7 @@ impl<'a> Harness<'a> {
             }
             assert!(self.now() < LONGEST_RUN, "the run does not end");
         }
-        session.close(&mut |_, entry| self.entries.push(entry.clone()));
+        session.close(Default::default(), &mut |_, entry| self.entries.push(entry.clone()));
         let can_go_on = session.timeline.outcome.as_ref().is_some_and(|outcome| outcome.can_go_on);
         (!can_go_on || !self.scenario.resumes_after_stop)
             .then(|| serde_json::to_value(json::summary(&session.timeline)).unwrap())

@@ -1,7 +1,7 @@
 //! Makes a session's file, where it overwrites nothing and belongs to the right user.
 
 use super::{APPLICATION_ID, FORMAT, folder, mapping, side_files};
-use crate::sys::{BlockDevice, StorageStack, sudo_user::SudoUser};
+use crate::sys::{BlockDevice, StorageMap, StorageStack, sudo_user::SudoUser};
 use crate::target::output;
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, ensure};
@@ -18,14 +18,16 @@ pub enum RecordingPath {
     Resumed(PathBuf),
 }
 
-/// With its path, and whether it lies on one of the `measured` drives.
+/// With its path, and whether it shares a drive with the `measured` devices.
 pub(super) fn open(
     destination: &RecordingPath,
     measured: &[BlockDevice],
 ) -> Result<(Connection, PathBuf, bool)> {
-    let invoker = SudoUser::find();
-    let is_measured =
-        |path: &Path| StorageStack::of_path(path).drives.iter().any(|drive| measured.contains(drive));
+    let map = StorageMap::read();
+    let measured = map.disks_under(measured);
+    let is_measured = |path: &Path| {
+        map.disks_under(&StorageStack::of_path(path).top).iter().any(|disk| measured.contains(disk))
+    };
     let path = match destination {
         RecordingPath::Resumed(path) => {
             let on_target = is_measured(path);
@@ -37,14 +39,8 @@ pub(super) fn open(
             output::resolve(path).with_context(|| text::plain(&path.to_string_lossy()))?
         }
         RecordingPath::Folder(name) => {
-            let folder = folder::path()?;
-            let made = invoker
-                .map_or(Ok(()), SudoUser::become_on_this_thread)
-                .and_then(|()| std::fs::create_dir_all(&folder));
-            made.map_err(|e| {
-                anyhow!("{}: {}; give --record FILE or --no-record", folder.display(), text::cause(&e))
-            })?;
-            folder.canonicalize()?.join(name).with_extension(folder::EXTENSION)
+            SudoUser::find().map_or(Ok(()), SudoUser::become_on_this_thread)?;
+            folder::path()?.canonicalize()?.join(name).with_extension(folder::EXTENSION)
         }
     };
     for side in side_files(&path) {
@@ -54,11 +50,7 @@ pub(super) fn open(
             side.display()
         );
     }
-    let file = output::create(&path)?;
-    if let Some(invoker) = invoker {
-        invoker.give(&file);
-    }
-    drop(file);
+    output::open(&path, output::Existing::Refuse)?;
     let on_target = is_measured(&path);
     let connection = initialise(&path, on_target).inspect_err(|_| remove(&path));
     let way_out =

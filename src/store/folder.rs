@@ -1,7 +1,8 @@
 //! Where recordings go when the user does not say.
 
 use crate::sys::{entries, sudo_user::SudoUser};
-use anyhow::{Context, Result};
+use crate::units::text;
+use anyhow::{Context, Result, anyhow};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -13,9 +14,21 @@ pub fn path() -> Result<PathBuf> {
     let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let home = || SudoUser::find().and_then(SudoUser::home).or_else(std::env::home_dir);
     let state = absolute("XDG_STATE_HOME").or_else(|| Some(home()?.join(".local/state")));
-    Ok(state
-        .context("there is no home folder for recordings; give --record FILE or --no-record")?
-        .join("iodyno"))
+    Ok(state.context("there is no home folder for recordings")?.join("iodyno"))
+}
+
+/// Makes sure that the user can write in it.
+pub fn make() -> Result<()> {
+    let folder = path()?;
+    let as_user = || {
+        SudoUser::find().map_or(Ok(()), SudoUser::become_on_this_thread)?;
+        std::fs::create_dir_all(&folder)?;
+        std::io::Result::Ok(rustix::fs::access(&folder, rustix::fs::Access::WRITE_OK)?)
+    };
+    let made = std::thread::scope(|scope| scope.spawn(as_user).join()).unwrap_or(Ok(()));
+    made.map_err(|error| {
+        anyhow!("{} cannot be written: {}", text::plain(&folder.to_string_lossy()), text::cause(&error))
+    })
 }
 
 /// A session's name, and where its file is.

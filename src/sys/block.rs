@@ -4,7 +4,7 @@ use super::{attribute, entries, file_name};
 use crate::units::Bytes;
 use std::path::{Path, PathBuf};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BlockDevice(PathBuf);
 
 impl BlockDevice {
@@ -38,6 +38,12 @@ impl BlockDevice {
         Path::new("/dev").join(self.name().replace('!', "/"))
     }
 
+    pub fn device_number(&self) -> Option<u64> {
+        let numbers = self.get("dev")?;
+        let (major, minor) = numbers.split_once(':')?;
+        Some(rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?))
+    }
+
     /// As tracepoints give it. A multipath namespace's hidden paths have theirs only in /proc/diskstats.
     pub fn traced_number(&self) -> Option<u32> {
         let name = self.name().replace('!', "/");
@@ -68,6 +74,23 @@ impl BlockDevice {
     pub fn partitions(&self) -> Vec<Self> {
         let own = |path: &PathBuf| !path.is_symlink() && path.join("partition").exists();
         entries(&self.0).into_iter().filter(own).map(Self).collect()
+    }
+
+    pub fn with_partitions(&self) -> Vec<Self> {
+        [vec![self.clone()], self.partitions()].concat()
+    }
+
+    /// Empty for a whole disk.
+    pub fn describe_place_on_disk(&self) -> String {
+        match self.number("partition").zip(self.number("start")) {
+            Some((number, start)) => format!(", partition {number} from sector {start}"),
+            None => String::new(),
+        }
+    }
+
+    /// One that has something attached.
+    pub fn is_loop(&self) -> bool {
+        self.0.join("loop").exists()
     }
 
     /// What a subfolder links to: `slaves`, `holders` or `multipath`.
@@ -122,6 +145,11 @@ impl BlockDevice {
             .collect()
     }
 
+    /// The kernel counts its I/O only as the whole namespace's.
+    pub fn is_multipath_partition(&self) -> bool {
+        self.is_partition() && !self.disk().paths().is_empty()
+    }
+
     /// The disks whose queue settings apply: the paths under multipath, and otherwise this one.
     pub fn queues(&self) -> Vec<Self> {
         let paths = self.paths();
@@ -139,6 +167,10 @@ impl BlockDevice {
     /// It takes writes only in order, zone by zone.
     pub fn is_zoned(&self) -> bool {
         self.disk().get("queue/zoned").as_deref() == Some("host-managed")
+    }
+
+    pub fn is_write_through(&self) -> bool {
+        self.disk().get("queue/write_cache").as_deref() == Some("write through")
     }
 
     /// The folder of the device itself: a PCI function for NVMe.
@@ -163,6 +195,14 @@ impl BlockDevice {
             Some(crate::units::text::plain(serial.trim_matches(|c: char| c <= ' '))).filter(|s| !s.is_empty())
         };
         disk.get("device/serial").or_else(|| disk.get("serial")).or_else(scsi)
+    }
+
+    /// The same on every path to one drive. Many USB bridges make theirs up.
+    pub fn worldwide_name(&self) -> Option<String> {
+        let id = self.get("wwid").or_else(|| self.get("device/wwid"))?;
+        let is_behind_usb = self.0.ancestors().any(|folder| file_name(folder).starts_with("usb"));
+        (!is_behind_usb)
+            .then(|| format!("{id} {:?} {:?} {}", self.serial(), self.number("nsid"), self.size().0))
     }
 
     /// The one in brackets, of `none [mq-deadline] kyber`.

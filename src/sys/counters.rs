@@ -101,8 +101,16 @@ fn stacks_always_count() -> bool {
 }
 
 impl CounterSource {
+    /// One that counts nothing, and still shows whether the device is there.
+    pub fn of_uncounted(block: &BlockDevice) -> Self {
+        Self { blocks: vec![(block.clone(), RefCell::default())], flushed: Vec::new() }
+    }
+
     /// `None` where the kernel keeps no count.
     pub fn of(block: &BlockDevice) -> Option<Self> {
+        if block.is_multipath_partition() {
+            return None;
+        }
         // Older kernels count a multipath namespace's I/O only on its paths.
         let blocks = block.queues();
         let counts = |disk: BlockDevice| {

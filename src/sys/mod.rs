@@ -1,7 +1,8 @@
 //! What Linux says about block devices, and the outside programs that are asked.
 //!
-//! [`block`], [`counters`], [`hwmon`] and [`pcie`] read sysfs, and [`mounts`] and [`usage`] say what is on a device and who
-//! has it open. [`tool`] runs a program with a time limit, and [`background`] keeps a call that may hang off the
+//! [`block`], [`counters`], [`hwmon`] and [`pcie`] read sysfs. [`layers`] and [`mapper`] go one step down from a device,
+//! and [`storage`] all the way. [`mounts`], [`locks`] and [`usage`] say who else is using any of that.
+//! [`tool`] runs a program with a time limit, and [`background`] keeps a call that may hang off the
 //! caller's thread. [`tracepoint`] reads the kernel's description of its events, and [`perf`] receives them.
 
 mod background;
@@ -9,10 +10,14 @@ mod block;
 mod counters;
 mod discard;
 pub mod hwmon;
+mod layers;
+pub mod locks;
+mod mapper;
 mod mounts;
 mod pcie;
 pub mod perf;
 pub mod signals;
+mod storage;
 pub mod sudo_user;
 pub mod tool;
 pub mod tracepoint;
@@ -22,8 +27,10 @@ pub use background::Background;
 pub use block::BlockDevice;
 pub use counters::{CounterSource, KernelCounters, OperationCounters};
 pub use discard::discard;
+pub use layers::{FileId, Storage, StoredFile};
 pub use mounts::StorageStack;
 pub use pcie::PcieLink;
+pub use storage::StorageMap;
 
 use std::fs;
 use std::path::{Path, PathBuf};

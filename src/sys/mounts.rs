@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 pub(super) struct Mount {
     pub point: PathBuf,
     pub kind: String,
-    device: Option<BlockDevice>,
+    pub number: u64,
     source: String,
 }
 
@@ -30,9 +30,10 @@ impl Mount {
             let (before, after) = line.split_once(" - ")?;
             let before = before.split(' ').collect::<Vec<_>>();
             let mut after = after.split(' ');
+            let (major, minor) = before.get(2)?.split_once(':')?;
             Some(Self {
                 point: unescape(before.get(4)?).into(),
-                device: BlockDevice::at(format!("/sys/dev/block/{}", before.get(2)?)),
+                number: rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?),
                 kind: after.next()?.into(),
                 source: unescape(after.next()?),
             })
@@ -40,10 +41,17 @@ impl Mount {
         String::from_utf8_lossy(&table).lines().filter_map(parse).collect()
     }
 
+    /// For a path with no links in it.
+    pub fn holding(path: &Path) -> Option<Self> {
+        // Of mounts on one point, the last is on top.
+        let covering = Self::all().into_iter().filter(|mount| path.starts_with(&mount.point));
+        covering.max_by_key(|mount| mount.point.as_os_str().len())
+    }
+
     /// btrfs has no device number of its own, and may span several devices.
     pub fn blocks(&self) -> Vec<BlockDevice> {
         let named = || self.source.starts_with("/dev/").then(|| block_at(&self.source)).flatten();
-        let Some(block) = self.device.clone().or_else(named) else { return Vec::new() };
+        let Some(block) = BlockDevice::numbered(self.number).or_else(named) else { return Vec::new() };
         let members =
             |fs: PathBuf| entries(fs.join("devices")).iter().filter_map(BlockDevice::at).collect::<Vec<_>>();
         if self.kind != "btrfs" {
@@ -70,9 +78,7 @@ impl StorageStack {
 
     pub fn of_path(path: &Path) -> Self {
         let Ok(path) = path.canonicalize() else { return Self::default() };
-        // Of mounts on one point, the last is on top.
-        let covering = Mount::all().into_iter().filter(|mount| path.starts_with(&mount.point));
-        let mount = covering.max_by_key(|mount| mount.point.as_os_str().len());
+        let mount = Mount::holding(&path);
         let own = std::fs::metadata(&path).ok().and_then(|meta| BlockDevice::numbered(meta.dev()));
         let top =
             own.map(|block| vec![block]).or_else(|| mount.as_ref().map(Mount::blocks)).unwrap_or_default();

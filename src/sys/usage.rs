@@ -1,88 +1,150 @@
-//! Who is using a device or file. For devices this gives the words; the kernel's exclusive open decides.
+//! Who is using a device or a file, or any of the storage under it.
 
+use super::layers::{Mapping, Storage, StoredFile};
+use super::locks::FileLock;
 use super::mounts::{Mount, block_at, unescape};
+use super::storage::{Footprint, StorageMap};
 use super::{BlockDevice, CounterSource};
 use crate::units::text;
 use procfs::process::{FDInfo, FDPermissions, FDTarget, all_processes};
 use std::fs::{File, Metadata};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// How long a device is watched to see whether it is idle.
 const IDLE_WATCH: Duration = Duration::from_secs(1);
 
-fn swaps() -> Vec<String> {
+fn swaps() -> Vec<PathBuf> {
     let table = std::fs::read_to_string("/proc/swaps").unwrap_or_default();
-    table.lines().skip(1).filter_map(|line| line.split_whitespace().next()).map(unescape).collect()
+    table
+        .lines()
+        .skip(1)
+        .filter_map(|line| line.split_whitespace().next())
+        .map(|name| unescape(name).into())
+        .collect()
 }
 
-fn loops() -> impl Iterator<Item = (BlockDevice, PathBuf)> {
-    BlockDevice::all().into_iter().filter_map(|block| {
-        let backing = std::fs::read_to_string(block.file("loop/backing_file")).ok()?;
-        Some((block, backing.trim_end_matches('\n').into()))
-    })
+fn name_of(storage: &Storage) -> String {
+    match storage {
+        Storage::Device(block) => block.name(),
+        Storage::File(file) => text::plain(&file.path.to_string_lossy()),
+    }
 }
 
-pub fn with_partitions(block: &BlockDevice) -> Vec<BlockDevice> {
-    [vec![block.clone()], block.partitions()].concat()
+/// For a loop device, a mapped one or an array.
+fn describe_stacked(block: &BlockDevice, lower: &Storage) -> String {
+    let lower = name_of(lower);
+    let kind = match block.get("dm/uuid").unwrap_or_default().split('-').next() {
+        _ if block.is_loop() => return format!("{lower} backs {}", block.name()),
+        _ if block.get("md/level").is_some() => "the md array",
+        Some("LVM") => "the LVM volume",
+        Some("CRYPT") => "the encrypted volume",
+        _ => "the device",
+    };
+    let alias = block.get("dm/name").map(|alias| format!(" ({alias})")).unwrap_or_default();
+    format!("{lower} is part of {kind} {}{alias}", block.name())
 }
 
-/// Uses that the kernel guards with an exclusive claim.
-pub fn claims(block: &BlockDevice) -> Vec<String> {
-    let mounts: Vec<_> = Mount::all().into_iter().map(|mount| (mount.blocks(), mount.point)).collect();
-    let swaps: Vec<_> = swaps().iter().filter_map(block_at).collect();
+/// The devices through which some of these bytes can be reached.
+fn views_of<'a>(map: &'a StorageMap, footprint: &Footprint) -> Vec<&'a BlockDevice> {
+    map.devices
+        .iter()
+        .filter(|block| footprint.overlaps(&map.footprint(&Storage::Device((*block).clone()))))
+        .collect()
+}
+
+/// The mounts, swap and other devices that lie on any part of it, or of what it lies on.
+pub fn in_kernel(map: &StorageMap, storage: &Storage) -> Vec<String> {
+    let footprint = map.footprint(storage);
+    let views = views_of(map, &footprint);
+    let mounts = if views.is_empty() { Vec::new() } else { Mount::all() };
+    let mounts: Vec<_> = mounts.into_iter().map(|mount| (mount.blocks(), mount.point)).collect();
     let mut uses = Vec::new();
-    for part in with_partitions(block) {
-        let name = part.name();
-        if let Some((_, point)) = mounts.iter().find(|(blocks, _)| blocks.contains(&part)) {
-            uses.push(format!("{name} is mounted on {}", text::plain(&point.to_string_lossy())));
+    for swap in swaps() {
+        let swap = block_at(&swap).map_or_else(|| Storage::File(StoredFile::at(swap)), Storage::Device);
+        if footprint.overlaps(&map.footprint(&swap)) {
+            uses.push(format!("{} is swap", name_of(&swap)));
         }
-        if swaps.contains(&part) {
-            uses.push(format!("{name} is swap"));
+    }
+    for block in views {
+        if let Some((_, point)) = mounts.iter().find(|(blocks, _)| blocks.contains(block)) {
+            uses.push(format!("{} is mounted on {}", block.name(), text::plain(&point.to_string_lossy())));
         }
-        uses.extend(part.linked("holders").iter().map(|holder| {
-            let kind = match holder.get("dm/uuid").unwrap_or_default().split('-').next() {
-                _ if holder.get("md/level").is_some() => "the md array",
-                Some("LVM") => "the LVM volume",
-                Some("CRYPT") => "the encrypted volume",
-                _ => "the device",
-            };
-            let alias = holder.get("dm/name").map(|alias| format!(" ({alias})")).unwrap_or_default();
-            format!("{name} is part of {kind} {}{alias}", holder.name())
-        }));
+        if block.is_partition() || block.is_physical() || footprint.devices().any(|own| own == block) {
+            continue;
+        }
+        // LVM keeps an idle device over the whole of a thin pool, beside the volumes in it.
+        let is_in_the_way = block.is_loop()
+            || !block.linked("holders").is_empty()
+            || footprint.is_surely_reached_by(&map.footprint(&Storage::Device(block.clone())));
+        let mut lower = map.below(block).iter().map(|mapping| &mapping.lower);
+        if is_in_the_way && let Some(lower) = lower.find(|lower| footprint.overlaps(&map.footprint(lower))) {
+            uses.push(describe_stacked(block, lower));
+        }
     }
     uses
 }
 
-/// Uses that the kernel does not guard: a loop device claims nothing.
-pub fn unclaimed(block: &BlockDevice) -> Vec<String> {
-    let overlapping = [with_partitions(block), vec![block.disk()]].concat();
-    let own_file = loops().find(|(device, _)| *device == block.disk()).map(|(_, file)| file);
-    let use_by = |(device, file): (BlockDevice, PathBuf)| {
-        if let Some(part) = block_at(&file).filter(|part| overlapping.contains(part)) {
-            return Some(format!("{} backs {}", part.name(), device.name()));
-        }
-        let twin = device != block.disk() && own_file.as_ref() == Some(&file);
-        if !twin {
-            return None;
-        }
-        claims(&device).first().map(|claim| format!("its file also backs {claim}"))
-    };
-    loops().filter_map(use_by).collect()
+pub fn of_device(map: &StorageMap, block: &BlockDevice) -> Vec<String> {
+    in_kernel(map, &Storage::Device(block.clone()))
 }
 
-pub fn of_device(block: &BlockDevice) -> Vec<String> {
-    [claims(block), unclaimed(block)].concat()
+/// As by a mount in another container, which no table here lists. Any part's claim holds its whole disk.
+fn is_claimed(block: &BlockDevice) -> bool {
+    let is_held = |block: &BlockDevice| !block.linked("holders").is_empty();
+    if is_held(block) || is_held(&block.disk()) || !block.partitions().is_empty() {
+        return false;
+    }
+    let claim = File::options().read(true).custom_flags(libc::O_EXCL).open(block.node());
+    claim.is_err_and(|error| error.kind() == std::io::ErrorKind::ResourceBusy)
+}
+
+/// Locks and claims on whatever shares bytes with a device, apart from claims on its own disk. `node` is its name.
+pub fn by_programs(map: &StorageMap, block: &BlockDevice, node: &Path) -> Vec<String> {
+    let footprint = map.footprint(&Storage::Device(block.clone()));
+    let mut files: Vec<StoredFile> = footprint.files().cloned().collect();
+    files.push(StoredFile::at(node.into()));
+    let mut uses = Vec::new();
+    for view in views_of(map, &footprint) {
+        files.push(StoredFile::at(view.node()));
+        if view.disk() != block.disk() && is_claimed(view) {
+            uses.push(format!("another program holds {} exclusively", view.name()));
+        }
+    }
+    for lock in FileLock::all() {
+        let locked = files.iter().find(|file| lock.is_on(file));
+        uses.extend(locked.map(|file| lock.describe(&text::plain(&file.path.to_string_lossy()))));
+    }
+    uses.dedup();
+    uses
+}
+
+/// Loop devices that are as large as a file, and whose own file cannot be told without root.
+pub fn loops_that_may_be_on(map: &StorageMap, file: &Metadata) -> Vec<String> {
+    let mut uses = Vec::new();
+    for block in &map.devices {
+        let [Mapping { lower: Storage::File(StoredFile { id: None, .. }), lower_bytes, .. }] =
+            map.below(block)
+        else {
+            continue;
+        };
+        let Some(beyond) = file.len().checked_sub(lower_bytes.end) else { continue };
+        if beyond < block.sector().0 || block.number("loop/sizelimit") != Some(0) {
+            uses.push(format!("it may back {}, whose file only root can tell", block.name()));
+        }
+    }
+    uses
 }
 
 /// What depends on the other namespaces of a drive's controller, besides this process.
 pub fn of_siblings(drive: &BlockDevice) -> Vec<String> {
     let siblings = drive.siblings();
-    let uses: Vec<String> = siblings.iter().flat_map(of_device).collect();
+    let map = StorageMap::read();
+    let uses: Vec<String> = siblings.iter().flat_map(|sibling| of_device(&map, sibling)).collect();
     if uses.is_empty() && !siblings.is_empty() {
-        let parts: Vec<BlockDevice> = siblings.iter().flat_map(with_partitions).collect();
+        let parts: Vec<BlockDevice> = siblings.iter().flat_map(BlockDevice::with_partitions).collect();
         for (process, descriptor) in others_descriptors() {
             let FDTarget::Path(path) = &descriptor.target else { continue };
             if let Some(part) = parts.iter().find(|part| part.node() == *path) {
@@ -123,18 +185,6 @@ pub fn doing_io(blocks: &[BlockDevice]) -> Vec<String> {
         }
     }
     uses
-}
-
-pub fn of_file(file: &Metadata) -> Vec<String> {
-    let same = |path: &PathBuf| {
-        std::fs::metadata(path).is_ok_and(|m| (m.dev(), m.ino()) == (file.dev(), file.ino()))
-    };
-    let as_swap = swaps().into_iter().map(PathBuf::from).filter(same).map(|_| "it is swap".to_owned());
-    as_swap
-        .chain(
-            loops().filter(|(_, path)| same(path)).map(|(device, _)| format!("it backs {}", device.name())),
-        )
-        .collect()
 }
 
 /// Whether another process has the file open for writing, among those that this user may look into.

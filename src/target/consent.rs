@@ -68,13 +68,30 @@ impl Consent {
     }
 }
 
+/// The other disks that state its serial number: its drive's other namespaces, or other drives behind like bridges.
+fn namesakes(disk: &BlockDevice) -> Vec<BlockDevice> {
+    let mut others = BlockDevice::all();
+    others.retain(|other| other != disk && other.is_physical() && other.serial() == disk.serial());
+    others
+}
+
 /// A serial number is shared by all of a drive's namespaces and partitions, so the ID says which one it is.
 fn device_id(block: &BlockDevice) -> String {
     let Some(serial) = block.serial() else { return block.name() };
-    let namespace = block.disk().number("nsid").map(|number| format!("n{number}"));
+    let disk = block.disk();
+    if namesakes(&disk).iter().any(|other| other.number("nsid") == disk.number("nsid")) {
+        return format!("{serial}:{}", block.name());
+    }
+    let namespace = disk.number("nsid").map(|number| format!("n{number}"));
     let partition = block.number("partition").map(|number| format!("p{number}"));
     let part: String = namespace.into_iter().chain(partition).collect();
     format!("{serial}:{}", if part.is_empty() { "disk" } else { &part })
+}
+
+/// Its serial number, if that can mean nothing but this device.
+fn unshared_serial(block: &BlockDevice) -> Option<String> {
+    let is_whole_drive = !block.is_partition() && block.partitions().is_empty();
+    block.serial().filter(|_| is_whole_drive && namesakes(block).is_empty())
 }
 
 impl Target {
@@ -83,10 +100,9 @@ impl Target {
         self.device().map_or_else(|| "write".into(), device_id)
     }
 
-    /// A bare serial number stands for every part of its drive.
     fn answers_to(&self, given: &str) -> bool {
         let given = given.trim().trim_start_matches("/dev/");
-        let serial = self.device().and_then(BlockDevice::serial);
+        let serial = self.device().and_then(unshared_serial);
         given.eq_ignore_ascii_case(&self.consent_word())
             || serial.is_some_and(|serial| given.eq_ignore_ascii_case(&serial))
     }

@@ -8,16 +8,21 @@
 
 use super::{Consent, FileOrigin, Namespace, Target, TargetBacking, mark, signature};
 use crate::load::Region;
-use crate::sys::{Background, BlockDevice, usage};
+use crate::sys::locks::{self, FileLock};
+use crate::sys::{Background, BlockDevice, Storage, StorageMap, usage};
 use crate::units::text;
 use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use std::fs::{File, TryLockError};
 use std::io;
-use std::os::{fd::AsRawFd, unix::fs::OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
+
+/// udev holds and locks a device for a moment after each change.
+const TRIES: usize = 10;
+const BETWEEN_TRIES: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum WriteIntent {
@@ -67,11 +72,7 @@ impl WritePermit {
 }
 
 pub(super) fn reopen(file: &File, write: bool, flags: i32) -> io::Result<File> {
-    File::options()
-        .read(true)
-        .write(write)
-        .custom_flags(flags)
-        .open(format!("/proc/self/fd/{}", file.as_raw_fd()))
+    File::options().read(true).write(write).custom_flags(flags).open(mark::path_of(file))
 }
 
 impl Drop for Target {
@@ -110,11 +111,21 @@ impl Target {
             TargetBacking::Simulated(_) => {}
             TargetBacking::File(_) if self.permit.is_some() => {}
             TargetBacking::File(_) => {
-                opened = Some(reopen(self.anchor()?, true, 0).map_err(|error| self.open_error(&error))?);
+                self.check_leases()?;
+                // A lease that is held from another container is not listed, and would make this wait.
+                opened =
+                    Some(reopen(self.anchor()?, true, libc::O_NONBLOCK).map_err(
+                        |error| match error.kind() {
+                            io::ErrorKind::WouldBlock => {
+                                self.in_use(&["another program has a lease on it".into()])
+                            }
+                            _ => self.open_error(&error).into(),
+                        },
+                    )?);
             }
-            TargetBacking::Device(block) => {
+            TargetBacking::Device(_) => {
                 if self.permit.is_none() {
-                    opened = Some(self.claim(block, self.consent.allows_writes())?);
+                    opened = Some(self.claim(self.consent.allows_writes())?);
                 }
                 let found = signature::find(&self.path, self.anchor()?);
                 self.weigh_signatures(intent, found)?;
@@ -189,7 +200,7 @@ impl Target {
                 )
             })?
         } else {
-            super::output::create(&self.path)?
+            super::output::open(&self.path, super::output::Existing::Refuse)?.file
         };
         // Only an empty file can be exempted. If this fails, the run warns of copy-on-write.
         if self.stack.file_system.as_deref() == Some("btrfs")
@@ -223,8 +234,7 @@ impl Target {
     }
 
     fn in_use(&self, uses: &[String]) -> Refusal {
-        let who =
-            if uses.is_empty() { "another program holds it exclusively".into() } else { uses.join("; ") };
+        let who = uses.join("; ");
         anyhow!(
             "{} is in use, and is never written while it is: {who}. Release it first, or only read",
             self.info.path
@@ -232,10 +242,26 @@ impl Target {
         .into()
     }
 
+    /// To open a file breaks a lease on it, so this comes first.
+    pub fn check_leases(&self) -> Result<(), Refusal> {
+        let Some(Storage::File(file)) = self.storage().filter(|_| !self.is_new_file()) else { return Ok(()) };
+        match FileLock::all().iter().find(|lock| lock.is_lease && lock.is_on(&file)) {
+            Some(lease) => Err(self.in_use(&[lease.describe("it")])),
+            None => Ok(()),
+        }
+    }
+
     fn check_file(&self, origin: FileOrigin) -> Result<(), Refusal> {
         let path = &self.info.path;
         let metadata = self.anchor()?.metadata().map_err(|error| self.open_error(&error))?;
-        let uses = usage::of_file(&metadata);
+        let map = StorageMap::of_loops();
+        let mut uses = self.storage().map(|file| usage::in_kernel(&map, &file)).unwrap_or_default();
+        if !self.is_new_file() {
+            uses.extend(usage::loops_that_may_be_on(&map, &metadata));
+        }
+        if locks::has_record_lock(self.anchor()?) {
+            uses.push("another program has locked it, as a database or a virtual machine does".into());
+        }
         if !uses.is_empty() {
             return Err(self.in_use(&uses));
         }
@@ -264,11 +290,30 @@ impl Target {
         Err(Refusal::NeedsConsent { risk, flags: "--allow-writes".into() })
     }
 
+    fn uses_of_device(&self, block: &BlockDevice) -> Result<Vec<String>> {
+        let map = StorageMap::read();
+        let mut uses = usage::of_device(&map, block);
+        if !uses.is_empty() {
+            return Ok(uses);
+        }
+        for _ in 0..TRIES {
+            uses = usage::by_programs(&map, block, &self.path);
+            if uses.is_empty() {
+                break;
+            }
+            std::thread::sleep(BETWEEN_TRIES);
+        }
+        if uses.is_empty() && locks::has_record_lock(self.anchor()?) {
+            uses.push("another program has locked it".into());
+        }
+        Ok(uses)
+    }
+
     fn check_device(&self, block: &BlockDevice) -> Result<(), Refusal> {
         let path = &self.info.path;
-        let loops = usage::unclaimed(block);
-        if !loops.is_empty() {
-            return Err(self.in_use(&loops));
+        let uses = self.uses_of_device(block)?;
+        if !uses.is_empty() {
+            return Err(self.in_use(&uses));
         }
         if block.is_zoned() {
             return Err(anyhow!(
@@ -309,19 +354,18 @@ impl Target {
         Err(Refusal::NeedsConsent { risk, flags: flags.join(" ") })
     }
 
-    /// Asks the kernel for the device alone. udev holds one for a moment after each change, hence the retries.
-    fn claim(&self, block: &BlockDevice, write: bool) -> Result<File, Refusal> {
-        for _ in 0..10 {
+    /// Asks the kernel for the device alone.
+    fn claim(&self, write: bool) -> Result<File, Refusal> {
+        for _ in 0..TRIES {
             match reopen(self.anchor()?, write, libc::O_EXCL) {
                 Ok(claim) => return Ok(claim),
-                Err(error) if error.kind() != io::ErrorKind::ResourceBusy => {
-                    return Err(self.open_error(&error).into());
+                Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+                    std::thread::sleep(BETWEEN_TRIES)
                 }
-                Err(_) if !usage::claims(block).is_empty() => break,
-                Err(_) => std::thread::sleep(Duration::from_millis(50)),
+                Err(error) => return Err(self.open_error(&error).into()),
             }
         }
-        Err(self.in_use(&usage::claims(block)))
+        Err(self.in_use(&["another program holds it exclusively".into()]))
     }
 
     /// A descriptor for a stream. It is read-only unless the stream writes, which needs the permit.

@@ -1,7 +1,7 @@
 //! How a target is found again when a run is resumed. Devices' names move, so none is trusted.
 
 use super::{FileOrigin, RequestedRegion, SimulatedModel, Target, TargetBacking, TargetInfo};
-use crate::sys::{self, BlockDevice};
+use crate::sys::{self, BlockDevice, Storage, StorageMap};
 use crate::units::{Bytes, SizeOrPercent};
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -24,57 +24,34 @@ pub enum TargetIdentity {
         inode: u64,
         /// A new file often gets the inode of one that was just removed.
         born: Option<SystemTime>,
+        /// A copy of a whole drive has the same inodes, born at the same times.
+        storage: String,
     },
     /// A scratch file's folder or a simulated drive's name. Its data ends with the process.
     Fleeting { name: OsString, storage: String },
 }
 
-fn part_of_disk(block: &BlockDevice) -> String {
-    match block.number("partition").zip(block.number("start")) {
-        Some((number, start)) => format!(", partition {number} from sector {start}"),
-        None => String::new(),
-    }
-}
-
-fn lasting_name(block: &BlockDevice) -> Option<String> {
-    let disk = block.disk();
-    let name = if let Some(serial) = disk.serial().filter(|serial| !serial.is_empty()) {
-        let namespace = disk.number("nsid").map(|number| format!(", namespace {number}")).unwrap_or_default();
-        format!("{} with serial {serial}{namespace}", disk.model().unwrap_or_else(|| "a drive".into()))
-    } else if let Some(file) = disk.get("loop/backing_file") {
-        let born = Path::new(&file).metadata().and_then(|meta| meta.created()).ok();
-        let born = born.and_then(|time| jiff::Timestamp::try_from(time).ok());
-        let made = born.map(|time| format!(" (made {time})")).unwrap_or_default();
-        format!("a loop device on {file}{made} from byte {}", disk.number("loop/offset").unwrap_or(0))
-    } else {
-        let mut ids =
-            ["dm/uuid", "md/uuid", "wwid", "device/wwid"].into_iter().filter_map(|name| disk.get(name));
-        format!("the device {}", ids.find(|id| !id.is_empty())?)
-    };
-    Some(name + &part_of_disk(block))
-}
-
 fn name_in_this_boot(block: &BlockDevice) -> String {
     let boot = sys::attribute("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let attachment = block.disk().get("diskseq").unwrap_or_default();
-    format!("{boot} {attachment} {}{}", block.name(), part_of_disk(block))
+    format!("{boot} {attachment} {}{}", block.name(), block.describe_place_on_disk())
 }
 
-/// What a folder lies on. An empty mount point has the same path as the file system that was mounted there.
+/// What a file or a folder lies on. An empty mount point has the same path as the file system that was mounted there.
 fn storage_under(target: &Target) -> String {
     let mut names = Vec::from_iter(target.info.file_system.clone());
-    for block in &target.stack.top {
-        names.push(lasting_name(block).unwrap_or_else(|| block.name()));
+    let lasting = StorageMap::read().lasting_names(&target.stack.top);
+    // A named file has its inode to go by as well.
+    if lasting.is_empty() && target.info.scratch {
+        names.extend(target.stack.top.iter().map(BlockDevice::name));
     }
-    names.join(" on ")
+    [names, lasting].concat().join(" on ")
 }
 
 fn find_device(lasting: Option<&str>, in_this_boot: &str, was: &TargetInfo) -> Result<PathBuf> {
-    let mut devices: Vec<BlockDevice> =
-        BlockDevice::all().iter().flat_map(sys::usage::with_partitions).collect();
-    devices.retain(|block| {
-        block.disk().number("hidden") != Some(1) && lasting_name(block).as_deref() == lasting
-    });
+    let map = StorageMap::read();
+    let mut devices = map.devices.clone();
+    devices.retain(|block| map.lasting_name(&Storage::Device(block.clone())).as_deref() == lasting);
     if let Some(same) = devices.iter().find(|block| name_in_this_boot(block) == in_this_boot) {
         return Ok(same.node());
     }
@@ -105,7 +82,7 @@ impl TargetIdentity {
     pub fn find(&self, was: &TargetInfo) -> Result<Target> {
         let path = match self {
             Self::Device { lasting, in_this_boot } => find_device(lasting.as_deref(), in_this_boot, was)?,
-            Self::File { path, inode, born } => {
+            Self::File { path, inode, born, .. } => {
                 let is_same =
                     |meta: Metadata| meta.is_file() && meta.ino() == *inode && meta.created().ok() == *born;
                 ensure!(
@@ -120,7 +97,7 @@ impl TargetIdentity {
         let [offset, size] =
             [was.region.start, was.region.len].map(|bytes| Some(SizeOrPercent::Bytes(Bytes(bytes))));
         let mut target = Target::inspect(&path, RequestedRegion { offset, size, needed: None })?;
-        if let Self::Fleeting { storage, .. } = self {
+        if let Self::Fleeting { storage, .. } | Self::File { storage, .. } = self {
             ensure!(
                 *storage == storage_under(&target),
                 "{} was on {storage}, and is now on {}; mount its file system, or begin a new run",
@@ -150,7 +127,7 @@ impl Target {
     pub fn identity(&self) -> TargetIdentity {
         match &self.backing {
             TargetBacking::Device(block) => TargetIdentity::Device {
-                lasting: lasting_name(block),
+                lasting: StorageMap::read().lasting_name(&Storage::Device(block.clone())),
                 in_this_boot: name_in_this_boot(block),
             },
             TargetBacking::File(FileOrigin::Scratch) | TargetBacking::Simulated(_) => {
@@ -162,6 +139,7 @@ impl Target {
                     path: self.path.clone().into(),
                     inode: meta.as_ref().map_or(0, Metadata::ino),
                     born: meta.and_then(|meta| meta.created().ok()),
+                    storage: storage_under(self),
                 }
             }
         }

@@ -73,7 +73,7 @@ impl Target {
             // Watched first, so that no change falls between the two.
             let ownership = mark::FileOwnership::watch(&file)?;
             // Judged again on the descriptor, in case the name has come to mean another file.
-            *origin = mark::origin(&file);
+            *origin = mark::origin(&mark::path_of(&file));
             self.ownership = (*origin == FileOrigin::Ours).then_some(ownership);
         }
         self.anchor = Some(file);
@@ -191,7 +191,7 @@ fn existing(path: PathBuf, meta: &Metadata, bounds: RequestedRegion) -> Result<T
         }
         bail!("this is not a block device, a file or a folder; `iodyno list` shows the drives");
     }
-    let origin = File::open(&path).map_or(FileOrigin::Foreign, |file| mark::origin(&file));
+    let origin = mark::origin(&path);
     let wanted =
         if origin == FileOrigin::Ours && bounds.has_size() { size_to_create(bounds).ok() } else { None };
     let size = Bytes(meta.len()).max(wanted.unwrap_or_default());

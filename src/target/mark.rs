@@ -6,21 +6,28 @@
 
 use super::FileOrigin;
 use crate::sys::usage;
-use rustix::fs::{XattrFlags, fgetxattr, fsetxattr, inotify};
-use std::fs::File;
+use rustix::fs::{XattrFlags, fsetxattr, getxattr, inotify};
+use std::fs::{File, Metadata};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 const NAME: &str = "user.iodyno";
 
-fn version(file: &File) -> Option<String> {
-    file.metadata().ok().map(|meta| format!("{} {}.{}", meta.ino(), meta.mtime(), meta.mtime_nsec()))
+fn version(metadata: std::io::Result<Metadata>) -> Option<String> {
+    metadata.ok().map(|meta| format!("{} {}.{}", meta.ino(), meta.mtime(), meta.mtime_nsec()))
 }
 
-pub(super) fn origin(file: &File) -> FileOrigin {
+/// It leads to the same inode, whatever is renamed.
+pub(super) fn path_of(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// It does not open the file, which would break a lease on it.
+pub(super) fn origin(file: &Path) -> FileOrigin {
     let mut stored = [0; 64];
-    let Ok(len) = fgetxattr(file, NAME, &mut stored[..]) else { return FileOrigin::Foreign };
-    if version(file).is_some_and(|version| version.as_bytes() == &stored[..len]) {
+    let Ok(len) = getxattr(file, NAME, &mut stored[..]) else { return FileOrigin::Foreign };
+    if version(file.metadata()).is_some_and(|version| version.as_bytes() == &stored[..len]) {
         FileOrigin::Ours
     } else {
         FileOrigin::Changed
@@ -46,12 +53,11 @@ impl FileOwnership {
     pub fn watch(file: &File) -> std::io::Result<Self> {
         let watch = || {
             let events = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK)?;
-            let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-            inotify::add_watch(&events, path, inotify::WatchFlags::CLOSE_WRITE).map(|_| events)
+            inotify::add_watch(&events, path_of(file), inotify::WatchFlags::CLOSE_WRITE).map(|_| events)
         };
         Ok(Self {
             closed_writers: watch().ok(),
-            left_as: version(file),
+            left_as: version(file.metadata()),
             file: file.try_clone()?,
             has_written: false,
             lost: false,
@@ -63,7 +69,7 @@ impl FileOwnership {
         if let Some(events) = &self.closed_writers {
             self.lost |= rustix::io::ioctl_fionread(events) != Ok(0);
         }
-        self.lost |= self.left_as.is_some() && self.left_as != version(&self.file);
+        self.lost |= self.left_as.is_some() && self.left_as != version(self.file.metadata());
         !self.lost
     }
 
@@ -87,7 +93,7 @@ impl FileOwnership {
         if self.left_as.is_some() {
             return;
         }
-        self.left_as = version(&self.file);
+        self.left_as = version(self.file.metadata());
         if self.holds()
             && let Some(version) = &self.left_as
         {

@@ -17,6 +17,7 @@ pub mod output;
 mod passthrough;
 mod purge;
 mod sample;
+pub mod seal;
 mod signature;
 mod size_check;
 
@@ -33,7 +34,7 @@ pub use size_check::SizeCheck;
 
 use crate::load::{Geometry, Region};
 use crate::payload::stamp::Stamp;
-use crate::sys::{BlockDevice, StorageStack, usage};
+use crate::sys::{BlockDevice, FileId, Storage, StorageMap, StorageStack, StoredFile, usage};
 use crate::units::Bytes;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
@@ -160,7 +161,7 @@ impl Target {
         }
         let mut uses = Vec::new();
         for drive in self.stack.drives.iter().filter(|drive| drive.is_nvme()) {
-            uses.extend(usage::of_device(drive));
+            uses.extend(usage::of_device(&StorageMap::read(), drive));
             uses.extend(usage::of_siblings(drive));
         }
         (!uses.is_empty()).then(|| uses.join("; "))
@@ -179,16 +180,25 @@ impl Target {
         self.permit.is_some()
     }
 
-    /// Whether a load on one would reach bytes of the other.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        match (&self.backing, &other.backing) {
-            (TargetBacking::Device(a), TargetBacking::Device(b)) => {
-                a == b || a.disk() == *b || *a == b.disk()
+    /// `None` for a scratch file and a simulated drive, which nothing else can reach.
+    fn storage(&self) -> Option<Storage> {
+        match &self.backing {
+            TargetBacking::Device(block) => Some(Storage::Device(block.clone())),
+            TargetBacking::File(FileOrigin::Scratch) | TargetBacking::Simulated(_) => None,
+            TargetBacking::File(_) => {
+                let metadata = self.anchor.as_ref().map_or_else(|| self.path.metadata(), File::metadata);
+                Some(Storage::File(StoredFile {
+                    id: metadata.ok().as_ref().map(FileId::of),
+                    path: self.path.clone(),
+                }))
             }
-            (TargetBacking::File(FileOrigin::Scratch), _) => false,
-            (TargetBacking::File(_), TargetBacking::File(_)) => self.path == other.path,
-            _ => false,
         }
+    }
+
+    /// Whether a load on one would reach bytes of the other.
+    pub fn overlaps(&self, other: &Self, map: &StorageMap) -> bool {
+        let Some((own, others)) = self.storage().zip(other.storage()) else { return false };
+        map.footprint(&own).overlaps(&map.footprint(&others))
     }
 
     /// Whether it has this path, or would once it is made.

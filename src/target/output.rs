@@ -1,12 +1,42 @@
-//! Files that iodyno makes for its results. None of them may land on a device or on somebody's data.
+//! Files that iodyno makes for the user. [`open`] opens them all, so none lands on a device or on somebody's data.
 
+use super::seal;
 use crate::sys::sudo_user::SudoUser;
+use crate::sys::{StoredFile, usage};
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::fs::File;
-use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use tempfile::TempPath;
+
+/// Whether a file holds nothing but iodyno's own output of one form.
+pub type Proof = fn(&File) -> io::Result<bool>;
+
+/// What becomes of a file that is there already.
+#[derive(Clone, Copy)]
+pub enum Existing {
+    Refuse,
+    /// If it has a [`seal`] of this kind. The new contents must have a blank one.
+    ReplaceSealed(&'static str),
+    Replace(Proof),
+    Append(Proof),
+}
+
+pub struct OutputFile {
+    pub file: File,
+    /// Where it lies until it takes the earlier file's place, so that no reader sees a part of it.
+    beside: Option<TempPath>,
+}
+
+fn cause(error: io::Error) -> anyhow::Error {
+    anyhow!(text::cause(&error))
+}
+
+fn named<T>(path: &Path, work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    resolve(path).and_then(|path| work(&path)).with_context(|| text::plain(&path.to_string_lossy()))
+}
 
 /// The absolute path of something that may not exist yet, with the links in its folder followed.
 pub fn resolve(path: &Path) -> Result<PathBuf> {
@@ -25,124 +55,143 @@ pub(super) fn refuse_dev(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Creates a file that does not exist yet, even as a link.
-pub fn create(path: &Path) -> Result<File> {
-    let created = resolve(path).and_then(|path| {
-        let exists = "it exists already, and is never overwritten; choose another name";
-        ensure!(path.symlink_metadata().is_err(), exists);
-        refuse_dev(path.parent().unwrap_or(&path))?;
-        File::options().read(true).write(true).create_new(true).open(&path).map_err(|error| {
-            match error.kind() {
-                ErrorKind::AlreadyExists => anyhow!(exists),
-                _ => anyhow!(text::cause(&error)),
-            }
-        })
-    });
-    created.with_context(|| text::plain(&path.to_string_lossy()))
-}
-
-/// The same, for a result. Under sudo it is the user's.
-pub fn create_for_user(path: &Path) -> Result<File> {
-    let file = create(path)?;
-    if let Some(user) = SudoUser::find() {
-        user.give(&file);
-    }
-    Ok(file)
-}
-
-/// Creates a folder that does not exist yet. Under sudo it is the user's.
-pub fn create_folder(path: &Path) -> Result<()> {
-    let created = resolve(path).and_then(|path| {
-        refuse_dev(path.parent().unwrap_or(&path))?;
-        std::fs::create_dir(&path).map_err(|error| match error.kind() {
-            ErrorKind::AlreadyExists => {
-                anyhow!("it exists already, and is never overwritten; choose another folder")
-            }
-            _ => anyhow!(text::cause(&error)),
-        })?;
-        let folder =
-            File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(&path)?;
-        if let Some(user) = SudoUser::find() {
-            user.give(&folder);
-        }
-        Ok(())
-    });
-    created.with_context(|| text::plain(&path.to_string_lossy()))
-}
-
-/// Opens a plain file that is empty or has this beginning, and so holds nothing but iodyno's own output.
-fn open_own(path: &Path, beginning: &str, options: &mut std::fs::OpenOptions) -> Result<File> {
-    let foreign = "it exists already, and is never overwritten; choose another name";
-    ensure!(path.symlink_metadata().is_ok_and(|meta| meta.is_file()), foreign);
-    let file = options
+/// The file that is there, if there is one. It is an error if that must be left alone.
+fn earlier(path: &Path, existing: Existing) -> Result<Option<File>> {
+    refuse_dev(path.parent().unwrap_or(path))?;
+    let Ok(metadata) = path.symlink_metadata() else { return Ok(None) };
+    ensure!(
+        !metadata.is_symlink(),
+        "it exists already as a link, which is never followed; choose another name"
+    );
+    ensure!(
+        metadata.is_file() && !matches!(existing, Existing::Refuse),
+        "it exists already, and is never overwritten; choose another name"
+    );
+    let file = File::options()
         .read(true)
-        .custom_flags(libc::O_NOFOLLOW)
+        .append(matches!(existing, Existing::Append(_)))
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
         .open(path)
-        .map_err(|error| anyhow!(text::cause(&error)))?;
-    let mut start = Vec::new();
-    (&file).take(beginning.len() as u64).read_to_end(&mut start)?;
-    ensure!(start.is_empty() || start == beginning.as_bytes(), foreign);
-    Ok(file)
+        .map_err(cause)?;
+    let opened = file.metadata()?;
+    let is_own = match existing {
+        _ if !opened.is_file() => false,
+        // As from mktemp, and not another program's new log.
+        _ if opened.len() == 0 => !usage::has_other_writer(&file),
+        Existing::Refuse => false,
+        Existing::ReplaceSealed(kind) => seal::holds(&file, kind).map_err(cause)?,
+        Existing::Replace(proof) | Existing::Append(proof) => proof(&file).map_err(cause)?,
+    };
+    ensure!(
+        is_own,
+        "it exists already, and is never overwritten unless it is just as this version of iodyno wrote it; remove it, or choose another name"
+    );
+    Ok(Some(file))
 }
 
-/// Makes sure that a file is new or iodyno's own output, and none of the `others` that the run uses.
-pub fn check_own(path: &Path, beginning: &str, others: &[PathBuf]) -> Result<()> {
-    let checked = resolve(path).and_then(|path| {
+/// It follows no link. Under sudo, a file that it makes is the user's.
+pub fn open(path: &Path, existing: Existing) -> Result<OutputFile> {
+    named(path, |path| {
+        let output = match (earlier(path, existing)?, existing) {
+            (Some(file), Existing::Append(_)) => return Ok(OutputFile { file, beside: None }),
+            (Some(earlier), _) => {
+                let folder = path.with_file_name("");
+                let (file, beside) = tempfile::Builder::new()
+                    .prefix(".iodyno")
+                    .tempfile_in(folder)
+                    .map_err(cause)?
+                    .into_parts();
+                // Not every file system has permissions.
+                let _ = file.set_permissions(earlier.metadata()?.permissions());
+                OutputFile { file, beside: Some(beside) }
+            }
+            (None, _) => {
+                let appends = matches!(existing, Existing::Append(_));
+                let file = File::options()
+                    .read(true)
+                    .write(true)
+                    .append(appends)
+                    .create_new(true)
+                    .open(path)
+                    .map_err(cause)?;
+                OutputFile { file, beside: None }
+            }
+        };
+        if let Some(user) = SudoUser::find() {
+            user.give(&output.file);
+        }
+        Ok(output)
+    })
+}
+
+/// Writes a whole file. If that fails, whatever was there before is left.
+pub fn write(path: &Path, existing: Existing, contents: impl Into<Vec<u8>>) -> Result<()> {
+    let contents = if let Existing::ReplaceSealed(kind) = existing {
+        seal::sealed(contents, kind)
+    } else {
+        contents.into()
+    };
+    let OutputFile { mut file, beside } = open(path, existing)?;
+    named(path, |path| {
+        let written = file.write_all(&contents).and_then(|()| close(file)).map_err(cause);
+        match beside {
+            Some(beside) => {
+                written.and_then(|()| beside.persist(path).map_err(|failure| cause(failure.error)))
+            }
+            None => written.inspect_err(|_| drop(std::fs::remove_file(path))),
+        }
+    })
+}
+
+/// A network file system says only now that it is full.
+fn close(file: File) -> io::Result<()> {
+    // SAFETY: the descriptor is owned, and is not used again.
+    let result = unsafe { libc::close(std::os::fd::IntoRawFd::into_raw_fd(file)) };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Makes sure beforehand that [`open`] will work, and that the file is none of the `others` that the run uses.
+pub fn check(path: &Path, existing: Existing, others: &[PathBuf]) -> Result<()> {
+    named(path, |path| {
         let is_same = |other: &PathBuf| {
-            other.canonicalize().or_else(|_| resolve(other)).is_ok_and(|other| other == path)
+            resolve(other).is_ok_and(|other| StoredFile::at(other) == StoredFile::at(path.into()))
         };
         ensure!(
             !others.iter().any(is_same),
             "the run uses that file for something else; choose another name"
         );
-        refuse_dev(path.parent().unwrap_or(&path))?;
-        if path.symlink_metadata().is_ok() {
-            open_own(&path, beginning, &mut File::options())?;
+        if earlier(path, existing)?.is_some() && matches!(existing, Existing::Append(_)) {
+            return Ok(());
         }
-        Ok(())
-    });
-    checked.with_context(|| text::plain(&path.to_string_lossy()))
-}
-
-/// Makes sure that a file could be made there, for one that is written only once a run is over.
-pub fn check_folder(path: &Path) -> Result<()> {
-    let folder = resolve(path)?.with_file_name("");
-    rustix::fs::access(&folder, rustix::fs::Access::WRITE_OK).map_err(|error| {
-        anyhow!(
-            "{}: {}; choose another folder",
-            text::plain(&folder.to_string_lossy()),
-            text::cause(&error.into())
-        )
+        rustix::fs::access(path.with_file_name(""), rustix::fs::Access::WRITE_OK)
+            .map_err(|error| anyhow!("{}; choose another folder", cause(error.into())))
     })
 }
 
-/// Creates a file, or adds to one that is iodyno's own output.
-pub fn append(path: &Path, beginning: &str) -> Result<File> {
-    if path.symlink_metadata().is_err() {
-        return create_for_user(path);
-    }
-    let mut file = open_own(path, beginning, File::options().append(true))?;
-    // A run that was cut off may have left half a line.
-    let mut last = [b'\n'];
-    if let Some(end) = file.metadata()?.len().checked_sub(1) {
-        file.read_exact_at(&mut last, end)?;
-    }
-    if last != [b'\n'] {
-        file.write_all(b"\n")?;
-    }
-    Ok(file)
+/// Creates a folder that does not exist yet. Under sudo it is the user's.
+pub fn create_folder(path: &Path) -> Result<()> {
+    named(path, |path| {
+        refuse_dev(path.parent().unwrap_or(path))?;
+        ensure!(
+            path.symlink_metadata().is_err(),
+            "it exists already, and is never overwritten; choose another folder"
+        );
+        std::fs::create_dir(path).map_err(cause)?;
+        let folder =
+            File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(path)?;
+        if let Some(user) = SudoUser::find() {
+            user.give(&folder);
+        }
+        Ok(())
+    })
 }
 
-/// Creates a file, or replaces one that is iodyno's own output, so that no reader ever sees a part of it.
-pub fn replace(path: &Path, beginning: &str, contents: &str) -> Result<()> {
-    check_own(path, beginning, &[])?;
-    let write = || {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".iodyno").permissions(std::fs::Permissions::from_mode(0o644));
-        let mut file = builder.tempfile_in(path.parent().unwrap_or(path))?;
-        file.write_all(contents.as_bytes())?;
-        file.persist(path)?;
-        std::io::Result::Ok(())
-    };
-    write().map_err(|error| anyhow!("{}: {}", text::plain(&path.to_string_lossy()), text::cause(&error)))
+/// Creates what is missing of a folder that the user named.
+pub fn create_missing_folders(path: &Path) -> Result<()> {
+    let missing: Vec<&Path> =
+        path.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()).collect();
+    for folder in missing.into_iter().rev() {
+        create_folder(folder)?;
+    }
+    Ok(())
 }

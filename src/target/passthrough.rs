@@ -26,6 +26,8 @@ pub struct Namespace {
     pub id: u32,
     /// Nothing splits a command on this path.
     pub transfer_limit: Bytes,
+    /// Some kernels refuse a command that uses only part of a registered buffer.
+    pub takes_registered_buffers: bool,
     block_bytes: u64,
     /// Where the target begins in the namespace, which is past 0 for a partition.
     start: u64,
@@ -57,7 +59,14 @@ impl Namespace {
 
     #[cfg(test)]
     pub fn of_partition(start: u64, region: Region) -> Self {
-        Self { id: 7, transfer_limit: Bytes::kib(128), block_bytes: 4096, start, region }
+        Self {
+            id: 7,
+            takes_registered_buffers: true,
+            transfer_limit: Bytes::kib(128),
+            block_bytes: 4096,
+            start,
+            region,
+        }
     }
 }
 
@@ -136,7 +145,14 @@ impl Passthrough {
             Bytes::kib(least("queue/max_hw_sectors_kb")).min(Bytes(by_pieces.min(MOST_BLOCKS * block_bytes)));
         Ok(Self {
             node: open_generic_node(&disk, id)?,
-            namespace: Namespace { id, transfer_limit, block_bytes, start, region },
+            namespace: Namespace {
+                id,
+                takes_registered_buffers: true,
+                transfer_limit,
+                block_bytes,
+                start,
+                region,
+            },
             trim_limit: Bytes(least("queue/discard_max_hw_bytes")),
             is_counted: least("queue/iostats_passthrough") == 1,
         })

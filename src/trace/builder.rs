@@ -147,7 +147,9 @@ impl TraceBuilder {
                     if let Some(flush) = event.flush_before() {
                         self.add(flush)?;
                     }
-                    self.add(io)?;
+                    for piece in io.pieces() {
+                        self.add(piece)?;
+                    }
                 }
             }
             Stage::Requeued if self.begins_at == Stage::Issued => self.in_flight.requeue(event.device, &io),

@@ -3,6 +3,7 @@
 use super::builder::TraceBuilder;
 use super::{TracedIo, packing};
 use crate::load::IoKind;
+use crate::record::{Entry, Record};
 use crate::stats::StreamStats;
 use crate::store::{Resolution, SessionReader};
 use crate::units::{Nanos, show};
@@ -20,7 +21,9 @@ pub fn each_io(session: &SessionReader, mut take: impl FnMut(TracedIo) -> Result
     session.capture(|packed| {
         let place = || format!("the I/Os from {}", packed.start.clock());
         for io in packing::unpack(&packed).context("they are damaged").with_context(place)? {
-            take(io)?;
+            for piece in io.pieces() {
+                take(piece)?;
+            }
         }
         Ok(())
     })
@@ -32,6 +35,11 @@ pub fn describe_losses(session: &SessionReader) -> Result<Vec<String>> {
     let lost = session.workload()?.coverage.lost_events;
     if lost > 0 {
         losses.push(format!("it lacks some I/Os, since the watch lost {}", show::plural(lost, "event")));
+    }
+    let is_write_through =
+        |entry: &Entry| matches!(&entry.record, Record::Session(info) if info.is_write_through);
+    if session.bookends()?.iter().any(is_write_through) {
+        losses.push("it has no flushes or FUA, which the kernel drops for a device with no write cache, so it flatters a drive that has one".into());
     }
     if session.was_resumed() {
         losses.push(

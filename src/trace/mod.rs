@@ -22,8 +22,8 @@ pub use builder::Trace;
 pub use feed::{FittedIo, TraceFeed};
 pub use shelf::TraceShelf;
 
-use crate::load::IoKind;
-use crate::units::Nanos;
+use crate::load::{BLOCK_LIMIT, IoKind, Operation, TRIM_LIMIT};
+use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
 
 /// How far a replay has got.
@@ -52,5 +52,20 @@ impl TracedIo {
 
     pub fn end(&self) -> u64 {
         self.offset.saturating_add(self.len.into())
+    }
+
+    /// The kernel sends trims and Write Zeroes that are larger than a load may have. Those are played in pieces.
+    pub fn pieces(self) -> impl Iterator<Item = Self> {
+        let (largest, piece) = if self.kind == IoKind::Data(Operation::Trim) {
+            (TRIM_LIMIT, Bytes::gib(1))
+        } else {
+            (BLOCK_LIMIT, Bytes::mib(4))
+        };
+        let each = if Bytes(self.len.into()) > largest { piece.0 as u32 } else { self.len.max(1) };
+        (0..self.len.max(1)).step_by(each as usize).map(move |start| Self {
+            offset: self.offset.saturating_add(start.into()),
+            len: each.min(self.len - start),
+            ..self
+        })
     }
 }

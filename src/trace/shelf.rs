@@ -92,6 +92,9 @@ pub(super) fn read(path: &Path) -> Result<Trace> {
         builder = read_as(form, path, Stage::Queued)?;
     }
     let mut trace = builder.finish()?;
+    if matches!(form, Form::Blktrace | Form::Blkparse) {
+        trace.remarks.push("it may lack I/Os, since events that blktrace drops leave no mark; only blktrace itself reports them".into());
+    }
     let mean_gap = trace.contents.duration.scaled(1.0 / trace.contents.entries() as f64);
     if form == Form::Iolog && mean_gap >= SUSPECT_GAP {
         trace.remarks.push(

@@ -1,24 +1,11 @@
 //! The same command in fio and in iodyno, on a loop device and in a folder.
 
+use crate::support::dice::{Dice, seeds};
 use crate::support::loop_device::Loop;
 use crate::support::*;
-use rand_xoshiro::Xoshiro256PlusPlus;
-use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use serde_json::Value;
 
 const SIDES: [&str; 3] = ["read", "write", "trim"];
-
-struct Dice(Xoshiro256PlusPlus);
-
-impl Dice {
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.0.next_u64() as usize % choices.len()]
-    }
-
-    fn chance(&mut self, percent: u64) -> bool {
-        self.0.next_u64() % 100 < percent
-    }
-}
 
 struct RandomJob {
     options: Vec<String>,
@@ -120,7 +107,7 @@ impl RandomJob {
             if self.verifies { "2m" } else { dice.pick(&["1m", "2m", "4M", "25%"]) }
         ));
         if dice.chance(30) {
-            self.add(format!("offset={}", dice.pick(&["1m", "4096k", "25%"])));
+            self.add(format!("offset={}", dice.pick(&["1m", "4096k", "25%", "33% --offset_align=64k"])));
         }
         if self.verifies || dice.chance(30) {
             self.add("offset_increment=2m");
@@ -207,16 +194,14 @@ fn on_device(lab: &Lab, device: &Loop<'_>, program: &str, arguments: &str) -> (V
 #[test]
 #[ignore = "needs root and fio"]
 fn random_jobs_do_the_same_ios_in_both() {
-    let seeds = std::env::var("IODYNO_SEEDS").unwrap_or("0..10".into());
-    let (first, end) = seeds.split_once("..").unwrap();
     let lab = Lab::new();
     let device = Loop::new(&lab, "");
     let iodyno = format!("iodyno fio --no-record --allow-writes --erase {}", device.name());
     let (_, [read_by_guard, ..]) =
         on_device(&lab, &device, &iodyno, "--name=a --rw=write --direct=1 --size=4k");
     let mut faults = Vec::new();
-    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
-        let mut dice = Dice(Xoshiro256PlusPlus::seed_from_u64(seed));
+    for seed in seeds(0..10) {
+        let mut dice = Dice::new(seed);
         let count = dice.pick(&[1, 1, 2, 3]);
         let between = dice.pick(&["--new_group", "--stonewall"]);
         let jobs: Vec<RandomJob> =
@@ -281,4 +266,84 @@ fn the_kinds_of_command_in_vendors_guides_agree_with_fio() {
             "{command}\n{ours:?} against {theirs:?}"
         );
     }
+}
+
+/// The stretches of a sparse file that hold data.
+fn written_ranges(file: &std::fs::File) -> Vec<std::ops::Range<u64>> {
+    use rustix::fs::{SeekFrom, seek};
+    let mut ranges = Vec::new();
+    let mut end = 0;
+    while let Ok(start) = seek(file, SeekFrom::Data(end)) {
+        end = seek(file, SeekFrom::Hole(start)).unwrap();
+        ranges.push(start..end);
+    }
+    ranges
+}
+
+/// One whose blocks do not depend on chance: it writes in order, or all of its range.
+fn placed_job(dice: &mut Dice, is_small: bool) -> String {
+    let mut options = vec![format!("bs={}", dice.pick(&["4k", "12k", "64k", "192k", "4k,64k", "128k,16k"]))];
+    let ends = [
+        "size=768k",
+        "size=3m io_size=384k",
+        "io_size=384k loops=2",
+        "number_ios=3",
+        "size=768k io_size=1536k",
+        "size=10% io_size=768k",
+    ];
+    let ends_if_small = ["size=7%", "size=20%", "size=20% io_size=50%"];
+    let end = if is_small && dice.chance(50) { dice.pick(&ends_if_small) } else { dice.pick(&ends) };
+    let is_whole = !end.contains(' ') && end.starts_with("size");
+    options.push(format!("{end} rw={}", if is_whole && dice.chance(40) { "randwrite" } else { "write" }));
+    options.push(format!("offset={}", dice.pick(&["0", "1028k", "1%", "17%", "33%"])));
+    if dice.chance(60) {
+        options.push(format!(
+            "numjobs={} offset_increment={}",
+            dice.pick(&[2, 3]),
+            dice.pick(&["3m", "7%", "25%"])
+        ));
+    }
+    if dice.chance(40) {
+        options.push(format!("offset_align={}", dice.pick(&["4k", "20k", "1m"])));
+    }
+    if end.starts_with("number_ios") && dice.chance(50) {
+        options.push("ramp_time=200ms".into());
+    }
+    options.join(" ").split(' ').map(|option| format!(" --{option}")).collect()
+}
+
+/// `IODYNO_SEEDS=0..500` runs more.
+#[test]
+#[ignore = "needs root and fio"]
+fn random_jobs_change_the_same_blocks_in_both() {
+    let lab = Lab::new();
+    let mut faults = Vec::new();
+    for seed in seeds(0..16) {
+        let mut dice = Dice::new(seed);
+        let size: u64 = dice.pick(&[1_920_383_410_176, 960_197_124_096, 30_005_760]);
+        let job = placed_job(&mut dice, size < 1 << 30);
+        let changed_by = |program: &str| {
+            let path =
+                lab.shell(&format!("rm -f image; truncate -s {size} image; losetup --find --show image"));
+            let device = Loop { lab: &lab, path };
+            let ran =
+                lab.try_shell(&format!("{program} --name=j --direct=1 --filename={}{job}", device.path));
+            assert_eq!(ran.status, 0, "seed {seed}:{job}\n{}", ran.err);
+            written_ranges(&std::fs::File::open(lab.path("image")).unwrap())
+        };
+        let theirs = changed_by("fio");
+        let ours = changed_by("iodyno fio --no-record --allow-writes");
+        let is_fios = |range: &std::ops::Range<u64>| {
+            theirs.iter().any(|wider| wider.start <= range.start && range.end <= wider.end)
+        };
+        let bytes =
+            |ranges: &[std::ops::Range<u64>]| ranges.iter().map(|range| range.end - range.start).sum::<u64>();
+        // Each of fio's clones may end with a block that runs over the end of its range, or of its io_size.
+        let lacks_little =
+            bytes(&ours) + 3 * (192 << 10) >= bytes(&theirs) && ours[0].start == theirs[0].start;
+        if !ours.iter().all(is_fios) || !lacks_little {
+            faults.push(format!("seed {seed}, {size} bytes:{job}\n  {ours:?} against {theirs:?}"));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

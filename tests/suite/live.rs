@@ -26,8 +26,8 @@ fn the_lines_the_metrics_and_the_csv_add_up_to_the_summary() {
         assert!((began..ended).contains(&time.parse().unwrap()) && csv.contains(time), "{time} in {csv}");
     }
     let metrics = String::from_utf8(lab.read("m.prom")).unwrap();
-    let reads = format!("iodyno_ios_total{{op=\"read\",target={}}}", summary["targets"][0]["path"]);
-    assert_eq!([metric(&metrics, &reads), metric(&metrics, "iodyno_running")], [ios, 0.0]);
+    let reads = format!("iodyno_ios_total{{op=\"read\",run=\"m\",target={}}}", summary["targets"][0]["path"]);
+    assert_eq!([metric(&metrics, &reads), metric(&metrics, "iodyno_running{run=\"m\"}")], [ios, 0.0]);
 }
 
 #[test]

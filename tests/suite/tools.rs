@@ -103,5 +103,5 @@ fn promtool_accepts_the_metrics_of_a_run_while_it_goes_and_once_it_is_over() {
     lab.shell("promtool check metrics < m");
     signal(child.id(), rustix::process::Signal::TERM);
     finish(child);
-    lab.shell("promtool check metrics < m; grep -x 'iodyno_running 0' m");
+    lab.shell("promtool check metrics < m; grep -x 'iodyno_running{run=\"m\"} 0' m");
 }

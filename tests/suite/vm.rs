@@ -45,7 +45,10 @@ fn boot(options: &str, filters: &str) {
 #[test]
 #[ignore = "boots a virtual machine"]
 fn gauges_and_faults() {
-    boot("--multipath", "guest::gauges guest::faults guest::watching::a_namespace guest::passthrough::its_");
+    boot(
+        "--multipath",
+        "guest::gauges guest::faults guest::watching::a_namespace guest::watching::a_partition guest::passthrough::its_",
+    );
 }
 
 #[test]
@@ -60,7 +63,7 @@ fn methods_and_polling() {
 #[test]
 #[ignore = "boots a virtual machine"]
 fn namespaces_of_one_controller() {
-    boot("--sibling", "guest::namespaces guest::trims");
+    boot("--sibling", "guest::namespaces guest::trims guest::stacks");
 }
 
 #[test]

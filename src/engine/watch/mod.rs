@@ -27,6 +27,8 @@ const REPORT_LIMIT: usize = 1024;
 /// What there is to watch a device with.
 pub struct WatchMeans {
     pub counters: CounterSource,
+    /// Otherwise the counters stay at 0, whatever the device does.
+    pub is_counted: bool,
     pub probes: Option<BlockProbes>,
     pub captures: bool,
 }
@@ -45,6 +47,7 @@ struct WatchThread {
     epoch: Instant,
     until: Nanos,
     counters: CounterReader,
+    is_counted: bool,
     timer: Option<IoTimer>,
     running: Receiver<()>,
     reports: SyncSender<WorkerReport>,
@@ -64,7 +67,7 @@ impl Engine for Watcher {
 
     /// It watches, whatever the load says.
     fn start(&mut self, load: &LoadSpec<'_>) -> Result<StartedLoad> {
-        let WatchMeans { counters, probes, captures } =
+        let WatchMeans { counters, is_counted, probes, captures } =
             self.means.take().context("it has watched already")?;
         let timer = probes.map(|mut probes| {
             probes.set_epoch(self.epoch);
@@ -78,6 +81,7 @@ impl Engine for Watcher {
             epoch: self.epoch,
             until: at + load.duration.unwrap_or(Nanos::NEVER),
             counters: CounterReader::new(counters, at),
+            is_counted,
             timer,
             running,
             reports,
@@ -132,7 +136,7 @@ impl WatchThread {
             let is_over = now >= self.until || !report.faults.is_empty();
             report.job_end = is_over.then(|| JobEnd { end: now, ..JobEnd::default() });
             if let Some(timer) = &mut self.timer {
-                timer.complete_report(&mut report, self.counters.is_idle());
+                timer.complete_report(&mut report, self.is_counted && self.counters.is_idle());
             }
             if self.reports.send(report).is_err() || is_over {
                 return self.owner.unpark();

@@ -15,6 +15,10 @@ use std::time::Instant;
 const RING_BYTES: usize = 64 << 20;
 const RING_BYTES_EACH: (usize, usize) = (512 << 10, 16 << 20);
 
+/// A million events, which is as many as one processor can make.
+const MOST_BYTES_A_SECOND: f64 = 100e6;
+const LONGEST_READ_INTERVAL: Nanos = Nanos::millis(20);
+
 const OF_REQUESTS: &[(&str, Stage)] = &[
     ("block_rq_issue", Stage::Issued),
     ("block_rq_requeue", Stage::Requeued),
@@ -127,6 +131,15 @@ pub struct BlockProbes {
     gap: Range<Nanos>,
 }
 
+fn ring_bytes(processors: usize) -> usize {
+    (RING_BYTES / processors.next_power_of_two()).clamp(RING_BYTES_EACH.0, RING_BYTES_EACH.1)
+}
+
+/// One processor may have all the events, so the small rings of a large host are read more often.
+fn read_interval(processors: usize) -> Nanos {
+    Nanos::from_secs(ring_bytes(processors) as f64 / MOST_BYTES_A_SECOND / 2.0).min(LONGEST_READ_INTERVAL)
+}
+
 fn explain(error: &io::Error) -> anyhow::Error {
     match error.raw_os_error() {
         Some(libc::EPERM | libc::EACCES) if rustix::process::geteuid().is_root() => {
@@ -185,8 +198,7 @@ impl BlockProbes {
             too_recent: Vec::new(),
             gap: Nanos::ZERO..Nanos::ZERO,
         };
-        let ring_bytes =
-            (RING_BYTES / processors.len().next_power_of_two()).clamp(RING_BYTES_EACH.0, RING_BYTES_EACH.1);
+        let ring_bytes = ring_bytes(processors.len());
         for processor in processors {
             probes.open_on(processor, &filter, ring_bytes).map_err(|error| explain(&error))?;
         }
@@ -212,6 +224,16 @@ impl BlockProbes {
         let now = Nanos::secs(monotonic.tv_sec as u64) + Nanos(monotonic.tv_nsec as u64);
         self.decoder.epoch = now - epoch.elapsed().into();
         self.epoch = epoch;
+    }
+
+    /// Of the completions that have been heard, and are for the next reading.
+    pub fn recent_bytes(&self) -> u64 {
+        let completions = self.too_recent.iter().filter(|seen| seen.event.stage != Stage::Issued);
+        completions.map(|seen| u64::from(seen.event.len)).sum()
+    }
+
+    pub fn read_interval(&self) -> Nanos {
+        read_interval(self.rings.len())
     }
 
     pub fn listening(&self) -> Listening {
@@ -271,5 +293,21 @@ impl BlockProbes {
         self.too_recent =
             reading.events.split_off(reading.events.partition_point(|seen| seen.event.at <= through));
         reading
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ring_holds_one_busy_processors_events_on_a_host_of_any_size() {
+        for processors in [1, 2, 96, 256] {
+            let events_held = ring_bytes(processors) as f64 / 100.0;
+            assert!(events_held > 1e6 * read_interval(processors).as_secs());
+            assert!(
+                ring_bytes(processors).is_power_of_two() && ring_bytes(processors) * processors <= 128 << 20
+            );
+        }
     }
 }

@@ -4,7 +4,7 @@ use super::probes::{ProbeReading, SeenEvent, ThreadName};
 use crate::engine::slowest::{POSITIONS_INTERVAL, PositionRecorder, SlowestIos};
 use crate::engine::{TimedIo, WorkerReport};
 use crate::load::{IoKind, Operation, PerOperation, Region};
-use crate::stats::{DepthTime, HistogramRecorder, Issuer, SizeClass, Workload};
+use crate::stats::{DepthTime, HistogramRecorder, Issuer, SizeClass, StreamStats, Workload};
 use crate::trace::TracedIo;
 use crate::trace::requests::{RequestsInFlight, Stage};
 use crate::units::{Bytes, Nanos, text};
@@ -53,6 +53,9 @@ pub struct RequestTally {
     workload: Workload,
     /// Some of the time since the last report was not heard.
     has_gap: bool,
+    /// Of the requests that were followed to their ends in this tick; and of those of the last, beyond its counters.
+    followed_bytes: u64,
+    followed_before: u64,
 }
 
 /// The kernel's workers are many, and come and go.
@@ -77,6 +80,8 @@ impl RequestTally {
             issuers: BTreeMap::new(),
             workload: Workload::default(),
             has_gap: false,
+            followed_bytes: 0,
+            followed_before: 0,
         }
     }
 
@@ -99,7 +104,11 @@ impl RequestTally {
 
     fn add_event(&mut self, seen: &SeenEvent) {
         let event = &seen.event;
-        let Some(io) = event.io() else { return };
+        let Some(io) = event.io() else {
+            // The counters have other commands too, such as Write Zeroes.
+            self.followed_bytes += if event.stage == Stage::Completed { event.len.into() } else { 0 };
+            return;
+        };
         self.add_depth_time(event.at);
         match event.stage {
             Stage::Queued | Stage::Issued => {
@@ -116,6 +125,7 @@ impl RequestTally {
             Stage::Failed => {
                 self.in_flight.complete(event.device, &io);
                 self.workload.failed += 1;
+                self.followed_bytes += u64::from(io.len);
                 if io.kind != IoKind::Flush {
                     self.positions.at(io.offset).errors += 1;
                 }
@@ -143,6 +153,7 @@ impl RequestTally {
     fn add_completion(&mut self, io: &TracedIo, latency: Nanos) {
         let recorder = self.recorders.entry(io.kind).or_default();
         recorder.bytes += u64::from(io.len);
+        self.followed_bytes += u64::from(io.len);
         recorder.latency.record(latency);
         if latency > recorder.slowest.bar {
             let TracedIo { at, kind, offset, len, .. } = *io;
@@ -153,10 +164,24 @@ impl RequestTally {
         }
     }
 
+    /// Whether the counters show far more than was heard. A BPF program on a tracepoint can keep its events from perf.
+    fn has_hidden_events(&mut self, counted: &StreamStats, recent_bytes: u64) -> bool {
+        let counted_bytes: u64 = counted.operations.iter().map(|(_, stats)| stats.bytes).sum();
+        // An event may fall in the tick before the one in which it is counted, or in the one after.
+        let heard_bytes = self.followed_before + self.followed_bytes + recent_bytes;
+        self.followed_before = std::mem::take(&mut self.followed_bytes).saturating_sub(counted_bytes);
+        heard_bytes < counted_bytes / 2
+    }
+
     /// Gives the counters' report its latencies. Where every event was heard, it takes their counts too; otherwise
     /// each I/O that was timed stands for its share of those that the counters have.
-    pub fn complete_report(&mut self, report: &mut WorkerReport, is_sampled: bool) {
+    pub fn complete_report(&mut self, report: &mut WorkerReport, is_sampled: bool, recent_bytes: u64) {
         self.add_depth_time(report.through);
+        if self.has_hidden_events(&report.tally, recent_bytes) && !is_sampled && !self.has_gap {
+            self.has_gap = true;
+            self.workload.coverage.lost_events += report.tally.ios();
+            self.in_flight.forget_before(Nanos::NEVER);
+        }
         let is_whole = !std::mem::take(&mut self.has_gap) && !is_sampled;
         let mut workload = std::mem::take(&mut self.workload);
         let tally = &mut report.tally;

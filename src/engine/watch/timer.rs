@@ -16,7 +16,6 @@ use std::ops::Range;
 
 /// How many are timed in each second of a load that is sampled.
 const SAMPLE_IOPS: f64 = 5000.0;
-const READ_INTERVAL: Nanos = Nanos::millis(20);
 const WHILE_FINISHING: Nanos = Nanos::millis(1);
 const SHORTEST_WINDOW: Nanos = Nanos::millis(1);
 /// A request this old, on a device that the counters show idle, had a completion that was not heard.
@@ -64,7 +63,7 @@ impl IoTimer {
             Some(_) => (Listening::Nothing, Nanos::NEVER),
         };
         self.probes.listen(listening);
-        wake.min(now + READ_INTERVAL)
+        wake.min(now + self.probes.read_interval())
     }
 
     /// `report` is the counters', on a tick that has just ended.
@@ -76,7 +75,7 @@ impl IoTimer {
             self.tally.in_flight.forget_before(now - STALE);
         }
         let is_sampled = self.window.is_some();
-        self.tally.complete_report(report, is_sampled || self.was_sampled);
+        self.tally.complete_report(report, is_sampled || self.was_sampled, self.probes.recent_bytes());
         self.was_sampled = is_sampled;
         if now >= self.capture_due || report.job_end.is_some() {
             self.capture_due = now + CAPTURE_INTERVAL;

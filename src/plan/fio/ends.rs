@@ -11,6 +11,8 @@ pub struct Ending {
     pub reads_back: bool,
     /// Times that its step is run, each with its reading back.
     pub rounds: u32,
+    /// It ends before it has been over all its range, and changes the target.
+    pub changes_only_part: bool,
 }
 
 /// `runtime` alone is a cap: without `time_based` a job also ends when its size is done.
@@ -69,7 +71,13 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
             stream.amount = Some(amount(values, stream, clones, f64::from(loops / rounds)));
         }
     }
-    Ending { reads_back, rounds }
+    let size = in_bytes(values.extent("size"));
+    let covers_size = size.is_some() && in_bytes(values.extent("io_size")) >= size;
+    let ends_within_range = (values.has("io_size") && !covers_size)
+        || values.has("number_ios")
+        || (values.has("filesize") && values.has("size"));
+    let changes_only_part = !is_timed && ends_within_range && streams.iter().any(Stream::changes_target);
+    Ending { reads_back, rounds, changes_only_part }
 }
 
 fn in_bytes(extent: Option<SizeOrPercent>) -> Option<f64> {

@@ -22,7 +22,7 @@ const FOLLOWED: &str = "name rw ioengine direct buffered iodepth bs bssplit bsra
     number_ios numjobs runtime time_based ramp_time stonewall wait_for norandommap rwmixread rwmixwrite loops rate \
     rate_iops rate_process rate_min rate_iops_min rate_cycle max_latency latency_target latency_percentile verify \
     do_verify verify_only verify_backlog verify_pattern percentage_random random_distribution offset \
-    offset_increment thinktime thinktime_blocks fsync fdatasync sync end_fsync fsync_on_close \
+    offset_align offset_increment thinktime thinktime_blocks fsync fdatasync sync end_fsync fsync_on_close \
     buffer_compress_percentage zero_buffers buffer_pattern dedupe_percentage kb_base filesize nrfiles fill_device \
     startdelay exitall invalidate overwrite steadystate steadystate_duration steadystate_ramp_time sprandom spr_op \
     hipri sqthread_poll";
@@ -34,7 +34,7 @@ const REPORTING: &str = "description group_reporting new_group stats percentile_
 const IGNORED: &str = "thread comm randrepeat randseed random_generator softrandommap refill_buffers \
     scramble_buffers buffer_compress_chunk dedupe_mode dedupe_global dedupe_working_set_percentage fadvise_hint \
     fallocate unlink unlink_each_loop create_serialize create_fsync create_on_open allow_file_create \
-    allow_mounted_write lockfile filetype openfiles file_service_type offset_align iodepth_batch \
+    allow_mounted_write lockfile filetype openfiles file_service_type iodepth_batch \
     iodepth_batch_complete_min iodepth_batch_complete_max io_submit_mode fixedbufs registerfiles hipri_percentage \
     sqthread_poll_cpu nonvectored libaio_vectored nowait force_async userspace_reap cmd_type clocksource \
     gtod_reduce gtod_cpu job_start_clock_id mem mem_align hugepage_size lockmem nice cpumask cpus_allowed \

@@ -1,7 +1,7 @@
 //! A job's block sizes and rates, which fio gives for reads, for writes and for trims.
 
 use super::value::FioValues;
-use crate::load::{Operation, Pattern, PerOperation, SizeShare, Stream};
+use crate::load::{Operation, Pattern, PerOperation, SizeShare, Stream, is_share};
 use crate::units::{Bytes, Percent, Rate};
 use anyhow::{Context, Result, bail, ensure};
 
@@ -72,8 +72,7 @@ fn set_gap(values: &FioValues<'_>, stream: &mut Stream) {
     });
 }
 
-/// The stream as it would be if it did only this operation's kind of I/O.
-fn shaped_for(operation: Operation, values: &FioValues<'_>, base: &Stream) -> Stream {
+fn sized_for(operation: Operation, values: &FioValues<'_>, base: &Stream) -> Stream {
     let mut stream = base.clone();
     stream.block = values.numbers("bs")[operation].map_or(base.block, Bytes);
     let mix = values.by_operation("bssplit", |key, typed| size_mix(values, key, typed))[operation].take();
@@ -81,6 +80,23 @@ fn shaped_for(operation: Operation, values: &FioValues<'_>, base: &Stream) -> St
     if let Some(sizes) = mix.or(range) {
         stream.set_sizes(sizes);
     }
+    stream
+}
+
+/// Unless it is told otherwise, fio aligns a start in percent to the smallest block of any operation.
+pub fn offset_align(values: &FioValues<'_>, base: &Stream) -> Option<Bytes> {
+    if !is_share(base.offset) && !is_share(base.stride) {
+        return None;
+    }
+    let given =
+        values.read("offset_align", |typed| values.number("offset_align", typed)).filter(|bytes| *bytes > 0);
+    let smallest = Operation::ALL.map(|operation| sized_for(operation, values, base).smallest_block());
+    given.map(Bytes).or(smallest.into_iter().min())
+}
+
+/// The stream as it would be if it did only this operation's kind of I/O.
+fn shaped_for(operation: Operation, values: &FioValues<'_>, base: &Stream) -> Stream {
+    let mut stream = sized_for(operation, values, base);
     set_gap(values, &mut stream);
     if base.pattern == Pattern::Sequential {
         return stream;

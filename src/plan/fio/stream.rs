@@ -2,7 +2,7 @@
 
 use super::options::{QUEUING_ENGINES, lists};
 use super::value::{FioValues, choose};
-use crate::load::{Arrivals, Durability, FlushPolicy, Pattern, Stream};
+use crate::load::{Arrivals, Durability, FlushPolicy, Pattern, Stream, is_share};
 use crate::plan::PlanInputs;
 use crate::units::{Bytes, Nanos, Percent, SizeOrPercent, text};
 use anyhow::{Result, bail};
@@ -113,7 +113,15 @@ fn set_engine(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) 
 fn set_region(values: &FioValues<'_>, stream: &mut Stream) {
     stream.offset = values.extent("offset");
     stream.stride = values.extent("offset_increment");
+    stream.offset_align = super::shapes::offset_align(values, stream);
     stream.overlap = stream.stride.is_none();
+    let has_moving_start = is_share(stream.offset) || (stream.stride.is_some() && stream.threads > 1);
+    if has_moving_start && values.has("filename") && values.extent("filesize").is_some() {
+        values.refuse(
+            "filesize",
+            "beside offset_increment or an offset in percent it has no equivalent here; give size",
+        );
+    }
     let files = if values.has("filename") { 1 } else { values.count("nrfiles").unwrap_or(1) };
     if files > 1 {
         values.note(
@@ -124,7 +132,10 @@ fn set_region(values: &FioValues<'_>, stream: &mut Stream) {
     stream.size = match (values.extent("filesize"), stream.offset) {
         (Some(SizeOrPercent::Bytes(each)), offset) => {
             let start = if let Some(SizeOrPercent::Bytes(start)) = offset { start.0 } else { 0 };
-            Some(SizeOrPercent::Bytes(Bytes(each.0.saturating_mul(files.into()).saturating_sub(start))))
+            let all = Bytes(each.0.saturating_mul(files.into()));
+            let room = Bytes(all.0.saturating_sub(start));
+            let share = values.extent("size").filter(|size| is_share(Some(*size)));
+            Some(SizeOrPercent::Bytes(share.map_or(room, |share| share.of(all).min(room))))
         }
         (filesize, _) => filesize.or(values.extent("size")),
     };

@@ -3,7 +3,7 @@
 use super::JobSource;
 use super::job::FioJob;
 use super::problems::Problems;
-use crate::load::{STREAM_LIMIT, Stream, WorkAmount};
+use crate::load::{Pattern, STREAM_LIMIT, Stream, WorkAmount};
 use crate::plan::findings::FindingSpec;
 use crate::plan::{Condition, FRESH_FILE, Plan, PlanInputs, Repetition, Step, StepGroup};
 use crate::record::{SegmentKind, TICK};
@@ -153,6 +153,7 @@ fn give_own_files(jobs: &mut [FioJob]) {
             let stride = if stream.verify { size } else { Bytes(part) };
             stream.stride = (threads > 1).then_some(SizeOrPercent::Bytes(stride));
             stream.overlap = threads == 1;
+            stream.offset_align = None;
         }
         used = used.saturating_add(part.saturating_mul(threads.into()));
     }
@@ -208,7 +209,15 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
     let place = &jobs[0].place;
     let mut streams: Vec<Stream> = jobs.iter().flat_map(|job| job.streams.clone()).collect();
     let undelayed = jobs.iter().filter(|job| job.streams[0].delay.is_none());
-    let warmup = undelayed.clone().filter_map(|job| job.ramp).max();
+    let mut warmup = undelayed.clone().filter_map(|job| job.ramp).max();
+    if let Some(job) = undelayed.clone().find(|job| job.ending.changes_only_part)
+        && warmup.take().is_some()
+    {
+        notes.push(format!(
+            "{}: there is no ramp here, since it would write more than the job's io_size or number_ios",
+            job.place
+        ));
+    }
     if let (Some(job), Some(longest)) = (undelayed.clone().find(|job| job.ramp != warmup), warmup) {
         notes.push(format!(
             "{}: jobs that run together warm up together here, so its ramp_time is {longest}",
@@ -241,7 +250,13 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
                  an offset_increment only if it equals size; remove those, or verify"
             ));
         }
-        if stream.verifies_changes() && stream.threads > 1 && stream.overlap {
+        let shares_out = stream.verifies_changes() && stream.threads > 1 && stream.overlap;
+        if shares_out
+            && stream.pattern == Pattern::Sequential
+            && jobs.iter().any(|job| job.ending.changes_only_part)
+        {
+            problems.add(format!("{place}: its clones would write over each other, and cannot be verified; give an offset_increment that equals size"));
+        } else if shares_out {
             notes.push(format!(
                 "{place}: its clones would write over each other, so to be verified each keeps to a part"
             ));

@@ -149,6 +149,10 @@ impl<'a> FioValues<'a> {
             let is_range = typed.contains(['-', ':']) && !typed.contains(['(', '$']);
             ensure!(!is_range, "a range or a negative size has no equivalent here; give one size");
             if typed.ends_with('%') {
+                ensure!(
+                    !typed.contains('.'),
+                    "fio takes only a whole percentage here; round it, or give bytes"
+                );
                 self.percent(key, typed).map(SizeOrPercent::Percent)
             } else {
                 self.number(key, typed).map(|bytes| SizeOrPercent::Bytes(Bytes(bytes)))

@@ -12,8 +12,6 @@ use serde_json::{Map, Value, json};
 use statrs::statistics::Statistics;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// By which a later run knows that it may replace the file.
-pub const OPENING: &str = "{\n  \"fio version\" : \"iodyno-";
 /// A shorter part of a second would stretch the range of the samples.
 const SHORTEST_SAMPLE: Nanos = Nanos::millis(500);
 /// The upper ends of fio's classes of latency, in each of its three units.

@@ -3,15 +3,14 @@
 use super::figures::{JobFigures, JobSeconds, Sample};
 use crate::load::Operation;
 use crate::plan::fio::{LogKind, ReportedJob, Reporting};
-use crate::sys::sudo_user::SudoUser;
-use crate::target::output;
+use crate::target::output::{self, Existing};
 use crate::timeline::Timeline;
 use crate::units::{Nanos, text};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use std::collections::BTreeMap;
-use std::fmt::Write as _;
-use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::fmt::Write as _;
+
 
 /// A job begins within a second of the session's clock, so its first window is a little short.
 const SHORTFALL: Nanos = Nanos::millis(500);
@@ -24,8 +23,7 @@ pub fn check(asked: &Reporting, others: &[PathBuf]) -> Result<()> {
             "{}: this log exists already, and is never overwritten; remove it, or choose another name",
             text::plain(&log.path.to_string_lossy())
         );
-        output::check_own(&log.path, "", others)?;
-        output::check_folder(&log.path)?;
+        output::check(&log.path, Existing::Refuse, others)?;
     }
     Ok(())
 }
@@ -82,11 +80,7 @@ pub fn write(asked: &Reporting, seconds: &JobSeconds, timeline: &Timeline) -> Re
         }
     }
     for (path, rows) in files {
-        let mut file = output::create(path)?;
-        if let Some(user) = SudoUser::find() {
-            user.give(&file);
-        }
-        file.write_all(rows.as_bytes()).with_context(|| text::plain(&path.to_string_lossy()))?;
+        output::write(path, Existing::Refuse, rows)?;
     }
     Ok(())
 }

@@ -10,29 +10,27 @@ use super::Report;
 use super::text::{self, TextPage};
 use crate::plan::fio::{FioFormat, Reporting};
 use crate::record::{Entry, Record};
-use crate::target::output;
+use crate::target::output::{self, Existing};
+use crate::target::seal;
 use crate::timeline::Timeline;
 use anyhow::{Context, Result};
 use figures::JobSeconds;
 use std::path::{Path, PathBuf};
 
-/// How a file of the summary begins, by which a later run knows that it may replace it.
-const SUMMARY_OPENING: &str = "iodyno-";
+const EXISTING: Existing = Existing::ReplaceSealed("fio");
 
 pub struct FioOutputs {
     asked: Reporting,
     seconds: JobSeconds,
-    troubles: Vec<String>,
 }
 
 impl FioOutputs {
     /// Refuses whatever would overwrite somebody's data, and creates nothing. `others` are the run's own files.
     pub fn new(asked: Reporting, others: &[PathBuf]) -> Result<Self> {
-        let outputs = Self { seconds: JobSeconds::new(&asked), asked, troubles: Vec::new() };
+        let outputs = Self { seconds: JobSeconds::new(&asked), asked };
         let mut others = others.to_vec();
         if let Some(path) = outputs.file() {
-            output::check_own(path, outputs.opening(), &others).context("--output")?;
-            output::check_folder(path).context("--output")?;
+            output::check(path, EXISTING, &others).context("--output")?;
             others.push(path.into());
         }
         logs::check(&outputs.asked, &others)?;
@@ -43,43 +41,35 @@ impl FioOutputs {
         self.asked.output.as_deref().filter(|path| *path != Path::new("/dev/null"))
     }
 
-    fn opening(&self) -> &'static str {
-        if self.asked.format == FioFormat::Normal { SUMMARY_OPENING } else { document::OPENING }
+    pub fn tell(&mut self, timeline: &Timeline, entry: &Entry) {
+        if let (Record::Second(second), Some(target)) = (&entry.record, entry.target) {
+            self.seconds.add(&self.asked, timeline, target, second);
+        }
     }
 
-    pub fn tell(&mut self, timeline: &Timeline, entry: &Entry) {
-        match (&entry.record, entry.target) {
-            (Record::Second(second), Some(target)) => self.seconds.add(&self.asked, timeline, target, second),
-            (Record::Closed(_), _) => {
-                let written = [self.write_file(timeline), logs::write(&self.asked, &self.seconds, timeline)];
-                self.troubles
-                    .extend(written.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
-            }
-            _ => {}
-        }
+    /// Writes the files of a run that is over, and says what could not be written.
+    pub fn finish(&self, timeline: &Timeline) -> Vec<String> {
+        let written = [self.write_file(timeline), logs::write(&self.asked, &self.seconds, timeline)];
+        written.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect()
     }
 
     fn write_file(&self, timeline: &Timeline) -> Result<()> {
         let Some(path) = self.file() else { return Ok(()) };
         let contents = if self.asked.format == FioFormat::Normal {
             let mut page = TextPage::new(usize::MAX / 2);
-            page.line(format!("{SUMMARY_OPENING}{}", timeline.info.version));
+            page.line(format!("iodyno-{}", timeline.info.version));
             text::write(&mut page, &Report::of(&[timeline]), text::Detail::EveryRow);
-            page.finish()
+            page.finish() + seal::BLANK + "\n"
         } else {
-            document::text(&self.asked, &self.seconds, timeline)?
+            let document = document::text(&self.asked, &self.seconds, timeline)?;
+            format!("{},\n  \"checksum\" : \"{}\"\n}}\n", document.trim_end_matches("\n}\n"), seal::BLANK)
         };
-        output::replace(path, self.opening(), &contents).context("--output")
+        output::write(path, EXISTING, contents).context("--output")
     }
 
     /// The document, if it is to go to stdout.
     pub fn for_stdout(&self, timeline: &Timeline) -> Result<Option<String>> {
         let is_asked = self.asked.format != FioFormat::Normal && self.asked.output.is_none();
         is_asked.then(|| document::text(&self.asked, &self.seconds, timeline)).transpose()
-    }
-
-    /// What could not be written.
-    pub fn troubles(&self) -> &[String] {
-        &self.troubles
     }
 }

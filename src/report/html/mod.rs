@@ -15,14 +15,14 @@ use super::Report;
 use super::caveats::{self, Caveat};
 use crate::compare;
 use crate::target::TargetKind;
+use crate::target::output::Existing;
 use crate::timeline::Playback;
 use anyhow::Result;
 use askama::Template;
 use drive::DriveSection;
 use lead::Lead;
 
-/// How a report is known again, so that one may be replaced and nothing else.
-pub const OPENING: &str = "<!doctype html>\n<!-- iodyno report -->";
+pub const EXISTING: Existing = Existing::ReplaceSealed("page");
 /// The style sheet has the first few colours that tell drives apart. The rest are spread round the circle of hues.
 const NAMED_COLOURS: usize = 8;
 const LEAST_COLOURS: usize = 32;

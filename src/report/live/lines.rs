@@ -1,9 +1,9 @@
 //! `--json-lines`: an object for each second of each target, and one for each event.
 
 use super::{STDOUT, target_name};
-use crate::record::{Entry, EventKind, Interval, Record, SegmentKind};
+use crate::record::{Entry, EventKind, Interval, OutputTroubles, Record, SegmentKind};
 use crate::report::json::IoFiguresJson;
-use crate::target::output;
+use crate::target::output::{self, Existing};
 use crate::timeline::Timeline;
 use crate::units::{show, text};
 use anyhow::Result;
@@ -12,13 +12,19 @@ use serde_json::json;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError, sync_channel};
 use std::time::Duration;
 
-/// How each line begins, by which a file is known to be one that may be added to.
-const BEGINNING: &str = "{\"time_utc\":";
+const EXISTING: Existing = Existing::Append(has_own_lines);
+/// The first keys of a second, and of an event.
+const FIRST_KEYS: [[&str; 5]; 2] = [
+    ["time_utc", "target", "start_s", "duration_s", "label"],
+    ["time_utc", "target", "at_s", "kind", "message"],
+];
+/// More than any two lines.
+const END_READ: u64 = 1 << 20;
 /// Lines that wait for the reader. Later ones are dropped.
 const QUEUE_LIMIT: usize = 4096;
 const PATIENCE_AT_END: Duration = Duration::from_secs(1);
@@ -70,16 +76,51 @@ fn second<'a>(timeline: &'a Timeline, target: usize, row: &Interval) -> Option<S
     })
 }
 
+fn is_own_line(line: &[u8]) -> bool {
+    let Ok(object) = serde_json::from_slice::<serde_json::Map<_, _>>(line) else { return false };
+    FIRST_KEYS.iter().any(|keys| object.keys().take(keys.len()).eq(keys))
+}
+
+/// By its first line and its last whole one. A run that was cut off may have left half a line after that.
+fn has_own_lines(file: &File) -> io::Result<bool> {
+    let size = file.metadata()?.len();
+    let mut head = vec![0; size.min(END_READ) as usize];
+    let mut tail = head.clone();
+    file.read_exact_at(&mut head, 0)?;
+    file.read_exact_at(&mut tail, size.saturating_sub(END_READ))?;
+    let is_line_end = |byte: &u8| *byte == b'\n';
+    Ok(head.split(is_line_end).next().is_some_and(is_own_line)
+        && tail.rsplit(is_line_end).nth(1).is_some_and(is_own_line))
+}
+
+fn open_file(path: &Path) -> Result<File> {
+    let mut file = output::open(path, EXISTING)?.file;
+    let mut last = [b'\n'];
+    if let Some(end) = file.metadata()?.len().checked_sub(1) {
+        file.read_exact_at(&mut last, end)?;
+    }
+    if last != [b'\n'] {
+        file.write_all(b"\n")?;
+    }
+    Ok(file)
+}
+
+/// It waits for the reader.
+fn open_pipe(path: &Path) -> io::Result<File> {
+    let pipe = File::options().append(true).open(path)?;
+    if pipe.metadata()?.file_type().is_fifo() {
+        Ok(pipe)
+    } else {
+        Err(io::Error::other("it is no longer a pipe"))
+    }
+}
+
 fn is_pipe(path: &Path) -> bool {
     path.metadata().is_ok_and(|meta| meta.file_type().is_fifo())
 }
 
 pub fn check(path: &Path, others: &[PathBuf]) -> Result<()> {
-    if path == Path::new(STDOUT) || is_pipe(path) {
-        Ok(())
-    } else {
-        output::check_own(path, BEGINNING, others)
-    }
+    if path == Path::new(STDOUT) || is_pipe(path) { Ok(()) } else { output::check(path, EXISTING, others) }
 }
 
 pub struct JsonLines {
@@ -96,14 +137,13 @@ impl JsonLines {
         if path == Path::new(STDOUT) {
             file = Some(File::from(io::stdout().as_fd().try_clone_to_owned()?));
         } else if !is_pipe(path) {
-            file = Some(output::append(path, BEGINNING)?);
+            file = Some(open_file(path)?);
         }
         let path = path.to_owned();
         let (queue, lines) = sync_channel::<String>(QUEUE_LIMIT);
         let (done, outcome) = sync_channel(1);
         let write_all = move || {
-            // Opening a pipe waits for its reader.
-            let mut file = file.map_or_else(|| File::options().write(true).open(path), Ok)?;
+            let mut file = file.map_or_else(|| open_pipe(&path), Ok)?;
             for line in lines {
                 file.write_all(line.as_bytes())?;
             }
@@ -151,16 +191,20 @@ impl JsonLines {
         }
     }
 
-    /// Says what went wrong, if anything did. A reader that has gone, as `head` does, is no failure.
-    pub fn finish(self) -> Option<String> {
+    /// A reader that has gone, as `head` does, is no trouble, and one that lags is no failure.
+    pub fn finish(self, troubles: &mut OutputTroubles) {
         drop(self.queue);
-        let trouble = match self.outcome.recv_timeout(PATIENCE_AT_END) {
-            Ok(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => text::cause(&error),
-            Err(RecvTimeoutError::Timeout) => "its reader has not taken the last lines".into(),
-            _ if self.dropped > 0 => describe_dropped(self.dropped),
-            _ => return None,
+        let (list, trouble) = match self.outcome.recv_timeout(PATIENCE_AT_END) {
+            Ok(Err(error)) if error.kind() != io::ErrorKind::BrokenPipe => {
+                (&mut troubles.failures, text::cause(&error))
+            }
+            Err(RecvTimeoutError::Timeout) => {
+                (&mut troubles.remarks, "its reader has not taken the last lines".into())
+            }
+            _ if self.dropped > 0 => (&mut troubles.remarks, describe_dropped(self.dropped)),
+            _ => return,
         };
-        Some(format!("--json-lines: {trouble}; `iodyno report --csv --per-second` has every second"))
+        list.push(format!("--json-lines: {trouble}; `iodyno report --csv --per-second` has every second"));
     }
 }
 

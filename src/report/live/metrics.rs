@@ -5,17 +5,19 @@ use crate::load::{Operation, PerOperation};
 use crate::record::{Entry, Interval, Record, SegmentKind};
 use crate::stats::Totals;
 use crate::steady::Steadiness;
-use crate::target::output;
+use crate::target::output::{self, Existing};
 use crate::timeline::Timeline;
 use anyhow::Result;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// How the file begins, by which it is known to be one that may be replaced.
-const BEGINNING: &str = "# HELP iodyno_";
+const EXISTING: Existing = Existing::Replace(has_own_metrics);
+/// Far more than the most targets give.
+const SIZE_LIMIT: u64 = 1 << 20;
 const INTERVAL: Duration = Duration::from_secs(1);
 const PERCENTILES: [f64; 4] = [50.0, 90.0, 99.0, 99.9];
 
@@ -56,14 +58,15 @@ impl TargetFigures {
     }
 }
 
-fn render(targets: &[TargetFigures], is_running: bool) -> prometheus::Result<String> {
+/// The collector joins all the files of a folder, so `run` tells their series apart.
+fn render(run: &str, targets: &[TargetFigures], is_running: bool) -> prometheus::Result<String> {
     let registry = Registry::new_custom(Some("iodyno".into()), None)?;
     let gauge = |name: &str, labels: &[&str], help: &str| {
-        let family = GaugeVec::new(Opts::new(name, help), labels)?;
+        let family = GaugeVec::new(Opts::new(name, help).const_label("run", run), labels)?;
         registry.register(Box::new(family.clone())).map(|()| family)
     };
     let counter = |name: &str, labels: &[&str], help: &str| {
-        let family = CounterVec::new(Opts::new(name, help), labels)?;
+        let family = CounterVec::new(Opts::new(name, help).const_label("run", run), labels)?;
         registry.register(Box::new(family.clone())).map(|()| family)
     };
     let set = |family: &GaugeVec, labels: &[&str], value: Option<f64>| {
@@ -127,8 +130,21 @@ fn render(targets: &[TargetFigures], is_running: bool) -> prometheus::Result<Str
     TextEncoder::new().encode_to_string(&registry.gather())
 }
 
+fn has_own_metrics(file: &std::fs::File) -> std::io::Result<bool> {
+    let mut bytes = Vec::new();
+    file.take(SIZE_LIMIT).read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let is_own = |line: &str| {
+        ["# HELP iodyno_", "# TYPE iodyno_", "iodyno_"].iter().any(|start| line.starts_with(start))
+    };
+    // The names are in order, so this is the last of them.
+    let has_own_end =
+        text.lines().last().is_some_and(|line| line.starts_with("iodyno_updated_timestamp_seconds"));
+    Ok(has_own_end && text.lines().all(is_own))
+}
+
 pub fn check(path: &Path, others: &[PathBuf]) -> Result<()> {
-    output::check_own(path, BEGINNING, others)
+    output::check(path, EXISTING, others)
 }
 
 pub struct MetricsFile {
@@ -141,11 +157,12 @@ pub struct MetricsFile {
 impl MetricsFile {
     pub fn start(path: &Path) -> Result<Self> {
         let path = output::resolve(path)?;
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let targets = Arc::<Mutex<Vec<TargetFigures>>>::default();
         let shared = targets.clone();
         let write = move |is_running| {
             let targets = shared.lock().map(|targets| targets.clone()).unwrap_or_default();
-            output::replace(&path, BEGINNING, &render(&targets, is_running)?)
+            output::write(&path, EXISTING, render(&name, &targets, is_running)?)
         };
         write(true)?;
         let (running, ended) = sync_channel(0);

@@ -5,7 +5,7 @@
 mod lines;
 mod metrics;
 
-use crate::record::Entry;
+use crate::record::{Entry, OutputTroubles};
 use crate::timeline::Timeline;
 use anyhow::{Context, Result};
 use lines::JsonLines;
@@ -62,10 +62,14 @@ impl LiveOutputs {
         }
     }
 
-    /// Says what could not be written.
-    pub fn finish(self) -> Vec<String> {
-        let of_metrics = self.metrics.and_then(MetricsFile::finish);
-        of_metrics.into_iter().chain(self.lines.and_then(JsonLines::finish)).collect()
+    /// Waits for the last of their writes.
+    pub fn finish(&mut self) -> OutputTroubles {
+        let mut troubles = OutputTroubles::default();
+        troubles.failures.extend(self.metrics.take().and_then(MetricsFile::finish));
+        if let Some(lines) = self.lines.take() {
+            lines.finish(&mut troubles);
+        }
+        troubles
     }
 }
 

@@ -1,7 +1,7 @@
 //! What is known of a target before the run, as far as it bears on the figures.
 
 use crate::record::Warning;
-use crate::sys::{BlockDevice, usage};
+use crate::sys::BlockDevice;
 use crate::target::Target;
 use crate::units::Bytes;
 use std::path::PathBuf;
@@ -75,7 +75,7 @@ impl TargetFacts {
     }
 
     fn add_drive(&mut self, drive: &BlockDevice) {
-        self.nodes.extend(usage::with_partitions(drive).iter().map(BlockDevice::node));
+        self.nodes.extend(drive.with_partitions().iter().map(BlockDevice::node));
         self.drive_bytes.0 += drive.size().0;
         // A disk that spins needs its scheduler.
         let spins = drive.number("queue/rotational") == Some(1) && drive.is_physical();

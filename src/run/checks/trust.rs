@@ -14,6 +14,7 @@ use crate::units::{Bytes, Nanos, Rate, show};
 const THREAD_BUSY_SHARE: f64 = 0.85;
 const HOST_BUSY_SHARE: f64 = 0.8;
 const FOREIGN_SHARE: f64 = 0.05;
+const MERGED_SHARE: f64 = 0.1;
 /// Of a segment's time over a limit, and of its reads that find nothing.
 const CAPPED_SHARE: f64 = 0.01;
 const UNWRITTEN_SHARE: f64 = 0.05;
@@ -120,6 +121,7 @@ pub fn assess(
         warn(WarningCode::CopyOnWrite, is_copied.then(|| COPY_ON_WRITE.into()));
         warn(WarningCode::Scheduler, scheduler(facts));
         warn(WarningCode::Split, split(facts, streams, totals));
+        warn(WarningCode::Merged, merged(observed));
     }
     warn(WarningCode::Sampled, sampled(&observed.coverage));
     warn(WarningCode::LostEvents, lost_events(&observed.coverage));
@@ -146,9 +148,22 @@ fn sampled(coverage: &Coverage) -> Option<String> {
 fn lost_events(coverage: &Coverage) -> Option<String> {
     (coverage.lost_events > 0).then(|| {
         format!(
-            "iodyno fell behind the kernel and lost {}. The counts are whole, but those I/Os are in no latency and no \
-             capture; give iodyno a core of its own.",
+            "iodyno did not get {} from the kernel. The counts are whole, but those I/Os are in no percentile and no \
+             capture; give iodyno a core of its own, and stop any BPF program that traces this device's I/O.",
             show::plural(coverage.lost_events, "event")
+        )
+    })
+}
+
+fn merged(observed: &Observations) -> Option<String> {
+    let (kernel, _) = observed.compared?;
+    let merged = kernel.read.merged + kernel.write.merged;
+    let share = merged as f64 / (merged + kernel.read.ios + kernel.write.ios).max(1) as f64;
+    (share > MERGED_SHARE).then(|| {
+        format!(
+            "The kernel joined {} of the I/Os on this drive to their neighbours, so the drive saw fewer and larger ones; \
+             to stop that, write 2 to its queue/nomerges.",
+            show::percent(share)
         )
     })
 }

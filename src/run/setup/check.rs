@@ -5,6 +5,7 @@ use crate::load::{Stream, buffer_bytes, check_load};
 use crate::nvme::{NvmeCli, pages::PowerState};
 use crate::plan::{FitContext, FitTarget, Plan, StepGroup};
 use crate::run::{EngineChoice, RunOptions};
+use crate::sys::StorageMap;
 use crate::sys::{BlockDevice, PcieLink};
 use crate::target::{Passthrough, RequestedRegion, SimulatedModel, TARGET_LIMIT, Target, TargetKind};
 use crate::telemetry;
@@ -112,11 +113,12 @@ pub(super) fn inspect(options: &RunOptions) -> Result<Vec<Target>> {
         options.targets.len()
     );
     let needed = options.plan.file_size();
+    let map = if options.targets.len() > 1 { StorageMap::read() } else { StorageMap::default() };
     let mut targets: Vec<Target> = Vec::new();
     for path in &options.targets {
         let target =
             Target::inspect(path, RequestedRegion { offset: options.offset, size: options.size, needed })?;
-        if let Some(twin) = targets.iter().find(|earlier| earlier.overlaps(&target)) {
+        if let Some(twin) = targets.iter().find(|earlier| earlier.overlaps(&target, &map)) {
             bail!(
                 "{} and {} are the same target, or one is part of the other; give each once",
                 twin.info.path,

@@ -13,7 +13,7 @@ use super::{CutOffRun, RunOptions};
 use crate::engine::{BackendKind, BlockProbes, RingOptions, probe_first_read};
 use crate::plan::Step;
 use crate::record::WatchSource;
-use crate::store::SessionWriter;
+use crate::store::{RecordingPath, SessionWriter};
 use crate::target::{FileContents, Refusal, Target, WriteIntent};
 use crate::units::Bytes;
 use anyhow::{Context, Result, bail, ensure};
@@ -64,6 +64,9 @@ impl PreparedRun {
         for target in targets {
             target.set_consent(options.consent.clone());
             if options.watch.is_none() {
+                if options.plan.intent().is_some() {
+                    target.check_leases()?;
+                }
                 target.open()?;
             }
         }
@@ -154,7 +157,7 @@ impl PreparedRun {
 
     fn open_recording(&mut self) -> Result<()> {
         let Some(destination) = self.options.record.clone() else { return Ok(()) };
-        if let crate::store::RecordingPath::File(path) = &destination {
+        if let RecordingPath::File(path) = &destination {
             ensure!(
                 !self.targets.iter().any(|each| each.target.is_at(path)),
                 "--record names the target itself; choose another file"
@@ -167,7 +170,15 @@ impl PreparedRun {
                 );
             }
         }
-        let drives = self.targets.iter().flat_map(|each| each.target.stack.drives.clone()).collect();
+        if let RecordingPath::Folder(_) = destination
+            && let Err(why) = crate::store::folder::make()
+        {
+            self.options
+                .warnings
+                .push(format!("this run is not recorded, since {why}; --record FILE keeps it elsewhere"));
+            return Ok(());
+        }
+        let drives = self.targets.iter().flat_map(|each| each.target.stack.top.clone()).collect();
         self.writer = Some(SessionWriter::open(destination, drives)?);
         Ok(())
     }
@@ -223,7 +234,14 @@ impl PreparedRun {
             if target.is_own() && (needed.0 > 0 || plan.intent().is_some()) {
                 target.admit(WriteIntent::Purge)?;
             }
-            let handle = target.handle(false, !direct)?;
+            let mut handle = target.handle(false, !direct)?;
+            let geometry = target.geometry();
+            if let Some(passthrough) = &mut target.passthrough
+                && probe_first_read(&handle, &geometry, false).is_err()
+            {
+                passthrough.namespace.takes_registered_buffers = false;
+                handle = target.handle(false, !direct)?;
+            }
             let first_step = plan.steps().next();
             let contents = if first_step.is_some_and(|step| step.is_fresh_file) {
                 FileContents::Unwritten

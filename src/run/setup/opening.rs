@@ -6,7 +6,7 @@ use crate::engine::BackendKind;
 use crate::record::{EngineKind, Entry, EventKind, Record, Resumption, SessionInfo};
 use crate::run::CutOffRun;
 use crate::run::session::Opening;
-use crate::sys::BlockDevice;
+use crate::sys::{BlockDevice, StorageMap};
 use crate::telemetry;
 use crate::timeline::Timeline;
 use crate::units::Nanos;
@@ -85,6 +85,8 @@ fn describe(run: &PreparedRun) -> SessionInfo {
         engine_options: switches.into_iter().filter(|(on, _)| *on).map(|(_, name)| name.into()).collect(),
         watch_source: run.watch.source,
         untimed_because: run.watch.untimed_because.clone(),
+        is_write_through: options.watch.is_some()
+            && run.targets.iter().any(|each| each.target.device().is_some_and(BlockDevice::is_write_through)),
         seed: options.seed,
         shorten: options.shorten,
         has_end: run.has_end(),
@@ -94,6 +96,20 @@ fn describe(run: &PreparedRun) -> SessionInfo {
         recording: recording(run),
         targets: run.targets.iter().map(|each| each.target.info.clone()).collect(),
     }
+}
+
+fn shared_drive(run: &PreparedRun) -> Option<BlockDevice> {
+    let [_, _, ..] = run.targets.as_slice() else { return None };
+    let map = StorageMap::read();
+    let mut of_earlier = Vec::new();
+    for each in &run.targets {
+        let own = map.disks_under(&each.target.stack.top);
+        if let Some(shared) = own.iter().rfind(|disk| of_earlier.contains(*disk)) {
+            return Some(shared.clone());
+        }
+        of_earlier.extend(own);
+    }
+    None
 }
 
 /// What is known from the start to colour the figures.
@@ -108,9 +124,7 @@ fn notes(run: &PreparedRun) -> Vec<String> {
     if run.writer.as_ref().is_some_and(|writer| writer.on_target) {
         notes.push("the recording is on the drive under test, so its writes may show in the tail; --record FILE puts it elsewhere".into());
     }
-    let drives: Vec<&BlockDevice> = run.targets.iter().flat_map(|each| &each.target.stack.drives).collect();
-    let shared = drives.iter().find(|drive| drives.iter().filter(|other| other == drive).count() > 1);
-    if let Some(drive) = shared
+    if let Some(drive) = shared_drive(run)
         && !run.options.in_turn
     {
         notes.push(format!(

@@ -20,7 +20,7 @@ use crate::sys::{self, BlockDevice, CounterSource};
 use crate::target::{Controller, DevicePurger, NvmeAdmin, SimulatedModel, Target};
 use crate::telemetry::{self, DrivePoller, DriveSensors, HostStopDetector, PowerMeter, ReadingSink};
 use crate::units::{Nanos, show};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -61,10 +61,18 @@ fn remarks_on(target: &Target, plan: &Plan, ring: RingOptions) -> Vec<String> {
     remarks
 }
 
-fn counters_to_watch(target: &Target) -> Result<CounterSource> {
+fn counters_to_watch(target: &Target, hears_events: bool) -> Result<CounterSource> {
     let Some(block) = target.device() else {
         bail!("{} is no block device; `iodyno list` shows what can be watched", target.info.path);
     };
+    if block.is_multipath_partition() {
+        ensure!(
+            hears_events,
+            "the kernel keeps no count for a partition of a multipath namespace; run it with sudo, or watch {}",
+            block.disk().node().display()
+        );
+        return Ok(CounterSource::of_uncounted(block));
+    }
     CounterSource::of(block).with_context(|| {
         let switch_on = |queue: &BlockDevice| format!("echo 1 > /sys/block/{}/queue/iostats", queue.name());
         let switches: Vec<String> = block.disk().queues().iter().map(switch_on).collect();
@@ -73,7 +81,8 @@ fn counters_to_watch(target: &Target) -> Result<CounterSource> {
 }
 
 impl PreparedRun {
-    fn facts(&self, target: &Target) -> TargetFacts {
+    fn facts(&self, index: usize) -> TargetFacts {
+        let target = &self.targets[index].target;
         let mut standing = Vec::new();
         if target.model().is_none()
             && let Some(why) = &self.fallback
@@ -98,13 +107,25 @@ impl PreparedRun {
             standing.push(Warning { code: WarningCode::Simulated, message: message.into() });
         }
         let cores = self.options.cores();
+        let at_once = (0..self.targets.len()).filter(|other| *other == index || !self.options.in_turn);
+        let rivals: Vec<CpuPlacement> = at_once.map(|other| self.placement(other)).collect();
         TargetFacts {
             cores,
-            cores_of_its_own: if self.options.in_turn { cores } else { cores / self.targets.len() as u32 },
+            cores_of_its_own: self.placement(index).share_of_cores(&rivals, cores),
             thread_per_io: has_thread_per_io(target, self.backend),
             holds_recording: self.writer.as_ref().is_some_and(|writer| writer.on_target),
             standing,
             ..TargetFacts::of(target)
+        }
+    }
+
+    fn placement(&self, index: usize) -> CpuPlacement {
+        match &self.options.cpus {
+            Some(cpus) => CpuPlacement::Pinned(cpus.clone(), index * cpus.len() / self.targets.len()),
+            None => {
+                let local = self.targets[index].target.stack.drives.first().and_then(BlockDevice::local_cpus);
+                CpuPlacement::near(local.unwrap_or_default(), &sys::allowed_cpus())
+            }
         }
     }
 
@@ -118,17 +139,17 @@ impl PreparedRun {
         if let Some(watch) = self.options.watch
             && !self.is_finished(index)
         {
-            let counters = counters_to_watch(target)?;
-            let means = WatchMeans { counters, probes: self.watch.probes.take(), captures: watch.captures };
+            let counters = counters_to_watch(target, self.watch.probes.is_some())?;
+            let is_counted = !target.device().is_some_and(BlockDevice::is_multipath_partition);
+            let means = WatchMeans {
+                counters,
+                is_counted,
+                probes: self.watch.probes.take(),
+                captures: watch.captures,
+            };
             return Ok(Box::new(Watcher::new(means, epoch)));
         }
-        let placement = match &self.options.cpus {
-            Some(cpus) => CpuPlacement::Pinned(cpus.clone(), index * cpus.len() / self.targets.len()),
-            None => {
-                let local = target.stack.drives.first().and_then(BlockDevice::local_cpus);
-                CpuPlacement::near(local.unwrap_or_default(), &sys::allowed_cpus())
-            }
-        };
+        let placement = self.placement(index);
         let backend = if target.model().is_some() { BackendKind::Null } else { self.backend };
         Ok(Box::new(WorkerPool::new(backend, placement, epoch)))
     }
@@ -210,7 +231,7 @@ impl PreparedRun {
 
     /// Asking a file for its holes takes time, so this comes before the clock starts.
     pub fn all_facts(&self) -> Vec<TargetFacts> {
-        self.targets.iter().map(|each| self.facts(&each.target)).collect()
+        (0..self.targets.len()).map(|index| self.facts(index)).collect()
     }
 
     /// Starts the threads that the session listens to.

@@ -7,6 +7,7 @@ mod methods;
 mod namespaces;
 mod passthrough;
 mod position;
+mod stacks;
 mod trims;
 mod watching;
 

@@ -11,6 +11,10 @@ fn namespaces(lab: &Lab) -> (String, String) {
     list().split_once('\n').map(|(small, large)| (small.into(), large.into())).unwrap()
 }
 
+fn erase(lab: &Lab, namespace: &str) -> String {
+    format!("--erase VM1:n{}", lab.shell(&format!("cat /sys/block/$(basename {namespace})/nsid")))
+}
+
 fn cache_is_on(lab: &Lab) -> bool {
     lab.shell("nvme get-feature /dev/nvme1 -f 6").ends_with('1')
 }
@@ -35,7 +39,9 @@ fn the_id_that_is_offered_fits_one_partition_of_one_namespace() {
         assert_eq!(lab.checksum(other), before);
     }
     lab.iodyno(&write(&parts[0], offered)).exits(0);
-    lab.iodyno(&write(&parts[1], "--erase VM1")).exits(0);
+    for device in [&parts[1], &large] {
+        lab.refused(&write(device, "--erase VM1"), "names none of the targets");
+    }
     lab.shell(&format!("wipefs -aq {small} {large}"));
 }
 
@@ -46,7 +52,9 @@ fn the_write_cache_stays_off_until_both_are_done() {
     let (small, large) = namespaces(&lab);
     lab.write("plan.toml", "write_cache = 'off'\n[[step]]\naction = 'fill'\nrate = '3MiB/s'");
     let child = lab.start(&format!(
-        "run {small} {large} --plan plan.toml --allow-writes --erase VM1 --telemetry-interval off"
+        "run {small} {large} --plan plan.toml --allow-writes {} {} --telemetry-interval off",
+        erase(&lab, &small),
+        erase(&lab, &large)
     ));
     wait_until("the smaller is done", || {
         lab.recorded("live.iodyno").unwrap().to_string().contains("was off for the test")
@@ -65,9 +73,10 @@ fn the_write_cache_stays_off_until_both_are_done() {
 fn a_cache_that_something_else_turns_on_is_not_claimed_to_have_been_off() {
     let lab = lab();
     lab.write("plan.toml", "write_cache = 'off'\n[[step]]\nread = 0\nrate = 10\nduration = 8");
+    let (small, _) = namespaces(&lab);
     let child = lab.start(&format!(
-        "run {} --plan plan.toml --allow-writes --erase VM1 --telemetry-interval off",
-        namespaces(&lab).0
+        "run {small} --plan plan.toml --allow-writes {} --telemetry-interval off",
+        erase(&lab, &small)
     ));
     signal(child.id(), Signal::STOP);
     lab.shell("nvme set-feature /dev/nvme1 -f 6 --value=1");
@@ -85,9 +94,10 @@ fn no_signal_leaves_the_write_cache_off() {
     for sent in [Signal::USR1, Signal::ALARM, Signal::KILL] {
         let lab = lab();
         lab.write("plan.toml", "write_cache = 'off'\n[[step]]\nread = 0\nrate = 10\nduration = '1h'");
+        let (small, _) = namespaces(&lab);
         let child = lab.start(&format!(
-            "run {} --plan plan.toml --allow-writes --erase VM1 --telemetry-interval off",
-            namespaces(&lab).0
+            "run {small} --plan plan.toml --allow-writes {} --telemetry-interval off",
+            erase(&lab, &small)
         ));
         assert!(!cache_is_on(&lab));
         signal(child.id(), sent);
@@ -103,7 +113,8 @@ fn a_sibling_that_is_in_use_is_spared_the_format_and_the_settings_unless_they_ar
     let (small, large) = namespaces(&lab);
     lab.shell(&format!("modprobe ext4; mkfs.ext4 -qF {small}; mount {small} /mnt"));
     lab.write("plan.toml", "write_cache = 'off'\n[[step]]\naction = 'purge'");
-    let run = format!("{large} --plan plan.toml --allow-writes --erase VM1 --telemetry-interval off");
+    let run =
+        format!("{large} --plan plan.toml --allow-writes {} --telemetry-interval off", erase(&lab, &large));
     let spared = lab.run(&run);
     assert_eq!(finding(&spared, "purge")["method"], "discard");
     assert_eq!(departures(&spared), ["write_cache_on", "no_true_purge"]);

@@ -46,3 +46,62 @@ fn ios_that_a_stripe_splits_are_timed_whole() {
         lab.shell("mdadm --stop /dev/md0");
     }
 }
+
+#[test]
+#[ignore = "runs in the virtual machine"]
+fn a_partition_is_timed_though_multipath_keeps_no_count_of_it() {
+    let lab = lab();
+    lab.shell(&format!("addpart {LARGE} 1 2048 8192"));
+    let partition = format!("{LARGE}p1");
+    watch_reads(&lab, &partition, "4k", 20);
+    if lab.try_shell("ls /sys/block/nvme1c*n1").status == 0 {
+        let without_root = format!(
+            "setpriv --bounding-set=-all --inh-caps=-all iodyno watch {partition} --duration 1 --no-record"
+        );
+        assert!(lab.try_shell(&without_root).exits(2).err.contains("keeps no count"));
+    }
+    lab.shell(&format!("delpart {LARGE} 1"));
+}
+
+/// Attaches a BPF program that returns 0, as most tracing tools' do, for as long as the descriptor is kept.
+fn hide_events(lab: &Lab, tracepoint: &str) -> std::os::fd::OwnedFd {
+    use perf_event_open_sys::{bindings, ioctls, perf_event_open};
+    const BPF_PROG_LOAD: i32 = 5;
+    const TRACEPOINT_PROGRAM: u64 = 5;
+    let id = lab
+        .shell(&format!("mkdir -p t; mount -t tracefs none t; cat t/events/block/{tracepoint}/id; umount t"));
+    // "r0 = 0" and "exit".
+    let program: [u64; 2] = [0xb7, 0x95];
+    let load = [TRACEPOINT_PROGRAM | 2 << 32, program.as_ptr() as u64, c"GPL".as_ptr() as u64];
+    let mut event = bindings::perf_event_attr {
+        type_: bindings::PERF_TYPE_TRACEPOINT,
+        size: bindings::PERF_ATTR_SIZE_VER3,
+        config: id.parse().unwrap(),
+        ..Default::default()
+    };
+    // SAFETY: all that is pointed to outlives the calls, and both descriptors are new.
+    unsafe {
+        let loaded = libc::syscall(libc::SYS_bpf, BPF_PROG_LOAD, load.as_ptr(), size_of_val(&load)) as i32;
+        let descriptor = perf_event_open(&mut event, -1, 0, -1, bindings::PERF_FLAG_FD_CLOEXEC.into());
+        assert!(loaded >= 0 && descriptor >= 0 && ioctls::SET_BPF(descriptor, loaded as u32) == 0);
+        libc::close(loaded);
+        std::os::fd::FromRawFd::from_raw_fd(descriptor)
+    }
+}
+
+#[test]
+#[ignore = "runs in the virtual machine"]
+fn events_that_a_bpf_program_hides_are_counted_all_the_same() {
+    let lab = lab();
+    let _hidden = hide_events(&lab, "block_rq_issue");
+    let watch = lab.start(&format!("watch {SMALL} --duration 1h --telemetry-interval off"));
+    lab.shell(&format!("dd if={SMALL} of=/dev/null bs=4k count=500 iflag=direct"));
+    signal(watch.id(), Signal::INT);
+    let summary = finish(watch).exits(130).json();
+    let segment = &segments(&summary)[0];
+    assert_near(number(&segment["read"]["ios"]), 500.0, 0.02);
+    assert!(
+        segment["read"]["latency_us"]["p50"].is_null() && warnings(segment).contains(&"lost_events"),
+        "{segment}"
+    );
+}

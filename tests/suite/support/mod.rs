@@ -1,5 +1,6 @@
 //! A scratch folder to run iodyno in, and ways to read what it said.
 
+pub mod dice;
 pub mod injected;
 pub mod loop_device;
 mod terminal;

@@ -1,0 +1,65 @@
+//! Other programs' locks on files and device nodes: flock, POSIX, OFD and leases.
+
+use super::layers::FileId;
+use super::layers::StoredFile;
+use super::mounts::Mount;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+
+pub struct FileLock {
+    file: FileId,
+    pub is_lease: bool,
+    /// An OFD lock has none.
+    process: Option<u32>,
+}
+
+/// From a line such as `1: POSIX  ADVISORY  WRITE 412 08:01:7864448 128 128`.
+fn parse(line: &str) -> Option<FileLock> {
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let [.., process, file, _first_byte, _last_byte] = words.as_slice() else { return None };
+    let mut numbers = file.split(':');
+    let major = u32::from_str_radix(numbers.next()?, 16).ok()?;
+    let minor = u32::from_str_radix(numbers.next()?, 16).ok()?;
+    Some(FileLock {
+        file: FileId { device: rustix::fs::makedev(major, minor), inode: numbers.next()?.parse().ok()? },
+        is_lease: words.contains(&"LEASE") || words.contains(&"DELEG"),
+        process: process.parse().ok(),
+    })
+}
+
+impl FileLock {
+    /// It opens no file, which would break a lease. It takes some milliseconds.
+    pub fn all() -> Vec<Self> {
+        std::fs::read_to_string("/proc/locks").unwrap_or_default().lines().filter_map(parse).collect()
+    }
+
+    pub fn is_on(&self, file: &StoredFile) -> bool {
+        let Some(id) = file.id.filter(|id| id.inode == self.file.inode) else { return false };
+        // On btrfs and overlayfs, a file states another device number than its file system has.
+        id.device == self.file.device
+            || Mount::holding(&file.path).is_some_and(|mount| mount.number == self.file.device)
+    }
+
+    pub fn describe(&self, name: &str) -> String {
+        let who = self.process.map_or("another program".into(), |process| format!("process {process}"));
+        if self.is_lease {
+            format!("{who} has a lease on {name}")
+        } else {
+            format!("{who} has locked {name}")
+        }
+    }
+}
+
+/// Whether any part has a POSIX or an OFD lock. This also sees those of other containers and other machines.
+pub fn has_record_lock(file: &File) -> bool {
+    let mut lock = libc::flock {
+        l_type: libc::F_WRLCK as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: 0,
+        l_len: 0,
+        l_pid: 0,
+    };
+    // SAFETY: the lock outlives the call.
+    let result = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_GETLK, &mut lock) };
+    result == 0 && i32::from(lock.l_type) != libc::F_UNLCK
+}

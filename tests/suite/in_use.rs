@@ -1,0 +1,133 @@
+//! Storage that something else is using, under another name or by a lock.
+
+use crate::resume::cut_off;
+use crate::support::loop_device::Loop;
+use crate::support::*;
+use rustix::process::Signal;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+
+const WRITE: &str = "--read 0 --duration 0.1 --allow-writes --no-record";
+
+#[track_caller]
+fn is_spared(lab: &Lab, target: &str, words: &str) {
+    let before = lab.checksum(target);
+    lab.refused(&format!("run {target} {WRITE}"), words);
+    assert_eq!(lab.checksum(target), before);
+}
+
+fn attach<'a>(lab: &'a Lab, arguments: &str) -> Loop<'a> {
+    Loop { lab, path: lab.shell(&format!("losetup --find --show {arguments}")) }
+}
+
+#[test]
+fn a_database_in_a_transaction_is_not_written() {
+    let lab = Lab::new();
+    let database = rusqlite::Connection::open(lab.path("db")).unwrap();
+    database
+        .execute_batch("CREATE TABLE t(x); INSERT INTO t VALUES (randomblob(2000000)); BEGIN EXCLUSIVE")
+        .unwrap();
+    lab.shell("ln db other");
+    is_spared(&lab, "other", "has locked it");
+    database.execute_batch("COMMIT").unwrap();
+    lab.run(&format!("db {WRITE}"));
+}
+
+#[test]
+fn a_lease_is_neither_written_under_nor_broken() {
+    let lab = Lab::new();
+    lab.shell("head -c 1M /dev/urandom > f");
+    let file = File::open(lab.path("f")).unwrap();
+    // SAFETY: neither command takes a pointer.
+    let control = |command: i32, value: i32| unsafe { libc::fcntl(file.as_raw_fd(), command, value) };
+    for lease in [libc::F_RDLCK, libc::F_WRLCK] {
+        assert_eq!(control(libc::F_SETLEASE, lease), 0);
+        lab.refused(&format!("run f {WRITE}"), "has a lease");
+        assert_eq!(control(libc::F_GETLEASE, 0), lease);
+    }
+}
+
+#[test]
+fn two_names_of_one_file_are_one_target() {
+    let lab = Lab::new();
+    lab.shell("head -c 1M /dev/urandom > f; ln f g");
+    lab.refused("run f g --duration 0.1", "the same target");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_mounted_image_is_spared_under_every_name() {
+    let lab = Lab::new();
+    lab.shell("truncate -s 32M image; mkfs.ext4 -q image; ln image other; touch bound; mkdir mnt");
+    let mounted = attach(&lab, "image");
+    lab.shell(&format!("mount -o ro {} mnt; rm image", mounted.path));
+    is_spared(&lab, "other", "is mounted on");
+    let over = attach(&lab, &format!("--offset 16M {}", mounted.path));
+    is_spared(&lab, &over.path, "is mounted on");
+    let bound =
+        lab.try_shell(&format!("unshare --mount sh -c 'mount --bind other bound; iodyno run bound {WRITE}'"));
+    assert!(bound.exits(2).err.contains("is mounted on"));
+    // Without its node the loop device cannot be asked, and its file's name is gone.
+    let without_node = lab.try_shell(&format!(
+        "unshare --mount sh -c 'mount --bind bound {}; iodyno run other {WRITE}'",
+        mounted.path
+    ));
+    assert!(without_node.exits(2).err.contains("it may back"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_mount_that_no_table_lists_is_found_under_a_loop_device() {
+    let lab = Lab::new();
+    let under = Loop::new(&lab, "");
+    lab.shell(&format!("mkfs.ext4 -qF {0}; mkdir mnt; mount -o ro {0} mnt", under.path));
+    let _open = File::open(lab.path("mnt")).unwrap();
+    lab.shell("umount --lazy mnt");
+    let over = attach(&lab, &format!("--offset 16M {}", under.path));
+    is_spared(&lab, &over.path, "exclusively");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn drives_are_shared_and_targets_overlap_through_loop_devices() {
+    let lab = Lab::new();
+    let disk = Loop::new(&lab, "");
+    lab.shell(&format!(
+        "mkfs.ext4 -qF {0}; mkdir mnt; mount {0} mnt; head -c 4M /dev/urandom > mnt/image",
+        disk.path
+    ));
+    let first = attach(&lab, "--sizelimit 2M mnt/image");
+    let second = attach(&lab, "--offset 2M mnt/image");
+    lab.refused(&format!("run {} mnt/image --duration 0.1", first.path), "part of the other");
+    let summary = lab.run(&format!("{} {} --duration 0.1 --record mnt/s.iodyno", first.path, second.path));
+    assert!(
+        has_event(&summary, "info", "several targets are on")
+            && has_event(&summary, "info", "the recording is on the drive")
+    );
+    drop((first, second));
+    wait_until("the kernel lets go of it", || lab.try_shell("! mountpoint -q mnt || umount mnt").status == 0);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_run_is_resumed_only_on_the_storage_under_its_device() {
+    let lab = Lab::new();
+    lab.shell("truncate -s 4M image other");
+    let under = attach(&lab, "image");
+    let over = attach(&lab, &under.path);
+    cut_off(
+        &lab,
+        &format!("run {} --read 0 --rate 100 --duration 3 --allow-writes", over.path),
+        Signal::KILL,
+    );
+    let attach_again = |file: &str| {
+        lab.shell(&format!("losetup -d {}; losetup -d {}", over.path, under.path));
+        wait_until("it is attached", || lab.try_shell(&format!("losetup {} {file}", under.path)).status == 0);
+        lab.shell(&format!("losetup {} {}", over.path, under.path));
+    };
+    attach_again("other");
+    lab.refused("resume live.iodyno --allow-writes --json", "not attached now");
+    lab.shell("mv image renamed");
+    attach_again("renamed");
+    lab.iodyno("resume live.iodyno --allow-writes --json").exits(0);
+}
