@@ -10,7 +10,6 @@ use crate::target::output;
 use crate::timeline::{Playback, Timeline};
 use anyhow::{Context, Result, ensure};
 
-
 const SESSION_LIMIT: usize = 100;
 
 /// A run that counted twice would make its group seem steadier than it is.

@@ -353,6 +353,9 @@ impl PlanCursor {
         }
         let lacking = self.departures.lacking(self.plan_name());
         self.hold_to_required(finished, result.as_ref(), lacking.as_deref());
+        if result.is_none() {
+            self.peaks.add_unmeasured(&finished.step);
+        }
         if let Some(result) = &result {
             self.peaks.add(result);
             let was_dialled_away =
@@ -365,7 +368,7 @@ impl PlanCursor {
         match finished.sequel {
             Sequel::GoesOn => {}
             Sequel::Replaced if result.is_none() && finished.purpose == Purpose::Dialled => {}
-            Sequel::Replaced => drop(run.judge(&finished.step, result.as_ref(), lacking.as_deref())),
+            Sequel::Replaced => run.judge(&finished.step, result.as_ref(), lacking.as_deref()),
             Sequel::NextStep | Sequel::NextGroup => {
                 self.steps_done += 1;
                 self.last_end = describe_end(finished, result.as_ref());
@@ -465,6 +468,11 @@ impl PlanCursor {
 
     fn close_group(&mut self, drive: &DriveEvidence) {
         let Some(mut run) = self.run.take() else { return };
+        if run.end == Some(GroupOutcome::CutShort) {
+            for step in run.group.steps.iter().skip(run.done) {
+                self.peaks.add_unmeasured(step);
+            }
+        }
         match run.flow_finding() {
             Some(finding) if finding.is_about_steady_state() => {
                 self.publish_settling(finding, None);

@@ -123,20 +123,18 @@ impl GroupRun {
             && !figures.is_spoiled_by_host()
     }
 
-    /// Holds a step to the group's limits, and gives the evidence on it. Without a result, it was not measured.
-    pub fn judge(&mut self, step: &Step, result: Option<&StepResult>, lacking: Option<&str>) -> Evidence {
-        let mut evidence = Evidence::default();
+    /// Holds a step to the group's limits. Without a result, it was not measured.
+    pub fn judge(&mut self, step: &Step, result: Option<&StepResult>, lacking: Option<&str>) {
         if result.is_some_and(|result| self.is_beyond_drive(result)) {
-            return evidence;
+            return;
         }
         for (_, judge) in self.group.specs.iter().zip(&mut self.judges).filter(|(spec, _)| spec.covers(step))
         {
             match result {
-                Some(result) => evidence.add(judge.add(result, lacking)),
+                Some(result) => drop(judge.add(result, lacking)),
                 None => judge.gap(format!("\"{}\" was not run", step.label())),
             }
         }
-        evidence
     }
 
     /// The group's findings are on its best trial alone, or on its last if none has passed.
@@ -145,7 +143,13 @@ impl GroupRun {
         let earlier_judges = std::mem::replace(&mut self.judges, new_judges);
         // The search goes on as usual, though its answer will not count.
         self.search_lacks = lacking.map(Into::into);
-        let of_limits = self.judge(step, result.as_ref(), None);
+        self.judge(step, result.as_ref(), None);
+        let mut of_limits = Evidence::default();
+        for spec in self.group.specs.iter().filter(|spec| spec.covers(step)) {
+            if let Some(result) = &result {
+                of_limits.add(spec.judge().of_overload(step).add(result, None));
+            }
+        }
         let trial = Trial::new(value, result.as_ref(), of_limits);
         if trial.passed() || !self.trials.iter().any(Trial::passed) {
             self.results = result.into_iter().map(|result| (0, vec![result])).collect();

@@ -3,6 +3,7 @@
 use super::Step;
 use super::findings::StepResult;
 use crate::load::Operation;
+
 use crate::units::{Bytes, Percent, Rate, text};
 use std::collections::HashMap;
 
@@ -16,6 +17,8 @@ const MOST_STOPPED: f64 = 0.99;
 struct Peak {
     moved: f64,
     trimmed: f64,
+    /// One of its steps was not measured, and might have been the highest.
+    is_unknown: bool,
 }
 
 /// The highest under each label.
@@ -29,8 +32,11 @@ fn three_digits(value: f64) -> f64 {
 impl Peaks {
     pub fn add(&mut self, result: &StepResult) {
         let Some(label) = &result.step.label else { return };
-        if result.figures.is_cut_short() {
-            return;
+        let figures = &result.figures;
+        // A load that is held back makes up for some of the time that the host took, and nothing says how much.
+        let is_held_back = result.step.streams.iter().any(|stream| stream.is_paced() || stream.has_caps());
+        if figures.is_cut_short() || (is_held_back && figures.is_spoiled_by_host()) {
+            return self.add_unmeasured(&result.step);
         }
         let mut sum = Peak::default();
         for index in 0..result.step.streams.len() {
@@ -47,13 +53,19 @@ impl Peaks {
         peak.trimmed = peak.trimmed.max(sum.trimmed);
     }
 
+    pub fn add_unmeasured(&mut self, step: &Step) {
+        if let Some(label) = &step.label {
+            self.0.entry(text::word(label)).or_default().is_unknown = true;
+        }
+    }
+
     /// Turns each share into a rate. The error is the label of a step that has given no figure.
     pub fn set_rates(&self, step: &mut Step) -> Result<(), String> {
         for stream in &mut step.streams {
             let Some(rate) = stream.rate_share.take() else { continue };
             let peak = self.0.get(&text::word(&rate.of)).copied().unwrap_or_default();
             let whole = if stream.trim == Percent::ALL { peak.trimmed } else { peak.moved };
-            if whole <= 0.0 {
+            if whole <= 0.0 || peak.is_unknown {
                 return Err(rate.of);
             }
             let bytes_per_s = whole * rate.share.fraction();

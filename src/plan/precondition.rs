@@ -4,7 +4,7 @@ use super::{Condition, FitContext, Plan, Repetition, Step, StepGroup};
 use crate::load::{Stream, WorkAmount};
 use crate::record::{Departure, SegmentKind};
 use crate::units::{Bytes, Percent};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 /// Stands for the plan in the findings of steps that no plan asked for.
 const PRECONDITIONING: &str = "precondition";
@@ -112,6 +112,7 @@ impl Plan {
             "this plan begins with a purge, which would undo --precondition; leave that flag out"
         );
         plan.swap_fills(method, fit);
+        plan.check_nothing_undoes_fills()?;
         // A load that follows a purge is there to measure a fresh drive.
         let before_fill =
             self.groups[..first_fill.unwrap_or(self.groups.len())].iter().flat_map(|group| &group.steps);
@@ -127,6 +128,29 @@ impl Plan {
             plan.groups.insert(0, group_of(fill(method, fit, first), "filled"));
         }
         Ok(plan)
+    }
+
+    /// A limit would be held to an emptied drive, where the user asked for a full one.
+    fn check_nothing_undoes_fills(&self) -> Result<()> {
+        let empties = |step: &Step| {
+            step.action == SegmentKind::Purge || step.streams.iter().any(|stream| stream.trim == Percent::ALL)
+        };
+        let last_fill = self.groups.iter().rposition(StepGroup::is_preparing_fill).unwrap_or(0);
+        let mut emptied_by = None;
+        for group in &self.groups[last_fill..] {
+            let has_load = group.steps.iter().any(|step| step.action == SegmentKind::Load);
+            let is_limited =
+                has_load && (!self.required.is_empty() || group.verdict_kinds().contains(&"limits"));
+            if let Some(origin) = emptied_by.filter(|_| is_limited) {
+                bail!(
+                    "{origin}: this purge or trim would undo --precondition for the limits after it; put a fill after it, or leave that flag out"
+                );
+            }
+            if group.steps.iter().any(empties) {
+                emptied_by = Some(&group.origin);
+            }
+        }
+        Ok(())
     }
 
     fn swap_fills(&mut self, method: Precondition, fit: &FitContext) {

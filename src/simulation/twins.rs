@@ -124,7 +124,8 @@ pub fn check(scenario: &Scenario, run: &EndedRun) {
         let is_by_chance = table.get("verify_every").or(table.get("scan")).is_some()
             || table.get("bs").is_some_and(|sizes| sizes.contains(':'));
         let is_fixed = matches!(table.repeat, Repeat::Once | Repeat::Times(..)) && table.end != End::Steady;
-        is_fixed && !is_by_chance && table.get("ios").is_none() && table.action != Action::Idle
+        let is_share = table.get("rate").is_some_and(|rate| rate.contains('%'));
+        is_fixed && !is_by_chance && !is_share && table.get("ios").is_none() && table.action != Action::Idle
     });
     let is_sound =
         scenario.targets.iter().all(|spec| spec.faults.is_empty() && spec.thermometer == Thermometer::Cool);

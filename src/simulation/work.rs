@@ -464,6 +464,14 @@ fn stamped_and_sampled(dice: &mut Dice) -> Vec<Asked> {
     vec![stamped_fill(), Asked { more: INTEGRITY, ..planned_load(dice) }]
 }
 
+/// A sweep of two depths, and a load at a share of its best.
+fn peak_and_share(dice: &mut Dice) -> Vec<Asked> {
+    let time = End::Time(dice.millis(200, 900));
+    let peak = Asked { repeat: Repeat::Times(2, "qd = [1, 2]"), ..Asked::of(Action::Load, "", time) };
+    let limits = vec![AskedLimit(Figure::MaxMs, 1000.0)];
+    vec![peak, Asked { limits, ..Asked::of(Action::Load, "qd 2, rate 25% of t0", time) }]
+}
+
 fn fio_job(dice: &mut Dice) -> Asked {
     let mut job =
         Asked { end: dice.pick(&[End::Ios(25), End::Time(Nanos::millis(600))]), ..Asked::default() };
@@ -490,6 +498,7 @@ impl Work {
             Form::Flags => vec![any_load(dice)],
             Form::Plan if dice.chance(20) => stamped_around(dice),
             Form::Plan if dice.chance(8) => stamped_and_sampled(dice),
+            Form::Plan if dice.chance(5) => peak_and_share(dice),
             Form::Plan => (0..1 + dice.below(3)).map(|_| any_table(dice)).collect(),
             Form::Fio => (0..1 + dice.below(3)).map(|_| fio_job(dice)).collect(),
             Form::Watch => vec![Asked::of(Action::Load, "", End::Time(dice.millis(200, 2500)))],

@@ -43,6 +43,22 @@ impl StoredFile {
         Self { id: path.metadata().ok().as_ref().map(FileId::of), path }
     }
 
+    /// The file that holds its bytes, which is another if it is seen through an overlay.
+    pub fn resolved(&self) -> Self {
+        let has_no_device = self.id.is_some_and(|id| rustix::fs::major(id.device) == 0);
+        let under =
+            if has_no_device && self.metadata().is_some() { mounts::under_overlay(&self.path) } else { None };
+        under.map_or_else(|| self.clone(), Self::at)
+    }
+
+    /// It, and what overlays show of it. Each has locks of its own.
+    pub fn with_overlaid(&self) -> Vec<Self> {
+        let resolved = self.resolved();
+        let mut files: Vec<Self> = mounts::over_overlays(&resolved.path).into_iter().map(Self::at).collect();
+        files.push(resolved);
+        files
+    }
+
     /// Unless its name now leads to another file.
     pub fn metadata(&self) -> Option<Metadata> {
         self.path.metadata().ok().filter(|metadata| Some(FileId::of(metadata)) == self.id)
@@ -80,6 +96,12 @@ pub struct Mapping {
     pub layout: Layout,
 }
 
+impl Storage {
+    pub(super) fn resolved(&self) -> Self {
+        if let Self::File(file) = self { Self::File(file.resolved()) } else { self.clone() }
+    }
+}
+
 impl Mapping {
     pub(super) fn linear(block: &BlockDevice, lower: Storage, start: u64) -> Self {
         let size = block.size().0;
@@ -113,7 +135,7 @@ fn of_loop(block: &BlockDevice) -> Option<Mapping> {
         mounts::block_at(&path).map_or_else(|| Storage::File(StoredFile::at(path.clone())), Storage::Device)
     };
     let lower = ask_for_backing(block, path.clone()).unwrap_or_else(by_name);
-    Some(Mapping::linear(block, lower, block.number("loop/offset").unwrap_or(0)))
+    Some(Mapping::linear(block, lower.resolved(), block.number("loop/offset").unwrap_or(0)))
 }
 
 fn of_table_line(line: &TableLine) -> Option<Vec<Mapping>> {

@@ -3,8 +3,11 @@
 use super::layers::FileId;
 use super::layers::StoredFile;
 use super::mounts::Mount;
-use std::fs::File;
+use crate::units::text;
+use std::fs::{File, TryLockError};
+use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 
 pub struct FileLock {
     file: FileId,
@@ -62,4 +65,35 @@ pub fn has_record_lock(file: &File) -> bool {
     // SAFETY: the lock outlives the call.
     let result = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_GETLK, &mut lock) };
     result == 0 && i32::from(lock.l_type) != libc::F_UNLCK
+}
+
+/// By a lock of any kind but a lease. It takes and drops a lock of its own, so it is not for a file that the run has locked.
+pub fn is_locked(file: &File) -> bool {
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => return true,
+        Ok(()) => drop(file.unlock()),
+        // Not every file system has locks.
+        Err(TryLockError::Error(_)) => {}
+    }
+    has_record_lock(file)
+}
+
+/// Words for the other programs' locks on these files.
+pub fn on_files(files: &[StoredFile]) -> Vec<String> {
+    let listed = if files.is_empty() { Vec::new() } else { FileLock::all() };
+    let mut uses = Vec::new();
+    for file in files {
+        let name = text::plain(&file.path.to_string_lossy());
+        if let Some(lock) = listed.iter().find(|lock| lock.is_on(file)) {
+            uses.push(lock.describe(&name));
+        } else if file.metadata().is_some() {
+            // The list leaves out the locks of other PID namespaces.
+            let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&file.path);
+            if opened.map_or_else(|error| error.kind() == ErrorKind::WouldBlock, |opened| is_locked(&opened))
+            {
+                uses.push(format!("another program has locked {name}"));
+            }
+        }
+    }
+    uses
 }

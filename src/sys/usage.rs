@@ -1,14 +1,15 @@
 //! Who is using a device or a file, or any of the storage under it.
 
-use super::layers::{Mapping, Storage, StoredFile};
-use super::locks::FileLock;
+use super::layers::{FileId, Mapping, Storage, StoredFile};
+use super::locks;
 use super::mounts::{Mount, block_at, unescape};
 use super::storage::{Footprint, StorageMap};
 use super::{BlockDevice, CounterSource};
 use crate::units::text;
 use procfs::process::{FDInfo, FDPermissions, FDTarget, all_processes};
+use rustix::fs::{AtFlags, CWD, FileType, Statx, StatxFlags, makedev};
 use std::fs::{File, Metadata};
-use std::os::fd::AsRawFd;
+
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -26,16 +27,16 @@ fn swaps() -> Vec<PathBuf> {
         .collect()
 }
 
-fn name_of(storage: &Storage) -> String {
+fn name_of(storage: &Storage, target: &Storage) -> String {
     match storage {
+        Storage::File(_) if storage == target => "it".into(),
         Storage::Device(block) => block.name(),
         Storage::File(file) => text::plain(&file.path.to_string_lossy()),
     }
 }
 
 /// For a loop device, a mapped one or an array.
-fn describe_stacked(block: &BlockDevice, lower: &Storage) -> String {
-    let lower = name_of(lower);
+fn describe_stacked(block: &BlockDevice, lower: &str) -> String {
     let kind = match block.get("dm/uuid").unwrap_or_default().split('-').next() {
         _ if block.is_loop() => return format!("{lower} backs {}", block.name()),
         _ if block.get("md/level").is_some() => "the md array",
@@ -65,7 +66,7 @@ pub fn in_kernel(map: &StorageMap, storage: &Storage) -> Vec<String> {
     for swap in swaps() {
         let swap = block_at(&swap).map_or_else(|| Storage::File(StoredFile::at(swap)), Storage::Device);
         if footprint.overlaps(&map.footprint(&swap)) {
-            uses.push(format!("{} is swap", name_of(&swap)));
+            uses.push(format!("{} is swap", name_of(&swap, storage)));
         }
     }
     for block in views {
@@ -81,7 +82,7 @@ pub fn in_kernel(map: &StorageMap, storage: &Storage) -> Vec<String> {
             || footprint.is_surely_reached_by(&map.footprint(&Storage::Device(block.clone())));
         let mut lower = map.below(block).iter().map(|mapping| &mapping.lower);
         if is_in_the_way && let Some(lower) = lower.find(|lower| footprint.overlaps(&map.footprint(lower))) {
-            uses.push(describe_stacked(block, lower));
+            uses.push(describe_stacked(block, &name_of(lower, storage)));
         }
     }
     uses
@@ -104,21 +105,47 @@ fn is_claimed(block: &BlockDevice) -> bool {
 /// Locks and claims on whatever shares bytes with a device, apart from claims on its own disk. `node` is its name.
 pub fn by_programs(map: &StorageMap, block: &BlockDevice, node: &Path) -> Vec<String> {
     let footprint = map.footprint(&Storage::Device(block.clone()));
-    let mut files: Vec<StoredFile> = footprint.files().cloned().collect();
+    let mut files: Vec<StoredFile> = footprint.files().flat_map(StoredFile::with_overlaid).collect();
     files.push(StoredFile::at(node.into()));
+    let views = views_of(map, &footprint);
     let mut uses = Vec::new();
-    for view in views_of(map, &footprint) {
-        files.push(StoredFile::at(view.node()));
+    for view in &views {
+        if view.node() != node {
+            files.push(StoredFile::at(view.node()));
+        }
         if view.disk() != block.disk() && is_claimed(view) {
             uses.push(format!("another program holds {} exclusively", view.name()));
         }
     }
-    for lock in FileLock::all() {
-        let locked = files.iter().find(|file| lock.is_on(file));
-        uses.extend(locked.map(|file| lock.describe(&text::plain(&file.path.to_string_lossy()))));
+    uses.extend(locks::on_files(&files));
+    if uses.is_empty() {
+        uses.extend(locks_by_other_nodes(&views));
     }
-    uses.dedup();
     uses
+}
+
+/// A virtual machine under libvirt has a /dev of its own, and a lock is on the node.
+fn locks_by_other_nodes(blocks: &[&BlockDevice]) -> Vec<String> {
+    let numbers: Vec<Option<u64>> = blocks.iter().map(|block| block.device_number()).collect();
+    let mut uses = Vec::new();
+    for (process, descriptor) in others_descriptors() {
+        let Some(opened) = status_of(process, &descriptor) else { continue };
+        let is_block = FileType::from_raw_mode(opened.stx_mode.into()) == FileType::BlockDevice;
+        let number = is_block.then(|| makedev(opened.stx_rdev_major, opened.stx_rdev_minor));
+        let Some(place) = numbers.iter().position(|own| own.is_some() && *own == number) else { continue };
+        let details = std::fs::read_to_string(format!("/proc/{process}/fdinfo/{}", descriptor.fd));
+        if details.is_ok_and(|details| details.contains("\nlock:")) {
+            uses.push(format!("process {process} has locked {}", blocks[place].name()));
+        }
+    }
+    uses
+}
+
+/// From what the kernel has at hand, since a dead server would never answer.
+fn status_of(process: i32, descriptor: &FDInfo) -> Option<Statx> {
+    let FDTarget::Path(_) = descriptor.target else { return None };
+    let path = format!("/proc/{process}/fd/{}", descriptor.fd);
+    rustix::fs::statx(CWD, path, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE | StatxFlags::INO).ok()
 }
 
 /// Loop devices that are as large as a file, and whose own file cannot be told without root.
@@ -189,11 +216,14 @@ pub fn doing_io(blocks: &[BlockDevice]) -> Vec<String> {
 
 /// Whether another process has the file open for writing, among those that this user may look into.
 pub fn has_other_writer(file: &File) -> bool {
-    // By name, since asking for the inode behind somebody's descriptor could wait on a dead server.
-    let Ok(name) = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())) else { return false };
-    others_descriptors().any(|(_, descriptor)| {
-        let is_the_file = matches!(&descriptor.target, FDTarget::Path(path) if *path == name);
-        is_the_file && descriptor.mode().contains(FDPermissions::WRITE)
+    let Ok(own) = file.metadata().map(|metadata| FileId::of(&metadata)) else { return false };
+    let id = |opened: Statx| FileId {
+        device: makedev(opened.stx_dev_major, opened.stx_dev_minor),
+        inode: opened.stx_ino,
+    };
+    others_descriptors().any(|(process, descriptor)| {
+        descriptor.mode().contains(FDPermissions::WRITE)
+            && status_of(process, &descriptor).map(id) == Some(own)
     })
 }
 

@@ -13,7 +13,7 @@ use crate::sys::{Background, BlockDevice, Storage, StorageMap, usage};
 use crate::units::text;
 use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
-use std::fs::{File, TryLockError};
+use std::fs::{File, Metadata, TryLockError};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
@@ -184,8 +184,14 @@ impl Target {
     /// The run will write no more.
     pub fn close(&mut self) {
         self.end_writing();
+        let metadata = self
+            .anchor
+            .as_ref()
+            .filter(|_| self.ownership.is_some())
+            .and_then(|anchor| anchor.metadata().ok());
+        let is_used = metadata.is_some_and(|metadata| !self.uses_of_file(&metadata).is_empty());
         if let Some(ownership) = &mut self.ownership {
-            ownership.close();
+            ownership.close(is_used);
         }
     }
 
@@ -251,13 +257,24 @@ impl Target {
         }
     }
 
+    fn uses_of_file(&self, metadata: &Metadata) -> Vec<String> {
+        let Some(file) = self.storage() else { return Vec::new() };
+        let map = StorageMap::of_loops();
+        let mut uses = usage::in_kernel(&map, &file);
+        if !self.is_new_file() {
+            uses.extend(usage::loops_that_may_be_on(&map, metadata));
+        }
+        uses
+    }
+
     fn check_file(&self, origin: FileOrigin) -> Result<(), Refusal> {
         let path = &self.info.path;
         let metadata = self.anchor()?.metadata().map_err(|error| self.open_error(&error))?;
-        let map = StorageMap::of_loops();
-        let mut uses = self.storage().map(|file| usage::in_kernel(&map, &file)).unwrap_or_default();
-        if !self.is_new_file() {
-            uses.extend(usage::loops_that_may_be_on(&map, &metadata));
+        let mut uses = self.uses_of_file(&metadata);
+        if let Some(Storage::File(file)) = self.storage() {
+            let mut other_names = file.with_overlaid();
+            other_names.retain(|other| *other != file);
+            uses.extend(locks::on_files(&other_names));
         }
         if locks::has_record_lock(self.anchor()?) {
             uses.push("another program has locked it, as a database or a virtual machine does".into());
@@ -290,11 +307,11 @@ impl Target {
         Err(Refusal::NeedsConsent { risk, flags: "--allow-writes".into() })
     }
 
-    fn uses_of_device(&self, block: &BlockDevice) -> Result<Vec<String>> {
+    fn uses_of_device(&self, block: &BlockDevice) -> Vec<String> {
         let map = StorageMap::read();
         let mut uses = usage::of_device(&map, block);
         if !uses.is_empty() {
-            return Ok(uses);
+            return uses;
         }
         for _ in 0..TRIES {
             uses = usage::by_programs(&map, block, &self.path);
@@ -303,15 +320,12 @@ impl Target {
             }
             std::thread::sleep(BETWEEN_TRIES);
         }
-        if uses.is_empty() && locks::has_record_lock(self.anchor()?) {
-            uses.push("another program has locked it".into());
-        }
-        Ok(uses)
+        uses
     }
 
     fn check_device(&self, block: &BlockDevice) -> Result<(), Refusal> {
         let path = &self.info.path;
-        let uses = self.uses_of_device(block)?;
+        let uses = self.uses_of_device(block);
         if !uses.is_empty() {
             return Err(self.in_use(&uses));
         }
@@ -333,7 +347,11 @@ impl Target {
 
     fn weigh_signatures(&self, intent: WriteIntent, found: Result<Vec<String>>) -> Result<(), Refusal> {
         let path = &self.info.path;
-        let found = found.map_err(|error| anyhow!("{path}: {error}; nothing was written"))?;
+        let mut found = found.map_err(|error| anyhow!("{path}: {error}; nothing was written"))?;
+        // The kernel may know of some that no table on the device lists.
+        if found.is_empty() && self.device().is_some_and(|block| !block.partitions().is_empty()) {
+            found.push("partitions".into());
+        }
         let needs_id = intent == WriteIntent::Purge || !found.is_empty();
         if self.consent.allows_writes() && (!needs_id || self.consent.names(self)) {
             return Ok(());
@@ -360,7 +378,7 @@ impl Target {
             match reopen(self.anchor()?, write, libc::O_EXCL) {
                 Ok(claim) => return Ok(claim),
                 Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
-                    std::thread::sleep(BETWEEN_TRIES)
+                    std::thread::sleep(BETWEEN_TRIES);
                 }
                 Err(error) => return Err(self.open_error(&error).into()),
             }

@@ -74,8 +74,9 @@ impl FileOwnership {
     }
 
     /// At the end of the run, takes the mark off if a writer is still there that may have written under cover of ours.
-    pub fn close(&mut self) {
-        if self.has_written && (!self.holds() || usage::has_other_writer(&self.file)) {
+    /// `is_used` says that a loop device or swap is on it.
+    pub fn close(&mut self, is_used: bool) {
+        if self.has_written && (is_used || !self.holds() || usage::has_other_writer(&self.file)) {
             self.lost = true;
             let _ = fsetxattr(&self.file, NAME, b"changed", XattrFlags::REPLACE);
         }

@@ -204,6 +204,41 @@ fn each_arm_of_a_sweep_has_a_ladder() {
 }
 
 #[test]
+fn a_share_of_a_sweep_that_was_cut_short_is_not_judged() {
+    let lab = Lab::new();
+    let peak = "[[step]]\nlabel = 'peak'\nread = 0\nqd = 32\nduration = ['100ms', '1h']";
+    lab.write(
+        "plan.toml",
+        format!("{peak}\n[[step]]\nread = 0\nrate = '10% of peak'\nduration = 1\nrequire = 'max<=9s'"),
+    );
+    let mut terminal = Terminal::open(&lab, "run sim:ssd --plan plan.toml --record s.iodyno");
+    wait_for_a_second(&lab);
+    terminal.press("s").exits(1);
+    assert_eq!(verdict(&lab.closed()), "not_judged");
+}
+
+#[test]
+fn a_purge_may_not_undo_the_preconditioning_of_a_limit() {
+    let lab = Lab::new();
+    lab.write(
+        "plan.toml",
+        "[[step]]\nios = 1\n[[step]]\naction = 'purge'\n[[step]]\nread = 0\nios = 9\nrequire = 'iops>=30k'",
+    );
+    lab.refused("run sim:ssd --plan plan.toml --precondition fast", "would undo --precondition");
+}
+
+#[test]
+fn a_search_climbs_to_a_least_speed() {
+    let lab = Lab::new();
+    let plan = |least: &str| {
+        format!(
+            "[[step]]\naction = 'fill'\n[[step]]\nduration = 0.2\nsearch = {{ dial = 'qd', from = 1, to = 16 }}\nrequire = 'iops>={least}'"
+        )
+    };
+    assert_eq!([judged(&lab, SMALL, &plan("50k")), judged(&lab, SMALL, &plan("5M"))], ["pass", "fail"]);
+}
+
+#[test]
 fn a_search_of_unwritten_blocks_finds_nothing() {
     let lab = Lab::new();
     let search = "[[step]]\nduration = 2\nsearch = { dial = 'rate', from = '1k', to = '2k' }";

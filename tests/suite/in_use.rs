@@ -131,3 +131,59 @@ fn a_run_is_resumed_only_on_the_storage_under_its_device() {
     attach_again("renamed");
     lab.iodyno("resume live.iodyno --allow-writes --json").exits(0);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn an_overlay_hides_no_loop_device_and_no_lock() {
+    let lab = Lab::new();
+    let script = format!(
+        "mkdir lower upper work merged; head -c 1M /dev/urandom > lower/f
+         mount -t overlay none -o lowerdir=$PWD/lower,upperdir=$PWD/upper,workdir=$PWD/work merged
+         touch merged/f
+         for names in 'merged upper' 'upper merged'; do
+           set -- $names
+           flock $1/f iodyno run $2/f {WRITE} 2>&1 | grep -c 'has locked'
+           device=$(losetup --find --show $1/f)
+           iodyno run $2/f {WRITE} 2>&1 | grep -c 'backs loop'
+           losetup -d $device
+         done
+         cmp lower/f upper/f"
+    );
+    lab.write("script", script);
+    assert_eq!(lab.shell("unshare --mount bash script"), "1\n1\n1\n1");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_lock_is_found_from_a_container_and_on_another_node_of_the_device() {
+    let lab = Lab::new();
+    lab.shell("truncate -s 4M image");
+    let device = attach(&lab, "image");
+    let path = &device.path;
+    lab.shell(&format!("cp -a {path} node"));
+    let container = "unshare --pid --fork --mount-proc";
+    for (locked, within) in [("image", container), (path, container), ("node", "")] {
+        let held = File::open(lab.path(locked)).unwrap();
+        held.lock_shared().unwrap();
+        assert!(
+            lab.try_shell(&format!("{within} iodyno run {path} {WRITE}")).exits(2).err.contains("has locked"),
+            "{locked}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn its_own_file_is_lost_to_a_writer_by_another_name_or_through_a_loop_device() {
+    for by_loop in [false, true] {
+        let lab = Lab::new();
+        let child = lab.start("run f --size 1M --read 0 --rate 10 --duration 1h");
+        lab.shell("ln f other");
+        let _device = by_loop.then(|| attach(&lab, "other"));
+        let _writer = (!by_loop).then(|| File::options().write(true).open(lab.path("other")).unwrap());
+        signal(child.id(), Signal::INT);
+        finish(child);
+        drop((_device, _writer));
+        wait_until("it asks", || lab.iodyno("run f --read 0 --duration 0.1").err.contains("--allow-writes"));
+    }
+}

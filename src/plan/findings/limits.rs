@@ -233,6 +233,16 @@ impl LimitJudge {
         }
     }
 
+    /// With only the limits that more load can break. A lone stream's least speed is met by going higher.
+    pub fn of_overload(mut self, step: &Step) -> Self {
+        let is_on_speed = |limit: &Limit| matches!(limit.metric(), Some(Metric::Iops | Metric::Bandwidth));
+        if step.streams.len() == 1 {
+            self.standings
+                .retain(|standing| !(is_on_speed(&standing.limit) && standing.limit.is_met_by(f64::MAX)));
+        }
+        self
+    }
+
     pub fn count(&self) -> usize {
         self.standings.len()
     }

@@ -66,11 +66,14 @@ pub fn integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
     } else {
         evidence.gap("no block that carries a stamp was read");
     }
-    let counts = format!(
-        "{} and {}",
-        show::plural(found.bad_blocks, "bad block"),
-        show::plural(drive.errors, "I/O error")
-    );
+    // A block may have been read several times.
+    let is_each_listed = found.bad_blocks <= (found.damage.len() as u64).max(1);
+    let bad = if is_each_listed {
+        show::plural(found.bad_blocks, "bad block")
+    } else {
+        format!("{} reads of bad blocks", show::grouped(found.bad_blocks))
+    };
+    let counts = format!("{bad} and {}", show::plural(drive.errors, "I/O error"));
     if faults > 0 {
         evidence.fail(&counts);
     }

@@ -115,6 +115,9 @@ fn set_region(values: &FioValues<'_>, stream: &mut Stream) {
     stream.stride = values.extent("offset_increment");
     stream.offset_align = super::shapes::offset_align(values, stream);
     stream.overlap = stream.stride.is_none();
+    if is_share(values.extent("filesize")) {
+        values.refuse("filesize", "in percent it has no equivalent here; give it in bytes, or give size");
+    }
     let has_moving_start = is_share(stream.offset) || (stream.stride.is_some() && stream.threads > 1);
     if has_moving_start && values.has("filename") && values.extent("filesize").is_some() {
         values.refuse(

@@ -8,9 +8,8 @@ use crate::timeline::Timeline;
 use crate::units::{Nanos, text};
 use anyhow::{Result, ensure};
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 use std::fmt::Write as _;
-
+use std::path::{Path, PathBuf};
 
 /// A job begins within a second of the session's clock, so its first window is a little short.
 const SHORTFALL: Nanos = Nanos::millis(500);

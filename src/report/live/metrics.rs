@@ -86,7 +86,7 @@ fn render(run: &str, targets: &[TargetFigures], is_running: bool) -> prometheus:
     let ios = counter("ios_total", &by_operation, "I/Os completed.")?;
     let bytes = counter("bytes_total", &by_operation, "Bytes moved or trimmed.")?;
     let errors = counter("errors_total", &by_target, "I/Os that failed.")?;
-    let bad_blocks = counter("bad_blocks_total", &by_target, "Blocks that failed verifying.")?;
+    let bad_blocks = counter("bad_blocks_total", &by_target, "Reads that failed verifying.")?;
     let iops = gauge("iops", &by_operation, "I/Os in the last second.")?;
     let bandwidth = gauge("bytes_per_second", &by_operation, "Bytes in the last second.")?;
     let latency = gauge("latency_seconds", &["target", "op", "percentile"], "Latency in the last second.")?;

@@ -52,6 +52,14 @@ fn only_trace_writes(load: &Step) -> bool {
         && writers.all(|stream| stream.replay.is_some() && stream.reads())
 }
 
+/// Where the kernel refuses an NVMe command with a registered buffer, the run goes without those.
+fn read_once(target: &mut Target, buffered: bool, poll: bool) -> Result<()> {
+    let first = probe_first_read(&target.handle(false, buffered)?, &target.geometry(), poll);
+    let (Err(_), Some(passthrough)) = (&first, &mut target.passthrough) else { return first };
+    passthrough.namespace.takes_registered_buffers = false;
+    probe_first_read(&target.handle(false, buffered)?, &target.geometry(), poll)
+}
+
 impl PreparedRun {
     /// Chooses the backend and opens the targets. Each is added once its work has been checked.
     fn open(options: RunOptions, targets: &mut [Target]) -> Result<Self> {
@@ -234,14 +242,7 @@ impl PreparedRun {
             if target.is_own() && (needed.0 > 0 || plan.intent().is_some()) {
                 target.admit(WriteIntent::Purge)?;
             }
-            let mut handle = target.handle(false, !direct)?;
-            let geometry = target.geometry();
-            if let Some(passthrough) = &mut target.passthrough
-                && probe_first_read(&handle, &geometry, false).is_err()
-            {
-                passthrough.namespace.takes_registered_buffers = false;
-                handle = target.handle(false, !direct)?;
-            }
+            target.handle(false, !direct)?;
             let first_step = plan.steps().next();
             let contents = if first_step.is_some_and(|step| step.is_fresh_file) {
                 FileContents::Unwritten
@@ -251,17 +252,16 @@ impl PreparedRun {
                 FileContents::Random
             };
             target.lay_out(contents, &mut |target, done| progress(target, done, needed))?;
-            let path = &target.info.path;
             if self.options.ring.poll && target.model().is_none() {
-                let refusal = || {
-                    let why = unpolled(target).map(|why| format!(", as {why}")).unwrap_or_default();
-                    format!("--poll does not work on {path}{why}")
-                };
-                probe_first_read(&handle, &target.geometry(), true).with_context(refusal)?;
+                let why = unpolled(target).map(|why| format!(", as {why}")).unwrap_or_default();
+                let refusal = format!("--poll does not work on {}{why}", target.info.path);
+                read_once(target, !direct, true).context(refusal)?;
             } else if target.passthrough.is_some() {
-                let refusal =
-                    format!("--engine nvme, which needs Linux 5.19 and root, does not work on {path}");
-                probe_first_read(&handle, &target.geometry(), false).context(refusal)?;
+                let refusal = format!(
+                    "--engine nvme, which needs Linux 5.19 and root, does not work on {}",
+                    target.info.path
+                );
+                read_once(target, !direct, false).context(refusal)?;
             }
         }
         Ok(())

@@ -399,7 +399,9 @@ impl Scales<'_> {
             Weight::Gap,
             &format!("table {place} rests on what was not done"),
         );
-        is_prepared &= is_done || !(settles || asked.action == Action::Fill);
+        let next_rate = work.tables.get(place + 1).and_then(|next| next.get("rate"));
+        let gives_peak = next_rate.is_some_and(|rate| rate.contains("% of"));
+        is_prepared &= is_done || !(settles || gives_peak || asked.action == Action::Fill);
         if asked.repeat == Repeat::Search {
             self.weigh_search(steps, asked, place);
             return is_prepared;

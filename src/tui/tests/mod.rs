@@ -39,6 +39,7 @@ fn rehearse(options: RunOptions, mut script: Vec<(Nanos, Command)>) -> (Timeline
             assert!(inbox.send(SessionInput::Command(0, command)));
         }
     });
+    session.close(Default::default(), &mut |_, entry| entries.push(entry.clone()));
     (start, entries)
 }
 
