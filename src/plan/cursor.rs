@@ -97,6 +97,7 @@ pub struct PlanCursor {
     /// Since the last purge or trim, if there was one.
     fills: Fills,
     is_purged: bool,
+    has_been_filled: bool,
     /// Words for how the latest step ended.
     last_end: &'static str,
     /// The first step that was cut short.
@@ -131,6 +132,7 @@ impl PlanCursor {
             has_prepared: false,
             fills: Fills::default(),
             is_purged: false,
+            has_been_filled: false,
             last_end: "",
             cut_short: None,
             output: Vec::new(),
@@ -351,7 +353,8 @@ impl PlanCursor {
         if was_asked_for {
             self.take_state_of_drive(finished, result.as_ref());
         }
-        let lacking = self.departures.lacking(self.plan_name());
+        self.follow_fullness(finished);
+        let lacking = self.departures.lacking(self.plan_name(), &finished.step);
         self.hold_to_required(finished, result.as_ref(), lacking.as_deref());
         if result.is_none() {
             self.peaks.add_unmeasured(&finished.step);
@@ -378,6 +381,16 @@ impl PlanCursor {
                     self.output.push(Record::Tracks(run.tracks.clone()));
                 }
             }
+        }
+    }
+
+    fn follow_fullness(&mut self, FinishedStep { step, .. }: &FinishedStep) {
+        let empties = step.action == SegmentKind::Purge || step.streams.iter().any(Stream::trims);
+        if step.is_whole_fill() {
+            self.has_been_filled = true;
+            self.departures.emptied = None;
+        } else if empties && self.has_been_filled && self.plan.must_stay_full {
+            self.departures.emptied = Some(format!("\"{}\" undid the preconditioning", step.label()));
         }
     }
 

@@ -32,6 +32,8 @@ pub struct Plan {
     pub wants_sync_engine: bool,
     /// It verifies what an earlier run wrote, so no file may be made or grown for it.
     pub checks_earlier_data: bool,
+    /// The user asked for preconditioning, so no verdict is to be on a drive that has been emptied since.
+    pub must_stay_full: bool,
 }
 
 impl Plan {

@@ -1,5 +1,7 @@
 //! The ways in which a run has left its plans' methods, and what its later steps lack for that.
 
+use super::Step;
+use crate::load::Stream;
 use crate::record::{Departure, Finding};
 
 #[derive(Default)]
@@ -7,6 +9,8 @@ pub struct Departures {
     noted: Vec<Finding>,
     /// Why the drive is not in the state that the steps so far were to leave it in.
     unprepared: Option<String>,
+    /// What has taken data off the drive since its last fill.
+    pub emptied: Option<String>,
 }
 
 impl Departures {
@@ -47,7 +51,9 @@ impl Departures {
     }
 
     /// What a step of this plan would rest on, and is not so.
-    pub fn lacking(&self, plan: Option<&str>) -> Option<String> {
-        self.find(Departure::NotFresh, plan).or(self.unprepared.as_deref()).map(Into::into)
+    pub fn lacking(&self, plan: Option<&str>, step: &Step) -> Option<String> {
+        // A load that trims is there to measure that.
+        let emptied = self.emptied.as_deref().filter(|_| !step.streams.iter().any(Stream::trims));
+        self.find(Departure::NotFresh, plan).or(self.unprepared.as_deref()).or(emptied).map(Into::into)
     }
 }

@@ -97,7 +97,13 @@ impl Plan {
         for limit in &self.required {
             limits::check(limit, None, &held, &fit.geometry).context("--require")?;
         }
-        Ok(Self { groups, title: self.title.clone(), required: self.required.clone(), ..Self::default() })
+        Ok(Self {
+            groups,
+            title: self.title.clone(),
+            required: self.required.clone(),
+            must_stay_full: self.must_stay_full,
+            ..Self::default()
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use super::{Condition, FitContext, Plan, Repetition, Step, StepGroup};
 use crate::load::{Stream, WorkAmount};
 use crate::record::{Departure, SegmentKind};
 use crate::units::{Bytes, Percent};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 /// Stands for the plan in the findings of steps that no plan asked for.
 const PRECONDITIONING: &str = "precondition";
@@ -71,12 +71,7 @@ impl StepGroup {
     /// Whether it fills the whole region for no other purpose than to prepare the drive.
     fn is_preparing_fill(&self) -> bool {
         let [step] = self.steps.as_slice() else { return false };
-        let is_plain = |stream: &Stream| {
-            !stream.verify && stream.offset.is_none() && stream.size.is_none() && stream.counts_passes()
-        };
-        let is_plain_fill =
-            step.action == SegmentKind::Fill && !step.check_size && step.streams.iter().all(is_plain);
-        self.precondition && self.only_if != Some(Condition::Unwritten) && is_plain_fill
+        self.precondition && self.only_if != Some(Condition::Unwritten) && step.is_whole_fill()
     }
 
     fn fills_twice(&self) -> bool {
@@ -101,7 +96,7 @@ fn begins_with_check(groups: &[StepGroup]) -> bool {
 impl Plan {
     /// With its own fills done by `method`, and with preconditioning before any load that comes before them.
     pub fn preconditioned(&self, method: Precondition, fit: &FitContext) -> Result<Self> {
-        let mut plan = self.clone();
+        let mut plan = Self { must_stay_full: true, ..self.clone() };
         for group in plan.groups.iter_mut().filter(|group| group.only_if == Some(Condition::Asked)) {
             group.only_if = None;
         }
@@ -112,7 +107,7 @@ impl Plan {
             "this plan begins with a purge, which would undo --precondition; leave that flag out"
         );
         plan.swap_fills(method, fit);
-        plan.check_nothing_undoes_fills()?;
+
         // A load that follows a purge is there to measure a fresh drive.
         let before_fill =
             self.groups[..first_fill.unwrap_or(self.groups.len())].iter().flat_map(|group| &group.steps);
@@ -128,29 +123,6 @@ impl Plan {
             plan.groups.insert(0, group_of(fill(method, fit, first), "filled"));
         }
         Ok(plan)
-    }
-
-    /// A limit would be held to an emptied drive, where the user asked for a full one.
-    fn check_nothing_undoes_fills(&self) -> Result<()> {
-        let empties = |step: &Step| {
-            step.action == SegmentKind::Purge || step.streams.iter().any(|stream| stream.trim == Percent::ALL)
-        };
-        let last_fill = self.groups.iter().rposition(StepGroup::is_preparing_fill).unwrap_or(0);
-        let mut emptied_by = None;
-        for group in &self.groups[last_fill..] {
-            let has_load = group.steps.iter().any(|step| step.action == SegmentKind::Load);
-            let is_limited =
-                has_load && (!self.required.is_empty() || group.verdict_kinds().contains(&"limits"));
-            if let Some(origin) = emptied_by.filter(|_| is_limited) {
-                bail!(
-                    "{origin}: this purge or trim would undo --precondition for the limits after it; put a fill after it, or leave that flag out"
-                );
-            }
-            if group.steps.iter().any(empties) {
-                emptied_by = Some(&group.origin);
-            }
-        }
-        Ok(())
     }
 
     fn swap_fills(&mut self, method: Precondition, fit: &FitContext) {

@@ -167,6 +167,14 @@ impl Step {
         self.streams.iter().any(Stream::writes_at_random)
     }
 
+    /// It fills the whole region, and for no other purpose than that.
+    pub fn is_whole_fill(&self) -> bool {
+        let is_plain = |stream: &Stream| {
+            !stream.verify && stream.offset.is_none() && stream.size.is_none() && stream.counts_passes()
+        };
+        self.action == SegmentKind::Fill && !self.check_size && self.streams.iter().all(is_plain)
+    }
+
     /// A read through the page cache would verify only memory.
     pub fn must_drop_cache(&self) -> bool {
         self.drops_cache

@@ -34,6 +34,8 @@ pub struct Watchdog {
     stalled: bool,
     /// At the last tick.
     stalled_for: Nanos,
+    /// Of the oldest I/O's time in flight, as much as the run was there for.
+    oldest: Nanos,
 }
 
 impl Watchdog {
@@ -42,6 +44,7 @@ impl Watchdog {
         self.looked_at = now;
         self.silence += watched;
         self.waited += watched;
+        self.oldest += watched;
     }
 
     pub fn io_completed(&mut self) {
@@ -63,6 +66,7 @@ impl Watchdog {
     pub fn weigh_tick(&mut self, tick: &Tick) -> Option<Record> {
         let stalled_for = Nanos::micros(tick.oldest_us).min(self.silence);
         self.stalled_for = stalled_for;
+        self.oldest = self.oldest.min(Nanos::micros(tick.oldest_us));
         if !self.stalled && stalled_for >= STALL {
             self.stalled = true;
             let message = format!("stall: I/O is in flight and none has completed for {stalled_for}");
@@ -85,6 +89,12 @@ impl Watchdog {
             DrainTimeout::AtEnd => (self.waited.min(self.silence), DRAIN_AT_END),
             DrainTimeout::MidRun => (self.waited.min(self.silence), DRAIN_MID_RUN),
             DrainTimeout::ForWork if self.stalled => (self.silence, DRAIN_MID_RUN),
+            // A stream that waits for one I/O may never end, while those beside it go on.
+            DrainTimeout::ForWork if self.oldest > DRAIN_MID_RUN && in_flight > 0 => {
+                return Some(GiveUp {
+                    failure: Some("an I/O is stuck in the drive or its driver, while others complete".into()),
+                });
+            }
             DrainTimeout::ForWork | DrainTimeout::Unlimited => return None,
         };
         // With nothing in flight, the workers' last reports are on their way.

@@ -2,6 +2,7 @@
 
 use super::mapper::{self, TableLine};
 use super::{BlockDevice, mounts};
+use rustix::fs::{Statx, StatxFlags};
 use std::ffi::OsString;
 use std::fs::{File, Metadata};
 use std::ops::Range;
@@ -9,8 +10,10 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 const SECTOR: u64 = 512;
+const OVERLAY: rustix::fs::FsWord = 0x794c_7630;
 const LOOP_GET_STATUS64: u32 = 0x4c05;
 /// The kernel's `loop_info64` is so many words, and begins with the file's device, inode and own device number.
 const LOOP_INFO_WORDS: usize = 29;
@@ -36,27 +39,35 @@ pub struct StoredFile {
     /// `None` for one that is yet to be made, or whose name has gone and that only root could ask about.
     pub id: Option<FileId>,
     pub path: PathBuf,
+    pub birthmark: Option<Birthmark>,
+    is_on_overlay: bool,
+}
+
+/// When a file was made, and its size. An overlay shows these unchanged, under another device number and inode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Birthmark(SystemTime, u64);
+
+impl Birthmark {
+    pub fn of(status: &Statx) -> Option<Self> {
+        let since_1970 = Duration::new(status.stx_btime.tv_sec.try_into().ok()?, status.stx_btime.tv_nsec);
+        StatxFlags::from_bits_retain(status.stx_mask)
+            .contains(StatxFlags::BTIME)
+            .then_some(Self(UNIX_EPOCH + since_1970, status.stx_size))
+    }
 }
 
 impl StoredFile {
     pub fn at(path: PathBuf) -> Self {
-        Self { id: path.metadata().ok().as_ref().map(FileId::of), path }
+        Self::known_as(path.metadata().ok().as_ref().map(FileId::of), path)
     }
 
-    /// The file that holds its bytes, which is another if it is seen through an overlay.
-    pub fn resolved(&self) -> Self {
-        let has_no_device = self.id.is_some_and(|id| rustix::fs::major(id.device) == 0);
-        let under =
-            if has_no_device && self.metadata().is_some() { mounts::under_overlay(&self.path) } else { None };
-        under.map_or_else(|| self.clone(), Self::at)
-    }
-
-    /// It, and what overlays show of it. Each has locks of its own.
-    pub fn with_overlaid(&self) -> Vec<Self> {
-        let resolved = self.resolved();
-        let mut files: Vec<Self> = mounts::over_overlays(&resolved.path).into_iter().map(Self::at).collect();
-        files.push(resolved);
-        files
+    pub fn known_as(id: Option<FileId>, path: PathBuf) -> Self {
+        let mut file = Self { id, path, birthmark: None, is_on_overlay: false };
+        if let Some(metadata) = file.metadata() {
+            file.birthmark = metadata.created().ok().map(|born| Birthmark(born, metadata.len()));
+            file.is_on_overlay = rustix::fs::statfs(&file.path).is_ok_and(|system| system.f_type == OVERLAY);
+        }
+        file
     }
 
     /// Unless its name now leads to another file.
@@ -67,7 +78,13 @@ impl StoredFile {
 
 impl PartialEq for StoredFile {
     fn eq(&self, other: &Self) -> bool {
-        self.id == other.id && (self.id.is_some() || self.path == other.path)
+        let Some((own, others)) = self.id.zip(other.id) else {
+            return self.id == other.id && self.path == other.path;
+        };
+        let is_seen_through_overlay =
+            own.device != others.device && (self.is_on_overlay || other.is_on_overlay);
+        own == others
+            || (is_seen_through_overlay && self.birthmark.is_some() && self.birthmark == other.birthmark)
     }
 }
 
@@ -96,12 +113,6 @@ pub struct Mapping {
     pub layout: Layout,
 }
 
-impl Storage {
-    pub(super) fn resolved(&self) -> Self {
-        if let Self::File(file) = self { Self::File(file.resolved()) } else { self.clone() }
-    }
-}
-
 impl Mapping {
     pub(super) fn linear(block: &BlockDevice, lower: Storage, start: u64) -> Self {
         let size = block.size().0;
@@ -123,7 +134,7 @@ fn ask_for_backing(block: &BlockDevice, path: PathBuf) -> Option<Storage> {
     let [device, inode, own_number, ..] = info;
     Some(match BlockDevice::numbered(own_number) {
         Some(lower) => Storage::Device(lower),
-        None => Storage::File(StoredFile { id: Some(FileId { device, inode }), path }),
+        None => Storage::File(StoredFile::known_as(Some(FileId { device, inode }), path)),
     })
 }
 
@@ -135,7 +146,7 @@ fn of_loop(block: &BlockDevice) -> Option<Mapping> {
         mounts::block_at(&path).map_or_else(|| Storage::File(StoredFile::at(path.clone())), Storage::Device)
     };
     let lower = ask_for_backing(block, path.clone()).unwrap_or_else(by_name);
-    Some(Mapping::linear(block, lower.resolved(), block.number("loop/offset").unwrap_or(0)))
+    Some(Mapping::linear(block, lower, block.number("loop/offset").unwrap_or(0)))
 }
 
 fn of_table_line(line: &TableLine) -> Option<Vec<Mapping>> {

@@ -9,9 +9,6 @@ pub(super) struct Mount {
     pub kind: String,
     pub number: u64,
     source: String,
-    /// The folder of its file system that is at the point.
-    root: PathBuf,
-    options: String,
 }
 
 /// Undoes the `\040` with which the kernel writes a space in a path.
@@ -39,8 +36,6 @@ impl Mount {
                 number: rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?),
                 kind: after.next()?.into(),
                 source: unescape(after.next()?),
-                root: unescape(before.get(3)?).into(),
-                options: after.next()?.into(),
             })
         };
         String::from_utf8_lossy(&table).lines().filter_map(parse).collect()
@@ -51,22 +46,6 @@ impl Mount {
         // Of mounts on one point, the last is on top.
         let covering = Self::all().into_iter().filter(|mount| path.starts_with(&mount.point));
         covering.max_by_key(|mount| mount.point.as_os_str().len())
-    }
-
-    /// An overlay's folders that show at its point, the uppermost first.
-    fn overlaid(&self) -> Vec<PathBuf> {
-        let mut folders = Vec::new();
-        for key in ["upperdir=", "lowerdir=", "lowerdir+="] {
-            let lists = self.options.split(',').filter_map(|option| option.strip_prefix(key));
-            folders
-                .extend(lists.flat_map(|list| list.split(':')).map(|folder| PathBuf::from(unescape(folder))));
-        }
-        let within = self.root.strip_prefix("/").unwrap_or(&self.root);
-        folders
-            .iter()
-            .filter(|folder| folder.is_absolute())
-            .filter_map(|folder| folder.join(within).canonicalize().ok())
-            .collect()
     }
 
     /// btrfs has no device number of its own, and may span several devices.
@@ -83,23 +62,8 @@ impl Mount {
     }
 }
 
-/// The file that an overlay shows by this name. It has another device number there, and often another inode.
-pub(super) fn under_overlay(path: &Path) -> Option<PathBuf> {
-    let mount = Mount::holding(path).filter(|mount| mount.kind == "overlay")?;
-    let within = path.strip_prefix(&mount.point).ok()?;
-    mount.overlaid().iter().map(|folder| folder.join(within)).find(|file| file.is_file())
-}
-
-/// The names by which overlays show a file.
-pub(super) fn over_overlays(path: &Path) -> Vec<PathBuf> {
-    let mut names = Vec::new();
-    for mount in Mount::all().iter().filter(|mount| mount.kind == "overlay") {
-        for folder in mount.overlaid() {
-            names.extend(path.strip_prefix(folder).map(|within| mount.point.join(within)));
-        }
-    }
-    names.retain(|name| under_overlay(name).as_deref() == Some(path));
-    names
+pub fn has_overlays() -> bool {
+    Mount::all().iter().any(|mount| mount.kind == "overlay")
 }
 
 /// What lies under a target.

@@ -97,7 +97,7 @@ impl StorageMap {
 
     pub fn footprint(&self, top: &Storage) -> Footprint {
         let mut found = Vec::new();
-        let mut waiting = vec![Extent { storage: top.resolved(), bytes: 0..u64::MAX, is_exact: true }];
+        let mut waiting = vec![Extent { storage: top.clone(), bytes: 0..u64::MAX, is_exact: true }];
         while let Some(extent) = waiting.pop() {
             if let Storage::Device(block) = &extent.storage {
                 waiting.extend(self.below(block).iter().filter_map(|mapping| carried_down(&extent, mapping)));

@@ -1,16 +1,15 @@
 //! Who is using a device or a file, or any of the storage under it.
 
+use super::descriptors::Descriptor;
 use super::layers::{FileId, Mapping, Storage, StoredFile};
 use super::locks;
-use super::mounts::{Mount, block_at, unescape};
+use super::mounts::{self, Mount, block_at, unescape};
 use super::storage::{Footprint, StorageMap};
 use super::{BlockDevice, CounterSource};
 use crate::units::text;
-use procfs::process::{FDInfo, FDPermissions, FDTarget, all_processes};
-use rustix::fs::{AtFlags, CWD, FileType, Statx, StatxFlags, makedev};
 use std::fs::{File, Metadata};
 
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -105,7 +104,7 @@ fn is_claimed(block: &BlockDevice) -> bool {
 /// Locks and claims on whatever shares bytes with a device, apart from claims on its own disk. `node` is its name.
 pub fn by_programs(map: &StorageMap, block: &BlockDevice, node: &Path) -> Vec<String> {
     let footprint = map.footprint(&Storage::Device(block.clone()));
-    let mut files: Vec<StoredFile> = footprint.files().flat_map(StoredFile::with_overlaid).collect();
+    let mut files: Vec<StoredFile> = footprint.files().cloned().collect();
     files.push(StoredFile::at(node.into()));
     let views = views_of(map, &footprint);
     let mut uses = Vec::new();
@@ -119,47 +118,43 @@ pub fn by_programs(map: &StorageMap, block: &BlockDevice, node: &Path) -> Vec<St
     }
     uses.extend(locks::on_files(&files));
     if uses.is_empty() {
-        uses.extend(locks_by_other_nodes(&views));
+        uses.extend(locks_by_other_names(&views, &footprint.files().collect::<Vec<_>>()));
     }
     uses
 }
 
-/// A virtual machine under libvirt has a /dev of its own, and a lock is on the node.
-fn locks_by_other_nodes(blocks: &[&BlockDevice]) -> Vec<String> {
-    let numbers: Vec<Option<u64>> = blocks.iter().map(|block| block.device_number()).collect();
-    let mut uses = Vec::new();
-    for (process, descriptor) in others_descriptors() {
-        let Some(opened) = status_of(process, &descriptor) else { continue };
-        let is_block = FileType::from_raw_mode(opened.stx_mode.into()) == FileType::BlockDevice;
-        let number = is_block.then(|| makedev(opened.stx_rdev_major, opened.stx_rdev_minor));
-        let Some(place) = numbers.iter().position(|own| own.is_some() && *own == number) else { continue };
-        let details = std::fs::read_to_string(format!("/proc/{process}/fdinfo/{}", descriptor.fd));
-        if details.is_ok_and(|details| details.contains("\nlock:")) {
-            uses.push(format!("process {process} has locked {}", blocks[place].name()));
-        }
+/// A lock is on one name only, and a virtual machine under libvirt has a /dev of its own, as an overlay has its own inodes.
+pub fn locks_by_other_names(blocks: &[&BlockDevice], files: &[&StoredFile]) -> Vec<String> {
+    let numbers: Vec<u64> = blocks.iter().filter_map(|block| block.device_number()).collect();
+    let files = if mounts::has_overlays() { files } else { &[] };
+    if numbers.is_empty() && files.is_empty() {
+        return Vec::new();
     }
-    uses
+    let is_on_it = |descriptor: &Descriptor| {
+        descriptor.block_device_number().is_some_and(|number| numbers.contains(&number))
+            || files.iter().any(|file| descriptor.is_of(file))
+    };
+    let locked = Descriptor::all().filter(|descriptor| is_on_it(descriptor) && descriptor.has_lock());
+    locked.map(|descriptor| format!("process {} has locked it by another name", descriptor.process)).collect()
 }
 
-/// From what the kernel has at hand, since a dead server would never answer.
-fn status_of(process: i32, descriptor: &FDInfo) -> Option<Statx> {
-    let FDTarget::Path(_) = descriptor.target else { return None };
-    let path = format!("/proc/{process}/fd/{}", descriptor.fd);
-    rustix::fs::statx(CWD, path, AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE | StatxFlags::INO).ok()
-}
-
-/// Loop devices that are as large as a file, and whose own file cannot be told without root.
+/// Loop devices that are as large as a file, and whose own file has lost its name and cannot be told for sure.
 pub fn loops_that_may_be_on(map: &StorageMap, file: &Metadata) -> Vec<String> {
     let mut uses = Vec::new();
     for block in &map.devices {
-        let [Mapping { lower: Storage::File(StoredFile { id: None, .. }), lower_bytes, .. }] =
-            map.below(block)
-        else {
-            continue;
+        let [Mapping { lower: Storage::File(backing), lower_bytes, .. }] = map.below(block) else { continue };
+        // An overlay gives a file another device number, whose major number is 0.
+        let may_be_overlaid = |id: FileId| {
+            id.inode == file.ino()
+                && id.device != file.dev()
+                && [id.device, file.dev()].map(rustix::fs::major).contains(&0)
         };
+        if backing.metadata().is_some() || !backing.id.is_none_or(may_be_overlaid) {
+            continue;
+        }
         let Some(beyond) = file.len().checked_sub(lower_bytes.end) else { continue };
         if beyond < block.sector().0 || block.number("loop/sizelimit") != Some(0) {
-            uses.push(format!("it may back {}, whose file only root can tell", block.name()));
+            uses.push(format!("it may back {}, whose file has lost its name", block.name()));
         }
     }
     uses
@@ -172,29 +167,19 @@ pub fn of_siblings(drive: &BlockDevice) -> Vec<String> {
     let uses: Vec<String> = siblings.iter().flat_map(|sibling| of_device(&map, sibling)).collect();
     if uses.is_empty() && !siblings.is_empty() {
         let parts: Vec<BlockDevice> = siblings.iter().flat_map(BlockDevice::with_partitions).collect();
-        for (process, descriptor) in others_descriptors() {
-            let FDTarget::Path(path) = &descriptor.target else { continue };
-            if let Some(part) = parts.iter().find(|part| part.node() == *path) {
+        for descriptor in Descriptor::all() {
+            let process = descriptor.process;
+            if let Some(part) = parts.iter().find(|part| descriptor.has_name(&part.node())) {
                 return vec![format!("{} is open in process {process}", part.name())];
             }
-            if let Some(sibling) = siblings.iter().find(|sibling| sibling.passthrough_node() == *path) {
+            if let Some(sibling) =
+                siblings.iter().find(|sibling| descriptor.has_name(&sibling.passthrough_node()))
+            {
                 return vec![format!("{} is open in process {process}", sibling.name())];
             }
         }
     }
     uses
-}
-
-/// The other processes that have any of these nodes open.
-pub fn holders(nodes: &[PathBuf]) -> Vec<i32> {
-    let mut processes = Vec::new();
-    for (process, descriptor) in others_descriptors() {
-        if matches!(&descriptor.target, FDTarget::Path(path) if nodes.contains(path)) {
-            processes.push(process);
-        }
-    }
-    processes.dedup();
-    processes
 }
 
 /// Waits a while, unless there is nothing to watch.
@@ -212,29 +197,4 @@ pub fn doing_io(blocks: &[BlockDevice]) -> Vec<String> {
         }
     }
     uses
-}
-
-/// Whether another process has the file open for writing, among those that this user may look into.
-pub fn has_other_writer(file: &File) -> bool {
-    let Ok(own) = file.metadata().map(|metadata| FileId::of(&metadata)) else { return false };
-    let id = |opened: Statx| FileId {
-        device: makedev(opened.stx_dev_major, opened.stx_dev_minor),
-        inode: opened.stx_ino,
-    };
-    others_descriptors().any(|(process, descriptor)| {
-        descriptor.mode().contains(FDPermissions::WRITE)
-            && status_of(process, &descriptor).map(id) == Some(own)
-    })
-}
-
-/// Each with its process's ID.
-fn others_descriptors() -> impl Iterator<Item = (i32, FDInfo)> {
-    let me = std::process::id() as i32;
-    let processes = all_processes().into_iter().flatten().flatten();
-    // Between fork and exec, a child holds all of this process's descriptors.
-    let others = processes
-        .filter(move |process| process.pid != me && !process.stat().is_ok_and(|stat| stat.ppid == me));
-    others.flat_map(|process| {
-        process.fd().into_iter().flatten().flatten().map(move |descriptor| (process.pid, descriptor))
-    })
 }

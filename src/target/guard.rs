@@ -271,11 +271,7 @@ impl Target {
         let path = &self.info.path;
         let metadata = self.anchor()?.metadata().map_err(|error| self.open_error(&error))?;
         let mut uses = self.uses_of_file(&metadata);
-        if let Some(Storage::File(file)) = self.storage() {
-            let mut other_names = file.with_overlaid();
-            other_names.retain(|other| *other != file);
-            uses.extend(locks::on_files(&other_names));
-        }
+
         if locks::has_record_lock(self.anchor()?) {
             uses.push("another program has locked it, as a database or a virtual machine does".into());
         }
@@ -289,6 +285,11 @@ impl Target {
         if matches!(self.anchor()?.try_lock(), Err(TryLockError::WouldBlock)) {
             let who = "another program has locked it; if that is iodyno, `iodyno attach` shows the run";
             return Err(self.in_use(&[who.into()]));
+        }
+        if let Some(Storage::File(file)) = self.storage()
+            && let uses @ [_, ..] = usage::locks_by_other_names(&[], &[&file]).as_slice()
+        {
+            return Err(self.in_use(uses));
         }
         if self.is_own() || self.consent.allows_writes() {
             return Ok(());

@@ -5,7 +5,7 @@
 //! wrote, since nothing says who has written to it since.
 
 use super::FileOrigin;
-use crate::sys::usage;
+use crate::sys::descriptors;
 use rustix::fs::{XattrFlags, fsetxattr, getxattr, inotify};
 use std::fs::{File, Metadata};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -76,7 +76,7 @@ impl FileOwnership {
     /// At the end of the run, takes the mark off if a writer is still there that may have written under cover of ours.
     /// `is_used` says that a loop device or swap is on it.
     pub fn close(&mut self, is_used: bool) {
-        if self.has_written && (is_used || !self.holds() || usage::has_other_writer(&self.file)) {
+        if self.has_written && (is_used || !self.holds() || descriptors::has_other_writer(&self.file)) {
             self.lost = true;
             let _ = fsetxattr(&self.file, NAME, b"changed", XattrFlags::REPLACE);
         }

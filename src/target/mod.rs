@@ -187,10 +187,10 @@ impl Target {
             TargetBacking::File(FileOrigin::Scratch) | TargetBacking::Simulated(_) => None,
             TargetBacking::File(_) => {
                 let metadata = self.anchor.as_ref().map_or_else(|| self.path.metadata(), File::metadata);
-                Some(Storage::File(StoredFile {
-                    id: metadata.ok().as_ref().map(FileId::of),
-                    path: self.path.clone(),
-                }))
+                Some(Storage::File(StoredFile::known_as(
+                    metadata.ok().as_ref().map(FileId::of),
+                    self.path.clone(),
+                )))
             }
         }
     }

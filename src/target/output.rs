@@ -2,7 +2,7 @@
 
 use super::seal;
 use crate::sys::sudo_user::SudoUser;
-use crate::sys::{StoredFile, locks, usage};
+use crate::sys::{StoredFile, descriptors, locks};
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::fs::File;
@@ -77,7 +77,7 @@ fn earlier(path: &Path, existing: Existing) -> Result<Option<File>> {
     let is_own = match existing {
         _ if !opened.is_file() => false,
         // As from mktemp, and not another program's new log.
-        _ if opened.len() == 0 => !usage::has_other_writer(&file) && !locks::is_locked(&file),
+        _ if opened.len() == 0 => !descriptors::has_other_writer(&file) && !locks::is_locked(&file),
         Existing::Refuse => false,
         Existing::ReplaceSealed(kind) => seal::holds(&file, kind).map_err(cause)?,
         Existing::Replace(proof) | Existing::Append(proof) => proof(&file).map_err(cause)?,

@@ -1,6 +1,6 @@
 //! What the whole host lacked, tick by tick, and who else is using a drive.
 
-use crate::sys::usage;
+use crate::sys::descriptors;
 use crate::units::{Nanos, text};
 use procfs::process::{Process, all_processes};
 use procfs::{CpuPressure, Current, CurrentSI, KernelStats};
@@ -64,7 +64,7 @@ pub fn find_neighbour(nodes: &[PathBuf]) -> Option<String> {
         |pid: i32| Some(format!("{} (pid {pid})", text::plain(&Process::new(pid).ok()?.stat().ok()?.comm)));
     // Named at once, since one may have ended by the time that the busiest is known.
     let holders: Vec<(i32, String)> =
-        usage::holders(nodes).into_iter().filter_map(|pid| Some((pid, name(pid)?))).collect();
+        descriptors::holders(nodes).into_iter().filter_map(|pid| Some((pid, name(pid)?))).collect();
     if let [(_, only)] = holders.as_slice() {
         return Some(format!("{only} had it open"));
     }

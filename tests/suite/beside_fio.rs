@@ -293,7 +293,8 @@ fn placed_job(dice: &mut Dice, is_small: bool) -> String {
     ];
     let ends_if_small = ["size=7%", "size=20%", "size=20% io_size=50%"];
     let end = if is_small && dice.chance(50) { dice.pick(&ends_if_small) } else { dice.pick(&ends) };
-    let is_whole = !end.contains(' ') && end.starts_with("size");
+    // With two sizes, fio's random map leaves blocks out.
+    let is_whole = !end.contains(' ') && end.starts_with("size") && !options[0].contains(',');
     options.push(format!("{end} rw={}", if is_whole && dice.chance(40) { "randwrite" } else { "write" }));
     options.push(format!("offset={}", dice.pick(&["0", "1028k", "1%", "17%", "33%"])));
     if dice.chance(60) {

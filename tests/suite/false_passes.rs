@@ -218,13 +218,17 @@ fn a_share_of_a_sweep_that_was_cut_short_is_not_judged() {
 }
 
 #[test]
-fn a_purge_may_not_undo_the_preconditioning_of_a_limit() {
+fn a_purge_or_a_trim_undoes_the_preconditioning_of_what_is_judged_after_it() {
     let lab = Lab::new();
-    lab.write(
-        "plan.toml",
-        "[[step]]\nios = 1\n[[step]]\naction = 'purge'\n[[step]]\nread = 0\nios = 9\nrequire = 'iops>=30k'",
-    );
-    lab.refused("run sim:ssd --plan plan.toml --precondition fast", "would undo --precondition");
+    let target = format!("{SMALL} --precondition fast --round 200ms --min-fills 0");
+    let fill = "[[step]]\naction = 'fill'\n";
+    let limited = "[[step]]\nread = 0\nios = 9\nrequire = 'iops>=1'\n";
+    let search = "[[step]]\nread = 0\nduration = 0.1\nsearch = { dial = 'qd', from = 1, to = 2 }\n";
+    for empty in ["[[step]]\naction = 'purge'\n", "[[step]]\ntrim = 99\nios = 99\n"] {
+        assert_eq!(judged(&lab, &target, &[fill, empty, limited, fill].concat()), "not_judged");
+        assert_eq!(judged(&lab, &target, &[fill, empty, search].concat()), "not_judged");
+        assert_eq!(judged(&lab, &target, &[fill, empty, fill, limited].concat()), "pass");
+    }
 }
 
 #[test]

@@ -138,7 +138,7 @@ fn an_overlay_hides_no_loop_device_and_no_lock() {
     let lab = Lab::new();
     let script = format!(
         "mkdir lower upper work merged; head -c 1M /dev/urandom > lower/f
-         mount -t overlay none -o lowerdir=$PWD/lower,upperdir=$PWD/upper,workdir=$PWD/work merged
+         mount -t overlay none -o lowerdir=lower,upperdir=upper,workdir=work merged
          touch merged/f
          for names in 'merged upper' 'upper merged'; do
            set -- $names
@@ -147,10 +147,13 @@ fn an_overlay_hides_no_loop_device_and_no_lock() {
            iodyno run $2/f {WRITE} 2>&1 | grep -c 'backs loop'
            losetup -d $device
          done
+         ln merged/f merged/g; device=$(losetup --find --show merged/g); rm merged/g
+         iodyno run merged/f {WRITE} 2>&1 | grep -c 'backs loop'
+         losetup -d $device
          cmp lower/f upper/f"
     );
     lab.write("script", script);
-    assert_eq!(lab.shell("unshare --mount bash script"), "1\n1\n1\n1");
+    assert_eq!(lab.shell("unshare --mount bash script"), "1\n1\n1\n1\n1");
 }
 
 #[test]
@@ -186,4 +189,16 @@ fn its_own_file_is_lost_to_a_writer_by_another_name_or_through_a_loop_device() {
         drop((_device, _writer));
         wait_until("it asks", || lab.iodyno("run f --read 0 --duration 0.1").err.contains("--allow-writes"));
     }
+}
+
+#[test]
+fn its_own_file_is_lost_to_a_mapping_that_outlasts_the_run() {
+    let lab = Lab::new();
+    let child = lab.start("run f --size 1M --read 0 --rate 10 --duration 1h");
+    let file = File::options().read(true).write(true).open(lab.path("f")).unwrap();
+    let _mapping = memmap2::MmapRaw::map_raw(&file).unwrap();
+    drop(file);
+    signal(child.id(), Signal::INT);
+    finish(child);
+    lab.refused("run f --read 0 --duration 0.1", "--allow-writes");
 }

@@ -54,7 +54,10 @@ fn check_step(case: &Case<'_>, step: &StepRun<'_>) {
             let before = &case.parts[part.load.segment.checked_sub(1).expect("it was measured cold")];
             let is_warm = before.is("warmup") && before.load.cut_at == part.load.cut_at;
             let has_run_out = asked.get("trace").is_some() || asked.get("ios").is_some();
-            assert!(is_warm && (before.issuing_time() >= warmup || has_run_out), "it was measured cold");
+            assert!(
+                is_warm && (before.load.until - before.load.start >= warmup || has_run_out),
+                "it was measured cold"
+            );
         }
     }
     if case.scenario.work.precondition.is_some() && !case.scenario.has(|event| !event.is_harmless()) {

@@ -230,6 +230,15 @@ impl Scales<'_> {
             let weight = if asked.end == End::Steady { Weight::Breach } else { Weight::Suspicion };
             self.weigh_figures(limits, &rounds.concat(), Nanos(5 * ROUND.0), 0.25, weight);
         }
+        // A steady stretch runs from some round to the end of its segment.
+        for part in step.parts.iter().filter(|part| part.span() < Nanos::secs(20)) {
+            for start in (1..part.span().0 / ROUND.0).map(|round| part.load.start + Nanos(round * ROUND.0)) {
+                let stretch: Vec<&LoggedIo> = part.seen().filter(|io| io.completed >= start).collect();
+                if part.end - start >= Nanos(5 * ROUND.0) {
+                    self.weigh_figures(limits, &stretch, part.end - start, 0.03, Weight::Suspicion);
+                }
+            }
+        }
         if let Some(every) = asked.every {
             self.weigh_periods(step, &asked.limits, every);
         }
@@ -246,7 +255,8 @@ impl Scales<'_> {
             "it may have fallen behind",
         );
         if let Some(side) = asked.side {
-            self.add(!ios.iter().any(|io| is_side(io)), Weight::Gap, "a stream never ran");
+            let has_side_run = step.parts.iter().flat_map(|part| &part.load.ios).any(is_side);
+            self.add(!has_side_run, Weight::Gap, "a stream never ran");
             self.add(side.contains("hold"), Weight::Doubt, "its hold may not have settled");
             self.add(
                 side.contains("hold") && is_strained,
@@ -445,6 +455,18 @@ impl Scales<'_> {
     fn weigh_dialled(&mut self, step: &StepRun<'_>) {
         let mut limits = self.case.scenario.work.required.clone();
         self.add(true, Weight::Suspicion, "a dialled load may be more than the drive can carry");
+        let has_trimmed = |part: &Part<'_>| part.seen().any(|io| io.kind == Kind::Trim && io.is_counted());
+        let is_after_trims = self.case.parts[..step.parts[0].load.segment]
+            .iter()
+            .any(|part| part.is("dialled") && part.has_figures() && has_trimmed(part));
+        let is_emptied = self.case.scenario.work.precondition.is_some()
+            && is_after_trims
+            && !step.parts.iter().any(|part| has_trimmed(part));
+        self.add(
+            is_emptied && !limits.is_empty() && step.span() >= Nanos::SECOND && step.seen().count() > 100,
+            Weight::Gap,
+            "trims undid the preconditioning",
+        );
         limits.retain(|limit| limit.0 == Figure::MaxMs || step.span() >= Nanos::SECOND);
         self.weigh_figures(&limits, &step.seen().collect::<Vec<_>>(), step.span(), 0.03, Weight::Breach);
     }

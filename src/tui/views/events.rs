@@ -1,7 +1,7 @@
 //! What happened, and can I trust these numbers?
 
 use crate::chart::ColorRole;
-use crate::record::{EventKind, Finding};
+use crate::record::{EventKind, Finding, Verdict};
 use crate::timeline::tables;
 use crate::tui::Scene;
 use crate::tui::panel::{
@@ -46,8 +46,10 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         (false, true) => columns(rest, [Fill(3), Fill(2)]),
         (false, false) => rows(rest, [Fill(3), Fill(2)]),
     };
-    let findings =
-        history.findings.iter().rev().flat_map(|finding| finding_lines(finding, text_width(left).into()));
+    let mut findings: Vec<_> = history.findings.iter().rev().collect();
+    // A failure must not scroll away under later passes.
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.verdict().max(Some(Verdict::Pass))));
+    let findings = findings.into_iter().flat_map(|finding| finding_lines(finding, text_width(left).into()));
     scrolled(frame, left, Panel::new("Findings"), findings, scene.ui.scroll);
     scrolled(frame, right, Panel::new("Events"), log(scene, text_width(right)), scene.ui.scroll);
 }

@@ -1,0 +1,99 @@
+//! What other processes have open, among those that this user may look into.
+
+use super::layers::{Birthmark, FileId, StoredFile};
+use procfs::process::{FDInfo, FDPermissions, FDTarget, MMPermissions, Process, all_processes};
+use rustix::fs::{AtFlags, CWD, FileType, Statx, StatxFlags, makedev};
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+/// Another process's descriptor of a file or a device node.
+pub struct Descriptor {
+    pub process: i32,
+    info: FDInfo,
+}
+
+fn other_processes() -> impl Iterator<Item = Process> {
+    let me = std::process::id() as i32;
+    let processes = all_processes().into_iter().flatten().flatten();
+    // Between fork and exec, a child holds all of this process's descriptors.
+    processes.filter(move |process| process.pid != me && !process.stat().is_ok_and(|stat| stat.ppid == me))
+}
+
+impl Descriptor {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let all = other_processes().flat_map(|process| {
+            process.fd().into_iter().flatten().flatten().map(move |info| Self { process: process.pid, info })
+        });
+        all.filter(|descriptor| matches!(descriptor.info.target, FDTarget::Path(_)))
+    }
+
+    pub fn has_name(&self, name: &Path) -> bool {
+        matches!(&self.info.target, FDTarget::Path(path) if path == name)
+    }
+
+    fn link(&self) -> PathBuf {
+        format!("/proc/{}/fd/{}", self.process, self.info.fd).into()
+    }
+
+    /// From what the kernel has at hand, since a dead server would never answer.
+    fn status(&self) -> Option<Statx> {
+        rustix::fs::statx(
+            CWD,
+            self.link(),
+            AtFlags::STATX_DONT_SYNC,
+            StatxFlags::BASIC_STATS | StatxFlags::BTIME,
+        )
+        .ok()
+    }
+
+    pub fn block_device_number(&self) -> Option<u64> {
+        let status = self
+            .status()
+            .filter(|status| FileType::from_raw_mode(status.stx_mode.into()) == FileType::BlockDevice)?;
+        Some(makedev(status.stx_rdev_major, status.stx_rdev_minor))
+    }
+
+    /// By any of its names.
+    pub fn is_of(&self, file: &StoredFile) -> bool {
+        let Some(status) = self.status() else { return false };
+        let id =
+            FileId { device: makedev(status.stx_dev_major, status.stx_dev_minor), inode: status.stx_ino };
+        let has_its_birthmark = file.birthmark.is_some() && file.birthmark == Birthmark::of(&status);
+        file.id == Some(id) || (has_its_birthmark && StoredFile::at(self.link()) == *file)
+    }
+
+    pub fn has_lock(&self) -> bool {
+        let details = std::fs::read_to_string(format!("/proc/{}/fdinfo/{}", self.process, self.info.fd));
+        details.is_ok_and(|details| details.contains("\nlock:"))
+    }
+}
+
+/// The other processes that have any of these nodes open.
+pub fn holders(nodes: &[PathBuf]) -> Vec<i32> {
+    let open = Descriptor::all().filter(|descriptor| nodes.iter().any(|node| descriptor.has_name(node)));
+    let mut processes: Vec<i32> = open.map(|descriptor| descriptor.process).collect();
+    processes.dedup();
+    processes
+}
+
+/// A mapping outlasts its descriptor.
+fn has_mapped_for_writing(process: &Process, file: &StoredFile) -> bool {
+    process.maps().into_iter().flatten().any(|mapping| {
+        // btrfs and overlays state another device here, whose major number is 0.
+        let is_on_its_device = |id: FileId| {
+            id.device == makedev(mapping.dev.0 as u32, mapping.dev.1 as u32)
+                || rustix::fs::major(id.device) == 0
+        };
+        file.id.is_some_and(|id| id.inode == mapping.inode && is_on_its_device(id))
+            && mapping.perms.contains(MMPermissions::WRITE | MMPermissions::SHARED)
+    })
+}
+
+/// Whether another process can write to the file now.
+pub fn has_other_writer(file: &File) -> bool {
+    let file = StoredFile::at(format!("/proc/self/fd/{}", file.as_raw_fd()).into());
+    Descriptor::all()
+        .any(|descriptor| descriptor.info.mode().contains(FDPermissions::WRITE) && descriptor.is_of(&file))
+        || other_processes().any(|process| has_mapped_for_writing(&process, &file))
+}
