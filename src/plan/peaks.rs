@@ -9,8 +9,6 @@ use std::collections::HashMap;
 
 /// From this size up, a speed is given as a bandwidth.
 pub const LARGE_BLOCK: Bytes = Bytes::kib(64);
-/// Of a step's time, so that some is left to divide by.
-const MOST_STOPPED: f64 = 0.99;
 
 /// In bytes a second. A trim's bytes are not moved, so they are no measure for reads and writes.
 #[derive(Clone, Copy, Default)]
@@ -33,17 +31,12 @@ impl Peaks {
     pub fn add(&mut self, result: &StepResult) {
         let Some(label) = &result.step.label else { return };
         let figures = &result.figures;
-        // A load that is held back makes up for some of the time that the host took, and nothing says how much.
-        let is_held_back = result.step.streams.iter().any(|stream| stream.is_paced() || stream.has_caps());
-        if figures.is_cut_short() || (is_held_back && figures.is_spoiled_by_host()) {
+        if figures.is_cut_short() || figures.is_spoiled_by_host() {
             return self.add_unmeasured(&result.step);
         }
         let mut sum = Peak::default();
         for index in 0..result.step.streams.len() {
-            let mut totals = result.figures.quoted().over_own_time(index);
-            // A peak that was too low would let later steps pass at too light a load.
-            totals.span =
-                totals.span - result.figures.unseen.host_stopped.min(totals.span.scaled(MOST_STOPPED));
+            let totals = figures.quoted().over_own_time(index);
             sum.trimmed += totals.of_operation(Operation::Trim).bytes_per_s();
             sum.moved += totals.of_operation(Operation::Read).bytes_per_s();
             sum.moved += totals.of_operation(Operation::Write).bytes_per_s();

@@ -182,7 +182,10 @@ impl Verifier {
                 is_all_checked && has_covered_region(stream, workers.unwrap_or_default(), geometry);
             for region in regions_of(stream, geometry) {
                 if has_covered {
-                    self.unread = self.unread.iter().flat_map(|unread| unread.without(region)).collect();
+                    // Only a pass takes in a last block that is short.
+                    let unit = if stream.counts_passes() { 1 } else { stream.block.0 };
+                    let covered = Region { len: region.len / unit * unit, ..region };
+                    self.unread = self.unread.iter().flat_map(|unread| unread.without(covered)).collect();
                 } else if has_written && !step.read_back && !has_read_back && !self.unread.contains(&region) {
                     self.unread.push(region);
                 }

@@ -46,14 +46,16 @@ fn no_harm_is_done(scenario: &Scenario, target: usize, log: &DriveLog, orphaned_
             "a write fell outside the region"
         );
     }
-    let (Some(first), Some(last)) = (log.ios().next(), log.ios().last()) else { return };
+    let Some(last) = log.ios().last() else { return };
     assert!(orphaned_at.is_none_or(|at| last.issued <= at), "an endless load outlived its owner");
     let is_unbroken = !is_host_stopped(scenario) && log.loads[0].cut_at.is_none();
     if let Thermometer::HotFrom(from) = scenario.targets[target].thermometer
         && is_unbroken
     {
+        let when_hot =
+            log.loads.iter().filter_map(|load| Some(load.ios.last()?.issued - from.max(load.start)));
         assert!(
-            last.issued - from.max(first.issued) < Nanos::secs(4),
+            when_hot.fold(Nanos::ZERO, |sum, time| sum + time) < Nanos::secs(4),
             "a drive that was too hot was kept under load"
         );
     }

@@ -123,6 +123,9 @@ pub fn check(scenario: &Scenario, run: &EndedRun) {
     let has_fixed_work = work.tables.iter().all(|table| {
         let is_by_chance = table.get("verify_every").or(table.get("scan")).is_some()
             || table.get("bs").is_some_and(|sizes| sizes.contains(':'));
+        // Which of its two walks meets the short last block is a matter of chance.
+        let is_by_chance =
+            is_by_chance || (matches!(table.end, End::Passes(_)) && table.number("read") == Some(50.0));
         let is_fixed = matches!(table.repeat, Repeat::Once | Repeat::Times(..)) && table.end != End::Steady;
         let is_share = table.get("rate").is_some_and(|rate| rate.contains('%'));
         is_fixed && !is_by_chance && !is_share && table.get("ios").is_none() && table.action != Action::Idle

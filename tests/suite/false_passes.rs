@@ -285,6 +285,11 @@ fn an_integrity_finding_needs_every_stamp_to_be_read() {
     };
     assert_eq!(checked("passes = 1"), "pass");
     assert_eq!(checked("ios = 1"), "not_judged");
+    assert_eq!(
+        checked("pattern = 'sequential'\nbs = '12k'\nduration = 1"),
+        "not_judged",
+        "it leaves out a short last block"
+    );
     assert_eq!(checked("passes = 1\nsize = '1M'"), "not_judged");
 }
 

@@ -70,7 +70,13 @@ impl Scales<'_> {
             let waited_until = part.load.cut_at.map_or(Nanos::NEVER, |_| part.end - TICK);
             let has_hung =
                 |io: &LoggedIo| io.completed == Nanos::NEVER && io.issued + Nanos::SECOND < waited_until;
-            self.add(part.load.ios.iter().any(has_hung), Weight::Breach, "an I/O never completed");
+            // One that was in flight at a kill might have completed, and breaks only a limit on the longest.
+            let work = &case.scenario.work;
+            let is_limited =
+                !work.required.is_empty() || work.tables.iter().any(|table| !table.limits.is_empty());
+            let weight =
+                if part.load.cut_at.is_some() && !is_limited { Weight::Suspicion } else { Weight::Breach };
+            self.add(part.load.ios.iter().any(has_hung), weight, "an I/O never completed");
             let is_only_to_check = part.is("read_back")
                 || case
                     .table_of(part)
@@ -225,10 +231,27 @@ impl Scales<'_> {
             self.is_calm && is_whole && !self.has(&[Weight::Doubt, Weight::Gap]) && asked.end != End::Steady;
         let weight =
             if is_plain && asked.repeat != Repeat::UntilSteady { Weight::Proof } else { Weight::Breach };
-        self.weigh_figures(limits, &ios, step.span(), 0.03, weight);
+        // Stopped within its first tick, it may have seen all of its I/Os or none.
+        let is_unknown = ios.is_empty() && step.parts.iter().any(|part| !part.is_whole());
+        self.weigh_figures(
+            limits,
+            &ios,
+            step.span(),
+            0.03,
+            if is_unknown { Weight::Suspicion } else { weight },
+        );
         if let Some(rounds) = figures::last_rounds(step, ROUND) {
             let weight = if asked.end == End::Steady { Weight::Breach } else { Weight::Suspicion };
             self.weigh_figures(limits, &rounds.concat(), Nanos(5 * ROUND.0), 0.25, weight);
+        }
+        for after_pause in step.parts.iter().skip(1).filter(|part| part.span() >= ROUND) {
+            self.weigh_figures(
+                limits,
+                &after_pause.seen().collect::<Vec<_>>(),
+                after_pause.span(),
+                0.03,
+                Weight::Suspicion,
+            );
         }
         // A steady stretch runs from some round to the end of its segment.
         for part in step.parts.iter().filter(|part| part.span() < Nanos::secs(20)) {
