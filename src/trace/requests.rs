@@ -105,6 +105,10 @@ impl RequestsInFlight {
         self.requests.len()
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.requests.values().map(|request| u64::from(request.io.len)).sum()
+    }
+
     fn at(&mut self, device: u32, io: &TracedIo) -> impl Iterator<Item = (&(Place, u64), &mut Request)> {
         let place = (io.end(), device, io.kind);
         self.requests.range_mut((place, 0)..=(place, u64::MAX))

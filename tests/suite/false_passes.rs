@@ -223,7 +223,7 @@ fn a_purge_or_a_trim_undoes_the_preconditioning_of_what_is_judged_after_it() {
     let target = format!("{SMALL} --precondition fast --round 200ms --min-fills 0");
     let fill = "[[step]]\naction = 'fill'\n";
     let limited = "[[step]]\nread = 0\nios = 9\nrequire = 'iops>=1'\n";
-    let search = "[[step]]\nread = 0\nduration = 0.1\nsearch = { dial = 'qd', from = 1, to = 2 }\n";
+    let search = "[[step]]\nread = 0\nduration = 0.1\nsearch = { dial = 'rate', from = 1000, to = 2000 }\n";
     for empty in ["[[step]]\naction = 'purge'\n", "[[step]]\ntrim = 99\nios = 99\n"] {
         assert_eq!(judged(&lab, &target, &[fill, empty, limited, fill].concat()), "not_judged");
         assert_eq!(judged(&lab, &target, &[fill, empty, search].concat()), "not_judged");

@@ -28,8 +28,8 @@ impl CounterReader {
     }
 
     /// At the last reading.
-    pub fn is_idle(&self) -> bool {
-        self.counters.in_flight == 0
+    pub fn in_flight(&self) -> u64 {
+        self.counters.in_flight
     }
 
     /// Since the last. It has a fault if the device has gone.
@@ -58,7 +58,7 @@ impl CounterReader {
             depth_time: DepthTime::of(grown.read.time() + grown.data_writes().time() + grown.discard.time()),
             ..StreamStats::default()
         };
-        if report.tally.ios() > 0 || self.is_idle() {
+        if report.tally.ios() > 0 || self.in_flight() == 0 {
             self.moved_at = now;
         }
         report.oldest = now - self.moved_at;

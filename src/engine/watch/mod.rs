@@ -136,7 +136,7 @@ impl WatchThread {
             let is_over = now >= self.until || !report.faults.is_empty();
             report.job_end = is_over.then(|| JobEnd { end: now, ..JobEnd::default() });
             if let Some(timer) = &mut self.timer {
-                timer.complete_report(&mut report, self.is_counted && self.counters.is_idle());
+                timer.complete_report(&mut report, self.is_counted.then(|| self.counters.in_flight()));
             }
             if self.reports.send(report).is_err() || is_over {
                 return self.owner.unpark();

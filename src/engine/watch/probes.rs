@@ -226,10 +226,9 @@ impl BlockProbes {
         self.epoch = epoch;
     }
 
-    /// Of the completions that have been heard, and are for the next reading.
+    /// Of the events that have been heard, and are for the next reading.
     pub fn recent_bytes(&self) -> u64 {
-        let completions = self.too_recent.iter().filter(|seen| seen.event.stage != Stage::Issued);
-        completions.map(|seen| u64::from(seen.event.len)).sum()
+        self.too_recent.iter().map(|seen| u64::from(seen.event.len)).sum()
     }
 
     pub fn read_interval(&self) -> Nanos {

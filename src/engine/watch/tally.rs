@@ -164,20 +164,20 @@ impl RequestTally {
         }
     }
 
-    /// Whether the counters show far more than was heard. A BPF program on a tracepoint can keep its events from perf.
-    fn has_hidden_events(&mut self, counted: &StreamStats, recent_bytes: u64) -> bool {
+    /// Whether the counters show far more than was heard or is `pending`. A BPF program on a tracepoint can keep its events from perf.
+    fn has_hidden_events(&mut self, counted: &StreamStats, pending_bytes: u64) -> bool {
         let counted_bytes: u64 = counted.operations.iter().map(|(_, stats)| stats.bytes).sum();
         // An event may fall in the tick before the one in which it is counted, or in the one after.
-        let heard_bytes = self.followed_before + self.followed_bytes + recent_bytes;
+        let heard_bytes = self.followed_before + self.followed_bytes + pending_bytes;
         self.followed_before = std::mem::take(&mut self.followed_bytes).saturating_sub(counted_bytes);
         heard_bytes < counted_bytes / 2
     }
 
     /// Gives the counters' report its latencies. Where every event was heard, it takes their counts too; otherwise
     /// each I/O that was timed stands for its share of those that the counters have.
-    pub fn complete_report(&mut self, report: &mut WorkerReport, is_sampled: bool, recent_bytes: u64) {
+    pub fn complete_report(&mut self, report: &mut WorkerReport, is_sampled: bool, pending_bytes: u64) {
         self.add_depth_time(report.through);
-        if self.has_hidden_events(&report.tally, recent_bytes) && !is_sampled && !self.has_gap {
+        if self.has_hidden_events(&report.tally, pending_bytes) && !is_sampled && !self.has_gap {
             self.has_gap = true;
             self.workload.coverage.lost_events += report.tally.ios();
             self.in_flight.forget_before(Nanos::NEVER);

@@ -66,16 +66,28 @@ impl IoTimer {
         wake.min(now + self.probes.read_interval())
     }
 
-    /// `report` is the counters', on a tick that has just ended.
-    pub fn complete_report(&mut self, report: &mut WorkerReport, is_idle: bool) {
+    /// What the counters may have ahead of its completion. Device mapper and md can count an I/O as it begins.
+    fn pending_bytes(&self, counted_in_flight: Option<u64>) -> u64 {
+        let in_flight = &self.tally.in_flight;
+        // They pile up where only completions are hidden.
+        let are_real = counted_in_flight.is_none_or(|count| in_flight.count() as u64 <= 2 * count + 1);
+        self.probes.recent_bytes() + if are_real { in_flight.bytes() } else { 0 }
+    }
+
+    /// `report` and `counted_in_flight` are the counters', on a tick that has just ended.
+    pub fn complete_report(&mut self, report: &mut WorkerReport, counted_in_flight: Option<u64>) {
         let now = report.through;
         let iops = report.tally.ios() as f64 / (now - report.at).max(TICK).as_secs();
         self.tally.add(&self.probes.read(now));
-        if is_idle {
+        if counted_in_flight == Some(0) {
             self.tally.in_flight.forget_before(now - STALE);
         }
         let is_sampled = self.window.is_some();
-        self.tally.complete_report(report, is_sampled || self.was_sampled, self.probes.recent_bytes());
+        self.tally.complete_report(
+            report,
+            is_sampled || self.was_sampled,
+            self.pending_bytes(counted_in_flight),
+        );
         self.was_sampled = is_sampled;
         if now >= self.capture_due || report.job_end.is_some() {
             self.capture_due = now + CAPTURE_INTERVAL;
