@@ -180,6 +180,8 @@ fn document(lab: &Lab, program: &str, arguments: &str) -> Value {
 
 /// The document, and the bytes that the kernel counted beyond those in it.
 fn on_device(lab: &Lab, device: &Loop<'_>, program: &str, arguments: &str) -> (Value, [f64; 3]) {
+    // An earlier job's buffered writes wait for the device's last close, which may be another test's.
+    lab.shell(&format!("blockdev --flushbufs {}", device.path));
     let before = device.bytes();
     let document = document(lab, program, &format!("--filename={} {arguments}", device.path));
     let after = device.bytes();

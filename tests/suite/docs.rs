@@ -33,10 +33,10 @@ fn the_examples_run() {
                 "ini" => lab.write("job.fio", text),
                 "toml" => {
                     lab.write("example.toml", text);
-                    assert!(
-                        !list(&lab.run("sim:ssd --plan example.toml --shorten 20")["targets"][0]["findings"])
-                            .is_empty()
-                    );
+                    // Shortened, its rounds could not be steady.
+                    let shorten = if text.contains("until-steady") { 1 } else { 20 };
+                    let summary = lab.run(&format!("sim:ssd --plan example.toml --shorten {shorten}"));
+                    assert!(!list(&summary["targets"][0]["findings"]).is_empty());
                 }
                 "sql" => {
                     lab.write("queries.sql", text);
