@@ -143,11 +143,10 @@ pub fn loops_that_may_be_on(map: &StorageMap, file: &Metadata) -> Vec<String> {
     let mut uses = Vec::new();
     for block in &map.devices {
         let [Mapping { lower: Storage::File(backing), lower_bytes, .. }] = map.below(block) else { continue };
-        // An overlay gives a file another device number, whose major number is 0.
+        // An overlay gives a file another device number, whose major number is 0, and another inode once it is copied up.
         let may_be_overlaid = |id: FileId| {
-            id.inode == file.ino()
-                && id.device != file.dev()
-                && [id.device, file.dev()].map(rustix::fs::major).contains(&0)
+            let is_under_overlay = id.inode == file.ino() && rustix::fs::major(file.dev()) == 0;
+            id.device != file.dev() && (rustix::fs::major(id.device) == 0 || is_under_overlay)
         };
         if backing.metadata().is_some() || !backing.id.is_none_or(may_be_overlaid) {
             continue;

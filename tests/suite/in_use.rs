@@ -149,11 +149,12 @@ fn an_overlay_hides_no_loop_device_and_no_lock() {
          done
          ln merged/f merged/g; device=$(losetup --find --show merged/g); rm merged/g
          iodyno run merged/f {WRITE} 2>&1 | grep -c 'backs loop'
+         iodyno run upper/f {WRITE} 2>&1 | grep -c 'back.* loop'
          losetup -d $device
          cmp lower/f upper/f"
     );
     lab.write("script", script);
-    assert_eq!(lab.shell("unshare --mount bash script"), "1\n1\n1\n1\n1");
+    assert_eq!(lab.shell("unshare --mount bash script"), "1\n1\n1\n1\n1\n1");
 }
 
 #[test]
