@@ -97,7 +97,6 @@ pub struct PlanCursor {
     /// Since the last purge or trim, if there was one.
     fills: Fills,
     is_purged: bool,
-    has_been_filled: bool,
     /// Words for how the latest step ended.
     last_end: &'static str,
     /// The first step that was cut short.
@@ -132,7 +131,6 @@ impl PlanCursor {
             has_prepared: false,
             fills: Fills::default(),
             is_purged: false,
-            has_been_filled: false,
             last_end: "",
             cut_short: None,
             output: Vec::new(),
@@ -384,12 +382,11 @@ impl PlanCursor {
         }
     }
 
-    fn follow_fullness(&mut self, FinishedStep { step, .. }: &FinishedStep) {
+    fn follow_fullness(&mut self, FinishedStep { step, purpose, .. }: &FinishedStep) {
         let empties = step.action == SegmentKind::Purge || step.streams.iter().any(Stream::trims);
-        if step.is_whole_fill() {
-            self.has_been_filled = true;
+        if step.is_whole_fill() && *purpose == Purpose::Precondition {
             self.departures.emptied = None;
-        } else if empties && self.has_been_filled && self.plan.must_stay_full {
+        } else if empties && self.plan.must_stay_full {
             self.departures.emptied = Some(format!("\"{}\" undid the preconditioning", step.label()));
         }
     }

@@ -226,6 +226,7 @@ fn a_purge_or_a_trim_undoes_the_preconditioning_of_what_is_judged_after_it() {
     let search = "[[step]]\nread = 0\nduration = 0.1\nsearch = { dial = 'rate', from = 1000, to = 2000 }\n";
     for empty in ["[[step]]\naction = 'purge'\n", "[[step]]\ntrim = 99\nios = 99\n"] {
         assert_eq!(judged(&lab, &target, &[fill, empty, limited, fill].concat()), "not_judged");
+        assert_eq!(judged(&lab, &target, &[empty, limited, fill].concat()), "not_judged");
         assert_eq!(judged(&lab, &target, &[fill, empty, search].concat()), "not_judged");
         assert_eq!(judged(&lab, &target, &[fill, empty, fill, limited].concat()), "pass");
     }
