@@ -249,6 +249,9 @@ impl PlanCursor {
                 run.earlier_fills = if is_vouched_for { f64::INFINITY } else { earlier };
             }
             if let Some(mut next) = run.next(self.index, self.index + 1 == self.plan.groups.len()) {
+                if let Some(lacking) = self.peaks.lacking(&next.step) {
+                    self.departures.leave_unprepared(lacking);
+                }
                 let Err(label) = self.peaks.set_rates(&mut next.step) else {
                     if run.done == 0 && run.group.plan_name().is_some() {
                         let test = charts::test_of(&run.group, self.index, &self.geometry);
@@ -358,7 +361,7 @@ impl PlanCursor {
             self.peaks.add_unmeasured(&finished.step);
         }
         if let Some(result) = &result {
-            self.peaks.add(result);
+            self.peaks.add(result, lacking.as_deref());
             let was_dialled_away =
                 finished.purpose == Purpose::Dialled && finished.sequel != Sequel::NextStep;
             if !was_dialled_away || result.figures.hold != HoldState::Searching {
@@ -383,7 +386,7 @@ impl PlanCursor {
     }
 
     fn follow_fullness(&mut self, FinishedStep { step, purpose, .. }: &FinishedStep) {
-        let empties = step.action == SegmentKind::Purge || step.streams.iter().any(Stream::trims);
+        let empties = step.action == SegmentKind::Purge || step.trims();
         if step.is_whole_fill() && *purpose == Purpose::Precondition {
             self.departures.emptied = None;
         } else if empties && self.plan.must_stay_full {

@@ -11,12 +11,14 @@ use std::collections::HashMap;
 pub const LARGE_BLOCK: Bytes = Bytes::kib(64);
 
 /// In bytes a second. A trim's bytes are not moved, so they are no measure for reads and writes.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Peak {
     moved: f64,
     trimmed: f64,
     /// One of its steps was not measured, and might have been the highest.
     is_unknown: bool,
+    /// What one of its steps lacked, as a step that takes a share of it then does.
+    lacking: Option<String>,
 }
 
 /// The highest under each label.
@@ -28,7 +30,7 @@ fn three_digits(value: f64) -> f64 {
 }
 
 impl Peaks {
-    pub fn add(&mut self, result: &StepResult) {
+    pub fn add(&mut self, result: &StepResult, lacking: Option<&str>) {
         let Some(label) = &result.step.label else { return };
         let figures = &result.figures;
         if figures.is_cut_short() || figures.is_spoiled_by_host() {
@@ -44,6 +46,9 @@ impl Peaks {
         let peak = self.0.entry(text::word(label)).or_default();
         peak.moved = peak.moved.max(sum.moved);
         peak.trimmed = peak.trimmed.max(sum.trimmed);
+        if let Some(lacking) = lacking {
+            peak.lacking = Some(lacking.into());
+        }
     }
 
     pub fn add_unmeasured(&mut self, step: &Step) {
@@ -52,11 +57,17 @@ impl Peaks {
         }
     }
 
+    /// What the steps lacked of which this one takes a share.
+    pub fn lacking(&self, step: &Step) -> Option<String> {
+        let mut shares = step.streams.iter().filter_map(|stream| stream.rate_share.as_ref());
+        shares.find_map(|rate| self.0.get(&text::word(&rate.of))?.lacking.clone())
+    }
+
     /// Turns each share into a rate. The error is the label of a step that has given no figure.
     pub fn set_rates(&self, step: &mut Step) -> Result<(), String> {
         for stream in &mut step.streams {
             let Some(rate) = stream.rate_share.take() else { continue };
-            let peak = self.0.get(&text::word(&rate.of)).copied().unwrap_or_default();
+            let peak = self.0.get(&text::word(&rate.of)).cloned().unwrap_or_default();
             let whole = if stream.trim == Percent::ALL { peak.trimmed } else { peak.moved };
             if whole <= 0.0 || peak.is_unknown {
                 return Err(rate.of);

@@ -421,3 +421,18 @@ fn threads_that_end_unevenly_and_a_job_beside_a_skipped_one_do_not_fail() {
     let document: Value = serde_json::from_slice(&lab.read("out")).unwrap();
     assert!(document["jobs"][0]["error"] == 0 && document["jobs"][1]["error"] != 0, "{document:#}");
 }
+
+#[test]
+fn a_share_of_a_peak_lacks_what_the_peak_lacked() {
+    let lab = Lab::new();
+    let plan = |between: &str| {
+        format!(
+            "[[step]]\naction = 'fill'\n{between}[[step]]\nlabel = 'p'\nqd = 8\nduration = '1s'\n[[step]]\naction = 'fill'\n\
+             [[step]]\nduration = '1s'\nrate = '1% of p'\nrequire = 'max<=9s'"
+        )
+    };
+    let trim = "[[step]]\ntrim = 100\nbs = '1M'\npattern = 'sequential'\npasses = 1\n";
+    let target = format!("{SMALL} --precondition fast --round 200ms --min-fills 0");
+    assert_eq!(judged(&lab, &target, &plan(trim)), "not_judged");
+    assert_eq!(judged(&lab, &target, &plan("")), "pass");
+}
