@@ -89,6 +89,11 @@ pub enum WorkAmount {
     Fills(f64),
     /// Every byte of the region, this many times, with a short last block if need be.
     Passes(u32),
+    /// Whichever is less. It gives way to that one when its plan is fitted to a target.
+    IosWithinFills {
+        ios: u64,
+        fills: f64,
+    },
 }
 
 /// What a write waits for before it completes.
@@ -509,6 +514,9 @@ impl Stream {
             WorkAmount::Bytes(bytes) => bytes.0,
             WorkAmount::Ios(ios) => (ios as f64 * self.mean_block_bytes()) as u64,
             WorkAmount::Fills(fills) => (fills * region as f64) as u64,
+            WorkAmount::IosWithinFills { ios, fills } => {
+                (ios as f64 * self.mean_block_bytes()).min(fills * region as f64) as u64
+            }
             WorkAmount::Passes(_) if let Some(spare) = self.spare => {
                 region.saturating_add((region as f64 * spare.fraction()) as u64)
             }

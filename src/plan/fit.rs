@@ -167,6 +167,7 @@ impl StepGroup {
             self.cut_sizes(fit)?;
         }
         self.fit_sector(fit.geometry.sector);
+        self.fit_amounts(&fit.geometry);
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
             let least_ios = self.specs.iter().map(FindingSpec::least_ios).max().unwrap_or(1);
@@ -271,6 +272,15 @@ impl StepGroup {
         Ok(())
     }
 
+    fn fit_amounts(&mut self, geometry: &Geometry) {
+        for stream in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
+            let Some(WorkAmount::IosWithinFills { ios, fills }) = stream.amount else { continue };
+            let Ok(region) = stream.region(geometry) else { continue };
+            let fits = ios as f64 * stream.mean_block_bytes() <= fills * region.len as f64;
+            stream.amount = Some(if fits { WorkAmount::Ios(ios) } else { WorkAmount::Fills(fills) });
+        }
+    }
+
     fn fit_sector(&mut self, sector: Bytes) {
         let ragged = |stream: &Stream| stream.blocks().any(|block| !block.0.is_multiple_of(sector.0));
         let affected = self.steps.iter().filter(|step| step.streams.iter().any(ragged)).count() as u64;
@@ -351,7 +361,8 @@ impl Step {
                 WorkAmount::Bytes(bytes) => WorkAmount::Bytes(Bytes(fewer(bytes.0))),
                 WorkAmount::Ios(ios) => WorkAmount::Ios(fewer(ios).max(least_ios.min(ios))),
                 // A part of a fill would not bring the drive to the state that the step is there for.
-                whole @ (WorkAmount::Fills(_) | WorkAmount::Passes(_)) => whole,
+                whole
+                @ (WorkAmount::Fills(_) | WorkAmount::Passes(_) | WorkAmount::IosWithinFills { .. }) => whole,
             };
         }
     }

@@ -259,3 +259,16 @@ fn what_a_timed_job_wrote_before_it_was_stopped_is_read_before_it_is_written_ove
     let summary = lab.iodyno("resume live.iodyno --allow-writes --json").exits(1).json();
     assert_eq!(verdict(&summary), "fail");
 }
+
+#[test]
+fn a_job_ends_with_its_file_and_does_not_write_backward() {
+    let lab = Lab::new();
+    lab.write("f", vec![7; 1 << 20]);
+    let job = "fio --no-record --allow-writes --name=j --filename=f --output-format=json";
+    lab.iodyno(&format!("{job} --rw=write:-8k")).exits(2);
+    assert_eq!(lab.read("f"), vec![7; 1 << 20]);
+    for (asked, done) in [(100, 100), (1000, 256)] {
+        let document = lab.iodyno(&format!("{job} --rw=write --number_ios={asked}")).json();
+        assert_eq!(document["jobs"][0]["write"]["total_ios"], done);
+    }
+}

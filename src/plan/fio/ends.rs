@@ -128,12 +128,11 @@ fn amount(values: &FioValues<'_>, stream: &Stream, clones: f64, loops: f64) -> W
     {
         fills *= block / step.0 as f64;
     }
-    let most_bytes = bytes.or(region.map(|region| region * fills));
+
     let ios = values.count("number_ios").map(|ios| f64::from(ios) * loops);
     match (ios, bytes) {
-        (Some(ios), _) if most_bytes.is_none_or(|most| ios * block <= most) => {
-            WorkAmount::Ios((ios * clones) as u64)
-        }
+        (Some(ios), None) => WorkAmount::IosWithinFills { ios: (ios * clones) as u64, fills: fills * clones },
+        (Some(ios), Some(bytes)) if ios * block <= bytes => WorkAmount::Ios((ios * clones) as u64),
         (_, Some(bytes)) => {
             let smallest = stream.smallest_block().0.max(1) as f64;
             let whole_blocks = (bytes / loops / smallest).ceil() * smallest * loops;

@@ -66,6 +66,10 @@ fn set_gap(values: &FioValues<'_>, stream: &mut Stream) {
         if step.abs() < block {
             bail!("I/Os that overlap the one before have no equivalent here; choose another gap");
         }
+        ensure!(
+            step > 0 || !stream.changes_target(),
+            "going backward, fio leaves blocks out that would be written here; say backward = true in a plan"
+        );
         stream.backward = step < 0;
         stream.align = (step.abs() > block).then_some(Bytes(step.unsigned_abs() as u64));
         Ok(())
