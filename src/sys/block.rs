@@ -39,9 +39,7 @@ impl BlockDevice {
     }
 
     pub fn device_number(&self) -> Option<u64> {
-        let numbers = self.get("dev")?;
-        let (major, minor) = numbers.split_once(':')?;
-        Some(rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?))
+        super::mounts::parse_device_number(&self.get("dev")?)
     }
 
     /// As tracepoints give it. A multipath namespace's hidden paths have theirs only in /proc/diskstats.

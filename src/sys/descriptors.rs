@@ -77,6 +77,11 @@ pub fn holders(nodes: &[PathBuf]) -> Vec<i32> {
     processes
 }
 
+/// It leads to the same inode, whatever is renamed.
+pub fn path_of(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
 /// A mapping outlasts its descriptor.
 fn has_mapped_for_writing(process: &Process, file: &StoredFile) -> bool {
     process.maps().into_iter().flatten().any(|mapping| {
@@ -92,7 +97,7 @@ fn has_mapped_for_writing(process: &Process, file: &StoredFile) -> bool {
 
 /// Whether another process can write to the file now.
 pub fn has_other_writer(file: &File) -> bool {
-    let file = StoredFile::at(format!("/proc/self/fd/{}", file.as_raw_fd()).into());
+    let file = StoredFile::at(path_of(file));
     Descriptor::all()
         .any(|descriptor| descriptor.info.mode().contains(FDPermissions::WRITE) && descriptor.is_of(&file))
         || other_processes().any(|process| has_mapped_for_writing(&process, &file))

@@ -1,7 +1,6 @@
 //! Other programs' locks on files and device nodes: flock, POSIX, OFD and leases.
 
-use super::layers::FileId;
-use super::layers::StoredFile;
+use super::layers::{FileId, StoredFile};
 use super::mounts::Mount;
 use crate::units::text;
 use std::fs::{File, TryLockError};

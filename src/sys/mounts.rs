@@ -9,6 +9,8 @@ pub(super) struct Mount {
     pub kind: String,
     pub number: u64,
     source: String,
+    /// Where the files under `point` really are, in an overlay that can be written.
+    upper_folder: Option<PathBuf>,
 }
 
 /// Undoes the `\040` with which the kernel writes a space in a path.
@@ -16,6 +18,12 @@ pub(super) fn unescape(field: &str) -> String {
     [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")]
         .iter()
         .fold(field.to_owned(), |text, (code, character)| text.replace(code, character))
+}
+
+/// From `major:minor`.
+pub(super) fn parse_device_number(text: &str) -> Option<u64> {
+    let (major, minor) = text.split_once(':')?;
+    Some(rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?))
 }
 
 pub(super) fn block_at(node: impl AsRef<Path>) -> Option<BlockDevice> {
@@ -30,12 +38,16 @@ impl Mount {
             let (before, after) = line.split_once(" - ")?;
             let before = before.split(' ').collect::<Vec<_>>();
             let mut after = after.split(' ');
-            let (major, minor) = before.get(2)?.split_once(':')?;
+            let kind = after.next()?.into();
+            let source = unescape(after.next()?);
+            let upper = after.next()?.split(',').find_map(|option| option.strip_prefix("upperdir="));
+            let root = before.get(3)?;
             Some(Self {
                 point: unescape(before.get(4)?).into(),
-                number: rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?),
-                kind: after.next()?.into(),
-                source: unescape(after.next()?),
+                number: parse_device_number(before.get(2)?)?,
+                kind,
+                source,
+                upper_folder: upper.map(|upper| unescape(&format!("{upper}{root}")).into()),
             })
         };
         String::from_utf8_lossy(&table).lines().filter_map(parse).collect()
@@ -64,6 +76,13 @@ impl Mount {
 
 pub fn has_overlays() -> bool {
     Mount::all().iter().any(|mount| mount.kind == "overlay")
+}
+
+/// The name that a file on an overlay has in the file system under it.
+pub fn upper_name(file: &Path) -> Option<PathBuf> {
+    let file = file.canonicalize().ok()?;
+    let mount = Mount::holding(&file)?;
+    Some(mount.upper_folder?.join(file.strip_prefix(&mount.point).ok()?))
 }
 
 /// What lies under a target.

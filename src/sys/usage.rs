@@ -8,7 +8,6 @@ use super::storage::{Footprint, StorageMap};
 use super::{BlockDevice, CounterSource};
 use crate::units::text;
 use std::fs::{File, Metadata};
-
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -160,10 +159,9 @@ pub fn loops_that_may_be_on(map: &StorageMap, file: &Metadata) -> Vec<String> {
 }
 
 /// What depends on the other namespaces of a drive's controller, besides this process.
-pub fn of_siblings(drive: &BlockDevice) -> Vec<String> {
+pub fn of_siblings(map: &StorageMap, drive: &BlockDevice) -> Vec<String> {
     let siblings = drive.siblings();
-    let map = StorageMap::read();
-    let uses: Vec<String> = siblings.iter().flat_map(|sibling| of_device(&map, sibling)).collect();
+    let uses: Vec<String> = siblings.iter().flat_map(|sibling| of_device(map, sibling)).collect();
     if uses.is_empty() && !siblings.is_empty() {
         let parts: Vec<BlockDevice> = siblings.iter().flat_map(BlockDevice::with_partitions).collect();
         for descriptor in Descriptor::all() {

@@ -91,7 +91,7 @@ fn device_id(block: &BlockDevice) -> String {
 /// Its serial number, if that can mean nothing but this device.
 fn unshared_serial(block: &BlockDevice) -> Option<String> {
     let is_whole_drive = !block.is_partition() && block.partitions().is_empty();
-    block.serial().filter(|_| is_whole_drive && namesakes(block).is_empty())
+    if is_whole_drive && namesakes(block).is_empty() { block.serial() } else { None }
 }
 
 impl Target {

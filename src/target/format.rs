@@ -7,7 +7,7 @@ use super::guard::reopen;
 use crate::nvme::NvmeCli;
 use crate::nvme::pages::NamespaceIdentity;
 use crate::sys::tool::ToolFailure;
-use crate::sys::{BlockDevice, usage};
+use crate::sys::{BlockDevice, StorageMap, usage};
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use memmap2::MmapMut;
@@ -99,7 +99,7 @@ fn check(block: &BlockDevice, nvme: &NvmeCli) -> Result<(u64, NamespaceIdentity)
         "nvme-cli and the kernel disagree on the sector format"
     );
     // Linux holds back the I/O of every namespace of the controller until a format is over.
-    let mut uses = usage::of_siblings(block);
+    let mut uses = usage::of_siblings(&StorageMap::read(), block);
     uses.extend(usage::doing_io(&block.siblings()));
     ensure!(uses.is_empty(), "a format would stall the drive's other namespaces, and {}", uses.join("; "));
     Ok((namespace_id, namespace))

@@ -9,7 +9,7 @@
 use super::{Consent, FileOrigin, Namespace, Target, TargetBacking, mark, signature};
 use crate::load::Region;
 use crate::sys::locks::{self, FileLock};
-use crate::sys::{Background, BlockDevice, Storage, StorageMap, usage};
+use crate::sys::{Background, BlockDevice, Storage, StorageMap, descriptors, usage};
 use crate::units::text;
 use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
@@ -72,7 +72,7 @@ impl WritePermit {
 }
 
 pub(super) fn reopen(file: &File, write: bool, flags: i32) -> io::Result<File> {
-    File::options().read(true).write(write).custom_flags(flags).open(mark::path_of(file))
+    File::options().read(true).write(write).custom_flags(flags).open(descriptors::path_of(file))
 }
 
 impl Drop for Target {
@@ -184,11 +184,10 @@ impl Target {
     /// The run will write no more.
     pub fn close(&mut self) {
         self.end_writing();
-        let metadata = self
-            .anchor
-            .as_ref()
-            .filter(|_| self.ownership.is_some())
-            .and_then(|anchor| anchor.metadata().ok());
+        if self.ownership.is_none() {
+            return;
+        }
+        let metadata = self.anchor.as_ref().and_then(|anchor| anchor.metadata().ok());
         let is_used = metadata.is_some_and(|metadata| !self.uses_of_file(&metadata).is_empty());
         if let Some(ownership) = &mut self.ownership {
             ownership.close(is_used);
@@ -250,7 +249,10 @@ impl Target {
 
     /// To open a file breaks a lease on it, so this comes first.
     pub fn check_leases(&self) -> Result<(), Refusal> {
-        let Some(Storage::File(file)) = self.storage().filter(|_| !self.is_new_file()) else { return Ok(()) };
+        if self.is_new_file() {
+            return Ok(());
+        }
+        let Some(Storage::File(file)) = self.storage() else { return Ok(()) };
         match FileLock::all().iter().find(|lock| lock.is_lease && lock.is_on(&file)) {
             Some(lease) => Err(self.in_use(&[lease.describe("it")])),
             None => Ok(()),

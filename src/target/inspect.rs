@@ -6,7 +6,7 @@ use super::{
 };
 use crate::load::Region;
 use crate::nvme::{NvmeCli, pages::NamespaceIdentity};
-use crate::sys::{BlockDevice, StorageStack, file_name};
+use crate::sys::{BlockDevice, StorageStack, descriptors, file_name};
 use crate::units::{Bytes, SizeOrPercent, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::{AtFlags, CWD, StatxFlags};
@@ -73,7 +73,7 @@ impl Target {
             // Watched first, so that no change falls between the two.
             let ownership = mark::FileOwnership::watch(&file)?;
             // Judged again on the descriptor, in case the name has come to mean another file.
-            *origin = mark::origin(&mark::path_of(&file));
+            *origin = mark::origin(&descriptors::path_of(&file));
             self.ownership = (*origin == FileOrigin::Ours).then_some(ownership);
         }
         self.anchor = Some(file);

@@ -3,11 +3,12 @@
 use super::{FileOrigin, Target, TargetBacking, WriteIntent};
 use crate::load::Region;
 use crate::payload::{Payload, stamp};
+use crate::sys::FileId;
 use crate::units::{Bytes, Percent, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::FallocateFlags;
 use std::fs::File;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 
 const CHUNK: Bytes = Bytes::mib(4);
 
@@ -51,7 +52,7 @@ impl Target {
 
     /// Removes a file that was made for a run that never started, unless it has become somebody else's.
     pub fn abandon(&mut self) {
-        let inode = |meta: std::fs::Metadata| (meta.dev(), meta.ino());
+        let inode = |meta: std::fs::Metadata| FileId::of(&meta);
         let made = self.anchor.as_ref().and_then(|file| file.metadata().ok()).map(inode);
         let is_same_file = made.is_some() && made == self.path.symlink_metadata().ok().map(inode);
         let is_unchanged = self.ownership.as_mut().is_some_and(|ownership| ownership.holds());

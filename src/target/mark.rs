@@ -5,22 +5,17 @@
 //! wrote, since nothing says who has written to it since.
 
 use super::FileOrigin;
-use crate::sys::descriptors;
+use crate::sys::{descriptors, upper_name};
 use rustix::fs::{XattrFlags, fsetxattr, getxattr, inotify};
 use std::fs::{File, Metadata};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const NAME: &str = "user.iodyno";
 
 fn version(metadata: std::io::Result<Metadata>) -> Option<String> {
     metadata.ok().map(|meta| format!("{} {}.{}", meta.ino(), meta.mtime(), meta.mtime_nsec()))
-}
-
-/// It leads to the same inode, whatever is renamed.
-pub(super) fn path_of(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 /// It does not open the file, which would break a lease on it.
@@ -53,7 +48,13 @@ impl FileOwnership {
     pub fn watch(file: &File) -> std::io::Result<Self> {
         let watch = || {
             let events = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK)?;
-            inotify::add_watch(&events, path_of(file), inotify::WatchFlags::CLOSE_WRITE).map(|_| events)
+            let path = descriptors::path_of(file);
+            inotify::add_watch(&events, &path, inotify::WatchFlags::CLOSE_WRITE)?;
+            // An overlay is not told of a write by this name. Only those outside a container can reach it.
+            if let Some(upper) = upper_name(&path) {
+                let _ = inotify::add_watch(&events, upper, inotify::WatchFlags::CLOSE_WRITE);
+            }
+            rustix::io::Result::Ok(events)
         };
         Ok(Self {
             closed_writers: watch().ok(),

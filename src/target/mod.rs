@@ -159,10 +159,11 @@ impl Target {
         if self.consent.allows_settings() {
             return None;
         }
+        let map = StorageMap::read();
         let mut uses = Vec::new();
         for drive in self.stack.drives.iter().filter(|drive| drive.is_nvme()) {
-            uses.extend(usage::of_device(&StorageMap::read(), drive));
-            uses.extend(usage::of_siblings(drive));
+            uses.extend(usage::of_device(&map, drive));
+            uses.extend(usage::of_siblings(&map, drive));
         }
         (!uses.is_empty()).then(|| uses.join("; "))
     }

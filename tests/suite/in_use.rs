@@ -159,6 +159,24 @@ fn an_overlay_hides_no_loop_device_and_no_lock() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_write_behind_an_overlay_during_a_run_makes_the_file_somebody_elses() {
+    let lab = Lab::new();
+    let script = "mkdir lower upper work merged
+         mount -t overlay none -o lowerdir=$PWD/lower,upperdir=$PWD/upper,workdir=$PWD/work merged
+         run='iodyno run merged/f --size 1M --read 0 --rate 100 --no-record --duration'
+         $run 0.2 > first && $run 0.2 > second
+         $run 600 --json-lines lines > third &
+         until [ -s lines ]; do sleep 0.1; done
+         echo notes | dd of=upper/f conv=notrunc status=none
+         kill -INT $!; wait
+         $run 0.2 2>&1 | grep -c -e --allow-writes";
+    lab.write("script", script);
+    assert_eq!(lab.shell("unshare --mount bash script"), "1");
+    assert!(!lab.read("second").is_empty());
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_lock_is_found_from_a_container_and_on_another_node_of_the_device() {
     let lab = Lab::new();
     lab.shell("truncate -s 4M image");
