@@ -1,7 +1,6 @@
 //! The ways in which a run has left its plans' methods, and what its later steps lack for that.
 
 use super::Step;
-use crate::load::Stream;
 use crate::record::{Departure, Finding};
 
 #[derive(Default)]
@@ -52,8 +51,11 @@ impl Departures {
 
     /// What a step of this plan would rest on, and is not so.
     pub fn lacking(&self, plan: Option<&str>, step: &Step) -> Option<String> {
+        let mut lacking = self.find(Departure::NotFresh, plan).or(self.unprepared.as_deref());
         // A load that trims is there to measure that.
-        let emptied = self.emptied.as_deref().filter(|_| !step.streams.iter().any(Stream::trims));
-        self.find(Departure::NotFresh, plan).or(self.unprepared.as_deref()).or(emptied).map(Into::into)
+        if !step.trims() {
+            lacking = lacking.or(self.emptied.as_deref());
+        }
+        lacking.map(Into::into)
     }
 }

@@ -108,7 +108,7 @@ impl Plan {
         );
         plan.swap_fills(method, fit);
 
-        // A load that follows a purge is there to measure a fresh drive.
+        // Nothing that is done before a purge lasts.
         let before_fill =
             self.groups[..first_fill.unwrap_or(self.groups.len())].iter().flat_map(|group| &group.steps);
         let has_unprepared_load = before_fill
@@ -132,13 +132,12 @@ impl Plan {
             }
             let own = self.groups[index].clone();
             let like = &own.steps[0];
-            let check = self.groups.get(index + 1).filter(|_| begins_with_check(&self.groups[index + 1..]));
-            let has_check = check.is_some();
+            let has_check = begins_with_check(&self.groups[index + 1..]);
             if method == Precondition::Full && own.fills_twice() && has_check {
                 continue;
             }
             // Any way to steady state serves a plan that settles the drive. Another names its fills as its method.
-            let departs = !check.is_some_and(|check| check.precondition);
+            let departs = !(has_check && self.groups[index + 1].precondition);
             self.groups[index].steps =
                 vec![Step { power_state: like.power_state, ..fill(method, fit, like) }];
             if !has_check {

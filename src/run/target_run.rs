@@ -574,8 +574,8 @@ impl TargetRun {
             label = format!("PS{state}");
         }
         let played = spec.resume.replayed.unwrap_or_default().time;
-        if let Some(left) =
-            step.replay().and_then(|replay| replay.time_left(played)).filter(|_| step.ends_with_first)
+        if step.ends_with_first
+            && let Some(left) = step.replay().and_then(|replay| replay.time_left(played))
         {
             goal.duration = goal.duration.min(Some(left + step.longest_delay()));
         }

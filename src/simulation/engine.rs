@@ -67,7 +67,10 @@ impl Engine for LoggedEngine {
 
     fn collect(&mut self, until: Nanos, into: &mut Vec<WorkerReport>) {
         self.workers.collect(until, into);
-        for report in into.iter_mut().filter(|_| self.is_hungry) {
+        if !self.is_hungry {
+            return;
+        }
+        for report in into {
             report.tally.cpu_time = Nanos(CPU_FOR_IO.0 * report.tally.ios());
         }
     }

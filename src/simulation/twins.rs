@@ -50,7 +50,10 @@ fn work_done(case: &Case<'_>, step: &StepRun<'_>) -> (u64, usize) {
         return (step.span().0, 0);
     }
     let only_stamps = asked.verifies() && !asked.reads() && asked.get("trim").is_none();
-    let written: BTreeSet<usize> = ios().filter(|_| only_stamps).flat_map(|io| io.sectors.clone()).collect();
+    let mut written = BTreeSet::new();
+    if only_stamps {
+        written.extend(ios().flat_map(|io| io.sectors.clone()));
+    }
     (ios().map(|io| io.sectors.len() as u64).sum(), written.len())
 }
 

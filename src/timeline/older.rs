@@ -81,9 +81,10 @@ fn count_due_ios(end: &mut SegmentEnd, segment: &Segment) {
     let span = end.totals.span;
     let is_behind = end.warnings.iter().any(|warning| warning.code == WarningCode::BehindRate);
     for (stream, tally) in segment.streams.iter().zip(&mut end.totals.streams) {
-        let by_rate =
-            stream.rate_iops().filter(|_| is_behind).map(|iops| iops * (span - tally.absent).as_secs());
-        tally.due_ios = by_rate.map_or(tally.ios().saturating_add(tally.errors), |ios| ios as u64);
+        tally.due_ios = match stream.rate_iops() {
+            Some(iops) if is_behind => (iops * (span - tally.absent).as_secs()) as u64,
+            _ => tally.ios().saturating_add(tally.errors),
+        };
     }
 }
 

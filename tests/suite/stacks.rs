@@ -150,7 +150,10 @@ impl Stack<'_> {
     fn add_use(&mut self) {
         let how = self.dice.pick(&["mount", "mount", "flock", "fcntl", "nothing"]);
         let is_fit = |view: &View| how != "mount" || (view.kind != Kind::File && !view.is_taken);
-        let Some(view) = self.any_view(is_fit).filter(|_| how != "nothing") else { return };
+        let Some(view) = self.any_view(is_fit) else { return };
+        if how == "nothing" {
+            return;
+        }
         let path = self.views[view].path.clone();
         if how == "mount" {
             // A volume that has the same cells twice holds no file system.

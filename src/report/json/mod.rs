@@ -211,7 +211,7 @@ fn target<'a>(timeline: &'a Timeline, history: &'a TargetHistory, outlier: bool)
         info: &drive.info,
         before: drive.first.as_ref(),
         after: history.health_after(drive),
-        last_read: drive.last.as_ref().filter(|_| history.health_after(drive).is_none()),
+        last_read: if history.health_after(drive).is_none() { drive.last.as_ref() } else { None },
         write_amplification: drive.write_amplification().map(|figure| figure.factor),
         write_amplification_source: drive.write_amplification().map(|figure| figure.source),
         rated_power_w: drive.rated_power().map(|(_, ceiling)| ceiling),

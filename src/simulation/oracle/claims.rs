@@ -50,7 +50,7 @@ fn check_step(case: &Case<'_>, step: &StepRun<'_>) {
     let Some(asked) = case.asked(step) else { return };
     for part in step.parts.iter().filter(|part| !part.load.ios.is_empty()) {
         let is_later_run = matches!(asked.repeat, Repeat::Times(_, words) if words.contains("runs"));
-        if let Some(warmup) = asked.warmup.filter(|_| !is_later_run) {
+        if !is_later_run && let Some(warmup) = asked.warmup {
             let before = &case.parts[part.load.segment.checked_sub(1).expect("it was measured cold")];
             let is_warm = before.is("warmup") && before.load.cut_at == part.load.cut_at;
             let has_run_out = asked.get("trace").is_some() || asked.get("ios").is_some();

@@ -112,7 +112,9 @@ fn check_part(case: &Case<'_>, part: &Part<'_>) {
         );
     }
     // Otherwise a dial or a pause could take a stall out of a step's IOPS.
-    if let Some(last) = ios.iter().map(|io| io.completed).max().filter(|_| part.is("measure")) {
+    if part.is("measure")
+        && let Some(last) = ios.iter().map(|io| io.completed).max()
+    {
         let may_be_replaced = case.scenario.work.form == crate::simulation::work::Form::Flags;
         assert!(
             last <= part.end + TICK || (may_be_replaced && part.claim["ended"] == "changed"),

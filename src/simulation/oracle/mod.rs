@@ -128,7 +128,10 @@ impl<'a> Case<'a> {
         if matches!(work.form, Form::Flags | Form::Watch) {
             return part.is("measure").then_some(0);
         }
-        let label = part.claim["label"].as_str().filter(|_| !part.is("dialled"))?;
+        if part.is("dialled") {
+            return None;
+        }
+        let label = part.claim["label"].as_str()?;
         let is_only_table = work.tables.len() == 1 && part.is("measure");
         is_only_table.then_some(0).or_else(|| label.strip_prefix('t')?.parse().ok())
     }

@@ -265,9 +265,7 @@ impl Scales<'_> {
         if let Some(every) = asked.every {
             self.weigh_periods(step, &asked.limits, every);
         }
-        if let Some(rate) =
-            asked.number("rate").filter(|_| matches!(asked.end, End::Time(_)) && asked.get("ios").is_none())
-        {
+        if let (Some(rate), End::Time(_), None) = (asked.number("rate"), &asked.end, asked.get("ios")) {
             self.add(Self::share_missed(step, rate) > 0.015, weight, "it missed its rate");
         }
         let is_strained = self.case.spec.temper != Temper::Even || asked.number("rate") > Some(400.0);

@@ -13,7 +13,10 @@ use ratatui::text::Line;
 /// The share that is done and the time that is left, of a run whose plan has no name and so is one step.
 fn until_end(history: &TargetHistory, now: Nanos) -> Option<(f64, Nanos)> {
     let segment = &history.current()?.segment;
-    let left = segment.start + segment.goal.duration.filter(|_| segment.action.is_measured())? - now;
+    if !segment.action.is_measured() {
+        return None;
+    }
+    let left = segment.start + segment.goal.duration? - now;
     let so_far = now - history.loads().next().map_or(segment.start, |first| first.first.start);
     (left > Nanos::ZERO).then(|| (so_far.as_secs() / (so_far + left).as_secs(), left))
 }
