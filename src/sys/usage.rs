@@ -5,8 +5,9 @@ use super::layers::{FileId, Mapping, Storage, StoredFile};
 use super::locks;
 use super::mounts::{self, Mount, block_at, unescape};
 use super::storage::{Footprint, StorageMap};
-use super::{BlockDevice, CounterSource};
+use super::{BlockDevice, CounterSource, file_name};
 use crate::units::text;
+use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -90,14 +91,65 @@ pub fn of_device(map: &StorageMap, block: &BlockDevice) -> Vec<String> {
     in_kernel(map, &Storage::Device(block.clone()))
 }
 
-/// As by a mount in another container, which no table here lists. Any part's claim holds its whole disk.
+/// For each device, what people know it by: the mounts and swap that lie on it, or else the devices or the file.
+pub fn contents(blocks: &[BlockDevice]) -> Vec<String> {
+    let mut places = HashMap::<BlockDevice, String>::new();
+    for mount in Mount::all() {
+        for block in mount.blocks() {
+            places.entry(block).or_insert_with(|| mount.point.to_string_lossy().into_owned());
+        }
+    }
+    places.extend(swaps().iter().filter_map(block_at).map(|block| (block, "swap".into())));
+    let describe = |block: &BlockDevice| {
+        let mut found: Vec<String> = Vec::new();
+        let mut waiting = vec![block.clone()];
+        while let Some(next) = waiting.pop() {
+            let above = [next.partitions(), next.linked("holders")].concat();
+            match places.get(&next) {
+                Some(place) => found.push(place.clone()),
+                None if above.is_empty() && next.disk() != block.disk() => {
+                    found.push(next.get("dm/name").unwrap_or_else(|| next.name()))
+                }
+                None => {}
+            }
+            waiting.extend(above.into_iter().rev());
+        }
+        found.dedup();
+        if found.is_empty() {
+            found.extend(block.get("loop/backing_file").map(|file| file_name(Path::new(&file))));
+        }
+        text::plain(&found.join(", "))
+    };
+    blocks.iter().map(describe).collect()
+}
+
+/// Words for the mounts that read these files themselves.
+pub fn mounted_images(files: &[&StoredFile]) -> Vec<String> {
+    let mut uses = Vec::new();
+    for file in files {
+        if let Some(point) = mounts::points_of_image(file).first() {
+            uses.push(text::plain(&format!("{} is mounted on {}", file.path.display(), point.display())));
+        }
+    }
+    uses
+}
+
+fn claim(block: &BlockDevice) -> std::io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_EXCL).open(block.node())
+}
+
+/// As by a mount in another container, which no table here lists.
 fn is_claimed(block: &BlockDevice) -> bool {
     let is_held = |block: &BlockDevice| !block.linked("holders").is_empty();
-    if is_held(block) || is_held(&block.disk()) || !block.partitions().is_empty() {
+    if is_held(block) || is_held(&block.disk()) {
         return false;
     }
-    let claim = File::options().read(true).custom_flags(libc::O_EXCL).open(block.node());
-    claim.is_err_and(|error| error.kind() == std::io::ErrorKind::ResourceBusy)
+    if !claim(block).is_err_and(|error| error.kind() == std::io::ErrorKind::ResourceBusy) {
+        return false;
+    }
+    // Any part's claim holds its whole disk too. Nobody has the whole disk if a part is free, or is known to be another's.
+    let mounted: Vec<BlockDevice> = Mount::all().iter().flat_map(Mount::blocks).collect();
+    !block.partitions().iter().any(|part| is_held(part) || mounted.contains(part) || claim(part).is_ok())
 }
 
 /// Locks and claims on whatever shares bytes with a device, apart from claims on its own disk. `node` is its name.
@@ -116,6 +168,7 @@ pub fn by_programs(map: &StorageMap, block: &BlockDevice, node: &Path) -> Vec<St
         }
     }
     uses.extend(locks::on_files(&files));
+    uses.extend(mounted_images(&footprint.files().collect::<Vec<_>>()));
     if uses.is_empty() {
         uses.extend(locks_by_other_names(&views, &footprint.files().collect::<Vec<_>>()));
     }

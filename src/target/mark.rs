@@ -1,7 +1,7 @@
 //! How a file that iodyno made is known to be still its own: within a run, and from one run to the next.
 //!
-//! Between runs an extended attribute holds its inode and last change. A copy has another inode, and a file that
-//! anything else wrote to has another time, so both need permission. So does one whose run was killed while it
+//! Between runs an extended attribute holds its inode, its size and its last change. A copy has another inode, and a file
+//! that anything else wrote to has other times, so both need permission. So does one whose run was killed while it
 //! wrote, since nothing says who has written to it since.
 
 use super::FileOrigin;
@@ -11,18 +11,52 @@ use std::fs::{File, Metadata};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 const NAME: &str = "user.iodyno";
+const CHANGED: &[u8] = b"changed";
+const MARK_TIME_MS: i64 = 10;
+const MARK_TRIES: usize = 10;
+/// Some file systems keep times only to this.
+const COARSEST_CLOCK: Duration = Duration::from_secs(2);
 
-fn version(metadata: std::io::Result<Metadata>) -> Option<String> {
-    metadata.ok().map(|meta| format!("{} {}.{}", meta.ino(), meta.mtime(), meta.mtime_nsec()))
+fn version(metadata: &Metadata) -> String {
+    format!("{} {} {}.{}", metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+}
+
+/// In milliseconds. No program can put it back, as it can the time of the last write.
+fn changed_at(metadata: &Metadata) -> i64 {
+    metadata.ctime().saturating_mul(1000).saturating_add(metadata.ctime_nsec() / 1_000_000)
+}
+
+fn is_marked_as(mark: &[u8], metadata: &Metadata) -> bool {
+    let mark = String::from_utf8_lossy(mark);
+    let Some((marked, until)) = mark.rsplit_once(' ') else { return false };
+    marked == version(metadata) && until.parse().is_ok_and(|until: i64| changed_at(metadata) <= until)
+}
+
+/// To mark a file changes it, so the mark names a time just ahead.
+fn set_mark(file: &File) -> std::io::Result<()> {
+    // A write through a mapping leaves no trace there.
+    if rustix::fs::fstatfs(file)?.f_type == libc::TMPFS_MAGIC {
+        return Ok(fsetxattr(file, NAME, CHANGED, XattrFlags::REPLACE)?);
+    }
+    for _ in 0..MARK_TRIES {
+        let before = file.metadata()?;
+        let mark = format!("{} {}", version(&before), changed_at(&before) + MARK_TIME_MS);
+        fsetxattr(file, NAME, mark.as_bytes(), XattrFlags::empty())?;
+        if is_marked_as(mark.as_bytes(), &file.metadata()?) {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// It does not open the file, which would break a lease on it.
 pub(super) fn origin(file: &Path) -> FileOrigin {
-    let mut stored = [0; 64];
+    let mut stored = [0; 128];
     let Ok(len) = getxattr(file, NAME, &mut stored[..]) else { return FileOrigin::Foreign };
-    if version(file.metadata()).is_some_and(|version| version.as_bytes() == &stored[..len]) {
+    if file.metadata().is_ok_and(|metadata| is_marked_as(&stored[..len], &metadata)) {
         FileOrigin::Ours
     } else {
         FileOrigin::Changed
@@ -58,7 +92,7 @@ impl FileOwnership {
         };
         Ok(Self {
             closed_writers: watch().ok(),
-            left_as: version(file.metadata()),
+            left_as: file.metadata().ok().as_ref().map(version),
             file: file.try_clone()?,
             has_written: false,
             lost: false,
@@ -70,7 +104,8 @@ impl FileOwnership {
         if let Some(events) = &self.closed_writers {
             self.lost |= rustix::io::ioctl_fionread(events) != Ok(0);
         }
-        self.lost |= self.left_as.is_some() && self.left_as != version(self.file.metadata());
+        self.lost |=
+            self.left_as.is_some() && self.left_as != self.file.metadata().ok().as_ref().map(version);
         !self.lost
     }
 
@@ -79,7 +114,7 @@ impl FileOwnership {
     pub fn close(&mut self, is_used: bool) {
         if self.has_written && (is_used || !self.holds() || descriptors::has_other_writer(&self.file)) {
             self.lost = true;
-            let _ = fsetxattr(&self.file, NAME, b"changed", XattrFlags::REPLACE);
+            let _ = fsetxattr(&self.file, NAME, CHANGED, XattrFlags::REPLACE);
         }
     }
 
@@ -95,11 +130,13 @@ impl FileOwnership {
         if self.left_as.is_some() {
             return;
         }
-        self.left_as = version(self.file.metadata());
-        if self.holds()
-            && let Some(version) = &self.left_as
-        {
-            let _ = fsetxattr(&self.file, NAME, version.as_bytes(), XattrFlags::empty());
+        // A write within the same tick of the file system's clock would otherwise leave the time as it is.
+        if self.holds() {
+            let _ = self.file.set_modified(SystemTime::now() - COARSEST_CLOCK);
+        }
+        self.left_as = self.file.metadata().ok().as_ref().map(version);
+        if self.holds() {
+            let _ = set_mark(&self.file);
         }
     }
 }

@@ -289,6 +289,7 @@ fn placed_job(dice: &mut Dice, is_small: bool) -> String {
         "size=768k",
         "size=3m io_size=384k",
         "io_size=384k loops=2",
+        "io_size=200k loops=7",
         "number_ios=3",
         "size=768k io_size=1536k",
         "size=10% io_size=768k",

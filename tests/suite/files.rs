@@ -70,7 +70,7 @@ fn its_own_file_is_known_again_until_something_else_changes_it() {
     let lab = Lab::new();
     lab.run(&format!("own --size 2M {BRIEF}"));
     assert!(lab.read("own").chunks(4096).all(|block| block != [0; 4096]), "laid out");
-    let probe = rustix::fs::setxattr(lab.path("own"), "user.probe", b"1", rustix::fs::XattrFlags::empty());
+    let probe = rustix::fs::setxattr(lab.path("."), "user.probe", b"1", rustix::fs::XattrFlags::empty());
     probe.expect("these tests need a build folder whose file system keeps extended attributes");
     lab.run(&format!("own --read 0 {BRIEF}"));
     lab.run(&format!("own --read 0 --size 3M {BRIEF}"));
@@ -169,4 +169,15 @@ fn verify_passes_its_own_writes_and_names_a_flipped_bit_and_a_misplaced_block() 
     let expected =
         serde_json::json!([{"kind": "corrupt", "offset": 69_632}, {"kind": "misplaced", "offset": 131_072}]);
     assert_eq!(finding(&summary, "integrity")["damage"], expected);
+}
+
+#[test]
+fn a_change_whose_time_was_put_back_makes_the_file_somebody_elses() {
+    let lab = Lab::new();
+    let command = "run own --size 1M --read 0 --duration 0.1";
+    lab.iodyno(command).exits(0);
+    lab.iodyno(command).exits(0);
+    lab.shell("sleep 0.05; touch -r own stamp; printf mine | dd of=own conv=notrunc status=none; touch -r stamp own");
+    lab.refused(command, "--allow-writes");
+    assert!(lab.read("own").starts_with(b"mine"));
 }

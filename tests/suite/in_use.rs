@@ -6,6 +6,7 @@ use crate::support::*;
 use rustix::process::Signal;
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 
 const WRITE: &str = "--read 0 --duration 0.1 --allow-writes --no-record";
 
@@ -169,7 +170,7 @@ fn a_write_behind_an_overlay_during_a_run_makes_the_file_somebody_elses() {
          until [ -s lines ]; do sleep 0.1; done
          echo notes | dd of=upper/f conv=notrunc status=none
          kill -INT $!; wait
-         $run 0.2 2>&1 | grep -c -e --allow-writes";
+         $run 0.2 2>&1 | grep -c 'add --allow-writes'";
     lab.write("script", script);
     assert_eq!(lab.shell("unshare --mount bash script"), "1");
     assert!(!lab.read("second").is_empty());
@@ -220,4 +221,39 @@ fn its_own_file_is_lost_to_a_mapping_that_outlasts_the_run() {
     signal(child.id(), Signal::INT);
     finish(child);
     lab.refused("run f --read 0 --duration 0.1", "--allow-writes");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_disk_that_is_held_whole_is_in_use_beyond_its_partitions_too() {
+    let lab = Lab::new();
+    let disk = Loop::new(&lab, "--partscan");
+    lab.shell(&format!("addpart {} 1 2048 2048", disk.path));
+    let over = Loop {
+        lab: &lab,
+        path: lab.shell(&format!("losetup --find --show -o 12M --sizelimit 1M {}", disk.path)),
+    };
+    let command = format!("run {} {WRITE}", over.path);
+    lab.iodyno(&command).exits(0);
+    let _held = std::fs::File::options().read(true).custom_flags(libc::O_EXCL).open(&disk.path).unwrap();
+    lab.refused(&command, "exclusively");
+}
+
+#[test]
+#[ignore = "needs root and mkfs.erofs"]
+fn an_image_that_is_mounted_with_no_loop_device_is_in_use() {
+    let lab = Lab::new();
+    lab.shell("mkdir files point; head -c 1M /dev/urandom > files/data; mkfs.erofs image files");
+    let before = lab.read("image");
+    // mount(8) would add a loop device, which only a kernel before 6.12 needs.
+    let direct =
+        "import ctypes, sys; sys.exit(ctypes.CDLL(None).mount(b'$PWD/image', b'point', b'erofs', 1, None))";
+    let script = format!(
+        "python3 -c \"{direct}\" || mount -o loop,ro image point || losetup --find image
+         iodyno run image {WRITE} 2>&1 | grep -c 'is in use'
+         losetup --associated image -nO name | xargs -r losetup -d"
+    );
+    lab.write("script", script);
+    assert_eq!(lab.shell("unshare --mount bash script"), "1");
+    assert!(lab.read("image") == before);
 }

@@ -88,3 +88,13 @@ fn under_sudo_they_belong_to_the_user() {
         ""
     );
 }
+
+#[test]
+fn a_metric_that_only_looks_like_iodynos_is_kept() {
+    let lab = Lab::new();
+    let command = "run sim:null --rate 10 --duration 0.1 --metrics-file m.prom";
+    lab.iodyno(command).exits(0);
+    lab.shell("sed -i '1i iodyno_rack_info 1' m.prom");
+    lab.iodyno(command).exits(2);
+    assert!(lab.read("m.prom").starts_with(b"iodyno_rack_info"));
+}

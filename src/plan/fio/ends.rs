@@ -122,6 +122,9 @@ fn amount(values: &FioValues<'_>, stream: &Stream, clones: f64, loops: f64) -> W
     let mut fills = loops;
     if let Some(SizeOrPercent::Percent(share)) = io_size {
         fills *= share.fraction();
+        if one_pass.is_some_and(|pass| pass * share.fraction() < block) {
+            values.refuse("io_size", "it comes to less than one block; raise it");
+        }
     }
     if let (Pattern::Sequential, Some(step)) =
         (stream.pattern, stream.align.filter(|step| *step > stream.block))
@@ -136,7 +139,8 @@ fn amount(values: &FioValues<'_>, stream: &Stream, clones: f64, loops: f64) -> W
         (_, Some(bytes)) => {
             let smallest = stream.smallest_block().0.max(1) as f64;
             let whole_blocks = (bytes / loops / smallest).ceil() * smallest * loops;
-            let is_each_loop_whole = one_pass.is_none_or(|pass| bytes <= pass * loops);
+            // With an io_size, fio carries what a loop did too much over to the next.
+            let is_each_loop_whole = io_size.is_none() && one_pass.is_none_or(|pass| bytes <= pass * loops);
             let each_clone =
                 if is_each_loop_whole { whole_blocks } else { (bytes / smallest).ceil() * smallest };
             WorkAmount::Bytes(Bytes((each_clone * clones) as u64))

@@ -18,6 +18,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 const EXISTING: Existing = Existing::Replace(has_own_metrics);
 /// Far more than the most targets give.
 const SIZE_LIMIT: u64 = 1 << 20;
+#[rustfmt::skip]
+const NAMES: &[&str] = &[
+    "running", "updated_timestamp_seconds", "ios_total", "bytes_total", "errors_total", "bad_blocks_total", "iops", "bytes_per_second", "latency_seconds",
+    "mean_latency_seconds", "max_latency_seconds", "queue_depth", "temperature_celsius", "power_watts", "steady", "plan_step",
+];
 const INTERVAL: Duration = Duration::from_secs(1);
 const PERCENTILES: [f64; 4] = [50.0, 90.0, 99.0, 99.9];
 
@@ -62,10 +67,12 @@ impl TargetFigures {
 fn render(run: &str, targets: &[TargetFigures], is_running: bool) -> prometheus::Result<String> {
     let registry = Registry::new_custom(Some("iodyno".into()), None)?;
     let gauge = |name: &str, labels: &[&str], help: &str| {
+        debug_assert!(NAMES.contains(&name));
         let family = GaugeVec::new(Opts::new(name, help).const_label("run", run), labels)?;
         registry.register(Box::new(family.clone())).map(|()| family)
     };
     let counter = |name: &str, labels: &[&str], help: &str| {
+        debug_assert!(NAMES.contains(&name));
         let family = CounterVec::new(Opts::new(name, help).const_label("run", run), labels)?;
         registry.register(Box::new(family.clone())).map(|()| family)
     };
@@ -135,7 +142,9 @@ fn has_own_metrics(file: &std::fs::File) -> std::io::Result<bool> {
     file.take(SIZE_LIMIT).read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);
     let is_own = |line: &str| {
-        ["# HELP iodyno_", "# TYPE iodyno_", "iodyno_"].iter().any(|start| line.starts_with(start))
+        let starts = ["# HELP iodyno_", "# TYPE iodyno_", "iodyno_"];
+        let name = starts.iter().find_map(|start| line.strip_prefix(start)?.split([' ', '{']).next());
+        name.is_some_and(|name| NAMES.contains(&name))
     };
     // The names are in order, so this is the last of them.
     let has_own_end =
