@@ -1,5 +1,6 @@
 //! iodyno, a dynamometer for drives. docs/architecture.md explains the layers.
 
+mod board;
 mod chart;
 mod cli;
 mod command;
@@ -12,6 +13,7 @@ mod marks;
 mod nvme;
 mod payload;
 mod plan;
+mod problems;
 mod record;
 mod report;
 mod run;

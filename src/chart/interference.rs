@@ -52,7 +52,8 @@ impl<'a> InterferenceCurve<'a> {
         for each in CurvePoint::steps(history) {
             let place = each.first.streams.iter().position(|stream| stream.name == other.name);
             let its_other = place.map(|place| &each.first.streams[place]);
-            let is_on_curve = each.first.power_state == step.first.power_state
+            let is_on_curve = !each.has_unmet_hold()
+                && each.first.power_state == step.first.power_state
                 && its_other.is_none_or(|its| its.shape() == other.shape() && its.delay.is_none())
                 && besides(history, each, &other.name) == rest;
             if !is_on_curve
@@ -126,6 +127,14 @@ impl<'a> InterferenceCurve<'a> {
         let (Some(first), [lowest, .., highest]) = (self.first_p99(), self.points.as_slice()) else {
             return format!("turn {}'s rate for more points", self.other.name);
         };
+        if lowest.victim.missed_rate {
+            let beside = if lowest.other.is_some() {
+                format!("beside {}", self.show_rate(lowest.rate))
+            } else {
+                "alone".into()
+            };
+            return format!("{}'s rate is more than the drive can do, even {beside}", self.victim.name);
+        }
         let mut from = match lowest.other {
             None => format!("{} alone", show::latency(first)),
             Some(_) => format!("{} at {}", show::latency(first), self.show_rate(lowest.rate)),
@@ -137,6 +146,13 @@ impl<'a> InterferenceCurve<'a> {
             |point: &InterferencePoint<'_>| point.victim.latency_ns(Metric::P99) >= Some(first * 2.0);
         let rate = |point: &InterferencePoint<'_>| self.show_rate(point.rate);
         match self.points.windows(2).find(|pair| has_doubled(&pair[1])) {
+            Some([_, above]) if above.victim.missed_rate => {
+                format!(
+                    "beside {}, {}'s rate is more than the drive can do; p99 was {from}",
+                    rate(above),
+                    self.victim.name
+                )
+            }
             Some([below, above]) if below.other.is_none() => {
                 format!("p99 doubles at or under {}, from {from}", rate(above))
             }

@@ -24,15 +24,28 @@ pub struct ListedDrive {
     used_by: Vec<String>,
 }
 
-/// Real drives first, NVMe before the rest.
+impl ListedDrive {
+    pub fn describe(&self) -> String {
+        let size = show::capacity(self.size_bytes.0 as f64);
+        let in_use = (!self.used_by.is_empty()).then(|| "in use".to_owned());
+        let what = self.model.clone().unwrap_or_else(|| "a device".into());
+        [Some(what), self.serial.clone(), Some(size), in_use]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+
+    pub fn describe_uses(&self) -> String {
+        if self.used_by.is_empty() {
+            return "nothing".into();
+        }
+        self.used_by.join("; ").replace(&format!("{} is ", self.name), "")
+    }
+}
+
 pub fn drives() -> Vec<ListedDrive> {
-    let mut blocks = BlockDevice::all();
-    blocks.retain(|block| {
-        (block.size().0 > 0 || block.is_nvme())
-            && block.number("hidden") != Some(1)
-            && !block.name().starts_with("ram")
-    });
-    blocks.sort_by_key(|block| (!block.is_nvme(), !block.is_physical()));
+    let blocks = BlockDevice::listed();
     let ask =
         |block| Background::start(move || Ok(HwmonChannel::all(&block).first().and_then(HwmonChannel::read)));
     let answers: Vec<_> = blocks.iter().cloned().map(ask).collect();
@@ -52,14 +65,9 @@ pub fn drives() -> Vec<ListedDrive> {
     blocks.iter().zip(answers).map(drive).collect()
 }
 
-pub fn table(drives: &[ListedDrive]) -> Table {
+fn table(drives: &[ListedDrive]) -> Table {
     let known = |text: &Option<String>| show::or_unknown(text.clone(), |text| text);
     let row = |drive: &ListedDrive| {
-        let uses = if drive.used_by.is_empty() {
-            "nothing".into()
-        } else {
-            drive.used_by.join("; ").replace(&format!("{} is ", drive.name), "")
-        };
         vec![
             drive.path.clone(),
             known(&drive.model),
@@ -67,7 +75,7 @@ pub fn table(drives: &[ListedDrive]) -> Table {
             show::capacity(drive.size_bytes.0 as f64),
             drive.sector_bytes.to_string(),
             show::or_unknown(drive.temperature_c, |t| t.to_string()),
-            uses,
+            drive.describe_uses(),
         ]
     };
     Table {
@@ -86,7 +94,7 @@ pub fn list(json: bool) -> Result<u8> {
         page.line("No drives were found. `iodyno run` works on a scratch file, and `iodyno demo` on a simulated drive.");
     } else {
         for line in table(&drives).lines() {
-            page.line(line);
+            page.row(line);
         }
     }
     print(page.finish())

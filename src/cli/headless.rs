@@ -105,11 +105,8 @@ pub fn summarise(timeline: &Timeline, form: SummaryForm) -> Result<u8> {
         print_json(&json::summary(timeline))?;
     } else {
         let mut page = page();
-        text::write(&mut page, &Report::of(&[timeline]), text::Detail::Summary);
-        page.gap();
-        for line in recorded.iter().chain(&way_to_resume(timeline)) {
-            page.line(line);
-        }
+        let last_lines: Vec<String> = recorded.iter().cloned().chain(way_to_resume(timeline)).collect();
+        text::write(&mut page, &Report::of(&[timeline]), text::Detail::Summary, &last_lines);
         if form == SummaryForm::Text {
             print(page.finish())?;
         } else {

@@ -1,10 +1,11 @@
 //! `iodyno health`.
 
 use super::args::HealthArgs;
-use super::{REFUSED, has_terminal, page, print, print_json, say};
+use super::{REFUSED, page, print, print_json, say};
 use crate::health::{self, Checkup, HealthLine, Standing, Subject};
 use crate::record::Verdict;
 use crate::report::text::TextPage;
+use crate::units::text;
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
@@ -114,14 +115,10 @@ fn add_lines(page: &mut TextPage, lines: &[HealthLine]) {
             Standing::Absent => "",
         };
         let start = format!("  {mark:7}  {:title_width$}  {:>figure_width$}  ", line.title, line.figure);
-        let room = if has_terminal() {
-            usize::from(crate::tui::columns()).saturating_sub(start.width())
-        } else {
-            usize::MAX
-        };
-        for (index, part) in textwrap::wrap(&line.meaning, room.max(20)).iter().enumerate() {
+        let room = page.columns().map_or(usize::MAX, |columns| columns.saturating_sub(start.width()));
+        for (index, part) in text::wrapped(&line.meaning, room.max(20)).iter().enumerate() {
             let lead = if index == 0 { start.clone() } else { " ".repeat(start.width()) };
-            page.line(format!("{lead}{part}"));
+            page.row(format!("{lead}{part}"));
         }
     }
 }

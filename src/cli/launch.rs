@@ -31,6 +31,7 @@ pub struct Launcher<'a> {
     pub serve: bool,
     pub look: Appearance,
     pub view: View,
+    pub role: ScreenRole,
 }
 
 /// What to run.
@@ -153,7 +154,7 @@ impl Launcher<'_> {
             client.sender()?(&crate::command::Command::Detach);
             return detached(&timeline);
         }
-        let status = show(client, timeline, ScreenRole::Owner, self.look, self.view)?;
+        let status = show(client, timeline, self.role, self.look, self.view)?;
         // So that its files are closed when the prompt returns, unless it is stuck or detached.
         for _ in 0..20 {
             if !matches!(child.try_wait(), Ok(None)) {
@@ -231,6 +232,9 @@ pub fn show(
 ) -> Result<u8> {
     let at_start = Timeline { info: timeline.info.clone(), ..Timeline::default() };
     match tui::live(client, timeline, role, look, view)? {
+        ScreenExit::Ended(timeline) if role == ScreenRole::Opened => {
+            Ok(timeline.outcome.map_or(1, |outcome| outcome.exit_status))
+        }
         ScreenExit::Ended(timeline) => headless::summarise(&timeline, SummaryForm::Text),
         ScreenExit::Detached => detached(&at_start),
         ScreenExit::Left(signal) => Ok(128 + signal as u8),

@@ -16,15 +16,17 @@ mod launch;
 mod options;
 mod pick;
 mod presets;
+mod questions;
 mod report;
 mod resume;
 mod running;
 mod sessions;
 mod signals;
+mod watch;
 
-use crate::plan::fio::Problems;
+use crate::problems::Problems;
 use crate::report::text::TextPage;
-use crate::tui::{self, Appearance, View};
+use crate::tui::{self, Appearance, ScreenRole, View};
 use crate::units::text;
 use anyhow::Result;
 use args::{Cli, CliCommand};
@@ -57,10 +59,14 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
         match error.downcast_ref::<Problems>() {
             Some(problems) => {
                 for (number, line) in problems.lines().iter().enumerate() {
-                    say(if number == 0 { format!("iodyno: {line}") } else { line.clone() });
+                    say_wrapped(&if number == 0 { format!("iodyno: {line}") } else { line.clone() });
+                }
+                if let Some((words, command)) = &problems.way_out {
+                    say(words);
+                    say(format!("  {command}"));
                 }
             }
-            None => say(format!("iodyno: {error:#}")),
+            None => say_wrapped(&format!("iodyno: {error:#}")),
         }
         REFUSED
     })
@@ -68,7 +74,7 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
 
 fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
     let look = Appearance::detect(cli.ascii);
-    let launch = |view| launch::Launcher { arguments, serve: cli.serve, look, view };
+    let launch = |view| launch::Launcher { arguments, serve: cli.serve, look, view, role: ScreenRole::Owner };
     match cli.command {
         None if has_terminal() => pick::pick(look),
         None => print(Cli::command().render_help().to_string()),
@@ -82,8 +88,10 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
         Some(CliCommand::Resume(resume)) => {
             launch(View::Live).start(&resume.output, || resume::request(&resume))
         }
-        Some(CliCommand::Watch(watch)) => launch(View::Live)
-            .start(&watch.output, || options::of_watch(&watch, arguments).map(RunRequest::from)),
+        Some(CliCommand::Watch(watch)) => {
+            let role = if watch.opened { ScreenRole::Opened } else { ScreenRole::Owner };
+            watch::watch(&watch, &launch::Launcher { role, ..launch(View::Live) })
+        }
         Some(CliCommand::Demo(demo)) => launch(View::Steady)
             .start(&demo.output, || options::of_demo(&demo, arguments).map(RunRequest::from)),
         Some(CliCommand::List { json }) => drives::list(json),
@@ -104,7 +112,7 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
 pub fn request_of(words: &[String]) -> Result<(crate::run::RunOptions, Option<crate::plan::fio::Reporting>)> {
     match Cli::try_parse_from(words)?.command {
         Some(CliCommand::Run(run)) => Ok((options::of_run(&run, &[])?, None)),
-        Some(CliCommand::Watch(watch)) => Ok((options::of_watch(&watch, &[])?, None)),
+        Some(CliCommand::Watch(watch)) => Ok((options::of_watch(&watch, watch.paths.clone(), &[])?, None)),
         _ => fio::request_of(&words[2..]).map(|request| (request.options, request.fio)),
     }
 }
@@ -140,6 +148,13 @@ fn say(line: impl AsRef<str>) {
     let _ = writeln!(std::io::stderr(), "{}", legible(&text::plain(line.as_ref()), &std::io::stderr()));
 }
 
+fn say_wrapped(words: &str) {
+    let columns = if std::io::stderr().is_terminal() { tui::columns().into() } else { usize::MAX };
+    for line in text::hanging(&text::plain(words), columns) {
+        say(line);
+    }
+}
+
 /// A reader that has gone, as `head` does, is no failure.
 fn print(output: impl AsRef<str>) -> Result<u8> {
     let mut stdout = std::io::stdout().lock();
@@ -158,5 +173,5 @@ fn print_json(value: &impl serde::Serialize) -> Result<u8> {
 
 /// As wide as the terminal, or as wide as it needs to be.
 fn page() -> TextPage {
-    TextPage::new(if has_terminal() { crate::tui::columns().into() } else { usize::MAX / 2 })
+    TextPage::new(std::io::stdout().is_terminal().then(|| crate::tui::columns().into()))
 }

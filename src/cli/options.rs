@@ -20,7 +20,7 @@ use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-const HEADLESS_DURATION: Nanos = Nanos::secs(10);
+pub const HEADLESS_DURATION: Nanos = Nanos::secs(10);
 
 impl OutputFlags {
     pub fn is_headless(&self) -> bool {
@@ -259,15 +259,10 @@ pub fn require(options: &mut RunOptions, typed: &[String]) -> Result<()> {
     Ok(())
 }
 
-pub fn of_watch(watch: &WatchArgs, arguments: &[OsString]) -> Result<RunOptions> {
+pub fn of_watch(watch: &WatchArgs, targets: Vec<PathBuf>, arguments: &[OsString]) -> Result<RunOptions> {
     let step = Step::of_flags(SegmentKind::Watch, Vec::new(), watch.ending.rule(None));
     let plan = watch.ending.end(step, &watch.output)?;
-    ensure!(
-        watch.device.exists(),
-        "{}: No such device; `iodyno list` shows the drives",
-        watch.device.display()
-    );
-    let common = common(vec![watch.device.clone()], plan, &watch.output, &watch.sensors, arguments)?;
+    let common = common(targets, plan, &watch.output, &watch.sensors, arguments)?;
     Ok(RunOptions { watch: Some(watch.watching.options()?), ..common })
 }
 

@@ -61,7 +61,12 @@ pub fn report(flags: &ReportArgs) -> Result<u8> {
         _ if flags.json => print_json(&json::several(&report)),
         _ => {
             let mut page = page();
-            summary::write(&mut page, &report, if flags.steps { Detail::EveryRow } else { Detail::Summary });
+            summary::write(
+                &mut page,
+                &report,
+                if flags.steps { Detail::EveryRow } else { Detail::Summary },
+                &[],
+            );
             print(page.finish())
         }
     }

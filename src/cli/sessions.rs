@@ -139,7 +139,7 @@ pub fn list(as_json: bool) -> Result<u8> {
             Table::new(["session", "started", "length", "size", "state", "drive", "what was run"]);
         table.rows.extend(listed.iter().map(ListedSession::row));
         for line in table.lines() {
-            page.line(line);
+            page.row(line);
         }
     }
     let folder = folder::path()?;

@@ -1,6 +1,6 @@
 //! A row for each drive: what it is, how it stood against each limit, and whether it stands apart.
 
-use super::{Comparison, Subject, list_letters, outliers, unlike};
+use super::{Comparison, Subject, list_names, outliers, unlike};
 use crate::load::Metric;
 use crate::record::{LimitOutcome, Purpose, Table, TargetRunMode, Verdict};
 use crate::units::show;
@@ -245,7 +245,7 @@ impl<'a> Batch<'a> {
         for (verdict, word) in others {
             let subjects = self.with_verdict(verdict);
             if !subjects.is_empty() && self.verdict().is_some() {
-                words += &format!("; {word}: {}", list_letters(&subjects));
+                words += &format!("; {word}: {}", list_names(&subjects));
             }
         }
         if self.has_unlike_limits() {
@@ -261,9 +261,8 @@ impl<'a> Batch<'a> {
     }
 
     pub fn describe_outliers(&self) -> Vec<String> {
-        let describe = |row: &BatchRow<'_>| {
-            Some(format!("{} stands apart: {}", row.subject.name(), row.apart.as_ref()?))
-        };
+        let describe =
+            |row: &BatchRow<'_>| Some(format!("{} stands apart: {}", row.subject.name, row.apart.as_ref()?));
         self.rows.iter().filter_map(describe).collect()
     }
 
@@ -279,12 +278,12 @@ impl<'a> Batch<'a> {
 
     /// Its last row states the limits, if there are any.
     pub fn table(&self) -> Table {
-        const IDENTITY: [&str; 5] = ["", "target", "model", "serial", "firmware"];
+        const IDENTITY: [&str; 4] = ["name", "model", "serial", "firmware"];
         let names = self.columns.iter().map(|column| column.name.as_str());
         let mut table = Table::new(IDENTITY.into_iter().chain(names).chain(["verdict", ""]));
         for row in &self.rows {
             let info = &row.subject.history.info;
-            let mut cells = vec![row.subject.letter.clone(), row.subject.target_name().into()];
+            let mut cells = vec![row.subject.name.clone()];
             for fact in [info.model.as_deref(), info.serial.as_deref(), row.subject.history.firmware()] {
                 cells.push(show::or_unknown(fact, str::to_owned));
             }
@@ -295,7 +294,7 @@ impl<'a> Batch<'a> {
         }
         if self.columns.iter().any(|column| column.limit.is_some()) {
             let mut limits = vec![String::new(); IDENTITY.len()];
-            limits[1] = "limit".into();
+            limits[0] = "limit".into();
             for column in &self.columns {
                 let stated = column.limit.as_deref().unwrap_or_default();
                 limits.push(stated.replace("at most", "≤").replace("at least", "≥").replace("under", "<"));

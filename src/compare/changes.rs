@@ -151,6 +151,7 @@ impl Changes {
             } else {
                 format!("B{}", place - in_first + 1)
             };
+            subject.name = format!("{} {}", subject.letter, subject.name);
         }
         (subjects, in_first)
     }

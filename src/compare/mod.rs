@@ -1,12 +1,13 @@
 //! Drives side by side, from one session or several.
 //!
 //! A [`Comparison`] matches the loads that its subjects ran, and [`unlike`] says how else their runs differ.
-//! [`batch`] gives each drive a row, and [`outliers`] finds those that stand apart. [`changes`] says whether two groups
+//! Each goes by one of its [`names`]. [`batch`] gives each drive a row, and [`outliers`] finds those that stand apart. [`changes`] says whether two groups
 //! of runs really differ, by the arithmetic in [`interval`]. [`side_by_side`] tabulates a comparison.
 
 mod batch;
 mod changes;
 mod interval;
+mod names;
 mod outliers;
 mod side_by_side;
 mod unlike;
@@ -18,7 +19,7 @@ pub use unlike::differences;
 
 use crate::figures::{Gathered, LoadFigures, LoadIdentity, StepFigures};
 use crate::load::{self, Metric, Stream};
-use crate::record::{Purpose, Segment};
+use crate::record::{Purpose, Segment, SegmentKind};
 use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
 use std::collections::{HashMap, HashSet};
@@ -28,7 +29,10 @@ use std::collections::{HashMap, HashSet};
 pub struct Subject<'a> {
     /// From 0, which gives it its colour.
     pub place: usize,
+    /// It marks its points in a chart.
     pub letter: String,
+    /// As short as tells it from the others.
+    pub name: String,
     /// Its session's place among those given, and its own among that session's targets.
     pub session: usize,
     pub target: usize,
@@ -48,9 +52,18 @@ impl<'a> Subject<'a> {
         for (session, timeline) in timelines.iter().enumerate() {
             for (target, history) in timeline.targets.iter().enumerate() {
                 let place = subjects.len();
-                subjects.push(Self { place, letter: letter(place), session, target, timeline, history });
+                subjects.push(Self {
+                    place,
+                    letter: letter(place),
+                    name: String::new(),
+                    session,
+                    target,
+                    timeline,
+                    history,
+                });
             }
         }
+        names::give(&mut subjects);
         subjects
     }
 
@@ -65,10 +78,6 @@ impl<'a> Subject<'a> {
     pub fn target_name(&self) -> &str {
         let info = &self.history.info;
         if info.scratch { &info.path } else { &info.name }
-    }
-
-    pub fn name(&self) -> String {
-        format!("{} {}", self.letter, self.target_name())
     }
 }
 
@@ -122,6 +131,18 @@ fn loads_run_in_several_ways(subjects: &[Subject<'_>]) -> HashSet<LoadIdentity> 
     several
 }
 
+/// The subject that watched what a step replays whole, at its own speed and with nothing beside it.
+fn watcher_of(step: &StepFigures, subjects: &[Subject<'_>]) -> Option<usize> {
+    let [Stream { replay: Some(replay), .. }] = step.first.streams.as_slice() else { return None };
+    let trace = replay.contents.as_deref()?;
+    if replay.speed != 1.0 || replay.ios() != trace.entries() - trace.flushes.ios {
+        return None;
+    }
+    subjects.iter().position(|subject| {
+        subject.history.workload.as_ref().is_some_and(|watched| watched.is_kept_in(trace))
+    })
+}
+
 /// A load counts as it last ran, unless a dial only came back to it. Its time before it settled says nothing of its
 /// steady figures.
 fn figures_of<'a>(
@@ -165,21 +186,36 @@ fn new_row<'a>(
 impl<'a> Comparison<'a> {
     pub fn of(subjects: Vec<Subject<'a>>) -> Self {
         let told_apart = loads_run_in_several_ways(&subjects);
+        let steps = subjects.iter().flat_map(|subject| &subject.history.steps);
+        let replayed: HashSet<usize> = steps.filter_map(|step| watcher_of(step, &subjects)).collect();
         let mut by_row = Gathered::new();
         for subject in &subjects {
             for (step, load) in compared_steps(subject.history) {
+                let watcher = if step.first.action == SegmentKind::Watch {
+                    replayed.get(&subject.place).copied()
+                } else {
+                    watcher_of(step, &subjects)
+                };
+                if watcher.is_some() {
+                    by_row.add((LoadIdentity::default(), 0, false, watcher), (subject, step));
+                    continue;
+                }
                 let tells_way = told_apart.contains(&load.clone().in_any_way());
                 let load = if tells_way { load } else { load.in_any_way() };
                 // Several streams have a row each, since a blend of their latencies would describe none of them.
                 for stream in 0..step.first.streams.len().max(1) {
-                    by_row.add((load.clone(), stream, tells_way), (subject, step));
+                    by_row.add((load.clone(), stream, tells_way, None), (subject, step));
                 }
             }
         }
         let mut rows = Vec::new();
-        for ((_, stream, tells_way), steps) in by_row.lists {
+        for ((_, stream, tells_way, watcher), steps) in by_row.lists {
             let (first_subject, first_step) = steps[0];
             let mut row = new_row(first_subject.history, &first_step.first, stream, tells_way);
+            if let Some(watcher) = watcher {
+                row.title = format!("what {} watched", subjects[watcher].name);
+                row.load = "the watched load".into();
+            }
             row.runs.resize(subjects.len(), None);
             for own in steps.chunk_by(|(a, _), (b, _)| a.place == b.place) {
                 let (subject, _) = own[0];
@@ -208,13 +244,13 @@ fn name_rows(rows: &mut [ComparedLoad<'_>]) {
     }
 }
 
-/// `A, C to F`, of subjects in their order.
-pub fn list_letters(subjects: &[&Subject<'_>]) -> String {
+/// `sda, sdc to sdf`, of subjects in their order.
+pub fn list_names(subjects: &[&Subject<'_>]) -> String {
     let mut parts = Vec::new();
     for run in subjects.chunk_by(|a, b| a.place + 1 == b.place) {
         match run {
-            [first, _, .., last] => parts.push(format!("{} to {}", first.letter, last.letter)),
-            few => parts.extend(few.iter().map(|subject| subject.letter.clone())),
+            [first, _, _, .., last] => parts.push(format!("{} to {}", first.name, last.name)),
+            few => parts.extend(few.iter().map(|subject| subject.name.clone())),
         }
     }
     parts.join(", ")

@@ -77,13 +77,14 @@ fn is_comparable(row: &ComparedLoad<'_>, figure: &Figure) -> bool {
     row.subjects() >= LEAST_DRIVES && have_enough * 2 > row.subjects() && !is_at_limit
 }
 
-/// The loads, without the runs that were cut short or are given twice.
+/// The loads, without the runs that were cut short, are given twice, or only watched what each drive happened to do.
 pub(super) fn whole_runs<'a>(comparison: &Comparison<'a>) -> Vec<ComparedLoad<'a>> {
     let mut rows = comparison.rows.clone();
     for subject in &comparison.subjects {
         let is_repeat = subject.repeats_one_of(&comparison.subjects);
         for row in &mut rows {
-            row.runs[subject.place].take_if(|runs| is_repeat || runs.is_cut_short());
+            row.runs[subject.place]
+                .take_if(|runs| is_repeat || subject.timeline.is_watch() || runs.is_cut_short());
         }
     }
     rows

@@ -33,10 +33,10 @@ fn change(first: &LoadFigures<'_>, other: &LoadFigures<'_>, metric: Metric) -> O
 impl Comparison<'_> {
     pub fn legend(&self) -> Table {
         let mut table = Table::new(["", "target", "run", "started"]);
-        for Subject { letter, timeline, history, .. } in &self.subjects {
+        for Subject { name, timeline, history, .. } in &self.subjects {
             let started = tables::date(timeline.info.started_unix_s);
             let title = timeline.info.title.clone();
-            table.rows.push(vec![letter.clone(), tables::target(history), title, started]);
+            table.rows.push(vec![name.clone(), tables::target(history), title, started]);
         }
         table
     }
@@ -53,9 +53,9 @@ impl Comparison<'_> {
     fn across(&self, metric: Metric) -> Table {
         let mut table = Table::new([metric.title()]);
         for subject in &self.subjects {
-            table.columns.push(subject.letter.clone());
+            table.columns.push(subject.name.clone());
             if subject.place > 0 {
-                table.columns.push(format!("{} vs {}", subject.letter, self.subjects[0].letter));
+                table.columns.push("change".into());
             }
         }
         for row in self.rows_with(metric) {
@@ -87,7 +87,7 @@ impl Comparison<'_> {
             let mut cells = vec![row.load.clone(), metric.show(middle)];
             for (value, subject) in [figures[0], figures[figures.len() - 1]] {
                 cells.push(metric.show(value));
-                cells.push(format!("{} {}", subject.letter, show::change(middle, value)));
+                cells.push(format!("{} {}", subject.name, show::change(middle, value)));
             }
             table.rows.push(cells);
         }
@@ -108,7 +108,7 @@ impl Comparison<'_> {
         if !self.fits_across() {
             "Each change is from the median. One run of a drive cannot say whether its difference is real; --vs can."
         } else if self.rows.iter().any(has_spread) {
-            "± is half the range of a load's repeats, and ~ marks a change that lies within those ranges. A figure without ± has no spread."
+            "Each change is from the first. ± is half the range of a load's repeats, and ~ marks a change that lies within those ranges. A figure without ± has no spread."
         } else {
             "Each load ran once, so there is no spread to hold these changes against; --vs tells a real difference from noise."
         }

@@ -1,6 +1,6 @@
 //! How runs differ besides their drives, any of which may be the cause of a difference in their figures.
 
-use super::{ComparedLoad, Comparison, Subject, list_letters};
+use super::{ComparedLoad, Comparison, Subject, list_names};
 use crate::figures::{Gathered, LoadIdentity, SegmentFigures};
 use crate::load::WorkAmount;
 use crate::record::{Departure, Finding, LimitOutcome, Purpose, Quote, Segment, SegmentKind};
@@ -141,7 +141,7 @@ fn listed(subjects: &[Subject<'_>], of: impl Fn(&Subject<'_>) -> Option<String>)
         }
     }
     let parts: Vec<String> =
-        holders.lists.iter().map(|(value, holders)| format!("{} {value}", list_letters(holders))).collect();
+        holders.lists.iter().map(|(value, holders)| format!("{} {value}", list_names(holders))).collect();
     (parts.len() > 1).then(|| parts.join("; "))
 }
 

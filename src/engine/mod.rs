@@ -41,7 +41,7 @@ pub use probe::{probe_first_read, probe_ring};
 pub use ring::RingOptions;
 pub use sim::{Simulator, SsdModel};
 pub use slowest::TimedIo;
-pub use watch::{BlockProbes, WatchMeans, Watcher};
+pub use watch::{BlockProbes, CounterReader, IoTimer, WatchMeans, Watcher};
 pub use written::{VerifiedPasses, WrittenBlocks, WrittenRanges};
 #[cfg(test)]
 pub use {backend::Io, backend::IoRequest, backend::IoResult, sim::SimulatedDrive};

@@ -102,6 +102,11 @@ impl StepFigures {
         self.first.purpose == Purpose::ReadBack
     }
 
+    /// Its figures are then those of a search that ended at its lowest rate, and nothing is held against them.
+    pub fn has_unmet_hold(&self) -> bool {
+        matches!(self.hold, HoldState::Unmet { .. })
+    }
+
     /// Whether its plan runs it several times.
     pub fn is_repeat(&self) -> bool {
         self.first.place.as_ref().is_some_and(|place| place.round.is_some() || place.run.is_some())
@@ -145,7 +150,7 @@ impl StepFigures {
     /// How one stream fell short of what was asked of it, if it did.
     pub fn shortfall_of(&self, place: usize) -> Option<Shortfall> {
         let stream = self.first.streams.get(place)?;
-        if let (Some(_), HoldState::Unmet { .. }) = (&stream.hold, self.hold) {
+        if stream.hold.is_some() && self.has_unmet_hold() {
             marks::hit(Mark::HoldUnmet);
             return Some(Shortfall::HoldUnmet);
         }

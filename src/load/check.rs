@@ -24,6 +24,11 @@ pub fn buffer_bytes(streams: &[Stream]) -> Bytes {
 pub fn check_load(streams: &[Stream], geometry: &Geometry, thread_per_io: bool) -> Result<()> {
     ensure!(streams.len() <= STREAM_LIMIT, "{} streams are over the limit of {STREAM_LIMIT}", streams.len());
     for (index, stream) in streams.iter().enumerate() {
+        ensure!(
+            !streams[..index].iter().any(|earlier| earlier.is_named(&stream.name)),
+            "two streams go by the name {}; rename one",
+            text::quoted(&stream.name)
+        );
         let checked = check_stream(stream, geometry, thread_per_io).and_then(|()| check_hold(streams, index));
         if streams.len() > 1 {
             checked.with_context(|| format!("stream \"{}\"", stream.name))?;

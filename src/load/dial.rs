@@ -24,6 +24,9 @@ pub enum Turn {
     Down,
 }
 
+/// A schedule needs room to catch up in, after each of the drive's slow moments.
+const FIRST_RATE_SHARE: f64 = 0.9;
+
 /// The next of 1, 1.2, 1.5, 2, 2.5… in the given direction. It does not go down from 1.
 fn next_notch(value: f64, turn: Turn) -> f64 {
     next_of_any_size(value, turn).max(value.min(1.0))
@@ -142,7 +145,7 @@ impl Dial {
                     Some(Rate::Iops(iops)) => Some(Rate::Iops(next_notch(iops, turn))),
                     Some(Rate::BytesPerS(bytes)) => Some(Rate::BytesPerS(next_notch(bytes, turn))),
                     None if up => None,
-                    None => Some(Rate::Iops(next_notch((iops_now * 0.98).max(1.0), turn))),
+                    None => Some(Rate::Iops(next_notch((iops_now * FIRST_RATE_SHARE).max(1.0), turn))),
                 };
             }
         }
@@ -161,8 +164,8 @@ mod tests {
     }
 
     #[test]
-    fn the_first_rate_is_just_under_what_the_drive_does() {
-        assert_eq!(turned("", Dial::Rate, Turn::Down).rate, Some(Rate::Iops(300_000.0)));
+    fn the_first_rate_leaves_the_drive_room() {
+        assert_eq!(turned("", Dial::Rate, Turn::Down).rate, Some(Rate::Iops(250_000.0)));
         assert_eq!(turned("rate 90k", Dial::Rate, Turn::Up).rate, Some(Rate::Iops(100_000.0)));
         assert_eq!(turned("rate 1", Dial::Rate, Turn::Down).rate, Some(Rate::Iops(1.0)));
         assert_eq!(turned("", Dial::Rate, Turn::Up).rate, None);

@@ -17,6 +17,12 @@ fn usual_charts(group: &StepGroup) -> Vec<ChartSpec> {
     if swept == Some("rate") || matches!(group.flow, Repetition::Search(_)) {
         return vec![ChartSpec::new(ChartX::Iops, &[P50, P99, P99_9])];
     }
+    let seeks_cliff = group.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Cliff));
+    if let [only] = loads.as_slice()
+        && (seeks_cliff || only.until_steady)
+    {
+        return vec![ChartSpec::new(ChartX::Time, &[Iops])];
+    }
     let x = match swept {
         Some(key) => ChartX::Key(key.into()),
         None if loads.iter().any(|step| step.streams != loads[0].streams) => ChartX::Load,

@@ -420,21 +420,20 @@ impl PlanCursor {
         }
         match result {
             Some(result) => {
-                let mut finding = settling::steadiness(result, &self.geometry);
-                match result.figures.missed_load() {
-                    Some(missed) if *stop == SegmentStop::Steady => {
-                        finding.message += &format!("; but {missed}");
-                        self.publish(finding.judged(&Evidence::of_gap(missed.to_string())));
-                    }
-                    _ => self.publish_settling(finding, step.must_settle.then_some(*stop)),
-                }
+                let finding = settling::steadiness(result, &self.geometry);
+                self.publish_settling(finding, step.must_settle.then_some(*stop), result.why_another_load());
             }
             None => self.publish(Finding::no_verdict(format!("\"{label}\" was to settle, and was not run"))),
         }
     }
 
     /// `must_settle` is how the step ended, if it fails by giving up. Its own duration ending it decides nothing.
-    fn publish_settling(&mut self, finding: Finding, must_settle: Option<SegmentStop>) {
+    fn publish_settling(
+        &mut self,
+        mut finding: Finding,
+        must_settle: Option<SegmentStop>,
+        why_another_load: Option<String>,
+    ) {
         const NOT_STEADY: &str = "steady state was not reached";
         let is_reached = matches!(finding.found, Found::Steady { reached: true, .. });
         if !is_reached {
@@ -445,6 +444,10 @@ impl PlanCursor {
             self.verdict_kinds.iter().any(|(kind, _)| kind != STEADY) || self.required.count() > 0;
         let is_rehearsal = self.departures.find(Departure::Shortened, self.plan_name()).is_some();
         let evidence = match must_settle {
+            _ if is_reached && let Some(why) = why_another_load => {
+                finding.message += &format!("; but {why}");
+                Evidence::of_gap(why)
+            }
             _ if is_reached => Evidence::of_success(),
             Some(SegmentStop::GaveUp) => Evidence::of_failure(NOT_STEADY),
             Some(SegmentStop::Finished) | None if !is_run_judged || is_rehearsal => {
@@ -488,7 +491,13 @@ impl PlanCursor {
         }
         match run.flow_finding() {
             Some(finding) if finding.is_about_steady_state() => {
-                self.publish_settling(finding, None);
+                let stop = if run.end == Some(GroupOutcome::Complete) {
+                    SegmentStop::GaveUp
+                } else {
+                    SegmentStop::Skipped
+                };
+                let must_settle = run.group.steps.iter().any(|step| step.must_settle);
+                self.publish_settling(finding, must_settle.then_some(stop), run.why_another_load());
                 self.output.push(Record::Tracks(Vec::new()));
             }
             Some(finding) => self.publish(finding),

@@ -77,7 +77,8 @@ impl StepGroup {
         if matches!(self.flow, Repetition::Search(_)) {
             kinds.push("search");
         }
-        if self.steps.iter().any(|step| step.until_steady && step.must_settle) {
+        let has_rounds = matches!(self.flow, Repetition::UntilSteady { .. });
+        if self.steps.iter().any(|step| step.must_settle && (step.until_steady || has_rounds)) {
             kinds.push(STEADY);
         }
         if self.steps.iter().any(Step::checks_data) {

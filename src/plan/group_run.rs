@@ -290,6 +290,17 @@ impl GroupRun {
         }
     }
 
+    /// Of the tracked steps in the last window of its rounds.
+    pub fn why_another_load(&self) -> Option<String> {
+        let Repetition::UntilSteady { tracks, .. } = &self.group.flow else { return None };
+        let is_tracked = |results: &&Vec<StepResult>| {
+            tracks.iter().any(|(selector, _)| results[0].step.is_taken_by(selector))
+        };
+        let mut window =
+            self.results.values().filter(is_tracked).flat_map(|results| results.iter().rev().take(WINDOW));
+        window.find_map(StepResult::why_another_load)
+    }
+
     /// How it fell short of running the steps that `is_wanted` takes.
     pub fn shortcoming(&self, is_wanted: impl Fn(&Step) -> bool) -> Option<String> {
         if self.group.left_out {

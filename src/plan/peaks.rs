@@ -3,8 +3,8 @@
 use super::Step;
 use super::findings::StepResult;
 use crate::load::Operation;
-
-use crate::units::{Bytes, Percent, Rate, text};
+use crate::record::WarningCode;
+use crate::units::{Bytes, Nanos, Percent, Rate, text};
 use std::collections::HashMap;
 
 /// From this size up, a speed is given as a bandwidth.
@@ -29,25 +29,41 @@ fn three_digits(value: f64) -> f64 {
     format!("{value:.2e}").parse().unwrap_or(value)
 }
 
+/// Of the streams that ran at one time, each over its own time. Streams that took turns do not add up.
+fn speed_together(result: &StepResult, operations: &[Operation]) -> f64 {
+    let mut streams = Vec::new();
+    for (place, stream) in result.step.streams.iter().enumerate() {
+        let start = stream.delay.unwrap_or_default();
+        let time = start..start + result.figures.totals.over_own_time(place).span;
+        let own = result.figures.quoted().over_own_time(place);
+        streams.push((
+            time,
+            operations.iter().map(|operation| own.of_operation(*operation).bytes_per_s()).sum::<f64>(),
+        ));
+    }
+    let mut highest: f64 = 0.0;
+    for (time, _) in &streams {
+        let middle = Nanos(time.start.0.midpoint(time.end.0));
+        let running = streams.iter().filter(|(its_time, _)| its_time.contains(&middle));
+        highest = highest.max(running.map(|(_, speed)| speed).sum());
+    }
+    highest
+}
+
 impl Peaks {
     pub fn add(&mut self, result: &StepResult, lacking: Option<&str>) {
         let Some(label) = &result.step.label else { return };
         let figures = &result.figures;
-        if figures.is_cut_short() || figures.is_spoiled_by_host() {
+        if figures.is_cut_short() || figures.has_unmet_hold() || figures.is_spoiled_by_host() {
             return self.add_unmeasured(&result.step);
         }
-        let mut sum = Peak::default();
-        for index in 0..result.step.streams.len() {
-            let totals = figures.quoted().over_own_time(index);
-            sum.trimmed += totals.of_operation(Operation::Trim).bytes_per_s();
-            sum.moved += totals.of_operation(Operation::Read).bytes_per_s();
-            sum.moved += totals.of_operation(Operation::Write).bytes_per_s();
-        }
         let peak = self.0.entry(text::word(label)).or_default();
-        peak.moved = peak.moved.max(sum.moved);
-        peak.trimmed = peak.trimmed.max(sum.trimmed);
+        peak.moved = peak.moved.max(speed_together(result, &[Operation::Read, Operation::Write]));
+        peak.trimmed = peak.trimmed.max(speed_together(result, &[Operation::Trim]));
         if let Some(lacking) = lacking {
             peak.lacking = Some(lacking.into());
+        } else if figures.has_warning(WarningCode::Unwritten) {
+            peak.lacking = Some(format!("\"{label}\" read blocks that seem never to have been written"));
         }
     }
 

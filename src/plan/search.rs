@@ -140,7 +140,7 @@ impl Search {
         }
         let mut message = match best {
             Some(best) if Some(best) == self.to => {
-                format!("{} passes, and is the end of the search ({tried})", self.shown(best).1)
+                format!("at least {} passes: that is the end of the search ({tried})", self.shown(best).1)
             }
             Some(best) => format!("the highest load that passes is {} ({tried})", self.shown(best).1),
             None => format!("no load passed ({tried})"),

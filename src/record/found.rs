@@ -95,6 +95,9 @@ pub enum Found {
     },
     HighestRate {
         rate_iops: Option<f64>,
+        /// No higher rate was shown to be too much. Unknown in older sessions.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        at_least: Option<bool>,
         points: Vec<PointFigures>,
     },
     Ratio {

@@ -1,6 +1,6 @@
 //! Slow I/Os: when they came together, what else was seen then, and where on the drive they lie.
 
-use super::SegmentId;
+use super::{SegmentId, StepId};
 use crate::load::Region;
 use crate::stats::PositionMap;
 use crate::units::Nanos;
@@ -93,4 +93,17 @@ pub struct SlowStretch {
 pub struct DriveMap {
     pub positions: PositionMap,
     pub slow: Vec<SlowStretch>,
+    /// Those of the latest surface scans, each alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scans: Vec<(StepId, DriveMap)>,
+}
+
+impl DriveMap {
+    pub fn new(region: Region) -> Self {
+        Self { positions: PositionMap::new(region), slow: Vec::new(), scans: Vec::new() }
+    }
+
+    pub fn of_scan(&self, step: StepId) -> Option<&Self> {
+        self.scans.iter().find(|(its_step, _)| *its_step == step).map(|(_, map)| map)
+    }
 }

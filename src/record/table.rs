@@ -32,6 +32,15 @@ impl Table {
         }
     }
 
+    pub fn without(mut self, titles: &[&str]) -> Self {
+        for column in (0..self.columns.len()).rev() {
+            if titles.contains(&self.columns[column].trim()) {
+                self.remove(column);
+            }
+        }
+        self
+    }
+
     /// Leaves out the columns in which nothing was measured.
     pub fn without_empty_columns(mut self) -> Self {
         for column in (1..self.columns.len()).rev() {
@@ -65,10 +74,8 @@ impl Table {
     /// Gives up the named columns in turn until it fits, and then cuts the widest.
     pub fn fitted(mut self, width: usize, expendable: &[&str]) -> Self {
         for title in expendable {
-            if self.width() > width
-                && let Some(column) = self.columns.iter().position(|known| known == title)
-            {
-                self.remove(column);
+            if self.width() > width {
+                self = self.without(&[title]);
             }
         }
         if let Some((column, widest)) = self.widths().into_iter().enumerate().max_by_key(|(_, width)| *width)
@@ -79,6 +86,38 @@ impl Table {
             }
         }
         self
+    }
+
+    /// As tables that are each no wider than this if they can help it, and that each begin with its first column.
+    pub fn cut_to(mut self, width: usize) -> Vec<Self> {
+        let mut parts = Vec::new();
+        while self.width() > width && self.columns.len() > 2 {
+            let mut part = self.clone();
+            while part.width() > width && part.columns.len() > 2 {
+                part.remove(part.columns.len() - 1);
+            }
+            for _ in 1..part.columns.len() {
+                self.remove(1);
+            }
+            parts.push(part);
+        }
+        parts.push(self);
+        parts
+    }
+
+    /// Adds another's rows, under its own columns.
+    pub fn append(&mut self, other: &Self) {
+        for row in &other.rows {
+            let cell = |title: &String| {
+                other.columns.iter().position(|its| its == title).and_then(|column| row.get(column))
+            };
+            self.rows.push(
+                self.columns
+                    .iter()
+                    .map(|title| cell(title).map_or(show::UNKNOWN, String::as_str).into())
+                    .collect(),
+            );
+        }
     }
 
     /// Figures line up on the right, and words on the left.

@@ -18,6 +18,8 @@ pub enum WatchSource {
     Requests,
     /// Tracepoints, from entering a device that has no requests until completion.
     Bios,
+    /// Of several devices, some of each kind.
+    Mixed,
 }
 
 /// I/Os in the order in which they were issued.

@@ -1,9 +1,9 @@
 //! What could make a report's figures wrong: its warnings and departures, each once for all the drives that have it.
 
 use super::Report;
-use crate::compare::{Subject, list_letters};
+use crate::compare::{Subject, list_names};
 use crate::figures::Gathered;
-use crate::record::WarningCode;
+use crate::record::{Departure, WarningCode};
 use crate::timeline::tables;
 
 #[derive(Clone)]
@@ -16,13 +16,25 @@ pub struct Caveat {
 }
 
 fn of_subject(subject: &Subject<'_>) -> Vec<Caveat> {
+    let history = subject.history;
     let mut caveats = Vec::new();
-    for (code, steps, message) in tables::warnings(subject.history) {
-        caveats.push(Caveat { code: Some(code), extent: steps, message });
+    for (code, steps, message) in tables::warnings(history) {
+        let is_everywhere = history.steps.iter().all(|step| step.has_warning(code));
+        caveats.push(Caveat {
+            code: Some(code),
+            extent: if is_everywhere { String::new() } else { steps },
+            message,
+        });
     }
-    for finding in subject.history.findings.iter().filter(|finding| finding.departure_code().is_some()) {
-        let plan = finding.plan.clone().unwrap_or_default();
+    let is_shortened = caveats.iter().any(|caveat| caveat.code == Some(WarningCode::Shortened));
+    let is_of_one_plan = history.tests.iter().all(|test| test.plan == history.tests[0].plan);
+    for finding in history.findings.iter().filter(|finding| finding.departure_code().is_some()) {
+        if is_shortened && finding.departure_code() == Some(Departure::Shortened) {
+            continue;
+        }
+        let plan = if is_of_one_plan { String::new() } else { finding.plan.clone().unwrap_or_default() };
         match caveats.iter_mut().find(|known| known.message == finding.message) {
+            Some(_) if plan.is_empty() => {}
             Some(known) => known.extent += &format!(", {plan}"),
             None => caveats.push(Caveat { code: None, extent: plan, message: finding.message.clone() }),
         }
@@ -44,10 +56,10 @@ pub fn of(report: &Report<'_>) -> Vec<Caveat> {
         let (holders, versions): (Vec<&Subject<'_>>, Vec<Caveat>) = alike.into_iter().unzip();
         let mut caveat = versions[0].clone();
         if versions.iter().any(|other| other.message != caveat.message) {
-            caveat.message = format!("For {}: {}", holders[0].letter, caveat.message);
+            caveat.message = format!("For {}: {}", holders[0].name, caveat.message);
         }
         if report.batch.is_some() {
-            let whose = list_letters(&holders);
+            let whose = list_names(&holders);
             let names_plans = caveat.code.is_none() && !caveat.extent.is_empty();
             caveat.extent = if names_plans { format!("{whose}; {}", caveat.extent) } else { whose };
         }

@@ -1,12 +1,12 @@
 //! Judges one segment as it runs: its rounds, its steady stretch and its write cliff.
 
 use super::steady_stretch::SteadyStretch;
-use crate::load::Stream;
+use crate::load::{Pattern, Stream};
 use crate::record::{EventKind, Interval, Record, Segment, SegmentId};
 use crate::steady::{
     CliffDetector, Round, Steadiness, SteadyJudge, SteadyRule, Swing, WorkOverTime, WriteCliff,
 };
-use crate::units::Nanos;
+use crate::units::{Bytes, Nanos};
 
 /// When the past is judged again. More rounds than this cannot be drawn, and would be slow to send.
 const ROUND_LIMIT: u64 = 100_000;
@@ -35,7 +35,11 @@ impl SteadyTracker {
         let changes_by_itself =
             |stream: &Stream| stream.hold.is_some() || (streams.len() > 1 && stream.delay.is_some());
         let can_tell = streams.iter().any(Stream::writes) && !streams.iter().any(changes_by_itself);
-        let watch = can_tell.then(CliffDetector::default);
+        let io_bytes = match streams.as_slice() {
+            [only] if only.pattern == Pattern::Sequential => Some(Bytes(only.mean_block_bytes() as u64)),
+            _ => None,
+        };
+        let watch = can_tell.then(|| CliffDetector::new(io_bytes));
         Self {
             segment: segment.id,
             trace: WorkOverTime::new(region_bytes),

@@ -12,12 +12,13 @@ use crate::plan;
 use crate::record::{EventKind, SegmentKind, TargetRunMode};
 use crate::steady::SteadyRule;
 use crate::target::{Consent, Refusal, WriteIntent};
-use crate::timeline::{TargetHistory, Timeline};
+use crate::timeline::{IntervalPoint, TargetHistory, Timeline};
 use crate::trace::TraceShelf;
-use crate::units::text;
+use crate::units::{Nanos, text};
 use anyhow::{Context, Result, ensure};
 use std::collections::HashMap;
 
+const RECENT_SECONDS: usize = 5;
 const TEXT_LIMIT: usize = 1000;
 const WRONG_WORD: &str = "that is not the word, so nothing was changed";
 
@@ -98,14 +99,18 @@ fn check_ending(run: &TargetRun, streams: &[Stream]) -> Result<()> {
     Ok(())
 }
 
-/// What one stream achieves, where a first rate starts from.
-fn iops_of(history: &TargetHistory, stream: usize) -> f64 {
-    let last = history.steps.iter().rfind(|step| step.totals.iops() > 0.0);
-    let is_alone = last.is_none_or(|step| step.first.streams.len() == 1);
-    if is_alone && history.iops_now() > 0.0 {
-        return history.iops_now();
-    }
-    last.map_or(1000.0, |step| step.totals.over_own_time(stream).iops())
+/// The least that one stream has achieved of late, where a first rate starts from.
+fn least_iops(history: &TargetHistory, stream: usize) -> f64 {
+    let Some(step) = history.steps.iter().rfind(|step| step.totals.iops() > 0.0) else { return 1000.0 };
+    let is_whole = |point: &&IntervalPoint| {
+        step.segments.contains(&point.segment) && point.end - point.start >= Nanos::millis(500)
+    };
+    let seconds = history.seconds.iter().rev().take(RECENT_SECONDS).filter(is_whole);
+    let least = seconds
+        .map(|point| f64::from(point.streams.get(stream).unwrap_or(point).iops()))
+        .filter(|iops| *iops > 0.0)
+        .reduce(f64::min);
+    least.unwrap_or_else(|| step.totals.over_own_time(stream).iops())
 }
 
 /// The question to ask before a target is written, if there is one.
@@ -212,7 +217,9 @@ impl Steering {
                 ensure_steerable(runs)?;
                 let mut streams = runs[target].dials();
                 if let Some(stream) = streams.get_mut(focus.stream) {
-                    let iops = iops_of(&timeline.targets[target], focus.stream);
+                    let each =
+                        under_way(runs).map(|(place, _)| least_iops(&timeline.targets[place], focus.stream));
+                    let iops = each.fold(least_iops(&timeline.targets[target], focus.stream), f64::min);
                     dial.turn(stream, turn, &runs[target].target.geometry(), iops);
                 }
                 self.change_load(runs, target, streams)?

@@ -50,9 +50,10 @@ fn regions_of(stream: &Stream, geometry: &Geometry) -> Vec<Region> {
 
 /// Whether it has been to every block of its region, in one direction.
 fn has_covered_region(stream: &Stream, workers: &[JobProgress], geometry: &Geometry) -> bool {
-    let is_in_order = (stream.pattern == Pattern::Sequential && stream.jumps == Percent::NONE)
-        || stream.visits_once()
-        || stream.writes();
+    let leaves_no_gaps =
+        Stream { backward: stream.backward && stream.counts_passes(), ..stream.clone() }.has_regular_blocks();
+    let is_in_order =
+        leaves_no_gaps && (stream.pattern == Pattern::Sequential || stream.visits_once() || stream.writes());
     let is_of_one_kind = !(stream.reads() && stream.writes());
     let Ok(region) = stream.region(geometry) else { return false };
     let done = || workers.iter().map(|worker| worker.done_bytes);

@@ -45,7 +45,10 @@ fn check_words(what: &str, words: &str, case: &Case<'_>) {
     let is_owed = what != "screen"
         || list(&case.summary["findings"]).iter().any(|finding| finding["verdict"] == verdict);
     assert!(!is_owed || words.contains(&tag), "the {what} does not say {tag}:\n{words}");
-    if let [step] = list(&case.summary["steps"])
+    // On one screen, what went wrong may leave no room for figures.
+    let has_room = what != "summary" || ["", "pass"].contains(&verdict);
+    if has_room
+        && let [step] = list(&case.summary["steps"])
         && case.scenario.work.tables[0].side.is_none()
         && case.scenario.work.form == Form::Flags
         && step["purpose"] == "measure"
@@ -78,12 +81,17 @@ pub fn check(run: &EndedRun, cases: &[Case<'_>]) {
     csv::write(sessions, &report, false, &mut sheet).unwrap();
     check_sheet(&sheet, cases);
 
-    let mut page = text::TextPage::new(400);
-    text::write(&mut page, &report, text::Detail::EveryRow);
+    let mut page = text::TextPage::new(None);
+    text::write(&mut page, &report, text::Detail::EveryRow, &[]);
     let summary = page.finish();
     let page = html::page(sessions, &report).unwrap();
     if let [case] = cases {
-        check_words("summary", &summary, case);
+        check_words("report", &summary, case);
+        let mut screen = text::TextPage::new(Some(80));
+        text::write(&mut screen, &report, text::Detail::Summary, &[]);
+        let screen = screen.finish();
+        assert!(screen.lines().count() < 24, "the summary is over a screen:\n{screen}");
+        check_words("summary", &screen.replace("\n  ", " "), case);
         check_words("page", &page, case);
         check_words("screen", &crate::tui::tests::last_picture(timeline), case);
     }

@@ -461,7 +461,16 @@ fn stamped_around(dice: &mut Dice) -> Vec<Asked> {
 
 /// Stamps everything, and asks for a verdict on it after a load that may check only some.
 fn stamped_and_sampled(dice: &mut Dice) -> Vec<Asked> {
-    vec![stamped_fill(), Asked { more: INTEGRITY, ..planned_load(dice) }]
+    let mut load = planned_load(dice);
+    if dice.chance(20) {
+        load = Asked::of(
+            Action::Load,
+            "bs 4k, qd 2, pattern sequential, verify true",
+            End::Time(dice.millis(500, 900)),
+        );
+        load.set("align", dice.pick(&["4k", "8k"]));
+    }
+    vec![stamped_fill(), Asked { more: INTEGRITY, ..load }]
 }
 
 /// A sweep of two depths, and a load at a share of its best.

@@ -20,6 +20,9 @@ pub struct Periods {
     /// What came after the last whole period, such as the I/Os in flight at the end, together with that period.
     /// Alone it could be too short to judge.
     pub ending: Option<Period>,
+    /// For a stream that began or ended within a period, that part together with its nearest whole period.
+    #[serde(skip)]
+    pub edges: Vec<(usize, Totals)>,
     /// All that comes later than this many periods is counted as one.
     limit: usize,
     /// The first period that has been added to since [`Periods::take_changed`].
@@ -34,6 +37,7 @@ impl Periods {
             length,
             whole: Vec::new(),
             ending: None,
+            edges: Vec::new(),
             limit: (duration.0 / length.0) as usize,
             changed_from: None,
         }
@@ -60,7 +64,7 @@ impl Periods {
 
     /// The same series with no figures.
     pub fn emptied(&self) -> Self {
-        Self { whole: Vec::new(), ending: None, ..*self }
+        Self { whole: Vec::new(), ending: None, edges: Vec::new(), ..*self }
     }
 
     /// Adds another segment of the same step.
@@ -87,11 +91,36 @@ impl Periods {
             let end = Nanos(self.length.0 * number);
             period.absent_streams = absent_from(end - self.length, end);
         }
+        for (stream, time) in stream_times.iter().enumerate() {
+            self.add_edges(stream, time.start..time.end.min(span), &later);
+        }
         let Some(mut totals) = self.whole.last().map(|last| last.totals.clone()) else { return };
         for part in &later {
             totals.merge(&part.totals);
         }
         totals.span = span - Nanos(self.length.0 * (count as u64 - 1));
         self.ending = Some(Period { absent_streams: absent_from(span - totals.span, span), totals });
+    }
+
+    /// `later` follow the whole periods.
+    fn add_edges(&mut self, stream: usize, time: Range<Nanos>, later: &[Period]) {
+        let is_present = |period: &Period| !period.absent_streams.contains(&stream);
+        let (Some(first), Some(last)) =
+            (self.whole.iter().position(is_present), self.whole.iter().rposition(is_present))
+        else {
+            return;
+        };
+        let start_of = |period: usize| Nanos(self.length.0 * period as u64);
+        let head = (time.start < start_of(first)).then(|| (0..first + 1, start_of(first + 1) - time.start));
+        let tail = (time.end > start_of(last + 1)).then(|| (last..usize::MAX, time.end - start_of(last)));
+        for (periods, span) in head.into_iter().chain(tail) {
+            let mut totals = Totals::default();
+            for period in self.whole.iter().chain(later).take(periods.end).skip(periods.start) {
+                totals.merge(&period.totals);
+            }
+            totals.span = span;
+            totals.stream_mut(stream).absent = Nanos::ZERO;
+            self.edges.push((stream, totals));
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! What a watched load is made of: its sizes, its order and who issued it; and how much of it was seen.
 
-use crate::load::PerOperation;
+use crate::load::{Operation, PerOperation, TraceContents};
 use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
 
@@ -93,6 +93,17 @@ impl RequestShapes {
 }
 
 impl Workload {
+    /// Whether a trace has just the requests that were captured.
+    pub fn is_kept_in(&self, trace: &TraceContents) -> bool {
+        let is_alike = |(operation, shapes): (Operation, &RequestShapes)| {
+            let traced = &trace.operations[operation];
+            shapes.ios() == traced.ios
+                && shapes.sizes.iter().map(|class| u128::from(class.bytes)).sum::<u128>()
+                    == traced.bytes.into()
+        };
+        self.captured > 0 && self.operations.iter().all(is_alike)
+    }
+
     pub fn merge(&mut self, other: &Self) {
         for (operation, theirs) in other.operations.iter() {
             let own = &mut self.operations[operation];

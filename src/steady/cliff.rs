@@ -12,18 +12,28 @@ pub struct WriteCliff {
     pub from_iops: f64,
     /// Over the last half minute at most.
     pub to_iops: f64,
+    /// The mean size of an I/O, where the load is sequential and so is measured in bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub io_bytes: Option<Bytes>,
 }
 
 impl WriteCliff {
+    fn describe_speed(&self, iops: f64) -> String {
+        match self.io_bytes {
+            Some(size) => show::bandwidth(iops * size.0 as f64),
+            None => format!("{} IOPS", show::count(iops)),
+        }
+    }
+
     pub fn describe_onset(&self) -> String {
-        let from = show::count(self.from_iops);
-        format!("write cliff at {}, after {}: falling from {from} IOPS", self.after.clock(), self.written)
+        let from = self.describe_speed(self.from_iops);
+        format!("write cliff at {}, after {}: falling from {from}", self.after.clock(), self.written)
     }
 
     pub fn describe(&self) -> String {
-        let from = show::count(self.from_iops);
-        let to = show::count(self.to_iops);
-        format!("write cliff at {}, after {}: from {from} to {to} IOPS", self.after.clock(), self.written)
+        let from = self.describe_speed(self.from_iops);
+        let to = self.describe_speed(self.to_iops);
+        format!("write cliff at {}, after {} written: from {from} to {to}", self.after.clock(), self.written)
     }
 }
 
@@ -42,6 +52,7 @@ pub struct CliffDetector {
     elapsed: Nanos,
     ios: u64,
     written: u64,
+    io_bytes: Option<Bytes>,
     pub cliff: Option<WriteCliff>,
 }
 
@@ -51,6 +62,10 @@ impl CliffDetector {
     const LASTING: usize = 5;
     const FALLEN: f64 = 0.7;
     const RECOVERED: f64 = 0.85;
+
+    pub fn new(io_bytes: Option<Bytes>) -> Self {
+        Self { io_bytes, ..Self::default() }
+    }
 
     pub fn push(&mut self, span: Nanos, ios: u64, written: u64) {
         if span >= Nanos::millis(500) {
@@ -85,6 +100,7 @@ impl CliffDetector {
                         written: Bytes(edge.written_before),
                         from_iops: level_before(edge),
                         to_iops: 0.0,
+                        io_bytes: self.io_bytes,
                     });
                 }
             }
@@ -118,8 +134,17 @@ mod tests {
             written: Bytes(30_000 * 4096),
             from_iops: 1000.0,
             to_iops: 250.0,
+            io_bytes: None,
         };
         assert_eq!(watched(&[(30, 1000), (100, 250)]), Some(expected));
+    }
+
+    #[test]
+    fn one_under_sequential_writes_is_given_in_bytes() {
+        let cliff = watched(&[(30, 1000), (100, 250)]).unwrap();
+        assert!(cliff.describe().ends_with("from 1.00k IOPS to 250 IOPS"));
+        let sequential = WriteCliff { io_bytes: Some(Bytes(4096)), ..cliff };
+        assert!(sequential.describe().ends_with("after 117 MiB written: from 4.10 MB/s to 1.02 MB/s"));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Refuses what no run could have recorded, so that a damaged session is named before anything is made of it.
 
-use crate::record::{Entry, Record, Table};
+use crate::record::{DriveMap, Entry, Record, Table};
 use crate::steady::SteadyRule;
 use crate::target::TargetInfo;
 use crate::units::{Bytes, Nanos};
@@ -35,11 +35,7 @@ pub fn is_plausible(entry: &Entry) -> bool {
             let times = spike.ios.iter().flat_map(|io| [io.at, io.latency]);
             times.chain([spike.start, spike.duration, spike.context.start]).all(is_time)
         }
-        Record::Map(map) => {
-            let mut regions = map.slow.iter().map(|slow| slow.region).chain([map.positions.region]);
-            !map.positions.parts.is_empty()
-                && regions.all(|region| region.start.checked_add(region.len).is_some())
-        }
+        Record::Map(map) => is_map(map),
         Record::Finding(finding) => {
             finding.table.iter().all(Table::is_whole)
                 && finding
@@ -49,4 +45,11 @@ pub fn is_plausible(entry: &Entry) -> bool {
         _ => true,
     };
     record_is && is_time(entry.at)
+}
+
+fn is_map(map: &DriveMap) -> bool {
+    let mut regions = map.slow.iter().map(|slow| slow.region).chain([map.positions.region]);
+    !map.positions.parts.is_empty()
+        && regions.all(|region| region.start.checked_add(region.len).is_some())
+        && map.scans.iter().all(|(_, scan)| is_map(scan))
 }

@@ -21,6 +21,18 @@ impl BlockDevice {
         entries("/sys/block").iter().filter_map(Self::at).collect()
     }
 
+    /// Those that people think of as drives: real ones first, and NVMe before the rest.
+    pub fn listed() -> Vec<Self> {
+        let mut blocks = Self::all();
+        blocks.retain(|block| {
+            (block.size().0 > 0 || block.is_nvme())
+                && block.number("hidden") != Some(1)
+                && !block.name().starts_with("ram")
+        });
+        blocks.sort_by_cached_key(|block| (!block.is_nvme(), !block.is_physical()));
+        blocks
+    }
+
     pub fn get(&self, name: &str) -> Option<String> {
         attribute(self.0.join(name))
     }

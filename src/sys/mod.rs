@@ -29,7 +29,7 @@ pub use block::BlockDevice;
 pub use counters::{CounterSource, KernelCounters, OperationCounters};
 pub use discard::discard;
 pub use layers::{FileId, Storage, StoredFile};
-pub use mounts::{StorageStack, upper_name};
+pub use mounts::{StorageStack, block_at, upper_name};
 pub use pcie::PcieLink;
 pub use storage::StorageMap;
 

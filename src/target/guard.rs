@@ -33,7 +33,7 @@ pub enum WriteIntent {
 #[derive(Debug)]
 pub enum Refusal {
     /// The user could allow it: `risk` says what would be lost, and `flags` how to agree beforehand.
-    NeedsConsent { risk: String, flags: String },
+    NeedsConsent { risk: String, flags: Vec<String> },
     /// No flag or answer helps.
     Never(anyhow::Error),
 }
@@ -47,7 +47,7 @@ impl From<anyhow::Error> for Refusal {
 impl From<Refusal> for anyhow::Error {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::NeedsConsent { risk, flags } => anyhow!("{risk} To go ahead, add {flags}"),
+            Refusal::NeedsConsent { risk, flags } => anyhow!("{risk} To go ahead, add {}", flags.join(" ")),
             Refusal::Never(error) => error,
         }
     }
@@ -273,7 +273,11 @@ impl Target {
         let path = &self.info.path;
         let metadata = self.anchor()?.metadata().map_err(|error| self.open_error(&error))?;
         let mut uses = self.uses_of_file(&metadata);
-
+        if !self.is_own()
+            && let Some(Storage::File(file)) = self.storage()
+        {
+            uses.extend(usage::mounted_images(&[&file]));
+        }
         if locks::has_record_lock(self.anchor()?) {
             uses.push("another program has locked it, as a database or a virtual machine does".into());
         }
@@ -303,11 +307,13 @@ impl Target {
             FileOrigin::Changed if self.ownership.is_some() => {
                 "was changed by another program during this run"
             }
-            FileOrigin::Changed => "was copied or changed since iodyno last closed it",
+            FileOrigin::Changed => {
+                "was copied or changed since iodyno last closed it, if only in its name or mode"
+            }
             _ => "was not created by iodyno",
         };
         let risk = format!("{path} {whose}, and writing would destroy what it holds.");
-        Err(Refusal::NeedsConsent { risk, flags: "--allow-writes".into() })
+        Err(Refusal::NeedsConsent { risk, flags: vec!["--allow-writes".into()] })
     }
 
     fn uses_of_device(&self, block: &BlockDevice) -> Vec<String> {
@@ -370,9 +376,23 @@ impl Target {
         }
         if needs_id {
             let id = self.consent_word();
-            flags.push(if id.contains(' ') { format!("--erase '{id}'") } else { format!("--erase {id}") });
+            flags.push(format!("--erase {}", text::for_shell(&[id])));
         }
-        Err(Refusal::NeedsConsent { risk, flags: flags.join(" ") })
+        Err(Refusal::NeedsConsent { risk, flags })
+    }
+
+    /// What can be told of a target that this user may not open. It may hold a signature besides.
+    pub fn refusal_unopened(&self, intent: WriteIntent) -> Option<Refusal> {
+        let uses =
+            self.device().map(|block| usage::of_device(&StorageMap::read(), block)).unwrap_or_default();
+        if !uses.is_empty() {
+            return Some(self.in_use(&uses));
+        }
+        self.weigh_signatures(
+            if self.device().is_some() { intent } else { WriteIntent::Write },
+            Ok(Vec::new()),
+        )
+        .err()
     }
 
     /// Asks the kernel for the device alone.

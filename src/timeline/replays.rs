@@ -4,9 +4,9 @@
 
 use super::TargetHistory;
 use crate::figures::StepFigures;
-use crate::load::{IoKind, LatencySummary, Operation, Replay, TraceContents};
+use crate::load::{self, IoKind, LatencySummary, Operation, Replay, TraceContents};
 use crate::plan::PASSING;
-use crate::record::{Finding, Found, PointFigures, Table, object};
+use crate::record::{Finding, Found, PointFigures, Purpose, Table, object};
 use crate::stats::{Histogram, StreamStats};
 use crate::units::{Nanos, show};
 use serde_json::{Map, Value, json};
@@ -102,12 +102,12 @@ fn playing_json(playing: &Playing) -> PointFigures {
     object(entry)
 }
 
-/// Of the commonest operation, at the first speed.
-fn describe_latency(contents: &TraceContents, first: &Playing) -> Option<String> {
+/// Of the commonest operation.
+fn describe_latency(contents: &TraceContents, playing: &Playing) -> Option<String> {
     let commonest =
-        Operation::ALL.into_iter().max_by_key(|operation| first.tally.operations[*operation].ios())?;
+        Operation::ALL.into_iter().max_by_key(|operation| playing.tally.operations[*operation].ios())?;
     let original = contents.operations[commonest].original;
-    let own = first.tally.operations[commonest].latency.summary();
+    let own = playing.tally.operations[commonest].latency.summary();
     let (name, then, now) = match original.p99.zip(own.p99) {
         Some((then, now)) => ("p99", then, now),
         None => ("p50", original.p50?, own.p50?),
@@ -116,7 +116,7 @@ fn describe_latency(contents: &TraceContents, first: &Playing) -> Option<String>
         "{} {name} is {} {}, and was {} at the original's driver",
         commonest.name(),
         show::latency(now),
-        first.replay.show_pace(),
+        playing.replay.show_pace(),
         show::latency(then)
     ))
 }
@@ -135,19 +135,49 @@ fn describe_pace(speeds: &[Playing]) -> Vec<String> {
     phrases
 }
 
-fn finding(mut speeds: Vec<Playing>) -> Option<Finding> {
+/// The steps whose counts are given: a search's best trial, a plan's last step, or all that dials cut one playing into.
+fn quoted_steps<'a>(history: &'a TargetHistory, replay: &Replay) -> Vec<&'a StepFigures> {
+    let plays_it = |step: &&StepFigures| {
+        load::replay_in(&step.first.streams).is_some_and(|its| its.digest() == replay.digest())
+    };
+    let steps: Vec<&StepFigures> = history.steps.iter().filter(plays_it).collect();
+    let Some(last) =
+        steps.iter().rfind(|step| history.test_of(step).is_some() && step.first.purpose != Purpose::Dialled)
+    else {
+        return steps;
+    };
+    let best = history.findings.iter().find_map(|finding| match finding.found {
+        Found::Search { value, .. } if finding.block == last.first.block() => value,
+        _ => None,
+    });
+    let is_best = |step: &&&StepFigures| {
+        let swept = step.first.place.as_ref().and_then(|place| place.sweep.first());
+        step.first.block() == last.first.block()
+            && swept.zip(best).is_some_and(|((_, tried), best)| *tried == format!("{best}x"))
+    };
+    vec![steps.iter().find(is_best).unwrap_or(last)]
+}
+
+fn finding(history: &TargetHistory, mut speeds: Vec<Playing>) -> Option<Finding> {
     let replay = speeds[0].replay.clone();
     let contents = replay.contents.as_deref()?;
     let mut all = StreamStats::default();
-    for playing in &speeds {
-        all.merge(&playing.tally);
+    let quoted = quoted_steps(history, &replay);
+    for step in &quoted {
+        for (stream, tally) in step.first.streams.iter().zip(&step.totals.streams) {
+            if stream.replay.is_some() {
+                all.merge(tally);
+            }
+        }
     }
+    let quoted_replay = load::replay_in(&quoted.first()?.first.streams)?;
     speeds.retain(|playing| playing.tally.ios() > 0);
     if speeds.iter().any(|playing| playing.span >= PASSING) {
         speeds.retain(|playing| playing.span >= PASSING || playing.tally.ios() == playing.replay.ios());
     }
     let traced = contents.entries() - contents.flushes.ios;
-    let mut phrases = Vec::from_iter(describe_latency(contents, speeds.first()?));
+    let told = speeds.iter().find(|playing| playing.replay == *quoted_replay).or(speeds.first())?;
+    let mut phrases = Vec::from_iter(describe_latency(contents, told));
     phrases.extend(describe_pace(&speeds));
     phrases.push(format!(
         "{} played, of {} in the trace",
@@ -183,5 +213,5 @@ pub fn findings(history: &TargetHistory) -> Vec<Finding> {
     for step in &history.steps {
         add_step(&mut traces, step);
     }
-    traces.into_iter().filter_map(finding).collect()
+    traces.into_iter().filter_map(|speeds| finding(history, speeds)).collect()
 }

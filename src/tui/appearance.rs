@@ -46,7 +46,10 @@ pub fn lacks_utf8() -> bool {
 }
 
 pub fn ascii(glyph: char) -> char {
-    const TWINS: [(&str, char); 17] = [
+    const TWINS: [(&str, char); 20] = [
+        ("▁", '_'),
+        ("▂▃", '-'),
+        ("▅▆▇", '#'),
         ("─–━", '-'),
         ("│┊┃", '|'),
         ("╭╮╰╯┤✓±", '+'),

@@ -49,6 +49,8 @@ impl UiState {
                 return Some(KeyEffect::Detach);
             }
             KeyCode::Char('c') if control => return Some(KeyEffect::Quit),
+            // The list of drives waits behind it, and the shell would not get its prompt back.
+            KeyCode::Char('z') if control && self.role == ScreenRole::Opened => return None,
             KeyCode::Char('z') if control => return Some(KeyEffect::Suspend),
             KeyCode::Char('l') if control => return Some(KeyEffect::Redraw),
             _ => {}
@@ -62,6 +64,7 @@ impl UiState {
         }
         match key.code {
             KeyCode::Char('q') => return self.quit(timeline),
+            KeyCode::Esc if self.role == ScreenRole::Opened => return self.quit(timeline),
             code if self.navigate(code, timeline) => return None,
             code if reviewing => return Some(KeyEffect::Transport(code)),
             _ => {}
@@ -96,7 +99,7 @@ impl UiState {
             ScreenRole::Owner if timeline.targets.iter().any(|history| history.status.progress.is_some()) => {
                 self.ask(PromptKind::Abandon)
             }
-            ScreenRole::Owner | ScreenRole::Replay => Some(KeyEffect::Quit),
+            ScreenRole::Owner | ScreenRole::Opened | ScreenRole::Replay => Some(KeyEffect::Quit),
         }
     }
 
@@ -136,8 +139,11 @@ impl UiState {
             KeyCode::Tab => self.view = shifted(1),
             KeyCode::BackTab => self.view = shifted(views.len() - 1),
             KeyCode::Char('?') => self.help = true,
-            KeyCode::Char('z') => self.zoom = (self.zoom + 1).min(ZOOMS.len()),
-            KeyCode::Char('Z') => self.zoom = self.zoom.min(whole_run(timeline)).saturating_sub(1),
+            KeyCode::Char('z') => {
+                self.zoom = self.zoom.min(whole_run(timeline)).checked_sub(1).unwrap_or(ZOOMS.len())
+            }
+            KeyCode::Char('Z') if self.zoom + 1 < whole_run(timeline) => self.zoom += 1,
+            KeyCode::Char('Z') => self.zoom = ZOOMS.len(),
             KeyCode::Char('t') => self.target = (self.target + 1) % targets,
             KeyCode::Down if before == View::Overview => self.target = (self.target + 1) % targets,
             KeyCode::Up if before == View::Overview => self.target = (self.target + targets - 1) % targets,
@@ -151,10 +157,7 @@ impl UiState {
             KeyCode::PageUp => self.scroll = self.scroll.saturating_sub(PAGE),
             _ => return false,
         }
-        // Windows longer than the run would only show it smaller.
-        if code == KeyCode::Char('z') && self.zoom >= whole_run(timeline) {
-            self.zoom = ZOOMS.len();
-        }
+
         self.scroll = if self.view == before { self.scroll } else { 0 };
         if self.view == View::Spikes {
             self.scroll =
@@ -222,7 +225,7 @@ impl UiState {
             }
             KeyCode::Char(':') => return self.ask(PromptKind::Line),
             KeyCode::Char('n') => return self.ask(PromptKind::Note),
-            KeyCode::Char('d') => return Some(KeyEffect::Detach),
+            KeyCode::Char('d') if self.role != ScreenRole::Opened => return Some(KeyEffect::Detach),
             KeyCode::Char('b') => return Some(KeyEffect::LookBack),
             _ => return None,
         };
@@ -236,10 +239,7 @@ fn free_name(name: &str, streams: &[Stream]) -> String {
     names.find(|name| !streams.iter().any(|stream| stream.is_named(name))).unwrap_or_default()
 }
 
-/// The first zoom that is well beyond the run's length.
+/// The first zoom, past the closest, that would only show the whole run smaller.
 fn whole_run(timeline: &Timeline) -> usize {
-    ZOOMS
-        .iter()
-        .position(|seconds| Nanos::secs(*seconds) > timeline.now.max(Nanos::secs(120)))
-        .unwrap_or(ZOOMS.len())
+    ZOOMS.iter().position(|seconds| Nanos::secs(*seconds) >= timeline.now).unwrap_or(ZOOMS.len()).max(1)
 }

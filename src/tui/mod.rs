@@ -1,10 +1,11 @@
 //! The screen. It reads a timeline, and sends commands.
 //!
 //! [`screen`] is the loop. It takes key presses from the [`terminal`], has [`keys`] say what they mean, and draws
-//! one of the [`views`] inside the [`chrome`]. [`mod@replay`] adds a cursor over a recording, and [`picker`] is the
-//! screen before there is a run.
+//! one of the [`views`] inside the [`chrome`]. [`mod@replay`] adds a cursor over a recording, [`picker`] is the
+//! screen before there is a run, and [`board`] that of every drive.
 
 mod appearance;
+pub mod board;
 mod chrome;
 mod digits;
 mod keys;
@@ -91,8 +92,16 @@ struct Prompt {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScreenRole {
     Owner,
+    /// It owns a watch that was opened from the list of all drives, and goes back there.
+    Opened,
     Attached,
     Replay,
+}
+
+impl ScreenRole {
+    fn owns_run(self) -> bool {
+        matches!(self, Self::Owner | Self::Opened)
+    }
 }
 
 /// What the operator has chosen to look at.
@@ -122,7 +131,7 @@ impl UiState {
             target: 0,
             dial: Dial::Qd as usize,
             followed: Followed::First,
-            zoom: 2,
+            zoom: ZOOMS.len(),
             scroll: 0,
             help: false,
             prompt: None,

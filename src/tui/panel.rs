@@ -48,6 +48,21 @@ pub fn figure(name: &str, value: impl AsRef<str>, ink: ColorRole) -> Vec<Span<'s
     vec![inked(format!("{name} "), ink), inked(value, ink).bold()]
 }
 
+/// As many of the keys as fit, and then all of `last`.
+pub fn key_row(keys: &[(&str, &str)], last: &[(&str, &str)], width: u16) -> Line<'static> {
+    let key =
+        |(key, does): &(&str, &str)| vec![inked(key, ColorRole::Read).bold(), faint(format!(" {does}"))];
+    let last = fitting(last.iter().map(key), "  ", width);
+    let room = width.saturating_sub(last.width() as u16 + 2);
+    let mut line = fitting(keys.iter().map(key), "  ", room);
+    if line.width() > room.into() {
+        line = Line::default();
+    }
+    line.push_span(plain("  "));
+    line.extend(last.spans);
+    line
+}
+
 pub struct Panel {
     top: Vec<Vec<Span<'static>>>,
     bottom: Vec<Vec<Span<'static>>>,
@@ -167,9 +182,7 @@ pub fn point_at(lines: &mut [Line<'static>], chosen: Option<usize>) {
 pub fn hanging(lead: Vec<Span<'static>>, words: &str, width: u16) -> Vec<Line<'static>> {
     let indent = lead.iter().map(Span::width).sum::<usize>();
     let leads = [lead].into_iter().chain(std::iter::repeat(vec![plain(" ".repeat(indent))]));
-    // Not at hyphens, which would cut a flag in two.
-    let room = textwrap::Options::new(usize::from(width).saturating_sub(indent).max(8));
-    let parts = textwrap::wrap(words, room.word_splitter(textwrap::WordSplitter::NoHyphenation));
+    let parts = text::wrapped(words, usize::from(width).saturating_sub(indent).max(8));
     leads.zip(parts).map(|(lead, part)| Line::from_iter(lead.into_iter().chain([plain(part)]))).collect()
 }
 

@@ -121,7 +121,7 @@ impl Screen {
         )?;
         let send = self.send.clone();
         let waker = wake.clone();
-        let owns = self.ui.role == ScreenRole::Owner;
+        let owns = self.ui.role.owns_run();
         std::thread::Builder::new().name("iodyno-signals".into()).spawn(move || {
             let mut endings = 0;
             for signal in signals.forever() {
@@ -211,7 +211,7 @@ impl Screen {
                     ScreenEvent::Signal(SIGTSTP) => Some(KeyEffect::Suspend),
                     ScreenEvent::Signal(SIGCONT) => Some(KeyEffect::Redraw),
                     ScreenEvent::Signal(signal) => {
-                        return Ok((signal == SIGHUP || self.ui.role != ScreenRole::Owner)
+                        return Ok((signal == SIGHUP || !self.ui.role.owns_run())
                             .then_some(ScreenExit::Left(signal)));
                     }
                     ScreenEvent::Reply(Reply::Refused(why)) => {
@@ -263,7 +263,7 @@ impl Screen {
             (KeyEffect::Transport(code), Some(review)) => review.press(*code, &self.ui)?,
             _ => {
                 let path = lock(&self.timeline).info.recording.clone().context(
-                    "this run is not recorded, so there is nothing to go back through; z zooms out",
+                    "this run is not recorded, so there is nothing to go back through; the charts have all of it",
                 )?;
                 self.review = Some(ReplayState::open(path.as_ref())?);
             }

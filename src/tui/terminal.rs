@@ -115,6 +115,13 @@ impl Terminal {
         Ok(())
     }
 
+    /// Lets another program have it for a while.
+    pub fn lend<T>(&mut self, borrower: impl FnOnce() -> T) -> std::io::Result<T> {
+        let _ = terminal::disable_raw_mode();
+        let outcome = borrower();
+        self.resume().map(|()| outcome)
+    }
+
     /// Ctrl-Z. The run is another process, and goes on.
     pub fn suspend(&mut self) -> std::io::Result<()> {
         restore();

@@ -97,3 +97,15 @@ let time = Nanos(number << shift);
         prop_assert!(axis.ticks.len() <= steps + 3);
     }
 }
+
+#[test]
+fn a_line_never_ends_inside_a_word_or_between_a_number_and_its_unit() {
+    let words = "at QD 32 it reads 3.29 GB/s, with --skip-precondition and p99 1.53 ms";
+    for columns in 0..80 {
+        let lines = super::text::wrapped(words, columns);
+        assert_eq!(lines.join(" "), words);
+        assert!(!lines.iter().any(|line| ["QD", "3.29", "1.53"].iter().any(|half| line.ends_with(half))));
+        assert!(columns < 19 || lines.iter().all(|line| line.len() <= columns));
+    }
+    assert_eq!(super::text::clipped(words, 25), "at QD 32 it reads…");
+}

@@ -1,6 +1,7 @@
 //! Text from users and drives, made safe to show and easy to match.
 
 use anyhow::{Result, anyhow};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Replaces what a terminal would obey, or what would reorder a line.
 pub fn plain(text: &str) -> String {
@@ -52,16 +53,68 @@ pub fn cause(error: &std::io::Error) -> String {
     message.split(" (os error").next().unwrap_or_default().to_owned()
 }
 
-/// Cut to so many columns of a terminal, with a mark if anything was lost.
+/// Cut to so many columns of a terminal, between words if it has several, with a mark if anything was lost.
 pub fn clipped(text: &str, columns: usize) -> String {
-    use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
     if text.width() <= columns {
         return text.into();
     }
+    let start = wrapped(text, columns.saturating_sub(1)).swap_remove(0);
     let mut used = 0;
     let fits = |c: &char| {
         used += c.width().unwrap_or(0);
         used < columns
     };
-    text.chars().take_while(fits).chain(['…']).collect()
+    start.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// Whether a line must not end between these words, as between a number and its unit.
+fn belong_together(word: &str, next: &str) -> bool {
+    const UNITS: &str = "ns µs ms s min h B kB MB GB TB PB KiB MiB GiB TiB B/s kB/s MB/s GB/s IOPS W °C I/Os";
+    let is_number = word.trim_start_matches(['(', '≤', '+', '-']).starts_with(|c: char| c.is_ascii_digit())
+        && !word.ends_with([',', ';', ':', '.']);
+    let next = next.trim_end_matches([',', ';', ':', '.', ')']);
+    word == "QD" || (is_number && UNITS.split(' ').any(|unit| unit == next))
+}
+
+/// At least one line. It breaks only at spaces, so a word that is longer than a line has one to itself.
+pub fn wrapped(text: &str, columns: usize) -> Vec<String> {
+    let words: Vec<&str> = text.split(' ').collect();
+    let mut lines: Vec<String> = Vec::new();
+    for phrase in words.chunk_by(|word, next| belong_together(word, next)).map(|words| words.join(" ")) {
+        match lines.last_mut() {
+            Some(line) if line.width() + 1 + phrase.width() <= columns => *line += &format!(" {phrase}"),
+            _ => lines.push(phrase),
+        }
+    }
+    lines.iter().map(|line| line.trim_end().to_owned()).collect()
+}
+
+/// Wrapped, with the lines after the first set in.
+pub fn hanging(text: &str, columns: usize) -> Vec<String> {
+    if text.width() <= columns {
+        return vec![text.into()];
+    }
+    let indent = " ".repeat(text.len() - text.trim_start().len() + 2);
+    let first = wrapped(text, columns).swap_remove(0);
+    let rest = text[first.len()..].trim_start();
+    let mut lines = vec![first];
+    if !rest.is_empty() {
+        lines.extend(
+            wrapped(rest, columns.saturating_sub(indent.len()))
+                .into_iter()
+                .map(|line| format!("{indent}{line}")),
+        );
+    }
+    lines
+}
+
+/// Words as they would be typed, each quoted only if a shell would make something else of it.
+pub fn for_shell(words: &[String]) -> String {
+    let mut typed = Vec::new();
+    for word in words.iter().map(|word| plain(word)) {
+        let is_bare = !word.is_empty()
+            && word.chars().all(|letter| letter.is_alphanumeric() || "/.:=_-,%+".contains(letter));
+        typed.push(if is_bare { word } else { shlex::try_quote(&word).unwrap_or_default().into() });
+    }
+    typed.join(" ")
 }

@@ -16,7 +16,7 @@ use support::Lab;
 type Benchmark = fn(&Lab);
 
 /// Each with whether it runs when none is named.
-const ALL: [(&str, Benchmark, bool); 15] = [
+const ALL: [(&str, Benchmark, bool); 16] = [
     ("cpu", generator::cpu_bound, true),
     ("null", generator::own_cost, true),
     ("depths", generator::depths, true),
@@ -28,6 +28,7 @@ const ALL: [(&str, Benchmark, bool); 15] = [
     ("ten-days", |lab| long_runs::days(lab, 10, 200), false),
     ("passthrough", generator::passthrough, false),
     ("watch", watching::cost, false),
+    ("board", watching::idle_drives, false),
     ("causes", causes::injected, false),
     ("slow-region", causes::slow_region, false),
     ("quiet", causes::quiet, false),

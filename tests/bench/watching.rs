@@ -1,6 +1,7 @@
 //! What being watched costs a program that the processor limits. It needs root.
 
-use crate::support::{Lab, finish, number, signal};
+use crate::support::loop_device::Loop;
+use crate::support::{Lab, Terminal, finish, number, signal};
 use crate::{Spread, setting};
 use rustix::process::Signal;
 use serde_json::Value;
@@ -18,7 +19,7 @@ fn fio(lab: &Lab, device: &str, job: &str) -> [f64; 2] {
 }
 
 pub fn cost(lab: &Lab) {
-    let device = crate::support::loop_device::Loop::new(lab, "");
+    let device = Loop::new(lab, "");
     let watched = |flags: &str, job: &str| {
         lab.shell("rm -f live.iodyno*");
         let watch = lab.start(&format!("watch {} --duration 1h {flags}", device.path));
@@ -46,5 +47,22 @@ pub fn cost(lab: &Lab) {
             let cost: Spread = turns.iter().map(|turn| turn[place][1] - turn[1][1]).collect();
             println!("  {name}: {share:.3} of that, and {:.2} µs more an I/O", cost.median());
         }
+    }
+}
+
+/// The share of a core that the list of all drives takes, with 100 idle ones.
+pub fn idle_drives(lab: &Lab) {
+    const SECONDS: f64 = 20.0;
+    let attach = "file=$(mktemp -p .); truncate -s 1M $file; losetup --find --show $file";
+    let _devices: Vec<Loop<'_>> = (0..100).map(|_| Loop { lab, path: lab.shell(attach) }).collect();
+    let used_by = |process: u32| {
+        let first_fields = lab.shell(&format!("cut -d' ' -f1 /proc/{process}/task/*/schedstat"));
+        first_fields.lines().map(|ns| ns.parse::<f64>().unwrap() / 1e9).sum::<f64>()
+    };
+    for (form, arguments) in [("on screen", "watch"), ("headless", "watch --headless --duration 1h")] {
+        let mut terminal = Terminal::sized(lab, arguments, 200, 50);
+        let before = used_by(terminal.expect("loop").wait(2.0).process());
+        let used = used_by(terminal.wait(SECONDS).process()) - before;
+        println!("{form}: {:.2}% of a core", used / SECONDS * 100.0);
     }
 }

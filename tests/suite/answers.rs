@@ -39,7 +39,7 @@ fn the_fastest_way_is_named_only_where_its_repeats_stand_clear() {
     let clear = lab.run_plan("sim:ssd", &plan(2000)).exits(0).json();
     assert_eq!(list(&finding(&clear, "fastest")["fastest"]), ["other"]);
     let close = lab.run_plan("sim:ssd", &plan(1010)).exits(0).json();
-    assert!(finding(&close, "fastest")["message"].as_str().unwrap().contains("too close to tell apart"));
+    assert!(finding(&close, "fastest")["message"].as_str().unwrap().contains("this run cannot tell"));
     let ceph = lab.run("--size 8M --preset ceph --shorten 100");
     assert!(labelled(&ceph, "fsync, cache off").is_empty() && departures(&ceph).contains(&"points_dropped"));
 }
@@ -122,10 +122,7 @@ fn the_time_before_the_cliff_does_not_carry_a_limit() {
 fn a_report_leads_with_the_answer_and_has_the_picture_that_its_plan_chose() {
     let lab = Lab::new();
     let text = lab.shell("iodyno run sim:ssd --size 256M --preset mixed --shorten 1000 --record s.iodyno");
-    assert!(
-        text.lines().nth(3).unwrap().starts_with("At QD 128 it does") && text.lines().count() < 50,
-        "{text}"
-    );
+    assert!(text.starts_with("At QD 128 it does") && text.lines().count() < 24, "{text}");
     assert_eq!(lab.shell("iodyno report s.iodyno --steps | grep -cE '^ +[0-9]+  rand .* QD (32|128)'"), "22");
     let page = lab.shell("iodyno report s.iodyno --html s.html; cat s.html");
     let place = |words: &str| page.find(words).unwrap_or_else(|| panic!("no {words}"));

@@ -26,11 +26,8 @@ fn a_batch_has_a_row_for_each_drive_in_every_form_and_marks_the_one_that_stands_
     // At QD 1 the null drive is many times faster than the simulated flash.
     let run = "run sim:ssd sim:ssd sim:null sim:ssd --read 0 --duration 1 --require 'iops>=1k,max<=1h' --record s.iodyno";
     let text = lab.iodyno(run).exits(0).out;
-    assert!(
-        text.lines().nth(2).unwrap().starts_with("PASS: all 4 drives pass") && text.lines().count() < 45,
-        "{text}"
-    );
-    assert!(text.contains("C sim:null stands apart"), "{text}");
+    assert!(text.starts_with("PASS: all 4 drives pass") && text.lines().count() < 45, "{text}");
+    assert!(text.contains("sim:null stands apart"), "{text}");
     let summary = lab.recorded("s.iodyno").unwrap();
     let marks: Vec<&Value> = list(&summary["targets"]).iter().map(|target| &target["outlier"]).collect();
     assert_eq!(marks, [false, false, true, false]);

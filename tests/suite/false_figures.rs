@@ -105,7 +105,7 @@ fn the_headline_is_the_step_that_was_asked_for() {
         ["measure", "read_back"]
     );
     let text = lab.shell("iodyno report s");
-    assert!(text.lines().nth(4).unwrap().contains(": 500 IOPS") && !text.contains("trial"), "{text}");
+    assert!(text.lines().nth(1).unwrap().contains(": 500 IOPS") && !text.contains("trial"), "{text}");
 
     let mut batch = Terminal::open(&lab, "run sim:ssd sim:ssd --read 0 --rate 500 --record s.iodyno");
     batch.expect("00:00:02").press(":rate 9000\r").expect("00:00:05").press("q").exits(0);

@@ -436,3 +436,71 @@ fn a_share_of_a_peak_lacks_what_the_peak_lacked() {
     assert_eq!(judged(&lab, &target, &plan(trim)), "not_judged");
     assert_eq!(judged(&lab, &target, &plan("")), "pass");
 }
+
+#[test]
+fn a_sequential_check_that_leaves_gaps_is_no_whole_pass() {
+    let lab = Lab::new();
+    let plan = |shape: &str| {
+        format!(
+            "[[step]]\naction = 'fill'\nverify = true\n[[step]]\nverify = true\npattern = 'sequential'\nfills = 1\n{shape}\nfinding = {{ kind = 'integrity' }}"
+        )
+    };
+    for (shape, verdict) in
+        [("", "pass"), ("align = '8k'", "not_judged"), ("bs = '4k/50:64k/50'", "not_judged")]
+    {
+        assert_eq!(judged(&lab, "sim:ssd --size 4M", &plan(shape)), verdict, "{shape}");
+    }
+}
+
+#[test]
+fn a_limit_on_one_stream_is_not_met_by_those_beside_it() {
+    let lab = Lab::new();
+    let jobs = "--name=db-log --rate_iops=50 --rate_iops_min=500 --name=db_log --rate_iops=1000";
+    lab.iodyno(&format!("fio --filename=sim:ssd --rw=randwrite --runtime=2 --time_based {jobs}")).exits(1);
+
+    let half_written = "[[step]]\naction = 'fill'\nsize = '50%'\n[[step]]\nduration = 2\nrequire = 'cold.mean<=9s'\n\
+        stream = [{ name = 'hot', size = '50%', qd = 32, threads = 4 }, { name = 'cold', offset = '50%', rate = 20 }]";
+    assert_eq!(judged(&lab, SMALL, half_written), "not_judged");
+}
+
+#[test]
+fn the_periods_in_which_a_stream_begins_and_ends_are_judged() {
+    let lab = Lab::new();
+    let plan = |own: &str, burst: &str| {
+        format!(
+            "[[step]]\naction = 'fill'\n[[step]]\nduration = 20\n\
+             stream = [{{ name = 'r', rate = 2000, {own} }}, {{ name = 'slow', rate = 10 }}, {{ name = 'burst', qd = 256, duration = '100ms', {burst} }}]\n\
+             finding = {{ kind = 'limits', stream = 'r', every = '1s', at_most = {{ p99 = '700us' }} }}"
+        )
+    };
+    assert_eq!(judged(&lab, SMALL, &plan("duration = '19.9s'", "delay = '19.5s'")), "fail");
+    assert_eq!(judged(&lab, SMALL, &plan("delay = '10ms'", "delay = '500ms'")), "fail");
+    assert_eq!(judged(&lab, SMALL, &plan("duration = '19.4s'", "delay = '19.5s'")), "pass");
+}
+
+#[test]
+fn steady_state_under_another_load_than_was_asked_is_no_pass() {
+    let lab = Lab::new();
+    let rounds = |keys: &str| {
+        format!(
+            "[[step]]\naction = 'fill'\n[[step]]\nduration = '100ms'\nrepeat = 'until-steady'\ntrack = [{{ metric = 'iops' }}]\n{keys}"
+        )
+    };
+    for (keys, verdict) in [
+        ("rate = '10k'", "pass"),
+        ("rate = '1M'", "not_judged"),
+        ("hold = 'p99=10us'", "not_judged"),
+        ("read = 0\nmin_fills = 999\nmax_rounds = 6\nmust_settle = true", "fail"),
+    ] {
+        assert_eq!(judged(&lab, SMALL, &rounds(keys)), verdict, "{keys}");
+    }
+}
+
+#[test]
+fn streams_that_took_turns_do_not_add_up_to_a_peak() {
+    let lab = Lab::new();
+    let plan = "[[step]]\naction = 'fill'\n[[step]]\nlabel = 'peak'\nduration = 2\nstream = [{ rate = 1000, duration = 1 }, { rate = 1000, delay = 1 }]\n\
+        [[step]]\nduration = 1\nrate = '50% of peak'";
+    let summary = lab.run_plan(SMALL, plan).json();
+    assert_near(number(&segments(&summary).last().unwrap()["iops"]), 500.0, 0.02);
+}

@@ -91,5 +91,5 @@ fn it_turns_a_writer_to_protect_a_reader() {
 #[test]
 fn the_summary_of_several_drives_gives_each_one_s_rate() {
     let out = Lab::new().iodyno("run sim:ssd sim:ssd --hold p99=1ms --rate 5k --duration 10").exits(0).out;
-    assert_eq!(out.matches("main held 5.00k IOPS").count(), 2, "{out}");
+    assert_eq!(out.matches("main held at least 5.00k IOPS").count(), 2, "{out}");
 }

@@ -1,16 +1,18 @@
 //! The real binary, tested from outside.
 //!
 //! `cargo test` runs what needs nothing special. The rest is ignored by default: `tools` needs fio and zstd,
-//! `root`, `watching` and `beside_fio` make loop devices, and `vm` boots a machine with emulated NVMe drives, in which `guest` runs.
+//! `root`, `watching`, `board` and `beside_fio` make loop devices, and `vm` boots a machine with emulated NVMe drives, in which `guest` runs.
 
 mod answers;
 mod batches;
 mod beside_fio;
+mod board;
 mod docs;
 mod false_figures;
 mod false_passes;
 mod files;
 mod fio_commands;
+mod glance;
 mod guest;
 mod holds;
 mod hosts;

@@ -153,7 +153,7 @@ fn the_terminal_is_given_back_on_every_way_out() {
     signal(terminal.expect("Steps").process(), Signal::TERM);
     terminal.exits(143).expect("Recorded in");
     let mut picker = Terminal::open(&lab, "");
-    signal(picker.expect("Choose a drive").process(), Signal::TERM);
+    signal(picker.expect("What do you want to know?").process(), Signal::TERM);
     picker.exits(143);
     let mut terminal = open();
     let run = lab.shell(&format!(
@@ -246,10 +246,10 @@ fn the_picker_reaches_a_safe_read_test_in_three_keys() {
     let lab = Lab::new();
     let mut terminal = Terminal::open(&lab, "");
     terminal
-        .expect("scratch file")
-        .press("\x1b[A\r")
-        .expect("What to run")
+        .expect("How fast is it?")
         .press("\r")
+        .expect("Where?")
+        .press("\x1b[A\r")
         .expect("rand read 4k QD 1")
         .expect("read-only")
         .press("q")

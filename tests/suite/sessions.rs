@@ -188,7 +188,7 @@ fn sessions_are_compared_by_load_and_flagged_where_unlike() {
         [segments(&a)[1]["iops"].clone(), segments(&b)[1]["iops"].clone()]
     );
     let text = lab.shell("iodyno report a b");
-    for words in &["unlike in region", "unlike in preconditioning", "unlike in duration", "B vs A"] {
+    for words in &["unlike in region", "unlike in preconditioning", "unlike in duration", "b  change"] {
         assert!(text.contains(words), "{words}: {text}");
     }
     lab.write("c.toml", "[[step]]\naction = 'fill'\n[[step]]\nqd = [1, 256, 512]\nduration = 0.2");

@@ -166,6 +166,7 @@ fn scale_turns_a_trace_and_the_streams_beside_it() {
     for turn in ["scale = [2, 4]", "search = { dial = 'scale', from = 2, to = 4 }"] {
         let summary = lab.run_plan("sim:ssd --size 8M", &format!("{step}{turn}\n")).exits(0).json();
         assert_eq!(segments(&summary).len(), 3);
+        assert_eq!(finding(&summary, "replay")["played_ios"], 1001, "those of one playing");
         for (segment, scale) in segments(&summary)[1..].iter().zip([2.0, 4.0]) {
             assert_near(number(&segment["streams"][0]["duration_s"]), 1.0 / scale, 0.01);
             assert_near(number(&segment["streams"][1]["iops"]), 100.0 * scale, 0.05);

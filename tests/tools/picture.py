@@ -14,7 +14,7 @@ Colour = tuple[int, ...]
 
 CELL_WIDTH_PX, CELL_HEIGHT_PX, FONT_PX, MARGIN_PX = 9, 18, 15, 10
 BRAILLE_DOTS = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3)]
-BLOCKS = {"█": (0.0, 1.0), "▀": (0.0, 0.5), "▄": (0.5, 1.0)}
+BLOCKS = {"▀": (0.0, 0.5)} | {block: (eighths / 8, 1.0) for eighths, block in enumerate("█▇▆▅▄▃▂▁")}
 
 
 def tmux(*arguments: str) -> str:

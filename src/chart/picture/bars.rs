@@ -40,7 +40,7 @@ fn picture(
                 let Some(value) = metric.of(&point.totals).filter(|value| *value > 0.0) else { continue };
                 let (name, ink) = match metrics.len() {
                     _ if stage.is_of_several => {
-                        (entrant.subject.letter.clone(), ColorRole::nth(entrant.subject.place))
+                        (entrant.subject.name.clone(), ColorRole::nth(entrant.subject.place))
                     }
                     1 => (String::new(), point.ink),
                     _ => (metric.title().into(), ink_of(*metric)),

@@ -16,7 +16,7 @@ use super::{Chart, spikes};
 use crate::compare::Subject;
 use crate::figures::StepFigures;
 use crate::load::Metric;
-use crate::record::{ChartSpec, ChartX, PlanTest, Table};
+use crate::record::{ChartSpec, ChartX, PlanTest, SegmentKind, Table};
 use crate::timeline::TargetHistory;
 use crate::units::Nanos;
 use plot::Line;
@@ -128,6 +128,16 @@ pub fn of_other_loads(subjects: &[Subject<'_>], steps: usize) -> Vec<Picture> {
     let stage = Stage { entrants: &entrants, is_of_several: subjects.len() > 1, steps };
     let loads = stage.points(&bars).iter().map(Vec::len).max().unwrap_or(0);
     let mut pictures = Vec::new();
+    let steps = || entrants.iter().flat_map(|entrant| &entrant.steps);
+    if steps()
+        .any(|step| step.cliff.is_some() || step.first.goal.steady || step.first.action == SegmentKind::Watch)
+    {
+        let is_in_bytes = steps().any(|step| step.cliff.is_some_and(|cliff| cliff.io_bytes.is_some()));
+        pictures.extend(stage.draw(&ChartSpec::new(
+            ChartX::Time,
+            &[if is_in_bytes { Metric::Bandwidth } else { Metric::Iops }],
+        )));
+    }
     if loads <= MOST_LOADS {
         if loads > 1 || stage.is_of_several {
             pictures.extend(stage.draw(&bars));
@@ -152,9 +162,7 @@ impl Stage<'_, '_> {
             ChartX::Key(_) | ChartX::Iops => sweeps::pictures(self, spec),
             ChartX::Percentile | ChartX::FlushPercentile => sweeps::percentiles(self, spec),
             ChartX::Time | ChartX::Fills => over_time::pictures(self, spec),
-            ChartX::Position => {
-                self.entrants.iter().filter_map(|entrant| self.map(&entrant.subject)).collect()
-            }
+            ChartX::Position => self.entrants.iter().filter_map(|entrant| self.map(entrant)).collect(),
         }
     }
 
@@ -173,11 +181,20 @@ impl Stage<'_, '_> {
         if self.is_of_several { Line::of_drive(&entrant.subject) } else { alone }
     }
 
-    fn map(&self, subject: &Subject<'_>) -> Option<Picture> {
-        let chart = spikes::map(subject.history.map.as_ref()?);
-        let whose = if self.is_of_several { subject.name() } else { String::new() };
+    fn map(&self, Entrant { subject, steps, .. }: &Entrant<'_>) -> Option<Picture> {
+        let whole = subject.history.map.as_ref()?;
+        let scan = steps.iter().rev().find_map(|step| whole.of_scan(step.first.step));
+        let chart = spikes::map(scan.unwrap_or(whole));
+        let whose = if self.is_of_several { subject.name.clone() } else { String::new() };
         let drawing = Drawing::Lines(chart, Vec::new());
-        Some(Picture { title: titled("Latency by position", &whose), drawing, table: Table::default() })
+        Some(Picture {
+            title: titled(
+                if scan.is_some() { "Latency by position" } else { "Latency by position, over all steps" },
+                &whose,
+            ),
+            drawing,
+            table: Table::default(),
+        })
     }
 }
 

@@ -11,7 +11,6 @@ use std::collections::{HashMap, HashSet};
 
 /// Past this many dots, marks would run together.
 const MARKED_LIMIT: usize = 40;
-const NAMED_DRIVES: usize = 4;
 const TIPS_OF_LINE: usize = 80;
 /// Figures that differ by more than this get a logarithmic axis.
 const LINEAR_RANGE: f64 = 100.0;
@@ -57,13 +56,7 @@ impl Line {
 
     pub fn of_drive(subject: &Subject<'_>) -> Self {
         let mark = subject.letter.chars().last().unwrap_or('●');
-        // The batch's table says which drive has which letter.
-        let name = if subject.timeline.targets.len() > NAMED_DRIVES {
-            subject.letter.clone()
-        } else {
-            subject.name()
-        };
-        Self { name, ink: ColorRole::nth(subject.place), mark, dots: Vec::new() }
+        Self { name: subject.name.clone(), ink: ColorRole::nth(subject.place), mark, dots: Vec::new() }
     }
 }
 

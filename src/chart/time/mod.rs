@@ -12,6 +12,9 @@ use crate::timeline::{IntervalPoint, PointValue, TICKS_KEPT, TargetHistory, Time
 use crate::units::Nanos;
 use crate::units::scale::{self, Scale};
 
+const LEAST_WIDTH_S: f64 = 4.0;
+const GROWTH: f64 = 1.1;
+
 /// A stretch of one target's history, cut into columns.
 pub struct TimeWindow<'a> {
     timeline: &'a Timeline,
@@ -23,6 +26,8 @@ pub struct TimeWindow<'a> {
     columns: usize,
     /// Labelled back from "now", and not from the start of the run.
     relative: bool,
+    /// It reaches up to now, where the ticks are.
+    is_recent: bool,
     /// The y axes get about this many steps.
     pub steps: usize,
     /// Whose `points` these are.
@@ -53,13 +58,15 @@ impl<'a> TimeWindow<'a> {
     ) -> Self {
         let now = timeline.now.as_secs();
         let columns = columns.max(2);
-        let width = length.map_or(now.max(10.0), Nanos::as_secs);
+        // It grows in steps, for the same reason as a window moves by whole cells.
+        let whole_run = LEAST_WIDTH_S * GROWTH.powf((now / LEAST_WIDTH_S).max(1.0).log(GROWTH).ceil());
+        let width = length.map_or(whole_run, Nanos::as_secs);
         // Moving by whole cells keeps the picture still, and the terminal's traffic low.
         let cell = width / (columns - 1) as f64 * 2.0;
         let end = if length.is_some() { (now / cell).ceil() * cell } else { width };
         let points = timeline.targets[target].points(Nanos::from_secs(end - width), timeline.now);
         let window = Self::of_points(timeline, target, points, columns, steps);
-        Self { start: end - width, end, relative: length.is_some(), ..window }
+        Self { start: end - width, end, relative: length.is_some(), is_recent: true, ..window }
     }
 
     pub fn of_points(
@@ -80,6 +87,7 @@ impl<'a> TimeWindow<'a> {
             end: end.max(start + 1.0),
             columns: columns.max(2),
             relative: false,
+            is_recent: false,
             followed: Followed::All,
             steps,
         }
@@ -114,9 +122,11 @@ impl<'a> TimeWindow<'a> {
     }
 
     pub fn x_axis(&self) -> Axis {
-        let step =
-            scale::time_step(Nanos::from_secs(self.end - self.start), (self.columns as u64 / 26).clamp(2, 8))
-                .as_secs();
+        let step = scale::time_step(
+            Nanos::from_secs(self.end - self.start),
+            (self.columns as u64 / 26).clamp(if self.relative { 2 } else { 3 }, 8),
+        )
+        .as_secs();
         let ticks: Vec<f64> = if self.relative {
             (0..=((self.end - self.start) / step + 1e-6) as u32)
                 .rev()
@@ -190,7 +200,7 @@ impl<'a> TimeWindow<'a> {
         of_point: impl Fn(&IntervalPoint) -> (f32, f32, f32),
     ) -> Vec<Vec<SeriesPoint>> {
         let ticks = &self.history().ticks;
-        let has_ticks = self.relative && self.end - self.start <= (TICKS_KEPT - Nanos::secs(5)).as_secs();
+        let has_ticks = self.is_recent && self.end - self.start <= (TICKS_KEPT - Nanos::secs(5)).as_secs();
         // Ticks do not tell streams apart.
         if !has_ticks || self.followed != Followed::All {
             // A sliver at a segment's edge holds too few I/Os to give a rate.

@@ -120,10 +120,10 @@ impl LoadFlags {
 pub struct WatchFlags {
     /// Keep each I/O's time, operation, offset and size, for `run --trace` and `export --as trace`; needs root
     #[arg(long, conflicts_with = "no_record")]
-    capture: bool,
+    pub capture: bool,
     /// An I/O over this is slow, and part of a spike [default: four times the load's usual tail]
     #[arg(long, value_name = "TIME", value_parser = setting("slow"))]
-    slow: Option<String>,
+    pub slow: Option<String>,
 }
 
 impl WatchFlags {

@@ -13,7 +13,8 @@ use std::path::PathBuf;
 const ABOUT: &str = "A dynamometer for drives: put a load on, turn the dials, read the gauges.
 
 Examples:
-  iodyno                                  pick a drive, then a load
+  iodyno                                  pick a question, then a drive
+  iodyno watch                            which drive is busy?
   iodyno run                              a live load on a scratch file here
   sudo iodyno run /dev/nvme0n1            the same on a drive, read-only
   sudo iodyno health /dev/nvme0n1         is this drive sound?
@@ -77,7 +78,7 @@ pub enum CliCommand {
     },
     /// Goes on with a run that was cut off, in the same session
     Resume(ResumeArgs),
-    /// Shows and records somebody else's load, adding none
+    /// Shows somebody else's load, adding none: a row for each drive, or one drive in full
     Watch(WatchArgs),
     /// Lists drives: model, size, sector, temperature, and what uses each
     List {
@@ -192,8 +193,12 @@ pub struct ResumeArgs {
 
 #[derive(Debug, Args)]
 pub struct WatchArgs {
-    /// A block device
-    pub device: PathBuf,
+    /// Block devices, or paths that lie on them [default: every drive]
+    #[arg(value_name = "DEVICE|PATH")]
+    pub paths: Vec<PathBuf>,
+    /// It was opened from the list of all drives, and goes back there
+    #[arg(long, hide = true)]
+    pub opened: bool,
     #[command(flatten)]
     pub watching: WatchFlags,
     #[command(flatten)]
@@ -202,6 +207,22 @@ pub struct WatchArgs {
     pub output: OutputFlags,
     #[command(flatten)]
     pub sensors: SensorFlags,
+}
+
+impl WatchArgs {
+    /// Whether it asks for something that the list of drives does not have.
+    pub fn needs_session(&self) -> bool {
+        let OutputFlags { record, json, detach, metrics_file, json_lines, .. } = &self.output;
+        let SensorFlags { power_cmd, power_sensor, max_temp, .. } = &self.sensors;
+        let has_output =
+            *json || *detach || record.is_some() || metrics_file.is_some() || json_lines.is_some();
+        let has_sensor_flag = power_cmd.is_some() || power_sensor.is_some() || max_temp.is_some();
+        has_output
+            || has_sensor_flag
+            || self.ending.until_steady
+            || self.watching.capture
+            || self.watching.slow.is_some()
+    }
 }
 
 #[derive(Debug, Args)]

@@ -8,18 +8,18 @@ mod probes;
 mod tally;
 mod timer;
 
+pub use counters::CounterReader;
 pub use probes::BlockProbes;
+pub use timer::IoTimer;
 
 use super::{Engine, JobEnd, LoadSpec, StartedLoad, WorkerReport};
 use crate::record::{SegmentId, TICK};
 use crate::sys::CounterSource;
 use crate::units::Nanos;
 use anyhow::{Context, Result};
-use counters::CounterReader;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, channel, sync_channel};
 use std::thread::{self, Thread};
 use std::time::Instant;
-use timer::IoTimer;
 
 /// Over a minute of them. Then the thread waits, and events are lost.
 const REPORT_LIMIT: usize = 1024;

@@ -15,6 +15,10 @@ use std::time::Instant;
 const RING_BYTES: usize = 64 << 20;
 const RING_BYTES_EACH: (usize, usize) = (512 << 10, 16 << 20);
 
+/// For several devices. Each also takes a little time from the I/O of the others.
+const MOST_RING_BYTES: usize = 256 << 20;
+const MOST_DEVICES: usize = 24;
+
 /// A million events, which is as many as one processor can make.
 const MOST_BYTES_A_SECOND: f64 = 100e6;
 const LONGEST_READ_INTERVAL: Nanos = Nanos::millis(20);
@@ -124,6 +128,7 @@ pub struct BlockProbes {
     issues: Vec<PerfEvent>,
     others: Vec<PerfEvent>,
     rings: Vec<PerfRing>,
+    sharers: usize,
     listening: Listening,
     /// They came while the rings were being read, and another processor's may still go before them.
     too_recent: Vec<SeenEvent>,
@@ -172,8 +177,13 @@ fn filter_for(block: &BlockDevice, queues: &[BlockDevice]) -> Result<(String, u6
 }
 
 impl BlockProbes {
-    /// An error says why the device's I/Os cannot be timed.
-    pub fn open(block: &BlockDevice) -> Result<Self> {
+    /// How many devices this host can time at once.
+    pub fn most_at_once() -> usize {
+        (MOST_RING_BYTES / RING_BYTES_EACH.0 / sys::online_cpus().len().max(1)).clamp(1, MOST_DEVICES)
+    }
+
+    /// So many devices share the memory for events. An error says why this one's I/Os cannot be timed.
+    pub fn open(block: &BlockDevice, sharers: usize) -> Result<Self> {
         let queues = block.disk().queues();
         let has_requests = queues.iter().all(|queue| queue.file("mq").exists());
         let (source, tracepoints) =
@@ -194,11 +204,12 @@ impl BlockProbes {
             issues: Vec::new(),
             others: Vec::new(),
             rings: Vec::new(),
+            sharers,
             listening: Listening::Nothing,
             too_recent: Vec::new(),
             gap: Nanos::ZERO..Nanos::ZERO,
         };
-        let ring_bytes = ring_bytes(processors.len());
+        let ring_bytes = ring_bytes(processors.len() * sharers);
         for processor in processors {
             probes.open_on(processor, &filter, ring_bytes).map_err(|error| explain(&error))?;
         }
@@ -232,7 +243,7 @@ impl BlockProbes {
     }
 
     pub fn read_interval(&self) -> Nanos {
-        read_interval(self.rings.len())
+        read_interval(self.rings.len() * self.sharers)
     }
 
     pub fn listening(&self) -> Listening {

@@ -87,6 +87,13 @@ fn describe_ranking(ranked: &[&Point<'_>], leaders: &[String]) -> String {
     let mut words = match leaders {
         [only] if ranked.len() == 1 => return format!("only {only} was measured, at {speed}"),
         [only] => format!("{only} is the fastest, at {speed}"),
+        _ if let Some(slowest) = ranked.last().filter(|slowest| is_alike(best, slowest)) => {
+            return format!(
+                "this run cannot tell which is fastest: even the slowest, {} at {}, is too close to {speed} for their scatter",
+                slowest.step.label(),
+                Iops.cell(slowest.totals())
+            );
+        }
         [others @ .., last] => {
             format!("{} and {last} are too close to tell apart, at up to {speed}", others.join(", "))
         }

@@ -1,6 +1,6 @@
 //! Findings about the shape of a sweep: tables, grids, knees and ratios.
 
-use super::{Point, RatioSpec};
+use super::{Point, RatioSpec, StepResult};
 use crate::load::Metric::{self, *};
 use crate::load::Stream;
 use crate::plan::peaks::LARGE_BLOCK;
@@ -180,7 +180,11 @@ pub fn knees(points: &[Point<'_>], within: Percent) -> Vec<Finding> {
             points: figures_of(&curve, &USUAL),
         };
         let finding = Finding::new(found, message).with_table(table_of(&curve, &USUAL));
-        Some(finding.with_figure(format!("peak, {shape}"), speed, highest))
+        Some(finding.with_figure(
+            format!("peak, {shape}{}", if rising { ", at least" } else { "" }),
+            speed,
+            highest,
+        ))
     };
     grouped(points, curve).into_iter().filter_map(knee).collect()
 }
@@ -192,10 +196,16 @@ pub fn highest_rate(points: &[Point<'_>]) -> Finding {
         .filter(|point| point.why_not_held().is_none())
         .max_by(|a, b| rate(a).total_cmp(&rate(b)));
     let next = points.iter().find(|point| rate(point) > best.map_or(0.0, rate));
+    let at_least = !next.is_some_and(|next| next.results.iter().any(StepResult::shows_drives_limit));
     let next = next
         .and_then(|next| Some(format!("; at {}, {}", Rate::Iops(rate(next)), next.why_not_held()?)))
         .unwrap_or_default();
     let message = match best {
+        Some(best) if at_least => format!(
+            "it holds at least {}, with p99 {}, and its limit was not reached{next}",
+            Rate::Iops(rate(best)),
+            P99.cell(best.totals())
+        ),
         Some(best) => format!(
             "the highest rate held is {}, with p99 {}{next}",
             Rate::Iops(rate(best)),
@@ -213,8 +223,13 @@ pub fn highest_rate(points: &[Point<'_>]) -> Finding {
             row.push(if point.why_not_held().is_none() { "yes" } else { "no" }.into());
         }
     }
-    let found = Found::HighestRate { rate_iops: best.map(rate), points: figures_of(&points, &metrics) };
-    Finding::new(found, message).with_table(table).with_figure("highest rate held", Iops, best.map(rate))
+    let found = Found::HighestRate {
+        rate_iops: best.map(rate),
+        at_least: Some(at_least),
+        points: figures_of(&points, &metrics),
+    };
+    let name = if at_least { "holds at least" } else { "highest rate held" };
+    Finding::new(found, message).with_table(table).with_figure(name, Iops, best.map(rate))
 }
 
 pub fn ratio(points: &[Point<'_>], spec: &RatioSpec) -> Finding {

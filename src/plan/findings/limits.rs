@@ -6,8 +6,7 @@ use crate::load::{Geometry, Limit, Metric, Stream};
 use crate::marks::{self, Mark};
 use crate::plan::{PASSING, Step};
 use crate::record::{
-    Evidence, Finding, Found, HoldState, LimitOutcome, LimitRow, Purpose, SegmentKind, Table, Verdict,
-    WarningCode,
+    Evidence, Finding, Found, LimitOutcome, LimitRow, Purpose, SegmentKind, Table, Verdict, WarningCode,
 };
 use crate::stats::{Period, Totals};
 use crate::units::{Nanos, show};
@@ -76,6 +75,8 @@ struct Stretch<'a> {
     totals: &'a Totals,
     /// The streams that did not run through all of it.
     absent_streams: &'a [usize],
+    /// The one that it is cut to fit, if it is.
+    only_stream: Option<usize>,
     is_period: bool,
 }
 
@@ -85,14 +86,28 @@ fn stretches_of(result: &StepResult, every: Option<Nanos>) -> Vec<Stretch<'_>> {
         let unit = if series.length == Nanos::secs(3600) { "hour" } else { "period" };
         for (number, Period { totals, absent_streams }) in (1..).zip(&series.whole) {
             let name = format!("{unit} {number}");
-            stretches.push(Stretch { name, totals, absent_streams, is_period: true });
+            stretches.push(Stretch { name, totals, absent_streams, only_stream: None, is_period: true });
         }
         if let Some(Period { totals, absent_streams }) = &series.ending {
             let name = format!("the last {unit}, to the end of the step");
-            stretches.push(Stretch { name, totals, absent_streams, is_period: false });
+            stretches.push(Stretch { name, totals, absent_streams, only_stream: None, is_period: false });
+        }
+        for (stream, totals) in &series.edges {
+            let name = format!(
+                "the {unit} in which \"{}\" began or ended, with the one beside it",
+                result.step.streams[*stream].name
+            );
+            stretches.push(Stretch {
+                name,
+                totals,
+                absent_streams: &[],
+                only_stream: Some(*stream),
+                is_period: false,
+            });
         }
     }
-    let of_all_streams = |name, totals| Stretch { name, totals, absent_streams: &[], is_period: false };
+    let of_all_streams =
+        |name, totals| Stretch { name, totals, absent_streams: &[], only_stream: None, is_period: false };
     stretches.push(of_all_streams(result.step.name(), &result.figures.totals));
     // Its time before the cliff must not carry a step whose steady figures fall short.
     if result.step.action != SegmentKind::Fill {
@@ -121,8 +136,7 @@ fn weigh_conditions(
         marks::hit(Mark::StreamNeverRan);
         evidence.gap(format!("{name}: it ended before \"{stream}\" had done any I/O"));
     }
-    if figures.hold == HoldState::Searching && result.step.streams.iter().any(|stream| stream.hold.is_some())
-    {
+    if result.is_hold_searching() {
         evidence.gap(format!("{name}: its hold had not settled on a rate"));
     }
     let stopped = figures.unseen.host_stopped;
@@ -190,7 +204,9 @@ impl Standing {
     }
 
     fn is_on(&self, step: &Step, stretch: &Stretch<'_>) -> bool {
+        let own_stream = if step.streams.len() == 1 { Some(0) } else { self.stream_in(step) };
         is_on(&self.limit, step)
+            && stretch.only_stream.is_none_or(|only| own_stream == Some(only))
             && self.stream_in(step).is_none_or(|place| !stretch.absent_streams.contains(&place))
     }
 

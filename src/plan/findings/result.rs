@@ -3,7 +3,7 @@
 use crate::figures::{LoadFigures, SegmentFigures, StepFigures};
 use crate::load::Stream;
 use crate::plan::{FinishedStep, Step};
-use crate::record::{Interval, Quote, WarningCode};
+use crate::record::{HoldState, Interval, Quote, WarningCode};
 use crate::stats::{Periods, ScanResult, Totals};
 use crate::steady::SteadyJudge;
 use crate::units::Nanos;
@@ -86,6 +86,30 @@ impl StepResult {
 
     pub fn written_bytes(&self) -> u64 {
         self.figures.totals.sum(|tally| tally.operations.write.bytes)
+    }
+
+    pub fn is_hold_searching(&self) -> bool {
+        self.figures.hold == HoldState::Searching
+            && self.step.streams.iter().any(|stream| stream.hold.is_some())
+    }
+
+    /// Why its being steady says nothing of the load that was asked for.
+    pub fn why_another_load(&self) -> Option<String> {
+        if let Some(missed) = self.figures.missed_load() {
+            return Some(missed.to_string());
+        }
+        if let Some(stream) = self.figures.absent_stream() {
+            return Some(format!("\"{stream}\" had done no I/O"));
+        }
+        self.is_hold_searching().then(|| "its hold had not settled on a rate".into())
+    }
+
+    /// Whether it missed its load, and nothing but the drive explains that.
+    pub fn shows_drives_limit(&self) -> bool {
+        let figures = &self.figures;
+        figures.missed_load().is_some()
+            && !figures.is_spoiled_by_host()
+            && !figures.has_warning(WarningCode::CpuBound)
     }
 
     /// Why its rates cannot be quoted as held, if they cannot.

@@ -6,6 +6,8 @@ use crate::record::{Finding, Found, HoldState, SegmentStop, Table, TrackedMetric
 use crate::steady::{Steadiness, WINDOW};
 use crate::units::{Bytes, show};
 
+/// A hold that keeps this share of its highest rate has not met its limit.
+const AT_CEILING: f64 = 0.99;
 const ONLY_FLAT: &str = "but the plan was shortened, and so wrote too little to call that steady";
 
 /// On a step that was to run until steady. Its verdict is the caller's to give.
@@ -77,9 +79,13 @@ pub fn cliff(result: &StepResult) -> Finding {
     let to_iops = cliff.map(|cliff| cliff.to_iops);
     let at_s = cliff.map(|cliff| cliff.after.as_secs());
     let found = Found::Cliff { at_s, after_bytes: cliff.map(|cliff| cliff.written), from_iops, to_iops };
+    let (metric, per_io) = match cliff.and_then(|cliff| cliff.io_bytes) {
+        Some(size) => (Metric::Bandwidth, size.0 as f64),
+        None => (Metric::Iops, 1.0),
+    };
     Finding::new(found, format!("{message}; {written} written in {}", result.figures.totals.span))
-        .with_figure("before the cliff", Metric::Iops, from_iops)
-        .with_figure("after the cliff", Metric::Iops, to_iops)
+        .with_figure("before the cliff", metric, from_iops.map(|iops| iops * per_io))
+        .with_figure("after the cliff", metric, to_iops.map(|iops| iops * per_io))
 }
 
 /// `None` for a step that holds no latency.
@@ -91,7 +97,12 @@ pub fn hold(result: &StepResult) -> Option<Finding> {
     let limit = show::round_latency(hold.latency().0 as f64);
     let message = match result.figures.hold {
         HoldState::Held { iops, latency } => format!(
-            "{name} held {} IOPS ({}), with {subject} at {} against a limit of {limit}",
+            "{name} held {}{} IOPS ({}), with {subject} at {} against a limit of {limit}",
+            if stream.most_iops().is_some_and(|ceiling| iops >= ceiling * AT_CEILING) {
+                "at least "
+            } else {
+                ""
+            },
             show::count(iops),
             show::bandwidth(iops * stream.mean_block_bytes()),
             show::latency(latency.0 as f64)

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 /// With no error in n bits, the rate is under this many in n, at 95% confidence.
 const RULE_OF_THREE: f64 = 3.0;
-const ENTERPRISE_LIMIT: f64 = 1e-16;
 
 /// What verifying has shown so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -38,19 +37,6 @@ pub struct DriveEvidence {
     pub smart_gap: Option<String>,
 }
 
-/// What so many bytes with no error say of the error rate.
-fn describe_bound(checked: Bytes, bound: f64) -> String {
-    let against_limit = if bound <= ENTERPRISE_LIMIT {
-        "is met".into()
-    } else {
-        format!("would take {} to show", show::capacity(RULE_OF_THREE / ENTERPRISE_LIMIT / 8.0))
-    };
-    format!(
-        "{checked} read back with no error, which puts the error rate under {bound:.1e} a bit at 95% confidence; the \
-         enterprise limit, 1 in 10^16, {against_limit}"
-    )
-}
-
 /// `evidence` holds what the caller knows to be missing.
 pub fn integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
     let found = &drive.integrity;
@@ -79,14 +65,12 @@ pub fn integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
     }
     let reason = evidence.reason().unwrap_or_default();
     let mut message = match evidence.verdict() {
-        Verdict::Pass => describe_bound(checked, RULE_OF_THREE / bits),
+        Verdict::Pass => format!("{checked} read back with no error"),
         Verdict::NotJudged if checked.0 == 0 => format!("nothing was verified, since {reason}"),
         Verdict::NotJudged => format!("{checked} read back with no error, but {reason}"),
         Verdict::Fail => format!("{counts} in {checked} read back"),
     };
-    if let Some(rate) = rate.filter(|rate| *rate > 0.0) {
-        message += &format!(", or {rate:.1e} errors a bit against the enterprise limit of 1 in 10^16");
-    }
+
     if let Some(BadBlock { kind, offset }) = found.damage.first() {
         message += &format!("; the first is {kind} at offset {offset}");
     }
@@ -95,6 +79,9 @@ pub fn integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
     }
     if found.trimmed_bytes > 0 {
         message += &format!("; {} read had been trimmed, and may hold anything", Bytes(found.trimmed_bytes));
+    }
+    if faults > 0 {
+        message += "; keep no data here until the cause is known";
     }
     let mut table = Table::new(["bad block", "offset in bytes"]);
     for block in &found.damage {

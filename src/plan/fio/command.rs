@@ -1,8 +1,8 @@
 //! The words of an fio command line: the program's own flags, the jobs' options, and job files.
 
 use super::options::{self, SWITCHES, lists, names};
-use super::problems::Problems;
 use super::syntax::{FioOption, Origin};
+use crate::problems::Problems;
 use crate::units::text;
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;

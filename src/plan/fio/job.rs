@@ -1,13 +1,13 @@
 //! One fio job: its streams, and when it runs.
 
 use super::ends::{self, Ending};
-use super::problems::Problems;
 use super::syntax::FioSection;
 use super::value::FioValues;
 use super::{goals, shapes, stream};
 use crate::load::Stream;
 use crate::plan::PlanInputs;
 use crate::plan::findings::Limits;
+use crate::problems::Problems;
 use crate::steady::SteadyRule;
 use crate::units::{Nanos, text};
 

@@ -11,7 +11,7 @@ mod ends;
 mod goals;
 mod job;
 mod options;
-mod problems;
+
 mod reporting;
 mod shapes;
 mod stream;
@@ -20,8 +20,8 @@ mod targets;
 mod together;
 mod value;
 
+use crate::problems::Problems;
 pub use command::{FioCommand, FioFormat, is_fio_flag};
-pub use problems::Problems;
 pub use reporting::{LogKind, ReportedJob, Reporting};
 
 use super::source::PlanText;

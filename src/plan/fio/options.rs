@@ -1,8 +1,8 @@
 //! Which of fio's engines and options are followed, which only tune or log, and which have no equivalent.
 
 use super::JobSource;
-use super::problems::Problems;
 use super::syntax::FioSection;
+use crate::problems::Problems;
 use crate::units::text;
 use std::collections::BTreeSet;
 

@@ -1,11 +1,11 @@
 //! What a command line wants to be told of each job, in fio's document and in its logs.
 
 use super::job::FioJob;
-use super::problems::Problems;
 use super::syntax::FioSection;
 use super::targets::FioTarget;
 use super::value::FioValues;
 use super::{FioCommand, FioFormat};
+use crate::problems::Problems;
 use crate::units::{Nanos, parse_number};
 use anyhow::ensure;
 use std::path::PathBuf;

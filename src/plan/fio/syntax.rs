@@ -1,9 +1,9 @@
 //! Sections, from a job file's lines, includes and variables, and from the options of a command line.
 
 use super::options;
-use super::problems::Problems;
 use crate::plan::PlanInputs;
 use crate::plan::source::{INCLUDE_LIMIT, PlanText, SIZE_LIMIT, interpolate};
+use crate::problems::Problems;
 use crate::units::text;
 use anyhow::{Context, Result, bail, ensure};
 use std::fmt::Display;

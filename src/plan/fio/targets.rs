@@ -2,8 +2,8 @@
 
 use super::FioCommand;
 use super::options::{TARGETS, lists};
-use super::problems::Problems;
 use super::syntax::{FioOption, FioSection, Origin};
+use crate::problems::Problems;
 use crate::units::text;
 use anyhow::{Result, bail, ensure};
 use std::collections::BTreeSet;

@@ -2,10 +2,10 @@
 
 use super::JobSource;
 use super::job::FioJob;
-use super::problems::Problems;
 use crate::load::{Pattern, STREAM_LIMIT, Stream, WorkAmount};
 use crate::plan::findings::FindingSpec;
 use crate::plan::{Condition, FRESH_FILE, Plan, PlanInputs, Repetition, Step, StepGroup};
+use crate::problems::Problems;
 use crate::record::{SegmentKind, TICK};
 use crate::units::{Bytes, Nanos, SizeOrPercent};
 
@@ -178,7 +178,7 @@ fn share_out_for_verifying(stream: &mut Stream) {
 fn tell_apart(jobs: &mut [FioJob]) {
     let mut taken: Vec<String> = Vec::new();
     for stream in jobs.iter_mut().flat_map(|job| &mut job.streams) {
-        while taken.contains(&stream.name) {
+        while taken.iter().any(|name| stream.is_named(name)) {
             stream.name = format!("{} {}", stream.name, taken.len() + 1);
         }
         taken.push(stream.name.clone());

@@ -1,9 +1,9 @@
 //! Values as fio reads them, which is not always as they look.
 
 use super::arithmetic;
-use super::problems::Problems;
 use super::syntax::FioSection;
 use crate::load::PerOperation;
+use crate::problems::Problems;
 use crate::units::{Bytes, Nanos, Percent, SizeOrPercent, parse_switch, show, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::cell::RefCell;

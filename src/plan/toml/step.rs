@@ -166,7 +166,7 @@ pub fn build(
             stream.once = stream.pattern == Pattern::Random;
         }
         ensure!(
-            step.streams.iter().all(|other| other.name != stream.name),
+            step.streams.iter().all(|other| !other.is_named(&stream.name)),
             table.error("two streams have one name")
         );
         // A stream at none of its peak is the point with which the others are compared.

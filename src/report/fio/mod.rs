@@ -56,9 +56,9 @@ impl FioOutputs {
     fn write_file(&self, timeline: &Timeline) -> Result<()> {
         let Some(path) = self.file() else { return Ok(()) };
         let contents = if self.asked.format == FioFormat::Normal {
-            let mut page = TextPage::new(usize::MAX / 2);
+            let mut page = TextPage::new(None);
             page.line(format!("iodyno-{}", timeline.info.version));
-            text::write(&mut page, &Report::of(&[timeline]), text::Detail::EveryRow);
+            text::write(&mut page, &Report::of(&[timeline]), text::Detail::EveryRow, &[]);
             page.finish() + seal::BLANK + "\n"
         } else {
             let document = document::text(&self.asked, &self.seconds, timeline)?;

@@ -131,7 +131,7 @@ pub fn section(playback: &Playback, subject: &Subject<'_>, is_batch: bool) -> Re
     let of_preconditioning = history.findings.iter().filter(|finding| history.is_of_preconditioning(finding));
     let are_worst = if history.spikes.count > SPIKE_LIMIT as u64 { "; these are the worst" } else { "" };
     Ok(DriveSection {
-        name: subject.name(),
+        name: subject.name.clone(),
         tag: history.verdict().map(Verdict::word).unwrap_or_default(),
         findings: if is_batch {
             findings::of_tests(subject).iter().map(FindingCard::of).collect()

@@ -42,7 +42,7 @@ fn overlaid_curves(subjects: &[Subject<'_>]) -> Vec<SvgFigure> {
     let mut by_shape = Gathered::new();
     for subject in subjects {
         for curve in load_curves(subject.history) {
-            let series = curve.series(&subject.name(), Metric::P99, ColorRole::nth(subject.place), '●');
+            let series = curve.series(&subject.name, Metric::P99, ColorRole::nth(subject.place), '●');
             by_shape.add(curve.shape, series);
         }
     }

@@ -61,7 +61,7 @@ fn of_batch(batch: &Batch<'_>) -> Lead {
     let mut lines: Vec<_> = batch.describe_outliers().into_iter().map(|words| ("APART", words)).collect();
     for subject in batch.in_need_of_words() {
         if let Some((word, why)) = Answer::of(subject).lines.first().map(tagged) {
-            lines.push((word, format!("{}: {why}", subject.name())));
+            lines.push((word, format!("{}: {why}", subject.name)));
         }
     }
     let note = batch.load.as_ref().map(|load| format!("The figures are of {load}.")).unwrap_or_default();

@@ -29,11 +29,11 @@ fn emphasis(text: &str) -> &'static str {
 }
 
 impl HtmlTable {
-    /// Its first so many rows begin with their drives' letters, which get their colours.
+    /// Its first so many rows begin with their drives' names, which get their colours.
     pub fn of_drives(table: Table, drives: usize) -> Self {
         let mut sheet = Self::from(table);
         for (place, row) in sheet.rows.iter_mut().take(drives).enumerate() {
-            row[0].class = format!("strong letter {}", ColorRole::nth(place).class());
+            row[0].class = format!("strong name {}", ColorRole::nth(place).class());
         }
         sheet
     }

@@ -37,7 +37,7 @@ fn write_rows(page: &mut TextPage, batch: &Batch<'_>) {
     page.gap();
     for subject in batch.in_need_of_words() {
         if let Some(line) = Answer::of(subject).lines.first() {
-            page.line(format!("{}: {}", subject.name(), answer_line(line)));
+            page.line(format!("{}: {}", subject.name, answer_line(line)));
         }
     }
 }
@@ -49,7 +49,7 @@ fn write_replays_and_holds(page: &mut TextPage, report: &Report<'_>) {
         for finding in subject.history.all_findings() {
             let is_hold = matches!(finding.found, Found::Hold { .. });
             if is_hold || matches!(finding.found, Found::Replay { .. }) {
-                page.line(format!("{}: {}", subject.name(), finding.message));
+                page.line(format!("{}: {}", subject.name, finding.message));
             }
             has_hold |= is_hold;
         }
@@ -84,8 +84,8 @@ pub fn write(page: &mut TextPage, report: &Report<'_>, batch: &Batch<'_>, detail
         (None, Some(verdict)) => format!("{}: {}", verdict.word(), batch.describe()),
         (None, None) => batch.describe(),
     };
-    page.gap();
     page.line(&lead);
+    page.line(report.title());
     for outlier in batch.describe_outliers() {
         page.line(outlier);
     }
@@ -106,18 +106,17 @@ pub fn write(page: &mut TextPage, report: &Report<'_>, batch: &Batch<'_>, detail
         write_side_by_side(page, &report.comparison, detail);
     }
     if detail == Detail::Summary {
-        page.line("`iodyno report --steps` has each drive in full.");
         return lead;
     }
     for subject in report.subjects() {
         let answer = Answer::of(subject);
         page.gap();
-        page.line(format!("{}:", subject.name()));
-        drive::write_answer(page, subject, &answer);
-        drive::write_rest(page, subject, &answer, detail);
+        page.line(format!("{}:", subject.name));
+        drive::write_answer(page, subject, &answer, usize::MAX);
+        drive::write_rest(page, subject, &answer);
         let is_last_of_session = subject.target + 1 == subject.timeline.targets.len();
         if report.timelines.len() > 1 && is_last_of_session {
-            write_events(page, subject.timeline, detail);
+            write_events(page, subject.timeline, usize::MAX);
             page.line(ending(subject.timeline));
         }
     }

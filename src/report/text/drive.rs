@@ -1,168 +1,187 @@
-//! One drive's part of the summary.
+//! What there is to say of one drive: all of it, and the tables and remarks from which its summary chooses.
 
-use super::{Detail, TextPage, answer_line};
+use super::{TextPage, answer_line};
 use crate::chart::picture::SharedTest;
 use crate::compare::Subject;
-use crate::figures::StepFigures;
+use crate::figures::{Followed, StepFigures};
 use crate::record::{Finding, Purpose, Table};
 use crate::report::answer::Answer;
 use crate::timeline::{TargetHistory, tables};
 use std::collections::HashSet;
 
-const STEPS_SHOWN: usize = 24;
-const SPIKES_SHOWN: usize = 3;
-const PARTS_SHOWN: usize = 12;
-/// Of one finding's table, and of all of them together.
-const TABLE_ROWS: usize = 14;
-const ALL_TABLE_ROWS: usize = 40;
-const EVERY_ROW: &str = "`iodyno report --steps` has every row.";
+/// A longer table gives way to the figures of its test's picture.
+const LONG_TABLE: usize = 14;
+/// A table in which rows belong together cannot be thinned, and is shown if it has no more than this.
+const FEW_ROWS: usize = 4;
 
-pub fn write_answer(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer) {
+pub fn write_answer(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, most_lines: usize) {
     let Subject { timeline, history, .. } = subject;
-    page.line(format!("{}; {}", tables::target(history), tables::engine(timeline, history)));
-    page.gap();
-    for line in &answer.lines {
+    for line in answer.lines.iter().take(most_lines) {
         page.line(answer_line(line));
+    }
+    if answer.lines.len() > most_lines {
+        page.line(format!("and {} more", answer.lines.len() - most_lines));
     }
     if history.steps.is_empty() {
         page.line("Nothing was measured.");
     }
+    let what = format!("{}, {}", timeline.info.title, tables::date(timeline.info.started_unix_s));
+    page.line(format!("{what}, on {}; {}", tables::target(history), tables::engine(timeline, history)));
 }
 
-/// In place of a table that is too long: the figures of its test's first picture, if those are fewer.
-fn shorter(tests: &[SharedTest<'_>], finding: &Finding, table: Table) -> (String, Table) {
-    let own = tests.iter().find(|each| Some(each.test.block) == finding.block && finding.is_heading);
-    let picture = own.and_then(|test| test.pictures(4).into_iter().next());
-    match picture.filter(|picture| (2..=TABLE_ROWS).contains(&picture.table.rows.len())) {
-        Some(picture) => (picture.title, picture.table),
-        None => (format!("{TABLE_ROWS} of {} rows", table.rows.len()), table.thinned(TABLE_ROWS)),
-    }
+/// The figures of its test's first picture, if those are few.
+fn figures_of_picture(tests: &[SharedTest<'_>], finding: &Finding) -> Option<(String, Table)> {
+    let test = tests.iter().find(|each| Some(each.test.block) == finding.block)?;
+    let picture = test.pictures(4).into_iter().next()?;
+    (2..=LONG_TABLE).contains(&picture.table.rows.len()).then_some((picture.title, picture.table))
 }
 
-/// Says whether any rows were left out.
-fn write_findings(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, detail: Detail) -> bool {
-    let history = subject.history;
-    let mut rows_left = detail.most(ALL_TABLE_ROWS);
-    let mut has_left_out = false;
-    let tests = SharedTest::all(std::slice::from_ref(subject));
-    for (place, finding) in history.all_findings().iter().enumerate() {
-        let is_in_answer = answer.has_finding(place);
-        let is_folded = detail == Detail::Summary && history.is_of_preconditioning(finding);
-        if finding.is_about_method() || is_folded {
-            continue;
-        }
-        let plan = finding.plan.as_ref().map(|plan| format!(" [{plan}]")).unwrap_or_default();
-        let mut heading = format!("{}{plan}: {}", finding.tag(), finding.message);
-        let has_grid = finding.block.and_then(|block| history.test(block)).is_some_and(|test| test.has_grid);
-        let mut table = finding.table_to_show();
-        if let Some(long) = table.take_if(|table| table.rows.len() > detail.most(TABLE_ROWS)) {
-            has_left_out = true;
-            if !has_grid || finding.grid().is_some() {
-                let (note, short) = shorter(&tests, finding, long);
-                heading += &format!("; {note}");
-                table = Some(short);
-            }
-        }
-        has_left_out |= table.take_if(|table| table.rows.len() > rows_left).is_some();
-        match table {
-            Some(table) => {
-                rows_left -= table.rows.len();
-                page.gap();
-                if !is_in_answer {
-                    page.line(heading);
-                }
-                page.table(table);
-                page.gap();
-            }
-            None if !is_in_answer && !finding.is_heading => page.line(heading),
-            None => {}
-        }
-    }
-    has_left_out
-}
-
-/// Says whether any were left out.
-fn write_steps(page: &mut TextPage, history: &TargetHistory, detail: Detail) -> bool {
+/// Those that no finding's table has, and that did more than prepare the drive.
+fn untabulated_steps(history: &TargetHistory) -> Vec<&StepFigures> {
     let tabulating = history.findings.iter().filter(|finding| finding.tabulates_steps());
     let tabulated: HashSet<Option<usize>> = tabulating.map(|finding| finding.block).collect();
     let has_tested = history.loads().next().is_some();
-    // A finding's table has its figures, or it only prepared the drive.
     let is_told_of = |step: &StepFigures| match step.first.purpose {
         Purpose::Dialled | Purpose::ReadBack => false,
         Purpose::Precondition if has_tested => true,
         _ => tabulated.contains(&step.first.block()) || tabulated.contains(&None),
     };
-    let mut wanted: Vec<&StepFigures> =
-        history.steps.iter().filter(|step| detail == Detail::EveryRow || !is_told_of(step)).collect();
-    let count = wanted.len();
-    wanted.drain(..count.saturating_sub(detail.most(STEPS_SHOWN)));
-    if wanted.is_empty() {
-        return false;
+    history.steps.iter().filter(|step| !is_told_of(step)).collect()
+}
+
+/// Each with its heading, which is empty where the answer says what it is. The first matter most.
+pub fn small_tables(subject: &Subject<'_>, answer: &Answer) -> Vec<(String, Table)> {
+    let history = subject.history;
+    let tests = SharedTest::all(std::slice::from_ref(subject));
+    let mut found = Vec::new();
+    for (place, finding) in history.all_findings().iter().enumerate() {
+        let Some(table) = finding.table_to_show() else { continue };
+        if history.is_of_preconditioning(finding) {
+            continue;
+        }
+        let is_long = finding.is_heading && table.rows.len() > LONG_TABLE;
+        let heading = if answer.has_finding(place) { String::new() } else { finding.message.clone() };
+        let shorter = if is_long { figures_of_picture(&tests, finding) } else { None };
+        found.push((finding.is_about_steady_state(), shorter.unwrap_or((heading, table))));
     }
-    page.gap();
-    if wanted.len() < count {
-        page.line(format!("The last {} of {count} steps:", wanted.len()));
+    found.sort_by_key(|(is_about_steady_state, _)| *is_about_steady_state);
+    let mut found: Vec<(String, Table)> = found.into_iter().map(|(_, table)| table).collect();
+    let mut steps = tables::steps(history, untabulated_steps(history));
+    let has_rows_under_steps = steps.rows.iter().any(|row| row[0].is_empty());
+    if found.is_empty() && steps.rows.len() > FEW_ROWS && has_rows_under_steps {
+        steps = tables::steps_following(history, usize::MAX, &Followed::First);
     }
-    page.table(tables::steps(history, wanted.iter().copied()));
-    page.gap();
-    let parts = tables::parts(history);
-    let has_too_many_parts = parts.rows.len() > detail.most(PARTS_SHOWN);
-    if !parts.rows.is_empty() && !has_too_many_parts {
-        page.table(parts);
-        page.gap();
+    for table in [steps, tables::parts(history)] {
+        if !table.rows.is_empty() && (found.is_empty() || table.rows.len() <= FEW_ROWS) {
+            found.push((String::new(), table));
+        }
     }
-    for step in &wanted {
-        let number = step.first.step;
+    found
+}
+
+fn settling_remarks<'a>(
+    history: &TargetHistory,
+    steps: impl IntoIterator<Item = &'a StepFigures>,
+) -> Vec<String> {
+    let mut remarks = Vec::new();
+    for step in steps {
         for what in
             step.cliff.map(|cliff| cliff.describe()).into_iter().chain(tables::settling(history, step))
         {
-            page.line(format!("step {number}: {what}"));
+            remarks.push(format!("step {}: {what}", step.first.step));
         }
     }
-    has_too_many_parts || wanted.len() < count
+    remarks
 }
 
-fn write_spikes(page: &mut TextPage, history: &TargetHistory, detail: Detail) {
-    page.gap();
-    let worst = tables::worst_spikes(history, detail.most(SPIKES_SHOWN));
-    if !worst.is_empty() {
-        let is_part = (worst.len() as u64) < history.spikes.count;
-        let shown = if is_part { format!("; the worst {}", worst.len()) } else { String::new() };
-        page.line(format!("{}{shown}:", tables::describe_spikes(history)));
-        page.table(tables::spikes(worst));
+/// The warnings have said what is unwritten.
+fn map_remarks(history: &TargetHistory) -> impl Iterator<Item = String> {
+    let facts = history.map.iter().flat_map(tables::map_facts).filter(|(name, _)| *name != "unwritten");
+    facts.map(|(name, fact)| format!("map: {name}: {fact}"))
+}
+
+fn workload_remarks(history: &TargetHistory) -> impl Iterator<Item = String> {
+    history.workload.iter().flat_map(tables::workload).map(|(name, fact)| format!("{name}: {fact}"))
+}
+
+/// What else a summary may have room for. The first matter most.
+pub fn remarks(history: &TargetHistory, answer: &Answer) -> Vec<String> {
+    let mut remarks = Vec::new();
+    for (place, finding) in history.all_findings().iter().enumerate() {
+        let is_sentence =
+            finding.table_to_show().is_none() && !finding.is_about_method() && !finding.is_heading;
+        if is_sentence && !answer.has_finding(place) && !history.is_of_preconditioning(finding) {
+            remarks.push(format!("{}: {}", finding.tag(), finding.message));
+        }
     }
-    // The warnings have said what is unwritten.
-    for (name, fact) in
-        history.map.iter().flat_map(tables::map_facts).filter(|(name, _)| *name != "unwritten")
+    remarks.extend(tables::trims(history).map(|method| format!("trims: {method}")));
+    remarks.extend(settling_remarks(history, untabulated_steps(history)));
+    remarks.extend(map_remarks(history));
+    if let Some(worst) = tables::worst_spikes(history, 1).first() {
+        let latency = tables::time(worst.worst());
+        remarks.push(format!(
+            "{}; the worst, {latency} at {}: {}",
+            tables::describe_spikes(history),
+            worst.start.clock(),
+            worst.describe_causes()
+        ));
+    }
+    remarks.extend(history.drives.iter().filter_map(tables::smart_news));
+    remarks.extend(workload_remarks(history));
+    remarks
+}
+
+fn write_findings(page: &mut TextPage, history: &TargetHistory, answer: &Answer) {
+    for (place, finding) in
+        history.all_findings().iter().enumerate().filter(|(_, each)| !each.is_about_method())
     {
-        page.line(format!("map: {name}: {fact}"));
+        let plan = finding.plan.as_ref().map(|plan| format!(" [{plan}]")).unwrap_or_default();
+        let table = finding.table_to_show();
+        if table.is_some() {
+            page.gap();
+        }
+        if !answer.has_finding(place) && (table.is_some() || !finding.is_heading) {
+            page.line(format!("{}{plan}: {}", finding.tag(), finding.message));
+        }
+        if let Some(table) = table {
+            page.table(table);
+            page.gap();
+        }
     }
 }
 
-fn write_smart(page: &mut TextPage, history: &TargetHistory, detail: Detail) {
-    for drive in &history.drives {
-        let Some(mut table) = tables::smart_of_run(history, drive) else { continue };
-        table.columns[0] += &format!(" of {}", drive.info.name);
-        table
-            .rows
-            .retain(|row| detail == Detail::EveryRow || row.last().is_some_and(|change| !change.is_empty()));
-        if !table.rows.is_empty() {
-            page.gap();
-            page.table(table);
-        }
+fn write_table(page: &mut TextPage, table: Table) {
+    if !table.rows.is_empty() {
+        page.gap();
+        page.table(table);
+        page.gap();
     }
 }
 
 /// Each test, and then the run.
-pub fn write_rest(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, detail: Detail) {
+pub fn write_rest(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer) {
     let history = subject.history;
     page.gap();
-    let has_left_out_findings = write_findings(page, subject, answer, detail);
-    if write_steps(page, history, detail) || has_left_out_findings {
-        page.line(EVERY_ROW);
+    write_findings(page, history, answer);
+    write_table(page, tables::steps(history, &history.steps));
+    write_table(page, tables::parts(history));
+    for remark in settling_remarks(history, &history.steps) {
+        page.line(remark);
     }
-    write_spikes(page, history, detail);
-    write_smart(page, history, detail);
+    page.gap();
+    if !history.spikes.listed.is_empty() {
+        page.line(format!("{}:", tables::describe_spikes(history)));
+        page.table(tables::spikes(&history.spikes.listed));
+    }
+    for remark in map_remarks(history) {
+        page.line(remark);
+    }
+    for drive in &history.drives {
+        if let Some(mut table) = tables::smart_of_run(history, drive) {
+            table.columns[0] += &format!(" of {}", drive.info.name);
+            write_table(page, table);
+        }
+    }
     page.gap();
     let mut said = HashSet::new();
     for finding in &history.findings {
@@ -173,8 +192,8 @@ pub fn write_rest(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, d
     if let Some(method) = tables::trims(history) {
         page.line(format!("trims: {method}"));
     }
-    for (name, fact) in history.workload.iter().flat_map(tables::workload) {
-        page.line(format!("{name}: {fact}"));
+    for remark in workload_remarks(history) {
+        page.line(remark);
     }
     if subject.timeline.is_watch() {
         page.line(format!("method: {}", tables::watch_method(subject.timeline)));

@@ -1,10 +1,12 @@
 //! The summary for a terminal: the answer, what could make it wrong, each test, and then the run.
 //!
-//! [`drive`] has the part on one drive, and [`batch`] that on several. Both write to a [`page`].
+//! [`drive`] has all that there is on one drive, [`summary`] as much of that as fits a screen, and [`batch`] the part on
+//! several. They write to a [`page`].
 
 mod batch;
 mod drive;
 mod page;
+mod summary;
 
 pub use page::TextPage;
 
@@ -20,7 +22,6 @@ const ONE_SCREEN: usize = 22;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
-    /// It fits a screen or two.
     Summary,
     EveryRow,
 }
@@ -38,31 +39,31 @@ fn answer_line(line: &AnswerLine) -> String {
     }
 }
 
+fn describe_caveat(Caveat { code, extent, message }: &Caveat) -> String {
+    let name = code.map_or("departure".into(), |code| format!("warning {code}"));
+    if extent.is_empty() { format!("{name}: {message}") } else { format!("{name} ({extent}): {message}") }
+}
+
 fn write_caveats(page: &mut TextPage, report: &Report<'_>) {
     page.gap();
-    for Caveat { code, extent, message } in caveats::of(report) {
-        page.line(match code {
-            Some(code) => format!("warning {code} ({extent}): {message}"),
-            None if extent.is_empty() => format!("departure: {message}"),
-            None => format!("departure [{extent}]: {message}"),
-        });
+    for caveat in caveats::of(report) {
+        page.line(describe_caveat(&caveat));
     }
 }
 
-fn write_events(page: &mut TextPage, timeline: &Timeline, detail: Detail) {
+fn write_events(page: &mut TextPage, timeline: &Timeline, most: usize) {
     let worth: Vec<_> = timeline
         .events
         .iter()
         .filter(|moment| moment.event.kind.is_trouble() || moment.event.kind == EventKind::Note)
         .collect();
-    let shown = worth.len().min(detail.most(EVENTS_SHOWN));
-    page.gap();
+    let shown = worth.len().min(most);
     for TimedEvent { at, target, event } in &worth[..shown] {
         let name = timeline.prefix_for(*target);
-        page.line(format!("{:>8}  {}: {name}{}", at.clock(), event.kind.name(), event.message));
+        page.line(format!("at {}, {}: {name}{}", at.clock(), event.kind.name(), event.message));
     }
     if worth.len() > shown {
-        page.line(format!("and {} more events, which `iodyno report --steps` lists", worth.len() - shown));
+        page.line(format!("and {} more events", worth.len() - shown));
     }
 }
 
@@ -74,28 +75,36 @@ fn ending(timeline: &Timeline) -> String {
     }
 }
 
-pub fn write(page: &mut TextPage, report: &Report<'_>, detail: Detail) {
-    page.gap();
-    page.line(format!("iodyno: {}", report.title()));
-    let mut lead = None;
-    if let Some(rows) = &report.batch {
-        lead = Some(batch::write(page, report, rows, detail));
-    } else if let [subject] = report.subjects() {
-        let answer = Answer::of(subject);
-        lead = answer.lines.first().map(answer_line);
-        drive::write_answer(page, subject, &answer);
-        write_caveats(page, report);
-        drive::write_rest(page, subject, &answer, detail);
+/// `last_lines` say where the session is, or how to go on with it.
+pub fn write(page: &mut TextPage, report: &Report<'_>, detail: Detail, last_lines: &[String]) {
+    let mut foot = page.draft();
+    let is_recorded = report.timelines.iter().all(|timeline| timeline.info.recording.is_some());
+    let more = (detail == Detail::Summary && is_recorded).then(|| "More: iodyno report --steps".to_owned());
+    let ending = if let [timeline] = report.timelines.as_slice() { Some(ending(timeline)) } else { None };
+    foot.line(ending.into_iter().chain(more).collect::<Vec<_>>().join(" "));
+    for line in last_lines {
+        foot.line(line);
     }
+    let lead = match (&report.batch, report.subjects()) {
+        (Some(rows), _) => Some(batch::write(page, report, rows, detail)),
+        (None, [subject]) if detail == Detail::Summary => return summary::write(page, report, subject, foot),
+        (None, [subject]) => {
+            let answer = Answer::of(subject);
+            drive::write_answer(page, subject, &answer, usize::MAX);
+            write_caveats(page, report);
+            drive::write_rest(page, subject, &answer);
+            answer.lines.first().map(answer_line)
+        }
+        (None, _) => None,
+    };
+    page.gap();
     if let [timeline] = report.timelines.as_slice() {
-        write_events(page, timeline, detail);
-        page.gap();
-        page.line(ending(timeline));
+        write_events(page, timeline, detail.most(EVENTS_SHOWN));
     }
     if page.height() > ONE_SCREEN
         && let Some(lead) = lead
     {
-        page.gap();
         page.line(format!("In short: {lead}"));
     }
+    page.append(foot);
 }

@@ -137,7 +137,7 @@ impl Checks {
     /// For each spike that was the host's doing.
     pub fn add_ios_held_by_host(&mut self, segment: SegmentId, count: u64) {
         if let Some(baseline) = self.baselines.get_mut(&segment) {
-            baseline.observed.worst.ios_held_by_host += count;
+            baseline.observed.disturbances.ios_held_by_host += count;
         }
     }
 
@@ -146,17 +146,15 @@ impl Checks {
         let Some(baseline) = self.baselines.get_mut(&segment.id) else { return };
         let span = baseline.examined..self.traffic.settled().max(baseline.examined);
         baseline.examined = span.end;
-        let worst = &mut baseline.observed.worst;
-        let length = (span.end - span.start).max(Nanos::SECOND).as_secs();
-        let waited = std::mem::take(&mut baseline.core_waits).into_values().max().unwrap_or_default();
-        worst.core_wait_share = worst.core_wait_share.max(waited.as_secs() / length);
-        worst.stolen_share = worst.stolen_share.max(self.host.contention(&span).stolen.as_secs() / length);
+        let seen = &mut baseline.observed.disturbances;
+        seen.core_wait += std::mem::take(&mut baseline.core_waits).into_values().max().unwrap_or_default();
+        seen.stolen += self.host.contention(&span).stolen;
         let discernible = Discernible::under(&segment.streams, &self.facts);
         if let Some(foreign) = self.traffic.foreign(span.clone(), &discernible)
             && foreign.matters()
-            && worst.foreign.is_none_or(|(_, known)| foreign.bytes() > known.bytes())
+            && seen.foreign.is_none_or(|(_, known)| foreign.bytes() > known.bytes())
         {
-            worst.foreign = Some((span.start, foreign));
+            seen.foreign = Some((span.start, foreign));
         }
     }
 

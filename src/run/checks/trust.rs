@@ -18,8 +18,8 @@ const MERGED_SHARE: f64 = 0.1;
 /// Of a segment's time over a limit, and of its reads that find nothing.
 const CAPPED_SHARE: f64 = 0.01;
 const UNWRITTEN_SHARE: f64 = 0.05;
-/// Of any one second, in which the host kept the load from running; or of all the I/Os, which it made slow.
-const HOST_TIME_SHARE: f64 = 0.2;
+/// Of a segment, in which the host kept the load from running; or of all the I/Os, which it made slow.
+const HOST_TIME_SHARE: f64 = 0.1;
 const HOST_IO_SHARE: f64 = 0.01;
 const LEAST_HELD_IOS: u64 = 20;
 const FOREIGN_IOPS: f64 = 50.0;
@@ -59,20 +59,20 @@ impl OwnTraffic {
     }
 }
 
-/// The worst that any one second of a segment has seen.
+/// What others did to a segment, gathered second by second.
 #[derive(Clone, Debug, Default)]
-pub struct WorstSeconds {
-    pub core_wait_share: f64,
-    pub stolen_share: f64,
-    /// With when that second began.
+pub struct Disturbances {
+    /// Of the thread that waited most in each second.
+    pub core_wait: Nanos,
+    pub stolen: Nanos,
+    /// In the worst second, with when that began.
     pub foreign: Option<(Nanos, ForeignIo)>,
-    /// Over all of them.
     pub ios_held_by_host: u64,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Observations {
-    pub worst: WorstSeconds,
+    pub disturbances: Disturbances,
     /// Of a watch.
     pub coverage: Coverage,
     /// The kernel's count over at least the whole segment.
@@ -99,29 +99,35 @@ pub fn assess(
     let mut warnings = Vec::new();
     let mut warn =
         |code, message: Option<String>| warnings.extend(message.map(|message| Warning { code, message }));
-    let unwritten = unwritten(facts, streams, &all, observed.used_bytes);
+    // Each stream alone, since a limit on a slow one is not the less false for a fast one beside it.
+    let unwritten = streams.iter().zip(&totals.streams).find_map(|(stream, tally)| {
+        let region_bytes = stream.size.map_or(facts.region_bytes, |size| size.of(facts.region_bytes));
+        unwritten(facts, streams, tally, region_bytes, observed.used_bytes)
+    });
     // Reads of holes do not reach the drive either, and that is the better explanation.
     if unwritten.is_none() || facts.memory_backed.is_some() {
         warn(WarningCode::Cached, cached(facts, streams, &all, observed));
     }
     warn(WarningCode::Unwritten, unwritten);
-    warn(WarningCode::CpuBound, cpu_bound(facts, streams, totals));
-    warn(WarningCode::BehindRate, behind_rate(streams, totals));
+    let out_of_cpu = cpu_bound(facts, streams, totals);
+    let is_drives_doing = out_of_cpu.is_none() && observed.host_stopped == Nanos::ZERO;
+    warn(WarningCode::CpuBound, out_of_cpu);
+    warn(WarningCode::BehindRate, behind_rate(streams, totals, is_drives_doing));
     let mut each = streams.iter().zip(&totals.streams);
     let shallow = each.find_map(|(stream, tally)| shallow(stream, tally, totals.span, streams.len()));
     warn(WarningCode::QdNotReached, shallow);
     // A watched I/O is timed by the kernel, whether iodyno runs or not.
     let stopped = if observed.coverage.timed > 0 { Nanos::ZERO } else { observed.host_stopped };
-    let busy = host_stopped(stopped).or_else(|| host_busy(facts, streams, &all, &observed.worst));
+    let busy = host_stopped(stopped).or_else(|| host_busy(facts, streams, totals, &observed.disturbances));
     warn(WarningCode::HostBusy, busy);
     if !streams.is_empty() {
         let foreign = foreign_io(facts, streams, totals, observed);
-        warn(WarningCode::ForeignIo, foreign.or_else(|| observed.worst.foreign.map(foreign_burst)));
+        warn(WarningCode::ForeignIo, foreign.or_else(|| observed.disturbances.foreign.map(foreign_burst)));
         let is_copied = facts.copies_on_write && streams.iter().any(Stream::writes);
         warn(WarningCode::CopyOnWrite, is_copied.then(|| COPY_ON_WRITE.into()));
         warn(WarningCode::Scheduler, scheduler(facts));
         warn(WarningCode::Split, split(facts, streams, totals));
-        warn(WarningCode::Merged, merged(observed));
+        warn(WarningCode::Merged, merged(streams, observed));
     }
     warn(WarningCode::Sampled, sampled(&observed.coverage));
     warn(WarningCode::LostEvents, lost_events(&observed.coverage));
@@ -155,7 +161,11 @@ fn lost_events(coverage: &Coverage) -> Option<String> {
     })
 }
 
-fn merged(observed: &Observations) -> Option<String> {
+fn merged(streams: &[Stream], observed: &Observations) -> Option<String> {
+    // Otherwise they are the file system's, or somebody else's.
+    if !streams.iter().any(|stream| !stream.buffered && stream.depth() > 1) {
+        return None;
+    }
     let (kernel, _) = observed.compared?;
     let merged = kernel.read.merged + kernel.write.merged;
     let share = merged as f64 / (merged + kernel.read.ios + kernel.write.ios).max(1) as f64;
@@ -239,38 +249,49 @@ fn foreign_burst((at, foreign): (Nanos, ForeignIo)) -> String {
     )
 }
 
+/// Evidence that the host took enough time from the load to change its speed or its mean.
+fn time_lost(streams: &[Stream], totals: &Totals, seen: &Disturbances) -> Option<String> {
+    let lost = seen.core_wait.max(seen.stolen);
+    let share = (lost.as_secs() / totals.span.max(Nanos::SECOND).as_secs()).min(1.0);
+    // At a fixed rate the I/Os are still all done, and a wait shows only where it is long beside their latency.
+    let is_paced = streams.iter().all(Stream::is_paced);
+    let is_lost_in_latency = is_paced && share < totals.depth() * HOST_TIME_SHARE;
+    if share < HOST_TIME_SHARE || is_lost_in_latency {
+        return None;
+    }
+    let what = if seen.stolen > seen.core_wait {
+        "the hypervisor had a processor"
+    } else {
+        "a thread of the load waited for a core"
+    };
+    let figures = if is_paced { "mean latency" } else { "IOPS and mean latency" };
+    Some(format!("The host changed the {figures}: {what} for {:.0}% of the time.", share * 100.0))
+}
+
 fn host_busy(
     facts: &TargetFacts,
     streams: &[Stream],
-    all: &StreamStats,
-    worst: &WorstSeconds,
+    totals: &Totals,
+    seen: &Disturbances,
 ) -> Option<String> {
+    if streams.is_empty() {
+        return None;
+    }
+    let mut evidence = Vec::from_iter(time_lost(streams, totals, seen));
+    let held = seen.ios_held_by_host;
+    if held >= LEAST_HELD_IOS && held as f64 >= totals.sum(StreamStats::ios) as f64 * HOST_IO_SHARE {
+        evidence.push(format!("The host changed p99 and the latencies above it: about {} were slow while it kept the load waiting.", show::plural(held, "I/O")));
+    }
+    if evidence.is_empty() {
+        return None;
+    }
     let threads_of = |stream: &Stream| if facts.thread_per_io { stream.depth() } else { stream.threads };
-    let threads: u32 = streams.iter().map(threads_of).sum();
-    let held = worst.ios_held_by_host;
-    let evidence = if streams.is_empty() {
-        return None;
-    } else if worst.stolen_share > HOST_TIME_SHARE {
-        format!(
-            "The hypervisor took {:.0}% of one second from a processor",
-            worst.stolen_share.min(1.0) * 100.0
-        )
-    } else if worst.core_wait_share > HOST_TIME_SHARE {
-        format!(
-            "A thread of the load spent {:.0}% of one second waiting for a core",
-            worst.core_wait_share.min(1.0) * 100.0
-        )
-    } else if held >= LEAST_HELD_IOS && held as f64 >= all.ios() as f64 * HOST_IO_SHARE {
-        format!("About {} were slow while the host kept the load waiting", show::plural(held, "I/O"))
+    let remedy = if streams.iter().map(threads_of).sum::<u32>() > facts.cores {
+        "Use no more threads than cores."
     } else {
-        return None;
+        "Stop the other work, or give the load cores of its own."
     };
-    let remedy = if threads > facts.cores {
-        "use no more threads than cores"
-    } else {
-        "stop the other work, or give the load cores of its own"
-    };
-    Some(format!("{evidence}. That time is in these latencies, and is not the drive's; {remedy}."))
+    Some(format!("{} {remedy}", evidence.join(" ")))
 }
 
 fn host_stopped(stopped: Nanos) -> Option<String> {
@@ -285,14 +306,15 @@ fn host_stopped(stopped: Nanos) -> Option<String> {
 fn unwritten(
     facts: &TargetFacts,
     streams: &[Stream],
-    all: &StreamStats,
+    tally: &StreamStats,
+    region_bytes: Bytes,
     used_bytes: Option<Bytes>,
 ) -> Option<String> {
     // In a file without holes, zeros were written like any other data.
-    if facts.has_holes == Some(false) || all.sampled == 0 {
+    if facts.has_holes == Some(false) || tally.sampled == 0 {
         return None;
     }
-    let blank_share = all.blank as f64 / all.sampled as f64;
+    let blank_share = tally.blank as f64 / tally.sampled as f64;
     let blank = format!("{:.0}% of the blocks sampled read as zeros or as ones", blank_share * 100.0);
     let effect = "Reads of blocks that hold nothing do not reach the media, so they look far too fast; write the region first, as `--precondition full` or a sequential writer does.";
     if blank_share > UNWRITTEN_SHARE && streams.iter().any(Stream::trims) {
@@ -305,14 +327,14 @@ fn unwritten(
         return (blank_share > UNWRITTEN_SHARE)
             .then(|| format!("{blank}, as those do that were never written. {effect}"));
     };
-    let region = facts.region_bytes.0 as f64;
+    let region = region_bytes.0 as f64;
     let surely_unwritten = 1.0 - used.0 as f64 / region;
     let possibly_unwritten = facts.drive_bytes.0.saturating_sub(used.0) as f64 / region;
     let count = format!("the drive says that {used} of its {} is in use", facts.drive_bytes);
     if blank_share.min(possibly_unwritten) > UNWRITTEN_SHARE {
         Some(format!("{blank}, and {count}. {effect}"))
     } else if facts.is_mapped && surely_unwritten > UNWRITTEN_SHARE {
-        Some(format!("The region is {}, and {count}. {effect}", facts.region_bytes))
+        Some(format!("The region is {region_bytes}, and {count}. {effect}"))
     } else {
         None
     }
@@ -385,13 +407,18 @@ fn cpu_bound(facts: &TargetFacts, streams: &[Stream], totals: &Totals) -> Option
     ))
 }
 
-fn behind_rate(streams: &[Stream], totals: &Totals) -> Option<String> {
+fn behind_rate(streams: &[Stream], totals: &Totals, is_drives_doing: bool) -> Option<String> {
     let missed = MissedLoad::within(streams, totals)?;
-    let remedy = if matches!(missed.shortfall, Shortfall::Lag(_)) { "speed" } else { "rate" };
+    let dial = if matches!(missed.shortfall, Shortfall::Lag(_)) { "speed" } else { "rate" };
+    let lead = if is_drives_doing {
+        format!("The {dial} is more than the drive can do at this depth")
+    } else {
+        "The load was not carried".into()
+    };
     let seems_bandwidth = streams.iter().any(|stream| stream.rate_iops() >= Some(2e7));
     Some(format!(
-        "The load was not carried: {missed}. So I/Os queued up, which latency from the due time shows and latency from \
-         submission hides; lower the {remedy}, or raise the QD ceiling or the threads.{}",
+        "{lead}: {missed}. So I/Os queued up, which latency from the due time shows and latency from submission hides; \
+         lower the {dial}, or raise the QD ceiling or the threads.{}",
         if seems_bandwidth { " A bandwidth is written like 100MB/s." } else { "" }
     ))
 }
@@ -400,7 +427,7 @@ fn behind_rate(streams: &[Stream], totals: &Totals) -> Option<String> {
 pub fn of_cut_segment(recorded: &[Warning], streams: &[Stream], end: &SegmentEnd) -> Vec<Warning> {
     let mut warnings = recorded.to_vec();
     warnings.retain(|warning| warning.code != WarningCode::BehindRate);
-    if let Some(message) = behind_rate(streams, &end.totals) {
+    if let Some(message) = behind_rate(streams, &end.totals, false) {
         warnings.push(Warning { code: WarningCode::BehindRate, message });
     }
     if !streams.is_empty() {
@@ -552,10 +579,16 @@ mod tests {
         assert_eq!(codes("rate 1020", |_, tally, _| tally.due_ios = 10_200), [WarningCode::BehindRate]);
         assert_eq!(codes("qd 32", |_, _, _| ()), [WarningCode::QdNotReached]);
         assert_eq!(codes("qd 4096", |_, _, _| ()), [WarningCode::QdNotReached]);
-        assert_eq!(codes("", |_, _, observed| observed.worst.core_wait_share = 0.5), [WarningCode::HostBusy]);
-        assert_eq!(codes("", |_, _, observed| observed.worst.stolen_share = 0.5), [WarningCode::HostBusy]);
         assert_eq!(
-            codes("", |_, _, observed| observed.worst.ios_held_by_host = 200),
+            codes("", |_, _, observed| observed.disturbances.core_wait = Nanos::secs(5)),
+            [WarningCode::HostBusy]
+        );
+        assert_eq!(
+            codes("", |_, _, observed| observed.disturbances.stolen = Nanos::secs(5)),
+            [WarningCode::HostBusy]
+        );
+        assert_eq!(
+            codes("", |_, _, observed| observed.disturbances.ios_held_by_host = 200),
             [WarningCode::HostBusy]
         );
         assert_eq!(codes("read 50", |facts, _, _| facts.copies_on_write = true), [WarningCode::CopyOnWrite]);
@@ -588,9 +621,19 @@ mod tests {
         assert_eq!(codes("", |_, _, _| ()), []);
         assert_eq!(codes("read 0, buffered on, fdatasync 1", |_, _, _| ()), [], "each write is durable");
         assert_eq!(
-            codes("", |_, _, observed| observed.worst.ios_held_by_host = 50),
+            codes("", |_, _, observed| observed.disturbances.ios_held_by_host = 50),
             [],
             "too few to move p99"
+        );
+        assert_eq!(
+            codes("", |_, _, observed| observed.disturbances.core_wait = Nanos::millis(500)),
+            [],
+            "one bad second in ten"
+        );
+        assert_eq!(
+            codes("rate 1000", |_, _, observed| observed.disturbances.core_wait = Nanos::secs(2)),
+            [],
+            "200 µs for each I/O of 8 ms"
         );
         assert_eq!(codes("bs 128k", |facts, _, _| limit_transfers(facts)), []);
         assert_eq!(codes("", |_, _, observed| observed.cap = cap(0.005)), []);

@@ -61,8 +61,10 @@ impl Governor {
         let turned = streams.iter().position(|stream| stream.hold.is_some())?;
         let protected = load::protected_by(streams, turned)?;
         let stream = streams[turned].clone();
-        let known = earlier
-            .filter(|earlier| earlier.stream.name == stream.name && earlier.stream.shape() == stream.shape());
+        let known = earlier.filter(|earlier| {
+            let is_unmet = matches!(earlier.state, HoldState::Unmet { .. });
+            earlier.stream.name == stream.name && earlier.stream.shape() == stream.shape() && !is_unmet
+        });
         let first_rate = match known {
             Some(earlier) => earlier.state.held_iops().unwrap_or(earlier.search.rate()),
             None => FIRST_IOPS.min(FIRST_BYTES_PER_S / stream.mean_block_bytes()),

@@ -12,6 +12,9 @@ use crate::telemetry;
 use crate::units::Bytes;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+/// Devices in one session that only watches.
+const WATCH_LIMIT: usize = 256;
+
 /// A target with what would be done to it.
 pub struct PlannedTarget {
     pub target: Target,
@@ -107,9 +110,10 @@ pub(super) fn take_engine(options: &RunOptions, target: &mut Target) -> Result<(
 }
 
 pub(super) fn inspect(options: &RunOptions) -> Result<Vec<Target>> {
+    let limit = if options.watch.is_some() { WATCH_LIMIT } else { TARGET_LIMIT };
     ensure!(
-        options.targets.len() <= TARGET_LIMIT,
-        "{} targets are over the limit of {TARGET_LIMIT}",
+        options.targets.len() <= limit,
+        "{} targets are over the limit of {limit}",
         options.targets.len()
     );
     let needed = options.plan.file_size();
@@ -118,7 +122,9 @@ pub(super) fn inspect(options: &RunOptions) -> Result<Vec<Target>> {
     for path in &options.targets {
         let target =
             Target::inspect(path, RequestedRegion { offset: options.offset, size: options.size, needed })?;
-        if let Some(twin) = targets.iter().find(|earlier| earlier.overlaps(&target, &map)) {
+        if options.watch.is_none()
+            && let Some(twin) = targets.iter().find(|earlier| earlier.overlaps(&target, &map))
+        {
             bail!(
                 "{} and {} are the same target, or one is part of the other; give each once",
                 twin.info.path,

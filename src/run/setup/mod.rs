@@ -1,9 +1,10 @@
 //! From options to a session. Everything that can be refused is refused here, before the first I/O.
 //!
 //! [`check`] looks and changes nothing, so a dry run ends after it. [`start`] then builds the session, and
-//! [`opening`] words its first records.
+//! [`opening`] words its first records. A run that is refused is told of its other [`obstacles`] too.
 
 mod check;
+mod obstacles;
 mod opening;
 mod start;
 
@@ -14,6 +15,7 @@ use crate::engine::{BackendKind, BlockProbes, RingOptions, probe_first_read};
 use crate::plan::Step;
 use crate::record::WatchSource;
 use crate::store::{RecordingPath, SessionWriter};
+use crate::sys::BlockDevice;
 use crate::target::{FileContents, Refusal, Target, WriteIntent};
 use crate::units::Bytes;
 use anyhow::{Context, Result, bail, ensure};
@@ -37,20 +39,13 @@ pub struct PreparedRun {
 #[derive(Default)]
 struct PreparedWatch {
     source: WatchSource,
-    /// They go to the engine.
-    probes: Option<BlockProbes>,
+    /// One for each target, or none. They go to the engines.
+    probes: Vec<Option<BlockProbes>>,
     untimed_because: Option<String>,
 }
 
 /// It is told of each file that is laid out: the bytes done and needed. It says whether to go on.
 pub type LayoutProgress<'a> = &'a mut dyn FnMut(&Target, Bytes, Bytes) -> bool;
-
-fn only_trace_writes(load: &Step) -> bool {
-    let mut writers = load.streams.iter().filter(|stream| stream.changes_target()).peekable();
-    load.follows_dials
-        && writers.peek().is_some()
-        && writers.all(|stream| stream.replay.is_some() && stream.reads())
-}
 
 /// Where the kernel refuses an NVMe command with a registered buffer, the run goes without those.
 fn read_once(target: &mut Target, buffered: bool, poll: bool) -> Result<()> {
@@ -58,6 +53,12 @@ fn read_once(target: &mut Target, buffered: bool, poll: bool) -> Result<()> {
     let (Err(_), Some(passthrough)) = (&first, &mut target.passthrough) else { return first };
     passthrough.namespace.takes_registered_buffers = false;
     probe_first_read(&target.handle(false, buffered)?, &target.geometry(), poll)
+}
+
+fn open_probes(blocks: &[&BlockDevice]) -> Result<Vec<BlockProbes>> {
+    let most = BlockProbes::most_at_once();
+    ensure!(blocks.len() <= most, "this host can time {most} devices at once; name fewer");
+    blocks.iter().map(|block| BlockProbes::open(block, blocks.len())).collect()
 }
 
 impl PreparedRun {
@@ -91,7 +92,9 @@ impl PreparedRun {
     }
 
     pub fn new(options: RunOptions, progress: LayoutProgress<'_>) -> Result<Self> {
+        let asked = options.clone();
         Self::with_power_states(options, check::power_states_of, progress)
+            .map_err(|first| obstacles::with_the_rest(first, &asked))
     }
 
     pub fn with_power_states(
@@ -192,17 +195,20 @@ impl PreparedRun {
     }
 
     fn make_ready_to_watch(&mut self) -> Result<()> {
-        if let Some(block) = self.targets[0].target.device() {
-            match BlockProbes::open(block) {
-                Ok(probes) => {
-                    self.watch.source = probes.source;
-                    self.watch.probes = Some(probes);
-                }
-                Err(why) if self.options.watch.is_some_and(|watch| watch.captures) => {
-                    bail!("--capture needs each I/O, and {why}")
-                }
-                Err(why) => self.watch.untimed_because = Some(why.to_string()),
+        let blocks: Vec<&BlockDevice> = self.targets.iter().filter_map(|each| each.target.device()).collect();
+        match open_probes(&blocks) {
+            Ok(probes) => {
+                let source = probes
+                    .iter()
+                    .map(|each| each.source)
+                    .reduce(|one, next| if one == next { one } else { WatchSource::Mixed });
+                self.watch.source = source.unwrap_or_default();
+                self.watch.probes = probes.into_iter().map(Some).collect();
             }
+            Err(why) if self.options.watch.is_some_and(|watch| watch.captures) => {
+                bail!("--capture needs each I/O, and {why}")
+            }
+            Err(why) => self.watch.untimed_because = Some(why.to_string()),
         }
         self.open_recording()
     }
@@ -218,12 +224,7 @@ impl PreparedRun {
             if let Some(intent) = writes {
                 match target.admit(intent) {
                     Err(Refusal::NeedsConsent { .. }) if ids.is_err() => break,
-                    Err(Refusal::NeedsConsent { risk, flags }) if plan.steps().all(only_trace_writes) => {
-                        bail!(
-                            "{risk} To play only the trace's reads, add --read 100. To go ahead, add {flags}"
-                        );
-                    }
-                    admitted => admitted?,
+                    admitted => admitted.map_err(|refusal| obstacles::with_way_round(refusal, plan))?,
                 }
             }
         }

@@ -126,6 +126,7 @@ fn notes(run: &PreparedRun) -> Vec<String> {
     }
     if let Some(drive) = shared_drive(run)
         && !run.options.in_turn
+        && run.options.watch.is_none()
     {
         notes.push(format!(
             "several targets are on {}, so they share its speed and each sees the others as foreign I/O; --in-turn measures each alone",

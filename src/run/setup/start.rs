@@ -139,14 +139,10 @@ impl PreparedRun {
         if let Some(watch) = self.options.watch
             && !self.is_finished(index)
         {
-            let counters = counters_to_watch(target, self.watch.probes.is_some())?;
+            let probes = self.watch.probes.get_mut(index).and_then(Option::take);
+            let counters = counters_to_watch(target, probes.is_some())?;
             let is_counted = !target.device().is_some_and(BlockDevice::is_multipath_partition);
-            let means = WatchMeans {
-                counters,
-                is_counted,
-                probes: self.watch.probes.take(),
-                captures: watch.captures,
-            };
+            let means = WatchMeans { counters, is_counted, probes, captures: watch.captures };
             return Ok(Box::new(Watcher::new(means, epoch)));
         }
         let placement = self.placement(index);

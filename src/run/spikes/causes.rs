@@ -120,7 +120,7 @@ pub fn ios_held_by_host(burst: &Burst, spikes: &SegmentSpikes, checks: &Checks) 
     burst.slow_ios * explained / burst.samples.len() as u64
 }
 
-fn host(slowest: &SlowSample, spikes: &SegmentSpikes, checks: &Checks) -> Option<String> {
+pub fn host(slowest: &SlowSample, spikes: &SegmentSpikes, checks: &Checks) -> Option<String> {
     let span = span_of(slowest);
     let needed = slowest.io.latency.scaled(EXPLAINS);
     let stopped = checks.host.stopped_during(&span);

@@ -16,10 +16,8 @@ use super::checks::Discernible;
 use crate::engine::WorkerReport;
 use crate::load::{IoKind, Region, Stream};
 use crate::record::{
-    CauseKind, DriveMap, Record, Segment, SegmentId, SegmentKind, SlowIo, SlowStretch, Spike, SpikeContext,
-    TICK, Tick,
+    CauseKind, DriveMap, Record, Segment, SegmentId, SegmentKind, SlowIo, Spike, SpikeContext, TICK, Tick,
 };
-use crate::stats::PositionMap;
 use crate::units::Nanos;
 use causes::CauseFinder;
 use segment::{Burst, SegmentSpikes};
@@ -29,6 +27,7 @@ use std::collections::VecDeque;
 const SPIKE_ALLOWANCE: u64 = 200;
 const SPIKE_INTERVAL: Nanos = Nanos::secs(30);
 const TICKS_KEPT: usize = 1200;
+const SCANS_KEPT: usize = 8;
 const CONTEXT_TICKS: u64 = 20;
 /// A map is recorded whole, so that is done less often as the run goes on.
 const MAP_INTERVALS: (Nanos, Nanos) = (Nanos::secs(2), Nanos::secs(300));
@@ -43,9 +42,8 @@ pub struct SpikeFinder {
     allowance_spent_until: Nanos,
     /// The worst of those that wait for the allowance.
     held: Option<Spike>,
-    map: PositionMap,
-    /// Those of the segments that are over.
-    stretches: Vec<SlowStretch>,
+    /// It has the slow stretches of the segments that are over.
+    map: DriveMap,
     /// When the map is next recorded. `None` while it has not changed.
     map_due: Option<Nanos>,
     pub news: Vec<Record>,
@@ -62,8 +60,7 @@ impl SpikeFinder {
             ticks: VecDeque::new(),
             allowance_spent_until: Nanos::ZERO,
             held: None,
-            map: PositionMap::new(region),
-            stretches: Vec::new(),
+            map: DriveMap::new(region),
             map_due: None,
             news: Vec::new(),
             held_by_host: Vec::new(),
@@ -72,8 +69,7 @@ impl SpikeFinder {
 
     /// Goes on from the map of a run that was cut off.
     pub fn resume(&mut self, map: DriveMap) {
-        self.map = map.positions;
-        self.stretches = map.slow;
+        self.map = map;
     }
 
     pub fn segment_begins(&mut self, segment: &Segment) {
@@ -82,9 +78,17 @@ impl SpikeFinder {
             // What is watched counts as one stream.
             segment.streams.push(Stream { slow: self.slow_when_watching, ..Stream::default() });
         }
-        if segment.action.is_measured() && !segment.streams.is_empty() {
-            self.open.push(SegmentSpikes::new(segment, self.map.region));
+        if !segment.action.is_measured() || segment.streams.is_empty() {
+            return;
         }
+        let region = self.map.positions.region;
+        if segment.streams.iter().any(|stream| stream.scan.is_some())
+            && self.map.of_scan(segment.step).is_none()
+        {
+            self.map.scans.drain(..self.map.scans.len().saturating_sub(SCANS_KEPT - 1));
+            self.map.scans.push((segment.step, DriveMap::new(region)));
+        }
+        self.open.push(SegmentSpikes::new(segment, region));
     }
 
     pub fn add_report(&mut self, report: &WorkerReport) {
@@ -93,7 +97,10 @@ impl SpikeFinder {
         };
         spikes.add_report(report);
         if !report.positions.is_empty() {
-            self.map.add(&report.positions);
+            self.map.positions.add(&report.positions);
+            if let Some(scan) = scan_of(&mut self.map, spikes) {
+                scan.positions.add(&report.positions);
+            }
             let interval = report.at.scaled(MAP_INTERVAL_SHARE).clamp(MAP_INTERVALS.0, MAP_INTERVALS.1);
             self.map_due.get_or_insert(report.at + interval - Nanos::SECOND);
         }
@@ -125,7 +132,7 @@ impl SpikeFinder {
             self.add_spike(index, &burst, witnesses);
         }
         let ended = self.open.remove(index);
-        add_stretches(&mut self.stretches, &ended);
+        add_stretches(&mut self.map, &ended);
     }
 
     /// The run is over.
@@ -137,16 +144,19 @@ impl SpikeFinder {
     }
 
     fn record_map(&mut self) {
-        let mut slow = self.stretches.clone();
+        let mut map = self.map.clone();
         for spikes in &self.open {
-            add_stretches(&mut slow, spikes);
+            add_stretches(&mut map, spikes);
         }
-        self.news.push(Record::Map(Box::new(DriveMap { positions: self.map.clone(), slow })));
+        self.news.push(Record::Map(Box::new(map)));
         self.map_due = None;
     }
 
     fn add_spike(&mut self, index: usize, burst: &Burst, witnesses: Witnesses<'_>) {
         let spikes = &self.open[index];
+        if spikes.is_backlog(burst) && causes::host(&burst.samples[0], spikes, witnesses.checks).is_none() {
+            return;
+        }
         let mut ios = Vec::new();
         for sample in &burst.samples {
             let io = sample.io;
@@ -216,11 +226,18 @@ impl SpikeFinder {
     }
 }
 
+fn scan_of<'a>(map: &'a mut DriveMap, spikes: &SegmentSpikes) -> Option<&'a mut DriveMap> {
+    map.scans.iter_mut().find(|(step, _)| *step == spikes.segment.step).map(|(_, scan)| scan)
+}
+
 /// A later finding for the same place replaces the earlier.
-fn add_stretches(known: &mut Vec<SlowStretch>, spikes: &SegmentSpikes) {
+fn add_stretches(map: &mut DriveMap, spikes: &SegmentSpikes) {
     for stretch in spikes.stretches() {
-        known.retain(|earlier| !earlier.region.overlaps(stretch.region));
-        known.push(*stretch);
+        map.slow.retain(|earlier| !earlier.region.overlaps(stretch.region));
+        map.slow.push(*stretch);
     }
-    known.sort_by_key(|stretch| stretch.region.start);
+    map.slow.sort_by_key(|stretch| stretch.region.start);
+    if let Some(scan) = scan_of(map, spikes) {
+        add_stretches(scan, spikes);
+    }
 }

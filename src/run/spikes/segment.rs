@@ -69,6 +69,8 @@ pub struct SegmentSpikes {
     pub segment: Segment,
     ticks: BTreeMap<u64, TickWorst>,
     tails: BTreeMap<Lane, Usual>,
+    /// In the last tick that had any.
+    latest_worst: BTreeMap<Lane, Nanos>,
     core_waits: Usual,
     waiting: Vec<LaneReport>,
     /// Each worker's last report: when it was made, and its wait for a core.
@@ -87,6 +89,7 @@ impl SegmentSpikes {
         Self {
             ticks: BTreeMap::new(),
             tails: BTreeMap::new(),
+            latest_worst: BTreeMap::new(),
             core_waits: Usual::default(),
             waiting: Vec::new(),
             last_reports: BTreeMap::new(),
@@ -124,6 +127,13 @@ impl SegmentSpikes {
     /// How much longer than usual its thread waited for a core.
     pub fn unusual_core_wait(&self, sample: &SlowSample) -> Nanos {
         sample.core_wait - self.core_waits.value.unwrap_or_default().scaled(sample.ticks_touched.into())
+    }
+
+    /// Whether its I/Os were slow from waiting their turn at a rate that the load has not caught up with since.
+    pub fn is_backlog(&self, burst: &Burst) -> bool {
+        let SlowSample { io, stream, .. } = burst.samples[0];
+        let half = io.latency.scaled(0.5);
+        io.sent - io.start > half && self.latest_worst.get(&(stream, io.kind)) > Some(&half)
     }
 
     pub fn add_report(&mut self, report: &WorkerReport) {
@@ -214,6 +224,7 @@ impl SegmentSpikes {
         for tick in std::mem::replace(&mut self.ticks, later).into_values() {
             let mut is_calm = true;
             for (lane, worst) in tick.latencies {
+                self.latest_worst.insert(lane, worst);
                 // A spike must not raise the bar that it is measured by.
                 if self.threshold(lane).is_none_or(|limit| worst <= limit) {
                     self.tails.entry(lane).or_default().add(worst);

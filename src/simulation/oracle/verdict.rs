@@ -415,6 +415,21 @@ impl Scales<'_> {
             is_done &= asked.number("min_fills").is_none_or(|least| fills >= least);
         }
         let settles = asked.end == End::Steady || asked.repeat == Repeat::UntilSteady;
+        if settles
+            && is_done
+            && self.is_calm
+            && let Some(last) = steps.last()
+        {
+            let has_missed = asked
+                .number("rate")
+                .is_some_and(|rate| asked.get("ios").is_none() && Self::share_missed(last, rate) > 0.015);
+            self.add(has_missed, Weight::Gap, "it settled below its rate");
+            self.add(
+                asked.side.is_some_and(|side| side.contains("500us")),
+                Weight::Gap,
+                "it settled under a hold that could not be met",
+            );
+        }
         self.add(
             settles,
             if work.form == Form::Flags { Weight::Suspicion } else { Weight::Doubt },

@@ -90,3 +90,18 @@ pub fn smart_of_run(history: &TargetHistory, drive: &DriveHistory) -> Option<Tab
     let after = if history.health_after(drive).is_some() { "after" } else { "last read" };
     Some(Table { columns: ["SMART", "before", after, "change"].map(String::from).into(), ..smart(drive)? })
 }
+
+/// What changed for the worse during the run, and any write amplification.
+pub fn smart_news(drive: &DriveHistory) -> Option<String> {
+    const OF_ANY_USE: [&str; 4] = ["data written", "data read", "energy", "power-on"];
+    let is_amplified = drive.write_amplification().is_some_and(|figure| figure.factor >= 1.1);
+    let mut news = Vec::new();
+    for row in smart(drive)?.rows {
+        let is_usual = OF_ANY_USE.contains(&row[0].as_str()) || (row[0] == "write amp." && !is_amplified);
+        if is_usual || row[3].is_empty() {
+            continue;
+        }
+        news.push(format!("{} {} ({})", row[0], row[2], row[3]));
+    }
+    (!news.is_empty()).then(|| format!("SMART of {}: {}", drive.info.name, news.join(", ")))
+}

@@ -6,7 +6,7 @@ mod spikes;
 mod steps;
 mod workload;
 
-pub use drive::{drive, smart, smart_of_run};
+pub use drive::{drive, smart, smart_news, smart_of_run};
 pub use phrases::{date, engine, host, power, target, trims};
 pub use spikes::{describe_io, describe_spikes, map_facts, slow_threshold, spikes, worst_spikes};
 pub use steps::{latency, parts, settling, steps, steps_following, warnings};
@@ -18,8 +18,8 @@ use crate::units::show::{self};
 /// Columns given up, in this order, where the terminal is narrow. The worst news goes last.
 #[rustfmt::skip]
 pub const EXPENDABLE: &[&str] = &[
-    "MB/s/W", "mean", "p99.99", "IOPS/W", "QD", "p99.9", "power", "temp", "bandwidth", "change", "time", "p50", "model",
-    "flush p99",
+    "MB/s/W", "mean", "p99.99", "IOPS/W", "QD", "p99.9", "power", "temp", "time", "model", "firmware", "p50", "change",
+    "bandwidth", "flush p99",
 ];
 
 pub type Facts = Vec<(&'static str, String)>;

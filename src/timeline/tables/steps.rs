@@ -73,7 +73,7 @@ fn iops_before(before: Option<&StepFigures>, step: &StepFigures, followed: &Foll
         streams.iter().map(|stream| (stream.name.clone(), stream.shape())).collect()
     };
     let is_alike = before.first.action == step.first.action && shapes(before) == shapes(step);
-    is_alike.then(|| before.quoted_for(followed).iops())
+    (is_alike && !before.has_unmet_hold()).then(|| before.quoted_for(followed).iops())
 }
 
 fn step_before<'a>(history: &'a TargetHistory, step: &StepFigures) -> Option<&'a StepFigures> {

@@ -61,6 +61,9 @@ pub fn watch_method(timeline: &Timeline) -> String {
     match (timeline.info.watch_source, &timeline.info.untimed_because) {
         (WatchSource::Requests, _) => "each request is timed from its issue to the driver".into(),
         (WatchSource::Bios, _) => "each I/O is timed from entering this device".into(),
+        (WatchSource::Mixed, _) => {
+            "each I/O is timed from its issue to the driver, or from entering a mapped device".into()
+        }
         (WatchSource::Counters, Some(why)) => format!("mean latency only, since {why}"),
         (WatchSource::Counters, None) => "the kernel's counters give mean latency only".into(),
     }

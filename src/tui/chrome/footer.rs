@@ -3,10 +3,76 @@
 use crate::chart::ColorRole;
 use crate::load;
 use crate::record::TargetRunMode;
-use crate::tui::panel::{faint, fitting, inked, plain};
+use crate::tui::panel::{faint, inked, key_row, plain};
 use crate::tui::{Prompt, PromptKind, Scene, ScreenRole, View};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
+
+type Keys = Vec<(&'static str, &'static str)>;
+
+const MOST_KEYS: usize = 5;
+
+fn of_view(scene: Scene<'_>) -> Keys {
+    let history = scene.history();
+    match scene.ui.view {
+        View::Overview => vec![("↑↓", "choose"), ("Enter", "open")],
+        View::Steady if scene.review.is_none() => vec![("r R", "shorter, longer rounds")],
+        View::Events => vec![("j k", "scroll")],
+        View::Spikes if history.spikes.listed.is_empty() => Vec::new(),
+        View::Spikes if scene.review.is_some() => vec![("s S", "spike"), ("j k", "choose")],
+        View::Spikes => vec![("j k", "choose")],
+        View::Drive if history.drives.len() > 1 => vec![("j k", "drive")],
+        View::Live | View::Latency | View::Curve if scene.streams().len() > 1 => vec![("f", "follow")],
+        _ => Vec::new(),
+    }
+}
+
+/// What the operator can do to the load now.
+fn of_load(scene: Scene<'_>) -> Keys {
+    let status = &scene.history().status;
+    if status.paused {
+        return vec![("space", "go on")];
+    }
+    if scene.timeline.is_watch() {
+        return Vec::new();
+    }
+    if status.progress.is_some() && status.control != TargetRunMode::Overridden {
+        return vec![("s", "skip step"), ("space", "pause"), ("d", "detach")];
+    }
+    let mut keys = Keys::new();
+    if status.control == TargetRunMode::Overridden {
+        keys.push(("h", "hand back"));
+    }
+    if !matches!(scene.ui.view, View::Overview | View::Live | View::Latency | View::Curve) {
+        return keys;
+    }
+    if scene.streams().len() > 1 {
+        keys.push(("c", "stream"));
+    }
+    keys.push(("[ ]", "depth"));
+    keys.push(("- +", if load::replay_in(scene.streams()).is_some() { "speed" } else { "rate" }));
+    if scene.ui.view != View::Overview {
+        keys.push(("←→↑↓", "other dials"));
+    }
+    keys
+}
+
+fn useful_keys(scene: Scene<'_>) -> Keys {
+    let mut keys = of_view(scene);
+    match scene.review {
+        Some(_) => keys.extend([("space", "play"), ("←→", "seek"), ("- +", "speed"), ("[ ]", "step")]),
+        None => keys.extend(of_load(scene)),
+    }
+    if scene.timeline.targets.len() > 1 && scene.ui.view != View::Overview {
+        keys.push(("t", "next target"));
+    }
+    if matches!(scene.ui.view, View::Live | View::Latency) {
+        keys.push(("z", "zoom"));
+    }
+    keys.push(("Tab", "views"));
+    keys.truncate(MOST_KEYS);
+    keys
+}
 
 pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
     let ui = scene.ui;
@@ -34,72 +100,12 @@ pub(super) fn footer(scene: Scene<'_>, width: u16) -> Line<'static> {
 
         _ => {}
     }
-    let mut keys = match scene.review {
-        Some(_) => vec![
-            ("space", "play"),
-            ("←→", "seek"),
-            ("- +", "speed"),
-            ("[ ]", "step"),
-            ("e E", "event"),
-            ("m", "mark"),
-            ("z Z", "zoom"),
-        ],
-        None if scene.timeline.is_watch() => {
-            vec![("z Z", "zoom"), ("n", "note"), ("b", "look back"), ("d", "detach")]
-        }
-        None => vec![
-            ("←→", "dial"),
-            ("↑↓", "turn"),
-            ("[ ]", "QD"),
-            ("- +", if load::replay_in(scene.streams()).is_some() { "speed" } else { "rate" }),
-            (":", "exact"),
-            ("w", "writer"),
-            ("l", "hold"),
-            ("space", "pause"),
-            ("n", "note"),
-            ("z Z", "zoom"),
-            ("b", "look back"),
-            ("d", "detach"),
-        ],
-    };
-    match ui.view {
-        View::Overview => {
-            let dial_keys = if scene.review.is_none() { 2 } else { 0 };
-            keys.splice(..dial_keys, [("↑↓", "choose"), ("Enter", "open")]);
-        }
-        View::Steady if scene.review.is_none() => keys.insert(0, ("r R", "round")),
-        View::Events => keys.insert(0, ("j k", "scroll")),
-        View::Spikes if scene.review.is_some() => {
-            keys.splice(..0, [("s S", "spike"), ("j k", "choose")]);
-        }
-        View::Spikes => keys.insert(0, ("j k", "choose")),
-        View::Drive if scene.history().drives.len() > 1 => keys.insert(0, ("j k", "drive")),
-        _ => {}
-    }
-    if scene.streams().len() > 1 && ui.view != View::Overview {
-        keys.insert(0, ("f", "follow"));
-        if scene.review.is_none() {
-            keys.insert(0, ("c", "stream"));
-        }
-    }
-    if scene.history().status.progress.is_some() && scene.review.is_none() {
-        keys.insert(
-            0,
-            if scene.history().status.control == TargetRunMode::Overridden {
-                ("h", "hand back")
-            } else {
-                ("s", "skip")
-            },
-        );
-    }
+    let keys = useful_keys(scene);
     let leave = match (scene.review, ui.role) {
         (Some(_), ScreenRole::Owner | ScreenRole::Attached) => ("Esc", "live"),
         (_, ScreenRole::Attached) => ("q", "detach"),
+        (_, ScreenRole::Opened) => ("Esc", "all drives"),
         _ => ("q", "quit"),
     };
-    let key = |(key, does): (&str, &str)| vec![inked(key, ColorRole::Read).bold(), faint(format!(" {does}"))];
-    let last = fitting([("?", "help"), leave].map(key), "  ", width);
-    let mut line = fitting(keys.into_iter().map(key), "  ", width - last.width() as u16 - 2);
-    line.extend([plain("  ")].into_iter().chain(last.spans));
-    line
+    key_row(&keys, &[("?", "help"), leave], width)
 }

@@ -92,8 +92,7 @@ pub(super) fn tabs(scene: Scene<'_>, width: u16) -> Line<'static> {
             (view == View::Events && warnings > 0).then(|| inked(format!(" ({warnings})"), ColorRole::Warn));
         [faint(format!("{} ", view as u8)), name].into_iter().chain(count).collect()
     };
-    let window =
-        vec![faint(scene.ui.window().map_or("zoom: whole run".into(), |window| format!("zoom: {window}")))];
+    let window = Vec::from_iter(scene.ui.window().map(|window| faint(format!("last {window}"))));
     let views =
         View::ALL.into_iter().filter(|view| *view != View::Overview || scene.timeline.targets.len() > 1);
     let gap = match width {

@@ -46,11 +46,11 @@ fn show_in_every_way(path: &Path) {
     let Ok(playback) = Playback::open(path) else { return };
     let timeline = &playback.timeline;
     serde_json::to_string(&json::summary(timeline)).unwrap();
-    let mut page = text::TextPage::new(100);
+    let mut page = text::TextPage::new(Some(100));
     for report in
         [Report::of(&[timeline]), Report::of_groups(&[timeline, timeline], 1), Report::of(&[timeline; 3])]
     {
-        text::write(&mut page, &report, text::Detail::Summary);
+        text::write(&mut page, &report, text::Detail::Summary, &[]);
     }
     for view in View::ALL {
         drawn(Scene { timeline, ui: &ui(timeline, view), review: None }, (120, 30));

@@ -1,21 +1,30 @@
 //! Every view as text, and at every size.
 
-use super::{drawn, from_flags, from_plan, line, live_at, rehearse, ui};
+use super::{PLAIN, drawn, from_flags, from_plan, line, live_at, rehearse, ui};
+use crate::board::{BoardReading, DriveRow, DriveState};
 use crate::command::Command;
 use crate::load::Limit;
 use crate::plan::{Plan, PlanInputs};
 use crate::record::Entry;
 use crate::run::RunOptions;
+use crate::stats::{DepthTime, Histogram};
 use crate::store::RecordingPath;
+use crate::tui::board::BoardScreen;
 use crate::tui::*;
-use crate::units::{Bytes, SizeOrPercent};
+use crate::units::{Bytes, Celsius, SizeOrPercent};
 use crossterm::event::KeyCode;
+use ratatui::backend::TestBackend;
+
+fn snapshot(name: &str, screen: &TestBackend) {
+    let area = screen.buffer().area;
+    insta::with_settings!({snapshot_path => "../../../tests/snapshots", prepend_module_to_snapshot => false, omit_expression => true}, {
+        insta::assert_snapshot!(format!("{name}-{}x{}", area.width, area.height), screen);
+    });
+}
 
 fn snapshots(name: &str, timeline: &Timeline, ui: &UiState, review: Option<&ReplayState>) {
     for size in [(80, 24), (200, 50)] {
-        insta::with_settings!({snapshot_path => "../../../tests/snapshots", prepend_module_to_snapshot => false, omit_expression => true}, {
-            insta::assert_snapshot!(format!("{name}-{}x{}", size.0, size.1), drawn(Scene { timeline, ui, review }, size));
-        });
+        snapshot(name, &drawn(Scene { timeline, ui, review }, size));
     }
 }
 
@@ -153,6 +162,45 @@ fn several_streams_have_their_pictures_and_no_size_panics() {
 }
 
 #[test]
+fn the_board_has_its_picture_and_no_size_panics() {
+    let row = |name: &str, holds: &str, iops: u64| {
+        let mut second = Totals { span: Nanos::SECOND, ..Totals::default() };
+        let tally = second.stream_mut(0);
+        tally.operations.read.latency = Histogram::mean_only(iops, Nanos::micros(iops * 340));
+        tally.operations.read.bytes = iops * 4096;
+        tally.depth_time = DepthTime::of(Nanos::micros(iops * 340));
+        DriveRow {
+            name: name.into(),
+            node: name.into(),
+            holds: holds.into(),
+            state: DriveState::Counted,
+            in_all: second.clone(),
+            second,
+            p99_ns: (iops > 0).then_some(1.9e6),
+            iops: (0..60).map(|at| iops as f64 * if (30..40).contains(&at) { 3.0 } else { 1.0 }).collect(),
+            temperature: Some(Celsius(41.0)),
+        }
+    };
+    let rows = vec![
+        row("sda", "/backup", 0),
+        row("nvme0n1", "/", 152),
+        row("nvme1n1", "/var/lib/postgresql", 12_400),
+    ];
+    let screen = BoardScreen {
+        reading: BoardReading { at: Nanos::secs(75), rows, untimed_because: None },
+        chosen: None,
+        notice: None,
+    };
+    for (width, height) in [(80, 24), (200, 50), (0, 0), (1, 1), (20, 4), (41, 5)] {
+        let mut terminal = ratatui::Terminal::new(TestBackend::new(width, height)).unwrap();
+        terminal.draw(|frame| screen.draw(frame, PLAIN)).unwrap();
+        if width >= 80 {
+            snapshot("board", terminal.backend());
+        }
+    }
+}
+
+#[test]
 fn spikes_have_their_picture() {
     let options = RunOptions {
         size: Some(SizeOrPercent::Bytes(Bytes::mib(64))),
@@ -174,7 +222,7 @@ fn ascii_and_no_colour_leave_nothing_else() {
             && cell.bg == Default::default()));
         assert_eq!(
             screen.to_string().matches('?').count(),
-            1 + usize::from(view == View::Events),
+            1 + usize::from([View::Events, View::Live].contains(&view)),
             "every glyph has a twin: {screen}"
         );
     }

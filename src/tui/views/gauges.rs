@@ -1,4 +1,4 @@
-//! The small panels: queue, temperature, power and settling. What is unknown says why, in little room.
+//! The small panels: queue, temperature, power and settling. What is unknown gets words, and no panel.
 
 use super::steady;
 use crate::chart::ColorRole;
@@ -6,11 +6,11 @@ use crate::load::Stream;
 use crate::record::GaugeSource;
 use crate::timeline::DriveHistory;
 use crate::tui::Scene;
-use crate::tui::panel::{Panel, columns, faint, inked};
+use crate::tui::panel::{Panel, columns, faint};
 use crate::units::{Celsius, Watts, show};
 use ratatui::Frame;
-use ratatui::layout::Constraint::Fill;
-use ratatui::layout::Rect;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
 
 pub fn watts(scene: Scene<'_>) -> Option<f64> {
     let is_measured = scene.history().sources.power.name().is_some();
@@ -21,38 +21,57 @@ fn rated(scene: Scene<'_>) -> Option<(u8, Watts)> {
     scene.history().drives.first().and_then(DriveHistory::rated_power)
 }
 
-pub fn row(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let sources = &scene.history().sources;
-    let wide = area.width >= 120;
-    let known =
-        [!matches!(sources.temperature, GaugeSource::Missing { .. }), scene.history().power_source.is_some()];
-    if known == [false, false] && rated(scene).is_none() {
-        let [queue_area, sensors, settling] = columns(area, [Fill(1); 3]);
-        queue(frame, queue_area, scene);
-        let why = sources.temperature.describe();
-        let has_room = usize::from(sensors.width) >= why.len() + 25;
-        let host_cpu = if has_room { scene.latest(|point| point.host_cpu_pct) } else { None };
-        match host_cpu {
-            Some(pct) => {
-                let panel = Panel::new("Host CPU")
-                    .value(format!("{pct:.0}%"), ColorRole::Depth)
-                    .caption(format!("temperature, power: {why}"));
-                panel.chart(frame, sensors, &scene.span(sensors).share("", |point| point.host_cpu_pct));
-            }
-            None => Panel::new("Temperature, power").words(frame, sensors, why),
-        }
-        return steady::gauge(frame, settling, scene);
-    }
-    let share = |known: bool| Fill(if known || !wide { 2 } else { 1 });
-    let [queue_area, heat, supply, settling] =
-        columns(area, [Fill(2), share(known[0]), share(known[1]), Fill(2)]);
-    queue(frame, queue_area, scene);
-    temperature(frame, heat, scene);
-    power(frame, supply, scene);
-    steady::gauge(frame, settling, scene);
+fn has_temperature(scene: Scene<'_>) -> bool {
+    let history = scene.history();
+    history.sources.temperature.name().is_some()
+        || history.seconds.iter().any(|point| point.temperature_c.is_some())
 }
 
-fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+fn has_power(scene: Scene<'_>) -> bool {
+    scene.history().power_source.is_some()
+}
+
+pub fn has_sensors(scene: Scene<'_>) -> bool {
+    has_temperature(scene) || has_power(scene)
+}
+
+/// A few words for each sensor that has no panel.
+pub fn absent(scene: Scene<'_>) -> Vec<String> {
+    let sources = &scene.history().sources;
+    let mut words = Vec::new();
+    if !has_temperature(scene) {
+        words.push(format!("temperature: {}", sources.temperature.describe()));
+    }
+    match rated(scene) {
+        _ if has_power(scene) => {}
+        Some((state, ceiling)) => {
+            words.push(format!("power: ≤ {} W rated in PS{state}", show::trimmed(ceiling.0)))
+        }
+        None => words.push("power: not measured".into()),
+    }
+    words
+}
+
+/// Only the sensors that the target has get a panel.
+pub fn row(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+    let mut panels: Vec<fn(&mut Frame<'_>, Rect, Scene<'_>)> = vec![queue];
+    if has_temperature(scene) {
+        panels.push(temperature);
+    }
+    if has_power(scene) {
+        panels.push(power);
+    }
+    let [area, settling] =
+        columns(area, [Fill(1), Length(if area.width >= 120 { area.width / 4 } else { 0 })]);
+    steady::gauge(frame, settling, scene);
+    let places = Layout::horizontal(vec![Fill(1); panels.len()]).split(area);
+    for (draw, place) in panels.iter().zip(places.iter()) {
+        draw(frame, *place, scene);
+    }
+}
+
+/// What is achieved, of what was asked.
+pub fn describe_depth(scene: Scene<'_>) -> String {
     let history = scene.history();
     let step = history.current().filter(|step| step.segment.depth() > 0);
     let followed = scene.following();
@@ -68,8 +87,10 @@ fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     );
     let ceiling =
         if streams.is_some_and(|streams| streams.iter().any(Stream::is_paced)) { "≤" } else { "" };
-    let of = if area.width >= 24 { " of " } else { "/" };
-    let value = asked.map_or(achieved.clone(), |asked| format!("{achieved}{of}{ceiling}{asked}"));
+    asked.map_or(achieved.clone(), |asked| format!("{achieved} of {ceiling}{asked}"))
+}
+
+fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let workers = scene
         .latest(|point| Some(point.cores))
         .filter(|cores| *cores > 0.0)
@@ -78,7 +99,7 @@ fn queue(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         .latest(|point| point.host_cpu_pct)
         .map(|pct| format!("host{} {pct:.0}%", if workers.is_some() { "" } else { " CPU" }));
     let panel = Panel::new("Queue")
-        .value(value, ColorRole::Depth)
+        .value(describe_depth(scene), ColorRole::Depth)
         .below([workers, host].map(|words| words.map(faint).into_iter().collect()));
     panel.chart(frame, area, &scene.span(area).depth());
 }
@@ -109,13 +130,7 @@ pub fn power(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let chart = scene.span(area).power();
     let now = watts(scene);
     if now.is_none() && chart.is_empty() {
-        let mut lines = Vec::new();
-        if let Some((state, ceiling)) = rated(scene) {
-            lines.push(inked(format!("≤ {} W rated", show::trimmed(ceiling.0)), ColorRole::Power).into());
-            lines.push(faint(format!("in PS{state}")).into());
-        }
-        lines.push(faint(why_unread(&history.sources.power)).into());
-        return Panel::new("Power").lines(frame, area, lines);
+        return Panel::new("Power").words(frame, area, why_unread(&history.sources.power));
     }
     let efficiency = now.zip(scene.whole_speed()).filter(|(watts, (iops, _))| *watts > 0.0 && *iops > 0.0);
     let efficiency = efficiency.map(|(watts, (iops, bytes))| {

@@ -42,7 +42,7 @@ const LOOKING: &[(&str, &str)] = &[
     ("1-8  Tab", "switch view; Shift-Tab goes back"),
     ("0 t Enter", "with several targets: all of them, the next, open the chosen"),
     ("f", "with several streams: whose figures are shown, or all blended"),
-    ("z  Z", "zoom time out, in"),
+    ("z  Z", "zoom time in; out, until the charts fit the run"),
     ("j  k", "scroll, or choose a spike; PgDn and PgUp go by ten"),
     ("q  Ctrl-C", "quit; under attach, only detach"),
     ("Ctrl-Z, L", "suspend the screen and not the load; draw it again"),

@@ -1,6 +1,6 @@
 //! What is the drive doing now, and what did my last change do?
 
-use super::{gauges, streams};
+use super::{gauges, glance, streams};
 use crate::chart::ColorRole;
 use crate::load::{IoKind, Metric, Operation};
 use crate::record::Table;
@@ -26,19 +26,30 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         .min((area.height - streams.min(area.height)) * 3 / 10)
         .max(4)
         * u16::from(has_steps);
-    let small = if area.height >= 14 { (area.height / if streams > 0 { 6 } else { 5 }).max(4) } else { 0 };
-    let [headline, charts, streams, small, table] = rows(
+    let has_gauges = area.height >= if gauges::has_sensors(scene) && streams == 0 { 18 } else { 30 };
+    let small = if has_gauges { (area.height / if streams > 0 { 6 } else { 5 }).max(4) } else { 0 };
+    let [headline, state, charts, streams, small, table] = rows(
         area,
-        [Length(if roomy { 4 } else { 0 }), Fill(1), Length(streams), Length(small), Length(table)],
+        [
+            Length(if roomy { 4 } else { 1 }),
+            Length(1),
+            Fill(1),
+            Length(streams),
+            Length(small),
+            Length(table),
+        ],
     );
     if !streams.is_empty() {
         streams::draw(frame, streams, scene);
     }
     if roomy {
         large_figures(frame, headline, scene);
+    } else {
+        frame.render_widget(glance::speed(scene, padded(headline).width), padded(headline));
     }
+    frame.render_widget(glance::state(scene, padded(state).width), padded(state));
     let [left, right] = columns(charts, [Fill(1), Fill(1)]);
-    iops(frame, left, scene);
+    draw_iops(frame, left, scene, !has_gauges);
     latency(frame, right, scene);
     gauges::row(frame, small, scene);
     if scene.timeline.is_watch() { others(frame, table, scene) } else { steps(frame, table, scene) }
@@ -79,6 +90,10 @@ fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
 }
 
 pub fn iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
+    draw_iops(frame, area, scene, false);
+}
+
+fn draw_iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, tells_depth: bool) {
     let chart = scene.span(area).iops();
     let speed = scene.speed();
     let ink = chart.series.get(1).map_or(ColorRole::Read, |series| series.ink);
@@ -93,6 +108,7 @@ pub fn iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         panel.above(backlog.map(|count| figure("backlog", show::round_count(count as f64), ColorRole::Bad)));
     panel
         .above(speed.map(|(_, bytes)| vec![inked(show::bandwidth(bytes), ink).bold()]))
+        .below(tells_depth.then(|| figure("depth", gauges::describe_depth(scene), ColorRole::Depth)))
         .legend(&chart)
         .chart(frame, area, &chart);
 }
@@ -145,7 +161,8 @@ fn original_tail(scene: Scene<'_>) -> Option<Vec<Span<'static>>> {
 }
 
 fn steps(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
-    let room = Panel::new("Steps").above([scene.whose()]).draw(frame, area);
+    let absent = gauges::absent(scene).into_iter().map(|words| vec![faint(words)]);
+    let room = Panel::new("Steps").above([scene.whose()]).below(absent).draw(frame, area);
     let most = room.height.saturating_sub(1).into();
     let table = tables::steps_following(scene.history(), most, &scene.following());
     let mut lines = table_lines(&table.fitted(room.width.saturating_sub(3).into(), tables::EXPENDABLE));

@@ -29,9 +29,13 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         lines.push(faint("No part has been slow at every visit, and no I/O has failed.").into());
     }
     let [top, bottom] = rows(area, [Fill(1), Length((lines.len() as u16 + 2).min(area.height / 2))]);
-    let chart = charts::map(map);
+    let (shown, extent) = match map.scans.last() {
+        Some((_, scan)) => (scan, "in the surface scan"),
+        None => (map, "over all steps"),
+    };
+    let chart = charts::map(shown);
     Panel::new("Map")
-        .above([vec![faint("latency by position, over all steps")]])
+        .above([vec![faint(format!("latency by position, {extent}"))]])
         .legend(&chart)
         .chart(frame, top, &chart);
     Panel::new("What stands out").lines(frame, bottom, lines);

@@ -1,11 +1,13 @@
 //! One file for each view.
 //!
-//! A view draws from the timeline and changes nothing. [`gauges`] has the small panels that several views share.
+//! A view draws from the timeline and changes nothing. [`gauges`] has the small panels that several views share, and
+//! [`glance`] the two lines that the Live view begins with.
 
 mod curve;
 mod drive;
 mod events;
 mod gauges;
+mod glance;
 pub mod help;
 mod latency;
 mod live;

@@ -29,6 +29,16 @@ fn written(scene: Scene<'_>, step: &SegmentFigures) -> (Bytes, f64) {
     (Bytes(bytes), bytes as f64 / region.max(1) as f64)
 }
 
+/// What a verdict waits for, and for how long if that is known.
+fn awaited(scene: Scene<'_>, step: &SegmentFigures) -> (String, Option<Nanos>) {
+    let (bytes, fills) = written(scene, step);
+    let lately = scene
+        .latest(|point| Some(point.bytes_per_s * point.write_iops / point.iops().max(1e-3)))
+        .unwrap_or(0.0);
+    let (what, wait) = step.judge.awaited(step.totals.span, fills, lately * fills / bytes.0.max(1) as f64);
+    (what, if step.stop.is_none() { wait.map(|wait| wait + Nanos::millis(500)) } else { None })
+}
+
 /// The verdict in a word, and in a few more.
 fn verdict(scene: Scene<'_>, step: &SegmentFigures) -> (&'static str, ColorRole, String) {
     let judge = &step.judge;
@@ -36,13 +46,8 @@ fn verdict(scene: Scene<'_>, step: &SegmentFigures) -> (&'static str, ColorRole,
     let average = step_figures.map_or(0.0, |figures| figures.quoted().iops());
     match judge.steadiness() {
         Steadiness::Waiting => {
-            let (bytes, fills) = written(scene, step);
-            let lately = scene
-                .latest(|point| Some(point.bytes_per_s * point.write_iops / point.iops().max(1e-3)))
-                .unwrap_or(0.0);
-            let (what, wait) = judge.awaited(step.totals.span, fills, lately * fills / bytes.0.max(1) as f64);
-            let wait = if step.stop.is_none() { wait } else { None };
-            let wait = wait.map(|wait| format!(", {} left", (wait + Nanos::millis(500)).clock()));
+            let (what, wait) = awaited(scene, step);
+            let wait = wait.map(|wait| format!(", {} left", wait.clock()));
             ("waiting", ColorRole::Faint, what + &wait.unwrap_or_default())
         }
         Steadiness::Steady => ("steady", ColorRole::Good, format!("at {} IOPS", show::count(average))),
@@ -60,6 +65,35 @@ fn verdict(scene: Scene<'_>, step: &SegmentFigures) -> (&'static str, ColorRole,
             ("gave up", ColorRole::Bad, judge.describe_obstacle().unwrap_or(rounds))
         }
     }
+}
+
+/// Whether it has settled, for someone who knows nothing of rounds. `None` where there is no load to judge.
+pub fn in_plain_words(scene: Scene<'_>) -> Option<(String, ColorRole)> {
+    let tracks = &scene.history().tracks;
+    if let Some(track) = tracks.iter().find(|track| !track.is_steady()) {
+        return Some((
+            format!("not settled after {}", show::plural(track.rounds.len() as u64, "round")),
+            ColorRole::Plain,
+        ));
+    }
+    let step = judged(scene)?;
+    let (words, ink) = match step.judge.steadiness() {
+        Steadiness::Steady => ("✓ settled".into(), ColorRole::Good),
+        Steadiness::Waiting => {
+            let wait = awaited(scene, step).1.map(|wait| format!(", for {} more", wait.clock()));
+            (format!("settled? too early to say{}", wait.unwrap_or_default()), ColorRole::Plain)
+        }
+        Steadiness::OnlyFlat => ("flat, but too short to be settled".into(), ColorRole::Warn),
+        Steadiness::Left => ("no longer settled".into(), ColorRole::Warn),
+        Steadiness::Unsteady | Steadiness::GaveUp => ("not settled".into(), ColorRole::Warn),
+    };
+    let Some(cliff) = step.cliff else { return Some((words, ink)) };
+    let has_settled = step.judge.steadiness() == Steadiness::Steady;
+    let since = if has_settled { "settled" } else { "not settled" };
+    Some((
+        format!("writes fell off a cliff at {}; {since} since", (step.segment.start + cliff.after).clock()),
+        if has_settled { ink } else { ColorRole::Warn },
+    ))
 }
 
 /// How far one criterion is from passing. Its bar's middle is the limit.
@@ -115,11 +149,7 @@ pub fn gauge(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let is_news = waiting || step.judge.obstacle().is_some() || lines.len() > 2;
     lines.insert(if is_news { 0 } else { lines.len() }, plain(detail).into());
     lines.extend(step.cliff.map(|cliff| inked(cliff.describe(), ColorRole::Warn).into()));
-    let panel = if area.width >= 30 {
-        Panel::new("Settling").value(word, ink)
-    } else {
-        Panel::new(if waiting { "Settling" } else { word }).border(ink)
-    };
+    let panel = Panel::new("Settling").value(word, ink);
     panel.caption(format!("{} rounds", step.judge.rule.round)).lines(frame, area, lines);
 }
 

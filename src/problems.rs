@@ -1,4 +1,4 @@
-//! All that stands in the way of a job, so that it is mended in one go.
+//! All that stands in the way of a job or a run, so that it is mended in one go.
 
 use std::fmt;
 
@@ -8,10 +8,12 @@ const LISTED: usize = 30;
 pub struct Problems {
     list: Vec<String>,
     has_more: bool,
+    /// The command with all mended that a flag can mend, and the words that go before it.
+    pub way_out: Option<(&'static str, String)>,
 }
 
 impl Problems {
-    pub(super) fn add(&mut self, problem: String) {
+    pub fn add(&mut self, problem: String) {
         if self.list.contains(&problem) {
             return;
         }
@@ -22,7 +24,7 @@ impl Problems {
         }
     }
 
-    pub(super) fn refuse(self) -> anyhow::Result<()> {
+    pub fn refuse(self) -> anyhow::Result<()> {
         if self.list.is_empty() { Ok(()) } else { Err(self.into()) }
     }
 

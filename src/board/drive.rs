@@ -1,0 +1,183 @@
+//! One drive of the board: its counters, its timer while it is busy, and its thermometer.
+
+use crate::engine::{BlockProbes, CounterReader, IoTimer};
+use crate::load::{Operation, Region};
+use crate::record::TICK;
+use crate::stats::{Histogram, Totals};
+use crate::sys::hwmon::HwmonChannel;
+use crate::sys::{Background, BlockDevice, CounterSource};
+use crate::units::{Celsius, Nanos};
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::time::Instant;
+
+const SECONDS_KEPT: usize = 60;
+/// Each reading is a command to the drive.
+const SENSOR_INTERVAL: Nanos = Nanos::secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DriveState {
+    /// It has not been here for a second yet.
+    New,
+    Counted,
+    /// The kernel keeps no count of it.
+    Uncounted,
+    Gone,
+}
+
+#[derive(Clone)]
+pub struct DriveRow {
+    pub name: String,
+    pub node: PathBuf,
+    pub holds: String,
+    pub state: DriveState,
+    /// The counts are the kernel's, as are the times that the means come from.
+    pub second: Totals,
+    pub in_all: Totals,
+    /// Of the I/Os that were timed in this second.
+    pub p99_ns: Option<f64>,
+    /// For each second of the last minute, oldest first.
+    pub iops: VecDeque<f64>,
+    pub temperature: Option<Celsius>,
+}
+
+impl DriveRow {
+    pub fn recent_ios(&self) -> f64 {
+        self.iops.iter().sum()
+    }
+}
+
+#[derive(Default)]
+struct Thermometer {
+    /// It may never answer, and is not asked again until it has.
+    asked: Option<Background<(Option<HwmonChannel>, Option<Celsius>)>>,
+    channel: Option<HwmonChannel>,
+    has_none: bool,
+    due: Nanos,
+}
+
+pub struct WatchedDrive {
+    pub block: BlockDevice,
+    pub row: DriveRow,
+    counters: Option<CounterReader>,
+    timer: Option<IoTimer>,
+    cannot_be_timed: bool,
+    counted_until: Nanos,
+    /// So far in this second.
+    counted: Totals,
+    timed: Histogram,
+    thermometer: Thermometer,
+    is_nvme: bool,
+}
+
+impl WatchedDrive {
+    pub fn new(block: BlockDevice, now: Nanos) -> Self {
+        let counters = CounterSource::of(&block).map(|source| CounterReader::new(source, now));
+        let row = DriveRow {
+            name: block.get("dm/name").unwrap_or_else(|| block.name()),
+            node: block.node(),
+            holds: String::new(),
+            state: if counters.is_some() { DriveState::New } else { DriveState::Uncounted },
+            second: Totals::default(),
+            in_all: Totals::default(),
+            p99_ns: None,
+            iops: VecDeque::new(),
+            temperature: None,
+        };
+        Self {
+            is_nvme: block.disk().is_nvme(),
+            thermometer: Thermometer { has_none: !block.disk().is_physical(), ..Thermometer::default() },
+            block,
+            row,
+            counters,
+            timer: None,
+            cannot_be_timed: false,
+            counted_until: now,
+            counted: Totals::default(),
+            timed: Histogram::default(),
+        }
+    }
+
+    pub fn start_timing(&mut self, epoch: Instant, sharers: usize) {
+        if self.timer.is_some() || self.cannot_be_timed {
+            return;
+        }
+        match BlockProbes::open(&self.block, sharers) {
+            Ok(mut probes) => {
+                probes.set_epoch(epoch);
+                self.timer = Some(IoTimer::start(probes, Region::whole(self.block.size()), false));
+            }
+            Err(_) => self.cannot_be_timed = true,
+        }
+    }
+
+    pub fn stop_timing(&mut self) {
+        self.timer = None;
+    }
+
+    /// Says when to call it again.
+    pub fn poll(&mut self, now: Nanos) -> Nanos {
+        if self.timer.is_some() && now >= self.counted_until.next_multiple(TICK) {
+            self.count(now);
+        }
+        self.timer.as_mut().map_or(Nanos::NEVER, |timer| timer.poll(now).min(now.next_multiple(TICK)))
+    }
+
+    fn count(&mut self, now: Nanos) {
+        let Some(counters) = &mut self.counters else { return };
+        let mut report = counters.report(now);
+        if !report.faults.is_empty() {
+            self.row.state = DriveState::Gone;
+            return;
+        }
+        self.row.state = DriveState::Counted;
+        self.counted.span += now - self.counted_until;
+        self.counted_until = now;
+        self.counted.stream_mut(0).merge(&report.tally);
+        if let Some(timer) = &mut self.timer {
+            timer.complete_report(&mut report, Some(counters.in_flight()));
+            for operation in Operation::ALL {
+                self.timed.merge(&report.tally.operations[operation].latency);
+            }
+        }
+    }
+
+    pub fn end_second(&mut self, now: Nanos, reads_sensors: bool) {
+        self.count(now);
+        let row = &mut self.row;
+        row.second = std::mem::take(&mut self.counted);
+        row.in_all.merge(&row.second);
+        row.p99_ns = std::mem::take(&mut self.timed).percentile_ns(99.0);
+        row.iops.push_back(row.second.iops());
+        row.iops.drain(..row.iops.len().saturating_sub(SECONDS_KEPT));
+        if reads_sensors {
+            self.read_temperature(now);
+        }
+    }
+
+    fn read_temperature(&mut self, now: Nanos) {
+        let thermometer = &mut self.thermometer;
+        if let Some(answer) = thermometer.asked.as_ref().and_then(Background::poll) {
+            (thermometer.channel, self.row.temperature) = answer.unwrap_or_default();
+            thermometer.has_none = thermometer.channel.is_none();
+            thermometer.asked = None;
+        }
+        if thermometer.has_none || now < thermometer.due {
+            return;
+        }
+        // To ask a disk that is idle could wake it, or keep it from sleeping.
+        let may_ask = self.is_nvme || self.row.second.iops() > 0.0;
+        if thermometer.asked.is_some() || !may_ask {
+            self.row.temperature = None;
+            return;
+        }
+        thermometer.due = now + SENSOR_INTERVAL;
+        let known = thermometer.channel.clone();
+        let disk = self.block.disk();
+        thermometer.asked = Some(Background::start(move || {
+            let channel = known.or_else(|| HwmonChannel::all(&disk).into_iter().next());
+            let degrees = channel.as_ref().and_then(HwmonChannel::read);
+            Ok((channel, degrees))
+        }));
+    }
+}

@@ -1,0 +1,61 @@
+//! The board's rows, as the screen and the lines both give them.
+
+use super::{DriveRow, DriveState};
+use crate::load::{Metric, Operation};
+use crate::record::Table;
+use crate::units::Celsius;
+use crate::units::show::{self, UNKNOWN};
+
+pub const HISTORY_COLUMN: &str = "last minute";
+
+fn figures(row: &DriveRow) -> Vec<String> {
+    let second = &row.second;
+    let mut cells = Vec::from(
+        [Operation::Read, Operation::Write].map(|side| show::count(second.of_operation(side).iops())),
+    );
+    cells.push(show::digits3(second.bytes_per_s() / 1e6));
+    cells.push(format!("{:.1}", second.depth()));
+    // The kernel keeps these times in whole milliseconds, so a few fast I/Os may seem to take none.
+    cells.push(show::or_unknown(Metric::Mean.of(second).filter(|mean| *mean > 0.0), |mean| {
+        Metric::Mean.show(mean)
+    }));
+    cells.push(show::or_unknown(row.p99_ns, show::latency));
+    if row.state != DriveState::Counted {
+        cells.fill(UNKNOWN.into());
+    }
+    cells
+}
+
+/// `history` draws a row's last minute.
+pub fn table(rows: &[&DriveRow], history: impl Fn(&DriveRow) -> String) -> Table {
+    let mut table =
+        Table::new(["drive", "holds", "r/s", "w/s", "MB/s", "QD", "mean", "p99", HISTORY_COLUMN, "°C"]);
+    for row in rows {
+        let holds = match row.state {
+            DriveState::Gone => "(gone)",
+            DriveState::Uncounted => "(iostats is off)",
+            _ if row.holds.is_empty() => "nothing",
+            _ => &row.holds,
+        };
+        let mut cells = vec![row.name.clone(), holds.into()];
+        cells.extend(figures(row));
+        cells.push(history(row));
+        let temperature = if row.state == DriveState::Gone { None } else { row.temperature };
+        cells.push(show::or_unknown(temperature, |Celsius(degrees)| format!("{degrees:.0}")));
+        table.rows.push(cells);
+    }
+    table
+}
+
+/// Every digit of what each drive that did anything has done since the watch began.
+pub fn totals_table(rows: &[DriveRow]) -> Table {
+    let mut table = Table::new(["in all", "reads", "writes", "bytes read", "bytes written"]);
+    for row in rows.iter().filter(|row| row.in_all.iops() > 0.0) {
+        let done = row.in_all.all().operations;
+        let counts = [done.read.ios(), done.write.ios(), done.read.bytes, done.write.bytes];
+        table
+            .rows
+            .push([row.name.clone()].into_iter().chain(counts.map(|count| count.to_string())).collect());
+    }
+    table
+}

@@ -1,0 +1,33 @@
+//! What the subjects of a report are called: the least that tells each from the others.
+
+use super::Subject;
+use crate::sys::file_name;
+use crate::units::text;
+use std::collections::HashSet;
+use std::path::Path;
+
+/// Its file's name where the user chose that, and otherwise when it began.
+fn session_name(subject: &Subject<'_>) -> String {
+    let info = &subject.timeline.info;
+    let file = file_name(Path::new(info.recording.as_deref().unwrap_or_default()));
+    if file.is_empty() || file.contains(&info.id) {
+        let began = jiff::Timestamp::from_second(info.started_unix_s).unwrap_or_default();
+        return began.strftime("%b %-d %H:%M:%S").to_string();
+    }
+    text::plain(file.trim_end_matches(".iodyno"))
+}
+
+fn are_distinct(names: &[String]) -> bool {
+    names.iter().collect::<HashSet<_>>().len() == names.len()
+}
+
+pub(super) fn give(subjects: &mut [Subject<'_>]) {
+    let each = |name: fn(&Subject<'_>) -> String| subjects.iter().map(name).collect::<Vec<_>>();
+    let both = each(|subject| format!("{} {}", session_name(subject), subject.target_name()));
+    let numbered = each(|subject| format!("{} #{}", session_name(subject), subject.place + 1));
+    let choices = [each(|subject| subject.target_name().into()), each(session_name), both];
+    let names = choices.into_iter().find(|names| are_distinct(names)).unwrap_or(numbered);
+    for (subject, name) in subjects.iter_mut().zip(names) {
+        subject.name = name;
+    }
+}
