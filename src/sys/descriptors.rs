@@ -1,5 +1,6 @@
 //! What other processes have open, among those that this user may look into.
 
+use super::BlockDevice;
 use super::layers::{Birthmark, FileId, StoredFile};
 use procfs::process::{FDInfo, FDPermissions, FDTarget, MMPermissions, Process, all_processes};
 use rustix::fs::{AtFlags, CWD, FileType, Statx, StatxFlags, makedev};
@@ -47,7 +48,7 @@ impl Descriptor {
         .ok()
     }
 
-    pub fn block_device_number(&self) -> Option<u64> {
+    fn block_device_number(&self) -> Option<u64> {
         let status = self
             .status()
             .filter(|status| FileType::from_raw_mode(status.stx_mode.into()) == FileType::BlockDevice)?;
@@ -61,6 +62,11 @@ impl Descriptor {
             FileId { device: makedev(status.stx_dev_major, status.stx_dev_minor), inode: status.stx_ino };
         let has_its_birthmark = file.birthmark.is_some() && file.birthmark == Birthmark::of(&status);
         file.id == Some(id) || (has_its_birthmark && StoredFile::at(self.link()) == *file)
+    }
+
+    pub fn is_of_any(&self, blocks: &[&BlockDevice], files: &[&StoredFile]) -> bool {
+        let is_of_block = |number| blocks.iter().any(|block| block.device_number() == Some(number));
+        self.block_device_number().is_some_and(is_of_block) || files.iter().any(|file| self.is_of(file))
     }
 
     pub fn has_lock(&self) -> bool {
@@ -82,8 +88,8 @@ pub fn path_of(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
-/// A mapping outlasts its descriptor.
-fn has_mapped_for_writing(process: &Process, file: &StoredFile) -> bool {
+/// A mapping outlasts its descriptor, and one that is read-only now may not have been.
+fn has_shared_mapping(process: &Process, file: &StoredFile) -> bool {
     process.maps().into_iter().flatten().any(|mapping| {
         // btrfs and overlays state another device here, whose major number is 0.
         let is_on_its_device = |id: FileId| {
@@ -91,7 +97,7 @@ fn has_mapped_for_writing(process: &Process, file: &StoredFile) -> bool {
                 || rustix::fs::major(id.device) == 0
         };
         file.id.is_some_and(|id| id.inode == mapping.inode && is_on_its_device(id))
-            && mapping.perms.contains(MMPermissions::WRITE | MMPermissions::SHARED)
+            && mapping.perms.contains(MMPermissions::SHARED)
     })
 }
 
@@ -100,5 +106,5 @@ pub fn has_other_writer(file: &File) -> bool {
     let file = StoredFile::at(path_of(file));
     Descriptor::all()
         .any(|descriptor| descriptor.info.mode().contains(FDPermissions::WRITE) && descriptor.is_of(&file))
-        || other_processes().any(|process| has_mapped_for_writing(&process, &file))
+        || other_processes().any(|process| has_shared_mapping(&process, &file))
 }

@@ -1,7 +1,7 @@
 //! What Linux says about block devices, and the outside programs that are asked.
 //!
 //! [`block`], [`counters`], [`hwmon`] and [`pcie`] read sysfs. [`layers`] and [`mapper`] go one step down from a device,
-//! and [`storage`] all the way. [`mounts`], [`locks`], [`descriptors`] and [`usage`] say who else is using any of that.
+//! and [`storage`] all the way. [`mounts`], [`images`], [`locks`], [`descriptors`] and [`usage`] say who else is using any of that.
 //! [`tool`] runs a program with a time limit, and [`background`] keeps a call that may hang off the
 //! caller's thread. [`tracepoint`] reads the kernel's description of its events, and [`perf`] receives them.
 
@@ -11,6 +11,7 @@ mod counters;
 pub mod descriptors;
 mod discard;
 pub mod hwmon;
+pub mod images;
 mod layers;
 pub mod locks;
 mod mapper;

@@ -1,7 +1,6 @@
 //! From a path to its file system and the devices under that.
 
-use super::{BlockDevice, CounterSource, StoredFile, entries};
-use std::collections::HashSet;
+use super::{BlockDevice, CounterSource, entries};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -16,7 +15,7 @@ pub(super) struct Mount {
 
 /// Undoes the `\040` with which the kernel writes a space in a path.
 pub(super) fn unescape(field: &str) -> String {
-    [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")]
+    [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\043", "#"), ("\\054", ","), ("\\134", "\\")]
         .iter()
         .fold(field.to_owned(), |text, (code, character)| text.replace(code, character))
 }
@@ -34,11 +33,7 @@ pub fn block_at(node: impl AsRef<Path>) -> Option<BlockDevice> {
 
 impl Mount {
     pub fn all() -> Vec<Self> {
-        Self::seen_by(Path::new("/proc/self"))
-    }
-
-    fn seen_by(process: &Path) -> Vec<Self> {
-        let table = std::fs::read(process.join("mountinfo")).unwrap_or_default();
+        let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
         let parse = |line: &str| {
             let (before, after) = line.split_once(" - ")?;
             let before = before.split(' ').collect::<Vec<_>>();
@@ -81,31 +76,6 @@ impl Mount {
 
 pub fn has_overlays() -> bool {
     Mount::all().iter().any(|mount| mount.kind == "overlay")
-}
-
-/// Where a file is mounted with no loop device, as erofs and FUSE drivers can, in any container that can be seen.
-pub fn points_of_image(image: &StoredFile) -> Vec<PathBuf> {
-    let mut namespaces = HashSet::new();
-    let mut points = Vec::new();
-    for process in entries("/proc") {
-        if !process.join("ns/mnt").read_link().is_ok_and(|namespace| namespaces.insert(namespace)) {
-            continue;
-        }
-        for mount in Mount::seen_by(&process)
-            .into_iter()
-            .filter(|mount| mount.kind == "erofs" || mount.kind.starts_with("fuse"))
-        {
-            let is_of_image = match mount.source.strip_prefix('/') {
-                Some(path) => StoredFile::at(process.join("root").join(path)) == *image,
-                // Nothing says which folder it was named from.
-                None => Path::new(&mount.source).file_name() == image.path.file_name(),
-            };
-            if is_of_image {
-                points.push(mount.point);
-            }
-        }
-    }
-    points
 }
 
 /// The name that a file on an overlay has in the file system under it.

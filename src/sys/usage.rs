@@ -2,10 +2,10 @@
 
 use super::descriptors::Descriptor;
 use super::layers::{FileId, Mapping, Storage, StoredFile};
-use super::locks;
 use super::mounts::{self, Mount, block_at, unescape};
 use super::storage::{Footprint, StorageMap};
 use super::{BlockDevice, CounterSource, file_name};
+use super::{images, locks};
 use crate::units::text;
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
@@ -13,6 +13,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub const MAY_BE_EROFS: &str = "an erofs is mounted straight from a file, which may be this one";
 /// How long a device is watched to see whether it is idle.
 const IDLE_WATCH: Duration = Duration::from_secs(1);
 
@@ -123,13 +124,14 @@ pub fn contents(blocks: &[BlockDevice]) -> Vec<String> {
     blocks.iter().map(describe).collect()
 }
 
-/// Words for the mounts that read these files themselves.
-pub fn mounted_images(files: &[&StoredFile]) -> Vec<String> {
-    let mut uses = Vec::new();
-    for file in files {
-        if let Some(point) = mounts::points_of_image(file).first() {
-            uses.push(text::plain(&format!("{} is mounted on {}", file.path.display(), point.display())));
-        }
+/// Words for the mounts that read these themselves, with no loop device between.
+pub fn mounted_images(blocks: &[&BlockDevice], files: &[&StoredFile]) -> Vec<String> {
+    let mut uses = Vec::from_iter(
+        images::fuse_driver_of(blocks, files)
+            .map(|process| format!("process {process} has it mounted through FUSE")),
+    );
+    if files.iter().any(|file| images::may_be_mounted_erofs(file)) {
+        uses.push(MAY_BE_EROFS.into());
     }
     uses
 }
@@ -168,7 +170,7 @@ pub fn by_programs(map: &StorageMap, block: &BlockDevice, node: &Path) -> Vec<St
         }
     }
     uses.extend(locks::on_files(&files));
-    uses.extend(mounted_images(&footprint.files().collect::<Vec<_>>()));
+    uses.extend(mounted_images(&views, &footprint.files().collect::<Vec<_>>()));
     if uses.is_empty() {
         uses.extend(locks_by_other_names(&views, &footprint.files().collect::<Vec<_>>()));
     }
@@ -177,16 +179,12 @@ pub fn by_programs(map: &StorageMap, block: &BlockDevice, node: &Path) -> Vec<St
 
 /// A lock is on one name only, and a virtual machine under libvirt has a /dev of its own, as an overlay has its own inodes.
 pub fn locks_by_other_names(blocks: &[&BlockDevice], files: &[&StoredFile]) -> Vec<String> {
-    let numbers: Vec<u64> = blocks.iter().filter_map(|block| block.device_number()).collect();
     let files = if mounts::has_overlays() { files } else { &[] };
-    if numbers.is_empty() && files.is_empty() {
+    if blocks.is_empty() && files.is_empty() {
         return Vec::new();
     }
-    let is_on_it = |descriptor: &Descriptor| {
-        descriptor.block_device_number().is_some_and(|number| numbers.contains(&number))
-            || files.iter().any(|file| descriptor.is_of(file))
-    };
-    let locked = Descriptor::all().filter(|descriptor| is_on_it(descriptor) && descriptor.has_lock());
+    let locked =
+        Descriptor::all().filter(|descriptor| descriptor.is_of_any(blocks, files) && descriptor.has_lock());
     locked.map(|descriptor| format!("process {} has locked it by another name", descriptor.process)).collect()
 }
 

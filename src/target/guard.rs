@@ -276,7 +276,10 @@ impl Target {
         if !self.is_own()
             && let Some(Storage::File(file)) = self.storage()
         {
-            uses.extend(usage::mounted_images(&[&file]));
+            uses.extend(usage::mounted_images(&[], &[&file]));
+        }
+        if uses.is_empty() && self.may_hold_mounted_data {
+            uses.push(usage::MAY_BE_EROFS.into());
         }
         if locks::has_record_lock(self.anchor()?) {
             uses.push("another program has locked it, as a database or a virtual machine does".into());

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::load::Region;
 use crate::nvme::{NvmeCli, pages::NamespaceIdentity};
-use crate::sys::{BlockDevice, StorageStack, descriptors, file_name};
+use crate::sys::{BlockDevice, StorageStack, StoredFile, descriptors, file_name, images};
 use crate::units::{Bytes, SizeOrPercent, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::{AtFlags, CWD, StatxFlags};
@@ -74,6 +74,8 @@ impl Target {
             let ownership = mark::FileOwnership::watch(&file)?;
             // Judged again on the descriptor, in case the name has come to mean another file.
             *origin = mark::origin(&descriptors::path_of(&file));
+            self.may_hold_mounted_data = *origin != FileOrigin::Ours
+                && images::may_hold_erofs_data(&file, &StoredFile::at(self.path.clone()));
             self.ownership = (*origin == FileOrigin::Ours).then_some(ownership);
         }
         self.anchor = Some(file);
@@ -137,6 +139,7 @@ fn target(
         permit: None,
         passthrough: None,
         stamped_layout: None,
+        may_hold_mounted_data: false,
     }
 }
 

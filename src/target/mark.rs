@@ -8,7 +8,7 @@ use super::FileOrigin;
 use crate::sys::{descriptors, upper_name};
 use rustix::fs::{XattrFlags, fsetxattr, getxattr, inotify};
 use std::fs::{File, Metadata};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -17,8 +17,8 @@ const NAME: &str = "user.iodyno";
 const CHANGED: &[u8] = b"changed";
 const MARK_TIME_MS: i64 = 10;
 const MARK_TRIES: usize = 10;
-/// Some file systems keep times only to this.
-const COARSEST_CLOCK: Duration = Duration::from_secs(2);
+/// More than a tick of the clock that files' times come from.
+const CLOCK_TICK: Duration = Duration::from_millis(100);
 
 fn version(metadata: &Metadata) -> String {
     format!("{} {} {}.{}", metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec())
@@ -35,10 +35,28 @@ fn is_marked_as(mark: &[u8], metadata: &Metadata) -> bool {
     marked == version(metadata) && until.parse().is_ok_and(|until: i64| changed_at(metadata) <= until)
 }
 
+/// Whether its file system can say where its data lies, as none can that is in memory.
+fn has_extents(file: &File) -> bool {
+    const FS_IOC_FIEMAP: u32 = 0xc020_660b;
+    // From byte 0, for one byte, with room for no extents.
+    let mut request: [u64; 4] = [0, 1, 0, 0];
+    // SAFETY: the request has the size of the kernel's `struct fiemap`, and outlives the call.
+    unsafe { libc::ioctl(file.as_raw_fd(), FS_IOC_FIEMAP as _, request.as_mut_ptr()) == 0 }
+}
+
+/// On tmpfs, which may lie under an overlay, a write through a mapping leaves no trace. Whole seconds hide any that follows at once.
+fn shows_every_change(file: &File) -> std::io::Result<bool> {
+    let is_in_memory = match rustix::fs::fstatfs(file)?.f_type {
+        libc::TMPFS_MAGIC => true,
+        libc::OVERLAYFS_SUPER_MAGIC => !has_extents(file),
+        _ => false,
+    };
+    Ok(!is_in_memory && file.metadata()?.ctime_nsec() != 0)
+}
+
 /// To mark a file changes it, so the mark names a time just ahead.
 fn set_mark(file: &File) -> std::io::Result<()> {
-    // A write through a mapping leaves no trace there.
-    if rustix::fs::fstatfs(file)?.f_type == libc::TMPFS_MAGIC {
+    if !shows_every_change(file)? {
         return Ok(fsetxattr(file, NAME, CHANGED, XattrFlags::REPLACE)?);
     }
     for _ in 0..MARK_TRIES {
@@ -132,7 +150,7 @@ impl FileOwnership {
         }
         // A write within the same tick of the file system's clock would otherwise leave the time as it is.
         if self.holds() {
-            let _ = self.file.set_modified(SystemTime::now() - COARSEST_CLOCK);
+            let _ = self.file.set_modified(SystemTime::now() - CLOCK_TICK);
         }
         self.left_as = self.file.metadata().ok().as_ref().map(version);
         if self.holds() {

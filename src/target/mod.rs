@@ -118,6 +118,8 @@ pub struct Target {
     pub passthrough: Option<Passthrough>,
     /// What this run laid out with stamps.
     pub stamped_layout: Option<(Region, Stamp)>,
+    /// It can be told only while the run has the file open just once.
+    may_hold_mounted_data: bool,
 }
 
 impl Target {

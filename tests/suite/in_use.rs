@@ -250,10 +250,26 @@ fn an_image_that_is_mounted_with_no_loop_device_is_in_use() {
         "import ctypes, sys; sys.exit(ctypes.CDLL(None).mount(b'$PWD/image', b'point', b'erofs', 1, None))";
     let script = format!(
         "python3 -c \"{direct}\" || mount -o loop,ro image point || losetup --find image
-         iodyno run image {WRITE} 2>&1 | grep -c 'is in use'
+         mv image renamed
+         iodyno run renamed {WRITE} 2>&1 | grep -c 'is in use'
+         mv renamed image
          losetup --associated image -nO name | xargs -r losetup -d"
     );
     lab.write("script", script);
     assert_eq!(lab.shell("unshare --mount bash script"), "1");
     assert!(lab.read("image") == before);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_file_that_a_fuse_driver_has_open_is_in_use_under_any_name() {
+    let lab = Lab::new();
+    lab.write("image", vec![7; 1 << 20]);
+    let mut driver =
+        lab.command("exec 3< /dev/fuse 4< image; mv image renamed; exec sleep 60").spawn().unwrap();
+    wait_until("it is open", || lab.path("renamed").exists());
+    lab.refused(&format!("run renamed {WRITE}"), "through FUSE");
+    driver.kill().and_then(|()| driver.wait()).unwrap();
+    assert_eq!(lab.read("renamed"), vec![7; 1 << 20]);
+    lab.iodyno(&format!("run renamed {WRITE}")).exits(0);
 }
