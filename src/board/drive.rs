@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 const SECONDS_KEPT: usize = 60;
+const SMOOTHING: f64 = 0.1;
 /// Each reading is a command to the drive.
 const SENSOR_INTERVAL: Nanos = Nanos::secs(10);
 
@@ -38,6 +39,8 @@ pub struct DriveRow {
     pub p99_ns: Option<f64>,
     /// For each second of the last minute, oldest first.
     pub iops: VecDeque<f64>,
+    /// Smoothed over some seconds, so that one burst does not make it the busiest.
+    pub recent_depth: f64,
     pub temperature: Option<Celsius>,
 }
 
@@ -82,6 +85,7 @@ impl WatchedDrive {
             in_all: Totals::default(),
             p99_ns: None,
             iops: VecDeque::new(),
+            recent_depth: 0.0,
             temperature: None,
         };
         Self {
@@ -148,6 +152,7 @@ impl WatchedDrive {
         row.second = std::mem::take(&mut self.counted);
         row.in_all.merge(&row.second);
         row.p99_ns = std::mem::take(&mut self.timed).percentile_ns(99.0);
+        row.recent_depth += (row.second.depth() - row.recent_depth) * SMOOTHING;
         row.iops.push_back(row.second.iops());
         row.iops.drain(..row.iops.len().saturating_sub(SECONDS_KEPT));
         if reads_sensors {

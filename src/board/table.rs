@@ -14,7 +14,11 @@ fn figures(row: &DriveRow) -> Vec<String> {
         [Operation::Read, Operation::Write].map(|side| show::count(second.of_operation(side).iops())),
     );
     cells.push(show::digits3(second.bytes_per_s() / 1e6));
-    cells.push(format!("{:.1}", second.depth()));
+    cells.push(if second.depth() < 10.0 {
+        format!("{:.2}", second.depth())
+    } else {
+        show::digits3(second.depth())
+    });
     // The kernel keeps these times in whole milliseconds, so a few fast I/Os may seem to take none.
     cells.push(show::or_unknown(Metric::Mean.of(second).filter(|mean| *mean > 0.0), |mean| {
         Metric::Mean.show(mean)
@@ -49,10 +53,10 @@ pub fn table(rows: &[&DriveRow], history: impl Fn(&DriveRow) -> String) -> Table
 
 /// Every digit of what each drive that did anything has done since the watch began.
 pub fn totals_table(rows: &[DriveRow]) -> Table {
-    let mut table = Table::new(["in all", "reads", "writes", "bytes read", "bytes written"]);
+    let mut table = Table::new(["in all", "reads", "writes", "bytes read", "bytes written", "trims"]);
     for row in rows.iter().filter(|row| row.in_all.iops() > 0.0) {
         let done = row.in_all.all().operations;
-        let counts = [done.read.ios(), done.write.ios(), done.read.bytes, done.write.bytes];
+        let counts = [done.read.ios(), done.write.ios(), done.read.bytes, done.write.bytes, done.trim.ios()];
         table
             .rows
             .push([row.name.clone()].into_iter().chain(counts.map(|count| count.to_string())).collect());

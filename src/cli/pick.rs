@@ -33,9 +33,10 @@ fn questions(presets: &[ListedPreset]) -> Vec<Choice<&'static Question>> {
             let effect = if writes {
                 "It writes: a drive loses its data, and a folder does not"
             } else {
-                "It changes no data"
+                "It changes none of your data"
             };
-            let takes = preset.map(|preset| format!(" Takes {}.", preset.takes)).unwrap_or_default();
+            let share = if question.command.ends_with("--shorten 10") { "a tenth of " } else { "" };
+            let takes = preset.map(|preset| format!(" Takes {share}{}.", preset.takes)).unwrap_or_default();
             choices.push(Choice {
                 group,
                 cells: vec![question.words.into(), if writes { "writes" } else { "" }.into()],

@@ -10,7 +10,7 @@ pub const DRIVE: &str = "DRIVE";
 
 impl Question {
     pub fn preset(&self) -> Option<&'static str> {
-        self.command.strip_prefix("run DRIVE --preset ")
+        self.command.strip_prefix("run DRIVE --preset ")?.split(' ').next()
     }
 }
 
@@ -28,7 +28,7 @@ pub const GROUPS: &[(&str, &[Question])] = &[
     ]),
     ("Speed", &[
         ask("How fast does it read, in one minute?", "run DRIVE --preset quick"),
-        ask("Where is the knee: the depth past which reads only get slower?", "run DRIVE --preset peak-read"),
+        ask("Where is the knee, past which more depth only adds latency?", "run DRIVE --preset peak-read --shorten 10"),
         ask("Does it meet its data sheet?", "run DRIVE --preset datasheet"),
         ask("What would CrystalDiskMark show?", "run DRIVE --preset crystal"),
         ask("When do writes fall off a cliff, and how far?", "run DRIVE --preset snia-write-saturation"),
@@ -59,6 +59,7 @@ pub const GROUPS: &[(&str, &[Question])] = &[
     ]),
     ("Sweeps", &[
         ask("How fast does it read in sequence? Live", "run DRIVE --pattern sequential --bs 128k --qd 8"),
+        ask("Where is the knee for reads? In full, for figures to quote", "run DRIVE --preset peak-read"),
         ask("Where is the knee for writes?", "run DRIVE --preset peak-write"),
         ask("How does it do on a mix of reads and writes?", "run DRIVE --preset mixed"),
         ask("Which block size suits it?", "run DRIVE --preset block-sweep"),

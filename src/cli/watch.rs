@@ -5,28 +5,35 @@ use super::launch::{Launcher, RunRequest};
 use super::options::{self, HEADLESS_DURATION};
 use super::{REFUSED, print, say};
 use crate::board::{self, Board, BoardReading, DriveRow, DriveState, HISTORY_COLUMN, Roster};
+use crate::problems::Problems;
 use crate::run::SensorPolling;
-use crate::sys::{self, BlockDevice, CounterSource, signals};
+use crate::sys::signals::CaughtSignal;
+use crate::sys::{self, BlockDevice, CounterSource};
 use crate::tui::board::Opened;
 use crate::tui::{self, Appearance};
 use crate::units::{Nanos, text};
 use anyhow::{Result, ensure};
+use rustix::process::{Pid, Signal};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 /// Each once, in the order in which they were named.
 fn named_devices(watch: &WatchArgs) -> Result<Vec<BlockDevice>> {
     let mut devices = Vec::new();
+    let mut problems = Problems::default();
     for path in &watch.paths {
-        for block in board::devices_under(path)? {
+        for block in board::devices_under(path)
+            .inspect_err(|error| problems.add(format!("{error:#}")))
+            .unwrap_or_default()
+        {
             if !devices.contains(&block) {
                 devices.push(block);
             }
         }
     }
+    problems.refuse()?;
     Ok(devices)
 }
 
@@ -54,7 +61,7 @@ fn targets_of_session(watch: &WatchArgs, mut devices: Vec<BlockDevice>) -> Resul
 pub fn watch(watch: &WatchArgs, launcher: &Launcher<'_>) -> Result<u8> {
     if watch.opened && !launcher.serve {
         // It has the board's terminal, and must not outlive the board.
-        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM))?;
+        rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
     }
     let devices = named_devices(watch)?;
     if devices.len() == 1 || watch.needs_session() {
@@ -65,24 +72,21 @@ pub fn watch(watch: &WatchArgs, launcher: &Launcher<'_>) -> Result<u8> {
     }
     let reads_sensors = watch.sensors.telemetry_interval != Some(SensorPolling::Off);
     let board = Board::new(Roster::new(devices), reads_sensors);
+    let signal = CaughtSignal::catch()?;
     let (last, status) = if watch.output.is_headless() {
-        print_each_second(board, watch.ending.duration.unwrap_or(HEADLESS_DURATION))?
+        (print_each_second(board, watch.ending.duration.unwrap_or(HEADLESS_DURATION), &signal)?, 0)
     } else {
-        show(board, watch.ending.duration.unwrap_or(Nanos::NEVER), launcher.look, reads_sensors)?
+        show(board, watch.ending.duration.unwrap_or(Nanos::NEVER), launcher.look, reads_sensors, &signal)?
     };
     let totals = board::totals_table(&last.rows);
     if !totals.rows.is_empty() {
         print(totals.lines().map(|line| line + "\n").collect::<String>())?;
     }
-    Ok(status)
+    Ok(signal.get().map_or(status, |number| 128 + number as u8))
 }
 
-fn print_each_second(mut board: Board, duration: Nanos) -> Result<(BoardReading, u8)> {
-    let signal = Arc::new(AtomicUsize::new(0));
-    for number in signals::ending() {
-        signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
-    }
-    let is_stopped = || signal.load(Ordering::Relaxed) > 0;
+fn print_each_second(mut board: Board, duration: Nanos, signal: &CaughtSignal) -> Result<BoardReading> {
+    let is_stopped = || signal.get().is_some();
     let mut last = board.reading(Nanos::ZERO);
     if let Some(why) = &last.untimed_because {
         say(board::describe_lack(why));
@@ -104,8 +108,7 @@ fn print_each_second(mut board: Board, duration: Nanos) -> Result<(BoardReading,
         writeln!(std::io::stdout(), "{}", super::legible(&lines, &std::io::stdout()))?;
         last = reading;
     }
-    let number = signal.load(Ordering::Relaxed) as u8;
-    Ok((last, if number > 0 { 128 + number } else { 0 }))
+    Ok(last)
 }
 
 fn show(
@@ -113,6 +116,7 @@ fn show(
     duration: Nanos,
     look: Appearance,
     reads_sensors: bool,
+    signal: &CaughtSignal,
 ) -> Result<(BoardReading, u8)> {
     let first = board.reading(Nanos::ZERO);
     let (sender, readings) = std::sync::mpsc::sync_channel(1);
@@ -127,13 +131,13 @@ fn show(
         }
     })?;
     let open = |row: &DriveRow| {
-        open(row, look, reads_sensors).unwrap_or_else(|error| Opened::Refused(format!("{error:#}")))
+        open(row, look, reads_sensors, signal).unwrap_or_else(|error| Opened::Refused(format!("{error:#}")))
     };
-    tui::board::show(first, &readings, look, open)
+    tui::board::show(first, &readings, look, signal, open)
 }
 
 /// In a process of its own, as every run is. It records nothing, since that could write to the drive.
-fn open(row: &DriveRow, look: Appearance, reads_sensors: bool) -> Result<Opened> {
+fn open(row: &DriveRow, look: Appearance, reads_sensors: bool, signal: &CaughtSignal) -> Result<Opened> {
     ensure!(row.state != DriveState::Gone, "{} has gone", row.name);
     let mut command = Command::new(std::env::current_exe()?);
     command
@@ -142,7 +146,16 @@ fn open(row: &DriveRow, look: Appearance, reads_sensors: bool) -> Result<Opened>
         .args(["--no-record", "--opened"])
         .args(look.ascii.then_some("--ascii"));
     command.args((!reads_sensors).then_some("--telemetry-interval=off"));
-    let ended = command.stdin(Stdio::inherit()).stdout(Stdio::inherit()).output()?;
+    let mut child = command.stderr(Stdio::piped()).spawn()?;
+    // It must give the terminal back before this process ends.
+    while child.try_wait()?.is_none() {
+        if signal.get().is_some() {
+            rustix::process::kill_process(Pid::from_child(&child), Signal::TERM)?;
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    let ended = child.wait_with_output()?;
     let said = String::from_utf8_lossy(&ended.stderr);
     Ok(match ended.status.code().map(|code| code as u8) {
         Some(REFUSED) => Opened::Refused(text::plain(said.lines().last().unwrap_or_default())),

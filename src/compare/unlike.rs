@@ -2,8 +2,8 @@
 
 use super::{ComparedLoad, Comparison, Subject, list_names};
 use crate::figures::{Gathered, LoadIdentity, SegmentFigures};
-use crate::load::WorkAmount;
-use crate::record::{Departure, Finding, LimitOutcome, Purpose, Quote, Segment, SegmentKind};
+use crate::load::{Stream, WorkAmount};
+use crate::record::{Departure, LimitOutcome, Purpose, Quote, Segment, SegmentKind};
 use crate::target::TargetKind;
 use crate::timeline::{TargetHistory, tables};
 use crate::units::{Nanos, scale, show};
@@ -40,7 +40,7 @@ fn steady_state(history: &TargetHistory) -> String {
 }
 
 /// One thing that was asked of a drive.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum AskedTest {
     Load {
         load: LoadIdentity,
@@ -58,19 +58,53 @@ enum AskedTest {
     /// How that is done depends on the drive.
     Settling,
     Purge,
-    Fills(u32),
+    Fills {
+        passes: u32,
+        /// Where it is not of the whole region.
+        part: Option<LoadIdentity>,
+    },
     NoPreconditioning,
 }
 
-/// With how often each was asked. One plan may give a single fill only to the drives that need it.
-fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> HashMap<AskedTest, usize> {
+/// What was asked of a drive, in order, each with how often.
+#[derive(Default, PartialEq)]
+struct AskedTests {
+    list: Vec<(AskedTest, usize)>,
+    /// The places of those since the drive was last filled or purged.
+    recent: HashMap<AskedTest, usize>,
+}
+
+impl AskedTests {
+    /// `counts` is false where the drive's own results say how often.
+    fn add(&mut self, test: AskedTest, counts: bool) {
+        let changes_drive = matches!(test, AskedTest::Purge | AskedTest::Fills { .. });
+        if changes_drive {
+            self.recent.clear();
+        }
+        match self.recent.get(&test) {
+            Some(place) => self.list[*place].1 += usize::from(counts),
+            None => {
+                self.recent.insert(test.clone(), self.list.len());
+                self.list.push((test, 1));
+            }
+        }
+    }
+}
+
+/// One plan may give a single fill only to the drives that need it.
+fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
     let info = &history.info;
-    let mut tests = HashMap::new();
-    for step in &history.steps {
-        let Segment { purpose, action, streams, goal, rule, .. } = &*step.first;
-        let test = history.test_of(step);
+    let mut tests = AskedTests::default();
+    // A purge has no figures, and so is not among the steps.
+    let segments = history.segments.iter().map(|figures| &*figures.segment);
+    let mut beginnings = Vec::from_iter(segments.filter(|segment| segment.action == SegmentKind::Purge));
+    beginnings.extend(history.steps.iter().map(|step| &*step.first));
+    beginnings.sort_by_key(|segment| segment.start);
+    for first in beginnings {
+        let Segment { purpose, action, streams, goal, rule, .. } = first;
+        let test = first.block().and_then(|block| history.test(block));
         if let Some(digest) = test.and_then(|test| test.chosen_from) {
-            tests.insert(AskedTest::ChosenFrom(digest), 1);
+            tests.add(AskedTest::ChosenFrom(digest), false);
         } else if *purpose == Purpose::Precondition && *action == SegmentKind::Fill {
             let passes =
                 if let Some(WorkAmount::Passes(passes)) = streams.first().and_then(|stream| stream.amount) {
@@ -78,24 +112,34 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> HashMap<AskedTest,
                 } else {
                     1
                 };
-            if passes > 1 || !is_one_plan {
-                tests.insert(AskedTest::Fills(passes), 1);
+            let is_whole = |stream: &Stream| {
+                stream.region(&info.geometry()).is_ok_and(|region| region == info.region)
+                    && stream.counts_passes()
+            };
+            let part = (!streams.iter().all(is_whole))
+                .then(|| LoadIdentity::of(first, &info.geometry()).in_any_way());
+            if passes > 1 || part.is_some() || !is_one_plan {
+                tests.add(AskedTest::Fills { passes, part }, false);
             }
         } else if *action == SegmentKind::Purge {
-            tests.insert(AskedTest::Purge, 1);
+            tests.add(AskedTest::Purge, false);
         } else if *purpose == Purpose::Precondition {
-            tests.insert(AskedTest::Settling, 1);
+            tests.add(AskedTest::Settling, false);
         } else if *purpose == Purpose::Measure {
             let amounts: Vec<_> = streams.iter().filter_map(|stream| stream.amount).collect();
             let own_findings = history
                 .findings
                 .iter()
                 .filter(|finding| finding.block == Some(test.map_or(0, |test| test.block)));
-            let describe =
-                |limit: &LimitOutcome| format!("{} {} {:?}", limit.name, limit.stated, limit.every_s);
+            let mut limits = Vec::new();
+            for finding in own_findings {
+                for LimitOutcome { name, stated, every_s, .. } in finding.limits() {
+                    limits.push(format!("{:?} {name} {stated} {every_s:?}", finding.stream));
+                }
+            }
             let asked = AskedTest::Load {
-                limits: own_findings.flat_map(Finding::limits).map(describe).collect(),
-                load: LoadIdentity::of(&step.first, &info.geometry()).in_any_way(),
+                limits,
+                load: LoadIdentity::of(first, &info.geometry()).in_any_way(),
                 // The time that an amount takes depends on the drive's size.
                 time: if amounts.is_empty() { goal.duration } else { None },
                 amounts: format!("{amounts:?}"),
@@ -103,18 +147,17 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> HashMap<AskedTest,
                 is_buffered: streams.iter().any(|stream| stream.buffered),
             };
             let is_until_steady = test.is_some_and(|test| test.quote == Quote::Window);
-            let times = tests.entry(asked).or_default();
-            *times = if is_until_steady { 1 } else { *times + 1 };
+            tests.add(asked, !is_until_steady);
         }
     }
     for SegmentFigures { segment, .. } in &history.segments {
         if segment.action == SegmentKind::Warmup && segment.purpose == Purpose::Measure {
-            tests.insert(AskedTest::WarmUp(segment.goal.duration), 1);
+            tests.add(AskedTest::WarmUp(segment.goal.duration), false);
         }
     }
     for finding in &history.findings {
         if finding.departure_code() == Some(Departure::NotPreconditioned) {
-            tests.insert(AskedTest::NoPreconditioning, 1);
+            tests.add(AskedTest::NoPreconditioning, false);
         }
     }
     tests

@@ -467,7 +467,14 @@ impl JobState {
             let changes = self.pending.iter().filter(|io| io.sent != Nanos::NEVER && io.changes_target());
             changes.filter_map(|io| passes.last_step_at(io.offset)).fold(passes.steps.end, u64::min)
         });
-        JobProgress { done_bytes, verified_steps, passes: source.passes().cloned(), has_read_back, replayed }
+        JobProgress {
+            stream: job.stream_index,
+            done_bytes,
+            verified_steps,
+            passes: source.passes().cloned(),
+            has_read_back,
+            replayed,
+        }
     }
 
     /// All that is left to say.

@@ -182,6 +182,9 @@ pub struct WorkerReport {
 /// Where a worker would go on from, if the run were cut off now.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct JobProgress {
+    /// Its stream's place in the load.
+    #[serde(default)]
+    pub stream: usize,
     /// Every I/O up to here has completed.
     pub done_bytes: u64,
     /// Likewise in the order of its verified writes.

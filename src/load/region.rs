@@ -118,6 +118,12 @@ impl Stream {
         self.region_of_thread(geometry, 0)
     }
 
+    /// One, or with a stride one for each thread.
+    pub fn regions(&self, geometry: &Geometry) -> Vec<Region> {
+        let count = if self.stride.is_some() { self.threads } else { 1 };
+        (0..count).map(|thread| self.region_of_thread(geometry, thread).unwrap_or(geometry.region)).collect()
+    }
+
     /// Where its last thread's part ends, if that is given in bytes alone.
     pub fn reach(&self) -> Option<Bytes> {
         let bytes = |extent| match extent {

@@ -5,14 +5,14 @@
 //! It logs each call, and [`PlanCursor::replay`] brings a new cursor to the same place from that log.
 
 use super::departures::Departures;
+use super::fills::Fills;
 use super::findings::{
     DriveEvidence, FindingKind, FindingSpec, LimitJudge, SegmentResult, StepResult, settling,
 };
 use super::group::STEADY;
 use super::group_run::{GroupOutcome, GroupRun, NextStep};
 use super::peaks::Peaks;
-use super::{Plan, Step, StepGroup, charts};
-use crate::figures::SegmentFigures;
+use super::{Plan, Repetition, Step, StepGroup, charts};
 use crate::load::{Geometry, Limit, Stream};
 use crate::record::{
     Departure, Evidence, Finding, Found, HoldState, PlanEstimate, PlanProgress, Purpose, Record, SegmentKind,
@@ -51,28 +51,6 @@ pub enum CursorCall {
     Depart(Departure, String),
     AddGap { keeps_data: bool },
     Conclude(String, DriveEvidence),
-}
-
-/// Times that the plan has written the region.
-#[derive(Default)]
-struct Fills {
-    in_all: f64,
-    at_random: f64,
-}
-
-impl Fills {
-    fn add(&mut self, figures: &SegmentFigures, geometry: &Geometry) {
-        for (stream, tally) in figures.segment.streams.iter().zip(&figures.totals.streams) {
-            let written = tally.operations.write.bytes as f64 / geometry.region.len as f64;
-            self.in_all += written;
-            if stream.writes_at_random() {
-                self.at_random += written;
-            }
-        }
-        if figures.segment.streams.iter().any(Stream::trims) {
-            *self = Self::default();
-        }
-    }
 }
 
 pub struct PlanCursor {
@@ -238,16 +216,7 @@ impl PlanCursor {
             for departure in self.group()?.departures.clone() {
                 self.note(departure);
             }
-            // Whoever skips the preconditioning vouches for it.
-            let is_vouched_for =
-                self.departures.find(Departure::NotPreconditioned, self.plan_name()).is_some();
             let run = self.run.as_mut()?;
-            if run.done == 0 {
-                // Writes in order do not take a drive over the cliff that random ones meet.
-                let is_random = run.group.steps.iter().any(Step::writes_at_random);
-                let earlier = if is_random { self.fills.at_random } else { self.fills.in_all };
-                run.earlier_fills = if is_vouched_for { f64::INFINITY } else { earlier };
-            }
             if let Some(mut next) = run.next(self.index, self.index + 1 == self.plan.groups.len()) {
                 if let Some(lacking) = self.peaks.lacking(&next.step) {
                     self.departures.leave_unprepared(lacking);
@@ -332,12 +301,18 @@ impl PlanCursor {
         if segment.purpose == Purpose::Dialled && segment.changes_target() {
             self.lose_fresh_file("the operator's load wrote to it");
             let undoes_fills = self.has_prepared && segment.streams.iter().any(Stream::trims);
-            let undoes_purge = self.is_purged && self.fills.in_all == 0.0;
+            let undoes_purge = self.is_purged && self.fills.is_empty();
             if segment.place.is_none() && (undoes_fills || undoes_purge) {
                 self.departures.leave_unprepared("the operator's load undid the preconditioning");
             }
         } else {
             self.fills.add(&result.figures, &self.geometry);
+            // Rounds that trim are there to measure that.
+            let is_in_rounds =
+                self.group().is_some_and(|group| matches!(group.flow, Repetition::UntilSteady { .. }));
+            if segment.streams.iter().any(Stream::trims) && !is_in_rounds {
+                self.fills = Fills::default();
+            }
         }
         self.has_prepared |= segment.prepares() || segment.action == SegmentKind::Fill;
         self.segments.entry(segment.step).or_default().push(result);
@@ -368,6 +343,8 @@ impl PlanCursor {
                 self.output.extend(settling::hold(result).map(|finding| Record::Finding(Box::new(finding))));
             }
         }
+        // Whoever skips the preconditioning vouches for it.
+        let is_vouched_for = self.departures.find(Departure::NotPreconditioned, self.plan_name()).is_some();
         let Some(run) = &mut self.run else { return };
         match finished.sequel {
             Sequel::GoesOn => {}
@@ -375,6 +352,10 @@ impl PlanCursor {
             Sequel::Replaced => run.judge(&finished.step, result.as_ref(), lacking.as_deref()),
             Sequel::NextStep | Sequel::NextGroup => {
                 self.steps_done += 1;
+                if run.is_last_of_round() {
+                    run.has_fills = is_vouched_for
+                        || run.group.steps.iter().all(|step| self.fills.are_enough_for(step, &self.geometry));
+                }
                 self.last_end = describe_end(finished, result.as_ref());
                 let has_ended_round =
                     run.finish_step(finished, result, lacking.as_deref(), self.geometry.region.len);

@@ -7,7 +7,7 @@ use crate::nvme::pages::PowerState;
 use crate::record::{Departure, Finding, Purpose, SegmentKind};
 use crate::units::{Bytes, Nanos, SizeOrPercent, show, text};
 use anyhow::{Context, Result, bail, ensure};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 /// Under this, one late wake-up would look like a drive that cannot keep up.
 const SHORTEST_BACKLOG: Nanos = Nanos::millis(500);
@@ -47,7 +47,8 @@ pub struct FitContext {
 impl Plan {
     pub fn fitted(&self, fit: &FitContext) -> Result<Self> {
         let mut groups = Vec::new();
-        let mut done = HashSet::new();
+        // The shared steps whose work still stands, each with whether it is a fill.
+        let mut done = HashMap::new();
         let mut filled = false;
         let mut unprepared = HashSet::new();
         for group in &self.groups {
@@ -69,14 +70,21 @@ impl Plan {
                 groups.extend(group.left_out(|_| true));
                 continue;
             }
-            if does(SegmentKind::Purge) {
+            let empties = does(SegmentKind::Purge) || group.steps.iter().any(Step::trims);
+            if empties {
                 done.clear();
             }
-            if group.shared.as_ref().is_some_and(|name| !done.insert(name)) {
+            if group.shared.as_ref().is_some_and(|name| done.contains_key(name)) {
                 groups.extend(group.left_out(|_| true));
                 continue;
             }
-            filled = does(SegmentKind::Fill) || (filled && !does(SegmentKind::Purge));
+            let fills = does(SegmentKind::Fill);
+            if fills {
+                // A fill undoes the settling before it.
+                done.retain(|_, is_fill| *is_fill);
+            }
+            done.extend(group.shared.as_ref().map(|name| (name, fills)));
+            filled = fills || (filled && !empties);
             if !fit.has_cache_setting {
                 groups.extend(group.left_out(|spec| {
                     group.steps.iter().any(|step| step.write_cache_off && spec.covers(step))

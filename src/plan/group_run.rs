@@ -52,8 +52,10 @@ pub struct GroupRun {
     /// The latest in which the run was cut off and resumed.
     resumed_round: Option<usize>,
     ladders: Ladders,
-    /// Times that the steps before it had written the region.
-    pub earlier_fills: f64,
+    /// The rungs of a ladder with a last rung that were not run, since a lower one was not held.
+    passed_over: Vec<Step>,
+    /// The plan has written as much as its steps need before they can be steady.
+    pub has_fills: bool,
 }
 
 impl GroupRun {
@@ -69,6 +71,13 @@ impl GroupRun {
     /// The one that is under way, from 1.
     fn round(&self) -> usize {
         self.done / self.group.steps.len().max(1) + 1
+    }
+
+    /// Whether the step in hand may be the last of a round that is judged for steady state.
+    pub fn is_last_of_round(&self) -> bool {
+        let is_last =
+            (self.done + 1).is_multiple_of(self.group.steps.len()) || self.group.stop_after_missed.is_some();
+        is_last && matches!(self.group.flow, Repetition::UntilSteady { .. })
     }
 
     pub fn has_results(&self) -> bool {
@@ -205,7 +214,7 @@ impl GroupRun {
             }
             // An open ladder has no last rung: being outrun is how it ends.
             if !self.group.open_ended {
-                self.judge(&step, None, None);
+                self.passed_over.push(step);
             }
             self.done += 1;
         }
@@ -268,7 +277,7 @@ impl GroupRun {
         let fills = self.fills.last().copied().unwrap_or_default();
         let is_rehearsal =
             self.group.has_departure(Departure::Shortened) && self.group.steps.iter().any(Step::writes);
-        if self.group.steps.iter().any(|step| self.earlier_fills + fills < step.steady_rule().min_fills) {
+        if !self.has_fills {
             Steadiness::Unsteady
         } else if is_rehearsal && fills < SteadyRule::default().min_fills {
             Steadiness::OnlyFlat
@@ -319,7 +328,11 @@ impl GroupRun {
         {
             return Some("its rounds did not reach steady state".into());
         }
-        let unrun = self.group.steps.iter().skip(self.done).find(|step| is_wanted(step))?;
+        let unrun = self
+            .passed_over
+            .iter()
+            .chain(self.group.steps.iter().skip(self.done))
+            .find(|step| is_wanted(step))?;
         Some(format!("\"{}\" was not run", unrun.label()))
     }
 

@@ -11,6 +11,7 @@ mod definition;
 mod departures;
 mod estimate;
 pub mod export;
+mod fills;
 mod findings;
 pub mod fio;
 mod fit;

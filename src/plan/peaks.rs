@@ -4,6 +4,7 @@ use super::Step;
 use super::findings::StepResult;
 use crate::load::Operation;
 use crate::record::WarningCode;
+use crate::stats::Totals;
 use crate::units::{Bytes, Nanos, Percent, Rate, text};
 use std::collections::HashMap;
 
@@ -31,21 +32,24 @@ fn three_digits(value: f64) -> f64 {
 
 /// Of the streams that ran at one time, each over its own time. Streams that took turns do not add up.
 fn speed_together(result: &StepResult, operations: &[Operation]) -> f64 {
+    let speed = |totals: &Totals| -> f64 {
+        operations.iter().map(|operation| totals.of_operation(*operation).bytes_per_s()).sum()
+    };
     let mut streams = Vec::new();
     for (place, stream) in result.step.streams.iter().enumerate() {
         let start = stream.delay.unwrap_or_default();
         let time = start..start + result.figures.totals.over_own_time(place).span;
-        let own = result.figures.quoted().over_own_time(place);
-        streams.push((
-            time,
-            operations.iter().map(|operation| own.of_operation(*operation).bytes_per_s()).sum::<f64>(),
-        ));
+        streams.push((time, speed(&result.figures.quoted().over_own_time(place))));
     }
-    let mut highest: f64 = 0.0;
-    for (time, _) in &streams {
-        let middle = Nanos(time.start.0.midpoint(time.end.0));
-        let running = streams.iter().filter(|(its_time, _)| its_time.contains(&middle));
-        highest = highest.max(running.map(|(_, speed)| speed).sum());
+    let mut edges: Vec<Nanos> = streams.iter().flat_map(|(time, _)| [time.start, time.end]).collect();
+    edges.sort_unstable();
+    let mut highest = speed(result.figures.quoted());
+    for pair in edges.windows(2) {
+        let running = || streams.iter().filter(|(time, _)| time.contains(&pair[0]));
+        // One stream's last I/Os may still be in flight when the next begins.
+        if running().any(|(time, _)| pair[1] - pair[0] >= (time.end - time.start).scaled(0.5)) {
+            highest = highest.max(running().map(|(_, speed)| speed).sum());
+        }
     }
     highest
 }

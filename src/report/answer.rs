@@ -144,6 +144,9 @@ impl Answer {
     /// The headline is what was asked for, and a dialled load comes after it.
     fn take_loads(&mut self, history: &TargetHistory) {
         use Metric::*;
+        // A mean across a cliff is no speed that the drive has.
+        self.lines
+            .extend(history.loads().rev().find_map(|step| step.cliff).map(|cliff| remark(cliff.describe())));
         for (name, totals) in
             [false, true].into_iter().filter_map(|is_dialled| fastest_load(history, is_dialled))
         {

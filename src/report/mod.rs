@@ -57,6 +57,11 @@ impl<'a> Report<'a> {
         &self.comparison.subjects
     }
 
+    /// Its drives each did work of their own, which is no ground to compare them.
+    fn is_one_watch(&self) -> bool {
+        matches!(self.timelines.as_slice(), [only] if only.is_watch())
+    }
+
     fn is_outlier(&self, place: usize) -> bool {
         self.batch.as_ref().is_some_and(|batch| batch.rows[place].apart.is_some())
     }

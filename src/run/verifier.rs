@@ -42,14 +42,8 @@ pub struct Verifier {
     has_stated: bool,
 }
 
-/// One region, or with a stride one for each thread.
-fn regions_of(stream: &Stream, geometry: &Geometry) -> Vec<Region> {
-    let count = if stream.stride.is_some() { stream.threads } else { 1 };
-    (0..count).map(|thread| stream.region_of_thread(geometry, thread).unwrap_or(geometry.region)).collect()
-}
-
 /// Whether it has been to every block of its region, in one direction.
-fn has_covered_region(stream: &Stream, workers: &[JobProgress], geometry: &Geometry) -> bool {
+fn has_covered_region(stream: &Stream, workers: &[&JobProgress], geometry: &Geometry) -> bool {
     let leaves_no_gaps =
         Stream { backward: stream.backward && stream.counts_passes(), ..stream.clone() }.has_regular_blocks();
     let is_in_order =
@@ -130,7 +124,7 @@ impl Verifier {
             let blocks = stream.sizes.iter().map(|size| size.block);
             let mut sizes = blocks.chain([stream.block]).chain(stream.align);
             let whole_sectors = sizes.all(|size| size.0.is_multiple_of(stamp::UNIT as u64));
-            for region in regions_of(stream, geometry) {
+            for region in stream.regions(geometry) {
                 self.written.add_unstamped(region, whole_sectors);
             }
         }
@@ -174,14 +168,18 @@ impl Verifier {
         }
         let has_read_back = workers.is_some_and(|workers| workers.iter().all(|worker| worker.has_read_back));
         let has_written = stream.writes() && blocks.iter().any(|each| each.count > 0);
-        for (stream, tally) in step.streams.iter().zip(&totals.streams).filter(|(stream, _)| stream.verify) {
+        for (place, (stream, tally)) in step.streams.iter().zip(&totals.streams).enumerate() {
+            if !stream.verify {
+                continue;
+            }
             if stream.buffered {
                 self.add_buffered_reads(step, stream, tally, geometry);
             }
             let is_all_checked = if stream.writes() { step.read_back } else { !stream.trims() };
-            let has_covered =
-                is_all_checked && has_covered_region(stream, workers.unwrap_or_default(), geometry);
-            for region in regions_of(stream, geometry) {
+            let own: Vec<&JobProgress> =
+                workers.iter().copied().flatten().filter(|worker| worker.stream == place).collect();
+            let has_covered = is_all_checked && has_covered_region(stream, &own, geometry);
+            for region in stream.regions(geometry) {
                 if has_covered {
                     // Only a pass takes in a last block that is short.
                     let unit = if stream.counts_passes() { 1 } else { stream.block.0 };
@@ -206,7 +204,7 @@ impl Verifier {
     /// The page cache was dropped before them, so each block came from the drive once, unless the load wrote it.
     fn add_buffered_reads(&mut self, step: &Step, stream: &Stream, tally: &StreamStats, geometry: &Geometry) {
         if !stream.writes() {
-            let region_bytes = regions_of(stream, geometry).iter().map(|region| region.len).sum();
+            let region_bytes = stream.regions(geometry).iter().map(|region| region.len).sum();
             self.found.verified_bytes += tally.verified_bytes.min(region_bytes);
         } else if stream.reads() && !step.read_back {
             self.add_gap(

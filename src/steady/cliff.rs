@@ -33,7 +33,12 @@ impl WriteCliff {
     pub fn describe(&self) -> String {
         let from = self.describe_speed(self.from_iops);
         let to = self.describe_speed(self.to_iops);
-        format!("write cliff at {}, after {} written: from {from} to {to}", self.after.clock(), self.written)
+        format!(
+            "write cliff at {}, after {} written: from {from} to {to} ({})",
+            self.after.clock(),
+            self.written,
+            show::change(self.from_iops, self.to_iops)
+        )
     }
 }
 
@@ -142,9 +147,9 @@ mod tests {
     #[test]
     fn one_under_sequential_writes_is_given_in_bytes() {
         let cliff = watched(&[(30, 1000), (100, 250)]).unwrap();
-        assert!(cliff.describe().ends_with("from 1.00k IOPS to 250 IOPS"));
+        assert!(cliff.describe().ends_with("from 1.00k IOPS to 250 IOPS (-75%)"));
         let sequential = WriteCliff { io_bytes: Some(Bytes(4096)), ..cliff };
-        assert!(sequential.describe().ends_with("after 117 MiB written: from 4.10 MB/s to 1.02 MB/s"));
+        assert!(sequential.describe().ends_with("after 117 MiB written: from 4.10 MB/s to 1.02 MB/s (-75%)"));
     }
 
     #[test]

@@ -18,6 +18,19 @@ pub enum RecordingPath {
     Resumed(PathBuf),
 }
 
+/// Whether a new session could have this name. It makes nothing.
+pub fn check_free(path: &Path) -> Result<()> {
+    let path = output::resolve(path).with_context(|| text::plain(&path.to_string_lossy()))?;
+    for side in side_files(&path) {
+        ensure!(
+            side.symlink_metadata().is_err(),
+            "{} exists already, and is never overwritten; choose another name",
+            side.display()
+        );
+    }
+    output::check(&path, output::Existing::Refuse, &[])
+}
+
 /// With its path, and whether it shares a drive with the `measured` devices.
 pub(super) fn open(
     destination: &RecordingPath,
@@ -43,13 +56,7 @@ pub(super) fn open(
             folder::path()?.canonicalize()?.join(name).with_extension(folder::EXTENSION)
         }
     };
-    for side in side_files(&path) {
-        ensure!(
-            side.symlink_metadata().is_err(),
-            "{} exists already, and is never overwritten; choose another name",
-            side.display()
-        );
-    }
+    check_free(&path)?;
     output::open(&path, output::Existing::Refuse)?;
     let on_target = is_measured(&path);
     let connection = initialise(&path, on_target).inspect_err(|_| remove(&path));

@@ -17,7 +17,7 @@ mod thinning;
 mod totals;
 mod writer;
 
-pub use create::RecordingPath;
+pub use create::{RecordingPath, check_free};
 pub use reader::{Resolution, SessionReader};
 pub use writer::{RecordingTrouble, SessionWriter};
 

@@ -123,6 +123,11 @@ impl CounterSource {
         })
     }
 
+    /// A loop device keeps its counters when its file is taken away.
+    pub fn is_detached(&self) -> bool {
+        self.blocks.iter().all(|(block, _)| block.name().starts_with("loop") && block.size().0 == 0)
+    }
+
     /// `None` once the device has gone.
     pub fn read(&self) -> Option<KernelCounters> {
         let present =

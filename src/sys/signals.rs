@@ -2,6 +2,8 @@
 
 use libc::{SIGABRT, SIGALRM, SIGHUP, SIGINT, SIGIO, SIGPROF, SIGPWR, SIGQUIT, SIGSYS, SIGTERM, SIGTRAP};
 use libc::{SIGSTKFLT, SIGUSR1, SIGUSR2, SIGVTALRM, SIGXCPU};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Whether the process was started with the signal ignored, as under nohup.
 fn is_ignored(signal: i32) -> bool {
@@ -16,4 +18,21 @@ pub fn ending() -> Vec<i32> {
     signals.extend([SIGINT, SIGQUIT, SIGTERM, SIGSTKFLT, SIGSYS, SIGTRAP, SIGABRT]);
     signals.extend(libc::SIGRTMIN()..=libc::SIGRTMAX());
     signals
+}
+
+/// For a loop that looks for itself whether one has come.
+pub struct CaughtSignal(Arc<AtomicUsize>);
+
+impl CaughtSignal {
+    pub fn catch() -> std::io::Result<Self> {
+        let caught = Arc::new(AtomicUsize::new(0));
+        for signal in ending() {
+            signal_hook::flag::register_usize(signal, caught.clone(), signal as usize)?;
+        }
+        Ok(Self(caught))
+    }
+
+    pub fn get(&self) -> Option<i32> {
+        Some(self.0.load(Ordering::Relaxed) as i32).filter(|signal| *signal > 0)
+    }
 }

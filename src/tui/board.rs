@@ -5,6 +5,7 @@ use super::panel::{Panel, faint, inked, key_row, padded, plain, point_at, rows, 
 use super::terminal::{Terminal, hear};
 use crate::board::{self, BoardReading, DriveRow, DriveState, HISTORY_COLUMN};
 use crate::chart::ColorRole;
+use crate::sys::signals::CaughtSignal;
 use crate::units::{show, text};
 use anyhow::Result;
 use crossterm::event::{self, KeyCode, KeyEvent, KeyModifiers};
@@ -57,7 +58,7 @@ impl BoardScreen {
         rows
     }
 
-    /// The one with the most I/O in flight.
+    /// The one that has had the most I/O in flight of late.
     fn busiest(&self) -> Option<&DriveRow> {
         let working = self
             .reading
@@ -65,7 +66,7 @@ impl BoardScreen {
             .iter()
             .filter(|row| row.state == DriveState::Counted && row.second.iops() > 0.0);
         working.max_by(|a, b| {
-            a.second.depth().total_cmp(&b.second.depth()).then(a.second.iops().total_cmp(&b.second.iops()))
+            a.recent_depth.total_cmp(&b.recent_depth).then(a.recent_ios().total_cmp(&b.recent_ios()))
         })
     }
 
@@ -78,7 +79,7 @@ impl BoardScreen {
         let mut line = Line::from(inked("iodyno", ColorRole::Read).bold());
         match self.busiest() {
             Some(row) => line.extend([
-                faint("  deepest queue: "),
+                faint("  busiest: "),
                 plain(&row.name).bold(),
                 inked(
                     format!(
@@ -193,13 +194,14 @@ pub fn show(
     first: BoardReading,
     readings: &Receiver<BoardReading>,
     look: Appearance,
+    signal: &CaughtSignal,
     mut open: impl FnMut(&DriveRow) -> Opened,
 ) -> Result<(BoardReading, u8)> {
     let mut terminal = Terminal::open()?;
-    terminal.leave_on_signals()?;
+
     let mut screen = BoardScreen { reading: first, chosen: None, notice: None };
     let mut has_changed = true;
-    loop {
+    while signal.get().is_none() {
         if std::mem::take(&mut has_changed) {
             terminal.draw(|frame| screen.draw(frame, look))?;
         }
@@ -237,4 +239,5 @@ pub fn show(
             _ => screen.move_choice(key),
         }
     }
+    Ok((screen.reading, 0))
 }

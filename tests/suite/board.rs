@@ -39,7 +39,7 @@ fn every_drive_has_a_row_each_second_and_its_counts_are_the_kernels() {
     let rows = rows_of(&printed, busy.name());
     let (in_all, seconds) = rows.split_last().unwrap();
     let counted: Vec<f64> = in_all[1..].iter().map(|count| count.parse().unwrap()).collect();
-    assert_eq!(counted[2..], [0, 1].map(|side| busy.bytes()[side] - before[side]), "{printed}");
+    assert_eq!(counted[2..4], [0, 1].map(|side| busy.bytes()[side] - before[side]), "{printed}");
     assert_eq!(
         (counted[2] + counted[3], seconds.len()),
         (8000.0 * 4096.0, rows_of(&printed, idle.name()).len())
@@ -55,9 +55,11 @@ fn drives_come_and_go() {
     let watch = start(&lab, "");
     let late = Loop::new(&lab, "");
     let name = late.name().to_owned();
-    wait_until("it has a row", || lab.try_shell(&format!("grep -E ' {name} .* 0.0 ' rows")).status == 0);
+    wait_until("it has a row", || lab.try_shell(&format!("grep -E ' {name} .* 0.00 ' rows")).status == 0);
     lab.shell(&format!("{READS} --number_ios=100 --filename={}", late.path));
+    let alone = lab.start(&format!("watch {} --duration 1h", late.path));
     drop(late);
+    finish(alone).exits(1);
     wait_until("it has gone", || lab.try_shell(&format!("grep ' {name} .*(gone)' rows")).status == 0);
     let printed = stop(&lab, watch);
     assert!(rows_of(&printed, &name).last().unwrap()[1].parse::<u32>().unwrap() >= 100, "{printed}");
@@ -115,11 +117,14 @@ fn enter_opens_the_busy_drive_and_escape_comes_back() {
         .spawn()
         .unwrap();
     terminal
-        .expect(&format!("deepest queue: {}", busy.name()))
+        .expect(&format!("busiest: {}", busy.name()))
         .press("\r")
         .expect("Esc all drives")
         .expect("fio (pid");
     terminal.press("\x1b").expect("last minute").press("q").exits(0).expect("bytes read");
+    let mut terminal = Terminal::sized(&lab, &format!("watch {} {}", idle.path, busy.path), 80, 24);
+    signal(terminal.expect("busiest").press("\r").expect("Esc all drives").process(), Signal::TERM);
+    terminal.exits(143).expect("bytes read");
     signal(load.id(), Signal::INT);
     load.wait().unwrap();
 }

@@ -499,8 +499,73 @@ fn steady_state_under_another_load_than_was_asked_is_no_pass() {
 #[test]
 fn streams_that_took_turns_do_not_add_up_to_a_peak() {
     let lab = Lab::new();
-    let plan = "[[step]]\naction = 'fill'\n[[step]]\nlabel = 'peak'\nduration = 2\nstream = [{ rate = 1000, duration = 1 }, { rate = 1000, delay = 1 }]\n\
+    let plan = "[[step]]\naction = 'fill'\n[[step]]\nlabel = 'peak'\nduration = 2\nstream = [{ rate = 1000, duration = '1.001s' }, { rate = 1000, delay = 1 }, { rate = 2 }]\n\
         [[step]]\nduration = 1\nrate = '50% of peak'";
     let summary = lab.run_plan(SMALL, plan).json();
     assert_near(number(&segments(&summary).last().unwrap()["iops"]), 500.0, 0.02);
+}
+
+#[test]
+fn another_streams_bytes_do_not_complete_a_check() {
+    let plan = "[[step]]\naction = 'fill'\nverify = true\n[[step]]\nduration = 1\nfinding = { kind = 'integrity' }\n\
+        stream = [{ verify = true, pattern = 'sequential', passes = 1, rate = 100 }, { qd = 8, bs = '128k' }]";
+    assert_eq!(judged(&Lab::new(), SMALL, plan), "not_judged");
+}
+
+#[test]
+fn only_like_writes_to_all_of_a_region_count_as_its_fills() {
+    let lab = Lab::new();
+    let rounds = "[[step]]\nread = 0\nrate = 100\nduration = '200ms'\nrepeat = 'until-steady'\nmax_rounds = 6\nmust_settle = true\ntrack = [{ metric = 'iops' }]";
+    let after = |keys: &str| {
+        judged(&lab, "sim:ssd --size 8M", &format!("[[step]]\nread = 0\nbytes = '24M'\n{keys}\n{rounds}"))
+    };
+    assert_eq!(after(""), "pass");
+    for keys in ["size = '1M'", "pattern = 'sequential'", "zipf = 1.2"] {
+        assert_eq!(after(keys), "fail", "{keys}");
+    }
+}
+
+#[test]
+fn a_shared_fill_is_done_again_after_a_trim() {
+    let lab = Lab::new();
+    let fill = "[[step]]\naction = 'fill'\nshared = 'f'\n";
+    let fills = |between: &str| {
+        let summary = lab
+            .run_plan(
+                "sim:ssd --size 8M",
+                &format!("{fill}[[step]]\nbs = '1M'\npasses = 1\n{between}\n{fill}"),
+            )
+            .json();
+        segments(&summary).iter().filter(|segment| segment["purpose"] == "precondition").count()
+    };
+    assert_eq!([fills("read = 100"), fills("trim = 100")], [1, 2]);
+}
+
+#[test]
+fn a_batch_does_not_pass_on_other_streams_fills_or_orders() {
+    let lab = Lab::new();
+    let load = |stream: &str| {
+        format!(
+            "[[step]]\nread = 0\nduration = '200ms'\nstream = [{{ name = 'a' }}, {{ name = 'b' }}]\n\
+             finding = {{ kind = 'limits', stream = '{stream}', at_most = {{ max = '9s' }} }}\n"
+        )
+    };
+    let (fill, purge) = ("[[step]]\naction = 'fill'\npasses = 2\n", "[[step]]\naction = 'purge'\n");
+    let usual = format!("{purge}{fill}{}", load("a"));
+    let plans = [
+        usual.clone(),
+        usual,
+        format!("{purge}{fill}{}", load("b")),
+        format!("{purge}{fill}size = '1M'\n{}", load("a")),
+        format!("{fill}{purge}{}", load("a")),
+        format!("{fill}{}", load("a")),
+    ];
+    for (number, plan) in plans.iter().enumerate() {
+        lab.run_plan(&format!("sim:ssd --size 8M --record p{number}"), plan).exits(0);
+        assert_eq!(
+            lab.shell(&format!("iodyno report p0 p{number}")).starts_with("PASS"),
+            number < 2,
+            "{plan}"
+        );
+    }
 }

@@ -36,7 +36,8 @@ impl CounterReader {
     pub fn report(&mut self, now: Nanos) -> WorkerReport {
         let at = std::mem::replace(&mut self.read_at, now);
         let mut report = WorkerReport { at, through: now, ..WorkerReport::default() };
-        let Some(counters) = self.source.read() else {
+        let is_there = |counters: &KernelCounters| *counters != self.counters || !self.source.is_detached();
+        let Some(counters) = self.source.read().filter(is_there) else {
             report.faults.push(Fault {
                 kind: FaultKind::Failed(IoError::Errno(libc::ENODEV)),
                 io_kind: IoKind::Data(Operation::Read),

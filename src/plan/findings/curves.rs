@@ -153,7 +153,9 @@ pub fn knees(points: &[Point<'_>], within: Percent) -> Vec<Finding> {
         let figures =
             [Iops, Bandwidth, Mean, P99].into_iter().filter_map(|m| Some(m.phrase(m.of(knee.totals())?)));
 
-        let lead = if rising {
+        let lead = if curve.len() == 1 {
+            "one depth alone was measured, which shows no knee:"
+        } else if rising {
             "still rising at the end of the sweep, so the knee is at or beyond"
         } else if began_flat {
             "flat from the start of the sweep, so the knee is at or below"

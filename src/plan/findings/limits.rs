@@ -437,7 +437,9 @@ impl LimitJudge {
         for standing in self.standings {
             let stated = standing.limit.stated();
             let worst = standing.show(standing.worst);
-            phrases.push(format!("{} is {worst}{at_worst} ({stated})", standing.title));
+            if verdict == Verdict::Pass || standing.is_broken_by(standing.worst) {
+                phrases.push(format!("{} is {worst}{at_worst} ({stated})", standing.title));
+            }
             limits.push(LimitOutcome {
                 name: standing.title,
                 metric: standing.limit.metric(),
@@ -457,6 +459,9 @@ impl LimitJudge {
         let mut message = match (verdict, self.limits.otherwise) {
             (Verdict::Pass, _) => format!("{then}: {}", phrases.join(", ")),
             (Verdict::Fail, Some(lead)) => format!("{lead}: {reason}"),
+            (Verdict::NotJudged, _) if !phrases.is_empty() => {
+                format!("{reason}; as far as it was measured, {}", phrases.join(", "))
+            }
             _ => reason,
         };
         if self.passed_over > 0 {

@@ -178,7 +178,7 @@ pub fn sections(report: &Report<'_>) -> Vec<TestSection> {
         add_card(&mut part, &finding);
         section_of(&mut sections, plan, &capitalised(plan), "").parts.push(part);
     }
-    if !report.comparison.rows.is_empty() {
+    if !report.comparison.rows.is_empty() && !report.is_one_watch() {
         sections.push(side_by_side(report));
     }
     sections

@@ -3,7 +3,7 @@
 use super::{Detail, TextPage, answer_line, drive, ending, write_caveats, write_events};
 use crate::compare::{self, Batch, Changes, Comparison, Direction, EVERY_FIGURE};
 use crate::load::Metric::{self, FlushP99, Iops, P99};
-use crate::record::Found;
+use crate::record::{Found, SegmentKind};
 use crate::report::Report;
 use crate::report::answer::Answer;
 
@@ -31,7 +31,7 @@ fn write_changes(page: &mut TextPage, changes: &Changes, detail: Detail) {
 fn write_rows(page: &mut TextPage, batch: &Batch<'_>) {
     page.gap();
     page.table(batch.table());
-    if let Some(load) = &batch.load {
+    if let Some(load) = batch.load.as_ref().filter(|load| *load != SegmentKind::Watch.name()) {
         page.line(format!("The figures are of {load}."));
     }
     page.gap();
@@ -102,7 +102,7 @@ pub fn write(page: &mut TextPage, report: &Report<'_>, batch: &Batch<'_>, detail
         page.gap();
         page.table(report.comparison.legend());
     }
-    if report.changes.is_none() {
+    if report.changes.is_none() && !report.is_one_watch() {
         write_side_by_side(page, &report.comparison, detail);
     }
     if detail == Detail::Summary {

@@ -16,11 +16,15 @@ const FEW_ROWS: usize = 4;
 
 pub fn write_answer(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer, most_lines: usize) {
     let Subject { timeline, history, .. } = subject;
-    for line in answer.lines.iter().take(most_lines) {
+    let mut shown = Vec::from_iter(answer.lines.iter().take(most_lines));
+    if shown.iter().all(|line| line.verdict.is_none()) {
+        shown.extend(answer.lines.iter().find(|line| line.verdict.is_some()));
+    }
+    for line in &shown {
         page.line(answer_line(line));
     }
-    if answer.lines.len() > most_lines {
-        page.line(format!("and {} more", answer.lines.len() - most_lines));
+    if answer.lines.len() > shown.len() {
+        page.line(format!("and {} more", answer.lines.len() - shown.len()));
     }
     if history.steps.is_empty() {
         page.line("Nothing was measured.");
@@ -56,7 +60,9 @@ pub fn small_tables(subject: &Subject<'_>, answer: &Answer) -> Vec<(String, Tabl
     let mut found = Vec::new();
     for (place, finding) in history.all_findings().iter().enumerate() {
         let Some(table) = finding.table_to_show() else { continue };
-        if history.is_of_preconditioning(finding) {
+        // The answer has each limit at its worst, and a part of their table would hide that.
+        let is_long_list_of_limits = !finding.limits().is_empty() && table.rows.len() > FEW_ROWS;
+        if history.is_of_preconditioning(finding) || is_long_list_of_limits {
             continue;
         }
         let is_long = finding.is_heading && table.rows.len() > LONG_TABLE;
@@ -69,7 +75,10 @@ pub fn small_tables(subject: &Subject<'_>, answer: &Answer) -> Vec<(String, Tabl
     let mut steps = tables::steps(history, untabulated_steps(history));
     let has_rows_under_steps = steps.rows.iter().any(|row| row[0].is_empty());
     if found.is_empty() && steps.rows.len() > FEW_ROWS && has_rows_under_steps {
-        steps = tables::steps_following(history, usize::MAX, &Followed::First);
+        steps = tables::steps_following(history, usize::MAX, &Followed::All);
+        if history.steps.iter().any(|step| step.first.streams.len() > 1) {
+            steps.columns[1] += ", all streams together";
+        }
     }
     for table in [steps, tables::parts(history)] {
         if !table.rows.is_empty() && (found.is_empty() || table.rows.len() <= FEW_ROWS) {
@@ -126,6 +135,7 @@ pub fn remarks(history: &TargetHistory, answer: &Answer) -> Vec<String> {
             worst.describe_causes()
         ));
     }
+    remarks.retain(|remark| !answer.lines.iter().any(|line| remark.ends_with(&line.words)));
     remarks.extend(history.drives.iter().filter_map(tables::smart_news));
     remarks.extend(workload_remarks(history));
     remarks

@@ -5,7 +5,7 @@
 
 use super::{TextPage, answer_line, describe_caveat, drive, write_events};
 use crate::compare::Subject;
-use crate::record::Table;
+use crate::record::{Table, WarningCode};
 use crate::report::Report;
 use crate::report::answer::Answer;
 use crate::report::caveats::{self, Caveat};
@@ -19,6 +19,8 @@ const SCREEN_ROWS: usize = 23;
 enum CaveatForm {
     Whole,
     FirstClause,
+    /// Only the name of what the user chose, or the test says of itself; the first clause of the rest.
+    Surprises,
     Name,
 }
 
@@ -36,16 +38,17 @@ const fn room(answers: usize, caveats: CaveatForm, table_rows: usize, remarks: u
     Room { answers, caveats, table_rows, remarks }
 }
 
-const ROOMS: [Room; 11] = {
+const ROOMS: [Room; 12] = {
     use CaveatForm::*;
     [
         room(9, Whole, 14, 8),
         room(9, Whole, 10, 4),
         room(9, Whole, 8, 2),
         room(9, FirstClause, 8, 2),
-        room(9, FirstClause, 6, 1),
-        room(4, FirstClause, 6, 1),
-        room(4, FirstClause, 4, 1),
+        room(9, Surprises, 8, 1),
+        room(4, Surprises, 8, 1),
+        room(4, Surprises, 6, 1),
+        room(4, Surprises, 4, 1),
         room(4, Name, 4, 1),
         room(3, Name, 3, 1),
         room(3, Name, 0, 1),
@@ -59,19 +62,24 @@ fn first_clause(words: &str) -> &str {
 }
 
 fn write_caveats(page: &mut TextPage, caveats: &[Caveat], form: CaveatForm) {
-    if form == CaveatForm::Name {
-        let codes: Vec<String> = caveats.iter().filter_map(|caveat| Some(caveat.code?.to_string())).collect();
-        let departures = (caveats.len() - codes.len()) as u64;
-        let mut parts =
-            Vec::from_iter((!codes.is_empty()).then(|| format!("warnings: {}", codes.join(", "))));
-        parts.extend(
-            (departures > 0).then(|| format!("{} from the method", show::plural(departures, "departure"))),
-        );
-        return page.line(parts.join("; "));
-    }
+    let mut codes = Vec::new();
+    let mut departures = 0;
     for caveat in caveats {
+        let is_expected = matches!(caveat.code, None | Some(WarningCode::Simulated | WarningCode::Shortened));
+        if form == CaveatForm::Name || (form == CaveatForm::Surprises && is_expected) {
+            codes.extend(caveat.code.map(|code| code.to_string()));
+            departures += u64::from(caveat.code.is_none());
+            continue;
+        }
         let message = if form == CaveatForm::Whole { &caveat.message } else { first_clause(&caveat.message) };
         page.line(describe_caveat(&Caveat { message: message.into(), ..caveat.clone() }));
+    }
+    let mut parts = Vec::from_iter((!codes.is_empty()).then(|| format!("warnings: {}", codes.join(", "))));
+    parts.extend(
+        (departures > 0).then(|| format!("{} from the method", show::plural(departures, "departure"))),
+    );
+    if !parts.is_empty() {
+        page.line(parts.join("; "));
     }
 }
 
@@ -122,9 +130,7 @@ impl Parts<'_> {
     fn write(&self, page: &mut TextPage, room: Room) {
         drive::write_answer(page, self.subject, &self.answer, room.answers * self.screens);
         page.gap();
-        if !self.caveats.is_empty() {
-            write_caveats(page, &self.caveats, room.caveats);
-        }
+        write_caveats(page, &self.caveats, room.caveats);
         write_tables(page, &self.tables, room.table_rows * self.screens);
         page.gap();
         for remark in self.remarks.iter().take(room.remarks * self.screens) {

@@ -316,7 +316,11 @@ fn unwritten(
     }
     let blank_share = tally.blank as f64 / tally.sampled as f64;
     let blank = format!("{:.0}% of the blocks sampled read as zeros or as ones", blank_share * 100.0);
-    let effect = "Reads of blocks that hold nothing do not reach the media, so they look far too fast; write the region first, as `--precondition full` or a sequential writer does.";
+    let warn = |evidence: String| {
+        format!(
+            "Reads of empty blocks look far too fast; {evidence}. Write the region first, as `--precondition full` or a sequential writer does."
+        )
+    };
     if blank_share > UNWRITTEN_SHARE && streams.iter().any(Stream::trims) {
         return Some(format!(
             "{blank}, as trimmed ones do. Reads of those do not reach the media, so they look far too fast; give the \
@@ -324,17 +328,16 @@ fn unwritten(
         ));
     }
     let (Some(used), false) = (used_bytes, facts.is_file) else {
-        return (blank_share > UNWRITTEN_SHARE)
-            .then(|| format!("{blank}, as those do that were never written. {effect}"));
+        return (blank_share > UNWRITTEN_SHARE).then(|| warn(blank));
     };
     let region = region_bytes.0 as f64;
     let surely_unwritten = 1.0 - used.0 as f64 / region;
     let possibly_unwritten = facts.drive_bytes.0.saturating_sub(used.0) as f64 / region;
     let count = format!("the drive says that {used} of its {} is in use", facts.drive_bytes);
     if blank_share.min(possibly_unwritten) > UNWRITTEN_SHARE {
-        Some(format!("{blank}, and {count}. {effect}"))
+        Some(warn(format!("{blank}, and {count}")))
     } else if facts.is_mapped && surely_unwritten > UNWRITTEN_SHARE {
-        Some(format!("The region is {region_bytes}, and {count}. {effect}"))
+        Some(warn(format!("the region is {region_bytes}, and {count}")))
     } else {
         None
     }

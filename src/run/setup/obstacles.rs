@@ -5,6 +5,7 @@ use crate::engine::BackendKind;
 use crate::plan::{Plan, Step};
 use crate::problems::Problems;
 use crate::run::RunOptions;
+use crate::store::{self, RecordingPath};
 use crate::target::{Refusal, RequestedRegion, TARGET_LIMIT, Target, WriteIntent};
 use crate::units::{Bytes, SizeOrPercent, text};
 use anyhow::{Context, Error};
@@ -64,7 +65,9 @@ impl Survey {
         let target = Target::inspect(path, whole).ok();
         // A size is offered only where it is less than was asked for, or is that of a new file.
         let size = match (&target, options.size, options.offset) {
-            _ if options.targets.len() > 1 => None,
+            _ if options.targets.len() > 1 || options.command.get(1).is_some_and(|word| word == "fio") => {
+                None
+            }
             (Some(target), None, _) if target.is_new_file() => Some("--size 1G".into()),
             (Some(target), Some(SizeOrPercent::Bytes(size)), None) if size > target.info.size_bytes => {
                 Some("--size 100%".into())
@@ -118,10 +121,16 @@ impl Survey {
         }
     }
 
-    /// A flag that is given again outweighs the first.
     fn command(&self, typed: &[String]) -> String {
+        let mut typed = typed.to_vec();
+        if self.flags.iter().any(|flag| flag.starts_with("--size")) {
+            if let Some(place) = typed.iter().position(|word| word == "--size") {
+                typed.drain(place..place + 2);
+            }
+            typed.retain(|word| !word.starts_with("--size="));
+        }
         let sudo = if self.needs_sudo { "sudo " } else { "" };
-        format!("{sudo}{} {}", text::for_shell(typed), self.flags.join(" ")).trim_end().into()
+        format!("{sudo}{} {}", text::for_shell(&typed), self.flags.join(" ")).trim_end().into()
     }
 }
 
@@ -134,6 +143,11 @@ pub fn with_the_rest(first: Error, options: &RunOptions) -> Error {
     let mut survey = Survey::default();
     for path in &options.targets {
         survey.weigh(path, options, backend);
+    }
+    if let Some(RecordingPath::File(path)) = &options.record
+        && let Err(error) = store::check_free(path).context("cannot record")
+    {
+        survey.add(&error, &[]);
     }
     let mut problems = Problems::default();
     let first = format!("{first:#}");

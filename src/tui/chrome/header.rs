@@ -108,7 +108,11 @@ pub(super) fn dials(scene: Scene<'_>, width: u16) -> Line<'static> {
     let (focus, chosen) = scene.ui.chosen(scene.history());
     let Some(stream) = status.dials.get(focus.stream) else {
         let watching = format!("somebody else's load: {}", tables::watch_method(scene.timeline));
-        return faint(if scene.timeline.is_watch() { &watching } else { "no load yet" }).into();
+        return faint(text::clipped(
+            if scene.timeline.is_watch() { &watching } else { "no load yet" },
+            width.into(),
+        ))
+        .into();
     };
     // In ASCII the arrows would read as "over" and "under".
     let (open, close) = if scene.ui.look.ascii { ('[', ']') } else { ('▸', '◂') };

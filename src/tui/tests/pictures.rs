@@ -178,6 +178,7 @@ fn the_board_has_its_picture_and_no_size_panics() {
             second,
             p99_ns: (iops > 0).then_some(1.9e6),
             iops: (0..60).map(|at| iops as f64 * if (30..40).contains(&at) { 3.0 } else { 1.0 }).collect(),
+            recent_depth: iops as f64 * 340e-6,
             temperature: Some(Celsius(41.0)),
         }
     };

@@ -2,6 +2,7 @@
 
 use super::{gauges, steady};
 use crate::chart::ColorRole;
+use crate::chart::load::LoadCurve;
 use crate::record::{Verdict, WarningCode};
 use crate::timeline::PointValue;
 use crate::tui::panel::{faint, fitting, inked, plain};
@@ -68,7 +69,14 @@ fn trouble(scene: Scene<'_>) -> Span<'static> {
 
 pub fn state(scene: Scene<'_>, width: u16) -> Line<'static> {
     let trouble = trouble(scene);
-    let Some((words, ink)) = steady::in_plain_words(scene) else { return trouble.into() };
+    let Some((mut words, ink)) = steady::in_plain_words(scene) else { return trouble.into() };
+    // A plan draws its own conclusions.
+    if scene.history().status.progress.is_none()
+        && let Some(knee) =
+            LoadCurve::all(scene.history(), &scene.ui.followed).last().and_then(LoadCurve::describe_knee)
+    {
+        words = format!("knee at {knee}; {words}");
+    }
     let room = usize::from(width).saturating_sub(trouble.width() + 3);
     Line::from(vec![inked(text::clipped(&words, room), ink), plain("   "), trouble])
 }

@@ -79,6 +79,15 @@ pub fn in_plain_words(scene: Scene<'_>) -> Option<(String, ColorRole)> {
     let step = judged(scene)?;
     let (words, ink) = match step.judge.steadiness() {
         Steadiness::Steady => ("✓ settled".into(), ColorRole::Good),
+        Steadiness::Waiting
+            if step
+                .segment
+                .goal
+                .duration
+                .is_some_and(|time| time < step.judge.rule.round.scaled(WINDOW as f64)) =>
+        {
+            ("settled? this step is too short to say".into(), ColorRole::Plain)
+        }
         Steadiness::Waiting => {
             let wait = awaited(scene, step).1.map(|wait| format!(", for {} more", wait.clock()));
             (format!("settled? too early to say{}", wait.unwrap_or_default()), ColorRole::Plain)

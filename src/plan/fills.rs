@@ -1,0 +1,81 @@
+//! How often a plan has written each part of its region, which says whether rounds can be past the cliff.
+
+use super::Step;
+use crate::figures::SegmentFigures;
+use crate::load::{Geometry, Region, Stream, Zone};
+
+/// How a stream spreads its writes.
+#[derive(Clone, PartialEq)]
+struct Spread {
+    is_random: bool,
+    zipf: Option<f64>,
+    zones: Vec<Zone>,
+}
+
+impl Spread {
+    fn of(stream: &Stream) -> Self {
+        Self { is_random: stream.writes_at_random(), zipf: stream.zipf, zones: stream.zones.clone() }
+    }
+
+    /// Writes in order do not take a drive over the cliff that random ones meet, and skewed ones miss most of it.
+    fn prepares_for(&self, later: &Self) -> bool {
+        let is_even = self.zipf.is_none() && self.zones.is_empty();
+        self == later || (is_even && (self.is_random || !later.is_random))
+    }
+}
+
+struct Written {
+    region: Region,
+    spread: Spread,
+    times: f64,
+}
+
+#[derive(Default)]
+pub struct Fills(Vec<Written>);
+
+impl Fills {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn add(&mut self, figures: &SegmentFigures, geometry: &Geometry) {
+        for (stream, tally) in figures.segment.streams.iter().zip(&figures.totals.streams) {
+            let bytes = tally.operations.write.bytes;
+            if bytes == 0 {
+                continue;
+            }
+            let regions = stream.regions(geometry);
+            let times = bytes as f64 / regions.iter().map(|region| region.len as f64).sum::<f64>();
+            let spread = Spread::of(stream);
+            for region in regions {
+                match self.0.iter_mut().find(|known| known.region == region && known.spread == spread) {
+                    Some(known) => known.times += times,
+                    None => self.0.push(Written { region, spread: spread.clone(), times }),
+                }
+            }
+        }
+    }
+
+    /// The least that any part of a region has had.
+    fn over(&self, region: Region, spread: &Spread) -> f64 {
+        let counted = || self.0.iter().filter(|written| written.spread.prepares_for(spread));
+        let times_at = |offset: u64| -> f64 {
+            counted().filter(|written| written.region.holds(offset, 1)).map(|written| written.times).sum()
+        };
+        // The sum falls only where something written ends.
+        let ends = counted().map(|written| written.region.end()).filter(|end| region.holds(*end, 1));
+        ends.map(times_at).fold(times_at(region.start), f64::min)
+    }
+
+    /// Whether each region that a step writes has had the fills that its rule asks for.
+    pub fn are_enough_for(&self, step: &Step, geometry: &Geometry) -> bool {
+        for stream in step.streams.iter().filter(|stream| stream.writes()) {
+            for region in stream.regions(geometry) {
+                if self.over(region, &Spread::of(stream)) < step.steady_rule().min_fills {
+                    return false;
+                }
+            }
+        }
+        true
+    }
+}
