@@ -1,12 +1,15 @@
 //! Partition tables and file systems on a device, as util-linux finds them.
 
-use crate::sys::tool;
+use crate::sys::{BlockDevice, Storage, StorageMap, tool};
 use crate::units::{Nanos, text};
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
+use rustix::fs::{Advice, fadvise};
 use serde::Deserialize;
 use std::collections::HashSet;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io::{Seek, SeekFrom};
+use std::num::NonZeroU64;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 #[derive(Deserialize)]
@@ -28,10 +31,40 @@ fn is_chance(signature: &Signature, device: &File) -> bool {
     signature.kind == "atari" && device.read_exact_at(&mut sector, 0).is_ok() && random(&sector)
 }
 
+/// wipefs reads through the page cache, which misses what was written under another name, as to a loop device's file.
+fn drop_cached_ends(mut device: &File) -> std::io::Result<()> {
+    /// No signature lies further from an end.
+    const REACH: u64 = 8 << 20;
+    let size = device.seek(SeekFrom::End(0))?;
+    for start in [0, size.saturating_sub(REACH)] {
+        fadvise(device, start, NonZeroU64::new(REACH), Advice::DontNeed)?;
+    }
+    Ok(())
+}
+
+/// A loop device on another device reads through that one's cache too.
+fn drop_caches_below(device: &File) -> std::io::Result<()> {
+    let Some(top) = BlockDevice::numbered(device.metadata()?.rdev()) else { return Ok(()) };
+    let map = StorageMap::read();
+    for block in map.footprint(&Storage::Device(top)).devices().filter(|block| block.is_loop()) {
+        for mapping in map.below(block) {
+            if let Storage::Device(lower) = &mapping.lower
+                && *lower != block.disk()
+            {
+                fadvise(File::open(lower.node())?, 0, None, Advice::DontNeed)?;
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Names each signature. A probe that fails is an error: not knowing is not the same as finding nothing.
 pub(super) fn find(node: &Path, device: &File) -> Result<Vec<String>> {
     let unknown =
         |why: String| anyhow!("cannot tell whether it holds data, since wipefs (from util-linux) {why}");
+    drop_caches_below(device)
+        .context("cannot tell whether it holds data, since the device under it cannot be opened")?;
+    drop_cached_ends(device).context("cannot tell whether it holds data")?;
     let args = ["--no-act".as_ref(), "--json".as_ref(), node.as_os_str()];
     let printed =
         tool::run("wipefs", &args, Nanos::secs(20)).map_err(|failure| unknown(failure.to_string()))?;

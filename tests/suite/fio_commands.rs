@@ -215,6 +215,12 @@ fn like_jobs_on_several_targets_run_together() {
         "different targets",
     );
     lab.refused("fio --size=1m --name=a --filename=one:two", "colon");
+    lab.refused("fio --size=1m --filename=one --name=a --filename=two", "a second one makes a list");
+    lab.refused("fio --size=1m --name=a --filename=one --directory=.", "put it first");
+    for count in ["numjobs", "nrfiles", "iodepth"] {
+        lab.refused(&format!("fio --size=1m --name=a --filename=one --{count}=0"), "no job to run");
+    }
+    lab.refused("fio --size=64k --name=a --filename=one --offset=0x10k", "in decimal");
 }
 
 #[test]

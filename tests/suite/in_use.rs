@@ -273,3 +273,21 @@ fn a_file_that_a_fuse_driver_has_open_is_in_use_under_any_name() {
     assert_eq!(lab.read("renamed"), vec![7; 1 << 20]);
     lab.iodyno(&format!("run renamed {WRITE}")).exits(0);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_file_system_is_found_behind_a_stale_page_cache() {
+    let lab = Lab::new();
+    for (image, is_stacked) in [("one", false), ("two", true)] {
+        lab.shell(&format!("truncate -s 32M {image}"));
+        let lower = attach(&lab, image);
+        let upper = is_stacked.then(|| attach(&lab, &lower.path));
+        let device = &upper.as_ref().unwrap_or(&lower).path;
+        // The kernel keeps a device's cache for as long as anything has it open.
+        let _open = File::open(device).unwrap();
+        lab.shell(&format!("wipefs --no-act {device}; mkfs.ext4 -qF {image}; sync {image}"));
+        let before = lab.checksum(image);
+        lab.refused(&format!("run {device} {WRITE}"), "ext4");
+        assert_eq!(lab.checksum(image), before);
+    }
+}

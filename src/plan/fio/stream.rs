@@ -73,9 +73,9 @@ pub fn has_queuing_engine(values: &FioValues<'_>) -> bool {
 
 fn set_engine(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) {
     let engine = engine(values);
-    let depth = values.count("iodepth").unwrap_or(1);
+    let depth = values.one_or_more("iodepth");
     let is_queued = has_queuing_engine(values);
-    stream.threads = values.count("numjobs").unwrap_or(1);
+    stream.threads = values.one_or_more("numjobs");
     stream.qd = Some(stream.threads.saturating_mul(if is_queued { depth } else { 1 }));
     stream.buffered = match values.section.last_of(&["direct", "buffered"]).map(|option| option.key) {
         Some("direct") => !values.is_on("direct"),
@@ -125,8 +125,8 @@ fn set_region(values: &FioValues<'_>, stream: &mut Stream) {
             "beside offset_increment or an offset in percent it has no equivalent here; give size",
         );
     }
-    let files = if values.has("filename") { 1 } else { values.count("nrfiles").unwrap_or(1) };
-    if files > 1 {
+    let files = values.one_or_more("nrfiles");
+    if files > 1 && !values.has("filename") {
         values.note(
             "nrfiles",
             format!("one file stands for the {files}, so the cost of opening them is not measured"),

@@ -138,6 +138,12 @@ impl<'a> SectionReader<'a> {
             let name = text::plain(option.text());
             self.begin_section(name.clone(), format!("--name={}", text::clipped(&name, 60)));
         }
+        let has_filename = self.section().is_some_and(|section| section.typed_filename.is_some());
+        match option.key {
+"filename" if has_filename => self.problems.add(option.describe("to fio a second one makes a list, and a job here has one target; give one to each job, after its --name")),
+"directory" if has_filename => self.problems.add(option.describe("fio does not apply it to a --filename that stands before it; put it first, or leave it out")),
+_ => {}
+}
         if let Some(section) = self.section() {
             match option.key {
                 "directory" => section.typed_directory.clone_from(&option.value),

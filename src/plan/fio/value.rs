@@ -26,6 +26,11 @@ fn split(typed: &str) -> Result<(u64, &str)> {
     let end = body.find(|c: char| !c.is_digit(radix)).unwrap_or(body.len());
     let number = u64::from_str_radix(&body[..end], radix)
         .map_err(|_| anyhow!("{} is not a whole number in range", text::quoted(typed)))?;
+    ensure!(
+        radix == 10 || end == body.len(),
+        "fio may drop the unit of {}; write it in decimal",
+        text::quoted(typed)
+    );
     Ok((number, &body[end..]))
 }
 
@@ -124,6 +129,18 @@ impl<'a> FioValues<'a> {
         let count =
             self.read(key, |typed| u32::try_from(self.number(key, typed)?).context("it is too large"));
         count.filter(|count| *count > 0)
+    }
+
+    /// A count that is 1 unless it is given, and with which fio does nothing if it is 0.
+    pub fn one_or_more(&self, key: &str) -> u32 {
+        if self
+            .section
+            .get(key)
+            .is_some_and(|option| split(option.text()).is_ok_and(|(number, _)| number == 0))
+        {
+            self.refuse(key, "with 0 there is no job to run; give 1 or more");
+        }
+        self.count(key).unwrap_or(1)
     }
 
     pub fn switch(&self, key: &str) -> Option<bool> {
