@@ -5,7 +5,7 @@ use crate::load::{Operation, Region};
 use crate::record::TICK;
 use crate::stats::{Histogram, Totals};
 use crate::sys::hwmon::HwmonChannel;
-use crate::sys::{Background, BlockDevice, CounterSource};
+use crate::sys::{Background, BlockDevice, CounterSource, KernelCounters};
 use crate::units::{Celsius, Nanos};
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -100,6 +100,21 @@ impl WatchedDrive {
             counted: Totals::default(),
             timed: Histogram::default(),
         }
+    }
+
+    /// For a drive that came during the watch. When it did this is not known, so it is in no second's figures.
+    pub fn count_since(&mut self, earlier: KernelCounters, now: Nanos) {
+        let Some(counters) = &mut self.counters else { return };
+        // A device that was made anew counts from zero.
+        let is_same = counters.counters().read.ios >= earlier.read.ios
+            && counters.counters().write.ios >= earlier.write.ios;
+        counters.rewind_to(if is_same { earlier } else { KernelCounters::default() });
+        self.row.in_all.stream_mut(0).merge(&counters.report(now).tally);
+    }
+
+    /// At the last reading.
+    pub fn counters(&self) -> KernelCounters {
+        self.counters.as_ref().map(CounterReader::counters).unwrap_or_default()
     }
 
     pub fn start_timing(&mut self, epoch: Instant, sharers: usize) {

@@ -12,8 +12,10 @@ pub use roster::{Roster, devices_under};
 pub use table::{HISTORY_COLUMN, table, totals_table};
 
 use crate::engine::BlockProbes;
+use crate::sys::{BlockDevice, CounterSource, KernelCounters};
 use crate::units::Nanos;
 use drive::WatchedDrive;
+use std::collections::HashMap;
 use std::time::Instant;
 
 /// One second of them all.
@@ -40,6 +42,8 @@ pub struct Board {
     drives: Vec<WatchedDrive>,
     /// What those did that have gone.
     gone: Vec<DriveRow>,
+    /// The counters of devices that have no drive now, such as a free loop device. The next drive goes on from them.
+    vacant: HashMap<String, KernelCounters>,
     untimed_because: Option<String>,
     most_timed: usize,
     reads_sensors: bool,
@@ -52,10 +56,15 @@ impl Board {
             roster,
             drives: Vec::new(),
             gone: Vec::new(),
+            vacant: HashMap::new(),
             untimed_because: None,
             most_timed: BlockProbes::most_at_once(),
             reads_sensors,
         };
+        for block in BlockDevice::all().iter().flat_map(BlockDevice::with_partitions) {
+            let counters = CounterSource::of(&block).and_then(|source| source.read());
+            board.vacant.insert(block.name(), counters.unwrap_or_default());
+        }
         board.follow_roster();
         if let Some(drive) = board.drives.first() {
             board.untimed_because =
@@ -75,12 +84,21 @@ impl Board {
         for (block, holds) in listed {
             let mut drive = match known.iter().position(|drive| drive.block == block) {
                 Some(place) => known.remove(place),
-                None => WatchedDrive::new(block, now),
+                None => {
+                    let earlier = self.vacant.remove(&block.name()).unwrap_or_default();
+                    let mut drive = WatchedDrive::new(block, now);
+                    drive.count_since(earlier, now);
+                    drive
+                }
             };
             drive.row.holds = holds;
             self.drives.push(drive);
         }
         for drive in known {
+            // Only a loop device keeps its counters when its drive has gone.
+            if drive.block.name().starts_with("loop") {
+                self.vacant.insert(drive.block.name(), drive.counters());
+            }
             let row = DriveRow { state: DriveState::Gone, ..drive.row };
             match self.gone.iter_mut().find(|earlier| earlier.name == row.name) {
                 Some(earlier) => earlier.in_all.merge(&row.in_all),

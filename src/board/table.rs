@@ -54,7 +54,7 @@ pub fn table(rows: &[&DriveRow], history: impl Fn(&DriveRow) -> String) -> Table
 /// Every digit of what each drive that did anything has done since the watch began.
 pub fn totals_table(rows: &[DriveRow]) -> Table {
     let mut table = Table::new(["in all", "reads", "writes", "bytes read", "bytes written", "trims"]);
-    for row in rows.iter().filter(|row| row.in_all.iops() > 0.0) {
+    for row in rows.iter().filter(|row| row.in_all.all().ios() > 0) {
         let done = row.in_all.all().operations;
         let counts = [done.read.ios(), done.write.ios(), done.read.bytes, done.write.bytes, done.trim.ios()];
         table

@@ -60,7 +60,7 @@ impl<'a> CurvePoint<'a> {
         self.streams.iter().map(Stream::depth).sum()
     }
 
-    fn is_paced(&self) -> bool {
+    pub fn is_paced(&self) -> bool {
         self.streams.iter().all(Stream::is_paced)
     }
 

@@ -101,7 +101,7 @@ pub fn common(
         .iter()
         .skip(1)
         .filter(|word| *word != "--serve")
-        .map(|word| text::plain(&word.to_string_lossy()));
+        .map(|word| word.to_string_lossy().into_owned());
     let mut options = RunOptions {
         seed: unique & u64::from(u32::MAX),
         record: (!output.no_record).then_some(recording),

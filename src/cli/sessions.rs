@@ -37,6 +37,7 @@ pub struct SessionOverview {
     pub exit_status: Option<u8>,
     /// It has not come to its end, and can be resumed unless it is running.
     pub can_go_on: bool,
+    has_failed: bool,
 }
 
 pub fn overview(path: &Path) -> Result<SessionOverview> {
@@ -48,6 +49,7 @@ pub fn overview(path: &Path) -> Result<SessionOverview> {
         info: *info,
         length: reader.end()?,
         exit_status: outcome.as_ref().map(|outcome| outcome.exit_status),
+        has_failed: outcome.as_ref().is_some_and(|outcome| outcome.has_failed),
         can_go_on: reader.has_checkpoints() && outcome.is_none_or(|outcome| outcome.can_go_on),
     })
 }
@@ -59,6 +61,8 @@ struct ListedSession {
     /// `running`, `complete`, `incomplete` or `unreadable`.
     state: &'static str,
     resumable: bool,
+    #[serde(skip)]
+    has_failed: bool,
     exit_status: Option<u8>,
     size_bytes: Bytes,
     started_unix_s: Option<i64>,
@@ -76,7 +80,7 @@ impl ListedSession {
             size_bytes: Bytes(path.metadata().map_or(0, |meta| meta.len())),
             ..Self::default()
         };
-        let SessionOverview { info, length, exit_status, can_go_on } = match overview(&path) {
+        let SessionOverview { info, length, exit_status, can_go_on, has_failed } = match overview(&path) {
             Ok(session) => session,
             Err(error) => return Self { state: "unreadable", title: error.root_cause().to_string(), ..file },
         };
@@ -87,6 +91,7 @@ impl ListedSession {
         };
         Self {
             resumable: can_go_on && !is_running,
+            has_failed,
             exit_status,
             state: match exit_status {
                 Some(_) => "complete",
@@ -106,8 +111,10 @@ impl ListedSession {
         let length = show::or_unknown(self.duration_s, |s| Nanos::from_secs(s).clock());
         let state = match (self.resumable, self.exit_status) {
             (true, None) => "incomplete, can resume",
+            (true, Some(_)) if self.has_failed => "FAILED, can resume",
             (true, Some(_)) => "stopped, can resume",
             (false, Some(1 | 2)) => "FAILED",
+            (false, _) if self.has_failed => "FAILED",
             (false, _) => self.state,
         };
         let mut drive = self.targets.first().cloned().unwrap_or_default();

@@ -161,6 +161,10 @@ impl PlanCursor {
         self.departures.is_unprepared()
     }
 
+    pub fn has_missed_limit(&self) -> bool {
+        self.required.has_failed()
+    }
+
     pub fn required_count(&self) -> usize {
         self.required.count()
     }

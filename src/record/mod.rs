@@ -256,6 +256,9 @@ pub struct TargetStatus {
     /// The kinds of verdict that are still to come, so that a run that is killed is known to lack them.
     #[serde(default)]
     pub awaited: Vec<String>,
+    /// A step has missed a limit of `--require`, whose verdict is stated only at the end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_missed_limit: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -299,6 +302,9 @@ pub struct SessionOutcome {
     /// It was stopped before its end, and can be resumed.
     #[serde(default)]
     pub can_go_on: bool,
+    /// The exit status does not tell this from a run that was not judged, or had a signal.
+    #[serde(default)]
+    pub has_failed: bool,
     #[serde(default)]
     pub outputs: OutputTroubles,
 }

@@ -10,7 +10,6 @@ use crate::stats::Totals;
 use crate::timeline::TargetHistory;
 use std::collections::HashSet;
 
-const LINES_SHOWN: usize = 9;
 const FIGURES_SHOWN: usize = 6;
 
 pub struct AnswerLine {
@@ -121,7 +120,7 @@ impl Answer {
         if !history.has_own_conclusions() {
             answer.take_curves(history);
         }
-        answer.lines.truncate(LINES_SHOWN);
+
         if !answer.lines.iter().any(|line| line.verdict.is_some()) {
             answer.lines.extend(settling.filter(|line| line.verdict == answer.verdict));
         }

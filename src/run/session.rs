@@ -387,7 +387,8 @@ impl Session {
         let is_interrupted =
             |run: &TargetRun| run.sequencer().ending().is_some_and(StopReason::is_interruption);
         let can_go_on = self.timeline.info.has_end && self.runs.iter().any(is_interrupted);
-        SessionOutcome { exit_status, reason, can_go_on, outputs: OutputTroubles::default() }
+        let has_failed = worst == Some(Verdict::Fail);
+        SessionOutcome { exit_status, reason, can_go_on, has_failed, outputs: OutputTroubles::default() }
     }
 
     /// A plan is fitted to each target, so they may have been asked for different things.

@@ -878,6 +878,7 @@ impl TargetRun {
         self.status.writable = self.target.is_writable();
         self.status.deadline = self.sequencer.deadline();
         self.status.awaited = self.awaited_verdicts();
+        self.status.has_missed_limit = self.cursor.has_missed_limit();
         if self.told.as_ref() != Some(&self.status) {
             self.told = Some(self.status.clone());
             self.emit(Record::Status(self.status.clone()));

@@ -109,7 +109,7 @@ pub fn contents(blocks: &[BlockDevice]) -> Vec<String> {
             match places.get(&next) {
                 Some(place) => found.push(place.clone()),
                 None if above.is_empty() && next.disk() != block.disk() => {
-                    found.push(next.get("dm/name").unwrap_or_else(|| next.name()))
+                    found.push(next.get("dm/name").unwrap_or_else(|| next.name()));
                 }
                 None => {}
             }

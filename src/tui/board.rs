@@ -2,22 +2,20 @@
 
 use super::Appearance;
 use super::panel::{Panel, faint, inked, key_row, padded, plain, point_at, rows, table_lines};
-use super::terminal::{Terminal, hear};
+use super::terminal::{Terminal, has_input, hear};
 use crate::board::{self, BoardReading, DriveRow, DriveState, HISTORY_COLUMN};
 use crate::chart::ColorRole;
 use crate::sys::signals::CaughtSignal;
 use crate::units::{show, text};
 use anyhow::Result;
-use crossterm::event::{self, KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Text};
 use std::sync::mpsc::{Receiver, TryRecvError};
-use std::time::Duration;
 
-const KEY_PATIENCE: Duration = Duration::from_millis(100);
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const HISTORY_WIDTHS: [usize; 4] = [60, 30, 20, 12];
 const LEAST_HOLDS_WIDTH: usize = 8;
@@ -92,7 +90,7 @@ impl BoardScreen {
                 .bold(),
             ]),
             None if self.reading.rows.iter().any(|row| row.state == DriveState::Counted) => {
-                line.push_span(faint("  every drive is idle"))
+                line.push_span(faint("  every drive is idle"));
             }
             None => {}
         }
@@ -214,7 +212,7 @@ pub fn show(
             Err(TryRecvError::Disconnected) => return Ok((screen.reading, 0)),
             Err(TryRecvError::Empty) => {}
         }
-        if !event::poll(KEY_PATIENCE)? {
+        if !has_input()? {
             continue;
         }
         has_changed = true;

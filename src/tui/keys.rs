@@ -140,7 +140,7 @@ impl UiState {
             KeyCode::BackTab => self.view = shifted(views.len() - 1),
             KeyCode::Char('?') => self.help = true,
             KeyCode::Char('z') => {
-                self.zoom = self.zoom.min(whole_run(timeline)).checked_sub(1).unwrap_or(ZOOMS.len())
+                self.zoom = self.zoom.min(whole_run(timeline)).checked_sub(1).unwrap_or(ZOOMS.len());
             }
             KeyCode::Char('Z') if self.zoom + 1 < whole_run(timeline) => self.zoom += 1,
             KeyCode::Char('Z') => self.zoom = ZOOMS.len(),

@@ -149,7 +149,7 @@ impl<T> MenuState<T> {
             _ if key.code == KeyCode::Esc => self.weighed = None,
             Some(answer) if answer.trim().eq_ignore_ascii_case(word) => return true,
             Some(_) => {
-                self.weighed = Some(Weighed::Refused("that is not the word, so nothing was changed".into()))
+                self.weighed = Some(Weighed::Refused("that is not the word, so nothing was changed".into()));
             }
             None => {}
         }

@@ -45,6 +45,12 @@ fn take_over() -> std::io::Result<()> {
     )
 }
 
+/// Whether there is something to [`hear`] within a tenth of a second.
+pub fn has_input() -> std::io::Result<bool> {
+    // crossterm sleeps for the whole milliseconds that are left and spins through the rest, so the rest is kept small.
+    event::poll(Duration::from_micros(100_050))
+}
+
 /// Waits for a key or a change of size.
 pub fn hear() -> std::io::Result<TerminalInput> {
     Ok(event::read()?.as_key_event().filter(|key| key.kind != KeyEventKind::Release))
@@ -91,7 +97,7 @@ impl Terminal {
         let reading = self.reading.clone();
         let listen = move || {
             while reading.load(Ordering::Relaxed) {
-                match event::poll(Duration::from_millis(200)) {
+                match has_input() {
                     Ok(ready) if ready && reading.load(Ordering::Relaxed) => pass_on(hear()),
                     Ok(_) => {}
                     Err(error) => return pass_on(Err(error)),

@@ -55,8 +55,9 @@ fn drives_come_and_go() {
     let watch = start(&lab, "");
     let late = Loop::new(&lab, "");
     let name = late.name().to_owned();
+    // At once, before it has a row.
+    lab.shell(&format!("dd if={} of=/dev/null iflag=direct bs=4k count=100", late.path));
     wait_until("it has a row", || lab.try_shell(&format!("grep -E ' {name} .* 0.00 ' rows")).status == 0);
-    lab.shell(&format!("{READS} --number_ios=100 --filename={}", late.path));
     let alone = lab.start(&format!("watch {} --duration 1h", late.path));
     drop(late);
     finish(alone).exits(1);

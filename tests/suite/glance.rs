@@ -36,6 +36,46 @@ fn a_refusal_names_all_that_is_in_the_way_and_its_command_runs() {
 }
 
 #[test]
+fn a_refusals_command_names_the_same_file_or_is_not_given() {
+    let lab = Lab::new();
+    for name in ["a\tb", "-c"] {
+        lab.write(name, vec![7; 1 << 20]);
+    }
+    let said = lab.iodyno("run 'a\tb' --read 0 --duration 0.1").exits(2).err;
+    assert!(said.contains("--allow-writes") && !said.contains("iodyno run"), "{said}");
+    let said = lab.iodyno("run --read 0 --duration 0.1 -- -c").exits(2).err;
+    lab.shell(said.lines().last().unwrap());
+    assert_ne!(lab.read("-c"), vec![7; 1 << 20]);
+}
+
+#[test]
+fn a_summary_counts_the_failures_that_it_has_no_room_for() {
+    let lab = Lab::new();
+    let step =
+        |iops: u32| format!("[[step]]\nread = 0\nrate = 500\nduration = '100ms'\nrequire = 'iops>={iops}'\n");
+    let plan: String = (9000..9014).chain([100]).map(step).collect();
+    lab.run_plan(&format!("{SMALL} --record many"), &plan).exits(1);
+    let summary = lab.iodyno("report many").out;
+    let shown = summary.lines().filter(|line| line.starts_with("FAIL")).count();
+    assert!(summary.contains(&format!("of which {} failed", 14 - shown)), "{summary}");
+    assert!(!summary.contains("PASS:"), "{summary}");
+}
+
+#[test]
+fn the_screen_says_that_a_limit_was_missed_before_the_run_ends() {
+    let lab = Lab::new();
+    let mut terminal =
+        Terminal::sized(&lab, &format!("run {SMALL} --read 0 --rate 500 --require 'iops>=9k'"), 80, 24);
+    terminal
+        .expect("no verdict yet")
+        .expect("00:00:03")
+        .press("+")
+        .expect("a step missed a limit")
+        .press("q")
+        .exits(1);
+}
+
+#[test]
 fn the_picker_filters_takes_any_folder_and_shows_its_command() {
     let lab = Lab::new();
     lab.shell("mkdir -p 'data/my db'");

@@ -251,6 +251,16 @@ fn stop_ends_a_detached_plan_and_the_list_shows_that_it_can_be_resumed() {
 }
 
 #[test]
+fn the_list_shows_a_failure_of_a_run_that_can_be_resumed() {
+    let lab = Lab::new();
+    lab.write("shrinks", vec![7; 1 << 20]);
+    let run = lab.start("run shrinks --rate 100 --duration 1h");
+    lab.shell("truncate -s 0 shrinks");
+    finish(run).exits(1);
+    assert!(lab.shell("iodyno sessions").contains("FAILED, can resume"));
+}
+
+#[test]
 fn ticks_seconds_and_minutes_agree_to_the_last_io() {
     let lab = Lab::new();
     let summary = lab.run("--size 4M --rate 1000 --duration 1.05 --record s.iodyno");

@@ -27,6 +27,16 @@ impl CounterReader {
         Self { counters: source.read().unwrap_or_default(), source, read_at: now, moved_at: now }
     }
 
+    /// Its next report has all since these.
+    pub fn rewind_to(&mut self, earlier: KernelCounters) {
+        self.counters = earlier;
+    }
+
+    /// At the last reading.
+    pub fn counters(&self) -> KernelCounters {
+        self.counters
+    }
+
     /// At the last reading.
     pub fn in_flight(&self) -> u64 {
         self.counters.in_flight

@@ -331,6 +331,11 @@ impl LimitJudge {
         }
     }
 
+    /// No later step can undo that.
+    pub fn has_failed(&self) -> bool {
+        self.evidence.verdict() == Verdict::Fail
+    }
+
     /// Judges one step, and gives the evidence on it alone.
     pub fn add(&mut self, result: &StepResult, lacking: Option<&str>) -> Evidence {
         let mut evidence = Evidence::default();

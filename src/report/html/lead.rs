@@ -33,10 +33,13 @@ fn tagged(line: &AnswerLine) -> (&'static str, String) {
     (line.verdict.map(Verdict::word).unwrap_or_default(), capitalised(&line.words))
 }
 
+/// The page has the rest further down.
+const LINES_SHOWN: usize = 9;
+
 fn of_drive(subject: &Subject<'_>) -> Lead {
     let answer = Answer::of(subject);
     let history = subject.history;
-    let mut lines: Vec<_> = answer.lines.iter().map(tagged).collect();
+    let mut lines: Vec<_> = answer.lines.iter().take(LINES_SHOWN).map(tagged).collect();
     let passed = answer.lines.iter().filter(|line| line.verdict.is_some()).count();
     let sentence = match answer.verdict {
         _ if lines.is_empty() => "Nothing was measured.".into(),

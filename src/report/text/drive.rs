@@ -4,8 +4,8 @@ use super::{TextPage, answer_line};
 use crate::chart::picture::SharedTest;
 use crate::compare::Subject;
 use crate::figures::{Followed, StepFigures};
-use crate::record::{Finding, Purpose, Table};
-use crate::report::answer::Answer;
+use crate::record::{Finding, Purpose, Table, Verdict};
+use crate::report::answer::{Answer, AnswerLine};
 use crate::timeline::{TargetHistory, tables};
 use std::collections::HashSet;
 
@@ -24,7 +24,13 @@ pub fn write_answer(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer,
         page.line(answer_line(line));
     }
     if answer.lines.len() > shown.len() {
-        page.line(format!("and {} more", answer.lines.len() - shown.len()));
+        let has_failed = |line: &&AnswerLine| line.verdict == Some(Verdict::Fail);
+        let mut words = format!("and {} more", answer.lines.len() - shown.len());
+        let failed = answer.lines.iter().skip(shown.len()).filter(has_failed).count();
+        if failed > 0 {
+            words += &format!(", of which {failed} failed");
+        }
+        page.line(words);
     }
     if history.steps.is_empty() {
         page.line("Nothing was measured.");

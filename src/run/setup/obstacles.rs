@@ -130,7 +130,12 @@ impl Survey {
             typed.retain(|word| !word.starts_with("--size="));
         }
         let sudo = if self.needs_sudo { "sudo " } else { "" };
-        format!("{sudo}{} {}", text::for_shell(&typed), self.flags.join(" ")).trim_end().into()
+        // What follows `--` is no flag.
+        let (before, after) =
+            typed.split_at(typed.iter().position(|word| word == "--").unwrap_or(typed.len()));
+        let mut parts = vec![text::for_shell(before), self.flags.join(" "), text::for_shell(after)];
+        parts.retain(|part| !part.is_empty());
+        format!("{sudo}{}", parts.join(" "))
     }
 }
 
@@ -158,7 +163,12 @@ pub fn with_the_rest(first: Error, options: &RunOptions) -> Error {
     for problem in &survey.found {
         problems.add(problem.clone());
     }
-    if !survey.is_hopeless && (survey.needs_sudo || !survey.flags.is_empty()) {
+    // A name that cannot be printed as it is would name another file.
+    let can_print = |word: &String| text::plain(word) == *word && !word.contains(char::REPLACEMENT_CHARACTER);
+    if !survey.is_hopeless
+        && options.command.iter().all(can_print)
+        && (survey.needs_sudo || !survey.flags.is_empty())
+    {
         let words = if survey.has_others {
             "Once the rest is put right, this would run:"
         } else if survey.needs_sudo {

@@ -9,7 +9,7 @@ use crate::run::session::Opening;
 use crate::sys::{BlockDevice, StorageMap};
 use crate::telemetry;
 use crate::timeline::Timeline;
-use crate::units::Nanos;
+use crate::units::{Nanos, text};
 
 pub fn of_new_run(run: &PreparedRun) -> Opening {
     let record = Record::Session(Box::new(describe(run)));
@@ -78,7 +78,7 @@ fn describe(run: &PreparedRun) -> SessionInfo {
         version: env!("CARGO_PKG_VERSION").into(),
         started_unix_s: now.as_second(),
         started_ms: now.subsec_millisecond() as u16,
-        command: options.command.clone(),
+        command: options.command.iter().map(|word| text::plain(word)).collect(),
         title: options.plan.title.clone(),
         host: telemetry::describe_host(),
         engine,

@@ -3,7 +3,7 @@
 use super::pictures;
 use crate::chart::ColorRole;
 use crate::chart::interference::InterferenceCurve;
-use crate::chart::load::LoadCurve;
+use crate::chart::load::{CurvePoint, LoadCurve};
 use crate::figures::{Followed, Gathered, StepFigures};
 use crate::load::{Metric, Stream};
 use crate::record::{GridPoint, SweepGrid, SweptValue, Table};
@@ -178,6 +178,7 @@ fn curve(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let chart = curve.chart(axis_steps(left) + 2);
     let verdict = match curve.describe_knee() {
         Some(words) => figure("knee", words, ColorRole::Good),
+        None if curve.points.iter().all(CurvePoint::is_paced) => vec![faint("+ goes faster")],
         None => vec![faint("no knee yet: ] goes deeper")],
     };
     Panel::new("Latency against IOPS")

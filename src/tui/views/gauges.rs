@@ -45,7 +45,7 @@ pub fn absent(scene: Scene<'_>) -> Vec<String> {
     match rated(scene) {
         _ if has_power(scene) => {}
         Some((state, ceiling)) => {
-            words.push(format!("power: ≤ {} W rated in PS{state}", show::trimmed(ceiling.0)))
+            words.push(format!("power: ≤ {} W rated in PS{state}", show::trimmed(ceiling.0)));
         }
         None => words.push("power: not measured".into()),
     }

@@ -50,6 +50,8 @@ fn trouble(scene: Scene<'_>) -> Span<'static> {
         bad(&format!("{}: {see}", show::plural(faults, "error")))
     } else if verdict == Some(Verdict::Fail) {
         bad(&format!("failed: {see}"))
+    } else if history.status.has_missed_limit {
+        bad("a step missed a limit")
     } else if warnings > 0 {
         inked(format!("▲ {}: {see}", show::plural(warnings as u64, "warning")), ColorRole::Warn).bold()
     } else if verdict == Some(Verdict::NotJudged) {
@@ -62,6 +64,8 @@ fn trouble(scene: Scene<'_>) -> Span<'static> {
         .any(|moment| moment.event.kind.is_trouble())
     {
         inked(format!("▲ {see}"), ColorRole::Warn).bold()
+    } else if !history.status.awaited.is_empty() {
+        plain("no verdict yet")
     } else {
         inked("✓ no warnings", ColorRole::Good)
     }
