@@ -54,7 +54,7 @@ fn sequential_ios_reach_the_drive_one_by_one() {
     let summary = lab.run(&format!("{} --pattern sequential --qd 64 --duration 1", device.path));
     assert!(merged() - before < number(&segments(&summary)[0]["ios"]) / 100.0);
     // In so small a region, random ones are often neighbours.
-    let summary = lab.run(&format!("{} --size 64k --qd 128 --duration 2", device.path));
+    let summary = lab.run(&format!("{} --size 16k --qd 128 --duration 2", device.path));
     assert!(warnings(&segments(&summary)[0]).contains(&"merged"));
 }
 
