@@ -2,12 +2,13 @@
 
 use crate::sys::{BlockDevice, Storage, StorageMap, tool};
 use crate::units::{Nanos, text};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::fs::{Advice, fadvise};
+use rustix::io::{ReadWriteFlags, preadv2};
 use serde::Deserialize;
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{Seek, SeekFrom};
+use std::io::{IoSliceMut, Seek, SeekFrom};
 use std::num::NonZeroU64;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
@@ -58,6 +59,19 @@ fn drop_caches_below(device: &File) -> std::io::Result<()> {
     Ok(())
 }
 
+/// Pages that a program has mapped stay in the cache, whatever has become of the device.
+fn has_stale_start(device: &File) -> std::io::Result<bool> {
+    /// Enough for a partition table and the usual file systems.
+    const START_BYTES: usize = 128 << 10;
+    // A mapping is aligned as a direct read needs.
+    let mut direct = memmap2::MmapMut::map_anon(START_BYTES)?;
+    let mut cached = vec![0; START_BYTES];
+    // It fails unless pages were left, so a drive whose unwritten blocks read as noise is not compared with itself.
+    let read = preadv2(device, &mut [IoSliceMut::new(&mut cached)], 0, ReadWriteFlags::NOWAIT)?;
+    super::guard::reopen(device, false, libc::O_DIRECT)?.read_at(&mut direct, 0)?;
+    Ok(cached[..read] != direct[..read])
+}
+
 /// Names each signature. A probe that fails is an error: not knowing is not the same as finding nothing.
 pub(super) fn find(node: &Path, device: &File) -> Result<Vec<String>> {
     let unknown =
@@ -65,6 +79,11 @@ pub(super) fn find(node: &Path, device: &File) -> Result<Vec<String>> {
     drop_caches_below(device)
         .context("cannot tell whether it holds data, since the device under it cannot be opened")?;
     drop_cached_ends(device).context("cannot tell whether it holds data")?;
+
+    ensure!(
+        !has_stale_start(device).unwrap_or(false),
+        "cannot tell whether it holds data, since another program has it mapped or is changing it; end that program first"
+    );
     let args = ["--no-act".as_ref(), "--json".as_ref(), node.as_os_str()];
     let printed =
         tool::run("wipefs", &args, Nanos::secs(20)).map_err(|failure| unknown(failure.to_string()))?;

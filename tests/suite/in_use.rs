@@ -291,3 +291,17 @@ fn a_file_system_is_found_behind_a_stale_page_cache() {
         assert_eq!(lab.checksum(image), before);
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_file_system_is_spared_behind_pages_that_are_mapped() {
+    let lab = Lab::new();
+    lab.shell("truncate -s 32M image");
+    let device = attach(&lab, "image");
+    let open = File::open(&device.path).unwrap();
+    let _mapping = memmap2::MmapOptions::new().len(1 << 20).populate().map_raw_read_only(&open).unwrap();
+    lab.shell("mkfs.ext4 -qF image; sync image");
+    let before = lab.checksum("image");
+    lab.refused(&format!("run {} {WRITE}", device.path), "has it mapped");
+    assert_eq!(lab.checksum("image"), before);
+}
