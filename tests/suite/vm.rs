@@ -12,7 +12,7 @@ fn boot(options: &str, filters: &str) {
     let qmp = sockets.path().join("qmp");
     let tests = std::env::current_exe().unwrap();
     let script = format!(
-        "{}/tests/tools/nvme-vm {options} --size 64M --timeout 800 --out \"$PWD\" --qmp {} env IODYNO_GUEST=1 {} --ignored --test-threads 1 {filters} > log",
+        "{}/tests/tools/nvme-vm {options} --size 64M --timeout 800 --out \"$PWD\" --qmp {} env IODYNO_GUEST=1 {} --ignored --test-threads 1 {filters} > log 2>&1",
         env!("CARGO_MANIFEST_DIR"),
         qmp.display(),
         tests.display()
