@@ -8,7 +8,7 @@ pub(super) struct Mount {
     pub point: PathBuf,
     pub kind: String,
     pub number: u64,
-    source: String,
+    pub source: String,
     /// Where the files under `point` really are, in an overlay that can be written.
     upper_folder: Option<PathBuf>,
 }

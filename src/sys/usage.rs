@@ -171,6 +171,10 @@ pub fn by_programs(map: &StorageMap, block: &BlockDevice, node: &Path) -> Vec<St
     }
     uses.extend(locks::on_files(&files));
     uses.extend(mounted_images(&views, &footprint.files().collect::<Vec<_>>()));
+    // A loop device has its file open itself, which hides whether the kernel has too.
+    if footprint.files().next().is_some() && images::has_erofs_data_apart() {
+        uses.push(MAY_BE_EROFS.into());
+    }
     if uses.is_empty() {
         uses.extend(locks_by_other_names(&views, &footprint.files().collect::<Vec<_>>()));
     }

@@ -43,32 +43,34 @@ fn drop_cached_ends(mut device: &File) -> std::io::Result<()> {
     Ok(())
 }
 
-/// A loop device on another device reads through that one's cache too.
-fn drop_caches_below(device: &File) -> std::io::Result<()> {
-    let Some(top) = BlockDevice::numbered(device.metadata()?.rdev()) else { return Ok(()) };
+/// A loop device on another device reads through that one's cache too. Each comes with where the upper one begins on it.
+fn devices_below(device: &File) -> std::io::Result<Vec<(File, u64)>> {
+    let mut below = Vec::new();
+    let Some(top) = BlockDevice::numbered(device.metadata()?.rdev()) else { return Ok(below) };
     let map = StorageMap::read();
     for block in map.footprint(&Storage::Device(top)).devices().filter(|block| block.is_loop()) {
         for mapping in map.below(block) {
             if let Storage::Device(lower) = &mapping.lower
                 && *lower != block.disk()
             {
-                fadvise(File::open(lower.node())?, 0, None, Advice::DontNeed)?;
+                below.push((File::open(lower.node())?, mapping.lower_bytes.start));
             }
         }
     }
-    Ok(())
+    Ok(below)
 }
 
 /// Pages that a program has mapped stay in the cache, whatever has become of the device.
-fn has_stale_start(device: &File) -> std::io::Result<bool> {
+fn is_stale_at(device: &File, start: u64) -> std::io::Result<bool> {
     /// Enough for a partition table and the usual file systems.
     const START_BYTES: usize = 128 << 10;
+    let start = start - start % rustix::param::page_size() as u64;
     // A mapping is aligned as a direct read needs.
     let mut direct = memmap2::MmapMut::map_anon(START_BYTES)?;
     let mut cached = vec![0; START_BYTES];
     // It fails unless pages were left, so a drive whose unwritten blocks read as noise is not compared with itself.
-    let read = preadv2(device, &mut [IoSliceMut::new(&mut cached)], 0, ReadWriteFlags::NOWAIT)?;
-    super::guard::reopen(device, false, libc::O_DIRECT)?.read_at(&mut direct, 0)?;
+    let read = preadv2(device, &mut [IoSliceMut::new(&mut cached)], start, ReadWriteFlags::NOWAIT)?;
+    super::guard::reopen(device, false, libc::O_DIRECT)?.read_at(&mut direct, start)?;
     Ok(cached[..read] != direct[..read])
 }
 
@@ -76,12 +78,17 @@ fn has_stale_start(device: &File) -> std::io::Result<bool> {
 pub(super) fn find(node: &Path, device: &File) -> Result<Vec<String>> {
     let unknown =
         |why: String| anyhow!("cannot tell whether it holds data, since wipefs (from util-linux) {why}");
-    drop_caches_below(device)
+    let below = devices_below(device)
         .context("cannot tell whether it holds data, since the device under it cannot be opened")?;
+    let mut is_stale = false;
+    for (lower, start) in below.iter().rev() {
+        fadvise(lower, 0, None, Advice::DontNeed).context("cannot tell whether it holds data")?;
+        is_stale |= is_stale_at(lower, *start).unwrap_or(false);
+    }
     drop_cached_ends(device).context("cannot tell whether it holds data")?;
-
+    is_stale |= is_stale_at(device, 0).unwrap_or(false);
     ensure!(
-        !has_stale_start(device).unwrap_or(false),
+        !is_stale,
         "cannot tell whether it holds data, since another program has it mapped or is changing it; end that program first"
     );
     let args = ["--no-act".as_ref(), "--json".as_ref(), node.as_os_str()];

@@ -296,12 +296,15 @@ fn a_file_system_is_found_behind_a_stale_page_cache() {
 #[ignore = "needs root"]
 fn a_file_system_is_spared_behind_pages_that_are_mapped() {
     let lab = Lab::new();
-    lab.shell("truncate -s 32M image");
-    let device = attach(&lab, "image");
-    let open = File::open(&device.path).unwrap();
-    let _mapping = memmap2::MmapOptions::new().len(1 << 20).populate().map_raw_read_only(&open).unwrap();
-    lab.shell("mkfs.ext4 -qF image; sync image");
-    let before = lab.checksum("image");
-    lab.refused(&format!("run {} {WRITE}", device.path), "has it mapped");
-    assert_eq!(lab.checksum("image"), before);
+    for (image, is_stacked) in [("one", false), ("two", true)] {
+        lab.shell(&format!("truncate -s 32M {image}"));
+        let lower = attach(&lab, image);
+        let upper = is_stacked.then(|| attach(&lab, &lower.path));
+        let open = File::open(&lower.path).unwrap();
+        let _mapping = memmap2::MmapOptions::new().len(1 << 20).populate().map_raw_read_only(&open).unwrap();
+        lab.shell(&format!("mkfs.ext4 -qF {image}; sync {image}"));
+        let before = lab.checksum(image);
+        lab.refused(&format!("run {} {WRITE}", upper.as_ref().unwrap_or(&lower).path), "has it mapped");
+        assert_eq!(lab.checksum(image), before);
+    }
 }
