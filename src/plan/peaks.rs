@@ -7,6 +7,7 @@ use crate::record::WarningCode;
 use crate::stats::Totals;
 use crate::units::{Bytes, Nanos, Percent, Rate, text};
 use std::collections::HashMap;
+use std::ops::Range;
 
 /// From this size up, a speed is given as a bandwidth.
 pub const LARGE_BLOCK: Bytes = Bytes::kib(64);
@@ -30,20 +31,27 @@ fn three_digits(value: f64) -> f64 {
     format!("{value:.2e}").parse().unwrap_or(value)
 }
 
-/// Of the streams that ran at one time, each over its own time. Streams that took turns do not add up.
-fn speed_together(result: &StepResult, operations: &[Operation]) -> f64 {
-    let speed = |totals: &Totals| -> f64 {
-        operations.iter().map(|operation| totals.of_operation(*operation).bytes_per_s()).sum()
-    };
+fn speed(totals: &Totals, operations: &[Operation]) -> f64 {
+    operations.iter().map(|operation| totals.of_operation(*operation).bytes_per_s()).sum()
+}
+
+/// When each stream ran, and its speed over that time.
+fn times_and_speeds(result: &StepResult, operations: &[Operation]) -> Vec<(Range<Nanos>, f64)> {
     let mut streams = Vec::new();
     for (place, stream) in result.step.streams.iter().enumerate() {
         let start = stream.delay.unwrap_or_default();
         let time = start..start + result.figures.totals.over_own_time(place).span;
-        streams.push((time, speed(&result.figures.quoted().over_own_time(place))));
+        streams.push((time, speed(&result.figures.quoted().over_own_time(place), operations)));
     }
+    streams
+}
+
+/// Of the streams that ran at one time, each over its own time. Streams that took turns do not add up.
+fn speed_together(result: &StepResult, operations: &[Operation]) -> f64 {
+    let streams = times_and_speeds(result, operations);
     let mut edges: Vec<Nanos> = streams.iter().flat_map(|(time, _)| [time.start, time.end]).collect();
     edges.sort_unstable();
-    let mut highest = speed(result.figures.quoted());
+    let mut highest = speed(result.figures.quoted(), operations);
     for pair in edges.windows(2) {
         let running = || streams.iter().filter(|(time, _)| time.contains(&pair[0]));
         // One stream's last I/Os may still be in flight when the next begins.
@@ -52,6 +60,21 @@ fn speed_together(result: &StepResult, operations: &[Operation]) -> f64 {
         }
     }
     highest
+}
+
+/// Streams that share only some of their time have no one speed together, since each may have slowed the other.
+fn overlap_in_part(result: &StepResult) -> bool {
+    /// The share of a stream's time that makes no difference.
+    const SLIVER: f64 = 0.05;
+    let is_in_part = |own: &Range<Nanos>, other: &Range<Nanos>| {
+        let shared = own.end.min(other.end) - own.start.max(other.start);
+        let length = own.end - own.start;
+        shared > length.scaled(SLIVER) && shared < length.scaled(1.0 - SLIVER)
+    };
+    let streams = times_and_speeds(result, &Operation::ALL);
+    let all: f64 = streams.iter().map(|(_, speed)| speed).sum();
+    let busy = || streams.iter().filter(|(_, speed)| *speed > all * SLIVER).map(|(time, _)| time);
+    busy().any(|own| busy().any(|other| is_in_part(own, other)))
 }
 
 impl Peaks {
@@ -68,6 +91,10 @@ impl Peaks {
             peak.lacking = Some(lacking.into());
         } else if figures.has_warning(WarningCode::Unwritten) {
             peak.lacking = Some(format!("\"{label}\" read blocks that seem never to have been written"));
+        } else if overlap_in_part(result) {
+            peak.lacking = Some(format!(
+                "the streams of \"{label}\" ran together for only a part of their time, so it has no one peak"
+            ));
         }
     }
 

@@ -569,3 +569,15 @@ fn a_batch_does_not_pass_on_other_streams_fills_or_orders() {
         );
     }
 }
+
+#[test]
+fn streams_that_overlap_in_part_give_no_peak_to_judge_by() {
+    let lab = Lab::new();
+    for (delay, verdict) in [("", "pass"), (", delay = 1", "not_judged")] {
+        let plan = format!(
+            "[[step]]\naction = 'fill'\n[[step]]\nlabel = 'peak'\nduration = 2\nstream = [{{ rate = 900 }}, {{ rate = 900{delay} }}]\n\
+             [[step]]\nduration = 1\nrate = '50% of peak'\nrequire = 'mean<=1s'"
+        );
+        assert_eq!(judged(&lab, SMALL, &plan), verdict, "{delay}");
+    }
+}
