@@ -59,8 +59,23 @@ struct Thermometer {
     due: Nanos,
 }
 
+/// What a device had counted when it last had no row.
+#[derive(Default)]
+pub struct PastCounts {
+    incarnation: Option<u64>,
+    counters: KernelCounters,
+}
+
+impl PastCounts {
+    pub fn of(block: &BlockDevice) -> Self {
+        let counters = CounterSource::of(block).and_then(|source| source.read());
+        Self { incarnation: block.incarnation(), counters: counters.unwrap_or_default() }
+    }
+}
+
 pub struct WatchedDrive {
     pub block: BlockDevice,
+    incarnation: Option<u64>,
     pub row: DriveRow,
     counters: Option<CounterReader>,
     timer: Option<IoTimer>,
@@ -90,6 +105,7 @@ impl WatchedDrive {
         };
         Self {
             is_nvme: block.disk().is_nvme(),
+            incarnation: block.incarnation(),
             thermometer: Thermometer { has_none: !block.disk().is_physical(), ..Thermometer::default() },
             block,
             row,
@@ -103,18 +119,20 @@ impl WatchedDrive {
     }
 
     /// For a drive that came during the watch. When it did this is not known, so it is in no second's figures.
-    pub fn count_since(&mut self, earlier: KernelCounters, now: Nanos) {
+    pub fn count_since(&mut self, past: PastCounts, now: Nanos) {
         let Some(counters) = &mut self.counters else { return };
-        // A device that was made anew counts from zero.
-        let is_same = counters.counters().read.ios >= earlier.read.ios
-            && counters.counters().write.ios >= earlier.write.ios;
-        counters.rewind_to(if is_same { earlier } else { KernelCounters::default() });
+        // A device that was made anew counts from zero, as does a zram that was reset.
+        let is_same = self.incarnation == past.incarnation
+            && counters.counters().read.ios >= past.counters.read.ios
+            && counters.counters().write.ios >= past.counters.write.ios;
+        counters.rewind_to(if is_same { past.counters } else { KernelCounters::default() });
         self.row.in_all.stream_mut(0).merge(&counters.report(now).tally);
     }
 
     /// At the last reading.
-    pub fn counters(&self) -> KernelCounters {
-        self.counters.as_ref().map(CounterReader::counters).unwrap_or_default()
+    pub fn past_counts(&self) -> PastCounts {
+        let counters = self.counters.as_ref().map(CounterReader::counters).unwrap_or_default();
+        PastCounts { incarnation: self.incarnation, counters }
     }
 
     pub fn start_timing(&mut self, epoch: Instant, sharers: usize) {

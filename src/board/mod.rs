@@ -12,9 +12,9 @@ pub use roster::{Roster, devices_under};
 pub use table::{HISTORY_COLUMN, table, totals_table};
 
 use crate::engine::BlockProbes;
-use crate::sys::{BlockDevice, CounterSource, KernelCounters};
+use crate::sys::BlockDevice;
 use crate::units::Nanos;
-use drive::WatchedDrive;
+use drive::{PastCounts, WatchedDrive};
 use std::collections::HashMap;
 use std::time::Instant;
 
@@ -42,8 +42,9 @@ pub struct Board {
     drives: Vec<WatchedDrive>,
     /// What those did that have gone.
     gone: Vec<DriveRow>,
-    /// The counters of devices that have no drive now, such as a free loop device. The next drive goes on from them.
-    vacant: HashMap<String, KernelCounters>,
+    /// The counters of devices that have no drive now, such as a free loop device or an empty card reader. The next
+    /// drive goes on from them.
+    vacant: HashMap<String, PastCounts>,
     untimed_because: Option<String>,
     most_timed: usize,
     reads_sensors: bool,
@@ -62,8 +63,7 @@ impl Board {
             reads_sensors,
         };
         for block in BlockDevice::all().iter().flat_map(BlockDevice::with_partitions) {
-            let counters = CounterSource::of(&block).and_then(|source| source.read());
-            board.vacant.insert(block.name(), counters.unwrap_or_default());
+            board.vacant.insert(block.name(), PastCounts::of(&block));
         }
         board.follow_roster();
         if let Some(drive) = board.drives.first() {
@@ -95,10 +95,7 @@ impl Board {
             self.drives.push(drive);
         }
         for drive in known {
-            // Only a loop device keeps its counters when its drive has gone.
-            if drive.block.name().starts_with("loop") {
-                self.vacant.insert(drive.block.name(), drive.counters());
-            }
+            self.vacant.insert(drive.block.name(), drive.past_counts());
             let row = DriveRow { state: DriveState::Gone, ..drive.row };
             match self.gone.iter_mut().find(|earlier| earlier.name == row.name) {
                 Some(earlier) => earlier.in_all.merge(&row.in_all),

@@ -2,6 +2,7 @@
 
 use super::{attribute, entries, file_name};
 use crate::units::Bytes;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -96,6 +97,11 @@ impl BlockDevice {
             Some((number, start)) => format!(", partition {number} from sector {start}"),
             None => String::new(),
         }
+    }
+
+    /// It differs for a device that is made anew under the same name.
+    pub fn incarnation(&self) -> Option<u64> {
+        Some(self.0.metadata().ok()?.ino())
     }
 
     /// One that has something attached.

@@ -123,9 +123,9 @@ impl CounterSource {
         })
     }
 
-    /// A loop device keeps its counters when its file is taken away.
+    /// A loop device or a card reader keeps its counters when its file or its card is taken away.
     pub fn is_detached(&self) -> bool {
-        self.blocks.iter().all(|(block, _)| block.name().starts_with("loop") && block.size().0 == 0)
+        self.blocks.iter().all(|(block, _)| block.number("size") == Some(0))
     }
 
     /// `None` once the device has gone.
