@@ -6,7 +6,7 @@ use crate::plan::{Step, StepGroup};
 use crate::record::{SegmentKind, Table};
 use crate::report::json::StreamSettings;
 use crate::report::text::TextPage;
-use crate::run::{PlannedTarget, RunOptions, preview, slow_links};
+use crate::run::{PlannedTarget, RunOptions, preview, slow_links, with_the_rest};
 use crate::target::{TargetInfo, WriteIntent};
 use crate::units::{Bytes, show};
 use anyhow::Result;
@@ -144,7 +144,7 @@ impl DryRun {
 }
 
 pub fn print(mut options: RunOptions, as_json: bool) -> Result<u8> {
-    let previews = preview(&mut options);
+    let previews = preview(&mut options).map_err(|first| with_the_rest(vec![first], &options, true));
     super::options::say_notes(&options);
     let mut fitted = Vec::new();
     for preview in previews? {

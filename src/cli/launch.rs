@@ -12,7 +12,7 @@ use crate::record::{Entry, OutputTroubles};
 use crate::report::fio::FioOutputs;
 use crate::report::live::LiveOutputs;
 use crate::run::link::RunClient;
-use crate::run::{CutOffRun, Inbox, PreparedRun, RunOptions, Session, SessionInput};
+use crate::run::{CutOffRun, Inbox, PreparedRun, RunOptions, Session, SessionInput, with_the_rest};
 use crate::store::{self, RecordingPath};
 use crate::target::Target;
 use crate::timeline::Timeline;
@@ -85,9 +85,18 @@ fn prepare(
         own_files.push(path.clone());
         own_files.extend(store::side_files(path));
     }
-    live_paths.check(&own_files)?;
+    let mut refusals = live_paths.refusals(&own_files);
     own_files.extend(output.json_lines.iter().chain(&output.metrics_file).cloned());
-    let fio = fio.map(|asked| FioOutputs::new(asked, &own_files)).transpose()?;
+    let fio = fio.map(FioOutputs::new);
+    refusals.extend(fio.iter().flat_map(|fio| fio.refusals(&own_files)));
+    if !refusals.is_empty() {
+        // A resumed run has yet to find its targets, which may have other names now.
+        return Err(if cut_off.is_some() {
+            refusals.remove(0)
+        } else {
+            with_the_rest(refusals, &options, false)
+        });
+    }
     let (inbox, inputs) = Inbox::new();
     let signals = Signals::forward(inbox.clone())?;
     let mut bar = None::<ProgressBar>;

@@ -1,11 +1,12 @@
 //! Finding, listing and replaying recordings.
 
 use super::{has_terminal, page, print, print_json};
-use crate::record::{Record, SessionInfo, Table};
+use crate::compare;
+use crate::record::{Record, SessionInfo, Table, Verdict};
 use crate::run::link;
 use crate::store::{SessionReader, folder};
 use crate::target::TargetInfo;
-use crate::timeline::tables;
+use crate::timeline::{Playback, tables};
 use crate::tui::{self, Appearance, ScreenExit};
 use crate::units::{Bytes, Nanos, show, text};
 use anyhow::{Result, bail, ensure};
@@ -37,7 +38,7 @@ pub struct SessionOverview {
     pub exit_status: Option<u8>,
     /// It has not come to its end, and can be resumed unless it is running.
     pub can_go_on: bool,
-    has_failed: bool,
+    verdict: Option<Verdict>,
 }
 
 pub fn overview(path: &Path) -> Result<SessionOverview> {
@@ -45,11 +46,16 @@ pub fn overview(path: &Path) -> Result<SessionOverview> {
     let mut bookends = reader.bookends()?.into_iter().map(|entry| entry.record);
     let Some(Record::Session(info)) = bookends.next() else { bail!("the session is empty") };
     let outcome = if let Some(Record::Closed(outcome)) = bookends.next() { Some(outcome) } else { None };
+    let verdict = match &outcome {
+        Some(outcome) if info.records_verdict => outcome.verdict,
+        _ => compare::verdict_of(&Playback::open(path)?.timeline),
+    };
     Ok(SessionOverview {
+        verdict,
         info: *info,
         length: reader.end()?,
         exit_status: outcome.as_ref().map(|outcome| outcome.exit_status),
-        has_failed: outcome.as_ref().is_some_and(|outcome| outcome.has_failed),
+
         can_go_on: reader.has_checkpoints() && outcome.is_none_or(|outcome| outcome.can_go_on),
     })
 }
@@ -61,8 +67,7 @@ struct ListedSession {
     /// `running`, `complete`, `incomplete` or `unreadable`.
     state: &'static str,
     resumable: bool,
-    #[serde(skip)]
-    has_failed: bool,
+    verdict: Option<Verdict>,
     exit_status: Option<u8>,
     size_bytes: Bytes,
     started_unix_s: Option<i64>,
@@ -80,7 +85,7 @@ impl ListedSession {
             size_bytes: Bytes(path.metadata().map_or(0, |meta| meta.len())),
             ..Self::default()
         };
-        let SessionOverview { info, length, exit_status, can_go_on, has_failed } = match overview(&path) {
+        let SessionOverview { info, length, exit_status, can_go_on, verdict } = match overview(&path) {
             Ok(session) => session,
             Err(error) => return Self { state: "unreadable", title: error.root_cause().to_string(), ..file },
         };
@@ -91,7 +96,7 @@ impl ListedSession {
         };
         Self {
             resumable: can_go_on && !is_running,
-            has_failed,
+            verdict,
             exit_status,
             state: match exit_status {
                 Some(_) => "complete",
@@ -111,10 +116,7 @@ impl ListedSession {
         let length = show::or_unknown(self.duration_s, |s| Nanos::from_secs(s).clock());
         let state = match (self.resumable, self.exit_status) {
             (true, None) => "incomplete, can resume",
-            (true, Some(_)) if self.has_failed => "FAILED, can resume",
             (true, Some(_)) => "stopped, can resume",
-            (false, Some(1 | 2)) => "FAILED",
-            (false, _) if self.has_failed => "FAILED",
             (false, _) => self.state,
         };
         let mut drive = self.targets.first().cloned().unwrap_or_default();
@@ -127,6 +129,7 @@ impl ListedSession {
             length,
             self.size_bytes.to_string(),
             state.into(),
+            self.verdict.map(Verdict::word).unwrap_or_default().into(),
             drive,
             self.title.clone(),
         ]
@@ -143,7 +146,7 @@ pub fn list(as_json: bool) -> Result<u8> {
     let mut page = page();
     if !listed.is_empty() {
         let mut table =
-            Table::new(["session", "started", "length", "size", "state", "drive", "what was run"]);
+            Table::new(["session", "started", "length", "size", "state", "verdict", "drive", "what was run"]);
         table.rows.extend(listed.iter().map(ListedSession::row));
         for line in table.lines() {
             page.row(line);

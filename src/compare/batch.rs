@@ -182,7 +182,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Those that passed were not all asked the same.
-    pub fn is_unlike(&self) -> bool {
+    fn is_unlike(&self) -> bool {
         self.has_unlike_limits() || self.has_unlike_tests
     }
 

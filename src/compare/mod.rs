@@ -19,7 +19,7 @@ pub use unlike::differences;
 
 use crate::figures::{Gathered, LoadFigures, LoadIdentity, StepFigures};
 use crate::load::{self, Metric, Stream};
-use crate::record::{Purpose, Segment, SegmentKind};
+use crate::record::{Purpose, Segment, SegmentKind, Verdict};
 use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
 use std::collections::{HashMap, HashSet};
@@ -242,6 +242,14 @@ fn name_rows(rows: &mut [ComparedLoad<'_>]) {
             row.load += ", once steady";
         }
     }
+}
+
+/// That of its one target, or of their batch. A plan is fitted to each, so they may have been asked for different things.
+pub fn verdict_of(timeline: &Timeline) -> Option<Verdict> {
+    if let [only] = timeline.targets.as_slice() {
+        return only.verdict();
+    }
+    Batch::of(&Comparison::of(Subject::all(&[timeline]))).verdict()
 }
 
 /// `sda, sdc to sdf`, of subjects in their order.

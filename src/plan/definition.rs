@@ -32,6 +32,8 @@ pub struct Plan {
     pub wants_sync_engine: bool,
     /// It verifies what an earlier run wrote, so no file may be made or grown for it.
     pub checks_earlier_data: bool,
+    /// As fio does, whose trims of a file fail.
+    pub trims_only_devices: bool,
     /// The user asked for preconditioning, so no verdict is to be on a drive that has been emptied since.
     pub must_stay_full: bool,
 }
@@ -60,6 +62,7 @@ impl Plan {
 
     /// Takes its steps, and what it asks of the whole run.
     pub(super) fn include(&mut self, next: Self) {
+        self.trims_only_devices |= next.trims_only_devices;
         self.checks_earlier_data |= next.checks_earlier_data && !self.steps().any(Step::writes);
         self.groups.extend(next.groups);
         self.notes.extend(next.notes);

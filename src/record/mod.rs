@@ -192,6 +192,9 @@ pub struct SessionInfo {
     /// False in older sessions, whose segments do not say which step they are of.
     #[serde(default)]
     pub records_steps: bool,
+    /// False in older sessions, whose outcome lacks it.
+    #[serde(default)]
+    pub records_verdict: bool,
     pub in_turn: bool,
     pub telemetry_interval: Option<Nanos>,
     pub recording: Option<String>,
@@ -302,9 +305,9 @@ pub struct SessionOutcome {
     /// It was stopped before its end, and can be resumed.
     #[serde(default)]
     pub can_go_on: bool,
-    /// The exit status does not tell this from a run that was not judged, or had a signal.
+    /// So that a list need not read the whole session. `None` in an older one, and for a run that has none.
     #[serde(default)]
-    pub has_failed: bool,
+    pub verdict: Option<Verdict>,
     #[serde(default)]
     pub outputs: OutputTroubles,
 }

@@ -46,7 +46,7 @@ mod write_checks;
 
 pub use resume::CutOffRun;
 pub use session::{Inbox, Session, SessionInput};
-pub use setup::{PlannedTarget, PreparedRun, preview, slow_links};
+pub use setup::{PlannedTarget, PreparedRun, preview, slow_links, with_the_rest};
 #[cfg(test)]
 pub use {session::SessionConnections, target_run::DriveInterfaces};
 

@@ -7,7 +7,7 @@ use super::sequencer::{SequencerEvent, StopReason};
 use super::steering::{CommandOutcome, Steering};
 use super::target_run::TargetRun;
 use crate::command::{Command, Reply};
-use crate::compare::{Batch, Comparison, Subject};
+use crate::compare;
 use crate::record::{Entry, EventKind, OutputTroubles, Record, SessionOutcome, TICK, TargetRunMode, Verdict};
 use crate::store::{RecordingTrouble, SessionWriter};
 use crate::target::SimulatedModel;
@@ -371,11 +371,11 @@ impl Session {
                 .is_some_and(|ending| ending.is_failure() || matches!(ending, StopReason::Refused(_)))
         };
         let troubled = self.runs.iter().find(is_trouble);
-        let worst = self.timeline.targets.iter().filter_map(|history| history.verdict()).max();
+        let verdict = compare::verdict_of(&self.timeline);
         let exit_status = match self.signal {
             Some(signal) => 128 + (signal & 0x7f) as u8,
             None if troubled.is_some() && !self.runs.iter().any(TargetRun::has_begun) => 2,
-            None => u8::from(worst > Some(Verdict::Pass) || self.has_unlike_passes()),
+            None => u8::from(verdict > Some(Verdict::Pass)),
         };
         let ending = troubled.or(self.runs.last()).and_then(|run| run.sequencer().ending());
         let mut reason = ending.map(StopReason::to_string).unwrap_or_default();
@@ -387,12 +387,6 @@ impl Session {
         let is_interrupted =
             |run: &TargetRun| run.sequencer().ending().is_some_and(StopReason::is_interruption);
         let can_go_on = self.timeline.info.has_end && self.runs.iter().any(is_interrupted);
-        let has_failed = worst == Some(Verdict::Fail);
-        SessionOutcome { exit_status, reason, can_go_on, has_failed, outputs: OutputTroubles::default() }
-    }
-
-    /// A plan is fitted to each target, so they may have been asked for different things.
-    fn has_unlike_passes(&self) -> bool {
-        self.runs.len() > 1 && Batch::of(&Comparison::of(Subject::all(&[&self.timeline]))).is_unlike()
+        SessionOutcome { exit_status, reason, can_go_on, verdict, outputs: OutputTroubles::default() }
     }
 }

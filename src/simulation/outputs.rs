@@ -96,8 +96,7 @@ pub fn check(run: &EndedRun, cases: &[Case<'_>]) {
         check_words("screen", &crate::tui::tests::last_picture(timeline), case);
     }
     if let Some(reporting) = &run.fio {
-        let document =
-            FioOutputs::new(reporting.clone(), &[]).unwrap().for_stdout(timeline).unwrap().unwrap();
+        let document = FioOutputs::new(reporting.clone()).for_stdout(timeline).unwrap().unwrap();
         check_fio(&serde_json::from_str(&document).unwrap(), &cases[0]);
     }
     let has_passed =

@@ -257,7 +257,7 @@ fn the_list_shows_a_failure_of_a_run_that_can_be_resumed() {
     let run = lab.start("run shrinks --rate 100 --duration 1h");
     lab.shell("truncate -s 0 shrinks");
     finish(run).exits(1);
-    assert!(lab.shell("iodyno sessions").contains("FAILED, can resume"));
+    assert!(lab.shell("iodyno sessions").contains("stopped, can resume  FAIL"));
 }
 
 #[test]

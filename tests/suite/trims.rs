@@ -10,12 +10,17 @@ fn on_a_file_they_need_permission_punch_holes_in_the_region_and_say_what_that_me
     let before = lab.read("precious");
     lab.refused("run precious --trim 1", "--allow-writes");
     lab.write("job.fio", "[job]\nrw=randtrim\nbs=4k,4k,64k\ndirect=1\noffset=1m\nsize=1m\n");
-    lab.refused("run precious --plan job.fio", "--allow-writes");
+    lab.refused("run precious --plan job.fio --allow-writes", "which fio does only to a device");
+    lab.write("holes.toml", "[[step]]\ntrim = 100\nbs = '64k'\noffset = '1M'\nsize = '1M'\npasses = 1\n");
+    lab.refused("run precious --plan holes.toml", "--allow-writes");
     assert!(
-        lab.iodyno("run precious --plan job.fio --dry-run").exits(0).out.contains("what is trimmed is lost")
+        lab.iodyno("run precious --plan holes.toml --dry-run")
+            .exits(0)
+            .out
+            .contains("what is trimmed is lost")
     );
     assert_eq!(lab.read("precious"), before);
-    let ran = lab.iodyno("run precious --plan job.fio --allow-writes --record s.iodyno").exits(0);
+    let ran = lab.iodyno("run precious --plan holes.toml --allow-writes --record s.iodyno").exits(0);
     assert!(ran.out.contains("measures the file system"), "{}", ran.out);
     assert_eq!(segments(&lab.closed())[0]["trim"]["ios"], 16);
     assert_eq!(lab.query("s.iodyno", "SELECT sum(trim_ios) FROM seconds"), 16);

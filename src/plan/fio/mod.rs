@@ -109,6 +109,7 @@ fn plan_of(
     }
     let mut before_writes = jobs.iter().flat_map(|job| &job.streams).take_while(|stream| !stream.writes());
     plan.checks_earlier_data = before_writes.any(|stream| stream.verify);
+    plan.trims_only_devices = jobs.iter().flat_map(|job| &job.streams).any(Stream::trims);
     together::add_steps(&mut plan, &mut jobs, inputs, source, &mut problems);
     problems.refuse()?;
     plan.notes.extend(options::describe_ignored(sections, source));

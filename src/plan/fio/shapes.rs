@@ -92,8 +92,11 @@ pub fn offset_align(values: &FioValues<'_>, base: &Stream) -> Option<Bytes> {
     if !is_share(base.offset) && !is_share(base.stride) {
         return None;
     }
-    let given =
-        values.read("offset_align", |typed| values.number("offset_align", typed)).filter(|bytes| *bytes > 0);
+    let given = values.read("offset_align", |typed| {
+        let bytes = values.number("offset_align", typed)?;
+        anyhow::ensure!(bytes > 0, "fio cannot align a start to 0 bytes; leave it out");
+        Ok(bytes)
+    });
     let smallest = Operation::ALL.map(|operation| sized_for(operation, values, base).smallest_block());
     given.map(Bytes).or(smallest.into_iter().min())
 }

@@ -46,25 +46,16 @@ fn typed_path(section: &FioSection) -> Result<Option<PathBuf>> {
     })
 }
 
-/// A word as a shell must be given it.
-fn for_shell(word: &str) -> String {
-    let quote = |part: &str| shlex::try_quote(part).map(String::from).unwrap_or_default();
-    match word.split_once('=') {
-        Some((name, value)) => format!("{}={}", quote(name), quote(value)),
-        None => quote(word),
-    }
-}
-
 fn describe_way_to_name(command: &FioCommand, named: &[&FioOption]) -> String {
-    let mut words = vec!["iodyno fio".to_owned()];
+    let mut words = vec!["iodyno".to_owned(), "fio".to_owned()];
     for option in named {
         let path = option.value.as_deref().filter(|path| !path.is_empty()).unwrap_or("PATH");
-        words.push(for_shell(&format!("--{}={path}", option.key)));
+        words.push(format!("--{}={path}", option.key));
     }
-    words.extend(command.words.iter().map(|word| for_shell(word)));
+    words.extend_from_slice(&command.words);
     named[0].describe(format!(
         "a job file cannot choose the target. If that is the one you mean, run: {}",
-        words.join(" ")
+        text::for_shell(&words)
     ))
 }
 

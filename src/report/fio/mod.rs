@@ -13,7 +13,7 @@ use crate::record::{Entry, Record};
 use crate::target::output::{self, Existing};
 use crate::target::seal;
 use crate::timeline::Timeline;
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
 use figures::JobSeconds;
 use std::path::{Path, PathBuf};
 
@@ -25,16 +25,20 @@ pub struct FioOutputs {
 }
 
 impl FioOutputs {
-    /// Refuses whatever would overwrite somebody's data, and creates nothing. `others` are the run's own files.
-    pub fn new(asked: Reporting, others: &[PathBuf]) -> Result<Self> {
-        let outputs = Self { seconds: JobSeconds::new(&asked), asked };
+    pub fn new(asked: Reporting) -> Self {
+        Self { seconds: JobSeconds::new(&asked), asked }
+    }
+
+    /// Refuses each that would overwrite somebody's data, and creates nothing. `others` are the run's own files.
+    pub fn refusals(&self, others: &[PathBuf]) -> Vec<Error> {
+        let mut refusals = Vec::new();
         let mut others = others.to_vec();
-        if let Some(path) = outputs.file() {
-            output::check(path, EXISTING, &others).context("--output")?;
+        if let Some(path) = self.file() {
+            refusals.extend(output::check(path, EXISTING, &others).context("--output").err());
             others.push(path.into());
         }
-        logs::check(&outputs.asked, &others)?;
-        Ok(outputs)
+        refusals.extend(logs::check(&self.asked, &others).err());
+        refusals
     }
 
     fn file(&self) -> Option<&Path> {

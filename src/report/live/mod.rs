@@ -7,7 +7,7 @@ mod metrics;
 
 use crate::record::{Entry, OutputTroubles};
 use crate::timeline::Timeline;
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
 use lines::JsonLines;
 use metrics::MetricsFile;
 use std::path::PathBuf;
@@ -22,16 +22,17 @@ pub struct LivePaths {
 }
 
 impl LivePaths {
-    /// Refuses whatever would overwrite somebody's data, and creates nothing. `others` are the run's own files.
-    pub fn check(&self, others: &[PathBuf]) -> Result<()> {
+    /// Refuses each that would overwrite somebody's data, and creates nothing. `others` are the run's own files.
+    pub fn refusals(&self, others: &[PathBuf]) -> Vec<Error> {
+        let mut refusals = Vec::new();
         if let Some(path) = &self.json_lines {
-            lines::check(path, others).context("--json-lines")?;
+            refusals.extend(lines::check(path, others).context("--json-lines").err());
         }
         if let Some(path) = &self.metrics_file {
             let others: Vec<PathBuf> = others.iter().chain(&self.json_lines).cloned().collect();
-            metrics::check(path, &others).context("--metrics-file")?;
+            refusals.extend(metrics::check(path, &others).context("--metrics-file").err());
         }
-        Ok(())
+        refusals
     }
 }
 

@@ -219,6 +219,11 @@ pub(super) fn fit(
         path(),
         target.layout_needed()
     );
+    ensure!(
+        !options.plan.trims_only_devices || target.info.kind != TargetKind::File,
+        "{}: the job trims, which fio does only to a device; name one, or punch holes in the file with `iodyno run --trim 100`",
+        path()
+    );
     let plan = match options.precondition {
         Some(method) => options.plan.preconditioned(method, &context)?,
         None => options.plan.clone(),
@@ -306,18 +311,23 @@ pub fn slow_links(target: &Target) -> Vec<String> {
     remarks
 }
 
+pub(super) fn preview_one(
+    options: &RunOptions,
+    mut target: Target,
+    backend: BackendKind,
+) -> Result<PlannedTarget> {
+    take_engine(options, &mut target)?;
+    // Whether a file has holes decides whether it is filled first. One that cannot be read is taken to have none.
+    if target.device().is_none() {
+        let _ = target.open();
+    }
+    Ok(PlannedTarget { plan: fit(options, &target, backend, power_states_of)?, target })
+}
+
 /// Needs no permission to write. It opens no device, unless the plan needs the drive's power states or the engine its format.
 pub fn preview(options: &mut RunOptions) -> Result<Vec<PlannedTarget>> {
     let targets = inspect(options)?;
     take_planned_engine(options, &targets);
     let backend = choose_backend(options)?.0;
-    let preview = |mut target: Target| {
-        take_engine(options, &mut target)?;
-        // Whether a file has holes decides whether it is filled first. One that cannot be read is taken to have none.
-        if target.device().is_none() {
-            let _ = target.open();
-        }
-        Ok(PlannedTarget { plan: fit(options, &target, backend, power_states_of)?, target })
-    };
-    targets.into_iter().map(preview).collect()
+    targets.into_iter().map(|target| preview_one(options, target, backend)).collect()
 }

@@ -9,6 +9,7 @@ mod opening;
 mod start;
 
 pub use check::{PlannedTarget, check_engine, check_memory, preview, slow_links};
+pub use obstacles::with_the_rest;
 
 use super::{CutOffRun, RunOptions};
 use crate::engine::{BackendKind, BlockProbes, RingOptions, probe_first_read};
@@ -94,7 +95,7 @@ impl PreparedRun {
     pub fn new(options: RunOptions, progress: LayoutProgress<'_>) -> Result<Self> {
         let asked = options.clone();
         Self::with_power_states(options, check::power_states_of, progress)
-            .map_err(|first| obstacles::with_the_rest(first, &asked))
+            .map_err(|first| with_the_rest(vec![first], &asked, false))
     }
 
     pub fn with_power_states(

@@ -1,6 +1,6 @@
 //! Everything that is in the way of a run that was refused, so that it is mended in one go. It changes nothing.
 
-use super::check::{choose_backend, fit, power_states_of, take_engine};
+use super::check::{choose_backend, fit, power_states_of, preview_one, take_engine};
 use crate::engine::BackendKind;
 use crate::plan::{Plan, Step};
 use crate::problems::Problems;
@@ -32,6 +32,8 @@ pub fn with_way_round(mut refusal: Refusal, plan: &Plan) -> Refusal {
 
 #[derive(Default)]
 struct Survey {
+    /// A dry run needs no permission, and opens no device.
+    is_dry_run: bool,
     found: Vec<String>,
     /// Those that mend something.
     flags: Vec<String>,
@@ -90,6 +92,12 @@ impl Survey {
     fn weigh(&mut self, path: &Path, options: &RunOptions, backend: BackendKind) {
         let Some(mut target) = self.inspect(path, options) else { return };
         target.set_consent(options.consent.clone());
+        if self.is_dry_run {
+            if let Err(error) = preview_one(options, target, backend) {
+                self.add(&error, &[]);
+            }
+            return;
+        }
         if options.plan.intent().is_some()
             && let Err(refusal) = target.check_leases()
         {
@@ -139,26 +147,27 @@ impl Survey {
     }
 }
 
-/// `first` is what stopped the run.
-pub fn with_the_rest(first: Error, options: &RunOptions) -> Error {
-    if options.watch.is_some() || options.targets.len() > TARGET_LIMIT {
-        return first;
-    }
-    let backend = choose_backend(options).map_or(BackendKind::Null, |(backend, _)| backend);
-    let mut survey = Survey::default();
-    for path in &options.targets {
-        survey.weigh(path, options, backend);
+/// `known` is what stopped the run.
+pub fn with_the_rest(known: Vec<Error>, options: &RunOptions, is_dry_run: bool) -> Error {
+    let mut problems = Problems::default();
+    let mut survey = Survey { is_dry_run, ..Survey::default() };
+    if options.watch.is_none() && options.targets.len() <= TARGET_LIMIT {
+        let backend = choose_backend(options).map_or(BackendKind::Null, |(backend, _)| backend);
+        for path in &options.targets {
+            survey.weigh(path, options, backend);
+        }
     }
     if let Some(RecordingPath::File(path)) = &options.record
         && let Err(error) = store::check_free(path).context("cannot record")
     {
         survey.add(&error, &[]);
     }
-    let mut problems = Problems::default();
-    let first = format!("{first:#}");
-    if !survey.found.contains(&first) {
-        survey.has_others = true;
-        problems.add(first);
+    for error in known {
+        let words = format!("{error:#}");
+        if !survey.found.contains(&words) {
+            survey.has_others = true;
+            problems.add(words);
+        }
     }
     for problem in &survey.found {
         problems.add(problem.clone());

@@ -91,6 +91,7 @@ fn describe(run: &PreparedRun) -> SessionInfo {
         shorten: options.shorten,
         has_end: run.has_end(),
         records_steps: true,
+        records_verdict: true,
         in_turn: options.in_turn,
         telemetry_interval: options.polling.interval(options.watch.is_some()),
         recording: recording(run),
