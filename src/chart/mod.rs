@@ -2,7 +2,7 @@
 //!
 //! [`time`], [`load`], [`interference`], [`distribution`], [`settling`] and [`spikes`] each describe charts from a timeline,
 //! and [`picture`] those that a plan asks for. [`cells`] draws a description in a
-//! terminal, and the HTML report draws the same one as SVG.
+//! terminal, and a report draws the same one as SVG.
 
 mod cells;
 pub mod distribution;

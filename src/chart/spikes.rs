@@ -102,3 +102,5 @@ pub fn map(map: &DriveMap) -> Chart {
     });
     Chart { x, y: Axis::latency(reach(&series)), series, notes }
 }
+
+pub const AXES_OF_MAP: [&str; 2] = ["position on the target", "latency"];

@@ -82,7 +82,7 @@ fn of_run(timeline: &Timeline) -> Export {
     Export {
         assumptions,
         may_round_sizes: false,
-        title: format!("As on {}: {}", history.info.name, timeline.info.title),
+        title: format!("As on {}: {}", history.info.name, timeline.info.title()),
         provenance: text::plain(&format!(
             "What iodyno did on {}, {}.",
             tables::target(history),

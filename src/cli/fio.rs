@@ -89,8 +89,9 @@ pub fn run(words: &[String], mut launcher: Launcher<'_>) -> Result<u8> {
     let command = FioCommand::parse(&rest)?;
     let output = &mut flags.output;
     ensure!(
-        !command.has_document_on_stdout() || !(output.json || output.detach || output.has_lines_on_stdout()),
-        "fio's document takes stdout, which --json, --json-lines - and --detach need too; add --output=FILE"
+        !command.has_document_on_stdout() || output.takers_of_stdout().is_empty(),
+        "fio's document takes stdout, which {} needs too; add --output=FILE",
+        output.takers_of_stdout()[0]
     );
     ensure!(
         !command.reads_stdin || !output.detach,

@@ -10,6 +10,7 @@ use super::{REFUSED, options, print, say};
 use crate::plan::fio::Reporting;
 use crate::record::{Entry, OutputTroubles};
 use crate::report::fio::FioOutputs;
+use crate::report::forms::RunForms;
 use crate::report::live::LiveOutputs;
 use crate::run::link::RunClient;
 use crate::run::{CutOffRun, Inbox, PreparedRun, RunOptions, Session, SessionInput, with_the_rest};
@@ -52,11 +53,13 @@ impl From<RunOptions> for RunRequest {
 struct Outputs {
     live: LiveOutputs,
     fio: Option<FioOutputs>,
+    forms: RunForms,
 }
 
 impl Outputs {
     fn tell(&mut self, timeline: &Timeline, entry: &Entry) {
         self.live.tell(timeline, entry);
+        self.forms.tell(timeline, entry);
         if let Some(fio) = &mut self.fio {
             fio.tell(timeline, entry);
         }
@@ -67,6 +70,9 @@ impl Outputs {
         let mut troubles = self.live.finish();
         if let Some(fio) = &self.fio {
             troubles.failures.extend(fio.finish(&session.ended_timeline()));
+        }
+        if self.forms.is_asked() {
+            troubles.failures.extend(self.forms.finish(&session.ended_timeline()));
         }
         troubles
     }
@@ -79,7 +85,8 @@ fn prepare(
     first_screen: Option<UnixStream>,
 ) -> Result<Result<(Session, Outputs), u8>> {
     let RunRequest { options, cut_off, fio } = request;
-    let live_paths = output.live_paths()?;
+    options::check_stdout(&output.takers_of_stdout())?;
+    let live_paths = output.live_paths();
     let mut own_files = options.targets.clone();
     if let Some(RecordingPath::File(path) | RecordingPath::Resumed(path)) = &options.record {
         own_files.push(path.clone());
@@ -87,6 +94,9 @@ fn prepare(
     }
     let mut refusals = live_paths.refusals(&own_files);
     own_files.extend(output.json_lines.iter().chain(&output.metrics_file).cloned());
+    let form_paths = output.forms.paths();
+    refusals.extend(form_paths.refusals(&own_files));
+    own_files.extend(form_paths.files.iter().map(|(_, path)| path.clone()));
     let fio = fio.map(FioOutputs::new);
     refusals.extend(fio.iter().flat_map(|fio| fio.refusals(&own_files)));
     if !refusals.is_empty() {
@@ -133,7 +143,7 @@ fn prepare(
     }
     let mut prepared = prepared?;
     let live = LiveOutputs::start(&live_paths).inspect_err(|_| prepared.abandon())?;
-    Ok(Ok((prepared.start(&inbox, inputs)?, Outputs { live, fio })))
+    Ok(Ok((prepared.start(&inbox, inputs)?, Outputs { live, fio, forms: RunForms::new(form_paths) })))
 }
 
 impl Launcher<'_> {
@@ -188,9 +198,10 @@ fn run_headless(request: RunRequest, output: &OutputFlags) -> Result<u8> {
     session.close(outputs.finish(&session), &mut |timeline, entry| narrator.tell(timeline, entry));
     narrator.finish();
     let document = outputs.fio.as_ref().map(|fio| fio.for_stdout(&session.timeline)).transpose()?.flatten();
+    let document = document.or(outputs.forms.for_stdout);
     let form = if output.json {
         SummaryForm::Json
-    } else if output.has_lines_on_stdout() || document.is_some() {
+    } else if !output.takers_of_stdout().is_empty() || document.is_some() {
         SummaryForm::TextOnStderr
     } else {
         SummaryForm::Text

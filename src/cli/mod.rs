@@ -13,9 +13,11 @@ mod headless;
 mod health;
 mod hints;
 mod launch;
+mod listing;
 mod options;
 mod pick;
 mod presets;
+mod prune;
 mod questions;
 mod report;
 mod resume;
@@ -97,7 +99,9 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
         Some(CliCommand::List { json }) => drives::list(json),
         Some(CliCommand::Health(health)) => health::health(&health),
         Some(CliCommand::Presets { name }) => presets::print(name.as_deref()),
-        Some(CliCommand::Sessions { json }) => sessions::list(json),
+        Some(CliCommand::Sessions { tag, json }) => listing::list(&tag, json),
+        Some(CliCommand::Tag(flags)) => sessions::tag(&flags),
+        Some(CliCommand::Prune(flags)) => prune::prune(&flags),
         Some(CliCommand::Replay { session }) => sessions::replay(session.as_deref(), look),
         Some(CliCommand::Attach { session }) => running::attach(session.as_deref(), look),
         Some(CliCommand::Stop { session }) => running::stop(session.as_deref()),

@@ -8,7 +8,8 @@ use crate::engine::RingOptions;
 use crate::load::{Limit, Stream, line};
 use crate::plan::{Plan, PlanInputs, Step};
 use crate::record::SegmentKind;
-use crate::report::live::{self, LivePaths};
+use crate::report::STDOUT;
+use crate::report::live::LivePaths;
 use crate::run::{RunOptions, SensorPolling};
 use crate::steady::SteadyRule;
 use crate::store::RecordingPath;
@@ -24,20 +25,33 @@ pub const HEADLESS_DURATION: Nanos = Nanos::secs(10);
 
 impl OutputFlags {
     pub fn is_headless(&self) -> bool {
-        !self.detach && (self.headless || self.json || self.has_lines_on_stdout() || !has_terminal())
+        !self.detach && (self.headless || !self.takers_of_stdout().is_empty() || !has_terminal())
     }
 
-    pub fn has_lines_on_stdout(&self) -> bool {
-        self.json_lines.as_deref() == Some(Path::new(live::STDOUT))
+    /// The flags that each need stdout to themselves.
+    pub fn takers_of_stdout(&self) -> Vec<String> {
+        let has_lines = self.json_lines.as_deref() == Some(Path::new(STDOUT));
+        let mut takers = self.forms.paths().takers_of_stdout();
+        for (flag, is_given) in
+            [("--json-lines -", has_lines), ("--json", self.json), ("--detach", self.detach)]
+        {
+            if is_given {
+                takers.push(flag.into());
+            }
+        }
+        takers
     }
 
-    pub fn live_paths(&self) -> Result<LivePaths> {
-        ensure!(
-            !self.has_lines_on_stdout() || !(self.json || self.detach),
-            "--json-lines - takes stdout, which --json and --detach need too; give it a file"
-        );
-        Ok(LivePaths { json_lines: self.json_lines.clone(), metrics_file: self.metrics_file.clone() })
+    pub fn live_paths(&self) -> LivePaths {
+        LivePaths { json_lines: self.json_lines.clone(), metrics_file: self.metrics_file.clone() }
     }
+}
+
+pub fn check_stdout(takers: &[String]) -> Result<()> {
+    if let [first, second, ..] = takers {
+        anyhow::bail!("{first} takes stdout, which {second} needs too; give it a file");
+    }
+    Ok(())
 }
 
 impl PermissionFlags {
@@ -110,6 +124,7 @@ pub fn common(
         ..RunOptions::new(targets, plan, id)
     };
     sensors.apply_to(&mut options)?;
+    options.labels.change(output.title.as_deref(), &output.tag)?;
     Ok(options)
 }
 

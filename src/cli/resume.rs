@@ -39,7 +39,7 @@ fn read(path: &Path) -> Result<(CutOffRun, PathBuf)> {
         session.info.has_end,
         "this run had no end to reach, so there is nothing to resume; begin a new one"
     );
-    if !session.can_go_on && session.exit_status.is_some() {
+    if !session.can_go_on && session.outcome.is_some() {
         bail!("this run has ended, so there is nothing to resume; `iodyno report` prints it");
     }
     ensure!(session.can_go_on, "an older iodyno recorded this session, and saved nothing to resume from");
@@ -53,6 +53,10 @@ pub fn request(resume: &ResumeArgs) -> Result<RunRequest> {
     ensure!(
         resume.output.record.is_none() && !resume.output.no_record,
         "a resumed run goes on in its own recording; leave out --record and --no-record"
+    );
+    ensure!(
+        resume.output.title.is_none() && resume.output.tag.is_empty(),
+        "a resumed run keeps its labels; change them first with `iodyno tag`, and leave out --title and --tag"
     );
     let path = match &resume.session {
         Some(typed) => sessions::find(Some(typed))?,

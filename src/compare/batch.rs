@@ -1,6 +1,6 @@
 //! A row for each drive: what it is, how it stood against each limit, and whether it stands apart.
 
-use super::{Comparison, Subject, list_names, outliers, unlike};
+use super::{Comparison, Subject, asked, list_names, outliers};
 use crate::load::Metric;
 use crate::record::{LimitOutcome, Purpose, Table, TargetRunMode, Verdict};
 use crate::units::show;
@@ -170,7 +170,7 @@ impl<'a> Batch<'a> {
         let shares_load = outliers::can_show_one(&whole_runs);
         let passed: Vec<_> = rows.iter().filter(|row| row.verdict == Some(Verdict::Pass)).collect();
         let has_unlike_tests =
-            passed.windows(2).any(|pair| !unlike::ran_same_test(&pair[0].subject, &pair[1].subject));
+            passed.windows(2).any(|pair| !asked::ran_same_test(&pair[0].subject, &pair[1].subject));
         Self { has_unlike_tests, columns, rows, load: commonest.map(|row| row.load.clone()), shares_load }
     }
 

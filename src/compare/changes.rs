@@ -1,27 +1,25 @@
 //! `--vs`: which figures really differ between two groups of runs.
 
 use super::interval::{self, MOST_RUNS, Scatter};
-use super::{Comparison, Subject};
+use super::{Comparison, Groups, Subject};
 use crate::figures::LoadFigures;
 use crate::load::Metric;
-use crate::record::Table;
-use crate::timeline::Timeline;
-use crate::units::show;
+use crate::record::{Table, Verdict};
+use crate::units::{Percent, show};
 use serde::Serialize;
 
 /// The chance that like groups are called different in any figure at all.
-const RISK: f64 = 0.05;
+pub(super) const RISK: f64 = 0.05;
 /// What to ask for where nothing is known of the scatter.
 const FIRST_RUNS: usize = 3;
-/// Each figure, with the share within which one sample of it is known. A histogram's buckets are about 1% wide.
-const FIGURES: [(Metric, f64); 6] = [
-    (Metric::Iops, 0.001),
-    (Metric::Mean, 0.001),
-    (Metric::P99, 0.005),
-    (Metric::P99_9, 0.005),
-    (Metric::FlushP99, 0.005),
-    (Metric::Watts, 0.005),
-];
+/// The figures that are compared.
+pub(super) const FIGURES: [Metric; 6] =
+    [Metric::Iops, Metric::Mean, Metric::P99, Metric::P99_9, Metric::FlushP99, Metric::Watts];
+
+/// The share within which one sample is known. A histogram's buckets are about 1% wide.
+fn resolution(metric: Metric) -> f64 {
+    if metric.percentile().is_some() || metric.needs_power() { 0.005 } else { 0.001 }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -36,12 +34,14 @@ pub enum Direction {
 pub struct Change {
     pub load: String,
     pub metric: Metric,
-    before: Scatter,
-    after: Scatter,
+    pub(super) before: Scatter,
+    pub(super) after: Scatter,
     /// `None` without two samples of each.
     pub interval_pct: Option<(f64, f64)>,
     /// For the smaller group, where it is unclear. `None` too where no number of runs within reason would tell.
     pub more_runs: Option<usize>,
+    /// A gate's limit on it, and how it stood against that.
+    pub gate: Option<(Percent, Verdict)>,
 }
 
 fn as_pct(ratio: f64) -> f64 {
@@ -49,6 +49,27 @@ fn as_pct(ratio: f64) -> f64 {
 }
 
 impl Change {
+    /// `None` unless each group has the figure in all of its runs that were not cut short.
+    pub(super) fn of(
+        load: &str,
+        metric: Metric,
+        groups: [&[&LoadFigures<'_>]; 2],
+        takes_repeats: bool,
+    ) -> Option<Self> {
+        let scatter = |group| Some(Scatter::of(&samples(group, takes_repeats, metric)?, resolution(metric)));
+        let before = scatter(groups[0])?;
+        let after = scatter(groups[1])?;
+        Some(Self {
+            load: load.into(),
+            metric,
+            before,
+            after,
+            interval_pct: None,
+            more_runs: None,
+            gate: None,
+        })
+    }
+
     pub fn means(&self) -> [f64; 2] {
         [self.before.geometric_mean(), self.after.geometric_mean()]
     }
@@ -116,6 +137,7 @@ fn weigh_together(changes: &mut [Change]) {
 
 pub struct Changes {
     pub list: Vec<Change>,
+    pub groups: Groups,
     /// How many subjects each group has.
     sizes: [usize; 2],
     /// A group is all from one session, so it cannot show what changes between sessions.
@@ -124,9 +146,9 @@ pub struct Changes {
 }
 
 /// Whole runs; or where each group is one run, its repeats. Seconds of one run are no samples, as each follows the last.
-fn samples(group: &[Option<LoadFigures<'_>>], takes_repeats: bool, metric: Metric) -> Option<Vec<f64>> {
+fn samples(group: &[&LoadFigures<'_>], takes_repeats: bool, metric: Metric) -> Option<Vec<f64>> {
     let mut samples = Vec::new();
-    for runs in group.iter().flatten().filter(|runs| !runs.is_cut_short()) {
+    for runs in group.iter().filter(|runs| !runs.is_cut_short()) {
         let own = if takes_repeats && runs.repeats.len() > 1 {
             &runs.repeats[..]
         } else {
@@ -140,45 +162,31 @@ fn samples(group: &[Option<LoadFigures<'_>>], takes_repeats: bool, metric: Metri
 }
 
 impl Changes {
-    /// The subjects of both groups, named A1, A2, B1 and so on. The first group has the first `sessions_in_first`.
-    pub fn subjects<'a>(timelines: &[&'a Timeline], sessions_in_first: usize) -> (Vec<Subject<'a>>, usize) {
-        let in_first = timelines[..sessions_in_first].iter().map(|timeline| timeline.targets.len()).sum();
-        let mut subjects = Subject::all(timelines);
-        for subject in &mut subjects {
-            let place = subject.place;
-            subject.letter = if place < in_first {
-                format!("A{}", place + 1)
-            } else {
-                format!("B{}", place - in_first + 1)
-            };
-            subject.name = format!("{} {}", subject.letter, subject.name);
-        }
-        (subjects, in_first)
-    }
-
-    /// The first group has the first `in_first` subjects.
-    pub fn of(comparison: &Comparison<'_>, in_first: usize) -> Self {
+    pub fn of(comparison: &Comparison<'_>, groups: Groups) -> Self {
         let takes_repeats = comparison.subjects.len() == 2;
         let mut list = Vec::new();
         for row in &comparison.rows {
-            let (first, second) = row.runs.split_at(in_first);
-            for (metric, resolution) in FIGURES {
-                let scatter = |group| Some(Scatter::of(&samples(group, takes_repeats, metric)?, resolution));
-                if let (Some(before), Some(after)) = (scatter(first), scatter(second)) {
-                    let load = row.load.clone();
-                    list.push(Change { load, metric, before, after, interval_pct: None, more_runs: None });
-                }
+            let (first, second) = row.runs.split_at(groups.in_first);
+            let [before, after] = [first, second].map(|group| Vec::from_iter(group.iter().flatten()));
+            for metric in FIGURES {
+                list.extend(Change::of(&row.load, metric, [&before, &after], takes_repeats));
             }
         }
+        Self::weighed(list, comparison, groups)
+    }
+
+    pub(super) fn weighed(mut list: Vec<Change>, comparison: &Comparison<'_>, groups: Groups) -> Self {
         weigh_together(&mut list);
-        let (first, second) = comparison.subjects.split_at(in_first);
+        let (first, second) = comparison.subjects.split_at(groups.in_first);
         let is_one_session =
             |group: &[Subject<'_>]| group.iter().all(|each| std::ptr::eq(each.timeline, group[0].timeline));
         Self {
             sizes: [first.len(), second.len()],
             has_lone_session: is_one_session(first) || is_one_session(second),
-            has_repeats: takes_repeats && list.iter().any(|change| change.interval_pct.is_some()),
+            has_repeats: comparison.subjects.len() == 2
+                && list.iter().any(|change| change.interval_pct.is_some()),
             list,
+            groups,
         }
     }
 
@@ -193,10 +201,11 @@ impl Changes {
 
     /// The answer, in a sentence.
     pub fn describe(&self) -> String {
+        let [first, second] = &self.groups.names;
         let real = self.real();
         if let Some(largest) = real.first() {
             return format!(
-                "B differs from A in {} of {}; most in {} of {}, by {} ({})",
+                "{second} differs from {first} in {} of {}; most in {} of {}, by {} ({})",
                 real.len(),
                 show::plural(self.list.len() as u64, "figure"),
                 largest.metric.title(),
@@ -211,15 +220,15 @@ impl Changes {
         let weighed: Vec<&Change> = self.list.iter().filter(|change| change.interval_pct.is_some()).collect();
         if weighed.is_empty() {
             return format!(
-                "it cannot be told whether B differs from A, since one run has no scatter; make {FIRST_RUNS} of each"
+                "it cannot be told whether {second} differs from {first}, since one run has no scatter; make {FIRST_RUNS} of each"
             );
         }
         match weighed.iter().filter_map(|change| change.more_runs).min() {
             Some(more) => format!(
-                "no difference between B and A can be told from noise; {} of each would tell whether the clearest is real",
+                "no difference between {second} and {first} can be told from noise; {} of each would tell whether the clearest is real",
                 show::plural(more as u64, "more run")
             ),
-            None => "no difference between B and A can be told from noise".into(),
+            None => format!("no difference between {second} and {first} can be told from noise"),
         }
     }
 
@@ -229,7 +238,8 @@ impl Changes {
         let mut words = if self.has_repeats {
             "The samples are the repeats within one run of each.".to_owned()
         } else {
-            format!("The samples are whole runs: {first} in A, and {second} in B.")
+            let [a, b] = &self.groups.names;
+            format!("The samples are whole runs: {first} in {a}, and {second} in {b}.")
         };
         words += " The intervals hold together at 95%.";
         if self.has_lone_session && self.list.iter().any(|change| change.interval_pct.is_some()) {
@@ -238,19 +248,32 @@ impl Changes {
         words
     }
 
-    pub fn table<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Table {
-        let mut table = Table::new(["load", "figure", "A", "B", "change", "interval", "B is"]);
+    /// Under a gate, its limit and its verdict take the place of the interval.
+    pub fn table(&self, changes: &[&Change]) -> Table {
+        let [first, second] = &self.groups.names;
+        let is_gated = self.list.iter().any(|change| change.gate.is_some());
+        let mut table = Table::new(["load", "figure", first, second, "change"]);
+        table.columns.extend(if is_gated {
+            ["limit".into(), "verdict".into()]
+        } else {
+            ["interval".into(), format!("{second} is")]
+        });
         let mut load = "";
         for change in changes {
             let [before, after] = change.means();
+            let [bounds, verdict] = match change.gate {
+                Some((limit, verdict)) => [limit.to_string(), verdict.word().into()],
+                None if is_gated => Default::default(),
+                None => [change.describe_interval(), change.describe_verdict()],
+            };
             table.rows.push(vec![
                 if load == change.load { String::new() } else { change.load.clone() },
                 change.metric.title().into(),
                 change.metric.show(before),
                 change.metric.show(after),
                 show::change(before, after),
-                change.describe_interval(),
-                change.describe_verdict(),
+                bounds,
+                verdict,
             ]);
             load = &change.load;
         }
@@ -288,6 +311,7 @@ mod tests {
                     after: group(),
                     interval_pct: None,
                     more_runs: None,
+                    gate: None,
                 };
                 let mut table: Vec<Change> = (0..figures).map(change).collect();
                 weigh_together(&mut table);

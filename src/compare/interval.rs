@@ -6,6 +6,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// More runs than this are not suggested.
 pub const MOST_RUNS: usize = 50;
+pub const MOST_RUNS_OF_GATE: usize = 1000;
 /// The standard deviations by which a difference must clear its interval for four trials in five to find it.
 const POWER: f64 = 0.84;
 
@@ -66,6 +67,29 @@ pub fn samples_to_tell(before: Scatter, after: Scatter, risk: f64) -> Option<usi
     (before.count.min(after.count) + 1..=MOST_RUNS).find(is_enough)
 }
 
+/// How far runs like those of `before` may lie to one side of them, except with this chance. It is a prediction
+/// interval, for which `after` needs no scatter of its own. `margin` is in standard errors.
+fn reach_of_scatter(before: Scatter, after_count: usize, risk: f64, margin: f64) -> Option<f64> {
+    let reach = StudentsT::new(0.0, 1.0, before.count.checked_sub(1)? as f64).ok()?.inverse_cdf(1.0 - risk);
+    Some((reach + margin) * (before.variance_of_mean() + before.variance / after_count as f64).sqrt())
+}
+
+/// One sample has no scatter, so nothing is within it.
+pub fn is_within_scatter(before: Scatter, after: Scatter, risk: f64) -> bool {
+    reach_of_scatter(before, after.count, risk, 0.0)
+        .is_some_and(|reach| (after.mean - before.mean).abs() <= reach)
+}
+
+/// The samples of each that would most likely put `after` outside that scatter.
+pub fn samples_to_leave_scatter(before: Scatter, after: Scatter, risk: f64) -> Option<usize> {
+    let is_enough = |count: &usize| {
+        let grown = Scatter { count: before.count.max(*count), ..before };
+        reach_of_scatter(grown, after.count.max(*count), risk, POWER)
+            .is_some_and(|reach| reach < (after.mean - before.mean).abs())
+    };
+    (before.count.min(after.count) + 1..=MOST_RUNS_OF_GATE).find(is_enough)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -111,6 +135,28 @@ mod tests {
         let needed = samples_to_tell(group(100.0), group(115.0), 0.05).unwrap();
         assert!((0.75..0.9).contains(&share_excluding(1.0, 1.15, [needed; 2], 0.1)), "{needed}");
         assert_eq!(samples_to_tell(group(100.0), group(100.5), 0.05), None);
+    }
+
+    #[test]
+    fn a_like_run_leaves_the_scatter_as_often_as_the_risk_says_and_a_slow_one_nearly_always() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        let mut share_below = |level: f64, baseline: usize| {
+            let mut group = |count: usize, level: f64| {
+                let runs = LogNormal::new(level.ln(), 0.03).unwrap();
+                Scatter::of(&(0..count).map(|_| runs.sample(&mut random)).collect::<Vec<f64>>(), 1e-6)
+            };
+            let mut below = 0;
+            for _ in 0..TRIALS {
+                let before = group(baseline, 100.0);
+                let after = group(1, level);
+                below += usize::from(after.mean < before.mean && !is_within_scatter(before, after, 0.05));
+            }
+            below as f64 / TRIALS as f64
+        };
+        for baseline in [2, 3, 10] {
+            assert!((0.035..0.065).contains(&share_below(100.0, baseline)), "{baseline}");
+        }
+        assert!(share_below(80.0, 5) > 0.99);
     }
 
     /// The ends are those of the t table: 2.776 standard errors at four degrees of freedom.

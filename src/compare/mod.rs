@@ -1,25 +1,34 @@
 //! Drives side by side, from one session or several.
 //!
-//! A [`Comparison`] matches the loads that its subjects ran, and [`unlike`] says how else their runs differ.
-//! Each goes by one of its [`names`]. [`batch`] gives each drive a row, and [`outliers`] finds those that stand apart. [`changes`] says whether two groups
-//! of runs really differ, by the arithmetic in [`interval`]. [`side_by_side`] tabulates a comparison.
+//! A [`Comparison`] matches the loads that its subjects ran. [`asked`] says whether those ran the same test, and [`unlike`]
+//! how else their runs differ. Each goes by one of its [`names`]. [`batch`] gives each drive a row, and [`outliers`] finds
+//! those that stand apart. [`side_by_side`] tabulates a comparison, and [`trend`] sets it against the date.
+//! [`changes`] says whether two [`groups`] of runs really differ, by the arithmetic in [`interval`], and [`gate`] whether the
+//! second is too much worse.
 
+mod asked;
 mod batch;
 mod changes;
+mod gate;
+mod groups;
 mod interval;
 mod names;
 mod outliers;
 mod side_by_side;
+mod trend;
 mod unlike;
 
 pub use batch::Batch;
 pub use changes::{Change, Changes, Direction};
+pub use gate::{Gate, GateLimits};
+pub use groups::Groups;
 pub use side_by_side::EVERY_FIGURE;
+pub use trend::{Trend, TrendLoad, TrendRun};
 pub use unlike::differences;
 
 use crate::figures::{Gathered, LoadFigures, LoadIdentity, StepFigures};
 use crate::load::{self, Metric, Stream};
-use crate::record::{Purpose, Segment, SegmentKind, Verdict};
+use crate::record::{Purpose, Segment, SegmentKind, SessionDigest, Verdict};
 use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
 use std::collections::{HashMap, HashSet};
@@ -86,6 +95,8 @@ pub struct ComparedLoad<'a> {
     /// That of the first step that ran it.
     pub purpose: Purpose,
     pub load: String,
+    /// The place of the stream that it is of, among its step's.
+    stream: usize,
     /// For each subject that ran it.
     pub runs: Vec<Option<LoadFigures<'a>>>,
     /// What tells it from a load that has the same words.
@@ -180,7 +191,7 @@ fn new_row<'a>(
     };
     let load = load::in_power_state(load, segment.power_state);
     let title = segment.own_label().map_or(load.clone(), |label| format!("{label}: {load}"));
-    ComparedLoad { load, title, purpose: segment.purpose, runs: Vec::new() }
+    ComparedLoad { load, title, stream, purpose: segment.purpose, runs: Vec::new() }
 }
 
 impl<'a> Comparison<'a> {
@@ -245,11 +256,16 @@ fn name_rows(rows: &mut [ComparedLoad<'_>]) {
 }
 
 /// That of its one target, or of their batch. A plan is fitted to each, so they may have been asked for different things.
-pub fn verdict_of(timeline: &Timeline) -> Option<Verdict> {
+fn verdict_of(timeline: &Timeline) -> Option<Verdict> {
     if let [only] = timeline.targets.as_slice() {
         return only.verdict();
     }
     Batch::of(&Comparison::of(Subject::all(&[timeline]))).verdict()
+}
+
+pub fn digest_of(timeline: &Timeline) -> SessionDigest {
+    let firmware = timeline.targets.iter().map(|history| history.firmware().map(String::from));
+    SessionDigest { verdict: verdict_of(timeline), firmware: firmware.collect() }
 }
 
 /// `sda, sdc to sdf`, of subjects in their order.

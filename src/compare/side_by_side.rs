@@ -32,13 +32,14 @@ fn change(first: &LoadFigures<'_>, other: &LoadFigures<'_>, metric: Metric) -> O
 
 impl Comparison<'_> {
     pub fn legend(&self) -> Table {
-        let mut table = Table::new(["", "target", "run", "started"]);
+        let mut table = Table::new(["", "target", "run", "started", "tags"]);
         for Subject { name, timeline, history, .. } in &self.subjects {
             let started = tables::date(timeline.info.started_unix_s);
-            let title = timeline.info.title.clone();
-            table.rows.push(vec![name.clone(), tables::target(history), title, started]);
+            let plan = timeline.info.plan.clone();
+            let tags = timeline.info.labels.describe_tags();
+            table.rows.push(vec![name.clone(), tables::target(history), plan, started, tags]);
         }
-        table
+        table.without_empty_columns()
     }
 
     fn fits_across(&self) -> bool {

@@ -1,17 +1,15 @@
 //! How runs differ besides their drives, any of which may be the cause of a difference in their figures.
 
-use super::{ComparedLoad, Comparison, Subject, list_names};
-use crate::figures::{Gathered, LoadIdentity, SegmentFigures};
-use crate::load::{Stream, WorkAmount};
-use crate::record::{Departure, LimitOutcome, Purpose, Quote, Segment, SegmentKind};
+use super::{ComparedLoad, Comparison, Subject, asked, list_names};
+use crate::figures::{Gathered, LoadFigures};
+use crate::record::{Departure, Finding, SegmentKind, WarningCode};
 use crate::target::TargetKind;
 use crate::timeline::{TargetHistory, tables};
 use crate::units::{Nanos, scale, show};
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 
 /// Durations further apart than this are flagged.
 const DURATION_RATIO: f64 = 1.2;
-const SAME_SHARE: f64 = 0.001;
 
 fn preconditioning(history: &TargetHistory) -> String {
     let mut steps = Vec::new();
@@ -37,142 +35,6 @@ fn region(history: &TargetHistory) -> String {
 fn steady_state(history: &TargetHistory) -> String {
     let is_steady = history.loads().any(|step| step.steady().is_some());
     if is_steady { "reached" } else { "not reached, so its figures are over all its time" }.into()
-}
-
-/// One thing that was asked of a drive.
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum AskedTest {
-    Load {
-        load: LoadIdentity,
-        time: Option<Nanos>,
-        amounts: String,
-        /// The length of a round and the fills, if it runs until steady.
-        steady_rule: Option<(Nanos, u64)>,
-        is_buffered: bool,
-        /// Those of its own table.
-        limits: Vec<String>,
-    },
-    /// A test in which the drive's own results chose the loads.
-    ChosenFrom(u64),
-    WarmUp(Option<Nanos>),
-    /// How that is done depends on the drive.
-    Settling,
-    Purge,
-    Fills {
-        passes: u32,
-        /// Where it is not of the whole region.
-        part: Option<LoadIdentity>,
-    },
-    NoPreconditioning,
-}
-
-/// What was asked of a drive, in order, each with how often.
-#[derive(Default, PartialEq)]
-struct AskedTests {
-    list: Vec<(AskedTest, usize)>,
-    /// The places of those since the drive was last filled or purged.
-    recent: HashMap<AskedTest, usize>,
-}
-
-impl AskedTests {
-    /// `counts` is false where the drive's own results say how often.
-    fn add(&mut self, test: AskedTest, counts: bool) {
-        let changes_drive = matches!(test, AskedTest::Purge | AskedTest::Fills { .. });
-        if changes_drive {
-            self.recent.clear();
-        }
-        match self.recent.get(&test) {
-            Some(place) => self.list[*place].1 += usize::from(counts),
-            None => {
-                self.recent.insert(test.clone(), self.list.len());
-                self.list.push((test, 1));
-            }
-        }
-    }
-}
-
-/// One plan may give a single fill only to the drives that need it.
-fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
-    let info = &history.info;
-    let mut tests = AskedTests::default();
-    // A purge has no figures, and so is not among the steps.
-    let segments = history.segments.iter().map(|figures| &*figures.segment);
-    let mut beginnings = Vec::from_iter(segments.filter(|segment| segment.action == SegmentKind::Purge));
-    beginnings.extend(history.steps.iter().map(|step| &*step.first));
-    beginnings.sort_by_key(|segment| segment.start);
-    for first in beginnings {
-        let Segment { purpose, action, streams, goal, rule, .. } = first;
-        let test = first.block().and_then(|block| history.test(block));
-        if let Some(digest) = test.and_then(|test| test.chosen_from) {
-            tests.add(AskedTest::ChosenFrom(digest), false);
-        } else if *purpose == Purpose::Precondition && *action == SegmentKind::Fill {
-            let passes =
-                if let Some(WorkAmount::Passes(passes)) = streams.first().and_then(|stream| stream.amount) {
-                    passes
-                } else {
-                    1
-                };
-            let is_whole = |stream: &Stream| {
-                stream.region(&info.geometry()).is_ok_and(|region| region == info.region)
-                    && stream.counts_passes()
-            };
-            let part = (!streams.iter().all(is_whole))
-                .then(|| LoadIdentity::of(first, &info.geometry()).in_any_way());
-            if passes > 1 || part.is_some() || !is_one_plan {
-                tests.add(AskedTest::Fills { passes, part }, false);
-            }
-        } else if *action == SegmentKind::Purge {
-            tests.add(AskedTest::Purge, false);
-        } else if *purpose == Purpose::Precondition {
-            tests.add(AskedTest::Settling, false);
-        } else if *purpose == Purpose::Measure {
-            let amounts: Vec<_> = streams.iter().filter_map(|stream| stream.amount).collect();
-            let own_findings = history
-                .findings
-                .iter()
-                .filter(|finding| finding.block == Some(test.map_or(0, |test| test.block)));
-            let mut limits = Vec::new();
-            for finding in own_findings {
-                for LimitOutcome { name, stated, every_s, .. } in finding.limits() {
-                    limits.push(format!("{:?} {name} {stated} {every_s:?}", finding.stream));
-                }
-            }
-            let asked = AskedTest::Load {
-                limits,
-                load: LoadIdentity::of(first, &info.geometry()).in_any_way(),
-                // The time that an amount takes depends on the drive's size.
-                time: if amounts.is_empty() { goal.duration } else { None },
-                amounts: format!("{amounts:?}"),
-                steady_rule: goal.steady.then_some((rule.round, rule.min_fills.to_bits())),
-                is_buffered: streams.iter().any(|stream| stream.buffered),
-            };
-            let is_until_steady = test.is_some_and(|test| test.quote == Quote::Window);
-            tests.add(asked, !is_until_steady);
-        }
-    }
-    for SegmentFigures { segment, .. } in &history.segments {
-        if segment.action == SegmentKind::Warmup && segment.purpose == Purpose::Measure {
-            tests.add(AskedTest::WarmUp(segment.goal.duration), false);
-        }
-    }
-    for finding in &history.findings {
-        if finding.departure_code() == Some(Departure::NotPreconditioned) {
-            tests.add(AskedTest::NoPreconditioning, false);
-        }
-    }
-    tests
-}
-
-/// Regions are alike if they have the same size, or are the same share of their targets.
-fn have_like_regions(one: &TargetHistory, other: &TargetHistory) -> bool {
-    let share = |history: &TargetHistory| history.info.region.len as f64 / history.info.size_bytes.0 as f64;
-    one.info.region.len == other.info.region.len || (share(one) - share(other)).abs() < SAME_SHARE
-}
-
-pub(super) fn ran_same_test(one: &Subject<'_>, other: &Subject<'_>) -> bool {
-    let is_one_plan = one.timeline.info.title == other.timeline.info.title;
-    asked_tests(one.history, is_one_plan) == asked_tests(other.history, is_one_plan)
-        && have_like_regions(one.history, other.history)
 }
 
 /// Each value with the subjects that have it, unless they all have the same.
@@ -205,10 +67,13 @@ fn durations(comparison: &Comparison<'_>) -> Option<String> {
     ))
 }
 
+fn threads_of(runs: &LoadFigures<'_>) -> u32 {
+    runs.counted.last().iter().flat_map(|step| &step.first.streams).map(|stream| stream.threads).sum()
+}
+
 fn threads(comparison: &Comparison<'_>) -> Option<String> {
     let is_uneven = |row: &&ComparedLoad<'_>| {
-        let steps = row.runs.iter().flatten().flat_map(|runs| runs.counted.last());
-        let counts = steps.map(|step| step.first.streams.iter().map(|stream| stream.threads).sum::<u32>());
+        let counts = row.runs.iter().flatten().map(threads_of);
         counts.clone().min() != counts.max()
     };
     let row = comparison.rows.iter().find(is_uneven)?;
@@ -236,4 +101,62 @@ pub fn differences(comparison: &Comparison<'_>) -> Vec<String> {
         ("load", (!shares_load).then(|| "no two of them ran the same one".into())),
     ];
     found.into_iter().filter_map(|(what, how)| Some(format!("{what}: {}", how?))).collect()
+}
+
+/// How far two runs did their loads in the same way.
+pub(super) struct Likeness {
+    /// It holds for all of their loads.
+    difference: Option<&'static str>,
+    alike_until: [Nanos; 2],
+}
+
+/// What the first of these that is true says.
+fn first_true(differences: &[(bool, &'static str)]) -> Option<&'static str> {
+    differences.iter().find(|(is_true, _)| *is_true).map(|(_, words)| *words)
+}
+
+impl Likeness {
+    pub fn of(runs: [&Subject<'_>; 2]) -> Self {
+        let differ_in = |of: fn(&Subject<'_>) -> String| of(runs[0]) != of(runs[1]);
+        let departures = runs.map(|run| {
+            run.history.findings.iter().filter_map(Finding::departure_code).collect::<BTreeSet<Departure>>()
+        });
+        let [one, other] = runs.map(|run| &run.timeline.info);
+        let difference = first_true(&[
+            (differ_in(|run| region(run.history)), "on another region"),
+            (differ_in(|run| tables::engine(run.timeline, run.history)), "with another engine"),
+            (one.shorten != other.shorten, "with another --shorten"),
+            (one.in_turn != other.in_turn, "with or without --in-turn"),
+            (departures[0] != departures[1], "with other departures from its method"),
+        ]);
+        Self { difference, alike_until: asked::alike_until(runs) }
+    }
+
+    /// How the two differ in one load, as in "on another region". They are in the order of the runs.
+    pub fn difference_in(&self, loads: [&LoadFigures<'_>; 2]) -> Option<&'static str> {
+        let differ_in = |has: &dyn Fn(&LoadFigures<'_>) -> bool| has(loads[0]) != has(loads[1]);
+        let differ_in_warning =
+            |code| differ_in(&|load| load.counted.iter().any(|step| step.has_warning(code)));
+        let is_after = |place: usize| {
+            loads[place].counted.iter().any(|step| step.first.start >= self.alike_until[place])
+        };
+        let mut steps = loads.iter().flat_map(|load| &load.counted);
+        let chose_threads =
+            steps.clone().flat_map(|step| &step.first.streams).all(|stream| stream.adds_threads);
+        let has_no_end = steps.any(|step| step.first.goal == Default::default());
+        let [one, other] = loads.map(|load| load.totals.span.as_secs());
+        let is_uneven = one.max(other) > one.min(other) * DURATION_RATIO && !loads[0].has_settled();
+        // Then one has the figures of its steady stretch, and the other those of all its time.
+        let has_one_settled = loads.iter().any(|load| load.has_settled())
+            && differ_in(&|load| load.counted.iter().any(|step| step.steady().is_some()));
+        self.difference.or(first_true(&[
+            (is_after(0) || is_after(1), "for another length, or after other steps"),
+            (has_no_end && is_uneven, "for another length"),
+            (!chose_threads && threads_of(loads[0]) != threads_of(loads[1]), "with other threads"),
+            (has_one_settled, "in another state, steady or not"),
+            (differ_in_warning(WarningCode::Unwritten), "on blocks that only one of them had written"),
+            (differ_in_warning(WarningCode::Cached), "with a cache that only one of them read from"),
+            (differ_in_warning(WarningCode::CopyOnWrite), "on another kind of file system"),
+        ]))
+    }
 }

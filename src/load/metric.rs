@@ -59,8 +59,17 @@ impl Metric {
         }
     }
 
+    /// For an axis, whose marks have the unit where this does not.
+    pub fn quantity(self) -> &'static str {
+        if self.is_latency() { "latency" } else { self.title() }
+    }
+
     pub fn is_latency(self) -> bool {
         self.unit() == "us"
+    }
+
+    pub fn is_better_lower(self) -> bool {
+        self.is_latency() || self == Self::Watts
     }
 
     /// The share of the I/Os that are at or under it, if it is such a latency.

@@ -7,7 +7,7 @@ use crate::units::{show, text};
 use serde::{Deserialize, Serialize};
 
 /// A way in which a run left its method.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Departure {
     Shortened,

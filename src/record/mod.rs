@@ -3,12 +3,13 @@
 //! A [`Record`] is one thing that happened to a session or a target. [`segment`] has those about the load,
 //! [`drive`] those about the drive, [`spike`] those about slow I/Os, [`plan_test`] how a test is drawn, and
 //! [`finding`], [`found`], [`grid`] and [`verdict`] what was concluded.
-//! [`watch`] has what only a watch records.
+//! [`watch`] has what only a watch records, and [`labels`] what the user calls a session.
 
 mod drive;
 mod finding;
 mod found;
 mod grid;
+mod labels;
 mod plan_test;
 mod segment;
 mod spike;
@@ -22,6 +23,7 @@ pub use drive::{
 pub use finding::{Departure, Finding, LimitOutcome, TrackedMetric};
 pub use found::{BadBlock, FailedIos, Found, IntegrityFigures, LimitRow, PointFigures, object};
 pub use grid::{GridPoint, SweepGrid};
+pub use labels::{Labels, Tag, parse_label};
 pub use plan_test::{ChartSpec, ChartX, PlanTest, Quote, StepSelector};
 pub use segment::{
     HoldState, Interval, PlanPosition, Purpose, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind,
@@ -172,7 +174,11 @@ pub struct SessionInfo {
     #[serde(default)]
     pub started_ms: u16,
     pub command: Vec<String>,
-    pub title: String,
+    /// The title of its plan, or the words for its load.
+    #[serde(rename = "title")]
+    pub plan: String,
+    #[serde(default)]
+    pub labels: Labels,
     pub host: HostInfo,
     /// `None` when watching.
     pub engine: Option<EngineKind>,
@@ -192,13 +198,27 @@ pub struct SessionInfo {
     /// False in older sessions, whose segments do not say which step they are of.
     #[serde(default)]
     pub records_steps: bool,
-    /// False in older sessions, whose outcome lacks it.
-    #[serde(default)]
-    pub records_verdict: bool,
+
     pub in_turn: bool,
     pub telemetry_interval: Option<Nanos>,
     pub recording: Option<String>,
     pub targets: Vec<TargetInfo>,
+}
+
+impl SessionInfo {
+    /// The user's, or else what was run.
+    pub fn title(&self) -> &str {
+        self.labels.title.as_deref().unwrap_or(&self.plan)
+    }
+
+    pub fn started_unix_ms(&self) -> i64 {
+        self.started_unix_s.saturating_mul(1000).saturating_add(self.started_ms.into())
+    }
+
+    /// In RFC 3339.
+    pub fn started(&self) -> Option<String> {
+        jiff::Timestamp::from_second(self.started_unix_s).ok().map(|time| time.to_string())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -305,11 +325,19 @@ pub struct SessionOutcome {
     /// It was stopped before its end, and can be resumed.
     #[serde(default)]
     pub can_go_on: bool,
-    /// So that a list need not read the whole session. `None` in an older one, and for a run that has none.
+    /// `None` in an older session.
     #[serde(default)]
-    pub verdict: Option<Verdict>,
+    pub digest: Option<SessionDigest>,
     #[serde(default)]
     pub outputs: OutputTroubles,
+}
+
+/// What a list of sessions would otherwise have to read the whole of each for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SessionDigest {
+    pub verdict: Option<Verdict>,
+    /// For each target.
+    pub firmware: Vec<Option<String>>,
 }
 
 /// What did not reach the files and pipes that the user asked for.

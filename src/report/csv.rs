@@ -1,4 +1,5 @@
-//! A row for each segment and stream, for each second of them, for each drive, or for each change between two groups.
+//! A row for each segment and stream, for each second of them, for each drive, for each change between two groups, or for
+//! each point of a trend.
 
 use super::Report;
 use super::json::{ChangeJson, IoFiguresJson};
@@ -129,6 +130,7 @@ impl CsvRow<'_> {
             ("target_name", words(&info.name)),
             ("step", segment.step.to_string()),
             ("purpose", purpose.into()),
+            ("title", words(timeline.info.title())),
         ]));
         cells
     }
@@ -161,7 +163,7 @@ pub fn write_batch(report: &Report<'_>, out: impl Write) -> Result<()> {
         titles.push(words(&format!("{}{unit}", column.name)));
         titles.extend(column.limit.as_ref().map(|limit| words(&format!("{} {limit}", column.name))));
     }
-    titles.extend(["target_name", "batch_verdict"].map(String::from));
+    titles.extend(["target_name", "batch_verdict", "title"].map(String::from));
     writer.write_record(titles)?;
     for row in &batch.rows {
         let info = &row.subject.history.info;
@@ -176,7 +178,7 @@ pub fn write_batch(report: &Report<'_>, out: impl Write) -> Result<()> {
             cells.push(real(cell.value));
             cells.extend(column.limit.as_ref().map(|_| verdict(cell.verdict)));
         }
-        cells.extend([words(&info.name), verdict(batch.verdict())]);
+        cells.extend([words(&info.name), verdict(batch.verdict()), words(row.subject.timeline.info.title())]);
         writer.write_record(cells)?;
     }
     Ok(writer.flush()?)
@@ -188,6 +190,34 @@ pub fn write_changes(report: &Report<'_>, out: impl Write) -> Result<()> {
         let mut row = ChangeJson::of(change);
         row.load = words(&row.load);
         writer.serialize(row)?;
+    }
+    Ok(writer.flush()?)
+}
+
+pub fn write_trend(report: &Report<'_>, out: impl Write) -> Result<()> {
+    let Some(trend) = &report.trend else { return Ok(()) };
+    let mut writer = csv::Writer::from_writer(out);
+    writer.write_record([
+        "load", "metric", "unit", "session", "started", "title", "target", "value", "changed",
+    ])?;
+    for load in &trend.loads {
+        for series in &load.series {
+            for (place, value) in &series.points {
+                let run = &trend.runs[*place];
+                let info = &run.subject.timeline.info;
+                writer.write_record([
+                    words(&load.name),
+                    series.metric.name().into(),
+                    series.metric.unit().into(),
+                    words(&info.id),
+                    info.started().unwrap_or_default(),
+                    words(info.title()),
+                    words(run.subject.target_name()),
+                    real(Some(*value)),
+                    words(&run.describe_marks()),
+                ])?;
+            }
+        }
     }
     Ok(writer.flush()?)
 }

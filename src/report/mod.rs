@@ -1,19 +1,24 @@
 //! A session's results, for people and for programs.
 //!
-//! Each form reads a [`Report`]: [`text`] for a terminal, [`json`], [`csv`] and [`fio`] for programs, and [`html`] for a
-//! browser. Those for people lead with the [`answer`], and then give the [`caveats`].
+//! Each form reads a [`Report`]: [`text`] for a terminal, [`json`], [`csv`] and [`fio`] for programs, and the [`forms`] that
+//! are drawn from its [`document`]. Those for people lead with the [`answer`], and then give the [`caveats`].
 
 mod answer;
 mod caveats;
 pub mod csv;
+pub mod document;
 pub mod fio;
-pub mod html;
+pub mod forms;
 pub mod json;
 pub mod live;
 pub mod text;
 
-use crate::compare::{Batch, Changes, Comparison, Subject};
+use crate::compare::{Batch, Changes, Comparison, Gate, GateLimits, Groups, Subject, Trend};
+use crate::record::Verdict;
 use crate::timeline::{Timeline, tables};
+
+/// As the name of a file, it stands for stdout.
+pub const STDOUT: &str = "-";
 
 /// One session or several, with what can be said of their targets together.
 pub struct Report<'a> {
@@ -22,6 +27,8 @@ pub struct Report<'a> {
     comparison: Comparison<'a>,
     batch: Option<Batch<'a>>,
     changes: Option<Changes>,
+    gate: Option<Gate>,
+    trend: Option<Trend<'a>>,
 }
 
 impl<'a> Report<'a> {
@@ -30,10 +37,20 @@ impl<'a> Report<'a> {
     }
 
     /// With the first so many sessions against the rest.
-    pub fn of_groups(timelines: &[&'a Timeline], sessions_in_first: usize) -> Self {
-        let (subjects, in_first) = Changes::subjects(timelines, sessions_in_first);
+    pub fn of_groups(
+        timelines: &[&'a Timeline],
+        sessions_in_first: usize,
+        limits: Option<&GateLimits>,
+    ) -> Self {
+        let (groups, subjects) = Groups::of(timelines, sessions_in_first);
         let mut report = Self::of_subjects(timelines, subjects);
-        report.changes = Some(Changes::of(&report.comparison, in_first));
+        if let Some(limits) = limits {
+            let (gate, changes) = Gate::judge(&report.comparison, groups, limits);
+            report.gate = Some(gate);
+            report.changes = Some(changes);
+        } else {
+            report.changes = Some(Changes::of(&report.comparison, groups));
+        }
         // The groups are meant to differ.
         for row in report.batch.iter_mut().flat_map(|batch| &mut batch.rows) {
             row.apart = None;
@@ -50,6 +67,41 @@ impl<'a> Report<'a> {
             batch: is_batch.then(|| Batch::of(&comparison)),
             comparison,
             changes: None,
+            gate: None,
+            trend: None,
+        }
+    }
+
+    pub fn add_trend(&mut self) {
+        self.trend = Some(match self.batch {
+            Some(_) => Trend::of(&self.comparison),
+            None => Trend::of(&Comparison::of(self.subjects().to_vec())),
+        });
+    }
+
+    pub fn gate(&self) -> Option<&Gate> {
+        self.gate.as_ref()
+    }
+
+    /// That of its gate, or else of its batch or its one drive.
+    fn verdict(&self) -> Option<Verdict> {
+        match (&self.gate, &self.batch) {
+            (Some(gate), _) => Some(gate.verdict()),
+            (None, Some(batch)) => batch.verdict(),
+            (None, None) => self.subjects().first()?.history.verdict(),
+        }
+    }
+
+    /// Its trend, where that is all that was asked for.
+    fn only_trend(&self) -> Option<&Trend<'a>> {
+        if self.changes.is_none() { self.trend.as_ref() } else { None }
+    }
+
+    /// Those that its verdict is on, which the baseline of a gate is not.
+    fn judged_subjects(&self) -> &[Subject<'a>] {
+        match (&self.gate, &self.changes) {
+            (Some(_), Some(changes)) => &self.subjects()[changes.groups.in_first..],
+            _ => self.subjects(),
         }
     }
 
@@ -70,13 +122,13 @@ impl<'a> Report<'a> {
     fn title(&self) -> String {
         let mut titles: Vec<&str> = Vec::new();
         for timeline in &self.timelines {
-            if !titles.contains(&timeline.info.title.as_str()) {
-                titles.push(&timeline.info.title);
+            if !titles.contains(&timeline.info.plan.as_str()) {
+                titles.push(&timeline.info.plan);
             }
         }
         let what = if titles.len() > 3 { "several tests".into() } else { titles.join("; ") };
         match self.timelines.as_slice() {
-            [only] => format!("{what}, {}", tables::date(only.info.started_unix_s)),
+            [only] => tables::run(only),
             several => format!("{what}, in {} sessions", several.len()),
         }
     }

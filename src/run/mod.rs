@@ -52,6 +52,7 @@ pub use {session::SessionConnections, target_run::DriveInterfaces};
 
 use crate::engine::RingOptions;
 use crate::plan::{Plan, Precondition};
+use crate::record::Labels;
 use crate::store::RecordingPath;
 use crate::target::Consent;
 use crate::telemetry::PowerMeterSource;
@@ -123,6 +124,7 @@ pub struct RunOptions {
     pub meter: Option<PowerMeterSource>,
     pub max_temp: Option<Celsius>,
     pub id: String,
+    pub labels: Labels,
     pub record: Option<RecordingPath>,
     /// Simulated drives keep to the wall clock, for somebody to watch.
     pub on_screen: bool,

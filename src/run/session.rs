@@ -371,11 +371,11 @@ impl Session {
                 .is_some_and(|ending| ending.is_failure() || matches!(ending, StopReason::Refused(_)))
         };
         let troubled = self.runs.iter().find(is_trouble);
-        let verdict = compare::verdict_of(&self.timeline);
+        let digest = compare::digest_of(&self.timeline);
         let exit_status = match self.signal {
             Some(signal) => 128 + (signal & 0x7f) as u8,
             None if troubled.is_some() && !self.runs.iter().any(TargetRun::has_begun) => 2,
-            None => u8::from(verdict > Some(Verdict::Pass)),
+            None => u8::from(digest.verdict > Some(Verdict::Pass)),
         };
         let ending = troubled.or(self.runs.last()).and_then(|run| run.sequencer().ending());
         let mut reason = ending.map(StopReason::to_string).unwrap_or_default();
@@ -387,6 +387,12 @@ impl Session {
         let is_interrupted =
             |run: &TargetRun| run.sequencer().ending().is_some_and(StopReason::is_interruption);
         let can_go_on = self.timeline.info.has_end && self.runs.iter().any(is_interrupted);
-        SessionOutcome { exit_status, reason, can_go_on, verdict, outputs: OutputTroubles::default() }
+        SessionOutcome {
+            exit_status,
+            reason,
+            can_go_on,
+            digest: Some(digest),
+            outputs: OutputTroubles::default(),
+        }
     }
 }

@@ -3,7 +3,11 @@
 use super::harness::EndedRun;
 use super::oracle::{Case, list, number};
 use super::work::Form;
-use crate::report::{Report, csv, fio::FioOutputs, html, text};
+use crate::compare::GateLimits;
+use crate::record::Verdict;
+use crate::report::document::{Document, recorded_seconds};
+use crate::report::forms::Form as ReportForm;
+use crate::report::{Report, csv, fio::FioOutputs, text};
 use serde_json::Value;
 use std::collections::HashMap;
 
@@ -58,6 +62,37 @@ fn check_words(what: &str, words: &str, case: &Case<'_>) {
     }
 }
 
+fn has_verdict(cases: &[Case<'_>], verdict: &str) -> bool {
+    cases.iter().any(|case| case.summary["verdict"] == verdict)
+}
+
+fn check_junit(junit: &str, cases: &[Case<'_>]) {
+    assert_eq!(junit.contains("<failure "), has_verdict(cases, "fail"), "{junit}");
+    assert!(
+        junit.contains("<failure ") || junit.contains("<error ") || !has_verdict(cases, "not_judged"),
+        "{junit}"
+    );
+}
+
+/// Against itself a run is no worse, so its gate fails only if it failed. It passes only if all of it was done.
+fn check_gate(run: &EndedRun, cases: &[Case<'_>]) {
+    let timeline = &run.playback.timeline;
+    let limits = GateLimits::parse("iops=1%,mean=1%").unwrap();
+    let report = Report::of_groups(&[timeline, timeline], 1, Some(&limits));
+    let gate = report.gate().unwrap();
+    let verdict = gate.verdict();
+    assert_eq!(verdict == Verdict::Fail, has_verdict(cases, "fail"), "{}", gate.describe());
+    if verdict == Verdict::Pass {
+        assert!(!has_verdict(cases, "not_judged") && !timeline.is_watch(), "the gate passes");
+        for case in cases {
+            assert!(
+                case.steps().iter().all(|step| step.seen().all(|io| !io.has_failed())),
+                "the gate hides an error"
+            );
+        }
+    }
+}
+
 fn check_fio(document: &Value, case: &Case<'_>) {
     let steps = case.steps();
     for job in list(&document["jobs"]) {
@@ -84,7 +119,11 @@ pub fn check(run: &EndedRun, cases: &[Case<'_>]) {
     let mut page = text::TextPage::new(None);
     text::write(&mut page, &report, text::Detail::EveryRow, &[]);
     let summary = page.finish();
-    let page = html::page(sessions, &report).unwrap();
+    let document = Document::of(&report, |subject| recorded_seconds(&run.playback, subject.target)).unwrap();
+    let [page, markdown, junit] = [ReportForm::Html, ReportForm::Markdown, ReportForm::Junit]
+        .map(|form| form.draw(&document, "".as_ref()).unwrap());
+    check_junit(&junit, cases);
+    check_gate(run, cases);
     if let [case] = cases {
         check_words("report", &summary, case);
         let mut screen = text::TextPage::new(Some(80));
@@ -93,6 +132,7 @@ pub fn check(run: &EndedRun, cases: &[Case<'_>]) {
         assert!(screen.lines().count() < 24, "the summary is over a screen:\n{screen}");
         check_words("summary", &screen.replace("\n  ", " "), case);
         check_words("page", &page, case);
+        check_words("Markdown", &markdown, case);
         check_words("screen", &crate::tui::tests::last_picture(timeline), case);
     }
     if let Some(reporting) = &run.fio {

@@ -65,7 +65,7 @@ pub(super) fn open(
     Ok((connection.map_err(way_out)?, path, on_target))
 }
 
-/// Only for a session that this process has just made, with its side files.
+/// With its side files. Only for a session that this process has just made, or holds.
 pub(super) fn remove(path: &Path) {
     let _ = std::fs::remove_file(path);
     for side in side_files(path) {
@@ -73,7 +73,7 @@ pub(super) fn remove(path: &Path) {
     }
 }
 
-fn connect(path: &Path) -> rusqlite::Result<Connection> {
+pub(super) fn connect(path: &Path) -> rusqlite::Result<Connection> {
     mapping::reserve_before_mapping();
     let flags =
         OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_NOFOLLOW;

@@ -1,7 +1,8 @@
 //! Where recordings go when the user does not say.
 
+use super::side_files;
 use crate::sys::{entries, sudo_user::SudoUser};
-use crate::units::text;
+use crate::units::{Bytes, text};
 use anyhow::{Context, Result, anyhow};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -37,6 +38,14 @@ pub struct Recording {
     pub path: PathBuf,
 }
 
+impl Recording {
+    /// With its side files.
+    pub fn size(&self) -> Bytes {
+        let size = |file: &PathBuf| file.metadata().map_or(0, |meta| meta.len());
+        Bytes(size(&self.path) + side_files(&self.path).iter().map(size).sum::<u64>())
+    }
+}
+
 /// Oldest first: the names begin with the time in UTC.
 pub fn recordings() -> Result<Vec<Recording>> {
     let name = |file: &Path| file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -59,6 +68,14 @@ pub fn recordings() -> Result<Vec<Recording>> {
     }
     found.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(found)
+}
+
+/// Those that lie in the folder itself, and are no links to somewhere else.
+pub fn own_recordings() -> Result<Vec<Recording>> {
+    let folder = path()?;
+    let mut own = recordings()?;
+    own.retain(|file| file.path.parent() == Some(&folder) && !file.path.is_symlink());
+    Ok(own)
 }
 
 /// Has a recording listed that lies elsewhere. It is of use even where that fails.

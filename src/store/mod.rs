@@ -3,12 +3,13 @@
 //! [`create`] makes the file and [`writer`] hands entries to the thread that [`commits`] them,
 //! [`thinning`] what it keeps if the disk stalls.
 //! [`reader`] reads any format: [`totals`] holds the current one's figures, and [`format1`] the first one's.
-//! [`old_findings`] completes those that were stored without a type.
+//! [`old_findings`] completes those that were stored without a type. A [`held`] session can be labelled or deleted.
 
 mod commits;
 mod create;
 pub mod folder;
 mod format1;
+mod held;
 mod mapping;
 mod old_findings;
 mod plausible;
@@ -18,6 +19,7 @@ mod totals;
 mod writer;
 
 pub use create::{RecordingPath, check_free};
+pub use held::HeldSession;
 pub use reader::{Resolution, SessionReader};
 pub use writer::{RecordingTrouble, SessionWriter};
 

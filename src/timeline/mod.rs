@@ -112,10 +112,8 @@ impl Timeline {
 
     /// The wall clock at an instant of the session.
     pub fn unix_ms(&self, at: Nanos) -> i64 {
-        let start_ms =
-            self.info.started_unix_s.saturating_mul(1000).saturating_add(self.info.started_ms.into());
         let resumption = self.resumed.iter().rfind(|(since, _)| *since <= at);
-        let (since, then_ms) = resumption.copied().unwrap_or((Nanos::ZERO, start_ms));
+        let (since, then_ms) = resumption.copied().unwrap_or((Nanos::ZERO, self.info.started_unix_ms()));
         then_ms.saturating_add(((at - since).0 / Nanos::millis(1).0) as i64)
     }
 

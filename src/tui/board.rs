@@ -16,7 +16,6 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Text};
 use std::sync::mpsc::{Receiver, TryRecvError};
 
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const HISTORY_WIDTHS: [usize; 4] = [60, 30, 20, 12];
 const LEAST_HOLDS_WIDTH: usize = 8;
 const PAGE: usize = 10;
@@ -43,7 +42,7 @@ fn bars(row: &DriveRow, width: usize, top: f64) -> String {
     let each = seconds.len().div_ceil(width).max(1);
     let bar = |cell: &[f64]| match cell.iter().copied().fold(0.0, f64::max) {
         0.0 => ' ',
-        most => BARS[(most / top * (BARS.len() - 1) as f64).round() as usize],
+        most => show::bar(most / top),
     };
     format!("{:>width$}", seconds.rchunks(each).rev().map(bar).collect::<String>())
 }

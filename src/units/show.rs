@@ -101,3 +101,9 @@ pub fn plural(count: u64, noun: &str) -> String {
 pub fn or_unknown<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map_or_else(|| UNKNOWN.into(), show)
 }
+
+/// A bar of one cell, for a height from 0 to 1.
+pub fn bar(height: f64) -> char {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    BARS[(height.clamp(0.0, 1.0) * (BARS.len() - 1) as f64).round() as usize]
+}

@@ -9,6 +9,8 @@ pub fn plain(text: &str) -> String {
         |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}');
     let tame = |c: char| match c {
         '\t' | '\n' | '\r' => ' ',
+        // XML has no place for these.
+        '\u{fffe}' | '\u{ffff}' => '\u{fffd}',
         _ if c.is_control() || reorders(c) => '\u{fffd}',
         _ => c,
     };

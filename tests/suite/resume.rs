@@ -77,8 +77,8 @@ fn sessions_lists_what_can_be_resumed_and_the_rest_is_refused_with_its_cause() {
     signal(child.id(), Signal::KILL);
     finish(child);
     let listed = lab.iodyno("sessions --json").exits(0).json();
-    let [session] = list(&listed) else { panic!("{listed}") };
-    assert!(session["resumable"] == true && session["path"].as_str().unwrap().ends_with("/live.iodyno"));
+    let [session] = list(&listed["sessions"]) else { panic!("{listed}") };
+    assert!(session["resumable"] == true && session["recording"].as_str().unwrap().ends_with("/live.iodyno"));
     assert!(lab.iodyno("sessions").exits(0).out.contains("can resume"));
     // On ext4 the new file gets the old one's inode.
     lab.shell("rm data; head -c 2M /dev/zero > data");

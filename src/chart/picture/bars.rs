@@ -70,7 +70,12 @@ fn picture(
     }
     let title = titled(&name_of(metrics), spec.title.as_deref().unwrap_or_default());
     let axis = axis_of(Some(metric), &reach, 4);
-    Some(Picture { title, drawing: Drawing::Bars(BarChart { axis, loads }), table })
+    Some(Picture {
+        title,
+        drawing: Drawing::Bars(BarChart { axis, loads }),
+        axes: [metric.quantity().into(), String::new()],
+        table,
+    })
 }
 
 pub fn pictures(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {

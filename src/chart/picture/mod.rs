@@ -1,7 +1,8 @@
 //! A test's own pictures, as its plan asks for them, with a line or a bar for each drive.
 //!
 //! [`points`] finds a test's steps and the keys in which they differ. [`sweeps`] and [`over_time`] make lines of them,
-//! and [`findings`] of what a test concluded. [`plot`] puts any such lines on axes, and [`bars`] does so for bars.
+//! [`findings`] of what a test concluded, and [`trend`] of runs by their date.
+//! [`plot`] puts any such lines on axes, and [`bars`] does so for bars.
 
 mod bars;
 mod findings;
@@ -9,6 +10,7 @@ mod over_time;
 mod plot;
 mod points;
 mod sweeps;
+pub mod trend;
 
 pub use bars::BarChart;
 
@@ -41,6 +43,8 @@ pub enum Drawing {
 pub struct Picture {
     pub title: String,
     pub drawing: Drawing,
+    /// What goes along the bottom, and up the side.
+    pub axes: [String; 2],
     /// The same figures. It has no rows where there are too many to read.
     pub table: Table,
 }
@@ -193,6 +197,7 @@ impl Stage<'_, '_> {
                 &whose,
             ),
             drawing,
+            axes: spikes::AXES_OF_MAP.map(String::from),
             table: Table::default(),
         })
     }

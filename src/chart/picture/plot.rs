@@ -24,6 +24,8 @@ pub enum Along {
     Names,
     Number,
     Seconds,
+    /// In seconds of Unix time.
+    Dates,
 }
 
 pub struct Dot {
@@ -97,6 +99,21 @@ pub fn axis_of(metric: Option<Metric>, values: &[f64], steps: usize) -> Axis {
     }
 }
 
+fn axis_of_dates(first: f64, last: f64) -> Axis {
+    let margin = ((last - first) * 0.03).max(0.5);
+    let step = scale::time_step(Nanos::from_secs(last - first), 6).as_secs();
+    let steps = ((first - margin) / step).ceil() as i64..=((last + margin) / step).floor() as i64;
+    let ticks = steps.map(|count| count as f64 * step).collect();
+    let form = match step {
+        ..60.0 => "%b %-d %H:%M:%S",
+        ..86_400.0 => "%b %-d %H:%M",
+        _ => "%Y-%m-%d",
+    };
+    let label =
+        |at: f64| jiff::Timestamp::from_second(at as i64).unwrap_or_default().strftime(form).to_string();
+    Axis::new(Scale::exact(first - margin, last + margin, ticks), label)
+}
+
 #[derive(Default)]
 pub struct Plot {
     pub title: String,
@@ -159,6 +176,7 @@ impl Plot {
                 let ticks = (0..=(end / step) as u32).map(|count| f64::from(count) * step).collect();
                 Axis::new(Scale::exact(0.0, end, ticks), |at| Nanos::from_secs(at).clock())
             }
+            Along::Dates => axis_of_dates(self.dots().map(|dot| dot.x).fold(end, f64::min), end),
         }
     }
 
@@ -184,7 +202,8 @@ impl Plot {
         let value = self.metric.map_or(format!("{:.2}%", dot.y), |metric| metric.with_unit(dot.y));
         let missed = if dot.missed_rate { ", rate missed" } else { "" };
         let whose = if line.name.is_empty() { String::new() } else { format!("{}, ", line.name) };
-        format!("{whose}{} {}: {value}{missed}", self.x_title, dot.x_words)
+        let along = if self.along == Along::Dates { "on" } else { &self.x_title };
+        format!("{whose}{along} {}: {value}{missed}", dot.x_words)
     }
 
     /// `None` if nothing in it was measured.
@@ -222,8 +241,15 @@ impl Plot {
         let notes =
             self.notes.iter().map(|(dot, text, ink)| ChartNote::upright(point(dot).x, text, *ink)).collect();
         let values: Vec<f64> = series.iter().flat_map(Series::dots).map(|dot| dot.y).collect();
-        let chart = Chart { x, y: axis_of(self.metric, &values, steps), series, notes };
+        let y = if self.along == Along::Dates && self.metric.is_some_and(Metric::is_latency) {
+            // Decades would hide a drift of some percent.
+            Axis::from_zero(values, steps, show::round_latency)
+        } else {
+            axis_of(self.metric, &values, steps)
+        };
+        let chart = Chart { x, y, series, notes };
         let table = self.table(&names);
-        Some(Picture { title: self.title, drawing: Drawing::Lines(chart, tips), table })
+        let axes = [self.x_title, self.metric.map_or("share of I/Os", Metric::quantity).into()];
+        Some(Picture { title: self.title, drawing: Drawing::Lines(chart, tips), axes, table })
     }
 }

@@ -164,7 +164,7 @@ pub fn percentiles(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
                 1 => (point.name.as_str(), Line::nth(0, String::new(), ColorRole::Tail)),
                 _ => ("", Line::nth(place, point.name.clone(), ColorRole::nth(place))),
             };
-            let mut plot = Plot::new(titled(usual, context), "at", Along::Names, Some(Metric::Max));
+            let mut plot = Plot::new(titled(usual, context), "percentile", Along::Names, Some(Metric::Max));
             plot.limit = spec.limit;
             plot.add_to(&mut plots, Line { dots: by_percentile(spec, point), ..line });
         }

@@ -2,6 +2,8 @@
 
 use crate::load::{Stream, parse_spare};
 use crate::plan::Precondition;
+use crate::record::{Tag, parse_label};
+use crate::report::forms::{Form, FormPaths};
 use crate::run::{EngineChoice, SensorPolling, WatchOptions};
 use crate::steady::{FILLS_FOR_DRIFT, SteadyRule};
 use crate::units::{Celsius, Nanos, Percent, SizeOrPercent, parse_number, text};
@@ -295,6 +297,43 @@ pub struct OutputFlags {
     /// A JSON object for each second of each target, and for each event; - is stdout
     #[arg(long, value_name = "FILE")]
     pub json_lines: Option<PathBuf>,
+    /// The session's name in every table and legend
+    #[arg(long, value_name = "TEXT", value_parser = parse_label)]
+    pub title: Option<String>,
+    /// Kept in the session, for `iodyno sessions --tag` and `report --trend`; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = Tag::parse)]
+    pub tag: Vec<Tag>,
+    #[command(flatten)]
+    pub forms: FormFlags,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "The report as files")]
+pub struct FormFlags {
+    /// One page that needs no network; - is stdout
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Markdown, for a ticket or a pull request; - is stdout
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+    /// JUnit XML, with a test case for each verdict; - is stdout
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Each chart as an SVG file in this folder, to which the Markdown links
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    charts: Option<PathBuf>,
+}
+
+impl FormFlags {
+    pub fn paths(&self) -> FormPaths {
+        let mut files = Vec::new();
+        for (form, path) in
+            [(Form::Html, &self.html), (Form::Markdown, &self.markdown), (Form::Junit, &self.junit)]
+        {
+            files.extend(path.clone().map(|path| (form, path)));
+        }
+        FormPaths { files, charts: self.charts.clone() }
+    }
 }
 
 #[derive(Debug, Args)]

@@ -2,12 +2,14 @@
 
 mod flags;
 
-pub use flags::{EndFlags, EngineFlags, OutputFlags, PermissionFlags, PlanFlags, SensorFlags};
+pub use flags::{EndFlags, EngineFlags, FormFlags, OutputFlags, PermissionFlags, PlanFlags, SensorFlags};
 
 use flags::{LoadFlags, RegionFlags, WatchFlags};
 
-use crate::units::Nanos;
-use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use crate::compare::GateLimits;
+use crate::record::{Tag, parse_label};
+use crate::units::{Bytes, Nanos};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use std::path::PathBuf;
 
 const ABOUT: &str = "A dynamometer for drives: put a load on, turn the dials, read the gauges.
@@ -94,10 +96,17 @@ pub enum CliCommand {
     Presets { name: Option<String> },
     /// Lists recordings
     Sessions {
+        /// Only those that have this tag; may be repeated
+        #[arg(long, value_name = "KEY=VALUE", value_parser = Tag::parse)]
+        tag: Vec<Tag>,
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
+    /// Changes a session's title and tags, and no figure
+    Tag(TagArgs),
+    /// Frees space: lists the oldest recordings, and with --yes deletes them
+    Prune(PruneArgs),
     /// Plays a session back; the latest by default
     Replay {
         /// A file, or a name from `iodyno sessions`
@@ -139,6 +148,42 @@ pub enum ExportFormat {
 }
 
 #[derive(Debug, Args)]
+pub struct TagArgs {
+    /// A file, or a name from `iodyno sessions`
+    pub session: PathBuf,
+    /// Tags to set; KEY= removes one
+    #[arg(value_name = "KEY=VALUE", value_parser = Tag::parse_change)]
+    pub tags: Vec<Tag>,
+    /// Its name in every table and legend; an empty one removes it
+    #[arg(long, value_name = "TEXT", value_parser = parse_label)]
+    pub title: Option<String>,
+}
+
+/// Elsewhere a bare number is seconds, and here it would more likely be meant as days.
+fn parse_age(typed: &str) -> anyhow::Result<Nanos> {
+    let lacks_unit = typed.trim().parse::<f64>().is_ok_and(|number| number > 0.0);
+    anyhow::ensure!(!lacks_unit, "it needs its unit, as in 12h, 30d or 8w");
+    typed.parse()
+}
+
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("rule").required(true))]
+#[command(
+    after_help = "Only the state folder is pruned, and a session stays if it runs, can resume or has a tag."
+)]
+pub struct PruneArgs {
+    /// Those that began longer ago than this, as 30d
+    #[arg(long, group = "rule", value_name = "TIME", value_parser = parse_age)]
+    pub older_than: Option<Nanos>,
+    /// The oldest, until the folder holds no more than this, as 2G
+    #[arg(long, group = "rule", value_name = "SIZE")]
+    pub to: Option<Bytes>,
+    /// Delete them
+    #[arg(long)]
+    pub yes: bool,
+}
+
+#[derive(Debug, Args)]
 pub struct ReportArgs {
     /// Files, or names from `iodyno sessions`; the latest by default
     #[arg(value_name = "SESSION")]
@@ -146,6 +191,12 @@ pub struct ReportArgs {
     /// A second group of sessions: say which figures really differ from the first group's
     #[arg(long, value_name = "SESSION", num_args = 1.., requires = "sessions", conflicts_with = "per_second")]
     pub vs: Vec<PathBuf>,
+    /// With --vs, exit 1 unless the second group is no worse than this: 10% is on IOPS, mean and p99; or as 'iops=5%,p99=20%'
+    #[arg(long, value_name = "LIMITS", requires = "vs", value_parser = GateLimits::parse, allow_hyphen_values = true)]
+    pub fail_if_worse: Option<GateLimits>,
+    /// Each load's figures against the date, with marks where the firmware, the kernel or a tag changed
+    #[arg(long, requires = "sessions", conflicts_with_all = ["per_second", "batch"])]
+    pub trend: bool,
     /// Print every row, and each drive of a batch in full
     #[arg(long, conflicts_with = "form")]
     pub steps: bool,
@@ -161,9 +212,8 @@ pub struct ReportArgs {
     /// With --csv, a row for each drive
     #[arg(long, requires = "csv", conflicts_with = "per_second")]
     pub batch: bool,
-    /// Write one HTML file that needs no network
-    #[arg(long, group = "form", value_name = "FILE")]
-    pub html: Option<PathBuf>,
+    #[command(flatten)]
+    pub forms: FormFlags,
 }
 
 #[derive(Debug, Args)]
@@ -212,12 +262,16 @@ pub struct WatchArgs {
 impl WatchArgs {
     /// Whether it asks for something that the list of drives does not have.
     pub fn needs_session(&self) -> bool {
-        let OutputFlags { record, json, detach, metrics_file, json_lines, .. } = &self.output;
+        let OutputFlags { record, json, detach, metrics_file, json_lines, title, tag, forms, .. } =
+            &self.output;
         let SensorFlags { power_cmd, power_sensor, max_temp, .. } = &self.sensors;
         let has_output =
             *json || *detach || record.is_some() || metrics_file.is_some() || json_lines.is_some();
         let has_sensor_flag = power_cmd.is_some() || power_sensor.is_some() || max_temp.is_some();
+        let has_label = title.is_some() || !tag.is_empty();
         has_output
+            || has_label
+            || !forms.paths().is_empty()
             || has_sensor_flag
             || self.ending.until_steady
             || self.watching.capture

@@ -21,6 +21,8 @@ pub fn rows(report: &Report<'_>) -> Vec<Value> {
         let history = row.subject.history;
         rows.push(json!({
             "letter": row.subject.letter,
+            "name": row.subject.name,
+            "title": row.subject.timeline.info.title(),
             "session": row.subject.timeline.info.id,
             "target": history.info.path,
             "model": history.info.model,

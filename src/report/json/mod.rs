@@ -16,7 +16,8 @@ pub use several::several;
 pub use stream::StreamSettings;
 
 use super::Report;
-use crate::compare::Batch;
+
+use crate::compare;
 use crate::figures::SegmentFigures;
 use crate::load::{Metric, Stream};
 use crate::nvme::pages::MediaSource;
@@ -46,7 +47,7 @@ pub struct Summary<'a> {
     /// Where it has several targets.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     batch: Vec<Value>,
-    /// That of the batch.
+    /// That of its one target, or of their batch.
     #[serde(skip_serializing_if = "Option::is_none")]
     verdict: Option<Verdict>,
 }
@@ -237,11 +238,7 @@ fn target<'a>(timeline: &'a Timeline, history: &'a TargetHistory, outlier: bool)
 
 pub fn summary(timeline: &Timeline) -> Summary<'_> {
     let report = Report::of(&[timeline]);
-    Summary {
-        batch: batch::rows(&report),
-        verdict: report.batch.as_ref().and_then(Batch::verdict),
-        ..session(timeline, &report)
-    }
+    Summary { batch: batch::rows(&report), ..session(timeline, &report) }
 }
 
 fn session<'a>(timeline: &'a Timeline, report: &Report<'a>) -> Summary<'a> {
@@ -267,9 +264,11 @@ fn session<'a>(timeline: &'a Timeline, report: &Report<'a>) -> Summary<'a> {
         session: json!({
             "id": info.id,
             "version": info.version,
-            "started": jiff::Timestamp::from_second(info.started_unix_s).ok().map(|time| time.to_string()),
+            "started": info.started(),
             "resumed": resumed,
-            "title": info.title,
+            "title": info.title(),
+            "plan": info.plan,
+            "tags": info.labels.tags,
             "command": info.command,
             "seed": info.seed,
             "shorten": info.shorten,
@@ -280,7 +279,7 @@ fn session<'a>(timeline: &'a Timeline, report: &Report<'a>) -> Summary<'a> {
         }),
         targets,
         batch: Vec::new(),
-        verdict: None,
+        verdict: compare::digest_of(timeline).verdict,
         events,
     }
 }

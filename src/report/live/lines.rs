@@ -1,7 +1,8 @@
 //! `--json-lines`: an object for each second of each target, and one for each event.
 
-use super::{STDOUT, target_name};
+use super::target_name;
 use crate::record::{Entry, EventKind, Interval, OutputTroubles, Record, SegmentKind};
+use crate::report::STDOUT;
 use crate::report::json::IoFiguresJson;
 use crate::target::output::{self, Existing};
 use crate::timeline::Timeline;

@@ -12,9 +12,6 @@ use lines::JsonLines;
 use metrics::MetricsFile;
 use std::path::PathBuf;
 
-/// Stands for stdout.
-pub const STDOUT: &str = "-";
-
 #[derive(Clone, Debug, Default)]
 pub struct LivePaths {
     pub json_lines: Option<PathBuf>,

@@ -1,31 +1,47 @@
 //! The summary of several drives, or of two groups of runs.
 
-use super::{Detail, TextPage, answer_line, drive, ending, write_caveats, write_events};
-use crate::compare::{self, Batch, Changes, Comparison, Direction, EVERY_FIGURE};
+use super::{Detail, TextPage, answer_line, drive, ending, trend, write_caveats, write_events};
+use crate::compare::{self, Batch, Changes, Comparison, Direction, EVERY_FIGURE, Gate};
 use crate::load::Metric::{self, FlushP99, Iops, P99};
-use crate::record::{Found, SegmentKind};
+use crate::record::{Found, SegmentKind, Verdict};
 use crate::report::Report;
 use crate::report::answer::Answer;
+use crate::units::show;
 
 const LOADS_SHOWN: usize = 12;
 const CHANGES_SHOWN: usize = 32;
+const REASONS_SHOWN: usize = 8;
 const IN_SUMMARY: &[Metric] = &[Iops, P99, FlushP99];
 
-fn write_changes(page: &mut TextPage, changes: &Changes, detail: Detail) {
-    let has_room = changes.list.len() <= detail.most(CHANGES_SHOWN);
-    let real = changes.list.iter().filter(|change| has_room || change.direction() != Direction::Unclear);
-    let shown: Vec<_> = real.take(detail.most(CHANGES_SHOWN)).collect();
+fn write_changes(page: &mut TextPage, changes: &Changes, gate: Option<&Gate>, detail: Detail) {
+    let mut shown = Vec::from_iter(&changes.list);
+    if gate.is_some() && detail == Detail::Summary {
+        shown.retain(|change| change.gate.is_some());
+    }
+    if shown.len() > detail.most(CHANGES_SHOWN) {
+        shown.retain(|change| match change.gate {
+            Some((_, verdict)) => verdict != Verdict::Pass,
+            None => change.direction() != Direction::Unclear,
+        });
+        shown.truncate(CHANGES_SHOWN);
+    }
     page.gap();
     if !shown.is_empty() {
-        page.table(Changes::table(shown.iter().copied()));
+        page.table(changes.table(&shown));
     }
     if shown.len() < changes.list.len() {
-        page.line(format!(
-            "{} more figures are in `iodyno report --steps`.",
-            changes.list.len() - shown.len()
-        ));
+        let more = show::plural((changes.list.len() - shown.len()) as u64, "more figure");
+        page.line(format!("`iodyno report --steps` has {more}."));
     }
-    page.line(changes.describe_method());
+    let Some(gate) = gate else { return page.line(changes.describe_method()) };
+    page.line(gate.describe_method());
+    for remark in &gate.remarks {
+        page.line(remark);
+    }
+    page.gap();
+    for (verdict, words) in gate.reasons().into_iter().skip(1).take(detail.most(REASONS_SHOWN)) {
+        page.line(format!("{}: {words}", verdict.word()));
+    }
 }
 
 fn write_rows(page: &mut TextPage, batch: &Batch<'_>) {
@@ -79,10 +95,11 @@ fn write_side_by_side(page: &mut TextPage, comparison: &Comparison<'_>, detail: 
 
 /// Gives the line that it led with.
 pub fn write(page: &mut TextPage, report: &Report<'_>, batch: &Batch<'_>, detail: Detail) -> String {
-    let lead = match (&report.changes, batch.verdict()) {
-        (Some(changes), _) => changes.describe(),
-        (None, Some(verdict)) => format!("{}: {}", verdict.word(), batch.describe()),
-        (None, None) => batch.describe(),
+    let lead = match (&report.gate, &report.changes, batch.verdict()) {
+        (Some(gate), ..) => format!("{}: {}", gate.verdict().word(), gate.describe()),
+        (None, Some(changes), _) => changes.describe(),
+        (None, None, Some(verdict)) => format!("{}: {}", verdict.word(), batch.describe()),
+        (None, None, None) => batch.describe(),
     };
     page.line(&lead);
     page.line(report.title());
@@ -90,7 +107,10 @@ pub fn write(page: &mut TextPage, report: &Report<'_>, batch: &Batch<'_>, detail
         page.line(outlier);
     }
     if let Some(changes) = &report.changes {
-        write_changes(page, changes, detail);
+        write_changes(page, changes, report.gate(), detail);
+    }
+    if let Some(trend) = &report.trend {
+        trend::write_tables(page, trend, detail);
     }
     write_rows(page, batch);
     write_replays_and_holds(page, report);

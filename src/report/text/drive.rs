@@ -35,7 +35,7 @@ pub fn write_answer(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer,
     if history.steps.is_empty() {
         page.line("Nothing was measured.");
     }
-    let what = format!("{}, {}", timeline.info.title, tables::date(timeline.info.started_unix_s));
+    let what = tables::run(timeline);
     page.line(format!("{what}, on {}; {}", tables::target(history), tables::engine(timeline, history)));
 }
 

@@ -1,12 +1,13 @@
 //! The summary for a terminal: the answer, what could make it wrong, each test, and then the run.
 //!
-//! [`drive`] has all that there is on one drive, [`summary`] as much of that as fits a screen, and [`batch`] the part on
-//! several. They write to a [`page`].
+//! [`drive`] has all that there is on one drive, [`summary`] as much of that as fits a screen, [`batch`] the part on
+//! several, and [`trend`] their figures by date. They write to a [`page`].
 
 mod batch;
 mod drive;
 mod page;
 mod summary;
+mod trend;
 
 pub use page::TextPage;
 
@@ -86,6 +87,7 @@ pub fn write(page: &mut TextPage, report: &Report<'_>, detail: Detail, last_line
         foot.line(line);
     }
     let lead = match (&report.batch, report.subjects()) {
+        _ if let Some(trend) = report.only_trend() => Some(trend::write(page, report, trend, detail)),
         (Some(rows), _) => Some(batch::write(page, report, rows, detail)),
         (None, [subject]) if detail == Detail::Summary => return summary::write(page, report, subject, foot),
         (None, [subject]) => {

@@ -79,7 +79,8 @@ fn describe(run: &PreparedRun) -> SessionInfo {
         started_unix_s: now.as_second(),
         started_ms: now.subsec_millisecond() as u16,
         command: options.command.iter().map(|word| text::plain(word)).collect(),
-        title: options.plan.title.clone(),
+        plan: options.plan.title.clone(),
+        labels: options.labels.clone(),
         host: telemetry::describe_host(),
         engine,
         engine_options: switches.into_iter().filter(|(on, _)| *on).map(|(_, name)| name.into()).collect(),
@@ -91,7 +92,7 @@ fn describe(run: &PreparedRun) -> SessionInfo {
         shorten: options.shorten,
         has_end: run.has_end(),
         records_steps: true,
-        records_verdict: true,
+
         in_turn: options.in_turn,
         telemetry_interval: options.polling.interval(options.watch.is_some()),
         recording: recording(run),

@@ -57,6 +57,17 @@ pub fn target(history: &TargetHistory) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
+/// Its title, what was run, when, and its tags.
+pub fn run(timeline: &Timeline) -> String {
+    let info = &timeline.info;
+    let title = info.labels.title.as_ref().map(|title| format!("{title}: ")).unwrap_or_default();
+    let mut words = format!("{title}{}, {}", info.plan, date(info.started_unix_s));
+    if !info.labels.tags.is_empty() {
+        words += &format!(" ({})", info.labels.describe_tags());
+    }
+    words
+}
+
 pub fn host(timeline: &Timeline) -> String {
     let host = &timeline.info.host;
     let parts = [

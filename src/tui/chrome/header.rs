@@ -15,6 +15,8 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 use std::collections::BTreeSet;
 
+const LONGEST_TITLE: usize = 24;
+
 pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
     let timeline = scene.timeline;
     let history = scene.history();
@@ -67,6 +69,7 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
     }
     let real = info.kind != TargetKind::Simulated;
     let details = [
+        timeline.info.labels.title.as_ref().map(|title| text::clipped(title, LONGEST_TITLE)),
         if real && !all { info.model.clone() } else { None },
         (!all).then_some(size),
         real.then(|| tables::engine(timeline, history)),

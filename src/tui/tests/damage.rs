@@ -1,8 +1,11 @@
 //! A session that has been damaged gives a message or a picture, and never a panic.
 
 use super::{drawn, rehearse, ui};
+use crate::compare::GateLimits;
 use crate::plan::{Plan, PlanInputs};
-use crate::report::{Report, csv, html, json, text};
+use crate::report::document::{Document, recorded_seconds};
+use crate::report::forms::Form;
+use crate::report::{Report, csv, json, text};
 use crate::run::RunOptions;
 use crate::store::RecordingPath;
 use crate::timeline::Playback;
@@ -47,9 +50,16 @@ fn show_in_every_way(path: &Path) {
     let timeline = &playback.timeline;
     serde_json::to_string(&json::summary(timeline)).unwrap();
     let mut page = text::TextPage::new(Some(100));
-    for report in
-        [Report::of(&[timeline]), Report::of_groups(&[timeline, timeline], 1), Report::of(&[timeline; 3])]
-    {
+    let limits = GateLimits::parse("10%").unwrap();
+    for mut report in [
+        Report::of(&[timeline]),
+        Report::of_groups(&[timeline, timeline], 1, None),
+        Report::of_groups(&[timeline; 3], 2, Some(&limits)),
+        Report::of(&[timeline; 3]),
+    ] {
+        if report.gate().is_some() {
+            report.add_trend();
+        }
         text::write(&mut page, &report, text::Detail::Summary, &[]);
     }
     for view in View::ALL {
@@ -57,7 +67,11 @@ fn show_in_every_way(path: &Path) {
     }
     let sessions = [playback];
     let report = Report::of(&[&sessions[0].timeline]);
-    let _ = html::page(&sessions, &report);
+    if let Ok(document) = Document::of(&report, |subject| recorded_seconds(&sessions[0], subject.target)) {
+        for form in [Form::Html, Form::Markdown, Form::Junit] {
+            form.draw(&document, Path::new("")).unwrap();
+        }
+    }
     let _ = csv::write(&sessions, &report, true, std::io::sink());
 }
 

@@ -158,6 +158,21 @@ impl Lab {
         rusqlite::Connection::open(self.path(session)).unwrap().query_row(sql, [], |row| row.get(0)).unwrap()
     }
 
+    pub fn edit(&self, session: &str, sql: &str) {
+        rusqlite::Connection::open(self.path(session)).unwrap().execute_batch(sql).unwrap();
+    }
+
+    /// Sets one value of a session's first record.
+    pub fn edit_info(&self, session: &str, key: &str, value: impl Into<Value>) {
+        let value = value.into();
+        self.edit(
+            session,
+            &format!(
+                "UPDATE journal SET data = json_set(data, '$.{key}', json('{value}')) WHERE kind = 'session'"
+            ),
+        );
+    }
+
     /// Runs a load that trims a device, holds its trims against the kernel's count, and gives its segment.
     #[track_caller]
     pub fn trims_as_counted(&self, device: &str, flags: &str) -> Value {

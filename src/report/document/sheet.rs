@@ -1,18 +1,18 @@
-//! A table, as the template draws it.
+//! A table, with what the forms need to know to draw it.
 
 use crate::chart::ColorRole;
 use crate::record::{SweepGrid, Table};
 
-pub(super) struct HtmlCell {
+pub struct SheetCell {
     pub text: String,
     pub class: String,
     /// For a heat map, in percent.
     pub heat: Option<u8>,
 }
 
-pub(super) struct HtmlTable {
-    pub titles: Vec<HtmlCell>,
-    pub rows: Vec<Vec<HtmlCell>>,
+pub struct Sheet {
+    pub titles: Vec<SheetCell>,
+    pub rows: Vec<Vec<SheetCell>>,
 }
 
 /// The further classes of a cell that holds a verdict.
@@ -28,7 +28,14 @@ fn emphasis(text: &str) -> &'static str {
     }
 }
 
-impl HtmlTable {
+impl SheetCell {
+    /// Figures line up on the right.
+    pub fn is_figure(&self) -> bool {
+        self.class.starts_with("figure")
+    }
+}
+
+impl Sheet {
     /// Its first so many rows begin with their drives' names, which get their colours.
     pub fn of_drives(table: Table, drives: usize) -> Self {
         let mut sheet = Self::from(table);
@@ -39,13 +46,13 @@ impl HtmlTable {
     }
 }
 
-impl From<Table> for HtmlTable {
+impl From<Table> for Sheet {
     fn from(table: Table) -> Self {
         let classes: Vec<_> = (0..table.columns.len())
             .map(|column| if table.is_figures(column) { "figure" } else { "words" })
             .collect();
         let cells = |row: Vec<String>| {
-            let cell = |(text, class): (String, &&str)| HtmlCell {
+            let cell = |(text, class): (String, &&str)| SheetCell {
                 class: format!("{class}{}", emphasis(&text)),
                 text,
                 heat: None,
@@ -56,7 +63,7 @@ impl From<Table> for HtmlTable {
     }
 }
 
-impl From<&SweepGrid> for HtmlTable {
+impl From<&SweepGrid> for Sheet {
     fn from(grid: &SweepGrid) -> Self {
         let mut sheet = Self::from(grid.table());
         for (cells, values) in sheet.rows.iter_mut().zip(&grid.values) {

@@ -2,10 +2,10 @@
 
 use super::capitalised;
 use super::figures::{HALF, WIDE, curve_figures, track_figures};
-use super::sheet::HtmlTable;
+use super::sheet::Sheet;
 use super::svg::SvgFigure;
 use crate::chart::picture::{self, Picture, SharedTest};
-use crate::compare::{EVERY_FIGURE, Subject};
+use crate::compare::{EVERY_FIGURE, Subject, Trend};
 use crate::record::Finding;
 use crate::report::Report;
 use crate::report::answer::Answer;
@@ -15,12 +15,14 @@ use std::collections::BTreeMap;
 const AXIS_STEPS: usize = 5;
 /// A longer table is folded away.
 const OPEN_ROWS: usize = 26;
+/// Past this many, the loads of a trend are only in its table.
+const LOADS_DRAWN: usize = 24;
 
 pub struct FindingCard {
     /// Its verdict's word, if it has one.
     pub tag: &'static str,
     pub message: String,
-    pub sheet: Option<HtmlTable>,
+    pub sheet: Option<Sheet>,
     pub is_folded: bool,
     pub figures: Vec<SvgFigure>,
 }
@@ -32,12 +34,12 @@ impl FindingCard {
             figures: finding.tracks().iter().flat_map(track_figures).collect(),
             ..Self::of_sheet(
                 &finding.message,
-                finding.grid().map(HtmlTable::from).or_else(|| finding.table_to_show().map(HtmlTable::from)),
+                finding.grid().map(Sheet::from).or_else(|| finding.table_to_show().map(Sheet::from)),
             )
         }
     }
 
-    fn of_sheet(message: &str, sheet: Option<HtmlTable>) -> Self {
+    fn of_sheet(message: &str, sheet: Option<Sheet>) -> Self {
         let is_folded = sheet.as_ref().is_some_and(|sheet| sheet.rows.len() > OPEN_ROWS);
         Self { tag: "", message: capitalised(message), sheet, is_folded, figures: Vec::new() }
     }
@@ -129,21 +131,47 @@ fn other_loads(report: &Report<'_>) -> TestPart {
 fn side_by_side(report: &Report<'_>) -> TestSection {
     let comparison = &report.comparison;
     let mut part = TestPart::default();
-    for (place, table) in comparison.tables(EVERY_FIGURE).into_iter().enumerate() {
+    // A gate has its own table, of the runs that are like each other.
+    let tables = if report.gate.is_some() { Vec::new() } else { comparison.tables(EVERY_FIGURE) };
+    for (place, table) in tables.into_iter().enumerate() {
         let mut card = FindingCard::of_sheet(&table.columns[0].clone(), Some(table.into()));
         card.is_folded |= place > 0;
         part.cards.push(card);
     }
     if report.timelines.len() > 1 {
-        let legend = HtmlTable::of_drives(comparison.legend(), report.subjects().len());
+        let legend = Sheet::of_drives(comparison.legend(), report.subjects().len());
         part.cards.push(FindingCard::of_sheet("The runs", Some(legend)));
     }
     TestSection {
         plan: String::new(),
         heading: "Side by side".into(),
-        purpose: comparison.describe_spread().into(),
+        purpose: if report.changes.is_some() { "" } else { comparison.describe_spread() }.into(),
         parts: vec![part],
     }
+}
+
+pub fn of_trend(trend: &Trend<'_>) -> TestSection {
+    let mut leading = Vec::new();
+    for (heading, table) in
+        [("Each figure", trend.overview(EVERY_FIGURE)), ("Changes between runs", trend.marks())]
+    {
+        if !table.rows.is_empty() {
+            leading.push(FindingCard::of_sheet(heading, Some(table.into())));
+        }
+    }
+    let mut parts = vec![TestPart { leading, ..TestPart::default() }];
+    for load in trend.loads.iter().take(LOADS_DRAWN) {
+        let mut part = part_of(picture::trend::pictures(trend, load, AXIS_STEPS), false);
+        let card = FindingCard::of_sheet(&load.name, Some(trend.table(load).into()));
+        part.cards.push(FindingCard { is_folded: true, ..card });
+        parts.push(part);
+    }
+    let mut purpose =
+        "Dates are in UTC. An upright line marks a run before which something changed.".to_owned();
+    if trend.loads.len() > LOADS_DRAWN {
+        purpose += &format!(" The first {LOADS_DRAWN} loads are drawn.");
+    }
+    TestSection { plan: String::new(), heading: "Trend".into(), purpose, parts }
 }
 
 pub fn sections(report: &Report<'_>) -> Vec<TestSection> {

@@ -2,16 +2,15 @@
 
 use super::figures::{TimeCharts, WIDE, distribution_figures, track_figures};
 use super::findings::{self, FindingCard};
-use super::sheet::HtmlTable;
+use super::sheet::Sheet;
 use super::svg::SvgFigure;
 use crate::chart::spikes;
 use crate::compare::Subject;
 use crate::figures::StepFigures;
 use crate::load::Metric;
 use crate::record::{Found, SegmentKind, Table, TrackedMetric, Verdict};
-use crate::timeline::{Playback, TargetHistory, TimedEvent, Timeline, tables};
+use crate::timeline::{IntervalPoint, TargetHistory, TimedEvent, Timeline, tables};
 use crate::units::show;
-use anyhow::Result;
 
 const SPIKE_LIMIT: usize = 50;
 const HISTOGRAM_LIMIT: usize = 64;
@@ -19,6 +18,10 @@ const HISTOGRAM_LIMIT_IN_BATCH: usize = 4;
 
 pub struct DriveSection {
     pub name: String,
+    /// It gives it its colour.
+    pub place: usize,
+    /// Its drive and its run, in a line.
+    pub about: String,
     pub tag: &'static str,
     /// In a batch, where the tests' section has only what the drives share.
     pub findings: Vec<FindingCard>,
@@ -27,16 +30,16 @@ pub struct DriveSection {
     pub preconditioning_findings: Vec<FindingCard>,
     pub preconditioning_time: String,
     pub settling: Vec<SvgFigure>,
-    pub spikes: HtmlTable,
+    pub spikes: Sheet,
     pub spikes_note: String,
     pub map: Vec<SvgFigure>,
     pub map_facts: tables::Facts,
-    pub steps: HtmlTable,
-    pub parts: HtmlTable,
+    pub steps: Sheet,
+    pub parts: Sheet,
     pub histograms: Vec<SvgFigure>,
     pub histograms_note: String,
-    pub smart: Vec<HtmlTable>,
-    pub events: HtmlTable,
+    pub smart: Vec<Sheet>,
+    pub events: Sheet,
     pub facts: Vec<(&'static str, tables::Facts)>,
 }
 
@@ -121,17 +124,23 @@ fn events(timeline: &Timeline, target: usize) -> Table {
     table
 }
 
-pub fn section(playback: &Playback, subject: &Subject<'_>, is_batch: bool) -> Result<DriveSection> {
+pub fn section(subject: &Subject<'_>, seconds: Vec<IntervalPoint>, is_batch: bool) -> DriveSection {
     let Subject { timeline, history, target, .. } = *subject;
     let most_histograms = if is_batch { HISTOGRAM_LIMIT_IN_BATCH } else { HISTOGRAM_LIMIT };
     let (histograms, histograms_note) =
         if timeline.has_only_counters() { Default::default() } else { histograms(history, most_histograms) };
     let smart = history.drives.iter().filter_map(|drive| tables::smart_of_run(history, drive));
-    let charts = TimeCharts::read(playback, target)?;
+    let charts = TimeCharts::new(timeline, target, seconds);
     let of_preconditioning = history.findings.iter().filter(|finding| history.is_of_preconditioning(finding));
     let are_worst = if history.spikes.count > SPIKE_LIMIT as u64 { "; these are the worst" } else { "" };
-    Ok(DriveSection {
+    DriveSection {
         name: subject.name.clone(),
+        place: subject.place,
+        about: format!(
+            "{}; {}",
+            super::describe_drives(std::slice::from_ref(subject)),
+            tables::run(timeline)
+        ),
         tag: history.verdict().map(Verdict::word).unwrap_or_default(),
         findings: if is_batch {
             findings::of_tests(subject).iter().map(FindingCard::of).collect()
@@ -151,8 +160,8 @@ pub fn section(playback: &Playback, subject: &Subject<'_>, is_batch: bool) -> Re
         parts: tables::parts(history).into(),
         histograms,
         histograms_note,
-        smart: smart.map(HtmlTable::from).collect(),
+        smart: smart.map(Sheet::from).collect(),
         events: events(timeline, target).into(),
         facts: facts(timeline, history),
-    })
+    }
 }

@@ -17,7 +17,7 @@ pub(super) const WIDE: u32 = 1040;
 pub(super) const HALF: u32 = 510;
 
 /// Up to this long, the time charts are drawn from seconds.
-const FINE_LIMIT: Nanos = Nanos::secs(4 * 3600);
+pub const FINE_LIMIT: Nanos = Nanos::secs(4 * 3600);
 
 /// Streams past this many get no charts of their own.
 const STREAM_LIMIT: usize = 8;
@@ -25,8 +25,12 @@ const STREAM_LIMIT: usize = 8;
 /// Past this many, curves that drives share are left out.
 const CURVE_LIMIT: usize = 12;
 
-fn latency_curve(title: String, chart: &Chart, x_words: Words<'_>) -> SvgFigure {
-    SvgFigure::new(title, chart, HALF, 300).with_tips_at_dots(chart, x_words, &show::latency)
+fn latency_curve(title: String, chart: &Chart, along: &str, x_words: Words<'_>) -> SvgFigure {
+    SvgFigure::new(title, [along, "latency"], chart, HALF, 300).with_tips_at_dots(
+        chart,
+        x_words,
+        &show::latency,
+    )
 }
 
 fn iops_words(iops: f64) -> String {
@@ -47,7 +51,12 @@ fn overlaid_curves(subjects: &[Subject<'_>]) -> Vec<SvgFigure> {
         }
     }
     let figure = |(shape, series): (String, Vec<Series>)| {
-        latency_curve(format!("{shape}: p99 against IOPS"), &against_iops(series, Vec::new(), 5), &iops_words)
+        latency_curve(
+            format!("{shape}: p99 against IOPS"),
+            &against_iops(series, Vec::new(), 5),
+            "IOPS",
+            &iops_words,
+        )
     };
     by_shape.lists.into_iter().take(CURVE_LIMIT).map(figure).collect()
 }
@@ -58,11 +67,11 @@ pub(super) fn curve_figures(subjects: &[Subject<'_>]) -> Vec<SvgFigure> {
     let mut figures = Vec::new();
     for curve in load_curves(history) {
         let title = format!("{}: latency against IOPS", curve.shape);
-        figures.push(latency_curve(title, &curve.chart(5), &iops_words));
+        figures.push(latency_curve(title, &curve.chart(5), "IOPS", &iops_words));
     }
     for curve in InterferenceCurve::all(history) {
         let title = format!("{}: {}", curve.title(), curve.describe_doubling());
-        figures.push(latency_curve(title, &curve.chart(5), &show::count));
+        figures.push(latency_curve(title, &curve.chart(5), "the other stream's rate", &show::count));
     }
     figures
 }
@@ -77,8 +86,20 @@ pub(super) fn distribution_figures(step: &StepFigures) -> Vec<SvgFigure> {
         let title = format!("{}. {}{whose}", step.first.step, step.quoted_title());
         if totals.iops() > 0.0 {
             let histogram = distribution::histogram(&totals, 150);
-            figures.push(SvgFigure::new(format!("{title}, I/Os"), &histogram, HALF, 200));
-            figures.push(SvgFigure::new("Cumulative", &distribution::cumulative(&totals), HALF, 200));
+            figures.push(SvgFigure::new(
+                format!("{title}, I/Os"),
+                ["latency", "I/Os"],
+                &histogram,
+                HALF,
+                200,
+            ));
+            figures.push(SvgFigure::new(
+                format!("{title}, cumulative"),
+                ["latency", "share of I/Os"],
+                &distribution::cumulative(&totals),
+                HALF,
+                200,
+            ));
         }
     }
     figures
@@ -104,7 +125,7 @@ pub(super) fn track_figures(track: &TrackedMetric) -> Vec<SvgFigure> {
     let unit = if track.metric == Metric::Bandwidth { "bytes/s" } else { track.metric.title() };
     let figure = |title: String, close_up: bool| {
         let chart = settling::rounds(track, close_up, 4);
-        SvgFigure::new(title, &chart, HALF, 220).with_readout(
+        SvgFigure::new(title, ["round", unit], &chart, HALF, 220).with_readout(
             &chart,
             &|round| format!("round {round:.0}"),
             &|value| track.metric.with_unit(value),
@@ -113,6 +134,18 @@ pub(super) fn track_figures(track: &TrackedMetric) -> Vec<SvgFigure> {
     let mut figures = vec![figure(format!("Convergence by round: {}, {unit}", track.name), false)];
     figures.extend(track.window.map(|window| figure(format!("The window: {}", window.describe()), true)));
     figures
+}
+
+/// None, if the session is too long to be drawn from them.
+pub fn recorded_seconds(playback: &Playback, target: usize) -> Result<Vec<IntervalPoint>> {
+    let mut points = Vec::new();
+    if playback.end <= FINE_LIMIT {
+        playback.reader.intervals(Resolution::Seconds, target, Nanos::ZERO..playback.end, |second| {
+            points.push(IntervalPoint::of(&second));
+            Ok(())
+        })?;
+    }
+    Ok(points)
 }
 
 /// One target's points over the whole run, at the finest grain that suits its length.
@@ -125,16 +158,8 @@ pub(super) struct TimeCharts<'a> {
 }
 
 impl<'a> TimeCharts<'a> {
-    pub fn read(playback: &'a Playback, target: usize) -> Result<Self> {
-        let timeline = &playback.timeline;
+    pub fn new(timeline: &'a Timeline, target: usize, mut points: Vec<IntervalPoint>) -> Self {
         let history = &timeline.targets[target];
-        let mut points = Vec::new();
-        if playback.end <= FINE_LIMIT {
-            playback.reader.intervals(Resolution::Seconds, target, Nanos::ZERO..playback.end, |second| {
-                points.push(IntervalPoint::of(&second));
-                Ok(())
-            })?;
-        }
         points.sort_by_key(|point| point.start);
         if points.is_empty() {
             points.extend(history.points(Nanos::ZERO, timeline.now).into_iter().cloned());
@@ -146,7 +171,7 @@ impl<'a> TimeCharts<'a> {
         let first_test =
             if has_preconditioning { working.find(|step| !is_preconditioning(step)) } else { None };
         let tests_begin = first_test.map_or(Nanos::ZERO, |step| step.segment.start);
-        Ok(Self { timeline, target, points, tests_begin })
+        Self { timeline, target, points, tests_begin }
     }
 
     pub fn of_preconditioning(&self) -> Vec<SvgFigure> {
@@ -165,37 +190,47 @@ impl<'a> TimeCharts<'a> {
         let window =
             || TimeWindow::of_points(self.timeline, self.target, points.clone(), WIDE as usize - 84, 4);
         let mut figures = Vec::new();
-        let mut add = |title: &str, chart: Chart, height, y_words: Words<'_>| {
+        let mut add = |title: &str, quantity: &str, chart: Chart, height, y_words: Words<'_>| {
             if chart.series.iter().any(|series| series.shape != SeriesStyle::Dashed && !series.is_empty()) {
                 let clock = |seconds| Nanos::from_secs(seconds).clock();
-                figures
-                    .push(SvgFigure::new(title, &chart, WIDE, height).with_readout(&chart, &clock, y_words));
+                figures.push(
+                    SvgFigure::new(title, ["time since the start", quantity], &chart, WIDE, height)
+                        .with_readout(&chart, &clock, y_words),
+                );
             }
         };
         let whole = window();
-        add("IOPS", whole.iops(), 220, &show::count);
+        add("IOPS", "IOPS", whole.iops(), 220, &show::count);
         let names = stream_names(history);
         if names.is_empty() {
-            add("Latency", whole.latency(), 220, &show::latency);
+            add("Latency", "latency", whole.latency(), 220, &show::latency);
         } else {
             let mut alone = window();
             alone.points.retain(|point| {
                 let streams = history.segments.get(point.segment).map(|step| &step.segment.streams);
                 streams.is_some_and(|streams| streams.iter().all(|stream| !names.contains(&&stream.name)))
             });
-            add("Latency of the other steps", alone.latency(), 190, &show::latency);
+            add("Latency of the other steps", "latency", alone.latency(), 190, &show::latency);
         }
         for name in &names {
             let own = window().following(&Followed::Named((*name).clone()));
-            add(&format!("{name}: IOPS"), own.iops(), 150, &show::count);
-            add(&format!("{name}: latency"), own.latency(), 190, &show::latency);
+            add(&format!("{name}: IOPS"), "IOPS", own.iops(), 150, &show::count);
+            add(&format!("{name}: latency"), "latency", own.latency(), 190, &show::latency);
         }
-        add("Temperature", whole.temperature(), 130, &|degrees| Celsius(degrees).to_string());
-        add("Power", whole.power(), 130, &|watts| Watts(watts).to_string());
+        add("Temperature", "temperature, °C", whole.temperature(), 130, &|degrees| {
+            Celsius(degrees).to_string()
+        });
+        add("Power", "power, W", whole.power(), 130, &|watts| Watts(watts).to_string());
         let amplification = history.drives.first().and_then(DriveHistory::write_amplification);
         let source =
             amplification.map(|figure| format!(" ({})", figure.source.describe())).unwrap_or_default();
-        add(&format!("Write amplification{source}"), whole.write_amplification(), 130, &show::digits3);
+        add(
+            &format!("Write amplification{source}"),
+            "flash writes for each host write",
+            whole.write_amplification(),
+            130,
+            &show::digits3,
+        );
         figures
     }
 }

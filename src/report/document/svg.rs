@@ -2,7 +2,7 @@
 
 use super::bars;
 use crate::chart::picture::{Drawing, Picture};
-use crate::chart::{Chart, Series, SeriesPoint, SeriesStyle};
+use crate::chart::{Chart, Series, SeriesPoint, SeriesStyle, spikes};
 use crate::units::{Bytes, show, text};
 use std::fmt::Write;
 
@@ -15,11 +15,13 @@ const READOUTS: usize = 60;
 pub const LETTER_WIDTH: f64 = 6.2;
 const LINE_HEIGHT: f64 = 13.0;
 
+#[derive(Clone)]
 pub struct SvgPath {
     pub class: String,
     pub data: String,
 }
 
+#[derive(Clone)]
 pub struct SvgText {
     pub class: String,
     pub x: i32,
@@ -31,6 +33,7 @@ pub struct SvgText {
 pub type Words<'a> = &'a dyn Fn(f64) -> String;
 
 /// Where pointing shows some words.
+#[derive(Clone)]
 pub struct SvgTip {
     pub class: &'static str,
     pub x: i32,
@@ -40,9 +43,13 @@ pub struct SvgTip {
     pub text: String,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SvgFigure {
     pub title: String,
+    /// What goes along the bottom, and up the side.
+    pub axes: [String; 2],
+    /// The file that it has to itself, if any.
+    pub file: Option<String>,
     pub width: u32,
     pub height: u32,
     pub paths: Vec<SvgPath>,
@@ -53,9 +60,10 @@ pub struct SvgFigure {
 }
 
 impl SvgFigure {
-    pub fn new(title: impl Into<String>, chart: &Chart, width: u32, height: u32) -> Self {
-        let mut figure = Self { title: title.into(), width, height, ..Self::default() };
-        figure.axes(chart);
+    pub fn new(title: impl Into<String>, axes: [&str; 2], chart: &Chart, width: u32, height: u32) -> Self {
+        let mut figure =
+            Self { title: title.into(), axes: axes.map(String::from), width, height, ..Self::default() };
+        figure.grid(chart);
         for series in &chart.series {
             figure.series(chart, series);
             if !series.name.is_empty() && !series.is_empty() {
@@ -68,12 +76,15 @@ impl SvgFigure {
 
     pub fn of_picture(picture: &Picture, width: u32) -> Self {
         match &picture.drawing {
-            Drawing::Bars(chart) => bars::figure(picture.title.clone(), chart, width),
+            Drawing::Bars(chart) => {
+                Self { axes: picture.axes.clone(), ..bars::figure(picture.title.clone(), chart, width) }
+            }
             Drawing::Lines(chart, tips) if tips.is_empty() => {
                 Self { title: picture.title.clone(), ..Self::of_map(chart, width) }
             }
             Drawing::Lines(chart, tips) => {
-                let mut figure = Self::new(&picture.title, chart, width, 280);
+                let mut figure =
+                    Self::new(&picture.title, [&picture.axes[0], &picture.axes[1]], chart, width, 280);
                 for tip in tips {
                     figure.tip_at(chart, tip.x, tip.y, tip.text.clone());
                 }
@@ -88,7 +99,11 @@ impl SvgFigure {
 
     pub fn of_map(chart: &Chart, width: u32) -> Self {
         let position = |offset: f64| format!("at {}", Bytes(offset as u64));
-        Self::new("Latency by position", chart, width, 220).with_readout(chart, &position, &show::latency)
+        Self::new("Latency by position", spikes::AXES_OF_MAP, chart, width, 220).with_readout(
+            chart,
+            &position,
+            &show::latency,
+        )
     }
 
     fn tip_at(&mut self, chart: &Chart, x: f64, y: f64, text: String) {
@@ -159,7 +174,7 @@ impl SvgFigure {
         self.words.push(SvgText { class, x: x.round() as i32, y: y.round() as i32, text: text.into() });
     }
 
-    fn axes(&mut self, chart: &Chart) {
+    fn grid(&mut self, chart: &Chart) {
         let right = f64::from(self.width) - RIGHT;
         let floor = f64::from(self.height) - BOTTOM;
         let mut grid = String::new();
@@ -169,7 +184,7 @@ impl SvgFigure {
             self.say("faint end".into(), LEFT - 7.0, y + 4.0, label);
         }
         let widest = chart.x.labels.iter().map(|(_, label)| label.chars().count()).max().unwrap_or(0);
-        let needed = (widest as f64 * LETTER_WIDTH + 4.0) * chart.x.labels.len() as f64;
+        let needed = (widest as f64 * LETTER_WIDTH + 12.0) * chart.x.labels.len() as f64;
         for (value, label) in
             chart.x.labels.iter().step_by((needed / (right - LEFT)).ceil().max(1.0) as usize)
         {

@@ -1,8 +1,8 @@
 //! The first screen: the verdict and why, and the headline figures or a row for each drive.
 
 use super::capitalised;
-use super::sheet::HtmlTable;
-use crate::compare::{Batch, Changes, Subject};
+use super::sheet::Sheet;
+use crate::compare::{Batch, Subject};
 use crate::record::{Finding, Verdict};
 use crate::report::Report;
 use crate::report::answer::{Answer, AnswerLine};
@@ -18,9 +18,9 @@ pub struct Lead {
     /// Each with its verdict's word, if it has one.
     pub lines: Vec<(&'static str, String)>,
     pub figures: Vec<(String, String)>,
-    pub changes: Option<HtmlTable>,
+    pub changes: Option<Sheet>,
     pub method: String,
-    pub batch: Option<HtmlTable>,
+    pub batch: Option<Sheet>,
     pub note: String,
 }
 
@@ -72,7 +72,7 @@ fn of_batch(batch: &Batch<'_>) -> Lead {
         word: large_word(batch.verdict(), batch.has_only_settled()),
         sentence: capitalised(&batch.describe()),
         lines,
-        batch: Some(HtmlTable::of_drives(batch.table(), batch.rows.len())),
+        batch: Some(Sheet::of_drives(batch.table(), batch.rows.len())),
         note,
         ..Lead::default()
     }
@@ -95,16 +95,31 @@ fn question(report: &Report<'_>) -> Option<String> {
 }
 
 pub fn of(report: &Report<'_>) -> Lead {
+    if let Some(trend) = report.only_trend() {
+        return Lead { word: "TREND", sentence: trend.describe(), ..Lead::default() };
+    }
     let mut lead = match (&report.batch, report.subjects().first()) {
         (Some(batch), _) => of_batch(batch),
         (None, Some(subject)) => of_drive(subject),
         (None, None) => Lead::default(),
     };
     if let Some(changes) = &report.changes {
-        lead.word = if changes.real().is_empty() { "UNCLEAR" } else { "DIFFERENT" };
-        lead.sentence = capitalised(&changes.describe());
-        lead.changes = (!changes.list.is_empty()).then(|| Changes::table(&changes.list).into());
-        lead.method = changes.describe_method();
+        let mut shown = Vec::from_iter(&changes.list);
+        if let Some(gate) = &report.gate {
+            shown.retain(|change| change.gate.is_some());
+            lead.word = gate.verdict().word();
+            lead.sentence = gate.describe();
+            lead.method = [vec![gate.describe_method()], gate.remarks.clone()].concat().join(" ");
+            let reasons = gate.reasons().into_iter().skip(1).take(LINES_SHOWN);
+            lead.lines.splice(0..0, reasons.map(|(verdict, words)| (verdict.word(), words.to_owned())));
+        } else {
+            lead.word = if changes.real().is_empty() { "UNCLEAR" } else { "DIFFERENT" };
+            // It may begin with a title, which keeps its spelling.
+            lead.sentence =
+                if changes.real().is_empty() { capitalised(&changes.describe()) } else { changes.describe() };
+            lead.method = changes.describe_method();
+        }
+        lead.changes = (!shown.is_empty()).then(|| changes.table(&shown).into());
     } else {
         lead.question = question(report).unwrap_or_default();
     }

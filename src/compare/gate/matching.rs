@@ -1,0 +1,191 @@
+//! Which runs of the baseline each load of the new group is held against.
+
+use crate::compare::unlike::Likeness;
+use crate::compare::{ComparedLoad, Comparison, Subject};
+use crate::figures::{Gathered, LoadFigures};
+use crate::load::Stream;
+use crate::record::TargetRunMode;
+use std::collections::{BTreeMap, HashMap};
+
+/// One subject's figures for one load.
+type Run<'c> = (&'c Subject<'c>, &'c LoadFigures<'c>);
+
+pub struct MatchedLoad<'c> {
+    pub name: String,
+    /// `None` for an idle time.
+    pub stream: Option<&'c Stream>,
+    pub before: Vec<&'c LoadFigures<'c>>,
+    pub after: Vec<&'c LoadFigures<'c>>,
+    /// Why the two cannot be held against each other.
+    pub gap: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Matching<'c> {
+    pub loads: Vec<MatchedLoad<'c>>,
+    /// The runs of the baseline that some load does not use, each with the first reason.
+    pub left_out: BTreeMap<usize, String>,
+    /// The new group's loads that the baseline did not run.
+    pub new_loads: Vec<String>,
+    /// The new group's drives that the baseline does not have.
+    pub new_drives: Vec<String>,
+    likenesses: HashMap<[usize; 2], Likeness>,
+}
+
+/// Why no figure of a run can be relied on.
+pub fn flaw_of_run(subject: &Subject<'_>) -> Option<&'static str> {
+    if subject.timeline.is_watch() {
+        Some("only watched a load")
+    } else if subject.history.status.control == TargetRunMode::Failed {
+        Some("failed")
+    } else if subject.timeline.outcome.as_ref().is_none_or(|outcome| outcome.can_go_on) {
+        Some("did not run to its end")
+    } else {
+        None
+    }
+}
+
+fn flaw_of_load(load: &LoadFigures<'_>) -> Option<&'static str> {
+    if load.is_cut_short() {
+        Some("was cut short")
+    } else if load.counted.iter().any(|step| step.is_spoiled_by_host()) {
+        Some("was stopped by the host")
+    } else if load.counted.iter().any(|step| step.has_unmet_hold()) {
+        Some("did not meet its hold")
+    } else {
+        None
+    }
+}
+
+fn drive_of<'a>(subject: &Subject<'a>) -> &'a str {
+    let info = &subject.history.info;
+    info.serial.as_deref().unwrap_or(&info.path)
+}
+
+/// Where a session has several drives, each is held against itself, since a mean would hide that one has got slower.
+fn go_by_drive(baseline: &[Subject<'_>], new: &[Subject<'_>]) -> bool {
+    let has_several = |group: &[Subject<'_>]| {
+        group
+            .windows(2)
+            .any(|pair| pair[0].session == pair[1].session && drive_of(&pair[0]) != drive_of(&pair[1]))
+    };
+    let share_a_drive = new.iter().any(|one| baseline.iter().any(|other| drive_of(one) == drive_of(other)));
+    (has_several(baseline) || has_several(new)) && share_a_drive
+}
+
+fn runs_of<'c>(row: &'c ComparedLoad<'c>, group: &[&'c Subject<'c>]) -> Vec<Run<'c>> {
+    group.iter().filter_map(|subject| Some((*subject, row.runs[subject.place].as_ref()?))).collect()
+}
+
+/// Whether the drive's own results led to this load, as they do in a search.
+fn was_chosen((subject, load): &Run<'_>) -> bool {
+    let mut tests = load.counted.iter().filter_map(|step| subject.history.test_of(step));
+    tests.any(|test| test.chosen_from.is_some())
+}
+
+impl<'c> Matching<'c> {
+    /// The baseline is the first `in_first` subjects.
+    pub fn of(comparison: &'c Comparison<'c>, in_first: usize) -> Self {
+        let (baseline, new) = comparison.subjects.split_at(in_first);
+        let by_drive = go_by_drive(baseline, new);
+        let mut drives = Gathered::new();
+        for subject in &comparison.subjects {
+            drives.add(by_drive.then(|| drive_of(subject)), subject);
+        }
+        let mut matching = Self::default();
+        for (_, subjects) in &drives.lists {
+            let (baseline, new) =
+                subjects.split_at(subjects.partition_point(|subject| subject.place < in_first));
+            let drive = subjects[subjects.len() - 1].target_name();
+            if baseline.is_empty() {
+                matching.new_drives.push(drive.into());
+                continue;
+            }
+            for row in &comparison.rows {
+                let name = if by_drive { format!("{} on {drive}", row.load) } else { row.load.clone() };
+                matching.add(name, row, baseline, new);
+            }
+        }
+        matching
+    }
+
+    fn difference(&mut self, one: Run<'c>, other: Run<'c>) -> Option<&'static str> {
+        let likeness = self
+            .likenesses
+            .entry([one.0.place, other.0.place])
+            .or_insert_with(|| Likeness::of([one.0, other.0]));
+        likeness.difference_in([one.1, other.1])
+    }
+
+    fn add(
+        &mut self,
+        name: String,
+        row: &'c ComparedLoad<'c>,
+        baseline: &[&'c Subject<'c>],
+        new: &[&'c Subject<'c>],
+    ) {
+        let before = runs_of(row, baseline);
+        let after = runs_of(row, new);
+        let Some(first) = before.first() else {
+            if !after.is_empty() {
+                self.new_loads.push(name);
+            }
+            return;
+        };
+        let whole_runs = baseline.iter().filter(|subject| flaw_of_run(subject).is_none()).count();
+        if after.is_empty() && was_chosen(first) && before.len() < whole_runs {
+            return;
+        }
+        let mut load = MatchedLoad {
+            name,
+            stream: first.1.counted.first().and_then(|step| step.first.streams.get(row.stream)),
+            before: before.iter().map(|(_, load)| *load).collect(),
+            after: after.iter().map(|(_, load)| *load).collect(),
+            gap: None,
+        };
+        match self.like_runs(&before, &after) {
+            Ok(like) => load.before = like,
+            Err(gap) => load.gap = Some(gap),
+        }
+        self.loads.push(load);
+    }
+
+    /// Those of the baseline that ran a load as the new group did, or why there are none.
+    fn like_runs(
+        &mut self,
+        before: &[Run<'c>],
+        after: &[Run<'c>],
+    ) -> Result<Vec<&'c LoadFigures<'c>>, String> {
+        let first_new = *after.first().ok_or("the new group did not run it")?;
+        for (subject, load) in after {
+            if let Some(flaw) = flaw_of_load(load) {
+                return Err(format!("it {flaw} in {}", subject.name));
+            }
+        }
+        for run in &after[1..] {
+            if let Some(how) = self.difference(first_new, *run) {
+                return Err(format!("the new runs are unlike, as {} ran {how}", run.0.name));
+            }
+        }
+        let mut like = Vec::new();
+        let mut left_out = Vec::new();
+        for (subject, load) in before {
+            if let Some(flaw) = flaw_of_run(subject).or(flaw_of_load(load)) {
+                left_out.push((subject, flaw.to_owned()));
+            } else if let Some(how) = self.difference((subject, load), first_new) {
+                left_out.push((subject, format!("ran {how}")));
+            } else {
+                like.push(*load);
+            }
+        }
+        if like.is_empty()
+            && let Some((subject, why)) = left_out.last()
+        {
+            return Err(format!("no run of the baseline is like the new one, as {} {why}", subject.name));
+        }
+        for (subject, why) in left_out {
+            self.left_out.entry(subject.place).or_insert(why);
+        }
+        Ok(like)
+    }
+}

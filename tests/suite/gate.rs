@@ -1,0 +1,197 @@
+//! `--fail-if-worse`.
+
+use crate::support::dice::Dice;
+use crate::support::*;
+use serde_json::Value;
+
+const LOAD: &str = "sim:ssd --size 64M --read 0 --qd 8 --duration 2";
+const TWO_STEPS: &str = "[[step]]\nread = 0\nduration = 1\n[[step]]\nread = 0\nqd = 8\nduration = 1\n";
+
+/// Copies a session, with its first target's I/Os spread over a longer time.
+fn slowed(lab: &Lab, session: &str, copy: &str, share_of_iops: f64) {
+    lab.shell(&format!("cp {session} {copy}"));
+    let span = format!("CAST(data ->> '$.totals.span' / {share_of_iops:?} AS INTEGER)");
+    lab.edit(copy, &format!("UPDATE journal SET data = json_set(data, '$.totals.span', {span}) WHERE kind = 'end' AND target = 0"));
+    lab.edit_info(copy, "id", copy);
+}
+
+/// The report, whose exit status must go with its verdict.
+#[track_caller]
+fn gate(lab: &Lab, groups: &str, limits: &str) -> Value {
+    let ran = lab.iodyno(&format!("report {groups} --fail-if-worse '{limits}' --json"));
+    let report = ran.json();
+    ran.exits(i32::from(report["verdict"] != "pass"));
+    report
+}
+
+fn change<'a>(report: &'a Value, metric: &str) -> &'a Value {
+    list(&report["changes"]).iter().find(|change| change["metric"] == metric).unwrap()
+}
+
+#[track_caller]
+fn assert_gate(report: &Value, verdict: &str, words: &str) {
+    assert!(
+        report["verdict"] == verdict && report["gate"].to_string().contains(words),
+        "{:#}",
+        report["gate"]
+    );
+}
+
+#[test]
+fn with_one_of_each_the_limit_alone_decides() {
+    let lab = Lab::new();
+    lab.run(&format!("{LOAD} --record old"));
+    for (share, verdict) in [(1.5, "pass"), (0.901, "pass"), (0.899, "fail")] {
+        slowed(&lab, "old", "new", share);
+        let report = gate(&lab, "old --vs new", "10%");
+        assert_gate(&report, verdict, "the limit alone decides");
+        let iops = change(&report, "iops");
+        assert!(iops["gate"] == verdict && iops["limit_pct"] == 10.0, "{iops}");
+        assert_near(number(&iops["change_pct"]), (share - 1.0) * 100.0, 0.001);
+        assert!(change(&report, "p99")["gate"] == "pass" && change(&report, "p99_9")["gate"].is_null());
+    }
+    assert_eq!(gate(&lab, "old --vs new", "p99=5%,max=5%")["verdict"], "pass");
+    assert_eq!(gate(&lab, "old --vs new", "bandwidth=5%")["verdict"], "fail");
+    assert_gate(
+        &gate(&lab, "old --vs new", "flush_p99=5%"),
+        "not_judged",
+        "no load of the baseline measures",
+    );
+    assert_gate(&gate(&lab, "old --vs new", "p99.9999=5%"), "not_judged", "was not measured");
+    for form in ["", "--csv", "--html page", "--markdown -", "--junit -", "--charts charts"] {
+        lab.iodyno(&format!("report old --vs new --fail-if-worse 10% {form}")).exits(1);
+    }
+    lab.refused("report old new --fail-if-worse 10%", "--vs");
+}
+
+#[test]
+fn latency_is_worse_when_it_is_higher() {
+    let lab = Lab::new();
+    let mut p99 = Vec::new();
+    for seed in 1..=4 {
+        let summary = lab.run(&format!("{LOAD} --seed {seed} --record {seed}"));
+        p99.push((number(&segments(&summary)[0]["write"]["latency_us"]["p99"]), seed));
+    }
+    p99.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let [(_, low), .., (_, high)] = p99[..] else { unreachable!() };
+    assert_eq!(gate(&lab, &format!("{low} --vs {high}"), "p99=1%")["verdict"], "fail");
+    assert_eq!(gate(&lab, &format!("{high} --vs {low}"), "p99=1%")["verdict"], "pass");
+}
+
+#[test]
+fn a_loss_within_the_baselines_scatter_is_not_judged_until_there_are_as_many_runs_as_it_asks_for() {
+    let lab = Lab::new();
+    lab.run(&format!("{LOAD} --record seed"));
+    let mut old = 0;
+    let mut add_old = |count: usize| {
+        for _ in 0..count {
+            slowed(&lab, "seed", &format!("old{old}"), [0.9, 1.0, 1.1][old % 3]);
+            old += 1;
+        }
+    };
+    add_old(3);
+    slowed(&lab, "seed", "new0", 0.82);
+    let report = gate(&lab, "old* --vs new*", "iops=10%");
+    assert_gate(&report, "not_judged", "more runs would tell");
+    let more = number(&change(&report, "iops")["more_runs"]) as usize;
+    add_old((1 + more).saturating_sub(3));
+    for run in 1..=more {
+        slowed(&lab, "seed", &format!("new{run}"), 0.82);
+    }
+    assert_eq!(gate(&lab, "old* --vs new*", "iops=10%")["verdict"], "fail");
+}
+
+/// `--nocapture` prints the counts that the manual gives.
+#[test]
+fn a_loss_of_a_fifth_is_caught_and_like_groups_seldom_fail() {
+    const RUNS: usize = 40;
+    const TRIALS: usize = 60;
+    let lab = Lab::new();
+    for run in 0..RUNS {
+        lab.run(&format!("{LOAD} --seed {run} --record r{run}"));
+        slowed(&lab, &format!("r{run}"), &format!("slow{run}"), 0.8);
+    }
+    let mut dice = Dice::new(1);
+    for baseline in [3, 5] {
+        let mut counts = [0; 3];
+        for _ in 0..TRIALS {
+            let mut left: Vec<usize> = (0..RUNS).collect();
+            let mut draw = || {
+                let run = dice.pick(&left);
+                left.retain(|other| *other != run);
+                run
+            };
+            let old: String = (0..baseline).map(|_| format!("r{} ", draw())).collect();
+            let new = draw();
+            let like = gate(&lab, &format!("{old} --vs r{new}"), "10%");
+            counts[0] +=
+                usize::from(gate(&lab, &format!("{old} --vs slow{new}"), "10%")["verdict"] == "fail");
+            counts[1] += usize::from(like["verdict"] == "fail");
+            counts[2] += usize::from(like["verdict"] == "not_judged");
+        }
+        println!("{baseline} old runs, {TRIALS} trials: caught, like failed, like not judged: {counts:?}");
+        assert!(counts[0] * 20 >= TRIALS * 19 && counts[1] * 20 <= TRIALS, "{baseline}: {counts:?}");
+    }
+}
+
+#[test]
+fn what_the_new_group_lacks_cut_short_or_ran_differently_is_no_pass() {
+    let lab = Lab::new();
+    let run = |name: &str, plan: &str, flags: &str| {
+        lab.write("plan.toml", plan);
+        lab.iodyno(&format!("run sim:ssd --size 64M --seed 1 --plan plan.toml --record {name} {flags}"));
+        name.to_owned()
+    };
+    run("old", TWO_STEPS, "");
+    let first_step = "[[step]]\nread = 0\nduration = 1\n";
+    for (new, verdict, words) in [
+        (run("same", TWO_STEPS, ""), "pass", "6 figures"),
+        (run("more", &format!("{TWO_STEPS}[[step]]\nduration = 1\n"), ""), "pass", "No limit applies"),
+        (run("lacking", first_step, ""), "not_judged", "did not run it"),
+        (run("cut", TWO_STEPS, "--duration 1.5"), "not_judged", "cut short"),
+        (
+            run("longer", &TWO_STEPS.replace("duration = 1", "duration = 2"), ""),
+            "not_judged",
+            "another length",
+        ),
+        (
+            run("filled", &format!("[[step]]\naction = 'fill'\n{TWO_STEPS}"), ""),
+            "not_judged",
+            "after other steps",
+        ),
+        (run("region", TWO_STEPS, "--size 32M"), "not_judged", "another region"),
+        (
+            run("threads", &TWO_STEPS.replace("qd = 8", "qd = 8\nthreads = 2"), ""),
+            "not_judged",
+            "other threads",
+        ),
+        (run("failed", TWO_STEPS, "--require 'iops>=1G'"), "fail", "failed"),
+    ] {
+        assert_gate(&gate(&lab, &format!("old --vs {new}"), "10%"), verdict, words);
+        if verdict != "pass" && new != "lacking" {
+            run(&format!("{new}-twin"), TWO_STEPS, "");
+            assert_ne!(gate(&lab, &format!("old --vs {new}-twin {new}"), "10%")["verdict"], "pass", "{new}");
+        }
+    }
+    lab.shell("cp same killed");
+    lab.edit("killed", "DELETE FROM journal WHERE kind = 'closed'");
+    assert_gate(&gate(&lab, "old --vs killed", "10%"), "not_judged", "did not run to its end");
+    assert_gate(&gate(&lab, "killed --vs old", "10%"), "not_judged", "did not run to its end");
+    assert_gate(&gate(&lab, "old cut region --vs same", "10%"), "pass", "Left out of the baseline");
+}
+
+#[test]
+fn one_slow_drive_among_others_is_not_averaged_away() {
+    let lab = Lab::new();
+    lab.run("a b c --size 1M --rate 200 --duration 1 --record old");
+    slowed(&lab, "old", "new", 0.8);
+    for (place, serial) in ["A", "B", "C"].into_iter().enumerate() {
+        for session in ["old", "new"] {
+            lab.edit_info(session, &format!("targets[{place}].serial"), serial);
+        }
+    }
+    let report = gate(&lab, "old --vs new", "iops=10%");
+    assert_ne!(report["verdict"], "pass");
+    let worst = list(&report["changes"]).iter().find(|change| number(&change["change_pct"]) < -19.0).unwrap();
+    assert!(worst["load"].as_str().unwrap().ends_with(" on a"), "{worst}");
+}
