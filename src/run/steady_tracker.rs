@@ -106,11 +106,15 @@ impl SteadyTracker {
     fn watch_for_cliff(&mut self, row: &Interval, last: bool, out: &mut Vec<Record>) {
         let Some(watch) = &mut self.watch else { return };
         let totals = &row.totals;
-        watch.push(
-            totals.span,
-            totals.sum(|tally| tally.ios()),
-            totals.sum(|tally| tally.operations.write.bytes),
-        );
+        // IOPS that fall because a stream has ended say nothing of a cliff either.
+        let has_lost_stream = totals.streams.iter().any(|tally| tally.absent > Nanos::ZERO);
+        if !has_lost_stream {
+            watch.push(
+                totals.span,
+                totals.sum(|tally| tally.ios()),
+                totals.sum(|tally| tally.operations.write.bytes),
+            );
+        }
         let changed = match (self.told, watch.cliff) {
             (Some(told), Some(cliff)) => last || (cliff.to_iops / told.to_iops - 1.0).abs() > 0.03,
             (None, None) => false,

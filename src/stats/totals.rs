@@ -1,9 +1,12 @@
 //! All that one target did over a stretch of time.
 
-use super::{Gauges, StreamStats};
+use super::{Gauge, Gauges, StreamStats};
 use crate::load::{IoKind, Operation};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
+
+/// The share of the time that a stream may miss, and still have the power of all of it.
+const ABSENCE_TOLERATED: f64 = 0.01;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
@@ -53,7 +56,12 @@ impl Totals {
     /// One stream alone, over the time in which it ran.
     pub fn over_own_time(&self, index: usize) -> Self {
         let absent = self.streams.get(index).map_or(Nanos::ZERO, |tally| tally.absent);
-        Self { span: self.span - absent, ..self.only(index) }
+        let mut own = Self { span: self.span - absent, ..self.only(index) };
+        // Power is the whole drive's over all the time, which says nothing of a part of it.
+        if absent > self.span.scaled(ABSENCE_TOLERATED) {
+            own.gauges.power_w = Gauge::default();
+        }
+        own
     }
 
     /// One operation of all its streams.

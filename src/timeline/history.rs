@@ -247,6 +247,12 @@ impl TargetHistory {
         if let Some(failure) = self.failure_so_far() {
             return Some(failure);
         }
+        if self.status.has_missed_limit {
+            let why = "a step had missed a required limit by the point at which the recording stops";
+            let finding =
+                Finding::new(Found::FaultsSoFar { bad_blocks: 0 }, why).judged(&Evidence::of_failure(why));
+            return Some(Finding { kind: "limits".into(), ..finding });
+        }
         let has_passed = self.findings.iter().any(|finding| finding.verdict() == Some(Verdict::Pass));
         let why = match self.status.awaited.as_slice() {
             [] if !has_passed => return None,

@@ -257,3 +257,10 @@ fn a_run_whose_target_vanished_goes_on_when_it_is_back() {
     let summary = lab.iodyno("resume live.iodyno --json").exits(1).json();
     assert_near(number(&steps(&summary)[0]["duration_s"]), 5.0, 0.1);
 }
+
+#[test]
+fn a_stream_that_ends_makes_no_write_cliff() {
+    let plan = "[[step]]\nduration = 20\nstream = [{ qd = 4, duration = 6 }, { read = 0, rate = 1000 }]\n";
+    let summary = Lab::new().run_plan("sim:ssd --size 64M", plan).exits(0).json();
+    assert!(segments(&summary).iter().all(|segment| segment["cliff"].is_null()), "{summary:#}");
+}

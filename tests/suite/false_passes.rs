@@ -581,3 +581,26 @@ fn streams_that_overlap_in_part_give_no_peak_to_judge_by() {
         assert_eq!(judged(&lab, SMALL, &plan), verdict, "{delay}");
     }
 }
+
+#[test]
+fn a_stream_that_runs_for_a_part_of_its_step_has_no_power_of_its_own() {
+    let lab = Lab::new();
+    for (delay, expected) in [("", "fail"), (" delay 18s", "not_judged")] {
+        let load = format!("--read 0 --rate 100 --add 'w read 0 qd 32{delay}' --duration 20");
+        let summary = lab.iodyno(&format!("run {SMALL} {load} --require 'w.watts<=5' --json")).json();
+        assert_eq!(verdict(&summary), expected, "{delay}");
+    }
+}
+
+#[test]
+fn a_limit_that_was_missed_before_a_kill_fails_the_run() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "[[step]]\nduration = 0.3\nrate = 100\n[[step]]\nduration = '1h'\nrate = 300\n");
+    let run = lab.start("run f --size 2M --plan plan.toml --require 'iops>=200'");
+    wait_until("the second step runs", || {
+        lab.recorded("live.iodyno").is_some_and(|summary| segments(&summary).len() > 1)
+    });
+    signal(run.id(), Signal::KILL);
+    finish(run);
+    assert_eq!(verdict(&lab.recorded("live.iodyno").unwrap()), "fail");
+}

@@ -183,6 +183,10 @@ impl Standing {
             return Err(format!("power was not read for {}", unseen.unmetered));
         }
         let own = self.stream_in(&result.step).map(|place| totals.over_own_time(place));
+        let lacks_own_power = own.as_ref().is_some_and(|own| own.gauges.power_w != totals.gauges.power_w);
+        if metric.is_some_and(Metric::needs_power) && lacks_own_power {
+            return Err("power is known only for the whole step, in a part of which its stream ran".into());
+        }
         let value = own.as_ref().unwrap_or(totals).limited_by(&self.limit);
         let value = value.ok_or_else(|| format!("{} could not be measured", self.title))?;
         let waited = unseen.longest_unfinished;

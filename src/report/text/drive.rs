@@ -78,6 +78,7 @@ pub fn small_tables(subject: &Subject<'_>, answer: &Answer) -> Vec<(String, Tabl
     }
     found.sort_by_key(|(is_about_steady_state, _)| *is_about_steady_state);
     let mut found: Vec<(String, Table)> = found.into_iter().map(|(_, table)| table).collect();
+    found.dedup_by(|(_, one), (_, other)| one == other);
     let mut steps = tables::steps(history, untabulated_steps(history));
     let has_rows_under_steps = steps.rows.iter().any(|row| row[0].is_empty());
     if found.is_empty() && steps.rows.len() > FEW_ROWS && has_rows_under_steps {
