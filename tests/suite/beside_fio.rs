@@ -56,7 +56,12 @@ impl RandomJob {
             job.add(format!("{}={}", dice.pick(&["rwmixread", "rwmixwrite"]), dice.pick(&[10, 30, 50, 75])));
         }
         job.add_sizes(dice, is_random, !gap.is_empty());
-        job.add_ending(dice, !gap.is_empty());
+        // Only a job that is alone can begin a sequential mix again.
+        if rw != "rw" || is_timed {
+            job.add_ending(dice, !gap.is_empty());
+        } else if is_alone && dice.chance(40) {
+            job.add("loops=3");
+        }
         if verifies {
             job.add("verify=crc32c --verify_state_save=0");
             if dice.chance(40) && !job.is_buffered {
@@ -293,6 +298,7 @@ fn placed_job(dice: &mut Dice, is_small: bool) -> String {
         "number_ios=3",
         "size=768k io_size=1536k",
         "size=10% io_size=768k",
+        "size=768k nrfiles=4",
     ];
     let ends_if_small = ["size=7%", "size=20%", "size=20% io_size=50%"];
     let end = if is_small && dice.chance(50) { dice.pick(&ends_if_small) } else { dice.pick(&ends) };

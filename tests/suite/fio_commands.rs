@@ -278,3 +278,21 @@ fn a_job_ends_with_its_file_and_does_not_write_backward() {
         assert_eq!(document["jobs"][0]["write"]["total_ios"], done);
     }
 }
+
+#[test]
+fn files_and_loops_take_no_write_further_than_fios() {
+    let lab = Lab::new();
+    lab.shell("head -c 4M /dev/urandom > before");
+    let command = "fio --allow-writes --filename=file --name=a";
+    let mix = "--rw=rw --rwmixread=75 --size=4m";
+    for job in [
+        "--rw=write --filesize=1m --nrfiles=4".to_owned(),
+        format!("{mix} --loops=4"),
+        format!("{mix} --ramp_time=1"),
+    ] {
+        lab.shell(&format!("cp before file; iodyno {command} {job}; cmp --ignore-initial=1536K before file"));
+        assert_ne!(lab.read("file")[..512 << 10], lab.read("before")[..512 << 10], "{job}");
+    }
+    lab.refused(&format!("{command} {mix} --io_size=12m"), "further than fio");
+    lab.refused(&format!("{command} {mix} --loops=2 --name=b --filename=file"), "add stonewall");
+}

@@ -1,7 +1,7 @@
 //! When a job ends, and when it reads back what it wrote.
 
 use super::value::FioValues;
-use crate::load::{Pattern, Stream, VerifyInterval, WorkAmount};
+use crate::load::{Operation, Pattern, Stream, VerifyInterval, WorkAmount};
 use crate::units::{Bytes, Nanos, SizeOrPercent};
 
 /// More loops than this are verified as the job goes, and not each in a step of its own.
@@ -30,7 +30,21 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
         None if !is_timed && loops == 1 && !exceeds_size(values) => None,
         None => Some(VerifyInterval::Pass),
     };
-    let rounds = if reads_back && verify_every.is_none() { loops } else { 1 };
+    let mut rounds = if reads_back && verify_every.is_none() { loops } else { 1 };
+    // Its writes get only as far as their share of a pass, and fio then begins them again.
+    let is_mix_in_order = !is_timed
+        && streams.iter().any(|stream| stream.pattern == Pattern::Sequential && stream.writes())
+        && streams.iter().any(|stream| stream.does(Operation::Read));
+    if is_mix_in_order && (loops > 1 || exceeds_size(values)) {
+        if is_one_pass_a_loop && loops <= ROUND_LIMIT {
+            rounds = loops;
+        } else {
+            values.refuse(
+                "rw",
+                "a sequential mix would write further than fio's in its later passes; leave out loops and io_size, or give time_based",
+            );
+        }
+    }
     if verify_every == Some(VerifyInterval::Pass) {
         values.note(
             "verify",
@@ -73,7 +87,8 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
     }
     let size = in_bytes(values.extent("size"));
     let covers_size = size.is_some() && in_bytes(values.extent("io_size")) >= size;
-    let ends_within_range = (values.has("io_size") && !covers_size)
+    let ends_within_range = is_mix_in_order
+        || (values.has("io_size") && !covers_size)
         || values.has("number_ios")
         || (values.has("filesize") && values.has("size"));
     let changes_only_part = !is_timed && ends_within_range && streams.iter().any(Stream::changes_target);

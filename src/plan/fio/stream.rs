@@ -125,8 +125,9 @@ fn set_region(values: &FioValues<'_>, stream: &mut Stream) {
             "beside offset_increment or an offset in percent it has no equivalent here; give size",
         );
     }
-    let files = values.one_or_more("nrfiles");
-    if files > 1 && !values.has("filename") {
+    // fio has as many files as it is given names.
+    let files = if values.has("filename") { 1 } else { values.one_or_more("nrfiles") };
+    if files > 1 {
         values.note(
             "nrfiles",
             format!("one file stands for the {files}, so the cost of opening them is not measured"),

@@ -75,6 +75,12 @@ pub fn add_steps(
             job.block = plan.groups.len();
         }
         let rounds = group[0].ending.rounds;
+        if let Some(job) = group.iter().find(|job| job.ending.rounds != rounds) {
+            problems.add(format!(
+                "{}: the loops of a sequential mix cannot run beside another job here; add stonewall, or leave out loops",
+                job.place
+            ));
+        }
         plan.groups.push(StepGroup {
             origin: group[0].place.clone(),
             steps: vec![step_of(group, inputs, &mut plan.notes, problems)],
@@ -214,7 +220,7 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
         && warmup.take().is_some()
     {
         notes.push(format!(
-            "{}: there is no ramp here, since it would write more than the job's io_size or number_ios",
+            "{}: there is no ramp here, since the job would then write further than it does in fio",
             job.place
         ));
     }
