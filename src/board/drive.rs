@@ -163,7 +163,7 @@ impl WatchedDrive {
     fn count(&mut self, now: Nanos) {
         let Some(counters) = &mut self.counters else { return };
         let mut report = counters.report(now);
-        if !report.faults.is_empty() {
+        if report.has_gone {
             self.row.state = DriveState::Gone;
             return;
         }

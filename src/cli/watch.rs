@@ -12,11 +12,13 @@ use crate::sys::{self, BlockDevice, CounterSource};
 use crate::tui::board::Opened;
 use crate::tui::{self, Appearance};
 use crate::units::{Nanos, text};
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use rustix::process::{Pid, Signal};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 /// Each once, in the order in which they were named.
@@ -120,11 +122,15 @@ fn show(
 ) -> Result<(BoardReading, u8)> {
     let first = board.reading(Nanos::ZERO);
     let (sender, readings) = std::sync::mpsc::sync_channel(1);
-    std::thread::Builder::new().name("iodyno-board".into()).spawn(move || {
+    let has_left = Arc::new(AtomicBool::new(false));
+    let told = has_left.clone();
+    let reader = std::thread::Builder::new().name("iodyno-board".into()).spawn(move || {
         loop {
-            let reading = board.next_reading(duration, || false);
-            if reading.at >= duration {
-                return drop(sender.send(reading));
+            // Asked first, so that the last reading is taken after the user has left.
+            let is_last = told.load(Ordering::Relaxed);
+            let reading = board.next_reading(duration, || told.load(Ordering::Relaxed));
+            if is_last || reading.at >= duration {
+                return reading;
             }
             // Nobody takes them while a drive is open.
             let _ = sender.try_send(reading);
@@ -133,7 +139,10 @@ fn show(
     let open = |row: &DriveRow| {
         open(row, look, reads_sensors, signal).unwrap_or_else(|error| Opened::Refused(format!("{error:#}")))
     };
-    tui::board::show(first, &readings, look, signal, open)
+    let status = tui::board::show(first, &readings, look, signal, open)?;
+    has_left.store(true, Ordering::Relaxed);
+    let last = reader.join().map_err(|_| anyhow!("the drives could not be read at the end"))?;
+    Ok((last, status))
 }
 
 /// In a process of its own, as every run is. It records nothing, since that could write to the drive.

@@ -160,6 +160,8 @@ pub struct WorkerReport {
     /// How late the first I/O of the backlog is.
     pub behind: Nanos,
     pub faults: Vec<Fault>,
+    /// A watched device has gone, though no I/O was seen to fail.
+    pub has_gone: bool,
     /// What a verifying load read of blocks that the run had trimmed, which may hold anything.
     pub read_trimmed_bytes: u64,
     /// What it read of blocks that had lost their stamp in a gap in the run, which is nobody's proven fault.

@@ -674,7 +674,11 @@ impl TargetRun {
             self.generator.add_report(&report);
             faults = std::mem::take(&mut report.faults);
         }
+        let has_gone = report.has_gone;
         self.measurements.add_report(report, &mut self.out);
+        if has_gone {
+            self.abort(StopReason::Vanished("the drive has been removed".into()));
+        }
         for fault in faults {
             let Some(message) = self.measurements.checks.faults.add(&fault) else { continue };
             if fault.kind.is_of_removal() {

@@ -186,14 +186,14 @@ impl BoardScreen {
     }
 }
 
-/// Shows the readings until they end or the user leaves. Gives the last of them, and the exit status.
+/// Shows the readings until they end or the user leaves. Gives the exit status.
 pub fn show(
     first: BoardReading,
     readings: &Receiver<BoardReading>,
     look: Appearance,
     signal: &CaughtSignal,
     mut open: impl FnMut(&DriveRow) -> Opened,
-) -> Result<(BoardReading, u8)> {
+) -> Result<u8> {
     let mut terminal = Terminal::open()?;
 
     let mut screen = BoardScreen { reading: first, chosen: None, notice: None };
@@ -208,7 +208,7 @@ pub fn show(
                 has_changed = true;
                 continue;
             }
-            Err(TryRecvError::Disconnected) => return Ok((screen.reading, 0)),
+            Err(TryRecvError::Disconnected) => return Ok(0),
             Err(TryRecvError::Empty) => {}
         }
         if !has_input()? {
@@ -218,10 +218,10 @@ pub fn show(
         let Some(key) = hear()? else { continue };
         screen.notice = None;
         match (key.code, key.modifiers == KeyModifiers::CONTROL) {
-            (KeyCode::Char('c'), true) => return Ok((screen.reading, 128 + libc::SIGINT as u8)),
+            (KeyCode::Char('c'), true) => return Ok(128 + libc::SIGINT as u8),
             (KeyCode::Char('z'), true) => terminal.suspend()?,
             (KeyCode::Char('l'), true) => terminal.resume()?,
-            (KeyCode::Char('q'), _) => return Ok((screen.reading, 0)),
+            (KeyCode::Char('q'), _) => return Ok(0),
             (KeyCode::Enter, _) | (KeyCode::Char('j'), true) => {
                 let Some(row) = screen.rows().get(screen.place_of_chosen()).copied().cloned() else {
                     continue;
@@ -229,12 +229,12 @@ pub fn show(
                 match terminal.lend(|| open(&row))? {
                     Opened::Back => {}
                     Opened::Refused(why) => screen.notice = Some(why),
-                    Opened::Quit(status) => return Ok((screen.reading, status)),
+                    Opened::Quit(status) => return Ok(status),
                 }
                 screen.chosen = Some(row.name);
             }
             _ => screen.move_choice(key),
         }
     }
-    Ok((screen.reading, 0))
+    Ok(0)
 }

@@ -60,7 +60,10 @@ fn drives_come_and_go() {
     wait_until("it has a row", || lab.try_shell(&format!("grep -E ' {name} .* 0.00 ' rows")).status == 0);
     let alone = lab.start(&format!("watch {} --duration 1h", late.path));
     drop(late);
-    finish(alone).exits(1);
+    let summary = finish(alone).exits(1).json();
+    let kinds: Vec<_> =
+        list(&summary["targets"][0]["findings"]).iter().map(|finding| &finding["type"]).collect();
+    assert_eq!(kinds, ["removed"]);
     wait_until("it has gone", || lab.try_shell(&format!("grep ' {name} .*(gone)' rows")).status == 0);
     let printed = stop(&lab, watch);
     assert!(rows_of(&printed, &name).last().unwrap()[1].parse::<u32>().unwrap() >= 100, "{printed}");
@@ -143,4 +146,15 @@ fn a_watch_and_the_replay_of_its_capture_share_a_row() {
     let row = report.lines().rfind(|line| line.trim_start().starts_with("the watched load")).expect(&report);
     assert!(!row.contains('–') && !report.contains("no two of them"), "{report}");
     assert!(lab.shell("iodyno report live.iodyno at2").contains("no two of them"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_totals_have_what_was_done_while_a_drive_was_open() {
+    let lab = Lab::new();
+    let [opened, other] = [(); 2].map(|()| Loop::new(&lab, ""));
+    let mut terminal = Terminal::sized(&lab, &format!("watch {} {}", opened.path, other.path), 80, 24);
+    terminal.expect("every drive is idle").press("\r").expect("Esc all drives");
+    lab.shell(&format!("dd if={} of=/dev/null iflag=direct bs=4k count=1234", other.path));
+    terminal.press("\x03").exits(130).expect(" 1234 ");
 }

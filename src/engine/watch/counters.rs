@@ -1,7 +1,7 @@
 //! A watched device's figures from the kernel's counters, which give counts and mean latency.
 
-use crate::engine::{Fault, FaultKind, IoError, WorkerReport};
-use crate::load::{IoKind, Operation, PerOperation};
+use crate::engine::WorkerReport;
+use crate::load::PerOperation;
 use crate::stats::{DepthTime, Histogram, OperationStats, StreamStats};
 use crate::sys::{CounterSource, KernelCounters, OperationCounters};
 use crate::units::Nanos;
@@ -42,18 +42,13 @@ impl CounterReader {
         self.counters.in_flight
     }
 
-    /// Since the last. It has a fault if the device has gone.
+    /// Since the last.
     pub fn report(&mut self, now: Nanos) -> WorkerReport {
         let at = std::mem::replace(&mut self.read_at, now);
         let mut report = WorkerReport { at, through: now, ..WorkerReport::default() };
         let is_there = |counters: &KernelCounters| *counters != self.counters || !self.source.is_detached();
         let Some(counters) = self.source.read().filter(is_there) else {
-            report.faults.push(Fault {
-                kind: FaultKind::Failed(IoError::Errno(libc::ENODEV)),
-                io_kind: IoKind::Data(Operation::Read),
-                offset: 0,
-                count: 1,
-            });
+            report.has_gone = true;
             return report;
         };
         let grown = counters.since(&self.counters);

@@ -133,7 +133,7 @@ impl WatchThread {
             self.wait_for_end_of_tick();
             let now = self.now();
             let mut report = WorkerReport { segment: self.segment, ..self.counters.report(now) };
-            let is_over = now >= self.until || !report.faults.is_empty();
+            let is_over = now >= self.until || report.has_gone;
             report.job_end = is_over.then(|| JobEnd { end: now, ..JobEnd::default() });
             if let Some(timer) = &mut self.timer {
                 timer.complete_report(&mut report, self.is_counted.then(|| self.counters.in_flight()));
