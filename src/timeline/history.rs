@@ -249,9 +249,8 @@ impl TargetHistory {
         }
         if self.status.has_missed_limit {
             let why = "a step had missed a required limit by the point at which the recording stops";
-            let finding =
-                Finding::new(Found::FaultsSoFar { bad_blocks: 0 }, why).judged(&Evidence::of_failure(why));
-            return Some(Finding { kind: "limits".into(), ..finding });
+            let found = Found::Limits { limits: Vec::new(), rows: Vec::new() };
+            return Some(Finding::new(found, why).judged(&Evidence::of_failure(why)));
         }
         let has_passed = self.findings.iter().any(|finding| finding.verdict() == Some(Verdict::Pass));
         let why = match self.status.awaited.as_slice() {
