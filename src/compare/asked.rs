@@ -145,12 +145,13 @@ fn have_like_regions(one: &TargetHistory, other: &TargetHistory) -> bool {
 
 /// For each of two runs, when it first did something else than the other. It is `NEVER` if it did not.
 pub(super) fn alike_until(runs: [&Subject<'_>; 2]) -> [Nanos; 2] {
-    let is_one_plan = runs[0].timeline.info.plan == runs[1].timeline.info.plan;
-    let tests = runs.map(|run| asked_tests(run.history, is_one_plan));
+    let tests = runs.map(|run| asked_tests(run.history, false));
     let shared = tests[0].list.iter().zip(&tests[1].list).take_while(|(one, other)| one == other).count();
     tests.map(|tests| tests.starts.get(shared).copied().unwrap_or(Nanos::NEVER))
 }
 
 pub(super) fn ran_same_test(one: &Subject<'_>, other: &Subject<'_>) -> bool {
-    alike_until([one, other]) == [Nanos::NEVER; 2] && have_like_regions(one.history, other.history)
+    let is_one_plan = one.timeline.info.plan == other.timeline.info.plan;
+    asked_tests(one.history, is_one_plan).list == asked_tests(other.history, is_one_plan).list
+        && have_like_regions(one.history, other.history)
 }

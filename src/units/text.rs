@@ -112,11 +112,21 @@ pub fn hanging(text: &str, columns: usize) -> Vec<String> {
 
 /// Words as they would be typed, each quoted only if a shell would make something else of it.
 pub fn for_shell(words: &[String]) -> String {
+    let is_bare = |part: &str| {
+        !part.is_empty()
+            && part.chars().all(|letter| letter.is_alphanumeric() || "/.:=_-,%+".contains(letter))
+    };
+    let quote = |part: &str| {
+        if is_bare(part) { part.into() } else { shlex::try_quote(part).unwrap_or_default().into_owned() }
+    };
     let mut typed = Vec::new();
     for word in words.iter().map(|word| plain(word)) {
-        let is_bare = !word.is_empty()
-            && word.chars().all(|letter| letter.is_alphanumeric() || "/.:=_-,%+".contains(letter));
-        typed.push(if is_bare { word } else { shlex::try_quote(&word).unwrap_or_default().into() });
+        typed.push(match word.split_once('=') {
+            Some((flag, value)) if flag.starts_with('-') && is_bare(flag) => {
+                format!("{flag}={}", quote(value))
+            }
+            _ => quote(&word),
+        });
     }
     typed.join(" ")
 }

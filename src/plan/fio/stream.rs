@@ -125,8 +125,9 @@ fn set_region(values: &FioValues<'_>, stream: &mut Stream) {
             "beside offset_increment or an offset in percent it has no equivalent here; give size",
         );
     }
+    let asked = values.one_or_more("nrfiles");
     // fio has as many files as it is given names.
-    let files = if values.has("filename") { 1 } else { values.one_or_more("nrfiles") };
+    let files = if values.has("filename") { 1 } else { asked };
     if files > 1 {
         values.note(
             "nrfiles",
