@@ -154,8 +154,28 @@ fn watcher_of(step: &StepFigures, subjects: &[Subject<'_>]) -> Option<usize> {
     })
 }
 
-/// A load counts as it last ran, unless a dial only came back to it. Its time before it settled says nothing of its
-/// steady figures.
+/// Which of a run's tests of one load a step belongs to. Each has a row, as a drive may be slow in only one of them.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Turn {
+    /// A search tries other loads in each run, so its trials take no turn from the plan's own steps.
+    is_trial: bool,
+    earlier: usize,
+}
+
+impl Turn {
+    /// `tests` has those that ran this load so far, by whether each is a search and by its group of the plan.
+    fn of(segment: &Segment, tests: &mut Vec<(bool, Option<usize>)>) -> Self {
+        let is_trial = segment.purpose == Purpose::Trial;
+        let test = (is_trial, segment.block());
+        if segment.purpose != Purpose::Dialled && !tests.contains(&test) {
+            tests.push(test);
+        }
+        let of_its_kind = tests.iter().filter(|(is_search, _)| *is_search == is_trial);
+        Self { is_trial, earlier: of_its_kind.count().saturating_sub(1) }
+    }
+}
+
+/// A dial that only came back to a load does not count. Its time before it settled says nothing of its steady figures.
 fn figures_of<'a>(
     history: &TargetHistory,
     mut steps: Vec<&'a StepFigures>,
@@ -201,6 +221,7 @@ impl<'a> Comparison<'a> {
         let replayed: HashSet<usize> = steps.filter_map(|step| watcher_of(step, &subjects)).collect();
         let mut by_row = Gathered::new();
         for subject in &subjects {
+            let mut tests_of_load = HashMap::new();
             for (step, load) in compared_steps(subject.history) {
                 let watcher = if step.first.action == SegmentKind::Watch {
                     replayed.get(&subject.place).copied()
@@ -208,19 +229,21 @@ impl<'a> Comparison<'a> {
                     watcher_of(step, &subjects)
                 };
                 if watcher.is_some() {
-                    by_row.add((LoadIdentity::default(), 0, false, watcher), (subject, step));
+                    by_row
+                        .add((LoadIdentity::default(), Turn::default(), 0, false, watcher), (subject, step));
                     continue;
                 }
                 let tells_way = told_apart.contains(&load.clone().in_any_way());
                 let load = if tells_way { load } else { load.in_any_way() };
+                let turn = Turn::of(&step.first, tests_of_load.entry(load.clone()).or_default());
                 // Several streams have a row each, since a blend of their latencies would describe none of them.
                 for stream in 0..step.first.streams.len().max(1) {
-                    by_row.add((load.clone(), stream, tells_way, None), (subject, step));
+                    by_row.add((load.clone(), turn, stream, tells_way, None), (subject, step));
                 }
             }
         }
         let mut rows = Vec::new();
-        for ((_, stream, tells_way, watcher), steps) in by_row.lists {
+        for ((_, _, stream, tells_way, watcher), steps) in by_row.lists {
             let (first_subject, first_step) = steps[0];
             let mut row = new_row(first_subject.history, &first_step.first, stream, tells_way);
             if let Some(watcher) = watcher {
@@ -245,9 +268,15 @@ fn name_rows(rows: &mut [ComparedLoad<'_>]) {
     for row in rows.iter() {
         *uses.entry(row.load.clone()).or_default() += 1;
     }
+    let mut title_uses = HashMap::<String, usize>::new();
     for row in rows {
         if uses[&row.load] > 1 {
             row.load.clone_from(&row.title);
+        }
+        let turn = title_uses.entry(row.load.clone()).or_default();
+        *turn += 1;
+        if *turn > 1 {
+            row.load += &format!(" (#{turn})");
         }
         if row.has_settled() {
             row.load += ", once steady";

@@ -195,3 +195,40 @@ fn one_slow_drive_among_others_is_not_averaged_away() {
     let worst = list(&report["changes"]).iter().find(|change| number(&change["change_pct"]) < -19.0).unwrap();
     assert!(worst["load"].as_str().unwrap().ends_with(" on a"), "{worst}");
 }
+
+#[test]
+fn targets_that_share_a_serial_or_have_no_earlier_runs_are_judged_apart() {
+    let lab = Lab::new();
+    lab.run("a b c --size 1M --rate 200 --duration 1 --record old");
+    lab.run("a b --size 1M --rate 200 --duration 1 --record fewer");
+    slowed(&lab, "old", "new", 0.5);
+    slowed(&lab, "old", "others", 0.5);
+    for place in 0..3 {
+        for session in ["old", "new"] {
+            lab.edit_info(session, &format!("targets[{place}].serial"), "ONE");
+        }
+        lab.edit_info("others", &format!("targets[{place}].serial"), format!("OTHER{place}"));
+        lab.edit_info("others", &format!("targets[{place}].path"), format!("other{place}"));
+    }
+    for new in ["new", "others", "fewer"] {
+        assert_ne!(gate(&lab, &format!("old --vs {new}"), "iops=40%")["verdict"], "pass", "{new}");
+    }
+}
+
+#[test]
+fn each_step_that_runs_a_load_is_judged_and_each_new_run_must_have_it() {
+    let lab = Lab::new();
+    let step = "[[step]]\nread = 0\nduration = 1\n";
+    for (name, plan) in [("old", step.repeat(2)), ("same", step.repeat(2)), ("once", step.into())] {
+        lab.write("plan.toml", &plan);
+        lab.run(&format!("sim:ssd --size 64M --seed 1 --plan plan.toml --record {name}"));
+    }
+    lab.shell("cp same new");
+    let first = "(SELECT min(rowid) FROM journal WHERE kind = 'end')";
+    let doubled = "json_set(data, '$.totals.span', (data ->> '$.totals.span') * 2)";
+    lab.edit("new", &format!("UPDATE journal SET data = {doubled} WHERE rowid = {first}"));
+    assert_gate(&gate(&lab, "old --vs same", "iops=10%"), "pass", "2 figures");
+    assert_gate(&gate(&lab, "old --vs new", "iops=10%"), "fail", "past the limit");
+    assert_gate(&gate(&lab, "old --vs same once", "iops=10%"), "not_judged", "did not run it");
+    lab.iodyno("report old --vs same --fail-if-worse iops=100%").exits(2);
+}

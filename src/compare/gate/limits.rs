@@ -86,6 +86,14 @@ impl GateLimits {
                 }
             }
         }
+        for limit in limits.iter().filter(|limit| !limit.metric.is_better_lower()) {
+            ensure!(
+                limit.worse_by < Percent::ALL,
+                "{} cannot fall by more than {}, so that limit could never fail; give it a lower one, as in 'iops=50%,p99=200%'",
+                limit.metric.name(),
+                limit.worse_by
+            );
+        }
         ensure!(!limits.is_empty(), "it has no limit; write it like {EXAMPLE}");
         Ok(Self(limits))
     }

@@ -5,7 +5,7 @@ use crate::compare::{ComparedLoad, Comparison, Subject};
 use crate::figures::{Gathered, LoadFigures};
 use crate::load::Stream;
 use crate::record::TargetRunMode;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// One subject's figures for one load.
 type Run<'c> = (&'c Subject<'c>, &'c LoadFigures<'c>);
@@ -57,20 +57,23 @@ fn flaw_of_load(load: &LoadFigures<'_>) -> Option<&'static str> {
     }
 }
 
-fn drive_of<'a>(subject: &Subject<'a>) -> &'a str {
-    let info = &subject.history.info;
-    info.serial.as_deref().unwrap_or(&info.path)
-}
-
-/// Where a session has several drives, each is held against itself, since a mean would hide that one has got slower.
-fn go_by_drive(baseline: &[Subject<'_>], new: &[Subject<'_>]) -> bool {
-    let has_several = |group: &[Subject<'_>]| {
-        group
-            .windows(2)
-            .any(|pair| pair[0].session == pair[1].session && drive_of(&pair[0]) != drive_of(&pair[1]))
-    };
-    let share_a_drive = new.iter().any(|one| baseline.iter().any(|other| drive_of(one) == drive_of(other)));
-    (has_several(baseline) || has_several(new)) && share_a_drive
+/// What tells each subject's drive from the others. That is its path where two targets of a session share a serial.
+fn drives_of<'a>(subjects: &[Subject<'a>]) -> Vec<&'a str> {
+    let mut seen = HashSet::new();
+    let mut shared = HashSet::new();
+    for subject in subjects {
+        let serial = subject.history.info.serial.as_deref();
+        if !seen.insert((subject.session, serial)) {
+            shared.insert(serial);
+        }
+    }
+    let mut drives = Vec::new();
+    for subject in subjects {
+        let info = &subject.history.info;
+        let own_serial = info.serial.as_deref().filter(|serial| !shared.contains(&Some(*serial)));
+        drives.push(own_serial.unwrap_or(&info.path));
+    }
+    drives
 }
 
 fn runs_of<'c>(row: &'c ComparedLoad<'c>, group: &[&'c Subject<'c>]) -> Vec<Run<'c>> {
@@ -86,16 +89,22 @@ fn was_chosen((subject, load): &Run<'_>) -> bool {
 impl<'c> Matching<'c> {
     /// The baseline is the first `in_first` subjects.
     pub fn of(comparison: &'c Comparison<'c>, in_first: usize) -> Self {
-        let (baseline, new) = comparison.subjects.split_at(in_first);
-        let by_drive = go_by_drive(baseline, new);
+        let all = &comparison.subjects;
+        let names = drives_of(all);
+        // Where a session has several drives each is judged alone, since a mean would hide that one has got slower.
+        let by_drive = all.iter().any(|subject| subject.target > 0);
+        let share_a_drive = names[in_first..].iter().any(|name| names[..in_first].contains(name));
         let mut drives = Gathered::new();
-        for subject in &comparison.subjects {
-            drives.add(by_drive.then(|| drive_of(subject)), subject);
+        for subject in all {
+            if share_a_drive || subject.place >= in_first {
+                drives.add(by_drive.then_some(names[subject.place]), subject);
+            }
         }
+        let whole_baseline = Vec::from_iter(&all[..in_first]);
         let mut matching = Self::default();
         for (_, subjects) in &drives.lists {
-            let (baseline, new) =
-                subjects.split_at(subjects.partition_point(|subject| subject.place < in_first));
+            let (own, new) = subjects.split_at(subjects.partition_point(|subject| subject.place < in_first));
+            let baseline = if share_a_drive { own } else { &whole_baseline };
             let drive = subjects[subjects.len() - 1].target_name();
             if baseline.is_empty() {
                 matching.new_drives.push(drive.into());
@@ -109,12 +118,18 @@ impl<'c> Matching<'c> {
         matching
     }
 
+    fn likeness(&mut self, runs: [&Subject<'_>; 2]) -> &Likeness {
+        self.likenesses.entry(runs.map(|run| run.place)).or_insert_with(|| Likeness::of(runs))
+    }
+
     fn difference(&mut self, one: Run<'c>, other: Run<'c>) -> Option<&'static str> {
-        let likeness = self
-            .likenesses
-            .entry([one.0.place, other.0.place])
-            .or_insert_with(|| Likeness::of([one.0, other.0]));
-        likeness.difference_in([one.1, other.1])
+        self.likeness([one.0, other.0]).difference_in([one.1, other.1])
+    }
+
+    /// Whether a run of the baseline is left out for every load, and so asks for none of its own.
+    fn is_left_out(&mut self, run: &Subject<'_>, new: &[&Subject<'_>]) -> bool {
+        let is_unlike = new.first().is_some_and(|first| self.likeness([run, first]).difference.is_some());
+        is_unlike || flaw_of_run(run).is_some()
     }
 
     fn add(
@@ -133,7 +148,10 @@ impl<'c> Matching<'c> {
             return;
         };
         let whole_runs = baseline.iter().filter(|subject| flaw_of_run(subject).is_none()).count();
-        if after.is_empty() && was_chosen(first) && before.len() < whole_runs {
+        let is_optional = was_chosen(first) && before.len() < whole_runs;
+        let has_others = before.len() < baseline.len();
+        let is_unasked = has_others && before.iter().all(|(run, _)| self.is_left_out(run, new));
+        if after.is_empty() && (is_optional || is_unasked) {
             return;
         }
         let mut load = MatchedLoad {
@@ -143,9 +161,13 @@ impl<'c> Matching<'c> {
             after: after.iter().map(|(_, load)| *load).collect(),
             gap: None,
         };
-        match self.like_runs(&before, &after) {
-            Ok(like) => load.before = like,
-            Err(gap) => load.gap = Some(gap),
+        let lacking = new.iter().find(|subject| row.runs[subject.place].is_none());
+        match (self.like_runs(&before, &after), lacking) {
+            (Err(gap), _) => load.gap = Some(gap),
+            (Ok(_), Some(lacking)) if !is_optional => {
+                load.gap = Some(format!("the new run {} did not run it", lacking.name));
+            }
+            (Ok(like), _) => load.before = like,
         }
         self.loads.push(load);
     }
@@ -156,7 +178,9 @@ impl<'c> Matching<'c> {
         before: &[Run<'c>],
         after: &[Run<'c>],
     ) -> Result<Vec<&'c LoadFigures<'c>>, String> {
-        let first_new = *after.first().ok_or("the new group did not run it")?;
+        let Some(&first_new) = after.first() else {
+            return Err(format!("the new group did not run it as {} did", before[0].0.name));
+        };
         for (subject, load) in after {
             if let Some(flaw) = flaw_of_load(load) {
                 return Err(format!("it {flaw} in {}", subject.name));
