@@ -296,3 +296,23 @@ fn files_and_loops_take_no_write_further_than_fios() {
     lab.refused(&format!("{command} {mix} --io_size=12m"), "further than fio");
     lab.refused(&format!("{command} {mix} --loops=2 --name=b --filename=file"), "add stonewall");
 }
+
+#[test]
+fn a_job_that_fio_reads_otherwise_than_it_seems_may_read_but_not_write() {
+    let lab = Lab::new();
+    lab.write("first.fio", "[a]\nsize=1m\n");
+    for (job, files, words) in [
+        ("[global]\noffset=50%\n[a]\noffset=0", "", "keeps the earlier"),
+        ("[global]\nio_size=10%\n[a]\nio_size=1m", "", "keeps the earlier"),
+        ("[Global]\nbs=4k\n[a]", "", "lower case"),
+        ("[b]", "first.fio", "only to the first job file"),
+    ] {
+        let command = format!("fio --filename=data --dry-run {files} job.fio");
+        lab.write("job.fio", format!("{job}\nsize=1m\nrw=write\n"));
+        lab.refused(&command, words);
+        lab.write("job.fio", format!("{job}\nsize=1m\nrw=read\n"));
+        assert!(lab.shell(&format!("iodyno {command} 2>&1 | tr -s ' \\n' ' '")).contains(words), "{job}");
+    }
+    let document = document(&lab, "--filename=data --name=global_opts --size=1m --name=a --rw=write");
+    assert_eq!(list(&document["jobs"]).len(), 1);
+}

@@ -75,6 +75,13 @@ impl FioJob {
             block: 0,
         };
         values.hand_over(notes, problems);
+        for doubt in section.all_doubts() {
+            if job.streams.iter().any(Stream::changes_target) {
+                problems.add(doubt);
+            } else {
+                notes.push(doubt);
+            }
+        }
         job
     }
 

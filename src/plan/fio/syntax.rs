@@ -36,6 +36,12 @@ impl FioOption {
         self.value.as_deref().unwrap_or("1")
     }
 
+    /// fio keeps a percentage apart from a number of bytes, so a later one of those does not undo it.
+    fn outlasts(&self, later: &Self) -> bool {
+        let is_extent = ["offset", "offset_increment", "size", "io_size"].contains(&self.key);
+        is_extent && self.text().ends_with('%') && self.text() != "0%" && !later.text().ends_with('%')
+    }
+
     /// A message that says which option it is about, and where that stands.
     pub fn describe(&self, message: impl Display) -> String {
         match &self.origin {
@@ -58,6 +64,9 @@ pub struct FioSection {
     pub typed_filename: Option<String>,
     /// It is the first job of a later file, and so waits for those before it.
     pub follows_file: bool,
+    pub is_of_later_file: bool,
+    /// Where fio does not do what the job seems to say, and so might touch other bytes. Each says the way out.
+    pub doubts: Vec<String>,
 }
 
 impl FioSection {
@@ -79,6 +88,19 @@ impl FioSection {
     pub fn name_as_path(&self) -> Option<&str> {
         let name = self.get("name").filter(|name| name.origin == Origin::CommandLine)?;
         self.is_named_for_device().then(|| name.text())
+    }
+
+    /// `doubts`, and one more if it has its target only from a command line that fio would not apply to it.
+    pub fn all_doubts(&self) -> Vec<String> {
+        let mut doubts = self.doubts.clone();
+        let is_typed = self.get("filename").is_some_and(|filename| filename.origin == Origin::CommandLine);
+        if self.is_of_later_file && is_typed {
+            doubts.push(format!(
+                "{}: fio gives --filename only to the first job file, and would run this job on another file; give each job file a command of its own",
+                self.place
+            ));
+        }
+        doubts
     }
 
     pub fn get(&self, key: &str) -> Option<&FioOption> {
@@ -107,7 +129,7 @@ pub struct SectionReader<'a> {
     scope: Scope,
     /// The jobs that there were when the latest file began, once one has.
     jobs_before_file: Option<usize>,
-    is_later_file: bool,
+
     bytes: usize,
     files: usize,
     problems: Problems,
@@ -125,7 +147,7 @@ impl<'a> SectionReader<'a> {
             jobs: Vec::new(),
             scope: Scope::Global,
             jobs_before_file: None,
-            is_later_file: false,
+
             bytes: 0,
             files: 0,
             problems: Problems::default(),
@@ -136,7 +158,9 @@ impl<'a> SectionReader<'a> {
     pub fn typed(&mut self, option: &FioOption) {
         if option.key == "name" {
             let name = text::plain(option.text());
-            self.begin_section(name.clone(), format!("--name={}", text::clipped(&name, 60)));
+            let place = format!("--name={}", text::clipped(&name, 60));
+            // fio takes any name that begins so for the global section, though only on a command line.
+            self.begin_section(if name.starts_with("global") { "global".into() } else { name }, place);
         }
         let has_filename = self.section().is_some_and(|section| section.typed_filename.is_some());
         match option.key {
@@ -162,7 +186,8 @@ _ => {}
             self.global.options.retain(|option| {
                 option.origin == Origin::CommandLine && options::lists(options::TARGETS, option.key)
             });
-            self.is_later_file = true;
+            self.global.doubts.clear();
+            self.global.is_of_later_file = true;
         }
         self.scope = Scope::BeforeSections;
         self.file(source, 0)?;
@@ -206,9 +231,15 @@ _ => {}
         let is_chosen = self.chosen.is_empty() || self.chosen.contains(&name);
         if name.eq_ignore_ascii_case("global") {
             self.scope = Scope::Global;
+            if name != "global" {
+                self.global.doubts.push(format!(
+                    "{place}: to fio, {} is a job, and gives nothing to those after it; write \"global\" in lower case",
+                    text::quoted(&name)
+                ));
+            }
         } else if is_chosen && self.jobs.len() <= JOB_LIMIT {
             self.scope = Scope::Job;
-            let follows_file = self.is_later_file && self.jobs_before_file == Some(self.jobs.len());
+            let follows_file = self.global.is_of_later_file && self.jobs_before_file == Some(self.jobs.len());
             self.jobs.push(FioSection { name, place, follows_file, ..self.global.clone() });
         } else {
             self.scope = Scope::LeftOut;
@@ -226,6 +257,14 @@ _ => {}
     fn add(&mut self, option: FioOption) {
         let is_global = self.scope == Scope::Global;
         if let Some(section) = self.section() {
+            if let Some(earlier) = section.get(option.key)
+                && earlier.outlasts(&option)
+            {
+                section.doubts.push(option.describe(format!(
+                    "fio keeps the earlier {} in force beside it; give that only to the jobs that it is for",
+                    text::quoted(earlier.text())
+                )));
+            }
             section.options.retain(|earlier| earlier.key != option.key);
             section.options.push(Rc::new(FioOption { is_global, ..option }));
         }
