@@ -48,6 +48,9 @@ impl Trial {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Search {
     pub dial: SearchDial,
+    /// The place of the stream whose rate or depth it turns. A scale turns them all.
+    #[serde(default)]
+    pub stream: usize,
     pub from: u64,
     /// Found when the plan is fitted, if the author gave none.
     pub to: Option<u64>,
@@ -76,8 +79,9 @@ impl Search {
 
     pub fn trial(&self, step: &Step, value: u64) -> Step {
         let mut trial = step.clone();
-        for stream in &mut trial.streams {
+        for (place, stream) in trial.streams.iter_mut().enumerate() {
             match self.dial {
+                SearchDial::Rate | SearchDial::Qd if place != self.stream => {}
                 SearchDial::Rate => stream.rate = Some(Rate::Iops(value as f64)),
                 SearchDial::Qd => {
                     stream.qd = Some(value as u32);

@@ -58,10 +58,14 @@ impl Totals {
         let absent = self.streams.get(index).map_or(Nanos::ZERO, |tally| tally.absent);
         let mut own = Self { span: self.span - absent, ..self.only(index) };
         // Power is the whole drive's over all the time, which says nothing of a part of it.
-        if absent > self.span.scaled(ABSENCE_TOLERATED) {
+        if !self.has_run_throughout(index) {
             own.gauges.power_w = Gauge::default();
         }
         own
+    }
+
+    pub fn has_run_throughout(&self, index: usize) -> bool {
+        self.streams.get(index).is_none_or(|tally| tally.absent <= self.span.scaled(ABSENCE_TOLERATED))
     }
 
     /// One operation of all its streams.

@@ -604,3 +604,30 @@ fn a_limit_that_was_missed_before_a_kill_fails_the_run() {
     finish(run);
     assert_eq!(verdict(&lab.recorded("live.iodyno").unwrap()), "fail");
 }
+
+#[test]
+fn a_search_turns_one_stream_and_leaves_those_beside_it_their_load() {
+    let lab = Lab::new();
+    let search = "[[step]]\nread = 0\nduration = 1\nsearch = { dial = 'rate', from = 100, to = 200 }\n";
+    let summary = lab.run_plan(SMALL, &format!("{search}add = 'writer read 0 rate 3000'\n")).json();
+    for step in list(&summary["targets"][0]["steps"]) {
+        assert!(number(&step["iops"]) > 3000.0, "{step}");
+    }
+    lab.write("two.toml", format!("{search}[[step.stream]]\nname = 'a'\n[[step.stream]]\nname = 'b'\n"));
+    lab.refused("run sim:ssd --size 64M --plan two.toml", "say which one to search");
+}
+
+#[test]
+fn a_knee_and_a_highest_rate_are_of_one_load_and_not_of_what_runs_beside_it() {
+    let lab = Lab::new();
+    let step = "[[step]]\nread = 0\nduration = 1\n";
+    let found = |plan: &str| lab.run_plan(SMALL, &format!("{step}{plan}")).json();
+    let summary = found("qd = [1, 2]\nadd = 'side read 0 qd 64 rate 10'\nfinding = { kind = 'knee' }");
+    assert!(number(&finding(&summary, "knee")["qd"]) <= 2.0, "{summary}");
+    let ladder = "rate = [100, 200]\nfinding = { kind = 'highest_rate'";
+    let summary = found(&format!("add = 'side read 0 rate 900'\n{ladder}, stream = 'main' }}"));
+    assert_eq!(finding(&summary, "highest_rate")["rate_iops"], 200.0);
+    let summary = found(&format!("bs = ['4k', '64k']\n{ladder} }}"));
+    let findings = list(&summary["targets"][0]["findings"]);
+    assert_eq!(findings.iter().filter(|finding| finding["type"] == "highest_rate").count(), 2);
+}

@@ -137,17 +137,34 @@ pub fn grids(points: &[Point<'_>], metric: Metric) -> Vec<Finding> {
     findings
 }
 
-fn depth(point: &Point<'_>) -> u32 {
-    point.step.streams.iter().map(Stream::depth).sum()
+/// The depth of the streams whose depth differs along a curve, and not of those that only run beside them.
+fn swept_depth(point: &Point<'_>, curve: &[&Point<'_>]) -> u32 {
+    let streams = &point.step.streams;
+    let mut swept = 0;
+    for (place, stream) in streams.iter().enumerate() {
+        let differs =
+            |other: &&Point<'_>| other.step.streams.get(place).map(Stream::depth) != Some(stream.depth());
+        if curve.iter().any(differs) {
+            swept += stream.depth();
+        }
+    }
+    match point.stream {
+        _ if swept > 0 => swept,
+        Some(place) => streams[place].depth(),
+        None => streams.iter().map(Stream::depth).sum(),
+    }
+}
+
+/// What the points of one curve share: their loads, and each swept dial but the one that goes along it.
+fn curve_of(point: &Point<'_>, along: &str) -> (String, Vec<(String, String)>) {
+    let shapes: Vec<String> = point.step.streams.iter().map(Stream::shape).collect();
+    let others = point.step.sweep.iter().filter(|(dial, _)| !dial.ends_with(along));
+    (shapes.join(" + "), others.cloned().collect())
 }
 
 pub fn knees(points: &[Point<'_>], within: Percent) -> Vec<Finding> {
-    let curve = |point: &Point<'_>| {
-        let others: Vec<_> =
-            point.step.sweep.iter().filter(|(dial, _)| !dial.ends_with("qd")).cloned().collect();
-        (point.step.streams.iter().map(Stream::shape).collect::<Vec<_>>().join(" + "), others)
-    };
     let knee = |((shape, _), curve): ((String, _), Vec<&Point<'_>>)| {
+        let depth = |point: &Point<'_>| swept_depth(point, &curve);
         let Knee { point: knee, peak_iops: peak, still_rising: rising, began_flat } =
             Knee::of(&curve, within, |point| (depth(point), point.totals().iops()))?;
         let figures =
@@ -188,50 +205,83 @@ pub fn knees(points: &[Point<'_>], within: Percent) -> Vec<Finding> {
             highest,
         ))
     };
-    grouped(points, curve).into_iter().filter_map(knee).collect()
+    grouped(points, |point| curve_of(point, "qd")).into_iter().filter_map(knee).collect()
 }
 
-pub fn highest_rate(points: &[Point<'_>]) -> Finding {
-    let rate = |point: &Point<'_>| point.step.streams.iter().filter_map(Stream::rate_iops).sum::<f64>();
+/// The rate of the stream that a point's figures are of, or else the sum of those that ran all through it.
+fn rate_of(point: &Point<'_>) -> f64 {
+    let streams = &point.step.streams;
+    if let Some(place) = point.stream {
+        return streams[place].rate_iops().unwrap_or_default();
+    }
+    let totals = point.totals();
+    let mut throughout = 0.0;
+    let mut highest: f64 = 0.0;
+    for (place, stream) in streams.iter().enumerate() {
+        let rate = stream.rate_iops().unwrap_or_default();
+        highest = highest.max(rate);
+        if totals.has_run_throughout(place) {
+            throughout += rate;
+        }
+    }
+    highest.max(throughout)
+}
+
+/// One for each load, since a rate of small reads says nothing of large writes.
+pub fn highest_rates(points: &[Point<'_>]) -> Vec<Finding> {
+    let ladders = grouped(points, |point| curve_of(point, "rate"));
+    let mut findings = Vec::new();
+    for ((shape, others), ladder) in &ladders {
+        let mut finding = highest_rate(ladder);
+        if ladders.len() > 1 {
+            let dials: String = others.iter().map(|(dial, value)| format!(", {dial} {value}")).collect();
+            finding.message = format!("{shape}{dials}: {}", finding.message);
+        }
+        findings.push(finding);
+    }
+    findings
+}
+
+fn highest_rate(points: &[&Point<'_>]) -> Finding {
     let best = points
         .iter()
+        .copied()
         .filter(|point| point.why_not_held().is_none())
-        .max_by(|a, b| rate(a).total_cmp(&rate(b)));
-    let next = points.iter().find(|point| rate(point) > best.map_or(0.0, rate));
+        .max_by(|a, b| rate_of(a).total_cmp(&rate_of(b)));
+    let next = points.iter().find(|point| rate_of(point) > best.map_or(0.0, rate_of));
     let at_least = !next.is_some_and(|next| next.results.iter().any(StepResult::shows_drives_limit));
     let next = next
-        .and_then(|next| Some(format!("; at {}, {}", Rate::Iops(rate(next)), next.why_not_held()?)))
+        .and_then(|next| Some(format!("; at {}, {}", Rate::Iops(rate_of(next)), next.why_not_held()?)))
         .unwrap_or_default();
     let message = match best {
         Some(best) if at_least => format!(
             "it holds at least {}, with p99 {}, and its limit was not reached{next}",
-            Rate::Iops(rate(best)),
+            Rate::Iops(rate_of(best)),
             P99.cell(best.totals())
         ),
         Some(best) => format!(
             "the highest rate held is {}, with p99 {}{next}",
-            Rate::Iops(rate(best)),
+            Rate::Iops(rate_of(best)),
             P99.cell(best.totals())
         ),
         None => format!("no rate was held{next}"),
     };
     let metrics = [Iops, Mean, P50, P99, P99_9, P99_99, Max, ResponseP99, Watts, IopsPerWatt];
-    let points: Vec<&Point<'_>> = points.iter().collect();
-    let mut table = table_of(&points, &metrics);
+    let mut table = table_of(points, &metrics);
     table.columns.push("held".into());
     let mut rows = table.rows.iter_mut();
-    for point in &points {
+    for point in points {
         for row in rows.by_ref().take(point.streams_apart().len().max(1)) {
             row.push(if point.why_not_held().is_none() { "yes" } else { "no" }.into());
         }
     }
     let found = Found::HighestRate {
-        rate_iops: best.map(rate),
+        rate_iops: best.map(rate_of),
         at_least: Some(at_least),
-        points: figures_of(&points, &metrics),
+        points: figures_of(points, &metrics),
     };
     let name = if at_least { "holds at least" } else { "highest rate held" };
-    Finding::new(found, message).with_table(table).with_figure(name, Iops, best.map(rate))
+    Finding::new(found, message).with_table(table).with_figure(name, Iops, best.map(rate_of))
 }
 
 pub fn ratio(points: &[Point<'_>], spec: &RatioSpec) -> Finding {

@@ -143,7 +143,7 @@ impl FindingSpec {
             FindingKind::Fastest => vec![answers::fastest(points)],
             FindingKind::Grid(metric) => curves::grids(points, *metric),
             FindingKind::Knee(within) => curves::knees(points, *within),
-            FindingKind::HighestRate => vec![curves::highest_rate(points)],
+            FindingKind::HighestRate => curves::highest_rates(points),
             FindingKind::Ratio(ratio) => vec![curves::ratio(points, ratio)],
             FindingKind::PowerStates => vec![power::power_states(points)],
             FindingKind::Cliff => {

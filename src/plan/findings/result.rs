@@ -136,7 +136,7 @@ pub struct Point<'a> {
     pub results: &'a [StepResult],
     pub load: LoadFigures<'a>,
     /// The place of the stream that its figures are of, if they are not of all.
-    stream: Option<usize>,
+    pub stream: Option<usize>,
 }
 
 impl<'a> Point<'a> {

@@ -288,8 +288,30 @@ fn flow(table: &TomlNode, steps: &[super::Step]) -> Result<Repetition> {
     }
 }
 
+/// The streams beside it keep their own rates and depths.
+fn searched_stream(node: &TomlNode, step: &super::Step, dial: SearchDial) -> Result<usize> {
+    let names: Vec<&str> = step.streams.iter().map(|stream| stream.name.as_str()).collect();
+    let names = names.join(", ");
+    if let Some(named) = node.get("stream") {
+        ensure!(
+            dial != SearchDial::Scale,
+            named.error("scale multiplies the rates of all the streams; leave this out")
+        );
+        return named.read(|typed| {
+            step.place_of_stream(typed)
+                .ok_or_else(|| anyhow::anyhow!("the step has no such stream; it has {names}"))
+        });
+    }
+    if step.streams.len() == 1 || dial == SearchDial::Scale {
+        return Ok(0);
+    }
+    step.place_of_stream("main").ok_or_else(|| {
+        node.error(format!("the step has the streams {names}; say which one to search with stream = \"NAME\", or search them all with dial = \"scale\""))
+    })
+}
+
 fn read_search(node: &TomlNode, steps: &[super::Step], judged: bool) -> Result<Search> {
-    node.allow_only(&[&["dial", "from", "to", "within"]])?;
+    node.allow_only(&[&["dial", "stream", "from", "to", "within"]])?;
     let dials = [("rate", SearchDial::Rate), ("qd", SearchDial::Qd), ("scale", SearchDial::Scale)];
     let dial = node.required("dial")?.read(|typed| text::choose(typed, "dial to search", &dials))?;
     let [step] = steps else { return Err(node.error("a search takes one step, with no sweep")) };
@@ -313,5 +335,11 @@ fn read_search(node: &TomlNode, steps: &[super::Step], judged: bool) -> Result<S
     let to = node.optional("to", parse_count)?;
     ensure!(to.is_none_or(|to| to >= from), node.error("\"to\" is under \"from\""));
     let within = node.optional("within", str::parse)?.unwrap_or(Percent(2.0));
-    Ok(Search { dial, from: from.into(), to: to.map(u64::from), within })
+    Ok(Search {
+        dial,
+        stream: searched_stream(node, step, dial)?,
+        from: from.into(),
+        to: to.map(u64::from),
+        within,
+    })
 }
