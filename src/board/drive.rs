@@ -45,6 +45,11 @@ pub struct DriveRow {
 }
 
 impl DriveRow {
+    /// Those that were seen to fail, since the watch began. The counts have them too.
+    pub fn failed_ios(&self) -> u64 {
+        self.in_all.sum(|tally| tally.errors)
+    }
+
     pub fn recent_ios(&self) -> f64 {
         self.iops.iter().sum()
     }
@@ -173,6 +178,7 @@ impl WatchedDrive {
         self.counted.stream_mut(0).merge(&report.tally);
         if let Some(timer) = &mut self.timer {
             timer.complete_report(&mut report, Some(counters.in_flight()));
+            self.counted.stream_mut(0).errors += report.tally.errors;
             for operation in Operation::ALL {
                 self.timed.merge(&report.tally.operations[operation].latency);
             }

@@ -77,8 +77,24 @@ impl Board {
         self.epoch.elapsed().into()
     }
 
+    fn retire(&mut self, drive: WatchedDrive) {
+        self.vacant.insert(drive.block.name(), drive.past_counts());
+        let row = DriveRow { state: DriveState::Gone, ..drive.row };
+        match self.gone.iter_mut().find(|earlier| earlier.name == row.name) {
+            Some(earlier) => earlier.in_all.merge(&row.in_all),
+            None => self.gone.push(row),
+        }
+    }
+
     fn follow_roster(&mut self) {
         let now = self.now();
+        // Another may have taken its name and its size.
+        let lost: Vec<WatchedDrive> =
+            self.drives.extract_if(.., |drive| drive.row.state == DriveState::Gone).collect();
+        for drive in lost {
+            self.retire(drive);
+            self.roster.look_again();
+        }
         let Some(listed) = self.roster.take_if_changed(now) else { return };
         let mut known = std::mem::take(&mut self.drives);
         for (block, holds) in listed {
@@ -95,12 +111,7 @@ impl Board {
             self.drives.push(drive);
         }
         for drive in known {
-            self.vacant.insert(drive.block.name(), drive.past_counts());
-            let row = DriveRow { state: DriveState::Gone, ..drive.row };
-            match self.gone.iter_mut().find(|earlier| earlier.name == row.name) {
-                Some(earlier) => earlier.in_all.merge(&row.in_all),
-                None => self.gone.push(row),
-            }
+            self.retire(drive);
         }
         for drive in &mut self.drives {
             if let Some(place) = self.gone.iter().position(|row| row.name == drive.row.name) {

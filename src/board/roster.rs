@@ -66,6 +66,10 @@ impl Roster {
         Self { named, devices_seen: None, mounts_seen: String::new(), mounts_due: Nanos::ZERO }
     }
 
+    pub fn look_again(&mut self) {
+        self.devices_seen = None;
+    }
+
     /// Each drive with what it holds. `None` if that is as it was, which costs little to find.
     pub fn take_if_changed(&mut self, now: Nanos) -> Option<Vec<(BlockDevice, String)>> {
         let devices = Some(read("/proc/partitions"));

@@ -41,7 +41,11 @@ pub fn table(rows: &[&DriveRow], history: impl Fn(&DriveRow) -> String) -> Table
             _ if row.holds.is_empty() => "nothing",
             _ => &row.holds,
         };
-        let mut cells = vec![row.name.clone(), holds.into()];
+        let holds = match row.failed_ios() {
+            0 => holds.into(),
+            failed => format!("({} failed) {holds}", show::count(failed as f64)),
+        };
+        let mut cells = vec![row.name.clone(), holds];
         cells.extend(figures(row));
         cells.push(history(row));
         let temperature = if row.state == DriveState::Gone { None } else { row.temperature };
@@ -54,12 +58,18 @@ pub fn table(rows: &[&DriveRow], history: impl Fn(&DriveRow) -> String) -> Table
 /// Every digit of what each drive that did anything has done since the watch began.
 pub fn totals_table(rows: &[DriveRow]) -> Table {
     let mut table = Table::new(["in all", "reads", "writes", "bytes read", "bytes written", "trims"]);
+    let has_failures = rows.iter().any(|row| row.failed_ios() > 0);
+    if has_failures {
+        table.columns.push("seen to fail".into());
+    }
     for row in rows.iter().filter(|row| row.in_all.all().ios() > 0) {
         let done = row.in_all.all().operations;
-        let counts = [done.read.ios(), done.write.ios(), done.read.bytes, done.write.bytes, done.trim.ios()];
-        table
-            .rows
-            .push([row.name.clone()].into_iter().chain(counts.map(|count| count.to_string())).collect());
+        let mut counts =
+            vec![done.read.ios(), done.write.ios(), done.read.bytes, done.write.bytes, done.trim.ios()];
+        if has_failures {
+            counts.push(row.failed_ios());
+        }
+        table.rows.push([row.name.clone()].into_iter().chain(counts.iter().map(u64::to_string)).collect());
     }
     table
 }

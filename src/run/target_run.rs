@@ -667,7 +667,9 @@ impl TargetRun {
 
     fn take_report(&mut self, mut report: WorkerReport) {
         let mut faults = Vec::new();
+        let mut is_watch = false;
         if let Some(stats) = self.measurements.aggregator.segment(report.segment) {
+            is_watch = stats.segment.action == crate::record::SegmentKind::Watch;
             if let Some(stream) = stats.segment.streams.get(report.stream) {
                 self.verifier.add_report(stream, &report);
             }
@@ -683,7 +685,7 @@ impl TargetRun {
             let Some(message) = self.measurements.checks.faults.add(&fault) else { continue };
             if fault.kind.is_of_removal() {
                 self.abort(StopReason::Vanished(message));
-            } else if fault.kind.is_fatal() {
+            } else if fault.kind.is_fatal() && !is_watch {
                 self.abort(StopReason::Failed(message));
             } else {
                 self.note(EventKind::Error, message);

@@ -92,6 +92,12 @@ pub struct CounterSource {
     blocks: Vec<(BlockDevice, RefCell<String>)>,
     /// The drives below, for a partition or a stacked device, which has no count of flushes.
     flushed: Vec<Self>,
+    /// Its disk, with the number that the kernel gave to what was in it at first.
+    attachment: (BlockDevice, Option<u64>),
+}
+
+fn attachment_of(block: &BlockDevice) -> (BlockDevice, Option<u64>) {
+    (block.disk(), block.disk().number("diskseq"))
 }
 
 /// Until Linux 6.5, device mapper counted whatever its `iostats` switch said.
@@ -103,7 +109,11 @@ fn stacks_always_count() -> bool {
 impl CounterSource {
     /// One that counts nothing, and still shows whether the device is there.
     pub fn of_uncounted(block: &BlockDevice) -> Self {
-        Self { blocks: vec![(block.clone(), RefCell::default())], flushed: Vec::new() }
+        Self {
+            blocks: vec![(block.clone(), RefCell::default())],
+            flushed: Vec::new(),
+            attachment: attachment_of(block),
+        }
     }
 
     /// `None` where the kernel keeps no count.
@@ -120,12 +130,19 @@ impl CounterSource {
         blocks.iter().map(BlockDevice::disk).all(counts).then(|| Self {
             blocks: blocks.into_iter().map(|block| (block, RefCell::default())).collect(),
             flushed: block.drives().iter().filter(|drive| *drive != block).filter_map(Self::of).collect(),
+            attachment: attachment_of(block),
         })
     }
 
     /// A loop device or a card reader keeps its counters when its file or its card is taken away.
     pub fn is_detached(&self) -> bool {
         self.blocks.iter().all(|(block, _)| block.number("size") == Some(0))
+    }
+
+    /// Whether it has had another file or card put in it.
+    pub fn is_replaced(&self) -> bool {
+        let (disk, at_first) = &self.attachment;
+        disk.number("diskseq") != *at_first && !self.is_detached()
     }
 
     /// `None` once the device has gone.
@@ -164,7 +181,7 @@ mod tests {
         assert_eq!((counted.read.ios, counted.flush.ios), (4, 7));
 
         let blocks = [disk, part.clone()].map(|path| (path, RefCell::default())).into();
-        let paths = CounterSource { blocks, flushed: Vec::new() };
+        let paths = CounterSource { blocks, flushed: Vec::new(), attachment: attachment_of(&part) };
         assert_eq!(paths.read().unwrap().read.ios, 13);
         std::fs::remove_file(part.file("stat")).unwrap();
         assert_eq!(paths.read().unwrap().read.ios, 13);

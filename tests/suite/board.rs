@@ -63,7 +63,7 @@ fn drives_come_and_go() {
     let summary = finish(alone).exits(1).json();
     let kinds: Vec<_> =
         list(&summary["targets"][0]["findings"]).iter().map(|finding| &finding["type"]).collect();
-    assert_eq!(kinds, ["removed"]);
+    assert_eq!(kinds, ["removed", "departure"]);
     wait_until("it has gone", || lab.try_shell(&format!("grep ' {name} .*(gone)' rows")).status == 0);
     let printed = stop(&lab, watch);
     assert!(rows_of(&printed, &name).last().unwrap()[1].parse::<u32>().unwrap() >= 100, "{printed}");
@@ -157,4 +157,38 @@ fn the_totals_have_what_was_done_while_a_drive_was_open() {
     terminal.expect("every drive is idle").press("\r").expect("Esc all drives");
     lab.shell(&format!("dd if={} of=/dev/null iflag=direct bs=4k count=1234", other.path));
     terminal.press("\x03").exits(130).expect(" 1234 ");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn writes_that_fail_fail_a_watch_and_mark_their_row() {
+    let lab = Lab::new();
+    // Its file lies on a file system that has no room for it.
+    lab.shell("mkdir mnt; mount -t tmpfs -o size=4k none mnt; truncate -s 8M mnt/file; head -c 4k /dev/zero > mnt/full");
+    let disk = Loop { lab: &lab, path: lab.shell("losetup --find --show mnt/file; umount --lazy mnt") };
+    let board = start(&lab, "");
+    let alone = lab.start(&format!("watch {} --duration 4", disk.path));
+    let write = format!("dd if=/dev/zero of={} bs=4k count=1 oflag=direct", disk.path);
+    let marked = format!("grep ' {} .* failed) ' rows", disk.name());
+    wait_until("its row is marked", || lab.try_shell(&format!("{write}; {marked}")).status == 0);
+    lab.try_shell(&write);
+    let summary = finish(alone).exits(1).json();
+    assert!(number(&finding(&summary, "io_errors")["errors"][0]["count"]) >= 1.0, "{summary}");
+    assert!(stop(&lab, board).contains("seen to fail"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn another_file_behind_the_same_name_is_another_drive() {
+    let lab = Lab::new();
+    let disk = Loop::new(&lab, "");
+    let board = start(&lab, "");
+    lab.shell(&format!(
+        "truncate -s 32M other; losetup -d {0}; until losetup {0} other; do sleep 0.01; done",
+        disk.path
+    ));
+    wait_until("it holds the other", || {
+        lab.try_shell(&format!("grep ' {} .*other' rows", disk.name())).status == 0
+    });
+    stop(&lab, board);
 }

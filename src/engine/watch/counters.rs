@@ -46,7 +46,9 @@ impl CounterReader {
     pub fn report(&mut self, now: Nanos) -> WorkerReport {
         let at = std::mem::replace(&mut self.read_at, now);
         let mut report = WorkerReport { at, through: now, ..WorkerReport::default() };
-        let is_there = |counters: &KernelCounters| *counters != self.counters || !self.source.is_detached();
+        let is_there = |counters: &KernelCounters| {
+            !self.source.is_replaced() && (*counters != self.counters || !self.source.is_detached())
+        };
         let Some(counters) = self.source.read().filter(is_there) else {
             report.has_gone = true;
             return report;

@@ -40,6 +40,8 @@ pub struct SeenEvent {
     /// These two mean something only for an issue.
     pub pid: u32,
     pub thread: ThreadName,
+    /// Of one that failed.
+    pub errno: i32,
 }
 
 /// Where one tracepoint keeps what is needed.
@@ -91,16 +93,17 @@ impl Decoder {
     #[inline]
     fn decode(&self, Sample { time, pid, event }: Sample<'_>) -> Option<SeenEvent> {
         let layout = self.layouts.iter().find(|layout| layout.own_id.number(event) == layout.id)?;
+        let errno = (layout.error.number(event) as i32).saturating_abs();
         let block_event = BlockEvent {
             at: time - self.epoch,
-            stage: if layout.error.number(event) != 0 { Stage::Failed } else { layout.stage },
+            stage: if errno != 0 { Stage::Failed } else { layout.stage },
             device: layout.device.number(event) as u32,
             flags: RequestFlags::parse(layout.letters.bytes(event)),
             offset: layout.sector.number(event).saturating_sub(self.first_sector).saturating_mul(SECTOR),
             len: (layout.sectors.number(event) as u32).saturating_mul(SECTOR as u32),
         };
         let thread = layout.thread.bytes(event).first_chunk().copied().unwrap_or_default();
-        Some(SeenEvent { event: block_event, pid, thread })
+        Some(SeenEvent { event: block_event, pid, thread, errno })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::probes::{ProbeReading, SeenEvent, ThreadName};
 use crate::engine::slowest::{POSITIONS_INTERVAL, PositionRecorder, SlowestIos};
-use crate::engine::{TimedIo, WorkerReport};
+use crate::engine::{Fault, FaultKind, IoError, TimedIo, WorkerReport};
 use crate::load::{IoKind, Operation, PerOperation, Region};
 use crate::stats::{DepthTime, HistogramRecorder, Issuer, SizeClass, StreamStats, Workload};
 use crate::trace::TracedIo;
@@ -51,6 +51,7 @@ pub struct RequestTally {
     /// The I/Os and bytes of each, by its pid and its thread's name.
     issuers: BTreeMap<(u32, u128), (u64, u64)>,
     workload: Workload,
+    faults: Vec<Fault>,
     /// Some of the time since the last report was not heard.
     has_gap: bool,
     /// Of the requests that were followed to their ends in this tick; and of those of the last, beyond its counters.
@@ -78,6 +79,7 @@ impl RequestTally {
             depth_counted_until: Nanos::ZERO,
             recent_ends: PerOperation::default(),
             issuers: BTreeMap::new(),
+            faults: Vec::new(),
             workload: Workload::default(),
             has_gap: false,
             followed_bytes: 0,
@@ -124,12 +126,25 @@ impl RequestTally {
             }
             Stage::Failed => {
                 self.in_flight.complete(event.device, &io);
-                self.workload.failed += 1;
                 self.followed_bytes += u64::from(io.len);
-                if io.kind != IoKind::Flush {
-                    self.positions.at(io.offset).errors += 1;
-                }
+                self.add_failure(&io, seen.errno);
             }
+        }
+    }
+
+    fn add_failure(&mut self, io: &TracedIo, errno: i32) {
+        self.workload.failed += 1;
+        // These only tell a program to wait, or that the drive has no such command.
+        if matches!(errno, libc::EAGAIN | libc::EOPNOTSUPP) {
+            return;
+        }
+        if io.kind != IoKind::Flush {
+            self.positions.at(io.offset).errors += 1;
+        }
+        let kind = FaultKind::Failed(IoError::Errno(errno));
+        match self.faults.iter_mut().find(|fault| fault.kind == kind && fault.io_kind == io.kind) {
+            Some(fault) => fault.count += 1,
+            None => self.faults.push(Fault { kind, io_kind: io.kind, offset: io.offset, count: 1 }),
         }
     }
 
@@ -184,7 +199,9 @@ impl RequestTally {
         }
         let is_whole = !std::mem::take(&mut self.has_gap) && !is_sampled;
         let mut workload = std::mem::take(&mut self.workload);
+        report.faults = std::mem::take(&mut self.faults);
         let tally = &mut report.tally;
+        tally.errors = report.faults.iter().map(|fault| fault.count).sum();
         for kind in IoKind::ALL {
             let recorder = self.recorders.entry(kind).or_default();
             recorder.slowest.move_into(&mut report.slowest);

@@ -80,7 +80,7 @@ impl IoFiguresJson {
             ios: all.ios(),
             iops: totals.iops(),
             bytes_per_s: totals.bytes_per_s(),
-            errors: (!watched).then_some(all.errors),
+            errors: (!watched || all.errors > 0).then_some(all.errors),
             bad_blocks: streams.iter().any(|stream| stream.verify).then_some(all.bad_blocks),
             achieved_qd: totals.depth(),
             operations: PerOperation::from_fn(|operation| direction(&all.operations[operation])),
