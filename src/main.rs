@@ -19,6 +19,7 @@ mod report;
 mod run;
 #[cfg(test)]
 mod simulation;
+mod smartctl;
 mod stats;
 mod steady;
 mod store;

@@ -8,6 +8,7 @@ use crate::load::{Stream, protected_by, replay_in};
 use crate::plan::export::watched::{self, Likeness};
 use crate::plan::export::{Export, SegmentToExport};
 use crate::record::{Purpose, SegmentKind, SegmentStop, StepId};
+use crate::report::io_model::{self, IoModel};
 use crate::stats::{StreamStats, Totals};
 use crate::store::SessionReader;
 use crate::timeline::{Playback, Timeline, tables};
@@ -142,6 +143,14 @@ fn print_trace(session: &SessionReader) -> Result<u8> {
     Ok(0)
 }
 
+fn print_model(session: &Path, model_of: fn(&Timeline) -> Result<IoModel>) -> Result<u8> {
+    let model = model_of(&Playback::open(session)?.timeline)?;
+    for caveat in model.caveats {
+        say(format!("warning: {caveat}"));
+    }
+    print(model.text)
+}
+
 pub fn steps_of(session: &Path) -> Result<Export> {
     let timeline = Playback::open(session)?.timeline;
     let export = if timeline.is_watch() { of_watch(&timeline) } else { of_run(&timeline) };
@@ -161,6 +170,8 @@ pub fn export(session: &Path, form: ExportFormat) -> Result<u8> {
             );
             print(export.fio()?)
         }
+        ExportFormat::Iocost => print_model(&session, io_model::iocost),
+        ExportFormat::Seastar => print_model(&session, io_model::seastar),
         ExportFormat::Trace => print_trace(&SessionReader::open(&session)?),
     }
 }

@@ -2,13 +2,27 @@
 
 use super::args::HealthArgs;
 use super::{REFUSED, page, print, print_json, say};
+use crate::engine::SsdModel;
 use crate::health::{self, Checkup, HealthLine, Standing, Subject};
 use crate::record::Verdict;
 use crate::report::text::TextPage;
+use crate::smartctl::Transport;
+use crate::sys::file_name;
+use crate::target::SimulatedModel;
 use crate::units::text;
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use serde::Serialize;
+use std::path::Path;
 use unicode_width::UnicodeWidthStr;
+
+/// A drive, or what was saved of one.
+struct Judged {
+    path: String,
+    name: String,
+    /// Words on where it is from, if that is not the drive.
+    saved: Option<String>,
+    checkup: Checkup,
+}
 
 #[derive(Serialize)]
 struct HealthJson<'a> {
@@ -23,20 +37,51 @@ struct DriveJson<'a> {
     model: Option<&'a str>,
     serial: Option<&'a str>,
     firmware: Option<&'a str>,
+    transport: Option<Transport>,
+    saved: bool,
     verdict: Verdict,
+    cautions: usize,
     findings: Vec<serde_json::Value>,
 }
 
-pub fn health(arguments: &HealthArgs) -> Result<u8> {
-    let subjects = health::subjects(&arguments.devices)?;
-    let checkups = check_all(&subjects)?;
-    if arguments.json {
-        let targets = subjects.iter().zip(&checkups).map(|(subject, checkup)| as_json(subject, checkup));
-        print_json(&HealthJson { schema: 1, targets: targets.collect() })?;
-    } else {
-        print(as_text(&subjects, &checkups))?;
+fn simulated(typed: &Path) -> Result<Subject> {
+    let SimulatedModel::Ssd(design) = SimulatedModel::parse(&typed.to_string_lossy())? else {
+        bail!("it keeps no logs; try sim:ssd");
+    };
+    let mut model = SsdModel::new(design, 0);
+    let checkup = Checkup::of_simulated(model.info(), model.health().smart.unwrap_or_default());
+    Ok(Subject::simulated(design.name(), checkup))
+}
+
+fn of_saved(arguments: &HealthArgs) -> Result<Vec<Judged>> {
+    let mut drives = Vec::new();
+    for saved in health::saved_checkups(&arguments.from)? {
+        let when = saved.taken.map(|taken| format!(", dated {taken}")).unwrap_or_default();
+        drives.push(Judged {
+            path: text::plain(&saved.path.to_string_lossy()),
+            name: text::plain(&file_name(&saved.path)),
+            saved: Some(format!("This is a saved report{when}, and not from the drive. It may be old, edited, or of another one.")),
+            checkup: saved.checkup,
+        });
     }
-    let mut status = u8::from(checkups.iter().any(|checkup| checkup.verdict() != Verdict::Pass));
+    Ok(drives)
+}
+
+pub fn health(arguments: &HealthArgs) -> Result<u8> {
+    let subjects = health::subjects(&arguments.devices, simulated)?;
+    let mut drives = of_saved(arguments)?;
+    for (subject, checkup) in subjects.iter().zip(check_all(&subjects)?) {
+        drives.push(Judged { path: subject.path.clone(), name: subject.name.clone(), saved: None, checkup });
+    }
+    let is_strict = arguments.strict;
+    if arguments.json {
+        let targets = drives.iter().map(|drive| as_json(drive, is_strict)).collect();
+        print_json(&HealthJson { schema: 1, targets })?;
+    } else {
+        print(as_text(&drives, is_strict))?;
+    }
+    let mut status =
+        u8::from(drives.iter().any(|drive| drive.checkup.evidence(is_strict).verdict() != Verdict::Pass));
     if let Some(folder) = &arguments.dump {
         for subject in &subjects {
             match health::dump(subject, folder) {
@@ -69,35 +114,40 @@ fn check_all(subjects: &[Subject]) -> Result<Vec<Checkup>> {
     })
 }
 
-fn as_json<'a>(subject: &'a Subject, checkup: &'a Checkup) -> DriveJson<'a> {
+fn as_json(drive: &Judged, is_strict: bool) -> DriveJson<'_> {
+    let checkup = &drive.checkup;
     DriveJson {
-        path: &subject.path,
-        name: &subject.name,
+        path: &drive.path,
+        name: &drive.name,
         model: checkup.model.as_deref(),
         serial: checkup.serial.as_deref(),
         firmware: checkup.firmware.as_deref(),
-        verdict: checkup.verdict(),
-        findings: checkup.lines.iter().map(HealthLine::json).collect(),
+        transport: checkup.transport,
+        saved: drive.saved.is_some(),
+        verdict: checkup.evidence(is_strict).verdict(),
+        cautions: checkup.titles(Standing::Caution).len(),
+        findings: checkup.lines.iter().map(|line| line.json(is_strict)).collect(),
     }
 }
 
-fn as_text(subjects: &[Subject], checkups: &[Checkup]) -> String {
+fn as_text(drives: &[Judged], is_strict: bool) -> String {
     let mut page = page();
-    for (subject, checkup) in subjects.iter().zip(checkups) {
-        let mut heading = vec![subject.path.clone()];
-        heading.extend(checkup.model.clone());
-        heading.extend(checkup.serial.as_ref().map(|serial| format!("serial {serial}")));
-        heading.extend(checkup.firmware.as_ref().map(|firmware| format!("firmware {firmware}")));
+    for drive in drives {
+        let mut heading = vec![drive.path.clone()];
+        heading.extend(drive.checkup.identity());
         page.gap();
         page.line(heading.join(", "));
-        add_lines(&mut page, &checkup.lines);
-        page.line(format!("verdict: {}", describe_verdict(checkup)));
+        if let Some(words) = &drive.saved {
+            page.line(words);
+        }
+        add_lines(&mut page, &drive.checkup.lines);
+        page.line(format!("verdict: {}", describe_verdict(&drive.checkup, is_strict)));
     }
-    if subjects.len() > 1 {
+    if drives.len() > 1 {
         page.gap();
-        let width = subjects.iter().map(|subject| subject.path.len()).max().unwrap_or(0);
-        for (subject, checkup) in subjects.iter().zip(checkups) {
-            page.line(format!("{:width$}  {}", subject.path, describe_verdict(checkup)));
+        let width = drives.iter().map(|drive| drive.path.len()).max().unwrap_or(0);
+        for drive in drives {
+            page.line(format!("{:width$}  {}", drive.path, describe_verdict(&drive.checkup, is_strict)));
         }
     }
     page.finish()
@@ -107,13 +157,7 @@ fn add_lines(page: &mut TextPage, lines: &[HealthLine]) {
     let title_width = lines.iter().map(|line| line.title.len()).max().unwrap_or(0);
     let figure_width = lines.iter().map(|line| line.figure.width()).max().unwrap_or(0);
     for line in lines {
-        let mark = match line.standing {
-            Standing::Sound => "ok",
-            Standing::Caution => "caution",
-            Standing::Fault => "FAIL",
-            Standing::Unread => "UNREAD",
-            Standing::Absent => "",
-        };
+        let mark = line.standing.word();
         let start = format!("  {mark:7}  {:title_width$}  {:>figure_width$}  ", line.title, line.figure);
         let room = page.columns().map_or(usize::MAX, |columns| columns.saturating_sub(start.width()));
         for (index, part) in text::wrapped(&line.meaning, room.max(20)).iter().enumerate() {
@@ -124,13 +168,13 @@ fn add_lines(page: &mut TextPage, lines: &[HealthLine]) {
 }
 
 /// With the lines that decided it, and those to look at all the same.
-fn describe_verdict(checkup: &Checkup) -> String {
-    let mut words = checkup.verdict().word().to_owned();
+fn describe_verdict(checkup: &Checkup, is_strict: bool) -> String {
+    let mut words = checkup.evidence(is_strict).verdict().word().to_owned();
+    let of_cautions = if is_strict { "failed by --strict" } else { "look at" };
     for (standing, lead) in
-        [(Standing::Fault, "at fault"), (Standing::Unread, "not read"), (Standing::Caution, "look at")]
+        [(Standing::Fault, "at fault"), (Standing::Unread, "not read"), (Standing::Caution, of_cautions)]
     {
-        let titles: Vec<&str> =
-            checkup.lines.iter().filter(|line| line.standing == standing).map(|line| line.title).collect();
+        let titles = checkup.titles(standing);
         if !titles.is_empty() {
             words += &format!("; {lead}: {}", titles.join(", "));
         }

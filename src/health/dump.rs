@@ -13,7 +13,9 @@ const SHORTEST_SERIAL_SOUGHT: usize = 6;
 
 /// Gives the folder that it made for this drive, inside `folder`.
 pub fn dump(subject: &Subject, folder: &Path) -> Result<PathBuf> {
-    let SubjectKind::Nvme(drive) = &subject.kind else { bail!("only an NVMe drive has pages") };
+    let SubjectKind::Nvme(drive) = &subject.kind else {
+        bail!("only an NVMe drive has pages; save any other's report with `smartctl -x --json`")
+    };
     let files = read_pages(drive)?;
     output::create_missing_folders(folder)?;
     let own_folder = folder.join(&subject.name);

@@ -1,47 +1,91 @@
 //! Reads what a drive tells of itself. It asks only for logs that the drive says it has.
 
+use super::Checkup;
 use super::subject::{NvmeDrive, Subject, SubjectKind};
-use crate::engine::SsdModel;
-use crate::nvme::pages::{ErrorEntry, SelfTest, SmartLog};
+use crate::nvme::pages::{ControllerIdentity, ErrorEntry, SelfTest, SmartLog};
 use crate::record::DriveInfo;
+use crate::smartctl::{self, Extent, Report, Transport};
 use crate::sys::PcieLink;
 use crate::sys::tool::ToolFailure;
 use crate::units::Celsius;
+use std::path::Path;
 use std::time::Duration;
 
 /// Some drives give one false temperature now and then.
 const CONFIRMATION: Duration = Duration::from_secs(1);
 
-pub struct HealthLogs {
+#[derive(Default)]
+pub struct NvmeLogs {
     pub info: DriveInfo,
     pub smart: SmartLog,
     /// A temperature over a limit that the next reading did not repeat.
     pub unconfirmed_temperature: Option<Celsius>,
-    pub errors: Result<Vec<ErrorEntry>, ToolFailure>,
-    /// `None` for a drive that has no self-tests.
+    /// These two are `None` where the drive, or what was saved of it, has no such log.
+    pub errors: Option<Result<Vec<ErrorEntry>, ToolFailure>>,
     pub self_tests: Option<Result<Vec<SelfTest>, ToolFailure>>,
 }
 
-/// Or why they cannot be read, and the way out.
-pub fn read(subject: &Subject) -> Result<HealthLogs, String> {
-    match &subject.kind {
-        SubjectKind::Nvme(drive) => read_nvme(drive).map_err(|failure| match failure {
-            ToolFailure::Missing => "it needs nvme-cli; install the nvme-cli package".into(),
-            _ if failure.needs_root() => "it needs root; run it with sudo".into(),
-            _ => format!("nvme-cli {failure}"),
-        }),
-        SubjectKind::Simulated => Ok(HealthLogs {
-            info: SsdModel::info(),
-            smart: SsdModel::new(0).health().smart.unwrap_or_default(),
+impl NvmeLogs {
+    pub fn of_report(report: &Report) -> Option<Self> {
+        Some(Self {
+            smart: report.nvme_smart()?,
             unconfirmed_temperature: None,
-            errors: Ok(Vec::new()),
-            self_tests: None,
-        }),
-        SubjectKind::Other => Err("this is not an NVMe drive; for SATA and SAS, use smartctl".into()),
+            errors: report.nvme_errors().map(Ok),
+            self_tests: report.self_tests().map(Ok),
+            info: DriveInfo {
+                model: report.model(),
+                serial: report.serial(),
+                firmware: report.firmware(),
+                warning_c: report.warning_temperature(),
+                critical_c: report.critical_temperature(),
+                ..DriveInfo::default()
+            },
+        })
     }
 }
 
-fn read_nvme(NvmeDrive { nvme, pci_function, .. }: &NvmeDrive) -> Result<HealthLogs, ToolFailure> {
+pub fn info_of(identity: ControllerIdentity) -> DriveInfo {
+    let stated = |field: String| (!field.is_empty()).then_some(field);
+    DriveInfo {
+        model: stated(identity.model),
+        serial: stated(identity.serial),
+        firmware: stated(identity.firmware),
+        warning_c: identity.warning,
+        critical_c: identity.critical,
+        ..DriveInfo::default()
+    }
+}
+
+/// With the way out.
+fn describe_failure(failure: &ToolFailure, tool: &str, package: &str) -> String {
+    match failure {
+        ToolFailure::Missing => format!("it needs {tool}; install the {package} package"),
+        _ if failure.needs_root() => "it needs root; run it with sudo".into(),
+        _ => format!("{tool} {failure}"),
+    }
+}
+
+pub fn check(subject: &Subject) -> Checkup {
+    match &subject.kind {
+        SubjectKind::Nvme(drive) => match read_nvme(drive) {
+            Ok(logs) => Checkup::of_nvme(logs),
+            Err(failure) => {
+                Checkup::unread(&describe_failure(&failure, "nvme-cli", "nvme-cli"), Some(Transport::Nvme))
+            }
+        },
+        SubjectKind::ScsiDisk => match smartctl::read(Path::new(&subject.path), Extent::Everything) {
+            Ok(report) => Checkup::of_report(&report),
+            Err(failure) => Checkup::unread(&describe_failure(&failure, "smartctl", "smartmontools"), None),
+        },
+        SubjectKind::Simulated(checkup) => checkup.clone(),
+        SubjectKind::Other => Checkup::unread(
+            "it is no NVMe, SATA, SAS or USB drive, and keeps no logs that iodyno can read",
+            None,
+        ),
+    }
+}
+
+fn read_nvme(NvmeDrive { nvme, pci_function, .. }: &NvmeDrive) -> Result<NvmeLogs, ToolFailure> {
     let identity = nvme.identity()?;
     let mut smart = nvme.smart()?;
     let limit = identity.warning.or(identity.critical);
@@ -59,20 +103,11 @@ fn read_nvme(NvmeDrive { nvme, pci_function, .. }: &NvmeDrive) -> Result<HealthL
             smart = nvme.smart()?;
         }
     }
-    let stated = |field: String| (!field.is_empty()).then_some(field);
-    Ok(HealthLogs {
+    Ok(NvmeLogs {
         smart,
         unconfirmed_temperature,
-        errors: nvme.errors(&identity),
+        errors: Some(nvme.errors(&identity)),
         self_tests: identity.has_self_tests.then(|| nvme.self_tests()),
-        info: DriveInfo {
-            model: stated(identity.model),
-            serial: stated(identity.serial),
-            firmware: stated(identity.firmware),
-            warning_c: identity.warning,
-            critical_c: identity.critical,
-            link: PcieLink::of(pci_function),
-            ..DriveInfo::default()
-        },
+        info: DriveInfo { link: PcieLink::of(pci_function), ..info_of(identity) },
     })
 }

@@ -1,13 +1,15 @@
 //! From what was typed to the drives behind it.
 
+use super::Checkup;
 use crate::nvme::NvmeCli;
 use crate::sys::{BlockDevice, StorageStack, file_name};
+use crate::target::is_simulated;
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-const DRIVE_LIMIT: usize = 256;
+pub(super) const DRIVE_LIMIT: usize = 256;
 
 pub struct Subject {
     pub path: String,
@@ -17,7 +19,9 @@ pub struct Subject {
 
 pub(super) enum SubjectKind {
     Nvme(NvmeDrive),
-    Simulated,
+    /// SATA, SAS or USB.
+    ScsiDisk,
+    Simulated(Checkup),
     Other,
 }
 
@@ -30,8 +34,12 @@ pub(super) struct NvmeDrive {
 }
 
 impl Subject {
-    pub(super) fn of_drive(drive: &BlockDevice, nvme: NvmeCli) -> Self {
-        let mut kind = SubjectKind::Other;
+    pub fn simulated(name: String, checkup: Checkup) -> Self {
+        Self { path: name.clone(), name, kind: SubjectKind::Simulated(checkup) }
+    }
+
+    pub fn of_drive(drive: &BlockDevice, nvme: NvmeCli) -> Self {
+        let mut kind = if drive.is_scsi_disk() { SubjectKind::ScsiDisk } else { SubjectKind::Other };
         if drive.is_nvme() {
             let namespace_id = drive.number("nsid").map(|id| id as u32);
             kind = SubjectKind::Nvme(NvmeDrive { nvme, namespace_id, pci_function: drive.hardware() });
@@ -53,13 +61,6 @@ impl Subject {
 }
 
 fn behind(typed: &Path) -> Result<Vec<Subject>> {
-    if text::word(&typed.to_string_lossy()) == "sim:ssd" {
-        return Ok(vec![Subject {
-            path: "sim:ssd".into(),
-            name: "sim:ssd".into(),
-            kind: SubjectKind::Simulated,
-        }]);
-    }
     let meta = std::fs::metadata(typed).map_err(|error| {
         let device = Path::new("/dev").join(typed);
         if device.exists() {
@@ -85,12 +86,15 @@ fn behind(typed: &Path) -> Result<Vec<Subject>> {
     Ok(drives.iter().map(|drive| Subject::of_drive(drive, NvmeCli::new(drive.node()))).collect())
 }
 
-/// Each drive once, in the order given.
-pub fn subjects(typed: &[PathBuf]) -> Result<Vec<Subject>> {
+/// Each drive once, in the order given. `simulated` gives the drive for a name that is of no real one.
+pub fn subjects(typed: &[PathBuf], simulated: fn(&Path) -> Result<Subject>) -> Result<Vec<Subject>> {
     ensure!(typed.len() <= DRIVE_LIMIT, "{} drives are over the limit of {DRIVE_LIMIT}", typed.len());
     let mut subjects: Vec<Subject> = Vec::new();
     for path in typed {
-        for subject in behind(path).with_context(|| text::plain(&path.to_string_lossy()))? {
+        let shown = text::plain(&path.to_string_lossy());
+        let found =
+            if is_simulated(&shown) { simulated(path).map(|subject| vec![subject]) } else { behind(path) };
+        for subject in found.context(shown)? {
             if subjects.iter().all(|known| known.path != subject.path) {
                 subjects.push(subject);
             }

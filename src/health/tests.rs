@@ -1,6 +1,7 @@
 use super::*;
 use crate::nvme::bench::{Bench, BenchDrive, Release};
 use crate::nvme::pages::{ControllerIdentity, SmartLog};
+use crate::record::Verdict;
 
 fn subject_of(bench: &Bench) -> Subject {
     Subject::of_drive(&bench.block(), bench.nvme())
@@ -8,10 +9,16 @@ fn subject_of(bench: &Bench) -> Subject {
 
 /// The verdict, and the lines that are at fault, unread or to be looked at.
 fn judged(bench: &Bench) -> (Verdict, Vec<(&'static str, Standing)>) {
-    let checkup = Checkup::of(&subject_of(bench));
+    notable(&Checkup::of(&subject_of(bench)))
+}
+
+fn notable(checkup: &Checkup) -> (Verdict, Vec<(&'static str, Standing)>) {
     let notable =
         checkup.lines.iter().filter(|line| !matches!(line.standing, Standing::Sound | Standing::Absent));
-    (checkup.verdict(), notable.map(|line| (line.kind, line.standing)).collect())
+    (
+        checkup.evidence(false).verdict(),
+        notable.map(|line| (&*line.kind.clone().leak(), line.standing)).collect(),
+    )
 }
 
 fn with_smart(at: usize, bytes: &[u8]) -> BenchDrive {
@@ -49,10 +56,8 @@ fn each_fault_fails_it_alone() {
         (with_smart(3, &[0]), "spare"),
         (with_smart(5, &[100]), "wear"),
         (with_smart(5, &[255]), "wear"),
-        (with_smart(160, &[1]), "media_errors"),
-        (with_smart(164, &[1]), "media_errors"),
+        (with_smart(0, &[6]), "critical_warning"),
         (BenchDrive { temperatures_c: [84, 84].into(), ..BenchDrive::default() }, "temperature"),
-        (BenchDrive { errors: vec![(1, 0x281, 5), (0, 0x002, 0)], ..BenchDrive::default() }, "error_log"),
         (with_self_tests(&[0x10, 0x27]), "self_test"),
         (with_self_tests(&[0x21, 0x15]), "self_test"),
     ] {
@@ -66,6 +71,14 @@ fn what_is_past_or_not_the_drives_fault_is_a_caution() {
     slow_slot.set_link(("8.0 GT/s PCIe", "4"), ("16.0 GT/s PCIe", "4"));
     for (bench, kind) in [
         (Bench::new(with_smart(5, &[95])), "wear"),
+        (Bench::new(with_smart(0, &[2])), "critical_warning"),
+        (Bench::new(with_smart(3, &[12])), "spare"),
+        (Bench::new(with_smart(160, &[1])), "media_errors"),
+        (Bench::new(with_smart(164, &[1])), "media_errors"),
+        (
+            Bench::new(BenchDrive { errors: vec![(1, 0x281, 5), (0, 0x002, 0)], ..BenchDrive::default() }),
+            "error_log",
+        ),
         (Bench::new(with_smart(192, &[60])), "time_too_hot"),
         (Bench::new(with_smart(196, &[2])), "time_too_hot"),
         (Bench::new(BenchDrive { temperatures_c: [84].into(), ..BenchDrive::default() }), "temperature"),
@@ -75,6 +88,23 @@ fn what_is_past_or_not_the_drives_fault_is_a_caution() {
     ] {
         assert_eq!(judged(&bench), (Verdict::Pass, vec![(kind, Standing::Caution)]));
     }
+}
+
+#[test]
+fn an_entry_of_a_command_that_succeeded_is_no_error() {
+    let bench = Bench::new(BenchDrive { errors: vec![(1, 0, 5)], ..BenchDrive::default() });
+    assert_eq!(judged(&bench), (Verdict::Pass, vec![]));
+}
+
+#[test]
+fn a_dump_is_judged_as_its_drive_was_and_one_that_lacks_a_log_is_not() {
+    let bench = Bench::new(BenchDrive { smart: vec![(160, vec![3])], ..with_self_tests(&[0x27]) });
+    let folder = dump(&subject_of(&bench), &bench.path("dump")).unwrap();
+    let of_saved = || notable(&saved_checkups(&[bench.path("dump")]).unwrap()[0].checkup);
+    assert_eq!(of_saved(), judged(&bench));
+    assert_eq!(of_saved().0, Verdict::Fail);
+    std::fs::remove_file(folder.join("log-06-self-tests.bin")).unwrap();
+    assert_eq!(of_saved().0, Verdict::NotJudged);
 }
 
 #[test]

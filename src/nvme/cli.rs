@@ -46,7 +46,7 @@ pub enum Page {
 }
 
 impl Page {
-    fn len(self) -> usize {
+    pub fn len(self) -> usize {
         match self {
             Self::Controller | Self::Namespace | Self::NamespaceList { .. } | Self::UuidList => 4096,
             Self::Smart | Self::Endurance { .. } | Self::Ocp { .. } | Self::Intel { .. } => 512,

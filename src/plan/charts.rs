@@ -54,6 +54,7 @@ pub(super) fn test_of(group: &StepGroup, block: usize, geometry: &Geometry) -> P
         title: group.plan_title.clone(),
         purpose: group.plan_purpose.clone(),
         precondition: group.precondition,
+        prints_on_one_page: group.prints_on_one_page,
         quote: group.quote(),
         chosen_from: digest_of_choices(group, geometry),
         has_grid: group.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Grid(_))),

@@ -201,6 +201,17 @@ impl PlanCursor {
         rest.iter().take(1).chain(without_steps).any(StepGroup::asks_health)
     }
 
+    pub fn needs_write_levels(&self) -> bool {
+        self.group()
+            .is_some_and(|group| group.specs.iter().any(|spec| matches!(spec.kind, FindingKind::SlcCache)))
+    }
+
+    /// Whether that reading is to have all of the drive's logs.
+    pub fn needs_logs(&self) -> bool {
+        let mut specs = self.plan.groups[self.index..].iter().flat_map(|group| &group.specs);
+        specs.any(|spec| matches!(spec.kind, FindingKind::Logs { .. }))
+    }
+
     /// `None` for a plan with no name, whose one step says it all.
     pub fn progress(&self) -> Option<PlanProgress> {
         let run = self.run.as_ref().filter(|run| run.group.plan_name().is_some())?;
@@ -506,10 +517,10 @@ impl PlanCursor {
             self.required.gap(why);
         }
         let missing_for = |spec: &FindingSpec| match spec.kind {
-            FindingKind::Health => missing.clone().or(self.cut_short.clone()),
+            FindingKind::Health | FindingKind::Logs { .. } => missing.clone().or(self.cut_short.clone()),
             _ => missing.clone(),
         };
-        for finding in run.findings(missing_for, drive) {
+        for finding in run.findings(missing_for, drive, &self.geometry) {
             self.publish(finding);
         }
         self.index += 1;

@@ -35,6 +35,7 @@ pub struct FitContext {
     pub cores: Option<u32>,
     pub shorten: f64,
     pub skip_precondition: bool,
+    pub may_write: bool,
     /// The target looks unwritten, and may be written.
     pub fill_unwritten: bool,
     /// The drive's, which are read only for a plan that sets one.
@@ -57,6 +58,10 @@ impl Plan {
                 // The other groups keep their numbers, by which an fio job's figures are found.
                 let empty = StepGroup { plan: group.plan.clone(), left_out: true, ..StepGroup::default() };
                 groups.push(group.left_out(|_| true).unwrap_or(empty));
+                continue;
+            }
+            if group.only_if == Some(Condition::WritesAllowed) && !fit.may_write {
+                groups.extend(group.left_open().or_else(|| group.left_out(|_| true)));
                 continue;
             }
             let is_needless_fill =
@@ -159,6 +164,11 @@ impl StepGroup {
         Some(Self { plan: self.plan.clone(), specs, left_out: true, ..Self::default() })
     }
 
+    fn left_open(&self) -> Option<Self> {
+        let specs = vec![FindingSpec::of_open_question(self.otherwise.as_ref()?)];
+        Some(Self { plan: self.plan.clone(), specs, left_out: true, ..Self::default() })
+    }
+
     pub(super) fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
         self.departures.push(Finding::departure(code, message));
     }
@@ -173,6 +183,9 @@ impl StepGroup {
         self.fit_write_cache(fit);
         if self.cuts_sizes {
             self.cut_sizes(fit)?;
+        }
+        if self.skips_large_sizes {
+            self.skip_large_sizes(Bytes(fit.geometry.region.len));
         }
         self.fit_sector(fit.geometry.sector);
         self.fit_amounts(&fit.geometry);
@@ -278,6 +291,22 @@ impl StepGroup {
             self.depart(Departure::Differs, message);
         }
         Ok(())
+    }
+
+    /// A last size of 100% may then be the same as the one before it, and is not run twice.
+    fn skip_large_sizes(&mut self, whole: Bytes) {
+        let is_too_large = |stream: &Stream| stream.size.is_some_and(|size| size.of(whole) > whole);
+        self.steps.retain(|step| !step.streams.iter().any(is_too_large));
+        let in_bytes = |step: &Step| {
+            let mut step = Step { sweep: Vec::new(), ..step.clone() };
+            for stream in &mut step.streams {
+                stream.size = stream.size.map(|size| SizeOrPercent::Bytes(size.of(whole)));
+            }
+            step
+        };
+        self.steps.dedup_by(|later, earlier| {
+            later.streams != earlier.streams && in_bytes(later) == in_bytes(earlier)
+        });
     }
 
     fn fit_amounts(&mut self, geometry: &Geometry) {

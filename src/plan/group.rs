@@ -31,6 +31,14 @@ pub struct StepGroup {
     pub(super) shared: Option<String>,
     /// `None` once it has been fitted.
     pub(super) only_if: Option<Condition>,
+    /// The question that stays open where writes are not allowed. Its verdicts are then not asked for.
+    #[serde(default)]
+    pub(super) otherwise: Option<String>,
+    /// A point whose size runs past the end is left out, and not refused.
+    #[serde(default)]
+    pub(super) skips_large_sizes: bool,
+    #[serde(default)]
+    pub(super) prints_on_one_page: bool,
     /// A size that runs past the end of a device is cut there, and not refused.
     pub(super) cuts_sizes: bool,
     pub(super) small_blocks: SmallBlockPolicy,
@@ -88,7 +96,7 @@ impl StepGroup {
     }
 
     pub(super) fn asks_health(&self) -> bool {
-        self.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Health))
+        self.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Health | FindingKind::Logs { .. }))
     }
 }
 
@@ -111,6 +119,7 @@ pub(super) enum Condition {
     /// It is where `--precondition` goes.
     Asked,
     NewFile,
+    WritesAllowed,
 }
 
 /// What becomes of a block size under the target's sector.

@@ -346,6 +346,7 @@ impl GroupRun {
         mut self,
         missing: impl Fn(&FindingSpec) -> Option<String>,
         drive: &DriveEvidence,
+        geometry: &load::Geometry,
     ) -> Vec<Finding> {
         let mut findings = Vec::new();
         for (spec, judge) in self.group.specs.iter().zip(std::mem::take(&mut self.judges)) {
@@ -356,7 +357,7 @@ impl GroupRun {
             for results in self.results.values().filter(|results| spec.covers(&results[0].step)) {
                 points.push(Point::of(results, self.group.quote(), spec.stream.as_deref()));
             }
-            findings.extend(spec.answer(&points, judge, evidence, drive));
+            findings.extend(spec.answer(&points, judge, evidence, drive, geometry));
         }
         findings
     }

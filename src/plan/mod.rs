@@ -32,7 +32,7 @@ pub mod twins;
 pub use cursor::{CursorCall, FinishedStep, PlanCursor, Sequel};
 pub use definition::{Plan, STEP_LIMIT};
 pub use findings::limits::check as check_limit;
-pub use findings::{DriveEvidence, IntegrityCounts, SegmentResult, integrity};
+pub use findings::{DriveEvidence, DriveLogs, IntegrityCounts, SegmentResult, WriteLevels, integrity};
 pub use fit::{FitContext, FitTarget};
 use group::{Condition, SmallBlockPolicy};
 pub use group::{Repetition, StepGroup};

@@ -9,7 +9,7 @@ macro_rules! presets {
 }
 
 pub const ALL: &[(&str, &str)] = presets! {
-    "datasheet" "crystal" "etcd" "postgres" "ceph"
+    "datasheet" "crystal" "etcd" "postgres" "ceph" "used" "slc-cache" "working-set" "io-model"
     "quick" "qd1" "block-sweep" "peak-read" "peak-write" "rate-ladder-read" "rate-ladder-write" "mixed"
     "interference" "trim" "qd-size-grid" "qd-mix-grid" "entropy" "integrity" "surface" "power" "power-states" "sync-write" "idle-wake" "qualify"
     "snia-iops" "snia-throughput" "snia-latency" "snia-write-saturation" "act" "act-search" "jesd219"

@@ -1,6 +1,9 @@
 //! The drive's side of the story.
 
-use crate::nvme::pages::{AmazonLimits, MediaSource, MediaWrites, OcpLog, PowerState, SmartLog};
+use crate::nvme::pages::{
+    AmazonLimits, MediaSource, MediaWrites, OcpLog, PowerState, SmartLog, WARNING_OF_RELIABILITY,
+};
+use crate::smartctl::DiskSmart;
 use crate::sys::PcieLink;
 use crate::units::{Bytes, Celsius, Watts, show};
 use serde::{Deserialize, Serialize};
@@ -40,6 +43,9 @@ pub struct DriveHealth {
     /// The first is the drive's overall temperature.
     pub sensors: Vec<TemperatureReading>,
     pub smart: Option<SmartLog>,
+    /// In its place, for SATA and SAS.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk: Option<DiskSmart>,
     pub ocp: Option<OcpLog>,
     pub power_state: Option<u8>,
     pub media_writes: Option<MediaWrites>,
@@ -81,7 +87,19 @@ impl DriveHealth {
         self.smart.as_ref()?.power_w
     }
 
+    pub fn has_smart(&self) -> bool {
+        self.smart.is_some() || self.disk.as_ref().is_some_and(|disk| disk.is_failing.is_some())
+    }
+
+    pub fn media_errors(&self) -> Option<u64> {
+        self.smart.as_ref().map(|smart| smart.media_errors).or_else(|| self.disk.as_ref()?.media_errors())
+    }
+
+    /// In the bits of NVMe.
     pub fn critical_warning(&self) -> u8 {
+        if self.disk.as_ref().is_some_and(|disk| disk.is_failing == Some(true)) {
+            return WARNING_OF_RELIABILITY;
+        }
         self.smart.as_ref().map_or(0, |smart| smart.critical_warning)
     }
 

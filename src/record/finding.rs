@@ -123,6 +123,8 @@ impl Finding {
                 | HighestRate { .. }
                 | PowerStates { .. }
                 | Search { .. }
+                | SlcCache { .. }
+                | WorkingSet { .. }
         )
     }
 

@@ -61,6 +61,23 @@ pub enum Found {
     Health {
         new_media_errors: Option<u64>,
     },
+    Logs {
+        cautions: usize,
+        new_media_errors: Option<u64>,
+        /// As `iodyno health` gives them.
+        lines: Vec<Value>,
+    },
+    /// A question that was not asked of the drive.
+    Open,
+    SlcCache {
+        cache_bytes: Option<Bytes>,
+        plateaus: Vec<CachePlateau>,
+        recovery: Vec<CacheRecovery>,
+    },
+    WorkingSet {
+        points: Vec<SpanPoint>,
+        reach_bytes: Option<Bytes>,
+    },
     Surface {
         bad: Vec<Region>,
         slow: Vec<Region>,
@@ -130,6 +147,42 @@ pub enum Found {
     #[default]
     #[serde(other)]
     Other,
+}
+
+impl Found {
+    /// For one whose figures are not the drive's.
+    pub fn forget_conclusion(&mut self) {
+        match self {
+            Self::SlcCache { cache_bytes, recovery, .. } => {
+                *cache_bytes = None;
+                recovery.clear();
+            }
+            Self::WorkingSet { reach_bytes, .. } => *reach_bytes = None,
+            _ => {}
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CachePlateau {
+    pub from_bytes: Bytes,
+    pub bytes_per_s: f64,
+    /// The drive had shown a sign of heat by its beginning.
+    pub hot: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CacheRecovery {
+    pub idle_s: f64,
+    pub cache_bytes: Bytes,
+    /// The writing ended before the cache did.
+    pub at_least: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SpanPoint {
+    pub span_bytes: Bytes,
+    pub iops: f64,
 }
 
 /// A step, or a period of one, against each limit in turn.

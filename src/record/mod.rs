@@ -21,7 +21,10 @@ pub use drive::{
     BusyProcess, DriveHealth, DriveInfo, GaugeSource, GaugeSources, TemperatureReading, WriteAmplification,
 };
 pub use finding::{Departure, Finding, LimitOutcome, TrackedMetric};
-pub use found::{BadBlock, FailedIos, Found, IntegrityFigures, LimitRow, PointFigures, object};
+pub use found::{
+    BadBlock, CachePlateau, CacheRecovery, FailedIos, Found, IntegrityFigures, LimitRow, PointFigures,
+    SpanPoint, object,
+};
 pub use grid::{GridPoint, SweepGrid};
 pub use labels::{Labels, Tag, parse_label};
 pub use plan_test::{ChartSpec, ChartX, PlanTest, Quote, StepSelector};

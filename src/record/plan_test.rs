@@ -16,6 +16,8 @@ pub struct PlanTest {
     pub precondition: bool,
     pub quote: Quote,
     pub has_grid: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prints_on_one_page: bool,
     /// Where the drive's own results choose its loads, a digest of the steps that they are chosen from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chosen_from: Option<u64>,
@@ -86,5 +88,7 @@ pub enum ChartX {
     FlushPercentile,
     Time,
     Fills,
+    /// Bytes written.
+    Written,
     Position,
 }

@@ -9,6 +9,7 @@ pub mod csv;
 pub mod document;
 pub mod fio;
 pub mod forms;
+pub mod io_model;
 pub mod json;
 pub mod live;
 pub mod text;

@@ -99,8 +99,13 @@ impl Measurements {
         let segment_start = self.aggregator.latest().map_or(Nanos::ZERO, |stats| stats.segment.start);
         let sample = self.sensors.poll(now, segment_start)?;
         self.add_gauges(now, &sample.gauges);
-        if let (true, Some(stats)) = (sample.has_power, self.aggregator.latest_mut()) {
-            stats.meter.read_at(now);
+        if let Some(stats) = self.aggregator.latest_mut() {
+            if sample.has_power {
+                stats.meter.read_at(now);
+            }
+            if self.sensors.log.heat_since(segment_start).is_some() {
+                stats.hot_since.get_or_insert(now);
+            }
         }
         Some(sample)
     }

@@ -6,7 +6,7 @@ use super::sequencer::{SegmentDone, SegmentSpec};
 use super::steady_tracker::SteadyTracker;
 use crate::engine::{EndedBy, JobEnd, JobProgress, ResumePoint, WorkerReport};
 use crate::load::{self, Geometry};
-use crate::plan::Step;
+use crate::plan::{Step, WriteLevels};
 use crate::record::{Interval, Record, Segment, SegmentEnd, SegmentStop, TICK, Unseen, Warning};
 use crate::stats::{Gauge, Gauges, Periods, ScanResult, Totals};
 use crate::steady::Steadiness;
@@ -82,6 +82,8 @@ pub struct SegmentStats {
     pub ends_at: Option<Nanos>,
     pub host_stopped: Nanos,
     pub meter: MeterCoverage,
+    /// When the drive first showed a sign of heat in it.
+    pub hot_since: Option<Nanos>,
     /// How long the threads of each stream, by its place, have been ready to run and had no core.
     pub core_waits: BTreeMap<usize, Nanos>,
     scan: Option<Box<ScanResult>>,
@@ -109,6 +111,7 @@ impl SegmentStats {
             ends_at: None,
             host_stopped: Nanos::ZERO,
             meter: MeterCoverage::new(start),
+            hot_since: None,
             scan: None,
             core_waits: BTreeMap::new(),
             step_elapsed,
@@ -131,6 +134,13 @@ impl SegmentStats {
             _ if step.max_backlog.is_some_and(|limit| most_overdue >= limit) => Some(SegmentStop::Backlog),
             _ if step.ends_with_first && self.has_ended_stream() => Some(SegmentStop::Finished),
             _ => None,
+        }
+    }
+
+    pub fn write_levels(&self) -> WriteLevels {
+        WriteLevels {
+            plateaus: self.steady.as_ref().map(SteadyTracker::plateaus).unwrap_or_default(),
+            hot_after: self.hot_since.map(|since| since - self.segment.start),
         }
     }
 

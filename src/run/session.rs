@@ -10,7 +10,7 @@ use crate::command::{Command, Reply};
 use crate::compare;
 use crate::record::{Entry, EventKind, OutputTroubles, Record, SessionOutcome, TICK, TargetRunMode, Verdict};
 use crate::store::{RecordingTrouble, SessionWriter};
-use crate::target::SimulatedModel;
+
 use crate::telemetry::{ContentionMeter, HostStopDetector, PowerMeter, SharedReading};
 use crate::timeline::Timeline;
 use crate::units::{Nanos, text};
@@ -225,7 +225,7 @@ impl Session {
     pub fn host_stopped(&mut self, stop: &Range<Nanos>) {
         for run in &mut self.runs {
             // The simulated drive's clock stands still too.
-            if run.target.model() != Some(SimulatedModel::Ssd) {
+            if run.target.ssd_design().is_none() {
                 run.take_host_stop(stop);
             }
         }

@@ -1,13 +1,14 @@
-//! `sim:ssd`'s engine, sensors, settings and purge, behind the same traits as a real drive's.
+//! A simulated SSD's engine, sensors, settings and purge, behind the same traits as a real drive's.
 
 use super::target_run::DriveInterfaces;
 use crate::engine::{Engine, Simulator, SsdModel};
+use crate::health::Checkup;
 use crate::nvme::Feature;
 use crate::record::{GaugeSource, GaugeSources};
 use crate::target::{
-    AdminCommand, AdminReply, Controller, ControllerAdmin, Purge, PurgeMethod, Purged, Purger,
+    AdminCommand, AdminReply, Controller, ControllerAdmin, Purge, PurgeMethod, Purged, Purger, SsdDesign,
 };
-use crate::telemetry::{DriveReading, DriveSensors, ReadingTicket};
+use crate::telemetry::{DriveReading, DriveSensors, ReadingExtent, ReadingTicket};
 use crate::units::Nanos;
 use anyhow::Result;
 use std::cell::RefCell;
@@ -17,8 +18,8 @@ use std::rc::Rc;
 type SharedSsd = Rc<RefCell<SsdModel>>;
 
 /// Its clock stands at `start`.
-pub fn ssd(seed: u64, start: Nanos) -> DriveInterfaces {
-    let ssd = Rc::new(RefCell::new(SsdModel::new(seed)));
+pub fn ssd(design: SsdDesign, seed: u64, start: Nanos) -> DriveInterfaces {
+    let ssd = Rc::new(RefCell::new(SsdModel::new(design, seed)));
     let mut engine = Simulator::new(ssd.clone());
     engine.collect(start, &mut Vec::new());
     let admin = SimulatedAdmin { ssd: ssd.clone(), reply: None };
@@ -37,22 +38,38 @@ struct SimulatedSensors {
     interval: Option<Nanos>,
     read_at: Option<Nanos>,
     is_due: bool,
+    are_logs_due: bool,
     ticket: ReadingTicket,
     readings: VecDeque<DriveReading>,
 }
 
 impl SimulatedSensors {
     fn new(ssd: SharedSsd) -> Self {
-        Self { ssd, interval: None, read_at: None, is_due: false, ticket: 0, readings: VecDeque::new() }
+        Self {
+            ssd,
+            interval: None,
+            read_at: None,
+            is_due: false,
+            are_logs_due: false,
+            ticket: 0,
+            readings: VecDeque::new(),
+        }
     }
 
     fn read(&mut self, now: Nanos) {
         if self.read_at.is_none() {
-            self.readings.push_back(DriveReading::Info { drive: 0, info: Box::new(SsdModel::info()) });
+            self.readings
+                .push_back(DriveReading::Info { drive: 0, info: Box::new(self.ssd.borrow().info()) });
+        }
+        let health = self.ssd.borrow_mut().health();
+        if std::mem::take(&mut self.are_logs_due) {
+            let checkup =
+                Checkup::of_simulated(self.ssd.borrow().info(), health.smart.clone().unwrap_or_default());
+            self.readings.push_back(DriveReading::Checkups(vec![checkup]));
         }
         let source = GaugeSource::From("simulated".into());
         self.readings.push_back(DriveReading::Health {
-            healths: vec![self.ssd.borrow_mut().health()],
+            healths: vec![health],
             sources: GaugeSources { temperature: source.clone(), power: source.clone(), smart: source },
             smart_failure: None,
             // Its meter gives the mean since the last reading.
@@ -68,7 +85,8 @@ impl DriveSensors for SimulatedSensors {
         self.interval = interval;
     }
 
-    fn read_now(&mut self, ticket: ReadingTicket, _: bool) {
+    fn read_now(&mut self, ticket: ReadingTicket, extent: ReadingExtent) {
+        self.are_logs_due |= extent == ReadingExtent::Logs;
         self.ticket = ticket;
         self.is_due = true;
     }

@@ -4,7 +4,7 @@ use super::steady_stretch::SteadyStretch;
 use crate::load::{Pattern, Stream};
 use crate::record::{EventKind, Interval, Record, Segment, SegmentId};
 use crate::steady::{
-    CliffDetector, Round, Steadiness, SteadyJudge, SteadyRule, Swing, WorkOverTime, WriteCliff,
+    CliffDetector, Plateau, Round, Steadiness, SteadyJudge, SteadyRule, Swing, WorkOverTime, WriteCliff,
 };
 use crate::units::{Bytes, Nanos};
 
@@ -81,6 +81,11 @@ impl SteadyTracker {
             Steadiness::Unsteady => Some(format!("not steady yet: {}", self.judge.obstacle()?.0)),
             Steadiness::Waiting => None,
         }
+    }
+
+    /// Only where the load writes.
+    pub fn plateaus(&self) -> Vec<Plateau> {
+        if self.watch.is_some() { self.trace.plateaus() } else { Vec::new() }
     }
 
     /// `None` unless it is steady.

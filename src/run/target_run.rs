@@ -23,7 +23,7 @@ use super::write_checks::WriteChecks;
 use super::{PlannedTarget, RunOptions, conclusions, threads};
 use crate::engine::{Engine, WorkerReport};
 use crate::load::{Limit, MOST_LIMITS, Stream};
-use crate::plan::{DriveEvidence, IntegrityCounts, PlanCursor, SegmentResult, Step};
+use crate::plan::{DriveEvidence, IntegrityCounts, PlanCursor, SegmentResult, Step, WriteLevels};
 use crate::record::{
     Departure, EventKind, Finding, Found, Purpose, Record, Segment, SegmentId, SegmentKind, SegmentStop,
     TICK, TargetStatus,
@@ -31,7 +31,7 @@ use crate::record::{
 use crate::stats::Periods;
 use crate::sys::CounterSource;
 use crate::target::{PurgeMethod, Purged, Purger, Refusal, Target, TargetIndex, WriteIntent};
-use crate::telemetry::{DriveSensors, SharedReading};
+use crate::telemetry::{DriveSensors, ReadingExtent, SharedReading};
 use crate::timeline::TargetHistory;
 use crate::units::Nanos;
 use anyhow::{Result, ensure};
@@ -178,17 +178,22 @@ impl TargetRun {
         }
         let workers = cut.workers.as_deref().unwrap_or_default();
         self.verifier.segment_ended(&open.step, Some(workers), &cut.end.totals, &self.target.geometry());
-        self.hand_in_figures(&open, cut.periods);
+        self.hand_in_figures(&open, cut.periods, None);
         Some((id, cut.done))
     }
 
     /// Gives the plan what a segment's records add up to, now that it is over.
-    fn hand_in_figures(&mut self, segment: &SegmentControl, periods: Vec<Periods>) {
+    fn hand_in_figures(
+        &mut self,
+        segment: &SegmentControl,
+        periods: Vec<Periods>,
+        levels: Option<WriteLevels>,
+    ) {
         if let Some(figures) = self.out.figures.remove(&segment.id)
             && segment.role == SegmentRole::Measured
             && segment.step.action.is_measured()
         {
-            self.cursor.add_segment(SegmentResult { figures, periods });
+            self.cursor.add_segment(SegmentResult { figures, periods, levels });
         }
     }
 
@@ -416,7 +421,7 @@ impl TargetRun {
             match action {
                 SequencerAction::FetchStep => {
                     if self.cursor.needs_smart() {
-                        self.measurements.sensors.ask_for_smart(self.now());
+                        self.measurements.sensors.ask_for_smart(self.now(), self.cursor.needs_logs());
                     }
                 }
                 SequencerAction::FetchReadBack => {
@@ -465,8 +470,9 @@ impl TargetRun {
         if self.measurements.sensors.awaits_smart(self.now()) {
             return false;
         }
+        let logs = self.measurements.sensors.take_logs();
         let smart_gap = self.measurements.sensors.take_smart_gap();
-        let next = self.cursor.next(&self.drive_evidence(smart_gap));
+        let next = self.cursor.next(&DriveEvidence { logs, ..self.drive_evidence(smart_gap) });
         self.take_plan_records();
         self.status.progress = self.cursor.progress();
         self.wait_for_sync();
@@ -485,6 +491,7 @@ impl TargetRun {
             new_media_errors: sensors.log.new_media_errors(),
             critical_warning: sensors.log.warnings_seen,
             smart_gap,
+            logs: Default::default(),
         }
     }
 
@@ -669,7 +676,7 @@ impl TargetRun {
         let mut faults = Vec::new();
         let mut is_watch = false;
         if let Some(stats) = self.measurements.aggregator.segment(report.segment) {
-            is_watch = stats.segment.action == crate::record::SegmentKind::Watch;
+            is_watch = stats.segment.action == SegmentKind::Watch;
             if let Some(stream) = stats.segment.streams.get(report.stream) {
                 self.verifier.add_report(stream, &report);
             }
@@ -787,12 +794,12 @@ impl TargetRun {
                 SettingNews::Event(kind, message) => self.note(kind, message),
                 SettingNews::Departure(code, message) => self.cursor.depart(code, message),
                 SettingNews::Changed if self.sequencer.ending().is_none() => {
-                    self.measurements.sensors.read_now(true);
+                    self.measurements.sensors.read_now(ReadingExtent::Settings);
                 }
                 SettingNews::Changed => {}
                 SettingNews::PowerStateSet(state) => {
                     self.note(EventKind::Operator, format!("power state {state} was set"));
-                    self.measurements.sensors.read_now(true);
+                    self.measurements.sensors.read_now(ReadingExtent::Settings);
                     self.handle(SequencerEvent::PowerStateChanged);
                 }
             }
@@ -860,7 +867,8 @@ impl TargetRun {
             self.handle(SequencerEvent::TrialJudged { segment: id, choice });
         }
         self.emit(Record::End(stats.end_record(stats.totals.clone(), stop, warnings)));
-        self.hand_in_figures(&open, std::mem::take(&mut stats.periods));
+        let levels = self.cursor.needs_write_levels().then(|| stats.write_levels());
+        self.hand_in_figures(&open, std::mem::take(&mut stats.periods), levels);
         let done = stats.done(stats.totals.span, workers.as_deref());
         self.handle(SequencerEvent::SegmentEnded { segment: id, done });
         self.end_writing_if_idle();

@@ -2,11 +2,12 @@
 
 use super::drive::FaultyDrive;
 use super::scenario::{TargetSpec, Thermometer};
+use crate::health::Checkup;
 use crate::nvme::Feature;
 use crate::nvme::pages::{ErrorEntry, PowerState, SmartLog};
 use crate::record::{DriveHealth, DriveInfo, GaugeSources, TemperatureReading};
 use crate::target::{AdminCommand, AdminReply, ControllerAdmin, Purge, PurgeMethod, Purged, Purger};
-use crate::telemetry::{DriveReading, DriveSensors, ReadingTicket};
+use crate::telemetry::{DriveReading, DriveSensors, ReadingExtent, ReadingTicket};
 use crate::units::{Celsius, Nanos};
 use anyhow::{Result, anyhow};
 use std::cell::{Cell, RefCell};
@@ -154,8 +155,13 @@ impl DriveSensors for SlowSensors {
         self.interval = interval;
     }
 
-    fn read_now(&mut self, ticket: ReadingTicket, _: bool) {
+    fn read_now(&mut self, ticket: ReadingTicket, extent: ReadingExtent) {
         self.read();
+        if extent == ReadingExtent::Logs && self.spec.has_smart {
+            let smart = SmartLog { media_errors: self.drive.borrow().media_errors, ..SmartLog::default() };
+            let checkups = vec![Checkup::of_simulated(DriveInfo::default(), smart)];
+            self.readings.push_back((self.hardware.answer_time(), DriveReading::Checkups(checkups)));
+        }
         self.readings.push_back((self.hardware.answer_time(), DriveReading::Answered(ticket)));
     }
 

@@ -182,7 +182,7 @@ impl Asked {
     fn as_table(&self, number: usize) -> String {
         let mut lines = vec!["[[step]]".to_owned()];
         lines.push(match self.action {
-            Action::Health => return "[[step]]\nfinding = { kind = 'health' }\n".into(),
+            Action::Health => return "[[step]]\nfinding = [{ kind = 'health' }, { kind = 'logs' }]\n".into(),
             Action::Load => format!("label = 't{number}'"),
             Action::FreshFile => format!("label = 't{number}'\naction = 'fresh-file'"),
             action => format!("label = 't{number}'\naction = '{action:?}'"),

@@ -6,12 +6,14 @@
 mod cliff;
 mod drift;
 mod judge;
+mod plateaus;
 mod swing;
 mod trace;
 
 pub use cliff::{CliffDetector, WriteCliff};
 pub use drift::{Drift, RoundSums};
 pub use judge::{Round, Steadiness, SteadyJudge};
+pub use plateaus::{Plateau, SAME_LEVEL};
 pub use swing::Swing;
 pub use trace::WorkOverTime;
 

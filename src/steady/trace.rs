@@ -1,6 +1,7 @@
 //! A segment's work so far against time, from which rounds of any length are cut.
 
-use super::{Round, Swing};
+use super::plateaus::{Knot, plateaus};
+use super::{Plateau, Round, Swing};
 use crate::units::Nanos;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -65,6 +66,13 @@ impl WorkOverTime {
             ios: between(low.ios, high.ios),
             written_bytes: between(low.written_bytes, high.written_bytes),
         }
+    }
+
+    pub fn plateaus(&self) -> Vec<Plateau> {
+        let mut knots: Vec<Knot> =
+            self.knots.iter().map(|knot| (knot.elapsed.as_secs(), knot.written_bytes)).collect();
+        knots.dedup_by(|later, earlier| later.0 == earlier.0);
+        plateaus(&knots)
     }
 
     /// Round `index`, from 0, once it is over.

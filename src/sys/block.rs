@@ -148,6 +148,11 @@ impl BlockDevice {
         !self.controllers().is_empty()
     }
 
+    /// SATA, SAS and USB disks all come to Linux as SCSI disks.
+    pub fn is_scsi_disk(&self) -> bool {
+        self.0.join("device/scsi_disk").exists()
+    }
+
     /// The character device through which programs send a namespace raw commands.
     pub fn passthrough_node(&self) -> PathBuf {
         Path::new("/dev").join(self.name().replacen("nvme", "ng", 1))

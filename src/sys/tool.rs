@@ -6,8 +6,11 @@ use std::ffi::OsStr;
 use std::io::Read;
 use std::os::{fd::AsFd, unix::process::CommandExt};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
+
+/// A program that prints more than this is left to wait, until its time is up.
+const OUTPUT_LIMIT: u64 = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ToolFailure {
@@ -18,6 +21,12 @@ pub enum ToolFailure {
 }
 
 impl ToolFailure {
+    pub fn of(output: &Output) -> Self {
+        let said = String::from_utf8_lossy(&output.stderr);
+        let line = said.lines().next().map(|line| text::plain(line).chars().take(200).collect());
+        Self::Failed(line.unwrap_or_else(|| output.status.to_string()))
+    }
+
     pub fn needs_root(&self) -> bool {
         let was_denied = matches!(self, Self::Failed(said) if said.to_lowercase().contains("permi"));
         was_denied && !rustix::process::geteuid().is_root()
@@ -70,43 +79,44 @@ impl UndoOnExit {
     }
 }
 
-/// Takes what a pipe holds, without waiting for whoever else has it open.
-fn drain(pipe: Option<impl Read + AsFd>) -> Vec<u8> {
-    let mut bytes = Vec::new();
+/// Adds what a pipe holds, without waiting for whoever else has it open.
+fn drain(pipe: Option<&mut (impl Read + AsFd)>, bytes: &mut Vec<u8>) {
     if let Some(pipe) = pipe.filter(|pipe| rustix::io::ioctl_fionbio(pipe, true).is_ok()) {
-        let _ = pipe.take(1 << 16).read_to_end(&mut bytes);
+        let _ = pipe.take(OUTPUT_LIMIT - bytes.len() as u64).read_to_end(bytes);
     }
-    bytes
 }
 
-/// What the program printed, which must fit a pipe's 64 KiB.
-pub fn run(name: &str, args: &[impl AsRef<OsStr>], limit: Nanos) -> Result<Vec<u8>, ToolFailure> {
+/// For a program whose exit status does not say whether it has answered.
+pub fn output(name: &str, args: &[impl AsRef<OsStr>], limit: Nanos) -> Result<Output, ToolFailure> {
     let failed = |error: std::io::Error| ToolFailure::Failed(text::cause(&error));
     let mut command = Command::new(find(name).ok_or(ToolFailure::Missing)?);
     command.args(args).env("LC_ALL", "C").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // In a group of its own, so that Ctrl-C cannot stop a setting from being put back.
     let mut child = command.process_group(0).spawn().map_err(failed)?;
     let started = Instant::now();
-    let status = loop {
-        match child.try_wait().map_err(failed)? {
-            Some(status) => break status,
-            None if started.elapsed() < Duration::from(limit) => {
-                std::thread::sleep(
-                    (started.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)),
-                );
-            }
-            None => {
-                end_group(child);
-                return Err(ToolFailure::TimedOut(limit));
-            }
+    let mut stdout = Vec::new();
+    let mut stderr = Vec::new();
+    loop {
+        let status = child.try_wait().map_err(failed)?;
+        drain(child.stdout.as_mut(), &mut stdout);
+        drain(child.stderr.as_mut(), &mut stderr);
+        if let Some(status) = status {
+            return Ok(Output { status, stdout, stderr });
         }
-    };
-    if status.success() {
-        return Ok(drain(child.stdout.take()));
+        if started.elapsed() >= Duration::from(limit) {
+            end_group(child);
+            return Err(ToolFailure::TimedOut(limit));
+        }
+        std::thread::sleep(
+            (started.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)),
+        );
     }
-    let said = String::from_utf8_lossy(&drain(child.stderr.take())).into_owned();
-    let line = said.lines().next().map(|line| text::plain(line).chars().take(200).collect());
-    Err(ToolFailure::Failed(line.unwrap_or_else(|| status.to_string())))
+}
+
+/// What the program printed, if it succeeded.
+pub fn run(name: &str, args: &[impl AsRef<OsStr>], limit: Nanos) -> Result<Vec<u8>, ToolFailure> {
+    let output = output(name, args, limit)?;
+    if output.status.success() { Ok(output.stdout) } else { Err(ToolFailure::of(&output)) }
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! From what the user typed to a target. Nothing here creates or changes anything.
 
 use super::{
-    Consent, FileOrigin, SIMULATED_SSD_SIZE, SimulatedModel, Target, TargetBacking, TargetInfo, TargetKind,
-    mark, output,
+    Consent, FileOrigin, SimulatedModel, Target, TargetBacking, TargetInfo, TargetKind, is_simulated, mark,
+    output,
 };
 use crate::load::Region;
 use crate::nvme::{NvmeCli, pages::NamespaceIdentity};
@@ -16,7 +16,6 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 const SCRATCH_SIZE: Bytes = Bytes::gib(1);
-const NULL_SIZE: Bytes = Bytes::gib(4);
 
 /// The region that was asked for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,26 +32,17 @@ impl RequestedRegion {
     }
 }
 
-const SIMULATED_PREFIX: &str = "sim:";
-
-pub fn is_simulated(typed: &str) -> bool {
-    typed.trim().to_lowercase().starts_with(SIMULATED_PREFIX)
-}
-
 impl Target {
     pub fn inspect(typed: &Path, bounds: RequestedRegion) -> Result<Self> {
         let shown = text::plain(&typed.to_string_lossy());
-        let found = match shown.to_lowercase().trim().strip_prefix(SIMULATED_PREFIX) {
-            Some(model) => Ok(simulated(text::choose(
-                model,
-                "simulated drive",
-                &[("ssd", SimulatedModel::Ssd), ("null", SimulatedModel::Null)],
-            )?)),
-            None => match std::fs::metadata(typed) {
+        let found = if is_simulated(&shown) {
+            SimulatedModel::parse(&shown).map(simulated)
+        } else {
+            match std::fs::metadata(typed) {
                 Ok(meta) => existing(typed.canonicalize()?, &meta, bounds),
                 Err(error) if error.kind() == ErrorKind::NotFound => missing(typed, bounds),
                 Err(error) => Err(anyhow!(text::cause(&error))),
-            },
+            }
         };
         let mut target = found.with_context(|| shown.clone())?;
         let info = &mut target.info;
@@ -107,13 +97,10 @@ fn target(
         TargetBacking::File(_) => {
             (TargetKind::File, drive.and_then(BlockDevice::model), drive.and_then(BlockDevice::serial))
         }
-        TargetBacking::Simulated(SimulatedModel::Ssd) => {
-            (TargetKind::Simulated, Some("Simulated SSD".into()), None)
-        }
-        TargetBacking::Simulated(SimulatedModel::Null) => {
-            (TargetKind::Simulated, Some("Simulated null drive".into()), None)
-        }
+        TargetBacking::Simulated(model) => (TargetKind::Simulated, Some(model.model_name().into()), None),
     };
+    let upper_disk = if let [only] = stack.top.as_slice() { Some(only.disk()) } else { None };
+    let queuing_disk = upper_disk.filter(|disk| disk.file("mq").exists()).or(drive.cloned());
     let under = Bytes(stack.drives.iter().map(|drive| drive.size().0).sum());
     let info = TargetInfo {
         drive_bytes: if kind == TargetKind::Simulated { Some(size) } else { (under.0 > 0).then_some(under) },
@@ -127,6 +114,7 @@ fn target(
         region: Region::whole(size),
         scratch: matches!(body, TargetBacking::File(FileOrigin::Scratch)),
         file_system: stack.file_system.clone(),
+        disk_number: queuing_disk.and_then(|disk| disk.get("dev")),
     };
     Target {
         info,
@@ -144,16 +132,9 @@ fn target(
 }
 
 pub(super) fn simulated(model: SimulatedModel) -> Target {
-    let (name, size) =
-        if model == SimulatedModel::Ssd { ("sim:ssd", SIMULATED_SSD_SIZE) } else { ("sim:null", NULL_SIZE) };
-    target(
-        name.into(),
-        name.into(),
-        TargetBacking::Simulated(model),
-        StorageStack::default(),
-        size,
-        Bytes(512),
-    )
+    let name = model.name();
+    let backing = TargetBacking::Simulated(model);
+    target(name.clone().into(), name, backing, StorageStack::default(), super::SIMULATED_SSD_SIZE, Bytes(512))
 }
 
 fn existing(path: PathBuf, meta: &Metadata, bounds: RequestedRegion) -> Result<Target> {

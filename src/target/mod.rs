@@ -19,6 +19,7 @@ mod purge;
 mod sample;
 pub mod seal;
 mod signature;
+mod simulated;
 mod size_check;
 
 pub use admin::{AdminCommand, AdminReply, ControllerAdmin, NvmeAdmin};
@@ -26,10 +27,11 @@ pub use consent::Consent;
 pub use controller::{Controller, SettingState, TargetIndex};
 pub use guard::{Refusal, TargetHandle, WriteAt, WriteIntent};
 pub use identity::TargetIdentity;
-pub use inspect::{RequestedRegion, is_simulated};
+pub use inspect::RequestedRegion;
 pub use layout::FileContents;
 pub use passthrough::{BlockRange, Namespace, Passthrough};
 pub use purge::{DevicePurger, Purge, PurgeMethod, Purged, Purger};
+pub use simulated::{ConsumerDesign, SIMULATED_SSD_SIZE, SimulatedModel, SsdDesign, is_simulated};
 pub use size_check::SizeCheck;
 
 use crate::load::{Geometry, Region};
@@ -42,7 +44,6 @@ use std::fs::File;
 use std::path::PathBuf;
 
 pub const TARGET_LIMIT: usize = 24;
-pub const SIMULATED_SSD_SIZE: Bytes = Bytes::gib(4);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,12 +51,6 @@ pub enum TargetKind {
     Device,
     File,
     Simulated,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SimulatedModel {
-    Ssd,
-    Null,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,6 +71,9 @@ pub struct TargetInfo {
     /// The size of the drives under it.
     #[serde(default)]
     pub drive_bytes: Option<Bytes>,
+    /// `MAJOR:MINOR` of the one whole disk that queues its I/O.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk_number: Option<String>,
 }
 
 impl TargetInfo {
@@ -125,6 +123,10 @@ pub struct Target {
 impl Target {
     pub fn geometry(&self) -> Geometry {
         self.info.geometry()
+    }
+
+    pub fn ssd_design(&self) -> Option<SsdDesign> {
+        if let Some(SimulatedModel::Ssd(design)) = self.model() { Some(design) } else { None }
     }
 
     pub fn model(&self) -> Option<SimulatedModel> {

@@ -51,7 +51,7 @@ impl Target {
     /// Asked before a run, by plans that fill only where they must.
     pub fn looks_unwritten(&self) -> bool {
         match self.backing {
-            TargetBacking::Simulated(model) => return model == SimulatedModel::Ssd,
+            TargetBacking::Simulated(model) => return model != SimulatedModel::Null,
             TargetBacking::File(_) => return self.has_holes() == Some(true),
             TargetBacking::Device(_) => {}
         }

@@ -1,4 +1,4 @@
-//! A drive's gauges: from nvme-cli where it can be asked, and otherwise from hwmon.
+//! An NVMe drive's gauges: from nvme-cli where it can be asked, and otherwise from hwmon.
 
 use crate::nvme::pages::{AmazonLimits, ControllerIdentity, ErrorEntry, OcpLog, SmartLog};
 use crate::nvme::{Feature, NvmeCli, OptionalLogs, Page};
@@ -34,8 +34,20 @@ pub fn describe_drive(drive: &BlockDevice) -> DriveInfo {
     }
 }
 
+pub(super) fn read_channels(channels: &[HwmonChannel]) -> Vec<TemperatureReading> {
+    let read = |channel: &HwmonChannel| {
+        Some(TemperatureReading {
+            name: channel.name.clone(),
+            temperature_c: channel.read()?,
+            warning_c: channel.warning,
+            critical_c: channel.critical,
+        })
+    };
+    channels.iter().map_while(read).collect()
+}
+
 /// One drive, and what has been learned of how to read it.
-pub(super) struct DriveReader {
+pub(super) struct NvmeReader {
     block: BlockDevice,
     nvme: NvmeCli,
     pub info: DriveInfo,
@@ -65,7 +77,7 @@ fn why_not(failure: &ToolFailure) -> (GaugeSource, bool) {
     }
 }
 
-impl DriveReader {
+impl NvmeReader {
     pub fn new(block: BlockDevice, nvme: NvmeCli) -> Self {
         let mut info = describe_drive(&block);
         let channels = HwmonChannel::all(&block);
@@ -73,13 +85,13 @@ impl DriveReader {
             info.warning_c = channel.warning;
             info.critical_c = channel.critical;
         }
-        let blocked = (!block.is_nvme()).then(|| (GaugeSource::missing("not an NVMe drive", ""), None));
+
         Self {
             block,
             nvme,
             info,
             channels,
-            blocked,
+            blocked: None,
             pause: Duration::from_secs(1),
             identity: None,
             logs: OptionalLogs::default(),
@@ -166,15 +178,7 @@ impl DriveReader {
     }
 
     pub fn hwmon(&self) -> Vec<TemperatureReading> {
-        let read = |c: &HwmonChannel| {
-            Some(TemperatureReading {
-                name: c.name.clone(),
-                temperature_c: c.read()?,
-                warning_c: c.warning,
-                critical_c: c.critical,
-            })
-        };
-        self.channels.iter().map_while(read).collect()
+        read_channels(&self.channels)
     }
 
     pub fn read(&mut self) -> DriveHealth {
@@ -261,16 +265,13 @@ impl DriveReader {
         let temperature = match (health.temperature(), &health.smart) {
             (Some(_), Some(_)) => smart.clone(),
             (Some(_), None) => GaugeSource::From("hwmon".into()),
-            (None, None) if self.block.is_nvme() => smart.clone(),
-            (None, _) if self.block.name().starts_with("sd") => {
-                GaugeSource::missing("no sensor found", "for SATA, run: modprobe drivetemp")
-            }
+            (None, None) => smart.clone(),
             (None, _) => GaugeSource::missing("this target has no sensor", ""),
         };
         let meter = "give --power-cmd or --power-sensor";
         let power = match (health.power(), &health.smart) {
             (Some(_), _) => GaugeSource::From("drive".into()),
-            (None, None) if self.block.is_nvme() => smart.clone(),
+            (None, None) => smart.clone(),
             (None, _) => GaugeSource::missing("the drive does not measure it", meter),
         };
         GaugeSources { temperature, power, smart }

@@ -1,10 +1,11 @@
 //! Sensors, each read on a thread of its own, so that a slow one holds up nothing.
 //!
-//! [`poller`] asks each [`drive`] on a schedule, [`meter`] reads the user's power meter and [`host`] the machine.
+//! [`poller`] asks each NVMe [`drive`] or other [`disk`] on a schedule, [`meter`] reads the user's power meter and [`host`] the machine.
 //! [`stops`] notices when this process itself did not run, and [`contention`] when it was kept waiting.
 //! The run's `Sensors` collects their readings.
 
 mod contention;
+mod disk;
 mod drive;
 mod host;
 mod meter;
@@ -18,6 +19,7 @@ pub use meter::{MeterFailure, PowerMeter, PowerMeterSource};
 pub use poller::DrivePoller;
 pub use stops::HostStopDetector;
 
+use crate::health::Checkup;
 use crate::nvme::pages::ErrorEntry;
 use crate::record::{BusyProcess, DriveHealth, DriveInfo, GaugeSources};
 use crate::stats::Gauges;
@@ -26,8 +28,22 @@ use crate::units::{Nanos, Watts};
 /// Counts the requests for a reading, so that an answer is known to be no older than its question.
 pub type ReadingTicket = u64;
 
+/// How much a reading takes in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadingExtent {
+    Gauges,
+    /// The drive's settings too, since one has changed.
+    Settings,
+    /// Also what is otherwise read seldom, since it holds up the load.
+    InFull,
+    /// That, and all the logs that `iodyno health` judges.
+    Logs,
+}
+
 #[derive(Debug)]
 pub enum DriveReading {
+    /// One for each drive under the target.
+    Checkups(Vec<Checkup>),
     Info {
         drive: usize,
         info: Box<DriveInfo>,
@@ -36,7 +52,7 @@ pub enum DriveReading {
         /// One for each drive under the target, which is empty where nothing could be read.
         healths: Vec<DriveHealth>,
         sources: GaugeSources,
-        /// Why nvme-cli, which is there and may be used, gave no SMART.
+        /// Why nvme-cli or smartctl, which is there and may be used, gave no SMART.
         smart_failure: Option<String>,
         /// The drive's power is its mean over this time, up to now.
         power_span: Nanos,
@@ -57,8 +73,7 @@ pub enum DriveReading {
 pub trait DriveSensors {
     fn read_every(&mut self, interval: Option<Nanos>);
 
-    /// `settings_changed` has the drive's settings read again too.
-    fn read_now(&mut self, ticket: ReadingTicket, settings_changed: bool);
+    fn read_now(&mut self, ticket: ReadingTicket, extent: ReadingExtent);
 
     /// A segment is about to end. Sensors that cost nothing to read close their mean here.
     fn segment_ends(&mut self) {}

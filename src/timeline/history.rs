@@ -186,7 +186,7 @@ impl TargetHistory {
             Record::Health { drive, health } => {
                 let drive = self.drive(drive);
                 // SMART may come later than the first temperature.
-                if drive.first.as_ref().is_none_or(|first| first.smart.is_none() && health.smart.is_some()) {
+                if drive.first.as_ref().is_none_or(|first| !first.has_smart() && health.has_smart()) {
                     drive.first = Some((*health).clone());
                 }
                 drive.last = Some(*health);
@@ -285,8 +285,7 @@ impl TargetHistory {
 
     /// What a drive said when the run was over. A reading from some time before a kill or a hang is not that.
     pub fn health_after<'a>(&self, drive: &'a DriveHistory) -> Option<&'a DriveHealth> {
-        let has_lost_smart =
-            |last: &&DriveHealth| last.smart.is_some() && self.sources.smart.name().is_none();
+        let has_lost_smart = |last: &&DriveHealth| last.has_smart() && self.sources.smart.name().is_none();
         drive.last.as_ref().filter(|last| self.status.control.is_over() && !has_lost_smart(last))
     }
 

@@ -63,7 +63,7 @@ fn methods_and_polling() {
 #[test]
 #[ignore = "boots a virtual machine"]
 fn namespaces_of_one_controller() {
-    boot("--sibling", "guest::namespaces guest::trims guest::stacks");
+    boot("--sibling", "guest::namespaces guest::trims guest::stacks guest::disks");
 }
 
 #[test]

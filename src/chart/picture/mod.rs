@@ -165,7 +165,7 @@ impl Stage<'_, '_> {
             ChartX::Load => bars::pictures(self, spec),
             ChartX::Key(_) | ChartX::Iops => sweeps::pictures(self, spec),
             ChartX::Percentile | ChartX::FlushPercentile => sweeps::percentiles(self, spec),
-            ChartX::Time | ChartX::Fills => over_time::pictures(self, spec),
+            ChartX::Time | ChartX::Fills | ChartX::Written => over_time::pictures(self, spec),
             ChartX::Position => self.entrants.iter().filter_map(|entrant| self.map(entrant)).collect(),
         }
     }

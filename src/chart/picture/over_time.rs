@@ -1,12 +1,12 @@
-//! A test's figures against its own time, or against how often it has written the drive over.
+//! A test's figures against its own time, or against how much it has written.
 
 use super::plot::{Along, Dot, Line, Plot, ink_of};
 use super::{Entrant, Picture, Stage, name_of, points, titled};
 use crate::chart::ColorRole;
 use crate::load::Metric;
-use crate::record::{ChartSpec, ChartX};
+use crate::record::{ChartSpec, ChartX, Found};
 use crate::timeline::IntervalPoint;
-use crate::units::{Nanos, show};
+use crate::units::{Bytes, Nanos, show};
 use std::collections::HashSet;
 
 const MOST_DOTS: usize = 400;
@@ -37,6 +37,15 @@ fn dot_at(spec: &ChartSpec, x: f64, y: f64) -> Dot {
     Dot::new(x, words, y)
 }
 
+/// How far along the bottom a drive goes in this time, with these bytes written.
+fn distance(entrant: &Entrant<'_>, spec: &ChartSpec, time: Nanos, written: f64) -> f64 {
+    match spec.x {
+        ChartX::Time => time.as_secs(),
+        ChartX::Written => written / Bytes::gib(1).0 as f64,
+        _ => written / entrant.subject.history.info.region.len.max(1) as f64,
+    }
+}
+
 /// Where several points make one dot, a latency is their worst, since percentiles cannot be averaged.
 fn dots(entrant: &Entrant<'_>, spec: &ChartSpec, metric: Metric) -> Vec<Dot> {
     let history = entrant.subject.history;
@@ -53,11 +62,7 @@ fn dots(entrant: &Entrant<'_>, spec: &ChartSpec, metric: Metric) -> Vec<Dot> {
             let span = point.end - point.start;
             let written =
                 f64::from(point.bytes_per_s * point.write_iops / point.iops().max(1e-9)) * span.as_secs();
-            along += if spec.x == ChartX::Time {
-                span.as_secs()
-            } else {
-                written / history.info.region.len.max(1) as f64
-            };
+            along += distance(entrant, spec, span, written);
             let own = value(history.part_of(point, &points::followed(spec)), metric);
             if span >= SLIVER
                 && let Some(value) = own
@@ -75,16 +80,33 @@ fn dots(entrant: &Entrant<'_>, spec: &ChartSpec, metric: Metric) -> Vec<Dot> {
 }
 
 fn mark_cliff(plot: &mut Plot, entrant: &Entrant<'_>, spec: &ChartSpec) {
+    let history = entrant.subject.history;
+    let Some(step) = points::steps(entrant, spec).first().copied() else { return };
+    for finding in history.findings.iter().filter(|finding| finding.block == step.first.block()) {
+        if let Found::SlcCache { cache_bytes, .. } = finding.found {
+            if let (Some(size), ChartX::Written) = (cache_bytes, &spec.x) {
+                let x = distance(entrant, spec, Nanos::ZERO, size.0 as f64);
+                plot.notes.push((
+                    dot_at(spec, x, 0.0),
+                    format!("the cache ends, at {size}"),
+                    ColorRole::Warn,
+                ));
+            }
+            return;
+        }
+    }
     // A cliff is timed from the start of its own segment.
-    let Some(cliff) = points::steps(entrant, spec).first().and_then(|step| step.cliff) else { return };
-    let fills = cliff.written.0 as f64 / entrant.subject.history.info.region.len.max(1) as f64;
-    let x = if spec.x == ChartX::Time { cliff.after.as_secs() } else { fills };
+    let Some(cliff) = step.cliff else { return };
+    let x = distance(entrant, spec, cliff.after, cliff.written.0 as f64);
     plot.notes.push((dot_at(spec, x, 0.0), format!("cliff, after {}", cliff.written), ColorRole::Warn));
 }
 
 pub fn pictures(stage: &Stage<'_, '_>, spec: &ChartSpec) -> Vec<Picture> {
-    let (x_title, along) =
-        if spec.x == ChartX::Time { ("time", Along::Seconds) } else { ("drive fills", Along::Number) };
+    let (x_title, along) = match spec.x {
+        ChartX::Time => ("time", Along::Seconds),
+        ChartX::Written => ("GiB written", Along::Number),
+        _ => ("drive fills", Along::Number),
+    };
     let mut pictures = Vec::new();
     for metrics in stage.metrics(spec) {
         let usual = format!("{} against {x_title}", name_of(metrics));

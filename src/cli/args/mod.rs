@@ -145,6 +145,10 @@ pub enum ExportFormat {
     Fio,
     /// The I/Os that `watch --capture` kept, as an iolog of fio
     Trace,
+    /// From the preset io-model, a line for io.cost.model in cgroup v2
+    Iocost,
+    /// From the preset io-model, Seastar's io_properties.yaml
+    Seastar,
 }
 
 #[derive(Debug, Args)]
@@ -218,9 +222,15 @@ pub struct ReportArgs {
 
 #[derive(Debug, Args)]
 pub struct HealthArgs {
-    /// NVMe namespaces or controllers, or anything that lies on them
-    #[arg(value_name = "DEVICE", required = true)]
+    /// NVMe, SATA, SAS or USB drives, or anything that lies on them
+    #[arg(value_name = "DEVICE", required_unless_present = "from")]
     pub devices: Vec<PathBuf>,
+    /// Judge saved reports instead: the output of `smartctl -x --json`, or a folder from --dump
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["devices", "dump"])]
+    pub from: Vec<PathBuf>,
+    /// Fail on a caution too, such as an old media error or a reallocated sector
+    #[arg(long)]
+    pub strict: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -293,7 +303,7 @@ pub struct DemoArgs {
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
-    /// Block devices, files, folders, sim:ssd or sim:null [default: a 1 GiB scratch file here]
+    /// Block devices, files, folders, sim:ssd, sim:consumer or sim:null [default: a 1 GiB scratch file here]
     #[arg(value_name = "TARGET")]
     pub targets: Vec<PathBuf>,
     #[command(flatten)]

@@ -1,8 +1,9 @@
-//! `sim:ssd`: the ordinary workers in lockstep on one thread, against a model, on the model's clock.
+//! `sim:ssd` and `sim:consumer`: the ordinary workers in lockstep on one thread, against a model, on the model's clock.
 //!
 //! [`ssd`] says when each I/O completes. It asks [`flash`] what a write costs in garbage collection, and [`heat`]
-//! whether the drive is throttled.
+//! whether the drive is throttled. [`consumer`] has a cache and a limited map.
 
+mod consumer;
 mod flash;
 mod heat;
 mod ssd;

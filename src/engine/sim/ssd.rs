@@ -1,6 +1,7 @@
 //! The model's timing: a controller, parallel dies and a write buffer in front of the flash.
 
 use super::SimulatedDrive;
+use super::consumer::ConsumerParts;
 use super::flash::FlashModel;
 use super::heat::{self, ThermalModel};
 use crate::engine::backend::{Io, IoRequest, IoResult};
@@ -10,7 +11,7 @@ use crate::load::Region;
 use crate::nvme::pages::{MediaSource, MediaWrites, OcpLog, PowerState, SmartLog};
 use crate::payload::stamp::{self, Stamp};
 use crate::record::{DriveHealth, DriveInfo, TemperatureReading};
-use crate::target::SIMULATED_SSD_SIZE as SIZE;
+use crate::target::{SIMULATED_SSD_SIZE as SIZE, SsdDesign};
 use crate::units::{Bytes, Celsius, Nanos, Watts};
 use rand_xoshiro::rand_core::SeedableRng;
 use std::collections::VecDeque;
@@ -52,6 +53,8 @@ struct Die {
 }
 
 pub struct SsdModel {
+    design: SsdDesign,
+    consumer: Option<ConsumerParts>,
     flash: FlashModel,
     heat: ThermalModel,
     random: Random,
@@ -72,8 +75,14 @@ pub struct SsdModel {
 }
 
 impl SsdModel {
-    pub fn new(seed: u64) -> Self {
+    pub fn new(design: SsdDesign, seed: u64) -> Self {
         Self {
+            design,
+            consumer: if let SsdDesign::Consumer(parts) = design {
+                Some(ConsumerParts::new(parts))
+            } else {
+                None
+            },
             flash: FlashModel::new((SIZE.0 / PAGE) as u32, SPARE),
             heat: ThermalModel::new(),
             random: Random::seed_from_u64(seed),
@@ -111,6 +120,8 @@ impl SsdModel {
     }
 
     fn read(&mut self, now: Nanos, pages: std::ops::Range<u32>) -> Nanos {
+        let missing = self.consumer.as_mut().and_then(|parts| parts.look_up(u64::from(pages.start) * PAGE));
+        let now = missing.map_or(now, |map_page| self.sense(now, map_page as u32 * PAGES_PER_SENSE));
         let mut done = now;
         let mut sensed = None;
         for page in pages {
@@ -127,19 +138,22 @@ impl SsdModel {
     fn write(&mut self, now: Nanos, page: u32) -> (Nanos, Nanos) {
         let full = self.buffer.len() == BUFFER_PAGES;
         let taken = if full { self.buffer.pop_front().unwrap_or_default().max(now) } else { now };
+        let share = self.consumer.as_mut().map_or(1.0, |parts| parts.take_write(PAGE));
         let work = self.flash.write(page);
         if work.erased_blocks > 0 {
             let moving = u64::from(work.moved_pages) * (PROGRAM_NS + SENSE_NS);
-            let each = self.slowed((moving + u64::from(work.erased_blocks) * ERASE_NS) / DIES as u64);
+            let each =
+                self.slowed((moving + u64::from(work.erased_blocks) * ERASE_NS) / DIES as u64).scaled(share);
             for die in &mut self.dies {
                 die.programming_until = die.programming_until.max(taken) + each;
             }
         }
-        self.heat.spent_j += PROGRAM_J + f64::from(work.moved_pages) * (PROGRAM_J + SENSE_J / 4.0);
+        self.heat.spent_j +=
+            PROGRAM_J * share.min(1.0) + f64::from(work.moved_pages) * (PROGRAM_J + SENSE_J / 4.0);
         self.heat.spent_j += f64::from(work.erased_blocks) * ERASE_J;
         self.next_die = (self.next_die + 1) % DIES;
         let time = PROGRAM_NS * 9 / 10 + below(&mut self.random, PROGRAM_NS / 5);
-        let time = self.slowed(time);
+        let time = self.slowed(time).scaled(share);
         let die = &mut self.dies[self.next_die];
         die.programming_until = die.programming_until.max(taken) + time;
         self.buffer.push_back(die.programming_until);
@@ -199,6 +213,9 @@ impl SsdModel {
         }
         self.flash.erase_empty();
         self.passes.clear();
+        if let Some(parts) = &mut self.consumer {
+            parts.purge();
+        }
     }
 
     pub fn power_state(&self) -> u8 {
@@ -209,17 +226,21 @@ impl SsdModel {
         self.power_state = usize::from(state).min(POWER_STATES.len() - 1);
     }
 
-    pub fn info() -> DriveInfo {
+    pub fn power_states() -> Vec<PowerState> {
         let state = |(rated, _)| PowerState { rated_w: Some(rated), operational: true, exit_latency_us: 0 };
+        POWER_STATES.map(state).into()
+    }
+
+    pub fn info(&self) -> DriveInfo {
         DriveInfo {
-            name: "sim:ssd".into(),
-            model: Some("Simulated SSD".into()),
+            name: self.design.name(),
+            model: Some(self.design.model_name().into()),
             size_bytes: SIZE,
             sector_bytes: Bytes(512),
             physical_sector_bytes: Some(Bytes(PAGE)),
             warning_c: Some(heat::WARNING),
             critical_c: Some(heat::CRITICAL),
-            power_states: POWER_STATES.map(state).into(),
+            power_states: Self::power_states(),
             ..DriveInfo::default()
         }
     }
@@ -266,6 +287,9 @@ impl SimulatedDrive for SsdModel {
         // SAFETY: the caller vouches for the buffer.
         let bytes = unsafe { io.buffer.bytes() };
         let len = u64::from(io.buffer.len);
+        if let Some(parts) = &mut self.consumer {
+            parts.rest(now - self.quiet_since);
+        }
         let awake = if now > self.quiet_since + SLEEP_AFTER { now + WAKE } else { now };
         self.link_free = self.link_free.max(awake) + Nanos(COMMAND_NS + len * 1000 / LINK_BYTES_PER_US);
         let start = self.link_free;

@@ -83,6 +83,8 @@ impl ErrorEntry {
 
     pub fn class(&self) -> ErrorClass {
         match self.status {
+            // Some drives log a command that succeeded.
+            0 => ErrorClass::Admin,
             0x280..=0x284 => ErrorClass::Media,
             0x006 => ErrorClass::Internal,
             _ if [ADMIN_QUEUE, NO_QUEUE].contains(&self.queue) => ErrorClass::Admin,

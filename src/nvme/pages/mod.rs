@@ -17,7 +17,7 @@ pub use identify::{
 };
 pub use media::{MediaSource, MediaWrites, OcpLog};
 pub use self_test::{SelfTest, SelfTestKind, SelfTestResult};
-pub use smart::{SmartLog, warning_words};
+pub use smart::{DATA_UNIT_BYTES, SmartLog, WARNING_OF_RELIABILITY, WARNING_OF_TEMPERATURE, warning_words};
 
 use crate::units::Celsius;
 

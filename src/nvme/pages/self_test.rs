@@ -20,6 +20,26 @@ pub enum SelfTestResult {
     Failed,
 }
 
+impl SelfTestKind {
+    pub fn of_code(code: u8) -> Self {
+        match code {
+            1 => Self::Short,
+            2 => Self::Extended,
+            _ => Self::Other,
+        }
+    }
+}
+
+impl SelfTestResult {
+    pub fn of_code(code: u8) -> Self {
+        match code {
+            0 => Self::Passed,
+            5..=7 => Self::Failed,
+            _ => Self::Aborted,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct SelfTest {
     pub kind: SelfTestKind,
@@ -36,22 +56,15 @@ impl SelfTest {
 
     /// `None` for an entry that is not in use, which some drives leave as zeros.
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let kind = match bytes[0] >> 4 {
-            0 => return None,
-            1 => SelfTestKind::Short,
-            2 => SelfTestKind::Extended,
-            _ => SelfTestKind::Other,
-        };
-        let result = match bytes[0] & 0xf {
-            0 => SelfTestResult::Passed,
-            5..=7 => SelfTestResult::Failed,
-            15 => return None,
-            _ => SelfTestResult::Aborted,
-        };
+        let kind = bytes[0] >> 4;
+        let result = bytes[0] & 0xf;
+        if kind == 0 || result == 15 {
+            return None;
+        }
         let has_lba = bytes[2] & 2 != 0;
         Some(Self {
-            kind,
-            result,
+            kind: SelfTestKind::of_code(kind),
+            result: SelfTestResult::of_code(result),
             power_on_hours: number(bytes, 4, 8),
             failing_lba: has_lba.then(|| number(bytes, 16, 8)),
         })

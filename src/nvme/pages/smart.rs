@@ -4,7 +4,11 @@ use super::{kelvin, number};
 use crate::units::{Celsius, Watts};
 use serde::{Deserialize, Serialize};
 
-pub(super) const DATA_UNIT_BYTES: u64 = 512_000;
+pub const DATA_UNIT_BYTES: u64 = 512_000;
+
+/// Two bits of the critical warning.
+pub const WARNING_OF_TEMPERATURE: u8 = 1 << 1;
+pub const WARNING_OF_RELIABILITY: u8 = 1 << 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SmartLog {

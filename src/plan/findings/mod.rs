@@ -2,21 +2,27 @@
 //!
 //! A [`FindingSpec`] is a question that a step group asks. [`curves`] answers those about the shape of a sweep,
 //! [`power`] the one about power states, and [`answers`] those that end in a sentence.
-//! [`limits`], [`surface`] and [`verdicts`] answer those that pass or fail a drive, each by gathering [`Evidence`].
+//! [`slc_cache`] and [`working_set`] find what a consumer drive hides.
+//! [`limits`], [`surface`], [`logs`] and [`verdicts`] answer those that pass or fail a drive, each by gathering [`Evidence`].
 //! [`settling`] says what a step came to that was to settle: on a steady state, or on the rate of a hold.
 
 mod answers;
 mod curves;
 pub mod limits;
+mod logs;
 mod power;
 mod result;
 pub mod settling;
+mod slc_cache;
 mod surface;
 mod verdicts;
+mod working_set;
 
 pub use answers::{AnswerSpec, FigureSpec, Pick};
 pub use limits::{LimitJudge, Limits};
+pub use logs::DriveLogs;
 pub use result::{Point, SegmentResult, StepResult};
+pub use slc_cache::WriteLevels;
 pub use verdicts::{DriveEvidence, IntegrityCounts, integrity};
 
 use super::Step;
@@ -53,6 +59,13 @@ pub enum FindingKind {
     Surface,
     Integrity,
     Health,
+    Logs {
+        is_strict: bool,
+    },
+    SlcCache,
+    WorkingSet,
+    /// What is left open, since its step was not run.
+    Open(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,10 +84,15 @@ impl FindingSpec {
         Self { name: "limits".into(), title: None, at, stream: None, kind: FindingKind::Limits(limits) }
     }
 
+    pub fn of_open_question(words: &str) -> Self {
+        let kind = FindingKind::Open(words.into());
+        Self { name: "open".into(), title: None, at: StepSelector::default(), stream: None, kind }
+    }
+
     /// Whether it passes or fails the drive.
     pub fn is_verdict(&self) -> bool {
         use FindingKind::*;
-        matches!(self.kind, Limits(_) | Surface | Integrity | Health)
+        matches!(self.kind, Limits(_) | Surface | Integrity | Health | Logs { .. })
     }
 
     /// The length of the periods that it needs a step's figures cut into.
@@ -128,11 +146,14 @@ impl FindingSpec {
         judge: LimitJudge,
         missing: Evidence,
         drive: &DriveEvidence,
+        geometry: &Geometry,
     ) -> Vec<Finding> {
         let mut findings = match &self.kind {
             FindingKind::Integrity => vec![verdicts::asked_integrity(drive, missing)],
             FindingKind::Surface => vec![surface::surface(points, missing)],
             FindingKind::Health => vec![verdicts::health(drive, missing)],
+            FindingKind::Logs { is_strict } => vec![logs::logs(drive, *is_strict, missing)],
+            FindingKind::Open(words) => vec![Finding::new(Found::Open, words)],
             FindingKind::Limits(_) => vec![judge.finding(missing)],
             _ if points.is_empty() => Vec::new(),
             FindingKind::Table(metrics) => vec![curves::table(points, metrics, self.title.is_some())],
@@ -146,6 +167,8 @@ impl FindingSpec {
             FindingKind::HighestRate => curves::highest_rates(points),
             FindingKind::Ratio(ratio) => vec![curves::ratio(points, ratio)],
             FindingKind::PowerStates => vec![power::power_states(points)],
+            FindingKind::SlcCache => vec![slc_cache::slc_cache(points)],
+            FindingKind::WorkingSet => vec![working_set::working_set(points, geometry)],
             FindingKind::Cliff => {
                 points.iter().flat_map(|point| point.results).map(settling::cliff).collect()
             }
@@ -196,6 +219,7 @@ impl FindingSpec {
         {
             finding.message = format!("Invalid, since {why}. {}", finding.message);
             finding.figures.clear();
+            finding.found.forget_conclusion();
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A step that is over, and a point: what stands for a step over its repeats.
 
+use super::WriteLevels;
 use crate::figures::{LoadFigures, SegmentFigures, StepFigures};
 use crate::load::Stream;
 use crate::plan::{FinishedStep, Step};
@@ -16,9 +17,14 @@ pub struct SegmentResult {
     pub figures: SegmentFigures,
     /// The same I/Os, cut into each length of period that a limit asks for.
     pub periods: Vec<Periods>,
+    /// Only where a finding asks for them.
+    #[serde(default)]
+    pub levels: Option<WriteLevels>,
 }
 
 pub struct StepResult {
+    /// `None` for a step that was broken by a pause or a gap, in which a cache could recover.
+    pub levels: Option<WriteLevels>,
     pub step: Step,
     pub figures: StepFigures,
     pub periods: Vec<Periods>,
@@ -40,6 +46,7 @@ impl StepResult {
         }
         figures.stop = Some(finished.stop);
         let mut result = Self {
+            levels: if let [only] = segments.as_slice() { only.levels.clone() } else { None },
             step: finished.step.clone(),
             figures,
             periods: Vec::new(),

@@ -35,6 +35,9 @@ pub struct DriveEvidence {
     pub critical_warning: u8,
     /// Why SMART is not known from before the first I/O until now, if it is not.
     pub smart_gap: Option<String>,
+    /// Only where a finding asks for them.
+    #[serde(default)]
+    pub logs: super::DriveLogs,
 }
 
 /// `evidence` holds what the caller knows to be missing.
@@ -128,6 +131,7 @@ pub fn health(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
     }
     match &drive.smart_gap {
         Some(why) => evidence.gap(format!("{why}, so media errors and warnings are unknown")),
+        None if drive.new_media_errors.is_none() => evidence.gap("the drive gives no count of media errors"),
         None => evidence.met(),
     }
     for gap in &drive.integrity.gaps {

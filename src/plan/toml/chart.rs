@@ -9,13 +9,14 @@ use crate::units::text;
 use anyhow::{Result, ensure};
 
 const CHART_LIMIT: usize = 16;
-const ACROSS: [(&str, ChartX); 7] = [
+const ACROSS: [(&str, ChartX); 8] = [
     ("load", ChartX::Load),
     ("iops", ChartX::Iops),
     ("percentile", ChartX::Percentile),
     ("flush_percentile", ChartX::FlushPercentile),
     ("time", ChartX::Time),
     ("fills", ChartX::Fills),
+    ("written", ChartX::Written),
     ("position", ChartX::Position),
 ];
 

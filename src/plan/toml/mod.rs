@@ -30,6 +30,7 @@ const PLAN_KEYS: &[&str] = &[
     "write_cache",
     "telemetry",
     "fixed_load",
+    "one_page",
     "engine",
     "poll",
     "sqpoll",
@@ -39,7 +40,7 @@ const PLAN_KEYS: &[&str] = &[
 #[rustfmt::skip]
 const GROUP_KEYS: &[&str] = &[
     "repeat", "track", "max_rounds", "search", "finding", "precondition", "shared", "only_if", "small_blocks",
-    "stop_after_missed", "chart", "require", "quote",
+    "stop_after_missed", "chart", "require", "quote", "otherwise", "large_sizes",
 ];
 const ROUND_LIMIT: u32 = 1000;
 /// Values that parameters may add to a plan.
@@ -97,6 +98,7 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
                 plan: source.short_name(),
                 plan_title: plan.title.clone(),
                 plan_purpose: plan.purpose.clone(),
+                prints_on_one_page: depth == 0 && root.optional("one_page", parse_switch)? == Some(true),
                 ..group(table, inputs)?
             });
             note_keys(table, &mut plan);
@@ -212,8 +214,14 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         ("unwritten", Condition::Unwritten),
         ("preconditioning", Condition::Asked),
         ("new-file", Condition::NewFile),
+        ("writes-allowed", Condition::WritesAllowed),
     ];
     let only_if = table.choice("only_if", "condition", &conditions)?;
+    let otherwise = table.words("otherwise")?;
+    ensure!(
+        otherwise.is_none() || only_if == Some(Condition::WritesAllowed),
+        table.error("\"otherwise\" says what is left open without writes; add only_if = \"writes-allowed\"")
+    );
     let is_repeated = table.get("repeat").is_some() || table.get("search").is_some();
     let has_runs = steps.iter().any(|step| step.run.is_some());
     ensure!(
@@ -242,6 +250,9 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         precondition: table.optional("precondition", parse_switch)?.unwrap_or(prepares),
         shared: table.words("shared")?,
         only_if,
+        otherwise,
+        skips_large_sizes: table.choice("large_sizes", "choice", &[("refuse", false), ("skip", true)])?
+            == Some(true),
         small_blocks: table.choice("small_blocks", "choice", &small_blocks)?.unwrap_or_default(),
         stop_after_missed: table.optional("stop_after_missed", parse_count)?.or(open_ended.then_some(2)),
         open_ended,

@@ -1,12 +1,12 @@
 //! Reads the findings that a step asks for.
 
 use super::node::TomlNode;
-use crate::load::{Limit, Metric, Side, Stream};
+use crate::load::{Limit, Metric, Pattern, Side, Stream};
 use crate::plan::Step;
 use crate::plan::findings::{AnswerSpec, FigureSpec, FindingKind, FindingSpec, Limits, Pick, RatioSpec};
 use crate::record::{StepSelector, WarningCode};
 use crate::stats::KNEE_SHARE;
-use crate::units::{Nanos, Percent, parse_number, text};
+use crate::units::{Nanos, Percent, parse_number, parse_switch, text};
 use anyhow::{Result, ensure};
 
 const COMMON: &[&str] = &["kind", "name", "title", "at", "stream"];
@@ -33,7 +33,7 @@ pub fn selector(node: &TomlNode, besides: &[&str], steps: &[Step]) -> Result<Ste
 type KindReader = fn(&TomlNode, &[Step]) -> Result<FindingKind>;
 
 /// Each kind's name, its own keys, and how they are read.
-const KINDS: [(&str, &[&str], KindReader); 14] = [
+const KINDS: [(&str, &[&str], KindReader); 17] = [
     ("table", &["metrics"], |node, _| metrics(node, "metrics").map(FindingKind::Table)),
     ("reads_and_writes", &["metrics"], reads_and_writes),
     ("answer", &["text", "figure"], answer),
@@ -48,6 +48,9 @@ const KINDS: [(&str, &[&str], KindReader); 14] = [
     ("surface", &[], surface),
     ("integrity", &[], |_, _| Ok(FindingKind::Integrity)),
     ("health", &[], |_, _| Ok(FindingKind::Health)),
+    ("logs", &["strict"], logs),
+    ("slc_cache", &[], slc_cache),
+    ("working_set", &[], working_set),
 ];
 
 pub fn metric(node: &TomlNode) -> Result<Metric> {
@@ -82,7 +85,8 @@ pub fn read(node: &TomlNode, steps: &[Step]) -> Result<Option<FindingSpec>> {
     node.allow_only(&[COMMON, keys])?;
     let kind = read_kind(node, steps)?;
     ensure!(
-        !steps.is_empty() || matches!(kind, FindingKind::Health | FindingKind::Integrity),
+        !steps.is_empty()
+            || matches!(kind, FindingKind::Health | FindingKind::Integrity | FindingKind::Logs { .. }),
         node.error("it needs a load in the same step")
     );
     if matches!(&kind, FindingKind::Limits(limits) if limits.list.is_empty()) {
@@ -160,6 +164,40 @@ fn surface(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
     let is_one_scan = matches!(steps, [step] if step.duration.is_none() && !step.until_steady && matches!(step.streams.as_slice(), [only] if only.scan.is_some() && only.duration.is_none()));
     ensure!(is_one_scan, node.error("it needs one load with scan = \"10m\", and no other end than its pass"));
     Ok(FindingKind::Surface)
+}
+
+fn logs(node: &TomlNode, _: &[Step]) -> Result<FindingKind> {
+    Ok(FindingKind::Logs { is_strict: node.optional("strict", parse_switch)? == Some(true) })
+}
+
+/// Whether each load is one stream that goes as fast as it can, and that `is_wanted` takes.
+fn has_only_loads(steps: &[Step], is_wanted: fn(&Stream) -> bool) -> bool {
+    let is_plain = |step: &Step| match step.streams.as_slice() {
+        [] => true,
+        [only] => is_wanted(only) && !only.is_paced() && !only.trims(),
+        _ => false,
+    };
+    steps.iter().all(is_plain) && steps.iter().any(|step| !step.streams.is_empty())
+}
+
+fn slc_cache(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
+    let only_writes = has_only_loads(steps, |stream| !stream.reads() && !stream.buffered);
+    let is_cold = steps.iter().all(|step| step.warmup.is_none() && step.run.is_none());
+    ensure!(
+        only_writes && is_cold,
+        node.error("it needs direct writes in one stream with no rate, warm-up or runs, and may have idle steps between them")
+    );
+    Ok(FindingKind::SlcCache)
+}
+
+fn working_set(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {
+    let only_reads = has_only_loads(steps, |stream| stream.pattern == Pattern::Random && !stream.writes());
+    let sweeps_size = steps.iter().all(|step| matches!(step.sweep.as_slice(), [(key, _)] if key == "size"));
+    ensure!(
+        only_reads && sweeps_size,
+        node.error("it needs random reads with no rate, and a list for size alone")
+    );
+    Ok(FindingKind::WorkingSet)
 }
 
 fn ratio(node: &TomlNode, steps: &[Step]) -> Result<FindingKind> {

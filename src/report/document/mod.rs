@@ -23,6 +23,7 @@ pub(super) use verdicts::VerdictCase;
 use super::Report;
 use super::caveats::{self, Caveat};
 use crate::compare::{self, Subject};
+use crate::record::Found;
 use crate::target::TargetKind;
 use crate::timeline::IntervalPoint;
 use anyhow::Result;
@@ -40,6 +41,8 @@ pub struct Document {
     pub(super) is_simulated: bool,
     pub(super) is_incomplete: bool,
     pub(super) is_batch: bool,
+    /// Where its plan prints on one page, the table that goes there with the answer and the caveats.
+    pub(super) one_page: Option<Vec<Sheet>>,
     /// How many it has colours for.
     pub(super) subjects: usize,
     pub(super) lead: Lead,
@@ -97,6 +100,15 @@ fn describe_drives(subjects: &[Subject<'_>]) -> String {
     drives.join("; ")
 }
 
+fn one_page(subject: &Subject<'_>) -> Option<Vec<Sheet>> {
+    let history = subject.history;
+    if history.tests.is_empty() || !history.tests.iter().all(|test| test.prints_on_one_page) {
+        return None;
+    }
+    let of_logs = history.findings.iter().filter(|finding| matches!(finding.found, Found::Logs { .. }));
+    Some(of_logs.filter_map(|finding| finding.table.clone()).map(Sheet::from).collect())
+}
+
 impl Document {
     /// `seconds_of` gives all of a target's seconds, or none where its minutes are to be drawn.
     pub fn of(
@@ -120,6 +132,7 @@ impl Document {
             is_simulated: subjects.iter().any(|subject| subject.history.info.kind == TargetKind::Simulated),
             is_incomplete: report.timelines.iter().any(|timeline| timeline.outcome.is_none()),
             is_batch,
+            one_page: if let [only] = subjects { one_page(only) } else { None },
             subjects: subjects.len(),
             lead: lead::of(report),
             caveats: caveats::of(report),

@@ -4,7 +4,7 @@ use super::{TextPage, answer_line};
 use crate::chart::picture::SharedTest;
 use crate::compare::Subject;
 use crate::figures::{Followed, StepFigures};
-use crate::record::{Finding, Purpose, Table, Verdict};
+use crate::record::{Finding, Found, Purpose, Table, Verdict};
 use crate::report::answer::{Answer, AnswerLine};
 use crate::timeline::{TargetHistory, tables};
 use std::collections::HashSet;
@@ -68,7 +68,9 @@ pub fn small_tables(subject: &Subject<'_>, answer: &Answer) -> Vec<(String, Tabl
         let Some(table) = finding.table_to_show() else { continue };
         // The answer has each limit at its worst, and a part of their table would hide that.
         let is_long_list_of_limits = !finding.limits().is_empty() && table.rows.len() > FEW_ROWS;
-        if history.is_of_preconditioning(finding) || is_long_list_of_limits {
+        // So it is with the logs, whose faults and cautions it names.
+        let is_of_logs = matches!(finding.found, Found::Logs { .. });
+        if history.is_of_preconditioning(finding) || is_long_list_of_limits || is_of_logs {
             continue;
         }
         let is_long = finding.is_heading && table.rows.len() > LONG_TABLE;

@@ -83,7 +83,7 @@ impl DriveLog {
     }
 
     pub fn new_media_errors(&self) -> Option<u64> {
-        Some(self.last.smart.as_ref()?.media_errors.saturating_sub(self.baseline.media_errors?))
+        Some(self.last.media_errors()?.saturating_sub(self.baseline.media_errors?))
     }
 
     /// When the drive was first read as too hot, if it has not been read as cooler since.
@@ -160,7 +160,7 @@ impl DriveLog {
         self.compare_heat(now, health, &before);
         let has_changed = !self.events.is_empty()
             || health.power_state != before.power_state
-            || health.smart.is_some() != before.smart.is_some();
+            || health.has_smart() != before.has_smart();
         let is_due = has_changed || self.recorded.is_none_or(|then| now >= then + RECORD_INTERVAL);
         if is_due {
             self.recorded = Some(now);
@@ -169,23 +169,30 @@ impl DriveLog {
     }
 
     fn compare_smart(&mut self, health: &DriveHealth, before: &DriveHealth) {
-        let Some(smart) = &health.smart else { return };
-        self.baseline.media_errors.get_or_insert(smart.media_errors);
-        let new_warnings = smart.critical_warning & !before.critical_warning();
+        if !health.has_smart() {
+            return;
+        }
+        self.baseline.media_errors = self.baseline.media_errors.or(health.media_errors());
+        let new_warnings = health.critical_warning() & !before.critical_warning();
         if new_warnings != 0 {
             self.events
                 .push((EventKind::Critical, format!("critical warning: {}", warning_words(new_warnings))));
-        } else if smart.critical_warning == 0 && before.critical_warning() != 0 {
+        } else if health.critical_warning() == 0 && before.critical_warning() != 0 {
             self.events.push((EventKind::Info, "the critical warning has cleared".into()));
         }
-        if let Some(earlier) = &before.smart
-            && smart.media_errors > earlier.media_errors
+        if let Some((earlier, now)) = before.media_errors().zip(health.media_errors())
+            && now > earlier
         {
-            let message = format!(
-                "the drive's count of media errors rose from {} to {}",
-                earlier.media_errors, smart.media_errors
-            );
+            let message = format!("the drive's count of media errors rose from {earlier} to {now}");
             self.events.push((EventKind::Critical, message));
+        }
+        let link_errors = |health: &DriveHealth| health.disk.as_ref()?.link_errors;
+        if let Some((earlier, now)) = link_errors(before).zip(link_errors(health))
+            && now > earlier
+        {
+            let message =
+                format!("the drive's count of link errors rose from {earlier} to {now}; look at its cable");
+            self.events.push((EventKind::Warning, message));
         }
     }
 

@@ -6,7 +6,7 @@ use crate::nvme::pages::ErrorEntry;
 use crate::record::{DriveHealth, DriveInfo, EventKind, GaugeSource, GaugeSources, Record};
 use crate::run::{RunOptions, SensorPolling};
 use crate::stats::{Gauge, Gauges};
-use crate::target::{SimulatedModel, Target};
+use crate::target::Target;
 use crate::telemetry::{self, MeterFailure};
 use crate::units::{Bytes, Celsius, Nanos, Watts};
 
@@ -38,7 +38,7 @@ impl SensorLog {
     pub fn new(target: &Target, options: &RunOptions) -> Self {
         let source = if options.polling == SensorPolling::Off {
             GaugeSource::missing("telemetry is off", "leave out --telemetry-interval off")
-        } else if target.stack.drives.is_empty() && target.model() != Some(SimulatedModel::Ssd) {
+        } else if target.stack.drives.is_empty() && target.ssd_design().is_none() {
             GaugeSource::missing("this target has no sensor", "")
         } else {
             GaugeSource::Pending

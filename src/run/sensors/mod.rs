@@ -18,9 +18,11 @@ pub use drive::HeatSign;
 pub use log::SensorLog;
 
 use super::SensorPolling;
-use crate::record::SegmentKind;
+use crate::health::Checkup;
+use crate::plan::DriveLogs;
+use crate::record::{DriveHealth, SegmentKind};
 use crate::stats::{Gauge, Gauges};
-use crate::telemetry::{DriveReading, DriveSensors, ReadingTicket};
+use crate::telemetry::{DriveReading, DriveSensors, ReadingExtent, ReadingTicket};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
@@ -48,6 +50,8 @@ pub struct HealthBaseline {
     was_read: Option<bool>,
     drives: Vec<DriveBaseline>,
     warnings_seen: u8,
+    #[serde(default)]
+    first_checkups: Option<Vec<Checkup>>,
 }
 
 #[derive(Default)]
@@ -69,6 +73,9 @@ pub struct Sensors {
     /// The last time that a drive that seemed too hot was asked again.
     rechecked: Nanos,
     reading_times: VecDeque<Range<Nanos>>,
+    /// Of the drives' logs: before the first I/O, and for the verdict that is under way.
+    first_checkups: Option<Vec<Checkup>>,
+    checkups: Option<Vec<Checkup>>,
 }
 
 impl Sensors {
@@ -82,11 +89,13 @@ impl Sensors {
             was_read: self.has_baseline,
             drives: self.log.baselines(),
             warnings_seen: self.log.warnings_seen,
+            first_checkups: self.first_checkups.clone(),
         }
     }
 
     pub fn resume(&mut self, now: Nanos, baseline: &HealthBaseline) {
         self.has_baseline = baseline.was_read;
+        self.first_checkups.clone_from(&baseline.first_checkups);
         self.log.warnings_seen = baseline.warnings_seen;
         self.log.resume(now, &baseline.drives);
     }
@@ -101,7 +110,7 @@ impl Sensors {
             drives.read_every(interval);
         }
         if interval.is_some() {
-            self.read_now(false);
+            self.read_now(ReadingExtent::Gauges);
         }
     }
 
@@ -109,7 +118,7 @@ impl Sensors {
     pub fn read_before_writes(&mut self, now: Nanos) {
         if self.drives.is_some() && self.asked == 0 {
             self.first_asked = Some(now);
-            self.read_now(false);
+            self.read_now(ReadingExtent::Gauges);
         }
     }
 
@@ -123,10 +132,10 @@ impl Sensors {
         }
     }
 
-    pub fn read_now(&mut self, settings_changed: bool) {
+    pub fn read_now(&mut self, extent: ReadingExtent) {
         if let Some(drives) = &mut self.drives {
             self.asked += 1;
-            drives.read_now(self.asked, settings_changed);
+            drives.read_now(self.asked, extent);
         }
     }
 
@@ -135,7 +144,7 @@ impl Sensors {
         if let Some(drives) = &mut self.drives {
             drives.read_every(None);
         }
-        self.read_now(false);
+        self.read_now(ReadingExtent::InFull);
     }
 
     pub fn record_last(&mut self) {
@@ -158,7 +167,7 @@ impl Sensors {
             && now >= since + drive::CONFIRMATION
         {
             self.rechecked = now;
-            self.read_now(false);
+            self.read_now(ReadingExtent::InFull);
         }
         loop {
             match self.drives.as_mut()?.poll(now)? {
@@ -170,10 +179,11 @@ impl Sensors {
                     self.reading_times.push_back(now - time..now);
                     self.reading_times.drain(..self.reading_times.len().saturating_sub(READING_TIMES_KEPT));
                 }
+                DriveReading::Checkups(checkups) => self.checkups = Some(checkups),
                 DriveReading::Answered(ticket) => self.answered = ticket,
                 DriveReading::Health { healths, sources, smart_failure, power_span } => {
                     self.log.take_smart_failure(smart_failure);
-                    self.has_smart = healths.iter().all(|health| health.smart.is_some());
+                    self.has_smart = healths.iter().all(DriveHealth::has_smart);
                     let (mut gauges, too_hot) = self.log.take_health(now, segment_start, healths, sources);
                     let has_power = gauges.power_w.mean().is_some();
                     // A mean that reaches back into the last segment is not this one's.
@@ -187,13 +197,24 @@ impl Sensors {
     }
 
     /// Asks for a reading that a verdict on health needs. The first is the one that the later are compared with.
-    pub fn ask_for_smart(&mut self, now: Nanos) {
-        self.read_now(false);
+    pub fn ask_for_smart(&mut self, now: Nanos, with_logs: bool) {
+        self.checkups = None;
+        self.read_now(if with_logs { ReadingExtent::Logs } else { ReadingExtent::InFull });
         self.awaited = Some((self.asked, now));
     }
 
     pub fn awaits_smart(&self, now: Nanos) -> bool {
         self.awaited.is_some_and(|(ticket, since)| self.answered < ticket && now < since + VERDICT_PATIENCE)
+    }
+
+    /// What [`Sensors::ask_for_smart`] has brought of the logs. This comes before [`Sensors::take_smart_gap`].
+    pub fn take_logs(&mut self) -> DriveLogs {
+        let is_answered = self.awaited.is_some_and(|(ticket, _)| self.answered >= ticket);
+        let (true, Some(now)) = (is_answered, self.checkups.take()) else { return DriveLogs::default() };
+        if self.has_baseline.is_none() {
+            self.first_checkups = Some(now.clone());
+        }
+        DriveLogs { at_start: self.first_checkups.clone().unwrap_or_default(), now }
     }
 
     /// Why SMART is not known from before the first I/O until now, if it is not.

@@ -33,7 +33,7 @@ impl Rig {
     }
 
     fn on(bench: Bench) -> Self {
-        let poller = DrivePoller::start(vec![(bench.block(), bench.nvme())]).unwrap();
+        let poller = DrivePoller::start(vec![(bench.block(), bench.nvme())], false).unwrap();
         let log = SensorLog::default();
         let sensors = Sensors::new(Some(Box::new(poller)), log, SensorPolling::Usual);
         let mut rig = Self {
@@ -51,7 +51,7 @@ impl Rig {
 
     fn read_after(&mut self, time: Nanos) {
         self.now += time;
-        self.sensors.read_now(false);
+        self.sensors.read_now(crate::telemetry::ReadingExtent::Gauges);
         self.take_readings();
     }
 
@@ -147,7 +147,7 @@ fn a_drive_that_logs_refusals_is_asked_for_no_log_that_it_is_not_likely_to_have(
     ] {
         let mut rig = Rig::new(drive);
         for _ in 0..5 {
-            rig.sensors.read_now(true);
+            rig.sensors.read_now(crate::telemetry::ReadingExtent::Settings);
             rig.read_after(Nanos::SECOND);
         }
         assert_eq!(rig.bench.drive().errors.len(), refusals);

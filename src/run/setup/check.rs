@@ -172,8 +172,8 @@ fn check_controllers(options: &RunOptions, targets: &[Target]) -> Result<()> {
 pub type PowerStateReader = fn(&Target) -> Result<Vec<PowerState>>;
 
 pub(super) fn power_states_of(target: &Target) -> Result<Vec<PowerState>> {
-    if target.model() == Some(SimulatedModel::Ssd) {
-        return Ok(SsdModel::info().power_states);
+    if target.ssd_design().is_some() {
+        return Ok(SsdModel::power_states());
     }
     let drive = match target.stack.drives.as_slice() {
         [drive] if drive.is_nvme() => drive,
@@ -199,10 +199,11 @@ pub(super) fn fit(
         geometry: target.geometry(),
         mapping_unit: target.mapping_unit(),
         thread_per_io: has_thread_per_io(target, backend),
-        cores: (target.model() != Some(SimulatedModel::Ssd)).then(|| options.cores()),
+        cores: target.ssd_design().is_none().then(|| options.cores()),
         shorten: options.shorten,
         skip_precondition: options.skip_precondition,
         fill_unwritten: false,
+        may_write,
         power_states: Vec::new(),
         target: match target.info.kind {
             TargetKind::Device => FitTarget::Device,

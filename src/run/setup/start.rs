@@ -17,7 +17,7 @@ use crate::run::target_run::{DriveInterfaces, TargetRun};
 use crate::run::{CutOffRun, EngineChoice, Inbox, Session, SessionInput, simulated};
 use crate::store::{RecordingPath, folder};
 use crate::sys::{self, BlockDevice, CounterSource};
-use crate::target::{Controller, DevicePurger, NvmeAdmin, SimulatedModel, Target};
+use crate::target::{Controller, DevicePurger, NvmeAdmin, Target};
 use crate::telemetry::{self, DrivePoller, DriveSensors, HostStopDetector, PowerMeter, ReadingSink};
 use crate::units::{Nanos, show};
 use anyhow::{Context, Result, bail, ensure};
@@ -156,15 +156,21 @@ impl PreparedRun {
         epoch: Instant,
         controllers: &mut Controllers,
     ) -> Result<DriveInterfaces> {
-        if self.targets[index].target.model() == Some(SimulatedModel::Ssd) && self.options.watch.is_none() {
-            return Ok(simulated::ssd(self.options.seed.wrapping_add(index as u64), self.starts_at()));
+        if let Some(design) = self.targets[index].target.ssd_design()
+            && self.options.watch.is_none()
+        {
+            return Ok(simulated::ssd(
+                design,
+                self.options.seed.wrapping_add(index as u64),
+                self.starts_at(),
+            ));
         }
         let engine = self.engine(index, epoch)?;
         let target = &self.targets[index].target;
         let mut sensors: Option<Box<dyn DriveSensors>> = None;
         if !target.stack.drives.is_empty() {
             let drives = target.stack.drives.iter().map(|drive| (drive.clone(), NvmeCli::new(drive.node())));
-            sensors = Some(Box::new(DrivePoller::start(drives.collect())?));
+            sensors = Some(Box::new(DrivePoller::start(drives.collect(), self.options.watch.is_some())?));
         }
         Ok(DriveInterfaces {
             engine,

@@ -31,7 +31,7 @@ struct PunctualSensors(Nanos);
 impl DriveSensors for PunctualSensors {
     fn read_every(&mut self, _: Option<Nanos>) {}
 
-    fn read_now(&mut self, _: ReadingTicket, _: bool) {}
+    fn read_now(&mut self, _: ReadingTicket, _: crate::telemetry::ReadingExtent) {}
 
     fn poll(&mut self, now: Nanos) -> Option<DriveReading> {
         let is_due = now >= self.0;

@@ -3,6 +3,7 @@
 use super::Facts;
 use crate::nvme::pages::{SmartLog, warning_words};
 use crate::record::Table;
+use crate::smartctl::DiskSmart;
 use crate::timeline::{DriveHistory, TargetHistory};
 use crate::units::show;
 
@@ -40,22 +41,69 @@ pub fn drive(drive: &DriveHistory) -> Facts {
     known.chain((!unknown.is_empty()).then(|| ("unknown", unknown.join(", ")))).collect()
 }
 
+const SMART_COLUMNS: [&str; 4] = ["SMART", "at start", "now", "change"];
+
+fn percent(pct: u64) -> String {
+    format!("{pct}%")
+}
+
+fn bytes(bytes: u64) -> String {
+    show::capacity(bytes as f64)
+}
+
+fn hours(hours: u64) -> String {
+    format!("{} h", show::grouped(hours))
+}
+
+fn change_row(
+    name: &str,
+    then: Option<u64>,
+    now: Option<u64>,
+    shown: fn(u64) -> String,
+) -> Option<Vec<String>> {
+    let (then, now) = then.zip(now)?;
+    let change = if now == then {
+        String::new()
+    } else {
+        format!("{}{}", if now > then { "+" } else { "-" }, shown(now.abs_diff(then)))
+    };
+    Some(vec![name.into(), shown(then), shown(now), change])
+}
+
+fn smart_of_disk(before: &DiskSmart, after: &DiskSmart) -> Table {
+    let mut table = Table::new(SMART_COLUMNS);
+    let status = |smart: &DiskSmart| {
+        show::or_unknown(smart.is_failing, |is_failing| if is_failing { "failing" } else { "passed" }.into())
+    };
+    let change = if after.is_failing == Some(true) { "it says so itself" } else { "" };
+    table.rows.push(vec!["status".into(), status(before), status(after), change.into()]);
+    let mut row = |name: &str, of: fn(&DiskSmart) -> Option<u64>, shown: fn(u64) -> String| {
+        table.rows.extend(change_row(name, of(before), of(after), shown));
+    };
+    row("wear", |smart| smart.used_pct, percent);
+    row("pending", |smart| smart.pending_sectors, show::grouped);
+    row("reallocated", |smart| smart.reallocated_sectors, show::grouped);
+    row("media errors", |smart| smart.uncorrectable_errors, show::grouped);
+    row("link errors", |smart| smart.link_errors, show::grouped);
+    row("data written", |smart| smart.written_bytes, bytes);
+    row("logged errors", |smart| smart.error_log_entries, show::grouped);
+    row("power-on", |smart| smart.power_on_hours, hours);
+    table
+}
+
 /// SMART at the start and now.
 pub fn smart(drive: &DriveHistory) -> Option<Table> {
-    let before = drive.first.as_ref()?.smart.as_ref()?;
-    let after = drive.last.as_ref()?.smart.as_ref()?;
-    let mut table = Table::new(["SMART", "at start", "now", "change"]);
+    let first = drive.first.as_ref()?;
+    let last = drive.last.as_ref()?;
+    if let Some((before, after)) = first.disk.as_ref().zip(last.disk.as_ref()) {
+        return Some(smart_of_disk(before, after));
+    }
+    let before = first.smart.as_ref()?;
+    let after = last.smart.as_ref()?;
+    let mut table = Table::new(SMART_COLUMNS);
     let mut row = |name: &str, of: fn(&SmartLog) -> Option<u64>, shown: fn(u64) -> String| {
-        let Some((then, now)) = of(before).zip(of(after)) else { return };
-        let change = if now == then {
-            String::new()
-        } else {
-            format!("{}{}", if now > then { "+" } else { "-" }, shown(now.abs_diff(then)))
-        };
-        table.rows.push(vec![name.into(), shown(then), shown(now), change]);
+        table.rows.extend(change_row(name, of(before), of(after), shown));
     };
-    let [percent, bytes]: [fn(u64) -> String; 2] =
-        [|pct| format!("{pct}%"), |bytes| show::capacity(bytes as f64)];
     row("wear", |smart| Some(smart.used_pct.into()), percent);
     row("spare", |smart| Some(smart.spare_pct.into()), percent);
     row("media errors", |smart| Some(smart.media_errors), show::grouped);
@@ -71,7 +119,7 @@ pub fn smart(drive: &DriveHistory) -> Option<Table> {
     }
     row("logged errors", |smart| Some(smart.error_log_entries), show::grouped);
     row("energy", |smart| smart.energy_wh, |energy| format!("{} Wh", show::grouped(energy)));
-    row("power-on", |smart| Some(smart.power_on_hours), |hours| format!("{} h", show::grouped(hours)));
+    row("power-on", |smart| Some(smart.power_on_hours), hours);
     let bits = |smart: &SmartLog| {
         if smart.critical_warning == 0 { "none".into() } else { format!("{:#04x}", smart.critical_warning) }
     };

@@ -17,7 +17,8 @@ fn answered(ran: Ran) -> Value {
 #[ignore = "runs in the virtual machine"]
 fn every_preset_runs_to_its_answer() {
     let lab = lab();
-    for (preset, answer) in ANSWERS.into_iter().filter(|(preset, _)| !["snia-iops", "etcd"].contains(preset))
+    for (preset, answer) in
+        ANSWERS.into_iter().filter(|(preset, _)| !["snia-iops", "etcd", "io-model"].contains(preset))
     {
         let summary =
             answered(lab.iodyno(&format!(

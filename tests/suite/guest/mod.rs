@@ -1,6 +1,7 @@
 //! Tests that run inside the virtual machine, one at a time. They show behaviour, and never speed.
 
 mod awkward;
+mod disks;
 mod faults;
 mod gauges;
 mod methods;

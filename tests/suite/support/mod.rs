@@ -282,7 +282,11 @@ pub fn assert_near(value: f64, expected: f64, share: f64) {
 }
 
 /// Each preset, with the kind of finding that is its answer.
-pub const ANSWERS: [(&str, &str); 32] = [
+pub const ANSWERS: [(&str, &str); 36] = [
+    ("used", "logs"),
+    ("slc-cache", "slc_cache"),
+    ("working-set", "working_set"),
+    ("io-model", "iocost"),
     ("datasheet", "datasheet"),
     ("crystal", "crystal"),
     ("etcd", "etcd"),

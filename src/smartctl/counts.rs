@@ -1,0 +1,130 @@
+//! The counts of a SATA or SAS drive that mean the same whoever made it.
+
+use super::Report;
+use super::report::count;
+use serde::{Deserialize, Serialize};
+
+/// An ATA attribute's number, and smartctl's names for it where it has its usual meaning. Where a maker uses the number
+/// for something else, smartctl's database gives it another name.
+type Attribute = (u64, &'static [&'static str]);
+
+const REALLOCATED: Attribute =
+    (5, &["Reallocated_Sector_Ct", "Retired_Block_Count", "Reallocate_NAND_Blk_Cnt"]);
+const REPORTED_UNCORRECTABLE: Attribute = (187, &["Reported_Uncorrect", "Uncorrectable_Error_Cnt"]);
+const PENDING: Attribute = (197, &["Current_Pending_Sector", "Pending_Sector_Count"]);
+const OFFLINE_UNCORRECTABLE: Attribute = (198, &["Offline_Uncorrectable"]);
+const LINK_ERRORS: Attribute = (199, &["UDMA_CRC_Error_Count", "CRC_Error_Count", "SATA_CRC_Error_Count"]);
+
+/// Those whose normalised value falls from 100 as an SSD wears out.
+const LIFE_LEFT: [&str; 4] =
+    ["Wear_Leveling_Count", "SSD_Life_Left", "Media_Wearout_Indicator", "Percent_Lifetime_Remain"];
+
+/// A page and an offset in ATA's Device Statistics log.
+type Statistic = (u64, u64);
+
+const SECTORS_WRITTEN: Statistic = (1, 24);
+const UNCORRECTABLE_ERRORS: Statistic = (4, 8);
+const ENDURANCE_USED: Statistic = (7, 8);
+
+/// `None` is what the drive does not tell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DiskSmart {
+    pub is_failing: Option<bool>,
+    /// Of its rated endurance.
+    pub used_pct: Option<u64>,
+    /// That share is a reading of one of the maker's own attributes, and no standard figure.
+    pub is_wear_estimated: bool,
+    pub written_bytes: Option<u64>,
+    pub power_on_hours: Option<u64>,
+    pub power_cycles: Option<u64>,
+    pub reallocated_sectors: Option<u64>,
+    /// Those that cannot be read now.
+    pub pending_sectors: Option<u64>,
+    pub uncorrectable_errors: Option<u64>,
+    pub link_errors: Option<u64>,
+    pub error_log_entries: Option<u64>,
+}
+
+fn attribute(report: &Report, (id, names): Attribute) -> Option<u64> {
+    let table = report.list("/ata_smart_attributes/table");
+    let entry =
+        table.iter().find(|entry| entry["id"] == id && names.iter().any(|name| entry["name"] == *name))?;
+    let whole = count(entry, "/raw/value");
+    // Some makers pack further fields beside the count, and smartctl then prints the count first.
+    match entry["raw"]["string"].as_str().and_then(|shown| shown.split_once([' ', '/'])) {
+        Some((first, _)) => first.parse().ok(),
+        None => whole,
+    }
+}
+
+/// Only for a model in smartctl's database, since for any other its names are guesses.
+fn estimated_wear(report: &Report) -> Option<u64> {
+    if report.switch("/in_smartctl_database") != Some(true) {
+        return None;
+    }
+    let table = report.list("/ata_smart_attributes/table");
+    let entry = table.iter().find(|entry| LIFE_LEFT.iter().any(|name| entry["name"] == *name))?;
+    100u64.checked_sub(count(entry, "/value")?)
+}
+
+fn statistic(report: &Report, (page, offset): Statistic) -> Option<u64> {
+    let page = report.list("/ata_device_statistics/pages").iter().find(|each| each["number"] == page)?;
+    let entry = page["table"].as_array()?.iter().find(|entry| entry["offset"] == offset)?;
+    if entry["flags"]["valid"] == false || entry["flags"]["normalized"] == true {
+        return None;
+    }
+    count(entry, "/value")
+}
+
+fn uncorrected_by_scsi(report: &Report) -> Option<u64> {
+    let of =
+        |operation| report.count(&format!("/scsi_error_counter_log/{operation}/total_uncorrected_errors"));
+    ["read", "write", "verify"].into_iter().filter_map(of).reduce(u64::saturating_add)
+}
+
+fn written_bytes(report: &Report) -> Option<u64> {
+    if let Some(sectors) = statistic(report, SECTORS_WRITTEN) {
+        return Some(sectors.saturating_mul(report.count("/logical_block_size")?));
+    }
+    let gigabytes: f64 = report.words("/scsi_error_counter_log/write/gigabytes_processed")?.parse().ok()?;
+    Some((gigabytes * 1e9) as u64)
+}
+
+impl DiskSmart {
+    pub fn of(report: &Report) -> Self {
+        let stated_wear =
+            statistic(report, ENDURANCE_USED).or(report.count("/scsi_percentage_used_endurance_indicator"));
+        let any_wear =
+            stated_wear.or(report.count("/endurance_used/current_percent")).or(estimated_wear(report));
+        // These count the same events in different ways, so they are not added up.
+        let uncorrectable = [
+            statistic(report, UNCORRECTABLE_ERRORS),
+            attribute(report, REPORTED_UNCORRECTABLE),
+            attribute(report, OFFLINE_UNCORRECTABLE),
+            uncorrected_by_scsi(report),
+        ];
+        let logged =
+            ["extended", "summary"].map(|log| report.count(&format!("/ata_smart_error_log/{log}/count")));
+        Self {
+            is_failing: report.is_failing(),
+            used_pct: any_wear,
+            is_wear_estimated: any_wear.is_some() && stated_wear.is_none() && report.attribute_count() > 0,
+            written_bytes: written_bytes(report),
+            power_on_hours: report.count("/power_on_time/hours"),
+            power_cycles: report
+                .count("/power_cycle_count")
+                .or(report.count("/scsi_start_stop_cycle_counter/accumulated_start_stop_cycles")),
+            reallocated_sectors: attribute(report, REALLOCATED).or(report.count("/scsi_grown_defect_list")),
+            pending_sectors: attribute(report, PENDING).or(report.count("/scsi_pending_defects/count")),
+            uncorrectable_errors: uncorrectable.into_iter().flatten().max(),
+            link_errors: attribute(report, LINK_ERRORS),
+            error_log_entries: logged.into_iter().flatten().max(),
+        }
+    }
+
+    /// It grows when the media goes wrong, and not when a sector that was pending is reallocated.
+    pub fn media_errors(&self) -> Option<u64> {
+        let counts = [self.uncorrectable_errors, self.reallocated_sectors, self.pending_sectors];
+        counts.into_iter().flatten().reduce(u64::saturating_add)
+    }
+}

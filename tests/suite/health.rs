@@ -1,0 +1,147 @@
+//! `iodyno health --from`, on reports in smartctl's form, and the preset `used`.
+
+use crate::support::*;
+use serde_json::{Value, json};
+
+fn attribute(id: u32, name: &str, raw: u64) -> Value {
+    json!({"id": id, "name": name, "when_failed": "", "flags": {"prefailure": id == 5}, "raw": {"value": raw, "string": raw.to_string()}})
+}
+
+fn sata() -> Value {
+    json!({
+        "smartctl": {"exit_status": 4},
+        "device": {"protocol": "ATA"},
+        "model_name": "A disk",
+        "smart_status": {"passed": true},
+        "temperature": {"current": 35, "op_limit_max": 60},
+        "ata_smart_attributes": {"table": [
+            attribute(5, "Reallocated_Sector_Ct", 0),
+            attribute(197, "Current_Pending_Sector", 0),
+            attribute(1, "Raw_Read_Error_Rate", 180_000_000),
+        ]},
+        "ata_smart_self_test_log": {"standard": {"table": []}},
+    })
+}
+
+fn sas() -> Value {
+    json!({
+        "device": {"protocol": "SCSI"},
+        "smart_support": {"available": true},
+        "smart_status": {"passed": true},
+        "scsi_grown_defect_list": 0,
+        "scsi_pending_defects": {"count": 0},
+        "scsi_error_counter_log": {"read": {"total_errors_corrected": 9_000_000, "total_uncorrected_errors": 0}},
+    })
+}
+
+fn nvme() -> Value {
+    json!({
+        "device": {"protocol": "NVMe"},
+        "firmware_version": "1.0",
+        "smart_status": {"passed": true},
+        "nvme_smart_health_information_log": {
+            "critical_warning": 0, "available_spare": 100, "available_spare_threshold": 99, "percentage_used": 3,
+            "data_units_read": 5, "data_units_written": 5, "power_on_hours": 9, "unsafe_shutdowns": 2, "media_errors": 0,
+            "num_err_log_entries": 40,
+        },
+    })
+}
+
+fn with(mut report: Value, path: &str, value: Value) -> Value {
+    *report.pointer_mut(path).unwrap() = value;
+    report
+}
+
+/// Its verdict and its count of cautions. The exit status and `--strict` must go with those.
+fn judged_from(lab: &Lab, report: &Value) -> (String, u64) {
+    lab.write("report.json", report.to_string());
+    let ran = lab.iodyno("health --from report.json --json");
+    let drive = ran.json()["targets"][0].clone();
+    ran.exits(i32::from(drive["verdict"] != "pass"));
+    let strict = lab.iodyno("health --strict --from report.json --json").json();
+    let strictly = if drive["cautions"] == 0 { drive["verdict"].as_str().unwrap() } else { "fail" };
+    assert_eq!(verdict(&strict), strictly);
+    (drive["verdict"].as_str().unwrap().into(), drive["cautions"].as_u64().unwrap())
+}
+
+#[test]
+fn history_is_a_caution_and_only_what_is_wrong_now_fails() {
+    let lab = Lab::new();
+    let table = "/ata_smart_attributes/table";
+    let self_tests = "/ata_smart_self_test_log/standard/table";
+    let test = |kind: u8, status: u8| json!({"type": {"value": kind}, "status": {"value": status}});
+    let packed = json!({"value": 8_589_934_592u64, "string": "0 (2 0)"});
+    let smart = "/nvme_smart_health_information_log";
+    for (report, verdict, cautions) in [
+        (sata(), "pass", 0),
+        (sas(), "pass", 0),
+        (nvme(), "pass", 0),
+        (with(sata(), &format!("{table}/0/raw"), packed), "pass", 0),
+        (with(sata(), &format!("{table}/1"), attribute(197, "Not_In_Use", 7)), "pass", 0),
+        (with(sata(), &format!("{table}/0"), attribute(5, "Reallocated_Sector_Ct", 8)), "pass", 1),
+        (with(sata(), &format!("{table}/2"), attribute(187, "Reported_Uncorrect", 1)), "pass", 1),
+        (with(sata(), &format!("{table}/2"), attribute(199, "UDMA_CRC_Error_Count", 9)), "pass", 1),
+        (with(sata(), &format!("{table}/0/when_failed"), json!("past")), "pass", 1),
+        (with(sata(), "/temperature/current", json!(61)), "pass", 1),
+        (with(sata(), self_tests, json!([test(2, 0), test(1, 0x79)])), "pass", 1),
+        (with(sata(), self_tests, json!([test(1, 0), test(2, 0x79)])), "fail", 0),
+        (with(sata(), &format!("{table}/1"), attribute(197, "Current_Pending_Sector", 1)), "fail", 0),
+        (with(sata(), &format!("{table}/0/when_failed"), json!("now")), "fail", 0),
+        (with(sata(), "/smart_status/passed", json!(false)), "fail", 0),
+        (with(sata(), "/smartctl/exit_status", json!(8)), "fail", 0),
+        (with(sata(), "/smart_status", Value::Null), "not_judged", 0),
+        (with(sas(), "/scsi_grown_defect_list", json!(3)), "pass", 1),
+        (with(sas(), "/scsi_error_counter_log/read/total_uncorrected_errors", json!(3)), "pass", 1),
+        (with(sas(), "/scsi_pending_defects/count", json!(3)), "fail", 0),
+        (with(sas(), "/smart_support/available", json!(false)), "not_judged", 0),
+        (with(nvme(), &format!("{smart}/media_errors"), json!(4)), "pass", 1),
+        (with(nvme(), &format!("{smart}/critical_warning"), json!(2)), "pass", 1),
+        (with(nvme(), &format!("{smart}/critical_warning"), json!(8)), "fail", 0),
+        (with(nvme(), "/firmware_version", json!("ERRORMOD")), "fail", 0),
+        (with(nvme(), smart, Value::Null), "not_judged", 0),
+        (json!({}), "not_judged", 0),
+    ] {
+        assert_eq!(judged_from(&lab, &report), (verdict.into(), cautions), "{report}");
+    }
+}
+
+#[test]
+fn a_saved_report_says_that_it_is_one_however_it_was_saved() {
+    let lab = Lab::new();
+    let report = with(sata(), "/model_name", json!("A\u{1b}[2J disk"));
+    lab.write("unix.json", format!("{report:#}"));
+    let windows = format!("\u{feff}{report:#}").replace('\n', "\r\n");
+    lab.write("windows.json", Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes)));
+    let both = lab.iodyno("health --from unix.json windows.json --json").exits(0).json();
+    assert_eq!(both["targets"][0]["findings"], both["targets"][1]["findings"]);
+    assert!(both["targets"][0]["saved"] == true && both["targets"][0]["transport"] == "sata");
+    let printed = lab.shell("iodyno health --from unix.json");
+    assert!(printed.contains("not from the drive") && !printed.contains('\u{1b}'), "{printed}");
+    lab.write("plain.txt", "SMART overall-health self-assessment test result: PASSED");
+    lab.refused("health --from plain.txt", "smartctl -x --json");
+    lab.refused("health --from /dev/zero", "over the limit");
+    lab.refused("health --from .", "holds no pages");
+}
+
+#[test]
+fn the_buyers_test_writes_only_with_permission_and_says_what_that_leaves_open() {
+    let lab = Lab::new();
+    lab.shell("head -c 8M /dev/urandom > data");
+    let before = lab.checksum("data");
+    let kinds = |summary: &Value| {
+        let findings = list(&summary["targets"][0]["findings"]).iter();
+        Vec::from_iter(findings.map(|finding| finding["kind"].as_str().unwrap().to_owned()))
+    };
+    let used = "run data --preset used --shorten 100 --telemetry-interval off --no-record --json";
+    let reading = lab.iodyno(used).exits(1).json();
+    assert_eq!(lab.checksum("data"), before);
+    assert_eq!(kinds(&reading).iter().filter(|kind| *kind == "open").count(), 2);
+    assert!(
+        finding(&reading, "surface")["verdict"] == "pass"
+            && finding(&reading, "logs")["verdict"] == "not_judged"
+    );
+    let writing = lab.iodyno(&format!("{used} --allow-writes")).json();
+    assert_eq!(finding(&writing, "integrity")["verified_bytes"], 8 << 20);
+    assert!(!kinds(&writing).contains(&"open".into()));
+    assert_eq!(verdict(&lab.run("sim:consumer --size 64M --preset used --shorten 100")), "pass");
+}
