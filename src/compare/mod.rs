@@ -154,7 +154,7 @@ fn watcher_of(step: &StepFigures, subjects: &[Subject<'_>]) -> Option<usize> {
     })
 }
 
-/// Which of a run's tests of one load a step belongs to. Each has a row, as a drive may be slow in only one of them.
+/// Which of a plan's steps of one load this is. Each has a row, as a drive may be slow in only one of them.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Turn {
     /// A search tries other loads in each run, so its trials take no turn from the plan's own steps.
@@ -162,16 +162,35 @@ struct Turn {
     earlier: usize,
 }
 
-impl Turn {
-    /// `tests` has those that ran this load so far, by whether each is a search and by its group of the plan.
-    fn of(segment: &Segment, tests: &mut Vec<(bool, Option<usize>)>) -> Self {
+/// The turns that one run has had of one load.
+#[derive(Default)]
+struct Turns {
+    /// Each as whether it is a search's, its group of the plan, and its place among that group's steps of this load.
+    taken: Vec<(bool, Option<usize>, usize)>,
+    /// The group and the round of the latest step, and its place there.
+    latest: Option<([Option<usize>; 2], usize)>,
+}
+
+impl Turns {
+    /// The rounds and the runs of one step are one turn.
+    fn take(&mut self, segment: &Segment) -> Turn {
         let is_trial = segment.purpose == Purpose::Trial;
-        let test = (is_trial, segment.block());
-        if segment.purpose != Purpose::Dialled && !tests.contains(&test) {
-            tests.push(test);
+        let position = segment.place.as_ref();
+        let round = [segment.block(), position.and_then(|position| position.round)];
+        let is_further_run = position.and_then(|position| position.run).is_some_and(|run| run > 1);
+        let place = match self.latest {
+            Some((latest, place)) if latest == round => place + usize::from(!is_further_run),
+            _ => 0,
+        };
+        let turn = (is_trial, segment.block(), place);
+        if segment.purpose != Purpose::Dialled {
+            self.latest = Some((round, place));
+            if !self.taken.contains(&turn) {
+                self.taken.push(turn);
+            }
         }
-        let of_its_kind = tests.iter().filter(|(is_search, _)| *is_search == is_trial);
-        Self { is_trial, earlier: of_its_kind.count().saturating_sub(1) }
+        let mut of_its_kind = self.taken.iter().filter(|(is_search, ..)| *is_search == is_trial);
+        Turn { is_trial, earlier: of_its_kind.position(|taken| *taken == turn).unwrap_or(0) }
     }
 }
 
@@ -221,7 +240,7 @@ impl<'a> Comparison<'a> {
         let replayed: HashSet<usize> = steps.filter_map(|step| watcher_of(step, &subjects)).collect();
         let mut by_row = Gathered::new();
         for subject in &subjects {
-            let mut tests_of_load = HashMap::new();
+            let mut turns = HashMap::<LoadIdentity, Turns>::new();
             for (step, load) in compared_steps(subject.history) {
                 let watcher = if step.first.action == SegmentKind::Watch {
                     replayed.get(&subject.place).copied()
@@ -235,7 +254,7 @@ impl<'a> Comparison<'a> {
                 }
                 let tells_way = told_apart.contains(&load.clone().in_any_way());
                 let load = if tells_way { load } else { load.in_any_way() };
-                let turn = Turn::of(&step.first, tests_of_load.entry(load.clone()).or_default());
+                let turn = turns.entry(load.clone()).or_default().take(&step.first);
                 // Several streams have a row each, since a blend of their latencies would describe none of them.
                 for stream in 0..step.first.streams.len().max(1) {
                     by_row.add((load.clone(), turn, stream, tells_way, None), (subject, step));

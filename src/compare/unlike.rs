@@ -127,7 +127,10 @@ impl Likeness {
             (differ_in(|run| tables::engine(run.timeline, run.history)), "with another engine"),
             (one.shorten != other.shorten, "with another --shorten"),
             (one.in_turn != other.in_turn, "with or without --in-turn"),
-            (departures[0] != departures[1], "with other departures from its method"),
+            (
+                departures[0] != departures[1],
+                "with other departures, such as a pause or a dial in only one of the two",
+            ),
         ]);
         Self { difference, alike_until: asked::alike_until(runs) }
     }

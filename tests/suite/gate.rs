@@ -231,4 +231,16 @@ fn each_step_that_runs_a_load_is_judged_and_each_new_run_must_have_it() {
     assert_gate(&gate(&lab, "old --vs new", "iops=10%"), "fail", "past the limit");
     assert_gate(&gate(&lab, "old --vs same once", "iops=10%"), "not_judged", "did not run it");
     lab.iodyno("report old --vs same --fail-if-worse iops=100%").exits(2);
+    lab.write(
+        "plan.toml",
+        format!("{step}repeat = 2\n[[step.step]]\nlabel = 'a'\n[[step.step]]\nlabel = 'b'\n"),
+    );
+    for name in ["inner", "inner-again"] {
+        lab.run(&format!("sim:ssd --size 64M --seed 1 --plan plan.toml --record {name}"));
+    }
+    assert_gate(&gate(&lab, "inner --vs inner-again", "iops=10%"), "pass", "2 figures");
+    for (name, targets) in [("three", 3), ("two", 2)] {
+        lab.run(&format!("{} --size 64M --read 0 --duration 1 --record {name}", "sim:ssd ".repeat(targets)));
+    }
+    assert_gate(&gate(&lab, "three --vs two", "iops=10%"), "not_judged", "did not run it");
 }

@@ -57,23 +57,23 @@ fn flaw_of_load(load: &LoadFigures<'_>) -> Option<&'static str> {
     }
 }
 
-/// What tells each subject's drive from the others. That is its path where two targets of a session share a serial.
+/// What tells each subject's drive from the others: its serial, or else its path, where no two targets of a session share that.
 fn drives_of<'a>(subjects: &[Subject<'a>]) -> Vec<&'a str> {
+    let marks = |subject: &Subject<'a>| {
+        let info = &subject.history.info;
+        info.serial.as_deref().into_iter().chain([info.path.as_str()])
+    };
     let mut seen = HashSet::new();
     let mut shared = HashSet::new();
     for subject in subjects {
-        let serial = subject.history.info.serial.as_deref();
-        if !seen.insert((subject.session, serial)) {
-            shared.insert(serial);
+        for mark in marks(subject) {
+            if !seen.insert((subject.session, mark)) {
+                shared.insert(mark);
+            }
         }
     }
-    let mut drives = Vec::new();
-    for subject in subjects {
-        let info = &subject.history.info;
-        let own_serial = info.serial.as_deref().filter(|serial| !shared.contains(&Some(*serial)));
-        drives.push(own_serial.unwrap_or(&info.path));
-    }
-    drives
+    let own_mark = |subject: &Subject<'a>| marks(subject).find(|mark| !shared.contains(mark));
+    subjects.iter().map(|subject| own_mark(subject).unwrap_or(&subject.history.info.name)).collect()
 }
 
 fn runs_of<'c>(row: &'c ComparedLoad<'c>, group: &[&'c Subject<'c>]) -> Vec<Run<'c>> {
