@@ -293,6 +293,10 @@ fn files_and_loops_take_no_write_further_than_fios() {
         lab.shell(&format!("cp before file; iodyno {command} {job}; cmp --ignore-initial=1536K before file"));
         assert_ne!(lab.read("file")[..512 << 10], lab.read("before")[..512 << 10], "{job}");
     }
+    lab.refused(
+        &format!("{command} --rw=write --number_ios=9 --verify=md5 --verify_backlog=2"),
+        "give io_size",
+    );
     lab.refused(&format!("{command} {mix} --io_size=12m"), "further than fio");
     lab.refused(&format!("{command} {mix} --loops=2 --name=b --filename=file"), "add stonewall");
 }
@@ -304,13 +308,14 @@ fn a_job_that_fio_reads_otherwise_than_it_seems_may_read_but_not_write() {
     for (job, files, words) in [
         ("[global]\noffset=50%\n[a]\noffset=0", "", "keeps the earlier"),
         ("[global]\nio_size=10%\n[a]\nio_size=1m", "", "keeps the earlier"),
+        ("[global]\noffset=4096k\n[a]\nkb_base=1000\nbs=4096", "", "put it first"),
         ("[Global]\nbs=4k\n[a]", "", "lower case"),
         ("[b]", "first.fio", "only to the first job file"),
     ] {
         let command = format!("fio --filename=data --dry-run {files} job.fio");
-        lab.write("job.fio", format!("{job}\nsize=1m\nrw=write\n"));
+        lab.write("job.fio", format!("{job}\nsize=1048576\nrw=write\n"));
         lab.refused(&command, words);
-        lab.write("job.fio", format!("{job}\nsize=1m\nrw=read\n"));
+        lab.write("job.fio", format!("{job}\nsize=1048576\nrw=read\n"));
         assert!(lab.shell(&format!("iodyno {command} 2>&1 | tr -s ' \\n' ' '")).contains(words), "{job}");
     }
     let document = document(&lab, "--filename=data --name=global_opts --size=1m --name=a --rw=write");

@@ -30,6 +30,12 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
         None if !is_timed && loops == 1 && !exceeds_size(values) => None,
         None => Some(VerifyInterval::Pass),
     };
+    if matches!(verify_every, Some(VerifyInterval::Writes(_))) && values.has("number_ios") {
+        values.refuse(
+            "number_ios",
+            "with verify_backlog, fio counts the reads that verify too, and so writes less; give io_size",
+        );
+    }
     let mut rounds = if reads_back && verify_every.is_none() { loops } else { 1 };
     // Its writes get only as far as their share of a pass, and fio then begins them again.
     let is_mix_in_order = !is_timed

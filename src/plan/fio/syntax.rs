@@ -42,6 +42,25 @@ impl FioOption {
         is_extent && self.text().ends_with('%') && self.text() != "0%" && !later.text().ends_with('%')
     }
 
+    fn has_unit_of_size(&self) -> bool {
+        let keys = [
+            "offset",
+            "offset_increment",
+            "offset_align",
+            "size",
+            "io_size",
+            "filesize",
+            "bs",
+            "bsrange",
+            "blockalign",
+            "rw",
+        ];
+        let mut pairs = self.text().as_bytes().array_windows();
+        keys.contains(&self.key)
+            && pairs
+                .any(|[digit, unit]| digit.is_ascii_digit() && b"kmgtp".contains(&unit.to_ascii_lowercase()))
+    }
+
     /// A message that says which option it is about, and where that stands.
     pub fn describe(&self, message: impl Display) -> String {
         match &self.origin {
@@ -127,6 +146,8 @@ pub struct SectionReader<'a> {
     global: FioSection,
     jobs: Vec<FioSection>,
     scope: Scope,
+    /// The options that the section in hand began with.
+    inherited: Vec<Rc<FioOption>>,
     /// The jobs that there were when the latest file began, once one has.
     jobs_before_file: Option<usize>,
 
@@ -146,6 +167,7 @@ impl<'a> SectionReader<'a> {
             global: FioSection::default(),
             jobs: Vec::new(),
             scope: Scope::Global,
+            inherited: Vec::new(),
             jobs_before_file: None,
 
             bytes: 0,
@@ -228,6 +250,7 @@ _ => {}
     }
 
     fn begin_section(&mut self, name: String, place: String) {
+        self.inherited.clone_from(&self.global.options);
         let is_chosen = self.chosen.is_empty() || self.chosen.contains(&name);
         if name.eq_ignore_ascii_case("global") {
             self.scope = Scope::Global;
@@ -254,9 +277,26 @@ _ => {}
         }
     }
 
+    /// fio reads each size with the base of that moment, though within one section of a file the base comes first.
+    fn describe_late_base(&mut self, base: &FioOption) -> Option<String> {
+        let inherited = self.inherited.clone();
+        let section = self.section()?;
+        if section.get("kb_base").map_or("1024", FioOption::text) == base.text() {
+            return None;
+        }
+        let earlier = if base.origin == Origin::CommandLine { &section.options } else { &inherited };
+        let size = earlier.iter().find(|option| option.has_unit_of_size())?;
+        Some(base.describe(format!(
+            "fio does not apply it to the {} that stands before it; put it first",
+            size.key
+        )))
+    }
+
     fn add(&mut self, option: FioOption) {
         let is_global = self.scope == Scope::Global;
+        let late_base = if option.key == "kb_base" { self.describe_late_base(&option) } else { None };
         if let Some(section) = self.section() {
+            section.doubts.extend(late_base);
             if let Some(earlier) = section.get(option.key)
                 && earlier.outlasts(&option)
             {
