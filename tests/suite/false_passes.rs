@@ -241,6 +241,7 @@ fn a_search_climbs_to_a_least_speed() {
         )
     };
     assert_eq!([judged(&lab, SMALL, &plan("50k")), judged(&lab, SMALL, &plan("5M"))], ["pass", "fail"]);
+    assert_eq!(judged(&lab, SMALL, &plan("200").replace("iops", "mb_per_s")), "pass");
 }
 
 #[test]
@@ -630,4 +631,18 @@ fn a_knee_and_a_highest_rate_are_of_one_load_and_not_of_what_runs_beside_it() {
     let summary = found(&format!("bs = ['4k', '64k']\n{ladder} }}"));
     let findings = list(&summary["targets"][0]["findings"]);
     assert_eq!(findings.iter().filter(|finding| finding["type"] == "highest_rate").count(), 2);
+}
+
+#[test]
+fn an_open_ladder_neither_drops_nor_excuses_a_load_that_is_none_of_its_rungs() {
+    let lab = Lab::new();
+    let open = "{ from = '20k', factor = 2 }";
+    for (loads, words) in [
+        (format!("[[step.step]]\nrate = [{open}]\n[[step.step]]\nrate = '5k'"), "of their own"),
+        (format!("rate = [{open}, '5k']"), "nothing can follow"),
+        (format!("rate = ['10k', '1M', '2M', {open}]"), "must rise"),
+    ] {
+        lab.write("plan.toml", format!("[[step]]\nread = 0\nduration = 0.2\n{loads}"));
+        lab.refused(&format!("run {SMALL} --plan plan.toml --require 'iops>=9k'"), words);
+    }
 }

@@ -255,7 +255,8 @@ impl LimitJudge {
 
     /// With only the limits that more load can break. A lone stream's least speed is met by going higher.
     pub fn of_overload(mut self, step: &Step) -> Self {
-        let is_on_speed = |limit: &Limit| matches!(limit.metric(), Some(Metric::Iops | Metric::Bandwidth));
+        let is_on_speed =
+            |limit: &Limit| matches!(limit.metric(), Some(Metric::Iops | Metric::Bandwidth | Metric::MbPerS));
         if step.streams.len() == 1 {
             self.standings
                 .retain(|standing| !(is_on_speed(&standing.limit) && standing.limit.is_met_by(f64::MAX)));

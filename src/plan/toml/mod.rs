@@ -197,7 +197,7 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
     table.allow_only(&[GROUP_KEYS, step::KEYS, Stream::KEYS, &["preset"]])?;
     let only_findings =
         table.entries()?.iter().all(|entry| entry.key == "finding") && table.get("finding").is_some();
-    let ExpandedSteps { steps, open_ended, sweeps_all_power_states } =
+    let ExpandedSteps { steps, open_ended, sweeps_all_power_states, .. } =
         if only_findings { ExpandedSteps::default() } else { sweep::expand(table, inputs)? };
     let prepares = !steps.is_empty()
         && steps.iter().all(|step| matches!(step.action, SegmentKind::Purge | SegmentKind::Fill));

@@ -17,6 +17,8 @@ pub struct ExpandedSteps {
     pub steps: Vec<Step>,
     pub open_ended: bool,
     pub sweeps_all_power_states: bool,
+    /// Some step is no rung of a range that has no end.
+    has_fixed_step: bool,
 }
 
 /// A swept key and its values.
@@ -33,11 +35,17 @@ struct SweepScope {
     streams: usize,
     sweep: Vec<(String, String)>,
     depth: usize,
+    is_open_ended: bool,
 }
 
 pub fn expand(table: &TomlNode, inputs: &PlanInputs) -> Result<ExpandedSteps> {
     let mut expanded = ExpandedSteps::default();
     expand_into(table, SweepScope::default(), inputs, &mut expanded)?;
+    // The rungs that miss their rates are excused, and those after them are not run.
+    ensure!(
+        !(expanded.open_ended && expanded.has_fixed_step),
+        table.error("a range without \"to\" ends its [[step]], so give the inner steps that are not on it a [[step]] of their own")
+    );
     Ok(expanded)
 }
 
@@ -94,7 +102,7 @@ fn expand_into(
             streams[index].get("name").map_or(Ok(format!("stream{}", index + 1)), TomlNode::text)
         });
         let name = owner.transpose()?.map_or(node.key.clone(), |owner| format!("{owner}.{}", node.key));
-        axes.push(SweepAxis { name, stream, values: values(node, &mut out.open_ended)? });
+        axes.push(SweepAxis { name, stream, values: values(node, &mut scope.is_open_ended)? });
     }
     order(table, &mut axes)?;
     let count = axes
@@ -114,6 +122,8 @@ fn expand_into(
             scope.settings.push(StepSetting { stream: axis.stream, node: node.clone() });
         }
         let Some(inner) = table.get("step") else {
+            out.open_ended |= scope.is_open_ended;
+            out.has_fixed_step |= !scope.is_open_ended;
             let step =
                 Step { sweep: scope.sweep, ..step::build(table, &scope.settings, scope.streams, inputs)? };
             for number in 1..=step.run.unwrap_or(1) {
@@ -178,9 +188,16 @@ fn shown(node: &TomlNode) -> Result<String> {
 
 fn values(node: &TomlNode, open_ended: &mut bool) -> Result<Vec<TomlNode>> {
     let mut values = Vec::new();
+    let mut is_open = false;
     for item in node.items() {
+        ensure!(
+            !is_open,
+            item.error(
+                "nothing can follow a range without \"to\"; put it first, or in a [[step]] of its own"
+            )
+        );
         match item.value {
-            TomlValue::Table(_) => values.extend(range(item, open_ended)?),
+            TomlValue::Table(_) => values.extend(range(item, &mut is_open)?),
             _ => values.push(item.clone()),
         }
         ensure!(
@@ -189,23 +206,35 @@ fn values(node: &TomlNode, open_ended: &mut bool) -> Result<Vec<TomlNode>> {
         );
     }
     ensure!(!values.is_empty(), node.error("the list is empty"));
+    if is_open {
+        let amounts = values.iter().map(|value| value.read(|typed| quantity(&node.key, typed)));
+        let amounts: Vec<(f64, &str)> = amounts.collect::<Result<_>>()?;
+        ensure!(
+            amounts.is_sorted_by(|(lower, unit), (higher, next_unit)| lower <= higher && unit == next_unit),
+            node.error("a list that ends in a range without \"to\" must rise, in one unit; put it in order")
+        );
+    }
+    *open_ended |= is_open;
     Ok(values)
+}
+
+/// With the unit in which it is spelled again.
+fn quantity(key: &str, typed: &str) -> Result<(f64, &'static str)> {
+    Ok(match key {
+        "bs" | "align" | "offset" | "size" | "bytes" => (typed.parse::<Bytes>()?.0 as f64, ""),
+        "think" | "delay" | "duration" | "warmup" => (typed.parse::<Nanos>()?.0 as f64, "ns"),
+        "rate" => match typed.parse()? {
+            Rate::Iops(iops) => (iops, ""),
+            Rate::BytesPerS(bytes) => (bytes, "B/s"),
+        },
+        _ => (parse_number(typed.trim().trim_end_matches('%'))?, ""),
+    })
 }
 
 /// `{ from = "5k", to = "100k", step = "5k" }`, or with `factor`.
 fn range(node: &TomlNode, open_ended: &mut bool) -> Result<Vec<TomlNode>> {
     node.allow_only(&[&["from", "to", "step", "factor"]])?;
-    let quantity = |typed: &str| {
-        Ok(match node.key.as_str() {
-            "bs" | "align" | "offset" | "size" | "bytes" => (typed.parse::<Bytes>()?.0 as f64, ""),
-            "think" | "delay" | "duration" | "warmup" => (typed.parse::<Nanos>()?.0 as f64, "ns"),
-            "rate" => match typed.parse()? {
-                Rate::Iops(iops) => (iops, ""),
-                Rate::BytesPerS(bytes) => (bytes, "B/s"),
-            },
-            _ => (parse_number(typed.trim().trim_end_matches('%'))?, ""),
-        })
-    };
+    let quantity = |typed: &str| quantity(&node.key, typed);
     let (from, unit) = node.required("from")?.read(quantity)?;
     let to = node.optional("to", quantity)?;
     let step = node.optional("step", quantity)?;
