@@ -43,7 +43,7 @@ pub fn table(rows: &[&DriveRow], history: impl Fn(&DriveRow) -> String) -> Table
         };
         let holds = match row.failed_ios() {
             0 => holds.into(),
-            failed => format!("({} failed) {holds}", show::count(failed as f64)),
+            failed => format!("FAILED {}: {holds}", show::grouped(failed)),
         };
         let mut cells = vec![row.name.clone(), holds];
         cells.extend(figures(row));

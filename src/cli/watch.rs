@@ -73,6 +73,7 @@ pub fn watch(watch: &WatchArgs, launcher: &Launcher<'_>) -> Result<u8> {
         });
     }
     let reads_sensors = watch.sensors.telemetry_interval != Some(SensorPolling::Off);
+    let are_named = !devices.is_empty();
     let board = Board::new(Roster::new(devices), reads_sensors);
     let signal = CaughtSignal::catch()?;
     let (last, status) = if watch.output.is_headless() {
@@ -84,7 +85,9 @@ pub fn watch(watch: &WatchArgs, launcher: &Launcher<'_>) -> Result<u8> {
     if !totals.rows.is_empty() {
         print(totals.lines().map(|line| line + "\n").collect::<String>())?;
     }
-    Ok(signal.get().map_or(status, |number| 128 + number as u8))
+    let has_failed =
+        are_named && last.rows.iter().any(|row| row.failed_ios() > 0 || row.state == board::DriveState::Gone);
+    Ok(signal.get().map_or(status.max(has_failed.into()), |number| 128 + number as u8))
 }
 
 fn print_each_second(mut board: Board, duration: Nanos, signal: &CaughtSignal) -> Result<BoardReading> {

@@ -686,7 +686,7 @@ impl TargetRun {
         let has_gone = report.has_gone;
         self.measurements.add_report(report, &mut self.out);
         if has_gone {
-            self.abort(StopReason::Vanished("the drive has been removed".into()));
+            self.abort(StopReason::Vanished("the drive has been removed or replaced".into()));
         }
         for fault in faults {
             let Some(message) = self.measurements.checks.faults.add(&fault) else { continue };

@@ -169,12 +169,16 @@ fn writes_that_fail_fail_a_watch_and_mark_their_row() {
     let board = start(&lab, "");
     let alone = lab.start(&format!("watch {} --duration 4", disk.path));
     let write = format!("dd if=/dev/zero of={} bs=4k count=1 oflag=direct", disk.path);
-    let marked = format!("grep ' {} .* failed) ' rows", disk.name());
+    let marked = format!("grep ' {} .* FAILED [0-9]' rows", disk.name());
     wait_until("its row is marked", || lab.try_shell(&format!("{write}; {marked}")).status == 0);
     lab.try_shell(&write);
     let summary = finish(alone).exits(1).json();
     assert!(number(&finding(&summary, "io_errors")["errors"][0]["count"]) >= 1.0, "{summary}");
     assert!(stop(&lab, board).contains("seen to fail"));
+    let other = Loop::new(&lab, "");
+    let failing = format!("for n in $(seq 40); do {write} 2>/dev/null || sleep 0.05; done");
+    let named = format!("({failing}) & iodyno watch {} {} --duration 2", disk.path, other.path);
+    wait_until("a list of named drives fails", || lab.try_shell(&named).status == 1);
 }
 
 #[test]

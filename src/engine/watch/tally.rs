@@ -4,7 +4,7 @@ use super::probes::{ProbeReading, SeenEvent, ThreadName};
 use crate::engine::slowest::{POSITIONS_INTERVAL, PositionRecorder, SlowestIos};
 use crate::engine::{Fault, FaultKind, IoError, TimedIo, WorkerReport};
 use crate::load::{IoKind, Operation, PerOperation, Region};
-use crate::stats::{DepthTime, HistogramRecorder, Issuer, SizeClass, StreamStats, Workload};
+use crate::stats::{DepthTime, Histogram, HistogramRecorder, Issuer, SizeClass, StreamStats, Workload};
 use crate::trace::TracedIo;
 use crate::trace::requests::{RequestsInFlight, Stage};
 use crate::units::{Bytes, Nanos, text};
@@ -207,16 +207,28 @@ impl RequestTally {
             recorder.slowest.move_into(&mut report.slowest);
             let timed = recorder.latency.take();
             let bytes = std::mem::take(&mut recorder.bytes);
+            let failed: u64 =
+                report.faults.iter().filter(|fault| fault.io_kind == kind).map(|fault| fault.count).sum();
+            // The counters have the requests that failed too.
+            let sound_share =
+                if failed > 0 { timed.count() as f64 / (timed.count() + failed) as f64 } else { 1.0 };
+            let sound = |count: u64| (count as f64 * sound_share) as u64;
             let latency = match kind {
                 IoKind::Flush => &mut tally.flush,
                 IoKind::Data(operation) => {
                     workload.coverage.timed += timed.count();
-                    if is_whole {
-                        tally.operations[operation].bytes = bytes;
-                    }
+                    tally.operations[operation].bytes =
+                        if is_whole { bytes } else { sound(tally.operations[operation].bytes) };
                     &mut tally.operations[operation].latency
                 }
             };
+            if failed > 0 {
+                let count = sound(latency.count());
+                *latency = Histogram::mean_only(
+                    count,
+                    Nanos((timed.mean_ns().unwrap_or_default() * count as f64) as u64),
+                );
+            }
             *latency = if is_whole { timed } else { timed.standing_for(latency) };
         }
         tally.discards = tally.operations[Operation::Trim].ios();

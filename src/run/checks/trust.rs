@@ -143,7 +143,7 @@ fn sampled(coverage: &Coverage) -> Option<String> {
     (coverage.sampled_time > Nanos::ZERO).then(|| {
         format!(
             "For {} the load was over {}, so to spare it only a sample was timed, {:.0}% in all. The counts are whole, but \
-             the slowest I/Os may be missing; --capture times every one.",
+             slow or failed I/Os may be missing; --capture times every one.",
             show::latency(coverage.sampled_time.0 as f64),
             Rate::Iops(SAMPLED_ABOVE_IOPS),
             coverage.timed as f64 / coverage.counted.max(1) as f64 * 100.0
