@@ -1,7 +1,7 @@
 //! What the report of a SATA or SAS drive means.
 
 use super::{HealthLine, Standing, common};
-use crate::smartctl::{DiskSmart, FailedAttribute, Report};
+use crate::smartctl::{DiskSmart, FailedAttribute, Report, Transport};
 use crate::units::show;
 
 pub fn lines(report: &Report) -> Vec<HealthLine> {
@@ -21,6 +21,11 @@ pub fn lines(report: &Report) -> Vec<HealthLine> {
     lines.extend(error_log(&smart));
     lines.extend(link(report, &smart));
     lines.extend(attributes(report));
+    let lacks_attributes = report.transport() == Some(Transport::Sata) && report.attribute_count() == 0;
+    let has_only_status = smart.media_errors().is_none() && report.temperature().is_none();
+    if smart.is_failing.is_some() && (lacks_attributes || has_only_status) {
+        lines.push(common::unread("the report lacks the drive's counts; it needs all of `smartctl -x --json`, from a drive that gives them"));
+    }
     lines
 }
 
@@ -115,6 +120,10 @@ fn temperature(report: &Report) -> HealthLine {
 fn self_tests(report: &Report) -> HealthLine {
     match report.self_tests() {
         Some(tests) => common::self_tests(&tests, "smartctl -t long"),
+        None if report.tells_of_failed_self_test() => common::self_test_line("unknown").stands(
+            Standing::Unread,
+            "smartctl's exit status says that one failed, and the report does not list them",
+        ),
         None => common::self_test_line("unknown").stands(Standing::Absent, "the report lists none"),
     }
 }

@@ -35,7 +35,8 @@ pub struct FitContext {
     pub cores: Option<u32>,
     pub shorten: f64,
     pub skip_precondition: bool,
-    pub may_write: bool,
+    /// The user has said so, whether or not the target needs it.
+    pub allows_writes: bool,
     /// The target looks unwritten, and may be written.
     pub fill_unwritten: bool,
     /// The drive's, which are read only for a plan that sets one.
@@ -60,7 +61,7 @@ impl Plan {
                 groups.push(group.left_out(|_| true).unwrap_or(empty));
                 continue;
             }
-            if group.only_if == Some(Condition::WritesAllowed) && !fit.may_write {
+            if group.only_if == Some(Condition::WritesAllowed) && !fit.allows_writes {
                 groups.extend(group.left_open().or_else(|| group.left_out(|_| true)));
                 continue;
             }

@@ -174,7 +174,8 @@ pub struct CachePlateau {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CacheRecovery {
     pub idle_s: f64,
-    pub cache_bytes: Bytes,
+    /// `None` if it was too little to see.
+    pub cache_bytes: Option<Bytes>,
     /// The writing ended before the cache did.
     pub at_least: bool,
 }

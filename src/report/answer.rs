@@ -101,6 +101,7 @@ impl Answer {
             std::cmp::Reverse((
                 is_bad.then_some(line.verdict),
                 is_of_whole_run,
+                finding.found == Found::Open,
                 is_passed,
                 !finding.figures.is_empty(),
             ))

@@ -56,6 +56,10 @@ impl IoModel {
         if let Some(flaw) = flaw_of(step) {
             anyhow::bail!("{key} of {name} cannot be relied on, since {flaw}; run the preset again");
         }
+        if step.segments.len() > 1 {
+            self.caveats
+                .push(format!("{key} of {name} was paused, and a drive that has rested may be faster"));
+        }
         for code in &step.warnings {
             let caveat =
                 format!("{name} was measured with the warning {code}, which `iodyno report` explains");

@@ -423,6 +423,7 @@ fn any_table(dice: &mut Dice) -> Asked {
         "scans",
         "power states",
         "trimmers",
+        "write levels",
     ];
     match dice.pick_wanted(&kinds) {
         Some("limits") => limited_load(dice, true),
@@ -445,6 +446,14 @@ fn any_table(dice: &mut Dice) -> Asked {
                 .pick(&[Repeat::Times(3, "power_state = 'all'"), Repeat::Times(2, "power_state = [2, 1]")]),
             more: "finding = { kind = 'power_states' }",
             ..Asked::of(Action::Load, "qd 1", short)
+        },
+        Some("write levels") => Asked {
+            more: "finding = { kind = 'slc_cache' }",
+            ..Asked::of(
+                Action::Load,
+                "read 0, pattern sequential, bs 4k, qd 2",
+                End::Time(dice.millis(900, 4000)),
+            )
         },
         Some("trimmers") => Asked::of(Action::Load, "trim 100, bs 8k, qd 2, threads auto", End::Ios(5)),
         _ => planned_load(dice),

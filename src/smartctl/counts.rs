@@ -47,8 +47,9 @@ pub struct DiskSmart {
 
 fn attribute(report: &Report, (id, names): Attribute) -> Option<u64> {
     let table = report.list("/ata_smart_attributes/table");
-    let entry =
-        table.iter().find(|entry| entry["id"] == id && names.iter().any(|name| entry["name"] == *name))?;
+    let entry = table
+        .iter()
+        .find(|entry| count(entry, "/id") == Some(id) && names.iter().any(|name| entry["name"] == *name))?;
     let whole = count(entry, "/raw/value");
     // Some makers pack further fields beside the count, and smartctl then prints the count first.
     match entry["raw"]["string"].as_str().and_then(|shown| shown.split_once([' ', '/'])) {
@@ -68,8 +69,11 @@ fn estimated_wear(report: &Report) -> Option<u64> {
 }
 
 fn statistic(report: &Report, (page, offset): Statistic) -> Option<u64> {
-    let page = report.list("/ata_device_statistics/pages").iter().find(|each| each["number"] == page)?;
-    let entry = page["table"].as_array()?.iter().find(|entry| entry["offset"] == offset)?;
+    let page = report
+        .list("/ata_device_statistics/pages")
+        .iter()
+        .find(|each| count(each, "/number") == Some(page))?;
+    let entry = page["table"].as_array()?.iter().find(|entry| count(entry, "/offset") == Some(offset))?;
     if entry["flags"]["valid"] == false || entry["flags"]["normalized"] == true {
         return None;
     }
@@ -86,7 +90,7 @@ fn written_bytes(report: &Report) -> Option<u64> {
     if let Some(sectors) = statistic(report, SECTORS_WRITTEN) {
         return Some(sectors.saturating_mul(report.count("/logical_block_size")?));
     }
-    let gigabytes: f64 = report.words("/scsi_error_counter_log/write/gigabytes_processed")?.parse().ok()?;
+    let gigabytes = report.number("/scsi_error_counter_log/write/gigabytes_processed")?;
     Some((gigabytes * 1e9) as u64)
 }
 

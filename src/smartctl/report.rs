@@ -10,6 +10,7 @@ use std::ops::RangeInclusive;
 /// The bits of its exit status that say that it could not begin: bad arguments, or a drive that did not open.
 const NOT_BEGUN: u64 = 0b11;
 const DISK_FAILING: u64 = 1 << 3;
+const SELF_TEST_FAILED: u64 = 1 << 7;
 /// Many drives give 0, or the ends of a byte, for a limit that they do not have.
 const BELIEVABLE_LIMITS: RangeInclusive<f64> = 45.0..=125.0;
 const SCSI_SELF_TESTS_KEPT: usize = 20;
@@ -32,10 +33,14 @@ pub struct FailedAttribute {
 
 pub struct Report(Value);
 
-/// A count of any size. One past 64 bits is printed with all of its digits.
+/// A program that passed the report on may have made text of it.
+fn number(value: &Value, path: &str) -> Option<f64> {
+    let found = value.pointer(path)?;
+    found.as_f64().or_else(|| found.as_str()?.trim().parse().ok())
+}
+
 pub(super) fn count(value: &Value, path: &str) -> Option<u64> {
-    let number = value.pointer(path)?;
-    number.as_u64().or(number.as_f64().filter(|large| *large >= 0.0).map(|large| large as u64))
+    number(value, path).filter(|count| *count >= 0.0).map(|count| count as u64)
 }
 
 fn words(value: &Value, path: &str) -> Option<String> {
@@ -57,7 +62,11 @@ impl Report {
         count(&self.0, path)
     }
 
-    pub(super) fn words(&self, path: &str) -> Option<String> {
+    pub(super) fn number(&self, path: &str) -> Option<f64> {
+        number(&self.0, path)
+    }
+
+    fn words(&self, path: &str) -> Option<String> {
         words(&self.0, path)
     }
 
@@ -77,9 +86,17 @@ impl Report {
         self.list("/smartctl/messages").iter().filter_map(|message| words(message, "/string"))
     }
 
+    fn has_exit_bit(&self, bits: u64) -> bool {
+        self.count("/smartctl/exit_status").is_some_and(|status| status & bits != 0)
+    }
+
+    pub fn tells_of_failed_self_test(&self) -> bool {
+        self.has_exit_bit(SELF_TEST_FAILED)
+    }
+
     /// What smartctl said, if it never came to read the drive.
     pub fn why_unread(&self) -> Option<String> {
-        let has_begun = self.count("/smartctl/exit_status").is_none_or(|status| status & NOT_BEGUN == 0);
+        let has_begun = !self.has_exit_bit(NOT_BEGUN);
         if has_begun || self.is_failing().is_some() {
             return None;
         }
@@ -118,9 +135,7 @@ impl Report {
     /// The drive's own verdict. smartctl calls a SCSI disk that has no SMART "OK", and that is none.
     pub fn is_failing(&self) -> Option<bool> {
         let passed = self.switch("/smart_status/passed");
-        if passed == Some(false)
-            || self.count("/smartctl/exit_status").is_some_and(|bits| bits & DISK_FAILING != 0)
-        {
+        if passed == Some(false) || self.has_exit_bit(DISK_FAILING) {
             return Some(true);
         }
         if self.switch("/smart_support/available") == Some(false) {
@@ -136,13 +151,13 @@ impl Report {
 
     pub fn temperature(&self) -> Option<Celsius> {
         let paths = ["/temperature/current", "/scsi_environmental_reports/temperature_1/current"];
-        let degrees = paths.into_iter().find_map(|path| self.0.pointer(path)?.as_f64())?;
+        let degrees = paths.into_iter().find_map(|path| self.number(path))?;
         // A drive with no sensor gives 0 or 255.
         (degrees != 0.0 && (-60.0..200.0).contains(&degrees)).then_some(Celsius(degrees))
     }
 
     fn temperature_limit(&self, names: &[&str]) -> Option<Celsius> {
-        let mut stated = names.iter().filter_map(|name| self.0["temperature"][*name].as_f64());
+        let mut stated = names.iter().filter_map(|name| self.number(&format!("/temperature/{name}")));
         stated.find(|limit| BELIEVABLE_LIMITS.contains(limit)).map(Celsius)
     }
 

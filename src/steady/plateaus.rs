@@ -6,11 +6,13 @@ use serde::{Deserialize, Serialize};
 const PIECE_LIMIT: usize = 96;
 /// Two speeds are one level if the lower is at least this share of the higher.
 pub const SAME_LEVEL: f64 = 0.8;
-/// A level after the first lasts for at least this long, and for this share of the time before it.
+/// A level lasts for at least this long, and for this share of the time before it.
 const LASTING_S: f64 = 1.0;
 const LASTING_SHARE: f64 = 0.05;
-/// The first has at least so many readings, or it may be only the filling of a buffer.
+/// A first one that is fast may be brief, but has at least so many readings, or it may be only the filling of a buffer.
 const FIRST_READINGS: usize = 2;
+/// A slower stretch is only a dip if it lasts for less than this share of the faster one after it.
+const DIP_SHARE: f64 = 0.2;
 /// In a step, the speed just after is at most this share of the speed just before.
 const STEP: f64 = 0.85;
 
@@ -85,10 +87,16 @@ impl Curve<'_> {
     }
 
     fn is_lasting(&self, piece: Piece) -> bool {
-        if piece.first == 0 {
+        let whole = Piece { first: 0, last: self.0.len() - 1 };
+        if piece.first == 0 && self.speed(piece) > self.speed(whole) {
             return piece.last >= FIRST_READINGS;
         }
         self.seconds(piece) >= LASTING_S.max(self.0[piece.first].0 * LASTING_SHARE)
+    }
+
+    fn is_dip(&self, pieces: &[Piece], place: usize) -> bool {
+        let Some([piece, next]) = pieces[place..].first_chunk() else { return false };
+        self.speed(*piece) < self.speed(*next) && self.seconds(*piece) < self.seconds(*next) * DIP_SHARE
     }
 
     /// The place of a piece that belongs with the next, if any does.
@@ -98,7 +106,8 @@ impl Curve<'_> {
         if likeness(most_alike) >= SAME_LEVEL {
             return Some(most_alike);
         }
-        let brief = (0..pieces.len()).filter(|place| !self.is_lasting(pieces[*place]));
+        let brief =
+            (0..pieces.len()).filter(|place| !self.is_lasting(pieces[*place]) || self.is_dip(pieces, *place));
         let briefest = brief.min_by(|a, b| self.seconds(pieces[*a]).total_cmp(&self.seconds(pieces[*b])))?;
         let joins_next =
             briefest == 0 || (briefest + 1 < pieces.len() && likeness(briefest) >= likeness(briefest - 1));

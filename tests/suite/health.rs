@@ -87,6 +87,15 @@ fn history_is_a_caution_and_only_what_is_wrong_now_fails() {
         (with(sata(), self_tests, json!([test(1, 0), test(2, 0x79)])), "fail", 0),
         (with(sata(), &format!("{table}/1"), attribute(197, "Current_Pending_Sector", 1)), "fail", 0),
         (with(sata(), &format!("{table}/0/when_failed"), json!("now")), "fail", 0),
+        (
+            with(
+                sata(),
+                &format!("{table}/1"),
+                json!({"id": 197.0, "name": "Current_Pending_Sector", "raw": {"value": "2"}}),
+            ),
+            "fail",
+            0,
+        ),
         (with(sata(), "/smart_status/passed", json!(false)), "fail", 0),
         (with(sata(), "/smartctl/exit_status", json!(8)), "fail", 0),
         (with(sata(), "/smart_status", Value::Null), "not_judged", 0),
@@ -99,6 +108,8 @@ fn history_is_a_caution_and_only_what_is_wrong_now_fails() {
         (with(nvme(), &format!("{smart}/critical_warning"), json!(8)), "fail", 0),
         (with(nvme(), "/firmware_version", json!("ERRORMOD")), "fail", 0),
         (with(nvme(), smart, Value::Null), "not_judged", 0),
+        (with(sata(), "/ata_smart_attributes", Value::Null), "not_judged", 0),
+        (json!({"smart_status": {"passed": true}}), "not_judged", 0),
         (json!({}), "not_judged", 0),
     ] {
         assert_eq!(judged_from(&lab, &report), (verdict.into(), cautions), "{report}");
@@ -126,7 +137,8 @@ fn a_saved_report_says_that_it_is_one_however_it_was_saved() {
 #[test]
 fn the_buyers_test_writes_only_with_permission_and_says_what_that_leaves_open() {
     let lab = Lab::new();
-    lab.shell("head -c 8M /dev/urandom > data");
+    // Even a file that iodyno made, which any other load may write.
+    lab.run("data --size 8M --duration 0.1");
     let before = lab.checksum("data");
     let kinds = |summary: &Value| {
         let findings = list(&summary["targets"][0]["findings"]).iter();
@@ -135,7 +147,7 @@ fn the_buyers_test_writes_only_with_permission_and_says_what_that_leaves_open() 
     let used = "run data --preset used --shorten 100 --telemetry-interval off --no-record --json";
     let reading = lab.iodyno(used).exits(1).json();
     assert_eq!(lab.checksum("data"), before);
-    assert_eq!(kinds(&reading).iter().filter(|kind| *kind == "open").count(), 2);
+    assert_eq!(kinds(&reading).iter().filter(|kind| *kind == "open").count(), 1);
     assert!(
         finding(&reading, "surface")["verdict"] == "pass"
             && finding(&reading, "logs")["verdict"] == "not_judged"
@@ -143,5 +155,8 @@ fn the_buyers_test_writes_only_with_permission_and_says_what_that_leaves_open() 
     let writing = lab.iodyno(&format!("{used} --allow-writes")).json();
     assert_eq!(finding(&writing, "integrity")["verified_bytes"], 8 << 20);
     assert!(!kinds(&writing).contains(&"open".into()));
-    assert_eq!(verdict(&lab.run("sim:consumer --size 64M --preset used --shorten 100")), "pass");
+    assert_eq!(
+        verdict(&lab.run("sim:consumer --size 64M --preset used --shorten 100 --allow-writes")),
+        "pass"
+    );
 }

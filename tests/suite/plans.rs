@@ -93,7 +93,7 @@ fn every_preset_runs_to_its_answer_on_the_simulator() {
     assert_eq!(lab.shell("iodyno presets | grep -cE '  (reads|destroys) '"), ANSWERS.len().to_string());
     for (preset, answer) in ANSWERS {
         // A scan needs something to read.
-        let first = if preset == "surface" { "integrity," } else { "" };
+        let first = if ["surface", "used"].contains(&preset) { "integrity," } else { "" };
         let summary =
             lab.run(&format!("sim:ssd --size 512M --preset {first}{preset} --shorten 2000 --seed 1"));
         assert_eq!(finding(&summary, answer)["plan"], preset);

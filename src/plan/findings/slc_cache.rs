@@ -68,7 +68,7 @@ impl Cache {
             {
                 recoveries.push(CacheRecovery {
                     idle_s: idle.figures.totals.span.as_secs(),
-                    cache_bytes: room,
+                    cache_bytes: (room.0 > 0).then_some(room),
                     at_least: !is_all,
                 });
             }
@@ -79,7 +79,8 @@ impl Cache {
 
 fn describe_recovery(recovery: &CacheRecovery) -> String {
     let at_least = if recovery.at_least { "at least " } else { "" };
-    format!("{at_least}{} after {}", recovery.cache_bytes, Nanos::from_secs(recovery.idle_s))
+    let size = recovery.cache_bytes.map_or("too little to see".into(), |size| size.to_string());
+    format!("{at_least}{size} after {}", Nanos::from_secs(recovery.idle_s))
 }
 
 fn table(levels: &WriteLevels, written: Bytes) -> Table {
@@ -104,7 +105,7 @@ fn cache_of(first: &StepResult, levels: &WriteLevels) -> Result<Cache, String> {
         let speed = show::bandwidth(first.figures.totals.bytes_per_s());
         let how_far = if first.figures.is_cut_short() { " before it was cut short" } else { "" };
         return Err(format!(
-            "none found: it wrote {written} at {speed}{how_far}, with no lasting fall; any cache is larger than that"
+            "none found: it wrote {written} at {speed}{how_far}, with no lasting fall; a cache would not show if it were full within 0.2 s, in the last second, or later"
         ));
     };
     let change = format!(

@@ -30,7 +30,9 @@ fn describe(spans: &[(Bytes, &Point<'_>)]) -> (String, Option<Bytes>) {
     let Some(place) = fall(spans) else {
         let speed = Metric::Iops.phrase(median_iops(spans));
         return (
-            format!("no fall found: it reads about {speed} over every span from {narrowest} to {widest}"),
+            format!(
+                "no fall found: it reads about {speed} over every span from {narrowest} to {widest}; a map that reaches less than the first would not show"
+            ),
             None,
         );
     };
@@ -42,6 +44,15 @@ fn describe(spans: &[(Bytes, &Point<'_>)]) -> (String, Option<Bytes>) {
         show::count(last.totals().iops()),
         show::change(before, last.totals().iops())
     );
+    let next = spans[place].0;
+    if next.0 > reach.0.saturating_mul(2) {
+        return (
+            format!(
+                "{change}; no span between {reach} and {next} was measured, so its reach is somewhere there"
+            ),
+            None,
+        );
+    }
     let has =
         |code| spans.iter().flat_map(|(_, point)| &point.load.counted).any(|step| step.has_warning(code));
     for (code, cause) in [

@@ -20,7 +20,7 @@ fn fit(sector_bytes: u64, cores: u32) -> FitContext {
         shorten: 1.0,
         skip_precondition: false,
         fill_unwritten: false,
-        may_write: true,
+        allows_writes: true,
         target: FitTarget::ExistingFile,
         has_cache_setting: true,
         power_states: vec![PowerState { rated_w: None, operational: true, exit_latency_us: 0 }],

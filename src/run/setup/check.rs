@@ -203,7 +203,7 @@ pub(super) fn fit(
         shorten: options.shorten,
         skip_precondition: options.skip_precondition,
         fill_unwritten: false,
-        may_write,
+        allows_writes: options.consent.allows_writes(),
         power_states: Vec::new(),
         target: match target.info.kind {
             TargetKind::Device => FitTarget::Device,

@@ -129,7 +129,33 @@ fn check_part(case: &Case<'_>, part: &Part<'_>) {
     }
 }
 
+/// Plateaus are of one unbroken stretch of writing, and its mean speed lies among theirs.
+fn check_plateaus(case: &Case<'_>, steps: &[StepRun<'_>]) {
+    let asks = |step: &&StepRun<'_>| case.asked(step).is_some_and(|asked| asked.more.contains("slc_cache"));
+    let findings = list(&case.summary["findings"]).iter().filter(|finding| finding["kind"] == "slc_cache");
+    let mut unbroken = steps
+        .iter()
+        .filter(asks)
+        .filter(|step| step.parts.iter().filter(|part| part.span() > Nanos::ZERO).count() == 1);
+    for finding in findings.filter(|finding| !list(&finding["plateaus"]).is_empty()) {
+        let plateaus = list(&finding["plateaus"]);
+        let bears_out = |step: &StepRun<'_>| {
+            let written = step.parts.iter().map(|part| part.load.ios.len()).sum::<usize>() as f64 * 4096.0;
+            let mean = step.seen().count() as f64 * 4096.0 / step.span().as_secs();
+            let speeds = || plateaus.iter().map(|plateau| number(&plateau["bytes_per_s"]));
+            let is_within = plateaus.iter().all(|plateau| number(&plateau["from_bytes"]) <= written);
+            let is_troubled = step.span() < Nanos::millis(800) || step.seen().any(|io| io.fault.is_some());
+            is_within
+                && (is_troubled
+                    || (speeds().any(|speed| speed <= mean * 1.5)
+                        && speeds().any(|speed| speed >= mean / 1.5)))
+        };
+        assert!(unbroken.any(bears_out), "plateaus that no writing bears out: {finding}");
+    }
+}
+
 pub fn check(case: &Case<'_>, steps: &[StepRun<'_>]) {
+    check_plateaus(case, steps);
     for part in case.parts.iter().filter(|part| part.has_figures()) {
         check_part(case, part);
     }
