@@ -106,7 +106,7 @@ pub fn differences(comparison: &Comparison<'_>) -> Vec<String> {
 /// How far two runs did their loads in the same way.
 pub(super) struct Likeness {
     /// It holds for all of their loads.
-    pub difference: Option<&'static str>,
+    difference: Option<&'static str>,
     alike_until: [Nanos; 2],
 }
 

@@ -244,3 +244,19 @@ fn each_step_that_runs_a_load_is_judged_and_each_new_run_must_have_it() {
     }
     assert_gate(&gate(&lab, "three --vs two", "iops=10%"), "not_judged", "did not run it");
 }
+
+#[test]
+fn targets_in_sessions_of_their_own_are_judged_apart_and_a_plan_must_have_ended() {
+    let lab = Lab::new();
+    for name in ["a", "b"] {
+        lab.run(&format!("{name} --size 1M --rate 200 --duration 1 --record old-{name}"));
+    }
+    slowed(&lab, "old-a", "new-a", 0.5);
+    slowed(&lab, "old-b", "new-b", 2.0);
+    assert_ne!(gate(&lab, "old-a old-b --vs new-a new-b", "iops=10%")["verdict"], "pass");
+    lab.write("plan.toml", TWO_STEPS);
+    for (name, flags) in [("whole", ""), ("cut", "--duration 1"), ("cut-again", "--duration 1")] {
+        lab.iodyno(&format!("run sim:ssd --size 64M --plan plan.toml --record {name} {flags}"));
+    }
+    assert_gate(&gate(&lab, "whole cut --vs cut-again", "iops=10%"), "not_judged", "did not run to its end");
+}

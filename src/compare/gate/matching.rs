@@ -4,7 +4,7 @@ use crate::compare::unlike::Likeness;
 use crate::compare::{ComparedLoad, Comparison, Subject};
 use crate::figures::{Gathered, LoadFigures};
 use crate::load::Stream;
-use crate::record::TargetRunMode;
+use crate::record::{Departure, Purpose, TargetRunMode};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// One subject's figures for one load.
@@ -34,11 +34,13 @@ pub struct Matching<'c> {
 
 /// Why no figure of a run can be relied on.
 pub fn flaw_of_run(subject: &Subject<'_>) -> Option<&'static str> {
+    let mut findings = subject.history.findings.iter();
+    let is_unfinished = findings.any(|finding| finding.departure_code() == Some(Departure::Unfinished));
     if subject.timeline.is_watch() {
         Some("only watched a load")
     } else if subject.history.status.control == TargetRunMode::Failed {
         Some("failed")
-    } else if subject.timeline.outcome.as_ref().is_none_or(|outcome| outcome.can_go_on) {
+    } else if is_unfinished || subject.timeline.outcome.as_ref().is_none_or(|outcome| outcome.can_go_on) {
         Some("did not run to its end")
     } else {
         None
@@ -57,23 +59,42 @@ fn flaw_of_load(load: &LoadFigures<'_>) -> Option<&'static str> {
     }
 }
 
-/// What tells each subject's drive from the others: its serial, or else its path, where no two targets of a session share that.
-fn drives_of<'a>(subjects: &[Subject<'a>]) -> Vec<&'a str> {
-    let marks = |subject: &Subject<'a>| {
+/// What tells each subject's target from the others: its serial, or else its path. Targets that share one go by their
+/// paths or names too, if a session has several of them or each is in both groups.
+fn drives_of<'a>(subjects: &[Subject<'a>], in_first: usize) -> Vec<[&'a str; 2]> {
+    let drive_of = |subject: &Subject<'a>| {
         let info = &subject.history.info;
-        info.serial.as_deref().into_iter().chain([info.path.as_str()])
+        info.serial.as_deref().unwrap_or(&info.path)
     };
-    let mut seen = HashSet::new();
-    let mut shared = HashSet::new();
+    let path_of = |subject: &Subject<'a>| [drive_of(subject), subject.history.info.path.as_str()];
+    let baseline_paths: HashSet<_> = subjects[..in_first].iter().map(path_of).collect();
+    let mut drives_seen = HashSet::new();
+    let mut paths_seen = HashSet::new();
+    let mut paths_in_both = HashMap::new();
+    let mut shared_drives = HashSet::new();
+    let mut shared_paths = HashSet::new();
     for subject in subjects {
-        for mark in marks(subject) {
-            if !seen.insert((subject.session, mark)) {
-                shared.insert(mark);
-            }
+        let path = path_of(subject);
+        let is_in_both = subject.place >= in_first && baseline_paths.contains(&path);
+        let has_other_path = is_in_both && *paths_in_both.entry(drive_of(subject)).or_insert(path) != path;
+        if !drives_seen.insert((subject.session, drive_of(subject))) || has_other_path {
+            shared_drives.insert(drive_of(subject));
+        }
+        if !paths_seen.insert((subject.session, path)) {
+            shared_paths.insert(path);
         }
     }
-    let own_mark = |subject: &Subject<'a>| marks(subject).find(|mark| !shared.contains(mark));
-    subjects.iter().map(|subject| own_mark(subject).unwrap_or(&subject.history.info.name)).collect()
+    let mut drives = Vec::new();
+    for subject in subjects {
+        drives.push(if shared_paths.contains(&path_of(subject)) {
+            [drive_of(subject), &subject.history.info.name]
+        } else if shared_drives.contains(drive_of(subject)) {
+            path_of(subject)
+        } else {
+            [drive_of(subject), ""]
+        });
+    }
+    drives
 }
 
 fn runs_of<'c>(row: &'c ComparedLoad<'c>, group: &[&'c Subject<'c>]) -> Vec<Run<'c>> {
@@ -86,21 +107,30 @@ fn was_chosen((subject, load): &Run<'_>) -> bool {
     tests.any(|test| test.chosen_from.is_some())
 }
 
+/// Whether it is no part of the test that the baseline stands for.
+fn is_aside((subject, load): &Run<'_>) -> bool {
+    flaw_of_run(subject).is_some() || load.counted.iter().all(|step| step.first.purpose == Purpose::Dialled)
+}
+
 impl<'c> Matching<'c> {
     /// The baseline is the first `in_first` subjects.
     pub fn of(comparison: &'c Comparison<'c>, in_first: usize) -> Self {
         let all = &comparison.subjects;
-        let names = drives_of(all);
-        // Where a session has several drives each is judged alone, since a mean would hide that one has got slower.
-        let by_drive = all.iter().any(|subject| subject.target > 0);
+        let names = drives_of(all, in_first);
         let share_a_drive = names[in_first..].iter().any(|name| names[..in_first].contains(name));
+        // Each is judged alone, since a mean would hide that one has got slower.
+        let has_several = names.iter().any(|name| *name != names[0]);
+        let by_drive = all.iter().any(|subject| subject.target > 0) || (share_a_drive && has_several);
         let mut drives = Gathered::new();
         for subject in all {
             if share_a_drive || subject.place >= in_first {
                 drives.add(by_drive.then_some(names[subject.place]), subject);
             }
         }
-        let whole_baseline = Vec::from_iter(&all[..in_first]);
+        // Other drives can stand in for the baseline's only if there are as many at a time.
+        let most_targets = |group: &[Subject<'_>]| group.iter().map(|subject| subject.target).max();
+        let has_as_many = most_targets(&all[in_first..]) >= most_targets(&all[..in_first]);
+        let whole_baseline = if has_as_many { Vec::from_iter(&all[..in_first]) } else { Vec::new() };
         let mut matching = Self::default();
         for (_, subjects) in &drives.lists {
             let (own, new) = subjects.split_at(subjects.partition_point(|subject| subject.place < in_first));
@@ -118,18 +148,12 @@ impl<'c> Matching<'c> {
         matching
     }
 
-    fn likeness(&mut self, runs: [&Subject<'_>; 2]) -> &Likeness {
-        self.likenesses.entry(runs.map(|run| run.place)).or_insert_with(|| Likeness::of(runs))
-    }
-
     fn difference(&mut self, one: Run<'c>, other: Run<'c>) -> Option<&'static str> {
-        self.likeness([one.0, other.0]).difference_in([one.1, other.1])
-    }
-
-    /// Whether a run of the baseline is left out for every load, and so asks for none of its own.
-    fn is_left_out(&mut self, run: &Subject<'_>, new: &[&Subject<'_>]) -> bool {
-        let is_unlike = new.first().is_some_and(|first| self.likeness([run, first]).difference.is_some());
-        is_unlike || flaw_of_run(run).is_some()
+        let likeness = self
+            .likenesses
+            .entry([one.0.place, other.0.place])
+            .or_insert_with(|| Likeness::of([one.0, other.0]));
+        likeness.difference_in([one.1, other.1])
     }
 
     fn add(
@@ -150,7 +174,7 @@ impl<'c> Matching<'c> {
         let whole_runs = baseline.iter().filter(|subject| flaw_of_run(subject).is_none()).count();
         let is_optional = was_chosen(first) && before.len() < whole_runs;
         let has_others = before.len() < baseline.len();
-        let is_unasked = has_others && before.iter().all(|(run, _)| self.is_left_out(run, new));
+        let is_unasked = has_others && before.iter().all(is_aside);
         if after.is_empty() && (is_optional || is_unasked) {
             return;
         }
