@@ -32,6 +32,8 @@ pub struct DriveRow {
     pub node: PathBuf,
     pub holds: String,
     pub state: DriveState,
+    /// An earlier drive had its name, and `in_all` has what that did too.
+    pub is_replacement: bool,
     /// The counts are the kernel's, as are the times that the means come from.
     pub second: Totals,
     pub in_all: Totals,
@@ -101,6 +103,7 @@ impl WatchedDrive {
             node: block.node(),
             holds: String::new(),
             state: if counters.is_some() { DriveState::New } else { DriveState::Uncounted },
+            is_replacement: false,
             second: Totals::default(),
             in_all: Totals::default(),
             p99_ns: None,

@@ -115,6 +115,7 @@ impl Board {
         }
         for drive in &mut self.drives {
             if let Some(place) = self.gone.iter().position(|row| row.name == drive.row.name) {
+                drive.row.is_replacement = true;
                 drive.row.in_all.merge(&self.gone.remove(place).in_all);
             }
         }

@@ -42,6 +42,7 @@ pub fn table(rows: &[&DriveRow], history: impl Fn(&DriveRow) -> String) -> Table
             _ => &row.holds,
         };
         let holds = match row.failed_ios() {
+            0 if row.is_replacement && row.state != DriveState::Gone => format!("(new) {holds}"),
             0 => holds.into(),
             failed => format!("FAILED {}: {holds}", show::grouped(failed)),
         };
@@ -69,7 +70,9 @@ pub fn totals_table(rows: &[DriveRow]) -> Table {
         if has_failures {
             counts.push(row.failed_ios());
         }
-        table.rows.push([row.name.clone()].into_iter().chain(counts.iter().map(u64::to_string)).collect());
+        let name =
+            if row.is_replacement { format!("{} (several in turn)", row.name) } else { row.name.clone() };
+        table.rows.push([name].into_iter().chain(counts.iter().map(u64::to_string)).collect());
     }
     table
 }

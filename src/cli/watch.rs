@@ -85,8 +85,11 @@ pub fn watch(watch: &WatchArgs, launcher: &Launcher<'_>) -> Result<u8> {
     if !totals.rows.is_empty() {
         print(totals.lines().map(|line| line + "\n").collect::<String>())?;
     }
-    let has_failed =
-        are_named && last.rows.iter().any(|row| row.failed_ios() > 0 || row.state == board::DriveState::Gone);
+    let has_failed = are_named
+        && last
+            .rows
+            .iter()
+            .any(|row| row.failed_ios() > 0 || row.is_replacement || row.state == board::DriveState::Gone);
     Ok(signal.get().map_or(status.max(has_failed.into()), |number| 128 + number as u8))
 }
 

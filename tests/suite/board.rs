@@ -192,7 +192,7 @@ fn another_file_behind_the_same_name_is_another_drive() {
         disk.path
     ));
     wait_until("it holds the other", || {
-        lab.try_shell(&format!("grep ' {} .*other' rows", disk.name())).status == 0
+        lab.try_shell(&format!("grep ' {} .*(new) .*other' rows", disk.name())).status == 0
     });
     stop(&lab, board);
 }

@@ -170,6 +170,7 @@ fn the_board_has_its_picture_and_no_size_panics() {
         tally.operations.read.bytes = iops * 4096;
         tally.depth_time = DepthTime::of(Nanos::micros(iops * 340));
         DriveRow {
+            is_replacement: false,
             name: name.into(),
             node: name.into(),
             holds: holds.into(),

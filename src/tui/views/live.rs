@@ -180,7 +180,7 @@ fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     };
     let pressure = scene
         .latest(|point| point.io_pressure_pct)
-        .map_or("needs a kernel with PSI".into(), |pct| format!("{pct:.0}% of the time"));
+        .map_or(show::UNKNOWN.into(), |pct| format!("{pct:.0}% of the time"));
     let facts = [
         ("flushes", rate(|p| p.flushes_per_s)),
         ("trims", rate(|p| p.discards_per_s)),
