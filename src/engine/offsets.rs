@@ -157,7 +157,8 @@ impl OffsetGenerator {
             let edge = |share: f64| ((slice.len as f64 * share) as u64).min(slice.len) / align * align;
             let start = edge(share_before);
             share_before += zone.space.fraction();
-            (zone.ios, Region { start, len: edge(share_before) - start })
+            // fio rounds the start and the length down apart.
+            (zone.ios, Region { start, len: edge(zone.space.fraction()) })
         });
         let zones = WeightedChoice::new(zones);
         let walk = match stream.pattern {
