@@ -507,8 +507,8 @@ impl PlanCursor {
             run.drop_cache_off_results();
             missing = Some("the write cache was not off in the steps that ask for that".into());
         }
-        if run.group.purpose() == Purpose::Measure && run.group.lacks_cache_off_steps {
-            self.required.gap("the steps with the write cache off were left out");
+        if let (Purpose::Measure, Some(unrun)) = (run.group.purpose(), &run.group.unrun) {
+            self.required.gap(unrun);
         }
         if run.group.purpose() == Purpose::Measure
             && !run.group.left_out

@@ -58,17 +58,17 @@ impl Plan {
             if group.only_if == Some(Condition::NewFile) && fit.target != FitTarget::NewFile {
                 // The other groups keep their numbers, by which an fio job's figures are found.
                 let empty = StepGroup { plan: group.plan.clone(), left_out: true, ..StepGroup::default() };
-                groups.push(group.left_out(|_| true).unwrap_or(empty));
+                groups.push(group.unmet().unwrap_or(empty));
                 continue;
             }
             if group.only_if == Some(Condition::WritesAllowed) && !fit.allows_writes {
-                groups.extend(group.left_open().or_else(|| group.left_out(|_| true)));
+                groups.extend(group.left_open().or_else(|| group.unmet()));
                 continue;
             }
             let is_needless_fill =
                 group.only_if == Some(Condition::Unwritten) && (filled || !fit.fill_unwritten);
             if is_needless_fill || group.only_if == Some(Condition::Asked) {
-                groups.extend(group.left_out(|_| true));
+                groups.extend(group.unmet());
                 continue;
             }
             if group.precondition && fit.skip_precondition {
@@ -165,6 +165,15 @@ impl StepGroup {
         Some(Self { plan: self.plan.clone(), specs, left_out: true, ..Self::default() })
     }
 
+    /// The same for a group whose condition does not hold, with word of any load that it would have measured.
+    fn unmet(&self) -> Option<Self> {
+        let rest = self.left_out(|_| true);
+        let load = self.steps.iter().find(|step| step.action == SegmentKind::Load);
+        let (Some(load), Purpose::Measure) = (load, self.purpose()) else { return rest };
+        let unrun = Some(format!("\"{}\" was left out by its only_if", load.label()));
+        Some(Self { plan: self.plan.clone(), unrun, left_out: true, ..rest.unwrap_or_default() })
+    }
+
     fn left_open(&self) -> Option<Self> {
         let specs = vec![FindingSpec::of_open_question(self.otherwise.as_ref()?)];
         Some(Self { plan: self.plan.clone(), specs, left_out: true, ..Self::default() })
@@ -256,7 +265,7 @@ impl StepGroup {
     fn fit_write_cache(&mut self, fit: &FitContext) {
         if !fit.has_cache_setting && self.steps.iter().any(|step| step.write_cache_off) {
             self.steps.retain(|step| !step.write_cache_off);
-            self.lacks_cache_off_steps = true;
+            self.unrun = Some("the steps with the write cache off were left out".into());
             let message = "the steps with the write cache off were left out, since the target is not a whole NVMe namespace";
             self.depart(Departure::PointsDropped, message);
         }
@@ -297,6 +306,9 @@ impl StepGroup {
     /// A last size of 100% may then be the same as the one before it, and is not run twice.
     fn skip_large_sizes(&mut self, whole: Bytes) {
         let is_too_large = |stream: &Stream| stream.size.is_some_and(|size| size.of(whole) > whole);
+        if self.steps.iter().flat_map(|step| &step.streams).any(is_too_large) {
+            self.unrun = Some("the sizes that are more than the target has were left out".into());
+        }
         self.steps.retain(|step| !step.streams.iter().any(is_too_large));
         let in_bytes = |step: &Step| {
             let mut step = Step { sweep: Vec::new(), ..step.clone() };

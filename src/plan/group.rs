@@ -44,8 +44,9 @@ pub struct StepGroup {
     pub(super) small_blocks: SmallBlockPolicy,
     /// A sweep with no last value, which runs until its rates are not held.
     pub open_ended: bool,
-    /// The target has no such setting, so they were dropped.
-    pub lacks_cache_off_steps: bool,
+    /// Words on loads that were dropped when it was fitted. `--require` is about those too.
+    #[serde(default)]
+    pub unrun: Option<String>,
     /// Its steps in states that the drive lacks are dropped, and not refused.
     pub(super) sweeps_all_power_states: bool,
     pub(super) stop_after_missed: Option<u32>,

@@ -275,6 +275,21 @@ fn a_limit_on_a_step_that_was_left_out_is_not_judged() {
 }
 
 #[test]
+fn what_is_required_is_not_judged_where_a_load_was_left_out() {
+    let lab = Lab::new();
+    let step = "[[step]]\nread = 0\nduration = 0.2\n";
+    for keys in
+        ["only_if = 'writes-allowed'", "only_if = 'new-file'", "size = ['1M', '1G']\nlarge_sizes = 'skip'"]
+    {
+        assert_eq!(
+            judged(&lab, SMALL, &format!("require = 'p50<=1s'\n{step}{step}{keys}")),
+            "not_judged",
+            "{keys}"
+        );
+    }
+}
+
+#[test]
 fn an_integrity_finding_needs_every_stamp_to_be_read() {
     let lab = Lab::new();
     let checked = |how: &str| {

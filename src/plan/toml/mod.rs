@@ -9,6 +9,7 @@ mod specs;
 mod step;
 mod sweep;
 
+use super::findings::FindingSpec;
 use super::source::{INCLUDE_LIMIT, PlanText, interpolate};
 use super::{
     Condition, Plan, PlanInputs, Repetition, Search, SearchDial, SmallBlockPolicy, StepGroup, presets,
@@ -222,6 +223,14 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         otherwise.is_none() || only_if == Some(Condition::WritesAllowed),
         table.error("\"otherwise\" says what is left open without writes; add only_if = \"writes-allowed\"")
     );
+    let skips_large_sizes =
+        table.choice("large_sizes", "choice", &[("refuse", false), ("skip", true)])? == Some(true);
+    ensure!(
+        !skips_large_sizes || (table.get("search").is_none() && !specs.iter().any(FindingSpec::is_verdict)),
+        table.error(
+            "a verdict needs every point, so it cannot go with large_sizes = \"skip\"; list sizes that fit"
+        )
+    );
     let is_repeated = table.get("repeat").is_some() || table.get("search").is_some();
     let has_runs = steps.iter().any(|step| step.run.is_some());
     ensure!(
@@ -251,8 +260,7 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         shared: table.words("shared")?,
         only_if,
         otherwise,
-        skips_large_sizes: table.choice("large_sizes", "choice", &[("refuse", false), ("skip", true)])?
-            == Some(true),
+        skips_large_sizes,
         small_blocks: table.choice("small_blocks", "choice", &small_blocks)?.unwrap_or_default(),
         stop_after_missed: table.optional("stop_after_missed", parse_count)?.or(open_ended.then_some(2)),
         open_ended,
