@@ -2,7 +2,7 @@
 
 use super::{Comparison, Subject, asked, list_names, outliers};
 use crate::load::Metric;
-use crate::record::{LimitOutcome, Purpose, Table, TargetRunMode, Verdict};
+use crate::record::{Finding, Found, LimitOutcome, Purpose, Table, TargetRunMode, Verdict};
 use crate::units::show;
 use std::collections::{BTreeSet, HashMap};
 
@@ -199,6 +199,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Those that did not pass, and whose reason is worth a line. Where many break a limit, the table says it.
+    /// After them come those whose answer the table has no column for.
     pub fn in_need_of_words(&self) -> Vec<&Subject<'a>> {
         let mut subjects = Vec::new();
         let mut marked = 0;
@@ -211,6 +212,13 @@ impl<'a> Batch<'a> {
                 && history.status.control != TargetRunMode::Failed;
             marked += usize::from(is_marked);
             if !is_marked || marked <= MARKED_WITH_WORDS {
+                subjects.push(&row.subject);
+            }
+        }
+        let is_only_in_words =
+            |finding: &Finding| matches!(finding.found, Found::SlcCache { .. } | Found::WorkingSet { .. });
+        for row in self.rows.iter().filter(|row| row.verdict <= Some(Verdict::Pass)) {
+            if row.subject.history.findings.iter().any(is_only_in_words) {
                 subjects.push(&row.subject);
             }
         }

@@ -21,17 +21,21 @@ pub struct NvmeLogs {
     /// A temperature over a limit that the next reading did not repeat.
     pub unconfirmed_temperature: Option<Celsius>,
     /// These two are `None` where the drive, or what was saved of it, has no such log.
-    pub errors: Option<Result<Vec<ErrorEntry>, ToolFailure>>,
-    pub self_tests: Option<Result<Vec<SelfTest>, ToolFailure>>,
+    pub errors: Option<Result<Vec<ErrorEntry>, String>>,
+    pub self_tests: Option<Result<Vec<SelfTest>, String>>,
 }
 
 impl NvmeLogs {
     pub fn of_report(report: &Report) -> Option<Self> {
+        let failure = |log| report.failure_to_read(log).map(|words| format!("smartctl said: {words}"));
+        let of_errors = failure("Error Information Log");
+        // It gives up at the first log that it cannot read.
+        let of_self_tests = failure("Self-test Log").or(of_errors.clone());
         Some(Self {
             smart: report.nvme_smart()?,
             unconfirmed_temperature: None,
-            errors: report.nvme_errors().map(Ok),
-            self_tests: report.self_tests().map(Ok),
+            errors: report.nvme_errors().map(Ok).or(of_errors.map(Err)),
+            self_tests: report.self_tests().map(Ok).or(of_self_tests.map(Err)),
             info: DriveInfo {
                 model: report.model(),
                 serial: report.serial(),
@@ -103,11 +107,12 @@ fn read_nvme(NvmeDrive { nvme, pci_function, .. }: &NvmeDrive) -> Result<NvmeLog
             smart = nvme.smart()?;
         }
     }
+    let in_words = |failure: ToolFailure| format!("nvme-cli {failure}");
     Ok(NvmeLogs {
         smart,
         unconfirmed_temperature,
-        errors: Some(nvme.errors(&identity)),
-        self_tests: identity.has_self_tests.then(|| nvme.self_tests()),
+        errors: Some(nvme.errors(&identity).map_err(in_words)),
+        self_tests: identity.has_self_tests.then(|| nvme.self_tests().map_err(in_words)),
         info: DriveInfo { link: PcieLink::of(pci_function), ..info_of(identity) },
     })
 }

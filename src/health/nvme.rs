@@ -139,7 +139,7 @@ fn error_log(logs: &NvmeLogs) -> HealthLine {
         None => return line.stands(Standing::Absent, "the report does not say what they were"),
         Some(Ok(entries)) => entries,
         Some(Err(failure)) => {
-            return line.stands(Standing::Unread, format!("the log cannot be read: nvme-cli {failure}"));
+            return line.stands(Standing::Unread, format!("the log cannot be read: {failure}"));
         }
     };
     let line = line.with("entries", entries);
@@ -170,7 +170,7 @@ fn self_tests(logs: &NvmeLogs) -> HealthLine {
     match &logs.self_tests {
         None => common::self_test_line("none").stands(Standing::Absent, "there is no log of them"),
         Some(Err(failure)) => common::self_test_line("unknown")
-            .stands(Standing::Unread, format!("the log cannot be read: nvme-cli {failure}")),
+            .stands(Standing::Unread, format!("the log cannot be read: {failure}")),
         Some(Ok(tests)) => common::self_tests(tests, "nvme device-self-test"),
     }
 }

@@ -6,7 +6,7 @@ use super::subject::DRIVE_LIMIT;
 use crate::nvme::Page;
 use crate::nvme::pages::{ControllerIdentity, ErrorEntry, SelfTest, SmartLog};
 use crate::smartctl::Report;
-use crate::sys::{entries, tool::ToolFailure};
+use crate::sys::entries;
 use crate::units::{Bytes, text};
 use anyhow::{Context, Result, anyhow, ensure};
 use std::io::Read;
@@ -50,7 +50,7 @@ fn read_page(folder: &Path, page: Page) -> Result<Vec<u8>> {
 
 fn of_dump(folder: &Path) -> Result<SavedCheckup> {
     let identity = ControllerIdentity::decode(&read_page(folder, Page::Controller)?);
-    let log = |page| read_page(folder, page).map_err(|error| ToolFailure::Failed(format!("{error:#}")));
+    let log = |page| read_page(folder, page).map_err(|error| format!("{error:#}"));
     let smart = SmartLog::decode(&read_page(folder, Page::Smart)?);
     let logs = NvmeLogs {
         smart: smart.context("its SMART page is none that a drive would give; ask for the dump again")?,

@@ -6,6 +6,7 @@ use crate::record::{Purpose, WarningCode};
 use crate::target::TargetKind;
 use crate::timeline::{TargetHistory, Timeline};
 use anyhow::{Context, Result, ensure};
+use std::collections::HashSet;
 use std::path::Path;
 
 /// Each key is the label of the step that measures it.
@@ -73,8 +74,20 @@ impl IoModel {
     }
 }
 
+fn check_disks_are_apart(timeline: &Timeline) -> Result<()> {
+    let mut disks = HashSet::new();
+    for number in timeline.targets.iter().filter_map(|history| history.info.disk_number.as_ref()) {
+        ensure!(
+            disks.insert(number),
+            "two of its targets are on the disk {number}, which has one model; run the preset on one of them"
+        );
+    }
+    Ok(())
+}
+
 /// A line for each target.
 pub fn iocost(timeline: &Timeline) -> Result<IoModel> {
+    check_disks_are_apart(timeline)?;
     let mut model = IoModel::default();
     for history in &timeline.targets {
         let mut line = history.info.disk_number.clone().unwrap_or_else(|| "MAJOR:MINOR".into());
@@ -93,6 +106,7 @@ pub fn iocost(timeline: &Timeline) -> Result<IoModel> {
 }
 
 pub fn seastar(timeline: &Timeline) -> Result<IoModel> {
+    check_disks_are_apart(timeline)?;
     let mut model = IoModel { text: "disks:\n".into(), caveats: Vec::new() };
     for history in &timeline.targets {
         let info = &history.info;

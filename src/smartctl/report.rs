@@ -103,6 +103,11 @@ impl Report {
         Some(self.messages().next().unwrap_or_else(|| "it could not open the drive".into()))
     }
 
+    /// What smartctl said of a log that it tried to read, and could not.
+    pub fn failure_to_read(&self, log: &str) -> Option<String> {
+        self.messages().find(|message| message.contains(&format!("{log} failed")))
+    }
+
     pub fn is_asleep(&self) -> bool {
         self.messages().any(|message| message.starts_with("Device is in ") && message.contains(", exit("))
     }

@@ -38,6 +38,7 @@ fn nvme() -> Value {
     json!({
         "device": {"protocol": "NVMe"},
         "firmware_version": "1.0",
+        "smartctl": {"messages": []},
         "smart_status": {"passed": true},
         "nvme_smart_health_information_log": {
             "critical_warning": 0, "available_spare": 100, "available_spare_threshold": 99, "percentage_used": 3,
@@ -110,6 +111,15 @@ fn history_is_a_caution_and_only_what_is_wrong_now_fails() {
         (with(nvme(), smart, Value::Null), "not_judged", 0),
         (with(sata(), "/ata_smart_attributes", Value::Null), "not_judged", 0),
         (json!({"smart_status": {"passed": true}}), "not_judged", 0),
+        (
+            with(
+                nvme(),
+                "/smartctl/messages",
+                json!([{"string": "Read Self-test Log failed: Invalid Field"}]),
+            ),
+            "not_judged",
+            0,
+        ),
         (json!({}), "not_judged", 0),
     ] {
         assert_eq!(judged_from(&lab, &report), (verdict.into(), cautions), "{report}");

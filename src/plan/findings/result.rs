@@ -111,6 +111,17 @@ impl StepResult {
         self.is_hold_searching().then(|| "its hold had not settled on a rate".into())
     }
 
+    /// What, besides the drive itself, is known to have changed its speed.
+    pub fn other_cause(&self) -> Option<&'static str> {
+        let causes = [
+            (WarningCode::ForeignIo, "another program used the drive"),
+            (WarningCode::Cached, "some reads came from a cache"),
+            (WarningCode::CpuBound, "the load generator was out of CPU"),
+            (WarningCode::HostBusy, "the host was busy"),
+        ];
+        causes.into_iter().find(|(code, _)| self.figures.has_warning(*code)).map(|(_, cause)| cause)
+    }
+
     /// Whether it missed its load, and nothing but the drive explains that.
     pub fn shows_drives_limit(&self) -> bool {
         let figures = &self.figures;

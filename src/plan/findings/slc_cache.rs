@@ -45,6 +45,9 @@ struct Cache {
 impl Cache {
     /// The bytes that a later writing did at nearer the cache's speed than the flash's, and whether it came to their end.
     fn room_in(&self, probe: &StepResult) -> Option<(Bytes, bool)> {
+        if probe.other_cause().is_some() {
+            return None;
+        }
         let levels = probe.levels.as_ref()?;
         let parting = (self.within * self.after).sqrt();
         match levels.plateaus.iter().find(|plateau| plateau.bytes_per_s < parting) {
@@ -119,6 +122,14 @@ fn cache_of(first: &StepResult, levels: &WriteLevels) -> Result<Cache, String> {
             "it fell {change}, but it was hot by then, so that may be heat and no cache; cool it and run again"
         ));
     }
+    if let Some(cause) = first.other_cause() {
+        return Err(format!("it fell {change}, but {cause}, so that may be no cache; run it again"));
+    }
+    if levels.plateaus.get(1) != Some(fall) {
+        return Err(format!(
+            "none found: it fell {change}, but its speed had gone up and down before, and a cache is steady"
+        ));
+    }
     if !fall.is_step_down {
         return Err(format!("none found: it slowed {change}, but by degrees, and a cache ends suddenly"));
     }
@@ -161,6 +172,15 @@ pub fn slc_cache(points: &[Point<'_>]) -> Finding {
         Err(why) => return Finding::new(nothing(plateaus), why).with_table(table),
     };
     let recovery = cache.recoveries(&steps);
+    // The drive was empty at first, and its cache is never larger than then.
+    let most_back = recovery.iter().filter_map(|recovery| recovery.cache_bytes).max().unwrap_or_default();
+    if most_back.0 as f64 * SAME_LEVEL > cache.size.0 as f64 {
+        let message = format!(
+            "none found: it fell after {}, but later wrote {most_back} without such a fall",
+            cache.size
+        );
+        return Finding::new(nothing(plateaus), message).with_table(table);
+    }
     let mut message = describe(&cache, first, levels);
     let rests = steps.iter().filter(|result| result.figures.first.action == SegmentKind::Idle).count();
     if !recovery.is_empty() {
@@ -169,8 +189,9 @@ pub fn slc_cache(points: &[Point<'_>]) -> Finding {
     }
     if recovery.len() < rests {
         let left_out = show::plural((rests - recovery.len()) as u64, "rest");
-        message +=
-            &format!("; {left_out} could not be measured, for heat, a break, or a cache that was not full");
+        message += &format!(
+            "; {left_out} could not be measured, for heat, a disturbance, or a cache that was not full"
+        );
     }
     Finding::new(Found::SlcCache { cache_bytes: Some(cache.size), plateaus, recovery }, message)
         .with_table(table)

@@ -3,7 +3,7 @@
 use super::Point;
 use crate::load::{Geometry, Metric};
 use crate::record::{Finding, Found, SpanPoint, Table, WarningCode};
-use crate::units::{Bytes, show};
+use crate::units::{Bytes, scale, show};
 
 /// IOPS have fallen once they stay under this share of those over the narrower spans.
 const FALLEN: f64 = 0.88;
@@ -28,13 +28,13 @@ fn describe(spans: &[(Bytes, &Point<'_>)]) -> (String, Option<Bytes>) {
         return ("not measured, since fewer than two spans were read to their end".into(), None);
     };
     let Some(place) = fall(spans) else {
-        let speed = Metric::Iops.phrase(median_iops(spans));
-        return (
-            format!(
-                "no fall found: it reads about {speed} over every span from {narrowest} to {widest}; a map that reaches less than the first would not show"
-            ),
-            None,
+        let (lowest, highest) =
+            scale::bounds(spans.iter().map(|(_, point)| point.totals().iops())).unwrap_or_default();
+        let range = format!("{} to {} IOPS", show::count(lowest), show::count(highest));
+        let words = format!(
+            "no fall found: it reads {range} over spans from {narrowest} to {widest}; a map that reaches less than the first, or nearly the last, would not show"
         );
+        return (words, None);
     };
     let reach = spans[place - 1].0;
     let before = median_iops(&spans[..place]);
@@ -44,6 +44,11 @@ fn describe(spans: &[(Bytes, &Point<'_>)]) -> (String, Option<Bytes>) {
         show::count(last.totals().iops()),
         show::change(before, last.totals().iops())
     );
+    let change = if place == 1 {
+        format!("{change}; its reach may be less, since no narrower span was read")
+    } else {
+        change
+    };
     let next = spans[place].0;
     if next.0 > reach.0.saturating_mul(2) {
         return (
@@ -53,18 +58,13 @@ fn describe(spans: &[(Bytes, &Point<'_>)]) -> (String, Option<Bytes>) {
             None,
         );
     }
-    let has =
-        |code| spans.iter().flat_map(|(_, point)| &point.load.counted).any(|step| step.has_warning(code));
-    for (code, cause) in [
-        (WarningCode::Throttled, "the drive was hot"),
-        (WarningCode::Cached, "some reads came from a cache"),
-        (WarningCode::ForeignIo, "another program used the drive"),
-    ] {
-        if has(code) {
+    for result in spans.iter().flat_map(|(_, point)| point.results) {
+        let heat = result.figures.has_warning(WarningCode::Throttled).then_some("the drive was hot");
+        if let Some(cause) = heat.or(result.other_cause()) {
             return (format!("{change}; but {cause}, so that may not be its map"), None);
         }
     }
-    (format!("{change}, as a drive without DRAM does when it runs out of map"), Some(reach))
+    (format!("{change}; a drive without DRAM falls so when it runs out of map"), Some(reach))
 }
 
 pub fn working_set(points: &[Point<'_>], geometry: &Geometry) -> Finding {
