@@ -254,6 +254,10 @@ fn targets_in_sessions_of_their_own_are_judged_apart_and_a_plan_must_have_ended(
     slowed(&lab, "old-a", "new-a", 0.5);
     slowed(&lab, "old-b", "new-b", 2.0);
     assert_ne!(gate(&lab, "old-a old-b --vs new-a new-b", "iops=10%")["verdict"], "pass");
+    for (session, serial) in [("new-a", "A"), ("new-b", "B")] {
+        lab.edit_info(session, "targets[0].serial", serial);
+    }
+    assert_gate(&gate(&lab, "old-a --vs new-a new-b", "iops=10%"), "fail", "past the limit");
     lab.write("plan.toml", TWO_STEPS);
     for (name, flags) in [("whole", ""), ("cut", "--duration 1"), ("cut-again", "--duration 1")] {
         lab.iodyno(&format!("run sim:ssd --size 64M --plan plan.toml --record {name} {flags}"));

@@ -120,7 +120,13 @@ impl<'c> Matching<'c> {
         let share_a_drive = names[in_first..].iter().any(|name| names[..in_first].contains(name));
         // Each is judged alone, since a mean would hide that one has got slower.
         let has_several = names.iter().any(|name| *name != names[0]);
-        let by_drive = all.iter().any(|subject| subject.target > 0) || (share_a_drive && has_several);
+        // A folder with no serial may have another name in each run.
+        let is_known =
+            |subject: &Subject<'_>| subject.history.info.serial.is_some() || !subject.history.info.scratch;
+        let has_several_new = all[in_first..].iter().all(is_known)
+            && names[in_first..].windows(2).any(|pair| pair[0] != pair[1]);
+        let by_drive =
+            all.iter().any(|subject| subject.target > 0) || (share_a_drive && has_several) || has_several_new;
         let mut drives = Gathered::new();
         for subject in all {
             if share_a_drive || subject.place >= in_first {

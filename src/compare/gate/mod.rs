@@ -164,7 +164,7 @@ impl Gate {
             }
         }
         for limit in &limits.0 {
-            if limited.iter().all(|(_, used, _)| used != limit) {
+            if matching.new_drives.is_empty() && limited.iter().all(|(_, used, _)| used != limit) {
                 let figure = limit.metric.title();
                 cases.push(GateCase::gap(figure, format!("no load of the baseline measures {figure}")));
             }
