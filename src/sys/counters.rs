@@ -4,6 +4,9 @@ use super::BlockDevice;
 use crate::units::Nanos;
 use std::cell::RefCell;
 
+/// Writes seem to be of one size if their mean is within about 2% of a power of two.
+const ONE_SIZE: f64 = 0.03;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct OperationCounters {
     pub ios: u64,
@@ -66,6 +69,14 @@ impl KernelCounters {
             return OperationCounters::default();
         }
         if write.ios < flush.ios + flush.ios.div_ceil(2) {
+            return write;
+        }
+        // Such flushes are fewer where several writes share one, and then only the size of a write tells.
+        let misfit = |ios: u64| {
+            let doublings = (write.bytes as f64 / ios as f64).log2();
+            (doublings - doublings.round()).abs()
+        };
+        if misfit(write.ios) < ONE_SIZE.min(misfit(write.ios - flush.ios)) {
             return write;
         }
         OperationCounters {
@@ -185,6 +196,15 @@ mod tests {
         assert_eq!(paths.read().unwrap().read.ios, 13);
         std::fs::remove_file(part.file("stat")).unwrap();
         assert_eq!(paths.read().unwrap().read.ios, 13);
+    }
+
+    #[test]
+    fn flushes_are_taken_off_the_writes_only_where_they_were_counted_as_such() {
+        let writes = |counted: u64, flushes: u64| {
+            let line = format!("0 0 0 0 {counted} 0 24000 0 0 0 0 0 0 0 0 {flushes} 0");
+            KernelCounters::parse(&[line]).unwrap().data_writes().ios
+        };
+        assert_eq!([writes(3400, 400), writes(6000, 3000), writes(3000, 400), writes(3000, 3000)], [3000; 4]);
     }
 
     #[test]
