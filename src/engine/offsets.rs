@@ -148,6 +148,11 @@ pub struct OffsetGenerator {
     walk: OffsetPattern,
 }
 
+/// Where a random I/O may begin. As in fio, an alignment's whole step must fit, even where the block is smaller.
+fn places_in(len: u64, block: u64, align: u64) -> u64 {
+    len.saturating_sub(block.max(align)) / align + 1
+}
+
 impl OffsetGenerator {
     /// Goes on as if `done_bytes` had been moved.
     pub fn new(stream: &Stream, slice: Region, seed: u64, done_bytes: u64) -> Self {
@@ -183,7 +188,7 @@ impl OffsetGenerator {
                 OffsetPattern::Once { order, count: order.steps_in(done_bytes) }
             }
             Pattern::Random if stream.sizes.is_empty() && stream.zones.is_empty() => {
-                OffsetPattern::Uniform { places: (slice.len - stream.block.0) / align + 1 }
+                OffsetPattern::Uniform { places: places_in(slice.len, stream.block.0, align) }
             }
             Pattern::Random => OffsetPattern::Random,
         };
@@ -208,7 +213,7 @@ impl OffsetGenerator {
 
     /// Draws from a Zipf distribution from here on. `seed` says which places are hot.
     pub fn skew(&mut self, theta: f64, smallest_block: Bytes, seed: u64) {
-        let places = (self.slice.len - smallest_block.0) / self.align + 1;
+        let places = places_in(self.slice.len, smallest_block.0, self.align);
         if let Ok(ranks) = Zipf::new(places as f64, theta) {
             self.walk = OffsetPattern::Skewed { ranks, places: Shuffle::new(places, seed) };
         }
@@ -252,7 +257,7 @@ impl OffsetGenerator {
         let align = self.own_aligns[operation];
         let anywhere = |random: &mut Random| {
             let zone = self.zones.pick(random).unwrap_or(Region { start: 0, len: slice.len });
-            let within = zone.start + below(random, zone.len.saturating_sub(len) / align + 1) * align;
+            let within = zone.start + below(random, places_in(zone.len, len, align)) * align;
             within.min((slice.len - len) / align * align)
         };
         let within = match &mut self.walk {

@@ -287,6 +287,7 @@ fn files_and_loops_take_no_write_further_than_fios() {
     let mix = "--rw=rw --rwmixread=75 --size=4m";
     for job in [
         "--rw=write --filesize=1m --nrfiles=4".to_owned(),
+        "--rw=randwrite --bs=64k --blockalign=1536k --size=2m --io_size=2m".to_owned(),
         format!("{mix} --loops=4"),
         format!("{mix} --ramp_time=1"),
     ] {
