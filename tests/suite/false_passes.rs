@@ -661,3 +661,17 @@ fn an_open_ladder_neither_drops_nor_excuses_a_load_that_is_none_of_its_rungs() {
         lab.refused(&format!("run {SMALL} --plan plan.toml --require 'iops>=9k'"), words);
     }
 }
+
+#[test]
+fn a_load_that_a_dial_only_passes_through_can_break_any_limit_on_latency() {
+    let lab = Lab::new();
+    let mut terminal = Terminal::open(
+        &lab,
+        &format!("run {SMALL} --read 0 --rate 1k --require 'over_30us<1%' --record s.iodyno"),
+    );
+    wait_for_a_second(&lab);
+    terminal.press(":bs 128k\r").expect("write 128k");
+    std::thread::sleep(std::time::Duration::from_millis(400));
+    terminal.press("q").exits(1);
+    assert_eq!(verdict(&lab.closed()), "fail");
+}

@@ -2,7 +2,7 @@
 
 use super::StepResult;
 use crate::figures::MissedLoad;
-use crate::load::{Geometry, Limit, Metric, Stream};
+use crate::load::{Geometry, Limit, LimitedFigure, Metric, Stream};
 use crate::marks::{self, Mark};
 use crate::plan::{PASSING, Step};
 use crate::record::{
@@ -311,8 +311,13 @@ impl LimitJudge {
     fn passes_over(&self, result: &StepResult) -> bool {
         let figures = &result.figures;
         let has_slow_ios = |standing: &Standing| {
-            let is_held = standing.limit.latency().is_some() && is_on(&standing.limit, &result.step);
-            is_held && standing.is_broken_by(standing.figure_in(result, &figures.totals).ok())
+            let limit = &standing.limit;
+            let is_on_time = limit.latency().is_some() || matches!(limit.figure, LimitedFigure::ShareOver(_));
+            // With too few I/Os for a percentile, one that is over its limit is too many.
+            let slowest = Limit { figure: LimitedFigure::Metric(Metric::Max), ..limit.clone() };
+            let value = standing.figure_in(result, &figures.totals).ok();
+            let value = value.or(limit.latency().and(figures.totals.limited_by(&slowest)));
+            is_on_time && is_on(limit, &result.step) && standing.is_broken_by(value)
         };
         figures.first.purpose == Purpose::Dialled
             && figures.totals.span < PASSING
