@@ -4,6 +4,8 @@ use super::{HealthLine, Standing, common};
 use crate::smartctl::{DiskSmart, FailedAttribute, Report, Transport};
 use crate::units::show;
 
+const UNREAD_LOG: &str = "the drive keeps this log, and smartctl could not read it";
+
 pub fn lines(report: &Report) -> Vec<HealthLine> {
     let smart = DiskSmart::of(report);
     let mut lines = vec![
@@ -18,7 +20,7 @@ pub fn lines(report: &Report) -> Vec<HealthLine> {
         temperature(report),
         self_tests(report),
     ];
-    lines.extend(error_log(&smart));
+    lines.extend(error_log(report, &smart));
     lines.extend(link(report, &smart));
     lines.extend(attributes(report));
     let lacks_attributes = report.transport() == Some(Transport::Sata) && report.attribute_count() == 0;
@@ -117,6 +119,10 @@ fn temperature(report: &Report) -> HealthLine {
     }
 }
 
+fn is_unread(report: &Report, log: &str, capability: &str) -> bool {
+    report.failure_to_read(log).is_some() || report.may_have_failed_on(capability)
+}
+
 fn self_tests(report: &Report) -> HealthLine {
     match report.self_tests() {
         Some(tests) => common::self_tests(&tests, "smartctl -t long"),
@@ -124,12 +130,18 @@ fn self_tests(report: &Report) -> HealthLine {
             Standing::Unread,
             "smartctl's exit status says that one failed, and the report does not list them",
         ),
+        None if is_unread(report, "Self-test Log", "self_tests_supported") => {
+            common::self_test_line("unknown").stands(Standing::Unread, UNREAD_LOG)
+        }
         None => common::self_test_line("unknown").stands(Standing::Absent, "the report lists none"),
     }
 }
 
-fn error_log(smart: &DiskSmart) -> Option<HealthLine> {
-    let count = smart.error_log_entries?;
+fn error_log(report: &Report, smart: &DiskSmart) -> Option<HealthLine> {
+    let Some(count) = smart.error_log_entries else {
+        let line = HealthLine::new("error_log", "error log", "unknown").stands(Standing::Unread, UNREAD_LOG);
+        return is_unread(report, "Error Log", "error_logging_supported").then_some(line);
+    };
     let line = counted("error_log", "error log", count);
     Some(if count == 0 {
         line.stands(Standing::Sound, "it has never logged an error")

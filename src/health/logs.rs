@@ -20,6 +20,8 @@ pub struct NvmeLogs {
     pub smart: SmartLog,
     /// A temperature over a limit that the next reading did not repeat.
     pub unconfirmed_temperature: Option<Celsius>,
+    /// The drive was asked again where it seemed too hot.
+    pub is_temperature_confirmed: bool,
     /// These two are `None` where the drive, or what was saved of it, has no such log.
     pub errors: Option<Result<Vec<ErrorEntry>, String>>,
     pub self_tests: Option<Result<Vec<SelfTest>, String>>,
@@ -34,6 +36,7 @@ impl NvmeLogs {
         Some(Self {
             smart: report.nvme_smart()?,
             unconfirmed_temperature: None,
+            is_temperature_confirmed: false,
             errors: report.nvme_errors().map(Ok).or(of_errors.map(Err)),
             self_tests: report.self_tests().map(Ok).or(of_self_tests.map(Err)),
             info: DriveInfo {
@@ -111,6 +114,7 @@ fn read_nvme(NvmeDrive { nvme, pci_function, .. }: &NvmeDrive) -> Result<NvmeLog
     Ok(NvmeLogs {
         smart,
         unconfirmed_temperature,
+        is_temperature_confirmed: true,
         errors: Some(nvme.errors(&identity).map_err(in_words)),
         self_tests: identity.has_self_tests.then(|| nvme.self_tests().map_err(in_words)),
         info: DriveInfo { link: PcieLink::of(pci_function), ..info_of(identity) },

@@ -86,7 +86,8 @@ fn temperature(logs: &NvmeLogs) -> HealthLine {
     let Some(now) = reading else { return line.stands(Standing::Absent, "the drive gives none") };
     match (logs.info.warning_c, logs.info.critical_c, logs.unconfirmed_temperature) {
         (_, Some(limit), _) if now >= limit => {
-            line.stands(Standing::Fault, format!("it has reached its critical limit of {limit}; cool it"))
+            let standing = if logs.is_temperature_confirmed { Standing::Fault } else { Standing::Caution };
+            line.stands(standing, format!("it has reached its critical limit of {limit}; cool it"))
         }
         (Some(limit), ..) if now >= limit => {
             line.stands(Standing::Caution, format!("it has reached its warning limit of {limit}; cool it"))

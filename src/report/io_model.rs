@@ -5,6 +5,7 @@ use crate::load::Metric::{self, Bandwidth, Iops};
 use crate::record::{Purpose, WarningCode};
 use crate::target::TargetKind;
 use crate::timeline::{TargetHistory, Timeline};
+use crate::units::Bytes;
 use anyhow::{Context, Result, ensure};
 use std::collections::HashSet;
 use std::path::Path;
@@ -24,6 +25,9 @@ const SEASTAR: [(&str, Metric); 4] = [
     ("write_iops", Iops),
     ("write_bandwidth", Bandwidth),
 ];
+
+/// The size of the file that the kernel's script makes.
+const USUAL_REGION: Bytes = Bytes::gib(16);
 
 #[derive(Default)]
 pub struct IoModel {
@@ -47,6 +51,11 @@ fn flaw_of(step: &StepFigures) -> Option<&'static str> {
 }
 
 impl IoModel {
+    fn warn(&mut self, caveat: String) {
+        if !self.caveats.contains(&caveat) {
+            self.caveats.push(caveat);
+        }
+    }
     /// Over the whole of its step, as both tools take it.
     fn figure(&mut self, history: &TargetHistory, (key, metric): (&str, Metric)) -> Result<u64> {
         let name = &history.info.name;
@@ -59,14 +68,13 @@ impl IoModel {
         }
         if step.segments.len() > 1 {
             self.caveats
-                .push(format!("{key} of {name} was paused, and a drive that has rested may be faster"));
+                .push(format!("{key} of {name} was interrupted, and a drive that has rested may be faster"));
         }
         for code in &step.warnings {
-            let caveat =
-                format!("{name} was measured with the warning {code}, which `iodyno report` explains");
-            if !self.caveats.contains(&caveat) {
-                self.caveats.push(caveat);
-            }
+            self.warn(format!("{name} was measured with the warning {code}, which `iodyno report` explains"));
+        }
+        if history.info.region.len < USUAL_REGION.0 {
+            self.warn(format!("{name} was measured over less than {USUAL_REGION}, and a drive's figures over so little may be unlike its others"));
         }
         let value = metric.of(&step.totals).unwrap_or_default().round() as u64;
         ensure!(value > 0, "{key} of {name} came to nothing; run the preset again");

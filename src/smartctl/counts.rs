@@ -98,8 +98,10 @@ impl DiskSmart {
     pub fn of(report: &Report) -> Self {
         let stated_wear =
             statistic(report, ENDURANCE_USED).or(report.count("/scsi_percentage_used_endurance_indicator"));
-        let any_wear =
-            stated_wear.or(report.count("/endurance_used/current_percent")).or(estimated_wear(report));
+        let estimate = report.count("/endurance_used/current_percent").or(estimated_wear(report));
+        let is_wear_estimated = stated_wear.is_none() && report.attribute_count() > 0;
+        // Some makers leave the normalised value at 100 for good, so an estimate of no wear says nothing.
+        let used_pct = stated_wear.or(estimate.filter(|pct| *pct > 0 || !is_wear_estimated));
         // These count the same events in different ways, so they are not added up.
         let uncorrectable = [
             statistic(report, UNCORRECTABLE_ERRORS),
@@ -111,8 +113,8 @@ impl DiskSmart {
             ["extended", "summary"].map(|log| report.count(&format!("/ata_smart_error_log/{log}/count")));
         Self {
             is_failing: report.is_failing(),
-            used_pct: any_wear,
-            is_wear_estimated: any_wear.is_some() && stated_wear.is_none() && report.attribute_count() > 0,
+            used_pct,
+            is_wear_estimated: is_wear_estimated && used_pct.is_some(),
             written_bytes: written_bytes(report),
             power_on_hours: report.count("/power_on_time/hours"),
             power_cycles: report

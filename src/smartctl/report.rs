@@ -9,6 +9,7 @@ use std::ops::RangeInclusive;
 
 /// The bits of its exit status that say that it could not begin: bad arguments, or a drive that did not open.
 const NOT_BEGUN: u64 = 0b11;
+const COMMAND_FAILED: u64 = 1 << 2;
 const DISK_FAILING: u64 = 1 << 3;
 const SELF_TEST_FAILED: u64 = 1 << 7;
 /// Many drives give 0, or the ends of a byte, for a limit that they do not have.
@@ -106,6 +107,12 @@ impl Report {
     /// What smartctl said of a log that it tried to read, and could not.
     pub fn failure_to_read(&self, log: &str) -> Option<String> {
         self.messages().find(|message| message.contains(&format!("{log} failed")))
+    }
+
+    /// Whether a SATA drive keeps this log, and smartctl failed over some command. Most such failures have no message.
+    pub fn may_have_failed_on(&self, capability: &str) -> bool {
+        let is_kept = self.switch(&format!("/ata_smart_data/capabilities/{capability}")) == Some(true);
+        is_kept && self.has_exit_bit(COMMAND_FAILED)
     }
 
     pub fn is_asleep(&self) -> bool {

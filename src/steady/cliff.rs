@@ -25,9 +25,22 @@ impl WriteCliff {
         }
     }
 
+    /// It is placed to the second, which is much of an early one's bytes.
+    fn describe_written(&self) -> String {
+        if self.after < Nanos::secs(10) {
+            format!("about {}", self.written)
+        } else {
+            self.written.to_string()
+        }
+    }
+
     pub fn describe_onset(&self) -> String {
         let from = self.describe_speed(self.from_iops);
-        format!("write cliff at {}, after {}: falling from {from}", self.after.clock(), self.written)
+        format!(
+            "write cliff at {}, after {}: falling from {from}",
+            self.after.clock(),
+            self.describe_written()
+        )
     }
 
     pub fn describe(&self) -> String {
@@ -36,7 +49,7 @@ impl WriteCliff {
         format!(
             "write cliff at {}, after {} written: from {from} to {to} ({})",
             self.after.clock(),
-            self.written,
+            self.describe_written(),
             show::change(self.from_iops, self.to_iops)
         )
     }

@@ -12,6 +12,7 @@ fn sata() -> Value {
         "smartctl": {"exit_status": 4},
         "device": {"protocol": "ATA"},
         "model_name": "A disk",
+        "ata_smart_data": {},
         "smart_status": {"passed": true},
         "temperature": {"current": 35, "op_limit_max": 60},
         "ata_smart_attributes": {"table": [
@@ -117,6 +118,11 @@ fn history_is_a_caution_and_only_what_is_wrong_now_fails() {
                 "/smartctl/messages",
                 json!([{"string": "Read Self-test Log failed: Invalid Field"}]),
             ),
+            "not_judged",
+            0,
+        ),
+        (
+            with(sata(), "/ata_smart_data", json!({"capabilities": {"error_logging_supported": true}})),
             "not_judged",
             0,
         ),

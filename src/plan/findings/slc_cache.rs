@@ -190,7 +190,7 @@ pub fn slc_cache(points: &[Point<'_>]) -> Finding {
     if recovery.len() < rests {
         let left_out = show::plural((rests - recovery.len()) as u64, "rest");
         message += &format!(
-            "; {left_out} could not be measured, for heat, a disturbance, or a cache that was not full"
+            "; {left_out} could not be measured, for a pause, heat, a disturbance, or a cache that was not full"
         );
     }
     Finding::new(Found::SlcCache { cache_bytes: Some(cache.size), plateaus, recovery }, message)
