@@ -36,6 +36,11 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
             "with verify_backlog, fio counts the reads that verify too, and so writes less; give io_size",
         );
     }
+    let has_share = matches!(values.extent("io_size"), Some(SizeOrPercent::Percent(_)));
+    let has_two_sizes = values.has("filesize") && values.has("size");
+    if has_two_sizes && (has_share || loops > 1) && !is_timed && streams.iter().any(Stream::changes_target) {
+        values.refuse("filesize", "beside size, with loops or an io_size in percent, the job would write further than fio's; give the amount as io_size in bytes");
+    }
     let mut rounds = if reads_back && verify_every.is_none() { loops } else { 1 };
     // Its writes get only as far as their share of a pass, and fio then begins them again.
     let is_mix_in_order = !is_timed
@@ -96,7 +101,7 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
     let ends_within_range = is_mix_in_order
         || (values.has("io_size") && !covers_size)
         || values.has("number_ios")
-        || (values.has("filesize") && values.has("size"));
+        || has_two_sizes;
     let changes_only_part = !is_timed && ends_within_range && streams.iter().any(Stream::changes_target);
     Ending { reads_back, rounds, changes_only_part }
 }
