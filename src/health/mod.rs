@@ -1,7 +1,7 @@
 //! Whether a drive is sound, judged from its own logs with no load.
 //!
 //! [`subject`] finds the drives behind what was typed, and [`logs`] reads each, or [`saved`] what was kept of one.
-//! Each thing that they tell is a [`line`], from [`nvme`] or [`disk`] or what those have in [`common`].
+//! Each thing that they tell is a [`mod@line`], from [`nvme`] or [`disk`] or what those have in [`common`].
 //! [`mod@dump`] saves the raw pages.
 
 mod common;
