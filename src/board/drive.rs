@@ -12,6 +12,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 const SECONDS_KEPT: usize = 60;
+/// The last second of a list may be much shorter.
+const SHORTEST_STALL_S: f64 = 0.9;
 const SMOOTHING: f64 = 0.1;
 /// Each reading is a command to the drive.
 const SENSOR_INTERVAL: Nanos = Nanos::secs(10);
@@ -37,6 +39,10 @@ pub struct DriveRow {
     /// The counts are the kernel's, as are the times that the means come from.
     pub second: Totals,
     pub in_all: Totals,
+    /// The mean number of requests in flight in this second.
+    pub depth: f64,
+    /// Requests were in flight all through this second, and none completed.
+    pub is_stalled: bool,
     /// Of the I/Os that were timed in this second.
     pub p99_ns: Option<f64>,
     /// For each second of the last minute, oldest first.
@@ -91,6 +97,10 @@ pub struct WatchedDrive {
     /// So far in this second.
     counted: Totals,
     timed: Histogram,
+    /// At the end of the last second.
+    in_flight: u64,
+    /// The kernel counts a request's time when it completes. This much of that, in seconds, was shown during a stall.
+    shown_early_s: f64,
     thermometer: Thermometer,
     is_nvme: bool,
 }
@@ -106,6 +116,8 @@ impl WatchedDrive {
             is_replacement: false,
             second: Totals::default(),
             in_all: Totals::default(),
+            depth: 0.0,
+            is_stalled: false,
             p99_ns: None,
             iops: VecDeque::new(),
             recent_depth: 0.0,
@@ -123,6 +135,8 @@ impl WatchedDrive {
             counted_until: now,
             counted: Totals::default(),
             timed: Histogram::default(),
+            in_flight: 0,
+            shown_early_s: 0.0,
         }
     }
 
@@ -194,7 +208,18 @@ impl WatchedDrive {
         row.second = std::mem::take(&mut self.counted);
         row.in_all.merge(&row.second);
         row.p99_ns = std::mem::take(&mut self.timed).percentile_ns(99.0);
-        row.recent_depth += (row.second.depth() - row.recent_depth) * SMOOTHING;
+        let in_flight = self.counters.as_ref().map_or(0, CounterReader::in_flight);
+        let stuck = in_flight.min(std::mem::replace(&mut self.in_flight, in_flight));
+        let done = row.second.all();
+        let seconds = row.second.span.as_secs();
+        row.is_stalled = stuck > 0 && done.ios() + done.flush.count() == 0 && seconds >= SHORTEST_STALL_S;
+        if row.is_stalled {
+            row.depth = stuck as f64;
+            self.shown_early_s += row.depth * seconds;
+        } else {
+            row.depth = (row.second.depth() - std::mem::take(&mut self.shown_early_s) / seconds).max(0.0);
+        }
+        row.recent_depth += (row.depth - row.recent_depth) * SMOOTHING;
         row.iops.push_back(row.second.iops());
         row.iops.drain(..row.iops.len().saturating_sub(SECONDS_KEPT));
         if reads_sensors {

@@ -14,11 +14,7 @@ fn figures(row: &DriveRow) -> Vec<String> {
         [Operation::Read, Operation::Write].map(|side| show::count(second.of_operation(side).iops())),
     );
     cells.push(show::digits3(second.bytes_per_s() / 1e6));
-    cells.push(if second.depth() < 10.0 {
-        format!("{:.2}", second.depth())
-    } else {
-        show::digits3(second.depth())
-    });
+    cells.push(if row.depth < 10.0 { format!("{:.2}", row.depth) } else { show::digits3(row.depth) });
     // The kernel keeps these times in whole milliseconds, so a few fast I/Os may seem to take none.
     cells.push(show::or_unknown(Metric::Mean.of(second).filter(|mean| *mean > 0.0), |mean| {
         Metric::Mean.show(mean)
@@ -45,6 +41,11 @@ pub fn table(rows: &[&DriveRow], history: impl Fn(&DriveRow) -> String) -> Table
             0 if row.is_replacement && row.state != DriveState::Gone => format!("(new) {holds}"),
             0 => holds.into(),
             failed => format!("FAILED {}: {holds}", show::grouped(failed)),
+        };
+        let holds = if row.is_stalled && row.state == DriveState::Counted {
+            format!("STALLED: {holds}")
+        } else {
+            holds
         };
         let mut cells = vec![row.name.clone(), holds];
         cells.extend(figures(row));

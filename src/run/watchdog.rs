@@ -69,7 +69,7 @@ impl Watchdog {
         self.oldest = self.oldest.min(Nanos::micros(tick.oldest_us));
         if !self.stalled && stalled_for >= STALL {
             self.stalled = true;
-            let message = format!("stall: I/O is in flight and none has completed for {stalled_for}");
+            let message = format!("I/O is in flight, and none has completed for {stalled_for} so far");
             return Some(Record::event(EventKind::Stall, message));
         }
         if self.stalled && self.silence < STALL {

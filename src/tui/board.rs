@@ -51,7 +51,7 @@ impl BoardScreen {
     /// Those that have done nothing for a minute come last, so that the others are on the first screen.
     fn rows(&self) -> Vec<&DriveRow> {
         let mut rows: Vec<&DriveRow> = self.reading.rows.iter().collect();
-        rows.sort_by_key(|row| (row.state == DriveState::Gone, row.recent_ios() == 0.0));
+        rows.sort_by_key(|row| (row.state == DriveState::Gone, row.recent_ios() == 0.0 && !row.is_stalled));
         rows
     }
 
@@ -74,6 +74,12 @@ impl BoardScreen {
 
     fn headline(&self) -> Line<'static> {
         let mut line = Line::from(inked("iodyno", ColorRole::Read).bold());
+        if let Some(row) =
+            self.reading.rows.iter().find(|row| row.is_stalled && row.state == DriveState::Counted)
+        {
+            line.push_span(inked(format!("  ✗ {} is stalled", row.name), ColorRole::Bad).bold());
+            return line;
+        }
         match self.busiest() {
             Some(row) => line.extend([
                 faint("  busiest: "),

@@ -196,3 +196,22 @@ fn another_file_behind_the_same_name_is_another_drive() {
     });
     stop(&lab, board);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_drive_that_hangs_is_not_shown_as_idle() {
+    let lab = Lab::new();
+    let lower = Loop::new(&lab, "");
+    lab.shell(&format!("mkfs.ext4 -q {0}; mkdir mnt; mount {0} mnt; truncate -s 4M mnt/file", lower.path));
+    let upper = lab.shell("losetup --find --show mnt/file");
+    let board = start(&lab, "");
+    lab.shell(&format!(
+        "fsfreeze -f mnt; dd if=/dev/zero of={upper} bs=4k count=1 oflag=direct >/dev/null 2>&1 &"
+    ));
+    let marked = format!("grep ' {} .*STALLED: .* 1.00 ' rows", upper.trim_start_matches("/dev/"));
+    // It is thawed whatever was seen, or nothing could end.
+    let seen = lab.try_shell(&format!("for n in $(seq 200); do {marked} && exit; sleep 0.1; done; exit 1"));
+    lab.shell(&format!("fsfreeze -u mnt; losetup -d {upper}; until umount mnt; do sleep 0.1; done"));
+    let printed = stop(&lab, board);
+    assert_eq!(seen.status, 0, "{printed}");
+}

@@ -176,6 +176,8 @@ fn the_board_has_its_picture_and_no_size_panics() {
             holds: holds.into(),
             state: DriveState::Counted,
             in_all: second.clone(),
+            depth: second.depth(),
+            is_stalled: false,
             second,
             p99_ns: (iops > 0).then_some(1.9e6),
             iops: (0..60).map(|at| iops as f64 * if (30..40).contains(&at) { 3.0 } else { 1.0 }).collect(),
