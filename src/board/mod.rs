@@ -70,6 +70,7 @@ impl Board {
             board.untimed_because =
                 BlockProbes::open(&drive.block, board.most_timed).err().map(|why| why.to_string());
         }
+        board.choose_timed();
         board
     }
 
@@ -129,7 +130,7 @@ impl Board {
         let mut busiest: Vec<&mut WatchedDrive> = self.drives.iter_mut().collect();
         busiest.sort_by(|a, b| b.row.recent_ios().total_cmp(&a.row.recent_ios()));
         for (rank, drive) in busiest.into_iter().enumerate() {
-            if rank < self.most_timed && drive.row.recent_ios() > 0.0 {
+            if rank < self.most_timed && (drive.row.recent_ios() > 0.0 || self.roster.has_few_named()) {
                 drive.start_timing(self.epoch, self.most_timed);
             } else {
                 drive.stop_timing();

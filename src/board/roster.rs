@@ -9,6 +9,9 @@ use std::path::Path;
 /// Mounts are looked at this often. A host with many containers has thousands.
 const MOUNTS_INTERVAL: Nanos = Nanos::secs(5);
 
+/// So many named drives are timed even while they are idle, so that their first requests are seen.
+const FEW: usize = 8;
+
 /// A block device itself, or those that a file or a folder lies on.
 pub fn devices_under(path: &Path) -> Result<Vec<BlockDevice>> {
     let shown = text::plain(&path.to_string_lossy());
@@ -64,6 +67,10 @@ fn read(path: &str) -> String {
 impl Roster {
     pub fn new(named: Vec<BlockDevice>) -> Self {
         Self { named, devices_seen: None, mounts_seen: String::new(), mounts_due: Nanos::ZERO }
+    }
+
+    pub fn has_few_named(&self) -> bool {
+        (1..=FEW).contains(&self.named.len())
     }
 
     pub fn look_again(&mut self) {

@@ -52,6 +52,7 @@ pub struct RequestTally {
     issuers: BTreeMap<(u32, u128), (u64, u64)>,
     workload: Workload,
     faults: Vec<Fault>,
+    pub has_seen_fault: bool,
     /// Some of the time since the last report was not heard.
     has_gap: bool,
     /// Of the requests that were followed to their ends in this tick; and of those of the last, beyond its counters.
@@ -80,6 +81,7 @@ impl RequestTally {
             recent_ends: PerOperation::default(),
             issuers: BTreeMap::new(),
             faults: Vec::new(),
+            has_seen_fault: false,
             workload: Workload::default(),
             has_gap: false,
             followed_bytes: 0,
@@ -141,6 +143,7 @@ impl RequestTally {
         if io.kind != IoKind::Flush {
             self.positions.at(io.offset).errors += 1;
         }
+        self.has_seen_fault = true;
         let kind = FaultKind::Failed(IoError::Errno(errno));
         match self.faults.iter_mut().find(|fault| fault.kind == kind && fault.io_kind == io.kind) {
             Some(fault) => fault.count += 1,

@@ -109,7 +109,8 @@ impl IoTimer {
 
     /// It lies anywhere in the tick, so as not to keep step with a load that has a period.
     fn choose_window(&mut self, now: Nanos, iops: f64) -> Option<Range<Nanos>> {
-        if iops <= SAMPLED_ABOVE_IOPS || self.tally.captured.is_some() {
+        // The counters cannot tell a failed request from a sound one, so a drive that fails any is followed whole.
+        if iops <= SAMPLED_ABOVE_IOPS || self.tally.captured.is_some() || self.tally.has_seen_fault {
             return None;
         }
         let length = TICK.scaled(SAMPLE_IOPS / iops).max(SHORTEST_WINDOW);
