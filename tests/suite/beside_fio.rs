@@ -130,6 +130,8 @@ impl RandomJob {
         if dice.chance(30) {
             self.add(format!("loops={}", dice.pick(&[2, 3])));
         } else if self.is_plain() && !has_gap && dice.chance(20) {
+            // In fio, bytes do not undo a size in percent.
+            self.options.retain(|option| !option.starts_with("--size="));
             self.add("size=1m --io_size=3m");
             return;
         }

@@ -79,7 +79,7 @@ fn users_text_stays_text_in_every_form() {
     for file in ["one", "two"] {
         lab.run(&format!("{SHORT} --title \"$(cat title)\" --tag \"k=$(cat title){file}\" --record {file}"));
     }
-    for arguments in ["one", "one two --trend", "one --vs two --fail-if-worse 500%"] {
+    for arguments in ["one", "one two --trend", "one --vs two --fail-if-worse iops=99%,mean=500%,p99=500%"] {
         lab.shell(&format!(
             "rm -rf out; iodyno report {arguments} {ALL}; xmllint --noout out/junit.xml out/*/*.svg"
         ));
