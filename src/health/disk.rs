@@ -125,6 +125,9 @@ fn is_unread(report: &Report, log: &str, capability: &str) -> bool {
 
 fn self_tests(report: &Report) -> HealthLine {
     match report.self_tests() {
+        tests if tests.as_deref().unwrap_or_default().is_empty() && report.has_failed_last_self_test() => {
+            common::self_test_line("1 failed").stands(Standing::Fault, "it failed its latest test")
+        }
         Some(tests) => common::self_tests(&tests, "smartctl -t long"),
         None if report.tells_of_failed_self_test() => common::self_test_line("unknown").stands(
             Standing::Unread,

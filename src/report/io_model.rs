@@ -43,6 +43,8 @@ fn flaw_of(step: &StepFigures) -> Option<&'static str> {
         Some("some of its I/Os failed")
     } else if step.has_warning(WarningCode::Unwritten) {
         Some("it read blocks that were never written")
+    } else if step.has_warning(WarningCode::Cached) {
+        Some("a cache answered its reads")
     } else if step.is_spoiled_by_host() {
         Some("the host kept iodyno from running for a part of it")
     } else {

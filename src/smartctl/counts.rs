@@ -109,6 +109,8 @@ impl DiskSmart {
             attribute(report, OFFLINE_UNCORRECTABLE),
             uncorrected_by_scsi(report),
         ];
+        let listed_as_pending =
+            ["/ata_pending_defects_log/count", "/scsi_pending_defects/count"].map(|path| report.count(path));
         let logged =
             ["extended", "summary"].map(|log| report.count(&format!("/ata_smart_error_log/{log}/count")));
         Self {
@@ -121,7 +123,7 @@ impl DiskSmart {
                 .count("/power_cycle_count")
                 .or(report.count("/scsi_start_stop_cycle_counter/accumulated_start_stop_cycles")),
             reallocated_sectors: attribute(report, REALLOCATED).or(report.count("/scsi_grown_defect_list")),
-            pending_sectors: attribute(report, PENDING).or(report.count("/scsi_pending_defects/count")),
+            pending_sectors: attribute(report, PENDING).max(listed_as_pending.into_iter().flatten().max()),
             uncorrectable_errors: uncorrectable.into_iter().flatten().max(),
             link_errors: attribute(report, LINK_ERRORS),
             error_log_entries: logged.into_iter().flatten().max(),

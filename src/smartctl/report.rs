@@ -91,6 +91,11 @@ impl Report {
         self.count("/smartctl/exit_status").is_some_and(|status| status & bits != 0)
     }
 
+    /// A SATA drive says so outside its log too.
+    pub fn has_failed_last_self_test(&self) -> bool {
+        self.switch("/ata_smart_data/self_test/status/passed") == Some(false)
+    }
+
     pub fn tells_of_failed_self_test(&self) -> bool {
         self.has_exit_bit(SELF_TEST_FAILED)
     }

@@ -13,6 +13,8 @@ const LASTING_SHARE: f64 = 0.05;
 const FIRST_READINGS: usize = 2;
 /// A slower stretch is only a dip if it lasts for less than this share of the faster one after it.
 const DIP_SHARE: f64 = 0.2;
+/// A burst is at least so many times as fast as what follows it.
+const BURST: f64 = 1.5;
 /// In a step, the speed just after is at most this share of the speed just before.
 const STEP: f64 = 0.85;
 
@@ -24,6 +26,8 @@ pub struct Plateau {
     pub bytes_per_s: f64,
     /// It begins with a sudden fall, and not at the end of a slope.
     pub is_step_down: bool,
+    /// Its first reading was much faster than the rest, for too short a time to be a plateau.
+    pub begins_with_burst: bool,
 }
 
 /// Seconds, and the bytes written by then.
@@ -138,6 +142,7 @@ impl Curve<'_> {
             from_bytes: Bytes((start_bytes + self.speed(before) * seconds).min(end_bytes) as u64),
             bytes_per_s: self.speed(self.inside(later)),
             is_step_down: self.speed(after) <= self.speed(before) * STEP,
+            begins_with_burst: false,
         }
     }
 }
@@ -153,8 +158,14 @@ pub fn plateaus(knots: &[Knot]) -> Vec<Plateau> {
         pieces[place].last = pieces.remove(place + 1).last;
     }
     let bytes_per_s = curve.speed(curve.inside(pieces[0]));
-    let mut plateaus =
-        vec![Plateau { from: Nanos::ZERO, from_bytes: Bytes(0), bytes_per_s, is_step_down: false }];
+    let begins_with_burst = curve.speed(Piece { first: 0, last: 1 }) >= bytes_per_s * BURST;
+    let mut plateaus = vec![Plateau {
+        from: Nanos::ZERO,
+        from_bytes: Bytes(0),
+        bytes_per_s,
+        is_step_down: false,
+        begins_with_burst,
+    }];
     plateaus.extend(pieces.windows(2).map(|pair| curve.plateau_after(pair[0], pair[1])));
     plateaus
 }

@@ -41,6 +41,11 @@ fn a_drive_with_no_cache_and_all_of_its_map_shows_neither() {
         "{found:#}"
     );
     assert_near(number(&found["plateaus"][0]["bytes_per_s"]), FLASH_SPEED, 0.05);
+    let brief = cache_of(&lab, "sim:consumer:cache=32M --size 2G", "--set rest=1s --set probe=1s");
+    assert!(
+        brief["cache_bytes"].is_null() && brief["message"].as_str().unwrap().contains("burst"),
+        "{brief:#}"
+    );
     let summary = lab.run("sim:ssd --preset working-set --shorten 10");
     assert!(finding(&summary, "working_set")["reach_bytes"].is_null());
     assert_eq!(list(&finding(&summary, "working_set")["points"]).len(), 7);

@@ -9,19 +9,20 @@ fn attribute(id: u32, name: &str, raw: u64) -> Value {
 
 fn sata() -> Value {
     json!({
-        "smartctl": {"exit_status": 4},
-        "device": {"protocol": "ATA"},
-        "model_name": "A disk",
-        "ata_smart_data": {},
-        "smart_status": {"passed": true},
-        "temperature": {"current": 35, "op_limit_max": 60},
-        "ata_smart_attributes": {"table": [
-            attribute(5, "Reallocated_Sector_Ct", 0),
-            attribute(197, "Current_Pending_Sector", 0),
-            attribute(1, "Raw_Read_Error_Rate", 180_000_000),
-        ]},
-        "ata_smart_self_test_log": {"standard": {"table": []}},
-    })
+           "smartctl": {"exit_status": 4},
+           "device": {"protocol": "ATA"},
+           "model_name": "A disk",
+           "ata_smart_data": {},
+    "ata_pending_defects_log": {"count": 0},
+           "smart_status": {"passed": true},
+           "temperature": {"current": 35, "op_limit_max": 60},
+           "ata_smart_attributes": {"table": [
+               attribute(5, "Reallocated_Sector_Ct", 0),
+               attribute(197, "Current_Pending_Sector", 0),
+               attribute(1, "Raw_Read_Error_Rate", 180_000_000),
+           ]},
+           "ata_smart_self_test_log": {"standard": {"table": []}},
+       })
 }
 
 fn sas() -> Value {
@@ -126,6 +127,8 @@ fn history_is_a_caution_and_only_what_is_wrong_now_fails() {
             "not_judged",
             0,
         ),
+        (with(sata(), "/ata_smart_data", json!({"self_test": {"status": {"passed": false}}})), "fail", 0),
+        (with(sata(), "/ata_pending_defects_log/count", json!(2)), "fail", 0),
         (json!({}), "not_judged", 0),
     ] {
         assert_eq!(judged_from(&lab, &report), (verdict.into(), cautions), "{report}");

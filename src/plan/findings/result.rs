@@ -115,6 +115,7 @@ impl StepResult {
     pub fn other_cause(&self) -> Option<&'static str> {
         let causes = [
             (WarningCode::ForeignIo, "another program used the drive"),
+            (WarningCode::Unwritten, "the blocks read seem never to have been written"),
             (WarningCode::Cached, "some reads came from a cache"),
             (WarningCode::CpuBound, "the load generator was out of CPU"),
             (WarningCode::HostBusy, "the host was busy"),

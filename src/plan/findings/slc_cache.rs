@@ -130,6 +130,11 @@ fn cache_of(first: &StepResult, levels: &WriteLevels) -> Result<Cache, String> {
             "none found: it fell {change}, but its speed had gone up and down before, and a cache is steady"
         ));
     }
+    if levels.plateaus[0].begins_with_burst {
+        return Err(format!(
+            "it began with a burst too brief to measure, which may be its cache; later it fell {change}"
+        ));
+    }
     if !fall.is_step_down {
         return Err(format!("none found: it slowed {change}, but by degrees, and a cache ends suddenly"));
     }
