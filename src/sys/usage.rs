@@ -189,7 +189,15 @@ pub fn locks_by_other_names(blocks: &[&BlockDevice], files: &[&StoredFile]) -> V
     }
     let locked =
         Descriptor::all().filter(|descriptor| descriptor.is_of_any(blocks, files) && descriptor.has_lock());
-    locked.map(|descriptor| format!("process {} has locked it by another name", descriptor.process)).collect()
+    let uses: Vec<String> = locked
+        .map(|descriptor| format!("process {} has locked it by another name", descriptor.process))
+        .collect();
+    if !uses.is_empty() {
+        return uses;
+    }
+    // A program that has mapped the file under an overlay keeps its lock with no descriptor. On the overlay it loses it.
+    let names = files.iter().filter_map(|file| mounts::upper_name(&file.path));
+    locks::on_files(&Vec::from_iter(names.map(StoredFile::at)))
 }
 
 /// Loop devices that are as large as a file, and whose own file has lost its name and cannot be told for sure.

@@ -159,6 +159,29 @@ fn an_overlay_hides_no_loop_device_and_no_lock() {
 }
 
 #[test]
+#[ignore = "needs root and python"]
+fn an_overlay_hides_no_lock_that_only_a_mapping_keeps() {
+    let lab = Lab::new();
+    lab.write(
+        "hold.py",
+        "import ctypes, fcntl, subprocess, sys
+with open(sys.argv[1], 'rb') as file:
+    fcntl.flock(file, fcntl.LOCK_EX)
+    ctypes.CDLL(None).mmap(None, 4096, 1, 1, file.fileno(), ctypes.c_long(0))
+subprocess.run(sys.argv[2:])",
+    );
+    let script = format!(
+        "mkdir lower upper work merged
+         mount -t overlay none -o lowerdir=$PWD/lower,upperdir=$PWD/upper,workdir=$PWD/work merged
+         head -c 1M /dev/urandom | tee before > merged/f
+         python3 hold.py upper/f iodyno run merged/f {WRITE} 2>&1 | grep -c 'in use'
+         cmp before upper/f && iodyno run merged/f {WRITE} > printed && echo written"
+    );
+    lab.write("script", script);
+    assert_eq!(lab.shell("unshare --mount bash script"), "1\nwritten");
+}
+
+#[test]
 #[ignore = "needs root"]
 fn a_write_behind_an_overlay_during_a_run_makes_the_file_somebody_elses() {
     let lab = Lab::new();
