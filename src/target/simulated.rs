@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 pub const SIMULATED_SSD_SIZE: Bytes = Bytes::gib(4);
 
 const PREFIX: &str = "sim:";
-const SMALLEST_PART: Bytes = Bytes::mib(4);
+/// A smaller cache could not be told from the model's write buffer.
+const SMALLEST_PART: Bytes = Bytes::mib(16);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SimulatedModel {
