@@ -95,6 +95,7 @@ fn the_models_have_each_steps_own_figure_and_none_from_a_run_that_was_cut_short(
     assert_eq!(lab.shell("iodyno export whole --as iocost"), line);
     // The model's link carries 3.4 GB/s, and scattered data is read at a third of that.
     assert_near(measured("rbps", "bytes_per_s"), 3.4e9, 0.05);
+    assert_near(measured("read_bandwidth", "bytes_per_s"), 3.4e9, 0.05);
     let properties = lab.shell("iodyno export whole --as seastar");
     assert!(properties.starts_with("disks:\n  - mountpoint: "), "{properties}");
     assert!(
@@ -102,6 +103,6 @@ fn the_models_have_each_steps_own_figure_and_none_from_a_run_that_was_cut_short(
         "{properties}"
     );
     lab.iodyno("run sim:ssd --size 256M --preset io-model --duration 3 --record cut");
-    lab.refused("export cut --as iocost", "it was cut short");
+    lab.refused("export cut --as iocost", "has not measured rbps");
     lab.refused("export cut --as seastar", "has not measured read_iops");
 }
