@@ -305,6 +305,7 @@ fn each_injected_trouble_is_named_and_warned_of_and_no_other_is() {
     for trouble in Trouble::ALL {
         let warning = trouble.cause().map(|cause| if cause == "host" { "host_busy" } else { cause });
         // A busy machine may make a worse spike of its own, so a case has several tries. No try may name a false cause.
+        let mut seen = Vec::new();
         let is_named = (0..5).any(|_| {
             let summary = rig.run_with(trouble);
             let warned = warnings(&segments(&summary)[0]);
@@ -320,6 +321,7 @@ fn each_injected_trouble_is_named_and_warned_of_and_no_other_is() {
                 }
             }
             assert!(warning == Some("foreign_io") || !warned.contains(&"foreign_io"), "{trouble:?}");
+            seen.push(format!("warnings {warned:?}, causes {named:?}"));
             let is_right = |causes: &Vec<&str>| {
                 trouble.cause().map_or(causes.is_empty(), |cause| causes.contains(&cause))
             };
@@ -327,7 +329,7 @@ fn each_injected_trouble_is_named_and_warned_of_and_no_other_is() {
                 && named.iter().any(is_right)
                 && warning.is_none_or(|code| warned.contains(&code))
         });
-        assert!(is_named, "{trouble:?}");
+        assert!(is_named, "{trouble:?}: {seen:#?}");
     }
 }
 

@@ -70,8 +70,9 @@ impl<'a> Rig<'a> {
                 std::thread::sleep(std::time::Duration::from_millis(300));
                 signal(child.id(), Signal::CONT);
             }
+            // A scheduler may favour a thread that often sleeps, so these outrank it.
             Trouble::BusyCores => drop(lab.shell(
-                "for loop in $(seq $((3 * $(nproc)))); do timeout 1.5 sh -c 'while :; do :; done' & done; wait",
+                "for loop in $(seq $((4 * $(nproc)))); do nice -n -4 timeout 2 sh -c 'while :; do :; done' & done; wait",
             )),
             Trouble::NeighbourWrites => drop(lab.shell(&self.fill_rest())),
             Trouble::NeighbourTrims => drop(lab.shell(&format!("blkdiscard -f -o 16M {} 2>/dev/null", self.device))),
