@@ -171,9 +171,12 @@ fn add_lines(page: &mut TextPage, lines: &[HealthLine]) {
 fn describe_verdict(checkup: &Checkup, is_strict: bool) -> String {
     let mut words = checkup.evidence(is_strict).verdict().word().to_owned();
     let of_cautions = if is_strict { "failed by --strict" } else { "look at" };
-    for (standing, lead) in
-        [(Standing::Fault, "at fault"), (Standing::Unread, "not read"), (Standing::Caution, of_cautions)]
-    {
+    for (standing, lead) in [
+        (Standing::Fault, "at fault"),
+        (Standing::Unread, "not read"),
+        (Standing::Unexplained, "not explained"),
+        (Standing::Caution, of_cautions),
+    ] {
         let titles = checkup.titles(standing);
         if !titles.is_empty() {
             words += &format!("; {lead}: {}", titles.join(", "));

@@ -10,6 +10,8 @@ pub enum Standing {
     Sound,
     /// History, or a sign to keep an eye on. No data is at risk from it now.
     Caution,
+    /// History that the report does not explain. It is a caution at worst.
+    Unexplained,
     /// The drive says that it is failing, or data is at risk now.
     Fault,
     /// The drive has it, and it could not be read.
@@ -26,6 +28,7 @@ impl Standing {
             Self::Caution => "caution",
             Self::Fault => "FAIL",
             Self::Unread => "UNREAD",
+            Self::Unexplained => "unknown",
             Self::Absent => "",
         }
     }
@@ -72,7 +75,8 @@ impl HealthLine {
             Standing::Sound | Standing::Caution => Evidence::of_success(),
             Standing::Fault => Evidence::of_failure(self.message()),
             Standing::Unread => Evidence::of_gap(self.message()),
-            Standing::Absent => return None,
+            Standing::Unexplained if is_strict => Evidence::of_gap(self.message()),
+            Standing::Unexplained | Standing::Absent => return None,
         })
     }
 

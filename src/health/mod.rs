@@ -57,11 +57,10 @@ impl Checkup {
 
     fn of_report(report: &Report) -> Self {
         if let Some(logs) = NvmeLogs::of_report(report) {
+            let raises_no_alarm = logs.smart.critical_warning == 0;
             let mut checkup = Self::of_nvme(logs);
             // A report may have been edited, and then the worse of its two words counts.
-            if report.is_failing() == Some(true)
-                && report.nvme_smart().is_some_and(|smart| smart.critical_warning == 0)
-            {
+            if report.is_failing() == Some(true) && raises_no_alarm {
                 checkup.lines.insert(0, disk::status(report));
             }
             return checkup;

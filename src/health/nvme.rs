@@ -137,7 +137,11 @@ fn error_log(logs: &NvmeLogs) -> HealthLine {
     let count = logs.smart.error_log_entries;
     let line = HealthLine::new("error_log", "error log", show::grouped(count)).with("count", count);
     let entries = match &logs.errors {
-        None => return line.stands(Standing::Absent, "the report does not say what they were"),
+        None if count == 0 => return line.stands(Standing::Sound, "it has never logged an error"),
+        None => {
+            let meaning = "most such entries are harmless, but the report does not list them; smartctl -x does, from version 7.4";
+            return line.stands(Standing::Unexplained, meaning);
+        }
         Some(Ok(entries)) => entries,
         Some(Err(failure)) => {
             return line.stands(Standing::Unread, format!("the log cannot be read: {failure}"));

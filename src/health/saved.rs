@@ -6,10 +6,9 @@ use super::subject::DRIVE_LIMIT;
 use crate::nvme::Page;
 use crate::nvme::pages::{ControllerIdentity, ErrorEntry, SelfTest, SmartLog};
 use crate::smartctl::Report;
-use crate::sys::entries;
+use crate::sys::{self, entries};
 use crate::units::{Bytes, text};
-use anyhow::{Context, Result, anyhow, ensure};
-use std::io::Read;
+use anyhow::{Context, Result, ensure};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
@@ -24,12 +23,7 @@ pub struct SavedCheckup {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let file = std::fs::File::open(path);
-    file.and_then(|file| file.take(SIZE_LIMIT.0 + 1).read_to_end(&mut bytes))
-        .map_err(|error| anyhow!(text::cause(&error)))?;
-    ensure!(bytes.len() as u64 <= SIZE_LIMIT.0, "it is over the limit of {SIZE_LIMIT} for a report");
-    Ok(bytes)
+    sys::read_within(path, SIZE_LIMIT, "a report")
 }
 
 fn page_file(folder: &Path, page: Page) -> PathBuf {

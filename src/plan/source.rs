@@ -1,8 +1,8 @@
 //! The text of a plan or job file.
 
+use crate::sys;
 use crate::units::{Bytes, text};
-use anyhow::{Context, Result, anyhow, ensure};
-use std::io::Read;
+use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 
 pub const SIZE_LIMIT: Bytes = Bytes::mib(1);
@@ -27,11 +27,7 @@ impl PlanText {
     pub fn read(path: &Path) -> Result<Self> {
         let name = path.to_string_lossy();
         let read = || {
-            let mut bytes = Vec::new();
-            let file = std::fs::File::open(path);
-            file.and_then(|file| file.take(SIZE_LIMIT.0 + 1).read_to_end(&mut bytes))
-                .map_err(|e| anyhow!(text::cause(&e)))?;
-            ensure!(bytes.len() as u64 <= SIZE_LIMIT.0, "it is over the limit of {SIZE_LIMIT} for a plan");
+            let bytes = sys::read_within(path, SIZE_LIMIT, "a plan")?;
             let (content, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
             let bad_line = content
                 .lines()

@@ -77,6 +77,9 @@ pub enum Found {
     WorkingSet {
         points: Vec<SpanPoint>,
         reach_bytes: Option<Bytes>,
+        /// The reach is the narrowest span, so it may be less.
+        #[serde(default)]
+        at_most: bool,
     },
     Surface {
         bad: Vec<Region>,

@@ -34,7 +34,9 @@ pub use mounts::{StorageStack, block_at, upper_name};
 pub use pcie::PcieLink;
 pub use storage::StorageMap;
 
+use crate::units::Bytes;
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -43,6 +45,15 @@ pub fn attribute(path: impl AsRef<Path>) -> Option<String> {
     let bytes = fs::read(path).ok()?;
     let text = crate::units::text::plain(String::from_utf8_lossy(&bytes).trim_matches(|c: char| c <= ' '));
     (!text.is_empty()).then_some(text)
+}
+
+/// A file that the user named. `what` it is goes into the refusal of one that is too large.
+pub fn read_within(path: &Path, limit: Bytes, what: &str) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = fs::File::open(path).and_then(|file| file.take(limit.0 + 1).read_to_end(&mut bytes));
+    read.map_err(|error| anyhow::anyhow!(crate::units::text::cause(&error)))?;
+    anyhow::ensure!(bytes.len() as u64 <= limit.0, "it is over the limit of {limit} for {what}");
+    Ok(bytes)
 }
 
 /// What a folder holds, in order of name, with `nvme2` before `nvme10`.

@@ -38,7 +38,7 @@ pub fn is_simulated(typed: &str) -> bool {
 impl ConsumerDesign {
     /// `cache=512M,map=256M`.
     fn parse(typed: &str) -> Result<Self> {
-        let mut design = USUAL_CONSUMER;
+        let (mut cache, mut map) = (None, None);
         for setting in typed.split([',', ':']).filter(|setting| !setting.trim().is_empty()) {
             let (name, size) =
                 setting.split_once('=').context("write it like sim:consumer:cache=512M,map=256M")?;
@@ -47,13 +47,15 @@ impl ConsumerDesign {
                 (SMALLEST_PART..=SIMULATED_SSD_SIZE).contains(&size),
                 "the model's cache and map are each from {SMALLEST_PART} to {SIMULATED_SSD_SIZE}"
             );
-            if text::choose(name, "part of the model", &[("cache", true), ("map", false)])? {
-                design.cache = size;
-            } else {
-                design.map = size;
-            }
+            let is_cache = text::choose(name, "part of the model", &[("cache", true), ("map", false)])?;
+            let part = if is_cache { &mut cache } else { &mut map };
+            ensure!(
+                part.replace(size).is_none(),
+                "{} is given twice; give it once",
+                text::quoted(name.trim())
+            );
         }
-        Ok(design)
+        Ok(Self { cache: cache.unwrap_or(USUAL_CONSUMER.cache), map: map.unwrap_or(USUAL_CONSUMER.map) })
     }
 }
 

@@ -48,7 +48,7 @@ fn a_drive_with_no_cache_and_all_of_its_map_shows_neither() {
     );
     let summary = lab.run("sim:ssd --preset working-set --shorten 10");
     assert!(finding(&summary, "working_set")["reach_bytes"].is_null());
-    assert_eq!(list(&finding(&summary, "working_set")["points"]).len(), 7);
+    assert_eq!(list(&finding(&summary, "working_set")["points"]).len(), 9);
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn a_fall_while_the_drive_is_hot_is_not_called_its_cache() {
 #[test]
 fn the_reach_of_the_map_is_found_within_one_step() {
     let lab = Lab::new();
-    for map_mib in [128.0, 400.0, 1024.0] {
+    for map_mib in [16.0, 24.0, 128.0, 400.0, 480.0, 1024.0] {
         let summary =
             lab.run(&format!("sim:consumer:map={map_mib}M --size 2G --preset working-set --shorten 10"));
         let reach = number(&finding(&summary, "working_set")["reach_bytes"]) / MIB;

@@ -41,6 +41,7 @@ fn nvme() -> Value {
         "device": {"protocol": "NVMe"},
         "firmware_version": "1.0",
         "smartctl": {"messages": []},
+        "nvme_error_information_log": {"table": []},
         "smart_status": {"passed": true},
         "nvme_smart_health_information_log": {
             "critical_warning": 0, "available_spare": 100, "available_spare_threshold": 99, "percentage_used": 3,
@@ -178,4 +179,19 @@ fn the_buyers_test_writes_only_with_permission_and_says_what_that_leaves_open() 
         verdict(&lab.run("sim:consumer --size 64M --preset used --shorten 100 --allow-writes")),
         "pass"
     );
+}
+
+#[test]
+fn errors_that_a_report_does_not_list_are_not_judged_strictly() {
+    let lab = Lab::new();
+    let mut report = nvme();
+    report.as_object_mut().unwrap().remove("nvme_error_information_log");
+    lab.write("report.json", report.to_string());
+    assert_eq!(verdict(&lab.iodyno("health --from report.json --json").exits(0).json()), "pass");
+    assert_eq!(
+        verdict(&lab.iodyno("health --strict --from report.json --json").exits(1).json()),
+        "not_judged"
+    );
+    let no_errors = with(report, "/nvme_smart_health_information_log/num_err_log_entries", json!(0));
+    assert_eq!(judged_from(&lab, &no_errors), ("pass".into(), 0));
 }

@@ -150,7 +150,7 @@ impl FindingSpec {
     ) -> Vec<Finding> {
         let mut findings = match &self.kind {
             FindingKind::Integrity => vec![verdicts::asked_integrity(drive, missing)],
-            FindingKind::Surface => vec![surface::surface(points, missing)],
+            FindingKind::Surface => vec![surface::surface(points, geometry, missing)],
             FindingKind::Health => vec![verdicts::health(drive, missing)],
             FindingKind::Logs { is_strict } => vec![logs::logs(drive, *is_strict, missing)],
             FindingKind::Open(words) => vec![Finding::new(Found::Open, words)],

@@ -1,6 +1,7 @@
 //! The verdict on a surface scan.
 
 use super::Point;
+use crate::load::Geometry;
 use crate::record::{Evidence, Finding, Found, Table};
 use crate::stats::ScanResult;
 use crate::units::{Bytes, Nanos, show};
@@ -9,10 +10,12 @@ use crate::units::{Bytes, Nanos, show};
 const HOPELESS: Nanos = Nanos::millis(500);
 /// With more of it unwritten than this, a scan has not tried the media.
 const UNWRITTEN_LIMIT: f64 = 0.99;
+/// A partition table takes a little.
+const WHOLE_DRIVE: f64 = 0.99;
 const ROWS_SHOWN: usize = 50;
 
 /// `evidence` holds what the caller knows to be missing.
-pub fn surface(points: &[Point<'_>], mut evidence: Evidence) -> Finding {
+pub fn surface(points: &[Point<'_>], geometry: &Geometry, mut evidence: Evidence) -> Finding {
     let mut scan = ScanResult::default();
     let mut errors = 0;
     let mut host_stopped = Nanos::ZERO;
@@ -34,6 +37,11 @@ pub fn surface(points: &[Point<'_>], mut evidence: Evidence) -> Finding {
         evidence.met();
     }
     let mut said = vec![format!("{} scanned", Bytes(scan.scanned_bytes))];
+    if let Some(drive) =
+        geometry.drive.filter(|drive| (scan.scanned_bytes as f64) < drive.0 as f64 * WHOLE_DRIVE)
+    {
+        said[0] += &format!(", of a drive of {drive}");
+    }
     if let Some(first) = scan.bad.listed.first() {
         let places = show::plural(scan.bad.listed.len() as u64, "place");
         let or_more = if scan.bad.is_all_listed() { "" } else { " or more" };

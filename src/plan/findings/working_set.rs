@@ -5,21 +5,31 @@ use crate::load::{Geometry, Metric};
 use crate::record::{Finding, Found, SpanPoint, Table, WarningCode};
 use crate::units::{Bytes, scale, show};
 
-/// IOPS have fallen once they stay under this share of those over the narrower spans.
+/// IOPS have fallen once they stay under this share of the full speed. The fall began with the spans under the second share.
 const FALLEN: f64 = 0.88;
+const FALLING: f64 = 0.96;
+/// More would follow a fall that is gradual.
+const SPANS_AT_FULL_SPEED: usize = 3;
 
-fn median_iops(spans: &[(Bytes, &Point<'_>)]) -> f64 {
-    let mut iops: Vec<f64> = spans.iter().map(|(_, point)| point.totals().iops()).collect();
+/// The median over the narrowest of them.
+fn full_speed(spans: &[(Bytes, &Point<'_>)]) -> f64 {
+    let mut iops: Vec<f64> =
+        spans.iter().take(SPANS_AT_FULL_SPEED).map(|(_, point)| point.totals().iops()).collect();
     iops.sort_by(f64::total_cmp);
-    iops[(iops.len() - 1) / 2]
+    iops[iops.len() / 2]
 }
 
-/// The place of the first span from which IOPS stay low.
+/// The place of the first span of a fall that lasts.
 fn fall(spans: &[(Bytes, &Point<'_>)]) -> Option<usize> {
-    (1..spans.len()).find(|place| {
-        let bar = median_iops(&spans[..*place]) * FALLEN;
-        spans[*place..].iter().all(|(_, point)| point.totals().iops() < bar)
-    })
+    for fallen in 1..spans.len() {
+        let speed = full_speed(&spans[..fallen]);
+        if spans[fallen..].iter().all(|(_, point)| point.totals().iops() < speed * FALLEN) {
+            let last_fast =
+                spans[..fallen].iter().rposition(|(_, point)| point.totals().iops() >= speed * FALLING)?;
+            return Some(last_fast + 1);
+        }
+    }
+    None
 }
 
 /// With its reach, if it has one.
@@ -37,7 +47,7 @@ fn describe(spans: &[(Bytes, &Point<'_>)]) -> (String, Option<Bytes>) {
         return (words, None);
     };
     let reach = spans[place - 1].0;
-    let before = median_iops(&spans[..place]);
+    let before = full_speed(&spans[..place]);
     let change = format!(
         "it reads {} over up to {reach}, and {} over {widest} ({})",
         Metric::Iops.phrase(before),
@@ -88,7 +98,8 @@ pub fn working_set(points: &[Point<'_>], geometry: &Geometry) -> Finding {
     let (message, reach_bytes) = describe(&spans);
     let iops_of = |span: Option<&SpanPoint>| span.map(|span| span.iops);
     let [narrowest, widest] = [iops_of(listed.first()), iops_of(listed.last())];
-    Finding::new(Found::WorkingSet { points: listed, reach_bytes }, message)
+    let at_most = reach_bytes.is_some() && reach_bytes == listed.first().map(|point| point.span_bytes);
+    Finding::new(Found::WorkingSet { points: listed, reach_bytes, at_most }, message)
         .with_table(table)
         .with_figure("over the narrowest span", Metric::Iops, narrowest)
         .with_figure("over the widest", Metric::Iops, widest)
