@@ -32,7 +32,7 @@ impl<'a> CurvePoint<'a> {
         history.loads().rev().filter(|step| {
             // A dial that was only passing through says little.
             let is_passing = history.test_of(step).is_none() && step.totals.span < Nanos::millis(400);
-            let is_passing = is_passing || step.was_left_in_flight();
+
             step.first.action == SegmentKind::Load && step.totals.iops() > 0.0 && !is_passing
         })
     }

@@ -181,6 +181,14 @@ pub struct WorkerReport {
     pub job_end: Option<JobEnd>,
 }
 
+impl WorkerReport {
+    /// That of its slowest kind of I/O. `None` if none completed.
+    pub fn mean_latency(&self) -> Option<Nanos> {
+        let means = IoKind::ALL.into_iter().filter_map(|kind| self.tally.latency_of(kind).mean_ns());
+        means.map(|mean_ns| Nanos(mean_ns as u64)).max()
+    }
+}
+
 /// Where a worker would go on from, if the run were cut off now.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct JobProgress {

@@ -14,9 +14,6 @@ use std::sync::Arc;
 /// The share of a step for which iodyno may have been stopped, where that does no visible harm.
 const STOP_TOLERATED: f64 = 0.01;
 
-/// A mean depth of so many times the one asked for is no rounding.
-const OVER_DEPTH: f64 = 1.05;
-
 /// Two steady stretches are of one level if their IOPS differ by no more than this share.
 const SAME_LEVEL: f64 = 0.1;
 
@@ -143,12 +140,6 @@ impl StepFigures {
     /// Whether it was left before its end, or has not reached that yet.
     pub fn is_cut_short(&self) -> bool {
         self.stop.is_none_or(SegmentStop::is_cut_short)
-    }
-
-    /// Whether a dial replaced it while much of its work was still in flight. That counts in it, and the time for it does not.
-    pub fn was_left_in_flight(&self) -> bool {
-        let most_depth = f64::from(self.first.depth()) * OVER_DEPTH;
-        self.first.purpose == Purpose::Dialled && self.totals.depth() > most_depth
     }
 
     /// Whether iodyno was stopped for so much of it that its figures are not the drive's.

@@ -52,9 +52,7 @@ fn failure(subject: &Subject<'_>) -> Option<AnswerLine> {
 /// The fastest of the steps that had one purpose, with its name.
 fn fastest_load(history: &TargetHistory, is_dialled: bool) -> Option<(String, Totals)> {
     let is_wanted = |step: &&StepFigures| {
-        (step.first.purpose == Purpose::Dialled) == is_dialled
-            && step.totals.iops() > 0.0
-            && !step.was_left_in_flight()
+        (step.first.purpose == Purpose::Dialled) == is_dialled && step.totals.iops() > 0.0
     };
     let steps: Vec<&StepFigures> = history.loads().filter(is_wanted).collect();
     let step = steps.iter().max_by(|a, b| a.quoted().iops().total_cmp(&b.quoted().iops()))?;

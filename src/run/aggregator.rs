@@ -3,7 +3,7 @@
 use super::outbox::Outbox;
 use super::segment_stats::SegmentStats;
 use crate::engine::WorkerReport;
-use crate::record::{Record, SegmentId, TICK, Tick};
+use crate::record::{Record, SegmentId, SegmentKind, TICK, Tick};
 use crate::units::Nanos;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -80,7 +80,10 @@ impl Aggregator {
     pub fn advance(&mut self, now: Nanos, out: &mut Outbox) -> Vec<Tick> {
         let heard = self.open.iter().map(SegmentStats::heard).min().unwrap_or(now);
         let Some(first) = self.next_tick else { return Vec::new() };
-        let last = (heard.clamp(now - PATIENCE, now).0 / TICK.0).max(first);
+        // No drive can hold up a watch's thread, and after a stop it has the whole gap still to report.
+        let is_watch = self.latest().is_some_and(|stats| stats.segment.action == SegmentKind::Watch);
+        let patience = if is_watch { Nanos::NEVER } else { PATIENCE };
+        let last = (heard.clamp(now - patience, now).0 / TICK.0).max(first);
         let mut news = Vec::new();
         let mut ticks = Vec::new();
         for index in first..last {

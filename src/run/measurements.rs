@@ -116,6 +116,14 @@ impl Measurements {
         }
     }
 
+    /// How long an I/O of the latest segment takes at present. It is `NEVER` where that is unknown, or in a stall.
+    pub fn io_time(&self) -> Nanos {
+        if self.watchdog.seems_stalled() {
+            return Nanos::NEVER;
+        }
+        self.aggregator.latest().map_or(Nanos::ZERO, SegmentStats::io_time)
+    }
+
     /// iodyno did not run for this time.
     pub fn add_host_stop(&mut self, stop: &Range<Nanos>) {
         self.aggregator.add_host_stop(stop);

@@ -27,6 +27,8 @@ struct WorkerState {
     behind: Nanos,
     /// The age of its oldest I/O in flight.
     oldest: Nanos,
+    /// The mean latency in its last report that had any I/O.
+    latency: Option<Nanos>,
     progress: Option<JobProgress>,
     job_end: Option<JobEnd>,
 }
@@ -153,6 +155,12 @@ impl SegmentStats {
         self.workers.iter().map(|worker| worker.heard).min().unwrap_or(Nanos::NEVER)
     }
 
+    /// How long an I/O of its slowest worker takes at present. It is `NEVER` until each has completed one.
+    pub fn io_time(&self) -> Nanos {
+        let working = self.workers.iter().filter(|worker| worker.job_end.is_none());
+        working.map(|worker| worker.latency.unwrap_or(Nanos::NEVER)).max().unwrap_or_default()
+    }
+
     /// One for each worker, once all have closed.
     pub fn job_ends(&self) -> Option<Vec<&JobEnd>> {
         self.workers.iter().map(|worker| worker.job_end.as_ref()).collect()
@@ -168,11 +176,15 @@ impl SegmentStats {
         self.workers.iter().map(|worker| worker.progress.clone()).collect()
     }
 
+    pub fn longest_unfinished(&self) -> Nanos {
+        self.workers.iter().map(|worker| worker.oldest).max().unwrap_or_default()
+    }
+
     pub fn end_record(&self, totals: Totals, stop: SegmentStop, warnings: Vec<Warning>) -> SegmentEnd {
         let unseen = Unseen {
             host_stopped: self.host_stopped,
             unmetered: self.meter.unmetered(self.segment.start + totals.span),
-            longest_unfinished: self.workers.iter().map(|worker| worker.oldest).max().unwrap_or_default(),
+            longest_unfinished: self.longest_unfinished(),
         };
         SegmentEnd { segment: self.segment.id, stop, totals, warnings, unseen, scan: self.scan.clone() }
     }
@@ -256,7 +268,9 @@ impl SegmentStats {
             self.scan.get_or_insert_default().merge(found);
         }
         let heard = if report.job_end.is_some() { Nanos::NEVER } else { report.through };
+        let earlier_latency = self.workers[report.worker].latency;
         self.workers[report.worker] = WorkerState {
+            latency: report.mean_latency().or(earlier_latency),
             stream: Some(report.stream),
             heard,
             behind: report.behind,

@@ -307,9 +307,8 @@ impl TargetRun {
     /// If the load cannot begin, the one before it goes on.
     pub fn set_load(&mut self, streams: Vec<Stream>) -> Result<()> {
         let before = self.sequencer.clone();
-        let is_stalled = self.measurements.watchdog.seems_stalled();
-        if let Err(error) = self.try_handle(SequencerEvent::SetLoad { streams: streams.clone(), is_stalled })
-        {
+        let io_time = self.measurements.io_time();
+        if let Err(error) = self.try_handle(SequencerEvent::SetLoad { streams: streams.clone(), io_time }) {
             self.sequencer = before;
             return Err(error);
         }
@@ -735,7 +734,7 @@ impl TargetRun {
         {
             self.handle(SequencerEvent::GoalReached(stop));
         }
-        self.handle(SequencerEvent::Timer);
+        self.handle(SequencerEvent::Timer { io_time: self.measurements.io_time() });
     }
 
     /// A stream with a delay begins to write in the middle of its segment, so the guard is passed again just before.
@@ -800,7 +799,7 @@ impl TargetRun {
                 SettingNews::PowerStateSet(state) => {
                     self.note(EventKind::Operator, format!("power state {state} was set"));
                     self.measurements.sensors.read_now(ReadingExtent::Settings);
-                    self.handle(SequencerEvent::PowerStateChanged);
+                    self.handle(SequencerEvent::PowerStateChanged { io_time: self.measurements.io_time() });
                 }
             }
         }

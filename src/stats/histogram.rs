@@ -13,6 +13,8 @@ const BITS: u32 = 6;
 /// About 73 minutes. Longer times share the last bucket, and the maximum stays exact.
 const LONGEST_NS: u64 = (1 << 42) - 1;
 const BUCKETS: usize = bucket_of(LONGEST_NS) + 1;
+/// It begins the stored form of a sample. Any other begins with its count, which is never 0.
+const SAMPLE_MARK: u8 = 0;
 
 #[inline]
 const fn bucket_of(ns: u64) -> usize {
@@ -71,6 +73,7 @@ impl HistogramRecorder {
             max_ns,
             first,
             counts: BucketCounts::Plain(counts),
+            sample_weight: 0,
         }
     }
 }
@@ -84,6 +87,8 @@ pub struct Histogram {
     first: usize,
     /// From bucket `first` on. They leave out what was counted and not timed, which may be all.
     counts: BucketCounts,
+    /// The most I/Os that one timing stands for. It is 0 where each stands for itself.
+    sample_weight: u64,
 }
 
 impl Histogram {
@@ -112,7 +117,47 @@ impl Histogram {
             count: counted.count,
             sum_ns: scaled(self.sum_ns),
             counts: BucketCounts::Plain(counts),
+            sample_weight: counted.count.div_ceil(self.count),
             ..*self
+        }
+    }
+
+    /// Takes out so many of its I/Os, evenly from the fastest to the slowest.
+    pub fn take_some(&mut self, count: u64) -> Self {
+        let of_all = u128::from(self.count.max(1));
+        let share_of = |whole: u128| (whole * u128::from(count) + of_all / 2) / of_all;
+        let mut left = self.counts.plain().into_owned();
+        let mut taken = Vec::new();
+        let mut seen = 0;
+        for in_bucket in &mut left {
+            let before = share_of(seen);
+            seen += u128::from(*in_bucket);
+            let part = (share_of(seen) - before) as u64;
+            *in_bucket -= part;
+            taken.push(part);
+        }
+        let sum_ns = share_of(self.sum_ns);
+        let part = self.part(count, sum_ns, &taken);
+        *self = self.part(self.count - count, self.sum_ns - sum_ns, &left);
+        part
+    }
+
+    /// `counts` are for its own buckets.
+    fn part(&self, count: u64, sum_ns: u128, counts: &[u64]) -> Self {
+        let is_used = |count: &u64| *count > 0;
+        let Some((first, last)) = counts.iter().position(is_used).zip(counts.iter().rposition(is_used))
+        else {
+            return Self { count, sum_ns, ..Self::default() };
+        };
+        let is_slowest = last + 1 == counts.len();
+        Self {
+            count,
+            sum_ns,
+            min_ns: self.min_ns.max(floor_of(self.first + first)),
+            max_ns: if is_slowest { self.max_ns } else { floor_of(self.first + last + 1) - 1 },
+            first: self.first + first,
+            counts: BucketCounts::Plain(counts[first..=last].into()),
+            sample_weight: self.sample_weight,
         }
     }
 
@@ -161,7 +206,7 @@ impl Histogram {
     pub fn percentile_ns(&self, percent: f64) -> Option<f64> {
         let timed = self.count_in_buckets();
         let beyond = timed as f64 * (100.0 - percent) / 100.0;
-        if beyond < 0.999_999 && percent > 50.0 {
+        if beyond < self.sample_weight.max(1) as f64 * 0.999_999 && percent > 50.0 {
             return None;
         }
         let rank = timed - (beyond + 1e-6) as u64;
@@ -219,6 +264,7 @@ impl Histogram {
         self.counts = BucketCounts::Plain(counts);
         self.min_ns = self.min_ns.min(other.min_ns);
         self.max_ns = self.max_ns.max(other.max_ns);
+        self.sample_weight = self.sample_weight.max(other.sample_weight);
     }
 
     /// For one that is kept and seldom read. It changes no figure.
@@ -229,6 +275,10 @@ impl Histogram {
     /// The stored form, which docs/sessions.md describes.
     pub fn pack(&self) -> Vec<u8> {
         let mut packed = Vec::new();
+        if self.sample_weight > 0 {
+            varint::put(&mut packed, SAMPLE_MARK);
+            varint::put(&mut packed, self.sample_weight);
+        }
         if self.count > 0 {
             for value in [self.count.into(), self.sum_ns, self.min_ns.into(), self.max_ns.into()] {
                 varint::put(&mut packed, value);
@@ -243,6 +293,11 @@ impl Histogram {
         if packed.is_empty() {
             return Some(Self::default());
         }
+        let mut sample_weight = 0;
+        if let [SAMPLE_MARK, rest @ ..] = packed {
+            packed = rest;
+            sample_weight = varint::take(&mut packed)?;
+        }
         let bytes = &mut packed;
         let count = varint::take(bytes)?;
         let sum_ns = varint::take(bytes)?;
@@ -252,7 +307,8 @@ impl Histogram {
         let counts = counts::unpack(bytes, BUCKETS - first)?;
         let total = counts.iter().try_fold(0u64, |total, count| total.checked_add(*count))?;
         let whole = min_ns <= max_ns && total <= count && (counts.is_empty() || total > 0);
-        whole.then_some(Self { count, sum_ns, min_ns, max_ns, first, counts: BucketCounts::Plain(counts) })
+        let counts = BucketCounts::Plain(counts);
+        whole.then_some(Self { count, sum_ns, min_ns, max_ns, first, counts, sample_weight })
     }
 }
 
@@ -281,6 +337,26 @@ mod tests {
 
     fn times() -> impl Strategy<Value = Vec<u64>> {
         vec((0u64..1000, 0u32..32).prop_map(|(value, shift)| value << shift), 1..400)
+    }
+
+    #[test]
+    fn a_sample_gives_no_percentile_that_its_timings_do_not_reach() {
+        let sample = histogram(1..=5000).standing_for(&Histogram::mean_only(500_000, Nanos::SECOND));
+        let stored = Histogram::unpack(&sample.pack()).unwrap();
+        assert!(stored == sample && stored.percentile_ns(99.9).is_some());
+        assert_eq!(stored.percentile_ns(99.99), None);
+    }
+
+    proptest! {
+        #[test]
+        fn what_is_taken_and_what_is_left_make_the_whole(times in times(), share in 0.0..=1.0) {
+            let whole = histogram(times);
+            let mut left = whole.clone();
+            let taken = left.take_some((whole.count() as f64 * share) as u64);
+            prop_assert_eq!(Histogram::unpack(&taken.pack()), Some(taken.clone()));
+            left.merge(&taken);
+            prop_assert_eq!(left, whole);
+        }
     }
 
     #[test]

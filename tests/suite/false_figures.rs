@@ -264,3 +264,19 @@ fn a_stream_that_ends_makes_no_write_cliff() {
     let summary = Lab::new().run_plan("sim:ssd --size 64M", plan).exits(0).json();
     assert!(segments(&summary).iter().all(|segment| segment["cliff"].is_null()), "{summary:#}");
 }
+
+#[test]
+fn slow_ios_count_in_the_step_that_had_their_time() {
+    const LINK_SPEED: f64 = 3.4e9;
+    let lab = Lab::new();
+    let load = "sim:ssd --pattern sequential --bs 64M --qd 4";
+    let mut terminal = Terminal::open(&lab, &format!("run {load} --record s.iodyno"));
+    terminal.expect("QD 4").wait(0.5).press("]").expect("QD 8").wait(0.5).press("]").expect("QD 16");
+    terminal.wait(0.5).press("[").wait(0.5).press("q").exits(0);
+    let dialled = lab.closed();
+    let plan = "[[step]]\nwarmup = '500ms'\nduration = '500ms'";
+    let warmed_up = lab.run_plan(load, plan).exits(0).json();
+    for step in steps(&dialled).iter().chain(steps(&warmed_up)) {
+        assert_near(number(&step["bytes_per_s"]), LINK_SPEED, 0.03);
+    }
+}

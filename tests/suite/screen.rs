@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 #[test]
 fn keys_step_depth_and_rate_and_the_recording_holds_each_step() {
     let lab = Lab::new();
-    let mut terminal = Terminal::open(&lab, "run --size 8M --record s.iodyno");
+    let mut terminal = Terminal::open(&lab, "run sim:null --record s.iodyno");
     terminal
         .expect("rand read 4k QD 1")
         .wait(0.5)

@@ -123,3 +123,22 @@ fn without_the_right_it_reads_the_counters_and_says_why() {
         "{plan}"
     );
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_stopped_watch_puts_no_burst_where_the_load_was_even() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    let load = lab.spawn(&format!("run {} --rate 500 --duration 10m --no-record", device.path));
+    wait_until("the load has begun", || device.counts()[0] > 300.0);
+    let watch = lab.start(&format!("watch {} --duration 6", device.path));
+    signal(watch.id(), Signal::STOP);
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    signal(watch.id(), Signal::CONT);
+    let summary = finish(watch).exits(0).json();
+    signal(load.id(), Signal::INT);
+    finish(load);
+    assert_near(number(&segments(&summary)[0]["iops"]), 500.0, 0.1);
+    let busiest_second = "SELECT max(ios) FROM (SELECT sum(read_ios) AS ios FROM ticks GROUP BY tick / 10)";
+    assert!(lab.query("live.iodyno", busiest_second) < 900);
+}

@@ -4,6 +4,7 @@
 //! [`probes`]: the [`timer`] decides when to listen, and the [`tally`] adds them up.
 
 mod counters;
+mod gap;
 mod probes;
 mod tally;
 mod timer;
@@ -137,6 +138,11 @@ impl WatchThread {
             report.job_end = is_over.then(|| JobEnd { end: now, ..JobEnd::default() });
             if let Some(timer) = &mut self.timer {
                 timer.complete_report(&mut report, self.is_counted.then(|| self.counters.in_flight()));
+            }
+            while let Some(earlier) = gap::take_first_tick(&mut report) {
+                if self.reports.send(earlier).is_err() {
+                    return;
+                }
             }
             if self.reports.send(report).is_err() || is_over {
                 return self.owner.unpark();

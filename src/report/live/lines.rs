@@ -13,7 +13,7 @@ use serde_json::json;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError, sync_channel};
 use std::time::Duration;
@@ -140,6 +140,7 @@ impl JsonLines {
         } else if !is_pipe(path) {
             file = Some(open_file(path)?);
         }
+        let is_named_file = file.is_some() && path != Path::new(STDOUT);
         let path = path.to_owned();
         let (queue, lines) = sync_channel::<String>(QUEUE_LIMIT);
         let (done, outcome) = sync_channel(1);
@@ -147,6 +148,9 @@ impl JsonLines {
             let mut file = file.map_or_else(|| open_pipe(&path), Ok)?;
             for line in lines {
                 file.write_all(line.as_bytes())?;
+            }
+            if is_named_file && file.metadata()?.nlink() == 0 {
+                return Err(io::Error::other("its file was removed or replaced during the run"));
             }
             Ok(())
         };

@@ -72,7 +72,7 @@ fn ending(timeline: &Timeline) -> String {
     let time = tables::time(timeline.now);
     match &timeline.outcome {
         Some(outcome) => format!("Ended after {time}: {}.", outcome.reason),
-        None => format!("Incomplete: the recording stops at {time}, before the run ended."),
+        None => format!("Incomplete: the recording goes as far as {time}, and the run had not ended."),
     }
 }
 

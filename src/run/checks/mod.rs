@@ -169,8 +169,8 @@ impl Checks {
             return self.facts.standing.clone();
         }
         let grown = |now: Option<KernelCounters>| Some(now?.since(&baseline.kernel_at_start?));
-        let kernel_now =
-            if stats.segment.action == SegmentKind::Watch { None } else { self.kernel_counters() };
+        let is_watch = stats.segment.action == SegmentKind::Watch;
+        let kernel_now = if is_watch { None } else { self.kernel_counters() };
         let drained = !running && stats.ends_at.is_none() && stats.job_ends().is_some();
         let kernel_compared = grown(if drained { kernel_now } else { baseline.kernel_earlier });
         let observed = Observations {
@@ -181,6 +181,7 @@ impl Checks {
             used_bytes: sensor_log.used_bytes(),
             critical_warning: baseline.observed.critical_warning | sensor_log.critical_warning(),
             host_stopped: stats.host_stopped,
+            stalled_at_end: if is_watch && !running { stats.longest_unfinished() } else { Nanos::ZERO },
             ..baseline.observed.clone()
         };
         trust::assess(&self.facts, &stats.segment.streams, &stats.totals, &observed)

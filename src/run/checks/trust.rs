@@ -86,6 +86,8 @@ pub struct Observations {
     pub critical_warning: u8,
     /// Time in which iodyno itself did not run.
     pub host_stopped: Nanos,
+    /// How long a watched drive had completed nothing, with I/O in flight, when the watch ended.
+    pub stalled_at_end: Nanos,
     pub unprepared: bool,
 }
 
@@ -131,6 +133,7 @@ pub fn assess(
     }
     warn(WarningCode::Sampled, sampled(&observed.coverage));
     warn(WarningCode::LostEvents, lost_events(&observed.coverage));
+    warn(WarningCode::UnfinishedIos, stalled_at_end(observed.stalled_at_end));
     warn(WarningCode::Capped, observed.cap.and_then(capped));
     warn(WarningCode::Throttled, observed.heat.map(throttled));
     warn(WarningCode::CriticalWarning, critical_warning(observed.critical_warning));
@@ -139,14 +142,20 @@ pub fn assess(
     warnings
 }
 
+fn stalled_at_end(time: Nanos) -> Option<String> {
+    (time >= Nanos::SECOND).then(|| {
+        format!("The drive had completed nothing for {} when the watch ended, so the I/Os stuck in it are in no latency.", show::latency(time.0 as f64))
+    })
+}
+
 fn sampled(coverage: &Coverage) -> Option<String> {
     (coverage.sampled_time > Nanos::ZERO).then(|| {
         format!(
-            "For {} the load was over {}, so to spare it only a sample was timed, {:.0}% in all. The counts are whole, but \
+            "For {} the load was over {}, so to spare it only a sample was timed, {} in all. The counts are whole, but \
              slow or failed I/Os may be missing; --capture times every one.",
             show::latency(coverage.sampled_time.0 as f64),
             Rate::Iops(SAMPLED_ABOVE_IOPS),
-            coverage.timed as f64 / coverage.counted.max(1) as f64 * 100.0
+            show::percent(coverage.timed as f64 / coverage.counted.max(1) as f64)
         )
     })
 }

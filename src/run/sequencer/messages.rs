@@ -15,7 +15,10 @@ pub enum SequencerEvent {
     /// The targets before this one are done, or it need not wait for them.
     TurnBegins,
     /// Time has passed.
-    Timer,
+    /// `io_time`, here and below, is how long an I/O takes at present. It is `NEVER` where that is unknown, or in a stall.
+    Timer {
+        io_time: Nanos,
+    },
     /// Answers [`SequencerAction::FetchStep`], unless the plan is done.
     StepChosen(Box<NextStep>),
     /// Answers [`SequencerAction::FetchReadBack`]. `None` once all that is owed has been read.
@@ -46,12 +49,13 @@ pub enum SequencerEvent {
     /// The load has been checked, and has passed the guard.
     SetLoad {
         streams: Vec<Stream>,
-        /// No I/O has completed for a while.
-        is_stalled: bool,
+        io_time: Nanos,
     },
     SetRound(Nanos),
     HandBack,
-    PowerStateChanged,
+    PowerStateChanged {
+        io_time: Nanos,
+    },
     /// It may come at any time, and takes the place of any answer.
     End(StopReason),
     /// Answers [`SequencerAction::Conclude`].

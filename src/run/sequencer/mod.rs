@@ -21,7 +21,7 @@ use crate::load::Stream;
 use crate::marks::{self, Mark};
 use crate::plan::{NextStep, Sequel, Step};
 use crate::record::{
-    Departure, EventKind, Purpose, SegmentId, SegmentKind, SegmentStop, StepId, TargetRunMode,
+    Departure, EventKind, Purpose, SegmentId, SegmentKind, SegmentStop, StepId, TICK, TargetRunMode,
 };
 use crate::steady::SteadyRule;
 use crate::target::WriteIntent;
@@ -32,6 +32,9 @@ use unread::UnreadWrites;
 
 /// Segments that may be replaced and still have I/Os in flight. Past this, a new load waits for them.
 const OPEN_LIMIT: usize = 8;
+
+/// A segment that is replaced keeps its I/Os in flight, and the next has the time that they take. That may be this share of either.
+const OVERLAP_TOLERATED: f64 = 0.01;
 
 type Actions = Vec<SequencerAction>;
 
@@ -284,7 +287,7 @@ impl Sequencer {
                     step.take_threads(&trial.step.streams, &choice);
                 }
             }
-            (SequencerEvent::Timer, Phase::Running) => self.keep_time(now, out),
+            (SequencerEvent::Timer { io_time }, Phase::Running) => self.keep_time(now, io_time, out),
             (SequencerEvent::GoalReached(stop), Phase::Running) => self.stop_load(stop, out),
             (SequencerEvent::SegmentEnded { segment, done }, Phase::Running | Phase::Draining) => {
                 self.segment_ended(now, segment, done, out);
@@ -299,12 +302,10 @@ impl Sequencer {
             // The rest are about the step in hand.
             (_, Phase::Waiting) => {}
             (SequencerEvent::Skip { sweep }, _) => self.skip(sweep, out),
-            (SequencerEvent::SetLoad { streams, is_stalled }, _) => {
-                self.set_load(now, streams, is_stalled, out);
-            }
+            (SequencerEvent::SetLoad { streams, io_time }, _) => self.set_load(now, streams, io_time, out),
             (SequencerEvent::SetRound(round), _) => self.set_round(round, out),
             (SequencerEvent::HandBack, _) => self.hand_back(out),
-            (SequencerEvent::PowerStateChanged, _) => self.power_state_changed(now, out),
+            (SequencerEvent::PowerStateChanged { io_time }, _) => self.power_state_changed(now, io_time, out),
             // An answer that an order to end has overtaken.
             _ => {}
         }
@@ -441,9 +442,13 @@ impl Sequencer {
     }
 
     /// Goes from the running segment to the next of the step in hand, with no gap where that is safe.
-    fn switch(&mut self, now: Nanos, out: &mut Actions) {
-        let (Phase::Running, Some(step)) = (&self.phase, self.in_hand()) else { return };
+    fn switch(&mut self, now: Nanos, io_time: Nanos, out: &mut Actions) {
+        let (Some(running), Some(step)) = (self.running(), self.in_hand()) else { return };
         let spec = step.next_segment(self.is_fresh);
+        // Another dial may come at any time.
+        let next_time = if spec.purpose == Purpose::Dialled { Some(TICK) } else { spec.duration };
+        let shorter_time = (now - running.start).min(next_time.unwrap_or(Nanos::NEVER));
+        let would_blur_figures = io_time > shorter_time.scaled(OVERLAP_TOLERATED);
         let steps = || self.open.iter().map(|segment| &segment.step).chain([&spec.step]);
         // What a verified read must find is known only once every earlier write is in.
         let must_drain = steps().any(Step::verifies) && steps().any(|step| step.intent().is_some());
@@ -451,7 +456,7 @@ impl Sequencer {
         let must_drain = must_drain || steps().any(|step| step.replay().is_some());
         let has_more_to_do =
             self.unread.is_some() || spec.step.must_drop_cache() || self.is_past_deadline(now);
-        if must_drain || has_more_to_do || self.open.len() >= OPEN_LIMIT {
+        if must_drain || would_blur_figures || has_more_to_do || self.open.len() >= OPEN_LIMIT {
             marks::hit(Mark::DialWaitsForDrain);
             self.stop_load(SegmentStop::Changed, out);
         } else {
@@ -468,7 +473,7 @@ impl Sequencer {
         }
     }
 
-    fn keep_time(&mut self, now: Nanos, out: &mut Actions) {
+    fn keep_time(&mut self, now: Nanos, io_time: Nanos, out: &mut Actions) {
         let Some(segment) = self.open.last() else { return };
         if segment.until().is_none_or(|until| now < until) {
             return;
@@ -477,7 +482,7 @@ impl Sequencer {
         match (segment.role, step) {
             (SegmentRole::WarmUp, Some(step)) if !segment.ends_run => {
                 step.warmed_up = true;
-                self.switch(now, out);
+                self.switch(now, io_time, out);
             }
             // Workers keep their own time, so this only starts the wait for them.
             (role, _) if role != SegmentRole::WarmUp && segment.has_workers() => self.phase = Phase::Draining,
@@ -695,7 +700,7 @@ impl Sequencer {
         }
     }
 
-    fn set_load(&mut self, now: Nanos, streams: Vec<Stream>, is_stalled: bool, out: &mut Actions) {
+    fn set_load(&mut self, now: Nanos, streams: Vec<Stream>, io_time: Nanos, out: &mut Actions) {
         let in_hand = self.steps.iter().rposition(|step| step.stop.is_none());
         let Some(index) = in_hand.filter(|index| self.steps[*index].step().follows_dials) else {
             return self.take_dials_from_plan(streams, out);
@@ -716,11 +721,9 @@ impl Sequencer {
         } else {
             *step = step.give_way(step.id, streams, elapsed, self.thread_per_io);
         }
-        if self.paused {
-            return;
+        if !self.paused {
+            self.switch(now, io_time, out);
         }
-        // A segment that is replaced ends at once, which would leave a stall out of its time.
-        if is_stalled { self.stop_load(SegmentStop::Changed, out) } else { self.switch(now, out) }
     }
 
     fn take_dials_from_plan(&mut self, streams: Vec<Stream>, out: &mut Actions) {
@@ -760,11 +763,11 @@ impl Sequencer {
         }
     }
 
-    fn power_state_changed(&mut self, now: Nanos, out: &mut Actions) {
+    fn power_state_changed(&mut self, now: Nanos, io_time: Nanos, out: &mut Actions) {
         self.depart(Departure::PowerState, "the operator changed the power state", out);
         // A new step, so that each state has its own figures.
         if let Some(streams) = self.streams_on_dials(now) {
-            self.set_load(now, streams, false, out);
+            self.set_load(now, streams, io_time, out);
         }
     }
 }

@@ -6,6 +6,8 @@ use crate::record::PlanPosition;
 use crate::steady::SteadyRule;
 use crate::testing::stream;
 
+const TIMER: SequencerEvent = SequencerEvent::Timer { io_time: Nanos::ZERO };
+
 /// Answers at once all that a target would, and keeps the segments that were asked for.
 struct Script {
     sequencer: Sequencer,
@@ -106,10 +108,10 @@ fn a_paused_step_and_a_paused_read_back_go_on_from_where_they_were() {
     let mut script = Script::of_plan(vec![Step { read_back: true, ..timed("read 0, verify on", 10) }], None);
     script.ends(4, SequencerEvent::Pause(true), EndedBy::Request);
     script.ends(60, SequencerEvent::Pause(false), EndedBy::Request);
-    script.ends(6, SequencerEvent::Timer, EndedBy::Time);
+    script.ends(6, TIMER, EndedBy::Time);
     script.ends(1, SequencerEvent::Pause(true), EndedBy::Request);
     script.ends(60, SequencerEvent::Pause(false), EndedBy::Request);
-    script.ends(2, SequencerEvent::Timer, EndedBy::Work);
+    script.ends(2, TIMER, EndedBy::Work);
     use SegmentRole::{Measured, Pause, ReadBack};
     assert_eq!(script.roles(), [Measured, Pause, Measured, ReadBack, Pause, ReadBack]);
     assert_eq!(script.started[2].duration, Some(Nanos::secs(6)));
@@ -120,14 +122,18 @@ fn a_paused_step_and_a_paused_read_back_go_on_from_where_they_were() {
 }
 
 #[test]
-fn a_warm_up_is_replaced_without_a_gap_unless_it_verifies_its_writes() {
-    for (settings, phase) in [("read 0", Phase::Running), ("read 0, verify on", Phase::Draining)] {
+fn a_warm_up_is_replaced_without_a_gap_unless_it_verifies_its_writes_or_they_are_slow() {
+    for (settings, io_time, phase) in [
+        ("read 0", Nanos::millis(9), Phase::Running),
+        ("read 0", Nanos::millis(11), Phase::Draining),
+        ("read 0, verify on", Nanos::ZERO, Phase::Draining),
+    ] {
         let mut script =
             Script::of_plan(vec![Step { warmup: Some(Nanos::SECOND), ..timed(settings, 5) }], None);
         script.now = Nanos::SECOND;
-        script.tell(SequencerEvent::Timer);
+        script.tell(SequencerEvent::Timer { io_time });
         assert_eq!(*script.sequencer.phase(), phase);
-        script.ends(0, SequencerEvent::Timer, EndedBy::Request);
+        script.ends(0, TIMER, EndedBy::Request);
         assert_eq!(script.roles(), [SegmentRole::WarmUp, SegmentRole::Measured]);
     }
 }
@@ -138,7 +144,7 @@ fn a_duration_cuts_a_longer_step_and_not_one_of_its_own_length() {
         [(5, SegmentStop::Finished, plan_done()), (6, SegmentStop::Stopped, StopReason::DurationOver)]
     {
         let mut script = Script::of_plan(vec![timed("", seconds)], Some(Nanos::secs(5)));
-        script.ends(5, SequencerEvent::Timer, EndedBy::Time);
+        script.ends(5, TIMER, EndedBy::Time);
         assert_eq!(script.finished, [stop]);
         assert_eq!(script.sequencer.ending(), Some(&reason));
     }
@@ -163,7 +169,7 @@ fn a_dial_goes_on_in_the_order_of_verified_writes_or_else_reads_them_first() {
             Step::of_flags(SegmentKind::Load, vec![stream("read 0, verify on")], SteadyRule::default());
         let mut script = Script::of_plan(vec![Step { duration: Some(Nanos::secs(10)), ..load }], None);
         let streams = vec![stream(&format!("read 0, verify on, {dialled}"))];
-        script.ends(4, SequencerEvent::SetLoad { streams, is_stalled: false }, EndedBy::Request);
+        script.ends(4, SequencerEvent::SetLoad { streams, io_time: Nanos::ZERO }, EndedBy::Request);
         assert_eq!(script.roles(), roles);
         if roles[1] == Measured {
             assert_eq!(script.started[1].duration, Some(Nanos::secs(6)));
@@ -176,10 +182,10 @@ fn a_dial_goes_on_in_the_order_of_verified_writes_or_else_reads_them_first() {
 fn a_paused_step_warms_up_again() {
     use SegmentRole::{Measured, Pause, WarmUp};
     let mut script = Script::of_plan(vec![Step { warmup: Some(Nanos::SECOND), ..timed("", 10) }], None);
-    script.ends(1, SequencerEvent::Timer, EndedBy::Request);
+    script.ends(1, TIMER, EndedBy::Request);
     script.ends(4, SequencerEvent::Pause(true), EndedBy::Request);
     script.ends(60, SequencerEvent::Pause(false), EndedBy::Request);
-    script.ends(1, SequencerEvent::Timer, EndedBy::Request);
+    script.ends(1, TIMER, EndedBy::Request);
     assert_eq!(script.roles(), [WarmUp, Measured, Pause, WarmUp, Measured]);
     assert_eq!(script.started[4].duration, Some(Nanos::secs(6)));
 }

@@ -2,7 +2,7 @@
 
 use super::{Case, Part, StepRun, TICK, list, number};
 use crate::simulation::log::{Kind, LoggedIo};
-use crate::simulation::scenario::Thermometer;
+use crate::simulation::scenario::{ScriptEvent, Thermometer};
 use crate::simulation::work::{Figure, ROUND};
 use crate::units::Nanos;
 use serde_json::Value;
@@ -110,6 +110,13 @@ fn check_part(case: &Case<'_>, part: &Part<'_>) {
             "{} I/Os, of {bounds:?}",
             part.claim["ios"]
         );
+    }
+    // I/Os that count in it and took another's time would make it seem faster than the drive is.
+    let has_trouble =
+        !case.spec.faults.is_empty() || case.scenario.has(|event| matches!(event, ScriptEvent::HostStops(_)));
+    if part.is_whole() && !has_trouble {
+        let late = ios.iter().filter(|io| io.completed > part.end + part.span().scaled(0.05)).count();
+        assert!(late == 0, "{late} of its I/Os completed well after its end");
     }
     // Otherwise a dial or a pause could take a stall out of a step's IOPS.
     if part.is("measure")

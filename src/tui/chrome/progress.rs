@@ -71,7 +71,9 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
         vec![plain(format!("step {}/{}{or_more}{round}", progress.step, progress.steps)).bold()],
         bar(here.map_or(0.0, |(share, _)| share), bar_width, ColorRole::Read),
     ];
-    if left + later == Nanos::ZERO && goal.steady {
+    if status.paused {
+        groups.push(vec![plain("paused")]);
+    } else if left + later == Nanos::ZERO && goal.steady {
         groups.push(vec![plain("until steady")]);
     } else {
         groups.push(vec![plain(format!("{least}{} left", (left + later).clock()))]);
