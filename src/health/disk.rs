@@ -1,6 +1,7 @@
 //! What the report of a SATA or SAS drive means.
 
 use super::{HealthLine, Standing, common};
+use crate::nvme::pages::{SelfTest, SelfTestResult};
 use crate::smartctl::{DiskSmart, FailedAttribute, Report, Transport};
 use crate::units::show;
 
@@ -43,6 +44,9 @@ pub fn status(report: &Report) -> HealthLine {
     let line = |figure: &str| HealthLine::new("status", "SMART status", figure);
     match report.is_failing() {
         Some(false) => line("passed").stands(Standing::Sound, "the drive raises no alarm"),
+        Some(true) if report.warns_only_of_temperature() => {
+            line("warning").stands(Standing::Caution, "the drive says that it is past a limit of temperature")
+        }
         Some(true) => {
             let why = report.failure_words().map(|words| format!(": {words}")).unwrap_or_default();
             line("failed").stands(Standing::Fault, format!("the drive says that it is failing{why}"))
@@ -124,8 +128,10 @@ fn is_unread(report: &Report, log: &str, capability: &str) -> bool {
 }
 
 fn self_tests(report: &Report) -> HealthLine {
+    let begins_with_failure =
+        |tests: &Vec<SelfTest>| tests.first().is_some_and(|test| test.result == SelfTestResult::Failed);
     match report.self_tests() {
-        tests if tests.as_deref().unwrap_or_default().is_empty() && report.has_failed_last_self_test() => {
+        tests if !tests.as_ref().is_some_and(begins_with_failure) && report.has_failed_last_self_test() => {
             common::self_test_line("1 failed").stands(Standing::Fault, "it failed its latest test")
         }
         Some(tests) => common::self_tests(&tests, "smartctl -t long"),
@@ -201,6 +207,8 @@ fn attributes(report: &Report) -> Option<HealthLine> {
             Standing::Fault,
             format!("past the threshold at which its maker expects it to fail: {failing}"),
         )
+    } else if report.failure_to_read("Thresholds").is_some() {
+        line.stands(Standing::Unread, "their thresholds cannot be read")
     } else if !failed.is_empty() {
         line.stands(
             Standing::Caution,

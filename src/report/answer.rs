@@ -111,7 +111,9 @@ impl Answer {
         }
         answer.lines.extend(leads.into_iter().map(|(_, line)| line));
         answer.take_figures(&findings);
+        let is_of_cache = findings.iter().any(|finding| matches!(finding.found, Found::SlcCache { .. }));
         if answer.figures.is_empty()
+            && !is_of_cache
             && !findings.iter().any(|finding| {
                 finding.plan.is_some() && finding.verdict().is_some() && !finding.is_about_steady_state()
             })

@@ -114,7 +114,7 @@ impl DiskSmart {
         let logged =
             ["extended", "summary"].map(|log| report.count(&format!("/ata_smart_error_log/{log}/count")));
         Self {
-            is_failing: report.is_failing(),
+            is_failing: report.is_failing().map(|has_alarm| has_alarm && !report.warns_only_of_temperature()),
             used_pct,
             is_wear_estimated: is_wear_estimated && used_pct.is_some(),
             written_bytes: written_bytes(report),
@@ -123,7 +123,9 @@ impl DiskSmart {
                 .count("/power_cycle_count")
                 .or(report.count("/scsi_start_stop_cycle_counter/accumulated_start_stop_cycles")),
             reallocated_sectors: attribute(report, REALLOCATED).or(report.count("/scsi_grown_defect_list")),
-            pending_sectors: attribute(report, PENDING).max(listed_as_pending.into_iter().flatten().max()),
+            pending_sectors: attribute(report, PENDING)
+                .max(listed_as_pending.into_iter().flatten().max())
+                .max(report.unread_by_background_scan()),
             uncorrectable_errors: uncorrectable.into_iter().flatten().max(),
             link_errors: attribute(report, LINK_ERRORS),
             error_log_entries: logged.into_iter().flatten().max(),

@@ -5,6 +5,7 @@ use crate::units::{Celsius, text};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 /// The bits of its exit status that say that it could not begin: bad arguments, or a drive that did not open.
@@ -15,6 +16,12 @@ const SELF_TEST_FAILED: u64 = 1 << 7;
 /// Many drives give 0, or the ends of a byte, for a limit that they do not have.
 const BELIEVABLE_LIMITS: RangeInclusive<f64> = 45.0..=125.0;
 const SCSI_SELF_TESTS_KEPT: usize = 20;
+/// An additional sense code, and its qualifiers for the limits of temperature.
+const SCSI_WARNING: u64 = 0x0b;
+const SCSI_TEMPERATURE_WARNINGS: [u64; 5] = [0x01, 0x0a, 0x0b, 0x0c, 0x0d];
+const MEDIUM_ERROR: u64 = 3;
+/// It waits to be written or reassigned, or the drive or the host failed to reassign it.
+const UNREPAIRED: [u64; 3] = [1, 4, 8];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -159,6 +166,27 @@ impl Report {
             return None;
         }
         passed.map(|passed| !passed)
+    }
+
+    /// Whether a SCSI drive's alarm is only the warning of its temperature.
+    pub fn warns_only_of_temperature(&self) -> bool {
+        self.count("/smart_status/scsi/asc") == Some(SCSI_WARNING)
+            && self
+                .count("/smart_status/scsi/ascq")
+                .is_some_and(|which| SCSI_TEMPERATURE_WARNINGS.contains(&which))
+    }
+
+    /// The sectors that a SCSI drive's own scan could not read, and that have not been put right.
+    pub(super) fn unread_by_background_scan(&self) -> Option<u64> {
+        let mut sectors = HashSet::new();
+        for entry in self.0.get("scsi_background_scan")?.as_object()?.values() {
+            let is_unrepaired =
+                count(entry, "/reassign_status/value").is_some_and(|status| UNREPAIRED.contains(&status));
+            if is_unrepaired && count(entry, "/sense_key/value") == Some(MEDIUM_ERROR) {
+                sectors.insert(count(entry, "/lba"));
+            }
+        }
+        (!sectors.is_empty()).then_some(sectors.len() as u64)
     }
 
     /// What a SCSI drive that is failing says of it.

@@ -106,3 +106,16 @@ fn the_models_have_each_steps_own_figure_and_none_from_a_run_that_was_cut_short(
     lab.refused("export cut --as iocost", "has not measured rbps");
     lab.refused("export cut --as seastar", "has not measured read_iops");
 }
+
+#[test]
+fn a_brief_writing_after_a_rest_claims_no_more_than_came_back() {
+    let lab = Lab::new();
+    let flags = |probe: &str| format!("--set duration=4s --set rest=30s --set probe={probe}");
+    for probe in ["700ms", "1s", "1500ms"] {
+        let found = cache_of(&lab, "sim:consumer:cache=1G", &flags(probe));
+        assert_near(number(&found["recovery"][0]["cache_bytes"]), 28.0 * FOLDED_MIB_EACH_SECOND * MIB, 0.05);
+    }
+    let blended =
+        cache_of(&lab, "sim:consumer:cache=300M", "--set duration=3s --set rest=10s --set probe=1s");
+    assert!(list(&blended["recovery"]).is_empty(), "{blended:#}");
+}

@@ -31,6 +31,7 @@ fn sas() -> Value {
         "smart_support": {"available": true},
         "smart_status": {"passed": true},
         "scsi_grown_defect_list": 0,
+        "scsi_background_scan": {},
         "scsi_pending_defects": {"count": 0},
         "scsi_error_counter_log": {"read": {"total_errors_corrected": 9_000_000, "total_uncorrected_errors": 0}},
     })
@@ -74,6 +75,7 @@ fn history_is_a_caution_and_only_what_is_wrong_now_fails() {
     let table = "/ata_smart_attributes/table";
     let self_tests = "/ata_smart_self_test_log/standard/table";
     let test = |kind: u8, status: u8| json!({"type": {"value": kind}, "status": {"value": status}});
+    let scanned = |sense_key: u8, status: u8| json!({"result_1": {"lba": 9, "sense_key": {"value": sense_key}, "reassign_status": {"value": status}}});
     let packed = json!({"value": 8_589_934_592u64, "string": "0 (2 0)"});
     let smart = "/nvme_smart_health_information_log";
     for (report, verdict, cautions) in [
@@ -104,6 +106,29 @@ fn history_is_a_caution_and_only_what_is_wrong_now_fails() {
         (with(sata(), "/smartctl/exit_status", json!(8)), "fail", 0),
         (with(sata(), "/smart_status", Value::Null), "not_judged", 0),
         (with(sas(), "/scsi_grown_defect_list", json!(3)), "pass", 1),
+        (with(sas(), "/smart_status", json!({"passed": false, "scsi": {"asc": 0x0b, "ascq": 1}})), "pass", 1),
+        (with(sas(), "/smart_status", json!({"passed": false, "scsi": {"asc": 0x5d, "ascq": 1}})), "fail", 0),
+        (with(sas(), "/scsi_background_scan", scanned(3, 1)), "fail", 0),
+        (with(sas(), "/scsi_background_scan", scanned(3, 2)), "pass", 0),
+        (with(sas(), "/scsi_background_scan", scanned(1, 1)), "pass", 0),
+        (
+            with(
+                sata(),
+                "/smartctl",
+                json!({"messages": [{"string": "Read SMART Thresholds failed: error"}]}),
+            ),
+            "not_judged",
+            0,
+        ),
+        (
+            with(
+                with(sata(), self_tests, json!([test(2, 0)])),
+                "/ata_smart_data",
+                json!({"self_test": {"status": {"passed": false}}}),
+            ),
+            "fail",
+            0,
+        ),
         (with(sas(), "/scsi_error_counter_log/read/total_uncorrected_errors", json!(3)), "pass", 1),
         (with(sas(), "/scsi_pending_defects/count", json!(3)), "fail", 0),
         (with(sas(), "/smart_support/available", json!(false)), "not_judged", 0),

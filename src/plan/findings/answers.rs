@@ -66,8 +66,7 @@ fn is_alike(best: &Point<'_>, other: &Point<'_>) -> bool {
 }
 
 fn ranking(ranked: &[&Point<'_>]) -> Table {
-    let mut table =
-        Table::new(["way", "IOPS", "its repeats", "against the fastest", "its own p99", "flush p99"]);
+    let mut table = Table::new(["way", "IOPS", "its repeats", "behind", "its own p99", "flush p99"]);
     for (place, point) in ranked.iter().enumerate() {
         let (low, high) = range_of(point);
         let range = format!("{} to {}", show::count(low), show::count(high));

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 /// Heat is read once a second, and believed a second later.
 const SENSOR_LAG: Nanos = Nanos::secs(3);
 
+const SHORTEST_PROBE: Nanos = Nanos::secs(2);
+
 /// How one stretch of writing went.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct WriteLevels {
@@ -49,11 +51,19 @@ impl Cache {
             return None;
         }
         let levels = probe.levels.as_ref()?;
+        let time = probe.figures.totals.span;
         let parting = (self.within * self.after).sqrt();
         match levels.plateaus.iter().find(|plateau| plateau.bytes_per_s < parting) {
             Some(slow) if levels.is_hot_at(slow) => None,
+            // A level takes a second to show, so in a brief writing the two speeds are blended.
+            Some(slow) if slow.from == Nanos::ZERO && time < SHORTEST_PROBE => None,
             Some(slow) => Some((slow.from_bytes, true)),
-            None => Some((Bytes(probe.written_bytes()), false)),
+            None => {
+                // Its last second may have been past the cache, so only what that speed cannot account for counts.
+                let written = probe.written_bytes() as f64;
+                let room = (written - self.after * time.as_secs()) / (1.0 - self.after / self.within);
+                Some((Bytes(room.min(written) as u64), false))
+            }
         }
     }
 
@@ -195,7 +205,7 @@ pub fn slc_cache(points: &[Point<'_>]) -> Finding {
     if recovery.len() < rests {
         let left_out = show::plural((rests - recovery.len()) as u64, "rest");
         message += &format!(
-            "; {left_out} could not be measured, for a pause, heat, a disturbance, or a cache that was not full"
+            "; {left_out} could not be measured, for a pause, heat, a disturbance, too little writing, or a cache that was not full"
         );
     }
     Finding::new(Found::SlcCache { cache_bytes: Some(cache.size), plateaus, recovery }, message)
