@@ -99,8 +99,7 @@ pub struct WatchedDrive {
     timed: Histogram,
     /// At the end of the last second.
     in_flight: u64,
-    /// The kernel counts a request's time when it completes. This much of that, in seconds, was shown during a stall.
-    shown_early_s: f64,
+
     thermometer: Thermometer,
     is_nvme: bool,
 }
@@ -136,7 +135,6 @@ impl WatchedDrive {
             counted: Totals::default(),
             timed: Histogram::default(),
             in_flight: 0,
-            shown_early_s: 0.0,
         }
     }
 
@@ -164,7 +162,8 @@ impl WatchedDrive {
         match BlockProbes::open(&self.block, sharers) {
             Ok(mut probes) => {
                 probes.set_epoch(epoch);
-                self.timer = Some(IoTimer::start(probes, Region::whole(self.block.size()), false));
+                self.timer =
+                    Some(IoTimer::start(probes, Region::whole(self.block.size()), false, self.in_flight > 0));
             }
             Err(_) => self.cannot_be_timed = true,
         }
@@ -213,12 +212,7 @@ impl WatchedDrive {
         let done = row.second.all();
         let seconds = row.second.span.as_secs();
         row.is_stalled = stuck > 0 && done.ios() + done.flush.count() == 0 && seconds >= SHORTEST_STALL_S;
-        if row.is_stalled {
-            row.depth = stuck as f64;
-            self.shown_early_s += row.depth * seconds;
-        } else {
-            row.depth = (row.second.depth() - std::mem::take(&mut self.shown_early_s) / seconds).max(0.0);
-        }
+        row.depth = row.second.depth();
         row.recent_depth += (row.depth - row.recent_depth) * SMOOTHING;
         row.iops.push_back(row.second.iops());
         row.iops.drain(..row.iops.len().saturating_sub(SECONDS_KEPT));

@@ -32,6 +32,8 @@ pub struct Watchdog {
     /// Since `wait` last changed.
     waited: Nanos,
     stalled: bool,
+    /// Of the latest stall.
+    longest_stall: Nanos,
     /// At the last tick.
     stalled_for: Nanos,
     /// Of the oldest I/O's time in flight, as much as the run was there for.
@@ -57,6 +59,10 @@ impl Watchdog {
         }
     }
 
+    pub fn stalled_for(&self) -> Nanos {
+        self.stalled_for
+    }
+
     /// Sooner than a stall is announced.
     pub fn seems_stalled(&self) -> bool {
         self.stalled_for >= TICK
@@ -65,16 +71,19 @@ impl Watchdog {
     /// An event, when a stall begins or ends.
     pub fn weigh_tick(&mut self, tick: &Tick) -> Option<Record> {
         let stalled_for = Nanos::micros(tick.oldest_us).min(self.silence);
-        self.stalled_for = stalled_for;
+        let until_now = std::mem::replace(&mut self.stalled_for, stalled_for);
+        self.longest_stall = self.longest_stall.max(until_now);
         self.oldest = self.oldest.min(Nanos::micros(tick.oldest_us));
         if !self.stalled && stalled_for >= STALL {
             self.stalled = true;
+            self.longest_stall = stalled_for;
             let message = format!("I/O is in flight, and none has completed for {stalled_for} so far");
             return Some(Record::event(EventKind::Stall, message));
         }
         if self.stalled && self.silence < STALL {
             self.stalled = false;
-            return Some(Record::event(EventKind::Info, "the stall is over"));
+            let time = show::latency(self.longest_stall.0 as f64);
+            return Some(Record::event(EventKind::Info, format!("the stall is over, after about {time}")));
         }
         None
     }

@@ -97,7 +97,7 @@ impl Histogram {
         Self { count, sum_ns: total.0.into(), ..Self::default() }
     }
 
-    /// For a sample of the I/Os that `counted` has: each one stands for its share of them.
+    /// For a sample of the I/Os that `counted` has: each one stands for its share of them. The total time is the counters'.
     pub fn standing_for(&self, counted: &Self) -> Self {
         if self.count == 0 {
             return counted.clone();
@@ -115,7 +115,7 @@ impl Histogram {
         }
         Self {
             count: counted.count,
-            sum_ns: scaled(self.sum_ns),
+            sum_ns: counted.sum_ns,
             counts: BucketCounts::Plain(counts),
             sample_weight: counted.count.div_ceil(self.count),
             ..*self
@@ -187,8 +187,10 @@ impl Histogram {
         (!self.counts.is_empty()).then_some(self.min_ns as f64)
     }
 
+    /// `None` too where the mean shows that one that was not timed took longer than any that was.
     pub fn max_ns(&self) -> Option<f64> {
-        (!self.counts.is_empty()).then_some(self.max_ns as f64)
+        let is_all_within = self.sum_ns <= u128::from(self.max_ns) * u128::from(self.count);
+        (!self.counts.is_empty() && is_all_within).then_some(self.max_ns as f64)
     }
 
     /// The standard deviation, with each sample at the middle of its bucket.

@@ -27,6 +27,9 @@ pub struct RequestShapes {
     pub sizes: Vec<SizeClass>,
     /// Those that began where a recent one ended.
     pub sequential: u64,
+    /// Those that began a sample, so that the one before was not seen.
+    #[serde(default)]
+    pub of_unknown_order: u64,
 }
 
 /// The requests that are larger than half of a power of two, and no larger than it.
@@ -77,7 +80,8 @@ impl RequestShapes {
     }
 
     pub fn sequential_share(&self) -> Option<f64> {
-        (self.ios() > 0).then(|| self.sequential as f64 / self.ios() as f64)
+        let known = self.ios().saturating_sub(self.of_unknown_order);
+        (known > 0).then(|| self.sequential as f64 / known as f64)
     }
 
     pub fn add_class(&mut self, more: SizeClass) {
@@ -108,6 +112,7 @@ impl Workload {
         for (operation, theirs) in other.operations.iter() {
             let own = &mut self.operations[operation];
             own.sequential = own.sequential.saturating_add(theirs.sequential);
+            own.of_unknown_order = own.of_unknown_order.saturating_add(theirs.of_unknown_order);
             for class in &theirs.sizes {
                 own.add_class(*class);
             }

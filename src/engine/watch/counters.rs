@@ -12,6 +12,8 @@ pub struct CounterReader {
     read_at: Nanos,
     /// When the device was last idle or completed something.
     moved_at: Nanos,
+    /// The kernel counts a request's time when it completes. This much of that was reported during a stall.
+    reported_early: Nanos,
 }
 
 fn stats_of(counters: OperationCounters) -> OperationStats {
@@ -24,7 +26,13 @@ fn stats_of(counters: OperationCounters) -> OperationStats {
 
 impl CounterReader {
     pub fn new(source: CounterSource, now: Nanos) -> Self {
-        Self { counters: source.read().unwrap_or_default(), source, read_at: now, moved_at: now }
+        Self {
+            counters: source.read().unwrap_or_default(),
+            source,
+            read_at: now,
+            moved_at: now,
+            reported_early: Nanos::ZERO,
+        }
     }
 
     /// Its next report has all since these.
@@ -54,6 +62,7 @@ impl CounterReader {
             return report;
         };
         let grown = counters.since(&self.counters);
+        let stuck = counters.in_flight.min(self.counters.in_flight);
         self.counters = counters;
         report.tally = StreamStats {
             operations: PerOperation {
@@ -63,9 +72,17 @@ impl CounterReader {
             },
             flush: Histogram::mean_only(grown.flush.ios, grown.flush.time()),
             discards: grown.discard.ios,
-            depth_time: DepthTime::of(grown.read.time() + grown.data_writes().time() + grown.discard.time()),
+
             ..StreamStats::default()
         };
+        let mut time_in_flight = grown.read.time() + grown.data_writes().time() + grown.discard.time();
+        if report.tally.ios() + report.tally.flush.count() == 0 {
+            time_in_flight = Nanos((now - at).0.saturating_mul(stuck));
+            self.reported_early += time_in_flight;
+        } else {
+            time_in_flight = time_in_flight - std::mem::take(&mut self.reported_early);
+        }
+        report.tally.depth_time = DepthTime::of(time_in_flight);
         if report.tally.ios() > 0 || self.in_flight() == 0 {
             self.moved_at = now;
         }

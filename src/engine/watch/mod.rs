@@ -70,9 +70,10 @@ impl Engine for Watcher {
     fn start(&mut self, load: &LoadSpec<'_>) -> Result<StartedLoad> {
         let WatchMeans { counters, is_counted, probes, captures } =
             self.means.take().context("it has watched already")?;
+        let is_busy = counters.read().is_some_and(|counters| counters.in_flight > 0);
         let timer = probes.map(|mut probes| {
             probes.set_epoch(self.epoch);
-            IoTimer::start(probes, load.geometry.region, captures)
+            IoTimer::start(probes, load.geometry.region, captures, is_busy)
         });
         let at = self.now();
         let (reports, received) = sync_channel(REPORT_LIMIT);

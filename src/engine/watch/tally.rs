@@ -12,6 +12,16 @@ use std::collections::BTreeMap;
 
 /// So many sequential streams can be told at once, for each operation.
 const ENDS_KEPT: usize = 16;
+const LONGEST_SAMPLED: Nanos = Nanos::millis(500);
+
+/// How much of a tick was listened to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hearing {
+    Everything,
+    /// All of it, but some I/Os were in flight before the listening began.
+    NotAllIssues,
+    Sample,
+}
 
 #[derive(Default)]
 struct KindRecorder {
@@ -24,6 +34,8 @@ struct KindRecorder {
 struct RecentEnds {
     ends: [Option<u64>; ENDS_KEPT],
     oldest: usize,
+    /// The request before the next was not listened for.
+    is_broken: bool,
 }
 
 impl RecentEnds {
@@ -47,6 +59,8 @@ pub struct RequestTally {
     positions_due: Nanos,
     depth_time: Nanos,
     depth_counted_until: Nanos,
+    /// `None` while some time since it was not heard.
+    last_event: Option<Nanos>,
     recent_ends: PerOperation<RecentEnds>,
     /// The I/Os and bytes of each, by its pid and its thread's name.
     issuers: BTreeMap<(u32, u128), (u64, u64)>,
@@ -78,6 +92,7 @@ impl RequestTally {
             positions_due: Nanos::ZERO,
             depth_time: Nanos::ZERO,
             depth_counted_until: Nanos::ZERO,
+            last_event: None,
             recent_ends: PerOperation::default(),
             issuers: BTreeMap::new(),
             faults: Vec::new(),
@@ -100,6 +115,18 @@ impl RequestTally {
         }
     }
 
+    /// Listening begins again after a break.
+    pub fn resume(&mut self) {
+        for ends in self.recent_ends.values_mut() {
+            ends.is_broken = true;
+        }
+    }
+
+    /// How long requests that were heard have been in flight with nothing else happening.
+    pub fn silence(&self, now: Nanos) -> Nanos {
+        if self.in_flight.count() == 0 { Nanos::ZERO } else { now - self.last_event.unwrap_or(now) }
+    }
+
     fn add_depth_time(&mut self, now: Nanos) {
         self.depth_time +=
             Nanos((now - self.depth_counted_until).0.saturating_mul(self.in_flight.count() as u64));
@@ -114,6 +141,7 @@ impl RequestTally {
             return;
         };
         self.add_depth_time(event.at);
+        self.last_event = Some(event.at);
         match event.stage {
             Stage::Queued | Stage::Issued => {
                 if self.in_flight.issue(event.device, io) {
@@ -160,7 +188,13 @@ impl RequestTally {
         let bytes = u64::from(io.len);
         let shapes = &mut self.workload.operations[operation];
         shapes.add_class(SizeClass { up_to: Bytes(bytes.next_power_of_two()), ios: 1, bytes });
-        shapes.sequential += u64::from(self.recent_ends[operation].add(&io));
+        let ends = &mut self.recent_ends[operation];
+        let is_sequential = ends.add(&io);
+        if std::mem::take(&mut ends.is_broken) {
+            shapes.of_unknown_order += 1;
+        } else {
+            shapes.sequential += u64::from(is_sequential);
+        }
         self.workload.durable_writes += u64::from(io.is_durable);
         let (issued_ios, issued_bytes) =
             self.issuers.entry((seen.pid, u128::from_ne_bytes(seen.thread))).or_default();
@@ -193,14 +227,22 @@ impl RequestTally {
 
     /// Gives the counters' report its latencies. Where every event was heard, it takes their counts too; otherwise
     /// each I/O that was timed stands for its share of those that the counters have.
-    pub fn complete_report(&mut self, report: &mut WorkerReport, is_sampled: bool, pending_bytes: u64) {
+    pub fn complete_report(&mut self, report: &mut WorkerReport, hearing: Hearing, pending_bytes: u64) {
         self.add_depth_time(report.through);
-        if self.has_hidden_events(&report.tally, pending_bytes) && !is_sampled && !self.has_gap {
+        if self.has_hidden_events(&report.tally, pending_bytes)
+            && hearing == Hearing::Everything
+            && !self.has_gap
+        {
             self.has_gap = true;
             self.workload.coverage.lost_events += report.tally.ios();
             self.in_flight.forget_before(Nanos::NEVER);
         }
-        let is_whole = !std::mem::take(&mut self.has_gap) && !is_sampled;
+        let is_whole = !std::mem::take(&mut self.has_gap) && hearing == Hearing::Everything;
+        // What was heard just before a stop is no sample of it.
+        let was_stopped = report.through - report.at > LONGEST_SAMPLED;
+        if !is_whole {
+            self.last_event = None;
+        }
         let mut workload = std::mem::take(&mut self.workload);
         report.faults = std::mem::take(&mut self.faults);
         let tally = &mut report.tally;
@@ -232,14 +274,18 @@ impl RequestTally {
                     Nanos((timed.mean_ns().unwrap_or_default() * count as f64) as u64),
                 );
             }
-            *latency = if is_whole { timed } else { timed.standing_for(latency) };
+            if is_whole {
+                *latency = timed;
+            } else if !was_stopped {
+                *latency = timed.standing_for(latency);
+            }
         }
         tally.discards = tally.operations[Operation::Trim].ios();
         let depth_time = std::mem::take(&mut self.depth_time);
         if is_whole {
             tally.depth_time = DepthTime::of(depth_time);
         }
-        if is_sampled {
+        if hearing == Hearing::Sample {
             workload.coverage.sampled_time = report.through - report.at;
         }
         workload.coverage.counted = tally.ios();

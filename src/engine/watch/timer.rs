@@ -4,7 +4,7 @@
 //! of each tick. Completions are heard until those I/Os are all in, so that the slow ones are not left out.
 
 use super::probes::{BlockProbes, Listening};
-use super::tally::RequestTally;
+use super::tally::{Hearing, RequestTally};
 use crate::engine::WorkerReport;
 use crate::engine::offsets::Random;
 use crate::load::Region;
@@ -27,15 +27,15 @@ pub struct IoTimer {
     tally: RequestTally,
     /// The part of this tick in which issues are heard, where that is not all of it.
     window: Option<Range<Nanos>>,
-    /// The I/Os in flight when a sample was last taken were not all heard, so the tick after it is not whole either.
-    was_sampled: bool,
+    /// Some I/Os in flight may have been issued before the watch, or outside a sample. Only the counters have those.
+    may_lack_issues: bool,
     random: Random,
     capture_room: u64,
     capture_due: Nanos,
 }
 
 impl IoTimer {
-    pub fn start(mut probes: BlockProbes, region: Region, captures: bool) -> Self {
+    pub fn start(mut probes: BlockProbes, region: Region, captures: bool, is_busy: bool) -> Self {
         let mut tally = RequestTally::new(region);
         tally.captured = captures.then(Vec::new);
         probes.listen(Listening::Everything);
@@ -43,7 +43,7 @@ impl IoTimer {
             probes,
             tally,
             window: None,
-            was_sampled: false,
+            may_lack_issues: is_busy,
             random: Random::seed_from_u64(0),
             capture_room: CAPTURE_LIMIT,
             capture_due: Nanos::ZERO,
@@ -62,6 +62,9 @@ impl IoTimer {
             Some(window) if now < window.start => (Listening::Nothing, window.start),
             Some(_) => (Listening::Nothing, Nanos::NEVER),
         };
+        if listening == Listening::Everything && self.probes.listening() != listening {
+            self.tally.resume();
+        }
         self.probes.listen(listening);
         wake.min(now + self.probes.read_interval())
     }
@@ -83,12 +86,17 @@ impl IoTimer {
             self.tally.in_flight.forget_before(now - STALE);
         }
         let is_sampled = self.window.is_some();
-        self.tally.complete_report(
-            report,
-            is_sampled || self.was_sampled,
-            self.pending_bytes(counted_in_flight),
-        );
-        self.was_sampled = is_sampled;
+        let hearing = match (is_sampled, self.may_lack_issues) {
+            (true, _) => Hearing::Sample,
+            (false, true) => Hearing::NotAllIssues,
+            (false, false) => Hearing::Everything,
+        };
+        self.tally.complete_report(report, hearing, self.pending_bytes(counted_in_flight));
+        let has_unheard = counted_in_flight.is_some_and(|count| count > self.tally.in_flight.count() as u64);
+        self.may_lack_issues = is_sampled || (self.may_lack_issues && has_unheard);
+        if counted_in_flight > Some(0) {
+            report.oldest = report.oldest.max(self.tally.silence(now));
+        }
         if now >= self.capture_due || report.job_end.is_some() {
             self.capture_due = now + CAPTURE_INTERVAL;
             self.hand_over_capture(report);

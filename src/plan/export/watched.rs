@@ -39,8 +39,11 @@ fn sizes_of(shapes: &RequestShapes, sector: Bytes) -> Vec<SizeShare> {
 }
 
 fn take_shapes(stream: &mut Stream, shapes: &RequestShapes, sector: Bytes) {
-    let Some(sequential) = shapes.sequential_share() else { return };
+    if shapes.ios() == 0 {
+        return;
+    }
     stream.set_sizes(sizes_of(shapes, sector));
+    let Some(sequential) = shapes.sequential_share() else { return };
     if sequential >= LEAST_SHARE {
         stream.pattern = Pattern::Sequential;
         if sequential <= 1.0 - LEAST_SHARE {
@@ -84,6 +87,11 @@ pub fn likeness(totals: &Totals, workload: Option<&Workload>, sector: Bytes) -> 
     match workload {
         Some(workload) => {
             assumptions.push("The sizes between two powers of two are taken as their mean.".into());
+            for (operation, shapes) in workload.operations.iter() {
+                if shapes.ios() > 0 && shapes.sequential_share().is_none() {
+                    assumptions.push(format!("Too few {}s were seen to tell their order, so they are random.", operation.name()));
+                }
+            }
             if workload.durable_writes > 0 {
                 assumptions.push("The writes are all durable if most were, and otherwise none is.".into());
             }

@@ -180,7 +180,8 @@ impl Checks {
             cap: sensor_log.worst_cap(stats.segment.start),
             used_bytes: sensor_log.used_bytes(),
             critical_warning: baseline.observed.critical_warning | sensor_log.critical_warning(),
-            host_stopped: stats.host_stopped,
+            // A watched I/O is timed by the kernel, whether iodyno runs or not.
+            host_stopped: if is_watch { Nanos::ZERO } else { stats.host_stopped },
             stalled_at_end: if is_watch && !running { stats.longest_unfinished() } else { Nanos::ZERO },
             ..baseline.observed.clone()
         };

@@ -118,9 +118,8 @@ pub fn assess(
     let mut each = streams.iter().zip(&totals.streams);
     let shallow = each.find_map(|(stream, tally)| shallow(stream, tally, totals.span, streams.len()));
     warn(WarningCode::QdNotReached, shallow);
-    // A watched I/O is timed by the kernel, whether iodyno runs or not.
-    let stopped = if observed.coverage.timed > 0 { Nanos::ZERO } else { observed.host_stopped };
-    let busy = host_stopped(stopped).or_else(|| host_busy(facts, streams, totals, &observed.disturbances));
+    let busy = host_stopped(observed.host_stopped)
+        .or_else(|| host_busy(facts, streams, totals, &observed.disturbances));
     warn(WarningCode::HostBusy, busy);
     if !streams.is_empty() {
         let foreign = foreign_io(facts, streams, totals, observed);

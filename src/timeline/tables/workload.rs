@@ -25,13 +25,18 @@ fn shares(mut parts: Vec<(String, u64)>) -> String {
 }
 
 fn describe_shapes(shapes: &RequestShapes) -> Option<String> {
-    let sequential = shapes.sequential_share()?;
+    if shapes.ios() == 0 {
+        return None;
+    }
+    let order = shapes
+        .sequential_share()
+        .map_or("in an unknown order".into(), |share| format!("{:.0}% sequential", share * 100.0));
     let mut sizes = Vec::new();
     for class in &shapes.sizes {
         let bound = if class.mean_bytes() < class.up_to.0 as f64 { "≤" } else { "" };
         sizes.push((format!("{bound}{}", class.up_to), class.ios));
     }
-    Some(format!("{:.0}% sequential; {}", sequential * 100.0, shares(sizes)))
+    Some(format!("{order}; {}", shares(sizes)))
 }
 
 pub fn workload(workload: &Workload) -> Facts {

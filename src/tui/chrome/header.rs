@@ -34,6 +34,8 @@ pub(super) fn header(frame: &mut Frame<'_>, row: Rect, scene: Scene<'_>) {
         badge("WRITING", ColorRole::Write)
     } else if shown().any(|each| each.status.writable && each.info.kind == TargetKind::Device) {
         inked("writes allowed", ColorRole::Write)
+    } else if shown().flat_map(|each| each.latest_streams()).any(|stream| stream.changes_target()) {
+        faint("not writing")
     } else {
         inked("read-only", ColorRole::Good)
     };
