@@ -2,6 +2,7 @@
 
 use super::job::{Job, Quota};
 use super::offsets::SequentialPosition;
+use super::pace::StandingDelay;
 use super::scan::Scanner;
 use super::source::{ChosenIo, IoSource};
 use super::{EndedBy, TimedIo};
@@ -13,6 +14,9 @@ use crate::units::Nanos;
 pub const CARRIED_OVER: Nanos = Nanos::millis(100);
 /// A thread may wake this late at the end of its schedule, with no fault of the drive's.
 const LATE_WAKE: Nanos = Nanos::millis(1);
+
+/// A standing delay of this share of a segment is a queue that the drive did not keep down.
+const QUEUE_SHARE: f64 = 0.001;
 
 /// An I/O, from the moment it is chosen until it completes.
 #[derive(Clone, Copy, Debug)]
@@ -96,6 +100,9 @@ pub struct Issuer {
     spent_at: Option<Nanos>,
     /// The last time, well past its end, at which it still owed I/Os that were due before it.
     overran_until: Option<Nanos>,
+    standing: StandingDelay,
+    /// Those that completed after its schedule, and within its grace.
+    excused_ios: u64,
     /// I/Os left before the next pause for thought.
     burst: u64,
     thinking_until: Option<Nanos>,
@@ -124,6 +131,8 @@ impl Issuer {
             stopped: None,
             spent_at: None,
             overran_until: None,
+            standing: StandingDelay::new(),
+            excused_ios: 0,
             // Single I/Os each follow a pause, the first too, so that all of them find the drive idle.
             burst: match (job.stream.think, job.stream.think_every) {
                 (None, _) => u64::MAX,
@@ -159,13 +168,37 @@ impl Issuer {
     /// A job that kept to its schedule lasted as long as the schedule; any other, until its last completion.
     pub fn end(&self, last_completion: Nanos) -> Nanos {
         let stopped = self.stopped.unwrap_or(last_completion);
-        let was_on_time = self.overran_until.is_none() && last_completion <= stopped + self.grace(stopped);
+        // Or each pause of a step would take its whole grace out of the time again.
+        let grace = Nanos((stopped - self.start).0 / 20).min(CARRIED_OVER);
+        let was_on_time =
+            self.overran_until.is_none() && last_completion <= stopped + grace && !self.has_queue();
         // A trace's time is over as its last I/O begins.
         if self.is_paced() && was_on_time && !self.source.has_run_out() {
             stopped
         } else {
             stopped.max(last_completion)
         }
+    }
+
+    /// For a job that has stopped. Its grace is for a hiccup at the end, and not for this.
+    fn has_queue(&self) -> bool {
+        let time = self.stopped.unwrap_or(self.until) - self.issues_from;
+        self.standing.delay() > time.scaled(QUEUE_SHARE)
+    }
+
+    /// For a paced I/O that has completed. Says whether it was late.
+    #[inline]
+    pub fn time_against_schedule(&mut self, now: Nanos, due: Nanos) -> bool {
+        self.standing.add(now, now - due);
+        let is_late = self.is_late(now);
+        let is_after_end = now - self.standing.least_response() > self.stopped.unwrap_or(self.until);
+        self.excused_ios += u64::from(is_after_end && !is_late);
+        is_late
+    }
+
+    /// For a job that is over: those that seemed excusable, and were the end of a queue. A trace has its lag instead.
+    pub fn queued_ios(&self) -> u64 {
+        if self.has_queue() && self.source.player.is_none() { self.excused_ios } else { 0 }
     }
 
     /// `None` while it still issues.
@@ -176,7 +209,7 @@ impl Issuer {
 
     /// Whether an I/O that completes now was left over from a rate that the drive did not keep up with.
     #[inline]
-    pub fn is_late(&self, now: Nanos) -> bool {
+    fn is_late(&self, now: Nanos) -> bool {
         let Some(until) = self.issued_until() else { return false };
         // A pause may come before a step has had time to earn its grace.
         now > until + if self.ended_by() == EndedBy::Request { CARRIED_OVER } else { self.grace(until) }

@@ -5,6 +5,41 @@ use crate::load::{Arrivals, Operation, Stream};
 use crate::units::Nanos;
 use rand_xoshiro::rand_core::Rng;
 
+/// The delay that every I/O of late has had, beyond the least of any. A hiccup delays some, and a queue that grows all.
+pub struct StandingDelay {
+    least: Nanos,
+    /// In the window before this one, and in this.
+    least_of_late: [Nanos; 2],
+    window_end: Nanos,
+}
+
+impl StandingDelay {
+    const WINDOW: Nanos = Nanos::millis(50);
+
+    pub fn new() -> Self {
+        Self { least: Nanos::NEVER, least_of_late: [Nanos::NEVER; 2], window_end: Nanos::ZERO }
+    }
+
+    /// `response` is from due to completed.
+    #[inline]
+    pub fn add(&mut self, now: Nanos, response: Nanos) {
+        if now >= self.window_end {
+            self.window_end = now + Self::WINDOW;
+            self.least_of_late = [self.least_of_late[1], Nanos::NEVER];
+        }
+        self.least_of_late[1] = self.least_of_late[1].min(response);
+        self.least = self.least.min(response);
+    }
+
+    pub fn least_response(&self) -> Nanos {
+        self.least
+    }
+
+    pub fn delay(&self) -> Nanos {
+        self.least_of_late[0].min(self.least_of_late[1]) - self.least
+    }
+}
+
 /// One worker's share of a stream's schedule: of even arrivals, every `workers`th.
 pub struct RateSchedule {
     start: Nanos,

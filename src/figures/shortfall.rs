@@ -31,8 +31,8 @@ impl Shortfall {
         }
         let due = tally.due_ios as f64;
         let in_time = tally.ios().saturating_add(tally.errors).saturating_sub(tally.late_ios) as f64;
-        // Each thread may be one short at the end.
-        let is_short = due - in_time > (due * TOLERANCE).max(stream.threads.into());
+        // The last one may have fallen due just as the time ended.
+        let is_short = due - in_time > (due * TOLERANCE).max(1.0);
         if stream.replay.is_none() {
             return is_short.then_some(Self::Rate(in_time / due));
         }

@@ -328,7 +328,7 @@ fn limited_load(dice: &mut Dice, may_be_plan_only: bool) -> Asked {
     match dice.pick_wanted(&["paced", "outpaced", "steady", "late stream", "hold", "hopeless hold", "plain"])
     {
         Some("paced") => load.set("rate", 400),
-        Some("outpaced") => load.set("rate", dice.pick(&[920, 2000])),
+        Some("outpaced") => load.set("rate", dice.pick(&[835, 920, 2000])),
         Some("steady") => {
             load.end = End::Steady;
             if dice.chance(20) {

@@ -276,7 +276,8 @@ fn slow_ios_count_in_the_step_that_had_their_time() {
     let dialled = lab.closed();
     let plan = "[[step]]\nwarmup = '500ms'\nduration = '500ms'";
     let warmed_up = lab.run_plan(load, plan).exits(0).json();
-    for step in steps(&dialled).iter().chain(steps(&warmed_up)) {
+    let by_work = lab.run_plan(load, "[[step]]\nwarmup = 10\nios = 4").exits(0).json();
+    for step in [&dialled, &warmed_up, &by_work].into_iter().flat_map(steps) {
         assert_near(number(&step["bytes_per_s"]), LINK_SPEED, 0.03);
     }
 }

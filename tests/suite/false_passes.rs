@@ -675,3 +675,19 @@ fn a_load_that_a_dial_only_passes_through_can_break_any_limit_on_latency() {
     terminal.press("q").exits(1);
     assert_eq!(verdict(&lab.closed()), "fail");
 }
+
+#[test]
+fn a_rate_beyond_the_link_is_missed_however_it_is_spread() {
+    let lab = Lab::new();
+    for load in [
+        "bs = '64M'\nqd = 8\nrate = 53\nduration = 2",
+        "bs = '1M'\nrate = '3.5GB/s'\nduration = 2",
+        "bs = '64M'\nqd = 8\nthreads = 8\nrate = 66\nduration = 1",
+    ] {
+        let plan = format!(
+            "[[step]]\naction = 'fill'\n[[step]]\npattern = 'sequential'\n{load}\nrequire = 'max<=10s'"
+        );
+        let summary = lab.run_plan("sim:ssd --size 1G", &plan).exits(1).json();
+        assert!(number(&segments(&summary)[1]["bytes_per_s"]) < 3.41e9, "{load}");
+    }
+}

@@ -214,13 +214,19 @@ impl Scales<'_> {
         }
     }
 
-    /// How many of the I/Os that fell due it had not done by a tenth of a second after its end, as a share.
+    /// How many of the I/Os that fell due it had not done by a tenth of a second after its end, as a share. Of a drive
+    /// that is well, a queue at the end is no hiccup and has no such time.
     fn share_missed(step: &StepRun<'_>, rate: f64) -> f64 {
         let mut done = 0;
         for part in &step.parts {
-            let is_in_time =
-                |io: &&LoggedIo| io.kind != Kind::Flush && io.completed <= part.load.until + TICK;
-            done += part.load.ios.iter().filter(is_in_time).count() + part.load.threads as usize + 1;
+            let ios = || part.load.ios.iter().filter(|io| io.kind != Kind::Flush);
+            let is_plain =
+                step.parts.len() == 1 && part.load.threads == 1 && part.issuing_time() > Nanos::millis(300);
+            let is_well = ios().all(|io| io.fault.is_none() && io.latency_ms() < 5.0);
+            let grace = if is_plain && is_well { Nanos::millis(10) } else { TICK };
+            done += ios().filter(|io| io.completed <= part.load.until + grace).count()
+                + part.load.threads as usize
+                + 1;
         }
         1.0 - done as f64 / (rate * step.issuing_time().as_secs())
     }
