@@ -13,6 +13,7 @@ mod marks;
 mod nvme;
 mod payload;
 mod plan;
+mod powercut;
 mod problems;
 mod record;
 mod report;

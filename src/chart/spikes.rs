@@ -85,7 +85,7 @@ pub fn map(map: &DriveMap) -> Chart {
     series.retain(|series| !series.runs.is_empty());
     let mut notes = Vec::new();
     for (index, part) in positions.parts.iter().enumerate() {
-        if part.errors > 0 {
+        if part.errors > 0 || part.damaged > 0 {
             let x = positions.region_of(index..index + 1).start as f64;
             notes.push(ChartNote::upright(x, "✗", ColorRole::Bad));
         }

@@ -100,7 +100,8 @@ fn way_to_resume(timeline: &Timeline) -> Option<String> {
 /// Prints the summary, and gives the run's exit status.
 pub fn summarise(timeline: &Timeline, form: SummaryForm) -> Result<u8> {
     let as_json = form == SummaryForm::Json;
-    let recorded = timeline.info.recording.as_ref().map(|path| format!("Recorded in {path}"));
+    let recording = timeline.info.recording.as_ref().filter(|path| std::path::Path::new(path).exists());
+    let recorded = recording.map(|path| format!("Recorded in {path}"));
     if as_json {
         print_json(&json::summary(timeline))?;
     } else {

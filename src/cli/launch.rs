@@ -26,6 +26,7 @@ use std::io::IsTerminal;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
 pub struct Launcher<'a> {
     pub arguments: &'a [OsString],
@@ -165,9 +166,7 @@ impl Launcher<'_> {
             .spawn()
             .context("cannot start the run's process")?;
         let Some((client, timeline)) = RunClient::greet(ours)? else {
-            let status = child.wait()?;
-            let code = status.code().or(status.signal().map(|signal| 128 + signal));
-            return Ok(code.map_or(REFUSED, |code| code as u8));
+            return Ok(exit_code(child.wait()?));
         };
         if detach {
             client.sender()?(&crate::command::Command::Detach);
@@ -183,6 +182,10 @@ impl Launcher<'_> {
         }
         Ok(status)
     }
+}
+
+pub fn exit_code(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).map_or(REFUSED, |code| code as u8)
 }
 
 fn run_headless(request: RunRequest, output: &OutputFlags) -> Result<u8> {

@@ -16,6 +16,7 @@ mod launch;
 mod listing;
 mod options;
 mod pick;
+mod powercut;
 mod presets;
 mod prune;
 mod questions;
@@ -94,6 +95,7 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
             let role = if watch.opened { ScreenRole::Opened } else { ScreenRole::Owner };
             watch::watch(&watch, &launch::Launcher { role, ..launch(View::Live) })
         }
+        Some(CliCommand::Powercut(flags)) => powercut::powercut(*flags, &launch(View::Live)),
         Some(CliCommand::Demo(demo)) => launch(View::Steady)
             .start(&demo.output, || options::of_demo(&demo, arguments).map(RunRequest::from)),
         Some(CliCommand::List { json }) => drives::list(json),
@@ -117,6 +119,7 @@ pub fn request_of(words: &[String]) -> Result<(crate::run::RunOptions, Option<cr
     match Cli::try_parse_from(words)?.command {
         Some(CliCommand::Run(run)) => Ok((options::of_run(&run, &[])?, None)),
         Some(CliCommand::Watch(watch)) => Ok((options::of_watch(&watch, watch.paths.clone(), &[])?, None)),
+        Some(CliCommand::Powercut(flags)) => Ok((powercut::options_of(&flags, &[])?, None)),
         _ => fio::request_of(&words[2..]).map(|request| (request.options, request.fio)),
     }
 }

@@ -32,9 +32,12 @@ impl OutputFlags {
     pub fn takers_of_stdout(&self) -> Vec<String> {
         let has_lines = self.json_lines.as_deref() == Some(Path::new(STDOUT));
         let mut takers = self.forms.paths().takers_of_stdout();
-        for (flag, is_given) in
-            [("--json-lines -", has_lines), ("--json", self.json), ("--detach", self.detach)]
-        {
+        for (flag, is_given) in [
+            ("--witness -", self.has_witness_on_stdout),
+            ("--json-lines -", has_lines),
+            ("--json", self.json),
+            ("--detach", self.detach),
+        ] {
             if is_given {
                 takers.push(flag.into());
             }
@@ -114,7 +117,7 @@ pub fn common(
     let typed = arguments
         .iter()
         .skip(1)
-        .filter(|word| *word != "--serve")
+        .filter(|word| *word != "--serve" && !word.to_string_lossy().starts_with(super::powercut::PART_FLAG))
         .map(|word| word.to_string_lossy().into_owned());
     let mut options = RunOptions {
         seed: unique & u64::from(u32::MAX),

@@ -2,7 +2,7 @@
 
 use super::ageing::AgeingOrder;
 use super::player::SharedFeed;
-use super::{LoadSpec, WrittenBlocks, WrittenRanges};
+use super::{CutWork, LoadSpec, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Region, Stream, WorkAmount};
 use crate::record::{SegmentId, TrimMethod};
 use crate::target::TargetHandle;
@@ -46,6 +46,7 @@ pub struct Job {
     /// Where its stream replays a trace.
     pub feed: Option<SharedFeed>,
     pub replayed: TracePlace,
+    pub cut: Option<CutWork>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +62,11 @@ impl Quota {
 /// Shares differ by one at most, and add up exactly.
 fn share(total: u64, rank: u32, count: u32) -> u64 {
     total / u64::from(count) + u64::from(u64::from(rank) < total % u64::from(count))
+}
+
+/// A witness's orders are worked out from this again, by any later release.
+pub fn order_seed(run_seed: u64, worker: usize) -> u64 {
+    run_seed.wrapping_add(worker as u64).wrapping_mul(0x2545_f491_4f6c_dd1d)
 }
 
 fn feed_for(stream: &Stream, load: &LoadSpec<'_>) -> Result<Option<SharedFeed>> {
@@ -132,7 +138,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 done_bytes,
                 verified_steps: load.resume.verified_steps.get(worker).copied().unwrap_or(0),
                 rewind: load.rewind,
-                order_seed: load.seed.wrapping_add(worker as u64).wrapping_mul(0x2545_f491_4f6c_dd1d),
+                order_seed: order_seed(load.seed, worker),
                 seed: load.seed ^ (load.segment as u64) << 32 ^ (worker as u64) << 16,
                 handle: handle.clone(),
                 written: load.written.within(if stream.verify { slice } else { Region::default() }),
@@ -141,6 +147,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 elapsed: load.resume.elapsed,
                 feed: feed.clone(),
                 replayed: load.resume.replayed.unwrap_or_default(),
+                cut: load.cut.clone(),
             });
         }
     }

@@ -5,12 +5,13 @@ use super::batch::BatchSize;
 use super::buffers::BufferPool;
 use super::issue::{CARRIED_OVER, Issuer, PendingIo};
 use super::job::Job;
+use super::powercut::{CutState, LONGEST_SILENCE, PREPARED};
 use super::scan::ReadOutcome;
 use super::slowest::{POSITIONS_INTERVAL, PositionRecorder, SlowestIos};
 use super::written::Expectation;
 use super::{Fault, FaultKind, IoError, JobEnd, JobProgress, WorkerReport};
 use crate::load::{Durability, IoKind, Operation, PerOperation, Region};
-use crate::payload::stamp::{self, ExpectedStamp};
+use crate::payload::stamp::{self, ExpectedStamp, Stamp};
 use crate::payload::{Payload, is_blank, is_wholly_blank};
 use crate::stats::{CpuModes, DepthTime, HistogramRecorder, OperationStats, StreamStats};
 use crate::units::Nanos;
@@ -76,6 +77,7 @@ pub struct JobState {
     due_ios: u64,
     /// In each tick.
     samples_wanted: u64,
+    cut: Option<Box<CutState>>,
 }
 
 impl JobState {
@@ -106,6 +108,7 @@ impl JobState {
             } else {
                 SAMPLES_PER_TICK
             },
+            cut: job.cut.as_ref().map(|work| Box::new(CutState::new(work, job.depth))),
             issuer: Issuer::new(job),
         }
     }
@@ -139,9 +142,13 @@ impl JobState {
             let Some(pending) = self.issuer.next(now) else { return count };
             self.pending[usize::from(slot)] = pending;
             if pending.kind == IoKind::Data(Operation::Write)
-                && (P::TAKES_DATA || self.issuer.job.stream.verify)
+                && (P::TAKES_DATA || self.issuer.job.stream.verify || self.cut.is_some())
             {
                 self.write_data(slot, &pending);
+            } else if pending.kind == IoKind::Flush
+                && let Some(CutState::Overwriting(promises)) = self.cut.as_deref_mut()
+            {
+                promises.flush_issued(slot);
             }
             if !self.send(backend, IoTag { job_slot, slot }, &pending) {
                 self.fail(FaultKind::Outside, &pending, now);
@@ -176,8 +183,13 @@ impl JobState {
         // SAFETY: the slot is free, so the kernel is not using it.
         let bytes = unsafe { buffers.buffer(slot, pending.len).bytes() };
         self.payload.fill(bytes);
-        if let Some(pass) = self.issuer.pass() {
-            stamp::apply(bytes, pending.offset, self.issuer.job.written.stamp(pass));
+        match (self.cut.as_deref_mut(), self.issuer.pass()) {
+            (Some(CutState::Overwriting(promises)), _) => promises.stamp_write(slot, bytes, pending.offset),
+            (Some(&mut CutState::Preparing { run }), _) => {
+                stamp::apply(bytes, pending.offset, Stamp { run, pass: PREPARED });
+            }
+            (_, Some(pass)) => stamp::apply(bytes, pending.offset, self.issuer.job.written.stamp(pass)),
+            (_, None) => {}
         }
     }
 
@@ -269,7 +281,7 @@ impl JobState {
                 if self.issuer.is_paced() {
                     start = pending.due;
                     recorder.response.record(now - pending.due);
-                    self.tally.late_ios += u64::from(self.issuer.is_late(now));
+                    self.tally.late_ios += u64::from(self.issuer.time_against_schedule(now, pending.due));
                 }
                 if now - start > recorder.slowest.bar {
                     recorder.slowest.keep(pending.timed(start, now));
@@ -283,8 +295,38 @@ impl JobState {
         if self.issuer.scanner.is_some() {
             self.tell_scanner::<P>(done, &pending, now);
         }
+        if self.cut.is_some() {
+            self.tell_cut_test(done, &pending, now);
+        }
         self.issuer.completed(&pending);
         self.free_slot(done.tag.slot, now);
+    }
+
+    #[inline(never)]
+    fn tell_cut_test(&mut self, done: Completion, pending: &PendingIo, now: Nanos) {
+        let has_succeeded = done.result == Ok(pending.data_len());
+        let is_long_ago = |then: Nanos| now - then >= LONGEST_SILENCE;
+        let was_silent =
+            is_long_ago(self.last_completion) && self.pending.iter().any(|io| is_long_ago(io.sent));
+        match (self.cut.as_deref_mut(), &self.buffers) {
+            (Some(CutState::Overwriting(promises)), _) if has_succeeded && !was_silent => {
+                promises.io_succeeded(done.tag.slot, pending.kind);
+            }
+            (Some(CutState::Overwriting(promises)), _) => {
+                promises.believe_no_more();
+                self.issuer.stopped.get_or_insert(now);
+            }
+            (Some(CutState::Auditing(audit)), Some(buffers)) if has_succeeded => {
+                // SAFETY: the read has completed, and the slot has not been handed out again.
+                let bytes = unsafe { buffers.buffer(done.tag.slot, pending.len).bytes() };
+                audit.take_read(pending.offset, bytes, |offset| {
+                    self.tally.bad_blocks += 1;
+                    self.positions.at(offset).damaged += 1;
+                });
+            }
+            (Some(CutState::Auditing(audit)), _) => audit.take_failed_read(pending.offset, pending.len),
+            _ => {}
+        }
     }
 
     #[cold]
@@ -376,6 +418,7 @@ impl JobState {
         }
         if let Some((damage, offset)) = first_damage {
             self.tally.bad_blocks += 1;
+            self.positions.at(pending.offset).damaged += 1;
             self.note(FaultKind::Damage(damage), IoKind::Data(Operation::Read), offset);
         }
     }
@@ -422,6 +465,7 @@ impl JobState {
             slowest,
             positions,
             scan,
+            cut: self.cut.as_mut().and_then(|cut| cut.report(false)),
             ..WorkerReport::default()
         }
     }
@@ -480,10 +524,12 @@ impl JobState {
     /// All that is left to say.
     pub fn last_report(&mut self, now: Nanos, cpu: CpuUse) -> WorkerReport {
         self.positions_due = now;
+        self.tally.late_ios += self.issuer.queued_ios();
         if let Some(scanner) = &mut self.issuer.scanner {
             scanner.break_off();
         }
-        WorkerReport { job_end: Some(self.job_end()), ..self.report(now, now, cpu) }
+        let cut = self.cut.as_mut().and_then(|cut| cut.report(true));
+        WorkerReport { job_end: Some(self.job_end()), cut, ..self.report(now, now, cpu) }
     }
 
     pub fn is_finished(&self) -> bool {

@@ -3,7 +3,7 @@
 //! A load is dealt out as one [`job`] for each worker. A [`worker`] runs its jobs in a step that never blocks: its
 //! [`job_state`] holds the buffers and the counts, [`issue`] decides whether to issue, [`batch`] how many at once, and [`source`] chooses each
 //! I/O, unless a [`player`] has it from a trace. [`slowest`] keeps those that may be slow, and [`scan`] reads again those
-//! that were. The I/Os go through a [`backend`]: io_uring in [`ring`], as [`block`] operations or [`nvme`] commands;
+//! that were. [`powercut`] has what a power-cut test adds. The I/Os go through a [`backend`]: io_uring in [`ring`], as [`block`] operations or [`nvme`] commands;
 //! system calls in [`blocking`] and [`trim`]; or nothing in [`null`].
 //! [`pool`] runs workers on threads, [`sim`] runs them on a model's clock, and [`watch`] only
 //! observes somebody else's load. All three are an [`Engine`].
@@ -24,6 +24,7 @@ mod offsets;
 mod pace;
 mod player;
 mod pool;
+mod powercut;
 mod probe;
 mod ring;
 mod scan;
@@ -37,6 +38,7 @@ mod worker;
 mod written;
 
 pub use pool::{BackendKind, CpuPlacement, WorkerPool};
+pub use powercut::{AuditResult, CutReport, CutWork, Expected, LONGEST_SILENCE};
 pub use probe::{probe_first_read, probe_ring};
 pub use ring::RingOptions;
 pub use sim::{Simulator, SsdModel};
@@ -50,6 +52,7 @@ use crate::load::{Geometry, IoKind, Stream};
 use crate::payload::stamp::Damage;
 use crate::record::{PackedIos, SegmentId, TrimMethod};
 use crate::stats::{PartStats, ScanResult, StreamStats, Workload};
+use crate::sys::Background;
 use crate::target::TargetHandle;
 use crate::trace::{Trace, TracePlace};
 use crate::units::Nanos;
@@ -73,6 +76,11 @@ pub trait Engine {
 
     fn trim_method(&self, _read_only: &TargetHandle) -> TrimMethod {
         TrimMethod::Simulated
+    }
+
+    /// Whether the target can still be read.
+    fn ask_for_sign_of_life(&self, read_only: Arc<TargetHandle>, geometry: Geometry) -> Background<bool> {
+        powercut::ask_for_sign_of_life(read_only, geometry)
     }
 
     /// Issues no more. Each worker reports its closing once its I/Os are in.
@@ -137,6 +145,7 @@ pub struct LoadSpec<'a> {
     pub periods: Vec<Nanos>,
     /// That of the stream that replays one.
     pub trace: Option<Arc<Trace>>,
+    pub cut: Option<CutWork>,
 }
 
 pub struct StartedLoad {
@@ -174,6 +183,7 @@ pub struct WorkerReport {
     /// Time in which its thread was ready to run, and had no core.
     pub core_wait: Nanos,
     pub scan: Option<ScanResult>,
+    pub cut: Option<CutReport>,
     /// These two come only from a watch that times its I/Os.
     pub workload: Option<Box<Workload>>,
     pub captured: Option<PackedIos>,

@@ -67,7 +67,8 @@ impl PositionRecorder {
 
     /// The parts that have had I/Os, each with its place. It starts afresh.
     pub fn take(&mut self) -> Vec<(usize, PartStats)> {
-        let used = self.parts.iter_mut().enumerate().filter(|(_, part)| part.ios + part.errors > 0);
+        let used =
+            self.parts.iter_mut().enumerate().filter(|(_, part)| part.ios + part.errors + part.damaged > 0);
         used.map(|(index, part)| (index, std::mem::take(part))).collect()
     }
 }

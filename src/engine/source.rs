@@ -2,11 +2,11 @@
 //!
 //! The issuer draws from this and knows none of the three, so another way to choose I/Os is added here alone.
 
-use super::VerifiedPasses;
 use super::job::Job;
 use super::offsets::{BlockOrder, OffsetGenerator, Random, SequentialPosition, odds};
 use super::pace::{OperationCaps, RateSchedule};
 use super::player::TracePlayer;
+use super::{CutWork, VerifiedPasses};
 use crate::load::{Operation, Stream, VerifyInterval};
 use crate::units::{Nanos, Percent};
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
@@ -93,7 +93,8 @@ impl IoSource {
         if let Some(blocks) = job.retrace {
             offsets.retrace(blocks.order, blocks.order.steps_in(job.done_bytes));
         }
-        let verified = stream.verifies_changes().then(|| {
+        let writes_in_order = stream.verifies_changes() || matches!(job.cut, Some(CutWork::Overwrite { .. }));
+        let verified = writes_in_order.then(|| {
             let order = BlockOrder::new(stream, job.slice, job.order_seed);
             let done = job.verified_steps;
             let changes = stream.share(Operation::Write).0 + stream.trim.0;

@@ -34,6 +34,7 @@ fn load(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> LoadSpec
     let streams = vec![(stream(settings), target.handle(true, false).unwrap())];
     LoadSpec {
         trace: None,
+        cut: None,
         segment,
         streams,
         geometry: target.geometry(),

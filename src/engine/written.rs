@@ -124,7 +124,7 @@ impl WrittenRanges {
     const UNRECORDED_PASSES: u64 = 1 << 32;
 
     pub fn new() -> Self {
-        Self { run: crate::payload::unique(), next_pass: 1, ..Self::default() }
+        Self { run: crate::payload::run_number(), next_pass: 1, ..Self::default() }
     }
 
     pub(super) fn next_pass(&self) -> u64 {

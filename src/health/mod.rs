@@ -100,6 +100,19 @@ impl Checkup {
         self.lines.iter().filter(|line| line.standing == standing).map(|line| line.title.as_str()).collect()
     }
 
+    /// From the line of that kind.
+    fn count(&self, kind: &str, key: &str) -> Option<u64> {
+        self.lines.iter().find(|line| line.kind == kind)?.count(key)
+    }
+
+    pub fn power_cycles(&self) -> Option<u64> {
+        self.lines.iter().find_map(|line| line.count("power_cycles"))
+    }
+
+    pub fn unsafe_shutdowns(&self) -> Option<u64> {
+        self.count("unsafe_shutdowns", "count")
+    }
+
     /// `3% worn, after 1.20 TB written in 500 h`, as far as it tells those.
     pub fn describe_life(&self) -> Option<String> {
         let count = |key| self.lines.iter().find_map(|line| line.count(key));

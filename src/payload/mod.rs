@@ -16,6 +16,14 @@ pub fn unique() -> u64 {
     RandomState::new().hash_one(0u8)
 }
 
+/// The bits of a run's number that are not its time.
+const RANDOM_BITS: u32 = 22;
+
+/// For a run's stamps. It begins with the time, so that a later run has a greater one.
+pub fn run_number() -> u64 {
+    (jiff::Timestamp::now().as_millisecond() as u64) << RANDOM_BITS | unique() >> (u64::BITS - RANDOM_BITS)
+}
+
 /// Each chunk is one page of random words plus fresh random keys. No compressor finds that relation, and it
 /// costs little more than a copy.
 pub struct Payload {

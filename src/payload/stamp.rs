@@ -14,6 +14,8 @@ enum StampField {
     Offset,
     Run,
     Pass,
+    /// Only in a power-cut test.
+    Promised,
 }
 
 /// Which write put a block there.
@@ -70,6 +72,18 @@ pub fn apply(buffer: &mut [u8], offset: u64, stamp: Stamp) {
     }
 }
 
+/// Each unit also says how many of its thread's writes had been promised when it was written.
+pub fn apply_with_promise(buffer: &mut [u8], offset: u64, stamp: Stamp, promised: u64) {
+    for unit in buffer.as_chunks_mut::<UNIT>().0 {
+        put(unit, StampField::Promised, promised);
+    }
+    apply(buffer, offset, stamp);
+}
+
+pub fn promised_in(unit: &[u8; UNIT]) -> u64 {
+    get(unit, StampField::Promised)
+}
+
 pub fn read(unit: &[u8; UNIT]) -> Option<Stamp> {
     (get(unit, StampField::Magic) == MAGIC)
         .then(|| Stamp { run: get(unit, StampField::Run), pass: get(unit, StampField::Pass) })
@@ -80,7 +94,7 @@ pub fn offset_of(unit: &[u8; UNIT]) -> u64 {
     get(unit, StampField::Offset)
 }
 
-fn is_intact(unit: &[u8; UNIT]) -> bool {
+pub fn is_intact(unit: &[u8; UNIT]) -> bool {
     get(unit, StampField::Checksum) == xxh3_64(&unit[8..])
 }
 

@@ -48,6 +48,17 @@ impl Plan {
         }
     }
 
+    /// Steps in turn, with no findings of their own.
+    pub fn named(name: &str, title: &str, steps: Vec<Step>) -> Self {
+        let group =
+            |steps| StepGroup { plan: name.into(), plan_title: title.into(), steps, ..StepGroup::default() };
+        let mut groups: Vec<StepGroup> = steps.into_iter().map(|step| group(vec![step])).collect();
+        if groups.is_empty() {
+            groups.push(group(Vec::new()));
+        }
+        Self { title: title.into(), groups, ..Self::default() }
+    }
+
     /// Runs another plan after this one.
     pub fn append(&mut self, next: Self) -> Result<()> {
         self.title = if self.groups.is_empty() {

@@ -1,6 +1,6 @@
 //! What each kind of finding holds. The names are those of the JSON, which scripts rely on.
 
-use super::{Departure, LimitOutcome, StepId, SweepGrid, TrackedMetric, Verdict};
+use super::{CutFigures, Departure, LimitOutcome, StepId, SweepGrid, TrackedMetric, Verdict};
 use crate::load::Region;
 use crate::target::PurgeMethod;
 use crate::units::Bytes;
@@ -58,6 +58,7 @@ pub enum Found {
         bad_blocks: u64,
     },
     Removed,
+    Powercut(CutFigures),
     Health {
         new_media_errors: Option<u64>,
     },

@@ -11,6 +11,7 @@ mod found;
 mod grid;
 mod labels;
 mod plan_test;
+mod powercut;
 mod segment;
 mod spike;
 mod table;
@@ -28,6 +29,7 @@ pub use found::{
 pub use grid::{GridPoint, SweepGrid};
 pub use labels::{Labels, Tag, parse_label};
 pub use plan_test::{ChartSpec, ChartX, PlanTest, Quote, StepSelector};
+pub use powercut::{CutDamage, CutFigures, CutStage, Promise};
 pub use segment::{
     HoldState, Interval, PlanPosition, Purpose, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind,
     SegmentStop, StepId, SweptValue, Tick, TrimMethod, Unseen, Warning, WarningCode,
@@ -285,6 +287,9 @@ pub struct TargetStatus {
     /// A step has missed a limit of `--require`, whose verdict is stated only at the end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_missed_limit: bool,
+    /// Only in a power-cut test, which cannot be steered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub powercut: Option<CutStage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]

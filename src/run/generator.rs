@@ -3,7 +3,7 @@
 use super::hold::Governor;
 use super::outbox::Outbox;
 use super::sequencer::{SegmentRole, SegmentSpec};
-use crate::engine::{Engine, LoadSpec, StartedLoad, WorkerReport, WrittenRanges};
+use crate::engine::{CutWork, Engine, LoadSpec, StartedLoad, WorkerReport, WrittenRanges};
 use crate::record::{EventKind, HoldState, Record, SegmentId, Tick, TrimMethod};
 use crate::target::Target;
 use crate::trace::TraceShelf;
@@ -29,6 +29,7 @@ impl LoadGenerator {
         spec: &SegmentSpec,
         target: &mut Target,
         written: &WrittenRanges,
+        cut: Option<CutWork>,
     ) -> Result<(StartedLoad, Option<TrimMethod>)> {
         let step = &spec.step;
         let mut streams = Vec::new();
@@ -57,6 +58,7 @@ impl LoadGenerator {
             retrace: spec.retrace.clone(),
             periods: spec.periods.clone(),
             trace: step.replay().and_then(|replay| self.traces.get(replay)),
+            cut,
         })?;
         if let Some(mut governor) = governor {
             governor.begin(started.at + step.longest_delay());

@@ -8,6 +8,7 @@
 //!   [`spikes`], the [`watchdog`]'s stalls and the [`watch_log`].
 //! - The plan's cursor has the steps and judges them, and the [`verifier`] has what the target must hold.
 //! - [`settings`] has the claims on the controller, and [`write_checks`] the checks that are due before a write.
+//! - [`powercut`] has the witness of a power-cut test, or the audit after one.
 //!
 //! Records leave through the [`outbox`]. [`resume`] saves what a run needs to go on after it is cut off, and [`threads`]
 //! judges the trials of `--threads auto`. Screens reach the session through [`link`], and [`steering`] carries out
@@ -24,6 +25,7 @@ pub mod link;
 mod load_names;
 mod measurements;
 mod outbox;
+mod powercut;
 mod resume;
 mod screens;
 mod segment_stats;
@@ -52,9 +54,11 @@ pub use {session::SessionConnections, target_run::DriveInterfaces};
 
 use crate::engine::RingOptions;
 use crate::plan::{Plan, Precondition};
+use crate::powercut::CutTask;
 use crate::record::Labels;
 use crate::store::RecordingPath;
-use crate::target::Consent;
+use crate::sys::BlockDevice;
+use crate::target::{Consent, Target};
 use crate::telemetry::PowerMeterSource;
 use crate::trace::TraceShelf;
 use crate::units::{Celsius, Nanos, SizeOrPercent};
@@ -135,6 +139,7 @@ pub struct RunOptions {
     /// For a run that only watches somebody else's load.
     pub watch: Option<WatchOptions>,
     pub traces: TraceShelf,
+    pub powercut: Option<CutTask>,
 }
 
 impl RunOptions {
@@ -145,6 +150,11 @@ impl RunOptions {
 
     pub fn has_end(&self) -> bool {
         self.duration.is_some() || self.plan.has_end()
+    }
+
+    /// Those whose own logs may be read.
+    pub fn drives_to_ask<'a>(&self, target: &'a Target) -> &'a [BlockDevice] {
+        if self.polling == SensorPolling::Off { &[] } else { &target.stack.drives }
     }
 
     /// How many the load may use.

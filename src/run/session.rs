@@ -80,6 +80,8 @@ pub struct Opening {
 
 pub struct Session {
     pub timeline: Timeline,
+    /// It saves checkpoints.
+    pub(super) can_resume: bool,
     runs: Vec<TargetRun>,
     steering: Steering,
     screens: Screens,
@@ -103,6 +105,7 @@ impl Session {
         let Opening { timeline, first, notes } = opening;
         let mut session = Self {
             timeline,
+            can_resume: false,
             runs,
             steering,
             screens,
@@ -332,7 +335,15 @@ impl Session {
         }
     }
 
-    pub fn close(&mut self, outputs: OutputTroubles, observer: Observer<'_>) {
+    pub fn close(&mut self, mut outputs: OutputTroubles, observer: Observer<'_>) {
+        if let Some(writer) = &self.connections.writer
+            && writer.has_lost_its_name()
+        {
+            let path = text::plain(&writer.path.to_string_lossy());
+            outputs
+                .failures
+                .push(format!("the recording {path} was removed, moved or replaced during the run"));
+        }
         let mut outcome = self.outcome();
         outcome.exit_status = outcome.exit_status.max(u8::from(!outputs.failures.is_empty()));
 
@@ -386,7 +397,7 @@ impl Session {
         }
         let is_interrupted =
             |run: &TargetRun| run.sequencer().ending().is_some_and(StopReason::is_interruption);
-        let can_go_on = self.timeline.info.has_end && self.runs.iter().any(is_interrupted);
+        let can_go_on = self.can_resume && self.runs.iter().any(is_interrupted);
         SessionOutcome {
             exit_status,
             reason,

@@ -76,6 +76,7 @@ fn focused(runs: &[TargetRun], focus: Focus) -> Result<usize> {
 fn ensure_steerable(runs: &mut [TargetRun]) -> Result<()> {
     for (_, run) in live(runs) {
         ensure!(!run.sequencer().is_watching(), "watching adds no load, so there is none to steer");
+        ensure!(run.powercut.is_none(), "a power-cut test keeps to the load in its witness; q stops it");
         let is_purging =
             run.sequencer().open_segments().iter().any(|segment| segment.step.action == SegmentKind::Purge);
         ensure!(!is_purging, "a purge cannot be interrupted; wait for it to end");

@@ -10,6 +10,7 @@ use super::generator::LoadGenerator;
 use super::load_names::LoadNames;
 use super::measurements::Measurements;
 use super::outbox::Outbox;
+use super::powercut::CutRun;
 use super::resume::{Checkpoints, Progress, SavedTarget, SyncWait};
 use super::segment_stats::{CutSegment, SegmentStats};
 use super::sensors::{SensorLog, Sensors};
@@ -21,9 +22,10 @@ use super::settings::{DriveSettings, SettingNews, SharedController};
 use super::verifier::Verifier;
 use super::write_checks::WriteChecks;
 use super::{PlannedTarget, RunOptions, conclusions, threads};
-use crate::engine::{Engine, WorkerReport};
+use crate::engine::{Engine, LONGEST_SILENCE, WorkerReport};
 use crate::load::{Limit, MOST_LIMITS, Stream};
 use crate::plan::{DriveEvidence, IntegrityCounts, PlanCursor, SegmentResult, Step, WriteLevels};
+use crate::powercut::Ending;
 use crate::record::{
     Departure, EventKind, Finding, Found, Purpose, Record, Segment, SegmentId, SegmentKind, SegmentStop,
     TICK, TargetStatus,
@@ -55,6 +57,8 @@ pub struct TargetRun {
     pub settings: DriveSettings,
     pub out: Outbox,
     pub sync_wait: SyncWait,
+    /// `None` again once it has said what it found.
+    pub powercut: Option<CutRun>,
     sequencer: Sequencer,
     generator: LoadGenerator,
     cursor: PlanCursor,
@@ -91,6 +95,7 @@ impl TargetRun {
                 slow_when_watching,
             ),
             sync_wait: SyncWait::default(),
+            powercut: None,
             generator: LoadGenerator::new(drive.engine, options.traces.clone(), options.seed),
             settings: DriveSettings::new(drive.controller, index, drive.is_namespace, &plan),
             purger: drive.purger,
@@ -363,7 +368,12 @@ impl TargetRun {
         if self.sequencer.ending().is_some() {
             self.closing.add_host_stop(time);
         }
-        let message = format!("the host kept iodyno from running for {time}; that time is not the drive's");
+        let effect = if self.sequencer.is_watching() {
+            "each second of that has its mean"
+        } else {
+            "that time is not the drive's"
+        };
+        let message = format!("the host kept iodyno from running for {time}; {effect}");
         self.note(EventKind::Warning, message);
     }
 
@@ -397,6 +407,16 @@ impl TargetRun {
             self.state(conclusions::removed(why));
         }
         self.handle(SequencerEvent::End(reason));
+    }
+
+    /// The same where the drive is at fault, unless the run is waiting for its power to go.
+    fn drive_failed(&mut self, reason: StopReason) {
+        let is_stopping = self.sequencer.hurried_since().is_some();
+        let Some(writing) = self.powercut.as_mut().and_then(CutRun::awaiting_cut) else {
+            return self.abort(reason);
+        };
+        writing.suspect_cut(&*self.generator.engine, is_stopping);
+        self.handle(SequencerEvent::End(StopReason::MaybeCut(reason.to_string())));
     }
 
     fn refuse(&mut self, error: &anyhow::Error) {
@@ -548,8 +568,12 @@ impl TargetRun {
         }
         let id = self.segments_begun;
         let kernel_at_start = self.measurements.checks.kernel_counters();
+        let cut_work = self.powercut.as_ref().map(|cut| cut.work_in(step));
         let (started, trim_method) =
-            self.generator.start(id, spec, &mut self.target, &self.verifier.written)?;
+            self.generator.start(id, spec, &mut self.target, &self.verifier.written, cut_work)?;
+        if let Some(cut) = &mut self.powercut {
+            cut.segment_begins(step, started.workers);
+        }
         self.segments_begun += 1;
 
         let segment = Segment { trim_method, ..self.describe_segment(id, started.at, spec) };
@@ -628,7 +652,10 @@ impl TargetRun {
         let drive = self.drive_evidence(smart_gap);
         self.cursor.conclude(&reason.to_string(), &drive);
         self.take_plan_records();
-        let mut findings = Vec::from_iter(self.measurements.checks.faults.finding());
+        let mut findings = Vec::new();
+        if self.powercut.is_none() {
+            findings.extend(self.measurements.checks.faults.finding());
+        }
         findings.extend(self.verifier.owed_finding(&drive));
         if let StopReason::Refused(why) = reason {
             findings.push(Finding::no_verdict(format!("a load could not begin: {why}")));
@@ -643,7 +670,32 @@ impl TargetRun {
         }
     }
 
+    /// Says whether it is done. The errors of a target that has lost its power are no fault of its own.
+    fn conclude_powercut(&mut self) -> bool {
+        let now = self.now();
+        let mut faults = self.measurements.checks.faults.finding();
+        let finding = match &mut self.powercut {
+            None => return true,
+            Some(CutRun::Checking(checking)) => checking.finding(),
+            Some(CutRun::Writing(writing)) => {
+                let Poll::Ready(ending) = writing.poll_ending(now) else { return false };
+                if ending == Ending::Vanished {
+                    faults = None;
+                }
+                writing.finish(ending)
+            }
+        };
+        self.powercut = None;
+        for finding in [finding].into_iter().chain(faults) {
+            self.state(finding);
+        }
+        true
+    }
+
     fn close(&mut self) -> bool {
+        if !self.conclude_powercut() {
+            return false;
+        }
         let now = self.now();
         let hurried_since = self.sequencer.hurried_since();
         let is_restored = self.settings.leave(hurried_since.is_some());
@@ -682,6 +734,11 @@ impl TargetRun {
             self.generator.add_report(&report);
             faults = std::mem::take(&mut report.faults);
         }
+        if let Some(cut) = &mut self.powercut {
+            cut.take_from(&mut report);
+        }
+        // What follows a write that failed would rest on it.
+        let must_succeed = matches!(self.powercut, Some(CutRun::Writing(_)));
         let has_gone = report.has_gone;
         self.measurements.add_report(report, &mut self.out);
         if has_gone {
@@ -690,9 +747,9 @@ impl TargetRun {
         for fault in faults {
             let Some(message) = self.measurements.checks.faults.add(&fault) else { continue };
             if fault.kind.is_of_removal() {
-                self.abort(StopReason::Vanished(message));
-            } else if fault.kind.is_fatal() && !is_watch {
-                self.abort(StopReason::Failed(message));
+                self.drive_failed(StopReason::Vanished(message));
+            } else if must_succeed || (fault.kind.is_fatal() && !is_watch) {
+                self.drive_failed(StopReason::Failed(message));
             } else {
                 self.note(EventKind::Error, message);
             }
@@ -702,6 +759,7 @@ impl TargetRun {
     fn poll(&mut self) {
         self.take_sensors();
         self.keep_time();
+        self.keep_witness();
         loop {
             self.settings.poll();
             self.take_setting_news();
@@ -737,6 +795,23 @@ impl TargetRun {
         self.handle(SequencerEvent::Timer { io_time: self.measurements.io_time() });
     }
 
+    fn keep_witness(&mut self) {
+        let is_silent = self.measurements.watchdog.stalled_for() >= LONGEST_SILENCE;
+        let is_under_way = !self.sequencer.open_segments().is_empty();
+        let Some(writing) = self.powercut.as_mut().and_then(CutRun::awaiting_cut) else { return };
+        if !is_under_way || writing.is_cut_suspected() {
+            return;
+        }
+        let was_ready = writing.is_ready();
+        if let Err(error) = writing.tell_witness() {
+            self.refuse(&error);
+        } else if is_silent || writing.has_faltered {
+            self.drive_failed(StopReason::Failed(format!("no I/O completed for {LONGEST_SILENCE}")));
+        } else if writing.is_ready() && !was_ready {
+            self.note(EventKind::Info, "writes have been promised, so cut the power now");
+        }
+    }
+
     /// A stream with a delay begins to write in the middle of its segment, so the guard is passed again just before.
     fn guard_delayed_writes(&mut self) {
         let is_due = self.write_checks.take_delayed_write(self.now());
@@ -750,7 +825,7 @@ impl TargetRun {
 
     fn review_second(&mut self) {
         if self.measurements.checks.is_drive_gone() && self.sequencer.hurried_since().is_none() {
-            self.abort(StopReason::Vanished("the drive has been removed".into()));
+            self.drive_failed(StopReason::Vanished("the drive has been removed".into()));
         }
         self.check_power_state();
         let Some(segment) = self.sequencer.running().map(|running| running.id) else { return };
@@ -837,7 +912,7 @@ impl TargetRun {
             return;
         };
         if let Some(why) = give_up.failure {
-            self.abort(StopReason::Failed(why));
+            self.drive_failed(StopReason::Failed(why));
         }
         while let Some(oldest) = self.sequencer.open_segments().first() {
             self.close_segment(oldest.id);
@@ -892,6 +967,7 @@ impl TargetRun {
         self.status.deadline = self.sequencer.deadline();
         self.status.awaited = self.awaited_verdicts();
         self.status.has_missed_limit = self.cursor.has_missed_limit();
+        self.status.powercut = self.powercut.as_ref().map(CutRun::stage);
         if self.told.as_ref() != Some(&self.status) {
             self.told = Some(self.status.clone());
             self.emit(Record::Status(self.status.clone()));
@@ -904,6 +980,9 @@ impl TargetRun {
             self.sequencer.unfinished_steps().any(Step::checks_data) || self.verifier.owes_verdict();
         if is_verifying && !kinds.iter().any(|kind| kind == "integrity") {
             kinds.push("integrity".into());
+        }
+        if matches!(self.powercut, Some(CutRun::Checking(_))) {
+            kinds.push("powercut".into());
         }
         kinds
     }

@@ -4,7 +4,7 @@
 //! that to the real command line, session, guard and store, and resumes it where it is cut off. Only the [`drive`], its
 //! [`admin`] side and the [`engine`]'s clock stand in. The [`oracle`] then holds the stored session to the drive's
 //! [`log`], and the other [`outputs`] are held to that. The [`invariants`] say that no harm was done, and the [`twins`]
-//! that it makes no difference how a run is asked for.
+//! that it makes no difference how a run is asked for. [`power_cuts`] has seeds of its own, for `iodyno powercut`.
 //!
 //! `IODYNO_SEEDS=7..8` chooses the seeds.
 
@@ -17,6 +17,7 @@ mod invariants;
 mod log;
 mod oracle;
 mod outputs;
+mod power_cuts;
 mod scenario;
 mod twins;
 mod work;

@@ -8,7 +8,7 @@ pub const MAP_PARTS: usize = 256;
 
 /// The I/Os that began in one part. It is stored as a list, since a map has many.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "[u64; 7]", into = "[u64; 7]")]
+#[serde(from = "StoredPart", into = "StoredPart")]
 pub struct PartStats {
     pub ios: u64,
     pub errors: u64,
@@ -18,35 +18,36 @@ pub struct PartStats {
     /// Reads whose data was looked at, and those of them that held nothing.
     pub sampled: u64,
     pub blank: u64,
+    /// Blocks that did not hold what they should.
+    pub damaged: u64,
 }
+
+#[derive(Serialize, Deserialize)]
+struct StoredPart(u64, u64, Nanos, Nanos, Nanos, u64, u64, #[serde(default)] u64);
 
 impl Default for PartStats {
     fn default() -> Self {
-        Self::from([0, 0, 0, Nanos::NEVER.0, 0, 0, 0])
+        StoredPart(0, 0, Nanos::ZERO, Nanos::NEVER, Nanos::ZERO, 0, 0, 0).into()
     }
 }
 
-impl From<[u64; 7]> for PartStats {
-    fn from([ios, errors, total, fastest, slowest, sampled, blank]: [u64; 7]) -> Self {
-        Self {
-            ios,
-            errors,
-            total: Nanos(total),
-            fastest: Nanos(fastest),
-            slowest: Nanos(slowest),
-            sampled,
-            blank,
-        }
+impl From<StoredPart> for PartStats {
+    fn from(StoredPart(ios, errors, total, fastest, slowest, sampled, blank, damaged): StoredPart) -> Self {
+        Self { ios, errors, total, fastest, slowest, sampled, blank, damaged }
     }
 }
 
-impl From<PartStats> for [u64; 7] {
+impl From<PartStats> for StoredPart {
     fn from(part: PartStats) -> Self {
-        [part.ios, part.errors, part.total.0, part.fastest.0, part.slowest.0, part.sampled, part.blank]
+        let PartStats { ios, errors, total, fastest, slowest, sampled, blank, damaged } = part;
+        Self(ios, errors, total, fastest, slowest, sampled, blank, damaged)
     }
 }
 
 impl PartStats {
+    pub fn of_damaged_block() -> Self {
+        Self { damaged: 1, ..Self::default() }
+    }
     #[inline]
     pub fn record(&mut self, latency: Nanos) {
         self.ios += 1;
@@ -63,6 +64,7 @@ impl PartStats {
         self.slowest = self.slowest.max(other.slowest);
         self.sampled = self.sampled.saturating_add(other.sampled);
         self.blank = self.blank.saturating_add(other.blank);
+        self.damaged = self.damaged.saturating_add(other.damaged);
     }
 
     pub fn mean_ns(&self) -> Option<f64> {

@@ -37,10 +37,7 @@ pub(super) fn open(
     measured: &[BlockDevice],
 ) -> Result<(Connection, PathBuf, bool)> {
     let map = StorageMap::read();
-    let measured = map.disks_under(measured);
-    let is_measured = |path: &Path| {
-        map.disks_under(&StorageStack::of_path(path).top).iter().any(|disk| measured.contains(disk))
-    };
+    let is_measured = |path: &Path| map.share_a_disk(&StorageStack::of_path(path).top, measured);
     let path = match destination {
         RecordingPath::Resumed(path) => {
             let on_target = is_measured(path);

@@ -4,12 +4,13 @@ use super::commits::{Committer, Order};
 use super::create::{self, RecordingPath};
 use super::thinning::Thinning;
 use crate::record::Entry;
-use crate::sys::BlockDevice;
+use crate::sys::{BlockDevice, FileId};
 use crate::units::Nanos;
 use anyhow::{Context, Result};
 use std::fmt;
+use std::io::ErrorKind;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, TryRecvError, channel, sync_channel};
@@ -60,6 +61,7 @@ pub struct SessionWriter {
     pub path: PathBuf,
     /// It lies on a drive that is being measured.
     pub on_target: bool,
+    file: Option<FileId>,
     /// This process made the file.
     is_new: bool,
     /// `None` once recording has stopped.
@@ -72,6 +74,10 @@ pub struct SessionWriter {
     troubles: Receiver<RecordingTrouble>,
     own_trouble: Option<RecordingTrouble>,
     synced: Receiver<Range<Instant>>,
+}
+
+fn file_at(path: &Path) -> Option<FileId> {
+    path.metadata().ok().as_ref().map(FileId::of)
 }
 
 impl SessionWriter {
@@ -96,6 +102,7 @@ impl SessionWriter {
         })?;
         let (path, on_target) = result.recv()?.context("cannot record")?;
         Ok(Self {
+            file: file_at(&path),
             path,
             on_target,
             is_new,
@@ -107,6 +114,14 @@ impl SessionWriter {
             own_trouble: None,
             synced,
         })
+    }
+
+    pub fn has_lost_its_name(&self) -> bool {
+        let now = self.path.metadata();
+        now.map_or_else(
+            |error| error.kind() == ErrorKind::NotFound,
+            |now| Some(FileId::of(&now)) != self.file,
+        )
     }
 
     pub fn is_backed_up(&self) -> bool {
@@ -224,6 +239,7 @@ mod tests {
         let queued = Arc::<AtomicUsize>::default();
         let mut writer = SessionWriter {
             path: PathBuf::new(),
+            file: None,
             on_target: false,
             is_new: true,
             synced: sync_channel(1).1,

@@ -21,6 +21,13 @@ impl<T: Send + 'static> Background<T> {
         Self(result)
     }
 
+    /// For an answer that needs no work.
+    pub fn done(answer: T) -> Self {
+        let (done, result) = sync_channel(1);
+        let _ = done.send(Ok(answer));
+        Self(result)
+    }
+
     /// `None` if it fails, or is not done in this time.
     pub fn wait(self, patience: Duration) -> Option<T> {
         self.0.recv_timeout(patience).ok()?.ok()

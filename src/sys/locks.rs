@@ -3,10 +3,13 @@
 use super::layers::{FileId, StoredFile};
 use super::mounts::Mount;
 use crate::units::text;
+use std::ffi::OsStr;
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
 pub struct FileLock {
     file: FileId,
@@ -75,6 +78,13 @@ pub fn is_locked(file: &File) -> bool {
         Err(TryLockError::Error(_)) => {}
     }
     has_record_lock(file)
+}
+
+/// SQLite locks a database, and not the journal beside it, which holds its latest commits.
+pub fn on_database_of(journal: &Path) -> Vec<String> {
+    let name = journal.as_os_str().as_bytes();
+    let database = name.strip_suffix(b"-wal").or(name.strip_suffix(b"-journal"));
+    on_files(database.map(|name| StoredFile::at(OsStr::from_bytes(name).into())).as_slice())
 }
 
 /// Words for the other programs' locks on these files.

@@ -109,6 +109,10 @@ pub fn allow_most_descriptors() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
+pub fn boot_id() -> Option<String> {
+    attribute("/proc/sys/kernel/random/boot_id")
+}
+
 pub fn cores() -> u32 {
     std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
 }

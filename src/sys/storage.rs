@@ -123,6 +123,12 @@ impl StorageMap {
         disks
     }
 
+    /// Whether any disk has work to do for both.
+    pub fn share_a_disk(&self, some: &[BlockDevice], others: &[BlockDevice]) -> bool {
+        let under_others = self.disks_under(others);
+        self.disks_under(some).iter().any(|disk| under_others.contains(disk))
+    }
+
     /// What tells it from all other storage across reboots, if anything does.
     pub fn lasting_name(&self, storage: &Storage) -> Option<String> {
         let block = match storage {

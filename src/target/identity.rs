@@ -32,7 +32,7 @@ pub enum TargetIdentity {
 }
 
 fn name_in_this_boot(block: &BlockDevice) -> String {
-    let boot = sys::attribute("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let boot = sys::boot_id().unwrap_or_default();
     let attachment = block.disk().get("diskseq").unwrap_or_default();
     format!("{boot} {attachment} {}{}", block.name(), block.describe_place_on_disk())
 }
@@ -76,6 +76,11 @@ fn find_device(lasting: Option<&str>, in_this_boot: &str, was: &TargetInfo) -> R
 impl TargetIdentity {
     pub fn keeps_data(&self) -> bool {
         !matches!(self, Self::Fleeting { .. })
+    }
+
+    /// Nothing tells it from another device of its size, once it has been detached.
+    pub fn is_nameless(&self) -> bool {
+        matches!(self, Self::Device { lasting: None, .. })
     }
 
     /// The same target, with the same region. Nothing is opened or changed.

@@ -91,7 +91,7 @@ impl Target {
         let stamped = contents == FileContents::Stamped;
         let mut buffer = memmap2::MmapMut::map_anon(CHUNK.0 as usize)?;
         let mut payload = Payload::new(Percent::ALL);
-        let layout_stamp = stamp::Stamp { run: crate::payload::unique(), pass: 0 };
+        let layout_stamp = stamp::Stamp { run: crate::payload::run_number(), pass: 0 };
         for offset in (start..end).step_by(CHUNK.0 as usize) {
             let chunk = &mut buffer[..CHUNK.0.min(end - offset) as usize];
             payload.fill(chunk);

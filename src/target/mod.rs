@@ -125,6 +125,10 @@ impl Target {
         self.info.geometry()
     }
 
+    pub fn path(&self) -> &std::path::Path {
+        &self.path
+    }
+
     pub fn ssd_design(&self) -> Option<SsdDesign> {
         if let Some(SimulatedModel::Ssd(design)) = self.model() { Some(design) } else { None }
     }

@@ -6,6 +6,7 @@ mod bare_ring;
 mod causes;
 mod generator;
 mod long_runs;
+mod power_cuts;
 #[allow(dead_code, reason = "the test suite uses the rest")]
 #[path = "../suite/support/mod.rs"]
 mod support;
@@ -16,7 +17,7 @@ use support::Lab;
 type Benchmark = fn(&Lab);
 
 /// Each with whether it runs when none is named.
-const ALL: [(&str, Benchmark, bool); 16] = [
+const ALL: [(&str, Benchmark, bool); 17] = [
     ("cpu", generator::cpu_bound, true),
     ("null", generator::own_cost, true),
     ("depths", generator::depths, true),
@@ -27,6 +28,7 @@ const ALL: [(&str, Benchmark, bool); 16] = [
     ("day", |lab| long_runs::days(lab, 1, 2000), true),
     ("ten-days", |lab| long_runs::days(lab, 10, 200), false),
     ("passthrough", generator::passthrough, false),
+    ("powercut", power_cuts::cost, false),
     ("watch", watching::cost, false),
     ("board", watching::idle_drives, false),
     ("causes", causes::injected, false),

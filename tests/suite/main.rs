@@ -27,6 +27,7 @@ mod loads;
 mod outputs;
 mod owners;
 mod plans;
+mod power_cuts;
 mod resume;
 mod root;
 mod screen;

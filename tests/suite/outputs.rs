@@ -98,3 +98,21 @@ fn a_metric_that_only_looks_like_iodynos_is_kept() {
     lab.iodyno(command).exits(2);
     assert!(lab.read("m.prom").starts_with(b"iodyno_rack_info"));
 }
+
+#[test]
+fn an_output_that_is_removed_during_the_run_is_missed() {
+    let lab = Lab::new();
+    for flag in ["--record", "--no-record --json-lines"] {
+        let run = lab.spawn(&format!("run sim:null --rate 100 --duration 10m --headless {flag} gone"));
+        wait_until("it is there", || lab.path("gone").metadata().is_ok_and(|meta| meta.len() > 0));
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        lab.shell("rm gone*");
+        signal(run.id(), rustix::process::Signal::INT);
+        let ran = finish(run);
+        assert!(
+            ran.err.contains("replaced during the run") && !ran.out.contains("Recorded in"),
+            "{}",
+            ran.err
+        );
+    }
+}

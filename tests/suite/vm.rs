@@ -12,7 +12,7 @@ fn boot(options: &str, filters: &str) {
     let qmp = sockets.path().join("qmp");
     let tests = std::env::current_exe().unwrap();
     let script = format!(
-        "{}/tests/tools/nvme-vm {options} --size 64M --timeout 800 --out \"$PWD\" --qmp {} env IODYNO_GUEST=1 {} --ignored --test-threads 1 {filters} > log 2>&1",
+        "{}/tests/tools/nvme-vm {options} --size 64M --timeout 1500 --out \"$PWD\" --qmp {} env IODYNO_GUEST=1 {} --ignored --test-threads 1 {filters} > log 2>&1",
         env!("CARGO_MANIFEST_DIR"),
         qmp.display(),
         tests.display()
@@ -63,7 +63,17 @@ fn methods_and_polling() {
 #[test]
 #[ignore = "boots a virtual machine"]
 fn namespaces_of_one_controller() {
-    boot("--sibling", "guest::namespaces guest::trims guest::stacks guest::disks");
+    boot(
+        "--sibling",
+        "guest::namespaces guest::trims guest::stacks guest::disks guest::power_cuts::an_honest",
+    );
+}
+
+#[test]
+#[ignore = "boots a virtual machine, and is too slow for .ci/run"]
+fn power_cuts() {
+    boot("", "guest::power_cuts::every_cache");
+    boot("", "guest::power_cuts::a_drive");
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn setting(key: &'static str) -> impl Fn(&str) -> Result<String> + Clone + Send 
 #[command(next_help_heading = "Load")]
 pub struct LoadFlags {
     /// Replay a session of `watch --capture`, blktrace's files, blkparse's text or an fio iolog; with --read 100, only its reads
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["preset", "until_steady"], value_hint = ValueHint::FilePath)]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     trace: Option<String>,
     /// Replay the trace N times as fast [default: 1]
     #[arg(long, value_name = "N", requires = "trace", allow_negative_numbers = true)]
@@ -273,7 +273,7 @@ pub struct PermissionFlags {
     pub allow_settings: bool,
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputFlags {
     /// Record here, never overwriting [default: a new file under $XDG_STATE_HOME/iodyno]
@@ -305,9 +305,11 @@ pub struct OutputFlags {
     pub tag: Vec<Tag>,
     #[command(flatten)]
     pub forms: FormFlags,
+    #[arg(skip)]
+    pub has_witness_on_stdout: bool,
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 #[command(next_help_heading = "The report as files")]
 pub struct FormFlags {
     /// One page that needs no network; - is stdout

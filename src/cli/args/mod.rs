@@ -1,8 +1,11 @@
 //! The command line's definition. Help, man pages and completions all come from it.
 
 mod flags;
+mod powercut;
 
 pub use flags::{EndFlags, EngineFlags, FormFlags, OutputFlags, PermissionFlags, PlanFlags, SensorFlags};
+
+pub use powercut::{Part, PowercutArgs, UNFIT_FOR_POWERCUT};
 
 use flags::{LoadFlags, RegionFlags, WatchFlags};
 
@@ -90,6 +93,9 @@ pub enum CliCommand {
     },
     /// Judges drives from their own logs, with no load
     Health(HealthArgs),
+    /// Tests whether a drive keeps the writes that it promised when its power is cut
+    #[command(long_about = powercut::ABOUT, after_help = UNITS, help_template = TEMPLATE, next_line_help = false, args_override_self = true)]
+    Powercut(Box<PowercutArgs>),
     /// Shows the simulated SSD going over its write cliff into steady state
     Demo(DemoArgs),
     /// Lists the presets, or prints one as a plan to edit
@@ -302,6 +308,7 @@ pub struct DemoArgs {
 }
 
 #[derive(Debug, Args)]
+#[command(mut_arg("trace", |trace| trace.conflicts_with_all(["preset", "until_steady"])))]
 pub struct RunArgs {
     /// Block devices, files, folders, sim:ssd, sim:consumer or sim:null [default: a 1 GiB scratch file here]
     #[arg(value_name = "TARGET")]

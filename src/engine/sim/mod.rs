@@ -15,11 +15,15 @@ use super::buffers::BufferPool;
 use super::job_state::JobState;
 use super::worker::Worker;
 use super::{Engine, LoadSpec, StartedLoad, WorkerReport, job};
+use crate::load::Geometry;
+use crate::sys::Background;
+use crate::target::TargetHandle;
 use crate::units::Nanos;
 use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// What the workers run against: the model, or in tests a drive with a known delay.
 pub trait SimulatedDrive {
@@ -34,6 +38,11 @@ pub trait SimulatedDrive {
 
     /// The next load's reads and writes carry stamps.
     fn expect_stamps(&mut self, _stamps: bool) {}
+
+    /// It is false only where a test cuts the power.
+    fn has_power(&self, _now: Nanos) -> bool {
+        true
+    }
 
     /// When time that has reached `now` goes on. It is later only where a test stops the host.
     fn host_resumes(&self, now: Nanos) -> Nanos {
@@ -141,6 +150,10 @@ impl<D: SimulatedDrive> Engine for Simulator<D> {
             worker.retune(self.now, stream, iops);
         }
         self.wakes.fill(self.now);
+    }
+
+    fn ask_for_sign_of_life(&self, _: Arc<TargetHandle>, _: Geometry) -> Background<bool> {
+        Background::done(self.drive.borrow().has_power(self.now))
     }
 
     fn stop(&mut self) {

@@ -32,6 +32,8 @@ struct MapPartJson {
     region: Region,
     ios: u64,
     errors: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    damaged: u64,
     mean_us: Option<f64>,
     max_us: Option<f64>,
     slow: bool,
@@ -65,6 +67,10 @@ pub fn spike(spike: &Spike) -> SpikeJson<'_> {
     }
 }
 
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 /// Each part takes one line, since there are many.
 pub fn map(map: &DriveMap) -> Vec<Box<RawValue>> {
     let mut parts = Vec::new();
@@ -74,6 +80,7 @@ pub fn map(map: &DriveMap) -> Vec<Box<RawValue>> {
             region,
             ios: part.ios,
             errors: part.errors,
+            damaged: part.damaged,
             mean_us: part.mean_ns().map(|ns| ns.round() / 1e3),
             max_us: part.max_ns().map(|ns| ns / 1e3),
             slow: map.slow.iter().any(|slow| slow.region.overlaps(region)),

@@ -445,8 +445,14 @@ impl Sequencer {
     fn switch(&mut self, now: Nanos, io_time: Nanos, out: &mut Actions) {
         let (Some(running), Some(step)) = (self.running(), self.in_hand()) else { return };
         let spec = step.next_segment(self.is_fresh);
-        // Another dial may come at any time.
-        let next_time = if spec.purpose == Purpose::Dialled { Some(TICK) } else { spec.duration };
+        let next_time = if spec.step.streams.iter().any(Stream::comes_to_an_end) {
+            Some(Nanos::ZERO)
+        } else if spec.purpose == Purpose::Dialled {
+            // Another dial may come at any time.
+            Some(TICK)
+        } else {
+            spec.duration
+        };
         let shorter_time = (now - running.start).min(next_time.unwrap_or(Nanos::NEVER));
         let would_blur_figures = io_time > shorter_time.scaled(OVERLAP_TOLERATED);
         let steps = || self.open.iter().map(|segment| &segment.step).chain([&spec.step]);

@@ -17,6 +17,8 @@ pub enum StopReason {
     Failed(String),
     /// It went away, and may come back.
     Vanished(String),
+    /// It failed or fell silent in a test that waits for its power to go.
+    MaybeCut(String),
 }
 
 impl StopReason {
@@ -26,7 +28,8 @@ impl StopReason {
             Self::PlanDone(_) | Self::DurationOver => 0,
             Self::Refused(_) => 1,
             Self::Operator | Self::Signal(_) => 2,
-            Self::Failed(_) | Self::Vanished(_) => 3,
+            Self::MaybeCut(_) => 3,
+            Self::Failed(_) | Self::Vanished(_) => 4,
         }
     }
 
@@ -36,7 +39,7 @@ impl StopReason {
 
     /// Whether nothing more is begun, not even a read-back.
     pub fn is_abrupt(&self) -> bool {
-        self.is_failure() || self.is_interruption()
+        self.is_failure() || self.is_interruption() || matches!(self, Self::MaybeCut(_))
     }
 
     /// Whether the run may be resumed.
@@ -54,9 +57,11 @@ impl fmt::Display for StopReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::DurationOver => f.write_str("its duration is over"),
-            Self::PlanDone(why) | Self::Refused(why) | Self::Failed(why) | Self::Vanished(why) => {
-                f.write_str(why)
-            }
+            Self::PlanDone(why)
+            | Self::Refused(why)
+            | Self::Failed(why)
+            | Self::Vanished(why)
+            | Self::MaybeCut(why) => f.write_str(why),
             Self::Operator => f.write_str("stopped by the operator"),
             Self::Signal(libc::SIGHUP) => f.write_str("its terminal went away"),
             Self::Signal(signal) => match signal_hook::low_level::signal_name(*signal) {

@@ -11,9 +11,11 @@ mod start;
 pub use check::{PlannedTarget, check_engine, check_memory, preview, slow_links};
 pub use obstacles::with_the_rest;
 
+use super::powercut::CutRun;
 use super::{CutOffRun, RunOptions};
 use crate::engine::{BackendKind, BlockProbes, RingOptions, probe_first_read};
 use crate::plan::Step;
+use crate::powercut::CutTask;
 use crate::record::WatchSource;
 use crate::store::{RecordingPath, SessionWriter};
 use crate::sys::BlockDevice;
@@ -35,6 +37,7 @@ pub struct PreparedRun {
     /// The session's name, where it had to be taken before the start.
     listener: Option<UnixListener>,
     watch: PreparedWatch,
+    powercut: Option<CutRun>,
 }
 
 #[derive(Default)]
@@ -89,6 +92,7 @@ impl PreparedRun {
             cut_off: None,
             listener: None,
             watch: PreparedWatch::default(),
+            powercut: None,
         })
     }
 
@@ -103,6 +107,17 @@ impl PreparedRun {
         read_power_states: PowerStateReader,
         progress: LayoutProgress<'_>,
     ) -> Result<Self> {
+        if let Some(CutTask::Check(task)) = &options.powercut
+            && task.absence.is_some()
+        {
+            let absent = PlannedTarget {
+                target: Target::finished(&task.witness.test.target),
+                plan: options.plan.clone(),
+            };
+            let backend = choose_backend(&options)?.0;
+            return Self { targets: vec![absent], backend, ..Self::open(options, &mut [])? }
+                .made_ready(progress);
+        }
         let mut targets = inspect(&options)?;
         check::take_planned_engine(&mut options, &targets);
         let mut run = Self::open(options, &mut targets)?;
@@ -265,6 +280,8 @@ impl PreparedRun {
                 );
                 read_once(target, !direct, false).context(refusal)?;
             }
+            self.powercut =
+                CutRun::begin(&self.options, target, plan, check::has_thread_per_io(target, self.backend))?;
         }
         Ok(())
     }

@@ -277,6 +277,7 @@ impl PreparedRun {
         observer: Observer<'_>,
     ) -> Session {
         let has_end = self.has_end();
+        let can_resume = has_end && self.powercut.is_none();
         let (opening, gap) = match &self.cut_off {
             Some(cut_off) => opening::of_resumed_run(&self, cut_off),
             None => (opening::of_new_run(&self), String::new()),
@@ -295,9 +296,10 @@ impl PreparedRun {
                 run = TargetRun::new(index, planned, facts, drive, &self.options);
                 run.resume(saved, &opening.timeline.targets[index], &gap);
             } else {
-                let checkpoints = has_end
+                let checkpoints = can_resume
                     .then(|| Checkpoints::new(&saved_options, &planned.target.identity(), &planned.plan));
                 run = TargetRun::new(index, planned, facts, drive, &self.options);
+                run.powercut = self.powercut.take();
                 run.begin(checkpoints);
             }
             for remark in remarks {
@@ -309,6 +311,8 @@ impl PreparedRun {
         connections.writer = self.writer;
         let screens = Screens::new(self.options.on_screen, has_end);
         let steering = Steering::new(self.options.ring, self.options.traces);
-        Session::new(opening, runs, steering, screens, connections, observer)
+        let mut session = Session::new(opening, runs, steering, screens, connections, observer);
+        session.can_resume = can_resume;
+        session
     }
 }

@@ -51,6 +51,7 @@ fn run(
     let mut engine = Simulator::new(Rc::new(RefCell::new(KnownDrive(latency))));
     let load = LoadSpec {
         trace: None,
+        cut: None,
         trim_method: Default::default(),
         segment: 0,
         streams: vec![(stream.clone(), target.handle(true, false).unwrap())],

@@ -91,6 +91,10 @@ pub fn map_facts(map: &DriveMap) -> super::Facts {
             format!("{}, within {}", show::plural(all.errors, "I/O"), places(|part| part.errors > 0)),
         ));
     }
+    if all.damaged > 0 {
+        let blocks = show::plural(all.damaged, "block");
+        facts.push(("damaged", format!("{blocks}, within {}", places(|part| part.damaged > 0))));
+    }
     let unwritten = map.positions.parts.iter().filter(|part| part.is_unwritten()).count();
     if unwritten > 0 {
         facts.push((

@@ -1,7 +1,7 @@
 //! The line that speaks only when something is wrong.
 
 use crate::chart::ColorRole;
-use crate::record::{EngineKind, EventKind, TargetRunMode, WarningCode};
+use crate::record::{CutStage, EngineKind, EventKind, TargetRunMode, WarningCode};
 use crate::tui::panel::{badge, inked, plain};
 use crate::tui::{Scene, View};
 use crate::units::{Nanos, show};
@@ -32,6 +32,23 @@ pub(super) fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
             ColorRole::Bad,
             &format!("nothing has completed; the oldest I/O is {} old", show::latency(age.0 as f64)),
         );
+    }
+    match history.status.powercut {
+        Some(CutStage::Preparing) => {
+            return line(
+                "WAIT",
+                ColorRole::Warn,
+                "preparing; a cut can destroy the whole drive, and all that is on it",
+            );
+        }
+        Some(CutStage::Ready) => {
+            return line(
+                "CUT THE POWER NOW",
+                ColorRole::Good,
+                "writes have been promised, and the witness has them",
+            );
+        }
+        Some(CutStage::Checking) | None => {}
     }
     if let Some(moment) = trouble {
         return line(&moment.event.kind.name().to_uppercase(), ColorRole::Bad, &moment.event.message);

@@ -33,7 +33,7 @@ fn of_load(scene: Scene<'_>) -> Keys {
     if status.paused {
         return vec![("space", "go on")];
     }
-    if scene.timeline.is_watch() {
+    if scene.timeline.is_watch() || status.powercut.is_some() {
         return Vec::new();
     }
     if status.progress.is_some() && status.control != TargetRunMode::Overridden {

@@ -73,6 +73,8 @@ pub(super) fn progress(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
     ];
     if status.paused {
         groups.push(vec![plain("paused")]);
+    } else if left + later == Nanos::ZERO && status.powercut.is_some() && here.is_none() {
+        groups.push(vec![plain("until the power goes")]);
     } else if left + later == Nanos::ZERO && goal.steady {
         groups.push(vec![plain("until steady")]);
     } else {

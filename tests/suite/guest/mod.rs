@@ -8,6 +8,7 @@ mod methods;
 mod namespaces;
 mod passthrough;
 mod position;
+mod power_cuts;
 mod stacks;
 mod trims;
 mod watching;

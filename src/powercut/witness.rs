@@ -1,0 +1,173 @@
+//! The witness: what was written, and how far the drive's promises reached. docs/powercut.md has its form.
+
+use super::PowerRecord;
+use crate::engine::Expected;
+use crate::load::{BLOCK_LIMIT, Pattern, Region, Stream};
+use crate::payload::stamp::UNIT;
+use crate::record::Promise;
+use crate::target::{TargetIdentity, TargetInfo};
+use crate::units::{Bytes, text};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+pub(super) const STANDARD_STREAM: &str = "-";
+/// How the first line of a test begins.
+pub(super) const TEST_MARK: &str = "{\"iodyno_witness_1\":";
+const LINE_LIMIT: Bytes = Bytes::mib(1);
+
+/// The cuts of a series that have passed their checks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CleanCuts {
+    pub cuts: u32,
+    pub promised_writes: u64,
+}
+
+/// All that is known before the first write.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CutTest {
+    pub run: u64,
+    pub promise: Promise,
+    pub typed: String,
+    pub target: TargetInfo,
+    pub identity: TargetIdentity,
+    /// So much of the region is overwritten, from its start. The rest is only prepared.
+    pub overwritten: Bytes,
+    pub block: Bytes,
+    /// What the drive promises to write whole.
+    pub sector: Bytes,
+    pub pattern: Pattern,
+    pub writers: u32,
+    pub seed: u64,
+    pub power: PowerRecord,
+    pub earlier: CleanCuts,
+}
+
+/// How the overwriting ended, as its run saw it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// By the user, a signal or its duration, with the target well.
+    Stopped,
+    /// The target failed I/O or fell silent, and could then still be read.
+    Faltered,
+    /// It could not be read either.
+    Vanished,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Line {
+    #[serde(rename = "iodyno_witness_1")]
+    Test(Box<CutTest>),
+    Promised(Vec<u64>),
+    End(Ending),
+}
+
+impl Line {
+    /// Its checksum ties it to its test. That of a test's own line has no `run`.
+    pub(super) fn spelled(&self, run: u64) -> String {
+        let json = serde_json::to_string(self).unwrap_or_default();
+        format!("{json} {:016x}\n", xxh3_64_with_seed(json.as_bytes(), run))
+    }
+
+    fn parse(line: &[u8], run: u64) -> Option<Self> {
+        let (json, checksum) = str::from_utf8(line).ok()?.rsplit_once(' ')?;
+        let json = json.trim_end();
+        let is_whole = u64::from_str_radix(checksum, 16) == Ok(xxh3_64_with_seed(json.as_bytes(), run));
+        if is_whole { serde_json::from_str(json).ok() } else { None }
+    }
+}
+
+/// The last test in a witness.
+#[derive(Clone, Debug)]
+pub struct Witness {
+    pub test: CutTest,
+    /// For each writer. It is empty until the region has been prepared.
+    pub promised: Vec<u64>,
+    pub ending: Option<Ending>,
+}
+
+impl CutTest {
+    fn is_possible(&self) -> bool {
+        let region = self.target.region;
+        let is_in_units = |size: Bytes| size.0 > 0 && size.0.is_multiple_of(UNIT as u64);
+        is_in_units(self.block)
+            && is_in_units(self.sector)
+            && self.block <= BLOCK_LIMIT
+            && self.overwritten.0.is_multiple_of(self.block.0)
+            && (1..=self.overwritten.0 / self.block.0).contains(&self.writers.into())
+            && self.overwritten.0 <= region.len
+            && region.start.checked_add(region.len).is_some()
+    }
+}
+
+impl Witness {
+    pub fn read(path: &Path) -> Result<Self> {
+        if path == Path::new(STANDARD_STREAM) {
+            return Self::parse(std::io::stdin().lock()).context("the witness on stdin");
+        }
+        let file = std::fs::File::open(path).map_err(|error| anyhow!(text::cause(&error)));
+        let witness = file.and_then(|file| Self::parse(BufReader::new(file)));
+        witness.with_context(|| format!("the witness {}", text::plain(&path.to_string_lossy())))
+    }
+
+    fn parse(mut source: impl BufRead) -> Result<Self> {
+        let mut last: Option<Self> = None;
+        let mut first_damaged = None;
+        let mut bytes = Vec::new();
+        for number in 1u64.. {
+            bytes.clear();
+            let read = source.by_ref().take(LINE_LIMIT.0).read_until(b'\n', &mut bytes);
+            if read.map_err(|error| anyhow!(text::cause(&error)))? == 0 {
+                break;
+            }
+            ensure!(
+                bytes.len() < LINE_LIMIT.0 as usize,
+                "it is no witness; name the file that the test wrote"
+            );
+            let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+            let begins_test = text.starts_with(TEST_MARK.as_bytes());
+            let run = if begins_test { 0 } else { last.as_ref().map_or(0, |witness| witness.test.run) };
+            match (Line::parse(text, run), &mut last) {
+                (Some(Line::Test(test)), _) if test.is_possible() => {
+                    last = Some(Self { test: *test, promised: Vec::new(), ending: None });
+                    first_damaged = None;
+                }
+                (Some(Line::Promised(counts)), Some(witness))
+                    if counts.len() == witness.test.writers as usize =>
+                {
+                    witness.promised = counts;
+                }
+                (Some(Line::End(ending)), Some(witness)) => witness.ending = Some(ending),
+                _ if text.is_empty() => {}
+                // A cut may fall within a line. If that began a new test, the one before no longer stands.
+                _ if !bytes.ends_with(b"\n") && !begins_test => {}
+                _ => first_damaged = first_damaged.or(Some(number)),
+            }
+        }
+        match (last, first_damaged) {
+            (Some(witness), None) => Ok(witness),
+            (Some(_), Some(line)) => {
+                bail!("its line {line} is damaged, so it proves nothing; run the test again")
+            }
+            (None, Some(_)) => {
+                bail!("it is no witness, or its first line is damaged; name the file that the test wrote")
+            }
+            (None, None) => bail!("it holds no test, so nothing says what was promised; run the test again"),
+        }
+    }
+
+    pub fn promised_writes(&self) -> u64 {
+        self.promised.iter().copied().fold(0, u64::saturating_add)
+    }
+
+    pub fn expected(&self) -> Expected {
+        let CutTest { run, target, overwritten, block, pattern, seed, .. } = &self.test;
+        let stream = Stream { block: *block, pattern: *pattern, ..Stream::default() };
+        let overwritten = Region { len: overwritten.0, ..target.region };
+        Expected::new(*run, &stream, overwritten, self.test.sector.0, *seed, self.promised.clone())
+    }
+}

@@ -1,0 +1,188 @@
+//! `iodyno powercut` on a file, whose blocks the tests then damage by hand. The virtual machine has the real cuts.
+
+use crate::support::*;
+use rustix::process::Signal;
+use serde_json::Value;
+use std::os::unix::fs::FileExt;
+use tempfile::TempDir;
+
+const REGION: u64 = 4 << 20;
+const BLOCK: usize = 4096;
+
+struct Bench {
+    lab: Lab,
+    /// On other storage than the lab.
+    elsewhere: TempDir,
+}
+
+impl Bench {
+    fn new() -> Self {
+        Self { lab: Lab::new(), elsewhere: tempfile::tempdir_in("/dev/shm").unwrap() }
+    }
+
+    fn witness(&self) -> String {
+        self.elsewhere.path().join("witness").display().to_string()
+    }
+
+    fn witness_text(&self) -> String {
+        std::fs::read_to_string(self.witness()).unwrap_or_default()
+    }
+
+    /// What the first writer has been promised in the latest test.
+    fn promised(&self) -> u64 {
+        let text = self.witness_text();
+        let counts = text.lines().last().and_then(|line| line.strip_prefix("{\"promised\":["));
+        counts.and_then(|counts| counts.split_once(']')?.0.parse().ok()).unwrap_or(0)
+    }
+
+    /// Kills a writer once it has been round its blocks twice. Gives the file as it was before the second round.
+    fn write_and_kill(&self) -> Vec<u8> {
+        let tests_before = self.witness_text().matches("iodyno_witness").count();
+        let writer = self.lab.spawn(&format!(
+            "powercut data --size {REGION} --pattern sequential --allow-writes --witness {}",
+            self.witness()
+        ));
+        wait_until("the test has begun", || {
+            self.witness_text().matches("iodyno_witness").count() > tests_before
+        });
+        wait_until("writes are promised", || self.promised() > 0);
+        signal(writer.id(), Signal::STOP);
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        let earlier = self.lab.read("data");
+        signal(writer.id(), Signal::CONT);
+        let goal = self.promised() + 3 * REGION / BLOCK as u64;
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        let goal = goal.max(self.promised() + 2 * REGION / BLOCK as u64);
+        wait_until("it has gone round", || self.promised() > goal);
+        signal(writer.id(), Signal::KILL);
+        finish(writer);
+        wait_until("its ring is down", || self.lab.try_shell("flock -n data true").status == 0);
+        earlier
+    }
+
+    fn check(&self) -> Ran {
+        self.lab.iodyno(&format!("powercut data --check --json --witness {}", self.witness()))
+    }
+
+    fn overwrite(&self, offset: usize, bytes: &[u8]) {
+        let file = std::fs::File::options().write(true).open(self.lab.path("data")).unwrap();
+        file.write_all_at(bytes, offset as u64).unwrap();
+    }
+}
+
+fn counts(summary: &Value) -> [u64; 3] {
+    ["lost", "corrupt", "bystanders"].map(|name| finding(summary, "powercut")[name].as_u64().unwrap())
+}
+
+#[test]
+fn a_kill_proves_nothing_and_each_kind_of_damage_is_counted_and_mapped() {
+    let bench = Bench::new();
+    let earlier = bench.write_and_kill();
+    let before = bench.lab.checksum("data");
+    let summary = bench.check().exits(1).json();
+    assert_eq!((verdict(&summary).as_str(), counts(&summary)), (Some("not_judged"), [0, 0, 0]));
+    assert!(number(&finding(&summary, "powercut")["acknowledged"]) >= bench.promised() as f64);
+    assert_eq!(bench.lab.checksum("data"), before);
+
+    bench.overwrite(10 * BLOCK, &earlier[10 * BLOCK..13 * BLOCK]);
+    bench.overwrite(300 * BLOCK + 100, b"noise");
+    bench.overwrite(400 * BLOCK, &earlier[..BLOCK]);
+    bench.overwrite(1000 * BLOCK, &[0; BLOCK]);
+    let summary = bench.check().exits(1).json();
+    assert_eq!((verdict(&summary).as_str(), counts(&summary)), (Some("fail"), [3, 2, 1]));
+    assert_eq!(finding(&summary, "powercut")["out_of_order"], 3);
+    let marked = list(&summary["targets"][0]["map"]).iter().filter(|part| part["damaged"].is_number());
+    let starts: Vec<usize> = marked.map(|part| number(&part["offset_bytes"]) as usize / BLOCK).collect();
+    assert_eq!(starts, [8, 12, 300, 400, 1000]);
+}
+
+#[test]
+fn a_witness_may_be_cut_off_or_retyped_and_one_that_is_damaged_or_stale_proves_nothing() {
+    let bench = Bench::new();
+    bench.write_and_kill();
+    let whole = bench.witness_text();
+    let with_witness = |text: &str| {
+        std::fs::write(bench.witness(), text).unwrap();
+        bench.check()
+    };
+    for text in [&whole[..whole.len() - 9], &format!("\u{feff}{}", whole.replace('\n', " \r\n"))] {
+        let summary = with_witness(text).exits(1).json();
+        assert!(finding(&summary, "powercut")["reason"].as_str().unwrap().contains("only killed"));
+    }
+    assert!(with_witness("").exits(2).err.contains("holds no test"));
+    assert!(with_witness("my notes\n").exits(2).err.contains("is no witness"));
+    assert!(
+        with_witness(&whole.replacen("\"promised\":[", "\"promised\":[9", 1))
+            .exits(2)
+            .err
+            .contains("line 2 is damaged")
+    );
+
+    std::fs::write(bench.witness(), &whole).unwrap();
+    bench.lab.shell("cp data copy");
+    bench.lab.refused(&format!("powercut copy --check --witness {}", bench.witness()), "is another target");
+    bench.write_and_kill();
+    assert!(bench.witness_text().starts_with(&whole));
+    let summary = with_witness(&whole).exits(1).json();
+    assert_eq!((verdict(&summary).as_str(), counts(&summary)), (Some("not_judged"), [0, 0, 0]));
+    assert!(finding(&summary, "powercut")["reason"].as_str().unwrap().contains("a later run"));
+}
+
+#[test]
+fn nothing_is_written_without_permission_or_a_witness_that_would_outlive_the_cut() {
+    let bench = Bench::new();
+    let Bench { lab, .. } = &bench;
+    lab.write("data", vec![7; REGION as usize]);
+    let before = lab.checksum("data");
+    let witness = bench.witness();
+    lab.refused(&format!("powercut data --witness {witness}"), "--allow-writes");
+    lab.refused("powercut data --allow-writes --witness here", "on the storage under test");
+    lab.refused("powercut data --allow-writes --witness - > here", "on the storage under test");
+    lab.refused("powercut data --allow-writes --witness - --json", "takes stdout");
+    lab.refused(&format!("powercut . --witness {witness}"), "would end with the run");
+    for (flags, words) in [
+        ("--buffered", "leave out --buffered"),
+        ("--read 100", "lower --read"),
+        ("--promise completed --fdatasync 1", "would hide"),
+    ] {
+        lab.refused(&format!("powercut data --allow-writes --witness {witness} {flags}"), words);
+    }
+    std::fs::write(&witness, "notes").unwrap();
+    lab.refused(&format!("powercut data --allow-writes --witness {witness}"), "never overwritten");
+    assert_eq!((lab.checksum("data"), bench.witness_text()), (before, "notes".into()));
+}
+
+#[test]
+fn the_witness_goes_through_a_pipe_and_a_command_that_cuts_nothing_is_no_pass() {
+    let bench = Bench::new();
+    let piped = bench.lab.iodyno("powercut data --size 1M --duration 0.3 --witness -").exits(0);
+    assert!(piped.err.contains("can destroy the whole drive"), "{}", piped.err);
+    std::fs::write(bench.witness(), &piped.out).unwrap();
+    let summary = bench
+        .lab
+        .iodyno(&format!("powercut data --check --json --witness - < {}", bench.witness()))
+        .exits(1)
+        .json();
+    assert!(finding(&summary, "powercut")["reason"].as_str().unwrap().contains("before any cut"));
+
+    let series =
+        format!("powercut data --rate 500 --json --cuts 3 --allow-writes --witness {}", bench.witness());
+    bench.lab.refused(&format!("{series} --cut-with false"), "ended with the status 1");
+    let summary = bench.lab.iodyno(&format!("{series} --cut-with true")).exits(1).json();
+    assert_eq!(
+        (verdict(&summary).as_str(), &finding(&summary, "powercut")["cuts"]),
+        (Some("not_judged"), &0.into())
+    );
+}
+
+#[test]
+fn the_screen_says_when_to_cut_and_its_keys_change_nothing() {
+    let bench = Bench::new();
+    let mut terminal = Terminal::open(
+        &bench.lab,
+        &format!("powercut data --size 1M --rate 500 --witness {}", bench.witness()),
+    );
+    terminal.expect("CUT THE POWER NOW").press("]s ").expect("keeps to the load in its witness");
+    terminal.press("q").expect("Abandon").press("y").exits(0).expect("before any cut");
+    assert_eq!(finding(&bench.check().exits(1).json(), "powercut")["lost"], 0);
+}
