@@ -101,6 +101,7 @@ pub struct Issuer {
     /// The last time, well past its end, at which it still owed I/Os that were due before it.
     overran_until: Option<Nanos>,
     standing: StandingDelay,
+    timed_ios: u64,
     /// Those that completed after its schedule, and within its grace.
     excused_ios: u64,
     /// I/Os left before the next pause for thought.
@@ -132,6 +133,7 @@ impl Issuer {
             spent_at: None,
             overran_until: None,
             standing: StandingDelay::new(),
+            timed_ios: 0,
             excused_ios: 0,
             // Single I/Os each follow a pause, the first too, so that all of them find the drive idle.
             burst: match (job.stream.think, job.stream.think_every) {
@@ -182,23 +184,37 @@ impl Issuer {
 
     /// For a job that has stopped. Its grace is for a hiccup at the end, and not for this.
     fn has_queue(&self) -> bool {
-        let time = self.stopped.unwrap_or(self.until) - self.issues_from;
-        self.standing.delay() > time.scaled(QUEUE_SHARE)
+        self.standing.delay() > self.scheduled_time().scaled(QUEUE_SHARE)
     }
 
     /// For a paced I/O that has completed. Says whether it was late.
     #[inline]
     pub fn time_against_schedule(&mut self, now: Nanos, due: Nanos) -> bool {
-        self.standing.add(now, now - due);
+        self.standing.add(now - self.issues_from, now - due);
+        self.timed_ios += 1;
         let is_late = self.is_late(now);
-        let is_after_end = now - self.standing.least_response() > self.stopped.unwrap_or(self.until);
+        let end = self.stopped.unwrap_or(self.until).min(self.source.planned_end().unwrap_or(Nanos::NEVER));
+        let is_after_end = now - self.standing.least_response() > end;
         self.excused_ios += u64::from(is_after_end && !is_late);
         is_late
     }
 
-    /// For a job that is over: those that seemed excusable, and were the end of a queue. A trace has its lag instead.
+    /// For a job that is over: those that seemed excusable, and were the end of a queue.
     pub fn queued_ios(&self) -> u64 {
-        if self.has_queue() && self.source.player.is_none() { self.excused_ios } else { 0 }
+        if !self.has_queue() {
+            return 0;
+        }
+        if self.source.player.is_none() {
+            return self.excused_ios;
+        }
+        // A trace's end is known only once it has all been issued, when some of its queue may be done.
+        let delay = self.standing.delay();
+        let share = delay.as_secs() / (self.scheduled_time() + delay).as_secs();
+        self.excused_ios.max((self.timed_ios as f64 * share) as u64)
+    }
+
+    fn scheduled_time(&self) -> Nanos {
+        self.stopped.unwrap_or(self.until) - self.issues_from
     }
 
     /// `None` while it still issues.
@@ -210,9 +226,12 @@ impl Issuer {
     /// Whether an I/O that completes now was left over from a rate that the drive did not keep up with.
     #[inline]
     fn is_late(&self, now: Nanos) -> bool {
-        let Some(until) = self.issued_until() else { return false };
+        let Some(until) = self.issued_until().into_iter().chain(self.source.planned_end()).min() else {
+            return false;
+        };
         // A pause may come before a step has had time to earn its grace.
-        now > until + if self.ended_by() == EndedBy::Request { CARRIED_OVER } else { self.grace(until) }
+        let is_interrupted = self.stopped.is_some() && self.ended_by() == EndedBy::Request;
+        now > until + if is_interrupted { CARRIED_OVER } else { self.grace(until) }
     }
 
     /// The I/Os that its schedule wanted and that it has not issued. While it runs, they have some time yet.
@@ -279,6 +298,7 @@ impl Issuer {
         }
         if self.has_issued_all() {
             self.spent_at.get_or_insert(now);
+            self.source.finish_schedule();
             let due = self.source.due().unwrap_or(now);
             let is_flushing = self.flushes_due > 0 || (in_flight > 0 && self.job.stream.flush.is_some());
             if !is_flushing && due <= now {

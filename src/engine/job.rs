@@ -1,6 +1,7 @@
 //! A load, dealt out among workers.
 
 use super::ageing::AgeingOrder;
+use super::pace::ScheduledWork;
 use super::player::SharedFeed;
 use super::{CutWork, LoadSpec, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Region, Stream, WorkAmount};
@@ -47,6 +48,17 @@ pub struct Job {
     pub feed: Option<SharedFeed>,
     pub replayed: TracePlace,
     pub cut: Option<CutWork>,
+    pub scheduled_work: Option<ScheduledWork>,
+}
+
+impl Job {
+    /// The I/Os that are left to move so many bytes. Each pass may end with a short one.
+    fn ios_in(&self, bytes: u64) -> u64 {
+        let block = self.stream.block.0;
+        let short_by = self.slice.len.next_multiple_of(block) - self.slice.len;
+        let passes = if self.stream.counts_passes() { bytes.div_ceil(self.slice.len.max(1)) } else { 0 };
+        bytes.saturating_add(passes.saturating_mul(short_by)).div_ceil(block)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +88,24 @@ fn feed_for(stream: &Stream, load: &LoadSpec<'_>) -> Result<Option<SharedFeed>> 
     let from = load.resume.replayed.unwrap_or_default();
     let feed = TraceFeed::start(trace, replay, from, stream.region(&load.geometry)?, load.geometry.sector)?;
     Ok(Some(Arc::new(Mutex::new(feed))))
+}
+
+/// For the jobs of one stream. A hold, a scan and reads that verify as it goes have no count that is known beforehand.
+fn schedule_work(stream: &Stream, jobs: &mut [Job]) {
+    let has_known_count = stream.has_one_size() && stream.verify_every.is_none() && stream.scan.is_none();
+    if stream.rate_iops().is_none()
+        || !has_known_count
+        || jobs.iter().any(|job| job.quota == Quota::UNLIMITED)
+    {
+        return;
+    }
+    let ios_of = |job: &Job| job.quota.ios.min(job.ios_in(job.quota.bytes.saturating_sub(job.done_bytes)));
+    let of_stream = jobs.iter().map(ios_of).fold(0, u64::saturating_add);
+    let mut busiest_first: Vec<&mut Job> = jobs.iter_mut().collect();
+    busiest_first.sort_by_key(|job| std::cmp::Reverse(ios_of(job)));
+    for (turn, job) in (0..).zip(busiest_first) {
+        job.scheduled_work = Some(ScheduledWork { of_worker: ios_of(job), of_stream, turn });
+    }
 }
 
 pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
@@ -148,8 +178,11 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 feed: feed.clone(),
                 replayed: load.resume.replayed.unwrap_or_default(),
                 cut: load.cut.clone(),
+                scheduled_work: None,
             });
         }
+        let first = jobs.len() - count as usize;
+        schedule_work(stream, &mut jobs[first..]);
     }
     Ok(jobs)
 }

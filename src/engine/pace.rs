@@ -20,11 +20,11 @@ impl StandingDelay {
         Self { least: Nanos::NEVER, least_of_late: [Nanos::NEVER; 2], window_end: Nanos::ZERO }
     }
 
-    /// `response` is from due to completed.
+    /// `now` is from the start of the schedule, and `response` from due to completed.
     #[inline]
     pub fn add(&mut self, now: Nanos, response: Nanos) {
         if now >= self.window_end {
-            self.window_end = now + Self::WINDOW;
+            self.window_end = now + Self::WINDOW.min(Nanos(now.0 / 4));
             self.least_of_late = [self.least_of_late[1], Nanos::NEVER];
         }
         self.least_of_late[1] = self.least_of_late[1].min(response);
@@ -51,6 +51,18 @@ pub struct RateSchedule {
     /// Due times are counted in periods and not summed in time, so that no error builds up.
     periods: f64,
     due: Nanos,
+    /// That of the last I/O that was taken.
+    last_due: Option<Nanos>,
+    work: Option<ScheduledWork>,
+}
+
+/// For a stream that ends by its work, in I/Os of one size. All of its workers' schedules then end at one time.
+#[derive(Clone, Copy, Debug)]
+pub struct ScheduledWork {
+    pub of_worker: u64,
+    pub of_stream: u64,
+    /// The workers that have one more to do go first.
+    pub turn: u32,
 }
 
 impl RateSchedule {
@@ -64,12 +76,49 @@ impl RateSchedule {
             periods,
             turn: f64::from(worker) / f64::from(workers),
             due: Nanos::ZERO,
+            last_due: None,
+            work: None,
         }
+    }
+
+    pub fn of_work(iops: f64, arrivals: Arrivals, work: ScheduledWork, workers: u32) -> Self {
+        Self { work: Some(work), ..Self::new(iops, arrivals, work.turn, workers) }
     }
 
     pub fn begin(&mut self, start: Nanos, random: &mut Random) {
         self.start = start;
-        if self.arrivals == Arrivals::Poisson { self.advance(random) } else { self.set_due() }
+        if self.arrivals == Arrivals::Poisson {
+            self.periods += self.random_gap(random);
+        }
+        self.set_due();
+    }
+
+    fn periods_of(&self, work: ScheduledWork) -> f64 {
+        work.of_stream as f64 / f64::from(self.workers)
+    }
+
+    /// When the whole stream's work is due to be done, if that is known.
+    pub fn planned_end(&self) -> Option<Nanos> {
+        Some(self.start + Nanos((self.periods_of(self.work?) * self.period_ns + 0.5) as u64))
+    }
+
+    /// Its work has all been issued. What is due from now on is the end of the schedule.
+    pub fn finish(&mut self) {
+        let stream_period = Nanos((self.period_ns / f64::from(self.workers) + 0.5) as u64);
+        let after_last = self.last_due.map_or(self.start, |due| due + stream_period);
+        self.due = self.planned_end().unwrap_or(after_last);
+    }
+
+    /// In periods. With so many arrivals to come in a known time, the next is the first of as many that fall anywhere in it.
+    fn random_gap(&self, random: &mut Random) -> f64 {
+        let uniform = ((random.next_u64() >> 11) + 1) as f64 / 2f64.powi(53);
+        match self.work {
+            Some(work) => {
+                (self.periods_of(work) - self.periods)
+                    * -(uniform.ln() / work.of_worker.max(1) as f64).exp_m1()
+            }
+            None => -uniform.ln(),
+        }
     }
 
     /// A backlog is dropped, since it belongs to the old rate. Workers keep their turns.
@@ -81,8 +130,12 @@ impl RateSchedule {
         self.set_due();
     }
 
+    fn next_due(&self) -> Nanos {
+        self.start + Nanos((self.periods * self.period_ns + 0.5) as u64)
+    }
+
     fn set_due(&mut self) {
-        self.due = self.start + Nanos((self.periods * self.period_ns + 0.5) as u64);
+        self.due = self.next_due();
     }
 
     #[inline]
@@ -92,16 +145,21 @@ impl RateSchedule {
 
     #[inline]
     pub fn advance(&mut self, random: &mut Random) {
+        self.last_due = Some(self.due);
+        if let Some(work) = &mut self.work {
+            work.of_worker = work.of_worker.saturating_sub(1);
+        }
         self.periods += match self.arrivals {
             Arrivals::Even => 1.0,
-            Arrivals::Poisson => -(((random.next_u64() >> 11) + 1) as f64 / 2f64.powi(53)).ln(),
+            Arrivals::Poisson => self.random_gap(random),
         };
         self.set_due();
     }
 
     /// I/Os overdue, which is a count and takes no memory. For Poisson arrivals it is the expected count.
     pub fn backlog(&self, now: Nanos) -> u64 {
-        ((now - self.due).0 as f64 / self.period_ns) as u64
+        let overdue = ((now - self.next_due()).0 as f64 / self.period_ns) as u64;
+        self.work.map_or(overdue, |work| overdue.min(work.of_worker))
     }
 }
 

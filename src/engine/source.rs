@@ -121,9 +121,10 @@ impl IoSource {
             random: Random::seed_from_u64(job.seed),
             mix: OperationMix::of(stream),
             offsets,
-            schedule: stream
-                .rate_iops()
-                .map(|iops| RateSchedule::new(iops, stream.arrivals, job.rank.0, job.rank.1)),
+            schedule: stream.rate_iops().map(|iops| match job.scheduled_work {
+                Some(work) => RateSchedule::of_work(iops, stream.arrivals, work, job.rank.1),
+                None => RateSchedule::new(iops, stream.arrivals, job.rank.0, job.rank.1),
+            }),
             caps: OperationCaps::of(stream, job.rank.0, job.rank.1),
             verified,
             player: job
@@ -164,6 +165,17 @@ impl IoSource {
         match &self.player {
             Some(player) => player.due(),
             None => self.schedule.as_ref().map(RateSchedule::due),
+        }
+    }
+
+    pub fn planned_end(&self) -> Option<Nanos> {
+        self.schedule.as_ref()?.planned_end()
+    }
+
+    /// All has been issued, so what is due from now on is the end.
+    pub fn finish_schedule(&mut self) {
+        if let Some(schedule) = &mut self.schedule {
+            schedule.finish();
         }
     }
 

@@ -139,11 +139,12 @@ pub fn check(run: &EndedRun, cases: &[Case<'_>]) {
         let document = FioOutputs::new(reporting.clone()).for_stdout(timeline).unwrap().unwrap();
         check_fio(&serde_json::from_str(&document).unwrap(), &cases[0]);
     }
-    let has_passed =
-        cases.iter().all(|case| case.summary["verdict"].is_null() || case.summary["verdict"] == "pass");
+    // A drive that has no verdict has not passed what the others of its batch have.
+    let has_passed = cases.iter().all(|case| case.summary["verdict"].is_null())
+        || cases.iter().all(|case| case.summary["verdict"] == "pass");
     let exit_status = timeline.outcome.as_ref().unwrap().exit_status;
     // A batch does not pass if the operator had one of its targets do less than another.
     let may_be_unlike = cases.len() > 1 && cases[0].scenario.has(|event| !event.is_harmless());
     let is_deserved = if exit_status == 0 { has_passed } else { !has_passed || may_be_unlike };
-    assert!(exit_status > 2 || is_deserved, "exit {exit_status}");
+    assert!(exit_status > 2 || is_deserved, "exit {exit_status}:\n{summary}");
 }

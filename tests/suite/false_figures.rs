@@ -281,3 +281,18 @@ fn slow_ios_count_in_the_step_that_had_their_time() {
         assert_near(number(&step["bytes_per_s"]), LINK_SPEED, 0.03);
     }
 }
+
+#[test]
+fn a_rate_that_ends_by_its_work_keeps_that_rate_on_many_threads() {
+    let lab = Lab::new();
+    for load in [
+        "threads = 16\nios = 200",
+        "threads = 64\nios = 50",
+        "threads = 7\npasses = 1",
+        "threads = 16\nios = 999\narrivals = 'poisson'",
+    ] {
+        let plan = format!("[[step]]\nread = 0\nbs = '64k'\nrate = 100\n{load}\nrequire = 'max<=1s'");
+        let summary = lab.run_plan("sim:ssd --size 9M --seed 1", &plan).exits(0).json();
+        assert_near(number(&steps(&summary)[0]["iops"]), 100.0, 0.001);
+    }
+}

@@ -683,11 +683,28 @@ fn a_rate_beyond_the_link_is_missed_however_it_is_spread() {
         "bs = '64M'\nqd = 8\nrate = 53\nduration = 2",
         "bs = '1M'\nrate = '3.5GB/s'\nduration = 2",
         "bs = '64M'\nqd = 8\nthreads = 8\nrate = 66\nduration = 1",
+        "bs = '1M'\nrate = 3340\nios = 100",
+        "bs = '1M'\nthreads = 128\nrate = 3400\nios = 2048",
+        "bs = '1M'\nthreads = 128\nrate = 6000\nios = 256\narrivals = 'poisson'",
     ] {
         let plan = format!(
             "[[step]]\naction = 'fill'\n[[step]]\npattern = 'sequential'\n{load}\nrequire = 'max<=10s'"
         );
         let summary = lab.run_plan("sim:ssd --size 1G", &plan).exits(1).json();
         assert!(number(&segments(&summary)[1]["bytes_per_s"]) < 3.41e9, "{load}");
+    }
+}
+
+#[test]
+fn a_short_trace_that_ends_in_a_queue_was_not_kept_up_with() {
+    let lab = Lab::new();
+    let reads = (0..3340u64)
+        .map(|number| format!("{} f read {} 1048576\n", number * 1_000_000 / 3340, (number % 200) << 20));
+    lab.write("trace", "fio version 3 iolog\n".to_owned() + &reads.collect::<String>());
+    for depth in [16, 256] {
+        let plan = format!(
+            "[[step]]\naction = 'fill'\n[[step]]\ntrace = 'trace'\nqd = {depth}\nrequire = 'max<=1s'"
+        );
+        assert_eq!(verdict(&lab.run_plan("sim:ssd --size 256M", &plan).exits(1).json()), "fail");
     }
 }
