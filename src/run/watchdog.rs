@@ -83,7 +83,7 @@ impl Watchdog {
         if self.stalled && self.silence < STALL {
             self.stalled = false;
             let time = show::latency(self.longest_stall.0 as f64);
-            return Some(Record::event(EventKind::Info, format!("the stall is over, after about {time}")));
+            return Some(Record::event(EventKind::Info, format!("the stall is over, after {time} or more")));
         }
         None
     }

@@ -97,15 +97,17 @@ impl Histogram {
         Self { count, sum_ns: total.0.into(), ..Self::default() }
     }
 
-    /// For a sample of the I/Os that `counted` has: each one stands for its share of them. The total time is the counters'.
-    pub fn standing_for(&self, counted: &Self) -> Self {
+    /// For a sample of the I/Os that `counted` has, which gives the count and the mean. Each stands for its share of them, up to
+    /// `most_weight`: a slow moment yields few timings, and they are not of the whole.
+    pub fn standing_for(&self, counted: &Self, most_weight: f64) -> Self {
         if self.count == 0 {
             return counted.clone();
         }
-        if self.count >= counted.count {
-            return self.clone();
+        if self.count > counted.count {
+            return self.clone().take_some(counted.count);
         }
-        let scaled = |count: u128| count * u128::from(counted.count) / u128::from(self.count);
+        let stood_for = counted.count.min((self.count as f64 * most_weight) as u64);
+        let scaled = |count: u128| count * u128::from(stood_for) / u128::from(self.count);
         let mut counts = Vec::new();
         let mut seen = 0;
         for &count in self.counts.plain().iter() {
@@ -115,9 +117,10 @@ impl Histogram {
         }
         Self {
             count: counted.count,
-            sum_ns: counted.sum_ns,
+            // The counters' time is in whole milliseconds.
+            sum_ns: if self.count == counted.count { self.sum_ns } else { counted.sum_ns },
             counts: BucketCounts::Plain(counts),
-            sample_weight: counted.count.div_ceil(self.count),
+            sample_weight: if stood_for > self.count { stood_for.div_ceil(self.count) } else { 0 },
             ..*self
         }
     }
@@ -343,7 +346,7 @@ mod tests {
 
     #[test]
     fn a_sample_gives_no_percentile_that_its_timings_do_not_reach() {
-        let sample = histogram(1..=5000).standing_for(&Histogram::mean_only(500_000, Nanos::SECOND));
+        let sample = histogram(1..=5000).standing_for(&Histogram::mean_only(500_000, Nanos::SECOND), 100.0);
         let stored = Histogram::unpack(&sample.pack()).unwrap();
         assert!(stored == sample && stored.percentile_ns(99.9).is_some());
         assert_eq!(stored.percentile_ns(99.99), None);

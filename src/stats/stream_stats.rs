@@ -105,6 +105,13 @@ impl StreamStats {
         }
     }
 
+    pub fn latency_of_mut(&mut self, kind: IoKind) -> &mut Histogram {
+        match kind {
+            IoKind::Data(operation) => &mut self.operations[operation].latency,
+            IoKind::Flush => &mut self.flush,
+        }
+    }
+
     /// For figures that are final.
     pub fn compact(&mut self) {
         for stats in self.operations.values_mut() {

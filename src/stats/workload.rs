@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// Past this many, the least busy are counted together by name, and past twice as many all together.
 const ISSUER_LIMIT: usize = 32;
+/// With fewer, where most were of unknown order, the rest say little.
+const LEAST_OF_KNOWN_ORDER: u64 = 20;
 const OTHER_ISSUERS: &str = "others";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,7 +29,7 @@ pub struct RequestShapes {
     pub sizes: Vec<SizeClass>,
     /// Those that began where a recent one ended.
     pub sequential: u64,
-    /// Those that began a sample, so that the one before was not seen.
+    /// Those that began the watch or a sample, so that the one before was not seen.
     #[serde(default)]
     pub of_unknown_order: u64,
 }
@@ -81,7 +83,8 @@ impl RequestShapes {
 
     pub fn sequential_share(&self) -> Option<f64> {
         let known = self.ios().saturating_sub(self.of_unknown_order);
-        (known > 0).then(|| self.sequential as f64 / known as f64)
+        let is_enough = known > self.of_unknown_order.min(LEAST_OF_KNOWN_ORDER);
+        is_enough.then(|| self.sequential as f64 / known as f64)
     }
 
     pub fn add_class(&mut self, more: SizeClass) {

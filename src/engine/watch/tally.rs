@@ -4,7 +4,10 @@ use super::probes::{ProbeReading, SeenEvent, ThreadName};
 use crate::engine::slowest::{POSITIONS_INTERVAL, PositionRecorder, SlowestIos};
 use crate::engine::{Fault, FaultKind, IoError, TimedIo, WorkerReport};
 use crate::load::{IoKind, Operation, PerOperation, Region};
-use crate::stats::{DepthTime, Histogram, HistogramRecorder, Issuer, SizeClass, StreamStats, Workload};
+use crate::record::TICK;
+use crate::stats::{
+    DepthTime, Histogram, HistogramRecorder, Issuer, OperationStats, SizeClass, StreamStats, Workload,
+};
 use crate::trace::TracedIo;
 use crate::trace::requests::{RequestsInFlight, Stage};
 use crate::units::{Bytes, Nanos, text};
@@ -12,15 +15,17 @@ use std::collections::BTreeMap;
 
 /// So many sequential streams can be told at once, for each operation.
 const ENDS_KEPT: usize = 16;
-const LONGEST_SAMPLED: Nanos = Nanos::millis(500);
+/// The counters are read a moment after the events. More than this between them is a difference in what they count.
+const MOST_SKEW: i64 = 256;
 
 /// How much of a tick was listened to.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Hearing {
     Everything,
     /// All of it, but some I/Os were in flight before the listening began.
     NotAllIssues,
-    Sample,
+    /// Its issues were heard for this long.
+    Sample(Nanos),
 }
 
 #[derive(Default)]
@@ -28,14 +33,24 @@ struct KindRecorder {
     bytes: u64,
     latency: HistogramRecorder,
     slowest: SlowestIos,
+    /// How many more the counters had than the events, over the ticks that went by the events.
+    skew: i64,
+}
+
+/// Where the counters take over from the events, so that no I/O falls between the two. Those are taken to be like the rest.
+fn add_skew(counted: &mut OperationStats, skew: i64) {
+    let Some(mean_ns) = counted.latency.mean_ns() else { return };
+    let ios = counted.ios().saturating_add_signed(skew);
+    counted.bytes = counted.bytes.saturating_add_signed((counted.bytes / counted.ios()) as i64 * skew);
+    counted.latency = Histogram::mean_only(ios, Nanos((mean_ns * ios as f64).round() as u64));
 }
 
 #[derive(Default)]
 struct RecentEnds {
     ends: [Option<u64>; ENDS_KEPT],
     oldest: usize,
-    /// The request before the next was not listened for.
-    is_broken: bool,
+    /// The request before the next was heard.
+    is_unbroken: bool,
 }
 
 impl RecentEnds {
@@ -118,7 +133,7 @@ impl RequestTally {
     /// Listening begins again after a break.
     pub fn resume(&mut self) {
         for ends in self.recent_ends.values_mut() {
-            ends.is_broken = true;
+            ends.is_unbroken = false;
         }
     }
 
@@ -190,7 +205,7 @@ impl RequestTally {
         shapes.add_class(SizeClass { up_to: Bytes(bytes.next_power_of_two()), ios: 1, bytes });
         let ends = &mut self.recent_ends[operation];
         let is_sequential = ends.add(&io);
-        if std::mem::take(&mut ends.is_broken) {
+        if !std::mem::replace(&mut ends.is_unbroken, true) {
             shapes.of_unknown_order += 1;
         } else {
             shapes.sequential += u64::from(is_sequential);
@@ -238,8 +253,8 @@ impl RequestTally {
             self.in_flight.forget_before(Nanos::NEVER);
         }
         let is_whole = !std::mem::take(&mut self.has_gap) && hearing == Hearing::Everything;
-        // What was heard just before a stop is no sample of it.
-        let was_stopped = report.through - report.at > LONGEST_SAMPLED;
+        let most_weight =
+            if let Hearing::Sample(time) = hearing { TICK.as_secs() / time.as_secs() } else { 1.0 };
         if !is_whole {
             self.last_event = None;
         }
@@ -275,17 +290,25 @@ impl RequestTally {
                 );
             }
             if is_whole {
+                recorder.skew += latency.count() as i64 - timed.count() as i64;
                 *latency = timed;
-            } else if !was_stopped {
-                *latency = timed.standing_for(latency);
+                continue;
             }
+            let skew = std::mem::take(&mut recorder.skew);
+            if let IoKind::Data(operation) = kind
+                && skew.abs() <= MOST_SKEW
+            {
+                add_skew(&mut tally.operations[operation], skew);
+            }
+            let latency = tally.latency_of_mut(kind);
+            *latency = timed.standing_for(latency, most_weight);
         }
         tally.discards = tally.operations[Operation::Trim].ios();
         let depth_time = std::mem::take(&mut self.depth_time);
         if is_whole {
             tally.depth_time = DepthTime::of(depth_time);
         }
-        if hearing == Hearing::Sample {
+        if let Hearing::Sample(_) = hearing {
             workload.coverage.sampled_time = report.through - report.at;
         }
         workload.coverage.counted = tally.ios();

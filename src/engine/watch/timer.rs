@@ -86,14 +86,16 @@ impl IoTimer {
             self.tally.in_flight.forget_before(now - STALE);
         }
         let is_sampled = self.window.is_some();
-        let hearing = match (is_sampled, self.may_lack_issues) {
-            (true, _) => Hearing::Sample,
-            (false, true) => Hearing::NotAllIssues,
-            (false, false) => Hearing::Everything,
+        let hearing = match (&self.window, self.may_lack_issues) {
+            (Some(window), _) => Hearing::Sample(window.end - window.start),
+            (None, true) => Hearing::NotAllIssues,
+            (None, false) => Hearing::Everything,
         };
         self.tally.complete_report(report, hearing, self.pending_bytes(counted_in_flight));
         let has_unheard = counted_in_flight.is_some_and(|count| count > self.tally.in_flight.count() as u64);
-        self.may_lack_issues = is_sampled || (self.may_lack_issues && has_unheard);
+        // The counters will have all the time of those that are stuck, and the events only the rest of it.
+        let is_stalled = report.oldest > Nanos::ZERO;
+        self.may_lack_issues = is_sampled || (self.may_lack_issues && (has_unheard || is_stalled));
         if counted_in_flight > Some(0) {
             report.oldest = report.oldest.max(self.tally.silence(now));
         }
