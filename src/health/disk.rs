@@ -12,7 +12,7 @@ pub fn lines(report: &Report) -> Vec<HealthLine> {
     let mut lines = vec![
         status(report),
         age(&smart),
-        wear(&smart),
+        wear(report, &smart),
         pending(&smart),
         reallocated(&smart),
         smart
@@ -44,8 +44,10 @@ pub fn status(report: &Report) -> HealthLine {
     let line = |figure: &str| HealthLine::new("status", "SMART status", figure);
     match report.is_failing() {
         Some(false) => line("passed").stands(Standing::Sound, "the drive raises no alarm"),
-        Some(true) if report.warns_only_of_temperature() => {
-            line("warning").stands(Standing::Caution, "the drive says that it is past a limit of temperature")
+        Some(true) if report.has_only_warning() => {
+            let what =
+                report.failure_words().unwrap_or_else(|| "something that is no fault of its own".into());
+            line("warning").stands(Standing::Caution, format!("the drive warns of: {what}"))
         }
         Some(true) => {
             let why = report.failure_words().map(|words| format!(": {words}")).unwrap_or_default();
@@ -71,7 +73,10 @@ fn age(smart: &DiskSmart) -> HealthLine {
         .stands(Standing::Absent, meaning)
 }
 
-fn wear(smart: &DiskSmart) -> HealthLine {
+fn wear(report: &Report, smart: &DiskSmart) -> HealthLine {
+    if report.has_unread_statistics() && (smart.used_pct.is_none() || smart.is_wear_estimated) {
+        return HealthLine::new("wear", "wear", "unknown").stands(Standing::Unread, UNREAD_LOG);
+    }
     let Some(used_pct) = smart.used_pct else { return untold("wear", "wear") };
     let line = common::wear(used_pct, smart.written_bytes, smart.power_on_hours);
     if !smart.is_wear_estimated {
@@ -207,7 +212,7 @@ fn attributes(report: &Report) -> Option<HealthLine> {
             Standing::Fault,
             format!("past the threshold at which its maker expects it to fail: {failing}"),
         )
-    } else if report.failure_to_read("Thresholds").is_some() {
+    } else if report.has_unread_thresholds() {
         line.stands(Standing::Unread, "their thresholds cannot be read")
     } else if !failed.is_empty() {
         line.stands(

@@ -102,19 +102,22 @@ impl DiskSmart {
         let is_wear_estimated = stated_wear.is_none() && report.attribute_count() > 0;
         // Some makers leave the normalised value at 100 for good, so an estimate of no wear says nothing.
         let used_pct = stated_wear.or(estimate.filter(|pct| *pct > 0 || !is_wear_estimated));
+        let scanned = report.background_scan_errors();
+        let if_any = |count: usize| (count > 0).then_some(count as u64);
         // These count the same events in different ways, so they are not added up.
         let uncorrectable = [
             statistic(report, UNCORRECTABLE_ERRORS),
             attribute(report, REPORTED_UNCORRECTABLE),
             attribute(report, OFFLINE_UNCORRECTABLE),
             uncorrected_by_scsi(report),
+            if_any(scanned.len()),
         ];
         let listed_as_pending =
             ["/ata_pending_defects_log/count", "/scsi_pending_defects/count"].map(|path| report.count(path));
         let logged =
             ["extended", "summary"].map(|log| report.count(&format!("/ata_smart_error_log/{log}/count")));
         Self {
-            is_failing: report.is_failing().map(|has_alarm| has_alarm && !report.warns_only_of_temperature()),
+            is_failing: report.is_failing().map(|has_alarm| has_alarm && !report.has_only_warning()),
             used_pct,
             is_wear_estimated: is_wear_estimated && used_pct.is_some(),
             written_bytes: written_bytes(report),
@@ -125,7 +128,7 @@ impl DiskSmart {
             reallocated_sectors: attribute(report, REALLOCATED).or(report.count("/scsi_grown_defect_list")),
             pending_sectors: attribute(report, PENDING)
                 .max(listed_as_pending.into_iter().flatten().max())
-                .max(report.unread_by_background_scan()),
+                .max(if_any(scanned.values().filter(|is_unread| **is_unread).count())),
             uncorrectable_errors: uncorrectable.into_iter().flatten().max(),
             link_errors: attribute(report, LINK_ERRORS),
             error_log_entries: logged.into_iter().flatten().max(),

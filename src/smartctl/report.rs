@@ -5,7 +5,7 @@ use crate::units::{Celsius, text};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 /// The bits of its exit status that say that it could not begin: bad arguments, or a drive that did not open.
@@ -16,9 +16,12 @@ const SELF_TEST_FAILED: u64 = 1 << 7;
 /// Many drives give 0, or the ends of a byte, for a limit that they do not have.
 const BELIEVABLE_LIMITS: RangeInclusive<f64> = 45.0..=125.0;
 const SCSI_SELF_TESTS_KEPT: usize = 20;
-/// An additional sense code, and its qualifiers for the limits of temperature.
+/// An additional sense code, and its qualifiers for a failed self-test, a scan's medium error, and a cache that is no longer safe.
 const SCSI_WARNING: u64 = 0x0b;
-const SCSI_TEMPERATURE_WARNINGS: [u64; 5] = [0x01, 0x0a, 0x0b, 0x0c, 0x0d];
+const WARNINGS_ABOUT_DATA: RangeInclusive<u64> = 3..=7;
+const SCSI_TEST_ALARM: [u64; 2] = [0x5d, 0xff];
+/// The high half of an ATA self-test's status.
+const ATA_TEST_FAILURES: RangeInclusive<u64> = 3..=8;
 const MEDIUM_ERROR: u64 = 3;
 /// It waits to be written or reassigned, or the drive or the host failed to reassign it.
 const UNREPAIRED: [u64; 3] = [1, 4, 8];
@@ -100,7 +103,9 @@ impl Report {
 
     /// A SATA drive says so outside its log too.
     pub fn has_failed_last_self_test(&self) -> bool {
+        let status = self.count("/ata_smart_data/self_test/status/value");
         self.switch("/ata_smart_data/self_test/status/passed") == Some(false)
+            || status.is_some_and(|status| ATA_TEST_FAILURES.contains(&(status >> 4)))
     }
 
     pub fn tells_of_failed_self_test(&self) -> bool {
@@ -168,25 +173,39 @@ impl Report {
         passed.map(|passed| !passed)
     }
 
-    /// Whether a SCSI drive's alarm is only the warning of its temperature.
-    pub fn warns_only_of_temperature(&self) -> bool {
-        self.count("/smart_status/scsi/asc") == Some(SCSI_WARNING)
-            && self
-                .count("/smart_status/scsi/ascq")
-                .is_some_and(|which| SCSI_TEMPERATURE_WARNINGS.contains(&which))
+    /// Whether a SCSI drive's alarm is only a test, or a warning of something like heat, which puts no data at risk now.
+    pub fn has_only_warning(&self) -> bool {
+        match ["asc", "ascq"].map(|code| self.count(&format!("/smart_status/scsi/{code}"))) {
+            [Some(SCSI_WARNING), Some(which)] => !WARNINGS_ABOUT_DATA.contains(&which),
+            codes => codes == SCSI_TEST_ALARM.map(Some),
+        }
     }
 
-    /// The sectors that a SCSI drive's own scan could not read, and that have not been put right.
-    pub(super) fn unread_by_background_scan(&self) -> Option<u64> {
-        let mut sectors = HashSet::new();
-        for entry in self.0.get("scsi_background_scan")?.as_object()?.values() {
-            let is_unrepaired =
-                count(entry, "/reassign_status/value").is_some_and(|status| UNREPAIRED.contains(&status));
-            if is_unrepaired && count(entry, "/sense_key/value") == Some(MEDIUM_ERROR) {
-                sectors.insert(count(entry, "/lba"));
+    /// Each sector that a SCSI drive's own scans could not read, and whether it is still so.
+    pub(super) fn background_scan_errors(&self) -> HashMap<Option<u64>, bool> {
+        let mut sectors = HashMap::new();
+        let entries = self.0.get("scsi_background_scan").and_then(Value::as_object);
+        for entry in entries.into_iter().flat_map(|entries| entries.values()) {
+            if count(entry, "/sense_key/value") == Some(MEDIUM_ERROR) {
+                let status = count(entry, "/reassign_status/value");
+                sectors
+                    .insert(count(entry, "/lba"), status.is_some_and(|status| UNREPAIRED.contains(&status)));
             }
         }
-        (!sectors.is_empty()).then_some(sectors.len() as u64)
+        sectors
+    }
+
+    /// smartctl puts no message about that in its JSON.
+    pub fn has_unread_thresholds(&self) -> bool {
+        let lacks_threshold =
+            |attribute: &Value| attribute.get("thresh").or(attribute.get("when_failed")).is_none();
+        self.has_exit_bit(COMMAND_FAILED)
+            && self.list("/ata_smart_attributes/table").iter().all(lacks_threshold)
+    }
+
+    pub fn has_unread_statistics(&self) -> bool {
+        self.messages()
+            .any(|message| message.starts_with("Read Device Statistics") && message.contains("failed"))
     }
 
     /// What a SCSI drive that is failing says of it.
@@ -270,7 +289,7 @@ fn ata_self_test(entry: &Value) -> Option<SelfTest> {
     let result = match count(entry, "/status/value")? >> 4 {
         _ if entry["status"]["passed"] == false => SelfTestResult::Failed,
         0 => SelfTestResult::Passed,
-        3..=8 => SelfTestResult::Failed,
+        status if ATA_TEST_FAILURES.contains(&status) => SelfTestResult::Failed,
         _ => SelfTestResult::Aborted,
     };
     let power_on_hours = count(entry, "/lifetime_hours").unwrap_or(0);

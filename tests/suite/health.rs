@@ -108,14 +108,23 @@ fn history_is_a_caution_and_only_what_is_wrong_now_fails() {
         (with(sas(), "/scsi_grown_defect_list", json!(3)), "pass", 1),
         (with(sas(), "/smart_status", json!({"passed": false, "scsi": {"asc": 0x0b, "ascq": 1}})), "pass", 1),
         (with(sas(), "/smart_status", json!({"passed": false, "scsi": {"asc": 0x5d, "ascq": 1}})), "fail", 0),
-        (with(sas(), "/scsi_background_scan", scanned(3, 1)), "fail", 0),
-        (with(sas(), "/scsi_background_scan", scanned(3, 2)), "pass", 0),
+        (with(sas(), "/scsi_background_scan", scanned(3, 1)), "fail", 1),
+        (with(sas(), "/scsi_background_scan", scanned(3, 2)), "pass", 1),
         (with(sas(), "/scsi_background_scan", scanned(1, 1)), "pass", 0),
         (
             with(
                 sata(),
+                table,
+                json!([{"id": 5, "name": "Reallocated_Sector_Ct", "value": 1, "raw": {"value": 0}}]),
+            ),
+            "not_judged",
+            0,
+        ),
+        (
+            with(
+                sata(),
                 "/smartctl",
-                json!({"messages": [{"string": "Read SMART Thresholds failed: error"}]}),
+                json!({"messages": [{"string": "Read Device Statistics page 0x00 failed"}]}),
             ),
             "not_judged",
             0,
