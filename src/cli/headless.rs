@@ -100,7 +100,8 @@ fn way_to_resume(timeline: &Timeline) -> Option<String> {
 /// Prints the summary, and gives the run's exit status.
 pub fn summarise(timeline: &Timeline, form: SummaryForm) -> Result<u8> {
     let as_json = form == SummaryForm::Json;
-    let recording = timeline.info.recording.as_ref().filter(|path| std::path::Path::new(path).exists());
+    let is_lost = timeline.outcome.as_ref().is_some_and(|outcome| outcome.outputs.has_lost_recording);
+    let recording = if is_lost { None } else { timeline.info.recording.as_ref() };
     let recorded = recording.map(|path| format!("Recorded in {path}"));
     if as_json {
         print_json(&json::summary(timeline))?;

@@ -39,7 +39,7 @@ mod written;
 
 pub use pool::{BackendKind, CpuPlacement, WorkerPool};
 pub use powercut::{AuditResult, CutReport, CutWork, Expected, LONGEST_SILENCE};
-pub use probe::{probe_first_read, probe_ring};
+pub use probe::{ask_for_sign_of_life, probe_first_read, probe_ring};
 pub use ring::RingOptions;
 pub use sim::{Simulator, SsdModel};
 pub use slowest::TimedIo;
@@ -80,7 +80,7 @@ pub trait Engine {
 
     /// Whether the target can still be read.
     fn ask_for_sign_of_life(&self, read_only: Arc<TargetHandle>, geometry: Geometry) -> Background<bool> {
-        powercut::ask_for_sign_of_life(read_only, geometry)
+        ask_for_sign_of_life(read_only, geometry)
     }
 
     /// Issues no more. Each worker reports its closing once its I/Os are in.

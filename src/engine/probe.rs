@@ -1,19 +1,22 @@
-//! Whether io_uring, polling, NVMe commands and queued discards work here; and if not, why.
+//! Whether io_uring, polling, NVMe commands and queued discards work here, and if not, why; and whether a target answers.
 
 use super::IoError;
-use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
+use super::backend::{Backend, Io, IoRequest, IoResult, IoTag};
 use super::block::{BlockCommands, discard_command};
 use super::buffers::BufferPool;
 use super::nvme::NvmeCommands;
 use super::ring::{CommandSet, RingBackend, RingOptions};
-use crate::load::Geometry;
+use crate::load::{Geometry, Region};
+use crate::record::TICK;
+use crate::sys::Background;
 use crate::target::TargetHandle;
-use crate::units::{Nanos, text};
+use crate::units::{Bytes, Nanos, text};
 use anyhow::{Result, anyhow, bail};
 use io_uring::{IoUring, types::Fd};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -51,39 +54,65 @@ pub fn can_queue_discards(read_only: &File) -> bool {
 
 /// Polling and NVMe commands can fail at the first I/O and not at setup, so this reads one sector.
 pub fn probe_first_read(handle: &Arc<TargetHandle>, geometry: &Geometry, poll: bool) -> Result<()> {
-    if handle.generic_node().is_some() {
-        read_a_sector::<NvmeCommands>(handle, geometry, poll)
+    let failed = |error: io::Error| anyhow!(text::cause(&error));
+    let sector = Region { start: geometry.region.start, len: geometry.sector.0 };
+    let result = if handle.generic_node().is_some() {
+        read_a_sector::<NvmeCommands>(handle, sector, poll, Nanos::secs(5))
     } else {
-        read_a_sector::<BlockCommands>(handle, geometry, poll)
+        read_a_sector::<BlockCommands>(handle, sector, poll, Nanos::secs(5))
+    };
+    match result.map_err(failed)? {
+        Some(Err(IoError::Errno(code))) => Err(failed(io::Error::from_raw_os_error(code))),
+        Some(_) => Ok(()),
+        None => bail!("a read did not come back"),
     }
 }
 
-fn read_a_sector<C: CommandSet>(handle: &Arc<TargetHandle>, geometry: &Geometry, poll: bool) -> Result<()> {
-    let failed = |error: io::Error| anyhow!(text::cause(&error));
-    let mut ring =
-        RingBackend::<C>::new(RingOptions { poll, sqpoll: false }, Instant::now()).map_err(failed)?;
+/// Whether either end of the region can be read, since one bad sector is no drive that has gone. It may never answer.
+pub fn ask_for_sign_of_life(handle: Arc<TargetHandle>, geometry: Geometry) -> Background<bool> {
+    let len = geometry.sector.0;
+    Background::start(move || {
+        let Some(file) = handle.file() else { return Ok(true) };
+        let mut buffer = memmap2::MmapMut::map_anon(len as usize)?;
+        for start in [geometry.region.start, geometry.region.end() - len] {
+            // A thread that is stuck in a plain read would keep the process from ending.
+            let is_read =
+                match read_a_sector::<BlockCommands>(&handle, Region { start, len }, false, Nanos::NEVER) {
+                    Ok(result) => result == Some(Ok(len as u32)),
+                    Err(_) => file.read_exact_at(&mut buffer, start).is_ok(),
+                };
+            if is_read {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    })
+}
+
+/// `None` if it does not come back in time. An error is the ring's, and not the read's.
+fn read_a_sector<C: CommandSet>(
+    handle: &Arc<TargetHandle>,
+    sector: Region,
+    poll: bool,
+    patience: Nanos,
+) -> io::Result<Option<IoResult>> {
+    let mut ring = RingBackend::<C>::new(RingOptions { poll, sqpoll: false }, Instant::now())?;
     // Never freed, in case the read does not come back.
-    let buffers = std::mem::ManuallyDrop::new(BufferPool::new(PROBE_BUFFERS, geometry.sector, true)?);
+    let buffers = std::mem::ManuallyDrop::new(BufferPool::new(PROBE_BUFFERS, Bytes(sector.len), true)?);
     ring.attach(0, &buffers, handle);
-    let buffer = buffers.buffer(0, geometry.sector.0 as u32);
+    let buffer = buffers.buffer(0, sector.len as u32);
     // SAFETY: the buffers are never freed, and nothing else uses them.
     unsafe {
         ring.submit(Io {
             tag: IoTag { job_slot: 0, slot: 0 },
-            request: IoRequest::Read(geometry.region.start),
+            request: IoRequest::Read(sector.start),
             buffer,
         });
     };
     let mut done = Vec::new();
-    while done.is_empty() && ring.now() < Nanos::secs(5) {
-        ring.exchange(Nanos::ZERO).map_err(failed)?;
+    while done.is_empty() && ring.now() < patience {
+        ring.exchange(if poll { Nanos::ZERO } else { TICK })?;
         ring.reap(&mut done);
     }
-    match done.first() {
-        Some(Completion { result: Err(IoError::Errno(code)), .. }) => {
-            Err(failed(io::Error::from_raw_os_error(*code)))
-        }
-        Some(_) => Ok(()),
-        None => bail!("a read did not come back"),
-    }
+    Ok(done.first().map(|completion| completion.result))
 }

@@ -1,11 +1,17 @@
 //! Finds a witness's target again. A drive often comes back under another name.
 
 use super::CutTest;
+use crate::engine::ask_for_sign_of_life;
 use crate::target::{RequestedRegion, Target};
 use crate::units::text;
 use anyhow::{Result, bail, ensure};
+use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
+use std::time::Duration;
+
+/// A disk may have to spin up.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 pub enum Whereabouts {
     Found(Box<Target>),
@@ -26,6 +32,21 @@ fn nameless(test: &CutTest, typed: Result<Target>) -> Result<Target> {
         now.size_bytes
     );
     Ok(target)
+}
+
+/// A drive with no power may keep its node, and a file system its mount.
+fn answering(mut target: Target) -> Result<Whereabouts> {
+    let path = target.info.path.clone();
+    match File::open(target.path()) {
+        Err(error) if error.kind() != ErrorKind::PermissionDenied => {
+            return Ok(Whereabouts::Gone(format!("{path}: {}", text::cause(&error))));
+        }
+        _ => target.open()?,
+    }
+    if ask_for_sign_of_life(target.handle(false, false)?, target.geometry()).wait(PATIENCE) != Some(true) {
+        return Ok(Whereabouts::Gone(format!("{path} cannot be read")));
+    }
+    Ok(Whereabouts::Found(Box::new(target)))
 }
 
 /// It is an error if `typed` is some other target than the witness's.
@@ -50,7 +71,7 @@ pub fn locate(test: &CutTest, typed: &Path) -> Result<Whereabouts> {
         Ok(target) if target.layout_needed().0 > 0 => {
             Whereabouts::Gone(format!("{} has shrunk", target.info.path))
         }
-        Ok(target) => Whereabouts::Found(Box::new(target)),
+        Ok(target) => answering(target)?,
         // What follows the cause is advice for a run that resumes.
         Err(error) => Whereabouts::Gone(format!("{error:#}").split("; ").next().unwrap_or_default().into()),
     })

@@ -68,8 +68,14 @@ fn sync(file: &File) -> io::Result<()> {
 
 fn write_lines(mut file: File, lines: Receiver<String>) -> io::Result<()> {
     let mut sync_due = Instant::now();
+    let mut size = file.metadata()?.len();
     for line in lines {
         file.write_all(line.as_bytes())?;
+        size += line.len() as u64;
+        let now = file.metadata()?;
+        if now.is_file() && (now.nlink() == 0 || now.len() < size) {
+            return Err(io::Error::other("its file was removed or replaced"));
+        }
         if Instant::now() >= sync_due {
             sync(&file)?;
             sync_due = Instant::now() + SYNC_INTERVAL;

@@ -63,9 +63,11 @@ impl PowerRecord {
             }
             (Some(_), _) => Ok("the drive counted a power cycle".into()),
             (None, _) if !counted.is_empty() => Err("the drive counted no power cycle, so it kept its power"),
-            (None, Some(Ending::Vanished)) => Ok("the target vanished under the load".into()),
+            (None, Some(Ending::Vanished)) => {
+                Ok("the target vanished under the load, as it also does if only its link is lost".into())
+            }
             (None, Some(_)) => {
-                Err("the target faltered, but could still be read, so nothing shows that its power went")
+                Err("the target faltered, but was not seen to vanish, so nothing shows that its power went")
             }
             (None, None) if self.machine == now.machine && self.boot != now.boot => {
                 Ok("the host has restarted, which does not show that the drive lost its power".into())

@@ -51,9 +51,9 @@ pub struct CutTest {
 pub enum Ending {
     /// By the user, a signal or its duration, with the target well.
     Stopped,
-    /// The target failed I/O or fell silent, and could then still be read.
+    /// The target failed I/O or fell silent, and was not seen to vanish.
     Faltered,
-    /// It could not be read either.
+    /// It then could not be read either.
     Vanished,
 }
 

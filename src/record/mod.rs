@@ -351,6 +351,8 @@ pub struct SessionDigest {
 /// What did not reach the files and pipes that the user asked for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OutputTroubles {
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_lost_recording: bool,
     /// With any of these, the exit status is not 0.
     pub failures: Vec<String>,
     pub remarks: Vec<String>,

@@ -27,6 +27,8 @@ pub enum CutStage {
     Preparing,
     /// Writes have been promised, so the power may go.
     Ready,
+    /// To see whether a target that does not answer has gone.
+    Waiting,
     Checking,
 }
 

@@ -339,6 +339,7 @@ impl Session {
         if let Some(writer) = &self.connections.writer
             && writer.has_lost_its_name()
         {
+            outputs.has_lost_recording = true;
             let path = text::plain(&writer.path.to_string_lossy());
             outputs
                 .failures

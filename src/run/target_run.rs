@@ -411,11 +411,10 @@ impl TargetRun {
 
     /// The same where the drive is at fault, unless the run is waiting for its power to go.
     fn drive_failed(&mut self, reason: StopReason) {
-        let is_stopping = self.sequencer.hurried_since().is_some();
         let Some(writing) = self.powercut.as_mut().and_then(CutRun::awaiting_cut) else {
             return self.abort(reason);
         };
-        writing.suspect_cut(&*self.generator.engine, is_stopping);
+        writing.suspect_cut(&*self.generator.engine);
         self.handle(SequencerEvent::End(StopReason::MaybeCut(reason.to_string())));
     }
 
@@ -427,6 +426,9 @@ impl TargetRun {
 
     fn try_handle(&mut self, event: SequencerEvent) -> Result<()> {
         let is_interrupted = matches!(&event, SequencerEvent::End(reason) if reason.is_interruption());
+        if is_interrupted && let Some(writing) = self.powercut.as_mut().and_then(CutRun::awaiting_cut) {
+            writing.told_to_stop_at.get_or_insert(self.generator.engine.now());
+        }
         let has_concluded = matches!(self.sequencer.phase(), Phase::Closing | Phase::Done);
         if is_interrupted && !has_concluded && self.sequencer.open_segments().is_empty() {
             self.save_last_checkpoint(None);
@@ -806,9 +808,10 @@ impl TargetRun {
         if let Err(error) = writing.tell_witness() {
             self.refuse(&error);
         } else if is_silent || writing.has_faltered {
+            self.note(EventKind::Info, "the writing has ended; wait to see whether the target has gone");
             self.drive_failed(StopReason::Failed(format!("no I/O completed for {LONGEST_SILENCE}")));
         } else if writing.is_ready() && !was_ready {
-            self.note(EventKind::Info, "writes have been promised, so cut the power now");
+            self.note(EventKind::Info, "CUT THE POWER NOW: writes have been promised");
         }
     }
 

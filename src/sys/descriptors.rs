@@ -29,8 +29,13 @@ impl Descriptor {
         all.filter(|descriptor| matches!(descriptor.info.target, FDTarget::Path(_)))
     }
 
+    /// The one by which it was opened.
+    pub fn name(&self) -> Option<&Path> {
+        if let FDTarget::Path(path) = &self.info.target { Some(path) } else { None }
+    }
+
     pub fn has_name(&self, name: &Path) -> bool {
-        matches!(&self.info.target, FDTarget::Path(path) if path == name)
+        self.name() == Some(name)
     }
 
     fn link(&self) -> PathBuf {

@@ -1,5 +1,6 @@
 //! Other programs' locks on files and device nodes: flock, POSIX, OFD and leases.
 
+use super::descriptors::Descriptor;
 use super::layers::{FileId, StoredFile};
 use super::mounts::Mount;
 use crate::units::text;
@@ -8,7 +9,7 @@ use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 pub struct FileLock {
@@ -81,10 +82,19 @@ pub fn is_locked(file: &File) -> bool {
 }
 
 /// SQLite locks a database, and not the journal beside it, which holds its latest commits.
-pub fn on_database_of(journal: &Path) -> Vec<String> {
-    let name = journal.as_os_str().as_bytes();
-    let database = name.strip_suffix(b"-wal").or(name.strip_suffix(b"-journal"));
-    on_files(database.map(|name| StoredFile::at(OsStr::from_bytes(name).into())).as_slice())
+pub fn on_database_of(journal: &StoredFile) -> Vec<String> {
+    let mut names = vec![journal.path.clone()];
+    if journal.metadata().is_some_and(|meta| meta.nlink() > 1) {
+        let open = Descriptor::all().filter(|descriptor| descriptor.is_of(journal));
+        names.extend(open.filter_map(|descriptor| descriptor.name().map(Path::to_owned)));
+    }
+    let mut databases = Vec::new();
+    for name in &names {
+        let name = name.as_os_str().as_bytes();
+        let database = name.strip_suffix(b"-wal").or(name.strip_suffix(b"-journal"));
+        databases.extend(database.map(|name| StoredFile::at(OsStr::from_bytes(name).into())));
+    }
+    on_files(&databases)
 }
 
 /// Words for the other programs' locks on these files.

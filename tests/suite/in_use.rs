@@ -337,5 +337,8 @@ fn the_journal_of_a_live_database_is_not_written() {
     let lab = Lab::new();
     let database = rusqlite::Connection::open(lab.path("db")).unwrap();
     database.execute_batch("PRAGMA journal_mode = wal; CREATE TABLE t AS SELECT randomblob(100000)").unwrap();
-    lab.refused("run db-wal --read 0 --duration 0.1 --allow-writes", "is in use");
+    lab.shell("ln db-wal link");
+    for name in ["db-wal", "link"] {
+        lab.refused(&format!("run {name} --read 0 --duration 0.1 --allow-writes"), "is in use");
+    }
 }

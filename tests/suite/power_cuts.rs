@@ -165,6 +165,12 @@ fn the_witness_goes_through_a_pipe_and_a_command_that_cuts_nothing_is_no_pass() 
         .json();
     assert!(finding(&summary, "powercut")["reason"].as_str().unwrap().contains("before any cut"));
 
+    let writer =
+        bench.lab.spawn(&format!("powercut data --rate 500 --allow-writes --witness {}", bench.witness()));
+    wait_until("writes are promised", || bench.promised() > 0);
+    std::fs::remove_file(bench.witness()).unwrap();
+    assert!(finish(writer).exits(1).err.contains("removed or replaced"));
+
     let series =
         format!("powercut data --rate 500 --json --cuts 3 --allow-writes --witness {}", bench.witness());
     bench.lab.refused(&format!("{series} --cut-with false"), "ended with the status 1");

@@ -73,7 +73,7 @@ fn namespaces_of_one_controller() {
 #[ignore = "boots a virtual machine, and is too slow for .ci/run"]
 fn power_cuts() {
     boot("", "guest::power_cuts::every_cache");
-    boot("", "guest::power_cuts::a_drive");
+    boot("", "guest::power_cuts::a_drive guest::power_cuts::a_hang");
 }
 
 #[test]

@@ -82,6 +82,7 @@ fn of_test(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
     let mut others = vec![path.clone()];
     let output = &flags.output;
     others.extend([&output.record, &output.json_lines, &output.metrics_file].into_iter().flatten().cloned());
+    others.extend(output.record.iter().flat_map(|path| crate::store::side_files(path)));
     others.extend(output.forms.paths().files.into_iter().map(|(_, path)| path));
     check_witness_place(&flags.witness, &target, &others).context("--witness")?;
     let promise = flags.promise.unwrap_or_default();

@@ -21,7 +21,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 /// The cut comes at a random time within this, after the first promise.
 const CUT_WINDOW_MS: u64 = 3000;
 /// For the writer to notice the cut, and for the drive to come back, after the command has ended.
-const TIME_TO_NOTICE: Duration = Duration::from_secs(15);
+const TIME_TO_NOTICE: Duration = Duration::from_secs(25);
 const TIME_TO_RETURN: Duration = Duration::from_secs(60);
 
 /// A writer has no end of its own.
@@ -133,6 +133,11 @@ pub fn run(flags: &PowercutArgs, arguments: &[OsString]) -> Result<u8> {
         // A failure is left on the drive, to be looked at.
         if !check.status.success() || clean.cuts == flags.cuts.unwrap_or(1) {
             print(String::from_utf8_lossy(&check.stdout))?;
+            if exit_code(check.status) == REFUSED {
+                say(
+                    "iodyno: the witness stands, so once that is put right, give --check in place of --cut-with",
+                );
+            }
             return Ok(exit_code(check.status));
         }
         remove_interim_outputs(flags)?;

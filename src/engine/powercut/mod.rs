@@ -9,11 +9,7 @@ mod promises;
 pub use audit::{Audit, AuditResult, Expected};
 pub use promises::{LONGEST_SILENCE, Promises};
 
-use crate::load::Geometry;
 use crate::record::Promise;
-use crate::sys::Background;
-use crate::target::TargetHandle;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 /// The `pass` in the stamps of the prepared region. An overwrite has its own number there, from 1.
@@ -59,15 +55,4 @@ impl CutState {
             _ => None,
         }
     }
-}
-
-/// Whether either end of the region can be read. One bad sector is no drive that has gone.
-pub fn ask_for_sign_of_life(handle: Arc<TargetHandle>, geometry: Geometry) -> Background<bool> {
-    Background::start(move || {
-        let mut sector = memmap2::MmapMut::map_anon(geometry.sector.0 as usize)?;
-        let ends = [geometry.region.start, geometry.region.end() - geometry.sector.0];
-        let mut can_read =
-            |offset| handle.file().is_none_or(|file| file.read_exact_at(&mut sector, offset).is_ok());
-        Ok(ends.into_iter().any(&mut can_read))
-    })
 }

@@ -209,7 +209,9 @@ impl JsonLines {
             _ if self.dropped > 0 => (&mut troubles.remarks, describe_dropped(self.dropped)),
             _ => return,
         };
-        list.push(format!("--json-lines: {trouble}; `iodyno report --csv --per-second` has every second"));
+        list.push(format!(
+            "--json-lines: {trouble}; a recording has every second, for `iodyno report --csv --per-second`"
+        ));
     }
 }
 

@@ -59,6 +59,7 @@ impl CutRun {
 
     pub fn stage(&self) -> CutStage {
         match self {
+            Self::Writing(writing) if writing.is_cut_suspected() => CutStage::Waiting,
             Self::Writing(writing) if writing.is_ready() => CutStage::Ready,
             Self::Writing(_) => CutStage::Preparing,
             Self::Checking(_) => CutStage::Checking,

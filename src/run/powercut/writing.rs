@@ -13,9 +13,10 @@ use anyhow::{Context, Result};
 use std::sync::Arc;
 use std::task::Poll;
 
-/// For a read, before the target counts as gone. A run that was told to stop cannot wait so long.
-const PATIENCE: Nanos = Nanos::secs(7);
-const PATIENCE_ON_STOP: Nanos = Nanos::millis(1200);
+/// For a read, before the target counts as gone. Drives that are well can stall for many seconds.
+const PATIENCE: Nanos = Nanos::secs(17);
+/// A run that was told to stop cannot wait so long, and its giving up shows nothing.
+const PATIENCE_ON_STOP: Nanos = Nanos::millis(2700);
 
 pub struct CutWriting {
     test: CutTest,
@@ -30,6 +31,7 @@ pub struct CutWriting {
     pub has_faltered: bool,
     /// With when it is given up on.
     sign_of_life: Option<(Background<bool>, Nanos)>,
+    pub told_to_stop_at: Option<Nanos>,
 }
 
 impl CutWriting {
@@ -75,6 +77,7 @@ impl CutWriting {
             told: Vec::new(),
             has_faltered: false,
             sign_of_life: None,
+            told_to_stop_at: None,
         })
     }
 
@@ -118,11 +121,11 @@ impl CutWriting {
     }
 
     /// An error or a silence may be a cut, or only a fault. Asked at once, since the power may soon be back.
-    pub fn suspect_cut(&mut self, engine: &dyn Engine, is_stopping: bool) {
+    pub fn suspect_cut(&mut self, engine: &dyn Engine) {
         if self.sign_of_life.is_none() {
             let answer = engine.ask_for_sign_of_life(self.reader.clone(), self.test.target.geometry());
-            let patience = if is_stopping { PATIENCE_ON_STOP } else { PATIENCE };
-            self.sign_of_life = Some((answer, engine.now() + patience));
+
+            self.sign_of_life = Some((answer, engine.now() + PATIENCE));
         }
     }
 
@@ -137,6 +140,9 @@ impl CutWriting {
             Some(Ok(false)) => Poll::Ready(Ending::Vanished),
             Some(_) => Poll::Ready(Ending::Faltered),
             None if now >= *given_up_at => Poll::Ready(Ending::Vanished),
+            None if self.told_to_stop_at.is_some_and(|at| now >= at + PATIENCE_ON_STOP) => {
+                Poll::Ready(Ending::Faltered)
+            }
             None => Poll::Pending,
         }
     }
@@ -153,7 +159,7 @@ impl CutWriting {
         let message = match ending {
             Ending::Stopped => "the writing ended before any cut, so a check would prove nothing".into(),
             Ending::Faltered => format!(
-                "the target faltered after {promised}, and can still be read. If that was a cut, run: {command}"
+                "the target faltered after {promised}, and was not seen to vanish. If that was a cut, run: {command}"
             ),
             Ending::Vanished => {
                 format!("the target vanished after {promised}. Give it power again, and run: {command}")

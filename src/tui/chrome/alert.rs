@@ -26,7 +26,9 @@ pub(super) fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
     let trouble = trouble.filter(|moment| {
         timeline.now < moment.at + ALERT_TIME || history.status.control == TargetRunMode::Failed
     });
-    if let Some(age) = history.stall() {
+    if let Some(age) = history.stall()
+        && history.status.powercut != Some(CutStage::Waiting)
+    {
         return line(
             "STALL",
             ColorRole::Bad,
@@ -47,6 +49,9 @@ pub(super) fn alert(scene: Scene<'_>, width: u16) -> Option<Line<'static>> {
                 ColorRole::Good,
                 "writes have been promised, and the witness has them",
             );
+        }
+        Some(CutStage::Waiting) => {
+            return line("WAIT", ColorRole::Warn, "the target does not answer; in 20 s that counts as a cut");
         }
         Some(CutStage::Checking) | None => {}
     }

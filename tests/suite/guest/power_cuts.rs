@@ -55,6 +55,27 @@ fn an_honest_cache_keeps_what_was_flushed_and_a_lying_one_does_not() {
 
 #[test]
 #[ignore = "runs in the virtual machine"]
+fn a_hang_is_a_cut_only_if_it_lasts() {
+    let lab = lab();
+    let check = || lab.iodyno("powercut /dev/nbd0 --check --witness witness --json").json();
+    let write_until = |trouble: &str| {
+        let writer = "iodyno powercut /dev/nbd0 --size 4M --witness witness --allow-writes 2> said &";
+        let wait = "until grep -q 'CUT THE POWER' said; do sleep 0.2; done";
+        lab.try_shell(&format!("rm -f said; {writer} {wait}; {trouble}; wait $!"));
+    };
+    power_on(&lab, HONEST);
+    write_until("kill -STOP $(cat pid); sleep 8; kill -CONT $(cat pid)");
+    assert_eq!(verdict(&check()), "not_judged");
+    write_until("kill -STOP $(cat pid); sleep 1; kill -INT $!; sleep 5; kill -CONT $(cat pid)");
+    assert_eq!(verdict(&check()), "not_judged");
+    write_until("kill -9 $(cat pid)");
+    power_on(&lab, HONEST);
+    assert_eq!(verdict(&check()), "pass");
+    power_off(&lab);
+}
+
+#[test]
+#[ignore = "runs in the virtual machine"]
 fn a_drive_is_found_again_under_another_name() {
     let lab = lab();
     // While its old node is held open, the drive that comes back must take another.
