@@ -15,12 +15,11 @@ pub fn lines(report: &Report) -> Vec<HealthLine> {
         wear(report, &smart),
         pending(&smart),
         reallocated(&smart),
-        smart
-            .uncorrectable_errors
-            .map_or_else(|| untold("media_errors", "media errors"), common::media_errors),
+        media_errors(&smart),
         temperature(report),
         self_tests(report),
     ];
+    lines.extend(own_scans(report));
     lines.extend(error_log(report, &smart));
     lines.extend(link(report, &smart));
     lines.extend(attributes(report));
@@ -110,6 +109,30 @@ fn reallocated(smart: &DiskSmart) -> HealthLine {
             "sectors or blocks that it has replaced with spare ones; see that it does not grow",
         )
     }
+}
+
+fn media_errors(smart: &DiskSmart) -> HealthLine {
+    if let Some(count) = smart.uncorrectable_errors {
+        return common::media_errors(count);
+    }
+    let line = untold("media_errors", "media errors");
+    if smart.media_errors().is_some() {
+        return line;
+    }
+    line.stands(Standing::Unexplained, "the report has no count of errors or defects")
+}
+
+fn own_scans(report: &Report) -> Option<HealthLine> {
+    let sectors = report.scanned_sectors();
+    let weak = sectors.iter().filter(|sector| sector.is_unrepaired && !sector.was_unreadable).count();
+    let meaning = if report.has_halted_scan() {
+        "its scan of itself has halted on errors"
+    } else if weak > 0 {
+        "sectors that it read only with effort, and has not replaced"
+    } else {
+        return None;
+    };
+    Some(counted("own_scans", "own scans", weak as u64).stands(Standing::Caution, meaning))
 }
 
 /// There is one reading, which some drives get wrong, and the limits are advice. So it never fails.

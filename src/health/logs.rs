@@ -22,6 +22,8 @@ pub struct NvmeLogs {
     pub unconfirmed_temperature: Option<Celsius>,
     /// The drive was asked again where it seemed too hot.
     pub is_temperature_confirmed: bool,
+    /// The log has entries beyond those that the report lists.
+    pub has_unlisted_errors: bool,
     /// These two are `None` where the drive, or what was saved of it, has no such log.
     pub errors: Option<Result<Vec<ErrorEntry>, String>>,
     pub self_tests: Option<Result<Vec<SelfTest>, String>>,
@@ -37,6 +39,7 @@ impl NvmeLogs {
             smart: report.nvme_smart()?,
             unconfirmed_temperature: None,
             is_temperature_confirmed: false,
+            has_unlisted_errors: report.has_unlisted_nvme_errors(),
             errors: report.nvme_errors().map(Ok).or(of_errors.map(Err)),
             self_tests: report.self_tests().map(Ok).or(of_self_tests.map(Err)),
             info: DriveInfo {
@@ -115,6 +118,7 @@ fn read_nvme(NvmeDrive { nvme, pci_function, .. }: &NvmeDrive) -> Result<NvmeLog
         smart,
         unconfirmed_temperature,
         is_temperature_confirmed: true,
+        has_unlisted_errors: false,
         errors: Some(nvme.errors(&identity).map_err(in_words)),
         self_tests: identity.has_self_tests.then(|| nvme.self_tests().map_err(in_words)),
         info: DriveInfo { link: PcieLink::of(pci_function), ..info_of(identity) },

@@ -163,6 +163,11 @@ fn error_log(logs: &NvmeLogs) -> HealthLine {
             );
         }
     }
+    if logs.has_unlisted_errors {
+        let meaning =
+            "those that the report lists are harmless, but it leaves some out; add -l error,256 to smartctl";
+        return line.stands(Standing::Unexplained, meaning);
+    }
     match (count, entries.len()) {
         (0, 0) => line.stands(Standing::Sound, "it has never logged an error"),
         (_, 0) => line.stands(Standing::Sound, "the log holds none of them now, as after a reset"),

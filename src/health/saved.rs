@@ -50,6 +50,7 @@ fn of_dump(folder: &Path) -> Result<SavedCheckup> {
         smart: smart.context("its SMART page is none that a drive would give; ask for the dump again")?,
         unconfirmed_temperature: None,
         is_temperature_confirmed: false,
+        has_unlisted_errors: false,
         errors: Some(
             log(Page::Errors { entries: identity.error_log_entries })
                 .map(|page| ErrorEntry::decode_log(&page)),

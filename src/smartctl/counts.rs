@@ -23,6 +23,8 @@ const LIFE_LEFT: [&str; 4] =
 type Statistic = (u64, u64);
 
 const SECTORS_WRITTEN: Statistic = (1, 24);
+const SECTORS_REALLOCATED: Statistic = (3, 32);
+const SECTORS_TO_REALLOCATE: Statistic = (3, 56);
 const UNCORRECTABLE_ERRORS: Statistic = (4, 8);
 const ENDURANCE_USED: Statistic = (7, 8);
 
@@ -102,7 +104,8 @@ impl DiskSmart {
         let is_wear_estimated = stated_wear.is_none() && report.attribute_count() > 0;
         // Some makers leave the normalised value at 100 for good, so an estimate of no wear says nothing.
         let used_pct = stated_wear.or(estimate.filter(|pct| *pct > 0 || !is_wear_estimated));
-        let scanned = report.background_scan_errors();
+        let mut scanned = report.scanned_sectors();
+        scanned.retain(|sector| sector.was_unreadable);
         let if_any = |count: usize| (count > 0).then_some(count as u64);
         // These count the same events in different ways, so they are not added up.
         let uncorrectable = [
@@ -125,10 +128,13 @@ impl DiskSmart {
             power_cycles: report
                 .count("/power_cycle_count")
                 .or(report.count("/scsi_start_stop_cycle_counter/accumulated_start_stop_cycles")),
-            reallocated_sectors: attribute(report, REALLOCATED).or(report.count("/scsi_grown_defect_list")),
+            reallocated_sectors: attribute(report, REALLOCATED)
+                .or(statistic(report, SECTORS_REALLOCATED))
+                .or(report.count("/scsi_grown_defect_list")),
             pending_sectors: attribute(report, PENDING)
+                .max(statistic(report, SECTORS_TO_REALLOCATE))
                 .max(listed_as_pending.into_iter().flatten().max())
-                .max(if_any(scanned.values().filter(|is_unread| **is_unread).count())),
+                .max(if_any(scanned.iter().filter(|sector| sector.is_unrepaired).count())),
             uncorrectable_errors: uncorrectable.into_iter().flatten().max(),
             link_errors: attribute(report, LINK_ERRORS),
             error_log_entries: logged.into_iter().flatten().max(),

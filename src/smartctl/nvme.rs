@@ -29,6 +29,10 @@ impl Report {
         })
     }
 
+    pub fn has_unlisted_nvme_errors(&self) -> bool {
+        self.count("/nvme_error_information_log/unread").is_some_and(|count| count > 0)
+    }
+
     /// Oldest first. Before version 7.4, smartctl left them out of its JSON.
     pub fn nvme_errors(&self) -> Option<Vec<ErrorEntry>> {
         let table = self.list("/nvme_error_information_log/table");

@@ -16,13 +16,16 @@ const SELF_TEST_FAILED: u64 = 1 << 7;
 /// Many drives give 0, or the ends of a byte, for a limit that they do not have.
 const BELIEVABLE_LIMITS: RangeInclusive<f64> = 45.0..=125.0;
 const SCSI_SELF_TESTS_KEPT: usize = 20;
-/// An additional sense code, and its qualifiers for a failed self-test, a scan's medium error, and a cache that is no longer safe.
+/// An additional sense code, and its qualifiers for a failed self-test, a scan's medium error, a cache that is no longer safe, and a failing head.
 const SCSI_WARNING: u64 = 0x0b;
-const WARNINGS_ABOUT_DATA: RangeInclusive<u64> = 3..=7;
+const WARNINGS_ABOUT_DATA: [u64; 6] = [0x03, 0x04, 0x05, 0x06, 0x07, 0x14];
 const SCSI_TEST_ALARM: [u64; 2] = [0x5d, 0xff];
 /// The high half of an ATA self-test's status.
 const ATA_TEST_FAILURES: RangeInclusive<u64> = 3..=8;
-const MEDIUM_ERROR: u64 = 3;
+/// The sense keys of a medium error and a hardware error.
+const NOT_RECOVERED: [u64; 2] = [3, 4];
+/// By a fatal error, or by a pattern of errors.
+const SCAN_HALTED: [u64; 2] = [3, 4];
 /// It waits to be written or reassigned, or the drive or the host failed to reassign it.
 const UNREPAIRED: [u64; 3] = [1, 4, 8];
 
@@ -40,6 +43,12 @@ pub struct FailedAttribute {
     pub is_failing_now: bool,
     /// Its maker says that it foretells a failure, and not only old age.
     pub is_prefailure: bool,
+}
+
+#[derive(Default)]
+pub struct ScannedSector {
+    pub was_unreadable: bool,
+    pub is_unrepaired: bool,
 }
 
 pub struct Report(Value);
@@ -181,18 +190,26 @@ impl Report {
         }
     }
 
-    /// Each sector that a SCSI drive's own scans could not read, and whether it is still so.
-    pub(super) fn background_scan_errors(&self) -> HashMap<Option<u64>, bool> {
-        let mut sectors = HashMap::new();
-        let entries = self.0.get("scsi_background_scan").and_then(Value::as_object);
-        for entry in entries.into_iter().flat_map(|entries| entries.values()) {
-            if count(entry, "/sense_key/value") == Some(MEDIUM_ERROR) {
-                let status = count(entry, "/reassign_status/value");
-                sectors
-                    .insert(count(entry, "/lba"), status.is_some_and(|status| UNREPAIRED.contains(&status)));
-            }
+    /// The latest word on each sector that a SCSI drive's own scans have listed.
+    pub fn scanned_sectors(&self) -> Vec<ScannedSector> {
+        let listed = self.0.get("scsi_background_scan").and_then(Value::as_object);
+        let mut entries = Vec::from_iter(listed.into_iter().flatten());
+        // The log goes round, and a report's keys may have been sorted as text.
+        entries
+            .sort_by_key(|(name, entry)| (count(entry, "/accumulated_power_on/minutes"), name.len(), *name));
+        let mut sectors: HashMap<Option<u64>, ScannedSector> = HashMap::new();
+        for (_, entry) in entries {
+            let Some(sense_key) = count(entry, "/sense_key/value") else { continue };
+            let sector = sectors.entry(count(entry, "/lba")).or_default();
+            sector.was_unreadable |= NOT_RECOVERED.contains(&sense_key);
+            sector.is_unrepaired =
+                count(entry, "/reassign_status/value").is_some_and(|status| UNREPAIRED.contains(&status));
         }
-        sectors
+        sectors.into_values().collect()
+    }
+
+    pub fn has_halted_scan(&self) -> bool {
+        self.count("/scsi_background_scan/status/value").is_some_and(|status| SCAN_HALTED.contains(&status))
     }
 
     /// smartctl puts no message about that in its JSON.

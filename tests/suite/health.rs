@@ -110,7 +110,10 @@ fn history_is_a_caution_and_only_what_is_wrong_now_fails() {
         (with(sas(), "/smart_status", json!({"passed": false, "scsi": {"asc": 0x5d, "ascq": 1}})), "fail", 0),
         (with(sas(), "/scsi_background_scan", scanned(3, 1)), "fail", 1),
         (with(sas(), "/scsi_background_scan", scanned(3, 2)), "pass", 1),
-        (with(sas(), "/scsi_background_scan", scanned(1, 1)), "pass", 0),
+        (with(sas(), "/scsi_background_scan", scanned(1, 1)), "pass", 1),
+        (with(sas(), "/scsi_background_scan", scanned(1, 2)), "pass", 0),
+        (with(sas(), "/scsi_background_scan", scanned(4, 4)), "fail", 1),
+        (with(sas(), "/scsi_background_scan", json!({"status": {"value": 3}})), "pass", 1),
         (
             with(
                 sata(),
@@ -228,4 +231,16 @@ fn errors_that_a_report_does_not_list_are_not_judged_strictly() {
     );
     let no_errors = with(report, "/nvme_smart_health_information_log/num_err_log_entries", json!(0));
     assert_eq!(judged_from(&lab, &no_errors), ("pass".into(), 0));
+}
+
+#[test]
+fn a_strict_verdict_needs_every_count_and_every_logged_error() {
+    let lab = Lab::new();
+    let no_counts = json!({"device": {"protocol": "SCSI"}, "smart_status": {"passed": true}, "temperature": {"current": 30}});
+    for report in [no_counts, with(nvme(), "/nvme_error_information_log", json!({"table": [], "unread": 34}))]
+    {
+        lab.write("report.json", report.to_string());
+        lab.iodyno("health --from report.json").exits(0);
+        assert_eq!(verdict(&lab.iodyno("health --strict --from report.json --json").json()), "not_judged");
+    }
 }
