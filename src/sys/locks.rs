@@ -9,8 +9,8 @@ use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 
 pub struct FileLock {
     file: FileId,
@@ -81,20 +81,27 @@ pub fn is_locked(file: &File) -> bool {
     has_record_lock(file)
 }
 
-/// SQLite locks a database, and not the journal beside it, which holds its latest commits.
-pub fn on_database_of(journal: &StoredFile) -> Vec<String> {
-    let mut names = vec![journal.path.clone()];
-    if journal.metadata().is_some_and(|meta| meta.nlink() > 1) {
-        let open = Descriptor::all().filter(|descriptor| descriptor.is_of(journal));
-        names.extend(open.filter_map(|descriptor| descriptor.name().map(Path::to_owned)));
+fn database_of(journal: &Path) -> Option<PathBuf> {
+    let name = journal.as_os_str().as_bytes();
+    let database = name.strip_suffix(b"-wal").or(name.strip_suffix(b"-journal"))?;
+    Some(OsStr::from_bytes(database).into())
+}
+
+/// SQLite locks a database, and not the journal beside it, which holds its latest commits. It keeps that open.
+pub fn on_journals(files: &[&StoredFile]) -> Vec<String> {
+    let mut uses = Vec::new();
+    if files.is_empty() {
+        return uses;
     }
-    let mut databases = Vec::new();
-    for name in &names {
-        let name = name.as_os_str().as_bytes();
-        let database = name.strip_suffix(b"-wal").or(name.strip_suffix(b"-journal"));
-        databases.extend(database.map(|name| StoredFile::at(OsStr::from_bytes(name).into())));
+    for descriptor in Descriptor::all() {
+        if descriptor.name().and_then(database_of).is_some() && descriptor.is_of_any(&[], files) {
+            uses.push(format!("process {} has it open as the journal of a database", descriptor.process));
+        }
     }
-    on_files(&databases)
+    // Another user's descriptors cannot be seen.
+    let databases: Vec<StoredFile> =
+        files.iter().filter_map(|file| database_of(&file.path)).map(StoredFile::at).collect();
+    if uses.is_empty() { on_files(&databases) } else { uses }
 }
 
 /// Words for the other programs' locks on these files.

@@ -170,6 +170,7 @@ pub fn by_programs(map: &StorageMap, block: &BlockDevice, node: &Path) -> Vec<St
         }
     }
     uses.extend(locks::on_files(&files));
+    uses.extend(locks::on_journals(&footprint.files().collect::<Vec<_>>()));
     uses.extend(mounted_images(&views, &footprint.files().collect::<Vec<_>>()));
     // A loop device has its file open itself, which hides whether the kernel has too.
     if footprint.files().next().is_some() && images::has_erofs_data_apart() {

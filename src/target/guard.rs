@@ -277,7 +277,7 @@ impl Target {
             && let Some(Storage::File(file)) = self.storage()
         {
             uses.extend(usage::mounted_images(&[], &[&file]));
-            uses.extend(locks::on_database_of(&file));
+            uses.extend(locks::on_journals(&[&file]));
         }
         if uses.is_empty() && self.may_hold_mounted_data {
             uses.push(usage::MAY_BE_EROFS.into());

@@ -342,3 +342,16 @@ fn the_journal_of_a_live_database_is_not_written() {
         lab.refused(&format!("run {name} --read 0 --duration 0.1 --allow-writes"), "is in use");
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn the_journal_of_a_live_database_is_not_written_through_a_loop_device_or_a_bind_mount() {
+    let lab = Lab::new();
+    let database = rusqlite::Connection::open(lab.path("db")).unwrap();
+    database.execute_batch("PRAGMA journal_mode = wal; CREATE TABLE t AS SELECT randomblob(100000)").unwrap();
+    let script = "touch bound; mount --bind db-wal bound; device=$(losetup --find --show bound)
+        for name in bound $device; do iodyno run $name --read 0 --duration 0.1 --allow-writes 2>&1 | grep -c 'is in use'; done
+        losetup -d $device";
+    lab.write("script", script);
+    assert_eq!(lab.shell("unshare --mount bash script"), "1\n1");
+}
