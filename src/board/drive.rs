@@ -146,7 +146,7 @@ impl WatchedDrive {
             && counters.counters().read.ios >= past.counters.read.ios
             && counters.counters().write.ios >= past.counters.write.ios;
         counters.rewind_to(if is_same { past.counters } else { KernelCounters::default() });
-        self.row.in_all.stream_mut(0).merge(&counters.report(now).tally);
+        self.row.in_all.stream_mut(0).merge(&counters.report(now, self.timer.as_ref()).tally);
     }
 
     /// At the last reading.
@@ -183,7 +183,7 @@ impl WatchedDrive {
 
     fn count(&mut self, now: Nanos) {
         let Some(counters) = &mut self.counters else { return };
-        let mut report = counters.report(now);
+        let mut report = counters.report(now, self.timer.as_ref());
         if report.has_gone {
             self.row.state = DriveState::Gone;
             return;

@@ -29,7 +29,7 @@ pub struct RequestShapes {
     pub sizes: Vec<SizeClass>,
     /// Those that began where a recent one ended.
     pub sequential: u64,
-    /// Those that began the watch or a sample, so that the one before was not seen.
+    /// Those that began the watch or a sample, so that what they go on from was not seen.
     #[serde(default)]
     pub of_unknown_order: u64,
 }

@@ -63,10 +63,26 @@ impl KernelCounters {
 
     /// The kernel counts a request that only asks for a flush as a write too, of no bytes. Where there are about as
     /// many flushes as writes, they came with the writes' own data instead, as on a drive with no FUA.
-    pub fn data_writes(&self) -> OperationCounters {
+    /// That is an estimate, which the size of the writes replaces if it has been seen and fits.
+    pub fn data_writes(&self, seen_size: Option<u64>) -> OperationCounters {
         let Self { write, flush, .. } = *self;
         if write.bytes == 0 {
             return OperationCounters::default();
+        }
+        let without = |empty: u64| {
+            let their_ms = u64::from(flush.time_ms) * empty / flush.ios.max(1);
+            OperationCounters {
+                ios: write.ios - empty,
+                time_ms: write.time_ms.saturating_sub(their_ms as u32),
+                ..write
+            }
+        };
+        if let Some(size) = seen_size
+            && write.bytes.is_multiple_of(size)
+            && let Some(empty) = write.ios.checked_sub(write.bytes / size)
+            && empty <= flush.ios
+        {
+            return without(empty);
         }
         if write.ios < flush.ios + flush.ios.div_ceil(2) {
             return write;
@@ -79,11 +95,7 @@ impl KernelCounters {
         if misfit(write.ios) < ONE_SIZE.min(misfit(write.ios - flush.ios)) {
             return write;
         }
-        OperationCounters {
-            ios: write.ios - flush.ios,
-            time_ms: write.time_ms.saturating_sub(flush.time_ms),
-            ..write
-        }
+        without(flush.ios)
     }
 
     pub fn since(&self, earlier: &Self) -> Self {
@@ -202,9 +214,12 @@ mod tests {
     fn flushes_are_taken_off_the_writes_only_where_they_were_counted_as_such() {
         let writes = |counted: u64, flushes: u64| {
             let line = format!("0 0 0 0 {counted} 0 24000 0 0 0 0 0 0 0 0 {flushes} 0");
-            KernelCounters::parse(&[line]).unwrap().data_writes().ios
+            KernelCounters::parse(&[line]).unwrap().data_writes(None).ios
         };
         assert_eq!([writes(3400, 400), writes(6000, 3000), writes(3000, 400), writes(3000, 3000)], [3000; 4]);
+        let half_are_empty =
+            KernelCounters::parse(&["0 0 0 0 1500 0 9600 0 0 0 0 0 0 0 0 600 0".into()]).unwrap();
+        assert_eq!(half_are_empty.data_writes(Some(4096)).ios, 1200);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! A watched device's figures from the kernel's counters, which give counts and mean latency.
 
+use super::IoTimer;
 use crate::engine::WorkerReport;
 use crate::load::PerOperation;
 use crate::stats::{DepthTime, Histogram, OperationStats, StreamStats};
@@ -51,7 +52,7 @@ impl CounterReader {
     }
 
     /// Since the last.
-    pub fn report(&mut self, now: Nanos) -> WorkerReport {
+    pub fn report(&mut self, now: Nanos, timer: Option<&IoTimer>) -> WorkerReport {
         let at = std::mem::replace(&mut self.read_at, now);
         let mut report = WorkerReport { at, through: now, ..WorkerReport::default() };
         let is_there = |counters: &KernelCounters| {
@@ -67,7 +68,7 @@ impl CounterReader {
         report.tally = StreamStats {
             operations: PerOperation {
                 read: stats_of(grown.read),
-                write: stats_of(grown.data_writes()),
+                write: stats_of(grown.data_writes(timer.and_then(IoTimer::write_size))),
                 trim: stats_of(grown.discard),
             },
             flush: Histogram::mean_only(grown.flush.ios, grown.flush.time()),
@@ -75,7 +76,8 @@ impl CounterReader {
 
             ..StreamStats::default()
         };
-        let mut time_in_flight = grown.read.time() + grown.data_writes().time() + grown.discard.time();
+        // The writes have the time of the flushes too, which are requests in flight like any other.
+        let mut time_in_flight = grown.read.time() + grown.write.time() + grown.discard.time();
         if report.tally.ios() + report.tally.flush.count() == 0 {
             time_in_flight = Nanos((now - at).0.saturating_mul(stuck));
             self.reported_early += time_in_flight;

@@ -134,7 +134,8 @@ impl WatchThread {
         loop {
             self.wait_for_end_of_tick();
             let now = self.now();
-            let mut report = WorkerReport { segment: self.segment, ..self.counters.report(now) };
+            let mut report =
+                WorkerReport { segment: self.segment, ..self.counters.report(now, self.timer.as_ref()) };
             let is_over = now >= self.until || report.has_gone;
             report.job_end = is_over.then(|| JobEnd { end: now, ..JobEnd::default() });
             if let Some(timer) = &mut self.timer {

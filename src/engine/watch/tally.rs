@@ -15,6 +15,8 @@ use std::collections::BTreeMap;
 
 /// So many sequential streams can be told at once, for each operation.
 const ENDS_KEPT: usize = 16;
+/// So many writes of one size in a row show that a load has no other.
+const WRITES_ALIKE: u64 = 32;
 /// The counters are read a moment after the events. More than this between them is a difference in what they count.
 const MOST_SKEW: i64 = 256;
 
@@ -49,8 +51,8 @@ fn add_skew(counted: &mut OperationStats, skew: i64) {
 struct RecentEnds {
     ends: [Option<u64>; ENDS_KEPT],
     oldest: usize,
-    /// The request before the next was heard.
-    is_unbroken: bool,
+    /// So many of the next may go on from a request that was not heard.
+    unknown_ahead: usize,
 }
 
 impl RecentEnds {
@@ -77,6 +79,8 @@ pub struct RequestTally {
     /// `None` while some time since it was not heard.
     last_event: Option<Nanos>,
     recent_ends: PerOperation<RecentEnds>,
+    /// The size of the last write, and how many in a row had it.
+    writes_alike: (u64, u64),
     /// The I/Os and bytes of each, by its pid and its thread's name.
     issuers: BTreeMap<(u32, u128), (u64, u64)>,
     workload: Workload,
@@ -109,6 +113,7 @@ impl RequestTally {
             depth_counted_until: Nanos::ZERO,
             last_event: None,
             recent_ends: PerOperation::default(),
+            writes_alike: (0, 0),
             issuers: BTreeMap::new(),
             faults: Vec::new(),
             has_seen_fault: false,
@@ -130,10 +135,15 @@ impl RequestTally {
         }
     }
 
+    pub fn write_size(&self) -> Option<u64> {
+        let (size, in_a_row) = self.writes_alike;
+        (size > 0 && in_a_row >= WRITES_ALIKE).then_some(size)
+    }
+
     /// Listening begins again after a break.
     pub fn resume(&mut self) {
         for ends in self.recent_ends.values_mut() {
-            ends.is_unbroken = false;
+            ends.unknown_ahead = ENDS_KEPT;
         }
     }
 
@@ -201,11 +211,17 @@ impl RequestTally {
         }
         let IoKind::Data(operation) = io.kind else { return };
         let bytes = u64::from(io.len);
+        if operation == Operation::Write {
+            let (size, in_a_row) = self.writes_alike;
+            self.writes_alike = (bytes, if size == bytes { in_a_row + 1 } else { 1 });
+        }
         let shapes = &mut self.workload.operations[operation];
         shapes.add_class(SizeClass { up_to: Bytes(bytes.next_power_of_two()), ios: 1, bytes });
         let ends = &mut self.recent_ends[operation];
+        let is_first = ends.ends.iter().all(Option::is_none);
         let is_sequential = ends.add(&io);
-        if !std::mem::replace(&mut ends.is_unbroken, true) {
+        if is_first || ends.unknown_ahead > 0 {
+            ends.unknown_ahead = ends.unknown_ahead.saturating_sub(1);
             shapes.of_unknown_order += 1;
         } else {
             shapes.sequential += u64::from(is_sequential);

@@ -50,6 +50,11 @@ impl IoTimer {
         }
     }
 
+    /// If the writes that it has heard of late are all of one size.
+    pub fn write_size(&self) -> Option<u64> {
+        self.tally.write_size()
+    }
+
     /// Takes in the events up to `now`, and says when to do so again.
     pub fn poll(&mut self, now: Nanos) -> Nanos {
         self.tally.add(&self.probes.read(now));

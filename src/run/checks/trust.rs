@@ -150,7 +150,7 @@ fn stalled_at_end(time: Nanos) -> Option<String> {
 fn sampled(coverage: &Coverage) -> Option<String> {
     (coverage.sampled_time > Nanos::ZERO).then(|| {
         format!(
-            "For {} the load was over {}, so to spare it only a sample was timed, {} in all. The counts are whole, but \
+            "For {} the load was over {}, so to spare it only a sample was timed, {} in all. The counts are from the counters, but \
              slow or failed I/Os may be missing; --capture times every one.",
             show::latency(coverage.sampled_time.0 as f64),
             Rate::Iops(SAMPLED_ABOVE_IOPS),
@@ -162,7 +162,7 @@ fn sampled(coverage: &Coverage) -> Option<String> {
 fn lost_events(coverage: &Coverage) -> Option<String> {
     (coverage.lost_events > 0).then(|| {
         format!(
-            "iodyno did not get {} from the kernel. The counts are whole, but those I/Os are in no percentile and no \
+            "iodyno did not get {} from the kernel. The counts are from the counters, but those I/Os are in no percentile and no \
              capture; give iodyno a core of its own, and stop any BPF program that traces this device's I/O.",
             show::plural(coverage.lost_events, "event")
         )
