@@ -59,7 +59,7 @@ fn a_hang_is_a_cut_only_if_it_lasts() {
     let lab = lab();
     let check = || lab.iodyno("powercut /dev/nbd0 --check --witness witness --json").json();
     let write_until = |trouble: &str| {
-        let writer = "iodyno powercut /dev/nbd0 --size 4M --witness witness --allow-writes 2> said &";
+        let writer = "iodyno powercut /dev/nbd0 --size 4M --witness witness --allow-writes > ended 2> said &";
         let wait = "until grep -q 'CUT THE POWER' said; do sleep 0.2; done";
         lab.try_shell(&format!("rm -f said; {writer} {wait}; {trouble}; wait $!"));
     };
@@ -68,7 +68,10 @@ fn a_hang_is_a_cut_only_if_it_lasts() {
     assert_eq!(verdict(&check()), "not_judged");
     write_until("kill -STOP $(cat pid); sleep 1; kill -INT $!; sleep 5; kill -CONT $(cat pid)");
     assert_eq!(verdict(&check()), "not_judged");
-    write_until("kill -9 $(cat pid)");
+    // The kernel holds the writer back from exiting until the device is disconnected.
+    write_until(
+        "kill -9 $(cat pid); until grep -q vanished ended; do sleep 0.2; done; nbd-client -d /dev/nbd0",
+    );
     power_on(&lab, HONEST);
     assert_eq!(verdict(&check()), "pass");
     power_off(&lab);
