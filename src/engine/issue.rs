@@ -154,7 +154,9 @@ impl Issuer {
         self.issues_from = start + self.job.stream.delay.unwrap_or_default();
         self.until = self.job.duration.map_or(Nanos::NEVER, |duration| start + duration);
         let has_own_place = self.job.rewind || self.job.done_bytes > 0;
-        self.source.begin(self.issues_from, if has_own_place { None } else { earlier });
+        // A stream that has a delay has not begun yet.
+        let elapsed = if self.issues_from > start { Nanos::ZERO } else { self.job.elapsed };
+        self.source.begin(self.issues_from, elapsed, if has_own_place { None } else { earlier });
     }
 
     #[inline]
@@ -384,7 +386,7 @@ impl Issuer {
             && let Some(read) = scanner.next_read()
             && self.job.quota.ios > 0
         {
-            self.source.take_turn();
+            self.source.take_turn(read.len as u32, false);
             let kind = IoKind::Data(Operation::Read);
             return Some(PendingIo {
                 kind,
@@ -405,6 +407,7 @@ impl Issuer {
         let position = self.job.done_bytes;
         self.job.done_bytes += u64::from(chosen.len);
         self.job.quota.ios -= 1;
+        self.job.done_ios += 1;
         self.burst -= 1;
         Some(PendingIo {
             kind: IoKind::Data(chosen.operation),

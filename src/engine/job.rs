@@ -1,14 +1,16 @@
 //! A load, dealt out among workers.
 
 use super::ageing::AgeingOrder;
-use super::pace::ScheduledWork;
+use super::offsets::BlockOrder;
+use super::pace::{ScheduledWork, Weighing};
 use super::player::SharedFeed;
 use super::{CutWork, LoadSpec, WrittenBlocks, WrittenRanges};
-use crate::load::{Geometry, Region, Stream, WorkAmount};
+use crate::load::{Geometry, Region, Stream, VerifyInterval, WorkAmount};
 use crate::record::{SegmentId, TrimMethod};
 use crate::target::TargetHandle;
 use crate::trace::{TraceFeed, TracePlace};
 use crate::units::Nanos;
+use crate::units::Rate;
 use anyhow::{Context, Result};
 use std::sync::{Arc, Mutex};
 
@@ -29,6 +31,8 @@ pub struct Job {
     pub duration: Option<Nanos>,
     pub trim_method: TrimMethod,
     pub done_bytes: u64,
+    /// Not kept by a job that only reads and has no quota.
+    pub done_ios: u64,
     pub verified_steps: u64,
     pub rewind: bool,
     /// Fixed for the run, so that passes keep their order from step to step.
@@ -52,6 +56,51 @@ pub struct Job {
 }
 
 impl Job {
+    /// So many steps behind its writes it reads them back, if it does.
+    pub fn read_back_interval(&self) -> Option<u64> {
+        if !self.stream.reads_back_as_it_goes() {
+            return None;
+        }
+        // No more than a pass, so that each block is read before it is written again.
+        let blocks = BlockOrder::new(&self.stream, self.slice, self.order_seed).blocks;
+        Some(match self.stream.verify_every? {
+            VerifyInterval::Writes(writes) => u64::from(writes).clamp(1, blocks),
+            VerifyInterval::Pass => blocks,
+        })
+    }
+
+    pub fn weighing(&self) -> Weighing {
+        let stream = &self.stream;
+        let has_quota = self.quota != Quota::UNLIMITED;
+        let is_in_bytes = if has_quota {
+            self.quota.ios == u64::MAX
+        } else {
+            matches!(stream.rate, Some(Rate::BytesPerS(_)))
+        };
+        if stream.rate_iops().is_none() || stream.scan.is_some() {
+            Weighing::Alike
+        } else if has_quota && self.read_back_interval().is_some() {
+            Weighing::WithReadBack { pair: stream.ios_for_each_of_work() }
+        } else if is_in_bytes && !stream.has_one_size() {
+            Weighing::BySize { mean_bytes: stream.mean_block_bytes() }
+        } else {
+            Weighing::Alike
+        }
+    }
+
+    fn work_left(&self) -> f64 {
+        let bytes = self.quota.bytes.saturating_sub(self.done_bytes);
+        let ios = self.quota.ios.min(self.ios_in(bytes)) as f64;
+        match self.weighing() {
+            Weighing::Alike => ios,
+            Weighing::BySize { mean_bytes } => bytes as f64 / mean_bytes,
+            Weighing::WithReadBack { pair } => {
+                let read_again = self.verified_steps.min(self.read_back_interval().unwrap_or(0));
+                (ios + read_again as f64 / 2.0) * pair
+            }
+        }
+    }
+
     /// The I/Os that are left to move so many bytes. Each pass may end with a short one.
     fn ios_in(&self, bytes: u64) -> u64 {
         let block = self.stream.block.0;
@@ -90,21 +139,16 @@ fn feed_for(stream: &Stream, load: &LoadSpec<'_>) -> Result<Option<SharedFeed>> 
     Ok(Some(Arc::new(Mutex::new(feed))))
 }
 
-/// For the jobs of one stream. A hold, a scan and reads that verify as it goes have no count that is known beforehand.
+/// For the jobs of one stream. A hold has no fixed rate, and a scan reads some blocks again.
 fn schedule_work(stream: &Stream, jobs: &mut [Job]) {
-    let has_known_count = stream.has_one_size() && stream.verify_every.is_none() && stream.scan.is_none();
-    if stream.rate_iops().is_none()
-        || !has_known_count
-        || jobs.iter().any(|job| job.quota == Quota::UNLIMITED)
-    {
+    if stream.rate_iops().is_none() || stream.scan.is_some() || jobs[0].quota == Quota::UNLIMITED {
         return;
     }
-    let ios_of = |job: &Job| job.quota.ios.min(job.ios_in(job.quota.bytes.saturating_sub(job.done_bytes)));
-    let of_stream = jobs.iter().map(ios_of).fold(0, u64::saturating_add);
+    let of_stream = jobs.iter().map(|job| job.work_left()).sum();
     let mut busiest_first: Vec<&mut Job> = jobs.iter_mut().collect();
-    busiest_first.sort_by_key(|job| std::cmp::Reverse(ios_of(job)));
+    busiest_first.sort_by(|a, b| b.work_left().total_cmp(&a.work_left()));
     for (turn, job) in (0..).zip(busiest_first) {
-        job.scheduled_work = Some(ScheduledWork { of_worker: ios_of(job), of_stream, turn });
+        job.scheduled_work = Some(ScheduledWork { of_worker: job.work_left(), of_stream, turn });
     }
 }
 
@@ -118,6 +162,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
             let region = stream.region_of_thread(&load.geometry, rank % stream.threads)?;
             let slice = if stream.partitioned() { region.part(rank, count, stream.block.0) } else { region };
             let done_bytes = load.resume.done_bytes.get(worker).copied().unwrap_or(0);
+            let done_ios = load.resume.done_ios.get(worker).copied().unwrap_or(0);
             let block = stream.smallest_block().0;
             let unlimited = Quota::UNLIMITED;
             let mut quota = match (stream.amount, stream.amount_bytes(&load.geometry)) {
@@ -126,7 +171,8 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                     Quota { ios: writes.saturating_sub(done_bytes / block), ..unlimited }
                 }
                 (Some(WorkAmount::Ios(ios)), _) => {
-                    let done = (done_bytes as f64 / stream.mean_block_bytes()).round() as u64;
+                    // After a kill, the bytes say how far all had completed.
+                    let done = if stream.has_one_size() { done_bytes.div_ceil(block) } else { done_ios };
                     Quota { ios: share(ios, rank, count).saturating_sub(done), ..unlimited }
                 }
                 (Some(WorkAmount::Passes(passes)), _)
@@ -166,6 +212,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 trim_method: load.trim_method,
                 run_seed: load.seed,
                 done_bytes,
+                done_ios,
                 verified_steps: load.resume.verified_steps.get(worker).copied().unwrap_or(0),
                 rewind: load.rewind,
                 order_seed: order_seed(load.seed, worker),

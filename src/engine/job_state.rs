@@ -514,6 +514,9 @@ impl JobState {
         JobProgress {
             stream: job.stream_index,
             done_bytes,
+            done_ios: job
+                .done_ios
+                .saturating_sub(self.pending.iter().filter(|io| io.position != u64::MAX).count() as u64),
             verified_steps,
             passes: source.passes().cloned(),
             has_read_back,

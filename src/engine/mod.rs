@@ -102,6 +102,8 @@ pub struct ResumePoint {
     pub elapsed: Nanos,
     /// For each worker.
     pub done_bytes: Vec<u64>,
+    #[serde(default)]
+    pub done_ios: Vec<u64>,
     /// For each worker of a load that verifies its writes: how far it is in their order.
     pub verified_steps: Vec<u64>,
     pub replayed: Option<TracePlace>,
@@ -120,6 +122,7 @@ impl ResumePoint {
         Self {
             elapsed,
             done_bytes: workers.iter().map(|worker| worker.done_bytes).collect(),
+            done_ios: workers.iter().map(|worker| worker.done_ios).collect(),
             verified_steps: workers.iter().filter_map(|worker| worker.verified_steps).collect(),
             replayed: workers.iter().filter_map(|worker| worker.replayed).min(),
         }
@@ -207,6 +210,8 @@ pub struct JobProgress {
     pub stream: usize,
     /// Every I/O up to here has completed.
     pub done_bytes: u64,
+    #[serde(default)]
+    pub done_ios: u64,
     /// Likewise in the order of its verified writes.
     pub verified_steps: Option<u64>,
     pub passes: Option<VerifiedPasses>,

@@ -1,5 +1,6 @@
 //! When each I/O is due. The schedule does not wait for the drive.
 
+use super::job::Job;
 use super::offsets::Random;
 use crate::load::{Arrivals, Operation, Stream};
 use crate::units::Nanos;
@@ -51,18 +52,44 @@ pub struct RateSchedule {
     /// Due times are counted in periods and not summed in time, so that no error builds up.
     periods: f64,
     due: Nanos,
-    /// That of the last I/O that was taken.
-    last_due: Option<Nanos>,
+    weighing: Weighing,
+    /// Of each gap, where workers' shares of the work differ by more than one I/O.
+    stretch: f64,
     work: Option<ScheduledWork>,
 }
 
-/// For a stream that ends by its work, in I/Os of one size. All of its workers' schedules then end at one time.
+/// For a stream that ends by its work, in I/Os of its mean weight. All of its workers' schedules then end at one time.
 #[derive(Clone, Copy, Debug)]
 pub struct ScheduledWork {
-    pub of_worker: u64,
-    pub of_stream: u64,
-    /// The workers that have one more to do go first.
+    pub of_worker: f64,
+    pub of_stream: f64,
+    /// The workers that have more to do go first.
     pub turn: u32,
+}
+
+/// How much of the schedule each I/O takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Weighing {
+    Alike,
+    /// The work or the rate is in bytes, and the sizes are mixed.
+    BySize {
+        mean_bytes: f64,
+    },
+    /// Each change brings a read that verifies it, which is not in the work. The two share this weight, which any other read has whole.
+    WithReadBack {
+        pair: f64,
+    },
+}
+
+impl Weighing {
+    fn weight_of(self, len: u32, is_of_pair: bool) -> f64 {
+        match self {
+            Self::Alike => 1.0,
+            Self::BySize { mean_bytes } => f64::from(len) / mean_bytes,
+            Self::WithReadBack { pair } if is_of_pair => pair / 2.0,
+            Self::WithReadBack { pair } => pair,
+        }
+    }
 }
 
 impl RateSchedule {
@@ -76,25 +103,37 @@ impl RateSchedule {
             periods,
             turn: f64::from(worker) / f64::from(workers),
             due: Nanos::ZERO,
-            last_due: None,
+            weighing: Weighing::Alike,
+            stretch: 1.0,
             work: None,
         }
     }
 
-    pub fn of_work(iops: f64, arrivals: Arrivals, work: ScheduledWork, workers: u32) -> Self {
-        Self { work: Some(work), ..Self::new(iops, arrivals, work.turn, workers) }
+    pub fn of_job(iops: f64, job: &Job) -> Self {
+        let (worker, workers) = job.rank;
+        let turn = job.scheduled_work.map_or(worker, |work| work.turn);
+        let mut schedule = Self::new(iops, job.stream.arrivals, turn, workers);
+        schedule.weighing = job.weighing();
+        schedule.work = job.scheduled_work;
+        if let Some(work) = job.scheduled_work
+            && schedule.weighing != Weighing::Alike
+        {
+            schedule.stretch = schedule.periods_of(work) / work.of_worker.max(1.0);
+            schedule.periods *= schedule.stretch;
+        }
+        schedule
     }
 
     pub fn begin(&mut self, start: Nanos, random: &mut Random) {
         self.start = start;
         if self.arrivals == Arrivals::Poisson {
-            self.periods += self.random_gap(random);
+            self.periods += self.random_gap(1.0, random);
         }
         self.set_due();
     }
 
     fn periods_of(&self, work: ScheduledWork) -> f64 {
-        work.of_stream as f64 / f64::from(self.workers)
+        work.of_stream / f64::from(self.workers)
     }
 
     /// When the whole stream's work is due to be done, if that is known.
@@ -104,20 +143,30 @@ impl RateSchedule {
 
     /// Its work has all been issued. What is due from now on is the end of the schedule.
     pub fn finish(&mut self) {
-        let stream_period = Nanos((self.period_ns / f64::from(self.workers) + 0.5) as u64);
-        let after_last = self.last_due.map_or(self.start, |due| due + stream_period);
-        self.due = self.planned_end().unwrap_or(after_last);
+        self.due = self.planned_end().unwrap_or(self.due);
     }
 
     /// In periods. With so many arrivals to come in a known time, the next is the first of as many that fall anywhere in it.
-    fn random_gap(&self, random: &mut Random) -> f64 {
+    fn random_gap(&self, weight: f64, random: &mut Random) -> f64 {
         let uniform = ((random.next_u64() >> 11) + 1) as f64 / 2f64.powi(53);
         match self.work {
             Some(work) => {
                 (self.periods_of(work) - self.periods)
-                    * -(uniform.ln() / work.of_worker.max(1) as f64).exp_m1()
+                    * -(uniform.ln() * weight / work.of_worker.max(weight)).exp_m1()
             }
-            None => -uniform.ln(),
+            None => -uniform.ln() * weight,
+        }
+    }
+
+    /// How long a stream that has run for so long would still wait for its next I/O. Without that, each pause would add one.
+    pub fn wait_after(&self, elapsed: Nanos) -> Nanos {
+        let period_ns = self.period_ns / f64::from(self.workers);
+        // A pause at the very instant of an I/O comes before it.
+        let periods = (elapsed.0 as f64 / period_ns - 1e-6).ceil();
+        if self.arrivals == Arrivals::Even {
+            Nanos((periods * period_ns) as u64) - elapsed
+        } else {
+            Nanos::ZERO
         }
     }
 
@@ -144,14 +193,14 @@ impl RateSchedule {
     }
 
     #[inline]
-    pub fn advance(&mut self, random: &mut Random) {
-        self.last_due = Some(self.due);
+    pub fn advance(&mut self, len: u32, is_of_pair: bool, random: &mut Random) {
+        let weight = self.weighing.weight_of(len, is_of_pair);
         if let Some(work) = &mut self.work {
-            work.of_worker = work.of_worker.saturating_sub(1);
+            work.of_worker -= weight;
         }
         self.periods += match self.arrivals {
-            Arrivals::Even => 1.0,
-            Arrivals::Poisson => self.random_gap(random),
+            Arrivals::Even => weight * self.stretch,
+            Arrivals::Poisson => self.random_gap(weight, random),
         };
         self.set_due();
     }
@@ -159,7 +208,7 @@ impl RateSchedule {
     /// I/Os overdue, which is a count and takes no memory. For Poisson arrivals it is the expected count.
     pub fn backlog(&self, now: Nanos) -> u64 {
         let overdue = ((now - self.next_due()).0 as f64 / self.period_ns) as u64;
-        self.work.map_or(overdue, |work| overdue.min(work.of_worker))
+        self.work.map_or(overdue, |work| overdue.min(work.of_worker as u64))
     }
 }
 
@@ -214,7 +263,7 @@ impl OperationCaps {
 
     pub fn count(&mut self, issued: Operation, random: &mut Random) {
         if let Some((_, Some(schedule))) = self.0.iter_mut().find(|(operation, _)| *operation == issued) {
-            schedule.advance(random);
+            schedule.advance(0, false, random);
         }
     }
 }
@@ -233,7 +282,7 @@ mod tests {
             schedule.begin(Nanos::ZERO, &mut random);
             while schedule.due() < until {
                 times.push(schedule.due().0);
-                schedule.advance(&mut random);
+                schedule.advance(0, false, &mut random);
             }
         }
         times.sort_unstable();

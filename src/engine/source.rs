@@ -7,7 +7,7 @@ use super::offsets::{BlockOrder, OffsetGenerator, Random, SequentialPosition, od
 use super::pace::{OperationCaps, RateSchedule};
 use super::player::TracePlayer;
 use super::{CutWork, VerifiedPasses};
-use crate::load::{Operation, Stream, VerifyInterval};
+use crate::load::{Operation, Stream};
 use crate::units::{Nanos, Percent};
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use std::collections::HashSet;
@@ -64,7 +64,6 @@ struct VerifiedWrites {
 
 /// Reads that follow a stream's writes, so many steps behind.
 struct RollingReadBack {
-    /// No more than a pass, so that each block is read before it is written again.
     interval: u64,
     next_step: u64,
     /// That step's write is still in flight.
@@ -101,12 +100,7 @@ impl IoSource {
             let trim_odds = odds(Percent(stream.trim.0 / changes * 100.0));
             let passes =
                 VerifiedPasses { order, first_pass: job.written.next_pass(), steps: done..done, trim_odds };
-            let verify_every = if stream.writes() { stream.verify_every } else { None };
-            let read_back = verify_every.map(|every| {
-                let interval = match every {
-                    VerifyInterval::Writes(writes) => u64::from(writes).clamp(1, order.blocks),
-                    VerifyInterval::Pass => order.blocks,
-                };
+            let read_back = job.read_back_interval().map(|interval| {
                 // After a pause it first reads whatever the segment before may have left unread.
                 RollingReadBack { interval, next_step: done.saturating_sub(interval), is_waiting: false }
             });
@@ -121,10 +115,7 @@ impl IoSource {
             random: Random::seed_from_u64(job.seed),
             mix: OperationMix::of(stream),
             offsets,
-            schedule: stream.rate_iops().map(|iops| match job.scheduled_work {
-                Some(work) => RateSchedule::of_work(iops, stream.arrivals, work, job.rank.1),
-                None => RateSchedule::new(iops, stream.arrivals, job.rank.0, job.rank.1),
-            }),
+            schedule: stream.rate_iops().map(|iops| RateSchedule::of_job(iops, job)),
             caps: OperationCaps::of(stream, job.rank.0, job.rank.1),
             verified,
             player: job
@@ -135,10 +126,10 @@ impl IoSource {
         }
     }
 
-    /// `earlier` is where a sequential stream is to go on from.
-    pub fn begin(&mut self, start: Nanos, earlier: Option<SequentialPosition>) {
+    /// `elapsed` is how long its step has run, and `earlier` where a sequential stream is to go on from.
+    pub fn begin(&mut self, start: Nanos, elapsed: Nanos, earlier: Option<SequentialPosition>) {
         if let Some(schedule) = &mut self.schedule {
-            schedule.begin(start, &mut self.random);
+            schedule.begin(start + schedule.wait_after(elapsed), &mut self.random);
         }
         if let Some(caps) = &mut self.caps {
             caps.begin(start, &mut self.random);
@@ -228,7 +219,7 @@ impl IoSource {
         if let Some(caps) = &mut self.caps {
             caps.count(chosen.operation, &mut self.random);
         }
-        self.take_turn();
+        self.take_turn(chosen.len, chosen.operation.changes_target());
         Some(chosen)
     }
 
@@ -259,15 +250,15 @@ impl IoSource {
             return None;
         }
         read_back.next_step += 1;
-        self.take_turn();
+        self.take_turn(len, true);
         Some(ChosenIo { operation: Operation::Read, offset, len })
     }
 
-    /// Uses up one place in the rate's schedule.
+    /// Uses up one place in the rate's schedule. `is_of_pair` is true of a change, and of the read that verifies one.
     #[inline]
-    pub fn take_turn(&mut self) {
+    pub fn take_turn(&mut self, len: u32, is_of_pair: bool) {
         if let Some(schedule) = &mut self.schedule {
-            schedule.advance(&mut self.random);
+            schedule.advance(len, is_of_pair, &mut self.random);
         }
     }
 

@@ -476,6 +476,17 @@ impl Stream {
         if self.hold.is_some() { None } else { self.most_iops() }
     }
 
+    /// The reads that verify it as it goes count in its rate, and not in its work.
+    pub fn ios_for_each_of_work(&self) -> f64 {
+        if self.reads_back_as_it_goes() { 2.0 - self.share(Operation::Read).fraction() } else { 1.0 }
+    }
+
+    /// How long so much work takes at its rate.
+    pub fn time_for(&self, bytes: u64) -> Option<Nanos> {
+        let ios = bytes as f64 / self.mean_block_bytes() * self.ios_for_each_of_work();
+        Some(Nanos::from_secs(ios / self.rate_iops()?))
+    }
+
     /// Its rate, or its hold's ceiling.
     pub fn most_iops(&self) -> Option<f64> {
         self.rate.map(|rate| rate.iops(self.mean_block_bytes()))

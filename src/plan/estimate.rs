@@ -49,9 +49,7 @@ impl Step {
     /// The time of the measured part, where it is known.
     pub fn known_duration(&self, geometry: &Geometry) -> Option<Nanos> {
         let own = |stream: &Stream| {
-            let paced = stream.amount_bytes(geometry).zip(stream.rate_iops());
-            let paced = paced
-                .map(|(bytes, iops)| Nanos::from_secs(bytes.0 as f64 / stream.mean_block_bytes() / iops));
+            let paced = stream.amount_bytes(geometry).and_then(|bytes| stream.time_for(bytes.0));
             let traced = stream.replay.as_ref().and_then(Replay::duration);
             let own = paced.into_iter().chain(traced).chain(stream.duration).min();
             own.map(|time| stream.delay.unwrap_or_default() + time).into_iter().chain(self.duration).min()

@@ -45,6 +45,7 @@ impl Engine for LoggedEngine {
         self.drive.borrow_mut().begin(LoggedLoad {
             segment: load.segment,
             start: started.at,
+            earlier: load.resume.elapsed,
             until: started.at + load.duration.unwrap_or(Nanos::NEVER),
             verifies: streams().any(|stream| stream.verify),
             rates: streams().filter_map(Stream::rate_iops).collect(),

@@ -42,6 +42,8 @@ pub struct LoggedIo {
 pub struct LoggedLoad {
     pub segment: usize,
     pub start: Nanos,
+    /// How long its step had run before.
+    pub earlier: Nanos,
     /// When its time was up, or it was told to end.
     pub until: Nanos,
     pub verifies: bool,

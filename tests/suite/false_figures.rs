@@ -289,10 +289,43 @@ fn a_rate_that_ends_by_its_work_keeps_that_rate_on_many_threads() {
         "threads = 16\nios = 200",
         "threads = 64\nios = 50",
         "threads = 7\npasses = 1",
+        "threads = 16\nios = 999\narrivals = 'poisson'\nbs = '4k/70:64k/30'",
+        "threads = 16\nios = 100\nverify = true\nverify_every = 1\nread_back = true",
         "threads = 16\nios = 999\narrivals = 'poisson'",
     ] {
-        let plan = format!("[[step]]\nread = 0\nbs = '64k'\nrate = 100\n{load}\nrequire = 'max<=1s'");
-        let summary = lab.run_plan("sim:ssd --size 9M --seed 1", &plan).exits(0).json();
+        let plan = format!("[[step]]\nread = 0\nrate = 100\n{load}\nrequire = 'max<=1s'");
+        let summary = lab.run_plan("sim:ssd --size 9M --bs 64k --seed 1", &plan).exits(0).json();
         assert_near(number(&steps(&summary)[0]["iops"]), 100.0, 0.001);
     }
+    let timed = "sim:ssd --read 0 --bs 4k/90:1M/10 --rate 20MB/s --duration 10 --seed 6";
+    assert_near(number(&steps(&lab.run(timed))[0]["bytes_per_s"]), 20e6, 0.01);
+    let verified = "[[step]]\nread = 0\nrate = '8MiB/s'\nbytes = '8M'\nmin_duration = 1\nverify = true\nverify_every = 16";
+    assert_near(
+        number(&steps(&lab.run_plan("sim:ssd --size 64M", verified).json())[0]["write"]["ios"]),
+        2048.0,
+        0.01,
+    );
+    let by_bytes = "[[step]]\nread = 0\nbs = '4k/90:256k/10'\nrate = '20MB/s'\nbytes = '400M'\nthreads = 32";
+    assert_near(
+        number(&steps(&lab.run_plan("sim:ssd --seed 1", by_bytes).json())[0]["bytes_per_s"]),
+        20e6,
+        0.02,
+    );
+}
+
+#[test]
+fn pauses_add_no_io_to_a_rate_and_take_none_from_a_count() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "[[step]]\nread = 0\nbs = '4k/80:1M/20'\nrate = 4\nios = 12");
+    let mut terminal = Terminal::open(&lab, "run sim:ssd --plan plan.toml --record s.iodyno");
+    terminal.expect("at 4 IOPS");
+    for _ in 0..4 {
+        terminal.wait(0.1).press(" ").expect("PAUSED").press(" ").expect("WRITING");
+    }
+    wait_until("the plan is done", || {
+        lab.recorded("s.iodyno").is_some_and(|summary| summary["complete"] == true)
+    });
+    let summary = lab.closed();
+    assert_eq!(steps(&summary)[0]["ios"], 12);
+    assert_near(number(&steps(&summary)[0]["iops"]), 4.0, 0.02);
 }

@@ -243,7 +243,7 @@ pub fn build(
 fn time_by_bytes(step: &mut Step) -> Option<()> {
     let [stream] = step.streams.as_mut_slice() else { return None };
     let WorkAmount::Bytes(bytes) = stream.amount.take()? else { return None };
-    let time = Nanos::from_secs(bytes.0 as f64 / stream.mean_block_bytes() / stream.rate_iops()?);
+    let time = stream.time_for(bytes.0)?;
     let least = std::mem::take(&mut step.rule.min_duration);
     step.duration = Some(time.min(step.duration.unwrap_or(Nanos::NEVER)).max(least));
     Some(())

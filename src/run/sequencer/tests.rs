@@ -89,6 +89,7 @@ impl Script {
         let place = ResumePoint {
             elapsed: span,
             done_bytes: vec![seconds * 4096],
+            done_ios: vec![seconds],
             verified_steps: vec![seconds],
             replayed: None,
         };

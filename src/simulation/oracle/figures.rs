@@ -74,13 +74,16 @@ fn check_ios(shown: &Value, ios: &[&LoggedIo], span: Nanos) {
     }
 }
 
-/// One thread at an even rate has its nth I/O due after n periods, however late the one before was.
+/// One thread at an even rate has an I/O due at each period of its step, however late the one before was.
 fn check_time_from_due(part: &Part<'_>) {
     let ([rate], 1) = (part.load.rates.as_slice(), part.load.threads) else { return };
+    let earlier_s = part.load.earlier.as_secs();
+    let first = (0..).find(|number| f64::from(*number) / rate >= earlier_s - 1e-9).unwrap();
     let mut longest_s: f64 = 0.0;
-    for (number, io) in part.load.ios.iter().filter(|io| io.kind != Kind::Flush).enumerate() {
+    for (number, io) in (first..).zip(part.load.ios.iter().filter(|io| io.kind != Kind::Flush)) {
         if !io.has_failed() {
-            longest_s = longest_s.max((io.completed - part.load.start).as_secs() - number as f64 / rate);
+            let due_s = f64::from(number) / rate - earlier_s;
+            longest_s = longest_s.max((io.completed - part.load.start).as_secs() - due_s);
         }
     }
     let shown = KINDS.iter().filter_map(|(name, _)| part.claim[name]["response_us"]["max"].as_f64());
