@@ -123,16 +123,15 @@ fn media_errors(smart: &DiskSmart) -> HealthLine {
 }
 
 fn own_scans(report: &Report) -> Option<HealthLine> {
-    let sectors = report.scanned_sectors();
-    let weak = sectors.iter().filter(|sector| sector.is_unrepaired && !sector.was_unreadable).count();
-    let meaning = if report.has_halted_scan() {
-        "its scan of itself has halted on errors"
-    } else if weak > 0 {
-        "sectors that it read only with effort, and has not replaced"
-    } else {
-        return None;
-    };
-    Some(counted("own_scans", "own scans", weak as u64).stands(Standing::Caution, meaning))
+    if report.has_halted_scan() {
+        let line = HealthLine::new("own_scans", "own scans", "halted");
+        return Some(line.stands(Standing::Caution, "its scan of itself has stopped on errors"));
+    }
+    let weak = report.scanned_sectors().iter().filter(|sector| sector.is_weak).count();
+    let line = counted("own_scans", "own scans", weak as u64);
+    (weak > 0).then(|| {
+        line.stands(Standing::Caution, "sectors that it read only with effort, and has not replaced")
+    })
 }
 
 /// There is one reading, which some drives get wrong, and the limits are advice. So it never fails.

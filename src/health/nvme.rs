@@ -163,7 +163,7 @@ fn error_log(logs: &NvmeLogs) -> HealthLine {
             );
         }
     }
-    if logs.has_unlisted_errors {
+    if logs.has_unlisted_errors && count > entries.len() as u64 {
         let meaning =
             "those that the report lists are harmless, but it leaves some out; add -l error,256 to smartctl";
         return line.stands(Standing::Unexplained, meaning);

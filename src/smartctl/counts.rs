@@ -10,14 +10,26 @@ type Attribute = (u64, &'static [&'static str]);
 
 const REALLOCATED: Attribute =
     (5, &["Reallocated_Sector_Ct", "Retired_Block_Count", "Reallocate_NAND_Blk_Cnt"]);
-const REPORTED_UNCORRECTABLE: Attribute = (187, &["Reported_Uncorrect", "Uncorrectable_Error_Cnt"]);
+const REPORTED_UNCORRECTABLE: Attribute = (
+    187,
+    &[
+        "Reported_Uncorrect",
+        "Uncorrectable_Error_Cnt",
+        "Uncorrectable_ECC_Ct",
+        "Reported_Uncorr_Errors",
+        "Reported_UE_Counts",
+    ],
+);
 const PENDING: Attribute = (197, &["Current_Pending_Sector", "Pending_Sector_Count"]);
 const OFFLINE_UNCORRECTABLE: Attribute = (198, &["Offline_Uncorrectable"]);
-const LINK_ERRORS: Attribute = (199, &["UDMA_CRC_Error_Count", "CRC_Error_Count", "SATA_CRC_Error_Count"]);
+const LINK_ERRORS: Attribute =
+    (199, &["UDMA_CRC_Error_Count", "CRC_Error_Count", "SATA_CRC_Error_Count", "SATA_CRC_Error"]);
 
 /// Those whose normalised value falls from 100 as an SSD wears out.
 const LIFE_LEFT: [&str; 4] =
     ["Wear_Leveling_Count", "SSD_Life_Left", "Media_Wearout_Indicator", "Percent_Lifetime_Remain"];
+/// Under this number, some firmware counts that value up and some down.
+const EITHER_WAY: u64 = 230;
 
 /// A page and an offset in ATA's Device Statistics log.
 type Statistic = (u64, u64);
@@ -66,17 +78,22 @@ fn estimated_wear(report: &Report) -> Option<u64> {
         return None;
     }
     let table = report.list("/ata_smart_attributes/table");
-    let entry = table.iter().find(|entry| LIFE_LEFT.iter().any(|name| entry["name"] == *name))?;
+    let entry = table.iter().find(|entry| {
+        count(entry, "/id") != Some(EITHER_WAY) && LIFE_LEFT.iter().any(|name| entry["name"] == *name)
+    })?;
     100u64.checked_sub(count(entry, "/value")?)
 }
 
-fn statistic(report: &Report, (page, offset): Statistic) -> Option<u64> {
+fn statistic(report: &Report, wanted: Statistic) -> Option<u64> {
+    let (page, offset) = wanted;
     let page = report
         .list("/ata_device_statistics/pages")
         .iter()
         .find(|each| count(each, "/number") == Some(page))?;
     let entry = page["table"].as_array()?.iter().find(|entry| count(entry, "/offset") == Some(offset))?;
-    if entry["flags"]["valid"] == false || entry["flags"]["normalized"] == true {
+    // A count that is normalised is none, but a percentage usually has that flag.
+    let is_no_count = entry["flags"]["normalized"] == true && wanted != ENDURANCE_USED;
+    if entry["flags"]["valid"] == false || is_no_count {
         return None;
     }
     count(entry, "/value")
@@ -100,7 +117,10 @@ impl DiskSmart {
     pub fn of(report: &Report) -> Self {
         let stated_wear =
             statistic(report, ENDURANCE_USED).or(report.count("/scsi_percentage_used_endurance_indicator"));
-        let estimate = report.count("/endurance_used/current_percent").or(estimated_wear(report));
+        let is_model_unknown = report.switch("/in_smartctl_database") == Some(false);
+        let of_smartctl =
+            if is_model_unknown { None } else { report.count("/endurance_used/current_percent") };
+        let estimate = of_smartctl.or(estimated_wear(report));
         let is_wear_estimated = stated_wear.is_none() && report.attribute_count() > 0;
         // Some makers leave the normalised value at 100 for good, so an estimate of no wear says nothing.
         let used_pct = stated_wear.or(estimate.filter(|pct| *pct > 0 || !is_wear_estimated));
@@ -134,7 +154,7 @@ impl DiskSmart {
             pending_sectors: attribute(report, PENDING)
                 .max(statistic(report, SECTORS_TO_REALLOCATE))
                 .max(listed_as_pending.into_iter().flatten().max())
-                .max(if_any(scanned.iter().filter(|sector| sector.is_unrepaired).count())),
+                .max(if_any(scanned.iter().filter(|sector| sector.is_unreadable).count())),
             uncorrectable_errors: uncorrectable.into_iter().flatten().max(),
             link_errors: attribute(report, LINK_ERRORS),
             error_log_entries: logged.into_iter().flatten().max(),

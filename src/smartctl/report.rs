@@ -48,7 +48,9 @@ pub struct FailedAttribute {
 #[derive(Default)]
 pub struct ScannedSector {
     pub was_unreadable: bool,
-    pub is_unrepaired: bool,
+    pub is_unreadable: bool,
+    /// It was read with effort, and has not been replaced.
+    pub is_weak: bool,
 }
 
 pub struct Report(Value);
@@ -201,9 +203,12 @@ impl Report {
         for (_, entry) in entries {
             let Some(sense_key) = count(entry, "/sense_key/value") else { continue };
             let sector = sectors.entry(count(entry, "/lba")).or_default();
-            sector.was_unreadable |= NOT_RECOVERED.contains(&sense_key);
-            sector.is_unrepaired =
+            let has_failed = NOT_RECOVERED.contains(&sense_key);
+            let is_unrepaired =
                 count(entry, "/reassign_status/value").is_some_and(|status| UNREPAIRED.contains(&status));
+            sector.was_unreadable |= has_failed;
+            sector.is_unreadable = is_unrepaired && (has_failed || sector.is_unreadable);
+            sector.is_weak = is_unrepaired && !sector.is_unreadable;
         }
         sectors.into_values().collect()
     }

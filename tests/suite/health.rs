@@ -244,3 +244,16 @@ fn a_strict_verdict_needs_every_count_and_every_logged_error() {
         assert_eq!(verdict(&lab.iodyno("health --strict --from report.json --json").json()), "not_judged");
     }
 }
+
+#[test]
+fn wear_is_the_standard_figure_and_never_one_that_may_count_either_way() {
+    let lab = Lab::new();
+    let mut worn = sata();
+    let used = json!({"offset": 8, "value": 100, "flags": {"valid": true, "normalized": true}});
+    worn["ata_device_statistics"] = json!({"pages": [{"number": 7, "table": [used]}]});
+    assert_eq!(judged_from(&lab, &worn), ("fail".into(), 0));
+    let counts_up = json!({"id": 230, "name": "Media_Wearout_Indicator", "value": 1, "thresh": 0});
+    let mut new = with(sata(), "/ata_smart_attributes/table/0", counts_up);
+    new["in_smartctl_database"] = true.into();
+    assert_eq!(judged_from(&lab, &new), ("pass".into(), 0));
+}
