@@ -35,15 +35,21 @@ struct KindRecorder {
     bytes: u64,
     latency: HistogramRecorder,
     slowest: SlowestIos,
-    /// How many more the counters had than the events, over the ticks that went by the events.
-    skew: i64,
+    skew: Skew,
+}
+
+/// How much more the counters had than the events, over the ticks that went by the events.
+#[derive(Default)]
+struct Skew {
+    ios: i64,
+    bytes: i64,
 }
 
 /// Where the counters take over from the events, so that no I/O falls between the two. Those are taken to be like the rest.
-fn add_skew(counted: &mut OperationStats, skew: i64) {
+fn add_skew(counted: &mut OperationStats, skew: &Skew) {
     let Some(mean_ns) = counted.latency.mean_ns() else { return };
-    let ios = counted.ios().saturating_add_signed(skew);
-    counted.bytes = counted.bytes.saturating_add_signed((counted.bytes / counted.ios()) as i64 * skew);
+    let ios = counted.ios().saturating_add_signed(skew.ios);
+    counted.bytes = counted.bytes.saturating_add_signed(skew.bytes);
     counted.latency = Histogram::mean_only(ios, Nanos((mean_ns * ios as f64).round() as u64));
 }
 
@@ -278,6 +284,7 @@ impl RequestTally {
         report.faults = std::mem::take(&mut self.faults);
         let tally = &mut report.tally;
         tally.errors = report.faults.iter().map(|fault| fault.count).sum();
+        let has_flushes = tally.flush.count() > 0;
         for kind in IoKind::ALL {
             let recorder = self.recorders.entry(kind).or_default();
             recorder.slowest.move_into(&mut report.slowest);
@@ -293,6 +300,9 @@ impl RequestTally {
                 IoKind::Flush => &mut tally.flush,
                 IoKind::Data(operation) => {
                     workload.coverage.timed += timed.count();
+                    if is_whole {
+                        recorder.skew.bytes += sound(tally.operations[operation].bytes) as i64 - bytes as i64;
+                    }
                     tally.operations[operation].bytes =
                         if is_whole { bytes } else { sound(tally.operations[operation].bytes) };
                     &mut tally.operations[operation].latency
@@ -306,15 +316,18 @@ impl RequestTally {
                 );
             }
             if is_whole {
-                recorder.skew += latency.count() as i64 - timed.count() as i64;
+                // Beside flushes the counters only estimate the writes, and that error is no skew.
+                if !(has_flushes && kind == IoKind::Data(Operation::Write)) {
+                    recorder.skew.ios += latency.count() as i64 - timed.count() as i64;
+                }
                 *latency = timed;
                 continue;
             }
             let skew = std::mem::take(&mut recorder.skew);
             if let IoKind::Data(operation) = kind
-                && skew.abs() <= MOST_SKEW
+                && skew.ios.abs() <= MOST_SKEW
             {
-                add_skew(&mut tally.operations[operation], skew);
+                add_skew(&mut tally.operations[operation], &skew);
             }
             let latency = tally.latency_of_mut(kind);
             *latency = timed.standing_for(latency, most_weight);

@@ -150,8 +150,8 @@ fn stalled_at_end(time: Nanos) -> Option<String> {
 fn sampled(coverage: &Coverage) -> Option<String> {
     (coverage.sampled_time > Nanos::ZERO).then(|| {
         format!(
-            "For {} the load was over {}, so to spare it only a sample was timed, {} in all. The counts are from the counters, but \
-             slow or failed I/Os may be missing; --capture times every one.",
+            "For {} the load was over {}, so to spare it only a sample was timed, {} in all. The counts are from the counters, which only \
+             estimate writes beside flushes. Slow or failed I/Os may be missing; --capture times every one.",
             show::latency(coverage.sampled_time.0 as f64),
             Rate::Iops(SAMPLED_ABOVE_IOPS),
             show::percent(coverage.timed as f64 / coverage.counted.max(1) as f64)
