@@ -34,4 +34,5 @@ pub struct WriteTask {
     pub typed: PathBuf,
     pub promise: Promise,
     pub earlier: CleanCuts,
+    pub is_cut_by_hand: bool,
 }

@@ -19,14 +19,17 @@ pub fn cost(lab: &Lab) {
             "[[step]]\nread = 0\nqd = 32\nfdatasync = 32\nverify = true\nsize = '75%'\nduration = {seconds}"
         ),
     );
+    lab.write("once.toml", "[[step]]\npattern = 'sequential'\nbs = '128k'\nqd = 32\npasses = 1");
+    let write =
+        || lab.iodyno(&format!("powercut {common} --duration {seconds} --allow-writes")).exits(0).json();
     let mut writes = Vec::new();
     let mut reads = Vec::new();
     for _ in 0..setting("PAIRS", 11.0) as usize {
-        let witnessed =
-            lab.iodyno(&format!("powercut {common} --duration {seconds} --allow-writes")).exits(0).json();
+        let witnessed = write();
         let check = lab.iodyno(&format!("powercut {common} --check")).exits(1).json();
-        let plain_reads =
-            lab.run(&format!("data --pattern sequential --bs 128k --qd 32 --duration {seconds} --no-record"));
+        // The peer too reads each block once, just after it was written.
+        write();
+        let plain_reads = lab.run("data --plan once.toml --no-record");
         reads.push(last(&check, "bytes_per_s") / last(&plain_reads, "bytes_per_s"));
         let stamped = lab.run("data --plan stamped.toml --allow-writes --no-record");
         writes.push(last(&witnessed, "iops") / last(&stamped, "iops"));

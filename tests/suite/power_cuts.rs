@@ -126,6 +126,7 @@ fn a_witness_may_be_cut_off_or_retyped_and_one_that_is_damaged_or_stale_proves_n
     let summary = with_witness(&whole).exits(1).json();
     assert_eq!((verdict(&summary).as_str(), counts(&summary)), (Some("not_judged"), [0, 0, 0]));
     assert!(finding(&summary, "powercut")["reason"].as_str().unwrap().contains("a later run"));
+    assert!(!with_witness(&whole).out.contains("damaged"));
 }
 
 #[test]

@@ -87,7 +87,13 @@ fn of_test(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
     check_witness_place(&flags.witness, &target, &others).context("--witness")?;
     let promise = flags.promise.unwrap_or_default();
     let plan = steps::of_test(load_of(flags)?, promise, flags.duration, &target.geometry())?;
-    let task = WriteTask { witness: flags.witness.clone(), typed: flags.target.clone(), promise, earlier };
+    let task = WriteTask {
+        witness: flags.witness.clone(),
+        typed: flags.target.clone(),
+        promise,
+        earlier,
+        is_cut_by_hand: flags.cut_with.is_none(),
+    };
     Ok(RunOptions {
         offset: flags.offset,
         size: flags.size,

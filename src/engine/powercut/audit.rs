@@ -201,6 +201,7 @@ impl Audit {
         let mut previous = Held::Garbled;
         let mut is_torn_in_sector = false;
         let mut proven = 0;
+        let later_before = self.result.later_units;
         for (unit, within) in block.as_chunks::<UNIT>().0.iter().zip((0..).step_by(UNIT)) {
             let held = self.held_by(unit, offset + within as u64);
             if held > Held::Write(PREPARED) {
@@ -210,6 +211,10 @@ impl Audit {
             previous = held;
             oldest = oldest.min(held);
             newest = newest.max(held);
+        }
+        // What a later run wrote is no damage, and leaves the check not judged.
+        if self.result.later_units > later_before {
+            return None;
         }
         let damage = &mut self.result.damage;
         let Some(writer) = self.expected.writer_at(offset) else {

@@ -28,6 +28,7 @@ pub struct CutWriting {
     /// For each writer. It is empty until the overwriting begins.
     promised: Vec<u64>,
     told: Vec<u64>,
+    pub is_cut_by_hand: bool,
     pub has_faltered: bool,
     /// With when it is given up on.
     sign_of_life: Option<(Background<bool>, Nanos)>,
@@ -75,6 +76,7 @@ impl CutWriting {
             test,
             promised: Vec::new(),
             told: Vec::new(),
+            is_cut_by_hand: task.is_cut_by_hand,
             has_faltered: false,
             sign_of_life: None,
             told_to_stop_at: None,
@@ -124,7 +126,6 @@ impl CutWriting {
     pub fn suspect_cut(&mut self, engine: &dyn Engine) {
         if self.sign_of_life.is_none() {
             let answer = engine.ask_for_sign_of_life(self.reader.clone(), self.test.target.geometry());
-
             self.sign_of_life = Some((answer, engine.now() + PATIENCE));
         }
     }
