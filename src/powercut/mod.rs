@@ -1,7 +1,7 @@
 //! Whether a drive keeps what it promised when its power goes.
 //!
 //! One run writes until the cut, and its [`witness`] goes through an [`outlet`] to other storage. A second run must
-//! [`locate`] the drive and read it. Both are [`steps`] like any other. The [`verdict`] rests on what was read, and on
+//! [`locate()`] the drive and read it. Both are [`steps`] like any other. The [`verdict`] rests on what was read, and on
 //! the evidence that the [`power`] went.
 
 mod locate;
