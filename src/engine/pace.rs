@@ -160,14 +160,13 @@ impl RateSchedule {
 
     /// How long a stream that has run for so long would still wait for its next I/O. Without that, each pause would add one.
     pub fn wait_after(&self, elapsed: Nanos) -> Nanos {
-        let period_ns = self.period_ns / f64::from(self.workers);
-        // A pause at the very instant of an I/O comes before it.
-        let periods = (elapsed.0 as f64 / period_ns - 1e-6).ceil();
-        if self.arrivals == Arrivals::Even {
-            Nanos((periods * period_ns) as u64) - elapsed
-        } else {
-            Nanos::ZERO
+        if self.arrivals != Arrivals::Even || elapsed == Nanos::ZERO {
+            return Nanos::ZERO;
         }
+        let period_ns = self.period_ns / f64::from(self.workers);
+        // An I/O that was due at the very instant of a pause has been issued.
+        let periods = (elapsed.0 as f64 / period_ns + 1e-6).floor() + 1.0;
+        Nanos((periods * period_ns) as u64) - elapsed
     }
 
     /// A backlog is dropped, since it belongs to the old rate. Workers keep their turns.

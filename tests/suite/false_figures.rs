@@ -316,7 +316,7 @@ fn a_rate_that_ends_by_its_work_keeps_that_rate_on_many_threads() {
 #[test]
 fn pauses_add_no_io_to_a_rate_and_take_none_from_a_count() {
     let lab = Lab::new();
-    lab.write("plan.toml", "[[step]]\nread = 0\nbs = '4k/80:1M/20'\nrate = 4\nios = 12");
+    lab.write("plan.toml", "[[step]]\nread = 0\nbs = '4k/80:1M/20'\nrate = 4\nios = 32");
     let mut terminal = Terminal::open(&lab, "run sim:ssd --plan plan.toml --record s.iodyno");
     terminal.expect("at 4 IOPS");
     for _ in 0..4 {
@@ -326,6 +326,6 @@ fn pauses_add_no_io_to_a_rate_and_take_none_from_a_count() {
         lab.recorded("s.iodyno").is_some_and(|summary| summary["complete"] == true)
     });
     let summary = lab.closed();
-    assert_eq!(steps(&summary)[0]["ios"], 12);
+    assert_eq!(steps(&summary)[0]["ios"], 32);
     assert_near(number(&steps(&summary)[0]["iops"]), 4.0, 0.02);
 }

@@ -78,7 +78,8 @@ fn check_ios(shown: &Value, ios: &[&LoggedIo], span: Nanos) {
 fn check_time_from_due(part: &Part<'_>) {
     let ([rate], 1) = (part.load.rates.as_slice(), part.load.threads) else { return };
     let earlier_s = part.load.earlier.as_secs();
-    let first = (0..).find(|number| f64::from(*number) / rate >= earlier_s - 1e-9).unwrap();
+    let first =
+        (0..).find(|number| earlier_s == 0.0 || f64::from(*number) / rate > earlier_s + 1e-9).unwrap();
     let mut longest_s: f64 = 0.0;
     for (number, io) in (first..).zip(part.load.ios.iter().filter(|io| io.kind != Kind::Flush)) {
         if !io.has_failed() {
