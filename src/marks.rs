@@ -25,6 +25,8 @@ pub enum Mark {
     NoWholePeriod,
     TrialCutShort,
     #[cfg(test)]
+    PacedWorkTimed,
+    #[cfg(test)]
     TwinPlan,
     #[cfg(test)]
     TwinLimits,

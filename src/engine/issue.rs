@@ -18,6 +18,11 @@ const LATE_WAKE: Nanos = Nanos::millis(1);
 /// A standing delay of this share of a segment is a queue that the drive did not keep down.
 const QUEUE_SHARE: f64 = 0.001;
 
+/// How far a paced job that has run for so long may run over, and still be on schedule.
+fn grace_after(time: Nanos) -> Nanos {
+    Nanos(time.0 / 20).min(CARRIED_OVER)
+}
+
 /// An I/O, from the moment it is chosen until it completes.
 #[derive(Clone, Copy, Debug)]
 pub struct PendingIo {
@@ -164,16 +169,16 @@ impl Issuer {
         self.source.due().is_some()
     }
 
-    /// How far a paced job may run over its time and still be on schedule.
+    /// For a step that ends then, with its time before this segment.
     fn grace(&self, end: Nanos) -> Nanos {
-        Nanos((self.job.elapsed + (end - self.start)).0 / 20).min(CARRIED_OVER)
+        grace_after(self.job.elapsed + (end - self.start))
     }
 
     /// A job that kept to its schedule lasted as long as the schedule; any other, until its last completion.
     pub fn end(&self, last_completion: Nanos) -> Nanos {
         let stopped = self.stopped.unwrap_or(last_completion);
         // Or each pause of a step would take its whole grace out of the time again.
-        let grace = Nanos((stopped - self.start).0 / 20).min(CARRIED_OVER);
+        let grace = grace_after(stopped - self.start);
         let was_on_time =
             self.overran_until.is_none() && last_completion <= stopped + grace && !self.has_queue();
         // A trace's time is over as its last I/O begins.
@@ -386,7 +391,7 @@ impl Issuer {
             && let Some(read) = scanner.next_read()
             && self.job.quota.ios > 0
         {
-            self.source.take_turn(read.len as u32, false);
+            self.source.take_turn(read.len as u32);
             let kind = IoKind::Data(Operation::Read);
             return Some(PendingIo {
                 kind,

@@ -2,15 +2,16 @@
 
 use super::ageing::AgeingOrder;
 use super::offsets::BlockOrder;
-use super::pace::{ScheduledWork, Weighing};
+
 use super::player::SharedFeed;
+use super::scheduled_work::{ScheduledWork, schedule_work};
 use super::{CutWork, LoadSpec, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Region, Stream, VerifyInterval, WorkAmount};
 use crate::record::{SegmentId, TrimMethod};
 use crate::target::TargetHandle;
 use crate::trace::{TraceFeed, TracePlace};
 use crate::units::Nanos;
-use crate::units::Rate;
+
 use anyhow::{Context, Result};
 use std::sync::{Arc, Mutex};
 
@@ -68,46 +69,6 @@ impl Job {
             VerifyInterval::Pass => blocks,
         })
     }
-
-    pub fn weighing(&self) -> Weighing {
-        let stream = &self.stream;
-        let has_quota = self.quota != Quota::UNLIMITED;
-        let is_in_bytes = if has_quota {
-            self.quota.ios == u64::MAX
-        } else {
-            matches!(stream.rate, Some(Rate::BytesPerS(_)))
-        };
-        if stream.rate_iops().is_none() || stream.scan.is_some() {
-            Weighing::Alike
-        } else if has_quota && self.read_back_interval().is_some() {
-            Weighing::WithReadBack { pair: stream.ios_for_each_of_work() }
-        } else if is_in_bytes && !stream.has_one_size() {
-            Weighing::BySize { mean_bytes: stream.mean_block_bytes() }
-        } else {
-            Weighing::Alike
-        }
-    }
-
-    fn work_left(&self) -> f64 {
-        let bytes = self.quota.bytes.saturating_sub(self.done_bytes);
-        let ios = self.quota.ios.min(self.ios_in(bytes)) as f64;
-        match self.weighing() {
-            Weighing::Alike => ios,
-            Weighing::BySize { mean_bytes } => bytes as f64 / mean_bytes,
-            Weighing::WithReadBack { pair } => {
-                let read_again = self.verified_steps.min(self.read_back_interval().unwrap_or(0));
-                (ios + read_again as f64 / 2.0) * pair
-            }
-        }
-    }
-
-    /// The I/Os that are left to move so many bytes. Each pass may end with a short one.
-    fn ios_in(&self, bytes: u64) -> u64 {
-        let block = self.stream.block.0;
-        let short_by = self.slice.len.next_multiple_of(block) - self.slice.len;
-        let passes = if self.stream.counts_passes() { bytes.div_ceil(self.slice.len.max(1)) } else { 0 };
-        bytes.saturating_add(passes.saturating_mul(short_by)).div_ceil(block)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,19 +98,6 @@ fn feed_for(stream: &Stream, load: &LoadSpec<'_>) -> Result<Option<SharedFeed>> 
     let from = load.resume.replayed.unwrap_or_default();
     let feed = TraceFeed::start(trace, replay, from, stream.region(&load.geometry)?, load.geometry.sector)?;
     Ok(Some(Arc::new(Mutex::new(feed))))
-}
-
-/// For the jobs of one stream. A hold has no fixed rate, and a scan reads some blocks again.
-fn schedule_work(stream: &Stream, jobs: &mut [Job]) {
-    if stream.rate_iops().is_none() || stream.scan.is_some() || jobs[0].quota == Quota::UNLIMITED {
-        return;
-    }
-    let of_stream = jobs.iter().map(|job| job.work_left()).sum();
-    let mut busiest_first: Vec<&mut Job> = jobs.iter_mut().collect();
-    busiest_first.sort_by(|a, b| b.work_left().total_cmp(&a.work_left()));
-    for (turn, job) in (0..).zip(busiest_first) {
-        job.scheduled_work = Some(ScheduledWork { of_worker: job.work_left(), of_stream, turn });
-    }
 }
 
 pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {

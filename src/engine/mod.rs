@@ -28,6 +28,7 @@ mod powercut;
 mod probe;
 mod ring;
 mod scan;
+mod scheduled_work;
 mod shuffle;
 mod sim;
 mod slowest;

@@ -2,9 +2,10 @@
 
 use super::job::Job;
 use super::offsets::Random;
+use super::scheduled_work::ScheduledWork;
 use crate::load::{Arrivals, Operation, Stream};
-use crate::units::Nanos;
-use rand_xoshiro::rand_core::Rng;
+use crate::units::{Nanos, Rate};
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
 /// The delay that every I/O of late has had, beyond the least of any. A hiccup delays some, and a queue that grows all.
 pub struct StandingDelay {
@@ -53,47 +54,43 @@ pub struct RateSchedule {
     periods: f64,
     due: Nanos,
     weighing: Weighing,
-    /// Of each gap, where workers' shares of the work differ by more than one I/O.
+    /// Of each gap, where workers' shares of the work are uneven.
     stretch: f64,
     work: Option<ScheduledWork>,
+    /// Its own, so that the gaps have no bearing on which I/Os are drawn.
+    random: Random,
 }
 
-/// For a stream that ends by its work, in I/Os of its mean weight. All of its workers' schedules then end at one time.
-#[derive(Clone, Copy, Debug)]
-pub struct ScheduledWork {
-    pub of_worker: f64,
-    pub of_stream: f64,
-    /// The workers that have more to do go first.
-    pub turn: u32,
-}
-
-/// How much of the schedule each I/O takes.
+/// How many places of a schedule an I/O takes. It follows the unit of the rate.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Weighing {
     Alike,
-    /// The work or the rate is in bytes, and the sizes are mixed.
+    /// The rate is a bandwidth, and the sizes are mixed, or a pass may end with a short block.
     BySize {
         mean_bytes: f64,
-    },
-    /// Each change brings a read that verifies it, which is not in the work. The two share this weight, which any other read has whole.
-    WithReadBack {
-        pair: f64,
     },
 }
 
 impl Weighing {
-    fn weight_of(self, len: u32, is_of_pair: bool) -> f64 {
+    pub fn of(stream: &Stream) -> Self {
+        let is_bandwidth = stream.rate_iops().is_some() && matches!(stream.rate, Some(Rate::BytesPerS(_)));
+        if is_bandwidth && (!stream.has_one_size() || stream.counts_passes()) {
+            Self::BySize { mean_bytes: stream.mean_block_bytes() }
+        } else {
+            Self::Alike
+        }
+    }
+
+    pub fn places_for(self, len: u32) -> f64 {
         match self {
             Self::Alike => 1.0,
             Self::BySize { mean_bytes } => f64::from(len) / mean_bytes,
-            Self::WithReadBack { pair } if is_of_pair => pair / 2.0,
-            Self::WithReadBack { pair } => pair,
         }
     }
 }
 
 impl RateSchedule {
-    pub fn new(iops: f64, arrivals: Arrivals, worker: u32, workers: u32) -> Self {
+    fn new(iops: f64, arrivals: Arrivals, (worker, workers): (u32, u32), seed: u64) -> Self {
         let periods = if arrivals == Arrivals::Even { f64::from(worker) / f64::from(workers) } else { 0.0 };
         Self {
             start: Nanos::ZERO,
@@ -106,28 +103,29 @@ impl RateSchedule {
             weighing: Weighing::Alike,
             stretch: 1.0,
             work: None,
+            random: Random::seed_from_u64(seed),
         }
     }
 
-    pub fn of_job(iops: f64, job: &Job) -> Self {
+    pub fn of_job(iops: f64, job: &Job, seed: u64) -> Self {
         let (worker, workers) = job.rank;
         let turn = job.scheduled_work.map_or(worker, |work| work.turn);
-        let mut schedule = Self::new(iops, job.stream.arrivals, turn, workers);
-        schedule.weighing = job.weighing();
+        let mut schedule = Self::new(iops, job.stream.arrivals, (turn, workers), seed);
+        schedule.weighing = Weighing::of(&job.stream);
         schedule.work = job.scheduled_work;
         if let Some(work) = job.scheduled_work
-            && schedule.weighing != Weighing::Alike
+            && !work.is_even
         {
-            schedule.stretch = schedule.periods_of(work) / work.of_worker.max(1.0);
+            schedule.stretch = schedule.periods_of(work) / (schedule.turn + work.of_worker).max(1.0);
             schedule.periods *= schedule.stretch;
         }
         schedule
     }
 
-    pub fn begin(&mut self, start: Nanos, random: &mut Random) {
+    pub fn begin(&mut self, start: Nanos) {
         self.start = start;
         if self.arrivals == Arrivals::Poisson {
-            self.periods += self.random_gap(1.0, random);
+            self.periods += self.random_gap(1.0);
         }
         self.set_due();
     }
@@ -147,14 +145,14 @@ impl RateSchedule {
     }
 
     /// In periods. With so many arrivals to come in a known time, the next is the first of as many that fall anywhere in it.
-    fn random_gap(&self, weight: f64, random: &mut Random) -> f64 {
-        let uniform = ((random.next_u64() >> 11) + 1) as f64 / 2f64.powi(53);
+    fn random_gap(&mut self, places: f64) -> f64 {
+        let uniform = ((self.random.next_u64() >> 11) + 1) as f64 / 2f64.powi(53);
         match self.work {
-            Some(work) => {
-                (self.periods_of(work) - self.periods)
-                    * -(uniform.ln() * weight / work.of_worker.max(weight)).exp_m1()
+            Some(work) if work.is_exact => {
+                let share_of_time_left = -(uniform.ln() * places / work.of_worker.max(places)).exp_m1();
+                (self.periods_of(work) - self.periods) * share_of_time_left
             }
-            None => -uniform.ln() * weight,
+            _ => -uniform.ln() * places,
         }
     }
 
@@ -192,14 +190,14 @@ impl RateSchedule {
     }
 
     #[inline]
-    pub fn advance(&mut self, len: u32, is_of_pair: bool, random: &mut Random) {
-        let weight = self.weighing.weight_of(len, is_of_pair);
+    pub fn advance(&mut self, len: u32) {
+        let places = self.weighing.places_for(len);
         if let Some(work) = &mut self.work {
-            work.of_worker -= weight;
+            work.of_worker -= places;
         }
         self.periods += match self.arrivals {
-            Arrivals::Even => weight * self.stretch,
-            Arrivals::Poisson => self.random_gap(weight, random),
+            Arrivals::Even => places * self.stretch,
+            Arrivals::Poisson => self.random_gap(places),
         };
         self.set_due();
     }
@@ -215,7 +213,8 @@ impl RateSchedule {
 pub struct OperationCaps(Vec<(Operation, Option<RateSchedule>)>);
 
 impl OperationCaps {
-    pub fn of(stream: &Stream, worker: u32, workers: u32) -> Option<Self> {
+    pub fn of(job: &Job, seeds: &mut Random) -> Option<Self> {
+        let stream = &job.stream;
         if !stream.has_caps() {
             return None;
         }
@@ -224,15 +223,15 @@ impl OperationCaps {
             let iops = cap.map(|cap| cap.iops(stream.mean_bytes_of(operation)));
             schedules.push((
                 operation,
-                iops.map(|iops| RateSchedule::new(iops, stream.arrivals, worker, workers)),
+                iops.map(|iops| RateSchedule::new(iops, stream.arrivals, job.rank, seeds.next_u64())),
             ));
         }
         Some(Self(schedules))
     }
 
-    pub fn begin(&mut self, start: Nanos, random: &mut Random) {
+    pub fn begin(&mut self, start: Nanos) {
         for schedule in self.0.iter_mut().filter_map(|(_, schedule)| schedule.as_mut()) {
-            schedule.begin(start, random);
+            schedule.begin(start);
         }
     }
 
@@ -260,9 +259,9 @@ impl OperationCaps {
         other
     }
 
-    pub fn count(&mut self, issued: Operation, random: &mut Random) {
+    pub fn count(&mut self, issued: Operation) {
         if let Some((_, Some(schedule))) = self.0.iter_mut().find(|(operation, _)| *operation == issued) {
-            schedule.advance(0, false, random);
+            schedule.advance(0);
         }
     }
 }
@@ -271,17 +270,16 @@ impl OperationCaps {
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use rand_xoshiro::rand_core::SeedableRng;
 
     fn due_times(iops: f64, arrivals: Arrivals, workers: u32, until: Nanos) -> Vec<u64> {
         let mut times = Vec::new();
-        let mut random = Random::seed_from_u64(1);
+
         for worker in 0..workers {
-            let mut schedule = RateSchedule::new(iops, arrivals, worker, workers);
-            schedule.begin(Nanos::ZERO, &mut random);
+            let mut schedule = RateSchedule::new(iops, arrivals, (worker, workers), worker.into());
+            schedule.begin(Nanos::ZERO);
             while schedule.due() < until {
                 times.push(schedule.due().0);
-                schedule.advance(0, false, &mut random);
+                schedule.advance(0);
             }
         }
         times.sort_unstable();

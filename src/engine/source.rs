@@ -20,10 +20,14 @@ pub struct ChosenIo {
 }
 
 /// The shares of a stream's operations, as thresholds for a 32-bit draw. Reads take what is left.
-struct OperationMix(Vec<(u64, Operation)>);
+struct OperationMix {
+    thresholds: Vec<(u64, Operation)>,
+    /// Its own, so that an offset that is drawn again has no bearing on the operations that follow.
+    random: Random,
+}
 
 impl OperationMix {
-    fn of(stream: &Stream) -> Self {
+    fn of(stream: &Stream, seed: u64) -> Self {
         let mut thresholds = Vec::new();
         let mut sum = 0;
         for operation in Operation::ALL {
@@ -36,16 +40,16 @@ impl OperationMix {
         if let (false, Some((last, _))) = (stream.reads(), thresholds.last_mut()) {
             *last = u64::MAX;
         }
-        Self(thresholds)
+        Self { thresholds, random: Random::seed_from_u64(seed) }
     }
 
     #[inline]
-    fn pick(&self, random: &mut Random) -> Operation {
-        if self.0.is_empty() {
+    fn pick(&mut self) -> Operation {
+        if self.thresholds.is_empty() {
             return Operation::Read;
         }
-        let draw = random.next_u64() >> 32;
-        self.0
+        let draw = self.random.next_u64() >> 32;
+        self.thresholds
             .iter()
             .find(|(threshold, _)| draw < *threshold)
             .map_or(Operation::Read, |(_, operation)| *operation)
@@ -111,12 +115,13 @@ impl IoSource {
                 read_back,
             }
         });
+        let mut seeds = Random::seed_from_u64(!job.seed);
         Self {
             random: Random::seed_from_u64(job.seed),
-            mix: OperationMix::of(stream),
+            mix: OperationMix::of(stream, seeds.next_u64()),
             offsets,
-            schedule: stream.rate_iops().map(|iops| RateSchedule::of_job(iops, job)),
-            caps: OperationCaps::of(stream, job.rank.0, job.rank.1),
+            schedule: stream.rate_iops().map(|iops| RateSchedule::of_job(iops, job, seeds.next_u64())),
+            caps: OperationCaps::of(job, &mut seeds),
             verified,
             player: job
                 .feed
@@ -129,10 +134,10 @@ impl IoSource {
     /// `elapsed` is how long its step has run, and `earlier` where a sequential stream is to go on from.
     pub fn begin(&mut self, start: Nanos, elapsed: Nanos, earlier: Option<SequentialPosition>) {
         if let Some(schedule) = &mut self.schedule {
-            schedule.begin(start + schedule.wait_after(elapsed), &mut self.random);
+            schedule.begin(start + schedule.wait_after(elapsed));
         }
         if let Some(caps) = &mut self.caps {
-            caps.begin(start, &mut self.random);
+            caps.begin(start);
         }
         if let Some(player) = &mut self.player {
             player.begin(start);
@@ -206,7 +211,8 @@ impl IoSource {
     /// `None` while it is blocked, or every operation is at its cap.
     #[inline(always)]
     pub fn next(&mut self, now: Nanos) -> Option<ChosenIo> {
-        let mut operation = self.mix.pick(&mut self.random);
+        let held = self.verified.as_mut().and_then(|verified| verified.held.take());
+        let mut operation = held.unwrap_or_else(|| self.mix.pick());
         if let Some(caps) = &self.caps {
             operation = caps.choose(operation, now)?;
         }
@@ -217,9 +223,9 @@ impl IoSource {
             ChosenIo { operation, offset, len }
         };
         if let Some(caps) = &mut self.caps {
-            caps.count(chosen.operation, &mut self.random);
+            caps.count(chosen.operation);
         }
-        self.take_turn(chosen.len, chosen.operation.changes_target());
+        self.take_turn(chosen.len);
         Some(chosen)
     }
 
@@ -250,22 +256,22 @@ impl IoSource {
             return None;
         }
         read_back.next_step += 1;
-        self.take_turn(len, true);
+        self.take_turn(len);
         Some(ChosenIo { operation: Operation::Read, offset, len })
     }
 
-    /// Uses up one place in the rate's schedule. `is_of_pair` is true of a change, and of the read that verifies one.
+    /// Uses up an I/O's place in the rate's schedule.
     #[inline]
-    pub fn take_turn(&mut self, len: u32, is_of_pair: bool) {
+    pub fn take_turn(&mut self, len: u32) {
         if let Some(schedule) = &mut self.schedule {
-            schedule.advance(len, is_of_pair, &mut self.random);
+            schedule.advance(len);
         }
     }
 
     #[inline(never)]
-    fn next_verified(&mut self, drawn: Operation) -> Option<ChosenIo> {
+    fn next_verified(&mut self, mut operation: Operation) -> Option<ChosenIo> {
         let VerifiedWrites { passes, busy, held, .. } = self.verified.as_mut()?;
-        let mut operation = held.take().unwrap_or(drawn);
+
         let (offset, len) = if operation.changes_target() {
             // Which of the two it is must follow from the step, to be known again when the block is read.
             operation = if passes.trims_at(passes.steps.end) { Operation::Trim } else { Operation::Write };

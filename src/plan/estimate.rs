@@ -101,7 +101,8 @@ impl Step {
                 estimate = estimate.plus(PlanEstimate { written_bytes, open, ..PlanEstimate::default() }, 1);
                 continue;
             }
-            let paced = stream.rate_iops().map(|iops| iops * stream.mean_block_bytes() * own_time.as_secs());
+            let iops_of_work = stream.rate_iops().map(|iops| iops / stream.ios_for_each_of_work());
+            let paced = iops_of_work.map(|iops| iops * stream.mean_block_bytes() * own_time.as_secs());
             match paced.or(stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64)) {
                 Some(bytes) => {
                     let written_bytes =

@@ -63,6 +63,10 @@ impl ScriptEvent {
         }
     }
 
+    pub fn is_limit(&self) -> bool {
+        matches!(self, Self::Command(_, Command::Line(_, line)) if line.starts_with("require"))
+    }
+
     pub fn is_dial(&self) -> bool {
         matches!(self, Self::Command(_, Command::Turn(..) | Command::Line(..)))
     }

@@ -293,7 +293,7 @@ fn planned_load(dice: &mut Dice) -> Asked {
         load.set("size", dice.pick(&["40k", "64k", "70k"]));
     }
     let (key, value) = match dice.below(14) {
-        0 if !load.verifies() => ("bs", "r512/100:w4k/50:w12k/50"),
+        0 | 9 if !load.verifies() => ("bs", "r512/100:w4k/50:w12k/50"),
         1 if !load.verifies() && load.get("pattern") == Some("random") => ("zipf", "1.1"),
         2 => ("fdatasync", "7"),
         3 => ("end_fsync", "on"),

@@ -292,11 +292,26 @@ fn a_rate_that_ends_by_its_work_keeps_that_rate_on_many_threads() {
         "threads = 16\nios = 999\narrivals = 'poisson'\nbs = '4k/70:64k/30'",
         "threads = 16\nios = 100\nverify = true\nverify_every = 1\nread_back = true",
         "threads = 16\nios = 999\narrivals = 'poisson'",
+        "bytes = '8M'\nbs = '4k/80:1M/20'",
+        "threads = 4\npattern = 'sequential'\npasses = 2\nbs = '4k/80:1M/20'",
+        "threads = 8\nbytes = '20M'\nbs = '4k/80:1M/20'\narrivals = 'poisson'",
     ] {
         let plan = format!("[[step]]\nread = 0\nrate = 100\n{load}\nrequire = 'max<=1s'");
         let summary = lab.run_plan("sim:ssd --size 9M --bs 64k --seed 1", &plan).exits(0).json();
         assert_near(number(&steps(&summary)[0]["iops"]), 100.0, 0.001);
     }
+    for load in [
+        "ios = 12\nbs = '4k/80:1M/20'",
+        "threads = 8\nios = 60\nbs = '4k/80:1M/20'",
+        "threads = 8\nbytes = '9M'\nbs = '4k/80:1M/20'\narrivals = 'poisson'",
+        "passes = 20\nsize = '72k'\nbs = '64k'",
+    ] {
+        let plan = format!("[[step]]\nread = 0\nrate = '1MB/s'\n{load}\nrequire = 'max<=1s'");
+        let summary = lab.run_plan("sim:ssd --seed 1", &plan).exits(0).json();
+        assert_near(number(&steps(&summary)[0]["bytes_per_s"]), 1e6, 0.001);
+    }
+    let mixed = "[[step]]\nrate = 100\nthreads = 3\nios = 40\nread = 50\nverify = true\nverify_every = 4";
+    assert_near(number(&steps(&lab.run_plan("sim:ssd --size 9M", mixed).json())[0]["iops"]), 100.0, 0.001);
     let timed = "sim:ssd --read 0 --bs 4k/90:1M/10 --rate 20MB/s --duration 10 --seed 6";
     assert_near(number(&steps(&lab.run(timed))[0]["bytes_per_s"]), 20e6, 0.01);
     let verified = "[[step]]\nread = 0\nrate = '8MiB/s'\nbytes = '8M'\nmin_duration = 1\nverify = true\nverify_every = 16";

@@ -1,9 +1,11 @@
 //! Each figure of each segment and step, against the drive's log.
 
 use super::{Case, Part, StepRun, TICK, list, number};
+use crate::marks::{self, Mark};
+use crate::simulation::drive::Temper;
 use crate::simulation::log::{Kind, LoggedIo};
 use crate::simulation::scenario::{ScriptEvent, Thermometer};
-use crate::simulation::work::{Figure, ROUND};
+use crate::simulation::work::{End, Figure, ROUND};
 use crate::units::Nanos;
 use serde_json::Value;
 
@@ -92,6 +94,22 @@ fn check_time_from_due(part: &Part<'_>) {
     assert_near(&shown.into(), longest_s * 1e6, 1e-4, "the longest time from due");
 }
 
+/// A drive that is well carries a low rate, so a step's work takes just the time that its I/Os have at that rate.
+fn check_time_of_work(case: &Case<'_>, step: &StepRun<'_>) {
+    let ([part], Some(asked)) = (step.parts.as_slice(), case.asked(step)) else { return };
+    let is_well = case.spec.temper == Temper::Even && case.spec.faults.is_empty();
+    let is_by_work = matches!(asked.end, End::Ios(_) | End::Passes(_));
+    let is_left_alone = case.scenario.script.is_empty()
+        && case.scenario.work.duration.is_none()
+        && case.scenario.targets.len() == 1;
+    if is_well && is_by_work && is_left_alone && part.load.rates == [200.0] {
+        let count = part.seen().filter(|io| io.is_counted()).count();
+        let over_s = step.span().as_secs() - count as f64 / 200.0;
+        assert!((-1e-6..0.015).contains(&over_s), "{count} I/Os took {over_s} s longer than at their rate");
+        marks::hit(Mark::PacedWorkTimed);
+    }
+}
+
 fn check_part(case: &Case<'_>, part: &Part<'_>) {
     let ios: Vec<&LoggedIo> = part.seen().collect();
     if part.is_whole() {
@@ -174,6 +192,7 @@ pub fn check(case: &Case<'_>, steps: &[StepRun<'_>]) {
         step.span() > Nanos::ZERO && step.parts.iter().all(|part| part.is_whole() && part.has_figures())
     };
     for step in steps.iter().filter(is_known) {
+        check_time_of_work(case, step);
         let is_it =
             |shown: &&Value| shown["step"] == step.parts[0].claim["step"] && shown["purpose"] != "read_back";
         let shown = list(&case.summary["steps"]).iter().find(is_it).expect("a step has no result");

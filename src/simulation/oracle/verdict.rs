@@ -525,6 +525,11 @@ pub fn check(case: &Case<'_>, steps: &[StepRun<'_>]) {
         Weight::Doubt,
         "a setting was refused",
     );
+    scales.add(
+        scenario.has(ScriptEvent::is_limit) && case.spec.temper != Temper::Even,
+        Weight::Suspicion,
+        "the operator's limit holds each step to its rate, on a drive that slows",
+    );
     scales.add(work.precondition.is_some(), Weight::Doubt, "its preconditioning may not have settled");
     scales.weigh_drive();
     let mut is_prepared = true;
