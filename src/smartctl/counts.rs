@@ -8,8 +8,21 @@ use serde::{Deserialize, Serialize};
 /// for something else, smartctl's database gives it another name.
 type Attribute = (u64, &'static [&'static str]);
 
-const REALLOCATED: Attribute =
-    (5, &["Reallocated_Sector_Ct", "Retired_Block_Count", "Reallocate_NAND_Blk_Cnt"]);
+const REALLOCATED: Attribute = (
+    5,
+    &[
+        "Reallocated_Sector_Ct",
+        "Retired_Block_Count",
+        "Reallocate_NAND_Blk_Cnt",
+        "Reallocated_Block_Count",
+        "Realloc_Flash_Blocks_Ct",
+        "New_Bad_Blk_Count",
+        "New_Bad_Blk_Cnt",
+        "New_Bad_Block_Count",
+        "Runtime_Bad_Block",
+        "Later_Bad_Block",
+    ],
+);
 const REPORTED_UNCORRECTABLE: Attribute = (
     187,
     &[
@@ -18,12 +31,25 @@ const REPORTED_UNCORRECTABLE: Attribute = (
         "Uncorrectable_ECC_Ct",
         "Reported_Uncorr_Errors",
         "Reported_UE_Counts",
+        "Total_Unc_NAND_Reads",
     ],
 );
 const PENDING: Attribute = (197, &["Current_Pending_Sector", "Pending_Sector_Count"]);
-const OFFLINE_UNCORRECTABLE: Attribute = (198, &["Offline_Uncorrectable"]);
-const LINK_ERRORS: Attribute =
-    (199, &["UDMA_CRC_Error_Count", "CRC_Error_Count", "SATA_CRC_Error_Count", "SATA_CRC_Error"]);
+const OFFLINE_UNCORRECTABLE: Attribute = (
+    198,
+    &["Offline_Uncorrectable", "Uncorrectable_Sector_Ct", "Uncor_Read_Error_Ct", "Offline_UErr_Media_Scan"],
+);
+const UNCORRECTABLE_READS: Attribute = (197, &["Total_Unc_Read_Failures"]);
+const LINK_ERRORS: Attribute = (
+    199,
+    &[
+        "UDMA_CRC_Error_Count",
+        "CRC_Error_Count",
+        "SATA_CRC_Error_Count",
+        "SATA_CRC_Error",
+        "SATA_FIS_CRC_Errors",
+    ],
+);
 
 /// Those whose normalised value falls from 100 as an SSD wears out.
 const LIFE_LEFT: [&str; 4] =
@@ -132,6 +158,7 @@ impl DiskSmart {
             statistic(report, UNCORRECTABLE_ERRORS),
             attribute(report, REPORTED_UNCORRECTABLE),
             attribute(report, OFFLINE_UNCORRECTABLE),
+            attribute(report, UNCORRECTABLE_READS),
             uncorrected_by_scsi(report),
             if_any(scanned.len()),
         ];
