@@ -67,6 +67,21 @@ fn meaning_of_pass(promise: Promise, damage: &CutDamage, cuts: u64) -> String {
 }
 
 impl CheckTask {
+    fn is_read_whole(&self, audit: &AuditResult) -> bool {
+        audit.read_bytes == self.witness.test.target.region.len
+    }
+
+    fn why_not_its_data(&self, audit: &AuditResult) -> Option<&'static str> {
+        if audit.later_units > 0 {
+            return Some("a later run has written the target, so this witness is not of what it holds");
+        }
+        let has_none =
+            audit.own_units == 0 && audit.read_bytes > 0 && (self.cut.is_err() || self.may_be_another);
+        has_none.then_some(
+            "no block of this witness's test is there, so it may be of another run or another drive",
+        )
+    }
+
     fn weigh(&self, audit: &AuditResult, damage: &CutDamage, promised_writes: u64) -> Evidence {
         let mut evidence = Evidence::default();
         if let Some(why) = &self.absence {
@@ -80,20 +95,15 @@ impl CheckTask {
         if let Err(why) = self.cut {
             evidence.gap(why);
         }
-        let is_read_whole = audit.read_bytes == self.witness.test.target.region.len;
-        if !is_read_whole {
+        if !self.is_read_whole(audit) {
             evidence.gap("the check did not read the whole region");
         } else if promised_writes == 0 {
             evidence.gap("no write had been promised yet");
         } else {
             evidence.met();
         }
-        if audit.later_units > 0 {
-            evidence.doubt("a later run has written the target, so this witness is not of what it holds");
-        } else if audit.own_units == 0 && audit.read_bytes > 0 && (self.cut.is_err() || self.may_be_another) {
-            evidence.doubt(
-                "no block of this witness's test is there, so it may be of another run or another drive",
-            );
+        if let Some(why) = self.why_not_its_data(audit) {
+            evidence.doubt(why);
         }
         evidence
     }
@@ -139,12 +149,10 @@ impl CheckTask {
             }
             Verdict::NotJudged => format!("{which}{reason}"),
         };
-        let mut blocks = audit.listed.clone();
-        // They are not the drive's doing.
-        if evidence.verdict() == Verdict::NotJudged {
-            damage = CutDamage { torn: damage.torn, ..CutDamage::default() };
-            blocks.clear();
-        }
+        // Otherwise what was found is not the drive's doing.
+        let is_its_data = self.why_not_its_data(audit).is_none();
+        let blocks = if is_its_data { audit.listed.clone() } else { Vec::new() };
+        let damage = damage.known_if(|count| is_its_data && (count > 0 || self.is_read_whole(audit)));
         let mut table = Table::new(["block", "offset in bytes"]);
         for block in &blocks {
             table.rows.push(vec![block.kind.clone(), block.offset.to_string()]);

@@ -34,18 +34,29 @@ pub enum CutStage {
 
 /// Blocks, by what a power cut did to them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CutDamage {
-    pub lost: u64,
-    pub torn: u64,
+pub struct CutDamage<Count = u64> {
+    pub lost: Count,
+    pub torn: Count,
     /// Of the torn ones. A drive promises that a sector is written whole.
-    pub torn_in_sector: u64,
+    pub torn_in_sector: Count,
     /// Of the lost ones.
-    pub out_of_order: u64,
-    pub corrupt: u64,
-    pub bystanders: u64,
+    pub out_of_order: Count,
+    pub corrupt: Count,
+    pub bystanders: Count,
 }
 
 impl CutDamage {
+    pub fn known_if(self, is_known: impl Fn(u64) -> bool) -> CutDamage<Option<u64>> {
+        let known = |count: u64| is_known(count).then_some(count);
+        CutDamage {
+            lost: known(self.lost),
+            torn: known(self.torn),
+            torn_in_sector: known(self.torn_in_sector),
+            out_of_order: known(self.out_of_order),
+            corrupt: known(self.corrupt),
+            bystanders: known(self.bystanders),
+        }
+    }
     pub fn merge(&mut self, other: &Self) {
         self.lost += other.lost;
         self.torn += other.torn;
@@ -64,7 +75,7 @@ pub struct CutFigures {
     /// Writes that were promised.
     pub acknowledged: u64,
     #[serde(flatten)]
-    pub damage: CutDamage,
+    pub damage: CutDamage<Option<u64>>,
     pub block_bytes: u64,
     /// Why the last cut is believed.
     pub evidence: Option<String>,

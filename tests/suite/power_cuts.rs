@@ -124,7 +124,10 @@ fn a_witness_may_be_cut_off_or_retyped_and_one_that_is_damaged_or_stale_proves_n
     bench.write_and_kill();
     assert!(bench.witness_text().starts_with(&whole));
     let summary = with_witness(&whole).exits(1).json();
-    assert_eq!((verdict(&summary).as_str(), counts(&summary)), (Some("not_judged"), [0, 0, 0]));
+    assert_eq!(verdict(&summary), "not_judged");
+    for count in ["lost", "torn", "corrupt", "bystanders"] {
+        assert_eq!(finding(&summary, "powercut").get(count), Some(&Value::Null));
+    }
     assert!(finding(&summary, "powercut")["reason"].as_str().unwrap().contains("a later run"));
     assert!(!with_witness(&whole).out.contains("damaged"));
 }
