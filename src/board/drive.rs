@@ -39,6 +39,8 @@ pub struct DriveRow {
     /// The counts are the kernel's, as are the times that the means come from.
     pub second: Totals,
     pub in_all: Totals,
+    /// For this second. The kernel counts some flushes as writes too, and does not say how many.
+    pub are_writes_estimated: bool,
     /// The mean number of requests in flight in this second.
     pub depth: f64,
     /// Requests were in flight all through this second, and none completed.
@@ -97,6 +99,7 @@ pub struct WatchedDrive {
     /// So far in this second.
     counted: Totals,
     timed: Histogram,
+    has_estimate: bool,
     /// At the end of the last second.
     in_flight: u64,
 
@@ -115,6 +118,7 @@ impl WatchedDrive {
             is_replacement: false,
             second: Totals::default(),
             in_all: Totals::default(),
+            are_writes_estimated: false,
             depth: 0.0,
             is_stalled: false,
             p99_ns: None,
@@ -134,6 +138,7 @@ impl WatchedDrive {
             counted_until: now,
             counted: Totals::default(),
             timed: Histogram::default(),
+            has_estimate: false,
             in_flight: 0,
         }
     }
@@ -191,14 +196,25 @@ impl WatchedDrive {
         self.row.state = DriveState::Counted;
         self.counted.span += now - self.counted_until;
         self.counted_until = now;
-        self.counted.stream_mut(0).merge(&report.tally);
+        let mut counted = report.tally.clone();
+        let mut is_estimate = counted.flush.count() > 0 && counted.operations.write.ios() > 0;
         if let Some(timer) = &mut self.timer {
             timer.complete_report(&mut report, Some(counters.in_flight()));
-            self.counted.stream_mut(0).errors += report.tally.errors;
+            counted.errors += report.tally.errors;
             for operation in Operation::ALL {
                 self.timed.merge(&report.tally.operations[operation].latency);
             }
+            let was_all_timed =
+                report.workload.is_some_and(|heard| heard.coverage.timed == heard.coverage.counted);
+            if is_estimate && was_all_timed && counted.errors == 0 {
+                let writes = &report.tally.operations.write;
+                let time = writes.latency.mean_ns().unwrap_or_default() * writes.ios() as f64;
+                counted.operations.write.latency = Histogram::mean_only(writes.ios(), Nanos(time as u64));
+                is_estimate = false;
+            }
         }
+        self.has_estimate |= is_estimate;
+        self.counted.stream_mut(0).merge(&counted);
     }
 
     pub fn end_second(&mut self, now: Nanos, reads_sensors: bool) {
@@ -206,6 +222,7 @@ impl WatchedDrive {
         let row = &mut self.row;
         row.second = std::mem::take(&mut self.counted);
         row.in_all.merge(&row.second);
+        row.are_writes_estimated = std::mem::take(&mut self.has_estimate);
         row.p99_ns = std::mem::take(&mut self.timed).percentile_ns(99.0);
         let in_flight = self.counters.as_ref().map_or(0, CounterReader::in_flight);
         let stuck = in_flight.min(std::mem::replace(&mut self.in_flight, in_flight));

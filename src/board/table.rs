@@ -13,6 +13,9 @@ fn figures(row: &DriveRow) -> Vec<String> {
     let mut cells = Vec::from(
         [Operation::Read, Operation::Write].map(|side| show::count(second.of_operation(side).iops())),
     );
+    if row.are_writes_estimated {
+        cells[1].insert(0, '~');
+    }
     cells.push(show::digits3(second.bytes_per_s() / 1e6));
     cells.push(if row.depth < 10.0 { format!("{:.2}", row.depth) } else { show::digits3(row.depth) });
     // The kernel keeps these times in whole milliseconds, so a few fast I/Os may seem to take none.

@@ -325,6 +325,7 @@ pub enum WarningCode {
     Simulated,
     Sampled,
     LostEvents,
+    EstimatedWrites,
     UnfinishedIos,
     /// One that a later version has added. Its message still says what it is.
     #[serde(other)]

@@ -7,6 +7,13 @@ use std::cell::RefCell;
 /// Writes seem to be of one size if their mean is within about 2% of a power of two.
 const ONE_SIZE: f64 = 0.03;
 
+/// In bytes, of the writes that were timed of late.
+#[derive(Clone, Copy, Debug)]
+pub enum WriteSize {
+    Always(u64),
+    Mean(f64),
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct OperationCounters {
     pub ios: u64,
@@ -63,8 +70,8 @@ impl KernelCounters {
 
     /// The kernel counts a request that only asks for a flush as a write too, of no bytes. Where there are about as
     /// many flushes as writes, they came with the writes' own data instead, as on a drive with no FUA.
-    /// That is an estimate, which the size of the writes replaces if it has been seen and fits.
-    pub fn data_writes(&self, seen_size: Option<u64>) -> OperationCounters {
+    /// That is an estimate, in place of which the size of the writes decides if it has been seen.
+    pub fn data_writes(&self, seen_size: Option<WriteSize>) -> OperationCounters {
         let Self { write, flush, .. } = *self;
         if write.bytes == 0 {
             return OperationCounters::default();
@@ -77,12 +84,19 @@ impl KernelCounters {
                 ..write
             }
         };
-        if let Some(size) = seen_size
-            && write.bytes.is_multiple_of(size)
-            && let Some(empty) = write.ios.checked_sub(write.bytes / size)
-            && empty <= flush.ios
-        {
-            return without(empty);
+        match seen_size {
+            Some(WriteSize::Always(size))
+                if write.bytes.is_multiple_of(size)
+                    && let Some(empty) = write.ios.checked_sub(write.bytes / size)
+                    && empty <= flush.ios =>
+            {
+                return without(empty);
+            }
+            Some(WriteSize::Mean(size)) => {
+                let with_data = (write.bytes as f64 / size).round().max(1.0) as u64;
+                return without(write.ios.saturating_sub(with_data).min(flush.ios));
+            }
+            _ => {}
         }
         if write.ios < flush.ios + flush.ios.div_ceil(2) {
             return write;
@@ -219,7 +233,10 @@ mod tests {
         assert_eq!([writes(3400, 400), writes(6000, 3000), writes(3000, 400), writes(3000, 3000)], [3000; 4]);
         let half_are_empty =
             KernelCounters::parse(&["0 0 0 0 1500 0 9600 0 0 0 0 0 0 0 0 600 0".into()]).unwrap();
-        assert_eq!(half_are_empty.data_writes(Some(4096)).ios, 1200);
+        assert_eq!(half_are_empty.data_writes(Some(WriteSize::Always(4096))).ios, 1200);
+        let by_mean =
+            [4000.0, 100.0, 1e6].map(|size| half_are_empty.data_writes(Some(WriteSize::Mean(size))).ios);
+        assert_eq!(by_mean, [1229, 1500, 900]);
     }
 
     #[test]

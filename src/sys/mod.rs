@@ -27,7 +27,7 @@ pub mod usage;
 
 pub use background::Background;
 pub use block::BlockDevice;
-pub use counters::{CounterSource, KernelCounters, OperationCounters};
+pub use counters::{CounterSource, KernelCounters, OperationCounters, WriteSize};
 pub use discard::discard;
 pub use layers::{FileId, Storage, StoredFile};
 pub use mounts::{StorageStack, block_at, upper_name};

@@ -50,6 +50,22 @@ fn every_drive_has_a_row_each_second_and_its_counts_are_the_kernels() {
 
 #[test]
 #[ignore = "needs root and fio"]
+fn writes_of_mixed_sizes_beside_durable_ones_are_all_counted() {
+    let lab = Lab::new();
+    let [busy, idle] = [(); 2].map(|()| Loop::new(&lab, ""));
+    let watch = start(&lab, &format!("{} {}", busy.path, idle.path));
+    let job = "--direct=1 --rw=randwrite --bssplit=4k/75:64k/25 --norandommap --io_size=1g --number_ios=500";
+    lab.shell(&format!(
+        "fio --thread --filename={} {job} --thinktime=2000 --name=a --sync=1 --name=b",
+        busy.path
+    ));
+    let printed = stop(&lab, watch);
+    let in_all = rows_of(&printed, busy.name()).pop().unwrap();
+    assert_near(in_all[2].trim_start_matches('~').parse().unwrap(), 1000.0, 0.03);
+}
+
+#[test]
+#[ignore = "needs root and fio"]
 fn drives_come_and_go() {
     let lab = Lab::new();
     let watch = start(&lab, "");

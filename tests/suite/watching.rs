@@ -122,6 +122,10 @@ fn without_the_right_it_reads_the_counters_and_says_why() {
         plan.contains("bs = \"16k\"") && plan.contains("# The kernel's counters give no sizes"),
         "{plan}"
     );
+    let job = "--rw=randwrite --bssplit=4k/75:64k/25 --number_ios=50 --fsync=1";
+    let (synced, _) = lab.watch_fio(&device.path, "", &device.path, job);
+    let has_estimate = |summary: &Value| summary.to_string().contains("estimated_writes");
+    assert!(has_estimate(&synced) && !has_estimate(&summary), "{synced}");
 }
 
 #[test]

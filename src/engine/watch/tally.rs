@@ -8,6 +8,7 @@ use crate::record::TICK;
 use crate::stats::{
     DepthTime, Histogram, HistogramRecorder, Issuer, OperationStats, SizeClass, StreamStats, Workload,
 };
+use crate::sys::WriteSize;
 use crate::trace::TracedIo;
 use crate::trace::requests::{RequestsInFlight, Stage};
 use crate::units::{Bytes, Nanos, text};
@@ -17,6 +18,8 @@ use std::collections::BTreeMap;
 const ENDS_KEPT: usize = 16;
 /// So many writes of one size in a row show that a load has no other.
 const WRITES_ALIKE: u64 = 32;
+/// The mean size of writes goes by about so many of the latest.
+const WRITES_IN_MEAN: f64 = 4096.0;
 /// The counters are read a moment after the events. More than this between them is a difference in what they count.
 const MOST_SKEW: i64 = 256;
 
@@ -73,6 +76,31 @@ impl RecentEnds {
     }
 }
 
+#[derive(Default)]
+struct RecentWrites {
+    last_size: u64,
+    /// How many in a row had it.
+    alike: u64,
+    mean_size: f64,
+    count: f64,
+}
+
+impl RecentWrites {
+    fn add(&mut self, size: u64) {
+        self.alike = if size == self.last_size { self.alike + 1 } else { 1 };
+        self.last_size = size;
+        self.count = (self.count + 1.0).min(WRITES_IN_MEAN);
+        self.mean_size += (size as f64 - self.mean_size) / self.count;
+    }
+
+    fn size(&self) -> Option<WriteSize> {
+        if self.last_size > 0 && self.alike >= WRITES_ALIKE {
+            return Some(WriteSize::Always(self.last_size));
+        }
+        (self.count >= WRITES_ALIKE as f64).then_some(WriteSize::Mean(self.mean_size))
+    }
+}
+
 pub struct RequestTally {
     pub in_flight: RequestsInFlight,
     /// Each I/O that is issued is added here, while they are wanted.
@@ -85,8 +113,7 @@ pub struct RequestTally {
     /// `None` while some time since it was not heard.
     last_event: Option<Nanos>,
     recent_ends: PerOperation<RecentEnds>,
-    /// The size of the last write, and how many in a row had it.
-    writes_alike: (u64, u64),
+    recent_writes: RecentWrites,
     /// The I/Os and bytes of each, by its pid and its thread's name.
     issuers: BTreeMap<(u32, u128), (u64, u64)>,
     workload: Workload,
@@ -119,7 +146,7 @@ impl RequestTally {
             depth_counted_until: Nanos::ZERO,
             last_event: None,
             recent_ends: PerOperation::default(),
-            writes_alike: (0, 0),
+            recent_writes: RecentWrites::default(),
             issuers: BTreeMap::new(),
             faults: Vec::new(),
             has_seen_fault: false,
@@ -141,9 +168,8 @@ impl RequestTally {
         }
     }
 
-    pub fn write_size(&self) -> Option<u64> {
-        let (size, in_a_row) = self.writes_alike;
-        (size > 0 && in_a_row >= WRITES_ALIKE).then_some(size)
+    pub fn write_size(&self) -> Option<WriteSize> {
+        self.recent_writes.size()
     }
 
     /// Listening begins again after a break.
@@ -218,8 +244,7 @@ impl RequestTally {
         let IoKind::Data(operation) = io.kind else { return };
         let bytes = u64::from(io.len);
         if operation == Operation::Write {
-            let (size, in_a_row) = self.writes_alike;
-            self.writes_alike = (bytes, if size == bytes { in_a_row + 1 } else { 1 });
+            self.recent_writes.add(bytes);
         }
         let shapes = &mut self.workload.operations[operation];
         shapes.add_class(SizeClass { up_to: Bytes(bytes.next_power_of_two()), ios: 1, bytes });

@@ -9,6 +9,7 @@ use crate::engine::WorkerReport;
 use crate::engine::offsets::Random;
 use crate::load::Region;
 use crate::record::{CAPTURE_LIMIT, SAMPLED_ABOVE_IOPS, TICK};
+use crate::sys::WriteSize;
 use crate::trace::packing;
 use crate::units::Nanos;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
@@ -50,8 +51,7 @@ impl IoTimer {
         }
     }
 
-    /// If the writes that it has heard of late are all of one size.
-    pub fn write_size(&self) -> Option<u64> {
+    pub fn write_size(&self) -> Option<WriteSize> {
         self.tally.write_size()
     }
 

@@ -22,6 +22,7 @@ const UNWRITTEN_SHARE: f64 = 0.05;
 const HOST_TIME_SHARE: f64 = 0.1;
 const HOST_IO_SHARE: f64 = 0.01;
 const LEAST_HELD_IOS: u64 = 20;
+const DOUBTFUL_WRITES_SHARE: f64 = 0.02;
 const FOREIGN_IOPS: f64 = 50.0;
 /// Shorter segments say too little about the processor or the kernel's counters.
 const LONG_ENOUGH: Nanos = Nanos::millis(250);
@@ -129,6 +130,8 @@ pub fn assess(
         warn(WarningCode::Scheduler, scheduler(facts));
         warn(WarningCode::Split, split(facts, streams, totals));
         warn(WarningCode::Merged, merged(streams, observed));
+    } else {
+        warn(WarningCode::EstimatedWrites, estimated_writes(&all, &observed.coverage));
     }
     warn(WarningCode::Sampled, sampled(&observed.coverage));
     warn(WarningCode::LostEvents, lost_events(&observed.coverage));
@@ -147,11 +150,24 @@ fn stalled_at_end(time: Nanos) -> Option<String> {
     })
 }
 
+fn estimated_writes(all: &StreamStats, coverage: &Coverage) -> Option<String> {
+    let untimed_share = 1.0 - coverage.timed as f64 / all.ios().max(1) as f64;
+    let doubtful = all.flush.count() as f64 * untimed_share;
+    let writes = all.operations.write.ios() as f64;
+    (writes > 0.0 && doubtful > writes * DOUBTFUL_WRITES_SHARE).then(|| {
+        format!(
+            "The count of writes is an estimate, since the kernel counts some of the {} flushes as writes too and does not say \
+             how many. The bytes are exact. As root, with --capture, every write is counted.",
+            show::grouped(all.flush.count())
+        )
+    })
+}
+
 fn sampled(coverage: &Coverage) -> Option<String> {
     (coverage.sampled_time > Nanos::ZERO).then(|| {
         format!(
-            "For {} the load was over {}, so to spare it only a sample was timed, {} in all. The counts are from the counters, which only \
-             estimate writes beside flushes. Slow or failed I/Os may be missing; --capture times every one.",
+            "For {} the load was over {}, so to spare it only a sample was timed, {} in all. The counts are from the counters. \
+             Slow or failed I/Os may be missing; --capture times every one.",
             show::latency(coverage.sampled_time.0 as f64),
             Rate::Iops(SAMPLED_ABOVE_IOPS),
             show::percent(coverage.timed as f64 / coverage.counted.max(1) as f64)
