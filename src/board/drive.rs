@@ -3,7 +3,7 @@
 use crate::engine::{BlockProbes, CounterReader, IoTimer};
 use crate::load::{Operation, Region};
 use crate::record::TICK;
-use crate::stats::{Histogram, Totals};
+use crate::stats::{Histogram, StreamStats, Totals};
 use crate::sys::hwmon::HwmonChannel;
 use crate::sys::{Background, BlockDevice, CounterSource, KernelCounters};
 use crate::units::{Celsius, Nanos};
@@ -41,6 +41,7 @@ pub struct DriveRow {
     pub in_all: Totals,
     /// For this second. The kernel counts some flushes as writes too, and does not say how many.
     pub are_writes_estimated: bool,
+    pub were_writes_ever_estimated: bool,
     /// The mean number of requests in flight in this second.
     pub depth: f64,
     /// Requests were in flight all through this second, and none completed.
@@ -88,6 +89,10 @@ impl PastCounts {
     }
 }
 
+fn has_writes_beside_flushes(counted: &StreamStats) -> bool {
+    counted.flush.count() > 0 && counted.operations.write.ios() > 0
+}
+
 pub struct WatchedDrive {
     pub block: BlockDevice,
     incarnation: Option<u64>,
@@ -119,6 +124,7 @@ impl WatchedDrive {
             second: Totals::default(),
             in_all: Totals::default(),
             are_writes_estimated: false,
+            were_writes_ever_estimated: false,
             depth: 0.0,
             is_stalled: false,
             p99_ns: None,
@@ -151,7 +157,9 @@ impl WatchedDrive {
             && counters.counters().read.ios >= past.counters.read.ios
             && counters.counters().write.ios >= past.counters.write.ios;
         counters.rewind_to(if is_same { past.counters } else { KernelCounters::default() });
-        self.row.in_all.stream_mut(0).merge(&counters.report(now, self.timer.as_ref()).tally);
+        let counted = counters.report(now, self.timer.as_ref()).tally;
+        self.row.were_writes_ever_estimated |= has_writes_beside_flushes(&counted);
+        self.row.in_all.stream_mut(0).merge(&counted);
     }
 
     /// At the last reading.
@@ -197,7 +205,7 @@ impl WatchedDrive {
         self.counted.span += now - self.counted_until;
         self.counted_until = now;
         let mut counted = report.tally.clone();
-        let mut is_estimate = counted.flush.count() > 0 && counted.operations.write.ios() > 0;
+        let mut is_estimate = has_writes_beside_flushes(&counted);
         if let Some(timer) = &mut self.timer {
             timer.complete_report(&mut report, Some(counters.in_flight()));
             counted.errors += report.tally.errors;
@@ -223,6 +231,7 @@ impl WatchedDrive {
         row.second = std::mem::take(&mut self.counted);
         row.in_all.merge(&row.second);
         row.are_writes_estimated = std::mem::take(&mut self.has_estimate);
+        row.were_writes_ever_estimated |= row.are_writes_estimated;
         row.p99_ns = std::mem::take(&mut self.timed).percentile_ns(99.0);
         let in_flight = self.counters.as_ref().map_or(0, CounterReader::in_flight);
         let stuck = in_flight.min(std::mem::replace(&mut self.in_flight, in_flight));

@@ -77,8 +77,7 @@ pub fn totals_table(rows: &[DriveRow]) -> Table {
         let name =
             if row.is_replacement { format!("{} (several in turn)", row.name) } else { row.name.clone() };
         let mut cells = Vec::from_iter([name].into_iter().chain(counts.iter().map(u64::to_string)));
-        // The kernel counts some flushes as writes too, and does not say how many.
-        if done.write.ios() > 0 && row.in_all.all().flush.count() > 0 {
+        if row.were_writes_ever_estimated {
             cells[2].insert(0, '~');
         }
         table.rows.push(cells);

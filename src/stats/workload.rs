@@ -59,6 +59,9 @@ pub struct Coverage {
     /// Time in which only a sample was timed, to spare the watched program.
     pub sampled_time: Nanos,
     pub lost_events: u64,
+    /// Those of the ticks whose count of writes is from the counters, which have some flushes as writes too.
+    #[serde(default)]
+    pub doubtful_flushes: u64,
 }
 
 impl Coverage {
@@ -67,6 +70,7 @@ impl Coverage {
         self.timed = self.timed.saturating_add(other.timed);
         self.sampled_time += other.sampled_time;
         self.lost_events = self.lost_events.saturating_add(other.lost_events);
+        self.doubtful_flushes = self.doubtful_flushes.saturating_add(other.doubtful_flushes);
     }
 }
 

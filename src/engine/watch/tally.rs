@@ -18,8 +18,8 @@ use std::collections::BTreeMap;
 const ENDS_KEPT: usize = 16;
 /// So many writes of one size in a row show that a load has no other.
 const WRITES_ALIKE: u64 = 32;
-/// The mean size of writes goes by about so many of the latest.
-const WRITES_IN_MEAN: f64 = 4096.0;
+/// The weight that a tick's writes keep in their mean size, a tick later.
+const KEPT_IN_MEAN: f64 = 0.75;
 /// The counters are read a moment after the events. More than this between them is a difference in what they count.
 const MOST_SKEW: i64 = 256;
 
@@ -89,7 +89,7 @@ impl RecentWrites {
     fn add(&mut self, size: u64) {
         self.alike = if size == self.last_size { self.alike + 1 } else { 1 };
         self.last_size = size;
-        self.count = (self.count + 1.0).min(WRITES_IN_MEAN);
+        self.count += 1.0;
         self.mean_size += (size as f64 - self.mean_size) / self.count;
     }
 
@@ -310,6 +310,10 @@ impl RequestTally {
         let tally = &mut report.tally;
         tally.errors = report.faults.iter().map(|fault| fault.count).sum();
         let has_flushes = tally.flush.count() > 0;
+        if !is_whole && tally.operations.write.ios() > 0 {
+            workload.coverage.doubtful_flushes += tally.flush.count();
+        }
+        self.recent_writes.count *= KEPT_IN_MEAN;
         for kind in IoKind::ALL {
             let recorder = self.recorders.entry(kind).or_default();
             recorder.slowest.move_into(&mut report.slowest);

@@ -151,8 +151,8 @@ fn stalled_at_end(time: Nanos) -> Option<String> {
 }
 
 fn estimated_writes(all: &StreamStats, coverage: &Coverage) -> Option<String> {
-    let untimed_share = 1.0 - coverage.timed as f64 / all.ios().max(1) as f64;
-    let doubtful = all.flush.count() as f64 * untimed_share;
+    let has_only_counters = coverage.counted == 0;
+    let doubtful = if has_only_counters { all.flush.count() } else { coverage.doubtful_flushes } as f64;
     let writes = all.operations.write.ios() as f64;
     (writes > 0.0 && doubtful > writes * DOUBTFUL_WRITES_SHARE).then(|| {
         format!(
