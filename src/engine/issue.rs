@@ -161,7 +161,7 @@ impl Issuer {
         let has_own_place = self.job.rewind || self.job.done_bytes > 0;
         // A stream that has a delay has not begun yet.
         let elapsed = if self.issues_from > start { Nanos::ZERO } else { self.job.elapsed };
-        self.source.begin(self.issues_from, elapsed, if has_own_place { None } else { earlier });
+        self.source.begin(&self.job, self.issues_from, elapsed, if has_own_place { None } else { earlier });
     }
 
     #[inline]
@@ -186,6 +186,16 @@ impl Issuer {
             stopped
         } else {
             stopped.max(last_completion)
+        }
+    }
+
+    /// For a job that is over: how much longer it lasted than its schedule. A pause may come at any point of an I/O.
+    pub fn overrun(&self, last_completion: Nanos) -> Nanos {
+        match self.stopped {
+            Some(stopped) if self.is_paced() && self.ended_by() != EndedBy::Request => {
+                self.end(last_completion) - stopped
+            }
+            _ => Nanos::ZERO,
         }
     }
 
@@ -391,7 +401,7 @@ impl Issuer {
             && let Some(read) = scanner.next_read()
             && self.job.quota.ios > 0
         {
-            self.source.take_turn(read.len as u32);
+            self.source.take_turn(read.len as f64);
             let kind = IoKind::Data(Operation::Read);
             return Some(PendingIo {
                 kind,

@@ -4,7 +4,7 @@ use super::ageing::AgeingOrder;
 use super::offsets::BlockOrder;
 
 use super::player::SharedFeed;
-use super::scheduled_work::{ScheduledWork, schedule_work};
+use super::scheduled_work::{MovedIo, ScheduledWork, schedule_work};
 use super::{CutWork, LoadSpec, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Region, Stream, VerifyInterval, WorkAmount};
 use crate::record::{SegmentId, TrimMethod};
@@ -32,6 +32,7 @@ pub struct Job {
     pub duration: Option<Nanos>,
     pub trim_method: TrimMethod,
     pub done_bytes: u64,
+    pub done_bytes_of_stream: u64,
     /// Not kept by a job that only reads and has no quota.
     pub done_ios: u64,
     pub verified_steps: u64,
@@ -54,9 +55,14 @@ pub struct Job {
     pub replayed: TracePlace,
     pub cut: Option<CutWork>,
     pub scheduled_work: Option<ScheduledWork>,
+    pub moved_io: Option<MovedIo>,
 }
 
 impl Job {
+    /// The same for all of its stream's workers.
+    pub fn stream_seed(&self) -> u64 {
+        !self.run_seed ^ (self.segment as u64) << 32 ^ (self.stream_index as u64) << 8
+    }
     /// So many steps behind its writes it reads them back, if it does.
     pub fn read_back_interval(&self) -> Option<u64> {
         if !self.stream.reads_back_as_it_goes() {
@@ -105,6 +111,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
     for (stream_index, (stream, handle)) in load.streams.iter().enumerate() {
         let count = if thread_per_io { stream.depth() } else { stream.threads };
         let feed = feed_for(stream, load)?;
+        let done_bytes_of_stream = load.resume.done_bytes.iter().skip(jobs.len()).take(count as usize).sum();
         for rank in 0..count {
             let worker = jobs.len();
             let region = stream.region_of_thread(&load.geometry, rank % stream.threads)?;
@@ -160,6 +167,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 trim_method: load.trim_method,
                 run_seed: load.seed,
                 done_bytes,
+                done_bytes_of_stream,
                 done_ios,
                 verified_steps: load.resume.verified_steps.get(worker).copied().unwrap_or(0),
                 rewind: load.rewind,
@@ -174,6 +182,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 replayed: load.resume.replayed.unwrap_or_default(),
                 cut: load.cut.clone(),
                 scheduled_work: None,
+                moved_io: None,
             });
         }
         let first = jobs.len() - count as usize;

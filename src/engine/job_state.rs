@@ -528,6 +528,7 @@ impl JobState {
     pub fn last_report(&mut self, now: Nanos, cpu: CpuUse) -> WorkerReport {
         self.positions_due = now;
         self.tally.late_ios += self.issuer.queued_ios();
+        self.tally.lag = self.issuer.overrun(self.last_completion);
         if let Some(scanner) = &mut self.issuer.scanner {
             scanner.break_off();
         }

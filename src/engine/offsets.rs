@@ -43,7 +43,8 @@ impl<T: Copy> WeightedChoice<T> {
     fn pick(&self, random: &mut Random) -> Option<T> {
         let last = self.0.last()?;
         let draw = random.next_u64() >> 32;
-        Some(self.0.iter().find(|(limit, _)| draw < *limit).unwrap_or(last).1)
+        let place = self.0.partition_point(|(limit, _)| *limit <= draw);
+        Some(self.0.get(place).unwrap_or(last).1)
     }
 }
 
@@ -246,13 +247,20 @@ impl OffsetGenerator {
             OffsetPattern::Uniform { places } => {
                 (self.slice.start + below(random, places) * self.align, self.block)
             }
-            _ => self.next_shaped(random, operation),
+            _ => {
+                let len = self.draw_size(random, operation);
+                self.next_of_size(random, operation, len)
+            }
         }
     }
 
+    pub fn draw_size(&self, random: &mut Random, operation: Operation) -> u32 {
+        self.sizes[operation].pick(random).unwrap_or(self.block)
+    }
+
     #[inline(never)]
-    fn next_shaped(&mut self, random: &mut Random, operation: Operation) -> (u64, u32) {
-        let mut len = u64::from(self.sizes[operation].pick(random).unwrap_or(self.block));
+    pub fn next_of_size(&mut self, random: &mut Random, operation: Operation, len: u32) -> (u64, u32) {
+        let mut len = u64::from(len);
         let slice = self.slice;
         let align = self.own_aligns[operation];
         let anywhere = |random: &mut Random| {

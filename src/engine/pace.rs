@@ -81,10 +81,10 @@ impl Weighing {
         }
     }
 
-    pub fn places_for(self, len: u32) -> f64 {
+    pub fn places_for(self, bytes: f64) -> f64 {
         match self {
             Self::Alike => 1.0,
-            Self::BySize { mean_bytes } => f64::from(len) / mean_bytes,
+            Self::BySize { mean_bytes } => bytes / mean_bytes,
         }
     }
 }
@@ -122,6 +122,13 @@ impl RateSchedule {
         schedule
     }
 
+    /// Its first I/O comes once so many bytes for each worker have had their time.
+    pub fn begin_after(&mut self, bytes: f64) {
+        if self.arrivals == Arrivals::Even {
+            self.periods = self.weighing.places_for(bytes);
+        }
+    }
+
     pub fn begin(&mut self, start: Nanos) {
         self.start = start;
         if self.arrivals == Arrivals::Poisson {
@@ -157,11 +164,19 @@ impl RateSchedule {
     }
 
     /// How long a stream that has run for so long would still wait for its next I/O. Without that, each pause would add one.
-    pub fn wait_after(&self, elapsed: Nanos) -> Nanos {
-        if self.arrivals != Arrivals::Even || elapsed == Nanos::ZERO {
+    pub fn wait_after(&self, elapsed: Nanos, job: &Job) -> Nanos {
+        if elapsed == Nanos::ZERO {
             return Nanos::ZERO;
         }
         let period_ns = self.period_ns / f64::from(self.workers);
+        if self.weighing != Weighing::Alike {
+            let time_for = |bytes: u64| Nanos((self.weighing.places_for(bytes as f64) * period_ns) as u64);
+            let earned = time_for(job.done_bytes_of_stream).scaled(job.stream.ios_for_each_of_work());
+            return (earned - elapsed).min(time_for(job.stream.block.0));
+        }
+        if self.arrivals != Arrivals::Even {
+            return Nanos::ZERO;
+        }
         // An I/O that was due at the very instant of a pause has been issued.
         let periods = (elapsed.0 as f64 / period_ns + 1e-6).floor() + 1.0;
         Nanos((periods * period_ns) as u64) - elapsed
@@ -190,8 +205,8 @@ impl RateSchedule {
     }
 
     #[inline]
-    pub fn advance(&mut self, len: u32) {
-        let places = self.weighing.places_for(len);
+    pub fn advance(&mut self, bytes: f64) {
+        let places = self.weighing.places_for(bytes);
         if let Some(work) = &mut self.work {
             work.of_worker -= places;
         }
@@ -261,7 +276,7 @@ impl OperationCaps {
 
     pub fn count(&mut self, issued: Operation) {
         if let Some((_, Some(schedule))) = self.0.iter_mut().find(|(operation, _)| *operation == issued) {
-            schedule.advance(0);
+            schedule.advance(0.0);
         }
     }
 }
@@ -279,7 +294,7 @@ mod tests {
             schedule.begin(Nanos::ZERO);
             while schedule.due() < until {
                 times.push(schedule.due().0);
-                schedule.advance(0);
+                schedule.advance(0.0);
             }
         }
         times.sort_unstable();

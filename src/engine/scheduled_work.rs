@@ -2,8 +2,8 @@
 
 use super::job::{Job, Quota};
 use super::pace::Weighing;
-use super::source::IoSource;
-use crate::load::Stream;
+use super::source::{ChosenIo, IoSource};
+use crate::load::{Operation, Stream};
 use crate::units::Nanos;
 
 /// With more I/Os than this for a worker, chance evens out, and drawing them beforehand would delay the step.
@@ -22,6 +22,15 @@ pub struct ScheduledWork {
     pub is_exact: bool,
 }
 
+/// The I/O that would complete a worker's bytes, cut to fit. That is mostly a large one, and all workers end at once.
+/// So each issues its own at another point on the way.
+#[derive(Clone, Copy, Debug)]
+pub struct MovedIo {
+    pub after_ios: u64,
+    pub operation: Operation,
+    pub len: u32,
+}
+
 /// For the jobs of one stream. A hold has no fixed rate, and a scan reads some blocks again.
 pub fn schedule_work(stream: &Stream, jobs: &mut [Job]) {
     if stream.rate_iops().is_none() || stream.scan.is_some() || jobs[0].quota == Quota::UNLIMITED {
@@ -32,7 +41,14 @@ pub fn schedule_work(stream: &Stream, jobs: &mut [Job]) {
         is_by_chance && !stream.has_caps() && jobs.iter().all(|job| mean_places(job) <= MOST_DRAWN_AHEAD);
     let mut busiest_first = Vec::new();
     for job in jobs {
-        let own = if is_drawn { drawn_places(job) } else { mean_places(job) * stream.ios_for_each_of_work() };
+        if is_drawn {
+            job.moved_io = last_io_to_move(job);
+        }
+        let own = if is_drawn {
+            DrawnWork::of(job).places
+        } else {
+            mean_places(job) * stream.ios_for_each_of_work()
+        };
         // After a pause it first reads whatever the segment before may have left unread.
         let read_again = job.verified_steps.min(job.read_back_interval().unwrap_or(0));
         busiest_first.push((own + read_again as f64, job));
@@ -62,23 +78,47 @@ fn mean_places(job: &Job) -> f64 {
     (bytes as f64 / stream.mean_block_bytes()).ceil().min(job.quota.ios as f64)
 }
 
-/// The places that the rest of a job's work takes. Its seed gives the same I/Os here as it will when the job runs.
-fn drawn_places(job: &Job) -> f64 {
-    let weighing = Weighing::of(&job.stream);
-    let reads_back = job.stream.reads_back_as_it_goes();
-    let mut source = IoSource::new(job);
-    let mut bytes = job.done_bytes;
-    let mut ios = 0;
-    let mut places = 0.0;
-    while bytes < job.quota.bytes
-        && ios < job.quota.ios
-        && let Some(io) = source.next(Nanos::ZERO)
-    {
-        source.completed(io.offset);
-        bytes += u64::from(io.len);
-        ios += 1;
-        let times = if reads_back && io.operation.changes_target() { 2.0 } else { 1.0 };
-        places += weighing.places_for(io.len) * times;
+fn last_io_to_move(job: &Job) -> Option<MovedIo> {
+    let (rank, workers) = job.rank;
+    let stream = &job.stream;
+    let has_own_order = stream.once || stream.verifies_changes();
+    if workers == 1 || stream.has_one_size() || has_own_order || job.quota.bytes == u64::MAX {
+        return None;
     }
-    places
+    let drawn = DrawnWork::of(job);
+    let ChosenIo { operation, len, .. } = drawn.last?;
+    let smallest = stream.smallest_block().0;
+    let excess = drawn.bytes.saturating_sub(job.quota.bytes) / smallest * smallest;
+    let after_ios = drawn.ios * u64::from(rank) / u64::from(workers);
+    Some(MovedIo { after_ios, operation, len: len - excess as u32 })
+}
+
+/// The rest of a job's work. Its seed gives the same I/Os here as it will when the job runs.
+struct DrawnWork {
+    places: f64,
+    ios: u64,
+    /// With those that were done before.
+    bytes: u64,
+    last: Option<ChosenIo>,
+}
+
+impl DrawnWork {
+    fn of(job: &Job) -> Self {
+        let weighing = Weighing::of(&job.stream);
+        let reads_back = job.stream.reads_back_as_it_goes();
+        let mut source = IoSource::new(job);
+        let mut drawn = Self { places: 0.0, ios: 0, bytes: job.done_bytes, last: None };
+        while drawn.bytes < job.quota.bytes
+            && drawn.ios < job.quota.ios
+            && let Some(io) = source.next(Nanos::ZERO)
+        {
+            source.completed(io.offset);
+            let times = if reads_back && io.operation.changes_target() { 2.0 } else { 1.0 };
+            drawn.places += weighing.places_for(io.len.into()) * times;
+            drawn.ios += 1;
+            drawn.bytes += u64::from(io.len);
+            drawn.last = Some(io);
+        }
+        drawn
+    }
 }

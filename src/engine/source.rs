@@ -2,10 +2,11 @@
 //!
 //! The issuer draws from this and knows none of the three, so another way to choose I/Os is added here alone.
 
-use super::job::Job;
+use super::job::{Job, Quota};
 use super::offsets::{BlockOrder, OffsetGenerator, Random, SequentialPosition, odds};
-use super::pace::{OperationCaps, RateSchedule};
+use super::pace::{OperationCaps, RateSchedule, Weighing};
 use super::player::TracePlayer;
+use super::scheduled_work::MovedIo;
 use super::{CutWork, VerifiedPasses};
 use crate::load::{Operation, Stream};
 use crate::units::{Nanos, Percent};
@@ -74,6 +75,13 @@ struct RollingReadBack {
     is_waiting: bool,
 }
 
+/// Workers that share a bandwidth take their I/Os in turn from one list, which each draws for itself. With lists of
+/// their own, each could be a large I/O ahead of the rate.
+struct SharedList {
+    sizes: Random,
+    workers: u32,
+}
+
 pub struct IoSource {
     random: Random,
     mix: OperationMix,
@@ -82,6 +90,8 @@ pub struct IoSource {
     schedule: Option<RateSchedule>,
     caps: Option<OperationCaps>,
     verified: Option<VerifiedWrites>,
+    shared_list: Option<SharedList>,
+    moved_io: Option<MovedIo>,
     /// With one, none of the above is used.
     pub player: Option<Box<TracePlayer>>,
 }
@@ -116,9 +126,18 @@ impl IoSource {
             }
         });
         let mut seeds = Random::seed_from_u64(!job.seed);
-        Self {
+        let (rank, workers) = job.rank;
+        let shares_list = workers > 1
+            && Weighing::of(stream) != Weighing::Alike
+            && job.quota == Quota::UNLIMITED
+            && !stream.once
+            && verified.is_none();
+        let mut source = Self {
             random: Random::seed_from_u64(job.seed),
-            mix: OperationMix::of(stream, seeds.next_u64()),
+            mix: OperationMix::of(stream, if shares_list { job.stream_seed() } else { seeds.next_u64() }),
+            shared_list: shares_list
+                .then(|| SharedList { sizes: Random::seed_from_u64(job.stream_seed() ^ 1), workers }),
+            moved_io: job.moved_io,
             offsets,
             schedule: stream.rate_iops().map(|iops| RateSchedule::of_job(iops, job, seeds.next_u64())),
             caps: OperationCaps::of(job, &mut seeds),
@@ -128,13 +147,57 @@ impl IoSource {
                 .clone()
                 .zip(stream.replay.as_ref())
                 .map(|(feed, replay)| Box::new(TracePlayer::new(feed, replay, job.replayed, job.rank.1))),
+        };
+        if shares_list {
+            let bytes_before = source.pass_over(rank) / f64::from(workers);
+            if let Some(schedule) = &mut source.schedule {
+                schedule.begin_after(bytes_before);
+            }
         }
+        source
+    }
+
+    /// Leaves so many I/Os of the shared list to other workers, and gives their bytes.
+    fn pass_over(&mut self, ios: u32) -> f64 {
+        let Some(list) = &mut self.shared_list else { return 0.0 };
+        let mut bytes = 0.0;
+        for _ in 0..ios {
+            bytes += f64::from(self.offsets.draw_size(&mut list.sizes, self.mix.pick()));
+        }
+        bytes
+    }
+
+    #[inline(never)]
+    fn next_of_shared_list(&mut self) -> Option<ChosenIo> {
+        let list = self.shared_list.as_mut()?;
+        let workers = list.workers;
+        let operation = self.mix.pick();
+        let size = self.offsets.draw_size(&mut list.sizes, operation);
+        let (offset, len) = self.offsets.next_of_size(&mut self.random, operation, size);
+        let bytes_of_round = f64::from(len) + self.pass_over(workers - 1);
+        self.take_turn(bytes_of_round / f64::from(workers));
+        Some(ChosenIo { operation, offset, len })
+    }
+
+    /// `None` until its turn has come. It draws on nothing that the other I/Os do.
+    #[inline(never)]
+    fn next_moved(&mut self) -> Option<ChosenIo> {
+        let moved = self.moved_io.as_mut()?;
+        if moved.after_ios > 0 {
+            moved.after_ios -= 1;
+            return None;
+        }
+        let MovedIo { operation, len, .. } = self.moved_io.take()?;
+        let mut own_random = Random::seed_from_u64(self.random.clone().next_u64());
+        let (offset, len) = self.offsets.next_of_size(&mut own_random, operation, len);
+        self.take_turn(len.into());
+        Some(ChosenIo { operation, offset, len })
     }
 
     /// `elapsed` is how long its step has run, and `earlier` where a sequential stream is to go on from.
-    pub fn begin(&mut self, start: Nanos, elapsed: Nanos, earlier: Option<SequentialPosition>) {
+    pub fn begin(&mut self, job: &Job, start: Nanos, elapsed: Nanos, earlier: Option<SequentialPosition>) {
         if let Some(schedule) = &mut self.schedule {
-            schedule.begin(start + schedule.wait_after(elapsed));
+            schedule.begin(start + schedule.wait_after(elapsed, job));
         }
         if let Some(caps) = &mut self.caps {
             caps.begin(start);
@@ -211,6 +274,14 @@ impl IoSource {
     /// `None` while it is blocked, or every operation is at its cap.
     #[inline(always)]
     pub fn next(&mut self, now: Nanos) -> Option<ChosenIo> {
+        if self.shared_list.is_some() {
+            return self.next_of_shared_list();
+        }
+        if self.moved_io.is_some()
+            && let Some(moved) = self.next_moved()
+        {
+            return Some(moved);
+        }
         let held = self.verified.as_mut().and_then(|verified| verified.held.take());
         let mut operation = held.unwrap_or_else(|| self.mix.pick());
         if let Some(caps) = &self.caps {
@@ -225,7 +296,7 @@ impl IoSource {
         if let Some(caps) = &mut self.caps {
             caps.count(chosen.operation);
         }
-        self.take_turn(chosen.len);
+        self.take_turn(chosen.len.into());
         Some(chosen)
     }
 
@@ -256,15 +327,15 @@ impl IoSource {
             return None;
         }
         read_back.next_step += 1;
-        self.take_turn(len);
+        self.take_turn(len.into());
         Some(ChosenIo { operation: Operation::Read, offset, len })
     }
 
     /// Uses up an I/O's place in the rate's schedule.
     #[inline]
-    pub fn take_turn(&mut self, len: u32) {
+    pub fn take_turn(&mut self, bytes: f64) {
         if let Some(schedule) = &mut self.schedule {
-            schedule.advance(len);
+            schedule.advance(bytes);
         }
     }
 

@@ -30,13 +30,18 @@ impl Shortfall {
             return None;
         }
         let due = tally.due_ios as f64;
-        let in_time = tally.ios().saturating_add(tally.errors).saturating_sub(tally.late_ios) as f64;
+        let own_time = totals.span - tally.absent;
+        let mut in_time = tally.ios().saturating_add(tally.errors).saturating_sub(tally.late_ios) as f64;
+        if stream.replay.is_none() && tally.lag < own_time {
+            // A few large I/Os or a last flush may take much time, and count for little.
+            in_time = in_time.min(due * (own_time - tally.lag).as_secs() / own_time.as_secs());
+        }
         // The last one may have fallen due just as the time ended.
         let is_short = due - in_time > (due * TOLERANCE).max(1.0);
         if stream.replay.is_none() {
             return is_short.then_some(Self::Rate(in_time / due));
         }
-        let has_lagged = tally.lag > LAG_TOLERATED.max((totals.span - tally.absent).scaled(TOLERANCE));
+        let has_lagged = tally.lag > LAG_TOLERATED.max(own_time.scaled(TOLERANCE));
         (is_short || has_lagged).then_some(Self::Lag(tally.lag))
     }
 }

@@ -82,7 +82,7 @@ pub struct StreamStats {
     /// With a schedule: the I/Os that it wanted done, and those that were done too long after its end.
     pub due_ios: u64,
     pub late_ios: u64,
-    /// The furthest that a replay fell behind its trace.
+    /// The furthest that a replay fell behind its trace, or the time by which a rate outlasted its schedule.
     pub lag: Nanos,
     /// A trace's I/Os that lay beyond the region, and those that did not fit its sectors.
     pub folded: u64,

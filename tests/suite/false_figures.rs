@@ -329,6 +329,29 @@ fn a_rate_that_ends_by_its_work_keeps_that_rate_on_many_threads() {
 }
 
 #[test]
+fn many_threads_with_mixed_sizes_make_no_burst_of_their_own() {
+    let lab = Lab::new();
+    let work = "[[step]]\nread = 0\nbs = '4k/99:1M/1'\nrate = 2000\nthreads = 64\nbytes = '100M'\nrequire = 'max<=20ms'";
+    let summary = lab.run_plan("sim:ssd --size 64M --seed 1", work).exits(0).json();
+    assert_near(number(&steps(&summary)[0]["iops"]), 2000.0, 0.001);
+    let timed = "sim:ssd --read 0 --bs 4k/90:1M/10 --threads 64 --rate 20MB/s --duration 5 --seed 1";
+    assert_near(number(&steps(&lab.run(timed))[0]["bytes_per_s"]), 20e6, 0.011);
+}
+
+#[test]
+fn pauses_add_no_bytes_to_a_bandwidth() {
+    let lab = Lab::new();
+    let load = "--read 0 --bs 4k/50:1M/50 --threads 32 --rate 8MB/s --duration 4";
+    let mut terminal = Terminal::open(&lab, &format!("run sim:ssd {load} --record s.iodyno"));
+    terminal.expect("WRITING");
+    for _ in 0..5 {
+        terminal.wait(0.1).press(" ").expect("PAUSED").press(" ").expect("WRITING");
+    }
+    wait_until("it is done", || lab.recorded("s.iodyno").is_some_and(|summary| summary["complete"] == true));
+    assert_near(number(&steps(&lab.closed())[0]["bytes_per_s"]), 8e6, 0.04);
+}
+
+#[test]
 fn pauses_add_no_io_to_a_rate_and_take_none_from_a_count() {
     let lab = Lab::new();
     lab.write("plan.toml", "[[step]]\nread = 0\nbs = '4k/80:1M/20'\nrate = 4\nios = 32");

@@ -708,3 +708,26 @@ fn a_short_trace_that_ends_in_a_queue_was_not_kept_up_with() {
         assert_eq!(verdict(&lab.run_plan("sim:ssd --size 256M", &plan).exits(1).json()), "fail");
     }
 }
+
+#[test]
+fn time_after_the_end_of_a_schedule_counts_against_its_rate_however_few_ios_took_it() {
+    let lab = Lab::new();
+    let mut passes = 0;
+    for seed in 1..=6 {
+        for load in [
+            "bs = '4k/90:1M/10'\nrate = 2434\nbytes = '32M'",
+            "bs = '4k/90:1M/10'\nrate = 1710\nthreads = 64\nbytes = '200M'",
+            "bs = '128k'\nrate = 1418\nios = 500\nend_fsync = true",
+            "bs = '4k/90:1M/10'\nrate = 500\nbytes = '32M'",
+        ] {
+            let plan = format!("[[step]]\naction = 'fill'\n[[step]]\nread = 0\n{load}\nrequire = 'max<=10s'");
+            let ran = lab.run_plan(&format!("sim:ssd --size 64M --seed {seed}"), &plan);
+            let summary = ran.json();
+            let step = segments(&summary).last().unwrap();
+            let share = number(&step["iops"]) / number(&step["streams"][0]["rate_iops"]);
+            assert!(ran.status == 1 || share > 0.985, "{load}: it passed at {share} of its rate");
+            passes += u32::from(ran.status == 0);
+        }
+    }
+    assert!(passes >= 6);
+}

@@ -274,6 +274,15 @@ impl Scales<'_> {
         if let (Some(rate), End::Time(_), None) = (asked.number("rate"), &asked.end, asked.get("ios")) {
             self.add(Self::share_missed(step, rate) > 0.015, weight, "it missed its rate");
         }
+        if let ([part], Some(rate), None) = (step.parts.as_slice(), asked.number("rate"), asked.side)
+            && self.is_calm
+            && is_whole
+            && asked.end != End::Steady
+        {
+            let count = part.load.ios.iter().filter(|io| io.kind != Kind::Flush).count() as f64;
+            let due = rate * step.span().as_secs();
+            self.add(due - count > (due * 0.015).max(2.0), Weight::Breach, "its IOPS are under its rate");
+        }
         let is_strained = self.case.spec.temper != Temper::Even || asked.number("rate") > Some(400.0);
         let is_paced = !step.parts[0].load.rates.is_empty() || asked.get("trace").is_some();
         self.add(
