@@ -3,6 +3,7 @@
 use super::Report;
 use super::report::count;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// An ATA attribute's number, and smartctl's names for it where it has its usual meaning. Where a maker uses the number
 /// for something else, smartctl's database gives it another name.
@@ -37,9 +38,17 @@ const REPORTED_UNCORRECTABLE: Attribute = (
 const PENDING: Attribute = (197, &["Current_Pending_Sector", "Pending_Sector_Count"]);
 const OFFLINE_UNCORRECTABLE: Attribute = (
     198,
-    &["Offline_Uncorrectable", "Uncorrectable_Sector_Ct", "Uncor_Read_Error_Ct", "Offline_UErr_Media_Scan"],
+    &[
+        "Offline_Uncorrectable",
+        "Uncorrectable_Sector_Ct",
+        "Uncor_Read_Error_Ct",
+        "Offline_UErr_Media_Scan",
+        "Total_Offl_Uncorrectabl",
+        "Offline_Scan_UNC_SectCt",
+    ],
 );
-const UNCORRECTABLE_READS: Attribute = (197, &["Total_Unc_Read_Failures"]);
+/// These never fall again, so they are history.
+const UNCORRECTABLE_READS: Attribute = (197, &["Total_Unc_Read_Failures", "Total_Pending_Sectors"]);
 const LINK_ERRORS: Attribute = (
     199,
     &[
@@ -98,16 +107,29 @@ fn attribute(report: &Report, (id, names): Attribute) -> Option<u64> {
     }
 }
 
-/// Only for a model in smartctl's database, since for any other its names are guesses.
+/// Some firmware has the life that is left in the raw value and counts the normalised one up, and some the reverse.
+fn is_either_way(entry: &Value) -> bool {
+    let (Some(value), Some(raw)) = (count(entry, "/value"), count(entry, "/raw/value")) else { return false };
+    let adds_up = (99..=101).contains(&value.saturating_add(raw));
+    entry["name"] == "SSD_Life_Left" && adds_up && value.abs_diff(raw) > 1
+}
+
+/// The worst that its attributes tell. For a model that is not in smartctl's database, their names are guesses.
 fn estimated_wear(report: &Report) -> Option<u64> {
-    if report.switch("/in_smartctl_database") != Some(true) {
+    let table = report.list("/ata_smart_attributes/table");
+    let is_known = report.switch("/in_smartctl_database");
+    if is_known == Some(false) || table.iter().any(is_either_way) {
         return None;
     }
-    let table = report.list("/ata_smart_attributes/table");
-    let entry = table.iter().find(|entry| {
-        count(entry, "/id") != Some(EITHER_WAY) && LIFE_LEFT.iter().any(|name| entry["name"] == *name)
-    })?;
-    100u64.checked_sub(count(entry, "/value")?)
+    let mut worst = report.count("/endurance_used/current_percent");
+    for entry in table {
+        let tells_life =
+            count(entry, "/id") != Some(EITHER_WAY) && LIFE_LEFT.iter().any(|name| entry["name"] == *name);
+        if is_known.is_some() && tells_life {
+            worst = worst.max(count(entry, "/value").and_then(|left| 100u64.checked_sub(left)));
+        }
+    }
+    worst
 }
 
 fn statistic(report: &Report, wanted: Statistic) -> Option<u64> {
@@ -143,10 +165,7 @@ impl DiskSmart {
     pub fn of(report: &Report) -> Self {
         let stated_wear =
             statistic(report, ENDURANCE_USED).or(report.count("/scsi_percentage_used_endurance_indicator"));
-        let is_model_unknown = report.switch("/in_smartctl_database") == Some(false);
-        let of_smartctl =
-            if is_model_unknown { None } else { report.count("/endurance_used/current_percent") };
-        let estimate = of_smartctl.or(estimated_wear(report));
+        let estimate = estimated_wear(report);
         let is_wear_estimated = stated_wear.is_none() && report.attribute_count() > 0;
         // Some makers leave the normalised value at 100 for good, so an estimate of no wear says nothing.
         let used_pct = stated_wear.or(estimate.filter(|pct| *pct > 0 || !is_wear_estimated));

@@ -260,3 +260,20 @@ fn wear_is_the_standard_figure_and_never_one_that_may_count_either_way() {
     new["in_smartctl_database"] = true.into();
     assert_eq!(judged_from(&lab, &new), ("pass".into(), 0));
 }
+
+#[test]
+fn the_worst_attribute_of_life_counts_and_one_whose_two_values_disagree_does_not() {
+    let lab = Lab::new();
+    let life = |id, name, value, raw| json!({"id": id, "name": name, "value": value, "raw": {"value": raw}});
+    for (table, wear) in [
+        (json!([life(177, "Wear_Leveling_Count", 100, 9), life(231, "SSD_Life_Left", 3, 3)]), "97%"),
+        (json!([life(231, "SSD_Life_Left", 14, 86)]), "unknown"),
+    ] {
+        let mut report = with(sata(), "/ata_smart_attributes/table", table);
+        report["in_smartctl_database"] = true.into();
+        lab.write("report.json", report.to_string());
+        let judged = lab.iodyno("health --from report.json --json").json();
+        let message = finding(&judged, "wear")["message"].as_str().unwrap();
+        assert!(message.starts_with(&format!("wear: {wear}")), "{message}");
+    }
+}
