@@ -61,6 +61,11 @@ impl DriveRow {
         self.in_all.sum(|tally| tally.errors)
     }
 
+    pub fn add_totals_of(&mut self, namesake: &Self) {
+        self.in_all.merge(&namesake.in_all);
+        self.were_writes_ever_estimated |= namesake.were_writes_ever_estimated;
+    }
+
     pub fn recent_ios(&self) -> f64 {
         self.iops.iter().sum()
     }

@@ -82,7 +82,7 @@ impl Board {
         self.vacant.insert(drive.block.name(), drive.past_counts());
         let row = DriveRow { state: DriveState::Gone, ..drive.row };
         match self.gone.iter_mut().find(|earlier| earlier.name == row.name) {
-            Some(earlier) => earlier.in_all.merge(&row.in_all),
+            Some(earlier) => earlier.add_totals_of(&row),
             None => self.gone.push(row),
         }
     }
@@ -117,7 +117,7 @@ impl Board {
         for drive in &mut self.drives {
             if let Some(place) = self.gone.iter().position(|row| row.name == drive.row.name) {
                 drive.row.is_replacement = true;
-                drive.row.in_all.merge(&self.gone.remove(place).in_all);
+                drive.row.add_totals_of(&self.gone.remove(place));
             }
         }
     }
