@@ -10,7 +10,9 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
@@ -84,7 +86,27 @@ fn write_lines(mut file: File, lines: Receiver<String>) -> io::Result<()> {
     sync(&file)
 }
 
+/// A process that outlives a kill of this one, and then adds a last line. Without that, a later restart of the host
+/// would pass for a cut.
+struct Survivor(Child);
+
+impl Survivor {
+    fn start(witness: &File, line: &str) -> io::Result<Self> {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", "read nothing; printf %s \"$LINE\""]).env("LINE", line).process_group(0);
+        command.stdin(Stdio::piped()).stdout(witness.try_clone()?).stderr(Stdio::null()).spawn().map(Self)
+    }
+}
+
+impl Drop for Survivor {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 pub struct WitnessOutlet {
+    _survivor: Survivor,
     run: u64,
     queue: SyncSender<String>,
     thread: Background<()>,
@@ -101,9 +123,11 @@ impl WitnessOutlet {
         let line = Line::Test(Box::new(test.clone())).spelled(0);
         write!(file, "{gap}{line}").and_then(|()| sync(&file)).map_err(cause)?;
         sync_folder_of(&output::resolve(path)?);
+        let _survivor = Survivor::start(&file, &Line::End(Ending::Killed).spelled(test.run))
+            .map_err(|error| anyhow!("cannot start /bin/sh: {}", text::cause(&error)))?;
         let (queue, lines) = sync_channel(QUEUE_LIMIT);
         let thread = Background::start(move || write_lines(file, lines).map_err(cause));
-        Ok(Self { run: test.run, queue, thread })
+        Ok(Self { _survivor, run: test.run, queue, thread })
     }
 
     /// It is an error if an earlier line could not be written.

@@ -44,6 +44,11 @@ impl PowerRecord {
         if ending == Some(Ending::Stopped) {
             return Err("the writing was stopped before any cut");
         }
+        if ending == Some(Ending::Killed) {
+            return Err(
+                "the writer died before any cut was seen, and a process that is only killed loses nothing",
+            );
+        }
         let mut counted = Vec::new();
         for before in &self.drives {
             counted.extend(

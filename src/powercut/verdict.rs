@@ -18,6 +18,8 @@ pub struct CheckTask {
     pub absence: Option<String>,
     /// It has no identity and another name, so only its stamps can say that it is the one.
     pub may_be_another: bool,
+    /// Where a series wants the count of torn blocks.
+    pub torn_count: Option<std::path::PathBuf>,
 }
 
 fn describe_damage(damage: &CutDamage) -> Vec<String> {
@@ -111,6 +113,7 @@ impl CheckTask {
     pub fn finding(&self, audit: &AuditResult, expected: &Expected) -> Finding {
         let test = &self.witness.test;
         let mut damage = audit.damage;
+        damage.torn = damage.torn.saturating_add(test.earlier.torn);
         if test.promise != Promise::Flush {
             damage.out_of_order = 0;
         }
@@ -130,6 +133,11 @@ impl CheckTask {
             String::new()
         };
         let of_cut = match &self.cut {
+            Ok(evidence) if damage.corrupt + damage.bystanders > 0 => {
+                format!(
+                    "Evidence of the cut: {evidence}. Any other writing since, even by `iodyno run`, would look the same."
+                )
+            }
             Ok(evidence) => format!("Evidence of the cut: {evidence}."),
             Err(_) => "Nothing shows that the power went, so another program may have done this.".into(),
         };

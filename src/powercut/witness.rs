@@ -23,6 +23,9 @@ const LINE_LIMIT: Bytes = Bytes::mib(1);
 pub struct CleanCuts {
     pub cuts: u32,
     pub promised_writes: u64,
+    /// Blocks that tore between sectors.
+    #[serde(default)]
+    pub torn: u64,
 }
 
 /// All that is known before the first write.
@@ -51,6 +54,8 @@ pub struct CutTest {
 pub enum Ending {
     /// By the user, a signal or its duration, with the target well.
     Stopped,
+    /// The process died, and its host lived on.
+    Killed,
     /// The target failed I/O or fell silent, and was not seen to vanish.
     Faltered,
     /// It then could not be read either.

@@ -56,6 +56,9 @@ impl Bench {
         wait_until("it has gone round", || self.promised() > goal);
         signal(writer.id(), Signal::KILL);
         finish(writer);
+        wait_until("the witness hears of it", || {
+            self.witness_text().lines().last().unwrap().contains("killed")
+        });
         wait_until("its ring is down", || self.lab.try_shell("flock -n data true").status == 0);
         earlier
     }

@@ -25,10 +25,12 @@ pub const UNFIT_FOR_POWERCUT: [&str; 8] =
 const CUT_LIMIT: u32 = 10_000;
 
 /// One run of a series, which `--cut-with` starts as a process of its own.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Part {
-    Write(CleanCuts),
-    Check,
+    /// A cut keeps a run from marking its file as iodyno's own, which the series has to remember.
+    Write { earlier: CleanCuts, is_own_file: bool },
+    /// It leaves its count of torn blocks in this file.
+    Check { torn_count: PathBuf },
 }
 
 fn parse_part(typed: &str) -> Result<Part> {

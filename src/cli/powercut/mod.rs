@@ -23,7 +23,7 @@ const DANGER: &str = "a power cut can destroy the whole drive, and all of its da
 
 pub fn powercut(mut flags: PowercutArgs, launcher: &Launcher<'_>) -> Result<u8> {
     let is_on_standard_stream = flags.witness == Path::new(STDOUT);
-    match flags.part {
+    match &flags.part {
         None if flags.cut_with.is_some() => {
             ensure!(!is_on_standard_stream, "--cut-with reads the witness back; give --witness a file");
             return series::run(&flags, launcher.arguments);
@@ -32,7 +32,7 @@ pub fn powercut(mut flags: PowercutArgs, launcher: &Launcher<'_>) -> Result<u8> 
         None => flags.output.has_witness_on_stdout = is_on_standard_stream,
         Some(part) => {
             series::end_with_parent()?;
-            flags.check = matches!(part, Part::Check);
+            flags.check = matches!(part, Part::Check { .. });
             if !flags.check {
                 flags.output = OutputFlags { no_record: true, ..OutputFlags::default() };
             }
@@ -64,7 +64,15 @@ fn load_of(flags: &PowercutArgs) -> Result<Stream> {
 }
 
 fn of_test(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
-    let earlier = if let Some(Part::Write(earlier)) = flags.part { earlier } else { CleanCuts::default() };
+    let mut earlier = CleanCuts::default();
+    let mut consent = flags.permission.consent();
+    if let Some(Part::Write { earlier: clean, is_own_file }) = flags.part {
+        earlier = clean;
+        // The check has just found the same file, and this series' stamps all through its region.
+        if is_own_file && earlier.cuts > 0 {
+            consent = Consent::from_flags(true, &[]);
+        }
+    }
     let mut path = flags.target.clone();
     if earlier.cuts > 0 {
         match locate(&Witness::read(&flags.witness)?.test, &flags.target)? {
@@ -97,7 +105,7 @@ fn of_test(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
     Ok(RunOptions {
         offset: flags.offset,
         size: flags.size,
-        consent: flags.permission.consent(),
+        consent,
         warnings: if earlier.cuts == 0 { vec![DANGER.into()] } else { Vec::new() },
         powercut: Some(CutTask::Write(task)),
         ..options::common(vec![path], plan, output, &flags.sensors, arguments)?
@@ -133,11 +141,19 @@ fn of_check(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> 
     options.notes.extend(new_name.iter().map(|path| format!("{} is now {path}", test.target.path)));
     let region = test.target.region;
     let may_be_another = new_name.is_some() && test.identity.is_nameless();
+    let torn_count =
+        if let Some(Part::Check { torn_count }) = &flags.part { Some(torn_count.clone()) } else { None };
     Ok(RunOptions {
         offset: Some(SizeOrPercent::Bytes(Bytes(region.start))),
         size: Some(SizeOrPercent::Bytes(Bytes(region.len))),
         consent: Consent::read_only(),
-        powercut: Some(CutTask::Check(Box::new(CheckTask { witness, cut, absence, may_be_another }))),
+        powercut: Some(CutTask::Check(Box::new(CheckTask {
+            witness,
+            cut,
+            absence,
+            may_be_another,
+            torn_count,
+        }))),
         ..options
     })
 }

@@ -8,6 +8,7 @@ use crate::cli::launch::exit_code;
 use crate::cli::{REFUSED, print, say};
 use crate::payload::unique;
 use crate::powercut::{CleanCuts, Whereabouts, Witness, locate};
+use crate::target::{RequestedRegion, Target};
 use crate::units::show;
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
@@ -50,13 +51,19 @@ fn has_ended(child: &mut Child) -> bool {
 }
 
 /// Gives the writer's exit status if it ended before there was anything to cut.
-fn write_and_cut(flags: &PowercutArgs, arguments: &[OsString], earlier: CleanCuts) -> Result<Option<u8>> {
+fn write_and_cut(
+    flags: &PowercutArgs,
+    arguments: &[OsString],
+    earlier: CleanCuts,
+    is_own_file: bool,
+) -> Result<Option<u8>> {
     let earlier_run = Witness::read(&flags.witness).ok().map(|witness| witness.test.run);
     let is_ready = || {
         let witness = Witness::read(&flags.witness);
         witness.is_ok_and(|witness| Some(witness.test.run) != earlier_run && witness.promised_writes() > 0)
     };
-    let mut writer = part_of(arguments, Part::Write(earlier))?.stdout(Stdio::null()).spawn()?;
+    let mut writer =
+        part_of(arguments, Part::Write { earlier, is_own_file })?.stdout(Stdio::null()).spawn()?;
     wait_until(Duration::MAX, || is_ready() || has_ended(&mut writer));
     wait_until(Duration::from_millis(unique() % CUT_WINDOW_MS), || has_ended(&mut writer));
     if has_ended(&mut writer) {
@@ -119,15 +126,19 @@ fn remove_interim_outputs(flags: &PowercutArgs) -> Result<()> {
 pub fn run(flags: &PowercutArgs, arguments: &[OsString]) -> Result<u8> {
     check_outputs(flags)?;
     let mut clean = CleanCuts::default();
+    let region = RequestedRegion { offset: flags.offset, size: flags.size, needed: None };
+    let is_own_file = Target::inspect(&flags.target, region).is_ok_and(|target| target.is_own());
+    let torn_count =
+        tempfile::NamedTempFile::new_in("/dev/shm").or_else(|_| tempfile::NamedTempFile::new())?;
     loop {
-        if let Some(status) = write_and_cut(flags, arguments, clean)? {
+        if let Some(status) = write_and_cut(flags, arguments, clean, is_own_file)? {
             return Ok(status);
         }
         let witness = Witness::read(&flags.witness)?;
         wait_until(TIME_TO_RETURN, || {
             !matches!(locate(&witness.test, &flags.target), Ok(Whereabouts::Gone(_)))
         });
-        let check = part_of(arguments, Part::Check)?.output()?;
+        let check = part_of(arguments, Part::Check { torn_count: torn_count.path().into() })?.output()?;
         clean.cuts += 1;
         clean.promised_writes += witness.promised_writes();
         // A failure is left on the drive, to be looked at.
@@ -141,5 +152,8 @@ pub fn run(flags: &PowercutArgs, arguments: &[OsString]) -> Result<u8> {
             return Ok(exit_code(check.status));
         }
         remove_interim_outputs(flags)?;
+        let torn = std::fs::read_to_string(&torn_count)?;
+        std::fs::write(&torn_count, "")?;
+        clean.torn += torn.parse::<u64>().context("the check gave no count of torn blocks")?;
     }
 }

@@ -39,6 +39,10 @@ impl CutChecking {
     }
 
     pub fn finding(&self) -> Finding {
+        if let Some(path) = &self.task.torn_count {
+            // A series that finds no count there ends with an error.
+            let _ = std::fs::write(path, self.audit.damage.torn.to_string());
+        }
         self.task.finding(&self.audit, &self.expected)
     }
 }

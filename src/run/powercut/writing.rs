@@ -18,6 +18,8 @@ const PATIENCE: Nanos = Nanos::secs(17);
 /// A run that was told to stop cannot wait so long, and its giving up shows nothing.
 const PATIENCE_ON_STOP: Nanos = Nanos::millis(2700);
 
+const LONGEST_BETWEEN_LOOKS: Nanos = Nanos::millis(500);
+
 pub struct CutWriting {
     test: CutTest,
     /// `None` once it is closed.
@@ -30,8 +32,10 @@ pub struct CutWriting {
     told: Vec<u64>,
     pub is_cut_by_hand: bool,
     pub has_faltered: bool,
-    /// With when it is given up on.
-    sign_of_life: Option<(Background<bool>, Nanos)>,
+    sign_of_life: Option<Background<bool>>,
+    /// For that, as of the last look. Time in which iodyno itself did not run is left out.
+    waited: Nanos,
+    looked_at: Nanos,
     pub told_to_stop_at: Option<Nanos>,
 }
 
@@ -79,6 +83,8 @@ impl CutWriting {
             is_cut_by_hand: task.is_cut_by_hand,
             has_faltered: false,
             sign_of_life: None,
+            waited: Nanos::ZERO,
+            looked_at: Nanos::ZERO,
             told_to_stop_at: None,
         })
     }
@@ -126,7 +132,8 @@ impl CutWriting {
     pub fn suspect_cut(&mut self, engine: &dyn Engine) {
         if self.sign_of_life.is_none() {
             let answer = engine.ask_for_sign_of_life(self.reader.clone(), self.test.target.geometry());
-            self.sign_of_life = Some((answer, engine.now() + PATIENCE));
+            self.sign_of_life = Some(answer);
+            self.looked_at = engine.now();
         }
     }
 
@@ -135,12 +142,14 @@ impl CutWriting {
     }
 
     /// Ask until it is ready, and then no more.
-    pub fn poll_ending(&self, now: Nanos) -> Poll<Ending> {
-        let Some((answer, given_up_at)) = &self.sign_of_life else { return Poll::Ready(Ending::Stopped) };
+    pub fn poll_ending(&mut self, now: Nanos) -> Poll<Ending> {
+        let Some(answer) = &self.sign_of_life else { return Poll::Ready(Ending::Stopped) };
+        self.waited += (now - self.looked_at).min(LONGEST_BETWEEN_LOOKS);
+        self.looked_at = now;
         match answer.poll() {
             Some(Ok(false)) => Poll::Ready(Ending::Vanished),
             Some(_) => Poll::Ready(Ending::Faltered),
-            None if now >= *given_up_at => Poll::Ready(Ending::Vanished),
+            None if self.waited >= PATIENCE => Poll::Ready(Ending::Vanished),
             None if self.told_to_stop_at.is_some_and(|at| now >= at + PATIENCE_ON_STOP) => {
                 Poll::Ready(Ending::Faltered)
             }
@@ -158,7 +167,9 @@ impl CutWriting {
         let promised = show::plural(self.promised.iter().sum(), "promised write");
         let command = &self.check_command;
         let message = match ending {
-            Ending::Stopped => "the writing ended before any cut, so a check would prove nothing".into(),
+            Ending::Stopped | Ending::Killed => {
+                "the writing ended before any cut, so a check would prove nothing".into()
+            }
             Ending::Faltered => format!(
                 "the target faltered after {promised}, and was not seen to vanish. If that was a cut, run: {command}"
             ),
