@@ -65,6 +65,8 @@ const LIFE_LEFT: [&str; 4] =
     ["Wear_Leveling_Count", "SSD_Life_Left", "Media_Wearout_Indicator", "Percent_Lifetime_Remain"];
 /// Under this number, some firmware counts that value up and some down.
 const EITHER_WAY: u64 = 230;
+/// So much wear is worth telling, whatever another attribute might add.
+const WORN_ANYWAY: u64 = 80;
 
 /// A page and an offset in ATA's Device Statistics log.
 type Statistic = (u64, u64);
@@ -114,22 +116,40 @@ fn is_either_way(entry: &Value) -> bool {
     entry["name"] == "SSD_Life_Left" && adds_up && value.abs_diff(raw) > 1
 }
 
-/// The worst that its attributes tell. For a model that is not in smartctl's database, their names are guesses.
-fn estimated_wear(report: &Report) -> Option<u64> {
-    let table = report.list("/ata_smart_attributes/table");
-    let is_known = report.switch("/in_smartctl_database");
-    if is_known == Some(false) || table.iter().any(is_either_way) {
+/// `None` for one that does not tell of life, and within that for one whose meaning is not well established.
+fn wear_told_by(entry: &Value) -> Option<Option<u64>> {
+    let name = entry["name"].as_str()?;
+    let used_of = |path| count(entry, path).and_then(|left| 100u64.checked_sub(left));
+    if count(entry, "/id") == Some(EITHER_WAY) {
         return None;
     }
-    let mut worst = report.count("/endurance_used/current_percent");
-    for entry in table {
-        let tells_life =
-            count(entry, "/id") != Some(EITHER_WAY) && LIFE_LEFT.iter().any(|name| entry["name"] == *name);
-        if is_known.is_some() && tells_life {
-            worst = worst.max(count(entry, "/value").and_then(|left| 100u64.checked_sub(left)));
+    match name {
+        _ if is_either_way(entry) => Some(None),
+        _ if LIFE_LEFT.contains(&name) => Some(used_of("/value")),
+        "Remaining_Lifetime_Perc" => Some(used_of("/raw/value")),
+        "Percent_Lifetime_Used" => Some(count(entry, "/raw/value").filter(|used| *used <= 255)),
+        _ => {
+            let is_share = ["Remain", "Left", "Used", "Perc"].iter().any(|word| name.contains(word));
+            (name.contains("Life") && is_share).then_some(None)
         }
     }
-    worst
+}
+
+/// The worst that its attributes tell. For a model that is not in smartctl's database, their names are guesses.
+fn estimated_wear(report: &Report) -> Option<u64> {
+    let is_known = report.switch("/in_smartctl_database");
+    let of_smartctl = report.count("/endurance_used/current_percent");
+    if is_known != Some(true) {
+        return if is_known.is_none() { of_smartctl } else { None };
+    }
+    let told: Vec<Option<u64>> =
+        report.list("/ata_smart_attributes/table").iter().filter_map(wear_told_by).collect();
+    let worst = told.iter().copied().flatten().max();
+    if told.contains(&None) {
+        // The one that cannot be read may be worse, and smartctl may have read it the wrong way.
+        return worst.filter(|used| *used >= WORN_ANYWAY);
+    }
+    worst.max(of_smartctl)
 }
 
 fn statistic(report: &Report, wanted: Statistic) -> Option<u64> {
@@ -181,6 +201,12 @@ impl DiskSmart {
             uncorrected_by_scsi(report),
             if_any(scanned.len()),
         ];
+        // These count in different units, so the first that has any is taken.
+        let reallocated = [
+            attribute(report, REALLOCATED),
+            statistic(report, SECTORS_REALLOCATED),
+            report.count("/scsi_grown_defect_list"),
+        ];
         let listed_as_pending =
             ["/ata_pending_defects_log/count", "/scsi_pending_defects/count"].map(|path| report.count(path));
         let logged =
@@ -194,9 +220,10 @@ impl DiskSmart {
             power_cycles: report
                 .count("/power_cycle_count")
                 .or(report.count("/scsi_start_stop_cycle_counter/accumulated_start_stop_cycles")),
-            reallocated_sectors: attribute(report, REALLOCATED)
-                .or(statistic(report, SECTORS_REALLOCATED))
-                .or(report.count("/scsi_grown_defect_list")),
+            reallocated_sectors: reallocated
+                .into_iter()
+                .flatten()
+                .reduce(|first, next| if first > 0 { first } else { next }),
             pending_sectors: attribute(report, PENDING)
                 .max(statistic(report, SECTORS_TO_REALLOCATE))
                 .max(listed_as_pending.into_iter().flatten().max())
