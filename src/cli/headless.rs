@@ -2,7 +2,7 @@
 
 use super::{page, print, print_json, say};
 use crate::load::Metric;
-use crate::record::{Entry, Record, Verdict};
+use crate::record::{Entry, EventKind, Record, Verdict};
 use crate::report::{Report, json, text};
 use crate::stats::Totals;
 use crate::timeline::Timeline;
@@ -18,10 +18,12 @@ pub struct ProgressPrinter {
     started: Instant,
     /// When each target's progress was last given.
     told: Vec<Option<Instant>>,
+    /// It tells only of errors.
+    is_quiet: bool,
 }
 
 impl ProgressPrinter {
-    pub fn start() -> std::io::Result<Self> {
+    pub fn start(is_quiet: bool) -> std::io::Result<Self> {
         let (lines, queue) = sync_channel::<String>(256);
         let (writing, done) = channel();
         std::thread::Builder::new().name("iodyno-stderr".into()).spawn(move || {
@@ -30,10 +32,13 @@ impl ProgressPrinter {
                 say(line);
             }
         })?;
-        Ok(Self { lines, done, started: Instant::now(), told: Vec::new() })
+        Ok(Self { lines, done, started: Instant::now(), told: Vec::new(), is_quiet })
     }
 
     pub fn tell(&mut self, timeline: &Timeline, entry: &Entry) {
+        if self.is_quiet && !matches!(&entry.record, Record::Event(event) if event.kind == EventKind::Error) {
+            return;
+        }
         let history = entry.target.map(|target| &timeline.targets[target]);
         let words = match (&entry.record, history, entry.target) {
             (Record::Event(event), ..) => format!("{}: {}", event.kind.name(), event.message),
@@ -89,6 +94,7 @@ pub enum SummaryForm {
     /// Where stdout is taken.
     TextOnStderr,
     Json,
+    OnlyTroubles,
 }
 
 /// How to go on with a run that was stopped before its end.
@@ -105,7 +111,7 @@ pub fn summarise(timeline: &Timeline, form: SummaryForm) -> Result<u8> {
     let recorded = recording.map(|path| format!("Recorded in {path}"));
     if as_json {
         print_json(&json::summary(timeline))?;
-    } else {
+    } else if form != SummaryForm::OnlyTroubles {
         let mut page = page();
         let last_lines: Vec<String> = recorded.iter().cloned().chain(way_to_resume(timeline)).collect();
         text::write(&mut page, &Report::of(&[timeline]), text::Detail::Summary, &last_lines);
@@ -126,7 +132,7 @@ pub fn summarise(timeline: &Timeline, form: SummaryForm) -> Result<u8> {
     for trouble in outcome.outputs.failures.iter().chain(&outcome.outputs.remarks) {
         say(format!("iodyno: {trouble}"));
     }
-    if as_json {
+    if as_json || (form == SummaryForm::OnlyTroubles && outcome.exit_status != 0) {
         for finding in timeline.targets.iter().flat_map(|history| &history.findings) {
             if finding.verdict().is_some_and(|verdict| verdict != Verdict::Pass) {
                 say(format!("{}: {}", finding.tag(), finding.message));

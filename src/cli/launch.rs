@@ -7,7 +7,7 @@ use super::args::OutputFlags;
 use super::headless::{self, ProgressPrinter, SummaryForm};
 use super::signals::Signals;
 use super::{REFUSED, options, print, say};
-use crate::plan::fio::Reporting;
+use crate::plan::fio::{CalledAs, Reporting};
 use crate::record::{Entry, OutputTroubles};
 use crate::report::fio::FioOutputs;
 use crate::report::forms::RunForms;
@@ -44,6 +44,13 @@ pub struct RunRequest {
     pub fio: Option<Reporting>,
 }
 
+impl RunRequest {
+    /// A program that calls fio takes any word on stderr for a failure.
+    fn is_quiet(&self) -> bool {
+        self.fio.as_ref().is_some_and(|asked| asked.called_as == CalledAs::Fio)
+    }
+}
+
 impl From<RunOptions> for RunRequest {
     fn from(options: RunOptions) -> Self {
         Self { options, cut_off: None, fio: None }
@@ -69,7 +76,7 @@ impl Outputs {
     /// Before the session is closed, so that its screens and its exit status tell of what went wrong.
     fn finish(&mut self, session: &Session) -> OutputTroubles {
         let mut troubles = self.live.finish();
-        if let Some(fio) = &self.fio {
+        if let Some(fio) = &mut self.fio {
             troubles.failures.extend(fio.finish(&session.ended_timeline()));
         }
         if self.forms.is_asked() {
@@ -85,10 +92,12 @@ fn prepare(
     output: &OutputFlags,
     first_screen: Option<UnixStream>,
 ) -> Result<Result<(Session, Outputs), u8>> {
+    let is_quiet = request.is_quiet();
     let RunRequest { options, cut_off, fio } = request;
     options::check_stdout(&output.takers_of_stdout())?;
     let live_paths = output.live_paths();
     let mut own_files = options.targets.clone();
+    own_files.extend(options.files.iter().map(|file| file.path.clone()));
     if let Some(RecordingPath::File(path) | RecordingPath::Resumed(path)) = &options.record {
         own_files.push(path.clone());
         own_files.extend(store::side_files(path));
@@ -115,6 +124,9 @@ fn prepare(
         ProgressStyle::with_template("{msg} [{bar:30}] {binary_bytes} of {binary_total_bytes}, {eta} left")?
             .progress_chars("=> ");
     let mut show_layout = |target: &Target, done: Bytes, needed: Bytes| {
+        if is_quiet {
+            return signals.exit_status().is_none();
+        }
         let message = format!("laying out {}", target.info.name);
         if bar.is_none() && !std::io::stderr().is_terminal() {
             say(format!("{message}: {needed}"));
@@ -189,22 +201,25 @@ pub fn exit_code(status: ExitStatus) -> u8 {
 }
 
 fn run_headless(request: RunRequest, output: &OutputFlags) -> Result<u8> {
+    let is_quiet = request.is_quiet();
     let (mut session, mut outputs) = match prepare(request, output, None)? {
         Ok(ready) => ready,
         Err(status) => return Ok(status),
     };
-    let mut narrator = ProgressPrinter::start()?;
+    let mut narrator = ProgressPrinter::start(is_quiet)?;
     session.run(&mut |timeline, entry| {
         narrator.tell(timeline, entry);
         outputs.tell(timeline, entry);
     });
     session.close(outputs.finish(&session), &mut |timeline, entry| narrator.tell(timeline, entry));
     narrator.finish();
-    let document = outputs.fio.as_ref().map(|fio| fio.for_stdout(&session.timeline)).transpose()?.flatten();
-    let document = document.or(outputs.forms.for_stdout);
+    let has_taken_stdout = outputs.fio.as_ref().is_some_and(FioOutputs::takes_stdout);
+    let document = outputs.fio.and_then(|fio| fio.for_stdout).or(outputs.forms.for_stdout);
     let form = if output.json {
         SummaryForm::Json
-    } else if !output.takers_of_stdout().is_empty() || document.is_some() {
+    } else if is_quiet {
+        SummaryForm::OnlyTroubles
+    } else if !output.takers_of_stdout().is_empty() || has_taken_stdout {
         SummaryForm::TextOnStderr
     } else {
         SummaryForm::Text

@@ -27,6 +27,7 @@ mod sessions;
 mod signals;
 mod watch;
 
+use crate::plan::fio::CalledAs;
 use crate::problems::Problems;
 use crate::report::text::TextPage;
 use crate::tui::{self, Appearance, ScreenRole, View};
@@ -42,6 +43,11 @@ const REFUSED: u8 = 2;
 
 /// Gives the exit status.
 pub fn main(arguments: Vec<OsString>) -> u8 {
+    if let [name, words @ ..] = arguments.as_slice()
+        && std::path::Path::new(name).file_name() == Some("fio".as_ref())
+    {
+        return fio::stand_in(words);
+    }
     let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => {
@@ -55,24 +61,27 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
         }
         Err(help) => return help.print().map_or(0, |()| 0),
     };
-    dispatch(cli, &arguments).unwrap_or_else(|error| {
-        if is_broken_pipe(&error) {
-            return 0;
-        }
-        match error.downcast_ref::<Problems>() {
-            Some(problems) => {
-                for (number, line) in problems.lines().iter().enumerate() {
-                    say_wrapped(&if number == 0 { format!("iodyno: {line}") } else { line.clone() });
-                }
-                if let Some((words, command)) = &problems.way_out {
-                    say(words);
-                    say(format!("  {command}"));
-                }
+    dispatch(cli, &arguments).unwrap_or_else(|error| explain(&error))
+}
+
+/// Says why a command was refused, and gives its exit status.
+fn explain(error: &anyhow::Error) -> u8 {
+    if is_broken_pipe(error) {
+        return 0;
+    }
+    match error.downcast_ref::<Problems>() {
+        Some(problems) => {
+            for (number, line) in problems.lines().iter().enumerate() {
+                say_wrapped(&if number == 0 { format!("iodyno: {line}") } else { line.clone() });
             }
-            None => say_wrapped(&format!("iodyno: {error:#}")),
+            if let Some((words, command)) = &problems.way_out {
+                say(words);
+                say(format!("  {command}"));
+            }
         }
-        REFUSED
-    })
+        None => say_wrapped(&format!("iodyno: {error:#}")),
+    }
+    REFUSED
 }
 
 fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
@@ -87,7 +96,7 @@ fn dispatch(cli: Cli, arguments: &[OsString]) -> Result<u8> {
         Some(CliCommand::Run(run)) => {
             launch(View::Live).start(&run.output, || options::of_run(&run, arguments).map(RunRequest::from))
         }
-        Some(CliCommand::Fio { words }) => fio::run(&words, launch(View::Live)),
+        Some(CliCommand::Fio { words }) => fio::run(&words, launch(View::Live), CalledAs::Iodyno),
         Some(CliCommand::Resume(resume)) => {
             launch(View::Live).start(&resume.output, || resume::request(&resume))
         }

@@ -146,7 +146,7 @@ fn loads_run_in_several_ways(subjects: &[Subject<'_>]) -> HashSet<LoadIdentity> 
 fn watcher_of(step: &StepFigures, subjects: &[Subject<'_>]) -> Option<usize> {
     let [Stream { replay: Some(replay), .. }] = step.first.streams.as_slice() else { return None };
     let trace = replay.contents.as_deref()?;
-    if replay.speed != 1.0 || replay.ios() != trace.entries() - trace.flushes.ios {
+    if replay.speed != 1.0 || replay.is_unpaced || replay.ios() != trace.entries() - trace.flushes.ios {
         return None;
     }
     subjects.iter().position(|subject| {

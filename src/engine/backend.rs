@@ -40,7 +40,18 @@ pub struct Completion {
     pub result: IoResult,
 }
 
+pub fn thread_usage() -> libc::rusage {
+    // SAFETY: all zeros are a valid `rusage`, and the kernel writes no more than one.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage
+    }
+}
+
 pub trait Backend {
+    /// Whether an I/O can be sent with no wait for it.
+    const QUEUES: bool = false;
     /// Whether reads return what the target holds, so that they can be looked at.
     const RETURNS_DATA: bool = true;
     /// Whether anything looks at what is written, verification aside.
@@ -77,12 +88,7 @@ pub trait Backend {
     }
 
     fn cpu_modes(&self) -> CpuModes {
-        // SAFETY: all zeros are a valid `rusage`, and the kernel writes no more than one.
-        let usage = unsafe {
-            let mut usage: libc::rusage = std::mem::zeroed();
-            libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
-            usage
-        };
+        let usage = thread_usage();
         let time = |time: libc::timeval| Nanos::secs(time.tv_sec as u64) + Nanos::micros(time.tv_usec as u64);
         CpuModes { user: time(usage.ru_utime), system: time(usage.ru_stime) }
     }

@@ -5,10 +5,10 @@ use super::offsets::SequentialPosition;
 use super::pace::StandingDelay;
 use super::scan::Scanner;
 use super::source::{ChosenIo, IoSource};
-use super::{EndedBy, TimedIo};
+use super::{EndedBy, ThreadDetail, TimedIo};
 use crate::load::{IoKind, Operation};
 use crate::trace::TracedIo;
-use crate::units::Nanos;
+use crate::units::{Bytes, Nanos};
 
 /// An I/O counts where it completes, which may be this long after it was due.
 pub const CARRIED_OVER: Nanos = Nanos::millis(100);
@@ -21,6 +21,12 @@ const QUEUE_SHARE: f64 = 0.001;
 /// How far a paced job that has run for so long may run over, and still be on schedule.
 fn grace_after(time: Nanos) -> Nanos {
     Nanos(time.0 / 20).min(CARRIED_OVER)
+}
+
+/// In bytes done, of the pass that a job is in.
+fn end_of_pass(job: &Job) -> u64 {
+    let pass = Bytes(job.slice.len).round_down(job.stream.smallest_block()).0.max(1);
+    (job.done_bytes / pass + 1).saturating_mul(pass)
 }
 
 /// An I/O, from the moment it is chosen until it completes.
@@ -112,6 +118,8 @@ pub struct Issuer {
     /// I/Os left before the next pause for thought.
     burst: u64,
     thinking_until: Option<Nanos>,
+    /// The bytes after which it next drops the page cache.
+    drops_cache_at: u64,
     writes_since_flush: u32,
     flushes_due: u32,
     owes_last_flush: bool,
@@ -126,6 +134,8 @@ impl Issuer {
             only_reads: !stream.changes_target()
                 && !is_held_back
                 && !has_own_order
+                && !stream.drop_each_pass
+                && job.thread_detail != Some(ThreadDetail::Submissions)
                 && job.quota == Quota::UNLIMITED,
             source: IoSource::new(&job),
             scanner: job.stream.scan.map(|patience| {
@@ -147,6 +157,11 @@ impl Issuer {
                 (Some(_), every) => every.into(),
             },
             thinking_until: None,
+            drops_cache_at: if stream.drop_each_pass && stream.buffered {
+                end_of_pass(&job)
+            } else {
+                u64::MAX
+            },
             writes_since_flush: 0,
             flushes_due: 0,
             owes_last_flush: false,
@@ -418,6 +433,9 @@ impl Issuer {
         if self.burst == 0 || self.is_spent() {
             return None;
         }
+        if self.job.done_bytes >= self.drops_cache_at {
+            self.drop_cache();
+        }
         let chosen = self.source.next(now)?;
         let position = self.job.done_bytes;
         self.job.done_bytes += u64::from(chosen.len);
@@ -432,6 +450,13 @@ impl Issuer {
             due,
             ..PendingIo::FREE
         })
+    }
+
+    #[cold]
+    fn drop_cache(&mut self) {
+        let job = &self.job;
+        job.handle.drop_clean_pages(job.slice.start - job.file_start, job.slice.len);
+        self.drops_cache_at = end_of_pass(job);
     }
 
     /// `iops` is the whole stream's.

@@ -5,7 +5,7 @@ use super::offsets::BlockOrder;
 
 use super::player::SharedFeed;
 use super::scheduled_work::{MovedIo, ScheduledWork, schedule_work};
-use super::{CutWork, LoadSpec, WrittenBlocks, WrittenRanges};
+use super::{CutWork, LoadSpec, ThreadDetail, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Region, Stream, VerifyInterval, WorkAmount};
 use crate::record::{SegmentId, TrimMethod};
 use crate::target::TargetHandle;
@@ -43,6 +43,9 @@ pub struct Job {
     pub run_seed: u64,
     pub seed: u64,
     pub handle: Arc<TargetHandle>,
+    /// Where the handle's file begins, in a target of several.
+    pub file_start: u64,
+    pub thread_detail: Option<ThreadDetail>,
     /// Empty unless it verifies.
     pub written: WrittenRanges,
     /// The blocks to read, where it reads back another job's writes.
@@ -153,6 +156,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 };
             }
             let slice = retrace.map_or(slice, |blocks| blocks.order.slice);
+            let (handle, file_start) = handle.of_slice(slice)?;
             jobs.push(Job {
                 segment: load.segment,
                 worker,
@@ -173,7 +177,9 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 rewind: load.rewind,
                 order_seed: order_seed(load.seed, worker),
                 seed: load.seed ^ (load.segment as u64) << 32 ^ (worker as u64) << 16,
-                handle: handle.clone(),
+                handle,
+                file_start,
+                thread_detail: load.thread_detail,
                 written: load.written.within(if stream.verify { slice } else { Region::default() }),
                 retrace,
                 periods: load.periods.clone(),

@@ -7,11 +7,12 @@ use super::issue::{CARRIED_OVER, Issuer, PendingIo};
 use super::job::Job;
 use super::powercut::{CutState, LONGEST_SILENCE, PREPARED};
 use super::scan::ReadOutcome;
+use super::sending::SendingRecorder;
 use super::slowest::{POSITIONS_INTERVAL, PositionRecorder, SlowestIos};
 use super::written::Expectation;
 use super::{Fault, FaultKind, IoError, JobEnd, JobProgress, WorkerReport};
 use crate::load::{Durability, IoKind, Operation, PerOperation, Region};
-use crate::payload::stamp::{self, ExpectedStamp, Stamp};
+use crate::payload::stamp::{self, Damage, ExpectedStamp, Stamp};
 use crate::payload::{Payload, is_blank, is_wholly_blank};
 use crate::stats::{CpuModes, DepthTime, HistogramRecorder, OperationStats, StreamStats};
 use crate::units::Nanos;
@@ -50,6 +51,7 @@ impl OperationRecorder {
 pub struct JobState {
     pub issuer: Issuer,
     pub batch: BatchSize,
+    pub sending: Option<Box<SendingRecorder>>,
     /// `None` only once it has been given back.
     buffers: Option<BufferPool>,
     payload: Payload,
@@ -84,8 +86,11 @@ impl JobState {
     pub fn new(job: Job, buffers: BufferPool) -> Self {
         Self {
             batch: BatchSize::of(&job.stream, job.depth),
+            sending: SendingRecorder::of(&job),
             buffers: Some(buffers),
-            payload: Payload::new(job.stream.entropy).with_duplicates(job.stream.duplicates),
+            payload: Payload::new(job.stream.entropy)
+                .with_duplicates(job.stream.duplicates)
+                .with_pattern(&job.stream.data),
             pending: vec![PendingIo::FREE; job.depth as usize],
             free: (0..job.depth as u16).rev().collect(),
             unsent: Vec::with_capacity(job.depth as usize),
@@ -168,7 +173,7 @@ impl JobState {
         for slot in self.free.drain(self.free.len() - count..) {
             let pending = self.issuer.next_read(now);
             self.pending[usize::from(slot)] = pending;
-            let request = IoRequest::Read(pending.offset);
+            let request = IoRequest::Read(pending.offset - self.issuer.job.file_start);
             let buffer = buffers.buffer(slot, pending.len);
             // SAFETY: as in `send`.
             unsafe { backend.submit(Io { tag: IoTag { job_slot, slot }, request, buffer }) };
@@ -183,13 +188,16 @@ impl JobState {
         // SAFETY: the slot is free, so the kernel is not using it.
         let bytes = unsafe { buffers.buffer(slot, pending.len).bytes() };
         self.payload.fill(bytes);
+        let job = &self.issuer.job;
         match (self.cut.as_deref_mut(), self.issuer.pass()) {
             (Some(CutState::Overwriting(promises)), _) => promises.stamp_write(slot, bytes, pending.offset),
             (Some(&mut CutState::Preparing { run }), _) => {
                 stamp::apply(bytes, pending.offset, Stamp { run, pass: PREPARED });
             }
-            (_, Some(pass)) => stamp::apply(bytes, pending.offset, self.issuer.job.written.stamp(pass)),
-            (_, None) => {}
+            (_, Some(pass)) if job.stream.stamps => {
+                stamp::apply(bytes, pending.offset - job.file_start, job.written.stamp(pass));
+            }
+            _ => {}
         }
     }
 
@@ -197,16 +205,17 @@ impl JobState {
     #[inline]
     fn request_for(&self, pending: &PendingIo) -> Option<IoRequest> {
         let job = &self.issuer.job;
+        // A flush has none.
+        let offset = pending.offset.wrapping_sub(job.file_start);
         Some(match pending.kind {
-            IoKind::Data(Operation::Read) => IoRequest::Read(pending.offset),
+            IoKind::Data(Operation::Read) => IoRequest::Read(offset),
             IoKind::Data(Operation::Write) => IoRequest::Write {
-                at: job.handle.allow_write(pending.offset, pending.len)?,
+                at: job.handle.allow_write(offset, pending.len)?,
                 durability: if pending.is_durable { Durability::Data } else { job.stream.durability() },
             },
-            IoKind::Data(Operation::Trim) => IoRequest::Trim {
-                at: job.handle.allow_write(pending.offset, pending.len)?,
-                method: job.trim_method,
-            },
+            IoKind::Data(Operation::Trim) => {
+                IoRequest::Trim { at: job.handle.allow_write(offset, pending.len)?, method: job.trim_method }
+            }
             IoKind::Flush => {
                 let is_last = self.issuer.stopped.is_some();
                 IoRequest::Flush { metadata: is_last || job.stream.flush.is_some_and(|flush| flush.metadata) }
@@ -226,6 +235,10 @@ impl JobState {
     #[inline]
     pub fn sent(&mut self, now: Nanos) {
         self.add_depth_time(now);
+        let in_flight = self.in_flight();
+        if let Some(sending) = &mut self.sending {
+            sending.sent(&self.unsent, in_flight);
+        }
         for slot in self.unsent.drain(..) {
             self.pending[usize::from(slot)].sent = now;
         }
@@ -277,6 +290,9 @@ impl JobState {
                 recorder.bytes += u64::from(pending.len);
                 recorder.latency.record(now - pending.sent);
                 self.positions.at(pending.offset).record(now - pending.sent);
+                if let Some(sending) = &mut self.sending {
+                    sending.completed(done.tag.slot, operation, pending.sent, now);
+                }
                 let mut start = pending.sent;
                 if self.issuer.is_paced() {
                     start = pending.due;
@@ -383,7 +399,12 @@ impl JobState {
         let Some(buffers) = &self.buffers else { return };
         // SAFETY: the read has completed, and the slot has not been handed out again.
         let bytes = unsafe { buffers.buffer(slot, pending.len).bytes() };
-        let blank = u64::from(is_blank(bytes));
+        let stream = &self.issuer.job.stream;
+        let is_its_pattern = self
+            .payload
+            .pattern()
+            .is_some_and(|pattern| !stream.stamps && pattern.first_difference(bytes).is_none());
+        let blank = u64::from(is_blank(bytes) && !is_its_pattern);
         self.tally.sampled += 1;
         self.tally.blank += blank;
         let part = self.positions.at(pending.offset);
@@ -392,6 +413,32 @@ impl JobState {
         if !self.issuer.job.stream.verify {
             return;
         }
+        let first_damage = if stream.stamps {
+            self.check_stamps(bytes, pending)
+        } else {
+            self.check_pattern(bytes, pending)
+        };
+        if let Some((damage, offset)) = first_damage {
+            self.tally.bad_blocks += 1;
+            self.positions.at(pending.offset).damaged += 1;
+            self.note(FaultKind::Damage(damage), IoKind::Data(Operation::Read), offset);
+        }
+    }
+
+    /// Gives the first damage, with its offset.
+    fn check_pattern(&mut self, bytes: &[u8], pending: &PendingIo) -> Option<(Damage, u64)> {
+        let place = self.payload.pattern()?.first_difference(bytes);
+        let holds = self.issuer.job.written.expected_at(pending.offset).holds;
+        if place.is_some() && matches!(holds, ExpectedStamp::BeforeGap { .. }) {
+            self.read_doubtful_bytes += u64::from(pending.len);
+            return None;
+        }
+        self.tally.verified_bytes += u64::from(pending.len);
+        Some((Damage::Corrupt, pending.offset + (place? / stamp::UNIT * stamp::UNIT) as u64))
+    }
+
+    /// Gives the first damage, with its offset.
+    fn check_stamps(&mut self, bytes: &[u8], pending: &PendingIo) -> Option<(Damage, u64)> {
         let written = &self.issuer.job.written;
         // Its own writes are in blocks of the size of this read.
         let own = self.issuer.source.passes().and_then(|own| own.left_at(pending.offset, written));
@@ -404,7 +451,7 @@ impl JobState {
             if offset >= expected.until {
                 expected = written.expected_at(offset);
             }
-            let checked = stamp::check(unit, offset, expected.holds);
+            let checked = stamp::check(unit, offset - self.issuer.job.file_start, expected.holds);
             let count = match (checked, expected.holds) {
                 (Ok(false), ExpectedStamp::Trimmed) => Some(&mut self.read_trimmed_bytes),
                 (Ok(false), ExpectedStamp::BeforeGap { .. }) => Some(&mut self.read_doubtful_bytes),
@@ -416,11 +463,7 @@ impl JobState {
             }
             first_damage = first_damage.or(checked.err().map(|damage| (damage, offset)));
         }
-        if let Some((damage, offset)) = first_damage {
-            self.tally.bad_blocks += 1;
-            self.positions.at(pending.offset).damaged += 1;
-            self.note(FaultKind::Damage(damage), IoKind::Data(Operation::Read), offset);
-        }
+        first_damage
     }
 
     /// What happened since the last report, which belongs to the tick and the period that hold `within`.
@@ -466,6 +509,7 @@ impl JobState {
             positions,
             scan,
             cut: self.cut.as_mut().and_then(|cut| cut.report(false)),
+            thread: self.sending.as_mut().map(|sending| sending.take()),
             ..WorkerReport::default()
         }
     }

@@ -29,10 +29,12 @@ mod probe;
 mod ring;
 mod scan;
 mod scheduled_work;
+mod sending;
 mod shuffle;
 mod sim;
 mod slowest;
 mod source;
+mod tiling;
 mod trim;
 mod watch;
 mod worker;
@@ -42,6 +44,7 @@ pub use pool::{BackendKind, CpuPlacement, WorkerPool};
 pub use powercut::{AuditResult, CutReport, CutWork, Expected, LONGEST_SILENCE};
 pub use probe::{ask_for_sign_of_life, probe_first_read, probe_ring};
 pub use ring::RingOptions;
+pub use sending::ThreadReport;
 pub use sim::{Simulator, SsdModel};
 pub use slowest::TimedIo;
 pub use watch::{BlockProbes, CounterReader, IoTimer, WatchMeans, Watcher};
@@ -52,7 +55,7 @@ pub use {backend::Io, backend::IoRequest, backend::IoResult, sim::SimulatedDrive
 use crate::load::{Geometry, IoKind, Stream};
 use crate::payload::stamp::Damage;
 use crate::record::{PackedIos, SegmentId, TrimMethod};
-use crate::stats::{PartStats, ScanResult, StreamStats, Workload};
+use crate::stats::{PartStats, ScanResult, StreamStats, ThreadDetail, Workload};
 use crate::sys::Background;
 use crate::target::TargetHandle;
 use crate::trace::{Trace, TracePlace};
@@ -150,6 +153,7 @@ pub struct LoadSpec<'a> {
     /// That of the stream that replays one.
     pub trace: Option<Arc<Trace>>,
     pub cut: Option<CutWork>,
+    pub thread_detail: Option<ThreadDetail>,
 }
 
 pub struct StartedLoad {
@@ -188,6 +192,7 @@ pub struct WorkerReport {
     pub core_wait: Nanos,
     pub scan: Option<ScanResult>,
     pub cut: Option<CutReport>,
+    pub thread: Option<Box<ThreadReport>>,
     /// These two come only from a watch that times its I/Os.
     pub workload: Option<Box<Workload>>,
     pub captured: Option<PackedIos>,

@@ -2,7 +2,8 @@
 
 use super::ageing::AgeingOrder;
 use super::shuffle::Shuffle;
-use crate::load::{Operation, Pattern, PerOperation, Region, Stream};
+use super::tiling;
+use crate::load::{Operation, Pattern, PerOperation, Region, Stream, Tiling};
 use crate::units::{Bytes, Percent};
 use rand_distr::{Distribution, Zipf};
 use rand_xoshiro::{Xoshiro256PlusPlus, rand_core::Rng};
@@ -54,51 +55,84 @@ pub struct BlockOrder {
     pub slice: Region,
     block: u64,
     pub blocks: u64,
+    /// Of the blocks, or of a tiling's rows.
     shuffle: Option<Shuffle>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tiling: Option<Tiling>,
 }
 
 impl BlockOrder {
     pub fn new(stream: &Stream, slice: Region, seed: u64) -> Self {
         let block = stream.block.0;
-        let blocks = if stream.counts_passes() { slice.len.div_ceil(block) } else { slice.len / block };
-        Self {
-            slice,
-            block,
-            blocks,
-            shuffle: (stream.pattern == Pattern::Random).then(|| Shuffle::new(blocks, seed)),
+        let tiling = Tiling::of(&stream.sizes);
+        let mut order = Self { slice, block, blocks: 0, shuffle: None, tiling };
+        // Only a pass takes in what is left after the last whole block.
+        let unit = if stream.counts_passes() { 1 } else { stream.smallest_block().0 };
+        let covered = slice.len / unit * unit;
+        order.blocks = order.blocks_in(covered);
+        if tiling.is_some() {
+            order.slice.len = covered;
         }
+        if stream.pattern == Pattern::Random {
+            let count = tiling.map_or(order.blocks, |tiling| tiling.whole_rows_in(covered));
+            order.shuffle = Some(Shuffle::new(count, seed));
+        }
+        order
+    }
+
+    /// From the start of the slice.
+    fn start_of(&self, block: u64) -> u64 {
+        self.tiling.as_ref().map_or(block * self.block, |tiling| tiling.start_of(block))
+    }
+
+    fn block_at(&self, within: u64) -> u64 {
+        self.tiling.as_ref().map_or(within / self.block, |tiling| tiling.block_at(within))
+    }
+
+    /// The blocks that the first so many bytes reach into.
+    fn blocks_in(&self, bytes: u64) -> u64 {
+        bytes.checked_sub(1).map_or(0, |last| self.block_at(last) + 1)
     }
 
     /// The offset and length of step `count`, which goes on from pass to pass.
     pub fn at(&self, count: u64) -> (u64, u32) {
         let place = count % self.blocks;
-        let within = self.shuffle.map_or(place, |shuffle| shuffle.block(place)) * self.block;
-        (self.slice.start + within, self.block.min(self.slice.len - within) as u32)
+        let block = match self.shuffle {
+            Some(rows) if self.tiling.is_some() => tiling::shuffled_block(rows, place),
+            Some(blocks) => blocks.block(place),
+            None => place,
+        };
+        let within = self.start_of(block);
+        (self.slice.start + within, (self.start_of(block + 1).min(self.slice.len) - within) as u32)
     }
 
     /// Where in a pass the byte at `offset` comes.
     pub fn place_of(&self, offset: u64) -> Option<u64> {
         let block =
-            offset.checked_sub(self.slice.start).filter(|within| *within < self.slice.len)? / self.block;
-        (block < self.blocks).then(|| self.shuffle.map_or(block, |shuffle| shuffle.place(block)))
+            self.block_at(offset.checked_sub(self.slice.start).filter(|within| *within < self.slice.len)?);
+        (block < self.blocks).then(|| match self.shuffle {
+            Some(rows) if self.tiling.is_some() => tiling::shuffled_place(rows, block),
+            Some(blocks) => blocks.place(block),
+            None => block,
+        })
     }
 
     /// Where the block that holds the byte at `offset` ends.
     pub fn block_end(&self, offset: u64) -> u64 {
-        self.slice.start + ((offset - self.slice.start) / self.block + 1) * self.block
+        self.slice.start + self.start_of(self.block_at(offset - self.slice.start) + 1)
     }
 
     /// The bytes that the first so many steps of a pass move. The slice's last block may be short.
     pub fn bytes_in(&self, steps: u64) -> u64 {
-        let lacking = (self.blocks * self.block).saturating_sub(self.slice.len);
+        let lacking = self.start_of(self.blocks).saturating_sub(self.slice.len);
         let has_last_block = self.place_of(self.slice.end() - 1).is_some_and(|place| place < steps);
-        steps * self.block - if has_last_block { lacking } else { 0 }
+        self.start_of(steps) - if has_last_block { lacking } else { 0 }
     }
 
     /// The steps that moved so many bytes.
     pub fn steps_in(&self, bytes: u64) -> u64 {
-        let pass = self.slice.len.min(self.blocks * self.block);
-        bytes / pass * self.blocks + (bytes % pass).div_ceil(self.block)
+        let pass = self.slice.len.min(self.start_of(self.blocks));
+        bytes / pass * self.blocks + self.blocks_in(bytes % pass)
     }
 }
 
@@ -168,10 +202,17 @@ impl OffsetGenerator {
         });
         let zones = WeightedChoice::new(zones);
         let walk = match stream.pattern {
+            _ if stream.is_tiled() => {
+                let order = BlockOrder::new(stream, slice, seed);
+                OffsetPattern::Once { order, count: order.steps_in(done_bytes) }
+            }
             Pattern::Sequential => {
                 // Unless it covers the slice, a lap leaves out a last block that is short.
-                let order = BlockOrder::new(stream, slice, seed);
-                let lap = if stream.sizes.is_empty() { order.bytes_in(order.blocks) } else { slice.len };
+                let mut lap = slice.len;
+                if stream.sizes.is_empty() {
+                    let order = BlockOrder::new(stream, slice, seed);
+                    lap = order.bytes_in(order.blocks);
+                }
                 let cursors = PerOperation::from_fn(|_| (done_bytes % lap.max(1)).next_multiple_of(align));
                 OffsetPattern::Sequential {
                     cursors,
@@ -394,6 +435,26 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::testing::seeded(256))]
+
+        #[test]
+        fn mixed_sizes_that_visit_each_block_once_cover_the_slice_and_can_be_found_again(
+            sectors in 40u64..9000, seed: u64, pattern in prop::sample::select(vec!["random", "seq"]),
+        ) {
+            let slice = Region { start: 4096, len: sectors * 512 };
+            let order = BlockOrder::new(&stream(&format!("bs 512/50:4k/30:16k/20, once on, pattern {pattern}")), slice, seed);
+            let mut blocks = Vec::new();
+            let mut bytes = 0;
+            for step in 0..order.blocks {
+                let (offset, len) = order.at(step);
+                prop_assert_eq!((order.bytes_in(step), order.steps_in(bytes)), (bytes, step));
+                prop_assert_eq!(order.place_of(offset + u64::from(len) - 1), Some(step));
+                bytes += u64::from(len);
+                blocks.push((offset, u64::from(len)));
+            }
+            blocks.sort_unstable();
+            prop_assert!(blocks.windows(2).all(|pair| pair[0].0 + pair[0].1 == pair[1].0));
+            prop_assert_eq!((blocks[0].0, bytes), (slice.start, slice.len));
+        }
 
         #[test]
         fn offsets_are_aligned_and_inside(

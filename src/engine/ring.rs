@@ -261,6 +261,7 @@ impl<C: CommandSet> RingBackend<C> {
 }
 
 impl<C: CommandSet> Backend for RingBackend<C> {
+    const QUEUES: bool = true;
     #[inline]
     fn now(&self) -> Nanos {
         self.epoch.elapsed().into()

@@ -81,8 +81,7 @@ fn mean_places(job: &Job) -> f64 {
 fn last_io_to_move(job: &Job) -> Option<MovedIo> {
     let (rank, workers) = job.rank;
     let stream = &job.stream;
-    let has_own_order = stream.once || stream.verifies_changes();
-    if workers == 1 || stream.has_one_size() || has_own_order || job.quota.bytes == u64::MAX {
+    if workers == 1 || stream.has_one_size() || job.quota.bytes == u64::MAX {
         return None;
     }
     let drawn = DrawnWork::of(job);

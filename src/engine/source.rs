@@ -127,11 +127,8 @@ impl IoSource {
         });
         let mut seeds = Random::seed_from_u64(!job.seed);
         let (rank, workers) = job.rank;
-        let shares_list = workers > 1
-            && Weighing::of(stream) != Weighing::Alike
-            && job.quota == Quota::UNLIMITED
-            && !stream.once
-            && verified.is_none();
+        let shares_list =
+            workers > 1 && Weighing::of(stream) != Weighing::Alike && job.quota == Quota::UNLIMITED;
         let mut source = Self {
             random: Random::seed_from_u64(job.seed),
             mix: OperationMix::of(stream, if shares_list { job.stream_seed() } else { seeds.next_u64() }),

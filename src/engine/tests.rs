@@ -35,6 +35,7 @@ fn load(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> LoadSpec
     LoadSpec {
         trace: None,
         cut: None,
+        thread_detail: None,
         segment,
         streams,
         geometry: target.geometry(),

@@ -191,7 +191,8 @@ impl Worker {
         for state in self.jobs.iter_mut().flatten() {
             state.add_depth_time(now);
         }
-        let mut worked = !self.completions.is_empty();
+        let reaped = self.completions.len();
+        let mut worked = reaped > 0;
         for done in self.completions.drain(..) {
             if let Some(state) = &mut self.jobs[usize::from(done.tag.job_slot)] {
                 state.complete(backend, done, now);
@@ -217,6 +218,15 @@ impl Worker {
                 state.sent(now);
                 in_flight += issued;
                 worked = true;
+            }
+            if let Some(sending) = &mut state.sending {
+                sending.reaped(reaped);
+                if P::QUEUES && sending.times_submissions && issued > 0 {
+                    // An error comes again at the next exchange.
+                    let _ = backend.exchange(Nanos::ZERO);
+                    now = backend.now();
+                    sending.submitted(now);
+                }
             }
             let has_more = issued == batch && issued < room;
             wake = if has_more { WakeTime::about(now) } else { state.issuer.wake(now, issued < room) };

@@ -74,6 +74,7 @@ pub(super) struct Expectation {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are of the first kind")]
 enum WriteLayer {
     Verified(VerifiedPasses),
     /// A new file's contents, which all have one stamp.

@@ -51,6 +51,7 @@ impl LoadIdentity {
             amount: None,
             slow: None,
             buffered: false,
+            drop_each_pass: false,
             once: false,
             overlap: false,
             offset: if is_whole { None } else { stream.offset },

@@ -1,7 +1,7 @@
 //! The limits on a load, checked before any of it is issued.
 
 use super::replay::SPEED_RANGE;
-use super::{Geometry, Pattern, Stream, WorkAmount, protected_by};
+use super::{Geometry, Pattern, Stream, Tiling, WorkAmount, protected_by};
 use crate::units::{Bytes, Percent, show, text};
 use anyhow::{Context, Result, bail, ensure};
 
@@ -10,9 +10,11 @@ const QD_LIMIT: u32 = 65_536;
 pub const THREAD_LIMIT: u32 = 256;
 const SYNC_THREAD_LIMIT: u32 = 1024;
 pub const STREAM_LIMIT: usize = 64;
-pub const BLOCK_LIMIT: Bytes = Bytes::mib(64);
+pub const BLOCK_LIMIT: Bytes = Bytes::mib(256);
 pub const TRIM_LIMIT: Bytes = Bytes::gib(3);
-const BUFFER_LIMIT: Bytes = Bytes::gib(4);
+const BUFFER_LIMIT: Bytes = Bytes::gib(16);
+/// By this share, or by so many blocks, a pass may have more or fewer than its mix of sizes says.
+const MIX_TOLERANCE: (f64, f64) = (0.03, 2.0);
 const IOPS_RANGE: std::ops::RangeInclusive<f64> = 0.001..=1e9;
 
 pub fn buffer_bytes(streams: &[Stream]) -> Bytes {
@@ -108,7 +110,7 @@ fn check_replay(stream: &Stream, geometry: &Geometry) -> Result<()> {
     ensure!(replay.ios() > 0, "nothing is left to play of the trace {name}; play its writes and trims too");
     ensure!(
         replay.duration().is_some() || replay.speed == 1.0,
-        "the trace {name} has no times, so it has no speed; turn its QD"
+        "the trace {name} is played with no times, so it has no speed; turn its QD"
     );
     ensure!(!stream.verify, "a trace's writes cannot be verified; leave out one or the other");
     let region = Bytes(stream.region(geometry)?.len);
@@ -116,6 +118,32 @@ fn check_replay(stream: &Stream, geometry: &Geometry) -> Result<()> {
         region >= stream.block,
         "the region, {region}, does not hold the trace's largest I/O, of {}; use a larger region",
         stream.block
+    );
+    if let Some(contents) = &replay.contents
+        && replay.is_exact
+    {
+        ensure!(
+            contents.reach <= region && contents.edges_of_changes.is_multiple_of(geometry.sector.0),
+            "the I/Os of {name} are not all in whole sectors within the target, and would land where fio's do not; to fit \
+             them to it, use `iodyno run TARGET --trace FILE`"
+        );
+    }
+    Ok(())
+}
+
+/// For mixed sizes that have fixed places in each thread's part.
+fn check_tiling(stream: &Stream, part: Bytes) -> Result<()> {
+    let Some(tiling) = Tiling::of(&stream.sizes) else { return Ok(()) };
+    ensure!(
+        !stream.is_paced(),
+        "mixed sizes that visit each block once, as verified writes do, cannot keep to a rate; give write_cap or read_cap, or one block size"
+    );
+    let blocks = (tiling.block_at(part.0 - 1) + 1) as f64;
+    let of_mix = part.0 as f64 / stream.mean_block_bytes();
+    ensure!(
+        (blocks - of_mix).abs() <= (of_mix * MIX_TOLERANCE.0).max(MIX_TOLERANCE.1),
+        "to visit each block once, as verified writes do, mixed sizes need fixed places, and {part} for each thread does not hold \
+         them in their shares; use a larger region, fewer threads, or shares in whole percent"
     );
     Ok(())
 }
@@ -181,11 +209,20 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         stream.block,
         if parts > 1 { format!(" for each of {parts} threads") } else { String::new() }
     );
-    let regular = stream.has_regular_blocks() && (stream.stride.is_none() || !stream.verify);
+    let regular = stream.can_visit_once() && (stream.stride.is_none() || !stream.verify);
     ensure!(
         regular || !(stream.once || stream.verifies_changes()),
-        "visiting each block once, as verified writes do, needs one block size at its own alignment, with no \
+        "visiting each block once, as verified writes do, needs the same sizes for reads and writes, at their own alignment, with no \
          zones, zipf, jumps or stride, and not backward"
+    );
+    if stream.is_tiled() {
+        check_tiling(stream, Bytes(region.len / parts))?;
+    }
+    ensure!(
+        stream.stamps
+            || !stream.verify
+            || !(stream.data.is_empty() || stream.trims() || (stream.reads() && stream.writes())),
+        "to verify with no stamps, give data, and only write or only read"
     );
     let only_writes = !stream.reads() && !stream.trims() && !stream.verify;
     let is_one_pass = stream.amount == Some(WorkAmount::Passes(1)) && stream.partitioned();
@@ -215,7 +252,11 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         && leaves_no_gap
         && !stream.backward;
     ensure!(
-        !stream.verify || !stream.counts_passes() || stream.has_regular_blocks() || is_unbroken,
+        !stream.verify
+            || !stream.counts_passes()
+            || stream.has_regular_blocks()
+            || stream.is_tiled()
+            || is_unbroken,
         "a verifying pass must visit every byte, and with these sizes, zones, jumps or alignment it would not; use one \
          block size, or end the step by bytes or time"
     );
@@ -233,7 +274,9 @@ mod tests {
             ("bs 512", "sector size, 4096 bytes; use 4k"),
             ("bs 4000", "sector size, 4096 bytes"),
             ("bs 0", "sector size"),
-            ("bs 128M", "limit of 64 MiB"),
+            ("bs 512M", "limit of 256 MiB"),
+            ("bs 4k/90:1M/10, read 0, verify on, rate 100", "cannot keep to a rate"),
+            ("bs 4k/99.7:1M/0.3, once on", "in their shares"),
             ("trim 100, bs 4G", "limit of 3 GiB"),
             ("zipf 1.2, pattern seq", "zipf off"),
             ("hold mian.p99=1ms", "did you mean \"main\"?"),
@@ -242,7 +285,7 @@ mod tests {
             ("qd 8192", "use 2 threads"),
             ("qd 100k, threads 100", "limit of 65,536"),
             ("threads 300", "limit of 256"),
-            ("qd 4096, bs 4M", "limit of 4 GiB"),
+            ("qd 4096, bs 8M", "limit of 16 GiB"),
             ("rate 5G", "outside"),
             ("verify on, passes 1, zones 90/10:10/90", "must visit every byte"),
             ("size 4k, bs 8k", "does not hold a block"),

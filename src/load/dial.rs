@@ -93,6 +93,7 @@ impl Dial {
 
     fn turn_replay(self, replay: &mut Replay, turn: Turn) {
         match (self, turn) {
+            (Self::Rate, _) if replay.is_unpaced => replay.is_unpaced = turn == Turn::Up,
             (Self::Rate, _) => {
                 replay.speed =
                     next_of_any_size(replay.speed, turn).clamp(*SPEED_RANGE.start(), *SPEED_RANGE.end());

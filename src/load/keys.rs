@@ -9,7 +9,8 @@ use crate::units::{
 };
 use anyhow::{Result, anyhow, bail, ensure};
 
-const MIX_LIMIT: usize = 64;
+pub const MIX_LIMIT: usize = 512;
+const DATA_LIMIT: usize = 4096;
 const THETA_LIMIT: f64 = 10.0;
 
 impl Stream {
@@ -19,7 +20,7 @@ impl Stream {
         "once", "overlap", "think", "think_every", "dsync", "fdatasync", "fsync", "end_fsync", "verify",
         "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes", "slow", "scan",
         "trim", "zipf", "hold", "delay", "spare", "sync", "read_cap", "write_cap", "trim_cap", "duplicates", "backward",
-        "verify_every", "trace", "speed", "offset_align",
+        "verify_every", "trace", "trace_disk", "speed", "offset_align", "data", "stamps", "drop_each_pass",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -28,7 +29,9 @@ impl Stream {
             |key| self.replay.is_some() && Self::KEYS.contains(&key) && !goes_with_trace(key);
         match text::word(key).as_str() {
             "trace" => self.set_trace(value)?,
-            key if key == "speed" || is_refused_by_trace(key) => self.set_for_replay(key, value)?,
+            key if ["speed", "trace_disk"].contains(&key) || is_refused_by_trace(key) => {
+                self.set_for_replay(key, value)?;
+            }
             "pattern" => {
                 let random = Pattern::Random;
                 let sequential = Pattern::Sequential;
@@ -73,6 +76,9 @@ impl Stream {
                 self.arrivals = text::choose(value, "kind of arrivals", &names)?;
             }
             "entropy" => self.entropy = value.parse()?,
+            "data" => self.data = parse_data(value)?,
+            "drop_each_pass" => self.drop_each_pass = parse_switch(value)?,
+            "stamps" => self.stamps = parse_switch(value)?,
             "align" => self.align = (!off).then(|| value.parse()).transpose()?,
             "zones" => self.zones = if off { Vec::new() } else { parse_zones(value)? },
             "jumps" => self.jumps = value.parse()?,
@@ -110,6 +116,11 @@ impl Stream {
     pub fn has_setting(&self, key: &str, value: &str) -> bool {
         let mut set = self.clone();
         set.set(key, value).is_ok() && set.settings() == self.settings()
+    }
+
+    pub fn data_in_hex(&self) -> Option<String> {
+        let digits: Vec<String> = self.data.iter().map(|byte| format!("{byte:02x}")).collect();
+        (!digits.is_empty()).then(|| format!("0x{}", digits.concat()))
     }
 
     pub fn set_sizes(&mut self, sizes: Vec<SizeShare>) {
@@ -169,6 +180,8 @@ impl Stream {
             ("arrivals", (self.arrivals == Arrivals::Poisson).then(|| "poisson".to_owned())),
             ("entropy", (self.entropy < Percent::ALL).then(|| self.entropy.0.to_string())),
             ("duplicates", (self.duplicates > Percent::NONE).then(|| self.duplicates.0.to_string())),
+            ("data", self.data_in_hex()),
+            ("stamps", (!self.stamps).then(|| "false".to_owned())),
             ("backward", on(self.backward)),
             ("align", self.align.map(Bytes::exact)),
             ("zones", list(zones.collect())),
@@ -186,6 +199,7 @@ impl Stream {
             ("verify", on(self.verify)),
             ("verify_every", verify_every),
             ("buffered", on(self.buffered)),
+            ("drop_each_pass", on(self.drop_each_pass)),
             ("slow", self.slow.map(Nanos::exact)),
             ("scan", self.scan.map(Nanos::exact)),
             ("offset", self.offset.map(SizeOrPercent::exact)),
@@ -220,6 +234,29 @@ pub fn parse_spare(value: &str) -> Result<Percent> {
         "the spare share is a percentage from 1 to 100: write 28 for a drive that has 28% more flash than capacity"
     );
     Ok(spare)
+}
+
+/// Two digits for each byte. With an odd number, the last byte has one.
+pub fn parse_hex(digits: &str) -> Result<Vec<u8>> {
+    ensure!(
+        !digits.is_empty() && digits.bytes().all(|digit| digit.is_ascii_hexdigit()),
+        "{} is not in hexadecimal, as 0xdeadbeef is",
+        text::quoted(digits)
+    );
+    ensure!(digits.len() <= DATA_LIMIT * 2, "it is over the limit of {DATA_LIMIT} bytes");
+    let mut bytes = Vec::new();
+    for start in (0..digits.len()).step_by(2) {
+        bytes.push(u8::from_str_radix(&digits[start..digits.len().min(start + 2)], 16)?);
+    }
+    Ok(bytes)
+}
+
+fn parse_data(value: &str) -> Result<Vec<u8>> {
+    match text::word(value).as_str() {
+        "off" | "none" | "random" => Ok(Vec::new()),
+        "0" | "zero" | "zeros" | "zeroes" => Ok(vec![0]),
+        other => parse_hex(other.trim_start_matches("0x")),
+    }
 }
 
 fn parse_theta(value: &str) -> Result<f64> {

@@ -16,18 +16,20 @@ mod metric;
 mod operation;
 mod region;
 mod replay;
+mod tiling;
 mod words;
 
 pub use check::{
     BLOCK_LIMIT, QD_PER_THREAD_LIMIT, STREAM_LIMIT, THREAD_LIMIT, TRIM_LIMIT, buffer_bytes, check_load,
 };
 pub use hold::Hold;
-pub use keys::parse_spare;
+pub use keys::{MIX_LIMIT, parse_hex, parse_spare};
 pub use limit::{Limit, LimitedFigure, MOST_LIMITS, Side};
 pub use metric::Metric;
 pub use operation::{IoKind, Operation, PerOperation};
 pub use region::{Geometry, Region, describe_small_region, is_share, written_region};
-pub use replay::{LatencySummary, Played, Replay, TraceContents, parse_speed, replay_in};
+pub use replay::{LatencySummary, Played, Replay, TraceContents, is_full_speed, parse_speed, replay_in};
+pub use tiling::Tiling;
 pub use words::{describe, describe_change, in_power_state};
 
 use crate::units::{Bytes, Nanos, Percent, Rate, SizeOrPercent, text};
@@ -160,6 +162,12 @@ pub struct Stream {
     pub caps: PerOperation<Option<Rate>>,
     pub arrivals: Arrivals,
     pub entropy: Percent,
+    /// These bytes again and again, from the start of each write, in place of data that never repeats.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub data: Vec<u8>,
+    /// Without them, verifying compares what it reads with `data`.
+    #[serde(skip_serializing_if = "Clone::clone")]
+    pub stamps: bool,
     /// The share of writes that repeat the data of the one before.
     pub duplicates: Percent,
     pub align: Option<Bytes>,
@@ -188,6 +196,9 @@ pub struct Stream {
     pub verify: bool,
     pub verify_every: Option<VerifyInterval>,
     pub buffered: bool,
+    /// Each thread drops the page cache of its region before each later pass, in its own time.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub drop_each_pass: bool,
     /// A part of the run's region.
     pub offset: Option<SizeOrPercent>,
     pub size: Option<SizeOrPercent>,
@@ -231,6 +242,8 @@ impl Default for Stream {
             delay: None,
             arrivals: Arrivals::Even,
             entropy: Percent::ALL,
+            data: Vec::new(),
+            stamps: true,
             align: None,
             zones: Vec::new(),
             jumps: Percent::NONE,
@@ -245,6 +258,7 @@ impl Default for Stream {
             end_fsync: false,
             verify: false,
             buffered: false,
+            drop_each_pass: false,
             offset: None,
             size: None,
             stride: None,
@@ -366,7 +380,7 @@ impl Stream {
         let order = |stream: &Self| {
             let workers = if thread_per_io { stream.depth() } else { stream.threads };
             let place = (stream.offset, stream.offset_align, stream.size);
-            (stream.pattern, stream.block, place, stream.counts_passes(), workers)
+            (stream.pattern, stream.block, stream.sizes.clone(), place, stream.counts_passes(), workers)
         };
         self.verifies_changes() && other.verifies_changes() && order(self) == order(other)
     }
@@ -494,9 +508,24 @@ impl Stream {
 
     /// Whether all its I/Os are one size, at their own alignment, anywhere in the region.
     pub fn has_regular_blocks(&self) -> bool {
-        let is_aligned = self.align.is_none_or(|align| align == self.block);
+        self.sizes.is_empty() && self.can_visit_once()
+    }
+
+    /// Whether its region can be cut into blocks that it takes as they come.
+    pub fn can_visit_once(&self) -> bool {
+        let is_aligned = self.align.is_none_or(|align| align == self.block && self.sizes.is_empty());
         let is_even = self.zones.is_empty() && self.zipf.is_none();
-        is_aligned && self.sizes.is_empty() && is_even && self.jumps == Percent::NONE && !self.backward
+        let has_one_mix = self.sizes.iter().all(|size| size.only.is_none());
+        is_aligned && has_one_mix && is_even && self.jumps == Percent::NONE && !self.backward
+    }
+
+    /// Whether its mixed sizes each have their places in the region, so that it can visit each once.
+    pub fn is_tiled(&self) -> bool {
+        !self.sizes.is_empty() && (self.once || self.verifies_changes())
+    }
+
+    pub fn writes_stamps(&self) -> bool {
+        self.verify && self.stamps
     }
 
     pub fn counts_passes(&self) -> bool {

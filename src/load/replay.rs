@@ -10,12 +10,21 @@ use std::sync::Arc;
 pub const SPEED_RANGE: RangeInclusive<f64> = 0.001..=1e6;
 /// The settings that still mean something when a trace chooses the I/Os.
 const KEYS_BESIDE_TRACE: &[&str] =
-    &["qd", "threads", "entropy", "duplicates", "buffered", "slow", "offset", "size", "delay"];
+    &["qd", "threads", "entropy", "data", "duplicates", "buffered", "slow", "offset", "size", "delay"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Replay {
     pub path: String,
+    /// Of those in a CSV file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk: Option<String>,
     pub speed: f64,
+    /// `speed max`: its times are passed over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unpaced: bool,
+    /// None of its I/Os may be moved to fit the target.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_exact: bool,
     pub played: Played,
     /// `None` until the file has been read.
     pub contents: Option<Arc<TraceContents>>,
@@ -41,6 +50,12 @@ pub struct TraceContents {
     pub has_durable_writes: bool,
     /// Where the furthest I/O ends.
     pub reach: Bytes,
+    /// Each bit that is set in the offset or the length of any write or trim.
+    #[serde(default)]
+    pub edges_of_changes: u64,
+    /// It names several devices or files.
+    #[serde(default)]
+    pub has_several_sources: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -125,7 +140,7 @@ impl Replay {
     /// At this speed. `None` for a trace with no times, which goes as fast as the drive takes it.
     pub fn duration(&self) -> Option<Nanos> {
         let traced = self.contents.as_ref()?.duration;
-        (traced > Nanos::ZERO).then(|| traced.scaled(1.0 / self.speed))
+        (traced > Nanos::ZERO && !self.is_unpaced).then(|| traced.scaled(1.0 / self.speed))
     }
 
     /// `played` is on the trace's own clock.
@@ -134,12 +149,14 @@ impl Replay {
     }
 
     pub fn show_speed(&self) -> String {
-        format!("×{}", show::trimmed(self.speed))
+        if self.is_unpaced { "max".into() } else { format!("×{}", show::trimmed(self.speed)) }
     }
 
     /// `at ×2 reads only`.
     pub fn show_pace(&self) -> String {
-        let pace = if self.contents.is_some() && self.duration().is_none() {
+        let pace = if self.is_unpaced {
+            "at full speed".into()
+        } else if self.contents.is_some() && self.duration().is_none() {
             "untimed".into()
         } else {
             format!("at {}", self.show_speed())
@@ -152,7 +169,9 @@ impl Replay {
     }
 
     pub(super) fn settings(&self) -> Vec<(&'static str, String)> {
-        let mut settings = vec![("trace", self.path.clone()), ("speed", self.speed.to_string())];
+        let speed = if self.is_unpaced { "max".into() } else { self.speed.to_string() };
+        let mut settings = vec![("trace", self.path.clone()), ("speed", speed)];
+        settings.extend(self.disk.clone().map(|disk| ("trace_disk", disk)));
         match self.played {
             Played::All => {}
             Played::AllButTrims => settings.push(("trim", "0".into())),
@@ -166,9 +185,13 @@ pub(super) fn goes_with_trace(key: &str) -> bool {
     KEYS_BESIDE_TRACE.contains(&key)
 }
 
+pub fn is_full_speed(typed: &str) -> bool {
+    text::word(typed) == "max"
+}
+
 pub fn parse_speed(typed: &str) -> Result<f64> {
     let speed = parse_number(typed.trim().trim_matches(['x', 'X', '×']))?;
-    ensure!(SPEED_RANGE.contains(&speed), "the speed must be from 0.001 to 1M; 2 is twice as fast");
+    ensure!(SPEED_RANGE.contains(&speed), "the speed must be from 0.001 to 1M, or max; 2 is twice as fast");
     Ok(speed)
 }
 
@@ -181,7 +204,15 @@ impl Stream {
         if is_off && self.replay.is_none() {
             return Ok(());
         }
-        let replay = Replay { path: path.into(), speed: 1.0, played: Played::All, contents: None };
+        let replay = Replay {
+            path: path.into(),
+            disk: None,
+            is_unpaced: false,
+            is_exact: false,
+            speed: 1.0,
+            played: Played::All,
+            contents: None,
+        };
         *self = Self {
             name: std::mem::take(&mut self.name),
             replay: if is_off { None } else { Some(replay) },
@@ -189,6 +220,7 @@ impl Stream {
             threads: self.threads,
             adds_threads: self.adds_threads,
             entropy: self.entropy,
+            data: std::mem::take(&mut self.data),
             duplicates: self.duplicates,
             buffered: self.buffered,
             slow: self.slow,
@@ -204,11 +236,21 @@ impl Stream {
     /// For a key that means something else beside a trace, or nothing.
     pub(super) fn set_for_replay(&mut self, key: &str, value: &str) -> Result<()> {
         let Some(replay) = &mut self.replay else {
-            parse_speed(value)?;
+            ensure!(key == "speed", "{key} is for a trace; name one before it");
+            if !is_full_speed(value) {
+                parse_speed(value)?;
+            }
             bail!("speed is for a trace; name one too, or give this load a rate");
         };
         match key {
-            "speed" => replay.speed = parse_speed(value)?,
+            "speed" => {
+                replay.is_unpaced = is_full_speed(value);
+                replay.speed = if replay.is_unpaced { 1.0 } else { parse_speed(value)? };
+            }
+            "trace_disk" => {
+                replay.disk = Some(value.trim().into());
+                replay.contents = None;
+            }
             "read" if value.parse::<Percent>()? == Percent::ALL => replay.played = Played::Reads,
             "trim" if value.parse::<Percent>()? == Percent::NONE => {
                 if replay.played == Played::All {

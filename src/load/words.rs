@@ -71,7 +71,11 @@ impl Stream {
         if self.is_paced() && self.arrivals == Arrivals::Poisson {
             words.push("poisson".into());
         }
-        if self.writes() && self.entropy < Percent::ALL {
+        if self.writes()
+            && let Some(data) = self.data_in_hex()
+        {
+            words.push(format!("data {}", crate::units::text::clipped(&data, 12)));
+        } else if self.writes() && self.entropy < Percent::ALL {
             words.push(format!("entropy {}", self.entropy));
         }
         if self.writes() && self.durability() != Durability::None {

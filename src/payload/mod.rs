@@ -31,6 +31,30 @@ pub struct Payload {
     keys: Xoshiro256PlusPlus,
     entropy: f64,
     duplicates: Option<Duplicates>,
+    pattern: Option<RepeatedBytes>,
+}
+
+/// A pattern, as many whole times as make a copy or a comparison worth its while.
+pub struct RepeatedBytes(Vec<u8>);
+
+impl RepeatedBytes {
+    pub fn of(pattern: &[u8]) -> Option<Self> {
+        (!pattern.is_empty()).then(|| Self(pattern.repeat(CHUNK.div_ceil(pattern.len()))))
+    }
+
+    fn fill(&self, buffer: &mut [u8]) {
+        for part in buffer.chunks_mut(self.0.len()) {
+            part.copy_from_slice(&self.0[..part.len()]);
+        }
+    }
+
+    /// Where a buffer first differs.
+    pub fn first_difference(&self, buffer: &[u8]) -> Option<usize> {
+        if buffer.chunks(self.0.len()).all(|part| self.0.starts_with(part)) {
+            return None;
+        }
+        buffer.iter().zip(self.0.iter().cycle()).position(|(found, wanted)| found != wanted)
+    }
 }
 
 /// A buffer repeats the one before when it is filled from the same keys.
@@ -45,7 +69,16 @@ impl Payload {
     pub fn new(entropy: Percent) -> Self {
         let mut keys = Xoshiro256PlusPlus::seed_from_u64(unique());
         let page = Box::new(std::array::from_fn(|_| std::array::from_fn(|_| keys.next_u64())));
-        Self { page, keys, entropy: entropy.fraction(), duplicates: None }
+        Self { page, keys, entropy: entropy.fraction(), duplicates: None, pattern: None }
+    }
+
+    /// An empty one changes nothing.
+    pub fn with_pattern(self, pattern: &[u8]) -> Self {
+        Self { pattern: RepeatedBytes::of(pattern), ..self }
+    }
+
+    pub fn pattern(&self) -> Option<&RepeatedBytes> {
+        self.pattern.as_ref()
     }
 
     pub fn with_duplicates(mut self, share: Percent) -> Self {
@@ -57,6 +90,9 @@ impl Payload {
     }
 
     pub fn fill(&mut self, buffer: &mut [u8]) {
+        if let Some(pattern) = &self.pattern {
+            return pattern.fill(buffer);
+        }
         if let Some(duplicates) = &mut self.duplicates {
             duplicates.owed += duplicates.share;
             if duplicates.owed >= 1.0 {

@@ -15,6 +15,8 @@ pub struct PlanInputs {
     pub rule: SteadyRule,
     /// No target is a real one.
     pub only_simulates: bool,
+    /// The caller expects the figures that fio would give.
+    pub stands_in_for_fio: bool,
     parameters: Vec<(String, String)>,
     /// The names that the plans asked for.
     asked: RefCell<BTreeSet<String>>,

@@ -7,7 +7,7 @@ use crate::target::output::{self, Existing};
 use crate::units::text;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::process::CommandExt;
@@ -68,7 +68,7 @@ fn sync(file: &File) -> io::Result<()> {
     if file.metadata()?.is_file() { file.sync_data() } else { Ok(()) }
 }
 
-fn write_lines(mut file: File, lines: Receiver<String>) -> io::Result<()> {
+fn write_lines(mut file: &File, lines: Receiver<String>) -> io::Result<()> {
     let mut sync_due = Instant::now();
     let mut size = file.metadata()?.len();
     for line in lines {
@@ -79,11 +79,25 @@ fn write_lines(mut file: File, lines: Receiver<String>) -> io::Result<()> {
             return Err(io::Error::other("its file was removed or replaced"));
         }
         if Instant::now() >= sync_due {
-            sync(&file)?;
+            sync(file)?;
             sync_due = Instant::now() + SYNC_INTERVAL;
         }
     }
-    sync(&file)
+    sync(file)
+}
+
+/// A witness that only stops would seem to have lost its host. Where its disk is full, the promises make room.
+fn write_or_give_up(mut file: File, lines: Receiver<String>, last_words: &str) -> io::Result<()> {
+    let start = file.metadata()?.len();
+    let written = write_lines(&file, lines);
+    if written.as_ref().is_err_and(|error| error.raw_os_error().is_some()) {
+        let _ = file
+            .set_len(start)
+            .and_then(|()| file.seek(SeekFrom::End(0)))
+            .and_then(|_| file.write_all(last_words.as_bytes()));
+        let _ = sync(&file);
+    }
+    written
 }
 
 /// A process that outlives a kill of this one, and then adds a last line. Without that, a later restart of the host
@@ -93,7 +107,10 @@ struct Survivor(Child);
 impl Survivor {
     fn start(witness: &File, line: &str) -> io::Result<Self> {
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", "read nothing; printf %s \"$LINE\""]).env("LINE", line).process_group(0);
+        command
+            .args(["-c", "read nothing; printf %s \"$LINE\"; sync /dev/stdout"])
+            .env("LINE", line)
+            .process_group(0);
         command.stdin(Stdio::piped()).stdout(witness.try_clone()?).stderr(Stdio::null()).spawn().map(Self)
     }
 }
@@ -126,7 +143,8 @@ impl WitnessOutlet {
         let _survivor = Survivor::start(&file, &Line::End(Ending::Killed).spelled(test.run))
             .map_err(|error| anyhow!("cannot start /bin/sh: {}", text::cause(&error)))?;
         let (queue, lines) = sync_channel(QUEUE_LIMIT);
-        let thread = Background::start(move || write_lines(file, lines).map_err(cause));
+        let last_words = Line::End(Ending::Stopped).spelled(test.run);
+        let thread = Background::start(move || write_or_give_up(file, lines, &last_words).map_err(cause));
         Ok(Self { _survivor, run: test.run, queue, thread })
     }
 

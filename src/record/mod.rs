@@ -113,6 +113,9 @@ pub enum Record {
     Workload(Box<Workload>),
     /// Never shown, and only stored.
     Capture(PackedIos),
+    /// Neither shown nor stored, and only for fio's outputs.
+    #[serde(skip)]
+    Thread(Box<crate::stats::ThreadSecond>),
     Spike(Box<Spike>),
     Map(Box<DriveMap>),
     Event(Event),

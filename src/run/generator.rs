@@ -1,10 +1,12 @@
 //! Puts a segment's load on one target, and turns its rate if it holds a latency.
 
+use super::RunOptions;
 use super::hold::Governor;
 use super::outbox::Outbox;
 use super::sequencer::{SegmentRole, SegmentSpec};
 use crate::engine::{CutWork, Engine, LoadSpec, StartedLoad, WorkerReport, WrittenRanges};
 use crate::record::{EventKind, HoldState, Record, SegmentId, Tick, TrimMethod};
+use crate::stats::ThreadDetail;
 use crate::target::Target;
 use crate::trace::TraceShelf;
 use anyhow::Result;
@@ -15,11 +17,18 @@ pub struct LoadGenerator {
     governor: Option<Governor>,
     traces: TraceShelf,
     seed: u64,
+    thread_detail: Option<ThreadDetail>,
 }
 
 impl LoadGenerator {
-    pub fn new(engine: Box<dyn Engine>, traces: TraceShelf, seed: u64) -> Self {
-        Self { engine, governor: None, traces, seed }
+    pub fn new(engine: Box<dyn Engine>, options: &RunOptions) -> Self {
+        Self {
+            engine,
+            governor: None,
+            traces: options.traces.clone(),
+            seed: options.seed,
+            thread_detail: options.thread_detail,
+        }
     }
 
     /// Also says how the load's trims reach the target, if it has any.
@@ -59,6 +68,7 @@ impl LoadGenerator {
             periods: spec.periods.clone(),
             trace: step.replay().and_then(|replay| self.traces.get(replay)),
             cut,
+            thread_detail: self.thread_detail,
         })?;
         if let Some(mut governor) = governor {
             governor.begin(started.at + step.longest_delay());

@@ -7,6 +7,7 @@ use super::outbox::Outbox;
 use super::segment_stats::SegmentStats;
 use super::sensors::{SensorSample, Sensors};
 use super::spikes::{SpikeFinder, Witnesses};
+use super::thread_log::ThreadLog;
 use super::watch_log::WatchLog;
 use super::watchdog::Watchdog;
 use crate::engine::WorkerReport;
@@ -33,6 +34,7 @@ pub struct Measurements {
     pub watchdog: Watchdog,
     pub spikes: SpikeFinder,
     watch_log: WatchLog,
+    thread_log: ThreadLog,
 }
 
 impl Measurements {
@@ -44,6 +46,7 @@ impl Measurements {
             watchdog: Watchdog::default(),
             spikes: SpikeFinder::new(region, slow_when_watching),
             watch_log: WatchLog::default(),
+            thread_log: ThreadLog::default(),
         }
     }
 
@@ -66,6 +69,7 @@ impl Measurements {
     pub fn add_report(&mut self, mut report: WorkerReport, out: &mut Outbox) {
         self.watch_log.take_from(&mut report, out);
         let Some(stats) = self.aggregator.segment(report.segment) else { return };
+        self.thread_log.take_from(&mut report, &stats.segment, out);
         let tally = &report.tally;
         // The flushes that are watched may be a neighbouring partition's. A device's own count as writes too.
         let flushes = if stats.segment.action == SegmentKind::Watch { 0 } else { tally.flush.count() };

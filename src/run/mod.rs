@@ -5,7 +5,7 @@
 //!
 //! - The [`generator`] has the load, with the [`hold`] that turns a rate to keep a latency.
 //! - [`measurements`] has the [`aggregator`]'s figures, the [`sensors`]' readings, the warnings of the [`checks`], the
-//!   [`spikes`], the [`watchdog`]'s stalls and the [`watch_log`].
+//!   [`spikes`], the [`watchdog`]'s stalls, the [`thread_log`] and the [`watch_log`].
 //! - The plan's cursor has the steps and judges them, and the [`verifier`] has what the target must hold.
 //! - [`settings`] has the claims on the controller, and [`write_checks`] the checks that are due before a write.
 //! - [`powercut`] has the witness of a power-cut test, or the audit after one.
@@ -40,6 +40,7 @@ mod steady_stretch;
 mod steady_tracker;
 mod steering;
 mod target_run;
+mod thread_log;
 mod threads;
 mod verifier;
 mod watch_log;
@@ -56,9 +57,10 @@ use crate::engine::RingOptions;
 use crate::plan::{Plan, Precondition};
 use crate::powercut::CutTask;
 use crate::record::Labels;
+use crate::stats::ThreadDetail;
 use crate::store::RecordingPath;
 use crate::sys::BlockDevice;
-use crate::target::{Consent, Target};
+use crate::target::{Consent, FileRequest, RequestedRegion, Target};
 use crate::telemetry::PowerMeterSource;
 use crate::trace::TraceShelf;
 use crate::units::{Celsius, Nanos, SizeOrPercent};
@@ -109,6 +111,8 @@ pub struct WatchOptions {
 #[derive(Clone, Debug, Default)]
 pub struct RunOptions {
     pub targets: Vec<PathBuf>,
+    /// What fio's jobs ask of the targets that are files.
+    pub files: Vec<FileRequest>,
     pub offset: Option<SizeOrPercent>,
     pub size: Option<SizeOrPercent>,
     pub plan: Plan,
@@ -140,6 +144,8 @@ pub struct RunOptions {
     pub watch: Option<WatchOptions>,
     pub traces: TraceShelf,
     pub powercut: Option<CutTask>,
+    /// What each thread is to tell besides, for fio's outputs.
+    pub thread_detail: Option<ThreadDetail>,
 }
 
 impl RunOptions {
@@ -150,6 +156,16 @@ impl RunOptions {
 
     pub fn has_end(&self) -> bool {
         self.duration.is_some() || self.plan.has_end()
+    }
+
+    fn inspect(&self, target: &std::path::Path) -> anyhow::Result<Target> {
+        let asked = RequestedRegion {
+            offset: self.offset,
+            size: self.size,
+            needed: self.plan.file_size(),
+            grows: false,
+        };
+        Target::inspect_requested(target, asked, &self.files)
     }
 
     /// Those whose own logs may be read.

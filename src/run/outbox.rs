@@ -44,6 +44,6 @@ impl Outbox {
     }
 
     pub fn has_more_than_ticks(&self) -> bool {
-        self.records.iter().any(|(_, record)| !matches!(record, Record::Tick(_)))
+        self.records.iter().any(|(_, record)| !matches!(record, Record::Tick(_) | Record::Thread(_)))
     }
 }

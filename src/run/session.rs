@@ -309,6 +309,10 @@ impl Session {
             }
         }
         for entry in std::mem::take(&mut self.entries) {
+            if matches!(entry.record, Record::Thread(_)) {
+                observer(&self.timeline, &entry);
+                continue;
+            }
             if let Some(writer) = &mut self.connections.writer {
                 writer.write(entry.clone());
             }

@@ -23,7 +23,7 @@ use super::verifier::Verifier;
 use super::write_checks::WriteChecks;
 use super::{PlannedTarget, RunOptions, conclusions, threads};
 use crate::engine::{Engine, LONGEST_SILENCE, WorkerReport};
-use crate::load::{Limit, MOST_LIMITS, Stream};
+use crate::load::{IoKind, Limit, MOST_LIMITS, Stream};
 use crate::plan::{DriveEvidence, IntegrityCounts, PlanCursor, SegmentResult, Step, WriteLevels};
 use crate::powercut::Ending;
 use crate::record::{
@@ -96,7 +96,7 @@ impl TargetRun {
             ),
             sync_wait: SyncWait::default(),
             powercut: None,
-            generator: LoadGenerator::new(drive.engine, options.traces.clone(), options.seed),
+            generator: LoadGenerator::new(drive.engine, options),
             settings: DriveSettings::new(drive.controller, index, drive.is_namespace, &plan),
             purger: drive.purger,
             cursor: PlanCursor::new(plan, target.geometry()),
@@ -365,6 +365,9 @@ impl TargetRun {
         }
         self.measurements.add_host_stop(stop);
         let time = stop.end - stop.start;
+        if let Some(CutRun::Writing(writing)) = &mut self.powercut {
+            writing.was_held_up |= time + Nanos::SECOND >= LONGEST_SILENCE;
+        }
         if self.sequencer.ending().is_some() {
             self.closing.add_host_stop(time);
         }
@@ -649,6 +652,7 @@ impl TargetRun {
         self.generator.engine.shut_down();
         self.write_checks.abandon_size_check();
         self.target.close();
+        self.target.remove_if_requested(matches!(reason, StopReason::PlanDone(_)));
         self.measurements.finish(now, &mut self.out);
         let smart_gap = Some("the run ended before SMART was read again".into());
         let drive = self.drive_evidence(smart_gap);
@@ -747,7 +751,12 @@ impl TargetRun {
             self.abort(StopReason::Vanished("the drive has been removed or replaced".into()));
         }
         for fault in faults {
-            let Some(message) = self.measurements.checks.faults.add(&fault) else { continue };
+            let Some(mut message) = self.measurements.checks.faults.add(&fault) else { continue };
+            if fault.io_kind != IoKind::Flush {
+                message.extend(
+                    self.target.describe_place(fault.offset).map(|place| format!(", which is {place}")),
+                );
+            }
             if fault.kind.is_of_removal() {
                 self.drive_failed(StopReason::Vanished(message));
             } else if must_succeed || (fault.kind.is_fatal() && !is_watch) {

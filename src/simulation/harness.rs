@@ -10,7 +10,7 @@ use super::scenario::{OWNER, Scenario, ScriptEvent, TARGET_KIB};
 use super::work::{self, Asked, Form, ROUND, TRACE};
 use crate::command::Command;
 use crate::plan::fio::Reporting;
-use crate::record::{Entry, TICK};
+use crate::record::{Entry, Record, TICK};
 use crate::report::json;
 use crate::run::link::ScreenServer;
 use crate::run::{
@@ -355,7 +355,7 @@ impl<'a> Harness<'a> {
     fn stored(&self, folder: &Path) -> Playback {
         let path = folder.join(format!("session{}", crate::payload::unique()));
         let mut writer = SessionWriter::open(RecordingPath::File(path.clone()), Vec::new()).unwrap();
-        for entry in &self.entries {
+        for entry in self.entries.iter().filter(|entry| !matches!(entry.record, Record::Thread(_))) {
             writer.write(entry.clone());
         }
         assert!(writer.close(Nanos::secs(600).into()).is_empty());

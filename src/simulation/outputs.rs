@@ -100,9 +100,11 @@ fn check_fio(document: &Value, case: &Case<'_>) {
         let Some(step) = steps.iter().find(|step| step.table == Some(place)) else { continue };
         let direction = if case.scenario.work.tables[place].reads() { "read" } else { "write" };
         let ios: f64 = step.parts.iter().map(|part| number(&part.claim[direction]["ios"])).sum();
-        assert_eq!(number(&job[direction]["total_ios"]), ios, "fio's I/Os of job {place}");
+        let clones = || list(&document["jobs"]).iter().filter(|clone| clone["jobname"] == job["jobname"]);
+        let told: f64 = clones().map(|clone| number(&clone[direction]["total_ios"])).sum();
+        assert_eq!(told, ios, "fio's I/Os of job {place}");
         assert!(
-            job["error"] != 0 || !step.seen().any(|io| io.has_failed()),
+            clones().any(|clone| clone["error"] != 0) || !step.seen().any(|io| io.has_failed()),
             "fio's job {place} hides an error"
         );
     }
@@ -136,7 +138,17 @@ pub fn check(run: &EndedRun, cases: &[Case<'_>]) {
         check_words("screen", &crate::tui::tests::last_picture(timeline), case);
     }
     if let Some(reporting) = &run.fio {
-        let document = FioOutputs::new(reporting.clone()).for_stdout(timeline).unwrap().unwrap();
+        let mut outputs = FioOutputs::new(reporting.clone());
+        // A run that is resumed gives none of these, and what its threads had told goes with the first process.
+        if !cases[0].was_cut_off() {
+            for entry in
+                run.entries.iter().filter(|entry| matches!(entry.record, crate::record::Record::Thread(_)))
+            {
+                outputs.tell(timeline, entry);
+            }
+        }
+        assert_eq!(outputs.finish(timeline), [""; 0]);
+        let document = outputs.for_stdout.unwrap();
         check_fio(&serde_json::from_str(&document).unwrap(), &cases[0]);
     }
     // A drive that has no verdict has not passed what the others of its batch have.

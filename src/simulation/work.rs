@@ -239,7 +239,8 @@ impl Asked {
 
     fn as_job(&self, number: usize) -> String {
         let mode = if self.reads() { "randread" } else { "randwrite" };
-        let mut job = format!("[t{number}]\nstonewall\nrw={mode}\niodepth={}\n", self.get("qd").unwrap());
+        let depth = if self.get("threads").is_some() { "numjobs" } else { "iodepth" };
+        let mut job = format!("[t{number}]\nstonewall\nrw={mode}\n{depth}={}\n", self.get("qd").unwrap());
         match self.end {
             End::Time(time) => job += &format!("time_based\nruntime={}ms\n", time.0 / 1_000_000),
             End::Ios(ios) => job += &format!("number_ios={ios}\n"),
@@ -294,6 +295,7 @@ fn planned_load(dice: &mut Dice) -> Asked {
     }
     let (key, value) = match dice.below(14) {
         0 | 9 if !load.verifies() => ("bs", "r512/100:w4k/50:w12k/50"),
+        0 | 9 if load.changes_target() && load.get("rate").is_none() => ("bs", "1k/30:1536/40:2k/30"),
         1 if !load.verifies() && load.get("pattern") == Some("random") => ("zipf", "1.1"),
         2 => ("fdatasync", "7"),
         3 => ("end_fsync", "on"),
@@ -499,6 +501,9 @@ fn fio_job(dice: &mut Dice) -> Asked {
         job.set("verify", true);
         job.read_back = true;
     } else if job.end != End::Ios(25) {
+        if job.get("qd") == Some("3") && dice.chance(60) {
+            job.set("threads", 3);
+        }
         job.warmup = dice.wants("warm-ups", 50).then(|| dice.millis(10, 300));
         job.limits.extend(dice.chance(50).then_some(AskedLimit(Figure::MaxMs, 1000.0)));
     }

@@ -6,6 +6,8 @@ use std::cell::RefCell;
 
 /// Writes seem to be of one size if their mean is within about 2% of a power of two.
 const ONE_SIZE: f64 = 0.03;
+/// Of the mean size of a sample of writes.
+const SAMPLE_ERROR: f64 = 0.1;
 
 /// In bytes, of the writes that were timed of late.
 #[derive(Clone, Copy, Debug)]
@@ -88,13 +90,16 @@ impl KernelCounters {
             Some(WriteSize::Always(size))
                 if write.bytes.is_multiple_of(size)
                     && let Some(empty) = write.ios.checked_sub(write.bytes / size)
-                    && empty <= flush.ios =>
+                    && flush.ios > 0 =>
             {
                 return without(empty);
             }
             Some(WriteSize::Mean(size)) => {
                 let with_data = (write.bytes as f64 / size).round().max(1.0) as u64;
-                return without(write.ios.saturating_sub(with_data).min(flush.ios));
+                let empty = write.ios.saturating_sub(with_data);
+                // Several may share one flush, which is believed only where the sample cannot be so far off.
+                let is_beyond_doubt = flush.ios > 0 && empty as f64 > write.ios as f64 * SAMPLE_ERROR;
+                return without(if is_beyond_doubt { empty } else { empty.min(flush.ios) });
             }
             _ => {}
         }
@@ -235,8 +240,8 @@ mod tests {
             KernelCounters::parse(&["0 0 0 0 1500 0 9600 0 0 0 0 0 0 0 0 600 0".into()]).unwrap();
         assert_eq!(half_are_empty.data_writes(Some(WriteSize::Always(4096))).ios, 1200);
         let by_mean =
-            [4000.0, 100.0, 1e6].map(|size| half_are_empty.data_writes(Some(WriteSize::Mean(size))).ios);
-        assert_eq!(by_mean, [1229, 1500, 900]);
+            [4000.0, 100.0, 8192.0].map(|size| half_are_empty.data_writes(Some(WriteSize::Mean(size))).ios);
+        assert_eq!(by_mean, [1229, 1500, 600]);
     }
 
     #[test]

@@ -106,6 +106,15 @@ fn has_shared_mapping(process: &Process, file: &StoredFile) -> bool {
     })
 }
 
+/// Whether a process can write to the file now that is not among those that started this one.
+pub fn has_writer_besides_callers(file: &File) -> bool {
+    let parent_of = |process: &i32| Some(Process::new(*process).ok()?.stat().ok()?.ppid);
+    let callers: Vec<i32> = std::iter::successors(Some(std::process::id() as i32), parent_of).collect();
+    let file = StoredFile::at(path_of(file));
+    let mut others = Descriptor::all().filter(|descriptor| !callers.contains(&descriptor.process));
+    others.any(|descriptor| descriptor.info.mode().contains(FDPermissions::WRITE) && descriptor.is_of(&file))
+}
+
 /// Whether another process can write to the file now.
 pub fn has_other_writer(file: &File) -> bool {
     let file = StoredFile::at(path_of(file));

@@ -13,6 +13,8 @@ pub struct Consent {
     allow_settings: bool,
     /// It outweighs every permission, and holds for iodyno's own files too.
     is_read_only: bool,
+    /// A job file chose the target, so no ID counts.
+    is_for_job_file: bool,
 }
 
 impl Consent {
@@ -26,6 +28,14 @@ impl Consent {
 
     pub fn is_read_only(&self) -> bool {
         self.is_read_only
+    }
+
+    pub fn for_job_file(self) -> Self {
+        Self { is_for_job_file: true, ..self }
+    }
+
+    pub(super) fn is_for_job_file(&self) -> bool {
+        self.is_for_job_file
     }
 
     pub fn with_settings(self, allow_settings: bool) -> Self {

@@ -11,7 +11,7 @@ use crate::load::Region;
 use crate::sys::locks::{self, FileLock};
 use crate::sys::{Background, BlockDevice, Storage, StorageMap, descriptors, usage};
 use crate::units::text;
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs::{File, Metadata, TryLockError};
 use std::io;
@@ -87,11 +87,23 @@ impl Drop for Target {
 impl Target {
     /// What the user has said about this target. It is weighed afresh at each check.
     pub fn set_consent(&mut self, consent: Consent) {
+        for file in self.files_mut() {
+            file.set_consent(consent.clone());
+        }
         self.consent = consent;
     }
 
     /// Makes every check, and gives the target a permit. For a file that does not exist yet, this creates it.
     pub fn admit(&mut self, intent: WriteIntent) -> Result<(), Refusal> {
+        if let TargetBacking::Files(files) = &mut self.backing {
+            // One that does not exist yet is made only as it is laid out, once all the others have been admitted.
+            for file in files.iter_mut().filter(|file| file.anchor.is_some()) {
+                if file.is_written() || file.layout_needed().0 > 0 {
+                    file.admit(intent)?;
+                }
+            }
+            return Ok(());
+        }
         if self.consent.is_read_only() {
             let way_out = if self.layout_needed().0 > 0 {
                 "its file would have to be written out first; name a file that exists, or leave that flag out"
@@ -108,7 +120,7 @@ impl Target {
         self.check_at_once()?;
         let mut opened = None;
         match &self.backing {
-            TargetBacking::Simulated(_) => {}
+            TargetBacking::Simulated(_) | TargetBacking::Files(_) => {}
             TargetBacking::File(_) if self.permit.is_some() => {}
             TargetBacking::File(_) => {
                 self.check_leases()?;
@@ -143,7 +155,7 @@ impl Target {
     /// Searches an admitted device again, for data that has come since. Ask until it is ready.
     pub fn poll_signatures(&mut self, intent: WriteIntent) -> Poll<Result<(), Refusal>> {
         // Its ID allows whatever is found.
-        if self.device().is_none() || self.consent.names(self) {
+        if self.device().is_none() || (self.consent.names(self) && !self.consent.is_for_job_file()) {
             return Poll::Ready(Ok(()));
         }
         let path = self.path.clone();
@@ -161,6 +173,12 @@ impl Target {
 
     /// Called each time just before the target is changed, with [`Target::end_writing`] once the change is all in.
     pub fn begin_writing(&mut self, intent: WriteIntent) -> Result<(), Refusal> {
+        if !self.files().is_empty() {
+            for file in self.written_files() {
+                file.begin_writing(intent)?;
+            }
+            return Ok(());
+        }
         if self.permit.as_ref().is_none_or(|permit| permit.intent < intent) {
             self.admit(intent)?;
         }
@@ -172,6 +190,9 @@ impl Target {
     }
 
     pub fn end_writing(&mut self) {
+        for file in self.files_mut() {
+            file.end_writing();
+        }
         // The kernel does not know what NVMe commands have changed.
         if let (Some(_), Some(_), Some(anchor)) = (&self.passthrough, &self.permit, &self.anchor) {
             let _ = rustix::fs::fadvise(anchor, 0, None, rustix::fs::Advice::DontNeed);
@@ -184,6 +205,10 @@ impl Target {
     /// The run will write no more.
     pub fn close(&mut self) {
         self.end_writing();
+        for file in self.files_mut() {
+            file.close();
+        }
+
         if self.ownership.is_none() {
             return;
         }
@@ -229,6 +254,12 @@ impl Target {
         }
         match &self.backing {
             TargetBacking::Simulated(_) => Ok(()),
+            TargetBacking::Files(_) => {
+                for file in self.written_files() {
+                    file.check_at_once()?;
+                }
+                Ok(())
+            }
             TargetBacking::File(origin) => self.check_file(*origin),
             TargetBacking::Device(block) => self.check_device(block),
         }
@@ -249,6 +280,9 @@ impl Target {
 
     /// To open a file breaks a lease on it, so this comes first.
     pub fn check_leases(&self) -> Result<(), Refusal> {
+        for file in self.files() {
+            file.check_leases()?;
+        }
         if self.is_new_file() {
             return Ok(());
         }
@@ -288,7 +322,7 @@ impl Target {
         if !uses.is_empty() {
             return Err(self.in_use(&uses));
         }
-        if !self.is_own() && metadata.len() < self.info.region.end() {
+        if !self.is_own() && metadata.len() + self.yet_to_grow.0 < self.info.region.end() {
             return Err(anyhow!("{path} has shrunk since it was opened; start the run again").into());
         }
         // Held to the end of the run, as a device's exclusive open is. Not every file system has locks.
@@ -366,6 +400,13 @@ impl Target {
             found.push("partitions".into());
         }
         let needs_id = intent == WriteIntent::Purge || !found.is_empty();
+        if needs_id && self.consent.is_for_job_file() {
+            return Err(anyhow!(
+                "{path} holds {}, and a job file cannot choose such a target; to write to it, name it with --filename",
+                found.join(" and ")
+            )
+            .into());
+        }
         if self.consent.allows_writes() && (!needs_id || self.consent.names(self)) {
             return Ok(());
         }
@@ -415,6 +456,14 @@ impl Target {
 
     /// A descriptor for a stream. It is read-only unless the stream writes, which needs the permit.
     pub fn handle(&mut self, write: bool, buffered: bool) -> Result<Arc<TargetHandle>> {
+        if let TargetBacking::Files(files) = &mut self.backing {
+            let mut parts = Vec::new();
+            for file in files {
+                let part = Region { start: file.start(), len: file.info.region.len };
+                parts.push((part, file.handle(write && file.is_written(), buffered)?));
+            }
+            return Ok(Arc::new(TargetHandle { parts, ..TargetHandle::default() }));
+        }
         if !write {
             return self.open_handle(false, buffered);
         }
@@ -456,17 +505,20 @@ impl Target {
             file,
             generic_node,
             writable: if write { self.info.region } else { Region::default() },
+            parts: Vec::new(),
         }))
     }
 }
 
 /// What an engine does I/O through. Simulated targets have no file.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct TargetHandle {
     file: Option<File>,
     /// Under `--engine nvme`.
     generic_node: Option<(File, Namespace)>,
     writable: Region,
+    /// For a target of several files, in order.
+    parts: Vec<(Region, Arc<Self>)>,
 }
 
 /// Bytes that may be written or trimmed.
@@ -488,7 +540,19 @@ impl WriteAt {
 
 impl TargetHandle {
     pub fn file(&self) -> Option<&File> {
-        self.file.as_ref()
+        self.parts.first().map_or(self.file.as_ref(), |(_, first)| first.file())
+    }
+
+    /// The handle for I/O within a slice of the target, and the place in the target at which its file begins.
+    pub fn of_slice(self: &Arc<Self>, slice: Region) -> Result<(Arc<Self>, u64)> {
+        let Some((part, handle)) = self.parts.iter().rfind(|(part, _)| part.start <= slice.start) else {
+            return Ok((self.clone(), 0));
+        };
+        ensure!(
+            part.holds(slice.start, slice.len),
+            "a thread would go beyond its file; use the jobs' own engine and depth"
+        );
+        Ok((handle.clone(), part.start))
     }
 
     #[inline]
@@ -498,6 +562,9 @@ impl TargetHandle {
 
     /// Pages that are not on the drive yet would stay, so they are written out first.
     pub fn drop_cache(&self) -> Result<()> {
+        for (_, part) in &self.parts {
+            part.drop_cache()?;
+        }
         if let Some(file) = &self.file {
             // A file system that is read-only may have no way to sync, and has nothing to.
             let _ = file.sync_data();
@@ -505,6 +572,18 @@ impl TargetHandle {
                 .map_err(|error| anyhow::anyhow!("cannot drop the page cache: {error}"))?;
         }
         Ok(())
+    }
+
+    /// As fio does between passes: it only begins to write out what is dirty, and leaves that.
+    pub fn drop_clean_pages(&self, offset: u64, len: u64) {
+        if let Some(file) = &self.file {
+            let _ = rustix::fs::fadvise(
+                file,
+                offset,
+                std::num::NonZeroU64::new(len),
+                rustix::fs::Advice::DontNeed,
+            );
+        }
     }
 
     #[inline]

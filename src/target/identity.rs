@@ -101,7 +101,8 @@ impl TargetIdentity {
         };
         let [offset, size] =
             [was.region.start, was.region.len].map(|bytes| Some(SizeOrPercent::Bytes(Bytes(bytes))));
-        let mut target = Target::inspect(&path, RequestedRegion { offset, size, needed: None })?;
+        let mut target =
+            Target::inspect(&path, RequestedRegion { offset, size, ..RequestedRegion::default() })?;
         if let Self::Fleeting { storage, .. } | Self::File { storage, .. } = self {
             ensure!(
                 *storage == storage_under(&target),
@@ -135,7 +136,9 @@ impl Target {
                 lasting: StorageMap::read().lasting_name(&Storage::Device(block.clone())),
                 in_this_boot: name_in_this_boot(block),
             },
-            TargetBacking::File(FileOrigin::Scratch) | TargetBacking::Simulated(_) => {
+            TargetBacking::File(FileOrigin::Scratch)
+            | TargetBacking::Files(_)
+            | TargetBacking::Simulated(_) => {
                 TargetIdentity::Fleeting { name: self.path.clone().into(), storage: storage_under(self) }
             }
             TargetBacking::File(_) => {

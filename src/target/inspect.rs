@@ -24,6 +24,8 @@ pub struct RequestedRegion {
     pub size: Option<SizeOrPercent>,
     /// What the work needs, which stands in for the size of a file that iodyno makes.
     pub needed: Option<Bytes>,
+    /// With permission, any file grows to that.
+    pub grows: bool,
 }
 
 impl RequestedRegion {
@@ -55,6 +57,12 @@ impl Target {
 
     /// Opens an existing target, read-only.
     pub fn open(&mut self) -> Result<()> {
+        if let TargetBacking::Files(files) = &mut self.backing {
+            for file in files {
+                file.open()?;
+            }
+            return Ok(());
+        }
         if self.model().is_some() || self.is_new_file() {
             return Ok(());
         }
@@ -81,7 +89,7 @@ impl Target {
     }
 }
 
-fn target(
+pub(super) fn target(
     path: PathBuf,
     name: String,
     body: TargetBacking,
@@ -94,7 +102,7 @@ fn target(
         TargetBacking::Device(block) => {
             (TargetKind::Device, drive.and_then(BlockDevice::model), block.serial())
         }
-        TargetBacking::File(_) => {
+        TargetBacking::File(_) | TargetBacking::Files(_) => {
             (TargetKind::File, drive.and_then(BlockDevice::model), drive.and_then(BlockDevice::serial))
         }
         TargetBacking::Simulated(model) => (TargetKind::Simulated, Some(model.model_name().into()), None),
@@ -128,6 +136,8 @@ fn target(
         passthrough: None,
         stamped_layout: None,
         may_hold_mounted_data: false,
+        request: None,
+        yet_to_grow: Bytes(0),
     }
 }
 
@@ -176,14 +186,18 @@ fn existing(path: PathBuf, meta: &Metadata, bounds: RequestedRegion) -> Result<T
         bail!("this is not a block device, a file or a folder; `iodyno list` shows the drives");
     }
     let origin = mark::origin(&path);
-    let wanted =
-        if origin == FileOrigin::Ours && bounds.has_size() { size_to_create(bounds).ok() } else { None };
+    let may_grow = origin == FileOrigin::Ours || bounds.grows;
+    let wanted = if may_grow && bounds.has_size() { size_to_create(bounds).ok() } else { None };
     let size = Bytes(meta.len()).max(wanted.unwrap_or_default());
     ensure!(
         size.0 > 0,
         "the file is empty; name one that does not exist yet, with --size, and it will be laid out"
     );
-    Ok(file(path.clone(), &path, origin, size))
+    let mut target = file(path.clone(), &path, origin, size);
+    if origin != FileOrigin::Ours {
+        target.yet_to_grow = Bytes(size.0 - meta.len());
+    }
+    Ok(target)
 }
 
 fn explain_empty(block: &BlockDevice) -> String {
@@ -230,7 +244,7 @@ fn missing(typed: &Path, bounds: RequestedRegion) -> Result<Target> {
     Ok(file(path, &folder, FileOrigin::New, size_to_create(bounds)?))
 }
 
-fn size_to_create(RequestedRegion { offset, size, needed }: RequestedRegion) -> Result<Bytes> {
+fn size_to_create(RequestedRegion { offset, size, needed, .. }: RequestedRegion) -> Result<Bytes> {
     let bytes = |extent| match extent {
         Some(SizeOrPercent::Percent(_)) => {
             bail!("a file that does not exist yet has no percentages; give a size like 1G")

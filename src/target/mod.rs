@@ -2,11 +2,13 @@
 //!
 //! [`inspect`] turns a name into a [`Target`]. Every change to one passes [`guard`], on the user's [`consent`] or
 //! because [`mark`] shows the file to be iodyno's own. A drive's settings belong to its [`controller`].
+//! A job may ask for several [`files`], which then make one target.
 //! With [`passthrough`], its loads go to the drive as NVMe commands.
 
 mod admin;
 mod consent;
 mod controller;
+mod files;
 mod format;
 mod guard;
 mod identity;
@@ -25,6 +27,7 @@ mod size_check;
 pub use admin::{AdminCommand, AdminReply, ControllerAdmin, NvmeAdmin};
 pub use consent::Consent;
 pub use controller::{Controller, SettingState, TargetIndex};
+pub use files::FileRequest;
 pub use guard::{Refusal, TargetHandle, WriteAt, WriteIntent};
 pub use identity::TargetIdentity;
 pub use inspect::RequestedRegion;
@@ -98,6 +101,8 @@ enum FileOrigin {
 enum TargetBacking {
     Device(BlockDevice),
     File(FileOrigin),
+    /// Each is a target of its own, which the guard weighs alone.
+    Files(Vec<Target>),
     Simulated(SimulatedModel),
 }
 
@@ -118,6 +123,9 @@ pub struct Target {
     pub stamped_layout: Option<(Region, Stamp)>,
     /// It can be told only while the run has the file open just once.
     may_hold_mounted_data: bool,
+    request: Option<FileRequest>,
+    /// For a file that is not iodyno's own and is to grow: what it lacks so far.
+    yet_to_grow: Bytes,
 }
 
 impl Target {
@@ -150,6 +158,9 @@ impl Target {
 
     /// Whether writing needs no permission: nothing on it is anybody else's.
     pub fn is_own(&self) -> bool {
+        if let TargetBacking::Files(files) = &self.backing {
+            return files.iter().all(Self::is_own);
+        }
         matches!(
             self.backing,
             TargetBacking::Simulated(_)
@@ -186,14 +197,16 @@ impl Target {
     }
 
     pub fn is_writable(&self) -> bool {
-        self.permit.is_some()
+        self.permit.is_some() || self.files().iter().any(Self::is_writable)
     }
 
     /// `None` for a scratch file and a simulated drive, which nothing else can reach.
     fn storage(&self) -> Option<Storage> {
         match &self.backing {
             TargetBacking::Device(block) => Some(Storage::Device(block.clone())),
-            TargetBacking::File(FileOrigin::Scratch) | TargetBacking::Simulated(_) => None,
+            TargetBacking::File(FileOrigin::Scratch)
+            | TargetBacking::Files(_)
+            | TargetBacking::Simulated(_) => None,
             TargetBacking::File(_) => {
                 let metadata = self.anchor.as_ref().map_or_else(|| self.path.metadata(), File::metadata);
                 Some(Storage::File(StoredFile::known_as(
@@ -213,5 +226,6 @@ impl Target {
     /// Whether it has this path, or would once it is made.
     pub fn is_at(&self, path: &std::path::Path) -> bool {
         output::resolve(path).is_ok_and(|path| path == self.path)
+            || self.files().iter().any(|file| file.is_at(path))
     }
 }

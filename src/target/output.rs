@@ -18,8 +18,10 @@ pub type Proof = fn(&File) -> io::Result<bool>;
 #[derive(Clone, Copy)]
 pub enum Existing {
     Refuse,
-    /// If it has a [`seal`] of this kind. The new contents must have a blank one.
+    /// If it has a [`seal`] of this kind.
     ReplaceSealed(&'static str),
+    /// The same, and an empty one that the calling program made and still has open is filled.
+    ReplaceForCaller(&'static str),
     Replace(Proof),
     Append(Proof),
 }
@@ -55,6 +57,10 @@ pub(super) fn refuse_dev(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+fn is_callers(existing: Existing, metadata: &std::fs::Metadata) -> bool {
+    matches!(existing, Existing::ReplaceForCaller(_)) && metadata.len() == 0
+}
+
 /// The file that is there, if there is one. It is an error if that must be left alone.
 fn earlier(path: &Path, existing: Existing) -> Result<Option<File>> {
     refuse_dev(path.parent().unwrap_or(path))?;
@@ -69,17 +75,22 @@ fn earlier(path: &Path, existing: Existing) -> Result<Option<File>> {
     );
     let file = File::options()
         .read(true)
-        .append(matches!(existing, Existing::Append(_)))
+        .append(matches!(existing, Existing::Append(_)) || is_callers(existing, &metadata))
         .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
         .open(path)
         .map_err(cause)?;
     let opened = file.metadata()?;
     let is_own = match existing {
         _ if !opened.is_file() => false,
+        _ if is_callers(existing, &opened) => {
+            !descriptors::has_writer_besides_callers(&file) && !locks::is_locked(&file)
+        }
         // As from mktemp, and not another program's new log.
         _ if opened.len() == 0 => !descriptors::has_other_writer(&file) && !locks::is_locked(&file),
         Existing::Refuse => false,
-        Existing::ReplaceSealed(kind) => seal::holds(&file, kind).map_err(cause)?,
+        Existing::ReplaceSealed(kind) | Existing::ReplaceForCaller(kind) => {
+            seal::holds(&file, kind).map_err(cause)?
+        }
         Existing::Replace(proof) | Existing::Append(proof) => proof(&file).map_err(cause)?,
     };
     ensure!(
@@ -94,6 +105,9 @@ pub fn open(path: &Path, existing: Existing) -> Result<OutputFile> {
     named(path, |path| {
         let output = match (earlier(path, existing)?, existing) {
             (Some(file), Existing::Append(_)) => return Ok(OutputFile { file, beside: None }),
+            (Some(file), _) if is_callers(existing, &file.metadata()?) => {
+                return Ok(OutputFile { file, beside: None });
+            }
             (Some(earlier), _) => {
                 let folder = path.with_file_name("");
                 let (file, beside) = tempfile::Builder::new()
@@ -124,16 +138,33 @@ pub fn open(path: &Path, existing: Existing) -> Result<OutputFile> {
     })
 }
 
+/// For a file that is read while it is written. It takes an earlier one's place at once.
+pub fn begin(path: &Path, existing: Existing) -> Result<File> {
+    let OutputFile { file, beside } = open(path, existing)?;
+    if let Some(beside) = beside {
+        named(path, |path| beside.persist(path).map_err(|failure| cause(failure.error)))?;
+    }
+    Ok(file)
+}
+
 /// Writes a whole file. If that fails, whatever was there before is left.
 pub fn write(path: &Path, existing: Existing, contents: impl Into<Vec<u8>>) -> Result<()> {
-    let contents = if let Existing::ReplaceSealed(kind) = existing {
-        seal::sealed(contents, kind)
-    } else {
-        contents.into()
-    };
+    let mut contents = contents.into();
+    let mut to_attach = None;
+    if let Existing::ReplaceSealed(kind) | Existing::ReplaceForCaller(kind) = existing {
+        if seal::is_within(&contents) {
+            contents = seal::sealed(contents, kind);
+        } else {
+            to_attach = Some(kind);
+        }
+    }
     let OutputFile { mut file, beside } = open(path, existing)?;
     named(path, |path| {
-        let written = file.write_all(&contents).and_then(|()| close(file)).map_err(cause);
+        let written = file.write_all(&contents);
+        if let Some(kind) = to_attach {
+            seal::AttachedSeal::new(kind).add(&file, &contents);
+        }
+        let written = written.and_then(|()| close(file)).map_err(cause);
         match beside {
             Some(beside) => {
                 written.and_then(|()| beside.persist(path).map_err(|failure| cause(failure.error)))

@@ -15,6 +15,9 @@ const SAMPLES: u64 = 64;
 impl Target {
     /// Whether a file's region has holes or extents that were only reserved. A device cannot say.
     pub fn has_holes(&self) -> Option<bool> {
+        if let TargetBacking::Files(files) = &self.backing {
+            return files.iter().filter_map(Self::has_holes).max();
+        }
         let (TargetBacking::File(_), Some(file), region) = (&self.backing, &self.anchor, self.info.region)
         else {
             return None;
@@ -26,6 +29,9 @@ impl Target {
 
     /// Whether each write to a file goes to a new place, as on btrfs unless the file says otherwise.
     pub fn copies_on_write(&self) -> bool {
+        if let TargetBacking::Files(files) = &self.backing {
+            return files.iter().any(Self::copies_on_write);
+        }
         let is_exempt =
             |file| rustix::fs::ioctl_getflags(file).is_ok_and(|flags| flags.contains(IFlags::NOCOW));
         self.stack.file_system.as_deref() == Some("btrfs") && !self.anchor.as_ref().is_some_and(is_exempt)
@@ -52,7 +58,7 @@ impl Target {
     pub fn looks_unwritten(&self) -> bool {
         match self.backing {
             TargetBacking::Simulated(model) => return model != SimulatedModel::Null,
-            TargetBacking::File(_) => return self.has_holes() == Some(true),
+            TargetBacking::File(_) | TargetBacking::Files(_) => return self.has_holes() == Some(true),
             TargetBacking::Device(_) => {}
         }
         let region = self.info.region;

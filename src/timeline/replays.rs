@@ -90,7 +90,7 @@ fn figures_json(ios: u64, latency: LatencySummary) -> Value {
 
 fn playing_json(playing: &Playing) -> PointFigures {
     let mut entry = json!({
-        "speed": playing.replay.speed,
+        "speed": (!playing.replay.is_unpaced).then_some(playing.replay.speed),
         "duration_s": playing.span.as_secs(),
         "kept_up": playing.has_kept_up(),
         "most_behind_s": playing.tally.lag.as_secs(),

@@ -23,9 +23,10 @@ pub(super) fn begins_one(words: &[&str]) -> bool {
     device(words[0]).is_some() || is_input_line(words)
 }
 
-/// `CPU0 (nvme0n1):` and `postgres (21279)` each head a part of the summary.
+/// `CPU0 (nvme0n1):`, `postgres (21279)` and `postgres (21279, ...)` each head a part of the summary.
 fn begins_summary(words: &[&str]) -> bool {
-    matches!(words, [_, .., last] if last.starts_with('(') && last.trim_end_matches(':').ends_with(')'))
+    let ends_in_bracket = words[words.len() - 1].trim_end_matches(':').ends_with(')');
+    ends_in_bracket && words.iter().any(|word| word.starts_with('('))
 }
 
 fn event(device: u32, words: &[&str]) -> Result<Option<BlockEvent>> {

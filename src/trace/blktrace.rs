@@ -4,10 +4,10 @@ use super::builder::TraceBuilder;
 use super::requests::{BlockEvent, RequestFlags, SECTOR, Stage};
 use crate::load::Operation;
 use crate::sys;
-use crate::units::{Nanos, show};
+use crate::units::{Nanos, show, text};
 use anyhow::{Context, Result, bail, ensure};
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::io::{BufRead, Read};
 use std::path::{Path, PathBuf};
 
@@ -16,6 +16,7 @@ const RECORD_BYTES: usize = 48;
 const MAGIC: u64 = 0x6561_7400;
 const VERSION: u64 = 7;
 const SUFFIX: &str = ".blktrace.";
+const MISSING_LISTED: usize = 16;
 const SEQUENCES_FOLLOWED: usize = 65_536;
 
 // The top half of a record's action.
@@ -128,6 +129,20 @@ pub(super) fn files_of(path: &Path) -> Vec<PathBuf> {
     let mut files = sys::entries(path.parent().unwrap_or(path));
     files.retain(|file| file.is_file() && shared_name(&sys::file_name(file)).as_ref() == Some(&shared));
     files
+}
+
+/// The files that lie between these by their processors' numbers, and are not there.
+pub(super) fn missing_among(files: &[PathBuf]) -> Vec<String> {
+    let mut shared = String::new();
+    let mut processors = BTreeSet::new();
+    for name in files.iter().map(|file| sys::file_name(file)) {
+        if let Some((stem, processor)) = name.rsplit_once(SUFFIX) {
+            stem.clone_into(&mut shared);
+            processors.extend(processor.parse::<u32>());
+        }
+    }
+    let absent = (0..processors.last().copied().unwrap_or(0)).filter(|number| !processors.contains(number));
+    absent.take(MISSING_LISTED).map(|number| text::plain(&format!("{shared}{SUFFIX}{number}"))).collect()
 }
 
 struct RecordReader<R> {

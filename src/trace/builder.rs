@@ -1,8 +1,8 @@
 //! Checks a trace as it is read, adds up what is in it, and keeps its I/Os in a temporary file.
 
 use super::requests::{BlockEvent, RequestsInFlight, Stage};
-use super::{TracedIo, packing};
-use crate::load::{BLOCK_LIMIT, IoKind, Operation, TRIM_LIMIT, TraceContents};
+use super::{LARGEST_TRACED, TracedIo, packing};
+use crate::load::{IoKind, Operation, TRIM_LIMIT, TraceContents};
 use crate::record::PackedIos;
 use crate::stats::{Histogram, HistogramRecorder};
 use crate::units::{Bytes, Nanos, show, text};
@@ -104,7 +104,7 @@ impl TraceBuilder {
     }
 
     pub fn add(&mut self, io: TracedIo) -> Result<()> {
-        let largest = if io.kind == IoKind::Data(Operation::Trim) { TRIM_LIMIT } else { BLOCK_LIMIT };
+        let largest = if io.kind == IoKind::Data(Operation::Trim) { TRIM_LIMIT } else { LARGEST_TRACED };
         let len = Bytes(io.len.into());
         ensure!(len <= largest, "a {} of {len} is over the limit of {largest}", io.kind.name());
         ensure!(io.len > 0 || io.kind == IoKind::Flush, "this {} has no length", io.kind.name());
@@ -126,6 +126,9 @@ impl TraceBuilder {
         );
         self.contents.duration = at;
         self.contents.has_durable_writes |= io.is_durable;
+        if io.kind != IoKind::Data(Operation::Read) {
+            self.contents.edges_of_changes |= io.offset | len.0;
+        }
         self.contents.reach = self.contents.reach.max(Bytes(io.end()));
         let counts = self.contents.of_mut(io.kind);
         counts.ios += 1;
@@ -141,6 +144,12 @@ impl TraceBuilder {
     pub fn add_event(&mut self, event: &BlockEvent) -> Result<()> {
         let Some(io) = event.io() else { return Ok(()) };
         match event.stage {
+            Stage::Completed if self.begins_at == Stage::Completed => {
+                self.add_source(event.device.into());
+                for piece in io.pieces() {
+                    self.add(piece)?;
+                }
+            }
             stage if stage == self.begins_at => {
                 if self.in_flight.issue(event.device, io) {
                     self.add_source(event.device.into());
@@ -155,13 +164,18 @@ impl TraceBuilder {
             Stage::Requeued if self.begins_at == Stage::Issued => self.in_flight.requeue(event.device, &io),
             Stage::Completed => {
                 if let Some(issued) = self.in_flight.complete(event.device, &io) {
-                    self.latencies.entry(io.kind).or_default().record(event.at - issued.at);
+                    self.add_latency(io.kind, event.at - issued.at);
                 }
             }
             Stage::Failed => drop(self.in_flight.complete(event.device, &io)),
             Stage::Queued | Stage::Issued | Stage::Requeued => {}
         }
         Ok(())
+    }
+
+    /// What the traced drive took for an I/O.
+    pub fn add_latency(&mut self, kind: IoKind, latency: Nanos) {
+        self.latencies.entry(kind).or_default().record(latency);
     }
 
     pub fn events_were_lost(&mut self) {
@@ -191,6 +205,12 @@ impl TraceBuilder {
         if self.begins_at == Stage::Queued {
             self.remarks.push("it has no issue (D) events, so its queued (Q) ones are played".into());
         }
+        if self.begins_at == Stage::Completed {
+            self.remarks.push(
+                "it has only completions (C), so each I/O is played at the time at which it completed".into(),
+            );
+        }
+        self.contents.has_several_sources = self.sources.len() > 1;
         if self.sources.len() > 1 {
             let count = self.sources.len();
             self.remarks.push(format!("the I/Os of its {count} devices or files all go to each target"));

@@ -5,7 +5,9 @@ use super::{TracedIo, lines};
 use crate::load::{IoKind, Operation};
 use crate::units::{Nanos, text};
 use anyhow::{Context, Result, bail, ensure};
-use std::io::{BufRead, Write};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// fio ignores a shorter wait.
@@ -75,6 +77,21 @@ pub(super) fn read(input: impl BufRead, trace: &mut TraceBuilder) -> Result<()> 
             len: lines::number(words.get(3), "length in bytes")?,
         })
     })
+}
+
+/// The file to which a log's first line with a name would send fio.
+pub fn first_file_in(path: &Path) -> Option<String> {
+    let log = BufReader::new(File::open(path).ok()?);
+    let mut name = None;
+    // The error only ends the reading.
+    let _ = lines::read(log, |words| {
+        if let [.., file, "add"] = words {
+            name = Some((*file).to_owned());
+        }
+        ensure!(is_header(words));
+        Ok(())
+    });
+    name.filter(|name| name != NO_FILE)
 }
 
 /// Its times count from the first I/O.

@@ -1,12 +1,13 @@
 //! Traces: lists of I/Os, each with its time.
 //!
-//! A file is read once, by [`blktrace`], [`blkparse`], [`iolog`] or [`captured`], into a [`builder`] that checks it and
+//! A file is read once, by [`blktrace`], [`blkparse`], [`block_csv`], [`iolog`] or [`captured`], into a [`builder`] that checks it and
 //! keeps it in a temporary file, [`packing`] each I/O into a few bytes. So damage is found before the first I/O, and a
 //! file that changes later changes no replay. The [`shelf`] holds the traces of a run, and a [`feed`] gives one to the
 //! engine, fitted to a target. [`requests`] pairs the block layer's events, for the readers and for `watch`.
 
 mod blkparse;
 mod blktrace;
+mod block_csv;
 mod builder;
 pub mod captured;
 mod feed;
@@ -22,9 +23,12 @@ pub use builder::Trace;
 pub use feed::{FittedIo, TraceFeed};
 pub use shelf::TraceShelf;
 
-use crate::load::{BLOCK_LIMIT, IoKind, Operation, TRIM_LIMIT};
+use crate::load::{IoKind, Operation, TRIM_LIMIT};
 use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
+
+/// Each of a replay's many buffers has room for its largest I/O.
+const LARGEST_TRACED: Bytes = Bytes::mib(64);
 
 /// How far a replay has got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,7 +63,7 @@ impl TracedIo {
         let (largest, piece) = if self.kind == IoKind::Data(Operation::Trim) {
             (TRIM_LIMIT, Bytes::gib(1))
         } else {
-            (BLOCK_LIMIT, Bytes::mib(4))
+            (LARGEST_TRACED, Bytes::mib(4))
         };
         let each = if Bytes(self.len.into()) > largest { piece.0 as u32 } else { self.len.max(1) };
         (0..self.len.max(1)).step_by(each as usize).map(move |start| Self {

@@ -1,5 +1,6 @@
 //! The traces that a run has read, each once, and how a file's form is told.
 
+use super::block_csv::{self, Columns};
 use super::builder::{Trace, TraceBuilder};
 use super::requests::Stage;
 use super::{blkparse, blktrace, captured, iolog, lines};
@@ -14,15 +15,15 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-const FORMS: &str =
-    "give a session of `iodyno watch --capture`, blktrace's files, blkparse's text or an iolog of fio";
+const FORMS: &str = "give a session of `iodyno watch --capture`, blktrace's files, blkparse's text, an iolog of fio, or CSV as from MSR Cambridge or Alibaba";
 /// A run hears no key while it reads.
 const LARGEST_WHILE_RUNNING: Bytes = Bytes::mib(32);
 /// An iolog with so long between its I/Os may count in nanoseconds.
 const SUSPECT_GAP: Nanos = Nanos::SECOND;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 enum Form {
+    Csv(Columns),
     Session,
     Blktrace,
     Blkparse,
@@ -50,6 +51,8 @@ fn form_of(head: &[u8]) -> Result<Form> {
     let _ = lines::read(head.as_bytes(), |words| {
         if iolog::is_header(words) {
             form = Some(Form::Iolog);
+        } else if let Some(columns) = Columns::of(words) {
+            form = Some(Form::Csv(columns));
         } else if blkparse::begins_one(words) {
             form = Some(Form::Blkparse);
         }
@@ -64,11 +67,12 @@ fn files_of(path: &Path) -> Vec<PathBuf> {
     if files.is_empty() { vec![path.into()] } else { files }
 }
 
-fn read_as(form: Form, path: &Path, begins_at: Stage) -> Result<TraceBuilder> {
+fn read_as(form: Form, path: &Path, disk: Option<&str>, begins_at: Stage) -> Result<TraceBuilder> {
     let mut trace = TraceBuilder::new(begins_at)?;
     match form {
         Form::Session => captured::read(&SessionReader::open(path)?, &mut trace)?,
         Form::Iolog => iolog::read(open(path)?, &mut trace)?,
+        Form::Csv(columns) => block_csv::read(open(path)?, columns, disk, &mut trace)?,
         Form::Blkparse => blkparse::read(open(path)?, &mut trace)?,
         Form::Blktrace => {
             let mut files = Vec::new();
@@ -76,27 +80,41 @@ fn read_as(form: Form, path: &Path, begins_at: Stage) -> Result<TraceBuilder> {
                 files.push((text::plain(&sys::file_name(&file)), open(&file)?));
             }
             blktrace::read(files, &mut trace)?;
+            let missing = blktrace::missing_among(&files_of(path));
+            if !missing.is_empty() {
+                trace.remarks.push(format!(
+                    "it lacks the I/Os of {}, unless such a processor was offline",
+                    missing.join(", ")
+                ));
+            }
         }
     }
     Ok(trace)
 }
 
-pub(super) fn read(path: &Path) -> Result<Trace> {
+pub(super) fn read(path: &Path, disk: Option<&str>) -> Result<Trace> {
     // A processor that saw no event leaves an empty file.
     let has_bytes = |file: &PathBuf| file.metadata().is_ok_and(|meta| meta.len() > 0);
     let first = if has_bytes(&path.into()) { None } else { files_of(path).into_iter().find(has_bytes) };
     let form = form_of(open(first.as_deref().unwrap_or(path))?.fill_buf()?)?;
-    let mut builder = read_as(form, path, Stage::Issued)?;
-    // Device mapper and md issue no requests of their own.
-    if !builder.has_ios() && matches!(form, Form::Blktrace | Form::Blkparse) {
-        builder = read_as(form, path, Stage::Queued)?;
+    ensure!(
+        disk.is_none() || matches!(form, Form::Csv(_)),
+        "only a trace in CSV has disks to choose from; leave that out"
+    );
+    let is_of_block_layer = matches!(form, Form::Blktrace | Form::Blkparse);
+    let mut builder = read_as(form, path, disk, Stage::Issued)?;
+    // Device mapper and md issue no requests of their own, and some traces keep only the completions.
+    for stage in [Stage::Queued, Stage::Completed] {
+        if is_of_block_layer && !builder.has_ios() {
+            builder = read_as(form, path, disk, stage)?;
+        }
     }
     let mut trace = builder.finish()?;
-    if matches!(form, Form::Blktrace | Form::Blkparse) {
+    if is_of_block_layer {
         trace.remarks.push("it may lack I/Os, since events that blktrace drops leave no mark; only blktrace itself reports them".into());
     }
     let mean_gap = trace.contents.duration.scaled(1.0 / trace.contents.entries() as f64);
-    if form == Form::Iolog && mean_gap >= SUSPECT_GAP {
+    if matches!(form, Form::Iolog) && mean_gap >= SUSPECT_GAP {
         trace.remarks.push(
             "an iolog counts in microseconds; if this one has nanoseconds, give it a speed of 1000".into(),
         );
@@ -121,13 +139,16 @@ fn describe(replay: &Replay, trace: &Trace) -> String {
     format!("the trace {} has {} {time}, and reaches to {}", replay.name(), counts.join(", "), contents.reach)
 }
 
-/// By path. Its copies share one shelf.
+/// A path, and the disk that was chosen in it.
+type TraceName = (String, Option<String>);
+
+/// Its copies share one shelf.
 #[derive(Clone, Debug, Default)]
-pub struct TraceShelf(Arc<Mutex<HashMap<String, Arc<Trace>>>>);
+pub struct TraceShelf(Arc<Mutex<HashMap<TraceName, Arc<Trace>>>>);
 
 impl TraceShelf {
     pub fn get(&self, replay: &Replay) -> Option<Arc<Trace>> {
-        sys::lock(&self.0).get(&replay.path).cloned()
+        sys::lock(&self.0).get(&(replay.path.clone(), replay.disk.clone())).cloned()
     }
 
     /// Reads a stream's trace, if it has one, and gives it that trace's shape. The first time, it gives words on it.
@@ -140,11 +161,13 @@ impl TraceShelf {
         let trace = match self.get(replay) {
             Some(trace) => trace,
             None => {
-                let trace =
-                    Arc::new(read(Path::new(&replay.path)).with_context(|| format!("the trace {shown}"))?);
+                let trace = Arc::new(
+                    read(Path::new(&replay.path), replay.disk.as_deref())
+                        .with_context(|| format!("the trace {shown}"))?,
+                );
                 notes.push(describe(replay, &trace));
                 notes.extend(trace.remarks.iter().map(|remark| format!("{}: {remark}", replay.name())));
-                sys::lock(&self.0).insert(replay.path.clone(), trace.clone());
+                sys::lock(&self.0).insert((replay.path.clone(), replay.disk.clone()), trace.clone());
                 trace
             }
         };

@@ -99,7 +99,7 @@ fn read_files(files: &[(&str, &[u8])]) -> anyhow::Result<Trace> {
     for (name, bytes) in files {
         std::fs::write(folder.path().join(name), bytes).unwrap();
     }
-    read(&folder.path().join(files[0].0))
+    read(&folder.path().join(files[0].0), None)
 }
 
 fn ios_in(trace: &Trace) -> Vec<TracedIo> {

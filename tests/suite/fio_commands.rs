@@ -38,14 +38,11 @@ fn a_command_means_the_same_however_it_is_typed() {
 }
 
 #[test]
-fn only_the_command_line_names_a_target_and_the_guard_holds() {
+fn the_command_line_outweighs_a_job_files_target_and_the_guard_holds() {
     let lab = Lab::new();
     lab.write("my data", vec![7; 1 << 20]);
     lab.write("job.fio", "[w]\nrw=write\nfilename=my data\n");
-    let refusal = lab.iodyno("fio job.fio --allow-writes").exits(2).err;
-    let offered = refusal.split("run: ").nth(1).unwrap().trim();
-    assert_eq!(offered, "iodyno fio --filename='my data' job.fio");
-    assert!(lab.try_shell(offered).exits(2).err.contains("--allow-writes"));
+    lab.refused("fio job.fio", "--allow-writes");
     lab.refused("fio --filename='my data' job.fio --readonly --allow-writes", "--readonly");
     lab.refused("fio --name=r --filename=new --size=1m --readonly", "--readonly");
     lab.refused("fio --name=w --rw=write --directory='my data' --allow-writes", "no folder");
@@ -58,7 +55,7 @@ fn only_the_command_line_names_a_target_and_the_guard_holds() {
             .contains("filename=my data")
     );
     assert!(lab.read("my data") == vec![7; 1 << 20] && !lab.path("new").exists());
-    lab.shell(&format!("{offered} --allow-writes"));
+    lab.iodyno("fio job.fio --allow-writes").exits(0);
     assert!(lab.read("my data") != vec![7; 1 << 20]);
 }
 
@@ -76,7 +73,7 @@ fn a_refusal_lists_all_that_stands_in_the_way_and_another_engine_is_the_one_reas
         let refusal = lab.iodyno(&format!("fio {arguments}")).exits(2).err;
         assert!(refusal.contains("engine \"rbd\"") && !refusal.contains("pool"), "{refusal}");
     }
-    lab.refused("fio --name=a --minimal", "--output-format=json");
+    lab.refused("fio --name=a --output-format=xml", "choose from normal");
 }
 
 #[test]
@@ -100,10 +97,13 @@ fn the_document_and_the_logs_agree_with_the_recording() {
         --output-format=json+ --output=out.json --record s.iodyno";
     lab.iodyno(arguments).exits(0);
     let text = String::from_utf8(lab.read("out.json")).unwrap();
-    assert!(text.contains("\"iops\" : 1000.0"));
+    assert!(text.contains("\"iops\" : 500.0"));
     let document: Value = serde_json::from_str(&text).unwrap();
-    let [reader, writer, group] = list(&document["jobs"]) else { panic!("{document:#}") };
-    assert_eq!([reader, writer, group].map(counts), [[4000.0, 0.0], [0.0, 32.0], [1200.0, 0.0]]);
+    let [reader, twin, writer, group] = list(&document["jobs"]) else { panic!("{document:#}") };
+    assert_eq!(
+        [reader, twin, writer, group].map(counts),
+        [[2000.0, 0.0], [2000.0, 0.0], [0.0, 32.0], [1200.0, 0.0]]
+    );
     assert_eq!(
         [&reader["read"]["runtime"], &writer["write"]["runtime"], &writer["write"]["bw"]],
         [4000, 2000, 1024]
@@ -112,18 +112,30 @@ fn the_document_and_the_logs_agree_with_the_recording() {
     let latency = &reader["read"]["clat_ns"];
     let recorded = lab.closed();
     let recorded_us = &segments(&recorded)[0]["streams"][0]["read"]["latency_us"];
-    assert_near(number(&latency["percentile"]["99.000000"]), number(&recorded_us["p99"]) * 1e3, 1e-3);
-    assert_near(latency["bins"].as_object().unwrap().values().map(number).sum(), 4000.0, 0.0);
+    let of_both = |path: &str| [reader, twin].map(|clone| number(clone.pointer(path).unwrap()));
+    let [one, other] = of_both("/read/clat_ns/mean");
+    assert_near(one.midpoint(other), number(&recorded_us["mean"]) * 1e3, 1e-4);
+    let [one, other] = of_both("/read/clat_ns/max");
+    assert_near(one.max(other), number(&recorded_us["max"]) * 1e3, 1e-4);
+    let writes_us = &segments(&recorded)[0]["streams"][1]["write"]["latency_us"];
+    assert_near(
+        number(&writer["write"]["clat_ns"]["percentile"]["50.000000"]),
+        number(&writes_us["p50"]) * 1e3,
+        1e-3,
+    );
+    assert_near(latency["bins"].as_object().unwrap().values().map(number).sum(), 2000.0, 0.0);
     let classes = ["latency_ns", "latency_us", "latency_ms"].map(|unit| reader[unit].as_object().unwrap());
     assert_near(classes.iter().flat_map(|unit| unit.values()).map(number).sum(), 100.0, 1e-9);
-    assert!(reader["read"]["slat_ns"].is_null() && reader["ctx"].is_null());
+    assert_eq!(reader["read"]["slat_ns"]["N"], 0, "a simulated drive takes an I/O in no time");
 
-    assert_eq!(lab.shell("cat l_iops.1.log"), "2000, 1000, 0, 0, 0\n4000, 1000, 0, 0, 0");
+    for log in ["l_iops.1.log", "l_iops.2.log"] {
+        assert_eq!(lab.read(log), b"2000, 500, 0, 0, 0\n4000, 500, 0, 0, 0\n");
+    }
     assert_eq!(lab.shell("cat w_bw.3.log"), "1000, 1024, 1, 0, 0\n2000, 1024, 1, 0, 0");
     let logged: f64 =
         lab.shell("awk -F, '{ sum += $2 } END { print sum / NR }' l_clat.1.log").parse().unwrap();
     assert_near(logged, number(&latency["mean"]), 0.01);
-    lab.refused(arguments, "this log exists already");
+
     lab.shell("iodyno fio --name=again --filename=sim:ssd --size=1m --output-format=json --output=out.json; grep again out.json");
 }
 
@@ -140,9 +152,11 @@ fn a_rate_on_a_mix_is_a_cap_for_each_direction_in_one_queue() {
 fn every_loop_of_a_verifying_job_is_read_back() {
     let lab = Lab::new();
     let job = "--name=a --size=1m --bs=64k --direct=1 --rw=randwrite --verify=crc32c";
-    for (more, ios) in
-        [("--loops=3", 48.0), ("--verify_backlog=5", 16.0), ("--loops=2 --numjobs=3 --runtime=60", 96.0)]
-    {
+    for (more, ios) in [
+        ("--loops=3", 48.0),
+        ("--verify_backlog=5", 16.0),
+        ("--loops=2 --numjobs=3 --runtime=60 --group_reporting", 96.0),
+    ] {
         let document = document(&lab, &format!("{job} {more}"));
         assert_eq!(counts(&document["jobs"][0]), [ios, ios], "{more}");
     }
@@ -154,20 +168,20 @@ fn every_loop_of_a_verifying_job_is_read_back() {
 }
 
 #[test]
-fn clones_that_name_no_file_get_a_part_each_which_is_fresh_if_they_only_write() {
-    let lab = Lab::new();
-    let run = |rw| {
-        lab.iodyno(&format!(
-            "fio --name=a --rw={rw} --size=2m --numjobs=3 --name=b --rw={rw} --size=1m --json"
-        ))
-    };
+fn clones_that_name_no_file_get_one_each_which_is_written_out_only_if_it_is_read() {
     for (rw, is_fresh) in [("write", true), ("read", false)] {
-        let summary = run(rw).exits(0).json();
+        let lab = Lab::new();
+        let jobs = format!("--rw={rw} --io_size=512k --name=a --size=2m --numjobs=3 --name=b --size=1m");
+        let summary = lab.iodyno(&format!("fio {jobs} --json")).exits(0).json();
         assert_eq!(summary["targets"][0]["size_bytes"], 7 << 20);
         assert_eq!(summary["engine"], "sync", "psync is fio's default");
-        assert_eq!(summary["targets"][0]["findings"].to_string().contains("made fresh"), is_fresh);
-        assert!(list(&summary["targets"][0]["map"]).iter().all(|part| number(&part["ios"]) > 0.0));
+        for name in ["a.0.0", "a.1.0", "a.2.0", "b.0.0"] {
+            let blank: Vec<bool> =
+                lab.read(name).chunks(512 << 10).map(|part| part[..64] == [0; 64]).collect();
+            assert_eq!(blank[..2], [false, is_fresh], "{name}");
+        }
     }
+    let lab = Lab::new();
     lab.write("theirs", vec![7; 2 << 20]);
     lab.iodyno("fio --name=a --rw=write --filename=theirs --size=1m --allow-writes").exits(0);
     assert!(
@@ -211,7 +225,7 @@ fn like_jobs_on_several_targets_run_together() {
     assert_eq!(list(&both["jobs"]).iter().map(counts).collect::<Vec<_>>(), [[256.0, 0.0]; 2]);
     assert_eq!([lab.read("one").len(), lab.read("two").len()], [1 << 20; 2]);
     lab.refused(
-        "fio --size=1m --name=a --filename=one --name=b --filename=two --rw=write",
+        "fio --size=1m --name=a --filename=one --name=b --filename=sim:ssd --rw=write",
         "different targets",
     );
     lab.refused("fio --size=1m --name=a --filename=one:two", "colon");

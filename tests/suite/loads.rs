@@ -181,7 +181,7 @@ fn bad_flags_are_refused_with_their_cause() {
         ("run sim:ssd --qd 0", "least is 1"),
         ("run sim:ssd --read 101", "0 to 100"),
         ("run sim:ssd --rate 1,000", "comma"),
-        ("run sim:ssd --qd 4096 --bs 64M", "limit of 4 GiB"),
+        ("run sim:ssd --qd 4096 --bs 64M", "limit of 16 GiB"),
         ("run sim:ssd --offset 5G", "not inside"),
         ("run sim:ssd --detach", "has an end"),
         ("run sim:ssd --preset quik", "did you mean \"quick\"?"),

@@ -1,9 +1,10 @@
 //! The real binary, tested from outside.
 //!
 //! `cargo test` runs what needs nothing special. The rest is ignored by default: `tools` needs fio and zstd,
-//! `root`, `watching`, `board` and `beside_fio` make loop devices, and `vm` boots a machine with emulated NVMe drives, in which `guest` runs.
+//! `root`, `watching`, `board`, `as_fio` and `beside_fio` make loop devices, and `vm` boots a machine with emulated NVMe drives, in which `guest` runs.
 
 mod answers;
+mod as_fio;
 mod batches;
 mod beside_fio;
 mod board;

@@ -189,6 +189,20 @@ fn the_witness_goes_through_a_pipe_and_a_command_that_cuts_nothing_is_no_pass() 
 }
 
 #[test]
+fn a_run_that_the_host_held_up_does_not_blame_its_target() {
+    let bench = Bench::new();
+    let writer = bench
+        .lab
+        .spawn(&format!("powercut data --size 1M --rate 500 --duration 6 --witness {}", bench.witness()));
+    wait_until("writes are promised", || bench.promised() > 0);
+    signal(writer.id(), Signal::STOP);
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    signal(writer.id(), Signal::CONT);
+    finish(writer);
+    assert!(bench.witness_text().lines().last().unwrap().contains("stopped"));
+}
+
+#[test]
 fn the_screen_says_when_to_cut_and_its_keys_change_nothing() {
     let bench = Bench::new();
     let mut terminal = Terminal::open(

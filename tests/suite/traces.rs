@@ -177,3 +177,47 @@ fn scale_turns_a_trace_and_the_streams_beside_it() {
         lab.refused("run sim:ssd --plan bad.toml", words);
     }
 }
+
+#[test]
+fn public_traces_play_with_or_without_a_header_and_several_disks_need_a_choice() {
+    let lab = Lab::new();
+    let msr = "128166372003061629,hm,1,Read,8192,4096,1331\n128166372023061629,hm,1,Write,16384,8192,20000\n";
+    let alibaba = "7,R,8192,4096,1577808000000626\n7,W,16384,8192,1577808002000626\n";
+    let headed = format!(
+        "\u{feff}Timestamp, Hostname, DiskNumber, Type, Offset, Size, ResponseTime\r\n{}",
+        msr.to_uppercase()
+    );
+    for text in [msr, alibaba, &headed, &format!("device_id,opcode,offset,length,timestamp\n{alibaba}")] {
+        lab.write("t.csv", text);
+        let summary = lab.run("sim:ssd --trace t.csv");
+        assert_eq!(played(&summary), 2.0, "{text}");
+        assert_near(number(&segments(&summary)[0]["duration_s"]), 2.0, 0.01);
+        assert_near(number(&segments(&summary)[0]["write"]["bytes_per_s"]), 4096.0, 0.01);
+    }
+    lab.write("t.csv", format!("{msr}128166372003061629,web,0,Read,0,512,5\n"));
+    lab.refused("run sim:ssd --trace t.csv", "hm_1 (2 I/Os), web_0 (1 I/O)");
+    lab.refused("run sim:ssd --trace t.csv --trace-disk hm_2", "choose from hm_1");
+    assert_eq!(played(&lab.run("sim:ssd --trace t.csv --trace-disk web_0")), 1.0);
+    let original = finding(&lab.run("sim:ssd --trace t.csv --trace-disk HM_1"), "replay")["original"].clone();
+    assert_near(number(&original["write"]["latency_us"]["max"]), 2000.0, 1e-6);
+}
+
+#[test]
+fn at_full_speed_a_trace_goes_as_fast_as_its_depth_lets_it() {
+    let lab = Lab::new();
+    write_trace(&lab, 6000);
+    let time_at = |depth: u32| {
+        let summary = lab.run(&format!("sim:ssd --trace t.log --speed max --qd {depth}"));
+        assert_eq!(played(&summary), 6000.0);
+        number(&segments(&summary)[0]["duration_s"])
+    };
+    assert!(time_at(1) < 2.0 && time_at(8) < time_at(1) * 0.7);
+}
+
+#[test]
+fn blkparse_may_have_only_completions_and_a_summary_by_program() {
+    let lab = Lab::new();
+    let completions = "8,0 1 1 0.000000000 0 C R 2048 + 8 [0]\n8,0 1 2 0.500000000 0 C WS 4096 + 16 [0]\n";
+    lab.write("t.txt", format!("{completions}fio (21269, ...)\n Reads Queued: 0, 0KiB\n"));
+    assert_eq!(played(&lab.run("sim:ssd --trace t.txt")), 2.0);
+}

@@ -123,6 +123,7 @@ fn without_the_right_it_reads_the_counters_and_says_why() {
         "{plan}"
     );
     let job = "--rw=randwrite --bssplit=4k/75:64k/25 --number_ios=50 --fsync=1";
+    lab.shell("rm live.iodyno*");
     let (synced, _) = lab.watch_fio(&device.path, "", &device.path, job);
     let has_estimate = |summary: &Value| summary.to_string().contains("estimated_writes");
     assert!(has_estimate(&synced) && !has_estimate(&summary), "{synced}");

@@ -26,10 +26,13 @@ fn setting(key: &'static str) -> impl Fn(&str) -> Result<String> + Clone + Send 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Load")]
 pub struct LoadFlags {
-    /// Replay a session of `watch --capture`, blktrace's files, blkparse's text or an fio iolog; with --read 100, only its reads
+    /// Replay a session of `watch --capture`, blktrace's files, blkparse's text, an fio iolog or a public CSV trace; with --read 100, only its reads
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     trace: Option<String>,
-    /// Replay the trace N times as fast [default: 1]
+    /// The disk to replay, where a CSV trace has several
+    #[arg(long, value_name = "NAME", requires = "trace")]
+    trace_disk: Option<String>,
+    /// Replay the trace N times as fast, or with max, as fast as --qd lets it [default: 1]
     #[arg(long, value_name = "N", requires = "trace", allow_negative_numbers = true)]
     speed: Option<String>,
     /// random or sequential; sequential threads each get their own region [default: random]
@@ -94,6 +97,7 @@ impl LoadFlags {
         let on = |switch: bool| switch.then_some("true");
         let flags = [
             ("trace", self.trace.as_deref()),
+            ("trace_disk", self.trace_disk.as_deref()),
             ("speed", self.speed.as_deref()),
             ("pattern", self.pattern.as_deref()),
             ("read", self.read.as_deref()),

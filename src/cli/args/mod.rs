@@ -36,8 +36,8 @@ Examples:
   iodyno run /dev/nvme1n1 --trace db.iodyno --speed 2 --allow-writes
   iodyno run test.dat --size 8G --plan job.fio --json";
 
-const FIO_ABOUT: &str = "Runs an fio command line, live or headless. A --filename or --directory that is typed here is the target, and \
-nothing is written to it without permission.
+const FIO_ABOUT: &str = "Runs an fio command line, live or headless. A --filename or --directory that is typed here outweighs a \
+job file's, and nothing is written without permission. Through a link named fio, iodyno stands in for fio.
 
 These flags of `iodyno run` may stand among the arguments: those for permission, output, the engine and the sensors, \
 and --dry-run, --in-turn, --set and --require.

@@ -20,8 +20,8 @@ Examples:
       does both, 30 times";
 
 /// With these, what a block must hold would not follow from a count of writes.
-pub const UNFIT_FOR_POWERCUT: [&str; 8] =
-    ["trace", "speed", "trim", "hold", "add", "zipf", "align", "buffered"];
+pub const UNFIT_FOR_POWERCUT: [&str; 9] =
+    ["trace", "trace_disk", "speed", "trim", "hold", "add", "zipf", "align", "buffered"];
 const CUT_LIMIT: u32 = 10_000;
 
 /// One run of a series, which `--cut-with` starts as a process of its own.

@@ -80,8 +80,10 @@ fn of_test(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
             Whereabouts::Gone(why) => bail!("{why}"),
         }
     }
-    let target =
-        Target::inspect(&path, RequestedRegion { offset: flags.offset, size: flags.size, needed: None })?;
+    let target = Target::inspect(
+        &path,
+        RequestedRegion { offset: flags.offset, size: flags.size, ..RequestedRegion::default() },
+    )?;
     ensure!(
         target.model().is_none() && !target.info.scratch,
         "the data of {} would end with the run; name a device or a file",

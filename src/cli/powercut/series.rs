@@ -126,7 +126,7 @@ fn remove_interim_outputs(flags: &PowercutArgs) -> Result<()> {
 pub fn run(flags: &PowercutArgs, arguments: &[OsString]) -> Result<u8> {
     check_outputs(flags)?;
     let mut clean = CleanCuts::default();
-    let region = RequestedRegion { offset: flags.offset, size: flags.size, needed: None };
+    let region = RequestedRegion { offset: flags.offset, size: flags.size, ..RequestedRegion::default() };
     let is_own_file = Target::inspect(&flags.target, region).is_ok_and(|target| target.is_own());
     let torn_count =
         tempfile::NamedTempFile::new_in("/dev/shm").or_else(|_| tempfile::NamedTempFile::new())?;

@@ -152,7 +152,9 @@ impl Export {
         if stream.duplicates > Percent::NONE {
             options.push(("dedupe_percentage", whole("the share of duplicates", stream.duplicates.0)));
         }
-        if stream.writes() && stream.entropy < Percent::ALL {
+        if let Some(data) = stream.data_in_hex() {
+            options.push((if stream.verify { "verify_pattern" } else { "buffer_pattern" }, data));
+        } else if stream.writes() && stream.entropy < Percent::ALL {
             options.push((
                 "buffer_compress_percentage",
                 whole("the compressible share", 100.0 - stream.entropy.0),

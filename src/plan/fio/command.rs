@@ -3,42 +3,60 @@
 use super::options::{self, SWITCHES, lists, names};
 use super::syntax::{FioOption, Origin};
 use crate::problems::Problems;
-use crate::units::text;
+use crate::units::{Nanos, text};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-const FOLLOWED_FLAGS: &str = "output output_format section readonly parse_only minimal append_terse";
-const IGNORED_FLAGS: &str = "eta eta_interval eta_newline status_interval alloc_size max_jobs aux_path debug \
-    terse_version idle_prof warnings_fatal bandwidth_log";
+const FOLLOWED_FLAGS: &str = "output output_format section readonly parse_only minimal append_terse terse_version status_interval bandwidth_log";
+const IGNORED_FLAGS: &str =
+    "eta eta_interval eta_newline alloc_size max_jobs aux_path debug idle_prof warnings_fatal";
 const REFUSED_FLAGS: &str = "server client daemonize remote_config showcmd cmdhelp enghelp crctest memcpytest \
     cpuclock_test inflate_log trigger trigger_file trigger_timeout trigger_remote merge_blktrace_only";
 const FLAGS_WITHOUT_VALUE: &str =
     "readonly parse_only minimal append_terse warnings_fatal bandwidth_log showcmd server cpuclock_test";
 /// Web pages turn a hyphen, or two, into these.
 const DASHES: [char; 4] = ['-', '–', '—', '−'];
-const NO_TERSE: &str =
-    "the terse form has a fixed place for figures that are not measured here; use --output-format=json";
+const SHORTEST_STATUS_INTERVAL: Nanos = Nanos::SECOND;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum FioFormat {
-    /// iodyno's own summary.
+/// The forms of fio's output that are asked for. With none, there is only iodyno's own summary.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FioForms {
+    pub text: bool,
+    pub terse: bool,
+    pub json: bool,
+    /// `json+`.
+    pub has_bins: bool,
+}
+
+impl FioForms {
+    pub fn is_any(self) -> bool {
+        self.text || self.terse || self.json
+    }
+}
+
+/// By which name the program was called.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CalledAs {
     #[default]
-    Normal,
-    Json,
-    JsonPlus,
+    Iodyno,
+    /// By a program that expects fio itself.
+    Fio,
 }
 
 #[derive(Debug, Default)]
 pub struct FioCommand {
-    pub(super) words: Vec<String>,
     pub(super) options: Vec<FioOption>,
     pub(super) job_files: Vec<PathBuf>,
     pub(super) sections: Vec<String>,
     pub is_read_only: bool,
     pub is_parse_only: bool,
     pub reads_stdin: bool,
-    pub format: FioFormat,
+    pub called_as: CalledAs,
+    pub(super) forms: FioForms,
+    pub(super) terse_version: u8,
+    pub(super) has_bandwidth_log: bool,
+    pub(super) status_interval: Option<Nanos>,
     /// `None` for stdout.
     pub output: Option<PathBuf>,
     ignored: BTreeSet<&'static str>,
@@ -78,8 +96,9 @@ fn full_name(written: &str) -> Result<&'static str> {
 }
 
 impl FioCommand {
-    pub fn parse(words: &[String]) -> Result<Self> {
-        let mut command = Self { words: words.to_vec(), ..Self::default() };
+    pub fn parse(words: &[String], called_as: CalledAs) -> Result<Self> {
+        let forms = FioForms { text: true, ..FioForms::default() };
+        let mut command = Self { called_as, forms, terse_version: 3, ..Self::default() };
         let mut problems = Problems::default();
         // A line that was continued with a space after its backslash leaves that space in a word.
         let mut words = words.iter().map(|word| word.trim()).filter(|word| !word.is_empty()).peekable();
@@ -105,6 +124,8 @@ impl FioCommand {
         };
         options::refuse_other_engines(&[section])?;
         problems.refuse()?;
+        // Its own summary stands for fio's text.
+        command.forms.text &= called_as == CalledAs::Fio;
         Ok(command)
     }
 
@@ -116,8 +137,17 @@ impl FioCommand {
             "section" => self.sections.push(text::plain(needed()?)),
             "output" if ["-", "/dev/stdout"].contains(&needed()?) => self.output = None,
             "output" => self.output = Some(needed()?.into()),
-            "output_format" => self.format = parse_formats(needed()?)?,
-            "minimal" | "append_terse" => bail!(NO_TERSE),
+            "output_format" => self.forms = parse_forms(needed()?)?,
+            "minimal" => self.forms = FioForms { terse: true, ..FioForms::default() },
+            "bandwidth_log" => self.has_bandwidth_log = true,
+            "append_terse" => self.forms.terse = true,
+            "terse_version" => {
+                self.terse_version =
+                    text::choose(needed()?, "version", &[("2", 2), ("3", 3), ("4", 4), ("5", 5)])?;
+            }
+            "status_interval" => {
+                self.status_interval = Some(Nanos::parse_positive(needed()?)?.max(SHORTEST_STATUS_INTERVAL));
+            }
             _ if lists(IGNORED_FLAGS, name) => drop(self.ignored.insert(name)),
             _ if lists(REFUSED_FLAGS, name) => {
                 bail!("it has no equivalent here; remove it, or use fio for this")
@@ -139,7 +169,7 @@ impl FioCommand {
     }
 
     pub fn has_document_on_stdout(&self) -> bool {
-        self.format != FioFormat::Normal && self.output.is_none()
+        self.forms.is_any() && self.output.is_none()
     }
 
     pub(super) fn names_only_simulators(&self) -> bool {
@@ -165,17 +195,16 @@ impl FioCommand {
     }
 }
 
-/// Of several, the richest. The summary is printed in any case.
-fn parse_formats(typed: &str) -> Result<FioFormat> {
-    let mut richest = FioFormat::Normal;
+fn parse_forms(typed: &str) -> Result<FioForms> {
+    let mut forms = FioForms::default();
     for name in typed.split(',') {
-        richest = richest.max(match text::word(name).as_str() {
-            "normal" => FioFormat::Normal,
-            "json" => FioFormat::Json,
-            "json+" => FioFormat::JsonPlus,
-            "terse" => bail!(NO_TERSE),
-            _ => bail!("{} is no format; choose from normal, json and json+", text::quoted(name)),
-        });
+        match text::word(name).as_str() {
+            "normal" => forms.text = true,
+            "terse" | "minimal" | "csv" => forms.terse = true,
+            "json" => forms.json = true,
+            "json+" => forms = FioForms { json: true, has_bins: true, ..forms },
+            _ => bail!("{} is no format; choose from normal, terse, json and json+", text::quoted(name)),
+        }
     }
-    Ok(richest)
+    Ok(forms)
 }

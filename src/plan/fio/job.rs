@@ -3,12 +3,13 @@
 use super::ends::{self, Ending};
 use super::syntax::FioSection;
 use super::value::FioValues;
-use super::{goals, shapes, stream};
-use crate::load::Stream;
+use super::{goals, replay, shapes, stream};
+use crate::load::{Pattern, Stream};
 use crate::plan::PlanInputs;
 use crate::plan::findings::Limits;
 use crate::problems::Problems;
 use crate::steady::SteadyRule;
+use crate::trace::TraceShelf;
 use crate::units::{Nanos, text};
 
 pub struct FioJob {
@@ -21,8 +22,13 @@ pub struct FioJob {
     pub has_queuing_engine: bool,
     pub poll: bool,
     pub sqpoll: bool,
-    /// It names no file, so fio would make one for each clone.
-    pub has_own_files: bool,
+    /// Its files are made, and it does not run.
+    pub is_create_only: bool,
+    pub fills_file_system: bool,
+    pub unlinks: bool,
+    pub may_create: bool,
+    /// What makes its order the same in a later command, as one that verifies needs.
+    pub seed: Option<u64>,
     pub waits_for: Option<String>,
     /// Counted from the start of the whole run.
     pub delay: Option<Nanos>,
@@ -31,14 +37,15 @@ pub struct FioJob {
     pub limits: Vec<Limits>,
     pub steady_rule: Option<SteadyRule>,
     pub streams: Vec<Stream>,
-    /// The group of the plan that runs it, once there is one.
-    pub block: usize,
+    /// The group of the plan that runs it, if one does.
+    pub block: Option<usize>,
 }
 
 impl FioJob {
     pub fn read(
         section: &FioSection,
         inputs: &PlanInputs,
+        traces: &TraceShelf,
         notes: &mut Vec<String>,
         problems: &mut Problems,
     ) -> Self {
@@ -46,13 +53,21 @@ impl FioJob {
         let name = section.job_name();
         let base = Stream { name: name.clone(), ..stream::common(&values, inputs) };
         let limits = goals::limits(&values, &base);
-        let mut streams = shapes::streams_of(&values, &base, !limits.is_empty());
-        let ending = ends::set_ends(&values, &mut streams);
+        let (mut streams, ending) = replay::of_job(&values, &base, traces).unwrap_or_else(|| {
+            let mut streams = shapes::streams_of(&values, &base, !limits.is_empty());
+            let ending = ends::set_ends(&values, &mut streams);
+            (streams, ending)
+        });
+        let is_repeatable = base.verify && values.switch("randrepeat").unwrap_or(true);
+        let seed = values.read("randseed", |typed| values.number("randseed", typed));
         goals::set_latency_target(&values, &mut streams[0]);
         goals::set_fast_fill(&values, &mut streams[0]);
-        let drops_cache = base.buffered && base.reads() && values.switch("invalidate").unwrap_or(true);
-        if drops_cache && (values.is_on("time_based") || values.count("loops") > Some(1)) {
-            values.note("direct", "the page cache is dropped once here, and by fio before every pass, so later passes may read memory; direct=1 measures the drive");
+        let invalidates = base.buffered && values.switch("invalidate").unwrap_or(true);
+        let drops_cache = invalidates && base.reads();
+        for stream in streams.iter_mut().filter(|stream| invalidates && stream.replay.is_none()) {
+            let has_passes = stream.pattern == Pattern::Sequential || !values.is_on("norandommap");
+            stream.drop_each_pass =
+                (has_passes && values.is_on("time_based")) || values.count("loops") > Some(1);
         }
         let job = Self {
             name,
@@ -61,10 +76,14 @@ impl FioJob {
             exitall: values.is_on("exitall"),
             overwrite: values.is_on("overwrite"),
             drops_cache,
-            has_queuing_engine: stream::has_queuing_engine(&values),
+            has_queuing_engine: stream::is_queued(&values, inputs, &base),
             poll: values.is_on("hipri"),
             sqpoll: values.is_on("sqthread_poll"),
-            has_own_files: !values.has("filename") && !section.is_named_for_device(),
+            is_create_only: values.is_on("create_only"),
+            fills_file_system: values.is_on("fill_device") && base.writes(),
+            unlinks: values.is_on("unlink"),
+            may_create: values.switch("allow_file_create").unwrap_or(true),
+            seed: seed.or(is_repeatable.then_some(0)),
             waits_for: values.read("wait_for", |typed| Ok(text::plain(typed))),
             delay: values.time("startdelay", Nanos::SECOND),
             ramp: values.time("ramp_time", Nanos::SECOND),
@@ -72,7 +91,7 @@ impl FioJob {
             ending,
             limits,
             streams,
-            block: 0,
+            block: None,
         };
         values.hand_over(notes, problems);
         for doubt in section.all_doubts() {

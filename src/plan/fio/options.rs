@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 pub const QUEUING_ENGINES: &str =
     "libaio aio linuxaio io_uring io_uring_cmd posixaio windowsaio solarisaio null";
-const BLOCKING_ENGINES: &str = "psync sync pvsync pvsync2 vsync";
+pub const BLOCKING_ENGINES: &str = "psync sync pvsync pvsync2 vsync";
 
 const ALIASES: &str = "readwrite=rw blocksize=bs ba=blockalign io_limit=io_size timeout=runtime \
     wait_for_previous=stonewall blocksize_range=bsrange fileoffset=offset ratemin=rate_min ss=steadystate \
@@ -25,30 +25,31 @@ const FOLLOWED: &str = "name rw ioengine direct buffered iodepth bs bssplit bsra
     offset_align offset_increment thinktime thinktime_blocks fsync fdatasync sync end_fsync fsync_on_close \
     buffer_compress_percentage zero_buffers buffer_pattern dedupe_percentage kb_base filesize nrfiles fill_device \
     startdelay exitall invalidate overwrite steadystate steadystate_duration steadystate_ramp_time sprandom spr_op \
-    hipri sqthread_poll";
+    hipri sqthread_poll create_only read_iolog replay_no_stall replay_time_scale";
 
 /// Followed by `iodyno fio`, and ignored by `run --plan`.
 const REPORTING: &str = "description group_reporting new_group stats percentile_list lat_percentiles \
-    write_bw_log write_iops_log write_lat_log log_avg_msec per_job_logs log_unix_epoch";
+    write_bw_log write_iops_log write_lat_log log_avg_msec per_job_logs log_unix_epoch unified_rw_reporting \
+    clat_percentiles disk_util disable_slat gtod_reduce unlink allow_file_create randrepeat randseed";
 
-const IGNORED: &str = "thread comm randrepeat randseed random_generator softrandommap refill_buffers \
+const IGNORED: &str = "thread comm serialize_overlap read_iolog_chunked random_generator softrandommap refill_buffers \
     scramble_buffers buffer_compress_chunk dedupe_mode dedupe_global dedupe_working_set_percentage fadvise_hint \
-    fallocate unlink unlink_each_loop create_serialize create_fsync create_on_open allow_file_create \
+    fallocate unlink_each_loop create_serialize create_fsync create_on_open \
     allow_mounted_write lockfile filetype openfiles file_service_type iodepth_batch \
     iodepth_batch_complete_min iodepth_batch_complete_max io_submit_mode fixedbufs registerfiles hipri_percentage \
     sqthread_poll_cpu nonvectored libaio_vectored nowait force_async userspace_reap cmd_type clocksource \
-    gtod_reduce gtod_cpu job_start_clock_id mem mem_align hugepage_size lockmem nice cpumask cpus_allowed \
+    gtod_cpu job_start_clock_id mem mem_align hugepage_size lockmem nice cpumask cpus_allowed \
     cpus_allowed_policy numa_cpu_nodes numa_mem_policy write_hist_log write_iolog bwavgtime iopsavgtime \
     log_entries log_hist_msec log_hist_coarseness log_window_value log_offset log_prio log_issue_time \
-    log_compression log_compression_cpus log_store_compressed log_alternate_epoch_clock_id clat_percentiles \
-    slat_percentiles block_error_percentiles significant_figures disk_util disable_lat disable_clat disable_slat \
-    disable_bw_measurement unified_rw_reporting unit_base continue_on_error error_dump exitall_on_error exit_what \
+    log_compression log_compression_cpus log_store_compressed log_alternate_epoch_clock_id \
+    slat_percentiles block_error_percentiles significant_figures disable_lat disable_clat \
+    disable_bw_measurement unit_base continue_on_error ignore_error error_dump exitall_on_error exit_what \
     thinktime_spin rwmixcycle latency_window latency_run steadystate_check_interval spr_num_regions spr_cs \
     verify_fatal verify_dump verify_async verify_async_cpus verify_interval verify_offset verify_pattern_interval \
     verify_backlog_batch verify_state_save verify_state_load verify_write_sequence verify_header_seed verifysort \
     verifysort_nr experimental_verify flow_id flow_sleep flow_watermark cgroup_nodelete";
 
-pub const TARGETS: &str = "filename directory filename_format unique_filename";
+pub const TARGETS: &str = "filename directory filename_format unique_filename replay_redirect";
 const COMMANDS: &str = "exec_prerun exec_postrun";
 
 /// Each with why it is refused, unless it is set to the value after `=`, which changes nothing.
@@ -71,15 +72,14 @@ const UNMATCHED: &[(&str, &str)] = &[
     ("flow=0", "jobs are not held in a ratio here, though each can have a rate"),
     ("opendir", "a run has one target, and not a tree of files"),
     (
-        "read_iolog read_iolog_chunked replay_no_stall replay_redirect replay_scale replay_align replay_time_scale \
-         replay_skip merge_blktrace_file merge_blktrace_scalars merge_blktrace_iters",
-        "a log is replayed with `iodyno run TARGET --trace FILE`",
+        "replay_scale=1 replay_align replay_skip merge_blktrace_file merge_blktrace_scalars merge_blktrace_iters",
+        "one log is replayed here, with its I/Os as they are",
     ),
     (
         "trim_percentage=0 trim_verify_zero trim_backlog trim_backlog_batch num_range=1 bs_unaligned=0 file_append=0 \
-         pre_read=0 create_only=0 atomic=0 serialize_overlap=0 write_barrier=0 sync_file_range end_syncfs=0 \
+         pre_read=0 atomic=0 write_barrier=0 sync_file_range end_syncfs=0 \
          rw_sequencer=sequential random_sequence_stride percentage_sequential iodepth_low thinktime_iotime \
-         thinktime_blocks_type=complete thinkcycles=0 rate_ignore_thinktime=0 ramp_size ignore_error profile \
+         thinktime_blocks_type=complete thinkcycles=0 rate_ignore_thinktime=0 ramp_size profile \
          bs_is_seq_rand=0 verify_policy uncached=0 readfua=0 writefua=0 write_mode=write read_mode=read \
          verify_mode=read deac=0",
         "it changes the load, and has no equivalent here",
@@ -153,7 +153,7 @@ pub fn describe_ignored(sections: &[FioSection], source: JobSource) -> Vec<Strin
         (COMMANDS, "ignored, since a job never runs a command"),
     ];
     if source == JobSource::PlanFile {
-        reasons.push((REPORTING, "ignored, since only `iodyno fio` writes fio's output"));
+        reasons.push((REPORTING, "ignored, since only `iodyno fio` has fio's files and output"));
     }
     let mut lines = Vec::new();
     for (list, reason) in reasons {

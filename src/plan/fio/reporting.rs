@@ -3,11 +3,14 @@
 use super::job::FioJob;
 use super::syntax::FioSection;
 use super::targets::FioTarget;
-use super::value::FioValues;
-use super::{FioCommand, FioFormat};
+use super::value::{FioValues, choose};
+use super::{CalledAs, FioCommand, FioForms, stream};
+use crate::load::{Operation, PerOperation};
 use crate::problems::Problems;
-use crate::units::{Nanos, parse_number};
+use crate::stats::ThreadDetail;
+use crate::units::{Bytes, Nanos, parse_number, text};
 use anyhow::ensure;
+use std::ops::Range;
 use std::path::PathBuf;
 
 const USUAL_PERCENTILES: [f64; 17] =
@@ -19,20 +22,32 @@ pub enum LogKind {
     Bandwidth,
     Iops,
     Latency,
+    Submission,
+    Completion,
+}
+
+/// `unified_rw_reporting`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Directions {
+    Apart,
+    Mixed,
+    Both,
 }
 
 /// Each log with the option that asks for it, and the word in its file's name.
-const LOGS: [(LogKind, &str, &str); 4] = [
+const LOGS: [(LogKind, &str, &str); 5] = [
     (LogKind::Bandwidth, "write_bw_log", "bw"),
     (LogKind::Iops, "write_iops_log", "iops"),
     (LogKind::Latency, "write_lat_log", "lat"),
-    (LogKind::Latency, "write_lat_log", "clat"),
+    (LogKind::Completion, "write_lat_log", "clat"),
+    (LogKind::Submission, "write_lat_log", "slat"),
 ];
 
 #[derive(Clone, Debug)]
 pub struct LogRequest {
     pub kind: LogKind,
-    pub path: PathBuf,
+    /// One for each clone, which may all be the same.
+    pub paths: Vec<PathBuf>,
 }
 
 /// A job's options that are about its output.
@@ -40,11 +55,20 @@ pub struct LogRequest {
 pub struct JobOutputs {
     pub percentiles: Vec<f64>,
     pub has_lat_percentiles: bool,
+    pub has_clat_percentiles: bool,
+    pub has_disk_figures: bool,
+    pub directions: Directions,
+    pub engine: String,
+    pub depth: u32,
+    pub latency_target: Nanos,
+    pub latency_window: Nanos,
+    pub latency_percentile: f64,
+    times_submissions: bool,
     pub log_window: Nanos,
     pub logs_unix_time: bool,
     /// `stats=0` leaves it out of the document.
     has_stats: bool,
-    group_reporting: bool,
+    pub group_reporting: bool,
     begins_group: bool,
     has_own_logs: bool,
 }
@@ -62,10 +86,32 @@ impl JobOutputs {
             list.sort_by(f64::total_cmp);
             Ok(list)
         });
+        let directions = [
+            ("0", Directions::Apart),
+            ("none", Directions::Apart),
+            ("1", Directions::Mixed),
+            ("mixed", Directions::Mixed),
+            ("2", Directions::Both),
+            ("both", Directions::Both),
+        ];
+        let micros = |key| values.time(key, Nanos::micros(1)).unwrap_or_default();
         let group_reporting = values.is_on("group_reporting");
         Self {
             percentiles: percentiles.unwrap_or(USUAL_PERCENTILES.into()),
             has_lat_percentiles: values.is_on("lat_percentiles"),
+            has_clat_percentiles: values.switch("clat_percentiles").unwrap_or(true),
+            has_disk_figures: values.switch("disk_util").unwrap_or(true),
+            directions: values
+                .read("unified_rw_reporting", |typed| choose(typed, &directions))
+                .unwrap_or(Directions::Apart),
+            engine: stream::engine(values),
+            depth: values.count("iodepth").unwrap_or(1),
+            latency_target: micros("latency_target"),
+            latency_window: micros("latency_window"),
+            latency_percentile: values
+                .read("latency_percentile", |typed| parse_number(typed.trim_end_matches('%')))
+                .unwrap_or(100.0),
+            times_submissions: !values.is_on("gtod_reduce") && !values.is_on("disable_slat"),
             log_window: Nanos::millis(values.count("log_avg_msec").unwrap_or(0).into()),
             logs_unix_time: values.is_on("log_unix_epoch"),
             has_stats: values.switch("stats").unwrap_or(true),
@@ -92,9 +138,15 @@ pub struct ReportedJob {
     pub name: String,
     pub target: usize,
     /// The group of the plan that runs it, and its streams' names there.
-    pub block: usize,
+    pub block: Option<usize>,
     pub streams: Vec<String>,
     pub clones: u32,
+    pub mode: String,
+    /// The least and the greatest.
+    pub blocks: PerOperation<(Bytes, Bytes)>,
+    pub is_threaded: bool,
+    /// All that it reads must hold what it looks for.
+    pub only_verifies: bool,
     pub group_id: usize,
     /// Its own, as they were written.
     pub options: Vec<(&'static str, String)>,
@@ -106,7 +158,12 @@ pub struct ReportedJob {
 
 #[derive(Clone, Debug, Default)]
 pub struct Reporting {
-    pub format: FioFormat,
+    pub called_as: CalledAs,
+    pub forms: FioForms,
+    pub terse_version: u8,
+    /// Of all jobs together.
+    pub has_bandwidth_log: bool,
+    pub status_interval: Option<Nanos>,
     /// `None` for stdout.
     pub output: Option<PathBuf>,
     pub global_options: Vec<(&'static str, String)>,
@@ -120,23 +177,45 @@ fn written_options(section: &FioSection, global: bool) -> impl Iterator<Item = (
     options.map(|option| (option.key, option.value.clone().unwrap_or_default()))
 }
 
-/// `number` is that of the job's first clone, from 1.
-fn logs_of(section: &FioSection, outputs: &JobOutputs, number: u64) -> Vec<LogRequest> {
+/// `numbers` are those of the job's clones, from 1.
+fn logs_of(section: &FioSection, outputs: &JobOutputs, numbers: &Range<u64>) -> Vec<LogRequest> {
     let mut logs = Vec::new();
     for (kind, key, word) in LOGS {
         let Some(option) = section.get(key) else { continue };
         let stem = option.value.clone().filter(|stem| !stem.is_empty()).unwrap_or_else(|| section.job_name());
-        let name = if outputs.has_own_logs {
-            format!("{stem}_{word}.{number}.log")
-        } else {
-            format!("{stem}_{word}.log")
+        let path_of = |number| {
+            let own = if outputs.has_own_logs { format!(".{number}") } else { String::new() };
+            PathBuf::from(format!("{stem}_{word}{own}.log"))
         };
-        logs.push(LogRequest { kind, path: name.into() });
+        logs.push(LogRequest { kind, paths: numbers.clone().map(path_of).collect() });
     }
     logs
 }
 
+fn blocks_of(job: &FioJob, operation: Operation) -> (Bytes, Bytes) {
+    let stream = job.streams.iter().find(|stream| stream.does(operation)).unwrap_or(&job.streams[0]);
+    let sizes = || stream.sizes.iter().filter(|size| size.is_for(operation)).map(|size| size.block);
+    (sizes().min().unwrap_or(stream.block), sizes().max().unwrap_or(stream.block))
+}
+
+impl ReportedJob {
+    pub fn is_told_by_clone(&self) -> bool {
+        !self.outputs.group_reporting || !self.logs.is_empty()
+    }
+}
+
 impl Reporting {
+    /// What the threads must measure for it.
+    pub fn thread_detail(&self) -> Option<ThreadDetail> {
+        if !self.forms.is_any() && !self.has_bandwidth_log && self.jobs.iter().all(|job| job.logs.is_empty())
+        {
+            None
+        } else if self.jobs.iter().any(|job| job.outputs.times_submissions) {
+            Some(ThreadDetail::Submissions)
+        } else {
+            Some(ThreadDetail::Counts)
+        }
+    }
     /// `jobs` are those of each target.
     pub(super) fn of(
         command: &FioCommand,
@@ -145,8 +224,15 @@ impl Reporting {
         outputs: Vec<JobOutputs>,
         notes: &mut Vec<String>,
     ) -> Self {
-        let mut reporting =
-            Self { format: command.format, output: command.output.clone(), ..Self::default() };
+        let mut reporting = Self {
+            called_as: command.called_as,
+            forms: command.forms,
+            terse_version: command.terse_version,
+            has_bandwidth_log: command.has_bandwidth_log,
+            status_interval: command.status_interval,
+            output: command.output.clone(),
+            ..Self::default()
+        };
         let mut group_id = 0;
         let mut number = 1;
         let mut outputs = outputs.into_iter();
@@ -159,7 +245,13 @@ impl Reporting {
                     reporting.global_options.retain(|(known, _)| *known != key);
                     reporting.global_options.push((key, value));
                 }
+                let numbers =
+                    number..number + u64::from(job.streams[0].threads.min(crate::load::THREAD_LIMIT));
                 reporting.add(ReportedJob {
+                    mode: section.get("rw").map_or("read".into(), |option| text::word(option.text())),
+                    blocks: PerOperation::from_fn(|operation| blocks_of(job, operation)),
+                    only_verifies: job.streams.iter().all(|stream| stream.verify && !stream.changes_target()),
+                    is_threaded: section.get("thread").is_some(),
                     name: section.job_name(),
                     target,
                     block: job.block,
@@ -169,13 +261,13 @@ impl Reporting {
                     options: written_options(section, false).collect(),
                     description: section.get("description").map(|option| option.text().into()),
                     ends_at_steady_state: job.steady_rule.is_some(),
-                    logs: logs_of(section, &outputs, number),
+                    logs: logs_of(section, &outputs, &numbers),
                     outputs,
                 });
-                number += u64::from(job.streams[0].threads);
+                number = numbers.end;
             }
         }
-        notes.extend(reporting.describe_differences());
+        notes.extend(reporting.describe_logs());
         reporting
     }
 
@@ -190,22 +282,11 @@ impl Reporting {
         self.jobs.push(job);
     }
 
-    fn describe_differences(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        let is_listed_by_clone =
-            |job: &ReportedJob| job.outputs.has_stats && !job.outputs.group_reporting && job.clones > 1;
-        if self.format != FioFormat::Normal && self.jobs.iter().any(is_listed_by_clone) {
-            notes.push("a job's clones are measured together, so the document has one entry for all of them, as with group_reporting".into());
-        }
-        let logged = || self.jobs.iter().filter(|job| !job.logs.is_empty());
-        if logged().any(|job| job.clones > 1) {
-            notes.push("a job's clones share one log of each kind, which has the number of the first".into());
-        }
+    fn describe_logs(&self) -> Option<String> {
         let is_whole_seconds =
             |window: Nanos| window > Nanos::ZERO && window.0.is_multiple_of(Nanos::SECOND.0);
-        if logged().any(|job| !is_whole_seconds(job.outputs.log_window)) {
-            notes.push("a row of a log is a mean over whole seconds, as with log_avg_msec=1000, and never a single I/O".into());
-        }
-        notes
+        let differs =
+            self.jobs.iter().any(|job| !job.logs.is_empty() && !is_whole_seconds(job.outputs.log_window));
+        differs.then(|| "a row of a log is a mean over whole seconds, as with log_avg_msec=1000, and never a single I/O".into())
     }
 }

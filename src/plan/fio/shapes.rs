@@ -1,9 +1,12 @@
 //! A job's block sizes and rates, which fio gives for reads, for writes and for trims.
 
 use super::value::FioValues;
-use crate::load::{Operation, Pattern, PerOperation, SizeShare, Stream, is_share};
+use crate::load::{MIX_LIMIT, Operation, Pattern, PerOperation, SizeShare, Stream, is_share};
 use crate::units::{Bytes, Percent, Rate};
 use anyhow::{Context, Result, bail, ensure};
+
+/// Reads and writes may each have a range.
+const MOST_SIZES_OF_RANGE: u64 = MIX_LIMIT as u64 / 2;
 
 /// `4k/70:64k/30`, where shares left blank divide the rest.
 fn size_mix(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<SizeShare>> {
@@ -41,13 +44,25 @@ fn size_range(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<Size
     let (low, high) = typed.split_once(['-', ':']).context("a range looks like 4k-16k")?;
     let low = values.number(key, low)?;
     let high = values.number(key, high)?;
-    let count = high
+    let multiples = high
         .checked_div(low)
-        .filter(|count| (1..=64).contains(count))
-        .context("a range must hold 1 to 64 multiples of its start")?;
-    Ok((1..=count)
-        .map(|n| SizeShare { block: Bytes(low * n), ios: Percent(100.0 / count as f64), only: None })
-        .collect())
+        .filter(|multiples| *multiples > 0)
+        .context("a range goes from a size up to a larger one")?;
+    let count = multiples.min(MOST_SIZES_OF_RANGE);
+    if count < multiples {
+        values.note(key, format!("{count} sizes at even steps stand for its {multiples}"));
+    }
+    let mut sizes = Vec::new();
+    for place in 0..count {
+        let multiple =
+            1 + (u128::from(place) * u128::from(multiples - 1) / u128::from(count - 1).max(1)) as u64;
+        sizes.push(SizeShare {
+            block: Bytes(low * multiple),
+            ios: Percent(100.0 / count as f64),
+            only: None,
+        });
+    }
+    Ok(sizes)
 }
 
 /// What follows the colon of `rw=read:8k`: the gap that is left after each I/O, which may be negative.
@@ -105,7 +120,11 @@ pub fn offset_align(values: &FioValues<'_>, base: &Stream) -> Option<Bytes> {
 fn shaped_for(operation: Operation, values: &FioValues<'_>, base: &Stream) -> Stream {
     let mut stream = sized_for(operation, values, base);
     set_gap(values, &mut stream);
+    // It must take the blocks as the job that wrote them did, which may have stopped short.
+    let only_verifies = base.verify && !base.changes_target();
+    stream.overlap &= !(only_verifies && values.is_on("verify_only"));
     if base.pattern == Pattern::Sequential {
+        stream.once = only_verifies && !stream.sizes.is_empty();
         return stream;
     }
     stream.align = values.numbers("blockalign")[operation].map(Bytes);
@@ -117,7 +136,8 @@ fn shaped_for(operation: Operation, values: &FioValues<'_>, base: &Stream) -> St
         // fio aligns only the jumps, and a coarser alignment here would leave gaps in the walk.
         stream.align = stream.align.filter(|align| *align < stream.smallest_block());
     } else {
-        stream.once = !values.is_on("norandommap") && stream.has_regular_blocks();
+        let has_map = !values.is_on("norandommap") && stream.has_regular_blocks();
+        stream.once = has_map || (only_verifies && stream.can_visit_once());
     }
     stream
 }
@@ -151,7 +171,7 @@ fn note_mixed_sizes(values: &FioValues<'_>) {
 fn note_random_map(values: &FioValues<'_>, key: &str) {
     let is_random =
         values.section.get("rw").is_some_and(|option| option.text().to_lowercase().starts_with("rand"));
-    if is_random && !values.is_on("norandommap") {
+    if is_random && !values.is_on("norandommap") && !values.has("verify") {
         values.note(
             key,
             "with mixed sizes there is no random map here, as with norandommap, while fio turns to small I/Os as its map fills",
@@ -170,7 +190,9 @@ pub fn streams_of(values: &FioValues<'_>, base: &Stream, has_limits: bool) -> Ve
         note_mixed_sizes(values);
     }
     match shapes.as_slice() {
-        [(operation, only)] if !has_limits => vec![Stream { rate: rates[*operation], ..only.clone() }],
+        [(operation, only)] if !has_limits && !only.is_tiled() => {
+            vec![Stream { rate: rates[*operation], ..only.clone() }]
+        }
         [(_, reads), (_, writes)] if reads != writes => match with_both_sizes(reads, writes) {
             Some(mix) => {
                 note_random_map(values, "bs");

@@ -33,7 +33,7 @@ pub fn common(values: &FioValues<'_>, inputs: &PlanInputs) -> Stream {
     set_engine(values, inputs, &mut stream);
     set_region(values, &mut stream);
     set_distribution(values, &mut stream);
-    set_data(values, &mut stream);
+    super::data::set_data(values, &mut stream);
     set_durability(values, &mut stream);
     let arrivals = [("linear", Arrivals::Even), ("poisson", Arrivals::Poisson)];
     stream.arrivals = values.read("rate_process", |typed| choose(typed, &arrivals)).unwrap_or_default();
@@ -63,20 +63,28 @@ fn set_mode(values: &FioValues<'_>, stream: &mut Stream) {
     }
 }
 
-fn engine(values: &FioValues<'_>) -> String {
+pub fn engine(values: &FioValues<'_>) -> String {
     values.section.get("ioengine").map_or("psync".into(), |option| text::word(option.text()))
 }
 
-pub fn has_queuing_engine(values: &FioValues<'_>) -> bool {
-    lists(QUEUING_ENGINES, &engine(values))
+/// When fio's engine has a queue, and in effect sends one I/O at a time all the same.
+fn when_queue_is_idle(values: &FioValues<'_>, stream: &Stream) -> Option<&'static str> {
+    match engine(values).as_str() {
+        "posixaio" => Some("with posixaio"),
+        "libaio" | "aio" | "linuxaio" if stream.trims() => Some("when it trims with libaio"),
+        "libaio" | "aio" | "linuxaio" if stream.buffered => Some("with libaio and without direct=1"),
+        _ => None,
+    }
+}
+
+pub fn is_queued(values: &FioValues<'_>, inputs: &PlanInputs, stream: &Stream) -> bool {
+    let is_kept_idle = inputs.stands_in_for_fio && when_queue_is_idle(values, stream).is_some();
+    lists(QUEUING_ENGINES, &engine(values)) && !is_kept_idle
 }
 
 fn set_engine(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) {
     let engine = engine(values);
-    let depth = values.one_or_more("iodepth");
-    let is_queued = has_queuing_engine(values);
     stream.threads = values.one_or_more("numjobs");
-    stream.qd = Some(stream.threads.saturating_mul(if is_queued { depth } else { 1 }));
     stream.buffered = match values.section.last_of(&["direct", "buffered"]).map(|option| option.key) {
         Some("direct") => !values.is_on("direct"),
         Some(_) => values.is_on("buffered"),
@@ -91,23 +99,20 @@ fn set_engine(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) 
     if engine == "io_uring_cmd" {
         values.note("ioengine", "the I/O goes through the block layer here, unless --engine nvme is given");
     }
-    let is_libaio = ["libaio", "aio", "linuxaio"].contains(&engine.as_str());
-    let one_at_a_time = if engine == "posixaio" {
-        Some("with posixaio")
-    } else if is_libaio && stream.trims() {
-        Some("when it trims with libaio")
-    } else {
-        (is_libaio && stream.buffered).then_some("with libaio and without direct=1")
-    };
-    match one_at_a_time {
-        _ if depth == 1 => {}
-        _ if !is_queued => values.note("iodepth", "a synchronous engine ignores it, so each job has one I/O in flight"),
-        Some(when) => values.note(
+    let mut depth = values.one_or_more("iodepth");
+    if depth > 1 && !is_queued(values, inputs, stream) {
+        values.note("iodepth", "a synchronous engine ignores it, as fio in effect does with some others, so each job has one I/O in flight");
+        depth = 1;
+    }
+    if depth > 1
+        && let Some(when) = when_queue_is_idle(values, stream)
+    {
+        values.note(
             "iodepth",
             format!("fio in effect sends one I/O at a time {when}, and here {depth} are in flight, so expect more IOPS; iodepth=1 gives fio's"),
-        ),
-        None => {}
+        );
     }
+    stream.qd = Some(stream.threads.saturating_mul(depth));
 }
 
 fn set_region(values: &FioValues<'_>, stream: &mut Stream) {
@@ -144,12 +149,6 @@ fn set_region(values: &FioValues<'_>, stream: &mut Stream) {
         }
         (filesize, _) => filesize.or(values.extent("size")),
     };
-    if values.is_on("fill_device") && stream.size.is_none() {
-        values.note(
-            "fill_device",
-            "it ends at the end of the target here, and no file grows until its file system is full",
-        );
-    }
 }
 
 /// `50/5:30/15:20/`, where the shares of space that are left blank divide the rest.
@@ -184,26 +183,6 @@ fn set_distribution(values: &FioValues<'_>, stream: &mut Stream) {
             _ => bail!("only random, zipf, and zoned with one list have an equivalent here"),
         }
     });
-}
-
-fn set_data(values: &FioValues<'_>, stream: &mut Stream) {
-    let compressible = values.share("buffer_compress_percentage").unwrap_or_default();
-    stream.entropy = Percent(100.0 - compressible.0);
-    stream.duplicates = values.share("dedupe_percentage").unwrap_or_default();
-    let method = values.read("verify", |typed| Ok(text::word(typed)));
-    stream.verify = match method.as_deref() {
-        Some("0" | "none" | "null") => false,
-        Some(_) => true,
-        None => values.has("verify_pattern"),
-    };
-    let pattern_key =
-        if stream.verify && values.has("verify_pattern") { "verify_pattern" } else { "buffer_pattern" };
-    if values.is_on("zero_buffers") || (values.has(pattern_key) && compressible == Percent::NONE) {
-        stream.entropy = Percent::NONE;
-    }
-    if values.has(pattern_key) && (stream.writes() || stream.verify) {
-        values.note(pattern_key, "this pattern is neither written nor looked for: the data is iodyno's own, and compresses as well");
-    }
 }
 
 fn set_durability(values: &FioValues<'_>, stream: &mut Stream) {

@@ -78,9 +78,11 @@ pub struct FioSection {
     pub place: String,
     /// In order, with only the last of each key.
     pub options: Vec<Rc<FioOption>>,
-    /// As the command line gave them, which is the only place that can name a target.
+    /// As the command line gave them, which outweighs a job file.
     pub typed_directory: Option<String>,
     pub typed_filename: Option<String>,
+    /// A job file gave it a second, which to fio makes a list.
+    pub has_two_filenames: bool,
     /// It is the first job of a later file, and so waits for those before it.
     pub follows_file: bool,
     pub is_of_later_file: bool,
@@ -103,10 +105,8 @@ impl FioSection {
             && (name.starts_with("/dev/") || std::fs::metadata(&name).is_ok_and(is_device))
     }
 
-    /// Such a name, where the command line gave it.
-    pub fn name_as_path(&self) -> Option<&str> {
-        let name = self.get("name").filter(|name| name.origin == Origin::CommandLine)?;
-        self.is_named_for_device().then(|| name.text())
+    pub fn has_typed_target(&self) -> bool {
+        self.typed_filename.is_some() || self.typed_directory.is_some()
     }
 
     /// `doubts`, and one more if it has its target only from a command line that fio would not apply to it.
@@ -143,6 +143,7 @@ enum Scope {
 pub struct SectionReader<'a> {
     inputs: &'a PlanInputs,
     chosen: &'a [String],
+    pub chooses_target: bool,
     global: FioSection,
     jobs: Vec<FioSection>,
     scope: Scope,
@@ -164,6 +165,7 @@ impl<'a> SectionReader<'a> {
         Self {
             inputs,
             chosen,
+            chooses_target: false,
             global: FioSection::default(),
             jobs: Vec::new(),
             scope: Scope::Global,
@@ -305,6 +307,8 @@ _ => {}
                     text::quoted(earlier.text())
                 )));
             }
+            section.has_two_filenames |= option.key == "filename"
+                && section.get("filename").is_some_and(|earlier| earlier.value != option.value);
             section.options.retain(|earlier| earlier.key != option.key);
             section.options.push(Rc::new(FioOption { is_global, ..option }));
         }
@@ -332,8 +336,9 @@ _ => {}
     }
 
     fn with_variables(&mut self, line: &str, place: &str) -> Result<String> {
-        // The target comes from the command line, so its name need not be given twice.
-        let is_unused = options::names(options::TARGETS).any(|key| line.to_lowercase().starts_with(key));
+        // Where the command line names the target, its name need not be given twice.
+        let names_target = options::names(options::TARGETS).any(|key| line.to_lowercase().starts_with(key));
+        let is_unused = names_target && (self.global.has_typed_target() || !self.chooses_target);
         let filled = interpolate(line, |name| {
             let value = self.inputs.parameter(name).map(str::to_owned).or_else(|| std::env::var(name).ok());
             let name = text::clipped(&text::plain(name), 60);

@@ -4,13 +4,10 @@ use super::JobSource;
 use super::job::FioJob;
 use crate::load::{Pattern, STREAM_LIMIT, Stream, WorkAmount};
 use crate::plan::findings::FindingSpec;
-use crate::plan::{Condition, FRESH_FILE, Plan, PlanInputs, Repetition, Step, StepGroup};
+use crate::plan::{Plan, PlanInputs, Repetition, Step, StepGroup};
 use crate::problems::Problems;
 use crate::record::{SegmentKind, TICK};
 use crate::units::{Bytes, Nanos, SizeOrPercent};
-
-/// Where the parts of a scratch file that stand for fio's files begin.
-const FILE_ALIGNMENT: Bytes = Bytes::mib(1);
 
 pub fn add_steps(
     plan: &mut Plan,
@@ -19,6 +16,17 @@ pub fn add_steps(
     source: JobSource,
     problems: &mut Problems,
 ) {
+    if jobs.is_empty() {
+        let wait = Step {
+            duration: Some(Nanos::millis(1)),
+            ..Step::new(SegmentKind::Idle, Vec::new(), inputs.rule)
+        };
+        return plan.groups.push(StepGroup {
+            plan: plan.title.clone(),
+            steps: vec![wait],
+            ..StepGroup::default()
+        });
+    }
     plan.poll = jobs.iter().any(|job| job.poll);
     plan.sqpoll = jobs.iter().any(|job| job.sqpoll);
     let is_command = source == JobSource::Command;
@@ -36,15 +44,6 @@ pub fn add_steps(
             job.place
         ));
     }
-    // fio writes a new file out only for jobs that will read it.
-    let leaves_unwritten = |job: &FioJob| is_command && job.only_writes() && !job.overwrite;
-    let is_fresh = jobs.iter().all(leaves_unwritten);
-    if let Some(job) = jobs.iter().find(|job| !is_fresh && leaves_unwritten(job) && job.has_own_files) {
-        plan.notes.push(format!(
-            "{}: its file is written out first, as with overwrite=1, since other jobs need that",
-            job.place
-        ));
-    }
     turn_waits_into_stonewalls(jobs, problems);
     let shared_delay = set_delays(jobs, &mut plan.notes, problems);
     let empty = StepGroup { plan: plan.title.clone(), origin: jobs[0].place.clone(), ..StepGroup::default() };
@@ -52,7 +51,7 @@ pub fn add_steps(
         let wait = Step { duration: shared_delay, ..Step::new(SegmentKind::Idle, Vec::new(), inputs.rule) };
         plan.groups.push(StepGroup { steps: vec![wait], ..empty.clone() });
     }
-    for (index, group) in jobs.chunk_by_mut(|_, next| !next.stonewall).enumerate() {
+    for group in jobs.chunk_by_mut(|_, next| !next.stonewall) {
         if group.len() > STREAM_LIMIT {
             problems.add(format!(
                 "{}: more than the limit of {STREAM_LIMIT} jobs run together; add stonewall",
@@ -60,19 +59,9 @@ pub fn add_steps(
             ));
             continue;
         }
-        if is_fresh && (index == 0 || group.iter().all(|job| job.has_own_files)) {
-            let purge = Step::new(SegmentKind::Purge, Vec::new(), inputs.rule);
-            let fresh = Step { label: Some(FRESH_FILE.into()), is_fresh_file: true, ..purge };
-            let place = if index == 0 { 0 } else { plan.groups.len() };
-            let only_if = Some(Condition::NewFile);
-            plan.groups.insert(place, StepGroup { steps: vec![fresh], only_if, ..empty.clone() });
-        }
-        if is_command {
-            give_own_files(group);
-        }
         tell_apart(group);
         for job in group.iter_mut() {
-            job.block = plan.groups.len();
+            job.block = Some(plan.groups.len());
         }
         let rounds = group[0].ending.rounds;
         if let Some(job) = group.iter().find(|job| job.ending.rounds != rounds) {
@@ -145,31 +134,12 @@ fn set_delays(jobs: &mut [FioJob], notes: &mut Vec<String>, problems: &mut Probl
     shared
 }
 
-/// Each clone of a job that names no file gets a part of the scratch file, in place of a file of its own.
-fn give_own_files(jobs: &mut [FioJob]) {
-    let mut used = 0u64;
-    for job in jobs.iter_mut().filter(|job| job.has_own_files) {
-        let Some(SizeOrPercent::Bytes(size)) = job.streams[0].size else { continue };
-        let threads = job.streams[0].threads;
-        let part = size.0.next_multiple_of(FILE_ALIGNMENT.0);
-        // An offset into a file of its own changes nothing but the size of that file.
-        for stream in &mut job.streams {
-            stream.offset = (used > 0).then_some(SizeOrPercent::Bytes(Bytes(used)));
-            // Verified clones share one stretch out, which leaves no room between their parts.
-            let stride = if stream.verify { size } else { Bytes(part) };
-            stream.stride = (threads > 1).then_some(SizeOrPercent::Bytes(stride));
-            stream.overlap = threads == 1;
-            stream.offset_align = None;
-        }
-        used = used.saturating_add(part.saturating_mul(threads.into()));
-    }
-}
-
 /// Verified writes have no stride, but their threads share a region out in the same way.
 fn share_out_for_verifying(stream: &mut Stream) {
     let Some(SizeOrPercent::Bytes(size)) = stream.size else { return };
     let Some(SizeOrPercent::Bytes(stride)) = stream.stride else { return };
-    if !stream.verify || stride != size {
+    let shares_out = Stream { stride: None, overlap: false, ..stream.clone() }.partitioned();
+    if !stream.verify || stride != size || !shares_out {
         return;
     }
     stream.size = Some(SizeOrPercent::Bytes(Bytes(size.0.saturating_mul(stream.threads.into()))));
@@ -250,9 +220,9 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
             stream.duration = None;
         }
         share_out_for_verifying(stream);
-        if stream.verifies_changes() && (!stream.has_regular_blocks() || stream.stride.is_some()) {
+        if stream.verifies_changes() && (!stream.can_visit_once() || stream.stride.is_some()) {
             problems.add(format!(
-                "{place}: verified writes here need one block size, with no blockalign, gap or random_distribution, and \
+                "{place}: verified writes here need the same sizes for reads and writes, with no blockalign, gap or random_distribution, and \
                  an offset_increment only if it equals size; remove those, or verify"
             ));
         }

@@ -2,7 +2,7 @@
 
 use super::node::{TomlNode, TomlValue};
 use super::step::{self, StepSetting};
-use crate::load::{STREAM_LIMIT, Stream, parse_speed};
+use crate::load::{STREAM_LIMIT, Stream, is_full_speed, parse_speed};
 use crate::nvme::pages::PowerState;
 use crate::plan::{PlanInputs, STEP_LIMIT, Step};
 use crate::units::{Bytes, Nanos, Rate, parse_number, show, text};
@@ -159,6 +159,7 @@ fn shown(node: &TomlNode) -> Result<String> {
         let mut stream = Stream::default();
         Ok(match node.key.as_str() {
             "rate" if let Some(rate) = step::rate_share(typed)? => rate.share.to_string(),
+            "speed" if is_full_speed(typed) => "max".into(),
             "speed" => format!("×{}", show::trimmed(parse_speed(typed)?)),
             "threads" if text::word(typed) == "auto" => "auto".into(),
             "trace" => text::plain(typed.trim()),

@@ -1,45 +1,39 @@
-//! fio's JSON, with the fields that iodyno measures. docs/fio.md lists them.
+//! fio's JSON.
 
-use super::figures::{JobFigures, JobSeconds, Sample};
-use crate::load::Operation;
-use crate::plan::fio::{FioFormat, ReportedJob, Reporting};
-use crate::record::{Departure, EventKind, Finding, Found, SegmentStop, Verdict};
-use crate::stats::{Histogram, StreamStats};
-use crate::timeline::{TargetHistory, Timeline};
+use super::FioReport;
+use super::entry::{BATCH_CLASSES, DEPTH_CLASSES, Direction, FioEntry, Spread, percentile_ns};
+use crate::record::EventKind;
+use crate::stats::{Classes, Histogram};
+use crate::timeline::Timeline;
 use crate::units::Nanos;
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use statrs::statistics::Statistics;
-use std::collections::{BTreeMap, BTreeSet};
 
-/// A shorter part of a second would stretch the range of the samples.
-const SHORTEST_SAMPLE: Nanos = Nanos::millis(500);
-/// The upper ends of fio's classes of latency, in each of its three units.
-const CLASSES: [u64; 10] = [2, 4, 10, 20, 50, 100, 250, 500, 750, 1000];
-
-pub fn text(asked: &Reporting, seconds: &JobSeconds, timeline: &Timeline) -> Result<String> {
-    let figures = seconds.figures(asked, timeline);
-    let ended_ms = timeline.unix_ms(timeline.now);
-    let ended = jiff::Timestamp::from_millisecond(ended_ms)?.to_zoned_datetime(jiff::tz::TimeZone::system());
-    let mut entries = Vec::new();
-    for members in &asked.entries {
-        let jobs = members.iter().map(|place| (&asked.jobs[*place], &figures[*place]));
-        let jobs: Vec<_> = jobs.filter(|(_, figures)| figures.start.is_some()).collect();
-        if !jobs.is_empty() {
-            entries.push(DocumentEntry::new(jobs, asked.format, timeline).json());
-        }
-    }
+pub fn text(report: &FioReport<'_>) -> Result<String> {
+    let ended_ms = report.timeline.unix_ms(report.timeline.now);
     let mut document = json!({
-        "fio version": format!("iodyno-{}", timeline.info.version),
+        "fio version": report.version,
         "timestamp": ended_ms / 1000,
         "timestamp_ms": ended_ms,
-        "time": ended.strftime("%a %b %e %H:%M:%S %Y").to_string(),
+        "time": report.date,
     });
-    if !asked.global_options.is_empty() {
-        document["global options"] = options_json(&asked.global_options);
+    if !report.asked.global_options.is_empty() {
+        document["global options"] = options_json(&report.asked.global_options);
     }
-    document["jobs"] = entries.into();
-    document["iodyno"] = own_json(timeline);
+    document["jobs"] = report.entries.iter().map(|entry| entry_json(entry, report)).collect();
+    let mut disks = Vec::new();
+    for disk in &report.disks {
+        let mut fields = json!({ "name": disk.name });
+        for (name, count) in disk.counts {
+            fields[name] = count.into();
+        }
+        fields["util"] = disk.busy_pct.into();
+        disks.push(fields);
+    }
+    if !disks.is_empty() {
+        document["disk_util"] = disks.into();
+    }
+    document["iodyno"] = own_json(report.timeline);
     let mut text = String::new();
     // Scripts that use grep and awk count on fio's space before each colon. Every string follows a key.
     for line in serde_json::to_string_pretty(&document)?.lines() {
@@ -79,216 +73,102 @@ fn own_json(timeline: &Timeline) -> Value {
     })
 }
 
-/// A job, or the jobs of a group together.
-struct DocumentEntry<'a> {
-    jobs: Vec<(&'a ReportedJob, &'a JobFigures<'a>)>,
-    tally: StreamStats,
-    format: FioFormat,
-    timeline: &'a Timeline,
+fn classes_json(names: [&str; 7], classes: &Classes) -> Value {
+    names.into_iter().zip(classes.percentages()).collect()
 }
 
-impl<'a> DocumentEntry<'a> {
-    fn new(
-        jobs: Vec<(&'a ReportedJob, &'a JobFigures<'a>)>,
-        format: FioFormat,
-        timeline: &'a Timeline,
-    ) -> Self {
-        let mut tally = StreamStats::default();
-        for (_, figures) in &jobs {
-            tally.merge(&figures.tally);
-        }
-        Self { jobs, tally, format, timeline }
+/// It has percentiles for those that are given.
+fn latency_json(histogram: &Histogram, percentiles: &[f64], has_bins: bool) -> Value {
+    let Spread { min, max, mean, deviation, count } = Spread::of_times(histogram);
+    let mut fields = json!({ "min": min, "max": max, "mean": mean, "stddev": deviation, "N": count });
+    if percentiles.is_empty() || count == 0 {
+        return fields;
     }
-
-    fn json(&self) -> Value {
-        let (first, figures) = self.jobs[0];
-        let mut entry = json!({
-            "jobname": first.name,
-            "groupid": first.group_id,
-            "job_start": self.timeline.unix_ms(figures.start.unwrap_or_default()),
-            "error": self.error(),
-            "job options": options_json(&first.options),
-        });
-        for operation in Operation::ALL {
-            entry[operation.name()] = self.operation_json(operation);
-        }
-        entry["sync"] = json!({ "total_ios": self.tally.flush.count(), "lat_ns": self.latency_json(&self.tally.flush, true) });
-        let thread_time: f64 =
-            self.jobs.iter().map(|(job, figures)| figures.span.as_secs() * f64::from(job.clones)).sum();
-        entry["job_runtime"] = ((thread_time * 1e3).round() as u64).into();
-        entry["usr_cpu"] = (self.tally.cpu_modes.user.as_secs() / thread_time * 100.0).into();
-        entry["sys_cpu"] = (self.tally.cpu_modes.system.as_secs() / thread_time * 100.0).into();
-        for (name, classes) in latency_classes(&self.tally.combined().latency) {
-            entry[name] = classes.into();
-        }
-        if let Some(description) = &first.description {
-            entry["desc"] = description.as_str().into();
-        }
-        if first.ends_at_steady_state
-            && let Some(steady) = self.steady_json()
-        {
-            entry["steadystate"] = steady;
-        }
-        entry
+    fields["percentile"] = percentiles
+        .iter()
+        .map(|percent| (format!("{percent:.6}"), percentile_ns(histogram, *percent)))
+        .collect();
+    if has_bins {
+        fields["bins"] =
+            histogram.buckets().map(|(low, high, count)| (low.midpoint(high).to_string(), count)).collect();
     }
-
-    /// fio's numbers for bad data and for anything else that fails a job.
-    fn error(&self) -> i32 {
-        let has_failed = self
-            .jobs
-            .iter()
-            .any(|(job, figures)| has_failed(job, figures, &self.timeline.targets[job.target]));
-        if self.tally.bad_blocks > 0 {
-            libc::EILSEQ
-        } else if self.tally.errors > 0 || has_failed {
-            libc::EIO
-        } else {
-            0
-        }
-    }
-
-    /// Jobs on one target run together, and so do targets unless they take turns.
-    fn runtime(&self, operation: Operation) -> Nanos {
-        let mut turns = BTreeMap::<usize, Nanos>::new();
-        for (job, figures) in &self.jobs {
-            let longest = turns.entry(if self.timeline.info.in_turn { job.target } else { 0 }).or_default();
-            *longest = figures.runtimes[operation].max(*longest);
-        }
-        turns.into_values().fold(Nanos::ZERO, |sum, time| sum + time)
-    }
-
-    fn operation_json(&self, operation: Operation) -> Value {
-        let stats = &self.tally.operations[operation];
-        let runtime = self.runtime(operation).as_secs();
-        let per_second = |count: u64| if runtime > 0.0 { count as f64 / runtime } else { 0.0 };
-        let mut fields = json!({
-            "io_bytes": stats.bytes,
-            "io_kbytes": stats.bytes / 1024,
-            "bw_bytes": per_second(stats.bytes).round() as u64,
-            "bw": (per_second(stats.bytes) / 1024.0).round() as u64,
-            "iops": per_second(stats.ios()),
-            "runtime": (runtime * 1e3).ceil() as u64,
-            "total_ios": stats.ios(),
-            "clat_ns": self.latency_json(&stats.latency, true),
-            "lat_ns": self.latency_json(&stats.latency, self.jobs[0].0.outputs.has_lat_percentiles),
-        });
-        let mut seconds: BTreeMap<u64, (f64, f64)> = BTreeMap::new();
-        for second in self.jobs.iter().flat_map(|(_, figures)| figures.seconds) {
-            let sample: &Sample = &second.operations[operation];
-            if sample.span >= SHORTEST_SAMPLE {
-                // Several targets' rows of one second end within a tick of each other.
-                let sums = seconds.entry(second.end.as_secs().round() as u64).or_default();
-                sums.0 += sample.kib_per_s();
-                sums.1 += sample.iops();
-            }
-        }
-        let (bandwidths, iops): (Vec<f64>, Vec<f64>) = seconds.into_values().unzip();
-        add_samples(&mut fields, ["bw_min", "bw_max", "bw_mean", "bw_dev", "bw_samples"], &bandwidths);
-        add_samples(&mut fields, ["iops_min", "iops_max", "iops_mean", "iops_stddev", "iops_samples"], &iops);
-        fields
-    }
-
-    /// As in fio's, one with no samples has zeros, and `N` says so.
-    fn latency_json(&self, histogram: &Histogram, has_percentiles: bool) -> Value {
-        let longest = histogram.max_ns().unwrap_or_default();
-        let mut fields = json!({
-            "min": histogram.min_ns().unwrap_or_default() as u64,
-            "max": longest as u64,
-            "mean": histogram.mean_ns().unwrap_or_default(),
-            "stddev": histogram.deviation_ns().unwrap_or_default(),
-            "N": histogram.count(),
-        });
-        if !has_percentiles || histogram.count() == 0 {
-            return fields;
-        }
-        let mut percentiles = Map::new();
-        for percent in &self.jobs[0].0.outputs.percentiles {
-            // With no sample beyond a percentile, the longest is the one of that rank.
-            let time = histogram.percentile_ns(*percent).unwrap_or(longest);
-            percentiles.insert(format!("{percent:.6}"), (time as u64).into());
-        }
-        fields["percentile"] = percentiles.into();
-        if self.format == FioFormat::JsonPlus {
-            fields["bins"] = histogram
-                .buckets()
-                .map(|(low, high, count)| (low.midpoint(high).to_string(), count))
-                .collect();
-        }
-        fields
-    }
-
-    fn steady_json(&self) -> Option<Value> {
-        let mut is_attained = true;
-        let mut bandwidth = 0.0;
-        let mut iops = 0.0;
-        for (job, figures) in &self.jobs {
-            let step = figures.steps.iter().rfind(|step| !step.is_read_back())?;
-            is_attained &= step.stop == Some(SegmentStop::Steady);
-            for (place, stream) in step.first.streams.iter().enumerate() {
-                if job.streams.contains(&stream.name) {
-                    let totals = step.quoted().over_own_time(place);
-                    bandwidth += totals.bytes_per_s();
-                    iops += totals.iops();
-                }
-            }
-        }
-        let targets: BTreeSet<usize> = self.jobs.iter().map(|(job, _)| job.target).collect();
-        let turns = if self.timeline.info.in_turn { targets.len() as f64 } else { 1.0 };
-        let means = json!({ "bw_mean": (bandwidth / turns).round() as u64, "iops_mean": (iops / turns).round() as u64 });
-        Some(json!({ "attained": u8::from(is_attained), "data": means }))
-    }
+    fields
 }
 
-fn has_failed(job: &ReportedJob, figures: &JobFigures<'_>, history: &TargetHistory) -> bool {
-    let is_left_unfinished = |finding: &Finding| {
-        matches!(finding.departure_code(), Some(Departure::Skipped | Departure::Unfinished))
-    };
-    // What was not judged because another job was cut short is nothing against this one.
-    let is_whole_beside_cut = !figures.is_cut_short && history.findings.iter().any(is_left_unfinished);
-    let bears_on_job = |finding: &Finding| match (finding.block, finding.verdict()) {
-        (_, None | Some(Verdict::Pass)) => false,
-        (_, Some(Verdict::NotJudged)) if is_whole_beside_cut => false,
-        (Some(block), _) => {
-            block == job.block && finding.stream.as_ref().is_none_or(|name| job.streams.contains(name))
-        }
-        // Errors and damage are counted for each job.
-        (None, Some(Verdict::Fail)) => {
-            let Found::Limits { rows, .. } = &finding.found else { return false };
-            rows.iter()
-                .any(|row| !row.passed && figures.steps.iter().any(|step| row.step == Some(step.first.step)))
-        }
-        (None, Some(Verdict::NotJudged)) => true,
-    };
-    figures.steps.iter().any(|step| step.stop == Some(SegmentStop::Failed))
-        || history.findings.iter().any(bears_on_job)
+fn direction_json(direction: &Direction, entry: &FioEntry<'_>, has_bins: bool) -> Value {
+    let outputs = &entry.job.outputs;
+    let percentiles_if = |is_asked| if is_asked { outputs.percentiles.as_slice() } else { &[] };
+    let bandwidth = direction.kib_per_s_samples;
+    let iops = direction.iops_samples;
+    json!({
+        "io_bytes": direction.bytes,
+        "io_kbytes": direction.bytes / 1024,
+        "bw_bytes": direction.bytes_per_s(),
+        "bw": direction.kib_per_s(),
+        "iops": direction.iops(),
+        "runtime": direction.runtime_ms(),
+        "total_ios": direction.ios(),
+        // One that falls short is an error here, and none is ever dropped.
+        "short_ios": 0,
+        "drop_ios": 0,
+        "slat_ns": latency_json(&direction.submission, &[], has_bins),
+        "clat_ns": latency_json(&direction.completion, percentiles_if(outputs.has_clat_percentiles), has_bins),
+        "lat_ns": latency_json(&direction.latency, percentiles_if(outputs.has_lat_percentiles), has_bins),
+        "bw_min": bandwidth.min,
+        "bw_max": bandwidth.max,
+        "bw_agg": direction.share_pct,
+        "bw_mean": bandwidth.mean,
+        "bw_dev": bandwidth.deviation,
+        "bw_samples": bandwidth.count,
+        "iops_min": iops.min,
+        "iops_max": iops.max,
+        "iops_mean": iops.mean,
+        "iops_stddev": iops.deviation,
+        "iops_samples": iops.count,
+    })
 }
 
-fn add_samples(fields: &mut Value, [least, most, mean, deviation, count]: [&str; 5], samples: &[f64]) {
-    let or_zero = |value: f64| if value.is_nan() { 0.0 } else { value };
-    fields[least] = (or_zero(Statistics::min(samples)).round() as u64).into();
-    fields[most] = (or_zero(Statistics::max(samples)).round() as u64).into();
-    fields[mean] = or_zero(samples.mean()).into();
-    fields[deviation] = or_zero(samples.std_dev()).into();
-    fields[count] = samples.len().into();
-}
-
-/// The percentage of I/Os in each class.
-fn latency_classes(histogram: &Histogram) -> Vec<(&'static str, Map<String, Value>)> {
-    let pct_over = |ns: u64| histogram.share_over(Nanos(ns)).unwrap_or_default() * 100.0;
-    let mut units = Vec::new();
-    let mut left = pct_over(0);
-    for (name, unit_ns) in [("latency_ns", 1), ("latency_us", 1000), ("latency_ms", 1_000_000)] {
-        let is_last = name == "latency_ms";
-        let mut classes = Map::new();
-        for end in CLASSES.into_iter().chain(is_last.then_some(2000)) {
-            let beyond = pct_over(end * unit_ns);
-            classes.insert(end.to_string(), (left - beyond).into());
-            left = beyond;
-        }
-        if is_last {
-            classes.insert(">=2000".into(), left.into());
-        }
-        units.push((name, classes));
+fn entry_json(entry: &FioEntry<'_>, report: &FioReport<'_>) -> Value {
+    let FioEntry { job, sending, .. } = entry;
+    let has_bins = report.asked.forms.has_bins;
+    let mut fields = json!({
+        "jobname": job.name,
+        "groupid": job.group_id,
+        "job_start": report.timeline.unix_ms(entry.start),
+        "error": entry.error,
+        "eta": 0,
+        "elapsed": (report.timeline.now - entry.start).0.div_ceil(Nanos::SECOND.0),
+        "job options": options_json(&job.options),
+    });
+    for direction in &entry.directions {
+        fields[direction.name] = direction_json(direction, entry, has_bins);
     }
-    units
+    let flushes = &entry.tally.flush;
+    fields["sync"] = json!({ "total_ios": flushes.count(), "lat_ns": latency_json(flushes, &job.outputs.percentiles, has_bins) });
+    fields["job_runtime"] = ((entry.thread_time.as_secs() * 1e3).round() as u64).into();
+    let [user, system] = entry.cpu_pct();
+    fields["usr_cpu"] = user.into();
+    fields["sys_cpu"] = system.into();
+    fields["ctx"] = sending.context_switches.into();
+    fields["majf"] = sending.major_faults.into();
+    fields["minf"] = sending.minor_faults.into();
+    fields["iodepth_level"] = classes_json(DEPTH_CLASSES, &sending.depths);
+    fields["iodepth_submit"] = classes_json(BATCH_CLASSES, &sending.sent_at_once);
+    fields["iodepth_complete"] = classes_json(BATCH_CLASSES, &sending.reaped_at_once);
+    for (name, classes) in ["latency_ns", "latency_us", "latency_ms"].into_iter().zip(entry.latency_classes())
+    {
+        fields[name] = classes.into_iter().map(|(end, pct)| (end, pct.into())).collect::<Map<_, _>>().into();
+    }
+    fields["latency_depth"] = job.outputs.depth.into();
+    fields["latency_target"] = (job.outputs.latency_target.0 / 1000).into();
+    fields["latency_percentile"] = job.outputs.latency_percentile.into();
+    fields["latency_window"] = (job.outputs.latency_window.0 / 1000).into();
+    if let Some(description) = &job.description {
+        fields["desc"] = description.as_str().into();
+    }
+    if let Some(steady) = &entry.steady {
+        let means = json!({ "bw_mean": steady.bytes_per_s, "iops_mean": steady.iops });
+        fields["steadystate"] = json!({ "attained": u8::from(steady.is_attained), "data": means });
+    }
+    fields
 }

@@ -1,12 +1,13 @@
-//! Each job's figures, from the steps that ran it, and its seconds for the logs.
+//! Each job's figures, from the steps that ran it, and each clone's, from what its thread told.
 
-use crate::figures::{SegmentFigures, StepFigures};
+use crate::figures::StepFigures;
 use crate::load::{Operation, PerOperation, Stream};
 use crate::plan::fio::{ReportedJob, Reporting};
-use crate::record::{Interval, Segment, SegmentKind, TICK};
-use crate::stats::{StreamStats, Totals};
+use crate::record::{Segment, SegmentId, SegmentKind, TICK};
+use crate::stats::{Histogram, SendingStats, StreamStats, ThreadSecond};
 use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
+use std::collections::BTreeMap;
 
 /// What one operation did in some time.
 #[derive(Clone, Copy, Default)]
@@ -15,14 +16,24 @@ pub struct Sample {
     pub ios: u64,
     pub bytes: u64,
     pub latency_sum_ns: f64,
+    pub submission_sum_ns: f64,
 }
 
 impl Sample {
+    /// One that follows it.
     pub fn add(&mut self, other: &Self) {
         self.span += other.span;
         self.ios += other.ios;
         self.bytes += other.bytes;
         self.latency_sum_ns += other.latency_sum_ns;
+        self.submission_sum_ns += other.submission_sum_ns;
+    }
+
+    /// One of the same time.
+    fn add_beside(&mut self, other: &Self) {
+        let span = self.span.max(other.span);
+        self.add(other);
+        self.span = span;
     }
 
     pub fn iops(&self) -> f64 {
@@ -35,6 +46,7 @@ impl Sample {
 }
 
 /// A second of a job, or the part of one in which it ran.
+#[derive(Default)]
 pub struct JobSecond {
     /// On the session's clock.
     pub end: Nanos,
@@ -43,23 +55,80 @@ pub struct JobSecond {
 
 /// Warm-ups, pauses and the operator's own loads belong to no job.
 fn is_of_job(segment: &Segment, job: &ReportedJob) -> bool {
-    segment.action == SegmentKind::Load && segment.block() == Some(job.block)
+    segment.action == SegmentKind::Load && job.block.is_some() && segment.block() == job.block
 }
 
-/// The job's streams in some time, each with its figures and the time in which it ran.
-fn streams_of<'a>(
-    job: &'a ReportedJob,
-    segment: &'a Segment,
-    totals: &'a Totals,
-) -> impl Iterator<Item = (&'a Stream, &'a StreamStats, Nanos)> {
-    let own =
-        segment.streams.iter().zip(&totals.streams).filter(|(stream, _)| job.streams.contains(&stream.name));
-    own.map(|(stream, tally)| (stream, tally, totals.span - tally.absent))
-        .filter(|(.., span)| *span > Nanos::ZERO)
+fn timed_operations(stream: &Stream) -> impl Iterator<Item = Operation> {
+    let is_timed = |operation: &Operation| {
+        stream.does(*operation) || (*operation == Operation::Read && stream.reads_back_as_it_goes())
+    };
+    Operation::ALL.into_iter().filter(is_timed)
 }
 
-fn is_timed_for(stream: &Stream, operation: Operation) -> bool {
-    stream.does(operation) || (operation == Operation::Read && stream.reads_back_as_it_goes())
+fn sum_ns(histogram: &Histogram) -> f64 {
+    histogram.mean_ns().unwrap_or_default() * histogram.count() as f64
+}
+
+/// The time in which something ran at all, and in which it did each operation.
+#[derive(Clone, Copy, Default)]
+pub struct Runtimes {
+    pub span: Nanos,
+    pub operations: PerOperation<Nanos>,
+}
+
+impl Runtimes {
+    /// One of the streams that ran together.
+    fn add_stream(&mut self, stream: &Stream, span: Nanos) {
+        self.span = self.span.max(span);
+        for operation in timed_operations(stream) {
+            self.operations[operation] = self.operations[operation].max(span);
+        }
+    }
+
+    fn add_later(&mut self, later: &Self) {
+        self.span += later.span;
+        for (operation, time) in later.operations.iter() {
+            self.operations[operation] += *time;
+        }
+    }
+}
+
+/// What one clone's thread has told, or all of a job's where they are not wanted apart.
+#[derive(Default)]
+pub struct CloneFigures {
+    pub tally: StreamStats,
+    pub sending: SendingStats,
+    runtimes: BTreeMap<SegmentId, Runtimes>,
+    /// By the session's second.
+    pub seconds: BTreeMap<(u64, SegmentId), JobSecond>,
+}
+
+impl CloneFigures {
+    fn add(&mut self, stream: &Stream, told: &ThreadSecond) {
+        self.tally.merge(&told.tally);
+        self.sending.merge(&told.sending);
+        self.runtimes.entry(told.segment).or_default().add_stream(stream, told.ran_for);
+        let second = self.seconds.entry((told.end.0.div_ceil(Nanos::SECOND.0), told.segment)).or_default();
+        second.end = second.end.max(told.end);
+        for operation in timed_operations(stream) {
+            let stats = &told.tally.operations[operation];
+            second.operations[operation].add_beside(&Sample {
+                span: told.span,
+                ios: stats.ios(),
+                bytes: stats.bytes,
+                latency_sum_ns: sum_ns(&stats.latency),
+                submission_sum_ns: sum_ns(&told.sending.submission[operation]),
+            });
+        }
+    }
+
+    pub fn runtimes(&self) -> Runtimes {
+        let mut all = Runtimes::default();
+        for of_segment in self.runtimes.values() {
+            all.add_later(of_segment);
+        }
+        all
+    }
 }
 
 #[derive(Default)]
@@ -67,33 +136,30 @@ pub struct JobFigures<'a> {
     /// `None` for a job that never began.
     pub start: Option<Nanos>,
     pub tally: StreamStats,
-    /// The time in which it ran at all, and in which it did each operation.
-    pub span: Nanos,
-    pub runtimes: PerOperation<Nanos>,
+    pub runtimes: Runtimes,
     /// Its step was cut short while it still ran.
     pub is_cut_short: bool,
     pub steps: Vec<&'a StepFigures>,
-    pub seconds: &'a [JobSecond],
+    pub clones: &'a [CloneFigures],
 }
 
 impl<'a> JobFigures<'a> {
-    fn of(job: &ReportedJob, history: &'a TargetHistory, seconds: &'a [JobSecond]) -> Self {
-        let mut figures = Self { seconds, ..Self::default() };
+    fn of(job: &ReportedJob, history: &'a TargetHistory, clones: &'a [CloneFigures]) -> Self {
+        let mut figures = Self { clones, ..Self::default() };
         for step in history.steps.iter().filter(|step| is_of_job(&step.first, job)) {
-            let mut span = Nanos::ZERO;
-            for (stream, tally, own_span) in streams_of(job, &step.first, &step.totals) {
-                figures.start.get_or_insert(step.first.start + stream.delay.unwrap_or_default());
-                figures.tally.merge(tally);
-                span = span.max(own_span);
-                let has_ended = stream.delay.unwrap_or_default() + own_span + TICK < step.totals.span;
-                figures.is_cut_short |= step.is_cut_short() && !has_ended;
-                for operation in
-                    Operation::ALL.into_iter().filter(|operation| is_timed_for(stream, *operation))
-                {
-                    figures.runtimes[operation] += own_span;
+            let mut runtimes = Runtimes::default();
+            for (stream, tally) in step.first.streams.iter().zip(&step.totals.streams) {
+                let span = step.totals.span - tally.absent;
+                if !job.streams.contains(&stream.name) || span == Nanos::ZERO {
+                    continue;
                 }
+                let delay = stream.delay.unwrap_or_default();
+                figures.start.get_or_insert(step.first.start + delay);
+                figures.tally.merge(tally);
+                figures.is_cut_short |= step.is_cut_short() && delay + span + TICK >= step.totals.span;
+                runtimes.add_stream(stream, span);
             }
-            figures.span += span;
+            figures.runtimes.add_later(&runtimes);
             figures.steps.push(step);
         }
         figures
@@ -101,43 +167,30 @@ impl<'a> JobFigures<'a> {
 }
 
 /// For each job.
-pub struct JobSeconds(Vec<Vec<JobSecond>>);
+pub struct ThreadFigures(Vec<Vec<CloneFigures>>);
 
-impl JobSeconds {
+impl ThreadFigures {
     pub fn new(asked: &Reporting) -> Self {
         Self(asked.jobs.iter().map(|_| Vec::new()).collect())
     }
 
-    pub fn add(&mut self, asked: &Reporting, timeline: &Timeline, target: usize, second: &Interval) {
-        let Some(SegmentFigures { segment, .. }) = timeline.targets[target].segments.get(second.segment)
+    pub fn add(&mut self, asked: &Reporting, timeline: &Timeline, target: usize, told: &ThreadSecond) {
+        let Some(segment) = timeline.targets[target].segments.get(told.segment).map(|each| &each.segment)
         else {
             return;
         };
-        for (job, seconds) in asked
-            .jobs
-            .iter()
-            .zip(&mut self.0)
-            .filter(|(job, _)| job.target == target && is_of_job(segment, job))
-        {
-            let mut operations = PerOperation::<Sample>::default();
-            for (stream, tally, span) in streams_of(job, segment, &second.totals) {
-                for (operation, stats) in
-                    tally.operations.iter().filter(|(operation, _)| is_timed_for(stream, *operation))
-                {
-                    let latency_sum_ns = stats.latency.mean_ns().unwrap_or_default() * stats.ios() as f64;
-                    operations[operation] =
-                        Sample { span, ios: stats.ios(), bytes: stats.bytes, latency_sum_ns };
-                }
+        let stream = &segment.streams[told.stream];
+        for (job, clones) in asked.jobs.iter().zip(&mut self.0) {
+            if job.target == target && is_of_job(segment, job) && job.streams.contains(&stream.name) {
+                let place = if job.is_told_by_clone() { told.thread } else { 0 };
+                clones.resize_with(clones.len().max(place + 1), CloneFigures::default);
+                clones[place].add(stream, told);
             }
-            // A segment's last row may run on for a sliver, and fio-plot rescales a log whose rows are further apart.
-            let end = second.end().min(second.start.next_multiple(Nanos::SECOND));
-            seconds.push(JobSecond { end, operations });
         }
     }
 
-    /// For a run that is over.
-    pub fn figures<'a>(&'a self, asked: &Reporting, timeline: &'a Timeline) -> Vec<JobFigures<'a>> {
+    pub fn of_jobs<'a>(&'a self, asked: &Reporting, timeline: &'a Timeline) -> Vec<JobFigures<'a>> {
         let jobs = asked.jobs.iter().zip(&self.0);
-        jobs.map(|(job, seconds)| JobFigures::of(job, &timeline.targets[job.target], seconds)).collect()
+        jobs.map(|(job, clones)| JobFigures::of(job, &timeline.targets[job.target], clones)).collect()
     }
 }

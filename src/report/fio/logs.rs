@@ -1,12 +1,12 @@
 //! fio's logs of bandwidth, IOPS and latency.
 
-use super::figures::{JobFigures, JobSeconds, Sample};
+use super::figures::{CloneFigures, JobFigures, Sample};
 use crate::load::Operation;
 use crate::plan::fio::{LogKind, ReportedJob, Reporting};
 use crate::target::output::{self, Existing};
 use crate::timeline::Timeline;
-use crate::units::{Nanos, text};
-use anyhow::{Result, ensure};
+use crate::units::Nanos;
+use anyhow::Result;
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
@@ -14,28 +14,48 @@ use std::path::{Path, PathBuf};
 /// A job begins within a second of the session's clock, so its first window is a little short.
 const SHORTFALL: Nanos = Nanos::millis(500);
 
+const EXISTING: Existing = Existing::ReplaceSealed("fio log");
+
+fn path_of_sum(operation: Operation) -> PathBuf {
+    format!("agg-{}_bw.log", operation.name()).into()
+}
+
+/// `--bandwidth-log`: all jobs together, by the seconds of the run.
+fn rows_of_sum(operation: Operation, figures: &[JobFigures<'_>]) -> String {
+    let mut bytes_by_second = BTreeMap::<u64, u64>::new();
+    for ((number, _), second) in figures.iter().flat_map(|job| job.clones).flat_map(|clone| &clone.seconds) {
+        let sample = &second.operations[operation];
+        if sample.span > Nanos::ZERO {
+            *bytes_by_second.entry(*number).or_default() += sample.bytes;
+        }
+    }
+    let rows = bytes_by_second
+        .iter()
+        .map(|(number, bytes)| format!("{}, {}, {}, 0, 0\n", number * 1000, bytes / 1024, operation as u8));
+    rows.collect()
+}
+
 pub fn check(asked: &Reporting, others: &[PathBuf]) -> Result<()> {
-    for log in asked.jobs.iter().flat_map(|job| &job.logs) {
-        // Nothing in a log tells iodyno's from fio's, so none is ever replaced.
-        ensure!(
-            log.path.symlink_metadata().is_err(),
-            "{}: this log exists already, and is never overwritten; remove it, or choose another name",
-            text::plain(&log.path.to_string_lossy())
-        );
-        output::check(&log.path, Existing::Refuse, others)?;
+    for path in asked.jobs.iter().flat_map(|job| &job.logs).flat_map(|log| &log.paths) {
+        output::check(path, EXISTING, others)?;
+    }
+    if asked.has_bandwidth_log {
+        for operation in Operation::ALL {
+            output::check(&path_of_sum(operation), EXISTING, others)?;
+        }
     }
     Ok(())
 }
 
 /// Each window's end and what it holds, in order.
-fn windows(job: &ReportedJob, figures: &JobFigures<'_>) -> Vec<(Nanos, Operation, Sample)> {
+fn windows(job: &ReportedJob, clone: &CloneFigures) -> Vec<(Nanos, Operation, Sample)> {
     let length = job.outputs.log_window.max(Nanos::SECOND);
     let mut windows = Vec::new();
     for operation in Operation::ALL {
         let mut window = Sample::default();
         let mut end = Nanos::ZERO;
         let first = windows.len();
-        for second in figures.seconds.iter().filter(|second| second.operations[operation].span > Nanos::ZERO)
+        for second in clone.seconds.values().filter(|second| second.operations[operation].span > Nanos::ZERO)
         {
             window.add(&second.operations[operation]);
             end = second.end;
@@ -51,19 +71,28 @@ fn windows(job: &ReportedJob, figures: &JobFigures<'_>) -> Vec<(Nanos, Operation
     windows
 }
 
-fn rows(kind: LogKind, job: &ReportedJob, figures: &JobFigures<'_>, timeline: &Timeline) -> Result<String> {
+fn rows(
+    kind: LogKind,
+    job: &ReportedJob,
+    clone: &CloneFigures,
+    start: Nanos,
+    timeline: &Timeline,
+) -> Result<String> {
     let mut rows = String::new();
-    for (end, operation, window) in windows(job, figures) {
+    for (end, operation, window) in windows(job, clone) {
         let value = match kind {
             LogKind::Bandwidth => window.kib_per_s(),
             LogKind::Iops => window.iops(),
-            LogKind::Latency if window.ios == 0 => continue,
+            _ if window.ios == 0 => continue,
+            LogKind::Submission if window.submission_sum_ns == 0.0 => continue,
+            LogKind::Submission => window.submission_sum_ns / window.ios as f64,
+            LogKind::Completion => (window.latency_sum_ns - window.submission_sum_ns) / window.ios as f64,
             LogKind::Latency => window.latency_sum_ns / window.ios as f64,
         };
         let millis = if job.outputs.logs_unix_time {
             timeline.unix_ms(end)
         } else {
-            ((end - figures.start.unwrap_or_default()).as_secs() * 1e3).round() as i64
+            ((end - start).as_secs() * 1e3).round() as i64
         };
         // As in fio's, a row that is a mean has no block size and no priority.
         writeln!(rows, "{millis}, {value:.0}, {}, 0, 0", operation as u8)?;
@@ -71,15 +100,23 @@ fn rows(kind: LogKind, job: &ReportedJob, figures: &JobFigures<'_>, timeline: &T
     Ok(rows)
 }
 
-pub fn write(asked: &Reporting, seconds: &JobSeconds, timeline: &Timeline) -> Result<()> {
+pub fn write(asked: &Reporting, figures: &[JobFigures<'_>], timeline: &Timeline) -> Result<()> {
     let mut files: BTreeMap<&Path, String> = BTreeMap::new();
-    for (job, figures) in asked.jobs.iter().zip(&seconds.figures(asked, timeline)) {
+    for (job, figures) in asked.jobs.iter().zip(figures) {
+        let start = figures.start.unwrap_or_default();
         for log in &job.logs {
-            files.entry(&log.path).or_default().push_str(&rows(log.kind, job, figures, timeline)?);
+            for (path, clone) in log.paths.iter().zip(figures.clones) {
+                files.entry(path).or_default().push_str(&rows(log.kind, job, clone, start, timeline)?);
+            }
         }
     }
     for (path, rows) in files {
-        output::write(path, Existing::Refuse, rows)?;
+        output::write(path, EXISTING, rows)?;
+    }
+    if asked.has_bandwidth_log {
+        for operation in Operation::ALL {
+            output::write(&path_of_sum(operation), EXISTING, rows_of_sum(operation, figures))?;
+        }
     }
     Ok(())
 }

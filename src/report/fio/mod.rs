@@ -1,79 +1,196 @@
-//! fio's own outputs, for `iodyno fio`: its JSON [`document`] and its [`logs`].
+//! fio's own outputs: its [`normal`] text, its [`terse`] lines, its JSON [`document`] and its [`logs`].
 //!
-//! [`figures`] has each job's. Nothing is written before the run is over.
+//! [`figures`] has each job's and each clone's, which add up to an [`entry`], and [`disks`] has the kernel's. But for
+//! the [`status`], nothing is written before the run is over.
 
+mod disks;
 mod document;
+mod entry;
 mod figures;
 mod logs;
+mod normal;
+mod status;
+mod terse;
 
 use super::Report;
 use super::text::{self, TextPage};
-use crate::plan::fio::{FioFormat, Reporting};
+use crate::plan::fio::{CalledAs, FioForms, Reporting};
 use crate::record::{Entry, Record};
 use crate::target::output::{self, Existing};
 use crate::target::seal;
 use crate::timeline::Timeline;
+use crate::units::Nanos;
 use anyhow::{Context, Error, Result};
-use figures::JobSeconds;
+use disks::{DiskCounters, DiskUse};
+use entry::FioEntry;
+use figures::ThreadFigures;
+use status::StatusWriter;
 use std::path::{Path, PathBuf};
 
-const EXISTING: Existing = Existing::ReplaceSealed("fio");
+const SEAL_KIND: &str = "fio";
+/// The release of fio whose forms these are.
+const FOLLOWED_RELEASE: &str = "fio-3.41";
+
+/// It never passes for fio itself.
+pub fn version(called_as: CalledAs) -> String {
+    let own = concat!("iodyno-", env!("CARGO_PKG_VERSION"));
+    if called_as == CalledAs::Fio { format!("{FOLLOWED_RELEASE}-{own}") } else { own.into() }
+}
+
+/// All that the forms say, at one time.
+struct FioReport<'a> {
+    asked: &'a Reporting,
+    timeline: &'a Timeline,
+    version: String,
+    date: String,
+    entries: Vec<FioEntry<'a>>,
+    disks: Vec<DiskUse>,
+}
 
 pub struct FioOutputs {
     asked: Reporting,
-    seconds: JobSeconds,
+    threads: ThreadFigures,
+    /// From the first record on.
+    disks: Option<DiskCounters>,
+    status: Option<StatusWriter>,
+    status_due: Nanos,
+    /// What is left for stdout, once the run is over.
+    pub for_stdout: Option<String>,
 }
 
 impl FioOutputs {
     pub fn new(asked: Reporting) -> Self {
-        Self { seconds: JobSeconds::new(&asked), asked }
+        Self {
+            threads: ThreadFigures::new(&asked),
+            disks: None,
+            status: None,
+            status_due: if asked.forms.is_any() {
+                asked.status_interval.unwrap_or(Nanos::NEVER)
+            } else {
+                Nanos::NEVER
+            },
+            for_stdout: None,
+            asked,
+        }
     }
 
     /// Refuses each that would overwrite somebody's data, and creates nothing. `others` are the run's own files.
     pub fn refusals(&self, others: &[PathBuf]) -> Vec<Error> {
         let mut refusals = Vec::new();
         let mut others = others.to_vec();
-        if let Some(path) = self.file() {
-            refusals.extend(output::check(path, EXISTING, &others).context("--output").err());
+        if !self.is_discarded()
+            && let Some(path) = &self.asked.output
+        {
+            refusals.extend(output::check(path, self.existing(), &others).context("--output").err());
             others.push(path.into());
         }
         refusals.extend(logs::check(&self.asked, &others).err());
         refusals
     }
 
-    fn file(&self) -> Option<&Path> {
-        self.asked.output.as_deref().filter(|path| *path != Path::new("/dev/null"))
-    }
-
-    pub fn tell(&mut self, timeline: &Timeline, entry: &Entry) {
-        if let (Record::Second(second), Some(target)) = (&entry.record, entry.target) {
-            self.seconds.add(&self.asked, timeline, target, second);
+    fn existing(&self) -> Existing {
+        match self.asked.called_as {
+            CalledAs::Iodyno => Existing::ReplaceSealed(SEAL_KIND),
+            CalledAs::Fio => Existing::ReplaceForCaller(SEAL_KIND),
         }
     }
 
+    fn is_discarded(&self) -> bool {
+        self.asked.output.as_deref() == Some(Path::new("/dev/null"))
+    }
+
+    pub fn takes_stdout(&self) -> bool {
+        self.asked.forms.is_any() && self.asked.output.is_none()
+    }
+
+    pub fn tell(&mut self, timeline: &Timeline, entry: &Entry) {
+        if self.disks.is_none() && self.asked.jobs.iter().any(|job| job.outputs.has_disk_figures) {
+            self.disks = Some(DiskCounters::start(timeline));
+        }
+        match (&entry.record, entry.target) {
+            (Record::Thread(told), Some(target)) => self.threads.add(&self.asked, timeline, target, told),
+            (Record::Second(second), _) if second.end() >= self.status_due => {
+                self.give_status(timeline, second.end());
+            }
+            _ => {}
+        }
+    }
+
+    fn give_status(&mut self, timeline: &Timeline, now: Nanos) {
+        self.status_due = now.next_multiple(self.asked.status_interval.unwrap_or(Nanos::NEVER));
+        // An error comes again at the end.
+        if let (Ok(text), false) = (self.forms(timeline), self.is_discarded()) {
+            let existing = self.existing();
+            self.status
+                .get_or_insert_with(|| StatusWriter::start(self.asked.output.clone(), existing))
+                .offer(text);
+        }
+    }
+
+    /// All that are asked for, in fio's order.
+    fn forms(&self, timeline: &Timeline) -> Result<String> {
+        let asked = &self.asked;
+        let figures = self.threads.of_jobs(asked, timeline);
+        let now = jiff::Timestamp::from_millisecond(timeline.unix_ms(timeline.now))?;
+        let report = FioReport {
+            asked,
+            timeline,
+            version: version(asked.called_as),
+            date: now
+                .to_zoned_datetime(jiff::tz::TimeZone::system())
+                .strftime("%a %b %e %H:%M:%S %Y")
+                .to_string(),
+            entries: entry::entries_of(asked, &figures, timeline),
+            disks: self.disks.as_ref().map(|disks| disks.use_after(timeline.now)).unwrap_or_default(),
+        };
+        let mut out = String::new();
+        if asked.forms.text && self.status.is_none() {
+            normal::write_opening(&mut out, asked, &report.version)?;
+        }
+        if asked.forms.terse {
+            out += &terse::text(&report);
+        }
+        if asked.forms.json {
+            out += &document::text(&report)?;
+        }
+        if asked.forms.text {
+            normal::write(&mut out, &report)?;
+        }
+        Ok(out)
+    }
+
     /// Writes the files of a run that is over, and says what could not be written.
-    pub fn finish(&self, timeline: &Timeline) -> Vec<String> {
-        let written = [self.write_file(timeline), logs::write(&self.asked, &self.seconds, timeline)];
+    pub fn finish(&mut self, timeline: &Timeline) -> Vec<String> {
+        let logged = logs::write(&self.asked, &self.threads.of_jobs(&self.asked, timeline), timeline);
+        let written = [self.write_output(timeline), logged];
         written.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect()
     }
 
-    fn write_file(&self, timeline: &Timeline) -> Result<()> {
-        let Some(path) = self.file() else { return Ok(()) };
-        let contents = if self.asked.format == FioFormat::Normal {
-            let mut page = TextPage::new(None);
-            page.line(format!("iodyno-{}", timeline.info.version));
-            text::write(&mut page, &Report::of(&[timeline]), text::Detail::EveryRow, &[]);
-            page.finish() + seal::BLANK + "\n"
-        } else {
-            let document = document::text(&self.asked, &self.seconds, timeline)?;
-            format!("{},\n  \"checksum\" : \"{}\"\n}}\n", document.trim_end_matches("\n}\n"), seal::BLANK)
+    fn write_output(&mut self, timeline: &Timeline) -> Result<()> {
+        if self.is_discarded() {
+            return Ok(());
+        }
+        let mut contents = self.forms(timeline)?;
+        if let Some(status) = self.status.take() {
+            return status.finish(contents);
+        }
+        let Some(path) = &self.asked.output else {
+            self.for_stdout = self.takes_stdout().then_some(contents);
+            return Ok(());
         };
-        output::write(path, EXISTING, contents).context("--output")
-    }
-
-    /// The document, if it is to go to stdout.
-    pub fn for_stdout(&self, timeline: &Timeline) -> Result<Option<String>> {
-        let is_asked = self.asked.format != FioFormat::Normal && self.asked.output.is_none();
-        is_asked.then(|| document::text(&self.asked, &self.seconds, timeline)).transpose()
+        match self.asked.forms {
+            FioForms { text: false, terse: false, json: false, .. } => {
+                let mut page = TextPage::new(None);
+                page.line(version(self.asked.called_as));
+                text::write(&mut page, &Report::of(&[timeline]), text::Detail::EveryRow, &[]);
+                contents = page.finish() + seal::BLANK + "\n";
+            }
+            FioForms { text: false, json: true, .. } => {
+                let open = contents.trim_end_matches("\n}\n");
+                contents = format!("{open},\n  \"checksum\" : \"{}\"\n}}\n", seal::BLANK);
+            }
+            _ => {}
+        }
+        output::write(path, self.existing(), contents).context("--output")
     }
 }

@@ -32,6 +32,8 @@ pub struct CutWriting {
     told: Vec<u64>,
     pub is_cut_by_hand: bool,
     pub has_faltered: bool,
+    /// iodyno itself did not run for long enough to seem the drive's silence.
+    pub was_held_up: bool,
     sign_of_life: Option<Background<bool>>,
     /// For that, as of the last look. Time in which iodyno itself did not run is left out.
     waited: Nanos,
@@ -82,6 +84,7 @@ impl CutWriting {
             told: Vec::new(),
             is_cut_by_hand: task.is_cut_by_hand,
             has_faltered: false,
+            was_held_up: false,
             sign_of_life: None,
             waited: Nanos::ZERO,
             looked_at: Nanos::ZERO,
@@ -148,6 +151,7 @@ impl CutWriting {
         self.looked_at = now;
         match answer.poll() {
             Some(Ok(false)) => Poll::Ready(Ending::Vanished),
+            Some(_) if self.was_held_up => Poll::Ready(Ending::Stopped),
             Some(_) => Poll::Ready(Ending::Faltered),
             None if self.waited >= PATIENCE => Poll::Ready(Ending::Vanished),
             None if self.told_to_stop_at.is_some_and(|at| now >= at + PATIENCE_ON_STOP) => {

@@ -7,7 +7,7 @@ use crate::plan::{FitContext, FitTarget, Plan, StepGroup};
 use crate::run::{EngineChoice, RunOptions};
 use crate::sys::StorageMap;
 use crate::sys::{BlockDevice, PcieLink};
-use crate::target::{Passthrough, RequestedRegion, SimulatedModel, TARGET_LIMIT, Target, TargetKind};
+use crate::target::{Passthrough, SimulatedModel, TARGET_LIMIT, Target, TargetKind};
 use crate::telemetry;
 use crate::units::Bytes;
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -52,8 +52,9 @@ pub fn check_engine(streams: &[Stream], target: &Target, ring: RingOptions) -> R
         "{} takes no trims, as its discard_max_bytes is 0; leave them out",
         target.info.path
     );
-    if let Some(passthrough) = &target.passthrough {
-        for stream in streams {
+    for stream in streams {
+        target.check_files(stream)?;
+        if let Some(passthrough) = &target.passthrough {
             check_passthrough(stream, passthrough)?;
         }
     }
@@ -116,12 +117,11 @@ pub(super) fn inspect(options: &RunOptions) -> Result<Vec<Target>> {
         "{} targets are over the limit of {limit}",
         options.targets.len()
     );
-    let needed = options.plan.file_size();
+
     let map = if options.targets.len() > 1 { StorageMap::read() } else { StorageMap::default() };
     let mut targets: Vec<Target> = Vec::new();
     for path in &options.targets {
-        let target =
-            Target::inspect(path, RequestedRegion { offset: options.offset, size: options.size, needed })?;
+        let target = options.inspect(path)?;
         if options.watch.is_none()
             && let Some(twin) = targets.iter().find(|earlier| earlier.overlaps(&target, &map))
         {

@@ -14,6 +14,7 @@ pub use obstacles::with_the_rest;
 use super::powercut::CutRun;
 use super::{CutOffRun, RunOptions};
 use crate::engine::{BackendKind, BlockProbes, RingOptions, probe_first_read};
+use crate::load::Stream;
 use crate::plan::Step;
 use crate::powercut::CutTask;
 use crate::record::WatchSource;
@@ -236,7 +237,8 @@ impl PreparedRun {
             ids = Ok(());
         }
         for PlannedTarget { target, plan } in self.targets.iter_mut().filter(|each| !each.target.is_own()) {
-            let writes = plan.steps().filter_map(Step::intent).max();
+            let grows = (target.layout_needed().0 > 0).then_some(WriteIntent::Write);
+            let writes = plan.steps().filter_map(Step::intent).max().or(grows);
             if let Some(intent) = writes {
                 match target.admit(intent) {
                     Err(Refusal::NeedsConsent { .. }) if ids.is_err() => break,
@@ -263,12 +265,12 @@ impl PreparedRun {
             let first_step = plan.steps().next();
             let contents = if first_step.is_some_and(|step| step.is_fresh_file) {
                 FileContents::Unwritten
-            } else if streams().any(|stream| stream.verify) {
+            } else if streams().any(Stream::writes_stamps) {
                 FileContents::Stamped
             } else {
                 FileContents::Random
             };
-            target.lay_out(contents, &mut |target, done| progress(target, done, needed))?;
+            target.lay_out(&contents, &mut |target, done| progress(target, done, needed))?;
             if self.options.ring.poll && target.model().is_none() {
                 let why = unpolled(target).map(|why| format!(", as {why}")).unwrap_or_default();
                 let refusal = format!("--poll does not work on {}{why}", target.info.path);

@@ -57,9 +57,7 @@ impl Survey {
 
     /// If the region is what is wrong, the target is looked at without it.
     fn inspect(&mut self, path: &Path, options: &RunOptions) -> Option<Target> {
-        let asked =
-            RequestedRegion { offset: options.offset, size: options.size, needed: options.plan.file_size() };
-        let error = match Target::inspect(path, asked) {
+        let error = match options.inspect(path) {
             Ok(target) => return Some(target),
             Err(error) => error,
         };
@@ -115,7 +113,8 @@ impl Survey {
             self.add(error, &[]);
         }
         let plan: &Plan = fitted.as_ref().unwrap_or(&options.plan);
-        let intent = plan.intent().max(options.precondition.map(|_| WriteIntent::Write));
+        let also_writes = options.precondition.is_some() || target.layout_needed().0 > 0;
+        let intent = plan.intent().max(also_writes.then_some(WriteIntent::Write));
         if let Some(intent) = intent
             && !target.is_own()
         {

@@ -277,7 +277,9 @@ impl PreparedRun {
         observer: Observer<'_>,
     ) -> Session {
         let has_end = self.has_end();
-        let can_resume = has_end && self.powercut.is_none();
+        let can_resume = has_end
+            && self.powercut.is_none()
+            && self.targets.iter().all(|each| each.target.can_be_resumed());
         let (opening, gap) = match &self.cut_off {
             Some(cut_off) => opening::of_resumed_run(&self, cut_off),
             None => (opening::of_new_run(&self), String::new()),

@@ -52,6 +52,7 @@ fn run(
     let load = LoadSpec {
         trace: None,
         cut: None,
+        thread_detail: None,
         trim_method: Default::default(),
         segment: 0,
         streams: vec![(stream.clone(), target.handle(true, false).unwrap())],

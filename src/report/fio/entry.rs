@@ -1,0 +1,396 @@
+//! What fio reports as one: a clone, a job, or the jobs of a group. Each of its forms is written from these.
+
+use super::figures::{CloneFigures, JobFigures, Runtimes};
+use crate::load::Operation;
+use crate::plan::fio::{Directions, ReportedJob, Reporting};
+use crate::record::{Departure, Finding, Found, SegmentStop, Verdict};
+use crate::stats::{Histogram, SendingStats, StreamStats};
+use crate::timeline::{TargetHistory, Timeline};
+use crate::units::Nanos;
+use statrs::statistics::Statistics;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A shorter part of a second would stretch the range of the samples.
+const SHORTEST_SAMPLE: Nanos = Nanos::millis(500);
+/// The upper ends of fio's classes of latency, in each of its three units.
+const CLASSES: [u64; 10] = [2, 4, 10, 20, 50, 100, 250, 500, 750, 1000];
+pub const DEPTH_CLASSES: [&str; 7] = ["1", "2", "4", "8", "16", "32", ">=64"];
+pub const BATCH_CLASSES: [&str; 7] = ["0", "4", "8", "16", "32", "64", ">=64"];
+
+/// As in fio's, one of no samples has zeros.
+#[derive(Clone, Copy, Default)]
+pub struct Spread {
+    pub min: u64,
+    pub max: u64,
+    pub mean: f64,
+    pub deviation: f64,
+    pub count: u64,
+}
+
+impl Spread {
+    /// In nanoseconds.
+    pub fn of_times(histogram: &Histogram) -> Self {
+        Self {
+            min: histogram.min_ns().unwrap_or_default() as u64,
+            max: histogram.max_ns().unwrap_or_default() as u64,
+            mean: histogram.mean_ns().unwrap_or_default(),
+            deviation: histogram.deviation_ns().unwrap_or_default(),
+            count: histogram.count(),
+        }
+    }
+
+    fn of_samples(samples: &[f64]) -> Self {
+        let or_zero = |value: f64| if value.is_nan() { 0.0 } else { value };
+        Self {
+            min: or_zero(Statistics::min(samples)).round() as u64,
+            max: or_zero(Statistics::max(samples)).round() as u64,
+            mean: or_zero(samples.mean()),
+            deviation: or_zero(samples.std_dev()),
+            count: samples.len() as u64,
+        }
+    }
+}
+
+/// With no sample beyond a percentile, the longest is the one of that rank.
+pub fn percentile_ns(histogram: &Histogram, percent: f64) -> u64 {
+    histogram.percentile_ns(percent).or(histogram.max_ns()).unwrap_or_default() as u64
+}
+
+/// The reads, the writes, the trims, or all of them mixed.
+#[derive(Default)]
+pub struct Direction {
+    pub name: &'static str,
+    pub bytes: u64,
+    pub runtime: Nanos,
+    pub latency: Histogram,
+    pub submission: Histogram,
+    pub completion: Histogram,
+    pub kib_per_s_samples: Spread,
+    pub iops_samples: Spread,
+    /// Of its group's bandwidth.
+    pub share_pct: f64,
+}
+
+impl Direction {
+    fn per_second(&self, count: u64) -> f64 {
+        if self.runtime == Nanos::ZERO { 0.0 } else { count as f64 / self.runtime.as_secs() }
+    }
+
+    pub fn ios(&self) -> u64 {
+        self.latency.count()
+    }
+
+    pub fn iops(&self) -> f64 {
+        self.per_second(self.ios())
+    }
+
+    pub fn bytes_per_s(&self) -> u64 {
+        self.per_second(self.bytes).round() as u64
+    }
+
+    pub fn kib_per_s(&self) -> u64 {
+        (self.per_second(self.bytes) / 1024.0).round() as u64
+    }
+
+    pub fn runtime_ms(&self) -> u64 {
+        self.runtime.0.div_ceil(1_000_000)
+    }
+}
+
+/// A job, or one clone of it.
+struct Member<'a> {
+    job: &'a ReportedJob,
+    figures: &'a JobFigures<'a>,
+    tally: &'a StreamStats,
+    runtimes: Runtimes,
+    threads: u32,
+    clones: &'a [CloneFigures],
+}
+
+pub struct SteadyMeans {
+    pub is_attained: bool,
+    pub bytes_per_s: u64,
+    pub iops: u64,
+}
+
+pub struct FioEntry<'a> {
+    /// The first of its jobs, whose options count.
+    pub job: &'a ReportedJob,
+    pub threads: u32,
+    pub start: Nanos,
+    pub error: i32,
+    pub directions: Vec<Direction>,
+    pub tally: StreamStats,
+    pub sending: SendingStats,
+    pub thread_time: Nanos,
+    pub steady: Option<SteadyMeans>,
+}
+
+/// Jobs on one target run together, and so do targets unless they take turns.
+fn runtime_of(members: &[Member<'_>], operations: &[Operation], in_turn: bool) -> Nanos {
+    let mut turns = BTreeMap::<usize, Nanos>::new();
+    for member in members {
+        let each = operations.iter().map(|operation| member.runtimes.operations[*operation]);
+        // A job's reading back follows its writing.
+        let own = each.fold(Nanos::ZERO, |sum, time| sum + time).min(member.runtimes.span);
+        let longest = turns.entry(if in_turn { member.job.target } else { 0 }).or_default();
+        *longest = own.max(*longest);
+    }
+    turns.into_values().fold(Nanos::ZERO, |sum, time| sum + time)
+}
+
+/// The bandwidth and the IOPS of each second.
+fn samples_of(members: &[Member<'_>], operations: &[Operation]) -> (Vec<f64>, Vec<f64>) {
+    let mut sums = BTreeMap::<u64, (f64, f64)>::new();
+    for ((number, _), second) in
+        members.iter().flat_map(|member| member.clones).flat_map(|clone| &clone.seconds)
+    {
+        for sample in operations.iter().map(|operation| &second.operations[*operation]) {
+            if sample.span > SHORTEST_SAMPLE {
+                let (bandwidth, iops) = sums.entry(*number).or_default();
+                *bandwidth += sample.kib_per_s();
+                *iops += sample.iops();
+            }
+        }
+    }
+    sums.into_values().unzip()
+}
+
+fn steady_means(members: &[Member<'_>], in_turn: bool) -> Option<SteadyMeans> {
+    let mut is_attained = true;
+    let mut bandwidth = 0.0;
+    let mut iops = 0.0;
+    for Member { job, figures, tally, .. } in members {
+        let step = figures.steps.iter().rfind(|step| !step.is_read_back())?;
+        is_attained &= step.stop == Some(SegmentStop::Steady);
+        let share = tally.ios() as f64 / figures.tally.ios().max(1) as f64;
+        for (place, stream) in step.first.streams.iter().enumerate() {
+            if job.streams.contains(&stream.name) {
+                let totals = step.quoted().over_own_time(place);
+                bandwidth += totals.bytes_per_s() * share;
+                iops += totals.iops() * share;
+            }
+        }
+    }
+    let targets: BTreeSet<usize> = members.iter().map(|member| member.job.target).collect();
+    let turns = if in_turn { targets.len() as f64 } else { 1.0 };
+    Some(SteadyMeans {
+        is_attained,
+        bytes_per_s: (bandwidth / turns).round() as u64,
+        iops: (iops / turns).round() as u64,
+    })
+}
+
+fn has_failed(job: &ReportedJob, figures: &JobFigures<'_>, history: &TargetHistory) -> bool {
+    let is_left_unfinished = |finding: &Finding| {
+        matches!(finding.departure_code(), Some(Departure::Skipped | Departure::Unfinished))
+    };
+    // What was not judged because another job was cut short is nothing against this one.
+    let is_whole_beside_cut = !figures.is_cut_short && history.findings.iter().any(is_left_unfinished);
+    let bears_on_job = |finding: &Finding| match (finding.block, finding.verdict()) {
+        (_, None | Some(Verdict::Pass)) => false,
+        (_, Some(Verdict::NotJudged)) if is_whole_beside_cut => false,
+        (Some(block), _) => {
+            Some(block) == job.block && finding.stream.as_ref().is_none_or(|name| job.streams.contains(name))
+        }
+        // Errors and damage are counted for each job.
+        (None, Some(Verdict::Fail)) => {
+            let Found::Limits { rows, .. } = &finding.found else { return false };
+            rows.iter()
+                .any(|row| !row.passed && figures.steps.iter().any(|step| row.step == Some(step.first.step)))
+        }
+        (None, Some(Verdict::NotJudged)) => true,
+    };
+    figures.steps.iter().any(|step| step.stop == Some(SegmentStop::Failed))
+        || history.findings.iter().any(bears_on_job)
+}
+
+impl<'a> FioEntry<'a> {
+    fn of(members: &[Member<'a>], timeline: &Timeline) -> Self {
+        let job = members[0].job;
+        let in_turn = timeline.info.in_turn;
+        let mut entry = Self {
+            job,
+            threads: 0,
+            start: members[0].figures.start.unwrap_or_default(),
+            error: 0,
+            directions: Vec::new(),
+            tally: StreamStats::default(),
+            sending: SendingStats::default(),
+            thread_time: Nanos::ZERO,
+            steady: if job.ends_at_steady_state { steady_means(members, in_turn) } else { None },
+        };
+        for member in members {
+            entry.threads += member.threads;
+            entry.thread_time += member.runtimes.span.scaled(member.threads.into());
+            entry.tally.merge(member.tally);
+            for clone in member.clones {
+                entry.sending.merge(&clone.sending);
+            }
+        }
+        let is_failed = |member: &Member<'_>| {
+            has_failed(member.job, member.figures, &timeline.targets[member.job.target])
+        };
+        let lacks_stamps = |member: &Member<'_>| {
+            member.job.only_verifies && member.tally.verified_bytes < member.tally.operations.read.bytes
+        };
+        // These are fio's numbers for bad data and for anything else that fails a job.
+        if entry.tally.bad_blocks > 0 || members.iter().any(lacks_stamps) {
+            entry.error = libc::EILSEQ;
+        } else if entry.tally.errors > 0 || members.iter().any(is_failed) {
+            entry.error = libc::EIO;
+        }
+        if job.outputs.directions != Directions::Mixed {
+            for operation in Operation::ALL {
+                entry.add_direction(operation.name(), &[operation], members, in_turn);
+            }
+        }
+        if job.outputs.directions != Directions::Apart {
+            entry.add_direction("mixed", &Operation::ALL, members, in_turn);
+        }
+        entry
+    }
+
+    fn add_direction(
+        &mut self,
+        name: &'static str,
+        operations: &[Operation],
+        members: &[Member<'_>],
+        in_turn: bool,
+    ) {
+        let (bandwidths, iops) = samples_of(members, operations);
+        let mut direction = Direction {
+            name,
+            runtime: runtime_of(members, operations, in_turn),
+            kib_per_s_samples: Spread::of_samples(&bandwidths),
+            iops_samples: Spread::of_samples(&iops),
+            ..Direction::default()
+        };
+        for operation in operations.iter().copied() {
+            direction.bytes += self.tally.operations[operation].bytes;
+            direction.latency.merge(&self.tally.operations[operation].latency);
+            direction.submission.merge(&self.sending.submission[operation]);
+            direction.completion.merge(&self.sending.completion[operation]);
+        }
+        // As with fio's synchronous engines.
+        if direction.submission.count() == 0 {
+            direction.completion = direction.latency.clone();
+        }
+        self.directions.push(direction);
+    }
+
+    /// The shares of its threads' time in user space and in the kernel.
+    pub fn cpu_pct(&self) -> [f64; 2] {
+        let modes = self.tally.cpu_modes;
+        let share = |time: Nanos| {
+            if self.thread_time == Nanos::ZERO { 0.0 } else { time.as_secs() / self.thread_time.as_secs() }
+        };
+        [share(modes.user) * 100.0, share(modes.system) * 100.0]
+    }
+
+    /// The percentage of I/Os in each class of completion latency: of nanoseconds, microseconds and milliseconds.
+    pub fn latency_classes(&self) -> [Vec<(String, f64)>; 3] {
+        let mut all = Histogram::default();
+        for direction in self.directions.iter().take(Operation::ALL.len()) {
+            all.merge(&direction.completion);
+        }
+        let pct_over = |ns: u64| all.share_over(Nanos(ns)).unwrap_or_default() * 100.0;
+        let mut left = pct_over(0);
+        [1, 1000, 1_000_000].map(|unit_ns| {
+            let is_last = unit_ns == 1_000_000;
+            let mut classes = Vec::new();
+            for end in CLASSES.into_iter().chain(is_last.then_some(2000)) {
+                let beyond = pct_over(end * unit_ns);
+                classes.push((end.to_string(), left - beyond));
+                left = beyond;
+            }
+            if is_last {
+                classes.push((">=2000".into(), left));
+            }
+            classes
+        })
+    }
+}
+
+/// One direction of the entries between two stonewalls.
+pub struct GroupDirection<'a> {
+    pub parts: Vec<&'a Direction>,
+}
+
+impl<'a> GroupDirection<'a> {
+    /// Of those that did it.
+    pub fn of(entries: &'a [FioEntry<'_>], group_id: usize, name: &str) -> Self {
+        let own =
+            entries.iter().filter(|entry| entry.job.group_id == group_id).flat_map(|entry| &entry.directions);
+        Self {
+            parts: own
+                .filter(|direction| direction.name == name && direction.runtime > Nanos::ZERO)
+                .collect(),
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.parts.iter().map(|part| part.bytes).sum()
+    }
+
+    pub fn bytes_per_s(&self) -> u64 {
+        let longest = self.parts.iter().map(|part| part.runtime).max();
+        longest.map_or(0, |time| (self.bytes() as f64 / time.as_secs()).round() as u64)
+    }
+}
+
+/// A job that never began has none, unless it was only to make its files.
+pub fn entries_of<'a>(
+    asked: &'a Reporting,
+    figures: &'a [JobFigures<'a>],
+    timeline: &Timeline,
+) -> Vec<FioEntry<'a>> {
+    let mut entries = Vec::new();
+    for places in &asked.entries {
+        let mut members = Vec::new();
+        for (job, figures) in places.iter().map(|place| (&asked.jobs[*place], &figures[*place])) {
+            if figures.start.is_some() || job.block.is_none() {
+                let JobFigures { tally, runtimes, clones, .. } = figures;
+                members.push(Member {
+                    job,
+                    figures,
+                    tally,
+                    runtimes: *runtimes,
+                    threads: job.clones,
+                    clones,
+                });
+            }
+        }
+        match members.as_slice() {
+            [] => {}
+            [only] if !only.job.outputs.group_reporting && only.clones.len() > 1 => {
+                for clone in only.clones {
+                    let clones = std::slice::from_ref(clone);
+                    let member = Member {
+                        tally: &clone.tally,
+                        runtimes: clone.runtimes(),
+                        threads: 1,
+                        clones,
+                        ..*only
+                    };
+                    entries.push(FioEntry::of(&[member], timeline));
+                }
+            }
+            _ => entries.push(FioEntry::of(&members, timeline)),
+        }
+    }
+    let mut group_bandwidths = BTreeMap::new();
+    for entry in &entries {
+        for direction in &entry.directions {
+            let group = || GroupDirection::of(&entries, entry.job.group_id, direction.name).bytes_per_s();
+            group_bandwidths.entry((entry.job.group_id, direction.name)).or_insert_with(group);
+        }
+    }
+    for entry in &mut entries {
+        for direction in &mut entry.directions {
+            let of_group = group_bandwidths[&(entry.job.group_id, direction.name)].max(1) as f64;
+            direction.share_pct = (direction.kib_per_s_samples.mean * 1024.0 / of_group * 100.0).min(100.0);
+        }
+    }
+    entries
+}

@@ -1,0 +1,348 @@
+//! Called through a link named `fio`: its forms beside those of fio itself, its files, and the guard.
+
+use crate::support::loop_device::Loop;
+use crate::support::*;
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+/// In it, `link/fio` is iodyno, and `fio` is still the real one.
+fn lab() -> Lab {
+    let lab = Lab::new();
+    lab.shell(&format!("mkdir link d; ln -s {IODYNO} link/fio"));
+    lab
+}
+
+fn linked(lab: &Lab, arguments: &str) -> Ran {
+    lab.try_shell(&format!("link/fio {arguments}"))
+}
+
+fn succeeds(lab: &Lab, arguments: &str) -> String {
+    let ran = linked(lab, arguments).exits(0);
+    assert_eq!(ran.err, "", "{arguments}");
+    ran.out
+}
+
+fn jobs_of(lab: &Lab, arguments: &str) -> Vec<Value> {
+    let document: Value =
+        serde_json::from_str(&succeeds(lab, &format!("{arguments} --output-format=json"))).unwrap();
+    list(&document["jobs"]).to_vec()
+}
+
+/// Each number becomes `N`, and spaces and units of time count for nothing.
+fn shape_of(line: &str) -> String {
+    let mut shape = String::new();
+    for word in line
+        .replace(' ', "")
+        .replace("nsec", "usec")
+        .replace("msec", "usec")
+        .split_inclusive(|glyph: char| !glyph.is_alphanumeric() && glyph != '.')
+    {
+        let (value, mark) =
+            word.split_at(word.trim_end_matches(|glyph: char| !glyph.is_alphanumeric()).len());
+        shape += if value.starts_with(|glyph: char| glyph.is_ascii_digit()) { "N" } else { value };
+        shape += mark;
+    }
+    shape
+}
+
+/// Every path to a value, with whether that is a whole number.
+fn names_in(value: &Value, path: &str, names: &mut BTreeSet<(String, bool)>) {
+    match value {
+        Value::Object(fields) => {
+            for (key, inner) in fields.iter().filter(|(key, _)| !key.ends_with("options")) {
+                names_in(inner, &format!("{path}/{key}"), names);
+            }
+        }
+        Value::Array(items) => {
+            for (place, inner) in items.iter().enumerate() {
+                names_in(inner, &format!("{path}/{place}"), names);
+            }
+        }
+        _ => drop(names.insert((path.into(), value.is_u64()))),
+    }
+}
+
+const JOBS: &str = "--directory=d --disk_util=0 --direct=1 --ioengine=libaio --size=2m \
+    --name=mix --rw=randrw --iodepth=4 --rate_iops=200 --time_based --runtime=2 --fsync=50 --description=both \
+    --name=clones --stonewall --rw=write --bs=64k --numjobs=2 \
+    --name=group --stonewall --rw=read --numjobs=2 --group_reporting --ioengine=psync";
+
+#[test]
+#[ignore = "needs fio"]
+fn terse_lines_have_fios_fields() {
+    let lab = lab();
+    for form in ["--minimal", "--output-format=terse --terse-version=5", "--minimal --unified_rw_reporting=1"]
+    {
+        let theirs = lab.shell(&format!("fio {form} {JOBS}; rm d/*"));
+        let ours = succeeds(&lab, &format!("{form} {JOBS}"));
+        lab.shell("rm d/*");
+        assert_eq!(ours.lines().count(), theirs.lines().count());
+        for (ours, theirs) in ours.lines().zip(theirs.lines()) {
+            let [ours, theirs] = [ours, theirs].map(|line| line.split(';').collect::<Vec<_>>());
+            assert_eq!(ours.len(), theirs.len(), "{form}");
+            assert!(ours[1].starts_with("fio-3.") && ours[1].contains("iodyno"));
+            assert_eq!(ours[2..5], theirs[2..5]);
+            for (place, (ours, theirs)) in ours.iter().zip(&theirs).enumerate().skip(2) {
+                let digits_after_point = |field: &str| {
+                    field.split_once('.').map(|(_, rest)| rest.split('=').next().unwrap().len())
+                };
+                assert_eq!(
+                    (shape_of(ours), digits_after_point(ours)),
+                    (shape_of(theirs), digits_after_point(theirs)),
+                    "field {}",
+                    place + 1
+                );
+            }
+            if ours[2] != "mix" {
+                assert_eq!(ours[5], theirs[5], "the KiB that were read");
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs fio"]
+fn the_document_and_the_text_have_all_that_fios_have() {
+    let lab = lab();
+    let [theirs, ours] = ["fio", "link/fio"].map(|fio| {
+        let printed = lab.shell(&format!("{fio} --output-format=json,normal {JOBS}; rm d/*"));
+        let (opening, rest) = printed.split_once("\n{").unwrap();
+        let (document, text) = rest.split_once("\n}").unwrap();
+        (serde_json::from_str::<Value>(&format!("{{{document}}}")).unwrap(), format!("{opening}{text}"))
+    });
+    let [their_names, our_names] = [&theirs.0, &ours.0].map(|document| {
+        let mut names = BTreeSet::new();
+        names_in(document, "", &mut names);
+        names
+    });
+    let lacking: Vec<_> = their_names.difference(&our_names).collect();
+    assert!(lacking.is_empty(), "{lacking:?}");
+    for (ours, theirs) in list(&ours.0["jobs"]).iter().zip(list(&theirs.0["jobs"])).skip(1) {
+        for path in ["/jobname", "/groupid", "/read/io_bytes", "/write/total_ios", "/write/slat_ns/N"] {
+            assert_eq!(ours.pointer(path), theirs.pointer(path), "{path}");
+        }
+    }
+    let our_lines: BTreeSet<String> = ours.1.lines().map(shape_of).collect();
+    // How many of these a line has goes by the figures.
+    let varies = |line: &str| {
+        ["     |", "  lat ("].iter().any(|start| line.starts_with(start))
+            || ["fio-3", "Laying out", "pid=", "note:"].iter().any(|mark| line.contains(mark))
+    };
+    for line in theirs.1.lines().filter(|line| !varies(line)) {
+        assert!(our_lines.contains(&shape_of(line)), "{line}\n{}", ours.1);
+    }
+}
+
+#[test]
+fn it_answers_as_fio_does_and_never_passes_for_it() {
+    let lab = lab();
+    assert_eq!(succeeds(&lab, "--version"), format!("fio-3.41-iodyno-{}\n", env!("CARGO_PKG_VERSION")));
+    assert_eq!(succeeds(&lab, "--name=a --size=1m --parse-only"), "");
+    let refused = linked(&lab, "--name=a --rw=sideways").exits(1);
+    assert!(refused.out.is_empty() && refused.err.contains("sideways"));
+    let job = "--name=a --filename=sim:ssd --rw=randread --ioengine=io_uring --iodepth=32 --rate_iops=12345 --time_based --runtime=3";
+    let text = succeeds(&lab, job);
+    assert!(text.contains("  read: IOPS=12.3k, BW=48.2MiB/s (50.6MB/s)(145MiB/3000msec)\n"), "{text}");
+    let reads: Vec<u64> = succeeds(&lab, &format!("{job} --minimal --status-interval=1"))
+        .lines()
+        .map(|line| line.split(';').nth(5).unwrap().parse::<u64>().unwrap() / 4 / 12_000)
+        .collect();
+    assert!(reads.starts_with(&[1, 2]) && reads.ends_with(&[3]), "{reads:?}");
+    let failed = linked(&lab, &format!("{job} --max_latency=1 --minimal")).exits(1);
+    assert!(failed.out.split(';').nth(4) == Some("5") && failed.err.contains("FAIL"));
+}
+
+#[test]
+fn submission_and_completion_add_up_and_the_depth_classes_are_measured() {
+    let lab = lab();
+    let job = "--name=a --size=4m --direct=1 --rw=randread --ioengine=io_uring";
+    let deep = &jobs_of(&lab, &format!("{job} --iodepth=8"))[0];
+    let mean = |kind: &str| number(&deep["read"][kind]["mean"]);
+    assert!(mean("slat_ns") > 0.0 && deep["read"]["slat_ns"]["N"] == 1024);
+    assert_near(mean("slat_ns") + mean("clat_ns"), mean("lat_ns"), 1e-6);
+    assert_eq!(deep["iodepth_level"]["16"], 0.0);
+    assert_eq!(jobs_of(&lab, job)[0]["iodepth_level"]["1"], 100.0);
+    let simulated = &jobs_of(&lab, &format!("{job} --filename=sim:ssd --iodepth=20"))[0];
+    assert!(number(&simulated["iodepth_level"]["16"]) > 95.0);
+}
+
+#[test]
+fn each_clone_has_a_file_with_fios_name_that_a_later_command_can_verify() {
+    let lab = lab();
+    let job = "--name=a --directory=d --size=1m --numjobs=2 --direct=1 --rw=randwrite --verify=crc32c";
+    for more in ["--bs=8k", "--bsrange=4k-64k", "--io_size=256k", "--bssplit=4k/80:16k/20 --io_size=256k"] {
+        let written = jobs_of(&lab, &format!("{job} {more} --do_verify=0"));
+        assert_eq!(lab.shell("stat -c '%n %s' d/*"), "d/a.0.0 1048576\nd/a.1.0 1048576");
+        let read = jobs_of(&lab, &format!("{job} {more} --verify_only"));
+        assert!(read.len() == 2 && read[1]["read"]["io_bytes"] == written[1]["write"]["io_bytes"], "{more}");
+        let stamp = lab.read("d/a.1.0").windows(6).position(|bytes| bytes == b"iodyno").unwrap();
+        lab.shell(&format!(
+            "printf damage | dd of=d/a.1.0 bs=1 seek={} conv=notrunc,fsync status=none",
+            stamp + 100
+        ));
+        let damaged =
+            linked(&lab, &format!("{job} {more} --verify_only --output-format=json")).exits(1).json();
+        assert_eq!(damaged["jobs"][1]["error"], 84, "{more}");
+        lab.shell("rm d/*");
+    }
+    succeeds(&lab, &format!("{job} --name=b --directory=d --stonewall --size=64k --unlink=1"));
+    assert_eq!(lab.shell("ls d"), "a.0.0\na.1.0");
+}
+
+#[test]
+fn jobs_with_files_of_their_own_touch_only_those() {
+    let lab = lab();
+    lab.write("d/theirs", vec![7; 1 << 20]);
+    lab.write("job", "[global]\ndirectory=d\nsize=1m\n[r]\nfilename=theirs\nunlink=1\n[w]\nrw=write\nzero_buffers\noffset=64k\nnumjobs=2\n[p]\nrw=randwrite\nbuffer_pattern=0xdead\"be\"\n");
+    succeeds(&lab, "job");
+    assert!(
+        lab.read("d/theirs") == vec![7; 1 << 20] && lab.read("d/w.1.0") == vec![0; (1 << 20) + (64 << 10)]
+    );
+    assert!(lab.read("d/p.0.0") == b"\xde\xadbe".repeat(1 << 18));
+    lab.write("job", "[global]\ndirectory=d\nsize=1m\nrw=write\n[new]\n[w]\nfilename=theirs\n");
+    assert!(linked(&lab, "job").exits(1).err.contains("IODYNO_ALLOW_WRITES=1"));
+    lab.try_shell("IODYNO_ALLOW_WRITES=1 iodyno fio job").exits(2);
+    assert!(lab.read("d/theirs") == vec![7; 1 << 20] && !lab.path("d/new.0.0").exists());
+    lab.shell("IODYNO_ALLOW_WRITES=1 link/fio job");
+    assert!(lab.read("d/theirs") != vec![7; 1 << 20]);
+}
+
+#[test]
+fn a_bare_pattern_is_written_and_looked_for_and_a_file_grows_only_with_permission() {
+    let lab = lab();
+    lab.write("f", "");
+    let create =
+        "link/fio --name=c --filename=f --size=1m --create_only=1 --zero_buffers=1 --output-format=json";
+    lab.try_shell(create).exits(1);
+    assert_eq!(
+        lab.try_shell(&format!("IODYNO_ALLOW_WRITES=1 {create}")).exits(0).json()["jobs"][0]["jobname"],
+        "c"
+    );
+    assert!(lab.read("f") == vec![0; 1 << 20]);
+    let job = "--name=v --filename=g --size=1m --verify=pattern --direct=1";
+    succeeds(&lab, &format!("{job} --rw=write --verify_pattern=0x5a"));
+    assert!(lab.read("g") == vec![0x5a; 1 << 20]);
+    succeeds(&lab, &format!("{job} --rw=read --verify_pattern=0x5a"));
+    succeeds(&lab, "--name=v --filename=f --verify_pattern=0x00 --direct=1");
+    linked(&lab, &format!("{job} --rw=read --verify_pattern=0x5b")).exits(1);
+}
+
+#[test]
+fn outputs_and_logs_are_written_again_unless_something_else_has_changed_them() {
+    let lab = lab();
+    let job = "--name=a --filename=sim:ssd --size=1m --write_bw_log=l --output=out";
+    for form in ["--minimal", "", "--output-format=json", "--status-interval=1 --time_based --runtime=2", ""]
+    {
+        succeeds(&lab, &format!("{job} {form}"));
+    }
+    for name in ["out", "l_bw.1.log"] {
+        lab.shell(&format!("echo mine >> {name}"));
+        assert!(linked(&lab, job).exits(1).err.contains(name));
+        lab.shell(&format!("grep mine {name}; rm {name}"));
+    }
+    let held = lab.shell(&format!("exec 7<> out; link/fio {job} --minimal; cat <&7"));
+    assert!(held.starts_with("3;fio-"));
+}
+
+#[test]
+fn a_log_is_played_on_the_file_that_it_names_or_on_another() {
+    let lab = lab();
+    lab.write("log", "fio version 2 iolog\nd/f add\nd/f open\nd/f write 8192 4096\nd/f read 0 4096\nd/f write 61440 4096\n");
+    let job = &jobs_of(&lab, "--name=a --read_iolog=log --buffer_pattern=0x01")[0];
+    assert_eq!([&job["read"]["total_ios"], &job["write"]["total_ios"]], [1, 2]);
+    assert_eq!(lab.read("d/f").len(), 65_536);
+    lab.write("other", vec![7; 65_536]);
+    lab.shell(
+        "IODYNO_ALLOW_WRITES=1 link/fio --name=a --read_iolog=log --replay_redirect=other --zero_buffers",
+    );
+    let changed = lab.read("other").chunks(4096).map(|block| u8::from(block[0] == 0)).collect::<Vec<_>>();
+    assert_eq!(changed, [0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1]);
+    lab.write("log", "fio version 2 iolog\nd/f add\nd/f write 100 4096\n");
+    assert!(linked(&lab, "--name=a --read_iolog=log").exits(1).err.contains("whole sectors"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_file_may_name_a_blank_device_with_permission_and_never_one_that_holds_something() {
+    let lab = lab();
+    let device = Loop::new(&lab, "");
+    lab.write("job", format!("[w]\nfilename={}\nrw=write\nsize=1m\ndirect=1\nzero_buffers\n", device.path));
+    let written = device.bytes()[1];
+    linked(&lab, "job").exits(1);
+    assert_eq!(device.bytes()[1], written);
+    lab.shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio job; mkfs.ext4 -q {}", device.path));
+    let before = lab.checksum(&device.path);
+    let refused =
+        lab.try_shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio job --erase {}", device.name())).exits(1);
+    assert!(refused.err.contains("a job file cannot choose"), "{}", refused.err);
+    lab.try_shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio --filename={} job", device.path)).exits(1);
+    assert_eq!(lab.checksum(&device.path), before);
+    lab.shell(&format!(
+        "mkdir mnt; mount {} mnt; link/fio --name=fill --directory=mnt --rw=write --bs=64k --fill_device=1",
+        device.path
+    ));
+    let free_kib: u64 = lab.shell("df --output=avail mnt | tail -1; umount mnt").trim().parse().unwrap();
+    assert!(free_kib < 1024, "{free_kib} KiB are left");
+}
+
+#[test]
+fn what_no_job_wrote_is_never_verified() {
+    for jobs in [
+        "--name=w --rw=write --name=r --stonewall --rw=read",
+        "--filename=f --name=w --size=512k --rw=write --name=r --stonewall --rw=read",
+        "--verify=pattern --verify_pattern=0x11 --name=w --rw=write --name=r --stonewall --rw=read",
+    ] {
+        let document =
+            linked(&lab(), &format!("--size=1m --verify=crc32c --output-format=json {jobs}")).exits(1).json();
+        assert_eq!(document["jobs"][1]["error"], 84, "{jobs}");
+    }
+}
+
+#[test]
+fn no_file_is_made_grown_or_removed_that_fio_would_leave() {
+    let lab = lab();
+    lab.write("u", vec![7; 1 << 20]);
+    lab.write("reads", "fio version 2 iolog\nu add\nu read 4194304 4096\n");
+    lab.write("writes", "fio version 2 iolog\nd/f add\nd/f write 0 4096\n");
+    let allowed = |jobs: &str| lab.try_shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio --name=a {jobs}"));
+    allowed("--filename=typo --rw=write --size=1m --allow_file_create=0").exits(1);
+    allowed("--read_iolog=reads").exits(1);
+    allowed("--read_iolog=writes --filename=u").exits(1);
+    allowed("--size=8k --exitall --name=b --filename=u --startdelay=30 --unlink=1").exits(0);
+    let stopped = lab.start(
+        "fio --allow-writes --name=a --size=1m --rate_iops=5 --name=b --filename=u --stonewall --unlink=1",
+    );
+    signal(stopped.id(), rustix::process::Signal::INT);
+    finish(stopped).exits(130);
+    assert!(lab.read("u") == vec![7; 1 << 20] && !lab.path("typo").exists() && !lab.path("d/f").exists());
+}
+
+#[test]
+fn a_dial_that_would_leave_the_jobs_files_is_refused_and_the_run_goes_on() {
+    let lab = lab();
+    let mut terminal =
+        Terminal::open(&lab, "fio --name=a --size=1m --numjobs=2 --rate_iops=50 --time_based --runtime=600");
+    terminal.expect("read-only").press(":read 0\r").expect("the jobs only read").expect("step 1/1");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn each_pass_through_the_page_cache_reads_the_drive_again() {
+    let lab = lab();
+    let device = Loop::new(&lab, "");
+    for (more, passes) in [("", 3.0), ("--invalidate=0", 1.0)] {
+        lab.shell(&format!("blockdev --flushbufs {}", device.path));
+        let before = device.bytes()[0];
+        succeeds(
+            &lab,
+            &format!(
+                "--name=a --filename={} --rw=randread --bs=64k --size=8m --loops=3 --bandwidth-log {more}",
+                device.path
+            ),
+        );
+        // Read-ahead adds a part of a pass.
+        let read = (device.bytes()[0] - before) / f64::from(8 << 20);
+        assert!((passes..passes + 1.0).contains(&read), "{read} passes with `{more}`");
+        assert_eq!(lab.shell("awk '{ kib += $2 } END { print kib }' agg-read_bw.log"), "24576");
+    }
+}
