@@ -3,7 +3,7 @@
 use crate::engine::{BlockProbes, CounterReader, IoTimer};
 use crate::load::{Operation, Region};
 use crate::record::TICK;
-use crate::stats::{Histogram, StreamStats, Totals};
+use crate::stats::{Histogram, Totals};
 use crate::sys::hwmon::HwmonChannel;
 use crate::sys::{Background, BlockDevice, CounterSource, KernelCounters};
 use crate::units::{Celsius, Nanos};
@@ -94,10 +94,6 @@ impl PastCounts {
     }
 }
 
-fn has_writes_beside_flushes(counted: &StreamStats) -> bool {
-    counted.flush.count() > 0 && counted.operations.write.ios() > 0
-}
-
 pub struct WatchedDrive {
     pub block: BlockDevice,
     incarnation: Option<u64>,
@@ -163,7 +159,7 @@ impl WatchedDrive {
             && counters.counters().write.ios >= past.counters.write.ios;
         counters.rewind_to(if is_same { past.counters } else { KernelCounters::default() });
         let counted = counters.report(now, self.timer.as_ref()).tally;
-        self.row.were_writes_ever_estimated |= has_writes_beside_flushes(&counted);
+        self.row.were_writes_ever_estimated |= counted.has_writes_beside_flushes();
         self.row.in_all.stream_mut(0).merge(&counted);
     }
 
@@ -210,7 +206,7 @@ impl WatchedDrive {
         self.counted.span += now - self.counted_until;
         self.counted_until = now;
         let mut counted = report.tally.clone();
-        let mut is_estimate = has_writes_beside_flushes(&counted);
+        let mut is_estimate = counted.has_writes_beside_flushes();
         if let Some(timer) = &mut self.timer {
             timer.complete_report(&mut report, Some(counters.in_flight()));
             counted.errors += report.tally.errors;

@@ -365,8 +365,10 @@ impl TargetRun {
         }
         self.measurements.add_host_stop(stop);
         let time = stop.end - stop.start;
-        if let Some(CutRun::Writing(writing)) = &mut self.powercut {
-            writing.was_held_up |= time + Nanos::SECOND >= LONGEST_SILENCE;
+        if let Some(CutRun::Writing(writing)) = &mut self.powercut
+            && time + Nanos::SECOND >= LONGEST_SILENCE
+        {
+            writing.held_up_until = Some(stop.end);
         }
         if self.sequencer.ending().is_some() {
             self.closing.add_host_stop(time);

@@ -90,6 +90,10 @@ pub struct StreamStats {
 }
 
 impl StreamStats {
+    /// The kernel's counters then have some requests for a flush as writes too.
+    pub fn has_writes_beside_flushes(&self) -> bool {
+        self.flush.count() > 0 && self.operations.write.ios() > 0
+    }
     pub fn ios(&self) -> u64 {
         self.operations.iter().map(|(_, stats)| stats.ios()).fold(0, u64::saturating_add)
     }

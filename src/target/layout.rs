@@ -97,7 +97,8 @@ impl Target {
             "it needs {needed} and only {free} is free; lower the size"
         );
         let end = self.info.size_bytes.0;
-        let start = Bytes(end - needed.0).round_down(self.info.sector_bytes).0;
+        let old_end = end - needed.0;
+        let start = Bytes(old_end).round_down(self.info.sector_bytes).0;
         // Only a hint, for long extents.
         let _ = rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, start, end - start);
         if contents == FileContents::Unwritten {
@@ -121,18 +122,23 @@ impl Target {
             if stamped {
                 stamp::apply(chunk, offset, layout_stamp);
             }
-            let aligned = (chunk.len() as u64 | offset).is_multiple_of(self.info.sector_bytes.0);
+            // What the file already has of its last sector stays.
+            let from = offset.max(old_end);
+            let chunk = &chunk[(from - offset) as usize..];
+            let aligned = (chunk.len() as u64 | from).is_multiple_of(self.info.sector_bytes.0);
             let through = match direct.as_ref().and_then(|handle| handle.file()) {
                 Some(direct) if aligned => direct,
                 _ => file,
             };
-            through.write_all_at(chunk, offset).map_err(failed)?;
-            if !progress(self, Bytes(offset + chunk.len() as u64 - start)) {
+            through.write_all_at(chunk, from).map_err(failed)?;
+            if !progress(self, Bytes(from + chunk.len() as u64 - old_end)) {
                 bail!("interrupted");
             }
         }
         file.sync_all().map_err(failed)?;
-        self.stamped_layout = stamped.then_some((Region { start, len: end - start }, layout_stamp));
+        let first_whole = old_end.next_multiple_of(self.info.sector_bytes.0).min(end);
+        let laid_out = Region { start: first_whole, len: end - first_whole };
+        self.stamped_layout = stamped.then_some((laid_out, layout_stamp));
         Ok(())
     }
 }

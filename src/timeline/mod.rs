@@ -18,6 +18,7 @@ pub use playback::Playback;
 pub use point::{HEAT_BINS, IntervalPoint, PointValue};
 
 use crate::record::{Entry, Event, EventKind, Record, SessionInfo, SessionOutcome, WatchSource};
+use crate::stats::StreamStats;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
@@ -131,5 +132,12 @@ impl Timeline {
     /// Whether it has no single I/Os, and so no percentiles.
     pub fn has_only_counters(&self) -> bool {
         self.is_watch() && self.info.watch_source == WatchSource::Counters
+    }
+
+    /// Whether a watch may have taken the count of writes in `second` from counters that have flushes among them.
+    pub fn are_writes_estimated(&self, target: usize, second: &StreamStats) -> bool {
+        let workload = self.targets[target].workload.as_ref();
+        let has_doubts = workload.is_some_and(|workload| workload.coverage.doubtful_flushes > 0);
+        second.has_writes_beside_flushes() && (has_doubts || self.has_only_counters())
     }
 }

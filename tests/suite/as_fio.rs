@@ -318,11 +318,22 @@ fn no_file_is_made_grown_or_removed_that_fio_would_leave() {
 }
 
 #[test]
+fn a_file_that_grows_keeps_every_byte_that_it_had() {
+    let lab = lab();
+    for len in [14, 1_000_001] {
+        lab.write("f", vec![7; len]);
+        lab.shell("IODYNO_ALLOW_WRITES=1 link/fio --name=a --filename=f --rw=read --offset=1m --size=1m");
+        let grown = lab.read("f");
+        assert!(grown.len() == 2 << 20 && grown[..len] == vec![7; len], "{len}");
+    }
+}
+
+#[test]
 fn a_dial_that_would_leave_the_jobs_files_is_refused_and_the_run_goes_on() {
     let lab = lab();
     let mut terminal =
         Terminal::open(&lab, "fio --name=a --size=1m --numjobs=2 --rate_iops=50 --time_based --runtime=600");
-    terminal.expect("read-only").press(":read 0\r").expect("the jobs only read").expect("step 1/1");
+    terminal.expect("step 1/1").press(":read 0\r").expect("the jobs only read").expect("read-only");
 }
 
 #[test]
@@ -330,13 +341,13 @@ fn a_dial_that_would_leave_the_jobs_files_is_refused_and_the_run_goes_on() {
 fn each_pass_through_the_page_cache_reads_the_drive_again() {
     let lab = lab();
     let device = Loop::new(&lab, "");
-    for (more, passes) in [("", 3.0), ("--invalidate=0", 1.0)] {
+    for (more, passes) in [("--loops=3", 3.0), ("--io_size=24m", 3.0), ("--loops=3 --invalidate=0", 1.0)] {
         lab.shell(&format!("blockdev --flushbufs {}", device.path));
         let before = device.bytes()[0];
         succeeds(
             &lab,
             &format!(
-                "--name=a --filename={} --rw=randread --bs=64k --size=8m --loops=3 --bandwidth-log {more}",
+                "--name=a --filename={} --rw=randread --bs=64k --size=8m --bandwidth-log {more}",
                 device.path
             ),
         );

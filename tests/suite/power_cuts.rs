@@ -1,5 +1,6 @@
 //! `iodyno powercut` on a file, whose blocks the tests then damage by hand. The virtual machine has the real cuts.
 
+use crate::support::loop_device::Loop;
 use crate::support::*;
 use rustix::process::Signal;
 use serde_json::Value;
@@ -197,6 +198,23 @@ fn a_run_that_the_host_held_up_does_not_blame_its_target() {
     wait_until("writes are promised", || bench.promised() > 0);
     signal(writer.id(), Signal::STOP);
     std::thread::sleep(std::time::Duration::from_secs(4));
+    signal(writer.id(), Signal::CONT);
+    finish(writer);
+    assert!(bench.witness_text().lines().last().unwrap().contains("stopped"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_target_that_vanished_while_the_run_was_held_up_had_no_cut_under_load() {
+    let bench = Bench::new();
+    let device = Loop::new(&bench.lab, "");
+    let (path, witness) = (&device.path, bench.witness());
+    let writer =
+        bench.lab.spawn(&format!("powercut {path} --size 1M --rate 500 --allow-writes --witness {witness}"));
+    wait_until("writes are promised", || bench.promised() > 0);
+    signal(writer.id(), Signal::STOP);
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    bench.lab.shell(&format!("truncate -s 0 $(losetup -nO BACK-FILE {path}) && losetup -c {path}"));
     signal(writer.id(), Signal::CONT);
     finish(writer);
     assert!(bench.witness_text().lines().last().unwrap().contains("stopped"));

@@ -124,7 +124,9 @@ fn without_the_right_it_reads_the_counters_and_says_why() {
     );
     let job = "--rw=randwrite --bssplit=4k/75:64k/25 --number_ios=50 --fsync=1";
     lab.shell("rm live.iodyno*");
-    let (synced, _) = lab.watch_fio(&device.path, "", &device.path, job);
+    let live_outputs = "--json-lines seconds --metrics-file metrics";
+    let (synced, _) = lab.watch_fio(&device.path, live_outputs, &device.path, job);
+    lab.shell("grep '\"estimated_writes\":true' seconds && grep '^iodyno_estimated_writes.* 1$' metrics");
     let has_estimate = |summary: &Value| summary.to_string().contains("estimated_writes");
     assert!(has_estimate(&synced) && !has_estimate(&summary), "{synced}");
 }

@@ -310,7 +310,7 @@ impl RequestTally {
         let tally = &mut report.tally;
         tally.errors = report.faults.iter().map(|fault| fault.count).sum();
         let has_flushes = tally.flush.count() > 0;
-        if !is_whole && tally.operations.write.ios() > 0 {
+        if !is_whole && tally.has_writes_beside_flushes() {
             workload.coverage.doubtful_flushes += tally.flush.count();
         }
         self.recent_writes.count *= KEPT_IN_MEAN;

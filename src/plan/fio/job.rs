@@ -66,8 +66,8 @@ impl FioJob {
         let drops_cache = invalidates && base.reads();
         for stream in streams.iter_mut().filter(|stream| invalidates && stream.replay.is_none()) {
             let has_passes = stream.pattern == Pattern::Sequential || !values.is_on("norandommap");
-            stream.drop_each_pass =
-                (has_passes && values.is_on("time_based")) || values.count("loops") > Some(1);
+            let goes_round = values.is_on("time_based") || ends::exceeds_size(&values);
+            stream.drop_each_pass = (has_passes && goes_round) || values.count("loops") > Some(1);
         }
         let job = Self {
             name,

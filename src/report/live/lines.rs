@@ -42,6 +42,8 @@ struct SecondJson<'a> {
     figures: IoFiguresJson,
     temperature_c: Option<f64>,
     power_w: Option<f64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    estimated_writes: bool,
     /// Where there are several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     streams: Vec<StreamJson<'a>>,
@@ -73,6 +75,7 @@ fn second<'a>(timeline: &'a Timeline, target: usize, row: &Interval) -> Option<S
         figures: IoFiguresJson::of(&row.totals, &segment.streams, segment.action == SegmentKind::Watch),
         temperature_c: row.totals.gauges.temperature_c.mean(),
         power_w: row.totals.gauges.power_w.mean(),
+        estimated_writes: timeline.are_writes_estimated(target, &row.totals.all()),
         streams,
     })
 }

@@ -22,6 +22,7 @@ const SIZE_LIMIT: u64 = 1 << 20;
 const NAMES: &[&str] = &[
     "running", "updated_timestamp_seconds", "ios_total", "bytes_total", "errors_total", "bad_blocks_total", "iops", "bytes_per_second", "latency_seconds",
     "mean_latency_seconds", "max_latency_seconds", "queue_depth", "temperature_celsius", "power_watts", "steady", "plan_step",
+    "estimated_writes",
 ];
 const INTERVAL: Duration = Duration::from_secs(1);
 const PERCENTILES: [f64; 4] = [50.0, 90.0, 99.0, 99.9];
@@ -35,6 +36,7 @@ struct TargetFigures {
     bytes: PerOperation<u64>,
     errors: Option<u64>,
     bad_blocks: Option<u64>,
+    has_estimated_writes: bool,
     /// `None` once its run is over.
     last_second: Option<Totals>,
     is_steady: Option<bool>,
@@ -56,6 +58,7 @@ impl TargetFigures {
         if step.segment.streams.iter().any(|stream| stream.verify) {
             *self.bad_blocks.get_or_insert(0) += all.bad_blocks;
         }
+        self.has_estimated_writes |= timeline.are_writes_estimated(target, &all);
         let steadiness = step.judge.steadiness();
         self.is_steady = (steadiness != Steadiness::Waiting).then_some(steadiness == Steadiness::Steady);
         self.step = history.status.progress.as_ref().map(|progress| progress.step);
@@ -104,6 +107,8 @@ fn render(run: &str, targets: &[TargetFigures], is_running: bool) -> prometheus:
     let power = gauge("power_watts", &by_target, "Measured power.")?;
     let steady = gauge("steady", &by_target, "1 in steady state and 0 out of it, once that can be judged.")?;
     let step = gauge("plan_step", &by_target, "The plan's step, from 1.")?;
+    let estimated =
+        gauge("estimated_writes", &by_target, "1 once a watch's count of writes is an estimate.")?;
     let seconds = |ns: Option<f64>| ns.map(|ns| ns / 1e9);
     for target in targets.iter().filter(|target| !target.name.is_empty()) {
         let name = target.name.as_str();
@@ -116,6 +121,7 @@ fn render(run: &str, targets: &[TargetFigures], is_running: bool) -> prometheus:
                 family.with_label_values(&[name]).inc_by(count as f64);
             }
         }
+        set(&estimated, &[name], target.has_estimated_writes.then_some(1.0));
         let Some(totals) = &target.last_second else { continue };
         for (operation, stats) in totals.all().operations.iter() {
             let labels = [name, operation.name()];

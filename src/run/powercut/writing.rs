@@ -32,8 +32,8 @@ pub struct CutWriting {
     told: Vec<u64>,
     pub is_cut_by_hand: bool,
     pub has_faltered: bool,
-    /// iodyno itself did not run for long enough to seem the drive's silence.
-    pub was_held_up: bool,
+    /// When a long stop of iodyno itself ended, until the load has been going again for a while.
+    pub held_up_until: Option<Nanos>,
     sign_of_life: Option<Background<bool>>,
     /// For that, as of the last look. Time in which iodyno itself did not run is left out.
     waited: Nanos,
@@ -84,7 +84,7 @@ impl CutWriting {
             told: Vec::new(),
             is_cut_by_hand: task.is_cut_by_hand,
             has_faltered: false,
-            was_held_up: false,
+            held_up_until: None,
             sign_of_life: None,
             waited: Nanos::ZERO,
             looked_at: Nanos::ZERO,
@@ -109,6 +109,10 @@ impl CutWriting {
 
     pub(super) fn take_from(&mut self, report: &WorkerReport) {
         if let Some(CutReport::Promised { writes, is_final }) = report.cut {
+            let is_going = writes > self.promised[report.worker] && !is_final && !self.is_cut_suspected();
+            if is_going && self.held_up_until.is_some_and(|until| report.through > until + Nanos::SECOND) {
+                self.held_up_until = None;
+            }
             self.promised[report.worker] = writes;
             self.has_faltered |= is_final;
         }
@@ -149,9 +153,12 @@ impl CutWriting {
         let Some(answer) = &self.sign_of_life else { return Poll::Ready(Ending::Stopped) };
         self.waited += (now - self.looked_at).min(LONGEST_BETWEEN_LOOKS);
         self.looked_at = now;
+        if self.held_up_until.is_some() {
+            // The drive lay idle and could empty its cache, so not even its vanishing is a cut under load.
+            return Poll::Ready(Ending::Stopped);
+        }
         match answer.poll() {
             Some(Ok(false)) => Poll::Ready(Ending::Vanished),
-            Some(_) if self.was_held_up => Poll::Ready(Ending::Stopped),
             Some(_) => Poll::Ready(Ending::Faltered),
             None if self.waited >= PATIENCE => Poll::Ready(Ending::Vanished),
             None if self.told_to_stop_at.is_some_and(|at| now >= at + PATIENCE_ON_STOP) => {
