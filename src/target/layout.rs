@@ -97,8 +97,9 @@ impl Target {
             "it needs {needed} and only {free} is free; lower the size"
         );
         let end = self.info.size_bytes.0;
-        let old_end = end - needed.0;
-        let start = Bytes(old_end).round_down(self.info.sector_bytes).0;
+        let start = Bytes(end - needed.0).round_down(self.info.sector_bytes).0;
+        // Part of a sector at the end of iodyno's own file is only filling. In another's it is data.
+        let kept_until = if self.is_own() { start } else { end - needed.0 };
         // Only a hint, for long extents.
         let _ = rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, start, end - start);
         if contents == FileContents::Unwritten {
@@ -122,8 +123,7 @@ impl Target {
             if stamped {
                 stamp::apply(chunk, offset, layout_stamp);
             }
-            // What the file already has of its last sector stays.
-            let from = offset.max(old_end);
+            let from = offset.max(kept_until);
             let chunk = &chunk[(from - offset) as usize..];
             let aligned = (chunk.len() as u64 | from).is_multiple_of(self.info.sector_bytes.0);
             let through = match direct.as_ref().and_then(|handle| handle.file()) {
@@ -131,12 +131,12 @@ impl Target {
                 _ => file,
             };
             through.write_all_at(chunk, from).map_err(failed)?;
-            if !progress(self, Bytes(from + chunk.len() as u64 - old_end)) {
+            if !progress(self, Bytes(from + chunk.len() as u64 - start)) {
                 bail!("interrupted");
             }
         }
         file.sync_all().map_err(failed)?;
-        let first_whole = old_end.next_multiple_of(self.info.sector_bytes.0).min(end);
+        let first_whole = kept_until.next_multiple_of(self.info.sector_bytes.0).min(end);
         let laid_out = Region { start: first_whole, len: end - first_whole };
         self.stamped_layout = stamped.then_some((laid_out, layout_stamp));
         Ok(())

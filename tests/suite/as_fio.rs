@@ -326,6 +326,8 @@ fn a_file_that_grows_keeps_every_byte_that_it_had() {
         let grown = lab.read("f");
         assert!(grown.len() == 2 << 20 && grown[..len] == vec![7; len], "{len}");
     }
+    lab.run("own --size 1000001 --read 0 --verify --duration 300ms");
+    lab.run("own --size 2M --verify --pattern sequential --duration 300ms");
 }
 
 #[test]
