@@ -109,11 +109,16 @@ fn attribute(report: &Report, (id, names): Attribute) -> Option<u64> {
     }
 }
 
-/// Some firmware has the life that is left in the raw value and counts the normalised one up, and some the reverse.
+/// Some firmware has the life that is left in the raw value, and counts the normalised one up or leaves it at 100.
+/// Other firmware has it in the normalised value, beside a raw one that counts up or is a flag.
 fn is_either_way(entry: &Value) -> bool {
     let (Some(value), Some(raw)) = (count(entry, "/value"), count(entry, "/raw/value")) else { return false };
+    if entry["name"] != "SSD_Life_Left" || value.abs_diff(raw) <= 1 {
+        return false;
+    }
     let adds_up = (99..=101).contains(&value.saturating_add(raw));
-    entry["name"] == "SSD_Life_Left" && adds_up && value.abs_diff(raw) > 1
+    let may_be_flag = raw <= 1 && value < 100;
+    adds_up || (raw < value && !may_be_flag)
 }
 
 /// `None` for one that does not tell of life, and within that for one whose meaning is not well established.
@@ -130,7 +135,8 @@ fn wear_told_by(entry: &Value) -> Option<Option<u64>> {
         "Percent_Lifetime_Used" => Some(count(entry, "/raw/value").filter(|used| *used <= 255)),
         _ => {
             let is_share = ["Remain", "Left", "Used", "Perc"].iter().any(|word| name.contains(word));
-            (name.contains("Life") && is_share).then_some(None)
+            let tells_of_life = (name.contains("Life") && is_share) || name == "SSD_Health";
+            tells_of_life.then_some(None)
         }
     }
 }

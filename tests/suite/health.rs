@@ -268,6 +268,9 @@ fn the_worst_attribute_of_life_counts_and_one_whose_two_values_disagree_does_not
     for (table, wear) in [
         (json!([life(177, "Wear_Leveling_Count", 100, 9), life(231, "SSD_Life_Left", 3, 3)]), "97%"),
         (json!([life(231, "SSD_Life_Left", 14, 86)]), "unknown"),
+        (json!([life(231, "SSD_Life_Left", 60, 0)]), "40%"),
+        (json!([life(177, "Wear_Leveling_Count", 99, 9), life(231, "SSD_Life_Left", 100, 3)]), "unknown"),
+        (json!([life(177, "Wear_Leveling_Count", 99, 9), life(249, "SSD_Health", 3, 3)]), "unknown"),
         (
             json!([life(169, "Remaining_Lifetime_Perc", 100, 3), life(177, "Wear_Leveling_Count", 99, 9)]),
             "97%",
