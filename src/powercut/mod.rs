@@ -8,6 +8,7 @@ mod locate;
 mod outlet;
 mod power;
 pub mod steps;
+mod survivor;
 mod verdict;
 mod witness;
 

@@ -1,5 +1,6 @@
 //! Writes a witness, on a thread that the load never waits for.
 
+use super::survivor::Survivor;
 use super::witness::{CutTest, Ending, Line, STANDARD_STREAM, TEST_MARK};
 use crate::sys::{Background, StorageMap, StorageStack, descriptors};
 use crate::target::Target;
@@ -10,9 +11,7 @@ use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
@@ -100,28 +99,6 @@ fn write_or_give_up(mut file: File, lines: Receiver<String>, last_words: &str) -
     written
 }
 
-/// A process that outlives a kill of this one, and then adds a last line. Without that, a later restart of the host
-/// would pass for a cut.
-struct Survivor(Child);
-
-impl Survivor {
-    fn start(witness: &File, line: &str) -> io::Result<Self> {
-        let mut command = Command::new("/bin/sh");
-        command
-            .args(["-c", "read nothing; printf %s \"$LINE\"; sync /dev/stdout"])
-            .env("LINE", line)
-            .process_group(0);
-        command.stdin(Stdio::piped()).stdout(witness.try_clone()?).stderr(Stdio::null()).spawn().map(Self)
-    }
-}
-
-impl Drop for Survivor {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
 pub struct WitnessOutlet {
     _survivor: Survivor,
     run: u64,
@@ -140,7 +117,7 @@ impl WitnessOutlet {
         let line = Line::Test(Box::new(test.clone())).spelled(0);
         write!(file, "{gap}{line}").and_then(|()| sync(&file)).map_err(cause)?;
         sync_folder_of(&output::resolve(path)?);
-        let _survivor = Survivor::start(&file, &Line::End(Ending::Killed).spelled(test.run))
+        let _survivor = Survivor::start(&file, test.run)
             .map_err(|error| anyhow!("cannot start /bin/sh: {}", text::cause(&error)))?;
         let (queue, lines) = sync_channel(QUEUE_LIMIT);
         let last_words = Line::End(Ending::Stopped).spelled(test.run);

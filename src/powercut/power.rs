@@ -44,6 +44,9 @@ impl PowerRecord {
         if ending == Some(Ending::Stopped) {
             return Err("the writing was stopped before any cut");
         }
+        if ending == Some(Ending::HeldUp) {
+            return Err("the host kept the run from writing at the end, so the drive could empty its cache");
+        }
         if ending == Some(Ending::Killed) {
             return Err(
                 "the writer died before any cut was seen, and a process that is only killed loses nothing",
@@ -111,6 +114,7 @@ mod tests {
             (None, record("a", "2", None), None, true),
             (None, record("b", "2", None), None, false),
             (None, record("a", "2", None), Some(Stopped), false),
+            (None, record("a", "2", None), Some(HeldUp), false),
             (None, record("a", "2", None), Some(Faltered), false),
             (None, record("a", "1", None), Some(Vanished), true),
             (nvme, record("a", "2", nvme), Some(Vanished), false),

@@ -54,6 +54,8 @@ pub struct CutTest {
 pub enum Ending {
     /// By the user, a signal or its duration, with the target well.
     Stopped,
+    /// The host kept the run from writing, so the drive lay idle.
+    HeldUp,
     /// The process died, and its host lived on.
     Killed,
     /// The target failed I/O or fell silent, and was not seen to vanish.
@@ -145,6 +147,8 @@ impl Witness {
                     if counts.len() == witness.test.writers as usize =>
                 {
                     witness.promised = counts;
+                    // A run that was held up has gone on.
+                    witness.ending.take_if(|ending| *ending == Ending::HeldUp);
                 }
                 (Some(Line::End(ending)), Some(witness)) => witness.ending = Some(ending),
                 _ if text.is_empty() => {}

@@ -32,7 +32,8 @@ impl Bench {
     /// What the first writer has been promised in the latest test.
     fn promised(&self) -> u64 {
         let text = self.witness_text();
-        let counts = text.lines().last().and_then(|line| line.strip_prefix("{\"promised\":["));
+        let last = text.lines().rfind(|line| !line.contains("held_up"));
+        let counts = last.and_then(|line| line.strip_prefix("{\"promised\":["));
         counts.and_then(|counts| counts.split_once(']')?.0.parse().ok()).unwrap_or(0)
     }
 
@@ -217,7 +218,28 @@ fn a_target_that_vanished_while_the_run_was_held_up_had_no_cut_under_load() {
     bench.lab.shell(&format!("truncate -s 0 $(losetup -nO BACK-FILE {path}) && losetup -c {path}"));
     signal(writer.id(), Signal::CONT);
     finish(writer);
-    assert!(bench.witness_text().lines().last().unwrap().contains("stopped"));
+    assert!(bench.witness_text().lines().last().unwrap().contains("held_up"));
+}
+
+#[test]
+fn the_witness_hears_of_a_stop_and_of_a_kill_of_the_run_with_all_its_children() {
+    let bench = Bench::new();
+    let writer =
+        bench.lab.spawn(&format!("powercut data --size 1M --rate 500 --witness {}", bench.witness()));
+    let ends_with = |word: &str| bench.witness_text().lines().last().unwrap().contains(word);
+    wait_until("writes are promised", || bench.promised() > 0);
+    signal(writer.id(), Signal::STOP);
+    wait_until("the stop is noted", || ends_with("held_up"));
+    // So it would be if the host lost its power now.
+    let copy = bench.elsewhere.path().join("copy");
+    std::fs::copy(bench.witness(), &copy).unwrap();
+    bench.lab.shell(&format!("kill -KILL $(cat /proc/{0}/task/*/children) {0}", writer.id()));
+    finish(writer);
+    wait_until("the kill is noted", || ends_with("killed"));
+    wait_until("its ring is down", || bench.lab.try_shell("flock -n data true").status == 0);
+    let checked = bench.lab.iodyno(&format!("powercut data --check --witness {} --json", copy.display()));
+    let summary = checked.json();
+    assert!(checked.status == 1 && summary.to_string().contains("could empty its cache"), "{summary}");
 }
 
 #[test]

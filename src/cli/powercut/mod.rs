@@ -125,7 +125,7 @@ fn of_check(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> 
     );
     ensure!(
         !witness.promised.is_empty(),
-        "the witness ends before the region was prepared, so nothing was promised; run the test again, and cut when it says so"
+        "the witness holds no promised write, as when the test ended before it said to cut; run it again, and cut when it says so"
     );
     let (found, absence) = match locate(test, &flags.target)? {
         Whereabouts::Found(target) => (Some(target), None),

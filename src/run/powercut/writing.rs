@@ -155,7 +155,7 @@ impl CutWriting {
         self.looked_at = now;
         if self.held_up_until.is_some() {
             // The drive lay idle and could empty its cache, so not even its vanishing is a cut under load.
-            return Poll::Ready(Ending::Stopped);
+            return Poll::Ready(Ending::HeldUp);
         }
         match answer.poll() {
             Some(Ok(false)) => Poll::Ready(Ending::Vanished),
@@ -180,6 +180,9 @@ impl CutWriting {
         let message = match ending {
             Ending::Stopped | Ending::Killed => {
                 "the writing ended before any cut, so a check would prove nothing".into()
+            }
+            Ending::HeldUp => {
+                "the host kept the run from writing just before the target failed, so a check would prove nothing".into()
             }
             Ending::Faltered => format!(
                 "the target faltered after {promised}, and was not seen to vanish. If that was a cut, run: {command}"
