@@ -14,7 +14,7 @@ fn figures(row: &DriveRow) -> Vec<String> {
         [Operation::Read, Operation::Write].map(|side| show::count(second.of_operation(side).iops())),
     );
     if row.are_writes_estimated {
-        cells[1].insert(0, '~');
+        cells[1].insert(0, show::ESTIMATED);
     }
     cells.push(show::digits3(second.bytes_per_s() / 1e6));
     cells.push(if row.depth < 10.0 { format!("{:.2}", row.depth) } else { show::digits3(row.depth) });
@@ -78,7 +78,7 @@ pub fn totals_table(rows: &[DriveRow]) -> Table {
             if row.is_replacement { format!("{} (several in turn)", row.name) } else { row.name.clone() };
         let mut cells = Vec::from_iter([name].into_iter().chain(counts.iter().map(u64::to_string)));
         if row.were_writes_ever_estimated {
-            cells[2].insert(0, '~');
+            cells[2].insert(0, show::ESTIMATED);
         }
         table.rows.push(cells);
     }

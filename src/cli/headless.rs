@@ -68,6 +68,9 @@ impl ProgressPrinter {
                     }
                 } else {
                     figures = phrases(&second.totals, &[Metric::Iops, Metric::Bandwidth, latency]);
+                    if timeline.are_writes_estimated(target, &second.totals.all()) {
+                        figures[0].insert(0, show::ESTIMATED);
+                    }
                 }
                 figures.extend(phrases(&second.totals, &[Metric::Watts]));
                 figures

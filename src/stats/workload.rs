@@ -1,5 +1,6 @@
 //! What a watched load is made of: its sizes, its order and who issued it; and how much of it was seen.
 
+use super::StreamStats;
 use crate::load::{Operation, PerOperation, TraceContents};
 use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,11 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    /// Whether the count of writes in `stats` may come from counters that have flushes among them.
+    pub fn are_writes_estimated(&self, stats: &StreamStats, has_only_counters: bool) -> bool {
+        let has_doubts = self.doubtful_flushes > 0 && stats.flush.count() > 0;
+        has_doubts || (has_only_counters && stats.has_writes_beside_flushes())
+    }
     pub fn merge(&mut self, other: &Self) {
         self.counted = self.counted.saturating_add(other.counted);
         self.timed = self.timed.saturating_add(other.timed);

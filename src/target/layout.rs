@@ -3,7 +3,6 @@
 use super::{FileOrigin, Target, TargetBacking, WriteIntent};
 use crate::load::Region;
 use crate::payload::{Payload, stamp};
-
 use crate::units::{Bytes, Percent, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::FallocateFlags;

@@ -134,10 +134,9 @@ impl Timeline {
         self.is_watch() && self.info.watch_source == WatchSource::Counters
     }
 
-    /// Whether a watch may have taken the count of writes in `second` from counters that have flushes among them.
-    pub fn are_writes_estimated(&self, target: usize, second: &StreamStats) -> bool {
+    pub fn are_writes_estimated(&self, target: usize, stats: &StreamStats) -> bool {
         let workload = self.targets[target].workload.as_ref();
-        let has_doubts = workload.is_some_and(|workload| workload.coverage.doubtful_flushes > 0);
-        second.has_writes_beside_flushes() && (has_doubts || self.has_only_counters())
+        let coverage = workload.map(|workload| workload.coverage).unwrap_or_default();
+        coverage.are_writes_estimated(stats, self.has_only_counters())
     }
 }

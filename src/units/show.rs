@@ -2,6 +2,8 @@
 
 /// Stands where a figure was not measured.
 pub const UNKNOWN: &str = "–";
+/// Stands before a figure that is an estimate.
+pub const ESTIMATED: char = '~';
 
 pub fn digits3(value: f64) -> String {
     let decimals = match value.abs() {

@@ -129,6 +129,16 @@ fn without_the_right_it_reads_the_counters_and_says_why() {
     lab.shell("grep '\"estimated_writes\":true' seconds && grep '^iodyno_estimated_writes.* 1$' metrics");
     let has_estimate = |summary: &Value| summary.to_string().contains("estimated_writes");
     assert!(has_estimate(&synced) && !has_estimate(&summary), "{synced}");
+    let load = lab.spawn(&format!(
+        "run {} --read 0 --fdatasync 1 --rate 200 --duration 10m --allow-writes",
+        device.path
+    ));
+    let writes_before = device.counts()[1];
+    wait_until("the load has begun", || device.counts()[1] > writes_before + 100.0);
+    let progress = lab.shell(&format!("iodyno watch {} --duration 3 --headless 2>&1", device.path));
+    signal(load.id(), Signal::INT);
+    finish(load);
+    assert!(progress.contains(": ~"), "{progress}");
 }
 
 #[test]

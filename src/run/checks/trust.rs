@@ -22,7 +22,6 @@ const UNWRITTEN_SHARE: f64 = 0.05;
 const HOST_TIME_SHARE: f64 = 0.1;
 const HOST_IO_SHARE: f64 = 0.01;
 const LEAST_HELD_IOS: u64 = 20;
-
 const FOREIGN_IOPS: f64 = 50.0;
 /// Shorter segments say too little about the processor or the kernel's counters.
 const LONG_ENOUGH: Nanos = Nanos::millis(250);
@@ -152,8 +151,7 @@ fn stalled_at_end(time: Nanos) -> Option<String> {
 
 fn estimated_writes(all: &StreamStats, coverage: &Coverage) -> Option<String> {
     let has_only_counters = coverage.counted == 0;
-    let is_estimate = coverage.doubtful_flushes > 0 || (has_only_counters && all.has_writes_beside_flushes());
-    is_estimate.then(|| {
+    coverage.are_writes_estimated(all, has_only_counters).then(|| {
         format!(
             "The count of writes is an estimate, since the kernel counts requests for the {} flushes as writes too and does not say \
              how many. The bytes are exact. As root, with --capture, every write is counted.",

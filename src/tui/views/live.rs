@@ -60,8 +60,9 @@ fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let point = scene.followed_point();
     let latency = |of: PointValue| show::or_unknown(point.and_then(of), |ns| show::latency(ns.into()));
     let flow = ColorRole::of_stream(scene.streams(), scene.followed().unwrap_or(0));
+    let iops_name = if scene.are_iops_estimated() { "IOPS, estimated" } else { "IOPS" };
     let mut figures = vec![
-        ("IOPS", show::or_unknown(speed, |(iops, _)| show::count(iops)), flow),
+        (iops_name, show::or_unknown(speed, |(iops, _)| show::count(iops)), flow),
         ("bandwidth", show::or_unknown(speed, |(_, bytes)| show::bandwidth(bytes)), flow),
     ];
     figures.extend(if scene.timeline.has_only_counters() {
@@ -101,7 +102,7 @@ fn draw_iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, tells_depth: b
     let backlog = if scene.followed().is_none() { backlog } else { None };
     let panel = Panel::new("IOPS")
         .of(scene.whose())
-        .value(show::or_unknown(speed, |(iops, _)| show::count(iops)), ink);
+        .value(show::or_unknown(speed, |(iops, _)| scene.shown_iops(iops)), ink);
     let hold = scene.history().current().and_then(|step| streams::hold(step, scene.followed().unwrap_or(0)));
     let panel = panel.above(hold.map(|(words, ink)| vec![inked(words, ink).bold()]));
     let panel =

@@ -180,7 +180,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     points.retain(|point| point.segment == step.segment.id);
     let width = usize::from(inside(top).width) * 2;
     let whole = TimeWindow::of_points(scene.timeline, scene.ui.target, points, width, axis_steps(top)).iops();
-    let now = show::or_unknown(scene.speed(), |(iops, _)| show::count(iops));
+    let now = show::or_unknown(scene.speed(), |(iops, _)| scene.shown_iops(iops));
     Panel::new("IOPS")
         .value(now, whole.series[1].ink)
         .above([vec![faint(step.segment.title())]])
