@@ -28,13 +28,14 @@ impl BatchSize {
     pub fn of(stream: &Stream, depth: u32) -> Self {
         // The block layer would join neighbours that come in one call, and the drive would see fewer and larger I/Os.
         let has_neighbours = stream.pattern == Pattern::Sequential || stream.replay.is_some();
-        Self::new(if has_neighbours { 1 } else { depth }, Bytes(stream.mean_block_bytes() as u64))
+        let limit = if has_neighbours { 1 } else { stream.batch.unwrap_or(LARGEST_BATCH) };
+        Self::new(depth, Bytes(stream.mean_block_bytes() as u64), limit)
     }
 
-    fn new(depth: u32, block: Bytes) -> Self {
+    fn new(depth: u32, block: Bytes, limit: u32) -> Self {
         let by_bytes = (MOST_BYTES.0 / block.0.max(1)).clamp(1, LARGEST_BATCH.into()) as u32;
         // Half of the depth cannot fill the queue unless the drive still has the other half.
-        let most = (depth / 2).clamp(1, by_bytes);
+        let most = (depth / 2).min(limit).clamp(1, by_bytes);
         let least = (depth / SHARE_NOT_MISSED).clamp(1, most.div_ceil(4));
         let ios_observed = (depth * 2).max(LEAST_IOS_OBSERVED);
         Self { size: least, least, most, ios_observed, ios_left: ios_observed, has_filled_queue: false }
@@ -79,10 +80,12 @@ mod tests {
     #[test]
     fn it_grows_while_the_drive_waits_for_us_and_shrinks_while_we_wait_for_the_drive() {
         for (depth, largest, smallest) in [(1, 1, 1), (8, 4, 1), (32, 16, 2), (128, 64, 8), (4096, 64, 16)] {
-            let mut batch = BatchSize::new(depth, Bytes::kib(4));
+            let mut batch = BatchSize::new(depth, Bytes::kib(4), LARGEST_BATCH);
             assert_eq!(settle(&mut batch, depth, |in_flight| in_flight), largest);
             assert_eq!(settle(&mut batch, depth, |_| 0), smallest);
         }
-        assert_eq!(settle(&mut BatchSize::new(128, Bytes::mib(1)), 128, |in_flight| in_flight), 1);
+        for (block, limit) in [(Bytes::mib(1), LARGEST_BATCH), (Bytes::kib(4), 1)] {
+            assert_eq!(settle(&mut BatchSize::new(128, block, limit), 128, |in_flight| in_flight), 1);
+        }
     }
 }

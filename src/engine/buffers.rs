@@ -22,9 +22,20 @@ impl Buffer {
     }
 }
 
+/// What a pool's memory is made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pages {
+    /// Taken only as they are used, for a drive that is simulated.
+    Untouched,
+    Ordinary,
+    /// Where the pool is large enough. They make one run of memory, which the kernel maps and pins much faster.
+    Huge,
+}
+
 #[derive(Debug)]
 pub struct BufferPool {
     map: MmapRaw,
+    pub pages: Pages,
     stride: usize,
     /// Left empty before the first buffer.
     lead: usize,
@@ -44,23 +55,22 @@ fn lead(block: Bytes) -> usize {
 }
 
 impl BufferPool {
-    /// `touch` takes the page faults now, and not inside the first I/Os' latency.
-    pub fn new(slots: u32, block: Bytes, touch: bool) -> io::Result<Self> {
+    /// It takes the page faults now, and not inside the first I/Os' latency.
+    pub fn new(slots: u32, block: Bytes, pages: Pages) -> io::Result<Self> {
         let needed = lead(block) + slots as usize * stride(block);
-        // A huge page makes the buffers one run of memory, which the kernel maps and pins much faster.
-        let huge = touch && needed >= HUGE_PAGE / 8;
+        let huge = pages == Pages::Huge && needed >= HUGE_PAGE / 8;
         let mut map = MmapMut::map_anon(needed.next_multiple_of(if huge { HUGE_PAGE } else { PAGE }))?;
         // SAFETY: no child uses these buffers. Shared with one, each page would be copied at its next write.
         let _ = unsafe { libc::madvise(map.as_mut_ptr().cast(), map.len(), libc::MADV_DONTFORK) };
         if huge {
             let _ = map.advise(Advice::HugePage);
         }
-        if touch {
+        if pages != Pages::Untouched {
             for byte in map.iter_mut().step_by(PAGE) {
                 *byte = 1;
             }
         }
-        Ok(Self { map: map.into(), stride: stride(block), lead: lead(block) })
+        Ok(Self { map: map.into(), pages, stride: stride(block), lead: lead(block) })
     }
 
     /// Cuts the buffers anew for another job, if they are large enough and not far too large.
@@ -109,7 +119,7 @@ mod tests {
         for (block, most) in
             [512, 4096, 12_288].into_iter().flat_map(|block| [(block, 127 * page), (block, usize::MAX)])
         {
-            let pool = BufferPool::new(2000, Bytes(block.into()), false).unwrap();
+            let pool = BufferPool::new(2000, Bytes(block.into()), Pages::Untouched).unwrap();
             let (pieces, buffers_each) = pool.pieces(most);
             for slot in 0..2000 {
                 let piece = pieces[usize::from(slot) / buffers_each];

@@ -195,7 +195,7 @@ impl JobState {
                 stamp::apply(bytes, pending.offset, Stamp { run, pass: PREPARED });
             }
             (_, Some(pass)) if job.stream.stamps => {
-                stamp::apply(bytes, pending.offset - job.file_start, job.written.stamp(pass));
+                stamp::apply_to_block(bytes, pending.offset - job.file_start, job.written.stamp(pass));
             }
             _ => {}
         }
@@ -447,11 +447,19 @@ impl JobState {
             None => written.expected_at(pending.offset),
         };
         let mut first_damage = None;
+        // The unit before, if an earlier run left it and it is sound.
+        let mut neighbour = None;
         for (unit, offset) in bytes.as_chunks().0.iter().zip((pending.offset..).step_by(stamp::UNIT)) {
             if offset >= expected.until {
                 expected = written.expected_at(offset);
             }
-            let checked = stamp::check(unit, offset - self.issuer.job.file_start, expected.holds);
+            let mut checked = stamp::check(unit, offset - self.issuer.job.file_start, expected.holds);
+            let is_earlier_runs = expected.holds == ExpectedStamp::Unknown && checked == Ok(true);
+            if is_earlier_runs && neighbour.is_some_and(|before| stamp::are_torn(before, unit, written.run()))
+            {
+                checked = Err(Damage::Stale);
+            }
+            neighbour = is_earlier_runs.then_some(unit);
             let count = match (checked, expected.holds) {
                 (Ok(false), ExpectedStamp::Trimmed) => Some(&mut self.read_trimmed_bytes),
                 (Ok(false), ExpectedStamp::BeforeGap { .. }) => Some(&mut self.read_doubtful_bytes),

@@ -3,7 +3,7 @@
 use super::backend::Backend;
 use super::block::BlockCommands;
 use super::blocking::BlockingBackend;
-use super::buffers::BufferPool;
+use super::buffers::{BufferPool, Pages};
 use super::job::{self, Job};
 use super::job_state::JobState;
 use super::kernel_workers::{self, KernelWorkers, ThreadId};
@@ -171,9 +171,12 @@ impl WorkerPool {
         let depth = job.depth;
         let block = job.stream.buffer();
         self.placement.apply(job.worker);
-        let buffers = match self.spare.iter_mut().position(|buffers| buffers.refit(depth, block)) {
+        let pages = if job.stream.huge_pages { Pages::Huge } else { Pages::Ordinary };
+        let fitting =
+            self.spare.iter_mut().position(|buffers| buffers.pages == pages && buffers.refit(depth, block));
+        let buffers = match fitting {
             Some(index) => self.spare.swap_remove(index),
-            None => BufferPool::new(depth, block, true).map_err(|error| {
+            None => BufferPool::new(depth, block, pages).map_err(|error| {
                 let size = Bytes(u64::from(depth) * block.0);
                 anyhow!(
                     "cannot get {size} of buffers: {}; lower the QD or the block size",

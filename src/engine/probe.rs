@@ -3,7 +3,7 @@
 use super::IoError;
 use super::backend::{Backend, Io, IoRequest, IoResult, IoTag};
 use super::block::{BlockCommands, discard_command};
-use super::buffers::BufferPool;
+use super::buffers::{BufferPool, Pages};
 use super::nvme::NvmeCommands;
 use super::ring::{CommandSet, RingBackend, RingOptions};
 use crate::load::{Geometry, Region};
@@ -98,7 +98,8 @@ fn read_a_sector<C: CommandSet>(
 ) -> io::Result<Option<IoResult>> {
     let mut ring = RingBackend::<C>::new(RingOptions { poll, sqpoll: false }, Instant::now())?;
     // Never freed, in case the read does not come back.
-    let buffers = std::mem::ManuallyDrop::new(BufferPool::new(PROBE_BUFFERS, Bytes(sector.len), true)?);
+    let buffers =
+        std::mem::ManuallyDrop::new(BufferPool::new(PROBE_BUFFERS, Bytes(sector.len), Pages::Huge)?);
     ring.attach(0, &buffers, handle);
     let buffer = buffers.buffer(0, sector.len as u32);
     // SAFETY: the buffers are never freed, and nothing else uses them.

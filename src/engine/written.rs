@@ -128,6 +128,10 @@ impl WrittenRanges {
         Self { run: crate::payload::run_number(), next_pass: 1, ..Self::default() }
     }
 
+    pub(super) fn run(&self) -> u64 {
+        self.run
+    }
+
     pub(super) fn next_pass(&self) -> u64 {
         self.next_pass
     }

@@ -52,6 +52,8 @@ impl LoadIdentity {
             slow: None,
             buffered: false,
             drop_each_pass: false,
+            batch: None,
+            huge_pages: true,
             once: false,
             overlap: false,
             offset: if is_whole { None } else { stream.offset },

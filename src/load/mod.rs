@@ -199,6 +199,12 @@ pub struct Stream {
     /// Each thread drops the page cache of its region before each later pass, in its own time.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub drop_each_pass: bool,
+    /// The most I/Os that a thread sends in one call. Left unset, that follows the load.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<u32>,
+    /// Its buffers lie in huge pages, where the host gives them.
+    #[serde(skip_serializing_if = "Clone::clone")]
+    pub huge_pages: bool,
     /// A part of the run's region.
     pub offset: Option<SizeOrPercent>,
     pub size: Option<SizeOrPercent>,
@@ -259,6 +265,8 @@ impl Default for Stream {
             verify: false,
             buffered: false,
             drop_each_pass: false,
+            batch: None,
+            huge_pages: true,
             offset: None,
             size: None,
             stride: None,

@@ -9,8 +9,19 @@ use std::sync::Arc;
 
 pub const SPEED_RANGE: RangeInclusive<f64> = 0.001..=1e6;
 /// The settings that still mean something when a trace chooses the I/Os.
-const KEYS_BESIDE_TRACE: &[&str] =
-    &["qd", "threads", "entropy", "data", "duplicates", "buffered", "slow", "offset", "size", "delay"];
+const KEYS_BESIDE_TRACE: &[&str] = &[
+    "qd",
+    "threads",
+    "entropy",
+    "data",
+    "duplicates",
+    "buffered",
+    "slow",
+    "offset",
+    "size",
+    "delay",
+    "huge_pages",
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Replay {

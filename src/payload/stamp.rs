@@ -1,10 +1,15 @@
 //! The header on each 512 bytes of a verified write, so that a read of any size can be checked.
 
 use serde::{Deserialize, Serialize};
+use std::cmp::Ordering;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub const UNIT: usize = 512;
 const MAGIC: u64 = u64::from_le_bytes(*b"iodyno\0\x01");
+
+/// Set beside a unit's offset where its write began before it, and where that went on after it.
+const JOINS_PREVIOUS: u64 = 1 << 63;
+const JOINS_NEXT: u64 = 1 << 62;
 
 /// The header's little-endian words. The checksum covers all that follows it.
 #[derive(Clone, Copy)]
@@ -18,8 +23,8 @@ enum StampField {
     Promised,
 }
 
-/// Which write put a block there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Which write put a block there. A later one is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Stamp {
     pub run: u64,
     /// Rises with every pass over the region.
@@ -62,13 +67,42 @@ fn put(unit: &mut [u8; UNIT], field: StampField, value: u64) {
     unit.as_chunks_mut().0[field as usize] = value.to_le_bytes();
 }
 
+#[inline]
+fn put_header(unit: &mut [u8; UNIT], offset_and_joins: u64, stamp: Stamp) {
+    put(unit, StampField::Magic, MAGIC);
+    put(unit, StampField::Offset, offset_and_joins);
+    put(unit, StampField::Run, stamp.run);
+    put(unit, StampField::Pass, stamp.pass);
+    put(unit, StampField::Checksum, xxh3_64(&unit[8..]));
+}
+
+/// Each unit stands alone.
 pub fn apply(buffer: &mut [u8], offset: u64, stamp: Stamp) {
     for (unit, offset) in buffer.as_chunks_mut::<UNIT>().0.iter_mut().zip((offset..).step_by(UNIT)) {
-        put(unit, StampField::Magic, MAGIC);
-        put(unit, StampField::Offset, offset);
-        put(unit, StampField::Run, stamp.run);
-        put(unit, StampField::Pass, stamp.pass);
-        put(unit, StampField::Checksum, xxh3_64(&unit[8..]));
+        put_header(unit, offset, stamp);
+    }
+}
+
+/// The units say that they were written together, so that a later run can tell if one was left out.
+pub fn apply_to_block(block: &mut [u8], start: u64, stamp: Stamp) {
+    let end = start + block.len() as u64;
+    for (unit, offset) in block.as_chunks_mut::<UNIT>().0.iter_mut().zip((start..).step_by(UNIT)) {
+        let previous = if offset > start { JOINS_PREVIOUS } else { 0 };
+        let next = if offset + (UNIT as u64) < end { JOINS_NEXT } else { 0 };
+        put_header(unit, offset | previous | next, stamp);
+    }
+}
+
+/// For two sound neighbours: whether the later one's write was to cover the other too. A run knows better of its own.
+pub fn are_torn(first: &[u8; UNIT], second: &[u8; UNIT], own_run: u64) -> bool {
+    let (Some(of_first), Some(of_second)) = (read(first), read(second)) else { return false };
+    if of_first.run == own_run || of_second.run == own_run {
+        return false;
+    }
+    match of_first.cmp(&of_second) {
+        Ordering::Greater => get(first, StampField::Offset) & JOINS_NEXT != 0,
+        Ordering::Less => get(second, StampField::Offset) & JOINS_PREVIOUS != 0,
+        Ordering::Equal => false,
     }
 }
 
@@ -91,7 +125,7 @@ pub fn read(unit: &[u8; UNIT]) -> Option<Stamp> {
 
 /// Where a stamped unit was written to.
 pub fn offset_of(unit: &[u8; UNIT]) -> u64 {
-    get(unit, StampField::Offset)
+    get(unit, StampField::Offset) & !(JOINS_PREVIOUS | JOINS_NEXT)
 }
 
 pub fn is_intact(unit: &[u8; UNIT]) -> bool {
@@ -117,7 +151,7 @@ pub fn check(unit: &[u8; UNIT], offset: u64, expected: ExpectedStamp) -> Result<
     let found = Stamp { run: get(unit, StampField::Run), pass: get(unit, StampField::Pass) };
     if !is_intact(unit) {
         Err(Damage::Corrupt)
-    } else if get(unit, StampField::Offset) != offset {
+    } else if offset_of(unit) != offset {
         Err(Damage::Misplaced)
     } else if wanted.is_some_and(|wanted| found != wanted) {
         Err(Damage::Stale)
@@ -147,6 +181,27 @@ mod tests {
             let mut unit = stamped();
             unit[bit / 8] ^= 1 << (bit % 8);
             assert_eq!(check(&unit, 8192, ExpectedStamp::Unknown), Err(Damage::Corrupt), "bit {bit}");
+        }
+    }
+
+    #[test]
+    fn an_old_sector_within_a_block_is_torn_and_a_smaller_block_written_later_is_not() {
+        let is_torn = |writes: &[(std::ops::Range<usize>, u64)], lost: Option<usize>| {
+            let mut units = [[0; UNIT]; 8];
+            for (range, run) in writes {
+                let before = units;
+                let stamp = Stamp { run: *run, pass: 1 };
+                apply_to_block(units[range.clone()].as_flattened_mut(), (range.start * UNIT) as u64, stamp);
+                if let (Some(lost), 2) = (lost, *run) {
+                    units[lost] = before[lost];
+                }
+            }
+            units.windows(2).any(|pair| are_torn(&pair[0], &pair[1], 9))
+        };
+        for lost in 0..8 {
+            assert!(is_torn(&[(0..8, 1), (0..8, 2)], Some(lost)));
+            assert!(is_torn(&[(lost..lost + 1, 1), (0..8, 2)], Some(lost)));
+            assert!(!is_torn(&[(0..8, 1), (lost..8.min(lost + 2), 2)], None));
         }
     }
 

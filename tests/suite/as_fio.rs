@@ -190,6 +190,30 @@ fn each_clone_has_a_file_with_fios_name_that_a_later_command_can_verify() {
 }
 
 #[test]
+fn a_later_verify_finds_an_old_sector_within_a_block() {
+    let lab = lab();
+    let job = "--name=a --filename=d/a --size=1m --direct=1 --rw=write --verify=crc32c";
+    succeeds(&lab, &format!("{job} --bs=4k --do_verify=0"));
+    lab.shell("cp d/a old");
+    succeeds(&lab, &format!("{job} --bs=64k --do_verify=0"));
+    let verify = format!("{job} --bs=64k --verify_only --output-format=json");
+    assert_eq!(linked(&lab, &verify).exits(0).json()["jobs"][0]["error"], 0);
+    lab.shell("dd if=old of=d/a bs=4k skip=19 seek=19 count=1 conv=notrunc,fsync status=none");
+    assert_eq!(linked(&lab, &verify).exits(1).json()["jobs"][0]["error"], 84);
+}
+
+#[test]
+fn the_link_sends_as_many_at_once_as_fio_would() {
+    let lab = lab();
+    let job =
+        "--name=a --filename=sim:null --size=64m --rw=randread --direct=1 --ioengine=libaio --iodepth=128";
+    let share_of_small_batches =
+        |more: &str| number(&jobs_of(&lab, &format!("{job} {more}"))[0]["iodepth_submit"]["4"]);
+    assert_eq!(share_of_small_batches(""), 100.0);
+    assert!(share_of_small_batches("--iodepth_batch_submit=32") < 50.0);
+}
+
+#[test]
 fn jobs_with_files_of_their_own_touch_only_those() {
     let lab = lab();
     lab.write("d/theirs", vec![7; 1 << 20]);

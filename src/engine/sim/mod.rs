@@ -11,7 +11,7 @@ mod ssd;
 pub use ssd::SsdModel;
 
 use super::backend::{Backend, Completion, Io, IoResult, IoTag};
-use super::buffers::BufferPool;
+use super::buffers::{BufferPool, Pages};
 use super::job_state::JobState;
 use super::worker::Worker;
 use super::{Engine, LoadSpec, StartedLoad, WorkerReport, job};
@@ -134,7 +134,7 @@ impl<D: SimulatedDrive> Engine for Simulator<D> {
     fn start(&mut self, load: &LoadSpec<'_>) -> anyhow::Result<StartedLoad> {
         let mut states = Vec::new();
         for job in job::deal(load, false)? {
-            let buffers = BufferPool::new(job.depth, job.stream.buffer(), false)?;
+            let buffers = BufferPool::new(job.depth, job.stream.buffer(), Pages::Untouched)?;
             states.push(JobState::new(job, buffers));
         }
         let workers = states.len();

@@ -162,6 +162,8 @@ impl Export {
         }
         options.extend(stream.think.map(|think| ("thinktime", format!("{}us", think.0 / 1000))));
         options.extend(stream.think.map(|_| ("thinktime_blocks", stream.think_every.to_string())));
+        options.extend(stream.batch.map(|ios| ("iodepth_batch", ios.to_string())));
+        options.extend((!stream.huge_pages).then(|| ("mem", "malloc".into())));
         options.extend(stream.end_fsync.then(|| ("end_fsync", "1".into())));
         if stream.has_durable_writes() {
             options.push(("sync", if stream.sync { "sync" } else { "dsync" }.into()));

@@ -25,7 +25,7 @@ const FOLLOWED: &str = "name rw ioengine direct buffered iodepth bs bssplit bsra
     offset_align offset_increment thinktime thinktime_blocks fsync fdatasync sync end_fsync fsync_on_close \
     buffer_compress_percentage zero_buffers buffer_pattern dedupe_percentage kb_base filesize nrfiles fill_device \
     startdelay exitall invalidate overwrite steadystate steadystate_duration steadystate_ramp_time sprandom spr_op \
-    hipri sqthread_poll create_only read_iolog replay_no_stall replay_time_scale";
+    hipri sqthread_poll iodepth_batch mem create_only read_iolog replay_no_stall replay_time_scale";
 
 /// Followed by `iodyno fio`, and ignored by `run --plan`.
 const REPORTING: &str = "description group_reporting new_group stats percentile_list lat_percentiles \
@@ -35,10 +35,10 @@ const REPORTING: &str = "description group_reporting new_group stats percentile_
 const IGNORED: &str = "thread comm serialize_overlap read_iolog_chunked random_generator softrandommap refill_buffers \
     scramble_buffers buffer_compress_chunk dedupe_mode dedupe_global dedupe_working_set_percentage fadvise_hint \
     fallocate unlink_each_loop create_serialize create_fsync create_on_open \
-    allow_mounted_write lockfile filetype openfiles file_service_type iodepth_batch \
+    allow_mounted_write lockfile filetype openfiles file_service_type \
     iodepth_batch_complete_min iodepth_batch_complete_max io_submit_mode fixedbufs registerfiles hipri_percentage \
     sqthread_poll_cpu nonvectored libaio_vectored nowait force_async userspace_reap cmd_type clocksource \
-    gtod_cpu job_start_clock_id mem mem_align hugepage_size lockmem nice cpumask cpus_allowed \
+    gtod_cpu job_start_clock_id mem_align hugepage_size lockmem nice cpumask cpus_allowed \
     cpus_allowed_policy numa_cpu_nodes numa_mem_policy write_hist_log write_iolog bwavgtime iopsavgtime \
     log_entries log_hist_msec log_hist_coarseness log_window_value log_offset log_prio log_issue_time \
     log_compression log_compression_cpus log_store_compressed log_alternate_epoch_clock_id \

@@ -31,6 +31,7 @@ pub fn common(values: &FioValues<'_>, inputs: &PlanInputs) -> Stream {
     let mut stream = Stream::default();
     set_mode(values, &mut stream);
     set_engine(values, inputs, &mut stream);
+    set_tuning(values, inputs, &mut stream);
     set_region(values, &mut stream);
     set_distribution(values, &mut stream);
     super::data::set_data(values, &mut stream);
@@ -113,6 +114,21 @@ fn set_engine(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) 
         );
     }
     stream.qd = Some(stream.threads.saturating_mul(depth));
+}
+
+/// A program that calls fio holds its figures against fio's, so the link keeps fio's defaults, which are slower than ours.
+fn set_tuning(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) {
+    if inputs.stands_in_for_fio {
+        stream.batch = Some(1);
+        stream.huge_pages = false;
+    }
+    if values.has("iodepth_batch") {
+        stream.batch = values.count("iodepth_batch");
+    }
+    if let Some(memory) = values.section.get("mem") {
+        stream.huge_pages =
+            text::word(memory.text()).split(':').next().is_some_and(|kind| kind.ends_with("huge"));
+    }
 }
 
 fn set_region(values: &FioValues<'_>, stream: &mut Stream) {
