@@ -1,7 +1,8 @@
 //! Writes a witness, on a thread that the load never waits for.
 
 use super::survivor::Survivor;
-use super::witness::{CutTest, Ending, Line, STANDARD_STREAM, TEST_MARK};
+use super::witness::{CutTest, Ending, Line, STANDARD_STREAM, TEST_MARK, hosts_own_witness};
+use crate::store;
 use crate::sys::{Background, StorageMap, StorageStack, descriptors};
 use crate::target::Target;
 use crate::target::output::{self, Existing};
@@ -99,8 +100,17 @@ fn write_or_give_up(mut file: File, lines: Receiver<String>, last_words: &str) -
     written
 }
 
+fn begin_hosts_own(first_line: &str, run: u64) -> Result<File> {
+    store::folder::make()?;
+    let path = hosts_own_witness(run)?;
+    let mut file = output::open(&path, Existing::Refuse)?.file;
+    file.write_all(first_line.as_bytes())?;
+    sync_folder_of(&path);
+    Ok(file)
+}
+
 pub struct WitnessOutlet {
-    _survivor: Survivor,
+    survivor: Survivor,
     run: u64,
     queue: SyncSender<String>,
     thread: Background<()>,
@@ -117,12 +127,14 @@ impl WitnessOutlet {
         let line = Line::Test(Box::new(test.clone())).spelled(0);
         write!(file, "{gap}{line}").and_then(|()| sync(&file)).map_err(cause)?;
         sync_folder_of(&output::resolve(path)?);
-        let _survivor = Survivor::start(&file, test.run)
+        // A host with nowhere to keep one, such as a rescue system, has only the pipe.
+        let hosts_own = if file.metadata()?.is_file() { None } else { begin_hosts_own(&line, test.run).ok() };
+        let survivor = Survivor::start(&file, hosts_own, test.run)
             .map_err(|error| anyhow!("cannot start /bin/sh: {}", text::cause(&error)))?;
         let (queue, lines) = sync_channel(QUEUE_LIMIT);
         let last_words = Line::End(Ending::Stopped).spelled(test.run);
         let thread = Background::start(move || write_or_give_up(file, lines, &last_words).map_err(cause));
-        Ok(Self { _survivor, run: test.run, queue, thread })
+        Ok(Self { survivor, run: test.run, queue, thread })
     }
 
     /// It is an error if an earlier line could not be written.
@@ -132,13 +144,16 @@ impl WitnessOutlet {
     }
 
     /// Says whether all of it was written. The ending goes in twice, since a last line may be cut off.
-    pub fn close(self, counts: &[u64], ending: Ending) -> bool {
-        let mut lines = Line::End(ending).spelled(self.run).repeat(2);
+    pub fn close(mut self, counts: &[u64], ending: Ending) -> bool {
+        let last_line = Line::End(ending).spelled(self.run);
+        let mut lines = last_line.repeat(2);
         if !counts.is_empty() {
             lines = Line::Promised(counts.into()).spelled(self.run) + &lines;
         }
         let is_queued = self.queue.try_send(lines).is_ok();
         drop(self.queue);
-        self.thread.wait(PATIENCE_AT_END).is_some() && is_queued
+        let is_written = self.thread.wait(PATIENCE_AT_END).is_some();
+        self.survivor.dismiss(&last_line);
+        is_written && is_queued
     }
 }

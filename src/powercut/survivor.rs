@@ -7,40 +7,59 @@ use std::io::{self, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-/// It goes on as an orphan, so that a kill of the run with all of its children does not reach it. Its input ends without a
-/// line only if the run has died.
+/// It goes on as an orphan, so that a kill of the run with all of its children does not reach it. Its output is the
+/// witness, and its descriptor 4 the host's own. Its input gives the run's last line, unless the run has died.
 const SCRIPT: &str = r#"
-exec 3<&0
+exec 3<&0 4>&2 2>/dev/null
 (
-    trap '' HUP INT TERM
-    note() { printf %s "$1"; sync /dev/stdout; }
+    trap '' HUP INT TERM PIPE
+    note_on_host() { printf '%s\n' "$1" >&4; sync /dev/fd/4; }
+    note() { note_on_host "$1"; printf '%s\n' "$1"; sync /dev/stdout; }
+    noted=$GOING
     while sleep 0.5 >/dev/null && [ -e "/proc/$RUN" ]; do
-        if grep -q '^State:.T' "/proc/$RUN/status"; then note "$HELD_UP"; fi
+        state=$GOING
+        if grep -q '^State:.T' "/proc/$RUN/status"; then state=$SUSPENDED; fi
+        [ "$state" = "$noted" ] || note "$state"
+        noted=$state
     done &
-    read -r dismissal <&3
-    is_dismissed=$?
+    read -r last_line <&3
+    has_died=$?
     kill -KILL $!
-    [ $is_dismissed = 0 ] || note "$KILLED"
+    if [ $has_died = 0 ]; then note_on_host "$last_line"; else note "$KILLED"; fi
 ) &
 "#;
 
 pub(super) struct Survivor(PipeWriter);
 
 impl Survivor {
-    pub(super) fn start(witness: &File, run: u64) -> io::Result<Self> {
+    pub(super) fn start(witness: &File, hosts_own: Option<File>, run: u64) -> io::Result<Self> {
         let (input, lifeline) = io::pipe()?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", SCRIPT]).process_group(0);
         command.env("RUN", std::process::id().to_string());
-        command.env("HELD_UP", Line::End(Ending::HeldUp).spelled(run));
-        command.env("KILLED", Line::End(Ending::Killed).spelled(run));
-        command.stdin(input).stdout(witness.try_clone()?).stderr(Stdio::null()).status()?;
+        let lines = [
+            ("GOING", Line::Suspended(false)),
+            ("SUSPENDED", Line::Suspended(true)),
+            ("KILLED", Line::End(Ending::Killed)),
+        ];
+        for (name, line) in lines {
+            command.env(name, line.spelled(run).trim_end());
+        }
+        command
+            .stdin(input)
+            .stdout(witness.try_clone()?)
+            .stderr(hosts_own.map_or(Stdio::null(), Stdio::from));
+        command.status()?;
         Ok(Self(lifeline))
+    }
+
+    pub(super) fn dismiss(&mut self, last_line: &str) {
+        let _ = self.0.write_all(last_line.as_bytes());
     }
 }
 
 impl Drop for Survivor {
     fn drop(&mut self) {
-        let _ = self.0.write_all(b"\n");
+        self.dismiss("\n");
     }
 }

@@ -5,12 +5,13 @@ use crate::engine::Expected;
 use crate::load::{BLOCK_LIMIT, Pattern, Region, Stream};
 use crate::payload::stamp::UNIT;
 use crate::record::Promise;
+use crate::store;
 use crate::target::{TargetIdentity, TargetInfo};
 use crate::units::{Bytes, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub(super) const STANDARD_STREAM: &str = "-";
@@ -70,6 +71,8 @@ pub(super) enum Line {
     #[serde(rename = "iodyno_witness_1")]
     Test(Box<CutTest>),
     Promised(Vec<u64>),
+    /// Whether the run's process is stopped from now on, as by Ctrl-Z.
+    Suspended(bool),
     End(Ending),
 }
 
@@ -94,7 +97,13 @@ pub struct Witness {
     pub test: CutTest,
     /// For each writer. It is empty until the region has been prepared.
     pub promised: Vec<u64>,
-    pub ending: Option<Ending>,
+    end: Option<Ending>,
+    is_suspended: bool,
+}
+
+/// A pipe's reader may go before the run does, so the host keeps a witness of its own, of the ending alone.
+pub(super) fn hosts_own_witness(run: u64) -> Result<PathBuf> {
+    Ok(store::folder::path()?.join(format!("{run:016x}.witness")))
 }
 
 impl CutTest {
@@ -140,17 +149,16 @@ impl Witness {
             let run = if begins_test { 0 } else { last.as_ref().map_or(0, |witness| witness.test.run) };
             match (Line::parse(text, run), &mut last) {
                 (Some(Line::Test(test)), _) if test.is_possible() => {
-                    last = Some(Self { test: *test, promised: Vec::new(), ending: None });
+                    last = Some(Self { test: *test, promised: Vec::new(), end: None, is_suspended: false });
                     first_damaged = None;
                 }
                 (Some(Line::Promised(counts)), Some(witness))
                     if counts.len() == witness.test.writers as usize =>
                 {
                     witness.promised = counts;
-                    // A run that was held up has gone on.
-                    witness.ending.take_if(|ending| *ending == Ending::HeldUp);
                 }
-                (Some(Line::End(ending)), Some(witness)) => witness.ending = Some(ending),
+                (Some(Line::Suspended(is_so)), Some(witness)) => witness.is_suspended = is_so,
+                (Some(Line::End(ending)), Some(witness)) => witness.end = Some(ending),
                 _ if text.is_empty() => {}
                 // A cut may fall within a line. If that began a new test, the one before no longer stands.
                 _ if !bytes.ends_with(b"\n") && !begins_test => {}
@@ -167,6 +175,13 @@ impl Witness {
             }
             (None, None) => bail!("it holds no test, so nothing says what was promised; run the test again"),
         }
+    }
+
+    /// `None` if the run was still writing, as far as anything knows.
+    pub fn ending(&self) -> Option<Ending> {
+        let on_host = hosts_own_witness(self.test.run).and_then(|path| Self::read(&path)).ok();
+        let best_informed = on_host.as_ref().unwrap_or(self);
+        self.end.or(best_informed.end).or(best_informed.is_suspended.then_some(Ending::HeldUp))
     }
 
     pub fn promised_writes(&self) -> u64 {

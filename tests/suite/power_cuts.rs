@@ -32,7 +32,7 @@ impl Bench {
     /// What the first writer has been promised in the latest test.
     fn promised(&self) -> u64 {
         let text = self.witness_text();
-        let last = text.lines().rfind(|line| !line.contains("held_up"));
+        let last = text.lines().rfind(|line| !line.contains("suspended"));
         let counts = last.and_then(|line| line.strip_prefix("{\"promised\":["));
         counts.and_then(|counts| counts.split_once(']')?.0.parse().ok()).unwrap_or(0)
     }
@@ -201,7 +201,7 @@ fn a_run_that_the_host_held_up_does_not_blame_its_target() {
     std::thread::sleep(std::time::Duration::from_secs(4));
     signal(writer.id(), Signal::CONT);
     finish(writer);
-    assert!(bench.witness_text().lines().last().unwrap().contains("stopped"));
+    assert!(bench.witness_text().contains("{\"end\":\"stopped\"}"));
 }
 
 #[test]
@@ -218,7 +218,7 @@ fn a_target_that_vanished_while_the_run_was_held_up_had_no_cut_under_load() {
     bench.lab.shell(&format!("truncate -s 0 $(losetup -nO BACK-FILE {path}) && losetup -c {path}"));
     signal(writer.id(), Signal::CONT);
     finish(writer);
-    assert!(bench.witness_text().lines().last().unwrap().contains("held_up"));
+    assert!(bench.witness_text().contains("{\"end\":\"held_up\"}"));
 }
 
 #[test]
@@ -229,7 +229,7 @@ fn the_witness_hears_of_a_stop_and_of_a_kill_of_the_run_with_all_its_children() 
     let ends_with = |word: &str| bench.witness_text().lines().last().unwrap().contains(word);
     wait_until("writes are promised", || bench.promised() > 0);
     signal(writer.id(), Signal::STOP);
-    wait_until("the stop is noted", || ends_with("held_up"));
+    wait_until("the stop is noted", || ends_with("suspended"));
     // So it would be if the host lost its power now.
     let copy = bench.elsewhere.path().join("copy");
     std::fs::copy(bench.witness(), &copy).unwrap();
@@ -240,6 +240,19 @@ fn the_witness_hears_of_a_stop_and_of_a_kill_of_the_run_with_all_its_children() 
     let checked = bench.lab.iodyno(&format!("powercut data --check --witness {} --json", copy.display()));
     let summary = checked.json();
     assert!(checked.status == 1 && summary.to_string().contains("could empty its cache"), "{summary}");
+}
+
+#[test]
+fn a_witness_whose_reader_went_first_does_not_look_like_one_that_lost_its_host() {
+    let bench = Bench::new();
+    let witness = bench.witness();
+    bench
+        .lab
+        .shell(&format!("iodyno powercut data --size 1M --rate 500 --witness - | head -9 > {witness}; true"));
+    assert!(bench.promised() > 0, "{}", bench.witness_text());
+    wait_until("the check knows how it ended", || {
+        finding(&bench.check().json(), "powercut")["reason"].to_string().contains("stopped before any cut")
+    });
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn of_check(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> 
     let plan = steps::of_check(test, found.is_some());
     let mut options = options::common(targets, plan, &flags.output, &flags.sensors, arguments)?;
     let drives = found.as_ref().map_or(&[][..], |target| options.drives_to_ask(target));
-    let cut = test.power.evidence_of_cut(&PowerRecord::read(drives), witness.ending);
+    let cut = test.power.evidence_of_cut(&PowerRecord::read(drives), witness.ending());
     if let (Some(why), Err(no_cut)) = (&absence, &cut) {
         bail!("{why}, and {no_cut}; attach or mount the witness's target, and check again");
     }

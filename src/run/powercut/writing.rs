@@ -182,7 +182,7 @@ impl CutWriting {
                 "the writing ended before any cut, so a check would prove nothing".into()
             }
             Ending::HeldUp => {
-                "the host kept the run from writing just before the target failed, so a check would prove nothing".into()
+                "the host kept the run from writing just before it ended, so a check would prove nothing; run the test again".into()
             }
             Ending::Faltered => format!(
                 "the target faltered after {promised}, and was not seen to vanish. If that was a cut, run: {command}"
