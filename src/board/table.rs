@@ -10,12 +10,9 @@ pub const HISTORY_COLUMN: &str = "last minute";
 
 fn figures(row: &DriveRow) -> Vec<String> {
     let second = &row.second;
-    let mut cells = Vec::from(
-        [Operation::Read, Operation::Write].map(|side| show::count(second.of_operation(side).iops())),
-    );
-    if row.are_writes_estimated {
-        cells[1].insert(0, show::ESTIMATED);
-    }
+    let [reads, writes] =
+        [Operation::Read, Operation::Write].map(|side| show::count(second.of_operation(side).iops()));
+    let mut cells = vec![reads, show::estimate_if(row.are_writes_estimated, writes)];
     cells.push(show::digits3(second.bytes_per_s() / 1e6));
     cells.push(if row.depth < 10.0 { format!("{:.2}", row.depth) } else { show::digits3(row.depth) });
     // The kernel keeps these times in whole milliseconds, so a few fast I/Os may seem to take none.
@@ -77,9 +74,7 @@ pub fn totals_table(rows: &[DriveRow]) -> Table {
         let name =
             if row.is_replacement { format!("{} (several in turn)", row.name) } else { row.name.clone() };
         let mut cells = Vec::from_iter([name].into_iter().chain(counts.iter().map(u64::to_string)));
-        if row.were_writes_ever_estimated {
-            cells[2].insert(0, show::ESTIMATED);
-        }
+        cells[2] = show::estimate_if(row.were_writes_ever_estimated, cells[2].clone());
         table.rows.push(cells);
     }
     table

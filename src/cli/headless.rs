@@ -68,9 +68,8 @@ impl ProgressPrinter {
                     }
                 } else {
                     figures = phrases(&second.totals, &[Metric::Iops, Metric::Bandwidth, latency]);
-                    if timeline.are_writes_estimated(target, &second.totals.all()) {
-                        figures[0].insert(0, show::ESTIMATED);
-                    }
+                    let is_estimate = timeline.are_writes_estimated(target, &second.totals.all());
+                    figures[0] = show::estimate_if(is_estimate, figures[0].clone());
                 }
                 figures.extend(phrases(&second.totals, &[Metric::Watts]));
                 figures

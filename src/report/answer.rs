@@ -5,9 +5,10 @@ use crate::chart::load::LoadCurve;
 use crate::compare::Subject;
 use crate::figures::{Followed, StepFigures};
 use crate::load::Metric;
-use crate::record::{EventKind, Finding, Found, Purpose, TargetRunMode, Verdict};
-use crate::stats::Totals;
+use crate::record::{EventKind, Finding, Found, Purpose, TargetRunMode, Verdict, WarningCode};
+
 use crate::timeline::TargetHistory;
+use crate::units::show;
 use std::collections::HashSet;
 
 const FIGURES_SHOWN: usize = 6;
@@ -50,7 +51,7 @@ fn failure(subject: &Subject<'_>) -> Option<AnswerLine> {
 }
 
 /// The fastest of the steps that had one purpose, with its name.
-fn fastest_load(history: &TargetHistory, is_dialled: bool) -> Option<(String, Totals)> {
+fn fastest_load(history: &TargetHistory, is_dialled: bool) -> Option<(String, &StepFigures)> {
     let is_wanted = |step: &&StepFigures| {
         (step.first.purpose == Purpose::Dialled) == is_dialled && step.totals.iops() > 0.0
     };
@@ -66,7 +67,7 @@ fn fastest_load(history: &TargetHistory, is_dialled: bool) -> Option<(String, To
         (count, false) => format!("the fastest of {count} steps is {name}"),
         (count, true) => format!("the fastest of {count} dialled steps is {name}"),
     };
-    Some((name, step.quoted().over_own_time(0)))
+    Some((name, step))
 }
 
 impl Answer {
@@ -149,20 +150,28 @@ impl Answer {
         // A mean across a cliff is no speed that the drive has.
         self.lines
             .extend(history.loads().rev().find_map(|step| step.cliff).map(|cliff| remark(cliff.describe())));
-        for (name, totals) in
+        for (name, step) in
             [false, true].into_iter().filter_map(|is_dialled| fastest_load(history, is_dialled))
         {
+            let totals = step.quoted().over_own_time(0);
+            let is_estimate =
+                |metric: &Metric| *metric == Iops && step.has_warning(WarningCode::EstimatedWrites);
             let metrics = [Iops, Bandwidth, Mean, P99, P99_9, Watts].into_iter();
             let known: Vec<(Metric, f64)> =
                 metrics.filter_map(|metric| Some((metric, metric.of(&totals)?))).collect();
             if self.figures.is_empty() {
                 self.figures = known
                     .iter()
-                    .map(|(metric, value)| (metric.title().into(), metric.show(*value)))
+                    .map(|(metric, value)| {
+                        (metric.title().into(), show::estimate_if(is_estimate(metric), metric.show(*value)))
+                    })
                     .collect();
             }
-            let phrases: Vec<String> =
-                known.iter().take(4).map(|(metric, value)| metric.phrase(*value)).collect();
+            let phrases: Vec<String> = known
+                .iter()
+                .take(4)
+                .map(|(metric, value)| show::estimate_if(is_estimate(metric), metric.phrase(*value)))
+                .collect();
             self.lines.push(remark(format!("{name}: {}", phrases.join(", "))));
         }
     }

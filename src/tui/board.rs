@@ -87,7 +87,7 @@ impl BoardScreen {
                 inked(
                     format!(
                         "  {} IOPS  {}",
-                        show::count(row.second.iops()),
+                        show::estimate_if(row.are_writes_estimated, show::count(row.second.iops())),
                         show::bandwidth(row.second.bytes_per_s())
                     ),
                     ColorRole::Read,

@@ -215,11 +215,7 @@ impl<'a> Scene<'a> {
     }
 
     fn shown_iops(&self, iops: f64) -> String {
-        let mut shown = show::count(iops);
-        if self.are_iops_estimated() {
-            shown.insert(0, show::ESTIMATED);
-        }
-        shown
+        show::estimate_if(self.are_iops_estimated(), show::count(iops))
     }
 
     /// IOPS and bytes a second: now, or over the last step once that has ended.

@@ -2,8 +2,10 @@
 
 /// Stands where a figure was not measured.
 pub const UNKNOWN: &str = "–";
-/// Stands before a figure that is an estimate.
-pub const ESTIMATED: char = '~';
+/// The figure, after a `~` if it is only an estimate.
+pub fn estimate_if(is_estimate: bool, figure: String) -> String {
+    if is_estimate { format!("~{figure}") } else { figure }
+}
 
 pub fn digits3(value: f64) -> String {
     let decimals = match value.abs() {

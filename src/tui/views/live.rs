@@ -186,7 +186,7 @@ fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         ("flushes", rate(|p| p.flushes_per_s)),
         ("trims", rate(|p| p.discards_per_s)),
         ("I/O pressure", pressure),
-        ("writes", rate(|p| p.write_iops)),
+        ("writes", show::estimate_if(scene.are_iops_estimated(), rate(|p| p.write_iops))),
     ];
     Panel::new("Other activity").caption("flushes: whole drive").lines(frame, left, fact_lines(&facts, left));
     if let Some(workload) = &scene.history().workload {
