@@ -5,7 +5,7 @@ use super::offsets::SequentialPosition;
 use super::pace::StandingDelay;
 use super::scan::Scanner;
 use super::source::{ChosenIo, IoSource};
-use super::{EndedBy, ThreadDetail, TimedIo};
+use super::{EndedBy, Rhythm, ThreadDetail, TimedIo};
 use crate::load::{IoKind, Operation};
 use crate::trace::TracedIo;
 use crate::units::{Bytes, Nanos};
@@ -107,6 +107,8 @@ pub struct Issuer {
     until: Nanos,
     /// When issuing ended.
     pub stopped: Option<Nanos>,
+    /// It was stopped with all of its amount issued, but with some of its schedule or a flush still to come.
+    has_remainder: bool,
     /// When it had issued all of its amount.
     spent_at: Option<Nanos>,
     /// The last time, well past its end, at which it still owed I/Os that were due before it.
@@ -145,26 +147,27 @@ impl Issuer {
             issues_from: Nanos::ZERO,
             until: Nanos::NEVER,
             stopped: None,
+            has_remainder: false,
             spent_at: None,
             overran_until: None,
             standing: StandingDelay::new(),
             timed_ios: 0,
             excused_ios: 0,
             // Single I/Os each follow a pause, the first too, so that all of them find the drive idle.
-            burst: match (job.stream.think, job.stream.think_every) {
+            burst: job.rhythm.burst_left.unwrap_or(match (job.stream.think, job.stream.think_every) {
                 (None, _) => u64::MAX,
                 (Some(_), 1) => 0,
                 (Some(_), every) => every.into(),
-            },
+            }),
             thinking_until: None,
             drops_cache_at: if stream.drop_each_pass && stream.buffered {
                 end_of_pass(&job)
             } else {
                 u64::MAX
             },
-            writes_since_flush: 0,
-            flushes_due: 0,
-            owes_last_flush: false,
+            writes_since_flush: job.rhythm.writes_since_flush,
+            flushes_due: job.rhythm.flushes_due,
+            owes_last_flush: job.rhythm.owes_last_flush,
             job,
         }
     }
@@ -173,10 +176,33 @@ impl Issuer {
         self.start = start;
         self.issues_from = start + self.job.stream.delay.unwrap_or_default();
         self.until = self.job.duration.map_or(Nanos::NEVER, |duration| start + duration);
+        self.thinking_until = self.job.rhythm.thought_left.map(|left| self.issues_from + left);
         let has_own_place = self.job.rewind || self.job.done_bytes > 0;
         // A stream that has a delay has not begun yet.
         let elapsed = if self.issues_from > start { Nanos::ZERO } else { self.job.elapsed };
         self.source.begin(&self.job, self.issues_from, elapsed, if has_own_place { None } else { earlier });
+    }
+
+    /// Its load gives way to another, or to none.
+    pub fn stop_at(&mut self, at: Nanos) {
+        if self.stopped.is_none() {
+            self.stopped = Some(at);
+            self.has_remainder = self.flushes_due > 0 || self.rhythm(at).schedule_left > Nanos::ZERO;
+        }
+    }
+
+    pub fn rhythm(&self, now: Nanos) -> Rhythm {
+        let now = self.stopped.unwrap_or(now).max(self.issues_from);
+        let schedule_end = if self.is_spent() { self.source.planned_end() } else { None };
+        Rhythm {
+            writes_since_flush: self.writes_since_flush,
+            flushes_due: self.flushes_due,
+            owes_last_flush: self.owes_last_flush,
+            burst_left: self.job.stream.think.map(|_| self.burst),
+            thought_left: self.thinking_until.map(|until| until - now),
+            cap_waits: self.source.cap_waits(now),
+            schedule_left: schedule_end.unwrap_or_default() - now,
+        }
     }
 
     #[inline]
@@ -274,7 +300,7 @@ impl Issuer {
 
     /// For a job that has stopped.
     pub fn ended_by(&self) -> EndedBy {
-        if self.is_spent() {
+        if self.is_spent() && !self.has_remainder {
             EndedBy::Work
         } else if self.stopped >= Some(self.until) {
             EndedBy::Time
@@ -345,10 +371,13 @@ impl Issuer {
         }
     }
 
-    /// For a job that has stopped by itself: whether to issue the flush that ends it, once every write is in.
-    pub fn take_last_flush(&mut self, in_flight: u32) -> bool {
-        let is_due = in_flight == 0 && std::mem::take(&mut self.owes_last_flush);
-        self.flushes_due = is_due.into();
+    /// For a job that has stopped, with every write in: whether to issue the flush that ends it. A pause has one
+    /// too, or a cache would empty in time that is not counted.
+    pub fn take_last_flush(&mut self) -> bool {
+        let is_due = std::mem::take(&mut self.owes_last_flush);
+        if is_due {
+            self.flushes_due = 1;
+        }
         is_due
     }
 

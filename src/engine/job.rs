@@ -2,16 +2,14 @@
 
 use super::ageing::AgeingOrder;
 use super::offsets::BlockOrder;
-
 use super::player::SharedFeed;
 use super::scheduled_work::{MovedIo, ScheduledWork, schedule_work};
-use super::{CutWork, LoadSpec, ThreadDetail, WrittenBlocks, WrittenRanges};
+use super::{CutWork, LoadSpec, Rhythm, ThreadDetail, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Region, Stream, VerifyInterval, WorkAmount};
 use crate::record::{SegmentId, TrimMethod};
 use crate::target::TargetHandle;
 use crate::trace::{TraceFeed, TracePlace};
 use crate::units::Nanos;
-
 use anyhow::{Context, Result};
 use std::sync::{Arc, Mutex};
 
@@ -36,6 +34,7 @@ pub struct Job {
     /// Not kept by a job that only reads and has no quota.
     pub done_ios: u64,
     pub verified_steps: u64,
+    pub rhythm: Rhythm,
     pub rewind: bool,
     /// Fixed for the run, so that passes keep their order from step to step.
     pub order_seed: u64,
@@ -174,6 +173,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 done_bytes_of_stream,
                 done_ios,
                 verified_steps: load.resume.verified_steps.get(worker).copied().unwrap_or(0),
+                rhythm: load.resume.rhythms.get(worker).copied().unwrap_or_default(),
                 rewind: load.rewind,
                 order_seed: order_seed(load.seed, worker),
                 seed: load.seed ^ (load.segment as u64) << 32 ^ (worker as u64) << 16,

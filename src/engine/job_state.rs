@@ -573,6 +573,7 @@ impl JobState {
             passes: source.passes().cloned(),
             has_read_back,
             replayed,
+            rhythm: self.issuer.rhythm(now),
         }
     }
 
@@ -592,11 +593,21 @@ impl JobState {
         self.issuer.stopped.is_some() && self.in_flight() == 0
     }
 
+    /// For a job that is finished. Says whether it owed one.
+    #[cold]
+    pub fn send_last_flush(&mut self, backend: &mut impl Backend, job_slot: u16) -> bool {
+        let now = backend.now();
+        let is_sent = self.issuer.take_last_flush() && self.issue(backend, job_slot, now, 1) == 1;
+        if is_sent {
+            self.sent(now);
+        }
+        is_sent
+    }
+
     fn job_end(&mut self) -> JobEnd {
         JobEnd {
             end: self.issuer.end(self.last_completion),
             ended_by: self.issuer.ended_by(),
-
             buffers: if self.in_flight() == 0 { self.buffers.take() } else { None },
         }
     }

@@ -26,6 +26,7 @@ mod player;
 mod pool;
 mod powercut;
 mod probe;
+mod rhythm;
 mod ring;
 mod scan;
 mod scheduled_work;
@@ -43,6 +44,7 @@ mod written;
 pub use pool::{BackendKind, CpuPlacement, WorkerPool};
 pub use powercut::{AuditResult, CutReport, CutWork, Expected, LONGEST_SILENCE};
 pub use probe::{ask_for_sign_of_life, probe_first_read, probe_ring};
+pub use rhythm::Rhythm;
 pub use ring::RingOptions;
 pub use sending::ThreadReport;
 pub use sim::{Simulator, SsdModel};
@@ -110,6 +112,9 @@ pub struct ResumePoint {
     pub done_ios: Vec<u64>,
     /// For each worker of a load that verifies its writes: how far it is in their order.
     pub verified_steps: Vec<u64>,
+    /// For each worker.
+    #[serde(default)]
+    pub rhythms: Vec<Rhythm>,
     pub replayed: Option<TracePlace>,
 }
 
@@ -128,6 +133,7 @@ impl ResumePoint {
             done_bytes: workers.iter().map(|worker| worker.done_bytes).collect(),
             done_ios: workers.iter().map(|worker| worker.done_ios).collect(),
             verified_steps: workers.iter().filter_map(|worker| worker.verified_steps).collect(),
+            rhythms: workers.iter().map(|worker| worker.rhythm).collect(),
             replayed: workers.iter().filter_map(|worker| worker.replayed).min(),
         }
     }
@@ -224,6 +230,8 @@ pub struct JobProgress {
     /// It has itself read back from the drive all that it wrote.
     pub has_read_back: bool,
     pub replayed: Option<TracePlace>,
+    #[serde(default)]
+    pub rhythm: Rhythm,
 }
 
 /// Why a worker stopped issuing. Of several workers, the greatest speaks for their segment.

@@ -3,7 +3,7 @@
 use super::job::Job;
 use super::offsets::Random;
 use super::scheduled_work::ScheduledWork;
-use crate::load::{Arrivals, Operation, Stream};
+use crate::load::{Arrivals, Operation, PerOperation, Stream};
 use crate::units::{Nanos, Rate};
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
@@ -137,6 +137,12 @@ impl RateSchedule {
         self.set_due();
     }
 
+    fn go_on_at(&mut self, due: Nanos) {
+        self.start = due;
+        self.periods = 0.0;
+        self.set_due();
+    }
+
     fn periods_of(&self, work: ScheduledWork) -> f64 {
         work.of_stream / f64::from(self.workers)
     }
@@ -167,6 +173,9 @@ impl RateSchedule {
     pub fn wait_after(&self, elapsed: Nanos, job: &Job) -> Nanos {
         if elapsed == Nanos::ZERO {
             return Nanos::ZERO;
+        }
+        if self.work.is_some_and(|work| work.of_stream == 0.0) {
+            return job.rhythm.schedule_left;
         }
         let period_ns = self.period_ns / f64::from(self.workers);
         if self.weighing != Weighing::Alike {
@@ -235,19 +244,38 @@ impl OperationCaps {
         }
         let mut schedules = Vec::new();
         for (operation, cap) in stream.caps.iter().filter(|(operation, _)| stream.does(*operation)) {
-            let iops = cap.map(|cap| cap.iops(stream.mean_bytes_of(operation)));
-            schedules.push((
-                operation,
-                iops.map(|iops| RateSchedule::new(iops, stream.arrivals, job.rank, seeds.next_u64())),
-            ));
+            let mean_bytes = stream.mean_bytes_of(operation);
+            let mut schedule = None;
+            if let Some(cap) = cap {
+                let mut own =
+                    RateSchedule::new(cap.iops(mean_bytes), stream.arrivals, job.rank, seeds.next_u64());
+                if matches!(cap, Rate::BytesPerS(_)) {
+                    own.weighing = Weighing::BySize { mean_bytes };
+                }
+                schedule = Some(own);
+            }
+            schedules.push((operation, schedule));
         }
         Some(Self(schedules))
     }
 
-    pub fn begin(&mut self, start: Nanos) {
-        for schedule in self.0.iter_mut().filter_map(|(_, schedule)| schedule.as_mut()) {
-            schedule.begin(start);
+    /// `waits` are what was left of their gaps at a pause.
+    pub fn begin(&mut self, start: Nanos, waits: PerOperation<Option<Nanos>>) {
+        for (operation, schedule) in &mut self.0 {
+            match (schedule, waits[*operation]) {
+                (Some(schedule), Some(wait)) => schedule.go_on_at(start + wait),
+                (Some(schedule), None) => schedule.begin(start),
+                (None, _) => {}
+            }
         }
+    }
+
+    pub fn waits(&self, now: Nanos) -> PerOperation<Option<Nanos>> {
+        let mut waits = PerOperation::default();
+        for (operation, schedule) in &self.0 {
+            waits[*operation] = schedule.as_ref().map(|schedule| schedule.due() - now);
+        }
+        waits
     }
 
     fn opens_at(schedule: Option<&RateSchedule>) -> Nanos {
@@ -274,9 +302,9 @@ impl OperationCaps {
         other
     }
 
-    pub fn count(&mut self, issued: Operation) {
+    pub fn count(&mut self, issued: Operation, bytes: u32) {
         if let Some((_, Some(schedule))) = self.0.iter_mut().find(|(operation, _)| *operation == issued) {
-            schedule.advance(0.0);
+            schedule.advance(bytes.into());
         }
     }
 }

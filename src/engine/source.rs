@@ -8,7 +8,7 @@ use super::pace::{OperationCaps, RateSchedule, Weighing};
 use super::player::TracePlayer;
 use super::scheduled_work::MovedIo;
 use super::{CutWork, VerifiedPasses};
-use crate::load::{Operation, Stream};
+use crate::load::{Operation, PerOperation, Stream};
 use crate::units::{Nanos, Percent};
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use std::collections::HashSet;
@@ -197,7 +197,7 @@ impl IoSource {
             schedule.begin(start + schedule.wait_after(elapsed, job));
         }
         if let Some(caps) = &mut self.caps {
-            caps.begin(start);
+            caps.begin(start, job.rhythm.cap_waits);
         }
         if let Some(player) = &mut self.player {
             player.begin(start);
@@ -263,6 +263,10 @@ impl IoSource {
         })
     }
 
+    pub fn cap_waits(&self, now: Nanos) -> PerOperation<Option<Nanos>> {
+        self.caps.as_ref().map(|caps| caps.waits(now)).unwrap_or_default()
+    }
+
     /// When a stream with caps may next issue.
     pub fn next_opening(&self) -> Option<Nanos> {
         self.caps.as_ref().map(OperationCaps::next_opening)
@@ -291,7 +295,7 @@ impl IoSource {
             ChosenIo { operation, offset, len }
         };
         if let Some(caps) = &mut self.caps {
-            caps.count(chosen.operation);
+            caps.count(chosen.operation, chosen.len);
         }
         self.take_turn(chosen.len.into());
         Some(chosen)

@@ -83,7 +83,7 @@ impl Worker {
         }
         let at = std::mem::replace(&mut self.switch_at, Nanos::NEVER);
         if let Some(old) = self.current.and_then(|job_slot| self.jobs[job_slot].as_mut()) {
-            old.issuer.stopped.get_or_insert(at);
+            old.issuer.stop_at(at);
             self.bookmark = old.issuer.source.bookmark();
         }
         self.current = self.prepared.take();
@@ -205,11 +205,8 @@ impl Worker {
         {
             let own_in_flight = state.in_flight();
             state.issuer.keep_time(now, own_in_flight);
-            let room = if state.issuer.stopped.is_some() {
-                state.issuer.take_last_flush(own_in_flight).into()
-            } else {
-                state.issuer.job.depth.saturating_sub(in_flight)
-            };
+            let has_stopped = state.issuer.stopped.is_some();
+            let room = if has_stopped { 0 } else { state.issuer.job.depth.saturating_sub(in_flight) };
             let batch = state.batch.within(room);
             let issued = state.issue(backend, job_slot as u16, now, batch);
             state.batch.observe(issued, room);
@@ -232,7 +229,14 @@ impl Worker {
             wake = if has_more { WakeTime::about(now) } else { state.issuer.wake(now, issued < room) };
         }
         for job_slot in 0..self.jobs.len() {
-            if self.jobs[job_slot].as_ref().is_some_and(|state| state.is_finished()) {
+            let Some(state) = &mut self.jobs[job_slot] else { continue };
+            if !state.is_finished() {
+                continue;
+            }
+            if state.send_last_flush(backend, job_slot as u16) {
+                in_flight += 1;
+                worked = true;
+            } else {
                 self.close(backend, job_slot, now, out);
             }
         }

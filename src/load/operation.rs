@@ -55,7 +55,7 @@ impl IoKind {
 }
 
 /// One value for each operation.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PerOperation<T: Default> {
     pub read: T,

@@ -87,6 +87,43 @@ fn a_step_that_ends_before_a_stream_or_a_period_is_not_judged() {
     assert_eq!(judged(&lab, SMALL, &format!("{step}, every = '5s' }}\nduration = 10")), "not_judged");
 }
 
+/// The step's I/Os, flushes and seconds, with a pause every 0.6 s.
+fn with_pauses(settings: &str, pauses: usize) -> [f64; 3] {
+    let lab = Lab::new();
+    lab.write("plan.toml", format!("[[step]]\nread = 0\n{}", settings.replace(", ", "\n")));
+    let mut terminal = Terminal::open(&lab, "run sim:ssd --size 64M --plan plan.toml --record s.iodyno");
+    terminal.expect("IOPS");
+    for _ in 0..pauses {
+        terminal.wait(0.6).press(" ").expect("PAUSED").press(" ");
+    }
+    terminal.exits(0);
+    let summary = lab.closed();
+    let loads: Vec<_> = segments(&summary).iter().filter(|segment| segment["action"] == "load").collect();
+    ["ios", "flushes", "duration_s"].map(|name| loads.iter().map(|segment| number(&segment[name])).sum())
+}
+
+#[test]
+fn a_pause_changes_no_schedule_flush_thought_or_cap() {
+    let [ios, flushes, seconds] =
+        with_pauses("bs = '16m', rate = '2MiB/s', bytes = '16M', end_fsync = true", 1);
+    assert_eq!((ios, flushes), (1.0, 1.0));
+    assert_near(seconds, 8.0, 0.01);
+    assert_eq!(with_pauses("rate = 100, ios = 800, fdatasync = 400", 2)[1], 2.0);
+    assert_eq!(with_pauses("write_cap = 1, threads = 4, duration = 8", 2)[0], 8.0);
+    assert_eq!(with_pauses("think = '5s', think_every = 10, duration = 8", 2)[0], 20.0);
+}
+
+#[test]
+fn a_cap_on_bandwidth_counts_the_bytes_of_mixed_sizes() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "[[step]]\nbs = '4k/95:1m/5'\nread_cap = '4MB/s'\nduration = 3");
+    for seed in 1..6 {
+        let summary = lab.iodyno(&format!("run sim:ssd --plan plan.toml --seed {seed} --json")).json();
+        let bytes = number(&segments(&summary)[0]["read"]["bytes"]);
+        assert!((12e6..12e6 + 1.1e6).contains(&bytes), "{bytes}");
+    }
+}
+
 #[test]
 fn a_steady_stretch_is_held_to_the_limit_after_a_late_pause() {
     let lab = Lab::new();

@@ -90,6 +90,7 @@ impl Script {
             elapsed: span,
             done_bytes: vec![seconds * 4096],
             done_ios: vec![seconds],
+            rhythms: Vec::new(),
             verified_steps: vec![seconds],
             replayed: None,
         };

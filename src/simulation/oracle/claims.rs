@@ -3,7 +3,7 @@
 use super::{Case, Part, StepRun, TICK, list};
 use crate::simulation::log::Kind;
 use crate::simulation::scenario::ScriptEvent;
-use crate::simulation::work::{End, Repeat, TRACED_READS};
+use crate::simulation::work::{Asked, End, Form, Repeat, TRACED_READS};
 use crate::units::Nanos;
 
 fn departs(case: &Case<'_>, code: &str) -> bool {
@@ -46,8 +46,41 @@ fn check_purpose(case: &Case<'_>, part: &Part<'_>) {
     }
 }
 
+/// Pauses change neither how often a step flushes, nor how much its cap lets through.
+fn check_rhythm(case: &Case<'_>, step: &StepRun<'_>, asked: &Asked) {
+    let is_whole =
+        step.parts.iter().all(|part| part.load.cut_at.is_none() && part.claim["ended"] != "failed");
+    let is_alone =
+        step.parts.iter().all(|part| part.claim["streams"].as_array().is_none_or(|all| all.len() <= 1));
+    if !is_whole || !is_alone || !case.spec.faults.is_empty() || case.scenario.work.form == Form::Watch {
+        return;
+    }
+    let count = |kind| step.parts.iter().flat_map(|part| &part.load.ios).filter(|io| io.kind == kind).count();
+    let threads = step.parts.iter().map(|part| part.load.threads).max().unwrap_or(1) as usize;
+    let is_finished = step.parts.last().is_some_and(|part| part.claim["ended"] == "finished");
+    let has_done_its_work = is_finished && matches!(asked.end, End::Ios(_) | End::Passes(_));
+    if let (Some(every), true) = (asked.number("fdatasync"), has_done_its_work) {
+        let unflushed = count(Kind::Write) - count(Kind::Flush) * every as usize;
+        assert!(unflushed <= threads * (every as usize - 1), "{unflushed} writes are in no flush's count");
+    }
+    if asked.get("end_fsync").is_some() {
+        for part in step.parts.iter().filter(|part| part.is_whole()) {
+            let last = part.load.ios.iter().rfind(|io| matches!(io.kind, Kind::Write | Kind::Flush));
+            assert!(last.is_none_or(|io| io.kind == Kind::Flush), "its last write had no flush after it");
+        }
+    }
+    let is_even = asked.get("arrivals").is_none();
+    for (key, kind) in [("read_cap", Kind::Read), ("write_cap", Kind::Write)] {
+        if let (Some(cap), true) = (asked.number(key), is_even && asked.get("verify_every").is_none()) {
+            let most = cap * step.span().as_secs() + 1.01;
+            assert!(count(kind) as f64 <= most, "{} I/Os passed a cap that allows {most}", count(kind));
+        }
+    }
+}
+
 fn check_step(case: &Case<'_>, step: &StepRun<'_>) {
     let Some(asked) = case.asked(step) else { return };
+    check_rhythm(case, step, asked);
     for part in step.parts.iter().filter(|part| !part.load.ios.is_empty()) {
         let is_later_run = matches!(asked.repeat, Repeat::Times(_, words) if words.contains("runs"));
         if !is_later_run && let Some(warmup) = asked.warmup {
