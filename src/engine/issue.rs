@@ -240,6 +240,18 @@ impl Issuer {
         }
     }
 
+    /// For a job that was interrupted and is over: the I/Os that its rate wanted while its last ones or its flush dragged on.
+    pub fn missed_while_draining(&self, last_completion: Nanos) -> u64 {
+        match self.stopped {
+            Some(stopped)
+                if self.ended_by() == EndedBy::Request && last_completion > stopped + CARRIED_OVER =>
+            {
+                self.source.places_between(stopped, last_completion)
+            }
+            _ => 0,
+        }
+    }
+
     /// For a job that has stopped. Its grace is for a hiccup at the end, and not for this.
     fn has_queue(&self) -> bool {
         self.standing.delay() > self.scheduled_time().scaled(QUEUE_SHARE)

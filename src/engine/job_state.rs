@@ -455,9 +455,15 @@ impl JobState {
             }
             let mut checked = stamp::check(unit, offset - self.issuer.job.file_start, expected.holds);
             let is_earlier_runs = expected.holds == ExpectedStamp::Unknown && checked == Ok(true);
-            if is_earlier_runs && neighbour.is_some_and(|before| stamp::are_torn(before, unit, written.run()))
+            let mut place = offset;
+            if is_earlier_runs
+                && let Some(before) = neighbour
+                && stamp::are_torn(before, unit, written.run())
             {
                 checked = Err(Damage::Stale);
+                if stamp::read(before) < stamp::read(unit) {
+                    place -= stamp::UNIT as u64;
+                }
             }
             neighbour = is_earlier_runs.then_some(unit);
             let count = match (checked, expected.holds) {
@@ -469,7 +475,7 @@ impl JobState {
             if let Some(count) = count {
                 *count += stamp::UNIT as u64;
             }
-            first_damage = first_damage.or(checked.err().map(|damage| (damage, offset)));
+            first_damage = first_damage.or(checked.err().map(|damage| (damage, place)));
         }
         first_damage
     }
@@ -563,6 +569,9 @@ impl JobState {
             let changes = self.pending.iter().filter(|io| io.sent != Nanos::NEVER && io.changes_target());
             changes.filter_map(|io| passes.last_step_at(io.offset)).fold(passes.steps.end, u64::min)
         });
+        let mut rhythm = self.issuer.rhythm(now);
+        let is_flush = |io: &&PendingIo| io.sent != Nanos::NEVER && io.kind == IoKind::Flush;
+        rhythm.flushes_due += self.pending.iter().filter(is_flush).count() as u32;
         JobProgress {
             stream: job.stream_index,
             done_bytes,
@@ -573,7 +582,7 @@ impl JobState {
             passes: source.passes().cloned(),
             has_read_back,
             replayed,
-            rhythm: self.issuer.rhythm(now),
+            rhythm,
         }
     }
 
@@ -586,7 +595,9 @@ impl JobState {
             scanner.break_off();
         }
         let cut = self.cut.as_mut().and_then(|cut| cut.report(true));
-        WorkerReport { job_end: Some(self.job_end()), cut, ..self.report(now, now, cpu) }
+        let mut report = WorkerReport { job_end: Some(self.job_end()), cut, ..self.report(now, now, cpu) };
+        report.tally.due_ios += self.issuer.missed_while_draining(self.last_completion);
+        report
     }
 
     pub fn is_finished(&self) -> bool {

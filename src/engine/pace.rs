@@ -226,6 +226,10 @@ impl RateSchedule {
         self.set_due();
     }
 
+    pub fn places_in(&self, time: Nanos) -> u64 {
+        (time.0 as f64 / self.period_ns).round() as u64
+    }
+
     /// I/Os overdue, which is a count and takes no memory. For Poisson arrivals it is the expected count.
     pub fn backlog(&self, now: Nanos) -> u64 {
         let overdue = ((now - self.next_due()).0 as f64 / self.period_ns) as u64;

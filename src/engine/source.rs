@@ -235,6 +235,11 @@ impl IoSource {
         }
     }
 
+    /// Of its rate's schedule, without those that it has used already.
+    pub fn places_between(&self, start: Nanos, end: Nanos) -> u64 {
+        self.schedule.as_ref().map_or(0, |schedule| schedule.places_in(end - start.max(schedule.due())))
+    }
+
     /// How many I/Os are overdue.
     pub fn backlog(&self, now: Nanos) -> u64 {
         match &self.player {

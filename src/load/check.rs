@@ -215,6 +215,11 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         "visiting each block once, as verified writes do, needs the same sizes for reads and writes, at their own alignment, with no \
          zones, zipf, jumps or stride, and not backward"
     );
+    let has_cap_on_changes = stream.caps.write.or(stream.caps.trim).is_some();
+    ensure!(
+        !(stream.verify && stream.writes() && stream.trims() && has_cap_on_changes),
+        "verified writes and trims come in a fixed order, so one of them cannot have a cap; give the stream a rate"
+    );
     if stream.is_tiled() {
         check_tiling(stream, Bytes(region.len / parts))?;
     }

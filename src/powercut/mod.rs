@@ -36,4 +36,6 @@ pub struct WriteTask {
     pub promise: Promise,
     pub earlier: CleanCuts,
     pub is_cut_by_hand: bool,
+    /// The host keeps a witness of its own. Only a simulation does without.
+    pub has_hosts_own: bool,
 }

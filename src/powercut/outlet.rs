@@ -1,5 +1,6 @@
 //! Writes a witness, on a thread that the load never waits for.
 
+use super::WriteTask;
 use super::survivor::Survivor;
 use super::witness::{CutTest, Ending, Line, STANDARD_STREAM, TEST_MARK, hosts_own_witness};
 use crate::store;
@@ -118,7 +119,8 @@ pub struct WitnessOutlet {
 
 impl WitnessOutlet {
     /// The test's own line is safe by the time that this returns.
-    pub fn open(path: &Path, test: &CutTest) -> Result<Self> {
+    pub fn open(task: &WriteTask, test: &CutTest) -> Result<Self> {
+        let path = &task.witness;
         let cause = |error| anyhow!(text::cause(&error));
         let mut file =
             if path == Path::new(STANDARD_STREAM) { stdout()? } else { output::open(path, EXISTING)?.file };
@@ -127,8 +129,9 @@ impl WitnessOutlet {
         let line = Line::Test(Box::new(test.clone())).spelled(0);
         write!(file, "{gap}{line}").and_then(|()| sync(&file)).map_err(cause)?;
         sync_folder_of(&output::resolve(path)?);
-        // A host with nowhere to keep one, such as a rescue system, has only the pipe.
-        let hosts_own = if file.metadata()?.is_file() { None } else { begin_hosts_own(&line, test.run).ok() };
+        let hosts_own = task.has_hosts_own.then(|| begin_hosts_own(&line, test.run)).transpose().context(
+            "the host must keep how the test ends beside its sessions; set XDG_STATE_HOME to a folder that has room",
+        )?;
         let survivor = Survivor::start(&file, hosts_own, test.run)
             .map_err(|error| anyhow!("cannot start /bin/sh: {}", text::cause(&error)))?;
         let (queue, lines) = sync_channel(QUEUE_LIMIT);

@@ -101,7 +101,7 @@ pub struct Witness {
     is_suspended: bool,
 }
 
-/// A pipe's reader may go before the run does, so the host keeps a witness of its own, of the ending alone.
+/// A witness may be a copy, or come from a pipe whose reader went first. So the host keeps a witness of its own, of the ending alone.
 pub(super) fn hosts_own_witness(run: u64) -> Result<PathBuf> {
     Ok(store::folder::path()?.join(format!("{run:016x}.witness")))
 }

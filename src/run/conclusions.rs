@@ -1,7 +1,7 @@
 //! The findings that one target's run owes though no plan asks for them in so many words.
 
 use super::segment_stats::CutSegment;
-use crate::load::Metric;
+use crate::load::{Metric, Stream};
 use crate::record::{Evidence, Finding, Found};
 use crate::units::{Bytes, Nanos};
 
@@ -18,7 +18,13 @@ pub fn removed(why: &str) -> Finding {
 }
 
 /// An I/O that was stuck when the run was cut off is in no figure, so no verdict can be trusted to have seen it.
-pub fn unfinished_io(cut: &CutSegment) -> Option<Finding> {
+/// So is the flush that writes in the page cache were waiting for.
+pub fn unfinished_io(cut: &CutSegment, streams: &[Stream]) -> Option<Finding> {
+    if streams.iter().any(|stream| stream.buffered && stream.end_fsync && stream.writes()) {
+        return Some(Finding::no_verdict(
+            "buffered writes had not had their end_fsync when the run was cut off",
+        ));
+    }
     let slowest_seen = Nanos::from_secs(Metric::Max.of(&cut.end.totals).unwrap_or(0.0) / 1e6);
     let waited = cut.end.unseen.longest_unfinished.max(cut.silence);
     (waited > STUCK.max(slowest_seen)).then(|| {

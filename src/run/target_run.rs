@@ -177,7 +177,7 @@ impl TargetRun {
             cut.close(warnings, &mut self.out);
         }
         if !self.awaited_verdicts().is_empty()
-            && let Some(finding) = conclusions::unfinished_io(&cut)
+            && let Some(finding) = conclusions::unfinished_io(&cut, &open.step.streams)
         {
             self.state(finding);
         }

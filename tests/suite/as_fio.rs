@@ -302,7 +302,8 @@ fn a_job_file_may_name_a_blank_device_with_permission_and_never_one_that_holds_s
     lab.try_shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio --filename={} job", device.path)).exits(1);
     assert_eq!(lab.checksum(&device.path), before);
     lab.shell(&format!(
-        "mkdir mnt; mount {} mnt; link/fio --name=fill --directory=mnt --rw=write --bs=64k --fill_device=1",
+        "mkdir mnt; mount {} mnt; link/fio --name=fill --directory=mnt --rw=write --bs=64k --fill_device=1 && rm mnt/fill* && \
+         link/fio --name=fill --directory=mnt --rw=write --bs=64k --fill_device=1 --size=1g",
         device.path
     ));
     let free_kib: u64 = lab.shell("df --output=avail mnt | tail -1; umount mnt").trim().parse().unwrap();

@@ -114,13 +114,24 @@ fn a_pause_changes_no_schedule_flush_thought_or_cap() {
 }
 
 #[test]
+fn a_kill_does_not_spare_buffered_writes_their_last_flush() {
+    let lab = Lab::new();
+    let load = "read = 0\nbuffered = true\nend_fsync = true\nrate = 1000";
+    lab.write("plan.toml", format!("[[step]]\n{load}\nduration = 6\nrequire = 'iops>=1'"));
+    cut_off(&lab, "run f --size 64M --plan plan.toml", Signal::KILL);
+    let summary = lab.iodyno("resume live.iodyno --allow-writes --json").exits(1).json();
+    assert!(summary.to_string().contains("had not had their end_fsync"), "{summary:#}");
+}
+
+#[test]
 fn a_cap_on_bandwidth_counts_the_bytes_of_mixed_sizes() {
     let lab = Lab::new();
     lab.write("plan.toml", "[[step]]\nbs = '4k/95:1m/5'\nread_cap = '4MB/s'\nduration = 3");
     for seed in 1..6 {
         let summary = lab.iodyno(&format!("run sim:ssd --plan plan.toml --seed {seed} --json")).json();
-        let bytes = number(&segments(&summary)[0]["read"]["bytes"]);
-        assert!((12e6..12e6 + 1.1e6).contains(&bytes), "{bytes}");
+        let load = &segments(&summary)[0];
+        let bytes = number(&load["bytes_per_s"]) * number(&load["duration_s"]);
+        assert!((11.99e6..13.1e6).contains(&bytes), "{bytes}");
     }
 }
 

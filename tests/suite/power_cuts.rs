@@ -237,9 +237,11 @@ fn the_witness_hears_of_a_stop_and_of_a_kill_of_the_run_with_all_its_children() 
     finish(writer);
     wait_until("the kill is noted", || ends_with("killed"));
     wait_until("its ring is down", || bench.lab.try_shell("flock -n data true").status == 0);
-    let checked = bench.lab.iodyno(&format!("powercut data --check --witness {} --json", copy.display()));
-    let summary = checked.json();
-    assert!(checked.status == 1 && summary.to_string().contains("could empty its cache"), "{summary}");
+    let check = format!("iodyno powercut data --check --witness {} --json", copy.display());
+    for (state, reason) in [("XDG_STATE_HOME=$PWD/other", "could empty its cache"), ("", "the writer died")] {
+        let summary = bench.lab.try_shell(&format!("{state} {check}")).exits(1).json();
+        assert!(summary.to_string().contains(reason), "{summary}");
+    }
 }
 
 #[test]

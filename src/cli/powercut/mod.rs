@@ -103,6 +103,7 @@ fn of_test(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
         promise,
         earlier,
         is_cut_by_hand: flags.cut_with.is_none(),
+        has_hosts_own: true,
     };
     Ok(RunOptions {
         offset: flags.offset,

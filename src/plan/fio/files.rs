@@ -39,12 +39,14 @@ fn set_sizes(jobs: &mut [FioJob], places: &[JobPlace]) {
     let files_filling: usize = filling.map(|(_, place)| place.paths.len()).sum();
     for (job, place) in jobs.iter_mut().zip(places) {
         let path = &place.paths[0];
-        for stream in job.streams.iter_mut().filter(|stream| stream.size.is_none()) {
-            if job.fills_file_system {
-                let room = size_when_full(path, files_filling)
-                    .map(|size| size.0.saturating_sub(bytes_of(stream.offset)));
-                stream.size = room.map(|room| SizeOrPercent::Bytes(Bytes(room)));
-            } else if place.has_own_files && size_now(path).is_none() {
+        for stream in &mut job.streams {
+            if job.fills_file_system && !is_share(stream.size) {
+                let whole = size_when_full(path, files_filling);
+                let room = whole.map(|size| size.0.saturating_sub(bytes_of(stream.offset)));
+                let asked = stream.size.map(|size| bytes_of(Some(size)));
+                stream.size =
+                    room.into_iter().chain(asked).min().map(|size| SizeOrPercent::Bytes(Bytes(size)));
+            } else if stream.size.is_none() && place.has_own_files && size_now(path).is_none() {
                 stream.size = Some(SizeOrPercent::Bytes(USUAL_SIZE));
             }
         }

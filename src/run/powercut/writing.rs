@@ -77,7 +77,7 @@ impl CutWriting {
         let words = ["iodyno", "powercut", &test.typed, "--check", "--witness", &witness].map(String::from);
         Ok(Self {
             reader: target.handle(false, false)?,
-            outlet: Some(WitnessOutlet::open(&task.witness, &test).context("--witness")?),
+            outlet: Some(WitnessOutlet::open(task, &test).context("--witness")?),
             check_command: text::for_shell(&words),
             test,
             promised: Vec::new(),

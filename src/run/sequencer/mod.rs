@@ -460,8 +460,11 @@ impl Sequencer {
         let must_drain = steps().any(Step::verifies) && steps().any(|step| step.intent().is_some());
         // So is the place from which a trace goes on.
         let must_drain = must_drain || steps().any(|step| step.replay().is_some());
-        let has_more_to_do =
-            self.unread.is_some() || spec.step.must_drop_cache() || self.is_past_deadline(now);
+        let ends_with_flush = running.step.streams.iter().any(|stream| stream.end_fsync && stream.writes());
+        let has_more_to_do = ends_with_flush
+            || self.unread.is_some()
+            || spec.step.must_drop_cache()
+            || self.is_past_deadline(now);
         if must_drain || would_blur_figures || has_more_to_do || self.open.len() >= OPEN_LIMIT {
             marks::hit(Mark::DialWaitsForDrain);
             self.stop_load(SegmentStop::Changed, out);

@@ -283,6 +283,17 @@ impl Scales<'_> {
             let due = rate * step.span().as_secs();
             self.add(due - count > (due * 0.015).max(2.0), Weight::Breach, "its IOPS are under its rate");
         }
+        if let (Some(rate), None, [_, _, ..]) = (asked.number("rate"), asked.side, step.parts.as_slice()) {
+            // Each pause may hide a hiccup and an I/O of each thread, but not a long wait for a flush.
+            let excused: f64 = step
+                .parts
+                .iter()
+                .map(|part| rate * TICK.as_secs() + f64::from(part.load.threads) + 1.0)
+                .sum();
+            let count = step.seen().filter(|io| io.kind != Kind::Flush).count() as f64;
+            let is_short = count + excused < 0.98 * rate * step.span().as_secs();
+            self.add(is_short && is_whole, Weight::Breach, "its IOPS are under its rate, over its pauses");
+        }
         let is_strained = self.case.spec.temper != Temper::Even || asked.number("rate") > Some(400.0);
         let is_paced = !step.parts[0].load.rates.is_empty() || asked.get("trace").is_some();
         self.add(

@@ -103,7 +103,10 @@ fn run(line: &str, drive: &Rc<RefCell<CachingDrive>>, end: Option<(End, Nanos)>)
             .split(' ')
             .map(String::from)
             .collect();
-    let (options, _) = crate::cli::request_of(&words).ok()?;
+    let (mut options, _) = crate::cli::request_of(&words).ok()?;
+    if let Some(crate::powercut::CutTask::Write(task)) = &mut options.powercut {
+        task.has_hosts_own = false;
+    }
     let prepared = PreparedRun::new(options, &mut |_, _, _| true).unwrap();
     let interfaces = DriveInterfaces {
         engine: Box::new(Simulator::new(drive.clone())),
