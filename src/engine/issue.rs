@@ -240,16 +240,16 @@ impl Issuer {
         }
     }
 
-    /// For a job that was interrupted and is over: the I/Os that its rate wanted while its last ones or its flush dragged on.
+    /// For a job that was interrupted: when it would have gone on issuing.
+    pub fn held_from(&self) -> Option<Nanos> {
+        let next_due = self.source.due().unwrap_or(self.issues_from);
+        (self.ended_by() == EndedBy::Request).then_some(self.stopped?.max(next_due))
+    }
+
+    /// For a job that is over: the I/Os that its rate wanted while its last ones or its flush dragged on.
     pub fn missed_while_draining(&self, last_completion: Nanos) -> u64 {
-        match self.stopped {
-            Some(stopped)
-                if self.ended_by() == EndedBy::Request && last_completion > stopped + CARRIED_OVER =>
-            {
-                self.source.places_between(stopped, last_completion)
-            }
-            _ => 0,
-        }
+        let held_for = self.held_from().map_or(Nanos::ZERO, |from| last_completion - from);
+        if held_for > CARRIED_OVER { self.source.places_in(held_for) } else { 0 }
     }
 
     /// For a job that has stopped. Its grace is for a hiccup at the end, and not for this.

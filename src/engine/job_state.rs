@@ -619,6 +619,7 @@ impl JobState {
         JobEnd {
             end: self.issuer.end(self.last_completion),
             ended_by: self.issuer.ended_by(),
+            held_from: self.issuer.held_from(),
             buffers: if self.in_flight() == 0 { self.buffers.take() } else { None },
         }
     }

@@ -41,6 +41,7 @@ mod watch;
 mod worker;
 mod written;
 
+pub use issue::CARRIED_OVER;
 pub use pool::{BackendKind, CpuPlacement, WorkerPool};
 pub use powercut::{AuditResult, CutReport, CutWork, Expected, LONGEST_SILENCE};
 pub use probe::{ask_for_sign_of_life, probe_first_read, probe_ring};
@@ -249,7 +250,8 @@ pub enum EndedBy {
 pub struct JobEnd {
     pub end: Nanos,
     pub ended_by: EndedBy,
-
+    /// If it was interrupted, when it would have gone on issuing.
+    pub held_from: Option<Nanos>,
     /// Goes back to be reused, since unmapping is too slow for a worker.
     buffers: Option<buffers::BufferPool>,
 }

@@ -235,9 +235,9 @@ impl IoSource {
         }
     }
 
-    /// Of its rate's schedule, without those that it has used already.
-    pub fn places_between(&self, start: Nanos, end: Nanos) -> u64 {
-        self.schedule.as_ref().map_or(0, |schedule| schedule.places_in(end - start.max(schedule.due())))
+    /// Of its rate's schedule.
+    pub fn places_in(&self, time: Nanos) -> u64 {
+        self.schedule.as_ref().map_or(0, |schedule| schedule.places_in(time))
     }
 
     /// How many I/Os are overdue.

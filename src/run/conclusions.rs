@@ -17,14 +17,15 @@ pub fn removed(why: &str) -> Finding {
     Finding::new(Found::Removed, why).judged(&Evidence::of_failure(why))
 }
 
+/// For a load that was killed. The page cache has emptied since, in time that nothing counted.
+pub fn unflushed_writes(streams: &[Stream]) -> Option<Finding> {
+    let owes_flush = streams.iter().any(|stream| stream.buffered && stream.end_fsync && stream.writes());
+    owes_flush
+        .then(|| Finding::no_verdict("buffered writes had not had their end_fsync when the run was cut off"))
+}
+
 /// An I/O that was stuck when the run was cut off is in no figure, so no verdict can be trusted to have seen it.
-/// So is the flush that writes in the page cache were waiting for.
-pub fn unfinished_io(cut: &CutSegment, streams: &[Stream]) -> Option<Finding> {
-    if streams.iter().any(|stream| stream.buffered && stream.end_fsync && stream.writes()) {
-        return Some(Finding::no_verdict(
-            "buffered writes had not had their end_fsync when the run was cut off",
-        ));
-    }
+pub fn unfinished_io(cut: &CutSegment) -> Option<Finding> {
     let slowest_seen = Nanos::from_secs(Metric::Max.of(&cut.end.totals).unwrap_or(0.0) / 1e6);
     let waited = cut.end.unseen.longest_unfinished.max(cut.silence);
     (waited > STUCK.max(slowest_seen)).then(|| {

@@ -4,7 +4,7 @@ use super::outbox::Outbox;
 use super::sensors::MeterCoverage;
 use super::sequencer::{SegmentDone, SegmentSpec};
 use super::steady_tracker::SteadyTracker;
-use crate::engine::{EndedBy, JobEnd, JobProgress, ResumePoint, WorkerReport};
+use crate::engine::{CARRIED_OVER, EndedBy, JobEnd, JobProgress, ResumePoint, WorkerReport};
 use crate::load::{self, Geometry};
 use crate::plan::{Step, WriteLevels};
 use crate::record::{Interval, Record, Segment, SegmentEnd, SegmentStop, TICK, Unseen, Warning};
@@ -189,11 +189,19 @@ impl SegmentStats {
         SegmentEnd { segment: self.segment.id, stop, totals, warnings, unseen, scan: self.scan.clone() }
     }
 
+    /// Of its step's time. A long wait for the last I/Os at a pause is left out, or the streams would lose it.
+    fn time_used(&self, span: Nanos) -> Nanos {
+        let job_ends = self.job_ends().unwrap_or_default();
+        let held_from = job_ends.iter().filter_map(|job_end| job_end.held_from).min();
+        let issuing = held_from.map_or(span, |from| from - self.segment.start);
+        if span - issuing > CARRIED_OVER { issuing } else { span }
+    }
+
     /// `span` is how long it ran.
     pub fn done(&self, span: Nanos, workers: Option<&[JobProgress]>) -> SegmentDone {
         SegmentDone {
             ended_by: self.ended_by(),
-            place: ResumePoint::of(span, workers.unwrap_or_default()),
+            place: ResumePoint::of(self.time_used(span), workers.unwrap_or_default()),
             fills: self.steady.as_ref().map_or(0.0, |steady| steady.judge.fills()),
         }
     }

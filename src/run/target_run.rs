@@ -172,12 +172,14 @@ impl TargetRun {
         let open = self.sequencer.open_segments().iter().find(|segment| segment.id == id)?.clone();
         let recorded = history.segments.get(id)?;
         self.out.figures.insert(id, recorded.clone());
-        if recorded.stop.is_none() {
+        let was_killed = recorded.stop.is_none();
+        if was_killed {
             let warnings = checks::warnings_of_cut_segment(&recorded.warnings, &open.step.streams, &cut.end);
             cut.close(warnings, &mut self.out);
         }
+        let unflushed = if was_killed { conclusions::unflushed_writes(&open.step.streams) } else { None };
         if !self.awaited_verdicts().is_empty()
-            && let Some(finding) = conclusions::unfinished_io(&cut, &open.step.streams)
+            && let Some(finding) = unflushed.or(conclusions::unfinished_io(&cut))
         {
             self.state(finding);
         }

@@ -115,12 +115,18 @@ fn a_pause_changes_no_schedule_flush_thought_or_cap() {
 
 #[test]
 fn a_kill_does_not_spare_buffered_writes_their_last_flush() {
-    let lab = Lab::new();
-    let load = "read = 0\nbuffered = true\nend_fsync = true\nrate = 1000";
-    lab.write("plan.toml", format!("[[step]]\n{load}\nduration = 6\nrequire = 'iops>=1'"));
-    cut_off(&lab, "run f --size 64M --plan plan.toml", Signal::KILL);
-    let summary = lab.iodyno("resume live.iodyno --allow-writes --json").exits(1).json();
-    assert!(summary.to_string().contains("had not had their end_fsync"), "{summary:#}");
+    for how in [Signal::KILL, Signal::TERM] {
+        let lab = Lab::new();
+        let load = "read = 0\nbuffered = true\nend_fsync = true\nwrite_cap = 1000";
+        lab.write("plan.toml", format!("[[step]]\n{load}\nduration = 6\nrequire = 'iops>=1'"));
+        cut_off(&lab, "run f --size 64M --plan plan.toml", how);
+        let summary = lab.iodyno("resume live.iodyno --allow-writes --json").json();
+        assert_eq!(
+            summary.to_string().contains("had not had their end_fsync"),
+            how == Signal::KILL,
+            "{summary:#}"
+        );
+    }
 }
 
 #[test]

@@ -103,6 +103,14 @@ fn check_step(case: &Case<'_>, step: &StepRun<'_>) {
     }
     if let End::Time(asked_time) = asked.end {
         assert!(step.issuing_time() <= asked_time + TICK, "it ran for longer than was asked");
+        let is_finished = step.parts.last().is_some_and(|part| part.claim["ended"] == "finished");
+        let is_unpaced =
+            step.parts.iter().all(|part| part.load.rates.is_empty() && part.load.cut_at.is_none());
+        let has_other_end = asked.get("ios").or(asked.get("trace")).is_some() || asked.side.is_some();
+        if is_finished && is_unpaced && !has_other_end && step.parts.len() > 1 {
+            let hiccups = TICK.scaled(step.parts.len() as f64);
+            assert!(step.issuing_time() + hiccups >= asked_time, "a wait at a pause took from its time");
+        }
     }
     if asked.get("trace").is_some() && step.parts.iter().all(|part| part.load.threads == 1) {
         let reads = step.seen().filter(|io| io.kind == Kind::Read).count();
