@@ -107,6 +107,8 @@ pub struct Issuer {
     until: Nanos,
     /// When issuing ended.
     pub stopped: Option<Nanos>,
+    /// When its load gave way to another, or to none.
+    switched_at: Option<Nanos>,
     /// It was stopped with all of its amount issued, but with some of its schedule or a flush still to come.
     has_remainder: bool,
     /// When it had issued all of its amount.
@@ -147,6 +149,7 @@ impl Issuer {
             issues_from: Nanos::ZERO,
             until: Nanos::NEVER,
             stopped: None,
+            switched_at: None,
             has_remainder: false,
             spent_at: None,
             overran_until: None,
@@ -185,6 +188,7 @@ impl Issuer {
 
     /// Its load gives way to another, or to none.
     pub fn stop_at(&mut self, at: Nanos) {
+        self.switched_at = Some(at);
         if self.stopped.is_none() {
             self.stopped = Some(at);
             self.has_remainder = self.flushes_due > 0 || self.rhythm(at).schedule_left > Nanos::ZERO;
@@ -240,15 +244,16 @@ impl Issuer {
         }
     }
 
-    /// For a job that was interrupted: when it would have gone on issuing.
+    /// For a job whose load gave way: from when it only kept the step waiting.
     pub fn held_from(&self) -> Option<Nanos> {
-        let next_due = self.source.due().unwrap_or(self.issues_from);
-        (self.ended_by() == EndedBy::Request).then_some(self.stopped?.max(next_due))
+        let next_due = if self.ended_by() == EndedBy::Request { self.source.due() } else { None };
+        Some(self.switched_at?.max(next_due.unwrap_or_default()))
     }
 
     /// For a job that is over: the I/Os that its rate wanted while its last ones or its flush dragged on.
     pub fn missed_while_draining(&self, last_completion: Nanos) -> u64 {
-        let held_for = self.held_from().map_or(Nanos::ZERO, |from| last_completion - from);
+        let held_from = if self.ended_by() == EndedBy::Request { self.held_from() } else { None };
+        let held_for = held_from.map_or(Nanos::ZERO, |from| last_completion - from);
         if held_for > CARRIED_OVER { self.source.places_in(held_for) } else { 0 }
     }
 

@@ -519,6 +519,7 @@ impl JobState {
             read_trimmed_bytes: std::mem::take(&mut self.read_trimmed_bytes),
             read_doubtful_bytes: std::mem::take(&mut self.read_doubtful_bytes),
             progress: self.progress(now),
+            held_from: self.issuer.held_from(),
             slowest,
             positions,
             scan,
@@ -619,7 +620,6 @@ impl JobState {
         JobEnd {
             end: self.issuer.end(self.last_completion),
             ended_by: self.issuer.ended_by(),
-            held_from: self.issuer.held_from(),
             buffers: if self.in_flight() == 0 { self.buffers.take() } else { None },
         }
     }

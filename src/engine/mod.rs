@@ -7,6 +7,17 @@
 //! system calls in [`blocking`] and [`trim`]; or nothing in [`null`].
 //! [`pool`] runs workers on threads, [`sim`] runs them on a model's clock, and [`watch`] only
 //! observes somebody else's load. All three are an [`Engine`].
+//!
+//! - Nothing slow reaches a worker. Buffers are mapped and touched by the run's thread, and handed over with the job.
+//! - A new load is announced a few milliseconds ahead, so that all workers change at one instant. I/Os in flight stay
+//!   with the segment that issued them, so nothing drains. Plans' steps, verified loads and I/Os that are slow enough to blur the figures do drain.
+//! - `engine/batch.rs` sizes a batch by whether the queue fills.
+//! - Reads at full tilt take a short path through `JobState`, which is worth 2% where the processor is the limit. A registered
+//!   ring descriptor and entering the map in bulk were measured, and gained nothing. The clock is read twice for a batch.
+//! - The ring is generic over a `CommandSet`: the block layer's operations, or NVMe commands.
+//! - A worker sleeps until 60 µs before a due time, and spins the rest.
+//! - Where io_uring cannot queue a trim, `TrimThreads` make the blocking calls, and wake the ring through an eventfd.
+//! - Issued I/O cannot be cancelled. After a bounded wait, its buffers are leaked and the run ends without the worker.
 
 mod ageing;
 mod backend;
@@ -204,6 +215,8 @@ pub struct WorkerReport {
     pub workload: Option<Box<Workload>>,
     pub captured: Option<PackedIos>,
     /// In a worker's last report on a segment.
+    /// Once its load has given way: from when it only kept the step waiting.
+    pub held_from: Option<Nanos>,
     pub job_end: Option<JobEnd>,
 }
 
@@ -250,8 +263,7 @@ pub enum EndedBy {
 pub struct JobEnd {
     pub end: Nanos,
     pub ended_by: EndedBy,
-    /// If it was interrupted, when it would have gone on issuing.
-    pub held_from: Option<Nanos>,
+
     /// Goes back to be reused, since unmapping is too slow for a worker.
     buffers: Option<buffers::BufferPool>,
 }

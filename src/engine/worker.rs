@@ -75,6 +75,15 @@ impl Worker {
     /// Sets the instant at which the prepared job takes over.
     pub fn start(&mut self, at: Nanos) {
         self.switch_at = at;
+        self.report_at_switch();
+    }
+
+    /// What completes after a switch may be in none of its step's periods.
+    fn report_at_switch(&mut self) {
+        let current = self.current.and_then(|job_slot| self.jobs[job_slot].as_ref());
+        if current.is_some_and(|state| !state.issuer.job.periods.is_empty()) {
+            self.report_at = self.report_at.min(self.switch_at);
+        }
     }
 
     fn switch(&mut self, now: Nanos) {
@@ -128,6 +137,9 @@ impl Worker {
         let core_wait = self.core_wait_since_report(backend);
         self.tick_end = now.next_multiple(TICK);
         self.report_at = self.tick_end;
+        if self.switch_at > now {
+            self.report_at_switch();
+        }
         for (job_slot, state) in self.jobs.iter_mut().enumerate() {
             let Some(state) = state else { continue };
             if self.prepared == Some(job_slot) {

@@ -91,6 +91,9 @@ pub struct SegmentStats {
     scan: Option<Box<ScanResult>>,
     /// How long its step ran before it. Periods count from the beginning of the step.
     step_elapsed: Nanos,
+    /// Once its load has given way: from when its step only waits, and what has completed since it gave way.
+    held_from: Option<Nanos>,
+    drained: Totals,
     workers: Vec<WorkerState>,
     ticks: BTreeMap<u64, TickCounts>,
     seconds: BTreeMap<u64, Totals>,
@@ -117,6 +120,8 @@ impl SegmentStats {
             scan: None,
             core_waits: BTreeMap::new(),
             step_elapsed,
+            held_from: None,
+            drained: Totals::default(),
             workers: (0..workers).map(|_| WorkerState { heard: start, ..WorkerState::default() }).collect(),
             ticks: BTreeMap::new(),
             seconds: BTreeMap::new(),
@@ -191,10 +196,23 @@ impl SegmentStats {
 
     /// Of its step's time. A long wait for the last I/Os at a pause is left out, or the streams would lose it.
     fn time_used(&self, span: Nanos) -> Nanos {
-        let job_ends = self.job_ends().unwrap_or_default();
-        let held_from = job_ends.iter().filter_map(|job_end| job_end.held_from).min();
-        let issuing = held_from.map_or(span, |from| from - self.segment.start);
+        let issuing = self.held_from.map_or(span, |from| from - self.segment.start);
         if span - issuing > CARRIED_OVER { issuing } else { span }
+    }
+
+    /// For a segment that is closed. I/Os that took none of its step's time are in none of its periods.
+    fn put_drained_in_periods(&mut self) {
+        let Some(held_from) = self.held_from else { return };
+        let used = self.time_used(self.totals.span);
+        let wait =
+            self.row(held_from.min(self.written_until())..self.written_until(), [&self.drained].into_iter());
+        for series in &mut self.periods {
+            if used < self.totals.span {
+                series.waits.merge(&wait.totals);
+            } else {
+                series.at(self.step_elapsed + used).merge(&self.drained);
+            }
+        }
     }
 
     /// `span` is how long it ran.
@@ -231,10 +249,9 @@ impl SegmentStats {
         }
     }
 
-    /// When a stream came to an end of its own, if it has, and others may run on.
-    fn own_end(&self, index: usize) -> Option<Nanos> {
-        let stream = &self.segment.streams[index];
-        if self.segment.streams.len() == 1 || !stream.has_own_end() {
+    /// When one of several streams came to its end, if it has.
+    fn end_of_stream(&self, index: usize) -> Option<Nanos> {
+        if self.segment.streams.len() == 1 {
             return None;
         }
         let mut last = None;
@@ -246,7 +263,9 @@ impl SegmentStats {
 
     fn has_ended_stream(&self) -> bool {
         let have_all_reported = self.workers.iter().all(|worker| worker.stream.is_some());
-        have_all_reported && (0..self.segment.streams.len()).any(|index| self.own_end(index).is_some())
+        let mut streams = self.segment.streams.iter().enumerate();
+        have_all_reported
+            && streams.any(|(index, stream)| stream.has_own_end() && self.end_of_stream(index).is_some())
     }
 
     /// Its end, once all of its I/Os are in.
@@ -268,9 +287,14 @@ impl SegmentStats {
         let second = self.seconds.entry(tick / TICKS_PER_SECOND).or_default();
         second.stream_mut(report.stream).merge(&report.tally);
         *self.core_waits.entry(report.stream).or_default() += report.core_wait;
-        let elapsed = self.step_elapsed + (report.at - self.segment.start);
-        for series in &mut self.periods {
-            series.at(elapsed).stream_mut(report.stream).merge(&report.tally);
+        if let Some(from) = report.held_from {
+            self.held_from = Some(self.held_from.map_or(from, |earlier| earlier.min(from)));
+            self.drained.stream_mut(report.stream).merge(&report.tally);
+        } else {
+            let elapsed = self.step_elapsed + (report.at - self.segment.start);
+            for series in &mut self.periods {
+                series.at(elapsed).stream_mut(report.stream).merge(&report.tally);
+            }
         }
         if let Some(found) = &report.scan {
             self.scan.get_or_insert_default().merge(found);
@@ -324,6 +348,7 @@ impl SegmentStats {
         if end > self.written_until() || self.has_unwritten_ios() {
             self.write_row(end.max(self.written_until() + Nanos(1)), true, out, news);
         }
+        self.put_drained_in_periods();
     }
 
     fn has_unwritten_ios(&self) -> bool {
@@ -367,7 +392,9 @@ impl SegmentStats {
         }
         for (index, stream) in self.segment.streams.iter().enumerate() {
             let from = span.start.max(self.segment.start + stream.delay.unwrap_or_default());
-            let until = span.end.min(self.own_end(index).unwrap_or(Nanos::NEVER));
+            let end = self.end_of_stream(index).unwrap_or(span.end).min(span.end);
+            // Streams that end together have one time, unless one of them drags on.
+            let until = if stream.has_own_end() || span.end - end > CARRIED_OVER { end } else { span.end };
             totals.streams[index].absent = totals.span - (until - from);
         }
         Interval { segment: self.segment.id, start: span.start, totals }

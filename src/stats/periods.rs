@@ -20,6 +20,9 @@ pub struct Periods {
     /// What came after the last whole period, such as the I/Os in flight at the end, together with that period.
     /// Alone it could be too short to judge.
     pub ending: Option<Period>,
+    /// Time in which the step only waited for its I/Os at a pause, with those I/Os. It is judged with the ending.
+    #[serde(default)]
+    pub waits: Totals,
     /// For a stream that began or ended within a period, that part together with its nearest whole period.
     #[serde(skip)]
     pub edges: Vec<(usize, Totals)>,
@@ -37,6 +40,7 @@ impl Periods {
             length,
             whole: Vec::new(),
             ending: None,
+            waits: Totals::default(),
             edges: Vec::new(),
             limit: (duration.0 / length.0) as usize,
             changed_from: None,
@@ -62,21 +66,23 @@ impl Periods {
         self.whole.iter().enumerate().skip(first)
     }
 
-    /// The same series with no figures.
+    /// The same series without its periods' figures.
     pub fn emptied(&self) -> Self {
-        Self { whole: Vec::new(), ending: None, edges: Vec::new(), ..*self }
+        Self { whole: Vec::new(), ending: None, waits: self.waits.clone(), edges: Vec::new(), ..*self }
     }
 
     /// Adds another segment of the same step.
     pub fn merge(&mut self, other: &Self) {
+        self.waits.merge(&other.waits);
         self.whole.resize_with(self.whole.len().max(other.whole.len()), Period::default);
         for (period, more) in self.whole.iter_mut().zip(&other.whole) {
             period.totals.merge(&more.totals);
         }
     }
 
-    /// For a step that lasted `span`, and was to last `duration`. `stream_times` say when each stream ran.
-    pub fn close(&mut self, span: Nanos, duration: Nanos, stream_times: &[Range<Nanos>]) {
+    /// For a step that was to last `duration`. `stream_times` say when each stream ran, without the waits.
+    pub fn close(&mut self, of_step: &Totals, duration: Nanos, stream_times: &[Range<Nanos>]) {
+        let span = of_step.span - self.waits.span;
         let absent_from = |start: Nanos, end: Nanos| {
             let is_absent =
                 |index: &usize| stream_times[*index].start > start || stream_times[*index].end < end;
@@ -99,7 +105,13 @@ impl Periods {
             totals.merge(&part.totals);
         }
         totals.span = span - Nanos(self.length.0 * (count as u64 - 1));
-        self.ending = Some(Period { absent_streams: absent_from(span - totals.span, span), totals });
+        let absent_streams = absent_from(span - totals.span, span);
+        totals.merge(&self.waits);
+        for (place, (stream, time)) in of_step.streams.iter().zip(stream_times).enumerate() {
+            // After its delay, a stream that ran to the end was absent only while others dragged on.
+            totals.stream_mut(place).absent = stream.absent - time.start;
+        }
+        self.ending = Some(Period { absent_streams, totals });
     }
 
     /// `later` follow the whole periods.

@@ -114,6 +114,23 @@ fn a_pause_changes_no_schedule_flush_thought_or_cap() {
 }
 
 #[test]
+fn a_long_wait_at_a_pause_is_in_no_period_and_is_not_charged_to_another_stream() {
+    let lab = Lab::new();
+    let big = "[[step.stream]]\nname = 'big'\nread = 0\nbs = '1M'\nqd = 256";
+    let late = "[[step.stream]]\nname = 'late'\nrate = 2\ndelay = 5";
+    // The model takes about 180 of those writes a second.
+    let limits = "{ kind = 'limits', stream = 'big', every = '1s', at_least = { iops = 120 }, at_most = { iops = 240 } }";
+    lab.write("plan.toml", format!("[[step]]\nduration = 7\nfinding = {limits}\n{big}\n{late}"));
+    let mut terminal = Terminal::open(&lab, "run sim:ssd --size 64M --plan plan.toml --record s.iodyno");
+    terminal.expect("00:00:01").press(" ").expect("PAUSED").wait(2.0).press(" ").status();
+    let summary = lab.closed();
+    let outcomes = list(&finding(&summary, "limits")["limits"]);
+    assert!(outcomes.iter().all(|limit| (120.0..240.0).contains(&number(&limit["worst"]))), "{summary:#}");
+    let reads: f64 = segments(&summary).iter().map(|segment| number(&segment["read"]["ios"])).sum();
+    assert_eq!(reads, 4.0);
+}
+
+#[test]
 fn a_kill_does_not_spare_buffered_writes_their_last_flush() {
     for how in [Signal::KILL, Signal::TERM] {
         let lab = Lab::new();

@@ -78,16 +78,15 @@ impl StepResult {
 
     fn close_periods(&mut self) {
         let totals = &self.figures.totals;
-        let mut stream_times = Vec::new();
-        for (place, stream) in self.step.streams.iter().enumerate() {
-            let start = stream.delay.unwrap_or_default();
-            let has_own_end = self.step.streams.len() > 1 && stream.comes_to_an_end();
-            stream_times.push(
-                start..if has_own_end { start + totals.over_own_time(place).span } else { Nanos::NEVER },
-            );
-        }
         for series in &mut self.periods {
-            series.close(totals.span, self.step.duration.unwrap_or(Nanos::NEVER), &stream_times);
+            let mut stream_times = Vec::new();
+            for (place, stream) in self.step.streams.iter().enumerate() {
+                let start = stream.delay.unwrap_or_default();
+                let has_own_end = self.step.streams.len() > 1 && stream.comes_to_an_end();
+                let own_time = totals.over_own_time(place).span - series.waits.over_own_time(place).span;
+                stream_times.push(start..if has_own_end { start + own_time } else { Nanos::NEVER });
+            }
+            series.close(totals, self.step.duration.unwrap_or(Nanos::NEVER), &stream_times);
         }
     }
 
