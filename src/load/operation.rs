@@ -1,4 +1,4 @@
-//! What an I/O does to a range of blocks. A new operation begins here, and docs/architecture.md has the rest.
+//! What an I/O does to a range of blocks. A new operation begins here, and main.rs has the rest.
 
 use serde::{Deserialize, Serialize};
 use std::ops::{Index, IndexMut};

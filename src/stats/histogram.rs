@@ -277,7 +277,14 @@ impl Histogram {
         self.counts.compact();
     }
 
-    /// The stored form, which docs/sessions.md describes.
+    /// The stored form: unsigned LEB128 integers, or none if nothing was timed. In the journal it is in base64.
+    ///
+    /// It begins with the count, and the sum, minimum and maximum in ns. The count of each bucket follows, from the bucket
+    /// of the minimum. A run of empty buckets is a 0 and then its length. A time t is in bucket 64 s + (t >> s), where
+    /// s = max(0, floor(log2 t) − 6).
+    ///
+    /// Where a watch counted I/Os that it did not time, the buckets may hold fewer than the count, or none. Where it timed
+    /// a sample, two integers come before the count: 0, and the most I/Os that one timing stands for.
     pub fn pack(&self) -> Vec<u8> {
         let mut packed = Vec::new();
         if self.sample_weight > 0 {

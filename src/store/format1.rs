@@ -1,5 +1,11 @@
-//! Reads the totals of a format 1 session, in which each figure is known by its place. docs/sessions.md gives the
-//! layout, which never changes.
+//! Reads the totals of a format 1 session, in which each figure is known by its place. The layout never changes.
+//! Its integers are unsigned LEB128
+//! and its reals are little-endian doubles, in this order:
+//!
+//! 1. The six gauges. Each is a count and then, for one reading, its value, or for more, their sum, minimum and maximum.
+//! 2. For each stream, ten integers: bytes read, bytes written, discards, errors, depth × ns, CPU ns, reads sampled, those
+//!    blank, bytes verified and bad blocks. Five histograms follow, each after its length in bytes: read latency, read
+//!    from due, write latency, write from due and flush.
 
 use crate::stats::varint::take;
 use crate::stats::{DepthTime, Gauge, Histogram, StreamStats, Totals};

@@ -1,4 +1,5 @@
-//! An interval's totals as format 2 stores them: a Protocol Buffers message, which docs/sessions.md describes.
+//! An interval's totals as format 2 stores them: a Protocol Buffers message, [`StoredTotals`].
+//! Each field of bytes is a [packed histogram](Histogram::pack). [`StreamStats`] and [`Gauges`] say what the figures are.
 //!
 //! A new figure takes a number that has never been used. Older readers then skip it, and older sessions read as
 //! having none of it.

@@ -1,4 +1,8 @@
-//! I/Os in a few bytes each, as docs/sessions.md describes.
+//! I/Os in a few bytes each, as a session's table `capture` holds them.
+//!
+//! A row's `data` begins with a byte u, and its offsets and sizes are in units of 2^u bytes. Each I/O is then three
+//! unsigned LEB128 integers: the microseconds since the one before, or since `start_ns`; 8 × its size + its kind; and its
+//! offset. The kinds from 0 are read, write, trim, flush and durable write.
 
 use super::TracedIo;
 use crate::load::{IoKind, Operation};

@@ -51,6 +51,28 @@ fn the_examples_run() {
     assert!(ran >= 15, "only {ran} commands were found");
 }
 
+fn anchor_of(heading: &str) -> String {
+    let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+    words.chars().filter(|letter| letter.is_alphanumeric() || *letter == '-').collect()
+}
+
+#[test]
+fn every_link_leads_to_a_page_and_a_heading() {
+    for name in Lab::new().shell(&format!("cd {ROOT}; ls *.md docs/*.md")).lines() {
+        let folder = if name.starts_with("docs/") { "docs/" } else { "" };
+        for rest in page(name).split("](").skip(1) {
+            let link = rest.split(')').next().unwrap();
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            if link.starts_with("https:") || link.ends_with(".png") {
+                continue;
+            }
+            let linked = if file.is_empty() { page(name) } else { page(&format!("{folder}{file}")) };
+            let mut headings = linked.lines().filter(|line| line.starts_with('#'));
+            assert!(anchor.is_empty() || headings.any(|line| anchor_of(line) == anchor), "{name}: {link}");
+        }
+    }
+}
+
 #[test]
 fn the_table_of_presets_is_the_programs_own() {
     let table = page("docs/presets.md").replace(['`', '|', ' '], "");

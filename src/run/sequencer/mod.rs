@@ -5,6 +5,26 @@
 //!
 //! All that it runs are [`step`]s, from the plan or from the dials. Whenever nothing is running, [`Sequencer::go_on`]
 //! looks at them afresh. So an operator's key needs only to change them and stop the load, whatever phase it finds.
+//!
+//! The [`Phase`] says what it waits for.
+//!
+//! | Phase | What happens |
+//! |---|---|
+//! | `ChoosingStep` | The `PlanCursor` gives the next step. |
+//! | `ChoosingReadBack` | The `Verifier` gives the blocks that are to be read back. |
+//! | `Preparing` | The run waits for what the step needs first, such as the write cache being off, or its power state. |
+//! | `Starting` | The guard is passed, the engine gets the load, and `Begin` is recorded. |
+//! | `Running` | Reports come in until the step's time or work is done, or the operator steps in. |
+//! | `Draining` | No more I/O is issued, and what is in flight completes. Then `End` is recorded with the totals. |
+//!
+//! A step's segments are its trials of threads, its warm-up, what is measured, and its read-back. After a pause or a gap it
+//! warms up again and goes on from its place. A dialled load is a step too. It takes the place of a step that follows the
+//! dials, and any other step waits for it. Verified writes are read back before a load that does not go on from them may
+//! write.
+//!
+//! When a step is over, `StepEnd` is recorded and the cursor gets its `StepResult`. That goes at once to the judge of
+//! `--require` and to those of its group's limits. `Departures` says what it rested on that was not so. The group's other
+//! findings are drawn once its steps are all in.
 
 mod messages;
 mod step;
