@@ -93,7 +93,7 @@ pub struct SegmentStats {
     step_elapsed: Nanos,
     /// Once its load has given way: from when its step only waits, and what has completed since it gave way.
     held_from: Option<Nanos>,
-    drained: Totals,
+    drained: Option<Totals>,
     workers: Vec<WorkerState>,
     ticks: BTreeMap<u64, TickCounts>,
     seconds: BTreeMap<u64, Totals>,
@@ -121,7 +121,7 @@ impl SegmentStats {
             core_waits: BTreeMap::new(),
             step_elapsed,
             held_from: None,
-            drained: Totals::default(),
+            drained: None,
             workers: (0..workers).map(|_| WorkerState { heard: start, ..WorkerState::default() }).collect(),
             ticks: BTreeMap::new(),
             seconds: BTreeMap::new(),
@@ -200,17 +200,21 @@ impl SegmentStats {
         if span - issuing > CARRIED_OVER { issuing } else { span }
     }
 
-    /// For a segment that is closed. I/Os that took none of its step's time are in none of its periods.
+    /// For a segment of this span: the wait that took none of its step's time, with its I/Os.
+    fn long_wait(&self, span: Nanos) -> Option<Totals> {
+        let drained = self.drained.as_ref()?;
+        let wait = self.segment.start + self.time_used(span)..self.segment.start + span;
+        (!wait.is_empty()).then(|| self.row(wait, [drained].into_iter()).totals)
+    }
+
+    /// For a segment that is closed.
     fn put_drained_in_periods(&mut self) {
-        let Some(held_from) = self.held_from else { return };
-        let used = self.time_used(self.totals.span);
-        let wait =
-            self.row(held_from.min(self.written_until())..self.written_until(), [&self.drained].into_iter());
+        let long_wait = self.long_wait(self.totals.span);
+        let Some(drained) = self.drained.take() else { return };
         for series in &mut self.periods {
-            if used < self.totals.span {
-                series.waits.merge(&wait.totals);
-            } else {
-                series.at(self.step_elapsed + used).merge(&self.drained);
+            match &long_wait {
+                Some(wait) => series.waits.merge(wait),
+                None => series.at(self.step_elapsed + self.totals.span).merge(&drained),
             }
         }
     }
@@ -237,13 +241,19 @@ impl SegmentStats {
         let mut totals = self.totals.clone();
         totals.merge(&last_second.totals);
         let workers = self.progress();
+        let mut periods: Vec<Periods> = self.periods.iter().map(Periods::emptied).collect();
+        if let Some(wait) = self.long_wait(totals.span) {
+            for series in &mut periods {
+                series.waits.merge(&wait);
+            }
+        }
         CutSegment {
             last_second,
             last_minute,
             stretch: self.steady.as_ref().and_then(SteadyTracker::stretch),
             done: self.done(totals.span, workers.as_deref()),
             end: self.end_record(totals, SegmentStop::Stopped, Vec::new()),
-            periods: self.periods.iter().map(Periods::emptied).collect(),
+            periods,
             workers,
             silence: now - heard,
         }
@@ -289,7 +299,7 @@ impl SegmentStats {
         *self.core_waits.entry(report.stream).or_default() += report.core_wait;
         if let Some(from) = report.held_from {
             self.held_from = Some(self.held_from.map_or(from, |earlier| earlier.min(from)));
-            self.drained.stream_mut(report.stream).merge(&report.tally);
+            self.drained.get_or_insert_default().stream_mut(report.stream).merge(&report.tally);
         } else {
             let elapsed = self.step_elapsed + (report.at - self.segment.start);
             for series in &mut self.periods {

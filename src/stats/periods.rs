@@ -98,7 +98,7 @@ impl Periods {
             period.absent_streams = absent_from(end - self.length, end);
         }
         for (stream, time) in stream_times.iter().enumerate() {
-            self.add_edges(stream, time.start..time.end.min(span), &later);
+            self.add_edges(stream, time.start..time.end.min(span), &later, time.end < span);
         }
         let Some(mut totals) = self.whole.last().map(|last| last.totals.clone()) else { return };
         for part in &later {
@@ -114,8 +114,8 @@ impl Periods {
         self.ending = Some(Period { absent_streams, totals });
     }
 
-    /// `later` follow the whole periods.
-    fn add_edges(&mut self, stream: usize, time: Range<Nanos>, later: &[Period]) {
+    /// `later` follow the whole periods. A stream that ends early is not in the ending, so its last edge has its waits.
+    fn add_edges(&mut self, stream: usize, time: Range<Nanos>, later: &[Period], ends_early: bool) {
         let is_present = |period: &Period| !period.absent_streams.contains(&stream);
         let (Some(first), Some(last)) =
             (self.whole.iter().position(is_present), self.whole.iter().rposition(is_present))
@@ -123,16 +123,25 @@ impl Periods {
             return;
         };
         let start_of = |period: usize| Nanos(self.length.0 * period as u64);
-        let head = (time.start < start_of(first)).then(|| (0..first + 1, start_of(first + 1) - time.start));
-        let tail = (time.end > start_of(last + 1)).then(|| (last..usize::MAX, time.end - start_of(last)));
-        for (periods, span) in head.into_iter().chain(tail) {
+        let own_totals = |periods: Range<usize>, span: Nanos| {
             let mut totals = Totals::default();
             for period in self.whole.iter().chain(later).take(periods.end).skip(periods.start) {
                 totals.merge(&period.totals);
             }
             totals.span = span;
             totals.stream_mut(stream).absent = Nanos::ZERO;
-            self.edges.push((stream, totals));
+            totals
+        };
+        if time.start < start_of(first) {
+            self.edges.push((stream, own_totals(0..first + 1, start_of(first + 1) - time.start)));
+        }
+        let has_waits = ends_early && self.waits.span > Nanos::ZERO;
+        if time.end > start_of(last + 1) || has_waits {
+            let mut tail = own_totals(last..usize::MAX, time.end - start_of(last));
+            if has_waits {
+                tail.merge(&self.waits);
+            }
+            self.edges.push((stream, tail));
         }
     }
 }
