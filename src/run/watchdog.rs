@@ -56,6 +56,8 @@ impl Watchdog {
     pub fn segment_begins(&mut self) {
         if !self.stalled {
             self.silence = Nanos::ZERO;
+            // A target that waits for its turn has no ticks, which alone bring this down.
+            self.oldest = Nanos::ZERO;
         }
     }
 
@@ -123,5 +125,20 @@ impl Watchdog {
         };
         marks::hit(Mark::GaveUpOnDrive);
         Some(GiveUp { failure })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wait_for_a_turn_is_not_the_age_of_an_io() {
+        let mut watchdog = Watchdog::default();
+        for tick in 0..2 * DRAIN_MID_RUN.0 / TICK.0 {
+            watchdog.look(Nanos(tick * TICK.0));
+        }
+        watchdog.segment_begins();
+        assert_eq!(watchdog.check(DrainTimeout::ForWork, 1), None);
     }
 }
