@@ -324,6 +324,9 @@ impl SegmentStats {
 
     pub fn add_gauges(&mut self, now: Nanos, gauges: &Gauges) {
         self.seconds.entry(now.0 / Nanos::SECOND.0).or_default().gauges.merge(gauges);
+        if let Some(drained) = &mut self.drained {
+            return drained.gauges.merge(gauges);
+        }
         let elapsed = self.step_elapsed + (now - self.segment.start);
         for series in &mut self.periods {
             series.at(elapsed - Nanos(1)).gauges.merge(gauges);

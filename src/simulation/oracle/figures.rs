@@ -99,9 +99,10 @@ fn check_time_of_work(case: &Case<'_>, step: &StepRun<'_>) {
     let ([part], Some(asked)) = (step.parts.as_slice(), case.asked(step)) else { return };
     let is_well = case.spec.temper == Temper::Even && case.spec.faults.is_empty();
     let is_by_work = matches!(asked.end, End::Ios(_) | End::Passes(_));
-    let is_left_alone = case.scenario.script.is_empty()
-        && case.scenario.work.duration.is_none()
-        && case.scenario.targets.len() == 1;
+    let is_left_alone =
+        !case.scenario.has(|event| !matches!(event, ScriptEvent::Joins(_) | ScriptEvent::Leaves(_)))
+            && case.scenario.work.duration.is_none()
+            && case.scenario.targets.len() == 1;
     if is_well && is_by_work && is_left_alone && part.load.rates == [200.0] {
         let count = part.seen().filter(|io| io.is_counted()).count();
         let over_s = step.span().as_secs() - count as f64 / 200.0;
