@@ -1,4 +1,4 @@
-//! The least code that issues the same reads: no timing, no counts but one, and no checks but one.
+//! The least code that issues the same I/O: no timing, no counts but one, and no checks but one.
 
 use io_uring::{EnterFlags, IoUring, opcode, types};
 use std::os::fd::AsRawFd;
@@ -10,10 +10,18 @@ const BLOCK: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
 const CALLS_BETWEEN_LOOKS_AT_CLOCK: u32 = 64;
 
-/// The IOPS of random direct reads of 4 KiB, on this thread.
-pub fn iops(file: &Path, depth: usize, batch: usize, time: Duration) -> f64 {
+/// No write has the data of another, as with iodyno, and in about the cheapest way.
+fn make_data(block: &mut [u8], page: &[u64; BLOCK / 8], key: u64) {
+    for (word, random) in block.as_chunks_mut().0.iter_mut().zip(page) {
+        *word = (random ^ key).to_ne_bytes();
+    }
+}
+
+/// The IOPS of random direct I/O of 4 KiB, on this thread.
+pub fn iops(file: &Path, read_pct: u64, depth: usize, batch: usize, time: Duration) -> f64 {
     let flags = libc::O_DIRECT | libc::O_NOATIME;
-    let file = std::fs::File::options().read(true).custom_flags(flags).open(file).unwrap();
+    let file =
+        std::fs::File::options().read(true).write(read_pct < 100).custom_flags(flags).open(file).unwrap();
     let blocks = file.metadata().unwrap().len() / BLOCK as u64;
     let mut buffers = memmap2::MmapMut::map_anon(HUGE_PAGE).unwrap();
     buffers.advise(memmap2::Advice::HugePage).unwrap();
@@ -24,11 +32,12 @@ pub fn iops(file: &Path, depth: usize, batch: usize, time: Duration) -> f64 {
     let (mut submitter, mut submissions, mut completions) = ring.split();
     submitter.register_files(&[file.as_raw_fd()]).unwrap();
     let whole = libc::iovec { iov_base: buffers.as_mut_ptr().cast(), iov_len: HUGE_PAGE };
-    // SAFETY: every read is in before the buffers are freed.
+    // SAFETY: every I/O is in before the buffers are freed.
     unsafe { submitter.register_buffers(&[whole]) }.unwrap();
     submitter.register_ring_fd().unwrap();
     let mut free: Vec<usize> = (0..depth).collect();
     let mut random = 0x9e37_79b9_7f4a_7c15_u64;
+    let page = std::array::from_fn(|place| xxhash_rust::xxh3::xxh3_64(&place.to_ne_bytes()));
     let mut done = 0u64;
     let mut is_issuing = true;
     let started = Instant::now();
@@ -39,9 +48,14 @@ pub fn iops(file: &Path, depth: usize, batch: usize, time: Duration) -> f64 {
                 random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
                 let offset = (((random >> 32) * blocks) >> 32) * BLOCK as u64;
                 let buffer = buffers.as_mut_ptr().wrapping_add(slot * BLOCK);
-                let read = opcode::ReadFixed::new(types::Fixed(0), buffer, BLOCK as u32, 0).offset(offset);
+                let entry = if read_pct == 100 || (random >> 16) % 100 < read_pct {
+                    opcode::ReadFixed::new(types::Fixed(0), buffer, BLOCK as u32, 0).offset(offset).build()
+                } else {
+                    make_data(&mut buffers[slot * BLOCK..][..BLOCK], &page, random);
+                    opcode::WriteFixed::new(types::Fixed(0), buffer, BLOCK as u32, 0).offset(offset).build()
+                };
                 // SAFETY: the slot's buffer is free, and inside the registered one.
-                unsafe { submissions.push(&read.build().user_data(slot as u64)) }.unwrap();
+                unsafe { submissions.push(&entry.user_data(slot as u64)) }.unwrap();
             }
             submissions.sync();
             let wait = u32::from(free.is_empty());

@@ -1,87 +1,13 @@
 //! The load generator: its speed, its cost and its timing.
 
+use crate::contest::{Contender, TUNED, bare, contest, fio, iodyno};
 use crate::support::{Lab, number, segments};
-use crate::{Spread, bare_ring, setting};
-use serde_json::Value;
-use std::time::Duration;
+use crate::{Spread, setting};
 
-const TUNED: &str =
-    "--fixedbufs --registerfiles --iodepth_batch_submit=32 --iodepth_batch_complete_max=32 --norandommap";
 /// The fastest found when the processor is the limit. It gives up measuring latency.
 const FASTEST: &str = "--fixedbufs --registerfiles --iodepth_batch_submit=32 --iodepth_batch_complete_max=32 --norandommap --nonvectored=1 --gtod_reduce=1";
 /// When the drive is the limit, large batches starve it.
 const UNBATCHED: &str = "--fixedbufs --registerfiles --norandommap --nonvectored=1";
-
-#[derive(Clone, Copy)]
-struct Trial {
-    iops: f64,
-    cpu_us_per_io: f64,
-    latency_us: f64,
-}
-
-fn seconds() -> f64 {
-    setting("SECONDS_EACH", 0.4)
-}
-
-fn iodyno(lab: &Lab, flags: &str) -> Trial {
-    let summary = lab.run(&format!("{flags} --duration {} --allow-writes", seconds()));
-    let segment = &segments(&summary)[0];
-    let iops = number(&segment["iops"]);
-    let side = if segment["write"]["ios"] == 0 { "read" } else { "write" };
-    Trial {
-        iops,
-        cpu_us_per_io: number(&segment["cpu_cores"]) * 1e6 / iops,
-        latency_us: number(&segment[side]["latency_us"]["mean"]),
-    }
-}
-
-fn fio(lab: &Lab, flags: &str) -> Trial {
-    let program = std::env::var("FIO").unwrap_or_else(|_| "fio".into());
-    let millis = seconds() * 1e3;
-    let printed = lab.shell(&format!(
-        "{program} --name=peer --thread --time_based --runtime={millis}ms --output-format=json {flags}"
-    ));
-    let job = &serde_json::from_str::<Value>(&printed[printed.find('{').unwrap()..]).unwrap()["jobs"][0];
-    let side = &job[if job["write"]["total_ios"] == 0 { "read" } else { "write" }];
-    let iops = number(&side["iops"]);
-    let cores = (number(&job["usr_cpu"]) + number(&job["sys_cpu"])) / 100.0;
-    Trial { iops, cpu_us_per_io: cores * 1e6 / iops, latency_us: number(&side["lat_ns"]["mean"]) / 1e3 }
-}
-
-type Contender<'a> = (&'a str, &'a dyn Fn() -> Trial);
-
-/// Runs them in turn, starting with another each round, and sets the first against each of the others.
-fn contest(work: &str, contenders: &[Contender<'_>]) {
-    let mut trials = vec![Vec::new(); contenders.len()];
-    for round in 0..setting("PAIRS", 21.0) as usize {
-        for index in (0..contenders.len()).map(|turn| (turn + round) % contenders.len()) {
-            trials[index].push(contenders[index].1());
-        }
-    }
-    println!("{work}");
-    for (index, ((name, _), own)) in contenders.iter().zip(&trials).enumerate() {
-        let of = |figure: fn(&Trial) -> f64| own.iter().map(figure).collect::<Spread>();
-        let ratio = |figure: fn(&Trial) -> f64| {
-            trials[0].iter().zip(own).map(|(ours, theirs)| figure(ours) / figure(theirs)).collect::<Spread>()
-        };
-        let mut line = format!("  {name:<18}{:.1} kIOPS", of(|t| t.iops / 1e3));
-        if index > 0 {
-            line += &format!("; first/this {:.3}", ratio(|t| t.iops));
-        }
-        // The bare ring measures neither.
-        if !own[0].cpu_us_per_io.is_nan() {
-            line += &format!(
-                "; latency {:.1} µs; {:.3} µs CPU an I/O",
-                of(|t| t.latency_us).median(),
-                of(|t| t.cpu_us_per_io).median()
-            );
-            if index > 0 {
-                line += &format!(", first/this {}", ratio(|t| t.cpu_us_per_io));
-            }
-        }
-        println!("{line}");
-    }
-}
 
 pub fn cpu_bound(lab: &Lab) {
     println!("{}", lab.shell("truncate -s 1G sparse; ${FIO:-fio} --version"));
@@ -91,14 +17,10 @@ pub fn cpu_bound(lab: &Lab) {
             &format!("--filename=sparse --ioengine=io_uring --direct=1 --rw=randread --iodepth=128 {tuning}"),
         )
     };
-    let bare = |batch| Trial {
-        iops: bare_ring::iops(&lab.path("sparse"), 128, batch, Duration::from_secs_f64(seconds())),
-        cpu_us_per_io: f64::NAN,
-        latency_us: f64::NAN,
-    };
+
     let contenders: [Contender<'_>; 5] = [
         ("iodyno", &|| iodyno(lab, "sparse --qd 128")),
-        ("bare ring", &|| bare(64)),
+        ("bare ring", &|| bare(&lab.path("sparse"), 100)),
         ("fio as usual", &|| peer("")),
         ("fio tuned", &|| peer(TUNED)),
         ("fio, no timing", &|| peer(FASTEST)),

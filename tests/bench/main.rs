@@ -4,8 +4,10 @@
 
 mod bare_ring;
 mod causes;
+mod contest;
 mod generator;
 mod long_runs;
+mod paths;
 mod power_cuts;
 #[allow(dead_code, reason = "the test suite uses the rest")]
 #[path = "../suite/support/mod.rs"]
@@ -17,8 +19,12 @@ use support::Lab;
 type Benchmark = fn(&Lab);
 
 /// Each with whether it runs when none is named.
-const ALL: [(&str, Benchmark, bool); 17] = [
+const ALL: [(&str, Benchmark, bool); 21] = [
     ("cpu", generator::cpu_bound, true),
+    ("writes", paths::writes, true),
+    ("paced", paths::paced, true),
+    ("verifying", paths::verifying, true),
+    ("large", paths::large_blocks, true),
     ("null", generator::own_cost, true),
     ("depths", generator::depths, true),
     ("device", generator::device_bound, true),
