@@ -13,6 +13,9 @@ use crate::units::{Nanos, show};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+/// Of a step's I/Os, which may be in flight at a kill without spoiling its latencies.
+const LOST_SHARE: f64 = 0.01;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Limits {
     pub list: Vec<Limit>,
@@ -196,6 +199,12 @@ impl Standing {
         {
             marks::hit(Mark::IoUnfinishedAtKill);
             return Err(format!("an I/O had been waiting for {waited} when the run was cut off"));
+        }
+        // They are the slowest, and are issued again with fresh clocks.
+        let whole = &result.figures.totals;
+        let has_lost_many = waited > Nanos::ZERO && whole.depth() > LOST_SHARE * whole.all().ios() as f64;
+        if has_lost_many && self.limit.latency().is_some() && self.limit.is_met_by(value) {
+            return Err("too many of its I/Os were in flight when the run was cut off".into());
         }
         Ok(value)
     }
