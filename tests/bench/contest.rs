@@ -84,7 +84,7 @@ pub fn contest(work: &str, contenders: &[Contender<'_>]) {
                 of(|t| t.latency_us).median(),
                 of(|t| t.cpu_us_per_io).median()
             );
-            if index > 0 {
+            if index > 0 && !trials[0][0].cpu_us_per_io.is_nan() {
                 line += &format!(", first/this {}", ratio(|t| t.cpu_us_per_io));
             }
         }

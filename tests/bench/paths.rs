@@ -73,6 +73,8 @@ pub fn paced(lab: &Lab) {
         let flags = format!("sparse --qd 128 --trace trace --speed {} --duration {}", rate / 1e6, seconds());
         number(&segments(&lab.run(&flags))[0]["iops"])
     };
+    // fio cannot register the files of a log.
+    let peer = peer.replace("--registerfiles", "");
     // With no stalls it goes as fast as it can, which no rate that it holds can beat.
     let fio_replay = || fio(lab, &format!("{peer} --read_iolog=trace --replay_no_stall=1"));
     let replay = || highest_held(most, replay_at);
