@@ -460,6 +460,10 @@ impl Stream {
         self.writes() && (self.flush.is_some() || self.end_fsync || has_traced)
     }
 
+    pub fn ends_with_flush(&self) -> bool {
+        self.end_fsync && self.writes()
+    }
+
     pub fn has_one_size(&self) -> bool {
         self.sizes.is_empty() && self.replay.is_none()
     }

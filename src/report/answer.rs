@@ -6,7 +6,6 @@ use crate::compare::Subject;
 use crate::figures::{Followed, StepFigures};
 use crate::load::Metric;
 use crate::record::{EventKind, Finding, Found, Purpose, TargetRunMode, Verdict, WarningCode};
-
 use crate::timeline::TargetHistory;
 use crate::units::show;
 use std::collections::HashSet;

@@ -19,7 +19,7 @@ pub fn removed(why: &str) -> Finding {
 
 /// For a load that was killed. The page cache has emptied since, in time that nothing counted.
 pub fn unflushed_writes(streams: &[Stream]) -> Option<Finding> {
-    let owes_flush = streams.iter().any(|stream| stream.buffered && stream.end_fsync && stream.writes());
+    let owes_flush = streams.iter().any(|stream| stream.buffered && stream.ends_with_flush());
     owes_flush
         .then(|| Finding::no_verdict("buffered writes had not had their end_fsync when the run was cut off"))
 }

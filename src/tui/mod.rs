@@ -210,6 +210,10 @@ impl<'a> Scene<'a> {
 
     /// Whether a watch has had to estimate its count of writes, which is part of its IOPS.
     fn are_iops_estimated(&self) -> bool {
+        // Adding up the totals merges histograms, which a run's every frame need not do.
+        if !self.timeline.is_watch() {
+            return false;
+        }
         let so_far = self.history().current().map(|segment| segment.totals.all());
         so_far.is_some_and(|stats| self.timeline.are_writes_estimated(self.ui.target, &stats))
     }

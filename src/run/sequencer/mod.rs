@@ -480,7 +480,7 @@ impl Sequencer {
         let must_drain = steps().any(Step::verifies) && steps().any(|step| step.intent().is_some());
         // So is the place from which a trace goes on.
         let must_drain = must_drain || steps().any(|step| step.replay().is_some());
-        let ends_with_flush = running.step.streams.iter().any(|stream| stream.end_fsync && stream.writes());
+        let ends_with_flush = running.step.streams.iter().any(Stream::ends_with_flush);
         let has_more_to_do = ends_with_flush
             || self.unread.is_some()
             || spec.step.must_drop_cache()
