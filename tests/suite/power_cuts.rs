@@ -29,11 +29,15 @@ impl Bench {
         std::fs::read_to_string(self.witness()).unwrap_or_default()
     }
 
+    /// The run's own, after which the witness may still hear that it was suspended or went on.
+    fn last_line(&self) -> String {
+        self.witness_text().lines().rfind(|line| !line.contains("suspended")).unwrap_or_default().into()
+    }
+
     /// What the first writer has been promised in the latest test.
     fn promised(&self) -> u64 {
-        let text = self.witness_text();
-        let last = text.lines().rfind(|line| !line.contains("suspended"));
-        let counts = last.and_then(|line| line.strip_prefix("{\"promised\":["));
+        let last = self.last_line();
+        let counts = last.strip_prefix("{\"promised\":[");
         counts.and_then(|counts| counts.split_once(']')?.0.parse().ok()).unwrap_or(0)
     }
 
@@ -201,7 +205,9 @@ fn a_run_that_the_host_held_up_does_not_blame_its_target() {
     std::thread::sleep(std::time::Duration::from_secs(4));
     signal(writer.id(), Signal::CONT);
     finish(writer);
-    assert!(bench.witness_text().contains("{\"end\":\"stopped\"}"));
+    // If the stop caught an I/O in flight, the writing ends there. Otherwise it goes on to its duration.
+    let last = bench.last_line();
+    assert!(last.contains("{\"end\":\"held_up\"}") || last.contains("{\"end\":\"stopped\"}"), "{last}");
 }
 
 #[test]
@@ -218,7 +224,7 @@ fn a_target_that_vanished_while_the_run_was_held_up_had_no_cut_under_load() {
     bench.lab.shell(&format!("truncate -s 0 $(losetup -nO BACK-FILE {path}) && losetup -c {path}"));
     signal(writer.id(), Signal::CONT);
     finish(writer);
-    assert!(bench.witness_text().contains("{\"end\":\"held_up\"}"));
+    assert!(bench.last_line().contains("{\"end\":\"held_up\"}"));
 }
 
 #[test]
