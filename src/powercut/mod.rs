@@ -13,10 +13,10 @@ mod verdict;
 mod witness;
 
 pub use locate::{Whereabouts, locate};
-pub use outlet::{WitnessOutlet, check_witness_place, sync_folder_of};
+pub use outlet::{WitnessOutlet, check_witness_place, is_hosts_own_lasting, sync_folder_of};
 pub use power::PowerRecord;
 pub use verdict::CheckTask;
-pub use witness::{CleanCuts, CutTest, Ending, Witness};
+pub use witness::{CleanCuts, CutTest, Ending, Witness, place_of_witness};
 
 use crate::record::Promise;
 use std::path::PathBuf;

@@ -59,6 +59,12 @@ pub fn check_witness_place(path: &Path, target: &Target, others: &[PathBuf]) -> 
     Ok(())
 }
 
+pub fn is_hosts_own_lasting() -> bool {
+    let folder = store::folder::path().unwrap_or_default();
+    let present = folder.ancestors().find(|folder| folder.exists());
+    present.is_some_and(|folder| !StorageStack::of_path(folder).drives.is_empty())
+}
+
 /// A file's name must survive a cut as well as its data. Not every file system can sync a folder.
 pub fn sync_folder_of(file: &Path) {
     let _ = File::open(file.with_file_name("")).and_then(|folder| folder.sync_all());

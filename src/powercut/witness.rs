@@ -6,7 +6,7 @@ use crate::load::{BLOCK_LIMIT, Pattern, Region, Stream};
 use crate::payload::stamp::UNIT;
 use crate::record::Promise;
 use crate::store;
-use crate::target::{TargetIdentity, TargetInfo};
+use crate::target::{TargetIdentity, TargetInfo, output};
 use crate::units::{Bytes, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,8 @@ pub(super) const STANDARD_STREAM: &str = "-";
 /// How the first line of a test begins.
 pub(super) const TEST_MARK: &str = "{\"iodyno_witness_1\":";
 const LINE_LIMIT: Bytes = Bytes::mib(1);
+const ENDING_UNKNOWN: &str = "nothing says whether the run was still writing, since this witness is a copy and the host's own is \
+    not here; check on the same host, as the same user and with the same XDG_STATE_HOME";
 
 /// The cuts of a series that have passed their checks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +49,9 @@ pub struct CutTest {
     pub seed: u64,
     pub power: PowerRecord,
     pub earlier: CleanCuts,
+    /// The file that the run wrote its witness to. `None` for a pipe.
+    #[serde(default)]
+    pub witness: Option<String>,
 }
 
 /// How the overwriting ended, as its run saw it.
@@ -99,11 +104,19 @@ pub struct Witness {
     pub promised: Vec<u64>,
     end: Option<Ending>,
     is_suspended: bool,
+    /// It is the file that the run wrote, so it would have heard of any ending.
+    is_original: bool,
 }
 
 /// A witness may be a copy, or come from a pipe whose reader went first. So the host keeps a witness of its own, of the ending alone.
 pub(super) fn hosts_own_witness(run: u64) -> Result<PathBuf> {
     Ok(store::folder::path()?.join(format!("{run:016x}.witness")))
+}
+
+/// `None` for a standard stream.
+pub fn place_of_witness(path: &Path) -> Option<String> {
+    let place = output::resolve(path).ok().filter(|_| path != Path::new(STANDARD_STREAM))?;
+    Some(place.to_string_lossy().into())
 }
 
 impl CutTest {
@@ -127,7 +140,11 @@ impl Witness {
         }
         let file = std::fs::File::open(path).map_err(|error| anyhow!(text::cause(&error)));
         let witness = file.and_then(|file| Self::parse(BufReader::new(file)));
-        witness.with_context(|| format!("the witness {}", text::plain(&path.to_string_lossy())))
+        let mut witness =
+            witness.with_context(|| format!("the witness {}", text::plain(&path.to_string_lossy())))?;
+        witness.is_original =
+            witness.test.witness.is_some() && witness.test.witness == place_of_witness(path);
+        Ok(witness)
     }
 
     fn parse(mut source: impl BufRead) -> Result<Self> {
@@ -149,7 +166,13 @@ impl Witness {
             let run = if begins_test { 0 } else { last.as_ref().map_or(0, |witness| witness.test.run) };
             match (Line::parse(text, run), &mut last) {
                 (Some(Line::Test(test)), _) if test.is_possible() => {
-                    last = Some(Self { test: *test, promised: Vec::new(), end: None, is_suspended: false });
+                    last = Some(Self {
+                        test: *test,
+                        promised: Vec::new(),
+                        end: None,
+                        is_suspended: false,
+                        is_original: false,
+                    });
                     first_damaged = None;
                 }
                 (Some(Line::Promised(counts)), Some(witness))
@@ -177,11 +200,15 @@ impl Witness {
         }
     }
 
-    /// `None` if the run was still writing, as far as anything knows.
-    pub fn ending(&self) -> Option<Ending> {
+    /// `None` if the run was still writing when its host went down, or is yet. An error if nothing can tell.
+    pub fn ending(&self) -> Result<Option<Ending>, &'static str> {
         let on_host = hosts_own_witness(self.test.run).and_then(|path| Self::read(&path)).ok();
         let best_informed = on_host.as_ref().unwrap_or(self);
-        self.end.or(best_informed.end).or(best_informed.is_suspended.then_some(Ending::HeldUp))
+        let ending = self.end.or(best_informed.end).or(best_informed.is_suspended.then_some(Ending::HeldUp));
+        if ending.is_none() && on_host.is_none() && !self.is_original {
+            return Err(ENDING_UNKNOWN);
+        }
+        Ok(ending)
     }
 
     pub fn promised_writes(&self) -> u64 {

@@ -264,6 +264,32 @@ fn a_witness_whose_reader_went_first_does_not_look_like_one_that_lost_its_host()
 }
 
 #[test]
+#[ignore = "needs root"]
+fn a_restart_is_a_cut_only_where_something_would_have_heard_of_another_ending() {
+    let bench = Bench::new();
+    let witness = bench.witness();
+    let writer = bench.lab.spawn(&format!("powercut data --size 1M --rate 500 --witness {witness}"));
+    wait_until("writes are promised", || bench.promised() > 0);
+    let while_going = bench.witness_text();
+    signal(writer.id(), Signal::INT);
+    finish(writer);
+    bench.lab.write("copy", &while_going);
+    bench.lab.write("boot", "another");
+    let after_restart = |state: &str, witness: &str| {
+        let check = format!("{state} iodyno powercut data --check --json --witness {witness}");
+        let line = format!("unshare -m sh -c 'mount --bind boot /proc/sys/kernel/random/boot_id && {check}'");
+        finding(&bench.lab.try_shell(&line).json(), "powercut")["message"].to_string()
+    };
+    let no_state = "XDG_STATE_HOME=$PWD/other";
+    assert!(after_restart("", "copy").contains("stopped before any cut"));
+    assert!(after_restart(no_state, "copy").contains("nothing says whether the run was still writing"));
+    assert!(after_restart(no_state, "- < copy").contains("nothing says whether the run was still writing"));
+    // So the witness would be if the host had gone down.
+    std::fs::write(&witness, while_going).unwrap();
+    assert!(after_restart(no_state, &witness).contains("it kept all"));
+}
+
+#[test]
 fn the_screen_says_when_to_cut_and_its_keys_change_nothing() {
     let bench = Bench::new();
     let mut terminal = Terminal::open(

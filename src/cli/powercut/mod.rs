@@ -7,8 +7,8 @@ use super::launch::{Launcher, RunRequest};
 use super::options;
 use crate::load::Stream;
 use crate::powercut::{
-    CheckTask, CleanCuts, CutTask, PowerRecord, Whereabouts, Witness, WriteTask, check_witness_place, locate,
-    steps,
+    CheckTask, CleanCuts, CutTask, PowerRecord, Whereabouts, Witness, WriteTask, check_witness_place,
+    is_hosts_own_lasting, locate, steps,
 };
 use crate::report::STDOUT;
 use crate::run::RunOptions;
@@ -20,6 +20,8 @@ use std::path::Path;
 
 pub const PART_FLAG: &str = "--part=";
 const DANGER: &str = "a power cut can destroy the whole drive, and all of its data and not only the region";
+const FLEETING_STATE: &str = "the folder for sessions is on no drive, and a check after a restart needs the host's own witness \
+    from there; if the whole machine is to lose its power, set XDG_STATE_HOME to a folder that lasts";
 
 pub fn powercut(mut flags: PowercutArgs, launcher: &Launcher<'_>) -> Result<u8> {
     let is_on_standard_stream = flags.witness == Path::new(STDOUT);
@@ -105,11 +107,18 @@ fn of_test(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
         is_cut_by_hand: flags.cut_with.is_none(),
         has_hosts_own: true,
     };
+    let mut warnings = Vec::new();
+    if earlier.cuts == 0 {
+        warnings.push(DANGER.into());
+    }
+    if flags.witness == Path::new(STDOUT) && !is_hosts_own_lasting() {
+        warnings.push(FLEETING_STATE.into());
+    }
     Ok(RunOptions {
         offset: flags.offset,
         size: flags.size,
         consent,
-        warnings: if earlier.cuts == 0 { vec![DANGER.into()] } else { Vec::new() },
+        warnings,
         powercut: Some(CutTask::Write(task)),
         ..options::common(vec![path], plan, output, &flags.sensors, arguments)?
     })
@@ -136,7 +145,8 @@ fn of_check(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> 
     let plan = steps::of_check(test, found.is_some());
     let mut options = options::common(targets, plan, &flags.output, &flags.sensors, arguments)?;
     let drives = found.as_ref().map_or(&[][..], |target| options.drives_to_ask(target));
-    let cut = test.power.evidence_of_cut(&PowerRecord::read(drives), witness.ending());
+    let cut =
+        witness.ending().and_then(|ending| test.power.evidence_of_cut(&PowerRecord::read(drives), ending));
     if let (Some(why), Err(no_cut)) = (&absence, &cut) {
         bail!("{why}, and {no_cut}; attach or mount the witness's target, and check again");
     }
