@@ -151,7 +151,8 @@ enum OffsetPattern {
     Sequential {
         cursors: PerOperation<u64>,
         jump_odds: u64,
-        covers: bool,
+        /// The one whose place they all take, where they are to cover the slice together.
+        covers_as: Option<Operation>,
     },
     Once {
         order: BlockOrder,
@@ -214,10 +215,11 @@ impl OffsetGenerator {
                     lap = order.bytes_in(order.blocks);
                 }
                 let cursors = PerOperation::from_fn(|_| (done_bytes % lap.max(1)).next_multiple_of(align));
+                let first_operation = Operation::ALL.into_iter().find(|operation| stream.does(*operation));
                 OffsetPattern::Sequential {
                     cursors,
                     jump_odds: odds(stream.jumps),
-                    covers: stream.counts_passes(),
+                    covers_as: first_operation.filter(|_| stream.counts_passes()),
                 }
             }
             Pattern::Random if let Some(spare) = stream.spare => {
@@ -318,14 +320,15 @@ impl OffsetGenerator {
                 *count += 1;
                 return order.at(ageing.place_of(*count - 1));
             }
-            OffsetPattern::Sequential { cursors, jump_odds, covers } => {
-                let cursor = &mut cursors[operation];
+            OffsetPattern::Sequential { cursors, jump_odds, covers_as } => {
+                let align = if covers_as.is_some() { self.align } else { align };
+                let cursor = &mut cursors[covers_as.unwrap_or(operation)];
                 if *jump_odds > 0 && happens(random, *jump_odds) {
                     *cursor = anywhere(random);
                 }
                 match slice.len.saturating_sub(*cursor) {
                     left if left >= len => {}
-                    left if left > 0 && *covers => len = left,
+                    left if left > 0 && covers_as.is_some() => len = left,
                     _ => *cursor = 0,
                 }
                 let place = std::mem::replace(cursor, (*cursor + len).next_multiple_of(align));
