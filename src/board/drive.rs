@@ -39,9 +39,7 @@ pub struct DriveRow {
     /// The counts are the kernel's, as are the times that the means come from.
     pub second: Totals,
     pub in_all: Totals,
-    /// For this second. The kernel counts some flushes as writes too, and does not say how many.
-    pub are_writes_estimated: bool,
-    pub were_writes_ever_estimated: bool,
+
     /// The mean number of requests in flight in this second.
     pub depth: f64,
     /// Requests were in flight all through this second, and none completed.
@@ -63,7 +61,6 @@ impl DriveRow {
 
     pub fn add_totals_of(&mut self, namesake: &Self) {
         self.in_all.merge(&namesake.in_all);
-        self.were_writes_ever_estimated |= namesake.were_writes_ever_estimated;
     }
 
     pub fn recent_ios(&self) -> f64 {
@@ -105,7 +102,6 @@ pub struct WatchedDrive {
     /// So far in this second.
     counted: Totals,
     timed: Histogram,
-    has_estimate: bool,
     /// At the end of the last second.
     in_flight: u64,
 
@@ -124,8 +120,6 @@ impl WatchedDrive {
             is_replacement: false,
             second: Totals::default(),
             in_all: Totals::default(),
-            are_writes_estimated: false,
-            were_writes_ever_estimated: false,
             depth: 0.0,
             is_stalled: false,
             p99_ns: None,
@@ -145,7 +139,6 @@ impl WatchedDrive {
             counted_until: now,
             counted: Totals::default(),
             timed: Histogram::default(),
-            has_estimate: false,
             in_flight: 0,
         }
     }
@@ -159,7 +152,7 @@ impl WatchedDrive {
             && counters.counters().write.ios >= past.counters.write.ios;
         counters.rewind_to(if is_same { past.counters } else { KernelCounters::default() });
         let counted = counters.report(now, self.timer.as_ref()).tally;
-        self.row.were_writes_ever_estimated |= counted.has_writes_beside_flushes();
+
         self.row.in_all.stream_mut(0).merge(&counted);
     }
 
@@ -206,7 +199,7 @@ impl WatchedDrive {
         self.counted.span += now - self.counted_until;
         self.counted_until = now;
         let mut counted = report.tally.clone();
-        let mut is_estimate = counted.has_writes_beside_flushes();
+
         if let Some(timer) = &mut self.timer {
             timer.complete_report(&mut report, Some(counters.in_flight()));
             counted.errors += report.tally.errors;
@@ -215,14 +208,14 @@ impl WatchedDrive {
             }
             let was_all_timed =
                 report.workload.is_some_and(|heard| heard.coverage.timed == heard.coverage.counted);
-            if is_estimate && was_all_timed && counted.errors == 0 {
+            if counted.operations.write.is_count_estimated && was_all_timed && counted.errors == 0 {
                 let writes = &report.tally.operations.write;
                 let time = writes.latency.mean_ns().unwrap_or_default() * writes.ios() as f64;
                 counted.operations.write.latency = Histogram::mean_only(writes.ios(), Nanos(time as u64));
-                is_estimate = false;
+                counted.operations.write.is_count_estimated = false;
             }
         }
-        self.has_estimate |= is_estimate;
+
         self.counted.stream_mut(0).merge(&counted);
     }
 
@@ -231,8 +224,7 @@ impl WatchedDrive {
         let row = &mut self.row;
         row.second = std::mem::take(&mut self.counted);
         row.in_all.merge(&row.second);
-        row.are_writes_estimated = std::mem::take(&mut self.has_estimate);
-        row.were_writes_ever_estimated |= row.are_writes_estimated;
+
         row.p99_ns = std::mem::take(&mut self.timed).percentile_ns(99.0);
         let in_flight = self.counters.as_ref().map_or(0, CounterReader::in_flight);
         let stuck = in_flight.min(std::mem::replace(&mut self.in_flight, in_flight));

@@ -10,9 +10,8 @@ pub const HISTORY_COLUMN: &str = "last minute";
 
 fn figures(row: &DriveRow) -> Vec<String> {
     let second = &row.second;
-    let [reads, writes] =
-        [Operation::Read, Operation::Write].map(|side| show::count(second.of_operation(side).iops()));
-    let mut cells = vec![reads, show::estimate_if(row.are_writes_estimated, writes)];
+    let iops = |side| Metric::Iops.cell(&second.of_operation(side));
+    let mut cells = vec![iops(Operation::Read), iops(Operation::Write)];
     cells.push(show::digits3(second.bytes_per_s() / 1e6));
     cells.push(if row.depth < 10.0 { format!("{:.2}", row.depth) } else { show::digits3(row.depth) });
     // The kernel keeps these times in whole milliseconds, so a few fast I/Os may seem to take none.
@@ -74,7 +73,7 @@ pub fn totals_table(rows: &[DriveRow]) -> Table {
         let name =
             if row.is_replacement { format!("{} (several in turn)", row.name) } else { row.name.clone() };
         let mut cells = Vec::from_iter([name].into_iter().chain(counts.iter().map(u64::to_string)));
-        cells[2] = show::estimate_if(row.were_writes_ever_estimated, cells[2].clone());
+        cells[2] = show::estimate_if(row.in_all.are_iops_estimated(), cells[2].clone());
         table.rows.push(cells);
     }
     table

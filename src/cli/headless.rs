@@ -56,7 +56,7 @@ impl ProgressPrinter {
                 });
                 let latency = if timeline.has_only_counters() { Metric::Mean } else { Metric::P99 };
                 let phrases = |totals: &Totals, metrics: &[Metric]| -> Vec<String> {
-                    metrics.iter().filter_map(|metric| Some(metric.phrase(metric.of(totals)?))).collect()
+                    metrics.iter().filter_map(|metric| metric.phrase_of(totals)).collect()
                 };
                 let streams =
                     history.segments.get(second.segment).map_or(&[][..], |step| &step.segment.streams);
@@ -68,8 +68,6 @@ impl ProgressPrinter {
                     }
                 } else {
                     figures = phrases(&second.totals, &[Metric::Iops, Metric::Bandwidth, latency]);
-                    let is_estimate = timeline.are_writes_estimated(target, &second.totals.all());
-                    figures[0] = show::estimate_if(is_estimate, figures[0].clone());
                 }
                 figures.extend(phrases(&second.totals, &[Metric::Watts]));
                 figures

@@ -139,7 +139,7 @@ impl<'a> Batch<'a> {
                 cells.fill(Cells::new());
             }
         }
-        let loads = comparison.rows_with(Metric::Iops);
+        let loads = comparison.rows_with(Metric::Bandwidth);
         let commonest = if are_empty(&cells) {
             // Of loads that are as common, the first has the fewest of the operator's changes.
             loads.rev().max_by_key(|row| {

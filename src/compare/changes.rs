@@ -155,7 +155,7 @@ fn samples(group: &[&LoadFigures<'_>], takes_repeats: bool, metric: Metric) -> O
             std::slice::from_ref(&runs.totals)
         };
         for totals in own {
-            samples.push(metric.of(totals).filter(|value| *value > 0.0)?);
+            samples.push(metric.measured_in(totals).filter(|value| *value > 0.0)?);
         }
     }
     (!samples.is_empty()).then_some(samples)

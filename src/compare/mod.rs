@@ -105,7 +105,7 @@ pub struct ComparedLoad<'a> {
 
 impl ComparedLoad<'_> {
     pub fn values(&self, metric: Metric) -> Vec<Option<f64>> {
-        self.runs.iter().map(|runs| metric.of(&runs.as_ref()?.totals)).collect()
+        self.runs.iter().map(|runs| metric.measured_in(&runs.as_ref()?.totals)).collect()
     }
 
     pub fn has_settled(&self) -> bool {

@@ -24,7 +24,7 @@ fn with_spread(runs: &LoadFigures<'_>, metric: Metric) -> String {
 }
 
 fn change(first: &LoadFigures<'_>, other: &LoadFigures<'_>, metric: Metric) -> Option<String> {
-    let change = show::change(metric.of(&first.totals)?, metric.of(&other.totals)?);
+    let change = show::change(metric.measured_in(&first.totals)?, metric.measured_in(&other.totals)?);
     let ranges = first.range(metric).zip(other.range(metric));
     let overlap = ranges.is_some_and(|(first, other)| first.0 <= other.1 && other.0 <= first.1);
     Some(if overlap { format!("~{change}") } else { change })

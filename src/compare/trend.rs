@@ -103,7 +103,7 @@ fn value_of(load: &LoadFigures<'_>, metric: Metric) -> Option<f64> {
     if load.is_cut_short() || load.counted.iter().any(|step| step.is_spoiled_by_host()) {
         return None;
     }
-    metric.of(&load.totals).filter(|value| *value > 0.0)
+    metric.measured_in(&load.totals).filter(|value| *value > 0.0)
 }
 
 impl<'a> Trend<'a> {

@@ -44,6 +44,7 @@ impl OperationRecorder {
             bytes: std::mem::take(&mut self.bytes),
             latency: self.latency.take(),
             response: self.response.take(),
+            is_count_estimated: false,
         }
     }
 }
@@ -512,6 +513,7 @@ impl JobState {
                 depth_time: DepthTime::of(Nanos(std::mem::take(&mut self.depth_ns))),
                 ..std::mem::take(&mut self.tally)
             },
+            in_flight: self.in_flight(),
             oldest: now - self.pending.iter().map(|pending| pending.sent).min().unwrap_or(now),
             backlog,
             behind,

@@ -190,6 +190,7 @@ pub struct WorkerReport {
     /// The worker has nothing more to say about the time before this.
     pub through: Nanos,
     pub tally: StreamStats,
+    pub in_flight: u32,
     pub oldest: Nanos,
     pub backlog: u64,
     /// How late the first I/O of the backlog is.

@@ -135,6 +135,17 @@ impl Limit {
         is_ceiling.then(|| Nanos((self.value * 1e3).round() as u64))
     }
 
+    /// For a limit on how long I/Os take: the latency that it calls slow, and the share of them that may be.
+    pub fn slow_ios_allowed(&self) -> Option<(Nanos, f64)> {
+        match self.figure {
+            LimitedFigure::ShareOver(time) => Some((time, Percent(self.value).fraction())),
+            LimitedFigure::Metric(metric) => {
+                let fast = Percent(metric.percentile().unwrap_or(0.0));
+                Some((self.latency()?, 1.0 - fast.fraction()))
+            }
+        }
+    }
+
     pub fn is_on_flushes(&self) -> bool {
         self.io_kind == Some(IoKind::Flush) || self.metric() == Some(Metric::FlushP99)
     }

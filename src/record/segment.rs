@@ -277,7 +277,9 @@ pub struct Unseen {
     pub host_stopped: Nanos,
     /// Power was not read.
     pub unmetered: Nanos,
-    /// How long an I/O had been in flight when the run was cut off. It is in no figure.
+    /// I/Os that were in flight when the run was cut off. They are in no figure.
+    pub unfinished_ios: u64,
+    /// How long the oldest of those had waited.
     pub longest_unfinished: Nanos,
 }
 
@@ -285,6 +287,7 @@ impl Unseen {
     pub fn merge(&mut self, other: &Self) {
         self.host_stopped += other.host_stopped;
         self.unmetered += other.unmetered;
+        self.unfinished_ios = self.unfinished_ios.saturating_add(other.unfinished_ios);
         self.longest_unfinished = self.longest_unfinished.max(other.longest_unfinished);
     }
 }

@@ -5,9 +5,9 @@ use crate::chart::load::LoadCurve;
 use crate::compare::Subject;
 use crate::figures::{Followed, StepFigures};
 use crate::load::Metric;
-use crate::record::{EventKind, Finding, Found, Purpose, TargetRunMode, Verdict, WarningCode};
+use crate::record::{EventKind, Finding, Found, Purpose, TargetRunMode, Verdict};
 use crate::timeline::TargetHistory;
-use crate::units::show;
+
 use std::collections::HashSet;
 
 const FIGURES_SHOWN: usize = 6;
@@ -153,24 +153,13 @@ impl Answer {
             [false, true].into_iter().filter_map(|is_dialled| fastest_load(history, is_dialled))
         {
             let totals = step.quoted().over_own_time(0);
-            let is_estimate =
-                |metric: &Metric| *metric == Iops && step.has_warning(WarningCode::EstimatedWrites);
             let metrics = [Iops, Bandwidth, Mean, P99, P99_9, Watts].into_iter();
-            let known: Vec<(Metric, f64)> =
-                metrics.filter_map(|metric| Some((metric, metric.of(&totals)?))).collect();
+            let known = metrics.filter(|metric| metric.of(&totals).is_some());
             if self.figures.is_empty() {
-                self.figures = known
-                    .iter()
-                    .map(|(metric, value)| {
-                        (metric.title().into(), show::estimate_if(is_estimate(metric), metric.show(*value)))
-                    })
-                    .collect();
+                self.figures =
+                    known.clone().map(|metric| (metric.title().into(), metric.cell(&totals))).collect();
             }
-            let phrases: Vec<String> = known
-                .iter()
-                .take(4)
-                .map(|(metric, value)| show::estimate_if(is_estimate(metric), metric.phrase(*value)))
-                .collect();
+            let phrases: Vec<String> = known.take(4).filter_map(|metric| metric.phrase_of(&totals)).collect();
             self.lines.push(remark(format!("{name}: {}", phrases.join(", "))));
         }
     }

@@ -25,6 +25,7 @@ struct WorkerState {
     /// It has nothing more to say about the time before this.
     heard: Nanos,
     behind: Nanos,
+    in_flight: u32,
     /// The age of its oldest I/O in flight.
     oldest: Nanos,
     /// The mean latency in its last report that had any I/O.
@@ -189,6 +190,7 @@ impl SegmentStats {
         let unseen = Unseen {
             host_stopped: self.host_stopped,
             unmetered: self.meter.unmetered(self.segment.start + totals.span),
+            unfinished_ios: self.workers.iter().map(|worker| u64::from(worker.in_flight)).sum(),
             longest_unfinished: self.longest_unfinished(),
         };
         SegmentEnd { segment: self.segment.id, stop, totals, warnings, unseen, scan: self.scan.clone() }
@@ -316,6 +318,7 @@ impl SegmentStats {
             stream: Some(report.stream),
             heard,
             behind: report.behind,
+            in_flight: report.in_flight,
             oldest: report.oldest,
             progress: Some(report.progress),
             job_end: report.job_end,

@@ -15,7 +15,6 @@ pub struct WatchLog {
     unrecorded: Workload,
     due: Nanos,
     captured: u64,
-    has_doubtful_flushes: bool,
 }
 
 impl WatchLog {
@@ -35,10 +34,7 @@ impl WatchLog {
         }
         // A loss is recorded at once, so that no capture is stored without word of it.
         let has_loss = self.unrecorded.coverage.lost_events > 0;
-        // So is the first doubt about the count of writes, for the outputs that are written each second.
-        let is_first_doubt = !self.has_doubtful_flushes && self.unrecorded.coverage.doubtful_flushes > 0;
-        self.has_doubtful_flushes |= is_first_doubt;
-        if now >= self.due || report.job_end.is_some() || has_loss || is_first_doubt {
+        if now >= self.due || report.job_end.is_some() || has_loss {
             self.due = now + now.scaled(INTERVAL_SHARE).clamp(INTERVALS.0, INTERVALS.1);
             out.push(now, Record::Workload(Box::new(std::mem::take(&mut self.unrecorded))));
         }

@@ -37,8 +37,24 @@ impl Metric {
         }
     }
 
+    fn is_estimated_in(self, totals: &Totals) -> bool {
+        matches!(self, Self::Iops | Self::IopsPerWatt) && totals.are_iops_estimated()
+    }
+
+    /// For weighing one run against another, which an estimate cannot do.
+    pub fn measured_in(self, totals: &Totals) -> Option<f64> {
+        self.of(totals).filter(|_| !self.is_estimated_in(totals))
+    }
+
     pub fn cell(self, totals: &Totals) -> String {
-        show::or_unknown(self.of(totals), |value| self.show(value))
+        show::or_unknown(self.of(totals), |value| {
+            show::estimate_if(self.is_estimated_in(totals), self.show(value))
+        })
+    }
+
+    /// The figure with its name, for a sentence.
+    pub fn phrase_of(self, totals: &Totals) -> Option<String> {
+        Some(show::estimate_if(self.is_estimated_in(totals), self.phrase(self.of(totals)?)))
     }
 }
 

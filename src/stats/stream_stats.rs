@@ -13,6 +13,9 @@ pub struct OperationStats {
     pub latency: Histogram,
     /// Due to completed. Empty without a rate.
     pub response: Histogram,
+    /// A watch has the count from the kernel's counters, which have some requests for a flush as writes too.
+    #[serde(default)]
+    pub is_count_estimated: bool,
 }
 
 impl OperationStats {
@@ -24,6 +27,7 @@ impl OperationStats {
         self.bytes = self.bytes.saturating_add(other.bytes);
         self.latency.merge(&other.latency);
         self.response.merge(&other.response);
+        self.is_count_estimated |= other.is_count_estimated;
     }
 }
 
@@ -90,10 +94,6 @@ pub struct StreamStats {
 }
 
 impl StreamStats {
-    /// The kernel's counters then have some requests for a flush as writes too.
-    pub fn has_writes_beside_flushes(&self) -> bool {
-        self.flush.count() > 0 && self.operations.write.ios() > 0
-    }
     pub fn ios(&self) -> u64 {
         self.operations.iter().map(|(_, stats)| stats.ios()).fold(0, u64::saturating_add)
     }

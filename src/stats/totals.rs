@@ -99,6 +99,10 @@ impl Totals {
         self.per_second(self.sum(StreamStats::ios))
     }
 
+    pub fn are_iops_estimated(&self) -> bool {
+        self.streams.iter().any(|tally| tally.operations.write.is_count_estimated)
+    }
+
     pub fn bytes_per_s(&self) -> f64 {
         self.per_second(self.sum(StreamStats::bytes))
     }

@@ -1,6 +1,5 @@
 //! What a watched load is made of: its sizes, its order and who issued it; and how much of it was seen.
 
-use super::StreamStats;
 use crate::load::{Operation, PerOperation, TraceContents};
 use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
@@ -60,23 +59,14 @@ pub struct Coverage {
     /// Time in which only a sample was timed, to spare the watched program.
     pub sampled_time: Nanos,
     pub lost_events: u64,
-    /// Those of the ticks whose count of writes is from the counters, which have some flushes as writes too.
-    #[serde(default)]
-    pub doubtful_flushes: u64,
 }
 
 impl Coverage {
-    /// Whether the count of writes in `stats` may come from counters that have flushes among them.
-    pub fn are_writes_estimated(&self, stats: &StreamStats, has_only_counters: bool) -> bool {
-        let has_doubts = self.doubtful_flushes > 0 && stats.flush.count() > 0;
-        has_doubts || (has_only_counters && stats.has_writes_beside_flushes())
-    }
     pub fn merge(&mut self, other: &Self) {
         self.counted = self.counted.saturating_add(other.counted);
         self.timed = self.timed.saturating_add(other.timed);
         self.sampled_time += other.sampled_time;
         self.lost_events = self.lost_events.saturating_add(other.lost_events);
-        self.doubtful_flushes = self.doubtful_flushes.saturating_add(other.doubtful_flushes);
     }
 }
 

@@ -96,6 +96,8 @@ struct StoredOperation {
     latency: Vec<u8>,
     #[prost(bytes, tag = "3")]
     response: Vec<u8>,
+    #[prost(bool, tag = "4")]
+    is_count_estimated: bool,
 }
 
 pub fn pack(totals: &Totals) -> Vec<u8> {
@@ -157,6 +159,7 @@ fn pack_operation(stats: &OperationStats) -> Option<StoredOperation> {
         bytes: stats.bytes,
         latency: stats.latency.pack(),
         response: stats.response.pack(),
+        is_count_estimated: stats.is_count_estimated,
     })
 }
 
@@ -210,10 +213,11 @@ fn unpack_stream(stored: StoredStream) -> Option<StreamStats> {
 }
 
 fn unpack_operation(stored: Option<StoredOperation>) -> Option<OperationStats> {
-    let StoredOperation { bytes, latency, response } = stored.unwrap_or_default();
+    let StoredOperation { bytes, latency, response, is_count_estimated } = stored.unwrap_or_default();
     Some(OperationStats {
         bytes,
         latency: Histogram::unpack(&latency)?,
         response: Histogram::unpack(&response)?,
+        is_count_estimated,
     })
 }

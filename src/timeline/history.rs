@@ -384,6 +384,16 @@ impl TargetHistory {
         Some((sum.ios() as f64 / span.as_secs(), sum.bytes as f64 / span.as_secs()))
     }
 
+    /// Whether a watch has had to estimate its count of writes, which is part of its IOPS.
+    pub fn are_iops_estimated(&self) -> bool {
+        self.current().is_some_and(|segment| segment.totals.are_iops_estimated())
+    }
+
+    /// For IOPS that were taken from its ticks, points or rounds.
+    pub fn shown_iops(&self, iops: f64) -> String {
+        show::estimate_if(self.are_iops_estimated(), show::count(iops))
+    }
+
     pub fn iops_now(&self) -> f64 {
         self.speed_now().map_or(0.0, |(iops, _)| iops)
     }

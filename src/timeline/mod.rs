@@ -18,7 +18,7 @@ pub use playback::Playback;
 pub use point::{HEAT_BINS, IntervalPoint, PointValue};
 
 use crate::record::{Entry, Event, EventKind, Record, SessionInfo, SessionOutcome, WatchSource};
-use crate::stats::StreamStats;
+
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 
@@ -132,11 +132,5 @@ impl Timeline {
     /// Whether it has no single I/Os, and so no percentiles.
     pub fn has_only_counters(&self) -> bool {
         self.is_watch() && self.info.watch_source == WatchSource::Counters
-    }
-
-    pub fn are_writes_estimated(&self, target: usize, stats: &StreamStats) -> bool {
-        let workload = self.targets[target].workload.as_ref();
-        let coverage = workload.map(|workload| workload.coverage).unwrap_or_default();
-        coverage.are_writes_estimated(stats, self.has_only_counters())
     }
 }

@@ -5,6 +5,7 @@ use super::panel::{Panel, faint, inked, key_row, padded, plain, point_at, rows, 
 use super::terminal::{Terminal, has_input, hear};
 use crate::board::{self, BoardReading, DriveRow, DriveState, HISTORY_COLUMN};
 use crate::chart::ColorRole;
+use crate::load::Metric;
 use crate::sys::signals::CaughtSignal;
 use crate::units::{show, text};
 use anyhow::Result;
@@ -87,7 +88,7 @@ impl BoardScreen {
                 inked(
                     format!(
                         "  {} IOPS  {}",
-                        show::estimate_if(row.are_writes_estimated, show::count(row.second.iops())),
+                        Metric::Iops.cell(&row.second),
                         show::bandwidth(row.second.bytes_per_s())
                     ),
                     ColorRole::Read,

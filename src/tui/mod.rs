@@ -26,7 +26,7 @@ use crate::load::Stream;
 use crate::load::dial::Dial;
 use crate::stats::Totals;
 use crate::timeline::{IntervalPoint, PointValue, TargetHistory, Timeline};
-use crate::units::{Nanos, show};
+use crate::units::Nanos;
 use crossterm::event::KeyCode;
 use replay::ReplayState;
 use std::time::Instant;
@@ -206,20 +206,6 @@ impl<'a> Scene<'a> {
         }
         let ended = self.ended_load()?.over_own_time(place);
         Some((ended.iops(), ended.bytes_per_s()))
-    }
-
-    /// Whether a watch has had to estimate its count of writes, which is part of its IOPS.
-    fn are_iops_estimated(&self) -> bool {
-        // Adding up the totals merges histograms, which a run's every frame need not do.
-        if !self.timeline.is_watch() {
-            return false;
-        }
-        let so_far = self.history().current().map(|segment| segment.totals.all());
-        so_far.is_some_and(|stats| self.timeline.are_writes_estimated(self.ui.target, &stats))
-    }
-
-    fn shown_iops(&self, iops: f64) -> String {
-        show::estimate_if(self.are_iops_estimated(), show::count(iops))
     }
 
     /// IOPS and bytes a second: now, or over the last step once that has ended.

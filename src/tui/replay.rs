@@ -181,7 +181,7 @@ impl ReplayState {
         if let Some(last) = scene.history().seconds.back()
             && last.end + Nanos::secs(2) > self.cursor()
         {
-            groups.push(figure("IOPS", show::count(last.iops().into()), ColorRole::Read));
+            groups.push(figure("IOPS", scene.history().shown_iops(last.iops().into()), ColorRole::Read));
             groups.extend(last.p99_ns.map(|ns| figure("p99", show::latency(ns.into()), ColorRole::Tail)));
             groups.push(figure("QD", show::depth(last.depth.into()), ColorRole::Depth));
         }

@@ -131,6 +131,29 @@ fn a_long_wait_at_a_pause_is_in_no_period_and_is_not_charged_to_another_stream()
 }
 
 #[test]
+fn power_that_is_read_during_the_wait_at_a_pause_is_in_no_later_period() {
+    let lab = Lab::new();
+    let limits = "{ kind = 'limits', every = '1s', at_most = { watts = 20 } }";
+    lab.write(
+        "plan.toml",
+        format!("[[step]]\nread = 0\nbs = '1M'\nqd = 512\nduration = 8\nfinding = {limits}"),
+    );
+    let draw = |watts: u32| lab.shell(&format!("echo {watts} > next && mv next watts"));
+    draw(10);
+    let meter = "--power-cmd 'while sleep 0.1; do cat watts; done'";
+    let mut terminal =
+        Terminal::open(&lab, &format!("run sim:ssd --size 64M --plan plan.toml {meter} --record s.iodyno"));
+    terminal.expect("00:00:01").press(" ").expect("PAUSED").wait(0.5);
+    draw(1);
+    terminal.wait(1.0);
+    draw(10);
+    terminal.wait(3.0).press(" ").status();
+    let summary = lab.closed();
+    let periods = list(&finding(&summary, "limits")["limits"][0]["periods"]);
+    assert!(periods.len() == 8 && periods.iter().all(|watts| watts == 10.0), "{periods:?}");
+}
+
+#[test]
 fn a_kill_does_not_spare_buffered_writes_their_last_flush() {
     for how in [Signal::KILL, Signal::TERM] {
         let lab = Lab::new();
@@ -144,6 +167,35 @@ fn a_kill_does_not_spare_buffered_writes_their_last_flush() {
             "{summary:#}"
         );
     }
+}
+
+#[test]
+fn latency_is_not_judged_where_a_kill_took_many_of_the_ios() {
+    for (load, expected) in [("bs = '1M'\nqd = 256", "not_judged"), ("qd = 2", "pass")] {
+        let lab = Lab::new();
+        lab.write(
+            "plan.toml",
+            format!("[[step]]\nread = 0\n{load}\nduration = 6\nrequire = 'p50<=20s,over_20s<5%'"),
+        );
+        let mut terminal = Terminal::open(&lab, "run sim:ssd --size 64M --plan plan.toml --record s.iodyno");
+        wait_for_a_second(&lab);
+        lab.shell(&format!("kill -KILL $(cat /proc/{0}/task/*/children) {0}", terminal.process()));
+        terminal.status();
+        let summary = lab.iodyno("resume s.iodyno --json").json();
+        assert_eq!(finding(&summary, "limits")["verdict"], expected, "{summary:#}");
+    }
+}
+
+#[test]
+fn a_sequential_mix_visits_every_block_in_a_pass() {
+    let lab = Lab::new();
+    lab.write("f", vec![0; 1 << 20]);
+    let plan = "[[step]]\npattern = 'sequential'\nread = 50\npasses = 1";
+    let summary = lab.run_plan("f --allow-writes", plan).json();
+    let data = lab.read("f");
+    let written: Vec<bool> = data.chunks(4096).map(|block| block != [0; 4096]).collect();
+    assert_eq!(segments(&summary)[0]["write"]["ios"], written.iter().filter(|is_so| **is_so).count());
+    assert!(written[224..].contains(&true) && written[..32].contains(&false));
 }
 
 #[test]

@@ -129,6 +129,9 @@ fn without_the_right_it_reads_the_counters_and_says_why() {
     lab.shell("grep '\"estimated_writes\":true' seconds && grep '^iodyno_estimated_writes.* 1$' metrics");
     let has_estimate = |summary: &Value| summary.to_string().contains("estimated_writes");
     assert!(has_estimate(&synced) && !has_estimate(&summary), "{synced}");
+    let page = lab.shell("iodyno report live.iodyno --markdown page.md > /dev/null; cat page.md");
+    let row = page.lines().find(|line| line.starts_with("| 1 ")).unwrap();
+    assert!(row.replace('\\', "").contains("| ~"), "{page}");
     let load = lab.spawn(&format!(
         "run {} --read 0 --fdatasync 1 --rate 200 --duration 10m --allow-writes",
         device.path

@@ -21,7 +21,7 @@ fn stats_of(counters: OperationCounters) -> OperationStats {
     OperationStats {
         bytes: counters.bytes,
         latency: Histogram::mean_only(counters.ios, counters.time()),
-        response: Histogram::default(),
+        ..OperationStats::default()
     }
 }
 
@@ -73,9 +73,10 @@ impl CounterReader {
             },
             flush: Histogram::mean_only(grown.flush.ios, grown.flush.time()),
             discards: grown.discard.ios,
-
             ..StreamStats::default()
         };
+        let writes = &mut report.tally.operations.write;
+        writes.is_count_estimated = grown.flush.ios > 0 && writes.ios() > 0;
         // The writes have the time of the flushes too, which are requests in flight like any other.
         let mut time_in_flight = grown.read.time() + grown.write.time() + grown.discard.time();
         if report.tally.ios() + report.tally.flush.count() == 0 {

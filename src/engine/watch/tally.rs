@@ -310,9 +310,7 @@ impl RequestTally {
         let tally = &mut report.tally;
         tally.errors = report.faults.iter().map(|fault| fault.count).sum();
         let has_flushes = tally.flush.count() > 0;
-        if !is_whole && tally.has_writes_beside_flushes() {
-            workload.coverage.doubtful_flushes += tally.flush.count();
-        }
+        tally.operations.write.is_count_estimated &= !is_whole;
         self.recent_writes.count *= KEPT_IN_MEAN;
         for kind in IoKind::ALL {
             let recorder = self.recorders.entry(kind).or_default();

@@ -1,19 +1,19 @@
 //! The judge of limits. It is given each step alone, whether `--require` or the step's own plan set them.
 
 use super::StepResult;
-use crate::figures::MissedLoad;
+use crate::figures::{MissedLoad, StepFigures};
 use crate::load::{Geometry, Limit, LimitedFigure, Metric, Stream};
 use crate::marks::{self, Mark};
 use crate::plan::{PASSING, Step};
 use crate::record::{
     Evidence, Finding, Found, LimitOutcome, LimitRow, Purpose, SegmentKind, Table, Verdict, WarningCode,
 };
-use crate::stats::{Period, Totals};
+use crate::stats::{Period, StreamStats, Totals};
 use crate::units::{Nanos, show};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-/// Of a step's I/Os, which may be in flight at a kill without spoiling its latencies.
+/// The I/Os that kills may take, as a share of a step's. Those that were slow already are a share of the slow ones allowed.
 const LOST_SHARE: f64 = 0.01;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -192,21 +192,23 @@ impl Standing {
         }
         let value = own.as_ref().unwrap_or(totals).limited_by(&self.limit);
         let value = value.ok_or_else(|| format!("{} could not be measured", self.title))?;
-        let waited = unseen.longest_unfinished;
-        if metric == Some(Metric::Max)
-            && self.limit.is_met_by(value)
-            && self.limit.latency().is_some_and(|most| waited > most)
-        {
+        if self.limit.is_met_by(value) && self.may_be_broken_unseen(&result.figures) {
             marks::hit(Mark::IoUnfinishedAtKill);
-            return Err(format!("an I/O had been waiting for {waited} when the run was cut off"));
-        }
-        // They are the slowest, and are issued again with fresh clocks.
-        let whole = &result.figures.totals;
-        let has_lost_many = waited > Nanos::ZERO && whole.depth() > LOST_SHARE * whole.all().ios() as f64;
-        if has_lost_many && self.limit.latency().is_some() && self.limit.is_met_by(value) {
-            return Err("too many of its I/Os were in flight when the run was cut off".into());
+            let lost = show::plural(unseen.unfinished_ios, "I/O");
+            let waited = unseen.longest_unfinished;
+            return Err(format!("the run was cut off with {lost} in flight, after a wait of up to {waited}"));
         }
         Ok(value)
+    }
+
+    /// The I/Os that a kill takes are the slowest, and are issued again with fresh clocks.
+    fn may_be_broken_unseen(&self, figures: &StepFigures) -> bool {
+        let Some((slow, share_allowed)) = self.limit.slow_ios_allowed() else { return false };
+        let mut weighed_against = figures.totals.sum(StreamStats::ios) as f64;
+        if figures.unseen.longest_unfinished > slow {
+            weighed_against *= share_allowed;
+        }
+        figures.unseen.unfinished_ios as f64 > weighed_against * LOST_SHARE
     }
 
     /// The one that it is on, if it is on only one of several.
@@ -321,7 +323,7 @@ impl LimitJudge {
         let figures = &result.figures;
         let has_slow_ios = |standing: &Standing| {
             let limit = &standing.limit;
-            let is_on_time = limit.latency().is_some() || matches!(limit.figure, LimitedFigure::ShareOver(_));
+            let is_on_time = limit.slow_ios_allowed().is_some();
             // With too few I/Os for a percentile, one that is over its limit is too many.
             let slowest = Limit { figure: LimitedFigure::Metric(Metric::Max), ..limit.clone() };
             let value = standing.figure_in(result, &figures.totals).ok();

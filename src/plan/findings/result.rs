@@ -23,7 +23,7 @@ pub struct SegmentResult {
 }
 
 pub struct StepResult {
-    /// `None` for a step that was broken by a pause or a gap, in which a cache could recover.
+    /// `None` for a step that was broken by a pause, a gap or a stop of the host, in which a cache could recover.
     pub levels: Option<WriteLevels>,
     pub step: Step,
     pub figures: StepFigures,
@@ -45,8 +45,12 @@ impl StepResult {
             return None;
         }
         figures.stop = Some(finished.stop);
+        let levels = match segments.as_slice() {
+            [only] if !figures.is_spoiled_by_host() => only.levels.clone(),
+            _ => None,
+        };
         let mut result = Self {
-            levels: if let [only] = segments.as_slice() { only.levels.clone() } else { None },
+            levels,
             step: finished.step.clone(),
             figures,
             periods: Vec::new(),

@@ -16,7 +16,7 @@ pub fn steadiness(result: &StepResult, geometry: &Geometry) -> Finding {
     let count = show::plural(judge.rounds.len() as u64, "round");
     let reached = figures.stop == Some(SegmentStop::Steady);
     let mut message = match judge.steadiness() {
-        _ if reached => format!("steady at {} IOPS after {count}", show::count(figures.quoted().iops())),
+        _ if reached => format!("steady at {} IOPS after {count}", Metric::Iops.cell(figures.quoted())),
         Steadiness::GaveUp => format!("not steady; gave up after {count}"),
         Steadiness::Waiting => format!("ended after {count}, before a verdict on steady state was possible"),
         Steadiness::OnlyFlat => format!("flat after {count}, {ONLY_FLAT}"),

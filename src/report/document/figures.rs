@@ -200,7 +200,7 @@ impl<'a> TimeCharts<'a> {
             }
         };
         let whole = window();
-        add("IOPS", "IOPS", whole.iops(), 220, &show::count);
+        add("IOPS", "IOPS", whole.iops(), 220, &|iops| history.shown_iops(iops));
         let names = stream_names(history);
         if names.is_empty() {
             add("Latency", "latency", whole.latency(), 220, &show::latency);

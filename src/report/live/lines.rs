@@ -75,7 +75,7 @@ fn second<'a>(timeline: &'a Timeline, target: usize, row: &Interval) -> Option<S
         figures: IoFiguresJson::of(&row.totals, &segment.streams, segment.action == SegmentKind::Watch),
         temperature_c: row.totals.gauges.temperature_c.mean(),
         power_w: row.totals.gauges.power_w.mean(),
-        estimated_writes: timeline.are_writes_estimated(target, &row.totals.all()),
+        estimated_writes: row.totals.are_iops_estimated(),
         streams,
     })
 }

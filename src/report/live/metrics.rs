@@ -58,7 +58,7 @@ impl TargetFigures {
         if step.segment.streams.iter().any(|stream| stream.verify) {
             *self.bad_blocks.get_or_insert(0) += all.bad_blocks;
         }
-        self.has_estimated_writes |= timeline.are_writes_estimated(target, &all);
+        self.has_estimated_writes |= all.operations.write.is_count_estimated;
         let steadiness = step.judge.steadiness();
         self.is_steady = (steadiness != Steadiness::Waiting).then_some(steadiness == Steadiness::Steady);
         self.step = history.status.progress.as_ref().map(|progress| progress.step);

@@ -130,7 +130,7 @@ pub fn assess(
         warn(WarningCode::Split, split(facts, streams, totals));
         warn(WarningCode::Merged, merged(streams, observed));
     } else {
-        warn(WarningCode::EstimatedWrites, estimated_writes(&all, &observed.coverage));
+        warn(WarningCode::EstimatedWrites, estimated_writes(&all));
     }
     warn(WarningCode::Sampled, sampled(&observed.coverage));
     warn(WarningCode::LostEvents, lost_events(&observed.coverage));
@@ -149,9 +149,8 @@ fn stalled_at_end(time: Nanos) -> Option<String> {
     })
 }
 
-fn estimated_writes(all: &StreamStats, coverage: &Coverage) -> Option<String> {
-    let has_only_counters = coverage.counted == 0;
-    coverage.are_writes_estimated(all, has_only_counters).then(|| {
+fn estimated_writes(all: &StreamStats) -> Option<String> {
+    all.operations.write.is_count_estimated.then(|| {
         format!(
             "The count of writes is an estimate, since the kernel counts requests for the {} flushes as writes too and does not say \
              how many. The bytes are exact. As root, with --capture, every write is counted.",

@@ -100,10 +100,13 @@ fn check_time_of_work(case: &Case<'_>, step: &StepRun<'_>) {
     let is_well = case.spec.temper == Temper::Even && case.spec.faults.is_empty();
     let is_by_work = matches!(asked.end, End::Ios(_) | End::Passes(_));
     let is_left_alone =
-        !case.scenario.has(|event| !matches!(event, ScriptEvent::Joins(_) | ScriptEvent::Leaves(_)))
-            && case.scenario.work.duration.is_none()
-            && case.scenario.targets.len() == 1;
-    if is_well && is_by_work && is_left_alone && part.load.rates == [200.0] {
+        !case.scenario.has(|event| !event.is_harmless()) && case.scenario.work.duration.is_none();
+    if is_well
+        && is_by_work
+        && is_left_alone
+        && part.load.rates == [200.0]
+        && part.claim["ended"] == "finished"
+    {
         let count = part.seen().filter(|io| io.is_counted()).count();
         let over_s = step.span().as_secs() - count as f64 / 200.0;
         assert!((-1e-6..0.015).contains(&over_s), "{count} I/Os took {over_s} s longer than at their rate");

@@ -166,8 +166,10 @@ impl Scales<'_> {
             _ if asked.number("ios").is_some_and(|count| ios().count() >= count as usize) => true,
             End::Time(time) => step.span() + Nanos::micros(1) >= time,
             End::Ios(count) => ios().count() >= count || is_mixed_in_size,
-            // Mixed operations or sizes each go their own way.
-            End::Passes(_) if asked.number("read") == Some(50.0) || is_mixed_in_size => {
+            // Mixed sizes are drawn freely, and verified writes keep to an order of their own.
+            End::Passes(_)
+                if is_mixed_in_size || (asked.verifies() && asked.number("read") == Some(50.0)) =>
+            {
                 asked.get("size").is_some()
                     || ios().map(|io| io.sectors.len() as u64).sum::<u64>() >= self.case.scenario.size_kib * 2
             }
@@ -268,6 +270,13 @@ impl Scales<'_> {
                 }
             }
         }
+        let killed = step.parts.iter().filter(|part| part.load.cut_at.is_some() && part.span() > TICK);
+        let in_flight_at_end = |part: &&Part<'_>| {
+            part.load.ios.iter().filter(|io| io.issued < part.end && io.completed > part.end).count()
+        };
+        let lost: usize = killed.map(in_flight_at_end).sum();
+        let is_on_latency = limits.iter().any(|limit| !matches!(limit.0, Figure::Iops | Figure::Watts));
+        self.add(is_on_latency && lost * 50 > ios.len(), Weight::Gap, "kills took many of its I/Os");
         if let Some(every) = asked.every {
             self.weigh_periods(step, &asked.limits, every);
         }

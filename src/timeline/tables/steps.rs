@@ -34,20 +34,11 @@ enum RowKind {
 }
 
 /// `before` is the IOPS of the step before, where that was the same kind of load.
-fn step_row(
-    lead: [String; 2],
-    step: &StepFigures,
-    totals: &Totals,
-    before: Option<f64>,
-    kind: RowKind,
-) -> Vec<String> {
+fn step_row(lead: [String; 2], totals: &Totals, before: Option<f64>, kind: RowKind) -> Vec<String> {
     let known = |cell: String| if totals.span > Nanos::ZERO { cell } else { UNKNOWN.into() };
     let mut row = Vec::from(lead);
     row.push(known(time(totals.span)));
-    row.push(known(show::estimate_if(
-        step.has_warning(WarningCode::EstimatedWrites),
-        Metric::Iops.cell(totals),
-    )));
+    row.push(known(Metric::Iops.cell(totals)));
     row.push(match before {
         Some(before) if totals.span > Nanos::ZERO => show::change(before, totals.iops()),
         _ => String::new(),
@@ -99,14 +90,14 @@ fn add_rows(
 ) {
     let streams = &step.first.streams;
     let kind = if streams.len() > 1 { RowKind::SeveralStreams } else { RowKind::Step };
-    table.rows.push(step_row(lead, step, totals, iops_before(before, step, &Followed::All), kind));
+    table.rows.push(step_row(lead, totals, iops_before(before, step, &Followed::All), kind));
     if kind == RowKind::Step {
         return;
     }
     for (place, stream) in streams.iter().enumerate() {
         let lead = [String::new(), format!("  {}: {}", stream.name, stream.describe())];
         let before = iops_before(before, step, &Followed::Named(stream.name.clone()));
-        table.rows.push(step_row(lead, step, &totals.over_own_time(place), before, RowKind::Stream));
+        table.rows.push(step_row(lead, &totals.over_own_time(place), before, RowKind::Stream));
     }
 }
 
@@ -150,7 +141,7 @@ pub fn steps_following(history: &TargetHistory, most: usize, followed: &Followed
         let kind =
             if streams.len() < step.first.streams.len() { RowKind::FollowedStream } else { RowKind::Step };
         let lead = [step.first.step.to_string(), title];
-        table.rows.push(step_row(lead, step, &step.quoted_for(followed), before, kind));
+        table.rows.push(step_row(lead, &step.quoted_for(followed), before, kind));
     }
     table.without_empty_columns()
 }
@@ -172,7 +163,7 @@ pub fn settling(history: &TargetHistory, step: &StepFigures) -> Option<String> {
     };
     let mut words = verdict.to_owned();
     if judge.steadiness() == Steadiness::Steady {
-        words += &format!(" at {} IOPS", show::count(step.quoted().iops()));
+        words += &format!(" at {} IOPS", Metric::Iops.cell(step.quoted()));
     }
     words += &format!(" ({})", judge.describe_criteria()?);
     if let Some(remark) = judge.describe_obstacle().or(swing) {

@@ -20,7 +20,7 @@ use progress::progress;
 use super::panel::{inked, padded, rows};
 use super::{Scene, views};
 use crate::chart::ColorRole;
-use crate::units::show;
+
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Rect;
@@ -32,8 +32,10 @@ const SMALLEST: (u16, u16) = (40, 10);
 pub fn draw(frame: &mut Frame<'_>, scene: Scene<'_>) {
     let area = frame.area();
     if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
-        let lines =
-            [format!("{} IOPS", show::count(scene.history().iops_now())), "too small; q quits".into()];
+        let lines = [
+            format!("{} IOPS", scene.history().shown_iops(scene.history().iops_now())),
+            "too small; q quits".into(),
+        ];
         frame.render_widget(ratatui::text::Text::from_iter(lines), area);
     } else {
         let progress = progress(scene, area.width - 2);

@@ -171,8 +171,6 @@ fn the_board_has_its_picture_and_no_size_panics() {
         tally.depth_time = DepthTime::of(Nanos::micros(iops * 340));
         DriveRow {
             is_replacement: false,
-            are_writes_estimated: false,
-            were_writes_ever_estimated: false,
             name: name.into(),
             node: name.into(),
             holds: holds.into(),

@@ -135,7 +135,10 @@ pub fn power(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let efficiency = now.zip(scene.whole_speed()).filter(|(watts, (iops, _))| *watts > 0.0 && *iops > 0.0);
     let efficiency = efficiency.map(|(watts, (iops, bytes))| {
         [
-            format!("{} kIOPS/W", show::digits3(iops / watts / 1e3)),
+            show::estimate_if(
+                history.are_iops_estimated(),
+                format!("{} kIOPS/W", show::digits3(iops / watts / 1e3)),
+            ),
             format!("{} MB/s/W", show::digits3(bytes / watts / 1e6)),
         ]
     });

@@ -22,7 +22,7 @@ pub fn speed(scene: Scene<'_>, width: u16) -> Line<'static> {
     };
     let groups = [
         Some(scene.whose()),
-        Some(vec![inked(format!("{} IOPS", scene.shown_iops(iops)), ink).bold()]),
+        Some(vec![inked(format!("{} IOPS", scene.history().shown_iops(iops)), ink).bold()]),
         Some(vec![inked(show::bandwidth(bytes_per_s), ink).bold()]),
         latency("mean", |point| point.mean_ns, ColorRole::Median),
         latency("99% within", |point| point.p99_ns, ColorRole::Tail),

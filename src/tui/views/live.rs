@@ -60,7 +60,7 @@ fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let point = scene.followed_point();
     let latency = |of: PointValue| show::or_unknown(point.and_then(of), |ns| show::latency(ns.into()));
     let flow = ColorRole::of_stream(scene.streams(), scene.followed().unwrap_or(0));
-    let iops_name = if scene.are_iops_estimated() { "IOPS, estimated" } else { "IOPS" };
+    let iops_name = if scene.history().are_iops_estimated() { "IOPS, estimated" } else { "IOPS" };
     let mut figures = vec![
         (iops_name, show::or_unknown(speed, |(iops, _)| show::count(iops)), flow),
         ("bandwidth", show::or_unknown(speed, |(_, bytes)| show::bandwidth(bytes)), flow),
@@ -102,7 +102,7 @@ fn draw_iops(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, tells_depth: b
     let backlog = if scene.followed().is_none() { backlog } else { None };
     let panel = Panel::new("IOPS")
         .of(scene.whose())
-        .value(show::or_unknown(speed, |(iops, _)| scene.shown_iops(iops)), ink);
+        .value(show::or_unknown(speed, |(iops, _)| scene.history().shown_iops(iops)), ink);
     let hold = scene.history().current().and_then(|step| streams::hold(step, scene.followed().unwrap_or(0)));
     let panel = panel.above(hold.map(|(words, ink)| vec![inked(words, ink).bold()]));
     let panel =
@@ -186,7 +186,7 @@ fn others(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         ("flushes", rate(|p| p.flushes_per_s)),
         ("trims", rate(|p| p.discards_per_s)),
         ("I/O pressure", pressure),
-        ("writes", show::estimate_if(scene.are_iops_estimated(), rate(|p| p.write_iops))),
+        ("writes", show::estimate_if(scene.history().are_iops_estimated(), rate(|p| p.write_iops))),
     ];
     Panel::new("Other activity").caption("flushes: whole drive").lines(frame, left, fact_lines(&facts, left));
     if let Some(workload) = &scene.history().workload {

@@ -98,7 +98,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
             history.info.name.clone(),
             history.info.model.clone().unwrap_or_default(),
             history.current().map(|step| step.segment.title()).unwrap_or_default(),
-            show::or_unknown(speed, |(iops, _)| show::count(iops)),
+            show::or_unknown(speed, |(iops, _)| history.shown_iops(iops)),
             show::or_unknown(speed, |(_, bytes)| show::bandwidth(bytes)),
         ];
         if history.status.control.is_over()
@@ -123,7 +123,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     }
     let mut sum = vec![String::new(); table.columns.len()];
     sum[0] = "total".into();
-    sum[3] = show::count(total_iops);
+    sum[3] = show::estimate_if(all.iter().any(TargetHistory::are_iops_estimated), show::count(total_iops));
     sum[4] = show::bandwidth(total_bytes);
     table.rows.push(sum);
     let wanted = all.len() as u16 + 4;

@@ -6,6 +6,7 @@ use crate::figures::SegmentFigures;
 use crate::load::{Metric, describe_small_region, written_region};
 use crate::record::{Table, TrackedMetric};
 use crate::steady::{RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, SteadyJudge, SteadyWindow, WINDOW};
+use crate::timeline::TargetHistory;
 use crate::tui::Scene;
 use crate::tui::panel::{
     Panel, axis_steps, badge, bar, columns, faint, inked, inside, plain, rows, table_lines,
@@ -50,7 +51,9 @@ fn verdict(scene: Scene<'_>, step: &SegmentFigures) -> (&'static str, ColorRole,
             let wait = wait.map(|wait| format!(", {} left", wait.clock()));
             ("waiting", ColorRole::Faint, what + &wait.unwrap_or_default())
         }
-        Steadiness::Steady => ("steady", ColorRole::Good, format!("at {} IOPS", show::count(average))),
+        Steadiness::Steady => {
+            ("steady", ColorRole::Good, format!("at {} IOPS", scene.history().shown_iops(average)))
+        }
         Steadiness::OnlyFlat => ("flat", ColorRole::Warn, "but the plan was shortened".into()),
         Steadiness::Left => {
             let first = format!("first steady in round {}", judge.first_steady_at.unwrap_or(0));
@@ -180,7 +183,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     points.retain(|point| point.segment == step.segment.id);
     let width = usize::from(inside(top).width) * 2;
     let whole = TimeWindow::of_points(scene.timeline, scene.ui.target, points, width, axis_steps(top)).iops();
-    let now = show::or_unknown(scene.speed(), |(iops, _)| scene.shown_iops(iops));
+    let now = show::or_unknown(scene.speed(), |(iops, _)| scene.history().shown_iops(iops));
     Panel::new("IOPS")
         .value(now, whole.series[1].ink)
         .above([vec![faint(step.segment.title())]])
@@ -248,18 +251,18 @@ fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentFigu
     lines.push(Line::default());
     let room = usize::from(area.height).saturating_sub(lines.len() + 4);
     if room >= WINDOW && judge.rounds.len() > 1 {
-        lines.extend(table_lines(&last_rounds(judge, room)));
+        lines.extend(table_lines(&last_rounds(scene.history(), judge, room)));
     }
     Panel::new("Verdict").lines(frame, area, lines);
 }
 
-fn last_rounds(judge: &SteadyJudge, most: usize) -> Table {
+fn last_rounds(history: &TargetHistory, judge: &SteadyJudge, most: usize) -> Table {
     let count = judge.rounds.len();
     let mut table = Table::new(["round", "IOPS", "off average"]);
     table.rows.extend((1..).zip(&judge.rounds).skip(count.saturating_sub(most)).map(|(number, iops)| {
         let window = if number + WINDOW > count { judge.window() } else { None };
         let change = window.map(|window| show::change(window.average, *iops));
-        vec![number.to_string(), show::count(*iops), change.unwrap_or_default()]
+        vec![number.to_string(), history.shown_iops(*iops), change.unwrap_or_default()]
     }));
     table.without_empty_columns()
 }
