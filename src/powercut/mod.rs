@@ -16,7 +16,7 @@ pub use locate::{Whereabouts, locate};
 pub use outlet::{WitnessOutlet, check_witness_place, is_hosts_own_lasting, sync_folder_of};
 pub use power::PowerRecord;
 pub use verdict::CheckTask;
-pub use witness::{CleanCuts, CutTest, Ending, Witness, place_of_witness};
+pub use witness::{CleanCuts, CutTest, Ending, Witness};
 
 use crate::record::Promise;
 use std::path::PathBuf;

@@ -2,7 +2,7 @@
 
 use super::WriteTask;
 use super::survivor::Survivor;
-use super::witness::{CutTest, Ending, Line, STANDARD_STREAM, TEST_MARK, hosts_own_witness};
+use super::witness::{CutTest, Ending, FileMark, Line, STANDARD_STREAM, TEST_MARK, hosts_own_witness};
 use crate::store;
 use crate::sys::{Background, StorageMap, StorageStack, descriptors};
 use crate::target::Target;
@@ -112,6 +112,7 @@ fn begin_hosts_own(first_line: &str, run: u64) -> Result<File> {
     let path = hosts_own_witness(run)?;
     let mut file = output::open(&path, Existing::Refuse)?.file;
     file.write_all(first_line.as_bytes())?;
+    sync(&file)?;
     sync_folder_of(&path);
     Ok(file)
 }
@@ -132,7 +133,7 @@ impl WitnessOutlet {
             if path == Path::new(STANDARD_STREAM) { stdout()? } else { output::open(path, EXISTING)?.file };
         // An earlier test's last line may have been cut off.
         let gap = if file.metadata()?.len() > 0 { "\n" } else { "" };
-        let line = Line::Test(Box::new(test.clone())).spelled(0);
+        let line = Line::Test(Box::new(CutTest { witness: FileMark::of(&file), ..test.clone() })).spelled(0);
         write!(file, "{gap}{line}").and_then(|()| sync(&file)).map_err(cause)?;
         sync_folder_of(&output::resolve(path)?);
         let hosts_own = task.has_hosts_own.then(|| begin_hosts_own(&line, test.run)).transpose().context(

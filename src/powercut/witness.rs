@@ -6,12 +6,15 @@ use crate::load::{BLOCK_LIMIT, Pattern, Region, Stream};
 use crate::payload::stamp::UNIT;
 use crate::record::Promise;
 use crate::store;
-use crate::target::{TargetIdentity, TargetInfo, output};
+use crate::target::{TargetIdentity, TargetInfo};
 use crate::units::{Bytes, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub(super) const STANDARD_STREAM: &str = "-";
@@ -51,7 +54,7 @@ pub struct CutTest {
     pub earlier: CleanCuts,
     /// The file that the run wrote its witness to. `None` for a pipe.
     #[serde(default)]
-    pub witness: Option<String>,
+    pub witness: Option<FileMark>,
 }
 
 /// How the overwriting ended, as its run saw it.
@@ -113,10 +116,18 @@ pub(super) fn hosts_own_witness(run: u64) -> Result<PathBuf> {
     Ok(store::folder::path()?.join(format!("{run:016x}.witness")))
 }
 
-/// `None` for a standard stream.
-pub fn place_of_witness(path: &Path) -> Option<String> {
-    let place = output::resolve(path).ok().filter(|_| path != Path::new(STANDARD_STREAM))?;
-    Some(place.to_string_lossy().into())
+/// What tells a file from its copies, after a restart too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileMark {
+    inode: u64,
+    made: SystemTime,
+}
+
+impl FileMark {
+    pub(super) fn of(file: &File) -> Option<Self> {
+        let meta = file.metadata().ok().filter(|meta| meta.is_file())?;
+        Some(Self { inode: meta.ino(), made: meta.created().ok()? })
+    }
 }
 
 impl CutTest {
@@ -138,13 +149,13 @@ impl Witness {
         if path == Path::new(STANDARD_STREAM) {
             return Self::parse(std::io::stdin().lock()).context("the witness on stdin");
         }
-        let file = std::fs::File::open(path).map_err(|error| anyhow!(text::cause(&error)));
-        let witness = file.and_then(|file| Self::parse(BufReader::new(file)));
-        let mut witness =
-            witness.with_context(|| format!("the witness {}", text::plain(&path.to_string_lossy())))?;
-        witness.is_original =
-            witness.test.witness.is_some() && witness.test.witness == place_of_witness(path);
-        Ok(witness)
+        let file = File::open(path).map_err(|error| anyhow!(text::cause(&error)));
+        let witness = file.and_then(|file| {
+            let witness = Self::parse(BufReader::new(&file))?;
+            let is_original = witness.test.witness.is_some_and(|mark| FileMark::of(&file) == Some(mark));
+            Ok(Self { is_original, ..witness })
+        });
+        witness.with_context(|| format!("the witness {}", text::plain(&path.to_string_lossy())))
     }
 
     fn parse(mut source: impl BufRead) -> Result<Self> {

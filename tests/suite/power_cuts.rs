@@ -287,6 +287,29 @@ fn a_restart_is_a_cut_only_where_something_would_have_heard_of_another_ending() 
     // So the witness would be if the host had gone down.
     std::fs::write(&witness, while_going).unwrap();
     assert!(after_restart(no_state, &witness).contains("it kept all"));
+    bench.lab.shell(&format!("rm {witness} && cp copy {witness}"));
+    assert!(after_restart(no_state, &witness).contains("nothing says whether"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_hosts_own_witness_outlives_the_hosts_cache() {
+    let bench = Bench::new();
+    let lab = &bench.lab;
+    let images = bench.elsewhere.path().display();
+    lab.shell(&format!("mkdir home later; mkfs.ext4 -q {images}/host 16M; mount -o loop {images}/host home"));
+    let test = "iodyno powercut data --size 1M --rate 500 --witness -";
+    let writer = format!("XDG_STATE_HOME=$PWD/home {test} | cat > {images}/piped &");
+    let cut = format!(
+        "until grep -q '^..promised' {images}/piped; do sleep 0.1; done; cp {images}/host {images}/cut"
+    );
+    lab.try_shell(&format!("{writer} {cut}; cp {images}/piped witness; kill $!; wait; umount -l home"));
+    lab.write("boot", "another");
+    let restart =
+        format!("mount -o loop {images}/cut later && mount --bind boot /proc/sys/kernel/random/boot_id");
+    let check = "XDG_STATE_HOME=$PWD/later iodyno powercut data --check --json --witness - < witness";
+    let summary = lab.try_shell(&format!("unshare -m sh -c '{restart} && {check}'")).json();
+    assert_eq!(verdict(&summary), "pass", "{summary:#}");
 }
 
 #[test]

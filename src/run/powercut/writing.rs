@@ -3,9 +3,7 @@
 use crate::engine::{CutReport, CutWork, Engine, WorkerReport};
 use crate::payload::run_number;
 use crate::plan::{Plan, Step};
-use crate::powercut::{
-    CutTest, Ending, PowerRecord, WitnessOutlet, WriteTask, place_of_witness, sync_folder_of,
-};
+use crate::powercut::{CutTest, Ending, PowerRecord, WitnessOutlet, WriteTask, sync_folder_of};
 use crate::record::{Evidence, Finding, Found, SegmentKind};
 use crate::run::RunOptions;
 use crate::sys::{Background, BlockDevice};
@@ -73,7 +71,7 @@ impl CutWriting {
             seed: options.seed,
             power: PowerRecord::read(options.drives_to_ask(target)),
             earlier: task.earlier,
-            witness: place_of_witness(&task.witness),
+            witness: None,
         };
         let witness =
             if task.witness.as_os_str() == "-" { "FILE".into() } else { task.witness.to_string_lossy() };
