@@ -386,7 +386,7 @@ impl TargetHistory {
 
     /// Whether a watch has had to estimate its count of writes, which is part of its IOPS.
     pub fn are_iops_estimated(&self) -> bool {
-        self.current().is_some_and(|segment| segment.totals.are_iops_estimated())
+        self.segments.iter().any(|segment| segment.totals.are_iops_estimated())
     }
 
     /// For IOPS that were taken from its ticks, points or rounds.

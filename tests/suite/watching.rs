@@ -130,6 +130,8 @@ fn without_the_right_it_reads_the_counters_and_says_why() {
     let has_estimate = |summary: &Value| summary.to_string().contains("estimated_writes");
     assert!(has_estimate(&synced) && !has_estimate(&summary), "{synced}");
     let page = lab.shell("iodyno report live.iodyno --markdown page.md > /dev/null; cat page.md");
+    let html = lab.shell("iodyno report live.iodyno --html -");
+    assert!(html.contains(": ~"), "{html}");
     let row = page.lines().find(|line| line.starts_with("| 1 ")).unwrap();
     assert!(row.replace('\\', "").contains("| ~"), "{page}");
     let load = lab.spawn(&format!(

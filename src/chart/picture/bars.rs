@@ -48,8 +48,8 @@ fn picture(
                 if !names.contains(&name) {
                     names.push(name.clone());
                 }
-                let bar =
-                    Bar { name, ink, value: on_axis(Some(*metric), value), shown: metric.with_unit(value) };
+                let shown = show::estimate_if(metric.is_estimated_in(&point.totals), metric.with_unit(value));
+                let bar = Bar { name, ink, value: on_axis(Some(*metric), value), shown };
                 by_load.add(point.name.clone(), bar);
             }
         }

@@ -53,6 +53,7 @@ fn dots(entrant: &Entrant<'_>, spec: &ChartSpec, metric: Metric) -> Vec<Dot> {
         points::steps(entrant, spec).iter().flat_map(|step| step.segments.clone()).collect();
     let mut points = history.points(Nanos::ZERO, entrant.subject.timeline.now);
     points.retain(|point| own.contains(&point.segment));
+    let is_estimate = metric == Metric::Iops && history.are_iops_estimated();
     let mut along = 0.0;
     let mut dots = Vec::new();
     for chunk in points.chunks(points.len().div_ceil(MOST_DOTS).max(1)) {
@@ -73,7 +74,8 @@ fn dots(entrant: &Entrant<'_>, spec: &ChartSpec, metric: Metric) -> Vec<Dot> {
         let time: f64 = values.iter().map(|(_, span)| span).sum();
         let mean = values.iter().map(|(value, span)| value * span).sum::<f64>() / time;
         if let Some(worst) = values.iter().map(|(value, _)| *value).reduce(f64::max) {
-            dots.push(dot_at(spec, from.midpoint(along), if metric.is_latency() { worst } else { mean }));
+            let dot = dot_at(spec, from.midpoint(along), if metric.is_latency() { worst } else { mean });
+            dots.push(Dot { is_estimate, ..dot });
         }
     }
     dots

@@ -35,11 +35,12 @@ pub struct Dot {
     /// In the metric's unit.
     pub y: f64,
     pub missed_rate: bool,
+    pub is_estimate: bool,
 }
 
 impl Dot {
     pub fn new(x: f64, x_words: String, y: f64) -> Self {
-        Self { x, x_words, y, missed_rate: false }
+        Self { x, x_words, y, missed_rate: false, is_estimate: false }
     }
 }
 
@@ -186,13 +187,14 @@ impl Plot {
         let mut table = Table::new([self.x_title.as_str()].into_iter().chain(titles));
         let mut columns = Vec::new();
         for line in &self.lines {
-            let by_name: HashMap<&str, f64> =
-                line.dots.iter().map(|dot| (dot.x_words.as_str(), dot.y)).collect();
+            let by_name: HashMap<&str, &Dot> =
+                line.dots.iter().map(|dot| (dot.x_words.as_str(), dot)).collect();
             columns.push(by_name);
         }
         for name in names {
-            let cells =
-                columns.iter().map(|column| LimitOutcome::show(self.metric, column.get(name).copied()));
+            let shown =
+                |dot: &&Dot| show::estimate_if(dot.is_estimate, LimitOutcome::show(self.metric, Some(dot.y)));
+            let cells = columns.iter().map(|column| show::or_unknown(column.get(name), shown));
             table.rows.push([(*name).to_owned()].into_iter().chain(cells).collect());
         }
         table
@@ -200,6 +202,7 @@ impl Plot {
 
     fn tip(&self, line: &Line, dot: &Dot) -> String {
         let value = self.metric.map_or(format!("{:.2}%", dot.y), |metric| metric.with_unit(dot.y));
+        let value = show::estimate_if(dot.is_estimate, value);
         let missed = if dot.missed_rate { ", rate missed" } else { "" };
         let whose = if line.name.is_empty() { String::new() } else { format!("{}, ", line.name) };
         let along = if self.along == Along::Dates { "on" } else { &self.x_title };

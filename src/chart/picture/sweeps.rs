@@ -44,7 +44,13 @@ fn dot(spec: &ChartSpec, point: &TestPoint, place: usize, metric: Metric) -> Opt
         }
         _ => (point.totals.iops(), show::count(point.totals.iops())),
     };
-    Some(Dot { x, x_words, y, missed_rate: point.missed_rate })
+    Some(Dot {
+        x,
+        x_words,
+        y,
+        missed_rate: point.missed_rate,
+        is_estimate: metric.is_estimated_in(&point.totals),
+    })
 }
 
 /// Only where one curve against depth has points on both sides of it.

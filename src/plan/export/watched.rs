@@ -82,6 +82,12 @@ pub fn likeness(totals: &Totals, workload: Option<&Workload>, sector: Bytes) -> 
             let flushes = show::grouped(all.flush.count());
             assumptions.push(format!("The drive's {flushes} flushes are spread evenly among the writes."));
         }
+        if stats.is_count_estimated {
+            assumptions.push(
+                "The count of writes is an estimate, so their rate may be too high and their size too small."
+                    .into(),
+            );
+        }
         streams.push(stream);
     }
     match workload {
@@ -89,7 +95,10 @@ pub fn likeness(totals: &Totals, workload: Option<&Workload>, sector: Bytes) -> 
             assumptions.push("The sizes between two powers of two are taken as their mean.".into());
             for (operation, shapes) in workload.operations.iter() {
                 if shapes.ios() > 0 && shapes.sequential_share().is_none() {
-                    assumptions.push(format!("Too few {}s were seen to tell their order, so they are random.", operation.name()));
+                    assumptions.push(format!(
+                        "Too few {}s were seen to tell their order, so they are random.",
+                        operation.name()
+                    ));
                 }
             }
             if workload.durable_writes > 0 {
@@ -97,8 +106,7 @@ pub fn likeness(totals: &Totals, workload: Option<&Workload>, sector: Bytes) -> 
             }
         }
         None => assumptions.push(
-            "The kernel's counters give no sizes or order, so each I/O is random and of the mean size. They count an empty \
-             flush as a write."
+            "The kernel's counters give no sizes or order, so each I/O is random and of the mean size."
                 .into(),
         ),
     }

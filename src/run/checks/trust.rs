@@ -151,11 +151,9 @@ fn stalled_at_end(time: Nanos) -> Option<String> {
 
 fn estimated_writes(all: &StreamStats) -> Option<String> {
     all.operations.write.is_count_estimated.then(|| {
-        format!(
-            "The count of writes is an estimate, since the kernel counts requests for the {} flushes as writes too and does not say \
-             how many. The bytes are exact. As root, with --capture, every write is counted.",
-            show::grouped(all.flush.count())
-        )
+        "The count of writes is an estimate, since the kernel counts requests for a flush as writes too and does not say how \
+         many. The bytes are exact. As root, with --capture, every write is counted."
+            .into()
     })
 }
 
