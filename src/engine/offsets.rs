@@ -214,6 +214,7 @@ impl OffsetGenerator {
                     let order = BlockOrder::new(stream, slice, seed);
                     lap = order.bytes_in(order.blocks);
                 }
+                let align = if stream.counts_passes() { 1 } else { align };
                 let cursors = PerOperation::from_fn(|_| (done_bytes % lap.max(1)).next_multiple_of(align));
                 let first_operation = Operation::ALL.into_iter().find(|operation| stream.does(*operation));
                 OffsetPattern::Sequential {
@@ -321,7 +322,7 @@ impl OffsetGenerator {
                 return order.at(ageing.place_of(*count - 1));
             }
             OffsetPattern::Sequential { cursors, jump_odds, covers_as } => {
-                let align = if covers_as.is_some() { self.align } else { align };
+                let align = if covers_as.is_some() { 1 } else { align };
                 let cursor = &mut cursors[covers_as.unwrap_or(operation)];
                 if *jump_odds > 0 && happens(random, *jump_odds) {
                     *cursor = anywhere(random);

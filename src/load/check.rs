@@ -215,6 +215,11 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         "visiting each block once, as verified writes do, needs the same sizes for reads and writes, at their own alignment, with no \
          zones, zipf, jumps or stride, and not backward"
     );
+    ensure!(
+        !stream.counts_passes() || stream.reaches_every_byte(),
+        "a pass, as in a fill, visits every byte, which this load would not; give fills in place of passes, or leave out its align, \
+         zones, zipf, jumps, mixed random sizes, or reads among verified writes"
+    );
     let has_cap_on_changes = stream.caps.write.or(stream.caps.trim).is_some();
     ensure!(
         !(stream.verify && stream.writes() && stream.trims() && has_cap_on_changes),

@@ -523,6 +523,21 @@ impl Stream {
         self.sizes.is_empty() && self.can_visit_once()
     }
 
+    /// Whether moving as many bytes as its region has would visit them all.
+    pub fn reaches_every_byte(&self) -> bool {
+        // Verified writes have an order of their own, beside that of the reads.
+        if self.verifies_changes() && self.reads() {
+            return false;
+        }
+        match self.pattern {
+            Pattern::Sequential => {
+                let has_gaps = self.align.is_some_and(|align| align != self.block || !self.sizes.is_empty());
+                !has_gaps && self.jumps == Percent::NONE && self.zipf.is_none()
+            }
+            Pattern::Random => self.has_regular_blocks() || self.is_tiled(),
+        }
+    }
+
     /// Whether its region can be cut into blocks that it takes as they come.
     pub fn can_visit_once(&self) -> bool {
         let is_aligned = self.align.is_none_or(|align| align == self.block && self.sizes.is_empty());

@@ -35,6 +35,7 @@ pub struct Measurements {
     pub spikes: SpikeFinder,
     watch_log: WatchLog,
     thread_log: ThreadLog,
+    power_read_at: Option<Nanos>,
 }
 
 impl Measurements {
@@ -47,6 +48,7 @@ impl Measurements {
             spikes: SpikeFinder::new(region, slow_when_watching),
             watch_log: WatchLog::default(),
             thread_log: ThreadLog::default(),
+            power_read_at: None,
         }
     }
 
@@ -58,6 +60,9 @@ impl Measurements {
         group: Option<&StepGroup>,
     ) {
         stats.meter.interval = self.sensors.polling.meter_interval();
+        if stats.step_elapsed > Nanos::ZERO {
+            stats.meter.go_on_from(self.power_read_at);
+        }
         let is_unprepared = group.is_some_and(StepGroup::is_unprepared);
         self.checks.segment_begins(&stats.segment, kernel, &self.sensors.log, is_unprepared);
         self.spikes.segment_begins(&stats.segment);
@@ -85,6 +90,9 @@ impl Measurements {
         match reading {
             SharedReading::Power(watts) => {
                 self.sensors.log.take_power(now, watts);
+                if watts.is_ok() {
+                    self.power_read_at = Some(now);
+                }
                 let Some(stats) = self.aggregator.latest_mut() else { return };
                 stats.meter.has_failed |= watts.is_err();
                 let power_w = watts
@@ -103,6 +111,9 @@ impl Measurements {
         let segment_start = self.aggregator.latest().map_or(Nanos::ZERO, |stats| stats.segment.start);
         let sample = self.sensors.poll(now, segment_start)?;
         self.add_gauges(now, &sample.gauges);
+        if sample.has_power {
+            self.power_read_at = Some(now);
+        }
         if let Some(stats) = self.aggregator.latest_mut() {
             if sample.has_power {
                 stats.meter.read_at(now);

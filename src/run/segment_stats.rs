@@ -91,7 +91,7 @@ pub struct SegmentStats {
     pub core_waits: BTreeMap<usize, Nanos>,
     scan: Option<Box<ScanResult>>,
     /// How long its step ran before it. Periods count from the beginning of the step.
-    step_elapsed: Nanos,
+    pub step_elapsed: Nanos,
     /// Once its load has given way: from when its step only waits, and what has completed since it gave way.
     held_from: Option<Nanos>,
     drained: Option<Totals>,

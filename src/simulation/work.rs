@@ -306,6 +306,15 @@ fn planned_load(dice: &mut Dice) -> Asked {
         _ => ("entropy", "100"),
     };
     load.set(key, value);
+    let is_drawn_freely =
+        load.get("pattern") == Some("random") && (key == "zipf" || (key == "bs" && !load.verifies()));
+    let is_verified_mix = load.verifies() && load.reads() && load.changes_target();
+    if matches!(load.end, End::Passes(_)) && (is_drawn_freely || is_verified_mix) {
+        load.end = End::Ios(40);
+    }
+    if load.get("pattern") == Some("sequential") && !load.verifies() && key == "entropy" {
+        load.set("backward", dice.chance(40));
+    }
     if load.read_back && dice.chance(50) {
         load.more = INTEGRITY;
     }

@@ -171,12 +171,11 @@ fn a_kill_does_not_spare_buffered_writes_their_last_flush() {
 
 #[test]
 fn latency_is_not_judged_where_a_kill_took_many_of_the_ios() {
-    for (load, expected) in [("bs = '1M'\nqd = 256", "not_judged"), ("qd = 2", "pass")] {
+    let deep = "[[step.stream]]\nname = 'few'\nread = 0\nbs = '1M'\nqd = 16\n[[step.stream]]\nname = 'many'\nqd = 64";
+    let shallow = "[[step.stream]]\nname = 'few'\nread = 0\nqd = 2";
+    for (streams, expected) in [(deep, "not_judged"), (shallow, "pass")] {
         let lab = Lab::new();
-        lab.write(
-            "plan.toml",
-            format!("[[step]]\nread = 0\n{load}\nduration = 6\nrequire = 'p50<=20s,over_20s<5%'"),
-        );
+        lab.write("plan.toml", format!("[[step]]\nduration = 6\nrequire = 'few.over_20s<5%'\n{streams}"));
         let mut terminal = Terminal::open(&lab, "run sim:ssd --size 64M --plan plan.toml --record s.iodyno");
         wait_for_a_second(&lab);
         lab.shell(&format!("kill -KILL $(cat /proc/{0}/task/*/children) {0}", terminal.process()));
@@ -196,6 +195,33 @@ fn a_sequential_mix_visits_every_block_in_a_pass() {
     let written: Vec<bool> = data.chunks(4096).map(|block| block != [0; 4096]).collect();
     assert_eq!(segments(&summary)[0]["write"]["ios"], written.iter().filter(|is_so| **is_so).count());
     assert!(written[224..].contains(&true) && written[..32].contains(&false));
+}
+
+#[test]
+fn a_pass_visits_every_byte_or_is_refused() {
+    let lab = Lab::new();
+    let fill = "[[step]]\naction = 'fill'\nbs = '16k'\n";
+    lab.write("f", vec![0; 1036 << 10]);
+    lab.run_plan("f --allow-writes", &format!("{fill}backward = true")).exits(0);
+    assert!(lab.read("f").chunks(4096).all(|block| block != [0; 4096]));
+    for gaps in ["align = '32k'", "jumps = 10", "pattern = 'random'\nzipf = 1.1"] {
+        lab.write("plan.toml", format!("{fill}{gaps}"));
+        lab.refused("run f --allow-writes --plan plan.toml", "visits every byte");
+    }
+}
+
+#[test]
+fn pauses_do_not_hide_a_meter_that_has_fallen_silent() {
+    let lab = Lab::new();
+    let meter = "--power-cmd 'for _ in 1 2 3; do echo 5; sleep 0.3; done; sleep 60'";
+    let load = "run sim:null --rate 100 --duration 6 --require 'watts<=8' --record s.iodyno";
+    let mut terminal = Terminal::open(&lab, &format!("{load} {meter}"));
+    terminal.expect("IOPS");
+    for _ in 0..2 {
+        terminal.wait(1.9).press(" ").expect("PAUSED").press(" ");
+    }
+    terminal.exits(1);
+    assert_eq!(verdict(&lab.closed()), "not_judged");
 }
 
 #[test]

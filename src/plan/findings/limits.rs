@@ -1,19 +1,20 @@
 //! The judge of limits. It is given each step alone, whether `--require` or the step's own plan set them.
 
 use super::StepResult;
-use crate::figures::{MissedLoad, StepFigures};
+use crate::figures::MissedLoad;
 use crate::load::{Geometry, Limit, LimitedFigure, Metric, Stream};
 use crate::marks::{self, Mark};
 use crate::plan::{PASSING, Step};
 use crate::record::{
-    Evidence, Finding, Found, LimitOutcome, LimitRow, Purpose, SegmentKind, Table, Verdict, WarningCode,
+    Evidence, Finding, Found, LimitOutcome, LimitRow, Purpose, SegmentKind, Table, Unseen, Verdict,
+    WarningCode,
 };
-use crate::stats::{Period, StreamStats, Totals};
+use crate::stats::{Period, Totals};
 use crate::units::{Nanos, show};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-/// The I/Os that kills may take, as a share of a step's. Those that were slow already are a share of the slow ones allowed.
+/// The I/Os that kills may take, as a share of those that a limit is on. Those that were slow already are a share of the slow ones allowed.
 const LOST_SHARE: f64 = 0.01;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -190,9 +191,10 @@ impl Standing {
         if metric.is_some_and(Metric::needs_power) && lacks_own_power {
             return Err("power is known only for the whole step, in a part of which its stream ran".into());
         }
-        let value = own.as_ref().unwrap_or(totals).limited_by(&self.limit);
-        let value = value.ok_or_else(|| format!("{} could not be measured", self.title))?;
-        if self.limit.is_met_by(value) && self.may_be_broken_unseen(&result.figures) {
+        let own = own.as_ref().unwrap_or(totals);
+        let value =
+            own.limited_by(&self.limit).ok_or_else(|| format!("{} could not be measured", self.title))?;
+        if self.limit.is_met_by(value) && self.may_be_broken_unseen(own, unseen) {
             marks::hit(Mark::IoUnfinishedAtKill);
             let lost = show::plural(unseen.unfinished_ios, "I/O");
             let waited = unseen.longest_unfinished;
@@ -201,14 +203,14 @@ impl Standing {
         Ok(value)
     }
 
-    /// The I/Os that a kill takes are the slowest, and are issued again with fresh clocks.
-    fn may_be_broken_unseen(&self, figures: &StepFigures) -> bool {
+    /// The I/Os that a kill takes are the slowest, and are issued again with fresh clocks. Each may be of the limit's own.
+    fn may_be_broken_unseen(&self, own: &Totals, unseen: Unseen) -> bool {
         let Some((slow, share_allowed)) = self.limit.slow_ios_allowed() else { return false };
-        let mut weighed_against = figures.totals.sum(StreamStats::ios) as f64;
-        if figures.unseen.longest_unfinished > slow {
+        let mut weighed_against = own.timed_for(&self.limit) as f64;
+        if unseen.longest_unfinished > slow {
             weighed_against *= share_allowed;
         }
-        figures.unseen.unfinished_ios as f64 > weighed_against * LOST_SHARE
+        unseen.unfinished_ios as f64 > weighed_against * LOST_SHARE
     }
 
     /// The one that it is on, if it is on only one of several.

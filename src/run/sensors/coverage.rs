@@ -13,8 +13,11 @@ pub struct MeterCoverage {
     pub interval: Nanos,
     /// It has failed, and not been read since.
     pub has_failed: bool,
+    start: Nanos,
     last: Nanos,
     has_been_read: bool,
+    /// Its step ran before it, with a meter that has given nothing since the run was resumed.
+    is_unproven: bool,
     /// A meter may keep a slower time of its own.
     shortest_wait: Option<Nanos>,
     longest_wait: Nanos,
@@ -23,7 +26,13 @@ pub struct MeterCoverage {
 
 impl MeterCoverage {
     pub fn new(start: Nanos) -> Self {
-        Self { last: start, ..Self::default() }
+        Self { start, last: start, ..Self::default() }
+    }
+
+    /// For a step's later segments, so that a pause or a gap does not excuse a silence.
+    pub fn go_on_from(&mut self, last_reading: Option<Nanos>) {
+        self.last = last_reading.unwrap_or(self.start);
+        self.is_unproven = last_reading.is_none();
     }
 
     /// Gives the reading's weight in a mean, which is by the time since the one before.
@@ -38,7 +47,7 @@ impl MeterCoverage {
         self.longest_wait = self.longest_wait.max(wait);
         self.last = now;
         self.has_been_read = true;
-        (wait.0 / WEIGHT_UNIT.0).clamp(1, u32::MAX.into()) as u32
+        (wait.min(now - self.start).0 / WEIGHT_UNIT.0).clamp(1, u32::MAX.into()) as u32
     }
 
     /// Time up to `end` in which a reading was due and none came.
@@ -46,7 +55,7 @@ impl MeterCoverage {
         let usual = self.interval.max(self.shortest_wait.unwrap_or_default());
         let silence = end - self.last;
         let longest = self.longest_wait.max(silence);
-        if longest > usual.scaled(2.0) + LATE {
+        if longest > usual.scaled(2.0) + LATE || (self.is_unproven && !self.has_been_read) {
             longest
         } else if self.has_failed && silence > LATE {
             self.failed_for + silence

@@ -166,14 +166,7 @@ impl Scales<'_> {
             _ if asked.number("ios").is_some_and(|count| ios().count() >= count as usize) => true,
             End::Time(time) => step.span() + Nanos::micros(1) >= time,
             End::Ios(count) => ios().count() >= count || is_mixed_in_size,
-            // Mixed sizes are drawn freely, and verified writes keep to an order of their own.
-            End::Passes(_)
-                if is_mixed_in_size || (asked.verifies() && asked.number("read") == Some(50.0)) =>
-            {
-                asked.get("size").is_some()
-                    || ios().map(|io| io.sectors.len() as u64).sum::<u64>() >= self.case.scenario.size_kib * 2
-            }
-            End::Passes(_) => is_everywhere || asked.get("zipf").is_some(),
+            End::Passes(_) => is_everywhere,
             End::Unstated if asked.action == Action::Fill => is_everywhere,
             End::Unstated if asked.get("trace").is_some() => {
                 ios().filter(|io| io.kind == Kind::Read).count() >= TRACED_READS
@@ -272,7 +265,9 @@ impl Scales<'_> {
         }
         let killed = step.parts.iter().filter(|part| part.load.cut_at.is_some() && part.span() > TICK);
         let in_flight_at_end = |part: &&Part<'_>| {
-            part.load.ios.iter().filter(|io| io.issued < part.end && io.completed > part.end).count()
+            let all = || part.load.ios.iter().filter(|io| io.is_counted());
+            let uncounted = all().count() - part.claim["ios"].as_u64().unwrap_or(0) as usize;
+            all().filter(|io| io.issued < part.end && io.completed > part.end).count().min(uncounted)
         };
         let lost: usize = killed.map(in_flight_at_end).sum();
         let is_on_latency = limits.iter().any(|limit| !matches!(limit.0, Figure::Iops | Figure::Watts));
@@ -323,7 +318,10 @@ impl Scales<'_> {
         }
         if limits.iter().any(|limit| limit.0 == Figure::Watts) {
             let dies = self.case.scenario.meter_dies.unwrap_or(Nanos::NEVER);
-            let unmetered = step.parts.iter().map(|part| part.end - dies.max(part.load.start)).max().unwrap();
+            let mut unmetered = Nanos::ZERO;
+            for part in &step.parts {
+                unmetered += part.end - dies.max(part.load.start);
+            }
             self.add(
                 unmetered > Nanos::millis(2600) || unmetered >= step.span(),
                 Weight::Gap,
