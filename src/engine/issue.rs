@@ -98,8 +98,8 @@ pub struct Issuer {
     pub job: Job,
     pub source: IoSource,
     pub scanner: Option<Box<Scanner>>,
-    /// It reads as fast as it can until its time is up, and does nothing else.
-    pub only_reads: bool,
+    /// It goes as fast as it can until its time is up, and no I/O bears on another.
+    pub is_plain: bool,
     /// Of its segment.
     start: Nanos,
     /// Later, where its stream has a delay.
@@ -134,8 +134,10 @@ impl Issuer {
         let stream = &job.stream;
         let is_held_back = stream.is_paced() || stream.has_caps() || stream.think.is_some();
         let has_own_order = stream.replay.is_some() || stream.scan.is_some() || stream.verify;
+        let has_flushes = stream.flush.is_some() || stream.end_fsync;
         Self {
-            only_reads: !stream.changes_target()
+            is_plain: !has_flushes
+                && job.cut.is_none()
                 && !is_held_back
                 && !has_own_order
                 && !stream.drop_each_pass
@@ -430,18 +432,30 @@ impl Issuer {
         }
     }
 
-    /// Whether [`Issuer::next_read`] may stand in for [`Issuer::next`].
+    /// Whether [`Issuer::next_plain`] may stand in for [`Issuer::next`].
     #[inline]
-    pub fn has_only_reads_to_choose(&self, now: Nanos) -> bool {
-        self.only_reads && (self.issues_from..self.until).contains(&now)
+    pub fn is_plain_at(&self, now: Nanos) -> bool {
+        self.is_plain && (self.issues_from..self.until).contains(&now)
     }
 
     #[inline(always)]
-    pub fn next_read(&mut self, now: Nanos) -> PendingIo {
-        let (offset, len) = self.source.next_read();
+    pub fn next_plain(&mut self, now: Nanos) -> PendingIo {
+        let chosen = self.source.next_plain();
+        self.count_issued(chosen, now)
+    }
+
+    #[inline(always)]
+    fn count_issued(&mut self, ChosenIo { operation, offset, len }: ChosenIo, due: Nanos) -> PendingIo {
         let position = self.job.done_bytes;
         self.job.done_bytes += u64::from(len);
-        PendingIo { kind: IoKind::Data(Operation::Read), offset, len, position, due: now, ..PendingIo::FREE }
+        self.job.done_ios += 1;
+        PendingIo { kind: IoKind::Data(operation), offset, len, position, due, ..PendingIo::FREE }
+    }
+
+    /// Whether the kernel might join the next I/O to one just before it, if they came in one call.
+    #[inline]
+    pub fn needs_new_call(&self) -> bool {
+        self.source.player.as_ref().is_some_and(|player| player.has_neighbour_next())
     }
 
     #[inline(always)]
@@ -483,19 +497,9 @@ impl Issuer {
             self.drop_cache();
         }
         let chosen = self.source.next(now)?;
-        let position = self.job.done_bytes;
-        self.job.done_bytes += u64::from(chosen.len);
         self.job.quota.ios -= 1;
-        self.job.done_ios += 1;
         self.burst -= 1;
-        Some(PendingIo {
-            kind: IoKind::Data(chosen.operation),
-            offset: chosen.offset,
-            len: chosen.len,
-            position,
-            due,
-            ..PendingIo::FREE
-        })
+        Some(self.count_issued(chosen, due))
     }
 
     #[cold]

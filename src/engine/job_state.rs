@@ -140,12 +140,29 @@ impl JobState {
     /// Queues up to `most` I/Os, and says how many.
     #[inline]
     pub fn issue<P: Backend>(&mut self, backend: &mut P, job_slot: u16, now: Nanos, most: u32) -> u32 {
-        if self.issuer.has_only_reads_to_choose(now) {
-            return self.issue_reads(backend, job_slot, now, most);
+        if self.issuer.is_plain_at(now) {
+            self.issue_as::<P, true>(backend, job_slot, now, most)
+        } else {
+            self.issue_as::<P, false>(backend, job_slot, now, most)
         }
+    }
+
+    /// It is compiled twice, so that the loads which a processor limits first pay for no feature that they lack.
+    #[inline(never)]
+    fn issue_as<P: Backend, const IS_PLAIN: bool>(
+        &mut self,
+        backend: &mut P,
+        job_slot: u16,
+        now: Nanos,
+        most: u32,
+    ) -> u32 {
         for count in 0..most {
             let Some(&slot) = self.free.last() else { return count };
-            let Some(pending) = self.issuer.next(now) else { return count };
+            if !IS_PLAIN && count > 0 && self.issuer.needs_new_call() {
+                return count;
+            }
+            let next = if IS_PLAIN { Some(self.issuer.next_plain(now)) } else { self.issuer.next(now) };
+            let Some(pending) = next else { return count };
             self.pending[usize::from(slot)] = pending;
             if pending.kind == IoKind::Data(Operation::Write)
                 && (P::TAKES_DATA || self.issuer.job.stream.verify || self.cut.is_some())
@@ -164,23 +181,6 @@ impl JobState {
             self.unsent.push(slot);
         }
         most
-    }
-
-    /// The same, with nothing to decide for each I/O. Reads at full tilt are what a processor limits first.
-    #[inline(never)]
-    fn issue_reads(&mut self, backend: &mut impl Backend, job_slot: u16, now: Nanos, most: u32) -> u32 {
-        let Some(buffers) = &self.buffers else { return 0 };
-        let count = self.free.len().min(most as usize);
-        for slot in self.free.drain(self.free.len() - count..) {
-            let pending = self.issuer.next_read(now);
-            self.pending[usize::from(slot)] = pending;
-            let request = IoRequest::Read(pending.offset - self.issuer.job.file_start);
-            let buffer = buffers.buffer(slot, pending.len);
-            // SAFETY: as in `send`.
-            unsafe { backend.submit(Io { tag: IoTag { job_slot, slot }, request, buffer }) };
-            self.unsent.push(slot);
-        }
-        count as u32
     }
 
     #[inline(never)]
@@ -203,7 +203,7 @@ impl JobState {
     }
 
     /// `None` for a change that the guard does not allow.
-    #[inline]
+    #[inline(always)]
     fn request_for(&self, pending: &PendingIo) -> Option<IoRequest> {
         let job = &self.issuer.job;
         // A flush has none.
@@ -224,7 +224,7 @@ impl JobState {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&self, backend: &mut impl Backend, tag: IoTag, pending: &PendingIo) -> bool {
         let (Some(request), Some(buffers)) = (self.request_for(pending), &self.buffers) else { return false };
         // SAFETY: the slot stays off the free list until it is reaped, and `drop` leaks buffers that are in use.
@@ -249,16 +249,19 @@ impl JobState {
     pub fn complete<P: Backend>(&mut self, backend: &mut P, done: Completion, now: Nanos) {
         let pending = &mut self.pending[usize::from(done.tag.slot)];
         let latency = now - pending.sent;
-        let reads = &mut self.recorders.read;
-        let is_ordinary = self.issuer.only_reads
+        let IoKind::Data(operation) = pending.kind else { return self.complete_any(backend, done, now) };
+        let recorder = &mut self.recorders[operation];
+        let is_data_wanted =
+            P::RETURNS_DATA && operation == Operation::Read && self.tally.sampled < self.samples_wanted;
+        let is_ordinary = self.issuer.is_plain
             && done.result == Ok(pending.len)
-            && latency <= reads.slowest.bar
-            && (!P::RETURNS_DATA || self.tally.sampled >= self.samples_wanted);
+            && latency <= recorder.slowest.bar
+            && !is_data_wanted;
         if !is_ordinary {
             return self.complete_any(backend, done, now);
         }
-        reads.bytes += u64::from(pending.len);
-        reads.latency.record(latency);
+        recorder.bytes += u64::from(pending.len);
+        recorder.latency.record(latency);
         self.positions.at(pending.offset).record(latency);
         self.free_slot(done.tag.slot, now);
     }

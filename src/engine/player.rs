@@ -59,6 +59,7 @@ impl TracePlayer {
     }
 
     /// Each time counts from the start, and not from the I/O before, so that nothing drifts.
+    #[inline]
     pub fn due(&self) -> Option<Nanos> {
         self.mean_iops.is_some().then(|| self.start + self.due_after)
     }
@@ -69,6 +70,12 @@ impl TracePlayer {
         (late.as_secs() * self.mean_iops.unwrap_or_default()) as u64
     }
 
+    #[inline]
+    pub fn has_neighbour_next(&self) -> bool {
+        self.next.is_some_and(|next| next.has_neighbour)
+    }
+
+    #[inline]
     pub fn has_ended(&self) -> bool {
         self.next.is_none()
     }

@@ -306,10 +306,12 @@ impl IoSource {
         Some(chosen)
     }
 
-    /// Its offset and length, for a stream that only reads.
+    /// For a stream with no rate, caps or verifying.
     #[inline(always)]
-    pub fn next_read(&mut self) -> (u64, u32) {
-        self.offsets.next(&mut self.random, Operation::Read)
+    pub fn next_plain(&mut self) -> ChosenIo {
+        let operation = self.mix.pick();
+        let (offset, len) = self.offsets.next(&mut self.random, operation);
+        ChosenIo { operation, offset, len }
     }
 
     /// Whether blocks are to be read back before any more are written. After the last write, all of them are.

@@ -237,7 +237,8 @@ impl Worker {
                     sending.submitted(now);
                 }
             }
-            let has_more = issued == batch && issued < room;
+            let is_call_full = issued == batch || (issued > 0 && state.issuer.needs_new_call());
+            let has_more = is_call_full && issued < room;
             wake = if has_more { WakeTime::about(now) } else { state.issuer.wake(now, issued < room) };
         }
         for job_slot in 0..self.jobs.len() {

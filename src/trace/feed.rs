@@ -20,6 +20,8 @@ pub struct FittedIo {
     pub is_folded: bool,
     /// It was not in whole sectors, or was larger than the region.
     pub is_resized: bool,
+    /// It begins where one of the I/Os just before it ends, or the other way round.
+    pub has_neighbour: bool,
 }
 
 /// What a trace is fitted to.
@@ -35,7 +37,7 @@ impl Fit {
     fn of(&self, traced: TracedIo, entry: u64) -> FittedIo {
         let mut io = TracedIo { at: (traced.at - self.origin).scaled(1.0 / self.speed), ..traced };
         if io.kind == IoKind::Flush {
-            return FittedIo { io, entry, is_folded: false, is_resized: false };
+            return FittedIo { io, entry, is_folded: false, is_resized: false, has_neighbour: false };
         }
         let len = u64::from(traced.len).next_multiple_of(self.sector).min(self.region.len);
         let aligned = traced.offset / self.sector * self.sector;
@@ -43,7 +45,27 @@ impl Fit {
         io.offset = self.region.start + folded;
         io.len = len as u32;
         let is_resized = aligned != traced.offset || io.len != traced.len;
-        FittedIo { io, entry, is_folded: folded != aligned, is_resized }
+        FittedIo { io, entry, is_folded: folded != aligned, is_resized, has_neighbour: false }
+    }
+}
+
+/// Where I/Os began and ended, each with the count of I/Os until which that is recent. Places that share a slot only cost a call.
+struct RecentEdges(Vec<u64>);
+
+impl RecentEdges {
+    const SLOT_BITS: u32 = 14;
+    /// As many as go to the kernel in one call.
+    const RECENT: u64 = 64;
+
+    fn new() -> Self {
+        Self(vec![0; 1 << Self::SLOT_BITS])
+    }
+
+    /// Says whether a recent I/O had that edge too.
+    fn touch(&mut self, edge: u64, count: u64) -> bool {
+        let slot = edge.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - Self::SLOT_BITS);
+        let recent_until = std::mem::replace(&mut self.0[slot as usize], count + Self::RECENT);
+        count < recent_until
     }
 }
 
@@ -62,11 +84,18 @@ pub struct TraceFeed {
 /// It stops without an end if the trace cannot be read, or nobody listens.
 fn deliver(trace: &Trace, replay: &Replay, fit: Fit, first: u64, out: &SyncSender<Delivery>) -> Result<()> {
     let mut entry = first;
+    let mut edges = RecentEdges::new();
+    let mut played = 0;
     while entry < trace.contents.entries() {
-        let mut fitted = Vec::new();
-        for io in trace.read_from(entry)? {
+        let ios = trace.read_from(entry)?;
+        let mut fitted = Vec::with_capacity(ios.len());
+        for io in ios {
             if replay.plays(io.kind) {
-                fitted.push(fit.of(io, entry));
+                let mut next = fit.of(io, entry);
+                next.has_neighbour = edges.touch(next.io.offset, played);
+                next.has_neighbour |= edges.touch(next.io.offset + u64::from(next.io.len), played);
+                fitted.push(next);
+                played += 1;
             }
             entry += 1;
         }
@@ -96,6 +125,7 @@ impl TraceFeed {
     }
 
     /// `None` at the end.
+    #[inline]
     pub fn next(&mut self) -> Option<FittedIo> {
         while self.at_hand.len() == 0 && !self.has_ended {
             match self.deliveries.recv() {

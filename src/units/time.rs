@@ -36,6 +36,7 @@ impl Nanos {
         self.0 as f64 / 1e9
     }
 
+    #[inline]
     pub fn scaled(self, factor: f64) -> Self {
         Self::from_secs(self.as_secs() * factor)
     }
@@ -135,12 +136,14 @@ impl fmt::Display for Nanos {
 impl ops::Add for Nanos {
     type Output = Self;
 
+    #[inline]
     fn add(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }
 }
 
 impl ops::AddAssign for Nanos {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         *self = *self + other;
     }
@@ -150,12 +153,14 @@ impl ops::AddAssign for Nanos {
 impl ops::Sub for Nanos {
     type Output = Self;
 
+    #[inline]
     fn sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }
 }
 
 impl From<Duration> for Nanos {
+    #[inline]
     fn from(duration: Duration) -> Self {
         Self(duration.as_secs() * Self::SECOND.0 + u64::from(duration.subsec_nanos()))
     }

@@ -204,8 +204,12 @@ fn a_pass_visits_every_byte_or_is_refused() {
     lab.write("f", vec![0; 1036 << 10]);
     lab.run_plan("f --allow-writes", &format!("{fill}backward = true")).exits(0);
     assert!(lab.read("f").chunks(4096).all(|block| block != [0; 4096]));
-    for gaps in ["align = '32k'", "jumps = 10", "pattern = 'random'\nzipf = 1.1"] {
-        lab.write("plan.toml", format!("{fill}{gaps}"));
+    for load in [
+        format!("{fill}align = '32k'"),
+        format!("{fill}jumps = 10"),
+        "[[step]]\npasses = 1\nzipf = 1.1".into(),
+    ] {
+        lab.write("plan.toml", load);
         lab.refused("run f --allow-writes --plan plan.toml", "visits every byte");
     }
 }
