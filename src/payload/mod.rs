@@ -10,6 +10,7 @@ use std::hash::{BuildHasher, RandomState};
 /// Drives compress and deduplicate in units of this size.
 const CHUNK: usize = 4096;
 const LANES: usize = 4;
+const ROWS: usize = CHUNK / 8 / LANES;
 
 /// A number that no other run has, whatever its `--seed`.
 pub fn unique() -> u64 {
@@ -27,7 +28,7 @@ pub fn run_number() -> u64 {
 /// Each chunk is one page of random words plus fresh random keys. No compressor finds that relation, and it
 /// costs little more than a copy.
 pub struct Payload {
-    page: Box<[[u64; LANES]; CHUNK / 8 / LANES]>,
+    page: Box<[[u64; LANES]; ROWS]>,
     keys: Xoshiro256PlusPlus,
     entropy: f64,
     duplicates: Option<Duplicates>,
@@ -106,9 +107,13 @@ impl Payload {
             // Even at no entropy each chunk starts with a word of its own, or deduplication would take it.
             let random_bytes = ((chunk.len() as f64 * self.entropy) as usize).max(8).min(chunk.len());
             let (random, zeros) = chunk.split_at_mut(random_bytes);
-            let keys: [u64; LANES] = std::array::from_fn(|_| self.keys.next_u64());
+            let mut keys = [0; LANES];
+            for key in &mut keys {
+                *key = self.keys.next_u64();
+            }
             let (rows, tail) = random.as_chunks_mut::<{ 8 * LANES }>();
-            for (row, words) in rows.iter_mut().zip(self.page.iter()) {
+            for (place, row) in rows.iter_mut().enumerate() {
+                let words = &self.page[place % ROWS];
                 for (lane, bytes) in row.as_chunks_mut::<8>().0.iter_mut().enumerate() {
                     *bytes = words[lane].wrapping_add(keys[lane]).to_le_bytes();
                 }
