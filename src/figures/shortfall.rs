@@ -39,7 +39,9 @@ impl Shortfall {
         // The last one may have fallen due just as the time ended.
         let is_short = due - in_time > (due * TOLERANCE).max(1.0);
         if stream.replay.is_none() {
-            return is_short.then_some(Self::Rate(in_time / due));
+            // I/Os that were about to be late at a kill are not among those due.
+            let at_rate = stream.rate_iops().unwrap_or_default() * own_time.as_secs();
+            return is_short.then_some(Self::Rate((in_time / due).min(tally.ios() as f64 / at_rate)));
         }
         let has_lagged = tally.lag > LAG_TOLERATED.max(own_time.scaled(TOLERANCE));
         (is_short || has_lagged).then_some(Self::Lag(tally.lag))

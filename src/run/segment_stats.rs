@@ -7,12 +7,12 @@ use super::steady_tracker::SteadyTracker;
 use crate::engine::{CARRIED_OVER, EndedBy, JobEnd, JobProgress, ResumePoint, WorkerReport};
 use crate::load::{self, Geometry};
 use crate::plan::{Step, WriteLevels};
-use crate::record::{Interval, Record, Segment, SegmentEnd, SegmentStop, TICK, Unseen, Warning};
+use crate::record::{Interval, Record, Segment, SegmentEnd, SegmentStop, TICK, Tick, Unseen, Warning};
 use crate::stats::{Gauge, Gauges, Periods, ScanResult, Totals};
 use crate::steady::Steadiness;
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 const TICKS_PER_SECOND: u64 = Nanos::SECOND.0 / TICK.0;
@@ -53,6 +53,18 @@ pub struct CutSegment {
 }
 
 impl CutSegment {
+    /// The ticks that were recorded after it was saved are in no figure either, and may show slow I/Os.
+    pub fn add_later_ticks(&mut self, ticks: &VecDeque<Tick>) {
+        let unseen = &mut self.end.unseen;
+        for tick in ticks.iter().filter(|tick| tick.end > self.last_second.end()) {
+            let waited = Nanos::micros(tick.oldest_us);
+            if waited > unseen.longest_unfinished {
+                let depth = Nanos::micros(tick.depth_us).0.div_ceil(TICK.0);
+                unseen.longest_unfinished = waited;
+                unseen.unfinished_ios = unseen.unfinished_ios.max(depth).max(1);
+            }
+        }
+    }
     /// Records what the segment had not yet when it was cut off, and its end.
     pub fn close(&self, warnings: Vec<Warning>, out: &mut Outbox) {
         let end = self.last_second.end();

@@ -165,7 +165,7 @@ impl TargetRun {
     /// Ends a segment that was open when the run was cut off, as far as it was saved.
     fn close_cut_segment(
         &mut self,
-        cut: CutSegment,
+        mut cut: CutSegment,
         history: &TargetHistory,
     ) -> Option<(SegmentId, SegmentDone)> {
         let id = cut.end.segment;
@@ -174,6 +174,7 @@ impl TargetRun {
         self.out.figures.insert(id, recorded.clone());
         let was_killed = recorded.stop.is_none();
         if was_killed {
+            cut.add_later_ticks(&history.ticks);
             let warnings = checks::warnings_of_cut_segment(&recorded.warnings, &open.step.streams, &cut.end);
             cut.close(warnings, &mut self.out);
         }
