@@ -15,8 +15,8 @@ fn figures(row: &DriveRow) -> Vec<String> {
     cells.push(show::digits3(second.bytes_per_s() / 1e6));
     cells.push(if row.depth < 10.0 { format!("{:.2}", row.depth) } else { show::digits3(row.depth) });
     // The kernel keeps these times in whole milliseconds, so a few fast I/Os may seem to take none.
-    cells.push(show::or_unknown(Metric::Mean.of(second).filter(|mean| *mean > 0.0), |mean| {
-        Metric::Mean.show(mean)
+    cells.push(show::or_unknown(Metric::Mean.of(second).filter(|mean| *mean > 0.0), |_| {
+        Metric::Mean.cell(second)
     }));
     cells.push(show::or_unknown(row.p99_ns, show::latency));
     if row.state != DriveState::Counted {

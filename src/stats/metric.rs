@@ -38,7 +38,7 @@ impl Metric {
     }
 
     pub fn is_estimated_in(self, totals: &Totals) -> bool {
-        matches!(self, Self::Iops | Self::IopsPerWatt) && totals.are_iops_estimated()
+        matches!(self, Self::Iops | Self::IopsPerWatt | Self::Mean) && totals.are_iops_estimated()
     }
 
     /// For weighing one run against another, which an estimate cannot do.

@@ -394,6 +394,11 @@ impl TargetHistory {
         show::estimate_if(self.are_iops_estimated(), show::count(iops))
     }
 
+    /// The same for a mean latency, which then has some of the flushes' time.
+    pub fn shown_mean(&self, ns: f64) -> String {
+        show::estimate_if(self.are_iops_estimated(), show::latency(ns))
+    }
+
     pub fn iops_now(&self) -> f64 {
         self.speed_now().map_or(0.0, |(iops, _)| iops)
     }

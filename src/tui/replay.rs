@@ -204,9 +204,8 @@ impl ReplayState {
                 Metric::Watts,
             ];
             let mut groups = vec![vec![badge(&tables::time(totals.span), ColorRole::Warn)]];
-            for metric in metrics {
-                let Some(value) = metric.of(totals) else { continue };
-                groups.push(figure(metric.title(), metric.show(value), ColorRole::Plain));
+            for metric in metrics.into_iter().filter(|metric| metric.of(totals).is_some()) {
+                groups.push(figure(metric.title(), metric.cell(totals), ColorRole::Plain));
             }
             frame.render_widget(fitting(groups, "  ", range.width), range);
         }

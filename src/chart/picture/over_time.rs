@@ -53,7 +53,7 @@ fn dots(entrant: &Entrant<'_>, spec: &ChartSpec, metric: Metric) -> Vec<Dot> {
         points::steps(entrant, spec).iter().flat_map(|step| step.segments.clone()).collect();
     let mut points = history.points(Nanos::ZERO, entrant.subject.timeline.now);
     points.retain(|point| own.contains(&point.segment));
-    let is_estimate = metric == Metric::Iops && history.are_iops_estimated();
+    let is_estimate = matches!(metric, Metric::Iops | Metric::Mean) && history.are_iops_estimated();
     let mut along = 0.0;
     let mut dots = Vec::new();
     for chunk in points.chunks(points.len().div_ceil(MOST_DOTS).max(1)) {

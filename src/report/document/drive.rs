@@ -107,11 +107,9 @@ fn settling(history: &TargetHistory) -> Vec<SvgFigure> {
     judged.retain(|step| !step.first.goal.steady && history.judge_of(step).window().is_some());
     let mut figures = Vec::new();
     for step in judged.into_iter().take(HISTOGRAM_LIMIT) {
-        figures.extend(track_figures(&TrackedMetric::new(
-            format!("step {}", step.first.step),
-            Metric::Iops,
-            history.judge_of(step).rounds.clone(),
-        )));
+        let rounds = history.judge_of(step).rounds.clone();
+        let track = TrackedMetric::new(format!("step {}", step.first.step), Metric::Iops, rounds);
+        figures.extend(track_figures(&track, step.totals.are_iops_estimated()));
     }
     figures
 }

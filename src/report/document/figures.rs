@@ -118,7 +118,7 @@ fn stream_names(history: &TargetHistory) -> Vec<&String> {
     names
 }
 
-pub(super) fn track_figures(track: &TrackedMetric) -> Vec<SvgFigure> {
+pub(super) fn track_figures(track: &TrackedMetric, is_estimate: bool) -> Vec<SvgFigure> {
     if track.rounds.is_empty() {
         return Vec::new();
     }
@@ -128,7 +128,7 @@ pub(super) fn track_figures(track: &TrackedMetric) -> Vec<SvgFigure> {
         SvgFigure::new(title, ["round", unit], &chart, HALF, 220).with_readout(
             &chart,
             &|round| format!("round {round:.0}"),
-            &|value| track.metric.with_unit(value),
+            &|value| show::estimate_if(is_estimate, track.metric.with_unit(value)),
         )
     };
     let mut figures = vec![figure(format!("Convergence by round: {}, {unit}", track.name), false)];
@@ -203,7 +203,10 @@ impl<'a> TimeCharts<'a> {
         add("IOPS", "IOPS", whole.iops(), 220, &|iops| history.shown_iops(iops));
         let names = stream_names(history);
         if names.is_empty() {
-            add("Latency", "latency", whole.latency(), 220, &show::latency);
+            let shown = |ns| {
+                if self.timeline.has_only_counters() { history.shown_mean(ns) } else { show::latency(ns) }
+            };
+            add("Latency", "latency", whole.latency(), 220, &shown);
         } else {
             let mut alone = window();
             alone.points.retain(|point| {

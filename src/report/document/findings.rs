@@ -31,7 +31,7 @@ impl FindingCard {
     pub fn of(finding: &Finding) -> Self {
         Self {
             tag: finding.verdict().map(|verdict| verdict.word()).unwrap_or_default(),
-            figures: finding.tracks().iter().flat_map(track_figures).collect(),
+            figures: finding.tracks().iter().flat_map(|track| track_figures(track, false)).collect(),
             ..Self::of_sheet(
                 &finding.message,
                 finding.grid().map(Sheet::from).or_else(|| finding.table_to_show().map(Sheet::from)),

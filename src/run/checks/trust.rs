@@ -151,8 +151,8 @@ fn stalled_at_end(time: Nanos) -> Option<String> {
 
 fn estimated_writes(all: &StreamStats) -> Option<String> {
     all.operations.write.is_count_estimated.then(|| {
-        "The count of writes is an estimate, since the kernel counts requests for a flush as writes too and does not say how \
-         many. The bytes are exact. As root, with --capture, every write is counted."
+        "The count and mean latency of writes are estimates, since the kernel counts requests for a flush as writes too and does \
+         not say how many. The bytes are exact. As root, with --capture, every write is counted."
             .into()
     })
 }

@@ -230,12 +230,12 @@ pub fn latency(totals: &Totals) -> Table {
         );
     };
     let writes = &all.operations.write;
-    row("I/Os", &|histogram| {
-        let is_estimate = writes.is_count_estimated && std::ptr::eq(histogram, &writes.latency);
-        show::estimate_if(is_estimate, show::round_count(histogram.count() as f64))
-    });
+    let marked = |histogram: &Histogram, cell: String| {
+        show::estimate_if(writes.is_count_estimated && std::ptr::eq(histogram, &writes.latency), cell)
+    };
+    row("I/Os", &|histogram| marked(histogram, show::round_count(histogram.count() as f64)));
     row("min", &|histogram| or_unknown(histogram.min_ns(), show::latency));
-    row("mean", &|histogram| or_unknown(histogram.mean_ns(), show::latency));
+    row("mean", &|histogram| marked(histogram, or_unknown(histogram.mean_ns(), show::latency)));
     for percent in [50.0, 90.0, 99.0, 99.9, 99.99, 99.999, 99.9999] {
         if percent > 99.99 && columns.iter().all(|(_, histogram)| histogram.percentile_ns(percent).is_none())
         {

@@ -16,16 +16,17 @@ const EVENTS_SEEN: usize = 50;
 pub fn speed(scene: Scene<'_>, width: u16) -> Line<'static> {
     let Some((iops, bytes_per_s)) = scene.speed() else { return faint("no load").into() };
     let ink = ColorRole::of_stream(scene.streams(), scene.followed().unwrap_or(0));
-    let latency = |name: &str, of: PointValue, ink| {
+    let history = scene.history();
+    let latency = |name: &str, of: PointValue, shown: &dyn Fn(f64) -> String, ink| {
         let ns = scene.followed_point().and_then(of)?;
-        Some(vec![faint(format!("{name} ")), inked(show::latency(ns.into()), ink).bold()])
+        Some(vec![faint(format!("{name} ")), inked(shown(ns.into()), ink).bold()])
     };
     let groups = [
         Some(scene.whose()),
-        Some(vec![inked(format!("{} IOPS", scene.history().shown_iops(iops)), ink).bold()]),
+        Some(vec![inked(format!("{} IOPS", history.shown_iops(iops)), ink).bold()]),
         Some(vec![inked(show::bandwidth(bytes_per_s), ink).bold()]),
-        latency("mean", |point| point.mean_ns, ColorRole::Median),
-        latency("99% within", |point| point.p99_ns, ColorRole::Tail),
+        latency("mean", |point| point.mean_ns, &|ns| history.shown_mean(ns), ColorRole::Median),
+        latency("99% within", |point| point.p99_ns, &show::latency, ColorRole::Tail),
         scene
             .latest(|point| point.temperature_c)
             .map(|degrees| vec![inked(Celsius(degrees).to_string(), ColorRole::Heat)]),

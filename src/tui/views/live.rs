@@ -66,7 +66,9 @@ fn large_figures(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         ("bandwidth", show::or_unknown(speed, |(_, bytes)| show::bandwidth(bytes)), flow),
     ];
     figures.extend(if scene.timeline.has_only_counters() {
-        vec![("mean latency", latency(|p| p.mean_ns), ColorRole::Median)]
+        let name =
+            if scene.history().are_iops_estimated() { "mean latency, estimated" } else { "mean latency" };
+        vec![(name, latency(|p| p.mean_ns), ColorRole::Median)]
     } else {
         vec![
             ("p50", latency(|p| p.p50_ns), ColorRole::Median),
@@ -124,8 +126,11 @@ fn latency(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         .and_then(|point| point.response_p99_ns)
         .map(|ns| figure("p99 from due", show::latency(ns.into()), ColorRole::Warn));
     let panel = if scene.timeline.has_only_counters() {
+        let mean = show::or_unknown(point.and_then(|point| point.mean_ns), |ns| {
+            scene.history().shown_mean(ns.into())
+        });
         Panel::new("Latency")
-            .above([named("mean", ColorRole::Median, |p| p.mean_ns)])
+            .above([figure("mean", mean, ColorRole::Median)])
             .caption("the kernel keeps no percentiles")
     } else {
         let median = named("p50", ColorRole::Median, |p| p.p50_ns);
