@@ -23,7 +23,7 @@ pub fn discard_command(device: Fd, offset: u64, len: u32) -> squeue::Entry {
     opcode::UringCmd16::new(device, BLOCK_URING_CMD_DISCARD).addr(Some(offset)).cmd(command).build()
 }
 
-fn write_flags(durability: Durability) -> i32 {
+pub fn write_flags(durability: Durability) -> i32 {
     match durability {
         Durability::None => 0,
         Durability::Data => libc::RWF_DSYNC,

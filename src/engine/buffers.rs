@@ -36,6 +36,9 @@ pub enum Pages {
 pub struct BufferPool {
     map: MmapRaw,
     pub pages: Pages,
+    pub slots: u32,
+    /// With io_uring, which then need not pin them for each I/O.
+    pub is_for_registering: bool,
     stride: usize,
     /// Left empty before the first buffer.
     lead: usize,
@@ -70,7 +73,14 @@ impl BufferPool {
                 *byte = 1;
             }
         }
-        Ok(Self { map: map.into(), pages, stride: stride(block), lead: lead(block) })
+        Ok(Self {
+            map: map.into(),
+            pages,
+            slots,
+            is_for_registering: true,
+            stride: stride(block),
+            lead: lead(block),
+        })
     }
 
     /// Cuts the buffers anew for another job, if they are large enough and not far too large.
@@ -78,6 +88,7 @@ impl BufferPool {
         let needed = lead(block) + slots as usize * stride(block);
         let fits = (needed..=needed.max(PAGE) * 8).contains(&self.map.len());
         if fits {
+            self.slots = slots;
             self.stride = stride(block);
             self.lead = lead(block);
         }

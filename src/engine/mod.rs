@@ -20,6 +20,7 @@
 //! - Issued I/O cannot be cancelled. After a bounded wait, its buffers are leaked and the run ends without the worker.
 
 mod ageing;
+mod aio;
 mod backend;
 mod batch;
 mod block;
@@ -52,6 +53,7 @@ mod watch;
 mod worker;
 mod written;
 
+pub use aio::probe_aio;
 pub use issue::CARRIED_OVER;
 pub use pool::{BackendKind, CpuPlacement, WorkerPool};
 pub use powercut::{AuditResult, CutReport, CutWork, Expected, LONGEST_SILENCE};

@@ -1,5 +1,6 @@
 //! Workers on threads, in real time.
 
+use super::aio::AioBackend;
 use super::backend::Backend;
 use super::block::BlockCommands;
 use super::blocking::BlockingBackend;
@@ -36,8 +37,15 @@ pub enum BackendKind {
     Ring(RingOptions),
     /// A ring that carries NVMe commands.
     Nvme(RingOptions),
+    Aio,
     Blocking,
     Null,
+}
+
+impl BackendKind {
+    pub fn polls(self) -> bool {
+        matches!(self, Self::Ring(options) | Self::Nvme(options) if options.poll)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -157,6 +165,7 @@ impl WorkerPool {
             match backend {
                 BackendKind::Ring(options) => post.serve(RingBackend::<BlockCommands>::new(options, epoch)),
                 BackendKind::Nvme(options) => post.serve(RingBackend::<NvmeCommands>::new(options, epoch)),
+                BackendKind::Aio => post.serve(Ok(AioBackend::new(epoch))),
                 BackendKind::Blocking => post.serve(Ok(BlockingBackend::new(epoch))),
                 BackendKind::Null => post.serve(Ok(NullBackend::new(epoch))),
             }
@@ -174,7 +183,7 @@ impl WorkerPool {
         let pages = if job.stream.huge_pages { Pages::Huge } else { Pages::Ordinary };
         let fitting =
             self.spare.iter_mut().position(|buffers| buffers.pages == pages && buffers.refit(depth, block));
-        let buffers = match fitting {
+        let mut buffers = match fitting {
             Some(index) => self.spare.swap_remove(index),
             None => BufferPool::new(depth, block, pages).map_err(|error| {
                 let size = Bytes(u64::from(depth) * block.0);
@@ -184,6 +193,7 @@ impl WorkerPool {
                 )
             })?,
         };
+        buffers.is_for_registering = job.stream.registered_buffers;
         Ok(JobState::new(job, buffers))
     }
 

@@ -271,7 +271,8 @@ impl<C: CommandSet> Backend for RingBackend<C> {
         let submitter = self.ring.submitter();
         let descriptor = C::descriptor(handle).unwrap_or(-1);
         let file_registered = submitter.register_files_update(job_slot.into(), &[descriptor]).is_ok();
-        let buffers = self.register_buffers(job_slot, buffers, handle);
+        let buffers =
+            if buffers.is_for_registering { self.register_buffers(job_slot, buffers, handle) } else { None };
         self.job_slots.resize_with(self.job_slots.len().max(usize::from(job_slot) + 1), || None);
         self.job_slots[usize::from(job_slot)] = Some(JobSlot {
             handle: handle.clone(),

@@ -54,6 +54,7 @@ impl LoadIdentity {
             drop_each_pass: false,
             batch: None,
             huge_pages: true,
+            registered_buffers: true,
             once: false,
             overlap: false,
             offset: if is_whole { None } else { stream.offset },

@@ -205,6 +205,8 @@ pub struct Stream {
     /// Its buffers lie in huge pages, where the host gives them.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub huge_pages: bool,
+    #[serde(skip_serializing_if = "Clone::clone")]
+    pub registered_buffers: bool,
     /// A part of the run's region.
     pub offset: Option<SizeOrPercent>,
     pub size: Option<SizeOrPercent>,
@@ -267,6 +269,7 @@ impl Default for Stream {
             drop_each_pass: false,
             batch: None,
             huge_pages: true,
+            registered_buffers: true,
             offset: None,
             size: None,
             stride: None,

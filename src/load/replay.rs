@@ -21,6 +21,7 @@ const KEYS_BESIDE_TRACE: &[&str] = &[
     "size",
     "delay",
     "huge_pages",
+    "registered_buffers",
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

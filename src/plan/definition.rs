@@ -30,6 +30,9 @@ pub struct Plan {
     pub sqpoll: bool,
     /// As `--engine sync`, unless a flag says otherwise.
     pub wants_sync_engine: bool,
+    /// Failing that, as `--engine aio`, where every step allows it.
+    #[serde(default)]
+    pub wants_aio_engine: bool,
     /// It verifies what an earlier run wrote, so no file may be made or grown for it.
     pub checks_earlier_data: bool,
     /// As fio does, whose trims of a file fail.

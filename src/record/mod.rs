@@ -154,6 +154,7 @@ impl Record {
 pub enum EngineKind {
     IoUring,
     Nvme,
+    Aio,
     Sync,
     Simulated,
 }

@@ -71,6 +71,7 @@ use std::path::PathBuf;
 pub enum EngineChoice {
     Uring,
     Nvme,
+    Aio,
     Sync,
 }
 

@@ -5,7 +5,7 @@ use super::sequencer::SequencerEvent;
 use super::setup::{check_engine, check_memory};
 use super::target_run::TargetRun;
 use crate::command::{Command, Focus};
-use crate::engine::RingOptions;
+use crate::engine::BackendKind;
 use crate::load::{self, Limit, Stream, check_load, line};
 use crate::nvme::pages::PowerState;
 use crate::plan;
@@ -45,7 +45,7 @@ pub enum PendingQuestion {
 }
 
 pub struct Steering {
-    ring: RingOptions,
+    backend: BackendKind,
     traces: TraceShelf,
     questions: HashMap<ClientId, PendingQuestion>,
 }
@@ -195,8 +195,8 @@ fn require(runs: &mut [TargetRun], focused: usize, typed: &str) -> Result<Comman
 }
 
 impl Steering {
-    pub fn new(ring: RingOptions, traces: TraceShelf) -> Self {
-        Self { ring, traces, questions: HashMap::new() }
+    pub fn new(backend: BackendKind, traces: TraceShelf) -> Self {
+        Self { backend, traces, questions: HashMap::new() }
     }
 
     pub fn withdraw_question(&mut self, screen: ClientId) {
@@ -309,7 +309,7 @@ impl Steering {
         for (_, run) in under_way(runs) {
             check_ending(run, &streams)?;
             check_load(&streams, &run.target.geometry(), run.measurements.checks.facts.thread_per_io)?;
-            check_engine(&streams, &run.target, self.ring)?;
+            check_engine(&streams, &run.target, self.backend)?;
         }
         check_memory(&streams, under_way(runs).count())?;
         if streams.iter().any(Stream::changes_target) {

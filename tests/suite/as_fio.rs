@@ -214,6 +214,21 @@ fn the_link_sends_as_many_at_once_as_fio_would() {
 }
 
 #[test]
+fn the_link_takes_libaios_path_where_the_job_allows() {
+    let lab = lab();
+    let job = "--name=a --size=4m --rw=randwrite --iodepth=16 --ramp_time=200ms --runtime=300ms --time_based --fsync=9";
+    for (more, engine) in [
+        ("--ioengine=libaio --direct=1", "aio"),
+        ("--ioengine=io_uring --direct=1", "io_uring"),
+        ("--ioengine=libaio", "sync"),
+    ] {
+        assert_eq!(jobs_of(&lab, &format!("{job} {more}"))[0]["error"], 0);
+        assert_eq!(lab.iodyno("report --json").json()["engine"], engine);
+    }
+    lab.refused("run f --size 1M --trim 50 --engine aio", "queues only direct");
+}
+
+#[test]
 fn jobs_with_files_of_their_own_touch_only_those() {
     let lab = lab();
     lab.write("d/theirs", vec![7; 1 << 20]);

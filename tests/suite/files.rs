@@ -155,9 +155,12 @@ fn descriptors_are_read_only_until_a_load_writes() {
 #[test]
 fn verify_passes_its_own_writes_and_names_a_flipped_bit_and_a_misplaced_block() {
     let lab = Lab::new();
-    for flags in
-        ["--read 50 --qd 64 --threads 2", "--read 0 --bs 16k --qd 4", "--read 30 --qd 4 --engine sync"]
-    {
+    for flags in [
+        "--read 50 --qd 64 --threads 2",
+        "--read 0 --bs 16k --qd 4",
+        "--read 30 --qd 4 --engine sync",
+        "--read 30 --qd 16 --engine aio",
+    ] {
         let summary = lab.run(&format!("data --size 256k --verify --duration 0.4 --allow-writes {flags}"));
         assert_eq!(finding(&summary, "integrity")["passed"], true, "{flags}");
     }

@@ -38,6 +38,7 @@ fn the_ios_reported_are_those_that_the_kernel_counted() {
         "--qd 32",
         "--read 70 --qd 5 --threads 4",
         "--read 50 --qd 4 --engine sync",
+        "--read 50 --qd 16 --threads 2 --engine aio",
         "--read 30 --qd 16 --sqpoll",
     ] {
         let before = device.counts();

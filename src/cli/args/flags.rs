@@ -345,7 +345,7 @@ impl FormFlags {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Engine")]
 pub struct EngineFlags {
-    /// uring; sync, for a thread for each I/O in flight; or nvme, for NVMe commands past the block layer [default: uring, or sync where that is blocked]
+    /// uring; sync, for a thread for each I/O in flight; aio, as libaio; or nvme, for NVMe commands past the block layer [default: uring, or sync where that is blocked]
     #[arg(long, value_name = "KIND", value_parser = parse_engine)]
     pub engine: Option<EngineChoice>,
     /// Poll for completions; the drive needs polled queues
@@ -368,7 +368,14 @@ fn parse_engine(typed: &str) -> Result<EngineChoice> {
     text::choose(
         typed,
         "engine",
-        &[("uring", uring), ("sync", sync), ("nvme", EngineChoice::Nvme), ("io_uring", uring)],
+        &[
+            ("uring", uring),
+            ("sync", sync),
+            ("aio", EngineChoice::Aio),
+            ("libaio", EngineChoice::Aio),
+            ("nvme", EngineChoice::Nvme),
+            ("io_uring", uring),
+        ],
     )
 }
 

@@ -20,6 +20,7 @@ pub struct FioJob {
     pub overwrite: bool,
     pub drops_cache: bool,
     pub has_queuing_engine: bool,
+    pub wants_aio: bool,
     pub poll: bool,
     pub sqpoll: bool,
     /// Its files are made, and it does not run.
@@ -77,6 +78,7 @@ impl FioJob {
             overwrite: values.is_on("overwrite"),
             drops_cache,
             has_queuing_engine: stream::is_queued(&values, inputs, &base),
+            wants_aio: stream::wants_aio(&values, inputs),
             poll: values.is_on("hipri"),
             sqpoll: values.is_on("sqthread_poll"),
             is_create_only: values.is_on("create_only"),

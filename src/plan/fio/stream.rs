@@ -64,6 +64,8 @@ fn set_mode(values: &FioValues<'_>, stream: &mut Stream) {
     }
 }
 
+const AIO_ENGINES: &str = "libaio aio linuxaio";
+
 pub fn engine(values: &FioValues<'_>) -> String {
     values.section.get("ioengine").map_or("psync".into(), |option| text::word(option.text()))
 }
@@ -72,10 +74,16 @@ pub fn engine(values: &FioValues<'_>) -> String {
 fn when_queue_is_idle(values: &FioValues<'_>, stream: &Stream) -> Option<&'static str> {
     match engine(values).as_str() {
         "posixaio" => Some("with posixaio"),
-        "libaio" | "aio" | "linuxaio" if stream.trims() => Some("when it trims with libaio"),
-        "libaio" | "aio" | "linuxaio" if stream.buffered => Some("with libaio and without direct=1"),
+        name if !lists(AIO_ENGINES, name) => None,
+        _ if stream.trims() => Some("when it trims with libaio"),
+        _ if stream.buffered => Some("with libaio and without direct=1"),
         _ => None,
     }
+}
+
+/// The link keeps to libaio's own path, where its figures are those that fio would give.
+pub fn wants_aio(values: &FioValues<'_>, inputs: &PlanInputs) -> bool {
+    inputs.stands_in_for_fio && lists(AIO_ENGINES, &engine(values))
 }
 
 pub fn is_queued(values: &FioValues<'_>, inputs: &PlanInputs, stream: &Stream) -> bool {
@@ -121,6 +129,7 @@ fn set_tuning(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) 
     if inputs.stands_in_for_fio {
         stream.batch = Some(1);
         stream.huge_pages = false;
+        stream.registered_buffers = values.is_on("fixedbufs");
     }
     if values.has("iodepth_batch") {
         stream.batch = values.count("iodepth_batch");

@@ -32,6 +32,8 @@ pub fn add_steps(
     let is_command = source == JobSource::Command;
     // io_uring hands flushes and buffered writes to a kernel thread, which plain system calls do not wait for.
     plan.wants_sync_engine = is_command && !jobs.iter().any(|job| job.has_queuing_engine);
+    let mut queued = jobs.iter().filter(|job| job.has_queuing_engine).peekable();
+    plan.wants_aio_engine = queued.peek().is_some() && queued.all(|job| job.wants_aio);
     let waits_on_kernel_thread = |job: &&FioJob| {
         let is_handed_on = |stream: &Stream| stream.flushes() || (stream.buffered && stream.writes());
         !job.has_queuing_engine && job.streams.iter().any(is_handed_on)

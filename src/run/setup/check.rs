@@ -1,6 +1,6 @@
 //! Checks the work against the targets and the host, and changes nothing.
 
-use crate::engine::{BackendKind, RingOptions, SsdModel, probe_ring};
+use crate::engine::{BackendKind, RingOptions, SsdModel, probe_aio, probe_ring};
 use crate::load::{Stream, buffer_bytes, check_load};
 use crate::nvme::{NvmeCli, pages::PowerState};
 use crate::plan::{FitContext, FitTarget, Plan, StepGroup};
@@ -9,7 +9,7 @@ use crate::sys::StorageMap;
 use crate::sys::{BlockDevice, PcieLink};
 use crate::target::{Passthrough, SimulatedModel, TARGET_LIMIT, Target, TargetKind};
 use crate::telemetry;
-use crate::units::Bytes;
+use crate::units::{Bytes, text};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 /// Devices in one session that only watches.
@@ -37,9 +37,18 @@ fn can_poll(streams: &[Stream]) -> bool {
     !streams.iter().any(|stream| stream.buffered || stream.flushes())
 }
 
-pub fn check_engine(streams: &[Stream], target: &Target, ring: RingOptions) -> Result<()> {
+/// It would do the others within the call that sends them, or not at all.
+fn suits_aio(streams: &[Stream]) -> bool {
+    !streams.iter().any(|stream| stream.buffered || stream.trims())
+}
+
+pub fn check_engine(streams: &[Stream], target: &Target, backend: BackendKind) -> Result<()> {
     ensure!(
-        !ring.poll || can_poll(streams),
+        backend != BackendKind::Aio || suits_aio(streams),
+        "--engine aio queues only direct reads, writes and flushes; leave out the trims or --buffered, or use --engine uring"
+    );
+    ensure!(
+        !backend.polls() || can_poll(streams),
         "--poll needs direct I/O with no flushes; leave out one or the other"
     );
     ensure!(
@@ -86,12 +95,18 @@ fn check_passthrough(stream: &Stream, passthrough: &Passthrough) -> Result<()> {
 /// The backend for real targets, and why it is not io_uring if that was not by choice.
 pub(super) fn choose_backend(options: &RunOptions) -> Result<(BackendKind, Option<String>)> {
     let special = options.ring != RingOptions::default();
+    ensure!(
+        !special || !matches!(options.engine, Some(EngineChoice::Sync | EngineChoice::Aio)),
+        "--poll and --sqpoll belong to io_uring; leave them out, or leave out --engine"
+    );
     if options.engine == Some(EngineChoice::Sync) {
-        ensure!(
-            !special,
-            "--poll and --sqpoll belong to io_uring; leave them out, or leave out --engine sync"
-        );
         return Ok((BackendKind::Blocking, None));
+    }
+    if options.engine == Some(EngineChoice::Aio) {
+        if let Err(error) = probe_aio() {
+            bail!("aio is not available: {}; leave out --engine", text::cause(&error));
+        }
+        return Ok((BackendKind::Aio, None));
     }
     match probe_ring(options.ring) {
         Ok(()) if options.engine == Some(EngineChoice::Nvme) => Ok((BackendKind::Nvme(options.ring), None)),
@@ -236,7 +251,7 @@ pub(super) fn fit(
     }
     let plan = plan.fitted(&context).with_context(path)?;
     for step in plan.steps() {
-        check_engine(&step.streams, target, options.ring)?;
+        check_engine(&step.streams, target, backend)?;
     }
     if let Some(step) = plan.steps().max_by_key(|step| buffer_bytes(&step.streams)) {
         check_memory(&step.streams, if options.in_turn { 1 } else { options.targets.len() })?;
@@ -245,15 +260,10 @@ pub(super) fn fit(
 }
 
 /// What is left of a run was fitted when it began, but it comes from a file, and the host may have changed.
-pub(super) fn check_rest(
-    options: &RunOptions,
-    rest: &Plan,
-    target: &Target,
-    backend: BackendKind,
-) -> Result<()> {
+pub(super) fn check_rest(rest: &Plan, target: &Target, backend: BackendKind) -> Result<()> {
     for step in rest.groups.iter().flat_map(StepGroup::listed) {
         check_load(&step.streams, &target.geometry(), has_thread_per_io(target, backend))?;
-        check_engine(&step.streams, target, options.ring)?;
+        check_engine(&step.streams, target, backend)?;
     }
     Ok(())
 }
@@ -269,12 +279,21 @@ pub(super) fn unpolled(target: &Target) -> Option<String> {
 /// Takes the engine and the polling that a plan asks for. Unlike a flag, polling gives way where it cannot work.
 pub(super) fn take_planned_engine(options: &mut RunOptions, targets: &[Target]) {
     let plan = &mut options.plan;
-    if plan.wants_sync_engine && !plan.poll && !plan.sqpoll && options.ring == RingOptions::default() {
-        options.engine.get_or_insert(EngineChoice::Sync);
+    if !plan.poll && !plan.sqpoll && options.ring == RingOptions::default() {
+        if plan.wants_sync_engine {
+            options.engine.get_or_insert(EngineChoice::Sync);
+        } else if plan.wants_aio_engine
+            && plan.steps().all(|step| suits_aio(&step.streams))
+            && probe_aio().is_ok()
+        {
+            options.engine.get_or_insert(EngineChoice::Aio);
+        }
     }
     let has_ring = |ring| {
         let are_real = targets.iter().all(|target| target.model().is_none());
-        are_real && options.engine != Some(EngineChoice::Sync) && probe_ring(ring).is_ok()
+        are_real
+            && !matches!(options.engine, Some(EngineChoice::Sync | EngineChoice::Aio))
+            && probe_ring(ring).is_ok()
     };
     if plan.sqpoll {
         if has_ring(RingOptions { sqpoll: true, ..options.ring }) {

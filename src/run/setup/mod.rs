@@ -160,7 +160,7 @@ impl PreparedRun {
             for stream in rest.streams_mut() {
                 run.options.traces.attach(stream)?;
             }
-            check::check_rest(&run.options, &rest, &target, run.backend)?;
+            check::check_rest(&rest, &target, run.backend)?;
             run.targets.push(PlannedTarget { target, plan: rest });
         }
         Self { cut_off: Some(cut_off), listener, ..run }.made_ready(progress)

@@ -67,6 +67,7 @@ fn describe(run: &PreparedRun) -> SessionInfo {
         _ if options.watch.is_some() => None,
         BackendKind::Ring(_) => Some(EngineKind::IoUring),
         BackendKind::Nvme(_) => Some(EngineKind::Nvme),
+        BackendKind::Aio => Some(EngineKind::Aio),
         BackendKind::Blocking => Some(EngineKind::Sync),
         BackendKind::Null => Some(EngineKind::Simulated),
     };

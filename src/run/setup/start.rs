@@ -195,6 +195,7 @@ impl PreparedRun {
         let options = &self.options;
         // Each worker's place is saved, and the engines deal a load out to unlike numbers of them.
         let engine = match self.backend {
+            BackendKind::Aio => EngineChoice::Aio,
             BackendKind::Blocking => EngineChoice::Sync,
             BackendKind::Nvme(_) => EngineChoice::Nvme,
             BackendKind::Ring(_) | BackendKind::Null => EngineChoice::Uring,
@@ -312,7 +313,7 @@ impl PreparedRun {
         }
         connections.writer = self.writer;
         let screens = Screens::new(self.options.on_screen, has_end);
-        let steering = Steering::new(self.options.ring, self.options.traces);
+        let steering = Steering::new(self.backend, self.options.traces);
         let mut session = Session::new(opening, runs, steering, screens, connections, observer);
         session.can_resume = can_resume;
         session
