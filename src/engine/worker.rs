@@ -33,6 +33,8 @@ pub struct Worker {
     report_at: Nanos,
     bookmark: Option<SequentialPosition>,
     completions: Vec<Completion>,
+    /// The most of them that the next step takes.
+    reap_limit: usize,
     cpu_reported: CpuUse,
     core_wait_reported: Nanos,
     spun: Nanos,
@@ -49,6 +51,7 @@ impl Worker {
             report_at: Nanos::ZERO,
             bookmark: None,
             completions: Vec::with_capacity(QD_PER_THREAD_LIMIT as usize),
+            reap_limit: usize::MAX,
             cpu_reported: CpuUse::default(),
             core_wait_reported: Nanos::ZERO,
             spun: Nanos::ZERO,
@@ -203,9 +206,9 @@ impl Worker {
         for state in self.jobs.iter_mut().flatten() {
             state.add_depth_time(now);
         }
-        let reaped = self.completions.len();
+        let reaped = self.completions.len().min(std::mem::replace(&mut self.reap_limit, usize::MAX));
         let mut worked = reaped > 0;
-        for done in self.completions.drain(..) {
+        for done in self.completions.drain(..reaped) {
             if let Some(state) = &mut self.jobs[usize::from(done.tag.job_slot)] {
                 state.complete(backend, done, now);
             }
@@ -239,7 +242,13 @@ impl Worker {
             }
             let is_call_full = issued == batch || (issued > 0 && state.issuer.needs_new_call());
             let has_more = is_call_full && issued < room;
+            if let Some(most) = state.issuer.job.stream.reap_batch {
+                self.reap_limit = if has_more && issued > 0 { 0 } else { most as usize };
+            }
             wake = if has_more { WakeTime::about(now) } else { state.issuer.wake(now, issued < room) };
+        }
+        if !self.completions.is_empty() {
+            wake = WakeTime::about(now);
         }
         for job_slot in 0..self.jobs.len() {
             let Some(state) = &mut self.jobs[job_slot] else { continue };

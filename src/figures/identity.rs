@@ -53,6 +53,7 @@ impl LoadIdentity {
             buffered: false,
             drop_each_pass: false,
             batch: None,
+            reap_batch: None,
             huge_pages: true,
             registered_buffers: true,
             once: false,

@@ -21,7 +21,7 @@ impl Stream {
         "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes", "slow", "scan",
         "trim", "zipf", "hold", "delay", "spare", "sync", "read_cap", "write_cap", "trim_cap", "duplicates", "backward",
         "verify_every", "trace", "trace_disk", "speed", "offset_align", "data", "stamps", "drop_each_pass",
-        "batch", "huge_pages", "registered_buffers",
+        "batch", "reap_batch", "huge_pages", "registered_buffers",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -81,6 +81,8 @@ impl Stream {
             "drop_each_pass" => self.drop_each_pass = parse_switch(value)?,
             "batch" if off || text::word(value) == "auto" => self.batch = None,
             "batch" => self.batch = Some(parse_count(value)?),
+            "reap_batch" if off => self.reap_batch = None,
+            "reap_batch" => self.reap_batch = Some(parse_count(value)?),
             "huge_pages" => self.huge_pages = parse_switch(value)?,
             "registered_buffers" => self.registered_buffers = parse_switch(value)?,
             "stamps" => self.stamps = parse_switch(value)?,
@@ -206,6 +208,7 @@ impl Stream {
             ("buffered", on(self.buffered)),
             ("drop_each_pass", on(self.drop_each_pass)),
             ("batch", self.batch.map(|ios| ios.to_string())),
+            ("reap_batch", self.reap_batch.map(|ios| ios.to_string())),
             ("huge_pages", (!self.huge_pages).then(|| "false".to_owned())),
             ("registered_buffers", (!self.registered_buffers).then(|| "false".to_owned())),
             ("slow", self.slow.map(Nanos::exact)),
@@ -328,7 +331,7 @@ mod tests {
             "pattern seq, read 66.5, bs r512/10:r4k/90:w8k/100, qd 9, threads 3, rate 2MiB/s, arrivals poisson, entropy 40, \
              align 4k, zones 50/5:50/95, jumps 2, overlap on, think 3ms, think_every 7, dsync on, fsync 4, \
              end_fsync on, buffered on, offset 1M, size 10%, fills 0.5, trim 5, zipf 1.2, hold main.read.p99.9=2ms, delay 3s, \
-             read_cap 5k, write_cap 2MB/s, duplicates 30, backward on, verify_every pass, batch 4, huge_pages off, \
+             read_cap 5k, write_cap 2MB/s, duplicates 30, backward on, verify_every pass, batch 4, reap_batch 2, huge_pages off, \
              registered_buffers off",
         );
         let mut rebuilt = Stream::default();

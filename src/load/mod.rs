@@ -202,6 +202,9 @@ pub struct Stream {
     /// The most I/Os that a thread sends in one call. Left unset, that follows the load.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch: Option<u32>,
+    /// The most completions that it takes at a time, and then only once it has no more to send, as fio does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reap_batch: Option<u32>,
     /// Its buffers lie in huge pages, where the host gives them.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub huge_pages: bool,
@@ -268,6 +271,7 @@ impl Default for Stream {
             buffered: false,
             drop_each_pass: false,
             batch: None,
+            reap_batch: None,
             huge_pages: true,
             registered_buffers: true,
             offset: None,

@@ -20,6 +20,7 @@ const KEYS_BESIDE_TRACE: &[&str] = &[
     "offset",
     "size",
     "delay",
+    "reap_batch",
     "huge_pages",
     "registered_buffers",
 ];

@@ -112,14 +112,19 @@ impl Payload {
                 *key = self.keys.next_u64();
             }
             let (rows, tail) = random.as_chunks_mut::<{ 8 * LANES }>();
-            for (place, row) in rows.iter_mut().enumerate() {
-                let words = &self.page[place % ROWS];
-                for (lane, bytes) in row.as_chunks_mut::<8>().0.iter_mut().enumerate() {
-                    *bytes = words[lane].wrapping_add(keys[lane]).to_le_bytes();
-                }
-            }
+            add_keys(rows, &self.page, keys);
             self.keys.fill_bytes(tail);
             zeros.fill(0);
+        }
+    }
+}
+
+/// As a function of its own it is known not to write the page, and is compiled to vector instructions.
+#[inline(never)]
+fn add_keys(rows: &mut [[u8; 8 * LANES]], page: &[[u64; LANES]; ROWS], keys: [u64; LANES]) {
+    for place in 0..rows.len().min(ROWS) {
+        for (lane, bytes) in rows[place].as_chunks_mut::<8>().0.iter_mut().enumerate() {
+            *bytes = page[place][lane].wrapping_add(keys[lane]).to_le_bytes();
         }
     }
 }

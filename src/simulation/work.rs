@@ -302,7 +302,7 @@ fn planned_load(dice: &mut Dice) -> Asked {
         4 | 5 if load.read_back => ("verify_every", dice.pick(&["1", "5", "pass"])),
         6 | 7 if load.verifies() && load.get("trim").is_some() => ("entropy", "100"),
         6 | 7 if load.get("rate").is_none() => dice.pick(&[("read_cap", "150"), ("write_cap", "300")]),
-        8 => dice.pick(&[("duplicates", "50"), ("drop_cache", "on")]),
+        8 => dice.pick(&[("duplicates", "50"), ("drop_cache", "on"), ("reap_batch", "1")]),
         _ => ("entropy", "100"),
     };
     load.set(key, value);

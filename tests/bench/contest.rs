@@ -45,10 +45,13 @@ pub fn iodyno(lab: &Lab, flags: &str) -> Trial {
 
 /// glibc is told to put its buffers in huge pages, where iodyno has its own.
 pub fn fio(lab: &Lab, flags: &str) -> Trial {
-    let program = std::env::var("FIO").unwrap_or_else(|_| "fio".into());
+    called_as_fio(lab, "GLIBC_TUNABLES=glibc.malloc.hugetlb=1 ${FIO:-fio}", flags)
+}
+
+pub fn called_as_fio(lab: &Lab, program: &str, flags: &str) -> Trial {
     let millis = seconds() * 1e3;
     let printed = lab.shell(&format!(
-        "GLIBC_TUNABLES=glibc.malloc.hugetlb=1 {program} --name=peer --thread --time_based --runtime={millis}ms --output-format=json {flags}"
+        "{program} --name=peer --thread --time_based --runtime={millis}ms --output-format=json {flags}"
     ));
     let job = &serde_json::from_str::<Value>(&printed[printed.find('{').unwrap()..]).unwrap()["jobs"][0];
     let side = &job[if job["write"]["total_ios"] == 0 { "read" } else { "write" }];

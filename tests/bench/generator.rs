@@ -82,11 +82,15 @@ pub fn passthrough(lab: &Lab) {
     let ours = |engine: &str| {
         iodyno(lab, &format!("/dev/nvme0n1 --qd 32 --engine {engine} --telemetry-interval off"))
     };
-    let peer = |path: &str| fio(lab, &format!("{path} --rw=randread --iodepth=32 {TUNED}"));
-    let contenders: [Contender<'_>; 4] = [
+    let peer = |more: &str| fio(lab, &format!("--rw=randread --iodepth=32 {TUNED} {more}"));
+    let commands = "--filename=/dev/ng0n1 --ioengine=io_uring_cmd --cmd_type=nvme";
+    // The batch that iodyno settles on there, which keeps the queue full.
+    let in_twos = "--iodepth_batch_submit=2";
+    let contenders: [Contender<'_>; 5] = [
         ("--engine nvme", &|| ours("nvme")),
         ("--engine uring", &|| ours("uring")),
-        ("fio io_uring_cmd", &|| peer("--filename=/dev/ng0n1 --ioengine=io_uring_cmd --cmd_type=nvme")),
+        ("fio io_uring_cmd", &|| peer(commands)),
+        ("the same, in twos", &|| peer(&format!("{commands} {in_twos}"))),
         ("fio io_uring", &|| peer("--filename=/dev/nvme0n1 --ioengine=io_uring --direct=1")),
     ];
     contest("EMULATED: 4 KiB random reads, QD 32", &contenders);

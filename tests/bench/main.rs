@@ -19,7 +19,7 @@ use support::Lab;
 type Benchmark = fn(&Lab);
 
 /// Each with whether it runs when none is named.
-const ALL: [(&str, Benchmark, bool); 21] = [
+const ALL: [(&str, Benchmark, bool); 22] = [
     ("cpu", generator::cpu_bound, true),
     ("writes", paths::writes, true),
     ("paced", paths::paced, true),
@@ -28,6 +28,7 @@ const ALL: [(&str, Benchmark, bool); 21] = [
     ("null", generator::own_cost, true),
     ("depths", generator::depths, true),
     ("device", generator::device_bound, true),
+    ("link", paths::link, true),
     ("rates", generator::rates, true),
     ("screen", long_runs::screen, true),
     ("memory", long_runs::memory, true),

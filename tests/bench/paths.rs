@@ -1,7 +1,7 @@
 //! Each path of the engine where the processor is the limit: on a sparse file, or on a file in memory.
 
-use crate::contest::{Contender, TUNED, Trial, bare, contest, fio, iodyno, seconds};
-use crate::support::{Lab, number, segments};
+use crate::contest::{Contender, TUNED, Trial, bare, called_as_fio, contest, fio, iodyno, seconds};
+use crate::support::{IODYNO, Lab, number, segments};
 use std::fmt::Write;
 use std::path::PathBuf;
 use tempfile::TempDir;
@@ -129,5 +129,26 @@ pub fn large_blocks(lab: &Lab) {
             &format!("sequential {way}s of 128 KiB in memory, QD 32"),
             &[("iodyno", &ours), ("fio tuned", &peer)],
         );
+    }
+}
+
+/// The jobs that fio's clients run, through a link named `fio`.
+pub fn link(lab: &Lab) {
+    lab.shell(&format!("ln -s {IODYNO} fio"));
+    lab.run("written --size 1G --duration 0.1");
+    for job in [
+        "--ioengine=libaio --rw=randread --iodepth=1",
+        "--ioengine=libaio --rw=randread --iodepth=64",
+        "--ioengine=libaio --rw=randwrite --iodepth=64",
+        "--ioengine=libaio --rw=randrw --iodepth=64 --bs=64k",
+        "--ioengine=libaio --rw=read --iodepth=8 --bs=1m",
+        "--ioengine=libaio --rw=write --iodepth=8 --bs=1m",
+        "--ioengine=io_uring --rw=randread --iodepth=64",
+        "--ioengine=psync --rw=randwrite",
+    ] {
+        let flags = format!("--filename=written --direct=1 {job}");
+        let ours = || called_as_fio(lab, "IODYNO_ALLOW_WRITES=1 ./fio", &flags);
+        let peer = || called_as_fio(lab, "${FIO:-fio}", &flags);
+        contest(job, &[("the link", &ours), ("fio", &peer), ("fio again", &peer)]);
     }
 }

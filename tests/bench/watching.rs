@@ -5,6 +5,7 @@ use crate::support::{Lab, Terminal, finish, number, signal};
 use crate::{Spread, setting};
 use rustix::process::Signal;
 use serde_json::Value;
+use std::process::Command;
 
 /// Its IOPS, and the microseconds of its own thread for each I/O.
 fn fio(lab: &Lab, device: &str, job: &str) -> [f64; 2] {
@@ -28,6 +29,18 @@ pub fn cost(lab: &Lab) {
         finish(watch).exits(130);
         figures
     };
+    let traced = |job: &str| {
+        let mounted = "mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug";
+        let trace = format!("exec blktrace -d {} -D traces > /dev/null", device.path);
+        let mut blktrace = Command::new("unshare");
+        blktrace.args(["-m", "sh", "-c", &format!("{mounted}; {trace}")]).current_dir(lab.path(""));
+        let mut blktrace = blktrace.spawn().unwrap();
+        let figures = fio(lab, &device.path, job);
+        signal(blktrace.id(), Signal::INT);
+        // A kernel that is locked down refuses it.
+        let has_traced = blktrace.wait().unwrap().success() && lab.try_shell("rm -r traces").status == 0;
+        if has_traced { figures } else { [f64::NAN; 2] }
+    };
     // The last is too slow to be sampled, and never rests.
     let jobs = [
         "--ioengine=io_uring --iodepth=32",
@@ -38,11 +51,16 @@ pub fn cost(lab: &Lab) {
     for job in jobs {
         let mut turns = Vec::new();
         for _ in 0..setting("PAIRS", 7.0) as usize {
-            turns.push([watched("", job), fio(lab, &device.path, job), watched("--capture", job)]);
+            turns.push([
+                watched("", job),
+                fio(lab, &device.path, job),
+                watched("--capture", job),
+                traced(job),
+            ]);
         }
         let alone: Spread = turns.iter().map(|turn| turn[1][0] / 1e3).collect();
         println!("{job}: {alone:.0} kIOPS alone");
-        for (name, place) in [("watched", 0), ("captured", 2)] {
+        for (name, place) in [("watched", 0), ("captured", 2), ("under blktrace", 3)] {
             let share: Spread = turns.iter().map(|turn| turn[place][0] / turn[1][0]).collect();
             let cost: Spread = turns.iter().map(|turn| turn[place][1] - turn[1][1]).collect();
             println!("  {name}: {share:.3} of that, and {:.2} µs more an I/O", cost.median());

@@ -210,7 +210,7 @@ fn the_link_sends_as_many_at_once_as_fio_would() {
     let share_of_small_batches =
         |more: &str| number(&jobs_of(&lab, &format!("{job} {more}"))[0]["iodepth_submit"]["4"]);
     assert_eq!(share_of_small_batches(""), 100.0);
-    assert!(share_of_small_batches("--iodepth_batch_submit=32") < 50.0);
+    assert!(share_of_small_batches("--iodepth_batch_submit=32 --iodepth_batch_complete_max=32") < 50.0);
 }
 
 #[test]
@@ -222,7 +222,9 @@ fn the_link_takes_libaios_path_where_the_job_allows() {
         ("--ioengine=io_uring --direct=1", "io_uring"),
         ("--ioengine=libaio", "sync"),
     ] {
-        assert_eq!(jobs_of(&lab, &format!("{job} {more}"))[0]["error"], 0);
+        let entry = &jobs_of(&lab, &format!("{job} {more}"))[0];
+        let full = if engine == "sync" { "1" } else { "16" };
+        assert!(entry["error"] == 0 && number(&entry["iodepth_level"][full]) > 90.0, "{entry:#}");
         assert_eq!(lab.iodyno("report --json").json()["engine"], engine);
     }
     lab.refused("run f --size 1M --trim 50 --engine aio", "queues only direct");

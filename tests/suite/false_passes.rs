@@ -192,7 +192,7 @@ fn a_slow_io_that_only_the_last_ticks_before_a_kill_saw_is_not_forgotten() {
     cut_off(&lab, "run f --size 1M --read 0 --rate 200 --duration 5 --require 'max<=10s'", Signal::KILL);
     let later_tick = "INSERT INTO ticks SELECT 0, max(tick) + 1, 0, 0, 0, 100000, 11000000, 0, 0 FROM ticks";
     lab.shell(&format!("sqlite3 live.iodyno '{later_tick}'"));
-    let summary = lab.iodyno("resume live.iodyno --json").exits(1).json();
+    let summary = lab.iodyno("resume live.iodyno --allow-writes --json").exits(1).json();
     assert!(summary.to_string().contains("after a wait of up to 11"), "{summary:#}");
 }
 

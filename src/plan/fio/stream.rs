@@ -128,6 +128,8 @@ fn set_engine(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) 
 fn set_tuning(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) {
     if inputs.stands_in_for_fio {
         stream.batch = Some(1);
+        let least = values.count("iodepth_batch_complete_min").unwrap_or(1);
+        stream.reap_batch = Some(values.count("iodepth_batch_complete_max").unwrap_or(1).max(least));
         stream.huge_pages = false;
         stream.registered_buffers = values.is_on("fixedbufs");
     }
