@@ -164,6 +164,7 @@ impl AioBackend {
 
 impl Backend for AioBackend {
     const QUEUES: bool = true;
+    const MAY_BLOCK: bool = true;
 
     fn now(&self) -> Nanos {
         self.epoch.elapsed().into()

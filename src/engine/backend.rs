@@ -52,6 +52,8 @@ pub fn thread_usage() -> libc::rusage {
 pub trait Backend {
     /// Whether an I/O can be sent with no wait for it.
     const QUEUES: bool = false;
+    /// Whether a stalled drive can hold its thread inside [`Backend::exchange`].
+    const MAY_BLOCK: bool = false;
     /// Whether reads return what the target holds, so that they can be looked at.
     const RETURNS_DATA: bool = true;
     /// Whether anything looks at what is written, verification aside.

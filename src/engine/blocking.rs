@@ -49,6 +49,7 @@ impl BlockingBackend {
 }
 
 impl Backend for BlockingBackend {
+    const MAY_BLOCK: bool = true;
     fn now(&self) -> Nanos {
         self.epoch.elapsed().into()
     }

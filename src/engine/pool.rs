@@ -15,14 +15,15 @@ use super::ring::{LONGEST_WAIT, RingBackend, RingOptions};
 use super::worker::Worker;
 use super::{Engine, LoadSpec, StartedLoad, WorkerReport};
 use crate::record::TrimMethod;
+use crate::sys;
 use crate::target::TargetHandle;
 use crate::units::{Bytes, Nanos, text};
 use anyhow::{Result, anyhow};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::os::unix::fs::FileTypeExt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, TryRecvError, channel, sync_channel};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -30,6 +31,8 @@ use std::time::{Duration, Instant};
 const SPIN: Nanos = Nanos::micros(60);
 /// Reports that may wait to be collected: over a second of them from the most threads. Then workers wait too.
 const REPORT_LIMIT: usize = 16_384;
+/// A worker that is so late with a report is held inside a call, and the pool makes it in its stead.
+const OVERDUE: Nanos = Nanos::millis(50);
 const MESSAGE_INTERVAL: Nanos = Nanos::micros(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +111,8 @@ struct InFlightCount(AtomicU32);
 struct WorkerHandle {
     thread: ThreadId,
     messages: Sender<WorkerMessage>,
+    /// Its thread holds the lock, except inside a call that may block.
+    state: Arc<Mutex<Worker>>,
     in_flight: Arc<InFlightCount>,
 }
 
@@ -149,12 +154,14 @@ impl WorkerPool {
         let (ready, is_ready) = channel();
         let index = self.workers.len();
         let in_flight = Arc::<InFlightCount>::default();
+        let state = Arc::new(Mutex::new(Worker::new()));
         let backend = self.backend;
         let placement = self.placement.clone();
         let epoch = self.epoch;
         let post = WorkerChannels {
             mailbox,
             ready,
+            state: state.clone(),
             in_flight: in_flight.clone(),
             reports: self.reports.0.clone(),
             owner: self.owner.clone(),
@@ -171,7 +178,7 @@ impl WorkerPool {
             }
         })?;
         let thread = is_ready.recv().map_err(std::io::Error::other)??;
-        self.workers.push(WorkerHandle { thread, messages: message, in_flight });
+        self.workers.push(WorkerHandle { thread, messages: message, state, in_flight });
         Ok(())
     }
 
@@ -283,12 +290,20 @@ impl Engine for WorkerPool {
 
     fn collect(&mut self, _: Nanos, into: &mut Vec<WorkerReport>) {
         let first_new = into.len();
-        for mut report in self.reports.1.try_iter() {
-            if let Some(job_end) = &mut report.job_end {
-                self.open_jobs -= 1;
-                self.spare.extend(job_end.buffers.take());
+        let overdue = self.now() - OVERDUE;
+        into.extend(self.reports.1.try_iter().map(|report| *report));
+        for worker in &self.workers {
+            if let Ok(mut state) = worker.state.try_lock()
+                && state.owes_report(overdue)
+            {
+                // All that it sent before it was held must come first.
+                into.extend(self.reports.1.try_iter().map(|report| *report));
+                state.report_overdue(overdue, &mut |report| into.push(report));
             }
-            into.push(*report);
+        }
+        for job_end in into[first_new..].iter_mut().filter_map(|report| report.job_end.as_mut()) {
+            self.open_jobs -= 1;
+            self.spare.extend(job_end.buffers.take());
         }
         if matches!(self.backend, BackendKind::Ring(_) | BackendKind::Nvme(_)) {
             self.add_kernel_workers_time(&mut into[first_new..]);
@@ -311,6 +326,7 @@ impl Engine for WorkerPool {
 struct WorkerChannels {
     mailbox: Receiver<WorkerMessage>,
     ready: Sender<std::io::Result<ThreadId>>,
+    state: Arc<Mutex<Worker>>,
     in_flight: Arc<InFlightCount>,
     reports: SyncSender<Box<WorkerReport>>,
     owner: Thread,
@@ -330,7 +346,7 @@ impl WorkerChannels {
                 self.owner.unpark();
             }
         };
-        let mut worker = Worker::new();
+        let mut worker = sys::lock(&self.state);
         let mut mail_at = Nanos::ZERO;
         let mut spinning_since = None;
         let deliver = |worker: &mut Worker, backend: &mut B, message| match message {
@@ -356,7 +372,15 @@ impl WorkerChannels {
             if !next.worked && (patience == Nanos::ZERO || backend.polls()) {
                 spinning_since = Some(next.now);
             }
-            if let Err(error) = backend.exchange(patience) {
+            let exchanged;
+            if B::MAY_BLOCK {
+                drop(worker);
+                exchanged = backend.exchange(patience);
+                worker = sys::lock(&self.state);
+            } else {
+                exchanged = backend.exchange(patience);
+            }
+            if let Err(error) = exchanged {
                 return worker.abort(&mut backend, error.raw_os_error().unwrap_or(libc::EIO), &mut out);
             }
             if next.now >= mail_at || patience >= MESSAGE_INTERVAL {

@@ -9,6 +9,9 @@ use crate::load::QD_PER_THREAD_LIMIT;
 use crate::record::TICK;
 use crate::units::Nanos;
 
+/// At one time. A host that was stopped for hours must not bring a report for each tick of them.
+const MOST_OVERDUE_REPORTS: u32 = 10;
+
 /// What the worker needs of whoever drives it.
 #[derive(Clone, Copy, Debug)]
 pub struct WorkerStatus {
@@ -132,12 +135,35 @@ impl Worker {
         self.core_wait_reported - before
     }
 
+    pub fn owes_report(&self, until: Nanos) -> bool {
+        self.report_at <= until && self.jobs.iter().flatten().any(|state| state.in_flight() > 0)
+    }
+
+    /// For a worker whose thread is, or was, held inside a call: the reports that it owes, each for its own time.
+    pub fn report_overdue(&mut self, until: Nanos, out: &mut impl FnMut(WorkerReport)) {
+        for _ in 0..MOST_OVERDUE_REPORTS {
+            if !self.owes_report(until) {
+                return;
+            }
+            self.report(self.report_at, CpuUse::default(), Nanos::ZERO, out);
+        }
+    }
+
     #[cold]
-    fn report(&mut self, backend: &impl Backend, now: Nanos, out: &mut impl FnMut(WorkerReport)) {
+    fn report_now<P: Backend>(&mut self, backend: &P, now: Nanos, out: &mut impl FnMut(WorkerReport)) {
+        if P::MAY_BLOCK {
+            self.report_overdue(now - TICK, out);
+        }
+        if now >= self.report_at {
+            let cpu = self.cpu_since_report(backend);
+            let core_wait = self.core_wait_since_report(backend);
+            self.report(now, cpu, core_wait, out);
+        }
+    }
+
+    fn report(&mut self, now: Nanos, cpu: CpuUse, core_wait: Nanos, out: &mut impl FnMut(WorkerReport)) {
         let end = self.report_at;
         let ends_tick = now >= self.tick_end;
-        let cpu = self.cpu_since_report(backend);
-        let core_wait = self.core_wait_since_report(backend);
         self.tick_end = now.next_multiple(TICK);
         self.report_at = self.tick_end;
         if self.switch_at > now {
@@ -198,7 +224,7 @@ impl Worker {
         backend.reap(&mut self.completions);
         let mut now = backend.now();
         if now >= self.report_at {
-            self.report(backend, now, out);
+            self.report_now(backend, now, out);
         }
         if now >= self.switch_at {
             self.switch(now);

@@ -67,6 +67,26 @@ fn a_kill_leaves_smart_after_unknown_and_a_resumed_run_keeps_its_amplification()
 }
 
 #[test]
+#[ignore = "needs root"]
+fn a_stall_inside_a_blocking_call_is_in_its_own_ticks() {
+    for engine in ["sync", "aio"] {
+        let lab = Lab::new();
+        let images = "mkdir mnt; mkfs.ext4 -q image 32M; mount -o loop image mnt";
+        let run = format!(
+            "iodyno run mnt/f --size 1M --read 0 --engine {engine} --duration 6 --record s --json > out &"
+        );
+        let begun = "until [ \"$(sqlite3 s 'SELECT count(*) > 0 FROM seconds' 2> /dev/null)\" = 1 ]; do sleep 0.1; done";
+        let begun = format!("until [ -s s ]; do sleep 0.1; done; {begun}");
+        let stall = "fsfreeze -f mnt; sleep 2; fsfreeze -u mnt; wait";
+        lab.write("script", format!("{images}; {run} {begun}; {stall}"));
+        lab.shell("unshare -m bash script");
+        assert!(lab.query("s", "SELECT count(*) FROM ticks WHERE oldest_us > 300000") >= 15);
+        let in_stall = "SELECT sum(write_ios) FROM ticks WHERE oldest_us > 300000";
+        assert_eq!(lab.query("s", in_stall), 0, "{engine}");
+    }
+}
+
+#[test]
 fn a_settled_step_has_one_figure_for_iops_everywhere() {
     let lab = Lab::new();
     let plan =
