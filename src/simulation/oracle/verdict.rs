@@ -272,6 +272,12 @@ impl Scales<'_> {
         let lost: usize = killed.map(in_flight_at_end).sum();
         let is_on_latency = limits.iter().any(|limit| !matches!(limit.0, Figure::Iops | Figure::Watts));
         self.add(is_on_latency && lost * 50 > ios.len(), Weight::Gap, "kills took many of its I/Os");
+        let was_killed = step.parts.iter().any(|part| part.load.cut_at.is_some());
+        self.add(
+            is_on_latency && was_killed && ios.len() < 1000,
+            Weight::Doubt,
+            "a kill may have taken 1% of its I/Os",
+        );
         if let Some(every) = asked.every {
             self.weigh_periods(step, &asked.limits, every);
         }
