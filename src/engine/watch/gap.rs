@@ -24,6 +24,7 @@ pub fn take_first_tick(report: &mut WorkerReport) -> Option<WorkerReport> {
         let bytes = left.bytes / left.ios().max(1) * ios;
         left.bytes -= bytes;
         tally.operations[operation].bytes = bytes;
+        tally.operations[operation].is_count_estimated = left.is_count_estimated;
         tally.operations[operation].latency = left.latency.take_some(ios);
     }
     tally.discards = tally.operations.trim.ios();
