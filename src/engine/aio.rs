@@ -6,6 +6,7 @@ use super::batch::LARGEST_BATCH;
 use super::block::write_flags;
 use super::buffers::BufferPool;
 use super::ring::LONGEST_WAIT;
+use crate::load::Stream;
 use crate::target::TargetHandle;
 use crate::units::Nanos;
 use std::io;
@@ -136,12 +137,12 @@ impl JobQueue {
     }
 
     /// One that the kernel refuses has completed, with that error.
-    fn send_all(&mut self, done: &mut Vec<Completion>) {
+    fn send_all(&mut self, done: &mut Vec<Completion>) -> io::Result<()> {
         while let Some(first) = self.unsent.first() {
-            let no_room = || Err(io::Error::from_raw_os_error(libc::EAGAIN));
+            // That is the host's failure, and no I/O's.
+            let context = self.context.as_ref().ok_or_else(|| io::Error::from_raw_os_error(libc::EAGAIN))?;
             // SAFETY: `submit` was promised each buffer.
-            match self.context.as_ref().map_or_else(no_room, |context| unsafe { context.send(&self.unsent) })
-            {
+            match unsafe { context.send(&self.unsent) } {
                 Ok(count) => {
                     self.in_flight += count;
                     self.unsent.drain(..count);
@@ -153,6 +154,7 @@ impl JobQueue {
                 }
             }
         }
+        Ok(())
     }
 }
 
@@ -170,7 +172,7 @@ impl Backend for AioBackend {
         self.epoch.elapsed().into()
     }
 
-    fn attach(&mut self, job_slot: u16, buffers: &BufferPool, handle: &Arc<TargetHandle>) {
+    fn attach(&mut self, job_slot: u16, _: &Stream, buffers: &BufferPool, handle: &Arc<TargetHandle>) {
         let context = match self.spare.iter().position(|context| context.depth >= buffers.slots) {
             Some(place) => Some(self.spare.swap_remove(place)),
             None => Context::new(buffers.slots).ok(),
@@ -215,7 +217,7 @@ impl Backend for AioBackend {
     fn exchange(&mut self, patience: Nanos) -> io::Result<()> {
         let sent: usize = self.queues.iter().map(|queue| queue.unsent.len()).sum();
         for queue in &mut self.queues {
-            queue.send_all(&mut self.done);
+            queue.send_all(&mut self.done)?;
         }
         if sent > 0 {
             self.events.resize(sent, Event::default());

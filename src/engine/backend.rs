@@ -2,7 +2,7 @@
 
 use super::IoError;
 use super::buffers::{Buffer, BufferPool};
-use crate::load::Durability;
+use crate::load::{Durability, Stream};
 use crate::record::TrimMethod;
 use crate::stats::CpuModes;
 use crate::target::{TargetHandle, WriteAt};
@@ -62,10 +62,17 @@ pub trait Backend {
     fn now(&self) -> Nanos;
 
     /// Gets ready for a job's I/Os.
-    fn attach(&mut self, _bank: u16, _arena: &BufferPool, _handle: &Arc<TargetHandle>) {}
+    fn attach(
+        &mut self,
+        _job_slot: u16,
+        _stream: &Stream,
+        _buffers: &BufferPool,
+        _handle: &Arc<TargetHandle>,
+    ) {
+    }
 
     /// The job has nothing in flight, and will have no more.
-    fn detach(&mut self, _bank: u16) {}
+    fn detach(&mut self, _job_slot: u16) {}
 
     /// Queues an I/O for the next [`Backend::exchange`].
     ///

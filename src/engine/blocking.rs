@@ -4,7 +4,7 @@ use super::IoError;
 use super::backend::{Backend, Completion, Io, IoRequest, IoResult};
 use super::buffers::BufferPool;
 use super::trim::trim;
-use crate::load::Durability;
+use crate::load::{Durability, Stream};
 use crate::target::TargetHandle;
 use crate::units::Nanos;
 use rustix::io::ReadWriteFlags;
@@ -54,7 +54,7 @@ impl Backend for BlockingBackend {
         self.epoch.elapsed().into()
     }
 
-    fn attach(&mut self, job_slot: u16, _: &BufferPool, handle: &Arc<TargetHandle>) {
+    fn attach(&mut self, job_slot: u16, _: &Stream, _: &BufferPool, handle: &Arc<TargetHandle>) {
         self.handles.resize(self.handles.len().max(usize::from(job_slot) + 1), None);
         self.handles[usize::from(job_slot)] = Some(handle.clone());
     }

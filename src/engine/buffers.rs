@@ -37,8 +37,6 @@ pub struct BufferPool {
     map: MmapRaw,
     pub pages: Pages,
     pub slots: u32,
-    /// With io_uring, which then need not pin them for each I/O.
-    pub is_for_registering: bool,
     stride: usize,
     /// Left empty before the first buffer.
     lead: usize,
@@ -73,14 +71,7 @@ impl BufferPool {
                 *byte = 1;
             }
         }
-        Ok(Self {
-            map: map.into(),
-            pages,
-            slots,
-            is_for_registering: true,
-            stride: stride(block),
-            lead: lead(block),
-        })
+        Ok(Self { map: map.into(), pages, slots, stride: stride(block), lead: lead(block) })
     }
 
     /// Cuts the buffers anew for another job, if they are large enough and not far too large.

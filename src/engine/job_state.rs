@@ -121,7 +121,7 @@ impl JobState {
 
     pub fn attach(&self, backend: &mut impl Backend, job_slot: u16) {
         if let Some(buffers) = &self.buffers {
-            backend.attach(job_slot, buffers, &self.issuer.job.handle);
+            backend.attach(job_slot, &self.issuer.job.stream, buffers, &self.issuer.job.handle);
         }
     }
 

@@ -23,7 +23,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::os::unix::fs::FileTypeExt;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, TryRecvError, channel, sync_channel};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -190,7 +190,7 @@ impl WorkerPool {
         let pages = if job.stream.huge_pages { Pages::Huge } else { Pages::Ordinary };
         let fitting =
             self.spare.iter_mut().position(|buffers| buffers.pages == pages && buffers.refit(depth, block));
-        let mut buffers = match fitting {
+        let buffers = match fitting {
             Some(index) => self.spare.swap_remove(index),
             None => BufferPool::new(depth, block, pages).map_err(|error| {
                 let size = Bytes(u64::from(depth) * block.0);
@@ -200,7 +200,6 @@ impl WorkerPool {
                 )
             })?,
         };
-        buffers.is_for_registering = job.stream.registered_buffers;
         Ok(JobState::new(job, buffers))
     }
 
@@ -333,6 +332,21 @@ struct WorkerChannels {
 }
 
 impl WorkerChannels {
+    /// Lets go of the worker where the call may block, so that the pool can report for it meanwhile.
+    #[inline(always)]
+    fn exchange<'a, B: Backend>(
+        &'a self,
+        worker: MutexGuard<'a, Worker>,
+        backend: &mut B,
+        patience: Nanos,
+    ) -> (MutexGuard<'a, Worker>, std::io::Result<()>) {
+        if !B::MAY_BLOCK {
+            return (worker, backend.exchange(patience));
+        }
+        drop(worker);
+        let exchanged = backend.exchange(patience);
+        (sys::lock(&self.state), exchanged)
+    }
     fn serve<B: Backend>(self, backend: std::io::Result<B>) {
         let mut backend = match backend {
             Ok(backend) => backend,
@@ -355,10 +369,16 @@ impl WorkerChannels {
             WorkerMessage::Retune { stream, iops } => worker.retune(backend.now(), stream, iops),
         };
         loop {
-            let next = worker.step(&mut backend, &mut out);
+            let mut next = worker.step(&mut backend, &mut out);
             self.in_flight.0.store(next.in_flight, Ordering::Relaxed);
             if let Some(since) = spinning_since.take() {
                 worker.spun(next.now - since);
+            }
+            if next.times_submission {
+                // An error comes again at the next exchange.
+                (worker, _) = self.exchange(worker, &mut backend, Nanos::ZERO);
+                next.now = backend.now();
+                worker.submitted(next.now);
             }
             let patience = next.wake - next.now - if next.exact { SPIN } else { Nanos::ZERO };
             if next.in_flight == 0 && patience > Nanos::ZERO {
@@ -373,13 +393,7 @@ impl WorkerChannels {
                 spinning_since = Some(next.now);
             }
             let exchanged;
-            if B::MAY_BLOCK {
-                drop(worker);
-                exchanged = backend.exchange(patience);
-                worker = sys::lock(&self.state);
-            } else {
-                exchanged = backend.exchange(patience);
-            }
+            (worker, exchanged) = self.exchange(worker, &mut backend, patience);
             if let Err(error) = exchanged {
                 return worker.abort(&mut backend, error.raw_os_error().unwrap_or(libc::EIO), &mut out);
             }

@@ -6,7 +6,7 @@ use super::block::{BlockCommands, discard_command};
 use super::buffers::{BufferPool, Pages};
 use super::nvme::NvmeCommands;
 use super::ring::{CommandSet, RingBackend, RingOptions};
-use crate::load::{Geometry, Region};
+use crate::load::{Geometry, Region, Stream};
 use crate::record::TICK;
 use crate::sys::Background;
 use crate::target::TargetHandle;
@@ -100,7 +100,7 @@ fn read_a_sector<C: CommandSet>(
     // Never freed, in case the read does not come back.
     let buffers =
         std::mem::ManuallyDrop::new(BufferPool::new(PROBE_BUFFERS, Bytes(sector.len), Pages::Huge)?);
-    ring.attach(0, &buffers, handle);
+    ring.attach(0, &Stream::default(), &buffers, handle);
     let buffer = buffers.buffer(0, sector.len as u32);
     // SAFETY: the buffers are never freed, and nothing else uses them.
     unsafe {

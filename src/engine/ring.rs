@@ -7,7 +7,7 @@ use super::backend::{Backend, Completion, Io, IoResult, IoTag};
 use super::batch::LARGEST_BATCH;
 use super::buffers::BufferPool;
 use super::trim::{QueuedTrim, TrimThreads};
-use crate::load::QD_PER_THREAD_LIMIT;
+use crate::load::{QD_PER_THREAD_LIMIT, Stream};
 use crate::record::TrimMethod;
 use crate::target::{TargetHandle, WriteAt};
 use crate::units::Nanos;
@@ -267,17 +267,20 @@ impl<C: CommandSet> Backend for RingBackend<C> {
         self.epoch.elapsed().into()
     }
 
-    fn attach(&mut self, job_slot: u16, buffers: &BufferPool, handle: &Arc<TargetHandle>) {
+    fn attach(&mut self, job_slot: u16, stream: &Stream, buffers: &BufferPool, handle: &Arc<TargetHandle>) {
         let submitter = self.ring.submitter();
         let descriptor = C::descriptor(handle).unwrap_or(-1);
         let file_registered = submitter.register_files_update(job_slot.into(), &[descriptor]).is_ok();
         let buffers =
-            if buffers.is_for_registering { self.register_buffers(job_slot, buffers, handle) } else { None };
+            if stream.registered_buffers { self.register_buffers(job_slot, buffers, handle) } else { None };
+        let mut flags = squeue::Flags::empty();
+        flags.set(squeue::Flags::FIXED_FILE, file_registered);
+        flags.set(squeue::Flags::ASYNC, stream.hand_off);
         self.job_slots.resize_with(self.job_slots.len().max(usize::from(job_slot) + 1), || None);
         self.job_slots[usize::from(job_slot)] = Some(JobSlot {
             handle: handle.clone(),
             file: if file_registered { job_slot.into() } else { descriptor },
-            flags: if file_registered { squeue::Flags::FIXED_FILE } else { squeue::Flags::empty() },
+            flags,
             buffers,
             is_polled: self.options.poll,
         });

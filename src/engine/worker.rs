@@ -23,6 +23,8 @@ pub struct WorkerStatus {
     pub in_flight: u32,
     /// Something was reaped or issued.
     pub worked: bool,
+    /// What was issued is to be sent in a call of its own, and [`Worker::submitted`] told when that is back.
+    pub times_submission: bool,
 }
 
 pub struct Worker {
@@ -113,6 +115,14 @@ impl Worker {
             && state.issuer.job.stream_index == stream
         {
             state.issuer.retune(now, iops);
+        }
+    }
+
+    pub fn submitted(&mut self, now: Nanos) {
+        if let Some(state) = self.current.and_then(|job_slot| self.jobs[job_slot].as_mut())
+            && let Some(sending) = &mut state.sending
+        {
+            sending.submitted(now);
         }
     }
 
@@ -241,6 +251,7 @@ impl Worker {
         }
         let mut in_flight: u32 = self.jobs.iter().flatten().map(|state| state.in_flight()).sum();
         let mut wake = WakeTime::about(Nanos::NEVER);
+        let mut times_submission = false;
         if let Some(job_slot) = self.current
             && let Some(state) = &mut self.jobs[job_slot]
         {
@@ -259,12 +270,7 @@ impl Worker {
             }
             if let Some(sending) = &mut state.sending {
                 sending.reaped(reaped);
-                if P::QUEUES && sending.times_submissions && issued > 0 {
-                    // An error comes again at the next exchange.
-                    let _ = backend.exchange(Nanos::ZERO);
-                    now = backend.now();
-                    sending.submitted(now);
-                }
+                times_submission = P::QUEUES && sending.times_submissions && issued > 0;
             }
             let is_call_full = issued == batch || (issued > 0 && state.issuer.needs_new_call());
             let has_more = is_call_full && issued < room;
@@ -296,6 +302,7 @@ impl Worker {
             exact: wake.is_due_time || self.switch_at < wake.at.min(tick),
             in_flight,
             worked,
+            times_submission,
         }
     }
 }

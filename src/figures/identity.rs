@@ -56,6 +56,7 @@ impl LoadIdentity {
             reap_batch: None,
             huge_pages: true,
             registered_buffers: true,
+            hand_off: false,
             once: false,
             overlap: false,
             offset: if is_whole { None } else { stream.offset },

@@ -210,6 +210,9 @@ pub struct Stream {
     pub huge_pages: bool,
     #[serde(skip_serializing_if = "Clone::clone")]
     pub registered_buffers: bool,
+    /// io_uring gives each I/O to a thread of the kernel's, as POSIX AIO gives it to one of the C library's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hand_off: bool,
     /// A part of the run's region.
     pub offset: Option<SizeOrPercent>,
     pub size: Option<SizeOrPercent>,
@@ -274,6 +277,7 @@ impl Default for Stream {
             reap_batch: None,
             huge_pages: true,
             registered_buffers: true,
+            hand_off: false,
             offset: None,
             size: None,
             stride: None,

@@ -23,6 +23,7 @@ const KEYS_BESIDE_TRACE: &[&str] = &[
     "reap_batch",
     "huge_pages",
     "registered_buffers",
+    "hand_off",
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -145,6 +145,7 @@ pub fn link(lab: &Lab) {
         "--ioengine=libaio --rw=write --iodepth=8 --bs=1m",
         "--ioengine=io_uring --rw=randread --iodepth=64",
         "--ioengine=psync --rw=randwrite",
+        "--ioengine=posixaio --rw=randwrite",
     ] {
         let flags = format!("--filename=written --direct=1 {job}");
         let ours = || called_as_fio(lab, "IODYNO_ALLOW_WRITES=1 ./fio", &flags);

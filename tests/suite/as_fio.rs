@@ -221,9 +221,10 @@ fn the_link_takes_libaios_path_where_the_job_allows() {
         ("--ioengine=libaio --direct=1", "aio"),
         ("--ioengine=io_uring --direct=1", "io_uring"),
         ("--ioengine=libaio", "sync"),
+        ("--ioengine=posixaio", "io_uring"),
     ] {
         let entry = &jobs_of(&lab, &format!("{job} {more}"))[0];
-        let full = if engine == "sync" { "1" } else { "16" };
+        let full = if more.contains("direct") { "16" } else { "1" };
         assert!(entry["error"] == 0 && number(&entry["iodepth_level"][full]) > 90.0, "{entry:#}");
         assert_eq!(lab.iodyno("report --json").json()["engine"], engine);
     }

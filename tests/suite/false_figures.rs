@@ -69,12 +69,12 @@ fn a_kill_leaves_smart_after_unknown_and_a_resumed_run_keeps_its_amplification()
 #[test]
 #[ignore = "needs root"]
 fn a_stall_inside_a_blocking_call_is_in_its_own_ticks() {
-    for engine in ["sync", "aio"] {
+    let load = "run mnt/f --size 1M --read 0 --duration 6";
+    let job = "fio --name=a --filename=mnt/f --size=1m --rw=randwrite --direct=1 --ioengine=libaio --runtime=6 --time_based";
+    for engine in [format!("{load} --engine sync"), format!("{job} --engine aio --output-format=json")] {
         let lab = Lab::new();
         let images = "mkdir mnt; mkfs.ext4 -q image 32M; mount -o loop image mnt";
-        let run = format!(
-            "iodyno run mnt/f --size 1M --read 0 --engine {engine} --duration 6 --record s --json > out &"
-        );
+        let run = format!("iodyno {engine} --record s > out &");
         let begun = "until [ \"$(sqlite3 s 'SELECT count(*) > 0 FROM seconds' 2> /dev/null)\" = 1 ]; do sleep 0.1; done";
         let begun = format!("until [ -s s ]; do sleep 0.1; done; {begun}");
         let stall = "fsfreeze -f mnt; sleep 2; fsfreeze -u mnt; wait";

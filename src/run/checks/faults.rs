@@ -40,7 +40,7 @@ fn describe(kind: FaultKind, io_kind: IoKind) -> String {
         }
         FaultKind::Short => format!("short {what}: the drive was removed, or the target has shrunk"),
         FaultKind::Damage(damage) => format!("{} block", damage_name(damage)),
-        FaultKind::Engine(code) => format!("io_uring failed: {}", cause(code)),
+        FaultKind::Engine(code) => format!("the kernel's queue failed: {}", cause(code)),
         FaultKind::Trace => {
             "the trace's temporary copy could not be read, which is no fault of the target".into()
         }
