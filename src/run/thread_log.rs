@@ -22,9 +22,11 @@ impl ThreadLog {
         second.tally.merge(&report.tally);
         second.sending.merge(&own.sending);
         let earlier_end = began + second.ran_for;
+        // It may come late, and has only what completed until then.
+        let covered = report.at + Nanos(1);
         let end = match &report.job_end {
             Some(job_end) => job_end.end,
-            None if report.through >= earlier_end.next_multiple(Nanos::SECOND) => report.through,
+            None if covered >= earlier_end.next_multiple(Nanos::SECOND) => covered,
             None => return drop(self.0.insert(key, second)),
         };
         if report.job_end.is_none() {
@@ -34,7 +36,7 @@ impl ThreadLog {
             segment: report.segment,
             stream: report.stream,
             thread: own.thread,
-            // A report comes a moment after its second has ended.
+            // A stop of the host may have made it longer than a second.
             end: end.min(earlier_end.next_multiple(Nanos::SECOND)),
             span: end - earlier_end,
             ran_for: end - began,
