@@ -94,6 +94,8 @@ pub struct RingBackend<C: CommandSet> {
     heartbeat_armed: bool,
     trim_threads: Option<TrimThreads>,
     doorbell_armed: bool,
+    /// The kernel's limits on its threads, while a job has lowered them.
+    usual_thread_limits: Option<[u32; 2]>,
     /// I/Os that could not be sent.
     refused: Vec<Completion>,
 }
@@ -125,6 +127,7 @@ impl<C: CommandSet> RingBackend<C> {
             heartbeat_armed: false,
             trim_threads: None,
             doorbell_armed: false,
+            usual_thread_limits: None,
             refused: Vec::new(),
         })
     }
@@ -179,6 +182,15 @@ impl<C: CommandSet> RingBackend<C> {
             }
         }
         Some(registered)
+    }
+
+    fn keep_to_one_kernel_thread(&mut self, is_wanted: bool) {
+        if is_wanted != self.usual_thread_limits.is_some() {
+            // The call gives back the limits that it replaced.
+            let mut limits = self.usual_thread_limits.unwrap_or([1, 1]);
+            let is_set = self.ring.submitter().register_iowq_max_workers(&mut limits).is_ok();
+            self.usual_thread_limits = (is_wanted && is_set).then_some(limits);
+        }
     }
 
     fn unregister_buffers(&self, registered: RegisteredBuffers) {
@@ -276,6 +288,7 @@ impl<C: CommandSet> Backend for RingBackend<C> {
         let mut flags = squeue::Flags::empty();
         flags.set(squeue::Flags::FIXED_FILE, file_registered);
         flags.set(squeue::Flags::ASYNC, stream.hand_off);
+        self.keep_to_one_kernel_thread(stream.hand_off);
         self.job_slots.resize_with(self.job_slots.len().max(usize::from(job_slot) + 1), || None);
         self.job_slots[usize::from(job_slot)] = Some(JobSlot {
             handle: handle.clone(),

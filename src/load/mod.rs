@@ -210,7 +210,7 @@ pub struct Stream {
     pub huge_pages: bool,
     #[serde(skip_serializing_if = "Clone::clone")]
     pub registered_buffers: bool,
-    /// io_uring gives each I/O to a thread of the kernel's, as POSIX AIO gives it to one of the C library's.
+    /// io_uring gives the I/Os in turn to one thread of the kernel's, as POSIX AIO gives them to one of the C library's.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hand_off: bool,
     /// A part of the run's region.

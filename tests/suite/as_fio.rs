@@ -224,7 +224,7 @@ fn the_link_takes_libaios_path_where_the_job_allows() {
         ("--ioengine=posixaio", "io_uring"),
     ] {
         let entry = &jobs_of(&lab, &format!("{job} {more}"))[0];
-        let full = if more.contains("direct") { "16" } else { "1" };
+        let full = if engine == "sync" { "1" } else { "16" };
         assert!(entry["error"] == 0 && number(&entry["iodepth_level"][full]) > 90.0, "{entry:#}");
         assert_eq!(lab.iodyno("report --json").json()["engine"], engine);
     }

@@ -71,9 +71,10 @@ pub fn engine(values: &FioValues<'_>) -> String {
 }
 
 /// When fio's engine has a queue, and in effect sends one I/O at a time all the same.
-fn when_queue_is_idle(values: &FioValues<'_>, stream: &Stream) -> Option<&'static str> {
+fn when_queue_is_idle(values: &FioValues<'_>, inputs: &PlanInputs, stream: &Stream) -> Option<&'static str> {
     match engine(values).as_str() {
-        "posixaio" => Some("with posixaio"),
+        // The link has them wait for one thread, as they would there.
+        "posixaio" if !inputs.stands_in_for_fio => Some("with posixaio"),
         name if !lists(AIO_ENGINES, name) => None,
         _ if stream.trims() => Some("when it trims with libaio"),
         _ if stream.buffered => Some("with libaio and without direct=1"),
@@ -87,7 +88,7 @@ pub fn wants_aio(values: &FioValues<'_>, inputs: &PlanInputs) -> bool {
 }
 
 pub fn is_queued(values: &FioValues<'_>, inputs: &PlanInputs, stream: &Stream) -> bool {
-    let is_kept_idle = inputs.stands_in_for_fio && when_queue_is_idle(values, stream).is_some();
+    let is_kept_idle = inputs.stands_in_for_fio && when_queue_is_idle(values, inputs, stream).is_some();
     lists(QUEUING_ENGINES, &engine(values)) && !is_kept_idle
 }
 
@@ -114,7 +115,7 @@ fn set_engine(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) 
         depth = 1;
     }
     if depth > 1
-        && let Some(when) = when_queue_is_idle(values, stream)
+        && let Some(when) = when_queue_is_idle(values, inputs, stream)
     {
         values.note(
             "iodepth",
