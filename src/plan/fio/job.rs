@@ -77,7 +77,7 @@ impl FioJob {
             exitall: values.is_on("exitall"),
             overwrite: values.is_on("overwrite"),
             drops_cache,
-            has_queuing_engine: stream::is_queued(&values, inputs, &base),
+            has_queuing_engine: base.hand_off || stream::is_queued(&values, inputs, &base),
             wants_aio: stream::wants_aio(&values, inputs),
             poll: values.is_on("hipri"),
             sqpoll: values.is_on("sqthread_poll"),

@@ -73,8 +73,8 @@ pub fn engine(values: &FioValues<'_>) -> String {
 /// When fio's engine has a queue, and in effect sends one I/O at a time all the same.
 fn when_queue_is_idle(values: &FioValues<'_>, inputs: &PlanInputs, stream: &Stream) -> Option<&'static str> {
     match engine(values).as_str() {
-        // The link has them wait for one thread, as they would there.
-        "posixaio" if !inputs.stands_in_for_fio => Some("with posixaio"),
+        // In the link, buffered I/Os wait for one thread as they would there. It would not wait for direct ones.
+        "posixaio" if !(inputs.stands_in_for_fio && stream.buffered) => Some("with posixaio"),
         name if !lists(AIO_ENGINES, name) => None,
         _ if stream.trims() => Some("when it trims with libaio"),
         _ if stream.buffered => Some("with libaio and without direct=1"),
