@@ -16,23 +16,58 @@ const SHORTFALL: Nanos = Nanos::millis(500);
 
 const EXISTING: Existing = Existing::ReplaceSealed("fio log");
 
+#[derive(Default)]
+struct SecondOfAll {
+    bytes: u64,
+    /// When each clone began and ended in it.
+    times: Vec<(Nanos, Nanos)>,
+}
+
+impl SecondOfAll {
+    /// Time in which several ran counts once.
+    fn span_and_end(&mut self) -> (Nanos, Nanos) {
+        self.times.sort();
+        let mut span = Nanos::ZERO;
+        let mut reached = Nanos::ZERO;
+        for (start, end) in &self.times {
+            if *end > reached {
+                span += *end - reached.max(*start);
+                reached = *end;
+            }
+        }
+        (span, reached)
+    }
+}
+
 fn path_of_sum(operation: Operation) -> PathBuf {
     format!("agg-{}_bw.log", operation.name()).into()
 }
 
-/// `--bandwidth-log`: all jobs together, by the seconds of the run.
-fn rows_of_sum(operation: Operation, figures: &[JobFigures<'_>]) -> String {
-    let mut bytes_by_second = BTreeMap::<u64, u64>::new();
-    for ((number, _), second) in figures.iter().flat_map(|job| job.clones).flat_map(|clone| &clone.seconds) {
-        let sample = &second.operations[operation];
-        if sample.span > Nanos::ZERO {
-            *bytes_by_second.entry(*number).or_default() += sample.bytes;
+/// `--bandwidth-log`: all jobs together, by the seconds of the run, each over the part of it in which any job ran.
+fn rows_of_sum(operation: Operation, figures: &[JobFigures<'_>]) -> Result<String> {
+    let mut seconds = BTreeMap::<u64, SecondOfAll>::new();
+    for job in figures {
+        for clone in job.clones {
+            for ((number, _), second) in &clone.seconds {
+                let sample = &second.operations[operation];
+                if sample.span > Nanos::ZERO {
+                    let all = seconds.entry(*number).or_default();
+                    all.bytes += sample.bytes;
+                    all.times.push((second.end - sample.span, second.end));
+                }
+            }
         }
     }
-    let rows = bytes_by_second
-        .iter()
-        .map(|(number, bytes)| format!("{}, {}, {}, 0, 0\n", number * 1000, bytes / 1024, operation as u8));
-    rows.collect()
+    let mut rows = String::new();
+    for all in seconds.values_mut() {
+        let (span, end) = all.span_and_end();
+        if span < SHORTFALL && !rows.is_empty() {
+            continue;
+        }
+        let sum = Sample { span, bytes: all.bytes, ..Sample::default() };
+        writeln!(rows, "{:.0}, {:.0}, {}, 0, 0", end.as_secs() * 1e3, sum.kib_per_s(), operation as u8)?;
+    }
+    Ok(rows)
 }
 
 pub fn check(asked: &Reporting, others: &[PathBuf]) -> Result<()> {
@@ -115,7 +150,7 @@ pub fn write(asked: &Reporting, figures: &[JobFigures<'_>], timeline: &Timeline)
     }
     if asked.has_bandwidth_log {
         for operation in Operation::ALL {
-            output::write(&path_of_sum(operation), EXISTING, rows_of_sum(operation, figures))?;
+            output::write(&path_of_sum(operation), EXISTING, rows_of_sum(operation, figures)?)?;
         }
     }
     Ok(())
