@@ -150,7 +150,7 @@ enum OffsetPattern {
     /// Each operation keeps its own place.
     Sequential {
         cursors: PerOperation<u64>,
-        jump_odds: u64,
+        jump_odds: PerOperation<u64>,
         /// The one whose place they all take, where they are to cover the slice together.
         covers_as: Option<Operation>,
     },
@@ -219,7 +219,7 @@ impl OffsetGenerator {
                 let first_operation = Operation::ALL.into_iter().find(|operation| stream.does(*operation));
                 OffsetPattern::Sequential {
                     cursors,
-                    jump_odds: odds(stream.jumps),
+                    jump_odds: PerOperation::from_fn(|operation| odds(stream.jumps_of(operation))),
                     covers_as: first_operation.filter(|_| stream.counts_passes()),
                 }
             }
@@ -324,7 +324,7 @@ impl OffsetGenerator {
             OffsetPattern::Sequential { cursors, jump_odds, covers_as } => {
                 let align = if covers_as.is_some() { 1 } else { align };
                 let cursor = &mut cursors[covers_as.unwrap_or(operation)];
-                if *jump_odds > 0 && happens(random, *jump_odds) {
+                if jump_odds[operation] > 0 && happens(random, jump_odds[operation]) {
                     *cursor = anywhere(random);
                 }
                 match slice.len.saturating_sub(*cursor) {
@@ -463,7 +463,7 @@ mod tests {
         #[test]
         fn offsets_are_aligned_and_inside(
             start in 0u64..1 << 36, sectors in 16u64..5000, block in 1u64..=16, align in 1u64..40,
-            shape in prop::sample::select(vec!["", "pattern seq", "pattern seq, jumps 30, passes 1", "zones 90/1:10/99", "bs 512/50:8k/50"]),
+            shape in prop::sample::select(vec!["", "pattern seq", "pattern seq, jumps 30", "zones 90/1:10/99", "bs 512/50:8k/50"]),
         ) {
             let slice = Region { start: start * 512, len: sectors * 512 };
             for (offset, len) in drawn(&format!("bs {}, align {}, {shape}", block * 512, align * 512), slice, 300) {

@@ -52,6 +52,7 @@ impl LoadIdentity {
             slow: None,
             buffered: false,
             drop_each_pass: false,
+            advice: None,
             batch: None,
             reap_batch: None,
             huge_pages: true,

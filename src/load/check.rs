@@ -2,7 +2,7 @@
 
 use super::replay::SPEED_RANGE;
 use super::{Geometry, Pattern, Stream, Tiling, WorkAmount, protected_by};
-use crate::units::{Bytes, Percent, show, text};
+use crate::units::{Bytes, show, text};
 use anyhow::{Context, Result, bail, ensure};
 
 pub const QD_PER_THREAD_LIMIT: u32 = 4096;
@@ -254,22 +254,7 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
                 && stream.think.is_none()),
         "a scan is one sequential pass of direct reads of one size at QD 1, with no verifying or pauses; set passes = 1, and leave out the rest"
     );
-    let align = stream.align.unwrap_or(stream.smallest_block()).0;
-    let has_sizes_by_direction = stream.sizes.iter().any(|size| size.only.is_some());
-    let leaves_no_gap = stream.blocks().all(|size| size.0.is_multiple_of(align)) && !has_sizes_by_direction;
-    let is_unbroken = stream.pattern == Pattern::Sequential
-        && stream.jumps == Percent::NONE
-        && leaves_no_gap
-        && !stream.backward;
-    ensure!(
-        !stream.verify
-            || !stream.counts_passes()
-            || stream.has_regular_blocks()
-            || stream.is_tiled()
-            || is_unbroken,
-        "a verifying pass must visit every byte, and with these sizes, zones, jumps or alignment it would not; use one \
-         block size, or end the step by bytes or time"
-    );
+
     Ok(())
 }
 
@@ -297,7 +282,7 @@ mod tests {
             ("threads 300", "limit of 256"),
             ("qd 4096, bs 8M", "limit of 16 GiB"),
             ("rate 5G", "outside"),
-            ("verify on, passes 1, zones 90/10:10/90", "must visit every byte"),
+            ("verify on, passes 1, zones 90/10:10/90", "visits every byte, which this load would not"),
             ("size 4k, bs 8k", "does not hold a block"),
             ("offset 50%, size 60%", "runs past the end"),
         ];

@@ -21,7 +21,7 @@ impl Stream {
         "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes", "slow", "scan",
         "trim", "zipf", "hold", "delay", "spare", "sync", "read_cap", "write_cap", "trim_cap", "duplicates", "backward",
         "verify_every", "trace", "trace_disk", "speed", "offset_align", "data", "stamps", "drop_each_pass",
-        "batch", "reap_batch", "huge_pages", "registered_buffers", "hand_off",
+        "write_jumps", "advice", "batch", "reap_batch", "huge_pages", "registered_buffers", "hand_off",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -33,13 +33,8 @@ impl Stream {
             key if ["speed", "trace_disk"].contains(&key) || is_refused_by_trace(key) => {
                 self.set_for_replay(key, value)?;
             }
-            "pattern" => {
-                let random = Pattern::Random;
-                let sequential = Pattern::Sequential;
-                let names =
-                    [("random", random), ("sequential", sequential), ("rand", random), ("seq", sequential)];
-                self.pattern = text::choose(value, "pattern", &names)?;
-            }
+            "pattern" => self.pattern = parse_pattern(value)?,
+            "advice" => self.advice = (!off).then(|| parse_pattern(value)).transpose()?,
             "read" => self.read = value.parse()?,
             "trim" => self.trim = value.parse()?,
             "zipf" => self.zipf = (!off).then(|| parse_theta(value)).transpose()?,
@@ -90,6 +85,8 @@ impl Stream {
             "align" => self.align = (!off).then(|| value.parse()).transpose()?,
             "zones" => self.zones = if off { Vec::new() } else { parse_zones(value)? },
             "jumps" => self.jumps = value.parse()?,
+            "write_jumps" if text::word(value) == "off" => self.write_jumps = None,
+            "write_jumps" => self.write_jumps = Some(value.parse()?),
             "once" => self.once = parse_switch(value)?,
             "spare" => self.spare = (!off).then(|| parse_spare(value)).transpose()?,
             "overlap" => self.overlap = parse_switch(value)?,
@@ -194,6 +191,7 @@ impl Stream {
             ("align", self.align.map(Bytes::exact)),
             ("zones", list(zones.collect())),
             ("jumps", (self.jumps > Percent::NONE).then(|| self.jumps.0.to_string())),
+            ("write_jumps", self.write_jumps.map(|share| share.0.to_string())),
             ("once", on(self.once)),
             ("spare", self.spare.map(|spare| spare.0.to_string())),
             ("overlap", on(self.overlap)),
@@ -208,6 +206,7 @@ impl Stream {
             ("verify_every", verify_every),
             ("buffered", on(self.buffered)),
             ("drop_each_pass", on(self.drop_each_pass)),
+            ("advice", self.advice.map(|pattern| pattern.name().to_owned())),
             ("batch", self.batch.map(|ios| ios.to_string())),
             ("reap_batch", self.reap_batch.map(|ios| ios.to_string())),
             ("huge_pages", (!self.huge_pages).then(|| "false".to_owned())),
@@ -272,6 +271,13 @@ fn parse_data(value: &str) -> Result<Vec<u8>> {
     }
 }
 
+fn parse_pattern(value: &str) -> Result<Pattern> {
+    let random = Pattern::Random;
+    let sequential = Pattern::Sequential;
+    let names = [("random", random), ("sequential", sequential), ("rand", random), ("seq", sequential)];
+    text::choose(value, "pattern", &names)
+}
+
 fn parse_theta(value: &str) -> Result<f64> {
     let theta = parse_number(value)?;
     ensure!(
@@ -334,7 +340,7 @@ mod tests {
              align 4k, zones 50/5:50/95, jumps 2, overlap on, think 3ms, think_every 7, dsync on, fsync 4, \
              end_fsync on, buffered on, offset 1M, size 10%, fills 0.5, trim 5, zipf 1.2, hold main.read.p99.9=2ms, delay 3s, \
              read_cap 5k, write_cap 2MB/s, duplicates 30, backward on, verify_every pass, batch 4, reap_batch 2, huge_pages off, \
-             registered_buffers off, hand_off on",
+             registered_buffers off, hand_off on, advice random, write_jumps 0",
         );
         let mut rebuilt = Stream::default();
         for (key, value) in original.settings() {

@@ -178,6 +178,9 @@ pub struct Stream {
     pub zipf: Option<f64>,
     /// The share of a sequential stream's I/Os that jump to a random place.
     pub jumps: Percent,
+    /// That of its writes, where it differs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub write_jumps: Option<Percent>,
     /// Random offsets visit each block once before any is visited again.
     pub once: bool,
     /// Its one pass also writes this share of the blocks again, so as to leave the flash of a drive with that much
@@ -199,6 +202,9 @@ pub struct Stream {
     /// Each thread drops the page cache of its region before each later pass, in its own time.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub drop_each_pass: bool,
+    /// The pattern that the kernel is told to expect of a buffered stream, which sets how far it reads ahead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<Pattern>,
     /// The most I/Os that a thread sends in one call. Left unset, that follows the load.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch: Option<u32>,
@@ -261,6 +267,7 @@ impl Default for Stream {
             align: None,
             zones: Vec::new(),
             jumps: Percent::NONE,
+            write_jumps: None,
             once: false,
             spare: None,
             overlap: false,
@@ -273,6 +280,7 @@ impl Default for Stream {
             verify: false,
             buffered: false,
             drop_each_pass: false,
+            advice: None,
             batch: None,
             reap_batch: None,
             huge_pages: true,
@@ -368,7 +376,18 @@ impl Stream {
     }
 
     pub fn writes_at_random(&self) -> bool {
-        self.writes() && (self.pattern == Pattern::Random || self.jumps > Percent::NONE)
+        self.writes() && (self.pattern == Pattern::Random || self.jumps_of(Operation::Write) > Percent::NONE)
+    }
+
+    pub fn jumps_of(&self, operation: Operation) -> Percent {
+        match self.write_jumps {
+            Some(own) if operation == Operation::Write => own,
+            _ => self.jumps,
+        }
+    }
+
+    pub fn has_jumps(&self) -> bool {
+        self.jumps > Percent::NONE || self.write_jumps > Some(Percent::NONE)
     }
 
     pub fn reads(&self) -> bool {
@@ -543,7 +562,7 @@ impl Stream {
         match self.pattern {
             Pattern::Sequential => {
                 let has_gaps = self.align.is_some_and(|align| align != self.block || !self.sizes.is_empty());
-                !has_gaps && self.jumps == Percent::NONE && self.zipf.is_none()
+                !has_gaps && !self.has_jumps() && self.zipf.is_none()
             }
             Pattern::Random => self.has_regular_blocks() || self.is_tiled(),
         }
@@ -554,7 +573,7 @@ impl Stream {
         let is_aligned = self.align.is_none_or(|align| align == self.block && self.sizes.is_empty());
         let is_even = self.zones.is_empty() && self.zipf.is_none();
         let has_one_mix = self.sizes.iter().all(|size| size.only.is_none());
-        is_aligned && has_one_mix && is_even && self.jumps == Percent::NONE && !self.backward
+        is_aligned && has_one_mix && is_even && !self.has_jumps() && !self.backward
     }
 
     /// Whether its mixed sizes each have their places in the region, so that it can visit each once.

@@ -43,7 +43,7 @@ impl LoadGenerator {
         let step = &spec.step;
         let mut streams = Vec::new();
         for stream in &step.streams {
-            streams.push((stream.clone(), target.handle(stream.changes_target(), stream.buffered)?));
+            streams.push((stream.clone(), target.handle_for(stream)?));
         }
         let governor = Governor::new(segment, &step.streams, self.governor.as_ref());
         if let Some(governor) = &governor {

@@ -7,11 +7,12 @@
 //! [`Target::begin_writing`] makes those that cannot hang, and [`Target::poll_signatures`] the one that can.
 
 use super::{Consent, FileOrigin, Namespace, Target, TargetBacking, mark, signature};
-use crate::load::Region;
+use crate::load::{Pattern, Region, Stream};
 use crate::sys::locks::{self, FileLock};
 use crate::sys::{Background, BlockDevice, Storage, StorageMap, descriptors, usage};
 use crate::units::text;
 use anyhow::{Result, anyhow, bail, ensure};
+use rustix::fs::{Advice, fadvise};
 use serde::{Deserialize, Serialize};
 use std::fs::{File, Metadata, TryLockError};
 use std::io;
@@ -53,13 +54,20 @@ impl From<Refusal> for anyhow::Error {
     }
 }
 
+/// The kernel keeps this with the descriptor, so streams that differ in it cannot share one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Caching {
+    buffered: bool,
+    advice: Option<Pattern>,
+}
+
 #[derive(Debug)]
 pub(super) struct WritePermit {
     intent: WriteIntent,
     /// Open for writing; on a device, exclusively, so that nothing can mount it meanwhile.
     file: Option<File>,
-    /// For direct and for buffered writes. They stay open, since closing one would look like another program's.
-    handles: [Option<Arc<TargetHandle>>; 2],
+    /// They stay open, since closing one would look like another program's.
+    handles: Vec<(Caching, Arc<TargetHandle>)>,
     /// A search for signatures that is under way.
     probe: Option<Background<Vec<String>>>,
 }
@@ -114,7 +122,7 @@ impl Target {
         }
         if self.is_new_file() && self.anchor.is_none() {
             let file = self.create()?;
-            self.permit = Some(WritePermit { intent, file: Some(file), handles: [None, None], probe: None });
+            self.permit = Some(WritePermit { intent, file: Some(file), handles: Vec::new(), probe: None });
             return Ok(());
         }
         self.check_at_once()?;
@@ -146,7 +154,7 @@ impl Target {
         match &mut self.permit {
             Some(permit) => permit.intent = permit.intent.max(intent),
             None => {
-                self.permit = Some(WritePermit { intent, file: opened, handles: [None, None], probe: None });
+                self.permit = Some(WritePermit { intent, file: opened, handles: Vec::new(), probe: None });
             }
         }
         Ok(())
@@ -195,7 +203,7 @@ impl Target {
         }
         // The kernel does not know what NVMe commands have changed.
         if let (Some(_), Some(_), Some(anchor)) = (&self.passthrough, &self.permit, &self.anchor) {
-            let _ = rustix::fs::fadvise(anchor, 0, None, rustix::fs::Advice::DontNeed);
+            let _ = fadvise(anchor, 0, None, Advice::DontNeed);
         }
         if let Some(ownership) = &mut self.ownership {
             ownership.writing_ended();
@@ -454,38 +462,49 @@ impl Target {
         Err(self.in_use(&["another program holds it exclusively".into()]))
     }
 
-    /// A descriptor for a stream. It is read-only unless the stream writes, which needs the permit.
+    /// A descriptor. It is read-only unless it is to write, which needs the permit.
     pub fn handle(&mut self, write: bool, buffered: bool) -> Result<Arc<TargetHandle>> {
+        self.handle_with(write, Caching { buffered, advice: None })
+    }
+
+    pub fn handle_for(&mut self, stream: &Stream) -> Result<Arc<TargetHandle>> {
+        self.handle_with(
+            stream.changes_target(),
+            Caching { buffered: stream.buffered, advice: stream.advice },
+        )
+    }
+
+    fn handle_with(&mut self, write: bool, caching: Caching) -> Result<Arc<TargetHandle>> {
         if let TargetBacking::Files(files) = &mut self.backing {
             let mut parts = Vec::new();
             for file in files {
                 let part = Region { start: file.start(), len: file.info.region.len };
-                parts.push((part, file.handle(write && file.is_written(), buffered)?));
+                parts.push((part, file.handle_with(write && file.is_written(), caching)?));
             }
             return Ok(Arc::new(TargetHandle { parts, ..TargetHandle::default() }));
         }
         if !write {
-            return self.open_handle(false, buffered);
+            return self.open_handle(false, caching);
         }
         let Some(permit) = &self.permit else {
             bail!("{} is read-only; add --allow-writes to write to it", self.info.path);
         };
-        if let Some(handle) = &permit.handles[usize::from(buffered)] {
+        if let Some((_, handle)) = permit.handles.iter().find(|(kept, _)| *kept == caching) {
             return Ok(handle.clone());
         }
-        let handle = self.open_handle(true, buffered)?;
+        let handle = self.open_handle(true, caching)?;
         if let Some(permit) = &mut self.permit {
-            permit.handles[usize::from(buffered)] = Some(handle.clone());
+            permit.handles.push((caching, handle.clone()));
         }
         Ok(handle)
     }
 
     pub(super) fn reader(&self) -> Result<Arc<TargetHandle>> {
-        self.open_handle(false, false)
+        self.open_handle(false, Caching::default())
     }
 
-    fn open_handle(&self, write: bool, buffered: bool) -> Result<Arc<TargetHandle>> {
-        let flags = if buffered { 0 } else { libc::O_DIRECT };
+    fn open_handle(&self, write: bool, caching: Caching) -> Result<Arc<TargetHandle>> {
+        let flags = if caching.buffered { 0 } else { libc::O_DIRECT };
         // Keeping the time of access costs every read, but only a file's owner may ask not to.
         let open =
             |anchor| reopen(anchor, write, flags | libc::O_NOATIME).or_else(|_| reopen(anchor, write, flags));
@@ -496,6 +515,10 @@ impl Target {
             ),
             _ => self.open_error(&error),
         })?;
+        if let (Some(file), Some(pattern)) = (&file, caching.advice) {
+            let advice = if pattern == Pattern::Random { Advice::Random } else { Advice::Sequential };
+            fadvise(file, 0, None, advice).map_err(|error| self.open_error(&error.into()))?;
+        }
         let mut generic_node = None;
         if let Some(passthrough) = &self.passthrough {
             let node = reopen(&passthrough.node, write, 0).map_err(|error| self.open_error(&error))?;
@@ -568,7 +591,7 @@ impl TargetHandle {
         if let Some(file) = &self.file {
             // A file system that is read-only may have no way to sync, and has nothing to.
             let _ = file.sync_data();
-            rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)
+            fadvise(file, 0, None, Advice::DontNeed)
                 .map_err(|error| anyhow::anyhow!("cannot drop the page cache: {error}"))?;
         }
         Ok(())
@@ -577,12 +600,7 @@ impl TargetHandle {
     /// As fio does between passes: it only begins to write out what is dirty, and leaves that.
     pub fn drop_clean_pages(&self, offset: u64, len: u64) {
         if let Some(file) = &self.file {
-            let _ = rustix::fs::fadvise(
-                file,
-                offset,
-                std::num::NonZeroU64::new(len),
-                rustix::fs::Advice::DontNeed,
-            );
+            let _ = fadvise(file, offset, std::num::NonZeroU64::new(len), Advice::DontNeed);
         }
     }
 

@@ -391,14 +391,59 @@ fn each_pass_through_the_page_cache_reads_the_drive_again() {
         let before = device.bytes()[0];
         succeeds(
             &lab,
-            &format!(
-                "--name=a --filename={} --rw=randread --bs=64k --size=8m --bandwidth-log {more}",
-                device.path
-            ),
+            &format!("--name=a --filename={} --rw=randread --bs=64k --size=8m {more}", device.path),
         );
-        // Read-ahead adds a part of a pass.
         let read = (device.bytes()[0] - before) / f64::from(8 << 20);
-        assert!((passes..passes + 1.0).contains(&read), "{read} passes with `{more}`");
-        assert_eq!(lab.shell("awk '{ kib += $2 } END { print kib }' agg-read_bw.log"), "24576");
+        assert!((passes..passes + 0.1).contains(&read), "{read} passes with `{more}`");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_kernel_reads_ahead_of_a_job_only_where_it_would_of_fios() {
+    let lab = lab();
+    let device = Loop::new(&lab, "");
+    for (more, reads_ahead) in
+        [("", true), ("--fadvise_hint=random", false), ("--rw=randread --percentage_random=0", false)]
+    {
+        for program in ["fio", "link/fio"] {
+            lab.shell(&format!("blockdev --flushbufs {}", device.path));
+            let before = device.bytes()[0];
+            lab.shell(&format!("{program} --name=a --filename={} --io_size=1m {more}", device.path));
+            let extra = device.bytes()[0] - before - f64::from(1 << 20);
+            assert_eq!(extra > 0.0, reads_ahead, "{program} {more}: {extra} bytes more");
+        }
+    }
+}
+
+#[test]
+fn the_log_of_all_jobs_gives_a_part_of_a_second_its_own_bandwidth() {
+    let lab = lab();
+    let job = "--filename=sim:ssd --rw=randread --rate=4m --time_based --runtime=850ms";
+    succeeds(&lab, &format!("--bandwidth-log {job} --name=a --name=b --name=c --stonewall --numjobs=2"));
+    let rows = lab.shell("cut -d, -f2 agg-read_bw.log");
+    assert!(rows.lines().count() >= 2, "{rows}");
+    for row in rows.lines() {
+        let kib_per_s: f64 = row.trim().parse().unwrap();
+        assert!((kib_per_s / 8192.0 - 1.0).abs() < 0.02, "{rows}");
+    }
+}
+
+#[test]
+#[ignore = "needs strace and fio"]
+fn the_reads_and_the_writes_of_a_mix_each_jump_as_often_as_in_fio() {
+    let lab = lab();
+    lab.shell("truncate -s 256m d/file");
+    let job =
+        "--name=a --filename=d/file --rw=randrw --percentage_random=10,60 --norandommap --number_ios=8000";
+    for program in ["fio", "link/fio"] {
+        lab.shell(&format!("IODYNO_ALLOW_WRITES=1 strace -f -s0 -P $PWD/d/file -o calls {program} {job}"));
+        for (call, share) in [("pread", 0.1), ("pwrite", 0.6)] {
+            let calls = lab.shell(&format!("grep -oP '{call}.* \\K[0-9]+(?=(, 0)?\\) += 4096)' calls"));
+            let offsets: Vec<u64> = calls.lines().map(|offset| offset.parse().unwrap()).collect();
+            let jumps = offsets.windows(2).filter(|pair| pair[1] != pair[0] + 4096).count();
+            let found = jumps as f64 / offsets.len() as f64;
+            assert!((found - share).abs() < 0.05, "{program}: {found} of its {call} calls jump");
+        }
     }
 }

@@ -65,7 +65,7 @@ impl Export {
             }
             (rounded as u64).to_string()
         };
-        let random = stream.pattern == Pattern::Random || stream.jumps > Percent::NONE;
+        let random = stream.pattern == Pattern::Random || stream.has_jumps();
         let direction = if stream.trim == Percent::ALL {
             "trim"
         } else if stream.reads() && stream.writes() {
@@ -87,10 +87,13 @@ impl Export {
             },
         ));
         options.extend((direction == "rw").then(|| ("rwmixread", whole("the read share", stream.read.0))));
-        options.extend(
-            (stream.jumps > Percent::NONE)
-                .then(|| ("percentage_random", whole("the share of jumps", stream.jumps.0))),
-        );
+        if stream.has_jumps() {
+            let mut shares = vec![whole("the share of jumps", stream.jumps.0)];
+            if let Some(of_writes) = stream.write_jumps {
+                shares.extend([whole("the share of jumps", of_writes.0), shares[0].clone()]);
+            }
+            options.push(("percentage_random", shares.join(",")));
+        }
         let mut size_lists = Vec::new();
         for operation in [Operation::Read, Operation::Write] {
             let sizes = stream.sizes.iter().filter(|size| size.is_for(operation));
@@ -115,6 +118,9 @@ impl Export {
         options.extend(stream.zipf.map(|theta| ("random_distribution", format!("zipf:{theta}"))));
         options.extend((random && !stream.visits_once()).then(|| ("norandommap", "1".into())));
         options.push(("direct", u8::from(!stream.buffered).to_string()));
+        if stream.buffered {
+            options.push(("fadvise_hint", stream.advice.map_or("0", Pattern::name).into()));
+        }
         options.push(("numjobs", threads.to_string()));
         options.push(("iodepth", whole("the depth of each thread", f64::from(stream.depth()) / clones)));
         let held = if stream.hold.is_some() { step.held_iops.map(Rate::Iops) } else { None };

@@ -193,7 +193,7 @@ pub fn streams_of(values: &FioValues<'_>, base: &Stream, has_limits: bool) -> Ve
         [(operation, only)] if !has_limits && !only.is_tiled() => {
             vec![Stream { rate: rates[*operation], ..only.clone() }]
         }
-        [(_, reads), (_, writes)] if reads != writes => match with_both_sizes(reads, writes) {
+        [(_, reads), (_, writes)] if reads != writes => match as_one_mix(reads, writes) {
             Some(mix) => {
                 note_random_map(values, "bs");
                 vec![Stream { caps: rates, ..mix }]
@@ -204,12 +204,17 @@ pub fn streams_of(values: &FioValues<'_>, base: &Stream, has_limits: bool) -> Ve
     }
 }
 
-/// One stream for a mix whose reads and writes differ only in their sizes.
-fn with_both_sizes(reads: &Stream, writes: &Stream) -> Option<Stream> {
-    let without_sizes =
-        |stream: &Stream| Stream { block: Bytes(0), sizes: Vec::new(), once: false, ..stream.clone() };
-    let mut mix = without_sizes(reads);
-    if mix != without_sizes(writes) {
+/// One stream for a mix whose reads and writes differ only in their sizes and jumps.
+fn as_one_mix(reads: &Stream, writes: &Stream) -> Option<Stream> {
+    let shared_part = |stream: &Stream| Stream {
+        block: Bytes(0),
+        sizes: Vec::new(),
+        once: false,
+        jumps: reads.jumps,
+        ..stream.clone()
+    };
+    let mut mix = shared_part(reads);
+    if mix != shared_part(writes) {
         return None;
     }
     let mut sizes = Vec::new();
@@ -221,6 +226,7 @@ fn with_both_sizes(reads: &Stream, writes: &Stream) -> Option<Stream> {
         sizes.extend(stream.sizes.iter().map(|size| SizeShare { only, ..*size }));
     }
     mix.set_sizes(sizes);
+    mix.write_jumps = (writes.jumps != reads.jumps).then_some(writes.jumps);
     Some(mix)
 }
 

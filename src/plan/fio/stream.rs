@@ -32,6 +32,7 @@ pub fn common(values: &FioValues<'_>, inputs: &PlanInputs) -> Stream {
     set_mode(values, &mut stream);
     set_engine(values, inputs, &mut stream);
     set_tuning(values, inputs, &mut stream);
+    set_advice(values, &mut stream);
     set_region(values, &mut stream);
     set_distribution(values, &mut stream);
     super::data::set_data(values, &mut stream);
@@ -142,6 +143,20 @@ fn set_tuning(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) 
         stream.huge_pages =
             text::word(memory.text()).split(':').next().is_some_and(|kind| kind.ends_with("huge"));
     }
+}
+
+fn set_advice(values: &FioValues<'_>, stream: &mut Stream) {
+    let own = Some(stream.pattern);
+    let hints = [
+        ("", own),
+        ("1", own),
+        ("0", None),
+        ("random", Some(Pattern::Random)),
+        ("sequential", Some(Pattern::Sequential)),
+        ("noreuse", None),
+    ];
+    let advice = values.read("fadvise_hint", |typed| choose(typed, &hints)).unwrap_or(own);
+    stream.advice = advice.filter(|_| stream.buffered);
 }
 
 fn set_region(values: &FioValues<'_>, stream: &mut Stream) {
