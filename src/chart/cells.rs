@@ -207,17 +207,6 @@ impl Chart {
         }
         Rect::new(area.x + AXIS_WIDTH, area.y, area.width - AXIS_WIDTH, area.height - 1)
     }
-
-    /// As lines of plain text.
-    pub fn to_lines(&self, width: u16, height: u16) -> Vec<String> {
-        let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
-        self.render(buffer.area, &mut buffer);
-        buffer
-            .content
-            .chunks(width.into())
-            .map(|row| row.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().into())
-            .collect()
-    }
 }
 
 impl Widget for &Chart {

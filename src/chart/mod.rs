@@ -15,8 +15,11 @@ pub mod time;
 
 use crate::load::{Operation, Stream};
 use crate::units::scale::{self, Scale};
-use crate::units::show;
+use crate::units::{Nanos, show};
 use ratatui::style::{Color, Style};
+
+/// A sliver at a segment's edge holds too few I/Os to give a rate.
+const SLIVER: Nanos = Nanos::millis(20);
 
 /// One colour for each meaning. All are mid-tones, which read on dark and on light; those that share a chart
 /// differ in more than red and green.

@@ -148,7 +148,7 @@ pub struct Changes {
 /// Whole runs; or where each group is one run, its repeats. Seconds of one run are no samples, as each follows the last.
 fn samples(group: &[&LoadFigures<'_>], takes_repeats: bool, metric: Metric) -> Option<Vec<f64>> {
     let mut samples = Vec::new();
-    for runs in group.iter().filter(|runs| !runs.is_cut_short()) {
+    for runs in group.iter().filter(|runs| !runs.is_unreliable()) {
         let own = if takes_repeats && runs.repeats.len() > 1 {
             &runs.repeats[..]
         } else {

@@ -22,6 +22,7 @@ pub use batch::Batch;
 pub use changes::{Change, Changes, Direction};
 pub use gate::{Gate, GateLimits};
 pub use groups::Groups;
+pub use outliers::median;
 pub use side_by_side::EVERY_FIGURE;
 pub use trend::{Trend, TrendLoad, TrendRun};
 pub use unlike::differences;

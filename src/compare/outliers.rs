@@ -49,7 +49,7 @@ const FIGURES: [Figure; 3] = [
     },
 ];
 
-pub(super) fn median(values: &[f64]) -> f64 {
+pub fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
@@ -84,7 +84,7 @@ pub(super) fn whole_runs<'a>(comparison: &Comparison<'a>) -> Vec<ComparedLoad<'a
         let is_repeat = subject.repeats_one_of(&comparison.subjects);
         for row in &mut rows {
             row.runs[subject.place]
-                .take_if(|runs| is_repeat || subject.timeline.is_watch() || runs.is_cut_short());
+                .take_if(|runs| is_repeat || subject.timeline.is_watch() || runs.is_unreliable());
         }
     }
     rows

@@ -100,7 +100,7 @@ fn marks_between(earlier: &Subject<'_>, later: &Subject<'_>) -> Vec<TrendMark> {
 }
 
 fn value_of(load: &LoadFigures<'_>, metric: Metric) -> Option<f64> {
-    if load.is_cut_short() || load.counted.iter().any(|step| step.is_spoiled_by_host()) {
+    if load.is_unreliable() {
         return None;
     }
     metric.measured_in(&load.totals).filter(|value| *value > 0.0)

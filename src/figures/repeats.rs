@@ -47,6 +47,11 @@ impl<'a> LoadFigures<'a> {
         self.counted.iter().any(|step| step.is_cut_short())
     }
 
+    /// Whether its figures may not be set against another run's.
+    pub fn is_unreliable(&self) -> bool {
+        self.is_cut_short() || self.counted.iter().any(|step| step.is_spoiled_by_host())
+    }
+
     /// Whether its figures are those of a steady stretch.
     pub fn has_settled(&self) -> bool {
         self.counted.iter().any(|step| step.settled().is_some())

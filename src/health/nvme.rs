@@ -126,11 +126,12 @@ fn time_too_hot(smart: &SmartLog) -> HealthLine {
 }
 
 fn unsafe_shutdowns(smart: &SmartLog) -> HealthLine {
-    let cycles = show::plural(smart.power_cycles.unwrap_or(0), "power cycle");
+    let cycles = smart.power_cycles.map(|count| format!(", in {}", show::plural(count, "power cycle")));
+    let cycles = cycles.unwrap_or_default();
     HealthLine::new("unsafe_shutdowns", "unsafe shutdowns", show::grouped(smart.unsafe_shutdowns))
         .with("count", smart.unsafe_shutdowns)
         .with("power_cycles", smart.power_cycles)
-        .stands(Standing::Sound, format!("power cuts without notice, in {cycles}; they are the host's doing"))
+        .stands(Standing::Sound, format!("power cuts without notice{cycles}; they are the host's doing"))
 }
 
 fn error_log(logs: &NvmeLogs) -> HealthLine {

@@ -64,6 +64,15 @@ impl Metric {
         if self.is_latency() { "latency" } else { self.title() }
     }
 
+    /// Whether a timeline has it for each second, to chart against time.
+    pub fn is_kept_each_second(self) -> bool {
+        use Metric::*;
+        matches!(
+            self,
+            Iops | Bandwidth | MbPerS | Mean | P50 | P99 | P99_9 | P99_99 | Max | ResponseP99 | Watts
+        )
+    }
+
     pub fn is_latency(self) -> bool {
         self.unit() == "us"
     }

@@ -303,11 +303,7 @@ impl Report {
 
 fn ata_self_test(entry: &Value) -> Option<SelfTest> {
     // The top bit says only whether the host waited for it.
-    let kind = match count(entry, "/type/value")? & 0x7f {
-        1 => SelfTestKind::Short,
-        2 => SelfTestKind::Extended,
-        _ => SelfTestKind::Other,
-    };
+    let kind = SelfTestKind::of_code((count(entry, "/type/value")? & 0x7f) as u8);
     let result = match count(entry, "/status/value")? >> 4 {
         _ if entry["status"]["passed"] == false => SelfTestResult::Failed,
         0 => SelfTestResult::Passed,

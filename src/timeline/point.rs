@@ -21,6 +21,7 @@ pub struct IntervalPoint {
     /// The least and greatest IOPS of its half seconds.
     pub iops_range: (f32, f32),
     pub bytes_per_s: f32,
+    pub written_bytes_per_s: f32,
     pub depth: f32,
     pub cores: f32,
     pub flushes_per_s: f32,
@@ -89,6 +90,7 @@ impl IntervalPoint {
             streams,
             iops_range: (low as f32, high as f32),
             bytes_per_s: rate(totals.sum(StreamStats::bytes)),
+            written_bytes_per_s: rate(all.operations.write.bytes),
             depth: totals.depth() as f32,
             cores: totals.cores() as f32,
             flushes_per_s: rate(all.flush.count()),

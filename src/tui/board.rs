@@ -135,8 +135,7 @@ impl BoardScreen {
                     }
                 );
             }
-            let is_unknown =
-                |column: usize| all.is_empty() || table.rows.iter().all(|row| row[column] == show::UNKNOWN);
+            let is_unknown = |column: usize| table.rows.iter().all(|row| row[column] == show::UNKNOWN);
             let mut absent = Vec::from_iter(is_unknown(9).then_some("°C"));
             absent.extend(self.reading.untimed_because.is_some().then_some("p99"));
             table.without(&absent)

@@ -4,7 +4,7 @@ use super::{Prompt, PromptKind, ScreenRole, UiState, View, ZOOMS};
 use crate::command::{Command, Focus};
 use crate::load::Stream;
 use crate::load::dial::{Dial, Turn};
-use crate::steady::SHORTEST_ROUND;
+
 use crate::timeline::Timeline;
 use crate::units::Nanos;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -199,7 +199,7 @@ impl UiState {
                 } else {
                     rounds.rfind(|round| *round < now)
                 };
-                Command::Line(focus, format!("round {}", next?.max(SHORTEST_ROUND).exact()))
+                Command::Line(focus, format!("round {}", next?.exact()))
             }
             KeyCode::Left | KeyCode::Right => {
                 self.dial = (at + if code == KeyCode::Left { dials - 1 } else { 1 }) % dials;

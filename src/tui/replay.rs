@@ -34,6 +34,8 @@ pub struct ReplayState {
     mark: Option<Nanos>,
     /// From the mark to the cursor.
     pub range: Option<Totals>,
+    /// The target that the range is of.
+    range_target: usize,
 }
 
 impl ReplayState {
@@ -48,6 +50,7 @@ impl ReplayState {
             speed: 0,
             mark: None,
             range: None,
+            range_target: 0,
         })
     }
 
@@ -58,6 +61,7 @@ impl ReplayState {
     pub fn seek(&mut self, to: Nanos, target: usize) -> Result<()> {
         self.playback.seek(to)?;
         self.playing &= self.cursor() < self.playback.end;
+        self.range_target = target;
         let span = |mark: Nanos| mark.min(self.cursor())..mark.max(self.cursor());
         self.range = self.mark.map(|mark| self.playback.range(target, span(mark))).transpose()?;
         Ok(())
@@ -66,6 +70,8 @@ impl ReplayState {
     pub fn play(&mut self, elapsed: Nanos, target: usize) -> Result<()> {
         if self.playing {
             self.seek(self.cursor() + elapsed.scaled(SPEEDS[self.speed].into()), target)
+        } else if target != self.range_target {
+            self.seek(self.cursor(), target)
         } else {
             Ok(())
         }

@@ -10,8 +10,6 @@ use crate::units::{Bytes, Nanos, show};
 use std::collections::HashSet;
 
 const MOST_DOTS: usize = 400;
-/// A sliver at a segment's edge holds too few I/Os to give a rate.
-const SLIVER: Nanos = Nanos::millis(20);
 
 fn value(point: &IntervalPoint, metric: Metric) -> Option<f64> {
     let micros = |ns: Option<f32>| ns.map(|ns| ns / 1e3);
@@ -61,11 +59,10 @@ fn dots(entrant: &Entrant<'_>, spec: &ChartSpec, metric: Metric) -> Vec<Dot> {
         let mut values = Vec::new();
         for point in chunk {
             let span = point.end - point.start;
-            let written =
-                f64::from(point.bytes_per_s * point.write_iops / point.iops().max(1e-9)) * span.as_secs();
+            let written = f64::from(point.written_bytes_per_s) * span.as_secs();
             along += distance(entrant, spec, span, written);
             let own = value(history.part_of(point, &points::followed(spec)), metric);
-            if span >= SLIVER
+            if span >= crate::chart::SLIVER
                 && let Some(value) = own
             {
                 values.push((value, span.as_secs()));

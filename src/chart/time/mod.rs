@@ -203,8 +203,7 @@ impl<'a> TimeWindow<'a> {
         let has_ticks = self.is_recent && self.end - self.start <= (TICKS_KEPT - Nanos::secs(5)).as_secs();
         // Ticks do not tell streams apart.
         if !has_ticks || self.followed != Followed::All {
-            // A sliver at a segment's edge holds too few I/Os to give a rate.
-            let long = self.points.iter().filter(|point| point.end - point.start >= Nanos::millis(20));
+            let long = self.points.iter().filter(|point| point.end - point.start >= super::SLIVER);
             let samples = long.map(|point| (point, of_point(point))).map(|(point, (y, low, high))| {
                 TimeSample { start: point.start, end: point.end, dot: (y.into(), low.into(), high.into()) }
             });

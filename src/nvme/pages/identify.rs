@@ -24,9 +24,12 @@ impl PowerState {
 
     /// As a user writes it: `2` or `PS2`.
     pub fn parse_number(typed: &str) -> Result<u8> {
-        let number = parse_number(text::word(typed).trim_start_matches("ps").trim_start_matches('_'));
-        match number {
-            Ok(number) if number.fract() == 0.0 && number < Self::LIMIT.into() => Ok(number as u8),
+        let word = text::word(typed);
+        let digits = word.strip_prefix("ps").map_or(typed.trim(), |rest| rest.trim_start_matches('_'));
+        match parse_number(digits) {
+            Ok(number) if number.fract() == 0.0 && (0.0..Self::LIMIT.into()).contains(&number) => {
+                Ok(number as u8)
+            }
             _ => bail!("a power state is a number from 0 to {}", Self::LIMIT - 1),
         }
     }

@@ -25,7 +25,7 @@ pub struct SmartLog {
     pub unsafe_shutdowns: u64,
     pub media_errors: u64,
     pub error_log_entries: u64,
-    /// These three are `None` only in sessions from before they were read.
+    /// These three are `None` where smartctl's report or a stored session lacks them.
     pub power_cycles: Option<u64>,
     pub over_warning_minutes: Option<u64>,
     pub over_critical_minutes: Option<u64>,

@@ -61,6 +61,11 @@ fn chart(node: &TomlNode, steps: &[Step], keys: &[&str]) -> Result<ChartSpec> {
         y.len() < 2 || y.iter().all(|metric| metric.is_latency()),
         node.error("only latencies can share an axis; give each other metric a chart of its own")
     );
+    ensure!(
+        !matches!(x, ChartX::Time | ChartX::Fills | ChartX::Written)
+            || y.iter().all(|metric| metric.is_kept_each_second()),
+        node.error("that metric is not kept for each second; choose one that the Live view charts")
+    );
     let named_keys: Vec<(&str, &str)> = keys.iter().map(|key| (*key, *key)).collect();
     let unit = y.first().copied().unwrap_or(Metric::Max);
     Ok(ChartSpec {

@@ -52,7 +52,7 @@ impl TargetFigures {
             self.ios[operation] += all.operations[operation].ios();
             self.bytes[operation] += all.operations[operation].bytes;
         }
-        if step.segment.action != SegmentKind::Watch {
+        if step.segment.action != SegmentKind::Watch || all.errors > 0 {
             *self.errors.get_or_insert(0) += all.errors;
         }
         if step.segment.streams.iter().any(|stream| stream.verify) {

@@ -13,7 +13,7 @@ pub use steps::{latency, parts, settling, steps, steps_following, warnings};
 pub use workload::{watch_method, workload};
 
 use crate::units::Nanos;
-use crate::units::show::{self};
+use crate::units::show;
 
 /// Columns given up, in this order, where the terminal is narrow. The worst news goes last.
 #[rustfmt::skip]

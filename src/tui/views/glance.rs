@@ -3,7 +3,7 @@
 use super::{gauges, steady};
 use crate::chart::ColorRole;
 use crate::chart::load::LoadCurve;
-use crate::record::{Verdict, WarningCode};
+use crate::record::{TargetRunMode, Verdict, WarningCode};
 use crate::timeline::PointValue;
 use crate::tui::panel::{faint, fitting, inked, plain};
 use crate::tui::{Scene, View};
@@ -49,7 +49,7 @@ fn trouble(scene: Scene<'_>) -> Span<'static> {
         bad("stalled")
     } else if faults > 0 {
         bad(&format!("{}: {see}", show::plural(faults, "error")))
-    } else if verdict == Some(Verdict::Fail) {
+    } else if verdict == Some(Verdict::Fail) || history.status.control == TargetRunMode::Failed {
         bad(&format!("failed: {see}"))
     } else if history.status.has_missed_limit {
         bad("a step missed a limit")

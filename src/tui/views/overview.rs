@@ -36,9 +36,8 @@ fn speed_at_load(history: &TargetHistory) -> Option<(String, f64)> {
 fn lags(history: &TargetHistory, all: &[TargetHistory]) -> bool {
     let Some((load, iops)) = speed_at_load(history) else { return false };
     let others = all.iter().filter(|other| !std::ptr::eq(*other, history)).filter_map(speed_at_load);
-    let mut speeds: Vec<f64> = others.filter(|(theirs, _)| *theirs == load).map(|(_, iops)| iops).collect();
-    speeds.sort_by(f64::total_cmp);
-    speeds.get(speeds.len() / 2).is_some_and(|median| iops < median * LAG)
+    let speeds: Vec<f64> = others.filter(|(theirs, _)| *theirs == load).map(|(_, iops)| iops).collect();
+    !speeds.is_empty() && iops < crate::compare::median(&speeds) * LAG
 }
 
 fn state(history: &TargetHistory, all: &[TargetHistory]) -> (String, ColorRole) {

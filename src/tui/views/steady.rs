@@ -33,9 +33,7 @@ fn written(scene: Scene<'_>, step: &SegmentFigures) -> (Bytes, f64) {
 /// What a verdict waits for, and for how long if that is known.
 fn awaited(scene: Scene<'_>, step: &SegmentFigures) -> (String, Option<Nanos>) {
     let (bytes, fills) = written(scene, step);
-    let lately = scene
-        .latest(|point| Some(point.bytes_per_s * point.write_iops / point.iops().max(1e-3)))
-        .unwrap_or(0.0);
+    let lately = scene.latest(|point| Some(point.written_bytes_per_s)).unwrap_or(0.0);
     let (what, wait) = step.judge.awaited(step.totals.span, fills, lately * fills / bytes.0.max(1) as f64);
     (what, if step.stop.is_none() { wait.map(|wait| wait + Nanos::millis(500)) } else { None })
 }
