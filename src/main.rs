@@ -11,7 +11,7 @@
 //! | a finding | `FindingKind` in `plan/findings/mod.rs` | Give its figures a variant of `Found` in `record`. Read its keys in `plan/toml/specs.rs`, and answer it in `FindingSpec::answer`, from `Evidence` if it is a verdict. If it needs a step's figures for each second or hour, `FindingSpec::period` asks for them. Screens and reports show it with no more code. |
 //! | a warning | `run/checks/trust.rs` | What it needs to know goes into `Observations`, which `Checks::warnings` fills, or into `TargetFacts` if it is known before the run. Add its code to `WarningCode` in `record`, and a row to docs/numbers.md. |
 //! | a cause of spikes | `run/spikes/causes.rs` | Add its kind to `CauseKind` in `record`, and a row to docs/spikes.md. Its evidence must be kept for as long as a spike can last. |
-//! | a line of `iodyno health` | `health/judge.rs` | Read what it needs in `health/logs.rs`, and add a row to docs/health.md. |
+//! | a line of `iodyno health` | `health/nvme.rs` or `health/disk.rs` | Read what it needs in `health/logs.rs`, and add a row to docs/health.md. |
 //! | an option of fio | its list in `plan/fio/options.rs` | Give `Stream` or `Step` a general key for it, set that in `plan/fio/stream.rs` or beside it, and add it to the random jobs in `tests/suite/beside_fio.rs`. |
 //! | a form of trace | a reader in `trace`, which adds to a `TraceBuilder` | Tell it by its first bytes in `trace/shelf.rs`, and add it to the property in `trace/tests.rs`. |
 //! | a view | `View` in `tui/mod.rs` | Add it to `View::ALL` and `View::name`. Give it a file in `tui/views`, a line in that folder's `mod.rs` and `help.rs`, and snapshots in `tui/tests`. |

@@ -43,7 +43,13 @@ fn of_run(timeline: &Timeline) -> Export {
         // The exported load makes its own trials, and reads back its own writes.
         .filter(|step| step.segment.purpose != Purpose::ReadBack)
         .filter(|step| step.segment.action != SegmentKind::Warmup || step.segment.purpose != Purpose::Trial)
-        .filter(|step| step.segment.action == SegmentKind::Purge || step.totals.span >= Nanos::millis(1));
+        .filter(|step| {
+            let has_done_amount =
+                step.stop == Some(SegmentStop::Finished) && step.segment.goal.bytes.is_some();
+            step.segment.action == SegmentKind::Purge
+                || has_done_amount
+                || step.totals.span >= Nanos::millis(1)
+        });
     let steps = ran.map(|step| {
         let segment = &step.segment;
         let usual =

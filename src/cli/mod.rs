@@ -59,7 +59,10 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
             }
             return REFUSED;
         }
-        Err(help) => return help.print().map_or(0, |()| 0),
+        Err(help) => {
+            let _ = help.print();
+            return 0;
+        }
     };
     dispatch(cli, &arguments).unwrap_or_else(|error| explain(&error))
 }

@@ -81,7 +81,7 @@ impl EngineFlags {
 }
 
 impl SensorFlags {
-    /// What is not given stays as it is.
+    /// The polling and the temperature limit stay as they are unless they are given.
     pub fn apply_to(&self, options: &mut RunOptions) -> Result<()> {
         options.polling = self.telemetry_interval.unwrap_or(options.polling);
         options.max_temp = self.max_temp.or(options.max_temp);

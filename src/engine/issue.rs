@@ -6,7 +6,7 @@ use super::pace::StandingDelay;
 use super::scan::Scanner;
 use super::source::{ChosenIo, IoSource};
 use super::{EndedBy, Rhythm, ThreadDetail, TimedIo};
-use crate::load::{IoKind, Operation};
+use crate::load::{IoKind, Operation, Pattern};
 use crate::trace::TracedIo;
 use crate::units::{Bytes, Nanos};
 
@@ -25,7 +25,10 @@ fn grace_after(time: Nanos) -> Nanos {
 
 /// In bytes done, of the pass that a job is in.
 fn end_of_pass(job: &Job) -> u64 {
-    let pass = Bytes(job.slice.len).round_down(job.stream.smallest_block()).0.max(1);
+    let block = job.stream.smallest_block().0.max(1);
+    let has_gaps = job.stream.pattern == Pattern::Sequential && job.stream.align > Some(Bytes(block));
+    let step = job.stream.align.filter(|_| has_gaps).map_or(block, |align| align.0);
+    let pass = (job.slice.len.saturating_sub(block) / step + 1) * block;
     (job.done_bytes / pass + 1).saturating_mul(pass)
 }
 
@@ -62,6 +65,11 @@ impl PendingIo {
     #[inline]
     pub fn data_len(&self) -> u32 {
         if self.kind == IoKind::Data(Operation::Trim) { 0 } else { self.len }
+    }
+
+    /// For a read: whether it follows a write, to check it. Such a one has no place in the job's work.
+    pub fn reads_back(&self) -> bool {
+        self.position == Self::FREE.position
     }
 
     pub fn changes_target(&self) -> bool {

@@ -31,7 +31,7 @@ pub struct Job {
     pub trim_method: TrimMethod,
     pub done_bytes: u64,
     pub done_bytes_of_stream: u64,
-    /// Not kept by a job that only reads and has no quota.
+
     pub done_ios: u64,
     pub verified_steps: u64,
     pub rhythm: Rhythm,
@@ -111,13 +111,13 @@ fn feed_for(stream: &Stream, load: &LoadSpec<'_>) -> Result<Option<SharedFeed>> 
 pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for (stream_index, (stream, handle)) in load.streams.iter().enumerate() {
-        let count = if thread_per_io { stream.depth() } else { stream.threads };
+        let count = stream.workers(thread_per_io);
         let feed = feed_for(stream, load)?;
         let done_bytes_of_stream = load.resume.done_bytes.iter().skip(jobs.len()).take(count as usize).sum();
         for rank in 0..count {
             let worker = jobs.len();
             let region = stream.region_of_thread(&load.geometry, rank % stream.threads)?;
-            let slice = if stream.partitioned() { region.part(rank, count, stream.block.0) } else { region };
+            let slice = stream.slice_of_worker(&load.geometry, rank, count)?;
             let done_bytes = load.resume.done_bytes.get(worker).copied().unwrap_or(0);
             let done_ios = load.resume.done_ios.get(worker).copied().unwrap_or(0);
             let block = stream.smallest_block().0;
@@ -175,7 +175,10 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 verified_steps: load.resume.verified_steps.get(worker).copied().unwrap_or(0),
                 rhythm: load.resume.rhythms.get(worker).copied().unwrap_or_default(),
                 rewind: load.rewind,
-                order_seed: order_seed(load.seed, worker),
+                order_seed: order_seed(
+                    if load.is_warm_up && !stream.verify { !load.seed } else { load.seed },
+                    worker,
+                ),
                 seed: load.seed ^ (load.segment as u64) << 32 ^ (worker as u64) << 16,
                 handle,
                 file_start,

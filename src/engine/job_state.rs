@@ -414,7 +414,7 @@ impl JobState {
         let part = self.positions.at(pending.offset);
         part.sampled += 1;
         part.blank += blank;
-        if !self.issuer.job.stream.verify {
+        if !(stream.checks_reads() || (stream.verify && pending.reads_back())) {
             return;
         }
         let first_damage = if stream.stamps {

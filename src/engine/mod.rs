@@ -4,16 +4,14 @@
 //! [`job_state`] holds the buffers and the counts, [`issue`] decides whether to issue, [`batch`] how many at once, and [`source`] chooses each
 //! I/O, unless a [`player`] has it from a trace. [`slowest`] keeps those that may be slow, and [`scan`] reads again those
 //! that were. [`powercut`] has what a power-cut test adds. The I/Os go through a [`backend`]: io_uring in [`ring`], as [`block`] operations or [`nvme`] commands;
-//! system calls in [`blocking`] and [`trim`]; or nothing in [`null`].
+//! Linux's older queue in [`aio`]; system calls in [`blocking`] and [`trim`]; or nothing in [`null`].
 //! [`pool`] runs workers on threads, [`sim`] runs them on a model's clock, and [`watch`] only
 //! observes somebody else's load. All three are an [`Engine`].
 //!
 //! - Nothing slow reaches a worker. Buffers are mapped and touched by the run's thread, and handed over with the job.
 //! - A new load is announced a few milliseconds ahead, so that all workers change at one instant. I/Os in flight stay
 //!   with the segment that issued them, so nothing drains. Plans' steps, verified loads and I/Os that are slow enough to blur the figures do drain.
-//! - `engine/batch.rs` sizes a batch by whether the queue fills.
-//! - Reads at full tilt take a short path through `JobState`, which is worth 2% where the processor is the limit. A registered
-//!   ring descriptor and entering the map in bulk were measured, and gained nothing. The clock is read twice for a batch.
+//! - A load at full tilt takes a short path through `JobState`. The clock is read twice for a batch.
 //! - The ring is generic over a `CommandSet`: the block layer's operations, or NVMe commands.
 //! - A worker sleeps until 60 µs before a due time, and spins the rest.
 //! - Where io_uring cannot queue a trim, `TrimThreads` make the blocking calls, and wake the ring through an eventfd.
@@ -113,7 +111,7 @@ pub trait Engine {
     fn in_flight(&self) -> u64;
 
     /// Lets go of its workers, even those that are stuck. Nothing more is started or collected.
-    fn shut_down(&mut self) {}
+    fn shut_down(&mut self);
 }
 
 /// How far a step had got when a pause or a dial interrupted it.
@@ -164,6 +162,8 @@ pub struct LoadSpec<'a> {
     pub resume: ResumePoint,
     /// Sequential streams begin at the start, and not where the last load left off.
     pub rewind: bool,
+    /// It takes the blocks in an order of its own, or the step would begin with those that it has left in a cache.
+    pub is_warm_up: bool,
     pub seed: u64,
     pub written: &'a WrittenRanges,
     /// For a load that reads back: the blocks that each worker is to read.
@@ -217,9 +217,9 @@ pub struct WorkerReport {
     /// These two come only from a watch that times its I/Os.
     pub workload: Option<Box<Workload>>,
     pub captured: Option<PackedIos>,
-    /// In a worker's last report on a segment.
     /// Once its load has given way: from when it only kept the step waiting.
     pub held_from: Option<Nanos>,
+    /// In a worker's last report on a segment.
     pub job_end: Option<JobEnd>,
 }
 

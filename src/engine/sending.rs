@@ -4,6 +4,7 @@ use super::job::Job;
 use crate::load::{Operation, PerOperation};
 use crate::stats::{HistogramRecorder, SendingStats, ThreadDetail};
 use crate::units::Nanos;
+use std::thread::ThreadId;
 
 #[derive(Debug)]
 pub struct ThreadReport {
@@ -21,8 +22,8 @@ fn thread_events() -> [u64; 3] {
 pub struct SendingRecorder {
     thread: usize,
     counts: SendingStats,
-    /// `None` before its first I/O.
-    events_reported: Option<[u64; 3]>,
+    /// With the thread that they are of. `None` before its first I/O.
+    events_reported: Option<(ThreadId, [u64; 3])>,
     /// A simulated drive's workers all share one thread.
     has_own_thread: bool,
     pub times_submissions: bool,
@@ -50,7 +51,7 @@ impl SendingRecorder {
 
     /// `in_flight` has these too.
     pub fn sent(&mut self, slots: &[u16], in_flight: u32) {
-        self.events_reported.get_or_insert_with(thread_events);
+        self.events_reported.get_or_insert_with(|| (std::thread::current().id(), thread_events()));
         self.counts.depths.add_depth(in_flight, slots.len() as u64);
         self.counts.sent_at_once.add_batch(slots.len());
         self.batch.clear();
@@ -83,7 +84,11 @@ impl SendingRecorder {
             completion: PerOperation::from_fn(|operation| self.completion[operation].take()),
             ..std::mem::take(&mut self.counts)
         };
-        if let (Some(reported), true) = (&mut self.events_reported, self.has_own_thread) {
+        // The pool reports for a worker that is held in a call, and must not count its own events.
+        if let Some((worker, reported)) = &mut self.events_reported
+            && self.has_own_thread
+            && *worker == std::thread::current().id()
+        {
             let [switches, major, minor] = std::mem::replace(reported, thread_events());
             sending.context_switches = reported[0] - switches;
             sending.major_faults = reported[1] - major;

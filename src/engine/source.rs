@@ -8,7 +8,7 @@ use super::pace::{OperationCaps, RateSchedule, Weighing};
 use super::player::TracePlayer;
 use super::scheduled_work::MovedIo;
 use super::{CutWork, VerifiedPasses};
-use crate::load::{Operation, PerOperation, Stream};
+use crate::load::{Operation, Pattern, PerOperation, Stream};
 use crate::units::{Nanos, Percent};
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use std::collections::HashSet;
@@ -114,6 +114,11 @@ impl IoSource {
             let trim_odds = odds(Percent(stream.trim.0 / changes * 100.0));
             let passes =
                 VerifiedPasses { order, first_pass: job.written.next_pass(), steps: done..done, trim_odds };
+            if stream.reads() && stream.pattern == Pattern::Random && stream.visits_once() {
+                // In step with the writes, its reads would all be of blocks that a cache has just been given.
+                let written_in_pass = (order.blocks as f64 * changes / 100.0) as u64;
+                offsets.retrace(order, order.steps_in(job.done_bytes).saturating_sub(done) + written_in_pass);
+            }
             let read_back = job.read_back_interval().map(|interval| {
                 // After a pause it first reads whatever the segment before may have left unread.
                 RollingReadBack { interval, next_step: done.saturating_sub(interval), is_waiting: false }

@@ -43,6 +43,7 @@ fn load(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> LoadSpec
         duration,
         resume: ResumePoint::default(),
         rewind: false,
+        is_warm_up: false,
         seed: 1,
         written: &NOTHING_WRITTEN,
         retrace: Vec::new(),

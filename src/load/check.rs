@@ -178,7 +178,8 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
     );
     let blocks = stream.blocks().map(|block| ("block size", block));
     for (what, size) in blocks.chain(stream.align.map(|align| ("alignment", align))) {
-        let any_size = stream.buffered && !stream.verify && !stream.trims();
+        // A trace's I/Os are lengthened to whole sectors, which its buffers must hold.
+        let any_size = stream.buffered && !stream.verify && !stream.trims() && stream.replay.is_none();
         ensure!(
             size.0 > 0 && (any_size || size.0.is_multiple_of(sector)),
             "the {what}, {} bytes, is not a multiple of the sector size, {sector} bytes; use {}",
@@ -200,7 +201,12 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         "only a sequential stream can go backward; leave it out, or say backward off"
     );
     let region = stream.region_of_thread(geometry, threads - 1)?;
-    let workers = if thread_per_io { depth } else { threads };
+    let workers = stream.workers(thread_per_io);
+    let each_walks_all = stream.stride.is_some() || (stream.overlap && !stream.partitioned());
+    ensure!(
+        !(each_walks_all && stream.counts_passes() && workers > threads),
+        "the synchronous engine would make a pass for each I/O in flight; give as many threads as the QD, or another engine"
+    );
     let parts = if stream.partitioned() { u64::from(workers) } else { 1 };
     ensure!(
         region.len / parts >= stream.block.0,

@@ -21,7 +21,7 @@ impl Stream {
         "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes", "slow", "scan",
         "trim", "zipf", "hold", "delay", "spare", "sync", "read_cap", "write_cap", "trim_cap", "duplicates", "backward",
         "verify_every", "trace", "trace_disk", "speed", "offset_align", "data", "stamps", "drop_each_pass",
-        "write_jumps", "advice", "batch", "reap_batch", "huge_pages", "registered_buffers", "hand_off",
+        "verify_mix", "write_jumps", "advice", "batch", "reap_batch", "huge_pages", "registered_buffers", "hand_off",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -96,10 +96,14 @@ impl Stream {
             "sync" => self.sync = parse_switch(value)?,
             call @ ("fdatasync" | "fsync") => {
                 let every = (!off).then(|| parse_count(value)).transpose()?;
-                self.flush = every.map(|every| FlushPolicy { every, metadata: call == "fsync" });
+                let metadata = call == "fsync";
+                // Turning one off leaves the other.
+                let other = self.flush.filter(|flush| flush.metadata != metadata);
+                self.flush = every.map(|every| FlushPolicy { every, metadata }).or(other);
             }
             "end_fsync" => self.end_fsync = parse_switch(value)?,
             "verify" => self.verify = parse_switch(value)?,
+            "verify_mix" => self.verify_mix = parse_switch(value)?,
             "buffered" => self.buffered = parse_switch(value)?,
             "slow" if off || text::word(value) == "auto" => self.slow = None,
             "slow" if parse_number(value).is_ok() && !value.contains(char::is_alphabetic) => {
@@ -204,6 +208,7 @@ impl Stream {
             ("end_fsync", on(self.end_fsync)),
             ("verify", on(self.verify)),
             ("verify_every", verify_every),
+            ("verify_mix", (!self.verify_mix).then(|| "false".to_owned())),
             ("buffered", on(self.buffered)),
             ("drop_each_pass", on(self.drop_each_pass)),
             ("advice", self.advice.map(|pattern| pattern.name().to_owned())),
@@ -340,7 +345,7 @@ mod tests {
              align 4k, zones 50/5:50/95, jumps 2, overlap on, think 3ms, think_every 7, dsync on, fsync 4, \
              end_fsync on, buffered on, offset 1M, size 10%, fills 0.5, trim 5, zipf 1.2, hold main.read.p99.9=2ms, delay 3s, \
              read_cap 5k, write_cap 2MB/s, duplicates 30, backward on, verify_every pass, batch 4, reap_batch 2, huge_pages off, \
-             registered_buffers off, hand_off on, advice random, write_jumps 0",
+             registered_buffers off, hand_off on, advice random, write_jumps 0, verify_mix off",
         );
         let mut rebuilt = Stream::default();
         for (key, value) in original.settings() {

@@ -76,10 +76,14 @@ impl Limit {
             LimitedFigure::Metric(metric) => {
                 if let Some(kind) = io_kind {
                     let name = kind.name();
-                    let is_its_own = ![Metric::FlushP99, Metric::Watts].contains(&metric);
+                    let needs_data =
+                        [Metric::Bandwidth, Metric::MbPerS, Metric::BandwidthPerWatt, Metric::ResponseP99]
+                            .contains(&metric);
+                    let is_of_another = [Metric::FlushP99, Metric::Watts].contains(&metric)
+                        || (kind == IoKind::Flush && needs_data);
                     ensure!(
-                        is_its_own,
-                        "{} does not belong to {name}s; leave out \"{name}.\"",
+                        !is_of_another,
+                        "{} does not belong to a {name}; leave out \"{name}.\"",
                         metric.name()
                     );
                 }
@@ -244,6 +248,7 @@ mod tests {
             ("p99<=5", "unit"),
             ("p98<=5ms", "did you mean"),
             ("read.watts<=5", "does not belong"),
+            ("flush.bandwidth<=1kB/s", "does not belong to a flush"),
             (" ", "no limit"),
         ];
         for (typed, cause) in cases {

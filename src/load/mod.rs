@@ -219,6 +219,9 @@ pub struct Stream {
     /// io_uring gives the I/Os in turn to one thread of the kernel's, as POSIX AIO gives them to one of the C library's.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hand_off: bool,
+    /// Without it, a verifying stream that writes checks only what it reads back.
+    #[serde(skip_serializing_if = "Clone::clone")]
+    pub verify_mix: bool,
     /// A part of the run's region.
     pub offset: Option<SizeOrPercent>,
     pub size: Option<SizeOrPercent>,
@@ -286,6 +289,7 @@ impl Default for Stream {
             huge_pages: true,
             registered_buffers: true,
             hand_off: false,
+            verify_mix: true,
             offset: None,
             size: None,
             stride: None,
@@ -413,10 +417,20 @@ impl Stream {
         self.verify && self.changes_target()
     }
 
+    /// `thread_per_io` is true of the synchronous engine.
+    pub fn workers(&self, thread_per_io: bool) -> u32 {
+        if thread_per_io { self.depth() } else { self.threads }
+    }
+
+    /// Whether the reads that it chooses are checked, besides those that read its writes back.
+    pub fn checks_reads(&self) -> bool {
+        self.verify && self.reads() && (self.verify_mix || !self.changes_target())
+    }
+
     /// Whether both verify their writes, and take the same blocks in the same order.
     pub fn has_order_of(&self, other: &Self, thread_per_io: bool) -> bool {
         let order = |stream: &Self| {
-            let workers = if thread_per_io { stream.depth() } else { stream.threads };
+            let workers = stream.workers(thread_per_io);
             let place = (stream.offset, stream.offset_align, stream.size);
             (stream.pattern, stream.block, stream.sizes.clone(), place, stream.counts_passes(), workers)
         };

@@ -150,6 +150,12 @@ impl Stream {
         Ok(Bytes(first.saturating_add(stride.0.saturating_mul(thread.into()))))
     }
 
+    /// The part that one of so many workers keeps to.
+    pub fn slice_of_worker(&self, geometry: &Geometry, rank: u32, workers: u32) -> Result<Region> {
+        let region = self.region_of_thread(geometry, rank % self.threads)?;
+        Ok(if self.partitioned() { region.part(rank, workers, self.block.0) } else { region })
+    }
+
     pub fn region_of_thread(&self, geometry: &Geometry, thread: u32) -> Result<Region> {
         let Geometry { region: whole, sector, .. } = *geometry;
         let offset = self.offset_of_thread(geometry, thread)?;

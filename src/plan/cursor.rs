@@ -329,7 +329,7 @@ impl PlanCursor {
                 self.fills = Fills::default();
             }
         }
-        self.has_prepared |= segment.prepares() || segment.action == SegmentKind::Fill;
+        self.has_prepared |= segment.prepares();
         self.segments.entry(segment.step).or_default().push(result);
     }
 
@@ -507,8 +507,12 @@ impl PlanCursor {
             run.drop_cache_off_results();
             missing = Some("the write cache was not off in the steps that ask for that".into());
         }
-        if let (Purpose::Measure, Some(unrun)) = (run.group.purpose(), &run.group.unrun) {
-            self.required.gap(unrun);
+        match (run.group.purpose(), &run.group.unrun) {
+            (Purpose::Measure, Some(unrun)) => self.required.gap(unrun),
+            (Purpose::Precondition, Some(unrun)) => {
+                self.departures.leave_unprepared(format!("{unrun}, and the steps after them rest on them"));
+            }
+            _ => {}
         }
         if run.group.purpose() == Purpose::Measure
             && !run.group.left_out

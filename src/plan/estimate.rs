@@ -91,7 +91,7 @@ impl Step {
                 Some(delay) => {
                     (measured.unwrap_or_default() - delay).min(stream.duration.unwrap_or(Nanos::NEVER))
                 }
-                None => time,
+                None => time.min(stream.duration.map_or(Nanos::NEVER, |own| own + unmeasured)),
             };
             if let Some(replay) = &stream.replay {
                 let share =
@@ -102,8 +102,12 @@ impl Step {
                 continue;
             }
             let iops_of_work = stream.rate_iops().map(|iops| iops / stream.ios_for_each_of_work());
-            let paced = iops_of_work.map(|iops| iops * stream.mean_block_bytes() * own_time.as_secs());
-            match paced.or(stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64)) {
+            let amount = stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64);
+            let paced = iops_of_work.map(|iops| {
+                let bytes_in = |time: Nanos| iops * stream.mean_block_bytes() * time.as_secs();
+                bytes_in(own_time).min(amount.unwrap_or(f64::INFINITY) + bytes_in(unmeasured))
+            });
+            match paced.or(amount) {
                 Some(bytes) => {
                     let written_bytes =
                         Bytes((bytes * stream.share(Operation::Write).fraction()).round() as u64);

@@ -1,6 +1,6 @@
 //! Fits a plan to a target and checks all of it, so that nothing is refused once it runs.
 
-use super::findings::{FindingSpec, limits};
+use super::findings::{FindingSpec, Limits, limits};
 use super::{Condition, Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
 use crate::load::{Geometry, Replay, Stream, WorkAmount, check_load};
 use crate::nvme::pages::PowerState;
@@ -56,9 +56,7 @@ impl Plan {
         for group in &self.groups {
             let does = |action| group.steps.iter().any(|step| step.action == action);
             if group.only_if == Some(Condition::NewFile) && fit.target != FitTarget::NewFile {
-                // The other groups keep their numbers, by which an fio job's figures are found.
-                let empty = StepGroup { plan: group.plan.clone(), left_out: true, ..StepGroup::default() };
-                groups.push(group.unmet().unwrap_or(empty));
+                groups.extend(group.unmet());
                 continue;
             }
             if group.only_if == Some(Condition::WritesAllowed) && !fit.allows_writes {
@@ -73,7 +71,7 @@ impl Plan {
             }
             if group.precondition && fit.skip_precondition {
                 unprepared.insert(&group.plan);
-                groups.extend(group.left_out(|_| true));
+                groups.extend(group.stand_in(group.stated_verdicts()));
                 continue;
             }
             let empties = does(SegmentKind::Purge) || group.steps.iter().any(Step::trims);
@@ -81,7 +79,7 @@ impl Plan {
                 done.clear();
             }
             if group.shared.as_ref().is_some_and(|name| done.contains_key(name)) {
-                groups.extend(group.left_out(|_| true));
+                groups.extend(group.stand_in(group.stated_verdicts()));
                 continue;
             }
             let fills = does(SegmentKind::Fill);
@@ -91,11 +89,7 @@ impl Plan {
             }
             done.extend(group.shared.as_ref().map(|name| (name, fills)));
             filled = fills || (filled && !empties);
-            if !fit.has_cache_setting {
-                groups.extend(group.left_out(|spec| {
-                    group.steps.iter().any(|step| step.write_cache_off && spec.covers(step))
-                }));
-            }
+            groups.extend(group.beyond_target(fit));
             let mut group = group.placing(&group.origin, group.clone().fitted(fit))?;
             if unprepared.contains(&group.plan) {
                 let message = "not preconditioned: the purge, fills and settling were left out";
@@ -155,19 +149,51 @@ impl StepGroup {
         self.has_departure(Departure::NotPreconditioned)
     }
 
-    /// What stays of steps that are not run: the verdicts that it asked for, which are then not judged.
-    fn left_out(&self, is_affected: impl Fn(&FindingSpec) -> bool) -> Option<Self> {
-        let specs: Vec<_> =
-            self.specs.iter().filter(|spec| spec.is_verdict() && is_affected(spec)).cloned().collect();
-        if specs.is_empty() {
-            return None;
-        }
-        Some(Self { plan: self.plan.clone(), specs, left_out: true, ..Self::default() })
+    /// Takes the place of steps that are not run. The verdicts that it is given are then not judged.
+    fn stand_in(&self, specs: Vec<FindingSpec>) -> Option<Self> {
+        (!specs.is_empty()).then(|| Self {
+            plan: self.plan.clone(),
+            specs,
+            left_out: true,
+            ..Self::default()
+        })
     }
 
-    /// The same for a group whose condition does not hold, with word of any load that it would have measured.
+    fn stated_verdicts(&self) -> Vec<FindingSpec> {
+        self.specs.iter().filter(|spec| spec.is_verdict()).cloned().collect()
+    }
+
+    /// Adds the verdicts that these of its steps ask for by what they do, as a search does.
+    fn with_verdicts_of(&self, steps: Vec<Step>, mut specs: Vec<FindingSpec>) -> Vec<FindingSpec> {
+        if steps.is_empty() {
+            return specs;
+        }
+        let part = Self { steps, flow: self.flow.clone(), ..Self::default() };
+        for kind in part.verdict_kinds() {
+            if specs.iter().all(|spec| spec.name != kind) {
+                specs.push(FindingSpec { name: kind.into(), ..FindingSpec::of_limits(Limits::default()) });
+            }
+        }
+        specs
+    }
+
+    /// For those of its steps that the target cannot run.
+    fn beyond_target(&self, fit: &FitContext) -> Option<Self> {
+        let mut lost = self.steps.clone();
+        lost.retain(|step| {
+            let is_skipped =
+                self.small_blocks == SmallBlockPolicy::Skip && step.is_ragged(fit.geometry.sector);
+            is_skipped || (step.write_cache_off && !fit.has_cache_setting)
+        });
+        let mut specs = self.stated_verdicts();
+        specs.retain(|spec| lost.iter().any(|step| spec.covers(step)));
+        self.stand_in(self.with_verdicts_of(lost, specs))
+    }
+
+    /// For a group whose condition does not hold, with word of any load that it would have measured.
     fn unmet(&self) -> Option<Self> {
-        let rest = self.left_out(|_| true);
+        let lost = if self.precondition { Vec::new() } else { self.steps.clone() };
+        let rest = self.stand_in(self.with_verdicts_of(lost, self.stated_verdicts()));
         let load = self.steps.iter().find(|step| step.action == SegmentKind::Load);
         let (Some(load), Purpose::Measure) = (load, self.purpose()) else { return rest };
         let unrun = Some(format!("\"{}\" was left out by its only_if", load.label()));
@@ -175,8 +201,7 @@ impl StepGroup {
     }
 
     fn left_open(&self) -> Option<Self> {
-        let specs = vec![FindingSpec::of_open_question(self.otherwise.as_ref()?)];
-        Some(Self { plan: self.plan.clone(), specs, left_out: true, ..Self::default() })
+        self.stand_in(vec![FindingSpec::of_open_question(self.otherwise.as_ref()?)])
     }
 
     pub(super) fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
@@ -332,14 +357,14 @@ impl StepGroup {
     }
 
     fn fit_sector(&mut self, sector: Bytes) {
-        let ragged = |stream: &Stream| stream.blocks().any(|block| !block.0.is_multiple_of(sector.0));
-        let affected = self.steps.iter().filter(|step| step.streams.iter().any(ragged)).count() as u64;
+        let affected = self.steps.iter().filter(|step| step.is_ragged(sector)).count() as u64;
         let up = |size: Bytes| Bytes(size.0.next_multiple_of(sector.0));
         match self.small_blocks {
             SmallBlockPolicy::Skip if affected > 0 => {
                 let smallest =
                     self.steps.iter().flat_map(|step| &step.streams).map(Stream::smallest_block).min();
-                self.steps.retain(|step| !step.streams.iter().any(ragged));
+                self.steps.retain(|step| !step.is_ragged(sector));
+                self.unrun = Some("the block sizes that do not fit the sector were left out".into());
                 let points = show::plural(affected, "point");
                 let smallest = smallest.unwrap_or_default();
                 self.depart(
@@ -391,6 +416,11 @@ impl StepGroup {
 }
 
 impl Step {
+    /// Whether any of its blocks is no whole number of sectors.
+    fn is_ragged(&self, sector: Bytes) -> bool {
+        self.streams.iter().flat_map(Stream::blocks).any(|block| !block.0.is_multiple_of(sector.0))
+    }
+
     /// It keeps `least_ios`, which its limits need.
     fn shorten(&mut self, by: f64, least_ios: u64) {
         let shorter = |time: Nanos, least: Nanos| time.scaled(1.0 / by).max(least.min(time));

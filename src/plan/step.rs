@@ -177,13 +177,12 @@ impl Step {
 
     /// A read through the page cache would verify only memory.
     pub fn must_drop_cache(&self) -> bool {
-        self.drops_cache
-            || self.streams.iter().any(|stream| stream.verify && stream.buffered && stream.reads())
+        self.drops_cache || self.streams.iter().any(|stream| stream.checks_reads() && stream.buffered)
     }
 
     /// Whether it checks data, which asks for a verdict on integrity. Stamping alone does not.
     pub fn checks_data(&self) -> bool {
-        self.streams.iter().any(|stream| stream.verify && (stream.reads() || self.read_back))
+        self.streams.iter().any(|stream| stream.checks_reads() || (stream.verify && self.read_back))
     }
 
     /// The permission that it needs.

@@ -53,7 +53,8 @@ impl PowerRecord {
             );
         }
         let mut counted = Vec::new();
-        for before in &self.drives {
+        // Drives that give no serial cannot be told from each other.
+        for before in self.drives.iter().filter(|drive| drive.serial.is_some() || self.drives.len() == 1) {
             counted.extend(
                 now.drives.iter().find(|after| after.serial == before.serial).map(|after| (before, after)),
             );

@@ -283,8 +283,7 @@ pub struct TargetStatus {
     pub writable: bool,
     pub dials: Vec<Stream>,
     pub progress: Option<PlanProgress>,
-    /// When `--duration` runs out.
-    pub deadline: Option<Nanos>,
+
     /// The kinds of verdict that are still to come, so that a run that is killed is known to lack them.
     #[serde(default)]
     pub awaited: Vec<String>,

@@ -5,7 +5,7 @@ use super::hold::Governor;
 use super::outbox::Outbox;
 use super::sequencer::{SegmentRole, SegmentSpec};
 use crate::engine::{CutWork, Engine, LoadSpec, StartedLoad, WorkerReport, WrittenRanges};
-use crate::record::{EventKind, HoldState, Record, SegmentId, Tick, TrimMethod};
+use crate::record::{EventKind, HoldState, Record, SegmentId, SegmentKind, Tick, TrimMethod};
 use crate::stats::ThreadDetail;
 use crate::target::Target;
 use crate::trace::TraceShelf;
@@ -62,6 +62,7 @@ impl LoadGenerator {
             duration: if spec.role == SegmentRole::WarmUp { None } else { spec.duration },
             resume: spec.resume.clone(),
             rewind: step.streams.iter().any(|stream| stream.amount.is_some()),
+            is_warm_up: step.action == SegmentKind::Warmup,
             seed: self.seed,
             written,
             retrace: spec.retrace.clone(),

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 /// Rounds need not begin on a second, so a row counts in the round that holds all but this much of its beginning.
 const OVERHANG: Nanos = TICK;
-/// The window's rounds, the one under way, and one for all the steady rounds before them.
+/// The window's rounds, the one under way, one to spare, and one for all the steady rounds before them.
 const PIECE_LIMIT: usize = WINDOW + 3;
 
 pub struct SteadyStretch {

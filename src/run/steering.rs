@@ -275,7 +275,10 @@ impl Steering {
                     }
                     Ok(CommandOutcome::Done)
                 }
-                _ => set_power_state(&mut runs[target], target, value),
+                _ => {
+                    ensure_steerable(runs)?;
+                    set_power_state(&mut runs[target], target, value)
+                }
             };
         }
         ensure_steerable(runs)?;

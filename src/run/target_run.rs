@@ -1,6 +1,6 @@
 //! One target's run. It tells the sequencer what has happened and carries out what that decides.
 //!
-//! It keeps no decisions of its own: each part owns its state, and this only passes things between them.
+//! Each part owns its state. This passes things between them, and decides which faults end the run.
 //! Targets know nothing of each other, except through a controller that they share.
 
 use super::cache_drop::CacheDrop;
@@ -459,7 +459,7 @@ impl TargetRun {
                     self.handle(SequencerEvent::ReadBackChosen(read_back.map(Box::new)));
                 }
                 // `answer_sequencer` works at it for as long as that phase lasts.
-                SequencerAction::Prepare(_) => self.cache_drop = CacheDrop::default(),
+                SequencerAction::Prepare => self.cache_drop = CacheDrop::default(),
                 SequencerAction::Start(spec) => {
                     self.start(&spec).inspect_err(|_| self.end_writing_if_idle())?;
                 }
@@ -981,7 +981,7 @@ impl TargetRun {
         self.status.control = self.sequencer.control();
         self.status.paused = self.sequencer.is_paused();
         self.status.writable = self.target.is_writable();
-        self.status.deadline = self.sequencer.deadline();
+
         self.status.awaited = self.awaited_verdicts();
         self.status.has_missed_limit = self.cursor.has_missed_limit();
         self.status.powercut = self.powercut.as_ref().map(CutRun::stage);

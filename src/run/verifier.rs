@@ -53,7 +53,7 @@ fn has_covered_region(stream: &Stream, workers: &[&JobProgress], geometry: &Geom
     let done = || workers.iter().map(|worker| worker.done_bytes);
     let has_done_amount = stream.counts_passes()
         && stream.amount_bytes(geometry).is_some_and(|bytes| done().sum::<u64>() >= bytes.0);
-    let parts = if stream.partitioned() { stream.threads.into() } else { 1 };
+    let parts = if stream.partitioned() { workers.len().max(1) as u64 } else { 1 };
     is_in_order
         && is_of_one_kind
         && (has_done_amount || done().min().unwrap_or(0) >= region.len.div_ceil(parts))
@@ -121,8 +121,7 @@ impl Verifier {
     pub fn segment_begins(&mut self, step: &Step, geometry: &Geometry) {
         self.note_asked(step);
         for stream in step.streams.iter().filter(|stream| stream.changes_target() && !stream.verify) {
-            let blocks = stream.sizes.iter().map(|size| size.block);
-            let mut sizes = blocks.chain([stream.block]).chain(stream.align);
+            let mut sizes = stream.blocks().chain(stream.align);
             let whole_sectors = sizes.all(|size| size.0.is_multiple_of(stamp::UNIT as u64));
             for region in stream.regions(geometry) {
                 self.written.add_unstamped(region, whole_sectors);
@@ -136,7 +135,8 @@ impl Verifier {
         }
         let tally = &report.tally;
         let explained = tally.verified_bytes + report.read_trimmed_bytes + report.read_doubtful_bytes;
-        let unstamped = tally.operations.read.bytes.saturating_sub(explained);
+        let unstamped =
+            if stream.checks_reads() { tally.operations.read.bytes.saturating_sub(explained) } else { 0 };
         self.doubtful_bytes += report.read_doubtful_bytes;
         self.found.trimmed_bytes += report.read_trimmed_bytes;
         if !stream.buffered {
@@ -206,7 +206,7 @@ impl Verifier {
         if !stream.writes() {
             let region_bytes = stream.regions(geometry).iter().map(|region| region.len).sum();
             self.found.verified_bytes += tally.verified_bytes.min(region_bytes);
-        } else if stream.reads() && !step.read_back {
+        } else if stream.checks_reads() && !step.read_back {
             self.add_gap(
                 "the page cache answered the reads of what the load wrote; add read_back = true".into(),
             );

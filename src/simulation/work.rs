@@ -96,6 +96,8 @@ pub struct Work {
     pub precondition: Option<&'static str>,
     /// Tables before and after the others, which `--precondition` replaces.
     pub own_fills: [&'static str; 2],
+    /// A last table that asks for a verdict, and that the target cannot run.
+    pub left_out: Option<String>,
     /// Of the whole plan.
     pub duration: Option<Nanos>,
 }
@@ -502,6 +504,17 @@ fn peak_and_share(dice: &mut Dice) -> Vec<Asked> {
     vec![peak, Asked { limits, ..Asked::of(Action::Load, "qd 2, rate 25% of t0", time) }]
 }
 
+fn left_out_table(dice: &mut Dice) -> String {
+    let ask = dice.pick(&[
+        "duration = 0.2\nsearch = { dial = 'rate', from = 100 }",
+        "until_steady = true\nmust_settle = true",
+        "ios = 9\nverify = true",
+        "ios = 9\nrequire = 'max<=9s'",
+    ]);
+    let why = dice.pick(&["only_if = 'new-file'", "bs = 256\nsmall_blocks = 'skip'"]);
+    format!("[[step]]\n{ask}\n{why}\n")
+}
+
 fn fio_job(dice: &mut Dice) -> Asked {
     let mut job =
         Asked { end: dice.pick(&[End::Ios(25), End::Time(Nanos::millis(600))]), ..Asked::default() };
@@ -543,6 +556,7 @@ impl Work {
             cache_off: false,
             precondition: None,
             own_fills: [""; 2],
+            left_out: None,
             duration: None,
         };
         let is_one_limited_load = matches!(work.tables.as_slice(), [only] if !only.limits.is_empty() && matches!(only.repeat, Repeat::Once));
@@ -562,6 +576,7 @@ impl Work {
             work.precondition = Some("--precondition=full");
         } else if form == Form::Plan {
             work.cache_off = dice.wants("cache off", 50);
+            work.left_out = dice.wants("steps left out", 8).then(|| left_out_table(dice));
             work.duration = dice.wants("deadlines", 20).then(|| dice.millis(50, 2500));
             work.tables
                 .extend(dice.wants("health", 40).then(|| Asked::of(Action::Health, "", End::Unstated)));
@@ -601,6 +616,7 @@ impl Work {
                 text += self.own_fills[0];
                 text.extend(self.tables.iter().enumerate().map(|(number, table)| table.as_table(number)));
                 text += self.own_fills[1];
+                text.extend(self.left_out.clone());
             }
             Form::Fio => {
                 words.extend(["--output-format=json".into(), format!("{file}.fio")]);

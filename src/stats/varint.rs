@@ -1,4 +1,4 @@
-//! Unsigned LEB128, in which histograms and totals are stored.
+//! Unsigned LEB128, in which histograms, traces and format 1's totals are stored.
 
 pub fn put(out: &mut Vec<u8>, value: impl Into<u128>) {
     let mut value = value.into();

@@ -1,7 +1,7 @@
 //! The session file: SQLite in WAL mode, which survives `kill -9` and can be read while it is written.
 //!
-//! [`create`] makes the file and [`writer`] hands entries to the thread that [`commits`] them,
-//! [`thinning`] what it keeps if the disk stalls.
+//! [`create`] makes the file and [`writer`] hands entries to the thread that [`commits`] them.
+//! [`thinning`] says what is kept if the disk stalls.
 //! [`reader`] reads any format: [`totals`] holds the current one's figures, and [`format1`] the first one's.
 //! [`old_findings`] completes those that were stored without a type. A [`held`] session can be labelled or deleted.
 

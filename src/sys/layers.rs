@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 const SECTOR: u64 = 512;
-const OVERLAY: rustix::fs::FsWord = 0x794c_7630;
+
 const LOOP_GET_STATUS64: u32 = 0x4c05;
 /// The kernel's `loop_info64` is so many words, and begins with the file's device, inode and own device number.
 const LOOP_INFO_WORDS: usize = 29;
@@ -65,7 +65,8 @@ impl StoredFile {
         let mut file = Self { id, path, birthmark: None, is_on_overlay: false };
         if let Some(metadata) = file.metadata() {
             file.birthmark = metadata.created().ok().map(|born| Birthmark(born, metadata.len()));
-            file.is_on_overlay = rustix::fs::statfs(&file.path).is_ok_and(|system| system.f_type == OVERLAY);
+            file.is_on_overlay = rustix::fs::statfs(&file.path)
+                .is_ok_and(|system| system.f_type == libc::OVERLAYFS_SUPER_MAGIC);
         }
         file
     }
@@ -175,7 +176,7 @@ fn of_table(block: &BlockDevice) -> Option<Vec<Mapping>> {
     Some(lines?.concat())
 }
 
-/// None for a drive.
+/// Empty for a drive.
 pub(super) fn below(block: &BlockDevice) -> Vec<Mapping> {
     if block.is_partition() {
         return vec![Mapping::linear(

@@ -120,12 +120,7 @@ impl Target {
             return Ok(());
         }
         for thread in 0..stream.threads {
-            let region = stream.region_of_thread(&self.geometry(), thread)?;
-            let slice = if stream.partitioned() {
-                region.part(thread, stream.threads, stream.block.0)
-            } else {
-                region
-            };
+            let slice = stream.slice_of_worker(&self.geometry(), thread, stream.threads)?;
             let place = files.iter().rposition(|file| file.start() <= slice.start).unwrap_or(0);
             let file = &files[place];
             let next = files.get(place + 1).map_or(u64::MAX, Self::start);

@@ -147,7 +147,7 @@ pub fn begin(path: &Path, existing: Existing) -> Result<File> {
     Ok(file)
 }
 
-/// Writes a whole file. If that fails, whatever was there before is left.
+/// Writes a whole file. If that fails, whatever it held before is left.
 pub fn write(path: &Path, existing: Existing, contents: impl Into<Vec<u8>>) -> Result<()> {
     let mut contents = contents.into();
     let mut to_attach = None;
@@ -158,6 +158,7 @@ pub fn write(path: &Path, existing: Existing, contents: impl Into<Vec<u8>>) -> R
             to_attach = Some(kind);
         }
     }
+    let was_there = path.symlink_metadata().is_ok();
     let OutputFile { mut file, beside } = open(path, existing)?;
     named(path, |path| {
         let written = file.write_all(&contents);
@@ -169,6 +170,7 @@ pub fn write(path: &Path, existing: Existing, contents: impl Into<Vec<u8>>) -> R
             Some(beside) => {
                 written.and_then(|()| beside.persist(path).map_err(|failure| cause(failure.error)))
             }
+            None if was_there => written,
             None => written.inspect_err(|_| drop(std::fs::remove_file(path))),
         }
     })

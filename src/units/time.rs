@@ -14,7 +14,8 @@ impl Nanos {
     pub const MINUTE: Self = Self::secs(60);
     /// Later than any instant, and still inside SQLite's integers.
     pub const NEVER: Self = Self(i64::MAX as u64);
-    const LIMIT_DAYS: f64 = 3650.0;
+    /// That anyone may type.
+    pub const LONGEST: Self = Self::secs(86_400 * 3650);
 
     pub const fn micros(count: u64) -> Self {
         Self(count * 1_000)
@@ -111,7 +112,7 @@ impl FromStr for Nanos {
             (number, rest) = number::split(&rest[end..], EXAMPLE)?;
             ensure!(!rest.is_empty(), "the last number in {shown} has no unit; write it like 1h30m");
         }
-        ensure!(seconds <= Self::LIMIT_DAYS * 86_400.0, "{shown} is over the limit of 3,650 days");
+        ensure!(seconds <= Self::LONGEST.as_secs(), "{shown} is over the limit of 3,650 days");
         Ok(Self::from_secs(seconds))
     }
 }

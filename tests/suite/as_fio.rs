@@ -447,3 +447,55 @@ fn the_reads_and_the_writes_of_a_mix_each_jump_as_often_as_in_fio() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn the_page_cache_answers_no_read_that_fio_would_send_to_the_drive() {
+    let lab = lab();
+    let device = Loop::new(&lab, "");
+    let timed = "--time_based --runtime=1 --rate_iops=400";
+    for job in [
+        format!("--rw=randread --ramp_time=1 {timed}"),
+        format!("--rw=read --fadvise_hint=random --size=2m --ramp_time=1 {timed}"),
+        "--rw=read:64k --fadvise_hint=random --size=16m --loops=4".to_owned(),
+    ] {
+        let before = device.bytes()[0];
+        let read = &jobs_of(&lab, &format!("--name=a --filename={} {job}", device.path))[0]["read"];
+        let ramp_bytes = if job.contains("ramp") { 390.0 * 4096.0 } else { 0.0 };
+        let from_drive = device.bytes()[0] - before;
+        assert!(from_drive >= (number(&read["io_bytes"]) + ramp_bytes) * 0.95, "{job}: {from_drive} bytes");
+    }
+}
+
+#[test]
+#[ignore = "needs strace and fio"]
+fn a_verifying_mix_reads_other_blocks_than_it_writes_and_checks_only_its_own() {
+    let lab = lab();
+    lab.shell("truncate -s 4m d/file");
+    let job = "--name=a --filename=d/file --rw=randrw --verify=crc32c --verify_state_save=0";
+    for program in ["fio", "link/fio"] {
+        lab.shell(&format!(
+            "IODYNO_ALLOW_WRITES=1 strace -f -s0 -P $PWD/d/file -o calls {program} {job} --do_verify=0"
+        ));
+        let offsets = "grep -oP 'p(read|write).* \\K[0-9]+(?=(, 0)?\\) += 4096)' calls | sort -u | wc -l";
+        assert!(lab.shell(offsets).parse::<u32>().unwrap() > 900, "{program}");
+    }
+    // fio writes back the stamped blocks that it has read, in other places.
+    lab.shell("fio --name=a --filename=d/file --rw=randrw");
+    lab.shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio {job} --direct=1"));
+}
+
+#[test]
+#[ignore = "needs fio"]
+fn a_mix_with_gaps_does_as_much_as_fios() {
+    let lab = lab();
+    lab.shell("truncate -s 16m d/file");
+    for share in [50, 80] {
+        let job = format!("--name=a --filename=d/file --rw=rw:8k --rwmixread={share} --minimal");
+        let kib = ["fio", "link/fio"].map(|program| {
+            let line = format!("IODYNO_ALLOW_WRITES=1 {program} {job} | awk -F';' '{{ print $6 + $47 }}'");
+            lab.shell(&line).parse::<f64>().unwrap()
+        });
+        assert!((kib[1] / kib[0] - 1.0).abs() < 0.08, "{kib:?}");
+    }
+}

@@ -439,12 +439,46 @@ fn a_limit_on_a_step_that_was_left_out_is_not_judged() {
 }
 
 #[test]
+fn a_verdict_that_a_step_asks_for_by_what_it_does_is_not_lost_with_the_step() {
+    let lab = Lab::new();
+    let asks = [
+        "duration = 0.2\nsearch = { dial = 'rate', from = 100 }",
+        "until_steady = true\nmust_settle = true",
+        "bytes = '1M'\nverify = true\nread_back = true",
+        "ios = 10\nrequire = 'max<=9s'",
+    ];
+    for ask in asks {
+        for why in ["write_cache = 'off'", "only_if = 'new-file'", "bs = 256\nsmall_blocks = 'skip'"] {
+            let plan = format!("[[step]]\nread = 0\n{ask}\n{why}\n[[step]]\nread = 0\nios = 10");
+            assert_eq!(judged(&lab, SMALL, &plan), "not_judged", "{plan}");
+        }
+    }
+}
+
+#[test]
+fn a_limit_is_not_judged_where_the_target_could_not_run_its_preconditioning() {
+    let plan =
+        "[[step]]\naction = 'fill'\nwrite_cache = 'off'\n[[step]]\nread = 0\nios = 10\nrequire = 'max<=9s'";
+    assert_eq!(judged(&Lab::new(), SMALL, plan), "not_judged");
+}
+
+#[test]
+fn the_synchronous_engine_is_credited_with_what_each_of_its_workers_has_checked() {
+    let load = "[[step]]\npattern = 'seq'\nverify = true\nqd = 8\n";
+    let plan = format!("{load}read = 0\npasses = 1\n{load}fills = 2\nfinding = 'integrity'");
+    assert_eq!(judged(&Lab::new(), "f --size 1M --engine sync", &plan), "pass");
+}
+
+#[test]
 fn what_is_required_is_not_judged_where_a_load_was_left_out() {
     let lab = Lab::new();
     let step = "[[step]]\nread = 0\nduration = 0.2\n";
-    for keys in
-        ["only_if = 'writes-allowed'", "only_if = 'new-file'", "size = ['1M', '1G']\nlarge_sizes = 'skip'"]
-    {
+    for keys in [
+        "only_if = 'writes-allowed'",
+        "only_if = 'new-file'",
+        "size = ['1M', '1G']\nlarge_sizes = 'skip'",
+        "bs = [256, '4k']\nsmall_blocks = 'skip'",
+    ] {
         assert_eq!(
             judged(&lab, SMALL, &format!("require = 'p50<=1s'\n{step}{step}{keys}")),
             "not_judged",

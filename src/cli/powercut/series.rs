@@ -105,8 +105,10 @@ fn check_outputs(flags: &PowercutArgs) -> Result<()> {
     if let Some(path) = &output.record {
         crate::store::check_free(path).context("cannot record")?;
     }
-    let own_files = [flags.target.clone(), flags.witness.clone()];
+    let mut own_files = vec![flags.target.clone(), flags.witness.clone()];
+    own_files.extend(output.record.clone());
     let mut refusals = output.live_paths().refusals(&own_files);
+    own_files.extend(output.json_lines.iter().chain(&output.metrics_file).cloned());
     refusals.extend(output.forms.paths().refusals(&own_files));
     refusals.into_iter().next().map_or(Ok(()), Err)
 }

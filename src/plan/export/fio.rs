@@ -133,10 +133,14 @@ impl Export {
                 Rate::Iops(iops) => ("rate_iops", iops),
                 Rate::BytesPerS(bytes) => ("rate", bytes),
             };
+            // The trims of a mix are not exported, and their rate would be read as that of the writes.
+            let is_exported = |operation: &Operation| {
+                stream.does(*operation) && (*operation != Operation::Trim || stream.trim == Percent::ALL)
+            };
             let shares = Operation::ALL
-                .map(|operation| stream.share(operation).fraction())
                 .into_iter()
-                .filter(|share| *share > 0.0);
+                .filter(is_exported)
+                .map(|operation| stream.share(operation).fraction());
             options.push((
                 key,
                 shares

@@ -3,7 +3,7 @@
 use super::StepResult;
 use crate::load::{self, Geometry, Metric};
 use crate::record::{Finding, Found, HoldState, SegmentStop, Table, TrackedMetric};
-use crate::steady::{Steadiness, WINDOW};
+use crate::steady::{RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, WINDOW};
 use crate::units::{Bytes, show};
 
 /// A hold that keeps this share of its highest rate has not met its limit.
@@ -55,8 +55,8 @@ pub fn rounds(tracks: Vec<TrackedMetric>, steadiness: Steadiness) -> Finding {
     let mut table = Table::new([
         "tracked",
         "average",
-        "range (20% allowed)",
-        "slope (10% allowed)",
+        &format!("range ({RANGE_LIMIT_PCT}% allowed)"),
+        &format!("slope ({SLOPE_LIMIT_PCT}% allowed)"),
         "drift (not judged)",
     ]);
     for track in &tracks {

@@ -73,6 +73,8 @@ pub fn set_data(values: &FioValues<'_>, stream: &mut Stream) {
             values.note("verify_pattern", "in a mix, each 512 bytes of it begin with a stamp here");
         }
         stream.stamps = !is_bare || is_mix;
+        // As in fio, whose own mixes write back what they have read, stamps and all.
+        stream.verify_mix = !(stream.reads() && stream.writes());
     } else if compressible == Percent::NONE && stream.duplicates == Percent::NONE {
         stream.data = pattern(values, "buffer_pattern");
         if stream.data.is_empty() && values.is_on("zero_buffers") {

@@ -69,6 +69,9 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
             "reads through the page cache check only memory, so all is read once more at the end, direct",
         );
     }
+    if reads_back && verify_every.is_none() && streams.iter().any(|stream| stream.buffered) {
+        values.note("verify", "the reads that verify are direct here, so that they come from the drive, and are slower than fio's");
+    }
     if verify_every.is_some() && streams.iter().any(Stream::is_paced) {
         values.note("verify", "the reads that verify count towards the rate");
     }
@@ -155,7 +158,12 @@ fn amount(values: &FioValues<'_>, stream: &Stream, clones: f64, loops: f64) -> W
     if let (Pattern::Sequential, Some(step)) =
         (stream.pattern, stream.align.filter(|step| *step > stream.block))
     {
-        fills *= block / step.0 as f64;
+        // Each operation has its own place, and the job ends when the commonest has reached the end.
+        let commonest = Operation::ALL
+            .map(|operation| stream.share(operation).fraction())
+            .into_iter()
+            .fold(0.0, f64::max);
+        fills *= (block / step.0 as f64 / commonest).min(1.0);
     }
 
     let ios = values.count("number_ios").map(|ios| f64::from(ios) * loops);

@@ -52,6 +52,7 @@ impl FioOption {
             "filesize",
             "bs",
             "bsrange",
+            "bssplit",
             "blockalign",
             "rw",
         ];

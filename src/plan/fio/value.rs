@@ -9,8 +9,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::cell::RefCell;
 use std::fmt::Display;
 
-const LONGEST: Nanos = Nanos::secs(86_400 * 3650);
-
 /// One job's options. A value that cannot be read is kept as a problem, and is then taken as not given.
 pub struct FioValues<'a> {
     pub section: &'a FioSection,
@@ -133,14 +131,12 @@ impl<'a> FioValues<'a> {
 
     /// A count that is 1 unless it is given, and with which fio does nothing if it is 0.
     pub fn one_or_more(&self, key: &str) -> u32 {
-        if self
-            .section
-            .get(key)
-            .is_some_and(|option| split(option.text()).is_ok_and(|(number, _)| number == 0))
-        {
-            self.refuse(key, "with 0 there is no job to run; give 1 or more");
-        }
-        self.count(key).unwrap_or(1)
+        let count = self.read(key, |typed| {
+            let count = u32::try_from(self.number(key, typed)?).context("it is too large")?;
+            ensure!(count > 0, "with 0 there is no job to run; give 1 or more");
+            Ok(count)
+        });
+        count.unwrap_or(1)
     }
 
     pub fn switch(&self, key: &str) -> Option<bool> {
@@ -195,7 +191,7 @@ impl<'a> FioValues<'a> {
                 (number, _) => (number, bare, false),
             }
         };
-        let time = number.checked_mul(unit.0).map(Nanos).filter(|time| *time <= LONGEST);
+        let time = number.checked_mul(unit.0).map(Nanos).filter(|time| *time <= Nanos::LONGEST);
         let time = time.context("it is over the limit of 3,650 days")?;
         if !is_as_meant {
             let typed = text::quoted(typed);

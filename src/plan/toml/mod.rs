@@ -225,8 +225,11 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
     );
     let skips_large_sizes =
         table.choice("large_sizes", "choice", &[("refuse", false), ("skip", true)])? == Some(true);
+    let asks_verdict = table.get("search").is_some()
+        || specs.iter().any(FindingSpec::is_verdict)
+        || steps.iter().any(|step| step.must_settle || step.checks_data());
     ensure!(
-        !skips_large_sizes || (table.get("search").is_none() && !specs.iter().any(FindingSpec::is_verdict)),
+        !skips_large_sizes || !asks_verdict,
         table.error(
             "a verdict needs every point, so it cannot go with large_sizes = \"skip\"; list sizes that fit"
         )

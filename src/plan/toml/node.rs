@@ -80,7 +80,6 @@ impl TomlNode {
             let line = reader.line(error.span().map_or(0, |span| span.start));
             let shown = source.text.lines().nth(line - 1).unwrap_or_default();
             let hint = match shown.split_once('=').map(|(_, value)| value.trim()) {
-                _ if source.text.contains("[global]") => "; if this is a fio job, end its name in .fio",
                 _ if shown.contains('\u{a0}') => {
                     "; the line has a no-break space, which only looks like a space"
                 }

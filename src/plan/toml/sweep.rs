@@ -222,8 +222,11 @@ fn values(node: &TomlNode, open_ended: &mut bool) -> Result<Vec<TomlNode>> {
 /// With the unit in which it is spelled again.
 fn quantity(key: &str, typed: &str) -> Result<(f64, &'static str)> {
     Ok(match key {
-        "bs" | "align" | "offset" | "size" | "bytes" => (typed.parse::<Bytes>()?.0 as f64, ""),
-        "think" | "delay" | "duration" | "warmup" => (typed.parse::<Nanos>()?.0 as f64, "ns"),
+        "bs" | "align" | "offset" | "size" | "bytes" | "stride" | "offset_align" => {
+            (typed.parse::<Bytes>()?.0 as f64, "")
+        }
+        "think" | "delay" | "duration" | "warmup" | "round" | "min_duration" | "max_backlog" | "slow"
+        | "scan" => (typed.parse::<Nanos>()?.0 as f64, "ns"),
         "rate" => match typed.parse()? {
             Rate::Iops(iops) => (iops, ""),
             Rate::BytesPerS(bytes) => (bytes, "B/s"),

@@ -303,7 +303,7 @@ fn host_busy(
     if evidence.is_empty() {
         return None;
     }
-    let threads_of = |stream: &Stream| if facts.thread_per_io { stream.depth() } else { stream.threads };
+    let threads_of = |stream: &Stream| stream.workers(facts.thread_per_io);
     let remedy = if streams.iter().map(threads_of).sum::<u32>() > facts.cores {
         "Use no more threads than cores."
     } else {
@@ -406,7 +406,7 @@ pub fn is_out_of_cpu(cpu_time: Nanos, span: Nanos, threads: u32) -> bool {
 
 fn cpu_bound(facts: &TargetFacts, streams: &[Stream], totals: &Totals) -> Option<String> {
     let is_busy = |(stream, tally): (&Stream, &StreamStats)| {
-        let threads = if facts.thread_per_io { stream.depth() } else { stream.threads };
+        let threads = stream.workers(facts.thread_per_io);
         let present = totals.span - tally.absent;
         present >= LONG_ENOUGH && is_out_of_cpu(tally.cpu_time, present, threads)
     };

@@ -7,7 +7,7 @@ use crate::units::Nanos;
 /// The share of the rate that may be missing while it counts as reached.
 const RATE_TOLERANCE: f64 = 0.02;
 /// I/Os that take this long are still in flight when a trial ends, and are not missing.
-const CARRIED_OVER: Nanos = Nanos::millis(20);
+const STILL_IN_FLIGHT: Nanos = Nanos::millis(20);
 /// A mean under this share of its limit has room to spare.
 const ROOMY_MEAN: f64 = 0.9;
 
@@ -86,7 +86,7 @@ impl Trial {
 
     /// Whether more of the rate is missing than a trial of this length may lack.
     pub fn has_missed(&self, iops: f64, stream: &Stream, length: Nanos) -> bool {
-        let in_flight = (iops * CARRIED_OVER.as_secs()).min(stream.depth().into());
+        let in_flight = (iops * STILL_IN_FLIGHT.as_secs()).min(stream.depth().into());
         self.missing(iops, stream) > iops * length.max(self.span).as_secs() * RATE_TOLERANCE + in_flight
     }
 

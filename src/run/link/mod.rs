@@ -1,4 +1,4 @@
-//! How screens reach a run: lines of JSON over a Unix socket, between processes of one user.
+//! How screens reach a run: lines of JSON over a Unix socket, for the run's own user and root.
 //!
 //! The socket is in the abstract namespace, so it needs no folder and leaves nothing behind.
 

@@ -67,7 +67,7 @@ impl CutWriting {
                 .map(BlockDevice::sector)
                 .fold(target.info.sector_bytes, Bytes::min),
             pattern: stream.pattern,
-            writers: if thread_per_io { stream.depth() } else { stream.threads },
+            writers: stream.workers(thread_per_io),
             seed: options.seed,
             power: PowerRecord::read(options.drives_to_ask(target)),
             earlier: task.earlier,

@@ -66,7 +66,7 @@ pub enum SequencerEvent {
 pub enum SequencerAction {
     FetchStep,
     FetchReadBack,
-    Prepare(Preconditions),
+    Prepare,
     /// Any segment that is running is replaced at that instant, without draining.
     Start(Box<SegmentSpec>),
     StopLoad,

@@ -213,10 +213,6 @@ impl Sequencer {
         self.skippable().is_some()
     }
 
-    pub fn deadline(&self) -> Option<Nanos> {
-        self.deadline
-    }
-
     pub fn ending(&self) -> Option<&StopReason> {
         self.ending.as_ref()
     }
@@ -386,7 +382,7 @@ impl Sequencer {
         if prepared == Some(needs) {
             self.start(now, spec, out);
         } else {
-            self.ask(Phase::Preparing(needs), SequencerAction::Prepare(needs), out);
+            self.ask(Phase::Preparing(needs), SequencerAction::Prepare, out);
         }
     }
 

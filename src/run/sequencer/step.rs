@@ -2,7 +2,7 @@
 
 use super::{SegmentRole, SegmentSpec};
 use crate::engine::ResumePoint;
-use crate::load::{self, Replay, Stream, protected_by};
+use crate::load::{self, Pattern, Replay, Stream, protected_by};
 use crate::marks::{self, Mark};
 use crate::plan::{FinishedStep, NextStep, PASSING, Sequel, Step, THREAD_TRIAL_TIME};
 use crate::record::{Purpose, SegmentKind, SegmentStop, StepId};
@@ -144,7 +144,11 @@ impl StepProgress {
             }
             return spec(SegmentRole::WarmUp, warm_up_for(&step, |_| true));
         }
-        step.drops_cache &= step.warmup.is_none();
+        // A load that goes in passes never meets its own blocks in the cache, and must not meet its warm-up's.
+        let goes_in_passes = |stream: &Stream| {
+            stream.buffered && (stream.pattern == Pattern::Sequential || stream.visits_once())
+        };
+        step.drops_cache &= step.warmup.is_none() || step.streams.iter().any(goes_in_passes);
         step.duration = step.duration.map(|time| time - elapsed);
         step.rule.credit_fills(self.fills);
         SegmentSpec {

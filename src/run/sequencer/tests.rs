@@ -68,7 +68,7 @@ impl Script {
                     self.tell(SequencerEvent::ReadBackChosen(self.owes_read_back.then_some(read_back)));
                 }
                 SequencerAction::ReadBackDone | SequencerAction::ForgoReadBack => self.owes_read_back = false,
-                SequencerAction::Prepare(_) => self.tell(SequencerEvent::Prepared),
+                SequencerAction::Prepare => self.tell(SequencerEvent::Prepared),
                 SequencerAction::Start(spec) => {
                     self.started.push(*spec);
                     self.tell(SequencerEvent::Started { segment: self.started.len() - 1, at: self.now });

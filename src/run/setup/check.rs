@@ -265,7 +265,18 @@ pub(super) fn check_rest(rest: &Plan, target: &Target, backend: BackendKind) -> 
         check_load(&step.streams, &target.geometry(), has_thread_per_io(target, backend))?;
         check_engine(&step.streams, target, backend)?;
     }
+    if let Some(step) = rest.steps().max_by_key(|step| buffer_bytes(&step.streams)) {
+        check_memory(&step.streams, 1)?;
+    }
     Ok(())
+}
+
+pub(super) fn check_settings(plan: &Plan, target: &Target) -> Result<()> {
+    if !plan.sets_power_state() {
+        return Ok(());
+    }
+    let refusal = || format!("the plan sets the power state under {}", target.info.path);
+    target.check_settings_allowed().with_context(refusal)
 }
 
 /// Why a target's completions cannot be polled, where its drive says so.

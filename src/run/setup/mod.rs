@@ -248,10 +248,7 @@ impl PreparedRun {
         }
         ids?;
         for PlannedTarget { target, plan } in &self.targets {
-            if plan.sets_power_state() {
-                let refusal = || format!("the plan sets the power state under {}", target.info.path);
-                target.check_settings_allowed().with_context(refusal)?;
-            }
+            check::check_settings(plan, target)?;
         }
         self.open_recording()?;
         for PlannedTarget { target, plan } in &mut self.targets {

@@ -120,27 +120,24 @@ impl Survey {
         {
             self.weigh_permission(&mut target, plan, intent, opened.is_ok());
         }
-        let refusal = || format!("the plan sets the power state under {}", target.info.path);
-        if plan.sets_power_state()
-            && let Err(error) = target.check_settings_allowed().with_context(refusal)
-        {
+        if let Err(error) = super::check::check_settings(plan, &target) {
             self.add(&error, &["--allow-settings".into()]);
         }
     }
 
     fn command(&self, typed: &[String]) -> String {
-        let mut typed = typed.to_vec();
+        // What follows `--` is no flag.
+        let (before, after) =
+            typed.split_at(typed.iter().position(|word| word == "--").unwrap_or(typed.len()));
+        let mut typed = before.to_vec();
         if self.flags.iter().any(|flag| flag.starts_with("--size")) {
             if let Some(place) = typed.iter().position(|word| word == "--size") {
-                typed.drain(place..place + 2);
+                typed.drain(place..typed.len().min(place + 2));
             }
             typed.retain(|word| !word.starts_with("--size="));
         }
         let sudo = if self.needs_sudo { "sudo " } else { "" };
-        // What follows `--` is no flag.
-        let (before, after) =
-            typed.split_at(typed.iter().position(|word| word == "--").unwrap_or(typed.len()));
-        let mut parts = vec![text::for_shell(before), self.flags.join(" "), text::for_shell(after)];
+        let mut parts = vec![text::for_shell(&typed), self.flags.join(" "), text::for_shell(after)];
         parts.retain(|part| !part.is_empty());
         format!("{sudo}{}", parts.join(" "))
     }

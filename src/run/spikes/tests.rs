@@ -60,6 +60,7 @@ fn run(
         duration: Some(Nanos::secs(seconds)),
         resume: Default::default(),
         rewind: true,
+        is_warm_up: false,
         seed: 1,
         written: &WrittenRanges::new(),
         retrace: Vec::new(),

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 const TICKS_KEPT: usize = 300;
 /// The middle is found again after this many ticks, and first after as many.
-pub const TICKS_TO_LEARN: usize = 10;
+const TICKS_TO_LEARN: usize = 10;
 /// For a segment that ends sooner.
 const LEAST_TICKS: usize = 3;
 

@@ -55,6 +55,11 @@ impl Scales<'_> {
         let case = self.case;
         let seen = || case.parts.iter().flat_map(|part| part.seen());
         self.add(seen().any(LoggedIo::has_failed), Weight::Proof, "an I/O failed");
+        self.add(
+            case.scenario.work.left_out.is_some(),
+            Weight::Gap,
+            "a step that asks for a verdict was left out",
+        );
         // What is found damaged after a gap may have been changed in it.
         let damage = if case.was_cut_off() { Weight::Breach } else { Weight::Proof };
         let is_own_fault = case.log.ios().any(|io| io.fault.is_some());
