@@ -10,7 +10,7 @@
 //!
 //! - Nothing slow reaches a worker. Buffers are mapped and touched by the run's thread, and handed over with the job.
 //! - A new load is announced a few milliseconds ahead, so that all workers change at one instant. I/Os in flight stay
-//!   with the segment that issued them, so nothing drains. Plans' steps, verified loads and I/Os that are slow enough to blur the figures do drain.
+//!   with the segment that issued them, so nothing drains. Plans' steps, warm-ups, verified loads and I/Os that are slow enough to blur the figures do drain.
 //! - A load at full tilt takes a short path through `JobState`. The clock is read twice for a batch.
 //! - The ring is generic over a `CommandSet`: the block layer's operations, or NVMe commands.
 //! - A worker sleeps until 60 µs before a due time, and spins the rest.

@@ -11,6 +11,7 @@ use super::findings::{
 };
 use super::group::STEADY;
 use super::group_run::{GroupOutcome, GroupRun, NextStep};
+use super::left_out::LeftOutSteps;
 use super::peaks::Peaks;
 use super::{Plan, Repetition, Step, StepGroup, charts};
 use crate::load::{Geometry, Limit, Stream};
@@ -248,7 +249,33 @@ impl PlanCursor {
                     format!("\"{label}\" gave no figure, so the steps that take a share of it were left out");
                 self.note(Finding::departure(Departure::Skipped, message));
             }
+            let run = self.run.as_mut()?;
+            let is_cut_short = run.end == Some(GroupOutcome::CutShort);
+            let left_out = if is_cut_short { run.steps_not_run() } else { run.group.left_out.take() };
+            if let Some(left_out) = left_out {
+                self.do_without(&left_out);
+            }
             self.close_group(drive);
+        }
+    }
+
+    /// Whatever the reason that steps are not run, this is what the run then lacks.
+    fn do_without(&mut self, left_out: &LeftOutSteps) {
+        let words = left_out.describe();
+        for step in &left_out.steps {
+            self.peaks.add_unmeasured(step);
+        }
+        if left_out.are_measured {
+            self.required.gap(&words);
+        }
+        if left_out.are_needed {
+            self.departures.leave_unprepared(format!("{words}, and the steps after it rest on it"));
+        }
+        if !left_out.verdicts.is_empty() {
+            self.publish(Finding::no_verdict(format!(
+                "{words}, so there is no verdict on: {}",
+                left_out.verdicts.join(", ")
+            )));
         }
     }
 
@@ -480,11 +507,6 @@ impl PlanCursor {
 
     fn close_group(&mut self, drive: &DriveEvidence) {
         let Some(mut run) = self.run.take() else { return };
-        if run.end == Some(GroupOutcome::CutShort) {
-            for step in run.group.steps.iter().skip(run.done) {
-                self.peaks.add_unmeasured(step);
-            }
-        }
         match run.flow_finding() {
             Some(finding) if finding.is_about_steady_state() => {
                 let stop = if run.end == Some(GroupOutcome::Complete) {
@@ -507,15 +529,9 @@ impl PlanCursor {
             run.drop_cache_off_results();
             missing = Some("the write cache was not off in the steps that ask for that".into());
         }
-        match (run.group.purpose(), &run.group.unrun) {
-            (Purpose::Measure, Some(unrun)) => self.required.gap(unrun),
-            (Purpose::Precondition, Some(unrun)) => {
-                self.departures.leave_unprepared(format!("{unrun}, and the steps after them rest on them"));
-            }
-            _ => {}
-        }
+
         if run.group.purpose() == Purpose::Measure
-            && !run.group.left_out
+            && !run.group.is_stand_in
             && let Some(why) = missing.clone().or_else(|| run.shortcoming(|_| true))
         {
             self.required.gap(why);

@@ -1,6 +1,8 @@
 //! Fits a plan to a target and checks all of it, so that nothing is refused once it runs.
 
-use super::findings::{FindingSpec, Limits, limits};
+use super::findings::{FindingSpec, limits};
+use super::group::STEADY;
+use super::left_out::LeftOutSteps;
 use super::{Condition, Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
 use crate::load::{Geometry, Replay, Stream, WorkAmount, check_load};
 use crate::nvme::pages::PowerState;
@@ -49,8 +51,8 @@ pub struct FitContext {
 impl Plan {
     pub fn fitted(&self, fit: &FitContext) -> Result<Self> {
         let mut groups = Vec::new();
-        // The shared steps whose work still stands, each with whether it is a fill.
-        let mut done = HashMap::new();
+        // The shared groups whose work still stands.
+        let mut done: HashMap<&String, &StepGroup> = HashMap::new();
         let mut filled = false;
         let mut unprepared = HashSet::new();
         for group in &self.groups {
@@ -71,23 +73,25 @@ impl Plan {
             }
             if group.precondition && fit.skip_precondition {
                 unprepared.insert(&group.plan);
-                groups.extend(group.stand_in(group.stated_verdicts()));
+                groups.extend(group.vouched_for());
                 continue;
             }
             let empties = does(SegmentKind::Purge) || group.steps.iter().any(Step::trims);
             if empties {
                 done.clear();
             }
-            if group.shared.as_ref().is_some_and(|name| done.contains_key(name)) {
-                groups.extend(group.stand_in(group.stated_verdicts()));
+            if let Some(earlier) = group.shared.as_ref().and_then(|name| done.get(name))
+                && (group.precondition || group.steps == earlier.steps)
+                && group.verdict_kinds().is_empty()
+            {
                 continue;
             }
             let fills = does(SegmentKind::Fill);
             if fills {
                 // A fill undoes the settling before it.
-                done.retain(|_, is_fill| *is_fill);
+                done.retain(|_, earlier| earlier.steps.iter().any(|step| step.action == SegmentKind::Fill));
             }
-            done.extend(group.shared.as_ref().map(|name| (name, fills)));
+            done.extend(group.shared.as_ref().map(|name| (name, group)));
             filled = fills || (filled && !empties);
             groups.extend(group.beyond_target(fit));
             let mut group = group.placing(&group.origin, group.clone().fitted(fit))?;
@@ -149,59 +153,73 @@ impl StepGroup {
         self.has_departure(Departure::NotPreconditioned)
     }
 
-    /// Takes the place of steps that are not run. The verdicts that it is given are then not judged.
-    fn stand_in(&self, specs: Vec<FindingSpec>) -> Option<Self> {
-        (!specs.is_empty()).then(|| Self {
+    fn leaving_out(&self, is_lost: impl Fn(&Step) -> bool, why: &str) -> Option<LeftOutSteps> {
+        let steps = self.steps.iter().filter(|step| is_lost(step)).cloned().collect();
+        LeftOutSteps::of(self, steps, &self.flow, why)
+    }
+
+    /// Takes the place of steps that are not run. The verdicts on them are then not judged.
+    fn stand_in(&self, left_out: Option<LeftOutSteps>) -> Option<Self> {
+        let is_affected = |spec: &&FindingSpec| {
+            let is_whole = left_out.as_ref().map_or(0, |lost| lost.steps.len()) == self.steps.len();
+            is_whole || left_out.iter().flat_map(|lost| &lost.steps).any(|step| spec.covers(step))
+        };
+        let specs: Vec<_> =
+            self.specs.iter().filter(|spec| spec.is_verdict()).filter(is_affected).cloned().collect();
+        let makes_difference =
+            !specs.is_empty() || left_out.as_ref().is_some_and(LeftOutSteps::makes_difference);
+        makes_difference.then(|| Self {
             plan: self.plan.clone(),
             specs,
-            left_out: true,
+            left_out,
+            is_stand_in: true,
             ..Self::default()
         })
     }
 
-    fn stated_verdicts(&self) -> Vec<FindingSpec> {
-        self.specs.iter().filter(|spec| spec.is_verdict()).cloned().collect()
-    }
-
-    /// Adds the verdicts that these of its steps ask for by what they do, as a search does.
-    fn with_verdicts_of(&self, steps: Vec<Step>, mut specs: Vec<FindingSpec>) -> Vec<FindingSpec> {
-        if steps.is_empty() {
-            return specs;
-        }
-        let part = Self { steps, flow: self.flow.clone(), ..Self::default() };
-        for kind in part.verdict_kinds() {
-            if specs.iter().all(|spec| spec.name != kind) {
-                specs.push(FindingSpec { name: kind.into(), ..FindingSpec::of_limits(Limits::default()) });
-            }
-        }
-        specs
-    }
-
-    /// For those of its steps that the target cannot run.
-    fn beyond_target(&self, fit: &FitContext) -> Option<Self> {
-        let mut lost = self.steps.clone();
-        lost.retain(|step| {
-            let is_skipped =
-                self.small_blocks == SmallBlockPolicy::Skip && step.is_ragged(fit.geometry.sector);
-            is_skipped || (step.write_cache_off && !fit.has_cache_setting)
-        });
-        let mut specs = self.stated_verdicts();
-        specs.retain(|spec| lost.iter().any(|step| spec.covers(step)));
-        self.stand_in(self.with_verdicts_of(lost, specs))
-    }
-
-    /// For a group whose condition does not hold, with word of any load that it would have measured.
+    /// For a group whose condition does not hold.
     fn unmet(&self) -> Option<Self> {
-        let lost = if self.precondition { Vec::new() } else { self.steps.clone() };
-        let rest = self.stand_in(self.with_verdicts_of(lost, self.stated_verdicts()));
-        let load = self.steps.iter().find(|step| step.action == SegmentKind::Load);
-        let (Some(load), Purpose::Measure) = (load, self.purpose()) else { return rest };
-        let unrun = Some(format!("\"{}\" was left out by its only_if", load.label()));
-        Some(Self { plan: self.plan.clone(), unrun, left_out: true, ..rest.unwrap_or_default() })
+        let mut left_out = self.leaving_out(|_| true, "was left out by its only_if");
+        let settles = self.steps.iter().any(|step| step.until_steady);
+        // Any other condition on preconditioning says when the drive needs it.
+        let is_needed =
+            if self.precondition { self.only_if == Some(Condition::WritesAllowed) } else { settles };
+        if !is_needed {
+            left_out = left_out.map(LeftOutSteps::needless);
+        }
+        self.stand_in(left_out)
+    }
+
+    /// The user vouches for the drive's state, and not for its data.
+    fn vouched_for(&self) -> Option<Self> {
+        let mut left_out = self.leaving_out(|_| true, "was left out by --skip-precondition");
+        if let Some(left_out) = &mut left_out {
+            left_out.verdicts.retain(|kind| kind != STEADY);
+        }
+        self.stand_in(left_out.map(LeftOutSteps::needless))
     }
 
     fn left_open(&self) -> Option<Self> {
-        self.stand_in(vec![FindingSpec::of_open_question(self.otherwise.as_ref()?)])
+        let specs = vec![FindingSpec::of_open_question(self.otherwise.as_ref()?)];
+        Some(Self { plan: self.plan.clone(), specs, is_stand_in: true, ..Self::default() })
+    }
+
+    /// Why the target cannot run a step, where its plan lets it be left out for that.
+    fn obstacle_to(&self, step: &Step, fit: &FitContext) -> Option<&'static str> {
+        if step.write_cache_off && !fit.has_cache_setting {
+            Some("was left out, since the write cache cannot be turned off")
+        } else if self.small_blocks == SmallBlockPolicy::Skip && step.is_ragged(fit.geometry.sector) {
+            Some("was left out, since its blocks do not fit the sector")
+        } else if self.skips_large_sizes && step.is_larger_than(Bytes(fit.geometry.region.len)) {
+            Some("was left out, since its size is more than the target has")
+        } else {
+            None
+        }
+    }
+
+    fn beyond_target(&self, fit: &FitContext) -> Option<Self> {
+        let why = self.steps.iter().find_map(|step| self.obstacle_to(step, fit))?;
+        self.stand_in(self.leaving_out(|step| self.obstacle_to(step, fit).is_some(), why))
     }
 
     pub(super) fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
@@ -224,6 +242,9 @@ impl StepGroup {
         }
         self.fit_sector(fit.geometry.sector);
         self.fit_amounts(&fit.geometry);
+        if self.cuts_sizes {
+            self.fit_tilings(fit);
+        }
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
             let least_ios = self.specs.iter().map(FindingSpec::least_ios).max().unwrap_or(1);
@@ -290,7 +311,7 @@ impl StepGroup {
     fn fit_write_cache(&mut self, fit: &FitContext) {
         if !fit.has_cache_setting && self.steps.iter().any(|step| step.write_cache_off) {
             self.steps.retain(|step| !step.write_cache_off);
-            self.unrun = Some("the steps with the write cache off were left out".into());
+
             let message = "the steps with the write cache off were left out, since the target is not a whole NVMe namespace";
             self.depart(Departure::PointsDropped, message);
         }
@@ -330,11 +351,7 @@ impl StepGroup {
 
     /// A last size of 100% may then be the same as the one before it, and is not run twice.
     fn skip_large_sizes(&mut self, whole: Bytes) {
-        let is_too_large = |stream: &Stream| stream.size.is_some_and(|size| size.of(whole) > whole);
-        if self.steps.iter().flat_map(|step| &step.streams).any(is_too_large) {
-            self.unrun = Some("the sizes that are more than the target has were left out".into());
-        }
-        self.steps.retain(|step| !step.streams.iter().any(is_too_large));
+        self.steps.retain(|step| !step.is_larger_than(whole));
         let in_bytes = |step: &Step| {
             let mut step = Step { sweep: Vec::new(), ..step.clone() };
             for stream in &mut step.streams {
@@ -345,6 +362,18 @@ impl StepGroup {
         self.steps.dedup_by(|later, earlier| {
             later.streams != earlier.streams && in_bytes(later) == in_bytes(earlier)
         });
+    }
+
+    /// An fio job's mixed sizes are drawn freely where its region does not hold them in fixed places.
+    fn fit_tilings(&mut self, fit: &FitContext) {
+        for stream in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
+            let is_optional = stream.is_tiled() && !stream.verify;
+            if is_optional
+                && check_load(std::slice::from_ref(stream), &fit.geometry, fit.thread_per_io).is_err()
+            {
+                stream.once = false;
+            }
+        }
     }
 
     fn fit_amounts(&mut self, geometry: &Geometry) {
@@ -361,10 +390,15 @@ impl StepGroup {
         let up = |size: Bytes| Bytes(size.0.next_multiple_of(sector.0));
         match self.small_blocks {
             SmallBlockPolicy::Skip if affected > 0 => {
-                let smallest =
-                    self.steps.iter().flat_map(|step| &step.streams).map(Stream::smallest_block).min();
+                let smallest = self
+                    .steps
+                    .iter()
+                    .filter(|step| step.is_ragged(sector))
+                    .flat_map(|step| &step.streams)
+                    .map(Stream::smallest_block)
+                    .min();
                 self.steps.retain(|step| !step.is_ragged(sector));
-                self.unrun = Some("the block sizes that do not fit the sector were left out".into());
+
                 let points = show::plural(affected, "point");
                 let smallest = smallest.unwrap_or_default();
                 self.depart(
@@ -416,6 +450,10 @@ impl StepGroup {
 }
 
 impl Step {
+    fn is_larger_than(&self, whole: Bytes) -> bool {
+        self.streams.iter().any(|stream| stream.size.is_some_and(|size| size.of(whole) > whole))
+    }
+
     /// Whether any of its blocks is no whole number of sectors.
     fn is_ragged(&self, sector: Bytes) -> bool {
         self.streams.iter().flat_map(Stream::blocks).any(|block| !block.0.is_multiple_of(sector.0))

@@ -1,6 +1,7 @@
 //! One `[[step]]` table of a plan: its steps, how they repeat, and the findings that it asks for.
 
 use super::findings::{FindingKind, FindingSpec};
+use super::left_out::LeftOutSteps;
 use super::search::Search;
 use super::step::Step;
 use crate::load::Metric;
@@ -44,17 +45,17 @@ pub struct StepGroup {
     pub(super) small_blocks: SmallBlockPolicy,
     /// A sweep with no last value, which runs until its rates are not held.
     pub open_ended: bool,
-    /// Words on loads that were dropped when it was fitted. `--require` is about those too.
-    #[serde(default)]
-    pub unrun: Option<String>,
+
     /// Its steps in states that the drive lacks are dropped, and not refused.
     pub(super) sweeps_all_power_states: bool,
     pub(super) stop_after_missed: Option<u32>,
     pub write_cache_off: bool,
     pub telemetry_off: bool,
     pub(super) departures: Vec<Finding>,
-    /// Its steps were dropped when the plan was fitted.
-    pub(super) left_out: bool,
+    /// It takes the place of a group, or of steps, that were dropped when the plan was fitted.
+    pub(super) is_stand_in: bool,
+
+    pub(super) left_out: Option<LeftOutSteps>,
 }
 
 impl StepGroup {
@@ -83,22 +84,30 @@ impl StepGroup {
     pub(super) fn verdict_kinds(&self) -> Vec<&str> {
         let verdicts = self.specs.iter().filter(|spec| spec.is_verdict());
         let mut kinds: Vec<&str> = verdicts.map(|spec| spec.name.as_str()).collect();
-        if matches!(self.flow, Repetition::Search(_)) {
-            kinds.push("search");
-        }
-        let has_rounds = matches!(self.flow, Repetition::UntilSteady { .. });
-        if self.steps.iter().any(|step| step.must_settle && (step.until_steady || has_rounds)) {
-            kinds.push(STEADY);
-        }
-        if self.steps.iter().any(Step::checks_data) {
-            kinds.push("integrity");
-        }
+        kinds.extend(verdicts_by_nature(&self.steps, &self.flow));
+        kinds.extend(self.left_out.iter().flat_map(|left_out| &left_out.verdicts).map(String::as_str));
         kinds
     }
 
     pub(super) fn asks_health(&self) -> bool {
         self.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Health | FindingKind::Logs { .. }))
     }
+}
+
+/// The kinds of verdict that steps ask for by what they do, with no finding.
+pub(super) fn verdicts_by_nature(steps: &[Step], flow: &Repetition) -> Vec<&'static str> {
+    let mut kinds = Vec::new();
+    if matches!(flow, Repetition::Search(_)) && !steps.is_empty() {
+        kinds.push("search");
+    }
+    let has_rounds = matches!(flow, Repetition::UntilSteady { .. });
+    if steps.iter().any(|step| step.must_settle && (step.until_steady || has_rounds)) {
+        kinds.push(STEADY);
+    }
+    if steps.iter().any(Step::checks_data) {
+        kinds.push("integrity");
+    }
+    kinds
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

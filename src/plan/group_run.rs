@@ -2,6 +2,7 @@
 
 use super::findings::{DriveEvidence, FindingSpec, LimitJudge, Point, StepResult, settling};
 use super::ladders::Ladders;
+use super::left_out::LeftOutSteps;
 use super::search::Trial;
 use super::{FinishedStep, Repetition, Sequel, Step, StepGroup};
 use crate::load;
@@ -310,9 +311,19 @@ impl GroupRun {
         window.find_map(StepResult::why_another_load)
     }
 
+    /// What a group that was cut short has still not run.
+    pub fn steps_not_run(&self) -> Option<LeftOutSteps> {
+        let group = &self.group;
+        let done = if matches!(group.flow, Repetition::Once) { self.done } else { 0 };
+        let steps = group.steps.iter().skip(done).cloned().collect();
+        // Rounds or a search that have begun give their own verdict.
+        let flow = if self.flow_finding().is_some() { &Repetition::Once } else { &group.flow };
+        LeftOutSteps::of(group, steps, flow, "was skipped")
+    }
+
     /// How it fell short of running the steps that `is_wanted` takes.
     pub fn shortcoming(&self, is_wanted: impl Fn(&Step) -> bool) -> Option<String> {
-        if self.group.left_out {
+        if self.group.is_stand_in {
             return Some("the step that asks for it was left out".into());
         }
         if !matches!(self.group.flow, Repetition::Once) && self.end != Some(GroupOutcome::Complete) {

@@ -19,6 +19,7 @@ mod group;
 mod group_run;
 mod inputs;
 mod ladders;
+mod left_out;
 mod peaks;
 mod precondition;
 pub mod presets;

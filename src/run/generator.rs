@@ -58,7 +58,7 @@ impl LoadGenerator {
             streams,
             geometry: target.geometry(),
             trim_method: trim_method.unwrap_or_default(),
-            // A warm-up is ended by the load that follows it, so that the queue need not empty between them.
+            // The run ends a warm-up, so that it keeps going until the run is ready for what follows.
             duration: if spec.role == SegmentRole::WarmUp { None } else { spec.duration },
             resume: spec.resume.clone(),
             rewind: step.streams.iter().any(|stream| stream.amount.is_some()),

@@ -808,7 +808,7 @@ impl TargetRun {
         {
             self.handle(SequencerEvent::GoalReached(stop));
         }
-        self.handle(SequencerEvent::Timer { io_time: self.measurements.io_time() });
+        self.handle(SequencerEvent::Timer);
     }
 
     fn keep_witness(&mut self) {

@@ -511,7 +511,7 @@ fn left_out_table(dice: &mut Dice) -> String {
         "ios = 9\nverify = true",
         "ios = 9\nrequire = 'max<=9s'",
     ]);
-    let why = dice.pick(&["only_if = 'new-file'", "bs = 256\nsmall_blocks = 'skip'"]);
+    let why = dice.pick(&["only_if = 'preconditioning'", "bs = 256\nsmall_blocks = 'skip'"]);
     format!("[[step]]\n{ask}\n{why}\n")
 }
 

@@ -386,7 +386,12 @@ fn a_dial_that_would_leave_the_jobs_files_is_refused_and_the_run_goes_on() {
 fn each_pass_through_the_page_cache_reads_the_drive_again() {
     let lab = lab();
     let device = Loop::new(&lab, "");
-    for (more, passes) in [("--loops=3", 3.0), ("--io_size=24m", 3.0), ("--loops=3 --invalidate=0", 1.0)] {
+    for (more, passes) in [
+        ("--loops=3", 3.0),
+        ("--io_size=24m", 3.0),
+        ("--loops=3 --invalidate=0", 1.0),
+        ("--loops=30 --norandommap", 1.0),
+    ] {
         lab.shell(&format!("blockdev --flushbufs {}", device.path));
         let before = device.bytes()[0];
         succeeds(
@@ -458,6 +463,9 @@ fn the_page_cache_answers_no_read_that_fio_would_send_to_the_drive() {
         format!("--rw=randread --ramp_time=1 {timed}"),
         format!("--rw=read --fadvise_hint=random --size=2m --ramp_time=1 {timed}"),
         "--rw=read:64k --fadvise_hint=random --size=16m --loops=4".to_owned(),
+        "--rw=read:64k --fadvise_hint=random --size=4m --io_size=4m".to_owned(),
+        "--rw=randread --size=4m --norandommap --random_generator=lfsr --loops=2".to_owned(),
+        "--rw=randread --size=32m --bsrange=4k-64k".to_owned(),
     ] {
         let before = device.bytes()[0];
         let read = &jobs_of(&lab, &format!("--name=a --filename={} {job}", device.path))[0]["read"];

@@ -456,16 +456,47 @@ fn a_verdict_that_a_step_asks_for_by_what_it_does_is_not_lost_with_the_step() {
 }
 
 #[test]
-fn a_limit_is_not_judged_where_the_target_could_not_run_its_preconditioning() {
-    let plan =
-        "[[step]]\naction = 'fill'\nwrite_cache = 'off'\n[[step]]\nread = 0\nios = 10\nrequire = 'max<=9s'";
-    assert_eq!(judged(&Lab::new(), SMALL, plan), "not_judged");
+fn whatever_leaves_a_step_out_leaves_what_rests_on_it_not_judged() {
+    let lab = Lab::new();
+    let write = "[[step]]\nread = 0\nduration = 0.1\n";
+    let checked_fill = "[[step]]\naction = 'fill'\nverify = true\nread_back = true\n";
+    let no_peak = "[[step]]\nlabel = 'peak'\ntrim = 100\nduration = 0.05\n";
+    let points = "[[step.step]]\nrate = 100\n[[step.step]]\nbs = 131000\n";
+    for (flags, before) in [
+        ("", "[[step]]\naction = 'fill'\nwrite_cache = 'off'\n".to_owned()),
+        ("", "[[step]]\naction = 'fill'\nonly_if = 'writes-allowed'\n".to_owned()),
+        ("", "[[step]]\nread = 0\nuntil_steady = true\nwrite_cache = 'off'\n".to_owned()),
+        ("", format!("{checked_fill}only_if = 'new-file'\n")),
+        ("--skip-precondition", checked_fill.to_owned()),
+        ("", format!("{no_peak}{write}rate = '50% of peak'\nverify = true\nread_back = true\n")),
+        ("", format!("{no_peak}{write}rate = '50% of peak'\nprecondition = true\n")),
+        (
+            "",
+            format!(
+                "{write}label = 'peak'\nsmall_blocks = 'skip'\n{points}{write}rate = '90% of peak'\nrequire = 'max<=9s'\n"
+            ),
+        ),
+        (
+            "--require 'watts<=100'",
+            "[[step]]\naction = 'idle'\nduration = 2\nonly_if = 'new-file'\n".to_owned(),
+        ),
+    ] {
+        let plan = format!("{before}[[step]]\nread = 0\nrate = 100\nduration = 2\nrequire = 'max<=9s'");
+        assert_eq!(judged(&lab, &format!("{SMALL} {flags}"), &plan), "not_judged", "{plan}");
+    }
+}
+
+#[test]
+fn a_shared_name_hides_no_other_load() {
+    let shared = "[[step]]\nread = 0\nduration = 0.1\nshared = 'x'\n";
+    let plan = format!("{shared}{shared}rate = 100");
+    assert_eq!(judged(&Lab::new(), &format!("{SMALL} --require 'iops>=1k'"), &plan), "fail");
 }
 
 #[test]
 fn the_synchronous_engine_is_credited_with_what_each_of_its_workers_has_checked() {
     let load = "[[step]]\npattern = 'seq'\nverify = true\nqd = 8\n";
-    let plan = format!("{load}read = 0\npasses = 1\n{load}fills = 2\nfinding = 'integrity'");
+    let plan = format!("{load}read = 0\npasses = 1\n{load}fills = 2\nfinding = {{ kind = 'integrity' }}");
     assert_eq!(judged(&Lab::new(), "f --size 1M --engine sync", &plan), "pass");
 }
 
@@ -928,4 +959,22 @@ fn time_after_the_end_of_a_schedule_counts_against_its_rate_however_few_ios_took
         }
     }
     assert!(passes >= 6);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_stall_that_begins_in_a_warm_up_is_in_both_the_time_and_the_latency_of_its_step_or_in_neither() {
+    for frozen_at in ["0.9", "0.96"] {
+        let lab = Lab::new();
+        lab.write("plan.toml", "[[step]]\nread = 0\nrate = 200\nwarmup = 1\nduration = 2");
+        let images = "mkdir mnt; mkfs.ext4 -q image 32M; mount -o loop image mnt";
+        let run = "iodyno run mnt/f --size 1M --plan plan.toml --engine sync --record s --json > out &";
+        let stall = format!("sleep {frozen_at}; fsfreeze -f mnt; sleep 1.5; fsfreeze -u mnt; wait");
+        lab.write("script", format!("{images}; {run} until [ -s s ]; do sleep 0.01; done; {stall}"));
+        lab.shell("unshare -m bash script");
+        let summary: Value = serde_json::from_slice(&lab.read("out")).unwrap();
+        let write = &segments(&summary)[0]["write"];
+        let was_stalled = number(&write["response_us"]["max"]) > 1e6;
+        assert_eq!(number(&write["latency_us"]["max"]) > 1e6, was_stalled, "{write}");
+    }
 }

@@ -113,7 +113,7 @@ fn in_bytes(extent: Option<SizeOrPercent>) -> Option<f64> {
     if let Some(SizeOrPercent::Bytes(bytes)) = extent { Some(bytes.0 as f64) } else { None }
 }
 
-pub fn exceeds_size(values: &FioValues<'_>) -> bool {
+fn exceeds_size(values: &FioValues<'_>) -> bool {
     let size = in_bytes(values.extent("size"));
     in_bytes(values.extent("io_size")).is_some_and(|io_size| size.is_none_or(|size| io_size > size))
 }

@@ -66,9 +66,11 @@ impl FioJob {
         let invalidates = base.buffered && values.switch("invalidate").unwrap_or(true);
         let drops_cache = invalidates && base.reads();
         for stream in streams.iter_mut().filter(|stream| invalidates && stream.replay.is_none()) {
-            let has_passes = stream.pattern == Pattern::Sequential || !values.is_on("norandommap");
-            let goes_round = values.is_on("time_based") || ends::exceeds_size(&values);
-            stream.drop_each_pass = (has_passes && goes_round) || values.count("loops") > Some(1);
+            // fio drops the cache where it finds no block left, which it does not when it draws freely or goes backward.
+            let has_passes = stream.once || (stream.pattern == Pattern::Sequential && !stream.backward);
+            let repeats =
+                values.is_on("time_based") || values.has("io_size") || values.count("loops") > Some(1);
+            stream.drop_each_pass = has_passes && repeats;
         }
         let job = Self {
             name,

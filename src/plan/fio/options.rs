@@ -21,7 +21,7 @@ const ALIASES: &str = "readwrite=rw blocksize=bs ba=blockalign io_limit=io_size 
 const FOLLOWED: &str = "name rw ioengine direct buffered iodepth bs bssplit bsrange blockalign size io_size \
     number_ios numjobs runtime time_based ramp_time stonewall wait_for norandommap rwmixread rwmixwrite loops rate \
     rate_iops rate_process rate_min rate_iops_min rate_cycle max_latency latency_target latency_percentile verify \
-    do_verify verify_only verify_backlog verify_pattern percentage_random random_distribution offset \
+    do_verify verify_only verify_backlog verify_pattern percentage_random random_distribution random_generator offset \
     offset_align offset_increment thinktime thinktime_blocks fsync fdatasync sync end_fsync fsync_on_close \
     buffer_compress_percentage zero_buffers buffer_pattern dedupe_percentage kb_base filesize nrfiles fill_device \
     startdelay exitall invalidate overwrite steadystate steadystate_duration steadystate_ramp_time sprandom spr_op \
@@ -32,7 +32,7 @@ const REPORTING: &str = "description group_reporting new_group stats percentile_
     write_bw_log write_iops_log write_lat_log log_avg_msec per_job_logs log_unix_epoch unified_rw_reporting \
     clat_percentiles disk_util disable_slat gtod_reduce unlink allow_file_create randrepeat randseed";
 
-const IGNORED: &str = "thread comm serialize_overlap read_iolog_chunked random_generator softrandommap refill_buffers \
+const IGNORED: &str = "thread comm serialize_overlap read_iolog_chunked softrandommap refill_buffers \
     scramble_buffers buffer_compress_chunk dedupe_mode dedupe_global dedupe_working_set_percentage \
     fallocate unlink_each_loop create_serialize create_fsync create_on_open \
     allow_mounted_write lockfile filetype openfiles file_service_type \

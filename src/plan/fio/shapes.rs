@@ -2,7 +2,7 @@
 
 use super::value::FioValues;
 use crate::load::{MIX_LIMIT, Operation, Pattern, PerOperation, SizeShare, Stream, is_share};
-use crate::units::{Bytes, Percent, Rate};
+use crate::units::{Bytes, Percent, Rate, text};
 use anyhow::{Context, Result, bail, ensure};
 
 /// Reads and writes may each have a range.
@@ -116,6 +116,12 @@ pub fn offset_align(values: &FioValues<'_>, base: &Stream) -> Option<Bytes> {
     given.map(Bytes).or(smallest.into_iter().min())
 }
 
+/// A shift register visits each block once, as the map does.
+fn has_random_map(values: &FioValues<'_>) -> bool {
+    let generator = values.read("random_generator", |typed| Ok(text::word(typed)));
+    !values.is_on("norandommap") || generator.as_deref() == Some("lfsr")
+}
+
 /// The stream as it would be if it did only this operation's kind of I/O.
 fn shaped_for(operation: Operation, values: &FioValues<'_>, base: &Stream) -> Stream {
     let mut stream = sized_for(operation, values, base);
@@ -136,8 +142,10 @@ fn shaped_for(operation: Operation, values: &FioValues<'_>, base: &Stream) -> St
         // fio aligns only the jumps, and a coarser alignment here would leave gaps in the walk.
         stream.align = stream.align.filter(|align| *align < stream.smallest_block());
     } else {
-        let has_map = !values.is_on("norandommap") && stream.has_regular_blocks();
-        stream.once = has_map || (only_verifies && stream.can_visit_once());
+        // Without a map, a third of a pass of buffered reads would come from the cache.
+        let is_worth_tiling = stream.buffered && stream.reads();
+        let has_map = has_random_map(values) && (stream.sizes.is_empty() || is_worth_tiling);
+        stream.once = (has_map || only_verifies) && stream.can_visit_once();
     }
     stream
 }
@@ -157,7 +165,7 @@ fn rates(values: &FioValues<'_>, threads: u32) -> PerOperation<Option<Rate>> {
     })
 }
 
-fn note_mixed_sizes(values: &FioValues<'_>) {
+fn note_mixed_sizes(values: &FioValues<'_>, is_tiled: bool) {
     let key = if values.has("bssplit") { "bssplit" } else { "bsrange" };
     if values.numbers("rate_iops").iter().any(|(_, iops)| iops.is_some()) {
         values.note(
@@ -165,7 +173,9 @@ fn note_mixed_sizes(values: &FioValues<'_>) {
             "with mixed sizes fio makes this a bandwidth, at the smallest size; here it counts I/Os, so expect more of them",
         );
     }
-    note_random_map(values, key);
+    if !is_tiled {
+        note_random_map(values, key);
+    }
 }
 
 fn note_random_map(values: &FioValues<'_>, key: &str) {
@@ -187,7 +197,7 @@ pub fn streams_of(values: &FioValues<'_>, base: &Stream, has_limits: bool) -> Ve
         shapes.push((operation, shaped_for(operation, values, base)));
     }
     if shapes.iter().any(|(_, shape)| !shape.sizes.is_empty()) {
-        note_mixed_sizes(values);
+        note_mixed_sizes(values, shapes.iter().all(|(_, shape)| shape.is_tiled()));
     }
     match shapes.as_slice() {
         [(operation, only)] if !has_limits && !only.is_tiled() => {

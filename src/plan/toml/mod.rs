@@ -198,8 +198,12 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
     table.allow_only(&[GROUP_KEYS, step::KEYS, Stream::KEYS, &["preset"]])?;
     let only_findings =
         table.entries()?.iter().all(|entry| entry.key == "finding") && table.get("finding").is_some();
-    let ExpandedSteps { steps, open_ended, sweeps_all_power_states, .. } =
+    let ExpandedSteps { steps, open_ended, sweeps_all_power_states, names_power_state, .. } =
         if only_findings { ExpandedSteps::default() } else { sweep::expand(table, inputs)? };
+    ensure!(
+        !(sweeps_all_power_states && names_power_state),
+        table.error("a power state by number cannot stand beside \"all\"; give it a [[step]] of its own")
+    );
     let prepares = !steps.is_empty()
         && steps.iter().all(|step| matches!(step.action, SegmentKind::Purge | SegmentKind::Fill));
     let small_blocks = [
@@ -225,9 +229,7 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
     );
     let skips_large_sizes =
         table.choice("large_sizes", "choice", &[("refuse", false), ("skip", true)])? == Some(true);
-    let asks_verdict = table.get("search").is_some()
-        || specs.iter().any(FindingSpec::is_verdict)
-        || steps.iter().any(|step| step.must_settle || step.checks_data());
+    let asks_verdict = table.get("search").is_some() || specs.iter().any(FindingSpec::is_verdict);
     ensure!(
         !skips_large_sizes || !asks_verdict,
         table.error(

@@ -17,6 +17,7 @@ pub struct ExpandedSteps {
     pub steps: Vec<Step>,
     pub open_ended: bool,
     pub sweeps_all_power_states: bool,
+    pub names_power_state: bool,
     /// Some step is no rung of a range that has no end.
     has_fixed_step: bool,
 }
@@ -89,6 +90,7 @@ fn expand_into(
             axes.push(SweepAxis { name: node.key.clone(), stream, values });
             continue;
         }
+        out.names_power_state |= node.key == "power_state";
         // As with the flag, several of them run together.
         if node.key == "add" {
             scope.settings.extend(node.items().iter().map(|line| StepSetting { stream, node: line.clone() }));

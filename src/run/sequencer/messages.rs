@@ -15,10 +15,7 @@ pub enum SequencerEvent {
     /// The targets before this one are done, or it need not wait for them.
     TurnBegins,
     /// Time has passed.
-    /// `io_time`, here and below, is how long an I/O takes at present. It is `NEVER` where that is unknown, or in a stall.
-    Timer {
-        io_time: Nanos,
-    },
+    Timer,
     /// Answers [`SequencerAction::FetchStep`], unless the plan is done.
     StepChosen(Box<NextStep>),
     /// Answers [`SequencerAction::FetchReadBack`]. `None` once all that is owed has been read.
@@ -47,6 +44,7 @@ pub enum SequencerEvent {
         sweep: bool,
     },
     /// The load has been checked, and has passed the guard.
+    /// `io_time`, here and below, is how long an I/O takes at present. It is `NEVER` where that is unknown, or in a stall.
     SetLoad {
         streams: Vec<Stream>,
         io_time: Nanos,

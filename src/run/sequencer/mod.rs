@@ -303,7 +303,7 @@ impl Sequencer {
                     step.take_threads(&trial.step.streams, &choice);
                 }
             }
-            (SequencerEvent::Timer { io_time }, Phase::Running) => self.keep_time(now, io_time, out),
+            (SequencerEvent::Timer, Phase::Running) => self.keep_time(now, out),
             (SequencerEvent::GoalReached(stop), Phase::Running) => self.stop_load(stop, out),
             (SequencerEvent::SegmentEnded { segment, done }, Phase::Running | Phase::Draining) => {
                 self.segment_ended(now, segment, done, out);
@@ -476,6 +476,8 @@ impl Sequencer {
         let must_drain = steps().any(Step::verifies) && steps().any(|step| step.intent().is_some());
         // So is the place from which a trace goes on.
         let must_drain = must_drain || steps().any(|step| step.replay().is_some());
+        // An I/O that is in no figure could stall the step, and its latency would not show.
+        let must_drain = must_drain || running.role != SegmentRole::Measured;
         let ends_with_flush = running.step.streams.iter().any(Stream::ends_with_flush);
         let has_more_to_do = ends_with_flush
             || self.unread.is_some()
@@ -498,7 +500,7 @@ impl Sequencer {
         }
     }
 
-    fn keep_time(&mut self, now: Nanos, io_time: Nanos, out: &mut Actions) {
+    fn keep_time(&mut self, now: Nanos, out: &mut Actions) {
         let Some(segment) = self.open.last() else { return };
         if segment.until().is_none_or(|until| now < until) {
             return;
@@ -507,7 +509,7 @@ impl Sequencer {
         match (segment.role, step) {
             (SegmentRole::WarmUp, Some(step)) if !segment.ends_run => {
                 step.warmed_up = true;
-                self.switch(now, io_time, out);
+                self.stop_load(SegmentStop::Changed, out);
             }
             // Workers keep their own time, so this only starts the wait for them.
             (role, _) if role != SegmentRole::WarmUp && segment.has_workers() => self.phase = Phase::Draining,

@@ -6,7 +6,7 @@ use crate::record::PlanPosition;
 use crate::steady::SteadyRule;
 use crate::testing::stream;
 
-const TIMER: SequencerEvent = SequencerEvent::Timer { io_time: Nanos::ZERO };
+const TIMER: SequencerEvent = SequencerEvent::Timer;
 
 /// Answers at once all that a target would, and keeps the segments that were asked for.
 struct Script {
@@ -124,20 +124,14 @@ fn a_paused_step_and_a_paused_read_back_go_on_from_where_they_were() {
 }
 
 #[test]
-fn a_warm_up_is_replaced_without_a_gap_unless_it_verifies_its_writes_or_they_are_slow() {
-    for (settings, io_time, phase) in [
-        ("read 0", Nanos::millis(9), Phase::Running),
-        ("read 0", Nanos::millis(11), Phase::Draining),
-        ("read 0, verify on", Nanos::ZERO, Phase::Draining),
-    ] {
-        let mut script =
-            Script::of_plan(vec![Step { warmup: Some(Nanos::SECOND), ..timed(settings, 5) }], None);
-        script.now = Nanos::SECOND;
-        script.tell(SequencerEvent::Timer { io_time });
-        assert_eq!(*script.sequencer.phase(), phase);
-        script.ends(0, TIMER, EndedBy::Request);
-        assert_eq!(script.roles(), [SegmentRole::WarmUp, SegmentRole::Measured]);
-    }
+fn a_step_begins_only_once_all_of_its_warm_up_has_completed() {
+    let mut script = Script::of_plan(vec![Step { warmup: Some(Nanos::SECOND), ..timed("read 0", 5) }], None);
+    script.now = Nanos::SECOND;
+    script.tell(TIMER);
+    assert_eq!(*script.sequencer.phase(), Phase::Draining);
+    assert_eq!(script.roles(), [SegmentRole::WarmUp]);
+    script.ends(0, TIMER, EndedBy::Request);
+    assert_eq!(script.roles(), [SegmentRole::WarmUp, SegmentRole::Measured]);
 }
 
 #[test]

@@ -1,0 +1,46 @@
+//! Steps that are not run, for whatever reason, and what a run then lacks.
+
+use super::{Repetition, Step, StepGroup};
+use crate::record::{Purpose, SegmentKind};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct LeftOutSteps {
+    pub steps: Vec<Step>,
+    /// Words that follow a step's name.
+    why: String,
+    /// The kinds that they ask for by what they do, as a search does.
+    pub verdicts: Vec<String>,
+    /// `--require` is about them.
+    pub are_measured: bool,
+    /// The steps after them rest on them.
+    pub are_needed: bool,
+}
+
+impl LeftOutSteps {
+    pub fn of(group: &StepGroup, steps: Vec<Step>, flow: &Repetition, why: &str) -> Option<Self> {
+        steps.first()?;
+        let is_measured = |step: &Step| matches!(step.action, SegmentKind::Load | SegmentKind::Idle);
+        let prepares = |step: &Step| step.action == SegmentKind::Fill || step.until_steady;
+        Some(Self {
+            why: why.into(),
+            verdicts: super::group::verdicts_by_nature(&steps, flow).into_iter().map(Into::into).collect(),
+            are_measured: group.purpose() == Purpose::Measure && steps.iter().any(is_measured),
+            are_needed: group.precondition || steps.iter().any(prepares),
+            steps,
+        })
+    }
+
+    /// The drive is as they would have left it, or the user says so.
+    pub fn needless(self) -> Self {
+        Self { are_needed: false, ..self }
+    }
+
+    pub fn makes_difference(&self) -> bool {
+        self.are_measured || self.are_needed || !self.verdicts.is_empty()
+    }
+
+    pub fn describe(&self) -> String {
+        format!("\"{}\" {}", self.steps[0].label(), self.why)
+    }
+}
