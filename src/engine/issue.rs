@@ -18,17 +18,23 @@ const LATE_WAKE: Nanos = Nanos::millis(1);
 /// A standing delay of this share of a segment is a queue that the drive did not keep down.
 const QUEUE_SHARE: f64 = 0.001;
 
+/// Reads that are drawn freely come back to their blocks within a pass. With this many drops, 3% of them find the cache.
+const DROPS_IN_FREE_PASS: u64 = 16;
+
 /// How far a paced job that has run for so long may run over, and still be on schedule.
 fn grace_after(time: Nanos) -> Nanos {
     Nanos(time.0 / 20).min(CARRIED_OVER)
 }
 
-/// In bytes done, of the pass that a job is in.
-fn end_of_pass(job: &Job) -> u64 {
+/// In bytes done.
+fn next_cache_drop(job: &Job) -> u64 {
     let block = job.stream.smallest_block().0.max(1);
     let has_gaps = job.stream.pattern == Pattern::Sequential && job.stream.align > Some(Bytes(block));
     let step = job.stream.align.filter(|_| has_gaps).map_or(block, |align| align.0);
-    let pass = (job.slice.len.saturating_sub(block) / step + 1) * block;
+    let mut pass = (job.slice.len.saturating_sub(block) / step + 1) * block;
+    if job.stream.pattern == Pattern::Random && job.stream.reads() && !job.stream.visits_once() {
+        pass = pass.div_ceil(DROPS_IN_FREE_PASS);
+    }
     (job.done_bytes / pass + 1).saturating_mul(pass)
 }
 
@@ -174,7 +180,7 @@ impl Issuer {
             }),
             thinking_until: None,
             drops_cache_at: if stream.drop_each_pass && stream.buffered {
-                end_of_pass(&job)
+                next_cache_drop(&job)
             } else {
                 u64::MAX
             },
@@ -514,7 +520,7 @@ impl Issuer {
     fn drop_cache(&mut self) {
         let job = &self.job;
         job.handle.drop_clean_pages(job.slice.start - job.file_start, job.slice.len);
-        self.drops_cache_at = end_of_pass(job);
+        self.drops_cache_at = next_cache_drop(job);
     }
 
     /// `iops` is the whole stream's.

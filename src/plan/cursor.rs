@@ -265,6 +265,9 @@ impl PlanCursor {
         for step in &left_out.steps {
             self.peaks.add_unmeasured(step);
         }
+        if left_out.are_measured || left_out.are_needed {
+            self.cut_short.get_or_insert(words.clone());
+        }
         if left_out.are_measured {
             self.required.gap(&words);
         }

@@ -7,7 +7,7 @@ use super::{Condition, Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
 use crate::load::{Geometry, Replay, Stream, WorkAmount, check_load};
 use crate::nvme::pages::PowerState;
 use crate::record::{Departure, Finding, Purpose, SegmentKind};
-use crate::units::{Bytes, Nanos, SizeOrPercent, show, text};
+use crate::units::{Bytes, Nanos, Percent, SizeOrPercent, show, text};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::{HashMap, HashSet};
 
@@ -58,17 +58,20 @@ impl Plan {
         for group in &self.groups {
             let does = |action| group.steps.iter().any(|step| step.action == action);
             if group.only_if == Some(Condition::NewFile) && fit.target != FitTarget::NewFile {
-                groups.extend(group.unmet());
+                groups.extend(group.unmet(group.is_needed_all_the_same()));
                 continue;
             }
             if group.only_if == Some(Condition::WritesAllowed) && !fit.allows_writes {
-                groups.extend(group.left_open().or_else(|| group.unmet()));
+                // A plan that says what stays open without writes is whole without them.
+                let is_optional =
+                    self.groups.iter().any(|other| other.plan == group.plan && other.otherwise.is_some());
+                groups.extend(group.left_open().or_else(|| group.unmet(!is_optional)));
                 continue;
             }
             let is_needless_fill =
                 group.only_if == Some(Condition::Unwritten) && (filled || !fit.fill_unwritten);
             if is_needless_fill || group.only_if == Some(Condition::Asked) {
-                groups.extend(group.unmet());
+                groups.extend(group.unmet(group.is_needed_all_the_same()));
                 continue;
             }
             if group.precondition && fit.skip_precondition {
@@ -81,7 +84,7 @@ impl Plan {
                 done.clear();
             }
             if let Some(earlier) = group.shared.as_ref().and_then(|name| done.get(name))
-                && (group.precondition || group.steps == earlier.steps)
+                && (group.precondition || group.measures_same_as(earlier))
                 && group.verdict_kinds().is_empty()
             {
                 continue;
@@ -93,7 +96,7 @@ impl Plan {
             }
             done.extend(group.shared.as_ref().map(|name| (name, group)));
             filled = fills || (filled && !empties);
-            groups.extend(group.beyond_target(fit));
+            groups.extend(group.beyond_target(fit)?);
             let mut group = group.placing(&group.origin, group.clone().fitted(fit))?;
             if unprepared.contains(&group.plan) {
                 let message = "not preconditioned: the purge, fills and settling were left out";
@@ -177,14 +180,23 @@ impl StepGroup {
         })
     }
 
+    fn measures_same_as(&self, earlier: &Self) -> bool {
+        let is_once = |group: &Self| matches!(group.flow, Repetition::Once) && !group.precondition;
+        is_once(self)
+            && is_once(earlier)
+            && self.steps == earlier.steps
+            && self.write_cache_off == earlier.write_cache_off
+    }
+
+    /// A condition on the target says when it needs a fill or preconditioning, and not when it needs to settle.
+    fn is_needed_all_the_same(&self) -> bool {
+        !self.precondition && self.settles(&self.steps)
+    }
+
     /// For a group whose condition does not hold.
-    fn unmet(&self) -> Option<Self> {
+    fn unmet(&self, may_be_needed: bool) -> Option<Self> {
         let mut left_out = self.leaving_out(|_| true, "was left out by its only_if");
-        let settles = self.steps.iter().any(|step| step.until_steady);
-        // Any other condition on preconditioning says when the drive needs it.
-        let is_needed =
-            if self.precondition { self.only_if == Some(Condition::WritesAllowed) } else { settles };
-        if !is_needed {
+        if !may_be_needed {
             left_out = left_out.map(LeftOutSteps::needless);
         }
         self.stand_in(left_out)
@@ -210,16 +222,41 @@ impl StepGroup {
             Some("was left out, since the write cache cannot be turned off")
         } else if self.small_blocks == SmallBlockPolicy::Skip && step.is_ragged(fit.geometry.sector) {
             Some("was left out, since its blocks do not fit the sector")
-        } else if self.skips_large_sizes && step.is_larger_than(Bytes(fit.geometry.region.len)) {
+        } else if self.skips_large_sizes
+            && step.is_larger_than(Bytes(fit.geometry.region.len))
+            && !self.has_whole_twin_of(step)
+        {
             Some("was left out, since its size is more than the target has")
         } else {
             None
         }
     }
 
-    fn beyond_target(&self, fit: &FitContext) -> Option<Self> {
-        let why = self.steps.iter().find_map(|step| self.obstacle_to(step, fit))?;
-        self.stand_in(self.leaving_out(|step| self.obstacle_to(step, fit).is_some(), why))
+    /// Whether it also runs this load over the whole region, so that a larger size is only there for larger targets.
+    fn has_whole_twin_of(&self, step: &Step) -> bool {
+        let is_whole = |stream: &Stream| stream.size == Some(SizeOrPercent::Percent(Percent::ALL));
+        let unsized_streams = |step: &Step| -> Vec<Stream> {
+            step.streams.iter().map(|stream| Stream { size: None, ..stream.clone() }).collect()
+        };
+        let mut whole = self.steps.iter().filter(|other| other.streams.iter().all(is_whole));
+        whole.any(|other| unsized_streams(other) == unsized_streams(step))
+    }
+
+    fn beyond_target(&self, fit: &FitContext) -> Result<Option<Self>> {
+        let Some(why) = self.steps.iter().find_map(|step| self.obstacle_to(step, fit)) else {
+            return Ok(None);
+        };
+        let left_out = self.leaving_out(|step| self.obstacle_to(step, fit).is_some(), why);
+        // The stand-in goes first, and nothing rests on what came before a purge.
+        if let Some(left_out) = left_out.as_ref().filter(|left_out| left_out.are_needed) {
+            ensure!(
+                self.steps.iter().all(|step| step.action != SegmentKind::Purge),
+                "{}: {}; give the purge a [[step]] of its own",
+                self.origin,
+                left_out.describe()
+            );
+        }
+        Ok(self.stand_in(left_out))
     }
 
     pub(super) fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
@@ -242,9 +279,7 @@ impl StepGroup {
         }
         self.fit_sector(fit.geometry.sector);
         self.fit_amounts(&fit.geometry);
-        if self.cuts_sizes {
-            self.fit_tilings(fit);
-        }
+
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
             let least_ios = self.specs.iter().map(FindingSpec::least_ios).max().unwrap_or(1);
@@ -362,18 +397,6 @@ impl StepGroup {
         self.steps.dedup_by(|later, earlier| {
             later.streams != earlier.streams && in_bytes(later) == in_bytes(earlier)
         });
-    }
-
-    /// An fio job's mixed sizes are drawn freely where its region does not hold them in fixed places.
-    fn fit_tilings(&mut self, fit: &FitContext) {
-        for stream in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
-            let is_optional = stream.is_tiled() && !stream.verify;
-            if is_optional
-                && check_load(std::slice::from_ref(stream), &fit.geometry, fit.thread_per_io).is_err()
-            {
-                stream.once = false;
-            }
-        }
     }
 
     fn fit_amounts(&mut self, geometry: &Geometry) {

@@ -89,6 +89,11 @@ impl StepGroup {
         kinds
     }
 
+    /// Whether these of its steps go on until the drive is steady.
+    pub(super) fn settles(&self, steps: &[Step]) -> bool {
+        matches!(self.flow, Repetition::UntilSteady { .. }) || steps.iter().any(|step| step.until_steady)
+    }
+
     pub(super) fn asks_health(&self) -> bool {
         self.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Health | FindingKind::Logs { .. }))
     }

@@ -21,12 +21,12 @@ impl LeftOutSteps {
     pub fn of(group: &StepGroup, steps: Vec<Step>, flow: &Repetition, why: &str) -> Option<Self> {
         steps.first()?;
         let is_measured = |step: &Step| matches!(step.action, SegmentKind::Load | SegmentKind::Idle);
-        let prepares = |step: &Step| step.action == SegmentKind::Fill || step.until_steady;
+        let fills = steps.iter().any(|step| step.action == SegmentKind::Fill);
         Some(Self {
             why: why.into(),
             verdicts: super::group::verdicts_by_nature(&steps, flow).into_iter().map(Into::into).collect(),
             are_measured: group.purpose() == Purpose::Measure && steps.iter().any(is_measured),
-            are_needed: group.precondition || steps.iter().any(prepares),
+            are_needed: group.precondition || fills || group.settles(&steps),
             steps,
         })
     }
@@ -37,7 +37,8 @@ impl LeftOutSteps {
     }
 
     pub fn makes_difference(&self) -> bool {
-        self.are_measured || self.are_needed || !self.verdicts.is_empty()
+        let may_be_peak = self.steps.iter().any(|step| step.label.is_some());
+        self.are_measured || self.are_needed || may_be_peak || !self.verdicts.is_empty()
     }
 
     pub fn describe(&self) -> String {

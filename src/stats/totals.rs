@@ -109,7 +109,8 @@ impl Totals {
 
     /// I/Os in flight, weighted by time.
     pub fn depth(&self) -> f64 {
-        self.streams.iter().map(|tally| tally.depth_time.over(self.span)).sum()
+        let ns: f64 = self.streams.iter().map(|tally| tally.depth_time.ns).sum();
+        if self.span == Nanos::ZERO { 0.0 } else { ns / self.span.as_secs() / 1e9 }
     }
 
     /// Cores kept busy by the load's threads, and by io_uring's on their behalf.

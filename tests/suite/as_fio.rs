@@ -466,6 +466,7 @@ fn the_page_cache_answers_no_read_that_fio_would_send_to_the_drive() {
         "--rw=read:64k --fadvise_hint=random --size=4m --io_size=4m".to_owned(),
         "--rw=randread --size=4m --norandommap --random_generator=lfsr --loops=2".to_owned(),
         "--rw=randread --size=32m --bsrange=4k-64k".to_owned(),
+        "--rw=randread --size=16m --bsrange=4k-16k --blockalign=4k --loops=3".to_owned(),
     ] {
         let before = device.bytes()[0];
         let read = &jobs_of(&lab, &format!("--name=a --filename={} {job}", device.path))[0]["read"];

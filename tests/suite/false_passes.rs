@@ -468,6 +468,18 @@ fn whatever_leaves_a_step_out_leaves_what_rests_on_it_not_judged() {
         ("", "[[step]]\nread = 0\nuntil_steady = true\nwrite_cache = 'off'\n".to_owned()),
         ("", format!("{checked_fill}only_if = 'new-file'\n")),
         ("--skip-precondition", checked_fill.to_owned()),
+        (
+            "",
+            format!("{write}repeat = 'until-steady'\ntrack = [{{ metric = 'iops' }}]\nwrite_cache = 'off'\n"),
+        ),
+        ("", "[[step]]\naction = 'fill'\nprecondition = false\nonly_if = 'writes-allowed'\n".to_owned()),
+        ("", format!("{write}only_if = 'new-file'\n{write}finding = {{ kind = 'health' }}\n")),
+        (
+            "--skip-precondition",
+            format!(
+                "{write}label = 'peak'\nprecondition = true\n{write}label = 'peak'\nrate = 100\n{write}rate = '90% of peak'\nrequire = 'max<=9s'\n"
+            ),
+        ),
         ("", format!("{no_peak}{write}rate = '50% of peak'\nverify = true\nread_back = true\n")),
         ("", format!("{no_peak}{write}rate = '50% of peak'\nprecondition = true\n")),
         (
@@ -489,8 +501,18 @@ fn whatever_leaves_a_step_out_leaves_what_rests_on_it_not_judged() {
 #[test]
 fn a_shared_name_hides_no_other_load() {
     let shared = "[[step]]\nread = 0\nduration = 0.1\nshared = 'x'\n";
-    let plan = format!("{shared}{shared}rate = 100");
-    assert_eq!(judged(&Lab::new(), &format!("{SMALL} --require 'iops>=1k'"), &plan), "fail");
+    for plan in [
+        format!("{shared}{shared}rate = 100"),
+        format!("{shared}rate = 100\nprecondition = true\n{shared}rate = 100"),
+    ] {
+        assert_eq!(judged(&Lab::new(), &format!("{SMALL} --require 'iops>=1k'"), &plan), "fail", "{plan}");
+    }
+}
+
+#[test]
+fn sizes_beyond_the_target_leave_no_gap_where_the_whole_of_it_is_measured() {
+    let plan = "[[step]]\nread = 0\nduration = 0.1\nsize = ['1M', '1G', '100%']\nlarge_sizes = 'skip'";
+    assert_eq!(judged(&Lab::new(), &format!("{SMALL} --require 'max<=9s'"), plan), "pass");
 }
 
 #[test]

@@ -275,5 +275,8 @@ fn a_change_of_load_on_the_second_leaves_no_sliver_of_a_row() {
     let lab = Lab::new();
     lab.run_plan("sim:ssd --record s.iodyno", "[[step]]\nqd = 32\nwarmup = 2\nduration = 2").exits(0);
     assert_eq!(lab.query("s.iodyno", "SELECT count(*) FROM seconds"), 4);
-    assert!(lab.query("s.iodyno", "SELECT min(end_ns - start_ns) FROM seconds") >= 1_000_000_000);
+    // The step's first row begins when the warm-up's last I/O is in.
+    let drain = lab.query("s.iodyno", "SELECT max(end_ns) - 2000000000 FROM seconds WHERE segment = 0");
+    assert!(drain < 1_000_000);
+    assert_eq!(lab.query("s.iodyno", "SELECT min(end_ns - start_ns) FROM seconds"), 1_000_000_000 - drain);
 }

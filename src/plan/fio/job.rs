@@ -42,6 +42,18 @@ pub struct FioJob {
     pub block: Option<usize>,
 }
 
+/// fio drops the cache where it finds no block left, which it does not when it draws freely or goes backward.
+fn drops_each_pass(values: &FioValues<'_>, stream: &Stream) -> bool {
+    let repeats = values.is_on("time_based") || values.has("io_size") || values.count("loops") > Some(1);
+    if stream.pattern == Pattern::Sequential {
+        return repeats && !stream.backward;
+    }
+    let is_even = stream.zipf.is_none() && stream.zones.is_empty();
+    let is_aligned = stream.align.is_none_or(|align| align == stream.smallest_block());
+    let fio_has_map = shapes::has_random_map(values) && is_even && is_aligned;
+    fio_has_map && (repeats || (stream.reads() && !stream.once))
+}
+
 impl FioJob {
     pub fn read(
         section: &FioSection,
@@ -66,11 +78,7 @@ impl FioJob {
         let invalidates = base.buffered && values.switch("invalidate").unwrap_or(true);
         let drops_cache = invalidates && base.reads();
         for stream in streams.iter_mut().filter(|stream| invalidates && stream.replay.is_none()) {
-            // fio drops the cache where it finds no block left, which it does not when it draws freely or goes backward.
-            let has_passes = stream.once || (stream.pattern == Pattern::Sequential && !stream.backward);
-            let repeats =
-                values.is_on("time_based") || values.has("io_size") || values.count("loops") > Some(1);
-            stream.drop_each_pass = has_passes && repeats;
+            stream.drop_each_pass = drops_each_pass(&values, stream);
         }
         let job = Self {
             name,

@@ -117,7 +117,7 @@ pub fn offset_align(values: &FioValues<'_>, base: &Stream) -> Option<Bytes> {
 }
 
 /// A shift register visits each block once, as the map does.
-fn has_random_map(values: &FioValues<'_>) -> bool {
+pub fn has_random_map(values: &FioValues<'_>) -> bool {
     let generator = values.read("random_generator", |typed| Ok(text::word(typed)));
     !values.is_on("norandommap") || generator.as_deref() == Some("lfsr")
 }
@@ -142,10 +142,8 @@ fn shaped_for(operation: Operation, values: &FioValues<'_>, base: &Stream) -> St
         // fio aligns only the jumps, and a coarser alignment here would leave gaps in the walk.
         stream.align = stream.align.filter(|align| *align < stream.smallest_block());
     } else {
-        // Without a map, a third of a pass of buffered reads would come from the cache.
-        let is_worth_tiling = stream.buffered && stream.reads();
-        let has_map = has_random_map(values) && (stream.sizes.is_empty() || is_worth_tiling);
-        stream.once = (has_map || only_verifies) && stream.can_visit_once();
+        let has_map = has_random_map(values) && stream.has_regular_blocks();
+        stream.once = has_map || (only_verifies && stream.can_visit_once());
     }
     stream
 }
@@ -165,7 +163,7 @@ fn rates(values: &FioValues<'_>, threads: u32) -> PerOperation<Option<Rate>> {
     })
 }
 
-fn note_mixed_sizes(values: &FioValues<'_>, is_tiled: bool) {
+fn note_mixed_sizes(values: &FioValues<'_>) {
     let key = if values.has("bssplit") { "bssplit" } else { "bsrange" };
     if values.numbers("rate_iops").iter().any(|(_, iops)| iops.is_some()) {
         values.note(
@@ -173,9 +171,7 @@ fn note_mixed_sizes(values: &FioValues<'_>, is_tiled: bool) {
             "with mixed sizes fio makes this a bandwidth, at the smallest size; here it counts I/Os, so expect more of them",
         );
     }
-    if !is_tiled {
-        note_random_map(values, key);
-    }
+    note_random_map(values, key);
 }
 
 fn note_random_map(values: &FioValues<'_>, key: &str) {
@@ -197,7 +193,7 @@ pub fn streams_of(values: &FioValues<'_>, base: &Stream, has_limits: bool) -> Ve
         shapes.push((operation, shaped_for(operation, values, base)));
     }
     if shapes.iter().any(|(_, shape)| !shape.sizes.is_empty()) {
-        note_mixed_sizes(values, shapes.iter().all(|(_, shape)| shape.is_tiled()));
+        note_mixed_sizes(values);
     }
     match shapes.as_slice() {
         [(operation, only)] if !has_limits && !only.is_tiled() => {
