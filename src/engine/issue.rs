@@ -32,7 +32,10 @@ fn next_cache_drop(job: &Job) -> u64 {
     let has_gaps = job.stream.pattern == Pattern::Sequential && job.stream.align > Some(Bytes(block));
     let step = job.stream.align.filter(|_| has_gaps).map_or(block, |align| align.0);
     let mut pass = (job.slice.len.saturating_sub(block) / step + 1) * block;
-    if job.stream.pattern == Pattern::Random && job.stream.reads() && !job.stream.visits_once() {
+    let draws_freely = job.stream.pattern == Pattern::Random && !job.stream.visits_once();
+    // Threads that share a region find each other's blocks in the cache, as fio's clones do.
+    let is_alone = job.rank.1 == 1 || job.stream.stride.is_some();
+    if draws_freely && job.stream.reads() && is_alone {
         pass = pass.div_ceil(DROPS_IN_FREE_PASS);
     }
     (job.done_bytes / pass + 1).saturating_mul(pass)

@@ -73,6 +73,8 @@ pub struct PlanCursor {
     departures: Departures,
     /// A step has begun to prepare the drive.
     has_prepared: bool,
+    /// The latest preparing wrote at random, which writes in sequence undo.
+    is_scattered: bool,
     /// Since the last purge or trim, if there was one.
     fills: Fills,
     is_purged: bool,
@@ -108,6 +110,7 @@ impl PlanCursor {
             peaks: Peaks::default(),
             departures: Departures::default(),
             has_prepared: false,
+            is_scattered: false,
             fills: Fills::default(),
             is_purged: false,
             last_end: "",
@@ -347,7 +350,9 @@ impl PlanCursor {
             self.lose_fresh_file("the operator's load wrote to it");
             let undoes_fills = self.has_prepared && segment.streams.iter().any(Stream::trims);
             let undoes_purge = self.is_purged && self.fills.is_empty();
-            if segment.place.is_none() && (undoes_fills || undoes_purge) {
+            let writes_in_order = |stream: &Stream| stream.writes() && !stream.writes_at_random();
+            let undoes_scatter = self.is_scattered && segment.streams.iter().any(writes_in_order);
+            if segment.place.is_none() && (undoes_fills || undoes_purge || undoes_scatter) {
                 self.departures.leave_unprepared("the operator's load undid the preconditioning");
             }
         } else {
@@ -359,7 +364,12 @@ impl PlanCursor {
                 self.fills = Fills::default();
             }
         }
-        self.has_prepared |= segment.prepares();
+        if segment.prepares() {
+            self.has_prepared = true;
+            if segment.changes_target() {
+                self.is_scattered = segment.streams.iter().any(Stream::writes_at_random);
+            }
+        }
         self.segments.entry(segment.step).or_default().push(result);
     }
 

@@ -134,6 +134,7 @@ pub(super) fn target(
         consent: Consent::default(),
         permit: None,
         passthrough: None,
+        keeps_cache: false,
         stamped_layout: None,
         may_hold_mounted_data: false,
         request: None,

@@ -119,6 +119,8 @@ pub struct Target {
     consent: Consent,
     permit: Option<guard::WritePermit>,
     pub passthrough: Option<Passthrough>,
+    /// The run is to find the page cache as it is.
+    pub keeps_cache: bool,
     /// What this run laid out with stamps.
     pub stamped_layout: Option<(Region, Stamp)>,
     /// It can be told only while the run has the file open just once.

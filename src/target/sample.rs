@@ -16,14 +16,20 @@ impl Target {
     /// Whether a file's region has holes or extents that were only reserved. A device cannot say.
     pub fn has_holes(&self) -> Option<bool> {
         if let TargetBacking::Files(files) = &self.backing {
-            return files.iter().filter_map(Self::has_holes).max();
+            return files.iter().filter_map(|file| file.finds_hole(self.keeps_cache)).max();
         }
+        self.finds_hole(self.keeps_cache)
+    }
+
+    fn finds_hole(&self, keeps_cache: bool) -> Option<bool> {
         let (TargetBacking::File(_), Some(file), region) = (&self.backing, &self.anchor, self.info.region)
         else {
             return None;
         };
-        // Cached pages would make reserved extents pass for data, and would answer buffered reads.
-        let _ = rustix::fs::fadvise(file, region.start, NonZeroU64::new(region.len), Advice::DontNeed);
+        if !keeps_cache {
+            // Cached pages would make reserved extents pass for data, and would answer buffered reads.
+            let _ = rustix::fs::fadvise(file, region.start, NonZeroU64::new(region.len), Advice::DontNeed);
+        }
         rustix::fs::seek(file, SeekFrom::Hole(region.start)).ok().map(|hole| hole < region.end())
     }
 

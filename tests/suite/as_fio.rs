@@ -508,3 +508,20 @@ fn a_mix_with_gaps_does_as_much_as_fios() {
         assert!((kib[1] / kib[0] - 1.0).abs() < 0.08, "{kib:?}");
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn the_page_cache_answers_the_reads_that_it_would_answer_for_fio() {
+    let lab = lab();
+    let device = Loop::new(&lab, "");
+    let job = "link/fio --name=a --filename=mnt/f --size=8m --rw=randread";
+    for (more, most_mib) in [("--invalidate=0", 1.0), ("--bsrange=4k-64k --numjobs=4", 12.0)] {
+        let sectors = format!("awk '{{ print $3 }}' /sys/block/{}/stat", &device.path["/dev/".len()..]);
+        let mount = format!("mkdir -p mnt; mkfs.ext4 -qF {0}; mount {0} mnt", device.path);
+        let warm = "head -c 8M /dev/urandom > mnt/f; sync";
+        let measure = format!("before=$({sectors}); {job} {more} > out; echo $(($({sectors}) - before))");
+        lab.write("script", format!("set -e; {mount}; {warm}; {measure}; umount mnt"));
+        let mib = lab.shell("unshare -m bash script").parse::<f64>().unwrap() / 2048.0;
+        assert!(mib < most_mib, "{mib} MiB with {more}");
+    }
+}

@@ -1000,3 +1000,20 @@ fn a_stall_that_begins_in_a_warm_up_is_in_both_the_time_and_the_latency_of_its_s
         assert_eq!(number(&write["latency_us"]["max"]) > 1e6, was_stalled, "{write}");
     }
 }
+
+#[test]
+fn a_few_ios_do_not_meet_a_speed_beyond_their_rate() {
+    let run = format!("run {SMALL} --read 0 --rate 1 --duration 1100ms --require 'iops>=1.5' --json");
+    assert_eq!(verdict(&Lab::new().iodyno(&run).exits(1).json()), "not_judged");
+}
+
+#[test]
+fn dialled_writes_in_sequence_undo_a_preconditioning_at_random() {
+    let lab = Lab::new();
+    let load = "[[step]]\nread = 0\nrate = 200\n";
+    lab.write("plan.toml", format!("{load}duration = 0.2\nprecondition = true\n{load}label = 'judged'\nduration = 3\nrequire = 'iops>=100'"));
+    let mut terminal = Terminal::open(&lab, &format!("run {SMALL} --plan plan.toml --record s.iodyno"));
+    terminal.expect("judged").press(":pattern sequential rate 700\r").expect("700 IOPS").wait(0.3).press("h");
+    terminal.expect("not judged").press("q").status();
+    assert_eq!(verdict(&lab.closed()), "not_judged");
+}

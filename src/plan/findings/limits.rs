@@ -167,6 +167,9 @@ fn weigh_conditions(
     }
 }
 
+/// A limit may be this much over a rate and still mean it.
+const RATE_ROUNDING: f64 = 1.01;
+
 /// How one limit has stood so far.
 struct Standing {
     limit: Limit,
@@ -200,7 +203,25 @@ impl Standing {
             let waited = unseen.longest_unfinished;
             return Err(format!("the run was cut off with {lost} in flight, after a wait of up to {waited}"));
         }
+        if self.limit.is_met_by(value) && self.is_beyond_rates(&result.step) {
+            return Err(format!("{} is over the load's own rate only because it had few I/Os", self.title));
+        }
         Ok(value)
+    }
+
+    /// Whether it asks for more speed than its streams' rates come to. The first I/O is due at once, so a few may seem to.
+    fn is_beyond_rates(&self, step: &Step) -> bool {
+        let mut most = 0.0;
+        for stream in step.streams.iter().filter(|stream| self.limit.is_on(stream)) {
+            let Some(iops) = stream.rate_iops() else { return false };
+            most += match self.limit.metric() {
+                Some(Metric::Iops) => iops,
+                Some(Metric::Bandwidth) => iops * stream.mean_block_bytes(),
+                Some(Metric::MbPerS) => iops * stream.mean_block_bytes() / 1e6,
+                _ => return false,
+            };
+        }
+        self.limit.is_met_by(f64::MAX) && most > 0.0 && !self.limit.is_met_by(most * RATE_ROUNDING)
     }
 
     /// The I/Os that a kill takes are the slowest, and are issued again with fresh clocks. Each may be of the limit's own.

@@ -116,10 +116,10 @@ pub fn offset_align(values: &FioValues<'_>, base: &Stream) -> Option<Bytes> {
     given.map(Bytes).or(smallest.into_iter().min())
 }
 
-/// A shift register visits each block once, as the map does.
-pub fn has_random_map(values: &FioValues<'_>) -> bool {
+/// A shift register takes the map's place, and visits each block once if they are of one size.
+pub fn has_random_map(values: &FioValues<'_>, stream: &Stream) -> bool {
     let generator = values.read("random_generator", |typed| Ok(text::word(typed)));
-    !values.is_on("norandommap") || generator.as_deref() == Some("lfsr")
+    if generator.as_deref() == Some("lfsr") { stream.sizes.is_empty() } else { !values.is_on("norandommap") }
 }
 
 /// The stream as it would be if it did only this operation's kind of I/O.
@@ -142,7 +142,7 @@ fn shaped_for(operation: Operation, values: &FioValues<'_>, base: &Stream) -> St
         // fio aligns only the jumps, and a coarser alignment here would leave gaps in the walk.
         stream.align = stream.align.filter(|align| *align < stream.smallest_block());
     } else {
-        let has_map = has_random_map(values) && stream.has_regular_blocks();
+        let has_map = has_random_map(values, &stream) && stream.has_regular_blocks();
         stream.once = has_map || (only_verifies && stream.can_visit_once());
     }
     stream

@@ -27,6 +27,8 @@ pub fn add_steps(
             ..StepGroup::default()
         });
     }
+    plan.keeps_cache =
+        jobs.iter().any(|job| job.streams[0].buffered && job.streams[0].reads() && !job.drops_cache);
     plan.poll = jobs.iter().any(|job| job.poll);
     plan.sqpoll = jobs.iter().any(|job| job.sqpoll);
     let is_command = source == JobSource::Command;

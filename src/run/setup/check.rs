@@ -122,6 +122,7 @@ pub(super) fn has_thread_per_io(target: &Target, backend: BackendKind) -> bool {
 }
 
 pub(super) fn take_engine(options: &RunOptions, target: &mut Target) -> Result<()> {
+    target.keeps_cache = options.plan.keeps_cache;
     if options.engine == Some(EngineChoice::Nvme) { target.use_passthrough() } else { Ok(()) }
 }
 
