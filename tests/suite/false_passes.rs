@@ -1013,7 +1013,12 @@ fn dialled_writes_in_sequence_undo_a_preconditioning_at_random() {
     let load = "[[step]]\nread = 0\nrate = 200\n";
     lab.write("plan.toml", format!("{load}duration = 0.2\nprecondition = true\n{load}label = 'judged'\nduration = 3\nrequire = 'iops>=100'"));
     let mut terminal = Terminal::open(&lab, &format!("run {SMALL} --plan plan.toml --record s.iodyno"));
-    terminal.expect("judged").press(":pattern sequential rate 700\r").expect("700 IOPS").wait(0.3).press("h");
-    terminal.expect("not judged").press("q").status();
+    terminal
+        .expect("judged")
+        .press(":pattern sequential rate 700\r")
+        .expect("700 IOPS")
+        .wait(0.3)
+        .press("h")
+        .exits(1);
     assert_eq!(verdict(&lab.closed()), "not_judged");
 }
