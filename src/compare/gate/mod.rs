@@ -214,7 +214,7 @@ impl Gate {
     pub fn describe_method(&self) -> String {
         let [baseline, new] = &self.names;
         let limits = format!(
-            "{new} may be worse than the baseline, {baseline}, by this much: {}.",
+            "{new} is allowed to be worse than the baseline, {baseline}, by at most: {}.",
             self.limits.describe()
         );
         match self.baseline_runs {

@@ -278,8 +278,11 @@ impl Scales<'_> {
         let is_on_latency = limits.iter().any(|limit| !matches!(limit.0, Figure::Iops | Figure::Watts));
         self.add(is_on_latency && lost * 50 > ios.len(), Weight::Gap, "kills took many of its I/Os");
         let was_killed = step.parts.iter().any(|part| part.load.cut_at.is_some());
+        // Its steady stretch is judged too, and may be as short as five rounds.
+        let end = step.parts[step.parts.len() - 1].end;
+        let fewest = ios.iter().filter(|io| io.completed + Nanos(5 * ROUND.0) >= end).count();
         self.add(
-            is_on_latency && was_killed && ios.len() < 1000,
+            is_on_latency && was_killed && fewest < 1000,
             Weight::Doubt,
             "a kill may have taken 1% of its I/Os",
         );
