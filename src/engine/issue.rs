@@ -34,8 +34,7 @@ fn next_cache_drop(job: &Job) -> u64 {
     let mut pass = (job.slice.len.saturating_sub(block) / step + 1) * block;
     let draws_freely = job.stream.pattern == Pattern::Random && !job.stream.visits_once();
     // Threads that share a region find each other's blocks in the cache, as fio's clones do.
-    let is_alone = job.rank.1 == 1 || job.stream.stride.is_some();
-    if draws_freely && job.stream.reads() && is_alone {
+    if draws_freely && job.stream.reads() && job.has_slice_alone {
         pass = pass.div_ceil(DROPS_IN_FREE_PASS);
     }
     (job.done_bytes / pass + 1).saturating_mul(pass)

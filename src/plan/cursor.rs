@@ -14,11 +14,12 @@ use super::group_run::{GroupOutcome, GroupRun, NextStep};
 use super::left_out::LeftOutSteps;
 use super::peaks::Peaks;
 use super::{Plan, Repetition, Step, StepGroup, charts};
-use crate::load::{Geometry, Limit, Stream};
+use crate::load::{Geometry, Limit, Pattern, Stream};
 use crate::record::{
     Departure, Evidence, Finding, Found, HoldState, PlanEstimate, PlanProgress, Purpose, Record, SegmentKind,
     SegmentStop, StepId,
 };
+use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -73,8 +74,8 @@ pub struct PlanCursor {
     departures: Departures,
     /// A step has begun to prepare the drive.
     has_prepared: bool,
-    /// The latest preparing wrote at random, which writes in sequence undo.
-    is_scattered: bool,
+    /// The largest block that the latest preparing wrote at random. Writes in sequence, or larger ones, undo that.
+    scattered_block: Option<Bytes>,
     /// Since the last purge or trim, if there was one.
     fills: Fills,
     is_purged: bool,
@@ -110,7 +111,7 @@ impl PlanCursor {
             peaks: Peaks::default(),
             departures: Departures::default(),
             has_prepared: false,
-            is_scattered: false,
+            scattered_block: None,
             fills: Fills::default(),
             is_purged: false,
             last_end: "",
@@ -350,8 +351,10 @@ impl PlanCursor {
             self.lose_fresh_file("the operator's load wrote to it");
             let undoes_fills = self.has_prepared && segment.streams.iter().any(Stream::trims);
             let undoes_purge = self.is_purged && self.fills.is_empty();
-            let writes_in_order = |stream: &Stream| stream.writes() && !stream.writes_at_random();
-            let undoes_scatter = self.is_scattered && segment.streams.iter().any(writes_in_order);
+            let undoes_scatter = self.scattered_block.is_some_and(|block| {
+                let mut writers = segment.streams.iter().filter(|stream| stream.writes());
+                writers.any(|stream| stream.pattern == Pattern::Sequential || stream.block > block)
+            });
             if segment.place.is_none() && (undoes_fills || undoes_purge || undoes_scatter) {
                 self.departures.leave_unprepared("the operator's load undid the preconditioning");
             }
@@ -367,7 +370,8 @@ impl PlanCursor {
         if segment.prepares() {
             self.has_prepared = true;
             if segment.changes_target() {
-                self.is_scattered = segment.streams.iter().any(Stream::writes_at_random);
+                let at_random = segment.streams.iter().filter(|stream| stream.writes_at_random());
+                self.scattered_block = at_random.map(|stream| stream.block).max();
             }
         }
         self.segments.entry(segment.step).or_default().push(result);

@@ -515,7 +515,11 @@ fn the_page_cache_answers_the_reads_that_it_would_answer_for_fio() {
     let lab = lab();
     let device = Loop::new(&lab, "");
     let job = "link/fio --name=a --filename=mnt/f --size=8m --rw=randread";
-    for (more, most_mib) in [("--invalidate=0", 1.0), ("--bsrange=4k-64k --numjobs=4", 12.0)] {
+    for (more, most_mib) in [
+        ("--invalidate=0", 1.0),
+        ("--bsrange=4k-64k --numjobs=4", 12.0),
+        ("--bsrange=4k-64k --name=b --filename=mnt/f --size=8m --rw=randread", 12.0),
+    ] {
         let sectors = format!("awk '{{ print $3 }}' /sys/block/{}/stat", &device.path["/dev/".len()..]);
         let mount = format!("mkdir -p mnt; mkfs.ext4 -qF {0}; mount {0} mnt", device.path);
         let warm = "head -c 8M /dev/urandom > mnt/f; sync";

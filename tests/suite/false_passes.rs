@@ -1005,6 +1005,8 @@ fn a_stall_that_begins_in_a_warm_up_is_in_both_the_time_and_the_latency_of_its_s
 fn a_few_ios_do_not_meet_a_speed_beyond_their_rate() {
     let run = format!("run {SMALL} --read 0 --rate 1 --duration 1100ms --require 'iops>=1.5' --json");
     assert_eq!(verdict(&Lab::new().iodyno(&run).exits(1).json()), "not_judged");
+    let plan = "[[step]]\nread = 0\nwrite_cap = 1\nduration = 1.1\nrequire = 'iops>=1.5'";
+    assert_eq!(judged(&Lab::new(), SMALL, plan), "not_judged");
 }
 
 #[test]
@@ -1015,7 +1017,7 @@ fn dialled_writes_in_sequence_undo_a_preconditioning_at_random() {
     let mut terminal = Terminal::open(&lab, &format!("run {SMALL} --plan plan.toml --record s.iodyno"));
     terminal
         .expect("judged")
-        .press(":pattern sequential rate 700\r")
+        .press(":pattern sequential jumps 1 rate 700\r")
         .expect("700 IOPS")
         .wait(0.3)
         .press("h")

@@ -2,7 +2,7 @@
 
 use super::StepResult;
 use crate::figures::MissedLoad;
-use crate::load::{Geometry, Limit, LimitedFigure, Metric, Stream};
+use crate::load::{Geometry, IoKind, Limit, LimitedFigure, Metric, Operation, Stream};
 use crate::marks::{self, Mark};
 use crate::plan::{PASSING, Step};
 use crate::record::{
@@ -209,17 +209,30 @@ impl Standing {
         Ok(value)
     }
 
-    /// Whether it asks for more speed than its streams' rates come to. The first I/O is due at once, so a few may seem to.
+    /// Whether it asks for more speed than its streams' rates or caps come to. The first I/O is due at once, so a few may seem to.
     fn is_beyond_rates(&self, step: &Step) -> bool {
         let mut most = 0.0;
         for stream in step.streams.iter().filter(|stream| self.limit.is_on(stream)) {
-            let Some(iops) = stream.rate_iops() else { return false };
-            most += match self.limit.metric() {
-                Some(Metric::Iops) => iops,
-                Some(Metric::Bandwidth) => iops * stream.mean_block_bytes(),
-                Some(Metric::MbPerS) => iops * stream.mean_block_bytes() / 1e6,
-                _ => return false,
-            };
+            // Its reads back are in no share.
+            if stream.reads_back_as_it_goes() {
+                return false;
+            }
+            for operation in Operation::ALL.into_iter().filter(|operation| stream.does(*operation)) {
+                if matches!(self.limit.io_kind, Some(IoKind::Data(own)) if own != operation) {
+                    continue;
+                }
+                let bytes = stream.mean_bytes_of(operation);
+                let of_rate = stream.rate_iops().map(|iops| iops * stream.share(operation).fraction());
+                let Some(iops) = of_rate.or(stream.caps[operation].map(|cap| cap.iops(bytes))) else {
+                    return false;
+                };
+                most += match self.limit.metric() {
+                    Some(Metric::Iops) => iops,
+                    Some(Metric::Bandwidth) => iops * bytes,
+                    Some(Metric::MbPerS) => iops * bytes / 1e6,
+                    _ => return false,
+                };
+            }
         }
         self.limit.is_met_by(f64::MAX) && most > 0.0 && !self.limit.is_met_by(most * RATE_ROUNDING)
     }
