@@ -36,7 +36,7 @@ pub struct Job {
     pub verified_steps: u64,
     pub rhythm: Rhythm,
     pub rewind: bool,
-    /// Known only where it drops the page cache: no other worker has a part of its slice.
+    /// Known only where it drops the page cache: no other buffered worker has a part of its slice.
     pub has_slice_alone: bool,
     /// Fixed for the run, so that passes keep their order from step to step.
     pub order_seed: u64,
@@ -202,7 +202,9 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
     }
     for place in 0..jobs.len() {
         let own = &jobs[place];
-        let shares_slice = |other: &Job| other.worker != own.worker && other.slice.overlaps(own.slice);
+        let shares_slice = |other: &Job| {
+            other.worker != own.worker && other.stream.buffered && other.slice.overlaps(own.slice)
+        };
         jobs[place].has_slice_alone = own.stream.drop_each_pass && !jobs.iter().any(shares_slice);
     }
     Ok(jobs)

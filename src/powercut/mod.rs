@@ -35,7 +35,7 @@ pub struct WriteTask {
     pub typed: PathBuf,
     pub promise: Promise,
     pub earlier: CleanCuts,
-    pub is_cut_by_hand: bool,
+    pub is_cut_by_operator: bool,
     /// The host keeps a witness of its own. Only a simulation does without.
     pub has_hosts_own: bool,
 }

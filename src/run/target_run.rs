@@ -824,7 +824,7 @@ impl TargetRun {
         } else if is_silent || writing.has_faltered {
             self.note(EventKind::Info, "the writing has ended; wait to see whether the target has gone");
             self.drive_failed(StopReason::Failed(format!("no I/O completed for {LONGEST_SILENCE}")));
-        } else if writing.is_cut_by_hand && writing.is_ready() && !was_ready {
+        } else if writing.is_cut_by_operator && writing.is_ready() && !was_ready {
             self.note(EventKind::Info, "CUT THE POWER NOW: writes have been promised");
         }
     }

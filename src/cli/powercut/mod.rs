@@ -104,7 +104,7 @@ fn of_test(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
         typed: flags.target.clone(),
         promise,
         earlier,
-        is_cut_by_hand: flags.cut_with.is_none(),
+        is_cut_by_operator: flags.cut_with.is_none(),
         has_hosts_own: true,
     };
     let mut warnings = Vec::new();

@@ -30,7 +30,7 @@ pub struct CutWriting {
     /// For each writer. It is empty until the overwriting begins.
     promised: Vec<u64>,
     told: Vec<u64>,
-    pub is_cut_by_hand: bool,
+    pub is_cut_by_operator: bool,
     pub has_faltered: bool,
     /// When a long stop of iodyno itself ended, until the load has been going again for a while.
     pub held_up_until: Option<Nanos>,
@@ -83,7 +83,7 @@ impl CutWriting {
             test,
             promised: Vec::new(),
             told: Vec::new(),
-            is_cut_by_hand: task.is_cut_by_hand,
+            is_cut_by_operator: task.is_cut_by_operator,
             has_faltered: false,
             held_up_until: None,
             sign_of_life: None,
