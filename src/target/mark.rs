@@ -8,6 +8,7 @@ use super::FileOrigin;
 use crate::sys::{descriptors, upper_name};
 use rustix::fs::{XattrFlags, fsetxattr, getxattr, inotify};
 use std::fs::{File, Metadata};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -83,15 +84,17 @@ pub(super) fn origin(file: &Path) -> FileOrigin {
 
 /// Tells a run's own changes to its file from anybody else's.
 ///
-/// While the run does not write, the file's time shows them. While it does, only the kernel can: it says when a
-/// descriptor that could write is closed, and the run keeps its own open to the end.
+/// While the run does not write, the file's time shows them. While it does, only the kernel can: it says when the file
+/// is opened, and when a descriptor that could write is closed. The run keeps its own open to the end.
 #[derive(Debug)]
 pub(super) struct FileOwnership {
     file: File,
     /// The file as the run last left it. `None` while the run writes.
     left_as: Option<String>,
     /// `None` where the kernel has no watch to spare.
-    closed_writers: Option<OwnedFd>,
+    events: Option<OwnedFd>,
+    /// It has been opened since the last search for other writers, or there has been no search.
+    may_have_writer: bool,
     has_written: bool,
     lost: bool,
 }
@@ -101,15 +104,17 @@ impl FileOwnership {
         let watch = || {
             let events = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK)?;
             let path = descriptors::path_of(file);
-            inotify::add_watch(&events, &path, inotify::WatchFlags::CLOSE_WRITE)?;
+            let wanted = inotify::WatchFlags::OPEN | inotify::WatchFlags::CLOSE_WRITE;
+            inotify::add_watch(&events, &path, wanted)?;
             // An overlay is not told of a write by this name. Only those outside a container can reach it.
             if let Some(upper) = upper_name(&path) {
-                let _ = inotify::add_watch(&events, upper, inotify::WatchFlags::CLOSE_WRITE);
+                let _ = inotify::add_watch(&events, upper, wanted);
             }
             rustix::io::Result::Ok(events)
         };
         Ok(Self {
-            closed_writers: watch().ok(),
+            events: watch().ok(),
+            may_have_writer: true,
             left_as: file.metadata().ok().as_ref().map(version),
             file: file.try_clone()?,
             has_written: false,
@@ -117,20 +122,40 @@ impl FileOwnership {
         })
     }
 
+    fn take_events(&mut self) {
+        let Some(events) = &self.events else {
+            self.may_have_writer = true;
+            return;
+        };
+        let mut buffer = [MaybeUninit::uninit(); 512];
+        let mut reader = inotify::Reader::new(events, &mut buffer);
+        while let Ok(event) = reader.next() {
+            if event.events() == inotify::ReadFlags::OPEN {
+                self.may_have_writer = true;
+            } else {
+                self.lost = true;
+            }
+        }
+    }
+
     /// Looks again. Once lost, the file stays lost.
     pub fn holds(&mut self) -> bool {
-        if let Some(events) = &self.closed_writers {
-            self.lost |= rustix::io::ioctl_fionread(events) != Ok(0);
+        self.take_events();
+        // A writer that is still there may have written under cover of ours.
+        if self.has_written && std::mem::take(&mut self.may_have_writer) {
+            self.lost |= descriptors::has_other_writer(&self.file);
+            // It may have left during the search.
+            self.take_events();
         }
         self.lost |=
             self.left_as.is_some() && self.left_as != self.file.metadata().ok().as_ref().map(version);
         !self.lost
     }
 
-    /// At the end of the run, takes the mark off if a writer is still there that may have written under cover of ours.
-    /// `is_used` says that a loop device or swap is on it.
+    /// At the end of the run, takes the mark off if another may have written unseen. `is_used` says that a loop device or
+    /// swap is on it.
     pub fn close(&mut self, is_used: bool) {
-        if self.has_written && (is_used || !self.holds() || descriptors::has_other_writer(&self.file)) {
+        if self.has_written && (is_used || self.events.is_none() || !self.holds()) {
             self.lost = true;
             let _ = fsetxattr(&self.file, NAME, CHANGED, XattrFlags::REPLACE);
         }

@@ -6,6 +6,7 @@ use crate::support::*;
 use rustix::process::Signal;
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::os::unix::fs::OpenOptionsExt;
 
 const WRITE: &str = "--read 0 --duration 0.1 --allow-writes --no-record";
@@ -232,6 +233,18 @@ fn its_own_file_is_lost_to_a_writer_by_another_name_or_through_a_loop_device() {
         drop((_device, _writer));
         wait_until("it asks", || lab.iodyno("run f --read 0 --duration 0.1").err.contains("--allow-writes"));
     }
+}
+
+#[test]
+fn its_own_file_is_lost_between_steps_to_a_writer_that_keeps_it_open() {
+    let lab = Lab::new();
+    let slow = "[[step]]\nread = 0\noffset = '512k'\nrate = 10\nduration = 4\n";
+    lab.write("two.toml", format!("{slow}[[step]]\nread = 0\npattern = 'sequential'\npasses = 1"));
+    let child = lab.start("run f --size 1M --plan two.toml");
+    let writer = File::options().write(true).open(lab.path("f")).unwrap();
+    writer.write_all_at(b"mine", 0).unwrap();
+    finish(child).exits(1);
+    assert!(std::fs::read(lab.path("f")).unwrap().starts_with(b"mine"));
 }
 
 #[test]
