@@ -33,6 +33,7 @@ const USUAL_SEEDS: Range<u64> = 0..600;
 /// So many seeds must reach every mark.
 const LONG_RUN: u64 = 10_000;
 const FAILURES_SHOWN: usize = 10;
+const ALONE: &str = "IODYNO_SIMULATION_IS_ALONE";
 
 fn simulate(scenario: &Scenario) {
     let Some(run) = harness::run(scenario, None) else { return };
@@ -51,8 +52,21 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
+/// The guard hears when a file is closed. A program that another test starts holds every descriptor of its process for a
+/// moment, and would put that off by chance. So the seeds have a process of their own.
+fn run_alone() {
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.args(["--nocapture", "simulation::every_seed"]).env(ALONE, "1");
+    let output = command.output().unwrap();
+    eprint!("{}", String::from_utf8_lossy(&output.stderr));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{}", output.status);
+}
+
 #[test]
 fn every_seed_gets_the_figures_and_the_verdict_that_it_deserves() {
+    if std::env::var_os(ALONE).is_none() {
+        return run_alone();
+    }
     let seeds = seeds();
     let next = AtomicU64::new(seeds.start);
     let failed = Mutex::new(Vec::new());
