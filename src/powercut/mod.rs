@@ -4,6 +4,7 @@
 //! [`locate()`] the drive and read it. Both are [`steps`] like any other. The [`verdict`] rests on what was read, and on
 //! the evidence that the [`power`] went.
 
+mod canary;
 mod locate;
 mod outlet;
 mod power;

@@ -1,6 +1,7 @@
 //! Writes a witness, on a thread that the load never waits for.
 
 use super::WriteTask;
+use super::canary::Canary;
 use super::survivor::Survivor;
 use super::witness::{CutTest, Ending, FileMark, Line, STANDARD_STREAM, TEST_MARK, hosts_own_witness};
 use crate::store;
@@ -107,18 +108,19 @@ fn write_or_give_up(mut file: File, lines: Receiver<String>, last_words: &str) -
     written
 }
 
-fn begin_hosts_own(first_line: &str, run: u64) -> Result<File> {
+fn begin_hosts_own(first_line: &str, run: u64) -> Result<(File, Canary)> {
     store::folder::make()?;
     let path = hosts_own_witness(run)?;
     let mut file = output::open(&path, Existing::Refuse)?.file;
     file.write_all(first_line.as_bytes())?;
     sync(&file)?;
     sync_folder_of(&path);
-    Ok(file)
+    Ok((file, Canary::start(run)?))
 }
 
 pub struct WitnessOutlet {
     survivor: Survivor,
+    canary: Option<Canary>,
     run: u64,
     queue: SyncSender<String>,
     thread: Background<()>,
@@ -136,15 +138,16 @@ impl WitnessOutlet {
         let line = Line::Test(Box::new(CutTest { witness: FileMark::of(&file), ..test.clone() })).spelled(0);
         write!(file, "{gap}{line}").and_then(|()| sync(&file)).map_err(cause)?;
         sync_folder_of(&output::resolve(path)?);
-        let hosts_own = task.has_hosts_own.then(|| begin_hosts_own(&line, test.run)).transpose().context(
+        let on_host = task.has_hosts_own.then(|| begin_hosts_own(&line, test.run)).transpose().context(
             "the host must keep how the test ends beside its sessions; set XDG_STATE_HOME to a folder that has room",
         )?;
+        let (hosts_own, canary) = on_host.unzip();
         let survivor = Survivor::start(&file, hosts_own, test.run)
             .map_err(|error| anyhow!("cannot start /bin/sh: {}", text::cause(&error)))?;
         let (queue, lines) = sync_channel(QUEUE_LIMIT);
         let last_words = Line::End(Ending::Stopped).spelled(test.run);
         let thread = Background::start(move || write_or_give_up(file, lines, &last_words).map_err(cause));
-        Ok(Self { survivor, run: test.run, queue, thread })
+        Ok(Self { survivor, canary, run: test.run, queue, thread })
     }
 
     /// It is an error if an earlier line could not be written.
@@ -164,6 +167,12 @@ impl WitnessOutlet {
         drop(self.queue);
         let is_written = self.thread.wait(PATIENCE_AT_END).is_some();
         self.survivor.dismiss(&last_line);
+        if let Some(canary) = self.canary
+            && is_written
+            && is_queued
+        {
+            canary.dismiss();
+        }
         is_written && is_queued
     }
 }

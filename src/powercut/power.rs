@@ -47,7 +47,8 @@ impl PowerRecord {
         if ending == Some(Ending::HeldUp) {
             return Err("the host kept the run from writing at the end, so the drive could empty its cache");
         }
-        if ending == Some(Ending::Killed) {
+        let is_same_boot = self.boot.is_some() && self.boot == now.boot;
+        if ending == Some(Ending::Killed) || (ending.is_none() && is_same_boot) {
             return Err(
                 "the writer died before any cut was seen, and a process that is only killed loses nothing",
             );
@@ -122,6 +123,7 @@ mod tests {
             (nvme, record("a", "2", Some((6, Some(2)))), None, false),
             (nvme, record("a", "2", Some((6, Some(3)))), None, true),
             (nvme, record("a", "1", Some((6, Some(3)))), Some(Stopped), false),
+            (nvme, record("a", "1", Some((6, Some(3)))), None, false),
             (sata, record("a", "1", Some((6, None))), Some(Faltered), true),
         ] {
             let evidence = record("a", "1", before).evidence_of_cut(&after, ending);

@@ -1,6 +1,6 @@
 //! The witness: what was written, and how far the drive's promises reached. docs/powercut.md has its form.
 
-use super::PowerRecord;
+use super::{PowerRecord, canary};
 use crate::engine::Expected;
 use crate::load::{BLOCK_LIMIT, Pattern, Region, Stream};
 use crate::payload::stamp::UNIT;
@@ -216,6 +216,9 @@ impl Witness {
         let on_host = hosts_own_witness(self.test.run).and_then(|path| Self::read(&path)).ok();
         let best_informed = on_host.as_ref().unwrap_or(self);
         let ending = self.end.or(best_informed.end).or(best_informed.is_suspended.then_some(Ending::HeldUp));
+        if ending.is_none() && canary::has_survived(self.test.run) {
+            return Ok(Some(Ending::Killed));
+        }
         if ending.is_none() && on_host.is_none() && !self.is_original {
             return Err(ENDING_UNKNOWN);
         }

@@ -293,6 +293,24 @@ fn a_restart_is_a_cut_only_where_something_would_have_heard_of_another_ending() 
 
 #[test]
 #[ignore = "needs root"]
+fn a_restart_is_no_cut_after_a_kill_of_every_process_at_once() {
+    let bench = Bench::new();
+    let witness = bench.witness();
+    let writer = format!("iodyno powercut data --size 1M --rate 500 --witness {witness} &");
+    let wait = format!("until grep -q '^..promised' {witness}; do sleep 0.1; done; sleep 1");
+    bench.lab.write("script", format!("{writer} {wait}; [ $$ = 1 ] && kill -STOP -1"));
+    // A namespace's processes all die with its first.
+    bench.lab.try_shell("unshare --pid --fork --mount-proc sh script");
+    assert!(bench.promised() > 0 && !bench.witness_text().contains("killed"), "{}", bench.witness_text());
+    bench.lab.write("boot", "another");
+    let restart = "mount --bind boot /proc/sys/kernel/random/boot_id";
+    let check = format!("iodyno powercut data --check --json --witness {witness}");
+    let summary = bench.lab.try_shell(&format!("unshare -m sh -c '{restart} && {check}'")).json();
+    assert!(finding(&summary, "powercut")["reason"].to_string().contains("only killed"), "{summary:#}");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn the_hosts_own_witness_outlives_the_hosts_cache() {
     let bench = Bench::new();
     let lab = &bench.lab;
