@@ -36,8 +36,7 @@ pub struct Job {
     pub verified_steps: u64,
     pub rhythm: Rhythm,
     pub rewind: bool,
-    /// Known only where it drops the page cache: no other buffered worker has a part of its slice.
-    pub has_slice_alone: bool,
+
     /// Fixed for the run, so that passes keep their order from step to step.
     pub order_seed: u64,
     /// The same for every worker, so that all find the same blocks hot.
@@ -177,7 +176,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 verified_steps: load.resume.verified_steps.get(worker).copied().unwrap_or(0),
                 rhythm: load.resume.rhythms.get(worker).copied().unwrap_or_default(),
                 rewind: load.rewind,
-                has_slice_alone: false,
+
                 order_seed: order_seed(
                     if load.is_warm_up && !stream.verify { !load.seed } else { load.seed },
                     worker,
@@ -199,13 +198,6 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
         }
         let first = jobs.len() - count as usize;
         schedule_work(stream, &mut jobs[first..]);
-    }
-    for place in 0..jobs.len() {
-        let own = &jobs[place];
-        let shares_slice = |other: &Job| {
-            other.worker != own.worker && other.stream.buffered && other.slice.overlaps(own.slice)
-        };
-        jobs[place].has_slice_alone = own.stream.drop_each_pass && !jobs.iter().any(shares_slice);
     }
     Ok(jobs)
 }

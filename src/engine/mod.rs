@@ -36,6 +36,7 @@ mod player;
 mod pool;
 mod powercut;
 mod probe;
+mod random_map;
 mod rhythm;
 mod ring;
 mod scan;

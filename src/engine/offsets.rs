@@ -1,6 +1,7 @@
-//! Where each I/O goes, and how large it is. Memory does not depend on the size of the drive.
+//! Where each I/O goes, and how large it is. Memory does not depend on the size of the drive, but for a random map.
 
 use super::ageing::AgeingOrder;
+use super::random_map::RandomMap;
 use super::shuffle::Shuffle;
 use super::tiling;
 use crate::load::{Operation, Pattern, PerOperation, Region, Stream, Tiling};
@@ -181,6 +182,7 @@ pub struct OffsetGenerator {
     /// Coarser than `align` for a direction whose own sizes are all larger.
     own_aligns: PerOperation<u64>,
     zones: WeightedChoice<Region>,
+    map: Option<Box<RandomMap>>,
     walk: OffsetPattern,
 }
 
@@ -232,7 +234,7 @@ impl OffsetGenerator {
                 let order = BlockOrder::new(stream, slice, seed);
                 OffsetPattern::Once { order, count: order.steps_in(done_bytes) }
             }
-            Pattern::Random if stream.sizes.is_empty() && stream.zones.is_empty() => {
+            Pattern::Random if stream.sizes.is_empty() && stream.zones.is_empty() && !stream.random_map => {
                 OffsetPattern::Uniform { places: places_in(slice.len, stream.block.0, align) }
             }
             Pattern::Random => OffsetPattern::Random,
@@ -244,6 +246,7 @@ impl OffsetGenerator {
         let own_aligns = PerOperation::from_fn(|operation| {
             stream.align.or(sizes_of(operation).map(|size| size.block).min()).map_or(align, |own| own.0)
         });
+        let map = if stream.uses_random_map() { RandomMap::new(slice.len, own_aligns) } else { None };
         Self {
             slice,
             block: stream.block.0 as u32,
@@ -252,6 +255,7 @@ impl OffsetGenerator {
             sizes,
             own_aligns,
             zones,
+            map: map.map(Box::new),
             walk,
         }
     }
@@ -267,6 +271,11 @@ impl OffsetGenerator {
     /// Takes the blocks of another job's order, from the step given.
     pub fn retrace(&mut self, order: BlockOrder, count: u64) {
         self.walk = OffsetPattern::Once { order, count };
+    }
+
+    /// `None` without a random map.
+    pub fn bytes_left_in_map(&self) -> Option<u64> {
+        self.map.as_ref().map(|map| map.bytes_left())
     }
 
     pub fn bookmark(&self) -> Option<SequentialPosition> {
@@ -307,10 +316,13 @@ impl OffsetGenerator {
         let mut len = u64::from(len);
         let slice = self.slice;
         let align = self.own_aligns[operation];
-        let anywhere = |random: &mut Random| {
+        let mut anywhere = |random: &mut Random, len: u64| {
+            if let Some(map) = &mut self.map {
+                return map.place(operation, below(random, slice.len / align) * align, len);
+            }
             let zone = self.zones.pick(random).unwrap_or(Region { start: 0, len: slice.len });
             let within = zone.start + below(random, places_in(zone.len, len, align)) * align;
-            within.min((slice.len - len) / align * align)
+            (within.min((slice.len - len) / align * align), len)
         };
         let within = match &mut self.walk {
             OffsetPattern::Once { order, count } => {
@@ -325,7 +337,7 @@ impl OffsetGenerator {
                 let align = if covers_as.is_some() { 1 } else { align };
                 let cursor = &mut cursors[covers_as.unwrap_or(operation)];
                 if jump_odds[operation] > 0 && happens(random, jump_odds[operation]) {
-                    *cursor = anywhere(random);
+                    (*cursor, len) = anywhere(random, len);
                 }
                 match slice.len.saturating_sub(*cursor) {
                     left if left >= len => {}
@@ -339,7 +351,11 @@ impl OffsetGenerator {
                 let place = places.block((ranks.sample(random) as u64 - 1).min(places.count() - 1));
                 (place * self.align).min(slice.len - len) / align * align
             }
-            OffsetPattern::Random | OffsetPattern::Uniform { .. } => anywhere(random),
+            OffsetPattern::Random | OffsetPattern::Uniform { .. } => {
+                let (within, placed_len) = anywhere(random, len);
+                len = placed_len;
+                within
+            }
         };
         (slice.start + within, len as u32)
     }
@@ -458,6 +474,20 @@ mod tests {
             blocks.sort_unstable();
             prop_assert!(blocks.windows(2).all(|pair| pair[0].0 + pair[0].1 == pair[1].0));
             prop_assert_eq!((blocks[0].0, bytes), (slice.start, slice.len));
+        }
+
+        #[test]
+        fn a_random_map_gives_each_block_once_in_each_pass(blocks in 32u64..20_000) {
+            let slice = Region { start: 4096, len: blocks * 512 };
+            let mut ios = drawn("bs 512/50:4k/30:16k/20, random_map on", slice, 2 * blocks as usize).into_iter();
+            for _pass in 0..2 {
+                let mut unread: std::collections::HashSet<u64> = (slice.start..slice.end()).step_by(512).collect();
+                while !unread.is_empty() {
+                    let (offset, len) = ios.next().unwrap();
+                    prop_assert!((1..=16_384).contains(&len));
+                    prop_assert!((offset..offset + u64::from(len)).step_by(512).all(|sector| unread.remove(&sector)));
+                }
+            }
         }
 
         #[test]

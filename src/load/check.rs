@@ -134,10 +134,7 @@ fn check_replay(stream: &Stream, geometry: &Geometry) -> Result<()> {
 /// For mixed sizes that have fixed places in each thread's part.
 fn check_tiling(stream: &Stream, part: Bytes) -> Result<()> {
     let Some(tiling) = Tiling::of(&stream.sizes) else { return Ok(()) };
-    ensure!(
-        !stream.is_paced(),
-        "mixed sizes that visit each block once, as verified writes do, cannot keep to a rate; give write_cap or read_cap, or one block size"
-    );
+
     let blocks = (tiling.block_at(part.0 - 1) + 1) as f64;
     let of_mix = part.0 as f64 / stream.mean_block_bytes();
     ensure!(
@@ -230,6 +227,14 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
     ensure!(
         !(stream.verify && stream.writes() && stream.trims() && has_cap_on_changes),
         "verified writes and trims come in a fixed order, so one of them cannot have a cap; give the stream a rate"
+    );
+    ensure!(
+        !(stream.has_sizes_by_place() && stream.is_paced()),
+        "mixed sizes that visit each block once, as verified writes do, cannot keep to a rate; give write_cap or read_cap, or one block size"
+    );
+    ensure!(
+        !stream.uses_random_map() || stream.can_have_random_map(),
+        "a random map does not go with align, zones, zipf, once, spare, verify or backward; leave out random_map"
     );
     if stream.is_tiled() {
         check_tiling(stream, Bytes(region.len / parts))?;

@@ -22,6 +22,7 @@ impl Stream {
         "trim", "zipf", "hold", "delay", "spare", "sync", "read_cap", "write_cap", "trim_cap", "duplicates", "backward",
         "verify_every", "trace", "trace_disk", "speed", "offset_align", "data", "stamps", "drop_each_pass",
         "verify_mix", "write_jumps", "advice", "batch", "reap_batch", "huge_pages", "registered_buffers", "hand_off",
+        "random_map",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -88,6 +89,7 @@ impl Stream {
             "write_jumps" if text::word(value) == "off" => self.write_jumps = None,
             "write_jumps" => self.write_jumps = Some(value.parse()?),
             "once" => self.once = parse_switch(value)?,
+            "random_map" => self.random_map = parse_switch(value)?,
             "spare" => self.spare = (!off).then(|| parse_spare(value)).transpose()?,
             "overlap" => self.overlap = parse_switch(value)?,
             "think" => self.think = (!off).then(|| Nanos::parse_positive(value)).transpose()?,
@@ -197,6 +199,7 @@ impl Stream {
             ("jumps", (self.jumps > Percent::NONE).then(|| self.jumps.0.to_string())),
             ("write_jumps", self.write_jumps.map(|share| share.0.to_string())),
             ("once", on(self.once)),
+            ("random_map", on(self.random_map)),
             ("spare", self.spare.map(|spare| spare.0.to_string())),
             ("overlap", on(self.overlap)),
             ("think", self.think.map(Nanos::exact)),

@@ -183,6 +183,9 @@ pub struct Stream {
     pub write_jumps: Option<Percent>,
     /// Random offsets visit each block once before any is visited again.
     pub once: bool,
+    /// Random offsets avoid the blocks that the pass has had, and an I/O that meets one ends there, as in fio.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub random_map: bool,
     /// Its one pass also writes this share of the blocks again, so as to leave the flash of a drive with that much
     /// spare as steady random writes would.
     pub spare: Option<Percent>,
@@ -272,6 +275,7 @@ impl Default for Stream {
             jumps: Percent::NONE,
             write_jumps: None,
             once: false,
+            random_map: false,
             spare: None,
             overlap: false,
             think: None,
@@ -590,9 +594,29 @@ impl Stream {
         is_aligned && has_one_mix && is_even && !self.has_jumps() && !self.backward
     }
 
+    pub fn has_random_offsets(&self) -> bool {
+        self.pattern == Pattern::Random || self.has_jumps()
+    }
+
+    pub fn uses_random_map(&self) -> bool {
+        self.random_map && self.has_random_offsets()
+    }
+
+    pub fn can_have_random_map(&self) -> bool {
+        let is_aligned = self.align.is_none_or(|align| align == self.smallest_block());
+        let is_even = self.zones.is_empty() && self.zipf.is_none();
+        let has_own_order = self.once || self.verify || self.backward || self.spare.is_some();
+        self.has_random_offsets() && is_aligned && is_even && !has_own_order
+    }
+
     /// Whether its mixed sizes each have their places in the region, so that it can visit each once.
     pub fn is_tiled(&self) -> bool {
         !self.sizes.is_empty() && (self.once || self.verifies_changes())
+    }
+
+    /// Whether its sizes only come out as it goes, so that no schedule can be made for them.
+    pub fn has_sizes_by_place(&self) -> bool {
+        self.is_tiled() || (self.uses_random_map() && !self.sizes.is_empty())
     }
 
     pub fn writes_stamps(&self) -> bool {

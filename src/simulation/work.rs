@@ -310,6 +310,9 @@ fn planned_load(dice: &mut Dice) -> Asked {
     load.set(key, value);
     let is_drawn_freely =
         load.get("pattern") == Some("random") && (key == "zipf" || (key == "bs" && !load.verifies()));
+    if is_drawn_freely && key == "bs" && load.get("rate").is_none() && dice.chance(50) {
+        load.set("random_map", "on");
+    }
     let is_verified_mix = load.verifies() && load.reads() && load.changes_target();
     if matches!(load.end, End::Passes(_)) && (is_drawn_freely || is_verified_mix) {
         load.end = End::Ios(40);

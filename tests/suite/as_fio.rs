@@ -477,6 +477,33 @@ fn the_page_cache_answers_no_read_that_fio_would_send_to_the_drive() {
 }
 
 #[test]
+#[ignore = "needs root and fio"]
+fn a_random_map_gives_the_sizes_and_the_cache_hits_that_fios_does() {
+    let lab = lab();
+    let device = Loop::new(&lab, "");
+    for job in [
+        "--bsrange=4k-64k",
+        "--bssplit=4k/60:32k/40 --direct=1 --loops=2",
+        "--bssplit=4k/60:32k/40 --rate=200m",
+        "--bsrange=4k-64k --numjobs=2 --offset_increment=14m --group_reporting",
+        "--percentage_random=90 --fadvise_hint=random",
+    ] {
+        let [fio, link] = ["fio", "link/fio"].map(|program| {
+            let before = device.bytes()[0];
+            let line = format!(
+                "{program} --name=a --filename={} --rw=randread --size=16m --randseed=1 {job}",
+                device.path
+            );
+            let read = &lab.try_shell(&format!("{line} --output-format=json")).json()["jobs"][0]["read"];
+            [number(&read["io_bytes"]), number(&read["total_ios"]), device.bytes()[0] - before]
+        });
+        for (of_fio, of_link) in fio.into_iter().zip(link) {
+            assert!((of_link / of_fio - 1.0).abs() < 0.08, "{job}: {link:?} against {fio:?}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs strace and fio"]
 fn a_verifying_mix_reads_other_blocks_than_it_writes_and_checks_only_its_own() {
     let lab = lab();

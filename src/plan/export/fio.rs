@@ -65,7 +65,7 @@ impl Export {
             }
             (rounded as u64).to_string()
         };
-        let random = stream.pattern == Pattern::Random || stream.has_jumps();
+        let random = stream.has_random_offsets();
         let direction = if stream.trim == Percent::ALL {
             "trim"
         } else if stream.reads() && stream.writes() {
@@ -116,7 +116,9 @@ impl Export {
             .collect();
         options.extend((!zones.is_empty()).then(|| ("random_distribution", format!("zoned{zones}"))));
         options.extend(stream.zipf.map(|theta| ("random_distribution", format!("zipf:{theta}"))));
-        options.extend((random && !stream.visits_once()).then(|| ("norandommap", "1".into())));
+        options.extend(
+            (random && !stream.visits_once() && !stream.random_map).then(|| ("norandommap", "1".into())),
+        );
         options.push(("direct", u8::from(!stream.buffered).to_string()));
         if stream.buffered {
             options.push(("fadvise_hint", stream.advice.map_or("0", Pattern::name).into()));

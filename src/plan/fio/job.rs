@@ -50,8 +50,7 @@ fn drops_each_pass(values: &FioValues<'_>, stream: &Stream) -> bool {
     }
     let is_even = stream.zipf.is_none() && stream.zones.is_empty();
     let is_aligned = stream.align.is_none_or(|align| align == stream.smallest_block());
-    let fio_has_map = shapes::has_random_map(values, stream) && is_even && is_aligned;
-    fio_has_map && (repeats || (stream.reads() && !stream.once))
+    repeats && shapes::has_random_map(values, stream) && is_even && is_aligned
 }
 
 impl FioJob {

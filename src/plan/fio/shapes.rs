@@ -145,6 +145,7 @@ fn shaped_for(operation: Operation, values: &FioValues<'_>, base: &Stream) -> St
         let has_map = has_random_map(values, &stream) && stream.has_regular_blocks();
         stream.once = has_map || (only_verifies && stream.can_visit_once());
     }
+    stream.random_map = has_random_map(values, &stream) && stream.can_have_random_map();
     stream
 }
 
@@ -164,25 +165,21 @@ fn rates(values: &FioValues<'_>, threads: u32) -> PerOperation<Option<Rate>> {
 }
 
 fn note_mixed_sizes(values: &FioValues<'_>) {
-    let key = if values.has("bssplit") { "bssplit" } else { "bsrange" };
     if values.numbers("rate_iops").iter().any(|(_, iops)| iops.is_some()) {
         values.note(
             "rate_iops",
             "with mixed sizes fio makes this a bandwidth, at the smallest size; here it counts I/Os, so expect more of them",
         );
     }
-    note_random_map(values, key);
 }
 
-fn note_random_map(values: &FioValues<'_>, key: &str) {
-    let is_random =
-        values.section.get("rw").is_some_and(|option| option.text().to_lowercase().starts_with("rand"));
-    if is_random && !values.is_on("norandommap") && !values.has("verify") {
-        values.note(
-            key,
-            "with mixed sizes there is no random map here, as with norandommap, while fio turns to small I/Os as its map fills",
-        );
+/// A rate is kept by a schedule where the sizes are known beforehand, and is a cap otherwise.
+fn at_rate(stream: Stream, operation: Operation, rates: &PerOperation<Option<Rate>>) -> Stream {
+    if stream.has_sizes_by_place() {
+        let caps = PerOperation::from_fn(|capped| rates[capped].filter(|_| capped == operation));
+        return Stream { caps, ..stream };
     }
+    Stream { rate: rates[operation], ..stream }
 }
 
 /// `has_limits` says that the job sets a least rate or a longest latency, by which alone it is then judged.
@@ -196,14 +193,9 @@ pub fn streams_of(values: &FioValues<'_>, base: &Stream, has_limits: bool) -> Ve
         note_mixed_sizes(values);
     }
     match shapes.as_slice() {
-        [(operation, only)] if !has_limits && !only.is_tiled() => {
-            vec![Stream { rate: rates[*operation], ..only.clone() }]
-        }
+        [(operation, only)] if !has_limits => vec![at_rate(only.clone(), *operation, &rates)],
         [(_, reads), (_, writes)] if reads != writes => match as_one_mix(reads, writes) {
-            Some(mix) => {
-                note_random_map(values, "bs");
-                vec![Stream { caps: rates, ..mix }]
-            }
+            Some(mix) => vec![Stream { caps: rates, ..mix }],
             None => split_mix(values, reads, writes, &rates),
         },
         _ => vec![Stream { caps: rates, ..shapes.swap_remove(0).1 }],
@@ -216,6 +208,7 @@ fn as_one_mix(reads: &Stream, writes: &Stream) -> Option<Stream> {
         block: Bytes(0),
         sizes: Vec::new(),
         once: false,
+        random_map: false,
         jumps: reads.jumps,
         ..stream.clone()
     };
@@ -232,6 +225,8 @@ fn as_one_mix(reads: &Stream, writes: &Stream) -> Option<Stream> {
         sizes.extend(stream.sizes.iter().map(|size| SizeShare { only, ..*size }));
     }
     mix.set_sizes(sizes);
+    mix.random_map =
+        [reads, writes].iter().all(|part| part.once || part.random_map) && mix.can_have_random_map();
     mix.write_jumps = (writes.jumps != reads.jumps).then_some(writes.jumps);
     Some(mix)
 }
@@ -256,18 +251,7 @@ fn split_mix(
         key,
         "reads and writes that are placed differently have a queue each here, and only their rates set the mix",
     );
-    vec![
-        Stream {
-            name: format!("{} reads", reads.name),
-            read: Percent::ALL,
-            rate: rates.read,
-            ..reads.clone()
-        },
-        Stream {
-            name: format!("{} writes", writes.name),
-            read: Percent::NONE,
-            rate: rates.write,
-            ..writes.clone()
-        },
-    ]
+    let reads = Stream { name: format!("{} reads", reads.name), read: Percent::ALL, ..reads.clone() };
+    let writes = Stream { name: format!("{} writes", writes.name), read: Percent::NONE, ..writes.clone() };
+    vec![at_rate(reads, Operation::Read, rates), at_rate(writes, Operation::Write, rates)]
 }

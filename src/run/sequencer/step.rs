@@ -147,7 +147,10 @@ impl StepProgress {
         // A load that goes in passes never meets its own blocks in the cache, and must not meet its warm-up's.
         let goes_in_passes = |stream: &Stream| {
             stream.buffered
-                && (stream.drop_each_pass || stream.pattern == Pattern::Sequential || stream.visits_once())
+                && (stream.drop_each_pass
+                    || stream.pattern == Pattern::Sequential
+                    || stream.visits_once()
+                    || stream.random_map)
         };
         step.drops_cache &= step.warmup.is_none() || step.streams.iter().any(goes_in_passes);
         step.duration = step.duration.map(|time| time - elapsed);
