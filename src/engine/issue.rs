@@ -18,20 +18,25 @@ const LATE_WAKE: Nanos = Nanos::millis(1);
 /// A standing delay of this share of a segment is a queue that the drive did not keep down.
 const QUEUE_SHARE: f64 = 0.001;
 
+/// Reads that are drawn freely come back to their blocks within a pass. With this many drops, 3% of them find the cache.
+const DROPS_IN_FREE_PASS: u64 = 16;
+
 /// How far a paced job that has run for so long may run over, and still be on schedule.
 fn grace_after(time: Nanos) -> Nanos {
     Nanos(time.0 / 20).min(CARRIED_OVER)
 }
 
 /// In bytes done.
-fn next_cache_drop(job: &Job, source: &IoSource) -> u64 {
-    if let Some(left) = source.bytes_left_in_map() {
-        return job.done_bytes + left.max(1);
-    }
+fn next_cache_drop(job: &Job) -> u64 {
     let block = job.stream.smallest_block().0.max(1);
     let has_gaps = job.stream.pattern == Pattern::Sequential && job.stream.align > Some(Bytes(block));
     let step = job.stream.align.filter(|_| has_gaps).map_or(block, |align| align.0);
-    let pass = (job.slice.len.saturating_sub(block) / step + 1) * block;
+    let mut pass = (job.slice.len.saturating_sub(block) / step + 1) * block;
+    let draws_freely = job.stream.pattern == Pattern::Random && !job.stream.visits_once();
+    // Threads that share a region find each other's blocks in the cache, as fio's clones do.
+    if draws_freely && job.stream.reads() && job.has_slice_alone {
+        pass = pass.div_ceil(DROPS_IN_FREE_PASS);
+    }
     (job.done_bytes / pass + 1).saturating_mul(pass)
 }
 
@@ -146,7 +151,6 @@ impl Issuer {
         let is_held_back = stream.is_paced() || stream.has_caps() || stream.think.is_some();
         let has_own_order = stream.replay.is_some() || stream.scan.is_some() || stream.verify;
         let has_flushes = stream.flush.is_some() || stream.end_fsync;
-        let source = IoSource::new(&job);
         Self {
             is_plain: !has_flushes
                 && job.cut.is_none()
@@ -155,7 +159,7 @@ impl Issuer {
                 && !stream.drop_each_pass
                 && job.thread_detail != Some(ThreadDetail::Submissions)
                 && job.quota == Quota::UNLIMITED,
-
+            source: IoSource::new(&job),
             scanner: job.stream.scan.map(|patience| {
                 Box::new(Scanner::new(job.slice, job.stream.block.0, job.geometry.sector.0, patience))
             }),
@@ -178,14 +182,13 @@ impl Issuer {
             }),
             thinking_until: None,
             drops_cache_at: if stream.drop_each_pass && stream.buffered {
-                next_cache_drop(&job, &source)
+                next_cache_drop(&job)
             } else {
                 u64::MAX
             },
             writes_since_flush: job.rhythm.writes_since_flush,
             flushes_due: job.rhythm.flushes_due,
             owes_last_flush: job.rhythm.owes_last_flush,
-            source,
             job,
         }
     }
@@ -518,11 +521,8 @@ impl Issuer {
     #[cold]
     fn drop_cache(&mut self) {
         let job = &self.job;
-        // What is read in sequence between jumps takes nothing of a random map, whose pass may so last longer.
-        if self.source.bytes_left_in_map().is_none_or(|left| left == 0) {
-            job.handle.drop_clean_pages(job.slice.start - job.file_start, job.slice.len);
-        }
-        self.drops_cache_at = next_cache_drop(job, &self.source);
+        job.handle.drop_clean_pages(job.slice.start - job.file_start, job.slice.len);
+        self.drops_cache_at = next_cache_drop(job);
     }
 
     /// `iops` is the whole stream's.

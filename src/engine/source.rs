@@ -212,10 +212,6 @@ impl IoSource {
         }
     }
 
-    pub fn bytes_left_in_map(&self) -> Option<u64> {
-        self.offsets.bytes_left_in_map()
-    }
-
     pub fn bookmark(&self) -> Option<SequentialPosition> {
         self.offsets.bookmark()
     }

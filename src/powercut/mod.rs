@@ -14,7 +14,7 @@ mod verdict;
 mod witness;
 
 pub use locate::{Whereabouts, locate};
-pub use outlet::{WitnessOutlet, check_witness_place, is_hosts_own_lasting, sync_folder_of};
+pub use outlet::{WitnessOutlet, check_witness_place, is_on_a_drive, sync_folder_of};
 pub use power::PowerRecord;
 pub use verdict::CheckTask;
 pub use witness::{CleanCuts, CutTest, Ending, Witness};

@@ -3,7 +3,7 @@
 use super::WriteTask;
 use super::canary::Canary;
 use super::survivor::Survivor;
-use super::witness::{CutTest, Ending, FileMark, Line, STANDARD_STREAM, TEST_MARK, hosts_own_witness};
+use super::witness::{CutTest, Ending, Line, STANDARD_STREAM, TEST_MARK, hosts_own_witness};
 use crate::store;
 use crate::sys::{Background, StorageMap, StorageStack, descriptors};
 use crate::target::Target;
@@ -60,9 +60,9 @@ pub fn check_witness_place(path: &Path, target: &Target, others: &[PathBuf]) -> 
     Ok(())
 }
 
-pub fn is_hosts_own_lasting() -> bool {
-    let folder = store::folder::path().unwrap_or_default();
-    let present = folder.ancestors().find(|folder| folder.exists());
+/// Otherwise a restart of the host takes it away.
+pub fn is_on_a_drive(path: &Path) -> bool {
+    let present = path.ancestors().find(|folder| folder.exists());
     present.is_some_and(|folder| !StorageStack::of_path(folder).drives.is_empty())
 }
 
@@ -135,7 +135,7 @@ impl WitnessOutlet {
             if path == Path::new(STANDARD_STREAM) { stdout()? } else { output::open(path, EXISTING)?.file };
         // An earlier test's last line may have been cut off.
         let gap = if file.metadata()?.len() > 0 { "\n" } else { "" };
-        let line = Line::Test(Box::new(CutTest { witness: FileMark::of(&file), ..test.clone() })).spelled(0);
+        let line = Line::Test(Box::new(test.clone())).spelled(0);
         write!(file, "{gap}{line}").and_then(|()| sync(&file)).map_err(cause)?;
         sync_folder_of(&output::resolve(path)?);
         let on_host = task.has_hosts_own.then(|| begin_hosts_own(&line, test.run)).transpose().context(

@@ -12,17 +12,20 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::os::unix::fs::MetadataExt;
+
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub(super) const STANDARD_STREAM: &str = "-";
 /// How the first line of a test begins.
 pub(super) const TEST_MARK: &str = "{\"iodyno_witness_1\":";
 const LINE_LIMIT: Bytes = Bytes::mib(1);
-const ENDING_UNKNOWN: &str = "nothing says whether the run was still writing, since this witness is a copy and the host's own is \
-    not here; check on the same host, as the same user and with the same XDG_STATE_HOME";
+const ENDING_UNKNOWN: &str = "nothing says whether the run was still writing, since the host's own witness is not here; \
+    check on the same host, as the same user and with the same XDG_STATE_HOME";
+const HOST_OUTLIVED_RUN: &str = "the host still has a file that the run never synced, so the run is still going or was killed, \
+    and a process that is only killed loses nothing. If the host did lose its power, set XDG_STATE_HOME to a file system that \
+    holds writes back, as ext4 and XFS usually do, and test again";
 
 /// The cuts of a series that have passed their checks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,9 +55,6 @@ pub struct CutTest {
     pub seed: u64,
     pub power: PowerRecord,
     pub earlier: CleanCuts,
-    /// The file that the run wrote its witness to. `None` for a pipe.
-    #[serde(default)]
-    pub witness: Option<FileMark>,
 }
 
 /// How the overwriting ended, as its run saw it.
@@ -107,27 +107,11 @@ pub struct Witness {
     pub promised: Vec<u64>,
     end: Option<Ending>,
     is_suspended: bool,
-    /// It is the file that the run wrote, so it would have heard of any ending.
-    is_original: bool,
 }
 
 /// A witness may be a copy, or come from a pipe whose reader went first. So the host keeps a witness of its own, of the ending alone.
 pub(super) fn hosts_own_witness(run: u64) -> Result<PathBuf> {
     Ok(store::folder::path()?.join(format!("{run:016x}.witness")))
-}
-
-/// What tells a file from its copies, after a restart too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FileMark {
-    inode: u64,
-    made: SystemTime,
-}
-
-impl FileMark {
-    pub(super) fn of(file: &File) -> Option<Self> {
-        let meta = file.metadata().ok().filter(|meta| meta.is_file())?;
-        Some(Self { inode: meta.ino(), made: meta.created().ok()? })
-    }
 }
 
 impl CutTest {
@@ -150,11 +134,7 @@ impl Witness {
             return Self::parse(std::io::stdin().lock()).context("the witness on stdin");
         }
         let file = File::open(path).map_err(|error| anyhow!(text::cause(&error)));
-        let witness = file.and_then(|file| {
-            let witness = Self::parse(BufReader::new(&file))?;
-            let is_original = witness.test.witness.is_some_and(|mark| FileMark::of(&file) == Some(mark));
-            Ok(Self { is_original, ..witness })
-        });
+        let witness = file.and_then(|file| Self::parse(BufReader::new(file)));
         witness.with_context(|| format!("the witness {}", text::plain(&path.to_string_lossy())))
     }
 
@@ -177,13 +157,7 @@ impl Witness {
             let run = if begins_test { 0 } else { last.as_ref().map_or(0, |witness| witness.test.run) };
             match (Line::parse(text, run), &mut last) {
                 (Some(Line::Test(test)), _) if test.is_possible() => {
-                    last = Some(Self {
-                        test: *test,
-                        promised: Vec::new(),
-                        end: None,
-                        is_suspended: false,
-                        is_original: false,
-                    });
+                    last = Some(Self { test: *test, promised: Vec::new(), end: None, is_suspended: false });
                     first_damaged = None;
                 }
                 (Some(Line::Promised(counts)), Some(witness))
@@ -217,9 +191,9 @@ impl Witness {
         let best_informed = on_host.as_ref().unwrap_or(self);
         let ending = self.end.or(best_informed.end).or(best_informed.is_suspended.then_some(Ending::HeldUp));
         if ending.is_none() && canary::has_survived(self.test.run) {
-            return Ok(Some(Ending::Killed));
+            return Err(HOST_OUTLIVED_RUN);
         }
-        if ending.is_none() && on_host.is_none() && !self.is_original {
+        if ending.is_none() && on_host.is_none() {
             return Err(ENDING_UNKNOWN);
         }
         Ok(ending)

@@ -3,8 +3,8 @@
 use crate::support::loop_device::Loop;
 use crate::support::*;
 use rustix::process::Signal;
-use serde_json::Value;
-use std::os::unix::fs::FileExt;
+use serde_json::{Value, json};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use tempfile::TempDir;
 
 const REGION: u64 = 4 << 20;
@@ -251,6 +251,19 @@ fn the_witness_hears_of_a_stop_and_of_a_kill_of_the_run_with_all_its_children() 
 }
 
 #[test]
+fn a_series_writes_its_file_again_only_as_its_check_found_it() {
+    let bench = Bench::new();
+    bench.write_and_kill();
+    let checked = bench.lab.path("data").metadata().unwrap();
+    let own_file = json!({ "inode": checked.ino(), "changed": [checked.ctime(), checked.ctime_nsec()] });
+    let part = json!({ "Write": { "earlier": { "cuts": 1, "promised_writes": 1 }, "own_file": own_file } });
+    bench.lab.shell("sleep 0.1; echo mine | dd of=data conv=notrunc status=none");
+    let next = format!("iodyno powercut data --size {REGION} --duration 1 --witness {}", bench.witness());
+    assert!(bench.lab.try_shell(&format!("{next} '--part={part}'")).err.contains("--allow-writes"));
+    assert!(std::fs::read(bench.lab.path("data")).unwrap().starts_with(b"mine"));
+}
+
+#[test]
 fn a_witness_whose_reader_went_first_does_not_look_like_one_that_lost_its_host() {
     let bench = Bench::new();
     let witness = bench.witness();
@@ -284,10 +297,8 @@ fn a_restart_is_a_cut_only_where_something_would_have_heard_of_another_ending() 
     assert!(after_restart("", "copy").contains("stopped before any cut"));
     assert!(after_restart(no_state, "copy").contains("nothing says whether the run was still writing"));
     assert!(after_restart(no_state, "- < copy").contains("nothing says whether the run was still writing"));
-    // So the witness would be if the host had gone down.
+    // So the witness would be if the host had gone down, or if all of the run had been killed.
     std::fs::write(&witness, while_going).unwrap();
-    assert!(after_restart(no_state, &witness).contains("it kept all"));
-    bench.lab.shell(&format!("rm {witness} && cp copy {witness}"));
     assert!(after_restart(no_state, &witness).contains("nothing says whether"));
 }
 

@@ -5,7 +5,7 @@ mod powercut;
 
 pub use flags::{EndFlags, EngineFlags, FormFlags, OutputFlags, PermissionFlags, PlanFlags, SensorFlags};
 
-pub use powercut::{Part, PowercutArgs, UNFIT_FOR_POWERCUT};
+pub use powercut::{FileVersion, Part, PowercutArgs, UNFIT_FOR_POWERCUT};
 
 use flags::{LoadFlags, RegionFlags, WatchFlags};
 

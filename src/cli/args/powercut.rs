@@ -7,7 +7,8 @@ use crate::units::{Nanos, SizeOrPercent, parse_number, text};
 use anyhow::{Result, ensure};
 use clap::{Arg, Args};
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 pub const ABOUT: &str = "Tests whether a drive keeps the writes that it promised when its power is cut. A cut can destroy the whole drive.
 
@@ -27,10 +28,24 @@ const CUT_LIMIT: u32 = 10_000;
 /// One run of a series, which `--cut-with` starts as a process of its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Part {
-    /// A cut keeps a run from marking its file as iodyno's own, which the series has to remember.
-    Write { earlier: CleanCuts, is_own_file: bool },
+    /// A cut keeps a run from marking its file as iodyno's own, so the series remembers it as the last check found it.
+    Write { earlier: CleanCuts, own_file: Option<FileVersion> },
     /// It leaves its count of torn blocks in this file.
     Check { torn_count: PathBuf },
+}
+
+/// Any change to a file gives it another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileVersion {
+    inode: u64,
+    changed: (i64, i64),
+}
+
+impl FileVersion {
+    pub fn of(path: &Path) -> Option<Self> {
+        let meta = path.metadata().ok()?;
+        Some(Self { inode: meta.ino(), changed: (meta.ctime(), meta.ctime_nsec()) })
+    }
 }
 
 fn parse_part(typed: &str) -> Result<Part> {

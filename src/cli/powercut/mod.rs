@@ -2,16 +2,17 @@
 
 mod series;
 
-use super::args::{OutputFlags, Part, PowercutArgs, UNFIT_FOR_POWERCUT};
+use super::args::{FileVersion, OutputFlags, Part, PowercutArgs, UNFIT_FOR_POWERCUT};
 use super::launch::{Launcher, RunRequest};
 use super::options;
 use crate::load::Stream;
 use crate::powercut::{
     CheckTask, CleanCuts, CutTask, PowerRecord, Whereabouts, Witness, WriteTask, check_witness_place,
-    is_hosts_own_lasting, locate, steps,
+    is_on_a_drive, locate, steps,
 };
 use crate::report::STDOUT;
 use crate::run::RunOptions;
+use crate::target::output::resolve;
 use crate::target::{Consent, RequestedRegion, Target};
 use crate::units::{Bytes, Percent, SizeOrPercent};
 use anyhow::{Context, Result, bail, ensure};
@@ -67,13 +68,10 @@ fn load_of(flags: &PowercutArgs) -> Result<Stream> {
 
 fn of_test(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
     let mut earlier = CleanCuts::default();
-    let mut consent = flags.permission.consent();
-    if let Some(Part::Write { earlier: clean, is_own_file }) = flags.part {
+    let mut own_file = None;
+    if let Some(Part::Write { earlier: clean, own_file: checked }) = flags.part {
         earlier = clean;
-        // The check has just found the same file, and this series' stamps all through its region.
-        if is_own_file && earlier.cuts > 0 {
-            consent = Consent::from_flags(true, &[]);
-        }
+        own_file = checked;
     }
     let mut path = flags.target.clone();
     if earlier.cuts > 0 {
@@ -81,6 +79,11 @@ fn of_test(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
             Whereabouts::Found(target) => path = target.path().into(),
             Whereabouts::Gone(why) => bail!("{why}"),
         }
+    }
+    let mut consent = flags.permission.consent();
+    // The check has found this series' stamps all through its region, and nothing has changed the file since.
+    if own_file.is_some() && own_file == FileVersion::of(&path) {
+        consent = Consent::from_flags(true, &[]);
     }
     let target = Target::inspect(
         &path,
@@ -111,7 +114,8 @@ fn of_test(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
     if earlier.cuts == 0 {
         warnings.push(DANGER.into());
     }
-    if flags.witness == Path::new(STDOUT) && !is_hosts_own_lasting() {
+    let is_for_whole_host = flags.witness == Path::new(STDOUT) || is_on_a_drive(&resolve(&flags.witness)?);
+    if is_for_whole_host && !is_on_a_drive(&crate::store::folder::path().unwrap_or_default()) {
         warnings.push(FLEETING_STATE.into());
     }
     Ok(RunOptions {

@@ -3,7 +3,7 @@
 //! Each run is a process of its own. One whose I/O is stuck in a drive that has gone could not let go of it otherwise.
 
 use super::PART_FLAG;
-use crate::cli::args::{Part, PowercutArgs};
+use crate::cli::args::{FileVersion, Part, PowercutArgs};
 use crate::cli::launch::exit_code;
 use crate::cli::{REFUSED, print, say};
 use crate::payload::unique;
@@ -11,8 +11,11 @@ use crate::powercut::{CleanCuts, Whereabouts, Witness, locate};
 use crate::target::{RequestedRegion, Target};
 use crate::units::show;
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process};
 use std::ffi::OsString;
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -54,15 +57,14 @@ fn write_and_cut(
     flags: &PowercutArgs,
     arguments: &[OsString],
     earlier: CleanCuts,
-    is_own_file: bool,
+    own_file: Option<FileVersion>,
 ) -> Result<Option<u8>> {
     let earlier_run = Witness::read(&flags.witness).ok().map(|witness| witness.test.run);
     let is_ready = || {
         let witness = Witness::read(&flags.witness);
         witness.is_ok_and(|witness| Some(witness.test.run) != earlier_run && witness.promised_writes() > 0)
     };
-    let mut writer =
-        part_of(arguments, Part::Write { earlier, is_own_file })?.stdout(Stdio::null()).spawn()?;
+    let mut writer = part_of(arguments, Part::Write { earlier, own_file })?.stdout(Stdio::null()).spawn()?;
     wait_until(Duration::MAX, || is_ready() || has_ended(&mut writer));
     wait_until(Duration::from_millis(unique() % CUT_WINDOW_MS), || has_ended(&mut writer));
     if has_ended(&mut writer) {
@@ -129,17 +131,23 @@ pub fn run(flags: &PowercutArgs, arguments: &[OsString]) -> Result<u8> {
     let mut clean = CleanCuts::default();
     let region = RequestedRegion { offset: flags.offset, size: flags.size, ..RequestedRegion::default() };
     let is_own_file = Target::inspect(&flags.target, region).is_ok_and(|target| target.is_own());
-    let torn_count =
-        tempfile::NamedTempFile::new_in("/dev/shm").or_else(|_| tempfile::NamedTempFile::new())?;
+    let mut own_file = None;
+    // It has no name of its own, so no kill leaves it behind.
+    let torn_file = memfd_create("torn", MemfdFlags::CLOEXEC)?;
+    let torn_count = PathBuf::from(format!("/proc/{}/fd/{}", std::process::id(), torn_file.as_raw_fd()));
     loop {
-        if let Some(status) = write_and_cut(flags, arguments, clean, is_own_file)? {
+        if let Some(status) = write_and_cut(flags, arguments, clean, own_file)? {
             return Ok(status);
         }
         let witness = Witness::read(&flags.witness)?;
         wait_until(TIME_TO_RETURN, || {
             !matches!(locate(&witness.test, &flags.target), Ok(Whereabouts::Gone(_)))
         });
-        let check = part_of(arguments, Part::Check { torn_count: torn_count.path().into() })?.output()?;
+        own_file = match locate(&witness.test, &flags.target) {
+            Ok(Whereabouts::Found(target)) if is_own_file => FileVersion::of(target.path()),
+            _ => None,
+        };
+        let check = part_of(arguments, Part::Check { torn_count: torn_count.clone() })?.output()?;
         clean.cuts += 1;
         clean.promised_writes += witness.promised_writes();
         // A failure is left on the drive, to be looked at.

@@ -71,7 +71,6 @@ impl CutWriting {
             seed: options.seed,
             power: PowerRecord::read(options.drives_to_ask(target)),
             earlier: task.earlier,
-            witness: None,
         };
         let witness =
             if task.witness.as_os_str() == "-" { "FILE".into() } else { task.witness.to_string_lossy() };
