@@ -18,9 +18,6 @@ const LATE_WAKE: Nanos = Nanos::millis(1);
 /// A standing delay of this share of a segment is a queue that the drive did not keep down.
 const QUEUE_SHARE: f64 = 0.001;
 
-/// Reads that are drawn freely come back to their blocks within a pass. With this many drops, 3% of them find the cache.
-const DROPS_IN_FREE_PASS: u64 = 16;
-
 /// How far a paced job that has run for so long may run over, and still be on schedule.
 fn grace_after(time: Nanos) -> Nanos {
     Nanos(time.0 / 20).min(CARRIED_OVER)
@@ -31,12 +28,7 @@ fn next_cache_drop(job: &Job) -> u64 {
     let block = job.stream.smallest_block().0.max(1);
     let has_gaps = job.stream.pattern == Pattern::Sequential && job.stream.align > Some(Bytes(block));
     let step = job.stream.align.filter(|_| has_gaps).map_or(block, |align| align.0);
-    let mut pass = (job.slice.len.saturating_sub(block) / step + 1) * block;
-    let draws_freely = job.stream.pattern == Pattern::Random && !job.stream.visits_once();
-    // Threads that share a region find each other's blocks in the cache, as fio's clones do.
-    if draws_freely && job.stream.reads() && job.has_slice_alone {
-        pass = pass.div_ceil(DROPS_IN_FREE_PASS);
-    }
+    let pass = (job.slice.len.saturating_sub(block) / step + 1) * block;
     (job.done_bytes / pass + 1).saturating_mul(pass)
 }
 

@@ -133,6 +133,10 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                     let done = if stream.has_one_size() { done_bytes.div_ceil(block) } else { done_ios };
                     Quota { ios: share(ios, rank, count).saturating_sub(done), ..unlimited }
                 }
+                (Some(WorkAmount::IosWithinBytes { ios, bytes }), _) => Quota {
+                    ios: share(ios, rank, count).saturating_sub(done_ios),
+                    bytes: share((bytes.0 / block).max(1), rank, count).saturating_mul(block),
+                },
                 (Some(WorkAmount::Passes(passes)), _)
                     if stream.partitioned() || stream.overlap || stream.stride.is_some() =>
                 {

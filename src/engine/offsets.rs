@@ -7,7 +7,10 @@ use super::tiling;
 use crate::load::{Operation, Pattern, PerOperation, Region, Stream, Tiling};
 use crate::units::{Bytes, Percent};
 use rand_distr::{Distribution, Zipf};
-use rand_xoshiro::{Xoshiro256PlusPlus, rand_core::Rng};
+use rand_xoshiro::{
+    Xoshiro256PlusPlus,
+    rand_core::{Rng, SeedableRng},
+};
 use serde::{Deserialize, Serialize};
 
 pub type Random = Xoshiro256PlusPlus;
@@ -143,6 +146,11 @@ enum OffsetPattern {
         places: u64,
     },
     Random,
+    /// Each pass draws from a seed of its own, so that its map can be made again after a pause.
+    Mapped {
+        seed: u64,
+        random: Random,
+    },
     /// A rank is drawn, and the shuffle scatters the ranks over the slice.
     Skewed {
         ranks: Zipf<f64>,
@@ -204,6 +212,16 @@ impl OffsetGenerator {
             (zone.ios, Region { start, len: edge(zone.space.fraction()) })
         });
         let zones = WeightedChoice::new(zones);
+        let sizes_of = |operation| stream.sizes.iter().filter(move |size| size.is_for(operation));
+        let sizes = PerOperation::from_fn(|operation| {
+            WeightedChoice::new(sizes_of(operation).map(|size| (size.ios, size.block.0 as u32)))
+        });
+        let own_aligns = PerOperation::from_fn(|operation| {
+            stream.align.or(sizes_of(operation).map(|size| size.block).min()).map_or(align, |own| own.0)
+        });
+        let map =
+            if stream.uses_random_map() { RandomMap::new(slice.len, own_aligns, done_bytes) } else { None };
+        let first_operation = Operation::ALL.into_iter().find(|operation| stream.does(*operation));
         let walk = match stream.pattern {
             _ if stream.is_tiled() => {
                 let order = BlockOrder::new(stream, slice, seed);
@@ -218,7 +236,7 @@ impl OffsetGenerator {
                 }
                 let align = if stream.counts_passes() { 1 } else { align };
                 let cursors = PerOperation::from_fn(|_| (done_bytes % lap.max(1)).next_multiple_of(align));
-                let first_operation = Operation::ALL.into_iter().find(|operation| stream.does(*operation));
+
                 OffsetPattern::Sequential {
                     cursors,
                     jump_odds: PerOperation::from_fn(|operation| odds(stream.jumps_of(operation))),
@@ -234,20 +252,15 @@ impl OffsetGenerator {
                 let order = BlockOrder::new(stream, slice, seed);
                 OffsetPattern::Once { order, count: order.steps_in(done_bytes) }
             }
-            Pattern::Random if stream.sizes.is_empty() && stream.zones.is_empty() && !stream.random_map => {
+            Pattern::Random if let Some(map) = &map => {
+                OffsetPattern::Mapped { seed, random: Random::seed_from_u64(seed ^ map.pass()) }
+            }
+            Pattern::Random if stream.sizes.is_empty() && stream.zones.is_empty() => {
                 OffsetPattern::Uniform { places: places_in(slice.len, stream.block.0, align) }
             }
             Pattern::Random => OffsetPattern::Random,
         };
-        let sizes_of = |operation| stream.sizes.iter().filter(move |size| size.is_for(operation));
-        let sizes = PerOperation::from_fn(|operation| {
-            WeightedChoice::new(sizes_of(operation).map(|size| (size.ios, size.block.0 as u32)))
-        });
-        let own_aligns = PerOperation::from_fn(|operation| {
-            stream.align.or(sizes_of(operation).map(|size| size.block).min()).map_or(align, |own| own.0)
-        });
-        let map = if stream.uses_random_map() { RandomMap::new(slice.len, own_aligns) } else { None };
-        Self {
+        let mut offsets = Self {
             slice,
             block: stream.block.0 as u32,
             align,
@@ -257,6 +270,23 @@ impl OffsetGenerator {
             zones,
             map: map.map(Box::new),
             walk,
+        };
+        // Only a stream that ends by its work is meant to reach every block.
+        if let Some(operation) = first_operation
+            && stream.amount.is_some()
+        {
+            offsets.make_map_again(operation);
+        }
+        offsets
+    }
+
+    fn make_map_again(&mut self, operation: Operation) {
+        let (OffsetPattern::Mapped { .. }, Some(map)) = (&self.walk, &mut self.map) else { return };
+        let mut left = map.rewind();
+        let mut unused = Random::seed_from_u64(0);
+        while left > 0 {
+            let (_, len) = self.next(&mut unused, operation);
+            left = left.saturating_sub(len.into());
         }
     }
 
@@ -271,11 +301,6 @@ impl OffsetGenerator {
     /// Takes the blocks of another job's order, from the step given.
     pub fn retrace(&mut self, order: BlockOrder, count: u64) {
         self.walk = OffsetPattern::Once { order, count };
-    }
-
-    /// `None` without a random map.
-    pub fn bytes_left_in_map(&self) -> Option<u64> {
-        self.map.as_ref().map(|map| map.bytes_left())
     }
 
     pub fn bookmark(&self) -> Option<SequentialPosition> {
@@ -351,12 +376,20 @@ impl OffsetGenerator {
                 let place = places.block((ranks.sample(random) as u64 - 1).min(places.count() - 1));
                 (place * self.align).min(slice.len - len) / align * align
             }
-            OffsetPattern::Random | OffsetPattern::Uniform { .. } => {
-                let (within, placed_len) = anywhere(random, len);
-                len = placed_len;
+            OffsetPattern::Mapped { random, .. } => {
+                let drawn = self.sizes[operation].pick(random).unwrap_or(self.block);
+                let (within, placed) = anywhere(random, drawn.into());
+                len = placed;
                 within
             }
+            OffsetPattern::Random | OffsetPattern::Uniform { .. } => anywhere(random, len).0,
         };
+        if let Some(map) = &mut self.map
+            && map.count(len)
+            && let OffsetPattern::Mapped { seed, random } = &mut self.walk
+        {
+            *random = Random::seed_from_u64(*seed ^ map.pass());
+        }
         (slice.start + within, len as u32)
     }
 }
@@ -366,7 +399,6 @@ mod tests {
     use super::*;
     use crate::testing::stream;
     use proptest::prelude::*;
-    use rand_xoshiro::rand_core::SeedableRng;
 
     fn drawn(settings: &str, slice: Region, count: usize) -> Vec<(u64, u32)> {
         let mut offsets = OffsetGenerator::new(&stream(settings), slice, 1, 0);
@@ -487,6 +519,18 @@ mod tests {
                     prop_assert!((1..=16_384).contains(&len));
                     prop_assert!((offset..offset + u64::from(len)).step_by(512).all(|sector| unread.remove(&sector)));
                 }
+            }
+        }
+
+        #[test]
+        fn a_random_map_goes_on_after_a_pause_as_if_there_had_been_none(before in 0usize..500) {
+            let settings = "bs 512/50:4k/30:16k/20, random_map on, fills 9";
+            let slice = Region { start: 0, len: 1 << 18 };
+            let ios = drawn(settings, slice, before + 100);
+            let done_bytes = ios[..before].iter().map(|(_, len)| u64::from(*len)).sum();
+            let mut offsets = OffsetGenerator::new(&stream(settings), slice, 1, done_bytes);
+            for io in &ios[before..] {
+                prop_assert_eq!(offsets.next(&mut Random::seed_from_u64(7), Operation::Read), *io);
             }
         }
 

@@ -70,12 +70,13 @@ pub struct RandomMap {
     blocks: PerOperation<u64>,
     maps: Vec<BlockMap>,
     pass_bytes: u64,
-    bytes_left: u64,
+    /// Over all passes.
+    moved_bytes: u64,
 }
 
 impl RandomMap {
     /// `None` for a slice that is too large.
-    pub fn new(slice_len: u64, blocks: PerOperation<u64>) -> Option<Self> {
+    pub fn new(slice_len: u64, blocks: PerOperation<u64>, done_bytes: u64) -> Option<Self> {
         let smallest = blocks.iter().map(|(_, block)| *block).min()?;
         if slice_len / smallest > MOST_BLOCKS {
             return None;
@@ -86,23 +87,40 @@ impl RandomMap {
                 maps.push(BlockMap::new(block, slice_len / block));
             }
         }
-        let pass_bytes = slice_len / smallest * smallest;
-        Some(Self { blocks, maps, pass_bytes, bytes_left: pass_bytes })
+        Some(Self {
+            blocks,
+            maps,
+            pass_bytes: (slice_len / smallest * smallest).max(1),
+            moved_bytes: done_bytes,
+        })
     }
 
-    /// Of this pass.
-    pub fn bytes_left(&self) -> u64 {
-        self.bytes_left
+    pub fn pass(&self) -> u64 {
+        self.moved_bytes / self.pass_bytes
+    }
+
+    /// Goes back to the start of its pass, and gives the bytes that it had moved since.
+    pub fn rewind(&mut self) -> u64 {
+        let in_pass = self.moved_bytes % self.pass_bytes;
+        self.moved_bytes -= in_pass;
+        in_pass
+    }
+
+    /// For every I/O, placed by the map or not. Says whether it has ended a pass.
+    pub fn count(&mut self, len: u64) -> bool {
+        let pass = self.pass();
+        self.moved_bytes += len;
+        if self.pass() == pass {
+            return false;
+        }
+        for map in &mut self.maps {
+            map.clear();
+        }
+        true
     }
 
     /// Moves an I/O on to the next free block, and ends it at the first that is not. Gives its offset and length.
     pub fn place(&mut self, operation: Operation, within: u64, len: u64) -> (u64, u64) {
-        if self.bytes_left == 0 {
-            for map in &mut self.maps {
-                map.clear();
-            }
-            self.bytes_left = self.pass_bytes;
-        }
         let block = self.blocks[operation];
         let Some(map) = self.maps.iter_mut().find(|map| map.block == block) else { return (within, len) };
         if map.free_blocks == 0 {
@@ -113,7 +131,7 @@ impl RandomMap {
         while count < len / block && map.take(first + count) {
             count += 1;
         }
-        self.bytes_left = self.bytes_left.saturating_sub(count * block);
+
         (first * block, count * block)
     }
 }

@@ -199,9 +199,9 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
     );
     let region = stream.region_of_thread(geometry, threads - 1)?;
     let workers = stream.workers(thread_per_io);
-    let each_walks_all = stream.stride.is_some() || (stream.overlap && !stream.partitioned());
+
     ensure!(
-        !(each_walks_all && stream.counts_passes() && workers > threads),
+        !(stream.has_pass_for_each_thread() && stream.counts_passes() && workers > threads),
         "the synchronous engine would make a pass for each I/O in flight; give as many threads as the QD, or another engine"
     );
     let parts = if stream.partitioned() { u64::from(workers) } else { 1 };
@@ -229,8 +229,8 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         "verified writes and trims come in a fixed order, so one of them cannot have a cap; give the stream a rate"
     );
     ensure!(
-        !(stream.has_sizes_by_place() && stream.is_paced()),
-        "mixed sizes that visit each block once, as verified writes do, cannot keep to a rate; give write_cap or read_cap, or one block size"
+        !(stream.has_sizes_by_place() && stream.is_paced()) || (stream.hold.is_some() && !stream.is_tiled()),
+        "mixed sizes that visit each block once, as verified or mapped ones do, cannot keep to a rate; give write_cap or read_cap, or one block size"
     );
     ensure!(
         !stream.uses_random_map() || stream.can_have_random_map(),

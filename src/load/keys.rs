@@ -170,7 +170,9 @@ impl Stream {
         });
         let amount = self.amount.map(|amount| match amount {
             WorkAmount::Bytes(bytes) => ("bytes", bytes.exact()),
-            WorkAmount::Ios(ios) | WorkAmount::IosWithinFills { ios, .. } => ("ios", ios.to_string()),
+            WorkAmount::Ios(ios)
+            | WorkAmount::IosWithinFills { ios, .. }
+            | WorkAmount::IosWithinBytes { ios, .. } => ("ios", ios.to_string()),
             WorkAmount::Fills(fills) => ("fills", fills.to_string()),
             WorkAmount::Passes(passes) => ("passes", passes.to_string()),
         });

@@ -96,6 +96,11 @@ pub enum WorkAmount {
         ios: u64,
         fills: f64,
     },
+    /// Whichever comes first, where sizes are not known beforehand.
+    IosWithinBytes {
+        ios: u64,
+        bytes: Bytes,
+    },
 }
 
 /// What a write waits for before it completes.
@@ -616,7 +621,11 @@ impl Stream {
 
     /// Whether its sizes only come out as it goes, so that no schedule can be made for them.
     pub fn has_sizes_by_place(&self) -> bool {
-        self.is_tiled() || (self.uses_random_map() && !self.sizes.is_empty())
+        self.is_tiled() || self.has_sizes_by_map()
+    }
+
+    pub fn has_sizes_by_map(&self) -> bool {
+        self.uses_random_map() && !self.sizes.is_empty()
     }
 
     pub fn writes_stamps(&self) -> bool {
@@ -642,6 +651,10 @@ impl Stream {
         self.stride.is_none() && ((ordered && !self.overlap) || self.verifies_changes())
     }
 
+    pub fn has_pass_for_each_thread(&self) -> bool {
+        self.stride.is_some() || (self.overlap && !self.partitioned())
+    }
+
     /// The bytes that [`Stream::amount`] stands for.
     pub fn amount_bytes(&self, geometry: &Geometry) -> Option<Bytes> {
         let region = self.region(geometry).map_or(0, |region| region.len);
@@ -652,15 +665,14 @@ impl Stream {
             WorkAmount::IosWithinFills { ios, fills } => {
                 (ios as f64 * self.mean_block_bytes()).min(fills * region as f64) as u64
             }
+            WorkAmount::IosWithinBytes { ios, bytes } => {
+                bytes.0.min((ios as f64 * self.mean_block_bytes()) as u64)
+            }
             WorkAmount::Passes(_) if let Some(spare) = self.spare => {
                 region.saturating_add((region as f64 * spare.fraction()) as u64)
             }
             WorkAmount::Passes(passes) => {
-                let walkers = if self.stride.is_some() || (self.overlap && !self.partitioned()) {
-                    self.threads
-                } else {
-                    1
-                };
+                let walkers = if self.has_pass_for_each_thread() { self.threads } else { 1 };
                 region.saturating_mul(passes.into()).saturating_mul(walkers.into())
             }
         }))

@@ -109,8 +109,10 @@ impl Step {
             });
             match paced.or(amount) {
                 Some(bytes) => {
+                    let written_of_each =
+                        stream.share(Operation::Write).fraction() * stream.mean_bytes_of(Operation::Write);
                     let written_bytes =
-                        Bytes((bytes * stream.share(Operation::Write).fraction()).round() as u64);
+                        Bytes((bytes * written_of_each / stream.mean_block_bytes()).round() as u64);
                     let untimed_bytes = Bytes(if measured.is_none() { bytes as u64 } else { 0 });
                     estimate = estimate
                         .plus(PlanEstimate { written_bytes, untimed_bytes, ..PlanEstimate::default() }, 1);

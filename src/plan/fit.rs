@@ -279,7 +279,6 @@ impl StepGroup {
         }
         self.fit_sector(fit.geometry.sector);
         self.fit_amounts(&fit.geometry);
-
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
             let least_ios = self.specs.iter().map(FindingSpec::least_ios).max().unwrap_or(1);
@@ -346,7 +345,6 @@ impl StepGroup {
     fn fit_write_cache(&mut self, fit: &FitContext) {
         if !fit.has_cache_setting && self.steps.iter().any(|step| step.write_cache_off) {
             self.steps.retain(|step| !step.write_cache_off);
-
             let message = "the steps with the write cache off were left out, since the target is not a whole NVMe namespace";
             self.depart(Departure::PointsDropped, message);
         }
@@ -403,6 +401,11 @@ impl StepGroup {
         for stream in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
             let Some(WorkAmount::IosWithinFills { ios, fills }) = stream.amount else { continue };
             let Ok(region) = stream.region(geometry) else { continue };
+            if stream.has_sizes_by_map() {
+                let bytes = Bytes((fills * region.len as f64) as u64);
+                stream.amount = Some(WorkAmount::IosWithinBytes { ios, bytes });
+                continue;
+            }
             let fits = ios as f64 * stream.mean_block_bytes() <= fills * region.len as f64;
             stream.amount = Some(if fits { WorkAmount::Ios(ios) } else { WorkAmount::Fills(fills) });
         }
@@ -421,7 +424,6 @@ impl StepGroup {
                     .map(Stream::smallest_block)
                     .min();
                 self.steps.retain(|step| !step.is_ragged(sector));
-
                 let points = show::plural(affected, "point");
                 let smallest = smallest.unwrap_or_default();
                 self.depart(
@@ -501,6 +503,9 @@ impl Step {
             *amount = match *amount {
                 WorkAmount::Bytes(bytes) => WorkAmount::Bytes(Bytes(fewer(bytes.0))),
                 WorkAmount::Ios(ios) => WorkAmount::Ios(fewer(ios).max(least_ios.min(ios))),
+                WorkAmount::IosWithinBytes { ios, bytes } => {
+                    WorkAmount::IosWithinBytes { ios: fewer(ios), bytes: Bytes(fewer(bytes.0)) }
+                }
                 // A part of a fill would not bring the drive to the state that the step is there for.
                 whole
                 @ (WorkAmount::Fills(_) | WorkAmount::Passes(_) | WorkAmount::IosWithinFills { .. }) => whole,

@@ -487,6 +487,7 @@ fn a_random_map_gives_the_sizes_and_the_cache_hits_that_fios_does() {
         "--bssplit=4k/60:32k/40 --rate=200m",
         "--bsrange=4k-64k --numjobs=2 --offset_increment=14m --group_reporting",
         "--percentage_random=90 --fadvise_hint=random",
+        "--percentage_random=90 --fadvise_hint=random --loops=4",
     ] {
         let [fio, link] = ["fio", "link/fio"].map(|program| {
             let before = device.bytes()[0];
@@ -501,6 +502,26 @@ fn a_random_map_gives_the_sizes_and_the_cache_hits_that_fios_does() {
             assert!((of_link / of_fio - 1.0).abs() < 0.08, "{job}: {link:?} against {fio:?}");
         }
     }
+    // With few jumps fio's share goes by its seed. Each loop finds an empty cache, and then reaches 1 - 1/e of the blocks.
+    let before = device.bytes()[0];
+    let job = "--rw=randread --size=16m --percentage_random=2 --fadvise_hint=random --loops=8";
+    jobs_of(&lab, &format!("--name=a --filename={} {job}", device.path));
+    let share = (device.bytes()[0] - before) / f64::from(128 << 20);
+    assert!((0.5..0.75).contains(&share), "{share}");
+}
+
+#[test]
+fn mixed_random_sizes_end_at_the_first_of_their_limits_and_go_with_any_rate() {
+    let lab = lab();
+    let job = "--name=a --filename=d/file --size=8m --rw=randread --bssplit=4k/90:1m/10 --direct=1";
+    let read = |more: &str| jobs_of(&lab, &format!("{job} {more}"))[0]["read"].clone();
+    assert_eq!(read("--number_ios=200")["total_ios"], 200);
+    assert_eq!(read("--number_ios=200 --io_size=16m")["total_ios"], 200);
+    assert_eq!(read("--number_ios=9000")["io_bytes"], 8 << 20);
+    let held = read("--latency_target=500ms --latency_window=200ms --time_based --runtime=1");
+    assert!(number(&held["total_ios"]) > 0.0);
+    let split = read("--rw=randrw --bssplit=4k/50:64k/50 --percentage_random=100,0 --rate=20m,20m");
+    assert_eq!(split["io_bytes"].as_u64().map(|bytes| bytes >> 20), Some(4));
 }
 
 #[test]

@@ -387,3 +387,11 @@ fn pauses_add_no_io_to_a_rate_and_take_none_from_a_count() {
     assert_eq!(steps(&summary)[0]["ios"], 32);
     assert_near(number(&steps(&summary)[0]["iops"]), 4.0, 0.02);
 }
+
+#[test]
+fn a_dry_run_counts_the_bytes_of_writes_that_are_larger_than_the_reads() {
+    let lab = Lab::new();
+    lab.write("mix.toml", "[[step]]\nread = 75\nbs = 'r4k/100:w36k/100'\nbytes = '16M'");
+    let said = lab.shell("iodyno run sim:ssd --plan mix.toml --dry-run");
+    assert!(said.contains("12.0 MiB"), "{said}");
+}

@@ -125,7 +125,9 @@ fn shares_of_work(streams: &[Stream]) -> Option<Vec<f64>> {
     }
     let mut bandwidths = Vec::new();
     for stream in streams {
-        bandwidths.push(stream.rate_iops()? * stream.mean_block_bytes());
+        let block = stream.mean_block_bytes();
+        let own_cap = stream.caps.iter().find_map(|(_, cap)| *cap);
+        bandwidths.push(stream.rate.or(own_cap)?.iops(block) * block);
     }
     let total: f64 = bandwidths.iter().sum();
     Some(bandwidths.iter().map(|bandwidth| bandwidth / total).collect())
@@ -169,6 +171,9 @@ fn amount(values: &FioValues<'_>, stream: &Stream, clones: f64, loops: f64) -> W
     let ios = values.count("number_ios").map(|ios| f64::from(ios) * loops);
     match (ios, bytes) {
         (Some(ios), None) => WorkAmount::IosWithinFills { ios: (ios * clones) as u64, fills: fills * clones },
+        (Some(ios), Some(bytes)) if stream.has_sizes_by_map() => {
+            WorkAmount::IosWithinBytes { ios: (ios * clones) as u64, bytes: Bytes((bytes * clones) as u64) }
+        }
         (Some(ios), Some(bytes)) if ios * block <= bytes => WorkAmount::Ios((ios * clones) as u64),
         (_, Some(bytes)) => {
             let smallest = stream.smallest_block().0.max(1) as f64;

@@ -164,15 +164,6 @@ fn rates(values: &FioValues<'_>, threads: u32) -> PerOperation<Option<Rate>> {
     })
 }
 
-fn note_mixed_sizes(values: &FioValues<'_>) {
-    if values.numbers("rate_iops").iter().any(|(_, iops)| iops.is_some()) {
-        values.note(
-            "rate_iops",
-            "with mixed sizes fio makes this a bandwidth, at the smallest size; here it counts I/Os, so expect more of them",
-        );
-    }
-}
-
 /// A rate is kept by a schedule where the sizes are known beforehand, and is a cap otherwise.
 fn at_rate(stream: Stream, operation: Operation, rates: &PerOperation<Option<Rate>>) -> Stream {
     if stream.has_sizes_by_place() {
@@ -189,13 +180,16 @@ pub fn streams_of(values: &FioValues<'_>, base: &Stream, has_limits: bool) -> Ve
     for operation in Operation::ALL.into_iter().filter(|operation| base.does(*operation)) {
         shapes.push((operation, shaped_for(operation, values, base)));
     }
-    if shapes.iter().any(|(_, shape)| !shape.sizes.is_empty()) {
-        note_mixed_sizes(values);
-    }
+
     match shapes.as_slice() {
         [(operation, only)] if !has_limits => vec![at_rate(only.clone(), *operation, &rates)],
         [(_, reads), (_, writes)] if reads != writes => match as_one_mix(reads, writes) {
-            Some(mix) => vec![Stream { caps: rates, ..mix }],
+            Some(mix) => {
+                if mix.random_map && reads.smallest_block() != writes.smallest_block() {
+                    values.note("rw", "where reads and writes differ in their smallest size, fio may end a pass early; here it is done whole");
+                }
+                vec![Stream { caps: rates, ..mix }]
+            }
             None => split_mix(values, reads, writes, &rates),
         },
         _ => vec![Stream { caps: rates, ..shapes.swap_remove(0).1 }],
