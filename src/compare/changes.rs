@@ -105,6 +105,12 @@ impl Change {
     }
 
     fn describe_interval(&self) -> String {
+        const WIDEST_PCT: f64 = 900.0;
+        if self.direction() == Direction::Unclear
+            && self.interval_pct.is_some_and(|(_, high)| high > WIDEST_PCT)
+        {
+            return "too wide to say".into();
+        }
         let end = |pct: f64| show::change(100.0, 100.0 + pct);
         show::or_unknown(self.interval_pct, |(low, high)| format!("{} to {}", end(low), end(high)))
     }

@@ -155,6 +155,10 @@ fn watcher_of(step: &StepFigures, subjects: &[Subject<'_>]) -> Option<usize> {
     })
 }
 
+fn trace_time(step: &StepFigures) -> Option<Nanos> {
+    Some(step.first.streams.first()?.replay.as_ref()?.duration().unwrap_or(Nanos::NEVER))
+}
+
 /// Which of a plan's steps of one load this is. Each has a row, as a drive may be slow in only one of them.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Turn {
@@ -238,13 +242,16 @@ impl<'a> Comparison<'a> {
     pub fn of(subjects: Vec<Subject<'a>>) -> Self {
         let told_apart = loads_run_in_several_ways(&subjects);
         let steps = subjects.iter().flat_map(|subject| &subject.history.steps);
-        let replayed: HashSet<usize> = steps.filter_map(|step| watcher_of(step, &subjects)).collect();
+        let mut replayed = HashMap::new();
+        for step in steps {
+            replayed.extend(watcher_of(step, &subjects).zip(trace_time(step)));
+        }
         let mut by_row = Gathered::new();
         for subject in &subjects {
             let mut turns = HashMap::<LoadIdentity, Turns>::new();
             for (step, load) in compared_steps(subject.history) {
                 let watcher = if step.first.action == SegmentKind::Watch {
-                    replayed.get(&subject.place).copied()
+                    replayed.contains_key(&subject.place).then_some(subject.place)
                 } else {
                     watcher_of(step, &subjects)
                 };
@@ -268,13 +275,19 @@ impl<'a> Comparison<'a> {
             let mut row = new_row(first_subject.history, &first_step.first, stream, tells_way);
             if let Some(watcher) = watcher {
                 row.title = format!("what {} watched", subjects[watcher].name);
-                row.load = "the watched load".into();
+                row.load = "the watched load and its replay".into();
             }
             row.runs.resize(subjects.len(), None);
             for own in steps.chunk_by(|(a, _), (b, _)| a.place == b.place) {
                 let (subject, _) = own[0];
                 let own = own.iter().map(|(_, step)| *step).collect();
                 row.runs[subject.place] = figures_of(subject.history, own, stream);
+            }
+            // A replay has nothing of the quiet before the watch's first I/O and after its last.
+            if let Some(watcher) = watcher
+                && let Some(watched) = &mut row.runs[watcher]
+            {
+                watched.totals.span = watched.totals.span.min(replayed[&watcher]);
             }
             rows.push(row);
         }

@@ -10,11 +10,18 @@ const GAP: usize = 2;
 pub struct Table {
     pub columns: Vec<String>,
     pub rows: Vec<Vec<String>>,
+    /// Where rows mean something only together, the count of rows at the end of each such group.
+    #[serde(skip)]
+    pub group_ends: Vec<usize>,
 }
 
 impl Table {
     pub fn new(columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { columns: columns.into_iter().map(Into::into).collect(), rows: Vec::new() }
+        Self {
+            columns: columns.into_iter().map(Into::into).collect(),
+            rows: Vec::new(),
+            group_ends: Vec::new(),
+        }
     }
 
     pub fn is_whole(&self) -> bool {
@@ -51,8 +58,11 @@ impl Table {
         self
     }
 
-    /// With at most so many rows, evenly spaced from the first to the last.
+    /// With at most so many rows, evenly spaced from the first to the last, or in its first groups.
     pub fn thinned(mut self, most: usize) -> Self {
+        if let Some(end) = self.group_ends.iter().rfind(|end| **end <= most) {
+            self.rows.truncate(*end);
+        }
         let count = self.rows.len();
         if count > most && most > 1 {
             self.rows = (0..most).map(|row| self.rows[row * (count - 1) / (most - 1)].clone()).collect();

@@ -1,6 +1,7 @@
 //! A timeline as it stood at any instant of a recorded session.
 
 use super::{SECONDS_KEPT, TICKS_KEPT, Timeline, older};
+use crate::record::SegmentId;
 use crate::stats::Totals;
 use crate::store::{Resolution, SessionReader};
 use crate::units::{Nanos, text};
@@ -45,12 +46,15 @@ impl Playback {
         Ok(())
     }
 
-    /// Exact figures for the seconds that lie within a range, from their merged histograms.
-    pub fn range(&self, target: usize, span: Range<Nanos>) -> Result<Totals> {
+    /// Exact figures for the seconds that lie within a range, from their merged histograms. `pauses` count only
+    /// where there is nothing else.
+    pub fn range(&self, target: usize, span: Range<Nanos>, pauses: &[SegmentId]) -> Result<Totals> {
         let mut totals = Totals::default();
+        let mut paused = Totals::default();
         let mut add = |level, span| {
             self.reader.intervals(level, target, span, |interval| {
-                totals.merge(&interval.totals);
+                let own = if pauses.contains(&interval.segment) { &mut paused } else { &mut totals };
+                own.merge(&interval.totals);
                 Ok(())
             })
         };
@@ -64,6 +68,6 @@ impl Playback {
             add(Resolution::Minutes, minutes.clone())?;
             add(Resolution::Seconds, minutes.end..span.end)?;
         }
-        Ok(totals)
+        Ok(if totals.span > Nanos::ZERO { totals } else { paused })
     }
 }

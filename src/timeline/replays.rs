@@ -78,6 +78,7 @@ fn table(contents: &TraceContents, speeds: &[Playing]) -> Table {
             let name = format!("{}, replay {}", kind.name(), playing.replay.show_pace());
             table.rows.push(cells(name, latency.count(), latency.summary(), from_due));
         }
+        table.group_ends.push(table.rows.len());
     }
     table.without_empty_columns()
 }

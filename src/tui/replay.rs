@@ -5,7 +5,7 @@ use super::{Scene, ScreenRole, UiState};
 use crate::chart::time::TimeWindow;
 use crate::chart::{Chart, ChartNote, ColorRole};
 use crate::load::Metric;
-use crate::record::EventKind;
+use crate::record::{EventKind, SegmentKind};
 use crate::stats::Totals;
 use crate::timeline::{Playback, Timeline, tables};
 use crate::units::{Celsius, Nanos, show};
@@ -63,7 +63,12 @@ impl ReplayState {
         self.playing &= self.cursor() < self.playback.end;
         self.range_target = target;
         let span = |mark: Nanos| mark.min(self.cursor())..mark.max(self.cursor());
-        self.range = self.mark.map(|mark| self.playback.range(target, span(mark))).transpose()?;
+        let segments = self.whole.targets[target].segments.iter().map(|each| &each.segment);
+        let pauses: Vec<_> = segments
+            .filter(|segment| segment.action == SegmentKind::Pause)
+            .map(|segment| segment.id)
+            .collect();
+        self.range = self.mark.map(|mark| self.playback.range(target, span(mark), &pauses)).transpose()?;
         Ok(())
     }
 

@@ -161,6 +161,9 @@ fn a_watch_and_the_replay_of_its_capture_share_a_row() {
     let report = lab.shell("iodyno report live.iodyno at1");
     let row = report.lines().rfind(|line| line.trim_start().starts_with("the watched load")).expect(&report);
     assert!(!row.contains('–') && !report.contains("no two of them"), "{report}");
+    let both = lab.iodyno("report live.iodyno at1 --json").json();
+    let iops = &both["comparison"][0]["iops"];
+    assert!((0.8..1.25).contains(&(number(&iops[1]) / number(&iops[0]))), "{iops}");
     assert!(lab.shell("iodyno report live.iodyno at2").contains("no two of them"));
 }
 

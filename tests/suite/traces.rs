@@ -221,3 +221,19 @@ fn blkparse_may_have_only_completions_and_a_summary_by_program() {
     lab.write("t.txt", format!("{completions}fio (21269, ...)\n Reads Queued: 0, 0KiB\n"));
     assert_eq!(played(&lab.run("sim:ssd --trace t.txt")), 2.0);
 }
+
+#[test]
+fn a_trace_that_slows_down_has_no_cliff_and_its_summary_keeps_whole_pairs() {
+    let lab = Lab::new();
+    let mut log = String::from("fio version 3 iolog\n0 x add\n0 x open\n");
+    for io in 0..6000u64 {
+        let at_us = io * 2000 + io.saturating_sub(4000) * 8000;
+        let kind = ["read", "trim", "sync"].get(io as usize % 100).unwrap_or(&"write");
+        log += &format!("{at_us} x {kind} {} 4096\n", io * 4096);
+    }
+    lab.write("log", log);
+    let summary = lab.shell("iodyno run sim:ssd --trace log");
+    assert!(!summary.contains("cliff"), "{summary}");
+    assert!(summary.contains(", original"), "{summary}");
+    assert_eq!(summary.matches(", original").count(), summary.matches(", replay").count(), "{summary}");
+}

@@ -4,6 +4,7 @@ use super::{TextPage, answer_line};
 use crate::chart::picture::SharedTest;
 use crate::compare::Subject;
 use crate::figures::{Followed, StepFigures};
+use crate::load::Stream;
 use crate::record::{Finding, Found, Purpose, Table, Verdict};
 use crate::report::answer::{Answer, AnswerLine};
 use crate::timeline::{TargetHistory, tables};
@@ -89,7 +90,9 @@ pub fn small_tables(subject: &Subject<'_>, answer: &Answer) -> Vec<(String, Tabl
             steps.columns[1] += ", all streams together";
         }
     }
-    for table in [steps, tables::parts(history)] {
+    // A replay's own table has each operation.
+    let has_operations = found.iter().any(|(_, table)| !table.group_ends.is_empty());
+    for table in [Some(steps), (!has_operations).then(|| tables::parts(history))].into_iter().flatten() {
         if !table.rows.is_empty() && (found.is_empty() || table.rows.len() <= FEW_ROWS) {
             found.push((String::new(), table));
         }
@@ -136,9 +139,13 @@ pub fn remarks(history: &TargetHistory, answer: &Answer) -> Vec<String> {
     remarks.extend(settling_remarks(history, untabulated_steps(history)));
     remarks.extend(map_remarks(history));
     if let Some(worst) = tables::worst_spikes(history, 1).first() {
-        let latency = tables::time(worst.worst());
+        let mut latency = tables::time(worst.worst());
+        let own = history.segments.iter().find(|each| each.segment.id == worst.segment);
+        if own.is_some_and(|own| own.segment.streams.iter().any(Stream::is_paced)) {
+            latency += " from due";
+        }
         remarks.push(format!(
-            "{}; the worst, {latency} at {}: {}",
+            "{}; the worst I/O in one, {latency} at {}: {}",
             tables::describe_spikes(history),
             worst.start.clock(),
             worst.describe_causes()

@@ -248,7 +248,7 @@ fn a_one_second_gap_in_a_day_stays_visible_and_a_range_is_exact() {
     let mut review = ReplayState::open(&path).unwrap();
     let chart = crate::chart::time::TimeWindow::recent(&review.playback.timeline, 0, None, 60, 2).iops();
     assert_eq!(chart.series[1].dots().filter(|dot| dot.low == 0.0).count(), 1);
-    let range = review.playback.range(0, Nanos::secs(1007)..Nanos::secs(31_013)).unwrap();
+    let range = review.playback.range(0, Nanos::secs(1007)..Nanos::secs(31_013), &[]).unwrap();
     assert_eq!((range.span, range.all().ios()), (Nanos::secs(30_006), 30_006 * 20));
     let ui = UiState { role: ScreenRole::Replay, zoom: 4, ..ui(&review.playback.timeline, View::Live) };
     for key in "g]]m]".chars().chain(['.'; 90]) {

@@ -234,7 +234,11 @@ fn facts(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>, step: &SegmentFigu
         } else {
             String::new()
         };
-        lines.push(vec![faint("fills "), plain(format!("{fills:.2}{needed}, {bytes} written"))].into());
+        let of_step = scene.history().measured().filter(|each| each.segment.step == step.segment.step);
+        let since = if of_step.count() > 1 { " since it went on" } else { "" };
+        lines.push(
+            vec![faint("fills "), plain(format!("{fills:.2}{needed}, {bytes} written")), faint(since)].into(),
+        );
         lines.push(
             step.cliff
                 .map_or(faint("no write cliff so far"), |cliff| inked(cliff.describe(), ColorRole::Warn))
