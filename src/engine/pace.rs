@@ -191,8 +191,10 @@ impl RateSchedule {
         Nanos((periods * period_ns) as u64) - elapsed
     }
 
-    /// A backlog is dropped, since it belongs to the old rate. Workers keep their turns.
+    /// A backlog is dropped, since it belongs to the old rate, and so is the time planned for the work. Workers keep their turns.
     pub fn retune(&mut self, now: Nanos, iops: f64) {
+        self.work = None;
+        self.stretch = 1.0;
         let share_to_wait = ((self.due - now).0 as f64 / self.period_ns).min(1.0);
         self.period_ns = 1e9 * f64::from(self.workers) / iops;
         self.start = now;

@@ -229,7 +229,7 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         "verified writes and trims come in a fixed order, so one of them cannot have a cap; give the stream a rate"
     );
     ensure!(
-        !(stream.has_sizes_by_place() && stream.is_paced()) || (stream.hold.is_some() && !stream.is_tiled()),
+        !(stream.has_sizes_by_place() && stream.is_paced()),
         "mixed sizes that visit each block once, as verified or mapped ones do, cannot keep to a rate; give write_cap or read_cap, or one block size"
     );
     ensure!(

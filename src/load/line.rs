@@ -1,6 +1,6 @@
 //! Reads a line of settings: what the operator types after `:`, and the value of `--add`.
 
-use super::Stream;
+use super::{AMOUNTS, Stream};
 use crate::units::text;
 use anyhow::{Result, bail, ensure};
 
@@ -8,8 +8,7 @@ use anyhow::{Result, bail, ensure};
 pub const ACTIONS: &[&str] = &["ps", "round", "stop", "require"];
 const ADD: &str = "add";
 const DROP: &str = "drop";
-/// These end a plan's step, and a load that is steered by hand has no end of its own.
-const AMOUNTS: &[&str] = &["bytes", "ios", "fills", "passes"];
+
 const NAME_LIMIT: usize = 24;
 
 type Settings = Vec<(String, String)>;
@@ -19,6 +18,7 @@ fn words_of(line: &str) -> Vec<&str> {
     words.map(|word| word.trim_end_matches([',', ';'])).filter(|word| !word.is_empty()).collect()
 }
 
+/// An amount ends a plan's step, and a load that is steered by hand has no end of its own.
 fn known_keys() -> Vec<&'static str> {
     Stream::KEYS.iter().chain(ACTIONS).copied().filter(|key| !AMOUNTS.contains(key)).collect()
 }

@@ -81,6 +81,9 @@ pub struct Zone {
     pub space: Percent,
 }
 
+/// The keys that give a [`WorkAmount`].
+pub const AMOUNTS: &[&str] = &["bytes", "ios", "fills", "passes"];
+
 /// How much work a stream does before it stops.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -539,6 +542,15 @@ impl Stream {
         }
         let sizes = self.sizes.iter().filter(|size| size.is_for(operation));
         sizes.map(|size| size.block.0 as f64 * size.ios.fraction()).sum()
+    }
+
+    /// The mean is no less than this, however a random map cuts its I/Os short.
+    pub fn least_mean_bytes_of(&self, operation: Operation) -> f64 {
+        let sizes = self.sizes.iter().filter(|size| size.is_for(operation));
+        match sizes.map(|size| size.block).min() {
+            Some(smallest) if self.uses_random_map() => smallest.0 as f64,
+            _ => self.mean_bytes_of(operation),
+        }
     }
 
     /// Every size that its I/Os may have.

@@ -103,16 +103,27 @@ impl Step {
             }
             let iops_of_work = stream.rate_iops().map(|iops| iops / stream.ios_for_each_of_work());
             let amount = stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64);
-            let paced = iops_of_work.map(|iops| {
+            // Beside a stream whose time is unknown, its own is not limited by the step's.
+            let is_timed = measured.is_some() || amount.is_none();
+            let paced = iops_of_work.filter(|_| is_timed).map(|iops| {
                 let bytes_in = |time: Nanos| iops * stream.mean_block_bytes() * time.as_secs();
                 bytes_in(own_time).min(amount.unwrap_or(f64::INFINITY) + bytes_in(unmeasured))
             });
             match paced.or(amount) {
                 Some(bytes) => {
-                    let written_of_each =
-                        stream.share(Operation::Write).fraction() * stream.mean_bytes_of(Operation::Write);
-                    let written_bytes =
-                        Bytes((bytes * written_of_each / stream.mean_block_bytes()).round() as u64);
+                    // A random map cuts reads and writes short unequally where their sizes differ.
+                    let is_alike = stream.sizes.iter().all(|size| size.only.is_none());
+                    let write_bytes = if is_alike {
+                        stream.mean_bytes_of(Operation::Write)
+                    } else {
+                        stream.least_mean_bytes_of(Operation::Write)
+                    };
+                    let is_cut =
+                        |operation| stream.least_mean_bytes_of(operation) < stream.mean_bytes_of(operation);
+                    estimate.open |= !is_alike && Operation::ALL.into_iter().any(is_cut);
+                    let share =
+                        stream.share(Operation::Write).fraction() * write_bytes / stream.mean_block_bytes();
+                    let written_bytes = Bytes((bytes * share).round() as u64);
                     let untimed_bytes = Bytes(if measured.is_none() { bytes as u64 } else { 0 });
                     estimate = estimate
                         .plus(PlanEstimate { written_bytes, untimed_bytes, ..PlanEstimate::default() }, 1);

@@ -30,10 +30,11 @@ pub struct SteadyTracker {
 
 impl SteadyTracker {
     pub fn new(segment: &Segment, region_bytes: u64) -> Self {
-        // IOPS that fall because another stream has begun, a hold is searching or a trace asks for fewer, say nothing of a cliff.
+        // IOPS that fall because another stream has begun, or because the load itself changes, say nothing of a cliff.
         let streams = &segment.streams;
         let changes_by_itself = |stream: &Stream| {
-            stream.hold.is_some() || stream.replay.is_some() || (streams.len() > 1 && stream.delay.is_some())
+            let joins_later = streams.len() > 1 && stream.delay.is_some();
+            joins_later || stream.hold.is_some() || stream.replay.is_some() || stream.has_sizes_by_map()
         };
         let can_tell = streams.iter().any(Stream::writes) && !streams.iter().any(changes_by_itself);
         let io_bytes = match streams.as_slice() {

@@ -522,6 +522,9 @@ fn mixed_random_sizes_end_at_the_first_of_their_limits_and_go_with_any_rate() {
     assert!(number(&held["total_ios"]) > 0.0);
     let split = read("--rw=randrw --bssplit=4k/50:64k/50 --percentage_random=100,0 --rate=20m,20m");
     assert_eq!(split["io_bytes"].as_u64().map(|bytes| bytes >> 20), Some(4));
+    let mix = "--rw=randrw --bs=4k,64k --percentage_random=100,0 --rate_iops=1000,1000 --number_ios=200";
+    let by_count = jobs_of(&lab, &format!("--name=a --filename=d/file --size=8m {mix}"));
+    assert_eq!(by_count[0]["write"]["total_ios"], 100);
 }
 
 #[test]

@@ -393,5 +393,22 @@ fn a_dry_run_counts_the_bytes_of_writes_that_are_larger_than_the_reads() {
     let lab = Lab::new();
     lab.write("mix.toml", "[[step]]\nread = 75\nbs = 'r4k/100:w36k/100'\nbytes = '16M'");
     let said = lab.shell("iodyno run sim:ssd --plan mix.toml --dry-run");
-    assert!(said.contains("12.0 MiB"), "{said}");
+    assert!(said.contains("To be written: 12 MiB"), "{said}");
+}
+
+#[test]
+fn a_dry_run_counts_a_paced_writer_beside_a_job_of_unknown_length() {
+    let jobs = "--filename=f --size=16m --name=r --rw=randread --name=w --rw=write --rate=8m";
+    let said = Lab::new().shell(&format!("iodyno fio --dry-run --allow-writes {jobs}"));
+    assert!(said.contains("To be written: 16 MiB"), "{said}");
+}
+
+#[test]
+fn a_random_map_makes_no_cliff_and_may_beat_the_iops_of_its_sizes() {
+    let lab = Lab::new();
+    let step =
+        "[[step]]\nread = 0\nbs = '4k/50:256k/50'\nrandom_map = true\nwrite_cap = '10MB/s'\nduration = 40";
+    lab.write("mapped.toml", format!("{step}\nrequire = 'iops>=90'"));
+    let summary = lab.shell("iodyno run sim:ssd --size 256M --seed 1 --plan mapped.toml");
+    assert!(summary.contains("PASS") && !summary.contains("write cliff at"), "{summary}");
 }

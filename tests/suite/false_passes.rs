@@ -1024,3 +1024,22 @@ fn dialled_writes_in_sequence_undo_a_preconditioning_at_random() {
         .exits(1);
     assert_eq!(verdict(&lab.closed()), "not_judged");
 }
+
+#[test]
+fn a_hold_that_ends_by_its_work_is_not_judged_on_idle_time() {
+    let lab = Lab::new();
+    lab.write("held.toml", "[[step]]\nrate = 5000\nhold = 'p99=50ms'\nios = 60000");
+    lab.run("sim:ssd --size 16M --plan held.toml --record held");
+    let seconds = lab.shell("iodyno report held --csv --per-second");
+    let iops = seconds.lines().next().unwrap().split(',').position(|title| title == "iops").unwrap();
+    let rates: Vec<f64> =
+        seconds.lines().skip(1).map(|row| row.split(',').nth(iops).unwrap().parse().unwrap()).collect();
+    assert!(rates.len() > 10 && rates[..rates.len() - 1].iter().all(|rate| *rate > 0.0), "{rates:?}");
+}
+
+#[test]
+fn a_step_does_not_drop_one_of_two_amounts() {
+    let lab = Lab::new();
+    lab.write("two.toml", "[[step]]\nfills = 1\nios = 1000");
+    lab.refused("run sim:ssd --plan two.toml", "ios and fills");
+}

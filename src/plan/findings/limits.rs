@@ -2,7 +2,7 @@
 
 use super::StepResult;
 use crate::figures::MissedLoad;
-use crate::load::{Geometry, IoKind, Limit, LimitedFigure, Metric, Operation, Stream};
+use crate::load::{Geometry, IoKind, Limit, LimitedFigure, Metric, Operation, Stream, WorkAmount};
 use crate::marks::{self, Mark};
 use crate::plan::{PASSING, Step};
 use crate::record::{
@@ -69,7 +69,17 @@ pub fn check(limit: &Limit, every: Option<Nanos>, steps: &[&Step], geometry: &Ge
 
 fn most_ios(stream: &Stream, time: Option<Nanos>, geometry: &Geometry) -> f64 {
     let paced = stream.rate_iops().zip(time).map(|(iops, time)| iops * time.as_secs());
-    let counted = stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64 / stream.mean_block_bytes());
+    let counted = match stream.amount {
+        Some(WorkAmount::Ios(ios) | WorkAmount::IosWithinBytes { ios, .. }) => Some(ios as f64),
+        _ => {
+            let block = if stream.has_sizes_by_map() {
+                stream.smallest_block().0 as f64
+            } else {
+                stream.mean_block_bytes()
+            };
+            stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64 / block)
+        }
+    };
     paced.into_iter().chain(counted).fold(f64::INFINITY, f64::min).ceil()
 }
 
@@ -227,7 +237,10 @@ impl Standing {
                     return false;
                 };
                 most += match self.limit.metric() {
-                    Some(Metric::Iops) => iops,
+                    Some(Metric::Iops) => match stream.caps[operation] {
+                        Some(cap) if of_rate.is_none() => cap.iops(stream.least_mean_bytes_of(operation)),
+                        _ => iops,
+                    },
                     Some(Metric::Bandwidth) => iops * bytes,
                     Some(Metric::MbPerS) => iops * bytes / 1e6,
                     _ => return false,

@@ -95,8 +95,7 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
         stream.duration = runtime;
         stream.verify_every = verify_every;
         if !is_timed && let Some(shares) = &shares {
-            let clones = f64::from(stream.threads) * shares[index];
-            stream.amount = Some(amount(values, stream, clones, f64::from(loops / rounds)));
+            stream.amount = Some(amount(values, stream, shares[index], f64::from(loops / rounds)));
         }
     }
     let size = in_bytes(values.extent("size"));
@@ -118,23 +117,38 @@ fn exceeds_size(values: &FioValues<'_>) -> bool {
     in_bytes(values.extent("io_size")).is_some_and(|io_size| size.is_none_or(|size| io_size > size))
 }
 
-/// What share of a job's bytes each of its streams moves, if that is known.
-fn shares_of_work(streams: &[Stream]) -> Option<Vec<f64>> {
+/// A stream's part of its job.
+#[derive(Clone, Copy)]
+struct WorkShare {
+    of_bytes: f64,
+    of_ios: f64,
+}
+
+/// `None` where a stream has no rate to tell its part by.
+fn shares_of_work(streams: &[Stream]) -> Option<Vec<WorkShare>> {
     if streams.len() == 1 {
-        return Some(vec![1.0]);
+        return Some(vec![WorkShare { of_bytes: 1.0, of_ios: 1.0 }]);
     }
-    let mut bandwidths = Vec::new();
+    let mut rates = Vec::new();
     for stream in streams {
         let block = stream.mean_block_bytes();
         let own_cap = stream.caps.iter().find_map(|(_, cap)| *cap);
-        bandwidths.push(stream.rate.or(own_cap)?.iops(block) * block);
+        let iops = stream.rate.or(own_cap)?.iops(block);
+        rates.push((iops * block, iops));
     }
-    let total: f64 = bandwidths.iter().sum();
-    Some(bandwidths.iter().map(|bandwidth| bandwidth / total).collect())
+    let all_bytes: f64 = rates.iter().map(|(bytes, _)| bytes).sum();
+    let all_ios: f64 = rates.iter().map(|(_, ios)| ios).sum();
+    Some(
+        rates
+            .iter()
+            .map(|(bytes, ios)| WorkShare { of_bytes: bytes / all_bytes, of_ios: ios / all_ios })
+            .collect(),
+    )
 }
 
 /// A loop ends at the first of `size`, `io_size` and `number_ios`, though an `io_size` is done in any case.
-fn amount(values: &FioValues<'_>, stream: &Stream, clones: f64, loops: f64) -> WorkAmount {
+fn amount(values: &FioValues<'_>, stream: &Stream, share: WorkShare, loops: f64) -> WorkAmount {
+    let clones = f64::from(stream.threads) * share.of_bytes;
     let block = stream.mean_block_bytes().max(1.0);
     let region = in_bytes(stream.size);
     let size_within_file =
@@ -168,13 +182,15 @@ fn amount(values: &FioValues<'_>, stream: &Stream, clones: f64, loops: f64) -> W
         fills *= (block / step.0 as f64 / commonest).min(1.0);
     }
 
-    let ios = values.count("number_ios").map(|ios| f64::from(ios) * loops);
+    let ios = values
+        .count("number_ios")
+        .map(|ios| f64::from(ios) * loops * f64::from(stream.threads) * share.of_ios);
     match (ios, bytes) {
-        (Some(ios), None) => WorkAmount::IosWithinFills { ios: (ios * clones) as u64, fills: fills * clones },
+        (Some(ios), None) => WorkAmount::IosWithinFills { ios: ios as u64, fills: fills * clones },
         (Some(ios), Some(bytes)) if stream.has_sizes_by_map() => {
-            WorkAmount::IosWithinBytes { ios: (ios * clones) as u64, bytes: Bytes((bytes * clones) as u64) }
+            WorkAmount::IosWithinBytes { ios: ios as u64, bytes: Bytes((bytes * clones) as u64) }
         }
-        (Some(ios), Some(bytes)) if ios * block <= bytes => WorkAmount::Ios((ios * clones) as u64),
+        (Some(ios), Some(bytes)) if ios * block <= bytes * clones => WorkAmount::Ios(ios as u64),
         (_, Some(bytes)) => {
             let smallest = stream.smallest_block().0.max(1) as f64;
             let whole_blocks = (bytes / loops / smallest).ceil() * smallest * loops;

@@ -44,6 +44,13 @@ pub fn set_latency_target(values: &FioValues<'_>, stream: &mut Stream) {
         ),
     );
     stream.hold = Some(hold);
+    if stream.has_sizes_by_map() {
+        stream.random_map = false;
+        if stream.buffered && stream.reads() {
+            values.refuse("latency_target", "with mixed sizes it has no random map here, so the cache would answer; give direct=1 or norandommap");
+        }
+        values.note("latency_target", "mixed sizes then keep their shares, as with norandommap");
+    }
 }
 
 pub fn set_fast_fill(values: &FioValues<'_>, stream: &mut Stream) {

@@ -226,7 +226,7 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
         share_out_for_verifying(stream);
         if stream.verifies_changes() && (!stream.can_visit_once() || stream.stride.is_some()) {
             problems.add(format!(
-                "{place}: verified writes here need the same sizes for reads and writes, with no blockalign, gap or random_distribution, and \
+                "{place}: verified writes here need the same sizes for reads and writes, with no blockalign, gap, percentage_random or random_distribution, and \
                  an offset_increment only if it equals size; remove those, or verify"
             ));
         }

@@ -1,7 +1,7 @@
 //! Builds one step from the single values that reach it.
 
 use super::node::TomlNode;
-use crate::load::{Pattern, RateShare, Stream, WorkAmount, line};
+use crate::load::{AMOUNTS, Pattern, RateShare, Stream, WorkAmount, line};
 use crate::nvme::pages::PowerState;
 use crate::plan::step::PlannedPowerState;
 use crate::plan::{FRESH_FILE, PlanInputs, Step};
@@ -82,6 +82,11 @@ pub fn build(
     {
         node.read(|path| base.set("trace", path))?;
     }
+    let amounts: Vec<&str> = AMOUNTS.iter().copied().filter(|key| table.get(key).is_some()).collect();
+    ensure!(
+        amounts.len() < 2,
+        table.error(format!("it has {}, and can end by only one; remove the other", amounts.join(" and ")))
+    );
     let mut scale = 1.0;
     for node in of(None) {
         let time = || node.read(Nanos::parse_positive).map(Some);
