@@ -128,7 +128,20 @@ pub fn offset_of(unit: &[u8; UNIT]) -> u64 {
     get(unit, StampField::Offset) & !(JOINS_PREVIOUS | JOINS_NEXT)
 }
 
+/// What a drive has just delivered is in no cache of this core, and the processor does not fetch ahead over a page's end.
+#[inline]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn fetch_ahead_of(unit: &[u8; UNIT]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in (0..UNIT).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: it is only a hint, and any address will do.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(unit.as_ptr().wrapping_add(4 * UNIT + line).cast()) };
+    }
+}
+
 pub fn is_intact(unit: &[u8; UNIT]) -> bool {
+    fetch_ahead_of(unit);
     get(unit, StampField::Checksum) == xxh3_64(&unit[8..])
 }
 

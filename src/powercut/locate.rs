@@ -57,8 +57,15 @@ pub fn locate(test: &CutTest, typed: &Path) -> Result<Whereabouts> {
     }
     let named = Target::inspect(typed, RequestedRegion::default());
     let named_path = named.as_ref().ok().map(|target| target.info.path.clone());
+    let named_size = named.as_ref().ok().map(|target| target.info.size_bytes);
     let found =
         if test.identity.is_nameless() { nameless(test, named) } else { test.identity.find(&test.target) };
+    let has_grown =
+        named_size > Some(test.target.size_bytes) && named_path.as_ref() == Some(&test.target.path);
+    ensure!(
+        !(has_grown && typed.is_file()),
+        "{shown} has grown since the test, so another program has written it; run the test again"
+    );
     if let Some(path) = named_path {
         let is_old_name = path == test.target.path || (typed.is_absolute() && shown == test.typed);
         ensure!(

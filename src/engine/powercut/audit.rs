@@ -7,7 +7,7 @@ use crate::load::{Region, Stream};
 use crate::payload::stamp::{self, UNIT};
 use crate::payload::{is_wholly_blank, run_number};
 use crate::record::{BadBlock, CutDamage};
-use std::collections::BinaryHeap;
+
 use std::sync::Arc;
 
 /// Of all the writers together.
@@ -47,6 +47,10 @@ impl Expected {
         Self { run, newest_run: run_number(), block, sector, orders, promised }
     }
 
+    fn kept_for_each_writer(&self) -> usize {
+        OLDEST_KEPT.div_ceil(self.orders.len())
+    }
+
     fn writer_at(&self, offset: u64) -> Option<usize> {
         let writer = self.orders.partition_point(|order| order.slice.end() <= offset);
         (writer < self.orders.len()).then_some(writer)
@@ -66,7 +70,29 @@ struct WriterFindings {
     /// The most that any surviving stamp says had been promised. It may be more than the witness heard.
     proven: u64,
     /// That is known only at the end, so the blocks that it may show to be lost are kept.
-    oldest: BinaryHeap<AgedBlock>,
+    oldest: Vec<AgedBlock>,
+    /// The oldest that has been let go.
+    too_young: Option<AgedBlock>,
+}
+
+impl WriterFindings {
+    /// They are thinned seldom and in bulk, which costs far less for each block than keeping them in order.
+    fn keep_among_oldest(&mut self, block: AgedBlock, count: usize) {
+        if self.too_young.is_some_and(|limit| block >= limit) {
+            return;
+        }
+        self.oldest.push(block);
+        if self.oldest.len() >= 2 * count {
+            self.thin_to(count);
+        }
+    }
+
+    fn thin_to(&mut self, count: usize) {
+        if self.oldest.len() > count {
+            self.too_young = Some(*self.oldest.select_nth_unstable(count).1);
+            self.oldest.truncate(count);
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -107,7 +133,7 @@ impl AuditResult {
     pub fn weigh_stamps(&mut self, expected: &Expected) -> Vec<u64> {
         let mut offsets = Vec::new();
         for (writer, witnessed) in self.writers.iter_mut().zip(&expected.promised) {
-            for block in writer.oldest.drain().filter(|block| block.first_lacking < writer.proven) {
+            for block in writer.oldest.drain(..).filter(|block| block.first_lacking < writer.proven) {
                 self.damage.out_of_order += 1;
                 if block.first_lacking >= *witnessed {
                     offsets.push(block.offset);
@@ -156,6 +182,9 @@ impl Audit {
     }
 
     pub(super) fn take_result(&mut self) -> AuditResult {
+        for writer in &mut self.result.writers {
+            writer.thin_to(self.expected.kept_for_each_writer());
+        }
         std::mem::take(&mut self.result)
     }
 
@@ -240,14 +269,7 @@ impl Audit {
         };
         damage.torn += u64::from(oldest != newest);
         damage.torn_in_sector += u64::from(is_torn_in_sector);
-        let aged = AgedBlock { first_lacking, offset };
-        if findings.oldest.len() < OLDEST_KEPT.div_ceil(self.expected.orders.len()) {
-            findings.oldest.push(aged);
-        } else if let Some(mut youngest) = findings.oldest.peek_mut()
-            && aged < *youngest
-        {
-            *youngest = aged;
-        }
+        findings.keep_among_oldest(AgedBlock { first_lacking, offset }, self.expected.kept_for_each_writer());
         if first_lacking < self.expected.promised[writer] {
             damage.lost += 1;
             return Some("lost");
