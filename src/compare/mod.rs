@@ -150,6 +150,10 @@ fn watcher_of(step: &StepFigures, subjects: &[Subject<'_>]) -> Option<usize> {
     if replay.speed != 1.0 || replay.is_unpaced || replay.ios() != trace.entries() - trace.flushes.ios {
         return None;
     }
+    let played = step.totals.all();
+    if played.ios() + played.errors < replay.ios() {
+        return None;
+    }
     subjects.iter().position(|subject| {
         subject.history.workload.as_ref().is_some_and(|watched| watched.is_kept_in(trace))
     })

@@ -164,6 +164,8 @@ fn a_watch_and_the_replay_of_its_capture_share_a_row() {
     let both = lab.iodyno("report live.iodyno at1 --json").json();
     let iops = &both["comparison"][0]["iops"];
     assert!((0.8..1.25).contains(&(number(&iops[1]) / number(&iops[0]))), "{iops}");
+    lab.run("sim:ssd --trace live.iodyno --duration 20ms --record part");
+    assert!(!lab.shell("iodyno report live.iodyno part").contains("and its replay"));
     assert!(lab.shell("iodyno report live.iodyno at2").contains("no two of them"));
 }
 

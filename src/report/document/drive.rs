@@ -150,7 +150,7 @@ pub fn section(subject: &Subject<'_>, seconds: Vec<IntervalPoint>, is_batch: boo
         preconditioning_findings: of_preconditioning.map(FindingCard::of).collect(),
         preconditioning_time: tables::time(charts.tests_begin),
         settling: settling(history),
-        spikes: tables::spikes(tables::worst_spikes(history, SPIKE_LIMIT)).into(),
+        spikes: tables::spikes(history, tables::worst_spikes(history, SPIKE_LIMIT)).into(),
         spikes_note: format!("{}{are_worst}.", tables::describe_spikes(history)),
         map: history.map.iter().map(|map| SvgFigure::of_map(&spikes::map(map), WIDE)).collect(),
         map_facts: history.map.as_ref().map(tables::map_facts).unwrap_or_default(),

@@ -4,7 +4,7 @@ use super::{TextPage, answer_line};
 use crate::chart::picture::SharedTest;
 use crate::compare::Subject;
 use crate::figures::{Followed, StepFigures};
-use crate::load::Stream;
+
 use crate::record::{Finding, Found, Purpose, Table, Verdict};
 use crate::report::answer::{Answer, AnswerLine};
 use crate::timeline::{TargetHistory, tables};
@@ -139,11 +139,7 @@ pub fn remarks(history: &TargetHistory, answer: &Answer) -> Vec<String> {
     remarks.extend(settling_remarks(history, untabulated_steps(history)));
     remarks.extend(map_remarks(history));
     if let Some(worst) = tables::worst_spikes(history, 1).first() {
-        let mut latency = tables::time(worst.worst());
-        let own = history.segments.iter().find(|each| each.segment.id == worst.segment);
-        if own.is_some_and(|own| own.segment.streams.iter().any(Stream::is_paced)) {
-            latency += " from due";
-        }
+        let latency = tables::worst_latency(history, worst);
         remarks.push(format!(
             "{}; the worst I/O in one, {latency} at {}: {}",
             tables::describe_spikes(history),
@@ -197,7 +193,7 @@ pub fn write_rest(page: &mut TextPage, subject: &Subject<'_>, answer: &Answer) {
     page.gap();
     if !history.spikes.listed.is_empty() {
         page.line(format!("{}:", tables::describe_spikes(history)));
-        page.table(tables::spikes(&history.spikes.listed));
+        page.table(tables::spikes(history, &history.spikes.listed));
     }
     for remark in map_remarks(history) {
         page.line(remark);

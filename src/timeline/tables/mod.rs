@@ -8,7 +8,9 @@ mod workload;
 
 pub use drive::{drive, smart, smart_news, smart_of_run};
 pub use phrases::{date, engine, host, power, run, target, trims};
-pub use spikes::{describe_io, describe_spikes, map_facts, slow_threshold, spikes, worst_spikes};
+pub use spikes::{
+    describe_io, describe_spikes, map_facts, slow_threshold, spikes, worst_latency, worst_spikes,
+};
 pub use steps::{latency, parts, settling, steps, steps_following, warnings};
 pub use workload::{watch_method, workload};
 

@@ -1,6 +1,7 @@
 //! A target's spikes and its map, in words.
 
 use super::time;
+use crate::load::Stream;
 use crate::record::{DriveMap, SlowIo, Spike, Table};
 use crate::stats::PartStats;
 use crate::timeline::TargetHistory;
@@ -9,14 +10,21 @@ use std::ops::Range;
 
 const PLACES_NAMED: usize = 3;
 
-pub fn spikes<'a>(spikes: impl IntoIterator<Item = &'a Spike>) -> Table {
+/// Under a rate it counts from the due time, and so may be more than the load's highest latency.
+pub fn worst_latency(history: &TargetHistory, spike: &Spike) -> String {
+    let own = history.segments.iter().rfind(|each| each.segment.id == spike.segment);
+    let is_paced = own.is_some_and(|own| own.segment.streams.iter().any(Stream::is_paced));
+    time(spike.worst()) + if is_paced { " from due" } else { "" }
+}
+
+pub fn spikes<'a>(history: &TargetHistory, spikes: impl IntoIterator<Item = &'a Spike>) -> Table {
     let mut table = Table::new(["when", "lasted", "slow I/Os", "worst", "seen at the same time"]);
     for spike in spikes {
         table.rows.push(vec![
             spike.start.clock(),
             time(spike.duration),
             show::grouped(spike.slow_ios),
-            time(spike.worst()),
+            worst_latency(history, spike),
             spike.describe_causes(),
         ]);
     }

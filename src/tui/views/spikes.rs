@@ -37,7 +37,7 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
     let chosen = scene.ui.scroll.min(listed.len() - 1);
     let room = usize::from(top.height.saturating_sub(3)).max(1);
     let first_shown = chosen.saturating_sub(room - 1);
-    let table = tables::spikes(listed.iter().rev().skip(first_shown).take(room));
+    let table = tables::spikes(history, listed.iter().rev().skip(first_shown).take(room));
     let mut lines = table_lines(&table.fitted(text_width(top).saturating_sub(2).into(), &[]));
     point_at(&mut lines, Some(1 + chosen - first_shown));
     let count = format!("{} in {}", tables::describe_spikes(history), scene.timeline.now.clock());
