@@ -158,15 +158,14 @@ impl WitnessOutlet {
 
     /// Says whether all of it was written. The ending goes in twice, since a last line may be cut off.
     pub fn close(mut self, counts: &[u64], ending: Ending) -> bool {
-        let last_line = Line::End(ending).spelled(self.run);
-        let mut lines = last_line.repeat(2);
+        let mut lines = Line::End(ending).spelled(self.run).repeat(2);
         if !counts.is_empty() {
             lines = Line::Promised(counts.into()).spelled(self.run) + &lines;
         }
-        let is_queued = self.queue.try_send(lines).is_ok();
+        let is_queued = self.queue.try_send(lines.clone()).is_ok();
         drop(self.queue);
         let is_written = self.thread.wait(PATIENCE_AT_END).is_some();
-        self.survivor.dismiss(&last_line);
+        self.survivor.dismiss(&lines);
         if let Some(canary) = self.canary
             && is_written
             && is_queued

@@ -8,12 +8,12 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 /// It goes on as an orphan, so that a kill of the run with all of its children does not reach it. Its output is the
-/// witness, and its descriptor 4 the host's own. Its input gives the run's last line, unless the run has died.
+/// witness, and its descriptor 4 the host's own. Its input gives the run's last lines as one, unless the run has died.
 const SCRIPT: &str = r#"
 exec 3<&0 4>&2 2>/dev/null
 (
     trap '' HUP INT TERM PIPE
-    note_on_host() { printf '%s\n' "$1" >&4; sync /dev/fd/4; }
+    note_on_host() { printf '%b\n' "$1" >&4; sync /dev/fd/4; }
     note() { note_on_host "$1"; printf '%s\n' "$1"; sync /dev/stdout; }
     noted=$GOING
     while sleep 0.5 >/dev/null && [ -e "/proc/$RUN" ]; do
@@ -53,8 +53,9 @@ impl Survivor {
         Ok(Self(lifeline))
     }
 
-    pub(super) fn dismiss(&mut self, last_line: &str) {
-        let _ = self.0.write_all(last_line.as_bytes());
+    pub(super) fn dismiss(&mut self, last_lines: &str) {
+        let as_one = last_lines.trim_end().replace('\n', "\\n") + "\n";
+        let _ = self.0.write_all(as_one.as_bytes());
     }
 }
 

@@ -92,7 +92,8 @@ impl CheckTask {
         }
         let broken = describe_damage(damage);
         if !broken.is_empty() {
-            evidence.fail(broken.join(", "));
+            let least = if audit.has_uncounted { "at least " } else { "" };
+            evidence.fail(format!("{least}{}", broken.join(", ")));
         }
         if let Err(why) = self.cut {
             evidence.gap(why);

@@ -109,7 +109,7 @@ pub struct Witness {
     is_suspended: bool,
 }
 
-/// A witness may be a copy, or come from a pipe whose reader went first. So the host keeps a witness of its own, of the ending alone.
+/// A witness may be a copy, or come from a pipe whose reader went first. So the host keeps a witness of its own, of the ending and the last count.
 pub(super) fn hosts_own_witness(run: u64) -> Result<PathBuf> {
     Ok(store::folder::path()?.join(format!("{run:016x}.witness")))
 }
@@ -185,9 +185,21 @@ impl Witness {
         }
     }
 
+    fn hosts_own(&self) -> Option<Self> {
+        hosts_own_witness(self.test.run).and_then(|path| Self::read(&path)).ok()
+    }
+
+    /// For one that has lost its tail, where the host saw the run end.
+    pub fn catch_up_with_host(&mut self) {
+        let on_host = self.hosts_own().map(|own| own.promised).unwrap_or_default();
+        for (count, hosts_count) in self.promised.iter_mut().zip(on_host) {
+            *count = hosts_count.max(*count);
+        }
+    }
+
     /// `None` if the run was still writing when its host went down, or is yet. An error if nothing can tell.
     pub fn ending(&self) -> Result<Option<Ending>, &'static str> {
-        let on_host = hosts_own_witness(self.test.run).and_then(|path| Self::read(&path)).ok();
+        let on_host = self.hosts_own();
         let best_informed = on_host.as_ref().unwrap_or(self);
         let ending = self.end.or(best_informed.end).or(best_informed.is_suspended.then_some(Ending::HeldUp));
         if ending.is_none() && canary::has_survived(self.test.run) {

@@ -284,6 +284,8 @@ fn a_restart_is_a_cut_only_where_something_would_have_heard_of_another_ending() 
     let writer = bench.lab.spawn(&format!("powercut data --size 1M --rate 500 --witness {witness}"));
     wait_until("writes are promised", || bench.promised() > 0);
     let while_going = bench.witness_text();
+    let early = bench.promised();
+    wait_until("more are promised", || bench.promised() > early);
     signal(writer.id(), Signal::INT);
     finish(writer);
     bench.lab.write("copy", &while_going);
@@ -295,6 +297,11 @@ fn a_restart_is_a_cut_only_where_something_would_have_heard_of_another_ending() 
     };
     let no_state = "XDG_STATE_HOME=$PWD/other";
     assert!(after_restart("", "copy").contains("stopped before any cut"));
+    let promised = |name: &str| {
+        let summary = bench.lab.iodyno(&format!("powercut data --check --json --witness {name}")).json();
+        finding(&summary, "powercut")["acknowledged"].clone()
+    };
+    assert_eq!(promised("copy"), promised(&witness));
     assert!(after_restart(no_state, "copy").contains("nothing says whether the run was still writing"));
     assert!(after_restart(no_state, "- < copy").contains("nothing says whether the run was still writing"));
     // So the witness would be if the host had gone down, or if all of the run had been killed.

@@ -130,7 +130,8 @@ fn of_test(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
 
 /// The witness says what was written, so the flags of the test may stay on the line.
 fn of_check(flags: &PowercutArgs, arguments: &[OsString]) -> Result<RunOptions> {
-    let witness = Witness::read(&flags.witness)?;
+    let mut witness = Witness::read(&flags.witness)?;
+    witness.catch_up_with_host();
     let test = &witness.test;
     let promise = test.promise.name();
     ensure!(

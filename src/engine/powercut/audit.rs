@@ -105,6 +105,8 @@ pub struct AuditResult {
     pub later_units: u64,
     /// Of the corrupt blocks, those with no stamp at all. They may be what was there before the test.
     pub unstamped: u64,
+    /// The stamps prove more losses than there was room to count.
+    pub has_uncounted: bool,
     writers: Vec<WriterFindings>,
 }
 
@@ -120,6 +122,7 @@ impl AuditResult {
         for (own, mut others) in self.writers.iter_mut().zip(other.writers) {
             own.proven = own.proven.max(others.proven);
             own.oldest.append(&mut others.oldest);
+            own.too_young = own.too_young.into_iter().chain(others.too_young).min();
         }
     }
 
@@ -133,6 +136,7 @@ impl AuditResult {
     pub fn weigh_stamps(&mut self, expected: &Expected) -> Vec<u64> {
         let mut offsets = Vec::new();
         for (writer, witnessed) in self.writers.iter_mut().zip(&expected.promised) {
+            self.has_uncounted |= writer.too_young.is_some_and(|block| block.first_lacking < writer.proven);
             for block in writer.oldest.drain(..).filter(|block| block.first_lacking < writer.proven) {
                 self.damage.out_of_order += 1;
                 if block.first_lacking >= *witnessed {
