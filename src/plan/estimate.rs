@@ -88,6 +88,8 @@ impl Step {
         };
         for stream in &self.streams {
             let own_time = match stream.delay {
+                // Beside a stream whose time is unknown, only its own limits it.
+                _ if let (None, Some(own)) = (measured, stream.duration) => own + unmeasured,
                 Some(delay) => {
                     (measured.unwrap_or_default() - delay).min(stream.duration.unwrap_or(Nanos::NEVER))
                 }
@@ -103,8 +105,9 @@ impl Step {
             }
             let iops_of_work = stream.rate_iops().map(|iops| iops / stream.ios_for_each_of_work());
             let amount = stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64);
-            // Beside a stream whose time is unknown, its own is not limited by the step's.
-            let is_timed = measured.is_some() || amount.is_none();
+            let is_timed = measured.or(stream.duration).is_some() || amount.is_none();
+            // Its writes may be ahead of the reads that share their rate.
+            estimate.open |= stream.reads_back_as_it_goes() && iops_of_work.is_some() && amount.is_none();
             let paced = iops_of_work.filter(|_| is_timed).map(|iops| {
                 let bytes_in = |time: Nanos| iops * stream.mean_block_bytes() * time.as_secs();
                 bytes_in(own_time).min(amount.unwrap_or(f64::INFINITY) + bytes_in(unmeasured))
@@ -132,7 +135,9 @@ impl Step {
                         estimate.writing_time = estimate.writing_time.max(unmeasured);
                     }
                 }
-                None if stream.writes() => estimate.writing_time = time,
+                None if stream.writes() => {
+                    estimate.writing_time = estimate.writing_time.max(time).max(own_time)
+                }
                 None => {}
             }
         }

@@ -401,6 +401,9 @@ fn a_dry_run_counts_a_paced_writer_beside_a_job_of_unknown_length() {
     let jobs = "--filename=f --size=16m --name=r --rw=randread --name=w --rw=write --rate=8m";
     let said = Lab::new().shell(&format!("iodyno fio --dry-run --allow-writes {jobs}"));
     assert!(said.contains("To be written: 16 MiB"), "{said}");
+    let timed =
+        Lab::new().shell(&format!("iodyno fio --dry-run --allow-writes {jobs} --time_based --runtime=3"));
+    assert!(timed.contains("To be written: 24 MiB"), "{timed}");
 }
 
 #[test]
