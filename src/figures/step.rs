@@ -88,7 +88,9 @@ impl StepFigures {
                 self.warnings.push(warning.code);
             }
         }
-        if each.hold != HoldState::Searching {
+        // A rate that was held before a pause must be found again, since the drive may have lost it.
+        let is_held_no_more = self.hold.held_iops().is_some() && each.totals.span.0 > 0;
+        if each.hold != HoldState::Searching || is_held_no_more {
             self.hold = each.hold;
         }
         self.unseen.merge(&each.unseen);

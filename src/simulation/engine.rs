@@ -58,6 +58,9 @@ impl Engine for LoggedEngine {
     }
 
     fn retune(&mut self, stream: usize, iops: f64) {
+        if let Some(load) = self.drive.borrow_mut().log.loads.last_mut() {
+            load.rates.push(iops);
+        }
         self.workers.retune(stream, iops);
     }
 

@@ -48,7 +48,7 @@ pub struct LoggedLoad {
     pub until: Nanos,
     pub verifies: bool,
     pub purges: bool,
-    /// Those of its streams that have one.
+    /// Those of its streams that have one, and then each that a hold turned to.
     pub rates: Vec<f64>,
     pub threads: u32,
     /// The run was killed, or stopped and resumed, at this time, before the next load.

@@ -342,8 +342,16 @@ fn limited_load(dice: &mut Dice, may_be_plan_only: bool) -> Asked {
     if load.limits.iter().any(|limit| limit.0 == Figure::Watts) {
         load.end = End::Time(dice.millis(1500, 4000));
     }
-    match dice.pick_wanted(&["paced", "outpaced", "steady", "late stream", "hold", "hopeless hold", "plain"])
-    {
+    match dice.pick_wanted(&[
+        "paced",
+        "outpaced",
+        "steady",
+        "late stream",
+        "hold",
+        "hopeless hold",
+        "worked hold",
+        "plain",
+    ]) {
         Some("paced") => load.set("rate", 400),
         Some("outpaced") => load.set("rate", dice.pick(&[835, 920, 2000])),
         Some("steady") => {
@@ -351,6 +359,11 @@ fn limited_load(dice: &mut Dice, may_be_plan_only: bool) -> Asked {
             if dice.chance(20) {
                 load.set("duration", "450ms");
             }
+        }
+        Some("worked hold") if may_be_plan_only => {
+            load.set("hold", "p50=500ms");
+            load.end = End::Ios(dice.pick(&[400, 2500]));
+            return load;
         }
         Some("late stream") => load.side = Some("side bs 2k rate 200 delay 270ms"),
         Some(hold @ ("hold" | "hopeless hold")) => {

@@ -1043,3 +1043,14 @@ fn a_step_does_not_drop_one_of_two_amounts() {
     lab.write("two.toml", "[[step]]\nfills = 1\nios = 1000");
     lab.refused("run sim:ssd --plan two.toml", "ios and fills");
 }
+
+#[test]
+fn a_rate_that_is_missed_after_the_protected_stream_has_ended_is_not_held() {
+    let lab = Lab::new();
+    let main = "[[step.stream]]\nname = 'main'\nrate = 40000\nduration = 3";
+    let turned = "[[step.stream]]\nname = 'w'\nread = 0\nhold = 'main.p99=20ms'\nrate = 2000\nbs = '32k'";
+    let step = "[[step]]\nduration = 60\nrequire = 'w.iops>=100'";
+    lab.write("held.toml", format!("[[step]]\naction = 'fill'\n{step}\n{main}\n{turned}"));
+    let summary = lab.iodyno("run sim:ssd --size 4G --seed 1 --plan held.toml --json").exits(1).json();
+    assert_eq!(finding(&summary, "hold")["held_iops"], serde_json::Value::Null);
+}

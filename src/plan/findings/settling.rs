@@ -2,7 +2,7 @@
 
 use super::StepResult;
 use crate::load::{self, Geometry, Metric};
-use crate::record::{Finding, Found, HoldState, SegmentStop, Table, TrackedMetric};
+use crate::record::{Evidence, Finding, Found, HoldState, SegmentStop, Table, TrackedMetric};
 use crate::steady::{RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, WINDOW};
 use crate::units::{Bytes, show};
 
@@ -113,5 +113,11 @@ pub fn hold(result: &StepResult) -> Option<Finding> {
         }
     };
     let found = Found::Hold { held_iops: result.figures.hold.held_iops() };
-    Some(Finding { stream: Some(name.clone()), ..Finding::new(found, message) })
+    let finding = Finding { stream: Some(name.clone()), ..Finding::new(found, message) };
+    if !(result.step.must_hold && result.figures.has_unmet_hold()) {
+        return Some(finding);
+    }
+    let mut evidence = Evidence::default();
+    evidence.fail(finding.message.clone());
+    Some(finding.judged(&evidence))
 }

@@ -51,8 +51,10 @@ pub struct Governor {
     trial: Option<Trial>,
     wait: Nanos,
     rested: Nanos,
-    /// One of the two streams has come to its end.
+    /// The turned stream has come to its end.
     is_over: bool,
+    /// Once the protected stream has ended before that: the state then, and what the turned one has done since.
+    left_alone: Option<(HoldState, Trial)>,
 }
 
 impl Governor {
@@ -85,6 +87,7 @@ impl Governor {
             wait: REST,
             rested: Nanos::ZERO,
             is_over: false,
+            left_alone: None,
             stream,
         })
     }
@@ -116,7 +119,10 @@ impl Governor {
         if report.segment != self.segment || ![self.turned, self.protected].contains(&report.stream) {
             return;
         }
-        self.is_over |= report.job_end.is_some();
+        if report.job_end.is_some() {
+            self.is_over |= report.stream == self.turned;
+            self.left_alone.get_or_insert((self.state, Trial::default()));
+        }
         if self.is_over {
             return;
         }
@@ -145,6 +151,17 @@ impl Governor {
         let reported = std::mem::replace(&mut self.reported, later);
         let Some(changed_at) = self.changed_at else { return };
         if self.is_over {
+            return;
+        }
+        // No latency is left to turn the rate by, and the rate stands as held only while it is carried.
+        if let Some((state, since)) = &mut self.left_alone {
+            since.span += TICK;
+            for counts in reported.values() {
+                since.merge(counts);
+            }
+            let is_lost =
+                state.held_iops().is_some() && since.has_missed(self.search.rate(), &self.stream, REST);
+            self.state = if is_lost { HoldState::Searching } else { *state };
             return;
         }
         let Some(mut trial) = self.trial.take() else {

@@ -112,6 +112,14 @@ fn check_step(case: &Case<'_>, step: &StepRun<'_>) {
             assert!(step.issuing_time() + hiccups >= asked_time, "a wait at a pause took from its time");
         }
     }
+    if asked.get("hold").is_some()
+        && let Some(part) =
+            step.parts.last().filter(|part| part.claim["ended"] == "finished" && part.is_whole())
+        && let Some(last_completion) = part.load.ios.iter().map(|io| io.completed).max()
+    {
+        let idle = part.load.start + part.span() - last_completion;
+        assert!(idle < Nanos::SECOND, "it sat idle for {idle} after its work");
+    }
     if asked.get("trace").is_some() && step.parts.iter().all(|part| part.load.threads == 1) {
         let reads = step.seen().filter(|io| io.kind == Kind::Read).count();
         assert!(reads <= TRACED_READS, "{reads} reads were played, of {TRACED_READS}");

@@ -319,6 +319,9 @@ impl Scales<'_> {
             Weight::Suspicion,
             "it may have fallen behind",
         );
+        let has_own_hold = asked.get("hold").is_some();
+        self.add(has_own_hold, Weight::Doubt, "its hold may not have settled");
+        self.add(has_own_hold && is_strained, Weight::Suspicion, "its hold may not have been met");
         if let Some(side) = asked.side {
             let has_side_run = step.parts.iter().flat_map(|part| &part.load.ios).any(is_side);
             self.add(!has_side_run, Weight::Gap, "a stream never ran");

@@ -105,3 +105,12 @@ let plan = folder.path().join("plan.toml");
         prop_assert_eq!(after != before, is_permitted);
     }
 }
+
+#[test]
+fn a_rate_that_was_held_before_a_pause_does_not_outlive_a_cliff() {
+    let options = from_flags("sim:consumer", "read 0, bs 128k, rate 1000, hold p99=1ms", 21);
+    let pause = [6000, 6400].map(|millis| (Nanos::millis(millis), Command::TogglePause));
+    let session = rehearse(options, pause.into());
+    let held_at = |now| live_at(&session, now).targets[0].steps[0].hold.held_iops();
+    assert_eq!([Nanos::secs(15), Nanos::NEVER].map(held_at), [Some(1000.0), None]);
+}
