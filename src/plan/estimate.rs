@@ -107,7 +107,8 @@ impl Step {
             let amount = stream.amount_bytes(geometry).map(|bytes| bytes.0 as f64);
             let is_timed = measured.or(stream.duration).is_some() || amount.is_none();
             // Its writes may be ahead of the reads that share their rate.
-            estimate.open |= stream.reads_back_as_it_goes() && iops_of_work.is_some() && amount.is_none();
+            let has_time_limit = self.duration.or(stream.duration).is_some();
+            estimate.open |= stream.reads_back_as_it_goes() && iops_of_work.is_some() && has_time_limit;
             let paced = iops_of_work.filter(|_| is_timed).map(|iops| {
                 let bytes_in = |time: Nanos| iops * stream.mean_block_bytes() * time.as_secs();
                 bytes_in(own_time).min(amount.unwrap_or(f64::INFINITY) + bytes_in(unmeasured))

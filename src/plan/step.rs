@@ -19,7 +19,7 @@ pub struct Step {
     pub until_steady: bool,
     /// It fails if it gives up on that.
     pub must_settle: bool,
-    /// It fails if no rate meets its hold, though it has no limits.
+    /// It ends and fails if no rate meets its hold, though it has no limits.
     #[serde(default)]
     pub must_hold: bool,
     /// A dialled load takes its place, and ends as it would have. Any other step waits for the dials to be handed back.

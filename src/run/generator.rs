@@ -84,6 +84,11 @@ impl LoadGenerator {
         }
     }
 
+    pub fn has_unmet_hold(&self, segment: SegmentId) -> bool {
+        let own = self.governor.as_ref().filter(|governor| governor.segment == segment);
+        own.is_some_and(|governor| matches!(governor.state(), HoldState::Unmet { .. }))
+    }
+
     /// If the running segment holds a latency, gives its governor these ticks and passes on what that decides.
     pub fn keep_hold(&mut self, running: SegmentId, ticks: &[Tick], out: &mut Outbox) {
         let Some(governor) = &mut self.governor else { return };

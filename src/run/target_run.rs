@@ -808,6 +808,13 @@ impl TargetRun {
         {
             self.handle(SequencerEvent::GoalReached(stop));
         }
+        // Its work would take hours at the lowest rate.
+        if let Some(running) = self.sequencer.running()
+            && running.step.must_hold
+            && self.generator.has_unmet_hold(running.id)
+        {
+            self.handle(SequencerEvent::GoalReached(SegmentStop::Backlog));
+        }
         self.handle(SequencerEvent::Timer);
     }
 

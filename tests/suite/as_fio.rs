@@ -520,8 +520,12 @@ fn mixed_random_sizes_end_at_the_first_of_their_limits_and_go_with_any_rate() {
     assert_eq!(read("--number_ios=9000")["io_bytes"], 8 << 20);
     let held = read("--latency_target=500ms --latency_window=200ms --time_based --runtime=1");
     assert!(number(&held["total_ios"]) > 0.0);
-    let hopeless = "--latency_target=1 --latency_window=100ms --time_based --runtime=6";
-    lab.try_shell(&format!("link/fio {job} {hopeless}")).exits(1);
+    for hopeless in ["--time_based --runtime=1", "--io_size=1t"] {
+        let line = format!("link/fio {job} --latency_target=1 {hopeless} --output-format=json --output=out");
+        lab.try_shell(&line).exits(1);
+        let document: Value = serde_json::from_str(&lab.shell("cat out")).unwrap();
+        assert_ne!(document["jobs"][0]["error"], 0);
+    }
     let split = read("--rw=randrw --bssplit=4k/50:64k/50 --percentage_random=100,0 --rate=20m,20m");
     assert_eq!(split["io_bytes"].as_u64().map(|bytes| bytes >> 20), Some(4));
     let mix = "--rw=randrw --bs=4k,64k --percentage_random=100,0 --rate_iops=1000,1000 --number_ios=200";

@@ -1054,3 +1054,36 @@ fn a_rate_that_is_missed_after_the_protected_stream_has_ended_is_not_held() {
     let summary = lab.iodyno("run sim:ssd --size 4G --seed 1 --plan held.toml --json").exits(1).json();
     assert_eq!(finding(&summary, "hold")["held_iops"], serde_json::Value::Null);
 }
+
+#[test]
+fn a_hold_passes_only_while_there_is_evidence_for_its_rate() {
+    let lab = Lab::new();
+    let beside = |step: &str, main: &str, turned: &str| {
+        let streams =
+            format!("[[step.stream]]\nname = 'main'\n{main}\n[[step.stream]]\nname = 'b'\n{turned}");
+        format!("[[step]]\naction = 'fill'\n[[step]]\nrequire = 'b.iops>=100'\n{step}\n{streams}")
+    };
+    let quiet = beside(
+        "duration = 22",
+        "think = 200\nthink_every = 30000",
+        "read = 0\nbs = '128k'\nhold = 'main.p90=20ms'\nrate = 1600",
+    );
+    let uneven = beside(
+        "duration = 12",
+        "read = 0\nbs = '128k'\nthreads = 2\nqd = 3\nios = 42000",
+        "hold = 'main.p90=670us'\nrate = 200",
+    );
+    let descent = "[[step]]\nread = 0\nbs = '1M'\nqd = 1024\nhold = 'p90=20ms'\nrate = 500\nduration = 8\nrequire = 'iops>=10'";
+    let share = "[[step]]\nlabel = 'h'\nread = 0\nhold = 'p99=5ms'\nduration = 1\n\
+        [[step]]\nread = 0\nrate = '100% of h'\nduration = 2\nrequire = 'p99<=50ms'";
+    for (target, plan) in [
+        ("sim:consumer", quiet.as_str()),
+        ("sim:consumer:cache=4G", uneven.as_str()),
+        ("sim:consumer:cache=2G", descent),
+        ("sim:ssd", share),
+    ] {
+        lab.write("held.toml", plan);
+        let summary = lab.iodyno(&format!("run {target} --size 64M --seed 1 --plan held.toml --json")).json();
+        assert!(verdict(&summary) == "fail" || verdict(&summary) == "not_judged", "{plan}");
+    }
+}

@@ -114,7 +114,12 @@ pub fn hold(result: &StepResult) -> Option<Finding> {
     };
     let found = Found::Hold { held_iops: result.figures.hold.held_iops() };
     let finding = Finding { stream: Some(name.clone()), ..Finding::new(found, message) };
-    if !(result.step.must_hold && result.figures.has_unmet_hold()) {
+    // A short step may end before its search has come down to the lowest rate.
+    let place = result.step.streams.iter().position(|other| other.name == *name)?;
+    let own = result.figures.totals.only(place).all();
+    let quickest_ns = own.operations.iter().filter_map(|(_, stats)| stats.latency.min_ns()).reduce(f64::min);
+    let was_never_met = quickest_ns > Some(hold.latency().0 as f64);
+    if !(result.step.must_hold && (result.figures.has_unmet_hold() || was_never_met)) {
         return Some(finding);
     }
     let mut evidence = Evidence::default();

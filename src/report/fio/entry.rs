@@ -193,6 +193,9 @@ fn has_failed(job: &ReportedJob, figures: &JobFigures<'_>, history: &TargetHisto
         (Some(block), _) => {
             Some(block) == job.block && finding.stream.as_ref().is_none_or(|name| job.streams.contains(name))
         }
+        (None, Some(Verdict::Fail)) if matches!(finding.found, Found::Hold { .. }) => {
+            finding.stream.as_ref().is_some_and(|name| job.streams.contains(name))
+        }
         // Errors and damage are counted for each job.
         (None, Some(Verdict::Fail)) => {
             let Found::Limits { rows, .. } = &finding.found else { return false };

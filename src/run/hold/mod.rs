@@ -53,6 +53,8 @@ pub struct Governor {
     rested: Nanos,
     /// The turned stream has come to its end.
     is_over: bool,
+    /// Whether each worker of the protected stream has.
+    protected_ends: BTreeMap<usize, bool>,
     /// Once the protected stream has ended before that: the state then, and what the turned one has done since.
     left_alone: Option<(HoldState, Trial)>,
 }
@@ -87,6 +89,7 @@ impl Governor {
             wait: REST,
             rested: Nanos::ZERO,
             is_over: false,
+            protected_ends: BTreeMap::new(),
             left_alone: None,
             stream,
         })
@@ -119,9 +122,9 @@ impl Governor {
         if report.segment != self.segment || ![self.turned, self.protected].contains(&report.stream) {
             return;
         }
-        if report.job_end.is_some() {
-            self.is_over |= report.stream == self.turned;
-            self.left_alone.get_or_insert((self.state, Trial::default()));
+        self.is_over |= report.stream == self.turned && report.job_end.is_some();
+        if report.stream == self.protected {
+            *self.protected_ends.entry(report.worker).or_default() |= report.job_end.is_some();
         }
         if self.is_over {
             return;
@@ -153,6 +156,9 @@ impl Governor {
         if self.is_over {
             return;
         }
+        if !self.protected_ends.is_empty() && self.protected_ends.values().all(|has_ended| *has_ended) {
+            self.left_alone.get_or_insert((self.state, Trial::default()));
+        }
         // No latency is left to turn the rate by, and the rate stands as held only while it is carried.
         if let Some((state, since)) = &mut self.left_alone {
             since.span += TICK;
@@ -168,6 +174,9 @@ impl Governor {
             let oldest = reported.values().map(|counts| counts.oldest).max();
             if oldest.is_some_and(|age| tick.end - age > changed_at) {
                 self.trial = Some(Trial::default());
+            } else if tick.end - changed_at > TRIAL {
+                // The drive is still at the I/Os of the rate before.
+                self.doubt_held_rate();
             }
             return;
         };
@@ -192,7 +201,12 @@ impl Governor {
         };
         let is_breached = standing == Standing::Broken || (standing == Standing::Over && is_complete);
         let has_latency = trial.latencies.count() > 0;
-        if has_latency && (is_breached || trial.has_missed(rate, &self.stream, length)) {
+        let has_missed = trial.has_missed(rate, &self.stream, length);
+        let is_above_held = self.state.held_iops().is_some_and(|held| rate > held * (1.0 + SAME_RATE));
+        if (is_breached || has_missed) && !(is_above_held && has_latency) {
+            self.doubt_held_rate();
+        }
+        if has_latency && (is_breached || has_missed) {
             self.search.go_down();
             if self.search.phase() == SearchPhase::AtFloor && phase != SearchPhase::AtFloor {
                 self.state = HoldState::Unmet { iops: rate };
@@ -216,6 +230,13 @@ impl Governor {
             return;
         }
         self.begin_trial(rate);
+    }
+
+    /// It must be shown again before it is quoted.
+    fn doubt_held_rate(&mut self) {
+        if self.state.held_iops().is_some() {
+            self.state = HoldState::Searching;
+        }
     }
 
     fn note_held(&mut self, trial: &Trial) {
