@@ -8,6 +8,9 @@ use std::fmt;
 use std::str::FromStr;
 use strum::IntoEnumIterator;
 
+const FIRST_IOPS: f64 = 1000.0;
+const FIRST_BYTES_PER_S: f64 = 32e6;
+
 /// With no stream named, it is on the stream that is turned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredHold", into = "StoredHold")]
@@ -19,6 +22,11 @@ impl Hold {
         let reaches = |metric: &Metric| metric.percentile() >= Some(percent.min(99.99));
         let metric = Metric::iter().find(reaches).unwrap_or(Metric::P99_99);
         Self(Limit::on(metric, Side::AtMost, latency.0 as f64 / 1e3))
+    }
+
+    /// The rate at which a search begins.
+    pub fn first_iops(mean_block_bytes: f64) -> f64 {
+        FIRST_IOPS.min(FIRST_BYTES_PER_S / mean_block_bytes)
     }
 
     pub fn metric(&self) -> Metric {

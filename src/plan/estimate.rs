@@ -137,7 +137,7 @@ impl Step {
                     }
                 }
                 None if stream.writes() => {
-                    estimate.writing_time = estimate.writing_time.max(time).max(own_time)
+                    estimate.writing_time = estimate.writing_time.max(time).max(own_time);
                 }
                 None => {}
             }

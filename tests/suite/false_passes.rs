@@ -1076,7 +1076,10 @@ fn a_hold_passes_only_while_there_is_evidence_for_its_rate() {
     let descent = "[[step]]\nread = 0\nbs = '1M'\nqd = 1024\nhold = 'p90=20ms'\nrate = 500\nduration = 8\nrequire = 'iops>=10'";
     let share = "[[step]]\nlabel = 'h'\nread = 0\nhold = 'p99=5ms'\nduration = 1\n\
         [[step]]\nread = 0\nrate = '100% of h'\nduration = 2\nrequire = 'p99<=50ms'";
+    let part = "[[step]]\naction = 'fill'\n[[step]]\nrequire = 'iops>=100'\nread = 0\nbs = '128k'\nthreads = 2\n\
+        stride = '56M'\npasses = 80\nhold = 'p90=20ms'\nrate = 1600\nduration = 40";
     for (target, plan) in [
+        ("sim:consumer:cache=2G", part),
         ("sim:consumer", quiet.as_str()),
         ("sim:consumer:cache=4G", uneven.as_str()),
         ("sim:consumer:cache=2G", descent),

@@ -1,8 +1,9 @@
 //! What a load came to: its cliff, its steady state, or the rate of its hold.
 
 use super::StepResult;
-use crate::load::{self, Geometry, Metric};
+use crate::load::{self, Geometry, Hold, Metric, Stream};
 use crate::record::{Evidence, Finding, Found, HoldState, SegmentStop, Table, TrackedMetric};
+use crate::stats::Histogram;
 use crate::steady::{RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, WINDOW};
 use crate::units::{Bytes, show};
 
@@ -88,6 +89,21 @@ pub fn cliff(result: &StepResult) -> Finding {
         .with_figure("after the cliff", metric, to_iops.map(|iops| iops * per_io))
 }
 
+/// A short step may end on its way down to the lowest rate, with its limit broken and no rate above its first.
+fn was_never_met(result: &StepResult, stream: &Stream, hold: &Hold) -> bool {
+    let place = result.step.streams.iter().position(|other| other.name == stream.name);
+    let own = result.figures.totals.over_own_time(place.unwrap_or_default());
+    let mut latencies = Histogram::default();
+    for (_, stats) in own.all().operations.iter() {
+        latencies.merge(&stats.latency);
+    }
+    let share_allowed = 1.0 - hold.metric().percentile().unwrap_or(100.0) / 100.0;
+    let is_broken = latencies.share_over(hold.latency()) > Some(share_allowed);
+    // The first I/O is due at once, which counts for much among few.
+    let paced_iops = latencies.count().saturating_sub(stream.threads.into()) as f64 / own.span.as_secs();
+    result.is_hold_searching() && is_broken && paced_iops <= Hold::first_iops(stream.mean_block_bytes())
+}
+
 /// `None` for a step that holds no latency.
 pub fn hold(result: &StepResult) -> Option<Finding> {
     let (stream, hold) =
@@ -114,12 +130,7 @@ pub fn hold(result: &StepResult) -> Option<Finding> {
     };
     let found = Found::Hold { held_iops: result.figures.hold.held_iops() };
     let finding = Finding { stream: Some(name.clone()), ..Finding::new(found, message) };
-    // A short step may end before its search has come down to the lowest rate.
-    let place = result.step.streams.iter().position(|other| other.name == *name)?;
-    let own = result.figures.totals.only(place).all();
-    let quickest_ns = own.operations.iter().filter_map(|(_, stats)| stats.latency.min_ns()).reduce(f64::min);
-    let was_never_met = quickest_ns > Some(hold.latency().0 as f64);
-    if !(result.step.must_hold && (result.figures.has_unmet_hold() || was_never_met)) {
+    if !(result.step.must_hold && (result.figures.has_unmet_hold() || was_never_met(result, stream, hold))) {
         return Some(finding);
     }
     let mut evidence = Evidence::default();

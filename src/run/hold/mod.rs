@@ -14,8 +14,6 @@ use search::{RateSearch, SearchPhase};
 use std::collections::BTreeMap;
 use trial::{Standing, Trial};
 
-const FIRST_IOPS: f64 = 1000.0;
-const FIRST_BYTES_PER_S: f64 = 32e6;
 /// A stream that is judged by its own latency must go on giving some to judge.
 const FLOOR_IOPS: f64 = 10.0;
 const PROTECTOR_FLOOR_IOPS: f64 = 1.0;
@@ -51,10 +49,10 @@ pub struct Governor {
     trial: Option<Trial>,
     wait: Nanos,
     rested: Nanos,
-    /// The turned stream has come to its end.
-    is_over: bool,
-    /// Whether each worker of the protected stream has.
-    protected_ends: BTreeMap<usize, bool>,
+    /// Whether each worker has come to its end, by its stream and its number.
+    ends: BTreeMap<(usize, usize), bool>,
+    /// How long the turned stream has gone on with only some of its workers.
+    partly_over_for: Nanos,
     /// Once the protected stream has ended before that: the state then, and what the turned one has done since.
     left_alone: Option<(HoldState, Trial)>,
 }
@@ -71,7 +69,7 @@ impl Governor {
         });
         let first_rate = match known {
             Some(earlier) => earlier.state.held_iops().unwrap_or(earlier.search.rate()),
-            None => FIRST_IOPS.min(FIRST_BYTES_PER_S / stream.mean_block_bytes()),
+            None => Hold::first_iops(stream.mean_block_bytes()),
         };
         let floor = if protected == turned { FLOOR_IOPS } else { PROTECTOR_FLOOR_IOPS };
         let ceiling = stream.most_iops().unwrap_or(f64::INFINITY);
@@ -88,8 +86,8 @@ impl Governor {
             trial: None,
             wait: REST,
             rested: Nanos::ZERO,
-            is_over: false,
-            protected_ends: BTreeMap::new(),
+            ends: BTreeMap::new(),
+            partly_over_for: Nanos::ZERO,
             left_alone: None,
             stream,
         })
@@ -122,13 +120,7 @@ impl Governor {
         if report.segment != self.segment || ![self.turned, self.protected].contains(&report.stream) {
             return;
         }
-        self.is_over |= report.stream == self.turned && report.job_end.is_some();
-        if report.stream == self.protected {
-            *self.protected_ends.entry(report.worker).or_default() |= report.job_end.is_some();
-        }
-        if self.is_over {
-            return;
-        }
+        *self.ends.entry((report.stream, report.worker)).or_default() |= report.job_end.is_some();
         let counts = self.reported.entry(report.at.0 / TICK.0).or_default();
         counts.oldest = counts.oldest.max(report.oldest);
         if report.stream == self.turned {
@@ -148,15 +140,31 @@ impl Governor {
         }
     }
 
+    fn ends_of(&self, stream: usize) -> impl Iterator<Item = bool> {
+        self.ends.range((stream, 0)..(stream + 1, 0)).map(|(_, has_ended)| *has_ended)
+    }
+
+    fn has_ended(&self, stream: usize) -> bool {
+        self.ends_of(stream).min() == Some(true)
+    }
+
     /// Every worker has finished with this tick, or is late with it.
     pub fn end_tick(&mut self, tick: &Tick) {
         let later = self.reported.split_off(&(tick.end.0 / TICK.0));
         let reported = std::mem::replace(&mut self.reported, later);
         let Some(changed_at) = self.changed_at else { return };
-        if self.is_over {
+        if self.has_ended(self.turned) {
             return;
         }
-        if !self.protected_ends.is_empty() && self.protected_ends.values().all(|has_ended| *has_ended) {
+        // Those that are left do only their own shares of the rate.
+        if self.ends_of(self.turned).any(|has_ended| has_ended) {
+            self.partly_over_for += TICK;
+            if self.partly_over_for > TRIAL {
+                self.doubt_held_rate();
+            }
+            return;
+        }
+        if self.has_ended(self.protected) {
             self.left_alone.get_or_insert((self.state, Trial::default()));
         }
         // No latency is left to turn the rate by, and the rate stands as held only while it is carried.
