@@ -1078,7 +1078,13 @@ fn a_hold_passes_only_while_there_is_evidence_for_its_rate() {
         [[step]]\nread = 0\nrate = '100% of h'\nduration = 2\nrequire = 'p99<=50ms'";
     let part = "[[step]]\naction = 'fill'\n[[step]]\nrequire = 'iops>=100'\nread = 0\nbs = '128k'\nthreads = 2\n\
         stride = '56M'\npasses = 80\nhold = 'p90=20ms'\nrate = 1600\nduration = 40";
+    let late_loss = beside(
+        "duration = 80",
+        "rate = 1000\nduration = 8",
+        "read = 0\nbs = '128k'\nhold = 'main.p90=200ms'\nrate = 680",
+    );
     for (target, plan) in [
+        ("sim:consumer:cache=4G", late_loss.as_str()),
         ("sim:consumer:cache=2G", part),
         ("sim:consumer", quiet.as_str()),
         ("sim:consumer:cache=4G", uneven.as_str()),

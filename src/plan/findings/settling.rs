@@ -99,8 +99,9 @@ fn was_never_met(result: &StepResult, stream: &Stream, hold: &Hold) -> bool {
     }
     let share_allowed = 1.0 - hold.metric().percentile().unwrap_or(100.0) / 100.0;
     let is_broken = latencies.share_over(hold.latency()) > Some(share_allowed);
-    // The first I/O is due at once, which counts for much among few.
-    let paced_iops = latencies.count().saturating_sub(stream.threads.into()) as f64 / own.span.as_secs();
+    // The first I/O is due at once, and random arrivals may be three deviations more than their rate.
+    let ios = latencies.count() as f64;
+    let paced_iops = (ios - f64::from(stream.threads) - 3.0 * ios.sqrt()) / own.span.as_secs();
     result.is_hold_searching() && is_broken && paced_iops <= Hold::first_iops(stream.mean_block_bytes())
 }
 

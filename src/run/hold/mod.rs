@@ -53,7 +53,7 @@ pub struct Governor {
     ends: BTreeMap<(usize, usize), bool>,
     /// How long the turned stream has gone on with only some of its workers.
     partly_over_for: Nanos,
-    /// Once the protected stream has ended before that: the state then, and what the turned one has done since.
+    /// Once the protected stream has ended before that: the state then, and what the turned one has done lately.
     left_alone: Option<(HoldState, Trial)>,
 }
 
@@ -173,9 +173,15 @@ impl Governor {
             for counts in reported.values() {
                 since.merge(counts);
             }
-            let is_lost =
-                state.held_iops().is_some() && since.has_missed(self.search.rate(), &self.stream, REST);
-            self.state = if is_lost { HoldState::Searching } else { *state };
+            let has_missed = since.has_missed(self.search.rate(), &self.stream, REST);
+            // Each rest is judged by itself, or a long good time would hide a loss.
+            if since.span >= REST {
+                *since = Trial::default();
+                self.state = *state;
+            }
+            if has_missed {
+                self.doubt_held_rate();
+            }
             return;
         }
         let Some(mut trial) = self.trial.take() else {
