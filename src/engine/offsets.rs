@@ -236,7 +236,6 @@ impl OffsetGenerator {
                 }
                 let align = if stream.counts_passes() { 1 } else { align };
                 let cursors = PerOperation::from_fn(|_| (done_bytes % lap.max(1)).next_multiple_of(align));
-
                 OffsetPattern::Sequential {
                     cursors,
                     jump_odds: PerOperation::from_fn(|operation| odds(stream.jumps_of(operation))),

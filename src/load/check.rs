@@ -134,7 +134,6 @@ fn check_replay(stream: &Stream, geometry: &Geometry) -> Result<()> {
 /// For mixed sizes that have fixed places in each thread's part.
 fn check_tiling(stream: &Stream, part: Bytes) -> Result<()> {
     let Some(tiling) = Tiling::of(&stream.sizes) else { return Ok(()) };
-
     let blocks = (tiling.block_at(part.0 - 1) + 1) as f64;
     let of_mix = part.0 as f64 / stream.mean_block_bytes();
     ensure!(

@@ -8,7 +8,6 @@ use anyhow::{Result, bail, ensure};
 pub const ACTIONS: &[&str] = &["ps", "round", "stop", "require"];
 const ADD: &str = "add";
 const DROP: &str = "drop";
-
 const NAME_LIMIT: usize = 24;
 
 type Settings = Vec<(String, String)>;

@@ -1083,7 +1083,10 @@ fn a_hold_passes_only_while_there_is_evidence_for_its_rate() {
         "rate = 1000\nduration = 8",
         "read = 0\nbs = '128k'\nhold = 'main.p90=200ms'\nrate = 680",
     );
+    let long_trial =
+        beside("duration = 80", "rate = 75", "read = 0\nbs = '128k'\nhold = 'main.p99.9=2s'\nrate = 650");
     for (target, plan) in [
+        ("sim:consumer:cache=4G", long_trial.as_str()),
         ("sim:consumer:cache=4G", late_loss.as_str()),
         ("sim:consumer:cache=2G", part),
         ("sim:consumer", quiet.as_str()),

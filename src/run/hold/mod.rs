@@ -53,7 +53,7 @@ pub struct Governor {
     ends: BTreeMap<(usize, usize), bool>,
     /// How long the turned stream has gone on with only some of its workers.
     partly_over_for: Nanos,
-    /// Once the protected stream has ended before that: the state then, and what the turned one has done lately.
+    /// Once the protected stream has ended before that: the state then, and what the turned one has done since.
     left_alone: Option<(HoldState, Trial)>,
 }
 
@@ -169,18 +169,11 @@ impl Governor {
         }
         // No latency is left to turn the rate by, and the rate stands as held only while it is carried.
         if let Some((state, since)) = &mut self.left_alone {
-            since.span += TICK;
-            for counts in reported.values() {
-                since.merge(counts);
-            }
-            let has_missed = since.has_missed(self.search.rate(), &self.stream, REST);
-            // Each rest is judged by itself, or a long good time would hide a loss.
-            if since.span >= REST {
-                *since = Trial::default();
-                self.state = *state;
-            }
-            if has_missed {
+            since.add_tick(reported.values());
+            if since.has_missed(self.search.rate(), &self.stream, REST) {
                 self.doubt_held_rate();
+            } else if since.has_ended_rest() {
+                self.state = *state;
             }
             return;
         }
@@ -194,10 +187,7 @@ impl Governor {
             }
             return;
         };
-        trial.span += TICK;
-        for counts in reported.values() {
-            trial.merge(counts);
-        }
+        trial.add_tick(reported.values());
         self.weigh(trial);
     }
 

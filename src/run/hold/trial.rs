@@ -1,5 +1,6 @@
 //! What has been measured at one rate, and what that says of the limit.
 
+use super::{REST, TICK};
 use crate::load::{Arrivals, Hold, Metric, Stream};
 use crate::stats::Histogram;
 use crate::units::Nanos;
@@ -24,7 +25,9 @@ pub enum Standing {
 #[derive(Debug, Default)]
 pub struct Trial {
     pub span: Nanos,
-    /// Of the stream that is turned.
+    /// The time over which its rate is judged. It begins again after each rest, or a long good time would hide a loss.
+    rate_span: Nanos,
+    /// Of the stream that is turned, in that time.
     pub done_ios: u64,
     /// Of the stream that is protected.
     pub latencies: Histogram,
@@ -33,9 +36,21 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub fn merge(&mut self, other: &Self) {
-        self.done_ios += other.done_ios;
-        self.latencies.merge(&other.latencies);
+    pub fn add_tick<'a>(&mut self, reported: impl Iterator<Item = &'a Self>) {
+        if self.has_ended_rest() {
+            self.rate_span = Nanos::ZERO;
+            self.done_ios = 0;
+        }
+        self.span += TICK;
+        self.rate_span += TICK;
+        for counts in reported {
+            self.done_ios += counts.done_ios;
+            self.latencies.merge(&counts.latencies);
+        }
+    }
+
+    pub fn has_ended_rest(&self) -> bool {
+        self.rate_span >= REST
     }
 
     /// `None` with too few I/Os to give it.
@@ -79,7 +94,7 @@ impl Trial {
 
     /// The I/Os that are missing, beyond what chance and whole numbers explain.
     fn missing(&self, iops: f64, stream: &Stream) -> f64 {
-        let due = iops * self.span.as_secs();
+        let due = iops * self.rate_span.as_secs();
         let by_chance = if stream.arrivals == Arrivals::Poisson { 4.0 * due.sqrt() } else { 0.0 };
         due - self.done_ios as f64 - by_chance - f64::from(stream.threads)
     }
@@ -87,11 +102,11 @@ impl Trial {
     /// Whether more of the rate is missing than a trial of this length may lack.
     pub fn has_missed(&self, iops: f64, stream: &Stream, length: Nanos) -> bool {
         let in_flight = (iops * STILL_IN_FLIGHT.as_secs()).min(stream.depth().into());
-        self.missing(iops, stream) > iops * length.max(self.span).as_secs() * RATE_TOLERANCE + in_flight
+        self.missing(iops, stream) > iops * length.max(self.rate_span).as_secs() * RATE_TOLERANCE + in_flight
     }
 
     /// Whether the rate has been done so far, and so may be quoted.
     pub fn has_reached(&self, iops: f64, stream: &Stream) -> bool {
-        self.missing(iops, stream) <= iops * self.span.as_secs() * RATE_TOLERANCE
+        self.missing(iops, stream) <= iops * self.rate_span.as_secs() * RATE_TOLERANCE
     }
 }
