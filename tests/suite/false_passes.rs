@@ -1085,6 +1085,17 @@ fn a_hold_passes_only_while_there_is_evidence_for_its_rate() {
     );
     let long_trial =
         beside("duration = 80", "rate = 75", "read = 0\nbs = '128k'\nhold = 'main.p99.9=2s'\nrate = 650");
+    for allowed_for in ["rate = 28\narrivals = 'poisson'", "rate = 22\nthreads = 16"] {
+        let turned = format!("read = 0\nbs = '4M'\nhold = 'main.p90=2s'\n{allowed_for}");
+        lab.write("held.toml", beside("duration = 600", "rate = 50", &turned));
+        let summary =
+            lab.iodyno("run sim:consumer:cache=4G --size 64M --seed 1 --plan held.toml --json").json();
+        // The drive does 19.
+        assert!(
+            finding(&summary, "hold")["held_iops"].as_f64().is_none_or(|iops| iops < 20.0),
+            "{allowed_for}"
+        );
+    }
     for (target, plan) in [
         ("sim:consumer:cache=4G", long_trial.as_str()),
         ("sim:consumer:cache=4G", late_loss.as_str()),

@@ -28,6 +28,8 @@ const LONGEST_WAIT: Nanos = Nanos::secs(128);
 const EASED: f64 = 0.85;
 /// A rate that has fallen by this factor is no longer the one that was held. Trying a higher one leaves that standing.
 const MOVED: f64 = 1.1;
+/// A rate that is 2% too high needs nearly this long to build a queue that shows.
+const TIME_TO_QUEUE: Nanos = Nanos::MINUTE;
 /// A search that comes back to a rate may miss it by this share.
 const SAME_RATE: f64 = 0.01;
 
@@ -53,6 +55,8 @@ pub struct Governor {
     ends: BTreeMap<(usize, usize), bool>,
     /// How long the turned stream has gone on with only some of its workers.
     partly_over_for: Nanos,
+    /// The lowest rate at which the turned stream has built a queue.
+    queued_iops: f64,
     /// Once the protected stream has ended before that: the state then, and what the turned one has done since.
     left_alone: Option<(HoldState, Trial)>,
 }
@@ -88,6 +92,7 @@ impl Governor {
             rested: Nanos::ZERO,
             ends: BTreeMap::new(),
             partly_over_for: Nanos::ZERO,
+            queued_iops: f64::INFINITY,
             left_alone: None,
             stream,
         })
@@ -127,6 +132,8 @@ impl Governor {
             counts.done_ios += report.tally.ios() + report.tally.errors;
         }
         if report.stream != self.protected {
+            let responses = report.tally.operations.iter().filter_map(|(_, stats)| stats.response.min_ns());
+            counts.least_response_ns = responses.chain(counts.least_response_ns).reduce(f64::min);
             return;
         }
         if self.hold.0.is_on_flushes() {
@@ -188,11 +195,14 @@ impl Governor {
             return;
         };
         trial.add_tick(reported.values());
-        self.weigh(trial);
+        self.weigh(trial, tick.end - changed_at);
     }
 
-    fn weigh(&mut self, trial: Trial) {
+    fn weigh(&mut self, trial: Trial, time_at_rate: Nanos) {
         let rate = self.search.rate();
+        if trial.has_queue {
+            self.queued_iops = self.queued_iops.min(rate);
+        }
         let phase = self.search.phase();
         let is_at_rest = matches!(phase, SearchPhase::Resting | SearchPhase::AtFloor);
         let length = if is_at_rest { REST } else { TRIAL };
@@ -217,7 +227,8 @@ impl Governor {
             }
         } else if is_at_rest {
             let is_kept = standing != Standing::Over && trial.has_reached(rate, &self.stream);
-            if trial.span >= TRIAL && has_enough && is_kept {
+            let may_queue_yet = rate * MOVED > self.queued_iops && time_at_rate < TIME_TO_QUEUE;
+            if trial.span >= TRIAL && has_enough && is_kept && !may_queue_yet {
                 self.note_held(&trial);
             }
             if !is_complete {

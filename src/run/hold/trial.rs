@@ -9,6 +9,8 @@ use crate::units::Nanos;
 const RATE_TOLERANCE: f64 = 0.02;
 /// I/Os that take this long are still in flight when a trial ends, and are not missing.
 const STILL_IN_FLIGHT: Nanos = Nanos::millis(20);
+/// A stream whose every I/O completes this long after it was due is not keeping up.
+const LONGEST_QUEUE: Nanos = Nanos::SECOND;
 /// A mean under this share of its limit has room to spare.
 const ROOMY_MEAN: f64 = 0.9;
 
@@ -33,6 +35,10 @@ pub struct Trial {
     pub latencies: Histogram,
     /// In one tick, the age of the oldest I/O in flight of the two streams.
     pub oldest: Nanos,
+    /// In one tick, the least time from due of a turned stream that protects another.
+    pub least_response_ns: Option<f64>,
+    /// The allowances for chance are made afresh in each rest, so a lasting shortfall shows only as a queue.
+    pub has_queue: bool,
 }
 
 impl Trial {
@@ -40,12 +46,14 @@ impl Trial {
         if self.has_ended_rest() {
             self.rate_span = Nanos::ZERO;
             self.done_ios = 0;
+            self.has_queue = false;
         }
         self.span += TICK;
         self.rate_span += TICK;
         for counts in reported {
             self.done_ios += counts.done_ios;
             self.latencies.merge(&counts.latencies);
+            self.has_queue |= counts.least_response_ns > Some(LONGEST_QUEUE.0 as f64);
         }
     }
 
@@ -102,7 +110,9 @@ impl Trial {
     /// Whether more of the rate is missing than a trial of this length may lack.
     pub fn has_missed(&self, iops: f64, stream: &Stream, length: Nanos) -> bool {
         let in_flight = (iops * STILL_IN_FLIGHT.as_secs()).min(stream.depth().into());
-        self.missing(iops, stream) > iops * length.max(self.rate_span).as_secs() * RATE_TOLERANCE + in_flight
+        self.has_queue
+            || self.missing(iops, stream)
+                > iops * length.max(self.rate_span).as_secs() * RATE_TOLERANCE + in_flight
     }
 
     /// Whether the rate has been done so far, and so may be quoted.
