@@ -36,7 +36,6 @@ pub struct Job {
     pub verified_steps: u64,
     pub rhythm: Rhythm,
     pub rewind: bool,
-
     /// Fixed for the run, so that passes keep their order from step to step.
     pub order_seed: u64,
     /// The same for every worker, so that all find the same blocks hot.
@@ -180,7 +179,6 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 verified_steps: load.resume.verified_steps.get(worker).copied().unwrap_or(0),
                 rhythm: load.resume.rhythms.get(worker).copied().unwrap_or_default(),
                 rewind: load.rewind,
-
                 order_seed: order_seed(
                     if load.is_warm_up && !stream.verify { !load.seed } else { load.seed },
                     worker,

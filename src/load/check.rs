@@ -198,7 +198,6 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
     );
     let region = stream.region_of_thread(geometry, threads - 1)?;
     let workers = stream.workers(thread_per_io);
-
     ensure!(
         !(stream.has_pass_for_each_thread() && stream.counts_passes() && workers > threads),
         "the synchronous engine would make a pass for each I/O in flight; give as many threads as the QD, or another engine"

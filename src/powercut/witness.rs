@@ -12,9 +12,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-
 use std::path::{Path, PathBuf};
-
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub(super) const STANDARD_STREAM: &str = "-";

@@ -7,7 +7,6 @@ use crate::load::{Region, Stream};
 use crate::payload::stamp::{self, UNIT};
 use crate::payload::{is_wholly_blank, run_number};
 use crate::record::{BadBlock, CutDamage};
-
 use std::sync::Arc;
 
 /// Of all the writers together.

@@ -4,7 +4,6 @@ use super::{TextPage, answer_line};
 use crate::chart::picture::SharedTest;
 use crate::compare::Subject;
 use crate::figures::{Followed, StepFigures};
-
 use crate::record::{Finding, Found, Purpose, Table, Verdict};
 use crate::report::answer::{Answer, AnswerLine};
 use crate::timeline::{TargetHistory, tables};
