@@ -123,3 +123,22 @@ pub fn on_files(files: &[StoredFile]) -> Vec<String> {
     }
     uses
 }
+
+/// Whether the kernel says that nothing has the file open for writing, in any container. `file` is read-only. `None` if
+/// it will not say, as to anybody but the file's owner.
+pub fn is_free_of_writers(file: &File) -> Option<bool> {
+    const F_SETSIG: i32 = 10;
+    let control = |command: i32, argument: i32| {
+        // SAFETY: these commands take a number.
+        unsafe { libc::fcntl(file.as_raw_fd(), command, argument) == 0 }
+    };
+    // The usual signal for a broken lease would end the process.
+    if !control(F_SETSIG, libc::SIGURG) {
+        return None;
+    }
+    if control(libc::F_SETLEASE, libc::F_RDLCK) {
+        control(libc::F_SETLEASE, libc::F_UNLCK);
+        return Some(true);
+    }
+    (std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock).then_some(false)
+}

@@ -19,11 +19,12 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// udev holds and locks a device for a moment after each change.
 const TRIES: usize = 10;
 const BETWEEN_TRIES: Duration = Duration::from_millis(50);
+const WORKERS_END: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum WriteIntent {
@@ -76,6 +77,18 @@ impl WritePermit {
     /// The descriptor for laying out and purging.
     pub(super) fn file(&self, intent: WriteIntent) -> Option<&File> {
         if intent <= self.intent { self.file.as_ref() } else { None }
+    }
+
+    /// Workers that have been told to end may still have a handle. One that is stuck on the drive is not waited for.
+    fn close(&mut self) {
+        let start = Instant::now();
+        while self.handles.iter().any(|(_, handle)| Arc::strong_count(handle) > 1)
+            && start.elapsed() < WORKERS_END
+        {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        self.handles.clear();
+        self.file = None;
     }
 }
 
@@ -222,8 +235,8 @@ impl Target {
         }
         let metadata = self.anchor.as_ref().and_then(|anchor| anchor.metadata().ok());
         let is_used = metadata.is_some_and(|metadata| !self.uses_of_file(&metadata).is_empty());
-        if let Some(ownership) = &mut self.ownership {
-            ownership.close(is_used);
+        if let (Some(ownership), Some(permit)) = (&mut self.ownership, &mut self.permit) {
+            ownership.close(is_used, || permit.close());
         }
     }
 

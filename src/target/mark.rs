@@ -5,14 +5,14 @@
 //! wrote, since nothing says who has written to it since.
 
 use super::FileOrigin;
-use crate::sys::{descriptors, upper_name};
+use crate::sys::{descriptors, locks, upper_name};
 use rustix::fs::{XattrFlags, fsetxattr, getxattr, inotify};
 use std::fs::{File, Metadata};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 const NAME: &str = "user.iodyno";
 const CHANGED: &[u8] = b"changed";
@@ -20,6 +20,8 @@ const MARK_TIME_MS: i64 = 10;
 const MARK_TRIES: usize = 10;
 /// More than a tick of the clock that files' times come from.
 const CLOCK_TICK: Duration = Duration::from_millis(100);
+/// A ring keeps its files for a moment after it is closed.
+const RING_LETS_GO: Duration = Duration::from_millis(250);
 
 fn version(metadata: &Metadata) -> String {
     format!("{} {} {}.{}", metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec())
@@ -153,12 +155,31 @@ impl FileOwnership {
     }
 
     /// At the end of the run, takes the mark off if another may have written unseen. `is_used` says that a loop device or
-    /// swap is on it.
-    pub fn close(&mut self, is_used: bool) {
-        if self.has_written && (is_used || self.events.is_none() || !self.holds()) {
-            self.lost = true;
-            let _ = fsetxattr(&self.file, NAME, CHANGED, XattrFlags::REPLACE);
+    /// swap is on it. `close_own` closes the run's own descriptors that can write.
+    pub fn close(&mut self, is_used: bool, close_own: impl FnOnce()) {
+        if !self.has_written {
+            return;
         }
+        if !is_used && self.events.is_some() && self.holds() {
+            close_own();
+            if !self.has_unseen_writer() {
+                return;
+            }
+        }
+        self.lost = true;
+        let _ = fsetxattr(&self.file, NAME, CHANGED, XattrFlags::REPLACE);
+    }
+
+    /// One in another container, or of another user, is not in /proc.
+    fn has_unseen_writer(&self) -> bool {
+        let start = Instant::now();
+        while locks::is_free_of_writers(&self.file) == Some(false) {
+            if start.elapsed() > RING_LETS_GO {
+                return true;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        false
     }
 
     pub fn writing_begins(&mut self) {

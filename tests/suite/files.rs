@@ -111,6 +111,26 @@ fn its_own_file_is_lost_to_a_writer_that_keeps_it_open_to_the_end() {
     lab.refused("run own --read 0", "copied or changed");
 }
 
+/// A descriptor that waits in a socket is in no process's list, as one in another container is not.
+#[test]
+fn its_own_file_is_lost_to_a_writer_that_it_cannot_see() {
+    use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+    use std::os::fd::AsFd;
+    let lab = Lab::new();
+    lab.run(&format!("own --size 4M {BRIEF}"));
+    lab.run(&format!("own --read 0 {BRIEF}"));
+    let writer = std::fs::File::options().write(true).open(lab.path("own")).unwrap();
+    let (sender, _receiver) = std::os::unix::net::UnixStream::pair().unwrap();
+    let descriptors = [writer.as_fd()];
+    let mut space = [std::mem::MaybeUninit::uninit(); 64];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    assert!(control.push(SendAncillaryMessage::ScmRights(&descriptors)));
+    sendmsg(&sender, &[std::io::IoSlice::new(b"x")], &mut control, SendFlags::empty()).unwrap();
+    drop(writer);
+    lab.run(&format!("own --read 0 {BRIEF}"));
+    lab.refused("run own --read 0", "copied or changed");
+}
+
 #[test]
 fn a_dial_and_a_resume_ask_before_they_write_to_a_file_that_has_changed() {
     for (read, keys) in [(100, " :read 0\r"), (0, " ")] {
