@@ -17,10 +17,11 @@ const FIRST_BYTES_PER_S: f64 = 32e6;
 pub struct Hold(pub Limit);
 
 impl Hold {
-    /// On the first percentile that is no lower than `percent`, or else the highest that a second's I/Os can give.
+    /// On the first percentile that is no lower than `percent`, among those that a second's I/Os can give, or else on the longest.
     pub fn at_least(percent: f64, latency: Nanos) -> Self {
-        let reaches = |metric: &Metric| metric.percentile() >= Some(percent.min(99.99));
-        let metric = Metric::iter().find(reaches).unwrap_or(Metric::P99_99);
+        let reaches =
+            |metric: &Metric| metric.percentile().is_some_and(|own| (percent..=99.99).contains(&own));
+        let metric = Metric::iter().find(reaches).unwrap_or(Metric::Max);
         Self(Limit::on(metric, Side::AtMost, latency.0 as f64 / 1e3))
     }
 

@@ -619,11 +619,15 @@ impl Stream {
         self.random_map && self.has_random_offsets()
     }
 
-    pub fn can_have_random_map(&self) -> bool {
+    /// Whether its offsets are those of whole blocks, and each as likely as another.
+    pub fn draws_evenly(&self) -> bool {
         let is_aligned = self.align.is_none_or(|align| align == self.smallest_block());
-        let is_even = self.zones.is_empty() && self.zipf.is_none();
+        is_aligned && self.zones.is_empty() && self.zipf.is_none()
+    }
+
+    pub fn can_have_random_map(&self) -> bool {
         let has_own_order = self.once || self.verify || self.backward || self.spare.is_some();
-        self.has_random_offsets() && is_aligned && is_even && !has_own_order
+        self.has_random_offsets() && self.draws_evenly() && !has_own_order
     }
 
     /// Whether its mixed sizes each have their places in the region, so that it can visit each once.

@@ -17,6 +17,7 @@ impl PlanEstimate {
             writing_time: Nanos(sum(self.writing_time.0, other.writing_time.0)),
             trims: self.trims || other.trims,
             open: self.open || other.open,
+            may_write_less: self.may_write_less || other.may_write_less,
         }
     }
 
@@ -34,12 +35,20 @@ impl PlanEstimate {
     }
 
     pub fn describe_writing(&self) -> String {
-        let least = if self.open { "at least " } else { "" };
+        let bound = match (self.open, self.may_write_less) {
+            (false, false) => "",
+            (true, false) => "at least ",
+            (false, true) => "at most ",
+            (true, true) => "perhaps ",
+        };
         let written = match (self.written_bytes, self.writing_time) {
             (Bytes(0), Nanos::ZERO) => "nothing".into(),
-            (bytes, Nanos::ZERO) => format!("{least}{bytes} ({} bytes)", show::grouped(bytes.0)),
-            (Bytes(0), time) => format!("what the drive takes in {least}{time}"),
-            (bytes, time) => format!("{bytes}, plus what the drive takes in {least}{time}"),
+            (bytes, Nanos::ZERO) => format!("{bound}{bytes} ({} bytes)", show::grouped(bytes.0)),
+            (Bytes(0), time) => format!("what the drive takes in {bound}{time}"),
+            (bytes, time) if self.may_write_less => {
+                format!("{bound}{bytes}, plus what the drive takes in {time}")
+            }
+            (bytes, time) => format!("{bytes}, plus what the drive takes in {bound}{time}"),
         };
         if self.trims { format!("{written}; but it trims, and what is trimmed is lost") } else { written }
     }
@@ -55,7 +64,7 @@ impl Step {
             own.map(|time| stream.delay.unwrap_or_default() + time).into_iter().chain(self.duration).min()
         };
         let times: Vec<Option<Nanos>> = self.streams.iter().map(own).collect();
-        if self.ends_with_first && self.replay().is_some() {
+        if self.ends_with_first {
             return times.into_iter().flatten().min();
         }
         let longest = times.into_iter().collect::<Option<Vec<_>>>().and_then(|times| times.into_iter().max());
@@ -70,6 +79,16 @@ impl Step {
             bytes: bytes.filter(|sum| *sum > 0).map(Bytes),
             steady: self.until_steady,
         }
+    }
+
+    /// Whether the drive's speed decides how much of this stream's work is done.
+    fn may_cut_short(&self, stream: &Stream, geometry: &Geometry) -> bool {
+        let ends_at_drives_speed =
+            |stream: &Stream| !stream.is_paced() && stream.amount_bytes(geometry).is_some();
+        let has_time_limit = self.duration.or(stream.duration).is_some();
+        let is_in_race = self.ends_with_first && self.streams.len() > 1;
+        (has_time_limit && ends_at_drives_speed(stream))
+            || (is_in_race && self.streams.iter().any(ends_at_drives_speed))
     }
 
     pub fn estimate(&self, geometry: &Geometry) -> PlanEstimate {
@@ -87,6 +106,7 @@ impl Step {
             ..PlanEstimate::default()
         };
         for stream in &self.streams {
+            estimate.may_write_less |= stream.writes() && self.may_cut_short(stream, geometry);
             let own_time = match stream.delay {
                 // Beside a stream whose time is unknown, only its own limits it.
                 _ if let (None, Some(own)) = (measured, stream.duration) => own + unmeasured,

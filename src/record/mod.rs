@@ -264,6 +264,9 @@ pub struct PlanEstimate {
     pub trims: bool,
     /// Some steps repeat or last until something happens, so this is the least.
     pub open: bool,
+    /// Some steps may end before their work is done.
+    #[serde(default)]
+    pub may_write_less: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

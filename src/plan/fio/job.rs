@@ -48,9 +48,7 @@ fn drops_each_pass(values: &FioValues<'_>, stream: &Stream) -> bool {
     if stream.pattern == Pattern::Sequential {
         return repeats && !stream.backward;
     }
-    let is_even = stream.zipf.is_none() && stream.zones.is_empty();
-    let is_aligned = stream.align.is_none_or(|align| align == stream.smallest_block());
-    repeats && shapes::has_random_map(values, stream) && is_even && is_aligned
+    repeats && shapes::has_random_map(values, stream) && stream.draws_evenly()
 }
 
 impl FioJob {
