@@ -27,6 +27,8 @@ pub enum Mark {
     #[cfg(test)]
     PacedWorkTimed,
     #[cfg(test)]
+    HeldRateChecked,
+    #[cfg(test)]
     TwinPlan,
     #[cfg(test)]
     TwinLimits,

@@ -49,6 +49,7 @@ impl Engine for LoggedEngine {
             until: started.at + load.duration.unwrap_or(Nanos::NEVER),
             verifies: streams().any(|stream| stream.verify),
             rates: streams().filter_map(Stream::rate_iops).collect(),
+            turned_at: Vec::new(),
             threads: started.workers as u32,
             purges: false,
             cut_at: None,
@@ -60,6 +61,7 @@ impl Engine for LoggedEngine {
     fn retune(&mut self, stream: usize, iops: f64) {
         if let Some(load) = self.drive.borrow_mut().log.loads.last_mut() {
             load.rates.push(iops);
+            load.turned_at.push(self.workers.now());
         }
         self.workers.retune(stream, iops);
     }

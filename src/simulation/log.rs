@@ -1,6 +1,7 @@
 //! What a drive was asked, and what it did. This and the scenario are all that the oracle believes.
 
 use super::drive::InjectedFault;
+use super::work::SIDE_BLOCK;
 use crate::units::Nanos;
 use std::ops::Range;
 
@@ -50,6 +51,8 @@ pub struct LoggedLoad {
     pub purges: bool,
     /// Those of its streams that have one, and then each that a hold turned to.
     pub rates: Vec<f64>,
+    /// When a hold turned to each of the last of those.
+    pub turned_at: Vec<Nanos>,
     pub threads: u32,
     /// The run was killed, or stopped and resumed, at this time, before the next load.
     pub cut_at: Option<Nanos>,
@@ -65,6 +68,10 @@ pub struct DriveLog {
 impl LoggedIo {
     pub fn changes_target(&self) -> bool {
         matches!(self.kind, Kind::Write | Kind::Trim)
+    }
+
+    pub fn is_side(&self) -> bool {
+        self.sectors.len() * 512 == SIDE_BLOCK
     }
 
     pub fn has_failed(&self) -> bool {

@@ -193,6 +193,9 @@ impl Scenario {
         if dice.chance(75) {
             scenario.add_disturbances(dice);
         }
+        if scenario.work.tables.iter().any(|table| table.hold().is_some()) && dice.chance(70) {
+            scenario.put_off_trouble(dice.millis(2000, 12_000));
+        }
         if can_resume && dice.wants("kills", 60) {
             scenario.add_kills(dice);
         }
@@ -213,6 +216,21 @@ impl Scenario {
             if may_ask && dice.chance(50) {
                 let answer = Command::Answer(dice.pick(&["write", "yes"]).into());
                 self.script.push((at, ScriptEvent::Command(OWNER, answer)));
+            }
+        }
+    }
+
+    /// Until a hold may have come to rest.
+    fn put_off_trouble(&mut self, delay: Nanos) {
+        for (at, _) in &mut self.script {
+            *at += delay;
+        }
+        for target in &mut self.targets {
+            for (at, _) in &mut target.faults {
+                *at += delay;
+            }
+            if let Temper::SlowsAt(at) = &mut target.temper {
+                *at += delay;
             }
         }
     }

@@ -157,6 +157,22 @@ impl Asked {
         self.get(key)?.parse().ok()
     }
 
+    /// One that it must keep. Under a hold, a rate is only a ceiling.
+    pub fn rate(&self) -> Option<f64> {
+        self.number("rate").filter(|_| self.get("hold").is_none())
+    }
+
+    pub fn hold(&self) -> Option<AskedLimit> {
+        let (subject, limit) = self.get("hold").or(self.side)?.split_once('=')?;
+        let figure = if subject.ends_with("max") { Figure::MaxMs } else { Figure::MedianMs };
+        Some(AskedLimit(figure, limit.strip_suffix("ms")?.parse().ok()?))
+    }
+
+    /// No I/O is that quick.
+    pub fn has_hopeless_hold(&self) -> bool {
+        self.hold().is_some_and(|limit| limit.1 < 1.0)
+    }
+
     pub fn verifies(&self) -> bool {
         self.get("verify").is_some()
     }
@@ -335,6 +351,33 @@ fn any_limits(dice: &mut Dice) -> Vec<AskedLimit> {
     both[..dice.pick(&[1, 2, 2])].to_vec()
 }
 
+/// Long enough to come to rest, and to be upset there.
+fn hold_for_long(dice: &mut Dice, load: &mut Asked) {
+    load.limits.truncate(1);
+    load.end = End::Time(dice.millis(3000, 16_000));
+    match dice.below(6) {
+        0 => load.side = Some("side bs 2k qd 1 hold main.p50=9ms"),
+        1 => load.side = Some("side bs 2k qd 1 rate 250 hold main.p50=9ms"),
+        2 => load.side = Some("side bs 2k qd 2 rate 400 hold main.p50=5ms"),
+        3 => {
+            load.limits.clear();
+            load.set("rate", 4);
+            load.side = Some("side bs 2k rate 100 hold main.max=9ms");
+            load.end = End::Time(dice.millis(8000, 25_000));
+        }
+        _ => {
+            load.set("hold", dice.pick(&["p50=5ms", "p50=500ms"]));
+            load.set("threads", dice.pick(&[1, 2]));
+            if dice.chance(50) {
+                load.set("rate", 400);
+            }
+            if dice.chance(30) {
+                load.set("arrivals", "poisson");
+            }
+        }
+    }
+}
+
 fn limited_load(dice: &mut Dice, may_be_plan_only: bool) -> Asked {
     let mut load = Asked::of(Action::Load, "qd 2", End::Time(dice.millis(300, 1400)));
     load.set("read", dice.pick(&[100, 100, 30, 0]));
@@ -350,6 +393,7 @@ fn limited_load(dice: &mut Dice, may_be_plan_only: bool) -> Asked {
         "hold",
         "hopeless hold",
         "worked hold",
+        "long hold",
         "plain",
     ]) {
         Some("paced") => load.set("rate", 400),
@@ -365,13 +409,17 @@ fn limited_load(dice: &mut Dice, may_be_plan_only: bool) -> Asked {
             load.end = End::Ios(dice.pick(&[400, 2500]));
             return load;
         }
+        Some("long hold") => {
+            hold_for_long(dice, &mut load);
+            return load;
+        }
         Some("late stream") => load.side = Some("side bs 2k rate 200 delay 270ms"),
         Some(hold @ ("hold" | "hopeless hold")) => {
             load.end = End::Time(dice.millis(1000, 9000));
             load.side = Some(if hold == "hold" {
                 "side bs 2k hold main.p50=9ms"
             } else {
-                "side bs 2k hold main.p50=500us"
+                "side bs 2k hold main.p50=0.5ms"
             });
         }
         _ => {}

@@ -1085,6 +1085,23 @@ fn a_hold_passes_only_while_there_is_evidence_for_its_rate() {
     );
     let long_trial =
         beside("duration = 80", "rate = 75", "read = 0\nbs = '128k'\nhold = 'main.p99.9=2s'\nrate = 650");
+    let burst = "[[step.stream]]\nname = 'x'\nread = 0\nbs = '128k'\nqd = 32";
+    let seldom = beside("duration = 67", "read = 0\nrate = 1", "read = 0\nrate = 500\nhold = 'main.max=1ms'");
+    lab.write(
+        "held.toml",
+        format!(
+            "{}\n{burst}\nthink = 49\nthink_every = 8000",
+            seldom.replace("[[step]]\naction = 'fill'\n", "")
+        ),
+    );
+    let summary =
+        lab.iodyno("run sim:consumer:cache=4G,map=1G --size 64M --seed 1 --plan held.toml --json").json();
+    assert_eq!(summary["verdict"], "not_judged", "two I/Os broke a limit on the longest");
+    let main = "[[step.stream]]\nname = 'main'\nread = 0\nrate = 500\nhold = 'p99=100ms'";
+    lab.write("held.toml", format!("[[step]]\nduration = 60\n{main}\n{burst}\npattern = 'sequential'"));
+    let summary = lab.iodyno("run sim:consumer:cache=4G --seed 1 --plan held.toml --json").json();
+    let quoted = finding(&summary, "hold")["message"].as_str().unwrap();
+    assert!(quoted.contains("with p99 at 5"), "it rose from 7 ms to 54: {quoted}");
     for allowed_for in ["rate = 28\narrivals = 'poisson'", "rate = 22\nthreads = 16"] {
         let turned = format!("read = 0\nbs = '4M'\nhold = 'main.p90=2s'\n{allowed_for}");
         lab.write("held.toml", beside("duration = 600", "rate = 50", &turned));

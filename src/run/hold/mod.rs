@@ -51,6 +51,8 @@ pub struct Governor {
     trial: Option<Trial>,
     wait: Nanos,
     rested: Nanos,
+    /// When the rate was first held, or the latency last eased.
+    earlier_latency: Nanos,
     /// Whether each worker has come to its end, by its stream and its number.
     ends: BTreeMap<(usize, usize), bool>,
     /// How long the turned stream has gone on with only some of its workers.
@@ -90,6 +92,7 @@ impl Governor {
             trial: None,
             wait: REST,
             rested: Nanos::ZERO,
+            earlier_latency: Nanos::ZERO,
             ends: BTreeMap::new(),
             partly_over_for: Nanos::ZERO,
             queued_iops: f64::INFINITY,
@@ -254,24 +257,33 @@ impl Governor {
         }
     }
 
+    fn is_at_held_rate(&self) -> bool {
+        self.state.held_iops().is_some_and(|held| (held / self.search.rate() - 1.0).abs() < SAME_RATE)
+    }
+
     fn note_held(&mut self, trial: &Trial) {
-        let iops = self.search.rate();
-        let is_known = self.state.held_iops().is_some_and(|held| (held / iops - 1.0).abs() < SAME_RATE);
-        if !is_known && let Some(latency) = trial.latency(self.hold.metric()) {
-            self.state = HoldState::Held { iops, latency };
+        if !self.is_at_held_rate()
+            && let Some(latency) = trial.latency(self.hold.metric())
+        {
+            self.state = HoldState::Held { iops: self.search.rate(), latency };
+            self.earlier_latency = latency;
             self.wait = REST;
         }
     }
 
     fn end_rest(&mut self, trial: &Trial, standing: Standing) {
         self.rested += trial.span;
-        let has_eased = match (self.state, trial.latency(self.hold.metric())) {
-            (HoldState::Held { iops, latency }, Some(now)) if now < latency.scaled(EASED) => {
-                self.state = HoldState::Held { iops, latency: now };
-                true
+        let mut has_eased = false;
+        if self.is_at_held_rate()
+            && let (HoldState::Held { latency, .. }, Some(now)) =
+                (&mut self.state, trial.latency(self.hold.metric()))
+        {
+            *latency = now;
+            has_eased = now < self.earlier_latency.scaled(EASED);
+            if has_eased {
+                self.earlier_latency = now;
             }
-            _ => false,
-        };
+        }
         let was_unmet = self.search.phase() == SearchPhase::AtFloor;
         // A latency also eases as the backlog of the last try drains, so that only shortens the wait.
         let wait = if has_eased { self.wait.scaled(0.25) } else { self.wait };

@@ -81,12 +81,12 @@ impl Trial {
                 let limit = hold.latency().0 as f64;
                 (self.latencies.mean_ns().unwrap_or(0.0), limit, limit * ROOMY_MEAN, 0.0)
             }
+            // A limit on the longest allows none, and has room while none is over.
+            Some(100.0) => (self.latencies.share_over(hold.latency()).unwrap_or(0.0) * count, 0.0, 1.0, 0.0),
             Some(percent) => {
                 let over = self.latencies.share_over(hold.latency()).unwrap_or(0.0) * count;
                 let allowed = count * (100.0 - percent) / 100.0;
-                // A limit on the longest allows none, and has room while none is over.
-                let roomy = if percent == 100.0 { 1.0 } else { allowed - 2.0 * allowed.sqrt() };
-                (over, allowed, roomy, 3.0)
+                (over, allowed, allowed - 2.0 * allowed.sqrt(), 3.0)
             }
         };
         if spent > allowed * whole_over_so_far && spent >= least_breach {

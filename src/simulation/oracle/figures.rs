@@ -123,7 +123,10 @@ fn check_part(case: &Case<'_>, part: &Part<'_>) {
             part.end <= last + TICK || case.scenario.has(|event| !event.is_harmless()),
             "it is said to have run for longer than it did"
         );
-        if part.is("measure") && part.is("load") {
+        let is_even = case
+            .table_of(part)
+            .is_none_or(|table| case.scenario.work.tables[table].get("arrivals").is_none());
+        if part.is("measure") && part.is("load") && is_even {
             check_time_from_due(part);
         }
     } else {

@@ -1,11 +1,12 @@
 //! What a run's figures and verdict ought to be, worked out the slow way from what was asked and what the drive did.
 //!
 //! It shares no code with the product. The product's summary is only a list of claims, which says which step each load
-//! was for: [`claims`] holds those to what was asked, [`figures`] holds each number to the drive's log, and [`verdict`]
-//! says what the target deserves. No warning, message or departure of the product excuses anything.
+//! was for: [`claims`] holds those to what was asked, [`figures`] and [`holds`] hold each number to the drive's log, and
+//! [`verdict`] says what the target deserves. No warning, message or departure of the product excuses anything.
 
 mod claims;
 mod figures;
+mod holds;
 mod verdict;
 
 use super::log::{DriveLog, LoggedIo, LoggedLoad};
@@ -161,6 +162,7 @@ impl<'a> Case<'a> {
         let steps = self.steps();
         claims::check(self, &steps);
         figures::check(self, &steps);
+        holds::check(self, &steps);
         verdict::check(self, &steps);
     }
 }

@@ -1,11 +1,11 @@
 //! The verdict that a target deserves.
 
-use super::{Case, Part, StepRun, TICK, figures, list, number};
+use super::{Case, Part, StepRun, TICK, figures, holds, list, number};
 use crate::simulation::drive::{InjectedFault, Temper};
 use crate::simulation::log::{Held, Kind, LoggedIo};
 use crate::simulation::scenario::{ScriptEvent, Thermometer};
 use crate::simulation::work::{
-    Action, Asked, AskedLimit, End, Figure, Form, INTEGRITY, ROUND, Repeat, SIDE_BLOCK, TRACED_READS,
+    Action, Asked, AskedLimit, End, Figure, Form, INTEGRITY, ROUND, Repeat, TRACED_READS,
 };
 use crate::units::Nanos;
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,10 +29,6 @@ struct Scales<'a> {
     weighed: Vec<(Weight, String)>,
     /// Nothing but the drive stood between the run and its figures.
     is_calm: bool,
-}
-
-fn is_side(io: &LoggedIo) -> bool {
-    io.sectors.len() * 512 == SIDE_BLOCK
 }
 
 fn is_flat(values: &[f64], share: f64) -> bool {
@@ -238,14 +234,13 @@ impl Scales<'_> {
         let weight =
             if is_plain && asked.repeat != Repeat::UntilSteady { Weight::Proof } else { Weight::Breach };
         // Stopped within its first tick, it may have seen all of its I/Os or none.
-        let is_unknown = ios.is_empty() && step.parts.iter().any(|part| !part.is_whole());
-        self.weigh_figures(
-            limits,
-            &ios,
-            step.span(),
-            0.03,
-            if is_unknown { Weight::Suspicion } else { weight },
-        );
+        if ios.is_empty() && step.parts.iter().any(|part| !part.is_whole()) {
+            let done: Vec<&LoggedIo> = step.parts.iter().flat_map(|part| &part.load.ios).collect();
+            self.weigh_figures(limits, &done, step.span(), 0.25, Weight::Suspicion);
+            self.weigh_figures(limits, &ios, step.span(), 0.03, Weight::Suspicion);
+        } else {
+            self.weigh_figures(limits, &ios, step.span(), 0.03, weight);
+        }
         if let Some(rounds) = figures::last_rounds(step, ROUND) {
             let weight = if asked.end == End::Steady { Weight::Breach } else { Weight::Suspicion };
             self.weigh_figures(limits, &rounds.concat(), Nanos(5 * ROUND.0), 0.25, weight);
@@ -289,10 +284,10 @@ impl Scales<'_> {
         if let Some(every) = asked.every {
             self.weigh_periods(step, &asked.limits, every);
         }
-        if let (Some(rate), End::Time(_), None) = (asked.number("rate"), &asked.end, asked.get("ios")) {
+        if let (Some(rate), End::Time(_), None) = (asked.rate(), &asked.end, asked.get("ios")) {
             self.add(Self::share_missed(step, rate) > 0.015, weight, "it missed its rate");
         }
-        if let ([part], Some(rate), None) = (step.parts.as_slice(), asked.number("rate"), asked.side)
+        if let ([part], Some(rate), None) = (step.parts.as_slice(), asked.rate(), asked.side)
             && self.is_calm
             && is_whole
             && asked.end != End::Steady
@@ -301,7 +296,7 @@ impl Scales<'_> {
             let due = rate * step.span().as_secs();
             self.add(due - count > (due * 0.015).max(2.0), Weight::Breach, "its IOPS are under its rate");
         }
-        if let (Some(rate), None, [_, _, ..]) = (asked.number("rate"), asked.side, step.parts.as_slice()) {
+        if let (Some(rate), None, [_, _, ..]) = (asked.rate(), asked.side, step.parts.as_slice()) {
             // Each pause may hide a hiccup and an I/O of each thread, but not a long wait for a flush.
             let excused: f64 = step
                 .parts
@@ -319,19 +314,14 @@ impl Scales<'_> {
             Weight::Suspicion,
             "it may have fallen behind",
         );
-        let has_own_hold = asked.get("hold").is_some();
-        self.add(has_own_hold, Weight::Doubt, "its hold may not have settled");
-        self.add(has_own_hold && is_strained, Weight::Suspicion, "its hold may not have been met");
-        if let Some(side) = asked.side {
-            let has_side_run = step.parts.iter().flat_map(|part| &part.load.ios).any(is_side);
+        if asked.hold().is_some() {
+            self.add(!holds::has_settled(step), Weight::Gap, "its hold had not settled");
+            self.add(is_strained, Weight::Suspicion, "its hold may not have been met");
+            self.add(asked.has_hopeless_hold(), Weight::Breach, "its hold could not be met");
+        }
+        if asked.side.is_some() {
+            let has_side_run = step.parts.iter().flat_map(|part| &part.load.ios).any(LoggedIo::is_side);
             self.add(!has_side_run, Weight::Gap, "a stream never ran");
-            self.add(side.contains("hold"), Weight::Doubt, "its hold may not have settled");
-            self.add(
-                side.contains("hold") && is_strained,
-                Weight::Suspicion,
-                "its hold may not have been met",
-            );
-            self.add(side.contains("500us"), Weight::Breach, "its hold could not be met");
         }
         if limits.iter().any(|limit| limit.0 == Figure::Watts) {
             let dies = self.case.scenario.meter_dies.unwrap_or(Nanos::NEVER);
@@ -471,14 +461,10 @@ impl Scales<'_> {
             && let Some(last) = steps.last()
         {
             let has_missed = asked
-                .number("rate")
+                .rate()
                 .is_some_and(|rate| asked.get("ios").is_none() && Self::share_missed(last, rate) > 0.015);
             self.add(has_missed, Weight::Gap, "it settled below its rate");
-            self.add(
-                asked.side.is_some_and(|side| side.contains("500us")),
-                Weight::Gap,
-                "it settled under a hold that could not be met",
-            );
+            self.add(asked.has_hopeless_hold(), Weight::Gap, "it settled under a hold that could not be met");
         }
         self.add(
             settles,
