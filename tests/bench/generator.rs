@@ -2,7 +2,7 @@
 
 use crate::contest::{Contender, TUNED, bare, contest, fio, iodyno};
 use crate::support::{Lab, number, segments};
-use crate::{Spread, setting};
+use crate::{Spread, is_in_guest, run_in_guest};
 
 /// The fastest found when the processor is the limit. It gives up measuring latency.
 const FASTEST: &str = "--fixedbufs --registerfiles --iodepth_batch_submit=32 --iodepth_batch_complete_max=32 --norandommap --nonvectored=1 --gtod_reduce=1";
@@ -69,15 +69,8 @@ pub fn depths(lab: &Lab) {
 
 /// It boots the virtual machine, and runs there. Its drive and its processor are emulated.
 pub fn passthrough(lab: &Lab) {
-    if std::env::var_os("IODYNO_GUEST").is_none() {
-        let machine = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/nvme-vm");
-        let settings =
-            format!("IODYNO_GUEST=1 FIO=${{FIO:-fio}} PAIRS={} SECONDS_EACH=2", setting("PAIRS", 9.0));
-        let benchmark = std::env::current_exe().unwrap();
-        return println!(
-            "{}",
-            lab.shell(&format!("{machine} env {settings} {} passthrough", benchmark.display()))
-        );
+    if !is_in_guest() {
+        return run_in_guest(lab, "passthrough");
     }
     let ours = |engine: &str| {
         iodyno(lab, &format!("/dev/nvme0n1 --qd 32 --engine {engine} --telemetry-interval off"))

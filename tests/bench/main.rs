@@ -19,7 +19,7 @@ use support::Lab;
 type Benchmark = fn(&Lab);
 
 /// Each with whether it runs when none is named.
-const ALL: [(&str, Benchmark, bool); 22] = [
+const ALL: [(&str, Benchmark, bool); 23] = [
     ("cpu", generator::cpu_bound, true),
     ("writes", paths::writes, true),
     ("paced", paths::paced, true),
@@ -37,6 +37,7 @@ const ALL: [(&str, Benchmark, bool); 22] = [
     ("passthrough", generator::passthrough, false),
     ("powercut", power_cuts::cost, false),
     ("watch", watching::cost, false),
+    ("blktrace", watching::beside_blktrace, false),
     ("board", watching::idle_drives, false),
     ("causes", causes::injected, false),
     ("slow-region", causes::slow_region, false),
@@ -46,6 +47,18 @@ const ALL: [(&str, Benchmark, bool); 22] = [
 
 fn setting(name: &str, default: f64) -> f64 {
     std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
+}
+
+fn is_in_guest() -> bool {
+    std::env::var_os("IODYNO_GUEST").is_some()
+}
+
+/// Runs a benchmark in the virtual machine.
+fn run_in_guest(lab: &Lab, name: &str) {
+    let machine = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/nvme-vm");
+    let settings = format!("IODYNO_GUEST=1 FIO=${{FIO:-fio}} PAIRS={} SECONDS_EACH=2", setting("PAIRS", 9.0));
+    let benchmark = std::env::current_exe().unwrap();
+    println!("{}", lab.shell(&format!("{machine} env {settings} {} {name}", benchmark.display())));
 }
 
 /// Some measurements, in order.

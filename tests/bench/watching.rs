@@ -1,11 +1,13 @@
 //! What being watched costs a program that the processor limits. It needs root.
 
 use crate::support::loop_device::Loop;
-use crate::support::{Lab, Terminal, finish, number, signal};
-use crate::{Spread, setting};
+use crate::support::{Lab, Terminal, finish, number, signal, wait_until};
+use crate::{Spread, is_in_guest, run_in_guest, setting};
 use rustix::process::Signal;
 use serde_json::Value;
 use std::process::Command;
+
+const DEEP: &str = "--ioengine=io_uring --iodepth=32";
 
 /// Its IOPS, and the microseconds of its own thread for each I/O.
 fn fio(lab: &Lab, device: &str, job: &str) -> [f64; 2] {
@@ -20,43 +22,51 @@ fn fio(lab: &Lab, device: &str, job: &str) -> [f64; 2] {
 }
 
 pub fn cost(lab: &Lab) {
-    let device = Loop::new(lab, "");
+    // The last is too slow to be sampled, and never rests.
+    let jobs = [DEEP, "--ioengine=psync", "--ioengine=psync --bs=512k", "--ioengine=psync --bs=1m"];
+    cost_on(lab, &Loop::new(lab, "").path, &jobs);
+}
+
+/// In the virtual machine, for a host whose kernel refuses blktrace.
+pub fn beside_blktrace(lab: &Lab) {
+    if !is_in_guest() {
+        return run_in_guest(lab, "blktrace");
+    }
+    lab.shell("modprobe null_blk gb=1");
+    cost_on(lab, "/dev/nullb0", &[DEEP, "--ioengine=psync"]);
+}
+
+fn cost_on(lab: &Lab, device: &str, jobs: &[&str]) {
     let watched = |flags: &str, job: &str| {
         lab.shell("rm -f live.iodyno*");
-        let watch = lab.start(&format!("watch {} --duration 1h {flags}", device.path));
-        let figures = fio(lab, &device.path, job);
+        let watch = lab.start(&format!("watch {device} --duration 1h {flags}"));
+        let figures = fio(lab, device, job);
         signal(watch.id(), Signal::INT);
         finish(watch).exits(130);
         figures
     };
     let traced = |job: &str| {
         let mounted = "mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug";
-        let trace = format!("exec blktrace -d {} -D traces > /dev/null", device.path);
+        let trace = format!("exec blktrace -d {device} -D traces > /dev/null");
         let mut blktrace = Command::new("unshare");
         blktrace.args(["-m", "sh", "-c", &format!("{mounted}; {trace}")]).current_dir(lab.path(""));
         let mut blktrace = blktrace.spawn().unwrap();
-        let figures = fio(lab, &device.path, job);
-        signal(blktrace.id(), Signal::INT);
+        wait_until("blktrace has begun", || {
+            lab.path("traces").exists() || blktrace.try_wait().unwrap().is_some()
+        });
+        let figures = fio(lab, device, job);
         // A kernel that is locked down refuses it.
+        if blktrace.try_wait().unwrap().is_none() {
+            signal(blktrace.id(), Signal::INT);
+        }
         let has_traced = blktrace.wait().unwrap().success() && lab.try_shell("rm -r traces").status == 0;
         if has_traced { figures } else { [f64::NAN; 2] }
     };
-    // The last is too slow to be sampled, and never rests.
-    let jobs = [
-        "--ioengine=io_uring --iodepth=32",
-        "--ioengine=psync",
-        "--ioengine=psync --bs=512k",
-        "--ioengine=psync --bs=1m",
-    ];
+
     for job in jobs {
         let mut turns = Vec::new();
         for _ in 0..setting("PAIRS", 7.0) as usize {
-            turns.push([
-                watched("", job),
-                fio(lab, &device.path, job),
-                watched("--capture", job),
-                traced(job),
-            ]);
+            turns.push([watched("", job), fio(lab, device, job), watched("--capture", job), traced(job)]);
         }
         let alone: Spread = turns.iter().map(|turn| turn[1][0] / 1e3).collect();
         println!("{job}: {alone:.0} kIOPS alone");
