@@ -17,6 +17,8 @@ const READ_SIZE: Bytes = Bytes::kib(128);
 const READS_IN_FLIGHT: Bytes = Bytes::mib(128);
 /// One core checks some GB each second.
 const MOST_READERS: u32 = 4;
+/// A drive may complete its whole queue together, and would stand idle while all of that was checked.
+const READS_CHECKED_AT_ONCE: u32 = 2;
 
 fn step(action: SegmentKind, label: &str, stream: Stream) -> Step {
     Step { label: Some(label.into()), ..Step::new(action, vec![stream], SteadyRule::default()) }
@@ -77,6 +79,7 @@ pub fn of_test(load: Stream, promise: Promise, duration: Option<Nanos>, geometry
 pub fn of_check(test: &CutTest, is_there: bool) -> Plan {
     let mut reads = pass(test.block, test.target.region.len);
     reads.threads = crate::sys::cores().min(MOST_READERS).min(reads.depth());
+    reads.reap_batch = Some(READS_CHECKED_AT_ONCE);
     let steps = is_there.then(|| step(SegmentKind::Load, "check", reads));
     Plan::named(NAME, "Check after a power cut", steps.into_iter().collect())
 }
