@@ -124,21 +124,23 @@ pub fn on_files(files: &[StoredFile]) -> Vec<String> {
     uses
 }
 
-/// Whether the kernel says that nothing has the file open for writing, in any container. `file` is read-only. `None` if
-/// it will not say, as to anybody but the file's owner.
-pub fn is_free_of_writers(file: &File) -> Option<bool> {
+/// Whether the kernel says that the file is open for writing, in any container, by refusing a lease on it. `file` is
+/// read-only. It says so only to the file's owner, and a server may refuse a lease for any reason.
+pub fn has_writer(file: &File) -> bool {
     const F_SETSIG: i32 = 10;
+    const NFS_CIFS_AND_SMB2: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
     let control = |command: i32, argument: i32| {
         // SAFETY: these commands take a number.
         unsafe { libc::fcntl(file.as_raw_fd(), command, argument) == 0 }
     };
+    let is_remote = rustix::fs::fstatfs(file).is_ok_and(|of| NFS_CIFS_AND_SMB2.contains(&(of.f_type as u32)));
     // The usual signal for a broken lease would end the process.
-    if !control(F_SETSIG, libc::SIGURG) {
-        return None;
+    if is_remote || !control(F_SETSIG, libc::SIGURG) {
+        return false;
     }
     if control(libc::F_SETLEASE, libc::F_RDLCK) {
         control(libc::F_SETLEASE, libc::F_UNLCK);
-        return Some(true);
+        return false;
     }
-    (std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock).then_some(false)
+    std::io::Error::last_os_error().kind() == ErrorKind::WouldBlock
 }

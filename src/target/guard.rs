@@ -6,7 +6,7 @@
 //! A permit holds descriptors, and no opinion: each time that writing begins, every check is made again.
 //! [`Target::begin_writing`] makes those that cannot hang, and [`Target::poll_signatures`] the one that can.
 
-use super::{Consent, FileOrigin, Namespace, Target, TargetBacking, mark, signature};
+use super::{Consent, FileOrigin, Namespace, Target, TargetBacking, signature};
 use crate::load::{Pattern, Region, Stream};
 use crate::sys::locks::{self, FileLock};
 use crate::sys::{Background, BlockDevice, Storage, StorageMap, descriptors, usage};
@@ -19,12 +19,11 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// udev holds and locks a device for a moment after each change.
 const TRIES: usize = 10;
 const BETWEEN_TRIES: Duration = Duration::from_millis(50);
-const WORKERS_END: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum WriteIntent {
@@ -77,18 +76,6 @@ impl WritePermit {
     /// The descriptor for laying out and purging.
     pub(super) fn file(&self, intent: WriteIntent) -> Option<&File> {
         if intent <= self.intent { self.file.as_ref() } else { None }
-    }
-
-    /// Workers that have been told to end may still have a handle. One that is stuck on the drive is not waited for.
-    fn close(&mut self) {
-        let start = Instant::now();
-        while self.handles.iter().any(|(_, handle)| Arc::strong_count(handle) > 1)
-            && start.elapsed() < WORKERS_END
-        {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        self.handles.clear();
-        self.file = None;
     }
 }
 
@@ -146,15 +133,13 @@ impl Target {
             TargetBacking::File(_) => {
                 self.check_leases()?;
                 // A lease that is held from another container is not listed, and would make this wait.
-                opened =
-                    Some(reopen(self.anchor()?, true, libc::O_NONBLOCK).map_err(
-                        |error| match error.kind() {
-                            io::ErrorKind::WouldBlock => {
-                                self.in_use(&["another program has a lease on it".into()])
-                            }
-                            _ => self.open_error(&error).into(),
-                        },
-                    )?);
+                let reopened = self.open_own(|target| {
+                    target.anchor().map(|anchor| reopen(anchor, true, libc::O_NONBLOCK))
+                })?;
+                opened = Some(reopened.map_err(|error| match error.kind() {
+                    io::ErrorKind::WouldBlock => self.in_use(&["another program has a lease on it".into()]),
+                    _ => self.open_error(&error).into(),
+                })?);
             }
             TargetBacking::Device(_) => {
                 if self.permit.is_none() {
@@ -218,9 +203,36 @@ impl Target {
         if let (Some(_), Some(_), Some(anchor)) = (&self.passthrough, &self.permit, &self.anchor) {
             let _ = fadvise(anchor, 0, None, Advice::DontNeed);
         }
+        self.look_for_unseen_writer();
         if let Some(ownership) = &mut self.ownership {
             ownership.writing_ended();
         }
+    }
+
+    /// The kernel only says whether a file has any writer, so the run stops being one for a moment.
+    fn look_for_unseen_writer(&mut self) {
+        let (Some(ownership), Some(permit), Some(anchor)) =
+            (&mut self.ownership, &mut self.permit, &self.anchor)
+        else {
+            return;
+        };
+        if !ownership.may_have_unseen_writer() {
+            return;
+        }
+        for handle in permit.handles.drain(..) {
+            ownership.close_own(handle);
+        }
+        ownership.close_own(permit.file.take());
+        ownership.ask_kernel_for_writers();
+        permit.file = ownership.open_own(|| reopen(anchor, true, libc::O_NONBLOCK).ok());
+    }
+
+    /// So that its opening is not taken for another program's.
+    fn open_own<T>(&mut self, open: impl FnOnce(&Self) -> T) -> T {
+        let Some(mut ownership) = self.ownership.take() else { return open(self) };
+        let opened = ownership.open_own(|| open(self));
+        self.ownership = Some(ownership);
+        opened
     }
 
     /// The run will write no more.
@@ -235,8 +247,8 @@ impl Target {
         }
         let metadata = self.anchor.as_ref().and_then(|anchor| anchor.metadata().ok());
         let is_used = metadata.is_some_and(|metadata| !self.uses_of_file(&metadata).is_empty());
-        if let (Some(ownership), Some(permit)) = (&mut self.ownership, &mut self.permit) {
-            ownership.close(is_used, || permit.close());
+        if let Some(ownership) = &mut self.ownership {
+            ownership.close(is_used);
         }
     }
 
@@ -262,7 +274,7 @@ impl Target {
         let anchor = reopen(&file, false, 0).map_err(|error| self.open_error(&error))?;
         let _ = anchor.try_lock();
         if !is_scratch {
-            self.ownership = Some(mark::FileOwnership::watch(&anchor)?);
+            self.ownership = Some(super::ownership::FileOwnership::watch(&anchor, true)?);
         }
         self.anchor = Some(anchor);
         Ok(file)
@@ -497,7 +509,7 @@ impl Target {
             return Ok(Arc::new(TargetHandle { parts, ..TargetHandle::default() }));
         }
         if !write {
-            return self.open_handle(false, caching);
+            return self.open_own(|target| target.open_handle(false, caching));
         }
         let Some(permit) = &self.permit else {
             bail!("{} is read-only; add --allow-writes to write to it", self.info.path);
@@ -505,7 +517,7 @@ impl Target {
         if let Some((_, handle)) = permit.handles.iter().find(|(kept, _)| *kept == caching) {
             return Ok(handle.clone());
         }
-        let handle = self.open_handle(true, caching)?;
+        let handle = self.open_own(|target| target.open_handle(true, caching))?;
         if let Some(permit) = &mut self.permit {
             permit.handles.push((caching, handle.clone()));
         }

@@ -69,7 +69,7 @@ impl Target {
         let file = File::open(&self.path).map_err(|error| self.open_error(&error))?;
         if let TargetBacking::File(origin) = &mut self.backing {
             // Watched first, so that no change falls between the two.
-            let ownership = mark::FileOwnership::watch(&file)?;
+            let ownership = super::ownership::FileOwnership::watch(&file, false)?;
             // Judged again on the descriptor, in case the name has come to mean another file.
             *origin = mark::origin(&descriptors::path_of(&file));
             self.may_hold_mounted_data = *origin != FileOrigin::Ours

@@ -16,6 +16,7 @@ mod inspect;
 mod layout;
 mod mark;
 pub mod output;
+mod ownership;
 mod passthrough;
 mod purge;
 mod sample;
@@ -115,7 +116,7 @@ pub struct Target {
     /// Read-only. Other descriptors are opened through it, so they reach the same inode whatever is renamed.
     anchor: Option<File>,
     /// For a named file that is iodyno's own, or was when it was opened.
-    ownership: Option<mark::FileOwnership>,
+    ownership: Option<ownership::FileOwnership>,
     consent: Consent,
     permit: Option<guard::WritePermit>,
     pub passthrough: Option<Passthrough>,

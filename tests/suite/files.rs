@@ -112,23 +112,39 @@ fn its_own_file_is_lost_to_a_writer_that_keeps_it_open_to_the_end() {
 }
 
 /// A descriptor that waits in a socket is in no process's list, as one in another container is not.
-#[test]
-fn its_own_file_is_lost_to_a_writer_that_it_cannot_see() {
+fn hide(writer: std::fs::File) -> std::os::unix::net::UnixStream {
     use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
     use std::os::fd::AsFd;
-    let lab = Lab::new();
-    lab.run(&format!("own --size 4M {BRIEF}"));
-    lab.run(&format!("own --read 0 {BRIEF}"));
-    let writer = std::fs::File::options().write(true).open(lab.path("own")).unwrap();
-    let (sender, _receiver) = std::os::unix::net::UnixStream::pair().unwrap();
+    let (sender, receiver) = std::os::unix::net::UnixStream::pair().unwrap();
     let descriptors = [writer.as_fd()];
     let mut space = [std::mem::MaybeUninit::uninit(); 64];
     let mut control = SendAncillaryBuffer::new(&mut space);
     assert!(control.push(SendAncillaryMessage::ScmRights(&descriptors)));
     sendmsg(&sender, &[std::io::IoSlice::new(b"x")], &mut control, SendFlags::empty()).unwrap();
-    drop(writer);
+    receiver
+}
+
+#[test]
+fn its_own_file_is_lost_to_a_writer_that_it_cannot_see_and_not_to_a_reader() {
+    let lab = Lab::new();
+    let open =
+        |writes: bool| std::fs::File::options().read(true).write(writes).open(lab.path("own")).unwrap();
+    lab.run(&format!("own --size 4M {BRIEF}"));
+    let hidden = hide(open(true));
     lab.run(&format!("own --read 0 {BRIEF}"));
     lab.refused("run own --read 0", "copied or changed");
+    drop(hidden);
+
+    lab.write("plan.toml", "[[step]]\nread = 0\nrate = 20\nduration = 5\n[[step]]\naction = 'idle'\nduration = 0.2\n[[step]]\naction = 'fill'");
+    for writes in [false, true] {
+        lab.shell("rm -f own live.iodyno*");
+        lab.run(&format!("own --size 4M {BRIEF}"));
+        let child = lab.start("run own --plan plan.toml");
+        let _hidden = hide(open(writes));
+        let summary = finish(child).exits(writes.into()).json();
+        assert_eq!(segments(&summary).iter().any(|segment| segment["action"] == "fill"), !writes);
+        assert_eq!(lab.iodyno(&format!("run own --read 0 {BRIEF}")).status, if writes { 2 } else { 0 });
+    }
 }
 
 #[test]
