@@ -51,6 +51,7 @@ impl InjectedFault {
 pub enum Temper {
     Even,
     SlowsAt(Nanos),
+    SlowUntil(Nanos),
     /// For half of each second, so that it never settles.
     Swings,
 }
@@ -232,6 +233,7 @@ impl FaultyDrive {
         let is_slow = match self.spec.temper {
             Temper::Even => false,
             Temper::SlowsAt(at) => now >= at,
+            Temper::SlowUntil(at) => now < at,
             Temper::Swings => now.0 % Nanos::SECOND.0 >= Nanos::SECOND.0 / 2,
         };
         let time = Nanos::micros((1000 + self.dice.below(3000)) * if is_slow { 3 } else { 1 });

@@ -232,6 +232,9 @@ impl Scenario {
             if let Temper::SlowsAt(at) = &mut target.temper {
                 *at += delay;
             }
+            if target.temper == Temper::Swings && delay < Nanos::secs(7) {
+                target.temper = Temper::SlowUntil(self.start + delay);
+            }
         }
     }
 

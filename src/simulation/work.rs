@@ -354,7 +354,7 @@ fn any_limits(dice: &mut Dice) -> Vec<AskedLimit> {
 /// Long enough to come to rest, and to be upset there.
 fn hold_for_long(dice: &mut Dice, load: &mut Asked) {
     load.limits.truncate(1);
-    load.end = End::Time(dice.millis(3000, 16_000));
+    load.end = End::Time(dice.millis(3000, 18_000));
     match dice.below(6) {
         0 => load.side = Some("side bs 2k qd 1 hold main.p50=9ms"),
         1 => load.side = Some("side bs 2k qd 1 rate 250 hold main.p50=9ms"),

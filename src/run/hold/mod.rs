@@ -26,7 +26,7 @@ const REST: Nanos = Nanos::secs(4);
 const LONGEST_WAIT: Nanos = Nanos::secs(128);
 /// A latency that has fallen to this share of what it was is a reason to try sooner.
 const EASED: f64 = 0.85;
-/// A rate that has fallen by this factor is no longer the one that was held. Trying a higher one leaves that standing.
+/// A rate that has moved by this factor is no longer the one that was held. A higher one has not moved until it is kept.
 const MOVED: f64 = 1.1;
 /// A rate that is 2% too high needs nearly this long to build a queue that shows.
 const TIME_TO_QUEUE: Nanos = Nanos::MINUTE;
@@ -242,6 +242,9 @@ impl Governor {
         } else if has_latency
             && (is_complete || (standing == Standing::Roomy && trial.span >= SHORTEST_TRIAL))
         {
+            if self.state.held_iops().is_some_and(|held| rate > held * MOVED) {
+                self.doubt_held_rate();
+            }
             self.search.go_up();
         } else {
             self.trial = Some(trial);

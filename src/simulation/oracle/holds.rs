@@ -108,6 +108,10 @@ fn check_part(case: &Case<'_>, asked: &Asked, part: &Part<'_>, iops: f64) {
     }
     // Once the protected stream has ended, only the rate is left to keep.
     let since = load.last_shown(&stretches, iops, |keeps| keeps != Some(false)).unwrap();
+    let is_outgrown = |pair: &[Stretch]| {
+        pair[0].start >= since && pair[0].iops > iops * 1.11 && pair[1].iops > pair[0].iops
+    };
+    assert!(!stretches.windows(2).any(is_outgrown), "a hold at {iops} IOPS has since kept far more");
     let last_io = load.turned.last().map_or(since, |io| io.completed);
     let mut unproved = Nanos::ZERO;
     let mut missing = 0.0;
