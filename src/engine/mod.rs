@@ -34,6 +34,7 @@ mod offsets;
 mod pace;
 mod player;
 mod pool;
+mod posix_aio;
 mod powercut;
 mod probe;
 mod random_map;

@@ -10,6 +10,7 @@ use super::job_state::JobState;
 use super::kernel_workers::{self, KernelWorkers, ThreadId};
 use super::null::NullBackend;
 use super::nvme::NvmeCommands;
+use super::posix_aio::PosixAioBackend;
 use super::probe::can_queue_discards;
 use super::ring::{LONGEST_WAIT, RingBackend, RingOptions};
 use super::worker::Worker;
@@ -41,6 +42,7 @@ pub enum BackendKind {
     /// A ring that carries NVMe commands.
     Nvme(RingOptions),
     Aio,
+    PosixAio,
     Blocking,
     Null,
 }
@@ -173,6 +175,7 @@ impl WorkerPool {
                 BackendKind::Ring(options) => post.serve(RingBackend::<BlockCommands>::new(options, epoch)),
                 BackendKind::Nvme(options) => post.serve(RingBackend::<NvmeCommands>::new(options, epoch)),
                 BackendKind::Aio => post.serve(Ok(AioBackend::new(epoch))),
+                BackendKind::PosixAio => post.serve(Ok(PosixAioBackend::new(epoch))),
                 BackendKind::Blocking => post.serve(Ok(BlockingBackend::new(epoch))),
                 BackendKind::Null => post.serve(Ok(NullBackend::new(epoch))),
             }

@@ -33,6 +33,9 @@ pub struct Plan {
     /// Failing that, as `--engine aio`, where every step allows it.
     #[serde(default)]
     pub wants_aio_engine: bool,
+    /// Or the C library's queue, where every step allows it.
+    #[serde(default)]
+    pub wants_posix_aio_engine: bool,
     /// One of its loads is to read what the page cache holds already.
     pub keeps_cache: bool,
     /// It verifies what an earlier run wrote, so no file may be made or grown for it.

@@ -155,6 +155,7 @@ pub enum EngineKind {
     IoUring,
     Nvme,
     Aio,
+    PosixAio,
     Sync,
     Simulated,
 }

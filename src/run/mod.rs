@@ -72,6 +72,8 @@ pub enum EngineChoice {
     Uring,
     Nvme,
     Aio,
+    /// Only for fio jobs that ask for it.
+    PosixAio,
     Sync,
 }
 

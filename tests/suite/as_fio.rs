@@ -221,12 +221,18 @@ fn the_link_takes_libaios_path_where_the_job_allows() {
         ("--ioengine=libaio --direct=1", "aio"),
         ("--ioengine=io_uring --direct=1", "io_uring"),
         ("--ioengine=libaio", "sync"),
-        ("--ioengine=posixaio", "io_uring"),
+        ("--ioengine=posixaio", "posix_aio"),
+        ("--ioengine=posixaio --sync=1", "io_uring"),
     ] {
         let entry = &jobs_of(&lab, &format!("{job} {more}"))[0];
         let full = if engine == "sync" { "1" } else { "16" };
         assert!(entry["error"] == 0 && number(&entry["iodepth_level"][full]) > 90.0, "{entry:#}");
         assert_eq!(lab.iodyno("report --json").json()["engine"], engine);
+    }
+    let checked =
+        "--name=v --size=2m --rw=randwrite --ioengine=posixaio --iodepth=8 --numjobs=3 --verify=crc32c";
+    for entry in jobs_of(&lab, checked) {
+        assert!(entry["error"] == 0 && entry["read"]["io_bytes"] == 2 << 20, "{entry:#}");
     }
     lab.refused("run f --size 1M --trim 50 --engine aio", "queues only direct");
 }

@@ -36,6 +36,7 @@ pub fn add_steps(
     plan.wants_sync_engine = is_command && !jobs.iter().any(|job| job.has_queuing_engine);
     let mut queued = jobs.iter().filter(|job| job.has_queuing_engine).peekable();
     plan.wants_aio_engine = queued.peek().is_some() && queued.all(|job| job.wants_aio);
+    plan.wants_posix_aio_engine = jobs.iter().all(|job| job.streams.iter().all(|stream| stream.hand_off));
     let waits_on_kernel_thread = |job: &&FioJob| {
         let is_handed_on = |stream: &Stream| stream.flushes() || (stream.buffered && stream.writes());
         !job.has_queuing_engine && job.streams.iter().any(is_handed_on)

@@ -42,7 +42,15 @@ fn suits_aio(streams: &[Stream]) -> bool {
     !streams.iter().any(|stream| stream.buffered || stream.trims())
 }
 
+fn suits_posix_aio(streams: &[Stream]) -> bool {
+    !streams.iter().any(|stream| stream.trims() || stream.has_durable_writes())
+}
+
 pub fn check_engine(streams: &[Stream], target: &Target, backend: BackendKind) -> Result<()> {
+    ensure!(
+        backend != BackendKind::PosixAio || suits_posix_aio(streams),
+        "this run uses posixaio, which has no trims and no synchronous writes; leave those out"
+    );
     ensure!(
         backend != BackendKind::Aio || suits_aio(streams),
         "--engine aio queues only direct reads, writes and flushes; leave out the trims or --buffered, or use --engine uring"
@@ -101,6 +109,9 @@ pub(super) fn choose_backend(options: &RunOptions) -> Result<(BackendKind, Optio
     );
     if options.engine == Some(EngineChoice::Sync) {
         return Ok((BackendKind::Blocking, None));
+    }
+    if options.engine == Some(EngineChoice::PosixAio) {
+        return Ok((BackendKind::PosixAio, None));
     }
     if options.engine == Some(EngineChoice::Aio) {
         if let Err(error) = probe_aio() {
@@ -299,6 +310,8 @@ pub(super) fn take_planned_engine(options: &mut RunOptions, targets: &[Target]) 
             && probe_aio().is_ok()
         {
             options.engine.get_or_insert(EngineChoice::Aio);
+        } else if plan.wants_posix_aio_engine && plan.steps().all(|step| suits_posix_aio(&step.streams)) {
+            options.engine.get_or_insert(EngineChoice::PosixAio);
         }
     }
     let has_ring = |ring| {

@@ -68,6 +68,7 @@ fn describe(run: &PreparedRun) -> SessionInfo {
         BackendKind::Ring(_) => Some(EngineKind::IoUring),
         BackendKind::Nvme(_) => Some(EngineKind::Nvme),
         BackendKind::Aio => Some(EngineKind::Aio),
+        BackendKind::PosixAio => Some(EngineKind::PosixAio),
         BackendKind::Blocking => Some(EngineKind::Sync),
         BackendKind::Null => Some(EngineKind::Simulated),
     };

@@ -196,6 +196,7 @@ impl PreparedRun {
         // Each worker's place is saved, and the engines deal a load out to unlike numbers of them.
         let engine = match self.backend {
             BackendKind::Aio => EngineChoice::Aio,
+            BackendKind::PosixAio => EngineChoice::PosixAio,
             BackendKind::Blocking => EngineChoice::Sync,
             BackendKind::Nvme(_) => EngineChoice::Nvme,
             BackendKind::Ring(_) | BackendKind::Null => EngineChoice::Uring,
