@@ -839,10 +839,15 @@ impl TargetRun {
     /// A stream with a delay begins to write in the middle of its segment, so the guard is passed again just before.
     fn guard_delayed_writes(&mut self) {
         let is_due = self.write_checks.take_delayed_write(self.now());
-        if is_due
-            && self.sequencer.running().is_some()
-            && let Err(refusal) = self.target.check_at_once()
-        {
+        let (true, Some(running), Some(stats)) =
+            (is_due, self.sequencer.running(), self.measurements.aggregator.latest())
+        else {
+            return;
+        };
+        let engine = &self.generator.engine;
+        let has_begun =
+            |stream: &Stream| stats.segment.start + stream.delay.unwrap_or_default() <= engine.now();
+        if let Err(refusal) = self.target.check_before_delayed_write(&running.step.streams, has_begun) {
             self.refuse(&refusal.into());
         }
     }

@@ -272,6 +272,10 @@ impl Scenario {
         self.script.sort_by_key(|(at, _)| *at);
     }
 
+    pub fn stops_host(&self) -> bool {
+        self.has(|event| matches!(event, ScriptEvent::HostStops(_)))
+    }
+
     pub fn has(&self, is_it: impl Fn(&ScriptEvent) -> bool) -> bool {
         self.script.iter().any(|(_, event)| is_it(event))
     }

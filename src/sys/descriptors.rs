@@ -2,7 +2,9 @@
 
 use super::BlockDevice;
 use super::layers::{Birthmark, FileId, StoredFile};
-use procfs::process::{FDInfo, FDPermissions, FDTarget, MMPermissions, Process, all_processes};
+use procfs::process::{
+    FDInfo, FDPermissions, FDTarget, MMPermissions, MemoryMap, Process, VmFlags, all_processes,
+};
 use rustix::fs::{AtFlags, CWD, FileType, Statx, StatxFlags, makedev};
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -95,7 +97,7 @@ pub fn path_of(file: &File) -> PathBuf {
 
 /// A mapping outlasts its descriptor, and one that is read-only now may not have been.
 fn has_shared_mapping(process: &Process, file: &StoredFile) -> bool {
-    process.maps().into_iter().flatten().any(|mapping| {
+    let is_of_file = |mapping: &MemoryMap| {
         // btrfs and overlays state another device here, whose major number is 0.
         let is_on_its_device = |id: FileId| {
             id.device == makedev(mapping.dev.0 as u32, mapping.dev.1 as u32)
@@ -103,7 +105,12 @@ fn has_shared_mapping(process: &Process, file: &StoredFile) -> bool {
         };
         file.id.is_some_and(|id| id.inode == mapping.inode && is_on_its_device(id))
             && mapping.perms.contains(MMPermissions::SHARED)
-    })
+    };
+    let may_write =
+        |mapping: MemoryMap| is_of_file(&mapping) && mapping.extension.vm_flags.contains(VmFlags::MW);
+    // The second list says more, and costs far more.
+    process.maps().iter().flatten().any(is_of_file)
+        && process.smaps().map_or(true, |all| all.into_iter().any(may_write))
 }
 
 /// Whether a process can write to the file now that is not among those that started this one.

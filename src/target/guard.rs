@@ -195,6 +195,31 @@ impl Target {
         Ok(())
     }
 
+    /// Before a delayed stream writes. `has_begun` says whether one of the segment's `streams` may have written by now.
+    pub fn check_before_delayed_write(
+        &mut self,
+        streams: &[Stream],
+        has_begun: impl Fn(&Stream) -> bool,
+    ) -> Result<(), Refusal> {
+        let geometry = self.geometry();
+        let writers = || streams.iter().filter(|stream| stream.changes_target() && has_begun(stream));
+        for file in self.files_mut() {
+            let part = file.start()..file.start() + file.info.region.len;
+            let is_in_file = |stream: &Stream| {
+                let mut slices = (0..stream.threads)
+                    .flat_map(|thread| stream.slice_of_worker(&geometry, thread, stream.threads));
+                slices.any(|slice| slice.start < part.end && part.start < slice.end())
+            };
+            if let Some(ownership) = &mut file.ownership {
+                ownership.doubt_early_change(|| writers().any(is_in_file));
+            }
+        }
+        if let Some(ownership) = &mut self.ownership {
+            ownership.doubt_early_change(|| writers().next().is_some());
+        }
+        self.check_at_once()
+    }
+
     pub fn end_writing(&mut self) {
         for file in self.files_mut() {
             file.end_writing();

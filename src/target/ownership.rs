@@ -31,6 +31,8 @@ pub(super) struct FileOwnership {
     file: File,
     /// The file as the run last left it. `None` while the run writes.
     left_as: Option<String>,
+    /// The file as it was when the run began to write.
+    found_as: Option<String>,
     /// `None` where the kernel has no watch to spare.
     events: Option<OwnedFd>,
     /// The run's own name for it is first.
@@ -75,6 +77,7 @@ impl FileOwnership {
             may_have_writer: true,
             may_have_unseen_writer: !is_new && locks::has_writer(file),
             left_as: file.metadata().ok().as_ref().map(mark::version),
+            found_as: None,
             file: file.try_clone()?,
             has_written: false,
             lost: false,
@@ -161,8 +164,15 @@ impl FileOwnership {
 
     pub fn writing_begins(&mut self) {
         self.holds();
-        self.left_as = None;
+        self.found_as = self.left_as.take();
         self.has_written = true;
+    }
+
+    /// For a run that is to write, and may not have come to this file yet. It is asked only after the file has been looked at.
+    pub fn doubt_early_change(&mut self, has_run_written: impl FnOnce() -> bool) {
+        let is_changed =
+            self.found_as.is_some() && self.found_as != self.file.metadata().ok().as_ref().map(mark::version);
+        self.lost |= self.left_as.is_none() && is_changed && !has_run_written();
     }
 
     /// Marks the file, if every change so far was the run's own. Where the file system has no extended attributes,

@@ -148,6 +148,33 @@ fn its_own_file_is_lost_to_a_writer_that_it_cannot_see_and_not_to_a_reader() {
 }
 
 #[test]
+fn a_delayed_stream_spares_what_an_unseen_writer_has_put_there() {
+    let lab = Lab::new();
+    lab.run(&format!("own --size 4M {BRIEF}"));
+    let late = "[[step.stream]]\nname = 'late'\nread = 0\npattern = 'sequential'\ndelay = 5";
+    lab.write(
+        "plan.toml",
+        format!("[[step]]\nduration = 6\n[[step.stream]]\nname = 'early'\nrate = 20\n{late}"),
+    );
+    let child = lab.start("run own --plan plan.toml");
+    let mut writer = std::fs::File::options().write(true).open(lab.path("own")).unwrap();
+    std::io::Write::write_all(&mut writer, b"precious").unwrap();
+    let _hidden = hide(writer);
+    finish(child).exits(1);
+    assert!(lab.read("own").starts_with(b"precious"));
+}
+
+#[test]
+fn a_mapping_that_cannot_write_takes_no_file_from_its_run() {
+    let lab = Lab::new();
+    lab.run(&format!("own --size 4M {BRIEF}"));
+    // SAFETY: nothing reads it.
+    let _mapping = unsafe { memmap2::Mmap::map(&std::fs::File::open(lab.path("own")).unwrap()) }.unwrap();
+    lab.run(&format!("own --read 0 {BRIEF}"));
+    lab.run(&format!("own --read 0 {BRIEF}"));
+}
+
+#[test]
 fn a_dial_and_a_resume_ask_before_they_write_to_a_file_that_has_changed() {
     for (read, keys) in [(100, " :read 0\r"), (0, " ")] {
         let lab = Lab::new();

@@ -113,6 +113,7 @@ fn check_step(case: &Case<'_>, step: &StepRun<'_>) {
         }
     }
     if asked.get("hold").is_some()
+        && !case.scenario.stops_host()
         && let Some(part) =
             step.parts.last().filter(|part| part.claim["ended"] == "finished" && part.is_whole())
         && let Some(last_completion) = part.load.ios.iter().map(|io| io.completed).max()

@@ -4,7 +4,7 @@ use super::{Case, Part, StepRun, TICK, list, number};
 use crate::marks::{self, Mark};
 use crate::simulation::drive::Temper;
 use crate::simulation::log::{Kind, LoggedIo};
-use crate::simulation::scenario::{ScriptEvent, Thermometer};
+use crate::simulation::scenario::Thermometer;
 use crate::simulation::work::{End, Figure, ROUND};
 use crate::units::Nanos;
 use serde_json::Value;
@@ -141,8 +141,7 @@ fn check_part(case: &Case<'_>, part: &Part<'_>) {
         );
     }
     // I/Os that count in it and took another's time would make it seem faster than the drive is.
-    let has_trouble =
-        !case.spec.faults.is_empty() || case.scenario.has(|event| matches!(event, ScriptEvent::HostStops(_)));
+    let has_trouble = !case.spec.faults.is_empty() || case.scenario.stops_host();
     if part.is_whole() && !has_trouble {
         let late = ios.iter().filter(|io| io.completed > part.end + part.span().scaled(0.05)).count();
         assert!(late == 0, "{late} of its I/Os completed well after its end");

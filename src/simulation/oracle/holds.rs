@@ -3,7 +3,6 @@
 use super::{Case, Part, StepRun, TICK, figures, list};
 use crate::marks::{self, Mark};
 use crate::simulation::log::LoggedIo;
-use crate::simulation::scenario::ScriptEvent;
 use crate::simulation::work::{Asked, AskedLimit, Figure};
 use crate::units::Nanos;
 
@@ -97,7 +96,7 @@ fn check_part(case: &Case<'_>, asked: &Asked, part: &Part<'_>, iops: f64) {
     let proved = load.last_shown(&stretches, iops, |keeps| keeps == Some(true));
     assert!(proved.is_some(), "no second bears out a hold at {iops} IOPS");
     // What is missed while the host stands still says nothing of the drive.
-    if case.scenario.has(|event| matches!(event, ScriptEvent::HostStops(_))) {
+    if case.scenario.stops_host() {
         return;
     }
     if let Some(AskedLimit(Figure::MaxMs, _)) = asked.hold()
