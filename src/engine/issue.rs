@@ -507,6 +507,9 @@ impl Issuer {
         let chosen = self.source.next(now)?;
         self.job.quota.ios -= 1;
         self.burst -= 1;
+        if chosen.operation == Operation::Write && self.job.stream.queues_flush_behind_writes() {
+            self.count_toward_flush();
+        }
         Some(self.count_issued(chosen, due))
     }
 
@@ -535,6 +538,13 @@ impl Issuer {
             return;
         }
         self.owes_last_flush |= self.job.stream.end_fsync;
+        if !self.job.stream.queues_flush_behind_writes() {
+            self.count_toward_flush();
+        }
+    }
+
+    /// A flush covers only the writes that have completed, or that are sure to complete before it.
+    fn count_toward_flush(&mut self) {
         if let Some(flush) = self.job.stream.flush {
             self.writes_since_flush = (self.writes_since_flush + 1) % flush.every;
             self.flushes_due += u32::from(self.writes_since_flush == 0);

@@ -4,7 +4,7 @@ use super::IoError;
 use super::backend::{Backend, Completion, Io, IoRequest, IoResult};
 use super::buffers::BufferPool;
 use super::ring::LONGEST_WAIT;
-use crate::load::{Durability, Stream};
+use crate::load::Stream;
 use crate::target::TargetHandle;
 use crate::units::Nanos;
 use std::collections::VecDeque;
@@ -57,14 +57,15 @@ impl JobQueue {
                     block.aio_offset = offset as i64;
                     libc::aio_read(&raw mut *block)
                 }
-                IoRequest::Write { at, durability: Durability::None } => {
+                // Where it is to be durable, the descriptor was opened so.
+                IoRequest::Write { at, .. } => {
                     block.aio_offset = at.offset() as i64;
                     libc::aio_write(&raw mut *block)
                 }
                 IoRequest::Flush { metadata } => {
                     libc::aio_fsync(if metadata { libc::O_SYNC } else { libc::O_DSYNC }, &raw mut *block)
                 }
-                IoRequest::Write { .. } | IoRequest::Trim { .. } => {
+                IoRequest::Trim { .. } => {
                     return Err(IoError::Errno(libc::EOPNOTSUPP));
                 }
             }

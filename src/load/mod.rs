@@ -506,6 +506,11 @@ impl Stream {
         }
     }
 
+    /// Whether a flush can be queued right behind its writes, since each thread's I/Os are done in turn.
+    pub fn queues_flush_behind_writes(&self) -> bool {
+        self.hand_off && self.buffered && self.replay.is_none()
+    }
+
     pub fn has_durable_writes(&self) -> bool {
         let traced = self.replay.as_ref().and_then(|replay| replay.contents.as_ref());
         self.durability() != Durability::None || traced.is_some_and(|contents| contents.has_durable_writes)

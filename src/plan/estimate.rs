@@ -38,7 +38,7 @@ impl PlanEstimate {
         let bound = match (self.open, self.may_write_less) {
             (false, false) => "",
             (true, false) => "at least ",
-            (false, true) => "at most ",
+            (false, true) => "up to about ",
             (true, true) => "perhaps ",
         };
         let written = match (self.written_bytes, self.writing_time) {

@@ -222,7 +222,7 @@ fn the_link_takes_libaios_path_where_the_job_allows() {
         ("--ioengine=io_uring --direct=1", "io_uring"),
         ("--ioengine=libaio", "sync"),
         ("--ioengine=posixaio", "posix_aio"),
-        ("--ioengine=posixaio --sync=1", "io_uring"),
+        ("--ioengine=posixaio --sync=1", "posix_aio"),
     ] {
         let entry = &jobs_of(&lab, &format!("{job} {more}"))[0];
         let full = if engine == "sync" { "1" } else { "16" };
@@ -456,6 +456,25 @@ fn the_reads_and_the_writes_of_a_mix_each_jump_as_often_as_in_fio() {
             let found = jumps as f64 / offsets.len() as f64;
             assert!((found - share).abs() < 0.05, "{program}: {found} of its {call} calls jump");
         }
+    }
+}
+
+#[test]
+#[ignore = "needs strace and fio"]
+fn posixaio_makes_its_writes_durable_as_fio_does() {
+    let lab = lab();
+    lab.shell("truncate -s 256k d/file");
+    let job = "--name=a --filename=$PWD/d/file --rw=write --ioengine=posixaio --iodepth=32";
+    let [theirs, ours] = ["fio", "link/fio"].map(|program| {
+        lab.shell(&format!(
+            "IODYNO_ALLOW_WRITES=1 strace -f -P $PWD/d/file -o calls {program} {job} --fsync=4"
+        ));
+        lab.shell("grep -oP '(pwrite64|fsync)\\(' calls | head -40")
+    });
+    assert_eq!(ours, theirs);
+    for (sync, flag) in [("1", "O_SYNC"), ("dsync", "O_DSYNC")] {
+        lab.shell(&format!("IODYNO_ALLOW_WRITES=1 strace -f -o calls link/fio {job} --sync={sync}"));
+        assert_eq!(lab.shell("grep -oP 'O_D?SYNC' calls | sort -u"), flag);
     }
 }
 

@@ -43,13 +43,14 @@ fn suits_aio(streams: &[Stream]) -> bool {
 }
 
 fn suits_posix_aio(streams: &[Stream]) -> bool {
-    !streams.iter().any(|stream| stream.trims() || stream.has_durable_writes())
+    let can_be_durable = |stream: &Stream| stream.hand_off && stream.replay.is_none();
+    streams.iter().all(|stream| !stream.trims() && (!stream.has_durable_writes() || can_be_durable(stream)))
 }
 
 pub fn check_engine(streams: &[Stream], target: &Target, backend: BackendKind) -> Result<()> {
     ensure!(
         backend != BackendKind::PosixAio || suits_posix_aio(streams),
-        "this run uses posixaio, which has no trims and no synchronous writes; leave those out"
+        "this run uses posixaio, which has no trims, and no synchronous writes but those of its jobs; leave them out"
     );
     ensure!(
         backend != BackendKind::Aio || suits_aio(streams),
