@@ -83,11 +83,11 @@ impl Step {
 
     /// Whether the drive's speed decides how much of this stream's work is done.
     fn may_cut_short(&self, stream: &Stream, geometry: &Geometry) -> bool {
-        let ends_at_drives_speed =
-            |stream: &Stream| !stream.is_paced() && stream.amount_bytes(geometry).is_some();
+        let has_amount = |stream: &Stream| stream.amount_bytes(geometry).is_some();
+        let ends_at_drives_speed = |stream: &Stream| !stream.is_paced() && has_amount(stream);
         let has_time_limit = self.duration.or(stream.duration).is_some();
         let is_in_race = self.ends_with_first && self.streams.len() > 1;
-        (has_time_limit && ends_at_drives_speed(stream))
+        (has_time_limit && has_amount(stream))
             || (is_in_race && self.streams.iter().any(ends_at_drives_speed))
     }
 

@@ -460,6 +460,16 @@ fn the_reads_and_the_writes_of_a_mix_each_jump_as_often_as_in_fio() {
 }
 
 #[test]
+fn a_job_with_both_kinds_of_flush_flushes_whenever_either_is_due() {
+    let lab = lab();
+    let job = "--name=a --size=256k --rw=write";
+    for flushes in ["--fsync=32 --fdatasync=2", "--fsync=2 --fdatasync=32"] {
+        assert_eq!(jobs_of(&lab, &format!("{job} {flushes}"))[0]["sync"]["total_ios"], 32);
+    }
+    assert!(linked(&lab, &format!("{job} --fsync=4 --fdatasync=3")).exits(1).err.contains("multiple"));
+}
+
+#[test]
 #[ignore = "needs strace and fio"]
 fn posixaio_makes_its_writes_durable_as_fio_does() {
     let lab = lab();

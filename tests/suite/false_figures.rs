@@ -411,6 +411,7 @@ fn a_dry_run_gives_only_a_ceiling_for_writes_that_may_be_cut_short() {
     let dry = |jobs: &str| Lab::new().shell(&format!("iodyno fio --dry-run --filename=f --size=16m {jobs}"));
     for (jobs, written) in [
         ("--name=w --rw=write --runtime=1", "up to about 16 MiB"),
+        ("--name=w --rw=write --runtime=1 --rate=1g", "up to about 16 MiB"),
         ("--exitall --name=r --rw=read --number_ios=1 --name=w --rw=write", "up to about 16 MiB"),
         ("--exitall --time_based --name=r --runtime=1 --name=w --rw=write --rate=1m --runtime=9", "1 MiB"),
     ] {

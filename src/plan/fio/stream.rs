@@ -243,8 +243,14 @@ fn set_durability(values: &FioValues<'_>, stream: &mut Stream) {
     let fsync = values.count("fsync").map(|every| FlushPolicy { every, metadata: true });
     let fdatasync = values.count("fdatasync").map(|every| FlushPolicy { every, metadata: false });
     stream.flush = fsync.or(fdatasync);
-    if fsync.is_some() && fdatasync.is_some() {
-        values.note("fdatasync", "beside fsync it is left out");
+    if let (Some(full), Some(data)) = (fsync, fdatasync) {
+        let (often, seldom) = if full.every <= data.every { (full, data) } else { (data, full) };
+        stream.flush = Some(often);
+        if seldom.every % often.every == 0 {
+            values.note("fdatasync", "beside fsync, every flush is of the kind that comes more often");
+        } else {
+            values.refuse("fdatasync", "beside fsync, one count must be a multiple of the other; remove one");
+        }
     }
     stream.end_fsync = values.is_on("end_fsync") || values.is_on("fsync_on_close");
 }
