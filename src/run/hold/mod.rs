@@ -191,7 +191,7 @@ impl Governor {
             let oldest = reported.values().map(|counts| counts.oldest).max();
             if oldest.is_some_and(|age| tick.end - age > changed_at) {
                 self.trial = Some(Trial::default());
-            } else if tick.end - changed_at > TRIAL {
+            } else if tick.end - changed_at > SHORTEST_TRIAL {
                 // The drive is still at the I/Os of the rate before.
                 self.doubt_held_rate();
             }
