@@ -83,6 +83,12 @@ impl Part<'_> {
             .filter(move |io| io.completed < if may_lack_some { known_until } else { Nanos::NEVER })
     }
 
+    /// Those that the drive did in its time, whether the run saw them or not.
+    fn done(&self) -> impl Iterator<Item = &LoggedIo> {
+        let until = if self.is_whole() { Nanos::NEVER } else { self.end };
+        self.load.ios.iter().filter(move |io| io.completed < until)
+    }
+
     fn is_whole(&self) -> bool {
         self.seen().count() == self.load.ios.len()
     }

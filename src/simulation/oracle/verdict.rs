@@ -239,7 +239,12 @@ impl Scales<'_> {
             self.weigh_figures(limits, &done, step.span(), 0.25, Weight::Suspicion);
             self.weigh_figures(limits, &ios, step.span(), 0.03, Weight::Suspicion);
         } else {
-            self.weigh_figures(limits, &ios, step.span(), 0.03, weight);
+            // A part that was cut off in its first tick has its time, and what the drive did in it.
+            let (speeds, others): (Vec<_>, Vec<_>) = limits.iter().partition(|limit| limit.0 == Figure::Iops);
+            let done: Vec<&LoggedIo> = step.parts.iter().flat_map(|part| part.done()).collect();
+            self.weigh_figures(&speeds, &done, step.span(), 0.03, weight);
+            self.weigh_figures(&speeds, &ios, step.span(), 0.03, Weight::Suspicion);
+            self.weigh_figures(&others, &ios, step.span(), 0.03, weight);
         }
         if let Some(rounds) = figures::last_rounds(step, ROUND) {
             let weight = if asked.end == End::Steady { Weight::Breach } else { Weight::Suspicion };
@@ -277,7 +282,7 @@ impl Scales<'_> {
         let end = step.parts[step.parts.len() - 1].end;
         let fewest = ios.iter().filter(|io| io.completed + Nanos(5 * ROUND.0) >= end).count();
         self.add(
-            is_on_latency && was_killed && fewest < 1000,
+            is_on_latency && was_killed && (fewest < 1000 || lost * 200 > ios.len()),
             Weight::Doubt,
             "a kill may have taken 1% of its I/Os",
         );
