@@ -13,12 +13,13 @@ const NAME: &str = "powercut";
 const OVERWRITTEN_SHARE: f64 = 0.75;
 const USUAL_DEPTH: u32 = 32;
 const WRITES_TO_A_FLUSH: u32 = 32;
-const READ_SIZE: Bytes = Bytes::kib(128);
+const FILL_SIZE: Bytes = Bytes::kib(128);
+const READ_SIZE: Bytes = Bytes::kib(512);
 const READS_IN_FLIGHT: Bytes = Bytes::mib(128);
 /// One core checks some GB each second.
 const MOST_READERS: u32 = 4;
 /// A drive may complete its whole queue together, and would stand idle while all of that was checked.
-const READS_CHECKED_AT_ONCE: u32 = 2;
+const READS_CHECKED_AT_ONCE: u32 = 1;
 
 fn step(action: SegmentKind, label: &str, stream: Stream) -> Step {
     Step { label: Some(label.into()), ..Step::new(action, vec![stream], SteadyRule::default()) }
@@ -50,9 +51,9 @@ fn overwriting(mut stream: Stream, promise: Promise, geometry: &Geometry) -> Res
     Ok(stream)
 }
 
-/// A pass over the region, in multiples of `block`.
-fn pass(block: Bytes, region_bytes: u64) -> Stream {
-    let size = READ_SIZE.min(Bytes(region_bytes)).round_down(block).max(block);
+/// A pass over the region, in multiples of `block` up to `largest`.
+fn pass(block: Bytes, largest: Bytes, region_bytes: u64) -> Stream {
+    let size = largest.min(Bytes(region_bytes)).round_down(block).max(block);
     let most = READS_IN_FLIGHT.0.min(region_bytes) / size.0;
     Stream {
         pattern: Pattern::Sequential,
@@ -69,7 +70,7 @@ pub fn of_test(load: Stream, promise: Promise, duration: Option<Nanos>, geometry
         read: crate::units::Percent::NONE,
         entropy: load.entropy,
         end_fsync: true,
-        ..pass(geometry.sector, geometry.region.len)
+        ..pass(geometry.sector, FILL_SIZE, geometry.region.len)
     };
     let overwrite = Step { duration, ..step(SegmentKind::Load, "overwrite", load) };
     Ok(Plan::named(NAME, "Power cut", vec![step(SegmentKind::Fill, "prepare", fill), overwrite]))
@@ -77,7 +78,7 @@ pub fn of_test(load: Stream, promise: Promise, duration: Option<Nanos>, geometry
 
 /// A target that has not come back has no steps.
 pub fn of_check(test: &CutTest, is_there: bool) -> Plan {
-    let mut reads = pass(test.block, test.target.region.len);
+    let mut reads = pass(test.block, READ_SIZE, test.target.region.len);
     reads.threads = crate::sys::cores().min(MOST_READERS).min(reads.depth());
     reads.reap_batch = Some(READS_CHECKED_AT_ONCE);
     let steps = is_there.then(|| step(SegmentKind::Load, "check", reads));
