@@ -90,6 +90,7 @@ impl JobState {
             sending: SendingRecorder::of(&job),
             buffers: Some(buffers),
             payload: Payload::new(job.stream.entropy)
+                .with_scrambling(if job.stream.scrambles() { job.depth as usize } else { 0 })
                 .with_duplicates(job.stream.duplicates)
                 .with_pattern(&job.stream.data),
             pending: vec![PendingIo::FREE; job.depth as usize],
@@ -188,7 +189,7 @@ impl JobState {
         let Some(buffers) = &self.buffers else { return };
         // SAFETY: the slot is free, so the kernel is not using it.
         let bytes = unsafe { buffers.buffer(slot, pending.len).bytes() };
-        self.payload.fill(bytes);
+        self.payload.fill_slot(slot, bytes);
         let job = &self.issuer.job;
         match (self.cut.as_deref_mut(), self.issuer.pass()) {
             (Some(CutState::Overwriting(promises)), _) => promises.stamp_write(slot, bytes, pending.offset),

@@ -58,6 +58,7 @@ impl LoadIdentity {
             huge_pages: true,
             registered_buffers: true,
             hand_off: false,
+            scramble: false,
             verify_mix: true,
             once: false,
             overlap: false,

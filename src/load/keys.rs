@@ -21,7 +21,7 @@ impl Stream {
         "buffered", "offset", "size", "stride", "bytes", "ios", "fills", "passes", "slow", "scan",
         "trim", "zipf", "hold", "delay", "spare", "sync", "read_cap", "write_cap", "trim_cap", "duplicates", "backward",
         "verify_every", "trace", "trace_disk", "speed", "offset_align", "data", "stamps", "drop_each_pass",
-        "verify_mix", "write_jumps", "advice", "batch", "reap_batch", "huge_pages", "registered_buffers", "hand_off",
+        "verify_mix", "write_jumps", "advice", "batch", "reap_batch", "huge_pages", "registered_buffers", "hand_off", "scramble",
         "random_map",
     ];
 
@@ -80,6 +80,7 @@ impl Stream {
             "reap_batch" if off => self.reap_batch = None,
             "reap_batch" => self.reap_batch = Some(parse_count(value)?),
             "huge_pages" => self.huge_pages = parse_switch(value)?,
+            "scramble" => self.scramble = parse_switch(value)?,
             "hand_off" => self.hand_off = parse_switch(value)?,
             "registered_buffers" => self.registered_buffers = parse_switch(value)?,
             "stamps" => self.stamps = parse_switch(value)?,
@@ -221,6 +222,7 @@ impl Stream {
             ("reap_batch", self.reap_batch.map(|ios| ios.to_string())),
             ("huge_pages", (!self.huge_pages).then(|| "false".to_owned())),
             ("hand_off", self.hand_off.then(|| "true".to_owned())),
+            ("scramble", self.scramble.then(|| "true".to_owned())),
             ("registered_buffers", (!self.registered_buffers).then(|| "false".to_owned())),
             ("slow", self.slow.map(Nanos::exact)),
             ("scan", self.scan.map(Nanos::exact)),
@@ -350,7 +352,7 @@ mod tests {
              align 4k, zones 50/5:50/95, jumps 2, overlap on, think 3ms, think_every 7, dsync on, fsync 4, \
              end_fsync on, buffered on, offset 1M, size 10%, fills 0.5, trim 5, zipf 1.2, hold main.read.p99.9=2ms, delay 3s, \
              read_cap 5k, write_cap 2MB/s, duplicates 30, backward on, verify_every pass, batch 4, reap_batch 2, huge_pages off, \
-             registered_buffers off, hand_off on, advice random, write_jumps 0, verify_mix off",
+             registered_buffers off, hand_off on, scramble on, advice random, write_jumps 0, verify_mix off",
         );
         let mut rebuilt = Stream::default();
         for (key, value) in original.settings() {

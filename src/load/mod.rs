@@ -230,6 +230,9 @@ pub struct Stream {
     /// io_uring gives the I/Os in turn to one thread of the kernel's, as POSIX AIO gives them to one of the C library's.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hand_off: bool,
+    /// A buffer that has been written once gets only a new word in each 512 bytes, as is usual in fio.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub scramble: bool,
     /// Without it, a verifying stream that writes checks only what it reads back.
     #[serde(skip_serializing_if = "Clone::clone")]
     pub verify_mix: bool,
@@ -301,6 +304,7 @@ impl Default for Stream {
             huge_pages: true,
             registered_buffers: true,
             hand_off: false,
+            scramble: false,
             verify_mix: true,
             offset: None,
             size: None,
@@ -509,6 +513,13 @@ impl Stream {
     /// Whether a flush can be queued right behind its writes, since each thread's I/Os are done in turn.
     pub fn queues_flush_behind_writes(&self) -> bool {
         self.hand_off && self.buffered && self.replay.is_none()
+    }
+
+    /// Any other data would be spoilt by that, and a read replaces what a buffer holds.
+    pub fn scrambles(&self) -> bool {
+        let is_plain_data =
+            self.entropy == Percent::ALL && self.duplicates == Percent::NONE && self.data.is_empty();
+        self.scramble && is_plain_data && !self.verify && !self.reads() && self.replay.is_none()
     }
 
     pub fn has_durable_writes(&self) -> bool {

@@ -25,6 +25,7 @@ const KEYS_BESIDE_TRACE: &[&str] = &[
     "huge_pages",
     "registered_buffers",
     "hand_off",
+    "scramble",
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -243,6 +244,7 @@ impl Stream {
             huge_pages: self.huge_pages,
             registered_buffers: self.registered_buffers,
             hand_off: self.hand_off,
+            scramble: self.scramble,
             slow: self.slow,
             offset: self.offset,
             size: self.size,

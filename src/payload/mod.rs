@@ -33,6 +33,8 @@ pub struct Payload {
     entropy: f64,
     duplicates: Option<Duplicates>,
     pattern: Option<RepeatedBytes>,
+    /// For a load that scrambles: how much of each slot's buffer has been filled.
+    filled: Vec<usize>,
 }
 
 /// A pattern, as many whole times as make a copy or a comparison worth its while.
@@ -70,7 +72,7 @@ impl Payload {
     pub fn new(entropy: Percent) -> Self {
         let mut keys = Xoshiro256PlusPlus::seed_from_u64(unique());
         let page = Box::new(std::array::from_fn(|_| std::array::from_fn(|_| keys.next_u64())));
-        Self { page, keys, entropy: entropy.fraction(), duplicates: None, pattern: None }
+        Self { page, keys, entropy: entropy.fraction(), duplicates: None, pattern: None, filled: Vec::new() }
     }
 
     /// An empty one changes nothing.
@@ -88,6 +90,23 @@ impl Payload {
                 Some(Duplicates { share: share.fraction(), owed: 0.0, last_keys: self.keys.clone() });
         }
         self
+    }
+
+    /// For so many slots, whose buffers nothing else changes.
+    pub fn with_scrambling(self, slots: usize) -> Self {
+        Self { filled: vec![0; slots], ..self }
+    }
+
+    pub fn fill_slot(&mut self, slot: u16, buffer: &mut [u8]) {
+        let Some(filled) = self.filled.get_mut(usize::from(slot)) else { return self.fill(buffer) };
+        if *filled < buffer.len() || buffer.len() < stamp::UNIT {
+            *filled = buffer.len().max(*filled);
+            return self.fill(buffer);
+        }
+        let key = self.keys.next_u64();
+        for (unit, number) in buffer.as_chunks_mut::<{ stamp::UNIT }>().0.iter_mut().zip(0..) {
+            unit[..8].copy_from_slice(&key.wrapping_add(number).to_le_bytes());
+        }
     }
 
     pub fn fill(&mut self, buffer: &mut [u8]) {
@@ -154,6 +173,21 @@ mod tests {
             seen.insert(block);
         }
         assert_eq!(seen.len(), 100);
+    }
+
+    #[test]
+    fn a_scrambled_buffer_is_full_and_repeats_no_sector() {
+        let mut payload = Payload::new(Percent::ALL).with_scrambling(1);
+        let mut buffer = vec![0; 8192];
+        let mut seen = HashSet::new();
+        for len in [4096, 4096, 8192, 512, 8192] {
+            payload.fill_slot(0, &mut buffer[..len]);
+            assert!(
+                buffer[..len]
+                    .chunks(512)
+                    .all(|sector| !is_blank(&sector[8..]) && seen.insert(sector.to_vec()))
+            );
+        }
     }
 
     #[test]
