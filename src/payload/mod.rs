@@ -99,7 +99,8 @@ impl Payload {
 
     pub fn fill_slot(&mut self, slot: u16, buffer: &mut [u8]) {
         let Some(filled) = self.filled.get_mut(usize::from(slot)) else { return self.fill(buffer) };
-        if *filled < buffer.len() || buffer.len() < stamp::UNIT {
+        // Other sizes would put the same bytes in a chunk twice.
+        if *filled < buffer.len() || !buffer.len().is_multiple_of(CHUNK) {
             *filled = buffer.len().max(*filled);
             return self.fill(buffer);
         }
@@ -180,7 +181,7 @@ mod tests {
         let mut payload = Payload::new(Percent::ALL).with_scrambling(1);
         let mut buffer = vec![0; 8192];
         let mut seen = HashSet::new();
-        for len in [4096, 4096, 8192, 512, 8192] {
+        for len in [4096, 4096, 8192, 512, 2300, 2300, 8192] {
             payload.fill_slot(0, &mut buffer[..len]);
             assert!(
                 buffer[..len]
