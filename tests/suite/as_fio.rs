@@ -474,10 +474,11 @@ fn a_job_with_both_kinds_of_flush_flushes_whenever_either_is_due() {
 fn posixaio_makes_its_writes_durable_as_fio_does() {
     let lab = lab();
     lab.shell("truncate -s 256k d/file");
-    let job = "--name=a --filename=$PWD/d/file --rw=write --ioengine=posixaio --iodepth=32";
-    let [theirs, ours] = ["fio", "link/fio"].map(|program| {
+    let job = "--name=a --filename=$PWD/d/file --rw=write --ioengine=posixaio";
+    // With a queue, fio 3.33 sends each flush many times.
+    let [theirs, ours] = [("fio", 1), ("link/fio", 32)].map(|(program, depth)| {
         lab.shell(&format!(
-            "IODYNO_ALLOW_WRITES=1 strace -f -P $PWD/d/file -o calls {program} {job} --fsync=4"
+            "IODYNO_ALLOW_WRITES=1 strace -f -P $PWD/d/file -o calls {program} {job} --fsync=4 --iodepth={depth}"
         ));
         lab.shell("grep -oP '(pwrite64|fsync)\\(' calls | head -40")
     });
