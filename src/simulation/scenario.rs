@@ -2,7 +2,7 @@
 
 use super::dice::Dice;
 use super::drive::{InjectedFault, Temper};
-use super::work::{Form, Work};
+use super::work::{End, Form, Work};
 use crate::command::{Command, Focus};
 use crate::load::dial::{Dial, Turn};
 use crate::run::link::ClientId;
@@ -195,6 +195,7 @@ impl Scenario {
         }
         if scenario.work.tables.iter().any(|table| table.hold().is_some()) && dice.chance(70) {
             scenario.put_off_trouble(dice.millis(2000, 12_000));
+            scenario.upset_first_hold(dice);
         }
         if can_resume && dice.wants("kills", 60) {
             scenario.add_kills(dice);
@@ -232,10 +233,16 @@ impl Scenario {
             if let Temper::SlowsAt(at) = &mut target.temper {
                 *at += delay;
             }
-            if target.temper == Temper::Swings && delay < Nanos::secs(7) {
-                target.temper = Temper::SlowUntil(self.start + delay);
-            }
         }
+    }
+
+    /// The drive slows just before the hold ends, or recovers while it searches.
+    fn upset_first_hold(&mut self, dice: &mut Dice) {
+        let first = &self.work.tables[0];
+        let (Some(_), End::Time(time)) = (first.hold(), first.end) else { return };
+        let late = Temper::SlowsAt(self.start + time - dice.millis(200, 3000));
+        let early = Temper::SlowUntil(self.start + dice.millis(500, 8000));
+        self.targets[0].temper = dice.pick(&[late, early, self.targets[0].temper]);
     }
 
     fn add_kills(&mut self, dice: &mut Dice) {

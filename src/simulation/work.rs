@@ -162,6 +162,12 @@ impl Asked {
         self.number("rate").filter(|_| self.get("hold").is_none())
     }
 
+    /// Of the stream that is turned.
+    pub fn ceiling(&self) -> Option<f64> {
+        let Some(side) = self.side else { return self.number("rate") };
+        side.split(' ').skip_while(|word| *word != "rate").nth(1)?.parse().ok()
+    }
+
     pub fn hold(&self) -> Option<AskedLimit> {
         let (subject, limit) = self.get("hold").or(self.side)?.split_once('=')?;
         let figure = if subject.ends_with("max") { Figure::MaxMs } else { Figure::MedianMs };
@@ -603,6 +609,12 @@ impl Work {
         let draw = dice.below(100);
         let form = form.into_iter().find(|(below, _)| draw < *below).unwrap().1;
         let tables = match form {
+            Form::Flags | Form::Plan if dice.chance(4) => {
+                let mut load =
+                    Asked { limits: any_limits(dice), ..Asked::of(Action::Load, "qd 2", End::Unstated) };
+                hold_for_long(dice, &mut load);
+                vec![load]
+            }
             Form::Flags if dice.wants("replays", 25) => vec![replay(dice)],
             Form::Flags if dice.chance(45) => vec![limited_load(dice, false)],
             Form::Flags => vec![any_load(dice)],

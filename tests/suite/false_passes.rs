@@ -1097,18 +1097,16 @@ fn a_hold_passes_only_while_there_is_evidence_for_its_rate() {
     let summary =
         lab.iodyno("run sim:consumer:cache=4G,map=1G --size 64M --seed 1 --plan held.toml --json").json();
     assert_eq!(summary["verdict"], "not_judged", "two I/Os broke a limit on the longest");
-    let climbing =
-        beside("duration = 48", "read = 0\nrate = 100", "read = 0\nrate = 5000\nhold = 'main.p99=1ms'");
-    lab.write(
-        "held.toml",
-        format!("{}\n{burst}\nduration = 2", climbing.replace("[[step]]\naction = 'fill'\n", "")),
-    );
-    let summary =
-        lab.iodyno("run sim:consumer:cache=4G,map=1G --size 64M --seed 1 --plan held.toml --json").json();
-    assert!(
-        finding(&summary, "hold")["held_iops"].as_f64().is_none_or(|iops| iops > 1000.0),
-        "it rested at 1, and climbed"
-    );
+    for seconds in [8, 12, 48] {
+        let step = format!("duration = {seconds}");
+        let climbing = beside(&step, "read = 0\nrate = 100", "read = 0\nrate = 5000\nhold = 'main.p99=1ms'");
+        let plan = climbing.replace("[[step]]\naction = 'fill'\n", "");
+        lab.write("held.toml", format!("{plan}\n{burst}\nduration = 2"));
+        let summary =
+            lab.iodyno("run sim:consumer:cache=4G,map=1G --size 64M --seed 1 --plan held.toml --json").json();
+        let held = finding(&summary, "hold")["held_iops"].as_f64();
+        assert!(held == Some(5000.0) || (held.is_none() && seconds < 48), "{held:?} after {seconds} s");
+    }
     let main = "[[step.stream]]\nname = 'main'\nread = 0\nrate = 500\nhold = 'p99=100ms'";
     lab.write("held.toml", format!("[[step]]\nduration = 60\n{main}\n{burst}\npattern = 'sequential'"));
     let summary = lab.iodyno("run sim:consumer:cache=4G --seed 1 --plan held.toml --json").json();

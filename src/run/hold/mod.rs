@@ -231,7 +231,14 @@ impl Governor {
         } else if is_at_rest {
             let is_kept = standing != Standing::Over && trial.has_reached(rate, &self.stream);
             let may_queue_yet = rate * MOVED > self.queued_iops && time_at_rate < TIME_TO_QUEUE;
-            if trial.span >= TRIAL && has_enough && is_kept && !may_queue_yet {
+            let is_shown = trial.span >= TRIAL && has_enough && is_kept;
+            if is_shown && phase == SearchPhase::AtFloor {
+                // What broke the floor has passed, so nothing says how much more would fit.
+                self.state = HoldState::Searching;
+                self.search.go_up();
+                return self.begin_trial(rate);
+            }
+            if is_shown && !may_queue_yet {
                 self.note_held(&trial);
             }
             if !is_complete {
@@ -287,10 +294,9 @@ impl Governor {
                 self.earlier_latency = now;
             }
         }
-        let was_unmet = self.search.phase() == SearchPhase::AtFloor;
         // A latency also eases as the backlog of the last try drains, so that only shortens the wait.
         let wait = if has_eased { self.wait.scaled(0.25) } else { self.wait };
-        if was_unmet || (standing == Standing::Roomy && self.rested >= wait) {
+        if standing == Standing::Roomy && self.rested >= wait {
             self.rested = Nanos::ZERO;
             self.wait = self.wait.scaled(2.0).min(LONGEST_WAIT);
             self.search.go_up();

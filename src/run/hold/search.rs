@@ -7,10 +7,12 @@
 const CLOSE: f64 = 1.03;
 const LONGEST_STRIDE_UP: f64 = 2.0;
 const LONGEST_STRIDE_DOWN: f64 = 4.0;
+/// When so many rates in a row are kept, what broke the one above them may have passed.
+const KEPT_BEFORE_DOUBT: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SearchPhase {
-    /// From its first rate, with none broken yet.
+    /// From its first rate or from the floor, with none broken yet.
     Climbing,
     Trying,
     Resting,
@@ -27,6 +29,7 @@ pub struct RateSearch {
     ceiling: f64,
     kept: Option<f64>,
     broken: Option<f64>,
+    kept_in_a_row: u32,
     stride: f64,
 }
 
@@ -40,6 +43,7 @@ impl RateSearch {
             ceiling,
             kept: None,
             broken: None,
+            kept_in_a_row: 0,
             stride: if is_near { CLOSE } else { LONGEST_STRIDE_UP },
         }
     }
@@ -61,19 +65,26 @@ impl RateSearch {
     }
 
     fn narrow(&mut self, kept: f64, broken: f64) {
-        if broken / kept <= CLOSE * 1.001 {
-            self.rest(kept, SearchPhase::Resting);
-        } else {
+        if broken / kept > CLOSE * 1.001 {
             self.rate = (kept * broken).sqrt();
+        } else if self.kept_in_a_row >= KEPT_BEFORE_DOUBT {
+            self.rate = broken;
+            self.broken = None;
+        } else {
+            self.rest(kept, SearchPhase::Resting);
         }
     }
 
     /// The present rate has kept the limit, so a higher one is tried.
     pub fn go_up(&mut self) {
+        if self.phase == SearchPhase::AtFloor {
+            *self = Self::new(self.rate, false, self.floor, self.ceiling);
+        }
         if self.phase != SearchPhase::Climbing {
             self.phase = SearchPhase::Trying;
         }
         self.kept = Some(self.rate);
+        self.kept_in_a_row += 1;
         if let Some(broken) = self.broken {
             self.narrow(self.rate, broken);
         } else if self.rate >= self.ceiling {
@@ -88,6 +99,7 @@ impl RateSearch {
     pub fn go_down(&mut self) {
         self.phase = SearchPhase::Trying;
         self.broken = Some(self.rate);
+        self.kept_in_a_row = 0;
         if let Some(kept) = self.kept {
             self.narrow(kept, self.rate);
         } else if self.rate <= self.floor {
@@ -127,5 +139,17 @@ mod tests {
         }
         assert_eq!((settle(&mut search, 1.0).0, search.phase()), (10.0, SearchPhase::AtFloor));
         assert_eq!(settle(&mut RateSearch::new(1000.0, false, 10.0, 5000.0), 1e6).0, 5000.0);
+    }
+
+    #[test]
+    fn it_does_not_rest_under_a_rate_that_broke_in_a_spell_that_has_passed() {
+        for trials_in_spell in 4..12 {
+            let mut search = RateSearch::new(1000.0, false, 10.0, f64::INFINITY);
+            for _ in 0..trials_in_spell {
+                search.go_down();
+            }
+            let (rate, _) = settle(&mut search, 5000.0);
+            assert!(rate > 4800.0, "{rate} after {trials_in_spell}");
+        }
     }
 }

@@ -90,11 +90,25 @@ impl<'a> HeldLoad<'a> {
     }
 }
 
+/// Whether it came to this rate from a slightly higher one, tried a moment before.
+fn was_bounded(stretches: &[Stretch], iops: f64) -> bool {
+    for (index, rest) in stretches.iter().enumerate() {
+        let just_before = &stretches[index.saturating_sub(3)..index];
+        let is_just_over = |tried: &Stretch| tried.iops > rest.iops && tried.iops < rest.iops * 1.04;
+        if (rest.iops / iops - 1.0).abs() < 1e-3 && just_before.iter().any(is_just_over) {
+            return true;
+        }
+    }
+    false
+}
+
 fn check_part(case: &Case<'_>, asked: &Asked, part: &Part<'_>, iops: f64) {
     let load = HeldLoad::new(asked, part);
     let stretches = stretches(part);
     let proved = load.last_shown(&stretches, iops, |keeps| keeps == Some(true));
     assert!(proved.is_some(), "no second bears out a hold at {iops} IOPS");
+    let is_at_ceiling = asked.ceiling().is_some_and(|ceiling| iops > ceiling * 0.999);
+    assert!(is_at_ceiling || was_bounded(&stretches, iops), "nothing shows that {iops} IOPS is the most");
     // What is missed while the host stands still says nothing of the drive.
     if case.scenario.stops_host() {
         return;
