@@ -124,23 +124,27 @@ pub fn on_files(files: &[StoredFile]) -> Vec<String> {
     uses
 }
 
-/// Whether the kernel says that the file is open for writing, in any container, by refusing a lease on it. `file` is
-/// read-only. It says so only to the file's owner, and a server may refuse a lease for any reason.
-pub fn has_writer(file: &File) -> bool {
+/// Whether the file is open for writing, in any container, which the kernel shows by refusing a lease on it. `file` is
+/// read-only. `None` where it cannot say: it tells only the file's owner, and a server may refuse for any reason.
+pub fn has_writer(file: &File) -> Option<bool> {
     const F_SETSIG: i32 = 10;
-    const NFS_CIFS_AND_SMB2: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
     let control = |command: i32, argument: i32| {
         // SAFETY: these commands take a number.
         unsafe { libc::fcntl(file.as_raw_fd(), command, argument) == 0 }
     };
-    let is_remote = rustix::fs::fstatfs(file).is_ok_and(|of| NFS_CIFS_AND_SMB2.contains(&(of.f_type as u32)));
     // The usual signal for a broken lease would end the process.
-    if is_remote || !control(F_SETSIG, libc::SIGURG) {
-        return false;
+    if is_remote(file) || !control(F_SETSIG, libc::SIGURG) {
+        return None;
     }
     if control(libc::F_SETLEASE, libc::F_RDLCK) {
         control(libc::F_SETLEASE, libc::F_UNLCK);
-        return false;
+        return Some(false);
     }
-    std::io::Error::last_os_error().kind() == ErrorKind::WouldBlock
+    (std::io::Error::last_os_error().kind() == ErrorKind::WouldBlock).then_some(true)
+}
+
+/// Whether other machines may write to it.
+pub fn is_remote(file: &File) -> bool {
+    const NFS_CIFS_SMB2_AND_CEPH: [u32; 4] = [0x6969, 0xff53_4d42, 0xfe53_4d42, 0x00c3_6400];
+    rustix::fs::fstatfs(file).is_ok_and(|of| NFS_CIFS_SMB2_AND_CEPH.contains(&(of.f_type as u32)))
 }

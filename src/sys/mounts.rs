@@ -82,7 +82,8 @@ pub fn has_overlays() -> bool {
 pub fn upper_name(file: &Path) -> Option<PathBuf> {
     let file = file.canonicalize().ok()?;
     let mount = Mount::holding(&file)?;
-    Some(mount.upper_folder?.join(file.strip_prefix(&mount.point).ok()?))
+    let upper = mount.upper_folder?.join(file.strip_prefix(&mount.point).ok()?);
+    upper.is_file().then_some(upper)
 }
 
 /// What lies under a target.

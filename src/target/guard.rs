@@ -403,7 +403,7 @@ impl Target {
         }
         let whose = match origin {
             FileOrigin::Changed if self.ownership.is_some() => {
-                "was changed by another program during this run"
+                "was opened during this run, and may have been changed by another program"
             }
             FileOrigin::Changed => {
                 "was copied or changed since iodyno last closed it, if only in its name or mode"

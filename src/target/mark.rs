@@ -5,6 +5,7 @@
 //! wrote, since nothing says who has written to it since.
 
 use super::FileOrigin;
+use crate::sys::locks;
 
 use rustix::fs::{XattrFlags, fsetxattr, getxattr};
 use std::fs::{File, Metadata};
@@ -17,7 +18,11 @@ const CHANGED: &[u8] = b"changed";
 const MARK_TIME_MS: i64 = 10;
 const MARK_TRIES: usize = 10;
 
-pub(super) fn version(metadata: &Metadata) -> String {
+pub(super) fn version_of(file: &File) -> Option<String> {
+    file.metadata().ok().as_ref().map(version)
+}
+
+fn version(metadata: &Metadata) -> String {
     format!("{} {} {}.{}", metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec())
 }
 
@@ -42,13 +47,14 @@ fn has_extents(file: &File) -> bool {
 }
 
 /// On tmpfs, which may lie under an overlay, a write through a mapping leaves no trace. Whole seconds hide any that follows at once.
+/// On a server, another machine's write may hide among the run's own.
 fn shows_every_change(file: &File) -> std::io::Result<bool> {
     let is_in_memory = match rustix::fs::fstatfs(file)?.f_type {
         libc::TMPFS_MAGIC => true,
         libc::OVERLAYFS_SUPER_MAGIC => !has_extents(file),
         _ => false,
     };
-    Ok(!is_in_memory && file.metadata()?.ctime_nsec() != 0)
+    Ok(!is_in_memory && !locks::is_remote(file) && file.metadata()?.ctime_nsec() != 0)
 }
 
 /// To mark a file changes it, so the mark names a time just ahead.

@@ -29,6 +29,9 @@ struct Watch {
 #[derive(Debug)]
 pub(super) struct FileOwnership {
     file: File,
+    /// Under an overlay, which is not told of a write by this name. Only those outside a container can reach it.
+    upper: Option<File>,
+
     /// The file as the run last left it. `None` while the run writes.
     left_as: Option<String>,
     /// The file as it was when the run began to write.
@@ -59,26 +62,27 @@ fn wait_until(patience: Duration, mut is_done: impl FnMut() -> bool) -> bool {
 impl FileOwnership {
     /// `is_new` says that the run has just made the file, and has it open for writing.
     pub fn watch(file: &File, is_new: bool) -> std::io::Result<Self> {
+        let upper = upper_name(&descriptors::path_of(file)).and_then(|name| File::open(name).ok());
         let mut numbers = Vec::new();
         let mut watch = || {
             let events = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK)?;
-            let path = descriptors::path_of(file);
             let wanted = inotify::WatchFlags::OPEN | inotify::WatchFlags::CLOSE_WRITE;
-            numbers.push(inotify::add_watch(&events, &path, wanted)?);
-            // An overlay is not told of a write by this name. Only those outside a container can reach it.
-            if let Some(upper) = upper_name(&path) {
-                numbers.extend(inotify::add_watch(&events, upper, wanted));
+            for name in [file].into_iter().chain(&upper) {
+                numbers.push(inotify::add_watch(&events, descriptors::path_of(name), wanted)?);
             }
             rustix::io::Result::Ok(events)
         };
+        let events = watch().ok();
+        let has_writer = |name| locks::has_writer(name) == Some(true);
         Ok(Self {
-            events: watch().ok(),
+            events,
             watches: numbers.into_iter().map(|number| Watch { number, own_closes: 0 }).collect(),
             may_have_writer: true,
-            may_have_unseen_writer: !is_new && locks::has_writer(file),
-            left_as: file.metadata().ok().as_ref().map(mark::version),
+            may_have_unseen_writer: !is_new && [file].into_iter().chain(&upper).any(has_writer),
+            left_as: mark::version_of(file),
             found_as: None,
             file: file.try_clone()?,
+            upper,
             has_written: false,
             lost: false,
         })
@@ -133,10 +137,12 @@ impl FileOwnership {
         self.left_as.is_none() && self.holds() && self.may_have_unseen_writer
     }
 
-    /// The run must have closed its own descriptors that can write.
+    /// The run must have closed its own descriptors that can write. Where the kernel cannot say, the file is lost.
     pub fn ask_kernel_for_writers(&mut self) {
         self.may_have_unseen_writer = false;
-        self.lost |= !wait_until(TIME_TO_COUNT, || !locks::has_writer(&self.file));
+        for name in [&self.file].into_iter().chain(&self.upper) {
+            self.lost |= !wait_until(TIME_TO_COUNT, || locks::has_writer(name) == Some(false));
+        }
     }
 
     /// Looks again. Once lost, the file stays lost.
@@ -148,8 +154,7 @@ impl FileOwnership {
             // It may have left during the search.
             self.take_events();
         }
-        self.lost |=
-            self.left_as.is_some() && self.left_as != self.file.metadata().ok().as_ref().map(mark::version);
+        self.lost |= self.left_as.is_some() && self.left_as != mark::version_of(&self.file);
         !self.lost
     }
 
@@ -168,11 +173,13 @@ impl FileOwnership {
         self.has_written = true;
     }
 
-    /// For a run that is to write, and may not have come to this file yet. It is asked only after the file has been looked at.
+    /// In the midst of a load, which may not have come to this file yet. That is asked only after the file has been looked at.
     pub fn doubt_early_change(&mut self, has_run_written: impl FnOnce() -> bool) {
-        let is_changed =
-            self.found_as.is_some() && self.found_as != self.file.metadata().ok().as_ref().map(mark::version);
-        self.lost |= self.left_as.is_none() && is_changed && !has_run_written();
+        let is_changed = self.found_as.is_some() && self.found_as != mark::version_of(&self.file);
+        if self.left_as.is_none() && is_changed {
+            // The kernel cannot be asked for other writers while the run is one.
+            self.lost |= !has_run_written() || self.may_have_unseen_writer();
+        }
     }
 
     /// Marks the file, if every change so far was the run's own. Where the file system has no extended attributes,
@@ -185,7 +192,7 @@ impl FileOwnership {
         if self.holds() {
             let _ = self.file.set_modified(SystemTime::now() - CLOCK_TICK);
         }
-        self.left_as = self.file.metadata().ok().as_ref().map(mark::version);
+        self.left_as = mark::version_of(&self.file);
         if self.holds() {
             let _ = mark::set(&self.file);
         }

@@ -149,19 +149,48 @@ fn its_own_file_is_lost_to_a_writer_that_it_cannot_see_and_not_to_a_reader() {
 
 #[test]
 fn a_delayed_stream_spares_what_an_unseen_writer_has_put_there() {
+    for early in ["read = 100", "read = 0\noffset = '2M'"] {
+        let lab = Lab::new();
+        lab.run(&format!("own --size 4M {BRIEF}"));
+        let early = format!("[[step.stream]]\nname = 'early'\nrate = 20\n{early}");
+        let late = "[[step.stream]]\nname = 'late'\nread = 0\npattern = 'sequential'\ndelay = 5";
+        lab.write("plan.toml", format!("[[step]]\nduration = 6\n{early}\n{late}"));
+        let child = lab.start("run own --plan plan.toml");
+        let mut writer = std::fs::File::options().write(true).open(lab.path("own")).unwrap();
+        std::io::Write::write_all(&mut writer, b"precious").unwrap();
+        let _hidden = hide(writer);
+        finish(child).exits(1);
+        assert!(lab.read("own").starts_with(b"precious"));
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn its_own_file_is_lost_to_an_unseen_writer_under_an_overlay() {
     let lab = Lab::new();
-    lab.run(&format!("own --size 4M {BRIEF}"));
-    let late = "[[step.stream]]\nname = 'late'\nread = 0\npattern = 'sequential'\ndelay = 5";
-    lab.write(
-        "plan.toml",
-        format!("[[step]]\nduration = 6\n[[step.stream]]\nname = 'early'\nrate = 20\n{late}"),
+    let script = format!(
+        "truncate -s 64M image; mkfs.ext4 -q image; mkdir disk both; mount image disk; cd disk; mkdir lower upper work
+        mount -t overlay overlay -o lowerdir=$PWD/lower,upperdir=$PWD/upper,workdir=$PWD/work ../both; cd ..
+        write() {{ unshare --pid --fork --mount-proc iodyno run both/own --size 4M --read 0 {BRIEF} >/dev/null 2>&1 3>&-; echo $?; }}
+        write; write; exec 3<>disk/upper/own; write; write"
     );
-    let child = lab.start("run own --plan plan.toml");
-    let mut writer = std::fs::File::options().write(true).open(lab.path("own")).unwrap();
-    std::io::Write::write_all(&mut writer, b"precious").unwrap();
-    let _hidden = hide(writer);
-    finish(child).exits(1);
-    assert!(lab.read("own").starts_with(b"precious"));
+    lab.write("script", script);
+    assert_eq!(lab.shell("unshare --mount bash script"), "0\n0\n0\n2");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn where_the_kernel_cannot_tell_of_writers_its_own_file_is_lost_to_whoever_opens_it() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "[[step]]\nread = 0\nrate = 20\nduration = 2\n[[step]]\naction = 'fill'");
+    // Only a file's owner is given a lease.
+    let run =
+        "SUDO_UID=1000 SUDO_GID=1000 setpriv --bounding-set -lease iodyno run own --size 4M --plan plan.toml";
+    lab.try_shell(run).exits(0);
+    let reader = "while sleep 0.1; do head -c 1 own >/dev/null; done";
+    let beside_reader =
+        lab.try_shell(&format!("{reader} & {run}; status=$?; kill $!; exit $status")).exits(1);
+    assert!(beside_reader.out.contains("may have been changed"), "{}", beside_reader.out);
 }
 
 #[test]
