@@ -22,6 +22,7 @@ pub struct SegmentFigures {
     pub cliff: Option<WriteCliff>,
     /// Of the stream that has a hold, if one has.
     pub hold: HoldState,
+    pub was_hold_unmet: bool,
     pub unseen: Unseen,
     pub scan: Option<Box<ScanResult>>,
 }
@@ -39,6 +40,7 @@ impl SegmentFigures {
             stretch: None,
             cliff: None,
             hold: HoldState::default(),
+            was_hold_unmet: false,
             unseen: Unseen::default(),
             scan: None,
         }
@@ -75,7 +77,10 @@ impl SegmentFigures {
             }
             Record::Stretch(stretch) => self.stretch = Some(Arc::new(stretch)),
             Record::Cliff { cliff, .. } => self.cliff = cliff,
-            Record::Hold { state, .. } => self.hold = state,
+            Record::Hold { state, .. } => {
+                self.hold = state;
+                self.was_hold_unmet |= matches!(state, HoldState::Unmet { .. });
+            }
             _ => debug_assert!(false, "{record:?} is about no segment"),
         }
     }

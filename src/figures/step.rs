@@ -32,6 +32,9 @@ pub struct StepFigures {
     pub cliff: Option<WriteCliff>,
     /// The last that its search came to.
     pub hold: HoldState,
+    /// At any time.
+    #[serde(default)]
+    pub was_hold_unmet: bool,
     pub unseen: Unseen,
 }
 
@@ -49,6 +52,7 @@ impl StepFigures {
             warnings: Vec::new(),
             cliff: None,
             hold: HoldState::Searching,
+            was_hold_unmet: false,
             unseen: Unseen::default(),
         };
         for segment in segments {
@@ -93,6 +97,7 @@ impl StepFigures {
         if each.hold != HoldState::Searching || is_held_no_more {
             self.hold = each.hold;
         }
+        self.was_hold_unmet |= each.was_hold_unmet;
         self.unseen.merge(&each.unseen);
     }
 

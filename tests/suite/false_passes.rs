@@ -1137,3 +1137,31 @@ fn a_hold_passes_only_while_there_is_evidence_for_its_rate() {
         assert!(verdict(&summary) == "fail" || verdict(&summary) == "not_judged", "{plan}");
     }
 }
+
+#[test]
+fn a_hold_with_few_samples_climbs_again_once_the_noise_is_over() {
+    let lab = Lab::new();
+    let protector =
+        "name = 'main'\nrate = 50\n[[step.stream]]\nname = 'b'\nhold = 'main.p99=1ms'\nrate = 30000";
+    let own_tail = "name = 'main'\nhold = 'p99.9=1ms'\nrate = 5000";
+    for (streams, noise, ceiling, was_unmet) in [
+        (protector, "rate = 24000\nduration = 30", 30_000.0, false),
+        (own_tail, "qd = 64\nduration = 5", 5000.0, true),
+    ] {
+        let step = "[[step]]\naction = 'fill'\n[[step]]\nduration = 120\nrequire = 'max<=10s'";
+        let noise = format!("[[step.stream]]\nname = 'noise'\nbs = '128k'\n{noise}");
+        lab.write("held.toml", format!("{step}\n[[step.stream]]\n{streams}\n{noise}"));
+        let summary = lab.run("sim:ssd --size 256M --seed 1 --plan held.toml");
+        let hold = finding(&summary, "hold");
+        assert_eq!(hold["held_iops"], ceiling);
+        assert_eq!(hold["message"].as_str().unwrap().contains("not even its lowest rate"), was_unmet);
+    }
+}
+
+#[test]
+fn reads_of_unwritten_blocks_do_not_pass_as_steady() {
+    let lab = Lab::new();
+    let steady = "run sim:ssd --size 64M --until-steady --round 1s --json";
+    assert_eq!(verdict(&lab.iodyno(steady).json()), "not_judged");
+    assert_eq!(verdict(&lab.iodyno(&format!("{steady} --precondition fast --spare 25")).json()), "pass");
+}

@@ -111,6 +111,9 @@ impl StepResult {
         if let Some(stream) = self.figures.absent_stream() {
             return Some(format!("\"{stream}\" had done no I/O"));
         }
+        if self.figures.has_warning(WarningCode::Unwritten) {
+            return Some("the blocks read seem never to have been written".into());
+        }
         self.is_hold_searching().then(|| "its hold had not settled on a rate".into())
     }
 

@@ -112,7 +112,7 @@ pub fn hold(result: &StepResult) -> Option<Finding> {
     let name = &stream.name;
     let subject = hold.subject();
     let limit = show::round_latency(hold.latency().0 as f64);
-    let message = match result.figures.hold {
+    let mut message = match result.figures.hold {
         HoldState::Held { iops, latency } => format!(
             "{name} held {}{} IOPS ({}), with {subject} at {} against a limit of {limit}",
             if stream.most_iops().is_some_and(|ceiling| iops >= ceiling * AT_CEILING) {
@@ -129,6 +129,9 @@ pub fn hold(result: &StepResult) -> Option<Finding> {
             format!("{name} had not settled on a rate that keeps {subject} within {limit}")
         }
     };
+    if result.figures.was_hold_unmet && !result.figures.has_unmet_hold() {
+        message += "; for a time, not even its lowest rate kept that";
+    }
     let found = Found::Hold { held_iops: result.figures.hold.held_iops() };
     let finding = Finding { stream: Some(name.clone()), ..Finding::new(found, message) };
     if !(result.step.must_hold && (result.figures.has_unmet_hold() || was_never_met(result, stream, hold))) {

@@ -211,13 +211,15 @@ impl Governor {
         let length = if is_at_rest { REST } else { TRIAL };
         let standing = trial.standing(&self.hold, length);
         let has_enough = trial.has_enough(self.hold.metric());
+        let has_latency = trial.latencies.count() > 0;
         let is_complete = match phase {
             SearchPhase::Climbing => trial.span >= TRIAL,
             SearchPhase::Trying => trial.span >= LONGEST_TRIAL || (trial.span >= TRIAL && has_enough),
-            SearchPhase::Resting | SearchPhase::AtFloor => trial.span >= REST && has_enough,
+            SearchPhase::Resting => trial.span >= REST && has_enough,
+            // The floor may take an hour to give enough for a percentile.
+            SearchPhase::AtFloor => trial.span >= REST && has_latency,
         };
         let is_breached = standing == Standing::Broken || (standing == Standing::Over && is_complete);
-        let has_latency = trial.latencies.count() > 0;
         let has_missed = trial.has_missed(rate, &self.stream, length);
         let is_above_held = self.state.held_iops().is_some_and(|held| rate > held * (1.0 + SAME_RATE));
         if (is_breached || has_missed) && !(is_above_held && has_latency) {
@@ -231,7 +233,7 @@ impl Governor {
         } else if is_at_rest {
             let is_kept = standing != Standing::Over && trial.has_reached(rate, &self.stream);
             let may_queue_yet = rate * MOVED > self.queued_iops && time_at_rate < TIME_TO_QUEUE;
-            let is_shown = trial.span >= TRIAL && has_enough && is_kept;
+            let is_shown = is_kept && (is_complete || (trial.span >= TRIAL && has_enough));
             if is_shown && phase == SearchPhase::AtFloor {
                 // What broke the floor has passed, so nothing says how much more would fit.
                 self.state = HoldState::Searching;
@@ -295,8 +297,12 @@ impl Governor {
             }
         }
         // A latency also eases as the backlog of the last try drains, so that only shortens the wait.
-        let wait = if has_eased { self.wait.scaled(0.25) } else { self.wait };
-        if standing == Standing::Roomy && self.rested >= wait {
+        let mut wait = if has_eased { self.wait.scaled(0.25) } else { self.wait };
+        // A latency may lie near its limit whatever the rate, so having no room only puts the next try off.
+        if standing != Standing::Roomy {
+            wait = LONGEST_WAIT;
+        }
+        if self.rested >= wait {
             self.rested = Nanos::ZERO;
             self.wait = self.wait.scaled(2.0).min(LONGEST_WAIT);
             self.search.go_up();

@@ -86,7 +86,9 @@ impl Trial {
             Some(percent) => {
                 let over = self.latencies.share_over(hold.latency()).unwrap_or(0.0) * count;
                 let allowed = count * (100.0 - percent) / 100.0;
-                (over, allowed, allowed - 2.0 * allowed.sqrt(), 3.0)
+                // With none over where a few are allowed, there is room too.
+                let least_room = if self.has_enough(hold.metric()) { 0.5 } else { 0.0 };
+                (over, allowed, (allowed - 2.0 * allowed.sqrt()).max(least_room), 3.0)
             }
         };
         if spent > allowed * whole_over_so_far && spent >= least_breach {

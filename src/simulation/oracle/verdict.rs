@@ -469,6 +469,8 @@ impl Scales<'_> {
                 .rate()
                 .is_some_and(|rate| asked.get("ios").is_none() && Self::share_missed(last, rate) > 0.015);
             self.add(has_missed, Weight::Gap, "it settled below its rate");
+            let is_all_blank = last.seen().count() > 100 && last.seen().all(|io| io.held == Held::Blank);
+            self.add(is_all_blank, Weight::Gap, "it settled on blocks that hold nothing");
             self.add(asked.has_hopeless_hold(), Weight::Gap, "it settled under a hold that could not be met");
         }
         self.add(
