@@ -29,6 +29,8 @@ pub enum Mark {
     #[cfg(test)]
     HeldRateChecked,
     #[cfg(test)]
+    WeightsChecked,
+    #[cfg(test)]
     TwinPlan,
     #[cfg(test)]
     TwinLimits,

@@ -23,29 +23,27 @@ impl BlockingBackend {
     pub fn new(epoch: Instant) -> Self {
         Self { epoch, handles: Vec::new(), queued: Vec::new(), done: Vec::new() }
     }
+}
 
-    fn perform(&self, io: Io) -> IoResult {
-        let closed = IoError::Errno(libc::EBADF);
-        let handle = self.handles[usize::from(io.tag.job_slot)].as_deref().ok_or(closed)?;
-        let file = handle.file().ok_or(closed)?;
-        // SAFETY: `submit` was promised the buffer until its completion is reaped.
-        let bytes = unsafe { io.buffer.bytes() };
-        let moved = match io.request {
-            IoRequest::Trim { at, method } => return trim(handle, at, method),
-            IoRequest::Read(offset) => rustix::io::pread(file, bytes, offset),
-            IoRequest::Write { at, durability: Durability::None } => {
-                rustix::io::pwrite(file, bytes, at.offset())
-            }
-            IoRequest::Write { at, durability } => {
-                let flags =
-                    if durability == Durability::Data { ReadWriteFlags::DSYNC } else { ReadWriteFlags::SYNC };
-                rustix::io::pwritev2(file, &[IoSlice::new(bytes)], at.offset(), flags)
-            }
-            IoRequest::Flush { metadata: true } => rustix::fs::fsync(file).map(|()| 0),
-            IoRequest::Flush { metadata: false } => rustix::fs::fdatasync(file).map(|()| 0),
-        };
-        moved.map(|moved| moved as u32).map_err(|errno| IoError::Errno(errno.raw_os_error()))
-    }
+pub fn perform(handle: Option<&TargetHandle>, io: Io) -> IoResult {
+    let closed = IoError::Errno(libc::EBADF);
+    let handle = handle.ok_or(closed)?;
+    let file = handle.file().ok_or(closed)?;
+    // SAFETY: `submit` was promised the buffer until its completion is reaped.
+    let bytes = unsafe { io.buffer.bytes() };
+    let moved = match io.request {
+        IoRequest::Trim { at, method } => return trim(handle, at, method),
+        IoRequest::Read(offset) => rustix::io::pread(file, bytes, offset),
+        IoRequest::Write { at, durability: Durability::None } => rustix::io::pwrite(file, bytes, at.offset()),
+        IoRequest::Write { at, durability } => {
+            let flags =
+                if durability == Durability::Data { ReadWriteFlags::DSYNC } else { ReadWriteFlags::SYNC };
+            rustix::io::pwritev2(file, &[IoSlice::new(bytes)], at.offset(), flags)
+        }
+        IoRequest::Flush { metadata: true } => rustix::fs::fsync(file).map(|()| 0),
+        IoRequest::Flush { metadata: false } => rustix::fs::fdatasync(file).map(|()| 0),
+    };
+    moved.map(|moved| moved as u32).map_err(|errno| IoError::Errno(errno.raw_os_error()))
 }
 
 impl Backend for BlockingBackend {
@@ -69,7 +67,7 @@ impl Backend for BlockingBackend {
 
     fn exchange(&mut self, _: Nanos) -> std::io::Result<()> {
         while let Some(io) = self.queued.pop() {
-            let result = self.perform(io);
+            let result = perform(self.handles[usize::from(io.tag.job_slot)].as_deref(), io);
             self.done.push(Completion { tag: io.tag, result });
         }
         Ok(())

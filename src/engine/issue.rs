@@ -5,6 +5,7 @@ use super::offsets::SequentialPosition;
 use super::pace::StandingDelay;
 use super::scan::Scanner;
 use super::source::{ChosenIo, IoSource};
+use super::weights::WeightedShare;
 use super::{EndedBy, Rhythm, ThreadDetail, TimedIo};
 use crate::load::{IoKind, Operation, Pattern};
 use crate::trace::TracedIo;
@@ -14,6 +15,9 @@ use crate::units::{Bytes, Nanos};
 pub const CARRIED_OVER: Nanos = Nanos::millis(100);
 /// A thread may wake this late at the end of its schedule, with no fault of the drive's.
 const LATE_WAKE: Nanos = Nanos::millis(1);
+
+/// No worker wakes another, so one with a weight looks this often whether it is still ahead.
+const LOOK_AT_WEIGHTS: Nanos = Nanos::micros(50);
 
 /// A standing delay of this share of a segment is a queue that the drive did not keep down.
 const QUEUE_SHARE: f64 = 0.001;
@@ -140,13 +144,13 @@ pub struct Issuer {
 impl Issuer {
     pub fn new(job: Job) -> Self {
         let stream = &job.stream;
-        let is_held_back = stream.is_paced() || stream.has_caps() || stream.think.is_some();
+
         let has_own_order = stream.replay.is_some() || stream.scan.is_some() || stream.verify;
         let has_flushes = stream.flush.is_some() || stream.end_fsync;
         Self {
             is_plain: !has_flushes
                 && job.cut.is_none()
-                && !is_held_back
+                && !stream.is_held_back()
                 && !has_own_order
                 && !stream.drop_each_pass
                 && job.thread_detail != Some(ThreadDetail::Submissions)
@@ -433,6 +437,10 @@ impl Issuer {
                 at: if self.has_issued_all() && due <= now { end } else { due },
                 is_due_time: true,
             },
+            None if can_issue && !self.is_spent() && self.job.share.is_some() => {
+                let look = self.source.next_opening().unwrap_or_default().max(now + LOOK_AT_WEIGHTS);
+                WakeTime { at: look.min(end), is_due_time: true }
+            }
             None if can_issue && !self.is_spent() => {
                 WakeTime::about(self.source.next_opening().unwrap_or(end).min(end))
             }
@@ -498,7 +506,8 @@ impl Issuer {
             let ChosenIo { operation, offset, len } = self.source.next_owed_read()?;
             return Some(PendingIo { kind: IoKind::Data(operation), offset, len, due, ..PendingIo::FREE });
         }
-        if self.burst == 0 || self.is_spent() {
+        if self.burst == 0 || self.is_spent() || self.job.share.as_ref().is_some_and(WeightedShare::is_ahead)
+        {
             return None;
         }
         if self.job.done_bytes >= self.drops_cache_at {
@@ -507,6 +516,9 @@ impl Issuer {
         let chosen = self.source.next(now)?;
         self.job.quota.ios -= 1;
         self.burst -= 1;
+        if let Some(share) = &mut self.job.share {
+            share.count_io();
+        }
         if chosen.operation == Operation::Write && self.job.stream.queues_flush_behind_writes() {
             self.count_toward_flush();
         }

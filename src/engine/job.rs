@@ -4,6 +4,7 @@ use super::ageing::AgeingOrder;
 use super::offsets::BlockOrder;
 use super::player::SharedFeed;
 use super::scheduled_work::{MovedIo, ScheduledWork, schedule_work};
+use super::weights::WeightedShare;
 use super::{CutWork, LoadSpec, Rhythm, ThreadDetail, WrittenBlocks, WrittenRanges};
 use crate::load::{Geometry, Region, Stream, VerifyInterval, WorkAmount};
 use crate::record::{SegmentId, TrimMethod};
@@ -58,6 +59,7 @@ pub struct Job {
     pub cut: Option<CutWork>,
     pub scheduled_work: Option<ScheduledWork>,
     pub moved_io: Option<MovedIo>,
+    pub share: Option<WeightedShare>,
 }
 
 impl Job {
@@ -110,6 +112,7 @@ fn feed_for(stream: &Stream, load: &LoadSpec<'_>) -> Result<Option<SharedFeed>> 
 
 pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
+    let weights = Arc::default();
     for (stream_index, (stream, handle)) in load.streams.iter().enumerate() {
         let count = stream.workers(thread_per_io);
         let feed = feed_for(stream, load)?;
@@ -196,6 +199,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 cut: load.cut.clone(),
                 scheduled_work: None,
                 moved_io: None,
+                share: stream.weight.map(|weight| WeightedShare::join(&weights, weight, count)),
             });
         }
         let first = jobs.len() - count as usize;

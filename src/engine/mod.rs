@@ -50,6 +50,7 @@ mod source;
 mod tiling;
 mod trim;
 mod watch;
+mod weights;
 mod worker;
 mod written;
 

@@ -53,6 +53,12 @@ impl<T: Copy> WeightedChoice<T> {
     }
 }
 
+impl WeightedChoice<u32> {
+    fn largest_within(&self, bytes: u64) -> Option<u64> {
+        self.0.iter().map(|(_, size)| u64::from(*size)).filter(|size| *size <= bytes).max()
+    }
+}
+
 /// A slice cut into blocks, in the order in which a pass takes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BlockOrder {
@@ -186,6 +192,8 @@ pub struct OffsetGenerator {
     block: u32,
     align: u64,
     is_backward: bool,
+    /// A walk that ends by its work takes a smaller size of its mix, so as to reach the end of its slice.
+    fits_last_size: bool,
     sizes: PerOperation<WeightedChoice<u32>>,
     /// Coarser than `align` for a direction whose own sizes are all larger.
     own_aligns: PerOperation<u64>,
@@ -264,6 +272,7 @@ impl OffsetGenerator {
             block: stream.block.0 as u32,
             align,
             is_backward: stream.backward,
+            fits_last_size: stream.amount.is_some(),
             sizes,
             own_aligns,
             zones,
@@ -366,6 +375,11 @@ impl OffsetGenerator {
                 match slice.len.saturating_sub(*cursor) {
                     left if left >= len => {}
                     left if left > 0 && covers_as.is_some() => len = left,
+                    left if self.fits_last_size
+                        && let Some(size) = self.sizes[operation].largest_within(left) =>
+                    {
+                        len = size;
+                    }
                     _ => *cursor = 0,
                 }
                 let place = std::mem::replace(cursor, (*cursor + len).next_multiple_of(align));

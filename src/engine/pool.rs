@@ -175,7 +175,7 @@ impl WorkerPool {
                 BackendKind::Ring(options) => post.serve(RingBackend::<BlockCommands>::new(options, epoch)),
                 BackendKind::Nvme(options) => post.serve(RingBackend::<NvmeCommands>::new(options, epoch)),
                 BackendKind::Aio => post.serve(Ok(AioBackend::new(epoch))),
-                BackendKind::PosixAio => post.serve(Ok(PosixAioBackend::new(epoch))),
+                BackendKind::PosixAio => post.serve(PosixAioBackend::new(epoch)),
                 BackendKind::Blocking => post.serve(Ok(BlockingBackend::new(epoch))),
                 BackendKind::Null => post.serve(Ok(NullBackend::new(epoch))),
             }

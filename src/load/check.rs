@@ -31,6 +31,11 @@ pub fn check_load(streams: &[Stream], geometry: &Geometry, thread_per_io: bool) 
             "two streams go by the name {}; rename one",
             text::quoted(&stream.name)
         );
+        ensure!(
+            stream.weight.is_none() || (!stream.is_paced() && stream.delay.is_none()),
+            "{} has a weight, or flow in fio, so the others set its pace; leave out that, or its rate, hold or delay",
+            text::quoted(&stream.name)
+        );
         let checked = check_stream(stream, geometry, thread_per_io).and_then(|()| check_hold(streams, index));
         if streams.len() > 1 {
             checked.with_context(|| format!("stream \"{}\"", stream.name))?;

@@ -22,7 +22,7 @@ impl Stream {
         "trim", "zipf", "hold", "delay", "spare", "sync", "read_cap", "write_cap", "trim_cap", "duplicates", "backward",
         "verify_every", "trace", "trace_disk", "speed", "offset_align", "data", "stamps", "drop_each_pass",
         "verify_mix", "write_jumps", "advice", "batch", "reap_batch", "huge_pages", "registered_buffers", "hand_off", "scramble",
-        "random_map",
+        "random_map", "weight",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -63,6 +63,7 @@ impl Stream {
             "read_cap" => self.caps.read = Rate::parse_optional(value)?,
             "write_cap" => self.caps.write = Rate::parse_optional(value)?,
             "trim_cap" => self.caps.trim = Rate::parse_optional(value)?,
+            "weight" => self.weight = (!off).then(|| parse_count(value)).transpose()?,
             "duplicates" => self.duplicates = value.parse()?,
             "backward" => self.backward = parse_switch(value)?,
             "verify_every" if off => self.verify_every = None,
@@ -189,6 +190,7 @@ impl Stream {
             ("read_cap", self.caps.read.map(Rate::exact)),
             ("write_cap", self.caps.write.map(Rate::exact)),
             ("trim_cap", self.caps.trim.map(Rate::exact)),
+            ("weight", self.weight.map(|weight| weight.to_string())),
             ("delay", self.delay.map(Nanos::exact)),
             ("zipf", self.zipf.map(|theta| theta.to_string())),
             ("arrivals", (self.arrivals == Arrivals::Poisson).then(|| "poisson".to_owned())),
@@ -352,7 +354,7 @@ mod tests {
              align 4k, zones 50/5:50/95, jumps 2, overlap on, think 3ms, think_every 7, dsync on, fsync 4, \
              end_fsync on, buffered on, offset 1M, size 10%, fills 0.5, trim 5, zipf 1.2, hold main.read.p99.9=2ms, delay 3s, \
              read_cap 5k, write_cap 2MB/s, duplicates 30, backward on, verify_every pass, batch 4, reap_batch 2, huge_pages off, \
-             registered_buffers off, hand_off on, scramble on, advice random, write_jumps 0, verify_mix off",
+             registered_buffers off, hand_off on, scramble on, advice random, write_jumps 0, verify_mix off, weight 3",
         );
         let mut rebuilt = Stream::default();
         for (key, value) in original.settings() {

@@ -168,6 +168,9 @@ pub struct Stream {
     pub hold: Option<Hold>,
     /// Ceilings, and no schedule to keep. An operation that is at its own gives its turn to another.
     pub caps: PerOperation<Option<Rate>>,
+    /// The streams of a load that have one do I/Os in these proportions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weight: Option<u32>,
     pub arrivals: Arrivals,
     pub entropy: Percent,
     /// These bytes again and again, from the start of each write, in place of data that never repeats.
@@ -303,6 +306,7 @@ impl Default for Stream {
             reap_batch: None,
             huge_pages: true,
             registered_buffers: true,
+            weight: None,
             hand_off: false,
             scramble: false,
             verify_mix: true,
@@ -457,6 +461,11 @@ impl Stream {
     pub fn is_paced(&self) -> bool {
         let has_timed_trace = self.replay.as_ref().is_some_and(|replay| replay.duration().is_some());
         self.rate.is_some() || self.rate_share.is_some() || self.hold.is_some() || has_timed_trace
+    }
+
+    /// Whether anything but the drive may keep it from its depth.
+    pub fn is_held_back(&self) -> bool {
+        self.is_paced() || self.has_caps() || self.think.is_some() || self.weight.is_some()
     }
 
     pub fn has_caps(&self) -> bool {

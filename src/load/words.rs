@@ -84,6 +84,7 @@ impl Stream {
         if self.writes() && self.flush.is_some() {
             words.push("flushed".into());
         }
+        words.extend(self.weight.map(|weight| format!("weight {weight}")));
         words.extend(self.spare.map(|spare| format!("for {spare} spare")));
         words.extend(self.size.map(|size| format!("in {}", size.exact())));
         words.extend(self.think.map(|time| format!("pause {time}")));

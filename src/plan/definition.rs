@@ -33,7 +33,7 @@ pub struct Plan {
     /// Failing that, as `--engine aio`, where every step allows it.
     #[serde(default)]
     pub wants_aio_engine: bool,
-    /// Or the C library's queue, where every step allows it.
+    /// Or as POSIX AIO does.
     #[serde(default)]
     pub wants_posix_aio_engine: bool,
     /// One of its loads is to read what the page cache holds already.

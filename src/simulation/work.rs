@@ -400,6 +400,7 @@ fn limited_load(dice: &mut Dice, may_be_plan_only: bool) -> Asked {
         "hopeless hold",
         "worked hold",
         "long hold",
+        "weights",
         "plain",
     ]) {
         Some("paced") => load.set("rate", 400),
@@ -418,6 +419,10 @@ fn limited_load(dice: &mut Dice, may_be_plan_only: bool) -> Asked {
         Some("long hold") => {
             hold_for_long(dice, &mut load);
             return load;
+        }
+        Some("weights") if may_be_plan_only => {
+            load.set("weight", dice.pick(&[1, 3]));
+            load.side = Some("side bs 2k qd 2 weight 1");
         }
         Some("late stream") => load.side = Some("side bs 2k rate 200 delay 270ms"),
         Some(hold @ ("hold" | "hopeless hold")) => {

@@ -7,7 +7,7 @@
 //! [`Target::begin_writing`] makes those that cannot hang, and [`Target::poll_signatures`] the one that can.
 
 use super::{Consent, FileOrigin, Namespace, Target, TargetBacking, signature};
-use crate::load::{Durability, Pattern, Region, Stream};
+use crate::load::{Pattern, Region, Stream};
 use crate::sys::locks::{self, FileLock};
 use crate::sys::{Background, BlockDevice, Storage, StorageMap, descriptors, usage};
 use crate::units::text;
@@ -59,8 +59,6 @@ impl From<Refusal> for anyhow::Error {
 struct Caching {
     buffered: bool,
     advice: Option<Pattern>,
-    /// `O_SYNC` or `O_DSYNC`, for a stream whose writes cannot each ask for that.
-    sync_flag: i32,
 }
 
 #[derive(Debug)]
@@ -520,14 +518,9 @@ impl Target {
     }
 
     pub fn handle_for(&mut self, stream: &Stream) -> Result<Arc<TargetHandle>> {
-        let sync_flag = match stream.durability() {
-            Durability::Data if stream.hand_off => libc::O_DSYNC,
-            Durability::DataAndMetadata if stream.hand_off => libc::O_SYNC,
-            _ => 0,
-        };
         self.handle_with(
             stream.changes_target(),
-            Caching { buffered: stream.buffered, advice: stream.advice, sync_flag },
+            Caching { buffered: stream.buffered, advice: stream.advice },
         )
     }
 
@@ -561,7 +554,7 @@ impl Target {
     }
 
     fn open_handle(&self, write: bool, caching: Caching) -> Result<Arc<TargetHandle>> {
-        let flags = caching.sync_flag | if caching.buffered { 0 } else { libc::O_DIRECT };
+        let flags = if caching.buffered { 0 } else { libc::O_DIRECT };
         // Keeping the time of access costs every read, but only a file's owner may ask not to.
         let open =
             |anchor| reopen(anchor, write, flags | libc::O_NOATIME).or_else(|_| reopen(anchor, write, flags));

@@ -483,9 +483,9 @@ fn posixaio_makes_its_writes_durable_as_fio_does() {
         lab.shell("grep -oP '(pwrite64|fsync)\\(' calls | head -40")
     });
     assert_eq!(ours, theirs);
-    for (sync, flag) in [("1", "O_SYNC"), ("dsync", "O_DSYNC")] {
+    for (sync, flag) in [("1", "RWF_SYNC"), ("dsync", "RWF_DSYNC")] {
         lab.shell(&format!("IODYNO_ALLOW_WRITES=1 strace -f -o calls link/fio {job} --sync={sync}"));
-        assert_eq!(lab.shell("grep -oP 'O_D?SYNC' calls | sort -u"), flag);
+        assert_eq!(lab.shell("grep -oP 'RWF_D?SYNC' calls | sort -u"), flag);
     }
 }
 
@@ -621,4 +621,51 @@ fn the_page_cache_answers_the_reads_that_it_would_answer_for_fio() {
         let mib = lab.shell("unshare -m bash script").parse::<f64>().unwrap() / 2048.0;
         assert!(mib < most_mib, "{mib} MiB with {more}");
     }
+}
+
+#[test]
+fn a_sequential_write_of_mixed_sizes_reaches_the_end_of_its_file() {
+    let lab = lab();
+    for (file, rate) in [("a", ""), ("b", "--rate=100m"), ("c", "--loops=2")] {
+        succeeds(&lab, &format!("--name=w --filename={file} --rw=write --size=4m --bsrange=4k-1m {rate}"));
+        assert!(lab.read(file).chunks(4096).all(|block| block != [0; 4096]), "{rate}");
+    }
+}
+
+#[test]
+fn the_idleness_of_the_processors_is_the_kernels() {
+    let lab = lab();
+    let idle_and_all = || {
+        let ticks: Vec<f64> = lab.shell("head -1 /proc/stat").split(' ').flat_map(str::parse).collect();
+        (ticks[3] + ticks[4], ticks[..8].iter().sum::<f64>())
+    };
+    let job = "--name=a --filename=f --size=1m --time_based --output-format=json --idle-prof=percpu";
+    succeeds(&lab, &format!("{job} --create_only=1"));
+    let (idle_before, all_before) = idle_and_all();
+    let document: Value = serde_json::from_str(&succeeds(&lab, &format!("{job} --runtime=3"))).unwrap();
+    let (idle_after, all_after) = idle_and_all();
+    // It measures 3 s or more of that time, and the rest may have been all idle or all busy.
+    let cores =
+        document["cpu_idleness"].as_object().unwrap().keys().filter(|key| key.starts_with("cpu-")).count();
+    let unmeasured = 1.0 - 300.0 * cores as f64 / (all_after - all_before);
+    let idle = (idle_after - idle_before) / (all_after - all_before);
+    let shown = document["cpu_idleness"]["system"].as_f64().unwrap() / 100.0;
+    assert!(cores > 0 && (shown - idle).abs() < unmeasured.abs() + 0.1, "{shown} against {idle}");
+}
+
+#[test]
+fn jobs_in_a_flow_keep_its_ratio_and_go_on_when_one_ends() {
+    let lab = lab();
+    let both = "--filename=f --size=4m --direct=1 --rw=randread --ioengine=libaio --iodepth=4";
+    let timed = jobs_of(
+        &lab,
+        &format!("{both} --time_based --runtime=1 --name=a --flow=1 --name=b --flow=4 --numjobs=2"),
+    );
+    let ios: Vec<f64> = timed.iter().map(|job| job["read"]["total_ios"].as_f64().unwrap()).collect();
+    assert!(
+        ios[0] > 0.0 && ios[1..].iter().all(|ios_of_b| (ios_of_b - 4.0 * ios[0]).abs() <= 12.0),
+        "{ios:?}"
+    );
+    let sized = jobs_of(&lab, &format!("{both} --name=a --flow=1 --name=b --flow=9"));
+    assert!(sized.iter().all(|job| job["read"]["total_ios"] == 1024));
 }

@@ -62,7 +62,7 @@ fn the_command_line_outweighs_a_job_files_target_and_the_guard_holds() {
 #[test]
 fn a_refusal_lists_all_that_stands_in_the_way_and_another_engine_is_the_one_reason() {
     let lab = Lab::new();
-    lab.write("job", "[a]\niodeph=4\nrw=trimwrite\nflow=3\n[b]\nrate=1m\nrate_iops=5\nbs=lots\n");
+    lab.write("job", "[a]\niodeph=4\nrw=trimwrite\nprio=3\n[b]\nrate=1m\nrate_iops=5\nbs=lots\n");
     let refusal = lab.iodyno("fio job").exits(2).err;
     for line in [2, 3, 4, 6, 8] {
         assert_eq!(refusal.matches(&format!("job, line {line}:")).count(), 1, "{refusal}");

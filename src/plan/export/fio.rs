@@ -161,6 +161,9 @@ impl Export {
             }
             options.push(("rate_iops", each_thread.join(",")));
         }
+        if let Some(weight) = stream.weight {
+            options.push(("flow", whole("the weight of each thread", f64::from(weight) / clones)));
+        }
         if stream.duplicates > Percent::NONE {
             options.push(("dedupe_percentage", whole("the share of duplicates", stream.duplicates.0)));
         }

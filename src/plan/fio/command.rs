@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-const FOLLOWED_FLAGS: &str = "output output_format section readonly parse_only minimal append_terse terse_version status_interval bandwidth_log";
-const IGNORED_FLAGS: &str =
-    "eta eta_interval eta_newline alloc_size max_jobs aux_path debug idle_prof warnings_fatal";
+const FOLLOWED_FLAGS: &str = "output output_format section readonly parse_only minimal append_terse terse_version status_interval \
+    bandwidth_log idle_prof";
+const IGNORED_FLAGS: &str = "eta eta_interval eta_newline alloc_size max_jobs aux_path debug warnings_fatal";
 const REFUSED_FLAGS: &str = "server client daemonize remote_config showcmd cmdhelp enghelp crctest memcpytest \
     cpuclock_test inflate_log trigger trigger_file trigger_timeout trigger_remote merge_blktrace_only";
 const FLAGS_WITHOUT_VALUE: &str =
@@ -35,6 +35,13 @@ impl FioForms {
     }
 }
 
+/// `--idle-prof`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IdleDetail {
+    System,
+    EachProcessor,
+}
+
 /// By which name the program was called.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CalledAs {
@@ -56,6 +63,7 @@ pub struct FioCommand {
     pub(super) forms: FioForms,
     pub(super) terse_version: u8,
     pub(super) has_bandwidth_log: bool,
+    pub(super) idle_detail: Option<IdleDetail>,
     pub(super) status_interval: Option<Nanos>,
     /// `None` for stdout.
     pub output: Option<PathBuf>,
@@ -140,6 +148,10 @@ impl FioCommand {
             "output_format" => self.forms = parse_forms(needed()?)?,
             "minimal" => self.forms = FioForms { terse: true, ..FioForms::default() },
             "bandwidth_log" => self.has_bandwidth_log = true,
+            "idle_prof" => {
+                let details = [("system", IdleDetail::System), ("percpu", IdleDetail::EachProcessor)];
+                self.idle_detail = Some(text::choose(needed()?, "kind of idleness", &details)?);
+            }
             "append_terse" => self.forms.terse = true,
             "terse_version" => {
                 self.terse_version =

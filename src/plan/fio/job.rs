@@ -31,6 +31,7 @@ pub struct FioJob {
     /// What makes its order the same in a later command, as one that verifies needs.
     pub seed: Option<u64>,
     pub waits_for: Option<String>,
+    pub flow_id: Option<u32>,
     /// Counted from the start of the whole run.
     pub delay: Option<Nanos>,
     pub ramp: Option<Nanos>,
@@ -93,6 +94,7 @@ impl FioJob {
             unlinks: values.is_on("unlink"),
             may_create: values.switch("allow_file_create").unwrap_or(true),
             seed: seed.or(is_repeatable.then_some(0)),
+            flow_id: values.count("flow_id"),
             waits_for: values.read("wait_for", |typed| Ok(text::plain(typed))),
             delay: values.time("startdelay", Nanos::SECOND),
             ramp: values.time("ramp_time", Nanos::SECOND),

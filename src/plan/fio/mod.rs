@@ -23,7 +23,7 @@ mod targets;
 mod together;
 mod value;
 
-pub use command::{CalledAs, FioCommand, FioForms, is_fio_flag};
+pub use command::{CalledAs, FioCommand, FioForms, IdleDetail, is_fio_flag};
 pub use reporting::{Directions, LogKind, ReportedJob, Reporting};
 
 use super::source::PlanText;

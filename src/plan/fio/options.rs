@@ -25,7 +25,8 @@ const FOLLOWED: &str = "name rw ioengine direct buffered iodepth bs bssplit bsra
     offset_align offset_increment thinktime thinktime_blocks fsync fdatasync sync end_fsync fsync_on_close \
     buffer_compress_percentage zero_buffers buffer_pattern dedupe_percentage kb_base filesize nrfiles fill_device \
     startdelay exitall invalidate overwrite steadystate steadystate_duration steadystate_ramp_time sprandom spr_op \
-    hipri sqthread_poll iodepth_batch mem create_only read_iolog replay_no_stall replay_time_scale fadvise_hint";
+    hipri sqthread_poll iodepth_batch mem create_only read_iolog replay_no_stall replay_time_scale fadvise_hint \
+    flow flow_id";
 
 /// Followed by `iodyno fio`, and ignored by `run --plan`.
 const REPORTING: &str = "description group_reporting new_group stats percentile_list lat_percentiles \
@@ -47,7 +48,7 @@ const IGNORED: &str = "thread comm serialize_overlap read_iolog_chunked softrand
     thinktime_spin rwmixcycle latency_window latency_run steadystate_check_interval spr_num_regions spr_cs \
     verify_fatal verify_dump verify_async verify_async_cpus verify_interval verify_offset verify_pattern_interval \
     verify_backlog_batch verify_state_save verify_state_load verify_write_sequence verify_header_seed verifysort \
-    verifysort_nr experimental_verify flow_id flow_sleep flow_watermark cgroup_nodelete";
+    verifysort_nr experimental_verify flow_sleep flow_watermark cgroup_nodelete";
 
 pub const TARGETS: &str = "filename directory filename_format unique_filename replay_redirect";
 const COMMANDS: &str = "exec_prerun exec_postrun";
@@ -69,7 +70,6 @@ const UNMATCHED: &[(&str, &str)] = &[
         "I/O priorities are not set here",
     ),
     ("ioscheduler cgroup cgroup_weight uid gid", "a job does not change how the host runs it"),
-    ("flow=0", "jobs are not held in a ratio here, though each can have a rate"),
     ("opendir", "a run has one target, and not a tree of files"),
     (
         "replay_scale=1 replay_align replay_skip merge_blktrace_file merge_blktrace_scalars merge_blktrace_iters",

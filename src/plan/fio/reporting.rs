@@ -4,7 +4,7 @@ use super::job::FioJob;
 use super::syntax::FioSection;
 use super::targets::FioTarget;
 use super::value::{FioValues, choose};
-use super::{CalledAs, FioCommand, FioForms, stream};
+use super::{CalledAs, FioCommand, FioForms, IdleDetail, stream};
 use crate::load::{Operation, PerOperation};
 use crate::problems::Problems;
 use crate::stats::ThreadDetail;
@@ -163,6 +163,7 @@ pub struct Reporting {
     pub terse_version: u8,
     /// Of all jobs together.
     pub has_bandwidth_log: bool,
+    pub idle_detail: Option<IdleDetail>,
     pub status_interval: Option<Nanos>,
     /// `None` for stdout.
     pub output: Option<PathBuf>,
@@ -229,6 +230,7 @@ impl Reporting {
             forms: command.forms,
             terse_version: command.terse_version,
             has_bandwidth_log: command.has_bandwidth_log,
+            idle_detail: command.idle_detail,
             status_interval: command.status_interval,
             output: command.output.clone(),
             ..Self::default()

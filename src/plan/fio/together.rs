@@ -208,6 +208,10 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
     if jobs.iter().any(|job| job.exitall) && (jobs.len() > 1 || streams[0].threads > 1) {
         notes.push(format!("{place}: with exitall, the jobs that run together end within {TICK} of the first whose clones are all done"));
     }
+    let in_flow: Vec<&FioJob> = jobs.iter().filter(|job| job.streams[0].weight.is_some()).collect();
+    if in_flow.iter().any(|job| job.flow_id != in_flow[0].flow_id) {
+        problems.add(format!("{place}: jobs that run together have one flow here; give them one flow_id"));
+    }
     let has_verifier = streams.iter().any(|stream| stream.verify);
     if streams.len() > 1 && has_verifier && streams.iter().any(Stream::changes_target) {
         problems.add(format!(

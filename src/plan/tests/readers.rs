@@ -47,7 +47,7 @@ fn errors_name_the_file_line_and_key() {
             "[a]\nsize=${UNSET_A}\nbs=${UNSET_B}",
             "line 2: there is no value for ${UNSET_A}, ${UNSET_B};",
         ),
-        ("j.fio", "[a]\nflow=1\n[b]\nzonemode=zbd", "j.fio, line 4: zonemode: zoned"),
+        ("j.fio", "[a]\nprio=1\n[b]\nzonemode=zbd", "j.fio, line 4: zonemode: zoned"),
         ("p.toml", "[[step]]\nduration=1\nfinding={kind='limits', at_most={p100.5='1ms'}}", "line 3"),
         ("j.fio", "[a]\nrw=trimwrite", "j.fio, line 2: rw"),
         ("j.fio", "[a]\n\niodeph=4", "line 3: \"iodeph\" is no fio option"),

@@ -33,6 +33,16 @@ pub fn text(report: &FioReport<'_>) -> Result<String> {
     if !disks.is_empty() {
         document["disk_util"] = disks.into();
     }
+    if let Some(idleness) = &report.idleness {
+        let mut fields = json!({ "system": idleness.system_pct });
+        for (number, pct) in idleness.each_pct.iter().enumerate() {
+            fields[format!("cpu-{number}")] = (*pct).into();
+        }
+        // fio times a unit of work to find the idleness, and none is done here.
+        fields["unit_mean"] = 0.0.into();
+        fields["unit_stddev"] = 0.0.into();
+        document["cpu_idleness"] = fields;
+    }
     document["iodyno"] = own_json(report.timeline);
     let mut text = String::new();
     // Scripts that use grep and awk count on fio's space before each colon. Every string follows a key.

@@ -1,12 +1,13 @@
 //! fio's own outputs: its [`normal`] text, its [`terse`] lines, its JSON [`document`] and its [`logs`].
 //!
-//! [`figures`] has each job's and each clone's, which add up to an [`entry`], and [`disks`] has the kernel's. But for
-//! the [`status`], nothing is written before the run is over.
+//! [`figures`] has each job's and each clone's, which add up to an [`entry`], and [`disks`] and [`idleness`] have
+//! the kernel's. But for the [`status`], nothing is written before the run is over.
 
 mod disks;
 mod document;
 mod entry;
 mod figures;
+mod idleness;
 mod logs;
 mod normal;
 mod status;
@@ -15,7 +16,7 @@ mod terse;
 use super::Report;
 use super::text::{self, TextPage};
 use crate::plan::fio::{CalledAs, FioForms, Reporting};
-use crate::record::{Entry, Record};
+use crate::record::{Entry, Purpose, Record};
 use crate::target::output::{self, Existing};
 use crate::target::seal;
 use crate::timeline::Timeline;
@@ -24,6 +25,7 @@ use anyhow::{Context, Error, Result};
 use disks::{DiskCounters, DiskUse};
 use entry::FioEntry;
 use figures::ThreadFigures;
+use idleness::{IdleCounters, Idleness};
 use status::StatusWriter;
 use std::path::{Path, PathBuf};
 
@@ -45,6 +47,7 @@ struct FioReport<'a> {
     date: String,
     entries: Vec<FioEntry<'a>>,
     disks: Vec<DiskUse>,
+    idleness: Option<Idleness>,
 }
 
 pub struct FioOutputs {
@@ -52,6 +55,7 @@ pub struct FioOutputs {
     threads: ThreadFigures,
     /// From the first record on.
     disks: Option<DiskCounters>,
+    processors: Option<IdleCounters>,
     status: Option<StatusWriter>,
     status_due: Nanos,
     /// What is left for stdout, once the run is over.
@@ -63,6 +67,7 @@ impl FioOutputs {
         Self {
             threads: ThreadFigures::new(&asked),
             disks: None,
+            processors: None,
             status: None,
             status_due: if asked.forms.is_any() {
                 asked.status_interval.unwrap_or(Nanos::NEVER)
@@ -107,6 +112,12 @@ impl FioOutputs {
         if self.disks.is_none() && self.asked.jobs.iter().any(|job| job.outputs.has_disk_figures) {
             self.disks = Some(DiskCounters::start(timeline));
         }
+        if self.processors.is_none()
+            && let Record::Begin(segment) = &entry.record
+            && segment.purpose == Purpose::Measure
+        {
+            self.processors = self.asked.idle_detail.and_then(IdleCounters::start);
+        }
         match (&entry.record, entry.target) {
             (Record::Thread(told), Some(target)) => self.threads.add(&self.asked, timeline, target, told),
             (Record::Second(second), _) if second.end() >= self.status_due => {
@@ -119,7 +130,7 @@ impl FioOutputs {
     fn give_status(&mut self, timeline: &Timeline, now: Nanos) {
         self.status_due = now.next_multiple(self.asked.status_interval.unwrap_or(Nanos::NEVER));
         // An error comes again at the end.
-        if let (Ok(text), false) = (self.forms(timeline), self.is_discarded()) {
+        if let (Ok(text), false) = (self.forms(timeline, None), self.is_discarded()) {
             let existing = self.existing();
             self.status
                 .get_or_insert_with(|| StatusWriter::start(self.asked.output.clone(), existing))
@@ -128,7 +139,7 @@ impl FioOutputs {
     }
 
     /// All that are asked for, in fio's order.
-    fn forms(&self, timeline: &Timeline) -> Result<String> {
+    fn forms(&self, timeline: &Timeline, idleness: Option<Idleness>) -> Result<String> {
         let asked = &self.asked;
         let figures = self.threads.of_jobs(asked, timeline);
         let now = jiff::Timestamp::from_millisecond(timeline.unix_ms(timeline.now))?;
@@ -142,6 +153,7 @@ impl FioOutputs {
                 .to_string(),
             entries: entry::entries_of(asked, &figures, timeline),
             disks: self.disks.as_ref().map(|disks| disks.use_after(timeline.now)).unwrap_or_default(),
+            idleness,
         };
         let mut out = String::new();
         if asked.forms.text && self.status.is_none() {
@@ -170,7 +182,8 @@ impl FioOutputs {
         if self.is_discarded() {
             return Ok(());
         }
-        let mut contents = self.forms(timeline)?;
+        let idleness = self.processors.take().and_then(IdleCounters::finish);
+        let mut contents = self.forms(timeline, idleness)?;
         if let Some(status) = self.status.take() {
             return status.finish(contents);
         }

@@ -284,5 +284,13 @@ pub fn write(out: &mut String, report: &FioReport<'_>) -> Result {
             disk.name, disk.busy_pct
         )?;
     }
+    if let Some(idleness) = &report.idleness {
+        writeln!(out, "\nCPU idleness:\n  system: {:.2}%", idleness.system_pct)?;
+        let each: Vec<String> = idleness.each_pct.iter().map(|pct| format!("{pct:.2}%")).collect();
+        if !each.is_empty() {
+            writeln!(out, "  percpu: {}", each.join(", "))?;
+        }
+        writeln!(out, "  unit work: mean=0.00us, stddev=0.00")?;
+    }
     Ok(())
 }

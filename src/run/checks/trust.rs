@@ -462,7 +462,7 @@ fn shallow(stream: &Stream, tally: &StreamStats, span: Nanos, streams: usize) ->
     let asked = f64::from(stream.depth());
     let span = span - tally.absent;
     let achieved = tally.depth_time.over(span);
-    let is_held_back = stream.is_paced() || stream.has_caps() || stream.think.is_some();
+    let is_held_back = stream.is_held_back();
     let may_end_early = streams > 1 && stream.comes_to_an_end();
     let full_tilt = !is_held_back && !may_end_early;
     (full_tilt && span >= LONG_ENOUGH && tally.ios() > 0 && achieved < asked * 0.75).then(|| {

@@ -42,16 +42,7 @@ fn suits_aio(streams: &[Stream]) -> bool {
     !streams.iter().any(|stream| stream.buffered || stream.trims())
 }
 
-fn suits_posix_aio(streams: &[Stream]) -> bool {
-    let can_be_durable = |stream: &Stream| stream.hand_off && stream.replay.is_none();
-    streams.iter().all(|stream| !stream.trims() && (!stream.has_durable_writes() || can_be_durable(stream)))
-}
-
 pub fn check_engine(streams: &[Stream], target: &Target, backend: BackendKind) -> Result<()> {
-    ensure!(
-        backend != BackendKind::PosixAio || suits_posix_aio(streams),
-        "this run uses posixaio, which has no trims, and no synchronous writes but those of its jobs; leave them out"
-    );
     ensure!(
         backend != BackendKind::Aio || suits_aio(streams),
         "--engine aio queues only direct reads, writes and flushes; leave out the trims or --buffered, or use --engine uring"
@@ -311,7 +302,7 @@ pub(super) fn take_planned_engine(options: &mut RunOptions, targets: &[Target]) 
             && probe_aio().is_ok()
         {
             options.engine.get_or_insert(EngineChoice::Aio);
-        } else if plan.wants_posix_aio_engine && plan.steps().all(|step| suits_posix_aio(&step.streams)) {
+        } else if plan.wants_posix_aio_engine {
             options.engine.get_or_insert(EngineChoice::PosixAio);
         }
     }

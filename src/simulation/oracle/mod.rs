@@ -8,6 +8,7 @@ mod claims;
 mod figures;
 mod holds;
 mod verdict;
+mod weights;
 
 use super::log::{DriveLog, LoggedIo, LoggedLoad};
 use super::scenario::{Scenario, TargetSpec};
@@ -169,6 +170,7 @@ impl<'a> Case<'a> {
         claims::check(self, &steps);
         figures::check(self, &steps);
         holds::check(self, &steps);
+        weights::check(self, &steps);
         verdict::check(self, &steps);
     }
 }
