@@ -15,12 +15,15 @@ use crate::load::{Durability, IoKind, Operation, PerOperation, Region};
 use crate::payload::stamp::{self, Damage, ExpectedStamp, Stamp};
 use crate::payload::{Payload, is_blank, is_wholly_blank};
 use crate::stats::{CpuModes, DepthTime, HistogramRecorder, OperationStats, StreamStats};
-use crate::units::Nanos;
+use crate::units::{Bytes, Nanos};
+use std::collections::VecDeque;
 
 /// Reads looked at in each tick, to tell whether the drive holds anything there.
 const SAMPLES_PER_TICK: u64 = 16;
 const OFFSETS_PER_TICK: usize = 16;
 const RETRY_LIMIT: u8 = 100;
+/// Between two looks at the drive. With a whole queue at once, it would stand idle, and its completions be timed late.
+const CHECKED_AT_ONCE: Bytes = Bytes::kib(128);
 
 /// A thread's processor time.
 #[derive(Clone, Copy, Default)]
@@ -61,6 +64,8 @@ pub struct JobState {
     free: Vec<u16>,
     /// Queued, and waiting to be told when they were sent.
     unsent: Vec<u16>,
+    /// Reads that have completed and been timed. Each keeps its slot until its data has been verified.
+    unchecked: VecDeque<u16>,
     recorders: PerOperation<OperationRecorder>,
     flushes: HistogramRecorder,
     slowest_flushes: SlowestIos,
@@ -96,6 +101,7 @@ impl JobState {
             pending: vec![PendingIo::FREE; job.depth as usize],
             free: (0..job.depth as u16).rev().collect(),
             unsent: Vec::with_capacity(job.depth as usize),
+            unchecked: VecDeque::new(),
             recorders: Default::default(),
             flushes: HistogramRecorder::default(),
             slowest_flushes: SlowestIos::default(),
@@ -133,7 +139,7 @@ impl JobState {
     /// Adds to the depth over time. Called before every change in the count.
     #[inline]
     pub fn add_depth_time(&mut self, now: Nanos) {
-        let sent = u64::from(self.in_flight()) - self.unsent.len() as u64;
+        let sent = u64::from(self.in_flight()) - (self.unsent.len() + self.unchecked.len()) as u64;
         self.depth_ns = self.depth_ns.saturating_add((now - self.depth_counted_until).0.saturating_mul(sent));
         self.depth_counted_until = self.depth_counted_until.max(now);
     }
@@ -237,7 +243,7 @@ impl JobState {
     #[inline]
     pub fn sent(&mut self, now: Nanos) {
         self.add_depth_time(now);
-        let in_flight = self.in_flight();
+        let in_flight = self.in_flight() - self.unchecked.len() as u32;
         if let Some(sending) = &mut self.sending {
             sending.sent(&self.unsent, in_flight);
         }
@@ -280,6 +286,7 @@ impl JobState {
     fn complete_any<P: Backend>(&mut self, backend: &mut P, done: Completion, now: Nanos) {
         let slot = usize::from(done.tag.slot);
         let pending = self.pending[slot];
+        let mut is_data_wanted = false;
         match (done.result, pending.kind) {
             (Err(_), _) if self.retry(backend, done) => return,
             (Err(error), _) => self.fail(FaultKind::Failed(error), &pending, now),
@@ -307,10 +314,9 @@ impl JobState {
                 if now - start > recorder.slowest.bar {
                     recorder.slowest.keep(pending.timed(start, now));
                 }
-                let is_wanted = self.tally.sampled < self.samples_wanted;
-                if P::RETURNS_DATA && is_wanted && operation == Operation::Read {
-                    self.check_read_data(done.tag.slot, &pending);
-                }
+                is_data_wanted = P::RETURNS_DATA
+                    && operation == Operation::Read
+                    && self.tally.sampled < self.samples_wanted;
             }
         }
         if self.issuer.scanner.is_some() {
@@ -319,8 +325,35 @@ impl JobState {
         if self.cut.is_some() {
             self.tell_cut_test(done, &pending, now);
         }
+        if is_data_wanted && self.issuer.job.stream.verify {
+            self.unchecked.push_back(done.tag.slot);
+            self.last_completion = now;
+            return;
+        }
+        if is_data_wanted {
+            self.check_read_data(done.tag.slot, &pending);
+        }
         self.issuer.completed(&pending);
         self.free_slot(done.tag.slot, now);
+    }
+
+    #[inline]
+    pub fn has_unchecked_reads(&self) -> bool {
+        !self.unchecked.is_empty()
+    }
+
+    #[inline(never)]
+    pub fn check_some_reads(&mut self) {
+        let mut checked_bytes = 0;
+        while checked_bytes < CHECKED_AT_ONCE.0
+            && let Some(slot) = self.unchecked.pop_front()
+        {
+            let pending = self.pending[usize::from(slot)];
+            self.check_read_data(slot, &pending);
+            self.issuer.completed(&pending);
+            self.free_slot(slot, self.last_completion);
+            checked_bytes += u64::from(pending.len);
+        }
     }
 
     #[inline(never)]
@@ -487,6 +520,10 @@ impl JobState {
 
     /// What happened since the last report, which belongs to the tick and the period that hold `within`.
     pub fn report(&mut self, within: Nanos, now: Nanos, cpu: CpuUse) -> WorkerReport {
+        // No read is counted without what its check found.
+        while self.has_unchecked_reads() {
+            self.check_some_reads();
+        }
         let operations = PerOperation::from_fn(|operation| self.recorders[operation].take());
         let mut slowest = Vec::new();
         for recorder in self.recorders.values_mut() {

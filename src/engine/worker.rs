@@ -249,7 +249,16 @@ impl Worker {
                 state.complete(backend, done, now);
             }
         }
-        let mut in_flight: u32 = self.jobs.iter().flatten().map(|state| state.in_flight()).sum();
+        let mut in_flight = 0;
+        let mut has_unchecked_reads = false;
+        for state in self.jobs.iter_mut().flatten() {
+            if state.has_unchecked_reads() {
+                state.check_some_reads();
+                has_unchecked_reads |= state.has_unchecked_reads();
+                worked = true;
+            }
+            in_flight += state.in_flight();
+        }
         let mut wake = WakeTime::about(Nanos::NEVER);
         let mut times_submission = false;
         if let Some(job_slot) = self.current
@@ -279,7 +288,7 @@ impl Worker {
             }
             wake = if has_more { WakeTime::about(now) } else { state.issuer.wake(now, issued < room) };
         }
-        if !self.completions.is_empty() {
+        if has_unchecked_reads || !self.completions.is_empty() {
             wake = WakeTime::about(now);
         }
         for job_slot in 0..self.jobs.len() {
