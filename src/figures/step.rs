@@ -144,6 +144,14 @@ impl StepFigures {
         self.first.title() + if self.settled().is_some() { ", once steady" } else { "" }
     }
 
+    /// For a period or a steady stretch. Blank reads that are too few for the step's own warning may all lie there.
+    pub fn describe_blank_reads_in(&self, part: &Totals) -> Option<String> {
+        let mut tallies = self.totals.streams.iter().zip(&part.streams);
+        let (_, own) =
+            tallies.find(|(whole, own)| own.has_many_blank_reads() && !whole.has_many_blank_reads())?;
+        Some(format!("{} of {} sampled reads were blank, as unwritten blocks are", own.blank, own.sampled))
+    }
+
     /// Whether it was left before its end, or has not reached that yet.
     pub fn is_cut_short(&self) -> bool {
         self.stop.is_none_or(SegmentStop::is_cut_short)

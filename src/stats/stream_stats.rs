@@ -94,6 +94,13 @@ pub struct StreamStats {
 }
 
 impl StreamStats {
+    /// More blank reads than this share make the figures look too good.
+    pub const BLANK_SHARE: f64 = 0.05;
+
+    pub fn has_many_blank_reads(&self) -> bool {
+        self.blank as f64 > self.sampled as f64 * Self::BLANK_SHARE
+    }
+
     pub fn ios(&self) -> u64 {
         self.operations.iter().map(|(_, stats)| stats.ios()).fold(0, u64::saturating_add)
     }

@@ -1165,3 +1165,19 @@ fn reads_of_unwritten_blocks_do_not_pass_as_steady() {
     assert_eq!(verdict(&lab.iodyno(steady).json()), "not_judged");
     assert_eq!(verdict(&lab.iodyno(&format!("{steady} --precondition fast --spare 25")).json()), "pass");
 }
+
+#[test]
+fn a_period_or_a_steady_stretch_of_unwritten_blocks_passes_nothing() {
+    let lab = Lab::new();
+    let reader = "[[step]]\npattern = 'sequential'\nrate = 100";
+    let periods = "duration = 163\nfinding = { kind = 'limits', at_most = { max = '1s' }, every = '1s' }";
+    let steady = "until_steady = true\nmust_settle = true\nround = '1s'\nmin_duration = '163s'";
+    for ask in [periods, steady] {
+        // The reader leaves 61 MiB behind after 156 s.
+        for (filled, deserved) in [("61M", "not_judged"), ("64M", "pass")] {
+            lab.write("plan.toml", format!("[[step]]\naction = 'fill'\nsize = '{filled}'\n{reader}\n{ask}"));
+            let summary = lab.iodyno("run sim:ssd --size 64M --plan plan.toml --json").json();
+            assert_eq!(verdict(&summary), deserved, "{ask}");
+        }
+    }
+}

@@ -213,6 +213,11 @@ impl Standing {
             let waited = unseen.longest_unfinished;
             return Err(format!("the run was cut off with {lost} in flight, after a wait of up to {waited}"));
         }
+        if self.limit.is_met_by(value)
+            && let Some(blank) = result.figures.describe_blank_reads_in(totals)
+        {
+            return Err(blank);
+        }
         if self.limit.is_met_by(value) && self.is_beyond_rates(&result.step) {
             return Err(format!("{} is over the load's own rate only because it had few I/Os", self.title));
         }

@@ -114,6 +114,9 @@ impl StepResult {
         if self.figures.has_warning(WarningCode::Unwritten) {
             return Some("the blocks read seem never to have been written".into());
         }
+        if let Some(blank) = self.figures.describe_blank_reads_in(self.figures.quoted()) {
+            return Some(blank);
+        }
         self.is_hold_searching().then(|| "its hold had not settled on a rate".into())
     }
 

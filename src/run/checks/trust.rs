@@ -15,9 +15,9 @@ const THREAD_BUSY_SHARE: f64 = 0.85;
 const HOST_BUSY_SHARE: f64 = 0.8;
 const FOREIGN_SHARE: f64 = 0.05;
 const MERGED_SHARE: f64 = 0.1;
-/// Of a segment's time over a limit, and of its reads that find nothing.
+/// Of a segment's time over a limit.
 const CAPPED_SHARE: f64 = 0.01;
-const UNWRITTEN_SHARE: f64 = 0.05;
+
 /// Of a segment, in which the host kept the load from running; or of all the I/Os, which it made slow.
 const HOST_TIME_SHARE: f64 = 0.1;
 const HOST_IO_SHARE: f64 = 0.01;
@@ -339,22 +339,22 @@ fn unwritten(
             "Reads of empty blocks look far too fast; {evidence}. Write the region first, as `--precondition full` or a sequential writer does."
         )
     };
-    if blank_share > UNWRITTEN_SHARE && streams.iter().any(Stream::trims) {
+    if tally.has_many_blank_reads() && streams.iter().any(Stream::trims) {
         return Some(format!(
             "{blank}, as trimmed ones do. Reads of those do not reach the media, so they look far too fast; give the \
              reads and the trims each an offset and a size of their own, and write the region first."
         ));
     }
     let (Some(used), false) = (used_bytes, facts.is_file) else {
-        return (blank_share > UNWRITTEN_SHARE).then(|| warn(blank));
+        return tally.has_many_blank_reads().then(|| warn(blank));
     };
     let region = region_bytes.0 as f64;
     let surely_unwritten = 1.0 - used.0 as f64 / region;
     let possibly_unwritten = facts.drive_bytes.0.saturating_sub(used.0) as f64 / region;
     let count = format!("the drive says that {used} of its {} is in use", facts.drive_bytes);
-    if blank_share.min(possibly_unwritten) > UNWRITTEN_SHARE {
+    if blank_share.min(possibly_unwritten) > StreamStats::BLANK_SHARE {
         Some(warn(format!("{blank}, and {count}")))
-    } else if facts.is_mapped && surely_unwritten > UNWRITTEN_SHARE {
+    } else if facts.is_mapped && surely_unwritten > StreamStats::BLANK_SHARE {
         Some(warn(format!("the region is {region_bytes}, and {count}")))
     } else {
         None

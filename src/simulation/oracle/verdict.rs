@@ -364,13 +364,10 @@ impl Scales<'_> {
             "a period may lack a figure",
         );
         for number in 0..whole {
-            self.weigh_figures(
-                limits,
-                &periods.remove(&number).unwrap_or_default(),
-                every,
-                0.1,
-                Weight::Breach,
-            );
+            let ios = periods.remove(&number).unwrap_or_default();
+            let is_all_blank = ios.len() > 20 && ios.iter().all(|io| io.held == Held::Blank);
+            self.add(is_all_blank, Weight::Gap, "a period's reads found nothing");
+            self.weigh_figures(limits, &ios, every, 0.1, Weight::Breach);
         }
     }
 
