@@ -478,6 +478,7 @@ impl Issuer {
     pub fn next(&mut self, now: Nanos) -> Option<PendingIo> {
         if self.flushes_due > 0 {
             self.flushes_due -= 1;
+            self.count_toward_weight();
             return Some(PendingIo::FREE);
         }
         let due = self.source.due().unwrap_or(now.max(self.issues_from));
@@ -516,13 +517,18 @@ impl Issuer {
         let chosen = self.source.next(now)?;
         self.job.quota.ios -= 1;
         self.burst -= 1;
-        if let Some(share) = &mut self.job.share {
-            share.count_io();
-        }
+        self.count_toward_weight();
         if chosen.operation == Operation::Write && self.job.stream.queues_flush_behind_writes() {
             self.count_toward_flush();
         }
         Some(self.count_issued(chosen, due))
+    }
+
+    #[inline]
+    fn count_toward_weight(&mut self) {
+        if let Some(share) = &mut self.job.share {
+            share.count_io();
+        }
     }
 
     #[cold]

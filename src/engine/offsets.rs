@@ -192,6 +192,8 @@ pub struct OffsetGenerator {
     block: u32,
     align: u64,
     is_backward: bool,
+    /// A walk of mixed sizes leaves no gaps, though one size be no multiple of another.
+    is_packed: bool,
     /// A walk that ends by its work takes a smaller size of its mix, so as to reach the end of its slice.
     fits_last_size: bool,
     sizes: PerOperation<WeightedChoice<u32>>,
@@ -230,6 +232,7 @@ impl OffsetGenerator {
         let map =
             if stream.uses_random_map() { RandomMap::new(slice.len, own_aligns, done_bytes) } else { None };
         let first_operation = Operation::ALL.into_iter().find(|operation| stream.does(*operation));
+        let is_packed = !stream.sizes.is_empty() && stream.align.is_none();
         let walk = match stream.pattern {
             _ if stream.is_tiled() => {
                 let order = BlockOrder::new(stream, slice, seed);
@@ -242,7 +245,7 @@ impl OffsetGenerator {
                     let order = BlockOrder::new(stream, slice, seed);
                     lap = order.bytes_in(order.blocks);
                 }
-                let align = if stream.counts_passes() { 1 } else { align };
+                let align = if stream.counts_passes() || is_packed { 1 } else { align };
                 let cursors = PerOperation::from_fn(|_| (done_bytes % lap.max(1)).next_multiple_of(align));
                 OffsetPattern::Sequential {
                     cursors,
@@ -272,6 +275,7 @@ impl OffsetGenerator {
             block: stream.block.0 as u32,
             align,
             is_backward: stream.backward,
+            is_packed,
             fits_last_size: stream.amount.is_some(),
             sizes,
             own_aligns,
@@ -367,7 +371,7 @@ impl OffsetGenerator {
                 return order.at(ageing.place_of(*count - 1));
             }
             OffsetPattern::Sequential { cursors, jump_odds, covers_as } => {
-                let align = if covers_as.is_some() { 1 } else { align };
+                let align = if covers_as.is_some() || self.is_packed { 1 } else { align };
                 let cursor = &mut cursors[covers_as.unwrap_or(operation)];
                 if jump_odds[operation] > 0 && happens(random, jump_odds[operation]) {
                     (*cursor, len) = anywhere(random, len);

@@ -526,8 +526,9 @@ impl Stream {
 
     /// Any other data would be spoilt by that, and a read replaces what a buffer holds.
     pub fn scrambles(&self) -> bool {
-        let is_plain_data =
-            self.entropy == Percent::ALL && self.duplicates == Percent::NONE && self.data.is_empty();
+        let is_plain_data = self.entropy == Percent::ALL
+            && [Percent::NONE, Percent::ALL].contains(&self.duplicates)
+            && self.data.is_empty();
         self.scramble && is_plain_data && !self.verify && !self.reads() && self.replay.is_none()
     }
 

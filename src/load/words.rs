@@ -42,6 +42,9 @@ impl Stream {
             (Some(hold), _, None) => format!("holding {hold}"),
             (None, Some(rate), _) => format!("at {} of {}", rate.share, rate.of),
             (None, None, Some(rate)) => format!("at {rate}"),
+            (None, None, None) if let Some(weight) = self.weight => {
+                return format!("QD {} weight {weight}", self.depth());
+            }
             (None, None, None) => return format!("QD {}", self.depth()),
         };
         match self.qd {
@@ -84,7 +87,7 @@ impl Stream {
         if self.writes() && self.flush.is_some() {
             words.push("flushed".into());
         }
-        words.extend(self.weight.map(|weight| format!("weight {weight}")));
+
         words.extend(self.spare.map(|spare| format!("for {spare} spare")));
         words.extend(self.size.map(|size| format!("in {}", size.exact())));
         words.extend(self.think.map(|time| format!("pause {time}")));

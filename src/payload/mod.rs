@@ -92,7 +92,7 @@ impl Payload {
         self
     }
 
-    /// For so many slots, whose buffers nothing else changes.
+    /// For so many slots, whose buffers nothing else changes. Either every write is a duplicate, or none is.
     pub fn with_scrambling(self, slots: usize) -> Self {
         Self { filled: vec![0; slots], ..self }
     }
@@ -103,6 +103,9 @@ impl Payload {
         if *filled < buffer.len() || !buffer.len().is_multiple_of(CHUNK) {
             *filled = buffer.len().max(*filled);
             return self.fill(buffer);
+        }
+        if self.duplicates.is_some() {
+            return;
         }
         let key = self.keys.next_u64();
         for (unit, number) in buffer.as_chunks_mut::<{ stamp::UNIT }>().0.iter_mut().zip(0..) {

@@ -626,9 +626,15 @@ fn the_page_cache_answers_the_reads_that_it_would_answer_for_fio() {
 #[test]
 fn a_sequential_write_of_mixed_sizes_reaches_the_end_of_its_file() {
     let lab = lab();
-    for (file, rate) in [("a", ""), ("b", "--rate=100m"), ("c", "--loops=2")] {
-        succeeds(&lab, &format!("--name=w --filename={file} --rw=write --size=4m --bsrange=4k-1m {rate}"));
-        assert!(lab.read(file).chunks(4096).all(|block| block != [0; 4096]), "{rate}");
+    let range = "--bsrange=4k-1m";
+    for shape in
+        [range, &format!("{range} --rate=100m"), &format!("{range} --loops=2"), "--bssplit=8k/50:12k/50"]
+    {
+        lab.shell("rm -f file");
+        succeeds(&lab, &format!("--name=w --filename=file --rw=write --size=4m {shape}"));
+        // Less than the smallest size may be left.
+        let reached = (4 << 20) - if shape.starts_with(range) { 0 } else { 4096 };
+        assert!(lab.read("file")[..reached].chunks(4096).all(|block| block != [0; 4096]), "{shape}");
     }
 }
 
@@ -666,6 +672,13 @@ fn jobs_in_a_flow_keep_its_ratio_and_go_on_when_one_ends() {
         ios[0] > 0.0 && ios[1..].iter().all(|ios_of_b| (ios_of_b - 4.0 * ios[0]).abs() <= 12.0),
         "{ios:?}"
     );
+    let flushing = jobs_of(
+        &lab,
+        &format!("{both} --time_based --runtime=1 --flow=1 --name=a --name=b --rw=write --fsync=1"),
+    );
+    let [reads, writes, flushes] = [&flushing[0]["read"], &flushing[1]["write"], &flushing[1]["sync"]]
+        .map(|side| number(&side["total_ios"]));
+    assert!((reads - writes - flushes).abs() <= 12.0, "{reads} against {writes} and {flushes}");
     let sized = jobs_of(&lab, &format!("{both} --name=a --flow=1 --name=b --flow=9"));
     assert!(sized.iter().all(|job| job["read"]["total_ios"] == 1024));
 }

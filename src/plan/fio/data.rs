@@ -79,6 +79,16 @@ pub fn set_data(values: &FioValues<'_>, stream: &mut Stream) {
         stream.data = pattern(values, "buffer_pattern");
         if stream.data.is_empty() && values.is_on("zero_buffers") {
             stream.data = vec![0];
+            if values.is_on("scramble_buffers") {
+                values.note("scramble_buffers", "the zeros are written as they are here");
+            }
+        }
+        // fio then writes its buffers again as they are.
+        if stream.data.is_empty()
+            && values.switch("scramble_buffers") == Some(false)
+            && !values.is_on("refill_buffers")
+        {
+            stream.duplicates = Percent::ALL;
         }
     }
 }

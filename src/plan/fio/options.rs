@@ -26,7 +26,7 @@ const FOLLOWED: &str = "name rw ioengine direct buffered iodepth bs bssplit bsra
     buffer_compress_percentage zero_buffers buffer_pattern dedupe_percentage kb_base filesize nrfiles fill_device \
     startdelay exitall invalidate overwrite steadystate steadystate_duration steadystate_ramp_time sprandom spr_op \
     hipri sqthread_poll iodepth_batch mem create_only read_iolog replay_no_stall replay_time_scale fadvise_hint \
-    flow flow_id";
+    flow flow_id scramble_buffers";
 
 /// Followed by `iodyno fio`, and ignored by `run --plan`.
 const REPORTING: &str = "description group_reporting new_group stats percentile_list lat_percentiles \
@@ -34,7 +34,7 @@ const REPORTING: &str = "description group_reporting new_group stats percentile_
     clat_percentiles disk_util disable_slat gtod_reduce unlink allow_file_create randrepeat randseed";
 
 const IGNORED: &str = "thread comm serialize_overlap read_iolog_chunked softrandommap refill_buffers \
-    scramble_buffers buffer_compress_chunk dedupe_mode dedupe_global dedupe_working_set_percentage \
+    buffer_compress_chunk dedupe_mode dedupe_global dedupe_working_set_percentage \
     fallocate unlink_each_loop create_serialize create_fsync create_on_open \
     allow_mounted_write lockfile filetype openfiles file_service_type \
     iodepth_batch_complete_min iodepth_batch_complete_max io_submit_mode fixedbufs registerfiles hipri_percentage \

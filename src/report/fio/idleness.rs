@@ -4,8 +4,10 @@ use crate::plan::fio::IdleDetail;
 use std::time::Instant;
 use sysinfo::{MINIMUM_CPU_UPDATE_INTERVAL, System};
 
+#[derive(Default)]
 pub struct Idleness {
-    pub system_pct: f64,
+    /// `None` for a run that was too short to tell.
+    pub system_pct: Option<f64>,
     /// Empty unless it is asked for.
     pub each_pct: Vec<f64>,
 }
@@ -23,10 +25,9 @@ impl IdleCounters {
         Some(Self { system, detail, since: Instant::now() })
     }
 
-    /// `None` for a run that was too short to tell.
-    pub fn finish(mut self) -> Option<Idleness> {
+    pub fn finish(mut self) -> Idleness {
         if self.since.elapsed() <= MINIMUM_CPU_UPDATE_INTERVAL {
-            return None;
+            return Idleness::default();
         }
         self.system.refresh_cpu_usage();
         let idle_pct = |used_pct: f32| 100.0 - f64::from(used_pct);
@@ -34,6 +35,6 @@ impl IdleCounters {
         if self.detail == IdleDetail::EachProcessor {
             each_pct.extend(self.system.cpus().iter().map(|cpu| idle_pct(cpu.usage())));
         }
-        Some(Idleness { system_pct: idle_pct(self.system.global_cpu_usage()), each_pct })
+        Idleness { system_pct: Some(idle_pct(self.system.global_cpu_usage())), each_pct }
     }
 }

@@ -182,7 +182,7 @@ impl FioOutputs {
         if self.is_discarded() {
             return Ok(());
         }
-        let idleness = self.processors.take().and_then(IdleCounters::finish);
+        let idleness = self.processors.take().map(IdleCounters::finish);
         let mut contents = self.forms(timeline, idleness)?;
         if let Some(status) = self.status.take() {
             return status.finish(contents);

@@ -285,7 +285,8 @@ pub fn write(out: &mut String, report: &FioReport<'_>) -> Result {
         )?;
     }
     if let Some(idleness) = &report.idleness {
-        writeln!(out, "\nCPU idleness:\n  system: {:.2}%", idleness.system_pct)?;
+        let system = idleness.system_pct.map_or("unknown".into(), |pct| format!("{pct:.2}%"));
+        writeln!(out, "\nCPU idleness:\n  system: {system}")?;
         let each: Vec<String> = idleness.each_pct.iter().map(|pct| format!("{pct:.2}%")).collect();
         if !each.is_empty() {
             writeln!(out, "  percpu: {}", each.join(", "))?;
