@@ -18,8 +18,9 @@ use crate::stats::{CpuModes, DepthTime, HistogramRecorder, OperationStats, Strea
 use crate::units::{Bytes, Nanos};
 use std::collections::VecDeque;
 
-/// Reads looked at in each tick, to tell whether the drive holds anything there.
-const SAMPLES_PER_TICK: u64 = 16;
+/// Reads are looked at, to tell whether the drive holds anything there: so many in each tick, and then ever fewer.
+/// Blank reads are the fastest, so each must stand for those that were passed over before it.
+const SAMPLED_IN_FULL: u64 = 128;
 const OFFSETS_PER_TICK: usize = 16;
 const RETRY_LIMIT: u8 = 100;
 /// Between two looks at the drive. With a whole queue at once, it would stand idle, and its completions be timed late.
@@ -83,8 +84,9 @@ pub struct JobState {
     /// I/Os that have completed or failed, and those that had fallen due, as of the last report.
     ended_ios: u64,
     due_ios: u64,
-    /// In each tick.
-    samples_wanted: u64,
+    /// Since the last that was looked at.
+    reads_passed_over: u64,
+    reads_to_pass_over: u64,
     cut: Option<Box<CutState>>,
 }
 
@@ -116,11 +118,8 @@ impl JobState {
             last_completion: Nanos::ZERO,
             ended_ios: 0,
             due_ios: 0,
-            samples_wanted: if job.stream.verify || job.stream.scan.is_some() {
-                u64::MAX
-            } else {
-                SAMPLES_PER_TICK
-            },
+            reads_passed_over: 0,
+            reads_to_pass_over: 0,
             cut: job.cut.as_ref().map(|work| Box::new(CutState::new(work, job.depth))),
             issuer: Issuer::new(job),
         }
@@ -258,8 +257,8 @@ impl JobState {
         let latency = now - pending.sent;
         let IoKind::Data(operation) = pending.kind else { return self.complete_any(backend, done, now) };
         let recorder = &mut self.recorders[operation];
-        let is_data_wanted =
-            P::RETURNS_DATA && operation == Operation::Read && self.tally.sampled < self.samples_wanted;
+        let has_data = P::RETURNS_DATA && operation == Operation::Read;
+        let is_data_wanted = has_data && self.reads_passed_over >= self.reads_to_pass_over;
         let is_ordinary = self.issuer.is_plain
             && done.result == Ok(pending.len)
             && latency <= recorder.slowest.bar
@@ -269,6 +268,7 @@ impl JobState {
         }
         recorder.bytes += u64::from(pending.len);
         recorder.latency.record(latency);
+        self.reads_passed_over += u64::from(has_data);
         self.positions.at(pending.offset).record(latency);
         self.free_slot(done.tag.slot, now);
     }
@@ -314,9 +314,9 @@ impl JobState {
                 if now - start > recorder.slowest.bar {
                     recorder.slowest.keep(pending.timed(start, now));
                 }
-                is_data_wanted = P::RETURNS_DATA
-                    && operation == Operation::Read
-                    && self.tally.sampled < self.samples_wanted;
+                let has_data = P::RETURNS_DATA && operation == Operation::Read;
+                is_data_wanted = has_data && self.reads_passed_over >= self.reads_to_pass_over;
+                self.reads_passed_over += u64::from(has_data && !is_data_wanted);
             }
         }
         if self.issuer.scanner.is_some() {
@@ -443,8 +443,12 @@ impl JobState {
             .pattern()
             .is_some_and(|pattern| !stream.stamps && pattern.first_difference(bytes).is_none());
         let blank = u64::from(is_blank(bytes) && !is_its_pattern);
-        self.tally.sampled += 1;
-        self.tally.blank += blank;
+        let stands_for = 1 + std::mem::take(&mut self.reads_passed_over);
+        self.tally.sampled += stands_for;
+        self.tally.blank += blank * stands_for;
+        if !stream.verify && stream.scan.is_none() {
+            self.reads_to_pass_over = self.tally.sampled / SAMPLED_IN_FULL;
+        }
         let part = self.positions.at(pending.offset);
         part.sampled += 1;
         part.blank += blank;
@@ -524,6 +528,8 @@ impl JobState {
         while self.has_unchecked_reads() {
             self.check_some_reads();
         }
+        self.reads_passed_over = 0;
+        self.reads_to_pass_over = 0;
         let operations = PerOperation::from_fn(|operation| self.recorders[operation].take());
         let mut slowest = Vec::new();
         for recorder in self.recorders.values_mut() {

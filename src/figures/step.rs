@@ -7,7 +7,7 @@ use crate::record::{
 };
 use crate::stats::Totals;
 use crate::steady::WriteCliff;
-use crate::units::Bytes;
+use crate::units::{Bytes, show};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -149,7 +149,8 @@ impl StepFigures {
         let mut tallies = self.totals.streams.iter().zip(&part.streams);
         let (_, own) =
             tallies.find(|(whole, own)| own.has_many_blank_reads() && !whole.has_many_blank_reads())?;
-        Some(format!("{} of {} sampled reads were blank, as unwritten blocks are", own.blank, own.sampled))
+        let share = show::percent(own.blank as f64 / own.sampled as f64);
+        Some(format!("about {share} of the reads were blank, as unwritten blocks are"))
     }
 
     /// Whether it was left before its end, or has not reached that yet.
@@ -180,6 +181,15 @@ impl StepFigures {
             return Some(MissedLoad { stream: None, shortfall: Shortfall::Backlog });
         }
         missed
+    }
+
+    /// Whether it carried its load but for one late I/O in each of several segments. A short one's last may only seem late.
+    pub fn may_have_missed_by_pauses(&self) -> bool {
+        let mut totals = Totals::clone(&self.totals);
+        for tally in &mut totals.streams {
+            tally.late_ios = tally.late_ios.saturating_sub(self.segments.len() as u64);
+        }
+        self.segments.len() > 1 && Self { totals: Arc::new(totals), ..self.clone() }.missed_load().is_none()
     }
 
     /// A stream that did no I/O, as one does not whose delay outlasts the step.

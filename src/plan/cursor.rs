@@ -461,7 +461,7 @@ impl PlanCursor {
         match result {
             Some(result) => {
                 let finding = settling::steadiness(result, &self.geometry);
-                self.publish_settling(finding, step.must_settle.then_some(*stop), result.why_another_load());
+                self.publish_settling(finding, step.must_settle.then_some(*stop), &[result]);
             }
             None => self.publish(Finding::no_verdict(format!("\"{label}\" was to settle, and was not run"))),
         }
@@ -472,7 +472,7 @@ impl PlanCursor {
         &mut self,
         mut finding: Finding,
         must_settle: Option<SegmentStop>,
-        why_another_load: Option<String>,
+        settled: &[&StepResult],
     ) {
         const NOT_STEADY: &str = "steady state was not reached";
         let is_reached = matches!(finding.found, Found::Steady { reached: true, .. });
@@ -484,8 +484,19 @@ impl PlanCursor {
             self.verdict_kinds.iter().any(|(kind, _)| kind != STEADY) || self.required.count() > 0;
         let is_rehearsal = self.departures.find(Departure::Shortened, self.plan_name()).is_some();
         let evidence = match must_settle {
-            _ if is_reached && let Some(why) = why_another_load => {
+            _ if is_reached
+                && let Some(why) = settled.iter().find_map(|result| result.why_another_load()) =>
+            {
                 finding.message += &format!("; but {why}");
+                Evidence::of_gap(why)
+            }
+            _ if is_reached
+                && let Some(why) = settled.iter().find_map(|result| result.describe_blank_reads()) =>
+            {
+                finding.message += &format!("; but {why}");
+                if must_settle.is_none() && !is_run_judged {
+                    return self.publish(finding);
+                }
                 Evidence::of_gap(why)
             }
             _ if is_reached => Evidence::of_success(),
@@ -532,7 +543,7 @@ impl PlanCursor {
                     SegmentStop::Skipped
                 };
                 let must_settle = run.group.steps.iter().any(|step| step.must_settle);
-                self.publish_settling(finding, must_settle.then_some(stop), run.why_another_load());
+                self.publish_settling(finding, must_settle.then_some(stop), &run.last_window());
                 self.output.push(Record::Tracks(Vec::new()));
             }
             Some(finding) => self.publish(finding),

@@ -300,15 +300,17 @@ impl GroupRun {
         }
     }
 
-    /// Of the tracked steps in the last window of its rounds.
-    pub fn why_another_load(&self) -> Option<String> {
-        let Repetition::UntilSteady { tracks, .. } = &self.group.flow else { return None };
+    /// The tracked steps in the last window of its rounds.
+    pub fn last_window(&self) -> Vec<&StepResult> {
+        let Repetition::UntilSteady { tracks, .. } = &self.group.flow else { return Vec::new() };
         let is_tracked = |results: &&Vec<StepResult>| {
             tracks.iter().any(|(selector, _)| results[0].step.is_taken_by(selector))
         };
-        let mut window =
-            self.results.values().filter(is_tracked).flat_map(|results| results.iter().rev().take(WINDOW));
-        window.find_map(StepResult::why_another_load)
+        self.results
+            .values()
+            .filter(is_tracked)
+            .flat_map(|results| results.iter().rev().take(WINDOW))
+            .collect()
     }
 
     /// What a group that was cut short has still not run.

@@ -1181,3 +1181,19 @@ fn a_period_or_a_steady_stretch_of_unwritten_blocks_passes_nothing() {
         }
     }
 }
+
+#[test]
+fn blank_reads_are_counted_though_they_take_little_of_the_time() {
+    let lab = Lab::new();
+    for (filled, reads, share) in [("12M", "passes = 40", 25.0), ("1M", "passes = 1\nqd = 8", 93.75)] {
+        let fill = format!("[[step]]\naction = 'fill'\nsize = '{filled}'");
+        lab.write(
+            "plan.toml",
+            format!("{fill}\n[[step]]\npattern = 'sequential'\n{reads}\nrequire = 'p50<=1s'"),
+        );
+        let printed = lab.iodyno("run sim:ssd --size 16M --plan plan.toml").exits(1).out;
+        let (before, _) = printed.split_once("% of the blocks sampled").unwrap();
+        let shown: f64 = before.rsplit(' ').next().unwrap().parse().unwrap();
+        assert!((shown - share).abs() < 2.0, "{printed}");
+    }
+}

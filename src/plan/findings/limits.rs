@@ -144,7 +144,11 @@ fn weigh_conditions(
     if figures.is_cut_short() {
         evidence.gap(format!("{name} was cut short"));
     } else if let Some(missed) = figures.missed_load() {
-        evidence.fail(format!("{name}: {missed}"));
+        if figures.may_have_missed_by_pauses() {
+            evidence.gap(format!("{name}: {missed}, which its pauses may explain"));
+        } else {
+            evidence.fail(format!("{name}: {missed}"));
+        }
     }
     if let Some(stream) = figures.absent_stream() {
         marks::hit(Mark::StreamNeverRan);

@@ -111,13 +111,15 @@ impl StepResult {
         if let Some(stream) = self.figures.absent_stream() {
             return Some(format!("\"{stream}\" had done no I/O"));
         }
+        self.is_hold_searching().then(|| "its hold had not settled on a rate".into())
+    }
+
+    /// Why its being steady says nothing of the drive.
+    pub fn describe_blank_reads(&self) -> Option<String> {
         if self.figures.has_warning(WarningCode::Unwritten) {
             return Some("the blocks read seem never to have been written".into());
         }
-        if let Some(blank) = self.figures.describe_blank_reads_in(self.figures.quoted()) {
-            return Some(blank);
-        }
-        self.is_hold_searching().then(|| "its hold had not settled on a rate".into())
+        self.figures.describe_blank_reads_in(self.figures.quoted())
     }
 
     /// What, besides the drive itself, is known to have changed its speed.
