@@ -215,11 +215,16 @@ fn check_stream(stream: &Stream, geometry: &Geometry, thread_per_io: bool) -> Re
         stream.block,
         if parts > 1 { format!(" for each of {parts} threads") } else { String::new() }
     );
-    let regular = stream.can_visit_once() && (stream.stride.is_none() || !stream.verify);
     ensure!(
-        regular || !(stream.once || stream.verifies_changes()),
+        stream.can_visit_once() || !(stream.once || stream.verifies_changes()),
         "visiting each block once, as verified writes do, needs the same sizes for reads and writes, at their own alignment, with no \
-         zones, zipf, jumps or stride, and not backward"
+         zones, zipf or jumps, and not backward"
+    );
+    let are_apart = stream.regions(geometry).windows(2).all(|pair| pair[0].end() <= pair[1].start);
+    ensure!(
+        !stream.verifies_changes() || stream.stride.is_none() || (are_apart && workers == threads),
+        "verified writes need each block to have one writer; give a stride, or in fio an offset_increment, of at least the size, and \
+         with the synchronous engine as many threads as the QD"
     );
     ensure!(
         !stream.counts_passes() || stream.reaches_every_byte(),

@@ -451,7 +451,7 @@ impl Stream {
     pub fn has_order_of(&self, other: &Self, thread_per_io: bool) -> bool {
         let order = |stream: &Self| {
             let workers = stream.workers(thread_per_io);
-            let place = (stream.offset, stream.offset_align, stream.size);
+            let place = (stream.offset, stream.offset_align, stream.size, stream.stride);
             (stream.pattern, stream.block, stream.sizes.clone(), place, stream.counts_passes(), workers)
         };
         self.verifies_changes() && other.verifies_changes() && order(self) == order(other)

@@ -232,7 +232,7 @@ impl Verifier {
     pub fn next_read_back(&self, geometry: &Geometry, direct: bool) -> Option<ReadBack> {
         let ReadBack { stream: writer, blocks } = self.owed.front()?;
         let bytes: u64 = blocks.iter().map(WrittenBlocks::bytes).sum();
-        let is_whole_region = writer.region(geometry).is_ok_and(|region| bytes >= region.len);
+        let is_whole_region = bytes >= writer.regions(geometry).iter().map(|region| region.len).sum();
         let stream = Stream {
             read: Percent::ALL,
             trim: Percent::NONE,

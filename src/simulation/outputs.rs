@@ -155,8 +155,10 @@ pub fn check(run: &EndedRun, cases: &[Case<'_>]) {
     let has_passed = cases.iter().all(|case| case.summary["verdict"].is_null())
         || cases.iter().all(|case| case.summary["verdict"] == "pass");
     let exit_status = timeline.outcome.as_ref().unwrap().exit_status;
-    // A batch does not pass if the operator had one of its targets do less than another.
-    let may_be_unlike = cases.len() > 1 && cases[0].scenario.has(|event| !event.is_harmless());
+    // A batch does not pass if the operator or a deadline had one of its targets do less than another.
+    let scenario = cases[0].scenario;
+    let may_be_unlike =
+        cases.len() > 1 && (scenario.work.duration.is_some() || scenario.has(|event| !event.is_harmless()));
     let is_deserved = if exit_status == 0 { has_passed } else { !has_passed || may_be_unlike };
     assert!(exit_status > 2 || is_deserved, "exit {exit_status}:\n{summary}");
 }

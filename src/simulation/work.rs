@@ -316,6 +316,11 @@ fn planned_load(dice: &mut Dice) -> Asked {
     if dice.wants("parts", 50) {
         load.set("offset", dice.pick(&["0", "16k", "50k"]));
         load.set("size", dice.pick(&["40k", "64k", "70k"]));
+        if load.number("threads") > Some(1.0) && dice.chance(40) {
+            for (key, value) in [("offset", "0"), ("size", "38k"), ("stride", "40k")] {
+                load.set(key, value);
+            }
+        }
     }
     let (key, value) = match dice.below(14) {
         0 | 9 if !load.verifies() => ("bs", "r512/100:w4k/50:w12k/50"),

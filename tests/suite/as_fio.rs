@@ -632,9 +632,7 @@ fn a_sequential_write_of_mixed_sizes_reaches_the_end_of_its_file() {
     {
         lab.shell("rm -f file");
         succeeds(&lab, &format!("--name=w --filename=file --rw=write --size=4m {shape}"));
-        // Less than the smallest size may be left.
-        let reached = (4 << 20) - if shape.starts_with(range) { 0 } else { 4096 };
-        assert!(lab.read("file")[..reached].chunks(4096).all(|block| block != [0; 4096]), "{shape}");
+        assert!(lab.read("file").chunks(4096).all(|block| block != [0; 4096]), "{shape}");
     }
 }
 
@@ -681,4 +679,16 @@ fn jobs_in_a_flow_keep_its_ratio_and_go_on_when_one_ends() {
     assert!((reads - writes - flushes).abs() <= 12.0, "{reads} against {writes} and {flushes}");
     let sized = jobs_of(&lab, &format!("{both} --name=a --flow=1 --name=b --flow=9"));
     assert!(sized.iter().all(|job| job["read"]["total_ios"] == 1024));
+}
+
+#[test]
+fn sizes_are_cut_as_fio_cuts_them_and_verifying_clones_keep_to_their_own_ranges() {
+    let lab = lab();
+    let mixed = jobs_of(&lab, "--name=w --filename=mixed --rw=write --size=2m --bssplit=4k/50:6k/50");
+    assert_eq!(mixed[0]["write"]["total_ios"], 512);
+    let clones = "--name=w --rw=write --bs=48k --size=1m --numjobs=2 --offset_increment=1m --verify=pattern --verify_pattern=0xab";
+    succeeds(&lab, &format!("{clones} --filename=ours"));
+    let written: Vec<bool> = lab.read("ours").chunks(16 << 10).map(|part| part[0] == 0xab).collect();
+    let of_one_clone = [[true; 63].as_slice(), &[false]].concat();
+    assert_eq!(written, of_one_clone.repeat(2));
 }

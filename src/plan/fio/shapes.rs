@@ -35,6 +35,15 @@ fn size_mix(values: &FioValues<'_>, key: &str, typed: &str) -> Result<Vec<SizeSh
         commonest.ios.0 += left;
         values.note(key, format!("the shares add up to {given}, and the commonest size takes the rest"));
     }
+    let smallest = sizes.iter().map(|size| size.block).min().filter(|block| block.0 > 0);
+    if let Some(smallest) = smallest
+        && sizes.iter().any(|size| !size.block.0.is_multiple_of(smallest.0))
+    {
+        values.note(key, format!("as in fio, each size is cut to a multiple of the smallest, {smallest}"));
+        for size in &mut sizes {
+            size.block = size.block.round_down(smallest);
+        }
+    }
     sizes.retain(|size| size.ios > Percent::NONE);
     Ok(sizes)
 }

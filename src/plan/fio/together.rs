@@ -2,12 +2,12 @@
 
 use super::JobSource;
 use super::job::FioJob;
-use crate::load::{Pattern, STREAM_LIMIT, Stream, WorkAmount};
+use crate::load::{Pattern, STREAM_LIMIT, Stream};
 use crate::plan::findings::FindingSpec;
 use crate::plan::{Plan, PlanInputs, Repetition, Step, StepGroup};
 use crate::problems::Problems;
 use crate::record::{SegmentKind, TICK};
-use crate::units::{Bytes, Nanos, SizeOrPercent};
+use crate::units::Nanos;
 
 pub fn add_steps(
     plan: &mut Plan,
@@ -139,22 +139,6 @@ fn set_delays(jobs: &mut [FioJob], notes: &mut Vec<String>, problems: &mut Probl
     shared
 }
 
-/// Verified writes have no stride, but their threads share a region out in the same way.
-fn share_out_for_verifying(stream: &mut Stream) {
-    let Some(SizeOrPercent::Bytes(size)) = stream.size else { return };
-    let Some(SizeOrPercent::Bytes(stride)) = stream.stride else { return };
-    let shares_out = Stream { stride: None, overlap: false, ..stream.clone() }.partitioned();
-    if !stream.verify || stride != size || !shares_out {
-        return;
-    }
-    stream.size = Some(SizeOrPercent::Bytes(Bytes(size.0.saturating_mul(stream.threads.into()))));
-    stream.stride = None;
-    stream.overlap = false;
-    if let Some(WorkAmount::Fills(fills)) = &mut stream.amount {
-        *fills /= f64::from(stream.threads);
-    }
-}
-
 /// fio lets jobs have one name, and streams go by theirs.
 fn tell_apart(jobs: &mut [FioJob]) {
     let mut taken: Vec<String> = Vec::new();
@@ -228,11 +212,10 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
         if stream.ends_after() == longest {
             stream.duration = None;
         }
-        share_out_for_verifying(stream);
-        if stream.verifies_changes() && (!stream.can_visit_once() || stream.stride.is_some()) {
+
+        if stream.verifies_changes() && !stream.can_visit_once() {
             problems.add(format!(
-                "{place}: verified writes here need the same sizes for reads and writes, with no blockalign, gap, percentage_random or random_distribution, and \
-                 an offset_increment only if it equals size; remove those, or verify"
+                "{place}: verified writes here need the same sizes for reads and writes, with no blockalign, gap, percentage_random or random_distribution; remove those, or verify"
             ));
         }
         let shares_out = stream.verifies_changes() && stream.threads > 1 && stream.overlap;

@@ -116,7 +116,10 @@ fn check_part(case: &Case<'_>, asked: &Asked, part: &Part<'_>, iops: f64) {
     if let Some(AskedLimit(Figure::MaxMs, _)) = asked.hold()
         && let Some(last) = stretches.last().filter(|last| last.iops <= iops * 1.011)
     {
-        let is_kept = load.keeps_latency(last.start + PROOF, last.end - TICK.scaled(2.0));
+        // No trial begins until the I/Os from before it are in.
+        let earlier = load.protected.iter().filter(|io| io.issued <= last.start);
+        let start = earlier.map(|io| io.completed).fold(last.start, Nanos::max).min(last.end);
+        let is_kept = load.keeps_latency(start + PROOF, last.end - TICK.scaled(2.0));
         assert_ne!(is_kept, Some(false), "an I/O broke the limit at the held {iops} IOPS");
     }
     // Once the protected stream has ended, only the rate is left to keep.

@@ -47,6 +47,13 @@ impl Scales<'_> {
         self.weighed.iter().any(|(weight, _)| weights.contains(weight))
     }
 
+    /// The file that stands for the drive has none, so its zeros pass for data until this process has trimmed it.
+    fn knows_of_holes(&self) -> bool {
+        let has_trimmed =
+            self.case.log.loads.first().is_some_and(|load| load.ios.iter().any(|io| io.kind == Kind::Trim));
+        has_trimmed && self.case.log.purges.is_empty() && !self.case.was_cut_off()
+    }
+
     fn weigh_drive(&mut self) {
         let case = self.case;
         let seen = || case.parts.iter().flat_map(|part| part.seen());
@@ -366,7 +373,7 @@ impl Scales<'_> {
         for number in 0..whole {
             let ios = periods.remove(&number).unwrap_or_default();
             let is_all_blank = ios.len() > 20 && ios.iter().all(|io| io.held == Held::Blank);
-            self.add(is_all_blank, Weight::Gap, "a period's reads found nothing");
+            self.add(is_all_blank && self.knows_of_holes(), Weight::Gap, "a period's reads found nothing");
             self.weigh_figures(limits, &ios, every, 0.1, Weight::Breach);
         }
     }
@@ -467,7 +474,11 @@ impl Scales<'_> {
                 .is_some_and(|rate| asked.get("ios").is_none() && Self::share_missed(last, rate) > 0.015);
             self.add(has_missed, Weight::Gap, "it settled below its rate");
             let is_all_blank = last.seen().count() > 100 && last.seen().all(|io| io.held == Held::Blank);
-            self.add(is_all_blank, Weight::Gap, "it settled on blocks that hold nothing");
+            self.add(
+                is_all_blank && self.knows_of_holes(),
+                Weight::Gap,
+                "it settled on blocks that hold nothing",
+            );
             self.add(asked.has_hopeless_hold(), Weight::Gap, "it settled under a hold that could not be met");
         }
         self.add(
