@@ -146,6 +146,10 @@ impl Stream {
             return Ok(Bytes(unaligned.checked_next_multiple_of(align).unwrap_or(unaligned)));
         }
         let first = whole.narrow(self.offset, None, sector)?.start - whole.start;
+        ensure!(
+            thread == 0 || !self.changes_target() || bytes(self.stride).is_multiple_of(sector.0),
+            "the stride, or in fio the offset_increment, is no multiple of the sector size, {sector}, so the threads cannot write where it says; round it"
+        );
         let stride = Bytes(bytes(self.stride)).round_down(sector);
         Ok(Bytes(first.saturating_add(stride.0.saturating_mul(thread.into()))))
     }
@@ -164,7 +168,7 @@ impl Stream {
             // Rounding its start up may leave the last part a little short.
             size = size.min(Some(Bytes(whole.len.saturating_sub(offset.0))));
         }
-        if is_share(self.size) && self.align.is_some() {
+        if is_share(self.size) && (self.align.is_some() || (self.verify && self.stride.is_some())) {
             size =
                 size.map(|size| size.round_down(self.smallest_block()).max(size.min(self.smallest_block())));
         }

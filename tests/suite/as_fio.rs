@@ -691,4 +691,10 @@ fn sizes_are_cut_as_fio_cuts_them_and_verifying_clones_keep_to_their_own_ranges(
     let written: Vec<bool> = lab.read("ours").chunks(16 << 10).map(|part| part[0] == 0xab).collect();
     let of_one_clone = [[true; 63].as_slice(), &[false]].concat();
     assert_eq!(written, of_one_clone.repeat(2));
+    lab.shell("truncate -s 4m shared");
+    let clones =
+        "IODYNO_ALLOW_WRITES=1 link/fio --name=w --filename=shared --rw=write --numjobs=3 --verify=crc32c";
+    let refusal = lab.try_shell(&format!("{clones} --size=64k --offset_increment=100001")).exits(1).err;
+    assert!(refusal.contains("no multiple of the sector") && lab.read("shared") == vec![0; 4 << 20]);
+    lab.try_shell(&format!("{clones} --size=10% --offset_increment=10%")).exits(0);
 }
