@@ -13,7 +13,7 @@ use super::written::Expectation;
 use super::{Fault, FaultKind, IoError, JobEnd, JobProgress, WorkerReport};
 use crate::load::{Durability, IoKind, Operation, PerOperation, Region};
 use crate::payload::stamp::{self, Damage, ExpectedStamp, Stamp};
-use crate::payload::{Payload, is_blank, is_wholly_blank};
+use crate::payload::{Payload, is_sample_blank, is_wholly_blank};
 use crate::stats::{CpuModes, DepthTime, HistogramRecorder, OperationStats, StreamStats};
 use crate::units::{Bytes, Nanos};
 use std::collections::VecDeque;
@@ -87,6 +87,7 @@ pub struct JobState {
     /// Since the last that was looked at.
     reads_passed_over: u64,
     reads_to_pass_over: u64,
+    samples_taken: u32,
     cut: Option<Box<CutState>>,
 }
 
@@ -120,6 +121,7 @@ impl JobState {
             due_ios: 0,
             reads_passed_over: 0,
             reads_to_pass_over: 0,
+            samples_taken: 0,
             cut: job.cut.as_ref().map(|work| Box::new(CutState::new(work, job.depth))),
             issuer: Issuer::new(job),
         }
@@ -442,7 +444,8 @@ impl JobState {
             .payload
             .pattern()
             .is_some_and(|pattern| !stream.stamps && pattern.first_difference(bytes).is_none());
-        let blank = u64::from(is_blank(bytes) && !is_its_pattern);
+        self.samples_taken = self.samples_taken.wrapping_add(1);
+        let blank = u64::from(is_sample_blank(bytes, self.samples_taken) && !is_its_pattern);
         let stands_for = 1 + std::mem::take(&mut self.reads_passed_over);
         self.tally.sampled += stands_for;
         self.tally.blank += blank * stands_for;

@@ -157,7 +157,14 @@ pub fn is_blank(block: &[u8]) -> bool {
     is_wholly_blank(&block[..block.len().min(512)])
 }
 
-/// The same, having looked at all of it.
+/// Only a part of a large read may have been written, so each `sample` is of another chunk, spread by the golden ratio.
+pub fn is_sample_blank(block: &[u8], sample: u32) -> bool {
+    let chunks = block.len().div_ceil(CHUNK) as u64;
+    let chunk = (u64::from(sample.wrapping_mul(0x9e37_79b9)) * chunks) >> 32;
+    is_blank(&block[chunk as usize * CHUNK..])
+}
+
+/// As [`is_blank`], having looked at all of it.
 pub fn is_wholly_blank(block: &[u8]) -> bool {
     matches!(block.first(), Some(0 | 0xff)) && block[1..] == block[..block.len() - 1]
 }

@@ -1185,8 +1185,12 @@ fn a_period_or_a_steady_stretch_of_unwritten_blocks_passes_nothing() {
 #[test]
 fn blank_reads_are_counted_though_they_take_little_of_the_time() {
     let lab = Lab::new();
-    for (filled, reads, share) in [("12M", "passes = 40", 25.0), ("1M", "passes = 1\nqd = 8", 93.75)] {
-        let fill = format!("[[step]]\naction = 'fill'\nsize = '{filled}'");
+    for (written, reads, share) in [
+        ("size = '12M'\npasses = 1", "passes = 40", 25.0),
+        ("size = '1M'\npasses = 1", "passes = 1\nqd = 8", 93.75),
+        ("bs = '256k'\nalign = '1M'\nios = 16", "bs = '1M'\npasses = 40", 75.0),
+    ] {
+        let fill = format!("[[step]]\nread = 0\npattern = 'sequential'\n{written}");
         lab.write(
             "plan.toml",
             format!("{fill}\n[[step]]\npattern = 'sequential'\n{reads}\nrequire = 'p50<=1s'"),

@@ -196,12 +196,21 @@ impl SsdModel {
     }
 
     fn recall(&self, offset: u64, bytes: &mut [u8]) {
-        let len = if self.stamps { bytes.len() } else { bytes.len().min(stamp::UNIT) };
-        for (unit, offset) in bytes[..len].chunks_mut(stamp::UNIT).zip((offset..).step_by(stamp::UNIT)) {
+        if !self.stamps {
+            // Only enough of each page to tell it from a blank one.
+            for (page, offset) in bytes.chunks_mut(PAGE as usize).zip((offset..).step_by(PAGE as usize)) {
+                if self.flash.find((offset / PAGE) as u32).is_some() {
+                    page[0] = 0x5a;
+                } else {
+                    let looked_at = page.len().min(stamp::UNIT);
+                    page[..looked_at].fill(0);
+                }
+            }
+            return;
+        }
+        for (unit, offset) in bytes.chunks_mut(stamp::UNIT).zip((offset..).step_by(stamp::UNIT)) {
             unit.fill(if self.flash.find((offset / PAGE) as u32).is_some() { 0x5a } else { 0 });
-            if let Some(&pass) =
-                self.passes.get(offset as usize / stamp::UNIT).filter(|pass| self.stamps && **pass > 0)
-            {
+            if let Some(&pass) = self.passes.get(offset as usize / stamp::UNIT).filter(|pass| **pass > 0) {
                 stamp::apply(unit, offset, Stamp { run: self.run, pass });
             }
         }
