@@ -87,7 +87,8 @@ pub struct JobState {
     /// Since the last that was looked at.
     reads_passed_over: u64,
     reads_to_pass_over: u64,
-    samples_taken: u32,
+    /// The stream's workers take the numbers in turn.
+    sample_number: u32,
     cut: Option<Box<CutState>>,
 }
 
@@ -121,7 +122,7 @@ impl JobState {
             due_ios: 0,
             reads_passed_over: 0,
             reads_to_pass_over: 0,
-            samples_taken: 0,
+            sample_number: (job.done_ios as u32).wrapping_mul(job.rank.1).wrapping_add(job.rank.0),
             cut: job.cut.as_ref().map(|work| Box::new(CutState::new(work, job.depth))),
             issuer: Issuer::new(job),
         }
@@ -444,8 +445,8 @@ impl JobState {
             .payload
             .pattern()
             .is_some_and(|pattern| !stream.stamps && pattern.first_difference(bytes).is_none());
-        self.samples_taken = self.samples_taken.wrapping_add(1);
-        let blank = u64::from(is_sample_blank(bytes, self.samples_taken) && !is_its_pattern);
+        self.sample_number = self.sample_number.wrapping_add(self.issuer.job.rank.1);
+        let blank = u64::from(is_sample_blank(bytes, self.sample_number) && !is_its_pattern);
         let stands_for = 1 + std::mem::take(&mut self.reads_passed_over);
         self.tally.sampled += stands_for;
         self.tally.blank += blank * stands_for;

@@ -161,7 +161,9 @@ pub fn is_blank(block: &[u8]) -> bool {
 pub fn is_sample_blank(block: &[u8], sample: u32) -> bool {
     let chunks = block.len().div_ceil(CHUNK) as u64;
     let chunk = (u64::from(sample.wrapping_mul(0x9e37_79b9)) * chunks) >> 32;
-    is_blank(&block[chunk as usize * CHUNK..])
+    // A whole chunk's length, since less may lie within the zeros of data that has little entropy.
+    let end = block.len().min((chunk as usize + 1) * CHUNK);
+    is_wholly_blank(&block[end.saturating_sub(CHUNK)..end])
 }
 
 /// As [`is_blank`], having looked at all of it.

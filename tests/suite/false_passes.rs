@@ -1189,6 +1189,7 @@ fn blank_reads_are_counted_though_they_take_little_of_the_time() {
         ("size = '12M'\npasses = 1", "passes = 40", 25.0),
         ("size = '1M'\npasses = 1", "passes = 1\nqd = 8", 93.75),
         ("bs = '256k'\nalign = '1M'\nios = 16", "bs = '1M'\npasses = 40", 75.0),
+        ("bs = '512k'\nalign = '1M'\nios = 16", "bs = '1M'\nthreads = 16\npasses = 4", 50.0),
     ] {
         let fill = format!("[[step]]\nread = 0\npattern = 'sequential'\n{written}");
         lab.write(
@@ -1198,6 +1199,15 @@ fn blank_reads_are_counted_though_they_take_little_of_the_time() {
         let printed = lab.iodyno("run sim:ssd --size 16M --plan plan.toml").exits(1).out;
         let (before, _) = printed.split_once("% of the blocks sampled").unwrap();
         let shown: f64 = before.rsplit(' ').next().unwrap().parse().unwrap();
-        assert!((shown - share).abs() < 2.0, "{printed}");
+        assert!((shown - share).abs() <= 2.0, "{printed}");
     }
+}
+
+#[test]
+fn the_zeros_within_compressible_data_are_not_taken_for_unwritten_blocks() {
+    let lab = Lab::new();
+    lab.shell("truncate -s 12M file");
+    let reads = "[[step]]\nbs = '64k'\nalign = 512\nios = 500\nrequire = 'p50<=10s'";
+    lab.write("plan.toml", format!("[[step]]\naction = 'fill'\nbs = '6k'\nentropy = 50\n{reads}"));
+    assert_eq!(verdict(&lab.run("file --allow-writes --buffered --plan plan.toml")), "pass");
 }

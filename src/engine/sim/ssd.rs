@@ -202,8 +202,7 @@ impl SsdModel {
                 if self.flash.find((offset / PAGE) as u32).is_some() {
                     page[0] = 0x5a;
                 } else {
-                    let looked_at = page.len().min(stamp::UNIT);
-                    page[..looked_at].fill(0);
+                    page.fill(0);
                 }
             }
             return;
