@@ -2,6 +2,7 @@
 
 use super::backend::{Backend, Completion, Io, IoRequest, IoTag};
 use super::batch::BatchSize;
+use super::blanks::BlankSampler;
 use super::buffers::BufferPool;
 use super::issue::{CARRIED_OVER, Issuer, PendingIo};
 use super::job::Job;
@@ -13,14 +14,11 @@ use super::written::Expectation;
 use super::{Fault, FaultKind, IoError, JobEnd, JobProgress, WorkerReport};
 use crate::load::{Durability, IoKind, Operation, PerOperation, Region};
 use crate::payload::stamp::{self, Damage, ExpectedStamp, Stamp};
-use crate::payload::{Payload, is_sample_blank, is_wholly_blank};
+use crate::payload::{Payload, is_wholly_blank};
 use crate::stats::{CpuModes, DepthTime, HistogramRecorder, OperationStats, StreamStats};
 use crate::units::{Bytes, Nanos};
 use std::collections::VecDeque;
 
-/// Reads are looked at, to tell whether the drive holds anything there: so many in each tick, and then ever fewer.
-/// Blank reads are the fastest, so each must stand for those that were passed over before it.
-const SAMPLED_IN_FULL: u64 = 128;
 const OFFSETS_PER_TICK: usize = 16;
 const RETRY_LIMIT: u8 = 100;
 /// Between two looks at the drive. With a whole queue at once, it would stand idle, and its completions be timed late.
@@ -84,11 +82,7 @@ pub struct JobState {
     /// I/Os that have completed or failed, and those that had fallen due, as of the last report.
     ended_ios: u64,
     due_ios: u64,
-    /// Since the last that was looked at.
-    reads_passed_over: u64,
-    reads_to_pass_over: u64,
-    /// The stream's workers take the numbers in turn.
-    sample_number: u32,
+    blanks: BlankSampler,
     cut: Option<Box<CutState>>,
 }
 
@@ -120,9 +114,7 @@ impl JobState {
             last_completion: Nanos::ZERO,
             ended_ios: 0,
             due_ios: 0,
-            reads_passed_over: 0,
-            reads_to_pass_over: 0,
-            sample_number: (job.done_ios as u32).wrapping_mul(job.rank.1).wrapping_add(job.rank.0),
+            blanks: BlankSampler::of(&job),
             cut: job.cut.as_ref().map(|work| Box::new(CutState::new(work, job.depth))),
             issuer: Issuer::new(job),
         }
@@ -261,7 +253,7 @@ impl JobState {
         let IoKind::Data(operation) = pending.kind else { return self.complete_any(backend, done, now) };
         let recorder = &mut self.recorders[operation];
         let has_data = P::RETURNS_DATA && operation == Operation::Read;
-        let is_data_wanted = has_data && self.reads_passed_over >= self.reads_to_pass_over;
+        let is_data_wanted = has_data && self.blanks.wants_next();
         let is_ordinary = self.issuer.is_plain
             && done.result == Ok(pending.len)
             && latency <= recorder.slowest.bar
@@ -271,7 +263,9 @@ impl JobState {
         }
         recorder.bytes += u64::from(pending.len);
         recorder.latency.record(latency);
-        self.reads_passed_over += u64::from(has_data);
+        if has_data {
+            self.blanks.pass_over();
+        }
         self.positions.at(pending.offset).record(latency);
         self.free_slot(done.tag.slot, now);
     }
@@ -318,8 +312,10 @@ impl JobState {
                     recorder.slowest.keep(pending.timed(start, now));
                 }
                 let has_data = P::RETURNS_DATA && operation == Operation::Read;
-                is_data_wanted = has_data && self.reads_passed_over >= self.reads_to_pass_over;
-                self.reads_passed_over += u64::from(has_data && !is_data_wanted);
+                is_data_wanted = has_data && self.blanks.wants_next();
+                if has_data && !is_data_wanted {
+                    self.blanks.pass_over();
+                }
             }
         }
         if self.issuer.scanner.is_some() {
@@ -445,14 +441,7 @@ impl JobState {
             .payload
             .pattern()
             .is_some_and(|pattern| !stream.stamps && pattern.first_difference(bytes).is_none());
-        self.sample_number = self.sample_number.wrapping_add(self.issuer.job.rank.1);
-        let blank = u64::from(is_sample_blank(bytes, self.sample_number) && !is_its_pattern);
-        let stands_for = 1 + std::mem::take(&mut self.reads_passed_over);
-        self.tally.sampled += stands_for;
-        self.tally.blank += blank * stands_for;
-        if !stream.verify && stream.scan.is_none() {
-            self.reads_to_pass_over = self.tally.sampled / SAMPLED_IN_FULL;
-        }
+        let blank = u64::from(self.blanks.sample(bytes, is_its_pattern));
         let part = self.positions.at(pending.offset);
         part.sampled += 1;
         part.blank += blank;
@@ -532,8 +521,7 @@ impl JobState {
         while self.has_unchecked_reads() {
             self.check_some_reads();
         }
-        self.reads_passed_over = 0;
-        self.reads_to_pass_over = 0;
+        self.blanks.end_tick(&mut self.tally);
         let operations = PerOperation::from_fn(|operation| self.recorders[operation].take());
         let mut slowest = Vec::new();
         for recorder in self.recorders.values_mut() {

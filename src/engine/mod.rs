@@ -21,6 +21,7 @@ mod ageing;
 mod aio;
 mod backend;
 mod batch;
+mod blanks;
 mod block;
 mod blocking;
 mod buffers;

@@ -150,7 +150,7 @@ impl StepFigures {
         let (_, own) =
             tallies.find(|(whole, own)| own.has_many_blank_reads() && !whole.has_many_blank_reads())?;
         let share = show::percent(own.blank as f64 / own.sampled as f64);
-        Some(format!("about {share} of the reads were blank, as unwritten blocks are"))
+        Some(format!("about {share} of the reads  were blank"))
     }
 
     /// Whether it was left before its end, or has not reached that yet.

@@ -1211,3 +1211,14 @@ fn the_zeros_within_compressible_data_are_not_taken_for_unwritten_blocks() {
     lab.write("plan.toml", format!("[[step]]\naction = 'fill'\nbs = '6k'\nentropy = 50\n{reads}"));
     assert_eq!(verdict(&lab.run("file --allow-writes --buffered --plan plan.toml")), "pass");
 }
+
+#[test]
+fn a_few_large_blank_reads_among_many_small_ones_pass_nothing() {
+    let lab = Lab::new();
+    let writes = "[[step]]\nread = 0\npattern = 'sequential'\nalign = '1M'\nios = 64";
+    let reads =
+        "[[step]]\nbs = '4k/99:1M/1'\nalign = '1M'\nios = 20000\nqd = 8\nrequire = 'bandwidth>=600MB/s'";
+    lab.write("plan.toml", format!("{writes}\n{reads}"));
+    let summary = lab.iodyno("run sim:ssd --size 64M --plan plan.toml --json").json();
+    assert_eq!(verdict(&summary), "not_judged");
+}

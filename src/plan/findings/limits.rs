@@ -220,7 +220,7 @@ impl Standing {
         if self.limit.is_met_by(value)
             && let Some(blank) = result.figures.describe_blank_reads_in(totals)
         {
-            return Err(blank);
+            return Err(format!("{} is unknown, since {blank}", self.title));
         }
         if self.limit.is_met_by(value) && self.is_beyond_rates(&result.step) {
             return Err(format!("{} is over the load's own rate only because it had few I/Os", self.title));
