@@ -10,19 +10,6 @@ use crate::stats::StreamStats;
 const SAMPLED_IN_FULL: u64 = 128;
 
 #[derive(Default)]
-struct BlankShare {
-    blank: u64,
-    all: u64,
-}
-
-impl BlankShare {
-    fn add(&mut self, amount: u64, is_blank: bool) {
-        self.all += amount;
-        self.blank += amount * u64::from(is_blank);
-    }
-}
-
-#[derive(Default)]
 pub struct BlankSampler {
     looks_at_all: bool,
     /// The stream's workers take the numbers in turn.
@@ -31,8 +18,6 @@ pub struct BlankSampler {
     /// Since the last sample.
     passed_over: u64,
     to_pass_over: u64,
-    reads: BlankShare,
-    bytes: BlankShare,
 }
 
 impl BlankSampler {
@@ -57,25 +42,22 @@ impl BlankSampler {
     }
 
     /// Says whether it is blank. `is_expected` says that the read holds the very data that its stream writes.
-    pub fn sample(&mut self, read: &[u8], is_expected: bool) -> bool {
+    pub fn sample(&mut self, read: &[u8], is_expected: bool, tally: &mut StreamStats) -> bool {
         self.sample_number = self.sample_number.wrapping_add(self.workers);
         let is_blank = !is_expected && is_sample_blank(read, self.sample_number);
         let stands_for = 1 + std::mem::take(&mut self.passed_over);
-        self.reads.add(stands_for, is_blank);
-        self.bytes.add(stands_for * read.len() as u64, is_blank);
+        tally.sampled += stands_for;
+        if is_blank {
+            tally.blank += stands_for;
+            tally.blank_bytes += stands_for * read.len() as u64;
+        }
         if !self.looks_at_all {
-            self.to_pass_over = self.reads.all / SAMPLED_IN_FULL;
+            self.to_pass_over = tally.sampled / SAMPLED_IN_FULL;
         }
         is_blank
     }
 
-    /// A few large reads may carry most of the bandwidth, so the share of bytes counts where it is the greater.
-    pub fn end_tick(&mut self, tally: &mut StreamStats) {
-        let reads = std::mem::take(&mut self.reads);
-        let bytes = std::mem::take(&mut self.bytes);
-        let by_bytes = reads.all as f64 * bytes.blank as f64 / bytes.all.max(1) as f64;
-        tally.sampled = reads.all;
-        tally.blank = reads.blank.max(by_bytes.round() as u64);
+    pub fn end_tick(&mut self) {
         self.passed_over = 0;
         self.to_pass_over = 0;
     }

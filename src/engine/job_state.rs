@@ -441,7 +441,7 @@ impl JobState {
             .payload
             .pattern()
             .is_some_and(|pattern| !stream.stamps && pattern.first_difference(bytes).is_none());
-        let blank = u64::from(self.blanks.sample(bytes, is_its_pattern));
+        let blank = u64::from(self.blanks.sample(bytes, is_its_pattern, &mut self.tally));
         let part = self.positions.at(pending.offset);
         part.sampled += 1;
         part.blank += blank;
@@ -503,6 +503,11 @@ impl JobState {
             neighbour = is_earlier_runs.then_some(unit);
             let count = match (checked, expected.holds) {
                 (Ok(false), ExpectedStamp::Trimmed) => Some(&mut self.read_trimmed_bytes),
+                (Ok(false), ExpectedStamp::BeforeGap { may_be_unstamped: true, .. })
+                    if stamp::read(unit).is_none() =>
+                {
+                    None
+                }
                 (Ok(false), ExpectedStamp::BeforeGap { .. }) => Some(&mut self.read_doubtful_bytes),
                 (Ok(false), _) => None,
                 _ => Some(&mut self.tally.verified_bytes),
@@ -521,7 +526,7 @@ impl JobState {
         while self.has_unchecked_reads() {
             self.check_some_reads();
         }
-        self.blanks.end_tick(&mut self.tally);
+        self.blanks.end_tick();
         let operations = PerOperation::from_fn(|operation| self.recorders[operation].take());
         let mut slowest = Vec::new();
         for recorder in self.recorders.values_mut() {

@@ -177,7 +177,9 @@ impl WrittenRanges {
             };
             match left {
                 Some(ExpectedStamp::Stamp(stamp)) if self.is_before_gap(stamp) => {
-                    return Expectation { holds: ExpectedStamp::BeforeGap { stamp, run: self.run }, until };
+                    let holds =
+                        ExpectedStamp::BeforeGap { stamp, run: self.run, may_be_unstamped: overwritten };
+                    return Expectation { holds, until };
                 }
                 Some(ExpectedStamp::Stamp(stamp)) if overwritten => {
                     return Expectation { holds: ExpectedStamp::StampOrNone(stamp), until };

@@ -149,7 +149,7 @@ impl StepFigures {
         let mut tallies = self.totals.streams.iter().zip(&part.streams);
         let (_, own) =
             tallies.find(|(whole, own)| own.has_many_blank_reads() && !whole.has_many_blank_reads())?;
-        let share = show::percent(own.blank as f64 / own.sampled as f64);
+        let share = show::percent(own.blank_share());
         Some(format!("about {share} of the reads  were blank"))
     }
 

@@ -44,6 +44,8 @@ pub enum ExpectedStamp {
     BeforeGap {
         stamp: Stamp,
         run: u64,
+        /// As for [`ExpectedStamp::StampOrNone`].
+        may_be_unstamped: bool,
     },
     /// The run trimmed it. A drive may then give zeros, ones or old data, but never another sector's.
     Trimmed,
@@ -168,7 +170,7 @@ pub fn check(unit: &[u8; UNIT], offset: u64, expected: ExpectedStamp) -> Result<
         Err(Damage::Misplaced)
     } else if wanted.is_some_and(|wanted| found != wanted) {
         Err(Damage::Stale)
-    } else if let ExpectedStamp::BeforeGap { stamp, run } = expected {
+    } else if let ExpectedStamp::BeforeGap { stamp, run, .. } = expected {
         let is_later = found.run == run && (stamp.run != run || found.pass > stamp.pass);
         Ok(found == stamp || is_later)
     } else {
@@ -236,7 +238,11 @@ mod tests {
         assert_eq!(check(&[0xff; UNIT], 0, ExpectedStamp::Trimmed), Ok(false));
         assert_eq!(check(&stamped(), 8192, ExpectedStamp::Trimmed), Ok(false));
         assert_eq!(check(&stamped(), 4096, ExpectedStamp::Trimmed), Err(Damage::Misplaced));
-        let before_gap = |pass| ExpectedStamp::BeforeGap { stamp: Stamp { pass, ..STAMP }, run: STAMP.run };
+        let before_gap = |pass| ExpectedStamp::BeforeGap {
+            stamp: Stamp { pass, ..STAMP },
+            run: STAMP.run,
+            may_be_unstamped: false,
+        };
         assert_eq!(
             [1, 2, 3].map(|pass| check(&stamped(), 8192, before_gap(pass))),
             [Ok(true), Ok(true), Ok(false)]

@@ -78,9 +78,10 @@ pub struct StreamStats {
     pub kernel_worker_time: Nanos,
     /// Time before it began, and after it came to an end of its own.
     pub absent: Nanos,
-    /// Reads whose data was looked at, and those of them that held nothing.
+    /// Reads that the samples of their data stand for, and those of them that held nothing.
     pub sampled: u64,
     pub blank: u64,
+    pub blank_bytes: u64,
     pub verified_bytes: u64,
     pub bad_blocks: u64,
     /// With a schedule: the I/Os that it wanted done, and those that were done too long after its end.
@@ -97,8 +98,15 @@ impl StreamStats {
     /// More blank reads than this share make the figures look too good.
     pub const BLANK_SHARE: f64 = 0.05;
 
+    /// Of its reads or of their bytes, whichever is more: a few large ones may carry most of the bandwidth.
+    pub fn blank_share(&self) -> f64 {
+        let of_reads = self.blank as f64 / self.sampled.max(1) as f64;
+        let of_bytes = self.blank_bytes as f64 / self.operations.read.bytes.max(1) as f64;
+        of_reads.max(of_bytes).min(1.0)
+    }
+
     pub fn has_many_blank_reads(&self) -> bool {
-        self.blank as f64 > self.sampled as f64 * Self::BLANK_SHARE
+        self.blank_share() > Self::BLANK_SHARE
     }
 
     pub fn ios(&self) -> u64 {
@@ -158,6 +166,7 @@ impl StreamStats {
             (&mut self.errors, other.errors),
             (&mut self.sampled, other.sampled),
             (&mut self.blank, other.blank),
+            (&mut self.blank_bytes, other.blank_bytes),
             (&mut self.verified_bytes, other.verified_bytes),
             (&mut self.bad_blocks, other.bad_blocks),
             (&mut self.due_ios, other.due_ios),

@@ -86,6 +86,8 @@ struct StoredStream {
     due_ios: u64,
     #[prost(uint64, tag = "21")]
     late_ios: u64,
+    #[prost(uint64, tag = "22")]
+    blank_bytes: u64,
 }
 
 #[derive(Message)]
@@ -140,6 +142,7 @@ fn pack_stream(tally: &StreamStats) -> StoredStream {
         system_ns: tally.cpu_modes.system.0,
         sampled: tally.sampled,
         blank: tally.blank,
+        blank_bytes: tally.blank_bytes,
         verified_bytes: tally.verified_bytes,
         bad_blocks: tally.bad_blocks,
         kernel_worker_ns: tally.kernel_worker_time.0,
@@ -201,6 +204,7 @@ fn unpack_stream(stored: StoredStream) -> Option<StreamStats> {
         cpu_modes: CpuModes { user: Nanos(stored.user_ns), system: Nanos(stored.system_ns) },
         sampled: stored.sampled,
         blank: stored.blank,
+        blank_bytes: stored.blank_bytes,
         verified_bytes: stored.verified_bytes,
         bad_blocks: stored.bad_blocks,
         kernel_worker_time: Nanos(stored.kernel_worker_ns),

@@ -1216,9 +1216,35 @@ fn the_zeros_within_compressible_data_are_not_taken_for_unwritten_blocks() {
 fn a_few_large_blank_reads_among_many_small_ones_pass_nothing() {
     let lab = Lab::new();
     let writes = "[[step]]\nread = 0\npattern = 'sequential'\nalign = '1M'\nios = 64";
-    let reads =
-        "[[step]]\nbs = '4k/99:1M/1'\nalign = '1M'\nios = 20000\nqd = 8\nrequire = 'bandwidth>=600MB/s'";
-    lab.write("plan.toml", format!("{writes}\n{reads}"));
-    let summary = lab.iodyno("run sim:ssd --size 64M --plan plan.toml --json").json();
-    assert_eq!(verdict(&summary), "not_judged");
+    for reads in ["bs = '4k/99:1M/1'\nqd = 8", "bs = '4k/99.8:1M/0.2'\nrate = 100"] {
+        let step = format!("[[step]]\n{reads}\nalign = '1M'\nios = 20000\nrequire = 'bandwidth>=100kB/s'");
+        lab.write("plan.toml", format!("{writes}\n{step}"));
+        let summary = lab.iodyno("run sim:ssd --size 64M --seed 1 --plan plan.toml --json").json();
+        assert_eq!(verdict(&summary), "not_judged", "{reads}");
+    }
+}
+
+#[test]
+fn a_search_goes_higher_to_meet_the_least_speed_of_a_paced_stream() {
+    let lab = Lab::new();
+    let search =
+        "rate = 1000\nadd = 'w read 0 rate 100'\nduration = 1\nsearch = { dial = 'scale', from = 1, to = 4 }";
+    for (least, deserved) in [(190, "pass"), (500, "fail")] {
+        let step = format!("[[step]]\n{search}\nrequire = 'main.p99<=1s,w.iops>={least}'");
+        lab.write("plan.toml", format!("[[step]]\naction = 'fill'\n{step}"));
+        assert_eq!(verdict(&lab.iodyno("run sim:ssd --size 64M --plan plan.toml --json").json()), deserved);
+    }
+}
+
+#[test]
+fn a_resumed_verifying_mix_misses_no_stamp_where_a_fill_left_none() {
+    let lab = Lab::new();
+    let mix = "[[step]]\nread = 70\nrate = 200\nduration = 4\nverify = true\nread_back = true";
+    lab.write("plan.toml", format!("[[step]]\naction = 'fill'\nbs = '1M'\n{mix}"));
+    let child = lab.start("run file --size 4M --plan plan.toml");
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    signal(child.id(), rustix::process::Signal::TERM);
+    finish(child);
+    let resumed = lab.iodyno("resume live.iodyno --allow-writes --json").json();
+    assert!(!resumed.to_string().contains("did not hold what was written"), "{resumed}");
 }

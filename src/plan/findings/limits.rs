@@ -322,14 +322,17 @@ impl LimitJudge {
         }
     }
 
-    /// With only the limits that more load can break. A lone stream's least speed is met by going higher.
+    /// With only the limits that more load can break. The least speed of a lone stream, or of paced ones, is met by going higher.
     pub fn of_overload(mut self, step: &Step) -> Self {
         let is_on_speed =
             |limit: &Limit| matches!(limit.metric(), Some(Metric::Iops | Metric::Bandwidth | Metric::MbPerS));
-        if step.streams.len() == 1 {
-            self.standings
-                .retain(|standing| !(is_on_speed(&standing.limit) && standing.limit.is_met_by(f64::MAX)));
-        }
+        let follows_dial = |limit: &Limit| {
+            let mut streams = step.streams.iter().filter(|stream| limit.is_on(stream));
+            step.streams.len() == 1 || streams.all(|stream| stream.rate_iops().is_some())
+        };
+        self.standings.retain(|Standing { limit, .. }| {
+            !(is_on_speed(limit) && limit.is_met_by(f64::MAX) && follows_dial(limit))
+        });
         self
     }
 

@@ -332,7 +332,7 @@ fn unwritten(
     if facts.has_holes == Some(false) || tally.sampled == 0 {
         return None;
     }
-    let blank_share = tally.blank as f64 / tally.sampled as f64;
+    let blank_share = tally.blank_share();
     let blank = format!("{:.0}% of the blocks sampled read as zeros or as ones", blank_share * 100.0);
     let warn = |evidence: String| {
         format!(
