@@ -253,7 +253,7 @@ impl JobState {
         let IoKind::Data(operation) = pending.kind else { return self.complete_any(backend, done, now) };
         let recorder = &mut self.recorders[operation];
         let has_data = P::RETURNS_DATA && operation == Operation::Read;
-        let is_data_wanted = has_data && self.blanks.wants_next();
+        let is_data_wanted = has_data && self.blanks.wants(pending.len);
         let is_ordinary = self.issuer.is_plain
             && done.result == Ok(pending.len)
             && latency <= recorder.slowest.bar
@@ -312,7 +312,7 @@ impl JobState {
                     recorder.slowest.keep(pending.timed(start, now));
                 }
                 let has_data = P::RETURNS_DATA && operation == Operation::Read;
-                is_data_wanted = has_data && self.blanks.wants_next();
+                is_data_wanted = has_data && self.blanks.wants(pending.len);
                 if has_data && !is_data_wanted {
                     self.blanks.pass_over();
                 }

@@ -154,10 +154,11 @@ impl GroupRun {
         // The search goes on as usual, though its answer will not count.
         self.search_lacks = lacking.map(Into::into);
         self.judge(step, result.as_ref(), None);
+        let Repetition::Search(search) = &self.group.flow else { return };
         let mut of_limits = Evidence::default();
         for spec in self.group.specs.iter().filter(|spec| spec.covers(step)) {
             if let Some(result) = &result {
-                of_limits.add(spec.judge().of_overload(step).add(result, None));
+                of_limits.add(spec.judge().of_overload(step, &search.raised(step)).add(result, None));
             }
         }
         let trial = Trial::new(value, result.as_ref(), of_limits);

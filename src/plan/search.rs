@@ -95,6 +95,16 @@ impl Search {
         trial
     }
 
+    /// The places of the streams that it drives harder.
+    pub fn raised(&self, step: &Step) -> Vec<usize> {
+        match self.dial {
+            SearchDial::Rate | SearchDial::Qd => vec![self.stream],
+            SearchDial::Scale => {
+                (0..step.streams.len()).filter(|place| step.streams[*place].is_paced()).collect()
+            }
+        }
+    }
+
     /// Doubles until one fails, then halves the gap.
     pub fn next(&self, trials: &[Trial]) -> Option<u64> {
         let passed = highest_passed(trials);

@@ -1234,6 +1234,12 @@ fn a_search_goes_higher_to_meet_the_least_speed_of_a_paced_stream() {
         lab.write("plan.toml", format!("[[step]]\naction = 'fill'\n{step}"));
         assert_eq!(verdict(&lab.iodyno("run sim:ssd --size 64M --plan plan.toml --json").json()), deserved);
     }
+    let depths = "add = 'w read 0 rate 100'\nduration = 1\nsearch = { dial = 'qd', from = 1, to = 16 }";
+    lab.write(
+        "plan.toml",
+        format!("[[step]]\naction = 'fill'\n[[step]]\n{depths}\nrequire = 'main.iops>=30k'"),
+    );
+    assert_eq!(verdict(&lab.run("sim:ssd --size 64M --plan plan.toml")), "pass");
 }
 
 #[test]
@@ -1247,4 +1253,29 @@ fn a_resumed_verifying_mix_misses_no_stamp_where_a_fill_left_none() {
     finish(child);
     let resumed = lab.iodyno("resume live.iodyno --allow-writes --json").json();
     assert!(!resumed.to_string().contains("did not hold what was written"), "{resumed}");
+}
+
+#[test]
+fn blank_reads_that_come_at_one_point_of_each_tick_are_counted() {
+    let lab = Lab::new();
+    lab.write(
+        "plan.toml",
+        "[[step]]\naction = 'fill'\nsize = '32M'\n[[step]]\ntrace = 'trace'\nrequire = 'iops>=1'",
+    );
+    for (every, blank_bytes, share) in [(1000, 4 << 20, 50.6), (8, 4096, 12.5)] {
+        let mut lines = vec!["fio version 3 iolog\n0 f add\n0 f open".to_owned()];
+        for number in 0..50_000u64 {
+            let is_blank = number % every == 700 % every;
+            let (offset, bytes) =
+                if is_blank { (40 << 20, blank_bytes) } else { (number * 37 % 8192 * 4096, 4096) };
+            lines.push(format!("{} f read {offset} {bytes}", number * 100));
+        }
+        lab.write("trace", lines.join("\n") + "\n");
+        let printed = lab.iodyno("run sim:ssd --size 64M --seed 2 --plan plan.toml").exits(1).out;
+        let (before, _) = printed.split_once("% of the blocks sampled").unwrap();
+        assert!(
+            (before.rsplit(' ').next().unwrap().parse::<f64>().unwrap() - share).abs() <= 2.0,
+            "{printed}"
+        );
+    }
 }

@@ -322,13 +322,12 @@ impl LimitJudge {
         }
     }
 
-    /// With only the limits that more load can break. The least speed of a lone stream, or of paced ones, is met by going higher.
-    pub fn of_overload(mut self, step: &Step) -> Self {
+    /// With only the limits that more load can break. The least speed of the `raised` streams is met by going higher.
+    pub fn of_overload(mut self, step: &Step, raised: &[usize]) -> Self {
         let is_on_speed =
             |limit: &Limit| matches!(limit.metric(), Some(Metric::Iops | Metric::Bandwidth | Metric::MbPerS));
         let follows_dial = |limit: &Limit| {
-            let mut streams = step.streams.iter().filter(|stream| limit.is_on(stream));
-            step.streams.len() == 1 || streams.all(|stream| stream.rate_iops().is_some())
+            (0..step.streams.len()).all(|place| raised.contains(&place) || !limit.is_on(&step.streams[place]))
         };
         self.standings.retain(|Standing { limit, .. }| {
             !(is_on_speed(limit) && limit.is_met_by(f64::MAX) && follows_dial(limit))

@@ -105,7 +105,8 @@ pub fn integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
 /// For a plan that asks in so many words, and so about all that the run has stamped.
 pub fn asked_integrity(drive: &DriveEvidence, mut evidence: Evidence) -> Finding {
     if drive.integrity.has_unread_writes {
-        evidence.gap("some verified writes were never read; add read_back = true");
+        evidence
+            .gap("some verified writes were never read; add read_back = true to the step that wrote them");
     }
     integrity(drive, evidence)
 }
