@@ -156,12 +156,14 @@ impl GroupRun {
         self.judge(step, result.as_ref(), None);
         let Repetition::Search(search) = &self.group.flow else { return };
         let mut of_limits = Evidence::default();
+        let mut of_all_limits = Evidence::default();
         for spec in self.group.specs.iter().filter(|spec| spec.covers(step)) {
             if let Some(result) = &result {
                 of_limits.add(spec.judge().of_overload(step, &search.raised(step)).add(result, None));
+                of_all_limits.add(spec.judge().add(result, None));
             }
         }
-        let trial = Trial::new(value, result.as_ref(), of_limits);
+        let trial = Trial::new(value, result.as_ref(), of_limits, of_all_limits);
         if trial.passed() || !self.trials.iter().any(Trial::passed) {
             self.results = result.into_iter().map(|result| (0, vec![result])).collect();
         } else {

@@ -12,14 +12,21 @@ use serde::{Deserialize, Serialize};
 pub struct Trial {
     pub value: u64,
     pub evidence: Evidence,
+    /// With the least speeds too, which do not turn the search back.
+    of_all_limits: Evidence,
 }
 
 impl Trial {
     /// It passes if it holds its rates and meets its group's limits. Without a result, it was not measured.
-    pub fn new(value: u64, result: Option<&StepResult>, of_limits: Evidence) -> Self {
+    pub fn new(
+        value: u64,
+        result: Option<&StepResult>,
+        of_limits: Evidence,
+        of_all_limits: Evidence,
+    ) -> Self {
         let Some(result) = result.filter(|result| !result.figures.is_cut_short()) else {
             marks::hit(Mark::TrialCutShort);
-            return Self { value, evidence: Evidence::of_gap("it was cut short") };
+            return Self { value, evidence: Evidence::of_gap("it was cut short"), of_all_limits };
         };
         let mut evidence = Evidence::default();
         match result.why_not_held() {
@@ -37,7 +44,7 @@ impl Trial {
         if stopped > Nanos::ZERO && evidence.reason().is_some() {
             evidence.doubt(format!("the host kept iodyno from running for {stopped}"));
         }
-        Self { value, evidence }
+        Self { value, evidence, of_all_limits }
     }
 
     pub fn passed(&self) -> bool {
@@ -144,8 +151,9 @@ impl Search {
         }
         let tried = show::plural(trials.len() as u64, "trial");
         let all_failed = trials.iter().all(|trial| trial.evidence.verdict() == Verdict::Fail);
-        if best.is_some() {
+        if let Some(trial) = trials.iter().find(|trial| Some(trial.value) == best) {
             evidence.met();
+            evidence.add(trial.of_all_limits.clone());
         } else if all_failed && self.next(trials).is_none() {
             evidence.fail("no load passed");
         }
@@ -153,6 +161,13 @@ impl Search {
             evidence.doubt(why);
         }
         let mut message = match best {
+            Some(best) if evidence.verdict() == Verdict::Fail => {
+                let reason = evidence.reason().unwrap_or_default();
+                format!(
+                    "even {}, the highest load within its other limits, is too slow ({tried}): {reason}",
+                    self.shown(best).1
+                )
+            }
             Some(best) if Some(best) == self.to => {
                 format!("at least {} passes: that is the end of the search ({tried})", self.shown(best).1)
             }

@@ -1240,6 +1240,14 @@ fn a_search_goes_higher_to_meet_the_least_speed_of_a_paced_stream() {
         format!("[[step]]\naction = 'fill'\n[[step]]\n{depths}\nrequire = 'main.iops>=30k'"),
     );
     assert_eq!(verdict(&lab.run("sim:ssd --size 64M --plan plan.toml")), "pass");
+    for (least, deserved) in [("30k", "pass"), ("900k", "fail")] {
+        lab.write(
+            "plan.toml",
+            format!("[[step]]\naction = 'fill'\n[[step]]\n{depths}\nrequire = 'iops>={least}'"),
+        );
+        let summary = lab.iodyno("run sim:ssd --size 64M --plan plan.toml --json").json();
+        assert_eq!(finding(&summary, "search")["verdict"], deserved);
+    }
 }
 
 #[test]

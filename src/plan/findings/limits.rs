@@ -326,9 +326,7 @@ impl LimitJudge {
     pub fn of_overload(mut self, step: &Step, raised: &[usize]) -> Self {
         let is_on_speed =
             |limit: &Limit| matches!(limit.metric(), Some(Metric::Iops | Metric::Bandwidth | Metric::MbPerS));
-        let follows_dial = |limit: &Limit| {
-            (0..step.streams.len()).all(|place| raised.contains(&place) || !limit.is_on(&step.streams[place]))
-        };
+        let follows_dial = |limit: &Limit| raised.iter().any(|place| limit.is_on(&step.streams[*place]));
         self.standings.retain(|Standing { limit, .. }| {
             !(is_on_speed(limit) && limit.is_met_by(f64::MAX) && follows_dial(limit))
         });
