@@ -310,6 +310,15 @@ impl StepGroup {
             let doubled = (0..=SEARCH_REACH.ilog2()).map(|times| search.from << times);
             search.to =
                 search.to.or(doubled.take_while(|value| check(&search.trial(step, *value)).is_ok()).last());
+            let [first, next] = [search.from, search.from + 1].map(|value| search.trial(step, value));
+            let highest = [search.trial(step, search.to.unwrap_or(search.from))];
+            for spec in self.specs.iter().filter(|spec| spec.is_verdict()) {
+                ensure!(
+                    spec.covers(&first) && spec.covers(&next),
+                    "a search's limits hold for every trial; leave the searched dial out of \"at\""
+                );
+                spec.check(&highest, &fit.geometry)?;
+            }
             return Ok(self);
         }
         if self.open_ended {

@@ -1287,3 +1287,21 @@ fn blank_reads_that_come_at_one_point_of_each_tick_are_counted() {
         );
     }
 }
+
+#[test]
+fn a_search_is_refused_a_limit_that_its_trials_could_not_be_held_to() {
+    let lab = Lab::new();
+    for (ask, words) in [
+        ("require = 'write.iops>=900k'", "no step measures"),
+        (
+            "qd = 4\nfinding = { kind = 'limits', at = { qd = 4 }, at_least = { iops = '900k' } }",
+            "every trial",
+        ),
+    ] {
+        lab.write(
+            "plan.toml",
+            format!("[[step]]\nduration = 1\nsearch = {{ dial = 'qd', from = 1, to = 16 }}\n{ask}"),
+        );
+        lab.refused("run sim:ssd --size 64M --plan plan.toml", words);
+    }
+}

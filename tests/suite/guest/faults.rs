@@ -93,6 +93,7 @@ fn errors_are_counted_by_errno_and_kept_out_of_the_figures() {
 #[ignore = "runs in the virtual machine"]
 fn a_speed_that_changes_is_unsteady_and_then_steady() {
     let lab = lab();
+    lab.shell(&format!("yes | dd of={SMALL} bs=1M count=16 iflag=fullblock oflag=direct status=none"));
     map(&lab, &delayed(20));
     let child =
         lab.start(&format!("run {MAPPED} --qd 4 --round 2s --min-duration 24s --until-steady {QUIET}"));
@@ -104,6 +105,9 @@ fn a_speed_that_changes_is_unsteady_and_then_steady() {
     let steady = &segments(&summary)[0]["steady"];
     assert!(steady["reached"] == true && list(&steady["rounds"]).len() >= 12, "{steady}");
     assert_near(number(&steady["average"]), 39.0, 0.15);
+    lab.shell(&format!(
+        "dmsetup remove --noudevsync test; dd if=/dev/zero of={SMALL} bs=1M count=16 oflag=direct status=none"
+    ));
 }
 
 #[test]
