@@ -150,7 +150,7 @@ impl StepFigures {
         let (_, own) =
             tallies.find(|(whole, own)| own.has_many_blank_reads() && !whole.has_many_blank_reads())?;
         let share = show::percent(own.blank_share());
-        Some(format!("about {share} of the reads  were blank"))
+        Some(format!("about {share} of the reads were blank"))
     }
 
     /// Whether it was left before its end, or has not reached that yet.
