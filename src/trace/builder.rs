@@ -179,7 +179,7 @@ impl TraceBuilder {
     }
 
     pub fn events_were_lost(&mut self) {
-        self.in_flight.forget_before(Nanos::NEVER);
+        self.in_flight.forget_all();
     }
 
     pub fn set_latencies(&mut self, kind: IoKind, latencies: &Histogram) {

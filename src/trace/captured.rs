@@ -34,7 +34,7 @@ pub fn describe_losses(session: &SessionReader) -> Result<Vec<String>> {
     let mut losses = Vec::new();
     let lost = session.workload()?.coverage.lost_events;
     if lost > 0 {
-        losses.push(format!("it lacks some I/Os, since the watch lost {}", show::plural(lost, "event")));
+        losses.push(format!("it may lack some I/Os, since the watch lost {}", show::plural(lost, "event")));
     }
     let is_write_through =
         |entry: &Entry| matches!(&entry.record, Record::Session(info) if info.is_write_through);

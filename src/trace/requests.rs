@@ -90,6 +90,8 @@ type Place = (u64, u32, IoKind);
 struct Request {
     io: TracedIo,
     is_requeued: bool,
+    /// The device was seen idle after its issue.
+    is_doubted: bool,
 }
 
 #[derive(Default)]
@@ -125,10 +127,11 @@ impl RequestsInFlight {
             }
         }
         if self.count() >= IN_FLIGHT_LIMIT {
-            self.forget_before(Nanos::NEVER);
+            self.forget_all();
         }
         self.issued += 1;
-        self.requests.insert(((io.end(), device, io.kind), self.issued), Request { io, is_requeued: false });
+        let request = Request { io, is_requeued: false, is_doubted: false };
+        self.requests.insert(((io.end(), device, io.kind), self.issued), request);
         true
     }
 
@@ -142,15 +145,44 @@ impl RequestsInFlight {
 
     /// Gives the request as it was issued, if that was seen.
     pub fn complete(&mut self, device: u32, io: &TracedIo) -> Option<TracedIo> {
-        let key = *self.at(device, io).next()?.0;
+        let undoubted = self.at(device, io).find(|(_, request)| !request.is_doubted).map(|(key, _)| *key);
+        let key = undoubted.or_else(|| self.at(device, io).next().map(|(key, _)| *key))?;
+        self.remove(key)
+    }
+
+    fn remove(&mut self, key: (Place, u64)) -> Option<TracedIo> {
         let request = self.requests.remove(&key)?;
         self.requeued -= usize::from(request.is_requeued);
         Some(request.io)
     }
 
+    /// For when the device is idle. Their completions may have been lost, so later requests go before them.
+    pub fn doubt_all(&mut self) {
+        for request in self.requests.values_mut() {
+            request.is_doubted = true;
+        }
+    }
+
+    pub fn has_doubted(&self) -> bool {
+        self.requests.values().any(|request| request.is_doubted)
+    }
+
+    /// Takes out those that were issued before `instant`, but for the latest `kept` of them.
+    pub fn take_surplus(&mut self, instant: Nanos, kept: usize) -> Vec<TracedIo> {
+        let mut keys = Vec::new();
+        for (key, request) in &self.requests {
+            if request.io.at < instant {
+                keys.push(*key);
+            }
+        }
+        keys.sort_by_key(|(_, number)| *number);
+        keys.truncate(keys.len().saturating_sub(kept));
+        keys.into_iter().filter_map(|key| self.remove(key)).collect()
+    }
+
     /// For when events were lost. A request whose completion was among them would take that of a later one.
-    pub fn forget_before(&mut self, instant: Nanos) {
-        self.requests.retain(|_, request| request.io.at >= instant);
-        self.requeued = self.requests.values().filter(|request| request.is_requeued).count();
+    pub fn forget_all(&mut self) {
+        self.requests.clear();
+        self.requeued = 0;
     }
 }

@@ -250,7 +250,7 @@ fn a_request_whose_completion_was_lost_takes_no_later_ones() {
     let mut in_flight = RequestsInFlight::default();
     let at = |at_us| io(at_us, IoKind::ALL[0], 0, 512);
     in_flight.issue(0, at(1));
-    in_flight.forget_before(Nanos::NEVER);
+    in_flight.forget_all();
     in_flight.issue(0, at(900));
     assert_eq!(in_flight.complete(0, &at(901)), Some(at(900)));
     assert_eq!(in_flight.complete(0, &at(902)), None);
@@ -270,4 +270,19 @@ fn permission_follows_what_is_played_and_a_changed_file_is_not_taken_for_the_sam
     let mut stream = attached(folder.path(), log, "").1;
     std::fs::write(folder.path().join("t"), &log[..35]).unwrap();
     assert!(TraceShelf::default().attach(&mut stream).unwrap_err().to_string().contains("has changed"));
+}
+
+#[test]
+fn a_request_that_an_idle_device_cannot_have_gives_way_and_is_taken_out() {
+    let mut in_flight = RequestsInFlight::default();
+    let at = |at_us| io(at_us, IoKind::ALL[0], 0, 512);
+    in_flight.issue(0, at(1));
+    in_flight.doubt_all();
+    for issued_us in [900, 910, 2000] {
+        in_flight.issue(0, at(issued_us));
+    }
+    assert_eq!(in_flight.complete(0, &at(2001)), Some(at(900)));
+    assert_eq!(in_flight.take_surplus(Nanos::micros(1000), 2), []);
+    assert_eq!(in_flight.take_surplus(Nanos::micros(1000), 1), [at(1)]);
+    assert!(!in_flight.has_doubted() && in_flight.count() == 2);
 }

@@ -22,7 +22,9 @@ fn a_capture_has_fios_ios_and_both_tools_replay_them() {
     // fio's time for an I/O has the driver's within it.
     assert!(number(&segment["read"]["latency_us"]["mean"]) < number(&fio["read"]["lat_ns"]["mean"]) / 1e3);
     let mapped: f64 = list(&summary["targets"][0]["map"]).iter().map(|part| number(&part["ios"])).sum();
-    assert_eq!(mapped, number(&segment["ios"]));
+    assert_eq!(mapped, number(&watch["timed_ios"]));
+    // Some kernels drop the events of an idle processor. Each I/O that is not timed must be owned up to.
+    assert!(number(&segment["ios"]) - mapped <= number(&watch["lost_events"]) && mapped > 2950.0, "{watch}");
     assert!(lab.query("live.iodyno", "SELECT sum(length(data)) < 12 * sum(ios) FROM capture") == 1);
 
     let other = Loop::new(&lab, "");

@@ -240,7 +240,11 @@ impl BlockProbes {
         self.epoch = epoch;
     }
 
-    /// Of the events that have been heard, and are for the next reading.
+    /// Those that have been heard, and are for the next reading.
+    pub fn recent_events(&self) -> usize {
+        self.too_recent.len()
+    }
+
     pub fn recent_bytes(&self) -> u64 {
         self.too_recent.iter().map(|seen| u64::from(seen.event.len)).sum()
     }

@@ -37,6 +37,8 @@ pub enum Hearing {
 struct KindRecorder {
     bytes: u64,
     latency: HistogramRecorder,
+    /// So many more ended without being heard to.
+    untimed: u64,
     slowest: SlowestIos,
     skew: Skew,
 }
@@ -54,6 +56,15 @@ fn add_skew(counted: &mut OperationStats, skew: &Skew) {
     let ios = counted.ios().saturating_add_signed(skew.ios);
     counted.bytes = counted.bytes.saturating_add_signed(skew.bytes);
     counted.latency = Histogram::mean_only(ios, Nanos((mean_ns * ios as f64).round() as u64));
+}
+
+/// Brings the count up to `ended`. Those that are added are in no percentile, and leave the mean as it is.
+fn with_untimed(timed: Histogram, ended: u64) -> Histogram {
+    if ended == timed.count() {
+        return timed;
+    }
+    let time = Nanos((timed.mean_ns().unwrap_or_default() * ended as f64).round() as u64);
+    timed.standing_for(&Histogram::mean_only(ended, time), 1.0)
 }
 
 #[derive(Default)]
@@ -121,6 +132,8 @@ pub struct RequestTally {
     pub has_seen_fault: bool,
     /// Some of the time since the last report was not heard.
     has_gap: bool,
+    /// A request was taken to be in flight for longer than it was, since the last report.
+    has_unheard_end: bool,
     /// Of the requests that were followed to their ends in this tick; and of those of the last, beyond its counters.
     followed_bytes: u64,
     followed_before: u64,
@@ -152,6 +165,7 @@ impl RequestTally {
             has_seen_fault: false,
             workload: Workload::default(),
             has_gap: false,
+            has_unheard_end: false,
             followed_bytes: 0,
             followed_before: 0,
         }
@@ -164,7 +178,19 @@ impl RequestTally {
         self.workload.coverage.lost_events += reading.lost_events;
         if reading.has_gap {
             self.has_gap = true;
-            self.in_flight.forget_before(Nanos::NEVER);
+            self.in_flight.forget_all();
+        }
+    }
+
+    /// Some kernels drop an event now and then, and do not say so. Of the requests from before `instant`, only
+    /// `most_in_flight` can still be in flight. The others have ended, at a time that is not known.
+    pub fn end_unheard(&mut self, instant: Nanos, most_in_flight: usize) {
+        for io in self.in_flight.take_surplus(instant, most_in_flight) {
+            let recorder = self.recorders.entry(io.kind).or_default();
+            recorder.bytes += u64::from(io.len);
+            recorder.untimed += 1;
+            self.workload.coverage.lost_events += 1;
+            self.has_unheard_end = true;
         }
     }
 
@@ -297,7 +323,7 @@ impl RequestTally {
         {
             self.has_gap = true;
             self.workload.coverage.lost_events += report.tally.ios();
-            self.in_flight.forget_before(Nanos::NEVER);
+            self.in_flight.forget_all();
         }
         let is_whole = !std::mem::take(&mut self.has_gap) && hearing == Hearing::Everything;
         let most_weight =
@@ -317,6 +343,7 @@ impl RequestTally {
             recorder.slowest.move_into(&mut report.slowest);
             let timed = recorder.latency.take();
             let bytes = std::mem::take(&mut recorder.bytes);
+            let ended = timed.count() + std::mem::take(&mut recorder.untimed);
             let failed: u64 =
                 report.faults.iter().filter(|fault| fault.io_kind == kind).map(|fault| fault.count).sum();
             // The counters have the requests that failed too.
@@ -345,9 +372,9 @@ impl RequestTally {
             if is_whole {
                 // Beside flushes the counters only estimate the writes, and that error is no skew.
                 if !(has_flushes && kind == IoKind::Data(Operation::Write)) {
-                    recorder.skew.ios += latency.count() as i64 - timed.count() as i64;
+                    recorder.skew.ios += latency.count() as i64 - ended as i64;
                 }
-                *latency = timed;
+                *latency = with_untimed(timed, ended);
                 continue;
             }
             let skew = std::mem::take(&mut recorder.skew);
@@ -361,7 +388,8 @@ impl RequestTally {
         }
         tally.discards = tally.operations[Operation::Trim].ios();
         let depth_time = std::mem::take(&mut self.depth_time);
-        if is_whole {
+        let has_unheard_end = std::mem::take(&mut self.has_unheard_end) || self.in_flight.has_doubted();
+        if is_whole && !has_unheard_end {
             tally.depth_time = DepthTime::of(depth_time);
         }
         if let Hearing::Sample(_) = hearing {

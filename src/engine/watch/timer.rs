@@ -19,8 +19,10 @@ use std::ops::Range;
 const SAMPLE_IOPS: f64 = 5000.0;
 const WHILE_FINISHING: Nanos = Nanos::millis(1);
 const SHORTEST_WINDOW: Nanos = Nanos::millis(1);
-/// A request this old, on a device that the counters show idle, had a completion that was not heard.
+/// A request this old that the counters do not have in flight had a completion that was not heard.
 const STALE: Nanos = Nanos::millis(500);
+/// The same when the watch ends, and there is no later tick to wait for.
+const STALE_AT_END: Nanos = Nanos::millis(10);
 const CAPTURE_INTERVAL: Nanos = Nanos::SECOND;
 
 pub struct IoTimer {
@@ -87,8 +89,12 @@ impl IoTimer {
         let now = report.through;
         let iops = report.tally.ios() as f64 / (now - report.at).max(TICK).as_secs();
         self.tally.add(&self.probes.read(now));
+        if let Some(counted) = counted_in_flight {
+            let stale = if report.job_end.is_some() { STALE_AT_END } else { STALE };
+            self.tally.end_unheard(now - stale, counted as usize + self.probes.recent_events());
+        }
         if counted_in_flight == Some(0) {
-            self.tally.in_flight.forget_before(now - STALE);
+            self.tally.in_flight.doubt_all();
         }
         let is_sampled = self.window.is_some();
         let hearing = match (&self.window, self.may_lack_issues) {

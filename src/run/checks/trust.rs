@@ -172,8 +172,8 @@ fn sampled(coverage: &Coverage) -> Option<String> {
 fn lost_events(coverage: &Coverage) -> Option<String> {
     (coverage.lost_events > 0).then(|| {
         format!(
-            "iodyno did not get {} from the kernel. The counts are from the counters, but those I/Os are in no percentile and no \
-             capture; give iodyno a core of its own, and stop any BPF program that traces this device's I/O.",
+            "iodyno did not get {} from the kernel. Those I/Os are counted, but are in no percentile, and a capture may lack \
+             them; give iodyno a core of its own, and stop any BPF program that traces this device's I/O.",
             show::plural(coverage.lost_events, "event")
         )
     })
