@@ -4,7 +4,7 @@ use super::findings::{FindingSpec, limits};
 use super::group::STEADY;
 use super::left_out::LeftOutSteps;
 use super::{Condition, Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
-use crate::load::{Geometry, Replay, Stream, WorkAmount, check_load};
+use crate::load::{Geometry, Replay, Stream, VerifyInterval, WorkAmount, check_load};
 use crate::nvme::pages::PowerState;
 use crate::record::{Departure, Finding, Purpose, SegmentKind};
 use crate::units::{Bytes, Nanos, Percent, SizeOrPercent, show, text};
@@ -279,6 +279,7 @@ impl StepGroup {
         }
         self.fit_sector(fit.geometry.sector);
         self.fit_amounts(&fit.geometry);
+        self.fit_verifying(&fit.geometry);
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
             let least_ios = self.specs.iter().map(FindingSpec::least_ios).max().unwrap_or(1);
@@ -417,6 +418,19 @@ impl StepGroup {
             }
             let fits = ios as f64 * stream.mean_block_bytes() <= fills * region.len as f64;
             stream.amount = Some(if fits { WorkAmount::Ios(ios) } else { WorkAmount::Fills(fills) });
+        }
+    }
+
+    /// A load that ends within its first pass is read back once, after its step, and not within it too.
+    fn fit_verifying(&mut self, geometry: &Geometry) {
+        for step in self.steps.iter_mut().filter(|step| step.read_back && step.warmup.is_none()) {
+            for stream in &mut step.streams {
+                let one_pass = Bytes(stream.regions(geometry).iter().map(|region| region.len).sum());
+                let is_within_pass = stream.amount_bytes(geometry).is_some_and(|amount| amount <= one_pass);
+                if is_within_pass && stream.verify_every == Some(VerifyInterval::Pass) {
+                    stream.verify_every = None;
+                }
+            }
         }
     }
 

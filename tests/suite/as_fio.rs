@@ -698,3 +698,38 @@ fn sizes_are_cut_as_fio_cuts_them_and_verifying_clones_keep_to_their_own_ranges(
     assert!(refusal.contains("no multiple of the sector") && lab.read("shared") == vec![0; 4 << 20]);
     lab.try_shell(&format!("{clones} --size=10% --offset_increment=10%")).exits(0);
 }
+
+#[test]
+#[ignore = "needs fio"]
+fn a_job_within_its_first_pass_reads_back_once_and_buffers_hold_what_fios_hold() {
+    let lab = lab();
+    for direct in [0, 1] {
+        lab.write("f", vec![7; 8 << 20]);
+        let job = format!(
+            "--name=v --filename=f --size=25% --io_size=1m --rw=write --verify=crc32c --direct={direct}"
+        );
+        let ran = lab
+            .try_shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio {job} --output-format=json"))
+            .exits(0)
+            .json();
+        assert_eq!(["read", "write"].map(|side| number(&ran["jobs"][0][side]["total_ios"])), [256.0; 2]);
+    }
+    let kind_of = |name: &str| {
+        let data = lab.read(name);
+        let different: std::collections::HashSet<&[u8]> = data.chunks(4096).collect();
+        let zeros = data.iter().filter(|byte| **byte == 0).count();
+        (different.len(), zeros > data.len() / 2, zeros == data.len())
+    };
+    for options in [
+        "--buffer_compress_percentage=0",
+        "--buffer_compress_percentage=0 --refill_buffers",
+        "--buffer_compress_percentage=100",
+        "--zero_buffers --scramble_buffers=1",
+        "--zero_buffers --scramble_buffers=1 --refill_buffers",
+        "--scramble_buffers=0",
+    ] {
+        let job = format!("--name=w --size=1m --rw=write {options}");
+        lab.shell(&format!("rm -f ours theirs; link/fio {job} --filename=ours; fio {job} --filename=theirs"));
+        assert_eq!(kind_of("ours"), kind_of("theirs"), "{options}");
+    }
+}

@@ -75,20 +75,27 @@ pub fn set_data(values: &FioValues<'_>, stream: &mut Stream) {
         stream.stamps = !is_bare || is_mix;
         // As in fio, whose own mixes write back what they have read, stamps and all.
         stream.verify_mix = !(stream.reads() && stream.writes());
-    } else if compressible == Percent::NONE && stream.duplicates == Percent::NONE {
-        stream.data = pattern(values, "buffer_pattern");
-        if stream.data.is_empty() && values.is_on("zero_buffers") {
-            stream.data = vec![0];
-            if values.is_on("scramble_buffers") {
-                values.note("scramble_buffers", "the zeros are written as they are here");
-            }
-        }
-        // fio then writes its buffers again as they are.
-        if stream.data.is_empty()
-            && values.switch("scramble_buffers") == Some(false)
-            && !values.is_on("refill_buffers")
-        {
-            stream.duplicates = Percent::ALL;
-        }
+    } else if stream.duplicates == Percent::NONE && [Percent::NONE, Percent::ALL].contains(&compressible) {
+        set_plain_data(values, stream, compressible == Percent::ALL || values.is_on("zero_buffers"));
+    }
+}
+
+/// fio fills its buffers once, and then at most scrambles a few words in each sector.
+fn set_plain_data(values: &FioValues<'_>, stream: &mut Stream, has_zeros: bool) {
+    let refills = values.is_on("refill_buffers");
+    let scrambles = values.switch("scramble_buffers").unwrap_or(!has_zeros)
+        && !values.has("buffer_compress_percentage")
+        && !refills;
+    stream.entropy = Percent::ALL;
+    stream.data = pattern(values, "buffer_pattern");
+    if !stream.data.is_empty() {
+        return;
+    }
+    if has_zeros && scrambles {
+        stream.entropy = Percent::NONE;
+    } else if has_zeros {
+        stream.data = vec![0];
+    } else if !scrambles && !refills {
+        stream.duplicates = Percent::ALL;
     }
 }

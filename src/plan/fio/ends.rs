@@ -59,14 +59,14 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
     if verify_every == Some(VerifyInterval::Pass) {
         values.note(
             "verify",
-            "each pass is read back within the job's time, so its reads and its writes are each averaged over all of \
-             that time, where fio times them apart",
+            "if it writes more than one pass, each is read back within the job's time, so its reads and its \
+             writes are each averaged over all of that time, where fio times them apart",
         );
     }
     if verify_every.is_some() && streams.iter().any(|stream| stream.buffered) {
         values.note(
             "verify",
-            "reads through the page cache check only memory, so all is read once more at the end, direct",
+            "reads through the page cache check only memory, so all is read at the end, direct",
         );
     }
     if reads_back && verify_every.is_none() && streams.iter().any(|stream| stream.buffered) {
