@@ -12,16 +12,32 @@ use std::io::IoSlice;
 use std::sync::Arc;
 use std::time::Instant;
 
+/// The target of each job, by its slot.
+#[derive(Default)]
+pub struct JobHandles(Vec<Option<Arc<TargetHandle>>>);
+
+impl JobHandles {
+    pub fn set(&mut self, job_slot: u16, handle: Option<&Arc<TargetHandle>>) {
+        let place = usize::from(job_slot);
+        self.0.resize(self.0.len().max(place + 1), None);
+        self.0[place] = handle.cloned();
+    }
+
+    pub fn of(&self, io: &Io) -> Option<&Arc<TargetHandle>> {
+        self.0[usize::from(io.tag.job_slot)].as_ref()
+    }
+}
+
 pub struct BlockingBackend {
     epoch: Instant,
-    handles: Vec<Option<Arc<TargetHandle>>>,
+    handles: JobHandles,
     queued: Vec<Io>,
     done: Vec<Completion>,
 }
 
 impl BlockingBackend {
     pub fn new(epoch: Instant) -> Self {
-        Self { epoch, handles: Vec::new(), queued: Vec::new(), done: Vec::new() }
+        Self { epoch, handles: JobHandles::default(), queued: Vec::new(), done: Vec::new() }
     }
 }
 
@@ -53,12 +69,11 @@ impl Backend for BlockingBackend {
     }
 
     fn attach(&mut self, job_slot: u16, _: &Stream, _: &BufferPool, handle: &Arc<TargetHandle>) {
-        self.handles.resize(self.handles.len().max(usize::from(job_slot) + 1), None);
-        self.handles[usize::from(job_slot)] = Some(handle.clone());
+        self.handles.set(job_slot, Some(handle));
     }
 
     fn detach(&mut self, job_slot: u16) {
-        self.handles[usize::from(job_slot)] = None;
+        self.handles.set(job_slot, None);
     }
 
     unsafe fn submit(&mut self, io: Io) {
@@ -67,7 +82,7 @@ impl Backend for BlockingBackend {
 
     fn exchange(&mut self, _: Nanos) -> std::io::Result<()> {
         while let Some(io) = self.queued.pop() {
-            let result = perform(self.handles[usize::from(io.tag.job_slot)].as_deref(), io);
+            let result = perform(self.handles.of(&io).map(Arc::as_ref), io);
             self.done.push(Completion { tag: io.tag, result });
         }
         Ok(())

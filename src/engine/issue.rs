@@ -144,7 +144,6 @@ pub struct Issuer {
 impl Issuer {
     pub fn new(job: Job) -> Self {
         let stream = &job.stream;
-
         let has_own_order = stream.replay.is_some() || stream.scan.is_some() || stream.verify;
         let has_flushes = stream.flush.is_some() || stream.end_fsync;
         Self {

@@ -3,7 +3,7 @@
 //! The library itself has one lock for a whole process. fio's clones are each a process, and ours would contend for it.
 
 use super::backend::{Backend, Completion, Io};
-use super::blocking::perform;
+use super::blocking::{JobHandles, perform};
 use super::buffers::BufferPool;
 use super::ring::LONGEST_WAIT;
 use crate::load::Stream;
@@ -55,8 +55,8 @@ impl SharedQueue {
 
 pub struct PosixAioBackend {
     epoch: Instant,
-    /// By job slot.
-    handles: Vec<Option<Arc<TargetHandle>>>,
+
+    handles: JobHandles,
     unsent: Vec<HandedIo>,
     queue: Arc<SharedQueue>,
 }
@@ -67,7 +67,7 @@ impl PosixAioBackend {
         let helpers_queue = queue.clone();
         let helper = std::thread::Builder::new().name("iodyno-aio".into()).stack_size(128 << 10);
         helper.spawn(move || helpers_queue.serve())?;
-        Ok(Self { epoch, handles: Vec::new(), unsent: Vec::new(), queue })
+        Ok(Self { epoch, handles: JobHandles::default(), unsent: Vec::new(), queue })
     }
 }
 
@@ -86,16 +86,15 @@ impl Backend for PosixAioBackend {
     }
 
     fn attach(&mut self, job_slot: u16, _: &Stream, _: &BufferPool, handle: &Arc<TargetHandle>) {
-        self.handles.resize(self.handles.len().max(usize::from(job_slot) + 1), None);
-        self.handles[usize::from(job_slot)] = Some(handle.clone());
+        self.handles.set(job_slot, Some(handle));
     }
 
     fn detach(&mut self, job_slot: u16) {
-        self.handles[usize::from(job_slot)] = None;
+        self.handles.set(job_slot, None);
     }
 
     unsafe fn submit(&mut self, io: Io) {
-        self.unsent.push(HandedIo(io, self.handles[usize::from(io.tag.job_slot)].clone()));
+        self.unsent.push(HandedIo(io, self.handles.of(&io).cloned()));
     }
 
     fn exchange(&mut self, patience: Nanos) -> std::io::Result<()> {

@@ -1,7 +1,7 @@
 //! A search for the highest load that passes.
 
 use super::Step;
-use super::findings::StepResult;
+use super::findings::{StepResult, UNWRITTEN};
 use crate::marks::{self, Mark};
 use crate::record::{Evidence, Finding, Found, Table, Verdict, WarningCode};
 use crate::units::{Nanos, Percent, Rate, show};
@@ -35,7 +35,7 @@ impl Trial {
         }
         evidence.add(of_limits);
         if result.figures.has_warning(WarningCode::Unwritten) {
-            evidence.gap("the blocks read seem never to have been written");
+            evidence.gap(UNWRITTEN);
         }
         if let Some(stream) = result.figures.absent_stream() {
             evidence.gap(format!("it ended before \"{stream}\" had done any I/O"));

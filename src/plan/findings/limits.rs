@@ -1,6 +1,6 @@
 //! The judge of limits. It is given each step alone, whether `--require` or the step's own plan set them.
 
-use super::StepResult;
+use super::{StepResult, UNWRITTEN};
 use crate::figures::MissedLoad;
 use crate::load::{Geometry, IoKind, Limit, LimitedFigure, Metric, Operation, Stream, WorkAmount};
 use crate::marks::{self, Mark};
@@ -166,7 +166,7 @@ fn weigh_conditions(
         evidence.qualify_failures("while the host was busy, which may be the cause");
     }
     if figures.has_warning(WarningCode::Unwritten) {
-        evidence.gap(format!("{name}: the blocks read seem never to have been written"));
+        evidence.gap(format!("{name}: {UNWRITTEN}"));
     }
     if let Some(code) = unless.iter().find(|code| figures.has_warning(**code)) {
         evidence.doubt(format!("{name} has the warning {code}, so its figures may not be the drive's"));

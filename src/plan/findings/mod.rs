@@ -21,7 +21,7 @@ mod working_set;
 pub use answers::{AnswerSpec, FigureSpec, Pick};
 pub use limits::{LimitJudge, Limits};
 pub use logs::DriveLogs;
-pub use result::{Point, SegmentResult, StepResult};
+pub use result::{Point, SegmentResult, StepResult, UNWRITTEN};
 pub use slc_cache::WriteLevels;
 pub use verdicts::{DriveEvidence, IntegrityCounts, integrity};
 
@@ -185,7 +185,7 @@ impl FindingSpec {
         if matches!(self.kind, FindingKind::Surface) {
             None
         } else if steps().any(|step| step.has_warning(WarningCode::Unwritten)) {
-            Some("the blocks read seem never to have been written")
+            Some(UNWRITTEN)
         } else if steps().any(|step| step.is_spoiled_by_host()) {
             Some("the host kept iodyno from running for a part of it")
         } else {

@@ -11,6 +11,8 @@ use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
+pub const UNWRITTEN: &str = "the blocks read seem never to have been written";
+
 /// A measured segment that is over.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SegmentResult {
@@ -117,7 +119,7 @@ impl StepResult {
     /// Why its being steady says nothing of the drive.
     pub fn describe_blank_reads(&self) -> Option<String> {
         if self.figures.has_warning(WarningCode::Unwritten) {
-            return Some("the blocks read seem never to have been written".into());
+            return Some(UNWRITTEN.into());
         }
         self.figures.describe_blank_reads_in(self.figures.quoted())
     }
@@ -126,7 +128,7 @@ impl StepResult {
     pub fn other_cause(&self) -> Option<&'static str> {
         let causes = [
             (WarningCode::ForeignIo, "another program used the drive"),
-            (WarningCode::Unwritten, "the blocks read seem never to have been written"),
+            (WarningCode::Unwritten, UNWRITTEN),
             (WarningCode::Cached, "some reads came from a cache"),
             (WarningCode::CpuBound, "the load generator was out of CPU"),
             (WarningCode::HostBusy, "the host was busy"),
