@@ -27,7 +27,11 @@ impl PerfEvent {
             type_: perf::PERF_TYPE_TRACEPOINT,
             size: perf::PERF_ATTR_SIZE_VER3,
             config: tracepoint,
-            sample_type: (perf::PERF_SAMPLE_TID | perf::PERF_SAMPLE_TIME | perf::PERF_SAMPLE_RAW).into(),
+            sample_type: (perf::PERF_SAMPLE_TID
+                | perf::PERF_SAMPLE_TIME
+                | perf::PERF_SAMPLE_READ
+                | perf::PERF_SAMPLE_RAW)
+                .into(),
             clockid: libc::CLOCK_MONOTONIC,
             ..Default::default()
         };
@@ -51,6 +55,13 @@ impl PerfEvent {
         check(unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), other.0.as_raw_fd()) }).map(drop)
     }
 
+    /// How often it has happened while it was on, whether or not each left a sample.
+    pub fn count(&self) -> io::Result<u64> {
+        let mut count = [0; 8];
+        rustix::io::read(&self.0, &mut count)?;
+        Ok(u64::from_ne_bytes(count))
+    }
+
     pub fn switch(&self, is_on: bool) {
         let call = if is_on { ioctls::ENABLE } else { ioctls::DISABLE };
         // SAFETY: it takes no pointer. It fails only for a processor that has gone, which has no events.
@@ -62,6 +73,8 @@ pub struct Sample<'a> {
     /// On the monotonic clock.
     pub time: Nanos,
     pub pid: u32,
+    /// [`PerfEvent::count`] of its tracepoint, with this one.
+    pub count: u64,
     pub event: &'a [u8],
 }
 
@@ -138,11 +151,12 @@ impl PerfRing {
             let len = usize::from(u16::from_ne_bytes([header[6], header[7]])).max(HEADER_BYTES);
             let record = self.bytes(position, len);
             match kind {
-                // The process, its thread, the time, and the event after its length.
+                // The process, its thread, the time, the count, and the event after its length.
                 perf::PERF_RECORD_SAMPLE => take(Sample {
                     pid: half_word(record, 8),
                     time: Nanos(word(record, 16)),
-                    event: record.get(28..).unwrap_or_default(),
+                    count: word(record, 24),
+                    event: record.get(36..).unwrap_or_default(),
                 }),
                 perf::PERF_RECORD_LOST => reading.lost_events += word(record, 16),
                 _ => {}

@@ -90,7 +90,7 @@ type Place = (u64, u32, IoKind);
 struct Request {
     io: TracedIo,
     is_requeued: bool,
-    /// The device was seen idle after its issue.
+    /// Its completion may have been lost.
     is_doubted: bool,
 }
 
@@ -114,6 +114,10 @@ impl RequestsInFlight {
     fn at(&mut self, device: u32, io: &TracedIo) -> impl Iterator<Item = (&(Place, u64), &mut Request)> {
         let place = (io.end(), device, io.kind);
         self.requests.range_mut((place, 0)..=(place, u64::MAX))
+    }
+
+    pub fn has_any_at(&mut self, device: u32, io: &TracedIo) -> bool {
+        self.at(device, io).next().is_some()
     }
 
     /// Says whether it is new. One that is issued again keeps its first time.
@@ -146,7 +150,7 @@ impl RequestsInFlight {
     /// Gives the request as it was issued, if that was seen.
     pub fn complete(&mut self, device: u32, io: &TracedIo) -> Option<TracedIo> {
         let undoubted = self.at(device, io).find(|(_, request)| !request.is_doubted).map(|(key, _)| *key);
-        let key = undoubted.or_else(|| self.at(device, io).next().map(|(key, _)| *key))?;
+        let key = undoubted.or_else(|| self.at(device, io).last().map(|(key, _)| *key))?;
         self.remove(key)
     }
 
@@ -156,7 +160,7 @@ impl RequestsInFlight {
         Some(request.io)
     }
 
-    /// For when the device is idle. Their completions may have been lost, so later requests go before them.
+    /// Their completions may have been lost, so later requests go before them.
     pub fn doubt_all(&mut self) {
         for request in self.requests.values_mut() {
             request.is_doubted = true;

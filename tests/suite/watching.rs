@@ -166,3 +166,15 @@ fn a_stopped_watch_puts_no_burst_where_the_load_was_even() {
     let busiest_second = "SELECT max(ios) FROM (SELECT sum(read_ios) AS ios FROM ticks GROUP BY tick / 10)";
     assert!(lab.query("live.iodyno", busiest_second) < 900);
 }
+
+/// On a kernel that drops no event, this shows only that requests at one place are told apart.
+#[test]
+#[ignore = "needs root and fio"]
+fn a_block_that_is_read_again_and_again_has_no_latency_beyond_fios() {
+    let lab = Lab::new();
+    let device = Loop::new(&lab, "");
+    let job = "--rw=randread --size=64k --rate_iops=4000 --time_based --runtime=3";
+    let (summary, fio) = lab.watch_fio(&device.path, "", &device.path, job);
+    let read = &segments(&summary)[0]["read"];
+    assert!(number(&read["latency_us"]["max"]) <= number(&fio["read"]["lat_ns"]["max"]) / 1e3, "{read}");
+}

@@ -23,6 +23,7 @@ const MOST_DEVICES: usize = 24;
 const MOST_BYTES_A_SECOND: f64 = 100e6;
 const LONGEST_READ_INTERVAL: Nanos = Nanos::millis(20);
 
+/// The issue comes first, and the completion last.
 const OF_REQUESTS: &[(&str, Stage)] = &[
     ("block_rq_issue", Stage::Issued),
     ("block_rq_requeue", Stage::Requeued),
@@ -91,7 +92,7 @@ struct Decoder {
 
 impl Decoder {
     #[inline]
-    fn decode(&self, Sample { time, pid, event }: Sample<'_>) -> Option<SeenEvent> {
+    fn decode(&self, Sample { time, pid, event, .. }: Sample<'_>) -> Option<SeenEvent> {
         let layout = self.layouts.iter().find(|layout| layout.own_id.number(event) == layout.id)?;
         let errno = (layout.error.number(event) as i32).saturating_abs();
         let block_event = BlockEvent {
@@ -124,13 +125,22 @@ pub struct ProbeReading {
     pub has_gap: bool,
 }
 
+/// One processor's ring, and the completions that go to it. Some kernels count an event that they leave no sample of.
+struct ProcessorRing {
+    ring: PerfRing,
+    /// Its place among [`BlockProbes::others`].
+    completions: usize,
+    heard: u64,
+    dropped: u64,
+}
+
 pub struct BlockProbes {
     pub source: WatchSource,
     decoder: Decoder,
     epoch: Instant,
     issues: Vec<PerfEvent>,
     others: Vec<PerfEvent>,
-    rings: Vec<PerfRing>,
+    rings: Vec<ProcessorRing>,
     sharers: usize,
     listening: Listening,
     /// They came while the rings were being read, and another processor's may still go before them.
@@ -228,7 +238,7 @@ impl BlockProbes {
             other.share_ring_of(&issue)?;
             self.others.push(other);
         }
-        self.rings.push(ring);
+        self.rings.push(ProcessorRing { ring, completions: self.others.len() - 1, heard: 0, dropped: 0 });
         self.issues.push(issue);
         Ok(())
     }
@@ -276,16 +286,37 @@ impl BlockProbes {
         }
     }
 
+    /// As [`BlockProbes::read`], and then [`BlockProbes::dropped_completions`] has all up to `through`. A sample tells
+    /// only of those before it on its processor.
+    pub fn read_with_counts(&mut self, through: Nanos) -> ProbeReading {
+        let count_of = |ring: &ProcessorRing| self.others[ring.completions].count().unwrap_or_default();
+        let counts: Vec<u64> = self.rings.iter().map(count_of).collect();
+        let reading = self.read(through);
+        for (ring, count) in self.rings.iter_mut().zip(counts) {
+            ring.dropped = count.saturating_sub(ring.heard).max(ring.dropped);
+        }
+        reading
+    }
+
+    pub fn dropped_completions(&self) -> u64 {
+        self.rings.iter().map(|ring| ring.dropped).sum()
+    }
+
     /// `through` is an instant that has passed. An issue is in its ring before its completion can happen, so none
     /// of the completions up to then lacks its issue.
     pub fn read(&mut self, through: Nanos) -> ProbeReading {
         let mut reading =
             ProbeReading { events: std::mem::take(&mut self.too_recent), ..ProbeReading::default() };
         let mut gap_start = Nanos::NEVER;
-        for ring in &mut self.rings {
+        for ProcessorRing { ring, heard, dropped, .. } in &mut self.rings {
             let mut latest = Nanos::ZERO;
             let drained = ring.drain(|sample| {
+                let count = sample.count;
                 if let Some(seen) = self.decoder.decode(sample) {
+                    if matches!(seen.event.stage, Stage::Completed | Stage::Failed) {
+                        *heard += 1;
+                        *dropped = count.saturating_sub(*heard).max(*dropped);
+                    }
                     latest = seen.event.at;
                     reading.events.push(seen);
                 }

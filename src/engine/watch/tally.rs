@@ -37,7 +37,7 @@ pub enum Hearing {
 struct KindRecorder {
     bytes: u64,
     latency: HistogramRecorder,
-    /// So many more ended without being heard to.
+    /// So many more ended, after a time that is not known.
     untimed: u64,
     slowest: SlowestIos,
     skew: Skew,
@@ -116,6 +116,10 @@ pub struct RequestTally {
     pub in_flight: RequestsInFlight,
     /// Each I/O that is issued is added here, while they are wanted.
     pub captured: Option<Vec<TracedIo>>,
+    /// Only some of this tick's issues are heard.
+    pub is_sampled: bool,
+    /// This tick's timings that are of the wrong request if a completion was dropped.
+    unsure: Vec<(TracedIo, Nanos)>,
     recorders: BTreeMap<IoKind, KindRecorder>,
     positions: PositionRecorder,
     positions_due: Nanos,
@@ -152,6 +156,8 @@ impl RequestTally {
         Self {
             in_flight: RequestsInFlight::default(),
             captured: None,
+            is_sampled: false,
+            unsure: Vec::new(),
             recorders: BTreeMap::new(),
             positions: PositionRecorder::new(region),
             positions_due: Nanos::ZERO,
@@ -186,12 +192,36 @@ impl RequestTally {
     /// `most_in_flight` can still be in flight. The others have ended, at a time that is not known.
     pub fn end_unheard(&mut self, instant: Nanos, most_in_flight: usize) {
         for io in self.in_flight.take_surplus(instant, most_in_flight) {
-            let recorder = self.recorders.entry(io.kind).or_default();
-            recorder.bytes += u64::from(io.len);
-            recorder.untimed += 1;
+            self.add_untimed(&io);
             self.workload.coverage.lost_events += 1;
-            self.has_unheard_end = true;
         }
+    }
+
+    /// For the end of a tick. A request whose completion was dropped takes that of the next one at its place.
+    pub fn settle_unsure(&mut self, has_drop: bool) {
+        for (io, latency) in std::mem::take(&mut self.unsure) {
+            if has_drop {
+                self.add_untimed(&io);
+            } else {
+                self.add_timing(&io, latency);
+            }
+        }
+        if has_drop {
+            self.in_flight.doubt_all();
+        }
+    }
+
+    /// The next request at a place is not heard outside a sample, so none of those in flight can be trusted.
+    pub fn give_up_sample(&mut self, lost_events: u64) {
+        self.in_flight.forget_all();
+        self.workload.coverage.lost_events += lost_events;
+    }
+
+    fn add_untimed(&mut self, io: &TracedIo) {
+        let recorder = self.recorders.entry(io.kind).or_default();
+        recorder.bytes += u64::from(io.len);
+        recorder.untimed += 1;
+        self.has_unheard_end = true;
     }
 
     pub fn write_size(&self) -> Option<WriteSize> {
@@ -234,7 +264,12 @@ impl RequestTally {
             Stage::Requeued => self.in_flight.requeue(event.device, &io),
             Stage::Completed => {
                 if let Some(issued) = self.in_flight.complete(event.device, &io) {
-                    self.add_completion(&issued, event.at - issued.at);
+                    self.followed_bytes += u64::from(issued.len);
+                    if self.is_sampled || self.in_flight.has_any_at(event.device, &io) {
+                        self.unsure.push((issued, event.at - issued.at));
+                    } else {
+                        self.add_timing(&issued, event.at - issued.at);
+                    }
                 }
             }
             Stage::Failed => {
@@ -290,10 +325,9 @@ impl RequestTally {
         *issued_bytes += bytes;
     }
 
-    fn add_completion(&mut self, io: &TracedIo, latency: Nanos) {
+    fn add_timing(&mut self, io: &TracedIo, latency: Nanos) {
         let recorder = self.recorders.entry(io.kind).or_default();
         recorder.bytes += u64::from(io.len);
-        self.followed_bytes += u64::from(io.len);
         recorder.latency.record(latency);
         if latency > recorder.slowest.bar {
             let TracedIo { at, kind, offset, len, .. } = *io;

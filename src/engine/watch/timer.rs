@@ -32,6 +32,8 @@ pub struct IoTimer {
     window: Option<Range<Nanos>>,
     /// Some I/Os in flight may have been issued before the watch, or outside a sample. Only the counters have those.
     may_lack_issues: bool,
+    /// The completions that the kernel had dropped by the ends of the last two ticks.
+    dropped_by_tick: [u64; 2],
     random: Random,
     capture_room: u64,
     capture_due: Nanos,
@@ -47,6 +49,7 @@ impl IoTimer {
             tally,
             window: None,
             may_lack_issues: is_busy,
+            dropped_by_tick: [0; 2],
             random: Random::seed_from_u64(0),
             capture_room: CAPTURE_LIMIT,
             capture_due: Nanos::ZERO,
@@ -88,7 +91,14 @@ impl IoTimer {
     pub fn complete_report(&mut self, report: &mut WorkerReport, counted_in_flight: Option<u64>) {
         let now = report.through;
         let iops = report.tally.ios() as f64 / (now - report.at).max(TICK).as_secs();
-        self.tally.add(&self.probes.read(now));
+        self.tally.add(&self.probes.read_with_counts(now));
+        let dropped = self.probes.dropped_completions();
+        // One that fell just after a tick's end is of the next tick.
+        self.tally.settle_unsure(dropped > self.dropped_by_tick[0]);
+        if self.window.is_some() && dropped > self.dropped_by_tick[0] {
+            self.tally.give_up_sample(dropped - self.dropped_by_tick[1]);
+        }
+        self.dropped_by_tick = [self.dropped_by_tick[1], dropped];
         if let Some(counted) = counted_in_flight {
             let stale = if report.job_end.is_some() { STALE_AT_END } else { STALE };
             self.tally.end_unheard(now - stale, counted as usize + self.probes.recent_events());
@@ -115,6 +125,7 @@ impl IoTimer {
             self.hand_over_capture(report);
         }
         self.window = self.choose_window(now, iops);
+        self.tally.is_sampled = self.window.is_some();
     }
 
     fn hand_over_capture(&mut self, report: &mut WorkerReport) {
