@@ -8,7 +8,7 @@ use super::pace::{OperationCaps, RateSchedule, Weighing};
 use super::player::TracePlayer;
 use super::scheduled_work::MovedIo;
 use super::{CutWork, VerifiedPasses};
-use crate::load::{Operation, Pattern, PerOperation, Stream};
+use crate::load::{Operation, Pattern, PerOperation, Stream, VerifyInterval};
 use crate::units::{Nanos, Percent};
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use std::collections::HashSet;
@@ -73,6 +73,8 @@ struct RollingReadBack {
     next_step: u64,
     /// That step's write is still in flight.
     is_waiting: bool,
+    /// The page cache would answer for the last pass, which is left to the reading back after the step.
+    leaves_last_pass: bool,
 }
 
 /// Workers that share a bandwidth take their I/Os in turn from one list, which each draws for itself. With lists of
@@ -121,7 +123,12 @@ impl IoSource {
             }
             let read_back = job.read_back_interval().map(|interval| {
                 // After a pause it first reads whatever the segment before may have left unread.
-                RollingReadBack { interval, next_step: done.saturating_sub(interval), is_waiting: false }
+                RollingReadBack {
+                    interval,
+                    next_step: done.saturating_sub(interval),
+                    is_waiting: false,
+                    leaves_last_pass: stream.buffered && stream.verify_every == Some(VerifyInterval::Pass),
+                }
             });
             VerifiedWrites {
                 passes,
@@ -325,6 +332,9 @@ impl IoSource {
         let Some(VerifiedWrites { passes, read_back: Some(read_back), .. }) = &self.verified else {
             return false;
         };
+        if has_written_all && read_back.leaves_last_pass {
+            return false;
+        }
         let since_interval = (passes.steps.end - passes.steps.start) % read_back.interval;
         let may_stay_unread = if has_written_all { 0 } else { since_interval };
         read_back.next_step + may_stay_unread < passes.steps.end

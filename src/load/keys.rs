@@ -171,7 +171,7 @@ impl Stream {
             VerifyInterval::Pass => "pass".into(),
         });
         let amount = self.amount.map(|amount| match amount {
-            WorkAmount::Bytes(bytes) => ("bytes", bytes.exact()),
+            WorkAmount::Bytes(bytes) | WorkAmount::BytesWithReadBack(bytes) => ("bytes", bytes.exact()),
             WorkAmount::Ios(ios)
             | WorkAmount::IosWithinFills { ios, .. }
             | WorkAmount::IosWithinBytes { ios, .. } => ("ios", ios.to_string()),

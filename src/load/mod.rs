@@ -99,6 +99,8 @@ pub enum WorkAmount {
         ios: u64,
         fills: f64,
     },
+    /// Whole passes, until they and their reading back come to so many bytes. It gives way in the same manner.
+    BytesWithReadBack(Bytes),
     /// Whichever comes first, where sizes are not known beforehand.
     IosWithinBytes {
         ios: u64,
@@ -388,6 +390,11 @@ impl Stream {
 
     pub fn does(&self, operation: Operation) -> bool {
         self.share(operation) > Percent::NONE
+    }
+
+    /// Whether its figures have any of these. The reads that follow its writes count too.
+    pub fn measures(&self, operation: Operation) -> bool {
+        self.does(operation) || (operation == Operation::Read && self.reads_back_as_it_goes())
     }
 
     /// Whether it needs permission.
@@ -702,6 +709,12 @@ impl Stream {
         let region = self.region(geometry).map_or(0, |region| region.len);
         Some(Bytes(match self.amount? {
             WorkAmount::Bytes(bytes) => bytes.0,
+            WorkAmount::BytesWithReadBack(bytes) => {
+                let pass: u64 = self.regions(geometry).iter().map(|region| region.len).sum();
+                let pass = if self.overlap { region * u64::from(self.threads) } else { pass };
+                let with_read_back = pass as f64 * (1.0 + self.share(Operation::Write).fraction());
+                bytes.0.min(pass.saturating_mul((bytes.0 as f64 / with_read_back).ceil() as u64))
+            }
             WorkAmount::Ios(ios) => (ios as f64 * self.mean_block_bytes()) as u64,
             WorkAmount::Fills(fills) => (fills * region as f64) as u64,
             WorkAmount::IosWithinFills { ios, fills } => {

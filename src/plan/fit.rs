@@ -409,6 +409,9 @@ impl StepGroup {
 
     fn fit_amounts(&mut self, geometry: &Geometry) {
         for stream in self.steps.iter_mut().flat_map(|step| &mut step.streams) {
+            if let Some(WorkAmount::BytesWithReadBack(_)) = stream.amount {
+                stream.amount = stream.amount_bytes(geometry).map(WorkAmount::Bytes);
+            }
             let Some(WorkAmount::IosWithinFills { ios, fills }) = stream.amount else { continue };
             let Ok(region) = stream.region(geometry) else { continue };
             if stream.has_sizes_by_map() {
@@ -524,7 +527,9 @@ impl Step {
         self.rule.shorten(by);
         for amount in self.streams.iter_mut().filter_map(|stream| stream.amount.as_mut()) {
             *amount = match *amount {
-                WorkAmount::Bytes(bytes) => WorkAmount::Bytes(Bytes(fewer(bytes.0))),
+                WorkAmount::Bytes(bytes) | WorkAmount::BytesWithReadBack(bytes) => {
+                    WorkAmount::Bytes(Bytes(fewer(bytes.0)))
+                }
                 WorkAmount::Ios(ios) => WorkAmount::Ios(fewer(ios).max(least_ios.min(ios))),
                 WorkAmount::IosWithinBytes { ios, bytes } => {
                     WorkAmount::IosWithinBytes { ios: fewer(ios), bytes: Bytes(fewer(bytes.0)) }

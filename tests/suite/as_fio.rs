@@ -701,19 +701,37 @@ fn sizes_are_cut_as_fio_cuts_them_and_verifying_clones_keep_to_their_own_ranges(
 
 #[test]
 #[ignore = "needs fio"]
-fn a_job_within_its_first_pass_reads_back_once_and_buffers_hold_what_fios_hold() {
+fn a_verifying_job_with_an_io_size_moves_what_fio_moves() {
     let lab = lab();
-    for direct in [0, 1] {
-        lab.write("f", vec![7; 8 << 20]);
-        let job = format!(
-            "--name=v --filename=f --size=25% --io_size=1m --rw=write --verify=crc32c --direct={direct}"
-        );
-        let ran = lab
-            .try_shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio {job} --output-format=json"))
-            .exits(0)
-            .json();
-        assert_eq!(["read", "write"].map(|side| number(&ran["jobs"][0][side]["total_ios"])), [256.0; 2]);
+    lab.write("f", vec![7; 8 << 20]);
+    for options in [
+        "--rw=write --size=25% --io_size=1m",
+        "--rw=randwrite --size=25% --io_size=1m",
+        "--rw=randwrite --io_size=16m",
+        "--rw=randwrite --io_size=33m",
+        "--rw=randwrite --size=4m --io_size=6m",
+        "--rw=randwrite --size=2m --io_size=8m --numjobs=2 --offset_increment=2m --group_reporting",
+    ] {
+        for direct in [0, 1] {
+            let job = format!(
+                "--name=v --filename=f --bs=64k --verify=crc32c --verify_state_save=0 --direct={direct} {options}"
+            );
+            let [ours, theirs] = ["IODYNO_ALLOW_WRITES=1 link/fio", "fio"].map(|program| {
+                let ran = lab.try_shell(&format!(
+                    "{program} {job} --output-format=json --output=o; grep -v '^[a-z]' o; rm o"
+                ));
+                let report = ran.exits(0).json();
+                ["read", "write"].map(|side| number(&report["jobs"][0][side]["io_bytes"]))
+            });
+            assert_eq!(ours, theirs, "{job}");
+        }
     }
+}
+
+#[test]
+#[ignore = "needs fio"]
+fn the_data_can_be_reduced_as_far_as_fios() {
+    let lab = lab();
     let kind_of = |name: &str| {
         let data = lab.read(name);
         let different: std::collections::HashSet<&[u8]> = data.chunks(4096).collect();
@@ -727,6 +745,9 @@ fn a_job_within_its_first_pass_reads_back_once_and_buffers_hold_what_fios_hold()
         "--zero_buffers --scramble_buffers=1",
         "--zero_buffers --scramble_buffers=1 --refill_buffers",
         "--scramble_buffers=0",
+        "--buffer_compress_percentage=0 --dedupe_percentage=0",
+        "--scramble_buffers=0 --dedupe_percentage=0",
+        "--buffer_compress_percentage=30 --refill_buffers=0",
     ] {
         let job = format!("--name=w --size=1m --rw=write {options}");
         lab.shell(&format!("rm -f ours theirs; link/fio {job} --filename=ours; fio {job} --filename=theirs"));

@@ -77,14 +77,22 @@ pub fn set_data(values: &FioValues<'_>, stream: &mut Stream) {
         stream.verify_mix = !(stream.reads() && stream.writes());
     } else if stream.duplicates == Percent::NONE && [Percent::NONE, Percent::ALL].contains(&compressible) {
         set_plain_data(values, stream, compressible == Percent::ALL || values.is_on("zero_buffers"));
+    } else if values.switch("refill_buffers") == Some(false) {
+        stream.duplicates = Percent::ALL;
     }
+}
+
+/// Any `dedupe_percentage` turns it on, even 0.
+pub fn refills_buffers(values: &FioValues<'_>) -> bool {
+    values.switch("refill_buffers").unwrap_or(values.has("dedupe_percentage"))
 }
 
 /// fio fills its buffers once, and then at most scrambles a few words in each sector.
 fn set_plain_data(values: &FioValues<'_>, stream: &mut Stream, has_zeros: bool) {
-    let refills = values.is_on("refill_buffers");
+    let refills = refills_buffers(values);
     let scrambles = values.switch("scramble_buffers").unwrap_or(!has_zeros)
         && !values.has("buffer_compress_percentage")
+        && !values.has("dedupe_percentage")
         && !refills;
     stream.entropy = Percent::ALL;
     stream.data = pattern(values, "buffer_pattern");

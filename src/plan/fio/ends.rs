@@ -1,5 +1,6 @@
 //! When a job ends, and when it reads back what it wrote.
 
+use super::shapes;
 use super::value::FioValues;
 use crate::load::{Operation, Pattern, Stream, VerifyInterval, WorkAmount};
 use crate::units::{Bytes, Nanos, SizeOrPercent};
@@ -23,11 +24,15 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
     let verifies = streams.iter().any(|stream| stream.verify && stream.writes());
     let reads_back = verifies && values.switch("do_verify").unwrap_or(true);
     let is_one_pass_a_loop = runtime.is_none() && !values.has("ramp_time") && !exceeds_size(values);
+    // fio reads back when its map is full, and otherwise only at the end of a loop.
+    let has_map = streams
+        .iter()
+        .any(|stream| stream.pattern == Pattern::Random && shapes::has_random_map(values, stream));
     let verify_every = match values.count("verify_backlog") {
         _ if !reads_back => None,
         Some(writes) => Some(VerifyInterval::Writes(writes)),
         None if is_one_pass_a_loop && loops <= ROUND_LIMIT => None,
-        None if !is_timed && loops == 1 && !exceeds_size(values) => None,
+        None if !is_timed && loops == 1 && !(has_map && exceeds_size(values)) => None,
         None => Some(VerifyInterval::Pass),
     };
     if matches!(verify_every, Some(VerifyInterval::Writes(_))) && values.has("number_ios") {
@@ -35,6 +40,10 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
             "number_ios",
             "with verify_backlog, fio counts the reads that verify too, and so writes less; give io_size",
         );
+    }
+    let ends_by_passes = !is_timed && verify_every == Some(VerifyInterval::Pass) && exceeds_size(values);
+    if ends_by_passes && loops > 1 {
+        values.refuse("io_size", "with loops and verify, it must be within a size that is given in bytes; give that, or leave out loops");
     }
     let has_share = matches!(values.extent("io_size"), Some(SizeOrPercent::Percent(_)));
     let has_two_sizes = values.has("filesize") && values.has("size");
@@ -96,6 +105,9 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
         stream.verify_every = verify_every;
         if !is_timed && let Some(shares) = &shares {
             stream.amount = Some(amount(values, stream, shares[index], f64::from(loops / rounds)));
+        }
+        if ends_by_passes && let Some(WorkAmount::Bytes(bytes)) = stream.amount {
+            stream.amount = Some(WorkAmount::BytesWithReadBack(bytes));
         }
     }
     let size = in_bytes(values.extent("size"));
@@ -161,8 +173,11 @@ fn amount(values: &FioValues<'_>, stream: &Stream, share: WorkShare, loops: f64)
         Some(asked) => Some(asked.max(all_loops.unwrap_or_default())),
         None => size_within_file.and(all_loops),
     };
-    if in_bytes(io_size).is_some() && exceeds_size(values) && (loops > 1.0 || stream.verify) {
-        values.note("io_size", "beyond one pass, with loops or verify, fio's count depends on its version and mode, and may differ");
+    if in_bytes(io_size).is_some() && exceeds_size(values) && loops > 1.0 {
+        values.note(
+            "io_size",
+            "beyond one pass, with loops, fio's count depends on its version and mode, and may differ",
+        );
     }
     let mut fills = loops;
     if let Some(SizeOrPercent::Percent(share)) = io_size {

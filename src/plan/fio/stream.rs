@@ -134,7 +134,7 @@ fn set_tuning(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) 
         let least = values.count("iodepth_batch_complete_min").unwrap_or(1);
         stream.reap_batch = Some(values.count("iodepth_batch_complete_max").unwrap_or(1).max(least));
         stream.hand_off = engine(values) == "posixaio";
-        stream.scramble = !values.is_on("refill_buffers");
+        stream.scramble = !super::data::refills_buffers(values);
         stream.huge_pages = false;
         stream.registered_buffers = values.is_on("fixedbufs");
     }
