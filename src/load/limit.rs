@@ -161,7 +161,7 @@ impl Limit {
     /// Whether a stream does the I/Os that it is on.
     pub fn is_on(&self, stream: &Stream) -> bool {
         self.stream.as_ref().is_none_or(|name| stream.is_named(name))
-            && self.operation().is_none_or(|operation| stream.does(operation))
+            && self.operation().is_none_or(|operation| stream.measures(operation))
             && (!self.is_on_flushes() || stream.flushes())
             && (self.metric() != Some(Metric::ResponseP99) || stream.is_paced())
     }

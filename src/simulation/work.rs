@@ -17,6 +17,7 @@ pub enum Figure {
     MeanMs,
     MedianMs,
     MaxMs,
+    ReadMaxMs,
     Watts,
 }
 
@@ -123,6 +124,7 @@ fn spelled(limits: &[AskedLimit]) -> impl Iterator<Item = (&'static str, &'stati
         Figure::MeanMs => ("mean", "<=", format!("{bound}ms")),
         Figure::MedianMs => ("p50", "<=", format!("{bound}ms")),
         Figure::MaxMs => ("max", "<=", format!("{bound}ms")),
+        Figure::ReadMaxMs => ("read.max", "<=", format!("{bound}ms")),
         Figure::Watts => ("watts", "<=", bound.to_string()),
     })
 }
@@ -671,6 +673,13 @@ impl Work {
             work.tables.iter().any(|table| table.action == Action::Load && table.repeat != Repeat::Search);
         if form != Form::Watch && has_load && work.required.is_empty() && dice.wants("--require", 50) {
             work.required.push(AskedLimit(Figure::MaxMs, 1000.0));
+        }
+        let reads_as_it_writes = |table: &Asked| {
+            let has_interval = table.number("verify_every").is_some() && table.changes_target();
+            has_interval && table.verifies() && table.get("trim").is_none()
+        };
+        if form == Form::Plan && has_load && work.tables.iter().any(reads_as_it_writes) && dice.chance(50) {
+            work.required.push(AskedLimit(Figure::ReadMaxMs, dice.pick(&[0.5, 1000.0])));
         }
         work
     }

@@ -1305,3 +1305,17 @@ fn a_search_is_refused_a_limit_that_its_trials_could_not_be_held_to() {
         lab.refused("run sim:ssd --size 64M --plan plan.toml", words);
     }
 }
+
+#[test]
+fn a_limit_on_reads_holds_for_those_that_follow_a_streams_writes() {
+    let lab = Lab::new();
+    let writer = "read = 0\nbs = '4M'\nqd = 8\nverify = true\nverify_every = 'pass'\npasses = 2";
+    lab.write("plan.toml", format!("[[step]]\naction = 'fill'\n[[step]]\naction = 'idle'\nduration = 1\n[[step]]\nios = 100\n[[step]]\n{writer}"));
+    let summary = lab.run("sim:ssd --size 64M --plan plan.toml");
+    let [small, large] = [2, 3].map(|place| number(&segments(&summary)[place]["read"]["latency_us"]["max"]));
+    assert!(small * 1.1 < large);
+    let limit = format!("--require 'read.max<={}us'", small.midpoint(large).round());
+    assert!(
+        lab.iodyno(&format!("run sim:ssd --size 64M --plan plan.toml {limit}")).exits(1).out.contains("FAIL")
+    );
+}

@@ -54,7 +54,12 @@ pub fn check(limit: &Limit, every: Option<Nanos>, steps: &[&Step], geometry: &Ge
         let time = every.or(step.known_duration(geometry));
         let mut ios = 0.0;
         for stream in step.streams.iter().filter(|stream| limit.is_on(stream)) {
-            let share = limit.operation().map_or(1.0, |operation| stream.share(operation).fraction());
+            let mut share = limit.operation().map_or(1.0, |operation| stream.share(operation).fraction());
+            if stream.reads_back_as_it_goes()
+                && limit.operation().is_none_or(|operation| operation == Operation::Read)
+            {
+                share += 1.0 - stream.read.fraction();
+            }
             ios += (most_ios(stream, time, geometry) * share).ceil();
         }
         ensure!(

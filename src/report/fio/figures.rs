@@ -59,9 +59,7 @@ fn is_of_job(segment: &Segment, job: &ReportedJob) -> bool {
 }
 
 fn timed_operations(stream: &Stream) -> impl Iterator<Item = Operation> {
-    let is_timed = |operation: &Operation| {
-        stream.does(*operation) || (*operation == Operation::Read && stream.reads_back_as_it_goes())
-    };
+    let is_timed = |operation: &Operation| stream.measures(*operation);
     Operation::ALL.into_iter().filter(is_timed)
 }
 

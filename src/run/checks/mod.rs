@@ -115,7 +115,7 @@ impl Checks {
                 continue;
             }
             // A part of an I/O that failed may have been done.
-            let failed = if stream.does(operation) { report.tally.errors } else { 0 };
+            let failed = if stream.measures(operation) { report.tally.errors } else { 0 };
             let bytes = stats.bytes + failed * stream.block.0;
             self.own_traffic.add(operation, stats.ios() + failed, bytes);
             self.traffic.add_own(report.at, operation, bytes);

@@ -76,7 +76,7 @@ impl Discernible {
             streams.iter().any(|stream| stream.writes() && (stream.has_durable_writes() || stream.flushes()));
         let adds_writes = facts.has_holes == Some(true) || facts.copies_on_write || facts.journals_data;
         let in_flight = |operation| {
-            let doing = streams.iter().filter(|stream| stream.does(operation));
+            let doing = streams.iter().filter(|stream| stream.measures(operation));
             doing.map(|stream| stream.block.0 * u64::from(stream.depth())).sum()
         };
         Self {

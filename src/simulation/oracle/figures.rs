@@ -15,12 +15,14 @@ const KINDS: [(&str, Kind); 3] = [("read", Kind::Read), ("write", Kind::Write), 
 
 /// `None` where there is no I/O to give it.
 pub fn of(figure: Figure, ios: &[&LoggedIo], span: Nanos) -> Option<f64> {
-    let mut latencies: Vec<f64> = ios.iter().filter(|io| io.is_counted()).map(|io| io.latency_ms()).collect();
+    let is_meant =
+        |io: &&&LoggedIo| io.is_counted() && (figure != Figure::ReadMaxMs || io.kind == Kind::Read);
+    let mut latencies: Vec<f64> = ios.iter().filter(is_meant).map(|io| io.latency_ms()).collect();
     latencies.sort_by(f64::total_cmp);
     let count = latencies.len();
     match figure {
         Figure::Iops => Some(count as f64 / span.as_secs()),
-        Figure::MaxMs => latencies.last().copied(),
+        Figure::MaxMs | Figure::ReadMaxMs => latencies.last().copied(),
         Figure::MedianMs => latencies.get(count.div_ceil(2).checked_sub(1)?).copied(),
         Figure::MeanMs => (count > 0).then(|| latencies.iter().sum::<f64>() / count as f64),
         Figure::Watts => None,
