@@ -59,16 +59,17 @@ impl Metric {
 }
 
 impl Totals {
-    /// How many latencies a limit's figure is taken from.
-    pub fn timed_for(&self, limit: &Limit) -> u64 {
-        let all = self.all();
-        match limit.io_kind {
-            _ if limit.is_on_flushes() => all.flush.count(),
-            Some(kind) => all.latency_of(kind).count(),
-            None if limit.metric() == Some(Metric::ResponseP99) => all.combined().response.count(),
-            None => all.ios(),
+    /// The latencies that a limit's figure is taken from.
+    pub fn latencies_for(&self, limit: &Limit) -> Histogram {
+        let own = limit.io_kind.map(|kind| self.of_kind(kind));
+        let all = own.as_ref().unwrap_or(self).all();
+        match limit.metric() {
+            Some(Metric::FlushP99) => all.flush,
+            Some(Metric::ResponseP99) => all.combined().response,
+            _ => all.combined().latency,
         }
     }
+
     /// The figure that a limit is on. They are those of its stream, if it names one.
     pub fn limited_by(&self, limit: &Limit) -> Option<f64> {
         let own = limit.io_kind.map(|kind| self.of_kind(kind));

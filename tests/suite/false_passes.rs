@@ -1319,3 +1319,15 @@ fn a_limit_on_reads_holds_for_those_that_follow_a_streams_writes() {
         lab.iodyno(&format!("run sim:ssd --size 64M --plan plan.toml {limit}")).exits(1).out.contains("FAIL")
     );
 }
+
+#[test]
+fn a_passing_load_with_few_flushes_is_weighed_by_its_slowest_flush() {
+    let lab = Lab::new();
+    let flags = "--read 0 --rate 500 --fdatasync 4 --require 'flush.p99<=500us' --record s.iodyno";
+    let mut terminal = Terminal::open(&lab, &format!("run {SMALL} {flags}"));
+    wait_for_a_second(&lab);
+    terminal.press(":bs 128k fdatasync 40 rate 300\r").expect("write 128k");
+    std::thread::sleep(std::time::Duration::from_millis(400));
+    terminal.press("q").exits(1);
+    assert_eq!(verdict(&lab.closed()), "not_judged");
+}

@@ -2,7 +2,7 @@
 
 use super::{StepResult, UNWRITTEN};
 use crate::figures::MissedLoad;
-use crate::load::{Geometry, IoKind, Limit, LimitedFigure, Metric, Operation, Stream, WorkAmount};
+use crate::load::{Geometry, IoKind, Limit, Metric, Operation, Stream, WorkAmount};
 use crate::marks::{self, Mark};
 use crate::plan::{PASSING, Step};
 use crate::record::{
@@ -267,7 +267,7 @@ impl Standing {
     /// The I/Os that a kill takes are the slowest, and are issued again with fresh clocks. Each may be of the limit's own.
     fn may_be_broken_unseen(&self, own: &Totals, unseen: Unseen) -> bool {
         let Some((slow, share_allowed)) = self.limit.slow_ios_allowed() else { return false };
-        let mut weighed_against = own.timed_for(&self.limit) as f64;
+        let mut weighed_against = own.latencies_for(&self.limit).count() as f64;
         if unseen.longest_unfinished > slow {
             weighed_against *= share_allowed;
         }
@@ -388,9 +388,8 @@ impl LimitJudge {
             let limit = &standing.limit;
             let is_on_time = limit.slow_ios_allowed().is_some();
             // With too few I/Os for a percentile, one that is over its limit is too many.
-            let slowest = Limit { figure: LimitedFigure::Metric(Metric::Max), ..limit.clone() };
-            let value = standing.figure_in(result, &figures.totals).ok();
-            let value = value.or(limit.latency().and(figures.totals.limited_by(&slowest)));
+            let slowest = limit.latency().and(figures.totals.latencies_for(limit).latency_us(Metric::Max));
+            let value = standing.figure_in(result, &figures.totals).ok().or(slowest);
             is_on_time && is_on(limit, &result.step) && standing.is_broken_by(value)
         };
         figures.first.purpose == Purpose::Dialled
