@@ -128,8 +128,10 @@ impl Replay {
             IoKind::Data(Operation::Read) => true,
             IoKind::Data(Operation::Write) => self.played != Played::Reads,
             IoKind::Data(Operation::Trim) => self.played == Played::All,
-            // With no write of ours, a flush would only write out somebody else's.
-            IoKind::Flush => self.ios_of(IoKind::Data(Operation::Write)) > 0,
+            // With no change of ours, a flush would only write out somebody else's.
+            IoKind::Flush => {
+                self.ios_of(IoKind::Data(Operation::Write)) + self.ios_of(IoKind::Data(Operation::Trim)) > 0
+            }
         }
     }
 
