@@ -710,10 +710,13 @@ impl Stream {
         Some(Bytes(match self.amount? {
             WorkAmount::Bytes(bytes) => bytes.0,
             WorkAmount::BytesWithReadBack(bytes) => {
-                let pass: u64 = self.regions(geometry).iter().map(|region| region.len).sum();
-                let pass = if self.overlap { region * u64::from(self.threads) } else { pass };
+                let block = self.smallest_block().0.max(1);
+                let threads = u64::from(self.threads);
+                let pass = (region / block).max(1);
                 let with_read_back = pass as f64 * (1.0 + self.share(Operation::Write).fraction());
-                bytes.0.min(pass.saturating_mul((bytes.0 as f64 / with_read_back).ceil() as u64))
+                let passes = ((bytes.0 / threads / block) as f64 / with_read_back).ceil().max(1.0);
+                let blocks = (bytes.0 / threads).div_ceil(block).min(pass.saturating_mul(passes as u64));
+                blocks.saturating_mul(block * threads)
             }
             WorkAmount::Ios(ios) => (ios as f64 * self.mean_block_bytes()) as u64,
             WorkAmount::Fills(fills) => (fills * region as f64) as u64,

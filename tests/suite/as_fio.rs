@@ -709,6 +709,7 @@ fn a_verifying_job_with_an_io_size_moves_what_fio_moves() {
         "--rw=randwrite --size=25% --io_size=1m",
         "--rw=randwrite --io_size=16m",
         "--rw=randwrite --io_size=33m",
+        "--rw=randwrite --size=1m --io_size=2m --bs=12k",
         "--rw=randwrite --size=4m --io_size=6m",
         "--rw=randwrite --size=2m --io_size=8m --numjobs=2 --offset_increment=2m --group_reporting",
     ] {
@@ -753,4 +754,13 @@ fn the_data_can_be_reduced_as_far_as_fios() {
         lab.shell(&format!("rm -f ours theirs; link/fio {job} --filename=ours; fio {job} --filename=theirs"));
         assert_eq!(kind_of("ours"), kind_of("theirs"), "{options}");
     }
+}
+
+#[test]
+fn a_most_latency_that_the_reads_which_verify_would_escape_is_refused() {
+    let lab = lab();
+    let job = "--name=v --size=1m --rw=write --verify=crc32c";
+    assert!(linked(&lab, &format!("{job} --max_latency=10s")).exits(1).err.contains("max_latency=0,10ms"));
+    succeeds(&lab, &format!("{job} --max_latency=0,1h"));
+    assert!(linked(&lab, &format!("{job} --max_latency=0,1us")).exits(1).out.contains("write:"));
 }

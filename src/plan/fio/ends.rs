@@ -1,7 +1,7 @@
 //! When a job ends, and when it reads back what it wrote.
 
-use super::shapes;
 use super::value::FioValues;
+use super::{goals, shapes};
 use crate::load::{Operation, Pattern, Stream, VerifyInterval, WorkAmount};
 use crate::units::{Bytes, Nanos, SizeOrPercent};
 
@@ -45,6 +45,16 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
     if ends_by_passes && loops > 1 {
         values.refuse("io_size", "with loops and verify, it must be within a size that is given in bytes; give that, or leave out loops");
     }
+    if reads_back
+        && !is_timed
+        && exceeds_size(values)
+        && (values.has("number_ios") || values.has("verify_backlog"))
+    {
+        values.note(
+            "io_size",
+            "beyond one pass, fio counts the reads that verify towards it, and so writes less",
+        );
+    }
     let has_share = matches!(values.extent("io_size"), Some(SizeOrPercent::Percent(_)));
     let has_two_sizes = values.has("filesize") && values.has("size");
     if has_two_sizes && (has_share || loops > 1) && !is_timed && streams.iter().any(Stream::changes_target) {
@@ -84,8 +94,8 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
     if verify_every.is_some() && streams.iter().any(Stream::is_paced) {
         values.note("verify", "the reads that verify count towards the rate");
     }
-    if reads_back && values.has("max_latency") {
-        values.note("max_latency", "the reads that verify are not held to it here");
+    if reads_back && goals::longest_latencies(values).read.is_some_and(|time| time > Nanos::ZERO) {
+        values.refuse("max_latency", "the reads that verify cannot be held to it here; limit only the writes, as in max_latency=0,10ms");
     }
     if !is_timed && values.time("ramp_time", Nanos::SECOND).is_some() {
         values.note(
@@ -106,8 +116,12 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
         if !is_timed && let Some(shares) = &shares {
             stream.amount = Some(amount(values, stream, shares[index], f64::from(loops / rounds)));
         }
-        if ends_by_passes && let Some(WorkAmount::Bytes(bytes)) = stream.amount {
-            stream.amount = Some(WorkAmount::BytesWithReadBack(bytes));
+        if ends_by_passes
+            && let (Some(WorkAmount::Bytes(_)), Some(each)) =
+                (stream.amount, in_bytes(values.extent("io_size")))
+        {
+            stream.amount =
+                Some(WorkAmount::BytesWithReadBack(Bytes((each * f64::from(stream.threads)) as u64)));
         }
     }
     let size = in_bytes(values.extent("size"));

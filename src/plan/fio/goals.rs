@@ -1,18 +1,23 @@
 //! What a job aims at beyond its I/Os, by iodyno's own means: limits, a held latency, steady state and a fast fill.
 
 use super::value::FioValues;
-use crate::load::{Hold, IoKind, Limit, Metric, Operation, Pattern, Side, Stream, WorkAmount, parse_spare};
+use crate::load::{
+    Hold, IoKind, Limit, Metric, Operation, Pattern, PerOperation, Side, Stream, WorkAmount, parse_spare,
+};
 use crate::plan::findings::Limits;
 use crate::steady::{SHORTEST_ROUND, SteadyRule, WINDOW};
 use crate::units::{Nanos, parse_number};
+
+pub fn longest_latencies(values: &FioValues<'_>) -> PerOperation<Option<Nanos>> {
+    values.by_operation("max_latency", |key, typed| values.parse_time(key, typed, Nanos::micros(1)))
+}
 
 /// `rate_min` and `rate_iops_min` hold in every `rate_cycle`, and `max_latency` for every I/O.
 pub fn limits(values: &FioValues<'_>, base: &Stream) -> Vec<Limits> {
     let cycle = Nanos::millis(values.count("rate_cycle").unwrap_or(1000).into());
     let mut rates = Limits { every: Some(cycle.max(SHORTEST_ROUND)), ..Limits::default() };
     let mut latencies = Limits::default();
-    let longest =
-        values.by_operation("max_latency", |key, typed| values.parse_time(key, typed, Nanos::micros(1)));
+    let longest = longest_latencies(values);
     for operation in Operation::ALL.into_iter().filter(|operation| base.does(*operation)) {
         let io_kind = Some(IoKind::Data(operation));
         for (key, metric) in [("rate_min", Metric::Bandwidth), ("rate_iops_min", Metric::Iops)] {
