@@ -764,3 +764,22 @@ fn a_most_latency_that_the_reads_which_verify_would_escape_is_refused() {
     succeeds(&lab, &format!("{job} --max_latency=0,1h"));
     assert!(linked(&lab, &format!("{job} --max_latency=0,1us")).exits(1).out.contains("write:"));
 }
+
+#[test]
+fn a_log_is_held_to_the_limits_on_what_it_does_and_drops_no_option() {
+    let lab = lab();
+    lab.write("d/f", vec![7; 8192]);
+    lab.write("log", "fio version 2 iolog\nd/f add\nd/f open\nd/f write 0 4096\nd/f read 4096 4096\n");
+    let played = |options: &str| {
+        lab.try_shell(&format!(
+            "IODYNO_ALLOW_WRITES=1 link/fio --name=a --read_iolog=log --direct=1 {options}"
+        ))
+    };
+    for option in ["verify_only", "latency_target=1", "thinktime=1ms", "sync=1", "end_fsync=1"] {
+        assert!(played(&format!("--{option}")).exits(1).err.contains("played as it is"), "{option}");
+    }
+    assert!(lab.read("d/f") == vec![7; 8192]);
+    played("--max_latency=1h").exits(0);
+    assert!(played("--max_latency=1h,1us").exits(1).out.contains("write:"));
+    assert!(played("--max_latency=1us,1h --rw=write").exits(1).out.contains("write:"));
+}

@@ -63,8 +63,10 @@ impl FioJob {
         let values = FioValues::new(section);
         let name = section.job_name();
         let base = Stream { name: name.clone(), ..stream::common(&values, inputs) };
-        let limits = goals::limits(&values, &base);
-        let (mut streams, ending) = replay::of_job(&values, &base, traces).unwrap_or_else(|| {
+        let replayed = replay::of_job(&values, &base, traces);
+        // A log has its own operations, whatever `rw` says.
+        let limits = goals::limits(&values, replayed.as_ref().map_or(&base, |(streams, _)| &streams[0]));
+        let (mut streams, ending) = replayed.unwrap_or_else(|| {
             let mut streams = shapes::streams_of(&values, &base, !limits.is_empty());
             let ending = ends::set_ends(&values, &mut streams);
             (streams, ending)

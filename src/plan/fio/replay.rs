@@ -7,11 +7,31 @@ use crate::trace::TraceShelf;
 use crate::units::{Bytes, Nanos, SizeOrPercent};
 use anyhow::{Context, Result, anyhow, ensure};
 
+/// fio would follow these beside a log, and a replay cannot.
+fn refuse_unplayable(values: &FioValues<'_>, base: &Stream) {
+    let options = [
+        ("verify_only", values.is_on("verify_only")),
+        ("latency_target", values.time("latency_target", Nanos::micros(1)).is_some()),
+        ("sprandom", values.is_on("sprandom")),
+        ("thinktime", base.think.is_some()),
+        ("flow", base.weight.is_some()),
+        ("sync", base.dsync),
+        ("end_fsync", values.is_on("end_fsync")),
+        ("fsync_on_close", values.is_on("fsync_on_close")),
+    ];
+    for (key, is_set) in options {
+        if is_set {
+            values.refuse(key, "a log is played as it is here; leave out this or read_iolog");
+        }
+    }
+}
+
 fn play(values: &FioValues<'_>, log: &str, stream: &mut Stream, traces: &TraceShelf) -> Result<()> {
     ensure!(
         stream.threads == 1 && !stream.verify,
         "a log is played once here, and not verified; leave out numjobs and verify"
     );
+    refuse_unplayable(values, stream);
     stream.set("trace", log)?;
     for remark in traces.attach(stream).map_err(|error| anyhow!("{error:#}"))? {
         values.note("read_iolog", remark);
