@@ -783,3 +783,13 @@ fn a_log_is_held_to_the_limits_on_what_it_does_and_drops_no_option() {
     assert!(played("--max_latency=1h,1us").exits(1).out.contains("write:"));
     assert!(played("--max_latency=1us,1h --rw=write").exits(1).out.contains("write:"));
 }
+
+#[test]
+#[ignore = "needs strace"]
+fn a_log_of_reads_drops_the_page_cache_whatever_rw_says() {
+    let lab = lab();
+    lab.write("d/f", vec![7; 8192]);
+    lab.write("log", "fio version 2 iolog\nd/f add\nd/f open\nd/f read 4096 4096\n");
+    let calls = lab.shell("strace -f -o calls -e fadvise64 link/fio --name=a --read_iolog=log --rw=write --fill_device=1; cat calls");
+    assert!(calls.contains("POSIX_FADV_DONTNEED") && lab.read("d/f").len() == 8192, "{calls}");
+}

@@ -65,7 +65,8 @@ impl FioJob {
         let base = Stream { name: name.clone(), ..stream::common(&values, inputs) };
         let replayed = replay::of_job(&values, &base, traces);
         // A log has its own operations, whatever `rw` says.
-        let limits = goals::limits(&values, replayed.as_ref().map_or(&base, |(streams, _)| &streams[0]));
+        let base = replayed.as_ref().map_or(base, |(streams, _)| streams[0].clone());
+        let limits = goals::limits(&values, &base);
         let (mut streams, ending) = replayed.unwrap_or_else(|| {
             let mut streams = shapes::streams_of(&values, &base, !limits.is_empty());
             let ending = ends::set_ends(&values, &mut streams);
