@@ -786,10 +786,14 @@ fn a_log_is_held_to_the_limits_on_what_it_does_and_drops_no_option() {
 
 #[test]
 #[ignore = "needs strace"]
-fn a_log_of_reads_drops_the_page_cache_whatever_rw_says() {
+fn a_log_of_reads_drops_the_page_cache_whatever_rw_says_and_after_a_ramp() {
     let lab = lab();
     lab.write("d/f", vec![7; 8192]);
     lab.write("log", "fio version 2 iolog\nd/f add\nd/f open\nd/f read 4096 4096\n");
     let calls = lab.shell("strace -f -o calls -e fadvise64 link/fio --name=a --read_iolog=log --rw=write --fill_device=1; cat calls");
     assert!(calls.contains("POSIX_FADV_DONTNEED") && lab.read("d/f").len() == 8192, "{calls}");
+    let calls = lab.shell("strace -f -o calls -P d/f -e fadvise64,pread64 link/fio --name=a --read_iolog=log --ramp_time=1 > out; cat calls");
+    let mut drops_and_reads =
+        calls.lines().filter(|line| line.contains("DONTNEED") || line.contains("pread64("));
+    assert!(drops_and_reads.nth_back(1).unwrap().contains("DONTNEED"), "{calls}");
 }

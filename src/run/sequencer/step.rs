@@ -144,10 +144,11 @@ impl StepProgress {
             }
             return spec(SegmentRole::WarmUp, warm_up_for(&step, |_| true));
         }
-        // A load that goes in passes never meets its own blocks in the cache, and must not meet its warm-up's.
+        // A load that goes in passes, or a trace, begins again, and must not meet its warm-up's blocks in the cache.
         let goes_in_passes = |stream: &Stream| {
             stream.buffered
                 && (stream.drop_each_pass
+                    || stream.replay.is_some()
                     || stream.pattern == Pattern::Sequential
                     || stream.visits_once()
                     || stream.random_map)
