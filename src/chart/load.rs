@@ -4,10 +4,10 @@ use super::{Axis, Chart, ChartNote, ColorRole, Series, SeriesPoint, SeriesStyle,
 use crate::figures::{Followed, Gathered, StepFigures};
 use crate::load::{self, Metric, Stream};
 use crate::record::SegmentKind;
-use crate::stats::{KNEE_SHARE, Knee, Totals};
+use crate::stats::{Knee, Totals};
 use crate::timeline::TargetHistory;
 use crate::units::scale::Scale;
-use crate::units::{Nanos, show};
+use crate::units::{Nanos, Percent, show};
 use std::collections::BTreeMap;
 
 /// The percentiles that a curve draws, in the order in which they are drawn.
@@ -100,6 +100,7 @@ pub(super) fn missed_marks<'a>(points: impl Iterator<Item = (f64, &'a CurvePoint
 pub struct LoadCurve<'a> {
     pub shape: String,
     pub points: Vec<CurvePoint<'a>>,
+    knee_share: Percent,
 }
 
 /// What the points of one curve have in common.
@@ -127,12 +128,13 @@ impl<'a> LoadCurve<'a> {
         }
         let mut curves = Vec::new();
         for (shape, steps) in by_shape.lists.into_iter().rev() {
+            let knee_share = history.knee_share_of(steps[0]);
             let mut by_push = BTreeMap::new();
             for step in steps {
                 let point = CurvePoint::of(step, followed);
                 by_push.entry(point.push()).or_insert(point);
             }
-            curves.push(Self { shape, points: by_push.into_values().collect() });
+            curves.push(Self { shape, points: by_push.into_values().collect(), knee_share });
         }
         curves
     }
@@ -142,9 +144,9 @@ impl<'a> LoadCurve<'a> {
         self.points.iter().filter(|point| !point.is_paced()).collect()
     }
 
-    /// The lowest depth within 95% of the peak, once a deeper one has shown that there is no more to be had.
+    /// The lowest depth near enough to the peak, once a deeper one has shown that there is no more to be had.
     pub fn knee(&self) -> Option<&CurvePoint<'a>> {
-        let knee = Knee::of(&self.depths(), KNEE_SHARE, |point| (point.depth(), point.totals.iops()))?;
+        let knee = Knee::of(&self.depths(), self.knee_share, |point| (point.depth(), point.totals.iops()))?;
         knee.is_shown().then_some(knee.point)
     }
 

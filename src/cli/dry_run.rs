@@ -67,7 +67,7 @@ impl DryRun {
             label: step.label(),
             action: step.action,
             duration_s: step.known_duration(&geometry).map(|time| time.as_secs()),
-            warmup_s: step.warmup.map(|time| time.as_secs()),
+            warmup_s: step.planned_warmup().map(|time| time.as_secs()),
             bytes: step.goal(&geometry).bytes,
             until_steady: step.until_steady,
             power_state: step.power_state_number(),
@@ -100,7 +100,8 @@ impl DryRun {
             ];
             let ends = ends.into_iter().flatten().collect::<Vec<String>>().join(" or ");
             let loads: Vec<String> = step.streams.iter().map(Stream::describe).collect();
-            let mut remarks = Vec::from_iter(step.warmup.map(|time| format!("after {time} of warm-up")));
+            let mut remarks =
+                Vec::from_iter(step.planned_warmup().map(|time| format!("after {time} of warm-up")));
             if index == 0
                 && let Some(flow) = group.describe_flow()
             {

@@ -2,7 +2,7 @@
 
 use super::{Comparison, Subject, asked, list_names, outliers};
 use crate::load::Metric;
-use crate::record::{Finding, Found, LimitOutcome, Purpose, Table, TargetRunMode, Verdict};
+use crate::record::{Finding, Found, LimitOutcome, Purpose, SegmentKind, Table, TargetRunMode, Verdict};
 use crate::units::show;
 use std::collections::{BTreeSet, HashMap};
 
@@ -171,7 +171,8 @@ impl<'a> Batch<'a> {
         let passed: Vec<_> = rows.iter().filter(|row| row.verdict == Some(Verdict::Pass)).collect();
         let has_unlike_tests =
             passed.windows(2).any(|pair| !asked::ran_same_test(&pair[0].subject, &pair[1].subject));
-        Self { has_unlike_tests, columns, rows, load: commonest.map(|row| row.load.clone()), shares_load }
+        let load = commonest.map(|row| row.load.clone()).filter(|load| load != SegmentKind::Watch.name());
+        Self { has_unlike_tests, columns, rows, load, shares_load }
     }
 
     /// The worst of its drives'. It is no pass if some were not held to all that others were.

@@ -27,7 +27,7 @@ pub struct BatchSize {
 impl BatchSize {
     pub fn of(stream: &Stream, depth: u32) -> Self {
         // The block layer would join neighbours that come in one call, and the drive would see fewer and larger I/Os.
-        let has_neighbours = stream.pattern == Pattern::Sequential && stream.replay.is_none();
+        let has_neighbours = stream.pattern == Pattern::Sequential;
         let limit = if has_neighbours { 1 } else { stream.batch.unwrap_or(LARGEST_BATCH) };
         Self::new(depth, Bytes(stream.mean_block_bytes() as u64), limit)
     }

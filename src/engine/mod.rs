@@ -4,7 +4,7 @@
 //! [`job_state`] holds the buffers and the counts, [`issue`] decides whether to issue, [`batch`] how many at once, and [`source`] chooses each
 //! I/O, unless a [`player`] has it from a trace. [`slowest`] keeps those that may be slow, and [`scan`] reads again those
 //! that were. [`powercut`] has what a power-cut test adds. The I/Os go through a [`backend`]: io_uring in [`ring`], as [`block`] operations or [`nvme`] commands;
-//! Linux's older queue in [`aio`]; system calls in [`blocking`] and [`trim`]; or nothing in [`null`].
+//! Linux's older queue in [`aio`]; system calls in [`blocking`], [`posix_aio`] and [`trim`]; or nothing in [`null`].
 //! [`pool`] runs workers on threads, [`sim`] runs them on a model's clock, and [`watch`] only
 //! observes somebody else's load. All three are an [`Engine`].
 //!
@@ -124,12 +124,10 @@ pub struct ResumePoint {
     pub elapsed: Nanos,
     /// For each worker.
     pub done_bytes: Vec<u64>,
-    #[serde(default)]
     pub done_ios: Vec<u64>,
     /// For each worker of a load that verifies its writes: how far it is in their order.
     pub verified_steps: Vec<u64>,
     /// For each worker.
-    #[serde(default)]
     pub rhythms: Vec<Rhythm>,
     pub replayed: Option<TracePlace>,
 }
@@ -239,11 +237,9 @@ impl WorkerReport {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct JobProgress {
     /// Its stream's place in the load.
-    #[serde(default)]
     pub stream: usize,
     /// Every I/O up to here has completed.
     pub done_bytes: u64,
-    #[serde(default)]
     pub done_ios: u64,
     /// Likewise in the order of its verified writes.
     pub verified_steps: Option<u64>,
@@ -251,7 +247,6 @@ pub struct JobProgress {
     /// It has itself read back from the drive all that it wrote.
     pub has_read_back: bool,
     pub replayed: Option<TracePlace>,
-    #[serde(default)]
     pub rhythm: Rhythm,
 }
 

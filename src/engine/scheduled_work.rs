@@ -31,7 +31,7 @@ pub struct MovedIo {
     pub len: u32,
 }
 
-/// For the jobs of one stream. A hold has no fixed rate, and a scan reads some blocks again.
+/// For the jobs of one stream. A scan has no schedule, since it reads some blocks again.
 pub fn schedule_work(stream: &Stream, jobs: &mut [Job]) {
     if stream.rate_iops().is_none() || stream.scan.is_some() || jobs[0].quota == Quota::UNLIMITED {
         return;

@@ -236,7 +236,7 @@ pub struct Stream {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hand_off: bool,
     /// A buffer that has been written once gets only a new word in each 512 bytes, as is usual in fio.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub scramble: bool,
     /// Without it, a verifying stream that writes checks only what it reads back.
     #[serde(skip_serializing_if = "Clone::clone")]
@@ -247,7 +247,7 @@ pub struct Stream {
     /// Each thread's part starts this much further on than the one before.
     pub stride: Option<SizeOrPercent>,
     /// A start that is given in percent is rounded up to a multiple of this.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub offset_align: Option<Bytes>,
     pub amount: Option<WorkAmount>,
     /// An I/O over this is slow. Left unset, that follows the load's usual tail.
@@ -528,7 +528,7 @@ impl Stream {
 
     /// Whether a flush can be queued right behind its writes, since each thread's I/Os are done in turn.
     pub fn queues_flush_behind_writes(&self) -> bool {
-        self.hand_off && self.buffered && self.replay.is_none()
+        self.hand_off && self.buffered
     }
 
     /// Any other data would be spoilt by that, and a read replaces what a buffer holds.
@@ -546,7 +546,7 @@ impl Stream {
 
     pub fn flushes(&self) -> bool {
         let has_traced = self.replay.as_ref().is_some_and(|replay| replay.ios_of(IoKind::Flush) > 0);
-        self.writes() && (self.flush.is_some() || self.end_fsync || has_traced)
+        has_traced || (self.writes() && (self.flush.is_some() || self.end_fsync))
     }
 
     pub fn ends_with_flush(&self) -> bool {

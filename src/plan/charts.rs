@@ -57,6 +57,10 @@ pub(super) fn test_of(group: &StepGroup, block: usize, geometry: &Geometry) -> P
         prints_on_one_page: group.prints_on_one_page,
         quote: group.quote(),
         chosen_from: digest_of_choices(group, geometry),
+        knee_within: group.specs.iter().find_map(|spec| match spec.kind {
+            FindingKind::Knee(within) => Some(within),
+            _ => None,
+        }),
         has_grid: group.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Grid(_))),
         charts: group.charts.clone().unwrap_or_else(|| usual_charts(group)),
     }

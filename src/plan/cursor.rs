@@ -5,7 +5,7 @@
 //! It logs each call, and [`PlanCursor::replay`] brings a new cursor to the same place from that log.
 
 use super::departures::Departures;
-use super::fills::Fills;
+use super::fills::{self, Fills};
 use super::findings::{
     DriveEvidence, FindingKind, FindingSpec, LimitJudge, SegmentResult, StepResult, settling,
 };
@@ -14,7 +14,7 @@ use super::group_run::{GroupOutcome, GroupRun, NextStep};
 use super::left_out::LeftOutSteps;
 use super::peaks::Peaks;
 use super::{Plan, Repetition, Step, StepGroup, charts};
-use crate::load::{Geometry, Limit, Pattern, Stream};
+use crate::load::{Geometry, Limit, Stream};
 use crate::record::{
     Departure, Evidence, Finding, Found, HoldState, PlanEstimate, PlanProgress, Purpose, Record, SegmentKind,
     SegmentStop, StepId,
@@ -72,9 +72,9 @@ pub struct PlanCursor {
     required: LimitJudge,
     peaks: Peaks,
     departures: Departures,
-    /// A step has begun to prepare the drive.
+    /// A step has begun to prepare the drive, or has settled it.
     has_prepared: bool,
-    /// The largest block that the latest preparing wrote at random. Writes in sequence, or larger ones, undo that.
+    /// The largest block that the latest preparing wrote at random.
     scattered_block: Option<Bytes>,
     /// Since the last purge or trim, if there was one.
     fills: Fills,
@@ -349,16 +349,26 @@ impl PlanCursor {
         let segment = result.figures.segment.clone();
         if segment.purpose == Purpose::Dialled && segment.changes_target() {
             self.lose_fresh_file("the operator's load wrote to it");
-            let undoes_fills = self.has_prepared && segment.streams.iter().any(Stream::trims);
+            let trims = segment.streams.iter().any(Stream::trims);
+            let is_vouched_for = self.group().is_some_and(StepGroup::is_unprepared);
+            let undoes_fills = (self.has_prepared || is_vouched_for) && trims;
             let undoes_purge = self.is_purged && self.fills.is_empty();
-            let undoes_scatter = self.scattered_block.is_some_and(|block| {
-                let mut writers = segment.streams.iter().filter(|stream| stream.writes());
-                writers.any(|stream| stream.pattern == Pattern::Sequential || stream.block > block)
-            });
+            let undoes_scatter =
+                self.scattered_block.is_some_and(|block| fills::undo_scatter(&segment.streams, block));
+            if trims {
+                self.fills = Fills::default();
+            } else if undoes_scatter
+                || segment.streams.iter().any(|stream| stream.writes() && !stream.writes_at_random())
+            {
+                self.fills.forget_random();
+            }
             if segment.place.is_none() && (undoes_fills || undoes_purge || undoes_scatter) {
                 self.departures.leave_unprepared("the operator's load undid the preconditioning");
             }
         } else {
+            if segment.action == SegmentKind::Fill && !segment.streams.iter().any(Stream::writes_at_random) {
+                self.fills.forget_random();
+            }
             self.fills.add(&result.figures, &self.geometry);
             // Rounds that trim are there to measure that.
             let is_in_rounds =
@@ -368,13 +378,17 @@ impl PlanCursor {
             }
         }
         if segment.prepares() {
-            self.has_prepared = true;
-            if segment.changes_target() {
-                let at_random = segment.streams.iter().filter(|stream| stream.writes_at_random());
-                self.scattered_block = at_random.map(|stream| stream.block).max();
-            }
+            self.take_preparing(&segment.streams);
         }
         self.segments.entry(segment.step).or_default().push(result);
+    }
+
+    /// The steps after these streams rest on what they have written.
+    fn take_preparing(&mut self, streams: &[Stream]) {
+        self.has_prepared = true;
+        if streams.iter().any(Stream::changes_target) {
+            self.scattered_block = fills::scattered_block(streams);
+        }
     }
 
     pub fn finish_step(&mut self, finished: &FinishedStep) {
@@ -402,8 +416,6 @@ impl PlanCursor {
                 self.output.extend(settling::hold(result).map(|finding| Record::Finding(Box::new(finding))));
             }
         }
-        // Whoever skips the preconditioning vouches for it.
-        let is_vouched_for = self.departures.find(Departure::NotPreconditioned, self.plan_name()).is_some();
         let Some(run) = &mut self.run else { return };
         match finished.sequel {
             Sequel::GoesOn => {}
@@ -412,6 +424,8 @@ impl PlanCursor {
             Sequel::NextStep | Sequel::NextGroup => {
                 self.steps_done += 1;
                 if run.is_last_of_round() {
+                    // Whoever skips the preconditioning vouches for it.
+                    let is_vouched_for = run.group.is_unprepared() && !self.departures.is_unprepared();
                     run.has_fills = is_vouched_for
                         || run.group.steps.iter().all(|step| self.fills.are_enough_for(step, &self.geometry));
                 }
@@ -455,6 +469,9 @@ impl PlanCursor {
             self.fills = Fills::default();
             self.is_purged = true;
         }
+        if step.until_steady && step.writes() {
+            self.take_preparing(&step.streams);
+        }
         if !step.until_steady || (stop.is_cut_short() && !step.must_settle) {
             return;
         }
@@ -480,6 +497,7 @@ impl PlanCursor {
             self.note(Finding::departure(Departure::NotSteady, NOT_STEADY));
             self.departures.leave_unprepared(NOT_STEADY);
         }
+
         let is_run_judged =
             self.verdict_kinds.iter().any(|(kind, _)| kind != STEADY) || self.required.count() > 0;
         let is_rehearsal = self.departures.find(Departure::Shortened, self.plan_name()).is_some();
@@ -519,8 +537,7 @@ impl PlanCursor {
         if !is_measured || self.required.count() == 0 {
             return;
         }
-        // A fill is there to write the drive, whatever its speed.
-        let is_load = matches!(finished.step.action, SegmentKind::Load | SegmentKind::Idle);
+        let is_load = finished.step.is_held_to_required();
         match result {
             _ if !is_load && !finished.stop.is_cut_short() => {}
             _ if !is_load => self.required.gap(format!("\"{}\" was cut short", finished.step.label())),
@@ -545,6 +562,9 @@ impl PlanCursor {
                 let must_settle = run.group.steps.iter().any(|step| step.must_settle);
                 self.publish_settling(finding, must_settle.then_some(stop), &run.last_window());
                 self.output.push(Record::Tracks(Vec::new()));
+                if run.group.steps.iter().any(Step::writes) {
+                    self.take_preparing(&run.group.streams());
+                }
             }
             Some(finding) => self.publish(finding),
             None => {}

@@ -31,10 +31,8 @@ pub struct Plan {
     /// As `--engine sync`, unless a flag says otherwise.
     pub wants_sync_engine: bool,
     /// Failing that, as `--engine aio`, where every step allows it.
-    #[serde(default)]
     pub wants_aio_engine: bool,
     /// Or as POSIX AIO does.
-    #[serde(default)]
     pub wants_posix_aio_engine: bool,
     /// One of its loads is to read what the page cache holds already.
     pub keeps_cache: bool,

@@ -97,7 +97,7 @@ impl Step {
         let measured = self.known_duration(geometry).into_iter().chain(least).min();
         let has_trials = self.streams.iter().any(|stream| stream.may_add_threads() && !stream.trims());
         let trial = if has_trials { THREAD_TRIAL_TIME } else { Nanos::ZERO };
-        let unmeasured = self.warmup.unwrap_or_default() + trial;
+        let unmeasured = self.planned_warmup().unwrap_or_default() + trial;
         let time = measured.unwrap_or_default() + unmeasured;
         let mut estimate = PlanEstimate {
             time,

@@ -2,7 +2,19 @@
 
 use super::Step;
 use crate::figures::SegmentFigures;
-use crate::load::{Geometry, Region, Stream, Zone};
+use crate::load::{Geometry, Pattern, Region, Stream, Zone};
+use crate::units::Bytes;
+
+/// The largest block that they write at random.
+pub fn scattered_block(streams: &[Stream]) -> Option<Bytes> {
+    streams.iter().filter(|stream| stream.writes_at_random()).map(|stream| stream.block).max()
+}
+
+/// Writes in sequence, or larger ones, put in order what random writes of this block have scattered.
+pub fn undo_scatter(streams: &[Stream], block: Bytes) -> bool {
+    let mut writers = streams.iter().filter(|stream| stream.writes());
+    writers.any(|stream| stream.pattern == Pattern::Sequential || stream.block > block)
+}
 
 /// How a stream spreads its writes.
 #[derive(Clone, PartialEq)]
@@ -36,6 +48,10 @@ pub struct Fills(Vec<Written>);
 impl Fills {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn forget_random(&mut self) {
+        self.0.retain(|written| !written.spread.is_random);
     }
 
     pub fn add(&mut self, figures: &SegmentFigures, geometry: &Geometry) {

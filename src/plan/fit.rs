@@ -1,5 +1,6 @@
 //! Fits a plan to a target and checks all of it, so that nothing is refused once it runs.
 
+use super::fills::{scattered_block, undo_scatter};
 use super::findings::{FindingSpec, limits};
 use super::group::STEADY;
 use super::left_out::LeftOutSteps;
@@ -90,10 +91,12 @@ impl Plan {
                 continue;
             }
             let fills = does(SegmentKind::Fill);
-            if fills {
-                // A fill undoes the settling before it.
-                done.retain(|_, earlier| earlier.steps.iter().any(|step| step.action == SegmentKind::Fill));
-            }
+            let streams = group.streams();
+            done.retain(|_, earlier| {
+                let is_fill = earlier.steps.iter().any(|step| step.action == SegmentKind::Fill);
+                let scattered = scattered_block(&earlier.streams());
+                is_fill || !(fills || scattered.is_some_and(|block| undo_scatter(&streams, block)))
+            });
             done.extend(group.shared.as_ref().map(|name| (name, group)));
             filled = fills || (filled && !empties);
             groups.extend(group.beyond_target(fit)?);
@@ -108,7 +111,7 @@ impl Plan {
         check_rate_shares(&groups)?;
         let held =
             groups.iter().filter(|group| group.purpose() == Purpose::Measure).flat_map(|group| &group.steps);
-        let held: Vec<&Step> = held.filter(|step| step.action == SegmentKind::Load).collect();
+        let held: Vec<&Step> = held.filter(|step| step.is_held_to_required()).collect();
         for limit in &self.required {
             limits::check(limit, None, &held, &fit.geometry).context("--require")?;
         }

@@ -4,7 +4,7 @@ use super::findings::{FindingKind, FindingSpec};
 use super::left_out::LeftOutSteps;
 use super::search::Search;
 use super::step::Step;
-use crate::load::Metric;
+use crate::load::{Metric, Stream};
 use crate::record::{ChartSpec, Finding, Purpose, Quote, StepSelector};
 use serde::{Deserialize, Serialize};
 
@@ -33,12 +33,9 @@ pub struct StepGroup {
     /// `None` once it has been fitted.
     pub(super) only_if: Option<Condition>,
     /// The question that stays open where writes are not allowed. Its verdicts are then not asked for.
-    #[serde(default)]
     pub(super) otherwise: Option<String>,
     /// A point whose size runs past the end is left out, and not refused.
-    #[serde(default)]
     pub(super) skips_large_sizes: bool,
-    #[serde(default)]
     pub(super) prints_on_one_page: bool,
     /// A size that runs past the end of a device is cut there, and not refused.
     pub(super) cuts_sizes: bool,
@@ -92,6 +89,10 @@ impl StepGroup {
     /// Whether these of its steps go on until the drive is steady.
     pub(super) fn settles(&self, steps: &[Step]) -> bool {
         matches!(self.flow, Repetition::UntilSteady { .. }) || steps.iter().any(|step| step.until_steady)
+    }
+
+    pub(super) fn streams(&self) -> Vec<Stream> {
+        self.steps.iter().flat_map(|step| step.streams.clone()).collect()
     }
 
     pub(super) fn asks_health(&self) -> bool {

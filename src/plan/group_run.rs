@@ -3,7 +3,7 @@
 use super::findings::{DriveEvidence, FindingSpec, LimitJudge, Point, StepResult, settling};
 use super::ladders::Ladders;
 use super::left_out::LeftOutSteps;
-use super::search::Trial;
+use super::search::{Search, Trial};
 use super::{FinishedStep, Repetition, Sequel, Step, StepGroup};
 use crate::load;
 use crate::record::{Departure, Evidence, Finding, PlanPosition, Purpose, SegmentKind, TrackedMetric};
@@ -148,13 +148,13 @@ impl GroupRun {
     }
 
     /// The group's findings are on its best trial alone, or on its last if none has passed.
-    fn add_trial(&mut self, value: u64, step: &Step, result: Option<StepResult>, lacking: Option<&str>) {
+    fn add_trial(&mut self, search: Search, step: &Step, result: Option<StepResult>, lacking: Option<&str>) {
+        let value = search.next(&self.trials).unwrap_or_default();
         let new_judges = self.group.specs.iter().map(FindingSpec::judge).collect();
         let earlier_judges = std::mem::replace(&mut self.judges, new_judges);
         // The search goes on as usual, though its answer will not count.
         self.search_lacks = lacking.map(Into::into);
         self.judge(step, result.as_ref(), None);
-        let Repetition::Search(search) = &self.group.flow else { return };
         let mut of_limits = Evidence::default();
         let mut of_all_limits = Evidence::default();
         for spec in self.group.specs.iter().filter(|spec| spec.covers(step)) {
@@ -189,7 +189,7 @@ impl GroupRun {
             self.ladders.add(&self.group.steps[self.done % self.group.steps.len()], result, most_missed);
         }
         if let Repetition::Search(search) = self.group.flow {
-            self.add_trial(search.next(&self.trials).unwrap_or_default(), &finished.step, result, lacking);
+            self.add_trial(search, &finished.step, result, lacking);
         } else {
             self.judge(&finished.step, result.as_ref(), lacking);
             if let Some(mut result) = result {

@@ -20,12 +20,12 @@ pub(super) struct LeftOutSteps {
 impl LeftOutSteps {
     pub fn of(group: &StepGroup, steps: Vec<Step>, flow: &Repetition, why: &str) -> Option<Self> {
         steps.first()?;
-        let is_measured = |step: &Step| matches!(step.action, SegmentKind::Load | SegmentKind::Idle);
+
         let fills = steps.iter().any(|step| step.action == SegmentKind::Fill);
         Some(Self {
             why: why.into(),
             verdicts: super::group::verdicts_by_nature(&steps, flow).into_iter().map(Into::into).collect(),
-            are_measured: group.purpose() == Purpose::Measure && steps.iter().any(is_measured),
+            are_measured: group.purpose() == Purpose::Measure && steps.iter().any(Step::is_held_to_required),
             are_needed: group.precondition || fills || group.settles(&steps),
             steps,
         })

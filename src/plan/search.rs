@@ -30,6 +30,11 @@ impl Trial {
         };
         let mut evidence = Evidence::default();
         match result.why_not_held() {
+            Some(why)
+                if result.figures.missed_load().is_some() && result.figures.may_have_missed_by_pauses() =>
+            {
+                evidence.gap(format!("{why}, which its pauses may explain"));
+            }
             Some(why) => evidence.fail(why),
             None => evidence.met(),
         }
@@ -56,7 +61,6 @@ impl Trial {
 pub struct Search {
     pub dial: SearchDial,
     /// The place of the stream whose rate or depth it turns. A scale turns them all.
-    #[serde(default)]
     pub stream: usize,
     pub from: u64,
     /// Found when the plan is fitted, if the author gave none.

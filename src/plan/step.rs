@@ -20,7 +20,6 @@ pub struct Step {
     /// It fails if it gives up on that.
     pub must_settle: bool,
     /// It ends and fails if no rate meets its hold, though it has no limits.
-    #[serde(default)]
     pub must_hold: bool,
     /// A dialled load takes its place, and ends as it would have. Any other step waits for the dials to be handed back.
     pub follows_dials: bool,
@@ -96,6 +95,20 @@ impl Step {
             (_, streams) => load::describe(streams),
         };
         load::in_power_state(name, self.power_state_number())
+    }
+
+    /// A fill is there to write the drive, whatever its speed.
+    pub fn is_held_to_required(&self) -> bool {
+        matches!(self.action, SegmentKind::Load | SegmentKind::Idle)
+    }
+
+    pub fn is_later_run(&self) -> bool {
+        self.run > Some(1)
+    }
+
+    /// Its warm-up if nothing interrupts the plan. A later run is warm from the one before it.
+    pub fn planned_warmup(&self) -> Option<Nanos> {
+        self.warmup.filter(|_| !self.is_later_run())
     }
 
     pub fn place_of_stream(&self, name: &str) -> Option<usize> {

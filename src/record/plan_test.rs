@@ -2,6 +2,7 @@
 
 use crate::load::{Metric, Stream};
 use crate::nvme::pages::PowerState;
+use crate::units::Percent;
 use serde::{Deserialize, Serialize};
 
 /// One `[[step]]` table of a plan. It is recorded when its first step begins.
@@ -21,6 +22,9 @@ pub struct PlanTest {
     /// Where the drive's own results choose its loads, a digest of the steps that they are chosen from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chosen_from: Option<u64>,
+    /// The share of the peak at which its knee is, where it has a finding of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub knee_within: Option<Percent>,
     pub charts: Vec<ChartSpec>,
 }
 

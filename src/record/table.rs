@@ -66,8 +66,6 @@ impl Table {
         let count = self.rows.len();
         if count > most && most > 1 {
             self.rows = (0..most).map(|row| self.rows[row * (count - 1) / (most - 1)].clone()).collect();
-            // It is from the row before, which may be gone.
-            return self.without(&["change"]);
         }
         self
     }

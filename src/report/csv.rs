@@ -152,8 +152,10 @@ fn of_target(report: &Report<'_>, subject: &Subject<'_>) -> Cells {
 
 pub fn write_batch(report: &Report<'_>, out: impl Write) -> Result<()> {
     let mut writer = csv::Writer::from_writer(out);
-    let alone = report.batch.is_none().then(|| Batch::of(&Comparison::of(report.subjects().to_vec())));
-    let Some(batch) = report.batch.as_ref().or(alone.as_ref()) else { return Ok(()) };
+    let batch = match &report.batch {
+        Some(batch) => batch,
+        None => &Batch::of(&Comparison::of(report.subjects().to_vec())),
+    };
     let mut titles: Vec<String> =
         ["session", "target", "model", "serial", "firmware", "verdict", "outlier", "outlier_in"]
             .map(String::from)

@@ -9,10 +9,10 @@ use crate::record::{
     GaugeSources, PlanTest, Purpose, Quote, Record, Segment, SegmentId, TICK, TargetRunMode, TargetStatus,
     Tick, TrackedMetric, Verdict, WarningCode, WriteAmplification,
 };
-use crate::stats::{StreamStats, Totals, Workload};
+use crate::stats::{KNEE_SHARE, StreamStats, Totals, Workload};
 use crate::steady::SteadyJudge;
 use crate::target::TargetInfo;
-use crate::units::{Nanos, Watts, show};
+use crate::units::{Nanos, Percent, Watts, show};
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -408,6 +408,10 @@ impl TargetHistory {
         let last = self.last_second()?.0;
         let silent = self.ticks.iter().rev().take(5).all(|tick| tick.ios() == 0);
         Some(Nanos::micros(last.oldest_us)).filter(|age| silent && *age >= Nanos::millis(450))
+    }
+
+    pub fn knee_share_of(&self, step: &StepFigures) -> Percent {
+        self.test_of(step).and_then(|test| test.knee_within).unwrap_or(KNEE_SHARE)
     }
 
     pub fn test_of(&self, step: &StepFigures) -> Option<&PlanTest> {

@@ -79,16 +79,23 @@ pub(super) fn read(input: impl BufRead, trace: &mut TraceBuilder) -> Result<()> 
     })
 }
 
-/// The file to which a log's first line with a name would send fio.
+/// The file to which fio would send a log's first I/O, or else the first that it adds.
 pub fn first_file_in(path: &Path) -> Option<String> {
     let log = BufReader::new(File::open(path).ok()?);
     let mut name = None;
+    let mut has_header = false;
     // The error only ends the reading.
     let _ = lines::read(log, |words| {
-        if let [.., file, "add"] = words {
-            name = Some((*file).to_owned());
+        has_header |= is_header(words);
+        ensure!(has_header);
+        match words {
+            [.., file, "add"] if name.is_none() => name = Some((*file).to_owned()),
+            [.., file, action, _, _] if name.is_some() && Operation::named(action).is_some() => {
+                name = Some((*file).to_owned());
+                bail!("found");
+            }
+            _ => {}
         }
-        ensure!(is_header(words));
         Ok(())
     });
     name.filter(|name| name != NO_FILE)

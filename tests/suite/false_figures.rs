@@ -429,3 +429,31 @@ fn a_random_map_makes_no_cliff_and_may_beat_the_iops_of_its_sizes() {
     let summary = lab.shell("iodyno run sim:ssd --size 256M --seed 1 --plan mapped.toml");
     assert!(summary.contains("PASS") && !summary.contains("write cliff at"), "{summary}");
 }
+
+#[test]
+fn a_page_has_the_plans_own_knee_and_a_command_that_a_shell_would_take() {
+    let lab = Lab::new();
+    let sweep =
+        "read = 0\nqd = [1, 2, 4, 8, 16, 32, 64, 128]\nduration = '50ms'\nchart = { x = 'qd', y = 'iops' }";
+    lab.write("plan.toml", format!("[[step]]\n{sweep}\nfinding = {{ kind = 'knee', within = '50%' }}"));
+    let summary = lab.run("sim:ssd --seed 1 --plan plan.toml --require 'max<=9s' --html page.html");
+    let page = String::from_utf8(lab.read("page.html")).unwrap();
+    let knee = format!("knee: QD {}<", finding(&summary, "knee")["qd"]);
+    assert!(
+        page.contains(&knee) && page.matches("knee: QD").count() == page.matches(&knee).count(),
+        "{knee}"
+    );
+    assert!(lab.shell("iodyno report --markdown -").contains("--require 'max"));
+}
+
+#[test]
+fn a_long_comparison_keeps_its_changes() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "[[step]]\nread = 0\nqd = [1, 2, 3, 4, 5]\nbs = ['4k', '8k', '16k']\nios = 200");
+    for name in ["a", "b"] {
+        lab.run(&format!("sim:ssd --plan plan.toml --record {name}.iodyno"));
+    }
+    let summary = lab.shell("iodyno report a.iodyno b.iodyno");
+    assert!(summary.lines().any(|line| line.contains("IOPS") && line.ends_with(" change")), "{summary}");
+    assert!(summary.contains("12 of 15 loads"), "{summary}");
+}

@@ -170,6 +170,93 @@ fn a_kill_does_not_spare_buffered_writes_their_last_flush() {
 }
 
 #[test]
+fn a_resumed_step_that_drops_the_cache_reads_from_the_drive() {
+    for warmup in ["", "warmup = 1"] {
+        let lab = Lab::new();
+        lab.write("f", vec![7; 32 << 20]);
+        let load = "buffered = true\ndrop_cache = true\npattern = 'sequential'\nbs = '1M'\nqd = 1\nrate = 4";
+        lab.write("plan.toml", format!("[[step]]\n{load}\nduration = 6\n{warmup}"));
+        cut_off(&lab, "run f --plan plan.toml", Signal::KILL);
+        // The kernel adds what a child read from storage to its parent's count.
+        let counted = lab
+            .shell("cat f >/dev/null; iodyno resume live.iodyno --json >out; grep ^read_bytes /proc/$$/io");
+        let from_drive: u64 = counted.split_whitespace().last().unwrap().parse().unwrap();
+        assert!(from_drive >= 2 << 20, "{counted}");
+    }
+}
+
+/// Kills a plan on a simulated drive in its step with this label, and resumes it on a drive that is new again.
+fn resumed_in(label: &str, plan: &str) -> Value {
+    let lab = Lab::new();
+    lab.write("plan.toml", plan);
+    let mut terminal = Terminal::open(&lab, "run sim:ssd --size 64M --plan plan.toml --record s.iodyno");
+    wait_until("the step has begun", || {
+        lab.recorded("s.iodyno")
+            .is_some_and(|summary| segments(&summary).iter().any(|segment| segment["label"] == label))
+    });
+    lab.shell(&format!("kill -KILL $(cat /proc/{0}/task/*/children) {0}", terminal.process()));
+    terminal.status();
+    lab.iodyno("resume s.iodyno --json").json()
+}
+
+#[test]
+fn a_drive_that_is_new_after_a_gap_is_neither_settled_nor_vouched_for() {
+    let settle = "[[step]]\nread = 0\nbs = '128k'\nuntil_steady = true\nround = '200ms'\nmax_drift = '50%'";
+    let wait = "[[step]]\naction = 'idle'\nlabel = 'wait'\nduration = 60";
+    let summary =
+        resumed_in("wait", &format!("{settle}\n{wait}\n[[step]]\nread = 0\nios = 99\nrequire = 'max<=9s'"));
+    assert_eq!(finding(&summary, "limits")["verdict"], "not_judged", "{summary:#}");
+
+    let rounds = "[[step]]\nread = 0\nrate = 100\nduration = 1\nrepeat = 'until-steady'\nmust_settle = true";
+    let summary = resumed_in("wait", &format!("[[step]]\naction = 'fill'\n{wait}\n{rounds}"));
+    assert_eq!(finding(&summary, "steady")["reached"], false, "{summary:#}");
+}
+
+#[test]
+fn rounds_are_not_steady_on_random_fills_that_a_fill_or_a_dialled_trim_has_undone() {
+    let scatter = "[[step]]\nprecondition = true\nread = 0\nbs = '64k'\nfills = 3";
+    let rounds = "[[step]]\nread = 0\nrate = 50\nduration = '100ms'\nrepeat = 'until-steady'\nmax_rounds = 6\nmust_settle = true";
+    let lab = Lab::new();
+    assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n{rounds}")), "pass");
+    assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n[[step]]\naction = 'fill'\n{rounds}")), "fail");
+    let wait = "[[step]]\nlabel = 'waiting'\nrate = 10\nduration = 60";
+    lab.write("plan.toml", format!("{scatter}\n{wait}\n{rounds}"));
+    let mut terminal = Terminal::open(&lab, &format!("run {SMALL} --plan plan.toml --record s.iodyno"));
+    terminal.expect("waiting").press(":trim 100\r");
+    wait_until("it has trimmed", || {
+        lab.recorded("s.iodyno").is_some_and(|summary| {
+            segments(&summary).iter().any(|segment| segment["trim"]["ios"].as_u64() > Some(0))
+        })
+    });
+    terminal.press("sh");
+    assert_eq!(finding(&lab.closed(), "steady")["reached"], false);
+}
+
+#[test]
+fn a_search_or_a_repeat_that_could_pass_on_nothing_is_refused() {
+    let lab = Lab::new();
+    let depths = "search = { dial = 'qd', from = 1, to = 4 }";
+    for (keys, words) in [
+        (format!("{depths}\nfinding = {{ kind = 'table' }}"), "every depth would pass"),
+        (format!("{depths}\nrequire = 'max<=1s'\nfollows_dials = true"), "leave out follows_dials"),
+        ("repeat = 2\nfollows_dials = true".into(), "leave out follows_dials"),
+        ("runs = 2\nfollows_dials = true".into(), "leave out follows_dials"),
+    ] {
+        lab.write("plan.toml", format!("[[step]]\nread = 0\nduration = 1\n{keys}"));
+        lab.refused(&format!("run {SMALL} --plan plan.toml"), words);
+    }
+}
+
+#[test]
+fn the_flushes_of_a_trace_that_only_trims_can_be_limited() {
+    let lab = Lab::new();
+    lab.write("log", "fio version 3 iolog\n0 f trim 0 4096\n1000 f datasync 0 0\n");
+    let summary =
+        lab.iodyno(&format!("run {SMALL} --trace log --require 'flush.max<=1ns' --json")).exits(1).json();
+    assert_eq!(verdict(&summary), "fail");
+}
+
+#[test]
 fn latency_is_not_judged_where_a_kill_took_many_of_the_ios() {
     let deep = "[[step.stream]]\nname = 'few'\nread = 0\nbs = '1M'\nqd = 16\n[[step.stream]]\nname = 'many'\nqd = 64";
     let shallow = "[[step.stream]]\nname = 'few'\nread = 0\nqd = 2";

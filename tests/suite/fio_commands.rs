@@ -339,3 +339,31 @@ fn a_job_that_fio_reads_otherwise_than_it_seems_may_read_but_not_write() {
     let document = document(&lab, "--filename=data --name=global_opts --size=1m --name=a --rw=write");
     assert_eq!(list(&document["jobs"]).len(), 1);
 }
+
+#[test]
+fn exitall_and_wait_for_reach_as_far_as_they_do_in_fio() {
+    let lab = Lab::new();
+    let later = "--name=b --stonewall --number_ios=10 --name=back --time_based --runtime=60";
+    let ended = document(&lab, &format!("--filename=sim:ssd --name=a --exitall --number_ios=1 {later}"));
+    assert!(number(&ended["jobs"][2]["read"]["runtime"]) < 1000.0, "{ended:#}");
+    let first = "--name=a --exitall --exit_what=all --number_ios=1";
+    assert_eq!(list(&document(&lab, &format!("--filename=sim:ssd {first} {later}"))["jobs"]).len(), 1);
+    lab.refused("fio --filename=sim:ssd --exitall --name=a --name=b --new_group", "exit_what=stonewall");
+    lab.refused("fio --filename=sim:ssd --name=a --iodepth=8 --io_submit_mode=offload", "give numjobs");
+
+    let jobs =
+        "--filename=sim:ssd --number_ios=5 --group_reporting --name=a --name=b --rw=write --wait_for=a";
+    let grouped = document(&lab, jobs);
+    let [entry] = list(&grouped["jobs"]) else { panic!("{grouped:#}") };
+    assert!(entry["read"]["total_ios"] == 5 && entry["write"]["total_ios"] == 5, "{entry:#}");
+}
+
+#[test]
+fn a_log_writes_the_file_of_its_ios_and_not_the_first_that_it_adds() {
+    let lab = Lab::new();
+    lab.write("a", vec![0; 8192]);
+    lab.write("b", vec![0; 8192]);
+    lab.write("log", "fio version 2 iolog\na add\nb add\nb open\nb write 0 4096\n");
+    document(&lab, "--allow-writes --name=r --read_iolog=log");
+    assert!(lab.read("a") == [0; 8192] && lab.read("b") != [0; 8192]);
+}

@@ -21,6 +21,7 @@ fn a_capture_has_fios_ios_and_both_tools_replay_them() {
     assert!(number(&watch["read"]["sequential_pct"]) < 5.0 && number(&segment["flushes"]) > 0.0);
     // fio's time for an I/O has the driver's within it.
     assert!(number(&segment["read"]["latency_us"]["mean"]) < number(&fio["read"]["lat_ns"]["mean"]) / 1e3);
+    assert!(lab.shell("iodyno report live.iodyno --html -").contains(", cumulative"));
     let mapped: f64 = list(&summary["targets"][0]["map"]).iter().map(|part| number(&part["ios"])).sum();
     assert_eq!(mapped, number(&watch["timed_ios"]));
     // Some kernels drop the events of an idle processor. Each I/O that is not timed must be owned up to.

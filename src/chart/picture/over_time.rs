@@ -94,7 +94,6 @@ fn mark_cliff(plot: &mut Plot, entrant: &Entrant<'_>, spec: &ChartSpec) {
             return;
         }
     }
-    // A cliff is timed from the start of its own segment.
     let Some(cliff) = step.cliff else { return };
     let x = distance(entrant, spec, cliff.after, cliff.written.0 as f64);
     plot.notes.push((dot_at(spec, x, 0.0), format!("cliff, after {}", cliff.written), ColorRole::Warn));

@@ -6,8 +6,8 @@ use super::{Picture, Stage, name_of, titled};
 use crate::chart::ColorRole;
 use crate::load::Metric;
 use crate::record::{ChartSpec, ChartX};
-use crate::stats::{KNEE_SHARE, Knee};
-use crate::units::show;
+use crate::stats::Knee;
+use crate::units::{Percent, show};
 
 /// More lines than this cannot be told apart.
 const MOST_LINES: usize = 8;
@@ -54,13 +54,13 @@ fn dot(spec: &ChartSpec, point: &TestPoint, place: usize, metric: Metric) -> Opt
 }
 
 /// Only where one curve against depth has points on both sides of it.
-fn mark_knee(plot: &mut Plot, points: &[&TestPoint]) {
+fn mark_knee(plot: &mut Plot, points: &[&TestPoint], share: Percent) {
     let depths: std::collections::HashSet<u32> = points.iter().map(|point| point.depth).collect();
     let is_one_curve =
         depths.len() == points.len() && points.iter().all(|point| point.setting("rate").is_none());
     if is_one_curve
         && depths.len() >= LEAST_DEPTHS_FOR_KNEE
-        && let Some(knee) = Knee::of(points, KNEE_SHARE, |point| (point.depth, point.totals.iops()))
+        && let Some(knee) = Knee::of(points, share, |point| (point.depth, point.totals.iops()))
         && knee.is_shown()
     {
         let depth = knee.point.depth;
@@ -110,8 +110,12 @@ fn picture(stage: &Stage<'_, '_>, spec: &ChartSpec, slice: &Slice<'_>) -> Option
             }
         }
     }
-    if spec.x == ChartX::Key("qd".into()) && !stage.is_of_several {
-        mark_knee(&mut plot, &slice.points.concat());
+    if spec.x == ChartX::Key("qd".into())
+        && !stage.is_of_several
+        && let Some(entrant) = stage.entrants.first()
+        && let Some(step) = entrant.steps.first()
+    {
+        mark_knee(&mut plot, &slice.points.concat(), entrant.subject.history.knee_share_of(step));
     }
     plot.picture(stage.steps)
 }

@@ -133,6 +133,10 @@ impl FindingSpec {
         step.action.is_measured() && step.is_taken_by(&self.at) && has_stream
     }
 
+    pub fn sets_limit_on(&self, step: &Step) -> bool {
+        self.covers(step) && self.judge().count() > 0
+    }
+
     /// It has no limits unless the finding has.
     pub fn judge(&self) -> LimitJudge {
         let FindingKind::Limits(limits) = &self.kind else { return LimitJudge::default() };

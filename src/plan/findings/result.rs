@@ -20,7 +20,6 @@ pub struct SegmentResult {
     /// The same I/Os, cut into each length of period that a limit asks for.
     pub periods: Vec<Periods>,
     /// Only where a finding asks for them.
-    #[serde(default)]
     pub levels: Option<WriteLevels>,
 }
 

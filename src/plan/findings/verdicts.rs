@@ -36,7 +36,6 @@ pub struct DriveEvidence {
     /// Why SMART is not known from before the first I/O until now, if it is not.
     pub smart_gap: Option<String>,
     /// Only where a finding asks for them.
-    #[serde(default)]
     pub logs: super::DriveLogs,
 }
 

@@ -16,7 +16,11 @@ pub struct FioJob {
     pub name: String,
     pub place: String,
     pub stonewall: bool,
+    /// It waits for the jobs before it, by a stonewall or by `wait_for`.
+    pub begins_step: bool,
+    pub new_group: bool,
     pub exitall: bool,
+    pub exit_scope: ExitScope,
     pub overwrite: bool,
     pub drops_cache: bool,
     pub has_queuing_engine: bool,
@@ -42,6 +46,17 @@ pub struct FioJob {
     /// The group of the plan that runs it, if one does.
     pub block: Option<usize>,
 }
+
+/// The jobs that `exitall` ends when this one ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ExitScope {
+    ReportingGroup,
+    Running,
+    All,
+}
+
+const EXIT_SCOPES: [(&str, ExitScope); 3] =
+    [("group", ExitScope::ReportingGroup), ("stonewall", ExitScope::Running), ("all", ExitScope::All)];
 
 /// fio drops the cache where it finds no block left, which it does not when it draws freely or goes backward.
 fn drops_each_pass(values: &FioValues<'_>, stream: &Stream) -> bool {
@@ -85,7 +100,12 @@ impl FioJob {
             name,
             place: section.place.clone(),
             stonewall: values.is_on("stonewall") || section.follows_file,
+            begins_step: false,
+            new_group: values.is_on("new_group"),
             exitall: values.is_on("exitall"),
+            exit_scope: values
+                .read("exit_what", |typed| text::choose(typed, "scope", &EXIT_SCOPES))
+                .unwrap_or(ExitScope::ReportingGroup),
             overwrite: values.is_on("overwrite"),
             drops_cache,
             has_queuing_engine: base.hand_off || stream::is_queued(&values, inputs, &base),

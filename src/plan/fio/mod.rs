@@ -99,7 +99,10 @@ impl<'a> JobList<'a> {
         let mut jobs = Vec::new();
         let mut left_out = Vec::new();
         let mut is_behind_stonewall = false;
+        // fio has one such flag for all its jobs.
+        let exitall = self.jobs.iter().any(|job| job.exitall);
         for (place, mut job) in self.jobs.into_iter().enumerate() {
+            job.exitall = exitall;
             job.stonewall |= is_behind_stonewall;
             is_behind_stonewall = job.is_create_only && job.stonewall;
             if job.is_create_only { left_out.push((place, job)) } else { jobs.push(job) }

@@ -26,7 +26,7 @@ const FOLLOWED: &str = "name rw ioengine direct buffered iodepth bs bssplit bsra
     buffer_compress_percentage zero_buffers buffer_pattern dedupe_percentage kb_base filesize nrfiles fill_device \
     startdelay exitall invalidate overwrite steadystate steadystate_duration steadystate_ramp_time sprandom spr_op \
     hipri sqthread_poll iodepth_batch mem create_only read_iolog replay_no_stall replay_time_scale fadvise_hint \
-    flow flow_id scramble_buffers";
+    flow flow_id scramble_buffers exit_what";
 
 /// Followed by `iodyno fio`, and ignored by `run --plan`.
 const REPORTING: &str = "description group_reporting new_group stats percentile_list lat_percentiles \
@@ -44,7 +44,7 @@ const IGNORED: &str = "thread comm serialize_overlap read_iolog_chunked softrand
     log_entries log_hist_msec log_hist_coarseness log_window_value log_offset log_prio log_issue_time \
     log_compression log_compression_cpus log_store_compressed log_alternate_epoch_clock_id \
     slat_percentiles block_error_percentiles significant_figures disable_lat disable_clat \
-    disable_bw_measurement unit_base continue_on_error ignore_error error_dump exitall_on_error exit_what \
+    disable_bw_measurement unit_base continue_on_error ignore_error error_dump exitall_on_error \
     thinktime_spin rwmixcycle latency_window latency_run steadystate_check_interval spr_num_regions spr_cs \
     verify_fatal verify_dump verify_async verify_async_cpus verify_interval verify_offset verify_pattern_interval \
     verify_backlog_batch verify_state_save verify_state_load verify_write_sequence verify_header_seed verifysort \

@@ -113,6 +113,12 @@ fn set_engine(values: &FioValues<'_>, inputs: &PlanInputs, stream: &mut Stream) 
     }
     let mut depth = values.one_or_more("iodepth");
     if depth > 1 && !is_queued(values, inputs, stream) {
+        if values.read("io_submit_mode", |typed| Ok(text::word(typed) == "offload")) == Some(true) {
+            values.refuse(
+                "io_submit_mode",
+                "fio would keep a thread for each I/O of the iodepth; give numjobs, or ioengine=io_uring",
+            );
+        }
         values.note("iodepth", "a synchronous engine ignores it, as fio in effect does with some others, so each job has one I/O in flight");
         depth = 1;
     }

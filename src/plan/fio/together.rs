@@ -1,7 +1,7 @@
 //! The jobs that run together, as one step of a plan.
 
 use super::JobSource;
-use super::job::FioJob;
+use super::job::{ExitScope, FioJob};
 use crate::load::{Pattern, STREAM_LIMIT, Stream};
 use crate::plan::findings::FindingSpec;
 use crate::plan::{Plan, PlanInputs, Repetition, Step, StepGroup};
@@ -56,7 +56,7 @@ pub fn add_steps(
         let wait = Step { duration: shared_delay, ..Step::new(SegmentKind::Idle, Vec::new(), inputs.rule) };
         plan.groups.push(StepGroup { steps: vec![wait], ..empty.clone() });
     }
-    for group in jobs.chunk_by_mut(|_, next| !next.stonewall) {
+    for group in jobs.chunk_by_mut(|_, next| !next.begins_step) {
         if group.len() > STREAM_LIMIT {
             problems.add(format!(
                 "{}: more than the limit of {STREAM_LIMIT} jobs run together; add stonewall",
@@ -83,6 +83,10 @@ pub fn add_steps(
             cuts_sizes: true,
             ..empty.clone()
         });
+        if let Some(job) = group.iter().find(|job| job.exitall && job.exit_scope == ExitScope::All) {
+            plan.notes.push(format!("{}: with exit_what=all, no later job is run, as in fio", job.place));
+            break;
+        }
     }
 }
 
@@ -91,11 +95,12 @@ fn turn_waits_into_stonewalls(jobs: &mut [FioJob], problems: &mut Problems) {
     let mut running: Vec<String> = Vec::new();
     let mut waited_for: Option<String> = None;
     for job in jobs {
+        job.begins_step = job.stonewall;
         match &job.waits_for {
             _ if job.stonewall => waited_for = None,
             Some(name) if running == [name.clone()] => {
                 waited_for = Some(name.clone());
-                job.stonewall = true;
+                job.begins_step = true;
             }
             name if *name == waited_for => {}
             _ => problems.add(format!(
@@ -103,7 +108,7 @@ fn turn_waits_into_stonewalls(jobs: &mut [FioJob], problems: &mut Problems) {
                 job.place
             )),
         }
-        if job.stonewall {
+        if job.begins_step {
             running.clear();
         }
         running.push(job.name.clone());
@@ -114,7 +119,7 @@ fn turn_waits_into_stonewalls(jobs: &mut [FioJob], problems: &mut Problems) {
 ///
 /// fio counts `startdelay` from its own start, so after the first jobs a delay no longer than theirs is over.
 fn set_delays(jobs: &mut [FioJob], notes: &mut Vec<String>, problems: &mut Problems) -> Option<Nanos> {
-    let count = 1 + jobs[1..].iter().take_while(|job| !job.stonewall).count();
+    let count = 1 + jobs[1..].iter().take_while(|job| !job.begins_step).count();
     let (first, later) = jobs.split_at_mut(count);
     let shared = first.iter().map(|job| job.delay).min().flatten();
     let longest = first.iter().map(|job| job.delay).max().flatten();
@@ -191,6 +196,11 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
     }
     if jobs.iter().any(|job| job.exitall) && (jobs.len() > 1 || streams[0].threads > 1) {
         notes.push(format!("{place}: with exitall, the jobs that run together end within {TICK} of the first whose clones are all done"));
+    }
+    if jobs.iter().any(|job| job.exitall && job.exit_scope == ExitScope::ReportingGroup)
+        && jobs[1..].iter().any(|job| job.new_group)
+    {
+        problems.add(format!("{place}: exitall cannot end one reporting group alone here; add exit_what=stonewall, or leave out new_group"));
     }
     let in_flow: Vec<&FioJob> = jobs.iter().filter(|job| job.streams[0].weight.is_some()).collect();
     if in_flow.iter().any(|job| job.flow_id != in_flow[0].flow_id) {

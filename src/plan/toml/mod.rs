@@ -242,6 +242,12 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
         !has_runs || !is_repeated,
         table.error("runs go with neither repeat nor search; leave out one of them")
     );
+    ensure!(
+        !(has_runs || is_repeated) || steps.iter().all(|step| !step.follows_dials),
+        table.error(
+            "a dialled load cannot stand for a repeat, a run or a search's trial; leave out follows_dials"
+        )
+    );
     let quotes = [("all", false), ("best", true)];
     let quotes_best = table.choice("quote", "choice", &quotes)? == Some(true);
     ensure!(has_runs || !quotes_best, table.error("the best is one of several runs; add runs = 3"));
@@ -257,7 +263,7 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
     );
     Ok(StepGroup {
         origin: table.origin(),
-        flow: flow(table, &steps)?,
+        flow: flow(table, &steps, &specs)?,
         specs,
         charts: table.get("chart").map(|node| chart::read(node, &steps)).transpose()?,
         quotes_best,
@@ -275,7 +281,7 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
     })
 }
 
-fn flow(table: &TomlNode, steps: &[super::Step]) -> Result<Repetition> {
+fn flow(table: &TomlNode, steps: &[super::Step], specs: &[FindingSpec]) -> Result<Repetition> {
     let rounds = |typed: &str| {
         let count = parse_count(typed)?;
         ensure!(count <= ROUND_LIMIT, "{count} rounds are over the limit of {ROUND_LIMIT}");
@@ -289,7 +295,7 @@ fn flow(table: &TomlNode, steps: &[super::Step]) -> Result<Repetition> {
     match (table.get("search"), table.get("repeat")) {
         (Some(search), Some(_)) => Err(search.error("a step cannot both search and repeat")),
         (Some(search), None) => {
-            let is_judged = table.get("finding").or(table.get("require")).is_some();
+            let is_judged = specs.iter().any(|spec| steps.iter().any(|step| spec.sets_limit_on(step)));
             read_search(search, steps, is_judged).map(Repetition::Search)
         }
         (None, Some(_)) if until_steady => {

@@ -130,8 +130,8 @@ fn expand_into(
                 Step { sweep: scope.sweep, ..step::build(table, &scope.settings, scope.streams, inputs)? };
             for number in 1..=step.run.unwrap_or(1) {
                 ensure!(out.steps.len() < STEP_LIMIT, too_many());
-                let warmup = if number == 1 { step.warmup } else { None };
-                out.steps.push(Step { run: step.run.and(Some(number)), warmup, ..step.clone() });
+
+                out.steps.push(Step { run: step.run.and(Some(number)), ..step.clone() });
             }
             continue;
         };

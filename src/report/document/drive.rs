@@ -10,7 +10,7 @@ use crate::figures::StepFigures;
 use crate::load::Metric;
 use crate::record::{Found, SegmentKind, Table, TrackedMetric, Verdict};
 use crate::timeline::{IntervalPoint, TargetHistory, TimedEvent, Timeline, tables};
-use crate::units::show;
+use crate::units::{show, text};
 
 const SPIKE_LIMIT: usize = 50;
 const HISTOGRAM_LIMIT: usize = 64;
@@ -61,7 +61,7 @@ fn facts(timeline: &Timeline, history: &TargetHistory) -> Vec<(&'static str, tab
         ("write cache", said(|found| *found == Found::WriteCache)),
         ("temperature", Some(history.sources.temperature.describe())),
         ("power", Some(tables::power(history))),
-        ("command", Some(info.command.join(" "))),
+        ("command", Some(text::for_shell(&info.command))),
     ];
     let host = vec![
         ("host", tables::host(timeline)),

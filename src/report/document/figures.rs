@@ -80,9 +80,10 @@ pub(super) fn curve_figures(subjects: &[Subject<'_>]) -> Vec<SvgFigure> {
 pub(super) fn distribution_figures(step: &StepFigures) -> Vec<SvgFigure> {
     let streams = &step.first.streams;
     let mut figures = Vec::new();
-    for (place, stream) in streams.iter().enumerate().take(STREAM_LIMIT) {
+    // A watch has none of its own, and one tally.
+    for place in 0..streams.len().clamp(1, STREAM_LIMIT) {
         let totals = step.quoted().over_own_time(place);
-        let whose = if streams.len() > 1 { format!(": {}", stream.name) } else { String::new() };
+        let whose = if streams.len() > 1 { format!(": {}", streams[place].name) } else { String::new() };
         let title = format!("{}. {}{whose}", step.first.step, step.quoted_title());
         if totals.iops() > 0.0 {
             let histogram = distribution::histogram(&totals, 150);

@@ -3,7 +3,7 @@
 use super::{Detail, TextPage, answer_line, drive, ending, trend, write_caveats, write_events};
 use crate::compare::{self, Batch, Changes, Comparison, Direction, EVERY_FIGURE, Gate};
 use crate::load::Metric::{self, FlushP99, Iops, P99};
-use crate::record::{Found, SegmentKind, Verdict};
+use crate::record::{Found, Verdict};
 use crate::report::Report;
 use crate::report::answer::Answer;
 use crate::units::show;
@@ -47,7 +47,7 @@ fn write_changes(page: &mut TextPage, changes: &Changes, gate: Option<&Gate>, de
 fn write_rows(page: &mut TextPage, batch: &Batch<'_>) {
     page.gap();
     page.table(batch.table());
-    if let Some(load) = batch.load.as_ref().filter(|load| *load != SegmentKind::Watch.name()) {
+    if let Some(load) = &batch.load {
         page.line(format!("The figures are of {load}."));
     }
     page.gap();

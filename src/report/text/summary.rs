@@ -98,9 +98,9 @@ fn write_tables(page: &mut TextPage, tables: &[(String, Table)], rows: usize) {
     let is_of_loads = |table: &Table| table.columns[0] == "load";
     for alike in shown.chunk_by(|(_, one), (_, next)| is_of_loads(one) && is_of_loads(next)) {
         let (heading, first) = &alike[0];
-        let mut table = first.clone().thinned(most);
+        let mut table = thinned(first, most);
         for (_, other) in &alike[1..] {
-            table.append(&other.clone().thinned(most));
+            table.append(&thinned(other, most));
         }
         let in_all: usize = alike.iter().map(|(_, each)| each.rows.len()).sum();
         if table.rows.len() < in_all {
@@ -170,4 +170,10 @@ pub fn write(page: &mut TextPage, report: &Report<'_>, subject: &Subject<'_>, fo
     }
     page.append(draft);
     page.append(foot);
+}
+
+/// A step's change is from the row before, which may be gone.
+fn thinned(steps: &Table, most: usize) -> Table {
+    let fewer = steps.clone().thinned(most);
+    if fewer.rows.len() < steps.rows.len() { fewer.without(&["change"]) } else { fewer }
 }

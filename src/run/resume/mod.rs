@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 /// The options that outlast a gap.
 #[derive(Serialize, Deserialize)]
 pub struct SavedOptions {
-    pub engine: Option<EngineChoice>,
+    pub engine: EngineChoice,
     pub ring: RingOptions,
     pub cpus: Option<Vec<usize>>,
     pub polling: SensorPolling,
@@ -80,7 +80,7 @@ impl CutOffRun {
             shorten: info.shorten,
             in_turn: info.in_turn,
             seed: info.seed,
-            engine: saved.engine,
+            engine: Some(saved.engine),
             ring: saved.ring,
             cpus: saved.cpus.clone().filter(|cpus| cpus.iter().all(|cpu| allowed.contains(cpu))),
             polling: saved.polling,

@@ -50,7 +50,6 @@ pub struct HealthBaseline {
     was_read: Option<bool>,
     drives: Vec<DriveBaseline>,
     warnings_seen: u8,
-    #[serde(default)]
     first_checkups: Option<Vec<Checkup>>,
 }
 

@@ -136,6 +136,8 @@ pub struct Sequencer {
     rule: SteadyRule,
     /// Nothing has been written since a purge.
     is_fresh: bool,
+    /// The plan's latest step has been measured to its end, and the drive has not rested since.
+    is_warm: bool,
     /// The engine deals a load out to a worker for each I/O in flight.
     thread_per_io: bool,
     /// Oldest first.
@@ -280,8 +282,10 @@ impl Sequencer {
                 self.power_state = next.step.power_state_number();
                 self.rule = next.step.rule;
                 self.steps_made += 1;
+                let mut step = StepProgress::new(self.steps_made, *next);
+                step.warmed_up = self.is_warm && step.step().is_later_run();
                 // It goes under a dialled load that came while it was being chosen.
-                self.steps.insert(0, StepProgress::new(self.steps_made, *next));
+                self.steps.insert(0, step);
                 self.go_on(now, None, out);
             }
             (SequencerEvent::ReadBackChosen(chosen), Phase::ChoosingReadBack) => {
@@ -426,8 +430,10 @@ impl Sequencer {
         } else if own_time < Nanos::NEVER {
             spec.duration = Some(own_time);
         }
+        self.is_warm &= spec.role == SegmentRole::ReadBack;
         for step in &mut self.steps {
-            step.warmed_up = false;
+            step.warmed_up &= spec.role == SegmentRole::ThreadTrial && step.id == spec.step_id;
+            step.has_own_cache &= step.id == spec.step_id || spec.role == SegmentRole::Pause;
             step.has_begun |= step.id == spec.step_id && spec.role != SegmentRole::Pause;
         }
         if let Some(intent) = spec.step.intent() {
@@ -560,6 +566,8 @@ impl Sequencer {
         }
         step.resume.advance(done.place);
         step.fills += done.fills;
+        step.has_own_cache = true;
+        self.is_warm = step.is_planned() && !stop.is_cut_short();
         if stop == SegmentStop::Changed && step.is_out_of_time(step.resume.elapsed) {
             step.stop.get_or_insert(SegmentStop::Finished);
         } else if !stop.is_cut_short() {
@@ -620,6 +628,7 @@ impl Sequencer {
         }
         for step in &mut self.steps {
             step.warmed_up = false;
+            step.has_own_cache = false;
             if !keeps_data {
                 step.fills = 0.0;
             }
@@ -627,6 +636,7 @@ impl Sequencer {
                 step.stop.get_or_insert(SegmentStop::Finished);
             }
         }
+        self.is_warm = false;
         self.paused = false;
         self.phase = Phase::Waiting;
         actions

@@ -20,8 +20,10 @@ pub struct StepProgress {
     /// Times that its segments have written the region.
     pub fills: f64,
     pub has_begun: bool,
-    /// Its warm-up has just run, with nothing else since.
+    /// Its warm-up, or the run before it, has just run, with nothing else since.
     pub warmed_up: bool,
+    /// It has been measured, with no gap or other load since, so the page cache is as the step itself left it.
+    pub has_own_cache: bool,
     has_found_threads: bool,
     /// Why it is over, once it is.
     pub stop: Option<SegmentStop>,
@@ -39,6 +41,7 @@ impl StepProgress {
             fills: 0.0,
             has_begun: false,
             warmed_up: false,
+            has_own_cache: false,
             has_found_threads: false,
             stop: None,
         }
@@ -127,7 +130,8 @@ impl StepProgress {
     pub fn next_segment(&self, is_fresh: bool) -> SegmentSpec {
         let elapsed = self.resume.elapsed;
         let mut step = Step { streams: self.streams_after(elapsed), ..self.step().clone() };
-        step.drops_cache &= elapsed == Nanos::ZERO;
+        // Only a plain pause keeps the cache. A second warm-up would read ahead of the step.
+        step.drops_cache &= !self.has_own_cache || step.warmup.is_some();
         let spec = |role, step| SegmentSpec {
             place: self.assignment.place.clone(),
             ..SegmentSpec::new(role, step, self.id, self.assignment.purpose)
@@ -153,7 +157,7 @@ impl StepProgress {
                     || stream.visits_once()
                     || stream.random_map)
         };
-        step.drops_cache &= step.warmup.is_none() || step.streams.iter().any(goes_in_passes);
+        step.drops_cache &= step.planned_warmup().is_none() || step.streams.iter().any(goes_in_passes);
         step.duration = step.duration.map(|time| time - elapsed);
         step.rule.credit_fills(self.fills);
         SegmentSpec {

@@ -135,6 +135,53 @@ fn a_step_begins_only_once_all_of_its_warm_up_has_completed() {
 }
 
 #[test]
+fn only_a_plain_pause_keeps_the_page_cache_of_a_step_that_drops_it() {
+    let cases = [
+        ("pattern sequential", None, vec![true, false]),
+        ("pattern sequential", Some(Nanos::SECOND), vec![true, true, true, true]),
+        // Its warm-up is there to fill the cache, and fills it no further the second time.
+        ("pattern random", Some(Nanos::SECOND), vec![true, false, true, false]),
+    ];
+    for (pattern, warmup, drops) in cases {
+        let step = Step { drops_cache: true, warmup, ..timed(&format!("buffered on, {pattern}"), 10) };
+        let mut script = Script::of_plan(vec![step], None);
+        let warm_up = |script: &mut Script| {
+            if warmup.is_some() {
+                script.ends(1, TIMER, EndedBy::Request);
+            }
+        };
+        warm_up(&mut script);
+        script.ends(4, SequencerEvent::Pause(true), EndedBy::Request);
+        script.ends(60, SequencerEvent::Pause(false), EndedBy::Request);
+        warm_up(&mut script);
+        script.started.retain(|spec| spec.role != SegmentRole::Pause);
+        assert_eq!(Vec::from_iter(script.started.iter().map(|spec| spec.step.drops_cache)), drops);
+    }
+}
+
+#[test]
+fn a_step_drops_the_page_cache_again_after_a_dialled_load() {
+    let mut script = Script::of_plan(vec![Step { drops_cache: true, ..timed("buffered on", 10) }], None);
+    let streams = vec![stream("buffered on, qd 8")];
+    script.ends(1, SequencerEvent::SetLoad { streams, io_time: Nanos::ZERO }, EndedBy::Request);
+    script.ends(1, SequencerEvent::HandBack, EndedBy::Request);
+    assert_eq!(Vec::from_iter(script.started.iter().map(|spec| spec.step.drops_cache)), [true, false, true]);
+}
+
+#[test]
+fn a_later_run_warms_up_unless_it_follows_straight_on_a_whole_one() {
+    use SegmentRole::{Measured, Pause, WarmUp};
+    let run = |number| Step { run: Some(number), warmup: Some(Nanos::SECOND), ..timed("read 0", 5) };
+    let mut script = Script::of_plan((1..=3).map(run).collect(), None);
+    script.ends(1, TIMER, EndedBy::Request);
+    script.ends(5, TIMER, EndedBy::Time);
+    script.ends(2, SequencerEvent::Pause(true), EndedBy::Request);
+    script.ends(60, SequencerEvent::Pause(false), EndedBy::Request);
+    script.ends(0, SequencerEvent::Skip { sweep: false }, EndedBy::Request);
+    assert_eq!(script.roles(), [WarmUp, Measured, Measured, Pause, WarmUp, WarmUp]);
+}
+
+#[test]
 fn a_duration_cuts_a_longer_step_and_not_one_of_its_own_length() {
     for (seconds, stop, reason) in
         [(5, SegmentStop::Finished, plan_done()), (6, SegmentStop::Stopped, StopReason::DurationOver)]

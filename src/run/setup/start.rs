@@ -202,7 +202,7 @@ impl PreparedRun {
             BackendKind::Ring(_) | BackendKind::Null => EngineChoice::Uring,
         };
         SavedOptions {
-            engine: Some(engine),
+            engine,
             ring: options.ring,
             cpus: options.cpus.clone(),
             polling: options.polling,

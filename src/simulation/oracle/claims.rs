@@ -82,8 +82,15 @@ fn check_step(case: &Case<'_>, step: &StepRun<'_>) {
     let Some(asked) = case.asked(step) else { return };
     check_rhythm(case, step, asked);
     for part in step.parts.iter().filter(|part| !part.load.ios.is_empty()) {
-        let is_later_run = matches!(asked.repeat, Repeat::Times(_, words) if words.contains("runs"));
-        if !is_later_run && let Some(warmup) = asked.warmup {
+        let has_runs = matches!(asked.repeat, Repeat::Times(_, words) if words.contains("runs"));
+        let mut earlier = case.parts[..part.load.segment].iter().rev();
+        let last_load = earlier.find(|earlier| !earlier.is("read_back") && !earlier.is("trial"));
+        let follows_run = has_runs
+            && part.load.segment == step.parts[0].load.segment
+            && last_load.is_some_and(|run| {
+                run.is("load") && !run.is("dialled") && run.load.cut_at == part.load.cut_at
+            });
+        if !follows_run && let Some(warmup) = asked.warmup {
             let before = &case.parts[part.load.segment.checked_sub(1).expect("it was measured cold")];
             let is_warm = before.is("warmup") && before.load.cut_at == part.load.cut_at;
             let has_run_out = asked.get("trace").is_some() || asked.get("ios").is_some();

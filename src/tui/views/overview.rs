@@ -121,9 +121,14 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, scene: Scene<'_>) {
         inks.push(ink);
     }
     let mut sum = vec![String::new(); table.columns.len()];
-    sum[0] = "total".into();
-    sum[3] = show::estimate_if(all.iter().any(TargetHistory::are_iops_estimated), show::count(total_iops));
-    sum[4] = show::bandwidth(total_bytes);
+    // Targets that are done show their last loads, which may not have run together.
+    let live = all.iter().filter(|history| history.speed_now().is_some()).count();
+    if live > 0 {
+        sum[0] = if live < all.len() { "total now" } else { "total" }.into();
+        sum[3] =
+            show::estimate_if(all.iter().any(TargetHistory::are_iops_estimated), show::count(total_iops));
+        sum[4] = show::bandwidth(total_bytes);
+    }
     table.rows.push(sum);
     let wanted = all.len() as u16 + 4;
     let [top, bottom] =
