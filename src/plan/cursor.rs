@@ -23,6 +23,8 @@ use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+const CACHE_NOT_OFF: &str = "the write cache was not off in the steps that ask for that";
+
 /// What the plan does once a step is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sequel {
@@ -79,6 +81,8 @@ pub struct PlanCursor {
     /// Since the last purge or trim, if there was one.
     fills: Fills,
     is_purged: bool,
+    /// A verdict rests on the write cache having been off, which is checked only when it is put back.
+    has_judged_cache_off: bool,
     /// Words for how the latest step ended.
     last_end: &'static str,
     /// The first step that was cut short.
@@ -114,6 +118,7 @@ impl PlanCursor {
             scattered_block: None,
             fills: Fills::default(),
             is_purged: false,
+            has_judged_cache_off: false,
             last_end: "",
             cut_short: None,
             output: Vec::new(),
@@ -295,6 +300,9 @@ impl PlanCursor {
     pub fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
         if self.note(Finding::departure(code, message.as_ref())) {
             self.log.push(CursorCall::Depart(code, message.as_ref().into()));
+            if code == Departure::WriteCacheOn && std::mem::take(&mut self.has_judged_cache_off) {
+                self.publish(Finding::no_verdict(format!("{CACHE_NOT_OFF}, so their verdicts do not stand")));
+            }
         }
     }
 
@@ -366,13 +374,15 @@ impl PlanCursor {
                 self.departures.leave_unprepared("the operator's load undid the preconditioning");
             }
         } else {
-            if segment.action == SegmentKind::Fill && !segment.streams.iter().any(Stream::writes_at_random) {
+            // Rounds that trim or write in order are there to measure that.
+            let is_in_rounds =
+                self.group().is_some_and(|group| matches!(group.flow, Repetition::UntilSteady { .. }));
+            let writes_in_order = segment.streams.iter().any(Stream::writes)
+                && !segment.streams.iter().any(Stream::writes_at_random);
+            if writes_in_order && (segment.action == SegmentKind::Fill || !is_in_rounds) {
                 self.fills.forget_random();
             }
             self.fills.add(&result.figures, &self.geometry);
-            // Rounds that trim are there to measure that.
-            let is_in_rounds =
-                self.group().is_some_and(|group| matches!(group.flow, Repetition::UntilSteady { .. }));
             if segment.streams.iter().any(Stream::trims) && !is_in_rounds {
                 self.fills = Fills::default();
             }
@@ -571,11 +581,13 @@ impl PlanCursor {
         }
         let departure = |code| self.departures.find(code, self.plan_name()).map(str::to_owned);
         let mut missing = departure(Departure::NotFresh);
-        if departure(Departure::WriteCacheOn).is_some()
-            && run.group.steps.iter().any(|step| step.write_cache_off)
-        {
-            run.drop_cache_off_results();
-            missing = Some("the write cache was not off in the steps that ask for that".into());
+        if run.group.write_cache_off || run.group.steps.iter().any(|step| step.write_cache_off) {
+            if departure(Departure::WriteCacheOn).is_some() {
+                run.drop_cache_off_results();
+                missing = Some(CACHE_NOT_OFF.into());
+            } else if self.required.count() > 0 || !run.group.verdict_kinds().is_empty() {
+                self.has_judged_cache_off = true;
+            }
         }
 
         if run.group.purpose() == Purpose::Measure

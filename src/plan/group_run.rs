@@ -63,10 +63,15 @@ impl GroupRun {
     pub fn new(group: StepGroup) -> Self {
         Self {
             judges: group.specs.iter().map(FindingSpec::judge).collect(),
-            ladders: Ladders::new(&group.steps),
+            ladders: Ladders::new(if group.stop_after_missed.is_some() { &group.steps } else { &[] }),
             group,
             ..Self::default()
         }
+    }
+
+    /// Of the step in hand, in the group.
+    fn place(&self) -> usize {
+        self.done % self.group.steps.len()
     }
 
     /// The one that is under way, from 1.
@@ -98,7 +103,7 @@ impl GroupRun {
         }
         let step = match &group.flow {
             Repetition::Search(search) => search.trial(&group.steps[0], search.next(&self.trials)?),
-            _ => group.steps[self.done % group.steps.len()].clone(),
+            _ => group.steps[self.place()].clone(),
         };
         let is_repeated = matches!(group.flow, Repetition::Times(_) | Repetition::UntilSteady { .. });
         let place = PlanPosition {
@@ -135,11 +140,24 @@ impl GroupRun {
 
     /// Holds a step to the group's limits. Without a result, it was not measured.
     pub fn judge(&mut self, step: &Step, result: Option<&StepResult>, lacking: Option<&str>) {
-        if result.is_some_and(|result| self.is_beyond_drive(result)) {
-            return;
-        }
-        for (_, judge) in self.group.specs.iter().zip(&mut self.judges).filter(|(spec, _)| spec.covers(step))
-        {
+        let is_beyond_drive = result.is_some_and(|result| self.is_beyond_drive(result));
+        self.judge_rung(step, result, lacking, is_beyond_drive);
+    }
+
+    /// A rung that is beyond the drive is spared the limits on its whole ladder, but not one that names it.
+    fn judge_rung(
+        &mut self,
+        step: &Step,
+        result: Option<&StepResult>,
+        lacking: Option<&str>,
+        is_beyond_drive: bool,
+    ) {
+        let lowest = is_beyond_drive.then(|| self.ladders.lowest_rung(self.place()));
+        let lowest = lowest.map(|place| &self.group.steps[place]);
+        for (spec, judge) in self.group.specs.iter().zip(&mut self.judges) {
+            if !spec.covers(step) || lowest.is_some_and(|lowest| spec.covers(lowest)) {
+                continue;
+            }
             match result {
                 Some(result) => drop(judge.add(result, lacking)),
                 None => judge.gap(format!("\"{}\" was not run", step.label())),
@@ -186,7 +204,7 @@ impl GroupRun {
             self.spoiled_round = Some(self.round());
         }
         if let (Some(most_missed), Some(result)) = (self.group.stop_after_missed, &result) {
-            self.ladders.add(&self.group.steps[self.done % self.group.steps.len()], result, most_missed);
+            self.ladders.add(self.place(), result, most_missed);
         }
         if let Repetition::Search(search) = self.group.flow {
             self.add_trial(search, &finished.step, result, lacking);
@@ -195,7 +213,7 @@ impl GroupRun {
             if let Some(mut result) = result {
                 result.periods.clear();
                 let earlier_runs = result.step.run.map_or(0, |run| run as usize - 1);
-                let place = (self.done % self.group.steps.len()).saturating_sub(earlier_runs);
+                let place = self.place().saturating_sub(earlier_runs);
                 self.results.entry(place).or_default().push(result);
             }
         }
@@ -212,12 +230,14 @@ impl GroupRun {
 
     fn pass_over_outrun_rungs(&mut self) {
         while self.group.stop_after_missed.is_some() && !self.done.is_multiple_of(self.group.steps.len()) {
-            let step = self.group.steps[self.done % self.group.steps.len()].clone();
-            if !self.ladders.is_outrun(&step) {
+            if !self.ladders.is_outrun(self.place()) {
                 return;
             }
+            let step = self.group.steps[self.place()].clone();
             // An open ladder has no last rung: being outrun is how it ends.
-            if !self.group.open_ended {
+            if self.group.open_ended {
+                self.judge_rung(&step, None, None, true);
+            } else {
                 self.passed_over.push(step);
             }
             self.done += 1;

@@ -6,10 +6,9 @@ use crate::load::Stream;
 use crate::record::SegmentStop;
 use std::collections::{BTreeMap, BTreeSet};
 
+/// How far one ladder has been climbed in this round.
 #[derive(Clone, Default)]
-struct Ladder {
-    /// What its rungs have in common.
-    load: Option<Step>,
+struct Climb {
     missed_in_a_row: u32,
     is_outrun: bool,
     has_been_carried: bool,
@@ -17,84 +16,109 @@ struct Ladder {
     missed: Option<String>,
 }
 
+/// Steps go by their places in the group, and a ladder by the place of its lowest rung.
 #[derive(Clone, Default)]
 pub struct Ladders {
-    /// The swept key whose values are the rungs.
-    climbed: Option<String>,
-    ladders: Vec<Ladder>,
+    ladder_of_step: Vec<usize>,
+    climbs: BTreeMap<usize, Climb>,
     /// A rung that missed its rate, and turned out not to be the end of its ladder.
     stumble: Option<String>,
+}
+
+/// The keys that these steps sweep of any of these dials, from the one with the most values down.
+pub fn swept_keys<'a>(steps: impl IntoIterator<Item = &'a Step>, dials: &[&str]) -> Vec<&'a str> {
+    let mut values = BTreeMap::<&str, BTreeSet<&str>>::new();
+    for (key, value) in steps.into_iter().flat_map(|step| &step.sweep) {
+        if dials.contains(&key.rsplit('.').next().unwrap_or(key)) {
+            values.entry(key).or_default().insert(value);
+        }
+    }
+    let mut keys: Vec<&str> = values.keys().copied().collect();
+    keys.sort_by_key(|key| values[key].len());
+    keys.reverse();
+    keys
+}
+
+/// What the rungs of one ladder have in common. A rung's time can follow from its rate.
+fn without_rung(step: &Step, climbed: Option<&str>) -> Step {
+    let mut load = Step { duration: None, ..step.clone() };
+    load.sweep.retain(|(key, _)| Some(key.as_str()) != climbed);
+    for stream in &mut load.streams {
+        let climbs = match climbed {
+            Some("rate") => stream.rate == step.streams[0].rate,
+            Some(key) => key.rsplit_once('.').is_none_or(|(name, _)| stream.is_named(name)),
+            None => true,
+        };
+        if climbs {
+            *stream = Stream { rate: None, rate_share: None, replay: None, ..stream.clone() };
+        }
+    }
+    load
 }
 
 impl Ladders {
     /// Of the rates that are swept, the one with the most values is climbed.
     pub fn new(steps: &[Step]) -> Self {
-        let mut values = BTreeMap::<&str, BTreeSet<&str>>::new();
-        for (key, value) in steps.iter().flat_map(|step| &step.sweep) {
-            if ["rate", "scale", "speed"].contains(&key.rsplit('.').next().unwrap_or(key)) {
-                values.entry(key).or_default().insert(value);
+        struct Known<'a> {
+            load: Step,
+            lowest: usize,
+            highest: &'a Step,
+        }
+        let climbed = swept_keys(steps, &["rate", "scale", "speed"]).first().copied();
+        let mut known: Vec<Known<'_>> = Vec::new();
+        let mut ladder_of_step = Vec::new();
+        for (place, step) in steps.iter().enumerate() {
+            let load = without_rung(step, climbed);
+            // Inner steps that differ only in their times come to the same rung, each on its own ladder.
+            let goes_on =
+                |ladder: &&mut Known<'_>| ladder.load == load && ladder.highest.streams != step.streams;
+            if let Some(ladder) = known.iter_mut().find(goes_on) {
+                ladder.highest = step;
+                ladder_of_step.push(ladder.lowest);
+            } else {
+                known.push(Known { load, lowest: place, highest: step });
+                ladder_of_step.push(place);
             }
         }
-        let climbed = values.into_iter().max_by_key(|(_, values)| values.len()).map(|(key, _)| key.into());
-        Self { climbed, ..Self::default() }
+        Self { ladder_of_step, ..Self::default() }
     }
 
-    fn without_rung(&self, step: &Step) -> Step {
-        let mut load = step.clone();
-        load.sweep.retain(|(key, _)| Some(key) != self.climbed.as_ref());
-        for stream in &mut load.streams {
-            let climbs = match self.climbed.as_deref() {
-                Some("rate") => stream.rate == step.streams[0].rate,
-                Some(key) => key.rsplit_once('.').is_none_or(|(name, _)| stream.is_named(name)),
-                None => true,
-            };
-            if climbs {
-                *stream = Stream { rate: None, rate_share: None, replay: None, ..stream.clone() };
-            }
-        }
-        load
+    pub fn lowest_rung(&self, place: usize) -> usize {
+        self.ladder_of_step[place]
     }
 
-    fn of(&mut self, step: &Step) -> &mut Ladder {
-        let load = Some(self.without_rung(step));
-        match self.ladders.iter().rposition(|known| known.load == load) {
-            Some(place) => &mut self.ladders[place],
-            None => self.ladders.push_mut(Ladder { load, ..Ladder::default() }),
-        }
-    }
-
-    /// `step` is the rung as it was planned. So many misses in a row end its ladder.
-    pub fn add(&mut self, step: &Step, result: &StepResult, most_missed: u32) {
+    /// So many misses in a row end a ladder.
+    pub fn add(&mut self, place: usize, result: &StepResult, most_missed: u32) {
         // Only the drive's own shortfall is a reason not to try higher rates.
         if result.figures.is_cut_short() || result.figures.is_spoiled_by_host() {
             return;
         }
-        let ladder = self.of(step);
-        ladder.missed_in_a_row = if result.why_not_held().is_some() { ladder.missed_in_a_row + 1 } else { 0 };
-        ladder.is_outrun =
-            ladder.missed_in_a_row >= most_missed || result.figures.stop == Some(SegmentStop::Backlog);
+        let climb = self.climbs.entry(self.ladder_of_step[place]).or_default();
+        climb.missed_in_a_row = if result.why_not_held().is_some() { climb.missed_in_a_row + 1 } else { 0 };
+        climb.is_outrun =
+            climb.missed_in_a_row >= most_missed || result.figures.stop == Some(SegmentStop::Backlog);
         if let Some(missed) = result.figures.missed_load() {
-            ladder.missed.get_or_insert(format!("{}: {missed}", result.step.name()));
+            climb.missed.get_or_insert(format!("{}: {missed}", result.step.name()));
         } else {
-            ladder.has_been_carried = true;
-            let missed = ladder.missed.take();
+            climb.has_been_carried = true;
+            let missed = climb.missed.take();
             self.stumble = self.stumble.take().or(missed);
         }
     }
 
-    pub fn is_outrun(&mut self, step: &Step) -> bool {
-        self.of(step).is_outrun
+    pub fn is_outrun(&self, place: usize) -> bool {
+        self.climbs.get(&self.ladder_of_step[place]).is_some_and(|climb| climb.is_outrun)
     }
 
     /// They are to be climbed again.
     pub fn end_round(&mut self) {
         self.stumble = self.missed_below_top();
-        self.ladders.clear();
+        self.climbs.clear();
     }
 
     /// A missed rung that had no carried one before it, or that had one after it.
     pub fn missed_below_top(&self) -> Option<String> {
-        let mut never_carried = self.ladders.iter().filter(|ladder| !ladder.has_been_carried);
-        self.stumble.clone().or_else(|| never_carried.find_map(|ladder| ladder.missed.clone()))
+        let mut never_carried = self.climbs.values().filter(|climb| !climb.has_been_carried);
+        self.stumble.clone().or_else(|| never_carried.find_map(|climb| climb.missed.clone()))
     }
 }

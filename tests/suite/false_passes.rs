@@ -219,6 +219,8 @@ fn rounds_are_not_steady_on_random_fills_that_a_fill_or_a_dialled_trim_has_undon
     let lab = Lab::new();
     assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n{rounds}")), "pass");
     assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n[[step]]\naction = 'fill'\n{rounds}")), "fail");
+    let in_order = "[[step]]\nread = 0\npattern = 'sequential'\nbs = '128k'\nfills = 1";
+    assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n{in_order}\n{rounds}")), "fail");
     let wait = "[[step]]\nlabel = 'waiting'\nrate = 10\nduration = 60";
     lab.write("plan.toml", format!("{scatter}\n{wait}\n{rounds}"));
     let mut terminal = Terminal::open(&lab, &format!("run {SMALL} --plan plan.toml --record s.iodyno"));
@@ -228,7 +230,13 @@ fn rounds_are_not_steady_on_random_fills_that_a_fill_or_a_dialled_trim_has_undon
             segments(&summary).iter().any(|segment| segment["trim"]["ios"].as_u64() > Some(0))
         })
     });
-    terminal.press("sh");
+    terminal.press("h");
+    wait_until("the plan has the dials again", || {
+        lab.recorded("s.iodyno").is_some_and(|summary| {
+            segments(&summary).last().is_some_and(|segment| segment["purpose"] == "measure")
+        })
+    });
+    terminal.press("s").exits(1);
     assert_eq!(finding(&lab.closed(), "steady")["reached"], false);
 }
 
@@ -421,6 +429,55 @@ fn each_load_of_a_sweep_climbs_its_own_ladder() {
     );
     // The drive reads at this rate, and cannot write at it.
     assert_eq!(judged(&lab, SMALL, &plan("60k")), "not_judged");
+}
+
+#[test]
+fn a_limit_that_names_a_rung_is_not_met_by_another_load_of_the_sweep() {
+    let lab = Lab::new();
+    let plan = |rung: &str| {
+        format!(
+            "[[step]]\naction = 'fill'\n[[step]]\nduration = '200ms'\nbs = ['4k', '128k']\nrate = [{{ from = '1k', factor = 2 }}]\n\
+             finding = {{ kind = 'limits', at = {{ rate = '{rung}' }}, at_most = {{ max = '9s' }} }}"
+        )
+    };
+    assert_eq!(judged(&lab, SMALL, &plan("2k")), "pass");
+    assert_ne!(judged(&lab, SMALL, &plan("64k")), "pass");
+}
+
+#[test]
+fn a_ladder_ends_at_the_drives_limit_though_each_rung_has_its_own_time() {
+    let rungs = "rate = [{ from = '10k', factor = 2 }]\nbytes = '8M'\nmin_duration = '1ms'\nduration = 1";
+    let summary =
+        Lab::new().run_plan(SMALL, &format!("[[step]]\nread = 0\n{rungs}\nrequire = 'max<=9s'")).json();
+    assert!(verdict(&summary) == "pass" && segments(&summary).len() < 8, "{summary:#}");
+}
+
+#[test]
+fn an_open_ladder_after_a_fixed_rung_keeps_every_load() {
+    let plan = "[[step]]\nduration = '100ms'\nread = [100, 0]\nrate = ['10k', { from = '200k', factor = 2 }]";
+    let summary = Lab::new().run_plan(SMALL, plan).json();
+    assert!(segments(&summary).iter().any(|segment| number(&segment["write"]["ios"]) > 0.0));
+}
+
+#[test]
+fn each_value_of_a_second_swept_rate_or_depth_has_its_own_curve() {
+    let lab = Lab::new();
+    for (dial, values, kind) in [("rate", "[100, 200, 400]", "highest_rate"), ("qd", "[1, 2, 4]", "knee")] {
+        let stream =
+            |name: &str, values: &str| format!("[[step.stream]]\nname = '{name}'\n{dial} = {values}\n");
+        let step = format!("[[step]]\nread = 0\nduration = '100ms'\nfinding = {{ kind = '{kind}' }}\n");
+        let summary = lab.run_plan(SMALL, &(step + &stream("a", "[10, 20]") + &stream("b", values))).json();
+        let findings = list(&summary["targets"][0]["findings"]);
+        assert_eq!(findings.iter().filter(|finding| finding["type"] == kind).count(), 2);
+    }
+}
+
+#[test]
+fn a_limit_of_a_plan_that_could_not_have_the_write_cache_off_is_not_judged() {
+    let plan = "[[step]]\nread = 0\nios = 10\nrequire = 'max<=9s'";
+    let lab = Lab::new();
+    assert_eq!(judged(&lab, ". --size 1M", plan), "pass");
+    assert_eq!(judged(&lab, ". --size 1M", &format!("write_cache = 'off'\n{plan}")), "not_judged");
 }
 
 #[test]

@@ -347,7 +347,7 @@ fn exitall_and_wait_for_reach_as_far_as_they_do_in_fio() {
     let ended = document(&lab, &format!("--filename=sim:ssd --name=a --exitall --number_ios=1 {later}"));
     assert!(number(&ended["jobs"][2]["read"]["runtime"]) < 1000.0, "{ended:#}");
     let first = "--name=a --exitall --exit_what=all --number_ios=1";
-    assert_eq!(list(&document(&lab, &format!("--filename=sim:ssd {first} {later}"))["jobs"]).len(), 1);
+    lab.refused(&format!("fio --filename=sim:ssd {first} {later}"), "would never run");
     lab.refused("fio --filename=sim:ssd --exitall --name=a --name=b --new_group", "exit_what=stonewall");
     lab.refused("fio --filename=sim:ssd --name=a --iodepth=8 --io_submit_mode=offload", "give numjobs");
 
@@ -356,6 +356,10 @@ fn exitall_and_wait_for_reach_as_far_as_they_do_in_fio() {
     let grouped = document(&lab, jobs);
     let [entry] = list(&grouped["jobs"]) else { panic!("{grouped:#}") };
     assert!(entry["read"]["total_ios"] == 5 && entry["write"]["total_ios"] == 5, "{entry:#}");
+    // The second begins when the first is over, so their times add up.
+    let jobs = "--filename=sim:ssd --time_based --runtime=1 --rate_iops=100 --group_reporting --name=a --name=b --wait_for=a";
+    let iops = number(&document(&lab, jobs)["jobs"][0]["read"]["iops"]);
+    assert!((50.0..120.0).contains(&iops), "{iops}");
 }
 
 #[test]

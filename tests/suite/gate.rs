@@ -264,3 +264,12 @@ fn targets_in_sessions_of_their_own_are_judged_apart_and_a_plan_must_have_ended(
     }
     assert_gate(&gate(&lab, "whole cut --vs cut-again", "iops=10%"), "not_judged", "did not run to its end");
 }
+
+#[test]
+fn reads_of_blocks_that_neither_run_had_written_are_not_judged() {
+    let lab = Lab::new();
+    for name in ["old", "new"] {
+        lab.run(&format!("sim:ssd --size 64M --seed 1 --duration 1 --record {name}"));
+    }
+    assert_gate(&gate(&lab, "old --vs new", "10%"), "not_judged", "never written");
+}

@@ -4,7 +4,7 @@ use crate::compare::unlike::Likeness;
 use crate::compare::{ComparedLoad, Comparison, Subject};
 use crate::figures::{Gathered, LoadFigures};
 use crate::load::Stream;
-use crate::record::{Departure, Purpose, TargetRunMode};
+use crate::record::{Departure, Purpose, TargetRunMode, WarningCode};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// One subject's figures for one load.
@@ -54,6 +54,8 @@ fn flaw_of_load(load: &LoadFigures<'_>) -> Option<&'static str> {
         Some("was stopped by the host")
     } else if load.counted.iter().any(|step| step.has_unmet_hold()) {
         Some("did not meet its hold")
+    } else if load.counted.iter().any(|step| step.has_warning(WarningCode::Unwritten)) {
+        Some("read blocks that were never written")
     } else {
         None
     }

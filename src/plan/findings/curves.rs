@@ -3,6 +3,8 @@
 use super::{Point, RatioSpec, StepResult};
 use crate::load::Metric::{self, *};
 use crate::load::Stream;
+use crate::plan::Step;
+use crate::plan::ladders::swept_keys;
 use crate::plan::peaks::LARGE_BLOCK;
 use crate::record::{Finding, Found, GridPoint, PointFigures, StepSelector, SweepGrid, Table};
 use crate::stats::{Knee, Totals};
@@ -156,9 +158,17 @@ fn swept_depth(point: &Point<'_>, curve: &[&Point<'_>]) -> u32 {
 }
 
 /// What the points of one curve share: their loads, and each swept dial but the one that goes along it.
-fn curve_of(point: &Point<'_>, along: &str) -> (String, Vec<(String, String)>) {
-    let shapes: Vec<String> = point.step.streams.iter().map(Stream::shape).collect();
-    let others = point.step.sweep.iter().filter(|(dial, _)| !dial.ends_with(along));
+///
+/// That is the first of `along` that the point has, unless one is of the stream that its figures are of.
+fn curve_of(point: &Point<'_>, along: &[&str]) -> (String, Vec<(String, String)>) {
+    let Step { streams, sweep, .. } = point.step;
+    let mut swept = along.iter().copied().filter(|key| sweep.iter().any(|(dial, _)| dial == key));
+    let is_own = |key: &&str| {
+        key.rsplit_once('.').zip(point.stream).is_some_and(|((name, _), place)| streams[place].is_named(name))
+    };
+    let along = swept.clone().find(is_own).or(swept.next());
+    let shapes: Vec<String> = streams.iter().map(Stream::shape).collect();
+    let others = sweep.iter().filter(|(dial, _)| Some(dial.as_str()) != along);
     (shapes.join(" + "), others.cloned().collect())
 }
 
@@ -205,7 +215,8 @@ pub fn knees(points: &[Point<'_>], within: Percent) -> Vec<Finding> {
             highest,
         ))
     };
-    grouped(points, |point| curve_of(point, "qd")).into_iter().filter_map(knee).collect()
+    let depths = swept_keys(points.iter().map(|point| point.step), &["qd"]);
+    grouped(points, |point| curve_of(point, &depths)).into_iter().filter_map(knee).collect()
 }
 
 /// The rate of the stream that a point's figures are of, or else the sum of those that ran all through it.
@@ -229,7 +240,8 @@ fn rate_of(point: &Point<'_>) -> f64 {
 
 /// One for each load, since a rate of small reads says nothing of large writes.
 pub fn highest_rates(points: &[Point<'_>]) -> Vec<Finding> {
-    let ladders = grouped(points, |point| curve_of(point, "rate"));
+    let rates = swept_keys(points.iter().map(|point| point.step), &["rate", "scale"]);
+    let ladders = grouped(points, |point| curve_of(point, &rates));
     let mut findings = Vec::new();
     for ((shape, others), ladder) in &ladders {
         let mut finding = highest_rate(ladder);
@@ -243,15 +255,19 @@ pub fn highest_rates(points: &[Point<'_>]) -> Vec<Finding> {
 }
 
 fn highest_rate(points: &[&Point<'_>]) -> Finding {
+    let why_not_held = |point: &Point<'_>| {
+        let was_passed_over = point.results.len() < points[0].results.len();
+        point.why_not_held().or(was_passed_over.then(|| "it was not run in every round".into()))
+    };
     let best = points
         .iter()
         .copied()
-        .filter(|point| point.why_not_held().is_none())
+        .filter(|point| why_not_held(point).is_none())
         .max_by(|a, b| rate_of(a).total_cmp(&rate_of(b)));
     let next = points.iter().find(|point| rate_of(point) > best.map_or(0.0, rate_of));
     let at_least = !next.is_some_and(|next| next.results.iter().any(StepResult::shows_drives_limit));
     let next = next
-        .and_then(|next| Some(format!("; at {}, {}", Rate::Iops(rate_of(next)), next.why_not_held()?)))
+        .and_then(|next| Some(format!("; at {}, {}", Rate::Iops(rate_of(next)), why_not_held(next)?)))
         .unwrap_or_default();
     let message = match best {
         Some(best) if at_least => format!(
@@ -272,7 +288,7 @@ fn highest_rate(points: &[&Point<'_>]) -> Finding {
     let mut rows = table.rows.iter_mut();
     for point in points {
         for row in rows.by_ref().take(point.streams_apart().len().max(1)) {
-            row.push(if point.why_not_held().is_none() { "yes" } else { "no" }.into());
+            row.push(if why_not_held(point).is_none() { "yes" } else { "no" }.into());
         }
     }
     let found = Found::HighestRate {

@@ -50,6 +50,13 @@ pub fn add_steps(
         ));
     }
     turn_waits_into_stonewalls(jobs, problems);
+    let last_step = jobs.iter().rposition(|job| job.begins_step).unwrap_or_default();
+    if let Some(job) = jobs[..last_step].iter().find(|job| job.exitall && job.exit_scope == ExitScope::All) {
+        problems.add(format!(
+            "{}: with exit_what=all, fio would never run the jobs after its stonewall; remove those, or exit_what",
+            job.place
+        ));
+    }
     let shared_delay = set_delays(jobs, &mut plan.notes, problems);
     let empty = StepGroup { plan: plan.title.clone(), origin: jobs[0].place.clone(), ..StepGroup::default() };
     if shared_delay.is_some() {
@@ -83,10 +90,6 @@ pub fn add_steps(
             cuts_sizes: true,
             ..empty.clone()
         });
-        if let Some(job) = group.iter().find(|job| job.exitall && job.exit_scope == ExitScope::All) {
-            plan.notes.push(format!("{}: with exit_what=all, no later job is run, as in fio", job.place));
-            break;
-        }
     }
 }
 

@@ -62,6 +62,8 @@ pub struct Direction {
     pub name: &'static str,
     pub bytes: u64,
     pub runtime: Nanos,
+    /// That of its first job.
+    turn: Turn,
     pub latency: Histogram,
     pub submission: Histogram,
     pub completion: Histogram,
@@ -126,17 +128,30 @@ pub struct FioEntry<'a> {
     pub steady: Option<SteadyMeans>,
 }
 
-/// Jobs on one target run together, and so do targets unless they take turns.
+/// What the jobs that run at the same time share: their step, and their target if targets take turns.
+type Turn = (usize, Option<usize>);
+
+fn turn_of(job: &ReportedJob, in_turn: bool) -> Turn {
+    (if in_turn { job.target } else { 0 }, job.block)
+}
+
+/// The longest time of each turn, added up.
+fn time_of_turns(times: impl Iterator<Item = (Turn, Nanos)>) -> Nanos {
+    let mut turns = BTreeMap::<Turn, Nanos>::new();
+    for (turn, time) in times {
+        let longest = turns.entry(turn).or_default();
+        *longest = time.max(*longest);
+    }
+    turns.into_values().fold(Nanos::ZERO, |sum, time| sum + time)
+}
+
 fn runtime_of(members: &[Member<'_>], operations: &[Operation], in_turn: bool) -> Nanos {
-    let mut turns = BTreeMap::<usize, Nanos>::new();
-    for member in members {
+    time_of_turns(members.iter().map(|member| {
         let each = operations.iter().map(|operation| member.runtimes.operations[*operation]);
         // A job's reading back follows its writing.
         let own = each.fold(Nanos::ZERO, |sum, time| sum + time).min(member.runtimes.span);
-        let longest = turns.entry(if in_turn { member.job.target } else { 0 }).or_default();
-        *longest = own.max(*longest);
-    }
-    turns.into_values().fold(Nanos::ZERO, |sum, time| sum + time)
+        (turn_of(member.job, in_turn), own)
+    }))
 }
 
 /// The bandwidth and the IOPS of each second.
@@ -172,8 +187,8 @@ fn steady_means(members: &[Member<'_>], in_turn: bool) -> Option<SteadyMeans> {
             }
         }
     }
-    let targets: BTreeSet<usize> = members.iter().map(|member| member.job.target).collect();
-    let turns = if in_turn { targets.len() as f64 } else { 1.0 };
+    let turns: BTreeSet<Turn> = members.iter().map(|member| turn_of(member.job, in_turn)).collect();
+    let turns = turns.len() as f64;
     Some(SteadyMeans {
         is_attained,
         bytes_per_s: (bandwidth / turns).round() as u64,
@@ -265,6 +280,7 @@ impl<'a> FioEntry<'a> {
         let mut direction = Direction {
             name,
             runtime: runtime_of(members, operations, in_turn),
+            turn: turn_of(members[0].job, in_turn),
             kib_per_s_samples: Spread::of_samples(&bandwidths),
             iops_samples: Spread::of_samples(&iops),
             ..Direction::default()
@@ -337,8 +353,8 @@ impl<'a> GroupDirection<'a> {
     }
 
     pub fn bytes_per_s(&self) -> u64 {
-        let longest = self.parts.iter().map(|part| part.runtime).max();
-        longest.map_or(0, |time| (self.bytes() as f64 / time.as_secs()).round() as u64)
+        let time = time_of_turns(self.parts.iter().map(|part| (part.turn, part.runtime)));
+        if time == Nanos::ZERO { 0 } else { (self.bytes() as f64 / time.as_secs()).round() as u64 }
     }
 }
 

@@ -72,7 +72,10 @@ fn the_write_cache_stays_off_until_both_are_done() {
 #[ignore = "runs in the virtual machine"]
 fn a_cache_that_something_else_turns_on_is_not_claimed_to_have_been_off() {
     let lab = lab();
-    lab.write("plan.toml", "write_cache = 'off'\n[[step]]\nread = 0\nrate = 10\nduration = 8");
+    lab.write(
+        "plan.toml",
+        "write_cache = 'off'\n[[step]]\nread = 0\nrate = 10\nduration = 8\nrequire = 'p50<=9s'",
+    );
     let (small, _) = namespaces(&lab);
     let child = lab.start(&format!(
         "run {small} --plan plan.toml --allow-writes {} --telemetry-interval off",
@@ -81,7 +84,8 @@ fn a_cache_that_something_else_turns_on_is_not_claimed_to_have_been_off() {
     signal(child.id(), Signal::STOP);
     lab.shell("nvme set-feature /dev/nvme1 -f 6 --value=1");
     signal(child.id(), Signal::CONT);
-    let summary = finish(child).exits(0).json();
+    let summary = finish(child).exits(1).json();
+    assert!(summary.to_string().contains("their verdicts do not stand"), "{summary:#}");
     assert!(
         departures(&summary) == ["write_cache_on"] && !summary.to_string().contains("was off for the test")
     );
