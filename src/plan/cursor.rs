@@ -81,8 +81,7 @@ pub struct PlanCursor {
     /// Since the last purge or trim, if there was one.
     fills: Fills,
     is_purged: bool,
-    /// A verdict rests on the write cache having been off, which is checked only when it is put back.
-    has_judged_cache_off: bool,
+
     /// Words for how the latest step ended.
     last_end: &'static str,
     /// The first step that was cut short.
@@ -118,7 +117,7 @@ impl PlanCursor {
             scattered_block: None,
             fills: Fills::default(),
             is_purged: false,
-            has_judged_cache_off: false,
+
             last_end: "",
             cut_short: None,
             output: Vec::new(),
@@ -177,6 +176,11 @@ impl PlanCursor {
 
     pub fn required_count(&self) -> usize {
         self.required.count()
+    }
+
+    /// Whether anything but steady state is to have a verdict.
+    fn is_run_judged(&self) -> bool {
+        self.verdict_kinds.iter().any(|(kind, _)| kind != STEADY) || self.required.count() > 0
     }
 
     /// Why the run ends, once the plan is over. One with no name goes by its step.
@@ -300,8 +304,9 @@ impl PlanCursor {
     pub fn depart(&mut self, code: Departure, message: impl AsRef<str>) {
         if self.note(Finding::departure(code, message.as_ref())) {
             self.log.push(CursorCall::Depart(code, message.as_ref().into()));
-            if code == Departure::WriteCacheOn && std::mem::take(&mut self.has_judged_cache_off) {
-                self.publish(Finding::no_verdict(format!("{CACHE_NOT_OFF}, so their verdicts do not stand")));
+            // This may come to light only when the cache is put back, after the findings.
+            if code == Departure::WriteCacheOn && self.is_run_judged() {
+                self.publish(Finding::no_verdict(format!("{CACHE_NOT_OFF}, so there is no verdict")));
             }
         }
     }
@@ -508,8 +513,7 @@ impl PlanCursor {
             self.departures.leave_unprepared(NOT_STEADY);
         }
 
-        let is_run_judged =
-            self.verdict_kinds.iter().any(|(kind, _)| kind != STEADY) || self.required.count() > 0;
+        let is_run_judged = self.is_run_judged();
         let is_rehearsal = self.departures.find(Departure::Shortened, self.plan_name()).is_some();
         let evidence = match must_settle {
             _ if is_reached
@@ -581,13 +585,11 @@ impl PlanCursor {
         }
         let departure = |code| self.departures.find(code, self.plan_name()).map(str::to_owned);
         let mut missing = departure(Departure::NotFresh);
-        if run.group.write_cache_off || run.group.steps.iter().any(|step| step.write_cache_off) {
-            if departure(Departure::WriteCacheOn).is_some() {
-                run.drop_cache_off_results();
-                missing = Some(CACHE_NOT_OFF.into());
-            } else if self.required.count() > 0 || !run.group.verdict_kinds().is_empty() {
-                self.has_judged_cache_off = true;
-            }
+        let asks_cache_off =
+            run.group.write_cache_off || run.group.steps.iter().any(|step| step.write_cache_off);
+        if asks_cache_off && departure(Departure::WriteCacheOn).is_some() {
+            run.drop_cache_off_results();
+            missing = Some(CACHE_NOT_OFF.into());
         }
 
         if run.group.purpose() == Purpose::Measure

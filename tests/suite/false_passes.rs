@@ -224,18 +224,23 @@ fn rounds_are_not_steady_on_random_fills_that_a_fill_or_a_dialled_trim_has_undon
     let wait = "[[step]]\nlabel = 'waiting'\nrate = 10\nduration = 60";
     lab.write("plan.toml", format!("{scatter}\n{wait}\n{rounds}"));
     let mut terminal = Terminal::open(&lab, &format!("run {SMALL} --plan plan.toml --record s.iodyno"));
-    terminal.expect("waiting").press(":trim 100\r");
+    let wait_for_last = |purpose: &str| {
+        wait_until(purpose, || {
+            let summary = lab.recorded("s.iodyno");
+            summary.is_some_and(|summary| {
+                segments(&summary).last().is_some_and(|last| last["purpose"] == purpose)
+            })
+        });
+    };
+    wait_for_last("measure");
+    terminal.press(":trim 100\r");
     wait_until("it has trimmed", || {
         lab.recorded("s.iodyno").is_some_and(|summary| {
             segments(&summary).iter().any(|segment| segment["trim"]["ios"].as_u64() > Some(0))
         })
     });
     terminal.press("h");
-    wait_until("the plan has the dials again", || {
-        lab.recorded("s.iodyno").is_some_and(|summary| {
-            segments(&summary).last().is_some_and(|segment| segment["purpose"] == "measure")
-        })
-    });
+    wait_for_last("measure");
     terminal.press("s").exits(1);
     assert_eq!(finding(&lab.closed(), "steady")["reached"], false);
 }

@@ -257,9 +257,9 @@ fn jesd219_has_its_mix_and_zones() {
 #[test]
 fn presets_share_preconditioning_until_a_purge() {
     let fills = |names| preset(names).iter().filter(|step| SETTLED.contains(&step.as_str())).count();
-    assert_eq!([fills("qd1,mixed,power"), fills("qd1,snia-latency,mixed")], [2, 5]);
+    assert_eq!([fills("mixed,power"), fills("qd1,snia-latency,mixed")], [2, 5]);
     // The sequential writes of the first undo the settling.
-    assert_eq!([fills("mixed,rate-ladder-write"), fills("peak-write,rate-ladder-write")], [2, 3]);
+    assert_eq!([fills("qd1,mixed,power"), fills("peak-write,rate-ladder-write")], [3, 3]);
     assert_eq!(preset("qualify"), preset("integrity,qd1,peak-read,peak-write,mixed,rate-ladder-read"));
 }
 

@@ -576,6 +576,13 @@ pub fn check(case: &Case<'_>, steps: &[StepRun<'_>]) {
         "the operator's limit holds each step to its rate, on a drive that slows",
     );
     scales.add(work.precondition.is_some(), Weight::Doubt, "its preconditioning may not have settled");
+    let had_cache_on = |part: &Part<'_>| !part.is("dialled") && part.seen().any(|io| io.is_cache_on);
+    let has_limits = !work.required.is_empty() || work.tables.iter().any(|table| !table.limits.is_empty());
+    scales.add(
+        work.cache_off && case.parts.iter().any(had_cache_on),
+        if has_limits { Weight::Gap } else { Weight::Doubt },
+        "the cache was on",
+    );
     scales.weigh_drive();
     let mut is_prepared = true;
     for (place, asked) in work.tables.iter().enumerate() {

@@ -85,7 +85,7 @@ fn a_cache_that_something_else_turns_on_is_not_claimed_to_have_been_off() {
     lab.shell("nvme set-feature /dev/nvme1 -f 6 --value=1");
     signal(child.id(), Signal::CONT);
     let summary = finish(child).exits(1).json();
-    assert!(summary.to_string().contains("their verdicts do not stand"), "{summary:#}");
+    assert!(summary.to_string().contains("so there is no verdict"), "{summary:#}");
     assert!(
         departures(&summary) == ["write_cache_on"] && !summary.to_string().contains("was off for the test")
     );
