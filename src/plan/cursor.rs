@@ -17,7 +17,7 @@ use super::{Plan, Repetition, Step, StepGroup, charts};
 use crate::load::{Geometry, Limit, Stream};
 use crate::record::{
     Departure, Evidence, Finding, Found, HoldState, PlanEstimate, PlanProgress, Purpose, Record, SegmentKind,
-    SegmentStop, StepId,
+    SegmentStop, StepId, Verdict,
 };
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
@@ -81,6 +81,8 @@ pub struct PlanCursor {
     /// Since the last purge or trim, if there was one.
     fills: Fills,
     is_purged: bool,
+    /// Some finding has passed the drive.
+    has_passed: bool,
 
     /// Words for how the latest step ended.
     last_end: &'static str,
@@ -117,6 +119,7 @@ impl PlanCursor {
             scattered_block: None,
             fills: Fills::default(),
             is_purged: false,
+            has_passed: false,
 
             last_end: "",
             cut_short: None,
@@ -305,7 +308,7 @@ impl PlanCursor {
         if self.note(Finding::departure(code, message.as_ref())) {
             self.log.push(CursorCall::Depart(code, message.as_ref().into()));
             // This may come to light only when the cache is put back, after the findings.
-            if code == Departure::WriteCacheOn && self.is_run_judged() {
+            if code == Departure::WriteCacheOn && (self.has_passed || self.is_run_judged()) {
                 self.publish(Finding::no_verdict(format!("{CACHE_NOT_OFF}, so there is no verdict")));
             }
         }
@@ -322,6 +325,7 @@ impl PlanCursor {
     fn publish(&mut self, mut finding: Finding) {
         finding.plan = self.plan_name().map(Into::into);
         finding.block = Some(self.index);
+        self.has_passed |= finding.verdict() == Some(Verdict::Pass);
         finding.departures = Some(self.departures.messages(self.plan_name()));
         self.output.push(Record::Finding(Box::new(finding)));
     }
@@ -382,20 +386,22 @@ impl PlanCursor {
             // Rounds that trim or write in order are there to measure that.
             let is_in_rounds =
                 self.group().is_some_and(|group| matches!(group.flow, Repetition::UntilSteady { .. }));
-            let writes_in_order = segment.streams.iter().any(Stream::writes)
-                && !segment.streams.iter().any(Stream::writes_at_random);
-            if writes_in_order && (segment.action == SegmentKind::Fill || !is_in_rounds) {
-                self.fills.forget_random();
-            }
             self.fills.add(&result.figures, &self.geometry);
-            if segment.streams.iter().any(Stream::trims) && !is_in_rounds {
-                self.fills = Fills::default();
+            if !is_in_rounds || segment.action == SegmentKind::Fill {
+                self.forget_undone_fills(&segment.streams);
             }
         }
         if segment.prepares() {
             self.take_preparing(&segment.streams);
         }
         self.segments.entry(segment.step).or_default().push(result);
+    }
+
+    fn forget_undone_fills(&mut self, streams: &[Stream]) {
+        self.fills.forget_ordered();
+        if streams.iter().any(Stream::trims) {
+            self.fills = Fills::default();
+        }
     }
 
     /// The steps after these streams rest on what they have written.
@@ -515,6 +521,8 @@ impl PlanCursor {
 
         let is_run_judged = self.is_run_judged();
         let is_rehearsal = self.departures.find(Departure::Shortened, self.plan_name()).is_some();
+        let blank_reads = settled.iter().find_map(|result| result.describe_blank_reads());
+        let not_as_asked = blank_reads.or(self.group().and_then(|group| self.describe_cache_on(group)));
         let evidence = match must_settle {
             _ if is_reached
                 && let Some(why) = settled.iter().find_map(|result| result.why_another_load()) =>
@@ -522,9 +530,7 @@ impl PlanCursor {
                 finding.message += &format!("; but {why}");
                 Evidence::of_gap(why)
             }
-            _ if is_reached
-                && let Some(why) = settled.iter().find_map(|result| result.describe_blank_reads()) =>
-            {
+            _ if is_reached && let Some(why) = not_as_asked => {
                 finding.message += &format!("; but {why}");
                 if must_settle.is_none() && !is_run_judged {
                     return self.publish(finding);
@@ -564,8 +570,17 @@ impl PlanCursor {
         }
     }
 
+    fn describe_cache_on(&self, group: &StepGroup) -> Option<String> {
+        self.departures.find(Departure::WriteCacheOn, self.plan_name())?;
+        let asks_cache_off = group.write_cache_off || group.steps.iter().any(|step| step.write_cache_off);
+        asks_cache_off.then(|| CACHE_NOT_OFF.into())
+    }
+
     fn close_group(&mut self, drive: &DriveEvidence) {
         let Some(mut run) = self.run.take() else { return };
+        if matches!(run.group.flow, Repetition::UntilSteady { .. }) {
+            self.forget_undone_fills(&run.group.streams());
+        }
         match run.flow_finding() {
             Some(finding) if finding.is_about_steady_state() => {
                 let stop = if run.end == Some(GroupOutcome::Complete) {
@@ -583,13 +598,10 @@ impl PlanCursor {
             Some(finding) => self.publish(finding),
             None => {}
         }
-        let departure = |code| self.departures.find(code, self.plan_name()).map(str::to_owned);
-        let mut missing = departure(Departure::NotFresh);
-        let asks_cache_off =
-            run.group.write_cache_off || run.group.steps.iter().any(|step| step.write_cache_off);
-        if asks_cache_off && departure(Departure::WriteCacheOn).is_some() {
+        let mut missing = self.departures.find(Departure::NotFresh, self.plan_name()).map(str::to_owned);
+        if let Some(why) = self.describe_cache_on(&run.group) {
             run.drop_cache_off_results();
-            missing = Some(CACHE_NOT_OFF.into());
+            missing = Some(why);
         }
 
         if run.group.purpose() == Purpose::Measure
@@ -638,6 +650,7 @@ impl PlanCursor {
         self.run = None;
         if self.required.count() > 0 {
             let finding = std::mem::take(&mut self.required).finding(missing);
+            self.has_passed |= finding.verdict() == Some(Verdict::Pass);
             self.output.push(Record::Finding(Box::new(finding)));
         }
     }

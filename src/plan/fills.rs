@@ -5,6 +5,9 @@ use crate::figures::SegmentFigures;
 use crate::load::{Geometry, Pattern, Region, Stream, Zone};
 use crate::units::Bytes;
 
+/// Random writes no longer count once this share of their region has been written in order.
+const ORDERED_SHARE_LIMIT: f64 = 0.05;
+
 /// The largest block that they write at random.
 pub fn scattered_block(streams: &[Stream]) -> Option<Bytes> {
     streams.iter().filter(|stream| stream.writes_at_random()).map(|stream| stream.block).max()
@@ -40,6 +43,8 @@ struct Written {
     region: Region,
     spread: Spread,
     times: f64,
+    /// How much of the region has been written in order since.
+    ordered_share: f64,
 }
 
 #[derive(Default)]
@@ -54,7 +59,13 @@ impl Fills {
         self.0.retain(|written| !written.spread.is_random);
     }
 
+    /// Forgets the random writes that later ones have put in order.
+    pub fn forget_ordered(&mut self) {
+        self.0.retain(|written| !written.spread.is_random || written.ordered_share < ORDERED_SHARE_LIMIT);
+    }
+
     pub fn add(&mut self, figures: &SegmentFigures, geometry: &Geometry) {
+        let is_in_order = !figures.segment.streams.iter().any(Stream::writes_at_random);
         for (stream, tally) in figures.segment.streams.iter().zip(&figures.totals.streams) {
             let bytes = tally.operations.write.bytes;
             if bytes == 0 {
@@ -64,9 +75,14 @@ impl Fills {
             let times = bytes as f64 / regions.iter().map(|region| region.len as f64).sum::<f64>();
             let spread = Spread::of(stream);
             for region in regions {
+                for known in self.0.iter_mut().filter(|known| is_in_order && known.region.overlaps(region)) {
+                    known.ordered_share += times * region.len as f64 / known.region.len as f64;
+                }
                 match self.0.iter_mut().find(|known| known.region == region && known.spread == spread) {
                     Some(known) => known.times += times,
-                    None => self.0.push(Written { region, spread: spread.clone(), times }),
+                    None => {
+                        self.0.push(Written { region, spread: spread.clone(), times, ordered_share: 0.0 });
+                    }
                 }
             }
         }

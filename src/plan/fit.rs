@@ -3,7 +3,7 @@
 use super::fills::{scattered_block, undo_scatter};
 use super::findings::{FindingSpec, limits};
 use super::group::STEADY;
-use super::ladders::Ladders;
+
 use super::left_out::LeftOutSteps;
 use super::{Condition, Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
 use crate::load::{Geometry, Replay, Stream, VerifyInterval, WorkAmount, check_load};
@@ -327,13 +327,9 @@ impl StepGroup {
             return Ok(self);
         }
         if self.open_ended {
-            // An open ladder ends at the highest rate that can be asked for.
-            let ladders = Ladders::new(&self.steps);
-            for (place, step) in std::mem::take(&mut self.steps).into_iter().enumerate() {
-                if ladders.lowest_rung(place) == place || check(&step).is_ok() {
-                    self.steps.push(step);
-                }
-            }
+            // An open ladder ends at the highest rung that can be run.
+            let mut begun = std::collections::BTreeSet::new();
+            self.steps.retain(|step| begun.insert(step.ladder) || check(step).is_ok());
         }
         for step in &self.steps {
             self.placing(&format!("step \"{}\"", step.label()), check(step))?;

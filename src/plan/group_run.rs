@@ -61,12 +61,7 @@ pub struct GroupRun {
 
 impl GroupRun {
     pub fn new(group: StepGroup) -> Self {
-        Self {
-            judges: group.specs.iter().map(FindingSpec::judge).collect(),
-            ladders: Ladders::new(if group.stop_after_missed.is_some() { &group.steps } else { &[] }),
-            group,
-            ..Self::default()
-        }
+        Self { judges: group.specs.iter().map(FindingSpec::judge).collect(), group, ..Self::default() }
     }
 
     /// Of the step in hand, in the group.
@@ -152,8 +147,7 @@ impl GroupRun {
         lacking: Option<&str>,
         is_beyond_drive: bool,
     ) {
-        let lowest = is_beyond_drive.then(|| self.ladders.lowest_rung(self.place()));
-        let lowest = lowest.map(|place| &self.group.steps[place]);
+        let lowest = self.group.steps.iter().find(|rung| is_beyond_drive && rung.ladder == step.ladder);
         for (spec, judge) in self.group.specs.iter().zip(&mut self.judges) {
             if !spec.covers(step) || lowest.is_some_and(|lowest| spec.covers(lowest)) {
                 continue;
@@ -204,7 +198,7 @@ impl GroupRun {
             self.spoiled_round = Some(self.round());
         }
         if let (Some(most_missed), Some(result)) = (self.group.stop_after_missed, &result) {
-            self.ladders.add(self.place(), result, most_missed);
+            self.ladders.add(self.group.steps[self.place()].ladder, result, most_missed);
         }
         if let Repetition::Search(search) = self.group.flow {
             self.add_trial(search, &finished.step, result, lacking);
@@ -230,10 +224,10 @@ impl GroupRun {
 
     fn pass_over_outrun_rungs(&mut self) {
         while self.group.stop_after_missed.is_some() && !self.done.is_multiple_of(self.group.steps.len()) {
-            if !self.ladders.is_outrun(self.place()) {
+            let step = self.group.steps[self.place()].clone();
+            if !self.ladders.is_outrun(step.ladder) {
                 return;
             }
-            let step = self.group.steps[self.place()].clone();
             // An open ladder has no last rung: being outrun is how it ends.
             if self.group.open_ended {
                 self.judge_rung(&step, None, None, true);

@@ -2,7 +2,7 @@
 
 use super::Step;
 use super::findings::StepResult;
-use crate::load::Stream;
+
 use crate::record::SegmentStop;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,10 +16,9 @@ struct Climb {
     missed: Option<String>,
 }
 
-/// Steps go by their places in the group, and a ladder by the place of its lowest rung.
 #[derive(Clone, Default)]
 pub struct Ladders {
-    ladder_of_step: Vec<usize>,
+    /// Under [`Step::ladder`].
     climbs: BTreeMap<usize, Climb>,
     /// A rung that missed its rate, and turned out not to be the end of its ladder.
     stumble: Option<String>,
@@ -39,61 +38,14 @@ pub fn swept_keys<'a>(steps: impl IntoIterator<Item = &'a Step>, dials: &[&str])
     keys
 }
 
-/// What the rungs of one ladder have in common. A rung's time can follow from its rate.
-fn without_rung(step: &Step, climbed: Option<&str>) -> Step {
-    let mut load = Step { duration: None, ..step.clone() };
-    load.sweep.retain(|(key, _)| Some(key.as_str()) != climbed);
-    for stream in &mut load.streams {
-        let climbs = match climbed {
-            Some("rate") => stream.rate == step.streams[0].rate,
-            Some(key) => key.rsplit_once('.').is_none_or(|(name, _)| stream.is_named(name)),
-            None => true,
-        };
-        if climbs {
-            *stream = Stream { rate: None, rate_share: None, replay: None, ..stream.clone() };
-        }
-    }
-    load
-}
-
 impl Ladders {
-    /// Of the rates that are swept, the one with the most values is climbed.
-    pub fn new(steps: &[Step]) -> Self {
-        struct Known<'a> {
-            load: Step,
-            lowest: usize,
-            highest: &'a Step,
-        }
-        let climbed = swept_keys(steps, &["rate", "scale", "speed"]).first().copied();
-        let mut known: Vec<Known<'_>> = Vec::new();
-        let mut ladder_of_step = Vec::new();
-        for (place, step) in steps.iter().enumerate() {
-            let load = without_rung(step, climbed);
-            // Inner steps that differ only in their times come to the same rung, each on its own ladder.
-            let goes_on =
-                |ladder: &&mut Known<'_>| ladder.load == load && ladder.highest.streams != step.streams;
-            if let Some(ladder) = known.iter_mut().find(goes_on) {
-                ladder.highest = step;
-                ladder_of_step.push(ladder.lowest);
-            } else {
-                known.push(Known { load, lowest: place, highest: step });
-                ladder_of_step.push(place);
-            }
-        }
-        Self { ladder_of_step, ..Self::default() }
-    }
-
-    pub fn lowest_rung(&self, place: usize) -> usize {
-        self.ladder_of_step[place]
-    }
-
     /// So many misses in a row end a ladder.
-    pub fn add(&mut self, place: usize, result: &StepResult, most_missed: u32) {
+    pub fn add(&mut self, ladder: usize, result: &StepResult, most_missed: u32) {
         // Only the drive's own shortfall is a reason not to try higher rates.
         if result.figures.is_cut_short() || result.figures.is_spoiled_by_host() {
             return;
         }
-        let climb = self.climbs.entry(self.ladder_of_step[place]).or_default();
+        let climb = self.climbs.entry(ladder).or_default();
         climb.missed_in_a_row = if result.why_not_held().is_some() { climb.missed_in_a_row + 1 } else { 0 };
         climb.is_outrun =
             climb.missed_in_a_row >= most_missed || result.figures.stop == Some(SegmentStop::Backlog);
@@ -106,8 +58,8 @@ impl Ladders {
         }
     }
 
-    pub fn is_outrun(&self, place: usize) -> bool {
-        self.climbs.get(&self.ladder_of_step[place]).is_some_and(|climb| climb.is_outrun)
+    pub fn is_outrun(&self, ladder: usize) -> bool {
+        self.climbs.get(&ladder).is_some_and(|climb| climb.is_outrun)
     }
 
     /// They are to be climbed again.

@@ -14,6 +14,9 @@ pub struct Step {
     pub action: SegmentKind,
     pub streams: Vec<Stream>,
     pub sweep: Vec<(String, String)>,
+    /// In a sweep that ends when its rates are missed, the rungs of one load share this number.
+    #[serde(default)]
+    pub ladder: usize,
     pub warmup: Option<Nanos>,
     pub duration: Option<Nanos>,
     pub until_steady: bool,

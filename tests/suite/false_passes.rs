@@ -221,6 +221,12 @@ fn rounds_are_not_steady_on_random_fills_that_a_fill_or_a_dialled_trim_has_undon
     assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n[[step]]\naction = 'fill'\n{rounds}")), "fail");
     let in_order = "[[step]]\nread = 0\npattern = 'sequential'\nbs = '128k'\nfills = 1";
     assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n{in_order}\n{rounds}")), "fail");
+    let few = in_order.replace("fills = 1", "ios = 1");
+    assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n{few}\n{rounds}")), "pass");
+    let repeated = "repeat = 'until-steady'\nmax_rounds = 5\nmin_fills = 0";
+    for undoing in [in_order, "[[step]]\ntrim = 100\nios = 100"] {
+        assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n{undoing}\n{repeated}\n{rounds}")), "fail");
+    }
     let wait = "[[step]]\nlabel = 'waiting'\nrate = 10\nduration = 60";
     lab.write("plan.toml", format!("{scatter}\n{wait}\n{rounds}"));
     let mut terminal = Terminal::open(&lab, &format!("run {SMALL} --plan plan.toml --record s.iodyno"));
@@ -458,6 +464,22 @@ fn a_ladder_ends_at_the_drives_limit_though_each_rung_has_its_own_time() {
 }
 
 #[test]
+fn each_inner_step_climbs_its_own_open_range() {
+    let lab = Lab::new();
+    let plan = |second: &str| {
+        let inner = "[[step.step]]\nrate = [{ from = '10k', factor = 2 }]\n[[step.step]]";
+        format!("[[step]]\nread = 0\nduration = '100ms'\nrequire = 'max<=9s'\n{inner}\n{second}")
+    };
+    assert_eq!(
+        judged(&lab, SMALL, &plan("duration = '200ms'\nrate = [{ from = '900k', factor = 2 }]")),
+        "not_judged"
+    );
+    let named = "[[step.step.stream]]\nname = 'w'\nrate = [{ from = '10k', factor = 2 }]";
+    assert_eq!(judged(&lab, SMALL, &plan(named)), "pass");
+    assert_eq!(judged(&lab, SMALL, &plan("rate = '10k'\nbs = [{ from = '4k', factor = 2 }]")), "pass");
+}
+
+#[test]
 fn an_open_ladder_after_a_fixed_rung_keeps_every_load() {
     let plan = "[[step]]\nduration = '100ms'\nread = [100, 0]\nrate = ['10k', { from = '200k', factor = 2 }]";
     let summary = Lab::new().run_plan(SMALL, plan).json();
@@ -483,6 +505,8 @@ fn a_limit_of_a_plan_that_could_not_have_the_write_cache_off_is_not_judged() {
     let lab = Lab::new();
     assert_eq!(judged(&lab, ". --size 1M", plan), "pass");
     assert_eq!(judged(&lab, ". --size 1M", &format!("write_cache = 'off'\n{plan}")), "not_judged");
+    let rounds = "[[step]]\nread = 0\nrate = 20\nduration = '200ms'\nrepeat = 'until-steady'\nmin_fills = 0\nmax_rounds = 6";
+    assert_ne!(judged(&lab, ". --size 1M", &format!("write_cache = 'off'\n{rounds}")), "pass");
 }
 
 #[test]
@@ -1054,6 +1078,7 @@ fn an_open_ladder_neither_drops_nor_excuses_a_load_that_is_none_of_its_rungs() {
     let open = "{ from = '20k', factor = 2 }";
     for (loads, words) in [
         (format!("[[step.step]]\nrate = [{open}]\n[[step.step]]\nrate = '5k'"), "of their own"),
+        (format!("rate = [{open}]\n[[step.step]]\nqd = 4\n[[step.step]]\nrate = '5k'"), "of their own"),
         (format!("rate = [{open}, '5k']"), "nothing can follow"),
         (format!("rate = ['10k', '1M', '2M', {open}]"), "must rise"),
     ] {

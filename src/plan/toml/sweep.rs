@@ -4,9 +4,11 @@ use super::node::{TomlNode, TomlValue};
 use super::step::{self, StepSetting};
 use crate::load::{STREAM_LIMIT, Stream, is_full_speed, parse_speed};
 use crate::nvme::pages::PowerState;
+use crate::plan::ladders::swept_keys;
 use crate::plan::{PlanInputs, STEP_LIMIT, Step};
 use crate::units::{Bytes, Nanos, Rate, parse_number, show, text};
 use anyhow::{Result, ensure};
+use std::collections::HashMap;
 
 /// Where a range with no end is cut. In steps of 10k IOPS it is far past any drive.
 const OPEN_RANGE_VALUES: usize = 2000;
@@ -18,8 +20,16 @@ pub struct ExpandedSteps {
     pub open_ended: bool,
     pub sweeps_all_power_states: bool,
     pub names_power_state: bool,
-    /// Some step is no rung of a range that has no end.
-    has_fixed_step: bool,
+    /// One for each step.
+    sources: Vec<StepSource>,
+}
+
+#[derive(Clone, Default)]
+struct StepSource {
+    /// The places of the inner tables that lead to it.
+    tables: Vec<usize>,
+    /// The key whose range has no end.
+    open_key: Option<String>,
 }
 
 /// A swept key and its values.
@@ -35,8 +45,7 @@ struct SweepScope {
     settings: Vec<StepSetting>,
     streams: usize,
     sweep: Vec<(String, String)>,
-    depth: usize,
-    is_open_ended: bool,
+    source: StepSource,
 }
 
 pub fn expand(table: &TomlNode, inputs: &PlanInputs) -> Result<ExpandedSteps> {
@@ -44,10 +53,28 @@ pub fn expand(table: &TomlNode, inputs: &PlanInputs) -> Result<ExpandedSteps> {
     expand_into(table, SweepScope::default(), inputs, &mut expanded)?;
     // The rungs that miss their rates are excused, and those after them are not run.
     ensure!(
-        !(expanded.open_ended && expanded.has_fixed_step),
+        !expanded.open_ended || expanded.sources.iter().all(|source| source.open_key.is_some()),
         table.error("a range without \"to\" ends its [[step]], so give the inner steps that are not on it a [[step]] of their own")
     );
+    if expanded.open_ended || table.get("stop_after_missed").is_some() {
+        number_ladders(&mut expanded);
+    }
     Ok(expanded)
+}
+
+/// A ladder climbs the range that has no end, or else the swept rate that has the most values.
+fn number_ladders(ExpandedSteps { steps, sources, .. }: &mut ExpandedSteps) {
+    let rates: Vec<String> =
+        swept_keys(&*steps, &["rate", "scale", "speed"]).into_iter().map(Into::into).collect();
+    let mut ladders = HashMap::new();
+    for (step, source) in steps.iter_mut().zip(sources) {
+        let rate = rates.iter().find(|rate| step.sweep.iter().any(|(key, _)| key == *rate));
+        let climbed = source.open_key.as_ref().or(rate);
+        let mut others = step.sweep.clone();
+        others.retain(|(key, _)| Some(key) != climbed);
+        let count = ladders.len();
+        step.ladder = *ladders.entry((&source.tables, others, step.run)).or_insert(count);
+    }
 }
 
 fn expand_into(
@@ -56,9 +83,8 @@ fn expand_into(
     inputs: &PlanInputs,
     out: &mut ExpandedSteps,
 ) -> Result<()> {
-    scope.depth += 1;
     ensure!(
-        scope.depth <= NESTING_LIMIT,
+        scope.source.tables.len() < NESTING_LIMIT,
         table.error(format!("steps nest deeper than the limit of {NESTING_LIMIT}"))
     );
     let streams = table.list("stream");
@@ -96,15 +122,23 @@ fn expand_into(
             scope.settings.extend(node.items().iter().map(|line| StepSetting { stream, node: line.clone() }));
             continue;
         }
-        if let TomlValue::Text(_) = node.value {
-            scope.settings.push(StepSetting { stream, node: node.clone() });
-            continue;
-        }
         let owner = stream.map(|index| {
             streams[index].get("name").map_or(Ok(format!("stream{}", index + 1)), TomlNode::text)
         });
         let name = owner.transpose()?.map_or(node.key.clone(), |owner| format!("{owner}.{}", node.key));
-        axes.push(SweepAxis { name, stream, values: values(node, &mut scope.is_open_ended)? });
+        // An inner step's own value takes it off the range.
+        scope.source.open_key.take_if(|key| *key == name);
+        if let TomlValue::Text(_) = node.value {
+            scope.settings.push(StepSetting { stream, node: node.clone() });
+            continue;
+        }
+        let mut is_open = false;
+        let values = values(node, &mut is_open)?;
+        if is_open {
+            out.open_ended = true;
+            scope.source.open_key = Some(name.clone());
+        }
+        axes.push(SweepAxis { name, stream, values });
     }
     order(table, &mut axes)?;
     let count = axes
@@ -124,21 +158,22 @@ fn expand_into(
             scope.settings.push(StepSetting { stream: axis.stream, node: node.clone() });
         }
         let Some(inner) = table.get("step") else {
-            out.open_ended |= scope.is_open_ended;
-            out.has_fixed_step |= !scope.is_open_ended;
             let step =
                 Step { sweep: scope.sweep, ..step::build(table, &scope.settings, scope.streams, inputs)? };
             for number in 1..=step.run.unwrap_or(1) {
                 ensure!(out.steps.len() < STEP_LIMIT, too_many());
 
+                out.sources.push(scope.source.clone());
                 out.steps.push(Step { run: step.run.and(Some(number)), ..step.clone() });
             }
             continue;
         };
         ensure!(!inner.items().is_empty(), inner.error("the list is empty"));
-        for table in inner.items() {
+        for (place, table) in inner.items().iter().enumerate() {
             table.allow_only(&[step::KEYS, Stream::KEYS])?;
-            expand_into(table, scope.clone(), inputs, out)?;
+            let mut scope = scope.clone();
+            scope.source.tables.push(place);
+            expand_into(table, scope, inputs, out)?;
         }
     }
     Ok(())

@@ -72,13 +72,10 @@ fn the_write_cache_stays_off_until_both_are_done() {
 #[ignore = "runs in the virtual machine"]
 fn a_cache_that_something_else_turns_on_is_not_claimed_to_have_been_off() {
     let lab = lab();
-    lab.write(
-        "plan.toml",
-        "write_cache = 'off'\n[[step]]\nread = 0\nrate = 10\nduration = 8\nrequire = 'p50<=9s'",
-    );
+    lab.write("plan.toml", "write_cache = 'off'\n[[step]]\nread = 0\nrate = 10\nduration = 8");
     let (small, _) = namespaces(&lab);
     let child = lab.start(&format!(
-        "run {small} --plan plan.toml --allow-writes {} --telemetry-interval off",
+        "run {small} --plan plan.toml --allow-writes {} --telemetry-interval off --require 'p50<=9s'",
         erase(&lab, &small)
     ));
     signal(child.id(), Signal::STOP);
