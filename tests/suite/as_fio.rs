@@ -102,6 +102,47 @@ fn terse_lines_have_fios_fields() {
 
 #[test]
 #[ignore = "needs fio"]
+fn a_steady_state_has_fios_names_and_is_attained_only_within_its_criterion() {
+    let lab = lab();
+    let job = "--name=a --size=1m --rw=randread --rate_iops=500 --time_based --runtime=4 --ss_dur=2 --ss=bw_slope:20%";
+    let theirs: Value =
+        serde_json::from_str(&lab.shell(&format!("fio {job} --output-format=json; rm a.*"))).unwrap();
+    let states = [&theirs["jobs"][0], &jobs_of(&lab, job)[0]].map(|job| job["steadystate"].clone());
+    let [their_names, our_names] = states.each_ref().map(|state| {
+        let mut names = BTreeSet::new();
+        names_in(state, "", &mut names);
+        names
+    });
+    assert_eq!((their_names, &states[0]["ss"]), (our_names, &states[1]["ss"]));
+
+    let job = "--name=a --filename=sim:ssd --size=64m --ioengine=io_uring --direct=1 --rw=randread --time_based --runtime=60 --ss_dur=5";
+    for (criterion, attained) in [("iops:5%", 1), ("iops:0.0001%", 0)] {
+        let state = &jobs_of(&lab, &format!("{job} --ss={criterion}"))[0]["steadystate"];
+        let seconds: Vec<f64> = list(&state["data"]["iops"]).iter().map(number).collect();
+        let mean = seconds.iter().sum::<f64>() / 5.0;
+        let furthest = seconds.iter().map(|iops| (iops - mean).abs()).fold(0.0, f64::max);
+        assert!((number(&state["max_deviation"]) - furthest).abs() <= 1.0, "{state}");
+        assert_near(mean, number(&state["data"]["iops_mean"]), 0.05);
+        assert_eq!(state["attained"], attained, "{state}");
+    }
+    assert!(linked(&lab, &format!("{job} --ss=iops")).exits(1).err.contains("needs a limit"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_disks_counts_lack_the_guards_reads() {
+    let lab = lab();
+    let device = Loop::new(&lab, "");
+    let job =
+        format!("--name=a --filename={} --rw=write --direct=1 --rate_iops=200 --size=800k", device.path);
+    let printed = lab.shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio {job} --output-format=json"));
+    let disk = &serde_json::from_str::<Value>(&printed).unwrap()["disk_util"][0];
+    assert!(disk["read_ios"] == 0 && device.counts()[0] > 0.0, "{disk}");
+    assert!((100.0..=200.0).contains(&number(&disk["write_ios"])), "{disk}");
+}
+
+#[test]
+#[ignore = "needs fio"]
 fn the_document_and_the_text_have_all_that_fios_have() {
     let lab = lab();
     let [theirs, ours] = ["fio", "link/fio"].map(|fio| {

@@ -1,12 +1,13 @@
 //! What a job aims at beyond its I/Os, by iodyno's own means: limits, a held latency, steady state and a fast fill.
 
-use super::value::FioValues;
+use super::value::{FioValues, choose};
 use crate::load::{
     Hold, IoKind, Limit, Metric, Operation, Pattern, PerOperation, Side, Stream, WorkAmount, parse_spare,
 };
 use crate::plan::findings::Limits;
 use crate::steady::{SHORTEST_ROUND, SteadyRule, WINDOW};
-use crate::units::{Nanos, parse_number};
+use crate::units::{Nanos, parse_number, text};
+use anyhow::Context;
 
 pub fn longest_latencies(values: &FioValues<'_>) -> PerOperation<Option<Nanos>> {
     values.by_operation("max_latency", |key, typed| values.parse_time(key, typed, Nanos::micros(1)))
@@ -76,21 +77,60 @@ pub fn set_fast_fill(values: &FioValues<'_>, stream: &mut Stream) {
     );
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SteadyFigure {
+    Iops,
+    Bandwidth,
+    Latency,
+}
+
+/// fio's test for steady state, on a figure of each second.
+#[derive(Clone, Debug)]
+pub struct SteadyCriterion {
+    /// As in `iops_slope`.
+    pub name: String,
+    pub figure: SteadyFigure,
+    /// Otherwise it is on the greatest distance from the mean.
+    pub is_on_slope: bool,
+    /// In IOPS, bytes a second or nanoseconds, unless it is a percentage of the mean.
+    pub limit: f64,
+    pub is_percent: bool,
+    pub window: Nanos,
+}
+
 /// `None` for a job that does not end at steady state.
-pub fn steady_rule(values: &FioValues<'_>, usual: SteadyRule) -> Option<SteadyRule> {
+pub fn steady_criterion(values: &FioValues<'_>) -> Option<SteadyCriterion> {
     // Without a duration, fio does not look for it either.
     let window = values.time("steadystate_duration", Nanos::SECOND)?;
-    if !values.has("steadystate") {
-        return None;
-    }
+    values.read("steadystate", |typed| {
+        let (name, limit) = typed.split_once(':').context("it needs a limit, as in iops:2%")?;
+        let name = text::word(name);
+        let figures =
+            [("iops", SteadyFigure::Iops), ("bw", SteadyFigure::Bandwidth), ("lat", SteadyFigure::Latency)];
+        let figure = choose(name.trim_end_matches("_slope"), &figures)?;
+        let percent = limit.trim().strip_suffix('%');
+        let limit = match (percent, figure) {
+            (Some(percent), _) => parse_number(percent)?,
+            (None, SteadyFigure::Iops) => parse_number(limit)?,
+            (None, SteadyFigure::Bandwidth) => values.number("steadystate", limit)? as f64,
+            (None, SteadyFigure::Latency) => {
+                values.parse_time("steadystate", limit, Nanos::micros(1))?.0 as f64
+            }
+        };
+        let is_on_slope = name.ends_with("_slope");
+        Ok(SteadyCriterion { name, figure, is_on_slope, limit, is_percent: percent.is_some(), window })
+    })
+}
+
+pub fn steady_rule(values: &FioValues<'_>, window: Nanos, usual: SteadyRule) -> SteadyRule {
     let ramp = values.time("steadystate_ramp_time", Nanos::SECOND).unwrap_or_default();
     let round = window.scaled(1.0 / WINDOW as f64).max(SHORTEST_ROUND);
     values.note(
         "steadystate",
         format!(
-            "iodyno's rule stands for this criterion: {WINDOW} rounds of {round} that are flat, and for writes two fills \
-             and no drift, so the job may end at another time than with fio"
+            "iodyno's rule ends this job: {WINDOW} rounds of {round} that are flat, and for writes two fills \
+             and no drift, so it may end at another time than with fio"
         ),
     );
-    Some(SteadyRule { round, min_duration: ramp + window, ..usual })
+    SteadyRule { round, min_duration: ramp + window, ..usual }
 }

@@ -42,6 +42,7 @@ pub struct FioJob {
     pub ending: Ending,
     pub limits: Vec<Limits>,
     pub steady_rule: Option<SteadyRule>,
+    pub steady_criterion: Option<goals::SteadyCriterion>,
     pub streams: Vec<Stream>,
     /// The group of the plan that runs it, if one does.
     pub block: Option<usize>,
@@ -96,6 +97,7 @@ impl FioJob {
         for stream in streams.iter_mut().filter(|stream| invalidates && stream.replay.is_none()) {
             stream.drop_each_pass = drops_each_pass(&values, stream);
         }
+        let steady_criterion = goals::steady_criterion(&values);
         let job = Self {
             name,
             place: section.place.clone(),
@@ -121,7 +123,10 @@ impl FioJob {
             waits_for: values.read("wait_for", |typed| Ok(text::plain(typed))),
             delay: values.time("startdelay", Nanos::SECOND),
             ramp: values.time("ramp_time", Nanos::SECOND),
-            steady_rule: goals::steady_rule(&values, inputs.rule),
+            steady_rule: steady_criterion
+                .as_ref()
+                .map(|criterion| goals::steady_rule(&values, criterion.window, inputs.rule)),
+            steady_criterion,
             ending,
             limits,
             streams,

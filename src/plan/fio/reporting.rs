@@ -4,7 +4,7 @@ use super::job::FioJob;
 use super::syntax::FioSection;
 use super::targets::FioTarget;
 use super::value::{FioValues, choose};
-use super::{CalledAs, FioCommand, FioForms, IdleDetail, stream};
+use super::{CalledAs, FioCommand, FioForms, IdleDetail, SteadyCriterion, stream};
 use crate::load::{Operation, PerOperation};
 use crate::problems::Problems;
 use crate::stats::ThreadDetail;
@@ -151,7 +151,7 @@ pub struct ReportedJob {
     /// Its own, as they were written.
     pub options: Vec<(&'static str, String)>,
     pub description: Option<String>,
-    pub ends_at_steady_state: bool,
+    pub steady_criterion: Option<SteadyCriterion>,
     pub outputs: JobOutputs,
     pub logs: Vec<LogRequest>,
 }
@@ -262,7 +262,7 @@ impl Reporting {
                     group_id,
                     options: written_options(section, false).collect(),
                     description: section.get("description").map(|option| option.text().into()),
-                    ends_at_steady_state: job.steady_rule.is_some(),
+                    steady_criterion: job.steady_criterion.clone(),
                     logs: logs_of(section, &outputs, &numbers),
                     outputs,
                 });

@@ -1,4 +1,4 @@
-//! What the kernel counted on the targets' disks during the run, which fio gives after its jobs.
+//! What the kernel counted on the targets' disks during the jobs, which fio gives after its jobs.
 
 use crate::sys;
 use crate::timeline::Timeline;
@@ -26,8 +26,11 @@ pub struct DiskUse {
     pub busy_pct: f64,
 }
 
-/// Each disk's folder in sysfs, with its counts at the start.
-pub struct DiskCounters(Vec<(PathBuf, Vec<u64>)>);
+pub struct DiskCounters {
+    since: Nanos,
+    /// Each disk's folder in sysfs, with its counts then.
+    disks: Vec<(PathBuf, Vec<u64>)>,
+}
 
 fn read(folder: &std::path::Path) -> Option<Vec<u64>> {
     let counts: Vec<u64> =
@@ -36,19 +39,21 @@ fn read(folder: &std::path::Path) -> Option<Vec<u64>> {
 }
 
 impl DiskCounters {
-    pub fn start(timeline: &Timeline) -> Self {
+    pub fn start(timeline: &Timeline, since: Nanos) -> Self {
         let numbers: BTreeSet<&String> =
             timeline.info.targets.iter().flat_map(|target| &target.disk_number).collect();
         let folders =
             numbers.into_iter().flat_map(|number| std::fs::canonicalize(format!("/sys/dev/block/{number}")));
-        Self(folders.filter_map(|folder| Some((folder.clone(), read(&folder)?))).collect())
+        let disks = folders.filter_map(|folder| Some((folder.clone(), read(&folder)?))).collect();
+        Self { since, disks }
     }
 
-    pub fn use_after(&self, elapsed: Nanos) -> Vec<DiskUse> {
+    pub fn use_until(&self, now: Nanos) -> Vec<DiskUse> {
+        let elapsed = (now - self.since).max(Nanos::millis(1));
         let mut disks = Vec::new();
-        for (folder, before) in &self.0 {
-            let Some(now) = read(folder) else { continue };
-            let grown = |place: usize| now[place].saturating_sub(before[place]);
+        for (folder, before) in &self.disks {
+            let Some(counts) = read(folder) else { continue };
+            let grown = |place: usize| counts[place].saturating_sub(before[place]);
             disks.push(DiskUse {
                 name: sys::file_name(folder),
                 counts: COUNTS.map(|(name, place)| (name, grown(place))),

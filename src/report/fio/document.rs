@@ -1,7 +1,9 @@
 //! fio's JSON.
 
 use super::FioReport;
-use super::entry::{BATCH_CLASSES, DEPTH_CLASSES, Direction, FioEntry, Spread, percentile_ns};
+use super::entry::{BATCH_CLASSES, DEPTH_CLASSES, Direction, FioEntry, Spread, SteadyState, percentile_ns};
+use super::steady::{SteadySecond, SteadyWindow};
+use crate::plan::fio::SteadyFigure;
 use crate::record::EventKind;
 use crate::stats::{Classes, Histogram};
 use crate::timeline::Timeline;
@@ -138,6 +140,31 @@ fn direction_json(direction: &Direction, entry: &FioEntry<'_>, has_bins: bool) -
     })
 }
 
+fn steady_json(steady: &SteadyState<'_>) -> Value {
+    let SteadyWindow { criterion, seconds, .. } = &steady.window;
+    let each = |figure: fn(&SteadySecond) -> f64| -> Vec<u64> {
+        seconds.iter().map(|second| figure(second).round() as u64).collect()
+    };
+    let mut data = json!({ "bw_mean": steady.bytes_per_s, "iops_mean": steady.iops });
+    if criterion.figure == SteadyFigure::Latency {
+        let latencies = each(SteadySecond::latency_ns);
+        data["lat_mean"] = (latencies.iter().sum::<u64>() / latencies.len().max(1) as u64).into();
+        data["lat_ns"] = latencies.into();
+    }
+    data["iops"] = each(|second| second.iops).into();
+    data["bw"] = each(|second| second.bytes_per_s).into();
+    let unit = steady.window.unit();
+    json!({
+        "ss": format!("{}:{:.6}{unit}", criterion.name, criterion.limit),
+        "duration": criterion.window.as_secs() as u64,
+        "attained": u8::from(steady.is_attained),
+        "criterion": format!("{:.6}{unit}", steady.window.measured),
+        "max_deviation": steady.window.deviation,
+        "slope": steady.window.slope,
+        "data": data,
+    })
+}
+
 fn entry_json(entry: &FioEntry<'_>, report: &FioReport<'_>) -> Value {
     let FioEntry { job, sending, .. } = entry;
     let has_bins = report.asked.forms.has_bins;
@@ -177,8 +204,7 @@ fn entry_json(entry: &FioEntry<'_>, report: &FioReport<'_>) -> Value {
         fields["desc"] = description.as_str().into();
     }
     if let Some(steady) = &entry.steady {
-        let means = json!({ "bw_mean": steady.bytes_per_s, "iops_mean": steady.iops });
-        fields["steadystate"] = json!({ "attained": u8::from(steady.is_attained), "data": means });
+        fields["steadystate"] = steady_json(steady);
     }
     fields
 }

@@ -1,6 +1,7 @@
 //! What fio reports as one: a clone, a job, or the jobs of a group. Each of its forms is written from these.
 
 use super::figures::{CloneFigures, JobFigures, Runtimes};
+use super::steady::{JobSeconds, SteadyWindow};
 use crate::load::Operation;
 use crate::plan::fio::{Directions, ReportedJob, Reporting};
 use crate::record::{Departure, Finding, Found, SegmentStop, Verdict};
@@ -109,8 +110,10 @@ struct Member<'a> {
     clones: &'a [CloneFigures],
 }
 
-pub struct SteadyMeans {
+pub struct SteadyState<'a> {
+    /// By iodyno's rule, and by the job's own criterion.
     pub is_attained: bool,
+    pub window: SteadyWindow<'a>,
     pub bytes_per_s: u64,
     pub iops: u64,
 }
@@ -125,7 +128,7 @@ pub struct FioEntry<'a> {
     pub tally: StreamStats,
     pub sending: SendingStats,
     pub thread_time: Nanos,
-    pub steady: Option<SteadyMeans>,
+    pub steady: Option<SteadyState<'a>>,
 }
 
 /// What the jobs that run at the same time share: their step, and their target if targets take turns.
@@ -171,13 +174,18 @@ fn samples_of(members: &[Member<'_>], operations: &[Operation]) -> (Vec<f64>, Ve
     sums.into_values().unzip()
 }
 
-fn steady_means(members: &[Member<'_>], in_turn: bool) -> Option<SteadyMeans> {
+fn steady_state<'a>(members: &[Member<'a>], in_turn: bool) -> Option<SteadyState<'a>> {
+    let criterion = members[0].job.steady_criterion.as_ref()?;
+    let mut seconds = JobSeconds::default();
     let mut is_attained = true;
     let mut bandwidth = 0.0;
     let mut iops = 0.0;
-    for Member { job, figures, tally, .. } in members {
+    for Member { job, figures, tally, clones, .. } in members {
         let step = figures.steps.iter().rfind(|step| !step.is_read_back())?;
         is_attained &= step.stop == Some(SegmentStop::Steady);
+        for clone in *clones {
+            seconds.add(clone, &step.segments);
+        }
         let share = tally.ios() as f64 / figures.tally.ios().max(1) as f64;
         for (place, stream) in step.first.streams.iter().enumerate() {
             if job.streams.contains(&stream.name) {
@@ -189,8 +197,10 @@ fn steady_means(members: &[Member<'_>], in_turn: bool) -> Option<SteadyMeans> {
     }
     let turns: BTreeSet<Turn> = members.iter().map(|member| turn_of(member.job, in_turn)).collect();
     let turns = turns.len() as f64;
-    Some(SteadyMeans {
-        is_attained,
+    let window = SteadyWindow::of(criterion, seconds);
+    Some(SteadyState {
+        is_attained: is_attained && window.is_met,
+        window,
         bytes_per_s: (bandwidth / turns).round() as u64,
         iops: (iops / turns).round() as u64,
     })
@@ -236,7 +246,7 @@ impl<'a> FioEntry<'a> {
             tally: StreamStats::default(),
             sending: SendingStats::default(),
             thread_time: Nanos::ZERO,
-            steady: if job.ends_at_steady_state { steady_means(members, in_turn) } else { None },
+            steady: steady_state(members, in_turn),
         };
         for member in members {
             entry.threads += member.threads;

@@ -11,6 +11,7 @@ mod idleness;
 mod logs;
 mod normal;
 mod status;
+mod steady;
 mod terse;
 
 use super::Report;
@@ -53,7 +54,8 @@ struct FioReport<'a> {
 pub struct FioOutputs {
     asked: Reporting,
     threads: ThreadFigures,
-    /// From the first record on.
+    /// The kernel's counts are taken from then on, so they lack the guard's reads and the laying out of files.
+    has_job_begun: bool,
     disks: Option<DiskCounters>,
     processors: Option<IdleCounters>,
     status: Option<StatusWriter>,
@@ -66,6 +68,7 @@ impl FioOutputs {
     pub fn new(asked: Reporting) -> Self {
         Self {
             threads: ThreadFigures::new(&asked),
+            has_job_begun: false,
             disks: None,
             processors: None,
             status: None,
@@ -109,13 +112,12 @@ impl FioOutputs {
     }
 
     pub fn tell(&mut self, timeline: &Timeline, entry: &Entry) {
-        if self.disks.is_none() && self.asked.jobs.iter().any(|job| job.outputs.has_disk_figures) {
-            self.disks = Some(DiskCounters::start(timeline));
-        }
-        if self.processors.is_none()
-            && let Record::Begin(segment) = &entry.record
+        if let Record::Begin(segment) = &entry.record
             && segment.purpose == Purpose::Measure
+            && !std::mem::replace(&mut self.has_job_begun, true)
         {
+            let has_disk_figures = self.asked.jobs.iter().any(|job| job.outputs.has_disk_figures);
+            self.disks = has_disk_figures.then(|| DiskCounters::start(timeline, segment.start));
             self.processors = self.asked.idle_detail.and_then(IdleCounters::start);
         }
         match (&entry.record, entry.target) {
@@ -152,7 +154,7 @@ impl FioOutputs {
                 .strftime("%a %b %e %H:%M:%S %Y")
                 .to_string(),
             entries: entry::entries_of(asked, &figures, timeline),
-            disks: self.disks.as_ref().map(|disks| disks.use_after(timeline.now)).unwrap_or_default(),
+            disks: self.disks.as_ref().map(|disks| disks.use_until(timeline.now)).unwrap_or_default(),
             idleness,
         };
         let mut out = String::new();

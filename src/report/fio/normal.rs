@@ -188,11 +188,16 @@ fn write_entry(out: &mut String, entry: &FioEntry<'_>, date: &str) -> Result {
     write_sending(out, entry)?;
     if let Some(steady) = &entry.steady {
         let attained = if steady.is_attained { "yes" } else { "no" };
+        let criterion = steady.window.criterion;
         writeln!(
             out,
-            "  steadystate  : attained={attained}, bw={}, iops={}",
+            "  steadystate  : attained={attained}, bw={}, iops={}, {} {}={:.3}{}",
             both_ways(steady.bytes_per_s, "/s"),
-            steady.iops
+            steady.iops,
+            criterion.name.trim_end_matches("_slope"),
+            if criterion.is_on_slope { "slope" } else { "mean dev" },
+            steady.window.measured,
+            steady.window.unit()
         )?;
     }
     Ok(())

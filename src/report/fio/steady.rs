@@ -1,0 +1,93 @@
+//! fio's criterion for steady state, worked out from the last seconds of a job.
+
+use super::figures::{CloneFigures, Sample};
+use crate::plan::fio::{SteadyCriterion, SteadyFigure};
+use crate::record::SegmentId;
+use crate::units::Nanos;
+use statrs::statistics::Statistics;
+use std::collections::BTreeMap;
+
+/// The seconds at a job's ends are parts, which are noisier than the rest.
+const SHORTEST_SECOND: Nanos = Nanos::millis(500);
+
+/// Of all the clones together.
+#[derive(Clone, Copy, Default)]
+pub struct SteadySecond {
+    pub iops: f64,
+    pub bytes_per_s: f64,
+    all: Sample,
+}
+
+impl SteadySecond {
+    pub fn latency_ns(&self) -> f64 {
+        (self.all.latency_sum_ns - self.all.submission_sum_ns) / self.all.ios.max(1) as f64
+    }
+
+    fn figure(&self, figure: SteadyFigure) -> f64 {
+        match figure {
+            SteadyFigure::Iops => self.iops,
+            SteadyFigure::Bandwidth => self.bytes_per_s,
+            SteadyFigure::Latency => self.latency_ns(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct JobSeconds(BTreeMap<u64, SteadySecond>);
+
+impl JobSeconds {
+    pub fn add(&mut self, clone: &CloneFigures, segments: &[SegmentId]) {
+        for ((number, segment), second) in &clone.seconds {
+            for (_, sample) in second.operations.iter() {
+                if segments.contains(segment) && sample.span > SHORTEST_SECOND {
+                    let sum = self.0.entry(*number).or_default();
+                    sum.iops += sample.iops();
+                    sum.bytes_per_s += sample.kib_per_s() * 1024.0;
+                    sum.all.add(sample);
+                }
+            }
+        }
+    }
+}
+
+pub struct SteadyWindow<'a> {
+    pub criterion: &'a SteadyCriterion,
+    pub seconds: Vec<SteadySecond>,
+    /// As in fio's, the one that the criterion is not on is zero. So are both, until the window is full.
+    pub slope: f64,
+    pub deviation: f64,
+    /// In the unit of the limit.
+    pub measured: f64,
+    pub is_met: bool,
+}
+
+impl<'a> SteadyWindow<'a> {
+    pub fn of(criterion: &'a SteadyCriterion, all: JobSeconds) -> Self {
+        let length = (criterion.window.as_secs() as usize).max(1);
+        let earlier = all.0.len().saturating_sub(length);
+        let seconds: Vec<SteadySecond> = all.0.into_values().skip(earlier).collect();
+        let values: Vec<f64> = seconds.iter().map(|second| second.figure(criterion.figure)).collect();
+        let mut window =
+            Self { criterion, seconds, slope: 0.0, deviation: 0.0, measured: 0.0, is_met: false };
+        let mean = values.iter().mean();
+        if values.len() < length || mean == 0.0 {
+            return window;
+        }
+        if !criterion.is_on_slope {
+            window.deviation = values.iter().map(|value| (value - mean).abs()).fold(0.0, f64::max);
+        } else if length > 1 {
+            let places: Vec<f64> = (0..length).map(|place| place as f64).collect();
+            window.slope = places.iter().covariance(values.iter()) / places.iter().variance();
+        }
+        window.measured = if criterion.is_on_slope { window.slope } else { window.deviation };
+        if criterion.is_percent {
+            window.measured *= 100.0 / mean;
+        }
+        window.is_met = window.measured.abs() < criterion.limit;
+        window
+    }
+
+    pub fn unit(&self) -> &'static str {
+        if self.criterion.is_percent { "%" } else { "" }
+    }
+}
