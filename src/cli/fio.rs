@@ -77,7 +77,7 @@ fn separate(words: &[String]) -> Result<(OwnFlags, Vec<String>)> {
 }
 
 fn request(flags: &OwnFlags, command: &FioCommand, arguments: &[OsString]) -> Result<RunRequest> {
-    let inputs = PlanInputs::new(Stream::default(), false, SteadyRule::default(), &flags.set)?;
+    let inputs = PlanInputs::new(Stream::default(), Vec::new(), SteadyRule::default(), &flags.set)?;
     let run = fio::read_command(command, inputs)?;
     let mut options = options::common(run.targets, run.plan, &flags.output, &flags.sensors, arguments)?;
     options.files = run.files;

@@ -199,8 +199,7 @@ fn plan_of_files(run: &RunArgs, stream: Stream, rule: SteadyRule) -> Result<Plan
         !run.ending.until_steady,
         "--until-steady is for a single load; in a plan, give a step until_steady = true"
     );
-    let mut inputs =
-        PlanInputs::new(stream, given.iter().any(|(key, _)| *key == "threads"), rule, &flags.set)?;
+    let mut inputs = PlanInputs::new(stream, given.iter().map(|(key, _)| *key).collect(), rule, &flags.set)?;
     inputs.only_simulates =
         !run.targets.is_empty() && run.targets.iter().all(|target| is_simulated(&target.to_string_lossy()));
     hints::refuse_swapped(flags)?;
@@ -212,6 +211,9 @@ fn plan_of_files(run: &RunArgs, stream: Stream, rule: SteadyRule) -> Result<Plan
         plan.append(Plan::from_preset(name, &inputs)?)?;
     }
     inputs.check_all_used()?;
+    if inputs.base.verify {
+        plan.read_back_each_step();
+    }
     for (key, _) in given {
         if plan.keys_set.contains(key) {
             plan.notes.push(format!("--{key} applies only to steps that do not set {key} themselves"));

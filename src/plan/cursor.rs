@@ -14,14 +14,15 @@ use super::group_run::{GroupOutcome, GroupRun, NextStep};
 use super::left_out::LeftOutSteps;
 use super::peaks::Peaks;
 use super::{Plan, Repetition, Step, StepGroup, charts};
+use crate::figures::StepFigures;
 use crate::load::{Geometry, Limit, Stream};
 use crate::record::{
     Departure, Evidence, Finding, Found, HoldState, PlanEstimate, PlanProgress, Purpose, Record, SegmentKind,
-    SegmentStop, StepId, Verdict,
+    SegmentStop, StepId,
 };
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const CACHE_NOT_OFF: &str = "the write cache was not off in the steps that ask for that";
 
@@ -81,8 +82,12 @@ pub struct PlanCursor {
     /// Since the last purge or trim, if there was one.
     fills: Fills,
     is_purged: bool,
-    /// Some finding has passed the drive.
-    has_passed: bool,
+    /// Some finding has had a verdict.
+    has_judged: bool,
+    /// The host took a part of the latest warm-up.
+    has_spoiled_warmup: bool,
+    /// Those that were measured after such a one.
+    cold_steps: BTreeSet<StepId>,
 
     /// Words for how the latest step ended.
     last_end: &'static str,
@@ -119,7 +124,9 @@ impl PlanCursor {
             scattered_block: None,
             fills: Fills::default(),
             is_purged: false,
-            has_passed: false,
+            has_judged: false,
+            has_spoiled_warmup: false,
+            cold_steps: BTreeSet::new(),
 
             last_end: "",
             cut_short: None,
@@ -308,7 +315,7 @@ impl PlanCursor {
         if self.note(Finding::departure(code, message.as_ref())) {
             self.log.push(CursorCall::Depart(code, message.as_ref().into()));
             // This may come to light only when the cache is put back, after the findings.
-            if code == Departure::WriteCacheOn && (self.has_passed || self.is_run_judged()) {
+            if code == Departure::WriteCacheOn && (self.has_judged || self.is_run_judged()) {
                 self.publish(Finding::no_verdict(format!("{CACHE_NOT_OFF}, so there is no verdict")));
             }
         }
@@ -325,7 +332,7 @@ impl PlanCursor {
     fn publish(&mut self, mut finding: Finding) {
         finding.plan = self.plan_name().map(Into::into);
         finding.block = Some(self.index);
-        self.has_passed |= finding.verdict() == Some(Verdict::Pass);
+        self.has_judged |= finding.verdict().is_some();
         finding.departures = Some(self.departures.messages(self.plan_name()));
         self.output.push(Record::Finding(Box::new(finding)));
     }
@@ -364,6 +371,14 @@ impl PlanCursor {
     pub fn add_segment(&mut self, result: SegmentResult) {
         self.log.push(CursorCall::AddSegment(Box::new(result.clone())));
         let segment = result.figures.segment.clone();
+        if segment.action == SegmentKind::Warmup {
+            self.has_spoiled_warmup =
+                StepFigures::of([&result.figures]).is_some_and(|figures| figures.is_spoiled_by_host());
+            return;
+        }
+        if std::mem::take(&mut self.has_spoiled_warmup) {
+            self.cold_steps.insert(segment.step);
+        }
         if segment.purpose == Purpose::Dialled && segment.changes_target() {
             self.lose_fresh_file("the operator's load wrote to it");
             let trims = segment.streams.iter().any(Stream::trims);
@@ -424,7 +439,10 @@ impl PlanCursor {
             self.take_state_of_drive(finished, result.as_ref());
         }
         self.follow_fullness(finished);
-        let lacking = self.departures.lacking(self.plan_name(), &finished.step);
+        let mut lacking = self.departures.lacking(self.plan_name(), &finished.step);
+        if self.cold_steps.remove(&finished.id) && finished.step.warmup.is_some() {
+            lacking.get_or_insert("the host kept iodyno from running during its warm-up".into());
+        }
         self.hold_to_required(finished, result.as_ref(), lacking.as_deref());
         if result.is_none() {
             self.peaks.add_unmeasured(&finished.step);
@@ -482,7 +500,9 @@ impl PlanCursor {
         let prepares = *purpose == Purpose::Precondition || step.action == SegmentKind::Fill;
         let has_lost_time =
             step.duration.is_some() && result.is_some_and(|result| result.figures.is_spoiled_by_host());
-        if (stop.is_cut_short() || has_lost_time) && (prepares || step.until_steady) {
+        let has_passes_left = *stop == SegmentStop::Finished
+            && result.is_some_and(|result| result.has_passes_left(&self.geometry));
+        if (stop.is_cut_short() || has_lost_time || has_passes_left) && (prepares || step.until_steady) {
             self.departures
                 .leave_unprepared(format!("\"{label}\" was cut short, and the steps after it rest on it"));
         } else if step.action == SegmentKind::Purge {
@@ -650,7 +670,7 @@ impl PlanCursor {
         self.run = None;
         if self.required.count() > 0 {
             let finding = std::mem::take(&mut self.required).finding(missing);
-            self.has_passed |= finding.verdict() == Some(Verdict::Pass);
+            self.has_judged |= finding.verdict().is_some();
             self.output.push(Record::Finding(Box::new(finding)));
         }
     }

@@ -86,7 +86,8 @@ impl Plan {
                 done.clear();
             }
             if let Some(earlier) = group.shared.as_ref().and_then(|name| done.get(name))
-                && (group.precondition || group.measures_same_as(earlier))
+                && ((group.precondition && earlier.reaches_as_far_as(group))
+                    || group.measures_same_as(earlier))
                 && group.verdict_kinds().is_empty()
             {
                 continue;
@@ -182,6 +183,13 @@ impl StepGroup {
             is_stand_in: true,
             ..Self::default()
         })
+    }
+
+    /// Whether it prepares all of the region that `later` would.
+    fn reaches_as_far_as(&self, later: &Self) -> bool {
+        let range = |stream: &Stream| (stream.offset, stream.size);
+        let own: Vec<_> = self.streams().iter().map(range).collect();
+        own.contains(&(None, None)) || later.streams().iter().all(|stream| own.contains(&range(stream)))
     }
 
     fn measures_same_as(&self, earlier: &Self) -> bool {

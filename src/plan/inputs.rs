@@ -11,7 +11,8 @@ use std::collections::BTreeSet;
 pub struct PlanInputs {
     /// Load flags: where each load step starts from.
     pub base: Stream,
-    pub threads_given: bool,
+    /// The keys of those that were typed.
+    pub load_flags: Vec<&'static str>,
     pub rule: SteadyRule,
     /// No target is a real one.
     pub only_simulates: bool,
@@ -23,24 +24,22 @@ pub struct PlanInputs {
 }
 
 impl PlanInputs {
-    pub fn new(base: Stream, threads_given: bool, rule: SteadyRule, assignments: &[String]) -> Result<Self> {
+    pub fn new(
+        base: Stream,
+        load_flags: Vec<&'static str>,
+        rule: SteadyRule,
+        assignments: &[String],
+    ) -> Result<Self> {
         let split = |assignment: &String| match assignment.split_once('=') {
             Some((key, value)) => Ok((text::word(key), value.trim().to_owned())),
             None => bail!("--set {} has no value; write it like --set load=3", text::quoted(assignment)),
         };
         let parameters = assignments.iter().map(split).collect::<Result<_>>()?;
-        Ok(Self { base, threads_given, rule, parameters, ..Self::default() })
+        Ok(Self { base, load_flags, rule, parameters, ..Self::default() })
     }
 
-    /// A flag that makes another load of a step, and does more than say how it is sent or checked.
-    pub(super) fn first_load_flag(&self) -> Option<&'static str> {
-        let load = Stream { threads: 1, adds_threads: false, ..self.base.clone() };
-        let usual = Stream::default().settings();
-        let changed = load.settings().into_iter().filter(|setting| !usual.contains(setting));
-        changed
-            .map(|(key, _)| key)
-            .filter(|key| *key != "qd" || load.qd.is_some())
-            .find(|key| !["buffered", "slow", "entropy", "verify"].contains(key))
+    pub(super) fn load_flag_beside(&self, allowed: &[&str]) -> Option<&'static str> {
+        self.load_flags.iter().copied().find(|key| !allowed.contains(key))
     }
 
     pub(super) fn parameter(&self, name: &str) -> Option<&str> {

@@ -1,5 +1,6 @@
 //! `--precondition`: the steps that bring a drive to steady state, put before a load or in place of a plan's own.
 
+use super::findings::FindingSpec;
 use super::{Condition, FitContext, Plan, Repetition, Step, StepGroup};
 use crate::load::{Stream, WorkAmount};
 use crate::record::{Departure, SegmentKind};
@@ -146,7 +147,11 @@ impl Plan {
                 let plan = own.plan.clone();
                 self.groups.insert(index + 1, StepGroup { plan, write_cache_off, telemetry_off, ..settle });
             }
-            if departs {
+            if own.specs.iter().any(FindingSpec::is_verdict) {
+                // Its limits are on the fill as it was written, which is therefore done too.
+                self.groups[index].specs.clear();
+                self.groups.insert(index, StepGroup { shared: None, ..own });
+            } else if departs {
                 let (code, message) = match method {
                     Precondition::Full => {
                         (Departure::Differs, "preconditioned in full, in place of the method's own fills")

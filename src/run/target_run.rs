@@ -198,8 +198,8 @@ impl TargetRun {
         levels: Option<WriteLevels>,
     ) {
         if let Some(figures) = self.out.figures.remove(&segment.id)
-            && segment.role == SegmentRole::Measured
-            && segment.step.action.is_measured()
+            && (segment.role == SegmentRole::WarmUp
+                || (segment.role == SegmentRole::Measured && segment.step.action.is_measured()))
         {
             self.cursor.add_segment(SegmentResult { figures, periods, levels });
         }

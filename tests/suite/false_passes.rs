@@ -1505,3 +1505,80 @@ fn a_passing_load_with_few_flushes_is_weighed_by_its_slowest_flush() {
     terminal.press("q").exits(1);
     assert_eq!(verdict(&lab.closed()), "not_judged");
 }
+
+#[test]
+fn a_job_file_is_refused_a_load_flag_that_it_would_drop() {
+    let lab = Lab::new();
+    lab.write("job.fio", "[a]\nrw=randwrite\nsize=4m\ndirect=1\n");
+    for flag in ["--rate 1M", "--hold p99=1us", "--read 100", "--threads 2", "--dsync"] {
+        lab.refused(&format!("run sim:ssd --plan job.fio {flag} --require 'p99<=1ms'"), "set it in the job");
+    }
+}
+
+#[test]
+fn verify_reads_back_what_each_step_of_a_plan_or_a_job_wrote() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "[[step]]\naction = 'fill'\n[[step]]\nios = 100\n[[step]]\nread = 0\nios = 300");
+    lab.write("job.fio", "[a]\nrw=randwrite\nsize=4m\ndirect=1\n");
+    for (plan, blocks) in [("plan.toml", 4096.0 + 100.0 + 300.0), ("job.fio", 1024.0)] {
+        let summary = lab.run(&format!("sim:ssd --size 16M --plan {plan} --verify"));
+        assert_eq!(number(&finding(&summary, "integrity")["verified_bytes"]), blocks * 4096.0, "{plan}");
+        assert_eq!(departures(&summary), ["differs"]);
+    }
+}
+
+#[test]
+fn a_step_whose_warm_up_the_host_took_is_not_judged() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "[[step]]\nread = 0\nthink = '3ms'\nwarmup = 5\nios = 10\nrequire = 'max<=1h'");
+    let child = lab.spawn("run f --size 1M --plan plan.toml --json --json-lines seconds");
+    wait_until("it warms up", || {
+        std::fs::read_to_string(lab.path("seconds")).is_ok_and(|lines| lines.contains("warm-up"))
+    });
+    signal(child.id(), rustix::process::Signal::STOP);
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    signal(child.id(), rustix::process::Signal::CONT);
+    let summary = finish(child).exits(1).json();
+    assert!(finding(&summary, "limits").to_string().contains("during its warm-up"), "{summary:#}");
+}
+
+#[test]
+fn preconditioning_leaves_a_fills_limit_on_that_fill() {
+    let lab = Lab::new();
+    lab.write("plan.toml", "[[step]]\naction = 'fill'\nrequire = 'iops>=20k'\n[[step]]\nduration = 1");
+    let ran = lab.iodyno("run sim:ssd --size 64M --plan plan.toml --precondition fast --shorten 20 --json");
+    let summary = ran.exits(1).json();
+    assert_eq!(finding(&summary, "limits")["verdict"], "fail");
+    assert!(summary.to_string().contains("fast fill"));
+}
+
+#[test]
+fn passes_that_their_duration_cuts_short_neither_fill_nor_check() {
+    let lab = Lab::new();
+    let fill = "[[step]]\naction = 'fill'\nverify = true";
+    for (time, expected) in [("1ms", "not_judged"), ("1h", "pass")] {
+        for plan in [
+            format!(
+                "[[step]]\naction = 'fill'\npasses = 2\nduration = '{time}'\n[[step]]\nread = 0\nios = 99\nrequire = 'iops>=1'"
+            ),
+            format!(
+                "{fill}\n[[step]]\npattern = 'sequential'\nverify = true\npasses = 1\nduration = '{time}'"
+            ),
+        ] {
+            lab.write("plan.toml", &plan);
+            let summary = lab.iodyno("run sim:ssd --size 64M --plan plan.toml --json").json();
+            assert_eq!(verdict(&summary), expected, "{plan}");
+        }
+    }
+}
+
+#[test]
+fn a_shared_fill_of_a_part_does_not_stand_for_one_of_the_whole() {
+    let lab = Lab::new();
+    let part = "[[step]]\naction = 'fill'\nsize = '1M'\nshared = 'filled'\n";
+    let whole = "[[step]]\naction = 'fill'\nshared = 'filled'\n";
+    for (plan, fills) in [([part, whole], 2), ([whole, part], 1)] {
+        lab.write("plan.toml", plan.concat());
+        assert_eq!(segments(&lab.run("sim:ssd --size 16M --plan plan.toml")).len(), fills);
+    }
+}

@@ -33,7 +33,7 @@ use crate::load::Stream;
 use crate::problems::Problems;
 use crate::target::FileRequest;
 use crate::trace::TraceShelf;
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use job::FioJob;
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -128,6 +128,12 @@ impl<'a> JobList<'a> {
 }
 
 pub fn read(source: &PlanText, inputs: &PlanInputs) -> Result<Plan> {
+    if let Some(key) = inputs.load_flag_beside(&["buffered", "slow", "verify"]) {
+        bail!(
+            "{} is a job file, whose jobs have fio's defaults and not --{key}; leave that flag out, and set it in the job",
+            source.short_name()
+        );
+    }
     let mut reader = SectionReader::new(inputs, &[]);
     reader.job_file(source)?;
     let (sections, problems) = reader.finish()?;

@@ -244,6 +244,7 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
         }
         stream.verify |= inputs.base.verify;
         stream.buffered |= inputs.base.buffered;
+        stream.slow = inputs.base.slow;
     }
     let names: Vec<&str> = jobs.iter().map(|job| job.name.as_str()).collect();
     Step {

@@ -200,7 +200,7 @@ fn the_ladders_climb_without_end_and_keep_each_rung_between_30_s_and_5_min() {
 #[test]
 fn act_scales_its_three_streams_and_rounds_reads_up_to_the_sector() {
     let inputs =
-        PlanInputs::new(Stream::default(), false, SteadyRule::default(), &["Load = 3".into()]).unwrap();
+        PlanInputs::new(Stream::default(), Vec::new(), SteadyRule::default(), &["Load = 3".into()]).unwrap();
     for (sector, block) in [(512, 1536), (4096, 4096)] {
         let plan = Plan::from_preset("act", &inputs).unwrap().fitted(&fit(sector, 2)).unwrap();
         let step = plan.steps().last().unwrap();
@@ -275,8 +275,13 @@ fn departures_are_stated_and_the_depth_is_kept() {
     for words in &["7 points left out", "fewer threads", "shortened", "not preconditioned"] {
         assert!(said.contains(words), "{said}");
     }
-    let asked = PlanInputs::new(Stream { threads: 8, ..Stream::default() }, true, SteadyRule::default(), &[])
-        .unwrap();
+    let asked = PlanInputs::new(
+        Stream { threads: 8, ..Stream::default() },
+        vec!["threads"],
+        SteadyRule::default(),
+        &[],
+    )
+    .unwrap();
     assert_eq!(
         outline(&Plan::from_preset("snia-iops", &asked).unwrap().fitted(&fit(512, 2)).unwrap())[2],
         "rand read 1M QD 128 in 8 threads, for 1 min"

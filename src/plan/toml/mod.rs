@@ -54,7 +54,7 @@ pub fn read(source: &PlanText, inputs: &PlanInputs, depth: usize) -> Result<Plan
     fill_in(&mut root, &parameters, &mut 0)?;
     let is_off = |key| Ok::<_, anyhow::Error>(root.optional(key, parse_switch)? == Some(false));
     if root.get("fixed_load").is_some()
-        && let Some(key) = inputs.first_load_flag()
+        && let Some(key) = inputs.load_flag_beside(&["threads", "buffered", "slow", "entropy", "verify"])
     {
         let name = source.short_name();
         ensure!(

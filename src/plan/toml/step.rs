@@ -200,7 +200,7 @@ pub fn build(
         step.warmup.is_none() || step.streams.iter().any(|stream| stream.delay.is_none()),
         table.error("every stream has a delay, so none would warm up; leave out one or the other")
     );
-    if inputs.threads_given && step.max_threads.take().is_some() {
+    if inputs.load_flags.contains(&"threads") && step.max_threads.take().is_some() {
         for stream in &mut step.streams {
             stream.threads = stream.threads.min(stream.depth());
         }
